@@ -1,0 +1,70 @@
+// Package model holds the records of a run: what the engine exchanges with
+// providers, and what commands, agents and the coordinator keep in the store.
+package model
+
+import "time"
+
+// Call asks a provider to carry out one attempt of an action.
+type Call struct {
+	ID       uint64
+	Template uint32
+	// Client is a number that no other client of this agent has or will have.
+	Client uint64
+	// Args is a JSON object of the arguments that vary, or empty if none do.
+	Args    []byte
+	Timeout time.Duration
+	// Trace asks for the exchange as text.
+	Trace bool
+}
+
+// Batch is all that the engine has for one provider. Its lists apply in order.
+type Batch struct {
+	Calls           []Call
+	Cancel          []uint64
+	EndedClients    []uint64
+	ForgetTemplates []uint32
+}
+
+// Empty reports whether there is nothing to send.
+func (b *Batch) Empty() bool {
+	return len(b.Calls)+len(b.Cancel)+len(b.EndedClients)+len(b.ForgetTemplates) == 0
+}
+
+// Reset empties the batch and keeps its memory.
+func (b *Batch) Reset() {
+	*b = Batch{b.Calls[:0], b.Cancel[:0], b.EndedClients[:0], b.ForgetTemplates[:0]}
+}
+
+// Status is how a call ended. The numbers are those of the wire protocol.
+type Status uint8
+
+// The ways in which a call ends.
+const (
+	// StatusOK is an answer that the provider takes for a success.
+	StatusOK Status = iota + 1
+	// StatusRejected is an answer that it takes for a failure; expect may differ.
+	StatusRejected
+	// StatusFailed means that no usable answer came.
+	StatusFailed
+	// StatusCancelled means that the call was cut short after it was sent.
+	StatusCancelled
+	// StatusNotSent means that nothing left the machine.
+	StatusNotSent
+)
+
+// Reply is a provider's answer to a Call.
+type Reply struct {
+	ID     uint64
+	Status Status
+	// Result is JSON text, pruned to what the action reads.
+	Result string
+	// Service runs from sending to the last byte.
+	Service time.Duration
+	// Queued is the wait for a connection that the provider's settings denied.
+	Queued time.Duration
+	// Timings follow the order of the operation's schema; zero is no sample.
+	Timings   []time.Duration
+	ErrorKind string
+	Error     string
+	Trace     string
+}
