@@ -1,0 +1,168 @@
+package value
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Precision is the number of bits that HCL gives a number.
+const Precision = 512
+
+var (
+	errNotNumeric = errors.New("a number is required, and this string does not hold one")
+	errNotWhole   = errors.New("a whole number is required")
+	errTooLarge   = errors.New("the number is too large")
+)
+
+func (v Value) mismatch(want string) error {
+	return fmt.Errorf("%s is required, not %s", want, v.Describe())
+}
+
+// AsBool converts a bool, or a string that HCL takes for one.
+func (v Value) AsBool() (bool, error) {
+	switch {
+	case v.kind == KindBool:
+		return v.bits != 0, nil
+	case v.kind == KindString && (v.text == "true" || v.text == "1"):
+		return true, nil
+	case v.kind == KindString && (v.text == "false" || v.text == "0"):
+		return false, nil
+	}
+	return false, v.mismatch("a bool")
+}
+
+// AsNumber returns a number as it is, and parses a string that holds one.
+func (v Value) AsNumber() (Value, error) {
+	if v.IsNumber() {
+		return v, nil
+	}
+	if v.kind != KindString {
+		return Value{}, v.mismatch("a number")
+	}
+	if n, ok := parseNumber(v.text); ok {
+		return n, nil
+	}
+	return Value{}, errNotNumeric
+}
+
+// parseNumber reads decimal text that lies within the range of a float64.
+func parseNumber(s string) (Value, bool) {
+	if s == "" || strings.ContainsAny(s, "_xXnN") { // strconv would also take 1_000, hex, inf and nan
+		return Value{}, false
+	}
+	if !strings.ContainsAny(s, ".eE") {
+		if n, err := strconv.ParseInt(s, 10, 64); err == nil {
+			return Int(n), true
+		}
+		n, ok := new(big.Int).SetString(s, 10)
+		if !ok {
+			return Value{}, false
+		}
+		return BigInt(n), true
+	}
+	f, err := strconv.ParseFloat(s, 64)
+	if err != nil {
+		return Value{}, false
+	}
+	if math.Abs(f) >= 1<<53 { // 1e23 and 2733382000000000049.0 are whole numbers too
+		if exact, _, err := big.ParseFloat(s, 10, Precision, big.ToNearestEven); err == nil && exact.IsInt() {
+			n, _ := exact.Int(nil)
+			return BigInt(n), true
+		}
+	}
+	return Float(f), true
+}
+
+// AsInt converts a whole number that fits an int64, or a string that holds one.
+func (v Value) AsInt() (int64, error) {
+	if v.kind == KindInt {
+		return int64(v.bits), nil
+	}
+	n, err := v.AsNumber()
+	switch {
+	case err != nil:
+		return 0, err
+	case n.kind == KindInt:
+		return int64(n.bits), nil
+	case n.kind == KindJSON || math.Abs(n.float()) >= 1<<63:
+		return 0, errTooLarge
+	case n.float() != math.Trunc(n.float()):
+		return 0, errNotWhole
+	}
+	return int64(n.float()), nil
+}
+
+// AsFloat converts a number, or a string that holds one, to the nearest float64.
+func (v Value) AsFloat() (float64, error) {
+	n, err := v.AsNumber()
+	switch {
+	case err != nil:
+		return 0, err
+	case n.kind == KindInt:
+		return float64(int64(n.bits)), nil
+	case n.kind == KindFloat:
+		return n.float(), nil
+	}
+	f, err := strconv.ParseFloat(n.text, 64)
+	if err != nil {
+		return 0, errTooLarge
+	}
+	return f, nil
+}
+
+// AsString converts a string, a number or a bool.
+func (v Value) AsString() (string, error) {
+	switch {
+	case v.kind == KindString:
+		return v.str(), nil
+	case v.kind == KindBool:
+		return strconv.FormatBool(v.bits != 0), nil
+	case v.IsNumber():
+		return v.String(), nil
+	}
+	return "", v.mismatch("a string")
+}
+
+// AsDuration converts a string such as "250ms".
+func (v Value) AsDuration() (time.Duration, error) {
+	switch {
+	case v.nanos:
+		return time.Duration(v.bits), nil
+	case v.kind == KindString:
+		return ParseDuration(v.text)
+	case v.IsNumber():
+		return 0, errNoUnit
+	}
+	return 0, v.mismatch(`a duration such as "5s"`)
+}
+
+// Big returns the number v as HCL would read its JSON text, or 0 if v is no number.
+func (v Value) Big() *big.Float {
+	f := new(big.Float).SetPrec(Precision)
+	if v.kind == KindInt {
+		return f.SetInt64(int64(v.bits))
+	}
+	if _, ok := f.SetString(v.String()); !ok {
+		return new(big.Float)
+	}
+	return f
+}
+
+// Compare orders two numbers exactly, giving -1, 0 or 1.
+func Compare(a, b Value) int {
+	if a.kind == KindInt && b.kind == KindInt {
+		return cmp.Compare(int64(a.bits), int64(b.bits))
+	}
+	x, errA := a.AsFloat()
+	y, errB := b.AsFloat()
+	if errA == nil && errB == nil && (x != y || math.Abs(x) < 1<<53) {
+		return cmp.Compare(x, y)
+	}
+	return a.Big().Cmp(b.Big())
+}

@@ -1,0 +1,137 @@
+package value
+
+import (
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Parse turns valid JSON text into a Value, which may share its memory. The empty text is null.
+func Parse(json string) Value {
+	json = strings.TrimSpace(json)
+	if json == "" {
+		return Value{}
+	}
+	if json[0] == '{' || json[0] == '[' {
+		return Value{kind: KindJSON, text: json}
+	}
+	return fromResult(gjson.Parse(json))
+}
+
+func fromResult(r gjson.Result) Value {
+	switch r.Type {
+	case gjson.True, gjson.False:
+		return Bool(r.Type == gjson.True)
+	case gjson.String:
+		return String(r.Str)
+	case gjson.Number:
+		if n, ok := parseNumber(r.Raw); ok {
+			return n
+		}
+		if gjson.Valid(r.Raw) { // beyond a float64, such as 1e999
+			return Value{kind: KindJSON, text: r.Raw}
+		}
+	case gjson.JSON:
+		return Value{kind: KindJSON, text: r.Raw}
+	case gjson.Null:
+	}
+	return Value{}
+}
+
+// Field returns an object's attribute. The name is taken literally, never as a path.
+func (v Value) Field(name string) (Value, bool) {
+	if !v.IsObject() {
+		return Value{}, false
+	}
+	r := gjson.Get(v.text, gjson.Escape(name))
+	return fromResult(r), r.Exists()
+}
+
+// Index returns an array's element, counting from 0.
+func (v Value) Index(i int64) (Value, bool) {
+	if !v.IsArray() || i < 0 {
+		return Value{}, false
+	}
+	var digits [20]byte
+	r := gjson.Get(v.text, string(strconv.AppendInt(digits[:0], i, 10)))
+	return fromResult(r), r.Exists()
+}
+
+// Len counts the elements of an array or an object. It is 0 for anything else.
+func (v Value) Len() int {
+	n := 0
+	for range v.Elements() {
+		n++
+	}
+	return n
+}
+
+// Elements yields each index or key with its element, in the order of the text.
+// It yields nothing unless v is an array or an object.
+func (v Value) Elements() iter.Seq2[Value, Value] {
+	return func(yield func(Value, Value) bool) { v.each(yield) }
+}
+
+func (v Value) each(yield func(Value, Value) bool) {
+	array := v.IsArray()
+	if !array && !v.IsObject() {
+		return
+	}
+	index := int64(-1)
+	gjson.Result{Type: gjson.JSON, Raw: v.text}.ForEach(func(key, element gjson.Result) bool {
+		if array {
+			index++
+			return yield(Int(index), fromResult(element))
+		}
+		return yield(String(key.Str), fromResult(element))
+	})
+}
+
+// AppendJSON appends v as JSON text.
+func (v Value) AppendJSON(dst []byte) []byte {
+	switch v.kind {
+	case KindBool:
+		return strconv.AppendBool(dst, v.bits != 0)
+	case KindInt:
+		return strconv.AppendInt(dst, int64(v.bits), 10)
+	case KindFloat:
+		return strconv.AppendFloat(dst, v.float(), 'f', -1, 64)
+	case KindString:
+		return AppendString(dst, v.str())
+	case KindJSON:
+		return append(dst, v.text...)
+	default:
+		return append(dst, "null"...)
+	}
+}
+
+// String returns v as JSON text.
+func (v Value) String() string {
+	if v.kind == KindJSON {
+		return v.text
+	}
+	var small [32]byte
+	return string(v.AppendJSON(small[:0]))
+}
+
+// AppendString appends s as a JSON string. Bytes that are not UTF-8 become U+FFFD.
+func AppendString(dst []byte, s string) []byte { return gjson.AppendJSONString(dst, s) }
+
+func equalArrays(a, b Value) bool {
+	return slices.EqualFunc(gjson.Parse(a.text).Array(), gjson.Parse(b.text).Array(), equalResults)
+}
+
+func equalObjects(a, b Value) bool {
+	left, right := gjson.Parse(a.text).Map(), gjson.Parse(b.text).Map()
+	for key, x := range left {
+		if y, ok := right[key]; !ok || !equalResults(x, y) {
+			return false
+		}
+	}
+	return len(left) == len(right)
+}
+
+func equalResults(a, b gjson.Result) bool { return fromResult(a).Equal(fromResult(b)) }
