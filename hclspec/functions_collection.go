@@ -1,0 +1,159 @@
+package hclspec
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/function"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
+)
+
+// maxRange is the most elements that range makes.
+const maxRange = 1_000_000
+
+var lengthFunc = function.New(&function.Spec{
+	Params: []function.Parameter{{Name: "value", Type: cty.DynamicPseudoType, AllowMarked: true}},
+	Type:   function.StaticReturnType(cty.Number),
+	Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+		v, marks := args[0].Unmark()
+		switch {
+		case v.Type() == cty.String:
+			return stdlib.Strlen(args[0])
+		case v.Type().IsObjectType():
+			return cty.NumberIntVal(int64(v.LengthInt())).WithMarks(marks), nil
+		case v.CanIterateElements():
+			return v.Length().WithMarks(marks), nil
+		}
+		return cty.NilVal, function.NewArgErrorf(0, "a string, a list or an object is required")
+	},
+})
+
+var rangeFunc = strict(cty.List(cty.Number), parameters(cty.Number, "limit"), &function.Parameter{Name: "limit and step", Type: cty.Number}, func(args []cty.Value) (cty.Value, error) {
+	if len(args) > 3 {
+		return cty.NilVal, errors.New("range takes a limit, a start and a limit, or those and a step")
+	}
+	if len(args) == 1 {
+		args = []cty.Value{cty.Zero, args[0]}
+	}
+	start, limit := args[0], args[1].AsBigFloat()
+	direction := limit.Cmp(start.AsBigFloat())
+	step := cty.NumberIntVal(int64(direction | 1))
+	if len(args) == 3 {
+		step = args[2]
+	}
+	if sign := step.AsBigFloat().Sign(); sign == 0 || sign == -direction {
+		return cty.NilVal, function.NewArgErrorf(2, "the step must lead from the start to the limit")
+	}
+	if direction == 0 {
+		return cty.ListValEmpty(cty.Number), nil
+	}
+	if args[1].Subtract(start).Divide(step).GreaterThan(cty.NumberIntVal(maxRange)).True() {
+		return cty.NilVal, fmt.Errorf("range makes at most %d numbers", maxRange)
+	}
+	var numbers []cty.Value
+	for n := start; limit.Cmp(n.AsBigFloat()) == direction && len(numbers) < maxRange; n = n.Add(step) {
+		numbers = append(numbers, n)
+	}
+	return cty.ListVal(numbers), nil
+})
+
+var sumFunc = strict(cty.Number, parameters(cty.List(cty.Number), "list"), nil, func(args []cty.Value) (cty.Value, error) {
+	total := cty.MustParseNumberVal("0") // parsed, so that it has HCL's full precision
+	for _, n := range args[0].AsValueSlice() {
+		if n.IsNull() {
+			return cty.NilVal, function.NewArgErrorf(0, "the list holds a null")
+		}
+		total = total.Add(n)
+	}
+	return total, nil
+})
+
+// quantifier makes anytrue (decisive is true) or alltrue. A null element counts as false.
+func quantifier(decisive bool) function.Function {
+	return strict(cty.Bool, parameters(cty.List(cty.Bool), "list"), nil, func(args []cty.Value) (cty.Value, error) {
+		for _, b := range args[0].AsValueSlice() {
+			if b.RawEquals(cty.True) == decisive {
+				return cty.BoolVal(decisive), nil
+			}
+		}
+		return cty.BoolVal(!decisive), nil
+	})
+}
+
+func listElements(v cty.Value) ([]cty.Value, error) {
+	if t := v.Type(); !t.IsListType() && !t.IsTupleType() && !t.IsSetType() {
+		return nil, function.NewArgErrorf(0, "a list is required")
+	}
+	return v.AsValueSlice(), nil
+}
+
+var oneFunc = strict(cty.DynamicPseudoType, parameters(cty.DynamicPseudoType, "list"), nil, func(args []cty.Value) (cty.Value, error) {
+	elements, err := listElements(args[0])
+	switch {
+	case err != nil:
+		return cty.NilVal, err
+	case len(elements) > 1:
+		return cty.NilVal, function.NewArgErrorf(0, "the list has more than one element")
+	case len(elements) == 0:
+		return cty.NullVal(cty.DynamicPseudoType), nil
+	}
+	return elements[0], nil
+})
+
+// indexFunc finds an element's position. cty's function of that name does the reverse.
+var indexFunc = strict(cty.Number, parameters(cty.DynamicPseudoType, "list", "value"), nil, func(args []cty.Value) (cty.Value, error) {
+	elements, err := listElements(args[0])
+	if err != nil {
+		return cty.NilVal, err
+	}
+	for i, element := range elements {
+		if element.Equals(args[1]).RawEquals(cty.True) {
+			return cty.NumberIntVal(int64(i)), nil
+		}
+	}
+	return cty.NilVal, errors.New("the list does not hold that value")
+})
+
+func nullable(name string) *function.Parameter {
+	return &function.Parameter{Name: name, Type: cty.DynamicPseudoType, AllowNull: true, AllowDynamicType: true}
+}
+
+// lookupFunc differs from cty's in that the default may be null or left out.
+var lookupFunc = strict(cty.DynamicPseudoType, append(parameters(cty.DynamicPseudoType, "map"), parameters(cty.String, "key")...), nullable("default"), func(args []cty.Value) (cty.Value, error) {
+	switch t := args[0].Type(); {
+	case len(args) > 3:
+		return cty.NilVal, errors.New("lookup takes one default at most")
+	case !t.IsObjectType() && !t.IsMapType():
+		return cty.NilVal, function.NewArgErrorf(0, "a map or an object is required")
+	case t.IsObjectType() && t.HasAttribute(args[1].AsString()):
+		return args[0].GetAttr(args[1].AsString()), nil
+	case t.IsMapType() && args[0].HasIndex(args[1]).True():
+		return args[0].Index(args[1]), nil
+	case len(args) == 3:
+		return args[2], nil
+	}
+	return cty.NilVal, errors.New("the key is missing and there is no default")
+})
+
+// coalesceFunc differs from cty's in that it also passes over empty strings.
+var coalesceFunc = strict(cty.DynamicPseudoType, nil, nullable("values"), func(args []cty.Value) (cty.Value, error) {
+	var present []cty.Value
+	var types []cty.Type
+	for _, arg := range args {
+		if !arg.IsNull() {
+			present, types = append(present, arg), append(types, arg.Type())
+		}
+	}
+	for _, arg := range present {
+		if arg.RawEquals(cty.StringVal("")) {
+			continue
+		}
+		if common, _ := convert.UnifyUnsafe(types); common != cty.NilType {
+			return convert.Convert(arg, common)
+		}
+		return arg, nil
+	}
+	return cty.NilVal, errors.New("every argument is null or empty")
+})

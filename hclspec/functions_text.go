@@ -1,0 +1,62 @@
+package hclspec
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"net/url"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
+)
+
+var (
+	startsWithFunc  = textTest("prefix", strings.HasPrefix)
+	endsWithFunc    = textTest("suffix", strings.HasSuffix)
+	strContainsFunc = textTest("substr", strings.Contains)
+)
+
+// replaceFunc takes a search string between slashes for a regular expression.
+var replaceFunc = strict(cty.String, parameters(cty.String, "str", "search", "replacement"), nil, func(args []cty.Value) (cty.Value, error) {
+	search := args[1].AsString()
+	if len(search) > 1 && search[0] == '/' && search[len(search)-1] == '/' {
+		return stdlib.RegexReplace(args[0], cty.StringVal(search[1:len(search)-1]), args[2])
+	}
+	return stdlib.Replace(args[0], args[1], args[2])
+})
+
+func textTest(second string, test func(a, b string) bool) function.Function {
+	return strict(cty.Bool, parameters(cty.String, "str", second), nil, func(args []cty.Value) (cty.Value, error) {
+		return cty.BoolVal(test(args[0].AsString(), args[1].AsString())), nil
+	})
+}
+
+func textFunc(change func(string) (string, error)) function.Function {
+	return strict(cty.String, parameters(cty.String, "str"), nil, func(args []cty.Value) (cty.Value, error) {
+		text, err := change(args[0].AsString())
+		return cty.StringVal(text), err
+	})
+}
+
+func base64Encode(s string) (string, error) {
+	return base64.StdEncoding.EncodeToString([]byte(s)), nil
+}
+
+func base64Decode(s string) (string, error) {
+	text, err := base64.StdEncoding.DecodeString(s)
+	if err == nil && !utf8.Valid(text) {
+		return "", errors.New("the decoded bytes are not UTF-8 text")
+	}
+	return string(text), err
+}
+
+func urlEncode(s string) (string, error) { return url.QueryEscape(s), nil }
+
+func sha256Hex(s string) (string, error) {
+	sum := sha256.Sum256([]byte(s))
+	return hex.EncodeToString(sum[:]), nil
+}
