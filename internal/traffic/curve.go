@@ -1,0 +1,197 @@
+// Package traffic says how much load is due and when: curves and their
+// integrals, ramps, arrival times, and each agent's share of them.
+//
+// Times are durations since the start of a run.
+package traffic
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+	"time"
+)
+
+// Never is the time of what does not happen.
+const Never = time.Duration(math.MaxInt64)
+
+// Point is a curve's value at one time.
+type Point struct {
+	At    time.Duration
+	Value float64
+}
+
+// Curve is a number that changes over time, in straight lines between points.
+// Two points at one time are a jump, and the later one holds at that time.
+// A Curve is immutable, and its lookups are O(log n) in the number of points.
+type Curve struct {
+	knots []knot // never empty; the first is at 0
+	// endless says that the last value holds for good.
+	endless bool
+}
+
+// knot is a point with what lookups need to know about the others.
+type knot struct {
+	Point
+	area float64 // the integral up to here, in value·seconds
+	peak float64 // the highest value up to here
+	turn int     // the next knot whose value rounds differently, or len(knots)
+}
+
+// NewCurve returns the curve through points, which is 0 before the first and
+// after the last. Values must be finite and not negative.
+func NewCurve(points []Point) *Curve {
+	points = slices.Clone(points)
+	slices.SortStableFunc(points, func(a, b Point) int { return cmp.Compare(a.At, b.At) })
+	if len(points) == 0 {
+		points = []Point{{}}
+	} else if first := points[0].At; first > 0 {
+		points = slices.Insert(points, 0, Point{}, Point{At: first})
+	}
+	return &Curve{knots: knotsOf(points)}
+}
+
+// Constant returns a curve that is v at all times and has no end.
+func Constant(v float64) *Curve {
+	return &Curve{knots: knotsOf([]Point{{Value: v}}), endless: true}
+}
+
+func knotsOf(points []Point) []knot {
+	knots := make([]knot, 0, len(points))
+	for i, p := range points {
+		// A value that is neither approached nor held is no part of the curve.
+		if i+1 < len(points) && points[i+1].At == p.At && (i == 0 || points[i-1].At == p.At) {
+			continue
+		}
+		k := knot{Point: p, peak: p.Value}
+		if len(knots) > 0 {
+			last := knots[len(knots)-1]
+			k.area = last.area + trapezoid(last.Point, p)
+			k.peak = max(last.peak, p.Value)
+		}
+		knots = append(knots, k)
+	}
+	turn := len(knots)
+	for i := len(knots) - 1; i >= 0; i-- {
+		knots[i].turn = turn
+		if i > 0 && clients(knots[i-1].Value) != clients(knots[i].Value) {
+			turn = i
+		}
+	}
+	return knots
+}
+
+// trapezoid is the area under the line from a to b:
+//
+//	area [value·s] = (a + b)/2 [value] × Δt [s]
+func trapezoid(a, b Point) float64 {
+	return (a.Value + b.Value) / 2 * (b.At - a.At).Seconds()
+}
+
+// between is the value at t on the line from a to b, for a.At ≤ t < b.At:
+//
+//	v = a + (b − a) × (t − a.At)/(b.At − a.At)
+func between(a, b Point, t time.Duration) float64 {
+	return a.Value + (b.Value-a.Value)*(float64(t-a.At)/float64(b.At-a.At))
+}
+
+// before returns the index of the last knot at or before t, for t ≥ 0.
+func (c *Curve) before(t time.Duration) int {
+	return sort.Search(len(c.knots), func(i int) bool { return c.knots[i].At > t }) - 1
+}
+
+// At returns the value at t.
+func (c *Curve) At(t time.Duration) float64 {
+	t = max(t, 0)
+	i := c.before(t)
+	switch k := c.knots[i]; {
+	case i+1 < len(c.knots):
+		return between(k.Point, c.knots[i+1].Point, t)
+	case c.endless || t == k.At:
+		return k.Value
+	}
+	return 0
+}
+
+// Integral returns the area under the curve over [0, t], in value·seconds.
+func (c *Curve) Integral(t time.Duration) float64 {
+	t = max(t, 0)
+	i := c.before(t)
+	k := c.knots[i]
+	if i+1 == len(c.knots) && !c.endless {
+		return k.area
+	}
+	return k.area + trapezoid(k.Point, Point{t, c.At(t)})
+}
+
+// reach returns the first time at which the integral is area, or Never. A knot
+// whose integral is within slack of area counts as reaching it, so that float
+// error cannot push the time across a stretch where the curve is 0.
+func (c *Curve) reach(area, slack float64) time.Duration {
+	i := sort.Search(len(c.knots), func(i int) bool { return c.knots[i].area >= area-slack })
+	if i == len(c.knots) {
+		last := c.knots[i-1]
+		if !c.endless || last.Value == 0 {
+			return Never
+		}
+		return after(last.At, (area-last.area)/last.Value)
+	}
+	b := c.knots[i]
+	if i == 0 || b.area <= area {
+		return b.At
+	}
+	// From knot a, with value v and slope s [value/s], the area A is covered
+	// after x seconds, where v·x + s·x²/2 = A. This form of the root does not
+	// cancel when s is small:
+	//
+	//	x = 2A / (v + √(v² + 2sA))
+	a := c.knots[i-1]
+	rest, v := area-a.area, a.Value
+	slope := (b.Value - v) / (b.At - a.At).Seconds()
+	return min(b.At, after(a.At, 2*rest/(v+math.Sqrt(max(0, v*v+2*slope*rest)))))
+}
+
+// after returns t plus seconds, to the nearest nanosecond, or Never if that
+// does not fit.
+func after(t time.Duration, seconds float64) time.Duration {
+	if nanos := math.Round(seconds * 1e9); nanos < float64(Never-t) {
+		return t + time.Duration(nanos)
+	}
+	return Never
+}
+
+// End returns the time of the last point, or Never and false if there is no end.
+func (c *Curve) End() (time.Duration, bool) {
+	if c.endless {
+		return Never, false
+	}
+	return c.knots[len(c.knots)-1].At, true
+}
+
+// Peak returns the highest value over [0, until].
+func (c *Curve) Peak(until time.Duration) float64 {
+	return max(c.knots[c.before(max(until, 0))].peak, c.At(until))
+}
+
+// Scale returns the curve with every value multiplied by f.
+func (c *Curve) Scale(f float64) *Curve {
+	points := c.Points()
+	for i := range points {
+		points[i].Value *= f
+	}
+	return &Curve{knots: knotsOf(points), endless: c.endless}
+}
+
+// Points returns a copy of the curve's points. A constant has one, at 0.
+func (c *Curve) Points() []Point {
+	points := make([]Point, len(c.knots))
+	for i, k := range c.knots {
+		points[i] = k.Point
+	}
+	return points
+}
+
+// Equal reports whether the two curves have the same points and the same end.
+func (c *Curve) Equal(other *Curve) bool {
+	return c == other || c.endless == other.endless && slices.Equal(c.knots, other.knots)
+}
