@@ -1,0 +1,61 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+)
+
+// Distribution is a histogram's figures, in milliseconds to three decimals. All
+// are nil when it has no samples; otherwise Min ≤ P50 ≤ … ≤ P999 ≤ Max.
+type Distribution struct {
+	Min  *float64 `json:"min"`
+	Mean *float64 `json:"mean"`
+	P50  *float64 `json:"p50"`
+	P90  *float64 `json:"p90"`
+	P95  *float64 `json:"p95"`
+	P99  *float64 `json:"p99"`
+	P999 *float64 `json:"p999"`
+	Max  *float64 `json:"max"`
+}
+
+// Distribution returns the histogram's figures.
+func (h *Histogram) Distribution() Distribution { return new(ranker).distribution(h) }
+
+// ranker finds percentiles. It holds one dense histogram, of 270 KB, and lends
+// it to each sparse one in turn.
+type ranker struct{ dense *hdrhistogram.Histogram }
+
+func (r *ranker) distribution(h *Histogram) Distribution {
+	if h.count == 0 {
+		return Distribution{}
+	}
+	if r.dense == nil {
+		r.dense = hdrhistogram.New(1, int64(Top), digits)
+	}
+	r.dense.Reset()
+	for bucket, n := range h.buckets() {
+		// The library refuses only negative counts and values beyond Top.
+		_ = r.dense.RecordValues(int64(lowestIn(bucket)), n)
+	}
+	p := r.dense.ValueAtPercentilesSlice([]float64{50, 90, 95, 99, 99.9})
+	at := func(i int) *float64 { return millis(h.within(time.Duration(p[i]))) }
+	return Distribution{
+		Min: millis(h.min), Mean: millis(h.Mean()), Max: millis(h.max),
+		P50: at(0), P90: at(1), P95: at(2), P99: at(3), P999: at(4),
+	}
+}
+
+// within bounds the upper edge of a bucket by what was really seen. The last
+// bucket has no upper edge but the maximum.
+func (h *Histogram) within(edge time.Duration) time.Duration {
+	if edge >= Top {
+		return h.max
+	}
+	return min(max(edge, h.min), h.max)
+}
+
+// millis is the one place where times are rounded, so every output agrees.
+func millis(d time.Duration) *float64 {
+	return new(float64(d.Round(time.Microsecond).Microseconds()) / 1000)
+}

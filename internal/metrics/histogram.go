@@ -1,0 +1,174 @@
+// Package metrics counts what a run does and how long it takes, merges those
+// counts over time and agents, and turns them into the figures of a report.
+package metrics
+
+import (
+	"iter"
+	"math/bits"
+	"time"
+)
+
+// Buckets are laid out as HdrHistogram's are for a unit of 1 ns and 3 digits:
+// two rows of 1,024 buckets 1 ns wide, then one row for each doubling.
+const (
+	digits   = 3
+	rowBits  = 10
+	pageBits = 5
+	rowCount = 33
+
+	rowSize     = 1 << rowBits
+	pageSize    = 1 << pageBits
+	bucketCount = rowCount * rowSize
+
+	// Top is the longest time that has a bucket of its own, about 73 minutes.
+	Top = time.Duration(1<<(rowCount-1+rowBits) - 1)
+)
+
+// Histogram holds times to three digits, and their exact count, sum, minimum
+// and maximum. The zero Histogram is empty and ready. It must not be recorded
+// to after being copied.
+type Histogram struct {
+	count, beyond int64
+	min, max      time.Duration
+	// The sum takes 128 bits: 64 would overflow at 292 years of waiting, which
+	// 100,000 clients gather in little over a day.
+	sumHigh, sumLow uint64
+
+	// Rows and their pages are allocated on first touch and kept. The masks say
+	// which hold counts, so that reading and emptying cost only what was touched.
+	rows *[rowCount]*row
+	used uint64
+}
+
+type row struct {
+	pages [rowSize / pageSize]*[pageSize]int64
+	used  uint64
+}
+
+// bucketOf returns the index of the bucket that holds d, for 0 ≤ d ≤ Top.
+func bucketOf(d time.Duration) int {
+	shift := bits.Len64(uint64(d)|(2*rowSize-1)) - (rowBits + 1)
+	return shift<<rowBits + int(d>>shift)
+}
+
+// lowestIn returns the shortest time that falls in a bucket.
+func lowestIn(bucket int) time.Duration {
+	shift := max(bucket>>rowBits-1, 0)
+	return time.Duration(bucket-shift<<rowBits) << shift
+}
+
+// Record adds one sample. A negative one counts as 0; one beyond Top goes in the
+// last bucket, and still counts in full towards the mean and the maximum.
+func (h *Histogram) Record(d time.Duration) {
+	d = max(d, 0)
+	h.widen(d, d)
+	h.addSum(0, uint64(d))
+	if d > Top {
+		h.beyond++
+		d = Top
+	}
+	h.add(bucketOf(d), 1)
+}
+
+func (h *Histogram) widen(least, most time.Duration) {
+	if h.count == 0 || least < h.min {
+		h.min = least
+	}
+	h.max = max(h.max, most)
+}
+
+func (h *Histogram) addSum(high, low uint64) {
+	var carry uint64
+	h.sumLow, carry = bits.Add64(h.sumLow, low, 0)
+	h.sumHigh += high + carry
+}
+
+func (h *Histogram) add(bucket int, n int64) {
+	if h.rows == nil {
+		h.rows = new([rowCount]*row)
+	}
+	i, j := bucket>>rowBits, bucket&(rowSize-1)>>pageBits
+	r := h.rows[i]
+	if r == nil {
+		r = new(row)
+		h.rows[i] = r
+	}
+	if r.pages[j] == nil {
+		r.pages[j] = new([pageSize]int64)
+	}
+	r.pages[j][bucket&(pageSize-1)] += n
+	r.used |= 1 << j
+	h.used |= 1 << i
+	h.count += n
+}
+
+// Count returns the number of samples.
+func (h *Histogram) Count() int64 { return h.count }
+
+// Beyond returns the number of samples that were longer than Top.
+func (h *Histogram) Beyond() int64 { return h.beyond }
+
+// Min returns the shortest sample, or 0 if there is none.
+func (h *Histogram) Min() time.Duration { return h.min }
+
+// Max returns the longest sample, or 0 if there is none.
+func (h *Histogram) Max() time.Duration { return h.max }
+
+// Mean returns the average sample, or 0 if there is none.
+func (h *Histogram) Mean() time.Duration {
+	if h.count == 0 {
+		return 0
+	}
+	mean, _ := bits.Div64(h.sumHigh, h.sumLow, uint64(h.count))
+	return time.Duration(mean)
+}
+
+// Merge adds the samples of other.
+func (h *Histogram) Merge(other *Histogram) {
+	if other.count == 0 {
+		return
+	}
+	h.widen(other.min, other.max)
+	h.addSum(other.sumHigh, other.sumLow)
+	h.beyond += other.beyond
+	for bucket, n := range other.buckets() {
+		h.add(bucket, n)
+	}
+}
+
+// buckets yields each bucket that holds samples with its count, lowest first.
+func (h *Histogram) buckets() iter.Seq2[int, int64] {
+	return func(yield func(int, int64) bool) {
+		for i := range setBits(h.used) {
+			for j := range setBits(h.rows[i].used) {
+				for k, n := range h.rows[i].pages[j] {
+					if n != 0 && !yield(i<<rowBits|j<<pageBits|k, n) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// reset empties the histogram and keeps its pages for the next samples.
+func (h *Histogram) reset() {
+	for i := range setBits(h.used) {
+		r := h.rows[i]
+		for j := range setBits(r.used) {
+			clear(r.pages[j][:])
+		}
+		r.used = 0
+	}
+	*h = Histogram{rows: h.rows}
+}
+
+func setBits(mask uint64) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for ; mask != 0; mask &= mask - 1 {
+			if !yield(bits.TrailingZeros64(mask)) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,203 @@
+package metrics
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+)
+
+// Summary is the `metrics` of a report, and what thresholds read. Its maps are
+// never nil, and a figure with no samples is.
+type Summary struct {
+	Figures
+	Sessions   SessionFigures               `json:"sessions"`
+	Behavior   map[string]struct{}          `json:"behavior"`
+	Measure    map[string]struct{}          `json:"measure"`
+	Action     map[string]Figures           `json:"action"`
+	Population map[string]PopulationFigures `json:"population"`
+	Route      map[string]struct{}          `json:"route"`
+	Outcome    map[string]OutcomeFigures    `json:"outcome"`
+}
+
+// Figures describe a set of attempts.
+type Figures struct {
+	// Count is OK + Failed + Interrupted.
+	Count       int64 `json:"count"`
+	OK          int64 `json:"ok"`
+	Failed      int64 `json:"failed"`
+	Interrupted int64 `json:"interrupted"`
+	Skipped     int64 `json:"skipped"`
+	// ErrorRate is Failed over OK + Failed.
+	ErrorRate *float64                `json:"error_rate"`
+	PerSecond float64                 `json:"per_second"`
+	Errors    map[string]int64        `json:"errors"`
+	Timing    map[string]Distribution `json:"timing"`
+	Latency   Distribution            `json:"latency_ms"`
+	Service   Distribution            `json:"service_ms"`
+	Lag       Distribution            `json:"lag_ms"`
+}
+
+// SessionFigures describe a set of sessions.
+type SessionFigures struct {
+	Started       int64 `json:"started"`
+	Completed     int64 `json:"completed"`
+	Failed        int64 `json:"failed"`
+	Interrupted   int64 `json:"interrupted"`
+	Dropped       int64 `json:"dropped"`
+	Missed        int64 `json:"missed"`
+	TimedOutWaits int64 `json:"timed_out_waits"`
+	FailedStarts  int64 `json:"failed_starts"`
+	MissedTicks   int64 `json:"missed_ticks"`
+	// Shortfall is the share of wanted client-time that was denied.
+	Shortfall  float64          `json:"shortfall"`
+	StartDelay Distribution     `json:"start_delay_ms"`
+	Failures   map[string]int64 `json:"failures"`
+}
+
+// PopulationFigures describe one population.
+type PopulationFigures struct {
+	Figures
+	Sessions SessionFigures     `json:"sessions"`
+	Action   map[string]Figures `json:"action"`
+}
+
+// OutcomeFigures describe a business counter. They are nil only if it has
+// outgrown a float64.
+type OutcomeFigures struct {
+	Total     *float64 `json:"total"`
+	PerMinute *float64 `json:"per_minute"`
+}
+
+// Summarize returns the figures of t, with rates taken over the given time.
+// What names declares is listed even if it never ran.
+func (t *Tally) Summarize(over time.Duration, names model.Declared) Summary {
+	z := summarizer{over: over, timings: names.Timings}
+	all := t.padded(names)
+	keys := all.keys()
+	sum := Summary{
+		Figures:  z.merged(all, keys),
+		Behavior: map[string]struct{}{}, Measure: map[string]struct{}{}, Route: map[string]struct{}{},
+		Action:     z.actions(all, keys),
+		Population: map[string]PopulationFigures{},
+		Outcome:    map[string]OutcomeFigures{},
+	}
+	var sessions Sessions
+	byPopulation := group(keys, func(k Key) string { return k.Population })
+	for _, name := range slices.Sorted(maps.Keys(all.sessions)) {
+		sessions.merge(all.sessions[name])
+		sum.Population[name] = PopulationFigures{
+			Figures:  z.merged(all, byPopulation[name]),
+			Sessions: z.sessions(all.sessions[name]),
+			Action:   z.actions(all, byPopulation[name]),
+		}
+	}
+	sum.Sessions = z.sessions(&sessions)
+	for name, total := range all.outcomes {
+		sum.Outcome[name] = OutcomeFigures{Total: finite(*total), PerMinute: finite(z.rate(*total, time.Minute))}
+	}
+	return sum
+}
+
+// padded returns a view of t, for reading, with an empty record for whatever is
+// declared and missing. Every population in it has a record of sessions.
+func (t *Tally) padded(names model.Declared) *Tally {
+	all := &Tally{series: maps.Clone(t.series), sessions: maps.Clone(t.sessions), outcomes: maps.Clone(t.outcomes)}
+	for key := range t.series {
+		all.Sessions(key.Population)
+	}
+	for population, actions := range names.Actions {
+		all.Sessions(population)
+		for _, action := range actions {
+			all.Series(Key{population, action})
+		}
+	}
+	for _, name := range names.Outcomes {
+		all.Outcome(name)
+	}
+	return all
+}
+
+func group(keys []Key, by func(Key) string) map[string][]Key {
+	groups := map[string][]Key{}
+	for _, key := range keys {
+		groups[by(key)] = append(groups[by(key)], key)
+	}
+	return groups
+}
+
+// summarizer turns counts into figures, for one Summary.
+type summarizer struct {
+	ranker
+	over time.Duration
+	// timings are those declared, by action.
+	timings map[string][]string
+}
+
+func (z *summarizer) actions(t *Tally, keys []Key) map[string]Figures {
+	figures := map[string]Figures{}
+	for action, keys := range group(keys, func(k Key) string { return k.Action }) {
+		figures[action] = z.merged(t, keys)
+	}
+	return figures
+}
+
+// merged adds up buckets and ranks them afresh: percentiles cannot be averaged.
+func (z *summarizer) merged(t *Tally, keys []Key) Figures {
+	var s Series
+	for _, key := range keys {
+		s.merge(t.series[key])
+		for _, name := range z.timings[key.Action] {
+			s.Timing(name)
+		}
+	}
+	return z.figures(&s)
+}
+
+// rate is n in each unit of time; nothing has a rate before time has passed.
+func (z *summarizer) rate(n float64, unit time.Duration) float64 {
+	if z.over <= 0 {
+		return 0
+	}
+	return n * unit.Seconds() / z.over.Seconds()
+}
+
+func (z *summarizer) figures(s *Series) Figures {
+	f := Figures{
+		Count: s.Count(), OK: s.OK, Failed: s.Failed, Interrupted: s.Interrupted, Skipped: s.Skipped,
+		PerSecond: z.rate(float64(s.Count()), time.Second),
+		Errors:    s.errors.counts(),
+		Timing:    map[string]Distribution{},
+		Latency:   z.distribution(&s.Latency), Service: z.distribution(&s.Service), Lag: z.distribution(&s.Lag),
+	}
+	if ended := s.OK + s.Failed; ended > 0 {
+		f.ErrorRate = new(float64(s.Failed) / float64(ended))
+	}
+	for name, h := range s.timings {
+		f.Timing[name+"_ms"] = z.distribution(h)
+	}
+	return f
+}
+
+func (z *summarizer) sessions(s *Sessions) SessionFigures {
+	f := SessionFigures{
+		Started: s.Started, Completed: s.Completed, Failed: s.Failed, Interrupted: s.Interrupted,
+		Dropped: s.Dropped, Missed: s.Missed, TimedOutWaits: s.TimedOutWaits,
+		FailedStarts: s.FailedStarts, MissedTicks: s.MissedTicks,
+		StartDelay: z.distribution(&s.StartDelay), Failures: s.failures.counts(),
+	}
+	if s.Wanted > 0 {
+		f.Shortfall = s.Denied / s.Wanted
+	}
+	return f
+}
+
+// finite leaves out what JSON cannot hold.
+func finite(v float64) *float64 {
+	if math.IsInf(v, 0) || math.IsNaN(v) {
+		return nil
+	}
+	return &v
+}

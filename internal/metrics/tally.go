@@ -1,0 +1,122 @@
+package metrics
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// Tally is all that was recorded over some time, by one agent or many. The zero
+// Tally is empty and ready. The pointers that it hands out stay valid across
+// Take, so the hot path looks nothing up. It is not safe for concurrent use.
+type Tally struct {
+	series   map[Key]*Series
+	sessions map[string]*Sessions
+	outcomes map[string]*float64
+}
+
+// entry returns the map's value for key, making either if it is missing.
+func entry[K comparable, V any](m *map[K]*V, key K) *V {
+	v := (*m)[key]
+	if v == nil {
+		if *m == nil {
+			*m = map[K]*V{}
+		}
+		v = new(V)
+		(*m)[key] = v
+	}
+	return v
+}
+
+// Series returns the record of an action in a population.
+func (t *Tally) Series(key Key) *Series { return entry(&t.series, key) }
+
+// Sessions returns the record of a population's sessions.
+func (t *Tally) Sessions(population string) *Sessions { return entry(&t.sessions, population) }
+
+// Outcome returns a business counter, to be added to.
+func (t *Tally) Outcome(name string) *float64 { return entry(&t.outcomes, name) }
+
+// Take returns what was recorded since the last Take, and empties t.
+func (t *Tally) Take() *Tally {
+	taken := new(Tally)
+	taken.Merge(t)
+	for _, s := range t.series {
+		s.reset()
+	}
+	for _, s := range t.sessions {
+		s.reset()
+	}
+	for _, total := range t.outcomes {
+		*total = 0
+	}
+	return taken
+}
+
+// Merge adds what other holds, and shares no memory with it afterwards.
+func (t *Tally) Merge(other *Tally) {
+	for key, s := range other.series {
+		if !s.empty() {
+			t.Series(key).merge(s)
+		}
+	}
+	for population, s := range other.sessions {
+		if !s.empty() {
+			t.Sessions(population).merge(s)
+		}
+	}
+	for name, total := range other.outcomes {
+		if *total != 0 {
+			*t.Outcome(name) += *total
+		}
+	}
+}
+
+// keys is sorted, so that capped kinds and sample messages come out the same
+// every time.
+func (t *Tally) keys() []Key {
+	return slices.SortedFunc(maps.Keys(t.series), func(a, b Key) int {
+		return cmp.Or(cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action))
+	})
+}
+
+// Total returns all series merged into one.
+func (t *Tally) Total() Series {
+	var total Series
+	for _, key := range t.keys() {
+		total.merge(t.series[key])
+	}
+	return total
+}
+
+// Problem is one kind of error, over all the actions that met it.
+type Problem struct {
+	Kind string `json:"kind"`
+	// Message is a sample, in the words of a provider or its target.
+	Message string   `json:"message"`
+	Count   int64    `json:"count"`
+	Actions []string `json:"actions"`
+}
+
+// Problems returns the kinds of error over all series, most frequent first.
+func (t *Tally) Problems() []Problem {
+	var byKind map[string]*Problem
+	for _, key := range t.keys() {
+		for kind, c := range t.series[key].errors {
+			p := entry(&byKind, kind)
+			p.Kind, p.Message = kind, cmp.Or(p.Message, c.Message)
+			p.Count += c.Count
+			p.Actions = append(p.Actions, key.Action)
+		}
+	}
+	problems := make([]Problem, 0, len(byKind))
+	for _, p := range byKind {
+		slices.Sort(p.Actions)
+		p.Actions = slices.Compact(p.Actions)
+		problems = append(problems, *p)
+	}
+	slices.SortFunc(problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Kind, b.Kind))
+	})
+	return problems
+}
