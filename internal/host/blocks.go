@@ -1,0 +1,53 @@
+package host
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/plugins/proto"
+)
+
+// Validate has the provider check a block. Nothing is contacted.
+func (p *Process) Validate(ctx context.Context, b schema.Block) (schema.Report, error) {
+	return p.report(p.rpc.Validate(ctx, blockTo(b)))
+}
+
+// Configure applies settings, a JSON object, to the calls that begin afterwards.
+func (p *Process) Configure(ctx context.Context, settings []byte) (schema.Report, error) {
+	return p.report(p.rpc.Configure(ctx, blockTo(schema.Block{Constants: settings})))
+}
+
+// Prepare stores a template under id, for calls to name.
+func (p *Process) Prepare(ctx context.Context, id uint32, t schema.Template) (schema.Report, error) {
+	template := &proto.Template{Id: id, Block: blockTo(t.Block), Run: t.Run}
+	for _, keys := range t.Reads {
+		template.Reads = append(template.Reads, &proto.Path{Keys: keys})
+	}
+	return p.report(p.rpc.Prepare(ctx, template))
+}
+
+func blockTo(b schema.Block) *proto.Block {
+	op := proto.Op_ACTION
+	if b.Action == "" {
+		op = proto.Op_SETTINGS
+	}
+	return &proto.Block{Op: op, Name: b.Action, Constants: b.Constants, Varying: b.Varying}
+}
+
+func (p *Process) report(r *proto.Report, err error) (schema.Report, error) {
+	if err != nil {
+		return schema.Report{}, p.failed(err)
+	}
+	report := schema.Report{Targets: r.GetTargets()}
+	for _, d := range r.GetDiagnostics() {
+		report.Diagnostics = append(report.Diagnostics, schema.Diagnostic{
+			Warning: d.GetWarning(), Summary: d.GetSummary(), Detail: d.GetDetail(), At: d.GetAt().GetKeys(),
+		})
+	}
+	return report, nil
+}
+
+func (p *Process) failed(err error) error {
+	return p.log.explain(fmt.Errorf("provider %q did not answer: %w", p.name, err))
+}

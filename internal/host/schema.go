@@ -1,0 +1,81 @@
+package host
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/plugins/proto"
+)
+
+// Schema describes the provider. It must not be changed.
+func (p *Process) Schema() *schema.Provider { return p.schema }
+
+func providerFrom(s *proto.Schema) (*schema.Provider, error) {
+	p := &schema.Provider{
+		Name: s.GetName(), Version: s.GetVersion(), Minor: s.GetMinor(),
+		Actions: map[string]schema.Operation{},
+	}
+	for _, o := range s.GetOperations() {
+		op := schema.Operation{Name: o.GetName(), Doc: o.GetDoc(), Timings: o.GetTimings()}
+		var err error
+		if op.Args, err = fieldsFrom(o.GetArgs()); err != nil {
+			return nil, err
+		}
+		if op.Result, err = fieldsFrom(o.GetResult()); err != nil {
+			return nil, err
+		}
+		switch o.GetOp() {
+		case proto.Op_SETTINGS:
+			p.Settings = op
+		case proto.Op_ACTION:
+			p.Actions[op.Name] = op
+		}
+	}
+	return p, nil
+}
+
+func fieldsFrom(described []*proto.Field) ([]schema.Field, error) {
+	var fields []schema.Field
+	for _, f := range described {
+		t, err := typeFrom(f.GetType(), f.GetFields())
+		if err != nil {
+			return nil, fmt.Errorf("field %q of its schema: %w", f.GetName(), err)
+		}
+		has := func(option string) bool { return slices.Contains(f.GetOptions(), option) }
+		fields = append(fields, schema.Field{
+			Name: f.GetName(), Doc: f.GetDoc(), Type: t, Default: string(f.GetDefaultValue()),
+			Required: has("required"), Sensitive: has("sensitive"), Block: has("block"),
+			Segments: has("segments"), Target: has("target"),
+		})
+	}
+	return fields, nil
+}
+
+var (
+	plainKinds = map[string]schema.Kind{
+		"string": schema.String, "int": schema.Int, "number": schema.Number, "bool": schema.Bool,
+		"duration": schema.Duration, "bytes": schema.Bytes, "file": schema.File, "json": schema.JSON,
+	}
+	collectionKinds = map[string]schema.Kind{"list": schema.List, "map": schema.Map}
+)
+
+// typeFrom reads a type such as "list(object)".
+func typeFrom(name string, fields []*proto.Field) (schema.Type, error) {
+	if kind, ok := plainKinds[name]; ok {
+		return schema.Type{Kind: kind}, nil
+	}
+	if name == "object" {
+		inner, err := fieldsFrom(fields)
+		return schema.Type{Kind: schema.Object, Fields: inner}, err
+	}
+	outer, rest, _ := strings.Cut(name, "(")
+	inner, balanced := strings.CutSuffix(rest, ")")
+	kind, ok := collectionKinds[outer]
+	if !ok || !balanced {
+		return schema.Type{}, fmt.Errorf("unknown type %q", name)
+	}
+	elem, err := typeFrom(inner, fields)
+	return schema.Type{Kind: kind, Elem: &elem}, err
+}

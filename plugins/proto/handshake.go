@@ -1,0 +1,18 @@
+// Package proto is the wire protocol between simload and its providers.
+// Providers written in Go use package sdk instead.
+package proto
+
+//go:generate go run github.com/bufbuild/buf/cmd/buf@v1.75.0 generate
+
+// What both sides of go-plugin's handshake agree on.
+const (
+	// Major is the protocol's version.
+	Major = 1
+	// CookieKey is an environment variable that simload sets to CookieValue,
+	// so that a provider started by hand can say what it is.
+	CookieKey   = "SIMLOAD_PROVIDER"
+	CookieValue = "started-by-simload"
+)
+
+// MaxMessageBytes is the size of the largest message that either side accepts.
+const MaxMessageBytes = 64 << 20
