@@ -1,0 +1,34 @@
+package model
+
+import "time"
+
+// Stage is how far one agent has come with a run.
+type Stage uint8
+
+// The stages of a run, in order. An update may take it back from StageSettled.
+const (
+	// StageRamping means that the load is on its way to what was asked for.
+	StageRamping Stage = iota + 1
+	// StageSettled means that it is there.
+	StageSettled
+	// StageDraining means that no more sessions will start.
+	StageDraining
+	// StageDone means that no client and no call is left.
+	StageDone
+)
+
+// Progress is what an agent says of a run with each sample of its figures: at
+// the end of each second, and at once when the stage or the revision moves on.
+type Progress struct {
+	Run   string `json:"run"`
+	Agent string `json:"agent"`
+	// Revision is the one that the agent is running.
+	Revision int `json:"revision"`
+	// Second is the second of the run's clock, from 0, that the figures fell in.
+	Second      int64            `json:"second"`
+	Elapsed     time.Duration    `json:"elapsed_ns"`
+	Stage       Stage            `json:"stage"`
+	Populations map[string]Level `json:"populations"`
+	// Gaps are all that the agent has had in this run.
+	Gaps []Gap `json:"gaps,omitempty"`
+}
