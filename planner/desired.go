@@ -1,0 +1,96 @@
+// Package planner compares the load that a configuration asks for with the load
+// that is running, and says what an apply would change. It does no I/O and
+// reads no clock.
+package planner
+
+import "time"
+
+// Desired is what the files ask for.
+type Desired struct {
+	Simulations map[string]Simulation
+	// Targets are the addresses that the load would be sent to.
+	Targets []string
+}
+
+// Current is what was applied, and how it is doing.
+type Current struct {
+	// Simulations holds the latest run of each simulation.
+	Simulations map[string]Running
+	// Halted says that a halt is in force.
+	Halted bool
+}
+
+// Running is the latest run of a simulation, which may have ended.
+type Running struct {
+	Applied Simulation
+	// Phase is as `simload status -json` gives it.
+	Phase string
+	// StartedAt is the zero of the run's clock; it is unset while starting.
+	StartedAt time.Time
+	// Active is the number of clients in each population.
+	Active map[string]int
+}
+
+// Simulation is all that a plan compares of one simulation. It survives
+// encoding/json, so that it can be stored and come back as Running.Applied.
+type Simulation struct {
+	// Seed is nil when each run draws its own.
+	Seed *int64 `json:"seed,omitempty"`
+	// Duration is nil when the run lasts until it is destroyed.
+	Duration    *time.Duration        `json:"duration_ns,omitempty"`
+	Grace       time.Duration         `json:"grace_ns"`
+	Params      []Setting             `json:"params,omitempty"`
+	Populations map[string]Population `json:"populations,omitempty"`
+	// Definitions holds the settings of each block that the simulation uses, by
+	// its address: "action.login".
+	Definitions map[string][]Setting `json:"definitions,omitempty"`
+}
+
+// Setting is one named value.
+type Setting struct {
+	Name string `json:"name"`
+	// Text is shown, so it must hold no secret.
+	Text string `json:"text"`
+	// Digest is compared: it changes when, and only when, the meaning does.
+	Digest string `json:"digest"`
+}
+
+// Model is how a population's load is set. Its value is the setting's name.
+type Model string
+
+// The models of load.
+const (
+	Clients  Model = "clients"
+	Arrivals Model = "arrivals"
+)
+
+// Population is a number of clients, or a rate of them.
+type Population struct {
+	Model Model `json:"model"`
+	Load  Load  `json:"load"`
+	// SpawnRate and DrainRate are in clients a second; 0 is at once.
+	SpawnRate float64 `json:"spawn_rate,omitempty"`
+	DrainRate float64 `json:"drain_rate,omitempty"`
+	// Client names the kind of client, if its behaviors name one.
+	Client     string   `json:"client,omitempty"`
+	StateNames []string `json:"state_names,omitempty"`
+	// Weights are by behavior.
+	Weights map[string]float64 `json:"weights,omitempty"`
+	// Area has no Digest when there is none.
+	Area Setting `json:"area,omitzero"`
+}
+
+// Load is in clients, or in arrivals a second: a curve if it has Points, else
+// a plain Number.
+type Load struct {
+	Number float64 `json:"number,omitempty"`
+	// Curve is the curve's name.
+	Curve  string  `json:"curve,omitempty"`
+	Points []Point `json:"points,omitempty"`
+}
+
+// Point is a curve's value at a time since the start of the run.
+type Point struct {
+	At    time.Duration `json:"at_ns"`
+	Value float64       `json:"value"`
+}

@@ -1,0 +1,166 @@
+package planner
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/value"
+)
+
+func (l Load) isCurve() bool { return len(l.Points) > 0 }
+
+func (l Load) curve() *traffic.Curve {
+	if !l.isCurve() {
+		return traffic.Constant(l.Number)
+	}
+	points := make([]traffic.Point, len(l.Points))
+	for i, p := range l.Points {
+		points[i] = traffic.Point(p)
+	}
+	return traffic.NewCurve(points)
+}
+
+// at returns the load at t, as the engine would run it: clients come whole.
+func (p *Population) at(t time.Duration) float64 {
+	if p.Model == Clients {
+		return float64(p.Load.curve().Level(t))
+	}
+	return p.Load.curve().At(t)
+}
+
+// describe is such as "50 clients" or "curve.peak: 40m, peak 20 arrivals/s".
+func (p *Population) describe() string {
+	if !p.Load.isCurve() {
+		return p.amount(p.Load.Number, exact)
+	}
+	curve := p.Load.curve()
+	end, _ := curve.End()
+	return fmt.Sprintf("curve.%s: %s, peak %s", p.Load.Curve, value.FormatDuration(end), p.amount(curve.Peak(end), exact))
+}
+
+// brief is describe for a line whose name already gives the unit.
+func (p *Population) brief() string {
+	switch {
+	case p.Load.isCurve():
+		return p.describe()
+	case p.Model == Arrivals:
+		return exact(p.Load.Number) + "/s"
+	}
+	return exact(p.Load.Number)
+}
+
+func (p *Population) amount(v float64, format func(float64) string) string {
+	switch {
+	case p.Model == Clients:
+		return clientsText(v)
+	case v == 1:
+		return "1 arrival/s"
+	}
+	return format(v) + " arrivals/s"
+}
+
+// entrance says how a new population's load comes on, in a run that may be
+// under way.
+func (p *Population) entrance(r run) (note, warning string) {
+	switch {
+	case p.Load.isCurve() && r.elapsed > 0:
+		return "", p.jump(0, r.elapsed)
+	case p.Model == Clients && !p.Load.isCurve():
+		return p.ramp(0), ""
+	}
+	return "", ""
+}
+
+func diffLoad(name string, old, next *Population, r run) []item {
+	if old.Load.Number == next.Load.Number && slices.Equal(old.Load.Points, next.Load.Points) {
+		return nil
+	}
+	it := item{action: Update, name: string(next.Model), was: old.brief(), value: next.brief()}
+	if it.was == it.value {
+		it.was, it.note = "", "its shape changed"
+	}
+	planned := old.at(r.elapsed)
+	from := planned
+	if active, known := r.Active[name]; known && next.Model == Clients {
+		from = float64(active)
+	}
+	switch {
+	case next.Model == Clients && !next.Load.isCurve():
+		it.note = next.ramp(from)
+		if it.note != "" && (from != planned || old.Load.isCurve()) {
+			it.note += ", from " + exact(from) + " now"
+		}
+	case old.Load.isCurve() || next.Load.isCurve():
+		it.warning = next.jump(from, r.elapsed)
+	default:
+		it.note = "at once"
+	}
+	return []item{it}
+}
+
+// ramp says how long a plain number of clients takes to reach: "35s at 10/s".
+func (p *Population) ramp(from float64) string {
+	steps, rate := p.at(0)-from, p.SpawnRate
+	if steps < 0 {
+		steps, rate = -steps, p.DrainRate
+	}
+	switch {
+	case steps == 0:
+		return ""
+	case rate == 0:
+		return speedText(rate)
+	}
+	const century = 100 * 365 * 24 * 3600 // seconds; well within a Duration
+	seconds, unit := steps/rate, time.Millisecond
+	if seconds > century {
+		return "over a century at " + speedText(rate)
+	}
+	if seconds >= 10 {
+		unit = time.Second
+	}
+	took := max(time.Duration(seconds*float64(time.Second)).Round(unit), unit)
+	return value.FormatDuration(took) + " at " + speedText(rate)
+}
+
+// jump says what the load does at the moment of the apply. A curve is joined at
+// the run's present time, not at its beginning.
+func (p *Population) jump(from float64, now time.Duration) string {
+	when := value.FormatDuration(now.Truncate(time.Second)) + " into the run"
+	to := p.at(now)
+	if end, ends := p.Load.curve().End(); ends && end < now {
+		return fmt.Sprintf("The curve is already over, %s: the load is 0 from now.", when)
+	}
+	if ink.Number(from) == ink.Number(to) {
+		return ""
+	}
+	return fmt.Sprintf("The load jumps from %s to %s, %s.", ink.Number(from), p.amount(to, ink.Number), when)
+}
+
+func clientsText(n float64) string {
+	if n == 1 {
+		return "1 client"
+	}
+	return exact(n) + " clients"
+}
+
+func speedText(perSecond float64) string {
+	if perSecond == 0 {
+		return "at once"
+	}
+	return exact(perSecond) + "/s"
+}
+
+// exact writes a number as the user did, without the noise that arithmetic
+// leaves in its last digits.
+func exact(v float64) string {
+	if rounded := math.Round(v*1e9) / 1e9; rounded != 0 && v < 1e6 {
+		v = rounded
+	}
+	return humanize.Commaf(v)
+}

@@ -1,0 +1,141 @@
+package planner
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
+)
+
+const forcesReplacement = "forces replacement"
+
+// run is a simulation's latest run at the moment of planning. The zero run is
+// one that never was.
+type run struct {
+	Running
+	// live says that it can still be changed in place.
+	live    bool
+	elapsed time.Duration
+}
+
+func observe(c Current, name string, now time.Time) run {
+	latest, ok := c.Simulations[name]
+	if !ok {
+		return run{}
+	}
+	r := run{Running: latest}
+	// The halt is in force even if the run's record has yet to catch up.
+	if c.Halted && !model.Phase(r.Phase).Ended() {
+		r.Phase = string(model.Halted)
+	}
+	phase := model.Phase(r.Phase)
+	r.live = !phase.Ended() && phase != model.Draining
+	if !r.StartedAt.IsZero() {
+		r.elapsed = max(now.Sub(r.StartedAt), 0)
+	}
+	return r
+}
+
+// age is such as "running for 12m".
+func (r run) age() string {
+	if r.StartedAt.IsZero() {
+		return r.Phase
+	}
+	unit := time.Second
+	if r.elapsed >= 10*time.Minute {
+		unit = time.Minute
+	}
+	return "running for " + value.FormatDuration(r.elapsed.Truncate(unit))
+}
+
+func diffSimulation(want *Simulation, r run) (item, bool) {
+	switch {
+	case want == nil && !r.live:
+		return item{}, false
+	case want == nil:
+		return item{action: Delete, value: r.age(), parts: diffPopulations(&Simulation{}, r)}, true
+	case !r.live:
+		return newRun(want, model.Phase(r.Phase)), true
+	case seedText(want.Seed) != seedText(r.Applied.Seed):
+		return replacedRun(want, r), true
+	}
+	parts := slices.Concat(
+		diffOwnSettings(want, r),
+		diffPopulations(want, r),
+		diffDefinitions(r.Applied.Definitions, want.Definitions),
+	)
+	return item{action: Update, value: r.age(), parts: parts}, len(parts) > 0
+}
+
+func newRun(want *Simulation, last model.Phase) item {
+	it := item{action: Create, value: "runs until destroyed"}
+	if want.Duration != nil {
+		it.value = "runs for " + durationText(want.Duration)
+	}
+	switch last {
+	case model.Finished:
+		it.warning = "A new run: the last one finished."
+	case model.Halted:
+		it.warning = "A new run: the last one was halted."
+	case model.Draining:
+		it.warning = "A new run, after the drain: the last one is still draining."
+	case model.Lost:
+		it.warning = "Drift: the last run was lost, as its agent died. This is a new run."
+	default:
+	}
+	if want.Seed != nil {
+		it.parts = append(it.parts, item{action: Create, name: "seed", value: seedText(want.Seed)})
+	}
+	it.parts = slices.Concat(it.parts, diffSettings("params.", nil, want.Params), diffPopulations(want, run{}))
+	return it
+}
+
+func replacedRun(want *Simulation, r run) item {
+	seed := changed("seed", seedText(r.Applied.Seed), seedText(want.Seed), forcesReplacement)
+	// The new run's clock starts again, so no duration has passed for it.
+	parts := append(seed, diffOwnSettings(want, run{Running: r.Running})...)
+	for _, name := range union(want.Populations, r.Applied.Populations) {
+		old, next := find(r.Applied.Populations, name), find(want.Populations, name)
+		var it item
+		if next == nil {
+			it = deletedPopulation(name, old, r)
+		} else if it = newPopulation(next, run{}); old != nil {
+			it.action = Replace
+		}
+		parts = append(parts, asPopulation(name, it))
+	}
+	return item{
+		action: Replace, value: r.age(),
+		warning: "This run drains, then a new one starts from the beginning.",
+		parts:   append(parts, diffDefinitions(r.Applied.Definitions, want.Definitions)...),
+	}
+}
+
+func diffOwnSettings(want *Simulation, r run) []item {
+	old := r.Applied
+	duration := changed("duration", durationText(old.Duration), durationText(want.Duration), "")
+	if len(duration) > 0 && want.Duration != nil && r.elapsed > 0 && *want.Duration <= r.elapsed {
+		duration[0].warning = "That time has already passed, so the run will drain."
+	}
+	return slices.Concat(
+		duration,
+		changed("grace", durationText(&old.Grace), durationText(&want.Grace), ""),
+		diffSettings("params.", old.Params, want.Params),
+	)
+}
+
+func seedText(seed *int64) string {
+	if seed == nil {
+		return "drawn for each run"
+	}
+	return strconv.FormatInt(*seed, 10)
+}
+
+func durationText(d *time.Duration) string {
+	if d == nil {
+		return "until destroyed"
+	}
+	return value.FormatDuration(*d)
+}
