@@ -1,0 +1,81 @@
+// Package report presents a run's result and figures, as JSON for programs and
+// as text for people.
+package report
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+)
+
+const formatVersion = 1
+
+// Report is a run as `simload report -json` prints it, through encoding/json.
+// Its lists and maps are never nil.
+type Report struct {
+	FormatVersion int         `json:"format_version"`
+	Run           string      `json:"run"`
+	Simulation    string      `json:"simulation"`
+	Seed          int64       `json:"seed"`
+	Phase         model.Phase `json:"phase"`
+	// StartedAt is nil if the run's clock never started.
+	StartedAt  *time.Time               `json:"started_at"`
+	DurationS  float64                  `json:"duration_s"`
+	Result     model.Result             `json:"result"`
+	Reason     string                   `json:"reason"`
+	Gaps       []Gap                    `json:"gaps"`
+	Revisions  []Revision               `json:"revisions"`
+	Metrics    metrics.Summary          `json:"metrics"`
+	Thresholds map[string]model.Verdict `json:"thresholds"`
+	Invariants map[string]model.Verdict `json:"invariants"`
+	Problems   []metrics.Problem        `json:"problems"`
+
+	// judgements are the grounds for Thresholds, which the text shows.
+	judgements []model.Judgement
+}
+
+// Gap is a stretch of the run in which load was not sent or not counted.
+type Gap struct {
+	AtS    float64 `json:"at_s"`
+	ForS   float64 `json:"for_s"`
+	Reason string  `json:"reason"`
+}
+
+// Revision is an apply that changed the run while it was going.
+type Revision struct {
+	AtS     float64        `json:"at_s"`
+	Changes []model.Change `json:"changes"`
+}
+
+// New returns the report of a run, given all that was recorded in it.
+func New(run *model.Run, tally *metrics.Tally) Report {
+	r := Report{
+		FormatVersion: formatVersion,
+		Run:           run.ID, Simulation: run.Simulation, Seed: run.Seed, Phase: run.Phase,
+		DurationS: seconds(run.Elapsed), Result: run.Result, Reason: run.Reason,
+		Gaps: []Gap{}, Revisions: []Revision{},
+		Metrics:    tally.Summarize(run.Elapsed, run.Declared),
+		Thresholds: map[string]model.Verdict{}, Invariants: map[string]model.Verdict{},
+		Problems:   tally.Problems(),
+		judgements: run.Thresholds,
+	}
+	if !run.StartedAt.IsZero() {
+		r.StartedAt = new(run.StartedAt.UTC())
+	}
+	for _, g := range run.Gaps {
+		r.Gaps = append(r.Gaps, Gap{seconds(g.At), seconds(g.For), g.Reason})
+	}
+	for _, v := range run.Revisions {
+		r.Revisions = append(r.Revisions, Revision{seconds(v.At), append([]model.Change{}, v.Changes...)})
+	}
+	for _, j := range run.Thresholds {
+		r.Thresholds[j.Name] = j.Verdict
+	}
+	return r
+}
+
+// seconds is to the millisecond.
+func seconds(d time.Duration) float64 {
+	return float64(d.Round(time.Millisecond).Milliseconds()) / 1000
+}

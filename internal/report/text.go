@@ -1,0 +1,161 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+)
+
+// Text returns the summary that people read after a run: the verdict first,
+// then its grounds. It ends in a newline.
+func (r Report) Text(color bool) string {
+	p := &page{Palette: ink.New(color)}
+	p.verdict(&r)
+	p.thresholds(r.judgements)
+	p.actions(&r.Metrics)
+	p.sessions(&r.Metrics)
+	p.outcomes(r.Metrics.Outcome)
+	p.revisions(r.Revisions)
+	p.gaps(r.Gaps)
+	p.problems(r.Problems)
+	return p.String()
+}
+
+func (p *page) verdict(r *Report) {
+	paint := p.Warn
+	switch r.Result {
+	case model.ResultPassed:
+		paint = p.Good
+	case model.ResultFailed:
+		paint = p.Bad
+	default:
+	}
+	word := ink.Safe(strings.ToUpper(string(r.Result))) + "  "
+	under := strings.Repeat(" ", ink.Width(word))
+	p.line(p.Bold(paint(word)) + p.Bold("simulation."+ink.Safe(r.Simulation)))
+	if r.Reason != "" {
+		p.hang(under, r.Reason, paint)
+	}
+	total := r.Metrics.Figures
+	p.hang(under, counted(total.Count, "action", "actions")+" in "+span(r.DurationS)+", "+ink.Count(total.Failed)+" failed", plain)
+	facts := fmt.Sprintf("run %s, seed %d", r.Run, r.Seed)
+	p.hang(under, facts, p.Faint)
+	if r.StartedAt != nil {
+		p.hang(under, "started "+r.StartedAt.Format("2006-01-02 15:04:05 MST"), p.Faint)
+	}
+}
+
+func (p *page) thresholds(judgements []model.Judgement) {
+	if len(judgements) == 0 {
+		return
+	}
+	p.heading("Thresholds")
+	width := 0
+	for _, j := range judgements {
+		width = max(width, ink.Width(ink.Safe(j.Name)))
+	}
+	for _, j := range judgements {
+		mark, paint := p.Bad("✗"), p.Bad
+		if j.Verdict == model.Passed {
+			mark, paint = p.Good("✓"), p.Faint
+		}
+		lead := "  " + mark + " " + ink.Pad(ink.Safe(j.Name), width) + "  "
+		p.hang(lead, strings.Join(strings.Fields(j.Condition), " "), plain)
+		for _, line := range grounds(j) {
+			p.hang(strings.Repeat(" ", ink.Width(lead)), line, paint)
+		}
+	}
+}
+
+// grounds are the figures that a threshold read, unrounded, since a rounded one
+// could seem to be on the other side of its limit.
+func grounds(j model.Judgement) []string {
+	var lines []string
+	for _, f := range j.Figures {
+		path := strings.TrimPrefix(f.Path, "metrics.")
+		if f.Value == "null" {
+			lines = append(lines, path+" has no samples")
+		} else {
+			lines = append(lines, path+" is "+f.Value)
+		}
+	}
+	if j.Error != "" {
+		lines = append(lines, j.Error)
+	}
+	if j.Verdict == model.NoData {
+		lines = append(lines, "no data, which fails")
+	}
+	return lines
+}
+
+func (p *page) revisions(revisions []Revision) {
+	if len(revisions) == 0 {
+		return
+	}
+	p.heading("Changed while running")
+	for _, v := range revisions {
+		var changes []string
+		for _, c := range v.Changes {
+			// The simulation's own line says nothing when a population's follows.
+			if _, name, ok := strings.Cut(c.Address, ".population."); ok {
+				changes = append(changes, c.Action+" population."+name)
+			}
+		}
+		if len(changes) == 0 {
+			changes = []string{"update settings"}
+		}
+		p.hang("  at "+span(v.AtS)+": ", strings.Join(changes, ", "), plain)
+	}
+}
+
+func (p *page) gaps(gaps []Gap) {
+	if len(gaps) == 0 {
+		return
+	}
+	p.heading("Gaps, in which load was not sent or not counted")
+	for _, g := range gaps {
+		p.hang("  at "+span(g.AtS)+" for "+span(g.ForS)+": ", g.Reason, p.Warn)
+	}
+}
+
+// generatorPrefix begins the kinds of error that say nothing about the target.
+const generatorPrefix = "generator_"
+
+func (p *page) problems(problems []metrics.Problem) {
+	var own, others []metrics.Problem
+	for _, problem := range problems {
+		if strings.HasPrefix(problem.Kind, generatorPrefix) {
+			own = append(own, problem)
+		} else {
+			others = append(others, problem)
+		}
+	}
+	p.problemList("Errors", others)
+	p.problemList("Errors from simload's own trouble, not the target's", own)
+}
+
+func (p *page) problemList(title string, problems []metrics.Problem) {
+	if len(problems) == 0 {
+		return
+	}
+	p.heading(title)
+	width := len(ink.Count(problems[0].Count)) // the most frequent comes first
+	for _, problem := range problems {
+		lead := "  " + p.Bad(fmt.Sprintf("%*s", width, ink.Count(problem.Count))) + "  "
+		p.hang(lead, problem.Kind+" in "+someOf(problem.Actions), plain)
+		if problem.Message != "" {
+			p.hang(strings.Repeat(" ", ink.Width(lead)), problem.Message, p.Faint)
+		}
+	}
+}
+
+func someOf(names []string) string {
+	const shown = 3
+	if len(names) <= shown+1 {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
