@@ -1,0 +1,45 @@
+#!/bin/sh
+# Runs this example against a marketplace of its own, and leaves nothing behind.
+# Usage: demo.sh SIMLOAD SERVICE (the two binaries; `make demo` builds them)
+set -eu
+
+simload=$1
+service=$2
+example=$(dirname "$0")
+scratch=$(mktemp -d)
+service_pid=
+export SIMLOAD_DATA_DIR="$scratch/data"
+
+sim() { "$simload" -chdir="$example" "$@"; }
+
+clean_up() {
+	trap '' HUP INT TERM
+	set +e
+	if [ -d "$SIMLOAD_DATA_DIR" ]; then
+		sim halt >/dev/null 2>&1
+		# The agent exits by itself; removing its folder, below, also ends it.
+		for _ in 1 2 3 4 5; do
+			sim status -json 2>/dev/null | grep -q '"pid"' || break
+			sleep 1
+		done
+	fi
+	if [ -n "$service_pid" ]; then
+		kill "$service_pid" 2>/dev/null
+		wait "$service_pid" 2>/dev/null
+	fi
+	rm -rf "$scratch"
+}
+trap clean_up EXIT
+trap 'exit 129' HUP
+trap 'exit 130' INT
+trap 'exit 143' TERM
+
+# A background job ignores Ctrl-C, so the service stays up while the load drains.
+mkfifo "$scratch/url"
+"$service" -listen 127.0.0.1:0 >"$scratch/url" &
+service_pid=$!
+read -r url <"$scratch/url"
+echo "The marketplace is at $url" >&2
+
+sim plan -var "base_url=$url"
+sim apply -auto-approve -var "base_url=$url"

@@ -1,0 +1,75 @@
+# A market with two sides. Riders get nowhere unless drivers are online near them.
+
+variable "base_url" {
+  description = "Where the marketplace in ./service listens."
+  type        = string
+  default     = "http://127.0.0.1:8080"
+}
+
+provider "http" {
+  base_url = var.base_url
+}
+
+locals {
+  downtown = { lat = 41.8781, lon = -87.6298 }
+}
+
+curve "rush" {
+  stages = [
+    { to = 50, over = "10s" },
+    { hold = "20s" },
+    { to = 0, over = "5s" },
+  ]
+}
+
+simulation "chicago" {
+  params = {
+    close_after_price_check_percent = 1
+    rider_cancel_percent            = 10
+    driver_cancel_percent           = 5
+  }
+
+  population "riders" {
+    behaviors = { standard_ride = 65, shared_ride = 25, price_check = 10 }
+    clients   = curve.rush
+    area {
+      center   = local.downtown
+      radius_m = 3000
+    }
+  }
+
+  population "drivers" {
+    behaviors = { drive = 100 }
+    clients   = 50
+    area {
+      center   = local.downtown
+      radius_m = 3000
+    }
+  }
+
+  threshold "rides_happen" { condition = metrics.outcome.dropoff.per_minute > 100 }
+  threshold "requests_are_fast" { condition = metrics.action.request_ride.latency_ms.p99 < 250 }
+}
+
+# Riders and drivers both use the actions below.
+
+action "http_request" "login" {
+  method = "POST"
+  path   = "/v1/login"
+  json   = { id = "${self.population}-${self.id}", password = "demo" }
+  set    = { token = result.json.token }
+}
+
+action "http_request" "sync_ride" {
+  path = "/v1/me/ride"
+  set  = { ride = result.json.ride }
+}
+
+# 409 means that the other side ended the ride first.
+action "http_request" "cancel_ride" {
+  when   = state.ride != null
+  method = "POST"
+  path   = "/v1/rides/${state.ride.id}/cancel"
+  expect = contains([200, 409], result.status)
+  set    = { ride = null }
+}

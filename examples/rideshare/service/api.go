@@ -1,0 +1,156 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+const maxBodyBytes = 4096
+
+// api is the market over HTTP and JSON.
+type api struct {
+	mu     sync.Mutex
+	market *market
+}
+
+// call is a request whose body has been read, so that no lock is held while waiting on the network.
+type call struct {
+	*http.Request
+	body []byte
+}
+
+// endpoint returns what to encode as the answer.
+type endpoint func(call) (any, error)
+
+func newAPI(m *market) http.Handler {
+	a, mux := &api{market: m}, http.NewServeMux()
+	mux.Handle("POST /v1/login", a.handler(http.StatusOK, a.login))
+	mux.Handle("GET /v1/prices", a.handler(http.StatusOK, a.asUser(a.prices)))
+	mux.Handle("POST /v1/quotes/{id}/coupon", a.handler(http.StatusOK, a.asUser(withID(m.addCoupon))))
+	mux.Handle("POST /v1/rides", a.handler(http.StatusCreated, a.asUser(a.requestRide)))
+	mux.Handle("POST /v1/rides/{id}/accept", a.handler(http.StatusOK, a.asUser(withID(m.accept))))
+	mux.Handle("POST /v1/rides/{id}/cancel", a.handler(http.StatusOK, a.asUser(withID(m.cancel))))
+	mux.Handle("POST /v1/rides/{id}/dropoff", a.handler(http.StatusOK, a.asUser(withID(m.dropOff))))
+	mux.Handle("GET /v1/me/ride", a.handler(http.StatusOK, a.asUser(a.currentRide)))
+	mux.Handle("PUT /v1/me/location", a.handler(http.StatusOK, a.asUser(a.reportLocation)))
+	mux.Handle("DELETE /v1/me/location", a.handler(http.StatusOK, a.asUser(a.goOffline)))
+	return mux
+}
+
+func (a *api) handler(success int, e endpoint) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		var answer []byte
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+		if err == nil {
+			answer, err = a.answer(e, call{r, body})
+		}
+		// A failed write means that the client has gone, so there is nobody to tell.
+		if err != nil {
+			w.WriteHeader(statusOf(err))
+			_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()})
+			return
+		}
+		w.WriteHeader(success)
+		_, _ = w.Write(answer)
+	}
+}
+
+// answer encodes under the lock, because endpoints return the market's own records.
+func (a *api) answer(e endpoint, c call) ([]byte, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	result, err := e(c)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(result)
+}
+
+// statusOf blames whatever is not a refusal on a request that could not be parsed.
+func statusOf(err error) int {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r.status
+	}
+	return http.StatusBadRequest
+}
+
+func (a *api) asUser(next func(*account, call) (any, error)) endpoint {
+	return func(c call) (any, error) {
+		user, err := a.market.authenticate(strings.TrimPrefix(c.Header.Get("Authorization"), "Bearer "))
+		if err != nil {
+			return nil, err
+		}
+		return next(user, c)
+	}
+}
+
+func withID[T any](act func(*account, int64) (T, error)) func(*account, call) (any, error) {
+	return func(user *account, c call) (any, error) {
+		id, err := strconv.ParseInt(c.PathValue("id"), 10, 64)
+		if err != nil {
+			return nil, err
+		}
+		return act(user, id)
+	}
+}
+
+func (a *api) login(c call) (any, error) {
+	var in struct{ ID, Password string }
+	if err := json.Unmarshal(c.body, &in); err != nil {
+		return nil, err
+	}
+	token, err := a.market.login(in.ID, in.Password)
+	return map[string]string{"token": token}, err
+}
+
+func (a *api) prices(user *account, c call) (any, error) {
+	query := c.URL.Query()
+	lat, latErr := strconv.ParseFloat(query.Get("lat"), 64)
+	lon, lonErr := strconv.ParseFloat(query.Get("lon"), 64)
+	if latErr != nil || lonErr != nil {
+		return nil, errBadPlace
+	}
+	return a.market.checkPrices(user, point{lat, lon})
+}
+
+func (a *api) requestRide(user *account, c call) (any, error) {
+	var in struct {
+		Quote   int64
+		Product string
+		Pickup  *point
+	}
+	if err := json.Unmarshal(c.body, &in); err != nil {
+		return nil, err
+	}
+	if in.Pickup == nil {
+		return nil, errBadPlace
+	}
+	return a.market.requestRide(user, in.Quote, in.Product, *in.Pickup)
+}
+
+func (a *api) currentRide(user *account, _ call) (any, error) {
+	return map[string]*ride{"ride": a.market.currentRide(user)}, nil
+}
+
+func (a *api) reportLocation(user *account, c call) (any, error) {
+	var in struct{ Lat, Lon *float64 }
+	if err := json.Unmarshal(c.body, &in); err != nil {
+		return nil, err
+	}
+	if in.Lat == nil || in.Lon == nil {
+		return nil, errBadPlace
+	}
+	at := point{*in.Lat, *in.Lon}
+	return at, a.market.reportLocation(user, at)
+}
+
+func (a *api) goOffline(user *account, _ call) (any, error) {
+	a.market.goOffline(user)
+	return struct{}{}, nil
+}
