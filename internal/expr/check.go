@@ -117,9 +117,10 @@ func (c *compiler) checkName(t hcl.Traversal, i int, names []string, summary, le
 // suggest offers the nearest name, or else lists the names if they are few.
 func suggest(name string, names []string) string {
 	names = slices.Sorted(slices.Values(names))
-	best, least := "", min(3, len(name))
+	best, least := "", min(4, len(name))
+	costs := levenshtein.NewParams().SubCost(2) // favours shared letters: "lng" is nearer "lon" than "lat"
 	for _, candidate := range names {
-		if d := levenshtein.Distance(strings.ToLower(name), strings.ToLower(candidate), nil); d < least {
+		if d := levenshtein.Distance(strings.ToLower(name), strings.ToLower(candidate), costs); d < least {
 			best, least = candidate, d
 		}
 	}
