@@ -1,0 +1,119 @@
+// Package hclspec reads a simload configuration into a Config: its blocks with
+// their source ranges, and the values of its variables and locals.
+//
+// It checks structure only. What a block's expressions mean is left to the
+// caller. Every file comes through the FS that it is handed.
+package hclspec
+
+import (
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// FS is where files come from. Names are slash paths, relative to the
+// configuration's folder; they may also be absolute or start with "..".
+type FS interface {
+	ReadFile(name string) ([]byte, error)
+	Glob(pattern string) ([]string, error)
+}
+
+// Input gives a value to one variable, or names a file of such values.
+type Input struct {
+	// Name and Text are a variable and its value as typed in a shell.
+	Name, Text string
+	// File, when set, is a variables file to read instead.
+	File string
+	// FromEnv marks a value from the environment, which is ignored if the
+	// configuration has no such variable.
+	FromEnv bool
+}
+
+// Options adjust how a configuration is loaded.
+type Options struct {
+	// Inputs are listed weakest first. Files named *.auto.simvars rank above
+	// those from the environment and below the rest.
+	Inputs []Input
+	// Unset makes a variable with no value unknown, rather than an error.
+	Unset bool
+}
+
+// Config is a loaded configuration. What had an error is left out, or unknown.
+type Config struct {
+	// Blocks are the top-level blocks in file order, less variables and locals.
+	Blocks []*Block
+	// Incomplete says that a file or a whole block was reported and left out, so
+	// a name that Blocks lacks may yet be declared.
+	Incomplete bool
+
+	fsys      FS
+	files     map[string]*hcl.File
+	variables map[string]cty.Value
+	locals    map[string]cty.Value
+}
+
+// Block is one block, with its expressions unevaluated.
+type Block struct {
+	Type   string
+	Labels []string
+	// Range covers the type and the labels, and LabelRanges each label.
+	Range       hcl.Range
+	LabelRanges []hcl.Range
+	Arguments   map[string]*hcl.Attribute
+	// Blocks are the nested blocks, in the order written.
+	Blocks []*Block
+	// Incomplete says that an argument or a nested block was reported and left
+	// out, or reported as missing.
+	Incomplete bool
+}
+
+// Name returns the block's last label, or "" if it has none.
+func (b *Block) Name() string {
+	if len(b.Labels) == 0 {
+		return ""
+	}
+	return b.Labels[len(b.Labels)-1]
+}
+
+// Files returns the files that were parsed, by name, for printing diagnostics
+// with their source.
+func (c *Config) Files() map[string]*hcl.File { return maps.Clone(c.files) }
+
+// ProviderTypes lists, sorted, the providers that are declared or that an
+// action's type implies.
+func (c *Config) ProviderTypes() []string {
+	var types []string
+	for _, b := range c.Blocks {
+		switch b.Type {
+		case "provider":
+			types = append(types, b.Name())
+		case "action":
+			provider, _, _ := strings.Cut(b.Labels[0], "_")
+			types = append(types, provider)
+		}
+	}
+	slices.Sort(types)
+	return slices.Compact(types)
+}
+
+// EvalContext returns a new context that holds var, local and Functions.
+func (c *Config) EvalContext() *hcl.EvalContext {
+	return &hcl.EvalContext{
+		Variables: map[string]cty.Value{"var": cty.ObjectVal(c.variables), "local": cty.ObjectVal(c.locals)},
+		Functions: Functions(),
+	}
+}
+
+// ReadFile reads a data file whose name is relative to the configuration file
+// that mentions it. A file over 256 MiB is an error.
+func (c *Config) ReadFile(name, mentionedIn string) ([]byte, error) {
+	if !filepath.IsAbs(name) && !path.IsAbs(name) {
+		name = path.Join(path.Dir(mentionedIn), name)
+	}
+	return c.read(filepath.ToSlash(name), maxDataBytes)
+}

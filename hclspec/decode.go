@@ -1,0 +1,163 @@
+package hclspec
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/simload/simload/internal/suggest"
+)
+
+type declaration struct {
+	parent     *Block
+	kind, name string
+}
+
+// decodeBody fills b with what its shape allows, and reports the rest.
+func (l *loader) decodeBody(b *Block, body *hclsyntax.Body, s *shape) {
+	b.Arguments = map[string]*hcl.Attribute{}
+	for _, attr := range inOrder(attributes(body)) {
+		if l.admitArgument(b, attr, s) {
+			b.Arguments[attr.Name] = attr
+		} else {
+			b.Incomplete = true
+		}
+	}
+	for _, nested := range body.Blocks {
+		l.decodeNested(b, nested, s)
+	}
+	if _, repeated := body.Attributes["for_each"]; repeated && slices.Contains(unsupported[b.Type], "for_each") {
+		// The rest speaks of `each`, and would be wrongly blamed for it.
+		b.Arguments, b.Blocks = nil, nil
+	}
+	if b.Incomplete {
+		return // a missing argument is most likely the one just reported
+	}
+	for _, name := range s.required {
+		if b.Arguments[name] == nil {
+			l.errorf(&b.Range, "Missing argument", "This %s block needs the argument %q.", b.Type, name)
+			b.Incomplete = true
+		}
+	}
+}
+
+func attributes(body *hclsyntax.Body) map[string]*hcl.Attribute {
+	attrs := make(map[string]*hcl.Attribute, len(body.Attributes))
+	for name, attr := range body.Attributes {
+		attrs[name] = attr.AsHCLAttribute()
+	}
+	return attrs
+}
+
+func (s *shape) takes(argument string) bool {
+	return slices.Contains(s.required, argument) || slices.Contains(s.optional, argument)
+}
+
+func (l *loader) admitArgument(b *Block, attr *hcl.Attribute, s *shape) bool {
+	switch {
+	case s != foreign && slices.Contains(unsupported[b.Type], attr.Name):
+		l.errorf(&attr.NameRange, "Not supported", "This version of simload does not support %q in %s.", attr.Name, within(b))
+	case s.open || s.takes(attr.Name):
+		return true
+	case s.blocks[attr.Name] != nil:
+		l.errorf(&attr.NameRange, "Unknown argument", "%q is a block: write it without the equals sign.", attr.Name)
+	default:
+		l.errorf(&attr.NameRange, "Unknown argument", "There is no argument named %q in %s.%s",
+			attr.Name, within(b), suggest.Hint(attr.Name, slices.Concat(s.required, s.optional)))
+	}
+	return false
+}
+
+func (l *loader) decodeNested(parent *Block, src *hclsyntax.Block, outer *shape) {
+	if outer != foreign && slices.Contains(unsupported[parent.Type], src.Type) {
+		l.errorf(&src.TypeRange, "Not supported", "This version of simload does not support %q blocks in %s.", src.Type, within(parent))
+		// No supported block can refer to what a file's refused block declares.
+		parent.Incomplete = parent.Incomplete || outer != topLevel
+		return
+	}
+	b := &Block{Type: src.Type, Labels: src.Labels, Range: src.DefRange(), LabelRanges: src.LabelRanges}
+	s := l.shapeOf(parent, src, outer)
+	if s == nil || !l.checkLabels(b, s) {
+		parent.Incomplete = true
+		return
+	}
+	l.decodeBody(b, src.Body, s)
+	if s.repeats || l.declare(parent, b) {
+		parent.Blocks = append(parent.Blocks, b)
+	}
+}
+
+func (l *loader) shapeOf(parent *Block, src *hclsyntax.Block, outer *shape) *shape {
+	switch {
+	case outer.blocks[src.Type] != nil:
+		return outer.blocks[src.Type]
+	case outer.open:
+		return foreign
+	case outer.takes(src.Type):
+		l.errorf(&src.TypeRange, "Unknown block", "%q is an argument: write it with an equals sign.", src.Type)
+	default:
+		l.errorf(&src.TypeRange, "Unknown block", "There is no %q block in %s.%s",
+			src.Type, within(parent), suggest.Hint(src.Type, slices.Collect(maps.Keys(outer.blocks))))
+	}
+	return nil
+}
+
+func (l *loader) checkLabels(b *Block, s *shape) bool {
+	if len(b.Labels) != len(s.labels) {
+		header := b.Type
+		for _, label := range s.labels {
+			header += ` "` + strings.ToUpper(label) + `"`
+		}
+		l.errorf(&b.Range, "Wrong number of labels", "This block is written as %s { ... }.", header)
+		return false
+	}
+	for i, label := range b.Labels {
+		if !hclsyntax.ValidIdentifier(label) {
+			l.errorf(&b.LabelRanges[i], "Invalid name",
+				"%q cannot be a name. A name starts with a letter or an underscore, and holds letters, digits, underscores and dashes.", label)
+			return false
+		}
+		if s.labels[i] == "type" && !l.checkActionType(label, &b.LabelRanges[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *loader) checkActionType(name string, at *hcl.Range) bool {
+	provider, kind, _ := strings.Cut(name, "_")
+	switch {
+	case slices.Contains(unsupportedActions, name):
+		l.errorf(at, "Not supported", "This version of simload does not support %q actions.", name)
+	case provider == "" || kind == "":
+		l.errorf(at, "Invalid action type", `An action's type is its provider and its kind, such as "http_request"; %q is not.`, name)
+	default:
+		return true
+	}
+	return false
+}
+
+// declare reports whether b is the first block of its type and name in parent.
+func (l *loader) declare(parent, b *Block) bool {
+	key := declaration{parent, b.Type, b.Name()}
+	first := l.declared[key]
+	switch {
+	case first == nil:
+		l.declared[key] = b
+	case b.Name() == "":
+		l.errorf(&b.Range, "Duplicate "+b.Type, "There may be only one %s block here, and the first is at %s.", b.Type, place(first.Range))
+	default:
+		l.errorf(&b.Range, "Duplicate "+b.Type, "The %s %q is already declared at %s. Rename or remove one of them.", b.Type, b.Name(), place(first.Range))
+	}
+	return first == nil
+}
+
+func within(b *Block) string {
+	if b.Type == "" {
+		return "the top level of a file"
+	}
+	return "this " + b.Type + " block"
+}

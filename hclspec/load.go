@@ -1,0 +1,139 @@
+package hclspec
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// Load reads every *.sim.hcl file at the top of fsys and works out the
+// variables and locals. It reports every problem that it finds, and the Config
+// is never nil.
+func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
+	l := &loader{declared: map[declaration]*Block{}, Config: &Config{
+		fsys:      fsys,
+		files:     map[string]*hcl.File{},
+		variables: map[string]cty.Value{},
+		locals:    map[string]cty.Value{},
+	}}
+	root := &Block{}
+	bodies := l.parseConfiguration()
+	for _, body := range bodies {
+		l.decodeBody(root, body, topLevel)
+	}
+	l.Incomplete = l.Incomplete || root.Incomplete
+	var variables, locals []*Block
+	for _, b := range root.Blocks {
+		switch b.Type {
+		case "variable":
+			variables = append(variables, b)
+		case "locals":
+			locals = append(locals, b)
+		default:
+			l.Blocks = append(l.Blocks, b)
+		}
+	}
+	if l.Incomplete {
+		l.assumeDeclared(bodies)
+	}
+	l.evaluate(variables, locals, opts)
+	return l.Config, l.diags
+}
+
+type loader struct {
+	*Config
+	diags hcl.Diagnostics
+	// declared finds the earlier block of the same name, in any file.
+	declared map[declaration]*Block
+}
+
+func (l *loader) errorf(at *hcl.Range, summary, format string, args ...any) {
+	l.diags = append(l.diags, &hcl.Diagnostic{
+		Severity: hcl.DiagError, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: at,
+	})
+}
+
+func (l *loader) parseConfiguration() []*hclsyntax.Body {
+	names := l.glob("*.sim.hcl")
+	if len(names) == 0 && len(l.diags) == 0 {
+		l.errorf(nil, "No configuration files",
+			"This folder has no *.sim.hcl file. Write one, or name another folder with -chdir.")
+	}
+	l.Incomplete = len(names) == 0
+	var bodies []*hclsyntax.Body
+	for _, name := range names {
+		if body := l.parse(name); body != nil {
+			bodies = append(bodies, body)
+		} else {
+			l.Incomplete = true
+		}
+	}
+	return bodies
+}
+
+// glob leaves out hidden files, which editors and archivers put beside real ones.
+func (l *loader) glob(pattern string) []string {
+	names, err := l.fsys.Glob(pattern)
+	if err != nil {
+		l.errorf(nil, "Cannot list files", "Looking for %s failed: %s.", pattern, err)
+	}
+	return slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool {
+		return strings.HasPrefix(path.Base(name), ".")
+	})
+}
+
+// assumeDeclared gives an unknown value to every variable and local that is
+// mentioned, since the part that could not be read may declare it.
+func (l *loader) assumeDeclared(bodies []*hclsyntax.Body) {
+	for _, body := range bodies {
+		l.diags = append(l.diags, hclsyntax.VisitAll(body, func(n hclsyntax.Node) hcl.Diagnostics {
+			if e, ok := n.(*hclsyntax.ScopeTraversalExpr); ok {
+				if name, values := member(e.Traversal), l.namespace(e.Traversal.RootName()); name != "" && values != nil {
+					values[name] = cty.DynamicVal
+				}
+			}
+			return nil
+		})...)
+	}
+}
+
+func (l *loader) namespace(root string) map[string]cty.Value {
+	switch root {
+	case "var":
+		return l.variables
+	case "local":
+		return l.locals
+	}
+	return nil
+}
+
+// member returns the x of var.x or var["x"], or "".
+func member(t hcl.Traversal) string {
+	if len(t) < 2 {
+		return ""
+	}
+	switch step := t[1].(type) {
+	case hcl.TraverseAttr:
+		return step.Name
+	case hcl.TraverseIndex:
+		if step.Key.Type() == cty.String {
+			return step.Key.AsString()
+		}
+	}
+	return ""
+}
+
+func inOrder(attrs map[string]*hcl.Attribute) []*hcl.Attribute {
+	return slices.SortedFunc(maps.Values(attrs), func(a, b *hcl.Attribute) int {
+		return cmp.Compare(a.Range.Start.Byte, b.Range.Start.Byte)
+	})
+}
+
+func place(r hcl.Range) string { return fmt.Sprintf("%s line %d", r.Filename, r.Start.Line) }

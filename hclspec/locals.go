@@ -1,0 +1,161 @@
+package hclspec
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/simload/simload/internal/suggest"
+)
+
+// runtimeNames have a value only while a simulation runs.
+var runtimeNames = []string{"state", "param", "self", "let", "each", "result", "metrics"}
+
+func (l *loader) declareLocals(blocks []*Block) []*hcl.Attribute {
+	var locals []*hcl.Attribute
+	seen := map[string]*hcl.Attribute{}
+	for _, b := range blocks {
+		for _, nested := range b.Blocks {
+			l.errorf(&nested.Range, "Unknown block", "A locals block holds only values. Write %s = { ... }, with the equals sign.", nested.Type)
+			l.locals[nested.Type] = cty.DynamicVal
+		}
+		for _, attr := range inOrder(b.Arguments) {
+			if first := seen[attr.Name]; first != nil {
+				l.errorf(&attr.NameRange, "Duplicate local", "The local %q is already declared at %s. Rename or remove one of them.", attr.Name, place(first.Range))
+				continue
+			}
+			seen[attr.Name] = attr
+			locals = append(locals, attr)
+		}
+	}
+	return locals
+}
+
+// resolver evaluates locals, each after those that it reads.
+type resolver struct {
+	*loader
+	ctx     *hcl.EvalContext
+	pending map[string]*hcl.Attribute
+	// path holds the locals being evaluated, outermost first.
+	path []string
+}
+
+func (l *loader) evaluateLocals(locals []*hcl.Attribute) {
+	r := &resolver{loader: l, ctx: l.EvalContext(), pending: map[string]*hcl.Attribute{}}
+	for _, attr := range locals {
+		r.pending[attr.Name] = attr
+		l.locals[attr.Name] = cty.DynamicVal
+	}
+	for _, attr := range locals {
+		r.resolve(attr.Name)
+	}
+}
+
+func (r *resolver) resolve(name string) {
+	attr := r.pending[name]
+	if attr == nil {
+		return
+	}
+	delete(r.pending, name)
+	r.path = append(r.path, name)
+	// Only what it reads is put in scope, so that cost stays linear in the locals.
+	reads := map[string]cty.Value{}
+	for _, t := range attr.Expr.Variables() {
+		other := member(t)
+		if _, seen := reads[other]; seen || t.RootName() != "local" {
+			continue
+		}
+		if i := slices.Index(r.path, other); i >= 0 {
+			r.errorf(t.SourceRange().Ptr(), "Cycle in locals", "A local cannot depend on itself: local.%s -> local.%s.",
+				strings.Join(r.path[i:], " -> local."), other)
+		}
+		r.resolve(other)
+		if val, declared := r.locals[other]; declared {
+			reads[other] = val
+		}
+	}
+	r.path = r.path[:len(r.path)-1]
+	r.ctx.Variables["local"] = cty.ObjectVal(reads)
+	r.locals[name] = r.constant(attr.Expr, r.ctx)
+}
+
+// constant evaluates e, or reports why it cannot and returns unknown. With a
+// nil context, e may refer to nothing.
+func (l *loader) constant(e hcl.Expression, ctx *hcl.EvalContext) cty.Value {
+	before := len(l.diags)
+	if ctx != nil {
+		l.checkReferences(e)
+		l.checkCalls(e, ctx)
+	}
+	if len(l.diags) > before {
+		return cty.DynamicVal
+	}
+	val, diags := e.Value(ctx)
+	for _, d := range diags {
+		d.Expression, d.EvalContext = nil, nil // printing them could show a secret
+	}
+	l.diags = append(l.diags, diags...)
+	if diags.HasErrors() {
+		return cty.DynamicVal
+	}
+	return val
+}
+
+// typed is constant for an argument that must be of one primitive type.
+func (l *loader) typed(attr *hcl.Attribute, want cty.Type, ctx *hcl.EvalContext) cty.Value {
+	val, err := convert.Convert(l.constant(attr.Expr, ctx), want)
+	if err != nil || val.IsNull() {
+		l.errorf(attr.Expr.Range().Ptr(), "Invalid value", "%s must be a %s.", attr.Name, want.FriendlyName())
+		return cty.UnknownVal(want)
+	}
+	return val
+}
+
+// checkReferences looks at both sides of every operator, which evaluating does not.
+func (l *loader) checkReferences(e hcl.Expression) {
+	for _, t := range e.Variables() {
+		root, name, at := t.RootName(), member(t), t.SourceRange()
+		values := l.namespace(root)
+		_, declared := values[name]
+		switch {
+		case declared:
+		case slices.Contains(runtimeNames, root):
+			l.errorf(&at, "Value exists only while running",
+				"Variables and locals are worked out once, before the run, so they cannot read %q. Use it in an action or a step.", root)
+		case values == nil:
+			l.errorf(&at, "Unknown name", "Only var and local can be read here, not %q.%s", root, suggest.Hint(root, []string{"var", "local"}))
+		case name == "":
+			l.errorf(&at, "Incomplete reference", "Name one value, as in %s.NAME.", root)
+		default:
+			noun := map[string]string{"var": "variable", "local": "local"}[root]
+			l.errorf(&at, "Unknown "+noun, "There is no %s named %q.%s", noun, name, suggest.Hint(name, slices.Collect(maps.Keys(values))))
+		}
+	}
+}
+
+func (l *loader) checkCalls(e hcl.Expression, ctx *hcl.EvalContext) {
+	node, ok := e.(hclsyntax.Node)
+	if !ok {
+		return
+	}
+	diags := hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics {
+		call, ok := n.(*hclsyntax.FunctionCallExpr)
+		if !ok {
+			return nil
+		}
+		if slices.Contains(RuntimeFunctions(), call.Name) {
+			l.errorf(&call.NameRange, "Function exists only while running",
+				"Variables and locals are worked out once, before the run, so they cannot call %s(). Call it where the value is used, such as in an action's let.", call.Name)
+		} else if _, known := ctx.Functions[call.Name]; !known {
+			l.errorf(&call.NameRange, "Unknown function", "There is no function named %q.%s",
+				call.Name, suggest.Hint(call.Name, slices.Collect(maps.Keys(ctx.Functions))))
+		}
+		return nil
+	})
+	l.diags = append(l.diags, diags...)
+}

@@ -1,0 +1,240 @@
+package hclspec
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/simload/simload/internal/suggest"
+)
+
+type variable struct {
+	*Block
+	typ       cty.Type
+	defaults  *typeexpr.Defaults
+	sensitive bool
+	// given is the strongest value so far, or nil.
+	given *given
+}
+
+// given is a value on offer for a variable. It is read only if nothing stronger
+// comes, so that a flag can override a bad value in the environment.
+type given struct {
+	from string
+	at   hcl.Range
+	read func() (cty.Value, error)
+}
+
+// evaluate gives each variable and local its value.
+func (l *loader) evaluate(variableBlocks, localsBlocks []*Block, opts Options) {
+	variables := map[string]*variable{}
+	for _, b := range variableBlocks {
+		variables[b.Name()] = l.declareVariable(b)
+	}
+	complete := l.takeInputs(variables, opts.Inputs)
+	for _, b := range variableBlocks {
+		l.variables[b.Name()] = l.settle(variables[b.Name()], opts.Unset || !complete)
+	}
+	locals := l.declareLocals(localsBlocks)
+	before := len(l.diags)
+	l.evaluateLocals(locals)
+	after := len(l.diags)
+	if invalid := l.validate(variableBlocks); len(invalid) > 0 {
+		// What was made from a refused value is not at fault too.
+		for _, name := range invalid {
+			l.variables[name] = cty.DynamicVal
+		}
+		l.diags = slices.Delete(l.diags, before, after)
+		l.evaluateLocals(locals)
+	}
+}
+
+func (l *loader) declareVariable(b *Block) *variable {
+	v := &variable{Block: b, typ: cty.DynamicPseudoType}
+	if attr := b.Arguments["type"]; attr != nil {
+		typ, defaults, diags := typeexpr.TypeConstraintWithDefaults(attr.Expr)
+		l.diags = append(l.diags, diags...)
+		if diags.HasErrors() {
+			b.Incomplete = true
+		} else {
+			v.typ, v.defaults = typ, defaults
+		}
+	}
+	if attr := b.Arguments["description"]; attr != nil {
+		l.typed(attr, cty.String, nil)
+	}
+	if attr := b.Arguments["sensitive"]; attr != nil {
+		v.sensitive = !l.typed(attr, cty.Bool, nil).RawEquals(cty.False)
+	}
+	if attr := b.Arguments["default"]; attr != nil {
+		val := l.constant(attr.Expr, nil)
+		val = l.fit(v, &given{"the default", attr.Expr.Range(), func() (cty.Value, error) { return val, nil }})
+		v.given = &given{"the default", attr.Expr.Range(), func() (cty.Value, error) { return val, nil }}
+	}
+	return v
+}
+
+// takeInputs reports whether every input could be read and matched.
+func (l *loader) takeInputs(variables map[string]*variable, inputs []Input) bool {
+	var fromEnv, auto, rest []Input
+	for _, in := range inputs {
+		if in.FromEnv {
+			fromEnv = append(fromEnv, in)
+		} else {
+			rest = append(rest, in)
+		}
+	}
+	for _, name := range l.glob("*.auto.simvars") {
+		auto = append(auto, Input{File: name})
+	}
+	before := len(l.diags)
+	for _, in := range slices.Concat(fromEnv, auto, rest) {
+		if in.File != "" {
+			l.takeFile(variables, in.File)
+		} else {
+			l.takeText(variables, in)
+		}
+	}
+	return !l.diags[before:].HasErrors()
+}
+
+func (l *loader) takeText(variables map[string]*variable, in Input) {
+	v, from := variables[in.Name], "-var"
+	if in.FromEnv {
+		from = "SIMLOAD_VAR_" + in.Name
+	}
+	switch {
+	case v != nil:
+		v.given = &given{from, v.Range, func() (cty.Value, error) { return v.parse(in.Text) }}
+	case !in.FromEnv && !l.Incomplete:
+		l.errorf(nil, "Unknown variable", "-var sets %q, but there is no variable of that name.%s",
+			in.Name, suggest.Hint(in.Name, slices.Collect(maps.Keys(variables))))
+	}
+}
+
+// parse reads text from a shell: as it is for a primitive or unwritten type,
+// and as an expression for any other.
+func (v *variable) parse(text string) (cty.Value, error) {
+	if v.Arguments["type"] == nil || v.typ.IsPrimitiveType() {
+		return cty.StringVal(text), nil
+	}
+	if tooDeep([]byte(text), "") != nil {
+		return cty.NilVal, errors.New("it is nested too deeply")
+	}
+	e, diags := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
+	if !diags.HasErrors() {
+		var val cty.Value
+		if val, diags = e.Value(nil); !diags.HasErrors() {
+			return val, nil
+		}
+	}
+	return cty.NilVal, fmt.Errorf(`it must be written as in a file, such as ["a", "b"] or { a = 1 } (%s)`, strings.ToLower(diags[0].Summary))
+}
+
+func (l *loader) takeFile(variables map[string]*variable, name string) {
+	body := l.parse(name)
+	if body == nil {
+		return
+	}
+	for _, b := range body.Blocks {
+		l.errorf(&b.TypeRange, "Unknown block", "A variables file holds only lines such as name = value.")
+	}
+	for _, attr := range inOrder(attributes(body)) {
+		v := variables[attr.Name]
+		if v == nil {
+			l.warnUndeclared(attr, variables)
+			continue
+		}
+		at := attr.Expr.Range()
+		if v.sensitive {
+			at = v.Range // a diagnostic prints the line that it points at
+		}
+		v.given = &given{place(attr.Range), at, func() (cty.Value, error) {
+			val, diags := attr.Expr.Value(nil)
+			if diags.HasErrors() {
+				return val, fmt.Errorf("it must be a plain value, with text in quotes (%s)", strings.ToLower(diags[0].Summary))
+			}
+			return val, nil
+		}}
+	}
+}
+
+// warnUndeclared only warns, because configurations may share a variables file.
+// It points at no line, since the value there may be a secret.
+func (l *loader) warnUndeclared(attr *hcl.Attribute, variables map[string]*variable) {
+	if l.Incomplete {
+		return
+	}
+	l.diags = append(l.diags, &hcl.Diagnostic{
+		Severity: hcl.DiagWarning,
+		Summary:  "Unknown variable",
+		Detail: fmt.Sprintf("%s sets %q, but there is no variable of that name.%s",
+			place(attr.Range), attr.Name, suggest.Hint(attr.Name, slices.Collect(maps.Keys(variables)))),
+	})
+}
+
+func (l *loader) settle(v *variable, mayBeUnset bool) cty.Value {
+	val := cty.DynamicVal
+	switch {
+	case v.Incomplete:
+	case v.given != nil:
+		val = l.fit(v, v.given)
+	case !mayBeUnset:
+		l.errorf(&v.Range, "No value for variable",
+			"The variable %q has no default. Set it with -var %[1]s=VALUE, with SIMLOAD_VAR_%[1]s, or in a *.auto.simvars file.", v.Name())
+	}
+	if v.sensitive {
+		return val.Mark(Sensitive)
+	}
+	return val
+}
+
+// fit converts a value to the variable's type, or reports it and returns unknown.
+func (l *loader) fit(v *variable, g *given) cty.Value {
+	val, err := g.read()
+	if err == nil {
+		if v.defaults != nil && !val.IsNull() {
+			val = v.defaults.Apply(val)
+		}
+		val, err = convert.Convert(val, v.typ)
+	}
+	if err != nil {
+		l.errorf(&g.at, "Invalid value for variable", "The value from %s does not suit var.%s, of type %s: %s.",
+			g.from, v.Name(), typeexpr.TypeString(v.typ), err)
+		return cty.DynamicVal
+	}
+	return val
+}
+
+// validate returns the names of the variables that a validation block refuses.
+func (l *loader) validate(variables []*Block) (invalid []string) {
+	ctx := l.EvalContext()
+	for _, v := range variables {
+		for _, rule := range v.Blocks {
+			if rule.Incomplete {
+				continue
+			}
+			condition := rule.Arguments["condition"]
+			holds, _ := l.typed(condition, cty.Bool, ctx).Unmark()
+			message := l.typed(rule.Arguments["error_message"], cty.String, ctx)
+			if !holds.RawEquals(cty.False) {
+				continue
+			}
+			text := "Its error_message cannot be shown, as it is sensitive or has an error."
+			if message.IsKnown() && !message.IsMarked() {
+				text = message.AsString()
+			}
+			l.errorf(condition.Expr.Range().Ptr(), "Invalid value for variable", "var.%s fails this validation. %s", v.Name(), text)
+			invalid = append(invalid, v.Name())
+		}
+	}
+	return invalid
+}

@@ -1,0 +1,40 @@
+// Package suggest finds the name that a user probably meant to write.
+package suggest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agext/levenshtein"
+)
+
+// maxListed keeps a list of choices to about one line.
+const maxListed = 12
+
+// Hint returns a sentence, with a leading space, to end a message about an
+// unknown name: the closest of the known names, else a short list of them all,
+// else nothing.
+func Hint(name string, known []string) string {
+	known = slices.Compact(slices.Sorted(slices.Values(known)))
+	if best := closest(name, known); best != "" {
+		return fmt.Sprintf(" Did you mean %q?", best)
+	}
+	if len(known) == 0 || len(known) > maxListed {
+		return ""
+	}
+	return " The choices are: " + strings.Join(known, ", ") + "."
+}
+
+func closest(name string, known []string) string {
+	best, limit := "", min(3, len(name)/2+1)
+	for _, k := range known {
+		if max(len(k)-len(name), len(name)-len(k)) > limit {
+			continue
+		}
+		if d := levenshtein.Distance(strings.ToLower(name), strings.ToLower(k), nil); d <= limit {
+			best, limit = k, d-1
+		}
+	}
+	return best
+}
