@@ -1,0 +1,95 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/simload/simload/plugins/sdk/internal/serve"
+)
+
+// Wants reports whether anything reads a field of the result, so that a
+// handler can skip the work of filling it. Outside a call it is true.
+func Wants(ctx context.Context, field string) bool {
+	c := serve.From(ctx)
+	return c == nil || c.Wants(field)
+}
+
+// RunID is the id of the run that the call belongs to, for marking test traffic.
+func RunID(ctx context.Context) string {
+	if c := serve.From(ctx); c != nil {
+		return c.Run()
+	}
+	return ""
+}
+
+// StopClock ends the service time now, rather than when the handler returns.
+// Call it at the answer's last byte, before decoding.
+func StopClock(ctx context.Context) {
+	if c := serve.From(ctx); c != nil {
+		c.StopClock()
+	}
+}
+
+// Elapsed is the time since the service time began, for a timing field.
+func Elapsed(ctx context.Context) time.Duration {
+	if c := serve.From(ctx); c != nil {
+		return c.Elapsed()
+	}
+	return 0
+}
+
+// Queued says that the time so far was spent waiting for a connection that the
+// provider's settings denied. It counts as latency, and the service time begins again.
+func Queued(ctx context.Context) {
+	if c := serve.From(ctx); c != nil {
+		c.Queued()
+	}
+}
+
+// Ready is nil if the call may still be sent. Otherwise the handler must send
+// nothing and return the error. It is checked before a handler starts; a
+// handler that then waits, as for a connection, checks it again.
+func Ready(ctx context.Context) error {
+	if c := serve.From(ctx); c != nil {
+		return c.Ready()
+	}
+	return ctx.Err()
+}
+
+// CloseOnCancel has closer closed if the call is cancelled or times out, which
+// interrupts a read or a write far more cheaply than context.AfterFunc. It
+// replaces the previous closer, and nil lifts it.
+//
+// An error means that the call has ended already: the previous closer is
+// being closed, and this one will not be. Outside a call it only returns ctx.Err().
+func CloseOnCancel(ctx context.Context, closer io.Closer) error {
+	if c := serve.From(ctx); c != nil {
+		return c.CloseOnCancel(closer)
+	}
+	return ctx.Err()
+}
+
+// Reuse spares an action with constant arguments from building the same thing,
+// such as a serialised request, for each call. The value is shared by calls,
+// and must follow from the settings, the arguments and [RunID] alone. One value
+// is kept for an action; if an argument varies, build runs every time.
+func Reuse[T any](ctx context.Context, build func() (T, error)) (T, error) {
+	if c := serve.From(ctx); c != nil {
+		return serve.Reuse(c, build)
+	}
+	return build()
+}
+
+// PerClient returns the value of type T that belongs to the calling client.
+// It dials once however many calls wait, and again after a failure. The value
+// outlives a change of settings, and the context that dial was given. If it is
+// an io.Closer, it is closed when the client ends.
+func PerClient[T any](ctx context.Context, dial func(context.Context) (T, error)) (T, error) {
+	if c := serve.From(ctx); c != nil {
+		return serve.PerClient(ctx, c, dial)
+	}
+	var none T
+	return none, errors.New("sdk.PerClient needs the context of a call")
+}

@@ -1,0 +1,216 @@
+// Package codec turns a tagged struct into a schema, a JSON decoder and a JSON
+// encoder. Types are inspected once, so that a call pays only for its values.
+package codec
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/simload/simload/plugins/proto"
+)
+
+// maxFields is the number of bits in a Set.
+const maxFields = 64
+
+// Set holds fields of one Record.
+type Set uint64
+
+// All holds every field.
+const All = ^Set(0)
+
+// Record is the codec of one struct type.
+type Record struct {
+	fields  []field
+	timings []field
+	checked bool // the struct has a Validate method
+}
+
+type field struct {
+	*shape
+	name, doc string
+	key       string // `"name":`
+	index     int
+	options   []string
+	fallback  string // the default, as JSON
+}
+
+func (f *field) has(option string) bool { return slices.Contains(f.options, option) }
+
+var (
+	validName    = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
+	knownOptions = []string{"required", "sensitive", "block", "segments", "target", "file", "timing"}
+)
+
+// ValidName reports whether name may be that of a field or an operation.
+func ValidName(name string) bool { return validName.MatchString(name) }
+
+// NewRecord reads the `sim`, `doc` and `default` tags of struct type t.
+func NewRecord(t reflect.Type) (*Record, error) { return newRecord(t, nil) }
+
+// newRecord is told the types that t is nested in, to refuse a cycle.
+func newRecord(t reflect.Type, outer []reflect.Type) (*Record, error) {
+	if t.Kind() != reflect.Struct {
+		return nil, fmt.Errorf("%s is not a struct", t)
+	}
+	r := &Record{checked: validates(t)}
+	for i := range t.NumField() {
+		declared := t.Field(i)
+		tag := declared.Tag.Get("sim")
+		if tag == "-" || (tag == "" && !declared.IsExported()) {
+			continue
+		}
+		f, err := newField(declared, outer)
+		if err == nil {
+			err = r.add(f)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s.%s: %w", t, declared.Name, err)
+		}
+	}
+	return r, nil
+}
+
+func (r *Record) add(f field) error {
+	switch {
+	case r.find(f.name) >= 0 || slices.Contains(r.Timings(), f.name):
+		return fmt.Errorf("the name %q is used twice", f.name)
+	case f.has("timing"):
+		r.timings = append(r.timings, f)
+	case len(r.fields) == maxFields:
+		return fmt.Errorf("a struct may have %d fields at most", maxFields)
+	default:
+		r.fields = append(r.fields, f)
+	}
+	return nil
+}
+
+func newField(declared reflect.StructField, outer []reflect.Type) (f field, err error) {
+	parts := strings.Split(declared.Tag.Get("sim"), ",")
+	f = field{
+		name: parts[0], key: `"` + parts[0] + `":`, options: parts[1:],
+		doc: declared.Tag.Get("doc"), index: declared.Index[0],
+	}
+	if !declared.IsExported() || !ValidName(f.name) {
+		return f, errors.New(`a field must be exported, with a tag such as sim:"lower_case_name"`)
+	}
+	for _, option := range f.options {
+		if !slices.Contains(knownOptions, option) {
+			return f, fmt.Errorf("unknown option %q", option)
+		}
+	}
+	if f.has("timing") && declared.Type != durationType {
+		return f, errors.New("a timing must be a time.Duration")
+	}
+	if f.shape, err = newShape(declared.Type, f.has("file"), outer); err != nil {
+		return f, err
+	}
+	if text, ok := declared.Tag.Lookup("default"); ok {
+		err = f.setDefault(text, declared.Type)
+	}
+	return f, err
+}
+
+func (f *field) setDefault(text string, t reflect.Type) error {
+	switch f.fallback = text; f.typeName {
+	case "string":
+		f.fallback = string(gjson.AppendJSONString(nil, text))
+	case "duration":
+		d, err := time.ParseDuration(text)
+		if err != nil {
+			return fmt.Errorf("bad default: %w", err)
+		}
+		f.fallback = fmt.Sprint(int64(d))
+	}
+	if !Valid(f.fallback) {
+		return fmt.Errorf("bad default %q", text)
+	}
+	if err := f.decode(gjson.Parse(f.fallback), reflect.New(t).Elem()); err != nil {
+		return fmt.Errorf("bad default: %w", err)
+	}
+	return nil
+}
+
+func (r *Record) find(name string) int {
+	for i := range r.fields {
+		if r.fields[i].name == name {
+			return i
+		}
+	}
+	return -1
+}
+
+// Select returns the set of the named fields.
+func (r *Record) Select(names []string) (Set, error) {
+	var s Set
+	for _, name := range names {
+		i := r.find(name)
+		if i < 0 {
+			return 0, at(name, errUnknown)
+		}
+		s |= 1 << i
+	}
+	return s, nil
+}
+
+// Describe lists the fields, but for timings, as the schema holds them.
+func (r *Record) Describe() []*proto.Field {
+	var described []*proto.Field
+	for _, f := range r.fields {
+		d := &proto.Field{
+			Name: f.name, Type: f.typeName, Doc: f.doc, DefaultValue: []byte(f.fallback),
+			Options: slices.DeleteFunc(slices.Clone(f.options), func(o string) bool { return o == "file" }),
+		}
+		if f.record != nil {
+			d.Fields = f.record.Describe()
+		}
+		described = append(described, d)
+	}
+	return described
+}
+
+// Timings names the timing fields.
+func (r *Record) Timings() []string {
+	var names []string
+	for _, f := range r.timings {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// AppendTimings appends the values of v's timing fields.
+func (r *Record) AppendTimings(dst []time.Duration, v reflect.Value) []time.Duration {
+	for i := range r.timings {
+		dst = append(dst, time.Duration(v.Field(r.timings[i].index).Int()))
+	}
+	return dst
+}
+
+// Targets returns the strings in v's target fields.
+func (r *Record) Targets(v reflect.Value) []string {
+	var targets []string
+	for _, f := range r.fields {
+		if f.has("target") {
+			targets = appendStrings(targets, v.Field(f.index))
+		}
+	}
+	return targets
+}
+
+func appendStrings(dst []string, v reflect.Value) []string {
+	switch v = reflect.Indirect(v); {
+	case v.Kind() == reflect.String && v.Len() > 0:
+		dst = append(dst, v.String())
+	case v.Kind() == reflect.Slice:
+		for i := range v.Len() {
+			dst = appendStrings(dst, v.Index(i))
+		}
+	}
+	return dst
+}

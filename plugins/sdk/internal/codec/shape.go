@@ -1,0 +1,119 @@
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// JSON is a value of any type, as JSON text. Empty is null.
+type JSON string
+
+// shape is the codec of one Go type.
+type shape struct {
+	typeName string  // as the schema spells it
+	record   *Record // of the object that the type ends in
+	decode   decoder
+	encode   encoder
+}
+
+type (
+	// A decoder sets v, which is addressable and zero.
+	decoder func(from gjson.Result, v reflect.Value) error
+	encoder func(dst []byte, v reflect.Value, reads *Reads) []byte
+)
+
+type validator interface{ Validate() error }
+
+var (
+	durationType = reflect.TypeFor[time.Duration]()
+	jsonType     = reflect.TypeFor[JSON]()
+)
+
+func validates(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[validator]())
+}
+
+func validate(v reflect.Value) error { return v.Addr().Interface().(validator).Validate() }
+
+// newShape builds t's codec. With file set, text or bytes hold a file's content.
+func newShape(t reflect.Type, file bool, outer []reflect.Type) (*shape, error) {
+	if slices.Contains(outer, t) {
+		return nil, fmt.Errorf("%s contains itself", t)
+	}
+	s := scalarShape(t)
+	if s == nil {
+		var err error
+		if s, err = compoundShape(t, file, append(slices.Clip(outer), t)); err != nil {
+			return nil, err
+		}
+	} else if file {
+		if s.typeName != "string" && s.typeName != "bytes" {
+			return nil, fmt.Errorf("a file must be a string or []byte, not %s", t)
+		}
+		s.typeName, s.decode = "file", decodeFile
+	}
+	decode, checked := s.decode, t.Kind() != reflect.Struct && validates(t)
+	s.decode = func(from gjson.Result, v reflect.Value) error {
+		if from.Type == gjson.Null {
+			return nil
+		}
+		if err := decode(from, v); err != nil || !checked {
+			return err
+		}
+		return validate(v)
+	}
+	return s, nil
+}
+
+func scalarShape(t reflect.Type) *shape {
+	switch zero := reflect.Zero(t); {
+	case t == jsonType:
+		return &shape{typeName: "json", decode: decodeJSON, encode: encodeJSON}
+	case t == durationType:
+		return &shape{typeName: "duration", decode: decodeInt, encode: encodeInt}
+	case t.Kind() == reflect.String:
+		return &shape{typeName: "string", decode: decodeString, encode: encodeString}
+	case t.Kind() == reflect.Bool:
+		return &shape{typeName: "bool", decode: decodeBool, encode: encodeBool}
+	case zero.CanInt():
+		return &shape{typeName: "int", decode: decodeInt, encode: encodeInt}
+	case zero.CanUint():
+		return &shape{typeName: "int", decode: decodeUint, encode: encodeUint}
+	case zero.CanFloat():
+		return &shape{typeName: "number", decode: decodeFloat, encode: encodeFloat}
+	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return &shape{typeName: "bytes", decode: decodeBytes, encode: encodeBytes}
+	}
+	return nil
+}
+
+func compoundShape(t reflect.Type, file bool, outer []reflect.Type) (*shape, error) {
+	kind := t.Kind()
+	if kind == reflect.Struct {
+		r, err := newRecord(t, outer)
+		if err != nil {
+			return nil, err
+		}
+		if len(r.fields) == 0 && t.NumField() > 0 {
+			return nil, fmt.Errorf("%s has no tagged fields", t)
+		}
+		return &shape{"object", r, r.decodeWhole, r.Encode}, nil
+	}
+	if kind != reflect.Pointer && kind != reflect.Slice && (kind != reflect.Map || t.Key().Kind() != reflect.String) {
+		return nil, fmt.Errorf("%s has no counterpart in a configuration", t)
+	}
+	elem, err := newShape(t.Elem(), file, outer)
+	switch {
+	case err != nil:
+		return nil, err
+	case kind == reflect.Pointer:
+		return &shape{elem.typeName, elem.record, elem.decodePointer, elem.encodePointer}, nil
+	case kind == reflect.Slice:
+		return &shape{"list(" + elem.typeName + ")", elem.record, elem.decodeList, elem.encodeList}, nil
+	}
+	return &shape{"map(" + elem.typeName + ")", elem.record, elem.decodeMap, elem.encodeMap}, nil
+}

@@ -1,0 +1,152 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"sync/atomic"
+
+	"github.com/simload/simload/plugins/proto"
+	"github.com/simload/simload/plugins/sdk/internal/codec"
+)
+
+// template is an action whose constant arguments are decoded.
+type template struct {
+	*operation
+	constants any // a pointer to the arguments' struct
+	varying   codec.Set
+	reads     *codec.Reads
+	run       string
+	reused    atomic.Pointer[reusable]
+}
+
+// instance is what one Configure made. It is closed when nothing holds it.
+type instance struct {
+	value   any
+	holders int // the calls that are out, and the server while the instance is current
+}
+
+// GetSchema implements proto.ProviderServer.
+func (s *Server) GetSchema(context.Context, *proto.Empty) (*proto.Schema, error) {
+	return s.definition.schema, nil
+}
+
+// Validate implements proto.ProviderServer.
+func (s *Server) Validate(_ context.Context, b *proto.Block) (*proto.Report, error) {
+	_, report := s.check(b)
+	return report, nil
+}
+
+// Configure implements proto.ProviderServer. Bad settings leave the old ones in force.
+func (s *Server) Configure(ctx context.Context, b *proto.Block) (*proto.Report, error) {
+	t, report := s.check(&proto.Block{Op: proto.Op_SETTINGS, Constants: b.GetConstants()})
+	if t == nil {
+		return report, nil
+	}
+	next := &instance{holders: 1}
+	err := guard(func() (err error) {
+		next.value, err = s.definition.configure(ctx, reflect.ValueOf(t.constants).Elem())
+		return err
+	})
+	if err != nil {
+		return &proto.Report{Diagnostics: []*proto.Diagnostic{diagnostic("Provider could not be configured", err)}}, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.halted {
+		s.instance, next = next, s.instance
+	}
+	s.release(next)
+	return report, nil
+}
+
+// release needs s.mu.
+func (s *Server) release(i *instance) {
+	if i == nil {
+		return
+	}
+	if i.holders--; i.holders == 0 {
+		s.discard(i.value)
+	}
+}
+
+// discard closes a value that can be closed, without waiting for it.
+func (s *Server) discard(value any) {
+	if c, ok := value.(io.Closer); ok {
+		s.closing++
+		go func() {
+			_ = guard(c.Close)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.closing--
+			s.settled.Broadcast()
+		}()
+	}
+}
+
+// Prepare implements proto.ProviderServer.
+func (s *Server) Prepare(_ context.Context, from *proto.Template) (*proto.Report, error) {
+	if from.GetBlock().GetOp() != proto.Op_ACTION {
+		return nil, errors.New("a template must be of an action")
+	}
+	t, report := s.check(from.GetBlock())
+	if t == nil {
+		return report, nil
+	}
+	var paths [][]string
+	for _, path := range from.GetReads() {
+		paths = append(paths, path.GetKeys())
+	}
+	t.reads, t.run = codec.NewReads(paths), from.GetRun()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.templates[from.GetId()] = t
+	return report, nil
+}
+
+// check decodes a block's constants. The template is nil if they are at fault.
+func (s *Server) check(b *proto.Block) (*template, *proto.Report) {
+	t, report := &template{operation: s.definition.settings}, &proto.Report{}
+	if b.GetOp() != proto.Op_SETTINGS {
+		t.operation = s.definition.actions[b.GetName()]
+	}
+	if t.operation == nil || b.GetOp() > proto.Op_ACTION {
+		err := fmt.Errorf("provider %q has no %s %q", s.definition.schema.Name, strings.ToLower(b.GetOp().String()), b.GetName())
+		report.Diagnostics = append(report.Diagnostics, diagnostic("Unknown operation", err))
+		return nil, report
+	}
+	constants := reflect.New(t.argsType)
+	var faults []error
+	err := guard(func() (err error) {
+		if t.varying, err = t.args.Select(b.GetVarying()); err != nil {
+			return err
+		}
+		faults = t.args.Decode(string(b.GetConstants()), constants.Elem(), ^t.varying)
+		if faults != nil || t.varying != 0 {
+			return nil
+		}
+		return t.args.Validate(constants.Elem())
+	})
+	if err != nil {
+		faults = append(faults, err)
+	}
+	for _, fault := range faults {
+		report.Diagnostics = append(report.Diagnostics, diagnostic("Invalid argument", fault))
+	}
+	if faults != nil {
+		return nil, report
+	}
+	t.constants, report.Targets = constants.Interface(), t.args.Targets(constants.Elem())
+	return t, report
+}
+
+func diagnostic(summary string, err error) *proto.Diagnostic {
+	d := &proto.Diagnostic{Summary: summary, Detail: excerpt(err.Error())}
+	if located, ok := errors.AsType[*codec.Error](err); ok {
+		d.At = &proto.Path{Keys: located.Path}
+	}
+	return d
+}

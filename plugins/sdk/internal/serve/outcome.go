@@ -1,0 +1,115 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/plugins/proto/wire"
+)
+
+const maxErrorBytes = 1024
+
+// ErrNotSent says that nothing left the machine.
+var ErrNotSent = errors.New("not sent")
+
+// Rejection is an answer that the provider takes for a failure. It is its own kind.
+type Rejection string
+
+func (r Rejection) Error() string { return string(r) }
+
+func rejected(err error) bool {
+	_, ok := errors.AsType[Rejection](err)
+	return ok
+}
+
+type kindError struct {
+	error
+	kind string
+}
+
+func (e *kindError) Unwrap() error { return e.error }
+
+// Kind names an error. Nil stays nil.
+func Kind(err error, kind string) error {
+	if err == nil {
+		return nil
+	}
+	return &kindError{err, kind}
+}
+
+// outcome is the reply to a call that ended with err, but for its result.
+func (c *Call) outcome(err error) model.Reply {
+	r := model.Reply{ID: c.id, Status: model.StatusOK}
+	if err != nil {
+		// An error's own methods are the provider's code too, and may panic.
+		if fault := guard(func() error { c.classify(&r, err); return nil }); fault != nil {
+			c.classify(&r, fault)
+		}
+	}
+	r.Service, r.Queued = c.times()
+	return r
+}
+
+func (c *Call) classify(r *model.Reply, err error) {
+	r.Status, r.ErrorKind = model.StatusFailed, "error"
+	if rejection, ok := errors.AsType[Rejection](err); ok {
+		r.Status, r.ErrorKind, r.Error = model.StatusRejected, excerpt(string(rejection)), excerpt(err.Error())
+		return
+	}
+	named, _ := errors.AsType[*kindError](err)
+	switch {
+	case errors.Is(err, ErrNotSent):
+		r.Status, r.ErrorKind = model.StatusNotSent, ""
+	case errors.Is(c.Err(), context.Canceled):
+		r.Status, r.ErrorKind = model.StatusCancelled, ""
+	case c.overdue(time.Now()) && (named == nil || !strings.HasPrefix(named.kind, "generator_")):
+		r.ErrorKind, r.Error = "timeout", fmt.Sprintf("no answer within %s", c.timeout)
+	case named != nil:
+		r.ErrorKind, r.Error = excerpt(named.kind), excerpt(err.Error())
+	default:
+		r.Error = excerpt(err.Error())
+	}
+}
+
+// attach adds what the worker holds to a reply, which must be sent before its next call.
+func (w *worker) attach(r *model.Reply) {
+	r.Timings = w.timings
+	if len(w.result) > wire.MaxValueBytes {
+		r.Status, r.ErrorKind = model.StatusFailed, "reply_too_large"
+		r.Error = fmt.Sprintf("the result is over the limit of %d MiB", wire.MaxValueBytes>>20)
+	} else if r.Status == model.StatusOK || r.Status == model.StatusRejected {
+		r.Result = wire.Text(w.result)
+	}
+}
+
+// excerpt makes text short, valid UTF-8, and safe to print on one line.
+func excerpt(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text[:min(len(text), maxErrorBytes)])
+}
+
+// firstPanic keeps a handler that always panics from flooding the log.
+var firstPanic sync.Once
+
+// guard runs the provider's own code, and turns a panic into an error.
+func guard(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			firstPanic.Do(func() { fmt.Fprintf(os.Stderr, "recovered from a panic: %v\n%s", cause, debug.Stack()) })
+			err = Kind(fmt.Errorf("the provider panicked, which is for its author to fix: %v", cause), "provider_panic")
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,79 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"google.golang.org/grpc"
+
+	"github.com/simload/simload/plugins/proto"
+	"github.com/simload/simload/plugins/proto/wire"
+)
+
+// linger is how long the last replies get to leave, if the engine does not
+// confirm them by asking for a shutdown.
+const linger = 500 * time.Millisecond
+
+// Process serves a provider to the process that started this one. It returns
+// when this process should exit.
+func Process(d *Definition) error {
+	s, err := NewServer(d)
+	if err != nil {
+		return err
+	}
+	// A parent that is gone already makes the handshake end in a broken pipe.
+	orphaned := watchParent()
+	shutDown := make(chan struct{})
+	go func() {
+		defer close(shutDown)
+		plugin.Serve(s.pluginConfig())
+	}()
+	select {
+	case <-shutDown:
+		s.halt()
+	case <-orphaned:
+		return errors.New("simload is gone")
+	case err = <-s.ended:
+		if err == nil {
+			select {
+			case <-shutDown:
+			case <-time.After(linger):
+			}
+		}
+	}
+	return err
+}
+
+// pluginConfig also has SIGINT ignored: go-plugin does so for every plugin.
+func (s *Server) pluginConfig() *plugin.ServeConfig {
+	return &plugin.ServeConfig{
+		HandshakeConfig: plugin.HandshakeConfig{
+			ProtocolVersion:  proto.Major,
+			MagicCookieKey:   proto.CookieKey,
+			MagicCookieValue: proto.CookieValue,
+		},
+		Plugins: plugin.PluginSet{"provider": &registrar{server: s}},
+		Logger:  hclog.New(&hclog.LoggerOptions{Level: hclog.Error}),
+		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
+			return grpc.NewServer(append(options, wire.ServerOptions()...)...)
+		},
+	}
+}
+
+// registrar is the form in which go-plugin takes a server.
+type registrar struct {
+	plugin.NetRPCUnsupportedPlugin
+	server *Server
+}
+
+func (r *registrar) GRPCServer(_ *plugin.GRPCBroker, g *grpc.Server) error {
+	proto.RegisterProviderServer(g, r.server)
+	return nil
+}
+
+func (*registrar) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientConn) (any, error) {
+	return nil, errors.ErrUnsupported
+}

@@ -1,0 +1,220 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/plugins/proto"
+	"github.com/simload/simload/plugins/proto/wire"
+)
+
+// Server serves one provider for one Run.
+type Server struct {
+	proto.UnimplementedProviderServer
+	definition *Definition
+	out        *wire.Outbox
+	ended      chan error // receives the outcome of Run
+
+	mu        sync.Mutex
+	settled   sync.Cond // signals that calls or closing may have reached zero
+	running   bool
+	halted    bool
+	closing   int
+	instance  *instance
+	templates map[uint32]*template
+	calls     map[uint64]*Call
+	byClient  map[uint64]*Call // the head of each client's list of calls
+	held      map[uint64]map[reflect.Type]*holding
+	lease     *lease
+	deadlines deadlines
+	idle      []*worker
+}
+
+// NewServer fails if the provider's declarations are at fault.
+// The gRPC server that it is registered with needs wire.ServerOptions.
+func NewServer(d *Definition) (*Server, error) {
+	if err := errors.Join(d.faults...); err != nil {
+		return nil, fmt.Errorf("provider %q is declared wrongly, which is for its author to fix: %w", d.schema.Name, err)
+	}
+	s := &Server{
+		definition: d,
+		out:        wire.NewOutbox(),
+		ended:      make(chan error, 1),
+		templates:  map[uint32]*template{},
+		calls:      map[uint64]*Call{},
+		byClient:   map[uint64]*Call{},
+		held:       map[uint64]map[reflect.Type]*holding{},
+	}
+	s.settled.L = &s.mu
+	s.deadlines.expire = s.expire
+	return s, nil
+}
+
+// Run implements proto.ProviderServer.
+func (s *Server) Run(stream grpc.BidiStreamingServer[proto.Batch, proto.Replies]) error {
+	s.mu.Lock()
+	again := s.running
+	s.running = true
+	s.mu.Unlock()
+	if again {
+		return errors.New("a provider serves one stream")
+	}
+	sent := make(chan error, 1)
+	go func() { sent <- s.out.Drain(stream) }()
+
+	err := s.receive(stream)
+	s.halt()
+	if errors.Is(err, io.EOF) {
+		err = nil
+		s.settle()
+	}
+	s.out.Close()
+	err = errors.Join(err, <-sent)
+	s.ended <- err
+	return err
+}
+
+func (s *Server) receive(stream grpc.ServerStream) error {
+	var message wire.Message
+	var batch model.Batch
+	for {
+		if err := stream.RecvMsg(&message); err != nil {
+			return err
+		}
+		startBy, err := wire.ParseBatch(message, &batch)
+		if err != nil {
+			return err
+		}
+		s.apply(&batch, startBy)
+	}
+}
+
+func (s *Server) apply(b *model.Batch, startBy int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	s.lease = s.lease.renew(now, startBy)
+	for i := range b.Calls {
+		s.admit(&b.Calls[i], now)
+	}
+	for _, id := range b.Cancel {
+		if c := s.calls[id]; c != nil {
+			s.cancel(c, context.Canceled, now)
+		}
+	}
+	for _, client := range b.EndedClients {
+		for c := s.byClient[client]; c != nil; c = c.next {
+			s.cancel(c, context.Canceled, now)
+		}
+		s.dropHoldings(client)
+	}
+	for _, id := range b.ForgetTemplates {
+		delete(s.templates, id)
+	}
+}
+
+// admit starts a call, or answers it at once. It needs s.mu.
+func (s *Server) admit(from *model.Call, now time.Time) {
+	t := s.templates[from.Template]
+	switch {
+	case s.halted:
+		s.send(&model.Reply{ID: from.ID, Status: model.StatusNotSent})
+	case t == nil || s.instance == nil || s.calls[from.ID] != nil:
+		s.send(&model.Reply{
+			ID: from.ID, Status: model.StatusFailed, ErrorKind: "generator_bad_call",
+			Error: "the call came before its template or the settings, or reused an id; this is a fault in simload",
+		})
+	default:
+		c := &Call{
+			id: from.ID, client: from.Client, args: from.Args, timeout: from.Timeout, received: now,
+			server: s, template: t, instance: s.instance, lease: s.lease, slot: unscheduled,
+		}
+		s.enter(c)
+		s.dispatch(c)
+	}
+}
+
+// enter needs s.mu.
+func (s *Server) enter(c *Call) {
+	s.calls[c.id] = c
+	c.instance.holders++
+	if c.next = s.byClient[c.client]; c.next != nil {
+		c.next.previous = c
+	}
+	s.byClient[c.client] = c
+	if c.timeout > 0 {
+		s.deadlines.set(c, c.received.Add(c.timeout))
+	}
+}
+
+// answer sends a call's last reply, unless it has had it. It needs s.mu.
+func (s *Server) answer(c *Call, r *model.Reply) {
+	if c.answered {
+		return
+	}
+	c.answered = true
+	s.send(r)
+	delete(s.calls, c.id)
+	s.deadlines.remove(c)
+	s.release(c.instance)
+	if c.next != nil {
+		c.next.previous = c.previous
+	}
+	switch {
+	case c.previous != nil:
+		c.previous.next = c.next
+	case c.next != nil:
+		s.byClient[c.client] = c.next
+	default:
+		delete(s.byClient, c.client)
+	}
+	c.next, c.previous = nil, nil
+	if s.halted {
+		s.settled.Broadcast()
+	}
+}
+
+func (s *Server) send(r *model.Reply) {
+	s.out.Write(0, func(message []byte) []byte { return wire.AppendReply(message, r) })
+}
+
+// Halt implements proto.ProviderServer.
+func (s *Server) Halt(context.Context, *proto.Empty) (*proto.Empty, error) {
+	s.halt()
+	return &proto.Empty{}, nil
+}
+
+func (s *Server) halt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.halted = true
+	now := time.Now()
+	for _, c := range s.calls {
+		s.cancel(c, context.Canceled, now)
+	}
+	for client := range s.held {
+		s.dropHoldings(client)
+	}
+	s.release(s.instance)
+	for _, w := range s.idle {
+		close(w.calls)
+	}
+	s.instance, s.idle = nil, nil
+}
+
+// settle waits, after halt, for the last replies and for what is being closed.
+func (s *Server) settle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.calls) > 0 || s.closing > 0 {
+		s.settled.Wait()
+	}
+}

@@ -1,0 +1,99 @@
+// Package sdk is what a simload provider is written with.
+//
+//	func main() {
+//		p := sdk.New("chat", "1.0.0", configure)
+//		sdk.Action(p, "ask", (*chat).ask) // action "chat_ask" "…"
+//		sdk.Serve(p)
+//	}
+//
+// # The structs are the schema
+//
+// Settings, arguments and results are structs with tagged fields:
+//
+//	type question struct {
+//		Prompt string        `sim:"prompt,required" doc:"What to ask."`
+//		Within time.Duration `sim:"within" default:"5s"`
+//	}
+//
+// A field is a string, bool, number, time.Duration, []byte or [JSON], or a
+// struct, slice, string-keyed map or pointer of those. A pointer is nullable.
+// The name may be followed by options:
+//
+//	required   it must be set
+//	sensitive  it is masked wherever it is shown
+//	block      it is written as a nested block
+//	segments   what is interpolated into it is escaped as a URL path segment
+//	target     it says where traffic goes, for the plan to show
+//	file       the user names a file, and this string or []byte gets the content
+//	timing     this time.Duration of a result has a histogram; zero is no sample
+//
+// Any of these types may have a method Validate() error, which runs once its
+// whole value is known: in the plan if it is constant, else before each call.
+// So a check on a field's own type is reported sooner than one on the struct,
+// and at that argument's line.
+//
+// # Handlers
+//
+// Handlers run concurrently, even for one client. They share their arguments,
+// and must only read them. They never retry, and return when their context
+// ends. An error or a panic fails the one call.
+package sdk
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/simload/simload/plugins/sdk/internal/codec"
+	"github.com/simload/simload/plugins/sdk/internal/serve"
+)
+
+// JSON is a value of any type, left as JSON text; its underlying type is string.
+// Empty is null.
+//
+// In a result it is cut down to the paths that the configuration reads, with
+// every digit kept. Text that is not valid JSON becomes null.
+type JSON = codec.JSON
+
+// Provider is the declaration of a provider whose handlers are methods of P.
+type Provider[P any] serve.Definition
+
+// New declares a provider with settings S.
+//
+// configure runs before the first call, and again when the settings change;
+// calls that are out keep the P that they began with. Its context ends when it
+// returns. A P that is an io.Closer is closed once it is replaced or halted
+// and its last call is over.
+func New[P, S any](name, version string, configure func(context.Context, S) (P, error)) *Provider[P] {
+	return (*Provider[P])(serve.Define(name, version, configure))
+}
+
+// Action declares an action with arguments A and result R, which are structs.
+// Its type in a configuration is the provider's name, "_" and kind.
+func Action[P, A, R any](p *Provider[P], kind string, handler func(P, context.Context, A) (R, error)) {
+	serve.AddAction((*serve.Definition)(p), kind, handler)
+}
+
+// Serve answers simload, which must have started this process, and exits when
+// simload is done with it or gone. It does not return.
+func Serve[P any](p *Provider[P]) {
+	if err := serve.Process((*serve.Definition)(p)); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// Reject, returned with a result, says that the target answered and that the
+// answer is a failure of the given kind, such as "status_409". The action's
+// `expect` may still accept it. Wrap it to add a message.
+func Reject(kind string) error { return serve.Rejection(kind) }
+
+// Kind names an error for the report, which counts errors by kind; so kinds
+// must be few. Trouble on simload's own side has a kind that starts with
+// "generator_", and a message that gives the remedy. Nil stays nil.
+func Kind(err error, kind string) error { return serve.Kind(err, kind) }
+
+// ErrNotSent, returned by a handler, says that nothing left the machine.
+// The call is not counted as an attempt.
+var ErrNotSent = serve.ErrNotSent

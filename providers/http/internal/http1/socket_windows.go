@@ -1,0 +1,42 @@
+package http1
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"time"
+)
+
+// Winsock's numbers, which package syscall does not map to its own.
+const (
+	errnoRefused = syscall.Errno(10061)
+	errnoReset   = syscall.WSAECONNRESET
+	errnoAborted = syscall.WSAECONNABORTED
+	errnoNoHost  = syscall.Errno(10065)
+	errnoNoRoute = syscall.Errno(10051)
+	errnoNoPort  = syscall.Errno(10055)
+	errnoInUse   = syscall.Errno(10048)
+	errnoNoFiles = syscall.Errno(10024)
+)
+
+// A probe here has to wait, so it is kept for connections that have been idle.
+const (
+	probeAfter = 100 * time.Millisecond
+	probeFor   = 100 * time.Microsecond
+)
+
+type prober struct{ lastSent time.Time }
+
+func (c *conn) sendIfQuiet(request []byte) error {
+	now := time.Now()
+	if now.Sub(c.lastSent) > probeAfter {
+		_ = c.socket.SetReadDeadline(now.Add(probeFor))
+		_, err := c.socket.Read(make([]byte, 1))
+		if !errors.Is(err, os.ErrDeadlineExceeded) || c.socket.SetReadDeadline(time.Time{}) != nil {
+			return errStale
+		}
+	}
+	c.lastSent = now
+	_, err := c.stream.Write(request)
+	return err
+}
