@@ -1,0 +1,104 @@
+package metrics
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+	"pgregory.net/rapid"
+)
+
+func repeat(h *Histogram, n int, d time.Duration) {
+	for range n {
+		h.Record(d)
+	}
+}
+
+// about allows the three digits that buckets keep.
+func about(t *testing.T, name string, got *float64, want float64) {
+	t.Helper()
+	if *got < want || *got > want*1.001 {
+		t.Errorf("%s is %v ms, want %v", name, *got, want)
+	}
+}
+
+func TestBucketsAreHdrHistograms(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var h Histogram
+		oracle := hdrhistogram.New(1, int64(Top), digits)
+		for _, v := range rapid.SliceOf(rapid.Int64Range(0, int64(Top))).Draw(t, "samples") {
+			h.Record(time.Duration(v))
+			if err := oracle.RecordValue(v); err != nil {
+				t.Fatal(err)
+			}
+		}
+		counts := make([]int64, bucketCount)
+		for bucket, n := range h.buckets() {
+			counts[bucket] = n
+			if bucketOf(lowestIn(bucket)) != bucket {
+				t.Fatalf("bucket %d does not hold its own lowest value", bucket)
+			}
+		}
+		if !slices.Equal(counts, oracle.Export().Counts) {
+			t.Fatal("the counts differ from the library's")
+		}
+	})
+}
+
+func TestFiguresAreNullOrInOrder(t *testing.T) {
+	if d := new(Histogram).Distribution(); d != (Distribution{}) {
+		t.Errorf("no samples give %+v", d)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		var h Histogram
+		for _, v := range rapid.SliceOfN(rapid.Int64(), 1, 8).Draw(t, "samples") {
+			h.Record(time.Duration(v))
+		}
+		d := h.Distribution()
+		figures := []float64{0, *d.Min, *d.P50, *d.P90, *d.P95, *d.P99, *d.P999, *d.Max}
+		if !slices.IsSorted(figures) || *d.Mean < *d.Min || *d.Mean > *d.Max {
+			t.Fatalf("out of order: %v, mean %v", figures, *d.Mean)
+		}
+	})
+}
+
+func TestLateSlowSamplesAreNotDrowned(t *testing.T) {
+	var h Histogram
+	repeat(&h, 1_000_000, time.Millisecond)
+	repeat(&h, 100_000, time.Second)
+	d := h.Distribution()
+	about(t, "p90", d.P90, 1)
+	about(t, "p95", d.P95, 1000)
+	if h.Count() != 1_100_000 || *d.Mean != 91.818 {
+		t.Errorf("count %d, mean %v", h.Count(), *d.Mean)
+	}
+}
+
+func TestBeyondTheTopIsCountedWithItsTrueSize(t *testing.T) {
+	var h Histogram
+	h.Record(0)
+	h.Record(10 * Top)
+	d := h.Distribution()
+	if h.Count() != 2 || h.Beyond() != 1 || h.Max() != 10*Top || h.Mean() != 5*Top || *d.P99 != *d.Max {
+		t.Errorf("count %d, beyond %d, max %v, mean %v, p99 %v", h.Count(), h.Beyond(), h.Max(), h.Mean(), *d.P99)
+	}
+}
+
+func TestAgentsMergeByCountNotByAverage(t *testing.T) {
+	var fast, slow Histogram
+	repeat(&fast, 9990, time.Millisecond)
+	repeat(&slow, 10, time.Second)
+	slow.Merge(&fast)
+	d := slow.Distribution()
+	about(t, "min", d.Min, 1)
+	about(t, "p99", d.P99, 1)
+	about(t, "max", d.Max, 1000)
+}
+
+func BenchmarkRecord(b *testing.B) {
+	var h Histogram
+	for i := 0; b.Loop(); i++ {
+		h.Record(time.Duration(i*7919%1e7) + time.Millisecond)
+	}
+}

@@ -1,0 +1,207 @@
+package metrics
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+	"pgregory.net/rapid"
+
+	"github.com/simload/simload/internal/model"
+)
+
+// fill touches every field.
+func fill(t *Tally) *Tally {
+	s := t.Series(Key{"riders", "login"})
+	s.OK, s.Failed, s.Interrupted, s.Skipped, s.Unanswered = 3, 1, 2, 5, 1
+	s.Latency.Record(1234567 * time.Nanosecond)
+	s.Service.Record(time.Millisecond)
+	s.Lag.Record(2 * Top)
+	s.Timing("first_byte").Record(time.Microsecond)
+	s.Error("timeout", "no answer")
+	t.Series(Key{"drivers", "login"}).OK = 4
+	p := t.Sessions("riders")
+	for i, n := range p.counters() {
+		*n = int64(i + 1)
+	}
+	p.Wanted, p.Denied = 10, 1
+	p.StartDelay.Record(time.Second)
+	p.Failure("no driver")
+	*t.Outcome("rides") += 2.5
+	return t
+}
+
+func encode(t *testing.T, tally *Tally) []byte {
+	t.Helper()
+	data, err := tally.MarshalBinary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+func TestSummaryJSON(t *testing.T) {
+	tally := fill(new(Tally))
+	*tally.Outcome("huge") = math.Inf(1)
+	data, err := json.Marshal(tally.Summarize(2*time.Second, model.Declared{
+		Actions:  map[string][]string{"riders": {"login", "cancel"}, "idle": nil},
+		Timings:  map[string][]string{"cancel": {"first_byte"}},
+		Outcomes: []string{"tips"},
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{
+		"[count,ok,failed,interrupted,skipped,error_rate,per_second]": "[10,7,1,2,5,0.125,5]",
+		"[errors,behavior,measure,route]":                             `[{"timeout":1},{},{},{}]`,
+		"latency_ms.[min,p50,max]":                                    "[1.235,1.235,1.235]",
+		"timing.first_byte_ms.mean":                                   "0.001",
+		"action.login.count":                                          "10",
+		"action.cancel.[count,error_rate,errors,latency_ms.p99]":      "[0,null,{},null]",
+		"action.cancel.timing.first_byte_ms.max":                      "null",
+		"population.riders.[count,action.login.error_rate]":           "[6,0.25]",
+		"population.idle.[action,sessions.shortfall]":                 "[{},0]",
+		"population.drivers.sessions.failures":                        "{}",
+		"sessions.[started,failed_starts,missed_ticks,shortfall]":     "[1,8,9,0.1]",
+		"sessions.failures":                                           `{"no driver":1}`,
+		"outcome.[rides.per_minute,tips.total,huge.total]":            "[75,0,null]",
+	} {
+		if got := gjson.GetBytes(data, path).Raw; got != want {
+			t.Errorf("%s is %s, want %s", path, got, want)
+		}
+	}
+	if len(tally.series) != 2 {
+		t.Error("Summarize changed the tally")
+	}
+}
+
+func TestTakeCountsEverythingOnce(t *testing.T) {
+	live, want := fill(new(Tally)), encode(t, fill(new(Tally)))
+	s := live.Series(Key{"riders", "login"})
+	timing := s.Timing("first_byte")
+	first := live.Take()
+	if !bytes.Equal(encode(t, live.Take()), encode(t, new(Tally))) {
+		t.Error("a second Take is not empty")
+	}
+	if fill(live); s.OK != 3 || timing.Count() != 1 {
+		t.Error("pointers did not stay valid")
+	}
+	if !bytes.Equal(encode(t, first), want) || !bytes.Equal(encode(t, live.Take()), want) {
+		t.Error("what was taken is not what was recorded")
+	}
+}
+
+func TestRecordingAllocatesNothingAfterATake(t *testing.T) {
+	live := fill(new(Tally))
+	s := live.Series(Key{"riders", "login"})
+	allocs := testing.AllocsPerRun(10, func() {
+		s.reset()
+		s.Service.Record(time.Millisecond)
+		s.Timing("first_byte").Record(time.Microsecond)
+	})
+	if allocs != 0 {
+		t.Errorf("%v allocations", allocs)
+	}
+}
+
+func TestKindsAndMessagesAreBounded(t *testing.T) {
+	var live, total Tally
+	for i := range 1000 {
+		live.Series(Key{"p", "a"}).Error(fmt.Sprint("kind", i), "\xff"+strings.Repeat("é", 1000))
+		if i%100 == 99 {
+			total.Merge(live.Take())
+		}
+	}
+	problems := total.Problems()
+	if len(problems) != maxKinds+1 || problems[0].Kind != OtherKind || problems[0].Count != 1000-maxKinds {
+		t.Fatalf("%d kinds, first %s with %d", len(problems), problems[0].Kind, problems[0].Count)
+	}
+	if m := problems[1].Message; len(m) > maxMessageBytes || !utf8.ValidString(m) {
+		t.Errorf("the sample is %q", m)
+	}
+}
+
+func TestProblemsAndTotalSpanSeries(t *testing.T) {
+	tally := fill(new(Tally))
+	tally.Series(Key{"drivers", "login"}).Error("timeout", "slow")
+	tally.Series(Key{"riders", "cancel"}).Error("timeout", "late")
+	tally.Series(Key{"riders", "cancel"}).Error("dns", "no host")
+	want := []Problem{{"timeout", "slow", 3, []string{"cancel", "login"}}, {"dns", "no host", 1, []string{"cancel"}}}
+	if got := tally.Problems(); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	if total := tally.Total(); total.OK != 7 || total.Unanswered != 1 {
+		t.Errorf("the total has %d ok and %d unanswered", total.OK, total.Unanswered)
+	}
+}
+
+func TestStoredFormLosesNothing(t *testing.T) {
+	tally := fill(new(Tally))
+	var back Tally
+	if err := back.UnmarshalBinary(encode(t, tally)); err != nil {
+		t.Fatal(err)
+	}
+	if !reflect.DeepEqual(back.Summarize(time.Second, model.Declared{}), tally.Summarize(time.Second, model.Declared{})) {
+		t.Error("the figures changed")
+	}
+	if total := back.Total(); total.Unanswered != 1 || total.Lag.Beyond() != 1 || back.Problems()[0].Message != "no answer" {
+		t.Error("what the summary leaves out was lost")
+	}
+}
+
+func TestStoredFormStaysReadable(t *testing.T) {
+	// Series p, a: 1 ok, with a latency of 5 ns. Field 23 is from a later version.
+	data, _ := hex.DecodeString("01" + "a20181" + "a4016170026161030108" + "a401820501020503050505" + "17f5")
+	var tally Tally
+	if err := tally.UnmarshalBinary(data); err != nil {
+		t.Fatal(err)
+	}
+	if s := tally.Series(Key{"p", "a"}); s.OK != 1 || s.Latency.Mean() != 5 {
+		t.Errorf("%d ok, mean %v", s.OK, s.Latency.Mean())
+	}
+	for _, bad := range [][]byte{nil, {2}, data[:len(data)-1]} {
+		if tally.UnmarshalBinary(bad) == nil || tally.Total().OK != 1 {
+			t.Errorf("%x was accepted, or changed the tally", bad)
+		}
+	}
+}
+
+func TestDamagedBytesAreRefusedOrUsable(t *testing.T) {
+	good := encode(t, fill(new(Tally)))
+	rapid.Check(t, func(t *rapid.T) {
+		data := bytes.Clone(good)
+		data[rapid.IntRange(0, len(data)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "byte")
+		var tally Tally
+		if tally.UnmarshalBinary(data) != nil {
+			return
+		}
+		if d := tally.Summarize(time.Second, model.Declared{}).Latency; d.Min != nil && (*d.Min > *d.P50 || *d.P50 > *d.Max) {
+			t.Fatalf("min %v, p50 %v, max %v", *d.Min, *d.P50, *d.Max)
+		}
+	})
+}
+
+// BenchmarkManySeries reports, as B/op, the memory of 5,000 series.
+func BenchmarkManySeries(b *testing.B) {
+	b.ReportAllocs()
+	for b.Loop() {
+		var tally Tally
+		for i := range 5000 {
+			s := tally.Series(Key{"p", fmt.Sprint(i)})
+			for j := range time.Duration(100) {
+				d := 10*time.Millisecond + j*100*time.Microsecond
+				s.Latency.Record(d)
+				s.Service.Record(d)
+				s.Lag.Record(d / 200)
+			}
+		}
+	}
+}
