@@ -95,7 +95,7 @@ func newRun(want *Simulation, last model.Phase) item {
 func replacedRun(want *Simulation, r run) item {
 	seed := changed("seed", seedText(r.Applied.Seed), seedText(want.Seed), forcesReplacement)
 	// The new run's clock starts again, so no duration has passed for it.
-	parts := append(seed, diffOwnSettings(want, run{Running: r.Running})...)
+	parts := slices.Concat(seed, diffOwnSettings(want, run{Running: r.Running}))
 	for _, name := range union(want.Populations, r.Applied.Populations) {
 		old, next := find(r.Applied.Populations, name), find(want.Populations, name)
 		var it item

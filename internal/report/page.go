@@ -27,7 +27,7 @@ func (p *page) hang(lead, text string, paint func(string) string) {
 	const narrowest = 30
 	indent := ink.Width(lead)
 	for _, line := range ink.Wrap(ink.Safe(text), max(pageWidth-indent, narrowest)) {
-		p.line(lead + paint(line))
+		p.line(lead + paint(strings.TrimRight(line, " ")))
 		lead = strings.Repeat(" ", indent)
 	}
 }

@@ -1,0 +1,124 @@
+package report
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func passed() (*model.Run, *metrics.Tally) {
+	var tally metrics.Tally
+	for action, n := range map[string]int64{"login": 400, "request_ride": 12000} {
+		s := tally.Series(metrics.Key{Population: "riders", Action: action})
+		s.OK = n
+		for i := range n {
+			s.Latency.Record(time.Duration(i+50) * 20 * time.Microsecond)
+		}
+	}
+	riders := tally.Sessions("riders")
+	riders.Started, riders.Completed = 12000, 12000
+	*tally.Outcome("dropoff") = 11480
+	return &model.Run{
+		ID: "r-7f3a", Simulation: "chicago", Seed: 42, Phase: model.Finished, Result: model.ResultPassed,
+		StartedAt: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC), Elapsed: 10*time.Minute + 250*time.Millisecond,
+		Thresholds: []model.Judgement{{
+			Name: "fast", Verdict: model.Passed, Condition: "metrics.action.request_ride.latency_ms.p99 <\n  500",
+			Figures: []model.Figure{{Path: "metrics.action.request_ride.latency_ms.p99", Value: "238.682"}},
+		}},
+	}, &tally
+}
+
+func troubled() (*model.Run, *metrics.Tally) {
+	run, tally := passed()
+	run.Result, run.Reason = model.ResultFailed, "thresholds failed: errors, cancels"
+	run.Declared.Actions = map[string][]string{"riders": {"cancel"}, "drivers": nil}
+	run.Thresholds = append(run.Thresholds,
+		model.Judgement{
+			Name: "errors", Verdict: model.Failed, Condition: "metrics.error_rate <= 0.01",
+			Figures: []model.Figure{{Path: "metrics.error_rate", Value: "0.0885"}},
+		},
+		model.Judgement{
+			Name: "cancels", Verdict: model.NoData, Condition: "metrics.action.cancel.latency_ms.p99 < 100",
+			Figures: []model.Figure{{Path: "metrics.action.cancel.latency_ms.p99", Value: "null"}},
+		})
+	run.Gaps = []model.Gap{{At: 61 * time.Second, For: 4 * time.Second, Reason: "the agent lost its heartbeat"}}
+	run.Revisions = []model.Revision{{At: 2 * time.Minute, Changes: []model.Change{
+		{Address: "simulation.chicago", Action: "update"}, {Address: "simulation.chicago.population.riders", Action: "update"},
+	}}}
+	s := tally.Series(metrics.Key{Population: "riders", Action: "request_ride"})
+	s.Failed, s.Interrupted, s.Skipped = 1204, 1, 30
+	for range 1200 {
+		s.Error("status_503", "503 Service Unavailable: \x1b[2J"+strings.Repeat("try later ", 9))
+	}
+	for range 4 {
+		s.Error("generator_no_ports", "no local ports are left; turn keep_alive on")
+	}
+	riders := tally.Sessions("riders")
+	riders.Completed, riders.Failed, riders.TimedOutWaits, riders.Wanted, riders.Denied = 11999, 1, 2, 100, 3
+	riders.Failure("no driver came")
+	return run, tally
+}
+
+func empty() (*model.Run, *metrics.Tally) {
+	return &model.Run{ID: "r-1", Simulation: "smoke", Phase: model.Halted, Result: model.ResultStopped, Reason: "halted"}, new(metrics.Tally)
+}
+
+func TestText(t *testing.T) {
+	colour := regexp.MustCompile("\x1b\\[[0-9;]*m")
+	for name, r := range map[string]Report{"passed": New(passed()), "troubled": New(troubled()), "empty": New(empty())} {
+		got, file := r.Text(false), filepath.Join("testdata", name+".txt")
+		if *update {
+			if err := os.WriteFile(file, []byte(got), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if want, err := os.ReadFile(file); err != nil || got != string(want) {
+			t.Errorf("%s: got\n%s\nwant\n%s%v", name, got, want, err)
+		}
+		if ink.Width(got) > pageWidth || strings.Contains(got, "\x1b") {
+			t.Errorf("%s is %d columns wide, or holds an escape", name, ink.Width(got))
+		}
+		if painted := r.Text(true); painted == got || colour.ReplaceAllString(painted, "") != got {
+			t.Errorf("%s: colour is missing, or changes the text:\n%s", name, painted)
+		}
+	}
+}
+
+func TestJSON(t *testing.T) {
+	for _, tc := range []struct {
+		report     Report
+		path, want string
+	}{
+		{New(empty()), "[format_version,started_at,gaps,revisions,problems,thresholds,invariants]", "[1,null,[],[],[],{},{}]"},
+		{New(passed()), "[run,simulation,seed,duration_s,result,phase]", `["r-7f3a","chicago",42,600.25,"passed","finished"]`},
+		{New(passed()), "[started_at,metrics.count]", `["2030-01-01T12:00:00Z",12400]`},
+		{New(troubled()), "thresholds", `{"cancels":"no_data","errors":"failed","fast":"passed"}`},
+		{New(troubled()), "[gaps.0.at_s,gaps.0.for_s,revisions.0.at_s,problems.0.count]", "[61,4,120,1200]"},
+	} {
+		data, err := json.Marshal(tc.report)
+		if got := gjson.GetBytes(data, tc.path).Raw; err != nil || got != tc.want {
+			t.Errorf("%s is %s, want %s (%v)", tc.path, got, tc.want, err)
+		}
+	}
+}
+
+func TestPercentHidesNeitherAFailureNorASuccess(t *testing.T) {
+	for share, want := range map[float64]string{0: "0%", 1e-7: "<0.01%", 0.00123: "0.12%", 0.125: "12.5%", 0.99999: ">99.9%", 1: "100%"} {
+		if got := percent(&share); got != want {
+			t.Errorf("percent(%v) = %s, want %s", share, got, want)
+		}
+	}
+}
