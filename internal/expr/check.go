@@ -4,15 +4,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/agext/levenshtein"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/suggest"
 )
 
 var roots = map[string]Uses{
@@ -110,27 +109,8 @@ func nameAt(t hcl.Traversal, i int) (string, bool) {
 // checkName reports step i of t unless it is among names. The message starts with lead.
 func (c *compiler) checkName(t hcl.Traversal, i int, names []string, summary, lead string) {
 	if name, ok := nameAt(t, i); ok && !slices.Contains(names, name) {
-		c.report(t[:i+1].SourceRange(), summary, fmt.Sprintf("%s named %q.%s", lead, name, suggest(name, names)))
+		c.report(t[:i+1].SourceRange(), summary, fmt.Sprintf("%s named %q.%s", lead, name, suggest.Hint(name, names)))
 	}
-}
-
-// suggest offers the nearest name, or else lists the names if they are few.
-func suggest(name string, names []string) string {
-	names = slices.Sorted(slices.Values(names))
-	best, least := "", min(4, len(name))
-	costs := levenshtein.NewParams().SubCost(2) // favours shared letters: "lng" is nearer "lon" than "lat"
-	for _, candidate := range names {
-		if d := levenshtein.Distance(strings.ToLower(name), strings.ToLower(candidate), costs); d < least {
-			best, least = candidate, d
-		}
-	}
-	switch {
-	case best != "":
-		return fmt.Sprintf(" Did you mean %q?", best)
-	case len(names) > 0 && len(names) <= 12:
-		return " The names are: " + strings.Join(names, ", ") + "."
-	}
-	return ""
 }
 
 func (c *compiler) checkConstant(t hcl.Traversal) {
@@ -143,7 +123,7 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 				names = append(names, name)
 			}
 		}
-		c.report(t[0].SourceRange(), "Unknown name", fmt.Sprintf("There is no value named %q here.%s", root, suggest(root, names)))
+		c.report(t[0].SourceRange(), "Unknown name", fmt.Sprintf("There is no value named %q here.%s", root, suggest.Hint(root, names)))
 		return
 	}
 	var names []string
@@ -176,9 +156,7 @@ func (c *compiler) checkRunning(use Uses, t hcl.Traversal) {
 		c.checkName(t, 1, eachNames, "Unknown attribute", "each has no attribute")
 	case use == Self:
 		c.checkName(t, 1, selfNames, "Unknown self name", "self has no attribute")
-		if name, _ := nameAt(t, 1); name == "origin" {
-			c.checkName(t, 2, []string{"lat", "lon"}, "Unknown self name", "self.origin has no attribute")
-		}
+		c.checkOrigin(t)
 	case use == Shared:
 		c.checkShared(t)
 	case use == Result:
@@ -186,6 +164,14 @@ func (c *compiler) checkRunning(use Uses, t hcl.Traversal) {
 		c.read(t)
 	case use == Metrics:
 		c.read(t)
+	}
+}
+
+// checkOrigin names both attributes, since the usual slip, "lng", is as near to one as to the other.
+func (c *compiler) checkOrigin(t hcl.Traversal) {
+	name, _ := nameAt(t, 1)
+	if axis, ok := nameAt(t, 2); ok && name == "origin" && axis != "lat" && axis != "lon" {
+		c.report(t[:3].SourceRange(), "Unknown self name", fmt.Sprintf(`self.origin has no attribute named %q, only "lat" and "lon".`, axis))
 	}
 }
 
@@ -257,7 +243,7 @@ func (c *compiler) checkCall(e *hclsyntax.FunctionCallExpr) {
 		c.allow(b.uses, e.Name+"()", e.Range())
 		c.checkCount(e, b.arity, false)
 	case !pure:
-		c.report(e.NameRange, "Unknown function", fmt.Sprintf("There is no function named %q.%s", e.Name, suggest(e.Name, c.functionNames())))
+		c.report(e.NameRange, "Unknown function", fmt.Sprintf("There is no function named %q.%s", e.Name, suggest.Hint(e.Name, c.functionNames())))
 	case e.Name == "try":
 		c.checkCount(e, 1, true)
 	case !e.ExpandFinal:

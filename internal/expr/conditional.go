@@ -55,7 +55,8 @@ func (c *compiler) conditional(e *hclsyntax.ConditionalExpr, build func(hcl.Expr
 }
 
 // unified converts one side of a ?: to the type that it has in common with the
-// other, as HCL does: true ? 1 : "a" is "1". With no common type it stays as it is.
+// other, as HCL does: true ? 1 : "a" is "1". With no common type it stays as it is,
+// and so it does beside a collection that fails, where HCL would use the parts that did not.
 func unified(side, other *node) *node {
 	if other.shape == numberOrBoolShape || side.constant && side.value.IsNull() || other.constant && other.shape != stringShape && other.value.IsNull() {
 		return side
@@ -96,11 +97,16 @@ func unify(v, other value.Value) value.Value {
 	if !isCollection(other) || max(len(v.String()), len(other.String())) > unifyBytes || !mayChange(v, other) {
 		return v
 	}
-	common, _ := convert.UnifyUnsafe([]cty.Type{ToCty(v).Type(), ToCty(other).Type()})
+	typed := ToCty(v)
+	common, _ := convert.UnifyUnsafe([]cty.Type{typed.Type(), ToCty(other).Type()})
 	if common == cty.NilType {
 		return v
 	}
-	return value.Parse(string(appendAs(nil, v, common)))
+	converted, err := convert.Convert(typed, common) // settles what nulls left open in common
+	if err != nil {
+		return v
+	}
+	return value.Parse(string(appendAs(nil, v, converted.Type())))
 }
 
 // mayChange is false when v and other line up, with no string opposite a number or a bool of v.

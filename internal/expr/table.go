@@ -8,10 +8,10 @@ import (
 	"github.com/simload/simload/internal/value"
 )
 
-// tableBytes is the size from which a constant collection is indexed rather than scanned.
+// tableBytes is the size from which a collection inside a constant is indexed rather than scanned.
 const tableBytes = 256
 
-// tables indexes the large collections within an expression's constants. They are
+// tables indexes an expression's constants, and the large collections in them. They are
 // found by where their text lies, so one that has come through a ?:, a try or a
 // loop variable is still recognised at once. Other values are scanned.
 type tables map[extent]*table
@@ -32,7 +32,7 @@ func extentOf(v value.Value) (extent, bool) {
 		return extent{}, false
 	}
 	text := v.String()
-	return extent{unsafe.StringData(text), len(text)}, len(text) >= tableBytes
+	return extent{unsafe.StringData(text), len(text)}, true
 }
 
 // indexed prepares the constants among nodes for looking into.
@@ -44,8 +44,8 @@ func (c *compiler) indexed(nodes ...*node) tables {
 }
 
 func (ts tables) add(v value.Value) {
-	at, large := extentOf(v)
-	if !large || ts[at] != nil {
+	at, ok := extentOf(v)
+	if !ok || ts[at] != nil {
 		return
 	}
 	t := &table{fields: map[string]value.Value{}}
@@ -55,7 +55,9 @@ func (ts tables) add(v value.Value) {
 			name, _ := key.AsString()
 			t.fields[name] = element
 		}
-		ts.add(element)
+		if at, _ := extentOf(element); at.size >= tableBytes {
+			ts.add(element)
+		}
 	}
 	t.scalars = sync.OnceValue(func() map[value.Value]bool {
 		set := map[value.Value]bool{}
@@ -84,7 +86,7 @@ func scalarKey(v value.Value) (value.Value, bool) {
 }
 
 func (ts tables) of(v value.Value) *table {
-	if at, large := extentOf(v); large {
+	if at, ok := extentOf(v); ok {
 		return ts[at]
 	}
 	return nil

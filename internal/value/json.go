@@ -2,6 +2,7 @@ package value
 
 import (
 	"iter"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,12 @@ func fromResult(r gjson.Result) Value {
 	case gjson.String:
 		return String(r.Str)
 	case gjson.Number:
+		if math.Abs(r.Num) < 1<<53 { // gjson's float64 has lost no digit of a whole number
+			if n := int64(r.Num); float64(n) == r.Num && !strings.Contains(r.Raw, ".") {
+				return Int(n)
+			}
+			return Float(r.Num)
+		}
 		if n, ok := parseNumber(r.Raw); ok {
 			return n
 		}
@@ -118,7 +125,15 @@ func (v Value) String() string {
 }
 
 // AppendString appends s as a JSON string. Bytes that are not UTF-8 become U+FFFD.
-func AppendString(dst []byte, s string) []byte { return gjson.AppendJSONString(dst, s) }
+func AppendString(dst []byte, s string) []byte {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return gjson.AppendJSONString(dst, s)
+		}
+	}
+	// gjson would escape the & of a query, which every reader then pays to undo.
+	return append(append(append(dst, '"'), s...), '"')
+}
 
 func equalArrays(a, b Value) bool {
 	return slices.EqualFunc(gjson.Parse(a.text).Array(), gjson.Parse(b.text).Array(), equalResults)
