@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// Every path is under the prefix, so that the system's nginx is left alone and root is not needed.
+const nginxConfiguration = `daemon off;
+master_process off;
+pid nginx.pid;
+error_log stderr;
+events { worker_connections 4096; }
+http {
+  access_log off;
+  keepalive_requests 1000000000;
+  client_body_temp_path temp;
+  proxy_temp_path temp;
+  fastcgi_temp_path temp;
+  uwsgi_temp_path temp;
+  scgi_temp_path temp;
+  server {
+    listen %s;
+    location / { return 200 "ok\n"; }
+    location = /status { stub_status; }
+  }
+}
+`
+
+type nginx struct {
+	url   string
+	cmd   *exec.Cmd
+	asked int64 // requests for the status page, which nginx counts with the rest
+}
+
+func startNginx(ctx context.Context, binary, prefix string, core int) (*nginx, error) {
+	address, err := freeAddress()
+	if err != nil {
+		return nil, err
+	}
+	configuration := filepath.Join(prefix, "nginx.conf")
+	if err := os.WriteFile(configuration, fmt.Appendf(nil, nginxConfiguration, address), 0o600); err != nil {
+		return nil, err
+	}
+	command := onCore(core, binary, "-p", prefix, "-c", configuration)
+	n := &nginx{url: "http://" + address, cmd: exec.Command(command[0], command[1:]...)}
+	n.cmd.Stderr = os.Stderr
+	// In a group of its own it outlasts Ctrl-C, so the tool can drain.
+	n.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if err := n.cmd.Start(); err != nil {
+		return nil, err
+	}
+	for deadline := time.Now().Add(5 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+		if _, err = n.served(); err == nil {
+			return n, nil
+		}
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			n.stop()
+			return nil, fmt.Errorf("nginx did not start: %w", err)
+		}
+	}
+}
+
+func freeAddress() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
+}
+
+// served is nginx's own count of the requests that it has had from the tools.
+func (n *nginx) served() (int64, error) {
+	client := http.Client{Timeout: 5 * time.Second}
+	response, err := client.Get(n.url + "/status")
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	n.asked++
+	page, err := io.ReadAll(response.Body)
+	if err != nil {
+		return 0, err
+	}
+	var active, accepted, handled, requests int64
+	const format = "Active connections: %d\nserver accepts handled requests\n %d %d %d"
+	if _, err := fmt.Sscanf(string(page), format, &active, &accepted, &handled, &requests); err != nil {
+		return 0, fmt.Errorf("reading the status page %q: %w", page, err)
+	}
+	return requests - n.asked, nil
+}
+
+// stop kills nginx, which holds nothing worth saving. Wait can only report that kill.
+func (n *nginx) stop() {
+	_ = n.cmd.Process.Kill()
+	_ = n.cmd.Wait()
+}
