@@ -1,0 +1,175 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+type process struct{ pid, parent int }
+
+// workspace is a folder of configuration with a target of its own.
+type workspace struct {
+	t      *testing.T
+	dir    string
+	env    []string
+	target *target
+	// binary is a hard link that only this workspace runs. That tells its
+	// processes from all others, also those that have lost their parent.
+	binary string
+}
+
+func newWorkspace(t *testing.T) *workspace {
+	t.Helper()
+	return newWorkspaceWith(t, usualBinary, t.TempDir())
+}
+
+func newWorkspaceWith(t *testing.T, binary, dir string) *workspace {
+	t.Helper()
+	must(t, watchSources())
+	private, err := os.MkdirTemp(filepath.Dir(binary), "")
+	must(t, err)
+	w := &workspace{t: t, dir: dir, target: newTarget(t), binary: filepath.Join(private, "simload")}
+	must(t, os.Link(binary, w.binary))
+	w.env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SIMLOAD_") })
+	w.env = append(w.env, "GORACE=atexit_sleep_ms=0 log_path="+w.binary+".race")
+	t.Cleanup(w.cleanUp)
+
+	common, err := os.ReadFile("testdata/common.sim.hcl")
+	must(t, err)
+	w.write("common.sim.hcl", string(common))
+	w.aimAt(w.target.url)
+	return w
+}
+
+// cleanUp fails the test if a process outlives a halt, or met a data race.
+func (w *workspace) cleanUp() {
+	defer func() {
+		for _, p := range w.processes() {
+			w.t.Errorf("process %d, a child of %d, was left running", p.pid, p.parent)
+			_ = syscall.Kill(p.pid, syscall.SIGKILL) // it may just have gone
+		}
+		races, _ := filepath.Glob(w.binary + ".race.*")
+		for _, name := range races {
+			text, _ := os.ReadFile(name)
+			w.t.Errorf("data race:\n%s", text)
+		}
+	}()
+	if len(w.processes()) > 0 {
+		w.run(exitOK, "halt")
+		w.awaitQuiet()
+	}
+}
+
+func (w *workspace) write(name, text string) {
+	w.t.Helper()
+	path := filepath.Join(w.dir, name)
+	must(w.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(w.t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+func (w *workspace) read(name string) string {
+	w.t.Helper()
+	text, err := os.ReadFile(filepath.Join(w.dir, name))
+	must(w.t, err)
+	return string(text)
+}
+
+func (w *workspace) aimAt(url string) {
+	w.t.Helper()
+	w.write("provider.sim.hcl", fmt.Sprintf("provider \"http\" { base_url = %q }\n", url))
+}
+
+// simulate writes simulation.main, with one population, "users", of one
+// behavior. load is the population's size, such as "clients = 5", and settings
+// are lines of the simulation.
+func (w *workspace) simulate(behavior, load string, settings ...string) {
+	w.t.Helper()
+	w.write("main.sim.hcl", fmt.Sprintf(`simulation "main" {
+  %s
+  population "users" {
+    behaviors = { %s = 1 }
+    %s
+  }
+}
+`, strings.Join(settings, "\n  "), behavior, load))
+}
+
+func (w *workspace) apply(code int, flags ...string) *command {
+	w.t.Helper()
+	return w.run(code, append([]string{"apply", "-auto-approve"}, flags...)...)
+}
+
+func (w *workspace) destroy() *command {
+	w.t.Helper()
+	return w.run(exitOK, "destroy", "-auto-approve")
+}
+
+// applyBrowsing leaves that many clients running, without an end.
+func (w *workspace) applyBrowsing(clients int) {
+	w.t.Helper()
+	w.simulate("browse", fmt.Sprint("clients = ", clients))
+	w.apply(exitOK)
+	w.target.awaitCount("/start", clients)
+	w.target.awaitMore()
+}
+
+// phase is that of simulation.main.
+func (w *workspace) phase() string {
+	w.t.Helper()
+	return w.status().Simulations["main"].Phase
+}
+
+func (w *workspace) awaitPhase(phase string) {
+	w.t.Helper()
+	await(w.t, "the phase "+phase, func() bool { return w.phase() == phase })
+}
+
+func (w *workspace) processes() []process {
+	w.t.Helper()
+	found, err := processesOf(w.binary)
+	must(w.t, err)
+	return found
+}
+
+// agent is the process id of the one agent, which must have a provider.
+func (w *workspace) agent() int {
+	w.t.Helper()
+	agents := w.status().Agents
+	if len(agents) != 1 {
+		w.t.Fatalf("got %d agents, want 1", len(agents))
+	}
+	pid, running := agents[0].PID, w.processes()
+	if !slices.ContainsFunc(running, func(p process) bool { return p.pid == pid }) ||
+		!slices.ContainsFunc(running, func(p process) bool { return p.parent == pid }) {
+		w.t.Fatalf("want agent %d and a child of it among the workspace's processes, %+v", pid, running)
+	}
+	return pid
+}
+
+// awaitQuiet waits until nothing is left that could send, and nothing is on
+// its way. From then on, the target's log is final.
+func (w *workspace) awaitQuiet() {
+	w.t.Helper()
+	await(w.t, "the agent and its providers to exit", func() bool { return len(w.processes()) == 0 })
+	await(w.t, "the target's connections to close", func() bool {
+		_, open := w.target.connections()
+		return open == 0
+	})
+}
+
+// finalReport is the report once all is quiet, checked against the target's own count.
+func (w *workspace) finalReport() report {
+	w.t.Helper()
+	w.awaitQuiet()
+	r := w.report()
+	equal(w.t, "the report's count, against the target's", r.Metrics.Count, w.target.count(everything))
+	equal(w.t, "ok + failed + interrupted", r.Metrics.OK+r.Metrics.Failed+r.Metrics.Interrupted, r.Metrics.Count)
+	return r
+}
