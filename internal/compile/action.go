@@ -1,0 +1,163 @@
+package compile
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/value"
+)
+
+// actionArguments are those of an action that are not its provider's.
+var actionArguments = []string{"when", "percent", "timeout", "let", "expect", "set", "outcomes"}
+
+const defaultTimeout = "30s"
+
+// providerOf returns the provider in the type of an action or defaults block.
+func providerOf(block *hclspec.Block) string {
+	provider, _, _ := strings.Cut(block.Labels[0], "_")
+	return provider
+}
+
+// operation looks up the type of an action or defaults block. The operation is
+// nil if there is none.
+func (c *compiler) operation(block *hclspec.Block) (*Provider, *schema.Operation) {
+	name, kind, _ := strings.Cut(block.Labels[0], "_")
+	s := c.schemas[name]
+	if s == nil {
+		// A provider in use has been reported already; any other has no schema here.
+		if !slices.Contains(c.cfg.ProviderTypes(), name) && !c.cfg.Incomplete {
+			c.errorf(block.LabelRanges[0], "Unknown action type", "No action is of the type %q.%s", block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
+		}
+		return nil, nil
+	}
+	op, ok := s.Actions[kind]
+	if !ok {
+		c.errorf(block.LabelRanges[0], "Unknown action type", "The provider %q has no action of the type %q.%s",
+			name, block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
+		return nil, nil
+	}
+	op.Name = kind
+	return c.providers[name], &op
+}
+
+func (c *compiler) actionTypes() []string {
+	var types []string
+	for name, s := range c.schemas {
+		for kind := range s.Actions {
+			types = append(types, name+"_"+kind)
+		}
+	}
+	return types
+}
+
+func (b *binding) action(block *hclspec.Block) *Action {
+	if done := b.actions[block]; done != nil {
+		return done
+	}
+	a := &Action{Name: block.Name(), Index: len(b.in.sim.Actions)}
+	b.actions[block], b.bound[block] = a, true
+	b.in.sim.Actions = append(b.in.sim.Actions, a)
+
+	scope := b.place(address(block))
+	scope.Allow |= expr.Environment
+	a.When = b.expression("when", argument(block, "when"), scope, isBool)
+	a.Percent = b.expression("percent", argument(block, "percent"), scope, between(0, 100))
+	scope, ok := b.compileLet(a, block, scope)
+	provider, op := b.operation(block)
+	if !ok || op == nil {
+		return a // the rest would be wrongly blamed for reading let or result
+	}
+	if a.Timeout = b.expression("timeout", argument(block, "timeout"), scope, isPositiveDuration); a.Timeout == nil {
+		a.Timeout = expr.Literal(value.String(defaultTimeout))
+	}
+	a.Provider, a.Timings = provider, op.Timings
+	a.Args = b.arguments(op.Name, op.Args, b.bodies(block, scope), !b.anyone && (b.block == nil || !b.block.Incomplete))
+	b.addCheck(provider, a.Args)
+
+	scope.Allow |= expr.Result
+	scope.Result = op.Result
+	b.compileEffects(a, block, scope)
+	return a
+}
+
+// compileLet returns the scope in which all of let can be read, and false if its
+// names are not known.
+func (b *binding) compileLet(a *Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
+	scope.Allow |= expr.Let
+	entries, ok := b.entries("let", argument(block, "let"), scope)
+	for _, e := range entries {
+		a.Let = append(a.Let, b.expression("let."+e.name, e.value, scope, nil))
+		scope.Let = append(scope.Let, e.name)
+	}
+	return scope, ok
+}
+
+// bodies returns what gives an action's provider its arguments, weakest first.
+func (b *binding) bodies(action *hclspec.Block, scope expr.Scope) []body {
+	var bodies []body
+	if b.block != nil {
+		for _, defaults := range nested(b.block, "defaults") {
+			if defaults.Labels[0] == action.Labels[0] {
+				bodies = append(bodies, body{block: defaults, scope: b.defaultsScope(defaults)})
+			}
+		}
+	}
+	return append(bodies, body{block: action, scope: scope, reserved: actionArguments})
+}
+
+// compileEffects compiles what an action does with its result.
+func (b *binding) compileEffects(a *Action, block *hclspec.Block, scope expr.Scope) {
+	a.Expect = b.expression("expect", argument(block, "expect"), scope, isBool)
+	readers := []*expr.Expr{a.Expect}
+	set, _ := b.entries("set", argument(block, "set"), scope)
+	for _, e := range set {
+		x := b.expression("set."+e.name, e.value, scope, nil)
+		a.Set = append(a.Set, Assignment{Slot: b.slot(e), Value: x})
+		readers = append(readers, x)
+	}
+	outcomes, _ := b.entries("outcomes", argument(block, "outcomes"), scope)
+	for _, e := range outcomes {
+		x := b.expression("outcomes."+e.name, e.value, scope, orNull(isNumber))
+		a.Outcomes = append(a.Outcomes, Named{Name: e.name, Value: x})
+		readers = append(readers, x)
+	}
+	a.Reads = unionOfReads(readers)
+}
+
+func (b *binding) slot(e entry) int {
+	slot := slices.Index(b.base.State, e.name)
+	switch {
+	case slot >= 0, b.base.AnyState:
+	case b.block == nil:
+		b.errorf(e.at, "Unknown state name",
+			"There is no state to set, since this action runs without a client. Declare %q in a client block's state, and name that client in the behavior.", e.name)
+	default:
+		b.errorf(e.at, "Unknown state name", "%s declares no state named %q.%s", address(b.block), e.name, suggest.Hint(e.name, b.base.State))
+	}
+	return slot
+}
+
+// unionOfReads returns the paths that are read, sorted, less those inside another.
+func unionOfReads(readers []*expr.Expr) [][]string {
+	var all, union [][]string
+	for _, x := range readers {
+		if x != nil {
+			all = append(all, x.Reads()...)
+		}
+	}
+	slices.SortFunc(all, slices.Compare)
+	for _, path := range all {
+		if n := len(union); n == 0 || !hasPrefix(path, union[n-1]) {
+			union = append(union, path)
+		}
+	}
+	return union
+}
+
+func hasPrefix(path, prefix []string) bool {
+	return len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix)
+}

@@ -1,0 +1,69 @@
+package compile
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/internal/schema"
+)
+
+// Check is a block for a provider to validate: its settings, or an action.
+type Check struct {
+	Provider *Provider
+	Block    schema.Block
+
+	args *Arguments
+}
+
+// place is where an argument was written.
+type place struct {
+	at hcl.Range
+	// secret says that the argument reads a sensitive variable.
+	secret bool
+}
+
+func pathKey(path []string) string { return strings.Join(path, "\x00") }
+
+// Checks lists every provider's settings, then every distinct action, used or
+// not. A block whose arguments had an error is left out.
+func (p *Program) Checks() []Check { return slices.Clone(p.checks) }
+
+func (c *compiler) addCheck(p *Provider, args *Arguments) {
+	at := args.places[pathKey(nil)].at
+	same := func(other Check) bool {
+		return other.args.places[pathKey(nil)].at == at && other.Block.Action == args.block.Action &&
+			bytes.Equal(other.Block.Constants, args.block.Constants) && slices.Equal(other.Block.Varying, args.block.Varying)
+	}
+	if !args.faulty && !slices.ContainsFunc(c.checks, same) {
+		c.checks = append(c.checks, Check{Provider: p, Block: args.block, args: args})
+	}
+}
+
+// Diagnostics places a provider's complaints about the block in its source.
+func (c Check) Diagnostics(r schema.Report) hcl.Diagnostics { return c.args.Diagnostics(r) }
+
+// Diagnostics places a provider's complaints about these arguments in their
+// source: each at the argument that it names, else at the block.
+func (a *Arguments) Diagnostics(r schema.Report) hcl.Diagnostics {
+	var diags hcl.Diagnostics
+	for _, d := range r.Diagnostics {
+		var where place
+		for n := range len(d.At) + 1 {
+			if p, ok := a.places[pathKey(d.At[:n])]; ok {
+				where = p
+			}
+		}
+		diag := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: d.Summary, Detail: d.Detail, Subject: &where.at}
+		if d.Warning {
+			diag.Severity = hcl.DiagWarning
+		}
+		if where.secret {
+			diag.Detail = "The provider's reason is not shown, as it may quote a sensitive value."
+		}
+		diags = append(diags, diag)
+	}
+	return diags
+}

@@ -1,0 +1,135 @@
+package compile
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/expr"
+)
+
+// What may be read as a client is born, and for the rest of its life.
+const (
+	atBirth      = expr.Param | expr.Self | expr.Random | expr.Clock
+	whileRunning = atBirth | expr.State
+)
+
+// setting is the simulation that blocks are being bound to.
+type setting struct {
+	sim *Simulation
+	// anyParam stands for params whose names are not known.
+	anyParam bool
+	// clients has the key nil for the client of behaviors that name none.
+	clients map[*hclspec.Block]*binding
+}
+
+// binding compiles behaviors and actions for one client in one simulation.
+type binding struct {
+	*compiler
+	in *setting
+	// block is nil if no client is named.
+	block  *hclspec.Block
+	client *Client
+	// anyone stands for a client that is not known, and so may have any state
+	// and any defaults.
+	anyone    bool
+	base      expr.Scope
+	behaviors map[*hclspec.Block]*Behavior
+	actions   map[*hclspec.Block]*Action
+	// calling holds the behaviors being compiled, outermost first.
+	calling []string
+	// timeless marks the steps that neither act nor let time pass.
+	timeless map[*Step]bool
+}
+
+func (c *compiler) newBinding(in *setting, block *hclspec.Block) *binding {
+	b := &binding{
+		compiler: c, in: in, block: block, client: &Client{}, base: c.scope("", whileRunning),
+		behaviors: map[*hclspec.Block]*Behavior{}, actions: map[*hclspec.Block]*Action{}, timeless: map[*Step]bool{},
+	}
+	b.base.Params, b.base.AnyParam = in.sim.ParamNames, in.anyParam
+	if in.sim.Name != "" {
+		b.base.Simulation = "simulation." + in.sim.Name
+	}
+	return b
+}
+
+func (c *compiler) bindAnyone(in *setting) *binding {
+	b := c.newBinding(in, nil)
+	b.anyone, b.base.AnyState = true, true
+	return b
+}
+
+// bind returns the one binding of a client block, which may be nil, in a simulation.
+func (c *compiler) bind(in *setting, block *hclspec.Block) *binding {
+	if b := in.clients[block]; b != nil {
+		return b
+	}
+	b := c.newBinding(in, block)
+	in.clients[block] = b
+	if block != nil {
+		c.bound[block] = true
+		b.compileClient()
+	}
+	return b
+}
+
+// place returns the client's scope, for the expressions of one block.
+func (b *binding) place(name string) expr.Scope {
+	s := b.base
+	s.Place = name
+	return s
+}
+
+func (b *binding) compileClient() {
+	b.client.Name, b.base.Client = b.block.Name(), address(b.block)
+	b.compileState()
+	for _, defaults := range nested(b.block, "defaults") {
+		// Checked alone too, since no action may take them or all may replace them.
+		if _, op := b.operation(defaults); op != nil {
+			b.arguments(op.Name, op.Args, []body{{block: defaults, scope: b.defaultsScope(defaults)}}, false)
+		}
+	}
+	b.client.OnStart = b.routine(b.block, "on_start", "action", "behavior")
+	b.client.OnStop = b.routine(b.block, "on_stop", "action", "behavior")
+	for _, block := range nested(b.block, "background") {
+		scope := b.place(address(b.block) + "." + address(block))
+		background := &Background{
+			Name:  block.Name(),
+			Every: b.expression("every", argument(block, "every"), scope, isPositiveDuration),
+			Do:    b.routine(block, "do", "action"),
+		}
+		if do := argument(block, "do"); do != nil && background.Do == nil {
+			b.errorf(do.Range(), "Nothing to do", "A background block needs at least one action.")
+		}
+		b.client.Backgrounds = append(b.client.Backgrounds, background)
+	}
+}
+
+func (b *binding) compileState() {
+	scope := b.place(address(b.block))
+	scope.Allow = atBirth
+	state := argument(b.block, "state")
+	entries, ok := b.entries("state", state, scope)
+	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.name, y.name) })
+	for _, e := range entries {
+		b.client.StateNames = append(b.client.StateNames, e.name)
+		b.client.Initial = append(b.client.Initial, b.expression("state."+e.name, e.value, scope, nil))
+	}
+	b.base.State, b.base.AnyState = b.client.StateNames, !ok || state == nil && b.block.Incomplete
+}
+
+func (b *binding) defaultsScope(defaults *hclspec.Block) expr.Scope {
+	s := b.place(address(b.block) + "." + address(defaults))
+	s.Allow |= expr.Environment
+	return s
+}
+
+// routine wraps a do list as a nameless behavior; it is nil for an empty list.
+func (b *binding) routine(block *hclspec.Block, name string, kinds ...string) *Behavior {
+	items, ok := b.items(name, argument(block, name), kinds)
+	if ok && len(items) == 0 {
+		return nil
+	}
+	return &Behavior{Steps: []*Step{{Do: items}}}
+}

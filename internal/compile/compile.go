@@ -1,0 +1,180 @@
+package compile
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/traffic"
+)
+
+// Compile checks cfg against the schemas of its providers, by type, and binds
+// each simulation. It is safe on a Config that had errors. The Program is never
+// nil, but may be run only if neither loading nor compiling gave an error and no
+// variable is unknown.
+func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*Program, hcl.Diagnostics) {
+	c := newCompiler(cfg, schemas)
+	p := &Program{Providers: c.compileProviders()}
+	for _, b := range c.all("curve") {
+		c.curves[b.Name()] = c.curve(b)
+	}
+	for _, b := range c.all("simulation") {
+		p.Simulations = append(p.Simulations, c.simulation(b))
+	}
+	c.checkUnused()
+	p.checks = c.checks
+	return p, c.sorted()
+}
+
+type compiler struct {
+	problems
+	cfg       *hclspec.Config
+	schemas   map[string]*schema.Provider
+	constants *hcl.EvalContext
+	sources   map[string]*hcl.File
+	// blocks holds the top-level blocks by type, then by name.
+	blocks    map[string]map[string]*hclspec.Block
+	providers map[string]*Provider
+	// curves holds nil for a curve with an error or an unknown value.
+	curves map[string]*traffic.Curve
+	// bound marks the blocks that have been compiled at least once.
+	bound map[*hclspec.Block]bool
+	// recursive marks the calls that close a circle of behaviors.
+	recursive map[hcl.Range]bool
+	// files holds the digest of each data file that has been read.
+	files  map[dataFile]string
+	checks []Check
+}
+
+// dataFile is a file's name, with the expression that gave it.
+type dataFile struct {
+	at   hcl.Range
+	name string
+}
+
+func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *compiler {
+	c := &compiler{
+		problems:  problems{seen: map[problemKey]bool{}},
+		cfg:       cfg,
+		schemas:   schemas,
+		constants: cfg.EvalContext(),
+		sources:   cfg.Files(),
+		blocks:    map[string]map[string]*hclspec.Block{},
+		providers: map[string]*Provider{},
+		curves:    map[string]*traffic.Curve{},
+		bound:     map[*hclspec.Block]bool{},
+		recursive: map[hcl.Range]bool{},
+		files:     map[dataFile]string{},
+	}
+	for _, b := range cfg.Blocks {
+		if c.blocks[b.Type] == nil {
+			c.blocks[b.Type] = map[string]*hclspec.Block{}
+		}
+		c.blocks[b.Type][b.Name()] = b
+	}
+	return c
+}
+
+// all returns the top-level blocks of one type, sorted by name.
+func (c *compiler) all(blockType string) []*hclspec.Block {
+	return slices.SortedFunc(maps.Values(c.blocks[blockType]), func(a, b *hclspec.Block) int {
+		return cmp.Compare(a.Name(), b.Name())
+	})
+}
+
+// find returns a top-level block, or reports that there is none and returns nil.
+func (c *compiler) find(blockType, name string, at hcl.Range) *hclspec.Block {
+	b := c.blocks[blockType][name]
+	if b == nil && !c.cfg.Incomplete {
+		c.errorf(at, "Unknown "+blockType, "There is no %s named %q.%s", blockType, name, suggest.Hint(name, keys(c.blocks[blockType])))
+	}
+	return b
+}
+
+// checkUnused compiles, for their diagnostics alone, the blocks that no
+// simulation reaches.
+func (c *compiler) checkUnused() {
+	nowhere := &setting{sim: &Simulation{}, anyParam: true, clients: map[*hclspec.Block]*binding{}}
+	for _, b := range c.all("client") {
+		if !c.bound[b] {
+			c.bind(nowhere, b)
+		}
+	}
+	// Those with a client go first, so that what they call is checked against it.
+	for _, b := range c.all("behavior") {
+		if client, _ := c.clientOf(b); client != nil && !c.bound[b] {
+			c.bind(nowhere, client).behavior(b)
+		}
+	}
+	anyone := c.bindAnyone(nowhere)
+	for _, b := range c.all("behavior") {
+		if !c.bound[b] {
+			anyone.behavior(b)
+		}
+	}
+	for _, b := range c.all("action") {
+		if !c.bound[b] {
+			anyone.action(b)
+		}
+	}
+}
+
+func (c *compiler) compileProviders() []*Provider {
+	var providers []*Provider
+	for _, name := range c.cfg.ProviderTypes() {
+		b := c.blocks["provider"][name]
+		if b == nil {
+			b = c.impliedProvider(name)
+		}
+		s := c.schemas[name]
+		if s == nil {
+			c.errorf(b.LabelRanges[0], "Unknown provider", "There is no provider named %q.%s", name, suggest.Hint(name, keys(c.schemas)))
+			continue
+		}
+		scope := c.scope("provider."+name, expr.Environment)
+		p := &Provider{Address: name, Type: name}
+		p.Settings = c.arguments("", s.Settings.Args, []body{{block: b, scope: scope}}, true)
+		c.providers[name] = p
+		c.addCheck(p, p.Settings)
+		providers = append(providers, p)
+	}
+	return providers
+}
+
+// impliedProvider is an empty block that stands at the first action to need it.
+func (c *compiler) impliedProvider(name string) *hclspec.Block {
+	i := slices.IndexFunc(c.cfg.Blocks, func(b *hclspec.Block) bool {
+		return b.Type == "action" && providerOf(b) == name
+	})
+	at := c.cfg.Blocks[i].LabelRanges[0]
+	return &hclspec.Block{Type: "provider", Labels: []string{name}, Range: at, LabelRanges: []hcl.Range{at}, Incomplete: c.cfg.Incomplete}
+}
+
+func keys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// nested returns the blocks of one type inside b.
+func nested(b *hclspec.Block, blockType string) []*hclspec.Block {
+	var found []*hclspec.Block
+	for _, n := range b.Blocks {
+		if n.Type == blockType {
+			found = append(found, n)
+		}
+	}
+	return found
+}
+
+// argument returns the expression of one of b's arguments, or nil.
+func argument(b *hclspec.Block, name string) hcl.Expression {
+	if attr := b.Arguments[name]; attr != nil {
+		return attr.Expr
+	}
+	return nil
+}
+
+func address(b *hclspec.Block) string { return b.Type + "." + b.Name() }

@@ -1,0 +1,220 @@
+package compile
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/schema"
+)
+
+const masked = "(sensitive)"
+
+var (
+	secretHeader = regexp.MustCompile(`(?i)authorization|cookie`)
+	urlPassword  = regexp.MustCompile(`(://[^/:@\s"]*:)[^/\s"]*@`)
+)
+
+// definitions describes the blocks that a simulation uses, sorted by address.
+func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definition {
+	used := map[string]*hclspec.Block{}
+	use := func(blockType, name string) {
+		if b := c.blocks[blockType][name]; b != nil {
+			used[address(b)] = b
+		}
+	}
+	for _, p := range sim.Populations {
+		use("client", p.Client.Name)
+		for behavior := range reachOf(p).behaviors {
+			use("behavior", behavior.Name)
+		}
+	}
+	for _, a := range sim.Actions {
+		use("action", a.Name)
+		if p := a.Provider; p != nil {
+			used["provider."+p.Address] = &hclspec.Block{Type: "provider", Labels: []string{p.Type}}
+			use("provider", p.Address)
+		}
+	}
+	for _, b := range nested(source, "threshold") {
+		used[address(b)] = b
+	}
+	var definitions []Definition
+	for name, b := range used {
+		definitions = append(definitions, Definition{Address: name, Settings: c.describe("", b, nil)})
+	}
+	for name, condition := range defaultThresholds {
+		if used["threshold."+name] == nil {
+			definitions = append(definitions, Definition{Address: "threshold." + name, Settings: []Setting{plainSetting("condition", condition)}})
+		}
+	}
+	slices.SortFunc(definitions, func(x, y Definition) int { return cmp.Compare(x.Address, y.Address) })
+	return definitions
+}
+
+func plainSetting(name, text string) Setting {
+	return Setting{Name: name, Text: text, Digest: digest(text)}
+}
+
+// describe flattens a block into settings, in the order written. Its parent's
+// schema gives the fields of a block that a provider defines.
+func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Field) []Setting {
+	var settings []Setting
+	switch b.Type {
+	case "provider":
+		if s := c.schemas[b.Name()]; s != nil {
+			fields = s.Settings.Args
+		}
+	case "action", "defaults":
+		if len(b.Labels) > 0 {
+			if _, op := c.operation(b); op != nil {
+				fields = op.Args
+			}
+			if prefix == "" {
+				settings = append(settings, plainSetting("type", b.Labels[0]))
+			}
+		}
+	case "behavior":
+		if len(b.Blocks) > 0 { // the order of steps matters only here
+			settings = append(settings, plainSetting("start", address(b.Blocks[0])))
+		}
+	}
+	for _, attr := range slices.SortedFunc(maps.Values(b.Arguments), func(x, y *hcl.Attribute) int { return compareRanges(x.Range, y.Range) }) {
+		settings = append(settings, c.describeArgument(prefix+attr.Name, attr.Expr, fieldNamed(fields, attr.Name))...)
+	}
+	return append(settings, c.describeNested(prefix, b, fields)...)
+}
+
+func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []schema.Field) []Setting {
+	var settings []Setting
+	count := map[string]int{}
+	for _, n := range b.Blocks {
+		name, f := n.Type, fieldNamed(fields, n.Type)
+		switch {
+		case n.Name() != "":
+			name = address(n)
+		case n.Type == "branch", f != nil && f.Type.Kind == schema.List:
+			name = indexed(n.Type, count[n.Type])
+			count[n.Type]++
+		}
+		inner := c.describe(prefix+name+".", n, fieldsInside(f))
+		if len(inner) == 0 {
+			inner = []Setting{plainSetting(prefix+name, "{}")}
+		}
+		for _, s := range inner {
+			if f != nil && f.Sensitive {
+				s.Text = masked
+			}
+			settings = append(settings, s)
+		}
+	}
+	return settings
+}
+
+func indexed(name string, i int) string { return fmt.Sprintf("%s[%d]", name, i) }
+
+// describeArgument gives a provider's map one setting for each entry, so that
+// one secret header does not hide the others. f is nil for simload's own arguments.
+func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Field) []Setting {
+	isMap := f != nil && f.Type.Kind == schema.Map
+	if isMap && !holdsSecret(f) && !c.readsSecretKeys(e) {
+		if entries, ok := c.splitObject(e); ok && len(entries) > 0 {
+			var settings []Setting
+			for _, en := range entries {
+				s := c.describeValue(name+"."+en.name, en.value, f.Segments)
+				if secretHeader.MatchString(en.name) {
+					s.Text = masked
+				}
+				settings = append(settings, s)
+			}
+			return settings
+		}
+	}
+	s := c.describeValue(name, e, f != nil && f.Segments)
+	if f != nil && holdsSecret(f) || isMap && secretHeader.MatchString(s.Text) {
+		s.Text = masked
+	}
+	return []Setting{s}
+}
+
+// readsSecretKeys reports whether the keys of a map, and not only its values,
+// are sensitive.
+func (c *compiler) readsSecretKeys(e hcl.Expression) bool {
+	v, ok := c.fold(e)
+	return ok && v.IsMarked()
+}
+
+func fieldsInside(f *schema.Field) []schema.Field {
+	if f == nil {
+		return nil
+	}
+	t := &f.Type
+	for t.Elem != nil {
+		t = t.Elem
+	}
+	return t.Fields
+}
+
+func holdsSecret(f *schema.Field) bool {
+	return f.Sensitive || slices.ContainsFunc(fieldsInside(f), func(inner schema.Field) bool { return holdsSecret(&inner) })
+}
+
+func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) Setting {
+	s := Setting{Name: name}
+	var meaning []string
+	if text, secret, ok := c.constantText(e, segments); ok {
+		s.Text, meaning = text, []string{text}
+		if secret {
+			s.Text = masked
+		}
+	} else {
+		s.Text = c.sourceOf(e)
+		meaning = append([]string{s.Text}, c.valuesRead(e)...)
+	}
+	var files []string
+	for file, sum := range c.files {
+		if file.at.Overlaps(e.Range()) {
+			files = append(files, file.name+sum)
+		}
+	}
+	slices.Sort(files)
+	s.Text = urlPassword.ReplaceAllString(s.Text, "${1}"+masked+"@")
+	s.Digest = digest(append(meaning, files...)...)
+	return s
+}
+
+func (c *compiler) constantText(e hcl.Expression, segments bool) (text string, secret, ok bool) {
+	scope := c.scope("", 0)
+	x, diags := compilerFor(segments)(e, &scope)
+	if diags.HasErrors() {
+		return "", false, false
+	}
+	v, ok := x.Constant()
+	return v.String(), x.Sensitive(), ok
+}
+
+// valuesRead returns the variables and locals that e reads, as JSON.
+func (c *compiler) valuesRead(e hcl.Expression) []string {
+	var values []string
+	for _, v := range c.constantsRead(e) {
+		v, _ = v.UnmarkDeep()
+		if converted, err := expr.FromCty(v); err == nil {
+			values = append(values, converted.String())
+		}
+	}
+	return values
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:16])
+}

@@ -1,0 +1,120 @@
+package compile
+
+import (
+	"slices"
+	"strings"
+)
+
+// takesTime reports whether a step acts, waits or thinks, itself or in a
+// behavior that it calls.
+func (g *graph) takesTime(step *Step) bool {
+	if step.Wait != nil {
+		return true
+	}
+	if step.Think != nil {
+		v, _ := step.Think.Constant()
+		if d, err := v.AsDuration(); err != nil || d > 0 {
+			return true
+		}
+	}
+	return slices.ContainsFunc(step.Do, func(item Item) bool {
+		return item.Behavior == nil || slices.ContainsFunc(item.Behavior.Steps, func(s *Step) bool { return !g.timeless[s] })
+	})
+}
+
+// exits lists the steps that can follow s.
+func (s *Step) exits() []*Step {
+	exits := []*Step{s.Next}
+	if len(s.Do) > 0 {
+		exits = append(exits, s.OnFailure)
+	}
+	if s.Wait != nil {
+		exits = append(exits, s.Wait.OnTimeout)
+	}
+	for _, branch := range s.Branches {
+		exits = append(exits, branch.To)
+	}
+	return slices.DeleteFunc(exits, func(s *Step) bool { return s == nil })
+}
+
+// checkLoops reports each circle of steps that a client could go round for ever
+// in one instant.
+func (g *graph) checkLoops(steps []*Step) {
+	visited := map[*Step]bool{}
+	var visit func(step *Step, path []string)
+	visit = func(step *Step, path []string) {
+		if i := slices.Index(path, step.Name); i >= 0 {
+			g.errorf(g.sources[step].Range, "Endless loop",
+				"step.%s -> step.%s neither acts nor lets time pass. Give one of these steps an action, a wait or a think time.",
+				strings.Join(path[i:], " -> step."), step.Name)
+		}
+		if visited[step] || !g.timeless[step] {
+			return
+		}
+		visited[step] = true
+		for _, next := range step.exits() {
+			visit(next, append(path, step.Name))
+		}
+	}
+	for _, step := range steps {
+		visit(step, nil)
+	}
+}
+
+// checkReach warns of steps that never run: a step does not fall through to the
+// one below it, which is easy to expect.
+func (g *graph) checkReach(steps []*Step) {
+	if !g.whole || len(steps) == 0 {
+		return
+	}
+	linked := map[*Step]bool{steps[0]: true}
+	for queue := steps[:1:1]; len(queue) > 0; queue = queue[1:] {
+		for _, next := range append(queue[0].exits(), queue[0].OnFailure) {
+			if next != nil && !linked[next] {
+				linked[next] = true
+				queue = append(queue, next)
+			}
+		}
+	}
+	for _, step := range steps {
+		if !linked[step] {
+			g.warnf(g.sources[step].Range, "Unreachable step",
+				"Nothing leads from the first step to this one, so it never runs. Add next = step.%s to the step before it.", step.Name)
+		}
+	}
+}
+
+// reach gathers the behaviors and actions that some behaviors lead to.
+type reach struct {
+	behaviors map[*Behavior]bool
+	actions   map[string]*Action
+}
+
+// reachOf returns all that a population can run.
+func reachOf(p *Population) reach {
+	r := reach{map[*Behavior]bool{}, map[string]*Action{}}
+	r.visit(p.Client.OnStart)
+	r.visit(p.Client.OnStop)
+	for _, background := range p.Client.Backgrounds {
+		r.visit(background.Do)
+	}
+	for _, w := range p.Mix {
+		r.visit(w.Behavior)
+	}
+	return r
+}
+
+func (r reach) visit(b *Behavior) {
+	if b == nil || r.behaviors[b] {
+		return
+	}
+	r.behaviors[b] = true
+	for _, step := range b.Steps {
+		for _, item := range step.Do {
+			r.visit(item.Behavior)
+			for _, a := range item.Actions {
+				r.actions[a.Name] = a
+			}
+		}
+	}
+}

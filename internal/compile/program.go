@@ -1,0 +1,224 @@
+// Package compile turns a configuration and its providers' schemas into a
+// checked, immutable Program that the engine can run.
+package compile
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/value"
+)
+
+// Program is a whole configuration, ready to run. Its lists are sorted by name.
+type Program struct {
+	Providers   []*Provider
+	Simulations []*Simulation
+
+	checks []Check
+}
+
+// Simulation returns the simulation of that name, or nil.
+func (p *Program) Simulation(name string) *Simulation {
+	for _, s := range p.Simulations {
+		if s.Name == name {
+			return s
+		}
+	}
+	return nil
+}
+
+// Provider is one provider block, written or implied.
+type Provider struct {
+	// Address is "http", or "http.other" with an alias.
+	Address  string
+	Type     string
+	Settings *Arguments
+}
+
+// Simulation is a set of populations that start and stop together.
+type Simulation struct {
+	Name string
+	// Seed is nil when each run draws its own.
+	Seed *int64
+	// End is the duration, else the end of the last curve, else traffic.Never.
+	End   time.Duration
+	Grace time.Duration
+	// ParamNames is sorted; it, Params and ParamSensitive are indexed by slot.
+	ParamNames []string
+	Params     []value.Value
+	// ParamSensitive marks the params whose values must not be shown.
+	ParamSensitive []bool
+	Populations    []*Population
+	Thresholds     []*Threshold
+	// Actions holds every action that the simulation can reach, at its Index.
+	Actions  []*Action
+	Declared model.Declared
+	// Definitions describe the providers, clients, behaviors, actions and
+	// thresholds that the simulation uses, for plans to compare.
+	Definitions []Definition
+}
+
+// Definition is one block as a plan sees it.
+type Definition struct {
+	// Address is such as "action.login" or "provider.http".
+	Address  string
+	Settings []Setting
+}
+
+// Setting is one argument of a block, with nested blocks flattened into its
+// name: "step.look.think".
+type Setting struct {
+	Name string
+	// Text is the value if it is constant, else its source on one line. Secrets
+	// are masked.
+	Text string
+	// Digest changes when the meaning does, through a variable, a local or a
+	// file too, and not with layout or comments.
+	Digest string
+}
+
+// Model is how a population's load is set.
+type Model uint8
+
+// The models of load.
+const (
+	// Closed keeps a number of clients, each running session after session.
+	Closed Model = iota
+	// Open starts new clients at a rate, for one session each.
+	Open
+)
+
+// Population is a number of clients, or a rate of them.
+type Population struct {
+	Name  string
+	Model Model
+	// Load is in clients, or in arrivals a second.
+	Load *traffic.Curve
+	// Curve names the curve that Load came from; it is empty for a plain number.
+	Curve string
+	// SpawnRate and DrainRate are in clients a second; 0 drains at once.
+	SpawnRate, DrainRate float64
+	// Client is never nil: behaviors that name none share one with no state.
+	Client *Client
+	// Mix is sorted by name, and leaves out weights of 0.
+	Mix []Weighted
+	// Area is nil without an area block; AreaSetting then has no Digest.
+	Area        traffic.Area
+	AreaSetting Setting
+}
+
+// Weighted is a behavior with its weight in a population's mix.
+type Weighted struct {
+	Behavior *Behavior
+	Weight   float64
+}
+
+// Client is a kind of device, bound to one simulation.
+type Client struct {
+	Name string
+	// StateNames is sorted; it and Initial are indexed by slot.
+	StateNames []string
+	Initial    []*expr.Expr
+	// OnStart and OnStop are nameless behaviors of one step, or nil.
+	OnStart, OnStop *Behavior
+	Backgrounds     []*Background
+}
+
+// Background is work that a client does on a schedule, beside its behavior.
+type Background struct {
+	Name string
+	// Every is evaluated for each tick; a constant one is above 0.
+	Every *expr.Expr
+	// Do is a nameless behavior of one step, made of actions alone.
+	Do *Behavior
+}
+
+// Behavior is a graph of steps, bound to one client. The first step is the
+// start. No behavior calls itself, however indirectly.
+type Behavior struct {
+	Name  string
+	Steps []*Step
+}
+
+// Step is one node of a behavior. What is not written is nil.
+type Step struct {
+	Name      string
+	Do        []Item
+	OnFailure *Step
+	Wait      *Wait
+	Think     *expr.Expr
+	Branches  []Branch
+	Next      *Step
+	// Fail ends the session as failed, after Do, Wait and Think, with this reason.
+	Fail *expr.Expr
+}
+
+// Item is one entry of a do list: a behavior to call, or the actions to run
+// side by side, of which there is usually one.
+type Item struct {
+	Behavior *Behavior
+	Actions  []*Action
+}
+
+// Wait holds a step until a condition on the client's state is true.
+type Wait struct {
+	Until, Timeout *expr.Expr
+	OnTimeout      *Step
+}
+
+// Branch is one way out of a step.
+type Branch struct {
+	When, Percent *expr.Expr
+	To            *Step
+}
+
+// Action is an action block bound to one client's state slots and defaults.
+// What is not written is nil.
+type Action struct {
+	Name string
+	// Index is the action's place in Simulation.Actions.
+	Index    int
+	Provider *Provider
+	Args     *Arguments
+	// Reads are the parts of result that the action's expressions need.
+	Reads [][]string
+	// Timings name the entries of a reply's Timings.
+	Timings []string
+
+	When, Percent *expr.Expr
+	// Timeout is never nil.
+	Timeout *expr.Expr
+	// Let is indexed by slot and evaluated in order.
+	Let      []*expr.Expr
+	Expect   *expr.Expr
+	Set      []Assignment
+	Outcomes []Named
+}
+
+// Template is what the provider is told about the action once, for a run.
+func (a *Action) Template(run string) schema.Template {
+	return schema.Template{Block: a.Args.Block(), Reads: a.Reads, Run: run}
+}
+
+// Assignment gives a state slot a new value.
+type Assignment struct {
+	Slot  int
+	Value *expr.Expr
+}
+
+// Named is an expression with the name of the figure that it feeds.
+type Named struct {
+	Name  string
+	Value *expr.Expr
+}
+
+// Threshold judges a run by its metrics, which Condition reads from Env.Result.
+type Threshold struct {
+	Name      string
+	Condition *expr.Expr
+	// Source is the condition as written.
+	Source string
+}

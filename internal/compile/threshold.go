@@ -1,0 +1,190 @@
+package compile
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/suggest"
+)
+
+// defaultThresholds hold in every simulation that writes none of the same name.
+var defaultThresholds = map[string]string{
+	"errors":    "metrics.error_rate <= 0.01",
+	"delivered": "metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01",
+}
+
+// Thresholds compiles those of one simulation, sorted by name, without the
+// providers' schemas.
+func Thresholds(cfg *hclspec.Config, simulation string) ([]*Threshold, hcl.Diagnostics) {
+	c := newCompiler(cfg, nil)
+	b := c.blocks["simulation"][simulation]
+	if b == nil {
+		return nil, hcl.Diagnostics{{
+			Severity: hcl.DiagError,
+			Summary:  "Unknown simulation",
+			Detail:   fmt.Sprintf("There is no simulation named %q.%s", simulation, suggest.Hint(simulation, keys(c.blocks["simulation"]))),
+		}}
+	}
+	thresholds := c.thresholds(b)
+	return thresholds, c.sorted()
+}
+
+func (c *compiler) thresholds(sim *hclspec.Block) []*Threshold {
+	var thresholds []*Threshold
+	add := func(name string, e hcl.Expression, source string) {
+		condition := c.expression("condition", e, c.scope(address(sim)+".threshold."+name, expr.Metrics), isBool)
+		thresholds = append(thresholds, &Threshold{Name: name, Condition: condition, Source: source})
+	}
+	figures := c.figuresOf(sim)
+	for _, b := range nested(sim, "threshold") {
+		if e := argument(b, "condition"); e != nil {
+			figures.check(e)
+			add(b.Name(), e, c.sourceOf(e))
+		}
+	}
+	for name, source := range defaultThresholds {
+		if !slices.ContainsFunc(thresholds, func(t *Threshold) bool { return t.Name == name }) {
+			e, diags := hclsyntax.ParseExpression([]byte(source), "default threshold", hcl.InitialPos)
+			c.add(diags...)
+			add(name, e, source)
+		}
+	}
+	slices.SortFunc(thresholds, func(x, y *Threshold) int { return cmp.Compare(x.Name, y.Name) })
+	return thresholds
+}
+
+// figures checks paths under `metrics`. Their shape is read from the type that
+// the report is made of, so the two cannot drift apart.
+type figures struct {
+	*compiler
+	// names holds the keys that a map of the summary may have, by the map's name.
+	// Any key passes in a map that is not listed.
+	names map[string][]string
+}
+
+func (c *compiler) figuresOf(sim *hclspec.Block) figures {
+	names := map[string][]string{"behavior": nil, "measure": nil, "route": nil}
+	if !sim.Incomplete {
+		names["population"] = nil
+		for _, p := range nested(sim, "population") {
+			names["population"] = append(names["population"], p.Name())
+		}
+	}
+	if c.cfg.Incomplete {
+		return figures{c, names}
+	}
+	names["action"] = keys(c.blocks["action"])
+	if outcomes, known := c.outcomeNames(); known {
+		names["outcome"] = outcomes
+	}
+	if timings, known := c.timingNames(); known {
+		names["timing"] = timings
+	}
+	return figures{c, names}
+}
+
+func (c *compiler) outcomeNames() (names []string, known bool) {
+	for _, action := range c.blocks["action"] {
+		if e := argument(action, "outcomes"); e != nil {
+			entries, ok := c.splitObject(e)
+			if !ok {
+				return nil, false
+			}
+			for _, en := range entries {
+				names = append(names, en.name)
+			}
+		}
+	}
+	return names, true
+}
+
+func (c *compiler) timingNames() (names []string, known bool) {
+	for _, provider := range c.cfg.ProviderTypes() {
+		if c.schemas[provider] == nil {
+			return nil, false
+		}
+		for _, op := range c.schemas[provider].Actions {
+			for _, name := range op.Timings {
+				names = append(names, name+"_ms")
+			}
+		}
+	}
+	return names, true
+}
+
+func (f figures) check(condition hcl.Expression) {
+	operands := map[hcl.Range]bool{}
+	visit(condition, func(n hclsyntax.Node) {
+		if op, ok := n.(*hclsyntax.BinaryOpExpr); ok {
+			operands[unwrap(op.LHS).Range()], operands[unwrap(op.RHS).Range()] = true, true
+		}
+	})
+	for _, t := range condition.Variables() {
+		if t.RootName() != "metrics" {
+			continue
+		}
+		switch typ, path := f.follow(t); {
+		case typ == nil:
+		case t.SourceRange() == unwrap(condition).Range():
+			f.errorf(t.SourceRange(), "Invalid value", "A condition is true or false. Compare a figure with something, as in metrics.error_rate < 0.01.")
+		case operands[t.SourceRange()] && typ.Kind() == reflect.Struct:
+			f.errorf(t.SourceRange(), "Not a figure", "%s holds several figures. Add one of: %s.", path, strings.Join(keys(fieldsOf(typ)), ", "))
+		case operands[t.SourceRange()] && typ.Kind() == reflect.Map:
+			f.errorf(t.SourceRange(), "Not a figure", "%s holds figures by name. Add one, as in %[1]s.NAME.", path)
+		}
+	}
+}
+
+// follow returns the type that t leads to, or nil after an error.
+func (f figures) follow(t hcl.Traversal) (reflect.Type, string) {
+	typ, path, parent := reflect.TypeFor[metrics.Summary](), "metrics", ""
+	for _, step := range t[1:] {
+		name, _ := stepName(step)
+		var next reflect.Type
+		var choices []string
+		switch typ.Kind() {
+		case reflect.Struct:
+			fields := fieldsOf(typ)
+			next, choices = fields[name], keys(fields)
+		case reflect.Map:
+			var limited bool
+			if choices, limited = f.names[parent]; !limited || slices.Contains(choices, name) {
+				next = typ.Elem()
+			}
+		default:
+		}
+		if next == nil {
+			f.errorf(step.SourceRange(), "Unknown figure", "%s has nothing named %q.%s", path, name, suggest.Hint(name, choices))
+			return nil, ""
+		}
+		typ, path, parent = next, path+"."+name, name
+	}
+	return typ, path
+}
+
+// fieldsOf returns a struct's fields by their JSON names.
+func fieldsOf(typ reflect.Type) map[string]reflect.Type {
+	fields := map[string]reflect.Type{}
+	for _, field := range reflect.VisibleFields(typ) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+			fields[name] = field.Type
+		}
+	}
+	return fields
+}
+
+// visit calls f for every node of e.
+func visit(e hcl.Expression, f func(hclsyntax.Node)) {
+	if node, ok := e.(hclsyntax.Node); ok {
+		_ = hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics { f(n); return nil })
+	}
+}
