@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -101,10 +102,10 @@ func (c *Call) Ready() error { return c.readyAt(time.Now()) }
 
 func (c *Call) readyAt(now time.Time) error {
 	switch {
+	case errors.Is(c.Err(), context.Canceled) || !c.lease.covers(now):
+		return ErrNotSent
 	case c.overdue(now):
 		return context.DeadlineExceeded
-	case c.Err() != nil || !c.lease.covers(now):
-		return ErrNotSent
 	}
 	return nil
 }
@@ -115,8 +116,10 @@ func (c *Call) overdue(now time.Time) bool { return c.timeout > 0 && now.Sub(c.r
 // that has passed already was spent in simload, and is no fault of the target's.
 func (c *Call) begin() error {
 	now := time.Now()
-	if c.readyAt(now) != nil {
-		return ErrNotSent
+	if err := c.readyAt(now); errors.Is(err, context.DeadlineExceeded) {
+		return errLate
+	} else if err != nil {
+		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

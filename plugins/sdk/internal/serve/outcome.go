@@ -20,6 +20,10 @@ const maxErrorBytes = 1024
 // ErrNotSent says that nothing left the machine.
 var ErrNotSent = errors.New("not sent")
 
+var errLate = Kind(
+	errors.New("the timeout passed before simload could begin the call; give it more CPU, or send less"),
+	"generator_late")
+
 // Rejection is an answer that the provider takes for a failure. It is its own kind.
 type Rejection string
 

@@ -196,6 +196,10 @@ func (s *Server) halt() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.halted = true
+	if s.lease != nil {
+		// Otherwise a call that waits could take the connection of one cancelled before it.
+		s.lease.untilUnixMilli.Store(0)
+	}
 	now := time.Now()
 	for _, c := range s.calls {
 		s.cancel(c, context.Canceled, now)

@@ -4,7 +4,6 @@ package client
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -78,7 +77,8 @@ func (c *Client) request(ctx context.Context, a arguments) (result, error) {
 // rejection quotes neither the URL nor the response, which may hold secrets.
 func rejection(status int) error {
 	code := strconv.Itoa(status)
-	return refusal{sdk.Reject("status_" + code), strings.TrimSpace(fmt.Sprint("the target answered ", code, " ", http.StatusText(status)))}
+	message := "the target answered " + code + " " + http.StatusText(status)
+	return refusal{sdk.Reject("status_" + code), strings.TrimSpace(message)}
 }
 
 type refusal struct {

@@ -16,9 +16,6 @@ var (
 	errMalformed       = errors.New("the response is not valid HTTP/1.1")
 	errBodyTooLarge    = fmt.Errorf("the body is over the limit of %d MiB for one that is read", maxBodyBytes>>20)
 	errHeadersTooLarge = fmt.Errorf("the headers are over the limit of %d KiB", maxHeaderBytes>>10)
-	errNoConnection    = sdk.Kind(
-		errors.New("the timeout passed while waiting for a free connection; raise max_connections, or send less"),
-		"generator_no_connection")
 )
 
 const (

@@ -89,9 +89,6 @@ func (p *Pool) acquire(ctx context.Context) error {
 		err = errors.Join(sdk.Ready(ctx), ctx.Err())
 	}
 	sdk.Queued(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return errNoConnection
-	}
 	return err
 }
 
