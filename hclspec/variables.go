@@ -76,8 +76,8 @@ func (l *loader) declareVariable(b *Block) *variable {
 	}
 	if attr := b.Arguments["default"]; attr != nil {
 		val := l.constant(attr.Expr, nil)
-		val = l.fit(v, &given{"the default", attr.Expr.Range(), func() (cty.Value, error) { return val, nil }})
 		v.given = &given{"the default", attr.Expr.Range(), func() (cty.Value, error) { return val, nil }}
+		val = l.fit(v, v.given) // a bad default is reported even when overridden, and only once
 	}
 	return v
 }

@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
@@ -31,13 +30,16 @@ func pathKey(path []string) string { return strings.Join(path, "\x00") }
 // not. A block whose arguments had an error is left out.
 func (p *Program) Checks() []Check { return slices.Clone(p.checks) }
 
+// checkKey tells apart the versions of a block that different clients make.
+type checkKey struct {
+	at                 hcl.Range
+	constants, varying string
+}
+
 func (c *compiler) addCheck(p *Provider, args *Arguments) {
-	at := args.places[pathKey(nil)].at
-	same := func(other Check) bool {
-		return other.args.places[pathKey(nil)].at == at && other.Block.Action == args.block.Action &&
-			bytes.Equal(other.Block.Constants, args.block.Constants) && slices.Equal(other.Block.Varying, args.block.Varying)
-	}
-	if !args.faulty && !slices.ContainsFunc(c.checks, same) {
+	key := checkKey{args.places[pathKey(nil)].at, string(args.block.Constants), pathKey(args.block.Varying)}
+	if !args.faulty && !c.checked[key] {
+		c.checked[key] = true
 		c.checks = append(c.checks, Check{Provider: p, Block: args.block, args: args})
 	}
 }

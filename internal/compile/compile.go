@@ -48,8 +48,9 @@ type compiler struct {
 	// recursive marks the calls that close a circle of behaviors.
 	recursive map[hcl.Range]bool
 	// files holds the digest of each data file that has been read.
-	files  map[dataFile]string
-	checks []Check
+	files   map[dataFile]string
+	checks  []Check
+	checked map[checkKey]bool
 }
 
 // dataFile is a file's name, with the expression that gave it.
@@ -70,6 +71,7 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 		curves:    map[string]*traffic.Curve{},
 		bound:     map[*hclspec.Block]bool{},
 		recursive: map[hcl.Range]bool{},
+		checked:   map[checkKey]bool{},
 		files:     map[dataFile]string{},
 	}
 	for _, b := range cfg.Blocks {
