@@ -84,7 +84,7 @@ func Serve[P any](p *Provider[P]) {
 	os.Exit(0)
 }
 
-// Reject, returned with a result, says that the target answered and that the
+// Reject is returned with a result, to say that the target answered and that the
 // answer is a failure of the given kind, such as "status_409". The action's
 // `expect` may still accept it. Wrap it to add a message.
 func Reject(kind string) error { return serve.Rejection(kind) }
@@ -94,6 +94,6 @@ func Reject(kind string) error { return serve.Rejection(kind) }
 // "generator_", and a message that gives the remedy. Nil stays nil.
 func Kind(err error, kind string) error { return serve.Kind(err, kind) }
 
-// ErrNotSent, returned by a handler, says that nothing left the machine.
+// ErrNotSent is returned by a handler to say that nothing left the machine.
 // The call is not counted as an attempt.
 var ErrNotSent = serve.ErrNotSent
