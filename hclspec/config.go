@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 )
 
 // FS is where files come from. Names are slash paths, relative to the
@@ -101,11 +102,13 @@ func (c *Config) ProviderTypes() []string {
 	return slices.Compact(types)
 }
 
-// EvalContext returns a new context that holds var, local and Functions.
+// EvalContext returns a new context that holds var, local, Functions and file.
 func (c *Config) EvalContext() *hcl.EvalContext {
+	functions := Functions()
+	functions["file"] = c.fileFunction()
 	return &hcl.EvalContext{
 		Variables: map[string]cty.Value{"var": cty.ObjectVal(c.variables), "local": cty.ObjectVal(c.locals)},
-		Functions: Functions(),
+		Functions: functions,
 	}
 }
 
@@ -116,4 +119,23 @@ func (c *Config) ReadFile(name, mentionedIn string) ([]byte, error) {
 		name = path.Join(path.Dir(mentionedIn), name)
 	}
 	return c.read(filepath.ToSlash(name), maxDataBytes)
+}
+
+// fileFunction returns file(name), which reads text from beside the configuration.
+func (c *Config) fileFunction() function.Function {
+	return function.New(&function.Spec{
+		Params: []function.Parameter{{Name: "name", Type: cty.String}},
+		Type:   function.StaticReturnType(cty.String),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			name := args[0].AsString()
+			data, err := c.ReadFile(name, ".")
+			if err != nil {
+				return cty.NilVal, function.NewArgErrorf(0, "%q cannot be read: %s", name, err)
+			}
+			if !isUTF8(data) {
+				return cty.NilVal, function.NewArgErrorf(0, "%q is not UTF-8 text", name)
+			}
+			return cty.StringVal(strings.TrimPrefix(string(data), byteOrderMark)), nil
+		},
+	})
 }

@@ -83,6 +83,14 @@ func TestLocalsInAnyOrderAndFilesAsSaved(t *testing.T) {
 	})
 }
 
+func TestFileFunction(t *testing.T) {
+	wantValues(t, "local", `{"a":{"n":1}}`, files{"a.sim.hcl": `locals { a = jsondecode(file("data/a.json")) }`, "data/a.json": "\uFEFF{\"n\": 1}"})
+	_, got := load(files{"a.sim.hcl": `locals { a = file("b") }`})
+	if len(got) != 1 || !strings.Contains(got[0], `"b" cannot be read: file does not exist`) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestProviderTypes(t *testing.T) {
 	cfg, _ := load(files{"a.sim.hcl": "provider \"queue\" {}\naction \"http_request\" \"a\" {}\naction \"queue_put_all\" \"b\" {}"})
 	if got := cfg.ProviderTypes(); !slices.Equal(got, []string{"http", "queue"}) {

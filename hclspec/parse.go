@@ -20,6 +20,11 @@ const (
 	maxChain = 5000
 )
 
+const byteOrderMark = "\uFEFF"
+
+// isUTF8 also refuses zeros: but for them, UTF-16 without a byte-order mark would pass.
+func isUTF8(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
+
 func (c *Config) read(name string, limit int) ([]byte, error) {
 	data, err := c.fsys.ReadFile(name)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -39,13 +44,12 @@ func (l *loader) parse(name string) *hclsyntax.Body {
 		l.errorf(nil, "Cannot read file", "%s cannot be read: %s.", name, err)
 		return nil
 	}
-	// UTF-16 without a byte-order mark passes for UTF-8, but for its zeros.
-	if !utf8.Valid(src) || bytes.IndexByte(src, 0) >= 0 {
+	if !isUTF8(src) {
 		l.errorf(nil, "File is not UTF-8", "%s is in another encoding, such as UTF-16 or Latin-1. Save it as UTF-8.", name)
 		return nil
 	}
 	// Without this, a heredoc would hold other text on another system.
-	src = bytes.ReplaceAll(bytes.TrimPrefix(src, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
+	src = bytes.ReplaceAll(bytes.TrimPrefix(src, []byte(byteOrderMark)), []byte("\r\n"), []byte("\n"))
 	if at := tooDeep(src, name); at != nil {
 		l.errorf(at, "Nested too deeply", "A file may nest %d levels deep, and an expression may chain %d operators.", maxNesting, maxChain)
 		return nil

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
@@ -202,7 +203,7 @@ func (c *compiler) constantText(e hcl.Expression, segments bool) (text string, s
 	return v.String(), x.Sensitive(), ok
 }
 
-// valuesRead returns the variables and locals that e reads, as JSON.
+// valuesRead returns the variables, locals and files that e reads, as JSON.
 func (c *compiler) valuesRead(e hcl.Expression) []string {
 	var values []string
 	for _, v := range c.constantsRead(e) {
@@ -211,6 +212,12 @@ func (c *compiler) valuesRead(e hcl.Expression) []string {
 			values = append(values, converted.String())
 		}
 	}
+	visit(e, func(n hclsyntax.Node) {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == "file" {
+			text, _, _ := c.constantText(call, false)
+			values = append(values, text)
+		}
+	})
 	return values
 }
 

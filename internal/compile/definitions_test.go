@@ -74,3 +74,10 @@ func TestDigestsFollowMeaning(t *testing.T) {
 		equal(t, "changed by "+c.new, changed, c.changed)
 	}
 }
+
+func TestDigestFollowsFileFunction(t *testing.T) {
+	source := oneAction("http_request", "", `json = { text = file("a.bin"), n = state.n }`)
+	if settingsOf(t, source, "one")["action.a json"] == settingsOf(t, source, "two")["action.a json"] {
+		t.Error("the digest ignores the file's content")
+	}
+}
