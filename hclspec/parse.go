@@ -44,24 +44,33 @@ func (l *loader) parse(name string) *hclsyntax.Body {
 		l.errorf(nil, "Cannot read file", "%s cannot be read: %s.", name, err)
 		return nil
 	}
-	if !isUTF8(src) {
-		l.errorf(nil, "File is not UTF-8", "%s is in another encoding, such as UTF-16 or Latin-1. Save it as UTF-8.", name)
-		return nil
+	file, diags := Parse(name, src)
+	if l.diags = append(l.diags, diags...); file != nil {
+		l.files[name] = file
 	}
-	// Without this, a heredoc would hold other text on another system.
-	src = bytes.ReplaceAll(bytes.TrimPrefix(src, []byte(byteOrderMark)), []byte("\r\n"), []byte("\n"))
-	if at := tooDeep(src, name); at != nil {
-		l.errorf(at, "Nested too deeply", "A file may nest %d levels deep, and an expression may chain %d operators.", maxNesting, maxChain)
-		return nil
-	}
-	file, diags := hclsyntax.ParseConfig(src, name, hcl.InitialPos)
-	l.files[name] = file
-	l.diags = append(l.diags, firstOnEachLine(diags)...)
 	if diags.HasErrors() {
 		return nil
 	}
 	body, _ := file.Body.(*hclsyntax.Body)
 	return body
+}
+
+// Parse checks the syntax of one file, within the limits that Load applies. The
+// file is nil if the text was refused before parsing.
+func Parse(name string, src []byte) (*hcl.File, hcl.Diagnostics) {
+	var l loader
+	if !isUTF8(src) {
+		l.errorf(nil, "File is not UTF-8", "%s is in another encoding, such as UTF-16 or Latin-1. Save it as UTF-8.", name)
+		return nil, l.diags
+	}
+	// Without this, a heredoc would hold other text on another system.
+	src = bytes.ReplaceAll(bytes.TrimPrefix(src, []byte(byteOrderMark)), []byte("\r\n"), []byte("\n"))
+	if at := tooDeep(src, name); at != nil {
+		l.errorf(at, "Nested too deeply", "A file may nest %d levels deep, and an expression may chain %d operators.", maxNesting, maxChain)
+		return nil, l.diags
+	}
+	file, diags := hclsyntax.ParseConfig(src, name, hcl.InitialPos)
+	return file, firstOnEachLine(diags)
 }
 
 // firstOnEachLine drops the parser's further complaints about one slip. An

@@ -13,8 +13,8 @@ import (
 
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/wire"
 	"github.com/simload/simload/plugins/proto"
-	"github.com/simload/simload/plugins/proto/wire"
 )
 
 // killAfter is how long a provider has to exit by itself.

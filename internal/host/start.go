@@ -14,8 +14,8 @@ import (
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
 
+	"github.com/simload/simload/internal/wire"
 	"github.com/simload/simload/plugins/proto"
-	"github.com/simload/simload/plugins/proto/wire"
 )
 
 // ServeCommand is the hidden command that serves a built-in provider,

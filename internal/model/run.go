@@ -1,6 +1,8 @@
 package model
 
 import (
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -92,12 +94,37 @@ type Declared struct {
 	Outcomes []string            `json:"outcomes,omitempty"`
 }
 
+// With returns all that either declares, as a run that was changed has had both.
+func (d Declared) With(other Declared) Declared {
+	return Declared{
+		Actions:  unionByKey(d.Actions, other.Actions),
+		Timings:  unionByKey(d.Timings, other.Timings),
+		Outcomes: union(d.Outcomes, other.Outcomes),
+	}
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+func unionByKey(a, b map[string][]string) map[string][]string {
+	both := maps.Collect(maps.All(a))
+	for key, names := range b {
+		both[key] = union(a[key], names)
+	}
+	return both
+}
+
 // Run is the coordinator's record of one start-to-stop of a simulation.
 type Run struct {
 	ID         string `json:"id"`
 	Simulation string `json:"simulation"`
 	Seed       int64  `json:"seed"`
 	Phase      Phase  `json:"phase"`
+	// CreatedAt is when the run was applied.
+	CreatedAt time.Time `json:"created_at"`
+	// Config is the digest of the sources that it was last applied from.
+	Config string `json:"config"`
 	// StartedAt is the zero of the run's clock; it is unset while starting.
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// Elapsed is the time that the figures cover, the drain included.
@@ -112,4 +139,28 @@ type Run struct {
 
 	Declared    Declared         `json:"declared"`
 	Populations map[string]Level `json:"populations,omitempty"`
+
+	// Shares are the shards of each agent, as a bit set.
+	Shares map[string][16]uint64 `json:"shares,omitempty"`
+	// Revision is the one that every agent has reached, and Settled tells that
+	// the load is where that revision puts it.
+	Revision int  `json:"revision"`
+	Settled  bool `json:"settled"`
+	// Stop is set when something other than its own end is stopping the run.
+	Stop *Stop `json:"stop,omitempty"`
+	Live Live  `json:"live"`
+}
+
+// Live is the few figures that a line of progress shows.
+type Live struct {
+	// Count, Failed, Unanswered and FailedStarts cover the whole run.
+	Count        int64 `json:"count"`
+	Failed       int64 `json:"failed"`
+	Unanswered   int64 `json:"unanswered"`
+	FailedStarts int64 `json:"failed_starts"`
+	// Problem is a message for the most frequent kind of error.
+	Problem string `json:"problem,omitempty"`
+	// PerSecond and P99Millis cover the last whole second.
+	PerSecond int64    `json:"per_second"`
+	P99Millis *float64 `json:"p99_ms"`
 }

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/simload/simload/internal/wire"
 	"github.com/simload/simload/plugins/proto"
-	"github.com/simload/simload/plugins/proto/wire"
 	"github.com/simload/simload/plugins/sdk/internal/codec"
 )
 

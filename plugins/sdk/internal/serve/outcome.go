@@ -12,7 +12,7 @@ import (
 	"unicode"
 
 	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/plugins/proto/wire"
+	"github.com/simload/simload/internal/wire"
 )
 
 const maxErrorBytes = 1024

@@ -9,8 +9,8 @@ import (
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
 
+	"github.com/simload/simload/internal/wire"
 	"github.com/simload/simload/plugins/proto"
-	"github.com/simload/simload/plugins/proto/wire"
 )
 
 // linger is how long the last replies get to leave, if the engine does not

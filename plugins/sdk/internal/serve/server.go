@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/wire"
 	"github.com/simload/simload/plugins/proto"
-	"github.com/simload/simload/plugins/proto/wire"
 )
 
 // Server serves one provider for one Run.

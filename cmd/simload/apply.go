@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/report"
+	"github.com/simload/simload/planner"
+)
+
+// applyFlags say how to carry out a plan; apply and destroy share them.
+type applyFlags struct{ approved, input, asJSON, detach bool }
+
+func (f *applyFlags) add(c *cobra.Command) {
+	c.Flags().BoolVar(&f.approved, "auto-approve", false, "do not ask for approval")
+	addInputFlag(c, &f.input)
+	addJSONFlag(c, &f.asJSON)
+}
+
+func (a *app) apply() *cobra.Command {
+	var what planFlags
+	var how applyFlags
+	c := &cobra.Command{
+		Use:   "apply [PLAN]",
+		Short: "Bring the load to what the files say",
+		Long: "Shows the plan, asks for approval, and brings the load there. It stays with a simulation that has\n" +
+			"an end and exits by its result; one without an end is left running once its load is reached.\n" +
+			"Ctrl-C drains, and a second Ctrl-C halts. Given a saved plan, it asks nothing.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(c *cobra.Command, args []string) (err error) {
+			var p *ops.Plan
+			switch {
+			case len(args) == 0:
+				p, err = a.makePlan(c.Context(), what)
+			case len(what.inputs) > 0 || what.destroy:
+				err = errors.New("a saved plan carries its own variables and mode; give those flags to `simload plan`")
+			default:
+				p, err = a.workspace.OpenPlan(c.Context(), args[0])
+				how.approved = true
+			}
+			if err != nil {
+				return err
+			}
+			return a.carryOut(c.Context(), p, how)
+		},
+	}
+	what.add(c)
+	how.add(c)
+	c.Flags().BoolVar(&how.detach, "detach", false, "return once the load has started, and leave it running")
+	return c
+}
+
+func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
+	if !how.asJSON {
+		fmt.Print(p.Text(a.color(os.Stdout)))
+	}
+	if err := a.approve(p, how); err != nil {
+		return err
+	}
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(signals)
+
+	progress := a.newProgress()
+	outcome, err := a.workspace.Apply(ctx, p, ops.ApplyOptions{Detach: how.detach, Signals: signals, Watcher: progress})
+	progress.draw(nil)
+	if outcome == nil {
+		return err
+	}
+	if how.asJSON {
+		err = errors.Join(err, printJSON(newOutcomeJSON(p, outcome)))
+	} else {
+		a.printOutcome(outcome)
+	}
+	if code, bad := map[model.Result]exit{model.ResultFailed: exitFailed, model.ResultStopped: exitStopped}[outcome.Result]; bad && err == nil {
+		return code
+	}
+	return err
+}
+
+func (a *app) approve(p *ops.Plan, how applyFlags) error {
+	canAsk := how.input && !how.asJSON && isTerminal(os.Stdin)
+	switch {
+	case how.approved || p.Empty():
+		return nil
+	case p.Destroys() && canAsk:
+		return a.confirm("Drain all of this load?")
+	case p.Destroys():
+		return nil // a missing flag must not keep load running
+	case canAsk:
+		return a.confirm("Send this load?")
+	}
+	return errors.New("apply needs approval and cannot ask for it here; pass -auto-approve, or apply a saved plan")
+}
+
+func (a *app) printOutcome(o *ops.Outcome) {
+	for _, r := range o.Reports {
+		fmt.Print("\n", r.Text(a.color(os.Stdout)))
+	}
+	if len(o.Running) == 0 {
+		return
+	}
+	p := a.ink(os.Stdout)
+	fmt.Println()
+	for _, r := range o.Running {
+		fmt.Printf("%s is running, as run %s.\n", p.Good("simulation."+ink.Safe(r.Simulation)), r.ID)
+	}
+	fmt.Println("See it with `simload status`; end it with `simload destroy`.")
+}
+
+type outcomeJSON struct {
+	FormatVersion int                       `json:"format_version"`
+	Changes       []planner.Change          `json:"changes"`
+	Reports       []report.Report           `json:"reports"`
+	Simulations   map[string]simulationJSON `json:"simulations"`
+}
+
+func newOutcomeJSON(p *ops.Plan, o *ops.Outcome) outcomeJSON {
+	return outcomeJSON{
+		formatVersion, append([]planner.Change{}, p.Changes...), append([]report.Report{}, o.Reports...), newSimulationsJSON(o.Running),
+	}
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2"
+	"golang.org/x/term"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/ops"
+)
+
+// formatVersion is in every JSON object that a command prints.
+const formatVersion = 1
+
+// console prints results to standard output, and all else to standard error.
+type console struct{ noColor bool }
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// canDraw reports whether f understands colour and cursor movement.
+func canDraw(f *os.File) bool { return isTerminal(f) && os.Getenv("TERM") != "dumb" }
+
+// width is that of the terminal, or 0.
+func width(f *os.File) int {
+	columns, _, _ := term.GetSize(int(f.Fd()))
+	return max(columns, 0)
+}
+
+func (c *console) color(f *os.File) bool {
+	return !c.noColor && os.Getenv("NO_COLOR") == "" && canDraw(f)
+}
+
+func (c *console) ink(f *os.File) ink.Palette { return ink.New(c.color(f)) }
+
+func printJSON[T any](v T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(v)
+}
+
+func (c *console) printError(err error) {
+	if diags, ok := errors.AsType[*ops.Diagnostics](err); ok {
+		c.printDiagnostics(*diags)
+		return
+	}
+	for i, line := range strings.Split(strings.TrimSpace(err.Error()), "\n") {
+		if i == 0 {
+			first, size := utf8.DecodeRuneInString(line)
+			fmt.Fprint(os.Stderr, c.ink(os.Stderr).Bad("Error: "))
+			line = string(unicode.ToUpper(first)) + line[size:]
+		}
+		fmt.Fprintln(os.Stderr, ink.Safe(line))
+	}
+}
+
+func (c *console) printDiagnostics(d ops.Diagnostics) {
+	writer := hcl.NewDiagnosticTextWriter(os.Stderr, d.Files, uint(width(os.Stderr)), c.color(os.Stderr))
+	for _, diag := range d.Diagnostics {
+		// With these, the writer would print the values of variables, secret or not.
+		plain := *diag
+		plain.Expression, plain.EvalContext = nil, nil
+		_ = writer.WriteDiagnostic(&plain) // there is nowhere else to say it
+	}
+}
+
+// confirm asks a question that only "yes" answers.
+func (c *console) confirm(question string) error {
+	fmt.Fprintf(os.Stderr, "\n%s\n  Only 'yes' will be accepted.\n\n  Enter a value: ", c.ink(os.Stderr).Bold(question))
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	if fmt.Fprintln(os.Stderr); strings.TrimSpace(answer) != "yes" {
+		return errors.New("declined; nothing was changed")
+	}
+	return nil
+}

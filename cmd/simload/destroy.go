@@ -1,0 +1,29 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/hclspec"
+)
+
+func (a *app) destroy() *cobra.Command {
+	var how applyFlags
+	var ignored []hclspec.Input
+	c := &cobra.Command{
+		Use:   "destroy",
+		Short: "Drain all load, and print its summary",
+		Long: "Starts no more sessions, gives the running ones their grace, runs on_stop, and prints the summary.\n" +
+			"It works from what was applied, so it needs no valid files, and it ignores variables.",
+		Args: cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			p, err := a.workspace.PlanDestroy(c.Context())
+			if err != nil {
+				return err
+			}
+			return a.carryOut(c.Context(), p, how)
+		},
+	}
+	how.add(c)
+	addVariableFlags(c, &ignored)
+	return c
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/rogpeppe/go-internal/diff"
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/ops"
+)
+
+func (a *app) format() *cobra.Command {
+	var o ops.FormatOptions
+	var check, list, showDiff bool
+	c := &cobra.Command{
+		Use:   "fmt [PATH...]",
+		Short: "Rewrite files in the canonical style",
+		Long:  "Formats the *.sim.hcl and *.simvars files of a folder, or the files named, or with - standard input.",
+		RunE: func(_ *cobra.Command, args []string) error {
+			if slices.Equal(args, []string{"-"}) {
+				return formatStream(check)
+			}
+			if o.Paths, o.Write = args, o.Write && !check; len(args) == 0 {
+				o.Paths = []string{"."}
+			}
+			changed, err := ops.Format(o)
+			for _, f := range changed {
+				if list {
+					fmt.Println(ink.Safe(f.Name))
+				}
+				if showDiff {
+					fmt.Printf("%s", diff.Diff("old/"+f.Name, f.Before, "new/"+f.Name, f.After))
+				}
+			}
+			if err == nil && check && len(changed) > 0 {
+				return exitFailed
+			}
+			return err
+		},
+	}
+	c.Flags().BoolVar(&check, "check", false, "change nothing, and exit 3 if a file is not formatted")
+	c.Flags().BoolVar(&showDiff, "diff", false, "show the changes")
+	c.Flags().BoolVar(&list, "list", true, "list the files that are not formatted")
+	c.Flags().BoolVar(&o.Write, "write", true, "rewrite the files")
+	c.Flags().BoolVar(&o.Recursive, "recursive", false, "look in folders below, too")
+	return c
+}
+
+func formatStream(check bool) error {
+	before, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	after, err := ops.FormatText("<stdin>", before)
+	if err == nil && !check {
+		_, err = os.Stdout.Write(after)
+	} else if err == nil && !slices.Equal(before, after) {
+		return exitFailed
+	}
+	return err
+}

@@ -1,0 +1,82 @@
+// Simload plans, applies and destroys load, as Terraform does infrastructure.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/ops"
+)
+
+// exit is an error that is nothing but an exit code: all has been said.
+type exit int
+
+const (
+	exitError   exit = 1
+	exitChanges exit = 2
+	exitFailed  exit = 3
+	exitStopped exit = 4
+)
+
+func (e exit) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+
+// app is what every command shares.
+type app struct {
+	console
+	workspace *ops.Workspace
+	chdir     string
+}
+
+func main() { os.Exit(int(run(os.Args[1:]))) }
+
+func run(args []string) exit {
+	a := &app{}
+	root := a.root()
+	root.SetArgs(withTwoDashes(root, args))
+	err := root.Execute()
+	if code, ok := errors.AsType[exit](err); ok || err == nil {
+		return code
+	}
+	a.printError(err)
+	return exitError
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "simload",
+		Short: "Plan, apply and destroy load",
+		Long: "simload is Terraform for load. The *.sim.hcl files in a folder declare clients, behaviors and\n" +
+			"traffic; plan shows how that differs from what is running, apply ramps to it, destroy drains it.\n" +
+			"Flags take one dash or two.",
+		Version:       versionText(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
+			if a.chdir != "" {
+				if err := os.Chdir(a.chdir); err != nil {
+					return err
+				}
+			}
+			a.workspace, err = ops.Here()
+			return err
+		},
+	}
+	root.SetVersionTemplate("simload {{.Version}}\n")
+	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s -help`", err, c.CommandPath())
+	})
+	root.PersistentFlags().StringVar(&a.chdir, "chdir", "", "work in this `folder`")
+	root.PersistentFlags().BoolVar(&a.noColor, "no-color", false, "print without colour")
+
+	cobra.EnableCommandSorting = false
+	root.AddGroup(&cobra.Group{ID: "loop", Title: "Main commands:"})
+	for _, c := range []*cobra.Command{a.plan(), a.apply(), a.destroy(), a.halt()} {
+		c.GroupID = "loop"
+		root.AddCommand(c)
+	}
+	root.AddCommand(a.validate(), a.format(), a.status(), a.report(), a.version(), serveAgent(), serveProvider())
+	return root
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/ops"
+)
+
+// planFlags say what to plan; plan and apply share them.
+type planFlags struct {
+	inputs  []hclspec.Input
+	destroy bool
+}
+
+func (f *planFlags) add(c *cobra.Command) {
+	addVariableFlags(c, &f.inputs)
+	c.Flags().BoolVar(&f.destroy, "destroy", false, "plan to drain all load")
+}
+
+func (a *app) makePlan(ctx context.Context, f planFlags) (*ops.Plan, error) {
+	if f.destroy {
+		return a.workspace.PlanDestroy(ctx)
+	}
+	p, err := a.workspace.Plan(ctx, f.inputs)
+	if err == nil {
+		a.printDiagnostics(p.Warnings)
+	}
+	return p, err
+}
+
+func (a *app) plan() *cobra.Command {
+	var (
+		flags                   planFlags
+		out                     string
+		detailed, asJSON, input bool
+	)
+	c := &cobra.Command{
+		Use:   "plan",
+		Short: "Show how the files differ from what is running",
+		Long:  "Compares the files with what is really running. It sends no traffic and changes nothing.",
+		Args:  cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			p, err := a.makePlan(c.Context(), flags)
+			if err == nil && out != "" {
+				err = p.Save(out)
+			}
+			if err == nil {
+				err = a.printPlan(p, asJSON, out)
+			}
+			if err == nil && detailed && !p.Empty() {
+				return exitChanges
+			}
+			return err
+		},
+	}
+	flags.add(c)
+	addJSONFlag(c, &asJSON)
+	addInputFlag(c, &input)
+	c.Flags().StringVar(&out, "out", "", "save the plan to this `file`, for apply")
+	c.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit 2 if there are changes")
+	return c
+}
+
+func (a *app) printPlan(p *ops.Plan, asJSON bool, savedAs string) error {
+	if asJSON {
+		text, err := p.JSON()
+		if err != nil {
+			return err
+		}
+		return printJSON(json.RawMessage(text))
+	}
+	fmt.Print(p.Text(a.color(os.Stdout)))
+	if savedAs != "" {
+		fmt.Printf("\nSaved the plan. To carry it out: simload apply %q\n", savedAs)
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/store"
+)
+
+// The commands here are how simload starts itself again as a child. They are
+// hidden, and no part of the contract with users.
+
+func serveAgent() *cobra.Command {
+	return &cobra.Command{
+		Use: ops.AgentCommand + " FOLDER", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			signals := make(chan os.Signal, 2)
+			signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+			return agent.Serve(c.Context(), store.Folder(args[0]), signals, os.Stderr)
+		},
+	}
+}
+
+func serveProvider() *cobra.Command {
+	return &cobra.Command{
+		Use: host.ServeCommand + " NAME", Hidden: true, Args: cobra.ExactArgs(1),
+		// The working folder may be gone, and a provider does not need it.
+		PersistentPreRun: func(*cobra.Command, []string) {},
+		RunE: func(_ *cobra.Command, args []string) error {
+			serve := ops.BuiltIn[args[0]]
+			if serve == nil {
+				return fmt.Errorf("there is no built-in provider named %q", args[0])
+			}
+			serve()
+			return nil
+		},
+	}
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/ops"
+)
+
+func (a *app) status() *cobra.Command {
+	var asJSON, watch bool
+	c := &cobra.Command{
+		Use:   "status",
+		Short: "Show what is running",
+		Args:  cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			if watch {
+				if err := a.watchStatus(c.Context()); err != nil {
+					return err
+				}
+			}
+			status, err := a.workspace.Status(c.Context())
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(newStatusJSON(status))
+			}
+			fmt.Println(strings.Join(statusLines(a.ink(os.Stdout), status), "\n"))
+			return nil
+		},
+	}
+	addJSONFlag(c, &asJSON)
+	c.Flags().BoolVar(&watch, "watch", false, "show progress until every run has ended; Ctrl-C leaves the load as it is")
+	return c
+}
+
+func (a *app) watchStatus(ctx context.Context) error {
+	progress := a.newProgress()
+	for progress.printed = time.Now().Add(-plainEvery); ; time.Sleep(time.Second) {
+		status, err := a.workspace.Status(ctx)
+		going := slices.DeleteFunc(status.Runs, func(r ops.RunStatus) bool { return r.Phase.Ended() })
+		if progress.Progress(going); err != nil || len(going) == 0 {
+			return err
+		}
+	}
+}
+
+func statusLines(p ink.Palette, s ops.Status) (lines []string) {
+	if s.Halted {
+		lines = append(lines, p.Warn("Halted.")+" Nothing is sent until the next apply.", "")
+	}
+	for _, r := range s.Runs {
+		lines = append(lines, runLine(p, r), p.Faint("  run "+r.ID))
+		if r.Phase.Ended() {
+			lines = append(lines, fmt.Sprintf("  %s: %s", r.Result, ink.Safe(r.Reason)), "")
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(r.Populations)) {
+			level := r.Populations[name]
+			lines = append(lines, fmt.Sprintf("  population.%s  %s of %s clients", ink.Safe(name), ink.Count(int64(level.Active)), ink.Count(int64(level.Desired))))
+		}
+		lines = append(lines, "")
+	}
+	for _, agent := range s.Agents {
+		lines = append(lines, fmt.Sprintf("Agent %s: process %d, %s clients.", agent.ID, agent.PID, ink.Count(int64(agent.Clients))))
+	}
+	if len(s.Agents) == 0 {
+		lines = append(lines, "Nothing is running.")
+	}
+	return lines
+}
+
+type statusJSON struct {
+	FormatVersion int                       `json:"format_version"`
+	Halted        bool                      `json:"halted"`
+	Simulations   map[string]simulationJSON `json:"simulations"`
+	Pools         struct{}                  `json:"pools"`
+	Agents        []agentJSON               `json:"agents"`
+	Dashboard     *string                   `json:"dashboard"`
+}
+
+type simulationJSON struct {
+	Run         string                 `json:"run"`
+	Phase       model.Phase            `json:"phase"`
+	Populations map[string]model.Level `json:"populations"`
+}
+
+type agentJSON struct {
+	ID      string `json:"id"`
+	PID     int    `json:"pid"`
+	Clients int    `json:"clients"`
+}
+
+func newStatusJSON(s ops.Status) statusJSON {
+	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Simulations: newSimulationsJSON(s.Runs), Agents: []agentJSON{}}
+	for _, a := range s.Agents {
+		out.Agents = append(out.Agents, agentJSON{a.ID, a.PID, a.Clients})
+	}
+	return out
+}
+
+func newSimulationsJSON(runs []ops.RunStatus) map[string]simulationJSON {
+	out := map[string]simulationJSON{}
+	for _, r := range runs {
+		out[r.Simulation] = simulationJSON{r.ID, r.Phase, maps.Collect(maps.All(r.Populations))}
+	}
+	return out
+}

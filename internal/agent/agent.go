@@ -1,0 +1,137 @@
+// Package agent wires a runner and a coordinator to the store, and keeps the
+// heartbeat that allows it to send. The rules are theirs; it has none of its own.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"time"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+)
+
+const (
+	// HeartbeatTimeout is how long an agent with the embedded store may go on
+	// sending after its last heartbeat.
+	HeartbeatTimeout = 3 * time.Second
+
+	// lostAfter is how long an agent may have been away, frozen or asleep, and
+	// still take up its runs again.
+	lostAfter = 30 * time.Second
+
+	// startLead gives the one agent time to hear of a run before its first arrival is due.
+	startLead = 30 * time.Millisecond
+
+	// firstCommand is how long a new agent waits for the command that started it.
+	firstCommand = 10 * time.Second
+
+	idleCheck = 20 * time.Millisecond
+)
+
+var errIdle = errors.New("nothing is left to run")
+
+type agent struct {
+	id     string
+	store  *store.Store
+	socket *store.Socket
+	log    *log.Logger
+}
+
+// Serve runs the agent of a data folder until nothing is left to run or serve.
+// It returns at once if the folder has an agent already. The first signal
+// drains every run, and the second halts.
+func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, logTo io.Writer) error {
+	s, err := Open(ctx, folder, firstCommand)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	if !s.Held() {
+		return nil
+	}
+	a := &agent{id: uuid.NewString()[:8], store: s, log: log.New(logTo, "", log.LstdFlags|log.LUTC)}
+	if a.socket, err = folder.Serve(s); err != nil {
+		return fmt.Errorf("serving the store: %w", err)
+	}
+	defer a.socket.Close()
+
+	a.log.Printf("agent %s started as process %d", a.id, os.Getpid())
+	if err = a.work(ctx, signals); !errors.Is(err, errIdle) {
+		return err
+	}
+	a.log.Printf("agent %s is done: %v", a.id, err)
+	return s.RemoveAgent(ctx, a.id)
+}
+
+func (a *agent) work(ctx context.Context, signals <-chan os.Signal) error {
+	group, ctx := errgroup.WithContext(ctx)
+	// The coordinator must be listening before this agent's first sample or heartbeat.
+	c, err := a.newCoordination(ctx)
+	if err != nil {
+		return err
+	}
+	m := a.newMember()
+	group.Go(func() error { return c.run(ctx) })
+	group.Go(func() error { return m.pulse.run(ctx) })
+	group.Go(func() error { return m.courier.run(ctx) })
+	group.Go(func() error { return m.run(ctx) })
+	group.Go(func() error { return a.obey(ctx, signals) })
+	group.Go(func() error { return a.awaitIdle(ctx, c) })
+	return group.Wait()
+}
+
+func (a *agent) obey(ctx context.Context, signals <-chan os.Signal) error {
+	for halt := false; ; halt = true {
+		select {
+		case <-ctx.Done():
+			return nil
+		case sig := <-signals:
+			stop := model.Stop{Reason: fmt.Sprintf("its agent got the signal %q", sig), Early: true, Halt: halt}
+			_, err := a.store.Change(ctx, func(w *model.Workspace) error {
+				w.StopAll(stop)
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// awaitIdle ends the agent when it is not needed, or its data is gone.
+func (a *agent) awaitIdle(ctx context.Context, c *coordination) error {
+	began := time.Now()
+	for {
+		pause := idleCheck
+		if !c.idle.Load() {
+			pause = 10 * idleCheck
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-c.fellIdle:
+		case <-time.After(pause):
+		}
+		if !a.socket.Intact() {
+			return errors.New("halted, because the data folder was deleted")
+		}
+		if c.idle.Load() && a.socket.CloseIfUnused(func(used bool) bool {
+			if !used && time.Since(began) < firstCommand {
+				return false
+			}
+			// The coordinator may not have heard of an order yet; the store has.
+			state, err := a.store.Read(ctx)
+			return err == nil && state.Idle()
+		}) {
+			return errIdle
+		}
+	}
+}

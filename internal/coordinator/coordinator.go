@@ -1,0 +1,209 @@
+// Package coordinator decides who runs what, and when each run starts, drains
+// and ends, and with what result. Events and the time go in; records to store
+// come out. It reads no clock and does no I/O.
+package coordinator
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+)
+
+const (
+	// HolderTimeout is how long an attached apply may be silent before its runs drain.
+	HolderTimeout = 3 * time.Second
+
+	// Tick is the longest that a caller may leave between calls of Decide.
+	Tick = 250 * time.Millisecond
+
+	// stall is a pause between decisions so long that the coordinator itself must
+	// have been frozen, and cannot hold others' silence against them.
+	stall = time.Second
+
+	// saveEvery bounds how many samples a report has to add up.
+	saveEvery = time.Minute
+)
+
+// Options tune a coordinator to its store.
+type Options struct {
+	// HeartbeatTimeout is how long an agent may be silent and still be dealt shards.
+	HeartbeatTimeout time.Duration
+	// Lead is how far ahead a run's start is set, so that every agent hears of it in time.
+	Lead time.Duration
+}
+
+// Coordinator follows one workspace.
+type Coordinator struct {
+	options   Options
+	workspace *model.Workspace
+	agents    map[string]*member
+	// holders are by id, with when each was last heard.
+	holders map[string]time.Time
+	runs    map[string]*run
+	// ended holds the runs that need nothing more.
+	ended   map[string]bool
+	decided time.Time
+}
+
+type member struct {
+	*model.Agent
+	heard time.Time
+}
+
+// Decision is a run's new record. Totals, when set, must be saved before it.
+// Both are valid until the coordinator is next used.
+type Decision struct {
+	Run    *model.Run
+	Totals *metrics.Totals
+}
+
+// New returns a coordinator for a workspace whose earlier runs have all ended.
+func New(o Options, earlier []string) *Coordinator {
+	c := &Coordinator{
+		options: o, workspace: &model.Workspace{},
+		agents: map[string]*member{}, holders: map[string]time.Time{}, runs: map[string]*run{}, ended: map[string]bool{},
+	}
+	for _, id := range earlier {
+		c.ended[id] = true
+	}
+	return c
+}
+
+// SetWorkspace takes in what commands have asked for.
+func (c *Coordinator) SetWorkspace(now time.Time, w *model.Workspace) {
+	c.workspace = w
+	holders, ended := map[string]time.Time{}, map[string]bool{}
+	for i := range w.Orders {
+		o := &w.Orders[i]
+		if ended[o.Run] = c.ended[o.Run]; ended[o.Run] {
+			continue
+		}
+		if c.runs[o.Run] == nil {
+			c.runs[o.Run] = newRun(o)
+		}
+		c.runs[o.Run].follow(o)
+		for _, id := range o.Holders {
+			if holders[id] = c.holders[id]; holders[id].IsZero() {
+				holders[id] = now
+			}
+		}
+	}
+	c.holders, c.ended = holders, ended
+}
+
+// SetThresholds says how a run is to be judged.
+func (c *Coordinator) SetThresholds(id string, thresholds []*compile.Threshold) {
+	if r := c.runs[id]; r != nil {
+		r.thresholds = thresholds
+	}
+}
+
+// HearAgent takes in a heartbeat.
+func (c *Coordinator) HearAgent(now time.Time, a *model.Agent) { c.agents[a.ID] = &member{a, now} }
+
+// HearHolder takes in a sign of life from an attached apply.
+func (c *Coordinator) HearHolder(now time.Time, id string) {
+	if _, known := c.holders[id]; known {
+		c.holders[id] = now
+	}
+}
+
+// AddSample takes in an agent's figures, by their place in the history.
+func (c *Coordinator) AddSample(sequence uint64, s metrics.Sample) {
+	if r := c.runs[s.Run]; r != nil {
+		r.add(sequence, s)
+	}
+}
+
+// Idle reports whether every run has ended.
+func (c *Coordinator) Idle() bool { return len(c.runs) == 0 }
+
+// Decide moves every run on as far as it can, and returns those that changed.
+func (c *Coordinator) Decide(now time.Time) []Decision {
+	if now.Sub(c.decided) > stall {
+		for id := range c.holders {
+			c.holders[id] = now
+		}
+	}
+	c.decided = now
+
+	var decisions []Decision
+	// going holds the simulations with a run that a later one has to wait for.
+	going := map[string]bool{}
+	for _, o := range c.workspace.Orders {
+		r := c.runs[o.Run]
+		if r == nil {
+			continue
+		}
+		c.step(now, r, going[o.Simulation])
+		if r.Phase.Ended() {
+			delete(c.runs, r.ID)
+			c.ended[r.ID] = true
+		} else {
+			going[o.Simulation] = true
+		}
+		if r.changed {
+			decisions = append(decisions, r.decision())
+		}
+	}
+	return decisions
+}
+
+func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
+	if stop := c.stopFor(now, r); stop != nil {
+		r.stop(stop)
+	}
+	switch {
+	case r.Phase != model.Starting:
+		r.advance()
+	case r.Stop != nil:
+		r.end()
+	case !mustWait:
+		r.deal(c.live(now))
+		if c.ready(r) {
+			r.Phase, r.StartedAt, r.changed = model.Running, now.Add(c.options.Lead), true
+		}
+	}
+}
+
+// stopFor returns the reason, if there is one, to end a run from outside.
+func (c *Coordinator) stopFor(now time.Time, r *run) *model.Stop {
+	if r.order.Stop != nil {
+		return r.order.Stop
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.Shares)) {
+		if why := c.agents[id].Failures[r.ID]; why != "" {
+			return &model.Stop{Reason: why, Early: true, Error: true}
+		}
+	}
+	for _, id := range r.order.Holders {
+		if now.Sub(c.holders[id]) > HolderTimeout {
+			return &model.Stop{Reason: "the apply that was attached to it is gone", Early: true}
+		}
+	}
+	return nil
+}
+
+func (c *Coordinator) live(now time.Time) []string {
+	var ids []string
+	for id, a := range c.agents {
+		if now.Sub(a.heard) <= c.options.HeartbeatTimeout {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+func (c *Coordinator) ready(r *run) bool {
+	for id := range r.Shares {
+		if !slices.Contains(c.agents[id].Ready, r.ID) {
+			return false
+		}
+	}
+	return len(r.Shares) > 0
+}

@@ -1,0 +1,77 @@
+package coordinator
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
+)
+
+// Conclude judges a run's thresholds by its figures so far and, if it has
+// ended, gives it its result.
+func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+	r.Elapsed, r.Thresholds = totals.Elapsed, nil
+	// Thresholds read the very JSON that a report prints, so the two cannot differ.
+	text, err := json.Marshal(totals.Tally.Summarize(r.Elapsed, r.Declared))
+	var failed []string
+	for _, t := range thresholds {
+		j := judge(t, value.Parse(string(text)))
+		if err != nil {
+			j.Verdict, j.Error = model.Failed, err.Error()
+		}
+		if r.Thresholds = append(r.Thresholds, j); j.Verdict != model.Passed {
+			failed = append(failed, t.Name)
+		}
+	}
+	if r.Phase.Ended() {
+		r.Result, r.Reason = result(r, failed)
+	}
+}
+
+func result(r *model.Run, failed []string) (model.Result, string) {
+	switch {
+	case r.Stop != nil && (r.Stop.Early || r.StartedAt.IsZero()):
+		return model.ResultStopped, r.Stop.Reason
+	case len(r.Gaps) > 0:
+		return model.ResultStopped, "incomplete: " + r.Gaps[0].Reason
+	case len(failed) == 1:
+		return model.ResultFailed, "threshold " + failed[0] + " did not hold"
+	case len(failed) > 1:
+		return model.ResultFailed, "thresholds " + strings.Join(failed, ", ") + " did not hold"
+	case r.Stop != nil:
+		return model.ResultPassed, r.Stop.Reason
+	}
+	return model.ResultPassed, "ran to its end"
+}
+
+func judge(t *compile.Threshold, figures value.Value) model.Judgement {
+	j := model.Judgement{Name: t.Name, Condition: t.Source, Verdict: model.Failed}
+	empty := false
+	for _, path := range t.Condition.Reads() {
+		figure := figureAt(figures, path)
+		empty = empty || figure.IsNull()
+		if figure.Kind() != value.KindJSON {
+			j.Figures = append(j.Figures, model.Figure{Path: strings.Join(path, "."), Value: figure.String()})
+		}
+	}
+	switch held, err := t.Condition.Bool(&expr.Env{Result: figures}); {
+	case empty:
+		j.Verdict = model.NoData
+	case err != nil:
+		j.Error = err.Error()
+	case held:
+		j.Verdict = model.Passed
+	}
+	return j
+}
+
+func figureAt(figures value.Value, path []string) value.Value {
+	for _, key := range path {
+		figures, _ = figures.Field(key)
+	}
+	return figures
+}

@@ -1,0 +1,159 @@
+package coordinator
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/traffic"
+)
+
+// run is a run's record, with what the coordinator needs to keep it.
+type run struct {
+	*model.Run
+	order      *model.Order
+	thresholds []*compile.Threshold
+	// progress is the latest word from each agent.
+	progress map[string]model.Progress
+	totals   metrics.Totals
+	saved    time.Duration
+	// recent sums the samples of the newest second.
+	recent       metrics.Series
+	recentSecond int64
+	changed      bool
+}
+
+func newRun(o *model.Order) *run {
+	return &run{Run: o.NewRun(), progress: map[string]model.Progress{}, changed: true}
+}
+
+func (r *run) follow(o *model.Order) {
+	r.order = o
+	if r.Config != o.Config {
+		r.Config, r.Declared, r.changed = o.Config, o.Declared, true
+	}
+}
+
+func (r *run) deal(agents []string) {
+	before := map[string]traffic.Share{}
+	for id, words := range r.Shares {
+		before[id] = traffic.Share{Words: words}
+	}
+	after := traffic.Deal(before, agents)
+	if maps.Equal(before, after) {
+		return
+	}
+	r.Shares, r.changed = map[string][16]uint64{}, true
+	for id, share := range after {
+		r.Shares[id] = share.Words
+	}
+}
+
+// stop ends a run from outside. One that is draining already keeps its reason,
+// unless this is a halt.
+func (r *run) stop(stop *model.Stop) {
+	if r.Phase == model.Draining && (!stop.Halt || r.Stop != nil && r.Stop.Halt) {
+		return
+	}
+	r.Stop, r.changed = stop, true
+	if r.Phase == model.Running {
+		r.Phase = model.Draining
+	}
+}
+
+func (r *run) add(sequence uint64, s metrics.Sample) {
+	if sequence <= r.totals.Sequence {
+		return
+	}
+	r.totals.Add(sequence, s)
+	r.progress[s.Agent], r.Elapsed, r.changed = s.Progress, r.totals.Elapsed, true
+	r.addLive(s)
+
+	r.Populations, r.Gaps = map[string]model.Level{}, nil
+	for _, p := range r.progress {
+		for name, level := range p.Populations {
+			sum := r.Populations[name]
+			r.Populations[name] = model.Level{Desired: sum.Desired + level.Desired, Active: sum.Active + level.Active}
+		}
+		r.Gaps = append(r.Gaps, p.Gaps...)
+	}
+	slices.SortFunc(r.Gaps, func(a, b model.Gap) int {
+		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.For, b.For), cmp.Compare(a.Reason, b.Reason))
+	})
+}
+
+func (r *run) addLive(s metrics.Sample) {
+	sum, live := s.Tally.Total(), &r.Live
+	live.Count += sum.Count()
+	live.Failed += sum.Failed
+	live.Unanswered += sum.Unanswered
+	for name := range s.Populations {
+		live.FailedStarts += s.Tally.Sessions(name).FailedStarts
+	}
+	if sum.Failed > 0 {
+		worst := r.totals.Tally.Problems()[0]
+		live.Problem = cmp.Or(worst.Message, worst.Kind)
+	}
+
+	if s.Second > r.recentSecond {
+		r.recent, r.recentSecond = metrics.Series{}, s.Second
+	}
+	r.recent.OK += sum.Count()
+	r.recent.Latency.Merge(&sum.Latency)
+	if s.Elapsed >= time.Duration(s.Second+1)*time.Second {
+		live.PerSecond, live.P99Millis = r.recent.Count(), r.recent.Latency.Distribution().P99
+	}
+}
+
+// advance follows the slowest agent.
+func (r *run) advance() {
+	stage, revision := model.StageDone, r.order.Revision
+	for id := range r.Shares {
+		p := r.progress[id]
+		stage, revision = min(stage, p.Stage), min(revision, p.Revision)
+	}
+	if revision > r.Revision && revision > 1 {
+		r.Revisions = append(r.Revisions, model.Revision{At: r.Elapsed, Changes: r.order.Changes})
+	}
+	r.Revision, r.Settled = revision, stage == model.StageSettled
+	switch stage {
+	case model.StageDraining:
+		r.Phase = model.Draining
+	case model.StageDone:
+		r.end()
+	}
+}
+
+func (r *run) end() {
+	r.Phase, r.changed = model.Finished, true
+	if r.Stop != nil && r.Stop.Halt {
+		r.Phase = model.Halted
+	}
+	Conclude(r.Run, r.thresholds, &r.totals)
+}
+
+func (r *run) decision() Decision {
+	d := Decision{Run: r.Run}
+	if r.changed = false; r.Phase.Ended() || r.Elapsed-r.saved >= saveEvery {
+		d.Totals, r.saved = &r.totals, r.Elapsed
+	}
+	return d
+}
+
+// Lose ends a run whose agents were found dead at a time. What they had counted
+// since their last sample is gone, and the gap says so.
+func Lose(now time.Time, r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+	const reason = "its agent died"
+	r.Phase, r.Elapsed, r.Stop = model.Lost, totals.Elapsed, &model.Stop{Reason: reason, Early: true}
+	if !r.StartedAt.IsZero() {
+		r.Gaps = append(r.Gaps, model.Gap{At: r.Elapsed, For: max(now.Sub(r.StartedAt)-r.Elapsed, 0), Reason: reason})
+	}
+	for name, level := range r.Populations {
+		r.Populations[name] = model.Level{Desired: level.Desired}
+	}
+	Conclude(r, thresholds, totals)
+}

@@ -1,0 +1,138 @@
+// Package engine steps clients through their behaviors. Time and replies go
+// in; calls, samples and the next due time come out. It reads no clock and
+// does no I/O, so the same code runs on real and on virtual time.
+//
+// An Engine is used from one goroutine. Its times count from Options.Epoch.
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/traffic"
+)
+
+// workPerStep bounds the steps and timers of one Step, so that a halt or a
+// heartbeat never waits long behind a backlog.
+const workPerStep = 4096
+
+// Options are what an engine knows of the world.
+type Options struct {
+	// Epoch is the wall time at the engine's time zero.
+	Epoch time.Time
+	// Getenv serves the env function.
+	Getenv func(name string) (string, bool)
+}
+
+// Engine runs all the load of one agent.
+type Engine struct {
+	epochNanos int64
+	now        time.Duration
+	work       int
+
+	runs   []*run
+	timers timers
+	calls  calls
+	// swept is when overdue calls were last looked for.
+	swept   time.Duration
+	backlog []*invocation
+	spare   []*invocation
+	// clients is the last number given to a client.
+	clients uint64
+	outages map[int]bool
+
+	env expr.Env
+	// out gathers what the next Step returns. Once returned it is spent, and is
+	// emptied before anything is added.
+	out   Output
+	spent bool
+	// args backs the Args of the calls in out.
+	args []byte
+}
+
+// Output is the work that a Step leaves for its caller. It is valid until the
+// engine is next used, except for the samples, which the caller may keep.
+type Output struct {
+	// Batches are indexed by Binding.Provider.
+	Batches []model.Batch
+	Samples []metrics.Sample
+	// Next is when to call Step again if no reply comes first, or traffic.Never.
+	Next time.Duration
+}
+
+// New returns an engine with nothing to run.
+func New(o Options) *Engine {
+	return &Engine{epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}}
+}
+
+// Step moves time on to now and takes in the replies that have come.
+func (e *Engine) Step(now time.Duration, replies []model.Reply) *Output {
+	e.begin(now)
+	for e.work < workPerStep && e.timers.next() <= e.now {
+		e.work++
+		t, at := e.timers.pop()
+		t.owner.wake(e, at)
+	}
+	for i := range replies {
+		e.receive(&replies[i])
+	}
+	e.abandonOverdue()
+	e.sendBacklog()
+
+	e.out.Next = e.timers.next()
+	e.runs = slices.DeleteFunc(e.runs, e.review)
+	e.spent = true
+	return &e.out
+}
+
+// begin opens every entry point: it advances the clock, and closes the second
+// of each run that has passed, before anything is counted in the next.
+func (e *Engine) begin(now time.Duration) {
+	if e.spent {
+		for i := range e.out.Batches {
+			e.out.Batches[i].Reset()
+		}
+		e.out.Samples, e.args, e.spent = nil, e.args[:0], false
+	}
+	e.now, e.work = max(e.now, now), 0
+	e.env.NowNanos = e.epochNanos + int64(e.now)
+	for _, r := range e.runs {
+		if e.now >= r.nextSecond() {
+			e.sample(r)
+			r.second = int64((e.now - r.start) / time.Second)
+		}
+	}
+}
+
+// Halt ends every run now: no further call, no on_stop. Each run gives its
+// last sample once the calls that are out have been answered or lost.
+func (e *Engine) Halt(now time.Duration) {
+	e.begin(now)
+	for _, r := range e.runs {
+		for _, p := range r.populations {
+			e.stopAdding(p)
+			e.dropClients(p)
+		}
+	}
+}
+
+func (e *Engine) batch(provider int) *model.Batch {
+	for provider >= len(e.out.Batches) {
+		e.out.Batches = append(e.out.Batches, model.Batch{})
+	}
+	return &e.out.Batches[provider]
+}
+
+// later adds d to t, and stays at traffic.Never rather than overflow.
+func later(t, d time.Duration) time.Duration {
+	if t > 0 && d > traffic.Never-t {
+		return traffic.Never
+	}
+	if d == traffic.Never {
+		return d
+	}
+	return t + d
+}

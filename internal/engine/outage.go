@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/traffic"
+)
+
+// EveryProvider stands for an outage of the agent itself.
+const EveryProvider = -1
+
+// Suspend opens a gap: the clients that use the provider are dropped, and no
+// more are added until Resume. The gap counts from the last Step, since nothing
+// has been sent since.
+func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
+	since := e.now
+	e.begin(now)
+	e.outages[provider] = true
+	for _, r := range e.runs {
+		if provider != EveryProvider && !slices.Contains(r.providers, provider) {
+			continue
+		}
+		if !r.inGap {
+			r.gaps, r.inGap = append(r.gaps, model.Gap{At: max(since-r.start, 0), Reason: reason}), true
+		}
+		for _, p := range r.populations {
+			e.followOutages(p)
+		}
+	}
+}
+
+// Resume closes a gap. Load that fell in it is never sent late, and clients
+// come back no faster than the spawn rate.
+func (e *Engine) Resume(now time.Duration, provider int) {
+	e.begin(now)
+	delete(e.outages, provider)
+	for _, r := range e.runs {
+		for _, p := range r.populations {
+			e.followOutages(p)
+		}
+		if r.inGap {
+			r.stretchGap(e.now)
+			r.inGap = e.isOut(r.providers)
+		}
+	}
+}
+
+func (r *run) stretchGap(now time.Duration) {
+	gap := &r.gaps[len(r.gaps)-1]
+	gap.For = max(now-r.start-gap.At, 0)
+}
+
+func (e *Engine) isOut(providers []int) bool {
+	return e.outages[EveryProvider] || slices.ContainsFunc(providers, func(i int) bool { return e.outages[i] })
+}
+
+// followOutages pauses or unpauses a population, as its providers require.
+func (e *Engine) followOutages(p *population) {
+	out := e.isOut(p.script.providers)
+	if out == p.paused {
+		return
+	}
+	if p.paused = out; out {
+		e.dropClients(p)
+		return
+	}
+	if p.ended {
+		return
+	}
+	e.skipArrivals(p)
+	at := max(e.now, p.run.start)
+	p.ramp = traffic.Ramp{To: p.ramp.To, Start: at - p.run.start, PerSecond: p.script.SpawnRate}
+	if p.script.Curve != "" {
+		p.ramp.To, p.recovering = math.MaxInt32, true
+	}
+	e.timers.set(&p.timer, at)
+}
+
+// skipArrivals counts the arrivals that fell in a gap as dropped.
+func (e *Engine) skipArrivals(p *population) {
+	if p.script.Model != compile.Open {
+		return
+	}
+	first, _ := p.arrivals.Peek()
+	skipped := p.arrivals.SkipTo(e.now - p.run.start)
+	p.sessions.Dropped += p.run.share.Count(first+skipped) - p.run.share.Count(first)
+}
+
+// dropClients ends a population's clients where they stand, without on_stop.
+func (e *Engine) dropClients(p *population) {
+	p.each(func(c *client) {
+		e.interrupt(c)
+		e.remove(c)
+	})
+}

@@ -1,0 +1,74 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/value"
+)
+
+// script is what one revision asks of one population. A client follows the
+// same script for the whole of a session.
+type script struct {
+	*compile.Population
+	simulation *compile.Simulation
+	generation int
+	params     []value.Value
+	// actions are indexed by compile.Action.Index.
+	actions []boundAction
+	// providers are those that the population's actions go to.
+	providers []int
+	weight    float64
+}
+
+// boundAction is where an action's calls go and where they are counted.
+type boundAction struct {
+	Binding
+	*compile.Action
+	series *metrics.Series
+}
+
+func newScript(rev Revision, spec *compile.Population, params []value.Value) *script {
+	sim := rev.Simulation
+	s := &script{
+		Population: spec, simulation: sim, generation: rev.Generations[spec.Name], params: params,
+		actions: make([]boundAction, len(sim.Actions)),
+	}
+	for i, a := range sim.Actions {
+		b := rev.Bindings[i]
+		s.actions[i] = boundAction{Binding: b, Action: a}
+		if slices.Contains(sim.Declared.Actions[spec.Name], a.Name) && !slices.Contains(s.providers, b.Provider) {
+			s.providers = append(s.providers, b.Provider)
+		}
+	}
+	for _, w := range spec.Mix {
+		s.weight += w.Weight
+	}
+	return s
+}
+
+func (s *script) action(a *compile.Action, tally *metrics.Tally) *boundAction {
+	b := &s.actions[a.Index]
+	if b.series == nil {
+		b.series = tally.Series(metrics.Key{Population: s.Name, Action: a.Name})
+	}
+	return b
+}
+
+// behavior picks from the mix with a draw in [0, 1).
+func (s *script) behavior(draw float64) *compile.Behavior {
+	left := draw * s.weight
+	for _, w := range s.Mix {
+		if left -= w.Weight; left < 0 {
+			return w.Behavior
+		}
+	}
+	return s.Mix[len(s.Mix)-1].Behavior
+}
+
+// canFollow reports whether the clients of old can carry on under s.
+func (s *script) canFollow(old *script) bool {
+	return s.generation == old.generation && s.Model == old.Model &&
+		slices.Equal(s.Client.StateNames, old.Client.StateNames)
+}

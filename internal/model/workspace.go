@@ -1,0 +1,104 @@
+package model
+
+import (
+	"slices"
+	"time"
+)
+
+// Workspace is what commands have asked for. It is one record, changed only by
+// compare-and-set, so that every race between commands has one winner.
+type Workspace struct {
+	FormatVersion int `json:"format_version"`
+	// Lineage and Serial say what a plan was made against. Lineage is drawn by
+	// the first write; Serial counts applies, destroys and halts.
+	Lineage string `json:"lineage"`
+	Serial  int64  `json:"serial"`
+	// HaltedAt is set while the halt latch is.
+	HaltedAt time.Time `json:"halted_at,omitzero"`
+	// Orders are oldest first. They hold every run that has not ended, and the
+	// latest of each simulation.
+	Orders []Order `json:"orders"`
+}
+
+// Halted reports whether the halt latch is set.
+func (w *Workspace) Halted() bool { return !w.HaltedAt.IsZero() }
+
+// Latest returns the newest order for a simulation, or nil.
+func (w *Workspace) Latest(simulation string) *Order {
+	for i, o := range slices.Backward(w.Orders) {
+		if o.Simulation == simulation {
+			return &w.Orders[i]
+		}
+	}
+	return nil
+}
+
+// StopAll asks every run to stop. One that has ended keeps its result.
+func (w *Workspace) StopAll(stop Stop) {
+	for i := range w.Orders {
+		w.Orders[i].Ask(stop)
+	}
+}
+
+// Order asks for one run.
+type Order struct {
+	Run        string    `json:"run"`
+	Simulation string    `json:"simulation"`
+	Seed       int64     `json:"seed"`
+	CreatedAt  time.Time `json:"created_at"`
+	// Revision counts the applies of this run, from 1. Changes led to the latest.
+	Revision int      `json:"revision"`
+	Changes  []Change `json:"changes,omitempty"`
+	// Config and Applied are the digests of the sources, and of the simulation
+	// as the planner compares it.
+	Config   string   `json:"config"`
+	Applied  string   `json:"applied"`
+	Declared Declared `json:"declared"`
+	// Generations count each population's replacements.
+	Generations map[string]int `json:"generations,omitempty"`
+	// Ends tells that the run has an end of its own.
+	Ends bool `json:"ends"`
+	// Holders are the attached applies. The run drains if one falls silent.
+	Holders []string `json:"holders,omitempty"`
+	Stop    *Stop    `json:"stop,omitempty"`
+}
+
+// NewRun returns the first record of the order's run.
+func (o *Order) NewRun() *Run {
+	return &Run{
+		ID: o.Run, Simulation: o.Simulation, Seed: o.Seed, CreatedAt: o.CreatedAt, Config: o.Config,
+		Phase: Starting, Result: ResultRunning, Declared: o.Declared,
+	}
+}
+
+// Ask records a stop. A halt overrides a drain; otherwise the first one stands.
+func (o *Order) Ask(stop Stop) {
+	if o.Stop == nil || stop.Halt && !o.Stop.Halt {
+		o.Stop = &stop
+	}
+}
+
+// Stop is why a run is being ended from outside.
+type Stop struct {
+	Reason string `json:"reason"`
+	// At is set for a halt.
+	At time.Time `json:"at,omitzero"`
+	// Halt stops all traffic at once, where otherwise the run drains.
+	Halt bool `json:"halt,omitempty"`
+	// Early makes the result "stopped". It is unset when a run that has no end
+	// of its own is ended on purpose.
+	Early bool `json:"early,omitempty"`
+	// Error tells that simload could not do what was applied.
+	Error bool `json:"error,omitempty"`
+}
+
+// Agent is an agent's heartbeat.
+type Agent struct {
+	ID      string `json:"id"`
+	PID     int    `json:"pid"`
+	Clients int    `json:"clients"`
+	// Ready lists the runs that the agent could start now.
+	Ready []string `json:"ready,omitempty"`
+	// Failures say, by run, why the agent cannot run its latest revision.
+	Failures map[string]string `json:"failures,omitempty"`
+}

@@ -1,0 +1,86 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/store"
+)
+
+// AgentCommand is the hidden command that runs the agent of a data folder.
+const AgentCommand = "serve-agent"
+
+const (
+	// agentStart is generous, since an agent may have a long history to check after a crash.
+	agentStart = 2 * time.Minute
+	agentExit  = time.Second
+	pollEvery  = 3 * time.Millisecond
+)
+
+// reachAgent connects to the workspace's agent, which it starts if there is none.
+func (w *Workspace) reachAgent(ctx context.Context) (*store.Store, error) {
+	if err := w.folder.Create(); err != nil {
+		return nil, err
+	}
+	var exited <-chan error
+	for deadline := time.Now().Add(agentStart); time.Now().Before(deadline); {
+		s, err := w.folder.Dial(ctx, patience)
+		if err == nil {
+			return s, nil
+		}
+		if exited == nil {
+			if exited, err = w.startAgent(); err != nil {
+				return nil, fmt.Errorf("starting the agent: %w", err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(pollEvery):
+		case err := <-exited:
+			if err != nil {
+				return nil, fmt.Errorf("the agent could not start (%w): %s", err, lastLine(w.folder.Log()))
+			}
+			exited = nil // it gave way to another, which may be leaving
+		}
+	}
+	return nil, fmt.Errorf("the agent did not start within %s; see %s", agentStart, w.folder.Log())
+}
+
+func (w *Workspace) startAgent() (exited <-chan error, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	log, err := os.OpenFile(w.folder.Log(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	cmd := exec.Command(self, AgentCommand, string(w.folder))
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, detached()
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	done := make(chan error, 1)
+	go func() { done <- cmd.Wait() }()
+	return done, nil
+}
+
+func lastLine(file string) string {
+	data, _ := os.ReadFile(file)
+	text := strings.TrimSpace(string(data))
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}
+
+// awaitAgentExit gives an agent with nothing to do a moment to leave, so that a
+// command which ended the last run leaves nothing behind.
+func (w *Workspace) awaitAgentExit() {
+	for deadline := time.Now().Add(agentExit); w.folder.Agent() != 0 && time.Now().Before(deadline); {
+		time.Sleep(pollEvery)
+	}
+}

@@ -1,0 +1,221 @@
+package ops
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/coordinator"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/report"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/planner"
+)
+
+// Watcher follows a workflow that takes a while.
+type Watcher interface {
+	// Progress is given the runs that are being waited for, whenever one changes.
+	Progress([]RunStatus)
+	// Notice is given a sentence about something that has just happened.
+	Notice(string)
+}
+
+// ApplyOptions say how an apply keeps company with its runs.
+type ApplyOptions struct {
+	// Detach returns once the runs have started, and leaves them running.
+	Detach bool
+	// Signals are interrupts and terminations: one drains, and a second interrupt halts.
+	Signals <-chan os.Signal
+	Watcher Watcher
+}
+
+// Outcome is what came of an apply, a destroy or a halt.
+type Outcome struct {
+	// Reports are of the runs that ended.
+	Reports []report.Report
+	// Running are those that were left running.
+	Running []RunStatus
+	// Result is the worst of the runs that an apply started or changed and saw end.
+	Result model.Result
+}
+
+// Apply brings the load to what a plan says. An Outcome may come with an error.
+func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcome, error) {
+	if p.Destroys() {
+		return w.Destroy(ctx, o)
+	}
+	if p.Empty() && !p.halted {
+		return &Outcome{}, nil
+	}
+	s, err := w.reachAgent(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &commit{plan: p, store: s, holder: uuid.NewString(), detach: o.Detach}
+	if err := c.write(ctx, o.Signals); err != nil {
+		s.Close()
+		return nil, err
+	}
+	holding, release := context.WithCancel(ctx)
+	defer release()
+	if c.holds {
+		go hold(holding, s, c.holder)
+	}
+	f := &follower{workspace: w, store: s, options: o, waits: c.waits}
+	return f.follow(ctx, func() {
+		release()
+		_ = s.Release(ctx, c.holder) // a key that stays behind is ignored
+	})
+}
+
+// hold tells the coordinator that this command is alive.
+func hold(ctx context.Context, s *store.Store, holder string) {
+	for ctx.Err() == nil {
+		_ = s.Hold(ctx, holder) // if it keeps failing the run drains, as it should
+		select {
+		case <-ctx.Done():
+		case <-time.After(coordinator.HolderTimeout / 6):
+		}
+	}
+}
+
+// commit turns a plan into orders.
+type commit struct {
+	plan   *Plan
+	store  *store.Store
+	holder string
+	detach bool
+
+	// config and applied are digests of what has been stored; applied is by simulation.
+	config  string
+	applied map[string]string
+
+	waits []*wait
+	holds bool
+}
+
+func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error) {
+	if c.config, err = c.store.PutSources(ctx, c.plan.loaded.sources); err != nil {
+		return err
+	}
+	c.applied = map[string]string{}
+	for name, sim := range c.plan.desired.Simulations {
+		data, err := json.Marshal(sim)
+		if err != nil {
+			return err
+		}
+		if c.applied[name], err = c.store.PutBlob(ctx, data); err != nil {
+			return err
+		}
+	}
+	if len(signals) > 0 {
+		return ErrInterrupted
+	}
+	_, err = c.store.Change(ctx, func(w *model.Workspace) error { return c.edit(ctx, w) })
+	return err
+}
+
+func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
+	state, err := c.store.Read(ctx)
+	if err != nil {
+		return err
+	}
+	state.Workspace = w
+	now, err := diff(ctx, c.store, state, c.plan.desired)
+	if err != nil {
+		return err
+	}
+	if err := staleness(w.Lineage == c.plan.lineage && w.Serial == c.plan.serial, c.plan.Changes, now.Changes); err != nil {
+		return err
+	}
+
+	w.Serial, w.HaltedAt, c.waits, c.holds = w.Serial+1, time.Time{}, nil, false
+	for _, order := range latestOrders(w) {
+		c.retire(order)
+	}
+	for _, sim := range c.plan.loaded.program.Simulations {
+		c.order(w, sim)
+	}
+	w.Orders = slices.DeleteFunc(slices.Clone(w.Orders), func(o model.Order) bool {
+		_, wanted := c.plan.desired.Simulations[o.Simulation]
+		return state.Run(&o).Phase.Ended() && (!wanted || w.Latest(o.Simulation).Run != o.Run)
+	})
+	return nil
+}
+
+// retire stops a run that the plan deletes or replaces.
+func (c *commit) retire(order *model.Order) {
+	action, _ := c.plan.Simulation(order.Simulation)
+	reason, ok := map[planner.Action]string{
+		planner.Delete: "removed from the configuration", planner.Replace: "replaced by a new run",
+	}[action]
+	if !ok {
+		return
+	}
+	order.Ask(model.Stop{Reason: reason, Early: order.Ends})
+	if !c.detach {
+		c.waits = append(c.waits, &wait{run: order.Run, until: ended})
+	}
+}
+
+// order asks for a new run of a simulation, or a new revision of its present one.
+func (c *commit) order(w *model.Workspace, sim *compile.Simulation) {
+	action, changes := c.plan.Simulation(sim.Name)
+	if !changes {
+		return
+	}
+	if action != planner.Update {
+		w.Orders = append(w.Orders, newOrder(sim))
+	}
+	o := w.Latest(sim.Name)
+	o.Revision++
+	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.End != traffic.Never
+	o.Declared, o.Changes = o.Declared.With(sim.Declared), c.changes(sim.Name)
+	o.Generations = maps.Collect(maps.All(o.Generations))
+	for _, population := range c.plan.Replaced(sim.Name) {
+		o.Generations[population]++
+	}
+
+	wait := &wait{run: o.Run, revision: o.Revision, own: true, until: reached}
+	switch {
+	case c.detach:
+		wait.until = started
+	case o.Ends:
+		wait.until, o.Holders, c.holds = ended, append(o.Holders, c.holder), true
+	}
+	if !o.Ends {
+		o.Holders = nil
+	}
+	c.waits = append(c.waits, wait)
+}
+
+func newOrder(sim *compile.Simulation) model.Order {
+	now := time.Now()
+	o := model.Order{
+		Run: now.UTC().Format("20060102-150405-") + uuid.NewString()[:6], Simulation: sim.Name, CreatedAt: now,
+		Seed: rand.Int64N(1e9), // short enough to type
+	}
+	if sim.Seed != nil {
+		o.Seed = *sim.Seed
+	}
+	return o
+}
+
+func (c *commit) changes(simulation string) (changes []model.Change) {
+	address := "simulation." + simulation
+	for _, change := range c.plan.Changes {
+		if change.Address == address || strings.HasPrefix(change.Address, address+".") {
+			changes = append(changes, model.Change{Address: change.Address, Action: string(change.Action)})
+		}
+	}
+	return changes
+}

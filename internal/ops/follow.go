@@ -1,0 +1,233 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+)
+
+// ErrInterrupted means that a signal came before anything was changed.
+var ErrInterrupted = errors.New("interrupted; nothing was changed")
+
+// stuckAfter is how long clients may fail to start, with none gained, before
+// the load is judged out of reach.
+const stuckAfter = 5 * time.Second
+
+// goal is the point in a run at which a command stops waiting for it.
+type goal uint8
+
+const (
+	started goal = iota
+	reached
+	ended
+)
+
+// wait is a command's interest in one run.
+type wait struct {
+	run      string
+	revision int
+	until    goal
+	// own is set for a run that this apply started or changed.
+	own bool
+
+	// best is the most clients seen; gained, the run's record when that last rose.
+	best   int
+	gained *model.Run
+	// settled is the run's record when the load was first seen reached.
+	settled *model.Run
+}
+
+// follower stays with runs until each has met its goal. It closes its store.
+type follower struct {
+	workspace *Workspace
+	store     *store.Store
+	options   ApplyOptions
+	waits     []*wait
+
+	state      *store.State
+	interrupts int
+	failure    error
+}
+
+// follow calls last while the store is still open, once the waiting is over.
+func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
+	err := f.watch(ctx)
+	if !closed(f.store.Lost()) && err != nil {
+		f.store.Close()
+		return nil, err
+	}
+	var outcome *Outcome
+	if err == nil {
+		last()
+		outcome, err = f.outcome(ctx, f.store, f.state)
+	}
+	agentDied := closed(f.store.Lost())
+	f.store.Close()
+	if agentDied {
+		outcome, err = f.afterAgent(ctx)
+	} else if f.state.Idle() {
+		f.workspace.awaitAgentExit()
+	}
+	return outcome, errors.Join(f.failure, err)
+}
+
+// afterAgent finds out what became of the runs when the agent went away.
+func (f *follower) afterAgent(ctx context.Context) (outcome *Outcome, err error) {
+	err = f.workspace.visit(ctx, func(s *store.Store, state *store.State) (err error) {
+		outcome, err = f.outcome(ctx, s, state)
+		return err
+	})
+	if errors.Is(err, errNoStore) {
+		f.options.Watcher.Notice("The data folder was deleted, so the agent halted. The run's figures went with it.")
+		return &Outcome{Result: model.ResultStopped}, nil
+	}
+	return outcome, err
+}
+
+func (f *follower) watch(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	state, updates, err := f.store.Watch(ctx)
+	for f.state = state; err == nil; {
+		var done bool
+		if done, err = f.look(ctx); done || err != nil {
+			break
+		}
+		select {
+		case u := <-updates:
+			err = state.Apply(u)
+		case sig := <-f.options.Signals:
+			err = f.obey(ctx, sig)
+		}
+	}
+	return err
+}
+
+// look reports progress, and whether there is nothing left to wait for.
+func (f *follower) look(ctx context.Context) (done bool, err error) {
+	var open []RunStatus
+	for _, w := range f.waits {
+		status := statusOf(f.state, w.run)
+		if status.Phase.Ended() {
+			continue
+		}
+		if why := w.outOfReach(status); why != "" {
+			f.failure = errors.Join(f.failure, fmt.Errorf("simulation %s cannot reach its load: %s", status.Simulation, why))
+			if w.revision > 1 {
+				w.until = started // an earlier apply asked for this run, so it stays
+			} else if err := f.drain(ctx, []*wait{w}, "its load could not be reached"); err != nil {
+				return false, err
+			}
+		}
+		if !w.met(status) {
+			open = append(open, status)
+		}
+	}
+	f.options.Watcher.Progress(open)
+	return len(open) == 0, nil
+}
+
+func (w *wait) met(s RunStatus) bool {
+	if w.until == ended && w.own && !s.Ends && s.Phase == model.Running {
+		w.until = reached // a later apply took away the run's end
+	}
+	if s.Phase != model.Running || s.Revision < w.revision || w.until == ended {
+		return false
+	}
+	if w.until == started {
+		return true
+	}
+	if w.settled == nil && s.Settled {
+		w.settled = s.Run
+	}
+	// Clients are no proof of a target, so a new run stays for its first answers.
+	return w.settled != nil && (w.revision > 1 || s.Live.Count > s.Live.Unanswered || s.Elapsed-w.settled.Elapsed >= time.Second/2)
+}
+
+// outOfReach says why a run without an end will not get to its load, if it will not.
+func (w *wait) outOfReach(s RunStatus) string {
+	if w.until != reached || s.Phase != model.Running || s.Revision < w.revision {
+		return ""
+	}
+	if s.Live.Count > 0 && s.Live.Unanswered == s.Live.Count && s.Elapsed >= time.Second {
+		return "the target has not answered at all: " + s.Live.Problem
+	}
+	level := s.Level()
+	if w.gained == nil || level.Active > w.best {
+		w.best, w.gained = level.Active, s.Run
+	}
+	if !s.Settled && s.Live.FailedStarts > w.gained.Live.FailedStarts && s.Elapsed-w.gained.Elapsed >= stuckAfter {
+		return fmt.Sprintf("%d of %d clients are up, and on_start keeps failing: %s", level.Active, level.Desired, s.Live.Problem)
+	}
+	return ""
+}
+
+// obey drains on a signal, and halts on a second interrupt. An interrupt and a
+// termination together, as a supervisor may send, only drain.
+func (f *follower) obey(ctx context.Context, sig os.Signal) error {
+	if sig == os.Interrupt {
+		f.interrupts++
+	}
+	if f.interrupts > 1 {
+		f.options.Watcher.Notice("Halting.")
+		_, err := latch(ctx, f.store, "halted by a second interrupt")
+		return err
+	}
+	f.options.Watcher.Notice("Draining. Press Ctrl-C again to halt at once.")
+	return f.drain(ctx, f.waits, "stopped by a signal")
+}
+
+func (f *follower) drain(ctx context.Context, waits []*wait, reason string) error {
+	for _, w := range waits {
+		w.until = ended
+	}
+	changed, err := f.store.Change(ctx, func(ws *model.Workspace) error {
+		for i := range ws.Orders {
+			if slices.ContainsFunc(waits, func(w *wait) bool { return w.run == ws.Orders[i].Run }) {
+				ws.Orders[i].Ask(model.Stop{Reason: reason, Early: true})
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		f.state.Workspace = changed
+	}
+	return err
+}
+
+func (f *follower) outcome(ctx context.Context, s *store.Store, state *store.State) (*Outcome, error) {
+	outcome := &Outcome{}
+	for _, w := range f.waits {
+		status := statusOf(state, w.run)
+		if !status.Phase.Ended() {
+			outcome.Running = append(outcome.Running, status)
+			continue
+		}
+		if status.Stop != nil && status.Stop.Error {
+			f.failure = errors.Join(f.failure, fmt.Errorf("simulation %s: %s", status.Simulation, status.Stop.Reason))
+		}
+		if w.own {
+			outcome.Result = worse(outcome.Result, status.Result)
+		}
+		r, err := reportOf(ctx, s, status.Run)
+		if err != nil {
+			return nil, err
+		}
+		outcome.Reports = append(outcome.Reports, r)
+	}
+	return outcome, nil
+}
+
+func worse(a, b model.Result) model.Result {
+	order := []model.Result{model.ResultPassed, model.ResultFailed, model.ResultStopped}
+	if slices.Index(order, a) > slices.Index(order, b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,117 @@
+package ops
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+
+	"github.com/simload/simload/hclspec"
+)
+
+var formatted = []string{".sim.hcl", ".simtest.hcl", ".simvars"}
+
+// FormatOptions say which files Format looks at, and whether it changes them.
+type FormatOptions struct {
+	// Paths are files and folders.
+	Paths     []string
+	Recursive bool
+	Write     bool
+}
+
+// Formatted is a file that was not in the canonical style.
+type Formatted struct {
+	Name          string
+	Before, After []byte
+}
+
+// Format puts files in the canonical style. One that does not parse is left as
+// it is, and is in the Diagnostics that come as the error.
+func Format(o FormatOptions) (changed []Formatted, err error) {
+	names, err := formatTargets(o)
+	if err != nil {
+		return nil, err
+	}
+	problems := &Diagnostics{Files: map[string]*hcl.File{}}
+	for _, name := range names {
+		before, err := readFile(name)
+		if err != nil {
+			return changed, err
+		}
+		after := problems.format(name, before)
+		if bytes.Equal(before, after) {
+			continue
+		}
+		if changed = append(changed, Formatted{name, before, after}); o.Write {
+			if err := rewrite(name, after); err != nil {
+				return changed, err
+			}
+		}
+	}
+	if problems.HasErrors() {
+		return changed, problems
+	}
+	return changed, nil
+}
+
+// FormatText puts one text in the canonical style.
+func FormatText(name string, text []byte) ([]byte, error) {
+	problems := &Diagnostics{Files: map[string]*hcl.File{}}
+	if text = problems.format(name, text); problems.HasErrors() {
+		return nil, problems
+	}
+	return text, nil
+}
+
+func (d *Diagnostics) format(name string, text []byte) []byte {
+	file, diags := hclspec.Parse(name, text)
+	if d.Diagnostics, d.Files[name] = d.Extend(diags), file; diags.HasErrors() {
+		return text
+	}
+	return hclwrite.Format(text)
+}
+
+// rewrite keeps a file's permissions, and writes through a link to it.
+func rewrite(name string, data []byte) error {
+	name, err := filepath.EvalSymlinks(name)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(name)
+	if err != nil {
+		return err
+	}
+	return replaceFile(name, data, info.Mode().Perm())
+}
+
+func formatTargets(o FormatOptions) (names []string, err error) {
+	for _, root := range o.Paths {
+		if info, err := os.Stat(root); err != nil {
+			return nil, err
+		} else if !info.IsDir() {
+			names = append(names, root)
+			continue
+		}
+		err := fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
+			switch {
+			case err != nil || name == ".":
+				return err
+			case entry.IsDir() && (!o.Recursive || strings.HasPrefix(entry.Name(), ".")):
+				return fs.SkipDir
+			case !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") &&
+				slices.ContainsFunc(formatted, func(end string) bool { return strings.HasSuffix(name, end) }):
+				names = append(names, filepath.Join(root, name))
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return names, nil
+}

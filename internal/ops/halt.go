@@ -1,0 +1,109 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+)
+
+// haltPatience is how long an agent has to take a halt before it is killed.
+const haltPatience = time.Second
+
+// Halted is what a halt stopped.
+type Halted struct {
+	Runs []RunStatus
+	// Killed is the process id of an agent that did not answer, or 0.
+	Killed int
+}
+
+// Halt stops all traffic now, and sets the latch. It returns when the agent has
+// confirmed that, or has been killed.
+func (w *Workspace) Halt(ctx context.Context) (*Halted, error) {
+	if configs, _ := filepath.Glob("*.sim.hcl"); len(configs) == 0 && !w.folder.Exists() {
+		// Someone in the wrong folder must not think that the load has stopped.
+		return nil, fmt.Errorf("nothing was halted: this folder has no configuration and no data in %s; go to the folder where the load was applied, or use -chdir", w.folder)
+	}
+	if err := w.folder.Create(); err != nil {
+		return nil, err
+	}
+	halted := &Halted{}
+	err := w.halt(ctx, halted, haltPatience)
+	if err == nil {
+		w.awaitAgentExit()
+		return halted, nil
+	}
+	if pid := w.folder.Agent(); pid != 0 {
+		if err := kill(pid); err != nil {
+			return nil, fmt.Errorf("the agent (process %d) did not take the halt, and could not be killed: %w", pid, err)
+		}
+		halted.Killed = pid
+	}
+	if err := w.halt(ctx, halted, patience); err != nil {
+		return halted, fmt.Errorf("no agent is running, but the halt could not be recorded: %w", err)
+	}
+	return halted, nil
+}
+
+func (w *Workspace) halt(ctx context.Context, halted *Halted, patience time.Duration) error {
+	s, err := agent.Open(ctx, w.folder, patience)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+
+	latching, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	latched, err := latch(latching, s, "halted")
+	if err != nil {
+		return err
+	}
+	confirming, cancel := context.WithTimeout(ctx, agent.HeartbeatTimeout)
+	defer cancel()
+	state, updates, err := s.Watch(confirming)
+	if err != nil {
+		return err
+	}
+	// A later apply may lift the halt at once, so wait for these runs alone.
+	for _, order := range latched.Orders {
+		id := order.Run
+		for err == nil && !statusOf(state, id).Phase.Ended() {
+			select {
+			case u := <-updates:
+				err = state.Apply(u)
+			case <-confirming.Done():
+				err = confirming.Err()
+			}
+		}
+		if status := statusOf(state, id); status.Phase == model.Halted && status.Stop.At.Equal(latched.HaltedAt) {
+			halted.Runs = append(halted.Runs, status)
+		}
+	}
+	return err
+}
+
+func latch(ctx context.Context, s *store.Store, reason string) (*model.Workspace, error) {
+	return s.Change(ctx, func(ws *model.Workspace) error {
+		ws.Serial, ws.HaltedAt = ws.Serial+1, time.Now()
+		ws.StopAll(model.Stop{Reason: reason, At: ws.HaltedAt, Halt: true, Early: true})
+		return nil
+	})
+}
+
+// kill ends an agent. Its providers stop when their streams do.
+func kill(pid int) error {
+	process, err := os.FindProcess(pid)
+	if err == nil {
+		err = process.Kill()
+	}
+	if errors.Is(err, os.ErrProcessDone) {
+		return nil
+	}
+	return err
+}

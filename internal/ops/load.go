@@ -1,0 +1,150 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/providers/http"
+)
+
+const (
+	variablePrefix = "SIMLOAD_VAR_"
+	maxFileBytes   = 256 << 20
+)
+
+// BuiltIn serves each built-in provider, by name, in a child process.
+var BuiltIn = map[string]func(){"http": http.Serve}
+
+// Diagnostics are problems in a configuration, with the files that they point
+// into. They are an error if any of them is.
+type Diagnostics struct {
+	hcl.Diagnostics
+	Files map[string]*hcl.File
+}
+
+// loaded is a configuration that has passed every check.
+type loaded struct {
+	sources  *store.Sources
+	program  *compile.Program
+	targets  []string
+	warnings Diagnostics
+}
+
+// Validate checks the configuration, needing no variables and contacting nothing.
+// It returns the warnings, or all the diagnostics as an error.
+func (w *Workspace) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnostics, error) {
+	l, err := load(ctx, inputs, true)
+	if err != nil {
+		return Diagnostics{}, err
+	}
+	return l.warnings, nil
+}
+
+func load(ctx context.Context, flags []hclspec.Input, unset bool) (*loaded, error) {
+	inputs := append(environmentInputs(), flags...)
+	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}
+	for _, in := range inputs {
+		sources.Inputs = append(sources.Inputs, store.Input(in))
+	}
+	cfg, diags := hclspec.Load(recorder{sources}, hclspec.Options{Inputs: inputs, Unset: unset})
+	return check(ctx, sources, cfg, diags)
+}
+
+func environmentInputs() (inputs []hclspec.Input) {
+	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
+		if rest, ok := strings.CutPrefix(entry, variablePrefix); ok {
+			name, text, _ := strings.Cut(rest, "=")
+			inputs = append(inputs, hclspec.Input{Name: name, Text: text, FromEnv: true})
+		}
+	}
+	return inputs
+}
+
+// check compiles a configuration, and has its providers look it over.
+func check(ctx context.Context, sources *store.Sources, cfg *hclspec.Config, diags hcl.Diagnostics) (*loaded, error) {
+	processes, schemas := map[string]*host.Process{}, map[string]*schema.Provider{}
+	for _, name := range cfg.ProviderTypes() {
+		if BuiltIn[name] == nil {
+			continue // Compile reports it, at its line
+		}
+		p, err := host.Start(ctx, host.Options{Name: name})
+		if err != nil {
+			return nil, err
+		}
+		defer p.Close()
+		processes[name], schemas[name] = p, p.Schema()
+	}
+	program, more := compile.Compile(cfg, schemas)
+	l := &loaded{sources: sources, program: program}
+	diags = diags.Extend(more)
+	for _, c := range program.Checks() {
+		report, err := processes[c.Provider.Type].Validate(ctx, c.Block)
+		if err != nil {
+			return nil, err
+		}
+		diags, l.targets = diags.Extend(c.Diagnostics(report)), append(l.targets, report.Targets...)
+	}
+	slices.Sort(l.targets)
+	l.targets, l.warnings = slices.Compact(l.targets), Diagnostics{compile.Tidy(diags), cfg.Files()}
+	if diags.HasErrors() {
+		return nil, &l.warnings
+	}
+	return l, nil
+}
+
+// recorder is the real file system, and keeps a copy of all that is read from it.
+type recorder struct{ sources *store.Sources }
+
+func (r recorder) ReadFile(name string) ([]byte, error) {
+	data, ok := r.sources.Files[name]
+	if ok {
+		return data, nil
+	}
+	data, err := readFile(filepath.FromSlash(name))
+	if err == nil {
+		r.sources.Files[name] = data
+	}
+	return data, err
+}
+
+func (r recorder) Glob(pattern string) ([]string, error) {
+	matches, err := filepath.Glob(filepath.FromSlash(pattern))
+	for i := range matches {
+		matches[i] = filepath.ToSlash(matches[i])
+	}
+	r.sources.Globs[pattern] = matches
+	return matches, err
+}
+
+var errTooLarge = fmt.Errorf("it is over the limit of %d MiB", maxFileBytes>>20)
+
+func readFile(name string) ([]byte, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	// The size refuses a large file at once; the limit, a device or a pipe.
+	info, err := f.Stat()
+	var data []byte
+	if err == nil && info.Size() <= maxFileBytes {
+		data, err = io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	}
+	if err == nil && max(info.Size(), int64(len(data))) > maxFileBytes {
+		return nil, &fs.PathError{Op: "read", Path: name, Err: errTooLarge}
+	}
+	return data, err
+}

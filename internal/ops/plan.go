@@ -1,0 +1,99 @@
+package ops
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/planner"
+)
+
+// ErrStale means that a plan no longer describes what applying it would do.
+var ErrStale = errors.New("the plan is stale")
+
+// Plan is a difference, with what it was made from and against.
+type Plan struct {
+	planner.Plan
+	Warnings Diagnostics
+
+	// loaded is nil in a plan to destroy.
+	loaded  *loaded
+	desired planner.Desired
+	lineage string
+	serial  int64
+	halted  bool
+}
+
+// Plan compares the configuration with what is running.
+func (w *Workspace) Plan(ctx context.Context, inputs []hclspec.Input) (*Plan, error) {
+	l, err := load(ctx, inputs, false)
+	if err != nil {
+		return nil, err
+	}
+	return w.plan(ctx, l)
+}
+
+// PlanDestroy plans the end of all load, and reads no configuration.
+func (w *Workspace) PlanDestroy(ctx context.Context) (*Plan, error) { return w.plan(ctx, nil) }
+
+// Destroys reports whether this is a plan to destroy.
+func (p *Plan) Destroys() bool { return p.loaded == nil }
+
+func (w *Workspace) plan(ctx context.Context, l *loaded) (*Plan, error) {
+	p := &Plan{loaded: l}
+	if l != nil {
+		p.desired, p.Warnings = desired(l.program, l.targets), l.warnings
+	}
+	err := w.visit(ctx, func(s *store.Store, state *store.State) (err error) {
+		p.lineage, p.serial, p.halted = state.Workspace.Lineage, state.Workspace.Serial, state.Workspace.Halted()
+		p.Plan, err = diff(ctx, s, state, p.desired)
+		return err
+	})
+	if errors.Is(err, errNoStore) {
+		p.Plan, err = planner.Diff(p.desired, planner.Current{}, time.Now()), nil
+	}
+	return p, err
+}
+
+func diff(ctx context.Context, s *store.Store, state *store.State, d planner.Desired) (planner.Plan, error) {
+	current := planner.Current{Simulations: map[string]planner.Running{}, Halted: state.Workspace.Halted()}
+	for _, order := range latestOrders(state.Workspace) {
+		run := state.Run(order)
+		running := planner.Running{Phase: string(phase(order, run)), StartedAt: run.StartedAt, Active: map[string]int{}}
+		for name, level := range run.Populations {
+			running.Active[name] = level.Active
+		}
+		data, err := s.Blob(ctx, order.Applied)
+		if err == nil {
+			err = json.Unmarshal(data, &running.Applied)
+		}
+		if err != nil {
+			return planner.Plan{}, fmt.Errorf("simulation %s: %w", order.Simulation, err)
+		}
+		current.Simulations[order.Simulation] = running
+	}
+	return planner.Diff(d, current, time.Now()), nil
+}
+
+// latestOrders returns the newest order of each simulation, oldest first.
+func latestOrders(w *model.Workspace) (orders []*model.Order) {
+	for i := range w.Orders {
+		if o := &w.Orders[i]; o == w.Latest(o.Simulation) {
+			orders = append(orders, o)
+		}
+	}
+	return orders
+}
+
+// phase is a run's phase, allowing for a stop that the coordinator has yet to act on.
+func phase(order *model.Order, run *model.Run) model.Phase {
+	if order.Stop != nil && !run.Phase.Ended() {
+		return model.Draining
+	}
+	return run.Phase
+}

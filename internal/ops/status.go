@@ -1,0 +1,74 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+)
+
+// RunStatus is a run as it stands.
+type RunStatus struct {
+	*model.Run
+	// Phase allows for a stop that the coordinator has yet to act on.
+	Phase model.Phase
+	// Ends tells that the run has an end of its own.
+	Ends bool
+}
+
+// Level is the sum over the run's populations.
+func (s RunStatus) Level() (sum model.Level) {
+	for _, level := range s.Populations {
+		sum.Desired += level.Desired
+		sum.Active += level.Active
+	}
+	return sum
+}
+
+func statusOf(state *store.State, id string) RunStatus {
+	for i := range state.Workspace.Orders {
+		if order := &state.Workspace.Orders[i]; order.Run == id {
+			run := state.Run(order)
+			return RunStatus{run, phase(order, run), order.Ends}
+		}
+	}
+	// An apply drops an order only once its run has ended, but news of the one
+	// may come before news of the other.
+	run := state.Runs[id]
+	if run == nil {
+		run = (&model.Order{Run: id}).NewRun()
+	}
+	return RunStatus{Run: run, Phase: run.Phase}
+}
+
+// Status is what a workspace is doing.
+type Status struct {
+	Halted bool
+	// Runs holds the latest of each simulation, by name.
+	Runs   []RunStatus
+	Agents []*model.Agent
+}
+
+// Status reads what is running, and needs no configuration.
+func (w *Workspace) Status(ctx context.Context) (Status, error) {
+	var status Status
+	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
+		status = Status{Halted: state.Workspace.Halted()}
+		for _, order := range latestOrders(state.Workspace) {
+			status.Runs = append(status.Runs, statusOf(state, order.Run))
+		}
+		slices.SortFunc(status.Runs, func(a, b RunStatus) int { return strings.Compare(a.Simulation, b.Simulation) })
+		for _, id := range slices.Sorted(maps.Keys(state.Agents)) {
+			status.Agents = append(status.Agents, state.Agents[id])
+		}
+		return nil
+	})
+	if errors.Is(err, errNoStore) {
+		err = nil
+	}
+	return status, err
+}

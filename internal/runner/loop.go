@@ -1,0 +1,121 @@
+package runner
+
+import (
+	"context"
+	"time"
+
+	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/traffic"
+)
+
+// loop is the state that only the engine's goroutine touches.
+type loop struct {
+	*Runner
+	engine *engine.Engine
+	// processes are indexed by engine.Binding.Provider.
+	processes []*host.Process
+	halted    bool
+
+	grant     grant
+	suspended bool
+	// told is the end of the permit as the providers last heard it.
+	told time.Time
+}
+
+func (l *loop) run(ctx context.Context) {
+	defer close(l.done)
+	l.grant = l.options.Permit.current()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	var replies []model.Reply
+	for armed := time.Duration(0); ; {
+		select {
+		case <-ctx.Done():
+			l.turn(replies) // what closing the providers left
+			return
+		case <-l.wake:
+		case <-timer.C:
+			armed = traffic.Never
+		}
+		var next time.Duration
+		// A timer that is too early costs one idle turn, less than moving it each time.
+		if replies, next = l.turn(replies); next < armed {
+			timer.Reset(next - time.Since(l.epoch))
+			armed = next
+		}
+	}
+}
+
+// turn feeds the engine all that has come. It trades an empty buffer of
+// replies for the next, and returns when the engine is next due.
+func (l *loop) turn(empty []model.Reply) ([]model.Reply, time.Duration) {
+	l.mu.Lock()
+	replies, commands := l.replies, l.commands
+	l.replies, l.commands = empty, nil
+	l.mu.Unlock()
+
+	wall := time.Now()
+	now := wall.Sub(l.epoch)
+	l.checkPermit(wall, now)
+	next := l.flush(l.engine.Step(now, replies))
+	if len(commands) > 0 {
+		for _, c := range commands {
+			c(l, now)
+		}
+		next = l.flush(l.engine.Step(now, nil))
+	}
+	if l.suspended {
+		next = min(next, now+suspendedPoll)
+	}
+	clear(replies)
+	return replies[:0], next
+}
+
+// suspendedPoll is how often a suspended loop looks for a renewed permit.
+const suspendedPoll = 20 * time.Millisecond
+
+// checkPermit opens a gap if the permit has lapsed since the last turn, even if
+// it has been renewed again, as on waking from a freeze.
+func (l *loop) checkPermit(wall time.Time, now time.Duration) {
+	g := l.options.Permit.current()
+	valid := g.covers(wall)
+	if !l.suspended && (!valid || g.lapses != l.grant.lapses) {
+		l.engine.Suspend(now, engine.EveryProvider, "the agent missed its heartbeat")
+		l.suspended = true
+	}
+	if l.suspended && valid {
+		l.engine.Resume(now, engine.EveryProvider)
+		l.suspended = false
+	}
+	l.grant = g
+}
+
+func (l *loop) flush(out *engine.Output) time.Duration {
+	renewed := !l.grant.until.Equal(l.told)
+	l.told = l.grant.until
+	for i := range out.Batches {
+		// A renewal is worth an empty batch: calls may be waiting for a connection.
+		if b := &out.Batches[i]; renewed || !b.Empty() {
+			l.send(i, b)
+		}
+	}
+	for _, s := range out.Samples {
+		l.options.OnSample(s)
+	}
+	return out.Next
+}
+
+func (l *loop) send(provider int, b *model.Batch) {
+	if provider < len(l.processes) && l.processes[provider] != nil {
+		l.processes[provider].Send(b, l.grant.until)
+	}
+}
+
+func (l *loop) setProcess(provider int, p *host.Process) {
+	for provider >= len(l.processes) {
+		l.processes = append(l.processes, nil)
+	}
+	l.processes[provider] = p
+}

@@ -1,0 +1,181 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/schema"
+)
+
+// A provider that died is started again after a pause that doubles, and starts
+// over once it has stayed up for steadyAfter.
+const (
+	firstRestart   = 100 * time.Millisecond
+	longestRestart = 5 * time.Second
+	steadyAfter    = 10 * time.Second
+)
+
+// providers keeps one process alive for each provider block.
+type providers struct {
+	runner *Runner
+	// ctx ends with a halt or a close. Every process is tied to it.
+	ctx      context.Context
+	stop     context.CancelFunc
+	watchers sync.WaitGroup
+
+	// mu is held across calls to providers, so the loop and a halt never take it.
+	mu        sync.Mutex
+	byAddress map[string]*provider
+	templates uint32
+}
+
+// provider is all that a new process must be told to take an old one's place.
+type provider struct {
+	index     int
+	address   string
+	kind      string
+	process   *host.Process
+	settings  []byte
+	templates map[uint32]schema.Template
+}
+
+func newProviders(r *Runner) *providers {
+	ps := &providers{runner: r, byAddress: map[string]*provider{}}
+	ps.ctx, ps.stop = context.WithCancel(context.Background())
+	return ps
+}
+
+func (ps *providers) halt() { ps.stop() }
+
+func (ps *providers) close() {
+	ps.stop()
+	ps.mu.Lock()
+	clear(ps.byAddress) // and no watcher is added past this point
+	ps.mu.Unlock()
+	ps.watchers.Wait()
+}
+
+// get returns the provider at an address, started if need be. mu is held.
+func (ps *providers) get(address, kind string) (*provider, error) {
+	if err := ps.ctx.Err(); err != nil {
+		return nil, err
+	}
+	if p := ps.byAddress[address]; p != nil {
+		return p, nil
+	}
+	p := &provider{index: len(ps.byAddress), address: address, kind: kind, templates: map[uint32]schema.Template{}}
+	if err := ps.launch(p); err != nil {
+		return nil, err
+	}
+	ps.byAddress[address] = p
+	ps.watchers.Go(func() { ps.watch(p) })
+	return p, nil
+}
+
+// launch starts a process for p and hands it to the loop. mu is held.
+func (ps *providers) launch(p *provider) error {
+	o := ps.runner.options
+	process, err := host.Start(ps.ctx, host.Options{Name: p.kind, SocketDir: o.SocketDir, Log: o.Log})
+	if err != nil {
+		return err
+	}
+	if p.settings != nil {
+		err = refusal(process.Configure(ps.ctx, p.settings))
+	}
+	for _, id := range slices.Sorted(maps.Keys(p.templates)) {
+		if err == nil {
+			err = refusal(process.Prepare(ps.ctx, id, p.templates[id]))
+		}
+	}
+	if err == nil {
+		err = process.Run(ps.runner.deliver)
+	}
+	if err != nil {
+		process.Close()
+		return err
+	}
+	p.process = process
+	ps.runner.post(func(l *loop, now time.Duration) {
+		l.setProcess(p.index, process)
+		l.engine.Resume(now, p.index)
+	})
+	return nil
+}
+
+// watch sees a provider through its deaths, until the runner stops.
+func (ps *providers) watch(p *provider) {
+	for pause := firstRestart; ; {
+		began := time.Now()
+		err := ps.outlive(p.process)
+		ps.runner.post(func(l *loop, now time.Duration) {
+			if l.setProcess(p.index, nil); err != nil {
+				l.engine.Suspend(now, p.index, fmt.Sprintf("provider %s stopped unexpectedly", p.address))
+			}
+			l.engine.Lose(now, p.index)
+		})
+		if err == nil {
+			return
+		}
+		if time.Since(began) > steadyAfter {
+			pause = firstRestart
+		}
+		for ; err != nil; pause = min(2*pause, longestRestart) {
+			fmt.Fprintln(ps.runner.options.Log, err)
+			select {
+			case <-ps.ctx.Done():
+				return
+			case <-time.After(pause):
+			}
+			ps.mu.Lock()
+			err = ps.launch(p)
+			ps.mu.Unlock()
+		}
+	}
+}
+
+// outlive waits until a process is gone, and returns the cause if it was not asked to go.
+func (ps *providers) outlive(process *host.Process) error {
+	select {
+	case <-process.Done():
+	case <-ps.ctx.Done():
+		process.Halt()
+		<-process.Done()
+	}
+	return process.Err()
+}
+
+// forget drops the templates of a run, without holding up the caller.
+func (ps *providers) forget(run string) {
+	go func() {
+		ps.mu.Lock()
+		defer ps.mu.Unlock()
+		for _, p := range ps.byAddress {
+			var batch model.Batch
+			for id, t := range p.templates {
+				if t.Run == run {
+					batch.ForgetTemplates = append(batch.ForgetTemplates, id)
+					delete(p.templates, id)
+				}
+			}
+			ps.runner.post(func(l *loop, _ time.Duration) { l.send(p.index, &batch) })
+		}
+	}()
+}
+
+// refusal makes an error of a provider's diagnostics.
+func refusal(report schema.Report, err error) error {
+	for _, d := range report.Diagnostics {
+		if !d.Warning {
+			err = errors.Join(err, errors.New(strings.TrimSpace(d.Summary+": "+d.Detail)))
+		}
+	}
+	return err
+}

@@ -1,0 +1,133 @@
+// Package runner drives an engine on real time, through real providers.
+package runner
+
+import (
+	"context"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/traffic"
+)
+
+// haltFallback is how long a halt waits for the loop before going round it.
+const haltFallback = 100 * time.Millisecond
+
+// Options are what a runner needs from its owner.
+type Options struct {
+	// SocketDir is a private folder for the providers' sockets.
+	SocketDir string
+	Log       io.Writer
+	// Permit must be kept renewed for anything to be sent.
+	Permit *Permit
+	// OnSample is called on the loop, and must not block.
+	OnSample func(metrics.Sample)
+}
+
+// Runner is one engine, its loop and its providers. Its methods are safe for
+// concurrent use, and except for Prepare and Schemas they do not wait.
+type Runner struct {
+	options   Options
+	epoch     time.Time
+	providers *providers
+	wake      chan struct{}
+	quit      context.CancelFunc
+	done      chan struct{}
+
+	mu       sync.Mutex
+	replies  []model.Reply
+	commands []command
+}
+
+// A command runs on the loop.
+type command func(l *loop, now time.Duration)
+
+// New starts a runner with nothing to run.
+func New(o Options) *Runner {
+	r := &Runner{options: o, epoch: time.Now(), wake: make(chan struct{}, 1), done: make(chan struct{})}
+	r.providers = newProviders(r)
+	ctx, quit := context.WithCancel(context.Background())
+	r.quit = quit
+	l := &loop{Runner: r, engine: engine.New(engine.Options{Epoch: r.epoch, Getenv: os.LookupEnv})}
+	go l.run(ctx)
+	return r
+}
+
+// Run is this agent's part in a run, which Start begins at a time.
+type Run struct {
+	ID      string
+	Seed    int64
+	StartAt time.Time
+	Share   traffic.Share
+}
+
+// Start begins a run with a revision that Prepare returned.
+func (r *Runner) Start(run Run, rev engine.Revision) {
+	r.post(func(l *loop, now time.Duration) {
+		// StartAt has no monotonic reading, so place it by the wall clock of now.
+		start := time.Since(r.epoch) + time.Until(run.StartAt)
+		l.engine.Start(now, engine.Run{ID: run.ID, Seed: run.Seed, Start: start, Share: run.Share}, rev)
+		if l.halted {
+			l.engine.Halt(now)
+		}
+	})
+}
+
+// Update changes a run in place.
+func (r *Runner) Update(id string, rev engine.Revision) {
+	r.post(func(l *loop, now time.Duration) { l.engine.Update(now, id, rev) })
+}
+
+// Drain ends a run gently.
+func (r *Runner) Drain(id string) {
+	r.post(func(l *loop, now time.Duration) { l.engine.Drain(now, id) })
+}
+
+// Forget frees what was prepared for a run that is over.
+func (r *Runner) Forget(id string) { r.providers.forget(id) }
+
+// Halt stops all traffic, for good: the runner starts nothing more. Each run
+// still gives its last sample.
+func (r *Runner) Halt() {
+	// Through the loop, the counts stay exact. The timer stops the traffic even
+	// if the loop is stuck.
+	fallback := time.AfterFunc(haltFallback, r.providers.halt)
+	r.post(func(l *loop, now time.Duration) {
+		fallback.Stop()
+		l.halted = true
+		l.engine.Halt(now)
+		r.providers.halt()
+	})
+}
+
+// Close ends the providers and the loop, and waits for them.
+func (r *Runner) Close() {
+	r.providers.close()
+	r.quit()
+	<-r.done
+}
+
+func (r *Runner) post(c command) {
+	r.mu.Lock()
+	r.commands = append(r.commands, c)
+	r.mu.Unlock()
+	r.nudge()
+}
+
+func (r *Runner) deliver(replies []model.Reply) {
+	r.mu.Lock()
+	r.replies = append(r.replies, replies...)
+	r.mu.Unlock()
+	r.nudge()
+}
+
+func (r *Runner) nudge() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}

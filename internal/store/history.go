@@ -1,0 +1,162 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+)
+
+// storedTally makes a tally a base64 string inside a JSON record.
+type storedTally struct{ *metrics.Tally }
+
+func (t storedTally) MarshalJSON() ([]byte, error) {
+	data, err := t.MarshalBinary()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(data)
+}
+
+func (t *storedTally) UnmarshalJSON(text []byte) error {
+	var data []byte
+	if err := json.Unmarshal(text, &data); err != nil {
+		return err
+	}
+	return t.UnmarshalBinary(data)
+}
+
+type storedSample struct {
+	model.Progress
+	Tally storedTally `json:"tally"`
+}
+
+type storedTotals struct {
+	Sequence uint64        `json:"sequence"`
+	Elapsed  time.Duration `json:"elapsed_ns"`
+	Tally    storedTally   `json:"tally"`
+}
+
+func (s *Store) sampleSubject(run string) string { return s.name + ".samples." + run }
+
+// PutSample adds a sample to the history. Putting it again under the same id,
+// after a failure whose outcome is unknown, does not count it twice.
+func (s *Store) PutSample(ctx context.Context, id string, sample metrics.Sample) error {
+	data, err := json.Marshal(storedSample{sample.Progress, storedTally{sample.Tally}})
+	if err == nil {
+		_, err = s.js.Publish(ctx, s.sampleSubject(sample.Run), data, jetstream.WithMsgID(id))
+	}
+	return err
+}
+
+// Numbered is a sample with its place in the history.
+type Numbered struct {
+	metrics.Sample
+	Sequence uint64
+	Err      error
+}
+
+func decodeSample(msg jetstream.Msg) Numbered {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return Numbered{Err: err}
+	}
+	stored := storedSample{Tally: storedTally{new(metrics.Tally)}}
+	if err := json.Unmarshal(msg.Data(), &stored); err != nil {
+		return Numbered{Err: fmt.Errorf("sample %d in the store is damaged: %w", meta.Sequence.Stream, err)}
+	}
+	return Numbered{Sample: metrics.Sample{Progress: stored.Progress, Tally: stored.Tally.Tally}, Sequence: meta.Sequence.Stream}
+}
+
+// follow delivers in order the samples of a run, or of all with "*", that come
+// after a sequence number, until ctx ends.
+func (s *Store) follow(ctx context.Context, run string, after uint64) (<-chan Numbered, error) {
+	consumer, err := s.history.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+		FilterSubjects: []string{s.sampleSubject(run)}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq: after + 1, InactiveThreshold: time.Minute,
+	})
+	if err != nil {
+		return nil, err
+	}
+	samples := make(chan Numbered)
+	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
+		select {
+		case samples <- decodeSample(msg):
+		case <-ctx.Done():
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, consuming.Stop)
+	return samples, nil
+}
+
+// Samples delivers every sample that is put from now on, until ctx ends.
+func (s *Store) Samples(ctx context.Context) (<-chan Numbered, error) {
+	info, err := s.history.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.follow(ctx, "*", info.State.LastSeq)
+}
+
+// PutTotals saves the sum of a run's samples so far. It outlasts them.
+func (s *Store) PutTotals(ctx context.Context, run string, t *metrics.Totals) error {
+	data, err := json.Marshal(storedTotals{t.Sequence, t.Elapsed, storedTally{&t.Tally}})
+	if err == nil {
+		_, err = s.objects.PutBytes(ctx, "totals/"+run, data)
+	}
+	return err
+}
+
+// Totals returns a run's figures: the last saved sum, and every sample since.
+func (s *Store) Totals(ctx context.Context, run string) (*metrics.Totals, error) {
+	totals, err := s.savedTotals(ctx, run)
+	if err != nil {
+		return nil, fmt.Errorf("reading the figures of run %s: %w", run, err)
+	}
+	last, err := s.history.GetLastMsgForSubject(ctx, s.sampleSubject(run))
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && last.Sequence <= totals.Sequence {
+		return totals, nil
+	} else if err != nil {
+		return nil, err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	samples, err := s.follow(ctx, run, totals.Sequence)
+	for err == nil && totals.Sequence < last.Sequence {
+		select {
+		case sample := <-samples:
+			if err = sample.Err; err == nil {
+				totals.Add(sample.Sequence, sample.Sample)
+			}
+		case <-s.closed:
+			err = ErrLost
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return totals, err
+}
+
+func (s *Store) savedTotals(ctx context.Context, run string) (*metrics.Totals, error) {
+	totals := new(metrics.Totals)
+	data, err := s.objects.GetBytes(ctx, "totals/"+run)
+	if errors.Is(err, jetstream.ErrObjectNotFound) {
+		return totals, nil
+	} else if err != nil {
+		return nil, err
+	}
+	stored := storedTotals{Tally: storedTally{&totals.Tally}}
+	err = json.Unmarshal(data, &stored)
+	totals.Sequence, totals.Elapsed = stored.Sequence, stored.Elapsed
+	return totals, err
+}
