@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"golang.org/x/term"
@@ -52,12 +50,8 @@ func (c *console) printError(err error) {
 		c.printDiagnostics(*diags)
 		return
 	}
-	for i, line := range strings.Split(strings.TrimSpace(err.Error()), "\n") {
-		if i == 0 {
-			first, size := utf8.DecodeRuneInString(line)
-			fmt.Fprint(os.Stderr, c.ink(os.Stderr).Bad("Error: "))
-			line = string(unicode.ToUpper(first)) + line[size:]
-		}
+	fmt.Fprint(os.Stderr, c.ink(os.Stderr).Bad("Error:"), " ")
+	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
 		fmt.Fprintln(os.Stderr, ink.Safe(line))
 	}
 }

@@ -76,7 +76,7 @@ func runLine(p ink.Palette, r ops.RunStatus) string {
 	if r.Phase == model.Starting {
 		return strings.Join(parts, "  ")
 	}
-	parts[1] += " " + value.FormatDuration(r.Elapsed.Truncate(time.Second))
+	parts[1] += " " + value.FormatDuration(r.Elapsed.Round(time.Second))
 	if level := r.Level(); !r.Phase.Ended() {
 		parts = append(parts,
 			fmt.Sprintf("%s/%s clients", ink.Count(int64(level.Active)), ink.Count(int64(level.Desired))),

@@ -28,7 +28,7 @@ type row struct {
 // rows lists the layers from the ground up. A package imports from its own row and earlier ones.
 var rows = []row{
 	{true, []string{"internal/value", "internal/schema", "internal/model", "internal/ink", "internal/suggest"}},
-	{false, []string{"plugins/..."}},
+	{false, []string{"plugins/...", "internal/wire"}},
 	{false, []string{"providers/..."}},
 	{true, []string{"hclspec/..."}},
 	{true, []string{"internal/traffic"}},
