@@ -46,6 +46,10 @@ type Simulation struct {
 	// End is the duration, else the end of the last curve, else traffic.Never.
 	End   time.Duration
 	Grace time.Duration
+	// EndsWithPopulations is set when there is no duration, and the simulation
+	// ends once every population that has an end of its own (a curve's, or
+	// TotalSessions) has reached it. End is then only the latest possible time.
+	EndsWithPopulations bool
 	// ParamNames is sorted; it, Params and ParamSensitive are indexed by slot.
 	ParamNames []string
 	Params     []value.Value
@@ -101,6 +105,16 @@ type Population struct {
 	Curve string
 	// SpawnRate and DrainRate are in clients a second; 0 drains at once.
 	SpawnRate, DrainRate float64
+	// Pace is the time from the start of a closed client's session to the next.
+	// It, SessionsPerClient and TotalSessions are 0 when they are not written.
+	Pace                             time.Duration
+	SessionsPerClient, TotalSessions int64
+	// Per is the unit in which arrivals were written; Load is still by the second.
+	Per     time.Duration
+	Poisson bool
+	// MaxClients is never 0. An arrival waits up to MaxWait for room.
+	MaxClients int
+	MaxWait    time.Duration
 	// Client is never nil: behaviors that name none share one with no state.
 	Client *Client
 	// Mix is sorted by name, and leaves out weights of 0.
@@ -122,6 +136,10 @@ type Client struct {
 	// StateNames is sorted; it and Initial are indexed by slot.
 	StateNames []string
 	Initial    []*expr.Expr
+	// Sensitive is by slot too, and takes in what is derived from a secret.
+	Sensitive []bool
+	// Digest changes with the meaning of a shared client or of its actions.
+	Digest string
 	// OnStart and OnStop are nameless behaviors of one step, or nil.
 	OnStart, OnStop *Behavior
 	Backgrounds     []*Background
@@ -180,7 +198,8 @@ type Branch struct {
 type Action struct {
 	Name string
 	// Index is the action's place in Simulation.Actions.
-	Index    int
+	Index int
+	// Provider and Args are nil for simload_set.
 	Provider *Provider
 	Args     *Arguments
 	// Reads are the parts of result that the action's expressions need.
@@ -188,6 +207,11 @@ type Action struct {
 	// Timings name the entries of a reply's Timings.
 	Timings []string
 
+	// ForEach gives a collection. When and Percent apply to each element if they
+	// use each, and otherwise once, before ForEach is evaluated.
+	ForEach *expr.Expr
+	// Parallel is at least 1.
+	Parallel      int
 	When, Percent *expr.Expr
 	// Timeout is never nil.
 	Timeout *expr.Expr
@@ -196,6 +220,24 @@ type Action struct {
 	Expect   *expr.Expr
 	Set      []Assignment
 	Outcomes []Named
+	Measures []Named
+
+	Retry      *Retry
+	Impatience *Impatience
+}
+
+// Retry sends an action again after it has failed.
+type Retry struct {
+	// Attempts counts the first.
+	Attempts int
+	// Backoff is never nil. When sees a null result if no answer came.
+	Backoff, When *expr.Expr
+}
+
+// Impatience sends an action again while it is still out.
+type Impatience struct {
+	After     *expr.Expr
+	Refreshes int
 }
 
 // Template is what the provider is told about the action once, for a run.
@@ -221,4 +263,6 @@ type Threshold struct {
 	Condition *expr.Expr
 	// Source is the condition as written.
 	Source string
+	// Window is the part of the run that it judges; the zero one is all of it.
+	Window model.Window
 }

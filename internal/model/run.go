@@ -43,12 +43,19 @@ const (
 	NoData Verdict = "no_data"
 )
 
+// Window is a part of a run, in whole seconds of its clock. An Until of 0 is the run's end.
+type Window struct {
+	After time.Duration `json:"after_ns"`
+	Until time.Duration `json:"until_ns"`
+}
+
 // Judgement is a threshold's verdict with the grounds for it.
 type Judgement struct {
 	Name    string  `json:"name"`
 	Verdict Verdict `json:"verdict"`
 	// Condition is the threshold's source text.
 	Condition string `json:"condition"`
+	Window    Window `json:"window,omitzero"`
 	// Figures are those that the condition read, or why it could not be judged.
 	Figures []Figure `json:"figures,omitempty"`
 	Error   string   `json:"error,omitempty"`
@@ -92,14 +99,22 @@ type Declared struct {
 	Actions  map[string][]string `json:"actions"`
 	Timings  map[string][]string `json:"timings,omitempty"`
 	Outcomes []string            `json:"outcomes,omitempty"`
+	// Behaviors includes those that are only called.
+	Behaviors []string `json:"behaviors,omitempty"`
+	Measures  []string `json:"measures,omitempty"`
+	// Unpaced lists the closed populations without pace, whose latency cannot be corrected.
+	Unpaced []string `json:"unpaced,omitempty"`
 }
 
 // With returns all that either declares, as a run that was changed has had both.
 func (d Declared) With(other Declared) Declared {
 	return Declared{
-		Actions:  unionByKey(d.Actions, other.Actions),
-		Timings:  unionByKey(d.Timings, other.Timings),
-		Outcomes: union(d.Outcomes, other.Outcomes),
+		Actions:   unionByKey(d.Actions, other.Actions),
+		Timings:   unionByKey(d.Timings, other.Timings),
+		Outcomes:  union(d.Outcomes, other.Outcomes),
+		Behaviors: union(d.Behaviors, other.Behaviors),
+		Measures:  union(d.Measures, other.Measures),
+		Unpaced:   union(d.Unpaced, other.Unpaced),
 	}
 }
 
