@@ -41,17 +41,32 @@ func (c *causes) admit(kind string) *cause {
 	if *c == nil {
 		*c = causes{}
 	}
-	named := len(*c)
-	if (*c)[OtherKind] != nil {
-		named--
-	}
-	if (*c)[kind] == nil && named >= maxKinds {
+	if (*c)[kind] == nil && c.full() {
 		kind = OtherKind
 	}
 	if (*c)[kind] == nil {
 		(*c)[kind] = new(cause)
 	}
 	return (*c)[kind]
+}
+
+func (c causes) full() bool {
+	named := len(c)
+	if c[OtherKind] != nil {
+		named--
+	}
+	return named >= maxKinds
+}
+
+func (c causes) quotes(kind string) bool {
+	entry := c[kind]
+	if entry == nil {
+		entry = c[clip(kind, maxKindBytes)]
+	}
+	if entry == nil && c.full() {
+		entry = c[OtherKind]
+	}
+	return entry != nil && entry.Message != ""
 }
 
 // merge gives the room that is left to the most frequent kinds.

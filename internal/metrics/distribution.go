@@ -6,8 +6,9 @@ import (
 	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
-// Distribution is a histogram's figures, in milliseconds to three decimals. All
-// are nil when it has no samples; otherwise Min ≤ P50 ≤ … ≤ P999 ≤ Max.
+// Distribution is a histogram's figures, in milliseconds to three decimals, or a
+// measure's. All are nil when it has no samples; otherwise
+// Min ≤ P50 ≤ … ≤ P999 ≤ Max.
 type Distribution struct {
 	Min  *float64 `json:"min"`
 	Mean *float64 `json:"mean"`

@@ -70,6 +70,34 @@ func (h *Histogram) Record(d time.Duration) {
 	h.add(bucketOf(d), 1)
 }
 
+// RecordPaced adds d, and the samples that a client which sends every interval
+// would have taken had d not held it up: d less one interval, less two, and so
+// on down to interval. That is HdrHistogram's expected-interval rule.
+func (h *Histogram) RecordPaced(d, interval time.Duration) {
+	h.Record(d)
+	if interval <= 0 || d <= interval {
+		return
+	}
+	// A bucket at a time, so that a long stall at a short pace takes bounded work.
+	for most := d - interval; most >= interval; {
+		bucket, floor := bucketCount-1, Top+1
+		if most <= Top {
+			bucket = bucketOf(most)
+			floor = lowestIn(bucket)
+		}
+		n := (most-max(floor, interval))/interval + 1
+		least := most - (n-1)*interval
+		h.widen(least, most)
+		high, low := bits.Mul64(uint64(n), uint64(least)+uint64(most))
+		h.addSum(high>>1, high<<63|low>>1)
+		if most > Top {
+			h.beyond += int64(n)
+		}
+		h.add(bucket, int64(n))
+		most = least - interval
+	}
+}
+
 func (h *Histogram) widen(least, most time.Duration) {
 	if h.count == 0 || least < h.min {
 		h.min = least

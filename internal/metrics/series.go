@@ -1,7 +1,12 @@
 package metrics
 
 // Key names a series. Nothing that varies by request, such as a URL, is in it.
-type Key struct{ Population, Action string }
+type Key struct {
+	Population, Action string
+	// Apart names the owner of traffic that is not part of the load, such as
+	// "client.oauth". Such a series has no Population, and is in no total.
+	Apart string
+}
 
 // Series is the record of one action in one population.
 type Series struct {
@@ -22,6 +27,10 @@ func (s *Series) Count() int64 { return s.OK + s.Failed + s.Interrupted }
 // Error counts an error under its kind, keeping the kind's first message as a
 // sample. Kinds after the first 32 count as OtherKind. It leaves Failed alone.
 func (s *Series) Error(kind, message string) { s.errors.add(kind, message, 1) }
+
+// Quotes reports whether Error would throw a message of this kind away, having
+// a sample already, so that the caller need not prepare one.
+func (s *Series) Quotes(kind string) bool { return s.errors.quotes(kind) }
 
 // Timing returns the histogram of one of the provider's own timings, named
 // without a unit: "first_byte".

@@ -16,9 +16,11 @@ import (
 const storedVersion = 1
 
 type storedTally struct {
-	Series   []storedSeries            `cbor:"1,keyasint,omitempty"`
-	Sessions map[string]storedSessions `cbor:"2,keyasint,omitempty"`
-	Outcomes map[string]float64        `cbor:"3,keyasint,omitempty"`
+	Series    []storedSeries            `cbor:"1,keyasint,omitempty"`
+	Sessions  map[string]storedSessions `cbor:"2,keyasint,omitempty"`
+	Outcomes  map[string]float64        `cbor:"3,keyasint,omitempty"`
+	Behaviors map[string]storedBehavior `cbor:"4,keyasint,omitempty"`
+	Measures  map[string]storedMeasure  `cbor:"5,keyasint,omitempty"`
 }
 
 type storedSeries struct {
@@ -34,6 +36,7 @@ type storedSeries struct {
 	Lag         *storedHistogram            `cbor:"10,keyasint,omitempty"`
 	Errors      map[string]cause            `cbor:"11,keyasint,omitempty"`
 	Timings     map[string]*storedHistogram `cbor:"12,keyasint,omitempty"`
+	Apart       string                      `cbor:"13,keyasint,omitempty"`
 }
 
 type storedSessions struct {
@@ -58,7 +61,19 @@ type storedHistogram struct {
 // MarshalBinary returns the stored form of t, which is the same for tallies
 // that hold the same.
 func (t *Tally) MarshalBinary() ([]byte, error) {
-	stored := storedTally{Sessions: map[string]storedSessions{}, Outcomes: map[string]float64{}}
+	mode, err := cbor.CoreDetEncOptions().EncMode()
+	if err != nil {
+		return nil, err
+	}
+	data, err := mode.Marshal(t.stored())
+	return append([]byte{storedVersion}, data...), err
+}
+
+func (t *Tally) stored() storedTally {
+	stored := storedTally{
+		Sessions: map[string]storedSessions{}, Outcomes: map[string]float64{},
+		Behaviors: map[string]storedBehavior{}, Measures: map[string]storedMeasure{},
+	}
 	for _, key := range t.keys() {
 		if s := t.series[key]; !s.empty() {
 			stored.Series = append(stored.Series, s.stored(key))
@@ -74,12 +89,17 @@ func (t *Tally) MarshalBinary() ([]byte, error) {
 			stored.Outcomes[name] = *total
 		}
 	}
-	mode, err := cbor.CoreDetEncOptions().EncMode()
-	if err != nil {
-		return nil, err
+	for name, b := range t.behaviors {
+		if !b.empty() {
+			stored.Behaviors[name] = b.stored()
+		}
 	}
-	data, err := mode.Marshal(stored)
-	return append([]byte{storedVersion}, data...), err
+	for name, m := range t.measures {
+		if m.count > 0 {
+			stored.Measures[name] = m.stored()
+		}
+	}
+	return stored
 }
 
 // UnmarshalBinary replaces t by a stored tally. After an error t is unchanged.
@@ -109,7 +129,7 @@ func (t *Tally) load(data []byte) error {
 	var stored storedTally
 	err = mode.Unmarshal(data, &stored)
 	for _, s := range stored.Series {
-		err = errors.Join(err, t.Series(Key{s.Population, s.Action}).load(s))
+		err = errors.Join(err, t.Series(Key{s.Population, s.Action, s.Apart}).load(s))
 	}
 	for population, s := range stored.Sessions {
 		err = errors.Join(err, t.Sessions(population).load(s))
@@ -117,12 +137,18 @@ func (t *Tally) load(data []byte) error {
 	for name, total := range stored.Outcomes {
 		*t.Outcome(name) = total
 	}
+	for name, b := range stored.Behaviors {
+		err = errors.Join(err, t.Behavior(name).load(b))
+	}
+	for name, m := range stored.Measures {
+		err = errors.Join(err, t.Measure(name).load(m))
+	}
 	return err
 }
 
 func (s *Series) stored(key Key) storedSeries {
 	stored := storedSeries{
-		Population: key.Population, Action: key.Action,
+		Population: key.Population, Action: key.Action, Apart: key.Apart,
 		OK: s.OK, Failed: s.Failed, Interrupted: s.Interrupted, Skipped: s.Skipped, Unanswered: s.Unanswered,
 		Latency: s.Latency.stored(), Service: s.Service.stored(), Lag: s.Lag.stored(),
 		Errors: s.errors.stored(), Timings: map[string]*storedHistogram{},

@@ -14,12 +14,14 @@ import (
 type Summary struct {
 	Figures
 	Sessions   SessionFigures               `json:"sessions"`
-	Behavior   map[string]struct{}          `json:"behavior"`
-	Measure    map[string]struct{}          `json:"measure"`
+	Behavior   map[string]BehaviorFigures   `json:"behavior"`
+	Measure    map[string]MeasureFigures    `json:"measure"`
 	Action     map[string]Figures           `json:"action"`
 	Population map[string]PopulationFigures `json:"population"`
 	Route      map[string]struct{}          `json:"route"`
 	Outcome    map[string]OutcomeFigures    `json:"outcome"`
+	// Apart is traffic that is not part of the load, and is in no other figure.
+	Apart map[string]ApartFigures `json:"apart"`
 }
 
 // Figures describe a set of attempts.
@@ -64,6 +66,12 @@ type PopulationFigures struct {
 	Action   map[string]Figures `json:"action"`
 }
 
+// ApartFigures describe the traffic of one owner that is counted apart.
+type ApartFigures struct {
+	Figures
+	Action map[string]Figures `json:"action"`
+}
+
 // OutcomeFigures describe a business counter. They are nil only if it has
 // outgrown a float64.
 type OutcomeFigures struct {
@@ -76,13 +84,18 @@ type OutcomeFigures struct {
 func (t *Tally) Summarize(over time.Duration, names model.Declared) Summary {
 	z := summarizer{over: over, timings: names.Timings}
 	all := t.padded(names)
-	keys := all.keys()
+	byOwner := group(all.keys(), func(k Key) string { return k.Apart })
+	keys := byOwner[""]
+	delete(byOwner, "")
 	sum := Summary{
-		Figures:  z.merged(all, keys),
-		Behavior: map[string]struct{}{}, Measure: map[string]struct{}{}, Route: map[string]struct{}{},
+		Figures:    z.merged(all, keys),
+		Route:      map[string]struct{}{},
+		Behavior:   describe(all.behaviors, func(b *Behavior) BehaviorFigures { return b.figures(&z.ranker) }),
+		Measure:    describe(all.measures, (*Measure).figures),
+		Apart:      describe(byOwner, func(keys []Key) ApartFigures { return ApartFigures{z.merged(all, keys), z.actions(all, keys)} }),
 		Action:     z.actions(all, keys),
 		Population: map[string]PopulationFigures{},
-		Outcome:    map[string]OutcomeFigures{},
+		Outcome:    describe(all.outcomes, z.outcome),
 	}
 	var sessions Sessions
 	byPopulation := group(keys, func(k Key) string { return k.Population })
@@ -95,27 +108,43 @@ func (t *Tally) Summarize(over time.Duration, names model.Declared) Summary {
 		}
 	}
 	sum.Sessions = z.sessions(&sessions)
-	for name, total := range all.outcomes {
-		sum.Outcome[name] = OutcomeFigures{Total: finite(*total), PerMinute: finite(z.rate(*total, time.Minute))}
-	}
 	return sum
+}
+
+func describe[R, F any](records map[string]R, figures func(R) F) map[string]F {
+	described := make(map[string]F, len(records))
+	for name, record := range records {
+		described[name] = figures(record)
+	}
+	return described
 }
 
 // padded returns a view of t, for reading, with an empty record for whatever is
 // declared and missing. Every population in it has a record of sessions.
 func (t *Tally) padded(names model.Declared) *Tally {
-	all := &Tally{series: maps.Clone(t.series), sessions: maps.Clone(t.sessions), outcomes: maps.Clone(t.outcomes)}
+	all := &Tally{
+		series: maps.Clone(t.series), sessions: maps.Clone(t.sessions), outcomes: maps.Clone(t.outcomes),
+		behaviors: maps.Clone(t.behaviors), measures: maps.Clone(t.measures),
+	}
 	for key := range t.series {
-		all.Sessions(key.Population)
+		if key.Apart == "" {
+			all.Sessions(key.Population)
+		}
 	}
 	for population, actions := range names.Actions {
 		all.Sessions(population)
 		for _, action := range actions {
-			all.Series(Key{population, action})
+			all.Series(Key{Population: population, Action: action})
 		}
 	}
 	for _, name := range names.Outcomes {
 		all.Outcome(name)
+	}
+	for _, name := range names.Behaviors {
+		all.Behavior(name)
+	}
+	for _, name := range names.Measures {
+		all.Measure(name)
 	}
 	return all
 }
@@ -137,11 +166,12 @@ type summarizer struct {
 }
 
 func (z *summarizer) actions(t *Tally, keys []Key) map[string]Figures {
-	figures := map[string]Figures{}
-	for action, keys := range group(keys, func(k Key) string { return k.Action }) {
-		figures[action] = z.merged(t, keys)
-	}
-	return figures
+	byAction := group(keys, func(k Key) string { return k.Action })
+	return describe(byAction, func(keys []Key) Figures { return z.merged(t, keys) })
+}
+
+func (z *summarizer) outcome(total *float64) OutcomeFigures {
+	return OutcomeFigures{Total: finite(*total), PerMinute: finite(z.rate(*total, time.Minute))}
 }
 
 // merged adds up buckets and ranks them afresh: percentiles cannot be averaged.
@@ -156,12 +186,15 @@ func (z *summarizer) merged(t *Tally, keys []Key) Figures {
 	return z.figures(&s)
 }
 
+// rateDigits is where rates are rounded, once, so that every output agrees.
+const rateDigits = 6
+
 // rate is n in each unit of time; nothing has a rate before time has passed.
 func (z *summarizer) rate(n float64, unit time.Duration) float64 {
 	if z.over <= 0 {
 		return 0
 	}
-	return n * unit.Seconds() / z.over.Seconds()
+	return significant(n*unit.Seconds()/z.over.Seconds(), rateDigits)
 }
 
 func (z *summarizer) figures(s *Series) Figures {

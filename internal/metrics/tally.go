@@ -10,9 +10,11 @@ import (
 // Tally is empty and ready. The pointers that it hands out stay valid across
 // Take, so the hot path looks nothing up. It is not safe for concurrent use.
 type Tally struct {
-	series   map[Key]*Series
-	sessions map[string]*Sessions
-	outcomes map[string]*float64
+	series    map[Key]*Series
+	sessions  map[string]*Sessions
+	outcomes  map[string]*float64
+	behaviors map[string]*Behavior
+	measures  map[string]*Measure
 }
 
 // entry returns the map's value for key, making either if it is missing.
@@ -37,6 +39,12 @@ func (t *Tally) Sessions(population string) *Sessions { return entry(&t.sessions
 // Outcome returns a business counter, to be added to.
 func (t *Tally) Outcome(name string) *float64 { return entry(&t.outcomes, name) }
 
+// Behavior returns the record of a behavior.
+func (t *Tally) Behavior(name string) *Behavior { return entry(&t.behaviors, name) }
+
+// Measure returns the record of a measure.
+func (t *Tally) Measure(name string) *Measure { return entry(&t.measures, name) }
+
 // Take returns what was recorded since the last Take, and empties t.
 func (t *Tally) Take() *Tally {
 	taken := new(Tally)
@@ -49,6 +57,12 @@ func (t *Tally) Take() *Tally {
 	}
 	for _, total := range t.outcomes {
 		*total = 0
+	}
+	for _, b := range t.behaviors {
+		b.reset()
+	}
+	for _, m := range t.measures {
+		m.reset()
 	}
 	return taken
 }
@@ -70,21 +84,33 @@ func (t *Tally) Merge(other *Tally) {
 			*t.Outcome(name) += *total
 		}
 	}
+	for name, b := range other.behaviors {
+		if !b.empty() {
+			t.Behavior(name).merge(b)
+		}
+	}
+	for name, m := range other.measures {
+		if m.count > 0 {
+			t.Measure(name).merge(m)
+		}
+	}
 }
 
 // keys is sorted, so that capped kinds and sample messages come out the same
 // every time.
 func (t *Tally) keys() []Key {
 	return slices.SortedFunc(maps.Keys(t.series), func(a, b Key) int {
-		return cmp.Or(cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action))
+		return cmp.Or(cmp.Compare(a.Apart, b.Apart), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action))
 	})
 }
 
-// Total returns all series merged into one.
+// Total returns all series but those counted apart, merged into one.
 func (t *Tally) Total() Series {
 	var total Series
 	for _, key := range t.keys() {
-		total.merge(t.series[key])
+		if key.Apart == "" {
+			total.merge(t.series[key])
+		}
 	}
 	return total
 }

@@ -20,14 +20,14 @@ import (
 
 // fill touches every field.
 func fill(t *Tally) *Tally {
-	s := t.Series(Key{"riders", "login"})
+	s := t.Series(Key{Population: "riders", Action: "login"})
 	s.OK, s.Failed, s.Interrupted, s.Skipped, s.Unanswered = 3, 1, 2, 5, 1
 	s.Latency.Record(1234567 * time.Nanosecond)
 	s.Service.Record(time.Millisecond)
 	s.Lag.Record(2 * Top)
 	s.Timing("first_byte").Record(time.Microsecond)
 	s.Error("timeout", "no answer")
-	t.Series(Key{"drivers", "login"}).OK = 4
+	t.Series(Key{Population: "drivers", Action: "login"}).OK = 4
 	p := t.Sessions("riders")
 	for i, n := range p.counters() {
 		*n = int64(i + 1)
@@ -85,7 +85,7 @@ func TestSummaryJSON(t *testing.T) {
 
 func TestTakeCountsEverythingOnce(t *testing.T) {
 	live, want := fill(new(Tally)), encode(t, fill(new(Tally)))
-	s := live.Series(Key{"riders", "login"})
+	s := live.Series(Key{Population: "riders", Action: "login"})
 	timing := s.Timing("first_byte")
 	first := live.Take()
 	if !bytes.Equal(encode(t, live.Take()), encode(t, new(Tally))) {
@@ -101,7 +101,7 @@ func TestTakeCountsEverythingOnce(t *testing.T) {
 
 func TestRecordingAllocatesNothingAfterATake(t *testing.T) {
 	live := fill(new(Tally))
-	s := live.Series(Key{"riders", "login"})
+	s := live.Series(Key{Population: "riders", Action: "login"})
 	allocs := testing.AllocsPerRun(10, func() {
 		s.reset()
 		s.Service.Record(time.Millisecond)
@@ -115,7 +115,7 @@ func TestRecordingAllocatesNothingAfterATake(t *testing.T) {
 func TestKindsAndMessagesAreBounded(t *testing.T) {
 	var live, total Tally
 	for i := range 1000 {
-		live.Series(Key{"p", "a"}).Error(fmt.Sprint("kind", i), "\xff"+strings.Repeat("é", 1000))
+		live.Series(Key{Population: "p", Action: "a"}).Error(fmt.Sprint("kind", i), "\xff"+strings.Repeat("é", 1000))
 		if i%100 == 99 {
 			total.Merge(live.Take())
 		}
@@ -131,9 +131,9 @@ func TestKindsAndMessagesAreBounded(t *testing.T) {
 
 func TestProblemsAndTotalSpanSeries(t *testing.T) {
 	tally := fill(new(Tally))
-	tally.Series(Key{"drivers", "login"}).Error("timeout", "slow")
-	tally.Series(Key{"riders", "cancel"}).Error("timeout", "late")
-	tally.Series(Key{"riders", "cancel"}).Error("dns", "no host")
+	tally.Series(Key{Population: "drivers", Action: "login"}).Error("timeout", "slow")
+	tally.Series(Key{Population: "riders", Action: "cancel"}).Error("timeout", "late")
+	tally.Series(Key{Population: "riders", Action: "cancel"}).Error("dns", "no host")
 	want := []Problem{{"timeout", "slow", 3, []string{"cancel", "login"}}, {"dns", "no host", 1, []string{"cancel"}}}
 	if got := tally.Problems(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -164,7 +164,7 @@ func TestStoredFormStaysReadable(t *testing.T) {
 	if err := tally.UnmarshalBinary(data); err != nil {
 		t.Fatal(err)
 	}
-	if s := tally.Series(Key{"p", "a"}); s.OK != 1 || s.Latency.Mean() != 5 {
+	if s := tally.Series(Key{Population: "p", Action: "a"}); s.OK != 1 || s.Latency.Mean() != 5 {
 		t.Errorf("%d ok, mean %v", s.OK, s.Latency.Mean())
 	}
 	for _, bad := range [][]byte{nil, {2}, data[:len(data)-1]} {
@@ -195,7 +195,7 @@ func BenchmarkManySeries(b *testing.B) {
 	for b.Loop() {
 		var tally Tally
 		for i := range 5000 {
-			s := tally.Series(Key{"p", fmt.Sprint(i)})
+			s := tally.Series(Key{Population: "p", Action: fmt.Sprint(i)})
 			for j := range time.Duration(100) {
 				d := 10*time.Millisecond + j*100*time.Microsecond
 				s.Latency.Record(d)

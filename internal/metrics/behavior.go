@@ -1,0 +1,54 @@
+package metrics
+
+import "errors"
+
+// Behavior is the record of the passes through one behavior.
+type Behavior struct {
+	// Count is every pass that ended, the Failed ones too.
+	Count, Failed int64
+	// Duration runs from when a pass was due. Active leaves out thinking and waiting.
+	Duration, Active Histogram
+}
+
+// BehaviorFigures describe the passes through a behavior.
+type BehaviorFigures struct {
+	Count    int64        `json:"count"`
+	Failed   int64        `json:"failed"`
+	Duration Distribution `json:"duration_ms"`
+	Active   Distribution `json:"active_ms"`
+}
+
+func (b *Behavior) figures(r *ranker) BehaviorFigures {
+	return BehaviorFigures{b.Count, b.Failed, r.distribution(&b.Duration), r.distribution(&b.Active)}
+}
+
+func (b *Behavior) merge(other *Behavior) {
+	b.Count += other.Count
+	b.Failed += other.Failed
+	b.Duration.Merge(&other.Duration)
+	b.Active.Merge(&other.Active)
+}
+
+func (b *Behavior) empty() bool { return b.Count|b.Failed|b.Duration.count|b.Active.count == 0 }
+
+func (b *Behavior) reset() {
+	b.Count, b.Failed = 0, 0
+	b.Duration.reset()
+	b.Active.reset()
+}
+
+type storedBehavior struct {
+	Count    int64            `cbor:"1,keyasint,omitempty"`
+	Failed   int64            `cbor:"2,keyasint,omitempty"`
+	Duration *storedHistogram `cbor:"3,keyasint,omitempty"`
+	Active   *storedHistogram `cbor:"4,keyasint,omitempty"`
+}
+
+func (b *Behavior) stored() storedBehavior {
+	return storedBehavior{b.Count, b.Failed, b.Duration.stored(), b.Active.stored()}
+}
+
+func (b *Behavior) load(stored storedBehavior) error {
+	*b = Behavior{Count: stored.Count, Failed: stored.Failed}
+	return errors.Join(b.Duration.load(stored.Duration), b.Active.load(stored.Active))
+}
