@@ -93,3 +93,27 @@ func PerClient[T any](ctx context.Context, dial func(context.Context) (T, error)
 	var none T
 	return none, errors.New("sdk.PerClient needs the context of a call")
 }
+
+// Held returns the value that [PerClient] has made for the calling client, if
+// there is one. It makes nothing, so a client with no value costs no memory.
+func Held[T any](ctx context.Context) (value T, ok bool) {
+	if c := serve.From(ctx); c != nil {
+		return serve.Held[T](c)
+	}
+	return value, false
+}
+
+// Tracing reports whether the call is to be described with [Trace], as in `simload try`.
+func Tracing(ctx context.Context) bool {
+	c := serve.From(ctx)
+	return c != nil && c.Tracing()
+}
+
+// Trace adds lines to the call's description, if one was asked for. What is sent
+// starts with "> ", and what is received with "< ". The handler masks the
+// protocol's own credentials; control characters are made harmless for it.
+func Trace(ctx context.Context, lines string) {
+	if c := serve.From(ctx); c != nil {
+		c.Trace(lines)
+	}
+}

@@ -27,6 +27,10 @@
 //	file       the user names a file, and this string or []byte gets the content
 //	timing     this time.Duration of a result has a histogram; zero is no sample
 //
+// Fields with the same one_of tag, such as one_of:"content", exclude each other.
+// The plan refuses a constant beside another of its group, and warns of two
+// that vary, which fail a call only if neither is null in it.
+//
 // Any of these types may have a method Validate() error, which runs once its
 // whole value is known: in the plan if it is constant, else before each call.
 // So a check on a field's own type is reported sooner than one on the struct,

@@ -37,6 +37,8 @@ type Call struct {
 	// Timeout and StartBy set no limit when zero.
 	Timeout time.Duration
 	StartBy time.Time
+	// Trace asks for the exchange as text, as `simload try` does.
+	Trace bool
 }
 
 // Provider is a running provider. Its methods fail the test if the protocol is
@@ -139,6 +141,7 @@ func (p *Provider) Begin(c Call) *Pending {
 	p.waiting.Store(pending.id, pending.reply)
 	batch := &proto.Batch{Calls: []*proto.Call{{
 		Id: pending.id, Template: p.template(c), Client: c.Client, Args: []byte(c.Varying), TimeoutNs: int64(c.Timeout),
+		Trace: c.Trace,
 	}}}
 	if !c.StartBy.IsZero() {
 		batch.StartByUnixMs = c.StartBy.UnixMilli()

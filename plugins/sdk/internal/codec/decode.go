@@ -46,8 +46,11 @@ func (r *Record) Decode(object string, v reflect.Value, scope Set) []error {
 	return r.decodeFields(gjson.Parse(object), v, scope)
 }
 
-// Validate runs the struct's own Validate method, if it has one.
+// Validate checks a whole value: its one_of tags, then its own Validate method, if it has one.
 func (r *Record) Validate(v reflect.Value) error {
+	if certain, _ := r.Conflicts(v, 0); certain != nil {
+		return certain[0]
+	}
 	if !r.checked {
 		return nil
 	}

@@ -29,7 +29,8 @@ const All = ^Set(0)
 type Record struct {
 	fields  []field
 	timings []field
-	checked bool // the struct has a Validate method
+	rivals  [][2]int // pairs of fields that share a one_of tag
+	checked bool     // the struct has a Validate method
 }
 
 type field struct {
@@ -38,6 +39,7 @@ type field struct {
 	key       string // `"name":`
 	index     int
 	options   []string
+	oneOf     string
 	fallback  string // the default, as JSON
 }
 
@@ -51,7 +53,7 @@ var (
 // ValidName reports whether name may be that of a field or an operation.
 func ValidName(name string) bool { return validName.MatchString(name) }
 
-// NewRecord reads the `sim`, `doc` and `default` tags of struct type t.
+// NewRecord reads the `sim`, `doc`, `default` and `one_of` tags of struct type t.
 func NewRecord(t reflect.Type) (*Record, error) { return newRecord(t, nil) }
 
 // newRecord is told the types that t is nested in, to refuse a cycle.
@@ -86,6 +88,7 @@ func (r *Record) add(f field) error {
 	case len(r.fields) == maxFields:
 		return fmt.Errorf("a struct may have %d fields at most", maxFields)
 	default:
+		r.addRivals(&f)
 		r.fields = append(r.fields, f)
 	}
 	return nil
@@ -95,7 +98,7 @@ func newField(declared reflect.StructField, outer []reflect.Type) (f field, err 
 	parts := strings.Split(declared.Tag.Get("sim"), ",")
 	f = field{
 		name: parts[0], key: `"` + parts[0] + `":`, options: parts[1:],
-		doc: declared.Tag.Get("doc"), index: declared.Index[0],
+		doc: declared.Tag.Get("doc"), oneOf: declared.Tag.Get("one_of"), index: declared.Index[0],
 	}
 	if !declared.IsExported() || !ValidName(f.name) {
 		return f, errors.New(`a field must be exported, with a tag such as sim:"lower_case_name"`)

@@ -125,7 +125,12 @@ func (s *Server) check(b *proto.Block) (*template, *proto.Report) {
 			return err
 		}
 		faults = t.args.Decode(string(b.GetConstants()), constants.Elem(), ^t.varying)
-		if faults != nil || t.varying != 0 {
+		conflicts, doubts := t.args.Conflicts(constants.Elem(), t.varying)
+		for _, doubt := range doubts {
+			d := diagnostic("Arguments may conflict", doubt)
+			d.Warning, report.Diagnostics = true, append(report.Diagnostics, d)
+		}
+		if faults = append(faults, conflicts...); faults != nil || t.varying != 0 {
 			return nil
 		}
 		return t.args.Validate(constants.Elem())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"sync"
 	"time"
 )
@@ -19,6 +20,7 @@ type Call struct {
 	template   *template
 	instance   *instance
 	lease      *lease
+	trace      *strings.Builder // nil unless one is asked for; written under mu
 
 	// Guarded by server.mu.
 	next, previous *Call // among the client's calls

@@ -59,6 +59,7 @@ func (c *Call) outcome(err error) model.Reply {
 		}
 	}
 	r.Service, r.Queued = c.times()
+	r.Trace = c.traced()
 	return r
 }
 

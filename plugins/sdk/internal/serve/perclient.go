@@ -38,6 +38,20 @@ func PerClient[T any](ctx context.Context, c *Call, dial func(context.Context) (
 	}
 }
 
+// Held returns the value of type T that c's client holds, if it has been dialled.
+func Held[T any](c *Call) (value T, ok bool) {
+	s := c.server
+	if !s.everHeld.Load() {
+		return value, false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if h := s.held[c.client][reflect.TypeFor[T]()]; h != nil {
+		value, ok = h.value.(T)
+	}
+	return value, ok
+}
+
 func (h *holding) wait(ctx context.Context) error {
 	select {
 	case <-h.ready: // spares the usual case the cost of ctx.Done
@@ -68,6 +82,7 @@ func (s *Server) claim(c *Call, key reflect.Type) (h *holding, mine bool, err er
 	}
 	h = &holding{ready: make(chan struct{})}
 	s.held[c.client][key] = h
+	s.everHeld.Store(true)
 	return h, true, nil
 }
 

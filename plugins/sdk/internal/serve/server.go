@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -21,7 +23,8 @@ type Server struct {
 	proto.UnimplementedProviderServer
 	definition *Definition
 	out        *wire.Outbox
-	ended      chan error // receives the outcome of Run
+	ended      chan error  // receives the outcome of Run
+	everHeld   atomic.Bool // spares Held the lock until some client holds something
 
 	mu        sync.Mutex
 	settled   sync.Cond // signals that calls or closing may have reached zero
@@ -136,6 +139,9 @@ func (s *Server) admit(from *model.Call, now time.Time) {
 		c := &Call{
 			id: from.ID, client: from.Client, args: from.Args, timeout: from.Timeout, received: now,
 			server: s, template: t, instance: s.instance, lease: s.lease, slot: unscheduled,
+		}
+		if from.Trace {
+			c.trace = new(strings.Builder)
 		}
 		s.enter(c)
 		s.dispatch(c)

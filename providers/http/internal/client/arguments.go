@@ -13,51 +13,19 @@ import (
 // Each argument with a rule has a type of its own, so that a constant is
 // checked in the plan even when the arguments beside it vary.
 
-type settings struct {
-	BaseURL        baseURL `sim:"base_url,required,target" doc:"Where requests go. No other host or port is contacted."`
-	Headers        headers `sim:"headers" doc:"Sent with every request, unless the action has a header of the same name."`
-	MaxConnections limit   `sim:"max_connections" doc:"The most connections that an agent opens; further requests wait. No limit if unset."`
-	KeepAlive      bool    `sim:"keep_alive" default:"true" doc:"Whether a connection carries more than one request."`
-}
-
 type arguments struct {
 	Method    method            `sim:"method" default:"GET" doc:"The request's method."`
-	Path      *path             `sim:"path,segments" doc:"Added to base_url. Interpolated values are escaped."`
-	URL       *string           `sim:"url" doc:"In place of path: an absolute or relative URL, used as it is."`
+	Path      *path             `sim:"path,segments" one_of:"place" doc:"Added to base_url. Interpolated values are escaped."`
+	URL       *string           `sim:"url" one_of:"place" doc:"In place of path: an absolute or relative URL, used as it is."`
 	Query     map[string]string `sim:"query" doc:"Parameters to escape and add to the URL."`
 	Headers   headers           `sim:"headers" doc:"The request's headers."`
-	Bearer    token             `sim:"bearer,sensitive" doc:"A token for the Authorization header."`
-	BasicAuth *credentials      `sim:"basic_auth,sensitive" doc:"A username and password for the Authorization header."`
-	JSON      sdk.JSON          `sim:"json" doc:"A value to send as a JSON body."`
-	Body      *string           `sim:"body" doc:"Text to send as the body."`
-}
-
-func (a *arguments) Validate() error {
-	switch {
-	case a.Path != nil && a.URL != nil:
-		return errors.New("path and url are both set; keep one of them")
-	case a.JSON != "" && a.Body != nil:
-		return errors.New("json and body are both set; keep one of them")
-	case a.Bearer != "" && a.BasicAuth != nil:
-		return errors.New("bearer and basic_auth are both set; keep one, or clear a default by setting it to null")
-	}
-	return nil
-}
-
-type baseURL string
-
-func (u baseURL) Validate() error {
-	_, err := parseBase(string(u))
-	return err
-}
-
-type limit int32
-
-func (l limit) Validate() error {
-	if l < 1 {
-		return errors.New("must be at least 1; leave it out for no limit")
-	}
-	return nil
+	Bearer    token             `sim:"bearer,sensitive" one_of:"login" doc:"A token for the Authorization header."`
+	BasicAuth *credentials      `sim:"basic_auth,sensitive" one_of:"login" doc:"A username and password for the Authorization header."`
+	JSON      sdk.JSON          `sim:"json" one_of:"content" doc:"A value to send as a JSON body."`
+	Form      map[string]string `sim:"form" one_of:"content" doc:"Fields to send as a URL-encoded form."`
+	Multipart parts             `sim:"multipart" one_of:"content" doc:"Fields to send as multipart/form-data: text, or objects with content or content_base64, filename and content_type."`
+	Body      *string           `sim:"body" one_of:"content" doc:"Text to send as the body."`
+	BodyFile  *string           `sim:"body_file,file" one_of:"content" doc:"A file to send as the body."`
 }
 
 type method string

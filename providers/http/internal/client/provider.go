@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/http1"
@@ -44,9 +45,14 @@ func (c *Client) Close() error { return c.pool.Close() }
 type result struct {
 	Status  int               `sim:"status" doc:"The status code."`
 	Headers map[string]string `sim:"headers" doc:"By lower-case name. Repeated headers are joined with a comma."`
+	Cookies map[string]string `sim:"cookies" doc:"The client's cookies for the URL that answered, and any others that this request set."`
 	URL     string            `sim:"url" doc:"The URL that answered."`
 	Body    string            `sim:"body" doc:"The body as text."`
 	JSON    sdk.JSON          `sim:"json" doc:"The body as JSON, or null if it is not JSON."`
+
+	Connect   time.Duration `sim:"connect,timing"`
+	TLS       time.Duration `sim:"tls,timing"`
+	FirstByte time.Duration `sim:"first_byte,timing"`
 }
 
 func (c *Client) request(ctx context.Context, a arguments) (result, error) {

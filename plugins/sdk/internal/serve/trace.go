@@ -1,0 +1,40 @@
+package serve
+
+import (
+	"strings"
+	"unicode"
+)
+
+const maxTraceBytes = 1 << 20
+
+// Tracing reports whether the call is to be described.
+func (c *Call) Tracing() bool { return c.trace != nil }
+
+// Trace adds whole lines to the description, as valid UTF-8 that is safe to print.
+func (c *Call) Trace(lines string) {
+	if c.trace == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	room := maxTraceBytes - c.trace.Len()
+	if room <= 0 {
+		return
+	}
+	for _, r := range strings.TrimSuffix(lines[:min(len(lines), room)], "\n") {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			r = unicode.ReplacementChar
+		}
+		c.trace.WriteRune(r)
+	}
+	c.trace.WriteByte('\n')
+}
+
+func (c *Call) traced() string {
+	if c.trace == nil {
+		return ""
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.trace.String()
+}

@@ -1,0 +1,141 @@
+package client
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net/textproto"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/simload/simload/plugins/sdk"
+)
+
+// content is the body, and the Content-Type that its kind implies, if any.
+func (a *arguments) content() (body, contentType string, err error) {
+	switch {
+	case a.JSON != "":
+		return string(a.JSON), "application/json", nil
+	case a.Form != nil:
+		return strings.TrimPrefix(withQuery("", a.Form), "?"), "application/x-www-form-urlencoded", nil
+	case a.Multipart != nil:
+		return a.Multipart.encode()
+	case a.Body != nil:
+		return *a.Body, "", nil
+	case a.BodyFile != nil:
+		return *a.BodyFile, "", nil
+	}
+	return "", "", nil
+}
+
+func basic(username, password string) string {
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
+}
+
+// parts are the fields of a multipart form, each text or an object.
+type parts map[string]sdk.JSON
+
+type part struct{ name, content, filename, contentType string }
+
+func (p parts) Validate() error {
+	_, err := p.parse()
+	return err
+}
+
+// parse puts files last, since servers that stream an upload need the other fields first.
+func (p parts) parse() ([]part, error) {
+	all := make([]part, 0, len(p))
+	for name, value := range p {
+		parsed, err := parsePart(name, gjson.Parse(string(value)))
+		if err != nil {
+			return nil, fmt.Errorf("%q %w", name, err)
+		}
+		all = append(all, parsed)
+	}
+	slices.SortFunc(all, func(a, b part) int {
+		return cmp.Or(min(len(a.filename), 1)-min(len(b.filename), 1), strings.Compare(a.name, b.name))
+	})
+	return all, nil
+}
+
+var errPart = errors.New("must be text, or an object with either content or content_base64, and optionally filename and content_type, all of them text")
+
+func parsePart(name string, value gjson.Result) (part, error) {
+	if value.Type != gjson.JSON {
+		return part{name: name, content: scalarText(value)}, nil
+	}
+	p, contents := part{name: name}, 0
+	for key, member := range value.Map() {
+		switch text := scalarText(member); {
+		case member.Type == gjson.Null:
+		case member.Type == gjson.JSON:
+			return p, errPart
+		case key == "content":
+			p.content, contents = text, contents+1
+		case key == "content_base64":
+			decoded, err := base64.StdEncoding.DecodeString(text)
+			if err != nil {
+				return p, errors.New("has a content_base64 that is not base64")
+			}
+			p.content, contents = string(decoded), contents+1
+		case key == "filename":
+			p.filename = text
+		case key == "content_type" && httpguts.ValidHeaderFieldValue(text):
+			p.contentType = text
+		case key == "content_type":
+			return p, fmt.Errorf("has a content_type that %w", errControl)
+		default:
+			return p, fmt.Errorf("has no part named %q; it %w", key, errPart)
+		}
+	}
+	if contents != 1 {
+		return p, errPart
+	}
+	return p, nil
+}
+
+// scalarText keeps a number's digits as they were written.
+func scalarText(v gjson.Result) string {
+	if v.Type == gjson.String {
+		return v.Str
+	}
+	return v.Raw
+}
+
+func (p parts) encode() (body, contentType string, err error) {
+	all, err := p.parse()
+	if err != nil {
+		return "", "", err
+	}
+	var text strings.Builder
+	form := multipart.NewWriter(&text)
+	for _, one := range all {
+		// A strings.Builder takes every write.
+		w, _ := form.CreatePart(one.header())
+		_, _ = io.WriteString(w, one.content)
+	}
+	err = form.Close()
+	return text.String(), form.FormDataContentType(), err
+}
+
+// quoteName escapes as browsers do, and a backslash too, which most servers read as an escape.
+var quoteName = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A", `\`, `\\`).Replace
+
+func (p part) header() textproto.MIMEHeader {
+	disposition := `form-data; name="` + quoteName(p.name) + `"`
+	if p.filename != "" {
+		disposition += `; filename="` + quoteName(p.filename) + `"`
+		p.contentType = cmp.Or(p.contentType, "application/octet-stream")
+	}
+	h := textproto.MIMEHeader{"Content-Disposition": {disposition}}
+	if p.contentType != "" {
+		h.Set("Content-Type", p.contentType)
+	}
+	return h
+}

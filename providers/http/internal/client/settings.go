@@ -1,0 +1,140 @@
+package client
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+)
+
+type settings struct {
+	BaseURL         baseURL      `sim:"base_url,target" doc:"What each action's path is added to. Required unless allowed_hosts is set."`
+	AllowedHosts    []hostRule   `sim:"allowed_hosts,target" doc:"The only hosts that are contacted, as host, host:port or *.domain. The default is base_url's host and port."`
+	Headers         headers      `sim:"headers" doc:"Sent with every request, unless the action has a header of the same name."`
+	Connections     sharing      `sim:"connections" default:"shared" doc:"Whether connections are shared, or per_client."`
+	MaxConnections  limit        `sim:"max_connections" doc:"The most connections to one host, for an agent or with per_client for a client; further requests wait. No limit if unset."`
+	KeepAlive       bool         `sim:"keep_alive" default:"true" doc:"Whether a connection carries more than one request."`
+	HTTP2           bool         `sim:"http2" doc:"Whether to speak HTTP/2 in place of HTTP/1.1, without TLS too."`
+	FollowRedirects bool         `sim:"follow_redirects" default:"true" doc:"Whether redirects are followed, at most 10 of them."`
+	Proxy           proxyURL     `sim:"proxy,sensitive" doc:"An HTTP proxy's URL, which may hold a username and password."`
+	MaxReplyBytes   replyLimit   `sim:"max_reply_bytes" default:"10485760" doc:"The largest body that may be read, once decompressed."`
+	TLS             *tlsSettings `sim:"tls,block" doc:"How https:// connections are secured."`
+}
+
+func (s *settings) Validate() error {
+	switch {
+	case s.BaseURL == "" && len(s.AllowedHosts) == 0:
+		return errors.New("base_url is required, unless allowed_hosts says where requests may go")
+	case s.HTTP2 && !s.KeepAlive:
+		return errors.New("HTTP/2 always keeps its connections alive; leave out keep_alive or http2")
+	case s.BaseURL == "" || len(s.AllowedHosts) == 0:
+		return nil
+	}
+	b, err := parseBase(string(s.BaseURL))
+	if err == nil && !newAllowlist(s.AllowedHosts).has(b.address) {
+		return errors.New("allowed_hosts does not include the host and port of base_url; add them, or correct base_url")
+	}
+	return err
+}
+
+type baseURL string
+
+func (u baseURL) Validate() error {
+	_, err := parseBase(string(u))
+	return err
+}
+
+type sharing string
+
+const perClient sharing = "per_client"
+
+func (s sharing) Validate() error {
+	if s != "shared" && s != perClient {
+		return errors.New(`must be "shared" or "per_client"`)
+	}
+	return nil
+}
+
+type limit int32
+
+func (l limit) Validate() error {
+	if l < 1 {
+		return errors.New("must be at least 1; leave it out for no limit")
+	}
+	return nil
+}
+
+type replyLimit int32
+
+func (l replyLimit) Validate() error {
+	if l < 1 || l > 1<<30 {
+		return errors.New("must be between 1 and 1073741824, which is 1 GiB")
+	}
+	return nil
+}
+
+type proxyURL string
+
+func (p proxyURL) Validate() error {
+	_, _, err := p.parse()
+	return err
+}
+
+// parse returns the proxy's host:port and its Proxy-Authorization. Either may be empty.
+func (p proxyURL) parse() (address, authorization string, err error) {
+	if p == "" {
+		return "", "", nil
+	}
+	u, err := url.Parse(string(p))
+	if err != nil || u.Scheme != "http" || u.RequestURI() != "/" || u.Fragment != "" {
+		return "", "", errors.New(`must be a URL such as "http://127.0.0.1:3128" or "http://user:password@127.0.0.1:3128", with any / ? # or % in the password escaped`)
+	}
+	if u.User != nil {
+		password, _ := u.User.Password()
+		authorization = basic(u.User.Username(), password)
+	}
+	b, err := parseBase("http://" + u.Host)
+	return b.address, authorization, err
+}
+
+type tlsSettings struct {
+	CA         *string `sim:"ca_file,file" doc:"PEM certificates to trust, in place of the system's."`
+	Cert       *string `sim:"cert_file,file" doc:"The client's PEM certificate, followed by any intermediates."`
+	Key        *string `sim:"key_file,file,sensitive" doc:"The PEM key of cert_file, not encrypted."`
+	ServerName string  `sim:"server_name" doc:"The name to ask for and verify, in place of the URL's host."`
+	Insecure   bool    `sim:"insecure" doc:"Whether any certificate is accepted."`
+}
+
+func (t *tlsSettings) Validate() error {
+	_, err := t.config()
+	return err
+}
+
+func (t *tlsSettings) config() (*tls.Config, error) {
+	if t == nil {
+		return &tls.Config{}, nil
+	}
+	config := &tls.Config{ServerName: t.ServerName, InsecureSkipVerify: t.Insecure} //nolint:gosec // the user's choice
+	if t.CA != nil {
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pemBytes(*t.CA)) {
+			return nil, errors.New(`ca_file holds no certificate in PEM form, which starts with "-----BEGIN CERTIFICATE-----"`)
+		}
+	}
+	if (t.Cert == nil) != (t.Key == nil) {
+		return nil, errors.New("cert_file and key_file go together; they may name the same file")
+	}
+	if t.Cert != nil {
+		pair, err := tls.X509KeyPair(pemBytes(*t.Cert), pemBytes(*t.Key))
+		if err != nil {
+			return nil, fmt.Errorf("cert_file and key_file must be a PEM certificate and its key, with no passphrase: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+const byteOrderMark = "\uFEFF"
+
+func pemBytes(file string) []byte { return []byte(strings.TrimPrefix(file, byteOrderMark)) }
