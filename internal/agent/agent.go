@@ -121,7 +121,7 @@ func (a *agent) awaitIdle(ctx context.Context, c *coordination) error {
 		case <-time.After(pause):
 		}
 		if !a.socket.Intact() {
-			return errors.New("halted, because the data folder was deleted")
+			return errors.New("halted, because the data folder, or a part of it, was deleted")
 		}
 		if c.idle.Load() && a.socket.CloseIfUnused(func(used bool) bool {
 			if !used && time.Since(began) < firstCommand {

@@ -46,18 +46,9 @@ func (w *Workspace) visit(ctx context.Context, read func(*store.Store, *store.St
 		if err == nil {
 			err = read(s, state)
 		}
-		agentDied := closed(s.Lost())
+		agentDied := s.Lost()
 		if s.Close(); err == nil || !agentDied || retried {
 			return err
 		}
-	}
-}
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }

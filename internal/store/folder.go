@@ -103,8 +103,9 @@ func (f Folder) Agent() int {
 	if err != nil {
 		return 0
 	}
+	// A shared lock, so that two commands that ask at once do not take each other for an agent.
 	lock := f.lock()
-	if free, _ := lock.TryLock(); free {
+	if free, err := lock.TryRLock(); free || err != nil {
 		_ = lock.Unlock()
 		return 0
 	}
@@ -128,11 +129,20 @@ func (f Folder) address() (a address, err error) {
 	return a, err
 }
 
-// clearAgent removes what an agent leaves: its address, and its sockets.
+// clearAgent removes what an agent leaves: its address, and its sockets. Sockets
+// that answer stay, since a copy of a folder has the address of the original's agent.
 func (f Folder) clearAgent() {
 	a, err := f.address()
-	if dir := filepath.Dir(a.Socket); err == nil && strings.HasPrefix(filepath.Base(dir), socketDirPrefix) {
+	if dir := filepath.Dir(a.Socket); err == nil && strings.HasPrefix(filepath.Base(dir), socketDirPrefix) && !answers(a.Socket) {
 		_ = os.RemoveAll(dir) // at worst an empty private folder stays behind
 	}
 	_ = os.Remove(f.path(agentFile))
+}
+
+func answers(socket string) bool {
+	conn, err := net.Dial("unix", socket)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
 }

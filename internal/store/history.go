@@ -149,7 +149,7 @@ func (s *Store) Totals(ctx context.Context, run string) (*metrics.Totals, error)
 
 func (s *Store) savedTotals(ctx context.Context, run string) (*metrics.Totals, error) {
 	totals := new(metrics.Totals)
-	data, err := s.objects.GetBytes(ctx, "totals/"+run)
+	data, err := s.object(ctx, "totals/"+run)
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
 		return totals, nil
 	} else if err != nil {

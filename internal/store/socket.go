@@ -118,8 +118,15 @@ func (k *Socket) CloseIfUnused(finished func(everUsed bool) bool) bool {
 	return k.closed
 }
 
-// Intact reports whether the data folder is still the one that was locked.
+// Intact reports whether the data folder is still the one that was locked, with
+// the store in it and the address by which a halt finds the agent.
 func (k *Socket) Intact() bool {
+	_, noStore := os.Stat(k.folder.path(storeFolder))
+	_, noAddress := os.Stat(k.folder.path(agentFile))
+	return noStore == nil && noAddress == nil && k.locked()
+}
+
+func (k *Socket) locked() bool {
 	now, err := os.Stat(k.folder.path(lockFile))
 	return err == nil && os.SameFile(now, k.lock)
 }
@@ -128,7 +135,7 @@ func (k *Socket) Intact() bool {
 func (k *Socket) Close() {
 	k.listener.Close()
 	// A folder that was deleted and made again may have another agent by now.
-	if k.Intact() {
+	if k.locked() {
 		k.folder.clearAgent()
 	}
 	_ = os.RemoveAll(k.dir)

@@ -82,9 +82,28 @@ func (s *Store) PutBlob(ctx context.Context, data []byte) (digest string, err er
 
 // Blob fetches data by its digest.
 func (s *Store) Blob(ctx context.Context, digest string) ([]byte, error) {
-	data, err := s.objects.GetBytes(ctx, "blob/"+digest)
+	data, err := s.object(ctx, "blob/"+digest)
 	if err != nil {
 		return nil, fmt.Errorf("reading what was applied: %w", err)
 	}
 	return data, nil
+}
+
+// object reads an object. Putting one removes its earlier content from under a
+// reader, which then starts over.
+func (s *Store) object(ctx context.Context, name string) ([]byte, error) {
+	for read, failure := "", error(nil); ; {
+		info, err := s.objects.GetInfo(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if failure != nil && info.NUID == read {
+			return nil, failure
+		}
+		data, err := s.objects.GetBytes(ctx, name)
+		if err == nil {
+			return data, nil
+		}
+		read, failure = info.NUID, err
+	}
 }

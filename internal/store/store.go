@@ -97,8 +97,9 @@ func (s *Store) bindHistory(ctx context.Context) (err error) {
 	return err
 }
 
-// Lost is closed when the connection is, as when the agent that served it died.
-func (s *Store) Lost() <-chan struct{} { return s.closed }
+// Lost reports whether the connection is gone, as when the agent that served it
+// died. It holds by the time that a watch ends with ErrLost.
+func (s *Store) Lost() bool { return !s.conn.IsConnected() }
 
 // Close ends the connection, and lets go of the embedded store if it holds it.
 func (s *Store) Close() {

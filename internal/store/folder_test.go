@@ -1,0 +1,148 @@
+package store
+
+import (
+	"encoding/json"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+func TestOneProcessAtATimeHoldsAFolder(t *testing.T) {
+	f := Folder(t.TempDir())
+	first := open(t, f)
+	if _, err := f.Open(t.Context(), 20*time.Millisecond); err == nil || !strings.Contains(err.Error(), "has not let go") {
+		t.Fatalf("opening a held folder gave %v", err)
+	}
+	first.Close()
+
+	const commands = 5
+	var group sync.WaitGroup
+	for range commands {
+		group.Go(func() {
+			s, err := f.Open(t.Context(), patience)
+			if err == nil {
+				_, err = s.Change(t.Context(), bump)
+				s.Close()
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	if got := serial(t, open(t, f)); got != commands {
+		t.Errorf("%d of %d writes were kept", got, commands)
+	}
+}
+
+func TestSocketIsPrivateAndLeavesNothing(t *testing.T) {
+	f, held, k := served(t)
+	info, err := os.Stat(k.Dir())
+	must(t, err)
+	if mode := info.Mode().Perm(); mode != 0o700 && runtime.GOOS != "windows" {
+		t.Errorf("the socket's folder has mode %o", mode)
+	}
+	if addr := held.server.server.Addr(); addr != nil {
+		t.Errorf("the server listens on %v", addr)
+	}
+	if open(t, f).Held() || f.Agent() != os.Getpid() {
+		t.Errorf("a command did not find the agent; its id is given as %d", f.Agent())
+	}
+	k.Close()
+	for _, path := range []string{k.Dir(), f.path(agentFile)} {
+		if _, err := os.Stat(path); err == nil {
+			t.Errorf("%s is left", path)
+		}
+	}
+}
+
+func TestSocketStaysOpenForAConnectedCommand(t *testing.T) {
+	f, _, k := served(t)
+	finished := func(everUsed bool) bool { return everUsed }
+	if k.CloseIfUnused(finished) {
+		t.Fatal("closed before any command came")
+	}
+	s := open(t, f)
+	if k.CloseIfUnused(finished) {
+		t.Fatal("closed under a command")
+	}
+	s.Close()
+	for deadline := time.Now().Add(patience); !k.CloseIfUnused(finished); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("still open after the command left")
+		}
+	}
+	if s, err := f.Dial(t.Context(), patience); err == nil {
+		s.Close()
+		t.Error("a command got in after the close")
+	}
+}
+
+func leaveAddress(t *testing.T, f Folder, a address) {
+	t.Helper()
+	data, err := json.Marshal(a)
+	must(t, err)
+	must(t, os.WriteFile(f.path(agentFile), data, 0o600))
+}
+
+// Halt kills the process that Agent names, so it must never name a stranger.
+func TestDeadAgentsIDIsNeverGiven(t *testing.T) {
+	for name, arrange := range map[string]func(*testing.T, Folder){
+		"the lock is free":           func(*testing.T, Folder) {},
+		"a command holds the folder": func(t *testing.T, f Folder) { open(t, f) },
+		"the lock cannot be opened":  func(t *testing.T, f Folder) { must(t, os.Mkdir(f.path(lockFile), 0o700)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := Folder(t.TempDir())
+			leaveAddress(t, f, address{PID: os.Getpid()})
+			arrange(t, f)
+			var group sync.WaitGroup
+			for range 4 {
+				group.Go(func() {
+					for range 500 {
+						if pid := f.Agent(); pid != 0 {
+							t.Errorf("got process %d", pid)
+							return
+						}
+					}
+				})
+			}
+			group.Wait()
+		})
+	}
+}
+
+func TestOnlyADeadAgentsSocketsAreRemoved(t *testing.T) {
+	original, _, k := served(t)
+	a, err := original.address()
+	must(t, err)
+	for _, alive := range []bool{true, false} {
+		if !alive {
+			k.listener.Close()
+		}
+		clone := Folder(t.TempDir())
+		leaveAddress(t, clone, a)
+		open(t, clone)
+		if _, err := os.Stat(k.Dir()); (err == nil) != alive {
+			t.Errorf("the agent is alive: %v; its sockets: %v", alive, err)
+		}
+	}
+}
+
+func TestFolderIsNotIntactWithoutAnyOfItsParts(t *testing.T) {
+	for _, name := range []string{lockFile, agentFile, storeFolder} {
+		t.Run(name, func(t *testing.T) {
+			f, _, k := served(t)
+			if !k.Intact() {
+				t.Fatal("not intact at first")
+			}
+			must(t, os.Rename(f.path(name), f.path("elsewhere")))
+			if k.Intact() {
+				t.Error("still intact")
+			}
+		})
+	}
+}
