@@ -60,6 +60,9 @@ func (a *app) apply() *cobra.Command {
 }
 
 func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
+	// A reader that has left, as `| tee` does on Ctrl-C, must not end the command
+	// before it has stopped the load. signal.Ignore would pass to the agent too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if !how.asJSON {
 		fmt.Print(p.Text(a.color(os.Stdout)))
 	}

@@ -58,7 +58,7 @@ type follower struct {
 // follow calls last while the store is still open, once the waiting is over.
 func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 	err := f.watch(ctx)
-	if !closed(f.store.Lost()) && err != nil {
+	if !f.store.Lost() && err != nil {
 		f.store.Close()
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 		last()
 		outcome, err = f.outcome(ctx, f.store, f.state)
 	}
-	agentDied := closed(f.store.Lost())
+	agentDied := f.store.Lost()
 	f.store.Close()
 	if agentDied {
 		outcome, err = f.afterAgent(ctx)
@@ -103,7 +103,11 @@ func (f *follower) watch(ctx context.Context) error {
 		case u := <-updates:
 			err = state.Apply(u)
 		case sig := <-f.options.Signals:
-			err = f.obey(ctx, sig)
+			if err = f.obey(ctx, sig); err != nil && !f.store.Lost() {
+				// The load must not outlive a signal just because its agent is stuck.
+				_, err = f.workspace.Halt(ctx)
+				f.options.Watcher.Notice("The agent did not take the signal, so the workspace is being halted.")
+			}
 		}
 	}
 	return err
@@ -169,17 +173,18 @@ func (w *wait) outOfReach(s RunStatus) string {
 }
 
 // obey drains on a signal, and halts on a second interrupt. An interrupt and a
-// termination together, as a supervisor may send, only drain.
+// termination together, as a supervisor may send, only drain. It acts before it
+// speaks, since a write to a terminal or a pipe can block.
 func (f *follower) obey(ctx context.Context, sig os.Signal) error {
 	if sig == os.Interrupt {
 		f.interrupts++
 	}
 	if f.interrupts > 1 {
-		f.options.Watcher.Notice("Halting.")
+		defer f.options.Watcher.Notice("Halting.")
 		_, err := latch(ctx, f.store, "halted by a second interrupt")
 		return err
 	}
-	f.options.Watcher.Notice("Draining. Press Ctrl-C again to halt at once.")
+	defer f.options.Watcher.Notice("Draining. Press Ctrl-C again to halt at once.")
 	return f.drain(ctx, f.waits, "stopped by a signal")
 }
 
@@ -209,12 +214,8 @@ func (f *follower) outcome(ctx context.Context, s *store.Store, state *store.Sta
 			outcome.Running = append(outcome.Running, status)
 			continue
 		}
-		if status.Stop != nil && status.Stop.Error {
-			f.failure = errors.Join(f.failure, fmt.Errorf("simulation %s: %s", status.Simulation, status.Stop.Reason))
-		}
-		if w.own {
-			outcome.Result = worse(outcome.Result, status.Result)
-		}
+		result, failure := w.verdict(status.Run)
+		outcome.Result, f.failure = worse(outcome.Result, result), errors.Join(f.failure, failure)
 		r, err := reportOf(ctx, s, status.Run)
 		if err != nil {
 			return nil, err
@@ -222,6 +223,24 @@ func (f *follower) outcome(ctx context.Context, s *store.Store, state *store.Sta
 		outcome.Reports = append(outcome.Reports, r)
 	}
 	return outcome, nil
+}
+
+// verdict is what the end of a run means to the command that waited for it. A
+// run may pass without the command having got what it asked for.
+func (w *wait) verdict(r *model.Run) (result model.Result, failure error) {
+	switch {
+	case r.Stop != nil && r.Stop.Error:
+		failure = fmt.Errorf("simulation %s: %s", r.Simulation, r.Stop.Reason)
+	case r.Stop == nil && r.Revision < w.revision:
+		failure = fmt.Errorf("simulation %s came to its end before the change reached it; apply again for a new run", r.Simulation)
+	}
+	switch {
+	case !w.own:
+		return "", failure
+	case r.Stop != nil:
+		return model.ResultStopped, failure
+	}
+	return r.Result, failure
 }
 
 func worse(a, b model.Result) model.Result {
