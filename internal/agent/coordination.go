@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/coordinator"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
@@ -83,9 +84,14 @@ func (c *coordination) loadThresholds(ctx context.Context, w *model.Workspace) e
 		if c.state.Run(o).Phase.Ended() || c.judged[o.Run] == o.Config {
 			continue
 		}
-		thresholds, err := Thresholds(ctx, c.store, o.Config, o.Simulation)
+		var thresholds []*compile.Threshold
+		err := persist(ctx, func() (err error) {
+			thresholds, err = Thresholds(ctx, c.store, o.Config, o.Simulation)
+			return err
+		})
 		if err != nil {
-			// The member cannot load these sources either, and fails the run with the cause.
+			// The member most likely cannot load these sources either, and fails the run
+			// with the cause. Without thresholds it cannot pass in any case.
 			c.log.Printf("run %s: %v", o.Run, err)
 		}
 		c.coordinator.SetThresholds(o.Run, thresholds)
@@ -115,11 +121,11 @@ func (c *coordination) decide(ctx context.Context) error {
 	return nil
 }
 
-// persist tries a write a few times: one that a freeze overtook times out,
+// persist tries a request a few times: one that a freeze overtook times out,
 // though nothing is wrong with the store.
-func persist(ctx context.Context, write func() error) (err error) {
+func persist(ctx context.Context, request func() error) (err error) {
 	for range 3 {
-		if err = write(); err == nil || ctx.Err() != nil {
+		if err = request(); err == nil || ctx.Err() != nil {
 			break
 		}
 	}

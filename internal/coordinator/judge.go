@@ -38,6 +38,8 @@ func result(r *model.Run, failed []string) (model.Result, string) {
 		return model.ResultStopped, r.Stop.Reason
 	case len(r.Gaps) > 0:
 		return model.ResultStopped, "incomplete: " + r.Gaps[0].Reason
+	case len(r.Thresholds) == 0: // every simulation has some
+		return model.ResultStopped, "incomplete: its thresholds could not be read"
 	case len(failed) == 1:
 		return model.ResultFailed, "threshold " + failed[0] + " did not hold"
 	case len(failed) > 1:
