@@ -27,7 +27,7 @@ type row struct {
 
 // rows lists the layers from the ground up. A package imports from its own row and earlier ones.
 var rows = []row{
-	{true, []string{"internal/value", "internal/schema", "internal/model", "internal/ink", "internal/suggest"}},
+	{true, []string{"internal/value", "internal/schema", "internal/model", "internal/ink", "internal/suggest", "internal/table"}},
 	{false, []string{"plugins/...", "internal/wire"}},
 	{false, []string{"providers/..."}},
 	{true, []string{"hclspec/..."}},
@@ -172,6 +172,10 @@ func (s source) impurities() (found []string) {
 }
 
 func (s source) impure(qualifier, name string) bool {
+	// This file embeds the zone data, so a name resolves on any machine.
+	if s.name == "internal/traffic/zone.go" && name == "LoadLocation" {
+		return false
+	}
 	for imported, local := range s.imports {
 		if local == qualifier {
 			return slices.Contains(impureNames[imported], name) ||
@@ -198,6 +202,7 @@ func TestEachRuleCatchesABreach(t *testing.T) {
 		{"planner", `import "os/exec"`, "no I/O"},
 		{"planner", `import clock "time"; var f = clock.Now`, "clock.Now"},
 		{"planner", `import "math/rand/v2"; var n = rand.IntN(2)`, "rand.IntN"},
+		{"internal/traffic", `import "time"; var f = time.LoadLocation`, "time.LoadLocation"},
 		{"planner", `func f() { go f() }`, "goroutine"},
 	} {
 		got := parse(t, breach.pkg+"/x.go", "package x\n"+breach.code).faults()

@@ -10,13 +10,22 @@ const mostArrivals = 1 << 62
 
 // Arrivals is a cursor over the arrivals of one population. Arrival k, from 0,
 // is due when the integral of the rate reaches k+½, so times never drift and
-// totals do not depend on how often the cursor is asked.
+// totals do not depend on how often the cursor is asked. Poisson spacing moves
+// the same number of arrivals to random places along that integral.
 type Arrivals struct {
 	// stretches ends with the one in force. Earlier ones stay only while they
 	// have arrivals to yield, which so keep their due times across a Change.
 	stretches []stretch
 	next      int64
 	due       time.Duration
+	// spacing is for the next Change.
+	spacing spacing
+}
+
+// spacing is even when it is zero.
+type spacing struct {
+	poisson bool
+	seed    uint64
 }
 
 // stretch is the part of a run, from one Change to the next, under one curve.
@@ -26,20 +35,47 @@ type stretch struct {
 	// offset is the run's integral less the curve's own, in arrivals.
 	offset float64
 	// limit is the number of arrivals due by end, counted from the run's start.
-	limit int64
+	limit   int64
+	spacing spacing
+	// scatter places the arrivals on the curve's own integral; nil spaces them evenly.
+	scatter *scatter
 }
 
 // slack is the float error forgiven in an integral of this size, in arrivals:
 // without it 0.7/s for 45 s, which computes to just under 31½, would lose one.
 func slack(area float64) float64 { return min(1e-12*max(area, 1), 1e-3) }
 
-// endAt sets the stretch's end, and with it its limit:
+// evenBy returns the number of evenly spaced arrivals due by t:
 //
-//	limit = ⌊offset + ∫₀ᵉⁿᵈ rate dt + ½⌋
+//	⌊offset + ∫₀ᵗ rate dt + ½⌋
+func (s *stretch) evenBy(t time.Duration) int64 {
+	area := s.curve.Integral(t)
+	return int64(min(math.Floor(s.offset+area+0.5+slack(area)), mostArrivals))
+}
+
+// endAt sets the stretch's end, and the limit that even spacing gives it.
 func (s *stretch) endAt(end time.Duration) {
 	s.end = max(min(end, Never-1), s.from)
-	area := s.curve.Integral(s.end)
-	s.limit = int64(min(math.Floor(s.offset+area+0.5+slack(area)), mostArrivals))
+	s.limit = s.evenBy(s.end)
+}
+
+// begin spaces a new stretch, whose first arrival has that number. Poisson
+// spacing before it may have left the run ahead of its integral or behind it.
+// More of the same makes that up by the end, though never by more than doubling
+// what is left. Even spacing could do so only in a burst, and so lets it go.
+func (s *stretch) begin(number int64, end time.Duration, afterPoisson bool) {
+	if afterPoisson && !s.spacing.poisson {
+		s.offset += float64(number - s.evenBy(s.from))
+	}
+	s.endAt(end)
+	if s.spacing.poisson {
+		if left := s.limit - s.evenBy(s.from); s.limit-number-left > left {
+			s.limit = number + 2*left
+		}
+		low := s.curve.Integral(s.from)
+		s.scatter = newScatter(s.spacing.seed, number, s.limit, low, min(s.curve.Integral(s.end), low+mostArrivals))
+	}
+	s.limit = max(s.limit, number)
 }
 
 // NewArrivals returns a cursor at the first arrival. None is due after end,
@@ -76,22 +112,43 @@ func (a *Arrivals) SkipTo(t time.Duration) (skipped int64) {
 	return a.next - from
 }
 
+// Space chooses the spacing from the next Change on. Cursors with one seed and
+// the same changes give the same times.
+func (a *Arrivals) Space(poisson bool, seed uint64) {
+	if a.spacing = (spacing{}); poisson {
+		a.spacing = spacing{poisson, seed}
+	}
+}
+
 // Change takes a new rate and end from now on, keeping the integral so far.
 // The new curve is read on the run's clock, not from its own beginning.
 func (a *Arrivals) Change(now time.Duration, perSecond *Curve, end time.Duration) {
 	old := a.last()
-	now = max(now, old.from)
-	if old.curve.Equal(perSecond) && now <= min(old.end, end) {
+	now, end = max(now, old.from), min(end, Never-1)
+	same := old.spacing == a.spacing && old.curve.Equal(perSecond)
+	switch {
+	case same && old.scatter != nil && end == old.end:
+	case same && old.scatter == nil && now <= min(old.end, end):
 		old.endAt(end)
-	} else {
-		old.endAt(min(now, old.end))
-		s := stretch{curve: perSecond, from: now}
+	default:
+		a.cut(now)
+		s := stretch{curve: perSecond, from: now, spacing: a.spacing}
 		s.offset = old.offset + old.curve.Integral(old.end) - perSecond.Integral(now)
-		s.endAt(end)
-		s.limit = max(s.limit, old.limit)
+		s.begin(old.limit, end, old.scatter != nil)
 		a.stretches = append(a.stretches, s)
 	}
 	a.moveTo(a.next)
+}
+
+// cut ends the last stretch by now.
+func (a *Arrivals) cut(now time.Duration) {
+	s := a.last()
+	if s.scatter == nil {
+		s.endAt(min(now, s.end))
+		return
+	}
+	s.limit = first(min(a.next, s.limit), s.limit, func(k int64) bool { return a.dueAt(k) > now })
+	s.end = min(now, s.end)
 }
 
 func (a *Arrivals) last() *stretch { return &a.stretches[len(a.stretches)-1] }
@@ -103,11 +160,14 @@ func (a *Arrivals) moveTo(k int64) {
 	a.next, a.due = k, a.dueAt(k)
 }
 
-// dueAt solves offset + ∫₀ᵗ rate dt = k + ½ for t.
+// dueAt solves offset + ∫₀ᵗ rate dt = k + ½ for t, or finds k's place in a scatter.
 func (a *Arrivals) dueAt(k int64) time.Duration {
 	for i := range a.stretches {
 		if s := &a.stretches[i]; k < s.limit {
 			area := float64(k) + 0.5 - s.offset
+			if s.scatter != nil {
+				area = s.scatter.at(k)
+			}
 			return min(max(s.curve.reach(area, slack(area)), s.from), s.end)
 		}
 	}

@@ -26,8 +26,10 @@ type Point struct {
 // A Curve is immutable, and its lookups are O(log n) in the number of points.
 type Curve struct {
 	knots []knot // never empty; the first is at 0
-	// endless says that the last value holds for good.
+	// endless says that the last value holds for good, unless there is a loop.
 	endless bool
+	// loop is set if the curve repeats; knots are then those of one lap.
+	loop *loop
 }
 
 // knot is a point with what lookups need to know about the others.
@@ -102,7 +104,9 @@ func (c *Curve) before(t time.Duration) int {
 
 // At returns the value at t.
 func (c *Curve) At(t time.Duration) float64 {
-	t = max(t, 0)
+	if t = max(t, 0); c.loop != nil {
+		return c.loop.at(t)
+	}
 	i := c.before(t)
 	switch k := c.knots[i]; {
 	case i+1 < len(c.knots):
@@ -115,7 +119,10 @@ func (c *Curve) At(t time.Duration) float64 {
 
 // Integral returns the area under the curve over [0, t], in value·seconds.
 func (c *Curve) Integral(t time.Duration) float64 {
-	t = max(t, 0)
+	if t = max(t, 0); c.loop != nil {
+		s, _ := c.loop.spanAt(t)
+		return c.loop.integralIn(s, t)
+	}
 	i := c.before(t)
 	k := c.knots[i]
 	if i+1 == len(c.knots) && !c.endless {
@@ -128,6 +135,9 @@ func (c *Curve) Integral(t time.Duration) float64 {
 // whose integral is within slack of area counts as reaching it, so that float
 // error cannot push the time across a stretch where the curve is 0.
 func (c *Curve) reach(area, slack float64) time.Duration {
+	if c.loop != nil {
+		return c.loop.reach(area, slack)
+	}
 	i := sort.Search(len(c.knots), func(i int) bool { return c.knots[i].area >= area-slack })
 	if i == len(c.knots) {
 		last := c.knots[i-1]
@@ -170,6 +180,9 @@ func (c *Curve) End() (time.Duration, bool) {
 
 // Peak returns the highest value over [0, until].
 func (c *Curve) Peak(until time.Duration) float64 {
+	if c.loop != nil {
+		return c.loop.peak(max(until, 0))
+	}
 	return max(c.knots[c.before(max(until, 0))].peak, c.At(until))
 }
 
@@ -179,10 +192,14 @@ func (c *Curve) Scale(f float64) *Curve {
 	for i := range points {
 		points[i].Value *= f
 	}
+	if l := c.loop; l != nil {
+		return looped(&Curve{knots: knotsOf(points)}, l.zone, slices.Clone(l.spans))
+	}
 	return &Curve{knots: knotsOf(points), endless: c.endless}
 }
 
-// Points returns a copy of the curve's points. A constant has one, at 0.
+// Points returns a copy of the curve's points. A constant has one, at 0, and a
+// repeating curve those of one lap.
 func (c *Curve) Points() []Point {
 	points := make([]Point, len(c.knots))
 	for i, k := range c.knots {
@@ -191,7 +208,7 @@ func (c *Curve) Points() []Point {
 	return points
 }
 
-// Equal reports whether the two curves have the same points and the same end.
+// Equal reports whether the two curves have the same points, end and repeats.
 func (c *Curve) Equal(other *Curve) bool {
-	return c == other || c.endless == other.endless && slices.Equal(c.knots, other.knots)
+	return c == other || c.endless == other.endless && slices.Equal(c.knots, other.knots) && c.loop.equal(other.loop)
 }

@@ -15,7 +15,9 @@ func (c *Curve) Level(t time.Duration) int { return clients(c.At(t)) }
 
 // NextLevel returns the first time after t at which Level differs, or Never.
 func (c *Curve) NextLevel(t time.Duration) time.Duration {
-	t = max(t, 0)
+	if t = max(t, 0); c.loop != nil {
+		return c.loop.nextLevel(t)
+	}
 	level := c.Level(t)
 	for i := c.before(t) + 1; i < len(c.knots); i++ {
 		if clients(c.knots[i].Value) == level {

@@ -1,0 +1,70 @@
+package traffic
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+)
+
+func box(west, south, east, north float64) string {
+	return fmt.Sprintf("[[%[1]v,%[2]v],[%[3]v,%[2]v],[%[3]v,%[4]v],[%[1]v,%[4]v],[%[1]v,%[2]v]]", west, south, east, north)
+}
+
+func polygon(rings ...string) string {
+	return `{"type":"Polygon","coordinates":[` + strings.Join(rings, ",") + `]}`
+}
+
+func features(geometries ...string) string {
+	return `{"type":"FeatureCollection","features":[{"type":"Feature","geometry":` + strings.Join(geometries, `},{"type":"Feature","geometry":`) + `}]}`
+}
+
+func TestPointsAreUniformOverGeoJSON(t *testing.T) {
+	for name, tc := range map[string]struct {
+		text  string
+		in    func(lat, lon float64) bool
+		share float64
+	}{
+		"sphere":    {polygon(box(-180, 0, 180, 90)), func(lat, _ float64) bool { return lat < 30 }, 0.5},
+		"hole":      {polygon(box(0, 0, 3, 3), box(1, 1, 2, 2)), func(lat, lon float64) bool { return lat > 1 && lat < 2 && lon > 1 && lon < 2 }, 0},
+		"overlap":   {features(polygon(box(0, 0, 2, 1)), "null", polygon(box(1, 0, 3, 1))), func(_, lon float64) bool { return lon > 1 && lon < 2 }, 1.0 / 3},
+		"crossing":  {features(polygon("[[0,0],[2,0],[0,1]]"), polygon("[[0,0],[2,0],[2,1]]")), func(lat, _ float64) bool { return lat < 0.5 }, 2.0 / 3},
+		"thin":      {polygon("[[0,0],[0.000001,0],[60.000001,60],[60,60],[0,0]]"), func(lat, lon float64) bool { return math.Abs(lon-lat) < 2e-6 }, 1},
+		"far apart": {`{"type":"MultiPolygon","coordinates":[[` + box(-170, 0, -169.999, 0.001) + `],[` + box(170, 60, 170.001, 60.001) + `]]}`, func(lat, _ float64) bool { return lat > 1 }, 1.0 / 3},
+	} {
+		area, err := GeoJSON([]byte(tc.text))
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		const n = 20_000
+		hits, draw := 0.0, rand.New(rand.NewPCG(1, 2)).Float64
+		for range n {
+			if tc.in(area.Point(draw)) {
+				hits++
+			}
+		}
+		if math.Abs(hits/n-tc.share) > 4*math.Sqrt(tc.share*(1-tc.share)/n) {
+			t.Errorf("%s: share %v, want %v", name, hits/n, tc.share)
+		}
+	}
+}
+
+func TestBadGeoJSONNamesItsCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"{\n,":                                 "line 2",
+		`null`:                                 "no Polygon",
+		`{"type":"Topology"}`:                  `"Topology"`,
+		`{"type":"Polygon"}`:                   `"Polygon"`,
+		`{"type":"Point","coordinates":[1,2]}`: "no Polygon",
+		`{"type":"GeometryCollection","geometries":[null]}`: "no Polygon",
+		polygon("[[0,0],[1,1],[2,2],[0,0]]"):                "enclose nothing",
+		polygon("[]"):                                       "enclose nothing",
+		polygon(box(37, -122, 38, -121)):                    "in that order",
+		polygon(box(179, 0, -179, 1)):                       "either way round",
+	} {
+		if _, err := GeoJSON([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}
