@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -94,6 +95,26 @@ func TestAgentsMergeByCountNotByAverage(t *testing.T) {
 	about(t, "min", d.Min, 1)
 	about(t, "p99", d.P99, 1)
 	about(t, "max", d.Max, 1000)
+}
+
+func TestPacedIsTheExpectedIntervalRule(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		interval := time.Duration(rapid.Int64Range(1, int64(Top)).Draw(t, "interval"))
+		d := time.Duration(rapid.Int64Range(0, 5000*int64(interval)).Draw(t, "latency"))
+		var got, want Histogram
+		got.RecordPaced(d, interval)
+		want.Record(d)
+		for missed := d - interval; missed >= interval; missed -= interval {
+			want.Record(missed)
+		}
+		if !reflect.DeepEqual(got.stored(), want.stored()) {
+			t.Fatalf("got %v, want %v", got.stored(), want.stored())
+		}
+	})
+	var h Histogram
+	if h.RecordPaced(time.Hour, time.Nanosecond); h.Count() != int64(time.Hour) || h.Mean() != 30*time.Minute {
+		t.Errorf("an hour at a pace of 1 ns has %d samples, with a mean of %v", h.Count(), h.Mean())
+	}
 }
 
 func BenchmarkRecord(b *testing.B) {

@@ -32,6 +32,9 @@ type Figures struct {
 	Failed      int64 `json:"failed"`
 	Interrupted int64 `json:"interrupted"`
 	Skipped     int64 `json:"skipped"`
+	// FilledIn counts the samples of Latency that stand for the attempts that
+	// paced clients missed. They are in no other count.
+	FilledIn int64 `json:"filled_in"`
 	// ErrorRate is Failed over OK + Failed.
 	ErrorRate *float64                `json:"error_rate"`
 	PerSecond float64                 `json:"per_second"`
@@ -200,6 +203,7 @@ func (z *summarizer) rate(n float64, unit time.Duration) float64 {
 func (z *summarizer) figures(s *Series) Figures {
 	f := Figures{
 		Count: s.Count(), OK: s.OK, Failed: s.Failed, Interrupted: s.Interrupted, Skipped: s.Skipped,
+		FilledIn:  max(s.Latency.count-s.Count(), 0),
 		PerSecond: z.rate(float64(s.Count()), time.Second),
 		Errors:    s.errors.counts(),
 		Timing:    map[string]Distribution{},

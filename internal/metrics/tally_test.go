@@ -36,6 +36,14 @@ func fill(t *Tally) *Tally {
 	p.StartDelay.Record(time.Second)
 	p.Failure("no driver")
 	*t.Outcome("rides") += 2.5
+	b := t.Behavior("ride")
+	b.Count, b.Failed = 2, 1
+	b.Duration.Record(time.Minute)
+	b.Active.Record(time.Second)
+	t.Measure("eta_s").Record(-2.5)
+	apart := t.Series(Key{Apart: "client.oauth", Action: "token"})
+	apart.OK = 100
+	apart.Latency.Record(time.Hour)
 	return t
 }
 
@@ -52,34 +60,62 @@ func TestSummaryJSON(t *testing.T) {
 	tally := fill(new(Tally))
 	*tally.Outcome("huge") = math.Inf(1)
 	data, err := json.Marshal(tally.Summarize(2*time.Second, model.Declared{
-		Actions:  map[string][]string{"riders": {"login", "cancel"}, "idle": nil},
-		Timings:  map[string][]string{"cancel": {"first_byte"}},
-		Outcomes: []string{"tips"},
+		Actions:   map[string][]string{"riders": {"login", "cancel"}, "idle": nil},
+		Timings:   map[string][]string{"cancel": {"first_byte"}},
+		Outcomes:  []string{"tips"},
+		Behaviors: []string{"walk"}, Measures: []string{"fare"},
 	}))
 	if err != nil {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{
 		"[count,ok,failed,interrupted,skipped,error_rate,per_second]": "[10,7,1,2,5,0.125,5]",
-		"[errors,behavior,measure,route]":                             `[{"timeout":1},{},{},{}]`,
-		"latency_ms.[min,p50,max]":                                    "[1.235,1.235,1.235]",
-		"timing.first_byte_ms.mean":                                   "0.001",
-		"action.login.count":                                          "10",
-		"action.cancel.[count,error_rate,errors,latency_ms.p99]":      "[0,null,{},null]",
-		"action.cancel.timing.first_byte_ms.max":                      "null",
-		"population.riders.[count,action.login.error_rate]":           "[6,0.25]",
-		"population.idle.[action,sessions.shortfall]":                 "[{},0]",
-		"population.drivers.sessions.failures":                        "{}",
-		"sessions.[started,failed_starts,missed_ticks,shortfall]":     "[1,8,9,0.1]",
-		"sessions.failures":                                           `{"no driver":1}`,
-		"outcome.[rides.per_minute,tips.total,huge.total]":            "[75,0,null]",
+		"[errors,route]": `[{"timeout":1},{}]`,
+		"behavior.ride.[count,failed,duration_ms.max,active_ms.max]": "[2,1,60000,1000]",
+		"[behavior.walk.count,behavior.walk.active_ms.p50]":          "[0,null]",
+		"measure.[eta_s.count,eta_s.p95,fare.count,fare.p95]":        "[1,-2.5,0,null]",
+		`apart.client\.oauth.[count,action.token.ok]`:                "[100,100]",
+		"[action.@keys,population.@keys]":                            `[["cancel","login"],["drivers","idle","riders"]]`,
+		"latency_ms.[min,p50,max]":                                   "[1.235,1.235,1.235]",
+		"timing.first_byte_ms.mean":                                  "0.001",
+		"action.login.count":                                         "10",
+		"action.cancel.[count,error_rate,errors,latency_ms.p99]":     "[0,null,{},null]",
+		"action.cancel.timing.first_byte_ms.max":                     "null",
+		"population.riders.[count,action.login.error_rate]":          "[6,0.25]",
+		"population.idle.[action,sessions.shortfall]":                "[{},0]",
+		"population.drivers.sessions.failures":                       "{}",
+		"sessions.[started,failed_starts,missed_ticks,shortfall]":    "[1,8,9,0.1]",
+		"sessions.failures":                                          `{"no driver":1}`,
+		"outcome.[rides.per_minute,tips.total,huge.total]":           "[75,0,null]",
 	} {
 		if got := gjson.GetBytes(data, path).Raw; got != want {
 			t.Errorf("%s is %s, want %s", path, got, want)
 		}
 	}
-	if len(tally.series) != 2 {
+	if len(tally.series) != 3 || len(tally.behaviors) != 1 {
 		t.Error("Summarize changed the tally")
+	}
+}
+
+func TestRatesHaveSixDigits(t *testing.T) {
+	sum := fill(new(Tally)).Summarize(7*time.Second, model.Declared{})
+	if perMinute := *sum.Outcome["rides"].PerMinute; sum.PerSecond != 1.42857 || perMinute != 21.4286 {
+		t.Errorf("%v a second, %v a minute", sum.PerSecond, perMinute)
+	}
+}
+
+func TestQuotesForetellsWhetherAMessageIsKept(t *testing.T) {
+	var s Series
+	for i := range 200 {
+		kind, message := fmt.Sprint(i/2, strings.Repeat("x", i/2*9)), fmt.Sprint("message ", i)
+		quoted, kept := s.Quotes(kind), false
+		s.Error(kind, message)
+		for _, c := range s.errors {
+			kept = kept || c.Message == message
+		}
+		if quoted == kept {
+			t.Fatalf("%s: Quotes said %v, and kept is %v", message, quoted, kept)
+		}
 	}
 }
 
@@ -134,7 +170,8 @@ func TestProblemsAndTotalSpanSeries(t *testing.T) {
 	tally.Series(Key{Population: "drivers", Action: "login"}).Error("timeout", "slow")
 	tally.Series(Key{Population: "riders", Action: "cancel"}).Error("timeout", "late")
 	tally.Series(Key{Population: "riders", Action: "cancel"}).Error("dns", "no host")
-	want := []Problem{{"timeout", "slow", 3, []string{"cancel", "login"}}, {"dns", "no host", 1, []string{"cancel"}}}
+	tally.Series(Key{Apart: "client.oauth", Action: "token"}).Error("timeout", "apart")
+	want := []Problem{{"timeout", "slow", 4, []string{"cancel", "login", "token"}}, {"dns", "no host", 1, []string{"cancel"}}}
 	if got := tally.Problems(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/simload/simload/internal/value"
 )
 
-// pageWidth is in columns. Only a table with long names is wider.
+// pageWidth is in columns. Only a name that is itself longer goes beyond it.
 const pageWidth = 80
 
 // page is the text of a report as it is being written.
@@ -33,43 +33,6 @@ func (p *page) hang(lead, text string, paint func(string) string) {
 }
 
 func plain(s string) string { return s }
-
-// table writes rows under a header whose first cell is the section's title.
-// Names are flush left and figures flush right.
-func (p *page) table(header []string, rows [][]string) {
-	head := []string{p.Bold(header[0])}
-	for _, cell := range header[1:] {
-		head = append(head, p.Faint(cell))
-	}
-	for _, row := range rows {
-		row[0] = "  " + row[0]
-	}
-	rows = append([][]string{head}, rows...)
-	widths := make([]int, len(header))
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], ink.Width(cell))
-		}
-	}
-	gap := columnGap(widths)
-	p.line("")
-	for _, row := range rows {
-		line := ink.Pad(row[0], widths[0])
-		for i := 1; i < len(row); i++ {
-			line += strings.Repeat(" ", gap+widths[i]-ink.Width(row[i])) + row[i]
-		}
-		p.line(line)
-	}
-}
-
-// columnGap gives up air between columns before it gives up the page's width.
-func columnGap(widths []int) int {
-	spare := pageWidth
-	for _, w := range widths {
-		spare -= w
-	}
-	return min(max(spare/(len(widths)-1), 1), 3)
-}
 
 // percent never rounds some to none, nor most to all.
 func percent(share *float64) string {

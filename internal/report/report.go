@@ -30,6 +30,7 @@ type Report struct {
 	Thresholds map[string]model.Verdict `json:"thresholds"`
 	Invariants map[string]model.Verdict `json:"invariants"`
 	Problems   []metrics.Problem        `json:"problems"`
+	Notes      []Note                   `json:"notes"`
 
 	// judgements are the grounds for Thresholds, which the text shows.
 	judgements []model.Judgement
@@ -60,6 +61,7 @@ func New(run *model.Run, tally *metrics.Tally) Report {
 		Problems:   tally.Problems(),
 		judgements: run.Thresholds,
 	}
+	r.Notes = notes(&r.Metrics, r.Problems, run.Declared.Unpaced)
 	if !run.StartedAt.IsZero() {
 		r.StartedAt = new(run.StartedAt.UTC())
 	}

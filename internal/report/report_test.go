@@ -8,10 +8,13 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
@@ -25,7 +28,10 @@ func passed() (*model.Run, *metrics.Tally) {
 		s := tally.Series(metrics.Key{Population: "riders", Action: action})
 		s.OK = n
 		for i := range n {
-			s.Latency.Record(time.Duration(i+50) * 20 * time.Microsecond)
+			took := time.Duration(i+50) * 20 * time.Microsecond
+			s.Latency.Record(took)
+			s.Service.Record(took - 400*time.Microsecond)
+			s.Lag.Record(400 * time.Microsecond)
 		}
 	}
 	riders := tally.Sessions("riders")
@@ -72,13 +78,44 @@ func troubled() (*model.Run, *metrics.Tally) {
 	return run, tally
 }
 
+// full has every section, and names and numbers that strain the page.
+func full() (*model.Run, *metrics.Tally) {
+	run, tally := passed()
+	run.Declared = model.Declared{
+		Behaviors: []string{"refund"}, Measures: []string{"tip"}, Unpaced: []string{"riders"},
+		Timings: map[string][]string{"login": {"tls"}},
+	}
+	run.Thresholds[0].Window = model.Window{After: 30 * time.Second}
+	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(`simulation "s" {}`)}}, hclspec.Options{})
+	defaults, _ := compile.Thresholds(cfg, "s")
+	for _, t := range defaults {
+		run.Thresholds = append(run.Thresholds, model.Judgement{Name: t.Name, Condition: t.Source, Verdict: model.Passed})
+	}
+	long := tally.Series(metrics.Key{Population: "riders", Action: "look_up_the_nearest_drivers_and_their_prices"})
+	attempts(long, 10, 12*ms, 11*ms, ms)
+	long.Timing("first_byte").Record(9 * ms)
+	attempts(tally.Series(metrics.Key{Apart: "client.oauth", Action: "token"}), 3, 40*ms, 39*ms, ms)
+	ride := tally.Behavior("ride")
+	ride.Count, ride.Failed = 12000, 3
+	ride.Duration.Record(95 * time.Second)
+	ride.Active.Record(310 * ms)
+	for _, v := range []float64{-2.5, 0, 240, 1200} {
+		tally.Measure("eta_s").Record(v)
+	}
+	tally.Measure("extreme").Record(-1.234e-300)
+	tally.Measure("extreme").Record(1.234e300)
+	return run, tally
+}
+
 func empty() (*model.Run, *metrics.Tally) {
 	return &model.Run{ID: "r-1", Simulation: "smoke", Phase: model.Halted, Result: model.ResultStopped, Reason: "halted"}, new(metrics.Tally)
 }
 
 func TestText(t *testing.T) {
 	colour := regexp.MustCompile("\x1b\\[[0-9;]*m")
-	for name, r := range map[string]Report{"passed": New(passed()), "troubled": New(troubled()), "empty": New(empty())} {
+	for name, r := range map[string]Report{
+		"passed": New(passed()), "troubled": New(troubled()), "empty": New(empty()), "full": New(full()), "stalled": New(stalled()),
+	} {
 		got, file := r.Text(false), filepath.Join("testdata", name+".txt")
 		if *update {
 			if err := os.WriteFile(file, []byte(got), 0o644); err != nil {
@@ -103,6 +140,8 @@ func TestJSON(t *testing.T) {
 		path, want string
 	}{
 		{New(empty()), "[format_version,started_at,gaps,revisions,problems,thresholds,invariants]", "[1,null,[],[],[],{},{}]"},
+		{New(passed()), "notes", "[]"},
+		{New(stalled()), "notes.#.kind", `["latency_above_service","generator_lag","uncorrected_stall"]`},
 		{New(passed()), "[run,simulation,seed,duration_s,result,phase]", `["r-7f3a","chicago",42,600.25,"passed","finished"]`},
 		{New(passed()), "[started_at,metrics.count]", `["2030-01-01T12:00:00Z",12400]`},
 		{New(troubled()), "thresholds", `{"cancels":"no_data","errors":"failed","fast":"passed"}`},

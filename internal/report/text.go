@@ -7,6 +7,7 @@ import (
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
 )
 
 // Text returns the summary that people read after a run: the verdict first,
@@ -16,11 +17,17 @@ func (r Report) Text(color bool) string {
 	p.verdict(&r)
 	p.thresholds(r.judgements)
 	p.actions(&r.Metrics)
+	p.times(&r.Metrics)
+	p.timings(r.Metrics.Timing)
+	p.behaviors(r.Metrics.Behavior)
 	p.sessions(&r.Metrics)
 	p.outcomes(r.Metrics.Outcome)
+	p.measures(r.Metrics.Measure)
+	p.apart(r.Metrics.Apart)
 	p.revisions(r.Revisions)
 	p.gaps(r.Gaps)
 	p.problems(r.Problems)
+	p.notes(r.Notes)
 	return p.String()
 }
 
@@ -48,6 +55,12 @@ func (p *page) verdict(r *Report) {
 	}
 }
 
+// inWords says what the conditions of the default thresholds mean when they hold.
+var inWords = map[string]string{
+	"metrics.error_rate <= 0.01":                                          "at most 1% of actions failed",
+	"metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01": "no arrival was dropped, and shortfall was at most 1%",
+}
+
 func (p *page) thresholds(judgements []model.Judgement) {
 	if len(judgements) == 0 {
 		return
@@ -63,6 +76,10 @@ func (p *page) thresholds(judgements []model.Judgement) {
 			mark, paint = p.Good("✓"), p.Faint
 		}
 		lead := "  " + mark + " " + ink.Pad(ink.Safe(j.Name), width) + "  "
+		if words := inWords[j.Condition]; words != "" && j.Verdict == model.Passed && j.Window == (model.Window{}) {
+			p.hang(lead, words, plain)
+			continue
+		}
 		p.hang(lead, strings.Join(strings.Fields(j.Condition), " "), plain)
 		for _, line := range grounds(j) {
 			p.hang(strings.Repeat(" ", ink.Width(lead)), line, paint)
@@ -74,6 +91,9 @@ func (p *page) thresholds(judgements []model.Judgement) {
 // could seem to be on the other side of its limit.
 func grounds(j model.Judgement) []string {
 	var lines []string
+	if j.Window != (model.Window{}) {
+		lines = append(lines, window(j.Window))
+	}
 	for _, f := range j.Figures {
 		path := strings.TrimPrefix(f.Path, "metrics.")
 		if f.Value == "null" {
@@ -89,6 +109,17 @@ func grounds(j model.Judgement) []string {
 		lines = append(lines, "no data, which fails")
 	}
 	return lines
+}
+
+func window(w model.Window) string {
+	from, to := "the start", "the end"
+	if w.After > 0 {
+		from = value.FormatDuration(w.After)
+	}
+	if w.Until > 0 {
+		to = value.FormatDuration(w.Until)
+	}
+	return "from " + from + " to " + to
 }
 
 func (p *page) revisions(revisions []Revision) {
