@@ -34,7 +34,7 @@ var rows = []row{
 	{true, []string{"internal/traffic"}},
 	{true, []string{"internal/metrics"}},
 	{true, []string{"internal/expr", "internal/compile"}},
-	{true, []string{"planner"}},
+	{true, []string{"planner", "internal/graph"}},
 	{true, []string{"internal/engine"}},
 	{true, []string{"internal/coordinator"}},
 	{false, []string{"internal/host"}},

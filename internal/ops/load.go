@@ -38,6 +38,7 @@ type Diagnostics struct {
 // loaded is a configuration that has passed every check.
 type loaded struct {
 	sources  *store.Sources
+	config   *hclspec.Config
 	program  *compile.Program
 	targets  []string
 	warnings Diagnostics
@@ -88,7 +89,7 @@ func check(ctx context.Context, sources *store.Sources, cfg *hclspec.Config, dia
 		processes[name], schemas[name] = p, p.Schema()
 	}
 	program, more := compile.Compile(cfg, schemas)
-	l := &loaded{sources: sources, program: program}
+	l := &loaded{sources: sources, config: cfg, program: program}
 	diags = diags.Extend(more)
 	for _, c := range program.Checks() {
 		report, err := processes[c.Provider.Type].Validate(ctx, c.Block)

@@ -1,0 +1,19 @@
+package ops
+
+import (
+	"context"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/graph"
+)
+
+// Graph draws the named behaviors, or all of them, after the checks of Validate,
+// whose warnings it returns.
+func (w *Workspace) Graph(ctx context.Context, inputs []hclspec.Input, behaviors []string) (*graph.Graph, Diagnostics, error) {
+	l, err := load(ctx, inputs, true)
+	if err != nil {
+		return nil, Diagnostics{}, err
+	}
+	g, err := graph.New(l.config, behaviors)
+	return g, l.warnings, err
+}
