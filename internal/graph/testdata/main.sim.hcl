@@ -1,3 +1,5 @@
+provider "http" { base_url = "http://127.0.0.1:8080" }
+
 variable "password" {
   default   = "hunter2"
   sensitive = true
