@@ -71,6 +71,14 @@ func (w *Workspace) startAgent() (exited <-chan error, err error) {
 	return done, nil
 }
 
+// blameAgent names the cause of an error that came of the agent's death.
+func (w *Workspace) blameAgent(s *store.Store, err error) error {
+	if !s.Lost() {
+		return err
+	}
+	return fmt.Errorf("the agent died, and its load with it (%w); see %s, and run the command again", err, w.folder.Log())
+}
+
 func lastLine(file string) string {
 	data, _ := os.ReadFile(file)
 	text := strings.TrimSpace(string(data))

@@ -62,8 +62,8 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	}
 	c := &commit{plan: p, store: s, holder: uuid.NewString(), detach: o.Detach}
 	if err := c.write(ctx, o.Signals); err != nil {
-		s.Close()
-		return nil, err
+		defer s.Close()
+		return nil, w.blameAgent(s, err)
 	}
 	holding, release := context.WithCancel(ctx)
 	defer release()

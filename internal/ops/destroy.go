@@ -32,8 +32,8 @@ func (w *Workspace) Destroy(ctx context.Context, o ApplyOptions) (*Outcome, erro
 		return nil
 	})
 	if err != nil {
-		s.Close()
-		return nil, err
+		defer s.Close()
+		return nil, w.blameAgent(s, err)
 	}
 	f := &follower{workspace: w, store: s, options: o, waits: waits}
 	return f.follow(ctx, func() {})
