@@ -24,6 +24,11 @@ lint:
 bench: build
 	go run ./internal/bench -simload bin/simload $(BENCH_FLAGS)
 
+# An example without a service of its own runs against rideshare's.
+EXAMPLE ?= rideshare
+SERVICE = $(or $(wildcard examples/$(EXAMPLE)/service),examples/rideshare/service)
+
 demo: build
-	CGO_ENABLED=0 go build -trimpath -o bin/rideshare ./examples/rideshare/service
-	@exec sh examples/rideshare/demo.sh bin/simload bin/rideshare
+	$(if $(wildcard examples/$(EXAMPLE)/main.sim.hcl),,$(error EXAMPLE must be one of: $(patsubst examples/%/main.sim.hcl,%,$(wildcard examples/*/main.sim.hcl))))
+	CGO_ENABLED=0 go build -trimpath -o bin/$(EXAMPLE) ./$(SERVICE)
+	@exec sh examples/demo.sh bin/simload bin/$(EXAMPLE) examples/$(EXAMPLE)

@@ -1,11 +1,11 @@
 #!/bin/sh
-# Runs this example against a marketplace of its own, and leaves nothing behind.
-# Usage: demo.sh SIMLOAD SERVICE (the two binaries; `make demo` builds them)
+# Runs an example against a service of its own, and leaves nothing behind.
+# Usage: demo.sh SIMLOAD SERVICE FOLDER (two binaries, which `make demo` builds, and the example)
 set -eu
 
 simload=$1
 service=$2
-example=$(dirname "$0")
+example=$3
 scratch=$(mktemp -d)
 service_pid=
 export SIMLOAD_DATA_DIR="$scratch/data"
@@ -39,7 +39,7 @@ mkfifo "$scratch/url"
 "$service" -listen 127.0.0.1:0 >"$scratch/url" &
 service_pid=$!
 read -r url <"$scratch/url"
-echo "The marketplace is at $url" >&2
+echo "The service is at $url" >&2
 
 sim plan -var "base_url=$url"
 sim apply -auto-approve -var "base_url=$url"

@@ -1,0 +1,74 @@
+// Package loopback runs an example's service on a loopback address until it is
+// told to stop.
+package loopback
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// requestLimit bounds reading a request, answering it, and so also stopping.
+const requestLimit = 10 * time.Second
+
+// Main serves on the address of the -listen flag until SIGINT or SIGTERM. It
+// prints the URL as the only line of standard output, for scripts to read.
+func Main(name string, handler http.Handler) {
+	address := flag.String("listen", "127.0.0.1:8080", "loopback `address` to listen on; port 0 picks a free one")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
+	err := serve(ctx, *address, handler, os.Stdout)
+	stop()
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		os.Exit(1)
+	}
+}
+
+// stopSignals leaves SIGINT out if the parent ignores it, as a script does for
+// a background job that must outlast Ctrl-C.
+func stopSignals() []os.Signal {
+	if signal.Ignored(os.Interrupt) {
+		return []os.Signal{syscall.SIGTERM}
+	}
+	return []os.Signal{syscall.SIGTERM, os.Interrupt}
+}
+
+// serve lets the requests under way finish when the context ends.
+func serve(ctx context.Context, address string, handler http.Handler, announce io.Writer) error {
+	resolved, err := resolve(address)
+	if err != nil {
+		return err
+	}
+	listener, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(announce, "http://%s\n", listener.Addr())
+	server := &http.Server{Handler: handler, ReadTimeout: requestLimit, WriteTimeout: requestLimit, IdleTimeout: 2 * time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	finishing, cancel := context.WithTimeout(context.Background(), requestLimit)
+	defer cancel()
+	return server.Shutdown(finishing)
+}
+
+func resolve(address string) (*net.TCPAddr, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err == nil && !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf("%q is not a loopback address, and an example is not safe to expose; use 127.0.0.1", address)
+	}
+	return resolved, err
+}

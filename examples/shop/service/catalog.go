@@ -1,0 +1,63 @@
+package main
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+const pageSize = 3
+
+type product struct {
+	ID    int    `json:"id"`
+	Name  string `json:"name"`
+	Cents int    `json:"cents"`
+}
+
+// catalog holds each product at its ID.
+var catalog = func() (all []product) {
+	for _, material := range []string{"oak", "steel", "glass", "bamboo", "copper", "stone", "cork"} {
+		for _, thing := range []string{"lamp", "table", "bowl", "shelf", "clock", "stool", "café tray"} {
+			all = append(all, product{len(all), material + " " + thing, 900 + 250*len(all)})
+		}
+	}
+	return all
+}()
+
+// results is one page of a search. NextPage is null on the last.
+type results struct {
+	Products []product `json:"products"`
+	NextPage *int      `json:"next_page"`
+}
+
+func searchProducts(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	page, err := strconv.Atoi(cmp.Or(query.Get("page"), "1"))
+	if err != nil || page < 1 || page > len(catalog) {
+		http.Error(w, "no such page", http.StatusBadRequest)
+		return
+	}
+	matches := []product{}
+	for _, p := range catalog {
+		if strings.Contains(p.Name, strings.ToLower(query.Get("q"))) {
+			matches = append(matches, p)
+		}
+	}
+	found := results{Products: matches[min((page-1)*pageSize, len(matches)):min(page*pageSize, len(matches))]}
+	if page*pageSize < len(matches) {
+		found.NextPage = new(page + 1)
+	}
+	answerJSON(w, http.StatusOK, found)
+}
+
+func showProduct(w http.ResponseWriter, r *http.Request) {
+	id, err := strconv.Atoi(r.PathValue("id"))
+	if err != nil || !inCatalog(id) {
+		http.Error(w, "no such product", http.StatusNotFound)
+		return
+	}
+	answerJSON(w, http.StatusOK, catalog[id])
+}
+
+func inCatalog(id int) bool { return id >= 0 && id < len(catalog) }

@@ -1,0 +1,11 @@
+// Command service is a small shop to put load on. It keeps everything in memory
+// and listens on loopback only.
+package main
+
+import (
+	"time"
+
+	"github.com/simload/simload/examples/internal/loopback"
+)
+
+func main() { loopback.Main("shop", newShop(time.Now)) }
