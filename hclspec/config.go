@@ -106,6 +106,7 @@ func (c *Config) ProviderTypes() []string {
 func (c *Config) EvalContext() *hcl.EvalContext {
 	functions := Functions()
 	functions["file"] = c.fileFunction()
+	maps.Copy(functions, c.dataFunctions())
 	return &hcl.EvalContext{
 		Variables: map[string]cty.Value{"var": cty.ObjectVal(c.variables), "local": cty.ObjectVal(c.locals)},
 		Functions: functions,

@@ -14,7 +14,7 @@ const Sensitive mark = "sensitive"
 
 // RuntimeFunctions returns the names of the functions that exist only while a simulation runs.
 func RuntimeFunctions() []string {
-	return []string{"env", "exponential", "lognormal", "normal", "now", "now_ms", "pick", "random_int", "uniform", "uuid"}
+	return []string{"env", "exponential", "fake", "lognormal", "normal", "now", "now_ms", "pick", "random_int", "uniform", "uuid"}
 }
 
 // Functions returns, in a new map, the functions that depend on their arguments alone.
@@ -34,6 +34,8 @@ func Functions() map[string]function.Function {
 		"compact":         stdlib.CompactFunc,
 		"concat":          stdlib.ConcatFunc,
 		"contains":        stdlib.ContainsFunc,
+		"css":             cssFunc,
+		"css_all":         cssAllFunc,
 		"csvdecode":       stdlib.CSVDecodeFunc,
 		"distance_m":      distanceFunc,
 		"distinct":        stdlib.DistinctFunc,
@@ -44,6 +46,7 @@ func Functions() map[string]function.Function {
 		"format":          stdlib.FormatFunc,
 		"formatdate":      stdlib.FormatDateFunc,
 		"formatlist":      stdlib.FormatListFunc,
+		"hmac_sha256":     hmacFunc,
 		"indent":          stdlib.IndentFunc,
 		"index":           indexFunc,
 		"join":            stdlib.JoinFunc,

@@ -1,6 +1,7 @@
 package hclspec
 
 import (
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
@@ -60,3 +61,10 @@ func sha256Hex(s string) (string, error) {
 	sum := sha256.Sum256([]byte(s))
 	return hex.EncodeToString(sum[:]), nil
 }
+
+// hmacFunc signs a message, in lower-case hexadecimal as sha256 does.
+var hmacFunc = strict(cty.String, parameters(cty.String, "key", "message"), nil, func(args []cty.Value) (cty.Value, error) {
+	mac := hmac.New(sha256.New, []byte(args[0].AsString()))
+	mac.Write([]byte(args[1].AsString()))
+	return cty.StringVal(hex.EncodeToString(mac.Sum(nil))), nil
+})

@@ -32,7 +32,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 		},
 	},
 	"behavior": {labels: named, optional: []string{"client"}, blocks: map[string]*shape{"step": stepShape}},
-	"curve":    {labels: named, required: []string{"stages"}, optional: []string{"from"}},
+	"curve":    {labels: named, optional: []string{"from", "stages", "repeat", "timezone"}, blocks: map[string]*shape{"series": seriesShape}},
 	"simulation": {
 		labels:   named,
 		optional: []string{"params", "seed", "duration", "grace"},
@@ -52,11 +52,13 @@ var stepShape = &shape{
 	},
 }
 
+var seriesShape = &shape{required: []string{"file"}, optional: []string{"time", "value", "from", "until", "compress_to", "peak"}}
+
 var populationShape = &shape{
 	labels:   named,
 	required: []string{"behaviors"},
 	optional: []string{"clients", "arrivals", "spawn_rate", "drain_rate"},
-	blocks:   map[string]*shape{"area": {required: []string{"center", "radius_m"}}},
+	blocks:   map[string]*shape{"area": {optional: []string{"center", "radius_m", "geojson"}}},
 }
 
 // foreign is the shape of a block that a provider defines.
@@ -69,13 +71,12 @@ var unsupported = map[string][]string{
 	"provider":   {"alias"},
 	"action":     {"provider", "for_each", "parallel", "measures", "take", "retry", "impatience", "mock", "on_message"},
 	"client":     {"shared", "sensitive", "invariant"},
-	"curve":      {"for_each", "repeat", "timezone", "series"},
+	"curve":      {"for_each"},
 	"simulation": {"for_each", "limits", "guardrail", "route", "schedule", "notify", "fault"},
 	"population": {
 		"for_each", "pool", "scale", "total_sessions", "sessions_per_client", "pace",
 		"per", "spacing", "max_clients", "max_wait", "target",
 	},
-	"area":      {"geojson"},
 	"threshold": {"after", "until"},
 }
 

@@ -1,6 +1,8 @@
 package compile
 
 import (
+	"cmp"
+	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/value"
 )
 
 // maxLength keeps sums of times far from overflowing.
@@ -17,14 +20,60 @@ const maxLength = 36500 * 24 * time.Hour
 
 // curve returns nil if the block has an error or reads an unknown variable.
 func (c *compiler) curve(b *hclspec.Block) *traffic.Curve {
-	from, whole := 0.0, true
-	if e := argument(b, "from"); e != nil {
-		from, whole = c.number("from", e, between(0, maxRate))
-	}
-	e := argument(b, "stages")
-	if e == nil {
+	points := c.points(b)
+	whole := points != nil
+	repeat, _ := c.optional(b, "repeat", isBool, &whole).AsBool()
+	name, noZone := c.optional(b, "timezone", isZone, &whole).AsString()
+	if !whole {
 		return nil
 	}
+	curve := traffic.NewCurve(points)
+	switch length, _ := curve.End(); {
+	case noZone != nil && !repeat:
+		return curve
+	case noZone != nil:
+		return curve.Repeat(nil)
+	case !repeat:
+		c.errorf(argument(b, "timezone").Range(), "Time zone without repeat", "Only a repeating curve follows a wall clock. Add repeat = true, or remove timezone.")
+	case !traffic.FitsCalendar(length):
+		c.errorf(argument(b, "timezone").Range(), "Curve does not fit a day", "With a timezone, a curve must divide a day evenly or be whole days long, and this one lasts %s.", value.FormatDuration(length))
+	default:
+		zone, _ := traffic.Zone(name) // isZone has passed it
+		return curve.Repeat(zone)
+	}
+	return nil
+}
+
+func isZone(v value.Value) error {
+	name, err := v.AsString()
+	if err != nil {
+		return err
+	}
+	if _, err := traffic.Zone(name); err != nil {
+		return fmt.Errorf(`%w; write one such as "America/Chicago" or "UTC"`, err)
+	}
+	return nil
+}
+
+// points returns one pass of a curve, or nil.
+func (c *compiler) points(b *hclspec.Block) []traffic.Point {
+	series, stages := nested(b, "series"), c.written(b, "stages")
+	switch other := cmp.Or(stages, c.written(b, "from")); {
+	case len(series) > 0 && other != nil:
+		c.errorf(other.NameRange, "Conflicting arguments", "A curve with a series takes its whole shape from that, so it cannot have %s.", other.Name)
+	case len(series) > 0:
+		return c.series(series[0])
+	case stages != nil:
+		return c.stages(b, stages.Expr)
+	case !b.Incomplete:
+		c.errorf(b.Range, "Missing argument", "A curve needs stages, or a series block.")
+	}
+	return nil
+}
+
+func (c *compiler) stages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
+	whole := true
+	from, _ := c.optional(b, "from", between(0, maxRate), &whole).AsFloat()
 	stages, ok := c.splitList(e)
 	if !ok {
 		c.wrongShape("stages", e, c.scope("", 0), `a list, such as [{ to = 100, over = "1m" }, { hold = "5m" }]`)
@@ -42,7 +91,7 @@ func (c *compiler) curve(b *hclspec.Block) *traffic.Curve {
 		c.errorf(e.Range(), "Curve has no length", `A curve ends with its last stage, so one needs an over or a hold, such as { hold = "5m" }.`)
 		return nil
 	}
-	return traffic.NewCurve(points)
+	return points
 }
 
 // stage returns the point that a stage leads to from the one before.

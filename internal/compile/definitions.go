@@ -203,6 +203,8 @@ func (c *compiler) constantText(e hcl.Expression, segments bool) (text string, s
 	return v.String(), x.Sensitive(), ok
 }
 
+var fileFunctions = []string{"csv", "file", "filebase64", "templatefile"}
+
 // valuesRead returns the variables, locals and files that e reads, as JSON.
 func (c *compiler) valuesRead(e hcl.Expression) []string {
 	var values []string
@@ -213,8 +215,11 @@ func (c *compiler) valuesRead(e hcl.Expression) []string {
 		}
 	}
 	visit(e, func(n hclsyntax.Node) {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == "file" {
-			text, _, _ := c.constantText(call, false)
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && slices.Contains(fileFunctions, call.Name) && len(call.Args) > 0 {
+			// The file's bytes stand for the call, whose other arguments may not be known yet.
+			content := *call
+			content.Name, content.Args = "filebase64", call.Args[:1]
+			text, _, _ := c.constantText(&content, false)
 			values = append(values, text)
 		}
 	})

@@ -20,8 +20,6 @@ const (
 	// maxRate and maxWeight keep counts and sums far from overflowing.
 	maxRate   = 10_000_000
 	maxWeight = 1e15
-	// maxRadius is half way round the Earth, in metres.
-	maxRadius = 20_000_000
 )
 
 func (c *compiler) population(in *setting, b *hclspec.Block) *Population {
@@ -163,24 +161,4 @@ func (c *compiler) bindMix(in *setting, entries []entry) *binding {
 		return c.bindAnyone(in)
 	}
 	return c.bind(in, client)
-}
-
-func (c *compiler) area(p *Population, b *hclspec.Block) {
-	radius, hasRadius := c.number("radius_m", argument(b, "radius_m"), between(0, maxRadius))
-	e := argument(b, "center")
-	center, ok := c.record("center", e, "lat", "lon")
-	if e != nil && ok && len(center) < 2 {
-		c.errorf(e.Range(), "Invalid value", "center needs both lat and lon, such as { lat = 41.88, lon = -87.63 }.")
-	}
-	lat, hasLat := c.number("lat", center["lat"], between(-90, 90))
-	lon, hasLon := c.number("lon", center["lon"], between(-180, 180))
-	if !hasRadius || !hasLat || !hasLon {
-		return
-	}
-	p.Area = traffic.Circle(lat, lon, radius)
-	text := fmt.Sprintf("%s m around %s, %s", plain(radius), plain(lat), plain(lon))
-	p.AreaSetting = Setting{Name: "area", Text: text, Digest: digest(text)}
-	if c.readsSecret(e) || c.readsSecret(argument(b, "radius_m")) {
-		p.AreaSetting.Text = masked
-	}
 }

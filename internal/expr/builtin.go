@@ -45,6 +45,7 @@ var builtins = map[string]builtin{
 	"now_ms": {uses: Clock, run: nowMillis},
 
 	"exponential": {arity: 1, uses: Random, run: exponential, prepare: parsedDuration},
+	"fake":        {arity: 1, uses: Random, run: fake},
 	"lognormal":   {arity: 2, uses: Random, run: lognormal, prepare: parsedDuration},
 	"normal":      {arity: 2, uses: Random, run: normal, prepare: parsedDuration},
 	"pick":        {arity: 1, uses: Random, run: pick},

@@ -72,8 +72,8 @@ type libraryCall struct {
 }
 
 func (c *compiler) library(e *hclsyntax.FunctionCallExpr) *node {
-	if _, pure := pureFunctions()[e.Name]; !pure && !c.isConstant(e) {
-		c.report(e.Range(), "Not available here", e.Name+" reads its file before the run, so its arguments cannot use values from a running simulation.")
+	if _, pure := pureFunctions()[e.Name]; !pure && !c.isConstant(readsBefore(e)) {
+		c.report(e.Range(), "Not available here", e.Name+" reads its file before the run, so the file's name cannot use values from a running simulation.")
 	}
 	f, _ := c.function(e.Name)
 	call := &libraryCall{
@@ -85,6 +85,9 @@ func (c *compiler) library(e *hclsyntax.FunctionCallExpr) *node {
 		call.shape = setShape
 	}
 	call.eval = call.run
+	if slices.Contains(triedEarly, e.Name) && !e.ExpandFinal {
+		c.tryEarly(e, f)
+	}
 	return call.node
 }
 
