@@ -10,6 +10,12 @@ type Desired struct {
 	Simulations map[string]Simulation
 	// Targets are the addresses that the load would be sent to.
 	Targets []string
+	// Only, unless it is empty, keeps a plan to the simulations that these
+	// addresses name or lie in. A name without a key covers all its instances.
+	Only []string
+	// Replace holds addresses of simulations and populations that are replaced,
+	// changed or not, if they are running.
+	Replace []string
 }
 
 // Current is what was applied, and how it is doing.
@@ -37,10 +43,12 @@ type Simulation struct {
 	// Seed is nil when each run draws its own.
 	Seed *int64 `json:"seed,omitempty"`
 	// Duration is nil when the run lasts until it is destroyed.
-	Duration    *time.Duration        `json:"duration_ns,omitempty"`
-	Grace       time.Duration         `json:"grace_ns"`
-	Params      []Setting             `json:"params,omitempty"`
-	Populations map[string]Population `json:"populations,omitempty"`
+	Duration *time.Duration `json:"duration_ns,omitempty"`
+	// EndsWithSessions says that total_sessions may end the run before Duration.
+	EndsWithSessions bool                  `json:"ends_with_sessions,omitempty"`
+	Grace            time.Duration         `json:"grace_ns"`
+	Params           []Setting             `json:"params,omitempty"`
+	Populations      map[string]Population `json:"populations,omitempty"`
 	// Definitions holds the settings of each block that the simulation uses, by
 	// its address: "action.login".
 	Definitions map[string][]Setting `json:"definitions,omitempty"`
@@ -71,6 +79,12 @@ type Population struct {
 	// SpawnRate and DrainRate are in clients a second; 0 is at once.
 	SpawnRate float64 `json:"spawn_rate,omitempty"`
 	DrainRate float64 `json:"drain_rate,omitempty"`
+	// Per is the unit in which arrivals are shown; 0 is a second.
+	Per time.Duration `json:"per_ns,omitempty"`
+	// TotalSessions is 0 when there is no such end.
+	TotalSessions int64 `json:"total_sessions,omitempty"`
+	// Settings are the others that change in place, less those at their defaults.
+	Settings []Setting `json:"settings,omitempty"`
 	// Client names the kind of client, if its behaviors name one.
 	Client     string   `json:"client,omitempty"`
 	StateNames []string `json:"state_names,omitempty"`
@@ -87,6 +101,9 @@ type Load struct {
 	// Curve is the curve's name.
 	Curve  string  `json:"curve,omitempty"`
 	Points []Point `json:"points,omitempty"`
+	// Repeat plays Points again and again, on the wall clock of Timezone if there is one.
+	Repeat   bool   `json:"repeat,omitempty"`
+	Timezone string `json:"timezone,omitempty"`
 }
 
 // Point is a curve's value at a time since the start of the run.

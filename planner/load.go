@@ -1,9 +1,11 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -15,10 +17,20 @@ import (
 
 func (l Load) isCurve() bool { return len(l.Points) > 0 }
 
-func (l Load) curve() *traffic.Curve {
-	if !l.isCurve() {
+// curve returns the load on the clock of a run.
+func (l Load) curve(r run) *traffic.Curve {
+	switch {
+	case !l.isCurve():
 		return traffic.Constant(l.Number)
+	case !l.Repeat:
+		return l.lap()
 	}
+	zone, _ := traffic.Zone(l.Timezone) // nil when there is none
+	return l.lap().Repeat(zone).From(r.now.Add(-r.elapsed))
+}
+
+// lap returns one pass of a load that is a curve.
+func (l Load) lap() *traffic.Curve {
 	points := make([]traffic.Point, len(l.Points))
 	for i, p := range l.Points {
 		points[i] = traffic.Point(p)
@@ -26,22 +38,22 @@ func (l Load) curve() *traffic.Curve {
 	return traffic.NewCurve(points)
 }
 
-// at returns the load at t, as the engine would run it: clients come whole.
-func (p *Population) at(t time.Duration) float64 {
+// at returns the present load of a run, as the engine would run it: clients come whole.
+func (p *Population) at(r run) float64 {
 	if p.Model == Clients {
-		return float64(p.Load.curve().Level(t))
+		return float64(p.Load.curve(r).Level(r.elapsed))
 	}
-	return p.Load.curve().At(t)
+	return p.Load.curve(r).At(r.elapsed)
 }
 
-// describe is such as "50 clients" or "curve.peak: 40m, peak 20 arrivals/s".
+// describe is such as "50 clients" or "▁▄█▄▁  curve.peak: 40m, peak 20 arrivals/s".
 func (p *Population) describe() string {
 	if !p.Load.isCurve() {
 		return p.amount(p.Load.Number, exact)
 	}
-	curve := p.Load.curve()
+	curve := p.Load.lap()
 	end, _ := curve.End()
-	return fmt.Sprintf("curve.%s: %s, peak %s", p.Load.Curve, value.FormatDuration(end), p.amount(curve.Peak(end), exact))
+	return fmt.Sprintf("%s  curve.%s: %s, peak %s", sparkline(curve), p.Load.Curve, value.FormatDuration(end), p.amount(curve.Peak(end), exact))
 }
 
 // brief is describe for a line whose name already gives the unit.
@@ -50,19 +62,29 @@ func (p *Population) brief() string {
 	case p.Load.isCurve():
 		return p.describe()
 	case p.Model == Arrivals:
-		return exact(p.Load.Number) + "/s"
+		return exact(p.Load.Number*p.per().Seconds()) + p.unit()
 	}
 	return exact(p.Load.Number)
 }
 
 func (p *Population) amount(v float64, format func(float64) string) string {
-	switch {
-	case p.Model == Clients:
+	if p.Model == Clients {
 		return clientsText(v)
-	case v == 1:
-		return "1 arrival/s"
 	}
-	return format(v) + " arrivals/s"
+	text := format(v * p.per().Seconds())
+	if text == "1" {
+		return "1 arrival" + p.unit()
+	}
+	return text + " arrivals" + p.unit()
+}
+
+func (p *Population) per() time.Duration { return cmp.Or(p.Per, time.Second) }
+
+func (p *Population) unit() string {
+	if p.per() == time.Second {
+		return "/s"
+	}
+	return "/" + value.FormatDuration(p.per())
 }
 
 // entrance says how a new population's load comes on, in a run that may be
@@ -70,22 +92,23 @@ func (p *Population) amount(v float64, format func(float64) string) string {
 func (p *Population) entrance(r run) (note, warning string) {
 	switch {
 	case p.Load.isCurve() && r.elapsed > 0:
-		return "", p.jump(0, r.elapsed)
+		return p.count(r), p.jump(0, r)
 	case p.Model == Clients && !p.Load.isCurve():
 		return p.ramp(0), ""
 	}
-	return "", ""
+	return p.count(r), ""
 }
 
 func diffLoad(name string, old, next *Population, r run) []item {
-	if old.Load.Number == next.Load.Number && slices.Equal(old.Load.Points, next.Load.Points) {
+	if old.Load.Number == next.Load.Number && slices.Equal(old.Load.Points, next.Load.Points) &&
+		old.Load.Repeat == next.Load.Repeat && old.Load.Timezone == next.Load.Timezone {
 		return nil
 	}
 	it := item{action: Update, name: string(next.Model), was: old.brief(), value: next.brief()}
 	if it.was == it.value {
 		it.was, it.note = "", "its shape changed"
 	}
-	planned := old.at(r.elapsed)
+	planned := old.at(r)
 	from := planned
 	if active, known := r.Active[name]; known && next.Model == Clients {
 		from = float64(active)
@@ -97,7 +120,10 @@ func diffLoad(name string, old, next *Population, r run) []item {
 			it.note += ", from " + exact(from) + " now"
 		}
 	case old.Load.isCurve() || next.Load.isCurve():
-		it.warning = next.jump(from, r.elapsed)
+		it.warning = next.jump(from, r)
+		if count := next.count(r); count != "" {
+			it.note = strings.TrimPrefix(it.note+"; "+count, "; ")
+		}
 	default:
 		it.note = "at once"
 	}
@@ -106,7 +132,7 @@ func diffLoad(name string, old, next *Population, r run) []item {
 
 // ramp says how long a plain number of clients takes to reach: "35s at 10/s".
 func (p *Population) ramp(from float64) string {
-	steps, rate := p.at(0)-from, p.SpawnRate
+	steps, rate := p.at(run{})-from, p.SpawnRate
 	if steps < 0 {
 		steps, rate = -steps, p.DrainRate
 	}
@@ -130,16 +156,16 @@ func (p *Population) ramp(from float64) string {
 
 // jump says what the load does at the moment of the apply. A curve is joined at
 // the run's present time, not at its beginning.
-func (p *Population) jump(from float64, now time.Duration) string {
-	when := value.FormatDuration(now.Truncate(time.Second)) + " into the run"
-	to := p.at(now)
-	if end, ends := p.Load.curve().End(); ends && end < now {
+func (p *Population) jump(from float64, r run) string {
+	when := value.FormatDuration(r.elapsed.Truncate(time.Second)) + " into the run"
+	to := p.at(r)
+	if end, ends := p.Load.curve(r).End(); ends && end < r.elapsed {
 		return fmt.Sprintf("The curve is already over, %s: the load is 0 from now.", when)
 	}
-	if ink.Number(from) == ink.Number(to) {
+	if p.amount(from, ink.Number) == p.amount(to, ink.Number) {
 		return ""
 	}
-	return fmt.Sprintf("The load jumps from %s to %s, %s.", ink.Number(from), p.amount(to, ink.Number), when)
+	return fmt.Sprintf("The load jumps from %s to %s, %s.", ink.Number(from*p.per().Seconds()), p.amount(to, ink.Number), when)
 }
 
 func clientsText(n float64) string {

@@ -36,6 +36,8 @@ type Plan struct {
 	simulations []item
 	targets     []string
 	halted      bool
+	// scope says what the plan leaves out.
+	scope []string
 }
 
 // item is one line of a plan, with the lines under it.
@@ -54,9 +56,9 @@ type item struct {
 
 // Diff returns the plan that brings c to d at the time now.
 func Diff(d Desired, c Current, now time.Time) Plan {
-	p := Plan{halted: c.Halted}
-	for _, name := range union(d.Simulations, c.Simulations) {
-		it, changed := diffSimulation(find(d.Simulations, name), observe(c, name, now))
+	p := Plan{halted: c.Halted, scope: d.scope(c)}
+	for _, name := range d.Selected(c) {
+		it, changed := diffSimulation(find(d.Simulations, name), observe(c, occasion{name, d.Simulations[name], d.Replace, now}))
 		if !changed {
 			continue
 		}

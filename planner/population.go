@@ -4,6 +4,10 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/value"
 )
 
 func diffPopulations(want *Simulation, r run) []item {
@@ -51,6 +55,9 @@ func draining(name string, r run) string {
 
 func changedPopulation(name string, old, next *Population, r run) item {
 	reasons := replacementReasons(old, next)
+	if overlap(r.replace, populationAddresses(r.name, name)) {
+		reasons = append(reasons, requested)
+	}
 	rest := append(diffRates(old, next), diffMix(old, next)...)
 	if len(reasons) == 0 {
 		return item{action: Update, parts: append(diffLoad(name, old, next, r), rest...)}
@@ -103,12 +110,26 @@ func diffRates(old, next *Population) []item {
 	)
 }
 
-// diffMix compares what a population's clients do, and where.
+// diffMix compares what a population's clients do, when and where.
 func diffMix(old, next *Population) []item {
-	return append(
+	return slices.Concat(
+		diffSettings("", old.settings(), next.settings()),
 		diffSettings("behaviors.", old.weights(), next.weights()),
-		diffSettings("", old.area(), next.area())...,
+		diffSettings("", old.area(), next.area()),
 	)
+}
+
+func (p *Population) settings() (settings []Setting) {
+	add := func(written bool, name, text string) {
+		if written {
+			settings = append(settings, Setting{Name: name, Text: text, Digest: text})
+		}
+	}
+	add(p.Load.Repeat, "repeat", "true")
+	add(p.Load.Timezone != "", "timezone", p.Load.Timezone)
+	add(p.per() != time.Second, "per", value.FormatDuration(p.per()))
+	add(p.TotalSessions > 0, "total_sessions", ink.Count(p.TotalSessions))
+	return append(settings, p.Settings...)
 }
 
 func (p *Population) weights() []Setting {

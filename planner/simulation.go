@@ -11,21 +11,36 @@ import (
 
 const forcesReplacement = "forces replacement"
 
-// run is a simulation's latest run at the moment of planning. The zero run is
-// one that never was.
+// requested is the reason for a replacement that Desired.Replace asks for.
+var requested = item{action: Update, name: "-replace", note: forcesReplacement}
+
+// run is a simulation's latest run at the moment of planning. Its Running is
+// zero if there never was one.
 type run struct {
 	Running
+	occasion
 	// live says that it can still be changed in place.
 	live    bool
 	elapsed time.Duration
 }
 
-func observe(c Current, name string, now time.Time) run {
-	latest, ok := c.Simulations[name]
+// occasion is what is asked of a simulation, and when.
+type occasion struct {
+	name    string
+	want    Simulation
+	replace []string
+	now     time.Time
+}
+
+// fresh returns a run that would start now.
+func (r run) fresh() run { return run{occasion: r.occasion} }
+
+func observe(c Current, o occasion) run {
+	latest, ok := c.Simulations[o.name]
+	r := run{Running: latest, occasion: o}
 	if !ok {
-		return run{}
+		return r
 	}
-	r := run{Running: latest}
 	// The halt is in force even if the run's record has yet to catch up.
 	if c.Halted && !model.Phase(r.Phase).Ended() {
 		r.Phase = string(model.Halted)
@@ -33,7 +48,7 @@ func observe(c Current, name string, now time.Time) run {
 	phase := model.Phase(r.Phase)
 	r.live = !phase.Ended() && phase != model.Draining
 	if !r.StartedAt.IsZero() {
-		r.elapsed = max(now.Sub(r.StartedAt), 0)
+		r.elapsed = max(o.now.Sub(r.StartedAt), 0)
 	}
 	return r
 }
@@ -57,8 +72,8 @@ func diffSimulation(want *Simulation, r run) (item, bool) {
 	case want == nil:
 		return item{action: Delete, value: r.age(), parts: diffPopulations(&Simulation{}, r)}, true
 	case !r.live:
-		return newRun(want, model.Phase(r.Phase)), true
-	case seedText(want.Seed) != seedText(r.Applied.Seed):
+		return newRun(want, r), true
+	case seedText(want.Seed) != seedText(r.Applied.Seed), r.forced():
 		return replacedRun(want, r), true
 	}
 	parts := slices.Concat(
@@ -69,12 +84,14 @@ func diffSimulation(want *Simulation, r run) (item, bool) {
 	return item{action: Update, value: r.age(), parts: parts}, len(parts) > 0
 }
 
-func newRun(want *Simulation, last model.Phase) item {
-	it := item{action: Create, value: "runs until destroyed"}
-	if want.Duration != nil {
-		it.value = "runs for " + durationText(want.Duration)
+func (r run) forced() bool { return overlap(r.replace, simulationAddresses(r.name)) }
+
+func newRun(want *Simulation, r run) item {
+	it := item{action: Create, value: "runs " + want.length()}
+	if want.Duration != nil && !want.EndsWithSessions {
+		it.value = "runs for " + want.length()
 	}
-	switch last {
+	switch model.Phase(r.Phase) {
 	case model.Finished:
 		it.warning = "A new run: the last one finished."
 	case model.Halted:
@@ -88,20 +105,23 @@ func newRun(want *Simulation, last model.Phase) item {
 	if want.Seed != nil {
 		it.parts = append(it.parts, item{action: Create, name: "seed", value: seedText(want.Seed)})
 	}
-	it.parts = slices.Concat(it.parts, diffSettings("params.", nil, want.Params), diffPopulations(want, run{}))
+	it.parts = slices.Concat(it.parts, diffSettings("params.", nil, want.Params), diffPopulations(want, r.fresh()))
 	return it
 }
 
 func replacedRun(want *Simulation, r run) item {
-	seed := changed("seed", seedText(r.Applied.Seed), seedText(want.Seed), forcesReplacement)
+	reasons := changed("seed", seedText(r.Applied.Seed), seedText(want.Seed), forcesReplacement)
+	if r.forced() {
+		reasons = append(reasons, requested)
+	}
 	// The new run's clock starts again, so no duration has passed for it.
-	parts := slices.Concat(seed, diffOwnSettings(want, run{Running: r.Running}))
+	parts := slices.Concat(reasons, diffOwnSettings(want, run{Running: r.Running}))
 	for _, name := range union(want.Populations, r.Applied.Populations) {
 		old, next := find(r.Applied.Populations, name), find(want.Populations, name)
 		var it item
 		if next == nil {
 			it = deletedPopulation(name, old, r)
-		} else if it = newPopulation(next, run{}); old != nil {
+		} else if it = newPopulation(next, r.fresh()); old != nil {
 			it.action = Replace
 		}
 		parts = append(parts, asPopulation(name, it))
@@ -115,13 +135,13 @@ func replacedRun(want *Simulation, r run) item {
 
 func diffOwnSettings(want *Simulation, r run) []item {
 	old := r.Applied
-	duration := changed("duration", durationText(old.Duration), durationText(want.Duration), "")
+	duration := changed("duration", old.length(), want.length(), "")
 	if len(duration) > 0 && want.Duration != nil && r.elapsed > 0 && *want.Duration <= r.elapsed {
 		duration[0].warning = "That time has already passed, so the run will drain."
 	}
 	return slices.Concat(
 		duration,
-		changed("grace", durationText(&old.Grace), durationText(&want.Grace), ""),
+		changed("grace", value.FormatDuration(old.Grace), value.FormatDuration(want.Grace), ""),
 		diffSettings("params.", old.Params, want.Params),
 	)
 }
@@ -133,9 +153,15 @@ func seedText(seed *int64) string {
 	return strconv.FormatInt(*seed, 10)
 }
 
-func durationText(d *time.Duration) string {
-	if d == nil {
+// length is such as "1h" or "until destroyed".
+func (s *Simulation) length() string {
+	switch {
+	case s.EndsWithSessions && s.Duration != nil:
+		return "until total_sessions is reached, " + value.FormatDuration(*s.Duration) + " at most"
+	case s.EndsWithSessions:
+		return "until total_sessions is reached"
+	case s.Duration == nil:
 		return "until destroyed"
 	}
-	return value.FormatDuration(*d)
+	return value.FormatDuration(*s.Duration)
 }

@@ -29,6 +29,9 @@ func (p Plan) Text(color bool) string {
 	if len(p.targets) > 0 {
 		fmt.Fprintf(w, "  Sends to: %s\n\n", w.Bold(ink.Safe(strings.Join(p.targets, ", "))))
 	}
+	for _, note := range p.scope {
+		fmt.Fprintf(w, "  %s\n\n", w.Warn(ink.Safe(note)))
+	}
 	if p.halted {
 		fmt.Fprintf(w, "  %s\n\n", w.Warn("The workspace is halted. Applying lifts the halt."))
 	}
@@ -83,7 +86,10 @@ func (w *writer) mark(a Action) string {
 }
 
 func (w *writer) detail(it item) string {
-	was, text := excerpts(ink.Safe(it.was), ink.Safe(it.value))
+	was, text := ink.Safe(it.was), ink.Safe(it.value)
+	if !strings.ContainsAny(was+text, string(bars)) { // a curve's summary is short, and needed whole
+		was, text = excerpts(was, text)
+	}
 	if was != "" {
 		gap := " "
 		if ink.Width(was)+ink.Width(text) > oneLine {

@@ -3,10 +3,18 @@ package ops
 import (
 	"crypto/sha256"
 	"fmt"
+	"time"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/value"
 	"github.com/simload/simload/planner"
+)
+
+const (
+	defaultMaxClients = 100_000
+	defaultMaxWait    = 10 * time.Second
 )
 
 // desired describes a program in the planner's plain terms.
@@ -32,6 +40,7 @@ func desiredSimulation(s *compile.Simulation) planner.Simulation {
 	}
 	for _, p := range s.Populations {
 		d.Populations[p.Name] = desiredPopulation(p)
+		d.EndsWithSessions = d.EndsWithSessions || s.EndsWithPopulations && p.TotalSessions > 0
 	}
 	for _, def := range s.Definitions {
 		d.Definitions[def.Address] = desiredSettings(def.Settings)
@@ -61,9 +70,12 @@ func desiredPopulation(p *compile.Population) planner.Population {
 		Model: planner.Arrivals, Load: desiredLoad(p),
 		Client: p.Client.Name, StateNames: p.Client.StateNames,
 		Weights: map[string]float64{}, Area: planner.Setting(p.AreaSetting),
+		TotalSessions: p.TotalSessions, Settings: populationSettings(p),
 	}
 	if p.Model == compile.Closed {
 		d.Model, d.SpawnRate, d.DrainRate = planner.Clients, p.SpawnRate, p.DrainRate
+	} else {
+		d.Per = p.Per
 	}
 	for _, w := range p.Mix {
 		d.Weights[w.Behavior.Name] = w.Weight
@@ -71,11 +83,30 @@ func desiredPopulation(p *compile.Population) planner.Population {
 	return d
 }
 
+// populationSettings lists those that are not at their defaults.
+func populationSettings(p *compile.Population) (settings []planner.Setting) {
+	add := func(written bool, name, text string) {
+		if written {
+			settings = append(settings, planner.Setting{Name: name, Text: text, Digest: text})
+		}
+	}
+	add(p.Pace > 0, "pace", value.FormatDuration(p.Pace))
+	add(p.SessionsPerClient > 0, "sessions_per_client", ink.Count(p.SessionsPerClient))
+	add(p.Poisson, "spacing", "poisson")
+	add(p.MaxClients != defaultMaxClients, "max_clients", ink.Count(int64(p.MaxClients)))
+	add(p.Model == compile.Open && p.MaxWait != defaultMaxWait, "max_wait", value.FormatDuration(p.MaxWait))
+	return settings
+}
+
 func desiredLoad(p *compile.Population) planner.Load {
 	if p.Curve == "" {
 		return planner.Load{Number: p.Load.At(0)}
 	}
-	d := planner.Load{Curve: p.Curve}
+	repeats, zone := p.Load.Repeats()
+	d := planner.Load{Curve: p.Curve, Repeat: repeats}
+	if zone != nil {
+		d.Timezone = zone.String()
+	}
 	for _, point := range p.Load.Points() {
 		d.Points = append(d.Points, planner.Point(point))
 	}

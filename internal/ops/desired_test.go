@@ -50,3 +50,25 @@ func TestDesiredComparesASecretWithoutHoldingIt(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryPopulationSettingIsCompared(t *testing.T) {
+	before := desired(programWithSecret(""), nil).Simulations["smoke"]
+	current := planner.Current{Simulations: map[string]planner.Running{"smoke": {Phase: "running", Applied: before}}}
+	for want, alter := range map[string]func(closed, open *compile.Population){
+		"pace":                func(p, _ *compile.Population) { p.Pace = time.Second },
+		"sessions_per_client": func(p, _ *compile.Population) { p.SessionsPerClient = 2 },
+		"total_sessions":      func(p, _ *compile.Population) { p.TotalSessions = 2 },
+		"max_clients":         func(p, _ *compile.Population) { p.MaxClients = 2 },
+		"max_wait":            func(_, p *compile.Population) { p.MaxWait = time.Second },
+		"spacing":             func(_, p *compile.Population) { p.Poisson = true },
+		"per":                 func(_, p *compile.Population) { p.Per = time.Minute },
+		"repeat":              func(_, p *compile.Population) { p.Load = p.Load.Repeat(nil) },
+		"timezone":            func(_, p *compile.Population) { p.Load = p.Load.Repeat(time.UTC) },
+	} {
+		program := programWithSecret("")
+		alter(program.Simulations[0].Populations[0], program.Simulations[0].Populations[1])
+		if text := planner.Diff(desired(program, nil), current, time.Time{}).Text(false); !strings.Contains(text, " "+want+" ") {
+			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
+}

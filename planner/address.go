@@ -1,0 +1,91 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/internal/suggest"
+)
+
+// spellings returns the names that cover an instance: its own, and that without its key.
+func spellings(name string) []string {
+	base, _, _ := strings.Cut(name, "[")
+	return slices.Compact([]string{name, base})
+}
+
+func simulationAddresses(name string) (addresses []string) {
+	for _, s := range spellings(name) {
+		addresses = append(addresses, simulationAddress(s))
+	}
+	return addresses
+}
+
+func populationAddresses(simulation, name string) (addresses []string) {
+	for _, s := range simulationAddresses(simulation) {
+		for _, p := range spellings(name) {
+			addresses = append(addresses, s+"."+populationPrefix+p)
+		}
+	}
+	return addresses
+}
+
+// addressesIn returns every address of a simulation, or of a population that it has or is to have.
+func (d Desired) addressesIn(c Current, name string) []string {
+	addresses := simulationAddresses(name)
+	for _, p := range union(d.Simulations[name].Populations, c.Simulations[name].Applied.Populations) {
+		addresses = append(addresses, populationAddresses(name, p)...)
+	}
+	return addresses
+}
+
+func overlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(s string) bool { return slices.Contains(b, s) })
+}
+
+// Selected returns, in order, the names of the simulations, desired or current,
+// that Only lets a plan change.
+func (d Desired) Selected(c Current) []string {
+	return slices.DeleteFunc(union(d.Simulations, c.Simulations), func(name string) bool {
+		return len(d.Only) > 0 && !overlap(d.Only, d.addressesIn(c, name))
+	})
+}
+
+// Check reports an address in Only or Replace that matches nothing, and one in
+// Replace that Only leaves out.
+func (d Desired) Check(c Current) error {
+	var known, selected []string
+	for _, name := range union(d.Simulations, c.Simulations) {
+		known = append(known, d.addressesIn(c, name)...)
+	}
+	for _, address := range slices.Concat(d.Only, d.Replace) {
+		if !slices.Contains(known, address) {
+			hint := cmp.Or(suggest.Hint(address, known), ` An address is simulation.NAME or simulation.NAME.population.NAME, with ["key"] after a name for one instance.`)
+			return fmt.Errorf("%s matches no simulation or population.%s", address, hint)
+		}
+	}
+	for _, name := range d.Selected(c) {
+		selected = append(selected, d.addressesIn(c, name)...)
+	}
+	for _, address := range d.Replace {
+		if !slices.Contains(selected, address) {
+			return fmt.Errorf("-replace names %s, which -target leaves out", address)
+		}
+	}
+	return nil
+}
+
+// scope says what Only has done to a plan.
+func (d Desired) scope(c Current) (notes []string) {
+	if len(d.Only) == 0 {
+		return nil
+	}
+	notes = []string{"This plan covers only " + strings.Join(d.Only, ", ") + "; other changes are left out."}
+	for _, name := range d.Selected(c) {
+		if !overlap(d.Only, simulationAddresses(name)) {
+			notes = append(notes, "Populations start and stop together, so it takes in all of "+simulationAddress(name)+".")
+		}
+	}
+	return notes
+}
