@@ -65,6 +65,8 @@ func Parse(name string, src []byte) (*hcl.File, hcl.Diagnostics) {
 	}
 	// Without this, a heredoc would hold other text on another system.
 	src = bytes.ReplaceAll(bytes.TrimPrefix(src, []byte(byteOrderMark)), []byte("\r\n"), []byte("\n"))
+	// HCL does not end a line at a lone CR, so one comment would swallow the file.
+	src = bytes.ReplaceAll(src, []byte("\r"), []byte("\n"))
 	if at := tooDeep(src, name); at != nil {
 		l.errorf(at, "Nested too deeply", "A file may nest %d levels deep, and an expression may chain %d operators.", maxNesting, maxChain)
 		return nil, l.diags

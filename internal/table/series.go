@@ -93,7 +93,7 @@ func (t *Table) stamps(column int) ([]Stamp, error) {
 	for i, row := range t.Rows {
 		var err error
 		if stamps[i], err = ParseStamp(row.Cells[column]); err != nil {
-			return nil, t.Errorf(row.Line, "%w", err)
+			return nil, t.Errorf(row.Line, "in the time column, %q: %w", t.Header.Cells[column], err)
 		}
 		if stamps[i].zoned != stamps[0].zoned {
 			return nil, t.Errorf(row.Line, "only one of %q and line %d's %q says which zone it is in; write all times alike", row.Cells[column], t.Rows[0].Line, t.Rows[0].Cells[column])

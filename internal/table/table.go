@@ -59,6 +59,9 @@ func Read(file string, content []byte) (*Table, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
+	if !bytes.Contains(text, []byte("\n")) {
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	n := 0
 	for line := range bytes.Lines(text) {
 		if n++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
@@ -110,23 +113,49 @@ func blank(cells []string) bool {
 	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
 }
 
-func (t *Table) parse(text []byte) error {
+// records puts every row that is not empty in Rows, the header too.
+func (t *Table) records(text []byte) error {
 	r := csv.NewReader(bytes.NewReader(text))
 	r.Comma, r.FieldsPerRecord = t.Separator, -1
 	// A space after a separator is layout if the header has one, and otherwise data.
 	first, _, _ := bytes.Cut(bytes.TrimSpace(text), []byte("\n"))
 	r.TrimLeadingSpace = t.Separator != '\t' && bytes.Contains(first, []byte(string(t.Separator)+" "))
+	lines := slices.Collect(bytes.Lines(text))
 	for {
 		cells, err := r.Read()
 		if errors.Is(err, io.EOF) {
-			break
+			return nil
 		} else if fault, ok := errors.AsType[*csv.ParseError](err); ok {
 			return t.Errorf(fault.StartLine, `%w; put such a value in double quotes, and write each " in it twice`, fault.Err)
 		}
-		if !blank(cells) {
-			line, _ := r.FieldPos(0)
-			t.Rows = append(t.Rows, Row{line, cells})
+		if blank(cells) {
+			continue
 		}
+		for i, cell := range cells {
+			if line, _ := r.FieldPos(i); len(t.Rows) > 0 && strings.Contains(cell, "\n") {
+				cells[i] = withLineEnds(cell, lines[line-1:])
+			}
+		}
+		line, _ := r.FieldPos(0)
+		t.Rows = append(t.Rows, Row{line, cells})
+	}
+}
+
+// withLineEnds gives a quoted value back the CRLFs that encoding/csv has made
+// LFs. The value starts on the first of lines.
+func withLineEnds(cell string, lines [][]byte) string {
+	parts := strings.Split(cell, "\n")
+	for i := range parts[:len(parts)-1] {
+		if bytes.HasSuffix(lines[i], []byte("\r\n")) {
+			parts[i] += "\r"
+		}
+	}
+	return strings.Join(parts, "\n")
+}
+
+func (t *Table) parse(text []byte) error {
+	if err := t.records(text); err != nil {
+		return err
 	}
 	if len(t.Rows) == 0 {
 		return t.Errorf(1, "the file is empty; it needs a row of column names")
@@ -134,7 +163,7 @@ func (t *Table) parse(text []byte) error {
 	t.Header, t.Rows = t.Rows[0], t.Rows[1:]
 	for i, name := range t.Header.Cells {
 		if t.Header.Cells[i] = strings.TrimSpace(name); strings.Contains(name, "\r") {
-			return t.Errorf(t.Header.Line, "lines end in a carriage return alone; save the file with LF or CRLF line ends")
+			return t.Errorf(t.Header.Line, "some lines end in a carriage return alone; save the file with LF or CRLF line ends")
 		}
 	}
 	if err := t.checkRows(); err != nil {
@@ -174,7 +203,7 @@ func (t *Table) checkColumns() error {
 		case name != "":
 			seen[name] = true
 		case slices.ContainsFunc(t.Rows, func(row Row) bool { return !blank(row.Cells[i : i+1]) }):
-			return t.Errorf(t.Header.Line, "column %d has values but no name; the first row must name every column", i+1)
+			return t.Errorf(t.Header.Line, "column %d has values but no name; the first row must name every column, with no title above it", i+1)
 		default:
 			t.Header.Cells = slices.Delete(t.Header.Cells, i, i+1)
 			for j := range t.Rows {

@@ -11,6 +11,7 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 		"id,name\n007,Zoë":                   2,
 		"\ufeffid,name\r\n007,Zoë\r\n":       2,
 		"\n \nid;name\n;\n\n007;Zoë\n;\n":    6,
+		"id,name\r007,Zoë\r":                 2,
 		"id\tname\n007\tZoë\n":               2,
 		" id , name \n007, \"Zoë\"\n":        2,
 		"\"id\",\"name\",,\n\"007\",Zoë,,\n": 2,
@@ -32,7 +33,7 @@ func TestWhatCannotBeReadNamesItsLine(t *testing.T) {
 		"a,b, a\n1,2,3\n":     `line 1: two columns are named "a"`,
 		"a,b\n1,\"2\n3,4\n":   "line 2: extraneous or missing",
 		"a,b\n1,Zo\xeb\n":     "line 2: this is not UTF-8",
-		"a,b\r1,2\r":          "line 1: lines end in a carriage return",
+		"a,b\r1,2\n":          "line 1: some lines end in a carriage return",
 		"Users,\na,b\n1,2\n":  "line 1: column 2 has values but no name",
 		"Users\na;b\n1;2\n":   "line 1: this names one column",
 		"a,b\n1,2\na,b\n":     "line 3: this row repeats the header",
@@ -41,5 +42,15 @@ func TestWhatCannotBeReadNamesItsLine(t *testing.T) {
 		if _, err := Read("f.csv", []byte(text)); err == nil || !strings.Contains(err.Error(), "f.csv "+want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestAQuotedValueKeepsItsLineEnds(t *testing.T) {
+	table, err := Read("f.csv", []byte("a,b\r\n\r\n\"1\n2\",\"3\r\n4\n\"\r\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := table.Rows[0].Cells; got[0] != "1\n2" || got[1] != "3\r\n4\n" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 
 	"github.com/paulmach/orb"
 	"github.com/paulmach/orb/geojson"
@@ -37,11 +38,15 @@ func GeoJSON(text []byte) (Area, error) {
 // shape is any GeoJSON object, down to its geometries. Those are left to orb,
 // whose own collections cannot hold a null.
 type shape struct {
-	Type       string            `json:"type"`
-	Features   []json.RawMessage `json:"features"`
-	Geometries []json.RawMessage `json:"geometries"`
-	Geometry   json.RawMessage   `json:"geometry"`
+	Type        string            `json:"type"`
+	Features    []json.RawMessage `json:"features"`
+	Geometries  []json.RawMessage `json:"geometries"`
+	Geometry    json.RawMessage   `json:"geometry"`
+	Coordinates json.RawMessage   `json:"coordinates"`
 }
+
+// halfPosition finds a null or a lone number, which decoding would complete with a 0.
+var halfPosition = regexp.MustCompile(`null\s*[,\]]|\[\s*[-+.\deE]+\s*\]`)
 
 func decodeShapes(text []byte) (orb.Collection, error) {
 	var s *shape
@@ -59,6 +64,9 @@ func decodeShapes(text []byte) (orb.Collection, error) {
 			members = append(members, s.Geometry)
 		}
 	default:
+		if halfPosition.Match(s.Coordinates) {
+			return nil, errors.New("a position lacks its longitude or its latitude")
+		}
 		g, err := geojson.UnmarshalGeometry(text)
 		if err != nil {
 			return nil, fmt.Errorf("type %q: %w", s.Type, err)

@@ -59,6 +59,8 @@ func TestBadGeoJSONNamesItsCause(t *testing.T) {
 		`{"type":"Point","coordinates":[1,2]}`: "no Polygon",
 		`{"type":"GeometryCollection","geometries":[null]}`: "no Polygon",
 		polygon("[[0,0],[1,1],[2,2],[0,0]]"):                "enclose nothing",
+		polygon("[[1,1],[2,null],[2,2]]"):                   "lacks",
+		polygon("[[1,1],[2],[2,2]]"):                        "lacks",
 		polygon("[]"):                                       "enclose nothing",
 		polygon(box(37, -122, 38, -121)):                    "in that order",
 		polygon(box(179, 0, -179, 1)):                       "either way round",
@@ -67,4 +69,29 @@ func TestBadGeoJSONNamesItsCause(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}
+}
+
+func BenchmarkRaggedCoast(b *testing.B) {
+	const n = 50_000
+	points, random := make([]string, n), rand.New(rand.NewPCG(1, 2))
+	for i := range points {
+		sin, cos := math.Sincos(2 * math.Pi * float64(i) / n)
+		radius := 1 + random.Float64()/100
+		points[i] = fmt.Sprintf("[%v,%v]", radius*cos, 40+radius*sin)
+	}
+	text := []byte(polygon("[" + strings.Join(points, ",") + "]"))
+	var area Area
+	b.Run("read", func(b *testing.B) {
+		for b.Loop() {
+			var err error
+			if area, err = GeoJSON(text); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+	b.Run("point", func(b *testing.B) {
+		for b.Loop() {
+			area.Point(random.Float64)
+		}
+	})
 }

@@ -151,3 +151,10 @@ func TestPoissonAcrossAChange(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkPoisson(b *testing.B) {
+	a := spaced(Constant(1000), Never, true, 1)
+	for b.Loop() {
+		a.Advance()
+	}
+}
