@@ -12,10 +12,10 @@ import (
 	"github.com/simload/simload/planner"
 )
 
-const (
-	defaultMaxClients = 100_000
-	defaultMaxWait    = 10 * time.Second
-)
+// A plan leaves out the settings that are at these defaults.
+var defaultMaxClients = map[compile.Model]int{compile.Open: 100_000, compile.Closed: 2_000_000}
+
+const defaultMaxWait = 10 * time.Second
 
 // desired describes a program in the planner's plain terms.
 func desired(p *compile.Program, targets []string) planner.Desired {
@@ -93,7 +93,7 @@ func populationSettings(p *compile.Population) (settings []planner.Setting) {
 	add(p.Pace > 0, "pace", value.FormatDuration(p.Pace))
 	add(p.SessionsPerClient > 0, "sessions_per_client", ink.Count(p.SessionsPerClient))
 	add(p.Poisson, "spacing", "poisson")
-	add(p.MaxClients != defaultMaxClients, "max_clients", ink.Count(int64(p.MaxClients)))
+	add(p.MaxClients != defaultMaxClients[p.Model], "max_clients", ink.Count(int64(p.MaxClients)))
 	add(p.Model == compile.Open && p.MaxWait != defaultMaxWait, "max_wait", value.FormatDuration(p.MaxWait))
 	return settings
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/compile/compiletest"
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
 	"github.com/simload/simload/planner"
@@ -69,6 +70,28 @@ func TestEveryPopulationSettingIsCompared(t *testing.T) {
 		alter(program.Simulations[0].Populations[0], program.Simulations[0].Populations[1])
 		if text := planner.Diff(desired(program, nil), current, time.Time{}).Text(false); !strings.Contains(text, " "+want+" ") {
 			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
+}
+
+func TestAPlanLeavesOutDefaults(t *testing.T) {
+	program := compiletest.Program(t, `
+behavior "b" {
+  step "s" { think = "1s" }
+}
+simulation "s" {
+  population "closed" {
+    behaviors = { b = 1 }
+    clients   = 1
+  }
+  population "open" {
+    behaviors = { b = 1 }
+    arrivals  = 1
+  }
+}`)
+	for name, p := range desired(program, nil).Simulations["s"].Populations {
+		if len(p.Settings) > 0 {
+			t.Errorf("%s shows %v", name, p.Settings)
 		}
 	}
 }
