@@ -40,11 +40,11 @@ func Elapsed(ctx context.Context) time.Duration {
 	return 0
 }
 
-// Queued says that the time so far was spent waiting for a connection that the
-// provider's settings denied. It counts as latency, and the service time begins again.
-func Queued(ctx context.Context) {
+// Queued says that the handler has just waited this long for a connection that
+// the provider's settings denied. That counts as latency, and not as service time.
+func Queued(ctx context.Context, waited time.Duration) {
 	if c := serve.From(ctx); c != nil {
-		c.Queued()
+		c.Queued(waited)
 	}
 }
 

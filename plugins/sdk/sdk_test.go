@@ -163,9 +163,9 @@ func TestOutcomes(t *testing.T) {
 		"too late":           {handle: hang, startBy: -time.Second, want: "NOT_SENT   0s 0s"},
 		"too late by a wait": {handle: waitThenCheck, startBy: 300 * time.Millisecond, want: "NOT_SENT   400ms 0s"},
 		"clock": {handle: func(ctx context.Context) error {
-			time.Sleep(100 * time.Millisecond)
-			sdk.Queued(ctx)
-			time.Sleep(20 * time.Millisecond)
+			time.Sleep(105 * time.Millisecond)
+			sdk.Queued(ctx, 100*time.Millisecond)
+			time.Sleep(15 * time.Millisecond)
 			sdk.StopClock(ctx)
 			time.Sleep(3 * time.Millisecond)
 			return nil

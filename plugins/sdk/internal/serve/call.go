@@ -129,13 +129,13 @@ func (c *Call) begin() error {
 	return nil
 }
 
-// Queued books the time so far as a wait for a connection, and restarts the service clock.
-func (c *Call) Queued() {
+// Queued moves a wait for a connection out of the service time.
+func (c *Call) Queued(waited time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.frozen {
-		now := time.Since(c.received)
-		c.queued, c.started = c.queued+now-c.started, now
+		waited = min(max(waited, 0), time.Since(c.received)-c.started)
+		c.queued, c.started = c.queued+waited, c.started+waited
 	}
 }
 

@@ -1,15 +1,15 @@
 package client
 
 import (
-	"encoding/base64"
 	"errors"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/simload/simload/providers/http/internal/http1"
+	"github.com/simload/simload/providers/http/internal/transport"
 )
 
 const (
@@ -17,87 +17,134 @@ const (
 	userAgent = "simload/" + version
 )
 
-// message is a request, ready to be written.
+// hop is one request of a call: the action's own, or one that a redirect asks for.
+type hop struct {
+	place
+	method string
+	// bodiless says that a redirect has dropped the body.
+	bodiless bool
+	// abroad says that a redirect has left the action's origin.
+	abroad bool
+}
+
+// message is a hop's request, ready to be sent.
 type message struct {
-	http1.Request
-	target string
+	hop
+	request transport.Request
+	// site is the Host header, which is the name that cookies belong to.
+	site string
 }
 
 // compose writes the request by hand, as fasthttp would add headers and tidy the path.
-func (c *Client) compose(a *arguments, run string) (message, error) {
-	target, err := c.base.target(a)
+func (c *Client) compose(a *arguments, h hop, v visit) (message, error) {
+	if !httpguts.ValidHeaderFieldValue(v.run) {
+		return message{}, errors.New("the run's id cannot be sent in a header")
+	}
+	body, contentType, err := a.content()
 	if err != nil {
 		return message{}, err
 	}
-	if !httpguts.ValidHeaderFieldValue(run) {
-		return message{}, errors.New("the run's id cannot be sent in a header")
+	fields := c.fields(make(fieldList, 0, 16), a, h.Host, v.run, contentType)
+	if h.bodiless {
+		body, fields = "", fields.without(describesBody)
 	}
-	body := string(a.JSON)
-	if a.Body != nil {
-		body = *a.Body
+	if h.abroad {
+		fields = fields.without(staysHome).with("Host", h.Host)
 	}
-	fields := c.fields(make(fieldList, 0, 16), a, run)
-	if body != "" || a.Method == "POST" || a.Method == "PUT" || a.Method == "PATCH" {
-		fields = fields.with("Content-Length", strconv.Itoa(len(body)))
-	}
-
-	const protocol = " HTTP/1.1\r\n"
-	text := make([]byte, 0, len(a.Method)+1+len(target)+len(protocol)+fields.size()+len(body))
-	text = append(append(text, a.Method...), ' ')
-	text = append(append(text, target...), protocol...)
-	text = append(fields.appendTo(text), body...)
-	return message{target: target, Request: http1.Request{
-		Text: text,
-		Head: a.Method == "HEAD",
+	fields = c.finish(fields, h, v.jar, len(body))
+	r := transport.Request{
+		Method: h.method, Target: h.target,
 		Last: httpguts.HeaderValuesContainsToken([]string{fields.value("Connection")}, "close"),
-	}}, nil
+	}
+	if c.dialer.HTTP2 || v.tracing {
+		r.Fields, r.Body = append(r.Fields, fields...), body
+	}
+	if !c.dialer.HTTP2 {
+		r.Text = c.serialise(h, fields, body)
+	}
+	return message{h, r, fields.value("Host")}, nil
+}
+
+func (c *Client) serialise(h hop, fields fieldList, body string) []byte {
+	const protocol = " HTTP/1.1\r\n"
+	target := h.target
+	if c.dialer.Relays(h.Origin) {
+		target = h.String()
+	}
+	text := make([]byte, 0, len(h.method)+1+len(target)+len(protocol)+fields.size()+len(body))
+	text = append(append(text, h.method...), ' ')
+	text = append(append(text, target...), protocol...)
+	return append(fields.appendTo(text), body...)
 }
 
 // fields lays the action's headers over its other arguments, and those over the provider's headers.
-func (c *Client) fields(l fieldList, a *arguments, run string) fieldList {
-	l = append(l, field{"Host", c.base.url.Host}, field{"User-Agent", userAgent}, field{runHeader, run})
-	if a.JSON != "" {
-		l = append(l, field{"Content-Type", "application/json"})
+func (c *Client) fields(l fieldList, a *arguments, host, run, contentType string) fieldList {
+	l = append(l, field("Host", host), field("User-Agent", userAgent), field(runHeader, run), field("Accept-Encoding", transport.Encodings))
+	if contentType != "" {
+		l = append(l, field("Content-Type", contentType))
 	}
 	l = l.withAll(c.headers)
+	if a.Form != nil {
+		l = l.with("Content-Type", contentType)
+	}
 	if a.Bearer != "" {
 		l = l.with("Authorization", "Bearer "+string(a.Bearer))
 	}
 	if user := a.BasicAuth; user != nil {
-		l = l.with("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username+":"+user.Password)))
+		l = l.with("Authorization", basic(user.Username, user.Password))
 	}
 	l = l.withAll(a.Headers)
+	if a.Multipart != nil {
+		// Nobody else knows the boundary.
+		l = l.with("Content-Type", contentType)
+	}
 	if agent := l.value("User-Agent"); agent != userAgent {
 		l = l.with("User-Agent", strings.TrimSpace(agent+" "+userAgent))
-	}
-	if !c.keepAlive {
-		l = l.with("Connection", "close")
 	}
 	return l
 }
 
-type field struct{ name, value string }
+// finish adds the headers that depend on the hop and on the connection.
+func (c *Client) finish(l fieldList, h hop, cookies *jar, length int) fieldList {
+	if cookies != nil {
+		if header := cookies.header(h.place, l.value("Host"), l.value("Cookie")); header != "" {
+			l = l.with("Cookie", header)
+		}
+	}
+	if c.dialer.ProxyAuthorization != "" && c.dialer.Relays(h.Origin) {
+		l = l.with("Proxy-Authorization", c.dialer.ProxyAuthorization)
+	}
+	if !c.keepAlive {
+		l = l.with("Connection", "close")
+	}
+	if length > 0 || h.method == http.MethodPost || h.method == http.MethodPut || h.method == http.MethodPatch {
+		l = l.with("Content-Length", strconv.Itoa(length))
+	}
+	return l
+}
+
+func field(name, value string) transport.Field { return transport.Field{Name: name, Value: value} }
 
 // fieldList holds headers in order, one for each name whatever its case.
-type fieldList []field
+type fieldList []transport.Field
 
 func (l fieldList) find(name string) int {
-	return slices.IndexFunc(l, func(f field) bool { return len(f.name) == len(name) && strings.EqualFold(f.name, name) })
+	return slices.IndexFunc(l, func(f transport.Field) bool { return len(f.Name) == len(name) && strings.EqualFold(f.Name, name) })
 }
 
 func (l fieldList) value(name string) string {
 	if i := l.find(name); i >= 0 {
-		return l[i].value
+		return l[i].Value
 	}
 	return ""
 }
 
 func (l fieldList) with(name, value string) fieldList {
 	if i := l.find(name); i >= 0 {
-		l[i] = field{name, value}
+		l[i] = field(name, value)
 		return l
 	}
-	return append(l, field{name, value})
+	return append(l, field(name, value))
 }
 
 func (l fieldList) withAll(h headers) fieldList {
@@ -110,18 +157,22 @@ func (l fieldList) withAll(h headers) fieldList {
 	return l
 }
 
+func (l fieldList) without(unwanted func(lowerName string) bool) fieldList {
+	return slices.DeleteFunc(l, func(f transport.Field) bool { return unwanted(strings.ToLower(f.Name)) })
+}
+
 func (l fieldList) size() int {
 	n := len("\r\n")
 	for _, f := range l {
-		n += len(f.name) + len(f.value) + len(": \r\n")
+		n += len(f.Name) + len(f.Value) + len(": \r\n")
 	}
 	return n
 }
 
 func (l fieldList) appendTo(dst []byte) []byte {
 	for _, f := range l {
-		dst = append(append(dst, f.name...), ": "...)
-		dst = append(append(dst, f.value...), "\r\n"...)
+		dst = append(append(dst, f.Name...), ": "...)
+		dst = append(append(dst, f.Value...), "\r\n"...)
 	}
 	return append(dst, "\r\n"...)
 }

@@ -4,93 +4,105 @@ package client
 
 import (
 	"context"
-	"net/http"
-	"strconv"
-	"strings"
-	"time"
+	"fmt"
+	"net"
+	"sync"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/http/internal/http1"
+	"github.com/simload/simload/providers/http/internal/transport"
 )
 
 const version = "1.0.0"
 
 // Provider declares the http provider.
-func Provider() *sdk.Provider[*Client] {
-	p := sdk.New("http", version, configure)
+func Provider() *sdk.Provider[*Client] { return declare(net.DefaultResolver) }
+
+func declare(r transport.Resolver) *sdk.Provider[*Client] {
+	p := sdk.New("http", version, func(_ context.Context, s settings) (*Client, error) { return configure(&s, r) })
 	sdk.Action(p, "request", (*Client).request)
 	return p
 }
 
 // Client sends requests under one set of settings.
 type Client struct {
-	base      base
-	headers   headers
-	keepAlive bool
-	pool      *http1.Pool
+	base              place
+	allowed           allowlist
+	headers           headers
+	keepAlive, follow bool
+	maxReplyBytes     int
+	dialer            *transport.Dialer
+
+	// With shared connections, home is base_url's pool among the shared ones.
+	shared *transport.Pools
+	home   *transport.Pool
+
+	mu      sync.Mutex
+	private map[*tenant]*transport.Pools
 }
 
-func configure(_ context.Context, s settings) (*Client, error) {
-	b, err := parseBase(string(s.BaseURL))
-	if err != nil {
+func configure(s *settings, r transport.Resolver) (c *Client, err error) {
+	d := &transport.Dialer{Names: transport.NewNames(r), HTTP2: s.HTTP2, MaxConnections: int(s.MaxConnections)}
+	if d.TLS, err = s.TLS.config(); err != nil {
 		return nil, err
 	}
-	pool := http1.NewPool(b.address, b.tlsConfig(), int(s.MaxConnections))
-	return &Client{base: b, headers: s.Headers, keepAlive: s.KeepAlive, pool: pool}, nil
+	if d.Proxy, d.ProxyAuthorization, err = s.Proxy.parse(); err != nil {
+		return nil, err
+	}
+	c = &Client{
+		allowed: newAllowlist(s.AllowedHosts), headers: s.Headers, keepAlive: s.KeepAlive, follow: s.FollowRedirects,
+		maxReplyBytes: int(s.MaxReplyBytes), dialer: d, private: map[*tenant]*transport.Pools{},
+	}
+	if s.BaseURL != "" {
+		if c.base, err = parseBase(string(s.BaseURL)); err != nil {
+			return nil, err
+		}
+	}
+	if s.Connections != perClient {
+		c.shared = transport.NewPools(d)
+		c.home = c.shared.For(c.base.Origin)
+	}
+	return c, nil
+}
+
+// admit refuses an origin that may not be contacted. Lead says what led there.
+func (c *Client) admit(o transport.Origin, lead string) error {
+	if o.Address == c.base.Address || c.allowed.has(o.Address) {
+		return nil
+	}
+	err := fmt.Errorf("%s leads to %s, which is not in the provider's allowed_hosts", lead, o.Address)
+	return sdk.Kind(err, "host_not_allowed")
+}
+
+// pool returns the connections that the calling client uses for an origin.
+func (c *Client) pool(ctx context.Context, o transport.Origin) (*transport.Pool, error) {
+	if c.shared != nil && o.Same(c.base.Origin) {
+		return c.home, nil
+	}
+	if c.shared != nil {
+		return c.shared.For(o), nil
+	}
+	t, err := sdk.PerClient(ctx, func(context.Context) (*tenant, error) { return new(tenant), nil })
+	if err != nil {
+		return nil, sdk.ErrNotSent
+	}
+	pools := t.poolsOf(c)
+	if pools == nil {
+		return nil, sdk.ErrNotSent
+	}
+	return pools.For(o), nil
 }
 
 // Close closes the connections that were kept alive.
-func (c *Client) Close() error { return c.pool.Close() }
-
-type result struct {
-	Status  int               `sim:"status" doc:"The status code."`
-	Headers map[string]string `sim:"headers" doc:"By lower-case name. Repeated headers are joined with a comma."`
-	Cookies map[string]string `sim:"cookies" doc:"The client's cookies for the URL that answered, and any others that this request set."`
-	URL     string            `sim:"url" doc:"The URL that answered."`
-	Body    string            `sim:"body" doc:"The body as text."`
-	JSON    sdk.JSON          `sim:"json" doc:"The body as JSON, or null if it is not JSON."`
-
-	Connect   time.Duration `sim:"connect,timing"`
-	TLS       time.Duration `sim:"tls,timing"`
-	FirstByte time.Duration `sim:"first_byte,timing"`
+func (c *Client) Close() error {
+	if c.shared != nil {
+		c.shared.Close()
+	}
+	c.mu.Lock()
+	private := c.private
+	c.private = nil
+	c.mu.Unlock()
+	for _, pools := range private {
+		pools.Close()
+	}
+	return nil
 }
-
-func (c *Client) request(ctx context.Context, a arguments) (result, error) {
-	req, err := sdk.Reuse(ctx, func() (message, error) { return c.compose(&a, sdk.RunID(ctx)) })
-	if err != nil {
-		return result{}, err
-	}
-	resp, err := c.pool.Exchange(ctx, req.Request, http1.Keep{
-		Headers: sdk.Wants(ctx, "headers"),
-		Body:    sdk.Wants(ctx, "body") || sdk.Wants(ctx, "json"),
-	})
-	if err != nil {
-		return result{}, err
-	}
-	r := result{
-		Status: resp.Status, Headers: resp.Headers, Body: resp.Body,
-		JSON: sdk.JSON(strings.TrimPrefix(resp.Body, "\uFEFF")),
-	}
-	if sdk.Wants(ctx, "url") {
-		r.URL = c.base.origin + req.target
-	}
-	if r.Status >= http.StatusBadRequest {
-		return r, rejection(r.Status)
-	}
-	return r, nil
-}
-
-// rejection quotes neither the URL nor the response, which may hold secrets.
-func rejection(status int) error {
-	code := strconv.Itoa(status)
-	message := "the target answered " + code + " " + http.StatusText(status)
-	return refusal{sdk.Reject("status_" + code), strings.TrimSpace(message)}
-}
-
-type refusal struct {
-	kind    error
-	message string
-}
-
-func (r refusal) Error() string { return r.message }
-func (r refusal) Unwrap() error { return r.kind }

@@ -33,7 +33,7 @@ func (s *settings) Validate() error {
 		return nil
 	}
 	b, err := parseBase(string(s.BaseURL))
-	if err == nil && !newAllowlist(s.AllowedHosts).has(b.address) {
+	if err == nil && !newAllowlist(s.AllowedHosts).has(b.Address) {
 		return errors.New("allowed_hosts does not include the host and port of base_url; add them, or correct base_url")
 	}
 	return err
@@ -96,7 +96,7 @@ func (p proxyURL) parse() (address, authorization string, err error) {
 		authorization = basic(u.User.Username(), password)
 	}
 	b, err := parseBase("http://" + u.Host)
-	return b.address, authorization, err
+	return b.Address, authorization, err
 }
 
 type tlsSettings struct {

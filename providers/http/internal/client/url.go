@@ -2,7 +2,6 @@ package client
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -13,99 +12,97 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/http/internal/transport"
 )
 
-// base is base_url, taken apart.
-type base struct {
-	url     *url.URL
-	origin  string // scheme://host
-	address string // host:port
-	path    string // escaped, as it was written
+// place is a URL, taken apart. Its zero value stands for no base_url.
+type place struct {
+	transport.Origin
+	target string // the path and query, escaped as they were written
 }
+
+func (p place) String() string { return p.Origin.String() + p.target }
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
 // parseBase does not quote text in its errors, as it may hold a password.
-func parseBase(text string) (base, error) {
+func parseBase(text string) (place, error) {
 	u, err := url.Parse(text)
 	switch {
 	case err != nil || defaultPorts[u.Scheme] == "" || u.Hostname() == "":
-		return base{}, errors.New(`must be a URL that starts with http:// or https://, such as "http://127.0.0.1:8080"`)
+		return place{}, errors.New(`must be a URL that starts with http:// or https://, such as "http://127.0.0.1:8080"`)
 	case u.User != nil:
-		return base{}, errors.New("must not hold a username or password; set basic_auth on the actions")
+		return place{}, errors.New("must not hold a username or password; set basic_auth on the actions")
 	case strings.ContainsAny(text, "?#"):
-		return base{}, errors.New("must not hold a query or a fragment; set query on the actions")
+		return place{}, errors.New("must not hold a query or a fragment; set query on the actions")
 	case !httpguts.ValidHostHeader(u.Host):
-		return base{}, errors.New("the host must be written in ASCII, with xn-- for an international name")
+		return place{}, errors.New("the host must be written in ASCII, with xn-- for an international name")
 	}
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), defaultPorts[u.Scheme]), 10, 16)
 	if err != nil || port == 0 {
-		return base{}, errors.New("the port must be between 1 and 65535")
+		return place{}, errors.New("the port must be between 1 and 65535")
 	}
-	return base{
-		url: u, origin: u.Scheme + "://" + u.Host, path: u.EscapedPath(),
-		address: net.JoinHostPort(strings.ToLower(u.Hostname()), strconv.Itoa(int(port))),
-	}, nil
+	address := net.JoinHostPort(strings.ToLower(u.Hostname()), strconv.Itoa(int(port)))
+	return place{transport.Origin{Scheme: u.Scheme, Host: u.Host, Address: address}, u.EscapedPath()}, nil
 }
 
-// tlsConfig is nil for plain HTTP.
-func (b *base) tlsConfig() *tls.Config {
-	if b.url.Scheme != "https" {
-		return nil
-	}
-	return &tls.Config{ServerName: b.url.Hostname(), NextProtos: []string{"http/1.1"}}
-}
+var errNoBase = errors.New("the provider has no base_url, so url must be set, and start with http:// or https://")
 
-// target is the path and query that go in the request line.
-func (b *base) target(a *arguments) (string, error) {
-	target := b.path
+// locate finds where an action's request goes, given that p is base_url.
+func (p place) locate(a *arguments) (place, error) {
 	switch {
 	case a.URL != nil:
 		var err error
-		if target, err = b.resolve(*a.URL); err != nil {
-			return "", err
+		if p, err = p.resolve(*a.URL); err != nil {
+			return p, sdk.Kind(fmt.Errorf("url: %w", err), "invalid_argument")
 		}
+	case p.Address == "":
+		return p, sdk.Kind(errNoBase, "invalid_argument")
 	case a.Path != nil && strings.HasPrefix(string(*a.Path), "/"):
-		target = strings.TrimSuffix(b.path, "/") + string(*a.Path)
+		p.target = strings.TrimSuffix(p.target, "/") + string(*a.Path)
 	case a.Path != nil && strings.HasPrefix(string(*a.Path), "?"):
-		target += string(*a.Path)
+		p.target += string(*a.Path)
 	case a.Path != nil && *a.Path != "":
-		target = strings.TrimSuffix(b.path, "/") + "/" + string(*a.Path)
+		p.target = strings.TrimSuffix(p.target, "/") + "/" + string(*a.Path)
 	}
+	p.target = withQuery(requestTarget(p.target), a.Query)
+	return p, nil
+}
+
+var errNotHTTP = errors.New("this is not an HTTP URL")
+
+// resolve finds where a link on the page at p leads. Only a relative path is
+// cleaned, as a browser would. Errors do not quote the link.
+func (p place) resolve(link string) (place, error) {
+	link, _, _ = strings.Cut(link, "#")
+	if strings.HasPrefix(link, "//") && p.Address != "" {
+		link = p.Scheme + ":" + link
+	}
+	if scheme, rest, absolute := strings.Cut(link, "://"); absolute && !strings.ContainsAny(scheme, "/?") {
+		end := strings.IndexAny(rest+"/", "/?")
+		other, err := parseBase(scheme + "://" + rest[:end])
+		return place{other.Origin, rest[end:]}, err
+	}
+	if p.Address == "" {
+		return p, errNoBase
+	}
+	if strings.HasPrefix(link, "/") {
+		return place{p.Origin, link}, nil
+	}
+	page, pageErr := url.Parse(p.String())
+	relative, err := url.Parse(link)
+	if pageErr != nil || err != nil || relative.IsAbs() {
+		return p, errNotHTTP
+	}
+	return place{p.Origin, page.ResolveReference(relative).RequestURI()}, nil
+}
+
+// requestTarget makes a path and query fit for a request line.
+func requestTarget(target string) string {
 	if !strings.HasPrefix(target, "/") {
 		target = "/" + target
 	}
-	return withQuery(escapeIllegal(target), a.Query), nil
-}
-
-// resolve finds a URL's path and query, provided that it stays on base_url's
-// host and port. Only a relative path is cleaned, as a browser would.
-func (b *base) resolve(link string) (string, error) {
-	link, _, _ = strings.Cut(link, "#")
-	if strings.HasPrefix(link, "//") {
-		link = b.url.Scheme + ":" + link
-	}
-	if strings.HasPrefix(link, "/") {
-		return link, nil
-	}
-	scheme, rest, absolute := strings.Cut(link, "://")
-	if !absolute || strings.ContainsAny(scheme, "/?") {
-		relative, err := url.Parse(link)
-		if err != nil || relative.IsAbs() {
-			return "", sdk.Kind(errors.New("url: this is not an HTTP URL"), "invalid_argument")
-		}
-		return b.url.ResolveReference(relative).RequestURI(), nil
-	}
-	end := strings.IndexAny(rest+"/", "/?")
-	other, err := parseBase(scheme + "://" + rest[:end])
-	if err != nil {
-		return "", sdk.Kind(fmt.Errorf("url: %w", err), "invalid_argument")
-	}
-	if other.address != b.address || other.url.Scheme != b.url.Scheme {
-		err := fmt.Errorf("url leads to %s, but only base_url's %s may be contacted", other.origin, b.origin)
-		return "", sdk.Kind(err, "host_not_allowed")
-	}
-	return rest[end:], nil
+	return escapeIllegal(target)
 }
 
 // escapeIllegal escapes only what cannot stand in a request line.

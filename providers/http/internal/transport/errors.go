@@ -1,4 +1,4 @@
-package http1
+package transport
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/simload/simload/plugins/sdk"
@@ -14,14 +15,32 @@ import (
 var (
 	errStale           = errors.New("the idle connection was closed")
 	errMalformed       = errors.New("the response is not valid HTTP/1.1")
-	errBodyTooLarge    = fmt.Errorf("the body is over the limit of %d MiB for one that is read", maxBodyBytes>>20)
 	errHeadersTooLarge = fmt.Errorf("the headers are over the limit of %d KiB", maxHeaderBytes>>10)
 )
 
+// tooLarge is a body over the limit that it holds.
+type tooLarge int
+
+func (limit tooLarge) Error() string {
+	return fmt.Sprintf("the body is over the limit of %d bytes; raise max_reply_bytes, or read neither result.body nor result.json", int(limit))
+}
+
+func isTooLarge(err error) bool {
+	_, body := errors.AsType[tooLarge](err)
+	return body || errors.Is(err, errHeadersTooLarge)
+}
+
+// isAlert reports whether the server broke off TLS, which is how TLS 1.3
+// refuses a client's certificate: after the handshake seems to be over.
+func isAlert(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "remote error"
+}
+
 const (
 	noPorts = "simload has no free local port for a connection to %s; " +
-		"leave keep_alive on, set max_connections, or widen the system's range of ports"
-	noDescriptors = "simload has no free file descriptor for a connection to %s; raise `ulimit -n`, or set max_connections"
+		"leave keep_alive on, share connections, set max_connections, or widen the system's range of ports"
+	noDescriptors = "simload has no free file descriptor for a connection to %s; raise `ulimit -n`, share connections, or set max_connections"
 	closedEarly   = "%s closed the connection before its response was complete"
 )
 
@@ -31,7 +50,7 @@ var failures = []struct {
 	cause         error
 	kind, message string
 }{
-	{errnoRefused, "connection_refused", "%s refused the connection; check base_url, and that the service is running"},
+	{errnoRefused, "connection_refused", "%s refused the connection; check the address, and that the service is running"},
 	{errnoReset, "connection_reset", "%s reset the connection"},
 	{errnoAborted, "connection_reset", "%s reset the connection"},
 	{io.EOF, "connection_closed", closedEarly},
@@ -42,7 +61,7 @@ var failures = []struct {
 	{errnoInUse, "generator_no_ports", noPorts},
 	{errnoNoFiles, "generator_no_descriptors", noDescriptors},
 	{syscall.ENFILE, "generator_no_descriptors", noDescriptors},
-	{errMalformed, "bad_response", "the response from %s is not valid HTTP/1.1; check base_url's scheme and port"},
+	{errMalformed, "bad_response", "the response from %s is not valid HTTP/1.1; check the URL's scheme and port"},
 }
 
 // classify gives an error of the network or of the response its kind.
@@ -56,10 +75,19 @@ func classify(err error, address string) error {
 		}
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		return sdk.Kind(fmt.Errorf("the name %s could not be resolved: %s", lookup.Name, lookup.Err), "dns")
+		// The resolver keeps only the text of its cause.
+		if strings.Contains(lookup.Err, errnoNoFiles.Error()) {
+			return classify(errnoNoFiles, address)
+		}
+		// What comes before the last colon may name a local port.
+		reason := strings.TrimSpace(lookup.Err[strings.LastIndex(lookup.Err, ":")+1:])
+		return sdk.Kind(fmt.Errorf("the name %s could not be resolved: %s", lookup.Name, reason), "dns")
+	}
+	if isAlert(err) {
+		return sdk.Kind(fmt.Errorf("%s refused the TLS connection (%w); check cert_file and key_file", address, cause(err)), "tls")
 	}
 	kind := "network"
-	if errors.Is(err, errBodyTooLarge) || errors.Is(err, errHeadersTooLarge) {
+	if isTooLarge(err) {
 		kind = "reply_too_large"
 	} else if os.IsTimeout(err) {
 		kind = "timeout"
@@ -73,10 +101,10 @@ func malformed(err error) error {
 	if err == nil {
 		return nil
 	}
-	if _, reading := errors.AsType[*net.OpError](err); reading {
+	if _, reading := errors.AsType[*net.OpError](err); reading || isTooLarge(err) {
 		return err
 	}
-	for _, known := range []error{io.EOF, io.ErrUnexpectedEOF, errBodyTooLarge, errHeadersTooLarge} {
+	for _, known := range []error{io.EOF, io.ErrUnexpectedEOF} {
 		if errors.Is(err, known) {
 			return known
 		}

@@ -1,23 +1,21 @@
-package http1
+package transport
 
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net/http"
 	"net/http/httputil"
 	"strings"
-	"sync"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/simload/simload/plugins/sdk"
 )
 
-// Limits on a response.
-const (
-	maxHeaderBytes = 64 << 10
-	maxBodyBytes   = 10 << 20
-)
+const maxHeaderBytes = 64 << 10
 
 // What fasthttp gives as the length of a body that has none stated.
 const (
@@ -26,19 +24,25 @@ const (
 )
 
 // receive reads a response, and reports whether the connection can carry another.
-func (c *conn) receive(head, keepBody bool) (resp Response, reusable bool, err error) {
+func (c *conn) receive(ctx context.Context, head bool, keep Keep, t *Timings) (resp Response, reusable bool, err error) {
 	// Interim responses, such as 103 Early Hints, precede the real one.
 	for resp.Status < http.StatusOK && resp.Status != http.StatusSwitchingProtocols {
+		// fasthttp would report any failure at the first byte as io.EOF.
+		if _, err := c.reader.Peek(1); err != nil {
+			return Response{}, false, err
+		}
+		t.FirstByte = sdk.Elapsed(ctx)
 		if err := c.readHeader(); err != nil {
 			return Response{}, false, err
 		}
 		resp.Status = c.header.StatusCode()
 	}
+	c.noteHeaders(&resp, keep)
 	length := c.header.ContentLength()
 	if head || resp.Status < http.StatusOK || resp.Status == http.StatusNoContent || resp.Status == http.StatusNotModified {
 		length = 0
 	}
-	if resp.Body, err = c.readBody(length, keepBody); err != nil {
+	if err := c.readBody(&resp, length, keep); err != nil {
 		return Response{}, false, err
 	}
 	reusable = !c.header.ConnectionClose() && length != untilClose && resp.Status >= http.StatusOK && c.reader.Buffered() == 0
@@ -46,10 +50,6 @@ func (c *conn) receive(head, keepBody bool) (resp Response, reusable bool, err e
 }
 
 func (c *conn) readHeader() error {
-	// fasthttp would report any failure at the first byte as io.EOF.
-	if _, err := c.reader.Peek(1); err != nil {
-		return err
-	}
 	err := c.header.Read(c.reader)
 	if err == nil {
 		return nil
@@ -65,71 +65,57 @@ func (c *conn) readHeader() error {
 	return c.readHeader()
 }
 
-// headers returns those of the last response, by lower-case name.
-func (c *conn) headers() map[string]string {
-	all := map[string]string{}
-	for key, value := range c.header.All() {
-		name := strings.ToLower(string(key))
-		if earlier, repeated := all[name]; repeated {
-			all[name] = earlier + ", " + string(value)
-		} else {
-			all[name] = string(value)
+// noteHeaders copies out the headers that decide what happens next.
+func (c *conn) noteHeaders(r *Response, keep Keep) {
+	for _, cookie := range c.header.Cookies() {
+		r.Cookies = append(r.Cookies, string(cookie))
+	}
+	if keep.Body || keep.Sample > 0 {
+		r.Encoding = string(c.header.ContentEncoding())
+	}
+	if keep.follows(r.Status) {
+		r.Location = c.location()
+	}
+}
+
+func (c *conn) location() string {
+	for name, value := range c.header.All() {
+		if bytes.EqualFold(name, []byte("Location")) {
+			return string(value)
 		}
+	}
+	return ""
+}
+
+// headers returns those of the last response.
+func (c *conn) headers() (all []Field) {
+	for name, value := range c.header.All() {
+		all = append(all, Field{strings.ToLower(string(name)), string(value)})
 	}
 	return all
 }
 
-func (c *conn) readBody(length int, keep bool) (string, error) {
+func (c *conn) readBody(r *Response, length int, keep Keep) error {
+	room, strict := keep.room(r)
 	switch {
 	case length == untilClose:
-		return consume(c.reader, length, keep)
+		return r.consume(c.reader, length, keep)
 	case length == chunked:
-		body, err := consume(httputil.NewChunkedReader(c.reader), length, keep)
+		err := r.consume(httputil.NewChunkedReader(c.reader), length, keep)
 		if err == nil {
 			err = c.skipTrailers()
 		}
-		return body, malformed(err)
-	case keep && length > maxBodyBytes:
-		return "", errBodyTooLarge
+		return malformed(err)
+	case strict && length > room:
+		return tooLarge(keep.Limit)
 	case length > c.reader.Buffered():
-		return consume(io.LimitReader(c.reader, int64(length)), length, keep)
+		return r.consume(io.LimitReader(c.reader, int64(length)), length, keep)
 	}
 	// The usual case: the body came with the headers, and neither step can fail.
 	body, _ := c.reader.Peek(length)
 	_, _ = c.reader.Discard(length)
-	if !keep {
-		return "", nil
-	}
-	return string(body), nil
-}
-
-// A copyBuffer is larger than a connection's own, so reads go straight into it.
-type copyBuffer [64 << 10]byte
-
-var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
-
-// consume reads a body to its end. A negative length is unknown.
-func consume(body io.Reader, length int, keep bool) (string, error) {
-	buffer := copyBuffers.Get().(*copyBuffer)
-	defer copyBuffers.Put(buffer)
-	var kept strings.Builder
-	for total := 0; ; {
-		n, err := body.Read(buffer[:])
-		if total += n; keep {
-			if total > maxBodyBytes {
-				return "", errBodyTooLarge
-			}
-			kept.Write(buffer[:n])
-		}
-		switch {
-		case errors.Is(err, io.EOF) && total < length:
-			return "", io.ErrUnexpectedEOF
-		case errors.Is(err, io.EOF):
-			return kept.String(), nil
-		case err != nil:
-			return "", err
-		}
-	}
+	r.Body, r.Size = string(body[:min(length, room)]), length
+	return nil
 }
 
 func (c *conn) skipTrailers() error {

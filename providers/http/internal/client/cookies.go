@@ -1,0 +1,90 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/plugins/sdk"
+)
+
+// jar holds one client's cookies.
+type jar struct{ *cookiejar.Jar }
+
+func newJar(context.Context) (*jar, error) {
+	j, err := cookiejar.New(nil)
+	return &jar{j}, err
+}
+
+// scope leaves the path escaped, which is how browsers match it.
+func scope(p place, site string) *url.URL {
+	path, _, _ := strings.Cut(p.target, "?")
+	return &url.URL{Scheme: p.Scheme, Host: site, Path: path}
+}
+
+// header adds the jar's cookies to a Cookie header, whose own take precedence.
+func (j *jar) header(p place, site, own string) string {
+	var text strings.Builder
+	text.WriteString(own)
+	for _, c := range j.Cookies(scope(p, site)) {
+		if namesCookie(own, c.Name) {
+			continue
+		}
+		if text.Len() > 0 {
+			text.WriteString("; ")
+		}
+		// Cookie.String would add quotes that the server did not send.
+		if c.Quoted {
+			c.Value = `"` + c.Value + `"`
+		}
+		text.WriteString(c.Name + "=" + c.Value)
+	}
+	return text.String()
+}
+
+func namesCookie(header, name string) bool {
+	for pair := range strings.SplitSeq(header, ";") {
+		if other, _, _ := strings.Cut(pair, "="); strings.TrimSpace(other) == name {
+			return true
+		}
+	}
+	return false
+}
+
+// accept stores the Set-Cookie headers that answered m. Malformed ones are ignored.
+func (v *visit) accept(ctx context.Context, m *message, headers []string) {
+	if v.jar == nil {
+		var err error
+		if v.jar, err = sdk.PerClient(ctx, newJar); err != nil {
+			return // the call is over, and perhaps the client
+		}
+	}
+	cookies := (&http.Response{Header: http.Header{"Set-Cookie": headers}}).Cookies()
+	v.jar.SetCookies(scope(m.place, m.site), cookies)
+	if v.given == nil {
+		return
+	}
+	for _, c := range cookies {
+		if expired := c.MaxAge == 0 && !c.Expires.IsZero() && c.Expires.Before(time.Now()); expired || c.MaxAge < 0 {
+			delete(v.given, c.Name)
+		} else {
+			v.given[c.Name] = c.Value
+		}
+	}
+}
+
+// cookies adds to those that were given the others that the client has for m's URL.
+func (v *visit) cookies(m *message) map[string]string {
+	if v.jar == nil {
+		return v.given
+	}
+	for _, c := range v.jar.Cookies(scope(m.place, m.site)) {
+		if _, known := v.given[c.Name]; !known {
+			v.given[c.Name] = c.Value
+		}
+	}
+	return v.given
+}

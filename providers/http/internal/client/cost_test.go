@@ -1,0 +1,66 @@
+package client
+
+import (
+	"context"
+	"net"
+	"testing"
+
+	"github.com/simload/simload/plugins/proto"
+	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/plugins/sdk/sdktest"
+)
+
+// frugalServer answers on one connection without allocating.
+func frugalServer(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		c, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		defer c.Close()
+		for request, response := make([]byte, 4096), []byte(ok); err == nil; {
+			if _, err = c.Read(request); err == nil {
+				_, err = c.Write(response)
+			}
+		}
+	}()
+	return "http://" + listener.Addr().String()
+}
+
+// allocations takes the least of many calls, as the harness and the race detector add some at random.
+func allocations(t *testing.T, p *sdktest.Provider, call sdktest.Call) float64 {
+	call.Action, call.Reads = "request", [][]string{{"status"}}
+	least := 1e9
+	for range 300 {
+		least = min(least, testing.AllocsPerRun(1, func() {
+			if r := p.Do(call); r.Status != proto.Status_OK {
+				t.Fatal(r)
+			}
+		}))
+	}
+	return least
+}
+
+func TestPlainGetAllocatesNoMoreThanDoingNothing(t *testing.T) {
+	idle := sdk.New("http", version, func(context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })
+	sdk.Action(idle, "request", func(struct{}, context.Context, arguments) (result, error) {
+		return result{Status: 200, FirstByte: 1}, nil
+	})
+	floor, p := sdktest.Start(t, idle, ""), start(t, frugalServer(t), "")
+	for _, c := range []struct {
+		call  sdktest.Call
+		extra float64
+	}{
+		{sdktest.Call{Constants: `{"path":"/a"}`}, 0},
+		{sdktest.Call{Varying: `{"path":"/a"}`}, 1}, // the request's text
+	} {
+		if extra := allocations(t, p, c.call) - allocations(t, floor, c.call); extra > c.extra {
+			t.Errorf("%+v takes %v allocations of its own, want %v", c.call, extra, c.extra)
+		}
+	}
+}

@@ -1,0 +1,162 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/http/internal/transport"
+)
+
+type result struct {
+	Status  int               `sim:"status" doc:"The status code."`
+	Headers map[string]string `sim:"headers" doc:"By lower-case name. Repeated headers are joined with a comma."`
+	Cookies map[string]string `sim:"cookies" doc:"The client's cookies for the URL that answered, and any others that this request was given."`
+	URL     string            `sim:"url" doc:"The URL that answered."`
+	Body    string            `sim:"body" doc:"The body as text."`
+	JSON    sdk.JSON          `sim:"json" doc:"The body as JSON, or null if it is not JSON."`
+
+	Connect   time.Duration `sim:"connect,timing"`
+	TLS       time.Duration `sim:"tls,timing"`
+	FirstByte time.Duration `sim:"first_byte,timing"`
+}
+
+// visit is the state of one call, across its redirects.
+type visit struct {
+	run     string
+	tracing bool
+	keep    transport.Keep
+	timings transport.Timings
+	// jar is nil until the client has been given a cookie.
+	jar *jar
+	// given holds the cookies that were set on the way, if result.cookies is read.
+	given map[string]string
+}
+
+func (c *Client) request(ctx context.Context, a arguments) (r result, err error) {
+	v := c.begin(ctx)
+	m, err := c.first(ctx, &a, &v)
+	if err != nil {
+		return r, err
+	}
+	resp, err := c.exchange(ctx, &m, &v)
+	for redirects := 0; err == nil && resp.Location != ""; redirects++ {
+		resp, err = c.redirect(ctx, &a, &m, &v, &resp, redirects)
+	}
+	r.Connect, r.TLS = v.timings.Connect, v.timings.TLS
+	if err != nil {
+		return r, err
+	}
+	r.FirstByte = v.timings.FirstByte
+	err = r.fill(ctx, &m, &v, &resp)
+	return r, err
+}
+
+func (c *Client) begin(ctx context.Context) visit {
+	v := visit{run: sdk.RunID(ctx), tracing: sdk.Tracing(ctx), keep: transport.Keep{
+		Headers: sdk.Wants(ctx, "headers"),
+		Body:    sdk.Wants(ctx, "body") || sdk.Wants(ctx, "json"),
+		Limit:   c.maxReplyBytes,
+		Follow:  c.follow,
+	}}
+	if v.tracing {
+		v.keep.Headers, v.keep.Sample = true, sampleBytes
+	}
+	if sdk.Wants(ctx, "cookies") {
+		v.given = map[string]string{}
+	}
+	v.jar, _ = sdk.Held[*jar](ctx)
+	return v
+}
+
+// first composes the action's own request.
+func (c *Client) first(ctx context.Context, a *arguments, v *visit) (message, error) {
+	compose := func() (message, error) {
+		to, err := c.base.locate(a)
+		if err == nil {
+			err = c.admit(to.Origin, "url")
+		}
+		if err != nil {
+			return message{}, err
+		}
+		return c.compose(a, hop{place: to, method: string(a.Method)}, *v)
+	}
+	if v.jar != nil || v.tracing {
+		return compose()
+	}
+	return sdk.Reuse(ctx, compose)
+}
+
+func (c *Client) exchange(ctx context.Context, m *message, v *visit) (transport.Response, error) {
+	pool, err := c.pool(ctx, m.Origin)
+	if err != nil {
+		return transport.Response{}, err
+	}
+	if v.tracing {
+		sdk.Trace(ctx, describeRequest(m))
+	}
+	resp, err := pool.Exchange(ctx, &m.request, v.keep, &v.timings)
+	if err != nil {
+		return resp, err
+	}
+	if resp.Cookies != nil {
+		v.accept(ctx, m, resp.Cookies)
+	}
+	if v.tracing {
+		sdk.Trace(ctx, describeResponse(&resp))
+	}
+	return resp, nil
+}
+
+// fill sets the parts of r that are read, and judges the response.
+func (r *result) fill(ctx context.Context, m *message, v *visit, resp *transport.Response) (err error) {
+	r.Status = resp.Status
+	if v.keep.Headers {
+		r.Headers = joinHeaders(resp.Headers)
+	}
+	if v.given != nil {
+		r.Cookies = v.cookies(m)
+	}
+	if sdk.Wants(ctx, "url") {
+		r.URL = m.String()
+	}
+	if v.keep.Body {
+		if r.Body, err = resp.Decode(v.keep.Limit); err != nil {
+			return err
+		}
+		r.JSON = sdk.JSON(strings.TrimPrefix(r.Body, byteOrderMark))
+	}
+	if r.Status >= http.StatusBadRequest {
+		return rejection(r.Status)
+	}
+	return nil
+}
+
+func joinHeaders(fields []transport.Field) map[string]string {
+	all := make(map[string]string, len(fields))
+	for _, f := range fields {
+		if earlier, repeated := all[f.Name]; repeated {
+			f.Value = earlier + ", " + f.Value
+		}
+		all[f.Name] = f.Value
+	}
+	return all
+}
+
+// rejection quotes neither the URL nor the response, which may hold secrets.
+func rejection(status int) error {
+	code := strconv.Itoa(status)
+	message := "the target answered " + code + " " + http.StatusText(status)
+	return refusal{sdk.Reject("status_" + code), strings.TrimSpace(message)}
+}
+
+type refusal struct {
+	kind    error
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+func (r refusal) Unwrap() error { return r.kind }

@@ -1,0 +1,113 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/simload/simload/plugins/sdk"
+)
+
+// Encodings is the Accept-Encoding that names all that Decode undoes.
+const Encodings = "gzip, deflate, br, zstd"
+
+const (
+	// maxLayers bounds the work that one Content-Encoding can ask for.
+	maxLayers = 4
+	// maxWindow bounds a zstd decoder's memory. HTTP allows 8 MiB.
+	maxWindow = 32 << 20
+)
+
+// A decoder returns as much as it could decode of body, up to limit bytes.
+type decoder func(body string, limit int) (string, error)
+
+var gunzip = recycled(func() *gzip.Reader { return new(gzip.Reader) })
+
+var decoders = map[string]decoder{
+	"gzip": gunzip, "x-gzip": gunzip, "deflate": inflate,
+	"br": recycled(func() *brotli.Reader { return brotli.NewReader(nil) }),
+	"zstd": recycled(func() *zstd.Decoder {
+		// Only a bad option fails. With a concurrency of one, there is no goroutine to close.
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		return d
+	}),
+}
+
+// Decode returns the body without its Content-Encoding; one that is unknown is
+// ignored, as in a browser. With an error, it returns what was decoded before it.
+func (r *Response) Decode(limit int) (body string, err error) {
+	if body = r.Body; r.Encoding != "" && body != "" {
+		body, err = decode(body, r.Encoding, limit+1)
+	}
+	if len(body) > limit {
+		return body, sdk.Kind(tooLarge(limit), "reply_too_large")
+	}
+	return body, sdk.Kind(err, "bad_response")
+}
+
+func decode(body, encoding string, limit int) (_ string, err error) {
+	layers := strings.Split(strings.ToLower(encoding), ",")
+	if len(layers) > maxLayers {
+		return "", fmt.Errorf("the response has more than %d encodings", maxLayers)
+	}
+	for _, name := range slices.Backward(layers) {
+		name = strings.TrimSpace(name)
+		undo := decoders[name]
+		if undo == nil {
+			continue
+		}
+		if body, err = undo(body, limit); err != nil {
+			return body, fmt.Errorf("the response's body is not valid %s, though its Content-Encoding says so", name)
+		}
+		if len(body) == limit {
+			break
+		}
+	}
+	return body, nil
+}
+
+type resetter interface {
+	io.Reader
+	Reset(io.Reader) error
+}
+
+// recycled spares each reply the cost of a decoder's tables and window.
+func recycled[R resetter](create func() R) decoder {
+	readers := sync.Pool{New: func() any { return create() }}
+	return func(body string, limit int) (string, error) {
+		r := readers.Get().(R)
+		defer readers.Put(r)
+		if err := r.Reset(strings.NewReader(body)); err != nil {
+			return "", err
+		}
+		return readAtMost(r, limit)
+	}
+}
+
+// inflate takes both forms that servers send as "deflate": zlib's, and bare.
+func inflate(body string, limit int) (string, error) {
+	r, err := zlib.NewReader(strings.NewReader(body))
+	if errors.Is(err, zlib.ErrHeader) {
+		r = flate.NewReader(strings.NewReader(body))
+	} else if err != nil {
+		return "", err
+	}
+	return readAtMost(r, limit)
+}
+
+func readAtMost(r io.Reader, limit int) (string, error) {
+	buffer := copyBuffers.Get().(*copyBuffer)
+	defer copyBuffers.Put(buffer)
+	var text strings.Builder
+	_, err := io.CopyBuffer(&text, io.LimitReader(r, int64(limit)), buffer[:])
+	return text.String(), err
+}
