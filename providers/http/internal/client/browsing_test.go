@@ -43,9 +43,10 @@ func newSite(t *testing.T, h http.HandlerFunc) *site {
 	s.Config.Protocols.SetHTTP2(true)
 	s.Config.Protocols.SetUnencryptedHTTP2(true)
 	s.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			s.opened.Add(1)
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			s.closed.Add(1)
 		}
 	}
