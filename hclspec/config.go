@@ -7,8 +7,6 @@ package hclspec
 
 import (
 	"maps"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,6 +21,9 @@ type FS interface {
 	ReadFile(name string) ([]byte, error)
 	Glob(pattern string) ([]string, error)
 }
+
+// SetAction is the type of the action that needs no provider, as it only writes state.
+const SetAction = "simload_set"
 
 // Input gives a value to one variable, or names a file of such values.
 type Input struct {
@@ -46,7 +47,7 @@ type Options struct {
 
 // Config is a loaded configuration. What had an error is left out, or unknown.
 type Config struct {
-	// Blocks are the top-level blocks in file order, less variables and locals.
+	// Blocks are the top-level blocks in file order, less variables, locals and simload.
 	Blocks []*Block
 	// Incomplete says that a file or a whole block was reported and left out, so
 	// a name that Blocks lacks may yet be declared.
@@ -62,6 +63,8 @@ type Config struct {
 type Block struct {
 	Type   string
 	Labels []string
+	// Alias tells apart the provider blocks of one type. It is not among the Arguments.
+	Alias string
 	// Range covers the type and the labels, and LabelRanges each label.
 	Range       hcl.Range
 	LabelRanges []hcl.Range
@@ -73,8 +76,11 @@ type Block struct {
 	Incomplete bool
 }
 
-// Name returns the block's last label, or "" if it has none.
+// Name returns the block's last label, or "" if it has none. With an alias, it is such as "http.other".
 func (b *Block) Name() string {
+	if b.Alias != "" {
+		return b.Labels[0] + "." + b.Alias
+	}
 	if len(b.Labels) == 0 {
 		return ""
 	}
@@ -90,10 +96,10 @@ func (c *Config) Files() map[string]*hcl.File { return maps.Clone(c.files) }
 func (c *Config) ProviderTypes() []string {
 	var types []string
 	for _, b := range c.Blocks {
-		switch b.Type {
-		case "provider":
-			types = append(types, b.Name())
-		case "action":
+		switch {
+		case b.Type == "provider":
+			types = append(types, b.Labels[0])
+		case b.Type == "action" && b.Labels[0] != SetAction:
 			provider, _, _ := strings.Cut(b.Labels[0], "_")
 			types = append(types, provider)
 		}
@@ -116,10 +122,7 @@ func (c *Config) EvalContext() *hcl.EvalContext {
 // ReadFile reads a data file whose name is relative to the configuration file
 // that mentions it. A file over 256 MiB is an error.
 func (c *Config) ReadFile(name, mentionedIn string) ([]byte, error) {
-	if !filepath.IsAbs(name) && !path.IsAbs(name) {
-		name = path.Join(path.Dir(mentionedIn), name)
-	}
-	return c.read(filepath.ToSlash(name), maxDataBytes)
+	return c.read(beside(mentionedIn, name), maxDataBytes)
 }
 
 // fileFunction returns file(name), which reads text from beside the configuration.

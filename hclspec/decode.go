@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/suggest"
 )
@@ -28,10 +29,6 @@ func (l *loader) decodeBody(b *Block, body *hclsyntax.Body, s *shape) {
 	}
 	for _, nested := range body.Blocks {
 		l.decodeNested(b, nested, s)
-	}
-	if _, repeated := body.Attributes["for_each"]; repeated && slices.Contains(unsupported[b.Type], "for_each") {
-		// The rest speaks of `each`, and would be wrongly blamed for it.
-		b.Arguments, b.Blocks = nil, nil
 	}
 	if b.Incomplete {
 		return // a missing argument is most likely the one just reported
@@ -60,10 +57,10 @@ func (l *loader) admitArgument(b *Block, attr *hcl.Attribute, s *shape) bool {
 	switch {
 	case s != foreign && slices.Contains(unsupported[b.Type], attr.Name):
 		l.errorf(&attr.NameRange, "Not supported", "This version of simload does not support %q in %s.", attr.Name, within(b))
-	case s.open || s.takes(attr.Name):
-		return true
 	case s.blocks[attr.Name] != nil:
 		l.errorf(&attr.NameRange, "Unknown argument", "%q is a block: write it without the equals sign.", attr.Name)
+	case s.open || s.takes(attr.Name):
+		return true
 	default:
 		l.errorf(&attr.NameRange, "Unknown argument", "There is no argument named %q in %s.%s",
 			attr.Name, within(b), suggest.Hint(attr.Name, slices.Concat(s.required, s.optional)))
@@ -85,9 +82,29 @@ func (l *loader) decodeNested(parent *Block, src *hclsyntax.Block, outer *shape)
 		return
 	}
 	l.decodeBody(b, src.Body, s)
+	if outer == topLevel && b.Type == "provider" && !l.takeAlias(b) {
+		parent.Incomplete = true
+		return
+	}
 	if s.repeats || l.declare(parent, b) {
 		parent.Blocks = append(parent.Blocks, b)
 	}
+}
+
+// takeAlias moves a provider's alias out of its settings, and reports whether it is usable.
+func (l *loader) takeAlias(b *Block) bool {
+	attr := b.Arguments["alias"]
+	if attr == nil {
+		return true
+	}
+	delete(b.Arguments, "alias")
+	v, diags := attr.Expr.Value(nil)
+	if diags.HasErrors() || v.IsNull() || v.Type() != cty.String || !hclsyntax.ValidIdentifier(v.AsString()) {
+		l.errorf(attr.Expr.Range().Ptr(), "Invalid alias", `An alias is a name in quotes, such as alias = "other". An action chooses it with provider = %s.other.`, b.Name())
+		return false
+	}
+	b.Alias = v.AsString()
+	return true
 }
 
 func (l *loader) shapeOf(parent *Block, src *hclsyntax.Block, outer *shape) *shape {

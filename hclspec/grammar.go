@@ -20,25 +20,33 @@ var topLevel = &shape{blocks: map[string]*shape{
 		optional: []string{"type", "default", "description", "sensitive"},
 		blocks:   map[string]*shape{"validation": {required: []string{"condition", "error_message"}, repeats: true}},
 	},
+	"simload":  {optional: []string{"include"}, repeats: true},
 	"locals":   {open: true, repeats: true},
 	"provider": {labels: named, open: true},
-	"action":   {labels: []string{"type", "name"}, open: true},
+	"action": {
+		labels: []string{"type", "name"},
+		open:   true,
+		blocks: map[string]*shape{
+			"retry":      {optional: []string{"attempts", "backoff", "when"}},
+			"impatience": {required: []string{"after"}, optional: []string{"refreshes"}},
+		},
+	},
 	"client": {
 		labels:   named,
-		optional: []string{"state", "on_start", "on_stop"},
+		optional: []string{"state", "on_start", "on_stop", "shared", "sensitive"},
 		blocks: map[string]*shape{
 			"defaults":   {labels: []string{"type"}, open: true},
 			"background": {labels: named, required: []string{"every", "do"}},
 		},
 	},
 	"behavior": {labels: named, optional: []string{"client"}, blocks: map[string]*shape{"step": stepShape}},
-	"curve":    {labels: named, optional: []string{"from", "stages", "repeat", "timezone"}, blocks: map[string]*shape{"series": seriesShape}},
+	"curve":    {labels: named, optional: []string{"for_each", "from", "stages", "repeat", "timezone"}, blocks: map[string]*shape{"series": seriesShape}},
 	"simulation": {
 		labels:   named,
-		optional: []string{"params", "seed", "duration", "grace"},
+		optional: []string{"for_each", "params", "seed", "duration", "grace"},
 		blocks: map[string]*shape{
 			"population": populationShape,
-			"threshold":  {labels: named, required: []string{"condition"}},
+			"threshold":  {labels: named, required: []string{"condition"}, optional: []string{"after", "until"}},
 		},
 	},
 }}
@@ -57,8 +65,11 @@ var seriesShape = &shape{required: []string{"file"}, optional: []string{"time", 
 var populationShape = &shape{
 	labels:   named,
 	required: []string{"behaviors"},
-	optional: []string{"clients", "arrivals", "spawn_rate", "drain_rate"},
-	blocks:   map[string]*shape{"area": {optional: []string{"center", "radius_m", "geojson"}}},
+	optional: []string{
+		"for_each", "clients", "arrivals", "scale", "total_sessions", "max_clients",
+		"spawn_rate", "drain_rate", "pace", "sessions_per_client", "per", "spacing", "max_wait",
+	},
+	blocks: map[string]*shape{"area": {optional: []string{"center", "radius_m", "geojson"}}},
 }
 
 // foreign is the shape of a block that a provider defines.
@@ -67,18 +78,13 @@ var foreign = &shape{open: true, repeats: true}
 // unsupported lists the arguments and blocks of the language that this version
 // refuses, by the type of block that holds them; "" is a file.
 var unsupported = map[string][]string{
-	"":           {"simload", "pool", "test", "dependency"},
-	"provider":   {"alias"},
-	"action":     {"provider", "for_each", "parallel", "measures", "take", "retry", "impatience", "mock", "on_message"},
-	"client":     {"shared", "sensitive", "invariant"},
-	"curve":      {"for_each"},
-	"simulation": {"for_each", "limits", "guardrail", "route", "schedule", "notify", "fault"},
-	"population": {
-		"for_each", "pool", "scale", "total_sessions", "sessions_per_client", "pace",
-		"per", "spacing", "max_clients", "max_wait", "target",
-	},
-	"threshold": {"after", "until"},
+	"":           {"pool", "test", "dependency"},
+	"simload":    {"required_providers", "backend", "export"},
+	"action":     {"take", "mock", "on_message"},
+	"client":     {"invariant"},
+	"simulation": {"limits", "guardrail", "route", "schedule", "notify", "fault"},
+	"population": {"pool", "target"},
 }
 
 // unsupportedActions lists the action types that this version refuses.
-var unsupportedActions = []string{"simload_set", "grpc_call", "websocket_connect", "websocket_send", "sql_query"}
+var unsupportedActions = []string{"grpc_call", "websocket_connect", "websocket_send", "sql_query"}

@@ -13,11 +13,11 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-// Load reads every *.sim.hcl file at the top of fsys and works out the
-// variables and locals. It reports every problem that it finds, and the Config
+// Load reads every *.sim.hcl file at the top of fsys and in the folders that they
+// include, and works out the variables and locals. It reports every problem that it finds, and the Config
 // is never nil.
 func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
-	l := &loader{declared: map[declaration]*Block{}, Config: &Config{
+	l := &loader{folders: map[string]bool{}, declared: map[declaration]*Block{}, Config: &Config{
 		fsys:      fsys,
 		files:     map[string]*hcl.File{},
 		variables: map[string]cty.Value{},
@@ -36,6 +36,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 			variables = append(variables, b)
 		case "locals":
 			locals = append(locals, b)
+		case "simload": // its include has been followed
 		default:
 			l.Blocks = append(l.Blocks, b)
 		}
@@ -52,6 +53,8 @@ type loader struct {
 	diags hcl.Diagnostics
 	// declared finds the earlier block of the same name, in any file.
 	declared map[declaration]*Block
+	// folders marks those that have been parsed, by identify.
+	folders map[string]bool
 }
 
 func (l *loader) errorf(at *hcl.Range, summary, format string, args ...any) {
@@ -61,29 +64,25 @@ func (l *loader) errorf(at *hcl.Range, summary, format string, args ...any) {
 }
 
 func (l *loader) parseConfiguration() []*hclsyntax.Body {
-	names := l.glob("*.sim.hcl")
+	names := l.glob(sourcePattern)
 	if len(names) == 0 && len(l.diags) == 0 {
 		l.errorf(nil, "No configuration files",
 			"This folder has no *.sim.hcl file. Write one, or name another folder with -chdir.")
 	}
 	l.Incomplete = len(names) == 0
-	var bodies []*hclsyntax.Body
-	for _, name := range names {
-		if body := l.parse(name); body != nil {
-			bodies = append(bodies, body)
-		} else {
-			l.Incomplete = true
-		}
-	}
-	return bodies
+	return l.parseFolder(names)
 }
 
-// glob leaves out hidden files, which editors and archivers put beside real ones.
 func (l *loader) glob(pattern string) []string {
 	names, err := l.fsys.Glob(pattern)
 	if err != nil {
 		l.errorf(nil, "Cannot list files", "Looking for %s failed: %s.", pattern, err)
 	}
+	return visible(names)
+}
+
+// visible sorts names, less the hidden files that editors and archivers put beside real ones.
+func visible(names []string) []string {
 	return slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool {
 		return strings.HasPrefix(path.Base(name), ".")
 	})

@@ -147,12 +147,12 @@ locals {
   list = [1]
   item = local.list[var.n]
 }`, want: []string{"m.sim.hcl:3: Invalid value for variable: var.n fails this validation. 3 is too many."}},
-		{name: "blocks", source: "behaviour \"a\" {}\naction \"a\" {}\nclient \"a b\" {}\naction \"get\" \"a\" {}\naction \"simload_set\" \"b\" {}", want: []string{
+		{name: "blocks", source: "behaviour \"a\" {}\naction \"a\" {}\nclient \"a b\" {}\naction \"get\" \"a\" {}\naction \"sql_query\" \"b\" {}", want: []string{
 			`m.sim.hcl:1: Unknown block: There is no "behaviour" block in the top level of a file. Did you mean "behavior"?`,
 			`m.sim.hcl:2: Wrong number of labels: This block is written as action "TYPE" "NAME" { ... }.`,
 			`m.sim.hcl:3: Invalid name: "a b" cannot be a name. A name starts with a letter or an underscore, and holds letters, digits, underscores and dashes.`,
 			`m.sim.hcl:4: Invalid action type: An action's type is its provider and its kind, such as "http_request"; "get" is not.`,
-			`m.sim.hcl:5: Not supported: This version of simload does not support "simload_set" actions.`,
+			`m.sim.hcl:5: Not supported: This version of simload does not support "sql_query" actions.`,
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -172,4 +172,16 @@ func TestEmptyFolder(t *testing.T) {
 	if want := "No configuration files: This folder has no *.sim.hcl file. Write one, or name another folder with -chdir."; !slices.Equal(got, []string{want}) {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestIncludeLoadsEachFolderOnceWithItsOwnFiles(t *testing.T) {
+	wantValues(t, "local", `{"a":"A","b":[{"n":"B"}],"c":"(A)","name":"x.txt","top":"top"}`, files{
+		"main.sim.hcl":         "simload { include = [\"teams/*\", \"teams/a\", \".\"] }\nlocals { top = file(\"x.txt\") }",
+		"teams/a/a.sim.hcl":    "simload { include = [\"../*\", \"../..\"] }\nlocals {\na = file(local.name)\nc = templatefile(\"t.tpl\", { v = local.a })\n}",
+		"teams/b[1]/b.sim.hcl": "simload { include = [\".\"] }\nlocals {\nb = csv(\"x.csv\")\nname = \"x.txt\"\n}",
+		"x.txt":                "top",
+		"teams/a/x.txt":        "A",
+		"teams/a/t.tpl":        "(${v})",
+		"teams/b[1]/x.csv":     "n\nB\n",
+	})
 }

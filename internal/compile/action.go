@@ -1,8 +1,11 @@
 package compile
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
@@ -11,8 +14,11 @@ import (
 	"github.com/simload/simload/internal/value"
 )
 
-// actionArguments are those of an action that are not its provider's.
-var actionArguments = []string{"when", "percent", "timeout", "let", "expect", "set", "outcomes"}
+// What an action holds that is not its provider's.
+var (
+	actionArguments = []string{"provider", "for_each", "parallel", "when", "percent", "timeout", "let", "expect", "set", "outcomes", "measures"}
+	actionBlocks    = []string{"retry", "impatience"}
+)
 
 const defaultTimeout = "30s"
 
@@ -24,28 +30,43 @@ func providerOf(block *hclspec.Block) string {
 
 // operation looks up the type of an action or defaults block. The operation is
 // nil if there is none.
-func (c *compiler) operation(block *hclspec.Block) (*Provider, *schema.Operation) {
+func (c *compiler) operation(block *hclspec.Block) *schema.Operation {
 	name, kind, _ := strings.Cut(block.Labels[0], "_")
 	s := c.schemas[name]
 	if s == nil {
 		// A provider in use has been reported already; any other has no schema here.
-		if !slices.Contains(c.cfg.ProviderTypes(), name) && !c.cfg.Incomplete {
+		if !c.cfg.Incomplete && !slices.ContainsFunc(c.cfg.Blocks, func(b *hclspec.Block) bool {
+			return impliedProvider(b) == name || b.Type == "provider" && b.Labels[0] == name
+		}) {
 			c.errorf(block.LabelRanges[0], "Unknown action type", "No action is of the type %q.%s", block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
 		}
-		return nil, nil
+		return nil
 	}
 	op, ok := s.Actions[kind]
 	if !ok {
 		c.errorf(block.LabelRanges[0], "Unknown action type", "The provider %q has no action of the type %q.%s",
 			name, block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
-		return nil, nil
+		return nil
 	}
 	op.Name = kind
-	return c.providers[name], &op
+	return &op
+}
+
+// chosenProvider returns the provider block that an action uses, or nil after an error.
+func (c *compiler) chosenProvider(action *hclspec.Block) *Provider {
+	kind, e := providerOf(action), argument(action, "provider")
+	if e == nil || hcl.ExprAsKeyword(e) == kind {
+		return c.providers[kind]
+	}
+	_, alias, ok := c.reference(e, kind)
+	if !ok || c.find("provider", kind+"."+alias, e.Range()) == nil {
+		return nil
+	}
+	return c.providers[kind+"."+alias]
 }
 
 func (c *compiler) actionTypes() []string {
-	var types []string
+	types := []string{hclspec.SetAction}
 	for name, s := range c.schemas {
 		for kind := range s.Actions {
 			types = append(types, name+"_"+kind)
@@ -58,30 +79,45 @@ func (b *binding) action(block *hclspec.Block) *Action {
 	if done := b.actions[block]; done != nil {
 		return done
 	}
-	a := &Action{Name: block.Name(), Index: len(b.in.sim.Actions)}
+	a := &Action{Name: block.Name(), Index: len(b.in.sim.Actions), Timeout: expr.Literal(value.String(defaultTimeout))}
 	b.actions[block], b.bound[block] = a, true
 	b.in.sim.Actions = append(b.in.sim.Actions, a)
 
 	scope := b.place(address(block))
 	scope.Allow |= expr.Environment
+	scope = b.compileForEach(a, block, scope)
 	a.When = b.expression("when", argument(block, "when"), scope, isBool)
 	a.Percent = b.expression("percent", argument(block, "percent"), scope, between(0, 100))
 	scope, ok := b.compileLet(a, block, scope)
-	provider, op := b.operation(block)
-	if !ok || op == nil {
-		return a // the rest would be wrongly blamed for reading let or result
+	if block.Labels[0] == hclspec.SetAction {
+		b.checkSetOnly(block)
+	} else if op := b.operation(block); op != nil && ok {
+		scope = b.compileCall(a, block, op, scope)
+	} else {
+		ok = false
 	}
-	if a.Timeout = b.expression("timeout", argument(block, "timeout"), scope, isPositiveDuration); a.Timeout == nil {
-		a.Timeout = expr.Literal(value.String(defaultTimeout))
+	if ok { // else the rest would be wrongly blamed for reading let or result
+		b.scopes[a] = scope
+		b.compileEffects(a, block, scope)
 	}
-	a.Provider, a.Timings = provider, op.Timings
-	a.Args = b.arguments(op.Name, op.Args, b.bodies(block, scope), !b.anyone && (b.block == nil || !b.block.Incomplete))
-	b.addCheck(provider, a.Args)
-
-	scope.Allow |= expr.Result
-	scope.Result = op.Result
-	b.compileEffects(a, block, scope)
 	return a
+}
+
+// compileCall compiles what an action sends, and returns the scope that has its result.
+func (b *binding) compileCall(a *Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) expr.Scope {
+	a.Timeout = cmp.Or(b.expression("timeout", argument(block, "timeout"), scope, isPositiveDuration), a.Timeout)
+	a.Provider, a.Timings = b.chosenProvider(block), op.Timings
+	a.Args = b.arguments(op.Name, op.Args, b.bodies(block, scope), !b.anyone && (b.block == nil || !b.block.Incomplete))
+	if a.Provider != nil {
+		// What is secret by derivation from state is marked later, and only in a simulation.
+		flow{compiler: b.compiler}.mark(a.Args)
+		b.addCheck(a.Provider, a.Args)
+	}
+	scope.Result = op.Result
+	b.compileResending(a, block, scope)
+	scope.Allow |= expr.Result
+	a.Expect = b.expression("expect", argument(block, "expect"), scope, isBool)
+	return scope
 }
 
 // compileLet returns the scope in which all of let can be read, and false if its
@@ -106,26 +142,35 @@ func (b *binding) bodies(action *hclspec.Block, scope expr.Scope) []body {
 			}
 		}
 	}
-	return append(bodies, body{block: action, scope: scope, reserved: actionArguments})
+	return append(bodies, body{block: action, scope: scope, reserved: actionArguments, reservedBlocks: actionBlocks})
 }
 
 // compileEffects compiles what an action does with its result.
 func (b *binding) compileEffects(a *Action, block *hclspec.Block, scope expr.Scope) {
-	a.Expect = b.expression("expect", argument(block, "expect"), scope, isBool)
 	readers := []*expr.Expr{a.Expect}
+	if a.Retry != nil {
+		readers = append(readers, a.Retry.When)
+	}
 	set, _ := b.entries("set", argument(block, "set"), scope)
 	for _, e := range set {
 		x := b.expression("set."+e.name, e.value, scope, nil)
 		a.Set = append(a.Set, Assignment{Slot: b.slot(e), Value: x})
 		readers = append(readers, x)
 	}
-	outcomes, _ := b.entries("outcomes", argument(block, "outcomes"), scope)
-	for _, e := range outcomes {
-		x := b.expression("outcomes."+e.name, e.value, scope, orNull(isNumber))
-		a.Outcomes = append(a.Outcomes, Named{Name: e.name, Value: x})
-		readers = append(readers, x)
+	a.Outcomes, a.Measures = b.figures("outcomes", block, scope), b.figures("measures", block, scope)
+	for _, figure := range slices.Concat(a.Outcomes, a.Measures) {
+		readers = append(readers, figure.Value)
 	}
 	a.Reads = unionOfReads(readers)
+}
+
+// figures compiles an action's outcomes or measures.
+func (b *binding) figures(name string, block *hclspec.Block, scope expr.Scope) (figures []Named) {
+	entries, _ := b.entries(name, argument(block, name), scope)
+	for _, e := range entries {
+		figures = append(figures, Named{Name: e.name, Value: b.expression(name+"."+e.name, e.value, scope, orNull(isNumber))})
+	}
+	return figures
 }
 
 func (b *binding) slot(e entry) int {

@@ -20,6 +20,8 @@ type Arguments struct {
 	all, varying *object
 	// places says where each argument and part of one was written, by pathKey.
 	places map[string]place
+	// parts holds every expression, for finding the secrets among them.
+	parts []*part
 	// faulty says that some argument had an error, and was left out.
 	faulty bool
 }

@@ -23,6 +23,11 @@ func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
 		return nil, false
 	}
 	client := c.find("client", name, e.Range())
+	if c.isShared(client) {
+		c.errorf(e.Range(), "Behavior on a shared client",
+			"%s is shared, so it runs only its own on_start, background and on_stop. Give this behavior another client, and read client.%s.state.NAME from there.", address(client), name)
+		return nil, false
+	}
 	return client, client != nil
 }
 

@@ -17,8 +17,8 @@ import (
 type body struct {
 	block *hclspec.Block
 	scope expr.Scope
-	// reserved names the block's arguments that are not the provider's.
-	reserved []string
+	// reserved and reservedBlocks name what the block holds that is not the provider's.
+	reserved, reservedBlocks []string
 }
 
 // given is what one body gives for a field: an expression, or nested blocks.
@@ -39,6 +39,9 @@ func (g given) at() hcl.Range {
 type assembly struct {
 	*compiler
 	places map[string]place
+	parts  []*part
+	// hidden says that what is being built is secret for where it is written.
+	hidden bool
 	// partial says that something written was refused, so what is required may
 	// only seem to be missing.
 	partial bool
@@ -59,6 +62,7 @@ func (c *compiler) arguments(kind string, fields []schema.Field, bodies []body, 
 		}
 	}
 	args := &Arguments{block: schema.Block{Action: kind}, all: a.fields(nil, required, written, own.Range), varying: &object{}, places: a.places}
+	args.parts = a.parts
 	constants := &object{}
 	for _, m := range args.all.members {
 		if isFixed(m.value) {
@@ -91,6 +95,9 @@ func (a *assembly) collect(fields []schema.Field, bodies []body) map[string][]gi
 		}
 		blocks := map[string][]*hclspec.Block{}
 		for _, block := range b.block.Blocks {
+			if slices.Contains(b.reservedBlocks, block.Type) {
+				continue
+			}
 			if f := fieldNamed(fields, block.Type); f != nil && f.Block {
 				blocks[block.Type] = append(blocks[block.Type], block)
 			} else {
@@ -108,6 +115,7 @@ func (a *assembly) misfit(form, name string, at hcl.Range, fields []schema.Field
 	a.partial = true
 	switch known := append(fieldNames(fields), b.reserved...); {
 	case !slices.Contains(known, name):
+		known = append(known, b.reservedBlocks...)
 		a.errorf(at, "Unknown "+form, "There is no %s named %q in this %s block.%s", form, name, b.block.Type, suggest.Hint(name, known))
 	case form == "block":
 		a.errorf(at, "Unknown block", "%q is an argument: write it with an equals sign.", name)

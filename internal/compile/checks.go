@@ -20,7 +20,7 @@ type Check struct {
 // place is where an argument was written.
 type place struct {
 	at hcl.Range
-	// secret says that the argument reads a sensitive variable.
+	// secret says that the argument reads a sensitive variable or the environment.
 	secret bool
 }
 
@@ -51,6 +51,7 @@ func (c Check) Diagnostics(r schema.Report) hcl.Diagnostics { return c.args.Diag
 // source: each at the argument that it names, else at the block.
 func (a *Arguments) Diagnostics(r schema.Report) hcl.Diagnostics {
 	var diags hcl.Diagnostics
+	secrets := a.Secrets(nil)
 	for _, d := range r.Diagnostics {
 		var where place
 		for n := range len(d.At) + 1 {
@@ -58,7 +59,7 @@ func (a *Arguments) Diagnostics(r schema.Report) hcl.Diagnostics {
 				where = p
 			}
 		}
-		diag := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: d.Summary, Detail: d.Detail, Subject: &where.at}
+		diag := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: maskAll(d.Summary, secrets), Detail: maskAll(d.Detail, secrets), Subject: &where.at}
 		if d.Warning {
 			diag.Severity = hcl.DiagWarning
 		}

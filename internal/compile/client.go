@@ -10,7 +10,7 @@ import (
 
 // What may be read as a client is born, and for the rest of its life.
 const (
-	atBirth      = expr.Param | expr.Self | expr.Random | expr.Clock
+	atBirth      = expr.Param | expr.Self | expr.Random | expr.Clock | expr.Shared
 	whileRunning = atBirth | expr.State
 )
 
@@ -21,6 +21,15 @@ type setting struct {
 	anyParam bool
 	// clients has the key nil for the client of behaviors that name none.
 	clients map[*hclspec.Block]*binding
+	// shared describes sim.Shared, and starting names the shared clients being compiled.
+	shared   []expr.SharedClient
+	starting []string
+}
+
+// enter makes sim the simulation that blocks are bound to.
+func (c *compiler) enter(sim *Simulation) *setting {
+	c.current = &setting{sim: sim, clients: map[*hclspec.Block]*binding{}}
+	return c.current
 }
 
 // binding compiles behaviors and actions for one client in one simulation.
@@ -36,6 +45,8 @@ type binding struct {
 	base      expr.Scope
 	behaviors map[*hclspec.Block]*Behavior
 	actions   map[*hclspec.Block]*Action
+	// scopes holds the names that each action can read.
+	scopes map[*Action]expr.Scope
 	// calling holds the behaviors being compiled, outermost first.
 	calling []string
 	// timeless marks the steps that neither act nor let time pass.
@@ -46,6 +57,7 @@ func (c *compiler) newBinding(in *setting, block *hclspec.Block) *binding {
 	b := &binding{
 		compiler: c, in: in, block: block, client: &Client{}, base: c.scope("", whileRunning),
 		behaviors: map[*hclspec.Block]*Behavior{}, actions: map[*hclspec.Block]*Action{}, timeless: map[*Step]bool{},
+		scopes: map[*Action]expr.Scope{},
 	}
 	b.base.Params, b.base.AnyParam = in.sim.ParamNames, in.anyParam
 	if in.sim.Name != "" {
@@ -67,9 +79,11 @@ func (c *compiler) bind(in *setting, block *hclspec.Block) *binding {
 	}
 	b := c.newBinding(in, block)
 	in.clients[block] = b
-	if block != nil {
-		c.bound[block] = true
-		b.compileClient()
+	c.bound[block] = true
+	if c.isShared(block) {
+		b.compileShared()
+	} else if block != nil {
+		b.compileClient("action", "behavior")
 	}
 	return b
 }
@@ -81,17 +95,19 @@ func (b *binding) place(name string) expr.Scope {
 	return s
 }
 
-func (b *binding) compileClient() {
+// compileClient lets on_start and on_stop name the given kinds of block.
+func (b *binding) compileClient(kinds ...string) {
 	b.client.Name, b.base.Client = b.block.Name(), address(b.block)
 	b.compileState()
+	b.declareSensitive()
 	for _, defaults := range nested(b.block, "defaults") {
 		// Checked alone too, since no action may take them or all may replace them.
-		if _, op := b.operation(defaults); op != nil {
+		if op := b.operation(defaults); op != nil {
 			b.arguments(op.Name, op.Args, []body{{block: defaults, scope: b.defaultsScope(defaults)}}, false)
 		}
 	}
-	b.client.OnStart = b.routine(b.block, "on_start", "action", "behavior")
-	b.client.OnStop = b.routine(b.block, "on_stop", "action", "behavior")
+	b.client.OnStart = b.routine(b.block, "on_start", kinds...)
+	b.client.OnStop = b.routine(b.block, "on_stop", kinds...)
 	for _, block := range nested(b.block, "background") {
 		scope := b.place(address(b.block) + "." + address(block))
 		background := &Background{
@@ -108,7 +124,7 @@ func (b *binding) compileClient() {
 
 func (b *binding) compileState() {
 	scope := b.place(address(b.block))
-	scope.Allow = atBirth
+	scope.Allow &= atBirth
 	state := argument(b.block, "state")
 	entries, ok := b.entries("state", state, scope)
 	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.name, y.name) })

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
@@ -21,12 +22,14 @@ import (
 func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*Program, hcl.Diagnostics) {
 	c := newCompiler(cfg, schemas)
 	p := &Program{Providers: c.compileProviders()}
-	for _, b := range c.all("curve") {
-		c.curves[b.Name()] = c.curve(b)
+	c.compileCurves()
+	simulations, _ := c.expand(c.all("simulation"))
+	for _, i := range simulations {
+		if sim := c.simulation(i); !i.standIn {
+			p.Simulations = append(p.Simulations, sim)
+		}
 	}
-	for _, b := range c.all("simulation") {
-		p.Simulations = append(p.Simulations, c.simulation(b))
-	}
+	slices.SortFunc(p.Simulations, func(x, y *Simulation) int { return cmp.Compare(x.Name, y.Name) })
 	c.checkUnused()
 	p.checks = c.checks
 	return p, c.sorted()
@@ -34,15 +37,22 @@ func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*Program
 
 type compiler struct {
 	problems
-	cfg       *hclspec.Config
-	schemas   map[string]*schema.Provider
-	constants *hcl.EvalContext
-	sources   map[string]*hcl.File
+	cfg     *hclspec.Config
+	schemas map[string]*schema.Provider
+	// constants is global, with the each of the block being compiled if it has one.
+	global, constants *hcl.EvalContext
+	current           *setting
+	sources           map[string]*hcl.File
 	// blocks holds the top-level blocks by type, then by name.
 	blocks    map[string]map[string]*hclspec.Block
 	providers map[string]*Provider
 	// curves holds nil for a curve with an error or an unknown value.
-	curves map[string]*traffic.Curve
+	curves     map[string]*traffic.Curve
+	curveNames map[string]cty.Value
+	// origins holds the source of each compiled expression.
+	origins map[*expr.Expr]hcl.Expression
+	// sensitiveNames are the state names that some client lists as sensitive.
+	sensitiveNames map[string]bool
 	// bound marks the blocks that have been compiled at least once.
 	bound map[*hclspec.Block]bool
 	// recursive marks the calls that close a circle of behaviors.
@@ -61,19 +71,22 @@ type dataFile struct {
 
 func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *compiler {
 	c := &compiler{
-		problems:  problems{seen: map[problemKey]bool{}},
-		cfg:       cfg,
-		schemas:   schemas,
-		constants: cfg.EvalContext(),
-		sources:   cfg.Files(),
-		blocks:    map[string]map[string]*hclspec.Block{},
-		providers: map[string]*Provider{},
-		curves:    map[string]*traffic.Curve{},
-		bound:     map[*hclspec.Block]bool{},
-		recursive: map[hcl.Range]bool{},
-		checked:   map[checkKey]bool{},
-		files:     map[dataFile]string{},
+		problems:       problems{seen: map[problemKey]bool{}},
+		cfg:            cfg,
+		schemas:        schemas,
+		global:         cfg.EvalContext(),
+		origins:        map[*expr.Expr]hcl.Expression{},
+		sensitiveNames: map[string]bool{},
+		sources:        cfg.Files(),
+		blocks:         map[string]map[string]*hclspec.Block{},
+		providers:      map[string]*Provider{},
+		curves:         map[string]*traffic.Curve{},
+		bound:          map[*hclspec.Block]bool{},
+		recursive:      map[hcl.Range]bool{},
+		checked:        map[checkKey]bool{},
+		files:          map[dataFile]string{},
 	}
+	c.constants = c.global
 	for _, b := range cfg.Blocks {
 		if c.blocks[b.Type] == nil {
 			c.blocks[b.Type] = map[string]*hclspec.Block{}
@@ -102,7 +115,8 @@ func (c *compiler) find(blockType, name string, at hcl.Range) *hclspec.Block {
 // checkUnused compiles, for their diagnostics alone, the blocks that no
 // simulation reaches.
 func (c *compiler) checkUnused() {
-	nowhere := &setting{sim: &Simulation{}, anyParam: true, clients: map[*hclspec.Block]*binding{}}
+	nowhere := c.enter(&Simulation{})
+	nowhere.anyParam = true
 	for _, b := range c.all("client") {
 		if !c.bound[b] {
 			c.bind(nowhere, b)
@@ -128,20 +142,25 @@ func (c *compiler) checkUnused() {
 }
 
 func (c *compiler) compileProviders() []*Provider {
-	var providers []*Provider
-	for _, name := range c.cfg.ProviderTypes() {
-		b := c.blocks["provider"][name]
-		if b == nil {
-			b = c.impliedProvider(name)
+	blocks := maps.Collect(maps.All(c.blocks["provider"]))
+	for _, b := range c.cfg.Blocks {
+		if name := impliedProvider(b); name != "" && blocks[name] == nil {
+			// An empty block, which stands at the first action to need it.
+			at := b.LabelRanges[0]
+			blocks[name] = &hclspec.Block{Type: "provider", Labels: []string{name}, Range: at, LabelRanges: []hcl.Range{at}, Incomplete: c.cfg.Incomplete}
 		}
-		s := c.schemas[name]
+	}
+	var providers []*Provider
+	for _, name := range keys(blocks) {
+		b := blocks[name]
+		p := &Provider{Address: name, Type: b.Labels[0]}
+		s := c.schemas[p.Type]
 		if s == nil {
-			c.errorf(b.LabelRanges[0], "Unknown provider", "There is no provider named %q.%s", name, suggest.Hint(name, keys(c.schemas)))
+			c.errorf(b.LabelRanges[0], "Unknown provider", "There is no provider named %q.%s", p.Type, suggest.Hint(p.Type, keys(c.schemas)))
 			continue
 		}
-		scope := c.scope("provider."+name, expr.Environment)
-		p := &Provider{Address: name, Type: name}
-		p.Settings = c.arguments("", s.Settings.Args, []body{{block: b, scope: scope}}, true)
+		p.Settings = c.arguments("", s.Settings.Args, []body{{block: b, scope: c.scope(address(b), expr.Environment)}}, true)
+		flow{compiler: c}.mark(p.Settings)
 		c.providers[name] = p
 		c.addCheck(p, p.Settings)
 		providers = append(providers, p)
@@ -149,13 +168,15 @@ func (c *compiler) compileProviders() []*Provider {
 	return providers
 }
 
-// impliedProvider is an empty block that stands at the first action to need it.
-func (c *compiler) impliedProvider(name string) *hclspec.Block {
-	i := slices.IndexFunc(c.cfg.Blocks, func(b *hclspec.Block) bool {
-		return b.Type == "action" && providerOf(b) == name
-	})
-	at := c.cfg.Blocks[i].LabelRanges[0]
-	return &hclspec.Block{Type: "provider", Labels: []string{name}, Range: at, LabelRanges: []hcl.Range{at}, Incomplete: c.cfg.Incomplete}
+// impliedProvider returns the provider of an action that chooses no alias, or "".
+func impliedProvider(b *hclspec.Block) string {
+	if b.Type != "action" || b.Labels[0] == hclspec.SetAction {
+		return ""
+	}
+	if e := argument(b, "provider"); e != nil && hcl.ExprAsKeyword(e) != providerOf(b) {
+		return ""
+	}
+	return providerOf(b)
 }
 
 func keys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

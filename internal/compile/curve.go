@@ -131,10 +131,7 @@ func isCurveReference(t hcl.Traversal) bool { return t.RootName() == "curve" }
 // chosenCurve evaluates an expression that mentions curves, such as curve.peak
 // or a choice between two. It returns "" if the answer is not known.
 func (c *compiler) chosenCurve(e hcl.Expression) string {
-	curves := map[string]cty.Value{}
-	for name := range c.curves {
-		curves[name] = cty.CapsuleVal(curveType, &name)
-	}
+	curves := c.curveValues()
 	for _, t := range slices.DeleteFunc(e.Variables(), func(t hcl.Traversal) bool { return !isCurveReference(t) || len(t) < 2 }) {
 		if name, ok := stepName(t[1]); ok && c.find("curve", name, t.SourceRange()) == nil {
 			return ""

@@ -25,39 +25,56 @@ var (
 	urlPassword  = regexp.MustCompile(`(://[^/:@\s"]*:)[^/\s"]*@`)
 )
 
-// definitions describes the blocks that a simulation uses, sorted by address.
-func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definition {
-	used := map[string]*hclspec.Block{}
+// usedBlocks holds blocks by address.
+type usedBlocks map[string]*hclspec.Block
+
+// useClient adds a client and all that it reaches.
+func (c *compiler) useClient(used usedBlocks, client *Client, r reach) {
 	use := func(blockType, name string) {
 		if b := c.blocks[blockType][name]; b != nil {
 			used[address(b)] = b
 		}
 	}
-	for _, p := range sim.Populations {
-		use("client", p.Client.Name)
-		for behavior := range reachOf(p).behaviors {
-			use("behavior", behavior.Name)
-		}
+	use("client", client.Name)
+	for _, name := range r.behaviorNames() {
+		use("behavior", name)
 	}
-	for _, a := range sim.Actions {
+	for _, a := range r.actions {
 		use("action", a.Name)
 		if p := a.Provider; p != nil {
 			used["provider."+p.Address] = &hclspec.Block{Type: "provider", Labels: []string{p.Type}}
 			use("provider", p.Address)
 		}
 	}
-	for _, b := range nested(source, "threshold") {
-		used[address(b)] = b
-	}
-	var definitions []Definition
+}
+
+func (c *compiler) describeAll(used usedBlocks) (definitions []Definition) {
 	for name, b := range used {
 		definitions = append(definitions, Definition{Address: name, Settings: c.describe("", b, nil)})
 	}
+	return definitions
+}
+
+// definitions describes the blocks that a simulation uses, sorted by address.
+func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definition {
+	thresholds, used := usedBlocks{}, usedBlocks{}
+	for _, b := range nested(source, "threshold") {
+		thresholds[address(b)] = b
+	}
+	definitions := c.describeAll(thresholds)
 	for name, condition := range defaultThresholds {
-		if used["threshold."+name] == nil {
+		if thresholds["threshold."+name] == nil {
 			definitions = append(definitions, Definition{Address: "threshold." + name, Settings: []Setting{plainSetting("condition", condition)}})
 		}
 	}
+	defer c.using(c.global)() // only thresholds see the simulation's each
+	for _, p := range sim.Populations {
+		c.useClient(used, p.Client, reachOf(p))
+	}
+	for _, client := range sim.Shared {
+		c.useClient(used, client, reachOfClient(client))
+	}
+	definitions = append(definitions, c.describeAll(used)...)
 	slices.SortFunc(definitions, func(x, y Definition) int { return cmp.Compare(x.Address, y.Address) })
 	return definitions
 }
@@ -72,13 +89,13 @@ func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Fie
 	var settings []Setting
 	switch b.Type {
 	case "provider":
-		if s := c.schemas[b.Name()]; s != nil {
-			fields = s.Settings.Args
+		if prefix == "" && c.schemas[b.Labels[0]] != nil {
+			fields = c.schemas[b.Labels[0]].Settings.Args
 		}
 	case "action", "defaults":
 		if len(b.Labels) > 0 {
-			if _, op := c.operation(b); op != nil {
-				fields = op.Args
+			if name, kind, _ := strings.Cut(b.Labels[0], "_"); c.schemas[name] != nil {
+				fields = c.schemas[name].Actions[kind].Args
 			}
 			if prefix == "" {
 				settings = append(settings, plainSetting("type", b.Labels[0]))
@@ -141,10 +158,23 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 		}
 	}
 	s := c.describeValue(name, e, f != nil && f.Segments)
-	if f != nil && holdsSecret(f) || isMap && secretHeader.MatchString(s.Text) {
+	if f != nil && holdsSecret(f) || isMap && secretHeader.MatchString(s.Text) || f == nil && c.spellsSecret(name, e) {
 		s.Text = masked
 	}
 	return []Setting{s}
+}
+
+// spellsSecret reports whether a client's state or an action's set gives a
+// sensitive name a constant, other than null.
+func (c *compiler) spellsSecret(name string, e hcl.Expression) bool {
+	if name != "state" && name != "set" {
+		return false
+	}
+	entries, _ := c.splitObject(e)
+	return slices.ContainsFunc(entries, func(en entry) bool {
+		v, constant := c.fold(en.value)
+		return c.sensitiveNames[en.name] && constant && !v.IsNull()
+	})
 }
 
 // readsSecretKeys reports whether the keys of a map, and not only its values,

@@ -93,10 +93,8 @@ func (c *compiler) expression(name string, e hcl.Expression, s expr.Scope, check
 	if e == nil {
 		return nil
 	}
-	s = under(s, name)
-	x, diags := expr.Compile(e, &s)
-	c.add(diags...)
-	if diags.HasErrors() {
+	x := c.compile(e, under(s, name), false)
+	if x == nil {
 		return nil
 	}
 	if v, ok := x.Constant(); ok && check != nil {

@@ -92,16 +92,32 @@ type reach struct {
 
 // reachOf returns all that a population can run.
 func reachOf(p *Population) reach {
-	r := reach{map[*Behavior]bool{}, map[string]*Action{}}
-	r.visit(p.Client.OnStart)
-	r.visit(p.Client.OnStop)
-	for _, background := range p.Client.Backgrounds {
-		r.visit(background.Do)
-	}
+	r := reachOfClient(p.Client)
 	for _, w := range p.Mix {
 		r.visit(w.Behavior)
 	}
 	return r
+}
+
+// reachOfClient returns what a client runs outside its sessions.
+func reachOfClient(c *Client) reach {
+	r := reach{map[*Behavior]bool{}, map[string]*Action{}}
+	r.visit(c.OnStart)
+	r.visit(c.OnStop)
+	for _, background := range c.Backgrounds {
+		r.visit(background.Do)
+	}
+	return r
+}
+
+// behaviorNames leaves out the nameless behaviors that stand for a client's lists.
+func (r reach) behaviorNames() (names []string) {
+	for b := range r.behaviors {
+		if b.Name != "" {
+			names = append(names, b.Name)
+		}
+	}
+	return names
 }
 
 func (r reach) visit(b *Behavior) {

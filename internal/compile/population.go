@@ -2,39 +2,35 @@ package compile
 
 import (
 	"cmp"
-	"fmt"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/traffic"
-	"github.com/simload/simload/internal/value"
 )
 
 const (
-	defaultSpawnRate = 100
-	// maxClients is what one agent can hold.
-	maxClients = 2_000_000
-	// maxRate and maxWeight keep counts and sums far from overflowing.
-	maxRate   = 10_000_000
+	// maxWeight keeps sums far from overflowing.
 	maxWeight = 1e15
 )
 
+func newPopulation(name string) *Population {
+	return &Population{Name: name, Load: traffic.Constant(0), SpawnRate: defaultSpawnRate, Per: time.Second, MaxClients: maxClients}
+}
+
 func (c *compiler) population(in *setting, b *hclspec.Block) *Population {
-	p := &Population{Name: b.Name(), Load: traffic.Constant(0), SpawnRate: defaultSpawnRate}
+	p := newPopulation(b.Name())
 	clients, arrivals := c.written(b, "clients"), c.written(b, "arrivals")
 	switch {
 	case clients != nil && arrivals != nil:
 		c.eitherModel(clients, arrivals)
 	case clients != nil:
-		c.load(p, clients, isClientCount)
-		c.rates(p, b)
+		c.workload(p, b, clients)
 	case arrivals != nil:
 		p.Model = Open
-		c.load(p, arrivals, between(0, maxRate))
-		c.rates(p, b)
+		c.workload(p, b, arrivals)
 	case !b.Incomplete:
 		c.errorf(b.Range, "Missing argument", "A population needs clients, for that many at a time, or arrivals, for that many new ones a second.")
 	}
@@ -57,7 +53,7 @@ func (c *compiler) written(b *hclspec.Block, name string) *hcl.Attribute {
 // may yet make one of them null.
 func (c *compiler) eitherModel(clients, arrivals *hcl.Attribute) {
 	for _, attr := range []*hcl.Attribute{clients, arrivals} {
-		if slices.ContainsFunc(attr.Expr.Variables(), isCurveReference) {
+		if c.mentionsCurve(attr.Expr) {
 			continue
 		}
 		if _, known := c.constant(attr.Name, attr.Expr, nil); !known {
@@ -65,48 +61,6 @@ func (c *compiler) eitherModel(clients, arrivals *hcl.Attribute) {
 		}
 	}
 	c.errorf(arrivals.NameRange, "Conflicting arguments", "A population has clients or arrivals, not both. For both, write two populations.")
-}
-
-func isClientCount(v value.Value) error {
-	if f, err := v.AsFloat(); err == nil && f != math.Trunc(f) {
-		return fmt.Errorf("it must be a whole number, not %s", v)
-	}
-	return between(0, maxClients)(v)
-}
-
-func (c *compiler) load(p *Population, attr *hcl.Attribute, check rule) {
-	if !slices.ContainsFunc(attr.Expr.Variables(), isCurveReference) {
-		if n, ok := c.number(attr.Name, attr.Expr, check); ok {
-			p.Load = traffic.Constant(n)
-		}
-		return
-	}
-	p.Curve = c.chosenCurve(attr.Expr)
-	curve := c.curves[p.Curve]
-	if curve == nil {
-		return
-	}
-	p.Load = curve
-	if end, _ := curve.End(); p.Model == Closed && curve.Peak(end) > maxClients {
-		c.errorf(attr.Expr.Range(), "Too many clients", "curve.%s rises above the limit of %d clients.", p.Curve, maxClients)
-	}
-}
-
-func (c *compiler) rates(p *Population, b *hclspec.Block) {
-	for name, rate := range map[string]*float64{"spawn_rate": &p.SpawnRate, "drain_rate": &p.DrainRate} {
-		attr := c.written(b, name)
-		switch {
-		case attr == nil:
-		case p.Model == Open:
-			c.errorf(attr.NameRange, "Conflicting arguments", "%s moves a number of clients, and this population has arrivals. To ramp arrivals, use a curve.", name)
-		case p.Curve != "":
-			c.errorf(attr.NameRange, "Conflicting arguments", "%s moves a plain number of clients; curve.%s sets its own speed.", name, p.Curve)
-		default:
-			if f, ok := c.number(name, attr.Expr, aboveZero(maxRate)); ok {
-				*rate = f
-			}
-		}
-	}
 }
 
 // mix binds a population's behaviors to the one client that they name.
@@ -130,6 +84,7 @@ func (c *compiler) mix(in *setting, p *Population, e hcl.Expression) {
 
 // member binds a behavior of a mix. Only after an error is b not its own client's.
 func (b *binding) member(block *hclspec.Block) *Behavior {
+	defer b.using(b.global)() // a population's each is not its behaviors'
 	if client, _ := b.clientOf(block); client != nil {
 		return b.bind(b.in, client).behavior(block)
 	}
@@ -137,6 +92,7 @@ func (b *binding) member(block *hclspec.Block) *Behavior {
 }
 
 func (c *compiler) bindMix(in *setting, entries []entry) *binding {
+	defer c.using(c.global)()
 	var client *hclspec.Block
 	var first string
 	certain := true

@@ -57,6 +57,11 @@ type Simulation struct {
 	ParamSensitive []bool
 	Populations    []*Population
 	Thresholds     []*Threshold
+	// Shared is indexed as expr.Env.Shared is. It holds the clients that the
+	// simulation reads, each after those that it reads. Their actions are among Actions.
+	Shared []*Client
+	// Secrets are the texts of the sensitive values that are known before the run.
+	Secrets []string
 	// Actions holds every action that the simulation can reach, at its Index.
 	Actions  []*Action
 	Declared model.Declared
@@ -64,6 +69,9 @@ type Simulation struct {
 	// thresholds that the simulation uses, for plans to compare.
 	Definitions []Definition
 }
+
+// Ends reports whether the simulation ends by itself.
+func (s *Simulation) Ends() bool { return s.End != traffic.Never || s.EndsWithPopulations }
 
 // Definition is one block as a plan sees it.
 type Definition struct {
@@ -140,6 +148,9 @@ type Client struct {
 	Sensitive []bool
 	// Digest changes with the meaning of a shared client or of its actions.
 	Digest string
+	// Reads are the places in Simulation.Shared of the clients that a shared client
+	// reads, which must start before it.
+	Reads []int
 	// OnStart and OnStop are nameless behaviors of one step, or nil.
 	OnStart, OnStop *Behavior
 	Backgrounds     []*Background

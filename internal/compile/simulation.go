@@ -13,9 +13,11 @@ import (
 
 const defaultGrace = 30 * time.Second
 
-func (c *compiler) simulation(b *hclspec.Block) *Simulation {
+func (c *compiler) simulation(i instance) *Simulation {
+	defer c.using(i.constants)()
+	b := i.Block
 	sim := &Simulation{Name: b.Name(), Grace: defaultGrace}
-	in := &setting{sim: sim, clients: map[*hclspec.Block]*binding{}}
+	in := c.enter(sim)
 	in.anyParam = !c.params(sim, b)
 	if v, ok := c.constant("seed", argument(b, "seed"), orNull(isInt)); ok {
 		if seed, err := v.AsInt(); err == nil {
@@ -25,18 +27,41 @@ func (c *compiler) simulation(b *hclspec.Block) *Simulation {
 	if grace, ok := c.duration("grace", argument(b, "grace"), orNull(atMostMaxLength(isDuration))); ok {
 		sim.Grace = grace
 	}
-	for _, population := range nested(b, "population") {
-		sim.Populations = append(sim.Populations, c.population(in, population))
+	c.populations(in, b)
+	c.end(sim, b)
+	sim.Thresholds = c.thresholds(b, sim.End)
+	c.finish(in)
+	sim.Definitions = c.definitions(sim, b)
+	return sim
+}
+
+func (c *compiler) populations(in *setting, b *hclspec.Block) {
+	sim := in.sim
+	instances, known := c.expand(nested(b, "population"))
+	for _, i := range instances {
+		restore := c.using(i.constants)
+		if i.standIn { // what it binds must not become part of sim
+			aside := c.enter(&Simulation{Name: sim.Name, ParamNames: sim.ParamNames})
+			aside.anyParam = in.anyParam
+			c.population(aside, i.Block)
+			c.current = in
+		} else {
+			sim.Populations = append(sim.Populations, c.population(in, i.Block))
+		}
+		restore()
 	}
-	if len(sim.Populations) == 0 && !b.Incomplete {
+	if len(sim.Populations) == 0 && known && !b.Incomplete {
 		c.errorf(b.Range, "Simulation has no population", "%s would send nothing. Give it a population block.", address(b))
 	}
 	slices.SortFunc(sim.Populations, func(x, y *Population) int { return cmp.Compare(x.Name, y.Name) })
-	sim.End = c.end(sim, b)
-	sim.Thresholds = c.thresholds(b)
-	sim.Declared = declared(sim)
-	sim.Definitions = c.definitions(sim, b)
-	return sim
+}
+
+// finish works out what follows from all of a simulation's clients together.
+func (c *compiler) finish(in *setting) {
+	defer c.using(c.global)()
+	c.traceSecrets(in)
+	c.digestShared(in.sim)
+	in.sim.Declared = declared(in.sim)
 }
 
 // params reports whether the names of the simulation's params are known.
@@ -50,6 +75,9 @@ func (c *compiler) params(sim *Simulation, b *hclspec.Block) bool {
 		if x != nil {
 			v, _ = x.Constant()
 		}
+		if constant, ok := c.fold(param.value); ok {
+			(*texts)(&sim.Secrets).gatherMarked(constant)
+		}
 		sim.ParamNames = append(sim.ParamNames, param.name)
 		sim.Params = append(sim.Params, v)
 		sim.ParamSensitive = append(sim.ParamSensitive, x != nil && x.Sensitive())
@@ -57,23 +85,33 @@ func (c *compiler) params(sim *Simulation, b *hclspec.Block) bool {
 	return ok && (e != nil || !b.Incomplete)
 }
 
-func (c *compiler) end(sim *Simulation, b *hclspec.Block) time.Duration {
-	if d, ok := c.duration("duration", argument(b, "duration"), orNull(atMostMaxLength(isPositiveDuration))); ok {
-		return d
+// end works out when a simulation ends. A plain number of clients or arrivals
+// does not hold it up, but a curve that repeats does, for ever.
+func (c *compiler) end(sim *Simulation, b *hclspec.Block) {
+	if sim.End = c.length(b, "duration", isPositiveDuration, 0); sim.End > 0 {
+		return
 	}
-	var last time.Duration
 	for _, p := range sim.Populations {
-		if end, ends := p.Load.End(); ends {
-			last = max(last, end)
+		end, ends := p.Load.End()
+		if ends || p.TotalSessions > 0 {
+			sim.End, sim.EndsWithPopulations = max(sim.End, end), true
+		} else if p.Curve != "" {
+			sim.End, sim.EndsWithPopulations = traffic.Never, false
+			return
 		}
 	}
-	return cmp.Or(last, traffic.Never)
+	sim.End = cmp.Or(sim.End, traffic.Never)
 }
 
 func declared(sim *Simulation) model.Declared {
 	d := model.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}}
 	for _, p := range sim.Populations {
-		d.Actions[p.Name] = keys(reachOf(p).actions)
+		r := reachOf(p)
+		d.Actions[p.Name] = slices.DeleteFunc(keys(r.actions), func(name string) bool { return r.actions[name].Args == nil })
+		d.Behaviors = append(d.Behaviors, r.behaviorNames()...)
+		if p.Model == Closed && p.Pace == 0 {
+			d.Unpaced = append(d.Unpaced, p.Name)
+		}
 	}
 	for _, a := range sim.Actions {
 		if len(a.Timings) > 0 {
@@ -82,8 +120,13 @@ func declared(sim *Simulation) model.Declared {
 		for _, outcome := range a.Outcomes {
 			d.Outcomes = append(d.Outcomes, outcome.Name)
 		}
+		for _, measure := range a.Measures {
+			d.Measures = append(d.Measures, measure.Name)
+		}
 	}
-	slices.Sort(d.Outcomes)
-	d.Outcomes = slices.Compact(d.Outcomes)
+	for _, names := range []*[]string{&d.Behaviors, &d.Outcomes, &d.Measures} {
+		slices.Sort(*names)
+		*names = slices.Compact(*names)
+	}
 	return d
 }

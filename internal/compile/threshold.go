@@ -2,10 +2,10 @@ package compile
 
 import (
 	"cmp"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -14,6 +14,7 @@ import (
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/traffic"
 )
 
 // defaultThresholds hold in every simulation that writes none of the same name.
@@ -26,29 +27,30 @@ var defaultThresholds = map[string]string{
 // providers' schemas.
 func Thresholds(cfg *hclspec.Config, simulation string) ([]*Threshold, hcl.Diagnostics) {
 	c := newCompiler(cfg, nil)
-	b := c.blocks["simulation"][simulation]
-	if b == nil {
-		return nil, hcl.Diagnostics{{
-			Severity: hcl.DiagError,
-			Summary:  "Unknown simulation",
-			Detail:   fmt.Sprintf("There is no simulation named %q.%s", simulation, suggest.Hint(simulation, keys(c.blocks["simulation"]))),
-		}}
+	instances, _ := c.expand(c.all("simulation"))
+	i := slices.IndexFunc(instances, func(i instance) bool { return !i.standIn && i.Name() == simulation })
+	if i < 0 {
+		return nil, unknownName("simulation", simulation, namesOf(instances))
 	}
-	thresholds := c.thresholds(b)
+	c.constants = instances[i].constants
+	thresholds := c.thresholds(instances[i].Block, traffic.Never)
 	return thresholds, c.sorted()
 }
 
-func (c *compiler) thresholds(sim *hclspec.Block) []*Threshold {
+// thresholds compiles those of a simulation that is over by end.
+func (c *compiler) thresholds(sim *hclspec.Block, end time.Duration) []*Threshold {
 	var thresholds []*Threshold
-	add := func(name string, e hcl.Expression, source string) {
+	add := func(name string, e hcl.Expression, source string) *Threshold {
 		condition := c.expression("condition", e, c.scope(address(sim)+".threshold."+name, expr.Metrics), isBool)
 		thresholds = append(thresholds, &Threshold{Name: name, Condition: condition, Source: source})
+		return thresholds[len(thresholds)-1]
 	}
 	figures := c.figuresOf(sim)
 	for _, b := range nested(sim, "threshold") {
-		if e := argument(b, "condition"); e != nil {
-			figures.check(e)
-			add(b.Name(), e, c.sourceOf(e))
+		if e, ok := argument(b, "condition").(hclsyntax.Expression); ok {
+			resolved := c.resolveKeys(e)
+			figures.check(resolved)
+			add(b.Name(), resolved, c.sourceOf(e)).Window = c.window(b, end)
 		}
 	}
 	for name, source := range defaultThresholds {
@@ -72,19 +74,23 @@ type figures struct {
 }
 
 func (c *compiler) figuresOf(sim *hclspec.Block) figures {
-	names := map[string][]string{"behavior": nil, "measure": nil, "route": nil}
-	if !sim.Incomplete {
-		names["population"] = nil
-		for _, p := range nested(sim, "population") {
-			names["population"] = append(names["population"], p.Name())
-		}
+	names := map[string][]string{"route": nil}
+	if populations, known := c.expand(nested(sim, "population")); known && !sim.Incomplete {
+		names["population"] = namesOf(populations)
 	}
 	if c.cfg.Incomplete {
 		return figures{c, names}
 	}
-	names["action"] = keys(c.blocks["action"])
-	if outcomes, known := c.outcomeNames(); known {
-		names["outcome"] = outcomes
+	defer c.using(c.global)()
+	names["action"] = slices.DeleteFunc(keys(c.blocks["action"]), func(name string) bool { return c.blocks["action"][name].Labels[0] == hclspec.SetAction })
+	names["behavior"], names["apart"] = keys(c.blocks["behavior"]), nil
+	for _, name := range c.sharedNames() {
+		names["apart"] = append(names["apart"], "client."+name)
+	}
+	for _, kind := range []string{"outcome", "measure"} {
+		if written, known := c.figureNames(kind + "s"); known {
+			names[kind] = written
+		}
 	}
 	if timings, known := c.timingNames(); known {
 		names["timing"] = timings
@@ -92,9 +98,10 @@ func (c *compiler) figuresOf(sim *hclspec.Block) figures {
 	return figures{c, names}
 }
 
-func (c *compiler) outcomeNames() (names []string, known bool) {
+// figureNames lists the names in every action's outcomes or measures.
+func (c *compiler) figureNames(kind string) (names []string, known bool) {
 	for _, action := range c.blocks["action"] {
-		if e := argument(action, "outcomes"); e != nil {
+		if e := argument(action, kind); e != nil {
 			entries, ok := c.splitObject(e)
 			if !ok {
 				return nil, false
@@ -161,6 +168,10 @@ func (f figures) follow(t hcl.Traversal) (reflect.Type, string) {
 				next = typ.Elem()
 			}
 		default:
+		}
+		if next == nil && parent == "apart" && name == "client" {
+			f.errorf(step.SourceRange(), "Unknown figure", `A name with a dot goes in brackets, as in metrics.apart["client.NAME"].`)
+			return nil, ""
 		}
 		if next == nil {
 			f.errorf(step.SourceRange(), "Unknown figure", "%s has nothing named %q.%s", path, name, suggest.Hint(name, choices))

@@ -19,7 +19,10 @@ import (
 // the parts that vary, and an error points at the part at fault.
 func (a *assembly) value(path []string, f *schema.Field, t *schema.Type, layers []given) encoder {
 	g := layers[len(layers)-1]
-	a.places[pathKey(path)] = place{at: g.at(), secret: g.e != nil && a.readsSecret(g.e)}
+	a.places[pathKey(path)] = place{at: g.at(), secret: g.e != nil && (a.readsSecret(g.e) || callsEnv(g.e))}
+	defer func(outer bool) { a.hidden = outer }(a.hidden)
+	isEntry := f.Type.Kind == schema.Map && t != &f.Type
+	a.hidden = a.hidden || f.Sensitive || isEntry && secretHeader.MatchString(path[len(path)-1])
 	if g.e == nil {
 		return a.blocks(path, t, g)
 	}
@@ -114,12 +117,12 @@ func compilerFor(segments bool) func(hcl.Expression, *expr.Scope) (*expr.Expr, h
 // compute returns nil after an error.
 func (a *assembly) compute(path []string, f *schema.Field, t *schema.Type, g given) *computed {
 	name := strings.Join(path, ".")
-	scope := under(g.scope, name)
-	x, diags := compilerFor(f.Segments)(g.e, &scope)
-	if a.add(diags...); diags.HasErrors() {
+	x := a.compile(g.e, under(g.scope, name), f.Segments)
+	if x == nil {
 		return nil
 	}
-	return &computed{name: name, x: x, typ: t, sensitive: x.Sensitive()}
+	a.parts = append(a.parts, &part{x: x, typ: t, name: path[len(path)-1], hidden: a.hidden})
+	return &computed{name: name, x: x, typ: t, sensitive: x.Sensitive() || a.hidden && t.Kind != schema.File}
 }
 
 // settle converts c now if it is constant, and reports what is wrong with it.

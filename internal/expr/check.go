@@ -219,12 +219,13 @@ func (c *compiler) checkResult(t hcl.Traversal, i int, fields []schema.Field) {
 
 func (c *compiler) read(t hcl.Traversal) {
 	path := []string{}
-	for _, step := range t[1:] {
-		attr, ok := step.(hcl.TraverseAttr)
-		if !ok {
+	for i, step := range t[1:] {
+		name, ok := nameAt(t, i+1)
+		// Only metrics is sure to hold no list, so only there is a key sure to be a name.
+		if _, attr := step.(hcl.TraverseAttr); !ok || !attr && t.RootName() != "metrics" {
 			break
 		}
-		path = append(path, attr.Name)
+		path = append(path, name)
 	}
 	if !slices.ContainsFunc(c.reads, func(seen []string) bool { return slices.Equal(seen, path) }) {
 		c.reads = append(c.reads, path)

@@ -1,0 +1,134 @@
+package hclspec
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+)
+
+const sourcePattern = "*.sim.hcl"
+
+// fileFunctions take a file's name as their first argument.
+var fileFunctions = []string{"csv", "file", "filebase64", "templatefile"}
+
+// parseFolder parses the files of one folder, and then those that they include.
+func (l *loader) parseFolder(names []string) []*hclsyntax.Body {
+	id := l.identify(names)
+	if l.folders[id] {
+		return nil
+	}
+	l.folders[id] = true
+	var bodies, included []*hclsyntax.Body
+	for _, name := range names {
+		if body := l.parse(name); body != nil {
+			anchorFiles(body, name)
+			bodies = append(bodies, body)
+		} else {
+			l.Incomplete = true
+		}
+	}
+	for _, body := range bodies {
+		for _, b := range body.Blocks {
+			if attr := b.Body.Attributes["include"]; b.Type == "simload" && attr != nil {
+				included = append(included, l.include(attr.Expr)...)
+			}
+		}
+	}
+	return append(bodies, included...)
+}
+
+// identify tells folders apart by their files, since one folder has many names:
+// "../*" and a link both lead back to it, and an FS cannot say so.
+func (l *loader) identify(names []string) string {
+	var id strings.Builder
+	for _, name := range names {
+		data, _ := l.read(name, maxSourceBytes) // parse reports a failure
+		fmt.Fprintf(&id, "%q %x\n", path.Base(name), sha256.Sum256(data))
+	}
+	return id.String()
+}
+
+func (l *loader) include(e hcl.Expression) (bodies []*hclsyntax.Body) {
+	at := e.Range()
+	v, diags := e.Value(nil)
+	patterns, err := convert.Convert(v, cty.List(cty.String))
+	if diags.HasErrors() || err != nil || patterns.IsNull() || slices.ContainsFunc(patterns.AsValueSlice(), cty.Value.IsNull) {
+		l.errorf(&at, "Invalid value", `include is a list of folders, written out, such as ["../teams/*"]. It is read before variables and locals, so it cannot use them.`)
+		l.Incomplete = true
+		return nil
+	}
+	for _, pattern := range patterns.AsValueSlice() {
+		folders := l.matchFolders(pattern.AsString(), at)
+		for _, folder := range slices.Sorted(maps.Keys(folders)) {
+			bodies = append(bodies, l.parseFolder(folders[folder])...)
+		}
+	}
+	return bodies
+}
+
+// literally keeps a folder's own name from being read as a pattern.
+var literally = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]")
+
+// matchFolders returns the configuration files, by folder, that a pattern leads to.
+func (l *loader) matchFolders(pattern string, at hcl.Range) map[string][]string {
+	names, err := l.fsys.Glob(path.Join(beside(literally.Replace(at.Filename), pattern), sourcePattern))
+	folders := map[string][]string{}
+	for _, name := range visible(names) {
+		folders[path.Dir(name)] = append(folders[path.Dir(name)], name)
+	}
+	if err != nil {
+		l.errorf(&at, "Cannot list files", "Looking for %q failed: %s.", pattern, err)
+	} else if len(folders) == 0 {
+		l.errorf(&at, "Nothing to include", "%q matches no folder that holds a %s file. It names folders, relative to this file.", pattern, sourcePattern)
+	}
+	l.Incomplete = l.Incomplete || len(folders) == 0
+	return folders
+}
+
+// beside returns the name, for an FS, of what a file mentions.
+func beside(file, name string) string {
+	if filepath.IsAbs(name) || path.IsAbs(name) {
+		return filepath.ToSlash(name)
+	}
+	return path.Join(path.Dir(file), filepath.ToSlash(name))
+}
+
+// anchorFiles makes the names given to fileFunctions relative to the file that
+// holds the calls. It is done in the syntax, because a function is not told where
+// it is called from.
+func anchorFiles(root hclsyntax.Node, file string) {
+	if path.Dir(file) == "." {
+		return
+	}
+	_ = hclsyntax.VisitAll(root, func(n hclsyntax.Node) hcl.Diagnostics { // only returns what the callback does
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && len(call.Args) > 0 && slices.Contains(fileFunctions, call.Name) {
+			call.Args[0] = anchored{&hclsyntax.ParenthesesExpr{Expression: call.Args[0], SrcRange: call.Args[0].Range()}, file}
+		}
+		return nil
+	})
+}
+
+// anchored is a file's name, with the file that mentions it.
+type anchored struct {
+	*hclsyntax.ParenthesesExpr
+	file string
+}
+
+// Value returns the name as the FS knows it.
+func (a anchored) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	v, diags := a.Expression.Value(ctx)
+	name, marks := v.Unmark()
+	if !name.IsKnown() || name.IsNull() || name.Type() != cty.String {
+		return v, diags
+	}
+	return cty.StringVal(beside(a.file, name.AsString())).WithMarks(marks), diags
+}

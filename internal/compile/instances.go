@@ -1,0 +1,185 @@
+package compile
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/hclspec"
+)
+
+// maxInstances bounds one block's for_each, since each instance is compiled.
+const maxInstances = 10_000
+
+// instance is a block as one element of its for_each makes it, or the block
+// itself if it has none.
+type instance struct {
+	// Block is a copy named NAME["key"].
+	*hclspec.Block
+	key string
+	// constants holds the instance's each.
+	constants *hcl.EvalContext
+	// standIn marks the one instance of a for_each that is empty, not known or at
+	// fault. It is compiled for its diagnostics alone.
+	standIn bool
+}
+
+// using makes ctx the constants until the function that it returns is called.
+func (c *compiler) using(ctx *hcl.EvalContext) (restore func()) {
+	before := c.constants
+	c.constants = ctx
+	return func() { c.constants = before }
+}
+
+// instances expands a block, in the order of its keys. It returns false if they
+// are not known.
+func (c *compiler) instances(b *hclspec.Block) ([]instance, bool) {
+	e := argument(b, "for_each")
+	if e == nil {
+		return []instance{{Block: b, constants: c.constants}}, true
+	}
+	with := func(key, v cty.Value) *hcl.EvalContext {
+		ctx := c.global.NewChild()
+		ctx.Variables = map[string]cty.Value{"each": cty.ObjectVal(map[string]cty.Value{"key": key, "value": v})}
+		return ctx
+	}
+	elements, known := c.elements(e, c.forEachValue(b, e))
+	if len(elements) == 0 {
+		return []instance{{Block: b, constants: with(cty.UnknownVal(cty.String), cty.DynamicVal), standIn: true}}, known
+	}
+	var all []instance
+	for _, key := range keys(elements) {
+		named := *b
+		named.Labels = []string{b.Name() + "[" + strconv.Quote(key) + "]"}
+		all = append(all, instance{Block: &named, key: key, constants: with(cty.StringVal(key), elements[key])})
+	}
+	return all, true
+}
+
+// expand returns the instances of all the blocks, and whether they are all known.
+func (c *compiler) expand(blocks []*hclspec.Block) (all []instance, known bool) {
+	known = true
+	for _, b := range blocks {
+		instances, ok := c.instances(b)
+		all, known = append(all, instances...), known && ok
+	}
+	return all, known
+}
+
+func namesOf(instances []instance) (names []string) {
+	for _, i := range instances {
+		if !i.standIn {
+			names = append(names, i.Name())
+		}
+	}
+	return names
+}
+
+// forEachValue is unknown after an error.
+func (c *compiler) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
+	ctx := c.constants
+	if b.Type != "curve" && c.mentionsCurve(e) {
+		ctx = ctx.NewChild()
+		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(c.curveValues())}
+	} else if c.expression("for_each", e, c.scope("", 0), nil) == nil {
+		return cty.DynamicVal
+	}
+	v, diags := e.Value(ctx)
+	if diags.HasErrors() {
+		reason := diags[0].Detail
+		if c.readsSecret(e) {
+			reason = "The reason is not shown, as it reads a sensitive value."
+		}
+		c.errorf(e.Range(), "Invalid for_each", "This cannot be evaluated. %s", reason)
+		return cty.DynamicVal
+	}
+	return v
+}
+
+// elements returns a map's entries, or a set's strings by themselves.
+func (c *compiler) elements(e hcl.Expression, v cty.Value) (map[string]cty.Value, bool) {
+	refuse := func(format string, args ...any) (map[string]cty.Value, bool) {
+		c.errorf(e.Range(), "Invalid for_each", format, args...)
+		return nil, false
+	}
+	switch t := v.Type(); {
+	case v.IsMarked():
+		return refuse("The keys of for_each become names, which are shown, so they cannot be sensitive. Put the secret in a map's values instead.")
+	case !v.IsKnown(), t.IsSetType() && !v.IsWhollyKnown():
+		return nil, false
+	case v.IsNull():
+		return refuse("for_each takes a map or a set of strings, not null. For no instances, write {}.")
+	case t.IsListType(), t.IsTupleType():
+		return refuse("for_each takes a map or a set of strings, not a list. Wrap it in toset(...).")
+	case !v.CanIterateElements():
+		return refuse("for_each takes a map or a set of strings, not a %s.", t.FriendlyName())
+	case v.LengthInt() > maxInstances:
+		return refuse("for_each may have at most %d elements.", maxInstances)
+	}
+	elements := map[string]cty.Value{}
+	for key, element := range v.Elements() {
+		if key.IsNull() || key.Type() != cty.String {
+			return refuse("A set in for_each may hold only strings, since they become names. Convert its elements with tostring, or use a map.")
+		}
+		elements[key.AsString()] = element
+	}
+	return elements, true
+}
+
+// compileCurves compiles every instance of every curve.
+func (c *compiler) compileCurves() {
+	curves, _ := c.expand(c.all("curve"))
+	for _, i := range curves {
+		restore := c.using(i.constants)
+		c.curves[i.Name()] = c.curve(i.Block)
+		restore()
+	}
+}
+
+// curveValues returns what `curve` holds: a curve, or its instances by key.
+func (c *compiler) curveValues() map[string]cty.Value {
+	if c.curveNames != nil {
+		return c.curveNames
+	}
+	defer c.using(c.global)()
+	c.curveNames = map[string]cty.Value{}
+	for name, b := range c.blocks["curve"] {
+		instances, known := c.instances(b)
+		byKey := map[string]cty.Value{}
+		for _, i := range instances {
+			if !i.standIn {
+				byKey[i.key] = cty.CapsuleVal(curveType, new(i.Name()))
+			}
+		}
+		switch {
+		case !known:
+			c.curveNames[name] = cty.DynamicVal
+		case argument(b, "for_each") == nil:
+			c.curveNames[name] = byKey[""]
+		default:
+			c.curveNames[name] = cty.ObjectVal(byKey)
+		}
+	}
+	return c.curveNames
+}
+
+// mentionsCurve reports whether e names a curve, or reads one from each.
+func (c *compiler) mentionsCurve(e hcl.Expression) bool {
+	return slices.ContainsFunc(e.Variables(), isCurveReference) ||
+		slices.ContainsFunc(c.constantsRead(e), func(v cty.Value) bool { return holdsCurve(v.Type()) })
+}
+
+func holdsCurve(t cty.Type) bool {
+	switch {
+	case t.IsObjectType():
+		return slices.ContainsFunc(slices.Collect(maps.Values(t.AttributeTypes())), holdsCurve)
+	case t.IsTupleType():
+		return slices.ContainsFunc(t.TupleElementTypes(), holdsCurve)
+	case t.IsCollectionType():
+		return holdsCurve(t.ElementType())
+	}
+	return t.Equals(curveType)
+}

@@ -1,0 +1,80 @@
+package compile
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
+)
+
+// window reads the part that a threshold judges of a run that is over by end.
+func (c *compiler) window(b *hclspec.Block, end time.Duration) model.Window {
+	w := model.Window{After: c.length(b, "after", inSeconds(isDuration), 0), Until: c.length(b, "until", inSeconds(isPositiveDuration), 0)}
+	switch {
+	case w.Until > 0 && w.Until <= w.After:
+		c.errorf(argument(b, "until").Range(), "Empty window", "until must be later than after. Both count from the start of the run.")
+	case w.After >= end:
+		c.errorf(argument(b, "after").Range(), "Empty window", "The simulation ends at %s, so this threshold would have nothing to judge.", value.FormatDuration(end))
+	}
+	return w
+}
+
+func inSeconds(check rule) rule {
+	return func(v value.Value) error {
+		if d, err := v.AsDuration(); err == nil && d%time.Second != 0 {
+			return errors.New("it must be whole seconds, since figures are kept by the second")
+		}
+		return check(v)
+	}
+}
+
+// resolveKeys returns a condition with its constant keys written in, so that
+// metrics.action[each.key].count is checked and reported as any other figure is.
+// It copies what it changes, since instances share their source.
+func (c *compiler) resolveKeys(e hclsyntax.Expression) hclsyntax.Expression {
+	switch e := e.(type) {
+	case *hclsyntax.ParenthesesExpr:
+		return &hclsyntax.ParenthesesExpr{Expression: c.resolveKeys(e.Expression), SrcRange: e.SrcRange}
+	case *hclsyntax.UnaryOpExpr:
+		out := *e
+		out.Val = c.resolveKeys(e.Val)
+		return &out
+	case *hclsyntax.BinaryOpExpr:
+		out := *e
+		out.LHS, out.RHS = c.resolveKeys(e.LHS), c.resolveKeys(e.RHS)
+		return &out
+	case *hclsyntax.ConditionalExpr:
+		out := *e
+		out.Condition, out.TrueResult, out.FalseResult = c.resolveKeys(e.Condition), c.resolveKeys(e.TrueResult), c.resolveKeys(e.FalseResult)
+		return &out
+	case *hclsyntax.FunctionCallExpr:
+		out := *e
+		out.Args = slices.Clone(e.Args)
+		for i, arg := range e.Args {
+			out.Args[i] = c.resolveKeys(arg)
+		}
+		return &out
+	case *hclsyntax.RelativeTraversalExpr:
+		return c.extend(e, e.Source, e.Traversal...)
+	case *hclsyntax.IndexExpr:
+		if key, ok := c.fold(e.Key); ok && key.Type() == cty.String && !key.IsMarked() && !key.IsNull() {
+			return c.extend(e, e.Collection, hcl.TraverseIndex{Key: key, SrcRange: e.BracketRange})
+		}
+	}
+	return e
+}
+
+// extend returns e as one path, if its source is a path under metrics.
+func (c *compiler) extend(e, source hclsyntax.Expression, steps ...hcl.Traverser) hclsyntax.Expression {
+	if path, ok := c.resolveKeys(source).(*hclsyntax.ScopeTraversalExpr); ok && path.Traversal.RootName() == "metrics" {
+		return &hclsyntax.ScopeTraversalExpr{Traversal: slices.Concat(path.Traversal, steps), SrcRange: e.Range()}
+	}
+	return e
+}

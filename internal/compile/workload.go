@@ -1,0 +1,151 @@
+package compile
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/value"
+)
+
+const (
+	defaultSpawnRate  = 100
+	defaultMaxClients = 100_000
+	defaultMaxWait    = 10 * time.Second
+	// maxClients is what one agent can hold.
+	maxClients = 2_000_000
+	// maxRate and maxSessions keep counts and sums far from overflowing.
+	maxRate     = 10_000_000
+	maxSessions = 1e15
+)
+
+// misplaced holds, by model, the settings that belong to the other one, each
+// with the rest of the sentence that says why.
+var misplaced = map[Model]map[string]string{
+	Open: {
+		"spawn_rate":          "moves a number of clients, and this population has arrivals. To ramp arrivals, use a curve.",
+		"drain_rate":          "moves a number of clients, and this population has arrivals. To ramp arrivals, use a curve.",
+		"pace":                "spaces the sessions of one client, and an arrival has only one. The rate of arrivals already says how often sessions start.",
+		"sessions_per_client": "replaces a client after some sessions, and an arrival has only one. Use clients, or remove it.",
+	},
+	Closed: {
+		"per":      "is the unit of a rate of arrivals, and this population has clients. To start each client's sessions at a rate, use pace.",
+		"spacing":  "spreads arrivals over time, and this population has clients. To vary their timing, use a random think time.",
+		"max_wait": "is how long an arrival waits for room, and this population has clients, which are never dropped.",
+	},
+}
+
+// workload reads how much load a population asks for; size is its clients or arrivals.
+func (c *compiler) workload(p *Population, b *hclspec.Block, size *hcl.Attribute) {
+	for name, reason := range misplaced[p.Model] {
+		if attr := c.written(b, name); attr != nil {
+			c.errorf(attr.NameRange, "Conflicting arguments", "%s %s", name, reason)
+		}
+	}
+	if p.Model == Open {
+		c.arrivalSettings(p, b)
+		c.load(p, size, between(0, maxRate))
+	} else {
+		c.load(p, size, wholeBetween(0, maxClients))
+		c.clientSettings(p, b)
+	}
+	p.MaxClients = int(c.count(b, "max_clients", maxClients, int64(p.MaxClients)))
+	p.TotalSessions = c.count(b, "total_sessions", maxSessions, 0)
+	c.scale(p, b, size)
+}
+
+func (c *compiler) arrivalSettings(p *Population, b *hclspec.Block) {
+	p.MaxClients = defaultMaxClients
+	p.Per = c.length(b, "per", isPositiveDuration, p.Per)
+	p.MaxWait = c.length(b, "max_wait", isDuration, defaultMaxWait)
+	spacing, _ := c.constant("spacing", argument(b, "spacing"), orNull(isSpacing))
+	p.Poisson = spacing.Equal(value.String("poisson"))
+}
+
+func isSpacing(v value.Value) error {
+	if s, _ := v.AsString(); !slices.Contains([]string{"even", "poisson"}, s) {
+		return fmt.Errorf(`it must be "even" or "poisson", not %s`, v)
+	}
+	return nil
+}
+
+func (c *compiler) clientSettings(p *Population, b *hclspec.Block) {
+	p.Pace = c.length(b, "pace", isPositiveDuration, 0)
+	p.SessionsPerClient = c.count(b, "sessions_per_client", maxSessions, 0)
+	for name, rate := range map[string]*float64{"spawn_rate": &p.SpawnRate, "drain_rate": &p.DrainRate} {
+		attr := c.written(b, name)
+		switch {
+		case attr == nil:
+		case p.Curve != "":
+			c.errorf(attr.NameRange, "Conflicting arguments", "%s moves a plain number of clients; curve.%s sets its own speed.", name, p.Curve)
+		default:
+			if f, ok := c.number(name, attr.Expr, aboveZero(maxRate)); ok {
+				*rate = f
+			}
+		}
+	}
+}
+
+func (c *compiler) load(p *Population, attr *hcl.Attribute, check rule) {
+	if !c.mentionsCurve(attr.Expr) {
+		if n, ok := c.number(attr.Name, attr.Expr, check); ok {
+			p.Load = traffic.Constant(n)
+		}
+		return
+	}
+	p.Curve = c.chosenCurve(attr.Expr)
+	if curve := c.curves[p.Curve]; curve != nil {
+		p.Load = curve
+	}
+}
+
+// scale applies scale and per to the load, and holds the outcome to the limits.
+func (c *compiler) scale(p *Population, b *hclspec.Block, size *hcl.Attribute) {
+	factor := 1.0
+	if attr := c.written(b, "scale"); attr != nil {
+		factor, _ = c.number("scale", attr.Expr, between(0, maxRate))
+	}
+	if factor /= p.Per.Seconds(); factor != 1 {
+		p.Load = p.Load.Scale(factor)
+	}
+	if p.Model == Closed && p.Curve == "" {
+		p.Load = traffic.Constant(math.Round(p.Load.At(0)))
+	}
+	end, _ := p.Load.End()
+	switch peak := p.Load.Peak(end); {
+	case p.Model == Closed && peak > maxClients:
+		c.errorf(size.Expr.Range(), "Too many clients", "With its scale, this population rises above the limit of %d clients.", maxClients)
+	case p.Model == Open && peak > maxRate:
+		c.errorf(size.Expr.Range(), "Too many arrivals", "With its scale and per, this population rises above the limit of %d arrivals a second.", maxRate)
+	}
+}
+
+// count returns a block's whole number from 1 to most, or otherwise if it has none.
+func (c *compiler) count(b *hclspec.Block, name string, most float64, otherwise int64) int64 {
+	if n, ok := c.number(name, argument(b, name), orNull(wholeBetween(1, most))); ok {
+		return int64(n)
+	}
+	return otherwise
+}
+
+// length returns a block's constant duration, or otherwise if it has none.
+func (c *compiler) length(b *hclspec.Block, name string, check rule, otherwise time.Duration) time.Duration {
+	if d, ok := c.duration(name, argument(b, name), orNull(atMostMaxLength(check))); ok {
+		return d
+	}
+	return otherwise
+}
+
+func wholeBetween(low, high float64) rule {
+	return func(v value.Value) error {
+		if f, err := v.AsFloat(); err == nil && f != math.Trunc(f) {
+			return fmt.Errorf("it must be a whole number, not %s", v)
+		}
+		return between(low, high)(v)
+	}
+}
