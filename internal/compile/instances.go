@@ -101,28 +101,28 @@ func (c *compiler) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
 
 // elements returns a map's entries, or a set's strings by themselves.
 func (c *compiler) elements(e hcl.Expression, v cty.Value) (map[string]cty.Value, bool) {
-	refuse := func(format string, args ...any) (map[string]cty.Value, bool) {
+	refuse := func(format string, args ...any) bool {
 		c.errorf(e.Range(), "Invalid for_each", format, args...)
-		return nil, false
+		return false
 	}
 	switch t := v.Type(); {
 	case v.IsMarked():
-		return refuse("The keys of for_each become names, which are shown, so they cannot be sensitive. Put the secret in a map's values instead.")
+		return nil, refuse("The keys of for_each become names, which are shown, so they cannot be sensitive. Put the secret in a map's values instead.")
 	case !v.IsKnown(), t.IsSetType() && !v.IsWhollyKnown():
 		return nil, false
 	case v.IsNull():
-		return refuse("for_each takes a map or a set of strings, not null. For no instances, write {}.")
+		return nil, refuse("for_each takes a map or a set of strings, not null. For no instances, write {}.")
 	case t.IsListType(), t.IsTupleType():
-		return refuse("for_each takes a map or a set of strings, not a list. Wrap it in toset(...).")
+		return nil, refuse("for_each takes a map or a set of strings, not a list. Wrap it in toset(...).")
 	case !v.CanIterateElements():
-		return refuse("for_each takes a map or a set of strings, not a %s.", t.FriendlyName())
+		return nil, refuse("for_each takes a map or a set of strings, not a %s.", t.FriendlyName())
 	case v.LengthInt() > maxInstances:
-		return refuse("for_each may have at most %d elements.", maxInstances)
+		return nil, refuse("for_each may have at most %d elements.", maxInstances)
 	}
 	elements := map[string]cty.Value{}
 	for key, element := range v.Elements() {
 		if key.IsNull() || key.Type() != cty.String {
-			return refuse("A set in for_each may hold only strings, since they become names. Convert its elements with tostring, or use a map.")
+			return nil, refuse("A set in for_each may hold only strings, since they become names. Convert its elements with tostring, or use a map.")
 		}
 		elements[key.AsString()] = element
 	}

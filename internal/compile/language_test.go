@@ -202,3 +202,17 @@ simulation "city" {
 	}
 	prints(t, `[[population all["west"] count]] {5s 0s}`, thresholds[2].Condition.Reads(), thresholds[2].Window)
 }
+
+func TestAnIncludedActionFillsItsOwnTemplate(t *testing.T) {
+	program, diags := build(map[string]string{
+		"main.sim.hcl": "simload { include = [\"team\"] }\nsimulation \"s\" {\npopulation \"p\" {\nbehaviors = { b = 1 }\nclients = 1\n}\n}",
+		"team/a.sim.hcl": "behavior \"b\" {\nstep \"s\" { do = [action.a] }\n}\n" +
+			`action "http_request" "a" { json = templatefile("body.tpl", { id = self.id }) }`,
+		"team/body.tpl": "user ${id}",
+	})
+	if len(diags) > 0 {
+		t.Fatal(render(diags))
+	}
+	args, err := program.Simulations[0].Actions[0].Args.AppendVarying(nil, &expr.Env{Self: expr.Identity{ID: 4}})
+	prints(t, `{"json":"user 4"} <nil>`, string(args), err)
+}
