@@ -1,17 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/planner"
@@ -41,8 +39,8 @@ func (a *app) apply() *cobra.Command {
 			switch {
 			case len(args) == 0:
 				p, err = a.makePlan(c.Context(), what)
-			case len(what.inputs) > 0 || what.destroy:
-				err = errors.New("a saved plan carries its own variables and mode; give those flags to `simload plan`")
+			case len(what.inputs)+len(what.scope.Only)+len(what.scope.Replace) > 0 || what.destroy:
+				err = errors.New("a saved plan carries its own variables, targets and mode; give those flags to `simload plan`")
 			default:
 				p, err = a.workspace.OpenPlan(c.Context(), args[0])
 				how.approved = true
@@ -60,18 +58,15 @@ func (a *app) apply() *cobra.Command {
 }
 
 func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
-	// A reader that has left, as `| tee` does on Ctrl-C, must not end the command
-	// before it has stopped the load. signal.Ignore would pass to the agent too.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	outliveReader()
 	if !how.asJSON {
 		fmt.Print(p.Text(a.color(os.Stdout)))
 	}
 	if err := a.approve(p, how); err != nil {
 		return err
 	}
-	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	defer signal.Stop(signals)
+	signals, release := catchSignals()
+	defer release()
 
 	progress := a.newProgress()
 	outcome, err := a.workspace.Apply(ctx, p, ops.ApplyOptions{Detach: how.detach, Signals: signals, Watcher: progress})
@@ -84,10 +79,7 @@ func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
 	} else {
 		a.printOutcome(outcome)
 	}
-	if code, bad := map[model.Result]exit{model.ResultFailed: exitFailed, model.ResultStopped: exitStopped}[outcome.Result]; bad && err == nil {
-		return code
-	}
-	return err
+	return cmp.Or(err, exitFor(outcome.Result))
 }
 
 func (a *app) approve(p *ops.Plan, how applyFlags) error {

@@ -8,6 +8,7 @@ import (
 
 func (a *app) destroy() *cobra.Command {
 	var how applyFlags
+	var only []string
 	var ignored []hclspec.Input
 	c := &cobra.Command{
 		Use:   "destroy",
@@ -16,7 +17,7 @@ func (a *app) destroy() *cobra.Command {
 			"It works from what was applied, so it needs no valid files, and it ignores variables.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			p, err := a.workspace.PlanDestroy(c.Context())
+			p, err := a.workspace.PlanDestroy(c.Context(), only)
 			if err != nil {
 				return err
 			}
@@ -24,6 +25,7 @@ func (a *app) destroy() *cobra.Command {
 		},
 	}
 	how.add(c)
+	addTargetFlag(c, &only)
 	addVariableFlags(c, &ignored)
 	return c
 }

@@ -63,6 +63,10 @@ func addVariableFlags(c *cobra.Command, inputs *[]hclspec.Input) {
 	c.Flags().Var(inputFlag{inputs, true}, "var-file", "read variables from this `file`")
 }
 
+func addTargetFlag(c *cobra.Command, only *[]string) {
+	c.Flags().StringArrayVar(only, "target", nil, "change only the simulation at this `address`")
+}
+
 func addJSONFlag(c *cobra.Command, asJSON *bool) {
 	c.Flags().BoolVar(asJSON, "json", false, "print one JSON object")
 }

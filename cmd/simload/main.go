@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
 )
 
@@ -22,6 +23,17 @@ const (
 )
 
 func (e exit) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+
+// exitFor returns nil for a result that is no cause for an exit code.
+func exitFor(result model.Result) error {
+	switch result {
+	case model.ResultFailed:
+		return exitFailed
+	case model.ResultStopped:
+		return exitStopped
+	}
+	return nil
+}
 
 // app is what every command shares.
 type app struct {
@@ -77,6 +89,6 @@ func (a *app) root() *cobra.Command {
 		c.GroupID = "loop"
 		root.AddCommand(c)
 	}
-	root.AddCommand(a.validate(), a.format(), a.graph(), a.status(), a.report(), a.version(), serveAgent(), serveProvider())
+	root.AddCommand(a.validate(), a.format(), a.try(), a.graph(), a.status(), a.report(), a.version(), serveAgent(), serveProvider())
 	return root
 }

@@ -15,19 +15,22 @@ import (
 // planFlags say what to plan; plan and apply share them.
 type planFlags struct {
 	inputs  []hclspec.Input
+	scope   ops.Scope
 	destroy bool
 }
 
 func (f *planFlags) add(c *cobra.Command) {
 	addVariableFlags(c, &f.inputs)
+	addTargetFlag(c, &f.scope.Only)
+	c.Flags().StringArrayVar(&f.scope.Replace, "replace", nil, "replace the simulation or population at this `address`, changed or not")
 	c.Flags().BoolVar(&f.destroy, "destroy", false, "plan to drain all load")
 }
 
 func (a *app) makePlan(ctx context.Context, f planFlags) (*ops.Plan, error) {
 	if f.destroy {
-		return a.workspace.PlanDestroy(ctx)
+		return a.workspace.PlanDestroy(ctx, f.scope.Only)
 	}
-	p, err := a.workspace.Plan(ctx, f.inputs)
+	p, err := a.workspace.Plan(ctx, f.inputs, f.scope)
 	if err == nil {
 		a.printDiagnostics(p.Warnings)
 	}

@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -21,8 +19,8 @@ func serveAgent() *cobra.Command {
 	return &cobra.Command{
 		Use: ops.AgentCommand + " FOLDER", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			signals := make(chan os.Signal, 2)
-			signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+			signals, release := catchSignals()
+			defer release()
 			return agent.Serve(c.Context(), store.Folder(args[0]), signals, os.Stderr)
 		},
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/coordinator"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 )
@@ -87,6 +88,12 @@ func (c *coordination) loadThresholds(ctx context.Context, w *model.Workspace) e
 		var thresholds []*compile.Threshold
 		err := persist(ctx, func() (err error) {
 			thresholds, err = Thresholds(ctx, c.store, o.Config, o.Simulation)
+			if windows := coordinator.Windows(thresholds); len(windows) > 0 {
+				var totals *metrics.Totals
+				if totals, err = c.store.Totals(ctx, o.Run, windows...); err == nil {
+					c.coordinator.AddWindows(o.Run, totals.Windows)
+				}
+			}
 			return err
 		})
 		if err != nil {

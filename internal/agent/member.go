@@ -93,7 +93,7 @@ func (m *member) reconcile(ctx context.Context, state *store.State) {
 	for id, p := range m.parts {
 		if state.Runs[id].Phase.Ended() {
 			if delete(m.parts, id); p.runner != nil {
-				p.runner.Forget(id)
+				p.runner.Drain(id)
 			}
 			m.tell()
 		}
@@ -109,7 +109,7 @@ func (m *member) advance(ctx context.Context, p *part, order *model.Order, run *
 	}
 	if p.running == 0 {
 		share := traffic.Share{Words: run.Shares[m.id]}
-		p.runner.Start(runner.Run{ID: run.ID, Seed: run.Seed, StartAt: run.StartedAt, Share: share}, p.prepared)
+		p.runner.Start(runner.Run{ID: run.ID, StartAt: run.StartedAt, Share: share}, p.prepared)
 	} else {
 		p.runner.Update(run.ID, p.prepared)
 	}
@@ -156,7 +156,7 @@ func (m *member) prepare(ctx context.Context, p *part, order model.Order) {
 		revision := engine.Revision{Number: order.Revision, Generations: order.Generations}
 		var err error
 		if revision.Simulation, err = m.programs.simulation(ctx, m.store, r, &order); err == nil {
-			revision.Bindings, err = r.Prepare(order.Run, revision.Simulation)
+			err = r.Prepare(order.Run, order.Seed, &revision)
 		}
 		m.prepared <- preparation{p, revision, err}
 	}()

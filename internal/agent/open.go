@@ -47,12 +47,12 @@ func bury(ctx context.Context, s *store.Store) error {
 }
 
 func lose(ctx context.Context, s *store.Store, run *model.Run) error {
-	totals, err := s.Totals(ctx, run.ID)
+	// A lost run is stopped whatever its thresholds say, so it can do without them.
+	thresholds, _ := Thresholds(ctx, s, run.Config, run.Simulation)
+	totals, err := s.Totals(ctx, run.ID, coordinator.Windows(thresholds)...)
 	if err != nil {
 		return err
 	}
-	// A lost run is stopped whatever its thresholds say, so it can do without them.
-	thresholds, _ := Thresholds(ctx, s, run.Config, run.Simulation)
 	coordinator.Lose(time.Now(), run, thresholds, totals)
 	if err := s.PutTotals(ctx, run.ID, totals); err != nil {
 		return err

@@ -130,14 +130,10 @@ func TestResendingAndSharing(t *testing.T) {
 	get := actionNamed(t, sim, "get")
 	prints(t, "2 3 1 [[json size] [status]] http", get.Parallel, get.Retry.Attempts, get.Impatience.Refreshes, get.Reads, get.Provider.Address)
 	prints(t, "map[p:[get]] [inner visit] [size]", sim.Declared.Actions, sim.Declared.Behaviors, sim.Declared.Measures)
-	prints(t, "2 vault oauth [0] http.auth", len(sim.Shared), sim.Shared[0].Name, sim.Shared[1].Name, sim.Shared[1].Reads, actionNamed(t, sim, "token").Provider.Address)
+	prints(t, "2 vault oauth http.auth", len(sim.Shared), sim.Shared[0].Name, sim.Shared[1].Name, actionNamed(t, sim, "token").Provider.Address)
 	v, err := actionNamed(t, sim, "copy").Set[1].Value.Eval(&expr.Env{Shared: [][]value.Value{nil, {value.Int(0), value.Int(9)}}})
 	prints(t, "9 <nil>", v, err)
 
-	digestWith := func(old, text string) string {
-		return mustBuild(t, strings.Replace(shop, old, text, 1)).Simulations[0].Shared[1].Digest
-	}
-	prints(t, "true false", digestWith("clients   = 3", "clients = 4") == sim.Shared[1].Digest, digestWith("opensesame", "other") == sim.Shared[1].Digest)
 }
 
 func TestSecretsAreFollowed(t *testing.T) {

@@ -146,11 +146,6 @@ type Client struct {
 	Initial    []*expr.Expr
 	// Sensitive is by slot too, and takes in what is derived from a secret.
 	Sensitive []bool
-	// Digest changes with the meaning of a shared client or of its actions.
-	Digest string
-	// Reads are the places in Simulation.Shared of the clients that a shared client
-	// reads, which must start before it.
-	Reads []int
 	// OnStart and OnStop are nameless behaviors of one step, or nil.
 	OnStart, OnStop *Behavior
 	Backgrounds     []*Background

@@ -100,39 +100,6 @@ func (b *binding) compileShared() {
 	in.shared = append(in.shared, expr.SharedClient{Name: b.client.Name, State: b.client.StateNames})
 }
 
-// digestShared sums up each shared client with its actions, their providers, and
-// the shared clients that it reads, which it also lists.
-func (c *compiler) digestShared(sim *Simulation) {
-	for i, client := range sim.Shared {
-		used := usedBlocks{}
-		c.useClient(used, client, reachOfClient(client))
-		var parts []string
-		for _, d := range c.describeAll(used) {
-			for _, s := range d.Settings {
-				parts = append(parts, d.Address+" "+s.Name+" "+s.Digest)
-			}
-		}
-		for place, other := range sim.Shared[:i] {
-			if slices.ContainsFunc(keys(used), func(name string) bool { return readsClient(used[name], other.Name) }) {
-				client.Reads, parts = append(client.Reads, place), append(parts, other.Digest)
-			}
-		}
-		slices.Sort(parts)
-		client.Digest = digest(parts...)
-	}
-}
-
-func readsClient(b *hclspec.Block, client string) bool {
-	for _, attr := range b.Arguments {
-		for _, t := range attr.Expr.Variables() {
-			if name, _ := nameAt(t, 1); t.RootName() == "client" && name == client {
-				return true
-			}
-		}
-	}
-	return slices.ContainsFunc(b.Blocks, func(inner *hclspec.Block) bool { return readsClient(inner, client) })
-}
-
 // declareSensitive marks the state names that the client lists as sensitive.
 func (b *binding) declareSensitive() {
 	b.client.Sensitive = make([]bool, len(b.client.StateNames))

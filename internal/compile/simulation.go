@@ -60,7 +60,6 @@ func (c *compiler) populations(in *setting, b *hclspec.Block) {
 func (c *compiler) finish(in *setting) {
 	defer c.using(c.global)()
 	c.traceSecrets(in)
-	c.digestShared(in.sim)
 	in.sim.Declared = declared(in.sim)
 }
 

@@ -102,6 +102,16 @@ func (c *Coordinator) SetThresholds(id string, thresholds []*compile.Threshold) 
 	}
 }
 
+// AddWindows takes in what the history holds of the windows that a run's
+// thresholds judge. Later samples are added to them.
+func (c *Coordinator) AddWindows(id string, windows map[model.Window]*metrics.Sum) {
+	if r := c.runs[id]; r != nil {
+		for w, sum := range windows {
+			r.totals.Track(w, sum)
+		}
+	}
+}
+
 // HearAgent takes in a heartbeat.
 func (c *Coordinator) HearAgent(now time.Time, a *model.Agent) { c.agents[a.ID] = &member{a, now} }
 

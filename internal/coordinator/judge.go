@@ -15,11 +15,15 @@ import (
 // ended, gives it its result.
 func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
 	r.Elapsed, r.Thresholds = totals.Elapsed, nil
-	// Thresholds read the very JSON that a report prints, so the two cannot differ.
-	text, err := json.Marshal(totals.Tally.Summarize(r.Elapsed, r.Declared))
 	var failed []string
 	for _, t := range thresholds {
+		// A threshold reads the very JSON that a report prints, so the two cannot differ.
+		tally, over := totals.Within(t.Window)
+		text, err := json.Marshal(tally.Summarize(over, r.Declared))
 		j := judge(t, value.Parse(string(text)))
+		if over == 0 && t.Window != (model.Window{}) {
+			j.Verdict = model.NoData // the run ended before it began
+		}
 		if err != nil {
 			j.Verdict, j.Error = model.Failed, err.Error()
 		}
@@ -30,6 +34,16 @@ func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 	if r.Phase.Ended() {
 		r.Result, r.Reason = result(r, failed)
 	}
+}
+
+// Windows returns the parts of a run that thresholds judge by themselves.
+func Windows(thresholds []*compile.Threshold) (windows []model.Window) {
+	for _, t := range thresholds {
+		if t.Window != (model.Window{}) {
+			windows = append(windows, t.Window)
+		}
+	}
+	return windows
 }
 
 func result(r *model.Run, failed []string) (model.Result, string) {
@@ -51,7 +65,7 @@ func result(r *model.Run, failed []string) (model.Result, string) {
 }
 
 func judge(t *compile.Threshold, figures value.Value) model.Judgement {
-	j := model.Judgement{Name: t.Name, Condition: t.Source, Verdict: model.Failed}
+	j := model.Judgement{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: model.Failed}
 	empty := false
 	for _, path := range t.Condition.Reads() {
 		figure := figureAt(figures, path)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
@@ -12,10 +13,6 @@ const (
 	// stopAllowance is how long on_stop may take once grace is over. With the
 	// time to collect last replies, it keeps a drain within grace plus a minute.
 	stopAllowance = 45 * time.Second
-
-	// idleRest follows a session that neither sent nor waited, which would
-	// otherwise repeat for ever within one instant.
-	idleRest = time.Millisecond
 
 	// A client whose on_start failed is replaced, and one that could not reach
 	// the target starts its next session, after a pause that doubles.
@@ -32,7 +29,13 @@ const (
 	drawPercent
 	drawJitter
 	drawBackground
+	drawElement
 )
+
+// draw returns a number in [0, 1) that depends on the client and the turn alone.
+func draw(seed, turn, about uint64) float64 {
+	return expr.Unit(expr.Mix(expr.Mix(seed, turn), about))
+}
 
 type phase uint8
 
@@ -58,6 +61,8 @@ type client struct {
 	seed     uint64
 	session  int64
 	behavior *compile.Behavior
+	// slot is when its session was due, or between sessions when the next is.
+	slot     time.Duration
 	lat, lon float64
 	state    []value.Value
 	// polling is nil for a client that has no background blocks.
@@ -67,6 +72,10 @@ type client struct {
 	phase     phase
 	// setbacks counts failures in a row that call for a back-off.
 	setbacks uint8
+	// booked is set while it holds one of total_sessions that it has not started.
+	booked bool
+	// worn is set once it has had its sessions_per_client.
+	worn bool
 }
 
 // departure holds a leaving client to its grace, then to its stopAllowance.
@@ -76,15 +85,26 @@ type departure struct {
 	graceOver bool
 }
 
-func (e *Engine) spawn(p *population, id int64, due time.Duration, setbacks uint8) {
+// spawn starts a client of a closed population. One that takes another's place
+// keeps its pace and its back-off.
+func (e *Engine) spawn(p *population, id int64, due time.Duration, predecessor *client) {
+	c := e.newClient(p, id, due)
+	if c.slot = p.firstSlot(id, due); predecessor != nil {
+		c.slot, c.setbacks = predecessor.slot, predecessor.setbacks
+	}
+	e.launch(c)
+}
+
+func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 	e.work++
 	e.clients++
-	c := &client{population: p, id: id, number: e.clients, seed: expr.Mix(p.seed, uint64(id)), setbacks: setbacks}
+	c := &client{population: p, id: id, number: e.clients, seed: expr.Mix(p.seed, uint64(id))}
 	c.main = task{client: c, script: p.script, due: due}
 	c.main.owner = &c.main
 	p.nextID = max(p.nextID, id+1)
 	p.roster.size++
 	p.staying.add(c)
+	p.book(c)
 
 	if area := p.script.Area; area != nil {
 		draws := expr.Mix(c.seed, drawOrigin)
@@ -93,16 +113,31 @@ func (e *Engine) spawn(p *population, id int64, due time.Duration, setbacks uint
 			return expr.Unit(draws)
 		})
 	}
+	return c
+}
+
+func (e *Engine) launch(c *client) {
 	if err := e.initState(c); err != nil {
 		e.failStart(c, err.Error())
 		return
 	}
-	e.play(&c.main, p.script.Client.OnStart)
+	e.playList(&c.main, "on_start", c.main.script.Client.OnStart)
+}
+
+func (e *Engine) playList(t *task, name string, list *compile.Behavior) {
+	if list != nil {
+		e.observe(t, Event{Kind: Entered, Name: name})
+	}
+	e.play(t, list)
 }
 
 func (e *Engine) initState(c *client) (err error) {
 	initial := c.main.script.Client.Initial
-	c.state = make([]value.Value, len(initial))
+	if sh := c.population.sharing; sh == nil {
+		c.state = make([]value.Value, len(initial))
+	} else if c.state = sh.state; sh.up {
+		return nil
+	}
 	env := e.enter(&c.main)
 	for slot, x := range initial {
 		if c.state[slot], err = x.Eval(env); err != nil {
@@ -121,20 +156,29 @@ func (e *Engine) carryOn(c *client, failure string) {
 			return
 		}
 		c.population.active++
-		c.phase, c.setbacks = resting, 0
 		e.syncBackgrounds(c)
-		e.beginSession(c)
+		if sh := c.population.sharing; sh != nil && c.departure == nil {
+			c.phase, c.setbacks = resting, 0
+			e.started(sh)
+			return
+		}
+		e.rest(c, 0)
 	case inSession:
 		e.endSession(c, failure)
 	default:
-		e.remove(c)
+		e.replace(c)
 	}
 }
 
 func (e *Engine) failStart(c *client, failure string) {
 	p := c.population
 	p.sessions.FailedStarts++
+	e.observe(&c.main, Event{Kind: FailedToStart, Error: failure})
+	if sh := p.sharing; sh != nil {
+		sh.failures, sh.cause = sh.failures+1, cmp.Or(sh.cause, failure)
+	}
 	if p.script.Model == compile.Open {
+		c.booked = false
 		p.sessions.Started++
 		p.sessions.Failed++
 		p.sessions.Failure("on_start: " + failure)
@@ -144,69 +188,26 @@ func (e *Engine) failStart(c *client, failure string) {
 		return
 	}
 	c.phase = backingOff
-	e.timers.set(&c.main.timer, e.now+c.backoff())
+	e.timers.set(&c.main.timer, e.now+e.setback(c))
 }
 
-// backoff counts a setback, and returns between half and all of the pause for it.
-func (c *client) backoff() time.Duration {
-	pause := min(firstBackoff<<c.setbacks, longestBackoff)
-	if pause < longestBackoff {
-		c.setbacks++
-	}
-	return time.Duration(float64(pause) * (1 + c.main.draw(drawJitter)) / 2)
+// setback counts a failure, and returns the pause that it calls for.
+func (e *Engine) setback(c *client) time.Duration {
+	pause := backoff(firstBackoff, longestBackoff, int(c.setbacks), e.enter(&c.main))
+	c.setbacks = min(c.setbacks+1, 16)
+	return pause
 }
 
+// replace removes a client, and starts another if it left a place that is still wanted.
 func (e *Engine) replace(c *client) {
-	p := c.population
-	e.remove(c)
-	if e.now < p.end {
-		e.spawn(p, p.run.share.Next(p.nextID), e.now, c.setbacks)
+	p, wanted := c.population, c.departure == nil && (c.worn || c.phase == backingOff)
+	if e.remove(c); wanted && e.now < p.end && !p.spent() {
+		id := int64(0)
+		if p.sharing == nil {
+			id = p.run.share.Next(p.nextID)
+		}
+		e.spawn(p, id, e.now, c)
 	}
-}
-
-func (e *Engine) beginSession(c *client) {
-	p, t := c.population, &c.main
-	// An arrival is owed its one session, even when it came at the very end.
-	if p.script.Model == compile.Closed && (c.departure != nil || e.now >= p.end) {
-		e.leave(c)
-		return
-	}
-	if t.script != p.script {
-		t.script = p.script
-		e.syncBackgrounds(c)
-	}
-	t.turn++
-	t.busy, t.unreachable = false, false
-	c.phase, c.behavior = inSession, t.script.behavior(t.draw(drawBehavior))
-	p.sessions.Started++
-	p.sessions.StartDelay.Record(e.now - t.due)
-	e.play(t, c.behavior)
-}
-
-func (e *Engine) endSession(c *client, failure string) {
-	p, t := c.population, &c.main
-	if failure == "" {
-		p.sessions.Completed++
-	} else {
-		p.sessions.Failed++
-		p.sessions.Failure(failure)
-	}
-	c.phase = resting
-	switch {
-	case p.script.Model == compile.Open || c.departure != nil:
-		e.leave(c)
-		return
-	case t.unreachable:
-		e.timers.set(&t.timer, e.now+c.backoff())
-	case !t.busy:
-		e.timers.set(&t.timer, e.now+idleRest)
-	default:
-		c.setbacks = 0
-		c.session++
-		e.beginSession(c)
-		return
-	}
-	c.session++
 }
 
 // retire asks a client to leave once its session is over, and within grace.
@@ -248,14 +249,16 @@ func (e *Engine) leave(c *client) {
 		return
 	}
 	c.phase = stopping
-	t.script, t.due = c.population.script, e.now
-	e.play(t, t.script.Client.OnStop)
+	t.script = c.population.script
+	t.moveTo(e.now)
+	e.playList(t, "on_stop", t.script.Client.OnStop)
 }
 
 // interrupt cuts short whatever a client is doing.
 func (e *Engine) interrupt(c *client) {
 	sessions := c.population.sessions
 	if c.phase == starting && c.population.script.Model == compile.Open {
+		c.booked = false
 		sessions.Started++
 		sessions.Interrupted++
 	} else if c.phase == inSession {
@@ -276,6 +279,9 @@ func (e *Engine) remove(c *client) {
 	}
 	if c.phase > backingOff {
 		p.active--
+	}
+	if c.booked {
+		p.booked--
 	}
 	c.phase = gone
 	p.roster.size--

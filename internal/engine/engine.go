@@ -25,6 +25,10 @@ type Options struct {
 	Epoch time.Time
 	// Getenv serves the env function.
 	Getenv func(name string) (string, bool)
+	// Observe, if set, is told all that clients do. It is far too slow for load.
+	Observe func(Event)
+	// SkipThinking passes over think times.
+	SkipThinking bool
 }
 
 // Engine runs all the load of one agent.
@@ -43,6 +47,12 @@ type Engine struct {
 	// clients is the last number given to a client.
 	clients uint64
 	outages map[int]bool
+	shared  []*sharing
+
+	observer     func(Event)
+	skipThinking bool
+	// formerSecrets are those that observed clients have had and may have replaced.
+	formerSecrets []string
 
 	env expr.Env
 	// out gathers what the next Step returns. Once returned it is spent, and is
@@ -59,13 +69,17 @@ type Output struct {
 	// Batches are indexed by Binding.Provider.
 	Batches []model.Batch
 	Samples []metrics.Sample
+	Primed  []Primed
 	// Next is when to call Step again if no reply comes first, or traffic.Never.
 	Next time.Duration
 }
 
 // New returns an engine with nothing to run.
 func New(o Options) *Engine {
-	return &Engine{epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}}
+	return &Engine{
+		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{},
+		observer: o.Observe, skipThinking: o.SkipThinking,
+	}
 }
 
 // Step moves time on to now and takes in the replies that have come.
@@ -82,8 +96,9 @@ func (e *Engine) Step(now time.Duration, replies []model.Reply) *Output {
 	e.abandonOverdue()
 	e.sendBacklog()
 
-	e.out.Next = e.timers.next()
+	e.out.Next = traffic.Never
 	e.runs = slices.DeleteFunc(e.runs, e.review)
+	e.out.Next = min(e.out.Next, e.timers.next())
 	e.spent = true
 	return &e.out
 }
@@ -95,7 +110,7 @@ func (e *Engine) begin(now time.Duration) {
 		for i := range e.out.Batches {
 			e.out.Batches[i].Reset()
 		}
-		e.out.Samples, e.args, e.spent = nil, e.args[:0], false
+		e.out.Samples, e.out.Primed, e.args, e.spent = nil, nil, e.args[:0], false
 	}
 	e.now, e.work = max(e.now, now), 0
 	e.env.NowNanos = e.epochNanos + int64(e.now)
@@ -112,10 +127,11 @@ func (e *Engine) begin(now time.Duration) {
 func (e *Engine) Halt(now time.Duration) {
 	e.begin(now)
 	for _, r := range e.runs {
-		for _, p := range r.populations {
+		r.called = true
+		r.eachPopulation(func(p *population) {
 			e.stopAdding(p)
 			e.dropClients(p)
-		}
+		})
 	}
 }
 

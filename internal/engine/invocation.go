@@ -1,214 +1,238 @@
 package engine
 
 import (
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/expr"
-	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/value"
 )
 
-// invocation is one use of an action by a task, from its when to its set.
+// invocation is one use of an action by a task, from its when to its set. It
+// makes one attempt, and more if it retries or grows impatient.
 type invocation struct {
-	// task is nil once the invocation has been released.
+	timer
 	task   *task
 	next   *invocation
 	action *boundAction
-	turn   uint64
-	let    []value.Value
-	// staged holds the values of set and outcomes until all have been evaluated.
+	// loop is nil unless the action has for_each.
+	loop *loop
+	each element
+	turn uint64
+	let  []value.Value
+	// staged holds the values of its effects until all have been evaluated.
 	staged []value.Value
-	// stamp is a poll's place in the order of its client's writes.
-	stamp    uint64
-	due      time.Duration
-	deadline time.Duration
-	// call is the id of the call that is out, or 0.
-	call uint64
-	// queued is set while the invocation is in the backlog.
-	queued bool
+
+	// The next attempt is due at due, after waiting for room for held, and has
+	// until deadline.
+	due, held, deadline time.Duration
+	timeout             time.Duration
+	// calls are the ids of the attempts that are out.
+	calls []uint64
+	// sent counts all attempts; refreshes, those since the last retry.
+	sent, retries, refreshes int32
+	// queued is set while it is in the backlog; backingOff, until a retry is due.
+	queued, backingOff bool
+	// over is set once its task has gone on. Replies may still come, to be counted.
+	over bool
+}
+
+// element is one entry of a for_each collection.
+type element struct{ key, value value.Value }
+
+// loop hands out the elements of one use of an action with for_each.
+type loop struct {
+	elements []element
+	turn     uint64
+	out      int
+	feeding  bool
 }
 
 // invoke skips an action, fails it, or sends it and leaves the task waiting.
 func (e *Engine) invoke(t *task, spec *compile.Action) {
 	t.turn++
-	a, env := t.script.action(spec, &t.client.population.run.tally), e.enter(t)
-	wanted, err := holds(a.When, env)
-	if wanted && err == nil && a.Percent != nil {
-		var share float64
-		share, err = percent(a.Percent, env)
-		wanted = t.draw(drawPercent)*100 < share
-	}
+	a, env := t.script.action(spec), e.enter(t)
+	wanted, err := admit(a, env, false)
 	if err == nil && !wanted {
-		a.series.Skipped++
+		e.skip(t, a)
 		return
 	}
-	v := e.newInvocation(t, a)
-	if err == nil {
-		err = e.prepare(v, env)
-	}
-	if err != nil {
-		e.failUnsent(v, err)
+	if err != nil || a.ForEach == nil {
+		e.open(e.newInvocation(t, a, t.turn), err)
 		return
 	}
-	e.send(v)
+	l := &loop{turn: t.turn}
+	if l.elements, err = elements(a.ForEach, env); err != nil {
+		e.open(e.newInvocation(t, a, t.turn), err)
+		return
+	}
+	e.feed(t, a, l)
 }
 
-func (e *Engine) newInvocation(t *task, a *boundAction) *invocation {
+// admit applies when and percent: those that use each for one element, and the
+// others for the action as a whole.
+func admit(a *boundAction, env *expr.Env, forElement bool) (bool, error) {
+	applies := func(x *expr.Expr) bool {
+		return x != nil && (a.ForEach != nil && x.Uses()&expr.Each != 0) == forElement
+	}
+	if applies(a.When) {
+		if wanted, err := a.When.Bool(env); !wanted || err != nil {
+			return false, err
+		}
+	}
+	if !applies(a.Percent) {
+		return true, nil
+	}
+	share, err := percent(a.Percent, env)
+	return draw(env.Seed, env.Turn, drawPercent)*100 < share, err
+}
+
+func (e *Engine) skip(t *task, a *boundAction) {
+	if a.Action.Provider != nil {
+		a.series.Skipped++
+	}
+	e.observe(t, Event{Kind: Skipped, Name: a.Name})
+}
+
+func elements(collection *expr.Expr, env *expr.Env) (all []element, err error) {
+	v, err := collection.Eval(env)
+	if err != nil || v.IsNull() {
+		return nil, err
+	}
+	if !v.IsArray() && !v.IsObject() {
+		return nil, &expr.Error{Range: collection.Range(), Message: "for_each must be a list, an object or null"}
+	}
+	for key, item := range v.Elements() {
+		all = append(all, element{key, item})
+	}
+	return all, nil
+}
+
+// feed starts as many of a loop's elements as may be out at once.
+func (e *Engine) feed(t *task, a *boundAction, l *loop) {
+	l.feeding = true
+	for l.out < a.Parallel && len(l.elements) > 0 && t.failure == "" {
+		// An element's draws follow from its place, not from the order of replies.
+		l.turn = expr.Mix(l.turn, drawElement)
+		env, each := e.enter(t), l.elements[0]
+		env.Turn, env.EachKey, env.EachValue, l.elements = l.turn, each.key, each.value, l.elements[1:]
+		wanted, err := admit(a, env, true)
+		if err == nil && !wanted {
+			e.skip(t, a)
+			continue
+		}
+		v := e.newInvocation(t, a, l.turn)
+		v.loop, v.each = l, each
+		l.out++
+		e.open(v, err)
+	}
+	l.feeding = false
+}
+
+func (e *Engine) newInvocation(t *task, a *boundAction, turn uint64) *invocation {
 	var v *invocation
 	if last := len(e.spare) - 1; last >= 0 {
 		v, e.spare = e.spare[last], e.spare[:last]
 	} else {
 		v = &invocation{}
 	}
-	*v = invocation{task: t, next: t.invocations, action: a, turn: t.turn, due: t.due, let: v.let[:0], staged: v.staged[:0]}
-	t.invocations = v
+	*v = invocation{
+		task: t, next: t.invocations, action: a, turn: turn, due: t.due, held: t.held,
+		let: v.let[:0], staged: v.staged[:0], calls: v.calls[:0],
+	}
+	v.owner, t.invocations = v, v
 	return v
 }
 
+// open makes an invocation's first attempt, unless it has met an error already.
+func (e *Engine) open(v *invocation, err error) {
+	if err == nil {
+		err = e.prepare(v)
+	}
+	switch {
+	case err != nil:
+		e.failUnsent(v, err)
+	case v.action.Action.Provider == nil:
+		e.assign(v)
+	default:
+		e.attempt(v)
+	}
+}
+
 // prepare evaluates what is drawn once for an invocation.
-func (e *Engine) prepare(v *invocation, env *expr.Env) (err error) {
-	v.let = slices.Grow(v.let, len(v.action.Let))[:len(v.action.Let)]
-	env.Let = v.let
-	for slot, x := range v.action.Let {
+func (e *Engine) prepare(v *invocation) (err error) {
+	a := v.action
+	v.let = slices.Grow(v.let, len(a.Let))[:len(a.Let)]
+	env := e.resume(v)
+	for slot, x := range a.Let {
 		if v.let[slot], err = x.Eval(env); err != nil {
 			return err
 		}
 	}
-	timeout, err := v.action.Timeout.Duration(env)
-	v.deadline = later(e.now, timeout)
+	if a.Action.Provider != nil {
+		v.timeout, err = a.Timeout.Duration(env)
+	}
 	return err
 }
 
 // resume points the environment at an invocation.
 func (e *Engine) resume(v *invocation) *expr.Env {
 	env := e.enter(v.task)
-	env.Turn, env.Let = v.turn, v.let
+	env.Params, env.Shared = v.action.script.params, v.action.script.shared
+	env.Turn, env.Let, env.EachKey, env.EachValue = v.turn+uint64(v.sent)<<32, v.let, v.each.key, v.each.value
 	return env
-}
-
-// release takes an invocation from its task, and cancels its call if one is out.
-func (e *Engine) release(v *invocation) {
-	link := &v.task.invocations
-	for *link != v {
-		link = &(*link).next
-	}
-	*link, v.task = v.next, nil
-	if v.call != 0 {
-		e.cancel(v.call)
-	}
-	if !v.queued {
-		clear(v.let)
-		clear(v.staged)
-		e.spare = append(e.spare, v)
-	}
-}
-
-// fault is why an attempt failed; the zero value is success.
-type fault struct{ kind, message string }
-
-func faultOf(err error) fault {
-	if at, ok := errors.AsType[*expr.Error](err); ok {
-		return fault{at.Place(), at.Message}
-	}
-	return fault{"expression", err.Error()}
 }
 
 // failUnsent counts an invocation whose expressions failed before it could be sent.
 func (e *Engine) failUnsent(v *invocation, err error) {
 	f := faultOf(err)
-	v.action.series.Failed++
-	v.action.series.Error(f.kind, f.message)
-	e.conclude(v, f)
+	e.countFailure(v, f)
+	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describe(v, f)})
+	if len(v.calls) == 0 {
+		e.conclude(v, f)
+	}
 }
 
 // conclude ends an invocation, and lets its task go on.
 func (e *Engine) conclude(v *invocation, f fault) {
-	t := v.task
+	t, a, l := v.task, v.action, v.loop
 	if f.kind != "" && t.failure == "" {
-		t.failure = "action." + v.action.Name + " failed"
+		t.failure = "action." + a.Name + " failed"
+		if s := t.client.population.sharing; s != nil {
+			s.cause = t.failure + ": " + e.describe(v, f)
+		}
 	}
-	wrote := f.kind == "" && len(v.action.Set) > 0
 	e.release(v)
-	if wrote && t.ticker != nil {
-		e.recheck(t.client)
+	if f.kind == "" && len(a.Set) > 0 {
+		e.stateChanged(t)
+	}
+	if l != nil {
+		if l.out--; l.feeding {
+			return
+		}
+		e.feed(t, a, l)
 	}
 	e.advance(t)
 }
 
-// judge decides whether a reply is a success, and if so applies its effects.
-func (e *Engine) judge(v *invocation, reply *model.Reply) fault {
-	a := v.action
-	if reply.Status == model.StatusFailed || reply.Status == model.StatusRejected && a.Expect == nil {
-		return fault{reply.ErrorKind, reply.Error}.orElse("error")
+// release takes an invocation from its task.
+func (e *Engine) release(v *invocation) {
+	link := &v.task.invocations
+	for *link != v {
+		link = &(*link).next
 	}
-	if a.Expect == nil && len(a.Set)+len(a.Outcomes) == 0 {
-		return fault{}
-	}
-	env := e.resume(v)
-	env.Result = value.Parse(reply.Result)
-	expected, err := holds(a.Expect, env)
-	if !expected && reply.Status == model.StatusRejected {
-		return fault{reply.ErrorKind, reply.Error}.orElse("expect")
-	}
-	if err == nil && !expected {
-		return fault{"expect", "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Place()}
-	}
-	if err == nil {
-		err = v.stage(env)
-	}
-	if err != nil {
-		return faultOf(err)
-	}
-	v.commit()
-	return fault{}
+	*link, v.over = v.next, true
+	e.timers.stop(&v.timer)
+	e.recycle(v)
 }
 
-func (f fault) orElse(kind string) fault {
-	if f.kind == "" {
-		f.kind = kind
-	}
-	return f
-}
-
-// stage evaluates every effect against the state as it was.
-func (v *invocation) stage(env *expr.Env) error {
-	v.staged = v.staged[:0]
-	for _, set := range v.action.Set {
-		x, err := set.Value.Eval(env)
-		if err != nil {
-			return err
-		}
-		v.staged = append(v.staged, x)
-	}
-	for _, outcome := range v.action.Outcomes {
-		x, err := outcome.Value.Eval(env)
-		if err != nil {
-			return err
-		}
-		if _, err := x.AsFloat(); err != nil && !x.IsNull() {
-			return &expr.Error{Range: outcome.Value.Range(), Message: "outcome " + outcome.Name + " must be a number or null"}
-		}
-		v.staged = append(v.staged, x)
-	}
-	return nil
-}
-
-func (v *invocation) commit() {
-	c, stamp := v.task.client, v.stamp
-	if v.task.ticker == nil {
-		stamp = c.polling.stamp()
-	}
-	for i, set := range v.action.Set {
-		if x := v.staged[i]; c.polling.claim(set.Slot, stamp) && x != c.state[set.Slot] {
-			c.state[set.Slot] = x.Clone()
-		}
-	}
-	for i, outcome := range v.action.Outcomes {
-		if amount, err := v.staged[len(v.action.Set)+i].AsFloat(); err == nil {
-			*c.population.run.tally.Outcome(outcome.Name) += amount
-		}
+// recycle keeps an invocation for another use, once nothing points at it.
+func (e *Engine) recycle(v *invocation) {
+	if v.over && !v.queued && len(v.calls) == 0 {
+		clear(v.let)
+		clear(v.staged)
+		*v = invocation{let: v.let, staged: v.staged, calls: v.calls}
+		e.spare = append(e.spare, v)
 	}
 }

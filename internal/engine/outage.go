@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/traffic"
 )
@@ -24,12 +23,10 @@ func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
 		if provider != EveryProvider && !slices.Contains(r.providers, provider) {
 			continue
 		}
-		if !r.inGap {
+		if !r.inGap && r.start != traffic.Never {
 			r.gaps, r.inGap = append(r.gaps, model.Gap{At: max(since-r.start, 0), Reason: reason}), true
 		}
-		for _, p := range r.populations {
-			e.followOutages(p)
-		}
+		r.eachPopulation(e.followOutages)
 	}
 }
 
@@ -39,9 +36,7 @@ func (e *Engine) Resume(now time.Duration, provider int) {
 	e.begin(now)
 	delete(e.outages, provider)
 	for _, r := range e.runs {
-		for _, p := range r.populations {
-			e.followOutages(p)
-		}
+		r.eachPopulation(e.followOutages)
 		if r.inGap {
 			r.stretchGap(e.now)
 			r.inGap = e.isOut(r.providers)
@@ -65,10 +60,15 @@ func (e *Engine) followOutages(p *population) {
 		return
 	}
 	if p.paused = out; out {
+		p.ask(e.now, 0, 0)
 		e.dropClients(p)
 		return
 	}
 	if p.ended {
+		return
+	}
+	if p.sharing != nil {
+		e.refill(p)
 		return
 	}
 	e.skipArrivals(p)
@@ -78,16 +78,6 @@ func (e *Engine) followOutages(p *population) {
 		p.ramp.To, p.recovering = math.MaxInt32, true
 	}
 	e.timers.set(&p.timer, at)
-}
-
-// skipArrivals counts the arrivals that fell in a gap as dropped.
-func (e *Engine) skipArrivals(p *population) {
-	if p.script.Model != compile.Open {
-		return
-	}
-	first, _ := p.arrivals.Peek()
-	skipped := p.arrivals.SkipTo(e.now - p.run.start)
-	p.sessions.Dropped += p.run.share.Count(first+skipped) - p.run.share.Count(first)
 }
 
 // dropClients ends a population's clients where they stand, without on_stop.

@@ -56,7 +56,9 @@ func TestReapplyingARampChangesNothing(t *testing.T) {
 }
 
 func TestClientsFollowTheirSpawnAndDrainRates(t *testing.T) {
-	load := func(n int) string { return visitors("", fmt.Sprintf("clients = %d\nspawn_rate = 2\ndrain_rate = 1", n)) }
+	load := func(n int) string {
+		return visitors("", fmt.Sprintf("clients = %d\nspawn_rate = 2\ndrain_rate = 1", n))
+	}
 	w := start(t, load(3), takes(10*ms))
 	w.until(2 * time.Second)
 	equal(t, "stage", w.last().Stage, model.StageSettled)

@@ -14,8 +14,7 @@ import (
 
 // Run is this agent's part in one run.
 type Run struct {
-	ID   string
-	Seed int64
+	ID string
 	// Start is the zero of the run's clock, which may be yet to come.
 	Start time.Duration
 	Share traffic.Share
@@ -38,10 +37,16 @@ type Binding struct {
 }
 
 type run struct {
-	id       string
-	seed     uint64
-	unique   uint64
-	start    time.Duration
+	id     string
+	seed   uint64
+	unique uint64
+	// start is traffic.Never while the run is only primed.
+	start time.Duration
+	// called is set once the run has been started, or called off.
+	called bool
+	// priming is set while a caller waits to hear of the shared clients.
+	priming  bool
+	shared   []*sharing
 	share    traffic.Share
 	revision int
 	grace    time.Duration
@@ -71,33 +76,64 @@ type params struct {
 	values []value.Value
 }
 
-// Start begins a run.
+// Primed answers Prime.
+type Primed struct {
+	Run string
+	Err error
+}
+
+// Prime starts the shared clients that a revision of a run reads. A later Step
+// says in Output.Primed when they are up, and Start or Update may follow.
+func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
+	e.begin(now)
+	r := e.run(id)
+	if r == nil {
+		r = &run{id: id, seed: uint64(seed), unique: expr.Hash(id), start: traffic.Never, rosters: map[string]*roster{}}
+		e.runs = append(e.runs, r)
+	}
+	for i, b := range rev.Bindings {
+		if rev.Simulation.Actions[i].Provider != nil && !slices.Contains(r.providers, b.Provider) {
+			r.providers = append(r.providers, b.Provider)
+		}
+	}
+	if r.priming = true; r.stage(e.now) < model.StageDraining {
+		r.grace = max(r.grace, rev.Simulation.Grace)
+		e.share(r, rev)
+	}
+}
+
+// Start begins a run that has been primed.
 func (e *Engine) Start(now time.Duration, spec Run, rev Revision) {
 	e.begin(now)
-	r := &run{
-		id: spec.ID, seed: uint64(spec.Seed), unique: expr.Hash(spec.ID), start: spec.Start,
-		share: spec.Share, rosters: map[string]*roster{},
+	if r := e.run(spec.ID); r != nil && !r.called {
+		r.start, r.share, r.called = spec.Start, spec.Share, true
+		if e.revise(r, rev, r.start); e.isOut(r.providers) {
+			r.gaps, r.inGap = append(r.gaps, model.Gap{Reason: "the agent or a provider was down at the start"}), true
+		}
 	}
-	e.runs = append(e.runs, r)
-	e.revise(r, rev, r.start)
 }
 
 // Update changes a run in place. It does nothing to one that is draining.
 func (e *Engine) Update(now time.Duration, id string, rev Revision) {
 	e.begin(now)
-	if r := e.run(id); r != nil && r.stage(e.now) < model.StageDraining {
+	if r := e.run(id); r != nil && r.called && r.stage(e.now) < model.StageDraining {
 		e.revise(r, rev, max(e.now, r.start))
 	}
 }
 
-// Drain starts no more sessions in a run, and gives the running ones their grace.
-func (e *Engine) Drain(now time.Duration, id string) {
+// Drain starts no more sessions in a run, and gives the running ones their
+// grace. It reports whether the engine has the run.
+func (e *Engine) Drain(now time.Duration, id string) bool {
 	e.begin(now)
-	if r := e.run(id); r != nil {
-		for _, p := range r.populations {
-			e.end(p)
-		}
+	r := e.run(id)
+	if r == nil {
+		return false
 	}
+	r.called = true
+	for _, p := range r.populations {
+		e.end(p)
+	}
+	return true
 }
 
 func (e *Engine) run(id string) *run {
@@ -110,16 +146,10 @@ func (e *Engine) run(id string) *run {
 func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	sim := rev.Simulation
 	r.revision, r.grace = rev.Number, sim.Grace
-	values := r.setParams(sim)
-	for _, b := range rev.Bindings {
-		if !slices.Contains(r.providers, b.Provider) {
-			r.providers = append(r.providers, b.Provider)
-		}
-	}
-
+	values, shared := r.setParams(sim), e.share(r, rev)
 	var kept []*population
 	for _, spec := range sim.Populations {
-		s := newScript(rev, spec, values)
+		s := newScript(r, rev, spec, values, shared)
 		p := r.rosters[spec.Name].continued(s)
 		if p == nil {
 			p = r.addPopulation(s)
@@ -131,7 +161,17 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 		if !slices.Contains(kept, p) {
 			e.end(p)
 		}
-		e.recheckWaits(p)
+		p.each(e.recheck)
+	}
+}
+
+// eachPopulation visits a run's populations, and its shared clients.
+func (r *run) eachPopulation(visit func(*population)) {
+	for _, p := range r.populations {
+		visit(p)
+	}
+	for _, sh := range r.shared {
+		visit(sh.population)
 	}
 }
 
@@ -151,62 +191,4 @@ func (r *run) setParams(sim *compile.Simulation) []value.Value {
 	}
 	r.params = append(r.params, params{sim.ParamNames, slices.Clone(sim.Params)})
 	return r.params[len(r.params)-1].values
-}
-
-func (r *run) nextSecond() time.Duration {
-	return r.start + time.Duration(r.second+1)*time.Second
-}
-
-func (r *run) stage(now time.Duration) model.Stage {
-	adding, settled, clients := false, true, 0
-	for _, p := range r.populations {
-		adding = adding || !p.ended
-		settled = settled && p.settled(now)
-		clients += p.size()
-	}
-	switch {
-	case adding && settled:
-		return model.StageSettled
-	case adding:
-		return model.StageRamping
-	case clients > 0 || r.out > 0:
-		return model.StageDraining
-	}
-	return model.StageDone
-}
-
-// review tells of a run's progress without waiting for the end of the second,
-// when there is news that someone may be waiting for. It reports whether the
-// run is over.
-func (e *Engine) review(r *run) bool {
-	r.populations = slices.DeleteFunc(r.populations, func(p *population) bool { return p.ended && p.size() == 0 })
-	stage := r.stage(e.now)
-	if stage > r.told || r.revision != r.toldRevision {
-		e.sample(r)
-	}
-	if stage != model.StageDone {
-		e.out.Next = min(e.out.Next, r.nextSecond())
-	}
-	return stage == model.StageDone
-}
-
-func (e *Engine) sample(r *run) {
-	if r.told == model.StageDone {
-		return
-	}
-	if r.inGap {
-		r.stretchGap(e.now)
-	}
-	progress := model.Progress{
-		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0),
-		Stage: r.stage(e.now), Populations: map[string]model.Level{}, Gaps: slices.Clone(r.gaps),
-	}
-	for name, roster := range r.rosters {
-		progress.Populations[name] = roster.level(e.now)
-	}
-	if r.revision != r.toldRevision {
-		r.told, r.toldRevision = progress.Stage, r.revision
-	}
-	r.told = max(r.told, progress.Stage)
-	e.out.Samples = append(e.out.Samples, metrics.Sample{Progress: progress, Tally: r.tally.Take()})
 }

@@ -13,8 +13,12 @@ import (
 type script struct {
 	*compile.Population
 	simulation *compile.Simulation
+	run        *run
+	// apart names what a shared client's traffic is counted under; it is empty for load.
+	apart      string
 	generation int
 	params     []value.Value
+	shared     [][]value.Value
 	// actions are indexed by compile.Action.Index.
 	actions []boundAction
 	// providers are those that the population's actions go to.
@@ -26,18 +30,19 @@ type script struct {
 type boundAction struct {
 	Binding
 	*compile.Action
+	script *script
 	series *metrics.Series
 }
 
-func newScript(rev Revision, spec *compile.Population, params []value.Value) *script {
+func newScript(r *run, rev Revision, spec *compile.Population, params []value.Value, shared [][]value.Value) *script {
 	sim := rev.Simulation
 	s := &script{
-		Population: spec, simulation: sim, generation: rev.Generations[spec.Name], params: params,
+		Population: spec, simulation: sim, run: r, generation: rev.Generations[spec.Name], params: params, shared: shared,
 		actions: make([]boundAction, len(sim.Actions)),
 	}
 	for i, a := range sim.Actions {
 		b := rev.Bindings[i]
-		s.actions[i] = boundAction{Binding: b, Action: a}
+		s.actions[i] = boundAction{Binding: b, Action: a, script: s}
 		if slices.Contains(sim.Declared.Actions[spec.Name], a.Name) && !slices.Contains(s.providers, b.Provider) {
 			s.providers = append(s.providers, b.Provider)
 		}
@@ -48,10 +53,14 @@ func newScript(rev Revision, spec *compile.Population, params []value.Value) *sc
 	return s
 }
 
-func (s *script) action(a *compile.Action, tally *metrics.Tally) *boundAction {
+func (s *script) action(a *compile.Action) *boundAction {
 	b := &s.actions[a.Index]
 	if b.series == nil {
-		b.series = tally.Series(metrics.Key{Population: s.Name, Action: a.Name})
+		key := metrics.Key{Apart: s.apart, Action: a.Name}
+		if s.apart == "" {
+			key.Population = s.Name
+		}
+		b.series = s.run.tally.Series(key)
 	}
 	return b
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/expr"
-	"github.com/simload/simload/internal/traffic"
 )
 
 // maxInstantSteps is how many steps a task may take without sending or waiting.
@@ -25,9 +24,19 @@ const (
 
 // frame is a place in one behavior.
 type frame struct {
-	step  *compile.Step
-	item  int32
-	stage stage
+	behavior *compile.Behavior
+	// began is when the pass was due to begin, and idle the task's idle time by then.
+	began, idle time.Duration
+	step        *compile.Step
+	item        int32
+	stage       stage
+}
+
+func (e *Engine) goTo(t *task, step *compile.Step) {
+	t.step, t.item, t.stage = step, 0, doing
+	if e.observer != nil && t.behavior.Name != "" {
+		e.observe(t, Event{Kind: Entered, Name: t.behavior.Name + "." + step.Name})
+	}
 }
 
 // task is a thread of a client: its main one, or one tick of a background block.
@@ -42,7 +51,11 @@ type task struct {
 	callers []frame
 	// due is when the task should have done what it does next. Latency counts
 	// from here, so that lateness shows.
-	due  time.Duration
+	due time.Duration
+	// held is how long it waited for room before due, which its next attempt owns up to.
+	held time.Duration
+	// idle is all the time that it has spent thinking and waiting.
+	idle time.Duration
 	turn uint64
 	// invocations are those of the current item that have not finished.
 	invocations *invocation
@@ -54,15 +67,13 @@ type task struct {
 	advancing         bool
 }
 
-// draw returns a number in [0, 1) that depends on the client and the turn alone.
-func (t *task) draw(about uint64) float64 {
-	return expr.Unit(expr.Mix(expr.Mix(t.client.seed, t.turn), about))
-}
+// moveTo records that something the task was waiting for came at a time.
+func (t *task) moveTo(at time.Duration) { t.due, t.held = at, 0 }
 
 // enter points the engine's one environment at a task.
 func (e *Engine) enter(t *task) *expr.Env {
 	c, env := t.client, &e.env
-	env.State, env.Params = c.state, t.script.params
+	env.State, env.Params, env.Shared = c.state, t.script.params, t.script.shared
 	env.Seed, env.Turn, env.Unique = c.seed, t.turn, c.population.run.unique
 	env.Self = expr.Identity{
 		ID: c.id, Session: c.session, Population: t.script.Name, Run: c.population.run.id,
@@ -80,8 +91,39 @@ func (e *Engine) play(t *task, b *compile.Behavior) {
 		e.finish(t, "")
 		return
 	}
-	t.frame = frame{step: b.Steps[0]}
+	e.beginPass(t, b)
 	e.advance(t)
+}
+
+func (e *Engine) beginPass(t *task, b *compile.Behavior) {
+	t.frame = frame{behavior: b, began: t.due - t.held, idle: t.idle}
+	e.goTo(t, b.Steps[0])
+}
+
+// endPass times the behavior that a task has come to the end of, and returns to
+// its caller if it has one.
+func (e *Engine) endPass(t *task, failed bool) (returned bool) {
+	if name := t.behavior.Name; name != "" && t.script.apart == "" {
+		b, took := t.script.run.tally.Behavior(name), e.now-t.began
+		if b.Count++; failed {
+			b.Failed++
+		}
+		b.Duration.Record(took)
+		b.Active.Record(max(took-(t.idle-t.frame.idle), 0))
+	}
+	last := len(t.callers) - 1
+	if last >= 0 {
+		t.frame, t.callers = t.callers[last], t.callers[:last]
+	}
+	return last >= 0
+}
+
+// fail ends a task whose own expression has failed, which no on_failure catches.
+func (e *Engine) fail(t *task, err error) {
+	for more := true; more; {
+		more = e.endPass(t, true)
+	}
+	e.finish(t, err.Error())
 }
 
 func (e *Engine) finish(t *task, failure string) {
@@ -97,17 +139,18 @@ func (e *Engine) finish(t *task, failure string) {
 func (e *Engine) abort(t *task) {
 	e.timers.stop(&t.timer)
 	for t.invocations != nil {
+		e.cancel(t.invocations)
 		e.release(t.invocations)
 	}
 	t.frame, t.callers, t.failure = frame{}, t.callers[:0], ""
 }
 
 func (t *task) wake(e *Engine, at time.Duration) {
-	t.due = at
+	t.idle, t.due = t.idle+at-t.due, at
 	switch {
 	case t.step != nil:
 		if t.stage == waiting {
-			t.timeOut()
+			e.timeOut(t)
 		}
 		e.advance(t)
 	case t.client.phase == backingOff:
@@ -134,198 +177,8 @@ func (e *Engine) advance(t *task) {
 			err = e.move(t)
 		}
 		if err != nil {
-			e.finish(t, err.Error())
+			e.fail(t, err)
 		}
 	}
 	t.advancing = false
-}
-
-func (e *Engine) move(t *task) error {
-	switch t.stage {
-	case doing:
-		e.do(t)
-		return nil
-	case beforeWait:
-		return e.wait(t)
-	case beforeThink:
-		return e.think(t)
-	default:
-		e.work++
-		return e.choose(t)
-	}
-}
-
-func (e *Engine) do(t *task) {
-	switch phase := t.client.phase; {
-	case t.ticker == nil && phase == stopping:
-		t.failure = "" // on_stop cleans up all that it can
-	case t.ticker != nil && phase == settling:
-		t.item = int32(len(t.step.Do))
-	}
-	if t.failure != "" {
-		t.stage = beforeThink
-		return
-	}
-	if int(t.item) == len(t.step.Do) {
-		t.stage = beforeWait
-		return
-	}
-	item := &t.step.Do[t.item]
-	t.item++
-	if item.Behavior != nil {
-		t.callers = append(t.callers, t.frame)
-		t.frame = frame{step: item.Behavior.Steps[0]}
-		return
-	}
-	for _, a := range item.Actions {
-		e.invoke(t, a)
-	}
-}
-
-func (e *Engine) wait(t *task) error {
-	t.stage = beforeThink
-	w := t.step.Wait
-	if w == nil {
-		return nil
-	}
-	t.turn++
-	env := e.enter(t)
-	if met, err := w.Until.Bool(env); met || err != nil {
-		return err
-	}
-	timeout := traffic.Never
-	if w.Timeout != nil {
-		var err error
-		if timeout, err = w.Timeout.Duration(env); err != nil {
-			return err
-		}
-	}
-	if timeout == 0 {
-		t.timeOut()
-		return nil
-	}
-	t.stage, t.busy = waiting, true
-	e.timers.set(&t.timer, later(t.due, timeout))
-	return nil
-}
-
-func (t *task) timeOut() {
-	t.client.population.sessions.TimedOutWaits++
-	t.stage = beforeThink
-	if to := t.step.Wait.OnTimeout; to != nil {
-		t.frame = frame{step: to}
-	}
-}
-
-// recheck lets a waiting client go on if its condition has come true.
-func (e *Engine) recheck(c *client) {
-	t := &c.main
-	if t.stage != waiting {
-		return
-	}
-	met, err := t.step.Wait.Until.Bool(e.enter(t))
-	if !met && err == nil {
-		return
-	}
-	e.timers.stop(&t.timer)
-	t.stage, t.due = beforeThink, e.now
-	if err != nil {
-		e.finish(t, err.Error())
-		return
-	}
-	e.advance(t)
-}
-
-func (e *Engine) recheckWaits(p *population) { p.each(e.recheck) }
-
-func (e *Engine) think(t *task) error {
-	t.stage = choosing
-	if t.step.Think == nil {
-		return nil
-	}
-	t.turn++
-	pause, err := t.step.Think.Duration(e.enter(t))
-	if err == nil && pause > 0 {
-		t.busy = true
-		// Even a think time too long for the clock must keep the timer armed.
-		e.timers.set(&t.timer, min(later(t.due, pause), traffic.Never-1))
-	}
-	return err
-}
-
-// choose leaves a step: for another, for the calling behavior, or for good.
-func (e *Engine) choose(t *task) (err error) {
-	var to *compile.Step
-	switch step := t.step; {
-	case t.failure != "":
-		if to = step.OnFailure; to != nil {
-			t.failure = ""
-		}
-	case step.Fail != nil:
-		t.failure, err = e.reason(t)
-	default:
-		to, err = e.branch(t)
-	}
-	switch last := len(t.callers) - 1; {
-	case err != nil:
-	case to != nil:
-		t.frame = frame{step: to}
-	case last >= 0:
-		t.frame, t.callers = t.callers[last], t.callers[:last]
-	default:
-		e.finish(t, t.failure)
-	}
-	return err
-}
-
-func (e *Engine) reason(t *task) (string, error) {
-	v, err := t.step.Fail.Eval(e.enter(t))
-	if err != nil {
-		return "", err
-	}
-	if text, err := v.AsString(); err == nil && text != "" && !t.step.Fail.Sensitive() {
-		return text, nil
-	}
-	return "step." + t.step.Name, nil
-}
-
-// branch makes one draw, of which each branch with a percent takes the next slice.
-func (e *Engine) branch(t *task) (*compile.Step, error) {
-	if len(t.step.Branches) == 0 {
-		return t.step.Next, nil
-	}
-	t.turn++
-	env, draw := e.enter(t), t.draw(drawBranch)*100
-	for _, b := range t.step.Branches {
-		if open, err := holds(b.When, env); err != nil {
-			return nil, err
-		} else if !open {
-			continue
-		}
-		share, err := percent(b.Percent, env)
-		if draw -= share; draw < 0 || err != nil {
-			return b.To, err
-		}
-	}
-	return t.step.Next, nil
-}
-
-// holds evaluates a condition that is true when it is not written.
-func holds(condition *expr.Expr, env *expr.Env) (bool, error) {
-	if condition == nil {
-		return true, nil
-	}
-	return condition.Bool(env)
-}
-
-// percent evaluates a share that is 100 when it is not written.
-func percent(share *expr.Expr, env *expr.Env) (float64, error) {
-	if share == nil {
-		return 100, nil
-	}
-	p, err := share.Float(env)
-	if err == nil && (p < 0 || p > 100) {
-		err = &expr.Error{Range: share.Range(), Message: fmt.Sprintf("percent is %g, which is not between 0 and 100", p)}
-	}
-	return p, err
 }

@@ -33,10 +33,11 @@ type request struct {
 
 // answer is what the target does with a request. The zero value succeeds at once.
 type answer struct {
-	after  time.Duration
-	status model.Status
-	result string
-	kind   string
+	after   time.Duration
+	status  model.Status
+	result  string
+	kind    string
+	message string
 }
 
 // world is an engine on virtual time, with a provider and a target that keeps its own log.
@@ -54,6 +55,8 @@ type world struct {
 	ended     []uint64
 	totals    metrics.Totals
 	samples   []metrics.Sample
+	added     uint64
+	primed    []Primed
 }
 
 type pendingReply struct {
@@ -75,8 +78,18 @@ func start(t *testing.T, source string, target func(request) answer) *world {
 
 func startShare(t tester, sim *compile.Simulation, share traffic.Share, target func(request) answer) *world {
 	w := &world{t: t, engine: New(Options{Epoch: time.Unix(1e9, 0)}), target: target}
-	w.engine.Start(0, Run{ID: testRun, Seed: 1, Share: share}, w.bind(sim))
+	rev := w.bind(sim)
+	w.prime(rev)
+	w.engine.Start(w.now, Run{ID: testRun, Start: w.now, Share: share}, rev)
 	return w
+}
+
+// prime waits for the run's shared clients.
+func (w *world) prime(rev Revision) {
+	w.engine.Prime(w.now, testRun, 1, rev)
+	for w.until(w.now); len(w.primed) == 0; {
+		w.until(w.now + ms)
+	}
 }
 
 // takes is a target that answers everything after the same time.
@@ -139,9 +152,13 @@ func (w *world) take(out *Output) time.Duration {
 		w.ended = append(w.ended, b.EndedClients...)
 	}
 	for _, s := range out.Samples {
-		w.samples = append(w.samples, s)
-		w.totals.Add(uint64(len(w.samples)), s)
+		if s.Run == testRun {
+			w.added++
+			w.samples = append(w.samples, s)
+			w.totals.Add(w.added, s)
+		}
 	}
+	w.primed = append(w.primed, out.Primed...)
 	return out.Next
 }
 
@@ -157,7 +174,7 @@ func (w *world) serve(call model.Call) {
 	if a.after > call.Timeout {
 		a = answer{after: call.Timeout, status: model.StatusFailed, kind: "timeout"}
 	}
-	w.reply(w.now, w.now+a.after, model.Reply{ID: call.ID, Status: cmp.Or(a.status, model.StatusOK), Result: a.result, ErrorKind: a.kind})
+	w.reply(w.now, w.now+a.after, model.Reply{ID: call.ID, Status: cmp.Or(a.status, model.StatusOK), Result: a.result, ErrorKind: a.kind, Error: a.message})
 }
 
 func (w *world) reply(sent, at time.Duration, r model.Reply) {

@@ -1,21 +1,74 @@
 package metrics
 
-import "time"
+import (
+	"time"
+
+	"github.com/simload/simload/internal/model"
+)
 
 // Totals is the sum of a run's samples up to some point. With the samples that
 // came after, it gives the run's exact figures at any time.
 type Totals struct {
-	// Sequence is the store's number for the last sample that was added.
+	Sum
+	Elapsed time.Duration
+	// Windows sum the parts of the run that thresholds judge by themselves.
+	Windows map[model.Window]*Sum
+}
+
+// Sum is some of a run's samples added up.
+type Sum struct {
+	// Sequence is the store's number for the last sample that it has been offered.
 	Sequence uint64
-	Elapsed  time.Duration
 	Tally    Tally
 }
 
-// Add takes in a sample, unless it has been added before.
-func (t *Totals) Add(sequence uint64, s Sample) {
-	if sequence <= t.Sequence {
-		return
+func (s *Sum) add(sequence uint64, t *Tally, wanted bool) {
+	if sequence > s.Sequence && wanted {
+		s.Tally.Merge(t)
 	}
-	t.Sequence, t.Elapsed = sequence, max(t.Elapsed, s.Elapsed)
-	t.Tally.Merge(s.Tally)
+	s.Sequence = max(s.Sequence, sequence)
+}
+
+// Add takes a sample into each sum that has not had it.
+func (t *Totals) Add(sequence uint64, s Sample) {
+	t.add(sequence, s.Tally, true)
+	t.Elapsed = max(t.Elapsed, s.Elapsed)
+	at := time.Duration(s.Second) * time.Second
+	for w, sum := range t.Windows {
+		sum.add(sequence, s.Tally, at >= w.After && (w.Until == 0 || at < w.Until))
+	}
+}
+
+// Track keeps a sum for a window, unless there is one.
+func (t *Totals) Track(w model.Window, sum *Sum) {
+	if t.Windows == nil {
+		t.Windows = map[model.Window]*Sum{}
+	}
+	if t.Windows[w] == nil && w != (model.Window{}) {
+		t.Windows[w] = sum
+	}
+}
+
+// Complete returns the last sample that every sum has been offered.
+func (t *Totals) Complete() uint64 {
+	sequence := t.Sequence
+	for _, sum := range t.Windows {
+		sequence = min(sequence, sum.Sequence)
+	}
+	return sequence
+}
+
+// Within returns the figures of a tracked window, and how much of it the run
+// has covered. The zero window is the whole run.
+func (t *Totals) Within(w model.Window) (*Tally, time.Duration) {
+	end := t.Elapsed
+	if w.Until > 0 {
+		end = min(end, w.Until)
+	}
+	if sum := t.Windows[w]; sum != nil {
+		return &sum.Tally, max(end-w.After, 0)
+	} else if w != (model.Window{}) {
+		return new(Tally), 0
+	}
+	return &t.Tally, end
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/planner"
 )
 
@@ -51,7 +50,7 @@ type Outcome struct {
 // Apply brings the load to what a plan says. An Outcome may come with an error.
 func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcome, error) {
 	if p.Destroys() {
-		return w.Destroy(ctx, o)
+		return w.destroy(ctx, p, o)
 	}
 	if p.Empty() && !p.halted {
 		return &Outcome{}, nil
@@ -178,7 +177,7 @@ func (c *commit) order(w *model.Workspace, sim *compile.Simulation) {
 	}
 	o := w.Latest(sim.Name)
 	o.Revision++
-	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.End != traffic.Never
+	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
 	o.Declared, o.Changes = o.Declared.With(sim.Declared), c.changes(sim.Name)
 	o.Generations = maps.Collect(maps.All(o.Generations))
 	for _, population := range c.plan.Replaced(sim.Name) {

@@ -6,12 +6,11 @@ import (
 
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
 )
 
-// Destroy drains every run, and lifts a halt. It is never stale: whatever is
-// running when it is called is what it stops.
-func (w *Workspace) Destroy(ctx context.Context, o ApplyOptions) (*Outcome, error) {
+// destroy drains every run, or those of the plan's targets, and lifts a halt.
+// It is never stale: whatever is running when it is called is what it stops.
+func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outcome, error) {
 	if !w.folder.Exists() {
 		return &Outcome{}, nil
 	}
@@ -25,9 +24,15 @@ func (w *Workspace) Destroy(ctx context.Context, o ApplyOptions) (*Outcome, erro
 		if err != nil {
 			return err
 		}
-		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, unended(state, ws)
+		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, nil
 		for i := range ws.Orders {
-			ws.Orders[i].Ask(model.Stop{Reason: "destroyed", Early: ws.Orders[i].Ends})
+			order := &ws.Orders[i]
+			if _, targeted := p.Simulation(order.Simulation); !targeted && len(p.desired.Only) > 0 {
+				continue
+			}
+			if order.Ask(model.Stop{Reason: "destroyed", Early: order.Ends}); !state.Run(order).Phase.Ended() {
+				waits = append(waits, &wait{run: order.Run, until: ended})
+			}
 		}
 		return nil
 	})
@@ -37,14 +42,4 @@ func (w *Workspace) Destroy(ctx context.Context, o ApplyOptions) (*Outcome, erro
 	}
 	f := &follower{workspace: w, store: s, options: o, waits: waits}
 	return f.follow(ctx, func() {})
-}
-
-// unended returns a wait for the end of each run that is still going.
-func unended(state *store.State, ws *model.Workspace) (waits []*wait) {
-	for i := range ws.Orders {
-		if o := &ws.Orders[i]; !state.Run(o).Phase.Ended() {
-			waits = append(waits, &wait{run: o.Run, until: ended})
-		}
-	}
-	return waits
 }

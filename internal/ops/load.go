@@ -39,6 +39,7 @@ type Diagnostics struct {
 type loaded struct {
 	sources  *store.Sources
 	config   *hclspec.Config
+	schemas  map[string]*schema.Provider
 	program  *compile.Program
 	targets  []string
 	warnings Diagnostics
@@ -89,7 +90,7 @@ func check(ctx context.Context, sources *store.Sources, cfg *hclspec.Config, dia
 		processes[name], schemas[name] = p, p.Schema()
 	}
 	program, more := compile.Compile(cfg, schemas)
-	l := &loaded{sources: sources, config: cfg, program: program}
+	l := &loaded{sources: sources, config: cfg, schemas: schemas, program: program}
 	diags = diags.Extend(more)
 	for _, c := range program.Checks() {
 		report, err := processes[c.Provider.Type].Validate(ctx, c.Block)

@@ -29,33 +29,42 @@ type Plan struct {
 	halted  bool
 }
 
+// Scope narrows or forces a plan, by addresses.
+type Scope struct {
+	Only    []string `json:"only,omitempty"`
+	Replace []string `json:"replace,omitempty"`
+}
+
 // Plan compares the configuration with what is running.
-func (w *Workspace) Plan(ctx context.Context, inputs []hclspec.Input) (*Plan, error) {
+func (w *Workspace) Plan(ctx context.Context, inputs []hclspec.Input, scope Scope) (*Plan, error) {
 	l, err := load(ctx, inputs, false)
 	if err != nil {
 		return nil, err
 	}
-	return w.plan(ctx, l)
+	return w.plan(ctx, l, scope)
 }
 
-// PlanDestroy plans the end of all load, and reads no configuration.
-func (w *Workspace) PlanDestroy(ctx context.Context) (*Plan, error) { return w.plan(ctx, nil) }
+// PlanDestroy plans the end of all load, or only of some, and reads no configuration.
+func (w *Workspace) PlanDestroy(ctx context.Context, only []string) (*Plan, error) {
+	return w.plan(ctx, nil, Scope{Only: only})
+}
 
 // Destroys reports whether this is a plan to destroy.
 func (p *Plan) Destroys() bool { return p.loaded == nil }
 
-func (w *Workspace) plan(ctx context.Context, l *loaded) (*Plan, error) {
+func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope) (*Plan, error) {
 	p := &Plan{loaded: l}
 	if l != nil {
 		p.desired, p.Warnings = desired(l.program, l.targets), l.warnings
 	}
+	p.desired.Only, p.desired.Replace = scope.Only, scope.Replace
 	err := w.visit(ctx, func(s *store.Store, state *store.State) (err error) {
 		p.lineage, p.serial, p.halted = state.Workspace.Lineage, state.Workspace.Serial, state.Workspace.Halted()
 		p.Plan, err = diff(ctx, s, state, p.desired)
 		return err
 	})
 	if errors.Is(err, errNoStore) {
-		p.Plan, err = planner.Diff(p.desired, planner.Current{}, time.Now()), nil
+		p.Plan, err = planner.Diff(p.desired, planner.Current{}, time.Now()), p.desired.Check(planner.Current{})
 	}
 	return p, err
 }
@@ -77,7 +86,7 @@ func diff(ctx context.Context, s *store.Store, state *store.State, d planner.Des
 		}
 		current.Simulations[order.Simulation] = running
 	}
-	return planner.Diff(d, current, time.Now()), nil
+	return planner.Diff(d, current, time.Now()), d.Check(current)
 }
 
 // latestOrders returns the newest order of each simulation, oldest first.

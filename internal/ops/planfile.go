@@ -20,7 +20,8 @@ const planFormatVersion = 1
 type planFile struct {
 	FormatVersion int `json:"simload_plan_format_version"`
 	// Sources is null in a plan to destroy.
-	Sources *store.Sources   `json:"sources"`
+	Sources *store.Sources `json:"sources"`
+	Scope
 	Lineage string           `json:"lineage"`
 	Serial  int64            `json:"serial"`
 	Changes []planner.Change `json:"changes"`
@@ -29,6 +30,7 @@ type planFile struct {
 // Save writes the plan to a file that only its owner can read.
 func (p *Plan) Save(name string) error {
 	file := planFile{FormatVersion: planFormatVersion, Lineage: p.lineage, Serial: p.serial, Changes: p.Changes}
+	file.Scope = Scope{p.desired.Only, p.desired.Replace}
 	if p.loaded != nil {
 		file.Sources = p.loaded.sources
 	}
@@ -77,7 +79,7 @@ func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
 			return nil, err
 		}
 	}
-	p, err := w.plan(ctx, l)
+	p, err := w.plan(ctx, l, file.Scope)
 	if err != nil {
 		return nil, err
 	}

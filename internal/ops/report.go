@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/coordinator"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/report"
@@ -37,15 +38,18 @@ func (w *Workspace) Report(ctx context.Context, name string) (r report.Report, e
 }
 
 func reportOf(ctx context.Context, s *store.Store, run *model.Run) (report.Report, error) {
-	totals, err := s.Totals(ctx, run.ID)
+	var thresholds []*compile.Threshold
+	if !run.Phase.Ended() {
+		var err error
+		if thresholds, err = agent.Thresholds(ctx, s, run.Config, run.Simulation); err != nil {
+			return report.Report{}, err
+		}
+	}
+	totals, err := s.Totals(ctx, run.ID, coordinator.Windows(thresholds)...)
 	if err != nil {
 		return report.Report{}, err
 	}
 	if !run.Phase.Ended() {
-		thresholds, err := agent.Thresholds(ctx, s, run.Config, run.Simulation)
-		if err != nil {
-			return report.Report{}, err
-		}
 		coordinator.Conclude(run, thresholds, totals)
 	}
 	return report.New(run, &totals.Tally), nil

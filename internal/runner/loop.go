@@ -17,6 +17,8 @@ type loop struct {
 	// processes are indexed by engine.Binding.Provider.
 	processes []*host.Process
 	halted    bool
+	// priming holds, by run, the Prepare that waits for its shared clients.
+	priming map[string]chan<- error
 
 	grant     grant
 	suspended bool
@@ -102,7 +104,13 @@ func (l *loop) flush(out *engine.Output) time.Duration {
 		}
 	}
 	for _, s := range out.Samples {
-		l.options.OnSample(s)
+		if l.options.OnSample(s); s.Stage == model.StageDone {
+			l.providers.forget(s.Run)
+		}
+	}
+	for _, p := range out.Primed {
+		l.priming[p.Run] <- p.Err
+		delete(l.priming, p.Run)
 	}
 	return out.Next
 }

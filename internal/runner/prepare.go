@@ -2,6 +2,7 @@ package runner
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -28,15 +29,38 @@ func (r *Runner) Schemas(kinds []string) (map[string]*schema.Provider, error) {
 	return schemas, nil
 }
 
-// Prepare readies the providers of a simulation for a run. Their settings take
-// effect at once, for every run.
-func (r *Runner) Prepare(run string, sim *compile.Simulation) ([]engine.Binding, error) {
+// Prepare readies the providers and shared clients for a revision of a run, and
+// fills in its bindings. Provider settings take effect at once, for every run.
+// A run has one Prepare at a time.
+func (r *Runner) Prepare(run string, seed int64, rev *engine.Revision) (err error) {
+	if rev.Bindings, err = r.bind(run, rev.Simulation); err != nil {
+		return err
+	}
+	primed, revision := make(chan error, 1), *rev
+	r.post(func(l *loop, now time.Duration) {
+		l.priming[run] = primed
+		if l.engine.Prime(now, run, seed, revision); l.halted {
+			l.engine.Halt(now)
+		}
+	})
+	select {
+	case err = <-primed:
+		return err
+	case <-r.done:
+		return errors.New("the agent has stopped")
+	}
+}
+
+func (r *Runner) bind(run string, sim *compile.Simulation) ([]engine.Binding, error) {
 	ps := r.providers
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	configured := map[*compile.Provider]*provider{}
 	bindings := make([]engine.Binding, len(sim.Actions))
 	for i, a := range sim.Actions {
+		if a.Provider == nil {
+			continue
+		}
 		p := configured[a.Provider]
 		if p == nil {
 			var err error

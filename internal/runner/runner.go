@@ -26,6 +26,9 @@ type Options struct {
 	Permit *Permit
 	// OnSample is called on the loop, and must not block.
 	OnSample func(metrics.Sample)
+	// Observe and SkipThinking are the engine's. Observe is called on the loop.
+	Observe      func(engine.Event)
+	SkipThinking bool
 }
 
 // Runner is one engine, its loop and its providers. Its methods are safe for
@@ -52,7 +55,9 @@ func New(o Options) *Runner {
 	r.providers = newProviders(r)
 	ctx, quit := context.WithCancel(context.Background())
 	r.quit = quit
-	l := &loop{Runner: r, engine: engine.New(engine.Options{Epoch: r.epoch, Getenv: os.LookupEnv})}
+	l := &loop{Runner: r, priming: map[string]chan<- error{}, engine: engine.New(engine.Options{
+		Epoch: r.epoch, Getenv: os.LookupEnv, Observe: o.Observe, SkipThinking: o.SkipThinking,
+	})}
 	go l.run(ctx)
 	return r
 }
@@ -60,7 +65,6 @@ func New(o Options) *Runner {
 // Run is this agent's part in a run, which Start begins at a time.
 type Run struct {
 	ID      string
-	Seed    int64
 	StartAt time.Time
 	Share   traffic.Share
 }
@@ -70,10 +74,7 @@ func (r *Runner) Start(run Run, rev engine.Revision) {
 	r.post(func(l *loop, now time.Duration) {
 		// StartAt has no monotonic reading, so place it by the wall clock of now.
 		start := time.Since(r.epoch) + time.Until(run.StartAt)
-		l.engine.Start(now, engine.Run{ID: run.ID, Seed: run.Seed, Start: start, Share: run.Share}, rev)
-		if l.halted {
-			l.engine.Halt(now)
-		}
+		l.engine.Start(now, engine.Run{ID: run.ID, Start: start, Share: run.Share}, rev)
 	})
 }
 
@@ -82,13 +83,14 @@ func (r *Runner) Update(id string, rev engine.Revision) {
 	r.post(func(l *loop, now time.Duration) { l.engine.Update(now, id, rev) })
 }
 
-// Drain ends a run gently.
+// Drain ends a run gently, or frees what was prepared for one that never started.
 func (r *Runner) Drain(id string) {
-	r.post(func(l *loop, now time.Duration) { l.engine.Drain(now, id) })
+	r.post(func(l *loop, now time.Duration) {
+		if !l.engine.Drain(now, id) {
+			r.providers.forget(id)
+		}
+	})
 }
-
-// Forget frees what was prepared for a run that is over.
-func (r *Runner) Forget(id string) { r.providers.forget(id) }
 
 // Halt stops all traffic, for good: the runner starts nothing more. Each run
 // still gives its last sample.

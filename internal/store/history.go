@@ -29,6 +29,7 @@ func (t *storedTally) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, &data); err != nil {
 		return err
 	}
+	t.Tally = new(metrics.Tally)
 	return t.UnmarshalBinary(data)
 }
 
@@ -37,10 +38,29 @@ type storedSample struct {
 	Tally storedTally `json:"tally"`
 }
 
+type storedSum struct {
+	Sequence uint64      `json:"sequence"`
+	Tally    storedTally `json:"tally"`
+}
+
+type storedWindow struct {
+	model.Window
+	storedSum
+}
+
 type storedTotals struct {
-	Sequence uint64        `json:"sequence"`
-	Elapsed  time.Duration `json:"elapsed_ns"`
-	Tally    storedTally   `json:"tally"`
+	storedSum
+	Elapsed time.Duration  `json:"elapsed_ns"`
+	Windows []storedWindow `json:"windows,omitempty"`
+}
+
+func storeSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedTally{&s.Tally}} }
+
+func (s storedSum) into(sum *metrics.Sum) *metrics.Sum {
+	if sum.Sequence = s.Sequence; s.Tally.Tally != nil {
+		sum.Tally.Merge(s.Tally.Tally)
+	}
+	return sum
 }
 
 func (s *Store) sampleSubject(run string) string { return s.name + ".samples." + run }
@@ -109,7 +129,11 @@ func (s *Store) Samples(ctx context.Context) (<-chan Numbered, error) {
 
 // PutTotals saves the sum of a run's samples so far. It outlasts them.
 func (s *Store) PutTotals(ctx context.Context, run string, t *metrics.Totals) error {
-	data, err := json.Marshal(storedTotals{t.Sequence, t.Elapsed, storedTally{&t.Tally}})
+	stored := storedTotals{storedSum: storeSum(&t.Sum), Elapsed: t.Elapsed}
+	for w, sum := range t.Windows {
+		stored.Windows = append(stored.Windows, storedWindow{w, storeSum(sum)})
+	}
+	data, err := json.Marshal(stored)
 	if err == nil {
 		_, err = s.objects.PutBytes(ctx, "totals/"+run, data)
 	}
@@ -117,13 +141,17 @@ func (s *Store) PutTotals(ctx context.Context, run string, t *metrics.Totals) er
 }
 
 // Totals returns a run's figures: the last saved sum, and every sample since.
-func (s *Store) Totals(ctx context.Context, run string) (*metrics.Totals, error) {
+// A window that was not saved is added up from the history.
+func (s *Store) Totals(ctx context.Context, run string, windows ...model.Window) (*metrics.Totals, error) {
 	totals, err := s.savedTotals(ctx, run)
 	if err != nil {
 		return nil, fmt.Errorf("reading the figures of run %s: %w", run, err)
 	}
+	for _, w := range windows {
+		totals.Track(w, new(metrics.Sum))
+	}
 	last, err := s.history.GetLastMsgForSubject(ctx, s.sampleSubject(run))
-	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && last.Sequence <= totals.Sequence {
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && last.Sequence <= totals.Complete() {
 		return totals, nil
 	} else if err != nil {
 		return nil, err
@@ -131,8 +159,8 @@ func (s *Store) Totals(ctx context.Context, run string) (*metrics.Totals, error)
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	samples, err := s.follow(ctx, run, totals.Sequence)
-	for err == nil && totals.Sequence < last.Sequence {
+	samples, err := s.follow(ctx, run, totals.Complete())
+	for err == nil && totals.Complete() < last.Sequence {
 		select {
 		case sample := <-samples:
 			if err = sample.Err; err == nil {
@@ -155,8 +183,12 @@ func (s *Store) savedTotals(ctx context.Context, run string) (*metrics.Totals, e
 	} else if err != nil {
 		return nil, err
 	}
-	stored := storedTotals{Tally: storedTally{&totals.Tally}}
+	var stored storedTotals
 	err = json.Unmarshal(data, &stored)
-	totals.Sequence, totals.Elapsed = stored.Sequence, stored.Elapsed
+	stored.into(&totals.Sum)
+	totals.Elapsed = stored.Elapsed
+	for _, w := range stored.Windows {
+		totals.Track(w.Window, w.into(new(metrics.Sum)))
+	}
 	return totals, err
 }

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/value"
+)
+
+func (a *app) try() *cobra.Command {
+	var o ops.TryOptions
+	var seed int64
+	c := &cobra.Command{
+		Use:   "try BEHAVIOR",
+		Short: "Run one session, and print all that it does",
+		Long: "Runs one client through one session against the real target, with no think time, and prints\n" +
+			"each step, request, reply and change of state. Secrets are masked.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			if c.Flags().Changed("seed") {
+				o.Seed = &seed
+			}
+			p := a.ink(os.Stdout)
+			outliveReader()
+			signals, release := catchSignals()
+			defer release()
+			o.Behavior, o.Signals = strings.TrimPrefix(args[0], "behavior."), signals
+			o.Observe = func(e engine.Event) { fmt.Print(eventText(p, e)) }
+			trial, err := a.workspace.Try(c.Context(), o)
+			if err != nil {
+				return err
+			}
+			verdict := map[model.Result]string{
+				model.ResultPassed: p.Good("PASSED"), model.ResultFailed: p.Bad("FAILED"), model.ResultStopped: p.Warn("STOPPED") + "  " + trial.Reason,
+			}
+			fmt.Printf("\n%s  %s\n", verdict[trial.Result], p.Faint(fmt.Sprintf("(-seed %d repeats these choices)", trial.Seed)))
+			return exitFor(trial.Result)
+		},
+	}
+	addVariableFlags(c, &o.Inputs)
+	c.Flags().StringVar(&o.Simulation, "simulation", "", "take params and the area from the simulation of this `name`")
+	c.Flags().Int64Var(&seed, "seed", 0, "make the same random choices as the trial that had this `number`")
+	return c
+}
+
+func eventText(p ink.Palette, e engine.Event) string {
+	name, problem, beside := ink.Safe(e.Name), ink.Safe(e.Error), ""
+	if e.Beside != "" {
+		beside = p.Faint("  in " + ink.Safe(e.Beside))
+	}
+	switch e.Kind {
+	case engine.Entered:
+		return p.Bold(name) + beside + "\n"
+	case engine.Acted:
+		return actionText(p, e, beside)
+	case engine.Skipped:
+		return p.Faint("  - action."+name+" skipped") + beside + "\n"
+	case engine.Waiting:
+		if e.Took == traffic.Never {
+			return p.Faint("  waits") + "\n"
+		}
+		return p.Faint("  waits up to "+value.FormatDuration(e.Took)) + "\n"
+	case engine.TimedOut:
+		return p.Warn("  the wait timed out") + "\n"
+	case engine.Thinking:
+		return p.Faint("  would think for "+value.FormatDuration(e.Took.Round(1e6))) + "\n"
+	case engine.FailedToStart:
+		return p.Bad("The client could not start: "+problem) + beside + "\n"
+	}
+	if problem != "" {
+		return p.Bad("The session failed: "+problem) + "\n"
+	}
+	return "The session completed.\n"
+}
+
+func actionText(p ink.Palette, e engine.Event, beside string) string {
+	var b strings.Builder
+	mark, took := p.Good("✓"), ""
+	if e.Error != "" {
+		mark = p.Bad("✗")
+	}
+	if e.Took > 0 {
+		took = "  " + ink.Millis(new(e.Took.Seconds()*1000))
+	}
+	fmt.Fprintf(&b, "  %s action.%s%s%s\n", mark, ink.Safe(e.Name), p.Faint(took), beside)
+	for line := range strings.Lines(e.Exchange) {
+		fmt.Fprintf(&b, "      %s\n", p.Faint(ink.Safe(strings.TrimRight(line, "\r\n"))))
+	}
+	if e.Error != "" {
+		fmt.Fprintf(&b, "      %s\n", p.Bad(ink.Safe(e.Error)))
+	}
+	for _, c := range e.Changes {
+		fmt.Fprintf(&b, "      state.%s: %s -> %s\n", ink.Safe(c.Name), ink.Safe(c.Before), ink.Safe(c.After))
+	}
+	return b.String()
+}

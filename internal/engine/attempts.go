@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
+)
+
+// longestRetryPause caps the doubling of a retry's back-off.
+const longestRetryPause = time.Hour
+
+// attempt sends an invocation once, or queues it until there is room.
+func (e *Engine) attempt(v *invocation) {
+	v.task.busy, v.deadline = true, later(e.now, v.timeout)
+	if i := v.action.Impatience; i != nil && int(v.refreshes) < i.Refreshes {
+		after, err := i.After.Duration(e.resume(v))
+		if err != nil {
+			e.failUnsent(v, err)
+			return
+		}
+		e.timers.set(&v.timer, later(e.now, after))
+	}
+	switch {
+	case v.queued:
+	case e.calls.len() >= maxOutstanding || len(e.backlog) > 0:
+		v.queued, e.backlog = true, append(e.backlog, v)
+	default:
+		e.dispatch(v)
+	}
+}
+
+// wake is the end of a back-off, or of the client's patience.
+func (v *invocation) wake(e *Engine, at time.Duration) {
+	if v.backingOff {
+		v.backingOff, v.refreshes = false, 0
+	} else {
+		v.refreshes++
+	}
+	v.due, v.held = at, 0
+	e.attempt(v)
+}
+
+func (e *Engine) sendBacklog() {
+	for len(e.backlog) > 0 {
+		v := e.backlog[0]
+		if !v.over && v.deadline > e.now && e.calls.len() >= maxOutstanding {
+			return
+		}
+		e.backlog[0], e.backlog, v.queued = nil, e.backlog[1:], false
+		switch {
+		case v.over:
+			e.recycle(v)
+		case v.deadline <= e.now:
+			e.expire(v)
+		default:
+			e.dispatch(v)
+		}
+	}
+}
+
+// expire fails an attempt whose whole timeout went by in the backlog.
+func (e *Engine) expire(v *invocation) {
+	f := fault{kind: "generator_backlog", message: "simload had 100,000 actions out and no room for more; lower the load or the timeout"}
+	e.countFailure(v, f)
+	v.action.series.Latency.Record(e.now - v.due + v.held)
+	v.action.series.Lag.Record(e.now - v.due)
+	if len(v.calls) == 0 {
+		v.task.moveTo(e.now)
+		e.conclude(v, f)
+	}
+}
+
+func (e *Engine) dispatch(v *invocation) {
+	a, t := v.action, v.task
+	args, err := a.Args.AppendVarying(e.args, e.resume(v))
+	if err != nil {
+		e.failUnsent(v, err)
+		return
+	}
+	slot := e.calls.add()
+	*slot = call{id: slot.id, invocation: v, due: v.due, held: v.held, sent: e.now, giveUp: later(v.deadline, patience)}
+	if t.ticker != nil {
+		slot.stamp = t.client.polling.stamp()
+	} else if t.client.phase == inSession {
+		slot.pace = t.script.Pace
+	}
+	a.script.run.out++
+	v.sent++
+	v.calls = append(v.calls, slot.id)
+	b := e.batch(a.Binding.Provider)
+	b.Calls = append(b.Calls, model.Call{
+		ID: slot.id, Template: a.Binding.Template, Client: t.client.number, Args: args[len(e.args):],
+		Timeout: v.deadline - e.now, Trace: e.observer != nil,
+	})
+	e.args = args
+}
+
+// receive counts an attempt, once, and passes its reply to the invocation.
+func (e *Engine) receive(reply *model.Reply) {
+	slot := e.calls.find(reply.ID)
+	if slot == nil {
+		return
+	}
+	c, v := *slot, slot.invocation
+	e.calls.remove(slot)
+	v.action.script.run.out--
+	at := slices.Index(v.calls, c.id)
+	v.calls = slices.Delete(v.calls, at, at+1)
+
+	f, before := fault{kind: "interrupted", ours: true}, e.snapshot(v)
+	if reply.Status != model.StatusNotSent && reply.Status != model.StatusCancelled {
+		f = e.judge(v, reply, c.stamp)
+	}
+	if reply.Status != model.StatusNotSent {
+		e.count(&c, reply, f)
+		e.observeAttempt(v, reply, f, before)
+	}
+	if v.over {
+		e.recycle(v)
+		return
+	}
+	answered := reply.Status == model.StatusOK || reply.Status == model.StatusRejected
+	if f.kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || e.retry(v, reply, f)) {
+		return
+	}
+	v.task.moveTo(e.now)
+	v.task.unreachable = !answered && cannotConnect(f.kind)
+	e.conclude(v, f)
+}
+
+// cannotConnect tells the failures that come back at once and cost the target
+// nothing. A closed client would otherwise repeat them as fast as it can.
+func cannotConnect(kind string) bool {
+	return kind == "connection_refused" || kind == "dns" || kind == "unreachable"
+}
+
+// retry sets the time of another attempt, if the action asks for one.
+func (e *Engine) retry(v *invocation, reply *model.Reply, f fault) bool {
+	r := v.action.Retry
+	if r == nil || f.ours || int(v.retries)+1 >= r.Attempts {
+		return false
+	}
+	env := e.resume(v)
+	if env.Result = (value.Value{}); reply.Status != model.StatusFailed {
+		env.Result = value.Parse(reply.Result)
+	}
+	if wanted, err := holds(r.When, env); !wanted || err != nil {
+		return false
+	}
+	first, err := r.Backoff.Duration(env)
+	if err != nil {
+		return false
+	}
+	e.timers.set(&v.timer, later(e.now, backoff(first, max(first, longestRetryPause), int(v.retries), env)))
+	v.retries++
+	v.backingOff = true
+	return true
+}
+
+// backoff returns between half and all of a pause that has doubled so many times.
+func backoff(first, longest time.Duration, doublings int, env *expr.Env) time.Duration {
+	pause := min(math.Ldexp(float64(first), doublings), float64(longest))
+	return time.Duration(pause * (1 + draw(env.Seed, env.Turn, drawJitter)) / 2)
+}
+
+func (e *Engine) count(c *call, reply *model.Reply, f fault) {
+	a := c.invocation.action
+	s := a.series
+	switch {
+	case reply.Status == model.StatusCancelled:
+		s.Interrupted++
+	case f.kind == "":
+		s.OK++
+	default:
+		e.countFailure(c.invocation, f)
+		if reply.Status == model.StatusFailed {
+			s.Unanswered++
+		}
+	}
+	took := max(e.now-c.due, reply.Service)
+	if c.pace > 0 {
+		s.Latency.RecordPaced(took, c.pace)
+	} else {
+		s.Latency.Record(took + c.held)
+	}
+	s.Service.Record(reply.Service)
+	s.Lag.Record(max(took-reply.Service-reply.Queued, 0))
+	for i, timing := range reply.Timings {
+		if timing > 0 && i < len(a.Timings) {
+			s.Timing(a.Timings[i]).Record(timing)
+		}
+	}
+}
+
+func (e *Engine) countFailure(v *invocation, f fault) {
+	s, message := v.action.series, ""
+	if !s.Quotes(f.kind) {
+		message = e.mask(v, f.message)
+	}
+	s.Failed++
+	s.Error(f.kind, message)
+}

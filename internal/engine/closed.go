@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/traffic"
+)
+
+// demand is what a closed population has been asking for since a time, and how
+// much of that it has been denied, in clients.
+type demand struct {
+	since         time.Duration
+	asked, denied int
+}
+
+func (p *population) rampTo(s *script, clock time.Duration) {
+	old, to := p.script, s.Load.Level(0)
+	ramp := traffic.Ramp{To: to, Start: clock, PerSecond: s.SpawnRate}
+	if old != nil {
+		ramp.From, _ = p.wanted(clock)
+	}
+	if to < ramp.From {
+		ramp.PerSecond = s.DrainRate
+	}
+	unchanged := old != nil && old.Curve == "" && p.ramp.To == to && p.ramp.PerSecond == ramp.PerSecond
+	if !unchanged {
+		p.ramp, p.recovering = ramp, false
+	}
+}
+
+// wanted gives the number of clients over all agents at a time on the run's
+// clock, and the next time at which it may change.
+func (p *population) wanted(clock time.Duration) (level int, next time.Duration) {
+	if p.script.Curve == "" {
+		return p.ramp.Level(clock), p.ramp.NextLevel(clock)
+	}
+	level, next = p.load.Level(clock), p.load.NextLevel(clock)
+	if p.recovering {
+		if ceiling := p.ramp.Level(clock); ceiling < level {
+			return ceiling, min(next, p.ramp.NextLevel(clock))
+		}
+		p.recovering = false
+	}
+	return level, next
+}
+
+// adjust brings a closed population to the size that it should have at a time.
+func (e *Engine) adjust(p *population, at time.Duration) {
+	level, next := p.wanted(at - p.run.start)
+	asked := p.own(level)
+	want := min(asked, p.own(p.script.MaxClients))
+	for p.staying.len > want {
+		e.retire(p.staying.last)
+	}
+	for p.roster.size < want && e.now < p.end && !p.spent() {
+		if e.work >= workPerStep {
+			e.timers.set(&p.timer, at)
+			return
+		}
+		e.spawn(p, p.run.share.Next(p.nextID), at, nil)
+	}
+	p.ask(at, asked, asked-want)
+	if p.spent() && p.size() == 0 {
+		e.runOut(p)
+		return
+	}
+	e.timers.set(&p.timer, min(later(p.run.start, next), p.end))
+}
+
+// ask counts the client-time since the last change, which shortfall is made of.
+func (p *population) ask(at time.Duration, asked, denied int) {
+	if d := p.demand; at > d.since {
+		seconds := (at - d.since).Seconds()
+		p.sessions.Wanted += float64(d.asked) * seconds
+		p.sessions.Denied += float64(d.denied) * seconds
+	}
+	p.demand = demand{max(at, p.demand.since), asked, denied}
+}

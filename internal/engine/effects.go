@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
+)
+
+// fault is why an attempt failed; the zero value is success.
+type fault struct {
+	kind, message string
+	// ours is set when an expression failed, which trying again would not mend.
+	ours bool
+}
+
+func faultOf(err error) fault {
+	if at, ok := errors.AsType[*expr.Error](err); ok {
+		return fault{at.Place(), at.Message, true}
+	}
+	return fault{"expression", err.Error(), true}
+}
+
+func providerFault(reply *model.Reply) fault {
+	return fault{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error}
+}
+
+// judge decides whether a reply is a success, and if so applies its effects,
+// unless the invocation is over.
+func (e *Engine) judge(v *invocation, reply *model.Reply, stamp uint64) fault {
+	a := v.action
+	if reply.Status == model.StatusFailed || reply.Status == model.StatusRejected && a.Expect == nil {
+		return providerFault(reply)
+	}
+	if a.Expect == nil && len(a.Set)+len(a.Outcomes)+len(a.Measures) == 0 {
+		return fault{}
+	}
+	env := e.resume(v)
+	env.Result = value.Parse(reply.Result)
+	expected, err := holds(a.Expect, env)
+	switch {
+	case !expected && reply.Status == model.StatusRejected:
+		return providerFault(reply)
+	case err == nil && !expected:
+		return fault{kind: "expect", message: "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Place()}
+	case err == nil && !v.over:
+		err = v.apply(env, stamp)
+	}
+	if err != nil {
+		return faultOf(err)
+	}
+	return fault{}
+}
+
+// assign carries out a simload_set.
+func (e *Engine) assign(v *invocation) {
+	e.work++
+	before := e.snapshot(v)
+	if err := v.apply(e.resume(v), v.task.client.polling.stamp()); err != nil {
+		e.failUnsent(v, err)
+		return
+	}
+	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Changes: e.changes(v, before)})
+	e.conclude(v, fault{})
+}
+
+// apply evaluates every effect against the state as it was, and then makes all
+// of them or none. stamp is when the attempt was sent, in the client's order of writes.
+func (v *invocation) apply(env *expr.Env, stamp uint64) error {
+	a, c := v.action, v.task.client
+	v.staged = v.staged[:0]
+	for _, set := range a.Set {
+		x, err := set.Value.Eval(env)
+		if err != nil {
+			return err
+		}
+		v.staged = append(v.staged, x)
+	}
+	if err := cmp.Or(v.stageNumbers(a.Outcomes, env), v.stageNumbers(a.Measures, env)); err != nil {
+		return err
+	}
+
+	if v.task.ticker == nil {
+		stamp = c.polling.stamp()
+	}
+	for i, set := range a.Set {
+		if x := v.staged[i]; c.polling.claim(set.Slot, stamp) && x != c.state[set.Slot] {
+			c.state[set.Slot] = x.Clone()
+		}
+	}
+	if a.script.apart == "" {
+		v.record(v.staged[len(a.Set):])
+	}
+	return nil
+}
+
+func (v *invocation) stageNumbers(figures []compile.Named, env *expr.Env) error {
+	for _, figure := range figures {
+		x, err := figure.Value.Eval(env)
+		if err != nil {
+			return err
+		}
+		if !x.IsNull() {
+			number, err := x.AsFloat()
+			if err != nil {
+				return &expr.Error{Range: figure.Value.Range(), Message: figure.Name + " must be a number or null"}
+			}
+			x = value.Float(number)
+		}
+		v.staged = append(v.staged, x)
+	}
+	return nil
+}
+
+// record counts the staged outcomes, and then the measures. Null adds nothing.
+func (v *invocation) record(numbers []value.Value) {
+	a, tally := v.action, &v.action.script.run.tally
+	for i, x := range numbers {
+		if x.IsNull() {
+			continue
+		}
+		if number, _ := x.AsFloat(); i < len(a.Outcomes) {
+			*tally.Outcome(a.Outcomes[i].Name) += number
+		} else {
+			tally.Measure(a.Measures[i-len(a.Outcomes)].Name).Record(number)
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
+)
+
+// EventKind is what a client did.
+type EventKind uint8
+
+// The kinds of event, with what their Name is.
+const (
+	Entered       EventKind = iota // a step, as "behavior.step"; or on_start or on_stop
+	Acted                          // an action, for each attempt
+	Skipped                        // an action
+	Waiting                        // nothing; Took is the timeout, or traffic.Never
+	TimedOut                       // nothing
+	Thinking                       // nothing; Took is the think time
+	FailedToStart                  // nothing; Error is why
+	Finished                       // the behavior of a session; Error is why it failed
+)
+
+// Event is one thing that a client did, told to Options.Observe. Secrets are masked.
+type Event struct {
+	Kind EventKind
+	At   time.Duration
+	Name string
+	// Beside names the background block or shared client that it happened in, if any.
+	Beside string
+	Took   time.Duration
+	// Exchange is the provider's account of an attempt.
+	Exchange string
+	Error    string
+	Changes  []Change
+}
+
+// Change is a new value of a state name, as JSON text.
+type Change struct{ Name, Before, After string }
+
+func (e *Engine) observe(t *task, event Event) {
+	if e.observer == nil {
+		return
+	}
+	if event.At, event.Beside = e.now, t.script.apart; t.ticker != nil && event.Beside == "" {
+		event.Beside = "background." + t.ticker.spec.Name
+	}
+	e.observer(event)
+}
+
+// snapshot copies a client's state, if anyone is watching it change.
+func (e *Engine) snapshot(v *invocation) []value.Value {
+	if e.observer == nil {
+		return nil
+	}
+	return slices.Clone(v.task.client.state)
+}
+
+func (e *Engine) changes(v *invocation, before []value.Value) (changes []Change) {
+	client := v.action.script.Client
+	for slot, old := range before {
+		now := v.task.client.state[slot]
+		show := func(x value.Value) string {
+			if client.Sensitive[slot] && !x.IsNull() {
+				return masked
+			}
+			return e.mask(v, x.String())
+		}
+		if !old.Equal(now) {
+			changes = append(changes, Change{client.StateNames[slot], show(old), show(now)})
+		}
+	}
+	return changes
+}
+
+// observeAttempt comes after the reply's effects, so that a secret which the
+// reply brought is masked in the reply too.
+func (e *Engine) observeAttempt(v *invocation, reply *model.Reply, f fault, before []value.Value) {
+	if e.observer == nil {
+		return
+	}
+	e.formerSecrets = appendSensitive(e.formerSecrets, v.action.script.Client, before)
+	e.formerSecrets = slices.Compact(slices.Sorted(slices.Values(e.formerSecrets)))
+	e.observe(v.task, Event{
+		Kind: Acted, Name: v.action.Name, Took: reply.Service,
+		Exchange: e.mask(v, reply.Trace), Error: e.describe(v, f), Changes: e.changes(v, before),
+	})
+}

@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+)
+
+var errCalledOff = errors.New("the run was stopped before its shared clients were up")
+
+func (r *run) nextSecond() time.Duration {
+	return later(r.start, time.Duration(r.second+1)*time.Second)
+}
+
+func (r *run) stage(now time.Duration) model.Stage {
+	adding, settled := !r.called, r.called
+	for _, p := range r.populations {
+		adding = adding || !p.ended
+		settled = settled && p.settled(now)
+	}
+	switch {
+	case adding && settled:
+		return model.StageSettled
+	case adding:
+		return model.StageRamping
+	case len(r.populations)+len(r.shared)+r.out > 0:
+		return model.StageDraining
+	}
+	return model.StageDone
+}
+
+// review tells of a run's progress without waiting for the end of the second,
+// when there is news that someone may be waiting for. It reports whether the
+// run is over.
+func (e *Engine) review(r *run) bool {
+	r.populations = slices.DeleteFunc(r.populations, func(p *population) bool { return p.ended && p.size() == 0 })
+	if r.priming {
+		e.answerPrime(r)
+	}
+	if !r.called {
+		return false
+	}
+	if len(r.populations) == 0 {
+		e.unshare(r)
+	}
+	stage := r.stage(e.now)
+	if stage > r.told || r.revision != r.toldRevision {
+		e.sample(r)
+	}
+	if stage != model.StageDone {
+		e.out.Next = min(e.out.Next, r.nextSecond())
+	}
+	return stage == model.StageDone
+}
+
+func (e *Engine) answerPrime(r *run) {
+	ready, err := r.sharedReady()
+	if r.called && len(r.populations) == 0 {
+		// A run that ended by itself while an update was on its way has not failed.
+		if ready, err = true, nil; r.revision == 0 {
+			err = errCalledOff
+		}
+	}
+	if ready || err != nil {
+		r.priming, e.out.Primed = false, append(e.out.Primed, Primed{r.id, err})
+	}
+}
+
+func (e *Engine) sample(r *run) {
+	if r.inGap {
+		r.stretchGap(e.now)
+	}
+	for _, p := range r.populations {
+		p.ask(min(e.now, p.end), p.demand.asked, p.demand.denied)
+	}
+	progress := model.Progress{
+		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0),
+		Stage: r.stage(e.now), Populations: map[string]model.Level{}, Gaps: slices.Clone(r.gaps),
+	}
+	for name, roster := range r.rosters {
+		progress.Populations[name] = roster.level(e.now)
+	}
+	if r.revision != r.toldRevision {
+		r.told, r.toldRevision = progress.Stage, r.revision
+	}
+	r.told = max(r.told, progress.Stage)
+	e.out.Samples = append(e.out.Samples, metrics.Sample{Progress: progress, Tally: r.tally.Take()})
+}

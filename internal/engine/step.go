@@ -1,0 +1,201 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/traffic"
+)
+
+// move does the next part of a task's step: do, wait, think, and then the way out.
+func (e *Engine) move(t *task) error {
+	switch t.stage {
+	case doing:
+		e.do(t)
+		return nil
+	case beforeWait:
+		return e.wait(t)
+	case beforeThink:
+		return e.think(t)
+	default:
+		e.work++
+		return e.choose(t)
+	}
+}
+
+func (e *Engine) do(t *task) {
+	switch phase := t.client.phase; {
+	case t.ticker == nil && phase == stopping:
+		t.failure = "" // on_stop cleans up all that it can
+	case t.ticker != nil && phase == settling:
+		t.item = int32(len(t.step.Do))
+	}
+	if t.failure != "" {
+		t.stage = beforeThink
+		return
+	}
+	if int(t.item) == len(t.step.Do) {
+		t.stage = beforeWait
+		return
+	}
+	item := &t.step.Do[t.item]
+	t.item++
+	if item.Behavior != nil {
+		t.callers = append(t.callers, t.frame)
+		e.beginPass(t, item.Behavior)
+		return
+	}
+	for _, a := range item.Actions {
+		e.invoke(t, a)
+	}
+}
+
+func (e *Engine) wait(t *task) error {
+	t.stage = beforeThink
+	w := t.step.Wait
+	if w == nil {
+		return nil
+	}
+	t.turn++
+	env := e.enter(t)
+	if met, err := w.Until.Bool(env); met || err != nil {
+		return err
+	}
+	timeout := traffic.Never
+	if w.Timeout != nil {
+		var err error
+		if timeout, err = w.Timeout.Duration(env); err != nil {
+			return err
+		}
+	}
+	if timeout == 0 {
+		e.timeOut(t)
+		return nil
+	}
+	e.observe(t, Event{Kind: Waiting, Took: timeout})
+	t.stage, t.busy = waiting, true
+	e.timers.set(&t.timer, later(t.due, timeout))
+	return nil
+}
+
+func (e *Engine) timeOut(t *task) {
+	e.observe(t, Event{Kind: TimedOut})
+	t.client.population.sessions.TimedOutWaits++
+	t.stage = beforeThink
+	if to := t.step.Wait.OnTimeout; to != nil {
+		e.goTo(t, to)
+	}
+}
+
+// recheck lets a waiting client go on if its condition has come true.
+func (e *Engine) recheck(c *client) {
+	t := &c.main
+	if t.stage != waiting {
+		return
+	}
+	met, err := t.step.Wait.Until.Bool(e.enter(t))
+	if !met && err == nil {
+		return
+	}
+	e.timers.stop(&t.timer)
+	t.stage, t.idle = beforeThink, t.idle+e.now-t.due
+	if t.moveTo(e.now); err != nil {
+		e.fail(t, err)
+		return
+	}
+	e.advance(t)
+}
+
+func (e *Engine) think(t *task) error {
+	t.stage = choosing
+	if t.step.Think == nil {
+		return nil
+	}
+	t.turn++
+	pause, err := t.step.Think.Duration(e.enter(t))
+	if err == nil && pause > 0 {
+		e.observe(t, Event{Kind: Thinking, Took: pause})
+		if t.busy = true; e.skipThinking {
+			pause = 0
+		}
+		// Even a think time too long for the clock must keep the timer armed.
+		e.timers.set(&t.timer, min(later(t.due, pause), traffic.Never-1))
+	}
+	return err
+}
+
+// choose leaves a step: for another, for the calling behavior, or for good.
+func (e *Engine) choose(t *task) (err error) {
+	var to *compile.Step
+	switch step := t.step; {
+	case t.failure != "":
+		if to = step.OnFailure; to != nil {
+			t.failure = ""
+		}
+	case step.Fail != nil:
+		t.failure, err = e.reason(t)
+	default:
+		to, err = e.branch(t)
+	}
+	switch {
+	case err != nil:
+	case to != nil:
+		e.goTo(t, to)
+	case !e.endPass(t, t.failure != ""):
+		e.finish(t, t.failure)
+	}
+	return err
+}
+
+func (e *Engine) reason(t *task) (string, error) {
+	v, err := t.step.Fail.Eval(e.enter(t))
+	if err != nil {
+		return "", err
+	}
+	if text, err := v.AsString(); err == nil && text != "" && !t.step.Fail.Sensitive() {
+		return text, nil
+	}
+	return "step." + t.step.Name, nil
+}
+
+// branch makes one draw, of which each branch with a percent takes the next slice.
+func (e *Engine) branch(t *task) (*compile.Step, error) {
+	if len(t.step.Branches) == 0 {
+		return t.step.Next, nil
+	}
+	t.turn++
+	env, left := e.enter(t), draw(t.client.seed, t.turn, drawBranch)*100
+	for _, b := range t.step.Branches {
+		if open, err := holds(b.When, env); err != nil {
+			return nil, err
+		} else if !open {
+			continue
+		}
+		share, err := percent(b.Percent, env)
+		if left -= share; left < 0 || err != nil {
+			return b.To, err
+		}
+	}
+	return t.step.Next, nil
+}
+
+// holds evaluates a condition that is true when it is not written.
+func holds(condition *expr.Expr, env *expr.Env) (bool, error) {
+	if condition == nil {
+		return true, nil
+	}
+	return condition.Bool(env)
+}
+
+// percent evaluates a share that is 100 when it is not written.
+func percent(share *expr.Expr, env *expr.Env) (float64, error) {
+	if share == nil {
+		return 100, nil
+	}
+	p, err := share.Float(env)
+	if err == nil && (p < 0 || p > 100) {
+		err = &expr.Error{Range: share.Range(), Message: fmt.Sprintf("percent is %g, which is not between 0 and 100", p)}
+	}
+	return p, err
+}

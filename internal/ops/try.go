@@ -1,0 +1,149 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/runner"
+	"github.com/simload/simload/internal/traffic"
+)
+
+// tryLimit ends a session that would go on for ever: without its think times, a
+// loop is load.
+const tryLimit = 1000
+
+// TryOptions say what to try, and where to tell of it.
+type TryOptions struct {
+	Inputs   []hclspec.Input
+	Behavior string
+	// Simulation lends its params and area; "" is the first that runs the behavior.
+	Simulation string
+	// Seed is nil to take the simulation's, or draw one.
+	Seed    *int64
+	Signals <-chan os.Signal
+	Observe func(engine.Event)
+}
+
+// Trial is how one session went.
+type Trial struct {
+	Seed   int64
+	Result model.Result
+	// Reason is set for a trial that was stopped.
+	Reason string
+}
+
+// Try runs one client through one session, in this process, without thinking.
+func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
+	sim, err := w.trial(ctx, o)
+	if err != nil {
+		return Trial{}, err
+	}
+	order := newOrder(sim)
+	if o.Seed != nil {
+		order.Seed = *o.Seed
+	}
+	t := &trying{options: o, done: make(chan struct{}), tooLong: make(chan struct{})}
+	t.permit.Renew(time.Now().Add(agent.HeartbeatTimeout))
+	t.runner = runner.New(runner.Options{Log: io.Discard, Permit: &t.permit, OnSample: t.add, Observe: t.observe, SkipThinking: true})
+	trial, err := t.run(order, sim)
+	t.runner.Close()
+
+	sum := t.totals.Summarize(0, sim.Declared)
+	if trial.Result == model.ResultPassed && sum.Sessions.Completed == 0 {
+		trial.Result = model.ResultFailed
+	}
+	return trial, err
+}
+
+func (w *Workspace) trial(ctx context.Context, o TryOptions) (*compile.Simulation, error) {
+	l, err := load(ctx, o.Inputs, false)
+	if err != nil {
+		return nil, err
+	}
+	sim, diags := compile.Trial(l.config, l.schemas, o.Behavior, o.Simulation)
+	if diags.HasErrors() {
+		return nil, &Diagnostics{diags, l.config.Files()}
+	}
+	sim.Grace = 0 // a trial that is stopped goes straight to on_stop
+	status, err := w.Status(ctx)
+	if err == nil && status.Halted {
+		err = errors.New("this workspace is halted, so nothing is sent from it; `simload destroy` lifts the halt and starts nothing")
+	}
+	return sim, err
+}
+
+// trying is a trial under way. Its totals and events belong to the
+// runner's loop until that has ended.
+type trying struct {
+	options TryOptions
+	runner  *runner.Runner
+	permit  runner.Permit
+	id      string
+
+	totals        metrics.Tally
+	events        int
+	done, tooLong chan struct{}
+}
+
+func (t *trying) add(s metrics.Sample) {
+	if t.totals.Merge(s.Tally); s.Stage == model.StageDone {
+		close(t.done)
+	}
+}
+
+func (t *trying) observe(e engine.Event) {
+	if t.events++; t.events == tryLimit {
+		close(t.tooLong)
+	}
+	// Under load a client that cannot start is replaced; here that is the answer.
+	if e.Kind == engine.FailedToStart && e.Beside == "" {
+		t.runner.Drain(t.id)
+	}
+	t.options.Observe(e)
+}
+
+func (t *trying) run(order model.Order, sim *compile.Simulation) (Trial, error) {
+	t.id = order.Run
+	trial, rev := Trial{Seed: order.Seed, Result: model.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
+	prepared := make(chan error, 1)
+	go func() { prepared <- t.runner.Prepare(t.id, order.Seed, &rev) }()
+	beat := time.NewTicker(agent.HeartbeatTimeout / 6)
+	defer beat.Stop()
+	stop := func(reason string) {
+		trial.Result, trial.Reason = model.ResultStopped, reason
+		t.runner.Drain(t.id)
+	}
+	for tooLong := t.tooLong; ; {
+		select {
+		case <-beat.C:
+			t.permit.Renew(time.Now().Add(agent.HeartbeatTimeout))
+		case err := <-prepared:
+			if trial.Reason != "" {
+				return trial, nil
+			} else if err != nil {
+				return trial, err
+			}
+			t.runner.Start(runner.Run{ID: t.id, StartAt: time.Now(), Share: traffic.Whole()}, rev)
+		case <-tooLong:
+			tooLong = nil
+			stop(fmt.Sprintf("the session had not ended after %d steps and actions", tryLimit))
+		case <-t.options.Signals:
+			if trial.Reason != "" {
+				t.runner.Halt()
+			}
+			stop("interrupted")
+		case <-t.done:
+			return trial, nil
+		}
+	}
+}
