@@ -4,14 +4,16 @@ package e2e
 
 import (
 	"bufio"
-	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 )
+
+const examplesDir = moduleRoot + "/examples/"
 
 // empty takes away the blocks that a workspace starts with.
 func (w *workspace) empty() {
@@ -21,11 +23,20 @@ func (w *workspace) empty() {
 	}
 }
 
-// startMarketplace runs the example's service for the length of the test, and returns its URL.
-func startMarketplace(t *testing.T) string {
+// copyExample makes the workspace a copy of that example.
+func (w *workspace) copyExample(name string) {
+	w.t.Helper()
+	w.empty()
+	must(w.t, os.CopyFS(w.dir, os.DirFS(examplesDir+name)))
+	must(w.t, os.RemoveAll(filepath.Join(w.dir, ".simload"))) // from running the example by hand
+}
+
+// startService runs an example's service for the length of the test, requires
+// it to stop cleanly, and returns the flag that points the example at it.
+func startService(t *testing.T, example string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "service")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, moduleRoot+"/examples/rideshare/service").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, examplesDir+example+"/service").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	service := exec.Command(binary, "-listen", "127.0.0.1:0")
@@ -33,25 +44,37 @@ func startMarketplace(t *testing.T) string {
 	must(t, err)
 	must(t, service.Start())
 	t.Cleanup(func() {
-		must(t, service.Process.Kill())
-		_ = service.Wait() // it reports the kill
+		must(t, service.Process.Signal(syscall.SIGTERM))
+		must(t, service.Wait())
 	})
 	url, err := bufio.NewReader(stdout).ReadString('\n')
 	must(t, err)
-	return strings.TrimSpace(url)
+	return "-var=base_url=" + strings.TrimSpace(url)
+}
+
+func TestEveryExampleIsValidAndFormatted(t *testing.T) {
+	t.Parallel()
+	mains, err := filepath.Glob(examplesDir + "*/main.sim.hcl")
+	must(t, err)
+	if len(mains) == 0 {
+		t.Fatal("found no examples")
+	}
+	for _, main := range mains {
+		name := filepath.Base(filepath.Dir(main))
+		t.Run(name, func(t *testing.T) {
+			w := newWorkspace(t)
+			w.copyExample(name)
+			w.wantValidAndFormatted()
+		})
+	}
 }
 
 func TestRideshareCompletesRidesWithoutErrors(t *testing.T) {
 	t.Parallel()
-	url := startMarketplace(t)
+	service := startService(t, "rideshare")
 	w := newWorkspace(t)
-	w.empty()
-	must(t, os.CopyFS(w.dir, os.DirFS(moduleRoot+"/examples/rideshare")))
-	must(t, os.RemoveAll(filepath.Join(w.dir, ".simload"))) // from running the example by hand
-	w.run(exitOK, "validate")
-	w.run(exitOK, "fmt", "-check")
-
-	w.apply(exitOK, "-detach", "-var", "base_url="+url)
+	w.copyExample("rideshare")
+	w.apply(exitOK, "-detach", service)
 	await(t, "ten drop-offs", func() bool { return w.report().Metrics.Action["drop_off"].OK >= 10 })
 	w.destroy()
 	if m := w.report().Metrics; m.Failed+m.Interrupted > 0 {
@@ -59,21 +82,56 @@ func TestRideshareCompletesRidesWithoutErrors(t *testing.T) {
 	}
 }
 
-func TestLanguageReferenceExamplesAreValid(t *testing.T) {
+// The bounds are on time itself, so this test does not run beside others.
+func TestFrozenServerHasItsTrueP90InThreeModels(t *testing.T) {
+	service := startService(t, "frozen-server")
+	w := newWorkspaceWith(t, plainBinary, t.TempDir())
+	w.copyExample("frozen-server")
+	w.apply(exitOK, service)
+	for _, model := range []string{"open", "capped", "paced"} {
+		if p90 := w.metricsOf(model).Latency.P90; math.Abs(p90-2100) > 105 {
+			t.Errorf("%s: got a p90 of %v ms, want 2100 within 5%%", model, p90)
+		}
+	}
+	equal(t, "open requests", w.metricsOf("open").Count, 900)
+	equal(t, "capped requests", w.metricsOf("capped").Count, 900)
+	if paced := w.metricsOf("paced"); paced.Sessions.Missed < 250 || paced.Count+paced.Sessions.Missed > 910 {
+		t.Errorf("paced: %d sent and %d missed, want about 610 and 290", paced.Count, paced.Sessions.Missed)
+	}
+	if closed := w.metricsOf("closed").Latency; closed.P90 > 1000 || closed.Max < 2500 {
+		t.Errorf("closed: got %+v, want the freeze in the max and not in the p90", closed)
+	}
+}
+
+func TestShopOutlastsItsFirstToken(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(moduleRoot + "/docs/language.md")
-	must(t, err)
-	examples := regexp.MustCompile("(?s)```hcl\n(.*?)```").FindAllStringSubmatch(string(page), -1)
-	if len(examples) == 0 {
-		t.Fatal("found no examples")
+	service := startService(t, "shop")
+	w := newWorkspace(t)
+	w.copyExample("shop")
+	w.apply(exitOK, service, "-var", "duration=7s")
+	m := w.metricsOf("shop")
+	equal(t, "failed requests", m.Failed, 0)
+	equal(t, "logins", m.Action["log_in"].OK, 20)
+	equal(t, "logouts", m.Action["log_out"].OK, 20)
+	equal(t, "checkouts, against orders", m.Behavior["checkout"].Count, m.Action["place_order"].OK)
+	equal(t, "token requests among the load's", m.Action["fetch_token"].Count, 0)
+	if tokens := m.Apart["client.oauth"].OK; tokens < 3 || tokens >= 20 {
+		t.Errorf("fetched %d tokens, want one every 2 s for all the shoppers", tokens)
 	}
-	for i, example := range examples {
-		t.Run(fmt.Sprint(i+1), func(t *testing.T) {
-			w := newWorkspace(t)
-			w.empty()
-			w.write("example.sim.hcl", example[1])
-			w.run(exitOK, "validate")
-			w.run(exitOK, "fmt", "-check")
-		})
+	if searches := m.Action["search"].OK; searches <= m.Behavior["browse"].Count || m.Action["view_product"].OK <= searches {
+		t.Errorf("want several pages for a search and several products for a page: %+v", m.Action)
 	}
+}
+
+func TestNewYearsEveDeliversItsCurve(t *testing.T) {
+	t.Parallel()
+	service := startService(t, "rideshare")
+	w := newWorkspace(t)
+	w.copyExample("new-years-eve")
+	w.apply(exitOK, service, "-var", "compress_to=3s", "-var", "peak=100")
+	m := w.metricsOf("new_years_eve")
+	// The window's 12 trapezoids add up to 136,000, are 0.25 s wide, and are scaled by 100 / 20,000.
+	equal(t, "riders", m.Action["login"].OK, 170)
+	equal(t, "completed sessions", m.Sessions.Completed, 170)
+	equal(t, "failed requests", m.Failed, 0)
 }
