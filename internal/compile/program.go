@@ -16,6 +16,7 @@ import (
 type Program struct {
 	Providers   []*Provider
 	Simulations []*Simulation
+	Pools       []*Pool
 
 	checks []Check
 }
@@ -62,6 +63,9 @@ type Simulation struct {
 	Shared []*Client
 	// Secrets are the texts of the sensitive values that are known before the run.
 	Secrets []string
+	// Needs has an entry for each pool that the simulation leases or takes from:
+	// the free items, at least 1, that it needs to start.
+	Needs map[string]int
 	// Actions holds every action that the simulation can reach, at its Index.
 	Actions  []*Action
 	Declared model.Declared
@@ -125,6 +129,10 @@ type Population struct {
 	MaxWait    time.Duration
 	// Client is never nil: behaviors that name none share one with no state.
 	Client *Client
+	// Pool gives each client its item; it may be nil. Takes names the pools that
+	// the population's actions take from.
+	Pool  *Pool
+	Takes []string
 	// Mix is sorted by name, and leaves out weights of 0.
 	Mix []Weighted
 	// Area is nil without an area block; AreaSetting then has no Digest.
@@ -221,7 +229,9 @@ type Action struct {
 	When, Percent *expr.Expr
 	// Timeout is never nil.
 	Timeout *expr.Expr
-	// Let is indexed by slot and evaluated in order.
+	// Take fills the first slots of let, each with an item of a pool. Let fills the
+	// slots after those, and is evaluated in order.
+	Take     []*Pool
 	Let      []*expr.Expr
 	Expect   *expr.Expr
 	Set      []Assignment

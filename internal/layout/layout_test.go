@@ -35,7 +35,7 @@ var rows = []row{
 	{true, []string{"internal/metrics"}},
 	{true, []string{"internal/expr", "internal/compile"}},
 	{true, []string{"planner", "internal/graph"}},
-	{true, []string{"internal/engine"}},
+	{true, []string{"internal/engine", "internal/pool"}},
 	{true, []string{"internal/coordinator"}},
 	{false, []string{"internal/host"}},
 	{false, []string{"internal/store"}},

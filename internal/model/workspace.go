@@ -18,6 +18,8 @@ type Workspace struct {
 	// Orders are oldest first. They hold every run that has not ended, and the
 	// latest of each simulation.
 	Orders []Order `json:"orders"`
+	// Pools are by name, closed ones included.
+	Pools map[string]PoolOrder `json:"pools,omitempty"`
 }
 
 // Halted reports whether the halt latch is set.
@@ -54,6 +56,10 @@ type Order struct {
 	Config   string   `json:"config"`
 	Applied  string   `json:"applied"`
 	Declared Declared `json:"declared"`
+	// Serial is the workspace's when the order was last applied.
+	Serial int64 `json:"serial"`
+	// Needs holds, for each pool that the run uses, the free items that it needs to start.
+	Needs map[string]int `json:"needs,omitempty"`
 	// Generations count each population's replacements.
 	Generations map[string]int `json:"generations,omitempty"`
 	// Ends tells that the run has an end of its own.
