@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -52,17 +53,63 @@ func (d Desired) Selected(c Current) []string {
 	})
 }
 
-// Check reports an address in Only or Replace that matches nothing, and one in
-// Replace that Only leaves out.
+func poolAddresses(name string) (addresses []string) {
+	for _, s := range spellings(name) {
+		addresses = append(addresses, poolAddress(s))
+	}
+	return addresses
+}
+
+// SelectedPools returns, in order, the names of the pools, desired or current,
+// that Only lets a plan change.
+func (d Desired) SelectedPools(c Current) []string {
+	var used []string
+	for _, name := range d.Selected(c) {
+		used = append(used, d.Simulations[name].Pools...)
+	}
+	return slices.DeleteFunc(union(d.Pools, c.Pools), func(name string) bool {
+		return len(d.Only) > 0 && !overlap(d.Only, poolAddresses(name)) && !slices.Contains(used, name)
+	})
+}
+
+// checkPools refuses to replace a pool, or to close one under a run that Only leaves going.
+func (d Desired) checkPools(c Current) error {
+	for _, address := range d.Replace {
+		if strings.HasPrefix(address, poolAddress("")) {
+			return fmt.Errorf("-replace cannot name %s, as a pool's ledger is kept for good. To check its items again, use simload pool restore", address)
+		}
+	}
+	selected, pools := d.Selected(c), d.SelectedPools(c)
+	for _, name := range slices.Sorted(maps.Keys(c.Simulations)) {
+		if slices.Contains(selected, name) || !observe(c, occasion{name: name}).live {
+			continue
+		}
+		for _, pool := range c.Simulations[name].Applied.Pools {
+			if _, stays := d.Pools[pool]; !stays && slices.Contains(pools, pool) {
+				return fmt.Errorf("%s is in use by %s, which -target leaves running. Add -target %[2]s", poolAddress(pool), simulationAddress(name))
+			}
+		}
+	}
+	return nil
+}
+
+// Check reports an address in Only or Replace that matches nothing, one in
+// Replace that Only leaves out, and a pool that would close while a run uses it.
 func (d Desired) Check(c Current) error {
 	var known, selected []string
 	for _, name := range union(d.Simulations, c.Simulations) {
 		known = append(known, d.addressesIn(c, name)...)
 	}
+	for _, name := range union(d.Pools, c.Pools) {
+		known = append(known, poolAddresses(name)...)
+	}
+	if err := d.checkPools(c); err != nil {
+		return err
+	}
 	for _, address := range slices.Concat(d.Only, d.Replace) {
 		if !slices.Contains(known, address) {
-			hint := cmp.Or(suggest.Hint(address, known), ` An address is simulation.NAME or simulation.NAME.population.NAME, with ["key"] after a name for one instance.`)
-			return fmt.Errorf("%s matches no simulation or population.%s", address, hint)
+			hint := cmp.Or(suggest.Hint(address, known), ` An address is pool.NAME, simulation.NAME or simulation.NAME.population.NAME, with ["key"] after a name for one instance.`)
+			return fmt.Errorf("%s matches no pool, simulation or population.%s", address, hint)
 		}
 	}
 	for _, name := range d.Selected(c) {
@@ -85,6 +132,11 @@ func (d Desired) scope(c Current) (notes []string) {
 	for _, name := range d.Selected(c) {
 		if !overlap(d.Only, simulationAddresses(name)) {
 			notes = append(notes, "Populations start and stop together, so it takes in all of "+simulationAddress(name)+".")
+		}
+	}
+	for _, name := range d.SelectedPools(c) {
+		if !overlap(d.Only, poolAddresses(name)) {
+			notes = append(notes, "It takes in "+poolAddress(name)+", which that load uses.")
 		}
 	}
 	return notes

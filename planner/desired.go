@@ -8,20 +8,27 @@ import "time"
 // Desired is what the files ask for.
 type Desired struct {
 	Simulations map[string]Simulation
+	Pools       map[string]Pool
 	// Targets are the addresses that the load would be sent to.
 	Targets []string
-	// Only, unless it is empty, keeps a plan to the simulations that these
-	// addresses name or lie in. A name without a key covers all its instances.
+	// Only, unless it is empty, keeps a plan to the pools and simulations that these
+	// addresses name or lie in, and to the pools that those simulations are to use.
+	// A name without a key covers all its instances.
 	Only []string
 	// Replace holds addresses of simulations and populations that are replaced,
 	// changed or not, if they are running.
 	Replace []string
 }
 
+// destroys reports whether nothing at all is desired, as in a destroy plan.
+func (d Desired) destroys() bool { return len(d.Simulations)+len(d.Pools) == 0 }
+
 // Current is what was applied, and how it is doing.
 type Current struct {
 	// Simulations holds the latest run of each simulation.
 	Simulations map[string]Running
+	// Pools holds every pool that has a ledger, open or closed.
+	Pools map[string]KeptPool
 	// Halted says that a halt is in force.
 	Halted bool
 }
@@ -49,6 +56,8 @@ type Simulation struct {
 	Grace            time.Duration         `json:"grace_ns"`
 	Params           []Setting             `json:"params,omitempty"`
 	Populations      map[string]Population `json:"populations,omitempty"`
+	// Pools names, in order, those that it leases or takes from.
+	Pools []string `json:"pools,omitempty"`
 	// Definitions holds the settings of each block that the simulation uses, by
 	// its address: "action.login".
 	Definitions map[string][]Setting `json:"definitions,omitempty"`
@@ -88,6 +97,8 @@ type Population struct {
 	// Client names the kind of client, if its behaviors name one.
 	Client     string   `json:"client,omitempty"`
 	StateNames []string `json:"state_names,omitempty"`
+	// Pool names the pool that gives each client its item, if there is one.
+	Pool string `json:"pool,omitempty"`
 	// Weights are by behavior.
 	Weights map[string]float64 `json:"weights,omitempty"`
 	// Area has no Digest when there is none.

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Action is what an apply does to a simulation or a population.
+// Action is what an apply does to a pool, a simulation or a population.
 type Action string
 
 // The actions of a plan.
@@ -21,7 +21,7 @@ const (
 
 // Change is one thing that an apply does.
 type Change struct {
-	// Address is such as "simulation.chicago" or
+	// Address is such as "pool.riders", "simulation.chicago" or
 	// "simulation.chicago.population.riders".
 	Address string `json:"address"`
 	Action  Action `json:"action"`
@@ -29,15 +29,17 @@ type Change struct {
 
 // Plan is the difference between what is desired and what is running.
 type Plan struct {
-	// Changes lists each simulation that changes, then those of its populations
-	// that do, in order of name.
+	// Changes lists the pools that change, then each simulation that does with
+	// those of its populations that do, in order of name.
 	Changes []Change
 
-	simulations []item
-	targets     []string
-	halted      bool
+	items   []item
+	targets []string
+	halted  bool
 	// scope says what the plan leaves out.
 	scope []string
+	// warnings are about pools, changed or not.
+	warnings []string
 }
 
 // item is one line of a plan, with the lines under it.
@@ -49,7 +51,7 @@ type item struct {
 	note       string
 	// warning is something that the reader must not miss.
 	warning string
-	// listed marks simulations and populations, which are Changes.
+	// listed marks pools, simulations and populations, which are Changes.
 	listed bool
 	parts  []item
 }
@@ -57,19 +59,25 @@ type item struct {
 // Diff returns the plan that brings c to d at the time now.
 func Diff(d Desired, c Current, now time.Time) Plan {
 	p := Plan{halted: c.Halted, scope: d.scope(c)}
+	p.diffPools(d, c)
 	for _, name := range d.Selected(c) {
 		it, changed := diffSimulation(find(d.Simulations, name), observe(c, occasion{name, d.Simulations[name], d.Replace, now}))
 		if !changed {
 			continue
 		}
-		it.name, it.listed = simulationAddress(name), true
-		p.simulations = append(p.simulations, it)
-		p.list("", it)
-		if it.action != Delete {
-			p.targets = slices.Compact(slices.Sorted(slices.Values(d.Targets)))
-		}
+		it.name = simulationAddress(name)
+		p.add(it, d)
 	}
 	return p
+}
+
+func (p *Plan) add(it item, d Desired) {
+	it.listed = true
+	p.items = append(p.items, it)
+	p.list("", it)
+	if it.action != Delete {
+		p.targets = slices.Compact(slices.Sorted(slices.Values(d.Targets)))
+	}
 }
 
 func (p *Plan) list(prefix string, it item) {
@@ -91,9 +99,11 @@ func (p Plan) Empty() bool { return len(p.Changes) == 0 }
 
 // Simulation returns what happens to a simulation's run as a whole, and false
 // if nothing does.
-func (p Plan) Simulation(name string) (Action, bool) {
+func (p Plan) Simulation(name string) (Action, bool) { return p.action(simulationAddress(name)) }
+
+func (p Plan) action(address string) (Action, bool) {
 	for _, c := range p.Changes {
-		if c.Address == simulationAddress(name) {
+		if c.Address == address {
 			return c.Action, true
 		}
 	}

@@ -37,6 +37,9 @@ func asPopulation(name string, it item) item {
 
 func newPopulation(p *Population, r run) item {
 	it := item{action: Create, value: p.describe(), parts: diffMix(&Population{}, p)}
+	if p.Pool != "" {
+		it.parts = append(it.parts, item{action: Create, name: "pool", value: poolText(p.Pool)})
+	}
 	it.note, it.warning = p.entrance(r)
 	return it
 }
@@ -74,6 +77,7 @@ func replacementReasons(old, next *Population) []item {
 	reasons := slices.Concat(
 		changed("model", string(old.Model), string(next.Model), forcesReplacement),
 		changed("client", clientText(old.Client), clientText(next.Client), forcesReplacement),
+		changed("pool", poolText(old.Pool), poolText(next.Pool), forcesReplacement),
 	)
 	if old.Client != next.Client {
 		return reasons
@@ -90,6 +94,13 @@ func clientText(name string) string {
 		return "none"
 	}
 	return "client." + name
+}
+
+func poolText(name string) string {
+	if name == "" {
+		return "none"
+	}
+	return poolAddress(name)
 }
 
 func named(names []string) []Setting {

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/simload/simload/internal/ink"
@@ -22,14 +23,14 @@ const (
 // Text returns the plan as `simload plan` prints it. It ends in a newline.
 func (p Plan) Text(color bool) string {
 	w := &writer{Palette: ink.New(color)}
-	for _, it := range p.simulations {
+	for _, it := range p.items {
 		w.item(it, 2)
 		w.WriteString("\n")
 	}
 	if len(p.targets) > 0 {
 		fmt.Fprintf(w, "  Sends to: %s\n\n", w.Bold(ink.Safe(strings.Join(p.targets, ", "))))
 	}
-	for _, note := range p.scope {
+	for _, note := range slices.Concat(p.warnings, p.scope) {
 		fmt.Fprintf(w, "  %s\n\n", w.Warn(ink.Safe(note)))
 	}
 	if p.halted {
