@@ -2,10 +2,8 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
-	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
@@ -155,8 +153,8 @@ func (m *member) prepare(ctx context.Context, p *part, order model.Order) {
 	go func() {
 		revision := engine.Revision{Number: order.Revision, Generations: order.Generations}
 		var err error
-		if revision.Simulation, err = m.programs.simulation(ctx, m.store, r, &order); err == nil {
-			err = r.Prepare(order.Run, order.Seed, &revision)
+		if revision.Simulation, err = m.simulation(ctx, &order); err == nil {
+			err = r.Prepare(runner.Preparation{Run: order.Run, Seed: order.Seed, Serial: order.Serial}, &revision)
 		}
 		m.prepared <- preparation{p, revision, err}
 	}()
@@ -183,33 +181,4 @@ func (m *member) tell() {
 		}
 	}
 	m.pulse.tell(ready, failures)
-}
-
-// programs compiles sources, and keeps the last: an apply's simulations share them.
-type programs struct {
-	config  string
-	program *compile.Program
-}
-
-func (ps *programs) simulation(ctx context.Context, s *store.Store, r *runner.Runner, o *model.Order) (*compile.Simulation, error) {
-	if ps.config != o.Config {
-		sources, err := s.Sources(ctx, o.Config)
-		if err != nil {
-			return nil, err
-		}
-		cfg, diags := sources.Load()
-		schemas, err := r.Schemas(cfg.ProviderTypes())
-		if err != nil {
-			return nil, err
-		}
-		program, more := compile.Compile(cfg, schemas)
-		if diags = diags.Extend(more); diags.HasErrors() {
-			return nil, fmt.Errorf("the agent cannot load the configuration, as may happen if it is another version of simload: %w", diags)
-		}
-		ps.config, ps.program = o.Config, program
-	}
-	if sim := ps.program.Simulation(o.Simulation); sim != nil {
-		return sim, nil
-	}
-	return nil, fmt.Errorf("the applied configuration has no simulation %q", o.Simulation)
 }

@@ -33,11 +33,15 @@ func (e *Engine) attempt(v *invocation) {
 	}
 }
 
-// wake is the end of a back-off, or of the client's patience.
+// wake is the end of a back-off, of the client's patience, or of the wait for an item.
 func (v *invocation) wake(e *Engine, at time.Duration) {
-	if v.backingOff {
+	switch {
+	case v.taking:
+		e.starve(v)
+		return
+	case v.backingOff:
 		v.backingOff, v.refreshes = false, 0
-	} else {
+	default:
 		v.refreshes++
 	}
 	v.due, v.held = at, 0
@@ -64,7 +68,7 @@ func (e *Engine) sendBacklog() {
 
 // expire fails an attempt whose whole timeout went by in the backlog.
 func (e *Engine) expire(v *invocation) {
-	f := fault{kind: "generator_backlog", message: "simload had 100,000 actions out and no room for more; lower the load or the timeout"}
+	f := fault{kind: "generator_backlog", unanswered: true, message: "simload had 100,000 actions out and no room for more; lower the load or the timeout"}
 	e.countFailure(v, f)
 	v.action.series.Latency.Record(e.now - v.due + v.held)
 	v.action.series.Lag.Record(e.now - v.due)
@@ -89,6 +93,7 @@ func (e *Engine) dispatch(v *invocation) {
 		slot.pace = t.script.Pace
 	}
 	a.script.run.out++
+	t.client.out++
 	v.sent++
 	v.calls = append(v.calls, slot.id)
 	b := e.batch(a.Binding.Provider)
@@ -108,10 +113,12 @@ func (e *Engine) receive(reply *model.Reply) {
 	c, v := *slot, slot.invocation
 	e.calls.remove(slot)
 	v.action.script.run.out--
+	v.task.client.out--
+	defer e.returnItem(v.task.client)
 	at := slices.Index(v.calls, c.id)
 	v.calls = slices.Delete(v.calls, at, at+1)
 
-	f, before := fault{kind: "interrupted", ours: true}, e.snapshot(v)
+	f, before := fault{kind: "interrupted", ours: true, unanswered: true}, e.snapshot(v)
 	if reply.Status != model.StatusNotSent && reply.Status != model.StatusCancelled {
 		f = e.judge(v, reply, c.stamp)
 	}
@@ -170,6 +177,9 @@ func backoff(first, longest time.Duration, doublings int, env *expr.Env) time.Du
 func (e *Engine) count(c *call, reply *model.Reply, f fault) {
 	a := c.invocation.action
 	s := a.series
+	if r := c.invocation.task.client.population.restorer; r != nil {
+		r.sent++
+	}
 	switch {
 	case reply.Status == model.StatusCancelled:
 		s.Interrupted++

@@ -40,7 +40,8 @@ func draw(seed, turn, about uint64) float64 {
 type phase uint8
 
 const (
-	starting   phase = iota // in on_start
+	restoring  phase = iota // checking an item
+	starting                // in on_start
 	backingOff              // on_start failed; holding the place of its replacement
 	resting                 // between sessions
 	inSession
@@ -69,7 +70,12 @@ type client struct {
 	polling *polling
 	// departure is set once the client has been asked to leave.
 	departure *departure
-	phase     phase
+	// item is nil without a pool; restoration, for a client that is load.
+	item        *item
+	restoration *restoration
+	// out counts its calls that have not been answered.
+	out   int32
+	phase phase
 	// setbacks counts failures in a row that call for a back-off.
 	setbacks uint8
 	// booked is set while it holds one of total_sessions that it has not started.
@@ -85,12 +91,17 @@ type departure struct {
 	graceOver bool
 }
 
-// spawn starts a client of a closed population. One that takes another's place
-// keeps its pace and its back-off.
-func (e *Engine) spawn(p *population, id int64, due time.Duration, predecessor *client) {
+// vacancy is what a client leaves to its replacement: its pace and its back-off.
+type vacancy struct {
+	slot     time.Duration
+	setbacks uint8
+}
+
+// spawn starts a client of a closed population.
+func (e *Engine) spawn(p *population, id int64, due time.Duration) {
 	c := e.newClient(p, id, due)
-	if c.slot = p.firstSlot(id, due); predecessor != nil {
-		c.slot, c.setbacks = predecessor.slot, predecessor.setbacks
+	if c.slot = p.firstSlot(id, due); len(p.vacancies) > 0 {
+		c.slot, c.setbacks, p.vacancies = p.vacancies[0].slot, p.vacancies[0].setbacks, p.vacancies[1:]
 	}
 	e.launch(c)
 }
@@ -98,13 +109,15 @@ func (e *Engine) spawn(p *population, id int64, due time.Duration, predecessor *
 func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 	e.work++
 	e.clients++
-	c := &client{population: p, id: id, number: e.clients, seed: expr.Mix(p.seed, uint64(id))}
+	c := &client{population: p, id: id, number: e.clients, seed: expr.Mix(p.seed, uint64(id)), phase: starting}
 	c.main = task{client: c, script: p.script, due: due}
 	c.main.owner = &c.main
 	p.nextID = max(p.nextID, id+1)
 	p.roster.size++
 	p.staying.add(c)
-	p.book(c)
+	if p.book(c); p.stock != nil {
+		c.item = e.take(p.stock)
+	}
 
 	if area := p.script.Area; area != nil {
 		draws := expr.Mix(c.seed, drawOrigin)
@@ -150,6 +163,8 @@ func (e *Engine) initState(c *client) (err error) {
 // carryOn moves a client on in its life when its main task has run out.
 func (e *Engine) carryOn(c *client, failure string) {
 	switch c.phase {
+	case restoring:
+		e.checked(c, failure)
 	case starting:
 		if failure != "" {
 			e.failStart(c, failure)
@@ -198,16 +213,12 @@ func (e *Engine) setback(c *client) time.Duration {
 	return pause
 }
 
-// replace removes a client, and starts another if it left a place that is still wanted.
+// replace removes a client, and keeps its place if another is to take it.
 func (e *Engine) replace(c *client) {
-	p, wanted := c.population, c.departure == nil && (c.worn || c.phase == backingOff)
-	if e.remove(c); wanted && e.now < p.end && !p.spent() {
-		id := int64(0)
-		if p.sharing == nil {
-			id = p.run.share.Next(p.nextID)
-		}
-		e.spawn(p, id, e.now, c)
+	if p := c.population; c.departure == nil && (c.worn || c.phase == backingOff) {
+		p.vacancies = append(p.vacancies, vacancy{c.slot, c.setbacks})
 	}
+	e.remove(c)
 }
 
 // retire asks a client to leave once its session is over, and within grace.
@@ -228,7 +239,7 @@ func (e *Engine) retire(c *client) {
 
 func (d *departure) wake(e *Engine, _ time.Duration) {
 	c := d.client
-	if d.graceOver || c.phase == starting {
+	if d.graceOver || c.phase <= starting {
 		e.interrupt(c)
 		e.remove(c)
 		return
@@ -284,6 +295,7 @@ func (e *Engine) remove(c *client) {
 		p.booked--
 	}
 	c.phase = gone
+	e.returnItem(c)
 	p.roster.size--
 	for _, provider := range p.run.providers {
 		b := e.batch(provider)

@@ -52,12 +52,17 @@ func (e *Engine) adjust(p *population, at time.Duration) {
 	for p.staying.len > want {
 		e.retire(p.staying.last)
 	}
-	for p.roster.size < want && e.now < p.end && !p.spent() {
+	for p.roster.size < want && e.now < p.end && !p.spent() && e.supplied(p) {
 		if e.work >= workPerStep {
 			e.timers.set(&p.timer, at)
 			return
 		}
-		e.spawn(p, p.run.share.Next(p.nextID), at, nil)
+		e.spawn(p, p.run.share.Next(p.nextID), at)
+	}
+	if p.roster.size >= want {
+		p.vacancies = nil
+	} else if !p.spent() {
+		want = p.roster.size // the pool has denied the rest
 	}
 	p.ask(at, asked, asked-want)
 	if p.spent() && p.size() == 0 {

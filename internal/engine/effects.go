@@ -15,17 +15,19 @@ type fault struct {
 	kind, message string
 	// ours is set when an expression failed, which trying again would not mend.
 	ours bool
+	// unanswered is set when the target gave no answer.
+	unanswered bool
 }
 
 func faultOf(err error) fault {
 	if at, ok := errors.AsType[*expr.Error](err); ok {
-		return fault{at.Place(), at.Message, true}
+		return fault{kind: at.Place(), message: at.Message, ours: true}
 	}
-	return fault{"expression", err.Error(), true}
+	return fault{kind: "expression", message: err.Error(), ours: true}
 }
 
 func providerFault(reply *model.Reply) fault {
-	return fault{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error}
+	return fault{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error, unanswered: reply.Status == model.StatusFailed}
 }
 
 // judge decides whether a reply is a success, and if so applies its effects,

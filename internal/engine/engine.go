@@ -48,6 +48,9 @@ type Engine struct {
 	clients uint64
 	outages map[int]bool
 	shared  []*sharing
+	stocks  map[string]*stock
+	// borrowing is set while any stock has news.
+	borrowing bool
 
 	observer     func(Event)
 	skipThinking bool
@@ -70,6 +73,8 @@ type Output struct {
 	Batches []model.Batch
 	Samples []metrics.Sample
 	Primed  []Primed
+	// Borrowing tells that Borrow has something to say.
+	Borrowing bool
 	// Next is when to call Step again if no reply comes first, or traffic.Never.
 	Next time.Duration
 }
@@ -77,7 +82,7 @@ type Output struct {
 // New returns an engine with nothing to run.
 func New(o Options) *Engine {
 	return &Engine{
-		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{},
+		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}, stocks: map[string]*stock{},
 		observer: o.Observe, skipThinking: o.SkipThinking,
 	}
 }
@@ -99,7 +104,7 @@ func (e *Engine) Step(now time.Duration, replies []model.Reply) *Output {
 	e.out.Next = traffic.Never
 	e.runs = slices.DeleteFunc(e.runs, e.review)
 	e.out.Next = min(e.out.Next, e.timers.next())
-	e.spent = true
+	e.spent, e.out.Borrowing = true, e.borrowing
 	return &e.out
 }
 

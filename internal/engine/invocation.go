@@ -21,6 +21,8 @@ type invocation struct {
 	each element
 	turn uint64
 	let  []value.Value
+	// items are those that it has taken so far.
+	items []*item
 	// staged holds the values of its effects until all have been evaluated.
 	staged []value.Value
 
@@ -34,6 +36,8 @@ type invocation struct {
 	sent, retries, refreshes int32
 	// queued is set while it is in the backlog; backingOff, until a retry is due.
 	queued, backingOff bool
+	// taking is set while it waits for an item, and is queued for that.
+	taking bool
 	// over is set once its task has gone on. Replies may still come, to be counted.
 	over bool
 }
@@ -147,6 +151,9 @@ func (e *Engine) newInvocation(t *task, a *boundAction, turn uint64) *invocation
 
 // open makes an invocation's first attempt, unless it has met an error already.
 func (e *Engine) open(v *invocation, err error) {
+	if err == nil && !e.takeItems(v) {
+		return
+	}
 	if err == nil {
 		err = e.prepare(v)
 	}
@@ -163,10 +170,14 @@ func (e *Engine) open(v *invocation, err error) {
 // prepare evaluates what is drawn once for an invocation.
 func (e *Engine) prepare(v *invocation) (err error) {
 	a := v.action
-	v.let = slices.Grow(v.let, len(a.Let))[:len(a.Let)]
+	taken := len(v.items)
+	v.let = slices.Grow(v.let, taken+len(a.Let))[:taken+len(a.Let)]
+	for slot, it := range v.items {
+		v.let[slot] = it.row
+	}
 	env := e.resume(v)
 	for slot, x := range a.Let {
-		if v.let[slot], err = x.Eval(env); err != nil {
+		if v.let[taken+slot], err = x.Eval(env); err != nil {
 			return err
 		}
 	}
@@ -201,6 +212,8 @@ func (e *Engine) conclude(v *invocation, f fault) {
 		t.failure = "action." + a.Name + " failed"
 		if s := t.client.population.sharing; s != nil {
 			s.cause = t.failure + ": " + e.describe(v, f)
+		} else if r := t.client.restoration; r != nil {
+			r.cause, r.inconclusive = t.failure+": "+e.describe(v, f), inconclusive(f)
 		}
 	}
 	e.release(v)
@@ -229,6 +242,9 @@ func (e *Engine) release(v *invocation) {
 
 // recycle keeps an invocation for another use, once nothing points at it.
 func (e *Engine) recycle(v *invocation) {
+	if v.over && len(v.calls) == 0 {
+		e.returnTaken(v)
+	}
 	if v.over && !v.queued && len(v.calls) == 0 {
 		clear(v.let)
 		clear(v.staged)

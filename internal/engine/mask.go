@@ -64,7 +64,11 @@ func (e *Engine) secrets(v *invocation) []string {
 	for i, state := range s.shared {
 		secrets = appendSensitive(secrets, s.simulation.Shared[i], state)
 	}
-	if v.action.Args != nil && len(v.let) == len(v.action.Let) {
+	secrets = appendColumns(secrets, s.Pool, v.task.client.item)
+	for i, it := range v.items {
+		secrets = appendColumns(secrets, v.action.Take[i], it)
+	}
+	if len(v.let) == len(v.action.Take)+len(v.action.Let) {
 		env := e.resume(v)
 		if v.sent > 0 {
 			env.Turn -= 1 << 32 // as the last attempt drew them
@@ -77,6 +81,16 @@ func (e *Engine) secrets(v *invocation) []string {
 func appendSensitive(secrets []string, client *compile.Client, state []value.Value) []string {
 	for slot, x := range state {
 		if client.Sensitive[slot] {
+			secrets = appendTexts(secrets, x)
+		}
+	}
+	return secrets
+}
+
+func appendColumns(secrets []string, pool *compile.Pool, it *item) []string {
+	if it != nil {
+		for _, column := range pool.Sensitive {
+			x, _ := it.row.Field(column)
 			secrets = appendTexts(secrets, x)
 		}
 	}

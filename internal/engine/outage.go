@@ -67,7 +67,7 @@ func (e *Engine) followOutages(p *population) {
 	if p.ended {
 		return
 	}
-	if p.sharing != nil {
+	if e.tellStocks(p); p.script.apart != "" {
 		e.refill(p)
 		return
 	}

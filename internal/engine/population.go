@@ -34,6 +34,10 @@ type population struct {
 	load *traffic.Curve
 	// sharing is nil except for a shared client.
 	sharing *sharing
+	// restorer is nil except where the clients are restorations.
+	restorer *restorer
+	// stock gives each client its item; it is nil without a pool.
+	stock *stock
 	// staying is in order of arrival; leaving have been asked to go.
 	staying, leaving clientList
 	// end is on the engine's clock.
@@ -47,6 +51,8 @@ type population struct {
 	ramp       traffic.Ramp
 	recovering bool
 	demand     demand
+	// vacancies are the places of clients that are to be replaced.
+	vacancies []vacancy
 
 	arrivals *traffic.Arrivals
 	// firstID is the id of arrival 0.
@@ -132,6 +138,10 @@ func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 		p.rampTo(s, clock)
 	}
 	p.script, p.load, p.end = s, load, later(p.run.start, end)
+	if s.Pool != nil {
+		p.stock = e.stockOf(s.Pool.Name)
+	}
+	e.tellStocks(p)
 	e.timers.set(&p.timer, at)
 	e.followOutages(p)
 }
@@ -154,7 +164,7 @@ func (e *Engine) refill(p *population) {
 	wants := p.script.Model == compile.Closed || p.blocked || p.spent()
 	if wants && !p.ended && (p.place == 0 || e.timers[p.place-1].at > e.now) {
 		at := e.now
-		if p.sharing == nil {
+		if p.script.apart == "" {
 			at = max(at, p.run.start)
 		}
 		e.timers.set(&p.timer, at)
@@ -167,6 +177,7 @@ func (e *Engine) stopAdding(p *population) {
 		p.ask(min(e.now, p.end), 0, 0)
 	}
 	p.ended = true
+	e.tellStocks(p)
 	e.timers.stop(&p.timer)
 }
 

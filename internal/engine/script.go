@@ -76,8 +76,15 @@ func (s *script) behavior(draw float64) *compile.Behavior {
 	return s.Mix[len(s.Mix)-1].Behavior
 }
 
+func poolName(p *compile.Pool) string {
+	if p == nil {
+		return ""
+	}
+	return p.Name
+}
+
 // canFollow reports whether the clients of old can carry on under s.
 func (s *script) canFollow(old *script) bool {
-	return s.generation == old.generation && s.Model == old.Model &&
+	return s.generation == old.generation && s.Model == old.Model && poolName(s.Pool) == poolName(old.Pool) &&
 		slices.Equal(s.Client.StateNames, old.Client.StateNames)
 }

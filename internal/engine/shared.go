@@ -79,7 +79,7 @@ func (sh *sharing) wake(e *Engine, at time.Duration) {
 	switch c := p.staying.last; {
 	case p.ended || p.paused || slices.ContainsFunc(sh.needs, func(n *sharing) bool { return !n.up }):
 	case c == nil:
-		e.spawn(p, 0, at, nil)
+		e.spawn(p, 0, at)
 	case c.phase == resting:
 		e.takeOver(c)
 	}

@@ -79,6 +79,9 @@ func (e *Engine) enter(t *task) *expr.Env {
 		ID: c.id, Session: c.session, Population: t.script.Name, Run: c.population.run.id,
 		HasOrigin: t.script.Area != nil, Lat: c.lat, Lon: c.lon,
 	}
+	if c.item != nil {
+		env.Self.Item = c.item.row
+	}
 	if c.behavior != nil {
 		env.Self.Behavior = c.behavior.Name
 	}
@@ -153,6 +156,8 @@ func (t *task) wake(e *Engine, at time.Duration) {
 			e.timeOut(t)
 		}
 		e.advance(t)
+	case t.client.phase == restoring:
+		e.beginCheck(t.client)
 	case t.client.phase == backingOff:
 		e.replace(t.client)
 	default:

@@ -116,7 +116,7 @@ func (t *trying) run(order model.Order, sim *compile.Simulation) (Trial, error) 
 	t.id = order.Run
 	trial, rev := Trial{Seed: order.Seed, Result: model.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
 	prepared := make(chan error, 1)
-	go func() { prepared <- t.runner.Prepare(t.id, order.Seed, &rev) }()
+	go func() { prepared <- t.runner.Prepare(runner.Preparation{Run: t.id, Seed: order.Seed}, &rev) }()
 	beat := time.NewTicker(agent.HeartbeatTimeout / 6)
 	defer beat.Stop()
 	stop := func(reason string) {

@@ -108,6 +108,9 @@ func (l *loop) flush(out *engine.Output) time.Duration {
 			l.providers.forget(s.Run)
 		}
 	}
+	if out.Borrowing {
+		nudge(l.borrowing)
+	}
 	for _, p := range out.Primed {
 		l.priming[p.Run] <- p.Err
 		delete(l.priming, p.Run)

@@ -10,36 +10,27 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/expr"
-	"github.com/simload/simload/internal/schema"
 )
 
-// Schemas returns the schema of each type of provider, by starting it.
-func (r *Runner) Schemas(kinds []string) (map[string]*schema.Provider, error) {
-	ps := r.providers
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	schemas := map[string]*schema.Provider{}
-	for _, kind := range kinds {
-		p, err := ps.get(kind, kind)
-		if err != nil {
-			return nil, err
-		}
-		schemas[kind] = p.process.Schema()
-	}
-	return schemas, nil
+// Preparation says what a revision is being prepared for.
+type Preparation struct {
+	Run  string
+	Seed int64
+	// Serial orders applies, so that an earlier one's settings never replace a later one's.
+	Serial int64
 }
 
 // Prepare readies the providers and shared clients for a revision of a run, and
 // fills in its bindings. Provider settings take effect at once, for every run.
 // A run has one Prepare at a time.
-func (r *Runner) Prepare(run string, seed int64, rev *engine.Revision) (err error) {
-	if rev.Bindings, err = r.bind(run, rev.Simulation); err != nil {
+func (r *Runner) Prepare(p Preparation, rev *engine.Revision) (err error) {
+	if rev.Bindings, err = r.bind(p, rev.Simulation); err != nil {
 		return err
 	}
 	primed, revision := make(chan error, 1), *rev
 	r.post(func(l *loop, now time.Duration) {
-		l.priming[run] = primed
-		if l.engine.Prime(now, run, seed, revision); l.halted {
+		l.priming[p.Run] = primed
+		if l.engine.Prime(now, p.Run, p.Seed, revision); l.halted {
 			l.engine.Halt(now)
 		}
 	})
@@ -51,7 +42,7 @@ func (r *Runner) Prepare(run string, seed int64, rev *engine.Revision) (err erro
 	}
 }
 
-func (r *Runner) bind(run string, sim *compile.Simulation) ([]engine.Binding, error) {
+func (r *Runner) bind(purpose Preparation, sim *compile.Simulation) ([]engine.Binding, error) {
 	ps := r.providers
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
@@ -64,13 +55,13 @@ func (r *Runner) bind(run string, sim *compile.Simulation) ([]engine.Binding, er
 		p := configured[a.Provider]
 		if p == nil {
 			var err error
-			if p, err = ps.configure(a.Provider); err != nil {
+			if p, err = ps.configure(a.Provider, purpose.Serial); err != nil {
 				return nil, fmt.Errorf("provider %s: %w", a.Provider.Address, err)
 			}
 			configured[a.Provider] = p
 		}
 		ps.templates++
-		id, template := ps.templates, a.Template(run)
+		id, template := ps.templates, a.Template(purpose.Run)
 		if err := refusal(p.process.Prepare(ps.ctx, id, template)); err != nil {
 			return nil, fmt.Errorf("action %s: %w", a.Name, err)
 		}
@@ -79,11 +70,12 @@ func (r *Runner) bind(run string, sim *compile.Simulation) ([]engine.Binding, er
 	return bindings, nil
 }
 
-func (ps *providers) configure(spec *compile.Provider) (*provider, error) {
+func (ps *providers) configure(spec *compile.Provider, serial int64) (*provider, error) {
 	p, err := ps.get(spec.Address, spec.Type)
-	if err != nil {
-		return nil, err
+	if err != nil || serial < p.serial {
+		return p, err
 	}
+	p.serial = serial
 	settings, err := spec.Settings.All(&expr.Env{Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()})
 	if err != nil || bytes.Equal(settings, p.settings) {
 		return p, err

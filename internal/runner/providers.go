@@ -39,11 +39,13 @@ type providers struct {
 
 // provider is all that a new process must be told to take an old one's place.
 type provider struct {
-	index     int
-	address   string
-	kind      string
-	process   *host.Process
-	settings  []byte
+	index    int
+	address  string
+	kind     string
+	process  *host.Process
+	settings []byte
+	// serial is that of the apply which the settings came from.
+	serial    int64
 	templates map[uint32]schema.Template
 }
 

@@ -32,12 +32,14 @@ type Options struct {
 }
 
 // Runner is one engine, its loop and its providers. Its methods are safe for
-// concurrent use, and except for Prepare and Schemas they do not wait.
+// concurrent use, and except for Prepare and Borrow they do not wait.
 type Runner struct {
 	options   Options
 	epoch     time.Time
 	providers *providers
+	loop      *loop
 	wake      chan struct{}
+	borrowing chan struct{}
 	quit      context.CancelFunc
 	done      chan struct{}
 
@@ -51,14 +53,14 @@ type command func(l *loop, now time.Duration)
 
 // New starts a runner with nothing to run.
 func New(o Options) *Runner {
-	r := &Runner{options: o, epoch: time.Now(), wake: make(chan struct{}, 1), done: make(chan struct{})}
+	r := &Runner{options: o, epoch: time.Now(), wake: make(chan struct{}, 1), borrowing: make(chan struct{}, 1), done: make(chan struct{})}
 	r.providers = newProviders(r)
 	ctx, quit := context.WithCancel(context.Background())
 	r.quit = quit
-	l := &loop{Runner: r, priming: map[string]chan<- error{}, engine: engine.New(engine.Options{
+	r.loop = &loop{Runner: r, priming: map[string]chan<- error{}, engine: engine.New(engine.Options{
 		Epoch: r.epoch, Getenv: os.LookupEnv, Observe: o.Observe, SkipThinking: o.SkipThinking,
 	})}
-	go l.run(ctx)
+	go r.loop.run(ctx)
 	return r
 }
 
@@ -117,19 +119,19 @@ func (r *Runner) post(c command) {
 	r.mu.Lock()
 	r.commands = append(r.commands, c)
 	r.mu.Unlock()
-	r.nudge()
+	nudge(r.wake)
 }
 
 func (r *Runner) deliver(replies []model.Reply) {
 	r.mu.Lock()
 	r.replies = append(r.replies, replies...)
 	r.mu.Unlock()
-	r.nudge()
+	nudge(r.wake)
 }
 
-func (r *Runner) nudge() {
+func nudge(c chan<- struct{}) {
 	select {
-	case r.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }

@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/pool"
+	"github.com/simload/simload/internal/traffic"
+)
+
+// fixPauses holds, for each round of fixes that an item gets, how long they
+// have to take effect before it is checked again.
+var fixPauses = [...]time.Duration{0, 250 * time.Millisecond, time.Second}
+
+// restorer checks and fixes the dirty items of one pool. Each restoration is a
+// client of its population.
+type restorer struct {
+	population *population
+	stock      *stock
+	spec       *compile.Pool
+	// setbacks counts restorations in a row that reached no verdict. While there
+	// are any, one item at a time is tried, and not before resumeAt.
+	setbacks int
+	resumeAt time.Duration
+	sent     int64
+}
+
+// restoration is how far one item's checks have come.
+type restoration struct {
+	checks       []*compile.PoolCheck
+	check, round int
+	fixing       bool
+	// unhealthy is the first reason found in this round.
+	unhealthy string
+	// cause is why the last action failed, and inconclusive that it says nothing of the item.
+	cause        string
+	inconclusive bool
+	verdict      pool.Return
+}
+
+// Keep has a primed run restore a pool, under a revision whose simulation is
+// the program's Restoration. The run needs no Start, and gives no figures.
+func (e *Engine) Keep(now time.Duration, id string, rev Revision, spec *compile.Pool) {
+	e.begin(now)
+	r := e.run(id)
+	if r == nil || r.called {
+		return
+	}
+	st := e.stockOf(spec.Name)
+	s := newScript(r, rev, &compile.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, e.share(r, rev))
+	s.apart, s.providers, r.grace = "pool."+spec.Name, r.providers, 0
+	if st.restorer == nil || st.restorer.population.run != r {
+		p := &population{roster: newRoster(r, s.apart, new(metrics.Sessions)), run: r, end: traffic.Never}
+		st.restorer = &restorer{population: p, stock: st}
+		p.owner, p.current, p.restorer = st.restorer, p, st.restorer
+		r.populations = append(r.populations, p)
+	}
+	st.restorer.spec, st.restorer.population.script = spec, s
+	e.followOutages(st.restorer.population)
+	e.tell(st)
+}
+
+// needs returns how many dirty items there is room for, and the attempts made since it was last asked.
+func (r *restorer) needs(now time.Duration) (items int, sent int64) {
+	if r == nil {
+		return 0, 0
+	}
+	sent, r.sent = r.sent, 0
+	p, room := r.population, r.spec.Concurrency
+	if r.setbacks > 0 {
+		room = 1
+	}
+	if p.ended || p.paused || now < r.resumeAt {
+		room = 0
+	}
+	return max(room-p.size(), 0), sent
+}
+
+// wake asks for more items, once any back-off is over.
+func (r *restorer) wake(e *Engine, _ time.Duration) {
+	if e.tell(r.stock); e.now < r.resumeAt {
+		e.timers.set(&r.population.timer, r.resumeAt)
+	}
+}
+
+func (e *Engine) restore(s *stock, it *item) {
+	noVerdict := pool.Return{Ticket: it.Ticket, Outcome: pool.NoVerdict}
+	r := s.restorer
+	if r == nil || r.population.ended || r.population.paused {
+		e.giveBack(s, noVerdict)
+		return
+	}
+	c := e.newClient(r.population, int64(it.Slot), e.now)
+	c.phase, c.item, c.restoration = restoring, it, &restoration{checks: r.spec.Checks, verdict: noVerdict}
+	if err := e.initState(c); err != nil {
+		e.pronounce(c, pool.Unhealthy, err.Error())
+		return
+	}
+	e.beginCheck(c)
+}
+
+func (e *Engine) beginCheck(c *client) {
+	r := c.restoration
+	r.fixing, r.cause, r.inconclusive = false, "", false
+	if r.check < len(r.checks) {
+		e.play(&c.main, r.checks[r.check].Do)
+		return
+	}
+	if r.unhealthy == "" {
+		e.pronounce(c, pool.Healthy, "")
+		return
+	}
+	e.timers.set(&c.main.timer, e.now+fixPauses[r.round])
+	r.check, r.round, r.unhealthy = 0, r.round+1, ""
+}
+
+// checked goes on from the end of a check's actions, or of its fix.
+func (e *Engine) checked(c *client, failure string) {
+	r := c.restoration
+	check := r.checks[r.check]
+	if r.inconclusive && failure != "" {
+		e.pronounce(c, pool.NoVerdict, r.cause)
+		return
+	}
+	if failure != "" {
+		failure = cmp.Or(r.cause, failure)
+	}
+	if r.fixing {
+		if failure != "" {
+			r.verdict.Reason = "; its fix: " + failure
+		} else if !slices.Contains(r.verdict.Fixed, check.Name) && check.Fix != nil {
+			r.verdict.Fixed = append(r.verdict.Fixed, check.Name)
+		}
+	} else if why := e.ailment(c, check, failure); why != "" {
+		if r.round == len(fixPauses) {
+			e.pronounce(c, pool.Unhealthy, why+r.verdict.Reason)
+			return
+		}
+		r.unhealthy, r.fixing, r.cause, r.verdict.Reason = cmp.Or(r.unhealthy, why), true, "", ""
+		e.play(&c.main, check.Fix)
+		return
+	}
+	r.check++
+	e.beginCheck(c)
+}
+
+// ailment says why a check finds its item unhealthy, if it does.
+func (e *Engine) ailment(c *client, check *compile.PoolCheck, failure string) string {
+	if failure == "" {
+		switch healthy, err := holds(check.Healthy, e.enter(&c.main)); {
+		case err != nil:
+			failure = err.Error()
+		case healthy:
+			return ""
+		default:
+			failure = "healthy is false"
+		}
+	}
+	return "check " + check.Name + ": " + failure
+}
+
+func (e *Engine) pronounce(c *client, outcome pool.Outcome, reason string) {
+	c.restoration.verdict.Outcome, c.restoration.verdict.Reason = outcome, reason
+	switch r := c.population.restorer; {
+	case outcome != pool.NoVerdict:
+		r.setbacks, r.resumeAt = 0, 0
+	case e.now >= r.resumeAt: // those that were out together count as one
+		r.resumeAt = e.now + backoff(firstBackoff, longestBackoff, r.setbacks, e.enter(&c.main))
+		r.setbacks++
+	}
+	e.remove(c)
+}
+
+// inconclusive reports whether a failure is about the target as a whole, or
+// about simload, and so is no verdict on an item.
+func inconclusive(f fault) bool {
+	return f.unanswered || slices.Contains([]string{"status_408", "status_429", "status_502", "status_503", "status_504"}, f.kind)
+}
