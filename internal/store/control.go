@@ -19,11 +19,12 @@ const (
 	runKey       = "run."
 	agentKey     = "agent."
 	holderKey    = "holder."
+	poolKey      = "pool."
 )
 
 // record is what the control bucket holds, as JSON.
 type record interface {
-	model.Workspace | model.Run | model.Agent
+	model.Workspace | model.Run | model.Agent | model.Pool
 }
 
 func decode[R record](entry jetstream.KeyValueEntry) (*R, error) {
@@ -124,11 +125,16 @@ type State struct {
 	Workspace *model.Workspace
 	Runs      map[string]*model.Run
 	Agents    map[string]*model.Agent
+	// Pools are by name. A pool that was only just ordered has no record.
+	Pools map[string]*model.Pool
 }
 
 // NewState returns the state of a workspace that nothing was ever applied to.
 func NewState() *State {
-	return &State{Workspace: &model.Workspace{}, Runs: map[string]*model.Run{}, Agents: map[string]*model.Agent{}}
+	return &State{
+		Workspace: &model.Workspace{}, Runs: map[string]*model.Run{},
+		Agents: map[string]*model.Agent{}, Pools: map[string]*model.Pool{},
+	}
 }
 
 // Update is one write to the control records. Exactly one field is set.
@@ -136,6 +142,7 @@ type Update struct {
 	Workspace *model.Workspace
 	Run       *model.Run
 	Agent     *model.Agent
+	Pool      *model.Pool
 	Holder    string
 	Err       error
 }
@@ -149,6 +156,8 @@ func (st *State) Apply(u Update) error {
 		st.Runs[u.Run.ID] = u.Run
 	case u.Agent != nil:
 		st.Agents[u.Agent.ID] = u.Agent
+	case u.Pool != nil:
+		st.Pools[u.Pool.Name] = u.Pool
 	}
 	return u.Err
 }
@@ -162,8 +171,19 @@ func (st *State) Run(o *model.Order) *model.Run {
 	return o.NewRun()
 }
 
-// Idle reports whether every run has ended.
+// Idle reports whether there is nothing for an agent to do: every run has ended,
+// and no pool needs keeping.
 func (st *State) Idle() bool {
+	for name := range st.Workspace.Pools {
+		if !st.PoolIdle(name) {
+			return false
+		}
+	}
+	return st.RunsEnded()
+}
+
+// RunsEnded reports whether every run has ended.
+func (st *State) RunsEnded() bool {
 	for i := range st.Workspace.Orders {
 		if !st.Run(&st.Workspace.Orders[i]).Phase.Ended() {
 			return false
@@ -232,6 +252,8 @@ func (s *Store) next(ctx context.Context, watcher jetstream.KeyWatcher) (u Updat
 			u.Run, u.Err = decode[model.Run](entry)
 		case strings.HasPrefix(entry.Key(), agentKey):
 			u.Agent, u.Err = decode[model.Agent](entry)
+		case strings.HasPrefix(entry.Key(), poolKey):
+			u.Pool, u.Err = decode[model.Pool](entry)
 		case strings.HasPrefix(entry.Key(), holderKey):
 			u.Holder = strings.TrimPrefix(entry.Key(), holderKey)
 		}

@@ -29,6 +29,7 @@ type Store struct {
 	conn    *nats.Conn
 	js      jetstream.JetStream
 	control jetstream.KeyValue
+	ledgers jetstream.KeyValue
 	objects jetstream.ObjectStore
 	history jetstream.Stream
 	closed  chan struct{}
@@ -48,7 +49,8 @@ func connect(ctx context.Context, workspace string, options ...nats.Option) (*St
 		return nil, err
 	}
 	if s.js, err = jetstream.New(s.conn); err == nil {
-		err = errors.Join(s.bindControl(ctx), s.bindObjects(ctx), s.bindHistory(ctx))
+		err = errors.Join(s.bindBucket(ctx, &s.control, "control"), s.bindBucket(ctx, &s.ledgers, "ledgers"),
+			s.bindObjects(ctx), s.bindHistory(ctx))
 	}
 	if err != nil {
 		s.conn.Close()
@@ -57,9 +59,9 @@ func connect(ctx context.Context, workspace string, options ...nats.Option) (*St
 	return s, nil
 }
 
-func (s *Store) bindControl(ctx context.Context) (err error) {
-	bucket := s.name + "_control"
-	if s.control, err = s.js.KeyValue(ctx, bucket); !errors.Is(err, jetstream.ErrBucketNotFound) {
+func (s *Store) bindBucket(ctx context.Context, kv *jetstream.KeyValue, suffix string) (err error) {
+	bucket := s.name + "_" + suffix
+	if *kv, err = s.js.KeyValue(ctx, bucket); !errors.Is(err, jetstream.ErrBucketNotFound) {
 		return err
 	}
 	if _, err := s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucket}); err != nil {
@@ -75,7 +77,7 @@ func (s *Store) bindControl(ctx context.Context) (err error) {
 	if _, err := s.js.UpdateStream(ctx, config); err != nil {
 		return err
 	}
-	s.control, err = s.js.KeyValue(ctx, bucket)
+	*kv, err = s.js.KeyValue(ctx, bucket)
 	return err
 }
 

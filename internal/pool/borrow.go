@@ -1,0 +1,92 @@
+package pool
+
+import "time"
+
+// Borrow answers an agent. A return that its ticket does not allow is ignored.
+func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
+	l.noteProgress(now)
+	for _, back := range r.Returns {
+		l.accept(now, holder, back)
+	}
+	l.record.Requests += r.Sent
+	reply := Reply{Pool: r.Pool}
+	// A run that is draining may still take from a pool that has been closed.
+	if c := l.circumstances; l.edited && !c.Halted && (!c.closed() || c.Running) {
+		reply.Leased = l.lend(Free, Leased, holder, r.Lease)
+	}
+	if l.restores(now) {
+		reply.Restore = l.lend(Dirty, Restoring, holder, r.Restore)
+	}
+	if b := l.borrowers[holder]; b != nil {
+		b.stocked = max(0, r.Stocked) + max(0, len(reply.Leased)-r.Waiting)
+	}
+	return reply
+}
+
+func (l *Ledger) lend(from, to State, holder string, most int) []Grant {
+	var grants []Grant
+	for range min(most, l.queues.count[from]) {
+		i := l.grant(from, to, holder, 0)
+		grants = append(grants, Grant{Ticket{Slot: i, Epoch: l.slots[i].Epoch}, l.rows[i]})
+	}
+	return grants
+}
+
+func (l *Ledger) accept(now time.Time, holder string, r Return) {
+	if r.Slot < 0 || r.Slot >= len(l.slots) {
+		return
+	}
+	switch s := &l.slots[r.Slot]; {
+	case !s.held() || s.Epoch != r.Epoch || s.Holder != holder || s.Expires != 0:
+	case s.State == Restoring:
+		l.judge(now, r)
+	case r.Outcome == Unused:
+		l.settle(r.Slot, Free)
+	default:
+		l.takeBack(r.Slot)
+	}
+}
+
+// judge ends a restoration.
+func (l *Ledger) judge(now time.Time, r Return) {
+	for _, check := range r.Fixed {
+		if l.record.Fixes == nil {
+			l.record.Fixes = map[string]int64{}
+		}
+		l.record.Fixes[check]++
+	}
+	switch r.Outcome {
+	case Healthy:
+		l.settle(r.Slot, Free)
+		l.record.Restored++
+	case Unhealthy:
+		if l.settle(r.Slot, Quarantined); l.slots[r.Slot].State == Quarantined {
+			l.slots[r.Slot].Reason = r.Reason
+		}
+	default:
+		if l.settle(r.Slot, Dirty); r.Reason != "" {
+			l.record.Problem = r.Reason
+		}
+		return
+	}
+	l.progress, l.record.Problem = now, ""
+}
+
+// Forfeit takes back all that an agent holds. Nobody knows which of it was used.
+func (l *Ledger) Forfeit(now time.Time, holder string) {
+	l.noteProgress(now)
+	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 && s.Holder == holder })
+}
+
+// ForfeitAll takes back all that agents hold, as when none of them is alive.
+func (l *Ledger) ForfeitAll() {
+	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 })
+}
+
+func (l *Ledger) takeBackIf(lost func(*Slot) bool) {
+	for _, i := range l.queues.list(Leased, Restoring) {
+		if lost(&l.slots[i]) {
+			l.takeBack(i)
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Definition is a pool as it was applied.
+type Definition struct {
+	Terms
+	// Revision is the order's.
+	Revision int
+	// Keys, which are distinct, and Rows are by item.
+	Keys, Rows []string
+	// Lease is how long an outside lease lasts unless it says otherwise.
+	Lease time.Duration
+}
+
+// Edit brings the ledger in line with a definition. What is held stays with its
+// holder, and the edit takes effect on it when it comes back.
+func (l *Ledger) Edit(now time.Time, d Definition) {
+	reopened := d.Opened != l.terms.Opened
+	recheck := reopened || d.Applied != l.terms.Applied
+	if reopened {
+		l.record.Restored, l.record.Requests, l.record.Fixes, l.record.Problem = 0, 0, nil, ""
+	}
+	l.terms, l.lease, l.edited, l.progress = d.Terms, d.Lease, true, now
+	l.record.Revision, l.record.Error = d.Revision, ""
+
+	kept := make([]bool, len(l.slots))
+	var added []int
+	for n, key := range d.Keys {
+		if i, ok := l.byKey[key]; ok {
+			kept[i] = true
+			l.update(i, d.Rows[n], recheck)
+		} else {
+			added = append(added, n)
+		}
+	}
+	for i := range kept {
+		if !kept[i] {
+			l.remove(i)
+		}
+	}
+	for _, n := range added {
+		l.add(d.Keys[n], d.Rows[n])
+	}
+}
+
+// Fail records that a revision of the pool could not be loaded. Nothing is
+// granted until the next Edit, and what is held can still be given back.
+func (l *Ledger) Fail(revision int, err error) {
+	l.edited, l.record.Revision, l.record.Error = false, revision, err.Error()
+}
+
+func (l *Ledger) update(i int, row string, recheck bool) {
+	s, digest := &l.slots[i], xxhash.Sum64String(row)
+	changed := s.Digest != digest
+	if s.Digest, l.rows[i] = digest, row; changed {
+		l.touch(i)
+	}
+	switch {
+	case s.held() && (changed || recheck || s.Removed):
+		s.Stale, s.Removed = true, false
+		l.touch(i)
+	case s.State == Retired:
+		l.settle(i, Spent)
+	case s.State == Free && (changed || recheck && l.terms.Checked),
+		s.State == Quarantined && changed,
+		s.State == Dirty && !l.terms.Checked:
+		l.settle(i, Dirty)
+	}
+}
+
+func (l *Ledger) remove(i int) {
+	s := &l.slots[i]
+	if s.State == Vacant || s.State == Retired || s.Removed {
+		return
+	}
+	if s.Removed = true; s.held() {
+		l.touch(i)
+	} else {
+		l.settle(i, s.State)
+	}
+}
+
+func (l *Ledger) add(key, row string) {
+	if l.queues.count[Vacant] == 0 {
+		l.slots, l.rows, l.queues.links = append(l.slots, Slot{}), append(l.rows, ""), append(l.queues.links, link{})
+		l.enter(len(l.slots) - 1)
+	}
+	i := l.queues.first(Vacant)
+	l.slots[i].Key, l.slots[i].Digest, l.rows[i], l.byKey[key] = key, xxhash.Sum64String(row), row, i
+	l.settle(i, Dirty)
+}

@@ -1,0 +1,137 @@
+package pool
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// longestLease keeps an expiry within what Unix nanoseconds can hold.
+const longestLease = 100 * 365 * 24 * time.Hour
+
+// Acquire leases count items to another tool, or none. newID must never repeat itself.
+func (l *Ledger) Acquire(now time.Time, count int, d time.Duration, newID func() string) ([]Lease, error) {
+	expires, err := l.expiry(now, d)
+	if err = cmp.Or(l.serves(), err); err != nil {
+		return nil, err
+	}
+	if count < 1 {
+		return nil, fmt.Errorf("the number of items to lease must be at least 1, not %d", count)
+	}
+	if n := &l.queues.count; n[Free] < count {
+		return nil, fmt.Errorf("%w: %d wanted; %d free, %d leased, %d dirty, %d restoring, %d quarantined, %d spent",
+			ErrExhausted, count, n[Free], n[Leased], n[Dirty], n[Restoring], n[Quarantined], n[Spent])
+	}
+	leases := make([]Lease, count)
+	for n := range leases {
+		leases[n] = l.leaseOf(l.grant(Free, Leased, newID(), expires))
+	}
+	return leases, nil
+}
+
+// Holds reports whether the ledger has an outside lease with this id.
+func (l *Ledger) Holds(id string) bool {
+	_, ok := l.byLease[id]
+	return ok
+}
+
+// Renew makes a lease last for d from now.
+func (l *Ledger) Renew(now time.Time, id string, d time.Duration) (Lease, error) {
+	i, err := l.live(now, id)
+	if err != nil {
+		return Lease{}, err
+	}
+	expires, err := l.expiry(now, d)
+	if err = cmp.Or(l.loaded(), err); err != nil {
+		return Lease{}, err
+	}
+	l.leave(i)
+	l.slots[i].Expires = expires
+	l.enter(i)
+	return l.leaseOf(i), nil
+}
+
+// Release ends a lease.
+func (l *Ledger) Release(now time.Time, id string) error {
+	i, err := l.live(now, id)
+	if err == nil {
+		l.endLease(now, i)
+	}
+	return err
+}
+
+// endLease also starts restoring again: a pool that only serves other tools
+// would otherwise run dry after one outage of its target.
+func (l *Ledger) endLease(now time.Time, i int) {
+	l.takeBack(i)
+	l.progress = now
+}
+
+// Restore makes items dirty and says how many: the quarantined, or those named,
+// or with all the free ones too. Held and spent items are left as they are.
+func (l *Ledger) Restore(now time.Time, keys []string, all bool) (int, error) {
+	if err := l.serves(); err != nil {
+		return 0, err
+	}
+	var chosen []int
+	for _, key := range keys {
+		i, ok := l.byKey[key]
+		if !ok || l.slots[i].State == Retired {
+			return 0, fmt.Errorf("%w: no key is %q", ErrNoItem, key)
+		}
+		chosen = append(chosen, i)
+	}
+	if all {
+		chosen = l.queues.list(Quarantined, Free)
+	} else if len(keys) == 0 {
+		chosen = l.queues.list(Quarantined)
+	}
+	count := 0
+	for _, i := range chosen {
+		if s := l.slots[i].State; s == Quarantined || s == Free && l.terms.Checked {
+			l.settle(i, Dirty)
+			count++
+		}
+	}
+	l.progress = now
+	return count, nil
+}
+
+func (l *Ledger) serves() error {
+	switch {
+	case l.circumstances.closed():
+		return ErrClosed
+	case l.circumstances.Halted:
+		return ErrHalted
+	}
+	return l.loaded()
+}
+
+func (l *Ledger) loaded() error {
+	if !l.edited {
+		return errors.New("the pool cannot be kept: " + l.record.Error)
+	}
+	return nil
+}
+
+func (l *Ledger) expiry(now time.Time, d time.Duration) (int64, error) {
+	if d < 0 {
+		return 0, fmt.Errorf("a lease cannot last %v", d)
+	}
+	return now.Add(min(cmp.Or(d, l.lease), longestLease)).UnixNano(), nil
+}
+
+func (l *Ledger) live(now time.Time, id string) (int, error) {
+	if i, ok := l.byLease[id]; ok && now.UnixNano() < l.slots[i].Expires {
+		return i, nil
+	}
+	return 0, ErrNoLease
+}
+
+func (l *Ledger) leaseOf(i int) Lease {
+	// The row is unknown if the item was removed before this ledger was loaded.
+	row := cmp.Or(l.rows[i], "null")
+	return Lease{ID: l.slots[i].Holder, Item: json.RawMessage(row), Expires: time.Unix(0, l.slots[i].Expires).UTC()}
+}

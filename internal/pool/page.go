@@ -1,0 +1,76 @@
+package pool
+
+// PageSize is the number of slots that are stored together.
+const PageSize = 256
+
+// State is where an item is in its life.
+type State uint8
+
+// The states of a slot. They are stored, so their order is fixed.
+const (
+	// Vacant slots have no item, and keep their epoch for the next one.
+	Vacant State = iota
+	Dirty
+	Restoring
+	Free
+	Leased
+	Quarantined
+	Spent
+	// Retired items are spent and have left the pool. Their keys are remembered.
+	Retired
+	states
+)
+
+// Slot is what is stored about one item.
+type Slot struct {
+	_   struct{} `cbor:",toarray"`
+	Key string
+	// Digest is that of the item's row.
+	Digest uint64
+	State  State
+	// Epoch counts the slot's grants.
+	Epoch uint64
+	// Holder is an agent's name, or the id of an outside lease.
+	Holder string
+	// Expires, in Unix nanoseconds, is set for an outside lease only.
+	Expires int64
+	// Reason is set in quarantine.
+	Reason string
+	// These take effect when a held item comes back. Removed: it has left the pool.
+	// Stale: its row or the checks have changed. Once: it was leased under reuse = false.
+	Removed, Stale, Once bool
+}
+
+// Terms are what a ledger remembers of the pool that was last applied to it.
+type Terms struct {
+	// Applied and Opened are the order's.
+	Applied string
+	Opened  int
+	// Checked is set if the pool has checks.
+	Checked        bool
+	Reuse          bool
+	KeyIsSensitive bool
+}
+
+// Page is PageSize slots, or fewer at the end, from slot Number × PageSize on.
+type Page struct {
+	Number int
+	Slots  []Slot
+}
+
+// Quarantines lists the quarantined items in a ledger's pages, with a sensitive key masked.
+func Quarantines(terms Terms, pages []Page) []Quarantine {
+	var found []Quarantine
+	for _, page := range pages {
+		for _, s := range page.Slots {
+			if s.State != Quarantined {
+				continue
+			}
+			if terms.KeyIsSensitive {
+				s.Key = "(sensitive)"
+			}
+			found = append(found, Quarantine{Key: s.Key, Reason: s.Reason})
+		}
+	}
+	return found
+}

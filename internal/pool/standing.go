@@ -1,0 +1,65 @@
+package pool
+
+import (
+	"maps"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+)
+
+// GiveUpAfter is how long restoring goes on without a verdict, when no run depends on it.
+const GiveUpAfter = 10 * time.Second
+
+// Circumstances are what the rest of the workspace means for a pool.
+type Circumstances struct {
+	Halted bool
+	// CloseBy is the order's.
+	CloseBy time.Time
+	// Running is set while a run that has started, and not ended, needs the pool.
+	Running bool
+}
+
+func (c Circumstances) closed() bool { return !c.CloseBy.IsZero() }
+
+// Advance brings the ledger to a moment: it takes back the outside leases that
+// have expired, or all of them if the pool is closed.
+func (l *Ledger) Advance(now time.Time, c Circumstances) {
+	l.noteProgress(now)
+	l.circumstances = c
+	for l.deadlines.Len() > 0 && (c.closed() || l.deadlines.heap[0].at <= now.UnixNano()) {
+		l.endLease(now, l.deadlines.heap[0].slot)
+	}
+}
+
+// noteProgress keeps the time up to now from counting towards giving up, if it should not.
+func (l *Ledger) noteProgress(now time.Time) {
+	if l.circumstances.Running || l.queues.count[Dirty]+l.queues.count[Restoring] == 0 {
+		l.progress = now
+	}
+}
+
+// restores reports whether dirty items are handed out.
+func (l *Ledger) restores(now time.Time) bool {
+	c := l.circumstances
+	if !l.edited || c.Halted || c.closed() && !now.Before(c.CloseBy) {
+		return false
+	}
+	return c.Running || now.Sub(l.progress) < GiveUpAfter
+}
+
+// Record returns how the pool stands. What agents have in stock counts as free.
+func (l *Ledger) Record(now time.Time) model.Pool {
+	n, stocked := &l.queues.count, 0
+	for _, b := range l.borrowers {
+		stocked += min(b.stocked, b.leased)
+	}
+	r := l.record
+	r.Fixes, r.Outside = maps.Clone(r.Fixes), len(l.byLease)
+	r.Counts = model.Counts{
+		Free: n[Free] + stocked, Leased: n[Leased] - stocked, Dirty: n[Dirty],
+		Restoring: n[Restoring], Quarantined: n[Quarantined], Spent: n[Spent],
+	}
+	r.Busy = len(l.borrowers) > 0 || n[Restoring] > 0 || n[Dirty] > 0 && l.restores(now) ||
+		l.edited && l.circumstances.Running && n[Free] > 0
+	return r
+}
