@@ -63,7 +63,8 @@ type Order struct {
 	// Generations count each population's replacements.
 	Generations map[string]int `json:"generations,omitempty"`
 	// Ends tells that the run has an end of its own.
-	Ends bool `json:"ends"`
+	Ends  bool          `json:"ends"`
+	Grace time.Duration `json:"grace_ns"`
 	// Holders are the attached applies. The run drains if one falls silent.
 	Holders []string `json:"holders,omitempty"`
 	Stop    *Stop    `json:"stop,omitempty"`
@@ -105,6 +106,14 @@ type Agent struct {
 	Clients int    `json:"clients"`
 	// Ready lists the runs that the agent could start now.
 	Ready []string `json:"ready,omitempty"`
-	// Failures say, by run, why the agent cannot run its latest revision.
+	// Failures say, by run or by pool, why the agent cannot run its latest revision.
 	Failures map[string]string `json:"failures,omitempty"`
+	API      API               `json:"api,omitzero"`
+}
+
+// API is where an agent serves HTTP.
+type API struct {
+	URL string `json:"url"`
+	// TokenFile is empty if the token came from the agent's environment.
+	TokenFile string `json:"token_file,omitempty"`
 }

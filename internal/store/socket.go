@@ -109,6 +109,12 @@ func (k *Socket) count(change int) bool {
 	return !k.closed
 }
 
+// Use counts as a connected command until done is called. It reports false if
+// the socket has closed.
+func (k *Socket) Use() (done func(), ok bool) {
+	return func() { k.count(-1) }, k.count(+1)
+}
+
 // CloseIfUnused stops serving if no command is connected and finished, which is
 // asked while none can connect, agrees. It is told whether any ever did.
 func (k *Socket) CloseIfUnused(finished func(everUsed bool) bool) bool {
