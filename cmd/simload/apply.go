@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/planner"
@@ -101,10 +102,19 @@ func (a *app) printOutcome(o *ops.Outcome) {
 	for _, r := range o.Reports {
 		fmt.Print("\n", r.Text(a.color(os.Stdout)))
 	}
+	p := a.ink(os.Stdout)
+	if len(o.Pools) > 0 {
+		fmt.Println()
+	}
+	for _, pool := range o.Pools {
+		fmt.Println(poolLine(p, pool))
+		if n := pool.Counts; !pool.Busy && n.Dirty > 0 {
+			fmt.Printf("  %s were not restored, and stay dirty until the next apply or destroy.\n", ink.Count(int64(n.Dirty)))
+		}
+	}
 	if len(o.Running) == 0 {
 		return
 	}
-	p := a.ink(os.Stdout)
 	fmt.Println()
 	for _, r := range o.Running {
 		fmt.Printf("%s is running, as run %s.\n", p.Good("simulation."+ink.Safe(r.Simulation)), r.ID)
@@ -117,10 +127,12 @@ type outcomeJSON struct {
 	Changes       []planner.Change          `json:"changes"`
 	Reports       []report.Report           `json:"reports"`
 	Simulations   map[string]simulationJSON `json:"simulations"`
+	Pools         map[string]model.Counts   `json:"pools"`
 }
 
 func newOutcomeJSON(p *ops.Plan, o *ops.Outcome) outcomeJSON {
 	return outcomeJSON{
 		formatVersion, append([]planner.Change{}, p.Changes...), append([]report.Report{}, o.Reports...), newSimulationsJSON(o.Running),
+		newPoolsJSON(o.Pools),
 	}
 }

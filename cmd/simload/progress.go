@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +33,7 @@ func (c *console) newProgress() *progress {
 	return &progress{ink: c.ink(os.Stderr), redraws: canDraw(os.Stderr), printed: time.Now(), warned: map[string]bool{}}
 }
 
-func (p *progress) Progress(runs []ops.RunStatus) {
+func (p *progress) Progress(runs []ops.RunStatus, pools []*model.Pool) {
 	var lines []string
 	for _, r := range runs {
 		if r.Ends && r.Live.Problem != "" && !p.warned[r.ID] {
@@ -40,7 +41,20 @@ func (p *progress) Progress(runs []ops.RunStatus) {
 			p.Notice(fmt.Sprintf("%s has its first errors: %s", r.Simulation, r.Live.Problem))
 		}
 		lines = append(lines, runLine(p.ink, r))
+		for _, pool := range r.Pools {
+			if !slices.Contains(pools, pool) {
+				pools = append(pools, pool)
+			}
+		}
 	}
+	for _, pool := range pools {
+		lines = append(lines, poolLine(p.ink, pool))
+	}
+	p.show(lines)
+}
+
+// show draws lines in place of the last ones, or prints them if it is time.
+func (p *progress) show(lines []string) {
 	if p.redraws {
 		p.draw(lines)
 	} else if len(lines) > 0 && time.Since(p.printed) >= plainEvery {
@@ -87,4 +101,27 @@ func runLine(p ink.Palette, r ops.RunStatus) string {
 		failed = p.Bad(failed)
 	}
 	return strings.Join(append(parts, ink.Count(r.Live.Count)+" sent", failed), "  ")
+}
+
+// poolLine is a pool at a glance, with a bar while some of it is being restored.
+func poolLine(p ink.Palette, pool *model.Pool) string {
+	const barWidth = 10
+	n, parts := pool.Counts, []string{p.Bold(ink.Safe(model.PoolAddress(pool.Name)))}
+	if done, left := n.Free+n.Leased+n.Quarantined+n.Spent, n.Dirty+n.Restoring; pool.Busy && left > 0 {
+		full := barWidth * done / (done + left)
+		parts = append(parts, strings.Repeat("█", full)+p.Faint(strings.Repeat("░", barWidth-full)))
+	}
+	parts = append(parts, ink.Count(int64(n.Free))+" free")
+	for _, state := range []struct {
+		count int
+		name  string
+	}{{n.Leased, "leased"}, {n.Dirty, "dirty"}, {n.Restoring, "restoring"}, {n.Quarantined, "quarantined"}, {n.Spent, "spent"}} {
+		if state.count > 0 {
+			parts = append(parts, ink.Count(int64(state.count))+" "+state.name)
+		}
+	}
+	if pool.Problem != "" {
+		parts = append(parts, p.Warn(ink.Safe(pool.Problem)))
+	}
+	return strings.Join(parts, "  ")
 }

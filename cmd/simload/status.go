@@ -49,7 +49,7 @@ func (a *app) watchStatus(ctx context.Context) error {
 	for progress.printed = time.Now().Add(-plainEvery); ; time.Sleep(time.Second) {
 		status, err := a.workspace.Status(ctx)
 		going := slices.DeleteFunc(status.Runs, func(r ops.RunStatus) bool { return r.Phase.Ended() })
-		if progress.Progress(going); err != nil || len(going) == 0 {
+		if progress.Progress(going, nil); err != nil || len(going) == 0 {
 			return err
 		}
 	}
@@ -71,6 +71,9 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 		}
 		lines = append(lines, "")
 	}
+	for _, pool := range s.Pools {
+		lines = append(lines, poolLine(p, pool))
+	}
 	for _, agent := range s.Agents {
 		lines = append(lines, fmt.Sprintf("Agent %s: process %d, %s clients.", agent.ID, agent.PID, ink.Count(int64(agent.Clients))))
 	}
@@ -84,7 +87,7 @@ type statusJSON struct {
 	FormatVersion int                       `json:"format_version"`
 	Halted        bool                      `json:"halted"`
 	Simulations   map[string]simulationJSON `json:"simulations"`
-	Pools         struct{}                  `json:"pools"`
+	Pools         map[string]model.Counts   `json:"pools"`
 	Agents        []agentJSON               `json:"agents"`
 	Dashboard     *string                   `json:"dashboard"`
 }
@@ -102,9 +105,17 @@ type agentJSON struct {
 }
 
 func newStatusJSON(s ops.Status) statusJSON {
-	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Simulations: newSimulationsJSON(s.Runs), Agents: []agentJSON{}}
+	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Simulations: newSimulationsJSON(s.Runs), Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
 	for _, a := range s.Agents {
 		out.Agents = append(out.Agents, agentJSON{a.ID, a.PID, a.Clients})
+	}
+	return out
+}
+
+func newPoolsJSON(pools []*model.Pool) map[string]model.Counts {
+	out := map[string]model.Counts{}
+	for _, p := range pools {
+		out[p.Name] = p.Counts
 	}
 	return out
 }

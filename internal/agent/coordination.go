@@ -73,6 +73,8 @@ func (c *coordination) hear(ctx context.Context, u store.Update) error {
 		}
 	case u.Agent != nil:
 		c.coordinator.HearAgent(now, u.Agent)
+	case u.Pool != nil:
+		c.coordinator.HearPool(u.Pool)
 	case u.Holder != "":
 		c.coordinator.HearHolder(now, u.Holder)
 	}

@@ -2,8 +2,11 @@ package agent
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"sync"
 
+	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
@@ -19,9 +22,13 @@ type member struct {
 	pulse   *pulse
 	courier *courier
 	// runner is nil until it is needed, and again after a halt.
-	runner  *runner.Runner
-	closing sync.WaitGroup
-	parts   map[string]*part
+	runner   *runner.Runner
+	borrower *borrower
+	closing  sync.WaitGroup
+	// failed gets the first error of a borrower.
+	failed chan error
+	// parts are by run, or by the address of a pool that is being restored.
+	parts map[string]*part
 
 	// One preparation runs at a time, so that providers get settings in the
 	// order in which they were applied.
@@ -32,24 +39,34 @@ type member struct {
 
 // part is how far this agent has come with one run.
 type part struct {
+	id     string
 	runner *runner.Runner
-	// prepared is the newest revision that is ready; running, the engine's.
-	prepared engine.Revision
+	// asked is the newest revision whose preparing has begun; prepared, the
+	// newest that is ready; running, the engine's.
+	asked    int
+	prepared revision
 	running  int
 	failure  string
 	stopped  bool
+	dropped  bool
+}
+
+// revision is an engine's, with the pool that it restores, if it does.
+type revision struct {
+	engine.Revision
+	pool *compile.Pool
 }
 
 type preparation struct {
 	part     *part
-	revision engine.Revision
+	revision revision
 	err      error
 }
 
 func (a *agent) newMember() *member {
 	return &member{
 		agent: a, pulse: a.newPulse(), courier: &courier{agent: a, waiting: make(chan struct{}, 1)},
-		parts: map[string]*part{}, prepared: make(chan preparation, 1),
+		parts: map[string]*part{}, prepared: make(chan preparation, 1), failed: make(chan error, 1),
 	}
 }
 
@@ -61,9 +78,13 @@ func (m *member) run(ctx context.Context) error {
 		m.reconcile(ctx, state)
 		select {
 		case <-ctx.Done():
+			m.linger(ctx)
 			return nil
+		case err = <-m.failed:
 		case u := <-updates:
-			err = state.Apply(u)
+			if err = state.Apply(u); m.borrower != nil && u.Pool != nil {
+				notify(m.borrower.changed)
+			}
 		case p := <-m.prepared:
 			m.finishPreparing(p)
 		}
@@ -71,7 +92,21 @@ func (m *member) run(ctx context.Context) error {
 	return err
 }
 
+// linger gives the shared clients of an idle agent a moment for their on_stop.
+func (m *member) linger(ctx context.Context) {
+	if m.runner == nil || !errors.Is(context.Cause(ctx), errIdle) {
+		return
+	}
+	for key := range m.parts {
+		m.drop(key)
+	}
+	m.runner.AwaitIdle(HeartbeatTimeout / 2)
+}
+
 func (m *member) reconcile(ctx context.Context, state *store.State) {
+	if state.Workspace.Halted() {
+		m.halt()
+	}
 	for i := range state.Workspace.Orders {
 		order := &state.Workspace.Orders[i]
 		run, p := state.Run(order), m.parts[order.Run]
@@ -79,7 +114,7 @@ func (m *member) reconcile(ctx context.Context, state *store.State) {
 			continue
 		}
 		if p == nil {
-			p = &part{}
+			p = &part{id: order.Run}
 			m.parts[order.Run] = p
 		}
 		if order.Stop != nil || run.Phase == model.Draining {
@@ -88,28 +123,39 @@ func (m *member) reconcile(ctx context.Context, state *store.State) {
 			m.advance(ctx, p, order, run)
 		}
 	}
-	for id, p := range m.parts {
-		if state.Runs[id].Phase.Ended() {
-			if delete(m.parts, id); p.runner != nil {
-				p.runner.Drain(id)
-			}
-			m.tell()
+	for key := range m.parts {
+		if run := state.Runs[key]; run != nil && run.Phase.Ended() {
+			m.drop(key)
 		}
 	}
+	m.reconcilePools(ctx, state)
+}
+
+// drop forgets a part, and has the runner let go of it.
+func (m *member) drop(key string) {
+	p := m.parts[key]
+	if p == nil {
+		return
+	}
+	delete(m.parts, key)
+	if p.dropped = true; p.runner != nil {
+		p.runner.Drain(p.id)
+	}
+	m.tell()
 }
 
 func (m *member) advance(ctx context.Context, p *part, order *model.Order, run *model.Run) {
-	if p.prepared.Number < order.Revision && p.failure == "" && !m.preparing {
-		m.prepare(ctx, p, *order)
+	if p.asked < order.Revision && p.failure == "" && !m.preparing {
+		m.prepareRun(ctx, p, *order)
 	}
 	if run.Phase != model.Running || p.running == p.prepared.Number {
 		return
 	}
 	if p.running == 0 {
 		share := traffic.Share{Words: run.Shares[m.id]}
-		p.runner.Start(runner.Run{ID: run.ID, StartAt: run.StartedAt, Share: share}, p.prepared)
+		p.runner.Start(runner.Run{ID: run.ID, StartAt: run.StartedAt, Share: share}, p.prepared.Revision)
 	} else {
-		p.runner.Update(run.ID, p.prepared)
+		p.runner.Update(run.ID, p.prepared.Revision)
 	}
 	p.running = p.prepared.Number
 }
@@ -132,53 +178,9 @@ func (m *member) stop(p *part, order *model.Order, run *model.Run) {
 // halt retires the runner. A later apply gets a new one, with new providers.
 func (m *member) halt() {
 	if r := m.runner; r != nil {
-		m.runner = nil
+		m.runner, m.borrower = nil, nil
 		r.Halt()
 		m.closing.Go(r.Close)
+		maps.DeleteFunc(m.parts, func(key string, p *part) bool { return key != p.id }) // the pools'
 	}
-}
-
-func (m *member) prepare(ctx context.Context, p *part, order model.Order) {
-	if m.runner == nil {
-		m.runner = runner.New(runner.Options{
-			SocketDir: m.socket.Dir(), Log: m.log.Writer(), Permit: &m.pulse.permit,
-			OnSample: func(s metrics.Sample) {
-				m.pulse.note(s.Progress)
-				m.courier.send(s)
-			},
-		})
-	}
-	r := m.runner
-	p.runner, m.preparing = r, true
-	go func() {
-		revision := engine.Revision{Number: order.Revision, Generations: order.Generations}
-		var err error
-		if revision.Simulation, err = m.simulation(ctx, &order); err == nil {
-			err = r.Prepare(runner.Preparation{Run: order.Run, Seed: order.Seed, Serial: order.Serial}, &revision)
-		}
-		m.prepared <- preparation{p, revision, err}
-	}()
-}
-
-func (m *member) finishPreparing(done preparation) {
-	if m.preparing = false; done.err != nil {
-		m.log.Print(done.err)
-		done.part.failure = done.err.Error()
-	} else {
-		done.part.prepared = done.revision
-	}
-	m.tell()
-}
-
-func (m *member) tell() {
-	var ready []string
-	failures := map[string]string{}
-	for id, p := range m.parts {
-		if p.failure != "" {
-			failures[id] = p.failure
-		} else if p.prepared.Number > 0 {
-			ready = append(ready, id)
-		}
-	}
-	m.pulse.tell(ready, failures)
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/host"
-	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/schema"
 )
 
@@ -61,15 +60,4 @@ func (ps *programs) learn(ctx context.Context, o host.Options) error {
 	}
 	ps.schemas[o.Name] = p.Schema()
 	return nil
-}
-
-func (m *member) simulation(ctx context.Context, o *model.Order) (*compile.Simulation, error) {
-	program, err := m.program(ctx, o.Config)
-	if err != nil {
-		return nil, err
-	}
-	if sim := program.Simulation(o.Simulation); sim != nil {
-		return sim, nil
-	}
-	return nil, fmt.Errorf("the applied configuration has no simulation %q", o.Simulation)
 }

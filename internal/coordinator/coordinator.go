@@ -44,6 +44,7 @@ type Coordinator struct {
 	// holders are by id, with when each was last heard.
 	holders map[string]time.Time
 	runs    map[string]*run
+	pools   map[string]*model.Pool
 	// ended holds the runs that need nothing more.
 	ended   map[string]bool
 	decided time.Time
@@ -66,6 +67,7 @@ func New(o Options, earlier []string) *Coordinator {
 	c := &Coordinator{
 		options: o, workspace: &model.Workspace{},
 		agents: map[string]*member{}, holders: map[string]time.Time{}, runs: map[string]*run{}, ended: map[string]bool{},
+		pools: map[string]*model.Pool{},
 	}
 	for _, id := range earlier {
 		c.ended[id] = true
@@ -174,7 +176,10 @@ func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 		r.end()
 	case !mustWait:
 		r.deal(c.live(now))
-		if c.ready(r) {
+		if supplied, stop := c.supplied(r); stop != nil {
+			r.stop(stop)
+			r.end()
+		} else if supplied && c.ready(r) {
 			r.Phase, r.StartedAt, r.changed = model.Running, now.Add(c.options.Lead), true
 		}
 	}

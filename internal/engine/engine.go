@@ -127,6 +127,9 @@ func (e *Engine) begin(now time.Duration) {
 	}
 }
 
+// Idle reports whether the engine has no run.
+func (e *Engine) Idle() bool { return len(e.runs) == 0 }
+
 // Halt ends every run now: no further call, no on_stop. Each run gives its
 // last sample once the calls that are out have been answered or lost.
 func (e *Engine) Halt(now time.Duration) {

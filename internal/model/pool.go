@@ -25,6 +25,9 @@ type PoolOrder struct {
 // Closed reports whether the pool has been destroyed or removed.
 func (o PoolOrder) Closed() bool { return !o.CloseBy.IsZero() }
 
+// PoolAddress is how a pool is named among other things, as in Agent.Failures.
+func PoolAddress(name string) string { return "pool." + name }
+
 // Counts are a pool's items by state.
 type Counts struct {
 	Free        int `json:"free"`

@@ -2,7 +2,6 @@ package ops
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -22,8 +21,8 @@ import (
 
 // Watcher follows a workflow that takes a while.
 type Watcher interface {
-	// Progress is given the runs that are being waited for, whenever one changes.
-	Progress([]RunStatus)
+	// Progress is given the runs and pools that are being waited for, whenever one changes.
+	Progress([]RunStatus, []*model.Pool)
 	// Notice is given a sentence about something that has just happened.
 	Notice(string)
 }
@@ -43,6 +42,8 @@ type Outcome struct {
 	Reports []report.Report
 	// Running are those that were left running.
 	Running []RunStatus
+	// Pools are those that the command covered, as it left them.
+	Pools []*model.Pool
 	// Result is the worst of the runs that an apply started or changed and saw end.
 	Result model.Result
 }
@@ -52,7 +53,8 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	if p.Destroys() {
 		return w.destroy(ctx, p, o)
 	}
-	if p.Empty() && !p.halted {
+	// A pool that is served is checked by every apply, changed or not.
+	if served := len(p.desired.Simulations) == 0 && len(p.desired.Pools) > 0; p.Empty() && !p.halted && !served {
 		return &Outcome{}, nil
 	}
 	s, err := w.reachAgent(ctx)
@@ -69,7 +71,7 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	if c.holds {
 		go hold(holding, s, c.holder)
 	}
-	f := &follower{workspace: w, store: s, options: o, waits: c.waits}
+	f := &follower{workspace: w, store: s, options: o, waits: c.waits, pools: c.pools}
 	return f.follow(ctx, func() {
 		release()
 		_ = s.Release(ctx, c.holder) // a key that stays behind is ignored
@@ -94,11 +96,12 @@ type commit struct {
 	holder string
 	detach bool
 
-	// config and applied are digests of what has been stored; applied is by simulation.
-	config  string
-	applied map[string]string
+	// These are digests of what has been stored; the maps are by name.
+	config                string
+	applied, appliedPools map[string]string
 
 	waits []*wait
+	pools []string
 	holds bool
 }
 
@@ -106,15 +109,11 @@ func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error
 	if c.config, err = c.store.PutSources(ctx, c.plan.loaded.sources); err != nil {
 		return err
 	}
-	c.applied = map[string]string{}
-	for name, sim := range c.plan.desired.Simulations {
-		data, err := json.Marshal(sim)
-		if err != nil {
-			return err
-		}
-		if c.applied[name], err = c.store.PutBlob(ctx, data); err != nil {
-			return err
-		}
+	if c.applied, err = putApplied(ctx, c.store, c.plan.desired.Simulations); err != nil {
+		return err
+	}
+	if c.appliedPools, err = putApplied(ctx, c.store, c.plan.desired.Pools); err != nil {
+		return err
 	}
 	if len(signals) > 0 {
 		return ErrInterrupted
@@ -129,15 +128,17 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 		return err
 	}
 	state.Workspace = w
-	now, err := diff(ctx, c.store, state, c.plan.desired)
+	current, err := describe(ctx, c.store, state)
 	if err != nil {
 		return err
 	}
+	now := planner.Diff(c.plan.desired, current, time.Now())
 	if err := staleness(w.Lineage == c.plan.lineage && w.Serial == c.plan.serial, c.plan.Changes, now.Changes); err != nil {
 		return err
 	}
 
-	w.Serial, w.HaltedAt, c.waits, c.holds = w.Serial+1, time.Time{}, nil, false
+	w.Serial, w.HaltedAt, c.waits, c.pools, c.holds = w.Serial+1, time.Time{}, nil, nil, false
+	c.orderPools(w)
 	for _, order := range latestOrders(w) {
 		c.retire(order)
 	}
@@ -178,6 +179,7 @@ func (c *commit) order(w *model.Workspace, sim *compile.Simulation) {
 	o := w.Latest(sim.Name)
 	o.Revision++
 	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
+	o.Serial, o.Grace, o.Needs = w.Serial, sim.Grace, sim.Needs
 	o.Declared, o.Changes = o.Declared.With(sim.Declared), c.changes(sim.Name)
 	o.Generations = maps.Collect(maps.All(o.Generations))
 	for _, population := range c.plan.Replaced(sim.Name) {

@@ -8,7 +8,8 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// destroy drains every run, or those of the plan's targets, and lifts a halt.
+// destroy drains every run, or those of the plan's targets, gives back and
+// restores their pools, and lifts a halt.
 // It is never stale: whatever is running when it is called is what it stops.
 func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outcome, error) {
 	if !w.folder.Exists() {
@@ -19,12 +20,14 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		return nil, err
 	}
 	var waits []*wait
+	var pools []string
 	_, err = s.Change(ctx, func(ws *model.Workspace) error {
 		state, err := s.Read(ctx)
 		if err != nil {
 			return err
 		}
 		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, nil
+		pools = closePools(ws, state, p.pools)
 		for i := range ws.Orders {
 			order := &ws.Orders[i]
 			if _, targeted := p.Simulation(order.Simulation); !targeted && len(p.desired.Only) > 0 {
@@ -40,6 +43,13 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		defer s.Close()
 		return nil, w.blameAgent(s, err)
 	}
-	f := &follower{workspace: w, store: s, options: o, waits: waits}
+	if s.Held() && len(pools) > 0 {
+		// Only an agent can restore. It starts no load: every order has been stopped.
+		s.Close()
+		if s, err = w.reachAgent(ctx); err != nil {
+			return nil, err
+		}
+	}
+	f := &follower{workspace: w, store: s, options: o, waits: waits, pools: pools}
 	return f.follow(ctx, func() {})
 }

@@ -49,6 +49,7 @@ type follower struct {
 	store     *store.Store
 	options   ApplyOptions
 	waits     []*wait
+	pools     []string
 
 	state      *store.State
 	interrupts int
@@ -133,8 +134,12 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 			open = append(open, status)
 		}
 	}
-	f.options.Watcher.Progress(open)
-	return len(open) == 0, nil
+	var pools []*model.Pool
+	if !f.options.Detach {
+		pools = f.poolsToWaitFor()
+	}
+	f.options.Watcher.Progress(open, pools)
+	return len(open)+len(pools) == 0, nil
 }
 
 func (w *wait) met(s RunStatus) bool {
@@ -168,6 +173,12 @@ func (w *wait) outOfReach(s RunStatus) string {
 	}
 	if !s.Settled && s.Live.FailedStarts > w.gained.Live.FailedStarts && s.Elapsed-w.gained.Elapsed >= stuckAfter {
 		return fmt.Sprintf("%d of %d clients are up, and on_start keeps failing: %s", level.Active, level.Desired, s.Live.Problem)
+	}
+	for _, p := range s.Pools {
+		n := p.Counts
+		if hopeless := n.Dirty+n.Restoring == 0 || p.Problem != ""; !s.Settled && n.Free == 0 && hopeless && s.Elapsed-w.gained.Elapsed >= stuckAfter {
+			return fmt.Sprintf("%d of %d clients are up, and pool.%s has no more to lease; see `simload pool status`", level.Active, level.Desired, p.Name)
+		}
 	}
 	return ""
 }
@@ -207,7 +218,9 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 }
 
 func (f *follower) outcome(ctx context.Context, s *store.Store, state *store.State) (*Outcome, error) {
-	outcome := &Outcome{}
+	pools, failure := f.poolOutcome(state)
+	outcome := &Outcome{Pools: pools}
+	f.failure = errors.Join(f.failure, failure)
 	for _, w := range f.waits {
 		status := statusOf(state, w.run)
 		if !status.Phase.Ended() {

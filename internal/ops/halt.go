@@ -70,22 +70,36 @@ func (w *Workspace) halt(ctx context.Context, halted *Halted, patience time.Dura
 	if err != nil {
 		return err
 	}
-	// A later apply may lift the halt at once, so wait for these runs alone.
-	for _, order := range latched.Orders {
-		id := order.Run
-		for err == nil && !statusOf(state, id).Phase.Ended() {
-			select {
-			case u := <-updates:
-				err = state.Apply(u)
-			case <-confirming.Done():
-				err = confirming.Err()
-			}
+	for err == nil && !confirmed(state, latched) {
+		select {
+		case u := <-updates:
+			err = state.Apply(u)
+		case <-confirming.Done():
+			err = confirming.Err()
 		}
-		if status := statusOf(state, id); status.Phase == model.Halted && status.Stop.At.Equal(latched.HaltedAt) {
+	}
+	for _, order := range latched.Orders {
+		if status := statusOf(state, order.Run); status.Phase == model.Halted && status.Stop.At.Equal(latched.HaltedAt) {
 			halted.Runs = append(halted.Runs, status)
 		}
 	}
 	return err
+}
+
+// confirmed reports whether a halt has taken effect. A later apply may lift it at
+// once, so it looks only at the runs that there were.
+func confirmed(state *store.State, latched *model.Workspace) bool {
+	for _, order := range latched.Orders {
+		if !statusOf(state, order.Run).Phase.Ended() {
+			return false
+		}
+	}
+	for _, record := range state.Pools {
+		if record.Busy && len(state.Agents) > 0 && state.Workspace.Serial == latched.Serial {
+			return false
+		}
+	}
+	return true
 }
 
 func latch(ctx context.Context, s *store.Store, reason string) (*model.Workspace, error) {

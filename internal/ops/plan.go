@@ -27,6 +27,8 @@ type Plan struct {
 	lineage string
 	serial  int64
 	halted  bool
+	// pools are those that the plan covers, changed or not.
+	pools []string
 }
 
 // Scope narrows or forces a plan, by addresses.
@@ -58,35 +60,63 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope) (*Plan, er
 		p.desired, p.Warnings = desired(l.program, l.targets), l.warnings
 	}
 	p.desired.Only, p.desired.Replace = scope.Only, scope.Replace
+	var current planner.Current
 	err := w.visit(ctx, func(s *store.Store, state *store.State) (err error) {
 		p.lineage, p.serial, p.halted = state.Workspace.Lineage, state.Workspace.Serial, state.Workspace.Halted()
-		p.Plan, err = diff(ctx, s, state, p.desired)
+		current, err = describe(ctx, s, state)
 		return err
 	})
-	if errors.Is(err, errNoStore) {
-		p.Plan, err = planner.Diff(p.desired, planner.Current{}, time.Now()), p.desired.Check(planner.Current{})
+	if err != nil && !errors.Is(err, errNoStore) {
+		return nil, err
 	}
-	return p, err
+	p.Plan, p.pools = planner.Diff(p.desired, current, time.Now()), p.desired.SelectedPools(current)
+	return p, p.desired.Check(current)
 }
 
-func diff(ctx context.Context, s *store.Store, state *store.State, d planner.Desired) (planner.Plan, error) {
-	current := planner.Current{Simulations: map[string]planner.Running{}, Halted: state.Workspace.Halted()}
+// describe tells the planner what was applied, and how it is doing.
+func describe(ctx context.Context, s *store.Store, state *store.State) (current planner.Current, err error) {
+	current = planner.Current{Simulations: map[string]planner.Running{}, Halted: state.Workspace.Halted()}
 	for _, order := range latestOrders(state.Workspace) {
 		run := state.Run(order)
 		running := planner.Running{Phase: string(phase(order, run)), StartedAt: run.StartedAt, Active: map[string]int{}}
 		for name, level := range run.Populations {
 			running.Active[name] = level.Active
 		}
-		data, err := s.Blob(ctx, order.Applied)
-		if err == nil {
-			err = json.Unmarshal(data, &running.Applied)
-		}
-		if err != nil {
-			return planner.Plan{}, fmt.Errorf("simulation %s: %w", order.Simulation, err)
+		if running.Applied, err = readApplied[planner.Simulation](ctx, s, order.Applied); err != nil {
+			return current, fmt.Errorf("simulation %s: %w", order.Simulation, err)
 		}
 		current.Simulations[order.Simulation] = running
 	}
-	return planner.Diff(d, current, time.Now()), d.Check(current)
+	current.Pools, err = keptPools(ctx, s, state)
+	return current, err
+}
+
+// applied is what an apply stores for later plans to compare with.
+type applied interface {
+	planner.Simulation | planner.Pool
+}
+
+func readApplied[T applied](ctx context.Context, s *store.Store, digest string) (v T, err error) {
+	data, err := s.Blob(ctx, digest)
+	if err == nil {
+		err = json.Unmarshal(data, &v)
+	}
+	return v, err
+}
+
+// putApplied stores each value, and returns their digests under the same names.
+func putApplied[T applied](ctx context.Context, s *store.Store, values map[string]T) (map[string]string, error) {
+	digests := map[string]string{}
+	for name, v := range values {
+		data, err := json.Marshal(v)
+		if err != nil {
+			return nil, err
+		}
+		if digests[name], err = s.PutBlob(ctx, data); err != nil {
+			return nil, err
+		}
+	}
+	return digests, nil
 }
 
 // latestOrders returns the newest order of each simulation, oldest first.

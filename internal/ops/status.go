@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ type RunStatus struct {
 	Phase model.Phase
 	// Ends tells that the run has an end of its own.
 	Ends bool
+	// Pools are those that it uses, by name.
+	Pools []*model.Pool
 }
 
 // Level is the sum over the run's populations.
@@ -33,7 +36,7 @@ func statusOf(state *store.State, id string) RunStatus {
 	for i := range state.Workspace.Orders {
 		if order := &state.Workspace.Orders[i]; order.Run == id {
 			run := state.Run(order)
-			return RunStatus{run, phase(order, run), order.Ends}
+			return RunStatus{run, phase(order, run), order.Ends, poolRecords(state, maps.Keys(order.Needs))}
 		}
 	}
 	// An apply drops an order only once its run has ended, but news of the one
@@ -45,11 +48,19 @@ func statusOf(state *store.State, id string) RunStatus {
 	return RunStatus{Run: run, Phase: run.Phase}
 }
 
+func poolRecords(state *store.State, names iter.Seq[string]) (pools []*model.Pool) {
+	for _, name := range slices.Sorted(names) {
+		pools = append(pools, poolRecord(state, name))
+	}
+	return pools
+}
+
 // Status is what a workspace is doing.
 type Status struct {
 	Halted bool
 	// Runs holds the latest of each simulation, by name.
 	Runs   []RunStatus
+	Pools  []*model.Pool
 	Agents []*model.Agent
 }
 
@@ -57,7 +68,7 @@ type Status struct {
 func (w *Workspace) Status(ctx context.Context) (Status, error) {
 	var status Status
 	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
-		status = Status{Halted: state.Workspace.Halted()}
+		status = Status{Halted: state.Workspace.Halted(), Pools: poolRecords(state, maps.Keys(state.Workspace.Pools))}
 		for _, order := range latestOrders(state.Workspace) {
 			status.Runs = append(status.Runs, statusOf(state, order.Run))
 		}

@@ -17,6 +17,8 @@ type loop struct {
 	// processes are indexed by engine.Binding.Provider.
 	processes []*host.Process
 	halted    bool
+	// idle, if set, is closed when no run is left.
+	idle chan struct{}
 	// priming holds, by run, the Prepare that waits for its shared clients.
 	priming map[string]chan<- error
 
@@ -67,6 +69,10 @@ func (l *loop) turn(empty []model.Reply) ([]model.Reply, time.Duration) {
 			c(l, now)
 		}
 		next = l.flush(l.engine.Step(now, nil))
+	}
+	if l.idle != nil && l.engine.Idle() {
+		close(l.idle)
+		l.idle = nil
 	}
 	if l.suspended {
 		next = min(next, now+suspendedPoll)

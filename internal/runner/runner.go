@@ -32,7 +32,7 @@ type Options struct {
 }
 
 // Runner is one engine, its loop and its providers. Its methods are safe for
-// concurrent use, and except for Prepare and Borrow they do not wait.
+// concurrent use, and except where they say so they do not wait.
 type Runner struct {
 	options   Options
 	epoch     time.Time
@@ -106,6 +106,16 @@ func (r *Runner) Halt() {
 		l.engine.Halt(now)
 		r.providers.halt()
 	})
+}
+
+// AwaitIdle returns when every run is over, or after a time.
+func (r *Runner) AwaitIdle(limit time.Duration) {
+	idle := make(chan struct{})
+	r.post(func(l *loop, _ time.Duration) { l.idle = idle })
+	select {
+	case <-idle:
+	case <-time.After(limit):
+	}
 }
 
 // Close ends the providers and the loop, and waits for them.

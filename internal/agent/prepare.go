@@ -1,0 +1,93 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/runner"
+)
+
+func (m *member) startRunner(ctx context.Context) {
+	m.runner = runner.New(runner.Options{
+		SocketDir: m.socket.Dir(), Log: m.log.Writer(), Permit: &m.pulse.permit,
+		OnSample: func(s metrics.Sample) {
+			if s.Revision > 0 { // else it never started, or only restored a pool
+				m.pulse.note(s.Progress)
+				m.courier.send(s)
+			}
+		},
+	})
+	b := m.newBorrower(m.runner)
+	m.borrower = b
+	m.closing.Go(func() {
+		if err := b.run(ctx); err != nil {
+			select {
+			case m.failed <- err:
+			default:
+			}
+		}
+	})
+}
+
+func (m *member) prepareRun(ctx context.Context, p *part, order model.Order) {
+	purpose := runner.Preparation{Run: order.Run, Seed: order.Seed, Serial: order.Serial}
+	m.prepare(ctx, p, purpose, order.Revision, order.Config, func(program *compile.Program, r *revision) error {
+		if r.Simulation, r.Generations = program.Simulation(order.Simulation), order.Generations; r.Simulation == nil {
+			return fmt.Errorf("the applied configuration has no simulation %q", order.Simulation)
+		}
+		return nil
+	})
+}
+
+// prepare readies a revision in the background. choose fills it in from its program.
+func (m *member) prepare(ctx context.Context, p *part, purpose runner.Preparation, number int, config string,
+	choose func(*compile.Program, *revision) error,
+) {
+	if m.runner == nil {
+		m.startRunner(ctx)
+	}
+	r := m.runner
+	p.runner, p.asked, m.preparing = r, number, true
+	go func() {
+		rev := revision{Revision: engine.Revision{Number: number}}
+		program, err := m.program(ctx, config)
+		if err == nil {
+			err = choose(program, &rev)
+		}
+		if err == nil {
+			err = r.Prepare(purpose, &rev.Revision)
+		}
+		m.prepared <- preparation{p, rev, err}
+	}()
+}
+
+func (m *member) finishPreparing(done preparation) {
+	p := done.part
+	switch m.preparing = false; {
+	case p.dropped:
+		p.runner.Drain(p.id)
+	case done.err != nil:
+		m.log.Print(done.err)
+		p.failure = done.err.Error()
+	default:
+		p.prepared = done.revision
+	}
+	m.tell()
+}
+
+func (m *member) tell() {
+	var ready []string
+	failures := map[string]string{}
+	for key, p := range m.parts {
+		if p.failure != "" {
+			failures[key] = p.failure
+		} else if p.prepared.Number > 0 {
+			ready = append(ready, key)
+		}
+	}
+	m.pulse.tell(ready, failures)
+}

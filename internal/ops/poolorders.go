@@ -1,0 +1,125 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/planner"
+)
+
+// restoreAllowance is how long after grace a destroyed pool is still restored.
+const restoreAllowance = 55 * time.Second
+
+// keptPools describes the applied pools to the planner.
+func keptPools(ctx context.Context, s *store.Store, state *store.State) (map[string]planner.KeptPool, error) {
+	kept := map[string]planner.KeptPool{}
+	for name, order := range state.Workspace.Pools {
+		record := poolRecord(state, name)
+		n := record.Counts
+		k := planner.KeptPool{
+			Closed: order.Closed(), Busy: record.Busy,
+			Free: n.Free, Leased: n.Leased, Dirty: n.Dirty, Restoring: n.Restoring, Quarantined: n.Quarantined, Spent: n.Spent,
+		}
+		var err error
+		if k.Applied, err = readApplied[planner.Pool](ctx, s, order.Applied); err != nil {
+			return nil, fmt.Errorf("pool %s: %w", name, err)
+		}
+		kept[name] = k
+	}
+	return kept, nil
+}
+
+func poolRecord(state *store.State, name string) *model.Pool {
+	return cmp.Or(state.Pools[name], &model.Pool{Name: name})
+}
+
+// orderPools opens, updates and closes the pools that the plan covers. An
+// unchanged one gets a new revision too, which has its restoring tried again.
+func (c *commit) orderPools(w *model.Workspace) {
+	w.Pools = maps.Collect(maps.All(w.Pools))
+	for _, name := range c.plan.pools {
+		order, known := w.Pools[name]
+		if _, wanted := c.plan.desired.Pools[name]; !wanted {
+			if known && !order.Closed() {
+				closePool(w, name)
+				c.pools = append(c.pools, name)
+			}
+			continue
+		}
+		if order.Revision++; !known || order.Closed() {
+			order.Opened = order.Revision
+		}
+		order.Config, order.Applied, order.Serial = c.config, c.appliedPools[name], w.Serial
+		order.Served, order.CloseBy = len(c.plan.desired.Simulations) == 0, time.Time{}
+		w.Pools[name], c.pools = order, append(c.pools, name)
+	}
+}
+
+func closePool(w *model.Workspace, name string) {
+	grace := time.Duration(0)
+	for _, o := range w.Orders {
+		if o.Needs[name] > 0 {
+			grace = max(grace, o.Grace)
+		}
+	}
+	order := w.Pools[name]
+	order.Revision++
+	order.CloseBy = time.Now().Add(grace + restoreAllowance)
+	w.Pools[name] = order
+}
+
+// closePools closes those of the pools that are open or not clean, and returns them.
+func closePools(w *model.Workspace, state *store.State, names []string) (closed []string) {
+	for _, name := range names {
+		order, known := w.Pools[name]
+		record := poolRecord(state, name)
+		if n := record.Counts; known && (!order.Closed() || record.Revision < order.Revision || n.Dirty+n.Restoring+n.Leased > 0) {
+			closePool(w, name)
+			closed = append(closed, name)
+		}
+	}
+	return closed
+}
+
+// poolsToWaitFor returns the pools that are still being restored for the sake
+// of this command. One that a run still uses never comes to rest.
+func (f *follower) poolsToWaitFor() (pools []*model.Pool) {
+	for _, name := range f.pools {
+		record := poolRecord(f.state, name)
+		behind := record.Revision < f.state.Workspace.Pools[name].Revision
+		if !inUse(f.state, name) && (behind || record.Busy) {
+			pools = append(pools, record)
+		}
+	}
+	return pools
+}
+
+func inUse(state *store.State, pool string) bool {
+	return slices.ContainsFunc(state.Workspace.Orders, func(o model.Order) bool {
+		return o.Needs[pool] > 0 && !state.Run(&o).Phase.Ended()
+	})
+}
+
+// poolOutcome returns the pools as the command leaves them. A pool that was
+// applied for its own sake and could not be checked is an error.
+func (f *follower) poolOutcome(state *store.State) (pools []*model.Pool, failure error) {
+	for _, name := range f.pools {
+		record, order := poolRecord(state, name), state.Workspace.Pools[name]
+		pools = append(pools, record)
+		why := cmp.Or(record.Error, record.Problem)
+		for _, a := range state.Agents {
+			why = cmp.Or(a.Failures[model.PoolAddress(name)], why)
+		}
+		if order.Served && !order.Closed() && !record.Busy && (record.Error != "" || record.Counts.Dirty > 0) {
+			failure = errors.Join(failure, fmt.Errorf("pool.%s could not be checked: %s", name, cmp.Or(why, "its restoring was stopped")))
+		}
+	}
+	return pools, failure
+}
