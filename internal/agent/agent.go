@@ -9,6 +9,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -43,6 +44,8 @@ type agent struct {
 	store  *store.Store
 	socket *store.Socket
 	log    *log.Logger
+	// signals counts those that asked the agent to end.
+	signals atomic.Int32
 }
 
 // Serve runs the agent of a data folder until nothing is left to run or serve.
@@ -58,20 +61,26 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 		return nil
 	}
 	a := &agent{id: uuid.NewString()[:8], store: s, log: log.New(logTo, "", log.LstdFlags|log.LUTC)}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	k, err := a.newKeeper(ctx)
+	if err != nil {
+		return err
+	}
 	if a.socket, err = folder.Serve(s); err != nil {
 		return fmt.Errorf("serving the store: %w", err)
 	}
 	defer a.socket.Close()
 
 	a.log.Printf("agent %s started as process %d", a.id, os.Getpid())
-	if err = a.work(ctx, signals); !errors.Is(err, errIdle) {
+	if err = a.work(ctx, k, signals); !errors.Is(err, errIdle) {
 		return err
 	}
 	a.log.Printf("agent %s is done: %v", a.id, err)
 	return s.RemoveAgent(ctx, a.id)
 }
 
-func (a *agent) work(ctx context.Context, signals <-chan os.Signal) error {
+func (a *agent) work(ctx context.Context, k *keeper, signals <-chan os.Signal) error {
 	group, ctx := errgroup.WithContext(ctx)
 	// The coordinator must be listening before this agent's first sample or heartbeat.
 	c, err := a.newCoordination(ctx)
@@ -80,11 +89,12 @@ func (a *agent) work(ctx context.Context, signals <-chan os.Signal) error {
 	}
 	m := a.newMember()
 	group.Go(func() error { return c.run(ctx) })
+	group.Go(func() error { return k.run(ctx, m.program) })
 	group.Go(func() error { return m.pulse.run(ctx) })
 	group.Go(func() error { return m.courier.run(ctx) })
 	group.Go(func() error { return m.run(ctx) })
 	group.Go(func() error { return a.obey(ctx, signals) })
-	group.Go(func() error { return a.awaitIdle(ctx, c) })
+	group.Go(func() error { return a.awaitIdle(ctx, c, k) })
 	return group.Wait()
 }
 
@@ -94,6 +104,7 @@ func (a *agent) obey(ctx context.Context, signals <-chan os.Signal) error {
 		case <-ctx.Done():
 			return nil
 		case sig := <-signals:
+			a.signals.Add(1)
 			stop := model.Stop{Reason: fmt.Sprintf("its agent got the signal %q", sig), Early: true, Halt: halt}
 			_, err := a.store.Change(ctx, func(w *model.Workspace) error {
 				w.StopAll(stop)
@@ -106,30 +117,45 @@ func (a *agent) obey(ctx context.Context, signals <-chan os.Signal) error {
 	}
 }
 
+// finished reports whether the agent may end. After a signal it stays only to
+// restore the pools, and not to serve them.
+func (a *agent) finished(state *store.State) bool {
+	if a.signals.Load() == 0 {
+		return state.Idle()
+	}
+	for _, p := range state.Pools {
+		if p.Busy {
+			return false
+		}
+	}
+	return state.RunsEnded()
+}
+
 // awaitIdle ends the agent when it is not needed, or its data is gone.
-func (a *agent) awaitIdle(ctx context.Context, c *coordination) error {
+func (a *agent) awaitIdle(ctx context.Context, c *coordination, k *keeper) error {
 	began := time.Now()
 	for {
 		pause := idleCheck
-		if !c.idle.Load() {
+		if !c.idle.Load() || !k.idle.Load() {
 			pause = 10 * idleCheck
 		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-c.fellIdle:
+		case <-k.fellIdle:
 		case <-time.After(pause):
 		}
 		if !a.socket.Intact() {
 			return errors.New("halted, because the data folder, or a part of it, was deleted")
 		}
-		if c.idle.Load() && a.socket.CloseIfUnused(func(used bool) bool {
+		if c.idle.Load() && k.idle.Load() && a.socket.CloseIfUnused(func(used bool) bool {
 			if !used && time.Since(began) < firstCommand {
 				return false
 			}
 			// The coordinator may not have heard of an order yet; the store has.
 			state, err := a.store.Read(ctx)
-			return err == nil && state.Idle()
+			return err == nil && a.finished(state)
 		}) {
 			return errIdle
 		}

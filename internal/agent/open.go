@@ -12,7 +12,7 @@ import (
 
 // Open opens a folder's store. If it has no agent, whatever it says is running
 // died with the last one, and is recorded as lost, so that no later agent takes
-// it up.
+// it up. What it held of the pools goes dirty.
 func Open(ctx context.Context, folder store.Folder, patience time.Duration) (*store.Store, error) {
 	s, err := folder.Open(ctx, patience)
 	if err != nil || !s.Held() {
@@ -37,6 +37,9 @@ func bury(ctx context.Context, s *store.Store) error {
 				return err
 			}
 		}
+	}
+	if err := settlePools(ctx, s, state); err != nil {
+		return err
 	}
 	for id := range state.Agents {
 		if err := s.RemoveAgent(ctx, id); err != nil {

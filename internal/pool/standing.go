@@ -15,8 +15,9 @@ type Circumstances struct {
 	Halted bool
 	// CloseBy is the order's.
 	CloseBy time.Time
-	// Running is set while a run that has started, and not ended, needs the pool.
-	Running bool
+	// Needed is set while a run that has not ended needs the pool, and Running if
+	// such a run has started.
+	Needed, Running bool
 }
 
 func (c Circumstances) closed() bool { return !c.CloseBy.IsZero() }
@@ -59,7 +60,10 @@ func (l *Ledger) Record(now time.Time) model.Pool {
 		Free: n[Free] + stocked, Leased: n[Leased] - stocked, Dirty: n[Dirty],
 		Restoring: n[Restoring], Quarantined: n[Quarantined], Spent: n[Spent],
 	}
-	r.Busy = len(l.borrowers) > 0 || n[Restoring] > 0 || n[Dirty] > 0 && l.restores(now) ||
-		l.edited && l.circumstances.Running && n[Free] > 0
+	r.Busy = len(l.borrowers) > 0 || n[Restoring] > 0 || n[Dirty] > 0 && l.restores(now)
+	// Once restoring is given up, a run that waits to start must be able to tell.
+	if c := l.circumstances; l.edited && c.Needed && !c.Halted && n[Dirty] == 0 && n[Free]+n[Leased] > 0 {
+		r.Busy = true
+	}
 	return r
 }

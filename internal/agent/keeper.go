@@ -1,0 +1,259 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/pool"
+	"github.com/simload/simload/internal/store"
+)
+
+const (
+	// keeperTick is how often the keeper looks for what time alone has changed.
+	keeperTick = 50 * time.Millisecond
+	// recordEvery spaces the writes of a pool's record while agents only move its counts.
+	recordEvery = 100 * time.Millisecond
+	// batchLimit is the most calls that are stored together.
+	batchLimit = 1024
+)
+
+// compiler returns the program of the sources with a digest.
+type compiler func(ctx context.Context, config string) (*compile.Program, error)
+
+// keeper is the one writer of the pools' ledgers and records. It takes all the
+// calls that are waiting, stores what they changed, and only then answers them.
+type keeper struct {
+	*agent
+	state   *store.State
+	updates <-chan store.Update
+	calls   <-chan *store.Call
+	pools   map[string]*kept
+	// parked calls wait for a pool to be loaded.
+	parked    []*store.Call
+	exchanges map[string]exchange
+	loaded    chan loading
+	loaders   sync.WaitGroup
+
+	// idle is whether the agent seemed to be finished, by the records heard so far.
+	idle     atomic.Bool
+	fellIdle chan struct{}
+}
+
+// kept is one pool. Its book and ledger are nil until they have been read.
+type kept struct {
+	book   *store.Book
+	ledger *pool.Ledger
+	// revision is the order's that was last loaded, and failure why that failed.
+	revision int
+	failure  error
+	loading  bool
+
+	record  model.Pool
+	written time.Time
+	// urgent has the record written without delay, even if it is the same.
+	urgent bool
+}
+
+// loading is the slow part of catching up with an order.
+type loading struct {
+	name       string
+	order      model.PoolOrder
+	book       *store.Book
+	ledger     *pool.Ledger
+	definition *compile.Pool
+	err        error
+}
+
+// newKeeper takes calls from now on, so it must come before any caller can connect.
+func (a *agent) newKeeper(ctx context.Context) (k *keeper, err error) {
+	k = &keeper{
+		agent: a, pools: map[string]*kept{}, exchanges: map[string]exchange{},
+		loaded: make(chan loading), fellIdle: make(chan struct{}, 1),
+	}
+	if k.calls, err = a.store.Calls(ctx, batchLimit); err != nil {
+		return nil, err
+	}
+	k.state, k.updates, err = a.store.Watch(ctx)
+	return k, err
+}
+
+func (k *keeper) run(ctx context.Context, program compiler) error {
+	defer k.loaders.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	tick := time.NewTicker(keeperTick)
+	defer tick.Stop()
+	for calls, err := []*store.Call(nil), error(nil); ctx.Err() == nil; {
+		if err == nil {
+			err = k.step(ctx, program, calls)
+		}
+		if err != nil && ctx.Err() == nil {
+			return fmt.Errorf("keeping the pools: %w", err)
+		}
+		calls, err = k.await(ctx, tick.C)
+	}
+	return nil
+}
+
+// await takes in the next event, and returns the calls that there are to answer.
+func (k *keeper) await(ctx context.Context, tick <-chan time.Time) (calls []*store.Call, err error) {
+	stale := false
+	select {
+	case <-ctx.Done():
+	case <-tick:
+	case u := <-k.updates:
+		stale, err = u.Workspace != nil, k.state.Apply(u)
+	case l := <-k.loaded:
+		k.finishLoading(l)
+		calls, k.parked = k.parked, nil
+	case c := <-k.calls:
+		calls = append(calls, c)
+	}
+	for range len(k.calls) {
+		calls = append(calls, <-k.calls)
+	}
+	// A command must find the apply or halt that came before it, though the watch
+	// may be behind. For the same reason, what the watch brings may be old.
+	for _, c := range calls {
+		stale = stale || outside(c)
+	}
+	if stale && err == nil {
+		err = persist(ctx, func() (err error) {
+			k.state.Workspace, err = k.store.Workspace(ctx)
+			return err
+		})
+	}
+	return calls, err
+}
+
+func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call) error {
+	now := time.Now()
+	for name, order := range k.state.Workspace.Pools {
+		k.follow(ctx, program, name, order)
+		if p := k.pools[name]; p != nil && p.ledger != nil {
+			p.ledger.Advance(now, k.circumstances(name, p))
+		}
+	}
+	answers := make(map[*store.Call]store.Answer, len(calls))
+	for _, c := range calls {
+		if k.mustWait(c) {
+			k.parked = append(k.parked, c)
+		} else {
+			answers[c] = k.answer(now, c)
+		}
+	}
+	for _, p := range k.pools {
+		if err := k.save(ctx, now, p); err != nil {
+			return err
+		}
+	}
+	for c, a := range answers {
+		c.Answer(a)
+	}
+	if idle := k.finished(k.state); k.idle.Swap(idle) != idle && idle {
+		notify(k.fellIdle)
+	}
+	return nil
+}
+
+func (k *keeper) circumstances(name string, p *kept) pool.Circumstances {
+	w := k.state.Workspace
+	// Until a pool that was opened again is loaded, what is free is not to be trusted.
+	reopening := p.ledger.Terms().Opened != w.Pools[name].Opened && p.loading
+	c := pool.Circumstances{Halted: w.Halted() || k.signals.Load() > 1 || reopening, CloseBy: w.Pools[name].CloseBy}
+	for i := range w.Orders {
+		if o := &w.Orders[i]; o.Needs[name] > 0 {
+			phase := k.state.Run(o).Phase
+			c.Needed = c.Needed || !phase.Ended()
+			c.Running = c.Running || !phase.Ended() && phase != model.Starting
+		}
+	}
+	return c
+}
+
+// follow starts to load a pool that is behind its order. A closed one that is at rest is left unread.
+func (k *keeper) follow(ctx context.Context, program compiler, name string, order model.PoolOrder) {
+	p := k.pools[name]
+	if p == nil {
+		if order.Closed() && k.state.PoolIdle(name) {
+			return
+		}
+		p = &kept{revision: -1, record: *cmp.Or(k.state.Pools[name], &model.Pool{Name: name})}
+		k.pools[name] = p
+	}
+	if p.loading || p.revision == order.Revision {
+		return
+	}
+	p.loading = true
+	l, record := loading{name: name, order: order, book: p.book, ledger: p.ledger}, p.record
+	k.loaders.Go(func() {
+		l.err = persist(ctx, func() error { return l.load(ctx, k.store, program, record) })
+		select {
+		case k.loaded <- l:
+		case <-ctx.Done():
+		}
+	})
+}
+
+func (l *loading) load(ctx context.Context, s *store.Store, program compiler, record model.Pool) (err error) {
+	if l.ledger == nil {
+		if l.book, l.ledger, err = inherit(ctx, s, record); err != nil {
+			return err
+		}
+	}
+	compiled, err := program(ctx, l.order.Config)
+	if err != nil {
+		return err
+	}
+	if l.definition = compiled.Pool(l.name); l.definition == nil {
+		return fmt.Errorf("the applied configuration has no pool %q", l.name)
+	}
+	return nil
+}
+
+func (k *keeper) finishLoading(l loading) {
+	p := k.pools[l.name]
+	p.book, p.ledger, p.revision, p.failure = l.book, l.ledger, l.order.Revision, l.err
+	p.loading, p.urgent = false, true
+	if l.err != nil {
+		if k.log.Printf("pool %s: %v", l.name, l.err); p.ledger != nil {
+			p.ledger.Fail(l.order.Revision, l.err)
+		}
+		return
+	}
+	d := l.definition
+	p.ledger.Edit(time.Now(), pool.Definition{
+		Terms: pool.Terms{
+			Applied: l.order.Applied, Opened: l.order.Opened,
+			Checked: len(d.Checks) > 0, Reuse: d.Reuse, KeyIsSensitive: d.KeyIsSensitive,
+		},
+		Revision: l.order.Revision, Keys: d.Keys, Rows: d.Rows, Lease: d.Lease,
+	})
+}
+
+// save stores a pool's changes, and then its record if that is due.
+func (k *keeper) save(ctx context.Context, now time.Time, p *kept) error {
+	record, old := p.record, p.record
+	if p.ledger != nil {
+		if err := p.book.Save(ctx, p.ledger); err != nil {
+			return err
+		}
+		record = p.ledger.Record(now)
+	} else if p.failure != nil {
+		record.Revision, record.Error, record.Busy, record.Outside = p.revision, p.failure.Error(), false, 0
+	}
+	due := p.urgent || record.Busy != old.Busy || record.Outside != old.Outside ||
+		now.Sub(p.written) >= recordEvery && !reflect.DeepEqual(record, old)
+	if !due {
+		return nil
+	}
+	p.record, p.written, p.urgent = record, now, false
+	return persist(ctx, func() error { return k.store.PutPool(ctx, &record) })
+}

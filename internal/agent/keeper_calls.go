@@ -1,0 +1,130 @@
+package agent
+
+import (
+	"crypto/rand"
+	"fmt"
+	"time"
+
+	"github.com/simload/simload/internal/pool"
+	"github.com/simload/simload/internal/store"
+)
+
+// exchange is the last that a borrower had, kept in case it asks again.
+type exchange struct {
+	sequence  uint64
+	replies   []pool.Reply
+	forfeited bool
+}
+
+// outside reports whether a call comes from a command rather than from an agent.
+func outside(c *store.Call) bool { return c.Verb != store.Borrow && c.Verb != store.Forfeit }
+
+// mustWait reports whether a command's answer depends on a pool that is being loaded.
+func (k *keeper) mustWait(c *store.Call) bool {
+	switch c.Verb {
+	case store.Acquire, store.Restore:
+		p := k.pools[c.Pool]
+		return p != nil && p.loading
+	case store.Renew, store.Release:
+		if p := k.lessor(c.Lease); p != nil {
+			return p.loading && c.Verb == store.Renew
+		}
+		for _, p := range k.pools {
+			if p.loading && p.ledger == nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// lessor returns the pool that has an outside lease, or nil.
+func (k *keeper) lessor(id string) *kept {
+	for _, p := range k.pools {
+		if p.ledger != nil && p.ledger.Holds(id) {
+			return p
+		}
+	}
+	return nil
+}
+
+func (k *keeper) answer(now time.Time, c *store.Call) store.Answer {
+	switch c.Verb {
+	case store.Borrow:
+		return k.borrow(now, c)
+	case store.Forfeit:
+		k.forfeit(now, c.Holder)
+		return store.Answer{}
+	case store.Acquire, store.Restore:
+		a := k.answerForPool(now, c)
+		if a.Err != nil {
+			a.Err = fmt.Errorf("pool %q: %w", c.Pool, a.Err)
+		}
+		return a
+	case store.Renew, store.Release:
+		return k.answerForLease(now, c)
+	}
+	return store.Answer{Err: fmt.Errorf("the agent does not know the request %q; it may be another version of simload", c.Verb)}
+}
+
+func (k *keeper) borrow(now time.Time, c *store.Call) store.Answer {
+	last, known := k.exchanges[c.Holder]
+	switch {
+	case last.forfeited || known && c.Sequence < last.sequence:
+		return store.Answer{Err: fmt.Errorf("request %d of %s to the pools came too late", c.Sequence, c.Holder)}
+	case known && c.Sequence == last.sequence:
+		return store.Answer{Replies: last.replies}
+	}
+	replies := make([]pool.Reply, len(c.Requests))
+	for i, r := range c.Requests {
+		replies[i].Pool = r.Pool
+		if p := k.pools[r.Pool]; p != nil && p.ledger != nil {
+			replies[i] = p.ledger.Borrow(now, c.Holder, r)
+		}
+	}
+	k.exchanges[c.Holder] = exchange{sequence: c.Sequence, replies: replies}
+	return store.Answer{Replies: replies}
+}
+
+func (k *keeper) forfeit(now time.Time, holder string) {
+	k.exchanges[holder] = exchange{forfeited: true}
+	for _, p := range k.pools {
+		if p.ledger != nil {
+			p.ledger.Forfeit(now, holder)
+		}
+	}
+}
+
+func (k *keeper) answerForPool(now time.Time, c *store.Call) (a store.Answer) {
+	order, ordered := k.state.Workspace.Pools[c.Pool]
+	p := k.pools[c.Pool]
+	switch {
+	case !ordered:
+		a.Err = pool.ErrUnknown
+	case order.Closed():
+		a.Err = pool.ErrClosed
+	case p.ledger == nil:
+		a.Err = p.failure
+	case c.Verb == store.Acquire:
+		// The text is 26 letters and digits, with 128 random bits.
+		a.Leases, a.Err = p.ledger.Acquire(now, c.Count, c.For, rand.Text)
+	default:
+		a.Count, a.Err = p.ledger.Restore(now, c.Keys, c.All)
+	}
+	if a.Err == nil {
+		p.urgent = true // the command's next step may be to read the record
+	}
+	return a
+}
+
+func (k *keeper) answerForLease(now time.Time, c *store.Call) store.Answer {
+	p := k.lessor(c.Lease)
+	if p == nil {
+		return store.Answer{Err: pool.ErrNoLease}
+	}
+	if c.Verb == store.Release {
+		return store.Answer{Err: p.ledger.Release(now, c.Lease)}
+	}
+	lease, err := p.ledger.Renew(now, c.Lease, c.For)
+	return store.Answer{Leases: []pool.Lease{lease}, Err: err}
+}

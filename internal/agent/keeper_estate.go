@@ -1,0 +1,55 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/pool"
+	"github.com/simload/simload/internal/store"
+)
+
+// inherit reads the ledger that an earlier agent left. That agent is gone, so
+// what it held is taken back.
+func inherit(ctx context.Context, s *store.Store, record model.Pool) (*store.Book, *pool.Ledger, error) {
+	book, pages, err := s.OpenBook(ctx, record.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	ledger := pool.Load(book.Terms(), pages, record)
+	ledger.ForfeitAll()
+	return book, ledger, nil
+}
+
+// settlePools makes the ledgers and records true of a store that has no agent.
+// An agent that left its heartbeat behind may have died between a page and a record.
+func settlePools(ctx context.Context, s *store.Store, state *store.State) error {
+	for name, order := range state.Workspace.Pools {
+		record := *cmp.Or(state.Pools[name], &model.Pool{Name: name})
+		if len(state.Agents) == 0 && !record.Busy && record.Outside == 0 {
+			continue
+		}
+		settled, err := settlePool(ctx, s, order, record)
+		if err == nil && !reflect.DeepEqual(settled, record) {
+			err = s.PutPool(ctx, &settled)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func settlePool(ctx context.Context, s *store.Store, order model.PoolOrder, record model.Pool) (model.Pool, error) {
+	book, ledger, err := inherit(ctx, s, record)
+	if err != nil {
+		// One unreadable ledger must not keep every command out of the store.
+		record.Error, record.Busy, record.Outside = err.Error(), false, 0
+		return record, ctx.Err()
+	}
+	now := time.Now()
+	ledger.Advance(now, pool.Circumstances{CloseBy: order.CloseBy})
+	return ledger.Record(now), book.Save(ctx, ledger)
+}
