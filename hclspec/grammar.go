@@ -41,6 +41,12 @@ var topLevel = &shape{blocks: map[string]*shape{
 	},
 	"behavior": {labels: named, optional: []string{"client"}, blocks: map[string]*shape{"step": stepShape}},
 	"curve":    {labels: named, optional: []string{"for_each", "from", "stages", "repeat", "timezone"}, blocks: map[string]*shape{"series": seriesShape}},
+	"pool": {
+		labels:   named,
+		required: []string{"items", "key"},
+		optional: []string{"for_each", "sensitive", "lease", "reuse", "restore_concurrency", "client"},
+		blocks:   map[string]*shape{"check": {labels: named, optional: []string{"do", "healthy", "fix"}}},
+	},
 	"simulation": {
 		labels:   named,
 		optional: []string{"for_each", "params", "seed", "duration", "grace"},
@@ -66,7 +72,7 @@ var populationShape = &shape{
 	labels:   named,
 	required: []string{"behaviors"},
 	optional: []string{
-		"for_each", "clients", "arrivals", "scale", "total_sessions", "max_clients",
+		"for_each", "pool", "clients", "arrivals", "scale", "total_sessions", "max_clients",
 		"spawn_rate", "drain_rate", "pace", "sessions_per_client", "per", "spacing", "max_wait",
 	},
 	blocks: map[string]*shape{"area": {optional: []string{"center", "radius_m", "geojson"}}},
@@ -78,12 +84,13 @@ var foreign = &shape{open: true, repeats: true}
 // unsupported lists the arguments and blocks of the language that this version
 // refuses, by the type of block that holds them; "" is a file.
 var unsupported = map[string][]string{
-	"":           {"pool", "test", "dependency"},
+	"":           {"test", "dependency"},
 	"simload":    {"required_providers", "backend", "export"},
-	"action":     {"take", "mock", "on_message"},
+	"action":     {"mock", "on_message"},
 	"client":     {"invariant"},
 	"simulation": {"limits", "guardrail", "route", "schedule", "notify", "fault"},
-	"population": {"pool", "target"},
+	"population": {"target"},
+	"check":      {"uses", "with"},
 }
 
 // unsupportedActions lists the action types that this version refuses.

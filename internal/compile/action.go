@@ -16,7 +16,7 @@ import (
 
 // What an action holds that is not its provider's.
 var (
-	actionArguments = []string{"provider", "for_each", "parallel", "when", "percent", "timeout", "let", "expect", "set", "outcomes", "measures"}
+	actionArguments = []string{"provider", "for_each", "parallel", "when", "percent", "timeout", "take", "let", "expect", "set", "outcomes", "measures"}
 	actionBlocks    = []string{"retry", "impatience"}
 )
 
@@ -99,6 +99,7 @@ func (b *binding) action(block *hclspec.Block) *Action {
 	if ok { // else the rest would be wrongly blamed for reading let or result
 		b.scopes[a] = scope
 		b.compileEffects(a, block, scope)
+		b.checkTaken(a, scope.Let)
 	}
 	return a
 }
@@ -124,8 +125,15 @@ func (b *binding) compileCall(a *Action, block *hclspec.Block, op *schema.Operat
 // names are not known.
 func (b *binding) compileLet(a *Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
 	scope.Allow |= expr.Let
+	scope, takeKnown := b.compileTake(a, block, scope)
+	if !takeKnown {
+		return scope, false
+	}
 	entries, ok := b.entries("let", argument(block, "let"), scope)
 	for _, e := range entries {
+		if slices.Contains(scope.Let, e.name) {
+			b.errorf(e.at, "Duplicate name", "%q is already given in take, which is read as let.%s too.", e.name, e.name)
+		}
 		a.Let = append(a.Let, b.expression("let."+e.name, e.value, scope, nil))
 		scope.Let = append(scope.Let, e.name)
 	}

@@ -19,6 +19,8 @@ type setting struct {
 	sim *Simulation
 	// anyParam stands for params whose names are not known.
 	anyParam bool
+	// restores is the address of the pool whose checks are being bound, if any.
+	restores string
 	// clients has the key nil for the client of behaviors that name none.
 	clients map[*hclspec.Block]*binding
 	// shared describes sim.Shared, and starting names the shared clients being compiled.
@@ -45,6 +47,8 @@ type binding struct {
 	base      expr.Scope
 	behaviors map[*hclspec.Block]*Behavior
 	actions   map[*hclspec.Block]*Action
+	// pools are those that the client's item may come from.
+	pools []*Pool
 	// scopes holds the names that each action can read.
 	scopes map[*Action]expr.Scope
 	// calling holds the behaviors being compiled, outermost first.
@@ -95,11 +99,16 @@ func (b *binding) place(name string) expr.Scope {
 	return s
 }
 
-// compileClient lets on_start and on_stop name the given kinds of block.
-func (b *binding) compileClient(kinds ...string) {
+// compileIdentity compiles what a client is, as against what it runs.
+func (b *binding) compileIdentity() {
 	b.client.Name, b.base.Client = b.block.Name(), address(b.block)
 	b.compileState()
 	b.declareSensitive()
+}
+
+// compileClient lets on_start and on_stop name the given kinds of block.
+func (b *binding) compileClient(kinds ...string) {
+	b.compileIdentity()
 	for _, defaults := range nested(b.block, "defaults") {
 		// Checked alone too, since no action may take them or all may replace them.
 		if op := b.operation(defaults); op != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -23,6 +24,7 @@ func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*Program
 	c := newCompiler(cfg, schemas)
 	p := &Program{Providers: c.compileProviders()}
 	c.compileCurves()
+	p.Pools = c.compilePools()
 	simulations, _ := c.expand(c.all("simulation"))
 	for _, i := range simulations {
 		if sim := c.simulation(i); !i.standIn {
@@ -30,6 +32,7 @@ func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*Program
 		}
 	}
 	slices.SortFunc(p.Simulations, func(x, y *Simulation) int { return cmp.Compare(x.Name, y.Name) })
+	c.checkSizes(p)
 	c.checkUnused()
 	p.checks = c.checks
 	return p, c.sorted()
@@ -47,8 +50,12 @@ type compiler struct {
 	blocks    map[string]map[string]*hclspec.Block
 	providers map[string]*Provider
 	// curves holds nil for a curve with an error or an unknown value.
-	curves     map[string]*traffic.Curve
-	curveNames map[string]cty.Value
+	curves map[string]*traffic.Curve
+	pools  map[string]*Pool
+	// named holds what instanceValues has returned, by type of block.
+	named map[string]map[string]cty.Value
+	// markedTexts returns the secrets in variables and locals.
+	markedTexts func() texts
 	// origins holds the source of each compiled expression.
 	origins map[*expr.Expr]hcl.Expression
 	// sensitiveNames are the state names that some client lists as sensitive.
@@ -81,12 +88,14 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 		blocks:         map[string]map[string]*hclspec.Block{},
 		providers:      map[string]*Provider{},
 		curves:         map[string]*traffic.Curve{},
+		pools:          map[string]*Pool{},
+		named:          map[string]map[string]cty.Value{},
 		bound:          map[*hclspec.Block]bool{},
 		recursive:      map[hcl.Range]bool{},
 		checked:        map[checkKey]bool{},
 		files:          map[dataFile]string{},
 	}
-	c.constants = c.global
+	c.constants, c.markedTexts = c.global, sync.OnceValue(c.gatherConstants)
 	for _, b := range cfg.Blocks {
 		if c.blocks[b.Type] == nil {
 			c.blocks[b.Type] = map[string]*hclspec.Block{}

@@ -74,7 +74,10 @@ func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definit
 	for _, client := range sim.Shared {
 		c.useClient(used, client, reachOfClient(client))
 	}
-	definitions = append(definitions, c.describeAll(used)...)
+	return sortDefinitions(append(definitions, c.describeAll(used)...))
+}
+
+func sortDefinitions(definitions []Definition) []Definition {
 	slices.SortFunc(definitions, func(x, y Definition) int { return cmp.Compare(x.Address, y.Address) })
 	return definitions
 }

@@ -81,7 +81,10 @@ func namesOf(instances []instance) (names []string) {
 // forEachValue is unknown after an error.
 func (c *compiler) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
 	ctx := c.constants
-	if b.Type != "curve" && c.mentionsCurve(e) {
+	if b.Type != "curve" && b.Type != "pool" && slices.ContainsFunc(e.Variables(), isPoolReference) {
+		ctx = ctx.NewChild()
+		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(c.curveValues()), "pool": cty.ObjectVal(c.instanceValues("pool", poolType))}
+	} else if b.Type != "curve" && c.mentionsCurve(e) {
 		ctx = ctx.NewChild()
 		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(c.curveValues())}
 	} else if c.expression("for_each", e, c.scope("", 0), nil) == nil {
@@ -139,31 +142,34 @@ func (c *compiler) compileCurves() {
 	}
 }
 
-// curveValues returns what `curve` holds: a curve, or its instances by key.
-func (c *compiler) curveValues() map[string]cty.Value {
-	if c.curveNames != nil {
-		return c.curveNames
+func (c *compiler) curveValues() map[string]cty.Value { return c.instanceValues("curve", curveType) }
+
+// instanceValues returns what `curve` or `pool` holds: by name, a block or its instances by key.
+func (c *compiler) instanceValues(blockType string, capsule cty.Type) map[string]cty.Value {
+	if values := c.named[blockType]; values != nil {
+		return values
 	}
 	defer c.using(c.global)()
-	c.curveNames = map[string]cty.Value{}
-	for name, b := range c.blocks["curve"] {
+	values := map[string]cty.Value{}
+	c.named[blockType] = values
+	for name, b := range c.blocks[blockType] {
 		instances, known := c.instances(b)
 		byKey := map[string]cty.Value{}
 		for _, i := range instances {
 			if !i.standIn {
-				byKey[i.key] = cty.CapsuleVal(curveType, new(i.Name()))
+				byKey[i.key] = cty.CapsuleVal(capsule, new(i.Name()))
 			}
 		}
 		switch {
 		case !known:
-			c.curveNames[name] = cty.DynamicVal
+			values[name] = cty.DynamicVal
 		case argument(b, "for_each") == nil:
-			c.curveNames[name] = byKey[""]
+			values[name] = byKey[""]
 		default:
-			c.curveNames[name] = cty.ObjectVal(byKey)
+			values[name] = cty.ObjectVal(byKey)
 		}
 	}
-	return c.curveNames
+	return values
 }
 
 // mentionsCurve reports whether e names a curve, or reads one from each.

@@ -19,7 +19,7 @@ const (
 )
 
 // setArguments are all that simload_set takes.
-var setArguments = []string{"when", "percent", "let", "for_each", "set", "outcomes", "measures"}
+var setArguments = []string{"when", "percent", "take", "let", "for_each", "set", "outcomes", "measures"}
 
 // compileForEach returns the scope of the rest of the action.
 func (b *binding) compileForEach(a *Action, block *hclspec.Block, scope expr.Scope) expr.Scope {

@@ -34,7 +34,7 @@ func (c *compiler) population(in *setting, b *hclspec.Block) *Population {
 	case !b.Incomplete:
 		c.errorf(b.Range, "Missing argument", "A population needs clients, for that many at a time, or arrivals, for that many new ones a second.")
 	}
-	c.mix(in, p, argument(b, "behaviors"))
+	c.lease(p, b, c.mix(in, p, argument(b, "behaviors")))
 	for _, area := range nested(b, "area") {
 		c.area(p, area)
 	}
@@ -64,7 +64,7 @@ func (c *compiler) eitherModel(clients, arrivals *hcl.Attribute) {
 }
 
 // mix binds a population's behaviors to the one client that they name.
-func (c *compiler) mix(in *setting, p *Population, e hcl.Expression) {
+func (c *compiler) mix(in *setting, p *Population, e hcl.Expression) *binding {
 	entries, whole := c.entries("behaviors", e, c.scope("", 0))
 	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.name, y.name) })
 	b := c.bindMix(in, entries)
@@ -80,6 +80,7 @@ func (c *compiler) mix(in *setting, p *Population, e hcl.Expression) {
 	if e != nil && whole && total == 0 {
 		c.errorf(e.Range(), "Weights sum to 0", "At least one behavior needs a weight above 0, such as { visit = 1 }. For no load, set clients or arrivals to 0.")
 	}
+	return b
 }
 
 // member binds a behavior of a mix. Only after an error is b not its own client's.

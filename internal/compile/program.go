@@ -5,6 +5,8 @@ package compile
 import (
 	"time"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/schema"
@@ -138,6 +140,8 @@ type Population struct {
 	// Area is nil without an area block; AreaSetting then has no Digest.
 	Area        traffic.Area
 	AreaSetting Setting
+
+	poolAt hcl.Range
 }
 
 // Weighted is a behavior with its weight in a population's mix.

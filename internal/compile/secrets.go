@@ -106,14 +106,18 @@ func (s texts) sorted() []string {
 	return slices.Compact(s)
 }
 
-// listSecrets gives a simulation the secrets that are known before it runs.
-func (c *compiler) listSecrets(sim *Simulation) {
-	found := texts(sim.Secrets)
+func (c *compiler) gatherConstants() (found texts) {
 	for _, root := range []string{"var", "local"} {
 		for _, v := range c.global.Variables[root].Elements() {
 			found.gatherMarked(v)
 		}
 	}
+	return found.sorted()
+}
+
+// listSecrets gives a simulation the secrets that are known before it runs.
+func (c *compiler) listSecrets(sim *Simulation) {
+	found := append(texts(sim.Secrets), c.markedTexts()...)
 	for _, a := range sim.Actions {
 		if found = append(found, a.Args.Secrets(nil)...); a.Provider != nil {
 			found = append(found, a.Provider.Settings.Secrets(nil)...)

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 
@@ -31,10 +32,12 @@ func (s slots) read(t hcl.Traversal, i int) bool {
 // flow says which of the values that an expression can read are secret.
 type flow struct {
 	*compiler
-	state, params, let slots
-	each               bool
-	shared             []*Client
-	result             []schema.Field
+	state, params slots
+	// let holds the taint of each of its names, and self that of item.
+	let, self taint
+	each      bool
+	shared    []*Client
+	result    []schema.Field
 }
 
 // traceSecrets marks all that is derived from a secret in a bound simulation.
@@ -53,6 +56,7 @@ func (c *compiler) traceSecrets(in *setting) {
 func (b *binding) spread() (changed bool) {
 	client, sim := b.client, b.in.sim
 	f := flow{compiler: b.compiler, state: slots{client.StateNames, client.Sensitive}, params: slots{sim.ParamNames, sim.ParamSensitive}, shared: sim.Shared}
+	f.self = taint{inside: map[string]taint{"item": taintOfItems(b.pools...)}}
 	write := func(f flow, slot int, x *expr.Expr) {
 		if slot >= 0 && !client.Sensitive[slot] && f.makesSecret(x) {
 			client.Sensitive[slot], changed = true, true
@@ -63,9 +67,16 @@ func (b *binding) spread() (changed bool) {
 	}
 	for a, scope := range b.scopes {
 		f := f
-		f.each, f.let, f.result = f.makesSecret(a.ForEach), slots{names: scope.Let}, scope.Result
-		for _, x := range a.Let {
-			f.let.secret = append(f.let.secret, f.makesSecret(x))
+		f.each, f.let, f.result = f.makesSecret(a.ForEach), taint{inside: map[string]taint{}}, scope.Result
+		for slot, pool := range a.Take {
+			f.let.inside[scope.Let[slot]] = taintOfItems(pool)
+		}
+		for i, x := range a.Let {
+			if f.makesSecret(x) {
+				t := f.taintOf(f.origins[x])
+				t.all = t.all || !t.any()
+				f.let.inside[scope.Let[len(a.Take)+i]] = t
+			}
 		}
 		for _, set := range a.Set {
 			write(f, set.Slot, set.Value)
@@ -100,7 +111,9 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 	case "param":
 		return f.params.read(t, 1)
 	case "let":
-		return f.let.read(t, 1)
+		return f.let.along(t).any()
+	case "self":
+		return f.self.along(t).any()
 	case "each":
 		return f.each
 	case "client":
@@ -113,12 +126,11 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 	return false
 }
 
-func callsEnv(e hcl.Expression) (found bool) {
-	visit(e, func(n hclsyntax.Node) {
+func callsEnv(e hcl.Expression) bool {
+	return anyNode(e, func(n hclsyntax.Node) bool {
 		call, ok := n.(*hclsyntax.FunctionCallExpr)
-		found = found || ok && call.Name == "env"
+		return ok && call.Name == "env"
 	})
-	return found
 }
 
 // taint says where the secrets are in a value: all of it, or in some elements, by
@@ -126,6 +138,52 @@ func callsEnv(e hcl.Expression) (found bool) {
 type taint struct {
 	all    bool
 	inside map[string]taint
+}
+
+func (t taint) any() bool {
+	return t.all || slices.ContainsFunc(slices.Collect(maps.Values(t.inside)), taint.any)
+}
+
+// along returns the taint of what a traversal picks, given that of its root. It
+// shares no map with the root's own, which may yet grow.
+func (t taint) along(path hcl.Traversal) taint {
+	for _, step := range path[1:] {
+		name, named := stepName(step)
+		if t.all || !named {
+			return taint{all: t.any()}
+		}
+		t = t.inside[name]
+	}
+	return taint{all: t.all, inside: maps.Clone(t.inside)}
+}
+
+// taintOfItems is that of an item from any one of the pools.
+func taintOfItems(pools ...*Pool) taint {
+	inside := map[string]taint{}
+	for _, p := range pools {
+		for _, column := range p.Sensitive {
+			inside[column] = taint{all: true}
+		}
+	}
+	return taint{inside: inside}
+}
+
+// taintOfMerge keeps secret each name that is so in any of the objects merged.
+func (f flow) taintOfMerge(call *hclsyntax.FunctionCallExpr) taint {
+	if call.Name != "merge" || call.ExpandFinal {
+		return taint{all: true}
+	}
+	merged := taint{inside: map[string]taint{}}
+	for _, arg := range call.Args {
+		t := f.taintOf(arg)
+		merged.all = merged.all || t.all
+		for name, inner := range t.inside {
+			if inner.any() {
+				merged.inside[name] = taint{all: true}
+			}
+		}
+	}
+	return merged
 }
 
 // taintOf follows what is written out, so that one password does not hide a whole body.
@@ -138,6 +196,13 @@ func (f flow) taintOf(e hcl.Expression) taint {
 	}
 	inside := map[string]taint{}
 	switch e := unwrap(e).(type) {
+	case *hclsyntax.ScopeTraversalExpr:
+		if root, ok := map[string]taint{"let": f.let, "self": f.self}[e.Traversal.RootName()]; ok {
+			return root.along(e.Traversal)
+		}
+		return taint{all: true}
+	case *hclsyntax.FunctionCallExpr:
+		return f.taintOfMerge(e)
 	case *hclsyntax.TupleConsExpr:
 		for i, element := range e.Exprs {
 			inside[strconv.Itoa(i)] = f.taintOf(element)

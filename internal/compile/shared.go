@@ -62,7 +62,11 @@ func (c *compiler) bindShared(e hcl.Expression, s expr.Scope) bool {
 	ready := true
 	for _, t := range e.Variables() {
 		if s.Allow&expr.Param == 0 && t.RootName() == "param" {
-			c.errorf(t.SourceRange(), "Not available here", "%s is shared between simulations, so it cannot read one's params. Use a variable.", s.Client)
+			if in := c.current; in.restores != "" && len(in.starting) == 0 {
+				c.errorf(t.SourceRange(), "Not available here", "The checks of %s use this, and they run outside any simulation, so it cannot read params. Use a variable.", in.restores)
+			} else {
+				c.errorf(t.SourceRange(), "Not available here", "%s is shared between simulations, so it cannot read one's params. Use a variable.", s.Client)
+			}
 			ready = false
 		}
 		if name, ok := nameAt(t, 1); ok && t.RootName() == "client" {
@@ -95,6 +99,7 @@ func (b *binding) compileShared() {
 	b.base.Allow &^= expr.Param
 	in.starting = append(in.starting, b.block.Name())
 	b.compileClient("action")
+	b.checkItemUse(holder{reason: address(b.block) + " is shared, and leases nothing. Read a variable"}, b.client, reachOfClient(b.client))
 	in.starting = in.starting[:len(in.starting)-1]
 	in.sim.Shared = append(in.sim.Shared, b.client)
 	in.shared = append(in.shared, expr.SharedClient{Name: b.client.Name, State: b.client.StateNames})

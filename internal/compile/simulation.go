@@ -60,7 +60,7 @@ func (c *compiler) populations(in *setting, b *hclspec.Block) {
 func (c *compiler) finish(in *setting) {
 	defer c.using(c.global)()
 	c.traceSecrets(in)
-	in.sim.Declared = declared(in.sim)
+	in.sim.Declared, in.sim.Needs = declared(in.sim), c.needs(in.sim)
 }
 
 // params reports whether the names of the simulation's params are known.

@@ -17,7 +17,7 @@ import (
 const trialName = "try"
 
 // Trial returns a simulation in which one client runs one session of a behavior.
-// Its params, seed, area, client and names come from a population that reaches
+// Its params, seed, area, pool, client and names come from a population that reaches
 // the behavior, in the named simulation unless that is "". It is nil after an error.
 func Trial(cfg *hclspec.Config, schemas map[string]*schema.Provider, behavior, simulation string) (*Simulation, hcl.Diagnostics) {
 	program, diags := Compile(cfg, schemas)
@@ -45,6 +45,9 @@ func Trial(cfg *hclspec.Config, schemas map[string]*schema.Provider, behavior, s
 		from, like = s, p
 	}
 	c.compileProviders()
+	for _, pool := range program.Pools {
+		c.pools[pool.Name] = pool
+	}
 	sim := c.trial(block, from, like)
 	if diags = c.sorted(); diags.HasErrors() {
 		return nil, diags
@@ -83,6 +86,8 @@ func (c *compiler) trial(behavior *hclspec.Block, from *Simulation, like *Popula
 	p := newPopulation(like.Name)
 	p.Load, p.TotalSessions, p.Area, p.AreaSetting = traffic.Constant(1), 1, like.Area, like.AreaSetting
 	p.Client, p.Mix = b.client, []Weighted{{Behavior: b.behavior(behavior), Weight: 1}}
+	p.Pool = like.Pool
+	b.lend(p)
 	sim.Name, sim.Populations = cmp.Or(sim.Name, trialName), []*Population{p}
 	c.finish(in)
 	return sim

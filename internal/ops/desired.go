@@ -3,6 +3,8 @@ package ops
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
@@ -23,6 +25,25 @@ func desired(p *compile.Program, targets []string) planner.Desired {
 	for _, s := range p.Simulations {
 		d.Simulations[s.Name] = desiredSimulation(s)
 	}
+	d.Pools = map[string]planner.Pool{}
+	for _, pool := range p.Pools {
+		d.Pools[pool.Name] = desiredPool(pool)
+	}
+	return d
+}
+
+func desiredPool(p *compile.Pool) planner.Pool {
+	return planner.Pool{
+		Items: planner.NewItems(p.Keys, p.Rows, p.KeyIsSensitive), Peak: p.Peak,
+		Settings: desiredSettings(p.Settings), Definitions: desiredDefinitions(p.Restoration),
+	}
+}
+
+func desiredDefinitions(s *compile.Simulation) map[string][]planner.Setting {
+	d := map[string][]planner.Setting{}
+	for _, def := range s.Definitions {
+		d[def.Address] = desiredSettings(def.Settings)
+	}
 	return d
 }
 
@@ -30,7 +51,8 @@ func desiredSimulation(s *compile.Simulation) planner.Simulation {
 	d := planner.Simulation{
 		Seed: s.Seed, Grace: s.Grace,
 		Populations: map[string]planner.Population{},
-		Definitions: map[string][]planner.Setting{},
+		Definitions: desiredDefinitions(s),
+		Pools:       slices.Sorted(maps.Keys(s.Needs)),
 	}
 	if s.End != traffic.Never {
 		d.Duration = new(s.End)
@@ -41,9 +63,6 @@ func desiredSimulation(s *compile.Simulation) planner.Simulation {
 	for _, p := range s.Populations {
 		d.Populations[p.Name] = desiredPopulation(p)
 		d.EndsWithSessions = d.EndsWithSessions || s.EndsWithPopulations && p.TotalSessions > 0
-	}
-	for _, def := range s.Definitions {
-		d.Definitions[def.Address] = desiredSettings(def.Settings)
 	}
 	return d
 }
@@ -76,6 +95,9 @@ func desiredPopulation(p *compile.Population) planner.Population {
 		d.Model, d.SpawnRate, d.DrainRate = planner.Clients, p.SpawnRate, p.DrainRate
 	} else {
 		d.Per = p.Per
+	}
+	if p.Pool != nil {
+		d.Pool = p.Pool.Name
 	}
 	for _, w := range p.Mix {
 		d.Weights[w.Behavior.Name] = w.Weight

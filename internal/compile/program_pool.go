@@ -28,6 +28,14 @@ type Pool struct {
 	// Checks are bound in Restoration.
 	Client *Client
 	Checks []*PoolCheck
+
+	// Peak is the most items that closed populations hold at once.
+	Peak int
+	// Settings describe the pool and its checks, less its items, for plans to compare.
+	Settings []Setting
+
+	// columns, sorted, are those that some item has; nil stands for any.
+	columns []string
 }
 
 // PoolCheck is one question asked of an item, with its remedy.

@@ -1,0 +1,249 @@
+package compile
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/table"
+	"github.com/simload/simload/internal/value"
+)
+
+const maxItems = 1_000_000
+
+// itemList is a pool's items while they are read.
+type itemList struct {
+	*compiler
+	e    hcl.Expression
+	rows []string
+	// columns holds every column that some item has, and whether it is secret.
+	columns map[string]bool
+	// file is where the items came from. It is looked for only after a fault.
+	file *table.Table
+}
+
+// poolItems leaves p with no columns if its items are at fault or not known.
+func (c *compiler) poolItems(p *Pool, b *hclspec.Block) {
+	l := &itemList{compiler: c, e: argument(b, "items"), columns: map[string]bool{}}
+	key, keyKnown := c.constant("key", argument(b, "key"), isString)
+	listed := c.sensitiveColumns(argument(b, "sensitive"))
+	if l.e == nil || !l.read(c.bulk("items", l.e)) {
+		return
+	}
+	for _, column := range listed {
+		if l.hasColumn(column.name, column.at) {
+			l.columns[column.name] = true
+		}
+	}
+	p.columns = keys(l.columns)
+	p.Sensitive = slices.DeleteFunc(keys(l.columns), func(name string) bool { return !l.columns[name] })
+	if name := textOf(key); keyKnown && l.hasColumn(name, argument(b, "key").Range()) {
+		if p.Keys, p.KeyIsSensitive = l.keys(name), l.columns[name]; p.Keys != nil {
+			p.Rows = l.rows
+		}
+	}
+}
+
+func (c *compiler) sensitiveColumns(e hcl.Expression) (columns []entry) {
+	if e == nil || c.isNull(e) {
+		return nil
+	}
+	elements, ok := c.splitList(e)
+	if !ok {
+		c.wrongShape("sensitive", e, c.scope("", 0), `a list of columns, such as ["password"]`)
+	}
+	for _, element := range elements {
+		if v, known := c.constant("sensitive", element, isString); known {
+			columns = append(columns, entry{name: textOf(v), at: element.Range()})
+		}
+	}
+	return columns
+}
+
+// bulk evaluates a constant that may be large, once unless it is at fault. It is
+// unknown after an error.
+func (c *compiler) bulk(name string, e hcl.Expression) cty.Value {
+	constant := len(c.constantsRead(e)) >= len(e.Variables())
+	visit(e, func(n hclsyntax.Node) {
+		call, ok := n.(*hclsyntax.FunctionCallExpr)
+		constant = constant && (!ok || c.global.Functions[call.Name] != function.Function{})
+	})
+	if !constant && c.expression(name, e, c.scope("", 0), nil) == nil {
+		return cty.DynamicVal
+	}
+	v, diags := e.Value(c.constants)
+	if !diags.HasErrors() {
+		return v
+	}
+	if c.expression(name, e, c.scope("", 0), nil) != nil {
+		c.invalid(name, e.Range(), c.readsSecret(e), diags[0])
+	}
+	return cty.DynamicVal
+}
+
+// read reports whether v is a known list of objects.
+func (l *itemList) read(v cty.Value) bool {
+	v, marks := v.Unmark()
+	switch t := v.Type(); {
+	case !v.IsKnown():
+		return false
+	case v.IsNull(), !t.IsListType() && !t.IsTupleType() && !t.IsSetType():
+		return l.refuse(`items takes a list of objects, such as csv("users.csv") or [{ id = "a" }].`)
+	case v.LengthInt() == 0:
+		return l.refuse("A pool needs at least one item, and this list is empty.")
+	case v.LengthInt() > maxItems:
+		return l.refuse("A pool may have at most %s items, and this one has %s.", ink.Count(maxItems), ink.Count(int64(v.LengthInt())))
+	}
+	l.rows = make([]string, 0, v.LengthInt())
+	for _, row := range v.Elements() {
+		if !l.add(row, len(marks) > 0) {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *itemList) add(row cty.Value, secret bool) bool {
+	row, marks := row.Unmark()
+	if !row.IsKnown() {
+		return false
+	}
+	if t := row.Type(); row.IsNull() || !t.IsObjectType() && !t.IsMapType() {
+		return l.refuse(`items[%d] is not an object, such as { id = "a" }.`, len(l.rows))
+	}
+	text := append(make([]byte, 0, 256), '{')
+	for key, cell := range row.Elements() {
+		v, err := expr.FromCty(cell)
+		if err != nil {
+			return cell.IsWhollyKnown() && l.refuse("items[%d] cannot be stored: %s.", len(l.rows), err)
+		}
+		name := key.AsString()
+		marked := cell.IsMarked() || !cell.Type().IsPrimitiveType() && cell.ContainsMarked()
+		l.columns[name] = l.columns[name] || secret || len(marks) > 0 || marked
+		text = v.AppendJSON(append(value.AppendString(separate(text), name), ':'))
+	}
+	l.rows = append(l.rows, string(append(text, '}')))
+	return true
+}
+
+func (l *itemList) refuse(format string, args ...any) bool {
+	l.errorf(l.e.Range(), "Invalid items", format, args...)
+	return false
+}
+
+func (l *itemList) hasColumn(name string, at hcl.Range) bool {
+	if _, has := l.columns[name]; has {
+		return true
+	}
+	where := "No item has a column"
+	if l.findFile(name); l.file != nil {
+		where = fmt.Sprintf("%s line %d has no column", l.file.File, l.file.Header.Line)
+	}
+	l.errorf(at, "Unknown column", "%s named %q.%s", where, name, suggest.Hint(name, keys(l.columns)))
+	return false
+}
+
+// keys returns each item's key, or nil after an error.
+func (l *itemList) keys(column string) []string {
+	all, first := make([]string, len(l.rows)), make(map[string]int, len(l.rows))
+	for i, row := range l.rows {
+		cell, has := value.Parse(row).Field(column)
+		key, err := cell.AsString()
+		earlier, repeated := first[key]
+		if err == nil && key != "" && !repeated {
+			all[i], first[key] = key, i
+			continue
+		}
+		switch l.findFile(column); {
+		case !has:
+			l.errorf(l.e.Range(), "Missing key", "%s has no column named %q, which is the pool's key.", l.place(i), column)
+		case repeated && l.columns[column]:
+			l.errorf(l.e.Range(), "Duplicate key", "%s has the same %q as %s. Each item needs a key of its own.", l.place(i), column, l.place(earlier))
+		case repeated:
+			l.errorf(l.e.Range(), "Duplicate key", "%s has the key %q, as %s does. Each item needs a key of its own.", l.place(i), key, l.place(earlier))
+		case err == nil, cell.IsNull():
+			l.errorf(l.e.Range(), "Empty key", "%s has nothing in %q, which is the pool's key.", l.place(i), column)
+		default:
+			l.errorf(l.e.Range(), "Invalid key", "%s has %s in %q, and a key is text or a number.", l.place(i), cell.Describe(), column)
+		}
+		return nil
+	}
+	return all
+}
+
+func (l *itemList) place(i int) string {
+	if l.file != nil {
+		return fmt.Sprintf("%s line %d", l.file.File, l.file.Rows[i].Line)
+	}
+	return indexed("items", i)
+}
+
+// findFile looks for a file that the items read with csv(), and that agrees with
+// them row for row on a column, or on lacking it.
+func (l *itemList) findFile(column string) {
+	l.file = nil
+	for _, name := range l.csvNames(l.e, map[string]bool{}) {
+		content, err := l.cfg.ReadFile(name, ".")
+		if err != nil {
+			continue
+		}
+		if t, err := table.Read(name, content); err == nil && l.agrees(t, column) {
+			l.file = t
+			return
+		}
+	}
+}
+
+func (l *itemList) agrees(t *table.Table, column string) bool {
+	at := slices.Index(t.Header.Cells, column)
+	return slices.EqualFunc(l.rows, t.Rows, func(row string, source table.Row) bool {
+		cell, has := value.Parse(row).Field(column)
+		if !has || at < 0 {
+			return !has && at < 0
+		}
+		return textOf(cell) == cty.NormalizeString(source.Cells[at])
+	})
+}
+
+// csvNames lists the files that e gives to csv(), itself or through locals.
+func (c *compiler) csvNames(e hcl.Expression, seen map[string]bool) (names []string) {
+	visit(e, func(n hclsyntax.Node) {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == "csv" && len(call.Args) == 1 {
+			if v, ok := c.fold(call.Args[0]); ok && !v.IsMarked() && !v.IsNull() && v.Type() == cty.String {
+				names = append(names, v.AsString())
+			}
+		}
+	})
+	for _, t := range e.Variables() {
+		if name, _ := nameAt(t, 1); t.RootName() == "local" && !seen[name] {
+			seen[name] = true
+			if source := c.localSource(name); source != nil {
+				names = append(names, c.csvNames(source, seen)...)
+			}
+		}
+	}
+	return names
+}
+
+func (c *compiler) localSource(name string) hcl.Expression {
+	for _, file := range c.sources {
+		body, ok := file.Body.(*hclsyntax.Body)
+		if !ok {
+			continue
+		}
+		for _, b := range body.Blocks {
+			if attr := b.Body.Attributes[name]; b.Type == "locals" && attr != nil {
+				return attr.Expr
+			}
+		}
+	}
+	return nil
+}
