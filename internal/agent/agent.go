@@ -43,6 +43,7 @@ type agent struct {
 	id     string
 	store  *store.Store
 	socket *store.Socket
+	api    *api
 	log    *log.Logger
 	// signals counts those that asked the agent to end.
 	signals atomic.Int32
@@ -67,6 +68,10 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 	if err != nil {
 		return err
 	}
+	if a.api, err = listen(folder); err != nil {
+		return err
+	}
+	defer a.api.Close()
 	if a.socket, err = folder.Serve(s); err != nil {
 		return fmt.Errorf("serving the store: %w", err)
 	}
@@ -95,6 +100,7 @@ func (a *agent) work(ctx context.Context, k *keeper, signals <-chan os.Signal) e
 	group.Go(func() error { return m.run(ctx) })
 	group.Go(func() error { return a.obey(ctx, signals) })
 	group.Go(func() error { return a.awaitIdle(ctx, c, k) })
+	go a.serveAPI()
 	return group.Wait()
 }
 

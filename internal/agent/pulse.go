@@ -50,7 +50,7 @@ func (p *pulse) run(ctx context.Context) error {
 }
 
 func (p *pulse) beat(ctx context.Context) {
-	record := &model.Agent{ID: p.id, PID: os.Getpid()}
+	record := &model.Agent{ID: p.id, PID: os.Getpid(), API: p.api.record}
 	p.mu.Lock()
 	record.Ready, record.Failures = p.ready, p.failures
 	for _, n := range p.clients {

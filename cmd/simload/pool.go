@@ -1,0 +1,135 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/web"
+)
+
+func (a *app) pool() *cobra.Command {
+	return family("pool", "Show and restore pools", a.poolStatus(), a.poolRestore())
+}
+
+func (a *app) poolStatus() *cobra.Command {
+	var asJSON bool
+	c := &cobra.Command{
+		Use:   "status [POOL]",
+		Short: "Show the items by state, what was fixed, and why any are quarantined",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(c *cobra.Command, names []string) error {
+			if len(names) > 0 {
+				names[0] = poolName(names[0])
+			}
+			pools, err := a.workspace.PoolStatus(c.Context(), names...)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(pools)
+			}
+			fmt.Println(strings.Join(poolsText(a.ink(os.Stdout), pools), "\n"))
+			return nil
+		},
+	}
+	addJSONFlag(c, &asJSON)
+	return c
+}
+
+func (a *app) poolRestore() *cobra.Command {
+	var o ops.RestoreOptions
+	var asJSON bool
+	c := &cobra.Command{
+		Use:   "restore POOL [KEY...]",
+		Short: "Check and fix items again",
+		Long: "Checks the dirty items again, with the quarantined ones or those whose keys are given, and stays\n" +
+			"until that is done. Ctrl-C leaves it going. Write -- before a key that begins with a dash.",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			progress := a.newProgress()
+			o.Pool, o.Keys = poolName(args[0]), args[1:]
+			o.Progress = func(record *model.Pool) { progress.show([]string{poolLine(progress.ink, record)}) }
+			r, err := a.workspace.RestorePool(c.Context(), o)
+			if progress.show(nil); err != nil {
+				return err
+			}
+			if !asJSON {
+				fmt.Println(strings.Join(poolText(a.ink(os.Stdout), r.Pools.Pools[o.Pool]), "\n"))
+			} else if err := printJSON(r.Restoring); err != nil {
+				return err
+			}
+			if r.InUse {
+				progress.Notice("A run is using the pool, so restoring goes on beside it; `simload pool status` shows how far it is.")
+				return nil
+			}
+			return leftDirty(r.Pools, o.Pool)
+		},
+	}
+	c.Flags().BoolVar(&o.All, "all", false, "check the free items too")
+	addJSONFlag(c, &asJSON)
+	return c
+}
+
+func leftDirty(pools web.Pools, name string) error {
+	p := pools.Pools[name]
+	left := ink.Count(int64(p.Dirty + p.Restoring))
+	switch {
+	case p.Dirty+p.Restoring == 0:
+		return nil
+	case pools.Halted:
+		return fmt.Errorf("restoring was halted, with %s still dirty", left)
+	}
+	return fmt.Errorf("restoring was given up, with %s still dirty; run this again once the target answers", left)
+}
+
+func poolsText(p ink.Palette, pools web.Pools) (lines []string) {
+	if len(pools.Pools) == 0 {
+		return []string{"No pool has been applied."}
+	}
+	if pools.Halted {
+		lines = append(lines, p.Warn("Halted.")+" Nothing is leased or restored until the next apply.", "")
+	}
+	for _, name := range slices.Sorted(maps.Keys(pools.Pools)) {
+		lines = append(append(lines, poolText(p, pools.Pools[name])...), "")
+	}
+	if pools.API == nil {
+		return append(lines, "No agent is running, so there is no HTTP API.")
+	}
+	token := "the agent's SIMLOAD_TOKEN"
+	if file := pools.API.TokenFile; file != nil {
+		token = ink.Safe(*file)
+	}
+	return append(lines, fmt.Sprintf("HTTP API: %s/v1/pools", pools.API.URL), "Token:    in "+token)
+}
+
+func poolText(p ink.Palette, pool web.Pool) []string {
+	lines := []string{poolLine(p, pool.Record)}
+	add := func(format string, args ...any) { lines = append(lines, "  "+fmt.Sprintf(format, args...)) }
+	if pool.Closed {
+		add("closed: nothing is leased until it is applied again")
+	}
+	if pool.Error != "" {
+		add("%s %s", p.Bad("error:"), ink.Safe(pool.Error))
+	}
+	if pool.Outside > 0 {
+		add("leased to other tools: %s", ink.Count(int64(pool.Outside)))
+	}
+	if pool.Requests > 0 {
+		add("restorations: %s; their requests: %s", ink.Count(pool.Restored), ink.Count(pool.Requests))
+	}
+	for _, check := range slices.Sorted(maps.Keys(pool.Fixes)) {
+		add("fixes by check.%s: %s", ink.Safe(check), ink.Count(pool.Fixes[check]))
+	}
+	for _, q := range pool.Quarantine {
+		add("%s %s: %s", p.Bad("quarantined"), ink.Safe(q.Key), ink.Safe(q.Reason))
+	}
+	return lines
+}

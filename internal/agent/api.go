@@ -1,0 +1,66 @@
+package agent
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/web"
+)
+
+const (
+	freeLoopbackPort = "127.0.0.1:0"
+	tokenFile        = "token"
+)
+
+// api is the agent's HTTP server.
+type api struct {
+	*web.Server
+	token string
+	// record tells commands where to find it.
+	record model.API
+}
+
+// listen comes before the store is served, so that the command which started the
+// agent hears of a bad address or token.
+func listen(folder store.Folder) (_ *api, err error) {
+	p := &api{token: strings.TrimSpace(os.Getenv("SIMLOAD_TOKEN"))}
+	if p.token == "" {
+		p.record.TokenFile = filepath.Join(string(folder), tokenFile)
+		if p.token, err = keepToken(p.record.TokenFile); err != nil {
+			return nil, fmt.Errorf("keeping the token of the HTTP API: %w", err)
+		}
+	}
+	if p.Server, err = web.Listen(cmp.Or(os.Getenv("SIMLOAD_LISTEN"), freeLoopbackPort)); err != nil {
+		return nil, fmt.Errorf("serving the HTTP API: %w; set SIMLOAD_LISTEN to a free host:port", err)
+	}
+	p.record.URL = p.URL()
+	return p, nil
+}
+
+// keepToken returns the token in a file, which it draws if there is none.
+func keepToken(file string) (string, error) {
+	data, err := os.ReadFile(file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	token := strings.TrimSpace(string(data))
+	if token == "" {
+		token = rand.Text()
+		if err := os.WriteFile(file, []byte(token), 0o600); err != nil {
+			return "", err
+		}
+	}
+	return token, os.Chmod(file, 0o600)
+}
+
+func (a *agent) serveAPI() {
+	a.api.Serve(web.Options{Store: a.store, Token: a.api.token, Stay: a.socket.Use, Log: a.log})
+}

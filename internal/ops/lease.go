@@ -1,0 +1,57 @@
+package ops
+
+import (
+	"context"
+	"time"
+
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/web"
+)
+
+// firstChecks is how long a new agent gets to check the items that a lease asks for.
+const firstChecks = 5 * time.Second
+
+// Acquire leases all the items asked for, or none.
+func (w *Workspace) Acquire(ctx context.Context, d web.Demand) (web.Leases, error) {
+	if w.folder.Agent() == 0 {
+		if err := w.serves(ctx, d.Pool); err != nil {
+			return web.Leases{}, err
+		}
+		d.Settle = firstChecks
+	}
+	return throughAgent(ctx, w, func(s *store.Store) (web.Leases, error) { return web.Acquire(ctx, s, d) })
+}
+
+// Renew makes a lease last for d from now; 0 means the pool's own setting.
+func (w *Workspace) Renew(ctx context.Context, id string, d time.Duration) (web.Leases, error) {
+	return throughAgent(ctx, w, func(s *store.Store) (web.Leases, error) { return web.Renew(ctx, s, id, d) })
+}
+
+// Release gives leases back. With an error for some, it returns the others.
+func (w *Workspace) Release(ctx context.Context, ids []string) (web.Released, error) {
+	return throughAgent(ctx, w, func(s *store.Store) (web.Released, error) { return web.Release(ctx, s, ids...) })
+}
+
+// serves saves starting an agent that could only refuse.
+func (w *Workspace) serves(ctx context.Context, pool string) error {
+	if !w.folder.Exists() {
+		return errNoPools
+	}
+	return w.visit(ctx, func(_ *store.Store, state *store.State) error { return web.Serves(state.Workspace, pool) })
+}
+
+// throughAgent asks something of the pools' keeper, and starts an agent for that if need be.
+func throughAgent[T any](ctx context.Context, w *Workspace, ask func(*store.Store) (T, error)) (answer T, err error) {
+	if !w.folder.Exists() {
+		return answer, errNoPools
+	}
+	s, err := w.reachAgent(ctx)
+	if err != nil {
+		return answer, err
+	}
+	defer s.Close()
+	if answer, err = ask(s); err != nil {
+		err = w.blameAgent(s, err)
+	}
+	return answer, err
+}

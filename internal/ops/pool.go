@@ -1,0 +1,92 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/web"
+)
+
+var errNoPools = fmt.Errorf("%w, so there are no pools; run `simload apply` first, or use -chdir", errNoStore)
+
+// PoolStatus describes the pools named, or all of them. It starts no agent.
+func (w *Workspace) PoolStatus(ctx context.Context, names ...string) (web.Pools, error) {
+	pools := web.Pools{Format: web.Current, Pools: map[string]web.Pool{}}
+	err := w.visit(ctx, func(s *store.Store, state *store.State) (err error) {
+		pools, err = web.Status(ctx, s, state, names...)
+		return err
+	})
+	if errors.Is(err, errNoStore) {
+		if err = nil; len(names) > 0 {
+			err = errNoPools
+		}
+	}
+	return pools, err
+}
+
+// RestoreOptions say which items to check again: those with the Keys, else the
+// quarantined ones, and with All the free ones too.
+type RestoreOptions struct {
+	Pool string
+	Keys []string
+	All  bool
+	// Progress is given the pool's record whenever there is news.
+	Progress func(*model.Pool)
+}
+
+// Restoration is what came of restoring a pool.
+type Restoration struct {
+	web.Restoring
+	// InUse tells that a run uses the pool, so that restoring goes on.
+	InUse bool
+}
+
+// RestorePool has items checked again, and stays until that is done or given up.
+// It does not stay for a pool that a run keeps making dirty.
+func (w *Workspace) RestorePool(ctx context.Context, o RestoreOptions) (Restoration, error) {
+	if err := w.serves(ctx, o.Pool); err != nil {
+		return Restoration{}, err
+	}
+	return throughAgent(ctx, w, func(s *store.Store) (r Restoration, err error) {
+		if r.Restoring, err = web.Restore(ctx, s, o.Pool, o.Keys, o.All); err != nil {
+			return r, err
+		}
+		state, err := o.await(ctx, s)
+		if err != nil {
+			return r, err
+		}
+		r.InUse = usedByRun(state, o.Pool)
+		r.Pools, err = web.Status(ctx, s, state, o.Pool)
+		return r, err
+	})
+}
+
+func (o RestoreOptions) await(ctx context.Context, s *store.Store) (*store.State, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	state, updates, err := s.Watch(ctx)
+	for err == nil {
+		record := state.Pools[o.Pool]
+		if record == nil || !record.Busy || usedByRun(state, o.Pool) {
+			return state, nil
+		}
+		o.Progress(record)
+		select {
+		case <-ctx.Done():
+			err = ctx.Err()
+		case u := <-updates:
+			err = state.Apply(u)
+		}
+	}
+	return nil, err
+}
+
+func usedByRun(state *store.State, pool string) bool {
+	return slices.ContainsFunc(state.Workspace.Orders, func(order model.Order) bool {
+		return order.Needs[pool] > 0 && !state.Run(&order).Phase.Ended()
+	})
+}

@@ -1,0 +1,191 @@
+package web
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/pool"
+	"github.com/simload/simload/internal/store"
+)
+
+const (
+	// transferTimeout bounds the reading of a request, and the writing of its answer.
+	transferTimeout = 10 * time.Second
+	idleTimeout     = time.Minute
+	maxHeaderBytes  = 64 << 10
+	maxBodyBytes    = 1 << 20
+)
+
+// Options are what a server needs from its agent.
+type Options struct {
+	Store *store.Store
+	Token string
+	// Stay keeps the agent from leaving until done is called. It reports false if that is too late.
+	Stay func() (done func(), ok bool)
+	Log  *log.Logger
+}
+
+// Server serves the API.
+type Server struct {
+	options  Options
+	listener net.Listener
+	http     *http.Server
+	// names are the host names that a request may be addressed to.
+	names []string
+}
+
+// Listen takes an address, as host:port. Requests wait until Serve is called.
+func Listen(address string) (*Server, error) {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{listener: listener, names: []string{"localhost", host}}
+	if name, err := os.Hostname(); err == nil && !s.bound().IP.IsLoopback() {
+		s.names = append(s.names, name)
+	}
+	s.http = &http.Server{ReadTimeout: transferTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes}
+	return s, nil
+}
+
+func (s *Server) bound() *net.TCPAddr { return s.listener.Addr().(*net.TCPAddr) }
+
+// URL is where this machine reaches the server, with no slash at the end.
+func (s *Server) URL() string {
+	at := *s.bound()
+	if at.IP.IsUnspecified() {
+		at.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + at.String()
+}
+
+// Serve answers requests until Close.
+func (s *Server) Serve(o Options) {
+	s.options = o
+	s.http.Handler, s.http.ErrorLog = s.guard(s.routes()), o.Log
+	if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+		o.Log.Printf("the HTTP API has stopped: %v", err)
+	}
+}
+
+// Close ends every request, and lets go of the address.
+func (s *Server) Close() {
+	s.http.Close()
+	s.listener.Close()
+}
+
+var (
+	errForeignHost = errors.New("the Host header does not name this server; use its address, or name it in SIMLOAD_LISTEN")
+	errNoToken     = errors.New("send the token as `Authorization: Bearer TOKEN`; `simload pool status` says where it is")
+	errLeaving     = errors.New("the agent is leaving, since it has nothing to run or serve")
+	errNoRoute     = errors.New("there is no such route")
+	errMethod      = errors.New("this route does not take that method")
+	errTooLarge    = fmt.Errorf("the body is larger than %d MiB", maxBodyBytes>>20)
+)
+
+func (s *Server) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !s.addressed(r.Host) {
+			fail(w, errForeignHost)
+			return
+		}
+		if !s.authorized(r.Header.Get("Authorization")) {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			fail(w, errNoToken)
+			return
+		}
+		done, ok := s.options.Stay()
+		if !ok {
+			fail(w, errLeaving)
+			return
+		}
+		defer done()
+		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+		next.ServeHTTP(w, r)
+	})
+}
+
+// addressed refuses a name that a stranger has pointed at this machine. Any
+// port will do, since a tunnel changes it.
+func (s *Server) addressed(header string) bool {
+	host := (&url.URL{Host: header}).Hostname()
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.IsLoopback() || !s.bound().IP.IsLoopback()
+	}
+	return host != "" && slices.ContainsFunc(s.names, func(name string) bool { return strings.EqualFold(name, host) })
+}
+
+// authorized compares digests, so that its time does not tell the token's length either.
+func (s *Server) authorized(header string) bool {
+	scheme, token, _ := strings.Cut(header, " ")
+	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.options.Token))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
+}
+
+// faults gives each kind of error its status and its code, which are promised for good.
+var faults = []struct {
+	kind   error
+	status int
+	code   string
+}{
+	{errBadRequest, http.StatusBadRequest, "bad_request"},
+	{errNoToken, http.StatusUnauthorized, "unauthorized"},
+	{errForeignHost, http.StatusForbidden, "foreign_host"},
+	{errNoRoute, http.StatusNotFound, "not_found"},
+	{pool.ErrUnknown, http.StatusNotFound, "not_found"},
+	{pool.ErrNoItem, http.StatusNotFound, "not_found"},
+	{errMethod, http.StatusMethodNotAllowed, "method_not_allowed"},
+	{pool.ErrExhausted, http.StatusConflict, "exhausted"},
+	{pool.ErrClosed, http.StatusConflict, "closed"},
+	{pool.ErrHalted, http.StatusConflict, "halted"},
+	{pool.ErrNoLease, http.StatusGone, "no_lease"},
+	{errTooLarge, http.StatusRequestEntityTooLarge, "too_large"},
+	{errLeaving, http.StatusServiceUnavailable, "leaving"},
+}
+
+type failure struct {
+	Format
+	Code  string `json:"code"`
+	Error string `json:"error"`
+}
+
+func fail(w http.ResponseWriter, err error) {
+	for _, f := range faults {
+		if errors.Is(err, f.kind) {
+			send(w, f.status, failure{Current, f.code, err.Error()})
+			return
+		}
+	}
+	send(w, http.StatusInternalServerError, failure{Current, "internal", err.Error()})
+}
+
+// send ignores errors, which can only be those of a client that has left.
+func send[T any](w http.ResponseWriter, status int, body T) {
+	control := http.NewResponseController(w)
+	_ = control.SetWriteDeadline(time.Now().Add(transferTimeout))
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	data, _ := json.Marshal(body)
+	// With its length known and flushed, the answer is whole before the agent may leave.
+	w.Header().Set("Content-Length", fmt.Sprint(len(data)+1))
+	w.WriteHeader(status)
+	_, _ = w.Write(append(data, '\n'))
+	_ = control.Flush()
+}
