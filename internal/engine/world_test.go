@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/compile/compiletest"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/pool"
 	"github.com/simload/simload/internal/traffic"
 )
 
@@ -46,6 +47,11 @@ type world struct {
 	engine *Engine
 	target func(request) answer
 	now    time.Duration
+	// ledger answers for the pools, at most once in each roundTrip.
+	ledger                func(pool.Request) pool.Reply
+	roundTrip, exchangeAt time.Duration
+	// finishing carries on past the end of the run.
+	finishing bool
 
 	templates []string
 	revision  int
@@ -122,11 +128,15 @@ func (w *world) until(end time.Duration) {
 			replies = append(replies, p.Reply)
 		}
 		w.pending = w.pending[due:]
-		next := w.take(w.engine.Step(w.now, replies))
+		out := w.engine.Step(w.now, replies)
+		next := w.take(out)
+		if out.Borrowing {
+			next = min(next, w.exchange())
+		}
 		if len(w.pending) > 0 {
 			next = min(next, w.pending[0].at)
 		}
-		if w.done() {
+		if w.done() && !w.finishing {
 			return
 		}
 		if next > end {
@@ -135,6 +145,20 @@ func (w *world) until(end time.Duration) {
 		}
 		w.now = max(w.now, next)
 	}
+}
+
+// exchange talks to the ledger if it is time, and returns when to step next.
+func (w *world) exchange() time.Duration {
+	if w.now < w.exchangeAt {
+		return w.exchangeAt
+	}
+	var replies []pool.Reply
+	for _, r := range w.engine.Borrow(w.now, true) {
+		replies = append(replies, w.ledger(r))
+	}
+	w.engine.Lend(w.now, replies)
+	w.exchangeAt = w.now + w.roundTrip
+	return w.now
 }
 
 func (w *world) take(out *Output) time.Duration {
