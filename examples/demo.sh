@@ -43,3 +43,9 @@ echo "The service is at $url" >&2
 
 sim plan -var "base_url=$url"
 sim apply -auto-approve -var "base_url=$url"
+if grep -q '^pool "' "$example"/*.sim.hcl; then
+	echo
+	sim pool status
+	echo
+	sim destroy -auto-approve
+fi

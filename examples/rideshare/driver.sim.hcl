@@ -1,6 +1,35 @@
+pool "drivers" {
+  items     = [for n in range(100) : { id = "driver-${n}", password = "demo" }]
+  key       = "id"
+  sensitive = ["password"]
+  client    = client.driver
+
+  check "can_log_in" {
+    do      = [action.login]
+    healthy = state.token != null
+  }
+
+  check "no_orphaned_ride" {
+    do      = [action.sync_ride]
+    healthy = state.ride == null
+    fix     = [action.cancel_ride]
+  }
+
+  check "approved_for_region" {
+    do      = [action.read_profile]
+    healthy = contains(state.profile.regions, local.region)
+    fix     = [action.approve_for_region]
+  }
+}
+
+action "http_request" "approve_for_region" {
+  method = "PUT"
+  path   = "/v1/me/regions/${local.region}"
+}
+
 client "driver" {
-  state    = { token = null, position = self.origin, ride = null }
-  on_start = [action.login, action.sync_ride, action.cancel_ride]
+  state    = { token = null, profile = null, position = self.origin, ride = null }
+  on_start = [action.login]
   on_stop  = [action.cancel_ride, action.go_offline]
 
   defaults "http_request" { bearer = state.token }

@@ -12,6 +12,10 @@ provider "http" {
 
 locals {
   downtown = { lat = 41.8781, lon = -87.6298 }
+  region   = "chicago"
+
+  # A rider gives the account back after this many sessions, and another takes over.
+  sessions_per_rider = 3
 }
 
 curve "rush" {
@@ -26,12 +30,15 @@ simulation "chicago" {
   params = {
     close_after_price_check_percent = 1
     rider_cancel_percent            = 10
+    rider_walk_away_percent         = 20
     driver_cancel_percent           = 5
   }
 
   population "riders" {
-    behaviors = { standard_ride = 65, shared_ride = 25, price_check = 10 }
-    clients   = curve.rush
+    behaviors           = { standard_ride = 65, shared_ride = 25, price_check = 10 }
+    pool                = pool.riders
+    clients             = curve.rush
+    sessions_per_client = local.sessions_per_rider
     area {
       center   = local.downtown
       radius_m = 3000
@@ -40,6 +47,7 @@ simulation "chicago" {
 
   population "drivers" {
     behaviors = { drive = 100 }
+    pool      = pool.drivers
     clients   = 50
     area {
       center   = local.downtown
@@ -56,8 +64,13 @@ simulation "chicago" {
 action "http_request" "login" {
   method = "POST"
   path   = "/v1/login"
-  json   = { id = "${self.population}-${self.id}", password = "demo" }
+  json   = { id = self.item.id, password = self.item.password }
   set    = { token = result.json.token }
+}
+
+action "http_request" "read_profile" {
+  path = "/v1/me"
+  set  = { profile = result.json }
 }
 
 action "http_request" "sync_ride" {

@@ -36,6 +36,9 @@ func newAPI(m *market) http.Handler {
 	mux.Handle("POST /v1/rides/{id}/accept", a.handler(http.StatusOK, a.asUser(withID(m.accept))))
 	mux.Handle("POST /v1/rides/{id}/cancel", a.handler(http.StatusOK, a.asUser(withID(m.cancel))))
 	mux.Handle("POST /v1/rides/{id}/dropoff", a.handler(http.StatusOK, a.asUser(withID(m.dropOff))))
+	mux.Handle("GET /v1/me", a.handler(http.StatusOK, a.asUser(a.profile)))
+	mux.Handle("POST /v1/me/card", a.handler(http.StatusOK, a.asUser(a.replaceCard)))
+	mux.Handle("PUT /v1/me/regions/{region}", a.handler(http.StatusOK, a.asUser(a.approve)))
 	mux.Handle("GET /v1/me/ride", a.handler(http.StatusOK, a.asUser(a.currentRide)))
 	mux.Handle("PUT /v1/me/location", a.handler(http.StatusOK, a.asUser(a.reportLocation)))
 	mux.Handle("DELETE /v1/me/location", a.handler(http.StatusOK, a.asUser(a.goOffline)))
@@ -107,6 +110,16 @@ func (a *api) login(c call) (any, error) {
 	}
 	token, err := a.market.login(in.ID, in.Password)
 	return map[string]string{"token": token}, err
+}
+
+func (a *api) profile(user *account, _ call) (any, error) { return user.profile, nil }
+
+func (a *api) replaceCard(user *account, _ call) (any, error) {
+	return a.market.replaceCard(user), nil
+}
+
+func (a *api) approve(user *account, c call) (any, error) {
+	return a.market.approve(user, c.PathValue("region"))
 }
 
 func (a *api) prices(user *account, c call) (any, error) {

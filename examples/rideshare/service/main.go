@@ -8,4 +8,8 @@ import (
 	"github.com/simload/simload/examples/internal/loopback"
 )
 
-func main() { loopback.Main("rideshare", newAPI(newMarket(time.Now))) }
+func main() {
+	m := newMarket(time.Now)
+	m.openStandingAccounts()
+	loopback.Main("rideshare", newAPI(m))
+}

@@ -23,20 +23,28 @@ type refusal struct {
 func (r *refusal) Error() string { return r.message }
 
 var (
-	errBadLogin  = &refusal{http.StatusUnauthorized, "wrong id or password"}
-	errBadToken  = &refusal{http.StatusUnauthorized, "log in first"}
-	errFull      = &refusal{http.StatusServiceUnavailable, "too many accounts"}
-	errBadPlace  = &refusal{http.StatusBadRequest, "lat and lon must be degrees"}
-	errNoQuote   = &refusal{http.StatusNotFound, "that is not your latest quote"}
-	errNoProduct = &refusal{http.StatusBadRequest, "no such product"}
-	errNoRide    = &refusal{http.StatusNotFound, "no such ride"}
-	errBusy      = &refusal{http.StatusConflict, "you already have a ride"}
-	errNotYours  = &refusal{http.StatusConflict, "that ride is over, or is not yours"}
-	errNotThere  = &refusal{http.StatusConflict, "the ride has not arrived"}
+	errBadLogin    = &refusal{http.StatusUnauthorized, "wrong id or password"}
+	errBadToken    = &refusal{http.StatusUnauthorized, "log in first"}
+	errFull        = &refusal{http.StatusServiceUnavailable, "too many accounts"}
+	errBadPlace    = &refusal{http.StatusBadRequest, "lat and lon must be degrees"}
+	errNoQuote     = &refusal{http.StatusNotFound, "that is not your latest quote"}
+	errNoProduct   = &refusal{http.StatusBadRequest, "no such product"}
+	errNoRide      = &refusal{http.StatusNotFound, "no such ride"}
+	errBusy        = &refusal{http.StatusConflict, "you already have a ride"}
+	errNotYours    = &refusal{http.StatusConflict, "that ride is over, or is not yours"}
+	errNotThere    = &refusal{http.StatusConflict, "the ride has not arrived"}
+	errBanned      = &refusal{http.StatusForbidden, "this account is banned"}
+	errCard        = &refusal{http.StatusPaymentRequired, "your card has expired"}
+	errNotApproved = &refusal{http.StatusForbidden, "you are not approved to drive in " + homeRegion}
+	errNoRegion    = &refusal{http.StatusNotFound, "no such region"}
 )
 
 // account is one user. It is a driver for as long as it reports a location.
 type account struct {
+	profile
+	// A standing account is never forgotten.
+	standing, banned bool
+
 	id, token string
 	seen      time.Time
 	quote     *quote
@@ -79,11 +87,20 @@ func (m *market) login(id, secret string) (token string, err error) {
 		if len(m.byID) >= maxAccounts {
 			return "", errFull
 		}
-		user = &account{id: id, token: rand.Text()}
-		m.byID[id], m.byToken[user.token] = user, user
+		user = m.open(id)
+	}
+	if user.banned {
+		return "", errBanned
 	}
 	user.seen = m.now()
 	return user.token, nil
+}
+
+// open adds an account in good order.
+func (m *market) open(id string) *account {
+	user := &account{id: id, token: rand.Text(), profile: profile{CardRidesLeft: cardRides, Regions: []string{homeRegion}}}
+	m.byID[id], m.byToken[user.token] = user, user
+	return user
 }
 
 func (m *market) authenticate(token string) (*account, error) {
@@ -103,7 +120,7 @@ func (m *market) sweep() {
 	}
 	m.swept = now
 	for _, user := range m.byID {
-		if now.Sub(user.seen) < accountLife {
+		if user.standing || now.Sub(user.seen) < accountLife {
 			continue
 		}
 		m.goOffline(user)

@@ -18,6 +18,9 @@ func (m *market) reportLocation(driver *account, at point) error {
 	if !at.valid() {
 		return errBadPlace
 	}
+	if !slices.Contains(driver.Regions, homeRegion) {
+		return errNotApproved
+	}
 	driver.position, driver.located = at, m.now()
 	m.drivers[driver] = struct{}{}
 	r := m.currentRide(driver)

@@ -37,6 +37,8 @@ func (m *market) requestRide(rider *account, quoteID int64, product string, pick
 	switch {
 	case rider.ride != nil:
 		return nil, errBusy
+	case rider.CardRidesLeft == 0:
+		return nil, errCard
 	case q == nil || q.ID != quoteID:
 		return nil, errNoQuote
 	case !pickup.valid():
@@ -47,6 +49,7 @@ func (m *market) requestRide(rider *account, quoteID int64, product string, pick
 		return nil, errNoProduct
 	}
 	m.lastRide++
+	rider.CardRidesLeft--
 	rider.quote = nil
 	rider.ride = &ride{ID: m.lastRide, Product: product, NextStop: pickup, Fare: fare, destination: q.Destination, rider: rider}
 	m.findDriver(rider.ride)
