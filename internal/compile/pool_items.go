@@ -3,6 +3,7 @@ package compile
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -22,10 +23,13 @@ const maxItems = 1_000_000
 // itemList is a pool's items while they are read.
 type itemList struct {
 	*compiler
-	e    hcl.Expression
-	rows []string
+	e      hcl.Expression
+	rows   []string
+	buffer []byte
 	// columns holds every column that some item has, and whether it is secret.
 	columns map[string]bool
+	// hasSecrets says that the pool lists sensitive columns.
+	hasSecrets bool
 	// file is where the items came from. It is looked for only after a fault.
 	file *table.Table
 }
@@ -35,7 +39,8 @@ func (c *compiler) poolItems(p *Pool, b *hclspec.Block) {
 	l := &itemList{compiler: c, e: argument(b, "items"), columns: map[string]bool{}}
 	key, keyKnown := c.constant("key", argument(b, "key"), isString)
 	listed := c.sensitiveColumns(argument(b, "sensitive"))
-	if l.e == nil || !l.read(c.bulk("items", l.e)) {
+	l.hasSecrets = len(listed) > 0
+	if l.e == nil || !l.generate() && !l.read(c.bulk("items", l.e)) {
 		return
 	}
 	for _, column := range listed {
@@ -68,15 +73,18 @@ func (c *compiler) sensitiveColumns(e hcl.Expression) (columns []entry) {
 	return columns
 }
 
+// readsOnlyConstants reports whether every value and function that e names is known before the run.
+func (c *compiler) readsOnlyConstants(e hcl.Expression) bool {
+	return len(c.constantsRead(e)) >= len(e.Variables()) && !anyNode(e, func(n hclsyntax.Node) bool {
+		call, ok := n.(*hclsyntax.FunctionCallExpr)
+		return ok && c.global.Functions[call.Name] == function.Function{}
+	})
+}
+
 // bulk evaluates a constant that may be large, once unless it is at fault. It is
 // unknown after an error.
 func (c *compiler) bulk(name string, e hcl.Expression) cty.Value {
-	constant := len(c.constantsRead(e)) >= len(e.Variables())
-	visit(e, func(n hclsyntax.Node) {
-		call, ok := n.(*hclsyntax.FunctionCallExpr)
-		constant = constant && (!ok || c.global.Functions[call.Name] != function.Function{})
-	})
-	if !constant && c.expression(name, e, c.scope("", 0), nil) == nil {
+	if !c.readsOnlyConstants(e) && c.expression(name, e, c.scope("", 0), nil) == nil {
 		return cty.DynamicVal
 	}
 	v, diags := e.Value(c.constants)
@@ -119,7 +127,7 @@ func (l *itemList) add(row cty.Value, secret bool) bool {
 	if t := row.Type(); row.IsNull() || !t.IsObjectType() && !t.IsMapType() {
 		return l.refuse(`items[%d] is not an object, such as { id = "a" }.`, len(l.rows))
 	}
-	text := append(make([]byte, 0, 256), '{')
+	text := append(l.buffer[:0], '{')
 	for key, cell := range row.Elements() {
 		v, err := expr.FromCty(cell)
 		if err != nil {
@@ -130,7 +138,8 @@ func (l *itemList) add(row cty.Value, secret bool) bool {
 		l.columns[name] = l.columns[name] || secret || len(marks) > 0 || marked
 		text = v.AppendJSON(append(value.AppendString(separate(text), name), ':'))
 	}
-	l.rows = append(l.rows, string(append(text, '}')))
+	l.buffer = append(text, '}')
+	l.rows = append(l.rows, string(l.buffer))
 	return true
 }
 
@@ -143,11 +152,15 @@ func (l *itemList) hasColumn(name string, at hcl.Range) bool {
 	if _, has := l.columns[name]; has {
 		return true
 	}
-	where := "No item has a column"
+	where, hint := "No item has a column", suggest.Hint(name, keys(l.columns))
 	if l.findFile(name); l.file != nil {
 		where = fmt.Sprintf("%s line %d has no column", l.file.File, l.file.Header.Line)
+		// In a file with no header, listing the columns would show an item's secrets.
+		if l.hasSecrets && !strings.HasSuffix(hint, "?") {
+			hint = " The first row of a file names its columns."
+		}
 	}
-	l.errorf(at, "Unknown column", "%s named %q.%s", where, name, suggest.Hint(name, keys(l.columns)))
+	l.errorf(at, "Unknown column", "%s named %q.%s", where, name, hint)
 	return false
 }
 
@@ -184,66 +197,4 @@ func (l *itemList) place(i int) string {
 		return fmt.Sprintf("%s line %d", l.file.File, l.file.Rows[i].Line)
 	}
 	return indexed("items", i)
-}
-
-// findFile looks for a file that the items read with csv(), and that agrees with
-// them row for row on a column, or on lacking it.
-func (l *itemList) findFile(column string) {
-	l.file = nil
-	for _, name := range l.csvNames(l.e, map[string]bool{}) {
-		content, err := l.cfg.ReadFile(name, ".")
-		if err != nil {
-			continue
-		}
-		if t, err := table.Read(name, content); err == nil && l.agrees(t, column) {
-			l.file = t
-			return
-		}
-	}
-}
-
-func (l *itemList) agrees(t *table.Table, column string) bool {
-	at := slices.Index(t.Header.Cells, column)
-	return slices.EqualFunc(l.rows, t.Rows, func(row string, source table.Row) bool {
-		cell, has := value.Parse(row).Field(column)
-		if !has || at < 0 {
-			return !has && at < 0
-		}
-		return textOf(cell) == cty.NormalizeString(source.Cells[at])
-	})
-}
-
-// csvNames lists the files that e gives to csv(), itself or through locals.
-func (c *compiler) csvNames(e hcl.Expression, seen map[string]bool) (names []string) {
-	visit(e, func(n hclsyntax.Node) {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == "csv" && len(call.Args) == 1 {
-			if v, ok := c.fold(call.Args[0]); ok && !v.IsMarked() && !v.IsNull() && v.Type() == cty.String {
-				names = append(names, v.AsString())
-			}
-		}
-	})
-	for _, t := range e.Variables() {
-		if name, _ := nameAt(t, 1); t.RootName() == "local" && !seen[name] {
-			seen[name] = true
-			if source := c.localSource(name); source != nil {
-				names = append(names, c.csvNames(source, seen)...)
-			}
-		}
-	}
-	return names
-}
-
-func (c *compiler) localSource(name string) hcl.Expression {
-	for _, file := range c.sources {
-		body, ok := file.Body.(*hclsyntax.Body)
-		if !ok {
-			continue
-		}
-		for _, b := range body.Blocks {
-			if attr := b.Body.Attributes[name]; b.Type == "locals" && attr != nil {
-				return attr.Expr
-			}
-		}
-	}
-	return nil
 }

@@ -37,7 +37,7 @@ func (c *compiler) chosenPool(e hcl.Expression) (p *Pool, known bool) {
 		return nil, v.IsKnown()
 	case v.Type() == poolType:
 		name, _ := v.EncapsulatedValue().(*string)
-		return c.pools[*name], true
+		return c.pools[*name], c.pools[*name] != nil // a check may name one that is not compiled yet
 	}
 	c.errorf(e.Range(), "Invalid use of a pool", `Write pool.NAME here, without quotes, or pool.NAME["key"] for one that has for_each.%s`, reason)
 	return nil, false
