@@ -135,6 +135,20 @@ func TestItemsAreMendedBetweenHoldersOrQuarantined(t *testing.T) {
 	equal(t, "its cures", len(slices.DeleteFunc(w.paths("cure"), func(p string) bool { return p != "/u3" })), 3)
 }
 
+func TestChecksGoRoundAfterAFixAndStopAtOneThatFails(t *testing.T) {
+	source := gets("login") + users(1, `check "can_log_in" { do = [action.login] }`)
+	w, s := keep(t, source, func(r request) answer {
+		return answer{result: fmt.Sprintf(`{"json":%t}`, r.client == 1 && r.at == 0), after: map[string]time.Duration{"cure": ms}[r.action]}
+	})
+	w.settle(s)
+	same(t, "with a fix", w.actions(), "login", "examine", "cure", "examine", "login")
+
+	w, s = keep(t, source, rejects("login"))
+	w.settle(s)
+	same(t, "when the first check fails", w.actions(), "login", "login", "login", "login")
+	equal(t, "the reason", s.verdicts(pool.Unhealthy)[0].Reason, "check can_log_in: action.login failed: status_500")
+}
+
 func TestAnUnreachableTargetIsNoVerdict(t *testing.T) {
 	for _, down := range []answer{{status: model.StatusFailed, kind: "connection_refused"}, status(503)} {
 		well := clinic(t, "")

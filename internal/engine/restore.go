@@ -11,8 +11,8 @@ import (
 	"github.com/simload/simload/internal/traffic"
 )
 
-// fixPauses holds, for each round of fixes that an item gets, how long they
-// have to take effect before it is checked again.
+// fixPauses holds, for each time that a check's fix may run on an item, how
+// long it has to take effect before the check is made again.
 var fixPauses = [...]time.Duration{0, 250 * time.Millisecond, time.Second}
 
 // restorer checks and fixes the dirty items of one pool. Each restoration is a
@@ -30,11 +30,14 @@ type restorer struct {
 
 // restoration is how far one item's checks have come.
 type restoration struct {
-	checks       []*compile.PoolCheck
-	check, round int
-	fixing       bool
-	// unhealthy is the first reason found in this round.
-	unhealthy string
+	checks []*compile.PoolCheck
+	// check is the one at hand, and passed how many in a row have found the item
+	// healthy. They go round until all have, since a fix may undo an earlier check.
+	check, passed int
+	// fixes counts the runs of each check's fix; fixFailure is why the last one failed.
+	fixes      []int
+	fixFailure string
+	fixing     bool
 	// cause is why the last action failed, and inconclusive that it says nothing of the item.
 	cause        string
 	inconclusive bool
@@ -94,7 +97,7 @@ func (e *Engine) restore(s *stock, it *item) {
 		return
 	}
 	c := e.newClient(r.population, int64(it.Slot), e.now)
-	c.phase, c.item, c.restoration = restoring, it, &restoration{checks: r.spec.Checks, verdict: noVerdict}
+	c.phase, c.item, c.restoration = restoring, it, &restoration{checks: r.spec.Checks, fixes: make([]int, len(r.spec.Checks)), verdict: noVerdict}
 	if err := e.initState(c); err != nil {
 		e.pronounce(c, pool.Unhealthy, err.Error())
 		return
@@ -105,16 +108,11 @@ func (e *Engine) restore(s *stock, it *item) {
 func (e *Engine) beginCheck(c *client) {
 	r := c.restoration
 	r.fixing, r.cause, r.inconclusive = false, "", false
-	if r.check < len(r.checks) {
-		e.play(&c.main, r.checks[r.check].Do)
-		return
-	}
-	if r.unhealthy == "" {
+	if r.passed == len(r.checks) {
 		e.pronounce(c, pool.Healthy, "")
 		return
 	}
-	e.timers.set(&c.main.timer, e.now+fixPauses[r.round])
-	r.check, r.round, r.unhealthy = 0, r.round+1, ""
+	e.play(&c.main, r.checks[r.check].Do)
 }
 
 // checked goes on from the end of a check's actions, or of its fix.
@@ -129,22 +127,30 @@ func (e *Engine) checked(c *client, failure string) {
 		failure = cmp.Or(r.cause, failure)
 	}
 	if r.fixing {
-		if failure != "" {
-			r.verdict.Reason = "; its fix: " + failure
-		} else if !slices.Contains(r.verdict.Fixed, check.Name) && check.Fix != nil {
-			r.verdict.Fixed = append(r.verdict.Fixed, check.Name)
-		}
-	} else if why := e.ailment(c, check, failure); why != "" {
-		if r.round == len(fixPauses) {
-			e.pronounce(c, pool.Unhealthy, why+r.verdict.Reason)
-			return
-		}
-		r.unhealthy, r.fixing, r.cause, r.verdict.Reason = cmp.Or(r.unhealthy, why), true, "", ""
-		e.play(&c.main, check.Fix)
+		e.fixed(c, check, failure)
 		return
 	}
-	r.check++
-	e.beginCheck(c)
+	switch why := e.ailment(c, check, failure); {
+	case why == "":
+		r.check, r.passed, r.fixFailure = (r.check+1)%len(r.checks), r.passed+1, ""
+		e.beginCheck(c)
+	case r.fixes[r.check] == len(fixPauses):
+		e.pronounce(c, pool.Unhealthy, why+r.fixFailure)
+	default:
+		r.passed, r.fixing, r.cause, r.fixFailure = 0, true, "", ""
+		e.play(&c.main, check.Fix)
+	}
+}
+
+func (e *Engine) fixed(c *client, check *compile.PoolCheck, failure string) {
+	r := c.restoration
+	if failure != "" {
+		r.fixFailure = "; its fix: " + failure
+	} else if check.Fix != nil && !slices.Contains(r.verdict.Fixed, check.Name) {
+		r.verdict.Fixed = append(r.verdict.Fixed, check.Name)
+	}
+	e.timers.set(&c.main.timer, e.now+fixPauses[r.fixes[r.check]])
+	r.fixes[r.check]++
 }
 
 // ailment says why a check finds its item unhealthy, if it does.
