@@ -80,6 +80,9 @@ func TestRideshareCompletesRidesWithoutErrors(t *testing.T) {
 	if m := w.report().Metrics; m.Failed+m.Interrupted > 0 {
 		t.Errorf("%d actions failed and %d were interrupted: %v", m.Failed, m.Interrupted, m.Errors)
 	}
+	w.wantPool("riders", counts{Free: 199, Quarantined: 1})
+	w.wantPool("drivers", counts{Free: 100})
+	w.run(exitOK, "pool", "status").prints("no_orphaned_ride", "valid_card", "approved_for_region", "rider-66", "can_log_in", "403")
 }
 
 // The bounds are on time itself, so this test does not run beside others.

@@ -1,0 +1,145 @@
+//go:build unix
+
+package e2e
+
+import (
+	"net"
+	"net/http"
+	"sync/atomic"
+	"syscall"
+	"testing"
+)
+
+func TestDestroyCleansEveryAccountAfterTheAgentIsKilled(t *testing.T) {
+	t.Parallel()
+	starting := func(path string) func(*workspace, *bank) *command {
+		return func(w *workspace, b *bank) *command {
+			b.stall(path, 3)
+			apply := w.start("apply", "-auto-approve")
+			b.awaitStall()
+			return apply
+		}
+	}
+	draining := func(path string) func(*workspace, *bank) *command {
+		return func(w *workspace, b *bank) *command {
+			w.apply(exitOK)
+			b.awaitCount("/use", 20)
+			w.awaitPool("accounts", counts{Free: 2, Leased: 6})
+			b.stall(path, 2)
+			destroy := w.start("destroy", "-auto-approve")
+			b.awaitStall()
+			return destroy
+		}
+	}
+	// Each brings the agent to its point, and returns the command that is waiting on it, if any.
+	for name, reach := range map[string]func(*workspace, *bank) *command{
+		"in the first checks": starting("/check"),
+		"in the first fixes":  starting("/fix"),
+		"in on_start":         starting("/open"),
+		"under load": func(w *workspace, b *bank) *command {
+			w.simulatePooled("touch", churn(6, 1_000_000))
+			w.apply(exitOK, "-detach")
+			b.awaitCount("/open", 100)
+			return nil
+		},
+		"in on_stop":        draining("/close"),
+		"in the last fixes": draining("/fix"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorkspace(t)
+			b := w.newBank()
+			ids := w.poolOf(8, cleanCheck)
+			w.simulatePooled("linger", "clients = 6")
+			waiting, agent := reach(w, b), w.agent()
+			must(t, syscall.Kill(agent, syscall.SIGKILL))
+			if waiting != nil {
+				_ = waiting.cmd.Process.Kill() // or it might do the cleaning; it may have ended
+			}
+			w.awaitQuiet()
+			b.resume()
+			load := b.load()
+
+			w.destroy()
+			b.wantClean(ids...)
+			w.awaitQuiet()
+			equal(t, "requests by clients since the kill", b.load()-load, 0)
+			w.wantPool("accounts", counts{Free: 8})
+			b.wantNoBreach()
+		})
+	}
+}
+
+func TestHaltRestoresNothingAndALaterDestroyDoes(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	b := w.newBank()
+	ids := w.poolOf(8, cleanCheck)
+	w.simulatePooled("linger", "clients = 6")
+	w.apply(exitOK)
+	b.awaitCount("/open", 6)
+	w.awaitPool("accounts", counts{Free: 2, Leased: 6})
+	checks := b.count("/check")
+
+	w.run(exitOK, "halt")
+	w.awaitQuiet()
+	equal(t, "checks since the halt", b.count("/check")-checks, 0)
+	equal(t, "on_stop", b.count("/close"), 0)
+	if got := w.pool("accounts"); got.Free > 2 || got.Free+got.Dirty != 8 {
+		t.Errorf("got %+v, want the six that were held dirty", got)
+	}
+
+	load := b.load()
+	w.destroy()
+	b.wantClean(ids...)
+	equal(t, "requests by clients since the halt", b.load()-load, 0)
+	w.wantPool("accounts", counts{Free: 8})
+}
+
+// hangUp aims the workspace at a port that closes every connection unanswered, and counts them.
+func (w *workspace) hangUp() *atomic.Int64 {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(w.t, err)
+	w.t.Cleanup(func() { _ = listener.Close() })
+	w.aimAt("http://" + listener.Addr().String())
+	accepted := new(atomic.Int64)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			accepted.Add(1)
+			_ = conn.Close()
+		}
+	}()
+	return accepted
+}
+
+// wantNoVerdict applies a pool of 100 to a target that is down.
+func (w *workspace) wantNoVerdict(cause string, attempts func() int) {
+	w.t.Helper()
+	w.poolOf(100, cleanCheck)
+	w.apply(exitError).says("accounts", cause)
+	w.wantPool("accounts", counts{Dirty: 100})
+	// 16 go at once; from then on it is one at a time, with pauses that double.
+	if n := attempts(); n == 0 || n > 50 {
+		w.t.Errorf("the target was tried %d times, want from 1 to 50", n)
+	}
+}
+
+func TestUnreachableTargetQuarantinesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.newBank()
+	accepted := w.hangUp()
+	w.wantNoVerdict("connection", func() int { return int(accepted.Load()) })
+}
+
+func TestUnavailableTargetQuarantinesNothingAndIsCheckedOnceBack(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	b := w.newBank()
+	b.locked(func() { b.refusal = http.StatusServiceUnavailable })
+	w.wantNoVerdict("503", func() int { return b.count(everything) })
+
+	b.locked(func() { b.refusal = 0 })
+	w.apply(exitOK)
+	w.wantPool("accounts", counts{Free: 100})
+}

@@ -1,0 +1,192 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"testing"
+	"time"
+)
+
+// account is one test user, as the server knows it. It begins damaged.
+type account struct {
+	holder string
+	// repaired is undone by every use; vouched, by a check that found it so since.
+	repaired, vouched bool
+	// broken makes fixes do nothing.
+	broken        bool
+	checks, holds int
+}
+
+func (a *account) clean() bool { return a.repaired && a.holder == "" }
+
+// bank is a server of accounts that notes every breach of what a pool promises.
+// /open takes and damages an account, /use needs it held, and /close lets it go;
+// /redeem does all three. /check says whether it is clean, and /fix makes it so.
+type bank struct {
+	t *testing.T
+
+	mu       sync.Mutex
+	accounts map[string]*account
+	arrived  map[string]int // by path
+	breaches []string
+	// intrusions counts checks and fixes of a held account, which are right only if its holder died.
+	intrusions int
+	// refusal, if set, is the status of every answer.
+	refusal int
+	// stalls holds, for a path, the count past which requests get no answer and have no effect.
+	stalls  map[string]int
+	stalled int
+}
+
+// newBank aims the workspace at a bank, and writes the blocks that talk to it.
+func (w *workspace) newBank() *bank {
+	w.t.Helper()
+	b := &bank{t: w.t, accounts: map[string]*account{}, arrived: map[string]int{}, stalls: map[string]int{}}
+	server := httptest.NewServer(b)
+	w.t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	w.aimAt(server.URL)
+	w.write("bank.sim.hcl", bankBlocks)
+	return b
+}
+
+func (b *bank) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	path, id, holder := r.URL.Path, r.FormValue("id"), r.FormValue("holder")
+	switch refusal, stall := b.admit(path); {
+	case stall:
+		<-r.Context().Done()
+	case refusal != 0:
+		w.WriteHeader(refusal)
+	case path == "/redeem":
+		b.act("/open", id, holder)
+		time.Sleep(5 * time.Millisecond) // for a second holder to show in
+		b.act("/close", id, holder)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(w, `{"clean":%t}`, b.act(path, id, holder))
+	}
+}
+
+func (b *bank) admit(path string) (refusal int, stall bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.arrived[path]++
+	b.arrived[everything]++
+	if after, ok := b.stalls[path]; ok && b.arrived[path] > after {
+		b.stalled++
+		return 0, true
+	}
+	return b.refusal, false
+}
+
+func (b *bank) act(path, id, holder string) (clean bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	a := b.find(id)
+	switch path {
+	case "/check", "/fix":
+		if a.holder != "" {
+			b.intrusions++
+		}
+		if path == "/check" {
+			a.vouched, a.checks = a.clean(), a.checks+1
+		} else if !a.broken {
+			a.repaired, a.holder = true, ""
+		}
+	case "/open":
+		if a.holder != "" || !a.vouched {
+			b.breaches = append(b.breaches, fmt.Sprintf("%s was given %s as %+v", holder, id, *a))
+		}
+		a.holder, a.repaired, a.vouched, a.holds = holder, false, false, a.holds+1
+	case "/use", "/close":
+		if a.holder != holder {
+			b.breaches = append(b.breaches, fmt.Sprintf("%s sent %s for %s, held by %q", holder, path, id, a.holder))
+		}
+		if path == "/close" {
+			a.holder = ""
+		}
+	}
+	return a.clean()
+}
+
+func (b *bank) find(id string) *account {
+	if b.accounts[id] == nil {
+		b.accounts[id] = new(account)
+	}
+	return b.accounts[id]
+}
+
+// locked runs f with the bank to itself.
+func (b *bank) locked(f func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f()
+}
+
+func (b *bank) account(id string) (a account) {
+	b.locked(func() { a = *b.find(id) })
+	return a
+}
+
+func (b *bank) setBroken(id string, broken bool) { b.locked(func() { b.find(id).broken = broken }) }
+
+func (b *bank) count(path string) (n int) {
+	b.locked(func() { n = b.arrived[path] })
+	return n
+}
+
+// load counts the requests that clients, and not checks, have made.
+func (b *bank) load() int { return b.count("/open") + b.count("/use") + b.count("/close") }
+
+func (b *bank) awaitCount(path string, atLeast int) {
+	b.t.Helper()
+	await(b.t, fmt.Sprintf("%d requests for %q", atLeast, path), func() bool { return b.count(path) >= atLeast })
+}
+
+// stall lets that many more requests for the path through, and holds the rest.
+func (b *bank) stall(path string, after int) {
+	b.locked(func() { b.stalls[path] = b.arrived[path] + after })
+}
+
+func (b *bank) awaitStall() {
+	b.t.Helper()
+	await(b.t, "a request to be held", func() (held bool) {
+		b.locked(func() { held = b.stalled > 0 })
+		return held
+	})
+}
+
+func (b *bank) resume() { b.locked(func() { clear(b.stalls) }) }
+
+func (b *bank) wantClean(ids ...string) {
+	b.t.Helper()
+	for _, id := range ids {
+		if a := b.account(id); !a.clean() {
+			b.t.Errorf("%s is not clean at the server: %+v", id, a)
+		}
+	}
+}
+
+func (b *bank) wantNoBreach() {
+	b.t.Helper()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.breaches) > 0 {
+		b.t.Errorf("%d breaches; the first: %s", len(b.breaches), b.breaches[0])
+	}
+}
+
+// wantOrderly is for runs in which every holder lived to let go.
+func (b *bank) wantOrderly() {
+	b.t.Helper()
+	b.wantNoBreach()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	equal(b.t, "checks and fixes of a held account", b.intrusions, 0)
+}
