@@ -81,13 +81,14 @@ func namesOf(instances []instance) (names []string) {
 // forEachValue is unknown after an error.
 func (c *compiler) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
 	ctx := c.constants
-	if b.Type != "curve" && b.Type != "pool" && slices.ContainsFunc(e.Variables(), isPoolReference) {
+	switch {
+	case b.Type != "curve" && b.Type != "pool" && slices.ContainsFunc(e.Variables(), isPoolReference):
 		ctx = ctx.NewChild()
 		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(c.curveValues()), "pool": cty.ObjectVal(c.instanceValues("pool", poolType))}
-	} else if b.Type != "curve" && c.mentionsCurve(e) {
+	case b.Type != "curve" && c.mentionsCurve(e):
 		ctx = ctx.NewChild()
 		ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(c.curveValues())}
-	} else if c.expression("for_each", e, c.scope("", 0), nil) == nil {
+	case c.expression("for_each", e, c.scope("", 0), nil) == nil:
 		return cty.DynamicVal
 	}
 	v, diags := e.Value(ctx)

@@ -127,7 +127,7 @@ func (l *itemList) add(row cty.Value, secret bool) bool {
 	if t := row.Type(); row.IsNull() || !t.IsObjectType() && !t.IsMapType() {
 		return l.refuse(`items[%d] is not an object, such as { id = "a" }.`, len(l.rows))
 	}
-	text := append(l.buffer[:0], '{')
+	l.buffer = append(l.buffer[:0], '{')
 	for key, cell := range row.Elements() {
 		v, err := expr.FromCty(cell)
 		if err != nil {
@@ -136,9 +136,9 @@ func (l *itemList) add(row cty.Value, secret bool) bool {
 		name := key.AsString()
 		marked := cell.IsMarked() || !cell.Type().IsPrimitiveType() && cell.ContainsMarked()
 		l.columns[name] = l.columns[name] || secret || len(marks) > 0 || marked
-		text = v.AppendJSON(append(value.AppendString(separate(text), name), ':'))
+		l.buffer = v.AppendJSON(append(value.AppendString(separate(l.buffer), name), ':'))
 	}
-	l.buffer = append(text, '}')
+	l.buffer = append(l.buffer, '}')
 	l.rows = append(l.rows, string(l.buffer))
 	return true
 }

@@ -165,6 +165,22 @@ func TestPeakAndNeeds(t *testing.T) {
 	}
 }
 
+func TestForEachOverPools(t *testing.T) {
+	program := mustBuild(t, pooled+`
+	behavior "idle" {
+	  step "s" { think = "1s" }
+	}
+	simulation "each" {
+	  population "p" {
+	    for_each  = pool.coupons
+	    behaviors = { idle = 1 }
+	    pool      = each.value
+	    clients   = 1
+	  }
+	}`)
+	equal(t, "needs", program.Simulation("each").Needs, map[string]int{`coupons["gold"]`: 1})
+}
+
 func TestPeakSpansSimulations(t *testing.T) {
 	source := strings.Replace(pooled, `simulation "s" {`, "simulation \"s\" {\nfor_each = toset([\"a\", \"b\"])", 1)
 	_, diags := build(map[string]string{"main.sim.hcl": source})

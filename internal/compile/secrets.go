@@ -90,13 +90,20 @@ func textOf(v value.Value) string {
 	return v.String()
 }
 
-// gatherMarked adds the sensitive parts of a constant.
-func (s *texts) gatherMarked(v cty.Value) {
-	if !v.ContainsMarked() {
-		return
-	}
-	if converted, err := expr.FromCty(v); err == nil {
-		s.gather("", converted, anyJSON, taintOfMarks(v))
+// gatherMarked adds the sensitive parts of a constant, in one pass, as it may hold a whole pool.
+func (s *texts) gatherMarked(name string, v cty.Value) {
+	switch {
+	case v.IsMarked():
+		if converted, err := expr.FromCty(v); err == nil {
+			s.gather(name, converted, anyJSON, taint{all: true})
+		}
+	case v.IsKnown() && !v.IsNull() && v.CanIterateElements():
+		for key, element := range v.Elements() {
+			if name = ""; key.Type() == cty.String && key.IsKnown() && !key.IsNull() {
+				name = key.AsString()
+			}
+			s.gatherMarked(name, element)
+		}
 	}
 }
 
@@ -109,7 +116,7 @@ func (s texts) sorted() []string {
 func (c *compiler) gatherConstants() (found texts) {
 	for _, root := range []string{"var", "local"} {
 		for _, v := range c.global.Variables[root].Elements() {
-			found.gatherMarked(v)
+			found.gatherMarked("", v)
 		}
 	}
 	return found.sorted()

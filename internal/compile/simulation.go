@@ -75,7 +75,7 @@ func (c *compiler) params(sim *Simulation, b *hclspec.Block) bool {
 			v, _ = x.Constant()
 		}
 		if constant, ok := c.fold(param.value); ok {
-			(*texts)(&sim.Secrets).gatherMarked(constant)
+			(*texts)(&sim.Secrets).gatherMarked("", constant)
 		}
 		sim.ParamNames = append(sim.ParamNames, param.name)
 		sim.Params = append(sim.Params, v)
