@@ -57,8 +57,9 @@ func (l *Ledger) judge(now time.Time, r Return) {
 	}
 	switch r.Outcome {
 	case Healthy:
-		l.settle(r.Slot, Free)
-		l.record.Restored++
+		if l.settle(r.Slot, Free); l.slots[r.Slot].State == Free {
+			l.record.Restored++
+		}
 	case Unhealthy:
 		if l.settle(r.Slot, Quarantined); l.slots[r.Slot].State == Quarantined {
 			l.slots[r.Slot].Reason = r.Reason
