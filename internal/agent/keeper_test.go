@@ -203,6 +203,6 @@ func TestASecondWriterOfALedgerFails(t *testing.T) {
 	k.must(err)
 	k.borrow(2, pool.Request{Lease: 1})
 	if book.Save(t.Context(), ledger) == nil {
-		t.Error("a page was overwritten unread")
+		t.Error("a ledger was overwritten unread")
 	}
 }

@@ -87,7 +87,8 @@ func (l *Ledger) remove(i int) {
 
 func (l *Ledger) add(key, row string) {
 	if l.queues.count[Vacant] == 0 {
-		l.slots, l.rows, l.queues.links = append(l.slots, Slot{}), append(l.rows, ""), append(l.queues.links, link{})
+		l.slots, l.rows = append(l.slots, Slot{}), append(l.rows, "")
+		l.marked, l.queues.links = append(l.marked, false), append(l.queues.links, link{})
 		l.enter(len(l.slots) - 1)
 	}
 	i := l.queues.first(Vacant)

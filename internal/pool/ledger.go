@@ -24,7 +24,9 @@ type Ledger struct {
 	byLease   map[string]int
 	deadlines deadlines
 	borrowers map[string]*borrower
-	changed   map[int]struct{}
+	// changed lists the slots that are marked as not yet stored.
+	changed []int
+	marked  []bool
 
 	circumstances Circumstances
 	// progress is when restoring last got somewhere, or had no need to.
@@ -41,7 +43,7 @@ type borrower struct{ leased, stocked int }
 func Load(terms Terms, pages []Page, record model.Pool) *Ledger {
 	l := &Ledger{
 		terms: terms, record: record, byKey: map[string]int{}, byLease: map[string]int{},
-		borrowers: map[string]*borrower{}, changed: map[int]struct{}{}, deadlines: deadlines{place: map[int]int{}},
+		borrowers: map[string]*borrower{}, deadlines: deadlines{place: map[int]int{}},
 	}
 	l.record.Fixes = maps.Clone(record.Fixes)
 	for _, page := range pages {
@@ -50,6 +52,7 @@ func Load(terms Terms, pages []Page, record model.Pool) *Ledger {
 		copy(l.slots[first:], page.Slots)
 	}
 	l.rows, l.queues.links = make([]string, len(l.slots)), make([]link, len(l.slots))
+	l.marked = make([]bool, len(l.slots))
 	// The order of the queues is not stored. The least used go first.
 	order := make([]int, len(l.slots))
 	for i := range order {
@@ -68,19 +71,26 @@ func Load(terms Terms, pages []Page, record model.Pool) *Ledger {
 // Terms returns what must be stored beside the pages.
 func (l *Ledger) Terms() Terms { return l.terms }
 
-// Changes returns the pages that have changed since it was last called. They
-// are valid until the ledger next changes.
-func (l *Ledger) Changes() []Page {
-	var pages []Page
-	for n := range l.changed {
-		pages = append(pages, Page{Number: n, Slots: l.slots[n*PageSize : min((n+1)*PageSize, len(l.slots))]})
+// Changes returns the slots that have changed since it was last called.
+func (l *Ledger) Changes() []int {
+	changed := l.changed
+	l.changed = nil
+	for _, i := range changed {
+		l.marked[i] = false
 	}
-	clear(l.changed)
-	slices.SortFunc(pages, func(a, b Page) int { return a.Number - b.Number })
-	return pages
+	return changed
 }
 
-func (l *Ledger) touch(i int) { l.changed[i/PageSize] = struct{}{} }
+// Page returns a page, which is valid until the ledger next changes.
+func (l *Ledger) Page(n int) Page {
+	return Page{Number: n, Slots: l.slots[n*PageSize : min((n+1)*PageSize, len(l.slots))]}
+}
+
+func (l *Ledger) touch(i int) {
+	if !l.marked[i] {
+		l.marked[i], l.changed = true, append(l.changed, i)
+	}
+}
 
 // enter puts a slot in the indexes that its state calls for; leave takes it out.
 func (l *Ledger) enter(i int) {

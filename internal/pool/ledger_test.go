@@ -47,22 +47,22 @@ func TestItemsGoRoundInOrder(t *testing.T) {
 		order += grants[0].Item
 		giveBack(l, start, grants, Return{Outcome: Used})
 	}
-	l = Load(l.Terms(), l.Changes(), model.Pool{})
+	l = Load(l.Terms(), []Page{l.Page(0)}, model.Pool{})
 	if next := l.queues.first(Free); order != "0120120" || next != 1 {
 		t.Errorf("the order was %s, and after loading comes %d", order, next)
 	}
 }
 
-func TestOnlyChangedPagesAreStored(t *testing.T) {
+func TestOnlyChangedSlotsAreStored(t *testing.T) {
 	l := filled(3*PageSize+1, false)
 	all := l.Changes()
-	gapped := Load(l.Terms(), []Page{all[3], all[0]}, model.Pool{})
-	if free := gapped.Record(start).Counts.Free; len(all) != 4 || free != PageSize+1 {
-		t.Errorf("%d pages, and %d items in the first and last", len(all), free)
+	gapped := Load(l.Terms(), []Page{l.Page(3), l.Page(0)}, model.Pool{})
+	if free := gapped.Record(start).Counts.Free; len(all) != 3*PageSize+1 || free != PageSize+1 {
+		t.Errorf("%d slots changed, and the first and last page have %d items", len(all), free)
 	}
-	l.Borrow(start, "a", Request{Lease: PageSize + 1})
-	if pages := l.Changes(); len(pages) != 2 || pages[1].Number != 1 {
-		t.Errorf("%d pages changed", len(pages))
+	l.Borrow(start, "a", Request{Lease: 2})
+	if changed := l.Changes(); !slices.Equal(changed, []int{0, 1}) {
+		t.Errorf("the slots %v changed", changed)
 	}
 }
 
@@ -116,7 +116,7 @@ func TestRestoringStartsAgain(t *testing.T) {
 	if r := l.Record(now); !r.Busy || r.Problem != "" || r.Fixes["card"] != 1 {
 		t.Errorf("after a late verdict: %+v", r)
 	}
-	pages := l.Changes()
+	pages := []Page{l.Page(0)}
 	if got := slices.Concat(Quarantines(Terms{}, pages), Quarantines(Terms{KeyIsSensitive: true}, pages)); !slices.Equal(got, []Quarantine{{"1", "banned"}, {"(sensitive)", "banned"}}) {
 		t.Errorf("quarantined: %v", got)
 	}

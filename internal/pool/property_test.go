@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"testing"
@@ -39,7 +38,7 @@ type world struct {
 	ledger     *Ledger
 	now        time.Time
 	definition Definition
-	stored     map[int]Page
+	stored     []Slot
 	facts      map[string]*fact
 	keyOf      map[string]string
 	holdings   []*holding
@@ -180,7 +179,7 @@ func (w *world) forfeit(*rapid.T) {
 }
 
 func (w *world) crash(*rapid.T) {
-	w.ledger = Load(w.ledger.Terms(), slices.Collect(maps.Values(w.stored)), model.Pool{})
+	w.ledger = Load(w.ledger.Terms(), []Page{{Slots: w.stored}}, model.Pool{})
 	w.ledger.ForfeitAll()
 	w.ledger.Edit(w.now, w.definition)
 	w.endIf(func(h *holding) bool { return h.expires.IsZero() })
@@ -208,11 +207,12 @@ func (w *world) counts() (n model.Counts) {
 }
 
 func (w *world) check(t *rapid.T) {
-	for _, page := range w.ledger.Changes() {
-		w.stored[page.Number] = Page{page.Number, slices.Clone(page.Slots)}
+	for _, i := range w.ledger.Changes() {
+		w.stored = append(w.stored, make([]Slot, max(0, i+1-len(w.stored)))...)
+		w.stored[i] = w.ledger.slots[i]
 	}
-	if !slices.Equal(w.stored[0].Slots, w.ledger.slots) {
-		t.Fatal("a page changed and was not marked")
+	if !slices.Equal(w.stored, w.ledger.slots) {
+		t.Fatal("a slot changed and was not marked")
 	}
 	if got, want := w.ledger.Record(w.now).Counts, w.counts(); got != want {
 		t.Fatalf("the ledger counts %+v, and the facts are %+v", got, want)
@@ -226,7 +226,7 @@ func TestLedgerAgreesWithTheFacts(t *testing.T) {
 		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{ledger: Load(Terms{}, nil, model.Pool{}), now: start, stored: map[int]Page{}, facts: map[string]*fact{}, keyOf: map[string]string{}}
+		w := &world{ledger: Load(Terms{}, nil, model.Pool{}), now: start, facts: map[string]*fact{}, keyOf: map[string]string{}}
 		for _, key := range anyKeys {
 			w.facts[key] = &fact{}
 		}
