@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
@@ -59,7 +58,7 @@ func (w *Workspace) RestorePool(ctx context.Context, o RestoreOptions) (Restorat
 		if err != nil {
 			return r, err
 		}
-		r.InUse = usedByRun(state, o.Pool)
+		r.InUse = inUse(state, o.Pool)
 		r.Pools, err = web.Status(ctx, s, state, o.Pool)
 		return r, err
 	})
@@ -71,7 +70,7 @@ func (o RestoreOptions) await(ctx context.Context, s *store.Store) (*store.State
 	state, updates, err := s.Watch(ctx)
 	for err == nil {
 		record := state.Pools[o.Pool]
-		if record == nil || !record.Busy || usedByRun(state, o.Pool) {
+		if record == nil || !record.Busy || inUse(state, o.Pool) {
 			return state, nil
 		}
 		o.Progress(record)
@@ -83,10 +82,4 @@ func (o RestoreOptions) await(ctx context.Context, s *store.Store) (*store.State
 		}
 	}
 	return nil, err
-}
-
-func usedByRun(state *store.State, pool string) bool {
-	return slices.ContainsFunc(state.Workspace.Orders, func(order model.Order) bool {
-		return order.Needs[pool] > 0 && !state.Run(&order).Phase.Ended()
-	})
 }
