@@ -76,6 +76,7 @@ func TestRideshareCompletesRidesWithoutErrors(t *testing.T) {
 	w.copyExample("rideshare")
 	w.apply(exitOK, "-detach", service)
 	await(t, "ten drop-offs", func() bool { return w.report().Metrics.Action["drop_off"].OK >= 10 })
+	w.awaitPool("drivers", counts{Free: 50, Leased: 50})
 	w.destroy()
 	if m := w.report().Metrics; m.Failed+m.Interrupted > 0 {
 		t.Errorf("%d actions failed and %d were interrupted: %v", m.Failed, m.Interrupted, m.Errors)

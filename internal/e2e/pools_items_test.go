@@ -115,7 +115,7 @@ func TestSensitiveColumnsAreShownOnlyToTheHolderOfALease(t *testing.T) {
 	w.write("secret.sim.hcl", secretBlocks)
 	w.writePool("id,pin\nann,hunter2-a\nbad,hunter2-b\n", secretCheck)
 	w.simulatePooled("sign_in", churn(1, 2), anyShortfall)
-	shown := []*command{w.run(exitOK, "plan"), w.run(exitOK, "plan", "-json"), w.apply(exitFailed), w.run(exitFailed, "try", "sign_in")}
+	shown := []*command{w.run(exitOK, "plan"), w.run(exitOK, "plan", "-json"), w.apply(exitFailed)}
 	w.wantPool("accounts", counts{Free: 1, Quarantined: 1})
 	equal(t, "the target got the pin", received.Load(), true)
 	w.run(exitOK, "lease", "acquire", "accounts", "-for", "1m", "-json").prints("hunter2-a")
@@ -137,5 +137,20 @@ func TestSensitiveColumnsAreShownOnlyToTheHolderOfALease(t *testing.T) {
 	}
 	for _, name := range logs {
 		equal(t, "a pin in "+filepath.Base(name), strings.Contains(w.read(name), secret), false)
+	}
+}
+
+func TestTryMasksSensitiveColumns(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.serve(func(rw http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprintf(rw, "your pin is %s", r.FormValue("pin"))
+	})
+	w.write("secret.sim.hcl", secretBlocks)
+	w.writePool("id,pin\nann,hunter2\n", secretCheck)
+	w.simulatePooled("sign_in", "clients = 1")
+	c := w.run(exitFailed, "try", "sign_in")
+	if c.prints("ann", "misread"); strings.Contains(c.String(), "hunter2") {
+		t.Errorf("showed the pin: %s", c)
 	}
 }
