@@ -34,6 +34,7 @@ func (a *app) try() *cobra.Command {
 			defer release()
 			o.Behavior, o.Signals = strings.TrimPrefix(args[0], "behavior."), signals
 			o.Observe = func(e engine.Event) { fmt.Print(eventText(p, e)) }
+			o.Notice = a.newProgress().Notice
 			trial, err := a.workspace.Try(c.Context(), o)
 			if err != nil {
 				return err

@@ -40,7 +40,8 @@ func (b *borrower) run(ctx context.Context) error {
 		}
 		requests := b.runner.Borrow(all)
 		if len(requests) == 0 && last {
-			return nil
+			// Whatever a halt left unaccounted for has been used, for all anyone knows.
+			return persist(ctx, func() error { return b.store.Forfeit(ctx, b.holder) })
 		}
 		if err := b.exchange(ctx, requests); err != nil {
 			return fmt.Errorf("halted, because the pools could not be reached: %w", err)

@@ -231,7 +231,7 @@ func (k *keeper) finishLoading(l loading) {
 	d := l.definition
 	p.ledger.Edit(time.Now(), pool.Definition{
 		Terms: pool.Terms{
-			Applied: l.order.Applied, Opened: l.order.Opened,
+			Checks: l.order.Checks, Opened: l.order.Opened,
 			Checked: len(d.Checks) > 0, Reuse: d.Reuse, KeyIsSensitive: d.KeyIsSensitive,
 		},
 		Revision: l.order.Revision, Keys: d.Keys, Rows: d.Rows, Lease: d.Lease,

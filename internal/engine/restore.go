@@ -21,6 +21,7 @@ type restorer struct {
 	population *population
 	stock      *stock
 	spec       *compile.Pool
+	revision   int
 	// setbacks counts restorations in a row that reached no verdict. While there
 	// are any, one item at a time is tried, and not before resumeAt.
 	setbacks int
@@ -61,17 +62,17 @@ func (e *Engine) Keep(now time.Duration, id string, rev Revision, spec *compile.
 		p.owner, p.current, p.restorer = st.restorer, p, st.restorer
 		r.populations = append(r.populations, p)
 	}
-	st.restorer.spec, st.restorer.population.script = spec, s
+	st.restorer.spec, st.restorer.revision, st.restorer.population.script = spec, rev.Number, s
 	e.followOutages(st.restorer.population)
 	e.tell(st)
 }
 
-// needs returns how many dirty items there is room for, and the attempts made since it was last asked.
-func (r *restorer) needs(now time.Duration) (items int, sent int64) {
+// ask adds to a request the dirty items that there is room for, and the attempts made since the last.
+func (r *restorer) ask(now time.Duration, request *pool.Request) {
 	if r == nil {
-		return 0, 0
+		return
 	}
-	sent, r.sent = r.sent, 0
+	request.Revision, request.Sent, r.sent = r.revision, r.sent, 0
 	p, room := r.population, r.spec.Concurrency
 	if r.setbacks > 0 {
 		room = 1
@@ -79,7 +80,7 @@ func (r *restorer) needs(now time.Duration) (items int, sent int64) {
 	if p.ended || p.paused || now < r.resumeAt {
 		room = 0
 	}
-	return max(room-p.size(), 0), sent
+	request.Restore = max(room-p.size(), 0)
 }
 
 // wake asks for more items, once any back-off is over.

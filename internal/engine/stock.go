@@ -134,7 +134,7 @@ func (e *Engine) Borrow(now time.Duration, all bool) (requests []pool.Request) {
 		}
 		n := min(len(s.returns), largestBlock)
 		r.Returns, s.returns = s.returns[:n:n], s.returns[n:]
-		r.Restore, r.Sent = s.restorer.needs(e.now)
+		s.restorer.ask(e.now, &r)
 		if s.news = len(s.returns) > 0; len(r.Returns)+r.Lease+r.Restore > 0 || r.Stocked != s.told || r.Sent > 0 {
 			requests, s.told = append(requests, r), r.Stocked
 		}

@@ -10,6 +10,8 @@ type PoolOrder struct {
 	// planner compares it.
 	Config  string `json:"config"`
 	Applied string `json:"applied"`
+	// Checks changes with all of Applied but the items. What is free is then checked again.
+	Checks string `json:"checks"`
 	// Serial is the workspace's when the pool was last applied.
 	Serial int64 `json:"serial"`
 	// Opened is the revision that created the pool, or opened it again. What was

@@ -97,8 +97,8 @@ type commit struct {
 	detach bool
 
 	// These are digests of what has been stored; the maps are by name.
-	config                string
-	applied, appliedPools map[string]string
+	config                        string
+	applied, appliedPools, checks map[string]string
 
 	waits []*wait
 	pools []string
@@ -113,6 +113,9 @@ func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error
 		return err
 	}
 	if c.appliedPools, err = putApplied(ctx, c.store, c.plan.desired.Pools); err != nil {
+		return err
+	}
+	if c.checks, err = putApplied(ctx, c.store, withoutItems(c.plan.desired.Pools)); err != nil {
 		return err
 	}
 	if len(signals) > 0 {

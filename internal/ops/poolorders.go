@@ -57,9 +57,19 @@ func (c *commit) orderPools(w *model.Workspace) {
 			order.Opened = order.Revision
 		}
 		order.Config, order.Applied, order.Serial = c.config, c.appliedPools[name], w.Serial
+		order.Checks = c.checks[name]
 		order.Served, order.CloseBy = len(c.plan.desired.Simulations) == 0, time.Time{}
 		w.Pools[name], c.pools = order, append(c.pools, name)
 	}
+}
+
+// withoutItems leaves what decides whether an item is healthy.
+func withoutItems(pools map[string]planner.Pool) map[string]planner.Pool {
+	bare := map[string]planner.Pool{}
+	for name, p := range pools {
+		bare[name] = planner.Pool{Settings: p.Settings, Definitions: p.Definitions}
+	}
+	return bare
 }
 
 func closePool(w *model.Workspace, name string) {

@@ -32,6 +32,7 @@ type TryOptions struct {
 	Seed    *int64
 	Signals <-chan os.Signal
 	Observe func(engine.Event)
+	Notice  func(string)
 }
 
 // Trial is how one session went.
@@ -44,7 +45,11 @@ type Trial struct {
 
 // Try runs one client through one session, in this process, without thinking.
 func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
-	sim, err := w.trial(ctx, o)
+	l, err := load(ctx, o.Inputs, false)
+	if err != nil {
+		return Trial{}, err
+	}
+	sim, err := w.trial(ctx, l, o)
 	if err != nil {
 		return Trial{}, err
 	}
@@ -53,10 +58,12 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 		order.Seed = *o.Seed
 	}
 	t := &trying{options: o, done: make(chan struct{}), tooLong: make(chan struct{})}
+	t.lender = &lender{workspace: w, program: l.program, notice: o.Notice, unleased: map[string]int{}}
 	t.permit.Renew(time.Now().Add(agent.HeartbeatTimeout))
 	t.runner = runner.New(runner.Options{Log: io.Discard, Permit: &t.permit, OnSample: t.add, Observe: t.observe, SkipThinking: true})
-	trial, err := t.run(order, sim)
+	trial, err := t.run(ctx, order, sim)
 	t.runner.Close()
+	err = errors.Join(err, t.lender.release(ctx))
 
 	sum := t.totals.Summarize(0, sim.Declared)
 	if trial.Result == model.ResultPassed && sum.Sessions.Completed == 0 {
@@ -65,11 +72,7 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	return trial, err
 }
 
-func (w *Workspace) trial(ctx context.Context, o TryOptions) (*compile.Simulation, error) {
-	l, err := load(ctx, o.Inputs, false)
-	if err != nil {
-		return nil, err
-	}
+func (w *Workspace) trial(ctx context.Context, l *loaded, o TryOptions) (*compile.Simulation, error) {
 	sim, diags := compile.Trial(l.config, l.schemas, o.Behavior, o.Simulation)
 	if diags.HasErrors() {
 		return nil, &Diagnostics{diags, l.config.Files()}
@@ -87,12 +90,21 @@ func (w *Workspace) trial(ctx context.Context, o TryOptions) (*compile.Simulatio
 type trying struct {
 	options TryOptions
 	runner  *runner.Runner
+	lender  *lender
 	permit  runner.Permit
 	id      string
 
 	totals        metrics.Tally
 	events        int
 	done, tooLong chan struct{}
+}
+
+// beat keeps the permit, which here only guards against a freeze.
+func (t *trying) beat(ctx context.Context) {
+	for ctx.Err() == nil {
+		t.permit.Renew(time.Now().Add(agent.HeartbeatTimeout))
+		time.Sleep(agent.HeartbeatTimeout / 6)
+	}
 }
 
 func (t *trying) add(s metrics.Sample) {
@@ -112,21 +124,26 @@ func (t *trying) observe(e engine.Event) {
 	t.options.Observe(e)
 }
 
-func (t *trying) run(order model.Order, sim *compile.Simulation) (Trial, error) {
+func (t *trying) run(ctx context.Context, order model.Order, sim *compile.Simulation) (Trial, error) {
 	t.id = order.Run
 	trial, rev := Trial{Seed: order.Seed, Result: model.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
 	prepared := make(chan error, 1)
 	go func() { prepared <- t.runner.Prepare(runner.Preparation{Run: t.id, Seed: order.Seed}, &rev) }()
-	beat := time.NewTicker(agent.HeartbeatTimeout / 6)
-	defer beat.Stop()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go t.beat(ctx)
 	stop := func(reason string) {
 		trial.Result, trial.Reason = model.ResultStopped, reason
 		t.runner.Drain(t.id)
 	}
 	for tooLong := t.tooLong; ; {
 		select {
-		case <-beat.C:
-			t.permit.Renew(time.Now().Add(agent.HeartbeatTimeout))
+		case <-t.runner.Borrowing():
+			replies, err := t.lender.answer(ctx, t.runner.Borrow(true))
+			if err != nil {
+				return trial, err
+			}
+			t.runner.Lend(replies)
 		case err := <-prepared:
 			if trial.Reason != "" {
 				return trial, nil

@@ -14,7 +14,7 @@ func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
 	if c := l.circumstances; l.edited && !c.Halted && (!c.closed() || c.Running) {
 		reply.Leased = l.lend(Free, Leased, holder, r.Lease)
 	}
-	if l.restores(now) {
+	if l.restores(now) && r.Revision >= l.checksSince {
 		reply.Restore = l.lend(Dirty, Restoring, holder, r.Restore)
 	}
 	if b := l.borrowers[holder]; b != nil {

@@ -21,7 +21,10 @@ type Definition struct {
 // holder, and the edit takes effect on it when it comes back.
 func (l *Ledger) Edit(now time.Time, d Definition) {
 	reopened := d.Opened != l.terms.Opened
-	recheck := reopened || d.Applied != l.terms.Applied
+	recheck := reopened || d.Checks != l.terms.Checks
+	if recheck && l.edited {
+		l.checksSince = d.Revision
+	}
 	if reopened {
 		l.record.Restored, l.record.Requests, l.record.Fixes, l.record.Problem = 0, 0, nil, ""
 	}

@@ -47,6 +47,8 @@ type Request struct {
 	// Lease and Restore ask for up to that many free and dirty items.
 	Lease   int `json:"lease,omitempty"`
 	Restore int `json:"restore,omitempty"`
+	// Revision is the one whose checks the agent would restore with.
+	Revision int `json:"revision,omitempty"`
 	// Stocked is how many of the agent's leased items no client has yet, and
 	// Waiting how many of those asked for go to clients at once.
 	Stocked int `json:"stocked,omitempty"`

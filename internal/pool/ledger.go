@@ -12,8 +12,11 @@ import (
 
 // Ledger is one pool's items. What it hands out counts only once its Changes are stored.
 type Ledger struct {
-	terms Terms
-	slots []Slot
+	// checksSince is the revision that last changed the checks. An agent that is
+	// still on earlier ones gets nothing to restore.
+	checksSince int
+	terms       Terms
+	slots       []Slot
 	// rows are by slot, and are not stored: an Edit brings them.
 	rows   []string
 	edited bool

@@ -163,3 +163,15 @@ func BenchmarkLoad(b *testing.B) {
 		})
 	}
 }
+
+func TestAnAgentOnOldChecksRestoresNothing(t *testing.T) {
+	l := Load(Terms{}, nil, model.Pool{})
+	for revision, checks := range []string{"old", "new"} {
+		l.Edit(start, Definition{Terms: Terms{Checks: checks, Checked: true}, Revision: revision + 1, Keys: []string{"a"}, Rows: []string{"{}"}})
+	}
+	for _, c := range []struct{ revision, want int }{{1, 0}, {2, 1}} {
+		if got := len(l.Borrow(start, "a", Request{Restore: 1, Revision: c.revision}).Restore); got != c.want {
+			t.Errorf("an agent on revision %d got %d items, want %d", c.revision, got, c.want)
+		}
+	}
+}

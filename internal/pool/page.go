@@ -43,9 +43,9 @@ type Slot struct {
 
 // Terms are what a ledger remembers of the pool that was last applied to it.
 type Terms struct {
-	// Applied and Opened are the order's.
-	Applied string
-	Opened  int
+	// Checks and Opened are the order's.
+	Checks string
+	Opened int
 	// Checked is set if the pool has checks.
 	Checked        bool
 	Reuse          bool

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"testing"
@@ -49,9 +50,9 @@ func (w *world) edit(t *rapid.T) {
 	old, d := w.definition, Definition{Terms: w.definition.Terms, Lease: time.Minute}
 	if rapid.IntRange(0, 3).Draw(t, "new terms") == 0 || old.Lease == 0 {
 		d.Checked, d.Reuse = rapid.IntRange(0, 4).Draw(t, "checked") < 4, rapid.IntRange(0, 4).Draw(t, "reuse") < 4
-		d.Applied, d.Opened = fmt.Sprint(d.Checked, rapid.Bool().Draw(t, "checks")), rapid.IntRange(1, 2).Draw(t, "opened")
+		d.Checks, d.Opened = fmt.Sprint(d.Checked, rapid.Bool().Draw(t, "checks")), rapid.IntRange(1, 2).Draw(t, "opened")
 	}
-	recheck := d.Applied != old.Applied || d.Opened != old.Opened
+	recheck := d.Checks != old.Checks || d.Opened != old.Opened
 	for n, key := range anyKeys {
 		f, row := w.facts[key], ""
 		if version := rapid.SampledFrom([]int{1, 1, 1, 2, 0}).Draw(t, "row"); version > 0 {
@@ -106,7 +107,7 @@ func (w *world) endIf(lost func(*holding) bool) {
 
 func (w *world) borrow(t *rapid.T) {
 	holder, few := rapid.SampledFrom([]string{"x", "y"}).Draw(t, "holder"), rapid.IntRange(0, 3)
-	reply := w.ledger.Borrow(w.now, holder, Request{Lease: few.Draw(t, "lease"), Restore: few.Draw(t, "restore"), Waiting: 3})
+	reply := w.ledger.Borrow(w.now, holder, Request{Lease: few.Draw(t, "lease"), Restore: few.Draw(t, "restore"), Waiting: 3, Revision: math.MaxInt})
 	for n, g := range slices.Concat(reply.Leased, reply.Restore) {
 		w.granted(t, g.Item, &holding{holder: holder, ticket: g.Ticket, restoring: n >= len(reply.Leased)})
 	}
