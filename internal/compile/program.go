@@ -166,7 +166,8 @@ type Client struct {
 // Background is work that a client does on a schedule, beside its behavior.
 type Background struct {
 	Name string
-	// Every is evaluated for each tick; a constant one is above 0.
+	// Every is evaluated for each tick; a constant one is above 0. It is nil when
+	// Do holds a stream open.
 	Every *expr.Expr
 	// Do is a nameless behavior of one step, made of actions alone.
 	Do *Behavior
@@ -231,19 +232,40 @@ type Action struct {
 	// Parallel is at least 1.
 	Parallel      int
 	When, Percent *expr.Expr
-	// Timeout is never nil.
+	// Timeout is nil only for a Held action that writes none.
 	Timeout *expr.Expr
 	// Take fills the first slots of let, each with an item of a pool. Let fills the
 	// slots after those, and is evaluated in order.
-	Take     []*Pool
-	Let      []*expr.Expr
-	Expect   *expr.Expr
-	Set      []Assignment
-	Outcomes []Named
-	Measures []Named
+	Take   []*Pool
+	Let    []*expr.Expr
+	Expect *expr.Expr
+	Effects
 
 	Retry      *Retry
 	Impatience *Impatience
+
+	OnMessage *OnMessage
+	// Held marks a stream that a background block without every holds open. The
+	// same block used elsewhere is another Action.
+	Held bool
+	// Role is schema.Checks or schema.Fixes for the action that stands for a
+	// provider's check or its fix; it has Name, Provider, Args and Timeout alone.
+	Role schema.Role
+}
+
+// Effects are what a success, or a message, changes.
+type Effects struct {
+	Set      []Assignment
+	Outcomes []Named
+	Measures []Named
+}
+
+// OnMessage deals with each message of a stream, which its expressions see as result.
+type OnMessage struct {
+	When, Until *expr.Expr
+	Effects
+	// Reads leaves out index and elapsed_ms, which the engine adds.
+	Reads [][]string
 }
 
 // Retry sends an action again after it has failed.
@@ -262,7 +284,14 @@ type Impatience struct {
 
 // Template is what the provider is told about the action once, for a run.
 func (a *Action) Template(run string) schema.Template {
-	return schema.Template{Block: a.Args.Block(), Reads: a.Reads, Run: run}
+	t := schema.Template{Block: a.Args.Block(), Reads: a.Reads, Run: run}
+	if t.Block.Role = a.Role; a.Role == schema.Checks {
+		t.Reads = [][]string{{}}
+	}
+	if a.OnMessage != nil {
+		t.Streaming, t.MessageReads = true, a.OnMessage.Reads
+	}
+	return t
 }
 
 // Assignment gives a state slot a new value.

@@ -41,7 +41,8 @@ type Pool struct {
 // PoolCheck is one question asked of an item, with its remedy.
 type PoolCheck struct {
 	Name string
-	// Do and Fix are nameless behaviors of one step, or nil.
+	// Do and Fix are nameless behaviors of one step, or nil. For a provider's check
+	// each is one action with a Role.
 	Do, Fix *Behavior
 	// Healthy is nil if it is enough that Do succeeds.
 	Healthy *expr.Expr

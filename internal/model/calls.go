@@ -11,7 +11,8 @@ type Call struct {
 	// Client is a number that no other client of this agent has or will have.
 	Client uint64
 	// Args is a JSON object of the arguments that vary, or empty if none do.
-	Args    []byte
+	Args []byte
+	// Timeout is 0 for none.
 	Timeout time.Duration
 	// Trace asks for the exchange as text.
 	Trace bool
@@ -50,6 +51,9 @@ const (
 	StatusCancelled
 	// StatusNotSent means that nothing left the machine.
 	StatusNotSent
+	// StatusMessage is no end: it brings one message of a stream, and Service is
+	// the time since the call began.
+	StatusMessage
 )
 
 // Reply is a provider's answer to a Call.

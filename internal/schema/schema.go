@@ -14,6 +14,8 @@ type Provider struct {
 	Settings Operation
 	// Actions is keyed by kind, such as "request".
 	Actions map[string]Operation
+	// Checks is keyed by name, such as "has_credit".
+	Checks map[string]Operation
 }
 
 // Operation is one kind of action, or a provider's settings.
@@ -22,6 +24,11 @@ type Operation struct {
 	Args, Result []Field
 	// Timings names the parts of a call that are timed, without "_ms".
 	Timings []string
+	// Streams says that an action can hand over messages, which have the fields of Message.
+	Streams bool
+	Message []Field
+	// Fixes says that a check comes with a fix, which takes the same arguments.
+	Fixes bool
 }
 
 // Kind is the sort of value that a field holds.
@@ -59,6 +66,8 @@ type Field struct {
 	Default   string
 	Required  bool
 	Sensitive bool
+	// Item says that a check's argument is the column of that name in the pool's row, unless `with` sets it.
+	Item bool
 	// Block says that the field is written as a nested block.
 	Block bool
 	// Segments says that interpolated values are escaped as path segments.
@@ -69,13 +78,24 @@ type Field struct {
 
 // Block is a block of configuration as a provider sees it.
 type Block struct {
-	// Action is the action's kind, or empty for the provider's settings.
+	// Action is the action's kind or the check's name, or empty for the provider's settings.
 	Action string
+	Role   Role
 	// Constants is a JSON object of the arguments that are known before a run.
 	Constants []byte
 	// Varying names the arguments that come with each call.
 	Varying []string
 }
+
+// Role tells an action's block from a check's and a fix's.
+type Role uint8
+
+// The roles of a block that is not a provider's settings.
+const (
+	Acts Role = iota
+	Checks
+	Fixes
+)
 
 // Template is an action made ready for the calls of one run.
 type Template struct {
@@ -83,6 +103,9 @@ type Template struct {
 	// Reads lists the paths under `result` that expressions read.
 	// An empty path stands for the whole result.
 	Reads [][]string
+	// Streaming says that the action has on_message, and MessageReads what that reads of each message.
+	Streaming    bool
+	MessageReads [][]string
 	// Run is the id of the run.
 	Run string
 }
