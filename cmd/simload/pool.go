@@ -123,7 +123,7 @@ func poolText(p ink.Palette, pool web.Pool) []string {
 		add("leased to other tools: %s", ink.Count(int64(pool.Outside)))
 	}
 	if pool.Requests > 0 {
-		add("restorations: %s; their requests: %s", ink.Count(pool.Restored), ink.Count(pool.Requests))
+		add("items restored: %s; requests of checks and fixes: %s", ink.Count(pool.Restored), ink.Count(pool.Requests))
 	}
 	for _, check := range slices.Sorted(maps.Keys(pool.Fixes)) {
 		add("fixes by check.%s: %s", ink.Safe(check), ink.Count(pool.Fixes[check]))

@@ -60,7 +60,7 @@ func eventText(p ink.Palette, e engine.Event) string {
 	switch e.Kind {
 	case engine.Entered:
 		return p.Bold(name) + beside + "\n"
-	case engine.Acted:
+	case engine.Acted, engine.Received:
 		return actionText(p, e, beside)
 	case engine.Skipped:
 		return p.Faint("  - action."+name+" skipped") + beside + "\n"
@@ -87,6 +87,8 @@ func actionText(p ink.Palette, e engine.Event, beside string) string {
 	mark, took := p.Good("✓"), ""
 	if e.Error != "" {
 		mark = p.Bad("✗")
+	} else if e.Kind == engine.Received {
+		mark = "←"
 	}
 	if e.Took > 0 {
 		took = "  " + ink.Millis(new(e.Took.Seconds()*1000))

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -97,9 +99,13 @@ func (e *Engine) dispatch(v *invocation) {
 	v.sent++
 	v.calls = append(v.calls, slot.id)
 	b := e.batch(a.Binding.Provider)
+	timeout := time.Duration(0)
+	if v.deadline != traffic.Never {
+		timeout = max(v.deadline-e.now, 1)
+	}
 	b.Calls = append(b.Calls, model.Call{
 		ID: slot.id, Template: a.Binding.Template, Client: t.client.number, Args: args[len(e.args):],
-		Timeout: v.deadline - e.now, Trace: e.observer != nil,
+		Timeout: timeout, Trace: e.observer != nil,
 	})
 	e.args = args
 }
@@ -110,6 +116,10 @@ func (e *Engine) receive(reply *model.Reply) {
 	if slot == nil {
 		return
 	}
+	if reply.Status == model.StatusMessage {
+		e.message(slot, reply)
+		return
+	}
 	c, v := *slot, slot.invocation
 	e.calls.remove(slot)
 	v.action.script.run.out--
@@ -118,13 +128,15 @@ func (e *Engine) receive(reply *model.Reply) {
 	at := slices.Index(v.calls, c.id)
 	v.calls = slices.Delete(v.calls, at, at+1)
 
-	f, before := fault{kind: "interrupted", ours: true, unanswered: true}, e.snapshot(v)
-	if reply.Status != model.StatusNotSent && reply.Status != model.StatusCancelled {
+	f, before := c.ending(reply), e.snapshot(v)
+	if reply.Status == model.StatusNotSent || reply.Status == model.StatusCancelled {
+		f = fault{kind: "interrupted", ours: true, unanswered: true}
+	} else if f.kind == "" && (!c.closed || !v.action.Held || reply.Result != "") {
 		f = e.judge(v, reply, c.stamp)
 	}
 	if reply.Status != model.StatusNotSent {
 		e.count(&c, reply, f)
-		e.observeAttempt(v, reply, f, before)
+		e.observeReply(v, Acted, reply, f, before)
 	}
 	if v.over {
 		e.recycle(v)
@@ -191,7 +203,18 @@ func (e *Engine) count(c *call, reply *model.Reply, f fault) {
 			s.Unanswered++
 		}
 	}
-	took := max(e.now-c.due, reply.Service)
+	if !a.Held { // its length is the client's life, and says nothing of the target
+		c.time(s, e.now, reply)
+	}
+	for i, timing := range reply.Timings {
+		if timing > 0 && i < len(a.Timings) {
+			s.Timing(a.Timings[i]).Record(timing)
+		}
+	}
+}
+
+func (c *call) time(s *metrics.Series, now time.Duration, reply *model.Reply) {
+	took := max(now-c.due, reply.Service)
 	if c.pace > 0 {
 		s.Latency.RecordPaced(took, c.pace)
 	} else {
@@ -199,11 +222,6 @@ func (e *Engine) count(c *call, reply *model.Reply, f fault) {
 	}
 	s.Service.Record(reply.Service)
 	s.Lag.Record(max(took-reply.Service-reply.Queued, 0))
-	for i, timing := range reply.Timings {
-		if timing > 0 && i < len(a.Timings) {
-			s.Timing(a.Timings[i]).Record(timing)
-		}
-	}
 }
 
 func (e *Engine) countFailure(v *invocation, f fault) {

@@ -27,7 +27,12 @@ type ticker struct {
 	client *client
 	spec   *compile.Background
 	ticks  uint64
-	out    int
+	// opened is when its last poll began.
+	opened  time.Duration
+	stopped bool
+	out     int
+	// setbacks counts, for a held stream, the times in a row that it did not last.
+	setbacks int
 }
 
 // syncBackgrounds gives a client the background blocks of its script. One that
@@ -53,7 +58,23 @@ func (e *Engine) syncBackgrounds(c *client) {
 		e.schedule(k, k.poll(e.now))
 	}
 	for _, k := range old {
-		e.timers.stop(&k.timer)
+		e.stopTicker(k)
+	}
+	for _, k := range c.polling.tickers {
+		if k.out == 0 && k.place == 0 { // new and held, or it has just stopped being held
+			e.timers.set(&k.timer, e.now)
+		}
+	}
+}
+
+// stopTicker starts no more of a ticker's polls, and closes the stream that it holds.
+func (e *Engine) stopTicker(k *ticker) {
+	e.timers.stop(&k.timer)
+	k.stopped = true
+	for _, t := range k.client.polling.polls {
+		if t.ticker == k {
+			e.closeHeld(t)
+		}
 	}
 }
 
@@ -70,6 +91,9 @@ func (k *ticker) poll(due time.Duration) *task {
 // schedule sets the tick after t's. Ticks that simload was too late for are
 // missed, never made up in a burst.
 func (e *Engine) schedule(k *ticker, t *task) {
+	if k.spec.Every == nil {
+		return
+	}
 	sessions := k.client.population.sessions
 	every, err := k.spec.Every.Duration(e.enter(t))
 	if err != nil {
@@ -90,7 +114,7 @@ func (k *ticker) wake(e *Engine, at time.Duration) {
 		k.client.population.sessions.MissedTicks++
 		return
 	}
-	k.out++
+	k.out, k.opened = k.out+1, e.now
 	k.client.polling.polls = append(k.client.polling.polls, t)
 	e.play(t, k.spec.Do)
 }
@@ -99,9 +123,21 @@ func (e *Engine) endPoll(t *task) {
 	c := t.client
 	t.ticker.out--
 	c.polling.polls = slices.DeleteFunc(c.polling.polls, func(other *task) bool { return other == t })
+	if k := t.ticker; !k.stopped && k.out == 0 && k.place == 0 {
+		e.reopen(k, t)
+	}
 	if c.phase == settling {
 		e.leave(c)
 	}
+}
+
+// reopen holds a stream again after a pause, which grows while streams do not last.
+func (e *Engine) reopen(k *ticker, t *task) {
+	if e.now-k.opened > longestBackoff {
+		k.setbacks = 0
+	}
+	e.timers.set(&k.timer, e.now+backoff(firstBackoff, longestBackoff, k.setbacks, e.enter(t)))
+	k.setbacks++
 }
 
 // stopBackgrounds starts no more polls, and reports whether none is still out.
@@ -110,7 +146,7 @@ func (e *Engine) stopBackgrounds(c *client) bool {
 		return true
 	}
 	for _, k := range c.polling.tickers {
-		e.timers.stop(&k.timer)
+		e.stopTicker(k)
 	}
 	return len(c.polling.polls) == 0
 }

@@ -32,6 +32,7 @@ type call struct {
 	pace time.Duration
 	// stamp is a poll's place in the order of its client's writes.
 	stamp uint64
+	stream
 }
 
 type calls struct {
@@ -67,11 +68,14 @@ func (c *calls) remove(slot *call) {
 
 // cancel cuts short the attempts of an invocation. Each is counted when its reply comes.
 func (e *Engine) cancel(v *invocation) {
-	b := e.batch(v.action.Binding.Provider)
 	for _, id := range v.calls {
-		slot := e.calls.find(id)
-		slot.giveUp, b.Cancel = min(slot.giveUp, e.now+patience), append(b.Cancel, id)
+		e.cancelCall(e.calls.find(id))
 	}
+}
+
+func (e *Engine) cancelCall(c *call) {
+	b := e.batch(c.invocation.action.Binding.Provider)
+	c.giveUp, b.Cancel = min(c.giveUp, e.now+patience), append(b.Cancel, c.id)
 }
 
 // Lose counts as interrupted the calls that a provider which is gone will never
@@ -95,6 +99,7 @@ func (e *Engine) abandon(lost func(*call) bool) {
 	var replies []model.Reply
 	for i := range e.calls.slots {
 		if c := &e.calls.slots[i]; c.invocation != nil && lost(c) {
+			c.stream = stream{} // a reply that never came is no orderly end
 			replies = append(replies, model.Reply{ID: c.id, Status: model.StatusCancelled, Service: e.now - c.sent})
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -34,6 +35,9 @@ func providerFault(reply *model.Reply) fault {
 // unless the invocation is over.
 func (e *Engine) judge(v *invocation, reply *model.Reply, stamp uint64) fault {
 	a := v.action
+	if a.Role != schema.Acts {
+		return v.task.client.restoration.hear(a.Role, reply)
+	}
 	if reply.Status == model.StatusFailed || reply.Status == model.StatusRejected && a.Expect == nil {
 		return providerFault(reply)
 	}
@@ -49,7 +53,7 @@ func (e *Engine) judge(v *invocation, reply *model.Reply, stamp uint64) fault {
 	case err == nil && !expected:
 		return fault{kind: "expect", message: "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Place()}
 	case err == nil && !v.over:
-		err = v.apply(env, stamp)
+		err = v.apply(&a.Effects, env, stamp)
 	}
 	if err != nil {
 		return faultOf(err)
@@ -61,7 +65,7 @@ func (e *Engine) judge(v *invocation, reply *model.Reply, stamp uint64) fault {
 func (e *Engine) assign(v *invocation) {
 	e.work++
 	before := e.snapshot(v)
-	if err := v.apply(e.resume(v), v.task.client.polling.stamp()); err != nil {
+	if err := v.apply(&v.action.Effects, e.resume(v), v.task.client.polling.stamp()); err != nil {
 		e.failUnsent(v, err)
 		return
 	}
@@ -71,8 +75,8 @@ func (e *Engine) assign(v *invocation) {
 
 // apply evaluates every effect against the state as it was, and then makes all
 // of them or none. stamp is when the attempt was sent, in the client's order of writes.
-func (v *invocation) apply(env *expr.Env, stamp uint64) error {
-	a, c := v.action, v.task.client
+func (v *invocation) apply(a *compile.Effects, env *expr.Env, stamp uint64) error {
+	c := v.task.client
 	v.staged = v.staged[:0]
 	for _, set := range a.Set {
 		x, err := set.Value.Eval(env)
@@ -93,8 +97,8 @@ func (v *invocation) apply(env *expr.Env, stamp uint64) error {
 			c.state[set.Slot] = x.Clone()
 		}
 	}
-	if a.script.apart == "" {
-		v.record(v.staged[len(a.Set):])
+	if v.action.script.apart == "" {
+		v.record(a, v.staged[len(a.Set):])
 	}
 	return nil
 }
@@ -118,8 +122,8 @@ func (v *invocation) stageNumbers(figures []compile.Named, env *expr.Env) error 
 }
 
 // record counts the staged outcomes, and then the measures. Null adds nothing.
-func (v *invocation) record(numbers []value.Value) {
-	a, tally := v.action, &v.action.script.run.tally
+func (v *invocation) record(a *compile.Effects, numbers []value.Value) {
+	tally := &v.action.script.run.tally
 	for i, x := range numbers {
 		if x.IsNull() {
 			continue

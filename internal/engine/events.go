@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ type EventKind uint8
 const (
 	Entered       EventKind = iota // a step, as "behavior.step"; or on_start or on_stop
 	Acted                          // an action, for each attempt
+	Received                       // an action, for each message of its stream
 	Skipped                        // an action
 	Waiting                        // nothing; Took is the timeout, or traffic.Never
 	TimedOut                       // nothing
@@ -75,16 +77,20 @@ func (e *Engine) changes(v *invocation, before []value.Value) (changes []Change)
 	return changes
 }
 
-// observeAttempt comes after the reply's effects, so that a secret which the
+// observeReply comes after the reply's effects, so that a secret which the
 // reply brought is masked in the reply too.
-func (e *Engine) observeAttempt(v *invocation, reply *model.Reply, f fault, before []value.Value) {
+func (e *Engine) observeReply(v *invocation, kind EventKind, reply *model.Reply, f fault, before []value.Value) {
 	if e.observer == nil {
 		return
 	}
 	e.formerSecrets = appendSensitive(e.formerSecrets, v.action.script.Client, before)
 	e.formerSecrets = slices.Compact(slices.Sorted(slices.Values(e.formerSecrets)))
+	exchange := reply.Trace
+	if kind == Received && exchange == "" {
+		exchange = "< " + cmp.Or(reply.Result, "{}")
+	}
 	e.observe(v.task, Event{
-		Kind: Acted, Name: v.action.Name, Took: reply.Service,
-		Exchange: e.mask(v, reply.Trace), Error: e.describe(v, f), Changes: e.changes(v, before),
+		Kind: kind, Name: v.action.Name, Took: reply.Service,
+		Exchange: e.mask(v, exchange), Error: e.describe(v, f), Changes: e.changes(v, before),
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -181,7 +182,7 @@ func (e *Engine) prepare(v *invocation) (err error) {
 			return err
 		}
 	}
-	if a.Action.Provider != nil {
+	if v.timeout = traffic.Never; a.Timeout != nil {
 		v.timeout, err = a.Timeout.Duration(env)
 	}
 	return err
@@ -215,6 +216,9 @@ func (e *Engine) conclude(v *invocation, f fault) {
 		} else if r := t.client.restoration; r != nil {
 			r.cause, r.inconclusive = t.failure+": "+e.describe(v, f), inconclusive(f)
 		}
+	}
+	if r := t.client.restoration; r != nil {
+		r.complaint = e.mask(v, r.complaint)
 	}
 	e.release(v)
 	if f.kind == "" && len(a.Set) > 0 {

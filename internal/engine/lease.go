@@ -92,6 +92,9 @@ func (e *Engine) takeItems(v *invocation) bool {
 }
 
 func (v *invocation) patience() time.Duration {
+	if v.action.Timeout == nil {
+		return takePatience
+	}
 	if timeout, ok := v.action.Timeout.Constant(); ok {
 		if d, err := timeout.AsDuration(); err == nil {
 			return d

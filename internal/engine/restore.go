@@ -7,8 +7,11 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/pool"
+	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/value"
 )
 
 // fixPauses holds, for each time that a check's fix may run on an item, how
@@ -42,7 +45,9 @@ type restoration struct {
 	// cause is why the last action failed, and inconclusive that it says nothing of the item.
 	cause        string
 	inconclusive bool
-	verdict      pool.Return
+	// complaint is why a provider's check has just found the item unhealthy.
+	complaint string
+	verdict   pool.Return
 }
 
 // Keep has a primed run restore a pool, under a revision whose simulation is
@@ -108,7 +113,7 @@ func (e *Engine) restore(s *stock, it *item) {
 
 func (e *Engine) beginCheck(c *client) {
 	r := c.restoration
-	r.fixing, r.cause, r.inconclusive = false, "", false
+	r.fixing, r.cause, r.inconclusive, r.complaint = false, "", false, ""
 	if r.passed == len(r.checks) {
 		e.pronounce(c, pool.Healthy, "")
 		return
@@ -154,9 +159,31 @@ func (e *Engine) fixed(c *client, check *compile.PoolCheck, failure string) {
 	r.fixes[r.check]++
 }
 
+// hear takes the reply to a provider's check or fix. A check's error is no
+// verdict; a fix's is a failed try, since the check has just been answered.
+func (r *restoration) hear(role schema.Role, reply *model.Reply) fault {
+	if reply.Status != model.StatusOK {
+		f := providerFault(reply)
+		f.unanswered = role == schema.Checks || f.kind == "timeout" || cannotConnect(f.kind)
+		return f
+	}
+	if role == schema.Checks {
+		verdict := value.Parse(reply.Result)
+		healthy, _ := verdict.Field("healthy")
+		if is, err := healthy.AsBool(); err != nil {
+			return fault{kind: "bad_verdict", message: "the provider's check gave no verdict", unanswered: true}
+		} else if !is {
+			reason, _ := verdict.Field("reason")
+			text, _ := reason.AsString()
+			r.complaint = cmp.Or(text, "unhealthy")
+		}
+	}
+	return fault{}
+}
+
 // ailment says why a check finds its item unhealthy, if it does.
 func (e *Engine) ailment(c *client, check *compile.PoolCheck, failure string) string {
-	if failure == "" {
+	if failure = cmp.Or(failure, c.restoration.complaint); failure == "" {
 		switch healthy, err := holds(check.Healthy, e.enter(&c.main)); {
 		case err != nil:
 			failure = err.Error()

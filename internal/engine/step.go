@@ -28,7 +28,7 @@ func (e *Engine) do(t *task) {
 	switch phase := t.client.phase; {
 	case t.ticker == nil && phase == stopping:
 		t.failure = "" // on_stop cleans up all that it can
-	case t.ticker != nil && phase == settling:
+	case t.ticker != nil && t.ticker.stopped:
 		t.item = int32(len(t.step.Do))
 	}
 	if t.failure != "" {

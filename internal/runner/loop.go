@@ -57,8 +57,9 @@ func (l *loop) run(ctx context.Context) {
 func (l *loop) turn(empty []model.Reply) ([]model.Reply, time.Duration) {
 	l.mu.Lock()
 	replies, commands := l.replies, l.commands
-	l.replies, l.commands = empty, nil
+	l.replies, l.commands, l.waiting = empty, nil, 0
 	l.mu.Unlock()
+	l.taken.Broadcast()
 
 	wall := time.Now()
 	now := wall.Sub(l.epoch)

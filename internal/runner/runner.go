@@ -17,6 +17,12 @@ import (
 // haltFallback is how long a halt waits for the loop before going round it.
 const haltFallback = 100 * time.Millisecond
 
+// mostWaiting bounds the bytes of replies that wait for the loop, and so the time of one turn.
+const (
+	mostWaiting   = 1 << 20
+	replyOverhead = 128
+)
+
 // Options are what a runner needs from its owner.
 type Options struct {
 	// SocketDir is a private folder for the providers' sockets.
@@ -46,6 +52,9 @@ type Runner struct {
 	mu       sync.Mutex
 	replies  []model.Reply
 	commands []command
+	// waiting is roughly the bytes in replies; taken is signalled when the loop takes them.
+	waiting int
+	taken   sync.Cond
 }
 
 // A command runs on the loop.
@@ -54,7 +63,7 @@ type command func(l *loop, now time.Duration)
 // New starts a runner with nothing to run.
 func New(o Options) *Runner {
 	r := &Runner{options: o, epoch: time.Now(), wake: make(chan struct{}, 1), borrowing: make(chan struct{}, 1), done: make(chan struct{})}
-	r.providers = newProviders(r)
+	r.providers, r.taken.L = newProviders(r), &r.mu
 	ctx, quit := context.WithCancel(context.Background())
 	r.quit = quit
 	r.loop = &loop{Runner: r, priming: map[string]chan<- error{}, engine: engine.New(engine.Options{
@@ -132,8 +141,15 @@ func (r *Runner) post(c command) {
 	nudge(r.wake)
 }
 
+// deliver waits while the loop is behind, which is what slows a provider's streams down.
 func (r *Runner) deliver(replies []model.Reply) {
 	r.mu.Lock()
+	for r.waiting > mostWaiting {
+		r.taken.Wait()
+	}
+	for i := range replies {
+		r.waiting += replyOverhead + len(replies[i].Result)
+	}
 	r.replies = append(r.replies, replies...)
 	r.mu.Unlock()
 	nudge(r.wake)
