@@ -7,7 +7,6 @@ package hclspec
 
 import (
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -57,6 +56,7 @@ type Config struct {
 	files     map[string]*hcl.File
 	variables map[string]cty.Value
 	locals    map[string]cty.Value
+	required  map[string]RequiredProvider
 }
 
 // Block is one block, with its expressions unevaluated.
@@ -65,6 +65,8 @@ type Block struct {
 	Labels []string
 	// Alias tells apart the provider blocks of one type. It is not among the Arguments.
 	Alias string
+	// Uses is the provider's check that a check block names, such as "bank_has_credit".
+	Uses string
 	// Range covers the type and the labels, and LabelRanges each label.
 	Range       hcl.Range
 	LabelRanges []hcl.Range
@@ -90,23 +92,6 @@ func (b *Block) Name() string {
 // Files returns the files that were parsed, by name, for printing diagnostics
 // with their source.
 func (c *Config) Files() map[string]*hcl.File { return maps.Clone(c.files) }
-
-// ProviderTypes lists, sorted, the providers that are declared or that an
-// action's type implies.
-func (c *Config) ProviderTypes() []string {
-	var types []string
-	for _, b := range c.Blocks {
-		switch {
-		case b.Type == "provider":
-			types = append(types, b.Labels[0])
-		case b.Type == "action" && b.Labels[0] != SetAction:
-			provider, _, _ := strings.Cut(b.Labels[0], "_")
-			types = append(types, provider)
-		}
-	}
-	slices.Sort(types)
-	return slices.Compact(types)
-}
 
 // EvalContext returns a new context that holds var, local, Functions and file.
 func (c *Config) EvalContext() *hcl.EvalContext {

@@ -82,6 +82,9 @@ func (l *loader) decodeNested(parent *Block, src *hclsyntax.Block, outer *shape)
 		return
 	}
 	l.decodeBody(b, src.Body, s)
+	if s.takes("uses") {
+		l.readUses(b)
+	}
 	if outer == topLevel && b.Type == "provider" && !l.takeAlias(b) {
 		parent.Incomplete = true
 		return
@@ -146,15 +149,11 @@ func (l *loader) checkLabels(b *Block, s *shape) bool {
 
 func (l *loader) checkActionType(name string, at *hcl.Range) bool {
 	provider, kind, _ := strings.Cut(name, "_")
-	switch {
-	case slices.Contains(unsupportedActions, name):
-		l.errorf(at, "Not supported", "This version of simload does not support %q actions.", name)
-	case provider == "" || kind == "":
+	if provider == "" || kind == "" {
 		l.errorf(at, "Invalid action type", `An action's type is its provider and its kind, such as "http_request"; %q is not.`, name)
-	default:
-		return true
+		return false
 	}
-	return false
+	return true
 }
 
 // declare reports whether b is the first block of its type and name in parent.

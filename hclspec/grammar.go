@@ -20,7 +20,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 		optional: []string{"type", "default", "description", "sensitive"},
 		blocks:   map[string]*shape{"validation": {required: []string{"condition", "error_message"}, repeats: true}},
 	},
-	"simload":  {optional: []string{"include"}, repeats: true},
+	"simload":  {optional: []string{"include"}, blocks: map[string]*shape{"required_providers": {open: true}}, repeats: true},
 	"locals":   {open: true, repeats: true},
 	"provider": {labels: named, open: true},
 	"action": {
@@ -29,6 +29,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 		blocks: map[string]*shape{
 			"retry":      {optional: []string{"attempts", "backoff", "when"}},
 			"impatience": {required: []string{"after"}, optional: []string{"refreshes"}},
+			"on_message": {optional: []string{"when", "set", "outcomes", "measures", "until"}},
 		},
 	},
 	"client": {
@@ -36,7 +37,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 		optional: []string{"state", "on_start", "on_stop", "shared", "sensitive"},
 		blocks: map[string]*shape{
 			"defaults":   {labels: []string{"type"}, open: true},
-			"background": {labels: named, required: []string{"every", "do"}},
+			"background": {labels: named, required: []string{"do"}, optional: []string{"every"}},
 		},
 	},
 	"behavior": {labels: named, optional: []string{"client"}, blocks: map[string]*shape{"step": stepShape}},
@@ -45,7 +46,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 		labels:   named,
 		required: []string{"items", "key"},
 		optional: []string{"for_each", "sensitive", "lease", "reuse", "restore_concurrency", "client"},
-		blocks:   map[string]*shape{"check": {labels: named, optional: []string{"do", "healthy", "fix"}}},
+		blocks:   map[string]*shape{"check": {labels: named, optional: []string{"do", "healthy", "fix", "uses", "with", "provider"}}},
 	},
 	"simulation": {
 		labels:   named,
@@ -85,13 +86,9 @@ var foreign = &shape{open: true, repeats: true}
 // refuses, by the type of block that holds them; "" is a file.
 var unsupported = map[string][]string{
 	"":           {"test", "dependency"},
-	"simload":    {"required_providers", "backend", "export"},
-	"action":     {"mock", "on_message"},
+	"simload":    {"backend", "export"},
+	"action":     {"mock"},
 	"client":     {"invariant"},
 	"simulation": {"limits", "guardrail", "route", "schedule", "notify", "fault"},
 	"population": {"target"},
-	"check":      {"uses", "with"},
 }
-
-// unsupportedActions lists the action types that this version refuses.
-var unsupportedActions = []string{"grpc_call", "websocket_connect", "websocket_send", "sql_query"}

@@ -22,6 +22,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 		files:     map[string]*hcl.File{},
 		variables: map[string]cty.Value{},
 		locals:    map[string]cty.Value{},
+		required:  map[string]RequiredProvider{},
 	}}
 	root := &Block{}
 	bodies := l.parseConfiguration()
@@ -37,6 +38,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 		case "locals":
 			locals = append(locals, b)
 		case "simload": // its include has been followed
+			l.requireProviders(b)
 		default:
 			l.Blocks = append(l.Blocks, b)
 		}

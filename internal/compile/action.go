@@ -17,14 +17,14 @@ import (
 // What an action holds that is not its provider's.
 var (
 	actionArguments = []string{"provider", "for_each", "parallel", "when", "percent", "timeout", "take", "let", "expect", "set", "outcomes", "measures"}
-	actionBlocks    = []string{"retry", "impatience"}
+	actionBlocks    = []string{"retry", "impatience", "on_message"}
 )
 
 const defaultTimeout = "30s"
 
-// providerOf returns the provider in the type of an action or defaults block.
+// providerOf returns the provider in the type of an action or defaults block, or in a check's uses.
 func providerOf(block *hclspec.Block) string {
-	provider, _, _ := strings.Cut(block.Labels[0], "_")
+	provider, _, _ := strings.Cut(cmp.Or(block.Uses, block.Labels[0]), "_")
 	return provider
 }
 
@@ -35,7 +35,7 @@ func (c *compiler) operation(block *hclspec.Block) *schema.Operation {
 	s := c.schemas[name]
 	if s == nil {
 		// A provider in use has been reported already; any other has no schema here.
-		if !c.cfg.Incomplete && !slices.ContainsFunc(c.cfg.Blocks, func(b *hclspec.Block) bool {
+		if !c.cfg.Incomplete && !slices.ContainsFunc(c.withChecks(), func(b *hclspec.Block) bool {
 			return impliedProvider(b) == name || b.Type == "provider" && b.Labels[0] == name
 		}) {
 			c.errorf(block.LabelRanges[0], "Unknown action type", "No action is of the type %q.%s", block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
@@ -52,7 +52,7 @@ func (c *compiler) operation(block *hclspec.Block) *schema.Operation {
 	return &op
 }
 
-// chosenProvider returns the provider block that an action uses, or nil after an error.
+// chosenProvider returns the provider block that an action or a check uses, or nil after an error.
 func (c *compiler) chosenProvider(action *hclspec.Block) *Provider {
 	kind, e := providerOf(action), argument(action, "provider")
 	if e == nil || hcl.ExprAsKeyword(e) == kind {
@@ -75,12 +75,22 @@ func (c *compiler) actionTypes() []string {
 	return types
 }
 
-func (b *binding) action(block *hclspec.Block) *Action {
-	if done := b.actions[block]; done != nil {
+// actionUse is an action block, and whether a background holds it open.
+type actionUse struct {
+	block *hclspec.Block
+	held  bool
+}
+
+func (b *binding) action(block *hclspec.Block, held bool) *Action {
+	use := actionUse{block, held}
+	if done := b.actions[use]; done != nil {
 		return done
 	}
-	a := &Action{Name: block.Name(), Index: len(b.in.sim.Actions), Timeout: expr.Literal(value.String(defaultTimeout))}
-	b.actions[block], b.bound[block] = a, true
+	a := &Action{Name: block.Name(), Index: len(b.in.sim.Actions), Held: held}
+	if !held {
+		a.Timeout = expr.Literal(value.String(defaultTimeout))
+	}
+	b.actions[use], b.bound[block] = a, true
 	b.in.sim.Actions = append(b.in.sim.Actions, a)
 
 	scope := b.place(address(block))
@@ -118,6 +128,7 @@ func (b *binding) compileCall(a *Action, block *hclspec.Block, op *schema.Operat
 	b.compileResending(a, block, scope)
 	scope.Allow |= expr.Result
 	a.Expect = b.expression("expect", argument(block, "expect"), scope, isBool)
+	b.compileStream(a, block, op, scope)
 	return scope
 }
 
@@ -155,21 +166,32 @@ func (b *binding) bodies(action *hclspec.Block, scope expr.Scope) []body {
 
 // compileEffects compiles what an action does with its result.
 func (b *binding) compileEffects(a *Action, block *hclspec.Block, scope expr.Scope) {
-	readers := []*expr.Expr{a.Expect}
+	a.Effects = b.effects(block, scope)
+	readers := append(a.Effects.expressions(), a.Expect)
 	if a.Retry != nil {
 		readers = append(readers, a.Retry.When)
 	}
+	a.Reads = unionOfReads(readers)
+}
+
+// effects compiles the set, outcomes and measures of an action or its on_message.
+func (b *binding) effects(block *hclspec.Block, scope expr.Scope) Effects {
+	effects := Effects{Outcomes: b.figures("outcomes", block, scope), Measures: b.figures("measures", block, scope)}
 	set, _ := b.entries("set", argument(block, "set"), scope)
 	for _, e := range set {
-		x := b.expression("set."+e.name, e.value, scope, nil)
-		a.Set = append(a.Set, Assignment{Slot: b.slot(e), Value: x})
-		readers = append(readers, x)
+		effects.Set = append(effects.Set, Assignment{Slot: b.slot(e), Value: b.expression("set."+e.name, e.value, scope, nil)})
 	}
-	a.Outcomes, a.Measures = b.figures("outcomes", block, scope), b.figures("measures", block, scope)
-	for _, figure := range slices.Concat(a.Outcomes, a.Measures) {
-		readers = append(readers, figure.Value)
+	return effects
+}
+
+func (e Effects) expressions() (all []*expr.Expr) {
+	for _, set := range e.Set {
+		all = append(all, set.Value)
 	}
-	a.Reads = unionOfReads(readers)
+	for _, figure := range slices.Concat(e.Outcomes, e.Measures) {
+		all = append(all, figure.Value)
+	}
+	return all
 }
 
 // figures compiles an action's outcomes or measures.

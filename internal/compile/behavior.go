@@ -70,7 +70,7 @@ type graph struct {
 func (g *graph) compileStep(step *Step) {
 	source, before := g.sources[step], g.errors
 	scope := g.place(address(g.source) + "." + address(source))
-	items, ok := g.items("do", argument(source, "do"), []string{"action", "behavior"})
+	items, ok := g.items("do", argument(source, "do"), []string{"action", "behavior"}, false)
 	step.Do = items
 	step.OnFailure = g.link(source, "on_failure")
 	step.Think = g.expression("think", argument(source, "think"), scope, isDuration)
@@ -141,7 +141,8 @@ func (g *graph) branches(step *Step, scope expr.Scope) {
 }
 
 // items compiles a do list, and returns false if some of it was left out.
-func (b *binding) items(name string, e hcl.Expression, kinds []string) ([]Item, bool) {
+// With hold, its last entry is a stream that stays open.
+func (b *binding) items(name string, e hcl.Expression, kinds []string, hold bool) ([]Item, bool) {
 	if e == nil {
 		return nil, true
 	}
@@ -152,8 +153,8 @@ func (b *binding) items(name string, e hcl.Expression, kinds []string) ([]Item, 
 	}
 	var items []Item
 	whole := true
-	for _, element := range elements {
-		item, ok := b.item(element, kinds)
+	for i, element := range elements {
+		item, ok := b.item(element, kinds, hold && i == len(elements)-1)
 		if item.Behavior != nil || len(item.Actions) > 0 {
 			items = append(items, item)
 		}
@@ -162,7 +163,7 @@ func (b *binding) items(name string, e hcl.Expression, kinds []string) ([]Item, 
 	return items, whole
 }
 
-func (b *binding) item(e hcl.Expression, kinds []string) (Item, bool) {
+func (b *binding) item(e hcl.Expression, kinds []string, held bool) (Item, bool) {
 	together, diags := hcl.ExprList(e)
 	if diags.HasErrors() {
 		together = []hcl.Expression{e}
@@ -180,7 +181,10 @@ func (b *binding) item(e hcl.Expression, kinds []string) (Item, bool) {
 		case block == nil:
 			whole = false
 		case block.Type == "action":
-			item.Actions = append(item.Actions, b.action(block))
+			if held && !b.mayStream(block) {
+				b.errorf(e.Range(), "Action does not stream", `Without every, a background block holds its last action open, and %s does not stream. To repeat it, add every, such as every = "3s".`, address(block))
+			}
+			item.Actions = append(item.Actions, b.action(block, held))
 		default:
 			item.Behavior = b.call(block, e.Range())
 			whole = item.Behavior != nil

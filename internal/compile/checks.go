@@ -9,7 +9,7 @@ import (
 	"github.com/simload/simload/internal/schema"
 )
 
-// Check is a block for a provider to validate: its settings, or an action.
+// Check is a block for a provider to validate: its settings, an action, or a pool's check or fix.
 type Check struct {
 	Provider *Provider
 	Block    schema.Block
@@ -34,10 +34,11 @@ func (p *Program) Checks() []Check { return slices.Clone(p.checks) }
 type checkKey struct {
 	at                 hcl.Range
 	constants, varying string
+	role               schema.Role
 }
 
 func (c *compiler) addCheck(p *Provider, args *Arguments) {
-	key := checkKey{args.places[pathKey(nil)].at, string(args.block.Constants), pathKey(args.block.Varying)}
+	key := checkKey{args.places[pathKey(nil)].at, string(args.block.Constants), pathKey(args.block.Varying), args.block.Role}
 	if !args.faulty && !c.checked[key] {
 		c.checked[key] = true
 		c.checks = append(c.checks, Check{Provider: p, Block: args.block, args: args})

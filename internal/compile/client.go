@@ -46,7 +46,7 @@ type binding struct {
 	anyone    bool
 	base      expr.Scope
 	behaviors map[*hclspec.Block]*Behavior
-	actions   map[*hclspec.Block]*Action
+	actions   map[actionUse]*Action
 	// pools are those that the client's item may come from.
 	pools []*Pool
 	// scopes holds the names that each action can read.
@@ -60,7 +60,7 @@ type binding struct {
 func (c *compiler) newBinding(in *setting, block *hclspec.Block) *binding {
 	b := &binding{
 		compiler: c, in: in, block: block, client: &Client{}, base: c.scope("", whileRunning),
-		behaviors: map[*hclspec.Block]*Behavior{}, actions: map[*hclspec.Block]*Action{}, timeless: map[*Step]bool{},
+		behaviors: map[*hclspec.Block]*Behavior{}, actions: map[actionUse]*Action{}, timeless: map[*Step]bool{},
 		scopes: map[*Action]expr.Scope{},
 	}
 	b.base.Params, b.base.AnyParam = in.sim.ParamNames, in.anyParam
@@ -118,16 +118,7 @@ func (b *binding) compileClient(kinds ...string) {
 	b.client.OnStart = b.routine(b.block, "on_start", kinds...)
 	b.client.OnStop = b.routine(b.block, "on_stop", kinds...)
 	for _, block := range nested(b.block, "background") {
-		scope := b.place(address(b.block) + "." + address(block))
-		background := &Background{
-			Name:  block.Name(),
-			Every: b.expression("every", argument(block, "every"), scope, isPositiveDuration),
-			Do:    b.routine(block, "do", "action"),
-		}
-		if do := argument(block, "do"); do != nil && background.Do == nil {
-			b.errorf(do.Range(), "Nothing to do", "A background block needs at least one action.")
-		}
-		b.client.Backgrounds = append(b.client.Backgrounds, background)
+		b.client.Backgrounds = append(b.client.Backgrounds, b.background(block))
 	}
 }
 
@@ -152,9 +143,11 @@ func (b *binding) defaultsScope(defaults *hclspec.Block) expr.Scope {
 
 // routine wraps a do list as a nameless behavior; it is nil for an empty list.
 func (b *binding) routine(block *hclspec.Block, name string, kinds ...string) *Behavior {
-	items, ok := b.items(name, argument(block, name), kinds)
+	items, ok := b.items(name, argument(block, name), kinds, false)
 	if ok && len(items) == 0 {
 		return nil
 	}
-	return &Behavior{Steps: []*Step{{Do: items}}}
+	return oneStep(items...)
 }
+
+func oneStep(items ...Item) *Behavior { return &Behavior{Steps: []*Step{{Do: items}}} }

@@ -145,17 +145,20 @@ func (c *compiler) checkUnused() {
 	}
 	for _, b := range c.all("action") {
 		if !c.bound[b] {
-			anyone.action(b)
+			anyone.action(b, false)
 		}
 	}
 }
 
 func (c *compiler) compileProviders() []*Provider {
 	blocks := maps.Collect(maps.All(c.blocks["provider"]))
-	for _, b := range c.cfg.Blocks {
+	for _, b := range c.withChecks() {
 		if name := impliedProvider(b); name != "" && blocks[name] == nil {
 			// An empty block, which stands at the first action to need it.
 			at := b.LabelRanges[0]
+			if b.Uses != "" {
+				at = argument(b, "uses").Range()
+			}
 			blocks[name] = &hclspec.Block{Type: "provider", Labels: []string{name}, Range: at, LabelRanges: []hcl.Range{at}, Incomplete: c.cfg.Incomplete}
 		}
 	}
@@ -165,7 +168,7 @@ func (c *compiler) compileProviders() []*Provider {
 		p := &Provider{Address: name, Type: b.Labels[0]}
 		s := c.schemas[p.Type]
 		if s == nil {
-			c.errorf(b.LabelRanges[0], "Unknown provider", "There is no provider named %q.%s", p.Type, suggest.Hint(p.Type, keys(c.schemas)))
+			c.unknownProvider(b)
 			continue
 		}
 		p.Settings = c.arguments("", s.Settings.Args, []body{{block: b, scope: c.scope(address(b), expr.Environment)}}, true)
@@ -177,9 +180,28 @@ func (c *compiler) compileProviders() []*Provider {
 	return providers
 }
 
-// impliedProvider returns the provider of an action that chooses no alias, or "".
+// unknownProvider reports a provider block, written or implied, that has no schema.
+func (c *compiler) unknownProvider(b *hclspec.Block) {
+	name := b.Labels[0]
+	remedy := "If it is not built in, add it to required_providers in a simload block, and run simload init."
+	if slices.ContainsFunc(c.cfg.RequiredProviders(), func(p hclspec.RequiredProvider) bool { return p.Name == name }) {
+		remedy = "It is in required_providers, and simload init installs it."
+	}
+	c.errorf(b.LabelRanges[0], "Unknown provider", "There is no provider named %q.%s %s", name, suggest.Hint(name, keys(c.schemas)), remedy)
+}
+
+// withChecks returns the top-level blocks, and then the pools' checks.
+func (c *compiler) withChecks() []*hclspec.Block {
+	blocks := slices.Clone(c.cfg.Blocks)
+	for _, pool := range c.all("pool") {
+		blocks = append(blocks, nested(pool, "check")...)
+	}
+	return blocks
+}
+
+// impliedProvider returns the provider of an action or a check that chooses no alias, or "".
 func impliedProvider(b *hclspec.Block) string {
-	if b.Type != "action" || b.Labels[0] == hclspec.SetAction {
+	if b.Uses == "" && (b.Type != "action" || b.Labels[0] == hclspec.SetAction) {
 		return ""
 	}
 	if e := argument(b, "provider"); e != nil && hcl.ExprAsKeyword(e) != providerOf(b) {

@@ -104,6 +104,10 @@ func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Fie
 				settings = append(settings, plainSetting("type", b.Labels[0]))
 			}
 		}
+	case "check":
+		if b.Uses != "" {
+			fields = c.withField(b)
+		}
 	case "behavior":
 		if len(b.Blocks) > 0 { // the order of steps matters only here
 			settings = append(settings, plainSetting("start", address(b.Blocks[0])))
@@ -170,7 +174,7 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 // spellsSecret reports whether a client's state or an action's set gives a
 // sensitive name a constant, other than null.
 func (c *compiler) spellsSecret(name string, e hcl.Expression) bool {
-	if name != "state" && name != "set" {
+	if name != "state" && name != "set" && name != "on_message.set" {
 		return false
 	}
 	entries, _ := c.splitObject(e)

@@ -92,21 +92,6 @@ func (c *compiler) bindChecker(in *setting, pool *hclspec.Block) *binding {
 	return b
 }
 
-func (b *binding) check(block *hclspec.Block, pool instance) *PoolCheck {
-	scope := b.place(address(pool.Block) + "." + address(block))
-	scope.Constants = pool.constants
-	check := &PoolCheck{
-		Name:    block.Name(),
-		Do:      b.routine(block, "do", "action", "behavior"),
-		Healthy: b.expression("healthy", argument(block, "healthy"), scope, isBool),
-		Fix:     b.routine(block, "fix", "action", "behavior"),
-	}
-	if check.Do == nil && argument(block, "healthy") == nil && !block.Incomplete {
-		b.errorf(block.Range, "Nothing to check", "A check needs do, with actions that must succeed, or healthy, with a condition, or both.")
-	}
-	return check
-}
-
 // checkDefinitions describes the blocks that a pool's checks use, sorted by address.
 func (c *compiler) checkDefinitions(p *Pool, r reach) []Definition {
 	used := usedBlocks{}

@@ -51,11 +51,9 @@ func (c *compiler) checkItemUse(h holder, client *Client, r reach) {
 // expressions lists all of an action's, with nil for some that are not written.
 func (a *Action) expressions() []*expr.Expr {
 	all := append([]*expr.Expr{a.ForEach, a.When, a.Percent, a.Timeout, a.Expect}, a.Let...)
-	for _, set := range a.Set {
-		all = append(all, set.Value)
-	}
-	for _, figure := range slices.Concat(a.Outcomes, a.Measures) {
-		all = append(all, figure.Value)
+	all = append(all, a.Effects.expressions()...)
+	if a.OnMessage != nil {
+		all = append(all, a.OnMessage.expressions()...)
 	}
 	if a.Retry != nil {
 		all = append(all, a.Retry.Backoff, a.Retry.When)

@@ -266,6 +266,8 @@ type OnMessage struct {
 	Effects
 	// Reads leaves out index and elapsed_ms, which the engine adds.
 	Reads [][]string
+
+	fields []schema.Field
 }
 
 // Retry sends an action again after it has failed.

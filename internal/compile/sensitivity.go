@@ -82,6 +82,12 @@ func (b *binding) spread() (changed bool) {
 			write(f, set.Slot, set.Value)
 		}
 		f.mark(a.Args)
+		if m := a.OnMessage; m != nil {
+			f.result = m.fields
+			for _, set := range m.Set {
+				write(f, set.Slot, set.Value)
+			}
+		}
 	}
 	return changed
 }
@@ -120,10 +126,23 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 		return slices.ContainsFunc(f.shared, func(c *Client) bool { return c.Name == name && slots{c.StateNames, c.Sensitive}.read(t, 3) })
 	case "result":
 		header, _ := nameAt(t, 2)
-		field := fieldNamed(f.result, name)
-		return field != nil && field.Sensitive || name == "cookies" || name == "headers" && secretHeader.MatchString(header)
+		return picksSecret(schema.Type{Kind: schema.Object, Fields: f.result}, t[1:]) || name == "cookies" || name == "headers" && secretHeader.MatchString(header)
 	}
 	return false
+}
+
+// picksSecret reports whether a path into a value of type t leads to a sensitive
+// field, or to something that holds one.
+func picksSecret(t schema.Type, path hcl.Traversal) bool {
+	name, named := nameAt(path, 0)
+	switch f := fieldNamed(t.Fields, name); {
+	case !named:
+		return holdsSecret(&schema.Field{Type: t})
+	case t.Elem != nil:
+		return picksSecret(*t.Elem, path[1:])
+	default:
+		return f != nil && (f.Sensitive || picksSecret(f.Type, path[1:]))
+	}
 }
 
 func callsEnv(e hcl.Expression) bool {

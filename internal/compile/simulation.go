@@ -102,6 +102,15 @@ func (c *compiler) end(sim *Simulation, b *hclspec.Block) {
 	sim.End = cmp.Or(sim.End, traffic.Never)
 }
 
+func declareFigures(d *model.Declared, e Effects) {
+	for _, outcome := range e.Outcomes {
+		d.Outcomes = append(d.Outcomes, outcome.Name)
+	}
+	for _, measure := range e.Measures {
+		d.Measures = append(d.Measures, measure.Name)
+	}
+}
+
 func declared(sim *Simulation) model.Declared {
 	d := model.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}}
 	for _, p := range sim.Populations {
@@ -116,11 +125,9 @@ func declared(sim *Simulation) model.Declared {
 		if len(a.Timings) > 0 {
 			d.Timings[a.Name] = a.Timings
 		}
-		for _, outcome := range a.Outcomes {
-			d.Outcomes = append(d.Outcomes, outcome.Name)
-		}
-		for _, measure := range a.Measures {
-			d.Measures = append(d.Measures, measure.Name)
+		declareFigures(&d, a.Effects)
+		if a.OnMessage != nil {
+			declareFigures(&d, a.OnMessage.Effects)
 		}
 	}
 	for _, names := range []*[]string{&d.Behaviors, &d.Outcomes, &d.Measures} {

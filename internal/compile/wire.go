@@ -123,7 +123,9 @@ func appendObject(dst []byte, object value.Value, fields []schema.Field) ([]byte
 		var err error
 		switch v, _ := object.Field(f.Name); {
 		case !v.IsNull():
-			dst, err = appendMember(dst, f.Name, v, &f.Type)
+			if dst, err = appendMember(dst, f.Name, v, &f.Type); err != nil && f.Sensitive {
+				err = fmt.Errorf("for %q, %w", f.Name, errSecret)
+			}
 		case f.Default != "":
 			dst = append(append(value.AppendString(separate(dst), f.Name), ':'), f.Default...)
 		case f.Required:

@@ -24,7 +24,8 @@ func Program(t testing.TB, source string) *compile.Program {
 	return program
 }
 
-// Schemas returns a small likeness of the http provider's schema.
+// Schemas returns a small likeness of the http provider's schema, and a bank
+// whose check comes with a fix.
 func Schemas() map[string]*schema.Provider {
 	text, anything := schema.Type{Kind: schema.String}, schema.Type{Kind: schema.JSON}
 	texts := schema.Type{Kind: schema.Map, Elem: &text}
@@ -50,6 +51,18 @@ func Schemas() map[string]*schema.Provider {
 				{Name: "body", Type: text},
 				{Name: "json", Type: anything},
 			},
+			Streams: true,
+			Message: []schema.Field{{Name: "event", Type: text}, {Name: "data", Type: text}, {Name: "json", Type: anything}},
+		}},
+	}, "bank": {
+		Name: "bank",
+		Checks: map[string]schema.Operation{"has_credit": {
+			Name: "has_credit",
+			Args: []schema.Field{
+				{Name: "user", Type: text, Required: true, Item: true},
+				{Name: "at_least", Type: schema.Type{Kind: schema.Int}, Default: "100"},
+			},
+			Fixes: true,
 		}},
 	}}
 }

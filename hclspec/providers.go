@@ -1,0 +1,186 @@
+package hclspec
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/internal/suggest"
+)
+
+// RequiredProvider is one entry of required_providers. It has a Path, or else a Source and a Version.
+type RequiredProvider struct {
+	Name string
+	// Path is a program's slash path, absolute or relative to the configuration's folder.
+	Path string
+	// Source is a Go package, and Version that of its module.
+	Source, Version string
+	// MTLS is true unless the entry says mtls = false.
+	MTLS  bool
+	Range hcl.Range
+}
+
+var (
+	reservedProviders   = []string{"simload", "http", "grpc", "websocket", "sql"}
+	requirementSettings = []string{"path", "source", "version", "mtls"}
+
+	// A name has no "_", since an action's type is cut at its first.
+	providerName = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
+	// Both go on the go command's line, so neither may pass for a flag, a folder or a pattern.
+	goPackage = regexp.MustCompile(`^\w[\w~+-]*([./][\w~+-]+)*$`)
+	goVersion = regexp.MustCompile(`^\w[\w.+-]*$`)
+)
+
+// RequiredProviders lists the entries of required_providers, sorted by name.
+func (c *Config) RequiredProviders() []RequiredProvider {
+	return slices.SortedFunc(maps.Values(c.required), func(a, b RequiredProvider) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// ProviderTypes lists, sorted, the providers that are declared or that an
+// action's type or a check's uses implies.
+func (c *Config) ProviderTypes() []string {
+	var types []string
+	imply := func(name string) {
+		if provider, _, _ := strings.Cut(name, "_"); name != "" && name != SetAction {
+			types = append(types, provider)
+		}
+	}
+	for _, b := range c.Blocks {
+		switch b.Type {
+		case "provider":
+			types = append(types, b.Labels[0])
+		case "action":
+			imply(b.Labels[0])
+		case "pool":
+			for _, check := range b.Blocks {
+				imply(check.Uses)
+			}
+		}
+	}
+	slices.Sort(types)
+	return slices.Compact(types)
+}
+
+// readUses notes the provider's check that a check block names, if it does.
+func (l *loader) readUses(b *Block) {
+	attr := b.Arguments["uses"]
+	if attr == nil {
+		return
+	}
+	name, _ := literalText(attr.Expr)
+	if provider, check, _ := strings.Cut(name, "_"); provider != "" && check != "" && hclsyntax.ValidIdentifier(name) {
+		b.Uses = name
+		return
+	}
+	l.errorf(attr.Expr.Range().Ptr(), "Invalid value", `uses is a provider and one of its checks, written out in quotes, such as "bank_has_credit".`)
+	b.Incomplete = true
+}
+
+func literalText(e hcl.Expression) (string, bool) {
+	v, diags := e.Value(nil)
+	if diags.HasErrors() || v.IsNull() || v.Type() != cty.String {
+		return "", false
+	}
+	return v.AsString(), true
+}
+
+// requireProviders reads the required_providers of one simload block.
+func (l *loader) requireProviders(settings *Block) {
+	for _, b := range settings.Blocks {
+		for _, inner := range b.Blocks {
+			l.errorf(&inner.Range, "Unknown block", `A required provider is written with an equals sign: %s = { path = "..." }.`, inner.Type)
+		}
+		for _, attr := range inOrder(b.Arguments) {
+			before := len(l.diags)
+			l.checkProviderName(attr)
+			if p := l.requirement(attr); len(l.diags) == before {
+				l.require(p)
+			}
+		}
+	}
+}
+
+// require lets several folders ask for one provider, if they agree.
+func (l *loader) require(p RequiredProvider) {
+	first, seen := l.required[p.Name]
+	at := p.Range
+	if !seen {
+		l.required[p.Name] = p
+	} else if p.Range = first.Range; p != first {
+		l.errorf(&at, "Conflicting providers", "The provider %q is required in another way at %s. Make the two agree, or remove one.", p.Name, place(first.Range))
+	}
+}
+
+func (l *loader) checkProviderName(attr *hcl.Attribute) {
+	switch {
+	case slices.Contains(reservedProviders, attr.Name):
+		l.errorf(&attr.NameRange, "Reserved name", "%q is built into simload. Remove this entry, or give your provider another name.", attr.Name)
+	case !providerName.MatchString(attr.Name):
+		l.errorf(&attr.NameRange, "Invalid name",
+			`%q cannot name a provider. Start with a letter and use lower-case letters, digits and dashes: in an action's type, the first "_" ends the provider's name.`, attr.Name)
+	}
+}
+
+func (l *loader) requirement(attr *hcl.Attribute) RequiredProvider {
+	p := RequiredProvider{Name: attr.Name, MTLS: true, Range: attr.Range}
+	pairs, diags := hcl.ExprMap(attr.Expr)
+	if diags.HasErrors() {
+		l.errorf(attr.Expr.Range().Ptr(), "Invalid value", `A required provider is { path = "bin/program" } or { source = "go/package", version = "v1.2.3" }, written out.`)
+		return p
+	}
+	before, seen := len(l.diags), map[string]bool{}
+	for _, pair := range pairs {
+		switch name, _ := literalText(pair.Key); {
+		case !slices.Contains(requirementSettings, name):
+			l.errorf(pair.Key.Range().Ptr(), "Unknown argument", "A required provider has no setting named %q.%s", name, suggest.Hint(name, requirementSettings))
+		case seen[name]:
+			l.errorf(pair.Key.Range().Ptr(), "Duplicate name", "%q is given twice. Remove one.", name)
+		default:
+			seen[name] = true
+			l.readSetting(&p, name, pair.Value)
+		}
+	}
+	if len(l.diags) == before {
+		l.checkOrigin(p)
+	}
+	return p
+}
+
+func (l *loader) readSetting(p *RequiredProvider, name string, e hcl.Expression) {
+	at := e.Range()
+	switch text, _ := literalText(e); {
+	case name == "mtls":
+		v, diags := e.Value(nil)
+		if p.MTLS = v.RawEquals(cty.True); diags.HasErrors() || !p.MTLS && !v.RawEquals(cty.False) {
+			l.errorf(&at, "Invalid value", "mtls is true or false, written out.")
+		}
+	case text == "":
+		l.errorf(&at, "Invalid value", "%s is text in quotes, and not empty. Providers are installed before variables and locals are read, so it cannot use them.", name)
+	case name == "path":
+		p.Path = beside(at.Filename, text)
+	case name == "source" && goPackage.MatchString(text):
+		p.Source = text
+	case name == "source":
+		l.errorf(&at, "Invalid value", `%q is not a Go package's import path, such as "example.com/team/provider". A version goes in version, and a program on disk in path.`, text)
+	case goVersion.MatchString(text):
+		p.Version = text
+	default:
+		l.errorf(&at, "Invalid value", `%q is not a Go module's version, such as "v1.2.3".`, text)
+	}
+}
+
+func (l *loader) checkOrigin(p RequiredProvider) {
+	switch {
+	case p.Path != "" && (p.Source != "" || p.Version != ""):
+		l.errorf(&p.Range, "Conflicting arguments", "A provider comes from a path, or from a source and a version, not from both.")
+	case p.Path == "" && p.Source == "":
+		l.errorf(&p.Range, "Missing argument", "The provider %q needs a path to its program, or the source and version of a Go package.", p.Name)
+	case p.Source != "" && p.Version == "":
+		l.errorf(&p.Range, "Missing argument", `source needs a version beside it, such as version = "v1.2.3".`)
+	}
+}
