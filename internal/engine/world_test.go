@@ -39,6 +39,8 @@ type answer struct {
 	result  string
 	kind    string
 	message string
+	// messages come before the last reply, 100 ms apart.
+	messages []string
 }
 
 // world is an engine on virtual time, with a provider and a target that keeps its own log.
@@ -169,7 +171,7 @@ func (w *world) take(out *Output) time.Duration {
 		for _, id := range b.Cancel {
 			if i := slices.IndexFunc(w.pending, func(p pendingReply) bool { return p.ID == id }); i >= 0 {
 				sent := w.pending[i].sent
-				w.pending = slices.Delete(w.pending, i, i+1)
+				w.pending = slices.DeleteFunc(w.pending, func(p pendingReply) bool { return p.ID == id })
 				w.reply(sent, w.now, model.Reply{ID: id, Status: model.StatusCancelled})
 			}
 		}
@@ -195,7 +197,10 @@ func (w *world) serve(call model.Call) {
 	}
 	w.log = append(w.log, r)
 	a := w.target(r)
-	if a.after > call.Timeout {
+	for i, message := range a.messages {
+		w.reply(w.now, w.now+time.Duration(i+1)*100*ms, model.Reply{ID: call.ID, Status: model.StatusMessage, Result: message})
+	}
+	if call.Timeout > 0 && a.after > call.Timeout {
 		a = answer{after: call.Timeout, status: model.StatusFailed, kind: "timeout"}
 	}
 	w.reply(w.now, w.now+a.after, model.Reply{ID: call.ID, Status: cmp.Or(a.status, model.StatusOK), Result: a.result, ErrorKind: a.kind, Error: a.message})
