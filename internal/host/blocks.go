@@ -20,15 +20,25 @@ func (p *Process) Configure(ctx context.Context, settings []byte) (schema.Report
 
 // Prepare stores a template under id, for calls to name.
 func (p *Process) Prepare(ctx context.Context, id uint32, t schema.Template) (schema.Report, error) {
-	template := &proto.Template{Id: id, Block: blockTo(t.Block), Run: t.Run}
-	for _, keys := range t.Reads {
-		template.Reads = append(template.Reads, &proto.Path{Keys: keys})
+	template := &proto.Template{
+		Id: id, Block: blockTo(t.Block), Run: t.Run,
+		Reads: pathsTo(t.Reads), Streaming: t.Streaming, MessageReads: pathsTo(t.MessageReads),
 	}
 	return p.report(p.rpc.Prepare(ctx, template))
 }
 
+func pathsTo(reads [][]string) []*proto.Path {
+	var paths []*proto.Path
+	for _, keys := range reads {
+		paths = append(paths, &proto.Path{Keys: keys})
+	}
+	return paths
+}
+
+var ops = map[schema.Role]proto.Op{schema.Acts: proto.Op_ACTION, schema.Checks: proto.Op_CHECK, schema.Fixes: proto.Op_FIX}
+
 func blockTo(b schema.Block) *proto.Block {
-	op := proto.Op_ACTION
+	op := ops[b.Role]
 	if b.Action == "" {
 		op = proto.Op_SETTINGS
 	}

@@ -1,11 +1,13 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/wire"
 	"github.com/simload/simload/plugins/proto"
 )
 
@@ -15,25 +17,35 @@ func (p *Process) Schema() *schema.Provider { return p.schema }
 func providerFrom(s *proto.Schema) (*schema.Provider, error) {
 	p := &schema.Provider{
 		Name: s.GetName(), Version: s.GetVersion(), Minor: s.GetMinor(),
-		Actions: map[string]schema.Operation{},
+		Actions: map[string]schema.Operation{}, Checks: map[string]schema.Operation{},
 	}
 	for _, o := range s.GetOperations() {
-		op := schema.Operation{Name: o.GetName(), Doc: o.GetDoc(), Timings: o.GetTimings()}
-		var err error
-		if op.Args, err = fieldsFrom(o.GetArgs()); err != nil {
-			return nil, err
-		}
-		if op.Result, err = fieldsFrom(o.GetResult()); err != nil {
-			return nil, err
+		op, err := operationFrom(o)
+		if err != nil {
+			return nil, fmt.Errorf("provider %q is declared wrongly, which is for its author to fix: %w", p.Name, err)
 		}
 		switch o.GetOp() {
 		case proto.Op_SETTINGS:
 			p.Settings = op
 		case proto.Op_ACTION:
 			p.Actions[op.Name] = op
+		case proto.Op_CHECK:
+			op.Fixes = slices.ContainsFunc(s.GetOperations(), func(fix *proto.Operation) bool {
+				return fix.GetOp() == proto.Op_FIX && fix.GetName() == op.Name
+			})
+			p.Checks[op.Name] = op
 		}
 	}
 	return p, nil
+}
+
+func operationFrom(o *proto.Operation) (schema.Operation, error) {
+	op := schema.Operation{Name: o.GetName(), Doc: o.GetDoc(), Timings: o.GetTimings(), Streams: o.GetStreams()}
+	var argsErr, resultErr, messageErr error
+	op.Args, argsErr = fieldsFrom(o.GetArgs())
+	op.Result, resultErr = fieldsFrom(o.GetResult())
+	op.Message, messageErr = fieldsFrom(o.GetMessage())
+	return op, errors.Join(argsErr, resultErr, messageErr, wire.CheckNames(o))
 }
 
 func fieldsFrom(described []*proto.Field) ([]schema.Field, error) {
@@ -47,7 +59,7 @@ func fieldsFrom(described []*proto.Field) ([]schema.Field, error) {
 		fields = append(fields, schema.Field{
 			Name: f.GetName(), Doc: f.GetDoc(), Type: t, Default: string(f.GetDefaultValue()),
 			Required: has("required"), Sensitive: has("sensitive"), Block: has("block"),
-			Segments: has("segments"), Target: has("target"),
+			Segments: has("segments"), Target: has("target"), Item: has("item"),
 		})
 	}
 	return fields, nil

@@ -1,6 +1,7 @@
 // Package wire is the fast path of the Run stream, for both of its ends: it
 // reads and writes Batch and Replies without reflection or an allocation for
-// each call, and gathers what is queued into few messages.
+// each call, and gathers what is queued into few messages. It also holds the
+// rule on names that both ends enforce.
 //
 // It serves simload and package sdk, and is no part of the public API.
 package wire

@@ -20,6 +20,10 @@ const (
 	MaxValueBytes = proto.MaxMessageBytes - 2*cutBytes
 	// windowBytes is fixed, as gRPC otherwise pings after most messages to size it.
 	windowBytes = 4 << 20
+	// A reply waits behind the streams' messages that are under way, so these
+	// two keep those few: what the engine has yet to read, and what is yet to be sent.
+	replyWindowBytes = 128 << 10
+	crowdedBytes     = 32 << 10
 )
 
 // Message is an encoded Batch or Replies. One that is received has memory of its own.
@@ -59,13 +63,14 @@ func ServerOptions() []grpc.ServerOption {
 func DialOptions() []grpc.DialOption {
 	return []grpc.DialOption{
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec()), grpc.MaxCallRecvMsgSize(proto.MaxMessageBytes)),
-		grpc.WithStaticStreamWindowSize(windowBytes),
+		grpc.WithStaticStreamWindowSize(replyWindowBytes),
 		grpc.WithStaticConnWindowSize(windowBytes),
 	}
 }
 
 // Outbox gathers what many goroutines write into messages for one sender.
-// Writing never waits for the stream; the engine's cap on calls bounds the queue.
+// Writing never waits for the stream; the engine's cap on calls bounds the queue,
+// and a writer of messages without end waits on Crowded.
 type Outbox struct {
 	wake chan struct{}
 
@@ -74,6 +79,7 @@ type Outbox struct {
 	open   Message
 	key    int64
 	closed bool
+	room   chan struct{} // nil unless a writer waits
 }
 
 // NewOutbox returns an empty Outbox.
@@ -95,6 +101,20 @@ func (o *Outbox) Write(key int64, add func(message []byte) []byte) bool {
 	}
 	o.open, o.key = add(o.open), key
 	return true
+}
+
+// Crowded returns nil while little is queued. Otherwise it returns a channel
+// that is closed when the sender has taken what is.
+func (o *Outbox) Crowded() <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.full) == 0 && len(o.open) < crowdedBytes {
+		return nil
+	}
+	if o.room == nil {
+		o.room = make(chan struct{})
+	}
+	return o.room
 }
 
 // Close refuses further writes. Drain returns once the earlier ones are sent.
@@ -124,6 +144,10 @@ func (o *Outbox) Drain(stream interface{ SendMsg(any) error }) error {
 		o.mu.Lock()
 		full := o.full
 		last, o.open, o.full, closed = o.open, last[:0], nil, o.closed
+		if o.room != nil {
+			close(o.room)
+			o.room = nil
+		}
 		o.mu.Unlock()
 
 		for i := range full {

@@ -32,8 +32,10 @@ type Op int32
 const (
 	Op_SETTINGS Op = 0
 	Op_ACTION   Op = 1
-	Op_CHECK    Op = 2
-	Op_FIX      Op = 3
+	// A check's result is {"healthy": bool, "reason": string}, whatever is read.
+	Op_CHECK Op = 2
+	// A fix has the name and the arguments of its check, and no result.
+	Op_FIX Op = 3
 )
 
 // Enum value maps for Op.
@@ -88,11 +90,13 @@ const (
 	Status_REJECTED Status = 2
 	// No usable answer came.
 	Status_FAILED Status = 3
-	// The call was cut short after it began.
+	// The call was cut short after it began. A stream's reply still has its result.
 	Status_CANCELLED Status = 4
 	// Nothing left the machine.
 	Status_NOT_SENT Status = 5
-	// One message of a stream; the call's last reply is still to come.
+	// One message of a stream; the call's last reply is still to come. The result
+	// is the message, and service_ns the time since the call began. A provider
+	// stops reading from its target while Run has no room for more.
 	Status_MESSAGE Status = 6
 )
 
@@ -215,13 +219,16 @@ func (x *Schema) GetOperations() []*Operation {
 }
 
 type Operation struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Op            Op                     `protobuf:"varint,1,opt,name=op,proto3,enum=simload.provider.v1.Op" json:"op,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Doc           string                 `protobuf:"bytes,3,opt,name=doc,proto3" json:"doc,omitempty"`
-	Args          []*Field               `protobuf:"bytes,4,rep,name=args,proto3" json:"args,omitempty"`
-	Result        []*Field               `protobuf:"bytes,5,rep,name=result,proto3" json:"result,omitempty"`
-	Timings       []string               `protobuf:"bytes,6,rep,name=timings,proto3" json:"timings,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Op      Op                     `protobuf:"varint,1,opt,name=op,proto3,enum=simload.provider.v1.Op" json:"op,omitempty"`
+	Name    string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Doc     string                 `protobuf:"bytes,3,opt,name=doc,proto3" json:"doc,omitempty"`
+	Args    []*Field               `protobuf:"bytes,4,rep,name=args,proto3" json:"args,omitempty"`
+	Result  []*Field               `protobuf:"bytes,5,rep,name=result,proto3" json:"result,omitempty"`
+	Timings []string               `protobuf:"bytes,6,rep,name=timings,proto3" json:"timings,omitempty"`
+	// The action can send MESSAGE replies, which have the fields of message.
+	Streams       bool     `protobuf:"varint,7,opt,name=streams,proto3" json:"streams,omitempty"`
+	Message       []*Field `protobuf:"bytes,8,rep,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -298,6 +305,20 @@ func (x *Operation) GetTimings() []string {
 	return nil
 }
 
+func (x *Operation) GetStreams() bool {
+	if x != nil {
+		return x.Streams
+	}
+	return false
+}
+
+func (x *Operation) GetMessage() []*Field {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
 type Field struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -305,7 +326,7 @@ type Field struct {
 	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
 	// The fields of the object that the type ends in.
 	Fields []*Field `protobuf:"bytes,3,rep,name=fields,proto3" json:"fields,omitempty"`
-	// Any of required, sensitive, block, segments and target.
+	// Any of required, sensitive, block, segments, target and item.
 	Options       []string `protobuf:"bytes,4,rep,name=options,proto3" json:"options,omitempty"`
 	DefaultValue  []byte   `protobuf:"bytes,5,opt,name=default_value,json=defaultValue,proto3" json:"default_value,omitempty"`
 	Doc           string   `protobuf:"bytes,6,opt,name=doc,proto3" json:"doc,omitempty"`
@@ -462,7 +483,11 @@ type Template struct {
 	// The parts of the result that are read. With none, no result is sent.
 	Reads []*Path `protobuf:"bytes,3,rep,name=reads,proto3" json:"reads,omitempty"`
 	// The id of the run that the calls belong to.
-	Run           string `protobuf:"bytes,4,opt,name=run,proto3" json:"run,omitempty"`
+	Run string `protobuf:"bytes,4,opt,name=run,proto3" json:"run,omitempty"`
+	// The action has on_message. Without it, no MESSAGE replies are sent.
+	Streaming bool `protobuf:"varint,5,opt,name=streaming,proto3" json:"streaming,omitempty"`
+	// The parts of each message that are read. With none, a message is {}.
+	MessageReads  []*Path `protobuf:"bytes,6,rep,name=message_reads,json=messageReads,proto3" json:"message_reads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -523,6 +548,20 @@ func (x *Template) GetRun() string {
 		return x.Run
 	}
 	return ""
+}
+
+func (x *Template) GetStreaming() bool {
+	if x != nil {
+		return x.Streaming
+	}
+	return false
+}
+
+func (x *Template) GetMessageReads() []*Path {
+	if x != nil {
+		return x.MessageReads
+	}
+	return nil
 }
 
 type Path struct {
@@ -1057,14 +1096,16 @@ const file_provider_proto_rawDesc = "" +
 	"\x05minor\x18\x03 \x01(\rR\x05minor\x12>\n" +
 	"\n" +
 	"operations\x18\x04 \x03(\v2\x1e.simload.provider.v1.OperationR\n" +
-	"operations\"\xd8\x01\n" +
+	"operations\"\xa8\x02\n" +
 	"\tOperation\x12'\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x17.simload.provider.v1.OpR\x02op\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
 	"\x03doc\x18\x03 \x01(\tR\x03doc\x12.\n" +
 	"\x04args\x18\x04 \x03(\v2\x1a.simload.provider.v1.FieldR\x04args\x122\n" +
 	"\x06result\x18\x05 \x03(\v2\x1a.simload.provider.v1.FieldR\x06result\x12\x18\n" +
-	"\atimings\x18\x06 \x03(\tR\atimings\"\xb4\x01\n" +
+	"\atimings\x18\x06 \x03(\tR\atimings\x12\x18\n" +
+	"\astreams\x18\a \x01(\bR\astreams\x124\n" +
+	"\amessage\x18\b \x03(\v2\x1a.simload.provider.v1.FieldR\amessage\"\xb4\x01\n" +
 	"\x05Field\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x122\n" +
@@ -1076,12 +1117,14 @@ const file_provider_proto_rawDesc = "" +
 	"\x02op\x18\x01 \x01(\x0e2\x17.simload.provider.v1.OpR\x02op\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
 	"\tconstants\x18\x03 \x01(\fR\tconstants\x12\x18\n" +
-	"\avarying\x18\x04 \x03(\tR\avarying\"\x8f\x01\n" +
+	"\avarying\x18\x04 \x03(\tR\avarying\"\xed\x01\n" +
 	"\bTemplate\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x120\n" +
 	"\x05block\x18\x02 \x01(\v2\x1a.simload.provider.v1.BlockR\x05block\x12/\n" +
 	"\x05reads\x18\x03 \x03(\v2\x19.simload.provider.v1.PathR\x05reads\x12\x10\n" +
-	"\x03run\x18\x04 \x01(\tR\x03run\"\x1a\n" +
+	"\x03run\x18\x04 \x01(\tR\x03run\x12\x1c\n" +
+	"\tstreaming\x18\x05 \x01(\bR\tstreaming\x12>\n" +
+	"\rmessage_reads\x18\x06 \x03(\v2\x19.simload.provider.v1.PathR\fmessageReads\"\x1a\n" +
 	"\x04Path\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\tR\x04keys\"e\n" +
 	"\x06Report\x12A\n" +
@@ -1182,32 +1225,34 @@ var file_provider_proto_depIdxs = []int32{
 	0,  // 1: simload.provider.v1.Operation.op:type_name -> simload.provider.v1.Op
 	4,  // 2: simload.provider.v1.Operation.args:type_name -> simload.provider.v1.Field
 	4,  // 3: simload.provider.v1.Operation.result:type_name -> simload.provider.v1.Field
-	4,  // 4: simload.provider.v1.Field.fields:type_name -> simload.provider.v1.Field
-	0,  // 5: simload.provider.v1.Block.op:type_name -> simload.provider.v1.Op
-	5,  // 6: simload.provider.v1.Template.block:type_name -> simload.provider.v1.Block
-	7,  // 7: simload.provider.v1.Template.reads:type_name -> simload.provider.v1.Path
-	9,  // 8: simload.provider.v1.Report.diagnostics:type_name -> simload.provider.v1.Diagnostic
-	7,  // 9: simload.provider.v1.Diagnostic.at:type_name -> simload.provider.v1.Path
-	11, // 10: simload.provider.v1.Batch.calls:type_name -> simload.provider.v1.Call
-	13, // 11: simload.provider.v1.Replies.replies:type_name -> simload.provider.v1.Reply
-	1,  // 12: simload.provider.v1.Reply.status:type_name -> simload.provider.v1.Status
-	14, // 13: simload.provider.v1.Provider.GetSchema:input_type -> simload.provider.v1.Empty
-	5,  // 14: simload.provider.v1.Provider.Validate:input_type -> simload.provider.v1.Block
-	5,  // 15: simload.provider.v1.Provider.Configure:input_type -> simload.provider.v1.Block
-	6,  // 16: simload.provider.v1.Provider.Prepare:input_type -> simload.provider.v1.Template
-	10, // 17: simload.provider.v1.Provider.Run:input_type -> simload.provider.v1.Batch
-	14, // 18: simload.provider.v1.Provider.Halt:input_type -> simload.provider.v1.Empty
-	2,  // 19: simload.provider.v1.Provider.GetSchema:output_type -> simload.provider.v1.Schema
-	8,  // 20: simload.provider.v1.Provider.Validate:output_type -> simload.provider.v1.Report
-	8,  // 21: simload.provider.v1.Provider.Configure:output_type -> simload.provider.v1.Report
-	8,  // 22: simload.provider.v1.Provider.Prepare:output_type -> simload.provider.v1.Report
-	12, // 23: simload.provider.v1.Provider.Run:output_type -> simload.provider.v1.Replies
-	14, // 24: simload.provider.v1.Provider.Halt:output_type -> simload.provider.v1.Empty
-	19, // [19:25] is the sub-list for method output_type
-	13, // [13:19] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	4,  // 4: simload.provider.v1.Operation.message:type_name -> simload.provider.v1.Field
+	4,  // 5: simload.provider.v1.Field.fields:type_name -> simload.provider.v1.Field
+	0,  // 6: simload.provider.v1.Block.op:type_name -> simload.provider.v1.Op
+	5,  // 7: simload.provider.v1.Template.block:type_name -> simload.provider.v1.Block
+	7,  // 8: simload.provider.v1.Template.reads:type_name -> simload.provider.v1.Path
+	7,  // 9: simload.provider.v1.Template.message_reads:type_name -> simload.provider.v1.Path
+	9,  // 10: simload.provider.v1.Report.diagnostics:type_name -> simload.provider.v1.Diagnostic
+	7,  // 11: simload.provider.v1.Diagnostic.at:type_name -> simload.provider.v1.Path
+	11, // 12: simload.provider.v1.Batch.calls:type_name -> simload.provider.v1.Call
+	13, // 13: simload.provider.v1.Replies.replies:type_name -> simload.provider.v1.Reply
+	1,  // 14: simload.provider.v1.Reply.status:type_name -> simload.provider.v1.Status
+	14, // 15: simload.provider.v1.Provider.GetSchema:input_type -> simload.provider.v1.Empty
+	5,  // 16: simload.provider.v1.Provider.Validate:input_type -> simload.provider.v1.Block
+	5,  // 17: simload.provider.v1.Provider.Configure:input_type -> simload.provider.v1.Block
+	6,  // 18: simload.provider.v1.Provider.Prepare:input_type -> simload.provider.v1.Template
+	10, // 19: simload.provider.v1.Provider.Run:input_type -> simload.provider.v1.Batch
+	14, // 20: simload.provider.v1.Provider.Halt:input_type -> simload.provider.v1.Empty
+	2,  // 21: simload.provider.v1.Provider.GetSchema:output_type -> simload.provider.v1.Schema
+	8,  // 22: simload.provider.v1.Provider.Validate:output_type -> simload.provider.v1.Report
+	8,  // 23: simload.provider.v1.Provider.Configure:output_type -> simload.provider.v1.Report
+	8,  // 24: simload.provider.v1.Provider.Prepare:output_type -> simload.provider.v1.Report
+	12, // 25: simload.provider.v1.Provider.Run:output_type -> simload.provider.v1.Replies
+	14, // 26: simload.provider.v1.Provider.Halt:output_type -> simload.provider.v1.Empty
+	21, // [21:27] is the sub-list for method output_type
+	15, // [15:21] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_provider_proto_init() }

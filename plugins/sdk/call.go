@@ -16,6 +16,19 @@ func Wants(ctx context.Context, field string) bool {
 	return c == nil || c.Wants(field)
 }
 
+// Streaming reports whether the action has on_message, and so whether anything
+// receives the messages of a [Stream]. Outside a call it is true.
+func Streaming(ctx context.Context) bool {
+	c := serve.From(ctx)
+	return c == nil || c.Streaming()
+}
+
+// WantsInMessage is [Wants] for a field of a stream's messages.
+func WantsInMessage(ctx context.Context, field string) bool {
+	c := serve.From(ctx)
+	return c == nil || c.WantsInMessage(field)
+}
+
 // RunID is the id of the run that the call belongs to, for marking test traffic.
 func RunID(ctx context.Context) string {
 	if c := serve.From(ctx); c != nil {

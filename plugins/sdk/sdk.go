@@ -48,6 +48,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/simload/simload/plugins/proto"
 	"github.com/simload/simload/plugins/sdk/internal/codec"
 	"github.com/simload/simload/plugins/sdk/internal/serve"
 )
@@ -58,6 +59,11 @@ import (
 // In a result it is cut down to the paths that the configuration reads, with
 // every digit kept. Text that is not valid JSON becomes null.
 type JSON = codec.JSON
+
+// File is an argument that the user sets to a file's path. Its fields are Name,
+// a string, and Content, a []byte. Where the name does not matter, a string or
+// []byte with the option "file" will do.
+type File = codec.File
 
 // Provider is the declaration of a provider whose handlers are methods of P.
 type Provider[P any] serve.Definition
@@ -75,7 +81,42 @@ func New[P, S any](name, version string, configure func(context.Context, S) (P, 
 // Action declares an action with arguments A and result R, which are structs.
 // Its type in a configuration is the provider's name, "_" and kind.
 func Action[P, A, R any](p *Provider[P], kind string, handler func(P, context.Context, A) (R, error)) {
-	serve.AddAction((*serve.Definition)(p), kind, handler)
+	serve.Add((*serve.Definition)(p), proto.Op_ACTION, kind, handler)
+}
+
+// Stream declares an action that also hands over messages M, a struct, for the
+// action's on_message block. The handler passes each to its last parameter,
+// which keeps no reference to it.
+//
+// That function blocks while simload is behind, so read from the target only
+// as it returns. It drops the message if the action has no on_message. It fails
+// once the call has ended, and the handler must then return the error.
+//
+// A stream usually ends by being cancelled, as when `until` holds. Return the
+// result so far along with the error: the action's `expect` and `set` read it.
+func Stream[P, A, M, R any](p *Provider[P], kind string, handler func(P, context.Context, A, func(M) error) (R, error)) {
+	serve.AddStream((*serve.Definition)(p), kind, handler)
+}
+
+// Verdict is what a check says of a pool's item.
+type Verdict struct {
+	Healthy bool `sim:"healthy" doc:"Whether the item can be used."`
+	// Reason is shown only for an item that is not healthy.
+	Reason string `sim:"reason" doc:"What is wrong with the item."`
+}
+
+// Check declares a check of a pool's items. A configuration names it in `uses`,
+// as the provider's name, "_" and name. An error from check is no verdict on the item.
+//
+// fix, which may be nil, runs with the same arguments when the item is not
+// healthy. It must be safe to repeat.
+func Check[P, A any](p *Provider[P], name string, check func(P, context.Context, A) (Verdict, error), fix func(P, context.Context, A) error) {
+	serve.Add((*serve.Definition)(p), proto.Op_CHECK, name, check)
+	if fix != nil {
+		serve.Add((*serve.Definition)(p), proto.Op_FIX, name, func(provider P, ctx context.Context, args A) (struct{}, error) {
+			return struct{}{}, fix(provider, ctx, args)
+		})
+	}
 }
 
 // Serve answers simload, which must have started this process, and exits when

@@ -163,6 +163,12 @@ func decodeFile(from gjson.Result, v reflect.Value) error {
 	return decodeBytes(from.Get("content"), v)
 }
 
+func decodeNamedFile(from gjson.Result, v reflect.Value) error {
+	f := v.Addr().Interface().(*File)
+	f.Name = from.Get("name").Str
+	return decodeFile(from, reflect.ValueOf(&f.Content).Elem())
+}
+
 func (s *shape) decodePointer(from gjson.Result, v reflect.Value) error {
 	v.Set(reflect.New(v.Type().Elem()))
 	return s.decode(from, v.Elem())

@@ -62,6 +62,12 @@ func encodeBytes(dst []byte, v reflect.Value, _ *Reads) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), v.Bytes()), '"')
 }
 
+func encodeNamedFile(dst []byte, v reflect.Value, _ *Reads) []byte {
+	f := v.Interface().(File)
+	dst = gjson.AppendJSONString(append(dst, `{"name":`...), f.Name)
+	return append(encodeBytes(append(dst, `,"content":`...), reflect.ValueOf(f.Content), nil), '}')
+}
+
 func encodeJSON(dst []byte, v reflect.Value, reads *Reads) []byte {
 	if !Valid(v.String()) {
 		return append(dst, null...)

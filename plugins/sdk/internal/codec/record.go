@@ -27,6 +27,7 @@ const All = ^Set(0)
 
 // Record is the codec of one struct type.
 type Record struct {
+	doc     string
 	fields  []field
 	timings []field
 	rivals  [][2]int // pairs of fields that share a one_of tag
@@ -47,7 +48,7 @@ func (f *field) has(option string) bool { return slices.Contains(f.options, opti
 
 var (
 	validName    = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
-	knownOptions = []string{"required", "sensitive", "block", "segments", "target", "file", "timing"}
+	knownOptions = []string{"required", "sensitive", "block", "segments", "target", "file", "timing", "item"}
 )
 
 // ValidName reports whether name may be that of a field or an operation.
@@ -65,6 +66,9 @@ func newRecord(t reflect.Type, outer []reflect.Type) (*Record, error) {
 	for i := range t.NumField() {
 		declared := t.Field(i)
 		tag := declared.Tag.Get("sim")
+		if declared.Name == "_" {
+			r.doc = declared.Tag.Get("doc")
+		}
 		if tag == "-" || (tag == "" && !declared.IsExported()) {
 			continue
 		}
@@ -177,6 +181,9 @@ func (r *Record) Describe() []*proto.Field {
 	}
 	return described
 }
+
+// Doc is the doc tag of the struct's blank field.
+func (r *Record) Doc() string { return r.doc }
 
 // Timings names the timing fields.
 func (r *Record) Timings() []string {

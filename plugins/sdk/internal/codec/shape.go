@@ -12,6 +12,12 @@ import (
 // JSON is a value of any type, as JSON text. Empty is null.
 type JSON string
 
+// File is a file that the user named.
+type File struct {
+	Name    string
+	Content []byte
+}
+
 // shape is the codec of one Go type.
 type shape struct {
 	typeName string  // as the schema spells it
@@ -31,6 +37,7 @@ type validator interface{ Validate() error }
 var (
 	durationType = reflect.TypeFor[time.Duration]()
 	jsonType     = reflect.TypeFor[JSON]()
+	fileType     = reflect.TypeFor[File]()
 )
 
 func validates(t reflect.Type) bool {
@@ -50,9 +57,9 @@ func newShape(t reflect.Type, file bool, outer []reflect.Type) (*shape, error) {
 		if s, err = compoundShape(t, file, append(slices.Clip(outer), t)); err != nil {
 			return nil, err
 		}
-	} else if file {
+	} else if file && t != fileType {
 		if s.typeName != "string" && s.typeName != "bytes" {
-			return nil, fmt.Errorf("a file must be a string or []byte, not %s", t)
+			return nil, fmt.Errorf("a file must be a string, []byte or sdk.File, not %s", t)
 		}
 		s.typeName, s.decode = "file", decodeFile
 	}
@@ -73,6 +80,8 @@ func scalarShape(t reflect.Type) *shape {
 	switch zero := reflect.Zero(t); {
 	case t == jsonType:
 		return &shape{typeName: "json", decode: decodeJSON, encode: encodeJSON}
+	case t == fileType:
+		return &shape{typeName: "file", decode: decodeNamedFile, encode: encodeNamedFile}
 	case t == durationType:
 		return &shape{typeName: "duration", decode: decodeInt, encode: encodeInt}
 	case t.Kind() == reflect.String:

@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"strings"
 	"sync/atomic"
 
 	"github.com/simload/simload/plugins/proto"
 	"github.com/simload/simload/plugins/sdk/internal/codec"
 )
 
-// template is an action whose constant arguments are decoded.
+// template is an operation whose constant arguments are decoded.
 type template struct {
 	*operation
 	constants any // a pointer to the arguments' struct
@@ -21,6 +20,9 @@ type template struct {
 	reads     *codec.Reads
 	run       string
 	reused    atomic.Pointer[reusable]
+
+	streaming    bool
+	messageReads *codec.Reads
 }
 
 // instance is what one Configure made. It is closed when nothing holds it.
@@ -89,32 +91,43 @@ func (s *Server) discard(value any) {
 
 // Prepare implements proto.ProviderServer.
 func (s *Server) Prepare(_ context.Context, from *proto.Template) (*proto.Report, error) {
-	if from.GetBlock().GetOp() != proto.Op_ACTION {
-		return nil, errors.New("a template must be of an action")
+	if from.GetBlock().GetOp() == proto.Op_SETTINGS {
+		return nil, errors.New("a template must be of an action, a check or a fix")
 	}
 	t, report := s.check(from.GetBlock())
 	if t == nil {
 		return report, nil
 	}
-	var paths [][]string
-	for _, path := range from.GetReads() {
-		paths = append(paths, path.GetKeys())
+	t.reads, t.run = readsFrom(from.GetReads()), from.GetRun()
+	if from.GetBlock().GetOp() == proto.Op_CHECK {
+		t.reads = codec.NewReads([][]string{{}})
 	}
-	t.reads, t.run = codec.NewReads(paths), from.GetRun()
+	if t.streaming = from.GetStreaming() && t.message != nil; t.streaming {
+		t.messageReads = readsFrom(from.GetMessageReads())
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.templates[from.GetId()] = t
 	return report, nil
 }
 
+func readsFrom(paths []*proto.Path) *codec.Reads {
+	var keys [][]string
+	for _, path := range paths {
+		keys = append(keys, path.GetKeys())
+	}
+	return codec.NewReads(keys)
+}
+
 // check decodes a block's constants. The template is nil if they are at fault.
 func (s *Server) check(b *proto.Block) (*template, *proto.Report) {
 	t, report := &template{operation: s.definition.settings}, &proto.Report{}
-	if b.GetOp() != proto.Op_SETTINGS {
-		t.operation = s.definition.actions[b.GetName()]
+	key := operationKey{b.GetOp(), b.GetName()}
+	if key.op != proto.Op_SETTINGS {
+		t.operation = s.definition.operations[key]
 	}
-	if t.operation == nil || b.GetOp() > proto.Op_ACTION {
-		err := fmt.Errorf("provider %q has no %s %q", s.definition.schema.Name, strings.ToLower(b.GetOp().String()), b.GetName())
+	if t.operation == nil {
+		err := fmt.Errorf("provider %q has no %s", s.definition.schema.Name, key)
 		report.Diagnostics = append(report.Diagnostics, diagnostic("Unknown operation", err))
 		return nil, report
 	}

@@ -4,10 +4,10 @@ package serve
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/simload/simload/internal/wire"
@@ -15,27 +15,28 @@ import (
 	"github.com/simload/simload/plugins/sdk/internal/codec"
 )
 
-// The names that the language itself uses in a block.
-var (
-	reservedInSettings = []string{"alias", "for_each"}
-	reservedInActions  = []string{
-		"provider", "for_each", "description", "when", "percent", "timeout", "let", "expect", "set",
-		"outcomes", "measures", "retry", "impatience", "mock", "on_message",
-	}
-)
-
 // Definition is a provider as its author declared it.
 type Definition struct {
-	schema    *proto.Schema
-	settings  *operation
-	configure func(context.Context, reflect.Value) (instance any, err error)
-	actions   map[string]*operation
-	faults    []error
+	schema     *proto.Schema
+	settings   *operation
+	configure  func(context.Context, reflect.Value) (instance any, err error)
+	operations map[operationKey]*operation
+	faults     []error
+}
+
+type operationKey struct {
+	op   proto.Op
+	name string
+}
+
+func (k operationKey) String() string {
+	return fmt.Sprintf("%s %q", strings.ToLower(k.op.String()), k.name)
 }
 
 type operation struct {
 	argsType     reflect.Type
 	args, result *codec.Record
+	message      *codec.Record // nil unless it streams
 	// handle runs the handler, and leaves its result and timings in the worker.
 	handle func(*Call, *worker) error
 }
@@ -43,31 +44,30 @@ type operation struct {
 // Define begins a provider whose instances, of type P, are made from settings S.
 func Define[P, S any](name, version string, configure func(context.Context, S) (P, error)) *Definition {
 	d := &Definition{
-		schema:  &proto.Schema{Name: name, Version: version},
-		actions: map[string]*operation{},
+		schema:     &proto.Schema{Name: name, Version: version},
+		operations: map[operationKey]*operation{},
 		configure: func(ctx context.Context, settings reflect.Value) (any, error) {
 			return configure(ctx, settings.Interface().(S))
 		},
 	}
-	d.settings = d.declare(proto.Op_SETTINGS, name, reflect.TypeFor[S](), reflect.TypeFor[struct{}](), reservedInSettings)
+	d.settings = d.declare(operationKey{proto.Op_SETTINGS, name}, reflect.TypeFor[S](), reflect.TypeFor[struct{}](), nil)
 	return d
 }
 
-// AddAction declares an action with arguments A and result R.
-func AddAction[P, A, R any](d *Definition, kind string, handler func(P, context.Context, A) (R, error)) {
-	if d.actions[kind] != nil {
-		d.faults = append(d.faults, fmt.Errorf("action %q is declared twice", kind))
-	}
-	op := d.declare(proto.Op_ACTION, kind, reflect.TypeFor[A](), reflect.TypeFor[R](), reservedInActions)
-	d.actions[kind] = op
+// Add declares an action, a check or a fix with arguments A and result R.
+func Add[P, A, R any](d *Definition, op proto.Op, name string, handler func(P, context.Context, A) (R, error)) {
+	d.declare(operationKey{op, name}, reflect.TypeFor[A](), reflect.TypeFor[R](), nil).handle = adapt(handler)
+}
 
+// adapt puts decoding, the clock and encoding around a handler.
+func adapt[P, A, R any](handler func(P, context.Context, A) (R, error)) func(*Call, *worker) error {
 	// What reflection touches lives on the heap, so it is recycled.
 	type frame struct {
 		args   A
 		result R
 	}
 	frames := sync.Pool{New: func() any { return new(frame) }}
-	op.handle = func(c *Call, w *worker) (err error) {
+	return func(c *Call, w *worker) (err error) {
 		f := frames.Get().(*frame)
 		defer func() { *f = frame{}; frames.Put(f) }()
 		f.args = *c.template.constants.(*A)
@@ -96,24 +96,55 @@ func (c *Call) decodeArguments(args reflect.Value) error {
 	return Kind(t.args.Validate(args), "invalid_argument")
 }
 
-func (d *Definition) declare(op proto.Op, name string, args, result reflect.Type, reserved []string) *operation {
+// declare adds an operation to the schema, or a fault to d. message is nil unless it streams.
+func (d *Definition) declare(key operationKey, args, result, message reflect.Type) *operation {
 	o := &operation{argsType: args}
-	var argsErr, resultErr error
-	o.args, argsErr = codec.NewRecord(args)
-	o.result, resultErr = codec.NewRecord(result)
-	if err := errors.Join(argsErr, resultErr); err != nil {
-		d.faults = append(d.faults, err)
-		return o
+	described, err := o.describe(key, result, message)
+	switch {
+	case err != nil:
+		d.faults = append(d.faults, fmt.Errorf("%s: %w", key, err))
+	case d.operations[key] != nil:
+		d.faults = append(d.faults, fmt.Errorf("%s is declared twice", key))
+	default:
+		d.operations[key] = o
+		d.schema.Operations = append(d.schema.Operations, described)
 	}
-	if !codec.ValidName(name) {
-		d.faults = append(d.faults, fmt.Errorf("%q is not a lower_case name", name))
+	return o
+}
+
+// describe builds the operation's codecs, and its part of the schema.
+func (o *operation) describe(key operationKey, result, message reflect.Type) (_ *proto.Operation, err error) {
+	if !codec.ValidName(key.name) {
+		return nil, fmt.Errorf("%q is not a lower_case name", key.name)
 	}
-	described := &proto.Operation{Op: op, Name: name, Args: o.args.Describe(), Result: o.result.Describe(), Timings: o.result.Timings()}
+	if o.args, err = untimedRecord(o.argsType); err != nil {
+		return nil, err
+	}
+	if o.result, err = codec.NewRecord(result); err != nil {
+		return nil, err
+	}
+	described := &proto.Operation{
+		Op: key.op, Name: key.name, Doc: o.args.Doc(),
+		Args: o.args.Describe(), Result: o.result.Describe(), Timings: o.result.Timings(),
+	}
+	if message != nil {
+		if o.message, err = untimedRecord(message); err != nil {
+			return nil, err
+		}
+		described.Streams, described.Message = true, o.message.Describe()
+	}
 	for _, f := range described.Args {
-		if slices.Contains(reserved, f.Name) {
-			d.faults = append(d.faults, fmt.Errorf("%s: the name %q belongs to simload", args, f.Name))
+		if slices.Contains(f.Options, "item") && key.op != proto.Op_CHECK && key.op != proto.Op_FIX {
+			return nil, fmt.Errorf("%q has the option item, which is for a check's arguments", f.Name)
 		}
 	}
-	d.schema.Operations = append(d.schema.Operations, described)
-	return o
+	return described, wire.CheckNames(described)
+}
+
+func untimedRecord(t reflect.Type) (*codec.Record, error) {
+	r, err := codec.NewRecord(t)
+	if err == nil && r.Timings() != nil {
+		return nil, fmt.Errorf("%q has the option timing, which is for a result", r.Timings()[0])
+	}
+	return r, err
 }

@@ -90,7 +90,7 @@ func (w *worker) attach(r *model.Reply) {
 	if len(w.result) > wire.MaxValueBytes {
 		r.Status, r.ErrorKind = model.StatusFailed, "reply_too_large"
 		r.Error = fmt.Sprintf("the result is over the limit of %d MiB", wire.MaxValueBytes>>20)
-	} else if r.Status == model.StatusOK || r.Status == model.StatusRejected {
+	} else if r.Status != model.StatusFailed && r.Status != model.StatusNotSent {
 		r.Result = wire.Text(w.result)
 	}
 }

@@ -58,9 +58,10 @@ func (s *Server) work(w *worker, c *Call) {
 }
 
 // keep encodes a handler's result, if it is an answer and anything reads it.
+// A stream's is kept whatever the error, since a cancel is its usual end.
 func (w *worker) keep(t *template, result reflect.Value, err error) {
 	w.timings = t.result.AppendTimings(w.timings, result)
-	if t.reads != nil && (err == nil || rejected(err)) {
+	if t.reads != nil && (err == nil || t.message != nil || rejected(err)) {
 		w.result = t.result.Encode(w.result, result, t.reads)
 	}
 }

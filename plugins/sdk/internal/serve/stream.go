@@ -1,0 +1,116 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/wire"
+	"github.com/simload/simload/plugins/proto"
+)
+
+var (
+	errReturned        = errors.New("the stream's handler has returned")
+	errMessageTooLarge = Kind(fmt.Errorf("a message is over the limit of %d MiB", wire.MaxValueBytes>>20), "reply_too_large")
+)
+
+// AddStream declares an action that also hands over messages M.
+func AddStream[P, A, M, R any](d *Definition, kind string, handler func(P, context.Context, A, func(M) error) (R, error)) {
+	// Shared by all calls, so that a stream which is quiet holds no buffer.
+	type frame struct {
+		message M
+		text    []byte
+	}
+	frames := sync.Pool{New: func() any { return new(frame) }}
+	emit := func(s *stream, message M) error {
+		t := s.call.template
+		if !t.streaming {
+			return s.hand(nil)
+		}
+		f := frames.Get().(*frame)
+		f.message = message
+		text := t.message.Encode(f.text[:0], reflect.ValueOf(&f.message).Elem(), t.messageReads)
+		err := s.hand(text)
+		if *f = (frame{}); cap(text) <= maxKeptBuffer {
+			f.text = text
+		}
+		frames.Put(f)
+		return err
+	}
+	o := d.declare(operationKey{proto.Op_ACTION, kind}, reflect.TypeFor[A](), reflect.TypeFor[R](), reflect.TypeFor[M]())
+	o.handle = adapt(func(p P, ctx context.Context, args A) (result R, err error) {
+		s := &stream{call: From(ctx)}
+		defer func() { err = s.finish(err) }()
+		return handler(p, ctx, args, func(message M) error { return emit(s, message) })
+	})
+}
+
+// stream is the state of one call's messages. It is guarded by call.mu.
+type stream struct {
+	call *Call
+	// refusal is why no more messages are taken.
+	refusal error
+	begun   bool
+}
+
+// hand queues a message, and then waits for room. In that order, a busy stream
+// cannot hold up the message of a quiet one, and each exceeds the room by one at most.
+func (s *stream) hand(message []byte) error {
+	if err := s.queue(message); err != nil || message == nil {
+		return err
+	}
+	if room := s.call.server.out.Crowded(); room != nil {
+		select {
+		case <-room:
+		case <-s.call.Done():
+			return s.queue(nil)
+		}
+	}
+	return nil
+}
+
+// queue drops a nil message. It holds call.mu throughout, as the last reply
+// only follows the call's end or finish, which both take that lock.
+func (s *stream) queue(message []byte) error {
+	c := s.call
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.begun = true
+	switch {
+	case s.refusal != nil:
+	case c.err != nil:
+		s.refusal = c.err
+	case len(message) > wire.MaxValueBytes:
+		s.refusal = errMessageTooLarge
+	case message != nil:
+		c.server.send(&model.Reply{
+			ID: c.id, Status: model.StatusMessage, Result: wire.Text(message), Service: time.Since(c.received) - c.started,
+		})
+	}
+	return s.refusal
+}
+
+// finish takes no more messages, and corrects the handler's error where it would mislead.
+func (s *stream) finish(err error) error {
+	s.call.mu.Lock()
+	refusal, begun := s.refusal, s.begun
+	s.refusal = errReturned
+	s.call.mu.Unlock()
+	switch {
+	case err == nil:
+		return refusal // a stream that was cut short is no success
+	case begun && errors.Is(err, ErrNotSent):
+		return errors.New("the stream was stopped after it had begun")
+	}
+	return err
+}
+
+// Streaming reports whether the action has on_message.
+func (c *Call) Streaming() bool { return c.template.streaming }
+
+// WantsInMessage reports whether anything reads a field of the messages.
+func (c *Call) WantsInMessage(field string) bool { return c.template.messageReads.Under(field) != nil }
