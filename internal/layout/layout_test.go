@@ -151,7 +151,7 @@ func (s source) importFault(own int, imported string) string {
 		return "that is a later row"
 	case rows[own].pure && rowOf(pkg) >= 0 && !rows[rowOf(pkg)].pure:
 		return "a pure package builds on pure ones"
-	case strings.HasPrefix(s.pkg, "providers/") && !matches(pkg, "plugins/sdk", "providers/"+strings.Split(s.pkg, "/")[1]+"/..."):
+	case strings.HasPrefix(s.pkg, "providers/") && !matches(pkg, "plugins/sdk", "providers/internal/...", "providers/"+strings.Split(s.pkg, "/")[1]+"/..."):
 		return "a provider is written on the SDK alone"
 	}
 	return ""

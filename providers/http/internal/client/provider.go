@@ -42,7 +42,7 @@ type Client struct {
 
 func configure(s *settings, r transport.Resolver) (c *Client, err error) {
 	d := &transport.Dialer{Names: transport.NewNames(r), HTTP2: s.HTTP2, MaxConnections: int(s.MaxConnections)}
-	if d.TLS, err = s.TLS.config(); err != nil {
+	if d.TLS, err = s.TLS.Config(); err != nil {
 		return nil, err
 	}
 	if d.Proxy, d.ProxyAuthorization, err = s.Proxy.parse(); err != nil {

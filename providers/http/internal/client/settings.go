@@ -1,12 +1,10 @@
 package client
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"net/url"
-	"strings"
+
+	"github.com/simload/simload/providers/internal/network"
 )
 
 type settings struct {
@@ -20,7 +18,7 @@ type settings struct {
 	FollowRedirects bool         `sim:"follow_redirects" default:"true" doc:"Whether redirects are followed, at most 10 of them."`
 	Proxy           proxyURL     `sim:"proxy,sensitive" doc:"An HTTP proxy's URL, which may hold a username and password."`
 	MaxReplyBytes   replyLimit   `sim:"max_reply_bytes" default:"10485760" doc:"The largest body that may be read, once decompressed."`
-	TLS             *tlsSettings `sim:"tls,block" doc:"How https:// connections are secured."`
+	TLS             *network.TLS `sim:"tls,block" doc:"How https:// connections are secured."`
 }
 
 func (s *settings) Validate() error {
@@ -99,42 +97,4 @@ func (p proxyURL) parse() (address, authorization string, err error) {
 	return b.Address, authorization, err
 }
 
-type tlsSettings struct {
-	CA         *string `sim:"ca_file,file" doc:"PEM certificates to trust, in place of the system's."`
-	Cert       *string `sim:"cert_file,file" doc:"The client's PEM certificate, followed by any intermediates."`
-	Key        *string `sim:"key_file,file,sensitive" doc:"The PEM key of cert_file, not encrypted."`
-	ServerName string  `sim:"server_name" doc:"The name to ask for and verify, in place of the URL's host."`
-	Insecure   bool    `sim:"insecure" doc:"Whether any certificate is accepted."`
-}
-
-func (t *tlsSettings) Validate() error {
-	_, err := t.config()
-	return err
-}
-
-func (t *tlsSettings) config() (*tls.Config, error) {
-	if t == nil {
-		return &tls.Config{}, nil
-	}
-	config := &tls.Config{ServerName: t.ServerName, InsecureSkipVerify: t.Insecure} //nolint:gosec // the user's choice
-	if t.CA != nil {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pemBytes(*t.CA)) {
-			return nil, errors.New(`ca_file holds no certificate in PEM form, which starts with "-----BEGIN CERTIFICATE-----"`)
-		}
-	}
-	if (t.Cert == nil) != (t.Key == nil) {
-		return nil, errors.New("cert_file and key_file go together; they may name the same file")
-	}
-	if t.Cert != nil {
-		pair, err := tls.X509KeyPair(pemBytes(*t.Cert), pemBytes(*t.Key))
-		if err != nil {
-			return nil, fmt.Errorf("cert_file and key_file must be a PEM certificate and its key, with no passphrase: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
-}
-
 const byteOrderMark = "\uFEFF"
-
-func pemBytes(file string) []byte { return []byte(strings.TrimPrefix(file, byteOrderMark)) }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/network"
 )
 
 // patience is how long one address gets to answer when there is another to try.
@@ -148,17 +148,10 @@ func (d *Dialer) secure(ctx context.Context, socket net.Conn, address string) (n
 	}
 	stream := tls.Client(socket, config)
 	if err := stream.HandshakeContext(ctx); err != nil {
-		return nil, sdk.Kind(fmt.Errorf("no TLS connection with %s: %w%s", address, cause(err), remedy(err)), "tls")
+		return nil, network.HandshakeFailure(err, address)
 	}
 	if d.HTTP2 && stream.ConnectionState().NegotiatedProtocol != "h2" {
 		return nil, sdk.Kind(fmt.Errorf("%s does not offer HTTP/2; set http2 = false", address), "http2")
 	}
 	return stream, nil
-}
-
-func remedy(err error) string {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return "; see ca_file and server_name in the provider's tls block"
-	}
-	return ""
 }

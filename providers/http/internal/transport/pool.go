@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/network"
 )
 
 // Pool holds the connections to one origin.
@@ -102,7 +103,7 @@ func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, keep Keep,
 		// A server may answer, say with 413, and hang up before it has read the body.
 		if early, _, unanswered := c.receive(ctx, head, keep, t); unanswered == nil {
 			resp, err = early, nil
-		} else if isAlert(unanswered) {
+		} else if network.IsAlert(unanswered) {
 			err = unanswered
 		}
 	}

@@ -7,17 +7,6 @@ import (
 	"syscall"
 )
 
-const (
-	errnoRefused = syscall.ECONNREFUSED
-	errnoReset   = syscall.ECONNRESET
-	errnoAborted = syscall.EPIPE
-	errnoNoHost  = syscall.EHOSTUNREACH
-	errnoNoRoute = syscall.ENETUNREACH
-	errnoNoPort  = syscall.EADDRNOTAVAIL
-	errnoInUse   = syscall.EADDRINUSE
-	errnoNoFiles = syscall.EMFILE
-)
-
 // prober is the state of sendIfQuiet, kept so that it allocates nothing.
 type prober struct {
 	raw     syscall.RawConn

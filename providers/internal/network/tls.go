@@ -1,0 +1,61 @@
+package network
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/simload/simload/plugins/sdk"
+)
+
+// TLS is a provider's tls block.
+type TLS struct {
+	CA         *string `sim:"ca_file,file" doc:"PEM certificates to trust, in place of the system's."`
+	Cert       *string `sim:"cert_file,file" doc:"The client's PEM certificate, followed by any intermediates."`
+	Key        *string `sim:"key_file,file,sensitive" doc:"The PEM key of cert_file, not encrypted."`
+	ServerName string  `sim:"server_name" doc:"The name to ask for and verify, in place of the host's own."`
+	Insecure   bool    `sim:"insecure" doc:"Whether any certificate is accepted."`
+}
+
+// Validate reports files that cannot be used.
+func (t *TLS) Validate() error {
+	_, err := t.Config()
+	return err
+}
+
+// Config returns a new configuration. A nil block gives the defaults.
+func (t *TLS) Config() (*tls.Config, error) {
+	if t == nil {
+		return &tls.Config{}, nil
+	}
+	config := &tls.Config{ServerName: t.ServerName, InsecureSkipVerify: t.Insecure} //nolint:gosec // the user's choice
+	if t.CA != nil {
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pemBytes(*t.CA)) {
+			return nil, errors.New(`ca_file holds no certificate in PEM form, which starts with "-----BEGIN CERTIFICATE-----"`)
+		}
+	}
+	if (t.Cert == nil) != (t.Key == nil) {
+		return nil, errors.New("cert_file and key_file go together; they may name the same file")
+	}
+	if t.Cert != nil {
+		pair, err := tls.X509KeyPair(pemBytes(*t.Cert), pemBytes(*t.Key))
+		if err != nil {
+			return nil, fmt.Errorf("cert_file and key_file must be a PEM certificate and its key, with no passphrase: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+func pemBytes(file string) []byte { return []byte(strings.TrimPrefix(file, "\uFEFF")) }
+
+// HandshakeFailure names the error of a TLS handshake with address.
+func HandshakeFailure(err error, address string) error {
+	remedy := ""
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		remedy = "; see ca_file and server_name in the provider's tls block"
+	}
+	return sdk.Kind(fmt.Errorf("no TLS connection with %s: %w%s", address, Cause(err), remedy), "tls")
+}
