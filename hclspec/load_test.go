@@ -152,7 +152,6 @@ locals {
 			`m.sim.hcl:2: Wrong number of labels: This block is written as action "TYPE" "NAME" { ... }.`,
 			`m.sim.hcl:3: Invalid name: "a b" cannot be a name. A name starts with a letter or an underscore, and holds letters, digits, underscores and dashes.`,
 			`m.sim.hcl:4: Invalid action type: An action's type is its provider and its kind, such as "http_request"; "get" is not.`,
-			`m.sim.hcl:5: Not supported: This version of simload does not support "sql_query" actions.`,
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

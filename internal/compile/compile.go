@@ -183,11 +183,11 @@ func (c *compiler) compileProviders() []*Provider {
 // unknownProvider reports a provider block, written or implied, that has no schema.
 func (c *compiler) unknownProvider(b *hclspec.Block) {
 	name := b.Labels[0]
-	remedy := "If it is not built in, add it to required_providers in a simload block, and run simload init."
+	remedy := suggest.Hint(name, keys(c.schemas)) + " If it is not built in, add it to required_providers in a simload block, and run simload init."
 	if slices.ContainsFunc(c.cfg.RequiredProviders(), func(p hclspec.RequiredProvider) bool { return p.Name == name }) {
-		remedy = "It is in required_providers, and simload init installs it."
+		remedy = " It is in required_providers, and simload init installs it."
 	}
-	c.errorf(b.LabelRanges[0], "Unknown provider", "There is no provider named %q.%s %s", name, suggest.Hint(name, keys(c.schemas)), remedy)
+	c.errorf(b.LabelRanges[0], "Unknown provider", "There is no provider named %q.%s", name, remedy)
 }
 
 // withChecks returns the top-level blocks, and then the pools' checks.

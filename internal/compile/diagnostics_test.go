@@ -20,7 +20,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the expected diagnostics in testdata")
 
-// schemas adds, to the http provider, one that has every other kind of field.
+// schemas adds, to compiletest's providers, two that have every other kind of field.
 func schemas() map[string]*schema.Provider {
 	of := func(kind schema.Kind) schema.Type { return schema.Type{Kind: kind} }
 	part := schema.Type{Kind: schema.Object, Fields: []schema.Field{
@@ -30,6 +30,7 @@ func schemas() map[string]*schema.Provider {
 		{Name: "key", Type: of(schema.String), Sensitive: true},
 	}}
 	all := compiletest.Schemas()
+	all["vault"] = vaultSchema(part)
 	all["queue"] = &schema.Provider{Name: "queue", Actions: map[string]schema.Operation{"put": {
 		Timings: []string{"ack"},
 		Args: []schema.Field{

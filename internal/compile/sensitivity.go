@@ -136,10 +136,10 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 func picksSecret(t schema.Type, path hcl.Traversal) bool {
 	name, named := nameAt(path, 0)
 	switch f := fieldNamed(t.Fields, name); {
+	case t.Elem != nil && len(path) > 0:
+		return picksSecret(*t.Elem, path[1:])
 	case !named:
 		return holdsSecret(&schema.Field{Type: t})
-	case t.Elem != nil:
-		return picksSecret(*t.Elem, path[1:])
 	default:
 		return f != nil && (f.Sensitive || picksSecret(f.Type, path[1:]))
 	}

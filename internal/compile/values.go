@@ -131,7 +131,7 @@ func (a *assembly) settle(c *computed, g given) encoder {
 	var out []byte
 	var err error
 	switch {
-	case c.typ.Kind == schema.File && c.x.Uses() != 0:
+	case isFiles(c.typ) && c.x.Uses() != 0:
 		err = errLateFile
 	case !constant:
 		return c
@@ -146,6 +146,9 @@ func (a *assembly) settle(c *computed, g given) encoder {
 	}
 	return fixed(out)
 }
+
+// isFiles reports whether t is a file, or a collection of nothing else.
+func isFiles(t *schema.Type) bool { return t.Kind == schema.File || t.Elem != nil && isFiles(t.Elem) }
 
 func (a *assembly) file(v value.Value, g given) ([]byte, error) {
 	name, err := v.AsString()
