@@ -72,7 +72,7 @@ func (l *loader) readUses(b *Block) {
 	if attr == nil {
 		return
 	}
-	name, _ := literalText(attr.Expr)
+	name := literalText(attr.Expr)
 	if provider, check, _ := strings.Cut(name, "_"); provider != "" && check != "" && hclsyntax.ValidIdentifier(name) {
 		b.Uses = name
 		return
@@ -81,12 +81,13 @@ func (l *loader) readUses(b *Block) {
 	b.Incomplete = true
 }
 
-func literalText(e hcl.Expression) (string, bool) {
+// literalText is empty unless e is text that is written out.
+func literalText(e hcl.Expression) string {
 	v, diags := e.Value(nil)
 	if diags.HasErrors() || v.IsNull() || v.Type() != cty.String {
-		return "", false
+		return ""
 	}
-	return v.AsString(), true
+	return v.AsString()
 }
 
 // requireProviders reads the required_providers of one simload block.
@@ -135,7 +136,7 @@ func (l *loader) requirement(attr *hcl.Attribute) RequiredProvider {
 	}
 	before, seen := len(l.diags), map[string]bool{}
 	for _, pair := range pairs {
-		switch name, _ := literalText(pair.Key); {
+		switch name := literalText(pair.Key); {
 		case !slices.Contains(requirementSettings, name):
 			l.errorf(pair.Key.Range().Ptr(), "Unknown argument", "A required provider has no setting named %q.%s", name, suggest.Hint(name, requirementSettings))
 		case seen[name]:
@@ -153,7 +154,7 @@ func (l *loader) requirement(attr *hcl.Attribute) RequiredProvider {
 
 func (l *loader) readSetting(p *RequiredProvider, name string, e hcl.Expression) {
 	at := e.Range()
-	switch text, _ := literalText(e); {
+	switch text := literalText(e); {
 	case name == "mtls":
 		v, diags := e.Value(nil)
 		if p.MTLS = v.RawEquals(cty.True); diags.HasErrors() || !p.MTLS && !v.RawEquals(cty.False) {
