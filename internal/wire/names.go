@@ -12,7 +12,7 @@ var (
 	reservedInSettings  = []string{"alias", "for_each"}
 	reservedInMessages  = []string{"index", "elapsed_ms"}
 	reservedInArguments = []string{
-		"provider", "for_each", "description", "when", "percent", "timeout", "let", "take", "expect", "set",
+		"provider", "for_each", "when", "percent", "timeout", "let", "take", "expect", "set",
 		"outcomes", "measures", "retry", "impatience", "mock", "on_message", "parallel",
 	}
 )

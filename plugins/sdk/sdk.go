@@ -1,46 +1,3 @@
-// Package sdk is what a simload provider is written with.
-//
-//	func main() {
-//		p := sdk.New("chat", "1.0.0", configure)
-//		sdk.Action(p, "ask", (*chat).ask) // action "chat_ask" "…"
-//		sdk.Serve(p)
-//	}
-//
-// # The structs are the schema
-//
-// Settings, arguments and results are structs with tagged fields:
-//
-//	type question struct {
-//		Prompt string        `sim:"prompt,required" doc:"What to ask."`
-//		Within time.Duration `sim:"within" default:"5s"`
-//	}
-//
-// A field is a string, bool, number, time.Duration, []byte or [JSON], or a
-// struct, slice, string-keyed map or pointer of those. A pointer is nullable.
-// The name may be followed by options:
-//
-//	required   it must be set
-//	sensitive  it is masked wherever it is shown
-//	block      it is written as a nested block
-//	segments   what is interpolated into it is escaped as a URL path segment
-//	target     it says where traffic goes, for the plan to show
-//	file       the user names a file, and this string or []byte gets the content
-//	timing     this time.Duration of a result has a histogram; zero is no sample
-//
-// Fields with the same one_of tag, such as one_of:"content", exclude each other.
-// The plan refuses a constant beside another of its group, and warns of two
-// that vary, which fail a call only if neither is null in it.
-//
-// Any of these types may have a method Validate() error, which runs once its
-// whole value is known: in the plan if it is constant, else before each call.
-// So a check on a field's own type is reported sooner than one on the struct,
-// and at that argument's line.
-//
-// # Handlers
-//
-// Handlers run concurrently, even for one client. They share their arguments,
-// and must only read them. They never retry, and return when their context
-// ends. An error or a panic fails the one call.
 package sdk
 
 import (
@@ -120,7 +77,8 @@ func Check[P, A any](p *Provider[P], name string, check func(P, context.Context,
 }
 
 // Serve answers simload, which must have started this process, and exits when
-// simload is done with it or gone. It does not return.
+// simload is done with it or gone. It does not return. Print nothing to standard
+// output before calling it, as simload reads the first line for an address.
 func Serve[P any](p *Provider[P]) {
 	if err := serve.Process((*serve.Definition)(p)); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -1,18 +1,21 @@
 // Package sdktest runs a provider inside a test, through the real protocol
 // but with no child process.
+//
+//	p := sdktest.Start(t, provider(), `{"url": "`+server.URL+`"}`)
+//	reply := p.Do(sdktest.Call{Action: "ask", Varying: `{"prompt": "hello"}`})
+//	if string(reply.Result) != `{"text":"hi"}` {
+//		t.Errorf("got %v", reply)
+//	}
+//
+// It works inside testing/synctest, for timeouts on virtual time.
+// The run's id is "test-run".
 package sdktest
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"net"
-	"slices"
-	"sync"
 	"testing"
-	"time"
 
-	"github.com/tidwall/gjson"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
@@ -23,24 +26,6 @@ import (
 	"github.com/simload/simload/plugins/sdk/internal/serve"
 )
 
-// RunID is what sdk.RunID returns in a test.
-const RunID = "test-run"
-
-// Call is an action to carry out. Arguments are JSON objects.
-type Call struct {
-	Action string
-	// Constants are sent once for all equal calls, and Varying with each.
-	Constants, Varying string
-	// Reads lists the paths of the result to return. Nil is the whole result.
-	Reads  [][]string
-	Client uint64
-	// Timeout and StartBy set no limit when zero.
-	Timeout time.Duration
-	StartBy time.Time
-	// Trace asks for the exchange as text, as `simload try` does.
-	Trace bool
-}
-
 // Provider is a running provider. Its methods fail the test if the protocol is
 // broken, so they belong on the test's goroutine; use [Provider.Begin] to overlap calls.
 type Provider struct {
@@ -49,24 +34,20 @@ type Provider struct {
 	stream    grpc.BidiStreamingClient[proto.Batch, proto.Replies]
 	templates map[string]uint32
 	lastID    uint64
-	waiting   sync.Map // call id to chan *proto.Reply
-	ended     chan struct{}
+	out map[uint64]*Pending // the calls whose last reply has not come
+}
 }
 
 // Start runs p with settings, a JSON object, until the test ends.
 func Start[P any](t testing.TB, p *sdk.Provider[P], settings string) *Provider {
 	t.Helper()
-	h := &Provider{t: t, templates: map[string]uint32{}, ended: make(chan struct{})}
+	h := &Provider{t: t, templates: map[string]uint32{}, out: map[uint64]*Pending{}}
 	server, err := serve.NewServer((*serve.Definition)(p))
 	h.must(err)
 	h.connect(server)
 	h.stream, err = h.rpc.Run(context.Background())
 	h.must(err)
-	go h.receive()
-	t.Cleanup(func() {
-		_ = h.stream.CloseSend()
-		<-h.ended
-	})
+	t.Cleanup(h.close)
 	h.Configure(settings)
 	return h
 }
@@ -85,20 +66,30 @@ func (p *Provider) connect(server *serve.Server) {
 	p.rpc = proto.NewProviderClient(conn)
 }
 
-func (p *Provider) receive() {
-	defer close(p.ended)
-	for {
-		replies, err := p.stream.Recv()
-		if err != nil {
-			return
+// receive reads one message of replies, and gives each to its call.
+func (p *Provider) receive() error {
+	replies, err := p.stream.Recv()
+	for _, r := range replies.GetReplies() {
+		c := p.out[r.GetId()]
+		if c == nil {
+			p.t.Errorf("a reply that no call waits for: %v", r)
+			continue
 		}
-		for _, r := range replies.GetReplies() {
-			if waiter, ok := p.waiting.LoadAndDelete(r.GetId()); ok {
-				waiter.(chan *proto.Reply) <- r
-			} else {
-				p.t.Errorf("a reply that no call waits for: %v", r)
-			}
+		if c.replies = append(c.replies, r); r.GetStatus() != proto.Status_MESSAGE {
+			delete(p.out, c.id)
 		}
+	}
+	return err
+}
+
+// close cancels the calls that are out, and sees that each is answered.
+func (p *Provider) close() {
+	err := p.stream.CloseSend()
+	for err == nil {
+		err = p.receive()
+	}
+	if len(p.out) > 0 {
+		p.t.Errorf("%d calls had no last reply when the stream ended: %v", len(p.out), err)
 	}
 }
 
@@ -108,64 +99,12 @@ func (p *Provider) Configure(settings string) {
 	p.accept(p.rpc.Configure(context.Background(), &proto.Block{Constants: []byte(settings)}))
 }
 
-// Validate returns what a plan would say of a call, or with no Action, of settings in Constants.
+// Validate returns what a plan would say of a call, or if it names nothing, of settings in Constants.
 func (p *Provider) Validate(c Call) *proto.Report {
 	p.t.Helper()
 	report, err := p.rpc.Validate(context.Background(), c.block())
 	p.must(err)
 	return report
-}
-
-func (c Call) block() *proto.Block {
-	b := &proto.Block{
-		Name: c.Action, Constants: []byte(c.Constants),
-		Varying: slices.Sorted(maps.Keys(gjson.Parse(c.Varying).Map())),
-	}
-	if c.Action != "" {
-		b.Op = proto.Op_ACTION
-	}
-	return b
-}
-
-// Do carries out a call and returns its reply.
-func (p *Provider) Do(c Call) *proto.Reply {
-	p.t.Helper()
-	return p.Begin(c).Wait()
-}
-
-// Begin sends a call without waiting for its reply.
-func (p *Provider) Begin(c Call) *Pending {
-	p.t.Helper()
-	p.lastID++
-	pending := &Pending{p, p.lastID, make(chan *proto.Reply, 1)}
-	p.waiting.Store(pending.id, pending.reply)
-	batch := &proto.Batch{Calls: []*proto.Call{{
-		Id: pending.id, Template: p.template(c), Client: c.Client, Args: []byte(c.Varying), TimeoutNs: int64(c.Timeout),
-		Trace: c.Trace,
-	}}}
-	if !c.StartBy.IsZero() {
-		batch.StartByUnixMs = c.StartBy.UnixMilli()
-	}
-	p.must(p.stream.Send(batch))
-	return pending
-}
-
-func (p *Provider) template(c Call) uint32 {
-	p.t.Helper()
-	if c.Reads == nil {
-		c.Reads = [][]string{{}}
-	}
-	t := &proto.Template{Id: uint32(len(p.templates) + 1), Block: c.block(), Run: RunID}
-	key := fmt.Sprintf("%q %q %q %q", c.Action, c.Constants, t.Block.Varying, c.Reads)
-	if id, ok := p.templates[key]; ok {
-		return id
-	}
-	for _, keys := range c.Reads {
-		t.Reads = append(t.Reads, &proto.Path{Keys: keys})
-	}
-	p.accept(p.rpc.Prepare(context.Background(), t))
-	p.templates[key] = t.Id
-	return t.Id
 }
 
 // EndClient cancels a client's calls and closes what it holds.
@@ -195,30 +134,5 @@ func (p *Provider) must(err error) {
 	p.t.Helper()
 	if err != nil {
 		p.t.Fatal(err)
-	}
-}
-
-// Pending is a call that has been sent.
-type Pending struct {
-	provider *Provider
-	id       uint64
-	reply    chan *proto.Reply
-}
-
-// Cancel cuts the call short. Its reply still comes.
-func (c *Pending) Cancel() {
-	c.provider.t.Helper()
-	c.provider.must(c.provider.stream.Send(&proto.Batch{Cancel: []uint64{c.id}}))
-}
-
-// Wait returns the call's reply. It may be called once.
-func (c *Pending) Wait() *proto.Reply {
-	c.provider.t.Helper()
-	select {
-	case r := <-c.reply:
-		return r
-	case <-c.provider.ended:
-		c.provider.t.Fatal("the stream ended before the reply came")
-		return nil
 	}
 }

@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -26,6 +27,9 @@ func Process(d *Definition) error {
 	}
 	// A parent that is gone already makes the handshake end in a broken pipe.
 	orphaned := watchParent()
+	if err := divertStdout(); err != nil {
+		return fmt.Errorf("diverting standard output: %w", err)
+	}
 	shutDown := make(chan struct{})
 	go func() {
 		defer close(shutDown)

@@ -1,0 +1,72 @@
+// Package sdk is what a simload provider is written with. A provider is a
+// program that carries out actions, and checks and fixes the items of pools.
+//
+//	func main() {
+//		p := sdk.New("chat", "1.0.0", configure)
+//		sdk.Action(p, "ask", (*chat).ask)                             // action "chat_ask" "…"
+//		sdk.Stream(p, "listen", (*chat).listen)                       // with on_message
+//		sdk.Check(p, "has_credit", (*chat).hasCredit, (*chat).refill) // uses = "chat_has_credit"
+//		sdk.Serve(p)
+//	}
+//
+// Package [github.com/simload/simload/plugins/sdk/sdktest] runs one in a test.
+//
+// # The structs are the schema
+//
+// Settings, arguments, results and messages are structs with tagged fields.
+// The doc tag of a blank field describes the action, check or provider itself.
+//
+//	type question struct {
+//		_      struct{}      `doc:"Asks a question."`
+//		Prompt string        `sim:"prompt,required" doc:"What to ask."`
+//		Within time.Duration `sim:"within" default:"5s"`
+//	}
+//
+// A field is a string, bool, number, time.Duration, []byte, [File] or [JSON], or
+// a struct, slice, string-keyed map or pointer of those. A pointer is nullable.
+// The name may be followed by options:
+//
+//	required   it must be set
+//	sensitive  it is masked wherever it is shown
+//	block      it is written as a nested block
+//	segments   what is interpolated into it is escaped as a URL path segment
+//	target     it says where traffic goes, for the plan to show
+//	file       the user names a file, and this string or []byte gets the content
+//	item       this argument of a check is the item's column of that name, unless `with` sets it
+//	timing     this time.Duration of a result has a histogram; zero is no sample
+//
+// Fields with the same one_of tag, such as one_of:"content", exclude each other.
+// The plan refuses a constant beside another of its group, and warns of two
+// that vary, which fail a call only if neither is null in it.
+//
+// Any of these types may have a method Validate() error, which runs once its
+// whole value is known: in the plan if it is constant, else before each call.
+// So a check on a field's own type is reported sooner than one on the struct,
+// and at that argument's line.
+//
+// # Reserved names
+//
+// A provider that uses one of simload's own names does not start:
+//
+//	arguments  expect, for_each, impatience, let, measures, mock, on_message, outcomes,
+//	           parallel, percent, provider, retry, set, take, timeout, when
+//	settings   alias, for_each
+//	messages   elapsed_ms, index
+//
+// # Handlers
+//
+// Handlers run concurrently, even for one client. They share their arguments,
+// and must only read them. They never retry, and return when their context
+// ends; half a second later, the call is answered without them. The context has
+// no deadline if the action has no timeout, as for a stream in the background.
+//
+// An error or a panic fails the one call. [Kind] names the failure, and [Reject]
+// marks an answer that `expect` may accept. What a handler prints goes to the
+// provider's log, which SIMLOAD_LOG shows.
+//
+// The SDK times each handler. [StopClock] ends that time early, [Elapsed] reads
+// it for a timing field, and [PerClient] keeps a connection for each client.
+// Most providers need no more. [Wants], [WantsInMessage], [Reuse], [Held] and
+// [CloseOnCancel] save CPU; [Queued], [Ready] and [ErrNotSent] are for a
+// handler that waits for a pooled connection; [Trace] serves `simload try`.
+package sdk
