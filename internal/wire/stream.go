@@ -8,16 +8,16 @@ import (
 	"google.golang.org/grpc/encoding"
 	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
-
-	"github.com/simload/simload/plugins/proto"
 )
 
 const (
+	// maxMessageBytes is the size of the largest message that either side accepts.
+	maxMessageBytes = 64 << 20
 	// cutBytes is the size past which a message takes nothing more.
 	cutBytes = 1 << 20
 	// MaxValueBytes is the size of the largest arguments or result that fit in
 	// a message, with room for what may be there already.
-	MaxValueBytes = proto.MaxMessageBytes - 2*cutBytes
+	MaxValueBytes = maxMessageBytes - 2*cutBytes
 	// windowBytes is fixed, as gRPC otherwise pings after most messages to size it.
 	windowBytes = 4 << 20
 	// A reply waits behind the streams' messages that are under way, so these
@@ -53,7 +53,7 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 func ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.ForceServerCodecV2(newCodec()),
-		grpc.MaxRecvMsgSize(proto.MaxMessageBytes),
+		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.StaticStreamWindowSize(windowBytes),
 		grpc.StaticConnWindowSize(windowBytes),
 	}
@@ -62,7 +62,7 @@ func ServerOptions() []grpc.ServerOption {
 // DialOptions set up the engine's end of the connection.
 func DialOptions() []grpc.DialOption {
 	return []grpc.DialOption{
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec()), grpc.MaxCallRecvMsgSize(proto.MaxMessageBytes)),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec()), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 		grpc.WithStaticStreamWindowSize(replyWindowBytes),
 		grpc.WithStaticConnWindowSize(windowBytes),
 	}

@@ -13,6 +13,3 @@ const (
 	CookieKey   = "SIMLOAD_PROVIDER"
 	CookieValue = "started-by-simload"
 )
-
-// MaxMessageBytes is the size of the largest message that either side accepts.
-const MaxMessageBytes = 64 << 20

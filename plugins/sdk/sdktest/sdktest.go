@@ -34,8 +34,7 @@ type Provider struct {
 	stream    grpc.BidiStreamingClient[proto.Batch, proto.Replies]
 	templates map[string]uint32
 	lastID    uint64
-	out map[uint64]*Pending // the calls whose last reply has not come
-}
+	out       map[uint64]*Pending // the calls whose last reply has not come
 }
 
 // Start runs p with settings, a JSON object, until the test ends.
