@@ -38,6 +38,8 @@ func (none) act(ctx context.Context, r request) (answer, error) {
 	case "hang":
 		<-ctx.Done()
 		return answer{}, ctx.Err()
+	case "print":
+		makeNoise()
 	case "crash":
 		go panic("last words")
 		select {}

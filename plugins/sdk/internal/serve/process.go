@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -24,6 +25,9 @@ func Process(d *Definition) error {
 	s, err := NewServer(d)
 	if err != nil {
 		return err
+	}
+	if os.Getenv(proto.CookieKey) != proto.CookieValue {
+		return fmt.Errorf("this is the simload provider %q, which simload starts by itself; name it in required_providers, and run `simload init`", d.schema.Name)
 	}
 	// A parent that is gone already makes the handshake end in a broken pipe.
 	orphaned := watchParent()
