@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/simload/simload/internal/install"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 )
@@ -43,6 +44,7 @@ type agent struct {
 	id     string
 	store  *store.Store
 	socket *store.Socket
+	shelf  install.Shelf
 	api    *api
 	log    *log.Logger
 	// signals counts those that asked the agent to end.
@@ -61,7 +63,7 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 	if !s.Held() {
 		return nil
 	}
-	a := &agent{id: uuid.NewString()[:8], store: s, log: log.New(logTo, "", log.LstdFlags|log.LUTC)}
+	a := &agent{id: uuid.NewString()[:8], store: s, shelf: install.Shelf(folder.Providers()), log: log.New(logTo, "", log.LstdFlags|log.LUTC)}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	k, err := a.newKeeper(ctx)

@@ -54,9 +54,9 @@ func (m *member) prepare(ctx context.Context, p *part, purpose runner.Preparatio
 	p.runner, p.asked, m.preparing = r, number, true
 	go func() {
 		rev := revision{Revision: engine.Revision{Number: number}}
-		program, err := m.program(ctx, config)
+		a, err := m.applied(ctx, config)
 		if err == nil {
-			err = choose(program, &rev)
+			purpose.Binaries, err = a.binaries, choose(a.program, &rev)
 		}
 		if err == nil {
 			err = r.Prepare(purpose, &rev.Revision)

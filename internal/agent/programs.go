@@ -10,54 +10,71 @@ import (
 	"github.com/simload/simload/internal/schema"
 )
 
+// applied is a program, with the binaries of its outside providers by name.
+type applied struct {
+	program  *compile.Program
+	binaries map[string]host.Binary
+}
+
 // programs compiles sources, and keeps the last: all that an apply orders shares them.
 type programs struct {
-	mu      sync.Mutex
-	config  string
-	program *compile.Program
-	// schemas are by type of provider.
-	schemas map[string]*schema.Provider
+	mu     sync.Mutex
+	config string
+	last   applied
+	// schemas are by a provider's name and checksum.
+	schemas map[[2]string]*schema.Provider
 }
 
 // program returns the program of the sources with that digest. It is safe for concurrent use.
 func (m *member) program(ctx context.Context, config string) (*compile.Program, error) {
+	a, err := m.applied(ctx, config)
+	return a.program, err
+}
+
+func (m *member) applied(ctx context.Context, config string) (applied, error) {
 	ps := &m.programs
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if ps.config == config {
-		return ps.program, nil
+		return ps.last, nil
 	}
 	sources, err := m.store.Sources(ctx, config)
 	if err != nil {
-		return nil, err
+		return applied{}, err
 	}
 	cfg, diags := sources.Load()
+	binaries, schemas := map[string]host.Binary{}, map[string]*schema.Provider{}
+	for _, r := range cfg.RequiredProviders() {
+		binaries[r.Name] = m.shelf.Kept(r, sources.Providers[r.Name])
+	}
 	for _, name := range cfg.ProviderTypes() {
-		if err := ps.learn(ctx, host.Options{Name: name, SocketDir: m.socket.Dir(), Log: m.log.Writer()}); err != nil {
-			return nil, err
+		o := host.Options{Name: name, Binary: binaries[name], SocketDir: m.socket.Dir(), Log: m.log.Writer()}
+		if schemas[name], err = ps.learn(ctx, o); err != nil {
+			return applied{}, err
 		}
 	}
-	program, more := compile.Compile(cfg, ps.schemas)
+	program, more := compile.Compile(cfg, schemas)
 	if diags = diags.Extend(more); diags.HasErrors() {
-		return nil, fmt.Errorf("the agent cannot load the configuration, as may happen if it is another version of simload: %w", diags)
+		return applied{}, fmt.Errorf("the agent cannot load the configuration, as may happen if it is another version of simload: %w", diags)
 	}
-	ps.config, ps.program = config, program
-	return program, nil
+	ps.config, ps.last = config, applied{program, binaries}
+	return ps.last, nil
 }
 
 // learn starts a provider just long enough to get its schema.
-func (ps *programs) learn(ctx context.Context, o host.Options) error {
-	if ps.schemas[o.Name] != nil {
-		return nil
+func (ps *programs) learn(ctx context.Context, o host.Options) (*schema.Provider, error) {
+	key := [2]string{o.Name, o.Binary.Checksum}
+	if known := ps.schemas[key]; known != nil {
+		return known, nil
 	}
 	p, err := host.Start(ctx, o)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer p.Close()
 	if ps.schemas == nil {
-		ps.schemas = map[string]*schema.Provider{}
+		ps.schemas = map[[2]string]*schema.Provider{}
 	}
-	ps.schemas[o.Name] = p.Schema()
-	return nil
+	ps.schemas[key] = p.Schema()
+	return p.Schema(), nil
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-plugin"
@@ -23,13 +23,14 @@ const killAfter = time.Second
 // Process is a running provider. Its methods are safe for concurrent use.
 type Process struct {
 	connection
+	*child
 	name   string
-	cmd    *exec.Cmd
-	abort  func() // kills the process group
 	client *plugin.Client
-	log    *logTail
 	schema *schema.Provider
 	out    *wire.Outbox
+
+	// answered is set by each sign of life, and hung once their lack has had it killed.
+	answered, hung atomic.Bool
 
 	stopOnce sync.Once
 	stopping chan struct{} // closed when asked to stop
@@ -89,6 +90,7 @@ func (p *Process) receive(stream grpc.ClientStream) error {
 		if err != nil {
 			return err
 		}
+		p.answered.Store(true)
 		p.handOver(replies)
 		clear(replies)
 	}
@@ -164,6 +166,12 @@ func (p *Process) Close() {
 	<-p.done
 }
 
+// Kill ends the process as a crash would, and waits for Done.
+func (p *Process) Kill() {
+	p.abort()
+	<-p.done
+}
+
 // Done is closed when the process is gone and the last deliver has returned.
 // A call that has no reply by then will get none.
 func (p *Process) Done() <-chan struct{} { return p.done }
@@ -194,10 +202,11 @@ func (p *Process) supervise() {
 	p.mu.Unlock()
 	if running {
 		<-p.received
+	} else if p.plain {
+		p.abort() // it has no stream to end, and outside go-plugin there is no other way to ask
 	}
 	p.out.Close()
 	p.client.Kill() // asks first, and returns when the process is gone
-	p.abort()
 	p.setDeliver(nil)
 	if !asked {
 		p.err = p.log.explain(fmt.Errorf("provider %q stopped unexpectedly: %w", p.name, p.cause()))
@@ -206,6 +215,9 @@ func (p *Process) supervise() {
 }
 
 func (p *Process) cause() error {
+	if p.hung.Load() {
+		return errors.New("it no longer answered, and was killed")
+	}
 	if state := p.cmd.ProcessState; p.streamErr == nil || (state != nil && !state.Success()) {
 		return errors.New(state.String())
 	}

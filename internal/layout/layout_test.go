@@ -38,6 +38,7 @@ var rows = []row{
 	{true, []string{"internal/engine", "internal/pool"}},
 	{true, []string{"internal/coordinator"}},
 	{false, []string{"internal/host"}},
+	{false, []string{"internal/install"}},
 	{false, []string{"internal/store"}},
 	{false, []string{"internal/runner"}},
 	{false, []string{"internal/report"}},

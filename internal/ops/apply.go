@@ -57,6 +57,9 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	if served := len(p.desired.Simulations) == 0 && len(p.desired.Pools) > 0; p.Empty() && !p.halted && !served {
 		return &Outcome{}, nil
 	}
+	if err := w.keep(p.loaded); err != nil {
+		return nil, err
+	}
 	s, err := w.reachAgent(ctx)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
@@ -45,6 +46,29 @@ func desiredDefinitions(s *compile.Simulation) map[string][]planner.Setting {
 		d[def.Address] = desiredSettings(def.Settings)
 	}
 	return d
+}
+
+// defineBinaries makes a new binary a change to whatever uses its provider.
+func defineBinaries(d planner.Desired, p *compile.Program, binaries map[string]host.Binary) {
+	define := func(definitions map[string][]planner.Setting, s *compile.Simulation) {
+		for _, a := range s.Actions {
+			if a.Provider == nil || binaries[a.Provider.Type].Path == "" {
+				continue
+			}
+			b := binaries[a.Provider.Type]
+			settings := []planner.Setting{{Name: "sha256", Text: b.Checksum[:12], Digest: b.Checksum}}
+			if b.Plain {
+				settings = append(settings, planner.Setting{Name: "mtls", Text: "false", Digest: "false"})
+			}
+			definitions["required_providers."+a.Provider.Type] = settings
+		}
+	}
+	for _, s := range p.Simulations {
+		define(d.Simulations[s.Name].Definitions, s)
+	}
+	for _, pool := range p.Pools {
+		define(d.Pools[pool.Name].Definitions, pool.Restoration)
+	}
 }
 
 func desiredSimulation(s *compile.Simulation) planner.Simulation {

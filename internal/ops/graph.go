@@ -10,7 +10,7 @@ import (
 // Graph draws the named behaviors, or all of them, after the checks of Validate,
 // whose warnings it returns.
 func (w *Workspace) Graph(ctx context.Context, inputs []hclspec.Input, behaviors []string) (*graph.Graph, Diagnostics, error) {
-	l, err := load(ctx, inputs, true)
+	l, err := w.load(ctx, inputs, true)
 	if err != nil {
 		return nil, Diagnostics{}, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/providers/http"
+	"github.com/simload/simload/providers/websocket"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 )
 
 // BuiltIn serves each built-in provider, by name, in a child process.
-var BuiltIn = map[string]func(){"http": http.Serve}
+var BuiltIn = map[string]func(){"http": http.Serve, "websocket": websocket.Serve}
 
 // Diagnostics are problems in a configuration, with the files that they point
 // into. They are an error if any of them is.
@@ -40,6 +41,7 @@ type loaded struct {
 	sources  *store.Sources
 	config   *hclspec.Config
 	schemas  map[string]*schema.Provider
+	binaries map[string]host.Binary
 	program  *compile.Program
 	targets  []string
 	warnings Diagnostics
@@ -48,21 +50,31 @@ type loaded struct {
 // Validate checks the configuration, needing no variables and contacting nothing.
 // It returns the warnings, or all the diagnostics as an error.
 func (w *Workspace) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnostics, error) {
-	l, err := load(ctx, inputs, true)
+	l, err := w.load(ctx, inputs, true)
 	if err != nil {
 		return Diagnostics{}, err
 	}
 	return l.warnings, nil
 }
 
-func load(ctx context.Context, flags []hclspec.Input, unset bool) (*loaded, error) {
+func (w *Workspace) load(ctx context.Context, flags []hclspec.Input, unset bool) (*loaded, error) {
+	sources, cfg, diags := read(flags, unset)
+	binaries, problems, err := w.locked(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return w.check(ctx, &loaded{sources: sources, config: cfg, binaries: binaries}, diags, problems)
+}
+
+// read loads the files of the working folder, and checks no more than their structure.
+func read(flags []hclspec.Input, unset bool) (*store.Sources, *hclspec.Config, hcl.Diagnostics) {
 	inputs := append(environmentInputs(), flags...)
 	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}
 	for _, in := range inputs {
 		sources.Inputs = append(sources.Inputs, store.Input(in))
 	}
 	cfg, diags := hclspec.Load(recorder{sources}, hclspec.Options{Inputs: inputs, Unset: unset})
-	return check(ctx, sources, cfg, diags)
+	return sources, cfg, diags
 }
 
 func environmentInputs() (inputs []hclspec.Input) {
@@ -75,22 +87,22 @@ func environmentInputs() (inputs []hclspec.Input) {
 	return inputs
 }
 
-// check compiles a configuration, and has its providers look it over.
-func check(ctx context.Context, sources *store.Sources, cfg *hclspec.Config, diags hcl.Diagnostics) (*loaded, error) {
-	processes, schemas := map[string]*host.Process{}, map[string]*schema.Provider{}
-	for _, name := range cfg.ProviderTypes() {
-		if BuiltIn[name] == nil {
-			continue // Compile reports it, at its line
-		}
-		p, err := host.Start(ctx, host.Options{Name: name})
-		if err != nil {
-			return nil, err
-		}
-		defer p.Close()
-		processes[name], schemas[name] = p, p.Schema()
+// check compiles a configuration, and has its providers look it over. problems are
+// those of finding their binaries.
+func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Diagnostics) (*loaded, error) {
+	cfg := l.config
+	processes, failures, err := w.startProviders(ctx, cfg, cfg.ProviderTypes(), l.binaries)
+	defer processes.close()
+	if err != nil {
+		return nil, err
 	}
-	program, more := compile.Compile(cfg, schemas)
-	l := &loaded{sources: sources, config: cfg, schemas: schemas, program: program}
+	if problems = problems.Extend(failures); problems.HasErrors() {
+		// Without a schema, compiling would only add an error for each use of the provider.
+		return nil, &Diagnostics{compile.Tidy(diags.Extend(problems)), cfg.Files()}
+	}
+	l.schemas, l.sources.Providers = processes.schemas(), checksums(l.binaries)
+	program, more := compile.Compile(cfg, l.schemas)
+	l.program = program
 	diags = diags.Extend(more)
 	for _, c := range program.Checks() {
 		report, err := processes[c.Provider.Type].Validate(ctx, c.Block)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"time"
@@ -20,12 +21,14 @@ const patience = 10 * time.Second
 // Workspace is the configuration in the working folder, and its store.
 type Workspace struct {
 	folder store.Folder
+	// log is for what providers print.
+	log io.Writer
 }
 
 // Here returns the workspace of the working folder.
 func Here() (*Workspace, error) {
 	dir, err := filepath.Abs(cmp.Or(os.Getenv("SIMLOAD_DATA_DIR"), ".simload"))
-	return &Workspace{folder: store.Folder(dir)}, err
+	return &Workspace{folder: store.Folder(dir), log: os.Stderr}, err
 }
 
 // errNoStore means that nothing was ever applied, or halted, in a workspace.

@@ -39,7 +39,7 @@ type Scope struct {
 
 // Plan compares the configuration with what is running.
 func (w *Workspace) Plan(ctx context.Context, inputs []hclspec.Input, scope Scope) (*Plan, error) {
-	l, err := load(ctx, inputs, false)
+	l, err := w.load(ctx, inputs, false)
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +58,7 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope) (*Plan, er
 	p := &Plan{loaded: l}
 	if l != nil {
 		p.desired, p.Warnings = desired(l.program, l.targets), l.warnings
+		defineBinaries(p.desired, l.program, l.binaries)
 	}
 	p.desired.Only, p.desired.Replace = scope.Only, scope.Replace
 	var current planner.Current

@@ -75,7 +75,8 @@ func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
 	var l *loaded
 	if file.Sources != nil {
 		cfg, diags := file.Sources.Load()
-		if l, err = check(ctx, file.Sources, cfg, diags); err != nil {
+		binaries, problems := w.planned(cfg, file.Sources.Providers)
+		if l, err = w.check(ctx, &loaded{sources: file.Sources, config: cfg, binaries: binaries}, diags, problems); err != nil {
 			return nil, err
 		}
 	}

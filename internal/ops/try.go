@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/runner"
@@ -45,7 +45,7 @@ type Trial struct {
 
 // Try runs one client through one session, in this process, without thinking.
 func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
-	l, err := load(ctx, o.Inputs, false)
+	l, err := w.load(ctx, o.Inputs, false)
 	if err != nil {
 		return Trial{}, err
 	}
@@ -57,10 +57,10 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	if o.Seed != nil {
 		order.Seed = *o.Seed
 	}
-	t := &trying{options: o, done: make(chan struct{}), tooLong: make(chan struct{})}
+	t := &trying{options: o, binaries: l.binaries, done: make(chan struct{}), tooLong: make(chan struct{})}
 	t.lender = &lender{workspace: w, program: l.program, notice: o.Notice, unleased: map[string]int{}}
 	t.permit.Renew(time.Now().Add(agent.HeartbeatTimeout))
-	t.runner = runner.New(runner.Options{Log: io.Discard, Permit: &t.permit, OnSample: t.add, Observe: t.observe, SkipThinking: true})
+	t.runner = runner.New(runner.Options{Log: w.log, Permit: &t.permit, OnSample: t.add, Observe: t.observe, SkipThinking: true})
 	trial, err := t.run(ctx, order, sim)
 	t.runner.Close()
 	err = errors.Join(err, t.lender.release(ctx))
@@ -88,11 +88,12 @@ func (w *Workspace) trial(ctx context.Context, l *loaded, o TryOptions) (*compil
 // trying is a trial under way. Its totals and events belong to the
 // runner's loop until that has ended.
 type trying struct {
-	options TryOptions
-	runner  *runner.Runner
-	lender  *lender
-	permit  runner.Permit
-	id      string
+	options  TryOptions
+	runner   *runner.Runner
+	lender   *lender
+	permit   runner.Permit
+	id       string
+	binaries map[string]host.Binary
 
 	totals        metrics.Tally
 	events        int
@@ -128,7 +129,8 @@ func (t *trying) run(ctx context.Context, order model.Order, sim *compile.Simula
 	t.id = order.Run
 	trial, rev := Trial{Seed: order.Seed, Result: model.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
 	prepared := make(chan error, 1)
-	go func() { prepared <- t.runner.Prepare(runner.Preparation{Run: t.id, Seed: order.Seed}, &rev) }()
+	purpose := runner.Preparation{Run: t.id, Seed: order.Seed, Binaries: t.binaries}
+	go func() { prepared <- t.runner.Prepare(purpose, &rev) }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go t.beat(ctx)

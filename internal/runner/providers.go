@@ -23,7 +23,7 @@ const (
 	steadyAfter    = 10 * time.Second
 )
 
-// providers keeps one process alive for each provider block.
+// providers keeps one process alive for each provider block and binary.
 type providers struct {
 	runner *Runner
 	// ctx ends with a halt or a close. Every process is tied to it.
@@ -32,16 +32,28 @@ type providers struct {
 	watchers sync.WaitGroup
 
 	// mu is held across calls to providers, so the loop and a halt never take it.
-	mu        sync.Mutex
-	byAddress map[string]*provider
+	mu      sync.Mutex
+	running map[identity]*provider
+	// started and templates count all that there have been.
+	started   int
 	templates uint32
+}
+
+// identity tells processes apart. A new binary gets its own, beside the one that sessions still use.
+type identity struct {
+	address string
+	binary  host.Binary
 }
 
 // provider is all that a new process must be told to take an old one's place.
 type provider struct {
-	index    int
-	address  string
-	kind     string
+	identity
+	index int
+	kind  string
+	// ctx also ends when the provider is retired.
+	ctx    context.Context
+	retire context.CancelFunc
+
 	process  *host.Process
 	settings []byte
 	// serial is that of the apply which the settings came from.
@@ -50,7 +62,7 @@ type provider struct {
 }
 
 func newProviders(r *Runner) *providers {
-	ps := &providers{runner: r, byAddress: map[string]*provider{}}
+	ps := &providers{runner: r, running: map[identity]*provider{}}
 	ps.ctx, ps.stop = context.WithCancel(context.Background())
 	return ps
 }
@@ -60,32 +72,38 @@ func (ps *providers) halt() { ps.stop() }
 func (ps *providers) close() {
 	ps.stop()
 	ps.mu.Lock()
-	clear(ps.byAddress) // and no watcher is added past this point
+	clear(ps.running) // and no watcher is added past this point
 	ps.mu.Unlock()
 	ps.watchers.Wait()
 }
 
-// get returns the provider at an address, started if need be. mu is held.
-func (ps *providers) get(address, kind string) (*provider, error) {
+// get returns a provider, started if need be. mu is held.
+func (ps *providers) get(id identity, kind string) (*provider, error) {
 	if err := ps.ctx.Err(); err != nil {
 		return nil, err
 	}
-	if p := ps.byAddress[address]; p != nil {
+	if p := ps.running[id]; p != nil {
 		return p, nil
 	}
-	p := &provider{index: len(ps.byAddress), address: address, kind: kind, templates: map[uint32]schema.Template{}}
+	p := &provider{identity: id, index: ps.started, kind: kind, templates: map[uint32]schema.Template{}}
 	if err := ps.launch(p); err != nil {
 		return nil, err
 	}
-	ps.byAddress[address] = p
+	p.ctx, p.retire = context.WithCancel(ps.ctx)
+	ps.running[id], ps.started = p, ps.started+1
 	ps.watchers.Go(func() { ps.watch(p) })
 	return p, nil
 }
 
+// start returns a process of p's binary that has been told nothing.
+func (ps *providers) start(p *provider) (*host.Process, error) {
+	o := ps.runner.options
+	return host.Start(ps.ctx, host.Options{Name: p.kind, Binary: p.binary, SocketDir: o.SocketDir, Log: o.Log})
+}
+
 // launch starts a process for p and hands it to the loop. mu is held.
 func (ps *providers) launch(p *provider) error {
-	o := ps.runner.options
-	process, err := host.Start(ps.ctx, host.Options{Name: p.kind, SocketDir: o.SocketDir, Log: o.Log})
+	process, err := ps.start(p)
 	if err != nil {
 		return err
 	}
@@ -116,7 +134,7 @@ func (ps *providers) launch(p *provider) error {
 func (ps *providers) watch(p *provider) {
 	for pause := firstRestart; ; {
 		began := time.Now()
-		err := ps.outlive(p.process)
+		err := outlive(p.ctx, p.process)
 		ps.runner.post(func(l *loop, now time.Duration) {
 			if l.setProcess(p.index, nil); err != nil {
 				l.engine.Suspend(now, p.index, fmt.Sprintf("provider %s stopped unexpectedly", p.address))
@@ -132,7 +150,7 @@ func (ps *providers) watch(p *provider) {
 		for ; err != nil; pause = min(2*pause, longestRestart) {
 			fmt.Fprintln(ps.runner.options.Log, err)
 			select {
-			case <-ps.ctx.Done():
+			case <-p.ctx.Done():
 				return
 			case <-time.After(pause):
 			}
@@ -144,10 +162,10 @@ func (ps *providers) watch(p *provider) {
 }
 
 // outlive waits until a process is gone, and returns the cause if it was not asked to go.
-func (ps *providers) outlive(process *host.Process) error {
+func outlive(ctx context.Context, process *host.Process) error {
 	select {
 	case <-process.Done():
-	case <-ps.ctx.Done():
+	case <-ctx.Done():
 		process.Halt()
 		<-process.Done()
 	}
@@ -159,7 +177,7 @@ func (ps *providers) forget(run string) {
 	go func() {
 		ps.mu.Lock()
 		defer ps.mu.Unlock()
-		for _, p := range ps.byAddress {
+		for _, p := range ps.running {
 			var batch model.Batch
 			for id, t := range p.templates {
 				if t.Run == run {
@@ -168,8 +186,22 @@ func (ps *providers) forget(run string) {
 				}
 			}
 			ps.runner.post(func(l *loop, _ time.Duration) { l.send(p.index, &batch) })
+			if len(p.templates) == 0 && ps.superseded(p) {
+				delete(ps.running, p.identity)
+				p.retire()
+			}
 		}
 	}()
+}
+
+// superseded reports whether a later apply has brought another binary for p's block. mu is held.
+func (ps *providers) superseded(p *provider) bool {
+	for _, other := range ps.running {
+		if other.address == p.address && other.serial > p.serial {
+			return true
+		}
+	}
+	return false
 }
 
 // refusal makes an error of a provider's diagnostics.

@@ -18,10 +18,11 @@ import (
 
 // What a data folder holds.
 const (
-	lockFile    = "lock"
-	storeFolder = "store"
-	agentFile   = "agent.json"
-	logFile     = "agent.log"
+	lockFile        = "lock"
+	storeFolder     = "store"
+	agentFile       = "agent.json"
+	logFile         = "agent.log"
+	providersFolder = "providers"
 )
 
 // retryEvery is how often to look again while another process opens or closes the store.
@@ -43,6 +44,9 @@ func (f Folder) path(name string) string { return filepath.Join(string(f), name)
 
 // Log is the file that the folder's agent writes to.
 func (f Folder) Log() string { return f.path(logFile) }
+
+// Providers is the folder for the binaries of outside providers.
+func (f Folder) Providers() string { return f.path(providersFolder) }
 
 // Exists reports whether there is a store in the folder.
 func (f Folder) Exists() bool {

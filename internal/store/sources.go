@@ -21,6 +21,8 @@ type Sources struct {
 	Files  map[string][]byte   `json:"files"`
 	Globs  map[string][]string `json:"globs"`
 	Inputs []Input             `json:"inputs,omitempty"`
+	// Providers holds the checksum of each outside provider's binary, by name.
+	Providers map[string]string `json:"providers,omitempty"`
 }
 
 // Input is an hclspec.Input as it is stored.

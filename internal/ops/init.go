@@ -1,0 +1,41 @@
+package ops
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/internal/install"
+)
+
+// Init installs the required providers and locks them, all or none. It returns
+// the lock, and whether its file had to be written.
+func (w *Workspace) Init(ctx context.Context, upgrade bool, notice func(string)) (lock install.Lock, written bool, err error) {
+	_, cfg, diags := read(nil, true)
+	if diags.HasErrors() { // a requirement may have been left out, and its entry would be lost
+		return lock, false, &Diagnostics{diags, cfg.Files()}
+	}
+	if len(cfg.RequiredProviders()) == 0 {
+		return lock, false, nil
+	}
+	old, err := install.ReadLock()
+	if err != nil {
+		return lock, false, err
+	}
+	var problems hcl.Diagnostics
+	for _, r := range cfg.RequiredProviders() {
+		notice("Installing " + r.Name + "...")
+		entry, err := w.shelf().Install(ctx, r, old, install.Options{Upgrade: upgrade, Log: w.log})
+		if lock.Entries = append(lock.Entries, entry); err != nil {
+			problems = problems.Append(unusable(r, err))
+		}
+	}
+	if problems.HasErrors() {
+		return install.Lock{}, false, &Diagnostics{problems, cfg.Files()}
+	}
+	if bytes.Equal(old.Bytes(), lock.Bytes()) {
+		return lock, false, nil
+	}
+	return lock, true, replaceFile(install.LockFile, lock.Bytes(), 0o644)
+}
