@@ -8,6 +8,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 // Each argument with a rule has a type of its own, so that a constant is
@@ -51,47 +52,19 @@ func (p path) Validate() error {
 	return nil
 }
 
-var errControl = errors.New("must not hold a line break or another control character")
-
-type token string
-
-func (t token) Validate() error {
-	if !httpguts.ValidHeaderFieldValue(string(t)) {
-		return errControl
-	}
-	return nil
-}
+type (
+	token   = httptext.Token
+	headers = httptext.Headers
+)
 
 type credentials struct {
-	Username string `sim:"username,required"`
-	Password string `sim:"password"`
+	Username string `sim:"username,required" doc:"The user's name, with no colon."`
+	Password string `sim:"password" doc:"The user's password."`
 }
 
 func (c *credentials) Validate() error {
 	if strings.Contains(c.Username, ":") {
 		return errors.New("a username must not hold a colon")
-	}
-	return nil
-}
-
-type headers map[string]string
-
-// ownHeaders frame the request or mark it as a test.
-var ownHeaders = []string{"Content-Length", "Transfer-Encoding", runHeader}
-
-func (h headers) Validate() error {
-	for name, value := range h {
-		if !httpguts.ValidHeaderFieldName(name) {
-			return fmt.Errorf("%q is not a valid name for a header", name)
-		}
-		if !httpguts.ValidHeaderFieldValue(value) {
-			return fmt.Errorf("the value of %s %w", name, errControl)
-		}
-		for _, own := range ownHeaders {
-			if strings.EqualFold(name, own) {
-				return fmt.Errorf("simload sets %s itself; leave it out", own)
-			}
-		}
 	}
 	return nil
 }

@@ -10,10 +10,11 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/simload/simload/providers/http/internal/transport"
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 const (
-	runHeader = "X-Simload-Run"
+	runHeader = httptext.RunHeader
 	userAgent = "simload/" + version
 )
 
@@ -44,7 +45,7 @@ func (c *Client) compose(a *arguments, h hop, v visit) (message, error) {
 	if err != nil {
 		return message{}, err
 	}
-	fields := c.fields(make(fieldList, 0, 16), a, h.Host, v.run, contentType)
+	fields := c.fields(make(fieldList, 0, 16), a, h.Host, &v, contentType)
 	if h.bodiless {
 		body, fields = "", fields.without(describesBody)
 	}
@@ -78,12 +79,16 @@ func (c *Client) serialise(h hop, fields fieldList, body string) []byte {
 }
 
 // fields lays the action's headers over its other arguments, and those over the provider's headers.
-func (c *Client) fields(l fieldList, a *arguments, host, run, contentType string) fieldList {
-	l = append(l, field("Host", host), field("User-Agent", userAgent), field(runHeader, run), field("Accept-Encoding", transport.Encodings))
+func (c *Client) fields(l fieldList, a *arguments, host string, v *visit, contentType string) fieldList {
+	l = append(l, field("Host", host), field("User-Agent", userAgent), field(runHeader, v.run), field("Accept-Encoding", transport.Encodings))
 	if contentType != "" {
 		l = append(l, field("Content-Type", contentType))
 	}
 	l = l.withAll(c.headers)
+	if v.keep.Listen != nil {
+		// A compressor on the way would hold events back.
+		l = l.with("Accept", eventStream).with("Accept-Encoding", "identity").with("Cache-Control", "no-cache")
+	}
 	if a.Form != nil {
 		l = l.with("Content-Type", contentType)
 	}
@@ -151,7 +156,7 @@ func (l fieldList) withAll(h headers) fieldList {
 	if len(h) == 0 {
 		return l
 	}
-	for _, name := range appendSortedKeys(make([]string, 0, 16), h) {
+	for _, name := range httptext.AppendSortedKeys(make([]string, 0, 16), h) {
 		l = l.with(name, h[name])
 	}
 	return l
@@ -175,13 +180,4 @@ func (l fieldList) appendTo(dst []byte) []byte {
 		dst = append(append(dst, f.Value...), "\r\n"...)
 	}
 	return append(dst, "\r\n"...)
-}
-
-// appendSortedKeys lets its callers keep the keys on the stack.
-func appendSortedKeys(dst []string, m map[string]string) []string {
-	for key := range m {
-		dst = append(dst, key)
-	}
-	slices.Sort(dst)
-	return dst
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 // content is the body, and the Content-Type that its kind implies, if any.
@@ -23,7 +24,7 @@ func (a *arguments) content() (body, contentType string, err error) {
 	case a.JSON != "":
 		return string(a.JSON), "application/json", nil
 	case a.Form != nil:
-		return strings.TrimPrefix(withQuery("", a.Form), "?"), "application/x-www-form-urlencoded", nil
+		return strings.TrimPrefix(httptext.WithQuery("", a.Form), "?"), "application/x-www-form-urlencoded", nil
 	case a.Multipart != nil:
 		return a.Multipart.encode()
 	case a.Body != nil:
@@ -89,7 +90,7 @@ func parsePart(name string, value gjson.Result) (part, error) {
 		case key == "content_type" && httpguts.ValidHeaderFieldValue(text):
 			p.contentType = text
 		case key == "content_type":
-			return p, fmt.Errorf("has a content_type that %w", errControl)
+			return p, fmt.Errorf("has a content_type that %w", httptext.ErrControl)
 		default:
 			return p, fmt.Errorf("has no part named %q; it %w", key, errPart)
 		}

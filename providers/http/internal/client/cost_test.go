@@ -48,7 +48,7 @@ func allocations(t *testing.T, p *sdktest.Provider, call sdktest.Call) float64 {
 
 func TestPlainGetAllocatesNoMoreThanDoingNothing(t *testing.T) {
 	idle := sdk.New("http", version, func(context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })
-	sdk.Action(idle, "request", func(struct{}, context.Context, arguments) (result, error) {
+	sdk.Stream(idle, "request", func(struct{}, context.Context, arguments, func(event) error) (result, error) {
 		return result{Status: 200, FirstByte: 1}, nil
 	})
 	floor, p := sdktest.Start(t, idle, ""), start(t, frugalServer(t), "")

@@ -19,7 +19,7 @@ func Provider() *sdk.Provider[*Client] { return declare(net.DefaultResolver) }
 
 func declare(r transport.Resolver) *sdk.Provider[*Client] {
 	p := sdk.New("http", version, func(_ context.Context, s settings) (*Client, error) { return configure(&s, r) })
-	sdk.Action(p, "request", (*Client).request)
+	sdk.Stream(p, "request", (*Client).request)
 	return p
 }
 

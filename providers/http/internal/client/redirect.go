@@ -9,6 +9,7 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 const maxRedirects = 10
@@ -57,7 +58,7 @@ func (h hop) after(status int, location string) (hop, error) {
 		return h, errBadLocation
 	}
 	h.abroad = h.abroad || !to.Same(h.Origin)
-	h.place = place{to.Origin, requestTarget(to.target)}
+	h.place = place{to.Origin, httptext.Target(to.target)}
 	moved := status == http.StatusMovedPermanently || status == http.StatusFound
 	seeOther := status == http.StatusSeeOther && h.method != http.MethodGet && h.method != http.MethodHead
 	if seeOther || moved && h.method == http.MethodPost {

@@ -3,12 +3,12 @@ package client
 import (
 	"context"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 type result struct {
@@ -16,12 +16,13 @@ type result struct {
 	Headers map[string]string `sim:"headers" doc:"By lower-case name. Repeated headers are joined with a comma."`
 	Cookies map[string]string `sim:"cookies" doc:"The client's cookies for the URL that answered, and any others that this request was given."`
 	URL     string            `sim:"url" doc:"The URL that answered."`
-	Body    string            `sim:"body" doc:"The body as text."`
+	Body    string            `sim:"body" doc:"The body as text; empty for an event stream."`
 	JSON    sdk.JSON          `sim:"json" doc:"The body as JSON, or null if it is not JSON."`
 
-	Connect   time.Duration `sim:"connect,timing"`
-	TLS       time.Duration `sim:"tls,timing"`
-	FirstByte time.Duration `sim:"first_byte,timing"`
+	Connect      time.Duration `sim:"connect,timing" doc:"Resolving the name, connecting and a proxy's tunnel, if a connection was opened."`
+	TLS          time.Duration `sim:"tls,timing" doc:"The TLS handshake, if there was one."`
+	FirstByte    time.Duration `sim:"first_byte,timing" doc:"From the start of the service time to the start of the last response."`
+	FirstMessage time.Duration `sim:"first_message,timing" doc:"With on_message, from the start of the service time to the first event."`
 }
 
 // visit is the state of one call, across its redirects.
@@ -36,23 +37,30 @@ type visit struct {
 	given map[string]string
 }
 
-func (c *Client) request(ctx context.Context, a arguments) (r result, err error) {
+func (c *Client) request(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
+	if sdk.Streaming(ctx) {
+		return c.subscribe(ctx, a, emit)
+	}
+	var m message
 	v := c.begin(ctx)
-	m, err := c.first(ctx, &a, &v)
-	if err != nil {
-		return r, err
-	}
-	resp, err := c.exchange(ctx, &m, &v)
-	for redirects := 0; err == nil && resp.Location != ""; redirects++ {
-		resp, err = c.redirect(ctx, &a, &m, &v, &resp, redirects)
-	}
+	resp, err := c.fetch(ctx, &a, &m, &v)
 	r.Connect, r.TLS = v.timings.Connect, v.timings.TLS
-	if err != nil {
-		return r, err
+	if err == nil {
+		err = r.fill(ctx, &m, &v, &resp)
 	}
-	r.FirstByte = v.timings.FirstByte
-	err = r.fill(ctx, &m, &v, &resp)
 	return r, err
+}
+
+// fetch sends the action's request and follows its redirects. It leaves the last request in m.
+func (c *Client) fetch(ctx context.Context, a *arguments, m *message, v *visit) (resp transport.Response, err error) {
+	if *m, err = c.first(ctx, a, v); err != nil {
+		return resp, err
+	}
+	resp, err = c.exchange(ctx, m, v)
+	for redirects := 0; err == nil && resp.Location != ""; redirects++ {
+		resp, err = c.redirect(ctx, a, m, v, &resp, redirects)
+	}
+	return resp, err
 }
 
 func (c *Client) begin(ctx context.Context) visit {
@@ -99,21 +107,25 @@ func (c *Client) exchange(ctx context.Context, m *message, v *visit) (transport.
 		sdk.Trace(ctx, describeRequest(m))
 	}
 	resp, err := pool.Exchange(ctx, &m.request, v.keep, &v.timings)
-	if err != nil {
-		return resp, err
+	if err == nil && !resp.Heard {
+		v.receive(ctx, m, &resp)
 	}
+	return resp, err
+}
+
+// receive stores a response's cookies, and describes it.
+func (v *visit) receive(ctx context.Context, m *message, resp *transport.Response) {
 	if resp.Cookies != nil {
 		v.accept(ctx, m, resp.Cookies)
 	}
 	if v.tracing {
-		sdk.Trace(ctx, describeResponse(&resp))
+		sdk.Trace(ctx, describeResponse(resp))
 	}
-	return resp, nil
 }
 
-// fill sets the parts of r that are read, and judges the response.
-func (r *result) fill(ctx context.Context, m *message, v *visit, resp *transport.Response) (err error) {
-	r.Status = resp.Status
+// fillHead sets the parts of r that are read, but for the body.
+func (r *result) fillHead(ctx context.Context, m *message, v *visit, resp *transport.Response) {
+	r.Status, r.FirstByte = resp.Status, v.timings.FirstByte
 	if v.keep.Headers {
 		r.Headers = joinHeaders(resp.Headers)
 	}
@@ -123,6 +135,11 @@ func (r *result) fill(ctx context.Context, m *message, v *visit, resp *transport
 	if sdk.Wants(ctx, "url") {
 		r.URL = m.String()
 	}
+}
+
+// fill sets the parts of r that are read, and judges the response.
+func (r *result) fill(ctx context.Context, m *message, v *visit, resp *transport.Response) (err error) {
+	r.fillHead(ctx, m, v, resp)
 	if v.keep.Body {
 		if r.Body, err = resp.Decode(v.keep.Limit); err != nil {
 			return err
@@ -130,7 +147,7 @@ func (r *result) fill(ctx context.Context, m *message, v *visit, resp *transport
 		r.JSON = sdk.JSON(strings.TrimPrefix(r.Body, byteOrderMark))
 	}
 	if r.Status >= http.StatusBadRequest {
-		return rejection(r.Status)
+		return httptext.Rejection(r.Status)
 	}
 	return nil
 }
@@ -145,18 +162,3 @@ func joinHeaders(fields []transport.Field) map[string]string {
 	}
 	return all
 }
-
-// rejection quotes neither the URL nor the response, which may hold secrets.
-func rejection(status int) error {
-	code := strconv.Itoa(status)
-	message := "the target answered " + code + " " + http.StatusText(status)
-	return refusal{sdk.Reject("status_" + code), strings.TrimSpace(message)}
-}
-
-type refusal struct {
-	kind    error
-	message string
-}
-
-func (r refusal) Error() string { return r.message }
-func (r refusal) Unwrap() error { return r.kind }

@@ -17,7 +17,7 @@ type settings struct {
 	HTTP2           bool         `sim:"http2" doc:"Whether to speak HTTP/2 in place of HTTP/1.1, without TLS too."`
 	FollowRedirects bool         `sim:"follow_redirects" default:"true" doc:"Whether redirects are followed, at most 10 of them."`
 	Proxy           proxyURL     `sim:"proxy,sensitive" doc:"An HTTP proxy's URL, which may hold a username and password."`
-	MaxReplyBytes   replyLimit   `sim:"max_reply_bytes" default:"10485760" doc:"The largest body that may be read, once decompressed."`
+	MaxReplyBytes   replyLimit   `sim:"max_reply_bytes" default:"10485760" doc:"The largest body that may be read, once decompressed, and the largest event of a stream."`
 	TLS             *network.TLS `sim:"tls,block" doc:"How https:// connections are secured."`
 }
 

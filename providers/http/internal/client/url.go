@@ -13,6 +13,7 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 // place is a URL, taken apart. Its zero value stands for no base_url.
@@ -58,14 +59,10 @@ func (p place) locate(a *arguments) (place, error) {
 		}
 	case p.Address == "":
 		return p, sdk.Kind(errNoBase, "invalid_argument")
-	case a.Path != nil && strings.HasPrefix(string(*a.Path), "/"):
-		p.target = strings.TrimSuffix(p.target, "/") + string(*a.Path)
-	case a.Path != nil && strings.HasPrefix(string(*a.Path), "?"):
-		p.target += string(*a.Path)
-	case a.Path != nil && *a.Path != "":
-		p.target = strings.TrimSuffix(p.target, "/") + "/" + string(*a.Path)
+	case a.Path != nil:
+		p.target = httptext.Join(p.target, string(*a.Path))
 	}
-	p.target = withQuery(requestTarget(p.target), a.Query)
+	p.target = httptext.WithQuery(httptext.Target(p.target), a.Query)
 	return p, nil
 }
 
@@ -95,46 +92,4 @@ func (p place) resolve(link string) (place, error) {
 		return p, errNotHTTP
 	}
 	return place{p.Origin, page.ResolveReference(relative).RequestURI()}, nil
-}
-
-// requestTarget makes a path and query fit for a request line.
-func requestTarget(target string) string {
-	if !strings.HasPrefix(target, "/") {
-		target = "/" + target
-	}
-	return escapeIllegal(target)
-}
-
-// escapeIllegal escapes only what cannot stand in a request line.
-func escapeIllegal(target string) string {
-	illegal := func(r rune) bool { return r <= ' ' || r >= 0x7f || r == '#' }
-	if !strings.ContainsFunc(target, illegal) {
-		return target
-	}
-	var escaped []byte
-	for _, c := range []byte(target) {
-		if illegal(rune(c)) {
-			escaped = fmt.Appendf(escaped, "%%%02X", c)
-		} else {
-			escaped = append(escaped, c)
-		}
-	}
-	return string(escaped)
-}
-
-func withQuery(target string, query map[string]string) string {
-	if len(query) == 0 {
-		return target
-	}
-	separator := byte('?')
-	if strings.Contains(target, "?") {
-		separator = '&'
-	}
-	text := append(make([]byte, 0, 256), target...)
-	for _, name := range appendSortedKeys(make([]string, 0, 16), query) {
-		text = append(append(text, separator), url.QueryEscape(name)...)
-		text = append(append(text, '='), url.QueryEscape(query[name])...)
-		separator = '&'
-	}
-	return string(text)
 }

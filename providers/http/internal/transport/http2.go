@@ -33,7 +33,7 @@ func (m *multiplexer) exchange(ctx context.Context, req *Request, keep Keep, t *
 		answer, err := c.RoundTrip(req.forHTTP2(m.origin).WithContext(watch))
 		if err == nil {
 			t.FirstByte = sdk.Elapsed(ctx)
-			resp, err := receiveHTTP2(ctx, answer, keep)
+			resp, err := m.receive(ctx, answer, keep)
 			answer.Body.Close()
 			return resp, classifyHTTP2(err, m.origin.Address)
 		}
@@ -70,13 +70,18 @@ func (r *Request) forHTTP2(o Origin) *http.Request {
 	return out
 }
 
-func receiveHTTP2(ctx context.Context, from *http.Response, keep Keep) (Response, error) {
+func (m *multiplexer) receive(ctx context.Context, from *http.Response, keep Keep) (Response, error) {
 	r := Response{
 		Status: from.StatusCode, Cookies: from.Header["Set-Cookie"],
 		Encoding: strings.Join(from.Header["Content-Encoding"], ","),
 	}
 	if keep.follows(r.Status) {
 		r.Location = from.Header.Get("Location")
+	}
+	if r.Heard = keep.listens(&r); r.Heard {
+		r.Headers = fieldsOf(from.Header)
+		keep.Listen(r, &liveBody{from: from.Body, classify: func(err error) error { return classifyHTTP2(err, m.origin.Address) }})
+		return r, nil
 	}
 	if err := r.consume(from.Body, untilClose, keep); err != nil {
 		return Response{}, err
@@ -85,13 +90,18 @@ func receiveHTTP2(ctx context.Context, from *http.Response, keep Keep) (Response
 		sdk.StopClock(ctx)
 	}
 	if keep.Headers {
-		for _, name := range slices.Sorted(maps.Keys(from.Header)) {
-			for _, value := range from.Header[name] {
-				r.Headers = append(r.Headers, Field{strings.ToLower(name), value})
-			}
-		}
+		r.Headers = fieldsOf(from.Header)
 	}
 	return r, nil
+}
+
+func fieldsOf(h http.Header) (all []Field) {
+	for _, name := range slices.Sorted(maps.Keys(h)) {
+		for _, value := range h[name] {
+			all = append(all, Field{strings.ToLower(name), value})
+		}
+	}
+	return all
 }
 
 // classifyHTTP2 drops net/http's own text, which may quote the request or the server.

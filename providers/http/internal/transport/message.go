@@ -3,7 +3,10 @@
 // on one the moment that its call ends.
 package transport
 
-import "time"
+import (
+	"io"
+	"time"
+)
 
 // Origin is where a request goes.
 type Origin struct {
@@ -46,6 +49,9 @@ type Keep struct {
 	// Follow says that a redirect will be followed, so that its body is not
 	// wanted and the service time goes on.
 	Follow bool
+	// Listen, if set, is given a 2xx response with all its headers, and reads as
+	// much of the body as it likes. The body's errors are its own to report.
+	Listen func(head Response, body io.Reader)
 }
 
 // Response is the status, and the parts that were kept.
@@ -60,6 +66,8 @@ type Response struct {
 	// Body is as it was sent, in Encoding. Size counts its bytes, kept or not.
 	Body, Encoding string
 	Size           int
+	// Heard says that the response went to Keep.Listen.
+	Heard bool
 }
 
 // Timings are the parts of a call that are timed, over all of its exchanges.

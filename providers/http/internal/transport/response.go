@@ -42,7 +42,11 @@ func (c *conn) receive(ctx context.Context, head bool, keep Keep, t *Timings) (r
 	if head || resp.Status < http.StatusOK || resp.Status == http.StatusNoContent || resp.Status == http.StatusNotModified {
 		length = 0
 	}
-	if err := c.readBody(&resp, length, keep); err != nil {
+	if resp.Heard = keep.listens(&resp); resp.Heard {
+		if !c.listen(resp, length, keep) {
+			return resp, false, nil
+		}
+	} else if err := c.readBody(&resp, length, keep); err != nil {
 		return Response{}, false, err
 	}
 	reusable = !c.header.ConnectionClose() && length != untilClose && resp.Status >= http.StatusOK && c.reader.Buffered() == 0
@@ -70,7 +74,7 @@ func (c *conn) noteHeaders(r *Response, keep Keep) {
 	for _, cookie := range c.header.Cookies() {
 		r.Cookies = append(r.Cookies, string(cookie))
 	}
-	if keep.Body || keep.Sample > 0 {
+	if keep.Body || keep.Sample > 0 || keep.Listen != nil {
 		r.Encoding = string(c.header.ContentEncoding())
 	}
 	if keep.follows(r.Status) {

@@ -1,0 +1,90 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/http/internal/sse"
+	"github.com/simload/simload/providers/http/internal/transport"
+	"github.com/simload/simload/providers/internal/httptext"
+)
+
+const eventStream = "text/event-stream"
+
+type event struct {
+	Event string   `sim:"event" doc:"The event's type, which is \"message\" unless it names another."`
+	ID    string   `sim:"id" doc:"The last id that the stream has named."`
+	Data  string   `sim:"data" doc:"The event's data lines, joined with line feeds."`
+	JSON  sdk.JSON `sim:"json" doc:"The data as JSON, or null if it is not JSON."`
+}
+
+// subscribe is request for an action with on_message. It is apart because its
+// closure moves the call's state to the heap.
+func (c *Client) subscribe(ctx context.Context, a arguments, emit func(event) error) (r result, err error) {
+	var m message
+	var ending error
+	v := c.begin(ctx)
+	v.keep.Listen = func(head transport.Response, body io.Reader) {
+		v.receive(ctx, &m, &head)
+		r.fillHead(ctx, &m, &v, &head)
+		if ending = checkStream(&head); ending == nil {
+			r.FirstMessage, ending = c.relay(ctx, body, emit)
+		}
+	}
+	resp, err := c.fetch(ctx, &a, &m, &v)
+	r.Connect, r.TLS = v.timings.Connect, v.timings.TLS
+	if resp.Heard {
+		return r, ending
+	}
+	if err == nil {
+		err = r.fill(ctx, &m, &v, &resp)
+	}
+	if err == nil {
+		// A redirect that is not followed is no stream either.
+		err = httptext.Rejection(r.Status)
+	}
+	return r, err
+}
+
+func checkStream(head *transport.Response) error {
+	media, _, _ := strings.Cut(joinHeaders(head.Headers)["content-type"], ";")
+	if media = strings.TrimSpace(media); !strings.EqualFold(media, eventStream) {
+		return sdk.Kind(fmt.Errorf("the target answered %d %s with the Content-Type %q, and on_message needs %s",
+			head.Status, http.StatusText(head.Status), media, eventStream), "not_event_stream")
+	}
+	if head.Encoding != "" && !strings.EqualFold(head.Encoding, "identity") {
+		return sdk.Kind(errors.New("the event stream is compressed; on_message needs it plain, as Accept-Encoding asks by default"), "bad_response")
+	}
+	return nil
+}
+
+// relay hands over each event until the stream ends, and says when the first one came.
+func (c *Client) relay(ctx context.Context, body io.Reader, emit func(event) error) (first time.Duration, err error) {
+	events, tracing := sse.NewReader(body, c.maxReplyBytes), sdk.Tracing(ctx)
+	for i := 0; err == nil; i++ {
+		var e sse.Event
+		if e, err = events.Next(); err != nil {
+			break
+		}
+		if i == 0 {
+			first = sdk.Elapsed(ctx)
+		}
+		if tracing {
+			httptext.TraceMessage(ctx, i, e.Type, e.Data)
+		}
+		err = emit(event{e.Type, e.ID, e.Data, sdk.JSON(e.Data)})
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		return first, nil
+	case errors.Is(err, sse.ErrTooLarge):
+		return first, sdk.Kind(fmt.Errorf("%w of %d bytes; raise max_reply_bytes", err, c.maxReplyBytes), "reply_too_large")
+	}
+	return first, err
+}

@@ -1,0 +1,106 @@
+package httptext
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/simload/simload/plugins/sdk"
+)
+
+const (
+	// shownBytes is where a body is cut.
+	shownBytes = 2 << 10
+	// shownMessages is where a stream is cut.
+	shownMessages = 50
+	mask          = "(sensitive)"
+)
+
+// Lines is part of a trace, with prefix before each line.
+func Lines(prefix string, lines []string) string {
+	var text strings.Builder
+	for _, line := range lines {
+		text.WriteString(prefix + strings.TrimSuffix(line, "\r") + "\n")
+	}
+	return text.String()
+}
+
+// Excerpt is the lines that stand for a body in a trace. Size says how long it is, in words.
+func Excerpt(body, size string) []string {
+	end := min(len(body), shownBytes)
+	for end < len(body) && end > shownBytes-utf8.UTFMax && !utf8.RuneStart(body[end]) {
+		end--
+	}
+	shown := body[:end]
+	if !utf8.ValidString(shown) || strings.ContainsRune(shown, 0) {
+		return []string{"(binary, " + size + ")"}
+	}
+	lines := strings.Split(strings.TrimSuffix(shown, "\n"), "\n")
+	if end < len(body) {
+		lines = append(lines, "(cut at 2 KiB of "+size+")")
+	}
+	return lines
+}
+
+// TraceMessage shows a stream's message, counted from 0, unless enough have been shown.
+func TraceMessage(ctx context.Context, index int, label, content string) {
+	if index == shownMessages {
+		sdk.Trace(ctx, fmt.Sprintf("< (only the first %d messages are shown)", shownMessages))
+	} else if index < shownMessages {
+		sdk.Trace(ctx, Lines("< ", Labelled(label, content)))
+	}
+}
+
+// Labelled is the lines that stand for a message in a trace.
+func Labelled(label, content string) []string {
+	lines := Excerpt(content, fmt.Sprintf("%d bytes", len(content)))
+	lines[0] = label + ": " + lines[0]
+	return lines
+}
+
+// Masked is a header's value without credentials. It keeps the names and
+// attributes of cookies, which show why one was or was not sent.
+func Masked(name, value string) string {
+	switch strings.ToLower(name) {
+	case "authorization", "proxy-authorization":
+		return mask
+	case "cookie":
+		pairs := strings.Split(value, ";")
+		for i := range pairs {
+			pairs[i] = maskedPair(pairs[i])
+		}
+		return strings.Join(pairs, ";")
+	case "set-cookie":
+		pair, _, _ := strings.Cut(value, ";")
+		return maskedPair(pair) + value[len(pair):]
+	}
+	return value
+}
+
+func maskedPair(pair string) string {
+	// With nothing but "=" after it, the name may be a bare token in base64.
+	if name, value, _ := strings.Cut(pair, "="); strings.Trim(value, "=") != "" {
+		return name + "=" + mask
+	}
+	return mask
+}
+
+// Rejection is the failure for a status. It quotes neither the URL nor the response, which may hold secrets.
+func Rejection(status int) error {
+	code := strconv.Itoa(status)
+	return Refusal("status_"+code, strings.TrimSpace("the target answered "+code+" "+http.StatusText(status)))
+}
+
+// Refusal is sdk.Reject with a message that does not repeat the kind.
+func Refusal(kind, message string) error { return refusal{sdk.Reject(kind), message} }
+
+type refusal struct {
+	kind    error
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+func (r refusal) Unwrap() error { return r.kind }
