@@ -1,0 +1,151 @@
+package socket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/httptext"
+)
+
+func (t *Target) connect(ctx context.Context, a connectArguments, emit func(message) error) (r connectResult, err error) {
+	c, err := clientOf(ctx)
+	if err != nil {
+		return r, err
+	}
+	if old := c.take(a.Name); old != nil {
+		go old.dismiss(websocket.StatusGoingAway)
+	}
+	conn, err := t.open(ctx, &a, &r)
+	if err != nil {
+		return r, err
+	}
+	if !sdk.Streaming(ctx) {
+		c.keep(a.Name, conn)
+		return r, nil
+	}
+	l := conn.join()
+	defer conn.leave(l)
+	c.keep(a.Name, conn)
+	r.FirstMessage, r.CloseCode, err = conn.relay(ctx, l, nil, emit)
+	return r, err
+}
+
+func (t *Target) send(ctx context.Context, a sendArguments, emit func(message) error) (r sendResult, err error) {
+	conn, err := t.acquire(ctx, a.Name)
+	if err != nil {
+		return r, err
+	}
+	f := a.frame()
+	if sdk.Tracing(ctx) {
+		sdk.Trace(ctx, httptext.Lines("> ", httptext.Labelled(f.label(), string(f.bytes))))
+	}
+	if sdk.Streaming(ctx) {
+		// Listening begins before the write, so no reply is too quick.
+		l := conn.join()
+		defer conn.leave(l)
+		r.FirstMessage, r.CloseCode, err = conn.relay(ctx, l, conn.write(f), emit)
+		return r, err
+	}
+	select {
+	case err = <-conn.write(f):
+		return r, err
+	case <-ctx.Done():
+		return r, ctx.Err()
+	}
+}
+
+// acquire returns the client's connection with the turn to write, if the call may still be sent.
+func (t *Target) acquire(ctx context.Context, name string) (*connection, error) {
+	c, err := clientOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := c.await(ctx, name, t.endpoint)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case conn.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, errors.Join(sdk.Ready(ctx), ctx.Err())
+	}
+	if err := sdk.Ready(ctx); err != nil {
+		<-conn.turn
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (*Target) close(ctx context.Context, a closeArguments) (r struct{}, err error) {
+	c, err := clientOf(ctx)
+	if err != nil {
+		return r, err
+	}
+	conn := c.take(a.Name)
+	if conn == nil {
+		return r, httptext.Refusal("not_connected", "the client has no open connection of this name to close; expect = true accepts that")
+	}
+	defer conn.socket.Close()
+	if err := sdk.CloseOnCancel(ctx, conn.socket); err != nil {
+		return r, err
+	}
+	sdk.Trace(ctx, fmt.Sprintf("> close %d %s", a.Code, a.Reason))
+	err = conn.close(websocket.StatusCode(a.Code), string(a.Reason))
+	return r, errors.Join(err, ctx.Err())
+}
+
+// relay hands over l's messages until the call or the connection ends, or a write that is under way fails.
+func (c *connection) relay(ctx context.Context, l *listener, written <-chan error, emit func(message) error) (first time.Duration, code *int, err error) {
+	tracing, done := sdk.Tracing(ctx), ctx.Done()
+	for heard := 0; err == nil; {
+		ended := c.ended
+		if written != nil {
+			ended = nil // a clean end must not hide a message that never left
+		}
+		select {
+		case f := <-l.inbox:
+			if heard == 0 {
+				first = sdk.Elapsed(ctx)
+			}
+			if tracing {
+				httptext.TraceMessage(ctx, heard, f.label(), string(f.bytes))
+			}
+			heard++
+			err = emit(f.message(ctx))
+		case err = <-written:
+			written = nil
+		case <-ended:
+			if tracing && c.code != nil {
+				sdk.Trace(ctx, fmt.Sprint("< close ", *c.code))
+			}
+			return first, c.code, c.err
+		case <-done:
+			err = ctx.Err()
+		}
+	}
+	return first, nil, err
+}
+
+func (f frame) label() string {
+	if f.kind == websocket.MessageBinary {
+		return "binary"
+	}
+	return "text"
+}
+
+func (f frame) message(ctx context.Context) (m message) {
+	if sdk.WantsInMessage(ctx, "json") {
+		m.JSON = sdk.JSON(f.bytes)
+	}
+	if f.kind == websocket.MessageBinary {
+		m.Binary = new(f.bytes)
+	} else if sdk.WantsInMessage(ctx, "text") {
+		m.Text = new(string(f.bytes))
+	}
+	return m
+}

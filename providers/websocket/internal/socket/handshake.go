@@ -1,0 +1,189 @@
+package socket
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/coder/websocket"
+
+	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/httptext"
+	"github.com/simload/simload/providers/internal/network"
+)
+
+const (
+	userAgent      = "simload/" + version
+	maxHeaderBytes = 64 << 10
+)
+
+// open returns a connection that nothing reads yet. It fills in r as it goes.
+func (t *Target) open(ctx context.Context, a *connectArguments, r *connectResult) (*connection, error) {
+	began := sdk.Elapsed(ctx)
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", t.address)
+	if err != nil {
+		return nil, network.Failure(err, t.address)
+	}
+	r.Connect = sdk.Elapsed(ctx) - began
+	var conn *websocket.Conn
+	if err = sdk.CloseOnCancel(ctx, socket); err == nil {
+		conn, err = t.upgrade(ctx, socket, a, r)
+	}
+	if ended := sdk.CloseOnCancel(ctx, nil); err == nil {
+		err = ended
+	}
+	if err != nil {
+		socket.Close()
+		return nil, err
+	}
+	r.Subprotocol, r.Handshake = conn.Subprotocol(), sdk.Elapsed(ctx)
+	return newConnection(conn, socket, t), nil
+}
+
+func (t *Target) upgrade(ctx context.Context, socket net.Conn, a *connectArguments, r *connectResult) (*websocket.Conn, error) {
+	h := &handshake{endpoint: t.endpoint, socket: socket, stream: socket}
+	h.target = httptext.WithQuery(httptext.Target(httptext.Join(t.path, string(a.Path))), a.Query)
+	if t.secure {
+		began, secured := sdk.Elapsed(ctx), tls.Client(socket, t.tls)
+		if err := secured.HandshakeContext(ctx); err != nil {
+			return nil, network.HandshakeFailure(err, t.address)
+		}
+		h.stream, r.TLS = secured, sdk.Elapsed(ctx)-began
+	}
+	if err := sdk.Ready(ctx); err != nil {
+		return nil, err
+	}
+	client := &http.Client{Transport: h, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	options := &websocket.DialOptions{HTTPClient: client, HTTPHeader: t.header(a, sdk.RunID(ctx))}
+	for _, s := range a.Subprotocols {
+		options.Subprotocols = append(options.Subprotocols, string(s))
+	}
+	conn, _, err := websocket.Dial(ctx, "ws://"+t.address, options) //nolint:bodyclose // the body is the connection
+	r.Status, r.Headers = h.status, h.headers
+	return conn, h.explain(err)
+}
+
+// header lays the action's headers over its bearer, and that over the provider's headers.
+func (t *Target) header(a *connectArguments, run string) http.Header {
+	h := http.Header{"Host": {t.host}}
+	for name, value := range t.headers {
+		h.Set(name, value)
+	}
+	if a.Bearer != "" {
+		h.Set("Authorization", "Bearer "+string(a.Bearer))
+	}
+	for name, value := range a.Headers {
+		h.Set(name, value)
+	}
+	h.Set("User-Agent", strings.TrimSpace(h.Get("User-Agent")+" "+userAgent))
+	h.Set(httptext.RunHeader, run)
+	return h
+}
+
+// handshake is an http.RoundTripper for one request on one socket. net/http's
+// own would escape the path again, and go on dialling after the call has ended.
+type handshake struct {
+	endpoint
+	target         string
+	socket, stream net.Conn // stream is the socket, or TLS over it
+
+	status  int
+	headers map[string]string
+	err     error
+}
+
+func (h *handshake) RoundTrip(req *http.Request) (resp *http.Response, err error) {
+	defer func() { h.err = err }()
+	var text strings.Builder
+	text.WriteString("GET " + h.target + " HTTP/1.1\r\n")
+	_ = req.Header.Write(&text) // a Builder does not fail
+	trace(req.Context(), "> ", "GET "+h.url(), req.Header)
+	if _, err = io.WriteString(h.stream, text.String()+"\r\n"); err != nil {
+		return nil, err
+	}
+	head := &io.LimitedReader{R: h.stream, N: maxHeaderBytes}
+	reader := bufio.NewReader(head)
+	// Interim responses, such as 103 Early Hints, precede the real one.
+	for resp == nil || resp.StatusCode < http.StatusOK && resp.StatusCode != http.StatusSwitchingProtocols {
+		if resp, err = http.ReadResponse(reader, req); err != nil && head.N == 0 { //nolint:bodyclose // replaced below
+			return nil, http.ErrLineTooLong
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	trace(req.Context(), "< ", resp.Status, resp.Header)
+	h.status, h.headers = resp.StatusCode, map[string]string{}
+	for name, values := range resp.Header {
+		h.headers[strings.ToLower(name)] = strings.Join(values, ", ")
+	}
+	if resp.Body = http.NoBody; h.status == http.StatusSwitchingProtocols {
+		// The first messages may have come with the headers.
+		early, _ := reader.Peek(reader.Buffered())
+		resp.Body = &upgraded{slices.Clone(early), h.stream, h.socket}
+	}
+	return resp, nil
+}
+
+func (h *handshake) url() string {
+	if h.secure {
+		return "wss://" + h.host + h.target
+	}
+	return "ws://" + h.host + h.target
+}
+
+// explain drops the library's own text, which quotes the response.
+func (h *handshake) explain(err error) error {
+	_, broken := errors.AsType[*net.OpError](h.err)
+	switch {
+	case err == nil:
+		return nil
+	case broken || errors.Is(h.err, io.EOF) || errors.Is(h.err, io.ErrUnexpectedEOF):
+		return network.Failure(h.err, h.address)
+	case h.err != nil:
+		return sdk.Kind(fmt.Errorf("the response from %s is not HTTP/1.1 with headers under %d KiB; check base_url's scheme and port",
+			h.address, maxHeaderBytes>>10), "bad_response")
+	case h.status != http.StatusSwitchingProtocols:
+		return fmt.Errorf("%w, and opened no WebSocket", httptext.Rejection(h.status))
+	}
+	return sdk.Kind(fmt.Errorf("%s answered 101, but with headers or a subprotocol that do not fit the handshake", h.address), "bad_response")
+}
+
+// upgraded is the stream after the handshake's headers.
+type upgraded struct {
+	early []byte
+	net.Conn
+	socket net.Conn
+}
+
+func (u *upgraded) Read(p []byte) (int, error) {
+	if len(u.early) == 0 {
+		return u.Conn.Read(p)
+	}
+	n := copy(p, u.early)
+	u.early = u.early[n:]
+	return n, nil
+}
+
+// Close closes the socket itself, since closing TLS writes and so may block.
+func (u *upgraded) Close() error { return u.socket.Close() }
+
+func trace(ctx context.Context, prefix, start string, h http.Header) {
+	if !sdk.Tracing(ctx) {
+		return
+	}
+	lines := []string{start}
+	for _, name := range slices.Sorted(maps.Keys(h)) {
+		for _, value := range h[name] {
+			lines = append(lines, name+": "+httptext.Masked(name, value))
+		}
+	}
+	sdk.Trace(ctx, httptext.Lines(prefix, lines))
+}

@@ -1,0 +1,11 @@
+// Package websocket is the built-in provider of the actions websocket_connect,
+// websocket_send and websocket_close.
+package websocket
+
+import (
+	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/websocket/internal/socket"
+)
+
+// Serve runs the provider as a child of simload. It does not return.
+func Serve() { sdk.Serve(socket.Provider()) }
