@@ -27,8 +27,10 @@ bench: build
 # An example without a service of its own runs against rideshare's.
 EXAMPLE ?= rideshare
 SERVICE = $(or $(wildcard examples/$(EXAMPLE)/service),examples/rideshare/service)
+PROVIDER = $(if $(wildcard examples/provider-$(EXAMPLE)),bin/simload-provider-$(EXAMPLE))
 
 demo: build
 	$(if $(wildcard examples/$(EXAMPLE)/main.sim.hcl),,$(error EXAMPLE must be one of: $(patsubst examples/%/main.sim.hcl,%,$(wildcard examples/*/main.sim.hcl))))
 	CGO_ENABLED=0 go build -trimpath -o bin/$(EXAMPLE) ./$(SERVICE)
-	@exec sh examples/demo.sh bin/simload bin/$(EXAMPLE) examples/$(EXAMPLE)
+	$(if $(PROVIDER),CGO_ENABLED=0 go build -trimpath -o $(PROVIDER) ./examples/provider-$(EXAMPLE))
+	@exec sh examples/demo.sh bin/simload bin/$(EXAMPLE) examples/$(EXAMPLE) $(PROVIDER)

@@ -1,16 +1,17 @@
 #!/bin/sh
 # Runs an example against a service of its own, and leaves nothing behind.
-# Usage: demo.sh SIMLOAD SERVICE FOLDER (two binaries, which `make demo` builds, and the example)
+# Usage: demo.sh SIMLOAD SERVICE FOLDER [PROVIDER] (FOLDER is the example; `make demo` builds the rest)
 set -eu
 
 simload=$1
 service=$2
 example=$3
+provider=${4:-}
 scratch=$(mktemp -d)
 service_pid=
 export SIMLOAD_DATA_DIR="$scratch/data"
 
-sim() { "$simload" -chdir="$example" "$@"; }
+sim() { "$simload" -chdir="$scratch/example" "$@"; }
 
 clean_up() {
 	trap '' HUP INT TERM
@@ -33,6 +34,16 @@ trap clean_up EXIT
 trap 'exit 129' HUP
 trap 'exit 130' INT
 trap 'exit 143' TERM
+
+# init writes a lock file, so the example runs from a copy, without what a run by hand has left.
+cp -R "$example" "$scratch/example"
+rm -rf "$scratch/example/bin" "$scratch/example"/.simload*
+if [ -n "$provider" ]; then
+	mkdir "$scratch/example/bin"
+	cp "$provider" "$scratch/example/bin"
+	sim init
+	echo
+fi
 
 # A background job ignores Ctrl-C, so the service stays up while the load drains.
 mkfifo "$scratch/url"

@@ -22,6 +22,11 @@ pool "drivers" {
   }
 }
 
+action "http_request" "read_profile" {
+  path = "/v1/me"
+  set  = { profile = result.json }
+}
+
 action "http_request" "approve_for_region" {
   method = "PUT"
   path   = "/v1/me/regions/${local.region}"

@@ -1,5 +1,11 @@
 # A market with two sides. Riders get nowhere unless drivers are online near them.
 
+simload {
+  required_providers {
+    rideshare = { path = "bin/simload-provider-rideshare" }
+  }
+}
+
 variable "base_url" {
   description = "Where the marketplace in ./service listens."
   type        = string
@@ -8,6 +14,10 @@ variable "base_url" {
 
 provider "http" {
   base_url = var.base_url
+}
+
+provider "rideshare" {
+  url = var.base_url
 }
 
 locals {
@@ -66,11 +76,6 @@ action "http_request" "login" {
   path   = "/v1/login"
   json   = { id = self.item.id, password = self.item.password }
   set    = { token = result.json.token }
-}
-
-action "http_request" "read_profile" {
-  path = "/v1/me"
-  set  = { profile = result.json }
 }
 
 action "http_request" "sync_ride" {

@@ -23,12 +23,25 @@ func (w *workspace) empty() {
 	}
 }
 
-// copyExample makes the workspace a copy of that example.
+// copyExample makes the workspace a copy of that example, and installs its provider if it has one.
 func (w *workspace) copyExample(name string) {
 	w.t.Helper()
 	w.empty()
 	must(w.t, os.CopyFS(w.dir, os.DirFS(examplesDir+name)))
-	must(w.t, os.RemoveAll(filepath.Join(w.dir, ".simload"))) // from running the example by hand
+	for _, left := range []string{".simload", ".simload.lock.hcl", "bin"} { // by running the example by hand
+		must(w.t, os.RemoveAll(filepath.Join(w.dir, left)))
+	}
+	if _, err := os.Stat(examplesDir + "provider-" + name); err == nil {
+		buildExample(w.t, "provider-"+name, filepath.Join(w.dir, "bin", "simload-provider-"+name))
+		w.run(exitOK, "init")
+	}
+}
+
+func buildExample(t *testing.T, folder, binary string) {
+	t.Helper()
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, examplesDir+folder).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
 }
 
 // startService runs an example's service for the length of the test, requires
@@ -36,9 +49,7 @@ func (w *workspace) copyExample(name string) {
 func startService(t *testing.T, example string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "service")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, examplesDir+example+"/service").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	buildExample(t, example+"/service", binary)
 	service := exec.Command(binary, "-listen", "127.0.0.1:0")
 	stdout, err := service.StdoutPipe()
 	must(t, err)
