@@ -1,0 +1,113 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/simload/simload/plugins/sdk"
+)
+
+type methodName string
+
+var validMethod = regexp.MustCompile(`^/?\w+(\.\w+)*/\w+$`)
+
+func (n methodName) Validate() error {
+	if !validMethod.MatchString(string(n)) {
+		return errors.New(`must be "package.Service/Method", such as "grpc.health.v1.Health/Check"`)
+	}
+	return nil
+}
+
+type method struct {
+	protoreflect.MethodDescriptor
+	path  string
+	types *dynamicpb.Types
+}
+
+// catalog finds methods, and remembers them.
+type catalog struct {
+	methods sync.Map             // methodName to *method
+	written *protoregistry.Files // nil if the server is to be asked
+
+	asking    chan struct{} // a lock on reflected, which a call can give up waiting for
+	reflected map[string]*protoregistry.Files
+}
+
+func newCatalog(sources protoFiles) (c *catalog, err error) {
+	c = &catalog{asking: make(chan struct{}, 1), reflected: map[string]*protoregistry.Files{}}
+	if len(sources) > 0 {
+		c.written, err = sources.compile()
+	}
+	return c, err
+}
+
+// find calls ask for the files of a service that it has not seen.
+func (c *catalog) find(ctx context.Context, name methodName, ask func(service string) (*protoregistry.Files, error)) (_ *method, err error) {
+	if known, ok := c.methods.Load(name); ok {
+		return known.(*method), nil
+	}
+	service, short, _ := strings.Cut(strings.TrimPrefix(string(name), "/"), "/")
+	files, source := c.written, "proto_files"
+	if files == nil {
+		began := time.Now()
+		files, err = c.reflect(ctx, service, ask)
+		sdk.Queued(ctx, time.Since(began))
+		if source = "the server's reflection"; err != nil {
+			return nil, err
+		}
+	}
+	found, _ := files.FindDescriptorByName(protoreflect.FullName(service))
+	described, ok := found.(protoreflect.ServiceDescriptor)
+	if !ok {
+		return nil, sdk.Kind(fmt.Errorf("there is no service %s in %s; its name includes its package", service, source), "unknown_method")
+	}
+	m, err := methodOf(described, short)
+	if err == nil {
+		m.types = dynamicpb.NewTypes(files)
+		c.methods.Store(name, m)
+	}
+	return m, err
+}
+
+func (c *catalog) reflect(ctx context.Context, service string, ask func(string) (*protoregistry.Files, error)) (*protoregistry.Files, error) {
+	select {
+	case c.asking <- struct{}{}:
+		defer func() { <-c.asking }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if files := c.reflected[service]; files != nil {
+		return files, nil
+	}
+	files, err := ask(service)
+	if err == nil {
+		c.reflected[service] = files
+	}
+	return files, err
+}
+
+func methodOf(service protoreflect.ServiceDescriptor, name string) (*method, error) {
+	all := service.Methods()
+	m := all.ByName(protoreflect.Name(name))
+	if m == nil {
+		names := make([]string, all.Len())
+		for i := range names {
+			names[i] = string(all.Get(i).Name())
+		}
+		return nil, sdk.Kind(fmt.Errorf("%s has no method %s; it has %s", service.FullName(), name, strings.Join(names, ", ")), "unknown_method")
+	}
+	if m.IsStreamingClient() {
+		err := fmt.Errorf("%s takes a stream of messages, and grpc_call sends only one; client and bidirectional streams need a provider of your own", m.FullName())
+		return nil, sdk.Kind(err, "unsupported_method")
+	}
+	return &method{MethodDescriptor: m, path: "/" + string(service.FullName()) + "/" + name}, nil
+}

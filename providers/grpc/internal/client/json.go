@@ -1,0 +1,144 @@
+package client
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/simload/simload/plugins/sdk"
+)
+
+func (m *method) encodeRequest(text sdk.JSON) ([]byte, error) {
+	message := dynamicpb.NewMessage(m.Input())
+	if text == "" {
+		text = "{}"
+	}
+	if err := (protojson.UnmarshalOptions{Resolver: m.types}).Unmarshal([]byte(text), message); err != nil {
+		return nil, sdk.Kind(fmt.Errorf("message is not a valid %s: %w", m.Input().FullName(), err), "invalid_argument")
+	}
+	return proto.Marshal(message)
+}
+
+func (m *method) decodeReply(wire []byte) (sdk.JSON, error) {
+	message, w := dynamicpb.NewMessage(m.Output()), jsonWriter{types: m.types}
+	if w.err = (proto.UnmarshalOptions{Resolver: m.types}).Unmarshal(wire, message); w.err == nil {
+		w.message(message)
+	}
+	if w.err != nil {
+		return "", sdk.Kind(fmt.Errorf("the reply is not a valid %s: %w", m.Output().FullName(), w.err), "bad_response")
+	}
+	return sdk.JSON(w.text), nil
+}
+
+// jsonWriter differs from protojson in writing 64-bit integers as numbers, so
+// that they compare with numbers, and in giving null for every unset field.
+type jsonWriter struct {
+	types *dynamicpb.Types
+	text  []byte
+	err   error
+}
+
+func (w *jsonWriter) raw(text string)    { w.text = append(w.text, text...) }
+func (w *jsonWriter) quoted(text string) { w.text = gjson.AppendJSONString(w.text, text) }
+
+// each writes n elements between two brackets.
+func (w *jsonWriter) each(brackets string, n int, element func(int)) {
+	w.raw(brackets[:1])
+	for i := range n {
+		if i > 0 {
+			w.raw(",")
+		}
+		element(i)
+	}
+	w.raw(brackets[1:])
+}
+
+func (w *jsonWriter) message(m protoreflect.Message) {
+	name, fields := m.Descriptor().FullName(), m.Descriptor().Fields()
+	switch {
+	case name == "google.protobuf.Int64Value" || name == "google.protobuf.UInt64Value":
+		w.field(m, fields.Get(0))
+	case name.Parent() == "google.protobuf":
+		text, err := protojson.MarshalOptions{Resolver: w.types, UseProtoNames: true, EmitUnpopulated: true}.Marshal(m.Interface())
+		if w.text = append(w.text, text...); err != nil {
+			w.err = err
+		}
+	default:
+		w.each("{}", fields.Len(), func(i int) {
+			w.quoted(string(fields.Get(i).Name()))
+			w.raw(":")
+			w.field(m, fields.Get(i))
+		})
+	}
+}
+
+func (w *jsonWriter) field(m protoreflect.Message, f protoreflect.FieldDescriptor) {
+	switch v := m.Get(f); {
+	case f.IsList():
+		w.each("[]", v.List().Len(), func(i int) { w.single(f, v.List().Get(i)) })
+	case f.IsMap():
+		w.entries(f.MapValue(), v.Map())
+	case f.HasPresence() && !m.Has(f) && !f.HasDefault():
+		w.raw("null")
+	default:
+		w.single(f, v)
+	}
+}
+
+func (w *jsonWriter) entries(f protoreflect.FieldDescriptor, entries protoreflect.Map) {
+	var keys []protoreflect.MapKey
+	for key := range entries.Range {
+		keys = append(keys, key)
+	}
+	slices.SortFunc(keys, func(a, b protoreflect.MapKey) int { return strings.Compare(a.String(), b.String()) })
+	w.each("{}", len(keys), func(i int) {
+		w.quoted(keys[i].String())
+		w.raw(":")
+		w.single(f, entries.Get(keys[i]))
+	})
+}
+
+func (w *jsonWriter) single(f protoreflect.FieldDescriptor, v protoreflect.Value) {
+	switch plain := v.Interface().(type) {
+	case protoreflect.Message:
+		w.message(plain)
+	case string:
+		w.quoted(plain)
+	case []byte:
+		w.quoted(base64.StdEncoding.EncodeToString(plain))
+	case float32:
+		w.float(float64(plain), 32)
+	case float64:
+		w.float(plain, 64)
+	case protoreflect.EnumNumber:
+		if known := f.Enum().Values().ByNumber(plain); known != nil {
+			w.quoted(string(known.Name()))
+		} else {
+			w.raw(v.String())
+		}
+	default: // an integer or a bool
+		w.raw(v.String())
+	}
+}
+
+func (w *jsonWriter) float(n float64, bits int) {
+	switch {
+	case math.IsNaN(n):
+		w.quoted("NaN")
+	case math.IsInf(n, 1):
+		w.quoted("Infinity")
+	case math.IsInf(n, -1):
+		w.quoted("-Infinity")
+	default:
+		w.text = strconv.AppendFloat(w.text, n, 'g', -1, bits)
+	}
+}

@@ -1,0 +1,216 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/network"
+)
+
+// The driver's own complaint may quote the password.
+var errMySQLDSN = errors.New(`dsn must be like "user:password@tcp(127.0.0.1:3306)/shop", with only options that the Go MySQL driver accepts`)
+
+// The driver panics at this option.
+var removedOption = regexp.MustCompile(`[?&]strict=`)
+
+// maxPrepared bounds the statements that a connection keeps at the server.
+const maxPrepared = 64
+
+type mySQL struct {
+	connector     driver.Connector
+	address, name string
+}
+
+func newMySQL(dsn string, security *network.TLS) (database, error) {
+	if dsn == "" || removedOption.MatchString(dsn) {
+		return nil, errMySQLDSN
+	}
+	config, err := mysql.ParseDSN(dsn)
+	if err != nil || !strings.HasPrefix(config.Net, "tcp") && config.Net != "unix" {
+		return nil, errMySQLDSN
+	}
+	config.InterpolateParams, config.MultiStatements, config.AllowAllFiles, config.RejectReadOnly = false, false, false, false
+	config.ParseTime, config.CheckConnLiveness, config.Logger = true, true, &mysql.NopLogger{}
+	if config.ConnectionAttributes == "" {
+		config.ConnectionAttributes = "program_name:simload"
+	}
+	if security != nil {
+		host, _, _ := net.SplitHostPort(config.Addr)
+		if config.TLS, err = secured(security, host); err != nil {
+			return nil, err
+		}
+		config.AllowFallbackToPlaintext = false
+	}
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, errMySQLDSN
+	}
+	return &mySQL{connector, config.Addr, config.DBName}, nil
+}
+
+func (m *mySQL) String() string { return "mysql://" + m.address + "/" + m.name }
+
+// mySQLDriver is what is used of the driver's connection.
+type mySQLDriver interface {
+	driver.ConnPrepareContext
+	driver.QueryerContext
+	driver.ExecerContext
+	driver.SessionResetter
+	driver.Validator
+	io.Closer
+}
+
+type mySQLConnection struct {
+	*mySQL
+	conn     mySQLDriver
+	prepared map[statement]driver.Stmt
+	// id means this connection only on that server, which behind a balancer is one of several.
+	server string
+	id     uint64
+	// abandoned says that a statement may still be running.
+	abandoned bool
+}
+
+func (m *mySQL) connect(ctx context.Context) (connection, error) {
+	c, err := m.open(ctx)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, mysql.ErrNoTLS) {
+		return nil, network.HandshakeFailure(err, m.address)
+	} else if err != nil {
+		return nil, m.failure(err)
+	}
+	return c, nil
+}
+
+func (m *mySQL) open(ctx context.Context) (*mySQLConnection, error) {
+	conn, err := m.connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &mySQLConnection{mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{}}
+	identity, err := c.ask(ctx, "SELECT CONCAT(CONNECTION_ID(), ' ', @@hostname, ':', @@port)")
+	if err == nil {
+		id, server, _ := strings.Cut(identity, " ")
+		c.server = server
+		c.id, err = strconv.ParseUint(id, 10, 64)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// ask runs a query of the provider's own, whose answer is one string.
+func (c *mySQLConnection) ask(ctx context.Context, text string) (string, error) {
+	rows, err := c.conn.QueryContext(ctx, text, nil)
+	if err != nil {
+		return "", err
+	}
+	defer rows.Close()
+	row := make([]driver.Value, 1)
+	err = rows.Next(row)
+	answer, _ := row[0].([]byte)
+	return string(answer), err
+}
+
+func (m *mySQL) failure(err error) error {
+	if answer, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		state := string(answer.SQLState[:])
+		if answer.SQLState == [5]byte{} {
+			state = "HY000"
+		}
+		return &refusal{state, answer.Message}
+	}
+	if errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) {
+		err = io.EOF
+	}
+	return network.Failure(err, m.address)
+}
+
+func (c *mySQLConnection) run(ctx context.Context, q *query, rows *table) (affected int64, err error) {
+	stmt, err := c.prepare(ctx, q.Text)
+	if err == nil && stmt.NumInput() != len(q.Args) {
+		return 0, sdk.Kind(fmt.Errorf("the query has %d parameters, but args has %d values", stmt.NumInput(), len(q.Args)), "invalid_argument")
+	}
+	if err == nil {
+		if err := sdk.Ready(ctx); err != nil {
+			return 0, err
+		}
+		affected, err = c.execute(ctx, stmt, bind(q.Args), rows)
+	}
+	c.abandoned = err != nil && ctx.Err() != nil
+	return affected, c.failure(err)
+}
+
+func (c *mySQLConnection) prepare(ctx context.Context, text statement) (driver.Stmt, error) {
+	if stmt := c.prepared[text]; stmt != nil {
+		return stmt, nil
+	}
+	for other, stmt := range c.prepared {
+		if len(c.prepared) >= maxPrepared {
+			stmt.Close()
+			delete(c.prepared, other)
+		}
+	}
+	stmt, err := c.conn.PrepareContext(ctx, string(text))
+	if err == nil {
+		c.prepared[text] = stmt
+	}
+	return stmt, err
+}
+
+// execute chooses between the rows and the number affected, as the driver gives only one of them.
+func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []driver.NamedValue, into *table) (int64, error) {
+	counting := sdk.Wants(ctx, "rows_affected") || sdk.Tracing(ctx)
+	if counting && !into.keep && !sdk.Wants(ctx, "row_count") {
+		outcome, err := stmt.(driver.StmtExecContext).ExecContext(ctx, args)
+		if err != nil {
+			return 0, err
+		}
+		return outcome.RowsAffected()
+	}
+	rows, err := stmt.(driver.StmtQueryContext).QueryContext(ctx, args)
+	if err != nil {
+		return 0, err
+	}
+	selects := len(rows.Columns()) > 0
+	if err := errors.Join(readRows(rows.(mySQLRows), into), rows.Close()); err != nil || selects || !counting {
+		return 0, err
+	}
+	sdk.StopClock(ctx)
+	count, err := c.ask(ctx, "SELECT CONCAT(GREATEST(ROW_COUNT(), 0))")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(count, 10, 64)
+}
+
+func (c *mySQLConnection) reusable() bool                 { return !c.abandoned && c.conn.IsValid() }
+func (c *mySQLConnection) alive(ctx context.Context) bool { return c.conn.ResetSession(ctx) == nil }
+
+// close needs a second connection, as the server carries on with a statement whose client has gone.
+func (c *mySQLConnection) close(ctx context.Context) {
+	c.conn.Close()
+	if !c.abandoned {
+		return
+	}
+	other, err := c.open(ctx)
+	if err != nil {
+		return
+	}
+	defer other.conn.Close()
+	if other.server == c.server {
+		_, _ = other.conn.ExecContext(ctx, fmt.Sprint("KILL ", c.id), nil) // it may have ended by itself
+	}
+}

@@ -1,0 +1,159 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/tidwall/gjson"
+
+	"github.com/simload/simload/providers/internal/network"
+)
+
+// The driver's own complaint may quote the password.
+var errPostgresDSN = errors.New(`dsn must be like "postgres://user:password@127.0.0.1:5432/shop", with any @ / ? # or % in the password escaped, ` +
+	`or like "host=127.0.0.1 user=ada dbname=shop", and any file that it names must exist`)
+
+// A check for a closed connection takes a millisecond, so it is kept for those that have been idle.
+const checkAfter = time.Second
+
+type postgres struct {
+	config *pgconn.Config
+	hosts  string
+}
+
+func newPostgres(dsn string, security *network.TLS) (database, error) {
+	config, err := pgconn.ParseConfig(dsn)
+	// With an @ in it, the name is likely to be the end of a password.
+	if err != nil || strings.TrimSpace(dsn) == "" || strings.Contains(config.Host+config.Database, "@") {
+		return nil, errPostgresDSN
+	}
+	first := &pgconn.FallbackConfig{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}
+	var hosts []string
+	for _, host := range append([]*pgconn.FallbackConfig{first}, config.Fallbacks...) {
+		hosts = append(hosts, net.JoinHostPort(host.Host, strconv.Itoa(int(host.Port))))
+		if security != nil {
+			if host.TLSConfig, err = secured(security, host.Host); err != nil {
+				return nil, err
+			}
+		}
+	}
+	config.TLSConfig = first.TLSConfig
+	config.RuntimeParams["client_encoding"] = "UTF8"
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "simload"
+	}
+	return &postgres{config, strings.Join(slices.Compact(hosts), ",")}, nil
+}
+
+func secured(security *network.TLS, host string) (*tls.Config, error) {
+	config, err := security.Config()
+	if err == nil && config.ServerName == "" {
+		config.ServerName = host
+	}
+	return config, err
+}
+
+func (p *postgres) String() string { return "postgres://" + p.hosts + "/" + p.config.Database }
+
+func (p *postgres) connect(ctx context.Context) (connection, error) {
+	conn, err := pgconn.ConnectConfig(ctx, p.config)
+	if err == nil {
+		return &postgresConnection{postgres: p, conn: conn, types: pgtype.NewMap(), used: time.Now()}, nil
+	}
+	// The driver says so only in words.
+	if text := err.Error(); strings.Contains(text, "tls error") && !strings.Contains(text, "SQLSTATE") || strings.Contains(text, "x509: ") {
+		return nil, network.HandshakeFailure(errors.Unwrap(err), p.hosts)
+	}
+	return nil, p.name(err)
+}
+
+func (p *postgres) name(err error) error {
+	if answer, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return &refusal{answer.Code, answer.Message}
+	}
+	if errors.Is(err, pgconn.ErrConnClosed) {
+		err = io.EOF
+	}
+	return network.Failure(err, p.hosts)
+}
+
+type postgresConnection struct {
+	*postgres
+	conn  *pgconn.PgConn
+	types *pgtype.Map
+	used  time.Time
+}
+
+// run sends parameters as text, for the server to read as the types that the statement needs.
+func (c *postgresConnection) run(ctx context.Context, q *query, rows *table) (int64, error) {
+	values := make([][]byte, len(q.Args))
+	for i, arg := range q.Args {
+		if value := gjson.Parse(string(arg)); value.Type == gjson.String {
+			values[i] = append([]byte{}, value.Str...)
+		} else if value.Type != gjson.Null {
+			values[i] = []byte(value.Raw)
+		}
+	}
+	reader := c.conn.ExecParams(ctx, string(q.Text), values, nil, nil, nil)
+	var columns []string
+	for _, field := range reader.FieldDescriptions() {
+		columns = append(columns, field.Name)
+	}
+	for reader.NextRow() {
+		rows.add(columns, func(dst []byte, i int) []byte {
+			return c.appendCell(dst, reader.FieldDescriptions()[i].DataTypeOID, reader.Values()[i])
+		})
+	}
+	tag, err := reader.Close()
+	if c.used = time.Now(); err != nil || tag.Select() {
+		return 0, c.name(err)
+	}
+	return tag.RowsAffected(), nil
+}
+
+func (c *postgresConnection) appendCell(dst []byte, kind uint32, text []byte) []byte {
+	if text == nil {
+		return append(dst, "null"...)
+	}
+	switch kind {
+	case pgtype.BoolOID:
+		return strconv.AppendBool(dst, string(text) == "t")
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.OIDOID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID, pgtype.JSONOID, pgtype.JSONBOID:
+		return appendValue(dst, text)
+	case pgtype.ByteaOID:
+		var content []byte
+		if c.types.Scan(kind, pgtype.TextFormatCode, text, &content) == nil {
+			return appendBytes(dst, content)
+		}
+	case pgtype.TimestampOID, pgtype.TimestamptzOID:
+		var t time.Time
+		if c.types.Scan(kind, pgtype.TextFormatCode, text, &t) == nil { // not so for infinity
+			return appendTime(dst, t.UTC(), time.RFC3339Nano)
+		}
+	}
+	return appendText(dst, text)
+}
+
+func (c *postgresConnection) reusable() bool { return !c.conn.IsClosed() && c.conn.TxStatus() == 'I' }
+
+func (c *postgresConnection) alive(context.Context) bool {
+	return time.Since(c.used) < checkAfter || c.conn.CheckConn() == nil //nolint:staticcheck // Ping would be a statement that no figure counts
+}
+
+// close waits for the cancel request that the driver sends when a statement's context ends.
+func (c *postgresConnection) close(ctx context.Context) {
+	_ = c.conn.Close(ctx)
+	select {
+	case <-c.conn.CleanupDone():
+	case <-ctx.Done():
+	}
+}

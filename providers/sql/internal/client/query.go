@@ -1,0 +1,98 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/trace"
+)
+
+type query struct {
+	_    struct{}   `doc:"Runs one statement, which commits by itself."`
+	Text statement  `sim:"query,required" doc:"The statement, with $1, $2 for its parameters in PostgreSQL and ? in MySQL."`
+	Args []sdk.JSON `sim:"args" doc:"The parameters' values, in order. They are bound, and never become part of the statement."`
+}
+
+type statement string
+
+var opensTransaction = regexp.MustCompile(`(?i)^\s*(begin(\s+(work|transaction|isolation|read)\b|\s*;?\s*$)|start\s+transaction\b)`)
+
+func (s statement) Validate() error {
+	switch {
+	case strings.TrimSpace(string(s)) == "":
+		return errors.New("must hold a statement")
+	case strings.ContainsRune(string(s), 0):
+		return errors.New("must not hold a zero byte")
+	case opensTransaction.MatchString(string(s)):
+		return errors.New("cannot open a transaction, as clients share connections; put its work in one statement or a stored procedure")
+	}
+	return nil
+}
+
+type result struct {
+	Rows         sdk.JSON      `sim:"rows" doc:"A list of objects, keyed by the columns' names."`
+	RowCount     int64         `sim:"row_count" doc:"How many rows came back."`
+	RowsAffected int64         `sim:"rows_affected" doc:"How many rows were inserted, updated or deleted."`
+	SQLState     string        `sim:"sqlstate" doc:"The five-character code of the database's error, or 00000."`
+	Message      string        `sim:"error_message" doc:"The text of the database's error, or empty."`
+	Connect      time.Duration `sim:"connect,timing" doc:"Connecting and logging in, for queries that opened a connection."`
+}
+
+// refusal is an error that the database answered with.
+type refusal struct{ state, message string }
+
+func (r *refusal) Error() string { return r.message + " (SQLSTATE " + r.state + ")" }
+
+func (c *Client) query(ctx context.Context, q query) (r result, err error) {
+	if sdk.Tracing(ctx) {
+		sdk.Trace(ctx, q.describe(c.database))
+	}
+	conn, connecting, err := c.take(ctx)
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		return r, sdk.Kind(fmt.Errorf("%s refused the login: %w", c.database, refused), "login")
+	} else if err != nil {
+		return r, err
+	}
+	defer c.giveBack(conn)
+	if err := sdk.Ready(ctx); err != nil {
+		return r, err
+	}
+	rows := table{keep: sdk.Wants(ctx, "rows") || sdk.Tracing(ctx), limit: c.maxReplyBytes}
+	r = result{Rows: "[]", SQLState: "00000", Connect: connecting}
+	r.RowsAffected, err = conn.run(ctx, &q, &rows)
+	sdk.StopClock(ctx)
+	err = r.conclude(ctx, &rows, err)
+	return r, err
+}
+
+func (r *result) conclude(ctx context.Context, rows *table, err error) error {
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		r.SQLState, r.Message = refused.state, refused.message
+		sdk.Trace(ctx, trace.Lines("< ", refused.Error()))
+		return fmt.Errorf("%w: %s", sdk.Reject("sqlstate_"+refused.state), refused.message)
+	}
+	if err != nil {
+		return err
+	}
+	if rows.full() && sdk.Wants(ctx, "rows") {
+		return sdk.Kind(fmt.Errorf("the rows are over the limit of %d bytes; select less, raise max_reply_bytes, or do not read result.rows", rows.limit), "reply_too_large")
+	}
+	r.Rows, r.RowCount = rows.json(), rows.count
+	if sdk.Tracing(ctx) {
+		sdk.Trace(ctx, trace.Lines("< ", fmt.Sprintf("%d returned, %d affected\n%s", r.RowCount, r.RowsAffected, r.Rows)))
+	}
+	return nil
+}
+
+func (q *query) describe(db database) string {
+	text := trace.Lines("> ", db.String()+"\n"+string(q.Text))
+	for i, arg := range q.Args {
+		text += trace.Lines("> ", fmt.Sprintf("parameter %d: %s", i+1, arg))
+	}
+	return text
+}
