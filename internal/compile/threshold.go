@@ -98,10 +98,14 @@ func (c *compiler) figuresOf(sim *hclspec.Block) figures {
 	return figures{c, names}
 }
 
-// figureNames lists the names in every action's outcomes or measures.
+// figureNames lists the names in every action's outcomes or measures, those of its on_message too.
 func (c *compiler) figureNames(kind string) (names []string, known bool) {
+	var blocks []*hclspec.Block
 	for _, action := range c.blocks["action"] {
-		if e := argument(action, kind); e != nil {
+		blocks = append(append(blocks, action), nested(action, "on_message")...)
+	}
+	for _, block := range blocks {
+		if e := argument(block, kind); e != nil {
 			entries, ok := c.splitObject(e)
 			if !ok {
 				return nil, false
