@@ -89,7 +89,7 @@ func (a *app) root() *cobra.Command {
 		c.GroupID = "loop"
 		root.AddCommand(c)
 	}
-	root.AddCommand(a.init(), a.validate(), a.format(), a.try(), a.graph())
+	root.AddCommand(a.init(), a.validate(), a.format(), a.try(), a.graph(), a.providers())
 	root.AddCommand(a.status(), a.report(), a.pool(), a.lease(), a.version(), serveAgent(), serveProvider())
 	return root
 }

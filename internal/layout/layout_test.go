@@ -34,11 +34,11 @@ var rows = []row{
 	{true, []string{"internal/traffic"}},
 	{true, []string{"internal/metrics"}},
 	{true, []string{"internal/expr", "internal/compile"}},
-	{true, []string{"planner", "internal/graph"}},
+	{true, []string{"planner", "internal/graph", "internal/reference"}},
 	{true, []string{"internal/engine", "internal/pool"}},
 	{true, []string{"internal/coordinator"}},
 	{false, []string{"internal/host"}},
-	{false, []string{"internal/install"}},
+	{false, []string{"internal/install", "internal/scaffold"}},
 	{false, []string{"internal/store"}},
 	{false, []string{"internal/runner"}},
 	{false, []string{"internal/report"}},
@@ -48,7 +48,7 @@ var rows = []row{
 	{false, []string{"cmd/simload"}},
 	{false, []string{"examples/..."}},
 	// For tests and benchmarks: being last, these are out of the product's reach.
-	{false, []string{"internal/compile/compiletest", "internal/e2e", "internal/bench", "internal/layout"}},
+	{false, []string{"internal/compile/compiletest", "internal/dbtest", "internal/e2e", "internal/bench", "internal/layout"}},
 }
 
 // impureImports do I/O. net/url and net/netip only parse, and so are not here.

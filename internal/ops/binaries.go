@@ -18,27 +18,27 @@ import (
 
 func (w *Workspace) shelf() install.Shelf { return install.Shelf(w.folder.Providers()) }
 
-// locked finds the binaries that the lock file has for a configuration.
-func (w *Workspace) locked(cfg *hclspec.Config) (map[string]host.Binary, hcl.Diagnostics, error) {
-	if len(cfg.RequiredProviders()) == 0 {
+// locked finds the binaries that the lock file has for some providers.
+func (w *Workspace) locked(required []hclspec.RequiredProvider) (map[string]host.Binary, hcl.Diagnostics, error) {
+	if len(required) == 0 {
 		return nil, nil, nil
 	}
 	lock, err := install.ReadLock()
 	if err != nil {
 		return nil, nil, err
 	}
-	binaries, problems := findEach(cfg, func(r hclspec.RequiredProvider) (host.Binary, error) { return w.shelf().Find(r, lock) })
+	binaries, problems := findEach(required, func(r hclspec.RequiredProvider) (host.Binary, error) { return w.shelf().Find(r, lock) })
 	return binaries, problems, nil
 }
 
 // planned finds the binaries that a saved plan was made with.
 func (w *Workspace) planned(cfg *hclspec.Config, checksums map[string]string) (map[string]host.Binary, hcl.Diagnostics) {
-	return findEach(cfg, func(r hclspec.RequiredProvider) (host.Binary, error) { return w.shelf().Recall(r, checksums[r.Name]) })
+	return findEach(cfg.RequiredProviders(), func(r hclspec.RequiredProvider) (host.Binary, error) { return w.shelf().Recall(r, checksums[r.Name]) })
 }
 
-func findEach(cfg *hclspec.Config, find func(hclspec.RequiredProvider) (host.Binary, error)) (binaries map[string]host.Binary, problems hcl.Diagnostics) {
+func findEach(required []hclspec.RequiredProvider, find func(hclspec.RequiredProvider) (host.Binary, error)) (binaries map[string]host.Binary, problems hcl.Diagnostics) {
 	binaries = map[string]host.Binary{}
-	for _, r := range cfg.RequiredProviders() {
+	for _, r := range required {
 		if b, err := find(r); err != nil {
 			problems = problems.Append(unusable(r, err))
 		} else {

@@ -17,7 +17,9 @@ import (
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/providers/grpc"
 	"github.com/simload/simload/providers/http"
+	"github.com/simload/simload/providers/sql"
 	"github.com/simload/simload/providers/websocket"
 )
 
@@ -27,7 +29,7 @@ const (
 )
 
 // BuiltIn serves each built-in provider, by name, in a child process.
-var BuiltIn = map[string]func(){"http": http.Serve, "websocket": websocket.Serve}
+var BuiltIn = map[string]func(){"grpc": grpc.Serve, "http": http.Serve, "sql": sql.Serve, "websocket": websocket.Serve}
 
 // Diagnostics are problems in a configuration, with the files that they point
 // into. They are an error if any of them is.
@@ -59,7 +61,7 @@ func (w *Workspace) Validate(ctx context.Context, inputs []hclspec.Input) (Diagn
 
 func (w *Workspace) load(ctx context.Context, flags []hclspec.Input, unset bool) (*loaded, error) {
 	sources, cfg, diags := read(flags, unset)
-	binaries, problems, err := w.locked(cfg)
+	binaries, problems, err := w.locked(cfg.RequiredProviders())
 	if err != nil {
 		return nil, err
 	}

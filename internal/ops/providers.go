@@ -1,0 +1,99 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/install"
+	"github.com/simload/simload/internal/reference"
+	"github.com/simload/simload/internal/suggest"
+)
+
+// Provider is one that a configuration here can use.
+type Provider struct {
+	Name    string `json:"name"`
+	BuiltIn bool   `json:"built_in"`
+	Path    string `json:"path,omitempty"`
+	Source  string `json:"source,omitempty"`
+	// Version is the locked one.
+	Version string `json:"version,omitempty"`
+	// Problem says why it cannot be used yet.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Providers lists the built-in providers, then the required ones. It starts none.
+// Faults in the files come back as warnings, since they may hide a requirement.
+func (w *Workspace) Providers() ([]Provider, Diagnostics) {
+	var list []Provider
+	for _, name := range slices.Sorted(maps.Keys(BuiltIn)) {
+		list = append(list, Provider{Name: name, BuiltIn: true})
+	}
+	cfg, warnings := readLeniently()
+	lock, damage := install.ReadLock()
+	for _, r := range cfg.RequiredProviders() {
+		entry, _ := lock.Entry(r)
+		p, err := Provider{Name: r.Name, Path: r.Path, Source: r.Source, Version: entry.Version}, damage
+		if err == nil {
+			_, err = w.shelf().Find(r, lock)
+		}
+		if err != nil {
+			p.Problem = err.Error()
+		}
+		list = append(list, p)
+	}
+	return list, warnings
+}
+
+// readLeniently reads as much of the configuration as it can, if there is one.
+func readLeniently() (*hclspec.Config, Diagnostics) {
+	_, cfg, diags := read(nil, true)
+	warnings := Diagnostics{Files: cfg.Files()}
+	for _, d := range diags {
+		if d.Subject != nil {
+			d.Severity, warnings.Diagnostics = hcl.DiagWarning, warnings.Append(d)
+		}
+	}
+	return cfg, warnings
+}
+
+// Schemas describes the named providers, or all, whatever else is wrong with the configuration.
+func (w *Workspace) Schemas(ctx context.Context, names []string) (map[string]reference.Provider, Diagnostics, error) {
+	cfg, warnings := readLeniently()
+	required, known := cfg.RequiredProviders(), slices.Sorted(maps.Keys(BuiltIn))
+	for _, r := range required {
+		known = append(known, r.Name)
+	}
+	if len(names) == 0 {
+		names = known
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, warnings, fmt.Errorf("no provider named %q is built in or in required_providers.%s", name, suggest.Hint(name, known))
+		}
+	}
+	required = slices.DeleteFunc(required, func(r hclspec.RequiredProvider) bool { return !slices.Contains(names, r.Name) })
+	described, err := w.describeProviders(ctx, cfg, names, required)
+	return described, warnings, err
+}
+
+func (w *Workspace) describeProviders(ctx context.Context, cfg *hclspec.Config, names []string, required []hclspec.RequiredProvider) (map[string]reference.Provider, error) {
+	binaries, problems, err := w.locked(required)
+	if err != nil {
+		return nil, err
+	}
+	started, failures, err := w.startProviders(ctx, cfg, names, binaries)
+	defer started.close()
+	if problems = problems.Extend(failures); problems.HasErrors() {
+		return nil, &Diagnostics{problems, cfg.Files()}
+	}
+	described := map[string]reference.Provider{}
+	for name, s := range started.schemas() {
+		described[name] = reference.Describe(s)
+	}
+	return described, err
+}
