@@ -113,7 +113,7 @@ func (h *handshake) RoundTrip(req *http.Request) (resp *http.Response, err error
 	reader := bufio.NewReader(head)
 	// Interim responses, such as 103 Early Hints, precede the real one.
 	for resp == nil || resp.StatusCode < http.StatusOK && resp.StatusCode != http.StatusSwitchingProtocols {
-		if resp, err = http.ReadResponse(reader, req); err != nil && head.N == 0 { //nolint:bodyclose // replaced below
+		if resp, err = http.ReadResponse(reader, req); err != nil && head.N == 0 {
 			return nil, http.ErrLineTooLong
 		} else if err != nil {
 			return nil, err
