@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -42,7 +43,9 @@ func configure(_ context.Context, s settings) (*market, error) {
 	return &market{strings.TrimSuffix(string(s.URL), "/"), &http.Transport{MaxIdleConnsPerHost: maxIdleConnections}}, nil
 }
 
-// Close is called by the SDK, on a halt or when the settings have changed.
+// The SDK closes a market on a halt, or when the settings have changed.
+var _ io.Closer = (*market)(nil)
+
 func (m *market) Close() error {
 	m.transport.CloseIdleConnections()
 	return nil
@@ -64,8 +67,10 @@ func (m *market) call(ctx context.Context, token, method, path string, in, out a
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := m.transport.RoundTrip(request)
-	if err != nil {
-		return sdk.Kind(err, "unreachable")
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return sdk.Kind(err, "unreachable") // simload backs off from this kind
+	} else if err != nil {
+		return sdk.Kind(err, "bad_answer")
 	}
 	defer func() { _ = response.Body.Close() }()
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))

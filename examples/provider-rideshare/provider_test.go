@@ -122,3 +122,12 @@ func TestABanIsAVerdictAndAnOutageIsNone(t *testing.T) {
 		t.Errorf("got %v, want no verdict", reply)
 	}
 }
+
+func TestAMarketplaceThatIsDownIsUnreachable(t *testing.T) {
+	server := httptest.NewServer(&standIn{})
+	server.Close()
+	p := sdktest.Start(t, provider(), fmt.Sprintf(`{"url": %q}`, server.URL))
+	if reply := p.Do(sdktest.Call{Fix: "valid_card", Varying: aRider}); reply.GetErrorKind() != "unreachable" {
+		t.Errorf("got %v", reply)
+	}
+}

@@ -70,7 +70,7 @@ class Call:
         except TimeoutError:
             return self._reply(pb.FAILED, "timeout", "no answer in time")
         except (OSError, EOFError) as error:
-            return self._reply(pb.FAILED, "connection", str(error))
+            return self._reply(pb.FAILED, "connection_closed" if self._sent else "unreachable", str(error))
         except Exception as error:  # A fault in a handler fails the one call.
             return self._reply(pb.FAILED, "error", repr(error))
 
