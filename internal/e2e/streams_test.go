@@ -182,7 +182,7 @@ func TestAHeldStreamReconnectsAndEndsWithItsRun(t *testing.T) {
 			overBothStreams(t, "", "", dropsThree, func(w *workspace, f *feed, socket bool) {
 				// Longer than the test waits, so an end that needs the grace fails it.
 				w.simulate("hold", "clients = 5", `grace = "10m"`, `threshold "errors" { condition = metrics.failed <= 3 }`)
-				w.apply(exitOK, "-detach")
+				w.apply(exitOK)
 				await(w.t, "a message from each stream", func() bool { return w.streamFigures().Outcome["heard"].Total == 8 })
 				w.run(exitOK, ending...)
 				w.awaitQuiet()

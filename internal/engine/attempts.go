@@ -199,7 +199,7 @@ func (e *Engine) count(c *call, reply *model.Reply, f fault) {
 		s.OK++
 	default:
 		e.countFailure(c.invocation, f)
-		if reply.Status == model.StatusFailed {
+		if reply.Status == model.StatusFailed && c.messages == 0 {
 			s.Unanswered++
 		}
 	}
