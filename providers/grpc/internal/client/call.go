@@ -1,12 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +17,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/trace"
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 type arguments struct {
@@ -68,7 +67,7 @@ func (c *Client) call(ctx context.Context, a arguments, deliver func(message) er
 		return result{}, err
 	}
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, "> "+x.channel.address+x.path+"\n"+describe("> ", md)+trace.Lines("> ", string(a.Message)))
+		sdk.Trace(ctx, "> "+x.channel.address+x.path+"\n"+describe("> ", md)+httptext.Lines("> ", httptext.Labelled("message", string(cmp.Or(a.Message, "{}")))))
 	}
 	if err := x.channel.await(ctx); err != nil {
 		return result{}, err
@@ -99,7 +98,7 @@ func (x *exchange) run(ctx context.Context) error {
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	if failure := x.failure(ctx, err, answered.Load()); failure != nil {
+	if failure := x.failure(ctx, stream, err, answered.Load()); failure != nil {
 		cancel()
 		return errors.Join(failure, x.fill(ctx, stream, nil))
 	}
@@ -127,7 +126,7 @@ func (x *exchange) take(ctx context.Context, stream grpc.ClientStream) (err erro
 }
 
 // failure is nil if the call, which ended with err, has a status from the server.
-func (x *exchange) failure(ctx context.Context, err error, answered bool) error {
+func (x *exchange) failure(ctx context.Context, stream grpc.ClientStream, err error, answered bool) error {
 	deadline, bounded := ctx.Deadline()
 	switch {
 	case err == nil && x.received != 1 && !x.IsStreamingServer():
@@ -138,7 +137,7 @@ func (x *exchange) failure(ctx context.Context, err error, answered bool) error 
 		return ctx.Err()
 	case bounded && !time.Now().Before(deadline): // the server, which is told the deadline, noticed first
 		return context.DeadlineExceeded
-	case x.overLimit(status.Convert(err), answered):
+	case x.overLimit(stream, status.Convert(err)):
 		return sdk.Kind(fmt.Errorf("a message is over the limit of %d bytes; raise max_reply_bytes", x.limit), "reply_too_large")
 	case !answered:
 		return x.channel.unanswered(err)
@@ -146,10 +145,11 @@ func (x *exchange) failure(ctx context.Context, err error, answered bool) error 
 	return nil
 }
 
-// overLimit tells this side's refusal of a reply from a server's refusal of the request, which may have the same words.
-func (x *exchange) overLimit(s *status.Status, answered bool) bool {
-	return s.Code() == codes.ResourceExhausted && strings.HasSuffix(s.Message(), fmt.Sprintf(" vs. %d)", x.limit)) &&
-		(!answered || len(x.request) <= x.limit)
+// overLimit tells this side's refusal of a reply from a server's refusal of the
+// request, which may have the same words but comes with no headers before it.
+func (x *exchange) overLimit(stream grpc.ClientStream, s *status.Status) bool {
+	headers, _ := stream.Header()
+	return headers != nil && s.Code() == codes.ResourceExhausted && strings.HasSuffix(s.Message(), fmt.Sprintf(" vs. %d)", x.limit))
 }
 
 func (x *exchange) conclude(ctx context.Context, stream grpc.ClientStream, s *status.Status) error {
@@ -160,12 +160,12 @@ func (x *exchange) conclude(ctx context.Context, stream grpc.ClientStream, s *st
 	x.result.Status, x.result.StatusMessage = name, s.Message()
 	trailers := stream.Trailer()
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, trace.Lines("< ", name+" "+s.Message())+describe("< ", trailers))
+		sdk.Trace(ctx, httptext.Lines("< ", httptext.Labelled("status", strings.TrimSpace(name+" "+s.Message())))+describe("< ", trailers))
 	}
 	if err := x.fill(ctx, stream, trailers); err != nil || s.Code() == codes.OK {
 		return err
 	}
-	return fmt.Errorf("%w: %s", sdk.Reject("status_"+strings.ToLower(name)), s.Message())
+	return httptext.Refusal("status_"+strings.ToLower(name), strings.TrimSpace("the target answered "+name+" "+s.Message()))
 }
 
 // fill adds what has come so far to the result, as `until` ends a stream before its status.
@@ -192,19 +192,14 @@ func (x *exchange) traceMessage(ctx context.Context, stream grpc.ClientStream) {
 	if err != nil {
 		text = sdk.JSON("(" + err.Error() + ")")
 	}
-	sdk.Trace(ctx, trace.Lines("< ", string(text)))
+	httptext.TraceMessage(ctx, x.received-1, "message", string(text))
 }
 
-var secret = []string{"authorization", "proxy-authorization", "cookie", "set-cookie"}
-
 func describe(prefix string, md metadata.MD) string {
-	var lines strings.Builder
+	var lines []string
 	flat := flatten(md)
-	for _, key := range slices.Sorted(maps.Keys(flat)) {
-		if slices.Contains(secret, key) {
-			flat[key] = "(sensitive)"
-		}
-		lines.WriteString(prefix + key + ": " + flat[key] + "\n")
+	for _, key := range httptext.AppendSortedKeys(nil, flat) {
+		lines = append(lines, key+": "+httptext.Masked(key, flat[key]))
 	}
-	return lines.String()
+	return httptext.Lines(prefix, lines)
 }

@@ -161,7 +161,8 @@ func (trailerWatch) HandleRPC(ctx context.Context, event stats.RPCStats) {
 // and a reply after the clock has stopped or not at all.
 type verbatim struct{}
 
-func (verbatim) Name() string { return "proto" }
+// Name is empty for the plain content type, application/grpc.
+func (verbatim) Name() string { return "" }
 
 func (verbatim) Marshal(v any) (mem.BufferSlice, error) {
 	return mem.BufferSlice{mem.SliceBuffer(*v.(*[]byte))}, nil

@@ -1,0 +1,168 @@
+//go:build unix
+
+package dbtest
+
+import (
+	"database/sql"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	_ "github.com/go-sql-driver/mysql" // for Server.DB
+	_ "github.com/jackc/pgx/v5/stdlib" // likewise
+)
+
+// Password is in every Server's DSN.
+const Password = "open-sesame"
+
+// Server is a running server with an empty database.
+type Server struct {
+	// Driver and DSN are the sql provider's settings.
+	Driver, DSN string
+	// Address is the host and port.
+	Address string
+	// DB is for the test's own statements.
+	DB *sql.DB
+}
+
+// Postgres starts PostgreSQL.
+func Postgres(t *testing.T) *Server {
+	t.Helper()
+	initdb := find(t, "initdb", "/usr/lib/postgresql/*/bin")
+	h := newHome(t)
+	h.run(initdb, "-D", "data", "-U", "ada", "-A", "scram-sha-256", "--pwfile", h.write("password", Password), "-E", "UTF8", "--no-locale", "--no-sync")
+	address, port := freeAddress(t)
+	s := &Server{Driver: "postgres", Address: address, DSN: fmt.Sprintf("postgres://ada:%s@%s/postgres?sslmode=disable", Password, address)}
+	s.DB = h.serve("pgx", s.DSN, syscall.SIGINT, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F")
+	return s
+}
+
+// MariaDB starts MariaDB.
+func MariaDB(t *testing.T) *Server {
+	t.Helper()
+	install, server := find(t, "mariadb-install-db", "/usr/bin"), find(t, "mariadbd", "/usr/sbin")
+	h := newHome(t)
+	options := []string{"--no-defaults", "--datadir=" + h.dir + "/data", "--tmpdir=" + h.dir, "--skip-name-resolve", "--innodb-log-file-size=4M", "--innodb-flush-log-at-trx-commit=0"}
+	h.run(install, append(options, "--skip-test-db")...)
+	setUp := h.write("init.sql", "CREATE DATABASE shop CHARACTER SET utf8mb4;\nGRANT ALL ON *.* TO ada@'127.0.0.1' IDENTIFIED BY '"+Password+"';\n")
+	address, port := freeAddress(t)
+	s := &Server{Driver: "mysql", Address: address, DSN: fmt.Sprintf("ada:%s@tcp(%s)/shop", Password, address)}
+	s.DB = h.serve("mysql", s.DSN, syscall.SIGTERM, server,
+		append(options, "--bind-address=127.0.0.1", "--port="+port, "--socket="+h.dir+"/socket", "--init-file="+setUp)...)
+	return s
+}
+
+// Exec runs a statement that must succeed.
+func (s *Server) Exec(t *testing.T, statement string) {
+	t.Helper()
+	_, err := s.DB.ExecContext(t.Context(), statement)
+	must(t, err)
+}
+
+// Number runs a query whose answer is one number.
+func (s *Server) Number(t *testing.T, query string) (n int) {
+	t.Helper()
+	must(t, s.DB.QueryRowContext(t.Context(), query).Scan(&n))
+	return n
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// find looks where Debian puts a program, and then on the PATH.
+func find(t *testing.T, name, folders string) string {
+	t.Helper()
+	if found, _ := filepath.Glob(folders + "/" + name); found != nil {
+		return found[len(found)-1]
+	}
+	path, err := exec.LookPath(name)
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skipf("%s is not installed, so this database is not tested; .ci/run installs it", name)
+	}
+	must(t, err)
+	return path
+}
+
+func freeAddress(t *testing.T) (address, port string) {
+	t.Helper()
+	l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	defer l.Close()
+	return l.Addr().String(), strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
+}
+
+// home is a server's folder, and the user that it runs as.
+type home struct {
+	t     *testing.T
+	dir   string
+	owner *syscall.Credential
+}
+
+func newHome(t *testing.T) *home {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "dbtest") //nolint:usetesting // another user cannot enter t.TempDir
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	h := &home{t: t, dir: dir}
+	if os.Geteuid() == 0 { // neither server runs as root
+		nobody, err := user.Lookup("nobody")
+		must(t, err)
+		h.owner = new(syscall.Credential)
+		_, err = fmt.Sscan(nobody.Uid+" "+nobody.Gid, &h.owner.Uid, &h.owner.Gid)
+		must(t, err)
+		must(t, os.Chown(dir, int(h.owner.Uid), int(h.owner.Gid)))
+	}
+	return h
+}
+
+func (h *home) write(name, text string) string {
+	path := filepath.Join(h.dir, name)
+	must(h.t, os.WriteFile(path, []byte(text), 0o644)) //nolint:gosec // the folder is private
+	return path
+}
+
+func (h *home) command(program string, args []string) *exec.Cmd {
+	c := exec.CommandContext(h.t.Context(), program, args...) //nolint:gosec // one of the servers' programs
+	c.Dir, c.SysProcAttr = h.dir, &syscall.SysProcAttr{Credential: h.owner}
+	return c
+}
+
+func (h *home) run(program string, args ...string) {
+	if out, err := h.command(program, args).CombinedOutput(); err != nil {
+		h.t.Fatalf("%s: %v\n%s", program, err, out)
+	}
+}
+
+// serve returns once the server answers. It is sent stop when the test ends.
+func (h *home) serve(driver, dsn string, stop syscall.Signal, program string, args ...string) *sql.DB {
+	log, err := os.Create(filepath.Join(h.dir, "log"))
+	must(h.t, err)
+	defer log.Close()
+	c := h.command(program, args)
+	c.Stdout, c.Stderr, c.WaitDelay = log, log, 20*time.Second
+	c.Cancel = func() error { return c.Process.Signal(stop) }
+	must(h.t, c.Start())
+	h.t.Cleanup(func() { _ = c.Wait() })
+
+	db, err := sql.Open(driver, dsn)
+	must(h.t, err)
+	h.t.Cleanup(func() { db.Close() })
+	for began := time.Now(); db.PingContext(h.t.Context()) != nil; time.Sleep(20 * time.Millisecond) {
+		if time.Since(began) > time.Minute {
+			text, _ := os.ReadFile(log.Name())
+			h.t.Fatalf("%s does not answer:\n%s", program, text)
+		}
+	}
+	return db
+}
