@@ -86,12 +86,12 @@ func TestTheManualsProviderRunsFromAModuleOfItsOwn(t *testing.T) {
 	w.apply(exitOK, url)
 	w.awaitQuiet()
 	equal(t, "the report's payments", w.report().Metrics.Action["buy"].OK, 300)
-	w.wantPool("users", counts{Free: 20})
-	w.run(exitOK, "pool", "status").prints("credit", "120")
+	w.wantPool("users", counts{Free: 100})
+	w.run(exitOK, "pool", "status").prints("check.credit: 200")
 
 	bank.mu.Lock()
 	defer bank.mu.Unlock()
 	equal(t, "the bank's payments", bank.payments, 300)
 	equal(t, "overdrafts", bank.overdrafts, 0)
-	equal(t, "refills: one for each account, and one after each lease", bank.refills, 20+100)
+	equal(t, "refills: one for each account, and one after each lease", bank.refills, 100+100)
 }
