@@ -28,7 +28,7 @@ type row struct {
 // rows lists the layers from the ground up. A package imports from its own row and earlier ones.
 var rows = []row{
 	{true, []string{"internal/value", "internal/schema", "internal/model", "internal/ink", "internal/suggest", "internal/table"}},
-	{false, []string{"plugins/...", "internal/wire"}},
+	{false, []string{"plugins/...", "internal/wire", "internal/collector"}},
 	{false, []string{"providers/..."}},
 	{true, []string{"hclspec/..."}},
 	{true, []string{"internal/traffic"}},
@@ -48,7 +48,7 @@ var rows = []row{
 	{false, []string{"cmd/simload"}},
 	{false, []string{"examples/..."}},
 	// For tests and benchmarks: being last, these are out of the product's reach.
-	{false, []string{"internal/compile/compiletest", "internal/dbtest", "internal/e2e", "internal/bench", "internal/layout"}},
+	{false, []string{"internal/compile/compiletest", "internal/dbtest", "internal/e2e", "internal/bench/...", "internal/layout"}},
 }
 
 // impureImports do I/O. net/url and net/netip only parse, and so are not here.
