@@ -12,6 +12,9 @@ import (
 // takePatience is how long an action waits for an item if its timeout is not a constant.
 const takePatience = 30 * time.Second
 
+// spareItems is the most that is held ready for replacements that have not begun.
+const spareItems = 64
+
 // supplied reports whether a new client could have its item now, and asks for one if not.
 func (e *Engine) supplied(p *population) bool {
 	if p.stock == nil || len(p.stock.idle) > 0 {
@@ -56,7 +59,11 @@ func (p *population) needs(now time.Duration) (waiting, soon int) {
 		soon = p.own(level(max(clock+stockTime, 0))) - p.roster.size - waiting
 	}
 	waiting = max(min(waiting, room), 0)
-	return waiting, max(min(soon, room-waiting), 0)
+	soon = max(min(soon, room-waiting), 0)
+	if p.script.SessionsPerClient > 0 && !p.spent() {
+		soon += min(p.roster.size, spareItems)
+	}
+	return waiting, soon
 }
 
 // returnItem gives back the item of a client that is gone, once none of its

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"runtime/debug"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 	"unicode"
 
@@ -80,8 +82,27 @@ func (c *Call) classify(r *model.Reply, err error) {
 	case named != nil:
 		r.ErrorKind, r.Error = excerpt(named.kind), excerpt(err.Error())
 	default:
-		r.Error = excerpt(err.Error())
+		r.ErrorKind, r.Error = unnamedKind(err), excerpt(err.Error())
 	}
+}
+
+// unnamedKind tells a failure to connect from other errors, since the engine backs off from it.
+func unnamedKind(err error) string {
+	op, _ := errors.AsType[*net.OpError](err)
+	_, lookup := errors.AsType[*net.DNSError](err)
+	switch {
+	case errors.Is(err, syscall.EMFILE):
+		return "generator_no_descriptors"
+	case lookup:
+		return "dns"
+	case op == nil || op.Op != "dial":
+		return "error"
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return "generator_no_ports"
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return "connection_refused"
+	}
+	return "unreachable"
 }
 
 // attach adds what the worker holds to a reply, which must be sent before its next call.
