@@ -27,6 +27,7 @@ func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
 			r.gaps, r.inGap = append(r.gaps, model.Gap{At: max(since-r.start, 0), Reason: reason}), true
 		}
 		r.eachPopulation(e.followOutages)
+		e.reviewGap(r)
 	}
 }
 
@@ -37,10 +38,15 @@ func (e *Engine) Resume(now time.Duration, provider int) {
 	delete(e.outages, provider)
 	for _, r := range e.runs {
 		r.eachPopulation(e.followOutages)
-		if r.inGap {
-			r.stretchGap(e.now)
-			r.inGap = e.isOut(r.providers)
-		}
+		e.reviewGap(r)
+	}
+}
+
+// reviewGap ends a run's gap once nothing that it still needs is out.
+func (e *Engine) reviewGap(r *run) {
+	if r.inGap {
+		r.stretchGap(e.now)
+		r.inGap = e.isOut(r.needed)
 	}
 }
 

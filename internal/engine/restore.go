@@ -60,7 +60,7 @@ func (e *Engine) Keep(now time.Duration, id string, rev Revision, spec *compile.
 	}
 	st := e.stockOf(spec.Name)
 	s := newScript(r, rev, &compile.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, e.share(r, rev))
-	s.apart, s.providers, r.grace = "pool."+spec.Name, r.providers, 0
+	s.apart, s.providers, r.grace = "pool."+spec.Name, r.needed, 0
 	if st.restorer == nil || st.restorer.population.run != r {
 		p := &population{roster: newRoster(r, s.apart, new(metrics.Sessions)), run: r, end: traffic.Never}
 		st.restorer = &restorer{population: p, stock: st}

@@ -58,8 +58,8 @@ type run struct {
 	// params has one entry for each revision, since a session that began under an
 	// earlier one reads the slots of that one.
 	params []params
-	// providers are all that any revision has used.
-	providers []int
+	// providers are all that any revision has used, and needed those of the latest.
+	providers, needed []int
 	out       int
 
 	tally  metrics.Tally
@@ -91,14 +91,22 @@ func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
 		r = &run{id: id, seed: uint64(seed), unique: expr.Hash(id), start: traffic.Never, rosters: map[string]*roster{}}
 		e.runs = append(e.runs, r)
 	}
-	for i, b := range rev.Bindings {
-		if rev.Simulation.Actions[i].Provider != nil && !slices.Contains(r.providers, b.Provider) {
-			r.providers = append(r.providers, b.Provider)
-		}
-	}
+	r.use(rev)
 	if r.priming = true; r.stage(e.now) < model.StageDraining {
 		r.grace = max(r.grace, rev.Simulation.Grace)
 		e.share(r, rev)
+	}
+}
+
+func (r *run) use(rev Revision) {
+	r.needed = nil
+	for i, b := range rev.Bindings {
+		if rev.Simulation.Actions[i].Provider == nil || slices.Contains(r.needed, b.Provider) {
+			continue
+		}
+		if r.needed = append(r.needed, b.Provider); !slices.Contains(r.providers, b.Provider) {
+			r.providers = append(r.providers, b.Provider)
+		}
 	}
 }
 
@@ -107,7 +115,7 @@ func (e *Engine) Start(now time.Duration, spec Run, rev Revision) {
 	e.begin(now)
 	if r := e.run(spec.ID); r != nil && !r.called {
 		r.start, r.share, r.called = spec.Start, spec.Share, true
-		if e.revise(r, rev, r.start); e.isOut(r.providers) {
+		if e.revise(r, rev, r.start); e.isOut(r.needed) {
 			r.gaps, r.inGap = append(r.gaps, model.Gap{Reason: "the agent or a provider was down at the start"}), true
 		}
 	}
@@ -118,6 +126,7 @@ func (e *Engine) Update(now time.Duration, id string, rev Revision) {
 	e.begin(now)
 	if r := e.run(id); r != nil && r.called && r.stage(e.now) < model.StageDraining {
 		e.revise(r, rev, max(e.now, r.start))
+		e.reviewGap(r)
 	}
 }
 

@@ -39,7 +39,7 @@ func (e *Engine) share(r *run, rev Revision) [][]value.Value {
 	states, all := make([][]value.Value, len(specs)), make([]*sharing, len(specs))
 	for i, spec := range specs {
 		s := newScript(r, rev, &compile.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
-		s.apart, s.providers = "client."+spec.Name, r.providers
+		s.apart, s.providers = "client."+spec.Name, r.needed
 		all[i] = e.sharingFor(s)
 		if states[i] = all[i].state; !all[i].up && all[i].needs == nil {
 			all[i].needs = all[:i]
