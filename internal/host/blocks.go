@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/plugins/proto"
@@ -58,6 +59,14 @@ func (p *Process) report(r *proto.Report, err error) (schema.Report, error) {
 	return report, nil
 }
 
+// failed explains an error of a request. If the provider is dying, its exit and last words say more.
 func (p *Process) failed(err error) error {
+	if Unanswered(err) {
+		select {
+		case <-p.exited:
+			err = fmt.Errorf("it has ended (%s): %w", p.cmd.ProcessState, err)
+		case <-time.After(killAfter):
+		}
+	}
 	return p.log.explain(fmt.Errorf("provider %q did not answer: %w", p.name, err))
 }

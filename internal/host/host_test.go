@@ -40,6 +40,8 @@ func (none) act(ctx context.Context, r request) (answer, error) {
 		return answer{}, ctx.Err()
 	case "print":
 		makeNoise()
+	case "spin":
+		spin()
 	case "crash":
 		go panic("last words")
 		select {}
