@@ -117,6 +117,7 @@ func (e *Engine) unshare(r *run) {
 		}
 		c := p.staying.last
 		if c != nil && c.uses(r) {
+			e.handOver(sh, c, r)
 			return false
 		}
 		sh.scripts = slices.DeleteFunc(sh.scripts, func(s *script) bool { return s.run == r })
@@ -125,6 +126,27 @@ func (e *Engine) unshare(r *run) {
 		}
 		return true
 	})
+}
+
+// handOver has a shared client begin nothing more in a run's name, and closes
+// the streams that it holds for that run, which are then opened for another.
+func (e *Engine) handOver(sh *sharing, c *client, r *run) {
+	for _, s := range sh.scripts {
+		if s.run != r && sh.population.run == r {
+			sh.follow(s)
+		}
+	}
+	if c.phase != resting {
+		return
+	}
+	if e.takeOver(c); c.polling == nil {
+		return
+	}
+	for _, t := range c.polling.polls {
+		if t.script.run == r {
+			e.closeHeld(t)
+		}
+	}
 }
 
 // uses reports whether a client is in the middle of something for a run.
