@@ -78,6 +78,24 @@ func (e *Engine) cancelCall(c *call) {
 	c.giveUp, b.Cancel = min(c.giveUp, e.now+patience), append(b.Cancel, c.id)
 }
 
+// cutLosers cancels the attempts of a draining run that lost to another and are
+// still out after grace. Their clients may be gone, so no departure covers them.
+func (e *Engine) cutLosers(r *run) {
+	if r.cutOff == 0 {
+		r.cutOff = later(e.now, r.grace)
+	}
+	if e.now < r.cutOff || r.out == 0 {
+		return
+	}
+	r.cutOff = e.now + time.Second // on_stop may leave more
+	for i := range e.calls.slots {
+		c := &e.calls.slots[i]
+		if v := c.invocation; v != nil && v.over && v.action.script.run == r && c.giveUp > e.now+patience {
+			e.cancelCall(c)
+		}
+	}
+}
+
 // Lose counts as interrupted the calls that a provider which is gone will never
 // answer. They are not sent again.
 func (e *Engine) Lose(now time.Duration, provider int) {

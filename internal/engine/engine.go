@@ -135,7 +135,7 @@ func (e *Engine) Idle() bool { return len(e.runs) == 0 }
 func (e *Engine) Halt(now time.Duration) {
 	e.begin(now)
 	for _, r := range e.runs {
-		r.called = true
+		r.called, r.cutOff = true, max(e.now, 1)
 		r.eachPopulation(func(p *population) {
 			e.stopAdding(p)
 			e.dropClients(p)

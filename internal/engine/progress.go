@@ -47,6 +47,9 @@ func (e *Engine) review(r *run) bool {
 		e.unshare(r)
 	}
 	stage := r.stage(e.now)
+	if stage == model.StageDraining {
+		e.cutLosers(r)
+	}
 	if stage > r.told || r.revision != r.toldRevision {
 		e.sample(r)
 	}

@@ -60,7 +60,9 @@ type run struct {
 	params []params
 	// providers are all that any revision has used, and needed those of the latest.
 	providers, needed []int
-	out       int
+	out               int
+	// cutOff is when to cancel the attempts that no client waits for; 0 until the run drains.
+	cutOff time.Duration
 
 	tally  metrics.Tally
 	second int64
