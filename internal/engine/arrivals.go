@@ -22,7 +22,7 @@ func (e *Engine) arrive(p *population, at time.Duration) {
 			p.sessions.Dropped++
 		case p.roster.size < p.own(p.script.MaxClients) && e.supplied(p):
 			c := e.newClient(p, p.firstID+number, at)
-			c.main.held = at - due
+			c.main.held, c.waited = at-due, at-due
 			e.launch(c)
 		case at < limit:
 			p.blocked = true

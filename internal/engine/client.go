@@ -73,6 +73,8 @@ type client struct {
 	// item is nil without a pool; restoration, for a client that is load.
 	item        *item
 	restoration *restoration
+	// waited is how long an arrival waited for room.
+	waited time.Duration
 	// out counts its calls that have not been answered.
 	out   int32
 	phase phase

@@ -53,7 +53,7 @@ func (e *Engine) beginSession(c *client) {
 	t.busy, t.unreachable, c.booked, c.slot = false, false, false, t.due
 	c.phase, c.behavior = inSession, t.script.behavior(draw(c.seed, t.turn, drawBehavior))
 	p.sessions.Started++
-	p.sessions.StartDelay.Record(e.now - t.due + t.held)
+	p.sessions.StartDelay.Record(e.now - t.due + c.waited)
 	e.play(t, c.behavior)
 }
 
