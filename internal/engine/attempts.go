@@ -17,7 +17,7 @@ const longestRetryPause = time.Hour
 
 // attempt sends an invocation once, or queues it until there is room.
 func (e *Engine) attempt(v *invocation) {
-	v.task.busy, v.deadline = true, later(e.now, v.timeout)
+	v.deadline = later(e.now, v.timeout)
 	if i := v.action.Impatience; i != nil && int(v.refreshes) < i.Refreshes {
 		after, err := i.After.Duration(e.resume(v))
 		if err != nil {
@@ -29,7 +29,7 @@ func (e *Engine) attempt(v *invocation) {
 	switch {
 	case v.queued:
 	case e.calls.len() >= maxOutstanding || len(e.backlog) > 0:
-		v.queued, e.backlog = true, append(e.backlog, v)
+		v.task.busy, v.queued, e.backlog = true, true, append(e.backlog, v)
 	default:
 		e.dispatch(v)
 	}
@@ -82,6 +82,12 @@ func (e *Engine) expire(v *invocation) {
 
 func (e *Engine) dispatch(v *invocation) {
 	a, t := v.action, v.task
+	if a.Held && t.ticker != nil && t.ticker.stopped { // nothing would close it
+		if len(v.calls) == 0 {
+			e.conclude(v, fault{})
+		}
+		return
+	}
 	args, err := a.Args.AppendVarying(e.args, e.resume(v))
 	if err != nil {
 		e.failUnsent(v, err)
@@ -97,6 +103,7 @@ func (e *Engine) dispatch(v *invocation) {
 	a.script.run.out++
 	t.client.out++
 	v.sent++
+	t.busy = true
 	v.calls = append(v.calls, slot.id)
 	b := e.batch(a.Binding.Provider)
 	timeout := time.Duration(0)
@@ -216,7 +223,7 @@ func (e *Engine) count(c *call, reply *model.Reply, f fault) {
 func (c *call) time(s *metrics.Series, now time.Duration, reply *model.Reply) {
 	took := max(now-c.due, reply.Service)
 	if c.pace > 0 {
-		s.Latency.RecordPaced(took, c.pace)
+		s.Latency.RecordPaced(took+c.held, c.pace)
 	} else {
 		s.Latency.Record(took + c.held)
 	}

@@ -78,6 +78,9 @@ func (e *Engine) closeHeld(t *task) {
 		for _, id := range v.calls {
 			e.closeStream(e.calls.find(id))
 		}
+		if v.backingOff {
+			e.timers.set(&v.timer, e.now)
+		}
 		v.retries = math.MaxInt32 - 1 // and it is not opened again
 	}
 }
