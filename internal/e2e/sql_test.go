@@ -31,6 +31,14 @@ behavior "write" {
   step "write" { do = [action.add, action.read] }
 }`
 
+func TestSQLQueryThatVariesIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("sql.sim.hcl", fmt.Sprintf(sqlConfig, "mysql", "ada@tcp(127.0.0.1:1)/shop", "${state.id}"))
+	w.simulate("write", "clients = 1")
+	w.run(exitError, "plan").complains("sql.sim.hcl line 9", "must be known before the run")
+}
+
 func TestSQLWritesMatchTheDatabasesCount(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
@@ -43,6 +51,7 @@ func TestSQLWritesMatchTheDatabasesCount(t *testing.T) {
 			w.write("sql.sim.hcl", fmt.Sprintf(sqlConfig, db.Driver, db.DSN, c.parameters))
 			w.simulate("write", "arrivals = 50", `duration = "1s"`)
 			applied := w.apply(exitOK)
+			applied.prints(db.Driver + "://" + db.Address + "/")
 			equal(t, "reads that were ok", w.report().Metrics.Action["read"].OK, 50)
 			equal(t, "rows in the database", db.Number(t, "SELECT count(*) FROM notes"), 50)
 

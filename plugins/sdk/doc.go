@@ -27,6 +27,7 @@
 // The name may be followed by options:
 //
 //	required   it must be set
+//	constant   it must be known before the run; the refusal quotes its doc tag
 //	sensitive  it is masked wherever it is shown
 //	block      it is written as a nested block
 //	segments   what is interpolated into it is escaped as a URL path segment
@@ -34,6 +35,9 @@
 //	file       the user names a file, and this string or []byte gets the content
 //	item       this argument of a check is the item's column of that name, unless `with` sets it
 //	timing     this time.Duration of a result has a histogram; zero is no sample
+//
+// Settings whose address holds a secret may have a method Targets() []string in
+// place of target fields.
 //
 // Fields with the same one_of tag, such as one_of:"content", exclude each other.
 // The plan refuses a constant beside another of its group, and warns of two

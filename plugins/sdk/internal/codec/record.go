@@ -48,7 +48,7 @@ func (f *field) has(option string) bool { return slices.Contains(f.options, opti
 
 var (
 	validName    = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
-	knownOptions = []string{"required", "sensitive", "block", "segments", "target", "file", "timing", "item"}
+	knownOptions = []string{"required", "sensitive", "block", "segments", "target", "file", "timing", "item", "constant"}
 )
 
 // ValidName reports whether name may be that of a field or an operation.
@@ -202,8 +202,21 @@ func (r *Record) AppendTimings(dst []time.Duration, v reflect.Value) []time.Dura
 	return dst
 }
 
-// Targets returns the strings in v's target fields.
+// Unsteady returns a fault for each field that varies, but must be constant.
+func (r *Record) Unsteady(varying Set) (faults []error) {
+	for i, f := range r.fields {
+		if varying&(1<<i) != 0 && f.has("constant") {
+			faults = append(faults, at(f.name, fmt.Errorf("must be known before the run, so it cannot use state or random values. %s", f.doc)))
+		}
+	}
+	return faults
+}
+
+// Targets returns what v's Targets method does, or else the strings in its target fields.
 func (r *Record) Targets(v reflect.Value) []string {
+	if own, ok := v.Addr().Interface().(interface{ Targets() []string }); ok {
+		return own.Targets()
+	}
 	var targets []string
 	for _, f := range r.fields {
 		if f.has("target") {

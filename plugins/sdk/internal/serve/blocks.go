@@ -138,6 +138,7 @@ func (s *Server) check(b *proto.Block) (*template, *proto.Report) {
 			return err
 		}
 		faults = t.args.Decode(string(b.GetConstants()), constants.Elem(), ^t.varying)
+		faults = append(faults, t.args.Unsteady(t.varying)...)
 		conflicts, doubts := t.args.Conflicts(constants.Elem(), t.varying)
 		for _, doubt := range doubts {
 			d := diagnostic("Arguments may conflict", doubt)

@@ -29,6 +29,15 @@ func (s *settings) Validate() error {
 	return err
 }
 
+// Targets is what the plan shows of dsn.
+func (s *settings) Targets() []string {
+	db, err := s.database()
+	if err != nil {
+		return nil
+	}
+	return []string{db.String()}
+}
+
 func (s *settings) database() (database, error) {
 	if s.Driver == "postgres" {
 		return newPostgres(s.DSN, s.TLS)

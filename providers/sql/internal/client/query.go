@@ -14,7 +14,7 @@ import (
 
 type query struct {
 	_    struct{}   `doc:"Runs one statement, which commits by itself."`
-	Text statement  `sim:"query,required" doc:"The statement, with $1, $2 for its parameters in PostgreSQL and ? in MySQL."`
+	Text statement  `sim:"query,required,constant" doc:"Values go in args, so that none can be taken for SQL; the statement has $1, $2 for them in PostgreSQL and ? in MySQL."`
 	Args []sdk.JSON `sim:"args" doc:"The parameters' values, in order. They are bound, and never become part of the statement."`
 }
 
