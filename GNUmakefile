@@ -22,7 +22,10 @@ lint:
 	go vet ./...
 
 bench: build
-	go run ./internal/bench -simload bin/simload $(BENCH_FLAGS)
+	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-noop ./internal/bench/noop
+	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-rideshare ./examples/provider-rideshare
+	test -x bin/vegeta || GOBIN="$$PWD/bin" go install github.com/tsenart/vegeta/v12@v12.13.0
+	go run ./internal/bench $(BENCH_FLAGS)
 
 # An example without a service of its own runs against rideshare's.
 EXAMPLE ?= rideshare

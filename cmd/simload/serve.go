@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/collector"
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/store"
@@ -19,6 +20,7 @@ func serveAgent() *cobra.Command {
 	return &cobra.Command{
 		Use: ops.AgentCommand + " FOLDER", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
+			collector.Tune()
 			signals, release := catchSignals()
 			defer release()
 			return agent.Serve(c.Context(), store.Folder(args[0]), signals, os.Stderr)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"math"
 	"os"
 	"testing"
 	"time"
@@ -29,11 +30,13 @@ func TestFailedToolGivesNoFigure(t *testing.T) {
 	}
 }
 
-func TestLimitIsOnCPUForEachRequest(t *testing.T) {
-	wrk := result{"wrk", 1000, time.Second}
-	for requests, passes := range map[int64]bool{250: true, 249: false} {
-		if err := judge(io.Discard, wrk, result{"simload", requests, time.Second}); (err == nil) != passes {
-			t.Errorf("%d requests for the CPU of wrk's 1000: got %v", requests, err)
+func TestAMissedTargetFailsTheBenchmark(t *testing.T) {
+	for value, passes := range map[float64]bool{2.2: true, 2.21: false, math.NaN(): false} {
+		most, least := &bench{}, &bench{}
+		most.atMost("cost", "%g", value, 2.2)
+		least.atLeast("speed", "%g", -value, -2.2)
+		if (judge(io.Discard, most.figures) == nil) != passes || (judge(io.Discard, least.figures) == nil) != passes {
+			t.Errorf("%g against a limit of 2.2 should pass: %t", value, passes)
 		}
 	}
 }

@@ -10,18 +10,44 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"text/tabwriter"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// maxRatio is the most CPU a request that simload may spend, as a multiple of wrk's.
-const maxRatio = 4
+// scenario is one part of the benchmark.
+type scenario struct {
+	name string
+	run  func(*bench) error
+}
+
+var scenarios = []scenario{
+	{"cost", (*bench).cost}, {"memory", (*bench).memory}, {"arrivals", (*bench).arrivals},
+	{"scaling", (*bench).scaling}, {"overload", (*bench).overload}, {"start", (*bench).start},
+}
+
+// bench is what the scenarios share.
+type bench struct {
+	ctx context.Context
+	// bin holds simload, the providers and the other tools that make has built.
+	bin, dir             string
+	seconds, clients     int
+	serverCore, toolCore int
+	nginx                *nginx
+	figures              []figure
+}
+
+// figure is one thing measured. It has no target if that is empty.
+type figure struct {
+	what, value, target string
+	missed              bool
+}
 
 func main() {
-	run := compare
+	run := measureAll
 	if len(os.Args) > 2 && os.Args[1] == reapCommand {
 		run = func() error { return reap(os.Args[2:]) }
 	}
@@ -31,92 +57,91 @@ func main() {
 	}
 }
 
-func compare() error {
-	simload := flag.String("simload", "bin/simload", "the simload `binary`")
-	seconds := flag.Int("seconds", 10, "how long each tool runs")
-	clients := flag.Int("clients", 64, "closed clients, a connection each")
-	flag.Parse()
-	if *seconds < 1 || *clients < 1 {
+func measureAll() (err error) {
+	b := &bench{}
+	flag.StringVar(&b.bin, "bin", "bin", "the `folder` that holds the binaries")
+	flag.IntVar(&b.seconds, "seconds", 10, "how long each tool runs")
+	flag.IntVar(&b.clients, "clients", 64, "closed clients, a connection each")
+	only := flag.String("only", "", "the `scenarios` to run, with commas between")
+	if flag.Parse(); b.seconds < 1 || b.clients < 1 {
 		return errors.New("-seconds and -clients must be at least 1")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-
-	results, err := measureAll(ctx, *simload, load{clients: *clients, seconds: *seconds})
-	if err != nil {
+	b.ctx = ctx
+	if b.dir, err = os.MkdirTemp("", "simload-bench"); err != nil {
 		return err
-	}
-	return judge(os.Stdout, results[0], results[1])
-}
-
-// measureAll returns wrk's result, then simload's.
-func measureAll(ctx context.Context, simload string, l load) ([]result, error) {
-	programs, missing := findPrograms(simload)
-	serverCore, toolCore, err := twoCores()
-	if err := errors.Join(missing, err); err != nil {
-		return nil, err
-	}
-	if l.dir, err = os.MkdirTemp("", "simload-bench"); err != nil {
-		return nil, err
 	}
 	// This also halts an agent that is left, since its data folder is inside.
-	defer func() { _ = os.RemoveAll(l.dir) }()
-	server, err := startNginx(ctx, programs.nginx, l.dir, serverCore)
-	if err != nil {
-		return nil, err
-	}
-	defer server.stop()
-	l.url = server.url
-
-	var results []result
-	for _, t := range []tool{wrkTool(programs.wrk), simloadTool(programs.simload)} {
-		fmt.Fprintf(os.Stderr, "%s: %d clients for %d s on core %d, nginx on core %d\n", t.name, l.clients, l.seconds, toolCore, serverCore)
-		r, err := measure(ctx, t, l, server, toolCore)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", t.name, err)
-		}
-		results = append(results, r)
-	}
-	return results, nil
-}
-
-func judge(out io.Writer, baseline, subject result) error {
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
-	fmt.Fprintf(table, "tool\trequests\tCPU\tµs a request\t× %s\t\n", baseline.tool)
-	for _, r := range []result{baseline, subject} {
-		fmt.Fprintf(table, "%s\t%d\t%v\t%.1f\t%.2f\t\n", r.tool, r.requests, r.cpu.Round(time.Millisecond), r.micros(), r.micros()/baseline.micros())
-	}
-	if err := table.Flush(); err != nil {
+	defer func() { _ = os.RemoveAll(b.dir) }()
+	if err := b.prepare(); err != nil {
 		return err
 	}
-	if ratio := subject.micros() / baseline.micros(); ratio > maxRatio {
-		return fmt.Errorf("%s spends %.2f times the CPU of %s on a request; the limit is %d", subject.tool, ratio, baseline.tool, maxRatio)
-	}
-	return nil
-}
+	defer b.nginx.stop()
 
-type programs struct{ nginx, wrk, simload string }
-
-// findPrograms names everything that is missing at once.
-func findPrograms(simload string) (programs, error) {
-	var missing []error
-	find := func(remedy string, names ...string) string {
-		for _, name := range names {
-			if path, err := exec.LookPath(name); err == nil {
-				return path
+	for _, s := range scenarios {
+		if *only == "" || slices.Contains(strings.Split(*only, ","), s.name) {
+			fmt.Fprintln(os.Stderr, "measuring", s.name)
+			if failure := s.run(b); failure != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", s.name, failure))
 			}
 		}
-		missing = append(missing, fmt.Errorf("%s was not found; run `%s`", names[0], remedy))
-		return ""
 	}
-	simload, err := filepath.Abs(simload)
-	find("apt-get install util-linux", "taskset")
-	found := programs{
-		nginx:   find("apt-get install nginx", "nginx", "/usr/sbin/nginx"), // only root has sbin on PATH
-		wrk:     find("apt-get install wrk", "wrk"),
-		simload: find("make build", simload),
+	return errors.Join(err, judge(os.Stdout, b.figures))
+}
+
+func (b *bench) prepare() (err error) {
+	if b.bin, err = filepath.Abs(b.bin); err != nil {
+		return err
 	}
-	return found, errors.Join(append(missing, err)...)
+	if b.serverCore, b.toolCore, err = twoCores(); err != nil {
+		return err
+	}
+	_, noTaskset := find("apt-get install util-linux", "taskset")
+	binary, noNginx := find("apt-get install nginx", "nginx", "/usr/sbin/nginx") // only root has sbin on PATH
+	if err := errors.Join(noTaskset, noNginx); err != nil {
+		return err
+	}
+	b.nginx, err = startNginx(b.ctx, binary, b.dir, b.serverCore)
+	return err
+}
+
+func (b *bench) note(what, format string, value float64) {
+	b.figures = append(b.figures, figure{what: what, value: fmt.Sprintf(format, value)})
+}
+
+func (b *bench) atMost(what, format string, value, limit float64) {
+	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), "≤ " + fmt.Sprintf(format, limit), !(value <= limit)})
+}
+
+func (b *bench) atLeast(what, format string, value, limit float64) {
+	b.figures = append(b.figures, figure{what, fmt.Sprintf(format, value), "≥ " + fmt.Sprintf(format, limit), !(value >= limit)})
+}
+
+func judge(out io.Writer, figures []figure) error {
+	table, missed := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0), 0
+	fmt.Fprintln(table, "Figure\tMeasured\tTarget")
+	for _, f := range figures {
+		if f.missed {
+			f.target += "   MISSED"
+			missed++
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", f.what, f.value, f.target)
+	}
+	if err := table.Flush(); err != nil || missed == 0 {
+		return err
+	}
+	return fmt.Errorf("%d of the targets were missed", missed)
+}
+
+// find returns the first of these programs that there is.
+func find(remedy string, names ...string) (string, error) {
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s was not found; run `%s`", filepath.Base(names[0]), remedy)
 }
 
 // twoCores picks the first and last that this process may use.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -19,39 +20,12 @@ const reapCommand = "reap"
 // overrun is how long a tool's processes may outlast the load before the benchmark gives up.
 const overrun = time.Minute
 
-type result struct {
-	tool     string
-	requests int64
-	cpu      time.Duration
-}
-
-// micros is the CPU time of one request.
-func (r result) micros() float64 { return r.cpu.Seconds() * 1e6 / float64(r.requests) }
-
-func measure(ctx context.Context, t tool, l load, server *nginx, core int) (result, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(l.seconds)*time.Second+overrun)
-	defer cancel()
-	command, err := t.prepare(l)
-	if err != nil {
-		return result{}, err
+func onCores(cores []int, command ...string) []string {
+	var list []string
+	for _, core := range cores {
+		list = append(list, strconv.Itoa(core))
 	}
-	before, err := server.served()
-	if err != nil {
-		return result{}, err
-	}
-	cpu, err := treeCPU(ctx, onCore(core, command...))
-	if err != nil {
-		return result{}, err
-	}
-	after, err := server.served()
-	if err == nil && after == before {
-		err = errors.New("nginx saw no requests")
-	}
-	return result{t.name, after - before, cpu}, err
-}
-
-func onCore(core int, command ...string) []string {
-	return append([]string{"taskset", "--cpu-list", strconv.Itoa(core)}, command...)
+	return append([]string{"taskset", "--cpu-list", strings.Join(list, ",")}, command...)
 }
 
 // treeCPU runs a command and returns the user and system time of all the processes that came of it.

@@ -18,9 +18,12 @@ const nginxConfiguration = `daemon off;
 master_process off;
 pid nginx.pid;
 error_log stderr;
-events { worker_connections 4096; }
+worker_rlimit_nofile 13000;
+events { worker_connections 12000; }
 http {
   access_log off;
+  keepalive_timeout 10m;
+  default_type application/json;
   keepalive_requests 1000000000;
   client_body_temp_path temp;
   proxy_temp_path temp;
@@ -28,8 +31,11 @@ http {
   uwsgi_temp_path temp;
   scgi_temp_path temp;
   server {
-    listen %s;
+    listen %s backlog=4096;
     location / { return 200 "ok\n"; }
+    location = /login { return 200 '{"token":"c2ltbG9hZC1iZW5jaG1hcmstdG9rZW4","id":48151623,"expires_in":3600}'; }
+    location /users/ { return 200 '{"id":48151623,"name":"user","plan":"gold","tags":["a","b"],"credit":12.5}'; }
+    location = /orders { return 201 '{"order":1}'; }
     location = /status { stub_status; }
   }
 }
@@ -50,7 +56,7 @@ func startNginx(ctx context.Context, binary, prefix string, core int) (*nginx, e
 	if err := os.WriteFile(configuration, fmt.Appendf(nil, nginxConfiguration, address), 0o600); err != nil {
 		return nil, err
 	}
-	command := onCore(core, binary, "-p", prefix, "-c", configuration)
+	command := onCores([]int{core}, binary, "-p", prefix, "-c", configuration)
 	n := &nginx{url: "http://" + address, cmd: exec.Command(command[0], command[1:]...)}
 	n.cmd.Stderr = os.Stderr
 	// In a group of its own it outlasts Ctrl-C, so the tool can drain.
@@ -96,6 +102,18 @@ func (n *nginx) served() (int64, error) {
 		return 0, fmt.Errorf("reading the status page %q: %w", page, err)
 	}
 	return requests - n.asked, nil
+}
+
+func (n *nginx) servedDuring(work func() error) (int64, error) {
+	before, err := n.served()
+	if err == nil {
+		err = work()
+	}
+	if err != nil {
+		return 0, err
+	}
+	after, err := n.served()
+	return after - before, err
 }
 
 // stop kills nginx, which holds nothing worth saving. Wait can only report that kill.

@@ -2,12 +2,12 @@ package runner
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/traffic"
 )
 
 // loop is the state that only the engine's goroutine touches.
@@ -31,30 +31,27 @@ type loop struct {
 func (l *loop) run(ctx context.Context) {
 	defer close(l.done)
 	l.grant = l.options.Permit.current()
-	timer := time.NewTimer(0)
-	defer timer.Stop()
+	alarm := newAlarm(l.epoch, func() { nudge(l.wake) })
+	defer alarm.bell.close()
+	stop := context.AfterFunc(ctx, func() { nudge(l.wake) })
+	defer stop()
 	var replies []model.Reply
-	for armed := time.Duration(0); ; {
-		select {
-		case <-ctx.Done():
-			l.turn(replies) // what closing the providers left
-			return
-		case <-l.wake:
-		case <-timer.C:
-			armed = traffic.Never
+	for last := false; !last; {
+		<-l.wake
+		last = ctx.Err() != nil // one more turn, for what closing the providers left
+		var now, next time.Duration
+		if replies, now, next = l.turn(replies); next <= now {
+			// There is more to do at once, but those who send and receive go first.
+			runtime.Gosched()
+			nudge(l.wake)
 		}
-		var next time.Duration
-		// A timer that is too early costs one idle turn, less than moving it each time.
-		if replies, next = l.turn(replies); next < armed {
-			timer.Reset(next - time.Since(l.epoch))
-			armed = next
-		}
+		alarm.set(now, next)
 	}
 }
 
 // turn feeds the engine all that has come. It trades an empty buffer of
-// replies for the next, and returns when the engine is next due.
-func (l *loop) turn(empty []model.Reply) ([]model.Reply, time.Duration) {
+// replies for the next, and returns the time and when the engine is next due.
+func (l *loop) turn(empty []model.Reply) (spent []model.Reply, now, next time.Duration) {
 	l.mu.Lock()
 	replies, commands := l.replies, l.commands
 	l.replies, l.commands, l.waiting = empty, nil, 0
@@ -62,9 +59,9 @@ func (l *loop) turn(empty []model.Reply) ([]model.Reply, time.Duration) {
 	l.taken.Broadcast()
 
 	wall := time.Now()
-	now := wall.Sub(l.epoch)
+	now = wall.Sub(l.epoch)
 	l.checkPermit(wall, now)
-	next := l.flush(l.engine.Step(now, replies))
+	next = l.flush(l.engine.Step(now, replies))
 	if len(commands) > 0 {
 		for _, c := range commands {
 			c(l, now)
@@ -79,7 +76,7 @@ func (l *loop) turn(empty []model.Reply) ([]model.Reply, time.Duration) {
 		next = min(next, now+suspendedPoll)
 	}
 	clear(replies)
-	return replies[:0], next
+	return replies[:0], now, next
 }
 
 // suspendedPoll is how often a suspended loop looks for a renewed permit.

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
 
+	"github.com/simload/simload/internal/collector"
 	"github.com/simload/simload/internal/wire"
 	"github.com/simload/simload/plugins/proto"
 )
@@ -22,6 +23,7 @@ const linger = 500 * time.Millisecond
 // Process serves a provider to the process that started this one. It returns
 // when this process should exit.
 func Process(d *Definition) error {
+	collector.Tune()
 	s, err := NewServer(d)
 	if err != nil {
 		return err
