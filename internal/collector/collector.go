@@ -10,10 +10,11 @@ import (
 
 // By default the heap may double between collections. A small heap is then
 // collected many times a second, and a million clients take twice their size.
-// Here it may grow by a share of itself, and never by less than a fixed amount.
+// Here it may grow by at least leastGrowth, and past mostGrowth only by a share of itself.
 const (
-	growthPercent = 25
-	leastGrowth   = 16 << 20
+	leastGrowth  = 16 << 20
+	mostGrowth   = 160 << 20
+	leastPercent = 25
 )
 
 // Tune paces the collector from now on, unless GOGC says how.
@@ -33,5 +34,6 @@ func retune(struct{}) {
 
 func percent(live uint64) int {
 	// The runtime scales its own least heap, of 4 MiB, by the percentage too.
-	return max(growthPercent, int(100*leastGrowth/max(live, 4<<20)))
+	live = max(live, 4<<20)
+	return max(leastPercent, int(100*min(max(live, leastGrowth), mostGrowth)/live))
 }

@@ -7,6 +7,14 @@ import (
 	"time"
 )
 
+func TestALargeHeapGrowsLess(t *testing.T) {
+	for mib, want := range map[uint64]int{1: 400, 8: 200, 100: 100, 320: 50, 4096: 25} {
+		if got := percent(mib << 20); got != want {
+			t.Errorf("%d MiB may grow by %d%%, want %d%%", mib, got, want)
+		}
+	}
+}
+
 func TestThePaceFollowsTheHeap(t *testing.T) {
 	t.Setenv("GOGC", "")
 	Tune()
@@ -21,8 +29,8 @@ func TestThePaceFollowsTheHeap(t *testing.T) {
 		}
 		t.Fatalf("the percentage is %d, want %d", sample[0].Value.Uint64(), want)
 	}
-	large := make([]byte, 128<<20)
-	await(25)
+	large := make([]byte, 64<<20)
+	await(100)
 	runtime.KeepAlive(large)
 	await(400)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -112,8 +113,9 @@ func (r *Runner) Halt() {
 	r.post(func(l *loop, now time.Duration) {
 		fallback.Stop()
 		l.halted = true
-		l.engine.Halt(now)
 		r.providers.halt()
+		runtime.Gosched() // they are told before a great many clients are let go
+		l.engine.Halt(now)
 	})
 }
 

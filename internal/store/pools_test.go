@@ -12,7 +12,7 @@ import (
 
 func TestABookOutlastsItsNotes(t *testing.T) {
 	s, now := open(t, Folder(t.TempDir())), time.Now()
-	d := pool.Definition{Terms: pool.Terms{Applied: "a", Reuse: true}}
+	d := pool.Definition{Terms: pool.Terms{Checks: "a", Reuse: true}}
 	for n := range noteLimit + 3*pool.PageSize {
 		d.Keys = append(d.Keys, "\xff"+strconv.Itoa(n))
 	}

@@ -129,6 +129,12 @@ func (c *Call) begin() error {
 	return nil
 }
 
+func (c *Call) hasBegun() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.begun
+}
+
 // Queued moves a wait for a connection out of the service time.
 func (c *Call) Queued(waited time.Duration) {
 	c.mu.Lock()

@@ -29,6 +29,9 @@ func (s *Server) expire() {
 	now := time.Now()
 	for c := s.deadlines.pop(now); c != nil; c = s.deadlines.pop(now) {
 		if cause := c.Err(); cause != nil {
+			if !c.hasBegun() {
+				cause = c.begin() // it is still in the queue, and this says why it cannot go
+			}
 			reply := c.outcome(cause)
 			s.answer(c, &reply)
 		} else {

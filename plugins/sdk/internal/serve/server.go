@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"reflect"
 	"strings"
 	"sync"
@@ -39,6 +40,7 @@ type Server struct {
 	lease     *lease
 	deadlines deadlines
 	idle      []*worker
+	hiring    hiring
 }
 
 // NewServer fails if the provider's declarations are at fault.
@@ -70,10 +72,18 @@ func (s *Server) Run(stream grpc.BidiStreamingServer[proto.Batch, proto.Replies]
 	if again {
 		return errors.New("a provider serves one stream")
 	}
+	in, out, err := os.Pipe()
+	if err != nil {
+		s.ended <- err
+		return err
+	}
+	defer in.Close()
+	defer out.Close()
+	s.hiring.in, s.hiring.out = in, out
 	sent := make(chan error, 1)
 	go func() { sent <- s.out.Drain(stream) }()
 
-	err := s.receive(stream)
+	err = s.receive(stream)
 	s.halt()
 	if errors.Is(err, io.EOF) {
 		err = nil

@@ -24,7 +24,7 @@ type worker struct {
 func (s *Server) dispatch(c *Call) {
 	last := len(s.idle) - 1
 	if last < 0 {
-		go s.work(&worker{calls: make(chan *Call, 1)}, c)
+		s.enqueue(c)
 		return
 	}
 	s.idle[last].calls <- c
@@ -40,20 +40,21 @@ func (s *Server) work(w *worker, c *Call) {
 
 		s.mu.Lock()
 		s.answer(c, &reply)
-		rest := !s.halted && len(s.idle) < maxIdleWorkers
+		next := s.hiring.next()
+		s.hiring.freed++
+		rest := next == nil && !s.halted && len(s.idle) < maxIdleWorkers
 		if rest {
 			s.idle = append(s.idle, w)
 		}
 		s.mu.Unlock()
 
 		c.end(context.Canceled) // releases the contexts derived from it
-		if !rest {
-			return
-		}
 		if cap(w.result) > maxKeptBuffer {
 			w.result = nil
 		}
-		c = <-w.calls
+		if c = next; rest {
+			c = <-w.calls
+		}
 	}
 }
 
