@@ -56,7 +56,7 @@ func (b *bench) memory() error {
 // hold brings up the clients and keeps them for a while. It returns the peak
 // memory, and how many a second were spawned.
 func (b *bench) hold(configuration string, clients float64) (kib, rate float64, err error) {
-	w, err := b.workspace(configuration, b.toolCore)
+	w, err := b.workspace(configuration, b.serverCore, b.toolCore)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -78,7 +78,12 @@ func (r Ramp) taken(t time.Duration) int64 {
 	if t >= r.End() && t >= r.Start {
 		return r.steps()
 	}
-	return first(0, r.steps(), func(k int64) bool { return r.step(k) > t })
+	// Arithmetic finds the step but for rounding, which the search settles.
+	later := func(k int64) bool { return r.step(k) > t }
+	if guess := int64((t - r.Start).Seconds() * r.PerSecond); guess >= 0 && guess+2 < r.steps() && !later(guess) && later(guess+2) {
+		return first(guess+1, guess+2, later)
+	}
+	return first(0, r.steps(), later)
 }
 
 // Level returns the number of clients wanted at t.

@@ -20,20 +20,12 @@ type hiring struct {
 	// These are guarded by Server.mu.
 	queue []*Call
 	// freed counts the workers that have finished a call in this round.
-	freed  int
-	active bool
+	freed int
+	// active is set while rounds go on; waking, while an idle worker is on its way.
+	active, waking bool
 
 	// The network poller wakes the reader of this pipe together with the workers.
 	in, out *os.File
-}
-
-// enqueue needs s.mu.
-func (s *Server) enqueue(c *Call) {
-	h := &s.hiring
-	if h.queue = append(h.queue, c); !h.active {
-		h.active, h.freed = true, 0
-		go s.hire()
-	}
 }
 
 // next returns the call that has waited longest, or nil. It needs Server.mu.
@@ -56,7 +48,7 @@ func (s *Server) hireRound() bool {
 	defer s.mu.Unlock()
 	h := &s.hiring
 	for range min(len(h.queue), hiresARound-h.freed) {
-		go s.work(&worker{calls: make(chan *Call, 1)}, h.next())
+		go s.work(h.next())
 	}
 	h.freed, h.active = 0, len(h.queue) > 0
 	return h.active

@@ -154,7 +154,8 @@ func (s *Server) admit(from *model.Call, now time.Time) {
 			c.trace = new(strings.Builder)
 		}
 		s.enter(c)
-		s.dispatch(c)
+		s.hiring.queue = append(s.hiring.queue, c)
+		s.rouse()
 	}
 }
 
@@ -225,7 +226,7 @@ func (s *Server) halt() {
 	}
 	s.release(s.instance)
 	for _, w := range s.idle {
-		close(w.calls)
+		close(w.wake)
 	}
 	s.instance, s.idle = nil, nil
 }

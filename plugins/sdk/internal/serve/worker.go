@@ -15,24 +15,29 @@ const (
 // worker is a goroutine that runs call after call, so that its grown stack
 // and its buffers are paid for once.
 type worker struct {
-	calls   chan *Call
+	wake    chan struct{}
 	result  []byte
 	timings []time.Duration
 }
 
-// dispatch needs s.mu.
-func (s *Server) dispatch(c *Call) {
-	last := len(s.idle) - 1
-	if last < 0 {
-		s.enqueue(c)
-		return
+// rouse sees to it that someone will take the next call of the queue. Only one
+// worker is woken at a time, and wakes the next as it takes a call: when handlers
+// return without waiting, one worker does a whole batch. It needs s.mu.
+func (s *Server) rouse() {
+	h, last := &s.hiring, len(s.idle)-1
+	switch {
+	case h.waking || len(h.queue) == 0:
+	case last >= 0:
+		s.idle[last].wake <- struct{}{}
+		s.idle, h.waking = s.idle[:last], true
+	case !h.active:
+		h.active, h.freed = true, 0
+		go s.hire()
 	}
-	s.idle[last].calls <- c
-	s.idle = s.idle[:last]
 }
 
-func (s *Server) work(w *worker, c *Call) {
-	for c != nil {
+func (s *Server) work(c *Call) {
+	for w := (&worker{wake: make(chan struct{}, 1)}); c != nil; {
 		w.result, w.timings = w.result[:0], w.timings[:0]
 		reply := c.outcome(guard(func() error { return c.template.handle(c, w) }))
 		w.attach(&reply)
@@ -40,22 +45,34 @@ func (s *Server) work(w *worker, c *Call) {
 
 		s.mu.Lock()
 		s.answer(c, &reply)
-		next := s.hiring.next()
 		s.hiring.freed++
-		rest := next == nil && !s.halted && len(s.idle) < maxIdleWorkers
-		if rest {
-			s.idle = append(s.idle, w)
-		}
+		next, rests := s.assign(w)
 		s.mu.Unlock()
 
 		c.end(context.Canceled) // releases the contexts derived from it
 		if cap(w.result) > maxKeptBuffer {
 			w.result = nil
 		}
-		if c = next; rest {
-			c = <-w.calls
+		for c = next; rests; {
+			if _, open := <-w.wake; !open {
+				return
+			}
+			s.mu.Lock()
+			s.hiring.waking = false
+			c, rests = s.assign(w)
+			s.mu.Unlock()
 		}
 	}
+}
+
+// assign gives a worker its next call, or has it rest, or neither if it is to end. It needs s.mu.
+func (s *Server) assign(w *worker) (c *Call, rests bool) {
+	if c = s.hiring.next(); c != nil {
+		s.rouse()
+	} else if rests = !s.halted && len(s.idle) < maxIdleWorkers; rests {
+		s.idle = append(s.idle, w)
+	}
+	return c, rests
 }
 
 // keep encodes a handler's result, if it is an answer and anything reads it.

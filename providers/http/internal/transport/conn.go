@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bufio"
+	"sync"
 
 	"github.com/valyala/fasthttp"
 )
@@ -19,10 +20,30 @@ type conn struct {
 }
 
 func newConn(l link) *conn {
-	c := &conn{link: l, reader: bufio.NewReaderSize(l.stream, readBufferBytes)}
+	c := &conn{link: l}
+	c.wake()
 	c.header.SetNoDefaultContentType(true)
 	c.header.DisableNormalizing()
 	return c
+}
+
+// readers are lent to connections while they are in use, so that an idle one is small.
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, readBufferBytes) }}
+
+func (c *conn) wake() {
+	if c.reader == nil {
+		c.reader, _ = readers.Get().(*bufio.Reader)
+		c.reader.Reset(c.stream)
+	}
+}
+
+// rest follows an exchange that left nothing to read.
+func (c *conn) rest() {
+	if c.reader.Size() == readBufferBytes { // else it has grown, and may hold bytes of the one inside
+		c.reader.Reset(nil)
+		readers.Put(c.reader)
+		c.reader = nil
+	}
 }
 
 // send writes a request. It returns errStale, having written nothing, if the

@@ -130,6 +130,7 @@ func (p *Pool) take() *conn {
 	}
 	c := p.idle[last]
 	p.idle[last], p.idle = nil, p.idle[:last]
+	c.wake()
 	return c
 }
 
@@ -137,6 +138,7 @@ func (p *Pool) put(c *conn) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.closed {
+		c.rest()
 		p.idle = append(p.idle, c)
 	}
 	return !p.closed
