@@ -79,6 +79,7 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 	}
 	defer a.socket.Close()
 
+	favourBatches()
 	a.log.Printf("agent %s started as process %d", a.id, os.Getpid())
 	if err = a.work(ctx, k, signals); !errors.Is(err, errIdle) {
 		return err

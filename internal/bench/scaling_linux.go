@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // idle makes a workspace whose sessions do so many actions of a provider that does nothing.
@@ -48,6 +50,9 @@ func (b *bench) scaling() (err error) {
 	b.note("no-op actions a second, on one core", "%.0f", one)
 	b.note("CPU of one, with the engine and start-up", "%.1f µs", 1e6*cpu/one/float64(b.seconds))
 	b.atLeast("two cores over one", "%.2f ×", two/one, 1.6)
+	apart, failure := b.twoCopies()
+	b.note("two separate copies, a core each, over one", "%.2f ×", apart/one)
+	err = cmp.Or(err, failure)
 
 	paced := func(clients int) string { return atOnce(clients) + "\npace = \"1s\"" }
 	_, base := measure(2, lasting(2), paced(2000), b.toolCore)
@@ -58,6 +63,26 @@ func (b *bench) scaling() (err error) {
 	b.atMost("CPU with ten times the length", "%.1f ×", length/base, 10)
 	b.atMost("CPU with ten times the actions", "%.1f ×", actions/base, 10)
 	return cmp.Or(err, b.flatMemory())
+}
+
+// twoCopies returns the actions a second of two runs that share nothing but the
+// machine, which shows what its second core is worth.
+func (b *bench) twoCopies() (float64, error) {
+	var rates [2]float64
+	var group errgroup.Group
+	for i, core := range []int{b.serverCore, b.toolCore} {
+		group.Go(func() error {
+			w, err := b.idle(1, lasting(b.seconds), atOnce(2000), core)
+			if err != nil {
+				return err
+			}
+			r, _, err := w.apply()
+			rates[i] = r.Metrics.PerSecond
+			return err
+		})
+	}
+	err := group.Wait()
+	return rates[0] + rates[1], err
 }
 
 func (b *bench) flatMemory() error {

@@ -61,7 +61,12 @@ func (l *loop) turn(empty []model.Reply) (spent []model.Reply, now, next time.Du
 	wall := time.Now()
 	now = wall.Sub(l.epoch)
 	l.checkPermit(wall, now)
-	next = l.flush(l.engine.Step(now, replies))
+	rest := replies
+	for ; len(rest) > repliesAStep; rest = rest[repliesAStep:] {
+		l.flush(l.engine.Step(now, rest[:repliesAStep]))
+		runtime.Gosched()
+	}
+	next = l.flush(l.engine.Step(now, rest))
 	if len(commands) > 0 {
 		for _, c := range commands {
 			c(l, now)
@@ -78,6 +83,10 @@ func (l *loop) turn(empty []model.Reply) (spent []model.Reply, now, next time.Du
 	clear(replies)
 	return replies[:0], now, next
 }
+
+// repliesAStep cuts a large batch up, so that a provider on another core can
+// start on the first calls while the engine makes the rest.
+const repliesAStep = 256
 
 // suspendedPoll is how often a suspended loop looks for a renewed permit.
 const suspendedPoll = 20 * time.Millisecond

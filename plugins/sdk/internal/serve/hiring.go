@@ -5,8 +5,12 @@ import (
 	"runtime"
 )
 
-// hiresARound is the most workers that are added before the others get a turn.
-const hiresARound = 16
+// The first freeHires workers are added as soon as calls wait. After that,
+// hiresARound is the most that are added before the others get a turn.
+const (
+	freeHires   = 256
+	hiresARound = 16
+)
 
 // hiring adds workers only while those that there are, are waiting.
 //
@@ -20,7 +24,8 @@ type hiring struct {
 	// These are guarded by Server.mu.
 	queue []*Call
 	// freed counts the workers that have finished a call in this round.
-	freed int
+	freed   int
+	workers int
 	// active is set while rounds go on; waking, while an idle worker is on its way.
 	active, waking bool
 
@@ -47,7 +52,8 @@ func (s *Server) hireRound() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	h := &s.hiring
-	for range min(len(h.queue), hiresARound-h.freed) {
+	for range min(len(h.queue), max(freeHires-h.workers, hiresARound-h.freed)) {
+		h.workers++
 		go s.work(h.next())
 	}
 	h.freed, h.active = 0, len(h.queue) > 0

@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"reflect"
+	"runtime"
 	"time"
 )
 
@@ -12,12 +13,16 @@ const (
 	maxKeptBuffer  = 64 << 10
 )
 
+// callsARun is how many calls a worker does in a row before it lets others run.
+const callsARun = 256
+
 // worker is a goroutine that runs call after call, so that its grown stack
 // and its buffers are paid for once.
 type worker struct {
 	wake    chan struct{}
 	result  []byte
 	timings []time.Duration
+	done    int
 }
 
 // rouse sees to it that someone will take the next call of the queue. Only one
@@ -50,6 +55,9 @@ func (s *Server) work(c *Call) {
 		s.mu.Unlock()
 
 		c.end(context.Canceled) // releases the contexts derived from it
+		if w.done++; w.done%callsARun == 0 && next != nil {
+			runtime.Gosched() // so that its replies are on their way while it does the rest
+		}
 		if cap(w.result) > maxKeptBuffer {
 			w.result = nil
 		}
@@ -71,6 +79,8 @@ func (s *Server) assign(w *worker) (c *Call, rests bool) {
 		s.rouse()
 	} else if rests = !s.halted && len(s.idle) < maxIdleWorkers; rests {
 		s.idle = append(s.idle, w)
+	} else {
+		s.hiring.workers--
 	}
 	return c, rests
 }
