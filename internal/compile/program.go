@@ -64,7 +64,13 @@ type Simulation struct {
 	// simulation reads, each after those that it reads. Their actions are among Actions.
 	Shared []*Client
 	// Secrets are the texts of the sensitive values that are known before the run.
-	Secrets []string
+	Secrets    []string
+	Limits     Limits
+	Guardrails []*Guardrail
+	Routes     []*Route
+	// Schedule is nil for a simulation that runs when it is applied.
+	Schedule *Schedule
+	Notify   []*Notify
 	// Needs has an entry for each pool that the simulation leases or takes from:
 	// the free items, at least 1, that it needs to start.
 	Needs map[string]int
@@ -135,6 +141,8 @@ type Population struct {
 	// the population's actions take from.
 	Pool  *Pool
 	Takes []string
+	// Target is nil unless the population is steered.
+	Target *Target
 	// Mix is sorted by name, and leaves out weights of 0.
 	Mix []Weighted
 	// Area is nil without an area block; AreaSetting then has no Digest.
@@ -244,6 +252,8 @@ type Action struct {
 	Retry      *Retry
 	Impatience *Impatience
 
+	// Condition is set for a guardrail's probe, and sees its result.
+	Condition *expr.Expr
 	OnMessage *OnMessage
 	// Held marks a stream that a background block without every holds open. The
 	// same block used elsewhere is another Action.

@@ -29,6 +29,9 @@ type Progress struct {
 	Elapsed     time.Duration    `json:"elapsed_ns"`
 	Stage       Stage            `json:"stage"`
 	Populations map[string]Level `json:"populations"`
+	// Overdue is as of this sample; Probes are those that have ended since the last.
+	Overdue []Overdue `json:"overdue,omitempty"`
+	Probes  []Probe   `json:"probes,omitempty"`
 	// Gaps are all that the agent has had in this run.
 	Gaps []Gap `json:"gaps,omitempty"`
 }

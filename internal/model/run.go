@@ -13,11 +13,19 @@ type Phase string
 const (
 	Starting Phase = "starting"
 	Running  Phase = "running"
+	// Holding is running with every curve frozen by a guardrail.
+	Holding  Phase = "holding"
 	Draining Phase = "draining"
 	Finished Phase = "finished"
 	Halted   Phase = "halted"
 	Lost     Phase = "lost"
 )
+
+// Going reports whether a run has started, and is neither draining nor over.
+func (p Phase) Going() bool { return p == Running || p == Holding }
+
+// DefaultRoute names the clients that no route takes, in a simulation that has routes.
+const DefaultRoute = "default"
 
 // Ended reports whether the phase is final.
 func (p Phase) Ended() bool { return p == Finished || p == Halted || p == Lost }
@@ -102,6 +110,8 @@ type Declared struct {
 	// Behaviors includes those that are only called.
 	Behaviors []string `json:"behaviors,omitempty"`
 	Measures  []string `json:"measures,omitempty"`
+	// Routes includes DefaultRoute, if there are any.
+	Routes []string `json:"routes,omitempty"`
 	// Unpaced lists the closed populations without pace, whose latency cannot be corrected.
 	Unpaced []string `json:"unpaced,omitempty"`
 }
@@ -114,6 +124,7 @@ func (d Declared) With(other Declared) Declared {
 		Outcomes:  union(d.Outcomes, other.Outcomes),
 		Behaviors: union(d.Behaviors, other.Behaviors),
 		Measures:  union(d.Measures, other.Measures),
+		Routes:    union(d.Routes, other.Routes),
 		Unpaced:   union(d.Unpaced, other.Unpaced),
 	}
 }
@@ -159,8 +170,11 @@ type Run struct {
 	Shares map[string][16]uint64 `json:"shares,omitempty"`
 	// Revision is the one that every agent has reached, and Settled tells that
 	// the load is where that revision puts it.
-	Revision int  `json:"revision"`
-	Settled  bool `json:"settled"`
+	Revision int      `json:"revision"`
+	Settled  bool     `json:"settled"`
+	Breaches []Breach `json:"breaches,omitempty"`
+	// Steered holds the clients that the coordinator asks of each population with a target.
+	Steered map[string]int `json:"steered,omitempty"`
 	// Stop is set when something other than its own end is stopping the run.
 	Stop *Stop `json:"stop,omitempty"`
 	Live Live  `json:"live"`

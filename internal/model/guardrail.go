@@ -1,0 +1,48 @@
+package model
+
+import "time"
+
+// Response is what a guardrail does when it is breached.
+type Response string
+
+// The responses to a breach.
+const (
+	OnBreachHalt   Response = "halt"
+	OnBreachDrain  Response = "drain"
+	OnBreachHold   Response = "hold"
+	OnBreachNotify Response = "notify"
+)
+
+// Breach is a stretch of a run in which a guardrail did not hold.
+type Breach struct {
+	Guardrail string        `json:"guardrail"`
+	Response  Response      `json:"response"`
+	At        time.Duration `json:"at_ns"`
+	// Until is 0 if it has not been true again.
+	Until time.Duration `json:"until_ns,omitempty"`
+	// Condition is its source text, and Figures what that read.
+	Condition string   `json:"condition"`
+	Figures   []Figure `json:"figures,omitempty"`
+	// Error is set if it could not be judged, which is a breach too.
+	Error string `json:"error,omitempty"`
+}
+
+// Overdue counts the attempts of one action that have been out for longer than
+// a guardrail's window.
+type Overdue struct {
+	Window     time.Duration `json:"window_ns"`
+	Population string        `json:"population"`
+	Route      string        `json:"route,omitempty"`
+	Action     string        `json:"action"`
+	Count      int64         `json:"count"`
+}
+
+// Probe is the result of one probe of a guardrail.
+type Probe struct {
+	Guardrail string `json:"guardrail"`
+	// Error is set if the probe failed, or its condition could not be evaluated.
+	Error string `json:"error,omitempty"`
+	Held  bool   `json:"held"`
+	// Result is the start of what the condition read, as JSON text, masked.
+	Result string `json:"result,omitempty"`
+}
