@@ -96,6 +96,7 @@ func (a *agent) work(ctx context.Context, k *keeper, signals <-chan os.Signal) e
 		return err
 	}
 	m := a.newMember()
+	c.program = m.program
 	group.Go(func() error { return c.run(ctx) })
 	group.Go(func() error { return k.run(ctx, m.program) })
 	group.Go(func() error { return m.pulse.run(ctx) })

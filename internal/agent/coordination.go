@@ -22,7 +22,8 @@ type coordination struct {
 	updates     <-chan store.Update
 	samples     <-chan store.Numbered
 	// judged holds, by run, the sources whose thresholds the coordinator has.
-	judged map[string]string
+	judged  map[string]string
+	program func(ctx context.Context, config string) (*compile.Program, error)
 
 	idle     atomic.Bool
 	fellIdle chan struct{}
@@ -104,9 +105,23 @@ func (c *coordination) loadThresholds(ctx context.Context, w *model.Workspace) e
 			c.log.Printf("run %s: %v", o.Run, err)
 		}
 		c.coordinator.SetThresholds(o.Run, thresholds)
+		c.loadSimulation(ctx, o)
 		c.judged[o.Run] = o.Config
 	}
 	return ctx.Err()
+}
+
+func (c *coordination) loadSimulation(ctx context.Context, o *model.Order) {
+	var program *compile.Program
+	err := persist(ctx, func() (err error) {
+		program, err = c.program(ctx, o.Config)
+		return err
+	})
+	if err != nil {
+		c.log.Printf("run %s: %v", o.Run, err)
+		return
+	}
+	c.coordinator.SetSimulation(o.Run, program.Simulation(o.Simulation))
 }
 
 func (c *coordination) decide(ctx context.Context) error {

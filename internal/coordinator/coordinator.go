@@ -104,6 +104,13 @@ func (c *Coordinator) SetThresholds(id string, thresholds []*compile.Threshold) 
 	}
 }
 
+// SetSimulation gives a run what its latest revision compiled to.
+func (c *Coordinator) SetSimulation(id string, s *compile.Simulation) {
+	if r := c.runs[id]; r != nil {
+		r.simulation = s
+	}
+}
+
 // AddWindows takes in what the history holds of the windows that a run's
 // thresholds judge. Later samples are added to them.
 func (c *Coordinator) AddWindows(id string, windows map[model.Window]*metrics.Sum) {

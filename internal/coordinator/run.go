@@ -17,6 +17,8 @@ type run struct {
 	*model.Run
 	order      *model.Order
 	thresholds []*compile.Threshold
+	// simulation is nil until it has been compiled.
+	simulation *compile.Simulation
 	// progress is the latest word from each agent.
 	progress map[string]model.Progress
 	totals   metrics.Totals
@@ -60,7 +62,7 @@ func (r *run) stop(stop *model.Stop) {
 		return
 	}
 	r.Stop, r.changed = stop, true
-	if r.Phase == model.Running {
+	if r.Phase.Going() {
 		r.Phase = model.Draining
 	}
 }

@@ -143,10 +143,10 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 }
 
 func (w *wait) met(s RunStatus) bool {
-	if w.until == ended && w.own && !s.Ends && s.Phase == model.Running {
+	if w.until == ended && w.own && !s.Ends && s.Phase.Going() {
 		w.until = reached // a later apply took away the run's end
 	}
-	if s.Phase != model.Running || s.Revision < w.revision || w.until == ended {
+	if !s.Phase.Going() || s.Revision < w.revision || w.until == ended {
 		return false
 	}
 	if w.until == started {
@@ -161,7 +161,7 @@ func (w *wait) met(s RunStatus) bool {
 
 // outOfReach says why a run without an end will not get to its load, if it will not.
 func (w *wait) outOfReach(s RunStatus) string {
-	if w.until != reached || s.Phase != model.Running || s.Revision < w.revision {
+	if w.until != reached || !s.Phase.Going() || s.Revision < w.revision {
 		return ""
 	}
 	if s.Live.Count > 0 && s.Live.Unanswered == s.Live.Count && s.Elapsed >= time.Second {
