@@ -3,6 +3,9 @@ package metrics
 // Key names a series. Nothing that varies by request, such as a URL, is in it.
 type Key struct {
 	Population, Action string
+	// Route is the route that the client was sent down. It is empty in a
+	// simulation without routes.
+	Route string
 	// Apart names the owner of traffic that is not part of the load, such as
 	// "client.oauth". Such a series has no Population, and is in no total.
 	Apart string

@@ -37,6 +37,7 @@ type storedSeries struct {
 	Errors      map[string]cause            `cbor:"11,keyasint,omitempty"`
 	Timings     map[string]*storedHistogram `cbor:"12,keyasint,omitempty"`
 	Apart       string                      `cbor:"13,keyasint,omitempty"`
+	Route       string                      `cbor:"14,keyasint,omitempty"`
 }
 
 type storedSessions struct {
@@ -129,7 +130,7 @@ func (t *Tally) load(data []byte) error {
 	var stored storedTally
 	err = mode.Unmarshal(data, &stored)
 	for _, s := range stored.Series {
-		err = errors.Join(err, t.Series(Key{s.Population, s.Action, s.Apart}).load(s))
+		err = errors.Join(err, t.Series(Key{Population: s.Population, Action: s.Action, Route: s.Route, Apart: s.Apart}).load(s))
 	}
 	for population, s := range stored.Sessions {
 		err = errors.Join(err, t.Sessions(population).load(s))
@@ -148,7 +149,7 @@ func (t *Tally) load(data []byte) error {
 
 func (s *Series) stored(key Key) storedSeries {
 	stored := storedSeries{
-		Population: key.Population, Action: key.Action, Apart: key.Apart,
+		Population: key.Population, Action: key.Action, Route: key.Route, Apart: key.Apart,
 		OK: s.OK, Failed: s.Failed, Interrupted: s.Interrupted, Skipped: s.Skipped, Unanswered: s.Unanswered,
 		Latency: s.Latency.stored(), Service: s.Service.stored(), Lag: s.Lag.stored(),
 		Errors: s.errors.stored(), Timings: map[string]*storedHistogram{},

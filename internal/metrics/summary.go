@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -18,7 +19,7 @@ type Summary struct {
 	Measure    map[string]MeasureFigures    `json:"measure"`
 	Action     map[string]Figures           `json:"action"`
 	Population map[string]PopulationFigures `json:"population"`
-	Route      map[string]struct{}          `json:"route"`
+	Route      map[string]RouteFigures      `json:"route"`
 	Outcome    map[string]OutcomeFigures    `json:"outcome"`
 	// Apart is traffic that is not part of the load, and is in no other figure.
 	Apart map[string]ApartFigures `json:"apart"`
@@ -69,6 +70,12 @@ type PopulationFigures struct {
 	Action   map[string]Figures `json:"action"`
 }
 
+// RouteFigures describe the clients that went down one route, over all populations.
+type RouteFigures struct {
+	Figures
+	Action map[string]Figures `json:"action"`
+}
+
 // ApartFigures describe the traffic of one owner that is counted apart.
 type ApartFigures struct {
 	Figures
@@ -92,7 +99,7 @@ func (t *Tally) Summarize(over time.Duration, names model.Declared) Summary {
 	delete(byOwner, "")
 	sum := Summary{
 		Figures:    z.merged(all, keys),
-		Route:      map[string]struct{}{},
+		Route:      z.routes(all, keys),
 		Behavior:   describe(all.behaviors, func(b *Behavior) BehaviorFigures { return b.figures(&z.ranker) }),
 		Measure:    describe(all.measures, (*Measure).figures),
 		Apart:      describe(byOwner, func(keys []Key) ApartFigures { return ApartFigures{z.merged(all, keys), z.actions(all, keys)} }),
@@ -138,6 +145,9 @@ func (t *Tally) padded(names model.Declared) *Tally {
 		all.Sessions(population)
 		for _, action := range actions {
 			all.Series(Key{Population: population, Action: action})
+			for _, route := range names.Routes {
+				all.Series(Key{Population: population, Action: action, Route: route})
+			}
 		}
 	}
 	for _, name := range names.Outcomes {
@@ -171,6 +181,15 @@ type summarizer struct {
 func (z *summarizer) actions(t *Tally, keys []Key) map[string]Figures {
 	byAction := group(keys, func(k Key) string { return k.Action })
 	return describe(byAction, func(keys []Key) Figures { return z.merged(t, keys) })
+}
+
+// routes counts as the default what was sent before a run was given its routes.
+func (z *summarizer) routes(t *Tally, keys []Key) map[string]RouteFigures {
+	if !slices.ContainsFunc(keys, func(k Key) bool { return k.Route != "" }) {
+		return map[string]RouteFigures{}
+	}
+	byRoute := group(keys, func(k Key) string { return cmp.Or(k.Route, model.DefaultRoute) })
+	return describe(byRoute, func(keys []Key) RouteFigures { return RouteFigures{z.merged(t, keys), z.actions(t, keys)} })
 }
 
 func (z *summarizer) outcome(total *float64) OutcomeFigures {

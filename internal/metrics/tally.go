@@ -100,7 +100,8 @@ func (t *Tally) Merge(other *Tally) {
 // every time.
 func (t *Tally) keys() []Key {
 	return slices.SortedFunc(maps.Keys(t.series), func(a, b Key) int {
-		return cmp.Or(cmp.Compare(a.Apart, b.Apart), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action))
+		return cmp.Or(cmp.Compare(a.Apart, b.Apart), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action),
+			cmp.Compare(a.Route, b.Route))
 	})
 }
 
