@@ -17,6 +17,7 @@ func (r Report) Text(color bool) string {
 	p.verdict(&r)
 	p.thresholds(r.judgements)
 	p.actions(&r.Metrics)
+	p.routes(r.Metrics.Route)
 	p.times(&r.Metrics)
 	p.timings(r.Metrics.Timing)
 	p.behaviors(r.Metrics.Behavior)
