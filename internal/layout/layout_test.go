@@ -31,7 +31,7 @@ var rows = []row{
 	{false, []string{"plugins/...", "internal/wire", "internal/collector"}},
 	{false, []string{"providers/..."}},
 	{true, []string{"hclspec/..."}},
-	{true, []string{"internal/traffic"}},
+	{true, []string{"internal/traffic", "internal/schedule"}},
 	{true, []string{"internal/metrics"}},
 	{true, []string{"internal/expr", "internal/compile"}},
 	{true, []string{"planner", "internal/graph", "internal/reference"}},

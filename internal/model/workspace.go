@@ -20,6 +20,11 @@ type Workspace struct {
 	Orders []Order `json:"orders"`
 	// Pools are by name, closed ones included.
 	Pools map[string]PoolOrder `json:"pools,omitempty"`
+	// Schedules are by simulation. Only an apply adds one.
+	Schedules map[string]Schedule `json:"schedules,omitempty"`
+	// Owner is the configuration's folder as last applied: relative to the data
+	// folder if that is inside it, and otherwise absolute.
+	Owner string `json:"owner,omitempty"`
 }
 
 // Halted reports whether the halt latch is set.
@@ -35,8 +40,10 @@ func (w *Workspace) Latest(simulation string) *Order {
 	return nil
 }
 
-// StopAll asks every run to stop. One that has ended keeps its result.
+// StopAll asks every run to stop, and disarms every schedule. A run that has
+// ended keeps its result.
 func (w *Workspace) StopAll(stop Stop) {
+	w.Schedules = nil
 	for i := range w.Orders {
 		w.Orders[i].Ask(stop)
 	}

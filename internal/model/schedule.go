@@ -1,0 +1,22 @@
+package model
+
+import "time"
+
+// Scheduled is shown for a simulation that is armed and has no run going. No run has this phase.
+const Scheduled Phase = "scheduled"
+
+// Schedule is a simulation that is armed.
+type Schedule struct {
+	Cron     string `json:"cron"`
+	Timezone string `json:"timezone,omitempty"`
+	// Announce is how long before a firing its notice goes out, or 0.
+	Announce time.Duration `json:"announce_ns,omitempty"`
+	// Next is the firing that has yet to be claimed.
+	Next time.Time `json:"next"`
+	// Order is copied for each firing, with a new id and, unless FixedSeed is set, a new seed.
+	Order     Order `json:"order"`
+	FixedSeed bool  `json:"fixed_seed,omitempty"`
+	// Skipped counts the firings that started no run, and LastSkip says why the latest did not.
+	Skipped  int    `json:"skipped,omitempty"`
+	LastSkip string `json:"last_skip,omitempty"`
+}
