@@ -20,7 +20,7 @@ func (e *Engine) arrive(p *population, at time.Duration) {
 		switch limit := later(due, p.script.MaxWait); {
 		case e.now > max(limit, due+latest):
 			p.sessions.Dropped++
-		case p.roster.size < p.own(p.script.MaxClients) && e.supplied(p):
+		case p.room() > 0 && e.supplied(p):
 			c := e.newClient(p, p.firstID+number, at)
 			c.main.held, c.waited = at-due, at-due
 			e.launch(c)

@@ -17,7 +17,7 @@ const longestRetryPause = time.Hour
 
 // attempt sends an invocation once, or queues it until there is room.
 func (e *Engine) attempt(v *invocation) {
-	v.deadline = later(e.now, v.timeout)
+	v.began, v.deadline = e.now, later(e.now, v.timeout)
 	if i := v.action.Impatience; i != nil && int(v.refreshes) < i.Refreshes {
 		after, err := i.After.Duration(e.resume(v))
 		if err != nil {
@@ -26,11 +26,15 @@ func (e *Engine) attempt(v *invocation) {
 		}
 		e.timers.set(&v.timer, later(e.now, after))
 	}
-	switch {
-	case v.queued:
-	case e.calls.len() >= maxOutstanding || len(e.backlog) > 0:
+	if s := v.action.script; !v.queued && (s.apart != "" || s.run.gate.admit(e, v)) {
+		e.send(v)
+	}
+}
+
+func (e *Engine) send(v *invocation) {
+	if e.calls.len() >= maxOutstanding || len(e.backlog) > 0 {
 		v.task.busy, v.queued, e.backlog = true, true, append(e.backlog, v)
-	default:
+	} else {
 		e.dispatch(v)
 	}
 }
@@ -61,16 +65,15 @@ func (e *Engine) sendBacklog() {
 		case v.over:
 			e.recycle(v)
 		case v.deadline <= e.now:
-			e.expire(v)
+			e.expire(v, fault{kind: "generator_backlog", unanswered: true, message: "simload had 100,000 actions out and no room for more; lower the load or the timeout"})
 		default:
 			e.dispatch(v)
 		}
 	}
 }
 
-// expire fails an attempt whose whole timeout went by in the backlog.
-func (e *Engine) expire(v *invocation) {
-	f := fault{kind: "generator_backlog", unanswered: true, message: "simload had 100,000 actions out and no room for more; lower the load or the timeout"}
+// expire fails an attempt whose whole timeout went by in a queue.
+func (e *Engine) expire(v *invocation, f fault) {
 	e.countFailure(v, f)
 	v.action.series.Latency.Record(e.now - v.due + v.held)
 	v.action.series.Lag.Record(e.now - v.due)
@@ -152,6 +155,9 @@ func (e *Engine) receive(reply *model.Reply) {
 	answered := reply.Status == model.StatusOK || reply.Status == model.StatusRejected
 	if f.kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || e.retry(v, reply, f)) {
 		return
+	}
+	if v.action.Condition != nil {
+		e.probed(v, f, reply.Result)
 	}
 	v.task.moveTo(e.now)
 	v.task.unreachable = !answered && cannotConnect(f.kind)

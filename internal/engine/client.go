@@ -112,7 +112,7 @@ func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 	e.work++
 	e.clients++
 	c := &client{population: p, id: id, number: e.clients, seed: expr.Mix(p.seed, uint64(id)), phase: starting}
-	c.main = task{client: c, script: p.script, due: due}
+	c.main = task{client: c, script: p.script.forClient(id), due: due}
 	c.main.owner = &c.main
 	p.nextID = max(p.nextID, id+1)
 	p.roster.size++
@@ -177,6 +177,10 @@ func (e *Engine) carryOn(c *client, failure string) {
 		if sh := c.population.sharing; sh != nil && c.departure == nil {
 			c.phase, c.setbacks = resting, 0
 			e.started(sh)
+			return
+		}
+		if c.population.probe != nil {
+			c.phase = resting
 			return
 		}
 		e.rest(c, 0)
@@ -262,7 +266,9 @@ func (e *Engine) leave(c *client) {
 		return
 	}
 	c.phase = stopping
-	t.script = c.population.script
+	if s := c.population.script.forClient(c.id); s.sameRoute(t.script) {
+		t.script = s
+	}
 	t.moveTo(e.now)
 	e.playList(t, "on_stop", t.script.Client.OnStop)
 }
@@ -304,4 +310,9 @@ func (e *Engine) remove(c *client) {
 		b.EndedClients = append(b.EndedClients, c.number)
 	}
 	e.refill(p.current)
+	if p.script.simulation.Limits.MaxClients > 0 {
+		for _, other := range p.run.populations {
+			e.refill(other)
+		}
+	}
 }

@@ -13,11 +13,15 @@ type demand struct {
 	asked, denied int
 }
 
-func (p *population) rampTo(s *script, clock time.Duration) {
-	old, to := p.script, s.Load.Level(0)
+func (p *population) rampTo(s *script, to int, clock time.Duration) {
+	old := p.script
 	ramp := traffic.Ramp{To: to, Start: clock, PerSecond: s.SpawnRate}
 	if old != nil {
 		ramp.From, _ = p.wanted(clock)
+	}
+	if p.run.steering.Hold {
+		to = min(to, ramp.From)
+		ramp.To = to
 	}
 	if to < ramp.From {
 		ramp.PerSecond = s.DrainRate
@@ -52,7 +56,7 @@ func (e *Engine) adjust(p *population, at time.Duration) {
 	for p.staying.len > want {
 		e.retire(p.staying.last)
 	}
-	for p.roster.size < want && e.now < p.end && !p.spent() && e.supplied(p) {
+	for p.roster.size < want && p.room() > 0 && e.now < p.end && !p.spent() && e.supplied(p) {
 		if e.work >= workPerStep {
 			e.timers.set(&p.timer, at)
 			return
@@ -62,7 +66,7 @@ func (e *Engine) adjust(p *population, at time.Duration) {
 	if p.roster.size >= want {
 		p.vacancies = nil
 	} else if !p.spent() {
-		want = p.roster.size // the pool has denied the rest
+		want = p.roster.size // a pool or a limit has denied the rest
 	}
 	p.ask(at, asked, asked-want)
 	if p.spent() && p.size() == 0 {

@@ -30,7 +30,8 @@ type invocation struct {
 	// The next attempt is due at due, after waiting for room for held, and has
 	// until deadline.
 	due, held, deadline time.Duration
-	timeout             time.Duration
+	// began is when the latest attempt was first ready to go.
+	began, timeout time.Duration
 	// calls are the ids of the attempts that are out.
 	calls []uint64
 	// sent counts all attempts; refreshes, those since the last retry.
@@ -202,6 +203,9 @@ func (e *Engine) failUnsent(v *invocation, err error) {
 	e.countFailure(v, f)
 	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describe(v, f)})
 	if len(v.calls) == 0 {
+		if v.action.Condition != nil {
+			e.probed(v, f, "")
+		}
 		e.conclude(v, f)
 	}
 }

@@ -36,13 +36,17 @@ type population struct {
 	sharing *sharing
 	// restorer is nil except where the clients are restorations.
 	restorer *restorer
+	// probe is nil except for a guardrail's.
+	probe *probe
 	// stock gives each client its item; it is nil without a pool.
 	stock *stock
 	// staying is in order of arrival; leaving have been asked to go.
 	staying, leaving clientList
 	// end is on the engine's clock.
-	end   time.Duration
-	ended bool
+	end time.Duration
+	// bounded is set if it has an end of its own.
+	bounded bool
+	ended   bool
 	// paused is set during a gap.
 	paused bool
 
@@ -117,17 +121,14 @@ func (p *population) settled(now time.Duration) bool {
 		return true
 	}
 	level := p.level(now)
-	want := min(level.Desired, p.own(p.script.MaxClients))
+	want := min(level.Desired, p.roster.size+p.room())
 	return level.Active == want || p.script.Curve != "" && level.Active > want
 }
 
 // setLoad makes s the population's script from the time at.
 func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
-	clock, end := at-p.run.start, s.simulation.End
-	load := s.Load.From(time.Unix(0, e.epochNanos).Add(p.run.start))
-	if curveEnd, ok := load.End(); ok {
-		end = min(end, curveEnd)
-	}
+	clock := at - p.run.start
+	load, end, bounded := e.course(p.run, s)
 	if s.Model == compile.Open {
 		if p.arrivals == nil {
 			p.arrivals = traffic.NewArrivals(traffic.Constant(0), end)
@@ -135,9 +136,9 @@ func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 		p.arrivals.Space(s.Poisson, p.seed)
 		p.arrivals.Change(clock, load, end)
 	} else if s.Curve == "" {
-		p.rampTo(s, clock)
+		p.rampTo(s, load.Level(clock), clock)
 	}
-	p.script, p.load, p.end = s, load, later(p.run.start, end)
+	p.script, p.load, p.end, p.bounded = s, load, later(p.run.start, end), bounded
 	if s.Pool != nil {
 		p.stock = e.stockOf(s.Pool.Name)
 	}
@@ -194,11 +195,11 @@ func (e *Engine) end(p *population) {
 func (e *Engine) runOut(p *population) {
 	e.end(p)
 	r, sim := p.run, p.script.simulation
-	if !sim.EndsWithPopulations || e.now >= later(r.start, sim.End) {
+	if !sim.EndsWithPopulations || e.now >= later(r.start, later(sim.End, r.delay)) {
 		return
 	}
 	for _, other := range r.populations {
-		if _, curveEnds := other.load.End(); !other.ended && (curveEnds || other.script.TotalSessions > 0) {
+		if !other.ended && other.bounded {
 			return
 		}
 	}

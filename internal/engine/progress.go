@@ -43,14 +43,20 @@ func (e *Engine) review(r *run) bool {
 	if !r.called {
 		return false
 	}
+	if !slices.ContainsFunc(r.populations, func(p *population) bool { return !p.ended }) {
+		e.stopProbes(r.probes)
+		r.probes = nil
+	}
 	if len(r.populations) == 0 {
+		e.timers.stop(&r.gate.timer)
+		r.gate.wake(e, e.now) // lets go of what was cut short
 		e.unshare(r)
 	}
 	stage := r.stage(e.now)
 	if stage == model.StageDraining {
 		e.cutLosers(r)
 	}
-	if stage > r.told || r.revision != r.toldRevision {
+	if stage > r.told || len(r.probed) > 0 || r.revision != r.toldRevision {
 		e.sample(r)
 	}
 	if stage != model.StageDone {
@@ -83,6 +89,7 @@ func (e *Engine) sample(r *run) {
 		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0),
 		Stage: r.stage(e.now), Populations: map[string]model.Level{}, Gaps: slices.Clone(r.gaps),
 	}
+	progress.Overdue, progress.Probes, r.probed = e.overdue(r), r.probed, nil
 	for name, roster := range r.rosters {
 		progress.Populations[name] = roster.level(e.now)
 	}

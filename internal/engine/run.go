@@ -9,7 +9,6 @@ import (
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/traffic"
-	"github.com/simload/simload/internal/value"
 )
 
 // Run is this agent's part in one run.
@@ -26,6 +25,8 @@ type Revision struct {
 	Simulation *compile.Simulation
 	// Bindings are indexed by compile.Action.Index.
 	Bindings []Binding
+	// Routes hold the bindings of each of the simulation's routes.
+	Routes [][]Binding
 	// Generations count each population's replacements; a change replaces it.
 	Generations map[string]int
 }
@@ -55,14 +56,23 @@ type run struct {
 	populations []*population
 	// rosters outlive a population's replacement, by name.
 	rosters map[string]*roster
-	// params has one entry for each revision, since a session that began under an
-	// earlier one reads the slots of that one.
-	params []params
+	// params are by route, with "" for the simulation's own.
+	params map[string]params
 	// providers are all that any revision has used, and needed those of the latest.
 	providers, needed []int
 	out               int
 	// cutOff is when to cancel the attempts that no client waits for; 0 until the run drains.
 	cutOff time.Duration
+
+	gate     gate
+	steering Steering
+	// heldAt is when the last hold began, on the run's clock, and delay how far
+	// the holds that are over have put its curves back.
+	heldAt, delay time.Duration
+	// windows are those of its guardrails; probed, the results since the last sample.
+	windows []time.Duration
+	probes  []*population
+	probed  []model.Probe
 
 	tally  metrics.Tally
 	second int64
@@ -71,11 +81,6 @@ type run struct {
 	told   model.Stage
 	// toldRevision is the revision that the last sample spoke of.
 	toldRevision int
-}
-
-type params struct {
-	names  []string
-	values []value.Value
 }
 
 // Primed answers Prime.
@@ -90,7 +95,8 @@ func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
 	e.begin(now)
 	r := e.run(id)
 	if r == nil {
-		r = &run{id: id, seed: uint64(seed), unique: expr.Hash(id), start: traffic.Never, rosters: map[string]*roster{}}
+		r = &run{id: id, seed: uint64(seed), unique: expr.Hash(id), start: traffic.Never, rosters: map[string]*roster{}, params: map[string]params{}}
+		r.gate.owner = &r.gate
 		e.runs = append(e.runs, r)
 	}
 	r.use(rev)
@@ -102,8 +108,8 @@ func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
 
 func (r *run) use(rev Revision) {
 	r.needed = nil
-	for i, b := range rev.Bindings {
-		if rev.Simulation.Actions[i].Provider == nil || slices.Contains(r.needed, b.Provider) {
+	for i, b := range slices.Concat(rev.Bindings, slices.Concat(rev.Routes...)) {
+		if rev.Simulation.Actions[i%len(rev.Bindings)].Provider == nil || slices.Contains(r.needed, b.Provider) {
 			continue
 		}
 		if r.needed = append(r.needed, b.Provider); !slices.Contains(r.providers, b.Provider) {
@@ -157,10 +163,19 @@ func (e *Engine) run(id string) *run {
 func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	sim := rev.Simulation
 	r.revision, r.grace = rev.Number, sim.Grace
-	values, shared := r.setParams(sim), e.share(r, rev)
+	r.params[""] = r.params[""].with(sim.ParamNames, sim.Params)
+	for _, route := range sim.Routes {
+		r.params[route.Name] = r.params[route.Name].with(sim.ParamNames, route.Params)
+	}
+	shared := e.share(r, rev)
+	e.watch(r, rev, r.params[""].latest(), shared, at)
+	if r.gate.setRate(sim.Limits.MaxPerSecond, r.share); len(r.gate.queue) > 0 {
+		r.gate.next = min(r.gate.next, e.now+r.gate.interval)
+		e.timers.set(&r.gate.timer, e.now)
+	}
 	var kept []*population
 	for _, spec := range sim.Populations {
-		s := newScript(r, rev, spec, values, shared)
+		s := newScripts(r, rev, spec, shared)
 		p := r.rosters[spec.Name].continued(s)
 		if p == nil {
 			p = r.addPopulation(s)
@@ -176,30 +191,12 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	}
 }
 
-// eachPopulation visits a run's populations, and its shared clients.
+// eachPopulation visits a run's populations, its probes and its shared clients.
 func (r *run) eachPopulation(visit func(*population)) {
-	for _, p := range r.populations {
+	for _, p := range slices.Concat(r.populations, r.probes) {
 		visit(p)
 	}
 	for _, sh := range r.shared {
 		visit(sh.population)
 	}
-}
-
-// setParams gives the new values to every revision, and returns the newest's slots.
-func (r *run) setParams(sim *compile.Simulation) []value.Value {
-	for _, old := range r.params {
-		for slot, name := range old.names {
-			if i := slices.Index(sim.ParamNames, name); i >= 0 {
-				old.values[slot] = sim.Params[i]
-			}
-		}
-	}
-	for _, old := range r.params {
-		if slices.Equal(old.names, sim.ParamNames) {
-			return old.values
-		}
-	}
-	r.params = append(r.params, params{sim.ParamNames, slices.Clone(sim.Params)})
-	return r.params[len(r.params)-1].values
 }

@@ -14,6 +14,9 @@ type script struct {
 	*compile.Population
 	simulation *compile.Simulation
 	run        *run
+	// route is empty if the simulation has none. routes are set in the script of the default one.
+	route  string
+	routes []*script
 	// apart names what a shared client's traffic is counted under; it is empty for load.
 	apart      string
 	generation int
@@ -58,7 +61,7 @@ func (s *script) action(a *compile.Action) *boundAction {
 	if b.series == nil {
 		key := metrics.Key{Apart: s.apart, Action: a.Name}
 		if s.apart == "" {
-			key.Population = s.Name
+			key.Population, key.Route = s.Name, s.route
 		}
 		b.series = s.run.tally.Series(key)
 	}

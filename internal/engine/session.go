@@ -48,7 +48,11 @@ func (e *Engine) beginSession(c *client) {
 		e.leave(c)
 		return
 	}
-	e.takeOver(c)
+	if !e.takeOver(c) && p.script.Model == compile.Closed {
+		c.worn = true
+		e.leave(c)
+		return
+	}
 	t.turn++
 	t.busy, t.unreachable, c.booked, c.slot = false, false, false, t.due
 	c.phase, c.behavior = inSession, t.script.behavior(draw(c.seed, t.turn, drawBehavior))
@@ -57,12 +61,15 @@ func (e *Engine) beginSession(c *client) {
 	e.play(t, c.behavior)
 }
 
-// takeOver has a client follow its population's latest script.
-func (e *Engine) takeOver(c *client) {
-	if s := c.population.script; c.main.script != s {
+// takeOver has a client follow its population's latest script, unless that would
+// put it on another route.
+func (e *Engine) takeOver(c *client) bool {
+	s := c.population.script.forClient(c.id)
+	if c.main.script != s && s.sameRoute(c.main.script) {
 		c.main.script = s
 		e.syncBackgrounds(c)
 	}
+	return c.main.script == s
 }
 
 func (e *Engine) endSession(c *client, failure string) {

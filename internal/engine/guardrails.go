@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/value"
+)
+
+// shownResult is how much of a probe's result goes into the record of a breach.
+const shownResult = 300
+
+// probe is a guardrail's probe: a population of one client that only polls.
+type probe struct {
+	name       string
+	population *population
+}
+
+// watch takes up a revision's guardrails. The agent that has the first shard runs the probes.
+func (e *Engine) watch(r *run, rev Revision, params []value.Value, shared [][]value.Value, at time.Duration) {
+	r.windows = nil
+	old := r.probes
+	r.probes = nil
+	for _, g := range rev.Simulation.Guardrails {
+		if g.Probe == nil {
+			r.windows = append(r.windows, g.Window)
+		} else if r.share.Has(0) {
+			s := newScript(r, rev, &compile.Population{Name: g.Name, Client: g.Probe}, params, shared)
+			s.apart, s.providers = "guardrail."+g.Name, r.needed
+			p := &population{roster: newRoster(r, s.apart, new(metrics.Sessions)), run: r, script: s, end: traffic.Never}
+			p.probe = &probe{g.Name, p}
+			p.owner, p.current, r.probes = p.probe, p, append(r.probes, p)
+			e.timers.set(&p.timer, at)
+			e.followOutages(p)
+		}
+	}
+	r.windows = slices.Compact(slices.Sorted(slices.Values(r.windows)))
+	e.stopProbes(old)
+}
+
+func (e *Engine) stopProbes(probes []*population) {
+	for _, p := range probes {
+		e.stopAdding(p)
+		e.dropClients(p)
+	}
+}
+
+func (pr *probe) wake(e *Engine, at time.Duration) {
+	if p := pr.population; !p.ended && !p.paused && p.size() == 0 {
+		e.spawn(p, 0, at)
+		// The first probe is not worth waiting for.
+		e.timers.set(&p.staying.last.polling.tickers[0].timer, at)
+	}
+}
+
+// probed notes how a probe went.
+func (e *Engine) probed(v *invocation, f fault, result string) {
+	p := v.task.client.population
+	entry := model.Probe{Guardrail: p.probe.name}
+	if f.kind == "" {
+		env := e.resume(v)
+		env.Result = value.Parse(result)
+		var err error
+		if entry.Held, err = v.action.Condition.Bool(env); err != nil {
+			f = faultOf(err)
+		}
+		entry.Result = e.mask(v, result)
+		entry.Result = strings.ToValidUTF8(entry.Result[:min(len(entry.Result), shownResult)], "")
+	}
+	entry.Error = e.describe(v, f)
+	p.run.probed = append(p.run.probed, entry)
+}
+
+// overdue counts the attempts that have been out for longer
+// than a guardrail's window. A target that only hangs shows in no other figure.
+func (e *Engine) overdue(r *run) (all []model.Overdue) {
+	if len(r.windows) == 0 {
+		return nil
+	}
+	counts := map[model.Overdue]int64{}
+	for i := range e.calls.slots {
+		c := &e.calls.slots[i]
+		if c.invocation == nil || c.messages > 0 {
+			continue
+		}
+		a := c.invocation.action
+		for _, window := range r.windows {
+			if s := a.script; s.run == r && s.apart == "" && !a.Held && e.now-c.sent > window {
+				counts[model.Overdue{Window: window, Population: s.Name, Route: s.route, Action: a.Name}]++
+			}
+		}
+	}
+	for key, count := range counts {
+		key.Count = count
+		all = append(all, key)
+	}
+	slices.SortFunc(all, func(a, b model.Overdue) int {
+		return cmp.Or(cmp.Compare(a.Window, b.Window), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Route, b.Route), cmp.Compare(a.Action, b.Action))
+	})
+	return all
+}

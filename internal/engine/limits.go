@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/traffic"
+)
+
+// catchUp is how much unused time a gate lets through at once, so that a timer
+// which is a little late does not lower the rate.
+const catchUp = 5 * time.Millisecond
+
+// gate holds a run's attempts to its max_per_second, first come, first served.
+type gate struct {
+	timer
+	// interval is 0 without a limit.
+	interval time.Duration
+	// next is when the next attempt may go.
+	next  time.Duration
+	queue []*invocation
+}
+
+func (g *gate) setRate(perSecond float64, share traffic.Share) {
+	if g.interval = 0; perSecond > 0 {
+		own := perSecond * float64(max(share.Len(), 1)) / traffic.Shards
+		g.interval = time.Duration(min(max(float64(time.Second)/own, 1), float64(traffic.Never/2)))
+	}
+}
+
+// admit reports whether an attempt may go now. If not, it goes in its turn.
+func (g *gate) admit(e *Engine, v *invocation) bool {
+	if len(g.queue) == 0 && g.pass(e.now) {
+		return true
+	}
+	v.task.busy, v.queued, g.queue = true, true, append(g.queue, v)
+	if g.place == 0 {
+		e.timers.set(&g.timer, min(g.next, v.deadline))
+	}
+	return false
+}
+
+func (g *gate) pass(now time.Duration) bool {
+	if g.interval > 0 && now < g.next {
+		return false
+	}
+	g.next = max(g.next, now-catchUp) + g.interval
+	return true
+}
+
+func (g *gate) wake(e *Engine, _ time.Duration) {
+	for len(g.queue) > 0 {
+		v := g.queue[0]
+		expired := v.deadline <= e.now
+		if !v.over && !expired && !g.pass(e.now) {
+			e.timers.set(&g.timer, min(g.next, v.deadline))
+			return
+		}
+		g.queue[0], g.queue, v.queued = nil, g.queue[1:], false
+		if v.over {
+			e.recycle(v)
+			continue
+		}
+		// The wait is the limit's doing, so it counts as latency and not as lag.
+		waited := e.now - v.began
+		if v.held, v.due = v.held+waited, v.due+waited; expired {
+			e.expire(v, fault{kind: "limit", unanswered: true, message: "max_per_second had no room for it within its timeout"})
+		} else {
+			e.send(v)
+		}
+	}
+}
+
+// room is how many more clients a population may have, by its own max_clients
+// and its simulation's.
+func (p *population) room() int {
+	room := p.own(p.script.MaxClients) - p.roster.size
+	if limit := p.script.simulation.Limits.MaxClients; limit > 0 {
+		left := p.own(limit)
+		for _, r := range p.run.rosters {
+			left -= r.size
+		}
+		room = min(room, left)
+	}
+	return room
+}
