@@ -46,6 +46,7 @@ type part struct {
 	asked    int
 	prepared revision
 	running  int
+	steering engine.Steering
 	failure  string
 	stopped  bool
 	dropped  bool
@@ -148,16 +149,20 @@ func (m *member) advance(ctx context.Context, p *part, order *model.Order, run *
 	if p.asked < order.Revision && p.failure == "" && !m.preparing {
 		m.prepareRun(ctx, p, *order)
 	}
-	if run.Phase != model.Running || p.running == p.prepared.Number {
+	if !run.Phase.Going() {
 		return
 	}
 	if p.running == 0 {
 		share := traffic.Share{Words: run.Shares[m.id]}
 		p.runner.Start(runner.Run{ID: run.ID, StartAt: run.StartedAt, Share: share}, p.prepared.Revision)
-	} else {
+	} else if p.running < p.prepared.Number {
 		p.runner.Update(run.ID, p.prepared.Revision)
 	}
 	p.running = p.prepared.Number
+	if hold := run.Phase == model.Holding; hold != p.steering.Hold || !maps.Equal(run.Steered, p.steering.Clients) {
+		p.steering = engine.Steering{Hold: hold, Clients: run.Steered}
+		p.runner.Steer(run.ID, p.steering)
+	}
 }
 
 func (m *member) stop(p *part, order *model.Order, run *model.Run) {

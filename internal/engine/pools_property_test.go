@@ -12,7 +12,9 @@ import (
 
 // borrowing is everything, with a pool, a shared client and a held stream.
 func borrowing(population string) string {
-	return users(6, "")[strings.Index(users(6, ""), "action"):] + oauth[:strings.Index(oauth, `action "http_request" "revoke"`)] + gets("revoke") + `
+	_, pool, _ := strings.Cut(users(6, ""), "action")
+	shared, _, _ := strings.Cut(oauth, `action "http_request" "revoke"`)
+	return "action" + pool + shared + gets("revoke") + `
 		action "http_request" "feed" {
 			path = "/"
 			retry { attempts = 2 }

@@ -113,6 +113,14 @@ func (w *world) bind(sim *compile.Simulation) Revision {
 		rev.Bindings = append(rev.Bindings, Binding{Template: uint32(len(w.templates))})
 		w.templates = append(w.templates, a.Name)
 	}
+	for _, route := range sim.Routes {
+		var bindings []Binding
+		for _, a := range sim.Actions {
+			bindings = append(bindings, Binding{Template: uint32(len(w.templates))})
+			w.templates = append(w.templates, a.Name+" by "+route.Name)
+		}
+		rev.Routes = append(rev.Routes, bindings)
+	}
 	return rev
 }
 

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"time"
@@ -23,22 +24,38 @@ type binder struct {
 	standIns map[*provider]*host.Process
 }
 
-func (ps *providers) bind(purpose Preparation, sim *compile.Simulation) ([]engine.Binding, error) {
+func (ps *providers) bind(purpose Preparation, rev *engine.Revision) (err error) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	b := binder{ps, purpose, map[*compile.Provider]*provider{}, map[*provider]*host.Process{}}
 	defer b.dismiss()
+	sim := rev.Simulation
+	if rev.Bindings, err = ps.bindActions(b, purpose.Run, sim, nil); err != nil {
+		return err
+	}
+	rev.Routes = make([][]engine.Binding, len(sim.Routes))
+	for i, route := range sim.Routes {
+		if rev.Routes[i], err = ps.bindActions(b, purpose.Run, sim, route.Providers); err != nil {
+			return fmt.Errorf("route %s: %w", route.Name, err)
+		}
+	}
+	return nil
+}
+
+// bindActions prepares each action at its provider, or at the one that takes its place.
+func (ps *providers) bindActions(b binder, run string, sim *compile.Simulation, instead map[string]*compile.Provider) ([]engine.Binding, error) {
 	bindings := make([]engine.Binding, len(sim.Actions))
 	for i, a := range sim.Actions {
 		if a.Provider == nil {
 			continue
 		}
-		p, err := b.configure(a.Provider)
+		spec := cmp.Or(instead[a.Provider.Address], a.Provider)
+		p, err := b.configure(spec)
 		if err != nil {
-			return nil, fmt.Errorf("provider %s: %w", a.Provider.Address, err)
+			return nil, fmt.Errorf("provider %s: %w", spec.Address, err)
 		}
 		ps.templates++
-		id, template := ps.templates, a.Template(purpose.Run)
+		id, template := ps.templates, a.Template(run)
 		if err := b.ask(p, p.settings, func(to *host.Process) (schema.Report, error) { return to.Prepare(ps.ctx, id, template) }); err != nil {
 			return nil, fmt.Errorf("action %s: %w", a.Name, err)
 		}

@@ -22,7 +22,7 @@ type Preparation struct {
 // fills in its bindings. Provider settings take effect at once, for every run.
 // A run has one Prepare at a time.
 func (r *Runner) Prepare(p Preparation, rev *engine.Revision) (err error) {
-	if rev.Bindings, err = r.providers.bind(p, rev.Simulation); err != nil {
+	if err = r.providers.bind(p, rev); err != nil {
 		return err
 	}
 	primed, revision := make(chan error, 1), *rev

@@ -95,6 +95,11 @@ func (r *Runner) Update(id string, rev engine.Revision) {
 	r.post(func(l *loop, now time.Duration) { l.engine.Update(now, id, rev) })
 }
 
+// Steer holds a run, or sets the size of its populations that have a target.
+func (r *Runner) Steer(id string, s engine.Steering) {
+	r.post(func(l *loop, now time.Duration) { l.engine.Steer(now, id, s) })
+}
+
 // Drain ends a run gently, or frees what was prepared for one that never started.
 func (r *Runner) Drain(id string) {
 	r.post(func(l *loop, now time.Duration) {
