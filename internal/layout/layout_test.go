@@ -42,7 +42,7 @@ var rows = []row{
 	{false, []string{"internal/store"}},
 	{false, []string{"internal/runner"}},
 	{false, []string{"internal/report"}},
-	{false, []string{"internal/web"}},
+	{false, []string{"internal/web", "internal/notify"}},
 	{false, []string{"internal/agent"}},
 	{false, []string{"internal/ops"}},
 	{false, []string{"cmd/simload"}},
