@@ -175,6 +175,8 @@ type Run struct {
 	Breaches []Breach `json:"breaches,omitempty"`
 	// Steered holds the clients that the coordinator asks of each population with a target.
 	Steered map[string]int `json:"steered,omitempty"`
+	// Targets says how each of those populations is doing.
+	Targets map[string]Aim `json:"targets,omitempty"`
 	// Stop is set when something other than its own end is stopping the run.
 	Stop *Stop `json:"stop,omitempty"`
 	Live Live  `json:"live"`

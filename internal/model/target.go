@@ -1,0 +1,19 @@
+package model
+
+import "time"
+
+// Aim is how a population with a target is doing.
+type Aim struct {
+	Outcome string `json:"outcome"`
+	// Wanted is the rate asked for now. PerMinute is the one last measured, and
+	// is nil until there is one.
+	Wanted    float64  `json:"wanted_per_minute"`
+	PerMinute *float64 `json:"per_minute"`
+	// Reached tells that the target has been met since the last apply.
+	Reached bool `json:"reached"`
+	// OutOfReach says why the target cannot be met at present, if it cannot.
+	OutOfReach string `json:"out_of_reach,omitempty"`
+	// Missed is all the time for which it was out of reach, and Cause the latest reason.
+	Missed time.Duration `json:"missed_ns,omitempty"`
+	Cause  string        `json:"cause,omitempty"`
+}
