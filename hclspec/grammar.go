@@ -54,6 +54,11 @@ var topLevel = &shape{blocks: map[string]*shape{
 		blocks: map[string]*shape{
 			"population": populationShape,
 			"threshold":  {labels: named, required: []string{"condition"}, optional: []string{"after", "until"}},
+			"limits":     {optional: []string{"max_clients", "max_per_second", "max_duration"}},
+			"guardrail":  {labels: named, required: []string{"condition"}, optional: []string{"window", "min_samples", "on_breach", "probe", "every"}},
+			"route":      {labels: named, required: []string{"percent"}, optional: []string{"providers", "params"}},
+			"schedule":   {required: []string{"cron"}, optional: []string{"timezone", "announce"}},
+			"notify":     {labels: []string{"kind"}, required: []string{"url"}, optional: []string{"mention", "links"}},
 		},
 	},
 }}
@@ -76,7 +81,10 @@ var populationShape = &shape{
 		"for_each", "pool", "clients", "arrivals", "scale", "total_sessions", "max_clients",
 		"spawn_rate", "drain_rate", "pace", "sessions_per_client", "per", "spacing", "max_wait",
 	},
-	blocks: map[string]*shape{"area": {optional: []string{"center", "radius_m", "geojson"}}},
+	blocks: map[string]*shape{
+		"area":   {optional: []string{"center", "radius_m", "geojson"}},
+		"target": {required: []string{"outcome", "per_minute"}, optional: []string{"start", "settle"}},
+	},
 }
 
 // foreign is the shape of a block that a provider defines.
@@ -89,6 +97,5 @@ var unsupported = map[string][]string{
 	"simload":    {"backend", "export"},
 	"action":     {"mock"},
 	"client":     {"invariant"},
-	"simulation": {"limits", "guardrail", "route", "schedule", "notify", "fault"},
-	"population": {"target"},
+	"simulation": {"fault"},
 }

@@ -167,11 +167,16 @@ func (b *binding) bodies(action *hclspec.Block, scope expr.Scope) []body {
 // compileEffects compiles what an action does with its result.
 func (b *binding) compileEffects(a *Action, block *hclspec.Block, scope expr.Scope) {
 	a.Effects = b.effects(block, scope)
+	a.Reads = unionOfReads(a.readers())
+}
+
+// readers lists the action's own expressions that see its result.
+func (a *Action) readers() []*expr.Expr {
 	readers := append(a.Effects.expressions(), a.Expect)
 	if a.Retry != nil {
 		readers = append(readers, a.Retry.When)
 	}
-	a.Reads = unionOfReads(readers)
+	return readers
 }
 
 // effects compiles the set, outcomes and measures of an action or its on_message.

@@ -41,11 +41,26 @@ func (c *compiler) useClient(used usedBlocks, client *Client, r reach) {
 	}
 	for _, a := range r.actions {
 		use("action", a.Name)
-		if p := a.Provider; p != nil {
-			used["provider."+p.Address] = &hclspec.Block{Type: "provider", Labels: []string{p.Type}}
-			use("provider", p.Address)
+		if a.Provider != nil {
+			c.useProvider(used, a.Provider)
 		}
 	}
+}
+
+// useProvider adds a provider's block, which is empty if it is only implied.
+func (c *compiler) useProvider(used usedBlocks, p *Provider) {
+	used["provider."+p.Address] = cmp.Or(c.blocks["provider"][p.Address], &hclspec.Block{Type: "provider", Labels: []string{p.Type}})
+}
+
+// ownBlocks returns the blocks in a simulation, other than its populations.
+func ownBlocks(sim *hclspec.Block) usedBlocks {
+	own := usedBlocks{}
+	for _, b := range sim.Blocks {
+		if b.Type != "population" {
+			own[strings.TrimSuffix(address(b), ".")] = b
+		}
+	}
+	return own
 }
 
 func (c *compiler) describeAll(used usedBlocks) (definitions []Definition) {
@@ -57,19 +72,29 @@ func (c *compiler) describeAll(used usedBlocks) (definitions []Definition) {
 
 // definitions describes the blocks that a simulation uses, sorted by address.
 func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definition {
-	thresholds, used := usedBlocks{}, usedBlocks{}
-	for _, b := range nested(source, "threshold") {
-		thresholds[address(b)] = b
-	}
-	definitions := c.describeAll(thresholds)
+	own, used := ownBlocks(source), usedBlocks{}
+	definitions := c.describeAll(own)
 	for name, condition := range defaultThresholds {
-		if thresholds["threshold."+name] == nil {
+		if own["threshold."+name] == nil {
 			definitions = append(definitions, Definition{Address: "threshold." + name, Settings: []Setting{plainSetting("condition", condition)}})
 		}
 	}
-	defer c.using(c.global)() // only thresholds see the simulation's each
+	defer c.using(c.global)() // only its own blocks see the simulation's each
 	for _, p := range sim.Populations {
 		c.useClient(used, p.Client, reachOf(p))
+		if p.Target != nil {
+			definitions = append(definitions, describeTarget(p))
+		}
+	}
+	for _, g := range sim.Guardrails {
+		if g.Probe != nil {
+			c.useClient(used, g.Probe, reachOfClient(g.Probe))
+		}
+	}
+	for _, r := range sim.Routes {
+		for _, p := range r.Providers {
+			c.useProvider(used, p)
+		}
 	}
 	for _, client := range sim.Shared {
 		c.useClient(used, client, reachOfClient(client))
@@ -107,6 +132,10 @@ func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Fie
 	case "check":
 		if b.Uses != "" {
 			fields = c.withField(b)
+		}
+	case "notify":
+		if prefix == "" {
+			fields = []schema.Field{{Name: "url", Sensitive: true}}
 		}
 	case "behavior":
 		if len(b.Blocks) > 0 { // the order of steps matters only here

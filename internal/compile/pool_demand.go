@@ -32,7 +32,7 @@ func (p *Population) firstDemand() int {
 	return min(int(math.Round(p.Load.Peak(time.Second))), p.most())
 }
 
-func (c *compiler) needs(sim *Simulation) map[string]int {
+func needs(sim *Simulation, pools map[string]*Pool) map[string]int {
 	var needs map[string]int
 	for _, p := range sim.Populations {
 		names := slices.Clip(p.Takes)
@@ -47,7 +47,7 @@ func (c *compiler) needs(sim *Simulation) map[string]int {
 		}
 	}
 	for name, n := range needs {
-		needs[name] = max(min(n, len(c.pools[name].Keys)), 1)
+		needs[name] = max(min(n, len(pools[name].Keys)), 1)
 	}
 	return needs
 }
@@ -58,7 +58,7 @@ func (c *compiler) checkSizes(program *Program) {
 	for _, sim := range program.Simulations {
 		for _, p := range sim.Populations {
 			if p.Pool != nil && p.Model == Closed {
-				users[p.Pool] = append(users[p.Pool], demandOf(p, sim.End))
+				users[p.Pool] = append(users[p.Pool], poolDemand(p, sim.End))
 			}
 		}
 	}
@@ -78,6 +78,16 @@ type demand struct {
 	// onWallClock is set for a curve with a time zone, which is then ahead of UTC by lead.
 	onWallClock bool
 	lead        time.Duration
+}
+
+// poolDemand counts a steered population at the most that it may be steered to.
+func poolDemand(p *Population, end time.Duration) demand {
+	if p.Target == nil {
+		return demandOf(p, end)
+	}
+	full := *p
+	full.Load = traffic.Constant(float64(p.MaxClients))
+	return demandOf(&full, min(end, p.end()))
 }
 
 func demandOf(p *Population, end time.Duration) demand {

@@ -23,7 +23,9 @@ func newPopulation(name string) *Population {
 func (c *compiler) population(in *setting, b *hclspec.Block) *Population {
 	p := newPopulation(b.Name())
 	clients, arrivals := c.written(b, "clients"), c.written(b, "arrivals")
-	switch {
+	switch targets := nested(b, "target"); {
+	case len(targets) > 0:
+		c.target(p, b, targets[0])
 	case clients != nil && arrivals != nil:
 		c.eitherModel(clients, arrivals)
 	case clients != nil:
@@ -32,7 +34,7 @@ func (c *compiler) population(in *setting, b *hclspec.Block) *Population {
 		p.Model = Open
 		c.workload(p, b, arrivals)
 	case !b.Incomplete:
-		c.errorf(b.Range, "Missing argument", "A population needs clients, for that many at a time, or arrivals, for that many new ones a second.")
+		c.errorf(b.Range, "Missing argument", "A population needs clients, for that many at a time, arrivals, for that many new ones a second, or a target block.")
 	}
 	c.lease(p, b, c.mix(in, p, argument(b, "behaviors")))
 	for _, area := range nested(b, "area") {

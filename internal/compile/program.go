@@ -149,7 +149,8 @@ type Population struct {
 	Area        traffic.Area
 	AreaSetting Setting
 
-	poolAt hcl.Range
+	// sizeAt is where clients, arrivals or a target's per_minute is written.
+	poolAt, sizeAt hcl.Range
 }
 
 // Weighted is a behavior with its weight in a population's mix.

@@ -3,6 +3,8 @@ package compile
 import (
 	"time"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/traffic"
@@ -68,4 +70,6 @@ type Target struct {
 	// Curve names the curve that PerMinute came from; it is empty for a plain number.
 	Curve  string
 	Settle time.Duration
+
+	outcomeAt hcl.Range
 }

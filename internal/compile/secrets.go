@@ -130,6 +130,11 @@ func (c *compiler) listSecrets(sim *Simulation) {
 			found = append(found, a.Provider.Settings.Secrets(nil)...)
 		}
 	}
+	for _, r := range sim.Routes {
+		for _, p := range r.Providers {
+			found = append(found, p.Settings.Secrets(nil)...)
+		}
+	}
 	sim.Secrets = found.sorted()
 }
 

@@ -27,15 +27,23 @@ func (c *compiler) simulation(i instance) *Simulation {
 	if grace, ok := c.duration("grace", argument(b, "grace"), orNull(atMostMaxLength(isDuration))); ok {
 		sim.Grace = grace
 	}
-	c.populations(in, b)
+	before := c.errors
+	known := c.populations(in, b) && c.errors == before
 	c.end(sim, b)
+	c.limits(sim, b)
+	c.guardrails(in, b)
+	c.routes(in, b)
+	c.schedule(sim, b, known)
+	c.notify(sim, b)
 	sim.Thresholds = c.thresholds(b, sim.End)
 	c.finish(in)
+	c.checkOutcomes(sim, known)
 	sim.Definitions = c.definitions(sim, b)
 	return sim
 }
 
-func (c *compiler) populations(in *setting, b *hclspec.Block) {
+// populations reports whether they are all known.
+func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
 	sim := in.sim
 	instances, known := c.expand(nested(b, "population"))
 	for _, i := range instances {
@@ -54,13 +62,14 @@ func (c *compiler) populations(in *setting, b *hclspec.Block) {
 		c.errorf(b.Range, "Simulation has no population", "%s would send nothing. Give it a population block.", address(b))
 	}
 	slices.SortFunc(sim.Populations, func(x, y *Population) int { return cmp.Compare(x.Name, y.Name) })
+	return known && !b.Incomplete
 }
 
 // finish works out what follows from all of a simulation's clients together.
 func (c *compiler) finish(in *setting) {
 	defer c.using(c.global)()
 	c.traceSecrets(in)
-	in.sim.Declared, in.sim.Needs = declared(in.sim), c.needs(in.sim)
+	in.sim.Declared, in.sim.Needs = declared(in.sim), needs(in.sim, c.pools)
 }
 
 // params reports whether the names of the simulation's params are known.
@@ -91,10 +100,11 @@ func (c *compiler) end(sim *Simulation, b *hclspec.Block) {
 		return
 	}
 	for _, p := range sim.Populations {
-		end, ends := p.Load.End()
+		shape, curve := p.shape()
+		end, ends := shape.End()
 		if ends || p.TotalSessions > 0 {
 			sim.End, sim.EndsWithPopulations = max(sim.End, end), true
-		} else if p.Curve != "" {
+		} else if curve != "" {
 			sim.End, sim.EndsWithPopulations = traffic.Never, false
 			return
 		}
@@ -121,7 +131,13 @@ func declared(sim *Simulation) model.Declared {
 			d.Unpaced = append(d.Unpaced, p.Name)
 		}
 	}
+	for _, r := range sim.Routes {
+		d.Routes = append(d.Routes, r.Name, model.DefaultRoute)
+	}
 	for _, a := range sim.Actions {
+		if a.Condition != nil {
+			continue
+		}
 		if len(a.Timings) > 0 {
 			d.Timings[a.Name] = a.Timings
 		}
@@ -130,7 +146,7 @@ func declared(sim *Simulation) model.Declared {
 			declareFigures(&d, a.OnMessage.Effects)
 		}
 	}
-	for _, names := range []*[]string{&d.Behaviors, &d.Outcomes, &d.Measures} {
+	for _, names := range []*[]string{&d.Behaviors, &d.Outcomes, &d.Measures, &d.Routes} {
 		slices.Sort(*names)
 		*names = slices.Compact(*names)
 	}

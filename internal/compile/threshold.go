@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/suggest"
 	"github.com/simload/simload/internal/traffic"
 )
@@ -75,6 +76,12 @@ type figures struct {
 
 func (c *compiler) figuresOf(sim *hclspec.Block) figures {
 	names := map[string][]string{"route": nil}
+	for _, route := range nested(sim, "route") {
+		names["route"] = append(names["route"], route.Name())
+	}
+	if len(names["route"]) > 0 {
+		names["route"] = append(names["route"], model.DefaultRoute)
+	}
 	if populations, known := c.expand(nested(sim, "population")); known && !sim.Incomplete {
 		names["population"] = namesOf(populations)
 	}
@@ -86,6 +93,11 @@ func (c *compiler) figuresOf(sim *hclspec.Block) figures {
 	names["behavior"], names["apart"] = keys(c.blocks["behavior"]), nil
 	for _, name := range c.sharedNames() {
 		names["apart"] = append(names["apart"], "client."+name)
+	}
+	for _, guardrail := range nested(sim, "guardrail") {
+		if argument(guardrail, "probe") != nil {
+			names["apart"] = append(names["apart"], address(guardrail))
+		}
 	}
 	for _, kind := range []string{"outcome", "measure"} {
 		if written, known := c.figureNames(kind + "s"); known {
@@ -173,8 +185,8 @@ func (f figures) follow(t hcl.Traversal) (reflect.Type, string) {
 			}
 		default:
 		}
-		if next == nil && parent == "apart" && name == "client" {
-			f.errorf(step.SourceRange(), "Unknown figure", `A name with a dot goes in brackets, as in metrics.apart["client.NAME"].`)
+		if next == nil && parent == "apart" && (name == "client" || name == "guardrail") {
+			f.errorf(step.SourceRange(), "Unknown figure", `A name with a dot goes in brackets, as in metrics.apart["%s.NAME"].`, name)
 			return nil, ""
 		}
 		if next == nil {

@@ -42,11 +42,8 @@ var misplaced = map[Model]map[string]string{
 
 // workload reads how much load a population asks for; size is its clients or arrivals.
 func (c *compiler) workload(p *Population, b *hclspec.Block, size *hcl.Attribute) {
-	for name, reason := range misplaced[p.Model] {
-		if attr := c.written(b, name); attr != nil {
-			c.errorf(attr.NameRange, "Conflicting arguments", "%s %s", name, reason)
-		}
-	}
+	p.sizeAt = size.Expr.Range()
+	c.conflicts(b, misplaced[p.Model])
 	if p.Model == Open {
 		c.arrivalSettings(p, b)
 		c.load(p, size, between(0, maxRate))
@@ -57,6 +54,15 @@ func (c *compiler) workload(p *Population, b *hclspec.Block, size *hcl.Attribute
 	p.MaxClients = int(c.count(b, "max_clients", maxClients, int64(p.MaxClients)))
 	p.TotalSessions = c.count(b, "total_sessions", maxSessions, 0)
 	c.scale(p, b, size)
+}
+
+// conflicts reports each of b's arguments that has a reason not to be there.
+func (c *compiler) conflicts(b *hclspec.Block, reasons map[string]string) {
+	for name, reason := range reasons {
+		if attr := c.written(b, name); attr != nil {
+			c.errorf(attr.NameRange, "Conflicting arguments", "%s %s", name, reason)
+		}
+	}
 }
 
 func (c *compiler) arrivalSettings(p *Population, b *hclspec.Block) {
@@ -148,4 +154,11 @@ func wholeBetween(low, high float64) rule {
 		}
 		return between(low, high)(v)
 	}
+}
+
+// text returns a block's constant string, or "" if it has none.
+func (c *compiler) text(b *hclspec.Block, name string, check rule) string {
+	v, _ := c.constant(name, argument(b, name), orNull(check))
+	s, _ := v.AsString()
+	return s
 }
