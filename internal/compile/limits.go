@@ -33,27 +33,28 @@ func (c *compiler) limits(sim *Simulation, b *hclspec.Block) {
 		durationAt = attr.Expr.Range()
 	}
 	for _, e := range sim.excesses(durationAt) {
-		c.errorf(e.at, "Above the limits", "This simulation %s. Lower the load, or raise the limit.", e.what)
+		c.errorf(e.at, "Above "+e.limit, "This simulation %s. Ask for less, or raise the limit.", e.what)
 	}
 }
 
 // excess is one way in which a simulation asks for more than its limits allow.
 type excess struct {
-	at hcl.Range
+	at    hcl.Range
+	limit string
 	// what follows "the simulation" in a sentence.
 	what string
 }
 
 func (s *Simulation) excesses(durationAt hcl.Range) (all []excess) {
-	add := func(at hcl.Range, format string, args ...any) {
-		all = append(all, excess{at, fmt.Sprintf(format, args...)})
+	add := func(at hcl.Range, limit, format string, args ...any) {
+		all = append(all, excess{at, limit, fmt.Sprintf(format, args...)})
 	}
 	l := s.Limits
 	if peak, at := s.peak(Closed); l.MaxClients > 0 && peak > float64(l.MaxClients) {
-		add(at, "peaks at %s clients, and its limits have max_clients = %d", ink.Count(int64(peak)), l.MaxClients)
+		add(at, "max_clients", "peaks at %s clients, and its limits have max_clients = %d", ink.Count(int64(peak)), l.MaxClients)
 	}
 	if peak, at := s.peak(Open); l.MaxPerSecond > 0 && peak > l.MaxPerSecond*(1+rateSlack) {
-		add(at, "peaks at %s arrivals a second, and its limits have max_per_second = %s", plain(math.Round(peak*1e4)/1e4), plain(l.MaxPerSecond))
+		add(at, "max_per_second", "peaks at %s arrivals a second, and its limits have max_per_second = %s", plain(math.Round(peak*1e4)/1e4), plain(l.MaxPerSecond))
 	}
 	if l.MaxDuration == 0 {
 		return all
@@ -61,13 +62,13 @@ func (s *Simulation) excesses(durationAt hcl.Range) (all []excess) {
 	longest := value.FormatDuration(l.MaxDuration)
 	if !s.EndsWithPopulations && s.End != traffic.Never {
 		if s.End > l.MaxDuration {
-			add(durationAt, "lasts %s, and its limits have max_duration = %q", value.FormatDuration(s.End), longest)
+			add(durationAt, "max_duration", "lasts %s, and its limits have max_duration = %q", value.FormatDuration(s.End), longest)
 		}
 		return all
 	}
 	for _, p := range s.Populations {
 		if end := p.end(); end != traffic.Never && end > l.MaxDuration && durationAt.Empty() {
-			add(p.sizeAt, "follows a curve of %s, and its limits have max_duration = %q", value.FormatDuration(end), longest)
+			add(p.sizeAt, "max_duration", "follows a curve of %s, and its limits have max_duration = %q", value.FormatDuration(end), longest)
 		}
 	}
 	return all
