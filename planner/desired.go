@@ -29,6 +29,10 @@ type Current struct {
 	Simulations map[string]Running
 	// Pools holds every pool that has a ledger, open or closed.
 	Pools map[string]KeptPool
+	// Armed holds what each schedule runs at its firings, and LostSchedules names
+	// the simulations whose schedules went with their agent.
+	Armed         map[string]Simulation
+	LostSchedules []string
 	// Halted says that a halt is in force.
 	Halted bool
 }
@@ -56,6 +60,8 @@ type Simulation struct {
 	Grace            time.Duration         `json:"grace_ns"`
 	Params           []Setting             `json:"params,omitempty"`
 	Populations      map[string]Population `json:"populations,omitempty"`
+	// Schedule is nil for a simulation that runs when it is applied.
+	Schedule *Schedule `json:"schedule,omitempty"`
 	// Pools names, in order, those that it leases or takes from.
 	Pools []string `json:"pools,omitempty"`
 	// Definitions holds the settings of each block that the simulation uses, by
@@ -85,6 +91,8 @@ const (
 type Population struct {
 	Model Model `json:"model"`
 	Load  Load  `json:"load"`
+	// Target is nil unless the number of clients is steered.
+	Target *Target `json:"target,omitempty"`
 	// SpawnRate and DrainRate are in clients a second; 0 is at once.
 	SpawnRate float64 `json:"spawn_rate,omitempty"`
 	DrainRate float64 `json:"drain_rate,omitempty"`

@@ -48,6 +48,9 @@ func (p *Population) at(r run) float64 {
 
 // describe is such as "50 clients" or "▁▄█▄▁  curve.peak: 40m, peak 20 arrivals/s".
 func (p *Population) describe() string {
+	if p.Target != nil {
+		return p.Target.aim()
+	}
 	if !p.Load.isCurve() {
 		return p.amount(p.Load.Number, exact)
 	}
@@ -59,7 +62,7 @@ func (p *Population) describe() string {
 // brief is describe for a line whose name already gives the unit.
 func (p *Population) brief() string {
 	switch {
-	case p.Load.isCurve():
+	case p.Load.isCurve(), p.Target != nil:
 		return p.describe()
 	case p.Model == Arrivals:
 		return exact(p.Load.Number*p.per().Seconds()) + p.unit()
@@ -91,6 +94,8 @@ func (p *Population) unit() string {
 // under way.
 func (p *Population) entrance(r run) (note, warning string) {
 	switch {
+	case p.Target != nil:
+		return "", ""
 	case p.Load.isCurve() && r.elapsed > 0:
 		return p.count(r), p.jump(0, r)
 	case p.Model == Clients && !p.Load.isCurve():
@@ -100,6 +105,9 @@ func (p *Population) entrance(r run) (note, warning string) {
 }
 
 func diffLoad(name string, old, next *Population, r run) []item {
+	if old.Target != nil || next.Target != nil {
+		return diffSteering(old, next)
+	}
 	if old.Load.Number == next.Load.Number && slices.Equal(old.Load.Points, next.Load.Points) &&
 		old.Load.Repeat == next.Load.Repeat && old.Load.Timezone == next.Load.Timezone {
 		return nil

@@ -124,6 +124,7 @@ func diffRates(old, next *Population) []item {
 // diffMix compares what a population's clients do, when and where.
 func diffMix(old, next *Population) []item {
 	return slices.Concat(
+		diffSettings("", old.target(), next.target()),
 		diffSettings("", old.settings(), next.settings()),
 		diffSettings("behaviors.", old.weights(), next.weights()),
 		diffSettings("", old.area(), next.area()),

@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -51,6 +53,8 @@ func diffDefinitions(old, next map[string][]Setting) []item {
 		after, stays := next[address]
 		parts := diffSettings("", before, after)
 		switch {
+		case !stays && governsRun(address):
+			items = append(items, item{action: Delete, name: address, note: atOnce})
 		case !stays:
 			items = append(items, item{action: Delete, name: address, note: "no longer used"})
 		case !existed:
@@ -64,6 +68,9 @@ func diffDefinitions(old, next map[string][]Setting) []item {
 
 // takesOver says when a changed block begins to matter.
 func takesOver(address string) string {
+	if governsRun(address) {
+		return atOnce
+	}
 	switch kind, _, _ := strings.Cut(address, "."); kind {
 	case "provider":
 		return "in place"
@@ -71,4 +78,22 @@ func takesOver(address string) string {
 		return "judges the whole run"
 	}
 	return "from each client's next session"
+}
+
+const atOnce = "takes effect at once"
+
+// governsRun reports whether a block applies to the run as a whole, and not to a client's session.
+func governsRun(address string) bool {
+	kind, _, _ := strings.Cut(address, ".")
+	return slices.Contains([]string{"limits", "guardrail", "route", "notify"}, kind)
+}
+
+// governing lists the blocks that whoever approves a new run should see.
+func governing(definitions map[string][]Setting) (items []item) {
+	for _, address := range slices.Sorted(maps.Keys(definitions)) {
+		if governsRun(address) {
+			items = append(items, item{action: Create, name: address, parts: diffSettings("", nil, definitions[address])})
+		}
+	}
+	return items
 }

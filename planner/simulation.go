@@ -105,7 +105,7 @@ func newRun(want *Simulation, r run) item {
 	if want.Seed != nil {
 		it.parts = append(it.parts, item{action: Create, name: "seed", value: seedText(want.Seed)})
 	}
-	it.parts = slices.Concat(it.parts, diffSettings("params.", nil, want.Params), diffPopulations(want, r.fresh()))
+	it.parts = slices.Concat(it.parts, diffSettings("params.", nil, want.Params), diffPopulations(want, r.fresh()), governing(want.Definitions))
 	return it
 }
 

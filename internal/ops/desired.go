@@ -78,6 +78,7 @@ func desiredSimulation(s *compile.Simulation) planner.Simulation {
 		Definitions: desiredDefinitions(s),
 		Pools:       slices.Sorted(maps.Keys(s.Needs)),
 	}
+	d.Schedule = (*planner.Schedule)(s.Schedule)
 	if s.End != traffic.Never {
 		d.Duration = new(s.End)
 	}
@@ -110,7 +111,7 @@ func desiredSettings(settings []compile.Setting) []planner.Setting {
 
 func desiredPopulation(p *compile.Population) planner.Population {
 	d := planner.Population{
-		Model: planner.Arrivals, Load: desiredLoad(p),
+		Model: planner.Arrivals, Load: desiredLoad(p.Load, p.Curve),
 		Client: p.Client.Name, StateNames: p.Client.StateNames,
 		Weights: map[string]float64{}, Area: planner.Setting(p.AreaSetting),
 		TotalSessions: p.TotalSessions, Settings: populationSettings(p),
@@ -119,6 +120,9 @@ func desiredPopulation(p *compile.Population) planner.Population {
 		d.Model, d.SpawnRate, d.DrainRate = planner.Clients, p.SpawnRate, p.DrainRate
 	} else {
 		d.Per = p.Per
+	}
+	if t := p.Target; t != nil {
+		d.Target = &planner.Target{Outcome: t.Outcome, PerMinute: desiredLoad(t.PerMinute, t.Curve), Settle: t.Settle}
 	}
 	if p.Pool != nil {
 		d.Pool = p.Pool.Name
@@ -139,21 +143,21 @@ func populationSettings(p *compile.Population) (settings []planner.Setting) {
 	add(p.Pace > 0, "pace", value.FormatDuration(p.Pace))
 	add(p.SessionsPerClient > 0, "sessions_per_client", ink.Count(p.SessionsPerClient))
 	add(p.Poisson, "spacing", "poisson")
-	add(p.MaxClients != defaultMaxClients[p.Model], "max_clients", ink.Count(int64(p.MaxClients)))
+	add(p.Target != nil || p.MaxClients != defaultMaxClients[p.Model], "max_clients", ink.Count(int64(p.MaxClients)))
 	add(p.Model == compile.Open && p.MaxWait != defaultMaxWait, "max_wait", value.FormatDuration(p.MaxWait))
 	return settings
 }
 
-func desiredLoad(p *compile.Population) planner.Load {
-	if p.Curve == "" {
-		return planner.Load{Number: p.Load.At(0)}
+func desiredLoad(curve *traffic.Curve, name string) planner.Load {
+	if name == "" {
+		return planner.Load{Number: curve.At(0)}
 	}
-	repeats, zone := p.Load.Repeats()
-	d := planner.Load{Curve: p.Curve, Repeat: repeats}
+	repeats, zone := curve.Repeats()
+	d := planner.Load{Curve: name, Repeat: repeats}
 	if zone != nil {
 		d.Timezone = zone.String()
 	}
-	for _, point := range p.Load.Points() {
+	for _, point := range curve.Points() {
 		d.Points = append(d.Points, planner.Point(point))
 	}
 	return d
