@@ -17,6 +17,7 @@ import (
 
 	"github.com/simload/simload/internal/install"
 	"github.com/simload/simload/internal/model"
+	notice "github.com/simload/simload/internal/notify"
 	"github.com/simload/simload/internal/store"
 )
 
@@ -42,11 +43,13 @@ var errIdle = errors.New("nothing is left to run")
 
 type agent struct {
 	id     string
+	folder store.Folder
 	store  *store.Store
 	socket *store.Socket
 	shelf  install.Shelf
 	api    *api
 	log    *log.Logger
+	sender *notice.Sender
 	// signals counts those that asked the agent to end.
 	signals atomic.Int32
 }
@@ -55,6 +58,10 @@ type agent struct {
 // It returns at once if the folder has an agent already. The first signal
 // drains every run, and the second halts.
 func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, logTo io.Writer) error {
+	logger := log.New(logTo, "", log.LstdFlags|log.LUTC)
+	sender := notice.NewSender(logger)
+	// This comes last, so that no command and no other agent waits for a webhook.
+	defer sender.Close(linger)
 	s, err := Open(ctx, folder, firstCommand)
 	if err != nil {
 		return err
@@ -63,7 +70,7 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 	if !s.Held() {
 		return nil
 	}
-	a := &agent{id: uuid.NewString()[:8], store: s, shelf: install.Shelf(folder.Providers()), log: log.New(logTo, "", log.LstdFlags|log.LUTC)}
+	a := &agent{id: uuid.NewString()[:8], folder: folder, store: s, shelf: install.Shelf(folder.Providers()), log: logger, sender: sender}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	k, err := a.newKeeper(ctx)
@@ -97,13 +104,21 @@ func (a *agent) work(ctx context.Context, k *keeper, signals <-chan os.Signal) e
 	}
 	m := a.newMember()
 	c.program = m.program
+	n, err := a.newNotices(ctx, m)
+	if err != nil {
+		return err
+	}
+	group.Go(func() error { return n.run(ctx) })
 	group.Go(func() error { return c.run(ctx) })
 	group.Go(func() error { return k.run(ctx, m.program) })
 	group.Go(func() error { return m.pulse.run(ctx) })
 	group.Go(func() error { return m.courier.run(ctx) })
 	group.Go(func() error { return m.run(ctx) })
+	group.Go(func() error { return a.keepSchedules(ctx) })
 	group.Go(func() error { return a.obey(ctx, signals) })
 	group.Go(func() error { return a.awaitIdle(ctx, c, k) })
+	group.Go(func() error { return a.upkeep(ctx) })
+	group.Go(func() error { return a.watchDisk(ctx, a.folder.Room) })
 	go a.serveAPI()
 	return group.Wait()
 }
@@ -117,6 +132,7 @@ func (a *agent) obey(ctx context.Context, signals <-chan os.Signal) error {
 			a.signals.Add(1)
 			stop := model.Stop{Reason: fmt.Sprintf("its agent got the signal %q", sig), Early: true, Halt: halt}
 			_, err := a.store.Change(ctx, func(w *model.Workspace) error {
+				w.LoseSchedules()
 				w.StopAll(stop)
 				return nil
 			})

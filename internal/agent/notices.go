@@ -1,0 +1,214 @@
+package agent
+
+import (
+	"context"
+	"log"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	notice "github.com/simload/simload/internal/notify"
+	"github.com/simload/simload/internal/report"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/traffic"
+)
+
+const (
+	// linger is how long an agent that has given up its data folder stays for its last notices.
+	linger = 5 * time.Second
+
+	// announceCheck is a tick and not a timer, as a timer stands still while the machine sleeps.
+	announceCheck = 250 * time.Millisecond
+)
+
+// notices follows the store, and tells each simulation's webhooks of its runs.
+type notices struct {
+	*agent
+	program func(ctx context.Context, config string) (*compile.Program, error)
+	state   *store.State
+	updates <-chan store.Update
+	halt    notice.Halt
+	// told is by run, and announced by simulation.
+	told      map[string]*told
+	announced map[string]announcement
+}
+
+// told is what has been said of one run.
+type told struct {
+	// simulation is from the sources with the digest config. It is nil if they cannot be loaded.
+	simulation                *compile.Simulation
+	config                    string
+	announced, started, ended bool
+	// breached holds when each guardrail's latest breach began.
+	breached map[string]time.Duration
+}
+
+type announcement struct {
+	firing time.Time
+	config string
+}
+
+func (a *agent) newNotices(ctx context.Context, m *member) (n *notices, err error) {
+	n = &notices{agent: a, program: m.program, told: map[string]*told{}, announced: map[string]announcement{}}
+	if n.state, n.updates, err = a.store.Watch(ctx); err != nil {
+		return nil, err
+	}
+	for id, r := range n.state.Runs {
+		if r.Phase.Ended() {
+			n.told[id] = &told{ended: true}
+		}
+	}
+	n.halt = notice.Halt{Command: "simload halt", DataDir: os.Getenv("SIMLOAD_DATA_DIR")}
+	// A notice is worth sending without either.
+	n.halt.Host, _ = os.Hostname()
+	n.halt.Directory, _ = os.Getwd()
+	return n, nil
+}
+
+// run returns when ctx ends. Its work outlasts that, so that the end of the last run is told.
+func (n *notices) run(ctx context.Context) error {
+	working := context.WithoutCancel(ctx)
+	tick := time.NewTicker(announceCheck)
+	defer tick.Stop()
+	for {
+		n.review(working)
+		n.announce(working, time.Now())
+		select {
+		case <-ctx.Done():
+			n.catchUp(working)
+			return nil
+		case <-tick.C:
+		case u := <-n.updates:
+			if err := n.state.Apply(u); err != nil && ctx.Err() == nil {
+				return err
+			}
+		}
+	}
+}
+
+// catchUp tells of what the watch had yet to bring when the agent began to end.
+func (n *notices) catchUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if state, err := n.store.Read(ctx); err == nil {
+		n.state = state
+		n.review(ctx)
+	}
+}
+
+// review says what is new of each run, and forgets those that are over and no longer ordered.
+func (n *notices) review(ctx context.Context) {
+	ordered := map[string]bool{}
+	for _, o := range n.state.Workspace.Orders {
+		if ordered[o.Run] = true; n.told[o.Run] == nil {
+			a := n.announced[o.Simulation]
+			n.told[o.Run] = &told{announced: a.config == o.Config && !o.CreatedAt.Before(a.firing), breached: map[string]time.Duration{}}
+		}
+	}
+	var going []*model.Run
+	for id, t := range n.told {
+		if r := n.state.Runs[id]; r != nil && !t.ended {
+			going = append(going, r)
+		} else if !ordered[id] {
+			delete(n.told, id)
+			delete(n.state.Runs, id)
+		}
+	}
+	slices.SortFunc(going, func(a, b *model.Run) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	for _, r := range going {
+		n.tell(ctx, r, n.told[r.ID])
+	}
+}
+
+func (n *notices) tell(ctx context.Context, r *model.Run, t *told) {
+	if t.config != r.Config {
+		if s := n.simulation(ctx, r.Config, r.Simulation); s != nil {
+			t.simulation = s
+		}
+		t.config = r.Config
+	}
+	if t.ended = r.Phase.Ended(); t.simulation == nil {
+		return
+	}
+	if !t.started && !r.StartedAt.IsZero() {
+		t.started = true
+		n.send(t.simulation, notice.Start(t.simulation, r, t.announced, n.halt))
+	}
+	for _, b := range r.Breaches {
+		if latest, before := t.breached[b.Guardrail]; !before || b.At > latest {
+			t.breached[b.Guardrail] = b.At
+			n.send(t.simulation, notice.BreachOf(r, b))
+		}
+	}
+	if t.ended && len(t.simulation.Notify) > 0 {
+		n.send(t.simulation, n.ending(ctx, r))
+	}
+}
+
+func (n *notices) ending(ctx context.Context, r *model.Run) notice.Notice {
+	totals, err := n.store.Totals(ctx, r.ID)
+	if err != nil {
+		n.log.Printf("run %s: its last notice goes without figures: %v", r.ID, err)
+		totals = new(metrics.Totals)
+	}
+	return notice.End(report.New(r, &totals.Tally), err == nil, time.Now())
+}
+
+func (n *notices) announce(ctx context.Context, now time.Time) {
+	armed := n.state.Workspace.Schedules
+	maps.DeleteFunc(n.announced, func(name string, _ announcement) bool { return armed[name].Next.IsZero() })
+	for name, s := range armed {
+		if ahead := s.Next.Sub(now); ahead <= 0 || ahead > s.Announce || n.announced[name].firing.Equal(s.Next) {
+			continue
+		}
+		n.announced[name] = announcement{s.Next, s.Order.Config}
+		start := s.Next.UTC()
+		if zone, err := traffic.Zone(s.Timezone); err == nil {
+			start = start.In(zone)
+		}
+		if simulation := n.simulation(ctx, s.Order.Config, name); simulation != nil {
+			n.send(simulation, notice.Announcement(simulation, start, n.halt))
+		}
+	}
+}
+
+// simulation returns nil, and logs why, if the sources cannot be loaded.
+func (n *notices) simulation(ctx context.Context, config, name string) (s *compile.Simulation) {
+	err := persist(ctx, func() error {
+		program, err := n.program(ctx, config)
+		if err == nil {
+			s = program.Simulation(name)
+		}
+		return err
+	})
+	if err != nil {
+		n.log.Printf("simulation %s: its notify blocks cannot be read: %v", name, err)
+	}
+	return s
+}
+
+func (n *notices) send(s *compile.Simulation, what notice.Notice) {
+	for _, block := range s.Notify {
+		if address, ok := addressOf(block, s, n.log); ok {
+			n.sender.Send(notice.Webhook{Kind: block.Kind, URL: address, Mention: block.Mention, Links: block.Links}, what)
+		}
+	}
+}
+
+// addressOf logs only the place of a url that cannot be evaluated, as the error could quote it.
+func addressOf(block *compile.Notify, s *compile.Simulation, logger *log.Logger) (address string, ok bool) {
+	v, err := block.URL.Eval(&expr.Env{Params: s.Params, Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()})
+	if err == nil {
+		address, err = v.AsString()
+	}
+	if err != nil {
+		logger.Printf("simulation %s: notify %q: the url at %s cannot be evaluated; env() reads the agent's environment", s.Name, block.Kind, block.URL.Range())
+	}
+	return strings.TrimSpace(address), err == nil
+}
