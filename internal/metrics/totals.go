@@ -10,6 +10,8 @@ import (
 // came after, it gives the run's exact figures at any time.
 type Totals struct {
 	Sum
+	// First is the store's number for the run's first sample.
+	First   uint64
 	Elapsed time.Duration
 	// Windows sum the parts of the run that thresholds judge by themselves.
 	Windows map[model.Window]*Sum
@@ -20,6 +22,8 @@ type Sum struct {
 	// Sequence is the store's number for the last sample that it has been offered.
 	Sequence uint64
 	Tally    Tally
+	// Partial marks a window that was added when some of its samples were gone. It has no figures.
+	Partial bool
 }
 
 func (s *Sum) add(sequence uint64, t *Tally, wanted bool) {
@@ -31,6 +35,9 @@ func (s *Sum) add(sequence uint64, t *Tally, wanted bool) {
 
 // Add takes a sample into each sum that has not had it.
 func (t *Totals) Add(sequence uint64, s Sample) {
+	if t.Sequence == 0 {
+		t.First = sequence
+	}
 	t.add(sequence, s.Tally, true)
 	t.Elapsed = max(t.Elapsed, s.Elapsed)
 	at := time.Duration(s.Second) * time.Second
@@ -65,7 +72,7 @@ func (t *Totals) Within(w model.Window) (*Tally, time.Duration) {
 	if w.Until > 0 {
 		end = min(end, w.Until)
 	}
-	if sum := t.Windows[w]; sum != nil {
+	if sum := t.Windows[w]; sum != nil && !sum.Partial {
 		return &sum.Tally, max(end-w.After, 0)
 	} else if w != (model.Window{}) {
 		return new(Tally), 0

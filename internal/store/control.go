@@ -152,6 +152,7 @@ func (st *State) Apply(u Update) error {
 	switch {
 	case u.Workspace != nil:
 		st.Workspace = u.Workspace
+		st.forgetExpired()
 	case u.Run != nil:
 		st.Runs[u.Run.ID] = u.Run
 	case u.Agent != nil:
@@ -172,14 +173,14 @@ func (st *State) Run(o *model.Order) *model.Run {
 }
 
 // Idle reports whether there is nothing for an agent to do: every run has ended,
-// and no pool needs keeping.
+// nothing is armed, and no pool needs keeping.
 func (st *State) Idle() bool {
 	for name := range st.Workspace.Pools {
 		if !st.PoolIdle(name) {
 			return false
 		}
 	}
-	return st.RunsEnded()
+	return len(st.Workspace.Schedules) == 0 && st.RunsEnded()
 }
 
 // RunsEnded reports whether every run has ended.

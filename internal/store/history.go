@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -46,10 +47,12 @@ type storedSum struct {
 type storedWindow struct {
 	model.Window
 	storedSum
+	Partial bool `json:"partial,omitempty"`
 }
 
 type storedTotals struct {
 	storedSum
+	First   uint64         `json:"first,omitempty"`
 	Elapsed time.Duration  `json:"elapsed_ns"`
 	Windows []storedWindow `json:"windows,omitempty"`
 }
@@ -63,7 +66,7 @@ func (s storedSum) into(sum *metrics.Sum) *metrics.Sum {
 	return sum
 }
 
-func (s *Store) sampleSubject(run string) string { return s.name + ".samples." + run }
+func (s *Store) sampleSubject(run string) string { return s.history.prefix + run }
 
 // PutSample adds a sample to the history. Putting it again under the same id,
 // after a failure whose outcome is unknown, does not count it twice.
@@ -120,18 +123,18 @@ func (s *Store) follow(ctx context.Context, run string, after uint64) (<-chan Nu
 
 // Samples delivers every sample that is put from now on, until ctx ends.
 func (s *Store) Samples(ctx context.Context) (<-chan Numbered, error) {
-	info, err := s.history.Info(ctx)
+	stream, err := s.js.Stream(ctx, s.history.CachedInfo().Config.Name)
 	if err != nil {
 		return nil, err
 	}
-	return s.follow(ctx, "*", info.State.LastSeq)
+	return s.follow(ctx, "*", stream.CachedInfo().State.LastSeq)
 }
 
 // PutTotals saves the sum of a run's samples so far. It outlasts them.
 func (s *Store) PutTotals(ctx context.Context, run string, t *metrics.Totals) error {
-	stored := storedTotals{storedSum: storeSum(&t.Sum), Elapsed: t.Elapsed}
+	stored := storedTotals{storedSum: storeSum(&t.Sum), First: t.First, Elapsed: t.Elapsed}
 	for w, sum := range t.Windows {
-		stored.Windows = append(stored.Windows, storedWindow{w, storeSum(sum)})
+		stored.Windows = append(stored.Windows, storedWindow{w, storeSum(sum), sum.Partial})
 	}
 	data, err := json.Marshal(stored)
 	if err == nil {
@@ -141,30 +144,64 @@ func (s *Store) PutTotals(ctx context.Context, run string, t *metrics.Totals) er
 }
 
 // Totals returns a run's figures: the last saved sum, and every sample since.
-// A window that was not saved is added up from the history.
+// A window that was not saved is added up from the seconds, and is Partial if
+// some that it needs are gone.
 func (s *Store) Totals(ctx context.Context, run string, windows ...model.Window) (*metrics.Totals, error) {
 	totals, err := s.savedTotals(ctx, run)
 	if err != nil {
 		return nil, fmt.Errorf("reading the figures of run %s: %w", run, err)
 	}
+	windows = slices.DeleteFunc(slices.Clone(windows), func(w model.Window) bool { return totals.Windows[w] != nil || w == model.Window{} })
 	for _, w := range windows {
 		totals.Track(w, new(metrics.Sum))
 	}
-	last, err := s.history.GetLastMsgForSubject(ctx, s.sampleSubject(run))
-	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && last.Sequence <= totals.Complete() {
-		return totals, nil
-	} else if err != nil {
-		return nil, err
+	err = s.eachSample(ctx, run, totals.Complete(), func(n Numbered) error {
+		totals.Add(n.Sequence, n.Sample)
+		return nil
+	})
+	if err != nil || len(windows) == 0 {
+		return totals, err
 	}
+	// Asked afterwards, so that seconds which went during the reading count as gone.
+	whole, err := s.wholeFrom(ctx, run, totals)
+	for _, w := range windows {
+		totals.Windows[w].Partial = w.After < whole
+	}
+	return totals, err
+}
 
+// wholeFrom returns the time in a run from which every sample is still kept.
+func (s *Store) wholeFrom(ctx context.Context, run string, totals *metrics.Totals) (time.Duration, error) {
+	oldest, err := s.history.first(ctx, run)
+	switch {
+	case err != nil || totals.First == 0 || oldest != nil && oldest.Sequence <= totals.First:
+		return 0, err
+	case oldest == nil:
+		return totals.Elapsed + time.Second, nil
+	}
+	var p model.Progress
+	err = json.Unmarshal(oldest.Data, &p)
+	return time.Duration(p.Second+1) * time.Second, err // a second may have several samples
+}
+
+// eachSample visits the samples that a run has now, after a sequence number.
+func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit func(Numbered) error) error {
+	last, err := s.history.last(ctx, run)
+	if last == nil || last.Sequence <= after {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	samples, err := s.follow(ctx, run, totals.Complete())
-	for err == nil && totals.Complete() < last.Sequence {
+	samples, err := s.follow(ctx, run, after)
+	for err == nil && after < last.Sequence {
 		select {
 		case sample := <-samples:
-			if err = sample.Err; err == nil {
-				totals.Add(sample.Sequence, sample.Sample)
+			if after, err = sample.Sequence, sample.Err; err == nil {
+				err = visit(sample)
+			}
+		case <-time.After(time.Second):
+			if _, gone := s.history.GetMsg(ctx, last.Sequence); errors.Is(gone, jetstream.ErrMsgNotFound) {
+				err = fmt.Errorf("the seconds of run %s expired while they were read; try again", run)
 			}
 		case <-s.closed:
 			err = ErrLost
@@ -172,7 +209,7 @@ func (s *Store) Totals(ctx context.Context, run string, windows ...model.Window)
 			err = ctx.Err()
 		}
 	}
-	return totals, err
+	return err
 }
 
 func (s *Store) savedTotals(ctx context.Context, run string) (*metrics.Totals, error) {
@@ -186,9 +223,9 @@ func (s *Store) savedTotals(ctx context.Context, run string) (*metrics.Totals, e
 	var stored storedTotals
 	err = json.Unmarshal(data, &stored)
 	stored.into(&totals.Sum)
-	totals.Elapsed = stored.Elapsed
+	totals.First, totals.Elapsed = stored.First, stored.Elapsed
 	for _, w := range stored.Windows {
-		totals.Track(w.Window, w.into(new(metrics.Sum)))
+		totals.Track(w.Window, w.into(&metrics.Sum{Partial: w.Partial}))
 	}
 	return totals, err
 }

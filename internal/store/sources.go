@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/nats-io/nats.go/jetstream"
@@ -76,7 +77,8 @@ func (s *Store) Sources(ctx context.Context, digest string) (*Sources, error) {
 func (s *Store) PutBlob(ctx context.Context, data []byte) (digest string, err error) {
 	sum := sha256.Sum256(data)
 	digest = hex.EncodeToString(sum[:])
-	if _, err = s.objects.GetInfo(ctx, "blob/"+digest); errors.Is(err, jetstream.ErrObjectNotFound) {
+	info, err := s.objects.GetInfo(ctx, "blob/"+digest)
+	if errors.Is(err, jetstream.ErrObjectNotFound) || err == nil && time.Since(info.ModTime) > blobRenewal {
 		_, err = s.objects.PutBytes(ctx, "blob/"+digest, data)
 	}
 	return digest, err

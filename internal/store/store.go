@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -16,13 +15,6 @@ import (
 // one is refused.
 const FormatVersion = 1
 
-// The history of samples is capped apart from the control records, so that a
-// long run cannot crowd out a halt.
-const (
-	historyAge   = 30 * 24 * time.Hour
-	historyBytes = 2 << 30
-)
-
 // Store is a connection to one workspace.
 type Store struct {
 	name    string
@@ -31,8 +23,9 @@ type Store struct {
 	control jetstream.KeyValue
 	ledgers jetstream.KeyValue
 	objects jetstream.ObjectStore
-	history jetstream.Stream
-	closed  chan struct{}
+	// history holds the seconds.
+	history, minutes, hours tier
+	closed                  chan struct{}
 	// server is set when this process holds the embedded store.
 	server *embedded
 }
@@ -85,16 +78,6 @@ func (s *Store) bindObjects(ctx context.Context) (err error) {
 	bucket := s.name + "_objects"
 	if s.objects, err = s.js.ObjectStore(ctx, bucket); errors.Is(err, jetstream.ErrBucketNotFound) {
 		s.objects, err = s.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: bucket})
-	}
-	return err
-}
-
-func (s *Store) bindHistory(ctx context.Context) (err error) {
-	name := s.name + "_history"
-	if s.history, err = s.js.Stream(ctx, name); errors.Is(err, jetstream.ErrStreamNotFound) {
-		s.history, err = s.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: name, Subjects: []string{s.sampleSubject("*")}, MaxAge: historyAge, MaxBytes: historyBytes,
-		})
 	}
 	return err
 }

@@ -1,0 +1,35 @@
+package model
+
+import (
+	"slices"
+	"time"
+)
+
+// A run may last for months, and its record is written every second.
+const (
+	// MaxGaps is the most gaps that one agent lists for a run.
+	MaxGaps = 100
+	// MaxRevisions is the most revisions that a run lists.
+	MaxRevisions = 100
+)
+
+// WithGap adds a gap. Past MaxGaps the last one grows to take it in, so that no
+// gap is ever passed off as a sound stretch.
+func WithGap(gaps []Gap, g Gap) []Gap {
+	if len(gaps) < MaxGaps {
+		return append(gaps, g)
+	}
+	last := &gaps[len(gaps)-1]
+	last.For, last.Reason = g.At+g.For-last.At, "too many gaps to list fell in this stretch"
+	return gaps
+}
+
+// WithRevision adds a revision, and drops the oldest past MaxRevisions.
+func WithRevision(revisions []Revision, r Revision) []Revision {
+	return append(slices.Delete(revisions, 0, max(len(revisions)+1-MaxRevisions, 0)), r)
+}
+
+// EndedBefore reports whether a run was over by a time.
+func (r *Run) EndedBefore(t time.Time) bool {
+	return r.Phase.Ended() && r.CreatedAt.Before(t) && r.StartedAt.Add(r.Elapsed).Before(t)
+}

@@ -1,0 +1,31 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/dustin/go-humanize"
+)
+
+// ErrDiskLow is what Room fails with when load must not run.
+var ErrDiskLow = errors.New("the disk is nearly full")
+
+// Room reports an error if the folder's disk has less free than 512 MiB, or
+// than SIMLOAD_MIN_FREE_DISK. A store on a full disk could not record a halt.
+func (f Folder) Room() error {
+	setting := cmp.Or(os.Getenv("SIMLOAD_MIN_FREE_DISK"), "512MiB")
+	least, err := humanize.ParseBytes(setting)
+	if err != nil {
+		return fmt.Errorf("SIMLOAD_MIN_FREE_DISK is %q, and must be a size such as 2GiB", setting)
+	}
+	free, err := freeBytes(string(f))
+	if err != nil {
+		return fmt.Errorf("measuring the free disk of %s: %w", f, err)
+	}
+	if free < least {
+		return fmt.Errorf("%w: %s has %s free, and load needs %s", ErrDiskLow, f, humanize.IBytes(free), humanize.IBytes(least))
+	}
+	return nil
+}
