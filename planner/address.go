@@ -48,9 +48,16 @@ func overlap(a, b []string) bool {
 // Selected returns, in order, the names of the simulations, desired or current,
 // that Only lets a plan change.
 func (d Desired) Selected(c Current) []string {
-	return slices.DeleteFunc(union(d.Simulations, c.Simulations), func(name string) bool {
+	return slices.DeleteFunc(d.simulationNames(c), func(name string) bool {
 		return len(d.Only) > 0 && !overlap(d.Only, d.addressesIn(c, name))
 	})
+}
+
+// simulationNames lists, in order, all that are desired, have run or are armed.
+func (d Desired) simulationNames(c Current) []string {
+	names := slices.AppendSeq(union(d.Simulations, c.Simulations), maps.Keys(c.Armed))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func poolAddresses(name string) (addresses []string) {
@@ -80,11 +87,15 @@ func (d Desired) checkPools(c Current) error {
 		}
 	}
 	selected, pools := d.Selected(c), d.SelectedPools(c)
-	for _, name := range slices.Sorted(maps.Keys(c.Simulations)) {
-		if slices.Contains(selected, name) || !observe(c, occasion{name: name}).live {
+	for _, name := range union(c.Simulations, c.Armed) {
+		if slices.Contains(selected, name) {
 			continue
 		}
-		for _, pool := range c.Simulations[name].Applied.Pools {
+		used := c.Armed[name].Pools
+		if r := observe(c, occasion{name: name}); r.live {
+			used = r.Applied.Pools
+		}
+		for _, pool := range used {
 			if _, stays := d.Pools[pool]; !stays && slices.Contains(pools, pool) {
 				return fmt.Errorf("%s is in use by %s, which -target leaves running. Add -target %[2]s", poolAddress(pool), simulationAddress(name))
 			}
@@ -97,7 +108,7 @@ func (d Desired) checkPools(c Current) error {
 // Replace that Only leaves out, and a pool that would close while a run uses it.
 func (d Desired) Check(c Current) error {
 	var known, selected []string
-	for _, name := range union(d.Simulations, c.Simulations) {
+	for _, name := range d.simulationNames(c) {
 		known = append(known, d.addressesIn(c, name)...)
 	}
 	for _, name := range union(d.Pools, c.Pools) {

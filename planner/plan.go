@@ -40,6 +40,8 @@ type Plan struct {
 	scope []string
 	// warnings are about pools, changed or not.
 	warnings []string
+	// firings are the next few of each scheduled simulation, changed or not.
+	firings map[string][]time.Time
 }
 
 // item is one line of a plan, with the lines under it.
@@ -61,7 +63,8 @@ func Diff(d Desired, c Current, now time.Time) Plan {
 	p := Plan{halted: c.Halted, scope: d.scope(c)}
 	p.diffPools(d, c)
 	for _, name := range d.Selected(c) {
-		it, changed := diffSimulation(find(d.Simulations, name), observe(c, occasion{name, d.Simulations[name], d.Replace, now}))
+		p.addFirings(name, d.Simulations[name].Schedule, now)
+		it, changed := diffScheduled(find(d.Simulations, name), observe(c, occasion{name, d.Simulations[name], d.Replace, now}), c)
 		if !changed {
 			continue
 		}
@@ -129,9 +132,10 @@ func (p Plan) Replaced(simulation string) []string {
 // JSON returns the plan as `simload plan -json` prints it.
 func (p Plan) JSON() ([]byte, error) {
 	return json.MarshalIndent(struct {
-		FormatVersion int      `json:"format_version"`
-		Changes       []Change `json:"changes"`
-	}{1, append([]Change{}, p.Changes...)}, "", "  ")
+		FormatVersion int                    `json:"format_version"`
+		Changes       []Change               `json:"changes"`
+		Firings       map[string][]time.Time `json:"firings,omitempty"`
+	}{1, append([]Change{}, p.Changes...), p.firings}, "", "  ")
 }
 
 // union returns the keys of both maps, sorted.

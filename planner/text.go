@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +27,9 @@ func (p Plan) Text(color bool) string {
 	for _, it := range p.items {
 		w.item(it, 2)
 		w.WriteString("\n")
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.firings)) {
+		fmt.Fprintf(w, "  %s\n\n", firingsText(ink.Safe(name), p.firings[name]))
 	}
 	if len(p.targets) > 0 {
 		fmt.Fprintf(w, "  Sends to: %s\n\n", w.Bold(ink.Safe(strings.Join(p.targets, ", "))))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +18,7 @@ import (
 )
 
 // applyFlags say how to carry out a plan; apply and destroy share them.
-type applyFlags struct{ approved, input, asJSON, detach bool }
+type applyFlags struct{ approved, input, asJSON, detach, takeOver bool }
 
 func (f *applyFlags) add(c *cobra.Command) {
 	c.Flags().BoolVar(&f.approved, "auto-approve", false, "do not ask for approval")
@@ -55,11 +56,15 @@ func (a *app) apply() *cobra.Command {
 	what.add(c)
 	how.add(c)
 	c.Flags().BoolVar(&how.detach, "detach", false, "return once the load has started, and leave it running")
+	c.Flags().BoolVar(&how.takeOver, "take-over", false, "apply to a workspace that another folder's configuration owns")
 	return c
 }
 
 func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
 	outliveReader()
+	if err := p.CheckOwner(how.takeOver); err != nil {
+		return err
+	}
 	if !how.asJSON {
 		fmt.Print(p.Text(a.color(os.Stdout)))
 	}
@@ -70,7 +75,7 @@ func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
 	defer release()
 
 	progress := a.newProgress()
-	outcome, err := a.workspace.Apply(ctx, p, ops.ApplyOptions{Detach: how.detach, Signals: signals, Watcher: progress})
+	outcome, err := a.workspace.Apply(ctx, p, ops.ApplyOptions{Detach: how.detach, TakeOver: how.takeOver, Signals: signals, Watcher: progress})
 	progress.draw(nil)
 	if outcome == nil {
 		return err
@@ -112,6 +117,9 @@ func (a *app) printOutcome(o *ops.Outcome) {
 			fmt.Printf("  %s were not restored, and stay dirty until the next apply or destroy.\n", ink.Count(int64(n.Dirty)))
 		}
 	}
+	if len(o.Armed) > 0 {
+		fmt.Print("\n", strings.Join(scheduleLines(p, o.Armed), "\n"))
+	}
 	if len(o.Running) == 0 {
 		return
 	}
@@ -132,7 +140,7 @@ type outcomeJSON struct {
 
 func newOutcomeJSON(p *ops.Plan, o *ops.Outcome) outcomeJSON {
 	return outcomeJSON{
-		formatVersion, append([]planner.Change{}, p.Changes...), append([]report.Report{}, o.Reports...), newSimulationsJSON(o.Running),
-		newPoolsJSON(o.Pools),
+		formatVersion, append([]planner.Change{}, p.Changes...), append([]report.Report{}, o.Reports...),
+		withSchedules(newSimulationsJSON(o.Running), o.Armed), newPoolsJSON(o.Pools),
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -10,14 +11,20 @@ import (
 )
 
 func (a *app) halt() *cobra.Command {
+	var reason string
 	c := &cobra.Command{
 		Use:   "halt",
 		Short: "Stop all traffic now",
 		Long: "Stops all traffic at once, with no question and no on_stop. It needs no valid files. Plans made\n" +
 			"before it are stale, and nothing is sent again until the next apply.",
-		Args: cobra.NoArgs,
-		RunE: func(c *cobra.Command, _ []string) error {
-			halted, err := a.workspace.Halt(c.Context())
+		Args: func(c *cobra.Command, args []string) error {
+			if reason != "" {
+				return nil // a reason typed without quotes must still halt
+			}
+			return cobra.NoArgs(c, args)
+		},
+		RunE: func(c *cobra.Command, args []string) error {
+			halted, err := a.workspace.Halt(c.Context(), strings.Join(append([]string{reason}, args...), " "))
 			if halted == nil {
 				return err
 			}
@@ -33,6 +40,7 @@ func (a *app) halt() *cobra.Command {
 			return err
 		},
 	}
+	c.Flags().StringVar(&reason, "reason", "", "why, for the runs' reports and for status")
 	// In an emergency, a flag typed out of habit must not be an error.
 	c.FParseErrWhitelist.UnknownFlags = true
 	return c

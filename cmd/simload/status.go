@@ -57,7 +57,15 @@ func (a *app) watchStatus(ctx context.Context) error {
 
 func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 	if s.Halted {
-		lines = append(lines, p.Warn("Halted.")+" Nothing is sent until the next apply.", "")
+		lines = append(lines, p.Warn("Halted.")+" Nothing is sent until the next apply.")
+		if h := s.Halt; h != nil {
+			lines = append(lines, "  "+ink.Safe(strings.TrimSuffix(h.Signature()+": "+h.Reason, ": ")))
+		}
+		lines = append(lines, "")
+	}
+	lines = append(lines, scheduleLines(p, s.Armed)...)
+	for _, name := range s.LostSchedules {
+		lines = append(lines, p.Warn("The schedule of simulation."+ink.Safe(name)+" was lost with its agent.")+" Apply to arm it again.", "")
 	}
 	for _, r := range s.Runs {
 		lines = append(lines, runLine(p, r), p.Faint("  run "+r.ID))
@@ -68,6 +76,9 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 		for _, name := range slices.Sorted(maps.Keys(r.Populations)) {
 			level := r.Populations[name]
 			lines = append(lines, fmt.Sprintf("  population.%s  %s of %s clients", ink.Safe(name), ink.Count(int64(level.Active)), ink.Count(int64(level.Desired))))
+			if aim, steered := r.Targets[name]; steered {
+				lines = append(lines, "    "+aimLine(p, aim))
+			}
 		}
 		lines = append(lines, "")
 	}
@@ -83,9 +94,21 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 	return lines
 }
 
+func aimLine(p ink.Palette, aim model.Aim) string {
+	if aim.OutOfReach != "" {
+		return p.Warn("target out of reach: ") + ink.Safe(aim.OutOfReach)
+	}
+	measured := "not measured yet"
+	if aim.PerMinute != nil {
+		measured = fmt.Sprintf("last measured at %.1f", *aim.PerMinute)
+	}
+	return fmt.Sprintf("target: %s at %.1f a minute; %s", ink.Safe(aim.Outcome), aim.Wanted, measured)
+}
+
 type statusJSON struct {
 	FormatVersion int                       `json:"format_version"`
 	Halted        bool                      `json:"halted"`
+	Halt          *model.Halt               `json:"halt,omitempty"`
 	Simulations   map[string]simulationJSON `json:"simulations"`
 	Pools         map[string]model.Counts   `json:"pools"`
 	Agents        []agentJSON               `json:"agents"`
@@ -96,6 +119,8 @@ type simulationJSON struct {
 	Run         string                 `json:"run"`
 	Phase       model.Phase            `json:"phase"`
 	Populations map[string]model.Level `json:"populations"`
+	Schedule    *scheduleJSON          `json:"schedule,omitempty"`
+	Targets     map[string]model.Aim   `json:"targets,omitempty"`
 }
 
 type agentJSON struct {
@@ -105,7 +130,8 @@ type agentJSON struct {
 }
 
 func newStatusJSON(s ops.Status) statusJSON {
-	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Simulations: newSimulationsJSON(s.Runs), Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
+	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
+	out.Simulations = withSchedules(newSimulationsJSON(s.Runs), s.Armed)
 	for _, a := range s.Agents {
 		out.Agents = append(out.Agents, agentJSON{a.ID, a.PID, a.Clients})
 	}
@@ -123,7 +149,7 @@ func newPoolsJSON(pools []*model.Pool) map[string]model.Counts {
 func newSimulationsJSON(runs []ops.RunStatus) map[string]simulationJSON {
 	out := map[string]simulationJSON{}
 	for _, r := range runs {
-		out[r.Simulation] = simulationJSON{r.ID, r.Phase, maps.Collect(maps.All(r.Populations))}
+		out[r.Simulation] = simulationJSON{Run: r.ID, Phase: r.Phase, Populations: maps.Collect(maps.All(r.Populations)), Targets: r.Targets}
 	}
 	return out
 }

@@ -38,6 +38,9 @@ func bury(ctx context.Context, s *store.Store) error {
 			}
 		}
 	}
+	if err := loseSchedules(ctx, s, state); err != nil {
+		return err
+	}
 	if err := settlePools(ctx, s, state); err != nil {
 		return err
 	}
@@ -51,7 +54,7 @@ func bury(ctx context.Context, s *store.Store) error {
 
 func lose(ctx context.Context, s *store.Store, run *model.Run) error {
 	// A lost run is stopped whatever its thresholds say, so it can do without them.
-	thresholds, _ := Thresholds(ctx, s, run.Config, run.Simulation)
+	thresholds, _ := Thresholds(ctx, s, run.Config, run.Simulation, run.Trial)
 	totals, err := s.Totals(ctx, run.ID, coordinator.Windows(thresholds)...)
 	if err != nil {
 		return err
@@ -63,8 +66,8 @@ func lose(ctx context.Context, s *store.Store, run *model.Run) error {
 	return s.PutRun(ctx, run)
 }
 
-// Thresholds compiles the thresholds of a simulation as it was applied.
-func Thresholds(ctx context.Context, s *store.Store, config, simulation string) ([]*compile.Threshold, error) {
+// Thresholds compiles the thresholds of a simulation as it was applied. trial may be nil.
+func Thresholds(ctx context.Context, s *store.Store, config, simulation string, trial *model.Trial) ([]*compile.Threshold, error) {
 	sources, err := s.Sources(ctx, config)
 	if err != nil {
 		return nil, err
@@ -76,6 +79,11 @@ func Thresholds(ctx context.Context, s *store.Store, config, simulation string) 
 	thresholds, diags := compile.Thresholds(cfg, simulation)
 	if diags.HasErrors() {
 		return nil, diags
+	}
+	if trial != nil {
+		for _, t := range thresholds {
+			t.Window = trial.Judged
+		}
 	}
 	return thresholds, nil
 }

@@ -1,6 +1,10 @@
 package model
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
+)
 
 // Scheduled is shown for a simulation that is armed and has no run going. No run has this phase.
 const Scheduled Phase = "scheduled"
@@ -19,4 +23,25 @@ type Schedule struct {
 	// Skipped counts the firings that started no run, and LastSkip says why the latest did not.
 	Skipped  int    `json:"skipped,omitempty"`
 	LastSkip string `json:"last_skip,omitempty"`
+}
+
+// LoseSchedules disarms every schedule, as its agent has gone, and remembers which.
+func (w *Workspace) LoseSchedules() {
+	w.LostSchedules, w.Schedules = union(w.LostSchedules, slices.Collect(maps.Keys(w.Schedules))), nil
+}
+
+// Disarm forgets a simulation's schedule, armed or lost.
+func (w *Workspace) Disarm(simulation string) {
+	delete(w.Schedules, simulation)
+	w.LostSchedules = slices.DeleteFunc(w.LostSchedules, func(name string) bool { return name == simulation })
+}
+
+// ScheduleNeeds reports whether an armed simulation uses a pool.
+func (w *Workspace) ScheduleNeeds(pool string) bool {
+	for _, s := range w.Schedules {
+		if s.Order.Needs[pool] > 0 {
+			return true
+		}
+	}
+	return false
 }

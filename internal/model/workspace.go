@@ -15,6 +15,8 @@ type Workspace struct {
 	Serial  int64  `json:"serial"`
 	// HaltedAt is set while the halt latch is.
 	HaltedAt time.Time `json:"halted_at,omitzero"`
+	// LastHalt is the latest that a command asked for, which may have been lifted.
+	LastHalt *Halt `json:"last_halt,omitempty"`
 	// Orders are oldest first. They hold every run that has not ended, and the
 	// latest of each simulation.
 	Orders []Order `json:"orders"`
@@ -22,6 +24,8 @@ type Workspace struct {
 	Pools map[string]PoolOrder `json:"pools,omitempty"`
 	// Schedules are by simulation. Only an apply adds one.
 	Schedules map[string]Schedule `json:"schedules,omitempty"`
+	// LostSchedules names the simulations whose schedules went with their agent.
+	LostSchedules []string `json:"lost_schedules,omitempty"`
 	// Owner is the configuration's folder as last applied: relative to the data
 	// folder if that is inside it, and otherwise absolute.
 	Owner string `json:"owner,omitempty"`
@@ -29,6 +33,12 @@ type Workspace struct {
 
 // Halted reports whether the halt latch is set.
 func (w *Workspace) Halted() bool { return !w.HaltedAt.IsZero() }
+
+// Latch sets the halt latch, which makes earlier plans stale, and gives every run the halt.
+func (w *Workspace) Latch(halt Stop) {
+	w.Serial, w.HaltedAt, w.LostSchedules = w.Serial+1, halt.At, nil
+	w.StopAll(halt)
+}
 
 // Latest returns the newest order for a simulation, or nil.
 func (w *Workspace) Latest(simulation string) *Order {
@@ -72,6 +82,8 @@ type Order struct {
 	// Ends tells that the run has an end of its own.
 	Ends  bool          `json:"ends"`
 	Grace time.Duration `json:"grace_ns"`
+	// Trial is set for a run of a search.
+	Trial *Trial `json:"trial,omitempty"`
 	// Holders are the attached applies. The run drains if one falls silent.
 	Holders []string `json:"holders,omitempty"`
 	Stop    *Stop    `json:"stop,omitempty"`
@@ -81,7 +93,7 @@ type Order struct {
 func (o *Order) NewRun() *Run {
 	return &Run{
 		ID: o.Run, Simulation: o.Simulation, Seed: o.Seed, CreatedAt: o.CreatedAt, Config: o.Config,
-		Phase: Starting, Result: ResultRunning, Declared: o.Declared,
+		Phase: Starting, Result: ResultRunning, Declared: o.Declared, Trial: o.Trial,
 	}
 }
 
@@ -99,6 +111,8 @@ type Stop struct {
 	At time.Time `json:"at,omitzero"`
 	// Halt stops all traffic at once, where otherwise the run drains.
 	Halt bool `json:"halt,omitempty"`
+	// Asked is set for a halt that a command asked for.
+	Asked *Halt `json:"asked,omitempty"`
 	// Early makes the result "stopped". It is unset when a run that has no end
 	// of its own is ended on purpose.
 	Early bool `json:"early,omitempty"`

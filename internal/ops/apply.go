@@ -3,7 +3,6 @@ package ops
 import (
 	"context"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/coordinator"
 	"github.com/simload/simload/internal/model"
@@ -31,6 +31,8 @@ type Watcher interface {
 type ApplyOptions struct {
 	// Detach returns once the runs have started, and leaves them running.
 	Detach bool
+	// TakeOver applies to a workspace that another folder owns.
+	TakeOver bool
 	// Signals are interrupts and terminations: one drains, and a second interrupt halts.
 	Signals <-chan os.Signal
 	Watcher Watcher
@@ -42,6 +44,8 @@ type Outcome struct {
 	Reports []report.Report
 	// Running are those that were left running.
 	Running []RunStatus
+	// Armed are the workspace's schedules, as the command left them.
+	Armed map[string]Armed
 	// Pools are those that the command covered, as it left them.
 	Pools []*model.Pool
 	// Result is the worst of the runs that an apply started or changed and saw end.
@@ -53,9 +57,15 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	if p.Destroys() {
 		return w.destroy(ctx, p, o)
 	}
+	if err := p.CheckOwner(o.TakeOver); err != nil {
+		return nil, err
+	}
 	// A pool that is served is checked by every apply, changed or not.
-	if served := len(p.desired.Simulations) == 0 && len(p.desired.Pools) > 0; p.Empty() && !p.halted && !served {
+	if served := len(p.desired.Simulations) == 0 && len(p.desired.Pools) > 0; p.Empty() && !p.halted && !served && p.otherOwner == "" {
 		return &Outcome{}, nil
+	}
+	if err := w.roomFor(p); err != nil {
+		return nil, err
 	}
 	if err := w.keep(p.loaded); err != nil {
 		return nil, err
@@ -65,7 +75,10 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 		return nil, err
 	}
 	c := &commit{plan: p, store: s, holder: uuid.NewString(), detach: o.Detach}
-	if err := c.write(ctx, o.Signals); err != nil {
+	if c.owner, err = w.ownerRecord(); err == nil {
+		err = c.write(ctx, o.Signals)
+	}
+	if err != nil {
 		defer s.Close()
 		return nil, w.blameAgent(s, err)
 	}
@@ -97,6 +110,7 @@ type commit struct {
 	plan   *Plan
 	store  *store.Store
 	holder string
+	owner  string
 	detach bool
 
 	// These are digests of what has been stored; the maps are by name.
@@ -142,14 +156,23 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 	if err := staleness(w.Lineage == c.plan.lineage && w.Serial == c.plan.serial, c.plan.Changes, now.Changes); err != nil {
 		return err
 	}
+	if err := c.plan.spareTrials(w); err != nil {
+		return err
+	}
 
 	w.Serial, w.HaltedAt, c.waits, c.pools, c.holds = w.Serial+1, time.Time{}, nil, nil, false
+	w.Owner = c.owner
 	c.orderPools(w)
+	c.plan.disarm(w)
 	for _, order := range latestOrders(w) {
 		c.retire(order)
 	}
 	for _, sim := range c.plan.loaded.program.Simulations {
-		c.order(w, sim)
+		if sim.Schedule == nil {
+			c.order(w, sim)
+		} else if err := c.arm(state, sim); err != nil {
+			return err
+		}
 	}
 	w.Orders = slices.DeleteFunc(slices.Clone(w.Orders), func(o model.Order) bool {
 		_, wanted := c.plan.desired.Simulations[o.Simulation]
@@ -183,14 +206,7 @@ func (c *commit) order(w *model.Workspace, sim *compile.Simulation) {
 		w.Orders = append(w.Orders, newOrder(sim))
 	}
 	o := w.Latest(sim.Name)
-	o.Revision++
-	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
-	o.Serial, o.Grace, o.Needs = w.Serial, sim.Grace, sim.Needs
-	o.Declared, o.Changes = o.Declared.With(sim.Declared), c.changes(sim.Name)
-	o.Generations = maps.Collect(maps.All(o.Generations))
-	for _, population := range c.plan.Replaced(sim.Name) {
-		o.Generations[population]++
-	}
+	c.revise(w, o, sim)
 
 	wait := &wait{run: o.Run, revision: o.Revision, own: true, until: reached}
 	switch {
@@ -205,12 +221,21 @@ func (c *commit) order(w *model.Workspace, sim *compile.Simulation) {
 	c.waits = append(c.waits, wait)
 }
 
-func newOrder(sim *compile.Simulation) model.Order {
-	now := time.Now()
-	o := model.Order{
-		Run: now.UTC().Format("20060102-150405-") + uuid.NewString()[:6], Simulation: sim.Name, CreatedAt: now,
-		Seed: rand.Int64N(1e9), // short enough to type
+// revise brings an order up to the plan.
+func (c *commit) revise(w *model.Workspace, o *model.Order, sim *compile.Simulation) {
+	o.Revision++
+	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
+	o.Serial, o.Grace, o.Needs, o.Trial = w.Serial, sim.Grace, sim.Needs, c.plan.trial
+	o.Declared, o.Changes = o.Declared.With(sim.Declared), c.changes(sim.Name)
+	o.Generations = maps.Collect(maps.All(o.Generations))
+	for _, population := range c.plan.Replaced(sim.Name) {
+		o.Generations[population]++
 	}
+}
+
+func newOrder(sim *compile.Simulation) model.Order {
+	o := model.Order{Simulation: sim.Name, CreatedAt: time.Now()}
+	o.Run, o.Seed = agent.DrawRun(o.CreatedAt)
 	if sim.Seed != nil {
 		o.Seed = *sim.Seed
 	}

@@ -79,6 +79,7 @@ func desiredSimulation(s *compile.Simulation) planner.Simulation {
 		Pools:       slices.Sorted(maps.Keys(s.Needs)),
 	}
 	d.Schedule = (*planner.Schedule)(s.Schedule)
+	delete(d.Definitions, "schedule") // it is compared with what is armed, not with a run
 	if s.End != traffic.Never {
 		d.Duration = new(s.End)
 	}

@@ -27,6 +27,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 			return err
 		}
 		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, nil
+		p.disarm(ws)
 		pools = closePools(ws, state, p.pools)
 		for i := range ws.Orders {
 			order := &ws.Orders[i]

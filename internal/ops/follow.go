@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/store"
 )
 
@@ -35,12 +36,16 @@ type wait struct {
 	until    goal
 	// own is set for a run that this apply started or changed.
 	own bool
+	// scheduled is set if the change also waits for the next firing, should the run end first.
+	scheduled bool
 
 	// best is the most clients seen; gained, the run's record when that last rose.
 	best   int
 	gained *model.Run
 	// settled is the run's record when the load was first seen reached.
 	settled *model.Run
+	// breaches are those that the watcher has been told of.
+	breaches []model.Breach
 }
 
 // follower stays with runs until each has met its goal. It closes its store.
@@ -106,7 +111,7 @@ func (f *follower) watch(ctx context.Context) error {
 		case sig := <-f.options.Signals:
 			if err = f.obey(ctx, sig); err != nil && !f.store.Lost() {
 				// The load must not outlive a signal just because its agent is stuck.
-				_, err = f.workspace.Halt(ctx)
+				_, err = f.workspace.Halt(ctx, "its agent did not take a signal")
 				f.options.Watcher.Notice("The agent did not take the signal, so the workspace is being halted.")
 			}
 		}
@@ -119,7 +124,7 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 	var open []RunStatus
 	for _, w := range f.waits {
 		status := statusOf(f.state, w.run)
-		if status.Phase.Ended() {
+		if f.tellBreaches(w, status.Run); status.Phase.Ended() {
 			continue
 		}
 		if why := w.outOfReach(status); why != "" {
@@ -127,6 +132,12 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 			if w.revision > 1 {
 				w.until = started // an earlier apply asked for this run, so it stays
 			} else if err := f.drain(ctx, []*wait{w}, "its load could not be reached"); err != nil {
+				return false, err
+			}
+		}
+		if status.Trial != nil && w.own && status.Phase == model.Holding {
+			// A held trial has failed, and at its fixed level it might never be let go.
+			if err := f.drain(ctx, []*wait{w}, "a guardrail held the trial"); err != nil {
 				return false, err
 			}
 		}
@@ -142,6 +153,15 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 	return len(open)+len(pools) == 0, nil
 }
 
+func (f *follower) tellBreaches(w *wait, run *model.Run) {
+	for _, b := range run.Breaches {
+		if !slices.ContainsFunc(w.breaches, func(told model.Breach) bool { return told.Guardrail == b.Guardrail && told.At == b.At }) {
+			f.options.Watcher.Notice(run.Simulation + ": " + report.NewBreach(b).Sentence())
+		}
+	}
+	w.breaches = run.Breaches
+}
+
 func (w *wait) met(s RunStatus) bool {
 	if w.until == ended && w.own && !s.Ends && s.Phase.Going() {
 		w.until = reached // a later apply took away the run's end
@@ -152,7 +172,7 @@ func (w *wait) met(s RunStatus) bool {
 	if w.until == started {
 		return true
 	}
-	if w.settled == nil && s.Settled {
+	if w.settled == nil && s.Settled && s.onTarget() {
 		w.settled = s.Run
 	}
 	// Clients are no proof of a target, so a new run stays for its first answers.
@@ -166,6 +186,9 @@ func (w *wait) outOfReach(s RunStatus) string {
 	}
 	if s.Live.Count > 0 && s.Live.Unanswered == s.Live.Count && s.Elapsed >= time.Second {
 		return "the target has not answered at all: " + s.Live.Problem
+	}
+	if why := s.missedTarget(); why != "" {
+		return why
 	}
 	level := s.Level()
 	if w.gained == nil || level.Active > w.best {
@@ -192,7 +215,7 @@ func (f *follower) obey(ctx context.Context, sig os.Signal) error {
 	}
 	if f.interrupts > 1 {
 		defer f.options.Watcher.Notice("Halting.")
-		_, err := latch(ctx, f.store, "halted by a second interrupt")
+		_, err := latch(ctx, f.store, "a second interrupt")
 		return err
 	}
 	defer f.options.Watcher.Notice("Draining. Press Ctrl-C again to halt at once.")
@@ -219,7 +242,7 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 
 func (f *follower) outcome(ctx context.Context, s *store.Store, state *store.State) (*Outcome, error) {
 	pools, failure := f.poolOutcome(state)
-	outcome := &Outcome{Pools: pools}
+	outcome := &Outcome{Pools: pools, Armed: armedIn(state.Workspace)}
 	f.failure = errors.Join(f.failure, failure)
 	for _, w := range f.waits {
 		status := statusOf(state, w.run)
@@ -244,7 +267,7 @@ func (w *wait) verdict(r *model.Run) (result model.Result, failure error) {
 	switch {
 	case r.Stop != nil && r.Stop.Error:
 		failure = fmt.Errorf("simulation %s: %s", r.Simulation, r.Stop.Reason)
-	case r.Stop == nil && r.Revision < w.revision:
+	case r.Stop == nil && r.Revision < w.revision && !w.scheduled:
 		failure = fmt.Errorf("simulation %s came to its end before the change reached it; apply again for a new run", r.Simulation)
 	}
 	switch {

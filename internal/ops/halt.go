@@ -1,11 +1,14 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/simload/simload/internal/agent"
@@ -16,6 +19,9 @@ import (
 // haltPatience is how long an agent has to take a halt before it is killed.
 const haltPatience = time.Second
 
+// longestReason is in characters. Every order holds a copy, in a record of limited size.
+const longestReason = 500
+
 // Halted is what a halt stopped.
 type Halted struct {
 	Runs []RunStatus
@@ -25,7 +31,7 @@ type Halted struct {
 
 // Halt stops all traffic now, and sets the latch. It returns when the agent has
 // confirmed that, or has been killed.
-func (w *Workspace) Halt(ctx context.Context) (*Halted, error) {
+func (w *Workspace) Halt(ctx context.Context, reason string) (*Halted, error) {
 	if configs, _ := filepath.Glob("*.sim.hcl"); len(configs) == 0 && !w.folder.Exists() {
 		// Someone in the wrong folder must not think that the load has stopped.
 		return nil, fmt.Errorf("nothing was halted: this folder has no configuration and no data in %s; go to the folder where the load was applied, or use -chdir", w.folder)
@@ -34,7 +40,7 @@ func (w *Workspace) Halt(ctx context.Context) (*Halted, error) {
 		return nil, err
 	}
 	halted := &Halted{}
-	err := w.halt(ctx, halted, haltPatience)
+	err := w.halt(ctx, reason, halted, haltPatience)
 	if err == nil {
 		w.awaitAgentExit()
 		return halted, nil
@@ -45,13 +51,13 @@ func (w *Workspace) Halt(ctx context.Context) (*Halted, error) {
 		}
 		halted.Killed = pid
 	}
-	if err := w.halt(ctx, halted, patience); err != nil {
+	if err := w.halt(ctx, reason, halted, patience); err != nil {
 		return halted, fmt.Errorf("no agent is running, but the halt could not be recorded: %w", err)
 	}
 	return halted, nil
 }
 
-func (w *Workspace) halt(ctx context.Context, halted *Halted, patience time.Duration) error {
+func (w *Workspace) halt(ctx context.Context, reason string, halted *Halted, patience time.Duration) error {
 	s, err := agent.Open(ctx, w.folder, patience)
 	if err != nil {
 		return err
@@ -60,7 +66,7 @@ func (w *Workspace) halt(ctx context.Context, halted *Halted, patience time.Dura
 
 	latching, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	latched, err := latch(latching, s, "halted")
+	latched, err := latch(latching, s, reason)
 	if err != nil {
 		return err
 	}
@@ -103,11 +109,25 @@ func confirmed(state *store.State, latched *model.Workspace) bool {
 }
 
 func latch(ctx context.Context, s *store.Store, reason string) (*model.Workspace, error) {
+	asked, summary := &model.Halt{By: whoAmI(), Reason: fmt.Sprintf("%.*s", longestReason, reason)}, "halted"
+	if reason != "" {
+		summary += ": " + asked.Reason
+	}
 	return s.Change(ctx, func(ws *model.Workspace) error {
-		ws.Serial, ws.HaltedAt = ws.Serial+1, time.Now()
-		ws.StopAll(model.Stop{Reason: reason, At: ws.HaltedAt, Halt: true, Early: true})
+		asked.At, ws.LastHalt = time.Now().UTC(), asked
+		ws.Latch(model.Stop{Reason: summary, At: asked.At, Halt: true, Asked: asked, Early: true})
 		return nil
 	})
+}
+
+// whoAmI is user@host. A name that cannot be had must not fail a halt.
+func whoAmI() string {
+	name := strconv.Itoa(os.Getuid())
+	if u, err := user.Current(); err == nil {
+		name = u.Username
+	}
+	host, _ := os.Hostname()
+	return name + "@" + cmp.Or(host, "unknown")
 }
 
 // kill ends an agent. Its providers stop when their streams do.

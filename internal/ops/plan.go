@@ -27,8 +27,12 @@ type Plan struct {
 	lineage string
 	serial  int64
 	halted  bool
+	// otherOwner is the folder that owns the workspace, unless this one does.
+	otherOwner string
 	// pools are those that the plan covers, changed or not.
 	pools []string
+	// trial is set in a plan that a search made.
+	trial *model.Trial
 }
 
 // Scope narrows or forces a plan, by addresses.
@@ -64,7 +68,9 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope) (*Plan, er
 	var current planner.Current
 	err := w.visit(ctx, func(s *store.Store, state *store.State) (err error) {
 		p.lineage, p.serial, p.halted = state.Workspace.Lineage, state.Workspace.Serial, state.Workspace.Halted()
-		current, err = describe(ctx, s, state)
+		if current, err = describe(ctx, s, state); err == nil && l != nil {
+			p.otherOwner, err = w.otherOwner(state.Workspace.Owner)
+		}
 		return err
 	})
 	if err != nil && !errors.Is(err, errNoStore) {
@@ -87,6 +93,10 @@ func describe(ctx context.Context, s *store.Store, state *store.State) (current 
 			return current, fmt.Errorf("simulation %s: %w", order.Simulation, err)
 		}
 		current.Simulations[order.Simulation] = running
+	}
+	current.LostSchedules = state.Workspace.LostSchedules
+	if current.Armed, err = describeArmed(ctx, s, state.Workspace); err != nil {
+		return current, err
 	}
 	current.Pools, err = keptPools(ctx, s, state)
 	return current, err

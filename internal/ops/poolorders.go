@@ -112,7 +112,7 @@ func (f *follower) poolsToWaitFor() (pools []*model.Pool) {
 }
 
 func inUse(state *store.State, pool string) bool {
-	return slices.ContainsFunc(state.Workspace.Orders, func(o model.Order) bool {
+	return state.Workspace.ScheduleNeeds(pool) || slices.ContainsFunc(state.Workspace.Orders, func(o model.Order) bool {
 		return o.Needs[pool] > 0 && !state.Run(&o).Phase.Ended()
 	})
 }

@@ -58,6 +58,11 @@ func poolRecords(state *store.State, names iter.Seq[string]) (pools []*model.Poo
 // Status is what a workspace is doing.
 type Status struct {
 	Halted bool
+	// Halt is set while one that a command asked for is in force.
+	Halt *model.Halt
+	// Armed are the schedules, by simulation; LostSchedules names those that went with their agent.
+	Armed         map[string]Armed
+	LostSchedules []string
 	// Runs holds the latest of each simulation, by name.
 	Runs   []RunStatus
 	Pools  []*model.Pool
@@ -69,6 +74,10 @@ func (w *Workspace) Status(ctx context.Context) (Status, error) {
 	var status Status
 	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
 		status = Status{Halted: state.Workspace.Halted(), Pools: poolRecords(state, maps.Keys(state.Workspace.Pools))}
+		status.Armed, status.LostSchedules = armedIn(state.Workspace), state.Workspace.LostSchedules
+		if h := state.Workspace.LastHalt; h != nil && h.At.Equal(state.Workspace.HaltedAt) {
+			status.Halt = h
+		}
 		for _, order := range latestOrders(state.Workspace) {
 			status.Runs = append(status.Runs, statusOf(state, order.Run))
 		}

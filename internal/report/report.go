@@ -20,11 +20,14 @@ type Report struct {
 	Seed          int64       `json:"seed"`
 	Phase         model.Phase `json:"phase"`
 	// StartedAt is nil if the run's clock never started.
-	StartedAt  *time.Time               `json:"started_at"`
-	DurationS  float64                  `json:"duration_s"`
-	Result     model.Result             `json:"result"`
-	Reason     string                   `json:"reason"`
+	StartedAt *time.Time   `json:"started_at"`
+	DurationS float64      `json:"duration_s"`
+	Result    model.Result `json:"result"`
+	Reason    string       `json:"reason"`
+	// Halt is set if a command halted the run.
+	Halt       *model.Halt              `json:"halt,omitempty"`
 	Gaps       []Gap                    `json:"gaps"`
+	Breaches   []Breach                 `json:"breaches"`
 	Revisions  []Revision               `json:"revisions"`
 	Metrics    metrics.Summary          `json:"metrics"`
 	Thresholds map[string]model.Verdict `json:"thresholds"`
@@ -55,18 +58,25 @@ func New(run *model.Run, tally *metrics.Tally) Report {
 		FormatVersion: formatVersion,
 		Run:           run.ID, Simulation: run.Simulation, Seed: run.Seed, Phase: run.Phase,
 		DurationS: seconds(run.Elapsed), Result: run.Result, Reason: run.Reason,
-		Gaps: []Gap{}, Revisions: []Revision{},
+		Gaps: []Gap{}, Breaches: []Breach{}, Revisions: []Revision{},
 		Metrics:    tally.Summarize(run.Elapsed, run.Declared),
 		Thresholds: map[string]model.Verdict{}, Invariants: map[string]model.Verdict{},
 		Problems:   tally.Problems(),
 		judgements: run.Thresholds,
 	}
 	r.Notes = notes(&r.Metrics, r.Problems, run.Declared.Unpaced)
+	r.Notes = append(r.Notes, targetNotes(run.Targets)...)
+	if run.Stop != nil {
+		r.Halt = run.Stop.Asked
+	}
 	if !run.StartedAt.IsZero() {
 		r.StartedAt = new(run.StartedAt.UTC())
 	}
 	for _, g := range run.Gaps {
 		r.Gaps = append(r.Gaps, Gap{seconds(g.At), seconds(g.For), g.Reason})
+	}
+	for _, b := range run.Breaches {
+		r.Breaches = append(r.Breaches, NewBreach(b))
 	}
 	for _, v := range run.Revisions {
 		r.Revisions = append(r.Revisions, Revision{seconds(v.At), append([]model.Change{}, v.Changes...)})

@@ -15,6 +15,7 @@ import (
 func (r Report) Text(color bool) string {
 	p := &page{Palette: ink.New(color)}
 	p.verdict(&r)
+	p.breaches(r.Breaches)
 	p.thresholds(r.judgements)
 	p.actions(&r.Metrics)
 	p.routes(r.Metrics.Route)
@@ -46,6 +47,9 @@ func (p *page) verdict(r *Report) {
 	p.line(p.Bold(paint(word)) + p.Bold("simulation."+ink.Safe(r.Simulation)))
 	if r.Reason != "" {
 		p.hang(under, r.Reason, paint)
+	}
+	if r.Halt != nil {
+		p.hang(under, r.Halt.Signature(), paint)
 	}
 	total := r.Metrics.Figures
 	p.hang(under, counted(total.Count, "action", "actions")+" in "+span(r.DurationS)+", "+ink.Count(total.Failed)+" failed", plain)

@@ -4,6 +4,7 @@ package schedule
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -33,7 +34,7 @@ func Next(line, timezone string, after time.Time) (time.Time, error) {
 	_, offset := after.In(zone).Zone()
 	for clock := after.UTC().Add(time.Duration(offset) * time.Second); ; {
 		if clock = spec.Next(clock); clock.IsZero() {
-			return time.Time{}, errors.New("it names no date in the next five years")
+			return time.Time{}, errors.New("no date matches it, so it would never fire")
 		}
 		if at := firstReaching(clock, zone); at.After(after) {
 			return at, nil
@@ -44,11 +45,15 @@ func Next(line, timezone string, after time.Time) (time.Time, error) {
 func parse(line string) (cron.Schedule, error) {
 	switch line = strings.TrimSpace(line); {
 	case strings.HasPrefix(line, "TZ=") || strings.HasPrefix(line, "CRON_TZ="):
-		return nil, errors.New("the time zone goes in timezone")
+		return nil, errors.New("the time zone goes in the timezone argument")
 	case strings.HasPrefix(line, "@every"):
-		return nil, errors.New("@every names no time of day; write a step, such as \"*/15 * * * *\"")
+		return nil, errors.New(`@every names no time of day; write a line such as "*/15 * * * *"`)
 	}
-	return parser.Parse(line)
+	spec, err := parser.Parse(line)
+	if err != nil {
+		return nil, fmt.Errorf(`%w; write minute, hour, day, month and weekday, such as "0 10 * * TUE"`, err)
+	}
+	return spec, nil
 }
 
 // firstReaching returns the first instant at which a zone's clocks show a time, or a later one.

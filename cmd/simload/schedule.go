@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/schedule"
+)
+
+// scheduleLines describe each armed simulation, and end in an empty line.
+func scheduleLines(p ink.Palette, armed map[string]ops.Armed) (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(armed)) {
+		s := armed[name]
+		lines = append(lines, p.Good("simulation."+ink.Safe(name))+" is scheduled. Next firings:")
+		for _, at := range s.Firings {
+			lines = append(lines, "  "+at.Format(schedule.Layout))
+		}
+		if s.Skipped > 0 {
+			lines = append(lines, p.Warn(fmt.Sprintf("  %s skipped; the latest, because %s", ink.Count(int64(s.Skipped)), s.LastSkip)))
+		}
+		lines = append(lines, "")
+	}
+	return lines
+}
+
+type scheduleJSON struct {
+	Cron     string      `json:"cron"`
+	Timezone string      `json:"timezone"`
+	Next     []time.Time `json:"next"`
+	Skipped  int         `json:"skipped"`
+}
+
+// withSchedules adds the armed simulations. One with no run going is "scheduled".
+func withSchedules(out map[string]simulationJSON, armed map[string]ops.Armed) map[string]simulationJSON {
+	for name, s := range armed {
+		sim, ran := out[name]
+		if !ran || sim.Phase.Ended() {
+			sim.Phase, sim.Populations = model.Scheduled, map[string]model.Level{}
+		}
+		sim.Schedule = &scheduleJSON{s.Cron, s.Timezone, s.Firings, s.Skipped}
+		out[name] = sim
+	}
+	return out
+}

@@ -1,0 +1,63 @@
+package ops
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// realPath returns a folder's absolute path, without links.
+func realPath(dir string) (string, error) {
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(abs)
+}
+
+// ownerRecord returns the working folder as model.Workspace.Owner holds it.
+func (w *Workspace) ownerRecord() (string, error) {
+	here, err := realPath(".")
+	if err != nil {
+		return "", err
+	}
+	data, err := realPath(string(w.folder))
+	if err != nil {
+		return "", err
+	}
+	if down, err := filepath.Rel(here, data); err == nil && filepath.IsLocal(down) {
+		return filepath.Rel(data, here)
+	}
+	return here, nil
+}
+
+// otherOwner returns the folder that a record names, unless it is the working one.
+func (w *Workspace) otherOwner(record string) (string, error) {
+	if record == "" {
+		return "", nil
+	}
+	if !filepath.IsAbs(record) {
+		data, err := realPath(string(w.folder))
+		if err != nil {
+			return "", err
+		}
+		record = filepath.Join(data, record)
+	}
+	here, err := os.Stat(".")
+	if err != nil {
+		return "", err
+	}
+	if there, err := os.Stat(record); err == nil && os.SameFile(here, there) {
+		return "", nil
+	}
+	return record, nil
+}
+
+// CheckOwner refuses a plan for a workspace that another folder owns, unless it
+// is to be taken over. A change of owner since the plan was made leaves it stale.
+func (p *Plan) CheckOwner(takeOver bool) error {
+	if p.otherOwner == "" || takeOver {
+		return nil
+	}
+	return fmt.Errorf("this workspace belongs to the configuration in %q; apply from there, or use `simload apply -take-over` to put this one in its place", p.otherOwner)
+}

@@ -1,0 +1,88 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/schedule"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/planner"
+)
+
+// Armed is a simulation's schedule as it stands.
+type Armed struct {
+	model.Schedule
+	// Firings are the next few, in the schedule's time zone.
+	Firings []time.Time
+}
+
+// armedIn returns a workspace's schedules, by simulation.
+func armedIn(w *model.Workspace) map[string]Armed {
+	armed := map[string]Armed{}
+	for name, s := range w.Schedules {
+		armed[name] = Armed{s, schedule.Upcoming(s.Cron, s.Timezone, s.Next.Add(-time.Nanosecond))}
+	}
+	return armed
+}
+
+// describeArmed tells the planner what each schedule would run.
+func describeArmed(ctx context.Context, s *store.Store, w *model.Workspace) (map[string]planner.Simulation, error) {
+	armed := map[string]planner.Simulation{}
+	for name, schedule := range w.Schedules {
+		var err error
+		if armed[name], err = readApplied[planner.Simulation](ctx, s, schedule.Order.Applied); err != nil {
+			return nil, fmt.Errorf("simulation %s: %w", name, err)
+		}
+	}
+	return armed, nil
+}
+
+// disarm removes the schedules that the plan covers and does not want.
+func (p *Plan) disarm(w *model.Workspace) {
+	for _, name := range slices.AppendSeq(slices.Clone(w.LostSchedules), maps.Keys(w.Schedules)) {
+		_, changes := p.Simulation(name)
+		if covered := changes || len(p.desired.Only) == 0; covered && p.desired.Simulations[name].Schedule == nil {
+			w.Disarm(name)
+		}
+	}
+}
+
+// arm sets what a simulation's firings run, and changes a run that is under way.
+// It starts none, and the apply does not stay for one.
+func (c *commit) arm(state *store.State, sim *compile.Simulation) (err error) {
+	action, changes := c.plan.Simulation(sim.Name)
+	if !changes {
+		return nil
+	}
+	w := state.Workspace
+	s := w.Schedules[sim.Name]
+	// A line that is unchanged keeps its place, so that a firing that is due is not lost.
+	if s.Cron != sim.Schedule.Cron || s.Timezone != sim.Schedule.Timezone {
+		if s.Next, err = schedule.Next(sim.Schedule.Cron, sim.Schedule.Timezone, time.Now()); err != nil {
+			return fmt.Errorf("the schedule of simulation %s: %w", sim.Name, err)
+		}
+	}
+	s.Cron, s.Timezone, s.Announce = sim.Schedule.Cron, sim.Schedule.Timezone, sim.Schedule.Announce
+	s.Order, s.FixedSeed = model.Order{Simulation: sim.Name}, sim.Seed != nil
+	if s.FixedSeed {
+		s.Order.Seed = *sim.Seed
+	}
+	c.revise(w, &s.Order, sim)
+	s.Order.Changes, s.Order.Generations = nil, nil
+	w.Disarm(sim.Name)
+	w.Schedules = maps.Collect(maps.All(w.Schedules))
+	w.Schedules[sim.Name] = s
+
+	if o := w.Latest(sim.Name); o != nil && action == planner.Update {
+		if now := phase(o, state.Run(o)); !now.Ended() && now != model.Draining {
+			c.revise(w, o, sim)
+			c.waits = append(c.waits, &wait{run: o.Run, revision: o.Revision, until: started, scheduled: true})
+		}
+	}
+	return nil
+}
