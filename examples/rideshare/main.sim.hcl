@@ -67,6 +67,11 @@ simulation "chicago" {
 
   threshold "rides_happen" { condition = metrics.outcome.dropoff.per_minute > 100 }
   threshold "requests_are_fast" { condition = metrics.action.request_ride.latency_ms.p99 < 250 }
+
+  guardrail "errors" {
+    condition = metrics.error_rate < 0.05
+    window    = "10s"
+  }
 }
 
 # Riders and drivers both use the actions below.

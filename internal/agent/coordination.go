@@ -90,7 +90,7 @@ func (c *coordination) loadThresholds(ctx context.Context, w *model.Workspace) e
 		}
 		var thresholds []*compile.Threshold
 		err := persist(ctx, func() (err error) {
-			thresholds, err = Thresholds(ctx, c.store, o.Config, o.Simulation)
+			thresholds, err = Thresholds(ctx, c.store, o.Config, o.Simulation, o.Trial)
 			if windows := coordinator.Windows(thresholds); len(windows) > 0 {
 				var totals *metrics.Totals
 				if totals, err = c.store.Totals(ctx, o.Run, windows...); err == nil {
@@ -112,20 +112,28 @@ func (c *coordination) loadThresholds(ctx context.Context, w *model.Workspace) e
 }
 
 func (c *coordination) loadSimulation(ctx context.Context, o *model.Order) {
-	var program *compile.Program
-	err := persist(ctx, func() (err error) {
-		program, err = c.program(ctx, o.Config)
+	var sim *compile.Simulation
+	err := persist(ctx, func() error {
+		program, err := c.program(ctx, o.Config)
+		if err == nil {
+			sim, err = Ordered(program, o.Simulation, o.Trial)
+		}
 		return err
 	})
 	if err != nil {
-		c.log.Printf("run %s: %v", o.Run, err)
+		c.coordinator.SetUnreadable(o.Run, err)
 		return
 	}
-	c.coordinator.SetSimulation(o.Run, program.Simulation(o.Simulation))
+	c.coordinator.SetSimulation(o.Run, sim)
 }
 
 func (c *coordination) decide(ctx context.Context) error {
 	for _, d := range c.coordinator.Decide(time.Now()) {
+		if d.Halt != nil {
+			if err := persist(ctx, func() error { return c.latch(ctx, *d.Halt) }); err != nil {
+				return err
+			}
+		}
 		if d.Totals != nil {
 			if err := persist(ctx, func() error { return c.store.PutTotals(ctx, d.Run.ID, d.Totals) }); err != nil {
 				return err
@@ -143,6 +151,15 @@ func (c *coordination) decide(ctx context.Context) error {
 		notify(c.fellIdle)
 	}
 	return nil
+}
+
+// latch halts the whole workspace, as `simload halt` does.
+func (c *coordination) latch(ctx context.Context, stop model.Stop) error {
+	_, err := c.store.Change(ctx, func(w *model.Workspace) error {
+		w.Latch(stop)
+		return nil
+	})
+	return err
 }
 
 // persist tries a request a few times: one that a freeze overtook times out,

@@ -60,6 +60,8 @@ type member struct {
 type Decision struct {
 	Run    *model.Run
 	Totals *metrics.Totals
+	// Halt, when set, must first be given to the workspace's latch.
+	Halt *model.Stop
 }
 
 // New returns a coordinator for a workspace whose earlier runs have all ended.
@@ -107,7 +109,16 @@ func (c *Coordinator) SetThresholds(id string, thresholds []*compile.Threshold) 
 // SetSimulation gives a run what its latest revision compiled to.
 func (c *Coordinator) SetSimulation(id string, s *compile.Simulation) {
 	if r := c.runs[id]; r != nil {
-		r.simulation = s
+		r.simulation, r.unread = s, nil
+		r.setGuardrails(s.Guardrails)
+	}
+}
+
+// SetUnreadable says why a run's latest revision could not be compiled. The
+// run does not go on without its guardrails.
+func (c *Coordinator) SetUnreadable(id string, why error) {
+	if r := c.runs[id]; r != nil {
+		r.unread = why
 	}
 }
 
@@ -143,7 +154,8 @@ func (c *Coordinator) Idle() bool { return len(c.runs) == 0 }
 
 // Decide moves every run on as far as it can, and returns those that changed.
 func (c *Coordinator) Decide(now time.Time) []Decision {
-	if now.Sub(c.decided) > stall {
+	passed := now.Sub(c.decided)
+	if passed > stall {
 		for id := range c.holders {
 			c.holders[id] = now
 		}
@@ -158,7 +170,9 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 		if r == nil {
 			continue
 		}
+		r.limit(now, passed)
 		c.step(now, r, going[o.Simulation])
+		r.guard(now, passed)
 		if r.Phase.Ended() {
 			delete(c.runs, r.ID)
 			c.ended[r.ID] = true
@@ -201,6 +215,9 @@ func (c *Coordinator) stopFor(now time.Time, r *run) *model.Stop {
 		if why := c.agents[id].Failures[r.ID]; why != "" {
 			return &model.Stop{Reason: why, Early: true, Error: true}
 		}
+	}
+	if r.unread != nil && r.Phase.Going() {
+		return &model.Stop{Reason: r.unread.Error(), Early: true, Error: true}
 	}
 	for _, id := range r.order.Holders {
 		if now.Sub(c.holders[id]) > HolderTimeout {

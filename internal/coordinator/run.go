@@ -27,10 +27,19 @@ type run struct {
 	recent       metrics.Series
 	recentSecond int64
 	changed      bool
+	steering     steering
+
+	watch watch
+	// held is how long guardrails have frozen its curves.
+	held time.Duration
+	// halt is set until a decision has asked for the latch.
+	halt *model.Stop
+	// unread says why its latest revision could not be compiled.
+	unread error
 }
 
 func newRun(o *model.Order) *run {
-	return &run{Run: o.NewRun(), progress: map[string]model.Progress{}, changed: true}
+	return &run{Run: o.NewRun(), progress: map[string]model.Progress{}, changed: true, watch: newWatch()}
 }
 
 func (r *run) follow(o *model.Order) {
@@ -74,6 +83,7 @@ func (r *run) add(sequence uint64, s metrics.Sample) {
 	r.totals.Add(sequence, s)
 	r.progress[s.Agent], r.Elapsed, r.changed = s.Progress, r.totals.Elapsed, true
 	r.addLive(s)
+	r.watch.add(s)
 
 	r.Populations, r.Gaps = map[string]model.Level{}, nil
 	for _, p := range r.progress {
@@ -86,6 +96,7 @@ func (r *run) add(sequence uint64, s metrics.Sample) {
 	slices.SortFunc(r.Gaps, func(a, b model.Gap) int {
 		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.For, b.For), cmp.Compare(a.Reason, b.Reason))
 	})
+	r.steer(s)
 }
 
 func (r *run) addLive(s metrics.Sample) {
@@ -119,7 +130,7 @@ func (r *run) advance() {
 		stage, revision = min(stage, p.Stage), min(revision, p.Revision)
 	}
 	if revision > r.Revision && revision > 1 {
-		r.Revisions = append(r.Revisions, model.Revision{At: r.Elapsed, Changes: r.order.Changes})
+		r.Revisions = model.WithRevision(r.Revisions, model.Revision{At: r.Elapsed, Changes: r.order.Changes})
 	}
 	r.Revision, r.Settled = revision, stage == model.StageSettled
 	switch stage {
@@ -139,7 +150,8 @@ func (r *run) end() {
 }
 
 func (r *run) decision() Decision {
-	d := Decision{Run: r.Run}
+	d := Decision{Run: r.Run, Halt: r.halt}
+	r.halt = nil
 	if r.changed = false; r.Phase.Ended() || r.Elapsed-r.saved >= saveEvery {
 		d.Totals, r.saved = &r.totals, r.Elapsed
 	}
@@ -154,6 +166,8 @@ func Lose(now time.Time, r *model.Run, thresholds []*compile.Threshold, totals *
 	if !r.StartedAt.IsZero() {
 		r.Gaps = append(r.Gaps, model.Gap{At: r.Elapsed, For: max(now.Sub(r.StartedAt)-r.Elapsed, 0), Reason: reason})
 	}
+	sum := totals.Tally.Total() // the record may be a sample behind
+	r.Live.Count, r.Live.Failed = sum.Count(), sum.Failed
 	for name, level := range r.Populations {
 		r.Populations[name] = model.Level{Desired: level.Desired}
 	}

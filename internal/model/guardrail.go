@@ -23,6 +23,8 @@ type Breach struct {
 	// Condition is its source text, and Figures what that read.
 	Condition string   `json:"condition"`
 	Figures   []Figure `json:"figures,omitempty"`
+	// Overdue counts the attempts that Figures take as failed for having been out longer than the window.
+	Overdue int64 `json:"overdue,omitempty"`
 	// Error is set if it could not be judged, which is a breach too.
 	Error string `json:"error,omitempty"`
 }

@@ -1,0 +1,257 @@
+package coordinator
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+)
+
+const (
+	// strikes is how many times running a guardrail may go without an answer:
+	// seconds without samples or a verdict, or probes that failed.
+	strikes = 3
+
+	// maxBreaches bounds a run's record, which keeps the first and the latest.
+	maxBreaches = 100
+)
+
+// watch is what a run's guardrails are judged on.
+type watch struct {
+	rails   []*rail
+	windows map[time.Duration]*window
+	// through is the second up to which the windows are filled; pending holds
+	// later figures, by second.
+	through int64
+	pending map[int64]*metrics.Tally
+	probes  []model.Probe
+	// silent is how long each agent has sent no sample, while the coordinator was awake.
+	silent map[string]time.Duration
+}
+
+// rail is a guardrail with its standing.
+type rail struct {
+	*compile.Guardrail
+	unanswered int
+	// breach is set while it does not hold.
+	breach *model.Breach
+}
+
+func newWatch() watch {
+	return watch{pending: map[int64]*metrics.Tally{}, silent: map[string]time.Duration{}}
+}
+
+// setGuardrails takes up a revision's. Those that it leaves alone keep their standing.
+func (r *run) setGuardrails(guardrails []*compile.Guardrail) {
+	w := &r.watch
+	old, windows := w.rails, map[time.Duration]*window{}
+	w.rails = nil
+	for _, g := range guardrails {
+		next := &rail{}
+		if i := slices.IndexFunc(old, func(o *rail) bool { return o.Name == g.Name && o.Source == g.Source && o.OnBreach == g.OnBreach }); i >= 0 {
+			next = old[i]
+			old = slices.Delete(old, i, i+1)
+		}
+		next.Guardrail, w.rails = g, append(w.rails, next)
+		if g.Probe != nil {
+			continue
+		}
+		if windows[g.Window] = w.windows[g.Window]; windows[g.Window] == nil {
+			windows[g.Window] = &window{length: g.Window, through: w.through}
+		}
+	}
+	w.windows = windows
+	for _, g := range old {
+		r.mend(g, r.Elapsed)
+	}
+}
+
+func (w *watch) add(s metrics.Sample) {
+	w.silent[s.Agent], w.probes = 0, append(w.probes, s.Probes...)
+	if len(w.windows) == 0 {
+		return
+	}
+	if w.pending[s.Second] == nil {
+		w.pending[s.Second] = new(metrics.Tally)
+	}
+	w.pending[s.Second].Merge(s.Tally)
+}
+
+// guard judges a run's guardrails on what has come in since the last decision,
+// which was `passed` ago.
+func (r *run) guard(now time.Time, passed time.Duration) {
+	w := &r.watch
+	moved, probes := r.fillWindows(), w.probes
+	if w.probes = nil; !r.Phase.Going() {
+		return
+	}
+	at, silence := max(r.Elapsed, now.Sub(r.StartedAt)), r.silence(min(passed, now.Sub(r.StartedAt)))
+	snapshots := map[time.Duration]*snapshot{}
+	for _, g := range w.rails {
+		switch {
+		case silence != "":
+			r.breach(g, model.Breach{At: at, Error: silence})
+		case g.Probe != nil:
+			r.judgeProbes(g, at, probes)
+		case moved:
+			if snapshots[g.Window] == nil {
+				snapshots[g.Window] = w.windows[g.Window].read(r.progress, r.Declared)
+			}
+			r.judgeWindow(g, at, snapshots[g.Window])
+		}
+	}
+	r.respond(now)
+}
+
+// fillWindows moves the windows on to the last second that every agent has
+// finished, and reports whether that is news. It waits only so long for one that is behind.
+func (r *run) fillWindows() bool {
+	w := &r.watch
+	newest := int64(r.Elapsed / time.Second)
+	through := newest
+	for id := range r.Shares {
+		through = min(through, max(int64(r.progress[id].Elapsed/time.Second), newest-strikes))
+	}
+	if through <= w.through {
+		return false
+	}
+	seconds := slices.Sorted(maps.Keys(w.pending))
+	for ; w.through < through; w.through++ {
+		var sum metrics.Tally
+		for ; len(seconds) > 0 && seconds[0] <= w.through; seconds = seconds[1:] {
+			sum.Merge(w.pending[seconds[0]])
+			delete(w.pending, seconds[0])
+		}
+		for _, window := range w.windows {
+			window.extend(w.through+1, &sum)
+		}
+	}
+	return true
+}
+
+// silence says which agent, if any, has sent no figures for too long.
+func (r *run) silence(passed time.Duration) (why string) {
+	if passed > stall {
+		passed = Tick
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.Shares)) {
+		if r.watch.silent[id] >= strikes*time.Second && r.progress[id].Stage != model.StageDone {
+			why = fmt.Sprintf("no figures came from agent %s for %d seconds", id, strikes)
+		}
+		r.watch.silent[id] += max(passed, 0)
+	}
+	return why
+}
+
+func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
+	if in.err != nil {
+		r.strike(g, model.Breach{At: at, Error: in.err.Error()})
+		return
+	}
+	figures := in.figures(g.Condition.Reads())
+	for _, path := range g.Condition.Reads() {
+		if !in.supports(figures, path, g.MinSamples) {
+			g.unanswered = 0
+			return
+		}
+	}
+	j := judge(&compile.Threshold{Condition: g.Condition}, figures)
+	b := model.Breach{At: at, Figures: j.Figures, Overdue: in.overdue}
+	switch {
+	case j.Verdict == model.NoData:
+		b.Error = fmt.Sprintf("it had nothing to read for %d seconds running", strikes)
+		r.strike(g, b)
+	case j.Error != "":
+		b.Error = fmt.Sprintf("it could not be evaluated for %d seconds running: %s", strikes, j.Error)
+		r.strike(g, b)
+	default:
+		r.answer(g, j.Verdict == model.Passed, b)
+	}
+}
+
+func (r *run) judgeProbes(g *rail, at time.Duration, probes []model.Probe) {
+	for _, p := range probes {
+		switch {
+		case p.Guardrail != g.Name:
+		case g.breach != nil && (g.OnBreach == model.OnBreachHalt || g.OnBreach == model.OnBreachDrain):
+			// A good probe in the same sample does not take back a stop.
+		case p.Error != "":
+			r.strike(g, model.Breach{At: at, Error: fmt.Sprintf("%d probes in a row failed: %s", strikes, p.Error)})
+		default:
+			r.answer(g, p.Held, model.Breach{At: at, Figures: []model.Figure{{Path: "result", Value: p.Result}}})
+		}
+	}
+}
+
+func (r *run) strike(g *rail, b model.Breach) {
+	if g.unanswered++; g.unanswered >= strikes {
+		r.breach(g, b)
+	}
+}
+
+func (r *run) answer(g *rail, held bool, b model.Breach) {
+	if g.unanswered = 0; held {
+		r.mend(g, b.At)
+	} else {
+		r.breach(g, b)
+	}
+}
+
+// breach records the start of a breach. Like mend, it leaves the earlier list
+// as it was, for those who still hold a record with it.
+func (r *run) breach(g *rail, b model.Breach) {
+	if g.breach != nil {
+		return
+	}
+	b.Guardrail, b.Response, b.Condition = g.Name, g.OnBreach, g.Source
+	g.breach, r.changed = &b, true
+	r.Breaches = append(slices.Clone(r.Breaches), b)
+	if len(r.Breaches) <= maxBreaches {
+		return
+	}
+	const first = maxBreaches / 2
+	if i := slices.IndexFunc(r.Breaches[first:], func(b model.Breach) bool { return b.Until > 0 }); i >= 0 {
+		r.Breaches = slices.Delete(r.Breaches, first+i, first+i+1)
+	}
+}
+
+func (r *run) mend(g *rail, at time.Duration) {
+	if g.breach == nil {
+		return
+	}
+	r.Breaches = slices.Clone(r.Breaches)
+	for i, b := range r.Breaches {
+		if b.Guardrail == g.Name && b.Until == 0 {
+			r.Breaches[i].Until = max(at, b.At, 1)
+		}
+	}
+	g.breach, r.changed = nil, true
+}
+
+// respond does what the guardrails that are breached ask for.
+func (r *run) respond(now time.Time) {
+	phase := model.Running
+	for _, g := range r.watch.rails {
+		if g.breach == nil {
+			continue
+		}
+		reason := "guardrail " + g.Name + " was breached"
+		switch g.OnBreach {
+		case model.OnBreachHalt:
+			r.stop(&model.Stop{Reason: reason, At: now, Halt: true, Early: true})
+			r.halt = r.Stop
+		case model.OnBreachDrain:
+			r.stop(&model.Stop{Reason: reason, Early: true})
+		case model.OnBreachHold:
+			phase = model.Holding
+		case model.OnBreachNotify:
+		}
+	}
+	if r.Phase.Going() && r.Phase != phase {
+		r.Phase, r.changed = phase, true
+	}
+}

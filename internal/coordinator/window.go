@@ -1,0 +1,132 @@
+package coordinator
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
+)
+
+// maxSlices bounds a window's memory. A window of more seconds than this moves
+// on a slice at a time, and so reaches back by up to a slice more than its length.
+const maxSlices = 60
+
+// window holds the figures of a run's last seconds.
+type window struct {
+	length time.Duration
+	// slices are oldest first, and the last ends at the second through.
+	slices  []*slice
+	through int64
+}
+
+type slice struct {
+	from  int64
+	tally metrics.Tally
+}
+
+func (w *window) seconds() int64 { return max(int64((w.length+time.Second-1)/time.Second), 1) }
+
+// extend adds what was counted between the window's end and a later second.
+func (w *window) extend(through int64, t *metrics.Tally) {
+	width := (w.seconds() + maxSlices - 1) / maxSlices
+	if n := len(w.slices); n == 0 || w.through-w.slices[n-1].from >= width {
+		w.slices = append(w.slices, &slice{from: w.through})
+	}
+	w.slices[len(w.slices)-1].tally.Merge(t)
+	w.through = through
+	for len(w.slices) > 1 && w.slices[1].from <= through-w.seconds() {
+		w.slices = slices.Delete(w.slices, 0, 1)
+	}
+}
+
+// snapshot is a window's figures at one moment.
+type snapshot struct {
+	text []byte
+	err  error
+	// whole tells that the run has filled the window.
+	whole   bool
+	overdue int64
+}
+
+// read counts each overdue attempt as one that failed after the window's length.
+func (w *window) read(progress map[string]model.Progress, names model.Declared) *snapshot {
+	var sum metrics.Tally
+	for _, s := range w.slices {
+		sum.Merge(&s.tally)
+	}
+	covered := w.through - w.slices[0].from
+	r := &snapshot{whole: covered >= w.seconds()}
+	for _, p := range progress {
+		for _, o := range p.Overdue {
+			if o.Window != w.length {
+				continue
+			}
+			s := sum.Series(metrics.Key{Population: o.Population, Route: o.Route, Action: o.Action})
+			s.Failed, r.overdue = s.Failed+o.Count, r.overdue+o.Count
+			for range o.Count {
+				s.Latency.Record(w.length)
+				s.Service.Record(w.length)
+			}
+		}
+	}
+	r.text, r.err = json.Marshal(sum.Summarize(time.Duration(covered)*time.Second, names))
+	return r
+}
+
+// figures gives 0 for each kind of error that is read and did not occur.
+func (r *snapshot) figures(reads [][]string) value.Value {
+	text := r.text
+	for _, path := range reads {
+		if n := len(path); n > 1 && (path[n-2] == "errors" || path[n-2] == "failures") {
+			text = withZero(text, path)
+		}
+	}
+	return value.Parse(string(text))
+}
+
+func withZero(text json.RawMessage, path []string) json.RawMessage {
+	if len(path) == 0 && text == nil {
+		return json.RawMessage("0")
+	}
+	var fields map[string]json.RawMessage
+	if len(path) == 0 || json.Unmarshal(text, &fields) != nil || fields == nil {
+		return text
+	}
+	fields[path[0]] = withZero(fields[path[0]], path[1:])
+	text, _ = json.Marshal(fields) // it holds only what was just parsed
+	return text
+}
+
+// growing are the figures that start from nothing and mean little before a
+// window is whole. They need no samples: that nothing happened is their news.
+var growing = []string{"per_second", "per_minute", "total", "count", "ok", "started", "completed"}
+
+// supports reports whether there is enough in the window to judge one figure.
+func (r *snapshot) supports(figures value.Value, path []string, minSamples int64) bool {
+	if len(path) > 0 && slices.Contains(growing, path[len(path)-1]) {
+		return r.whole
+	}
+	return r.overdue > 0 || !figureAt(figures, path).IsNull() && samplesOf(figures, path) >= float64(minSamples)
+}
+
+// samplesOf returns the size of the nearest set, of attempts, passes, measured
+// numbers or sessions, that a figure describes.
+func samplesOf(figures value.Value, path []string) float64 {
+	for n := len(path); n >= 0; n-- {
+		set := figureAt(figures, path[:n])
+		if count, err := figureAt(set, []string{"count"}).AsFloat(); err == nil {
+			return count
+		}
+		if started, err := figureAt(set, []string{"started"}).AsFloat(); err == nil {
+			for _, unstarted := range []string{"dropped", "missed", "failed_starts"} {
+				more, _ := figureAt(set, []string{unstarted}).AsFloat()
+				started += more
+			}
+			return started
+		}
+	}
+	return 0
+}
