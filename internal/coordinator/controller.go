@@ -1,0 +1,244 @@
+package coordinator
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/traffic"
+)
+
+const (
+	// tolerance is how far from its target a rate may be and still meet it.
+	tolerance = 0.1
+	// leap bounds the clients, as a multiple of the most whose effect has been seen.
+	leap = 4
+	// stride bounds the clients added for one fall in yield, which may be the start of an outage.
+	stride = 1.5
+	// A survey is precise, or good enough for a large correction, when its
+	// noise is at most this share of it.
+	precise, rough = 0.03, 0.15
+	// fewOutcomes must have been due before their absence means anything.
+	fewOutcomes = 20
+)
+
+// goal is what a controller is asked for.
+type goal struct {
+	outcome    string
+	perMinute  *traffic.Curve
+	settle     time.Duration
+	maxClients int
+}
+
+// controller steers one population to a rate of an outcome. It learns the yield
+// of a client, and asks for the rate that is wanted a settle from now, divided
+// by that. Nothing is integrated, so nothing winds up while a change is on its way.
+type controller struct {
+	goal
+	aim     model.Aim
+	clients int
+
+	// clock is the time on the target's curve, which a hold stops.
+	clock time.Duration
+	// recent are the active clients of the last settle, by the second.
+	recent []int
+	// rest is how many beats must pass before the next survey begins.
+	rest   int
+	survey survey
+	// yield is in outcomes for each client-second; it is 0 until it is known.
+	yield float64
+	// proven is the most clients whose effect has been seen.
+	proven float64
+	// base is the last survey in which more clients had brought more.
+	base survey
+	// ceiling is set while more clients would be of no use.
+	ceiling int
+}
+
+func newController(g goal, start int, clock time.Duration) *controller {
+	c := &controller{clients: start, clock: clock}
+	c.retarget(g)
+	return c
+}
+
+// retarget keeps what is known of the yield, and judges the target afresh.
+func (c *controller) retarget(g goal) {
+	if g.outcome != c.outcome {
+		c.yield, c.proven, c.survey = 0, 0, survey{}
+	}
+	c.goal, c.base, c.ceiling = g, survey{}, 0
+	c.aim = model.Aim{Outcome: g.outcome, Wanted: g.perMinute.At(c.clock), Missed: c.aim.Missed, Cause: c.aim.Cause}
+	c.clients = min(c.clients, g.maxClients)
+	c.pause()
+}
+
+func (c *controller) settleSeconds() int { return int(math.Ceil(c.settle.Seconds())) }
+
+// pause drops the survey under way, and lets a settle pass before the next.
+func (c *controller) pause() { c.survey, c.rest = survey{spread: c.survey.spread}, c.settleSeconds()+1 }
+
+// step takes in the next second.
+func (c *controller) step(b beat) {
+	c.aim.Wanted = c.perMinute.At(c.clock + time.Second/2)
+	c.clock += time.Second
+	c.recent = append(c.recent[max(len(c.recent)-c.settleSeconds(), 0):], b.active)
+	if c.rest > 0 {
+		c.rest--
+	} else if c.survey.add(b, c.aim.Wanted/60, slices.Min(c.recent), slices.Max(c.recent)); c.complete() {
+		r := c.survey
+		c.survey = r.next()
+		c.judge(r)
+		c.learn(r)
+	}
+	if c.aim.OutOfReach != "" {
+		c.aim.Missed, c.aim.Cause = c.aim.Missed+time.Second, c.aim.OutOfReach
+	}
+	c.clients = c.choose(b.active)
+}
+
+// complete reports whether the survey says enough to act on. A large error
+// shows through noise sooner than a small one.
+func (c *controller) complete() bool {
+	r, shortest := &c.survey, max(c.settleSeconds()/2, 4)
+	switch {
+	case r.seconds < shortest:
+		return false
+	case r.outcomes <= 0:
+		return r.wanted == 0 || r.seconds >= 4*shortest && r.wanted >= fewOutcomes
+	case r.most == 0 || r.noise() <= precise*r.outcomes:
+		return true
+	case r.noise() <= rough*r.outcomes:
+		return r.seconds >= 8*shortest || c.urgent(r)
+	}
+	return r.seconds >= 30*shortest && (r.outcomes >= 2*r.noise() || r.wanted >= fewOutcomes)
+}
+
+// urgent reports whether a rough survey is enough: the yield is plainly wrong,
+// or more clients wait on it. Whether they bring no more takes a good one to tell.
+func (c *controller) urgent(r *survey) bool {
+	clients := r.mean(r.fewest)
+	if c.base.seconds > 0 && clients > (1+tolerance)*c.base.mean(c.base.most) && !c.gained(r) {
+		return false
+	}
+	return r.nearest(c.yield, 4) != c.yield || clients+1 > leap*c.proven
+}
+
+// gained reports whether a survey's rate is plainly above the base's.
+func (c *controller) gained(r *survey) bool {
+	return r.mean(r.outcomes)-3*c.gainNoise(r) > (1+tolerance)*c.base.mean(c.base.outcomes)
+}
+
+func (c *controller) gainNoise(r *survey) float64 {
+	return math.Hypot(r.mean(r.noise()), c.base.mean(c.base.noise()))
+}
+
+func (c *controller) learn(r survey) {
+	if r.outcomes <= 0 || r.most == 0 {
+		return
+	}
+	c.proven = max(c.proven, r.mean(r.fewest), 1)
+	before := c.yield
+	switch {
+	case before == 0:
+		// The highest yield that fits asks for the fewest clients.
+		c.yield = (r.outcomes + r.noise()) / max(r.fewest, 1)
+	case r.noise() > precise*r.outcomes && r.nearest(before, 4) != before:
+		// A survey that was cut short for being extreme is likely to exaggerate.
+		c.yield = max(r.nearest(before, 2), before/stride)
+	default:
+		near := r.nearest(before, 1)
+		c.yield = max((near+r.nearest(near, 0))/2, before/stride)
+	}
+	if math.Abs(c.yield-before) > tolerance*before {
+		c.pause()
+	}
+}
+
+func (c *controller) choose(active int) int {
+	most := c.maxClients
+	if c.ceiling > 0 {
+		most = min(most, c.ceiling)
+	}
+	if float64(active) < (1-tolerance)*float64(c.clients) {
+		most = min(most, c.clients) // those already asked for have yet to come
+	}
+	if c.yield == 0 {
+		return min(max(c.clients, 1), most)
+	}
+	ahead := c.clock + c.settle
+	if end, ends := c.perMinute.End(); ends {
+		ahead = min(ahead, end-1)
+	}
+	need := min(c.perMinute.At(ahead)/60/c.yield, leap*c.proven, float64(most))
+	if need == 0 {
+		return 0
+	}
+	return max(int(math.Round(need)), 1)
+}
+
+// judge says whether a survey met the target, and if not, whether a later one can.
+func (c *controller) judge(r survey) {
+	c.aim.PerMinute = new(60 * r.mean(r.outcomes))
+	slack := tolerance * r.wanted
+	if clients := r.mean(r.fewest); clients > 1 && clients < float64(c.maxClients) {
+		slack = max(slack, 0.6*r.outcomes/clients) // clients come whole
+	}
+	var why string
+	off := r.outcomes - r.wanted
+	if off < -slack-r.noise() {
+		why = c.whyShort(r)
+	} else {
+		c.base, c.ceiling = r, 0
+		c.aim.Reached = c.aim.Reached || math.Abs(off) <= slack
+		if off > slack+r.noise() && r.mean(r.most) <= 1 {
+			why = "it cannot be brought lower with fewer clients"
+		}
+	}
+	if c.aim.OutOfReach = ""; why != "" {
+		c.aim.OutOfReach = fmt.Sprintf("%s is at %s a minute against a target of %s, and %s",
+			c.outcome, figure(*c.aim.PerMinute), figure(60*r.mean(r.wanted)), why)
+	}
+}
+
+// whyShort returns what keeps the rate down, or nothing if more clients may yet raise it.
+func (c *controller) whyShort(r survey) string {
+	clients := r.mean(r.fewest)
+	switch {
+	case r.denied > tolerance/2*(r.most+r.denied):
+		return fmt.Sprintf("a pool or a limit allows only %.0f of the %d clients asked for", r.mean(r.most), c.clients)
+	case clients >= (1-precise)*float64(c.maxClients):
+		return fmt.Sprintf("the population is at max_clients (%d)", c.maxClients)
+	case r.outcomes <= 0 && r.most > 0:
+		c.base, c.ceiling = survey{}, max(c.clients, 1)
+		return fmt.Sprintf("none came in %d s, so no clients are added; if it takes longer to come, raise settle", r.seconds)
+	case c.base.seconds == 0 || clients <= c.base.mean(c.base.most) || c.gained(&r):
+		c.base, c.ceiling = r, 0
+	case c.ceiling > 0 || c.saturated(r):
+		// Staying above the base lets a recovery show as a rise in the rate.
+		c.ceiling = int(math.Ceil(r.mean(r.most)))
+		return fmt.Sprintf("more clients bring no more: %.0f did about as well as %.0f", c.base.mean(c.base.most), clients)
+	}
+	return ""
+}
+
+// saturated judges a survey that is hardly above the base. That is also how it
+// looks when other populations bring most of the outcome, so the gain for each
+// added client must be too small to get there within max_clients.
+func (c *controller) saturated(r survey) bool {
+	base := &c.base
+	from, to := base.mean(base.most), r.mean(r.fewest)
+	if to < 2*from {
+		return false
+	}
+	gain := max(r.mean(r.outcomes)-base.mean(base.outcomes), 0) + 2*c.gainNoise(&r)
+	return gain/(to-from)*(float64(c.maxClients)-to) < r.mean(r.wanted-r.outcomes)
+}
+
+func figure(perMinute float64) string {
+	if perMinute < 10 && perMinute != math.Round(perMinute) {
+		return fmt.Sprintf("%.2g", perMinute)
+	}
+	return fmt.Sprintf("%.0f", perMinute)
+}
