@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +22,16 @@ func serveAgent() *cobra.Command {
 			collector.Tune()
 			signals, release := catchSignals()
 			defer release()
-			return agent.Serve(c.Context(), store.Folder(args[0]), signals, os.Stderr)
+			folder := store.Folder(args[0])
+			log, err := agent.OpenLog(folder.Log())
+			if err != nil {
+				return err
+			}
+			if err := agent.Serve(c.Context(), folder, signals, log); err != nil {
+				fmt.Fprintln(log, "Error:", err) // standard error may be a log that was rotated away
+				return exitError
+			}
+			return nil
 		},
 	}
 }

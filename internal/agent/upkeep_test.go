@@ -1,0 +1,81 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+)
+
+func TestALowDiskDrainsRuns(t *testing.T) {
+	folder := store.Folder(t.TempDir())
+	s, err := folder.Open(t.Context(), time.Minute)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	if _, err := s.Change(t.Context(), func(w *model.Workspace) error {
+		w.Orders = []model.Order{{Run: "r"}}
+		return nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	// Each look at the disk first checks what the one before it led to.
+	settings := []string{"1", "1EiB"}
+	_ = (&agent{store: s}).watchDisk(ctx, func() error {
+		w, err := s.Workspace(ctx)
+		if err != nil {
+			t.Fatal(err)
+		}
+		stop := w.Orders[0].Stop
+		if len(settings) == 0 {
+			if cancel(); stop == nil || stop.Halt || !stop.Early || !strings.Contains(stop.Reason, "the disk is nearly full") {
+				t.Errorf("want a drain that names the disk, got %+v", stop)
+			}
+			return nil
+		}
+		if stop != nil {
+			t.Errorf("stopped with room to spare: %+v", stop)
+		}
+		t.Setenv("SIMLOAD_MIN_FREE_DISK", settings[0])
+		settings = settings[1:]
+		return folder.Room()
+	})
+}
+
+func TestACrashReachesTheLogAfterRotation(t *testing.T) {
+	if path := os.Getenv("CRASH_INTO"); path != "" {
+		log, err := OpenLog(path)
+		for i := 0; i <= logMiB && err == nil; i++ {
+			_, err = log.Write(make([]byte, 1<<20))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		panic("the last words")
+	}
+	path := filepath.Join(t.TempDir(), "agent.log")
+	stderr, err := os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stderr.Close()
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env, child.Stderr = append(os.Environ(), "CRASH_INTO="+path), stderr
+	if child.Run() == nil {
+		t.Fatal("the child did not crash")
+	}
+	text, err := os.ReadFile(path)
+	if err != nil || len(text) > 3<<20 || !bytes.Contains(text, []byte("panic: the last words")) {
+		t.Errorf("want the panic in a new log; it has %d bytes (%v)", len(text), err)
+	}
+}
