@@ -90,6 +90,6 @@ func (a *app) root() *cobra.Command {
 		root.AddCommand(c)
 	}
 	root.AddCommand(a.init(), a.validate(), a.format(), a.try(), a.graph(), a.providers())
-	root.AddCommand(a.status(), a.report(), a.pool(), a.lease(), a.version(), serveAgent(), serveProvider())
+	root.AddCommand(a.status(), a.runs(), a.report(), a.search(), a.pool(), a.lease(), a.version(), serveAgent(), serveProvider())
 	return root
 }

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
@@ -35,11 +34,10 @@ func (m *member) startRunner(ctx context.Context) {
 
 func (m *member) prepareRun(ctx context.Context, p *part, order model.Order) {
 	purpose := runner.Preparation{Run: order.Run, Seed: order.Seed, Serial: order.Serial}
-	m.prepare(ctx, p, purpose, order.Revision, order.Config, func(program *compile.Program, r *revision) error {
-		if r.Simulation, r.Generations = program.Simulation(order.Simulation), order.Generations; r.Simulation == nil {
-			return fmt.Errorf("the applied configuration has no simulation %q", order.Simulation)
-		}
-		return nil
+	m.prepare(ctx, p, purpose, order.Revision, order.Config, func(program *compile.Program, r *revision) (err error) {
+		r.Generations = order.Generations
+		r.Simulation, err = Ordered(program, order.Simulation, order.Trial)
+		return err
 	})
 }
 

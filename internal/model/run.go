@@ -151,6 +151,8 @@ type Run struct {
 	CreatedAt time.Time `json:"created_at"`
 	// Config is the digest of the sources that it was last applied from.
 	Config string `json:"config"`
+	// Trial is set for a run of a search.
+	Trial *Trial `json:"trial,omitempty"`
 	// StartedAt is the zero of the run's clock; it is unset while starting.
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// Elapsed is the time that the figures cover, the drain included.

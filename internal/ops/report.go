@@ -41,7 +41,7 @@ func reportOf(ctx context.Context, s *store.Store, run *model.Run) (report.Repor
 	var thresholds []*compile.Threshold
 	if !run.Phase.Ended() {
 		var err error
-		if thresholds, err = agent.Thresholds(ctx, s, run.Config, run.Simulation); err != nil {
+		if thresholds, err = agent.Thresholds(ctx, s, run.Config, run.Simulation, run.Trial); err != nil {
 			return report.Report{}, err
 		}
 	}

@@ -1,0 +1,189 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/value"
+)
+
+func (a *app) search() *cobra.Command {
+	var (
+		o      ops.SearchOptions
+		inputs []hclspec.Input
+		how    applyFlags
+	)
+	c := &cobra.Command{
+		Use:   "search SIMULATION -population NAME -min N -max N",
+		Short: "Find the highest level at which the thresholds hold",
+		Long: "Runs the simulation again and again with one population at a plain level: clients, or arrivals\n" +
+			"as the population writes them. It doubles the level until a trial fails, bisects to within 5%, and\n" +
+			"confirms the answer with a last trial. Ctrl-C drains, and a second Ctrl-C halts.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			if o.Simulation = strings.TrimPrefix(args[0], "simulation."); !c.Flags().Changed("rest") {
+				o.Rest = min(o.Hold/2, 30*time.Second)
+			}
+			p, err := a.workspace.PlanSearch(c.Context(), inputs, o)
+			if err != nil {
+				return err
+			}
+			a.printDiagnostics(p.Peak.Warnings)
+			return a.runSearch(c.Context(), p, how)
+		},
+	}
+	c.Flags().StringVar(&o.Population, "population", "", "vary the population of this `name`")
+	c.Flags().Float64Var(&o.Min, "min", 0, "start at this `level`")
+	c.Flags().Float64Var(&o.Max, "max", 0, "go no higher than this `level`")
+	c.Flags().DurationVar(&o.Hold, "hold", 30*time.Second, "judge each level for this long")
+	c.Flags().DurationVar(&o.Rest, "rest", 0, "send no load for this long between trials (default half the hold, at most 30s)")
+	for _, name := range []string{"population", "min", "max"} {
+		cobra.CheckErr(c.MarkFlagRequired(name))
+	}
+	addVariableFlags(c, &inputs)
+	how.add(c)
+	return c
+}
+
+func (a *app) runSearch(ctx context.Context, p *ops.SearchPlan, how applyFlags) error {
+	outliveReader()
+	if err := a.approveSearch(p, how); err != nil {
+		return err
+	}
+	signals, release := catchSignals()
+	defer release()
+
+	progress := a.newProgress()
+	found, err := a.workspace.Search(ctx, p, ops.ApplyOptions{Signals: signals, Watcher: progress}, func(t ops.SearchTrial) {
+		progress.draw(nil)
+		fmt.Fprintf(os.Stderr, "%s: %s\n", levelText(p, t.Level), trialVerdict(progress.ink, t))
+	})
+	progress.draw(nil)
+	if how.asJSON {
+		err = errors.Join(err, printJSON(newSearchJSON(found)))
+	} else {
+		printTrials(a.ink(os.Stdout), found.Trials)
+		printFinding(a.ink(os.Stdout), p, found)
+	}
+	return cmp.Or(err, exitFor(found.Result))
+}
+
+func (a *app) approveSearch(p *ops.SearchPlan, how applyFlags) error {
+	if !how.asJSON {
+		fmt.Printf("The search runs population.%s from %s to %s, holding each level for %s and resting for %s.\nIts highest trial would be:\n\n%s",
+			ink.Safe(p.Population), levelNumber(p.Min), levelText(p, p.Max), value.FormatDuration(p.Hold), value.FormatDuration(p.Rest),
+			p.Peak.Text(a.color(os.Stdout)))
+	}
+	if how.approved {
+		return nil
+	} else if how.input && !how.asJSON && isTerminal(os.Stdin) {
+		return a.confirm("Send load up to this level?")
+	}
+	return errors.New("search needs approval and cannot ask for it here; pass -auto-approve")
+}
+
+// levelNumber is exact, so that it can be copied into a configuration.
+func levelNumber(level float64) string { return strconv.FormatFloat(level, 'f', -1, 64) }
+
+func levelText(p *ops.SearchPlan, level float64) string {
+	switch p.Per {
+	case 0:
+		return levelNumber(level) + " clients"
+	case time.Second:
+		return levelNumber(level) + " arrivals a second"
+	}
+	return levelNumber(level) + " arrivals every " + value.FormatDuration(p.Per)
+}
+
+func trialVerdict(p ink.Palette, t ops.SearchTrial) string {
+	switch {
+	case t.Passed && t.Confirming:
+		return p.Good("confirmed")
+	case t.Passed:
+		return p.Good("passed")
+	case t.Bottleneck != "":
+		return p.Warn("unknown: simload was the bottleneck")
+	}
+	return p.Bad("failed: " + ink.Safe(t.Reason))
+}
+
+func printTrials(p ink.Palette, trials []ops.SearchTrial) {
+	const row = "%9s %9s %7s %8s %8s %8s  %s"
+	if len(trials) > 0 {
+		fmt.Println("\n" + p.Faint(fmt.Sprintf(row, "level", "ok/s", "errors", "p50", "p95", "p99", "result")))
+	}
+	for _, t := range trials {
+		failed, latency := "-", t.Figures.Latency
+		if rate := t.Figures.ErrorRate; rate != nil {
+			failed = ink.Number(100**rate) + "%"
+		}
+		fmt.Printf(row+"\n", levelNumber(t.Level), ink.Number(t.Throughput), failed,
+			ink.Millis(latency.P50), ink.Millis(latency.P95), ink.Millis(latency.P99), trialVerdict(p, t))
+	}
+}
+
+func printFinding(p ink.Palette, plan *ops.SearchPlan, f *ops.Finding) {
+	capacity := levelText(plan, f.Capacity)
+	switch fmt.Println(); {
+	case f.Result == model.ResultFailed:
+		fmt.Printf("%s %s.\n", p.Bad("No capacity found:"), ink.Safe(f.Reason))
+	case f.Result == model.ResultStopped:
+		fmt.Printf("%s %s\n", p.Warn("The search stopped without an answer:"), ink.Safe(f.Reason))
+	case f.Ceiling == nil:
+		fmt.Printf("%s at least %s. The highest level passed; raise -max to find the limit.\n", p.Good("Capacity:"), capacity)
+	case f.Ceiling.Bottleneck != "":
+		fmt.Printf("%s at least %s. At %s, %s\n", p.Warn("Capacity:"), capacity, levelNumber(f.Ceiling.Level), ink.Safe(f.Ceiling.Bottleneck))
+	default:
+		fmt.Printf("%s %s. At %s, %s; see `simload report %s`.\n",
+			p.Good("Capacity:"), capacity, levelNumber(f.Ceiling.Level), ink.Safe(f.Ceiling.Reason), f.Ceiling.Run)
+	}
+}
+
+type searchJSON struct {
+	FormatVersion int          `json:"format_version"`
+	Result        model.Result `json:"result"`
+	Reason        string       `json:"reason"`
+	Capacity      *float64     `json:"capacity"`
+	LimitedBy     *string      `json:"limited_by"`
+	Trials        []trialJSON  `json:"trials"`
+}
+
+type trialJSON struct {
+	Level      float64              `json:"level"`
+	Passed     bool                 `json:"passed"`
+	Run        string               `json:"run"`
+	Reason     string               `json:"reason"`
+	Bottleneck bool                 `json:"generator_bottleneck"`
+	Throughput float64              `json:"ok_per_second"`
+	ErrorRate  *float64             `json:"error_rate"`
+	Latency    metrics.Distribution `json:"latency_ms"`
+}
+
+func newSearchJSON(f *ops.Finding) searchJSON {
+	j := searchJSON{FormatVersion: formatVersion, Result: f.Result, Reason: f.Reason, Trials: []trialJSON{}}
+	if f.Result == model.ResultPassed {
+		j.Capacity, j.LimitedBy = &f.Capacity, new("target")
+		if f.Ceiling == nil {
+			j.LimitedBy = new("max")
+		} else if f.Ceiling.Bottleneck != "" {
+			j.LimitedBy = new("generator")
+		}
+	}
+	for _, t := range f.Trials {
+		j.Trials = append(j.Trials, trialJSON{t.Level, t.Passed, t.Run, t.Reason, t.Bottleneck != "", t.Throughput, t.Figures.ErrorRate, t.Figures.Latency})
+	}
+	return j
+}

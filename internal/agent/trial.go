@@ -1,0 +1,31 @@
+package agent
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/model"
+)
+
+// A trial's verdict is in when its hold ends, so its sessions get a quarter of
+// the hold to finish, within these bounds.
+const shortestTrialGrace, longestTrialGrace = time.Second, 5 * time.Second
+
+// Ordered returns the simulation that an order runs: the program's own, or with
+// a trial a copy at that level.
+func Ordered(program *compile.Program, name string, trial *model.Trial) (*compile.Simulation, error) {
+	sim := program.Simulation(name)
+	if sim == nil {
+		return nil, fmt.Errorf("the applied configuration has no simulation %q", name)
+	}
+	if trial == nil {
+		return sim, nil
+	}
+	sim, err := sim.AtLevel(trial.Population, trial.Level, trial.Hold)
+	if err != nil {
+		return nil, err
+	}
+	sim.Grace = min(sim.Grace, max(trial.Hold/4, shortestTrialGrace), longestTrialGrace)
+	return sim, nil
+}

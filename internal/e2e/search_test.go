@@ -1,0 +1,146 @@
+//go:build unix
+
+package e2e
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+type finding struct {
+	Result    string
+	Capacity  *float64
+	LimitedBy string `json:"limited_by"`
+	Trials    []struct {
+		Level      float64
+		Passed     bool
+		Reason     string
+		Throughput float64 `json:"ok_per_second"`
+	}
+}
+
+func searchArgs(lowest, highest string, flags ...string) []string {
+	return append([]string{"search", "main", "--population", "users", "--min", lowest, "--max", highest, "-auto-approve"}, flags...)
+}
+
+// newLimitedServer serves that many requests a second, and a burst more, and refuses the rest.
+func newLimitedServer(t *testing.T, perSecond, burst float64) string {
+	var mu sync.Mutex
+	tokens, last := burst, time.Now()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		now := time.Now()
+		if tokens, last = min(tokens+now.Sub(last).Seconds()*perSecond, burst), now; tokens < 1 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		tokens--
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// It is not parallel, since a starved machine sends in bursts that the server refuses.
+func TestSearchFindsCapacity(t *testing.T) {
+	w := newWorkspace(t)
+	w.aimAt(newLimitedServer(t, 70, 10))
+	w.simulate("once", "arrivals = 1")
+	search := w.run(exitOK, searchArgs("10", "200", "--hold", "2s", "-json")...)
+	found := decode[finding](search)
+	if found.Capacity == nil || *found.Capacity < 63 || *found.Capacity > 77 {
+		t.Fatalf("want a capacity within 10%% of 70: %s", search)
+	}
+	if last := found.Trials[len(found.Trials)-1]; !last.Passed || last.Level != *found.Capacity || last.Throughput < 0.9*last.Level {
+		t.Errorf("the last trial does not confirm the answer: %s", search)
+	}
+}
+
+func TestSearchSaysWhenTheRangeMisses(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.simulate("once", "arrivals = 1", `duration = "1h"`)
+	w.run(exitOK, searchArgs("10", "20", "-hold", "1s", "-rest", "0s")...).prints("Sends to: "+w.target.url, "confirmed", "at least 20 arrivals a second")
+	w.awaitQuiet()
+	equal(t, "requests, at 10, 20 and 20", w.target.count(everything), 50)
+
+	w.simulate("failing", "arrivals = 1")
+	found := decode[finding](w.run(exitFailed, searchArgs("10", "20", "-hold", "1s", "-json")...))
+	if len(found.Trials) != 1 || found.Trials[0].Passed || found.Capacity != nil {
+		t.Errorf("want one failed trial and no capacity, got %+v", found)
+	}
+}
+
+func TestSearchCutsAHungTrialShort(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("hang.sim.hcl", "behavior \"hung\" {\n  step \"hang\" { do = [action.hang] }\n}\n")
+	w.simulate("hung", "clients = 1", `grace = "10m"`)
+	w.run(exitFailed, searchArgs("2", "8", "-hold", "1s")...).prints("even the lowest level fails")
+}
+
+func TestSearchRefusesBeforeSending(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.simulate("browse", "clients = 1", "limits { max_clients = 50 }")
+	w.run(exitError, searchArgs("1", "51")...).complains("max_clients")
+	w.run(exitError, searchArgs("9", "8")...).complains("-max")
+	w.run(exitError, searchArgs("NaN", "8")...).complains("-min")
+	w.run(exitError, searchArgs("1.5", "8")...).complains("whole numbers")
+	w.run(exitError, searchArgs("1", "8", "-population", "user")...).complains(`"users"`)
+	w.run(exitError, searchArgs("1", "8", "-auto-approve=false")...).complains("approval")
+	w.run(exitOK, "halt")
+	w.run(exitError, searchArgs("1", "8")...).complains("halted")
+	w.target.wantUntouched()
+
+	w.applyBrowsing(2)
+	w.run(exitError, searchArgs("1", "8")...).complains("is running")
+}
+
+func TestSearchEndsWhenStopped(t *testing.T) {
+	t.Parallel()
+	halt := func(w *workspace, _ *command) { w.run(exitOK, "halt") }
+	signal := func(_ *workspace, search *command) { search.signal(syscall.SIGINT) }
+	for name, c := range map[string]struct {
+		hold, phase string
+		stop        func(*workspace, *command)
+	}{
+		"halt in a trial": {"5m", "running", halt}, "halt in a rest": {"1s", "finished", halt},
+		"signal in a trial": {"5m", "running", signal}, "signal in a rest": {"1s", "finished", signal},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorkspace(t)
+			w.simulate("once", "arrivals = 1")
+			search := w.start(searchArgs("10", "200", "-hold", c.hold, "-rest", "5m")...)
+			w.target.awaitCount(everything, 5)
+			if w.awaitPhase(c.phase); c.phase == "running" {
+				w.apply(exitError).complains("searched")
+			}
+			c.stop(w, search)
+			search.exits(exitStopped).prints("without an answer")
+			w.finalReport() // one run accounts for all that was sent
+		})
+	}
+}
+
+func TestSearchObeysGuardrails(t *testing.T) {
+	t.Parallel()
+	for response, code := range map[string]int{"halt": exitStopped, "drain": exitFailed, "hold": exitFailed} {
+		t.Run(response, func(t *testing.T) {
+			t.Parallel()
+			w := newWorkspace(t)
+			w.simulate("failing", "arrivals = 1", `guardrail "errors" {
+    condition   = metrics.error_rate < 0.2
+    window      = "1s"
+    min_samples = 1
+    on_breach   = "`+response+`"
+  }`)
+			w.run(code, searchArgs("20", "200", "-hold", "5m")...).prints("guardrail errors")
+		})
+	}
+}

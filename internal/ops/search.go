@@ -1,0 +1,169 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/capacity"
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/suggest"
+)
+
+// SearchOptions say what to search, and how.
+type SearchOptions struct {
+	Simulation, Population string
+	Min, Max               float64
+	// Hold is how long each level is judged, and Rest the pause between trials.
+	Hold, Rest time.Duration
+}
+
+func (o SearchOptions) check() error {
+	switch {
+	case !(o.Min > 0):
+		return errors.New("-min must be above 0")
+	case !(o.Max >= o.Min) || math.IsInf(o.Max, 0):
+		return errors.New("-max must be a number no less than -min")
+	case o.Hold < time.Second || o.Hold%time.Second != 0:
+		return errors.New("-hold must be a whole number of seconds, at least 1s")
+	case o.Rest < 0:
+		return errors.New("-rest must not be negative")
+	}
+	return nil
+}
+
+// SearchPlan is a search that is ready to be approved.
+type SearchPlan struct {
+	SearchOptions
+	// Peak is the plan of a trial at Max, the most that the search may send.
+	Peak *Plan
+	// Per is the time in which a level's arrivals come, or 0 if levels are clients.
+	Per time.Duration
+
+	loaded *loaded
+}
+
+// Finding is what came of a search.
+type Finding struct {
+	Trials []SearchTrial
+	// Result is passed with a capacity, failed if even Min fails, and stopped
+	// if there is no answer, for the Reason.
+	Result   model.Result
+	Reason   string
+	Capacity float64
+	// Ceiling is the failed trial that bounds the capacity; it is nil if Max passed.
+	Ceiling *SearchTrial
+}
+
+// PlanSearch checks a search against the configuration and what is running.
+func (w *Workspace) PlanSearch(ctx context.Context, inputs []hclspec.Input, o SearchOptions) (*SearchPlan, error) {
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	l, err := w.load(ctx, inputs, false)
+	if err != nil {
+		return nil, err
+	}
+	p := &SearchPlan{SearchOptions: o, loaded: l}
+	if err := p.checkLevels(); err != nil {
+		return nil, err
+	}
+	if err := w.visit(ctx, func(s *store.Store, state *store.State) error { return p.checkFree(ctx, s, state) }); err != nil && !errors.Is(err, errNoStore) {
+		return nil, err
+	}
+	if p.Peak, err = w.planTrial(ctx, p, o.Max); err != nil {
+		return nil, err
+	}
+	return p, p.Peak.CheckOwner(false)
+}
+
+func (p *SearchPlan) checkLevels() error {
+	program := p.loaded.program
+	sim := program.Simulation(p.Simulation)
+	if sim == nil {
+		var names []string
+		for _, s := range program.Simulations {
+			names = append(names, s.Name)
+		}
+		return fmt.Errorf("there is no simulation named %q.%s", p.Simulation, suggest.Hint(p.Simulation, names))
+	}
+	for _, population := range sim.Populations {
+		if population.Name != p.Population {
+			continue
+		}
+		if population.Model == compile.Open {
+			p.Per = population.Per
+		} else if p.Min != math.Floor(p.Min) || p.Max != math.Floor(p.Max) {
+			return fmt.Errorf("population %s counts clients, so -min and -max must be whole numbers", p.Population)
+		}
+	}
+	_, err := agent.Ordered(program, p.Simulation, &model.Trial{Population: p.Population, Level: p.Max, Hold: p.Hold})
+	return err
+}
+
+// checkFree refuses to lift a halt, or to take the place of what was applied.
+func (p *SearchPlan) checkFree(ctx context.Context, s *store.Store, state *store.State) error {
+	current, err := describe(ctx, s, state)
+	if err != nil {
+		return err
+	}
+	if current.Halted {
+		return errors.New("the workspace is halted, and a search does not lift a halt; run `simload destroy` first")
+	}
+	if _, armed := current.Armed[p.Simulation]; armed {
+		return fmt.Errorf("simulation %s is scheduled, and a search needs it to itself; run `simload destroy` first", p.Simulation)
+	}
+	if running, known := current.Simulations[p.Simulation]; known && !model.Phase(running.Phase).Ended() {
+		return fmt.Errorf("simulation %s is %s, and a search needs it to itself; run `simload destroy` first", p.Simulation, running.Phase)
+	}
+	return nil
+}
+
+// Search runs trials until it has an answer or is stopped, and tells tried of
+// each. A Finding comes with an error too.
+func (w *Workspace) Search(ctx context.Context, p *SearchPlan, o ApplyOptions, tried func(SearchTrial)) (*Finding, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := &searcher{workspace: w, plan: p, options: o, serial: p.Peak.serial}
+	s.relaySignals(ctx)
+
+	found := &Finding{Result: model.ResultStopped}
+	levels := capacity.New(p.Min, p.Max, p.Per == 0)
+	for level, more := levels.Next(); more; level, more = levels.Next() {
+		trial, err := s.try(ctx, level)
+		if err != nil {
+			if found.Reason = err.Error(); errors.As(err, new(searchStopped)) {
+				err = nil
+			}
+			return found, err
+		}
+		trial.Confirming = levels.Confirming()
+		found.Trials = append(found.Trials, trial)
+		levels.Record(trial.Passed)
+		tried(trial)
+	}
+	found.conclude(levels)
+	return found, nil
+}
+
+func (f *Finding) conclude(levels *capacity.Search) {
+	if i := slices.IndexFunc(f.Trials, func(t SearchTrial) bool { return !t.Passed && t.Level == levels.Ceiling() }); i >= 0 {
+		f.Ceiling = &f.Trials[i]
+	}
+	var ok bool
+	switch f.Capacity, ok = levels.Answer(); {
+	case ok:
+		f.Result = model.ResultPassed
+	case f.Ceiling.Bottleneck != "":
+		f.Reason = "the lowest level says nothing of the target, since " + f.Ceiling.Bottleneck
+	default:
+		f.Result, f.Reason = model.ResultFailed, "even the lowest level fails: "+f.Ceiling.Reason
+	}
+}

@@ -1,0 +1,245 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/report"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/planner"
+)
+
+// SearchTrial is one level of a search, as it went.
+type SearchTrial struct {
+	Level  float64
+	Run    string
+	Passed bool
+	// Confirming is set if a pass makes this level the answer.
+	Confirming bool
+	// Reason says why it failed. Bottleneck is set too if simload's own trouble
+	// may be the cause, and gives the remedy.
+	Reason, Bottleneck string
+	// Figures are those that the thresholds read, over all populations.
+	Figures metrics.Figures
+	// Throughput is the actions that succeeded in each second of the hold.
+	Throughput float64
+}
+
+// searchStopped is why a search ended early, though nothing is wrong with it.
+type searchStopped string
+
+func (s searchStopped) Error() string { return string(s) }
+
+const (
+	stoppedBySignal searchStopped = "stopped by a signal"
+	stoppedByHalt   searchStopped = "the workspace was halted"
+	stoppedByChange searchStopped = "another command changed the workspace"
+)
+
+// searcher runs the trials of one search.
+type searcher struct {
+	workspace *Workspace
+	plan      *SearchPlan
+	options   ApplyOptions
+	// serial is the workspace's, unless another command has had its say.
+	serial int64
+	// signalled is closed by the first signal.
+	signalled chan struct{}
+	rested    time.Time
+}
+
+// relaySignals remembers a signal as well as passing it on, since a trial that
+// is already draining takes one and still passes.
+func (s *searcher) relaySignals(ctx context.Context) {
+	in, out := s.options.Signals, make(chan os.Signal, cap(s.options.Signals))
+	s.options.Signals, s.signalled = out, make(chan struct{})
+	go func() {
+		for first := true; ; first = false {
+			select {
+			case <-ctx.Done():
+				return
+			case sig := <-in:
+				if first {
+					close(s.signalled)
+				}
+				select {
+				case out <- sig:
+				case <-ctx.Done():
+				}
+			}
+		}
+	}()
+}
+
+// planTrial plans the simulation alone, at a level.
+func (w *Workspace) planTrial(ctx context.Context, p *SearchPlan, level float64) (*Plan, error) {
+	trial := &model.Trial{Population: p.Population, Level: level, Hold: p.Hold}
+	sim, err := agent.Ordered(p.loaded.program, p.Simulation, trial)
+	if err != nil {
+		return nil, err
+	}
+	trial.Judged = sim.Thresholds[0].Window // every simulation has some
+	l, program := *p.loaded, *p.loaded.program
+	l.program, program.Simulations = &program, slices.Clone(program.Simulations)
+	program.Simulations[slices.Index(program.Simulations, program.Simulation(sim.Name))] = sim
+	plan, err := w.plan(ctx, &l, Scope{Only: []string{"simulation." + sim.Name}})
+	if err != nil {
+		return nil, err
+	}
+	plan.trial = trial
+	return plan, nil
+}
+
+// spareTrials refuses to change a trial in place, which would leave a run that
+// is neither the search's nor the configuration's.
+func (p *Plan) spareTrials(w *model.Workspace) error {
+	for _, o := range latestOrders(w) {
+		if action, changes := p.Simulation(o.Simulation); changes && action == planner.Update && (o.Trial != nil || p.trial != nil) {
+			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`", o.Simulation)
+		}
+	}
+	return nil
+}
+
+func (s *searcher) try(ctx context.Context, level float64) (SearchTrial, error) {
+	if err := s.rest(ctx); err != nil {
+		return SearchTrial{}, err
+	}
+	plan, err := s.workspace.planTrial(ctx, s.plan, level)
+	if err != nil {
+		return SearchTrial{}, err
+	}
+	// A halt after this makes the plan stale, so the trial cannot lift it.
+	if err := s.stopped(plan.halted, plan.serial); err != nil {
+		return SearchTrial{}, err
+	}
+	outcome, err := s.workspace.Apply(ctx, plan, s.options)
+	switch {
+	case errors.Is(err, ErrInterrupted):
+		return SearchTrial{}, stoppedBySignal
+	case errors.Is(err, ErrStale):
+		return SearchTrial{}, stoppedByChange
+	case err != nil:
+		return SearchTrial{}, err
+	case len(outcome.Reports) == 0:
+		return SearchTrial{}, searchStopped("the trial left no figures")
+	}
+	s.serial, s.rested = s.serial+1, time.Now().Add(s.plan.Rest)
+	return s.judge(ctx, plan.trial, outcome.Reports[0])
+}
+
+// rest lets the target recover, looking each second for a reason to stop.
+func (s *searcher) rest(ctx context.Context) error {
+	for {
+		select {
+		case <-s.signalled:
+			return stoppedBySignal
+		case <-time.After(min(time.Until(s.rested), time.Second)):
+		}
+		if time.Until(s.rested) <= 0 {
+			return nil
+		}
+		err := s.workspace.visit(ctx, func(_ *store.Store, state *store.State) error {
+			return s.stopped(state.Workspace.Halted(), state.Workspace.Serial)
+		})
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *searcher) stopped(halted bool, serial int64) error {
+	select {
+	case <-s.signalled:
+		return stoppedBySignal
+	default:
+	}
+	if halted {
+		return stoppedByHalt
+	} else if serial != s.serial {
+		return stoppedByChange
+	}
+	return nil
+}
+
+func (s *searcher) judge(ctx context.Context, asked *model.Trial, r report.Report) (SearchTrial, error) {
+	t := SearchTrial{Level: asked.Level, Run: r.Run}
+	err := s.workspace.visit(ctx, func(db *store.Store, state *store.State) error {
+		run := statusOf(state, r.Run).Run
+		if run.Phase == model.Halted {
+			return searchStopped(run.Reason)
+		}
+		if err := s.stopped(state.Workspace.Halted(), state.Workspace.Serial); err != nil {
+			return err
+		}
+		if err := t.verdict(run, r.Notes); err != nil {
+			return err
+		}
+		return t.measure(ctx, db, run, asked)
+	})
+	return t, err
+}
+
+func (t *SearchTrial) verdict(run *model.Run, notes []report.Note) error {
+	breach := slices.IndexFunc(run.Breaches, func(b model.Breach) bool { return b.Response != model.OnBreachNotify })
+	switch {
+	case breach >= 0:
+		t.Reason = "guardrail " + run.Breaches[breach].Guardrail + " was breached"
+	case run.Result == model.ResultPassed:
+		t.Passed = true
+		return nil
+	case run.Result == model.ResultFailed:
+		t.Reason = run.Reason
+	default:
+		return searchStopped(run.Reason)
+	}
+	for _, note := range notes {
+		if note.Kind == report.GeneratorErrors || note.Kind == report.GeneratorLag && !failsWithoutLag(run) {
+			t.Bottleneck = note.Text
+		}
+	}
+	return nil
+}
+
+// lagless matches the figures that simload's own lateness adds nothing to.
+var lagless = regexp.MustCompile(`(^|\.)(error_rate|failed|errors\..+|service_ms\.\w+)$`)
+
+// failsWithoutLag reports whether a condition broke that reads only such figures.
+func failsWithoutLag(run *model.Run) bool {
+	var broken [][]model.Figure
+	for _, j := range run.Thresholds {
+		if j.Verdict == model.Failed {
+			broken = append(broken, j.Figures)
+		}
+	}
+	for _, b := range run.Breaches {
+		if b.Response != model.OnBreachNotify {
+			broken = append(broken, b.Figures)
+		}
+	}
+	return slices.ContainsFunc(broken, func(read []model.Figure) bool {
+		return len(read) > 0 && !slices.ContainsFunc(read, func(f model.Figure) bool { return !lagless.MatchString(f.Path) })
+	})
+}
+
+func (t *SearchTrial) measure(ctx context.Context, db *store.Store, run *model.Run, asked *model.Trial) error {
+	hold := model.Window{After: asked.Judged.After, Until: asked.Judged.After + asked.Hold}
+	totals, err := db.Totals(ctx, run.ID, asked.Judged, hold)
+	if err != nil {
+		return err
+	}
+	judged, over := totals.Within(asked.Judged)
+	t.Figures = judged.Summarize(over, run.Declared).Figures
+	if held, over := totals.Within(hold); over > 0 {
+		t.Throughput = float64(held.Total().OK) / over.Seconds()
+	}
+	return nil
+}

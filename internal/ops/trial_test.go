@@ -1,0 +1,30 @@
+package ops
+
+import (
+	"testing"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/report"
+)
+
+func TestOwnTroubleIsNotBlamedOnTheTarget(t *testing.T) {
+	for _, c := range []struct {
+		figure string
+		note   report.NoteKind
+		own    bool
+	}{
+		{"metrics.latency_ms.p99", report.GeneratorLag, true},
+		{"metrics.sessions.dropped", report.GeneratorLag, true},
+		{"metrics.error_rate", report.GeneratorErrors, true},
+		{"metrics.latency_ms.p99", report.Uncorrected, false},
+		{"metrics.error_rate", report.GeneratorLag, false},
+		{"metrics.action.get.service_ms.p99", report.GeneratorLag, false},
+	} {
+		run := &model.Run{Result: model.ResultFailed, Thresholds: []model.Judgement{{Verdict: model.Failed, Figures: []model.Figure{{Path: c.figure}}}}}
+		var trial SearchTrial
+		err := trial.verdict(run, []report.Note{{Kind: c.note, Text: "a remedy"}})
+		if err != nil || trial.Passed || (trial.Bottleneck != "") != c.own {
+			t.Errorf("%+v: got %+v, %v", c, trial, err)
+		}
+	}
+}
