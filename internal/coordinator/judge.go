@@ -24,6 +24,9 @@ func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 		if over == 0 && t.Window != (model.Window{}) {
 			j.Verdict = model.NoData // the run ended before it began
 		}
+		if sum := totals.Windows[t.Window]; sum != nil && sum.Partial {
+			j.Error = "it was added after the first seconds of its window had left the history"
+		}
 		if err != nil {
 			j.Verdict, j.Error = model.Failed, err.Error()
 		}

@@ -24,7 +24,7 @@ func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
 			continue
 		}
 		if !r.inGap && r.start != traffic.Never {
-			r.gaps, r.inGap = append(r.gaps, model.Gap{At: max(since-r.start, 0), Reason: reason}), true
+			r.gaps, r.inGap = model.WithGap(r.gaps, model.Gap{At: max(since-r.start, 0), Reason: reason}), true
 		}
 		r.eachPopulation(e.followOutages)
 		e.reviewGap(r)
