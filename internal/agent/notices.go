@@ -108,7 +108,10 @@ func (n *notices) review(ctx context.Context) {
 	for _, o := range n.state.Workspace.Orders {
 		if ordered[o.Run] = true; n.told[o.Run] == nil {
 			a := n.announced[o.Simulation]
-			n.told[o.Run] = &told{announced: a.config == o.Config && !o.CreatedAt.Before(a.firing), breached: map[string]time.Duration{}}
+			n.told[o.Run] = &told{
+				announced: a.config == o.Config && !o.CreatedAt.Before(a.firing), breached: map[string]time.Duration{},
+				ended: o.Trial != nil, // nothing is said of a search's trials
+			}
 		}
 	}
 	var going []*model.Run
