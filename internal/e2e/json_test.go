@@ -9,6 +9,9 @@ type status struct {
 	Simulations map[string]struct {
 		Run, Phase  string
 		Populations map[string]struct{ Desired, Active int }
+		Targets     map[string]struct {
+			OutOfReach string `json:"out_of_reach"`
+		}
 	}
 	Agents []struct{ PID int }
 }
