@@ -2,14 +2,11 @@ package compile
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
-
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/schedule"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -43,23 +40,11 @@ func (c *compiler) mayEnd(sim *Simulation, source *hclspec.Block) bool {
 	return ends
 }
 
+// isCron tries a line from a fixed date. The five years that are searched take in a leap day.
 func isCron(v value.Value) error {
 	line, err := v.AsString()
-	switch line = strings.TrimSpace(line); {
-	case err != nil:
-		return err
-	case strings.HasPrefix(line, "TZ="), strings.HasPrefix(line, "CRON_TZ="):
-		return errors.New("the time zone goes in the timezone argument")
-	case strings.HasPrefix(line, "@every"):
-		return errors.New(`@every names no time of day; write a line such as "*/15 * * * *"`)
+	if err == nil {
+		_, err = schedule.Next(line, "", time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC))
 	}
-	parsed, err := cron.ParseStandard(line)
-	if err != nil {
-		return fmt.Errorf(`%w; write minute, hour, day, month and weekday, such as "0 10 * * TUE"`, err)
-	}
-	// Next looks five years ahead, which takes in a leap day.
-	if parsed.Next(time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
-		return errors.New("no date matches it, so it would never fire")
-	}
-	return nil
+	return err
 }
