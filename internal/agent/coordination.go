@@ -55,14 +55,35 @@ func (c *coordination) run(ctx context.Context) error {
 			return nil
 		case <-tick.C:
 		case u := <-c.updates:
-			err = c.hear(ctx, u)
+			if u.Workspace != nil {
+				err = c.catchUp(ctx) // what the watch brings may be older than what was last read
+			} else {
+				err = c.hear(ctx, u)
+			}
 		case s := <-c.samples:
-			if err = s.Err; err == nil {
+			if err = s.Err; err == nil && s.Stage >= model.StageDraining {
+				err = c.catchUp(ctx)
+			}
+			if err == nil {
 				c.coordinator.AddSample(s.Sequence, s.Sample)
 			}
 		}
 	}
 	return err
+}
+
+// catchUp reads the workspace as it is now. News that a run has stopped can
+// overtake the halt or drain that stopped it, and would pass for its own end.
+func (c *coordination) catchUp(ctx context.Context) error {
+	var u store.Update
+	err := persist(ctx, func() (err error) {
+		u.Workspace, err = c.store.Workspace(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return c.hear(ctx, u)
 }
 
 func (c *coordination) hear(ctx context.Context, u store.Update) error {
