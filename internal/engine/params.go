@@ -27,7 +27,8 @@ func (p params) with(names []string, values []value.Value) params {
 	}
 	newest := paramSlots{names, slices.Clone(values)}
 	if i := slices.IndexFunc(p, func(old paramSlots) bool { return slices.Equal(old.names, names) }); i >= 0 {
-		newest, p = p[i], slices.Delete(p, i, i+1)
+		newest = p[i]
+		p = slices.Delete(p, i, i+1)
 	}
 	return append(p, newest)
 }

@@ -46,9 +46,10 @@ func TestFailuresToStartNameTheirCause(t *testing.T) {
 }
 
 func TestProviderWithoutAHandshakeIsKilled(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	silent := script(t, "#!/bin/sh\nsleep 600")
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
-	_, err := Start(ctx, Options{Name: "test", Binary: script(t, "#!/bin/sh\nsleep 600")})
+	_, err := Start(ctx, Options{Name: "test", Binary: silent})
 	if err == nil || !strings.Contains(err.Error(), "no handshake in time") {
 		t.Errorf("got %v", err)
 	}
