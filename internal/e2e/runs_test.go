@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -44,7 +45,7 @@ func TestApplyStartsNoRunOnALowDisk(t *testing.T) {
 	usual := w.env
 	w.simulate("browse", "clients = 2")
 	for setting, complaint := range map[string]string{"1EiB": "the disk is nearly full", "lots": "SIMLOAD_MIN_FREE_DISK"} {
-		w.env = append(usual[:len(usual):len(usual)], "SIMLOAD_MIN_FREE_DISK="+setting)
+		w.env = slices.Concat(usual, []string{"SIMLOAD_MIN_FREE_DISK=" + setting})
 		w.apply(exitError).complains(complaint)
 	}
 	w.target.wantUntouched()
@@ -57,7 +58,7 @@ func TestStagingRunsThreeCities(t *testing.T) {
 	w.copyExample("staging")
 	w.apply(exitOK, service)
 	for _, city := range []string{"chicago", "lisbon", "tokyo"} {
-		await(t, "prices in "+city, func() bool { return w.metricsOf(`city["`+city+`"]`).Action["check_prices"].OK > 0 })
+		await(t, "prices in "+city, func() bool { return w.metricsOf(`city["` + city + `"]`).Action["check_prices"].OK > 0 })
 	}
 	w.destroy()
 	runs := decode[runList](w.run(exitOK, "runs", "city", "-json")).Runs

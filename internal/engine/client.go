@@ -97,10 +97,15 @@ type departure struct {
 type vacancy struct {
 	slot     time.Duration
 	setbacks uint8
+	// route is set if the client left because its place is now another route's.
+	route string
 }
 
 // spawn starts a client of a closed population.
 func (e *Engine) spawn(p *population, id int64, due time.Duration) {
+	if len(p.vacancies) > 0 && p.vacancies[0].route != "" {
+		id = p.idOn(p.vacancies[0].route, id)
+	}
 	c := e.newClient(p, id, due)
 	if c.slot = p.firstSlot(id, due); len(p.vacancies) > 0 {
 		c.slot, c.setbacks, p.vacancies = p.vacancies[0].slot, p.vacancies[0].setbacks, p.vacancies[1:]
@@ -222,7 +227,11 @@ func (e *Engine) setback(c *client) time.Duration {
 // replace removes a client, and keeps its place if another is to take it.
 func (e *Engine) replace(c *client) {
 	if p := c.population; c.departure == nil && (c.worn || c.phase == backingOff) {
-		p.vacancies = append(p.vacancies, vacancy{c.slot, c.setbacks})
+		place := vacancy{slot: c.slot, setbacks: c.setbacks}
+		if s := p.script.forClient(c.id); !s.sameRoute(c.main.script) {
+			place.route = s.route
+		}
+		p.vacancies = append(p.vacancies, place)
 	}
 	e.remove(c)
 }

@@ -38,6 +38,18 @@ func (s *script) forClient(id int64) *script {
 	return s
 }
 
+// idOn returns the first id from one on that a route takes, or that one if none
+// is near. A replacement with just any id would leave the shares half moved.
+func (p *population) idOn(route string, from int64) int64 {
+	const furthest = 100_000
+	for id := from; id < from+furthest; id = p.run.share.Next(id + 1) {
+		if p.script.forClient(id).route == route {
+			return id
+		}
+	}
+	return from
+}
+
 // sameRoute reports whether a client of one script can carry on under another.
 // Its cookies and tokens belong to where it has been sending.
 func (s *script) sameRoute(other *script) bool {

@@ -35,7 +35,7 @@ var rows = []row{
 	{true, []string{"internal/metrics"}},
 	{true, []string{"internal/expr", "internal/compile"}},
 	{true, []string{"planner", "internal/graph", "internal/reference"}},
-	{true, []string{"internal/engine", "internal/pool"}},
+	{true, []string{"internal/engine", "internal/pool", "internal/capacity"}},
 	{true, []string{"internal/coordinator"}},
 	{false, []string{"internal/host"}},
 	{false, []string{"internal/install", "internal/scaffold"}},
