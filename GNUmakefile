@@ -13,9 +13,10 @@ install:
 	CGO_ENABLED=0 go install $(BUILD_FLAGS) ./cmd/simload
 
 # The end-to-end tests check promises about time, so they run after the rest, not beside them.
+# They mostly wait, so several run at once even on two cores.
 test:
 	go test $(TEST_FLAGS) $$(go list ./... | grep -v '/internal/e2e$$')
-	go test $(TEST_FLAGS) ./internal/e2e
+	go test $(TEST_FLAGS) -parallel 4 -timeout 20m ./internal/e2e
 
 lint:
 	golangci-lint run ./...
