@@ -3,6 +3,7 @@
 package notify
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
@@ -144,7 +145,7 @@ func expect(s *compile.Simulation, start time.Time) *Expected {
 		e.AtMost = e.AtMost || s.EndsWithPopulations && p.TotalSessions > 0
 		switch peak := p.Load.From(start).Peak(end); {
 		case p.Target != nil:
-			e.Peak[p.Name] = Peak{MaxClients: p.MaxClients}
+			e.Peak[p.Name] = Peak{MaxClients: min(p.MaxClients, cmp.Or(s.Limits.MaxClients, p.MaxClients))}
 		case p.Model == compile.Open:
 			e.Peak[p.Name] = Peak{ArrivalsPerSecond: &peak}
 		default:
