@@ -67,6 +67,9 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 	for _, name := range s.LostSchedules {
 		lines = append(lines, p.Warn("The schedule of simulation."+ink.Safe(name)+" was lost with its agent.")+" Apply to arm it again.", "")
 	}
+	for _, name := range slices.Sorted(maps.Keys(s.Disarmed)) {
+		lines = append(lines, p.Warn("The schedule of simulation."+ink.Safe(name)+" was disarmed.")+" Apply to arm it again.", "  "+ink.Safe(s.Disarmed[name]), "")
+	}
 	for _, r := range s.Runs {
 		lines = append(lines, runLine(p, r), p.Faint("  run "+r.ID))
 		if r.Phase.Ended() {
@@ -110,6 +113,7 @@ type statusJSON struct {
 	Halted        bool                      `json:"halted"`
 	Halt          *model.Halt               `json:"halt,omitempty"`
 	Simulations   map[string]simulationJSON `json:"simulations"`
+	Disarmed      map[string]string         `json:"disarmed,omitempty"`
 	Pools         map[string]model.Counts   `json:"pools"`
 	Agents        []agentJSON               `json:"agents"`
 	Dashboard     *string                   `json:"dashboard"`
@@ -132,6 +136,7 @@ type agentJSON struct {
 func newStatusJSON(s ops.Status) statusJSON {
 	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
 	out.Simulations = withSchedules(newSimulationsJSON(s.Runs), s.Armed)
+	out.Disarmed = s.Disarmed
 	for _, a := range s.Agents {
 		out.Agents = append(out.Agents, agentJSON{a.ID, a.PID, a.Clients})
 	}

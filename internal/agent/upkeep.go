@@ -39,8 +39,8 @@ func (a *agent) upkeep(ctx context.Context) error {
 	}
 }
 
-// watchDisk drains every run while room says that the disk is low. It is apart
-// from upkeep, whose rounds may be long.
+// watchDisk drains every run and disarms every schedule while room says that
+// the disk is low. It is apart from upkeep, whose rounds may be long.
 func (a *agent) watchDisk(ctx context.Context, room func() error) error {
 	for {
 		if low := room(); errors.Is(low, store.ErrDiskLow) {
@@ -58,10 +58,11 @@ func (a *agent) watchDisk(ctx context.Context, room func() error) error {
 
 func (a *agent) drainAll(ctx context.Context, reason string) error {
 	w, err := a.store.Workspace(ctx)
-	if err != nil || !slices.ContainsFunc(w.Orders, func(o model.Order) bool { return o.Stop == nil }) {
+	if err != nil || len(w.Schedules) == 0 && !slices.ContainsFunc(w.Orders, func(o model.Order) bool { return o.Stop == nil }) {
 		return err
 	}
 	_, err = a.store.Change(ctx, func(w *model.Workspace) error {
+		w.DisarmAll(reason)
 		w.StopAll(model.Stop{Reason: reason, Early: true})
 		return nil
 	})

@@ -52,6 +52,30 @@ func TestALowDiskDrainsRuns(t *testing.T) {
 	})
 }
 
+func TestALowDiskDisarmsSchedulesAndSaysWhy(t *testing.T) {
+	s, err := store.Folder(t.TempDir()).Open(t.Context(), time.Minute)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	if _, err := s.Change(t.Context(), func(w *model.Workspace) error {
+		w.Schedules = map[string]model.Schedule{"daily": {}, "weekly": {}}
+		return nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+	if err := (&agent{store: s}).drainAll(t.Context(), "no room"); err != nil {
+		t.Fatal(err)
+	}
+	w, err := s.Workspace(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if w.Disarm("daily"); len(w.Schedules) > 0 || len(w.Disarmed) != 1 || w.Disarmed["weekly"] != "no room" {
+		t.Errorf("want nothing armed, and a reason for weekly alone; got %v and %v", w.Schedules, w.Disarmed)
+	}
+}
+
 func TestACrashReachesTheLogAfterRotation(t *testing.T) {
 	if path := os.Getenv("CRASH_INTO"); path != "" {
 		log, err := OpenLog(path)

@@ -30,8 +30,18 @@ func (w *Workspace) LoseSchedules() {
 	w.LostSchedules, w.Schedules = union(w.LostSchedules, slices.Collect(maps.Keys(w.Schedules))), nil
 }
 
-// Disarm forgets a simulation's schedule, armed or lost.
+// DisarmAll disarms every schedule, and remembers why.
+func (w *Workspace) DisarmAll(reason string) {
+	w.Disarmed = maps.Collect(maps.All(w.Disarmed))
+	for name := range w.Schedules {
+		w.Disarmed[name] = reason
+	}
+	w.Schedules = nil
+}
+
+// Disarm forgets a simulation's schedule, whether armed, lost or disarmed.
 func (w *Workspace) Disarm(simulation string) {
+	delete(w.Disarmed, simulation)
 	delete(w.Schedules, simulation)
 	w.LostSchedules = slices.DeleteFunc(w.LostSchedules, func(name string) bool { return name == simulation })
 }

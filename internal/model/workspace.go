@@ -26,6 +26,8 @@ type Workspace struct {
 	Schedules map[string]Schedule `json:"schedules,omitempty"`
 	// LostSchedules names the simulations whose schedules went with their agent.
 	LostSchedules []string `json:"lost_schedules,omitempty"`
+	// Disarmed says, by simulation, why the agent itself disarmed a schedule.
+	Disarmed map[string]string `json:"disarmed,omitempty"`
 	// Owner is the configuration's folder as last applied: relative to the data
 	// folder if that is inside it, and otherwise absolute.
 	Owner string `json:"owner,omitempty"`
@@ -36,7 +38,7 @@ func (w *Workspace) Halted() bool { return !w.HaltedAt.IsZero() }
 
 // Latch sets the halt latch, which makes earlier plans stale, and gives every run the halt.
 func (w *Workspace) Latch(halt Stop) {
-	w.Serial, w.HaltedAt, w.LostSchedules = w.Serial+1, halt.At, nil
+	w.Serial, w.HaltedAt, w.LostSchedules, w.Disarmed = w.Serial+1, halt.At, nil, nil
 	w.StopAll(halt)
 }
 

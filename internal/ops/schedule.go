@@ -44,7 +44,7 @@ func describeArmed(ctx context.Context, s *store.Store, w *model.Workspace) (map
 
 // disarm removes the schedules that the plan covers and does not want.
 func (p *Plan) disarm(w *model.Workspace) {
-	for _, name := range slices.AppendSeq(slices.Clone(w.LostSchedules), maps.Keys(w.Schedules)) {
+	for _, name := range slices.Concat(w.LostSchedules, slices.Collect(maps.Keys(w.Disarmed)), slices.Collect(maps.Keys(w.Schedules))) {
 		_, changes := p.Simulation(name)
 		if covered := changes || len(p.desired.Only) == 0; covered && p.desired.Simulations[name].Schedule == nil {
 			w.Disarm(name)

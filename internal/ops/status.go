@@ -63,6 +63,8 @@ type Status struct {
 	// Armed are the schedules, by simulation; LostSchedules names those that went with their agent.
 	Armed         map[string]Armed
 	LostSchedules []string
+	// Disarmed says, by simulation, why the agent itself disarmed a schedule.
+	Disarmed map[string]string
 	// Runs holds the latest of each simulation, by name.
 	Runs   []RunStatus
 	Pools  []*model.Pool
@@ -75,6 +77,7 @@ func (w *Workspace) Status(ctx context.Context) (Status, error) {
 	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
 		status = Status{Halted: state.Workspace.Halted(), Pools: poolRecords(state, maps.Keys(state.Workspace.Pools))}
 		status.Armed, status.LostSchedules = armedIn(state.Workspace), state.Workspace.LostSchedules
+		status.Disarmed = state.Workspace.Disarmed
 		if h := state.Workspace.LastHalt; h != nil && h.At.Equal(state.Workspace.HaltedAt) {
 			status.Halt = h
 		}
