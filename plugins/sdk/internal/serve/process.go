@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/tap"
 
 	"github.com/simload/simload/internal/collector"
 	"github.com/simload/simload/internal/wire"
@@ -68,9 +71,21 @@ func (s *Server) pluginConfig() *plugin.ServeConfig {
 		Plugins: plugin.PluginSet{"provider": &registrar{server: s}},
 		Logger:  hclog.New(&hclog.LoggerOptions{Level: hclog.Error}),
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
-			return grpc.NewServer(append(options, wire.ServerOptions()...)...)
+			return grpc.NewServer(slices.Concat(options, wire.ServerOptions(), []grpc.ServerOption{keepOutput()})...)
 		},
 	}
+}
+
+// keepOutput points standard output and error at the real standard error again,
+// once go-plugin has replaced them. It would relay them over gRPC, which loses
+// what a provider prints just before it dies.
+func keepOutput() grpc.ServerOption {
+	stderr := os.Stderr
+	restore := sync.OnceFunc(func() { os.Stdout, os.Stderr = stderr, stderr })
+	return grpc.InTapHandle(func(ctx context.Context, _ *tap.Info) (context.Context, error) {
+		restore()
+		return ctx, nil
+	})
 }
 
 // registrar is the form in which go-plugin takes a server.
