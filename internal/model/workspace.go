@@ -31,6 +31,20 @@ type Workspace struct {
 	// Owner is the configuration's folder as last applied: relative to the data
 	// folder if that is inside it, and otherwise absolute.
 	Owner string `json:"owner,omitempty"`
+	// HeartbeatTimeout is as last applied; 0 is the backend's default.
+	HeartbeatTimeout time.Duration `json:"heartbeat_timeout_ns,omitempty"`
+}
+
+// Timeout is how long a heartbeat lets an agent send. shared tells a store that
+// agents connect to from the embedded one.
+func (w *Workspace) Timeout(shared bool) time.Duration {
+	switch {
+	case w.HeartbeatTimeout > 0:
+		return w.HeartbeatTimeout
+	case shared:
+		return SharedTimeout
+	}
+	return EmbeddedTimeout
 }
 
 // Halted reports whether the halt latch is set.
@@ -120,23 +134,4 @@ type Stop struct {
 	Early bool `json:"early,omitempty"`
 	// Error tells that simload could not do what was applied.
 	Error bool `json:"error,omitempty"`
-}
-
-// Agent is an agent's heartbeat.
-type Agent struct {
-	ID      string `json:"id"`
-	PID     int    `json:"pid"`
-	Clients int    `json:"clients"`
-	// Ready lists the runs that the agent could start now.
-	Ready []string `json:"ready,omitempty"`
-	// Failures say, by run or by pool, why the agent cannot run its latest revision.
-	Failures map[string]string `json:"failures,omitempty"`
-	API      API               `json:"api,omitzero"`
-}
-
-// API is where an agent serves HTTP.
-type API struct {
-	URL string `json:"url"`
-	// TokenFile is empty if the token came from the agent's environment.
-	TokenFile string `json:"token_file,omitempty"`
 }

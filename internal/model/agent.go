@@ -1,0 +1,67 @@
+package model
+
+import "time"
+
+const (
+	// EmbeddedTimeout and SharedTimeout are the defaults of heartbeat_timeout.
+	// The longer one outlasts an election among NATS servers.
+	EmbeddedTimeout = 3 * time.Second
+	SharedTimeout   = 15 * time.Second
+
+	// ExpiryMargin is how long after an agent must have stopped sending its
+	// shards and items move.
+	ExpiryMargin = 2 * time.Second
+
+	// LostAfter is how long a run or a schedule may have no agent and still be
+	// taken up again.
+	LostAfter = 30 * time.Second
+)
+
+// Agent is an agent's heartbeat. On a shared store an id is one incarnation of
+// a process: once it has lapsed it is never used again.
+type Agent struct {
+	ID   string `json:"id"`
+	PID  int    `json:"pid"`
+	Host string `json:"host,omitempty"`
+	// Platform is GOOS/GOARCH.
+	Platform string `json:"platform,omitempty"`
+	// Timeout is how long this heartbeat lets the agent send.
+	Timeout time.Duration `json:"timeout_ns"`
+	// Leaving asks for its shards to be handed over.
+	Leaving bool `json:"leaving,omitempty"`
+	// Gone is its last word: it sends nothing more, so its shards and items may move at once.
+	Gone bool `json:"gone,omitempty"`
+	// Refused says why it takes no shards of any run.
+	Refused string `json:"refused,omitempty"`
+
+	Clients int `json:"clients"`
+	Cores   int `json:"cores,omitempty"`
+	// CPU is the share of its cores that it uses, its providers included.
+	CPU float64 `json:"cpu"`
+	// LagMillis is the p99 of the last second.
+	LagMillis *float64 `json:"lag_ms,omitempty"`
+
+	// Ready lists the runs that the agent could start now.
+	Ready []string `json:"ready,omitempty"`
+	// Unable says, by run, why this agent cannot run a plan that another might.
+	Unable map[string]string `json:"unable,omitempty"`
+	// Failures say, by run or by pool, why its latest revision fails.
+	Failures map[string]string `json:"failures,omitempty"`
+	API      API               `json:"api,omitzero"`
+
+	// Seen is the store's clock at the write, filled in by the store.
+	Seen time.Time `json:"-"`
+}
+
+// Expired reports whether the agent can send nothing more, once it is known
+// that nothing has followed this heartbeat for a time.
+func (a *Agent) Expired(silence time.Duration) bool {
+	return a.Gone || silence >= a.Timeout+ExpiryMargin
+}
+
+// API is where an agent serves HTTP.
+type API struct {
+	URL string `json:"url"`
+	// TokenFile is empty if the token came from the agent's environment.
+	TokenFile string `json:"token_file,omitempty"`
+}
