@@ -111,7 +111,7 @@ func (m *member) reconcile(ctx context.Context, state *store.State) {
 	for i := range state.Workspace.Orders {
 		order := &state.Workspace.Orders[i]
 		run, p := state.Run(order), m.parts[order.Run]
-		if _, dealt := run.Shares[m.id]; !dealt || run.Phase.Ended() {
+		if _, dealt := run.Hands[m.id]; !dealt || run.Phase.Ended() {
 			continue
 		}
 		if p == nil {
@@ -153,7 +153,7 @@ func (m *member) advance(ctx context.Context, p *part, order *model.Order, run *
 		return
 	}
 	if p.running == 0 {
-		share := traffic.Share{Words: run.Shares[m.id]}
+		share := traffic.Share{Words: run.Hands[m.id].Shards}
 		p.runner.Start(runner.Run{ID: run.ID, StartAt: run.StartedAt, Share: share}, p.prepared.Revision)
 	} else if p.running < p.prepared.Number {
 		p.runner.Update(run.ID, p.prepared.Revision)

@@ -4,7 +4,6 @@
 package coordinator
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -196,7 +195,7 @@ func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 	case r.Stop != nil:
 		r.end()
 	case !mustWait:
-		r.deal(c.live(now))
+		r.deal(now, table{able: c.live(now)})
 		if supplied, stop := c.supplied(r); stop != nil {
 			r.stop(stop)
 			r.end()
@@ -211,7 +210,7 @@ func (c *Coordinator) stopFor(now time.Time, r *run) *model.Stop {
 	if r.order.Stop != nil {
 		return r.order.Stop
 	}
-	for _, id := range slices.Sorted(maps.Keys(r.Shares)) {
+	for _, id := range r.dealt() {
 		if why := c.agents[id].Failures[r.ID]; why != "" {
 			return &model.Stop{Reason: why, Early: true, Error: true}
 		}
@@ -239,10 +238,10 @@ func (c *Coordinator) live(now time.Time) []string {
 }
 
 func (c *Coordinator) ready(r *run) bool {
-	for id := range r.Shares {
+	for _, id := range r.dealt() {
 		if !slices.Contains(c.agents[id].Ready, r.ID) {
 			return false
 		}
 	}
-	return len(r.Shares) > 0
+	return len(r.Hands) > 0
 }

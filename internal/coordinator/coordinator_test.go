@@ -19,8 +19,8 @@ func TestRunGoesThroughItsPhases(t *testing.T) {
 	w.order("r", "main")
 	w.pass(time.Second)
 	w.beat("a")
-	if r := w.want("r", model.Starting); len(r.Shares) != 1 || !r.StartedAt.IsZero() {
-		t.Errorf("before the agent is ready: %d shares, started at %v", len(r.Shares), r.StartedAt)
+	if r := w.want("r", model.Starting); len(r.Hands) != 1 || !r.StartedAt.IsZero() {
+		t.Errorf("before the agent is ready: %d shares, started at %v", len(r.Hands), r.StartedAt)
 	}
 	w.beat("a", "r")
 	if r := w.want("r", model.Running); r.StartedAt.Sub(w.now) != options.Lead {
@@ -60,8 +60,8 @@ func TestRunFollowsItsSlowestLiveAgent(t *testing.T) {
 	s := w.sample(model.StageDone, 7, 0)
 	s.Agent = "b"
 	w.add(s)
-	if r := w.want("r", model.Finished); len(r.Shares) != 2 || r.Live.Count != 17 || r.Populations["users"].Desired != 10 {
-		t.Errorf("got %d shares, a count of %d and %+v", len(r.Shares), r.Live.Count, r.Populations)
+	if r := w.want("r", model.Finished); len(r.Hands) != 2 || r.Live.Count != 17 || r.Populations["users"].Desired != 10 {
+		t.Errorf("got %d shares, a count of %d and %+v", len(r.Hands), r.Live.Count, r.Populations)
 	}
 }
 
@@ -112,7 +112,7 @@ func TestRunWaitsForItsPredecessorAlone(t *testing.T) {
 	w.order("other", "other")
 	w.beat("a", "r", "next", "other")
 	w.want("other", model.Running)
-	if r := w.want("next", model.Starting); len(r.Shares) > 0 {
+	if r := w.want("next", model.Starting); len(r.Hands) > 0 {
 		t.Error("it was dealt, so its provider settings would reach the draining run")
 	}
 	w.reach(model.StageDone)

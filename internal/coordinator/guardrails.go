@@ -113,7 +113,7 @@ func (r *run) fillWindows() bool {
 	w := &r.watch
 	newest := int64(r.Elapsed / time.Second)
 	through := newest
-	for id := range r.Shares {
+	for _, id := range r.dealt() {
 		through = min(through, max(int64(r.progress[id].Elapsed/time.Second), newest-strikes))
 	}
 	if through <= w.through {
@@ -138,7 +138,7 @@ func (r *run) silence(passed time.Duration) (why string) {
 	if passed > stall {
 		passed = Tick
 	}
-	for _, id := range slices.Sorted(maps.Keys(r.Shares)) {
+	for _, id := range r.dealt() {
 		if r.watch.silent[id] >= strikes*time.Second && r.progress[id].Stage != model.StageDone {
 			why = fmt.Sprintf("no figures came from agent %s for %d seconds", id, strikes)
 		}

@@ -2,14 +2,12 @@ package coordinator
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/traffic"
 )
 
 // run is a run's record, with what the coordinator needs to keep it.
@@ -46,21 +44,6 @@ func (r *run) follow(o *model.Order) {
 	r.order = o
 	if r.Config != o.Config {
 		r.Config, r.Declared, r.changed = o.Config, o.Declared, true
-	}
-}
-
-func (r *run) deal(agents []string) {
-	before := map[string]traffic.Share{}
-	for id, words := range r.Shares {
-		before[id] = traffic.Share{Words: words}
-	}
-	after := traffic.Deal(before, agents)
-	if maps.Equal(before, after) {
-		return
-	}
-	r.Shares, r.changed = map[string][16]uint64{}, true
-	for id, share := range after {
-		r.Shares[id] = share.Words
 	}
 }
 
@@ -125,7 +108,7 @@ func (r *run) addLive(s metrics.Sample) {
 // advance follows the slowest agent.
 func (r *run) advance() {
 	stage, revision := model.StageDone, r.order.Revision
-	for id := range r.Shares {
+	for _, id := range r.dealt() {
 		p := r.progress[id]
 		stage, revision = min(stage, p.Stage), min(revision, p.Revision)
 	}

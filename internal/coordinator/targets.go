@@ -69,12 +69,12 @@ func (st *steering) gather(s metrics.Sample) {
 
 // allPast reports whether every agent has told all of a second.
 func (r *run) allPast(second int64) bool {
-	for id := range r.Shares {
+	for _, id := range r.dealt() {
 		if r.progress[id].Elapsed < time.Duration(second+1)*time.Second {
 			return false
 		}
 	}
-	return len(r.Shares) > 0
+	return len(r.Hands) > 0
 }
 
 // retarget gives each population with a target a controller for the latest revision.

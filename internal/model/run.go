@@ -168,8 +168,11 @@ type Run struct {
 	Declared    Declared         `json:"declared"`
 	Populations map[string]Level `json:"populations,omitempty"`
 
-	// Shares are the shards of each agent, as a bit set.
-	Shares map[string][16]uint64 `json:"shares,omitempty"`
+	// Epoch is the term of the coordinator that wrote the record, and Seen the store's clock at the write.
+	Epoch int64     `json:"epoch"`
+	Seen  time.Time `json:"-"`
+	// Hands are by agent.
+	Hands map[string]Hand `json:"hands,omitempty"`
 	// Revision is the one that every agent has reached, and Settled tells that
 	// the load is where that revision puts it.
 	Revision int      `json:"revision"`
