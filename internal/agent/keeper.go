@@ -41,6 +41,10 @@ type keeper struct {
 	loaded    chan loading
 	loaders   sync.WaitGroup
 
+	mu sync.Mutex
+	// expired are the agents whose items the next step takes back.
+	expired []string
+
 	// idle is whether the agent seemed to be finished, by the records heard so far.
 	idle     atomic.Bool
 	fellIdle chan struct{}

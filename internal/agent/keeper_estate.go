@@ -53,3 +53,11 @@ func settlePool(ctx context.Context, s *store.Store, order model.PoolOrder, reco
 	ledger.Advance(now, pool.Circumstances{CloseBy: order.CloseBy})
 	return ledger.Record(now), book.Save(ctx, ledger)
 }
+
+// forfeitAgent takes back all that an agent holds, and lends it nothing more.
+// It is safe for concurrent use, and does not wait.
+func (k *keeper) forfeitAgent(id string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.expired = append(k.expired, id)
+}

@@ -87,5 +87,5 @@ func (m *member) tell() {
 			ready = append(ready, key)
 		}
 	}
-	m.pulse.tell(ready, failures)
+	m.pulse.tell(ready, failures, nil)
 }

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -9,6 +10,9 @@ import (
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/schema"
 )
+
+// errUnable marks a plan that this agent cannot run, though another may.
+var errUnable = errors.New("this agent cannot run the plan")
 
 // applied is a program, with the binaries of its outside providers by name.
 type applied struct {

@@ -23,6 +23,7 @@ type pulse struct {
 	mu       sync.Mutex
 	ready    []string
 	failures map[string]string
+	unable   map[string]string
 	// clients are by run.
 	clients map[string]int
 }
@@ -70,9 +71,9 @@ func (p *pulse) beat(ctx context.Context) {
 }
 
 // tell sends a heartbeat now, with news of the runs being prepared.
-func (p *pulse) tell(ready []string, failures map[string]string) {
+func (p *pulse) tell(ready []string, failures, unable map[string]string) {
 	p.mu.Lock()
-	p.ready, p.failures = ready, failures
+	p.ready, p.failures, p.unable = ready, failures, unable
 	p.mu.Unlock()
 	notify(p.changed)
 }
@@ -92,3 +93,6 @@ func (p *pulse) note(progress model.Progress) {
 		notify(p.changed)
 	}
 }
+
+// current says that the member has heard of every order given before t.
+func (p *pulse) current(time.Time) {}
