@@ -40,6 +40,7 @@ type app struct {
 	console
 	workspace *ops.Workspace
 	chdir     string
+	store     backendFlags
 }
 
 func main() { os.Exit(int(run(os.Args[1:]))) }

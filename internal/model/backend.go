@@ -1,6 +1,11 @@
 package model
 
 import (
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -28,22 +33,22 @@ func (b Backend) Shared() bool { return len(b.URLs) > 0 }
 // Addresses lists the URLs without the passwords and tokens that they may hold.
 func (b Backend) Addresses() []string {
 	addresses := make([]string, len(b.URLs))
-	for i, url := range b.URLs {
-		addresses[i] = withoutCredentials(url)
+	for i, address := range b.URLs {
+		addresses[i] = withoutCredentials(address)
 	}
 	return addresses
 }
 
 // withoutCredentials works on the text, so that a URL that does not parse gives nothing away either.
-func withoutCredentials(url string) string {
-	at := strings.LastIndex(url, "@")
+func withoutCredentials(address string) string {
+	at := strings.LastIndex(address, "@")
 	if at < 0 {
-		return url
+		return address
 	}
-	if scheme, _, found := strings.Cut(url[:at], "://"); found {
-		return scheme + "://" + url[at+1:]
+	if scheme, _, found := strings.Cut(address[:at], "://"); found {
+		return scheme + "://" + address[at+1:]
 	}
-	return url[at+1:]
+	return address[at+1:]
 }
 
 // String names the store for people, without passwords.
@@ -52,4 +57,51 @@ func (b Backend) String() string {
 		return "the embedded store"
 	}
 	return "workspace " + b.Workspace + " at " + strings.Join(b.Addresses(), ",")
+}
+
+// SameAs reports whether two backends are plainly one store: the embedded one,
+// or one workspace with a server in common.
+func (b Backend) SameAs(other Backend) bool {
+	if !b.Shared() || !other.Shared() {
+		return b.Shared() == other.Shared()
+	}
+	return b.Workspace == other.Workspace && b.SharesServer(other)
+}
+
+// SharesServer reports whether an address is in both.
+func (b Backend) SharesServer(other Backend) bool {
+	return slices.ContainsFunc(b.Addresses(), func(address string) bool { return slices.Contains(other.Addresses(), address) })
+}
+
+// ParseURLs reads the servers of a backend from texts that each list some, with commas.
+func ParseURLs(texts ...string) (urls []string, err error) {
+	for text := range strings.SplitSeq(strings.Join(texts, ","), ",") {
+		if text = strings.TrimSpace(text); text == "" {
+			continue
+		}
+		if !strings.Contains(text, "://") {
+			text = "nats://" + text
+		}
+		u, err := url.Parse(text)
+		if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+			// It is not quoted, since there is no telling which part of it is a password.
+			return nil, fmt.Errorf("address %d is not such as nats://host:4222 or tls://host:4222 (percent-encode a password's punctuation)", len(urls)+1)
+		}
+		urls = append(urls, text)
+	}
+	if len(urls) == 0 {
+		return nil, errors.New("it names no server; write one such as nats://host:4222")
+	}
+	return urls, nil
+}
+
+// A workspace's name becomes part of the names of streams and subjects.
+var workspaceName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// CheckWorkspaceName refuses a name that a store cannot hold.
+func CheckWorkspaceName(name string) error {
+	if !workspaceName.MatchString(name) {
+		return errors.New("a workspace's name is 1 to 64 letters, digits, dashes and underscores")
+	}
+	return nil
 }
