@@ -94,3 +94,5 @@ require (
 	golang.org/x/tools v0.53.0 // indirect
 	gopkg.in/natefinch/lumberjack.v2 v2.2.1
 )
+
+tool github.com/nats-io/nats-server/v2
