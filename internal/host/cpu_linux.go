@@ -1,10 +1,6 @@
 package host
 
-import (
-	"time"
-
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 // cpuUsed is the processor time of a process, or -1. Its unit is coarse, so
 // that the timers of an idle runtime do not pass for work.
@@ -14,5 +10,5 @@ func cpuUsed(pid int) int64 {
 	if unix.ClockGettime(clock, &used) != nil {
 		return -1
 	}
-	return used.Nano() / int64(10*time.Millisecond)
+	return used.Nano() / int64(cpuUnit)
 }

@@ -44,13 +44,18 @@ func (p *Process) watchHealth() {
 	go p.ping()
 	beats := time.NewTicker(pingEvery)
 	defer beats.Stop()
-	for v := new(vitals); ; {
+	for v, counted := new(vitals), int64(0); ; {
 		select {
 		case <-p.exited:
 			return
 		case <-beats.C:
 		}
-		if v.beat(p.answered.Swap(false), cpuUsed(p.cmd.Process.Pid)) {
+		cpu := cpuUsed(p.cmd.Process.Pid)
+		if cpu > counted {
+			providersCPU.Add(cpu - counted)
+			counted = cpu
+		}
+		if v.beat(p.answered.Swap(false), cpu) {
 			p.hung.Store(true)
 			p.abort()
 			return

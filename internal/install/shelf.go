@@ -31,19 +31,46 @@ func (s Shelf) Keep(r hclspec.RequiredProvider, b host.Binary) (host.Binary, err
 	if kept.Verify() == nil {
 		return kept, nil
 	}
-	scratch, err := s.scratch()
+	in, err := os.Open(b.Path)
 	if err != nil {
 		return kept, err
 	}
+	defer in.Close()
+	if err = s.Receive(kept, in); errors.Is(err, errChecksum) {
+		err = fmt.Errorf("%s has changed since it was checked; run `simload init -upgrade`, and plan again", b.Path)
+	}
+	return kept, err
+}
+
+var errChecksum = errors.New("it does not have the checksum that the plan gives")
+
+// Receive writes a binary to where Kept puts it, if it has that checksum.
+func (s Shelf) Receive(kept host.Binary, content io.Reader) error {
+	scratch, err := s.scratch()
+	if err != nil {
+		return err
+	}
 	defer os.RemoveAll(scratch) //nolint:errcheck // at worst it takes up room
-	copied := host.Binary{Path: filepath.Join(scratch, "copy"), Checksum: b.Checksum}
-	if err := copyProgram(b.Path, copied.Path); err != nil {
-		return kept, err
+	copied := host.Binary{Path: filepath.Join(scratch, "copy"), Checksum: kept.Checksum}
+	if err := writeProgram(copied.Path, content); err != nil {
+		return err
 	}
 	if copied.Verify() != nil {
-		return kept, fmt.Errorf("%s has changed since it was checked; run `simload init -upgrade`, and plan again", b.Path)
+		return errChecksum
 	}
-	return kept, os.Rename(copied.Path, kept.Path)
+	return os.Rename(copied.Path, kept.Path)
+}
+
+// Gather keeps the file in a folder that has a checksum, whatever its name, and reports whether there is one.
+func (s Shelf) Gather(r hclspec.RequiredProvider, checksum, folder string) (bool, error) {
+	files, err := os.ReadDir(folder)
+	for _, file := range files {
+		if b := (host.Binary{Path: filepath.Join(folder, file.Name()), Checksum: checksum}); b.Verify() == nil {
+			_, err := s.Keep(r, b)
+			return err == nil, err
+		}
+	}
+	return false, err
 }
 
 // scratch makes a folder from which a file can be renamed onto the shelf.
@@ -54,12 +81,7 @@ func (s Shelf) scratch() (string, error) {
 	return os.MkdirTemp(string(s), ".new-")
 }
 
-func copyProgram(from, to string) error {
-	in, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
+func writeProgram(to string, in io.Reader) error {
 	out, err := os.OpenFile(to, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o700)
 	if err != nil {
 		return err

@@ -36,7 +36,7 @@ var rows = []row{
 	{true, []string{"internal/expr", "internal/compile"}},
 	{true, []string{"planner", "internal/graph", "internal/reference"}},
 	{true, []string{"internal/engine", "internal/pool", "internal/capacity"}},
-	{true, []string{"internal/coordinator"}},
+	{true, []string{"internal/coordinator", "internal/membership"}},
 	{false, []string{"internal/host"}},
 	{false, []string{"internal/install", "internal/scaffold"}},
 	{false, []string{"internal/store"}},

@@ -45,6 +45,9 @@ type Agent struct {
 	Ready []string `json:"ready,omitempty"`
 	// Unable says, by run, why this agent cannot run a plan that another might.
 	Unable map[string]string `json:"unable,omitempty"`
+	// Unreadable holds the digests of the latest sources that it could not compile,
+	// and whose runs it would rather not coordinate.
+	Unreadable []string `json:"unreadable,omitempty"`
 	// Failures say, by run or by pool, why its latest revision fails.
 	Failures map[string]string `json:"failures,omitempty"`
 	API      API               `json:"api,omitzero"`

@@ -12,10 +12,10 @@ func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
 	reply := Reply{Pool: r.Pool}
 	// A run that is draining may still take from a pool that has been closed.
 	if c := l.circumstances; l.edited && !c.Halted && (!c.closed() || c.Running) {
-		reply.Leased = l.lend(Free, Leased, holder, r.Lease)
+		reply.Leased = l.lend(Free, Leased, holder, r.Sequence, r.Lease)
 	}
 	if l.restores(now) && r.Revision >= l.checksSince {
-		reply.Restore = l.lend(Dirty, Restoring, holder, r.Restore)
+		reply.Restore = l.lend(Dirty, Restoring, holder, r.Sequence, r.Restore)
 	}
 	if b := l.borrowers[holder]; b != nil {
 		b.stocked = max(0, r.Stocked) + max(0, len(reply.Leased)-r.Waiting)
@@ -23,10 +23,33 @@ func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
 	return reply
 }
 
-func (l *Ledger) lend(from, to State, holder string, most int) []Grant {
+// Recall returns the reply that the ledger's earlier keeper gave to a request, if
+// that or a later one was granted anything. Such a request must not be served again.
+func (l *Ledger) Recall(holder string, r Request) (reply Reply, served bool) {
+	reply.Pool = r.Pool
+	for _, i := range l.queues.list(Leased, Restoring) {
+		s := &l.slots[i]
+		if s.Holder != holder || s.Expires != 0 || s.Sequence < r.Sequence {
+			continue
+		}
+		// An item whose row is unknown stays with its holder, until that is forfeited.
+		if served = true; s.Sequence > r.Sequence || l.rows[i] == "" {
+			continue
+		}
+		if g := (Grant{Ticket{Slot: i, Epoch: s.Epoch}, l.rows[i]}); s.State == Leased {
+			reply.Leased = append(reply.Leased, g)
+		} else {
+			reply.Restore = append(reply.Restore, g)
+		}
+	}
+	return reply, served
+}
+
+func (l *Ledger) lend(from, to State, holder string, sequence uint64, most int) []Grant {
 	var grants []Grant
 	for range min(most, l.queues.count[from]) {
 		i := l.grant(from, to, holder, 0)
+		l.slots[i].Sequence = sequence
 		grants = append(grants, Grant{Ticket{Slot: i, Epoch: l.slots[i].Epoch}, l.rows[i]})
 	}
 	return grants
@@ -75,8 +98,13 @@ func (l *Ledger) judge(now time.Time, r Return) {
 
 // Forfeit takes back all that an agent holds. Nobody knows which of it was used.
 func (l *Ledger) Forfeit(now time.Time, holder string) {
+	l.ForfeitIf(now, func(h string) bool { return h == holder })
+}
+
+// ForfeitIf is Forfeit for every holder that is gone. Outside leases stay.
+func (l *Ledger) ForfeitIf(now time.Time, gone func(holder string) bool) {
 	l.noteProgress(now)
-	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 && s.Holder == holder })
+	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 && gone(s.Holder) })
 }
 
 // ForfeitAll takes back all that agents hold, as when none of them is alive.

@@ -42,8 +42,10 @@ type Return struct {
 
 // Request is all that an agent has to say to one pool. Returns are taken first.
 type Request struct {
-	Pool    string   `json:"pool"`
-	Returns []Return `json:"returns,omitempty"`
+	Pool string `json:"pool"`
+	// Sequence numbers its holder's requests. The keeper fills it in.
+	Sequence uint64   `json:"-"`
+	Returns  []Return `json:"returns,omitempty"`
 	// Lease and Restore ask for up to that many free and dirty items.
 	Lease   int `json:"lease,omitempty"`
 	Restore int `json:"restore,omitempty"`

@@ -32,6 +32,8 @@ type Slot struct {
 	Epoch uint64
 	// Holder is an agent's name, or the id of an outside lease.
 	Holder string
+	// Sequence is that of the agent's request which the item answered.
+	Sequence uint64
 	// Expires, in Unix nanoseconds, is set for an outside lease only.
 	Expires int64
 	// Reason is set in quarantine.

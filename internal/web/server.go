@@ -34,7 +34,9 @@ type Options struct {
 	Token string
 	// Stay keeps the agent from leaving until done is called. It reports false if that is too late.
 	Stay func() (done func(), ok bool)
-	Log  *log.Logger
+	// Ready says why the agent would take no load, or returns nil.
+	Ready func() error
+	Log   *log.Logger
 }
 
 // Server serves the API.
@@ -94,6 +96,7 @@ var (
 	errForeignHost = errors.New("the Host header does not name this server; use its address, or name it in SIMLOAD_LISTEN")
 	errNoToken     = errors.New("send the token as `Authorization: Bearer TOKEN`; `simload pool status` says where it is")
 	errLeaving     = errors.New("the agent is leaving, since it has nothing to run or serve")
+	errNotReady    = errors.New("the agent is not ready")
 	errNoRoute     = errors.New("there is no such route")
 	errMethod      = errors.New("this route does not take that method")
 	errTooLarge    = fmt.Errorf("the body is larger than %d MiB", maxBodyBytes>>20)
@@ -103,6 +106,10 @@ func (s *Server) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !s.addressed(r.Host) {
 			fail(w, errForeignHost)
+			return
+		}
+		if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
+			s.probe(w, r)
 			return
 		}
 		if !s.authorized(r.Header.Get("Authorization")) {
@@ -119,6 +126,18 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 		next.ServeHTTP(w, r)
 	})
+}
+
+// probe answers a supervisor, which has no token. An agent that has lost its
+// store is still healthy, since starting it again would not help.
+func (s *Server) probe(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/readyz" {
+		if err := s.options.Ready(); err != nil {
+			fail(w, fmt.Errorf("%w: %w", errNotReady, err))
+			return
+		}
+	}
+	send(w, http.StatusOK, Current)
 }
 
 // addressed refuses a name that a stranger has pointed at this machine. Any
@@ -157,6 +176,8 @@ var faults = []struct {
 	{pool.ErrNoLease, http.StatusGone, "no_lease"},
 	{errTooLarge, http.StatusRequestEntityTooLarge, "too_large"},
 	{errLeaving, http.StatusServiceUnavailable, "leaving"},
+	{errNotReady, http.StatusServiceUnavailable, "not_ready"},
+	{store.ErrNoKeeper, http.StatusServiceUnavailable, "not_ready"},
 }
 
 type failure struct {
