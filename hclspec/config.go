@@ -57,6 +57,9 @@ type Config struct {
 	variables map[string]cty.Value
 	locals    map[string]cty.Value
 	required  map[string]RequiredProvider
+
+	backend        Backend
+	backendUnknown bool
 }
 
 // Block is one block, with its expressions unevaluated.

@@ -30,7 +30,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 		l.decodeBody(root, body, topLevel)
 	}
 	l.Incomplete = l.Incomplete || root.Incomplete
-	var variables, locals []*Block
+	var variables, locals, settings []*Block
 	for _, b := range root.Blocks {
 		switch b.Type {
 		case "variable":
@@ -39,6 +39,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 			locals = append(locals, b)
 		case "simload": // its include has been followed
 			l.requireProviders(b)
+			settings = append(settings, b)
 		default:
 			l.Blocks = append(l.Blocks, b)
 		}
@@ -47,6 +48,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 		l.assumeDeclared(bodies)
 	}
 	l.evaluate(variables, locals, opts)
+	l.readBackends(settings)
 	return l.Config, l.diags
 }
 

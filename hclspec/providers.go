@@ -93,6 +93,9 @@ func literalText(e hcl.Expression) string {
 // requireProviders reads the required_providers of one simload block.
 func (l *loader) requireProviders(settings *Block) {
 	for _, b := range settings.Blocks {
+		if b.Type != "required_providers" {
+			continue
+		}
 		for _, inner := range b.Blocks {
 			l.errorf(&inner.Range, "Unknown block", `A required provider is written with an equals sign: %s = { path = "..." }.`, inner.Type)
 		}
