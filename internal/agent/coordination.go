@@ -37,7 +37,7 @@ func (a *agent) newCoordination(ctx context.Context) (c *coordination, err error
 	if c.state, c.updates, err = a.store.Watch(ctx); err != nil {
 		return nil, err
 	}
-	options := coordinator.Options{HeartbeatTimeout: HeartbeatTimeout, Lead: startLead}
+	options := coordinator.Options{Lead: startLead}
 	c.coordinator = coordinator.New(options, slices.Collect(maps.Keys(c.state.Runs)))
 	return c, nil
 }

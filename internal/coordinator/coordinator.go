@@ -4,6 +4,7 @@
 package coordinator
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -29,8 +30,10 @@ const (
 
 // Options tune a coordinator to its store.
 type Options struct {
-	// HeartbeatTimeout is how long an agent may be silent and still be dealt shards.
-	HeartbeatTimeout time.Duration
+	// Shared is unset for the embedded store, whose one agent never expires.
+	Shared bool
+	// Epoch is the coordinator's term.
+	Epoch int64
 	// Lead is how far ahead a run's start is set, so that every agent hears of it in time.
 	Lead time.Duration
 }
@@ -40,6 +43,13 @@ type Coordinator struct {
 	options   Options
 	workspace *model.Workspace
 	agents    map[string]*member
+	// expired holds when each agent did; unnamed are those that Expired has yet to return.
+	expired map[string]time.Time
+	unnamed []string
+	// current is the time up to which everything has been heard.
+	current time.Time
+	// sequence is the place of the latest sample.
+	sequence uint64
 	// holders are by id, with when each was last heard.
 	holders map[string]time.Time
 	runs    map[string]*run
@@ -49,9 +59,14 @@ type Coordinator struct {
 	decided time.Time
 }
 
-type member struct {
-	*model.Agent
-	heard time.Time
+// tenure is what a coordinator keeps of a run for the sake of its store and its successor.
+type tenure struct {
+	written written
+	ticker  ticker
+	// attended is when the run last had an agent.
+	attended time.Time
+	// inherited is set until a run from before this term is first decided.
+	inherited bool
 }
 
 // Decision is a run's new record. Totals, when set, must be saved before it.
@@ -68,7 +83,7 @@ func New(o Options, earlier []string) *Coordinator {
 	c := &Coordinator{
 		options: o, workspace: &model.Workspace{},
 		agents: map[string]*member{}, holders: map[string]time.Time{}, runs: map[string]*run{}, ended: map[string]bool{},
-		pools: map[string]*model.Pool{},
+		pools: map[string]*model.Pool{}, expired: map[string]time.Time{},
 	}
 	for _, id := range earlier {
 		c.ended[id] = true
@@ -86,7 +101,7 @@ func (c *Coordinator) SetWorkspace(now time.Time, w *model.Workspace) {
 			continue
 		}
 		if c.runs[o.Run] == nil {
-			c.runs[o.Run] = newRun(o)
+			c.runs[o.Run] = c.newRun(now, o)
 		}
 		c.runs[o.Run].follow(o)
 		for _, id := range o.Holders {
@@ -96,6 +111,12 @@ func (c *Coordinator) SetWorkspace(now time.Time, w *model.Workspace) {
 		}
 	}
 	c.holders, c.ended = holders, ended
+}
+
+func (c *Coordinator) newRun(now time.Time, o *model.Order) *run {
+	r := newRun(o)
+	r.attended, r.Standing.Before = now, c.sequence
+	return r
 }
 
 // SetThresholds says how a run is to be judged.
@@ -121,6 +142,12 @@ func (c *Coordinator) SetUnreadable(id string, why error) {
 	}
 }
 
+// Untracked returns those of some windows that a run has no sum for.
+func (c *Coordinator) Untracked(id string, windows []model.Window) []model.Window {
+	r := c.runs[id]
+	return slices.DeleteFunc(slices.Clone(windows), func(w model.Window) bool { return r == nil || r.totals.Windows[w] != nil })
+}
+
 // AddWindows takes in what the history holds of the windows that a run's
 // thresholds judge. Later samples are added to them.
 func (c *Coordinator) AddWindows(id string, windows map[model.Window]*metrics.Sum) {
@@ -131,9 +158,6 @@ func (c *Coordinator) AddWindows(id string, windows map[model.Window]*metrics.Su
 	}
 }
 
-// HearAgent takes in a heartbeat.
-func (c *Coordinator) HearAgent(now time.Time, a *model.Agent) { c.agents[a.ID] = &member{a, now} }
-
 // HearHolder takes in a sign of life from an attached apply.
 func (c *Coordinator) HearHolder(now time.Time, id string) {
 	if _, known := c.holders[id]; known {
@@ -143,7 +167,14 @@ func (c *Coordinator) HearHolder(now time.Time, id string) {
 
 // AddSample takes in an agent's figures, by their place in the history.
 func (c *Coordinator) AddSample(sequence uint64, s metrics.Sample) {
-	if r := c.runs[s.Run]; r != nil {
+	c.sequence = max(c.sequence, sequence)
+	r := c.runs[s.Run]
+	if r == nil {
+		return
+	}
+	if r.written.unsaved++; sequence <= max(r.Standing.Sequence, r.totals.Sequence) {
+		r.recall(sequence, s)
+	} else {
 		r.add(sequence, s)
 	}
 }
@@ -160,6 +191,7 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 		}
 	}
 	c.decided = now
+	c.expire(now)
 
 	var decisions []Decision
 	// going holds the simulations with a run that a later one has to wait for.
@@ -171,77 +203,80 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 		}
 		r.limit(now, passed)
 		c.step(now, r, going[o.Simulation])
-		r.guard(now, passed)
+		c.guard(now, r, passed)
 		if r.Phase.Ended() {
 			delete(c.runs, r.ID)
 			c.ended[r.ID] = true
 		} else {
 			going[o.Simulation] = true
 		}
-		if r.changed {
-			decisions = append(decisions, r.decision())
+		if d, due := c.record(now, r); due {
+			decisions = append(decisions, d)
 		}
 	}
 	return decisions
 }
 
 func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
-	if stop := c.stopFor(now, r); stop != nil {
+	t, unable := c.table(now, r)
+	if c.abandoned(now, r, t) {
+		Abandon(now, r.order, r.Run, r.thresholds, &r.totals)
+		r.changed = true
+		return
+	}
+	if stop := c.stopFor(now, r, unable); stop != nil {
 		r.stop(stop)
 	}
 	switch {
 	case r.Phase != model.Starting:
-		r.advance()
+		c.carryOn(now, r, t)
 	case r.Stop != nil:
 		r.end()
 	case !mustWait:
-		r.deal(now, table{able: c.live(now)})
+		r.deal(now, t)
 		if supplied, stop := c.supplied(r); stop != nil {
 			r.stop(stop)
 			r.end()
-		} else if supplied && c.ready(r) {
+		} else if supplied && r.prepared(t) {
 			r.Phase, r.StartedAt, r.changed = model.Running, now.Add(c.options.Lead), true
 		}
 	}
 }
 
+func (c *Coordinator) carryOn(now time.Time, r *run, t table) {
+	if slices.ContainsFunc(r.dealt(), func(id string) bool { return slices.Contains(t.expired, id) }) {
+		r.steering.spoilt = secondsBegun(now.Sub(r.StartedAt))
+	}
+	r.deal(now, t)
+	r.advance()
+}
+
+// prepared reports whether a run is dealt, and every agent that could share it is ready.
+func (r *run) prepared(t table) bool {
+	dealt := r.dealt()
+	return len(dealt) > 0 && !slices.ContainsFunc(slices.Concat(dealt, t.able), func(id string) bool { return !t.ready(id) })
+}
+
 // stopFor returns the reason, if there is one, to end a run from outside.
-func (c *Coordinator) stopFor(now time.Time, r *run) *model.Stop {
+func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *model.Stop {
 	if r.order.Stop != nil {
 		return r.order.Stop
 	}
-	for _, id := range r.dealt() {
-		if why := c.agents[id].Failures[r.ID]; why != "" {
-			return &model.Stop{Reason: why, Early: true, Error: true}
+	for _, id := range slices.Sorted(maps.Keys(r.Hands)) {
+		if a := c.agents[id]; a != nil && a.Failures[r.ID] != "" {
+			return &model.Stop{Reason: a.Failures[r.ID], Early: true, Error: true}
 		}
+	}
+	if unable != "" {
+		return &model.Stop{Reason: "no agent can run it: " + unable, Early: true, Error: true}
 	}
 	if r.unread != nil && r.Phase.Going() {
 		return &model.Stop{Reason: r.unread.Error(), Early: true, Error: true}
 	}
 	for _, id := range r.order.Holders {
-		if now.Sub(c.holders[id]) > HolderTimeout {
+		if c.silence(now, c.holders[id]) > c.patience(HolderTimeout) {
 			return &model.Stop{Reason: "the apply that was attached to it is gone", Early: true}
 		}
 	}
 	return nil
-}
-
-func (c *Coordinator) live(now time.Time) []string {
-	var ids []string
-	for id, a := range c.agents {
-		if now.Sub(a.heard) <= c.options.HeartbeatTimeout {
-			ids = append(ids, id)
-		}
-	}
-	slices.Sort(ids)
-	return ids
-}
-
-func (c *Coordinator) ready(r *run) bool {
-	for _, id := range r.dealt() {
-		if !slices.Contains(c.agents[id].Ready, r.ID) {
-			return false
-		}
-	}
-	return len(r.Hands) > 0
 }

@@ -46,8 +46,10 @@ func TestRunGoesThroughItsPhases(t *testing.T) {
 
 func TestRunFollowsItsSlowestLiveAgent(t *testing.T) {
 	w := newWorld(t)
+	w.options.Shared = true
 	w.beat("silent")
-	w.pass(options.HeartbeatTimeout + Tick)
+	w.pass(3*time.Second + Tick)
+	w.HearCurrent(w.now)
 	w.beat("a")
 	w.beat("b")
 	w.order("r", "main")

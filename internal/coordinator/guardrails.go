@@ -31,6 +31,10 @@ type watch struct {
 	probes  []model.Probe
 	// silent is how long each agent has sent no sample, while the coordinator was awake.
 	silent map[string]time.Duration
+	// short counts the seconds running in which figures were missing or out of place.
+	short int64
+	// strikes are a predecessor's, by guardrail, until the rails are set.
+	strikes map[string]int
 }
 
 // rail is a guardrail with its standing.
@@ -39,6 +43,8 @@ type rail struct {
 	unanswered int
 	// breach is set while it does not hold.
 	breach *model.Breach
+	// inherited is set for a predecessor's breach, which only a full window can end.
+	inherited bool
 }
 
 func newWatch() watch {
@@ -51,7 +57,7 @@ func (r *run) setGuardrails(guardrails []*compile.Guardrail) {
 	old, windows := w.rails, map[time.Duration]*window{}
 	w.rails = nil
 	for _, g := range guardrails {
-		next := &rail{}
+		next := &rail{unanswered: w.strikes[g.Name]}
 		if i := slices.IndexFunc(old, func(o *rail) bool { return o.Name == g.Name && o.Source == g.Source && o.OnBreach == g.OnBreach }); i >= 0 {
 			next = old[i]
 			old = slices.Delete(old, i, i+1)
@@ -64,7 +70,7 @@ func (r *run) setGuardrails(guardrails []*compile.Guardrail) {
 			windows[g.Window] = &window{length: g.Window, through: w.through}
 		}
 	}
-	w.windows = windows
+	w.windows, w.strikes = windows, nil
 	for _, g := range old {
 		r.mend(g, r.Elapsed)
 	}
@@ -75,6 +81,12 @@ func (w *watch) add(s metrics.Sample) {
 	if len(w.windows) == 0 {
 		return
 	}
+	if s.Second < w.through {
+		for _, window := range w.windows {
+			window.amend(s.Second, s.Tally)
+		}
+		return
+	}
 	if w.pending[s.Second] == nil {
 		w.pending[s.Second] = new(metrics.Tally)
 	}
@@ -83,23 +95,28 @@ func (w *watch) add(s metrics.Sample) {
 
 // guard judges a run's guardrails on what has come in since the last decision,
 // which was `passed` ago.
-func (r *run) guard(now time.Time, passed time.Duration) {
+func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 	w := &r.watch
 	moved, probes := r.fillWindows(), w.probes
 	if w.probes = nil; !r.Phase.Going() {
 		return
 	}
-	at, silence := max(r.Elapsed, now.Sub(r.StartedAt)), r.silence(min(passed, now.Sub(r.StartedAt)))
+	at := max(r.Elapsed, now.Sub(r.StartedAt))
+	mute, limit := c.mute(now, r, passed)
+	// Rates and counts wait for late figures, but no longer than a heartbeat lets them be late.
+	waiting := c.options.Shared && w.short > 0 && w.short <= secondsBegun(limit)
 	snapshots := map[time.Duration]*snapshot{}
 	for _, g := range w.rails {
 		switch {
-		case silence != "":
-			r.breach(g, model.Breach{At: at, Error: silence})
+		case r.simulation == nil:
+		case mute != "":
+			r.breach(g, model.Breach{At: at, Error: fmt.Sprintf("no figures came from agent %s for %d seconds", mute, limit/time.Second)})
 		case g.Probe != nil:
 			r.judgeProbes(g, at, probes)
 		case moved:
 			if snapshots[g.Window] == nil {
-				snapshots[g.Window] = w.windows[g.Window].read(r.progress, r.Declared)
+				snapshots[g.Window] = w.windows[g.Window].read(r.overdue(), r.Declared)
+				snapshots[g.Window].whole = snapshots[g.Window].whole && !waiting
 			}
 			r.judgeWindow(g, at, snapshots[g.Window])
 		}
@@ -107,17 +124,26 @@ func (r *run) guard(now time.Time, passed time.Duration) {
 	r.respond(now)
 }
 
-// fillWindows moves the windows on to the last second that every agent has
-// finished, and reports whether that is news. It waits only so long for one that is behind.
+// overdue returns the attempts that the run's present agents have had out for long.
+func (r *run) overdue() (all []model.Overdue) {
+	for _, id := range r.dealt() {
+		all = append(all, r.progress[id].Overdue...)
+	}
+	return all
+}
+
+// fillWindows moves the windows on to the last whole second, and reports whether that is news.
 func (r *run) fillWindows() bool {
 	w := &r.watch
-	newest := int64(r.Elapsed / time.Second)
-	through := newest
-	for _, id := range r.dealt() {
-		through = min(through, max(int64(r.progress[id].Elapsed/time.Second), newest-strikes))
-	}
+	through, short := r.wholeSeconds()
 	if through <= w.through {
 		return false
+	}
+	for _, window := range w.windows {
+		short = window.admitStragglers() || short
+	}
+	if w.short += through - w.through; !short {
+		w.short = 0
 	}
 	seconds := slices.Sorted(maps.Keys(w.pending))
 	for ; w.through < through; w.through++ {
@@ -131,20 +157,6 @@ func (r *run) fillWindows() bool {
 		}
 	}
 	return true
-}
-
-// silence says which agent, if any, has sent no figures for too long.
-func (r *run) silence(passed time.Duration) (why string) {
-	if passed > stall {
-		passed = Tick
-	}
-	for _, id := range r.dealt() {
-		if r.watch.silent[id] >= strikes*time.Second && r.progress[id].Stage != model.StageDone {
-			why = fmt.Sprintf("no figures came from agent %s for %d seconds", id, strikes)
-		}
-		r.watch.silent[id] += max(passed, 0)
-	}
-	return why
 }
 
 func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
@@ -168,7 +180,9 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 	case j.Error != "":
 		b.Error = fmt.Sprintf("it could not be evaluated for %d seconds running: %s", strikes, j.Error)
 		r.strike(g, b)
+	case g.inherited && !in.whole:
 	default:
+		g.inherited = false
 		r.answer(g, j.Verdict == model.Passed, b)
 	}
 }

@@ -16,7 +16,7 @@ import (
 // guarded is a run of a simulation with guardrails, moved on a second at a time.
 type guarded struct{ *world }
 
-func simulationWith(t *testing.T, lines ...string) *compile.Simulation {
+func simulationWith(t testing.TB, lines ...string) *compile.Simulation {
 	t.Helper()
 	return compiletest.Program(t, `
 provider "http" { base_url = "http://127.0.0.1:1" }

@@ -21,11 +21,9 @@ type run struct {
 	progress map[string]model.Progress
 	totals   metrics.Totals
 	saved    time.Duration
-	// recent sums the samples of the newest second.
-	recent       metrics.Series
-	recentSecond int64
-	changed      bool
-	steering     steering
+	tenure
+	changed  bool
+	steering steering
 
 	watch watch
 	// held is how long guardrails have frozen its curves.
@@ -80,29 +78,6 @@ func (r *run) add(sequence uint64, s metrics.Sample) {
 		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.For, b.For), cmp.Compare(a.Reason, b.Reason))
 	})
 	r.steer(s)
-}
-
-func (r *run) addLive(s metrics.Sample) {
-	sum, live := s.Tally.Total(), &r.Live
-	live.Count += sum.Count()
-	live.Failed += sum.Failed
-	live.Unanswered += sum.Unanswered
-	for name := range s.Populations {
-		live.FailedStarts += s.Tally.Sessions(name).FailedStarts
-	}
-	if sum.Failed > 0 {
-		worst := r.totals.Tally.Problems()[0]
-		live.Problem = cmp.Or(worst.Message, worst.Kind)
-	}
-
-	if s.Second > r.recentSecond {
-		r.recent, r.recentSecond = metrics.Series{}, s.Second
-	}
-	r.recent.OK += sum.Count()
-	r.recent.Latency.Merge(&sum.Latency)
-	if s.Elapsed >= time.Duration(s.Second+1)*time.Second {
-		live.PerSecond, live.P99Millis = r.recent.Count(), r.recent.Latency.Distribution().P99
-	}
 }
 
 // advance follows the slowest agent.

@@ -15,6 +15,10 @@ type steering struct {
 	// revision and generations are those that the controllers were last given.
 	revision    int
 	generations map[string]int
+	// inherited is the revision that a predecessor's controllers had.
+	inherited int
+	// spoilt is the second before which an agent that died left figures out.
+	spoilt int64
 	// next is the first second that they have not had, and beats hold the
 	// seconds from there on, by population.
 	next  int64
@@ -38,7 +42,7 @@ func (r *run) steer(s metrics.Sample) {
 			switch {
 			case r.Phase == model.Holding:
 				c.pause()
-			case !heard:
+			case !heard || st.next < st.spoilt:
 				c.pause()
 				c.clock += time.Second
 			default:
@@ -74,7 +78,7 @@ func (r *run) allPast(second int64) bool {
 			return false
 		}
 	}
-	return len(r.Hands) > 0
+	return len(r.dealt()) > 0
 }
 
 // retarget gives each population with a target a controller for the latest revision.
@@ -101,6 +105,9 @@ func (r *run) controllerFor(p *compile.Population) *controller {
 	if c == nil || st.generations[p.Name] != r.order.Generations[p.Name] {
 		return newController(g, p.Load.Level(0), time.Duration(st.next)*time.Second-r.held)
 	}
-	c.retarget(g)
+	aim, ceiling := c.aim, c.ceiling
+	if c.retarget(g); st.inherited == r.order.Revision {
+		c.aim, c.ceiling = aim, ceiling
+	}
 	return c
 }

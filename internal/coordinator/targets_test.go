@@ -14,7 +14,7 @@ func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
 	r := newRun(&model.Order{Run: "r", Revision: 1})
 	r.follow(&model.Order{Run: "r", Revision: 1})
 	r.Phase = model.Running
-	r.deal([]string{"a", "b"})
+	r.Hands = map[string]model.Hand{"a": {Shards: model.Shards{1}}, "b": {Shards: model.Shards{2}}}
 	r.simulation = &compile.Simulation{Populations: []*compile.Population{{
 		Name: "users", Load: traffic.Constant(10), MaxClients: 1000,
 		Target: &compile.Target{Outcome: "sale", PerMinute: traffic.Constant(3000), Settle: 2 * time.Second},

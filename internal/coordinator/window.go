@@ -20,6 +20,8 @@ type window struct {
 	// slices are oldest first, and the last ends at the second through.
 	slices  []*slice
 	through int64
+	// stragglers came too late for their own second. They count in the next reading, as due.
+	stragglers, due *metrics.Tally
 }
 
 type slice struct {
@@ -42,6 +44,26 @@ func (w *window) extend(through int64, t *metrics.Tally) {
 	}
 }
 
+// amend adds figures of a second that the window has gone past.
+func (w *window) amend(second int64, t *metrics.Tally) {
+	for _, s := range slices.Backward(w.slices) {
+		if s.from <= second && second > w.through-w.seconds() {
+			s.tally.Merge(t)
+			return
+		}
+	}
+	if w.stragglers == nil {
+		w.stragglers = new(metrics.Tally)
+	}
+	w.stragglers.Merge(t)
+}
+
+// admitStragglers reports whether the next reading has any.
+func (w *window) admitStragglers() bool {
+	w.due, w.stragglers = w.stragglers, nil
+	return w.due != nil
+}
+
 // snapshot is a window's figures at one moment.
 type snapshot struct {
 	text []byte
@@ -52,24 +74,25 @@ type snapshot struct {
 }
 
 // read counts each overdue attempt as one that failed after the window's length.
-func (w *window) read(progress map[string]model.Progress, names model.Declared) *snapshot {
+func (w *window) read(overdue []model.Overdue, names model.Declared) *snapshot {
 	var sum metrics.Tally
 	for _, s := range w.slices {
 		sum.Merge(&s.tally)
 	}
+	if w.due != nil {
+		sum.Merge(w.due)
+	}
 	covered := w.through - w.slices[0].from
 	r := &snapshot{whole: covered >= w.seconds()}
-	for _, p := range progress {
-		for _, o := range p.Overdue {
-			if o.Window != w.length {
-				continue
-			}
-			s := sum.Series(metrics.Key{Population: o.Population, Route: o.Route, Action: o.Action})
-			s.Failed, r.overdue = s.Failed+o.Count, r.overdue+o.Count
-			for range o.Count {
-				s.Latency.Record(w.length)
-				s.Service.Record(w.length)
-			}
+	for _, o := range overdue {
+		if o.Window != w.length {
+			continue
+		}
+		s := sum.Series(metrics.Key{Population: o.Population, Route: o.Route, Action: o.Action})
+		s.Failed, r.overdue = s.Failed+o.Count, r.overdue+o.Count
+		for range o.Count {
+			s.Latency.Record(w.length)
+			s.Service.Record(w.length)
 		}
 	}
 	r.text, r.err = json.Marshal(sum.Summarize(time.Duration(covered)*time.Second, names))

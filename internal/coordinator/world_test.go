@@ -13,7 +13,7 @@ import (
 
 var (
 	epoch   = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	options = Options{HeartbeatTimeout: 3 * time.Second, Lead: 30 * time.Millisecond}
+	options = Options{Lead: 30 * time.Millisecond}
 )
 
 // thresholds are the two defaults and, unless it is empty, the condition as "mine".
@@ -95,7 +95,7 @@ func (w *world) edit(change func(*model.Order)) {
 func (w *world) ask(stop model.Stop) { w.edit(func(o *model.Order) { o.Ask(stop) }) }
 
 func (w *world) beat(agent string, ready ...string) {
-	w.HearAgent(w.now, &model.Agent{ID: agent, Ready: ready})
+	w.HearAgent(w.now, &model.Agent{ID: agent, Timeout: 3 * time.Second, Ready: ready})
 	w.decide()
 }
 

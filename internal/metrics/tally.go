@@ -116,6 +116,22 @@ func (t *Tally) Total() Series {
 	return total
 }
 
+// Attempts is the little of a Total that live figures need.
+type Attempts struct {
+	Count, Failed, Unanswered int64
+	Latency                   Histogram
+}
+
+// Add takes in all series but those counted apart.
+func (a *Attempts) Add(t *Tally) {
+	for key, s := range t.series {
+		if key.Apart == "" {
+			a.Count, a.Failed, a.Unanswered = a.Count+s.Count(), a.Failed+s.Failed, a.Unanswered+s.Unanswered
+			a.Latency.Merge(&s.Latency)
+		}
+	}
+}
+
 // Problem is one kind of error, over all the actions that met it.
 type Problem struct {
 	Kind string `json:"kind"`

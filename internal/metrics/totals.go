@@ -15,6 +15,8 @@ type Totals struct {
 	Elapsed time.Duration
 	// Windows sum the parts of the run that thresholds judge by themselves.
 	Windows map[model.Window]*Sum
+	// Progress is the last word of each agent.
+	Progress map[string]model.Progress
 }
 
 // Sum is some of a run's samples added up.
@@ -37,6 +39,12 @@ func (s *Sum) add(sequence uint64, t *Tally, wanted bool) {
 func (t *Totals) Add(sequence uint64, s Sample) {
 	if t.Sequence == 0 {
 		t.First = sequence
+	}
+	if sequence > t.Sequence {
+		if t.Progress == nil {
+			t.Progress = map[string]model.Progress{}
+		}
+		t.Progress[s.Agent] = s.Progress
 	}
 	t.add(sequence, s.Tally, true)
 	t.Elapsed = max(t.Elapsed, s.Elapsed)

@@ -1,0 +1,94 @@
+//go:build unix
+
+package coordinator
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+)
+
+// storedSecond is one agent's second as the store holds it: 10,000 requests over
+// 200 series, 1% of them failed, with times spread log-normally.
+func storedSecond(b *testing.B, rng *rand.Rand) []byte {
+	around := func(median time.Duration) time.Duration {
+		return time.Duration(float64(median) * math.Exp(0.6*rng.NormFloat64()))
+	}
+	var t metrics.Tally
+	for i := range 200 {
+		s := t.Series(metrics.Key{Population: fmt.Sprint("population", i%4), Action: fmt.Sprint("action", i/4)})
+		for range 50 {
+			service, lag := around(time.Duration(5+i%40)*time.Millisecond), around(100*time.Microsecond)
+			s.Latency.Record(service + lag)
+			s.Service.Record(service)
+			s.Lag.Record(lag)
+			s.Timing("first_byte").Record(service * 9 / 10)
+			if rng.IntN(100) > 0 {
+				s.OK++
+			} else {
+				s.Failed++
+				s.Error("status_503", "Service Unavailable")
+			}
+		}
+	}
+	data, err := t.MarshalBinary()
+	if err == nil {
+		data, err = json.Marshal(data)
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+	return data
+}
+
+// cpu is the time that the process has worked, collection included.
+func cpu(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// BenchmarkFiftyAgents gives the share of one core that a coordinator needs for
+// 50 agents with 200 series each and a guardrail. An operation is one second:
+// samples decoded and added, heartbeats heard, and records and totals encoded.
+func BenchmarkFiftyAgents(b *testing.B) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	stored := make([][]byte, 53)
+	for i := range stored {
+		stored[i] = storedSecond(b, rng)
+	}
+	f := newFleet(b, 15*time.Second, guardrail("metrics.error_rate < 0.05 && metrics.latency_ms.p99 < 500", "30s", "halt"))
+	ids := make([]string, 50)
+	for i := range ids {
+		ids[i] = fmt.Sprint("agent", i)
+	}
+	f.start(ids...)
+	f.tally = func(string) *metrics.Tally {
+		var data []byte
+		t := new(metrics.Tally)
+		if err := errors.Join(json.Unmarshal(stored[rng.IntN(len(stored))], &data), t.UnmarshalBinary(data)); err != nil {
+			b.Fatal(err)
+		}
+		return t
+	}
+	f.forgetful = true
+	f.pass(30*time.Second, ids...)
+	before := cpu(b)
+	for b.Loop() {
+		f.pass(time.Second, ids...)
+	}
+	b.ReportMetric((cpu(b)-before).Seconds()/float64(b.N), "cores")
+	if r := f.want(model.Running); r.Live.PerSecond != 500_000 {
+		b.Fatalf("it counted %d requests a second", r.Live.PerSecond)
+	}
+}
