@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -66,16 +67,14 @@ func (s storedSum) into(sum *metrics.Sum) *metrics.Sum {
 	return sum
 }
 
-func (s *Store) sampleSubject(run string) string { return s.history.prefix + run }
-
-// PutSample adds a sample to the history. Putting it again under the same id,
-// after a failure whose outcome is unknown, does not count it twice.
+// PutSample adds a sample to the history. An agent puts its samples one at a time. Putting one
+// again under the same id, after a failure whose outcome is unknown, does not count it twice.
 func (s *Store) PutSample(ctx context.Context, id string, sample metrics.Sample) error {
 	data, err := json.Marshal(storedSample{sample.Progress, storedTally{sample.Tally}})
-	if err == nil {
-		_, err = s.js.Publish(ctx, s.sampleSubject(sample.Run), data, jetstream.WithMsgID(id))
+	if err != nil {
+		return err
 	}
-	return err
+	return s.history.put(ctx, sample.Run, sample.Agent, id, data)
 }
 
 // Numbered is a sample with its place in the history.
@@ -85,60 +84,59 @@ type Numbered struct {
 	Err      error
 }
 
-func decodeSample(msg jetstream.Msg) Numbered {
-	meta, err := msg.Metadata()
-	if err != nil {
-		return Numbered{Err: err}
-	}
-	stored := storedSample{Tally: storedTally{new(metrics.Tally)}}
-	if err := json.Unmarshal(msg.Data(), &stored); err != nil {
-		return Numbered{Err: fmt.Errorf("sample %d in the store is damaged: %w", meta.Sequence.Stream, err)}
-	}
-	return Numbered{Sample: metrics.Sample{Progress: stored.Progress, Tally: stored.Tally.Tally}, Sequence: meta.Sequence.Stream}
+// sampleFeed is of a run's samples, or of all with "*", that come after a sequence number.
+func (s *Store) sampleFeed(ctx context.Context, run string, after uint64, visit func(Numbered) error) *feed {
+	return &feed{stream: s.history.stream, filter: s.history.entries(run), after: after, visit: func(m *message) error {
+		stored := storedSample{Tally: storedTally{new(metrics.Tally)}}
+		if err := readEntry(ctx, s.history, m, &stored); errors.Is(err, errPartsGone) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return visit(Numbered{Sample: metrics.Sample{Progress: stored.Progress, Tally: stored.Tally.Tally}, Sequence: m.Sequence})
+	}}
 }
 
-// follow delivers in order the samples of a run, or of all with "*", that come
-// after a sequence number, until ctx ends.
-func (s *Store) follow(ctx context.Context, run string, after uint64) (<-chan Numbered, error) {
-	consumer, err := s.history.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		FilterSubjects: []string{s.sampleSubject(run)}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
-		OptStartSeq: after + 1, InactiveThreshold: time.Minute,
-	})
-	if err != nil {
-		return nil, err
+// LastSample returns the sequence number of the newest sample, or 0.
+func (s *Store) LastSample(ctx context.Context) (uint64, error) {
+	last, err := s.history.latest(ctx, s.history.entries("*"))
+	return revisionOf(last), err
+}
+
+// Samples delivers in order every sample after a sequence number, until ctx
+// ends or one has Err. It outlasts any outage of a shared store.
+func (s *Store) Samples(ctx context.Context, from ...uint64) (<-chan Numbered, error) {
+	after, _ := s.LastSample(ctx)
+	if len(from) > 0 {
+		after = from[0]
+	}
+	if s.conn.IsClosed() {
+		return nil, ErrLost
 	}
 	samples := make(chan Numbered)
-	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
-		select {
-		case samples <- decodeSample(msg):
-		case <-ctx.Done():
+	f := s.sampleFeed(ctx, "*", after, func(n Numbered) error { return send(ctx, samples, n) })
+	go func() {
+		if err := f.follow(ctx, func(time.Time) error { return nil }); ctx.Err() == nil {
+			_ = send(ctx, samples, Numbered{Err: err}) // nobody listens once ctx has ended
 		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	context.AfterFunc(ctx, consuming.Stop)
+	}()
 	return samples, nil
 }
 
-// Samples delivers every sample that is put from now on, until ctx ends.
-func (s *Store) Samples(ctx context.Context) (<-chan Numbered, error) {
-	stream, err := s.js.Stream(ctx, s.history.CachedInfo().Config.Name)
-	if err != nil {
-		return nil, err
-	}
-	return s.follow(ctx, "*", stream.CachedInfo().State.LastSeq)
+// PutTotals saves the sum of a run's samples so far.
+func (s *Store) PutTotals(ctx context.Context, run string, t *metrics.Totals) error {
+	return s.putTotals(ctx, run, t, func() error { return nil })
 }
 
-// PutTotals saves the sum of a run's samples so far. It outlasts them.
-func (s *Store) PutTotals(ctx context.Context, run string, t *metrics.Totals) error {
+// putTotals asks allowed at the last moment.
+func (s *Store) putTotals(ctx context.Context, run string, t *metrics.Totals, allowed func() error) error {
 	stored := storedTotals{storedSum: storeSum(&t.Sum), First: t.First, Elapsed: t.Elapsed}
 	for w, sum := range t.Windows {
 		stored.Windows = append(stored.Windows, storedWindow{w, storeSum(sum), sum.Partial})
 	}
 	data, err := json.Marshal(stored)
 	if err == nil {
-		_, err = s.objects.PutBytes(ctx, "totals/"+run, data)
+		err = s.putObject(ctx, "totals/"+run, bytes.NewReader(data), func([]byte) error { return allowed() })
 	}
 	return err
 }
@@ -172,42 +170,27 @@ func (s *Store) Totals(ctx context.Context, run string, windows ...model.Window)
 
 // wholeFrom returns the time in a run from which every sample is still kept.
 func (s *Store) wholeFrom(ctx context.Context, run string, totals *metrics.Totals) (time.Duration, error) {
-	oldest, err := s.history.first(ctx, run)
+	var p model.Progress
+	oldest, err := readNext(ctx, s.history, run, 0, &p)
 	switch {
-	case err != nil || totals.First == 0 || oldest != nil && oldest.Sequence <= totals.First:
+	case err != nil || totals.First == 0 || oldest != 0 && oldest <= totals.First:
 		return 0, err
-	case oldest == nil:
+	case oldest == 0:
 		return totals.Elapsed + time.Second, nil
 	}
-	var p model.Progress
-	err = json.Unmarshal(oldest.Data, &p)
-	return time.Duration(p.Second+1) * time.Second, err // a second may have several samples
+	return time.Duration(p.Second+1) * time.Second, nil // a second may have several samples
 }
 
 // eachSample visits the samples that a run has now, after a sequence number.
 func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit func(Numbered) error) error {
-	last, err := s.history.last(ctx, run)
-	if last == nil || last.Sequence <= after {
+	last, err := s.history.latest(ctx, s.history.entries(run))
+	if last == nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	samples, err := s.follow(ctx, run, after)
-	for err == nil && after < last.Sequence {
-		select {
-		case sample := <-samples:
-			if after, err = sample.Sequence, sample.Err; err == nil {
-				err = visit(sample)
-			}
-		case <-time.After(time.Second):
-			if _, gone := s.history.GetMsg(ctx, last.Sequence); errors.Is(gone, jetstream.ErrMsgNotFound) {
-				err = fmt.Errorf("the seconds of run %s expired while they were read; try again", run)
-			}
-		case <-s.closed:
-			err = ErrLost
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
+	f := s.sampleFeed(ctx, run, after, visit)
+	defer f.close()
+	if err = f.reach(ctx, last.Sequence); err == nil && f.after < last.Sequence {
+		return fmt.Errorf("the seconds of run %s expired while they were read; try again", run)
 	}
 	return err
 }

@@ -1,14 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
@@ -42,20 +40,13 @@ func (s *Store) NewArchivist() *Archivist { return &Archivist{s, map[string]*rol
 // Roll brings the minutes and hours up to date, and drops the seconds that are
 // over an hour old at now.
 func (a *Archivist) Roll(ctx context.Context, now time.Time) error {
-	seconds := a.store.history
-	// A handle of its own, since Info writes to the one that it is called on.
-	stream, err := a.store.js.Stream(ctx, seconds.CachedInfo().Config.Name)
+	runs, err := a.store.history.runs(ctx)
 	if err != nil {
 		return err
 	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(seconds.prefix+"*"))
-	if err != nil {
-		return err
-	}
-	maps.DeleteFunc(a.runs, func(id string, _ *rolling) bool { return info.State.Subjects[seconds.prefix+id] == 0 })
+	maps.DeleteFunc(a.runs, func(id string, _ *rolling) bool { return !runs[id] })
 	var failures []error
-	for subject := range info.State.Subjects {
-		id := strings.TrimPrefix(subject, seconds.prefix)
+	for id := range runs {
 		if err := a.roll(ctx, now, id); err != nil {
 			delete(a.runs, id) // it may be ahead of what was stored
 			failures = append(failures, fmt.Errorf("rolling up run %s: %w", id, err))
@@ -66,13 +57,9 @@ func (a *Archivist) Roll(ctx context.Context, now time.Time) error {
 
 func (a *Archivist) roll(ctx context.Context, now time.Time, id string) error {
 	// The record is read first: if it says that the run has ended, every sample is in.
-	entry, err := a.store.control.Get(ctx, runKey+id)
-	if err != nil {
-		return err
-	}
-	run, err := decode[model.Run](entry)
-	if err != nil {
-		return err
+	run, _, err := get[model.Run](ctx, a.store, runKey+id)
+	if run == nil {
+		return cmp.Or(err, errors.New("it has no record"))
 	}
 	r, err := a.resume(ctx, id)
 	if err != nil {
@@ -94,8 +81,8 @@ func (a *Archivist) resume(ctx context.Context, id string) (*rolling, error) {
 	if r := a.runs[id]; r != nil {
 		return r, nil
 	}
-	minute, noMinute := decodeSpan(a.store.minutes.last(ctx, id))
-	hour, noHour := decodeSpan(a.store.hours.last(ctx, id))
+	minute, noMinute := a.store.minutes.lastSpan(ctx, id)
+	hour, noHour := a.store.hours.lastSpan(ctx, id)
 	if err := errors.Join(noMinute, noHour); err != nil {
 		return nil, err
 	}

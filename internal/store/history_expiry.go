@@ -2,16 +2,12 @@ package store
 
 import (
 	"context"
-	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/simload/simload/internal/model"
 )
@@ -26,11 +22,11 @@ const (
 var digestPattern = regexp.MustCompile(`[0-9a-f]{64}`)
 
 // Expire removes the runs that ended over 30 days before now, with their
-// figures, and then the blobs that nothing refers to.
+// figures, and then the blobs and binaries that nothing refers to.
 func (s *Store) Expire(ctx context.Context, now time.Time) error {
 	// Listed before the records are read, so that a blob stored in between is not seen.
-	objects, err := s.objects.List(ctx)
-	if err != nil && !errors.Is(err, jetstream.ErrNoObjectsFound) {
+	objects, err := s.listObjects(ctx)
+	if err != nil {
 		return err
 	}
 	state, err := s.Read(ctx)
@@ -49,9 +45,12 @@ func (s *Store) Expire(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
+	if err := s.nameBinaries(ctx, objects, named, now); err != nil {
+		return err
+	}
 	for _, o := range objects {
 		kind, id, _ := strings.Cut(o.Name, "/")
-		if unused := kind == "blob" && !named[id] || kind == "totals" && state.Runs[id] == nil; unused && now.Sub(o.ModTime) > blobGrace {
+		if unused := kind != "totals" && !named[id] || kind == "totals" && state.Runs[id] == nil; unused && now.Sub(o.ModTime) > blobGrace {
 			if err := s.removeObject(ctx, o); err != nil {
 				return err
 			}
@@ -91,31 +90,30 @@ func (st *State) digests() (map[string]bool, error) {
 // removeRun leaves the totals until the record is gone, so that no report shows a run without them.
 func (s *Store) removeRun(ctx context.Context, id string) error {
 	for _, t := range []tier{s.history, s.minutes, s.hours} {
-		if err := t.Purge(ctx, jetstream.WithPurgeSubject(t.prefix+id)); err != nil {
+		if err := t.purge(ctx, t.prefix+id+".>", 0); err != nil {
 			return err
 		}
 	}
 	return s.forget(ctx, runKey+id)
 }
 
-// removeObject removes the very content that was listed, and leaves no marker.
-// The library's Delete would also take one that has been put since.
-func (s *Store) removeObject(ctx context.Context, o *jetstream.ObjectInfo) error {
-	stream, err := s.js.Stream(ctx, "OBJ_"+o.Bucket)
-	if err != nil {
-		return err
+// nameBinaries adds to named the binaries of the configurations in it. It reads those only if a binary could go.
+func (s *Store) nameBinaries(ctx context.Context, objects []*object, named map[string]bool, now time.Time) error {
+	if !slices.ContainsFunc(objects, func(o *object) bool { return strings.HasPrefix(o.Name, "binary/") && now.Sub(o.ModTime) > blobGrace }) {
+		return nil
 	}
-	meta := "$O." + o.Bucket + ".M." + base64.URLEncoding.EncodeToString([]byte(o.Name))
-	msg, err := stream.GetLastMsgForSubject(ctx, meta)
-	if err != nil {
-		return err
+	for _, o := range objects {
+		if digest, isBlob := strings.CutPrefix(o.Name, "blob/"); isBlob && named[digest] {
+			data, err := s.Blob(ctx, digest)
+			if err != nil {
+				return err
+			}
+			var sources struct{ Providers map[string]string }
+			_ = json.Unmarshal(data, &sources) // a blob of another kind names none
+			for _, checksum := range sources.Providers {
+				named[digestOf(checksum)] = true
+			}
+		}
 	}
-	var present jetstream.ObjectInfo
-	if err := json.Unmarshal(msg.Data, &present); err != nil || present.NUID != o.NUID {
-		return err
-	}
-	if err := stream.Purge(ctx, jetstream.WithPurgeSubject(meta), jetstream.WithPurgeSequence(msg.Sequence+1)); err != nil {
-		return err
-	}
-	return stream.Purge(ctx, jetstream.WithPurgeSubject("$O."+o.Bucket+".C."+o.NUID))
+	return nil
 }

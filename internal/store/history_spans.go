@@ -3,12 +3,9 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/simload/simload/internal/metrics"
 )
@@ -25,55 +22,6 @@ const (
 	hoursBytes   = 512 << 20
 )
 
-// tier is the history at one resolution, with a subject for each run.
-type tier struct {
-	jetstream.Stream
-	prefix string
-}
-
-// bindHistory gives the seconds no MaxAge: the server would apply it on opening,
-// to the samples that a dead agent never got into its totals. An Archivist drops them.
-func (s *Store) bindHistory(ctx context.Context) error {
-	return errors.Join(
-		s.bindTier(ctx, &s.history, "history", "samples", 0, secondsBytes),
-		s.bindTier(ctx, &s.minutes, "minutes", "minutes", minutesAge, minutesBytes),
-		s.bindTier(ctx, &s.hours, "hours", "hours", historyAge, hoursBytes),
-	)
-}
-
-func (s *Store) bindTier(ctx context.Context, t *tier, name, subject string, age time.Duration, bytes int64) (err error) {
-	t.prefix = s.name + "." + subject + "."
-	config := jetstream.StreamConfig{Name: s.name + "_" + name, Subjects: []string{t.prefix + "*"}, MaxAge: age, MaxBytes: bytes}
-	switch t.Stream, err = s.js.Stream(ctx, config.Name); {
-	case errors.Is(err, jetstream.ErrStreamNotFound):
-		t.Stream, err = s.js.CreateStream(ctx, config)
-	case err == nil && (t.CachedInfo().Config.MaxAge != age || t.CachedInfo().Config.MaxBytes != bytes):
-		t.Stream, err = s.js.UpdateStream(ctx, config)
-	}
-	return err
-}
-
-// first and last return a run's oldest and newest message, or nil.
-func (t tier) first(ctx context.Context, run string) (*jetstream.RawStreamMsg, error) {
-	return ifFound(t.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(t.prefix+run)))
-}
-
-func (t tier) last(ctx context.Context, run string) (*jetstream.RawStreamMsg, error) {
-	return ifFound(t.GetLastMsgForSubject(ctx, t.prefix+run))
-}
-
-func ifFound(msg *jetstream.RawStreamMsg, err error) (*jetstream.RawStreamMsg, error) {
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
-	}
-	return msg, err
-}
-
-// drop removes a run's messages up to and including a sequence number.
-func (t tier) drop(ctx context.Context, run string, through uint64) error {
-	return t.Purge(ctx, jetstream.WithPurgeSubject(t.prefix+run), jetstream.WithPurgeSequence(through+1))
-}
-
 type storedSpan struct {
 	metrics.Span
 	Sum storedTally `json:"tally"`
@@ -85,32 +33,40 @@ func (s *Store) putSpan(ctx context.Context, t tier, run string, span *metrics.S
 	}
 	data, err := json.Marshal(storedSpan{*span, storedTally{span.Tally}})
 	if err == nil {
-		_, err = s.js.Publish(ctx, t.prefix+run, data, jetstream.WithMsgID(fmt.Sprint(run, "/", span.First, "/", span.Last)))
+		err = t.put(ctx, run, "archivist", fmt.Sprint(span.First, "/", span.Last), data)
 	}
 	return err
 }
 
-// decodeSpan takes what a stream returned, and gives nil for no message.
-func decodeSpan(msg *jetstream.RawStreamMsg, err error) (*metrics.Span, error) {
-	if msg == nil || err != nil {
-		return nil, err
-	}
+// nextSpan returns a run's oldest span after a sequence number, or nil, and that span's own.
+func (t tier) nextSpan(ctx context.Context, run string, after uint64) (*metrics.Span, uint64, error) {
 	stored := storedSpan{Sum: storedTally{new(metrics.Tally)}}
-	if err := json.Unmarshal(msg.Data, &stored); err != nil {
-		return nil, fmt.Errorf("entry %d of %s in the store is damaged: %w", msg.Sequence, msg.Subject, err)
+	sequence, err := readNext(ctx, t, run, after, &stored)
+	if sequence == 0 || err != nil {
+		return nil, 0, err
 	}
 	stored.Tally = stored.Sum.Tally
-	return &stored.Span, nil
+	return &stored.Span, sequence, nil
+}
+
+// lastSpan returns a run's newest span, or nil.
+func (t tier) lastSpan(ctx context.Context, run string) (*metrics.Span, error) {
+	last, err := t.latest(ctx, t.entries(run))
+	if last == nil {
+		return nil, err
+	}
+	span, _, err := t.nextSpan(ctx, run, last.Sequence-1)
+	return span, err
 }
 
 // History gives a run's figures to visit in order, each stretch once and at the
 // best resolution kept: hours, then minutes, then seconds.
 func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Span)) error {
-	second, err := s.history.first(ctx, run)
+	second, err := s.history.next(ctx, s.history.entries(run), 0)
 	if err != nil {
 		return err
 	}
-	minute, err := decodeSpan(s.minutes.first(ctx, run))
+	minute, _, err := s.minutes.nextSpan(ctx, run, 0)
 	if err != nil {
 		return err
 	}
@@ -143,13 +99,12 @@ func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Spa
 
 // spans visits those that begin between two samples, and returns the last sample covered.
 func (t tier) spans(ctx context.Context, run string, after, before uint64, visit func(*metrics.Span)) (uint64, error) {
-	for next := uint64(1); ; {
-		msg, err := ifFound(t.GetMsg(ctx, next, jetstream.WithGetMsgSubject(t.prefix+run)))
-		span, err := decodeSpan(msg, err)
+	for read := uint64(0); ; {
+		span, sequence, err := t.nextSpan(ctx, run, read)
 		if span == nil || span.First >= before {
 			return after, err
 		}
-		if next = msg.Sequence + 1; span.First > after {
+		if read = sequence; span.First > after {
 			after = span.Last
 			visit(span)
 		}

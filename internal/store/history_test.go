@@ -3,6 +3,7 @@ package store
 import (
 	"maps"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -186,9 +187,9 @@ func TestABlobStoredAgainSurvivesAnExpiryUnderWay(t *testing.T) {
 	s, ctx := open(t, Folder(t.TempDir())), t.Context()
 	digest, err := s.PutBlob(ctx, []byte("a"))
 	must(t, err)
-	listed, err := s.objects.List(ctx)
+	listed, err := s.listObjects(ctx)
 	must(t, err)
-	_, err = s.objects.PutBytes(ctx, listed[0].Name, []byte("a"))
+	err = s.putObject(ctx, listed[0].Name, strings.NewReader("a"), func([]byte) error { return nil })
 	must(t, err)
 	must(t, s.removeObject(ctx, listed[0]))
 	_, err = s.Blob(ctx, digest)

@@ -45,9 +45,9 @@ func (s *Store) Quarantined(ctx context.Context, name string) ([]pool.Quarantine
 	if _, ok := w.Pools[name]; !ok {
 		return nil, fmt.Errorf("%w: %q", pool.ErrUnknown, name)
 	}
-	b, pages, err := s.OpenBook(ctx, name)
+	b, pages, err := s.readBook(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return pool.Quarantines(b.terms, pages), nil
+	return pool.Quarantines(b.terms, inOrder(pages)), nil
 }

@@ -1,9 +1,8 @@
 package store
 
 import (
-	"bytes"
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/fxamacker/cbor/v2"
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/simload/simload/internal/pool"
@@ -31,8 +29,8 @@ const (
 	noteLimit = 2048
 	// pagesAhead is how many pages a save writes before they are due, so that they do not all fall due at once.
 	pagesAhead = 8
-	// pagesAtOnce bounds the writes that are under way.
-	pagesAtOnce = 32
+	// writesAtOnce bounds the writes that are under way.
+	writesAtOnce = 32
 )
 
 // bookDecoder takes any bytes as text, since a target may put them in a reason.
@@ -42,12 +40,14 @@ var bookDecoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode() // 
 type note struct {
 	Number int
 	Slots  map[int]pool.Slot
+	// Pages are written right after the note, in place of slots.
+	Pages []int
 }
 
 // Book is where one pool's ledger is stored: in pages, and a ring of notes on
 // what has changed since each page was written. A block of items may lie on as
 // many pages, and a note stores it in one synced write. Every write is a
-// compare-and-set, so of two books that are open on a pool, the second to save fails.
+// compare-and-set, and opening a book makes those of an earlier one fail.
 type Book struct {
 	store     *Store
 	prefix    string
@@ -57,6 +57,8 @@ type Book struct {
 	next int
 	// behind holds, by page, the number of the oldest note that the page lacks.
 	behind map[int]int
+	// promised are the pages that the last note announced, and that were not yet written when it was read.
+	promised []int
 }
 
 // Terms returns the ledger's terms as they are stored.
@@ -65,61 +67,73 @@ func (b *Book) Terms() pool.Terms { return b.terms }
 func (b *Book) pageKey(n int) string { return b.prefix + pageKey + strconv.Itoa(n) }
 func (b *Book) noteKey(n int) string { return b.prefix + noteKey + strconv.Itoa(n%notesKept) }
 
-// OpenBook reads a pool's ledger, which is empty if it was never written. The pages are in order.
+// OpenBook reads a pool's ledger, which is empty if it was never written, and shuts out
+// the book that was opened before. The pages are in order.
 func (s *Store) OpenBook(ctx context.Context, name string) (*Book, []pool.Page, error) {
-	b := &Book{store: s, prefix: token(name) + ".", revisions: map[string]uint64{}, behind: map[int]int{}}
-	entries, err := b.entries(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	pages := map[int]pool.Page{}
-	for _, entry := range entries {
-		if err := b.replay(pages, entry); err != nil {
-			return nil, nil, fmt.Errorf("the store's ledger of pool %q is damaged: %w", name, err)
-		}
-	}
-	return b, slices.SortedFunc(maps.Values(pages), func(a, b pool.Page) int { return a.Number - b.Number }), nil
-}
-
-// entries returns the book's values in the order in which they were written.
-func (b *Book) entries(ctx context.Context) (entries []jetstream.KeyValueEntry, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	watcher, err := b.store.ledgers.Watch(ctx, b.prefix+"*")
-	if err != nil {
-		return nil, err
-	}
 	for {
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-b.store.closed:
-			return nil, ErrLost
-		case entry, open := <-watcher.Updates():
-			if !open {
-				return nil, cmp.Or(ctx.Err(), ErrLost)
-			} else if entry == nil {
-				return entries, nil
-			}
-			entries = append(entries, entry)
+		b, pages, err := s.readBook(ctx, name)
+		if err != nil {
+			return nil, nil, err
+		}
+		if err := b.fence(ctx, pages); !errors.Is(err, errChanged) {
+			return b, inOrder(pages), err
 		}
 	}
 }
 
-func (b *Book) replay(pages map[int]pool.Page, entry jetstream.KeyValueEntry) error {
-	b.revisions[entry.Key()] = entry.Revision()
-	switch kind := strings.TrimPrefix(entry.Key(), b.prefix); {
+func (s *Store) readBook(ctx context.Context, name string) (*Book, map[int]pool.Page, error) {
+	b := &Book{store: s, prefix: s.ledgers.prefix + token(name) + ".", revisions: map[string]uint64{}, behind: map[int]int{}}
+	pages := map[int]pool.Page{}
+	return b, pages, s.ledgers.each(ctx, b.prefix+"*", func(m *message) error {
+		if err := b.replay(pages, m); err != nil {
+			return fmt.Errorf("the store's ledger of pool %q is damaged: %w", name, err)
+		}
+		return nil
+	})
+}
+
+// inOrder leaves out the empty pages that a fence may have written.
+func inOrder(pages map[int]pool.Page) []pool.Page {
+	sorted := slices.SortedFunc(maps.Values(pages), func(a, b pool.Page) int { return a.Number - b.Number })
+	return slices.DeleteFunc(sorted, func(p pool.Page) bool { return len(p.Slots) == 0 })
+}
+
+// fence writes, unchanged, all that another book could write next: its terms, pages that are or may be due, and a note.
+func (b *Book) fence(ctx context.Context, pages map[int]pool.Page) error {
+	open := b.promised
+	for page, oldest := range b.behind {
+		if b.next-oldest >= notesKept/2 && !slices.Contains(b.promised, page) {
+			open = append(open, page)
+		}
+	}
+	if err := b.savePages(ctx, func(n int) pool.Page { return pool.Page{Number: n, Slots: pages[n].Slots} }, open); err != nil {
+		return err
+	}
+	if err := b.saveNote(ctx, note{Number: b.next}); err != nil {
+		return err
+	}
+	return b.saveTerms(ctx, b.terms)
+}
+
+func (b *Book) replay(pages map[int]pool.Page, m *message) error {
+	data, err := unpack(m.Header, m.Data)
+	if err != nil {
+		return err
+	}
+	b.revisions[m.Subject] = m.Sequence
+	switch kind := strings.TrimPrefix(m.Subject, b.prefix); {
 	case kind == termsKey:
-		return bookDecoder.Unmarshal(entry.Value(), &b.terms)
+		return bookDecoder.Unmarshal(data, &b.terms)
 	case strings.HasPrefix(kind, pageKey):
 		var page pool.Page
-		err := bookDecoder.Unmarshal(entry.Value(), &page)
+		err := bookDecoder.Unmarshal(data, &page)
 		pages[page.Number] = page
 		delete(b.behind, page.Number)
+		b.promised = slices.DeleteFunc(b.promised, func(n int) bool { return n == page.Number })
 		return err
 	}
 	var n note
-	err := bookDecoder.Unmarshal(entry.Value(), &n)
+	err = bookDecoder.Unmarshal(data, &n)
 	for i, slot := range n.Slots {
 		number, place := i/pool.PageSize, i%pool.PageSize
 		slots := pages[number].Slots
@@ -127,7 +141,7 @@ func (b *Book) replay(pages map[int]pool.Page, entry jetstream.KeyValueEntry) er
 		slots[place], pages[number] = slot, pool.Page{Number: number, Slots: slots}
 		b.fallBehind(number, n.Number)
 	}
-	b.next = n.Number + 1
+	b.next, b.promised = n.Number+1, n.Pages
 	return err
 }
 
@@ -143,15 +157,32 @@ func (b *Book) Save(ctx context.Context, l *pool.Ledger) (err error) {
 	if changed := l.Changes(); len(changed) > 0 {
 		err = b.saveSlots(ctx, l, changed)
 	}
-	if key := b.prefix + termsKey; err == nil && l.Terms() != b.terms {
-		b.terms = l.Terms()
-		b.revisions[key], err = swap(ctx, b, key, b.terms)
+	if err == nil && l.Terms() != b.terms {
+		err = b.saveTerms(ctx, l.Terms())
+	}
+	return err
+}
+
+func (b *Book) saveTerms(ctx context.Context, terms pool.Terms) (err error) {
+	key := b.prefix + termsKey
+	written, err := swap(ctx, b, key, terms)
+	if err == nil {
+		b.terms, b.revisions[key] = terms, written
+	}
+	return err
+}
+
+func (b *Book) saveNote(ctx context.Context, n note) error {
+	key := b.noteKey(n.Number)
+	written, err := swap(ctx, b, key, n)
+	if err == nil {
+		b.next, b.revisions[key] = n.Number+1, written
 	}
 	return err
 }
 
 func (b *Book) saveSlots(ctx context.Context, l *pool.Ledger, changed []int) (err error) {
-	if err := b.savePages(ctx, l, b.due()); err != nil {
+	if err := b.savePages(ctx, l.Page, b.due()); err != nil {
 		return err
 	}
 	// Even an empty note is written, for that is what shuts a second writer out.
@@ -164,12 +195,11 @@ func (b *Book) saveSlots(ctx context.Context, l *pool.Ledger, changed []int) (er
 			b.fallBehind(page, n.Number)
 		}
 	}
-	key := b.noteKey(n.Number)
-	if b.revisions[key], err = swap(ctx, b, key, n); err != nil {
+	n.Pages = slices.Collect(maps.Keys(unnoted))
+	if err := b.saveNote(ctx, n); err != nil {
 		return err
 	}
-	b.next++
-	return b.savePages(ctx, l, slices.Collect(maps.Keys(unnoted)))
+	return b.savePages(ctx, l.Page, n.Pages)
 }
 
 // due returns the pages that depend on the note that the next one replaces, and a few that soon will.
@@ -182,13 +212,13 @@ func (b *Book) due() (pages []int) {
 	return pages
 }
 
-func (b *Book) savePages(ctx context.Context, l *pool.Ledger, pages []int) error {
+func (b *Book) savePages(ctx context.Context, content func(int) pool.Page, pages []int) error {
 	written := make([]uint64, len(pages))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(pagesAtOnce)
+	group.SetLimit(writesAtOnce)
 	for i, page := range pages {
 		group.Go(func() (err error) {
-			written[i], err = swap(ctx, b, b.pageKey(page), l.Page(page))
+			written[i], err = swap(ctx, b, b.pageKey(page), content(page))
 			return err
 		})
 	}
@@ -202,20 +232,14 @@ func (b *Book) savePages(ctx context.Context, l *pool.Ledger, pages []int) error
 	return nil
 }
 
-// swap replaces a value that nobody else has changed. A write that a freeze
-// overtook times out whether it was made or not, so it looks, and tries again.
+// swap replaces a value that nobody else has changed.
 func swap[V pool.Page | pool.Terms | note](ctx context.Context, b *Book, key string, value V) (revision uint64, err error) {
 	data, err := cbor.Marshal(value)
+	if err == nil {
+		revision, _, err = b.store.ledgers.swap(ctx, pack(key, data), b.revisions[key])
+	}
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("storing a pool's ledger: %w", err)
 	}
-	for range 3 {
-		if revision, err = b.store.ledgers.Update(ctx, key, data, b.revisions[key]); err == nil {
-			return revision, nil
-		}
-		if entry, unread := b.store.ledgers.Get(ctx, key); unread == nil && bytes.Equal(entry.Value(), data) {
-			return entry.Revision(), nil
-		}
-	}
-	return 0, fmt.Errorf("storing a pool's ledger: %w", err)
+	return revision, nil
 }

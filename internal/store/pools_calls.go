@@ -49,6 +49,7 @@ type Call struct {
 	All      bool           `json:"all,omitempty"`
 
 	message *nats.Msg
+	store   *Store
 }
 
 // Answer is the keeper's to a Call.
@@ -85,9 +86,9 @@ func (s *Store) call(ctx context.Context, c Call) (Answer, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
 	defer cancel()
-	message, err := s.conn.RequestWithContext(ctx, s.keeperSubject(), data)
+	message, err := s.request(ctx, c.Verb, pack(s.keeperSubject(), data))
 	switch {
-	case errors.Is(err, nats.ErrNoResponders):
+	case errors.Is(err, ErrNoKeeper):
 		return Answer{}, ErrNoKeeper
 	case err != nil && s.Lost():
 		return Answer{}, ErrLost
@@ -95,13 +96,32 @@ func (s *Store) call(ctx context.Context, c Call) (Answer, error) {
 		return Answer{}, fmt.Errorf("asking the agent about its pools: %w", err)
 	}
 	var sent sentAnswer
-	if err := json.Unmarshal(message.Data, &sent); err != nil {
+	if err := unpackJSON(message.Header, message.Data, &sent); err != nil {
 		return Answer{}, err
 	}
 	if sent.Refusal != nil {
 		return Answer{}, sent.Refusal
 	}
 	return sent.Answer, nil
+}
+
+// request sends a call again, if it or its answer was lost, only where that changes nothing.
+func (s *Store) request(ctx context.Context, verb Verb, m *nats.Msg) (answer *nats.Msg, err error) {
+	if err := s.fits(m); err != nil {
+		return nil, err
+	}
+	once := func(ctx context.Context) (err error) {
+		if answer, err = s.conn.RequestMsgWithContext(ctx, m); errors.Is(err, nats.ErrNoResponders) {
+			return ErrNoKeeper
+		}
+		return err
+	}
+	if verb == Borrow || verb == Forfeit || verb == Renew {
+		err = s.retry(ctx, len(m.Data), once)
+	} else {
+		err = once(ctx)
+	}
+	return answer, err
 }
 
 // Borrow gives an agent's items back and asks for more, with one reply for each
@@ -151,8 +171,8 @@ func (s *Store) Restore(ctx context.Context, name string, keys []string, all boo
 func (s *Store) Calls(ctx context.Context, backlog int) (<-chan *Call, error) {
 	calls := make(chan *Call, backlog)
 	subscription, err := s.conn.Subscribe(s.keeperSubject(), func(message *nats.Msg) {
-		c := &Call{message: message}
-		if err := json.Unmarshal(message.Data, c); err != nil {
+		c := &Call{message: message, store: s}
+		if err := unpackJSON(message.Header, message.Data, c); err != nil {
 			c.Answer(Answer{Err: err})
 			return
 		}
@@ -184,5 +204,9 @@ func (c *Call) send(a Answer) error {
 	if err != nil {
 		return err
 	}
-	return c.message.Respond(data)
+	m := pack(c.message.Reply, data)
+	if err := c.store.fits(m); err != nil {
+		return err
+	}
+	return c.message.RespondMsg(m)
 }

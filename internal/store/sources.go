@@ -1,13 +1,16 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -24,6 +27,8 @@ type Sources struct {
 	Inputs []Input             `json:"inputs,omitempty"`
 	// Providers holds the checksum of each outside provider's binary, by name.
 	Providers map[string]string `json:"providers,omitempty"`
+	// Platform is the GOOS/GOARCH of those binaries.
+	Platform string `json:"platform,omitempty"`
 }
 
 // Input is an hclspec.Input as it is stored.
@@ -77,12 +82,35 @@ func (s *Store) Sources(ctx context.Context, digest string) (*Sources, error) {
 func (s *Store) PutBlob(ctx context.Context, data []byte) (digest string, err error) {
 	sum := sha256.Sum256(data)
 	digest = hex.EncodeToString(sum[:])
-	info, err := s.objects.GetInfo(ctx, "blob/"+digest)
-	if errors.Is(err, jetstream.ErrObjectNotFound) || err == nil && time.Since(info.ModTime) > blobRenewal {
-		_, err = s.objects.PutBytes(ctx, "blob/"+digest, data)
-	}
-	return digest, err
+	return digest, s.putByDigest(ctx, "blob/", digest, bytes.NewReader(data))
 }
+
+// putByDigest reads the content only if the store lacks it, and otherwise keeps it from expiring.
+func (s *Store) putByDigest(ctx context.Context, kind, digest string, content io.Reader) error {
+	o, err := s.findObject(ctx, kind+digest)
+	if err == nil && time.Since(o.ModTime) > blobRenewal {
+		err = s.replaceObject(ctx, o, o)
+	}
+	if !errors.Is(err, jetstream.ErrObjectNotFound) && !errors.Is(err, errChanged) {
+		return err
+	}
+	err = s.putObject(ctx, kind+digest, content, func(sum []byte) error {
+		if got := hex.EncodeToString(sum); got != digest {
+			return fmt.Errorf("its SHA-256 checksum is %s, and should be %s", got, digest)
+		}
+		// Replacing the same content would take it from under those who are reading it.
+		if _, err := s.findObject(ctx, kind+digest); err == nil {
+			return errStored
+		}
+		return nil
+	})
+	if errors.Is(err, errStored) {
+		return nil
+	}
+	return err
+}
+
+var errStored = errors.New("another writer has stored the same")
 
 // Blob fetches data by its digest.
 func (s *Store) Blob(ctx context.Context, digest string) ([]byte, error) {
@@ -93,21 +121,26 @@ func (s *Store) Blob(ctx context.Context, digest string) ([]byte, error) {
 	return data, nil
 }
 
-// object reads an object. Putting one removes its earlier content from under a
-// reader, which then starts over.
-func (s *Store) object(ctx context.Context, name string) ([]byte, error) {
-	for read, failure := "", error(nil); ; {
-		info, err := s.objects.GetInfo(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		if failure != nil && info.NUID == read {
-			return nil, failure
-		}
-		data, err := s.objects.GetBytes(ctx, name)
-		if err == nil {
-			return data, nil
-		}
-		read, failure = info.NUID, err
+// PutBinary stores an outside provider's binary, unless it is there. The checksum
+// is its SHA-256 in hexadecimal, with or without "sha256:" before it.
+func (s *Store) PutBinary(ctx context.Context, checksum string, binary io.Reader) error {
+	if err := s.putByDigest(ctx, "binary/", digestOf(checksum), binary); err != nil {
+		return fmt.Errorf("storing a provider's binary: %w", err)
 	}
+	return nil
+}
+
+func digestOf(checksum string) string { return strings.TrimPrefix(checksum, "sha256:") }
+
+// Binary fetches what PutBinary stored. Reading it fails at the end if it is damaged.
+func (s *Store) Binary(ctx context.Context, checksum string) (io.ReadCloser, error) {
+	o, err := s.findObject(ctx, "binary/"+digestOf(checksum))
+	if errors.Is(err, jetstream.ErrObjectNotFound) {
+		return nil, fmt.Errorf("the store has no provider binary with the checksum %s: apply again", checksum)
+	} else if err != nil {
+		return nil, err
+	}
+	reader, writer := io.Pipe()
+	go func() { writer.CloseWithError(s.copyObject(ctx, writer, o)) }()
+	return reader, nil
 }

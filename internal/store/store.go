@@ -1,89 +1,156 @@
 // Package store keeps a workspace's sources, records and figures on NATS
-// JetStream, and opens the embedded server that holds them on one machine.
+// JetStream: on a server or cluster that many machines share, or on the
+// embedded server that it opens for one.
 package store
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 )
 
 // FormatVersion is the version of everything in a store. A store with a higher
 // one is refused.
 const FormatVersion = 1
 
+// clusterReplicas lets a cluster lose one node.
+const clusterReplicas = 3
+
 // Store is a connection to one workspace.
 type Store struct {
-	name    string
-	conn    *nats.Conn
-	js      jetstream.JetStream
-	control jetstream.KeyValue
-	ledgers jetstream.KeyValue
-	objects jetstream.ObjectStore
+	name   string
+	shared bool
+	conn   *nats.Conn
+	js     jetstream.JetStream
+	// These are laid out as NATS's key-value and object buckets, so that its tools can read
+	// them. The library's own handles would neither read from the leader nor outlast an election.
+	control, ledgers, objects stream
 	// history holds the seconds.
 	history, minutes, hours tier
+	tails                   tails
 	closed                  chan struct{}
 	// server is set when this process holds the embedded store.
 	server *embedded
 }
 
-// connect opens a workspace through a server, creating what it lacks.
+// connect opens the embedded store's workspace, creating what it lacks.
 func connect(ctx context.Context, workspace string, options ...nats.Option) (*Store, error) {
-	s := &Store{name: "simload_" + workspace, closed: make(chan struct{})}
-	options = append(options,
-		nats.ClosedHandler(func(*nats.Conn) { close(s.closed) }),
-		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // each caller gets its own error
-	)
-	var err error
-	if s.conn, err = nats.Connect(nats.DefaultURL, options...); err != nil {
+	s, err := dial(workspace, nats.DefaultURL, options...)
+	if err != nil {
 		return nil, err
 	}
-	if s.js, err = jetstream.New(s.conn); err == nil {
-		err = errors.Join(s.bindBucket(ctx, &s.control, "control"), s.bindBucket(ctx, &s.ledgers, "ledgers"),
-			s.bindObjects(ctx), s.bindHistory(ctx))
-	}
-	if err != nil {
+	if err := s.bind(ctx, true); err != nil {
 		s.conn.Close()
 		return nil, fmt.Errorf("opening the store: %w", err)
 	}
 	return s, nil
 }
 
-func (s *Store) bindBucket(ctx context.Context, kv *jetstream.KeyValue, suffix string) (err error) {
-	bucket := s.name + "_" + suffix
-	if *kv, err = s.js.KeyValue(ctx, bucket); !errors.Is(err, jetstream.ErrBucketNotFound) {
+func dial(workspace, urls string, options ...nats.Option) (s *Store, err error) {
+	closed := make(chan struct{})
+	s = &Store{name: "simload_" + workspace, closed: closed}
+	options = append(options,
+		nats.ClosedHandler(func(*nats.Conn) { close(closed) }),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // each caller gets its own error
+	)
+	if s.conn, err = nats.Connect(urls, options...); err != nil {
+		return nil, err
+	}
+	s.js, err = jetstream.New(s.conn)
+	return s, err
+}
+
+// bind finds the workspace's streams. The control records are made last, so a workspace that has them is whole.
+func (s *Store) bind(ctx context.Context, create bool) error {
+	if s.shared {
+		if _, err := ask(ctx, s, s.js.AccountInfo); err != nil {
+			return explainBind(err)
+		}
+	}
+	control := s.bucket(&s.control, "control")
+	switch err := s.bindStream(ctx, &s.control, control, false); {
+	case err == nil && s.shared:
+		if _, err := s.Workspace(ctx); err != nil {
+			return err
+		}
+	case err != nil && (!create || !errors.Is(err, ErrNoWorkspace)):
 		return err
 	}
-	if _, err := s.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucket}); err != nil {
-		return err
+	var group errgroup.Group
+	for st, config := range s.layout() {
+		group.Go(func() error { return s.bindStream(ctx, st, config, create) })
 	}
-	// A direct get may be answered by a replica that is behind.
-	stream, err := s.js.Stream(ctx, "KV_"+bucket)
+	if err := group.Wait(); err != nil || s.control.Stream != nil {
+		return explainBind(err)
+	}
+	return explainBind(s.bindStream(ctx, &s.control, control, true))
+}
+
+// layout gives the seconds no MaxAge: the server would apply it on opening, to
+// the samples that a dead agent never got into its totals. An Archivist drops them.
+func (s *Store) layout() map[*stream]jetstream.StreamConfig {
+	s.objects.prefix = "$O." + s.name + "_objects."
+	return map[*stream]jetstream.StreamConfig{
+		&s.ledgers: s.bucket(&s.ledgers, "ledgers"),
+		&s.objects: {
+			Name: "OBJ_" + s.name + "_objects", Subjects: []string{s.objects.prefix + "C.>", s.objects.prefix + "M.>"},
+			Discard: jetstream.DiscardNew, AllowRollup: true,
+		},
+		&s.history.stream: s.tier(&s.history, "history", 0, secondsBytes),
+		&s.minutes.stream: s.tier(&s.minutes, "minutes", minutesAge, minutesBytes),
+		&s.hours.stream:   s.tier(&s.hours, "hours", historyAge, hoursBytes),
+	}
+}
+
+func (s *Store) bucket(st *stream, name string) jetstream.StreamConfig {
+	st.prefix = "$KV." + s.name + "_" + name + "."
+	return jetstream.StreamConfig{
+		Name: "KV_" + s.name + "_" + name, Subjects: []string{st.prefix + ">"},
+		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, AllowRollup: true, DenyDelete: true,
+	}
+}
+
+func (s *Store) tier(t *tier, name string, age time.Duration, bytes int64) jetstream.StreamConfig {
+	t.prefix = s.name + "." + name + "."
+	return jetstream.StreamConfig{Name: s.name + "_" + name, Subjects: []string{t.prefix + ">"}, MaxAge: age, MaxBytes: bytes}
+}
+
+func (s *Store) bindStream(ctx context.Context, st *stream, config jetstream.StreamConfig, create bool) error {
+	find := func(ctx context.Context) (jetstream.Stream, error) { return s.js.Stream(ctx, config.Name) }
+	found, err := ask(ctx, s, find)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if !create {
+			return ErrNoWorkspace
+		}
+		if s.conn.ConnectedClusterName() != "" {
+			config.Replicas = clusterReplicas
+		}
+		found, err = ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) {
+			made, err := s.js.CreateStream(ctx, config)
+			if err != nil && !passing(err) {
+				if theirs, missing := find(ctx); !errors.Is(missing, jetstream.ErrStreamNotFound) {
+					return theirs, missing // another process was making it too
+				}
+			}
+			return made, err
+		})
+	}
 	if err != nil {
 		return err
 	}
-	config := stream.CachedInfo().Config
-	config.AllowDirect = false
-	if _, err := s.js.UpdateStream(ctx, config); err != nil {
-		return err
-	}
-	*kv, err = s.js.KeyValue(ctx, bucket)
-	return err
+	// The handle would go by this to get messages directly, which a replica that is behind may answer.
+	found.CachedInfo().Config.AllowDirect = false
+	st.Stream, st.store = found, s
+	return nil
 }
 
-func (s *Store) bindObjects(ctx context.Context) (err error) {
-	bucket := s.name + "_objects"
-	if s.objects, err = s.js.ObjectStore(ctx, bucket); errors.Is(err, jetstream.ErrBucketNotFound) {
-		s.objects, err = s.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: bucket})
-	}
-	return err
-}
-
-// Lost reports whether the connection is gone, as when the agent that served it
-// died. It holds by the time that a watch ends with ErrLost.
+// Lost reports whether there is no connection. A shared store's may come back. The embedded
+// store's is gone, as when its agent died, and that holds by the time a watch ends with ErrLost.
 func (s *Store) Lost() bool { return !s.conn.IsConnected() }
 
 // Close ends the connection, and lets go of the embedded store if it holds it.

@@ -103,7 +103,7 @@ func TestChangeEditsAgainWhatAnotherWroteFirst(t *testing.T) {
 func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	s := open(t, Folder(t.TempDir()))
 	newer := `{"format_version":` + strconv.Itoa(FormatVersion+1) + `,"orders":"of another shape"}`
-	_, err := s.control.PutString(t.Context(), workspaceKey, newer)
+	_, err := s.js.Publish(t.Context(), s.control.prefix+workspaceKey, []byte(newer))
 	must(t, err)
 	_, readErr := s.Read(t.Context())
 	_, changeErr := s.Change(t.Context(), bump)
@@ -112,10 +112,10 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 			t.Errorf("got %v, want advice to upgrade", err)
 		}
 	}
-	entry, err := s.control.Get(t.Context(), workspaceKey)
+	entry, err := s.control.latest(t.Context(), s.control.prefix+workspaceKey)
 	must(t, err)
-	if string(entry.Value()) != newer {
-		t.Errorf("the record became %s", entry.Value())
+	if string(entry.Data) != newer {
+		t.Errorf("the record became %s", entry.Data)
 	}
 }
 

@@ -1,0 +1,212 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// How often a feed asks for the latest message, to learn whether it has missed any.
+	sharedCheck   = 250 * time.Millisecond
+	embeddedCheck = 2 * time.Second
+	// stall is how long a consumer may keep back a message that is known to be there.
+	stall = 200 * time.Millisecond
+	// consumerTrial is how long a new consumer has before it can be replaced.
+	consumerTrial = 2 * time.Second
+	// consumerLinger is how long the server keeps a consumer that nobody reads.
+	consumerLinger = 10 * time.Second
+	// consumerBatch bounds the messages that wait in memory.
+	consumerBatch = 64
+)
+
+// feed gives the messages that match a filter to visit, in order and once each. A consumer
+// brings them quickly, but lives on one node and may die without a word. So the stream's
+// leader is asked what there is, and for the messages themselves while the consumer lags.
+type feed struct {
+	stream
+	filter string
+	// after is the last sequence number that was visited.
+	after uint64
+	visit func(*message) error
+
+	pushed     chan delivery
+	subscribed time.Time
+	cancel     context.CancelFunc
+	// drained says that the last message had none waiting behind it.
+	drained bool
+}
+
+type delivery struct {
+	*message
+	pending uint64
+}
+
+// subscribe replaces the consumer. It does not wait, for making one takes a
+// leader of the whole cluster, and may pick a node that has died.
+func (f *feed) subscribe(ctx context.Context) {
+	f.close()
+	ctx, f.cancel = context.WithCancel(ctx)
+	f.pushed, f.subscribed = make(chan delivery), time.Now()
+	go f.consume(ctx, f.filter, f.after, f.pushed)
+}
+
+func (st stream) consume(ctx context.Context, filter string, after uint64, pushed chan<- delivery) {
+	consumer, err := st.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+		FilterSubjects: []string{filter}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq: after + 1, InactiveThreshold: consumerLinger, MaxResetAttempts: 1,
+	})
+	if err != nil {
+		return // the feed stalls, and tries another
+	}
+	consuming, err := consumer.Consume(func(m jetstream.Msg) {
+		meta, err := m.Metadata()
+		if err != nil {
+			return
+		}
+		stored := &message{Subject: m.Subject(), Sequence: meta.Sequence.Stream, Header: m.Headers(), Data: m.Data(), Time: meta.Timestamp}
+		select {
+		case pushed <- delivery{stored, meta.NumPending}:
+		case <-ctx.Done():
+		}
+	}, jetstream.PullMaxMessages(consumerBatch))
+	if err == nil {
+		context.AfterFunc(ctx, consuming.Stop)
+	}
+}
+
+func (f *feed) close() {
+	if f.cancel != nil {
+		f.cancel()
+	}
+}
+
+func (f *feed) take(d delivery) error {
+	if d.Sequence <= f.after {
+		return nil
+	}
+	if err := f.visit(d.message); err != nil {
+		f.close() // the consumer is now ahead, and must not skip this message
+		f.pushed = nil
+		return err
+	}
+	f.after, f.drained = d.Sequence, d.pending == 0
+	return nil
+}
+
+// reach visits messages up to a sequence number, or until there are no more.
+func (f *feed) reach(ctx context.Context, mark uint64) (err error) {
+	if f.after < mark && f.pushed == nil {
+		f.subscribe(ctx)
+	}
+	for wait := stall; err == nil && f.after < mark; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-f.store.closed:
+			return ErrLost
+		case d := <-f.pushed:
+			err, wait = f.take(d), stall
+		case <-time.After(wait):
+			m, unread := f.next(ctx, f.filter, f.after)
+			if m == nil {
+				return unread
+			}
+			if err, wait = f.take(delivery{m, 1}), 0; err == nil && time.Since(f.subscribed) > consumerTrial {
+				f.subscribe(ctx)
+			}
+		}
+	}
+	return err
+}
+
+// catchUp visits all that there is. It goes round again, because a value that was
+// replaced during the reading is in neither its old place nor, so far, its new one.
+func (f *feed) catchUp(ctx context.Context) error {
+	for round := 0; round < 2 || !f.drained; round++ {
+		last, err := f.latest(ctx, f.filter)
+		if revisionOf(last) <= f.after {
+			return err
+		}
+		if err := f.reach(ctx, last.Sequence); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// each visits all the messages that match a filter.
+func (st stream) each(ctx context.Context, filter string, visit func(*message) error) error {
+	f := &feed{stream: st, filter: filter, visit: visit}
+	defer f.close()
+	return f.catchUp(ctx)
+}
+
+// check is the sequence number of the latest message, at some time after asked.
+type check struct {
+	asked    time.Time
+	sequence uint64
+}
+
+// follow visits messages until ctx or the connection ends, or a visit fails.
+// It tells current of times before which everything has been visited.
+func (f *feed) follow(ctx context.Context, current func(time.Time) error) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer f.close()
+	if f.pushed == nil {
+		f.subscribe(ctx)
+	}
+	checks := make(chan check)
+	go f.keepChecking(ctx, f.filter, checks)
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-f.store.closed:
+			return ErrLost
+		case d := <-f.pushed:
+			err = f.take(d)
+		case c := <-checks:
+			if err = f.reach(ctx, c.sequence); err == nil {
+				err = current(c.asked)
+			}
+		}
+		if passing(err) && ctx.Err() == nil {
+			err = nil // the next check takes it up
+		}
+	}
+	return err
+}
+
+func (st stream) keepChecking(ctx context.Context, filter string, checks chan<- check) {
+	wait, every := time.Duration(0), sharedCheck
+	if !st.store.shared {
+		wait, every = embeddedCheck, embeddedCheck
+	}
+	for answered := time.Now(); st.store.pause(ctx, wait) == nil; wait = every {
+		asked := time.Now()
+		try, cancel := context.WithTimeout(ctx, tryLimit(answered))
+		last, err := ifFound(st.GetLastMsgForSubject(try, filter))
+		cancel()
+		if err != nil {
+			continue
+		}
+		answered = time.Now()
+		select {
+		case checks <- check{asked, revisionOf(last)}:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// send gives up when ctx ends.
+func send[T any](ctx context.Context, to chan<- T, value T) error {
+	select {
+	case to <- value:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

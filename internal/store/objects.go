@@ -1,0 +1,151 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// chunkSize keeps what a consumer has under way small.
+const chunkSize = 256 << 10
+
+// object is what the object bucket says of one, and where it says so.
+type object struct {
+	jetstream.ObjectInfo
+	revision uint64
+}
+
+func (s *Store) metaSubject(name string) string {
+	return s.objects.prefix + "M." + base64.URLEncoding.EncodeToString([]byte(name))
+}
+
+func (s *Store) chunkSubject(o *object) string { return s.objects.prefix + "C." + o.NUID }
+
+func decodeObject(m *message) (*object, error) {
+	o := &object{revision: m.Sequence}
+	err := json.Unmarshal(m.Data, &o.ObjectInfo)
+	o.ModTime = m.Time
+	return o, err
+}
+
+func (s *Store) findObject(ctx context.Context, name string) (*object, error) {
+	m, err := s.objects.latest(ctx, s.metaSubject(name))
+	if err != nil {
+		return nil, err
+	} else if m == nil {
+		return nil, jetstream.ErrObjectNotFound
+	}
+	return decodeObject(m)
+}
+
+func (s *Store) listObjects(ctx context.Context) (objects []*object, err error) {
+	err = s.objects.each(ctx, s.objects.prefix+"M.>", func(m *message) error {
+		o, err := decodeObject(m)
+		objects = append(objects, o)
+		return err
+	})
+	return objects, err
+}
+
+// putObject names the content only once all of it is stored, and only if approve, given its SHA-256, agrees.
+func (s *Store) putObject(ctx context.Context, name string, content io.Reader, approve func(sum []byte) error) error {
+	o := &object{ObjectInfo: jetstream.ObjectInfo{ObjectMeta: jetstream.ObjectMeta{Name: name}, Bucket: s.name + "_objects", NUID: newID()}}
+	sum, err := s.putChunks(ctx, o, content)
+	for err == nil {
+		var old *object
+		if old, err = s.findObject(ctx, name); errors.Is(err, jetstream.ErrObjectNotFound) {
+			old, err = new(object), nil
+		}
+		if err == nil {
+			err = approve(sum)
+		}
+		if err == nil {
+			if err := s.replaceObject(ctx, old, o); !errors.Is(err, errChanged) {
+				return err
+			}
+		}
+	}
+	try, cancel := context.WithTimeout(ctx, quickTry)
+	defer cancel()
+	_ = s.objects.purge(try, s.chunkSubject(o), 0) // at worst they take up room
+	return err
+}
+
+func (s *Store) putChunks(ctx context.Context, o *object, content io.Reader) (sum []byte, err error) {
+	hash := sha256.New()
+	for revision := uint64(0); ; o.Chunks++ {
+		m := nats.NewMsg(s.chunkSubject(o))
+		if m.Data, err = io.ReadAll(io.LimitReader(content, int64(min(chunkSize, s.room())))); err != nil || len(m.Data) == 0 {
+			o.Digest = jetstream.GetObjectDigestValue(hash)
+			return hash.Sum(nil), err
+		}
+		hash.Write(m.Data)
+		o.Size += uint64(len(m.Data))
+		if revision, _, err = s.objects.swap(ctx, m, revision); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (s *Store) replaceObject(ctx context.Context, old, o *object) (err error) {
+	m := nats.NewMsg(s.metaSubject(o.Name))
+	m.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
+	if m.Data, err = json.Marshal(o.ObjectInfo); err != nil {
+		return err
+	}
+	if _, _, err = s.objects.swap(ctx, m, old.revision); err == nil && old.NUID != "" && old.NUID != o.NUID {
+		_ = s.objects.purge(ctx, s.chunkSubject(old), 0) // at worst they take up room
+	}
+	return err
+}
+
+// copyObject fails at the end unless what it wrote is what was stored.
+func (s *Store) copyObject(ctx context.Context, to io.Writer, o *object) error {
+	hash := sha256.New()
+	err := s.objects.each(ctx, s.chunkSubject(o), func(m *message) error {
+		_, err := io.MultiWriter(to, hash).Write(m.Data)
+		return err
+	})
+	if err == nil && jetstream.GetObjectDigestValue(hash) != o.Digest {
+		return fmt.Errorf("%s in the store is damaged: %w", o.Name, jetstream.ErrDigestMismatch)
+	}
+	return err
+}
+
+// object reads an object. Putting one removes its earlier content from under a
+// reader, which then starts over.
+func (s *Store) object(ctx context.Context, name string) ([]byte, error) {
+	for read, failure := "", error(nil); ; {
+		o, err := s.findObject(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if failure != nil && o.NUID == read {
+			return nil, failure
+		}
+		var data bytes.Buffer
+		if failure = s.copyObject(ctx, &data, o); failure == nil {
+			return data.Bytes(), nil
+		}
+		read = o.NUID
+	}
+}
+
+// removeObject removes the very content that was listed, and leaves no marker.
+func (s *Store) removeObject(ctx context.Context, o *object) error {
+	if err := s.objects.purge(ctx, s.metaSubject(o.Name), o.revision+1); err != nil {
+		return err
+	}
+	if present, err := s.findObject(ctx, o.Name); !errors.Is(err, jetstream.ErrObjectNotFound) && (err != nil || present.NUID == o.NUID) {
+		return err // it was renewed
+	}
+	return s.objects.purge(ctx, s.chunkSubject(o), 0)
+}

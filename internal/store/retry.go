@@ -1,0 +1,110 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// A cluster that is electing drops requests without a word, so each is sent again after
+	// quickTry. Once an election would be over, the store is taken to be slow and gets slowTry.
+	quickTry     = time.Second
+	slowTry      = 5 * time.Second
+	electionTime = 10 * time.Second
+	// slowestLink, in bytes a second, gives a large request more time.
+	slowestLink = 256 << 10
+	retryPause  = 50 * time.Millisecond
+	// outage is how long a request whose context has no deadline is tried for.
+	outage = 20 * time.Second
+)
+
+// The server's codes for a cluster that is between leaders, or between a write and its commit.
+const (
+	codeNotLeader     jetstream.ErrorCode = 10009
+	codeWriteInFlight jetstream.ErrorCode = 10164
+)
+
+// retry makes a request that is harmless to repeat, until a shared store answers it. Size is what it sends.
+func (s *Store) retry(ctx context.Context, size int, request func(context.Context) error) error {
+	if !s.shared {
+		return request(ctx)
+	}
+	_, bounded := ctx.Deadline()
+	for began := time.Now(); ; {
+		try, cancel := context.WithTimeout(ctx, tryLimit(began)+time.Duration(size)*time.Second/slowestLink)
+		err := request(try)
+		cancel()
+		if !passing(err) {
+			return err
+		}
+		if over := s.pause(ctx, retryPause); errors.Is(over, context.Canceled) || errors.Is(over, ErrLost) {
+			return over
+		} else if over != nil || !bounded && time.Since(began) > outage {
+			return s.silence(err)
+		}
+	}
+}
+
+// tryLimit is how long to wait for one answer, when there has been none since a given time.
+func tryLimit(since time.Time) time.Duration {
+	if time.Since(since) > electionTime {
+		return slowTry
+	}
+	return quickTry
+}
+
+// ask is retry for a small request with an answer.
+func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T, error)) (answer T, err error) {
+	err = s.retry(ctx, 0, func(ctx context.Context) (err error) {
+		answer, err = request(ctx)
+		return err
+	})
+	return answer, err
+}
+
+func (s *Store) silence(last error) error {
+	if s.Lost() {
+		return fmt.Errorf("%w: no NATS server answers (%w)", ErrLost, context.DeadlineExceeded)
+	}
+	return fmt.Errorf("the store does not answer: %v; a cluster needs most of its nodes running (%w)", last.Error(), context.DeadlineExceeded)
+}
+
+// passing reports whether an error may be gone once the store has a leader and a connection again.
+func passing(err error) bool {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		switch refusal.ErrorCode {
+		case jetstream.JSErrCodeJetStreamNotEnabled, jetstream.JSErrCodeJetStreamNotEnabledForAccount,
+			codeInsufficientResources, codeStoreFailed:
+			return false
+		}
+		return refusal.Code == http.StatusServiceUnavailable || refusal.ErrorCode == codeNotLeader || refusal.ErrorCode == codeStreamOffline
+	}
+	for _, kind := range []error{
+		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,
+		nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting, nats.ErrDisconnected, nats.ErrHeadersNotSupported,
+	} {
+		if errors.Is(err, kind) {
+			return true
+		}
+	}
+	_, broken := errors.AsType[*net.OpError](err)
+	return broken
+}
+
+func (s *Store) pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.closed:
+		return ErrLost
+	case <-time.After(d):
+		return nil
+	}
+}
