@@ -36,6 +36,8 @@ type Agent struct {
 
 	Clients int `json:"clients"`
 	Cores   int `json:"cores,omitempty"`
+	// Descriptors is its limit on open files; 0 is unknown.
+	Descriptors int `json:"descriptors,omitempty"`
 	// CPU is the share of its cores that it uses, its providers included.
 	CPU float64 `json:"cpu"`
 	// LagMillis is the p99 of the last second.
