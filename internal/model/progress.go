@@ -34,4 +34,11 @@ type Progress struct {
 	Probes  []Probe   `json:"probes,omitempty"`
 	// Gaps are all that the agent has had in this run.
 	Gaps []Gap `json:"gaps,omitempty"`
+
+	// Hand is the serial of the last that the agent has taken up, and Prepared its newest revision that is ready.
+	Hand     int     `json:"hand,omitempty"`
+	Prepared int     `json:"prepared,omitempty"`
+	Bearing  Bearing `json:"bearing,omitzero"`
+	// Stakes are by population.
+	Stakes map[string]Stake `json:"stakes,omitempty"`
 }

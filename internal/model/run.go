@@ -172,7 +172,8 @@ type Run struct {
 	Epoch int64     `json:"epoch"`
 	Seen  time.Time `json:"-"`
 	// Hands are by agent.
-	Hands map[string]Hand `json:"hands,omitempty"`
+	Hands   map[string]Hand `json:"hands,omitempty"`
+	Sharing Sharing         `json:"sharing,omitzero"`
 	// Revision is the one that every agent has reached, and Settled tells that
 	// the load is where that revision puts it.
 	Revision int      `json:"revision"`
@@ -185,6 +186,8 @@ type Run struct {
 	// Stop is set when something other than its own end is stopping the run.
 	Stop *Stop `json:"stop,omitempty"`
 	Live Live  `json:"live"`
+
+	Standing Standing `json:"standing,omitzero"`
 }
 
 // Live is the few figures that a line of progress shows.

@@ -3,18 +3,24 @@ package traffic
 import (
 	"math"
 	"time"
+
+	"github.com/simload/simload/internal/model"
 )
 
 // mostArrivals bounds every count, so that no rate can overflow one.
 const mostArrivals = 1 << 62
+
+// recall is how long the arrivals of an earlier curve keep their times, for an
+// agent that takes them over.
+const recall = time.Minute
 
 // Arrivals is a cursor over the arrivals of one population. Arrival k, from 0,
 // is due when the integral of the rate reaches k+½, so times never drift and
 // totals do not depend on how often the cursor is asked. Poisson spacing moves
 // the same number of arrivals to random places along that integral.
 type Arrivals struct {
-	// stretches ends with the one in force. Earlier ones stay only while they
-	// have arrivals to yield, which so keep their due times across a Change.
+	// stretches ends with the one in force. Earlier ones stay for a while, so
+	// that their arrivals keep their due times across a Change.
 	stretches []stretch
 	next      int64
 	due       time.Duration
@@ -34,9 +40,9 @@ type stretch struct {
 	from, end time.Duration
 	// offset is the run's integral less the curve's own, in arrivals.
 	offset float64
-	// limit is the number of arrivals due by end, counted from the run's start.
-	limit   int64
-	spacing spacing
+	// first and limit are the numbers of arrivals due by from and by end, counted from the run's start.
+	first, limit int64
+	spacing      spacing
 	// scatter places the arrivals on the curve's own integral; nil spaces them evenly.
 	scatter *scatter
 }
@@ -72,10 +78,34 @@ func (s *stretch) begin(number int64, end time.Duration, afterPoisson bool) {
 		if left := s.limit - s.evenBy(s.from); s.limit-number-left > left {
 			s.limit = number + 2*left
 		}
-		low := s.curve.Integral(s.from)
-		s.scatter = newScatter(s.spacing.seed, number, s.limit, low, min(s.curve.Integral(s.end), low+mostArrivals))
 	}
-	s.limit = max(s.limit, number)
+	s.first, s.limit = number, max(s.limit, number)
+	s.spread()
+}
+
+func (s *stretch) spread() {
+	if s.spacing.poisson {
+		low := s.curve.Integral(s.from)
+		s.scatter = newScatter(s.spacing.seed, s.first, s.limit, low, min(s.curve.Integral(s.end), low+mostArrivals))
+	}
+}
+
+// Stretch returns what another cursor needs to number arrivals as this one does from the last Change on.
+func (a *Arrivals) Stretch() *model.Stretch {
+	s := a.last()
+	return &model.Stretch{From: s.from, End: s.end, Offset: s.offset, First: s.first, Limit: s.limit}
+}
+
+// Continue takes up the Stretch of a cursor that has the same curve and spacing.
+func (a *Arrivals) Continue(m *model.Stretch) {
+	a.stretches = []stretch{{curve: a.last().curve, from: m.From, end: m.End, offset: m.Offset, first: m.First, limit: m.Limit, spacing: a.spacing}}
+	a.last().spread()
+	a.MoveTo(m.First)
+}
+
+// Before returns how many arrivals are due before t.
+func (a *Arrivals) Before(t time.Duration) int64 {
+	return first(a.stretches[0].first, a.last().limit, func(k int64) bool { return a.dueAt(k) >= t })
 }
 
 // NewArrivals returns a cursor at the first arrival. None is due after end,
@@ -83,7 +113,7 @@ func (s *stretch) begin(number int64, end time.Duration, afterPoisson bool) {
 func NewArrivals(perSecond *Curve, end time.Duration) *Arrivals {
 	a := &Arrivals{stretches: []stretch{{curve: perSecond}}}
 	a.stretches[0].endAt(end)
-	a.moveTo(0)
+	a.MoveTo(0)
 	return a
 }
 
@@ -98,7 +128,7 @@ func (a *Arrivals) Peek() (number int64, due time.Duration) { return a.next, a.d
 // Advance moves past the next arrival, if there is one.
 func (a *Arrivals) Advance() {
 	if a.due != Never {
-		a.moveTo(a.next + 1)
+		a.MoveTo(a.next + 1)
 	}
 }
 
@@ -108,7 +138,7 @@ func (a *Arrivals) SkipTo(t time.Duration) (skipped int64) {
 		return 0
 	}
 	from := a.next
-	a.moveTo(first(from, a.last().limit, func(k int64) bool { return a.dueAt(k) >= t }))
+	a.MoveTo(first(from, a.last().limit, func(k int64) bool { return a.dueAt(k) >= t }))
 	return a.next - from
 }
 
@@ -125,6 +155,9 @@ func (a *Arrivals) Space(poisson bool, seed uint64) {
 func (a *Arrivals) Change(now time.Duration, perSecond *Curve, end time.Duration) {
 	old := a.last()
 	now, end = max(now, old.from), min(end, Never-1)
+	for len(a.stretches) > 1 && a.next >= a.stretches[0].limit && a.stretches[0].end < now-recall {
+		a.stretches = a.stretches[1:]
+	}
 	same := old.spacing == a.spacing && old.curve.Equal(perSecond)
 	switch {
 	case same && old.scatter != nil && end == old.end:
@@ -137,7 +170,7 @@ func (a *Arrivals) Change(now time.Duration, perSecond *Curve, end time.Duration
 		s.begin(old.limit, end, old.scatter != nil)
 		a.stretches = append(a.stretches, s)
 	}
-	a.moveTo(a.next)
+	a.MoveTo(a.next)
 }
 
 // cut ends the last stretch by now.
@@ -147,29 +180,31 @@ func (a *Arrivals) cut(now time.Duration) {
 		s.endAt(min(now, s.end))
 		return
 	}
-	s.limit = first(min(a.next, s.limit), s.limit, func(k int64) bool { return a.dueAt(k) > now })
+	s.limit = first(s.first, s.limit, func(k int64) bool { return a.dueAt(k) > now })
 	s.end = min(now, s.end)
 }
 
 func (a *Arrivals) last() *stretch { return &a.stretches[len(a.stretches)-1] }
 
-func (a *Arrivals) moveTo(k int64) {
-	for len(a.stretches) > 1 && k >= a.stretches[0].limit {
-		a.stretches = a.stretches[1:]
-	}
-	a.next, a.due = k, a.dueAt(k)
-}
+// MoveTo puts the cursor at the arrival of that number, which may be an earlier one.
+func (a *Arrivals) MoveTo(k int64) { a.next, a.due = k, a.dueAt(k) }
 
 // dueAt solves offset + ∫₀ᵗ rate dt = k + ½ for t, or finds k's place in a scatter.
 func (a *Arrivals) dueAt(k int64) time.Duration {
-	for i := range a.stretches {
-		if s := &a.stretches[i]; k < s.limit {
-			area := float64(k) + 0.5 - s.offset
-			if s.scatter != nil {
-				area = s.scatter.at(k)
-			}
-			return min(max(s.curve.reach(area, slack(area)), s.from), s.end)
-		}
+	i := len(a.stretches) - 1
+	for i > 0 && k < a.stretches[i-1].limit {
+		i--
 	}
-	return Never
+	s := &a.stretches[i]
+	switch {
+	case k >= s.limit:
+		return Never
+	case k < s.first:
+		return s.from
+	}
+	area := float64(k) + 0.5 - s.offset
+	if s.scatter != nil {
+		area = s.scatter.at(k)
+	}
+	return min(max(s.curve.reach(area, slack(area)), s.from), s.end)
 }
