@@ -57,7 +57,7 @@ func (r *run) standing() model.Standing {
 	st := &r.steering
 	s := model.Standing{
 		Before: r.Standing.Before, Sequence: max(r.Standing.Sequence, r.totals.Sequence), Held: r.held,
-		Strikes: map[string]int{}, Bearings: map[string]model.Bearing{}, Revision: max(st.revision, st.inherited), Second: st.next,
+		Strikes: map[string]int{}, Lessons: map[string]model.Lesson{}, Revision: max(st.revision, st.inherited), Second: st.next,
 	}
 	for _, g := range r.watch.rails {
 		if g.unanswered > 0 {
@@ -65,7 +65,7 @@ func (r *run) standing() model.Standing {
 		}
 	}
 	for name, c := range st.controllers {
-		s.Bearings[name] = model.Bearing{Generation: st.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.proven, Ceiling: c.ceiling}
+		s.Lessons[name] = model.Lesson{Generation: st.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.proven, Ceiling: c.ceiling}
 	}
 	return s
 }

@@ -100,7 +100,7 @@ func (r *run) inherit(record *model.Run, totals *metrics.Totals, ago time.Durati
 	// Some of each second that had begun is in the totals alone.
 	r.watch.through, r.ticker.next = secondsBegun(r.totals.Elapsed), secondsBegun(r.Elapsed)
 	r.inheritRails()
-	r.inheritBearings()
+	r.inheritLessons()
 }
 
 func secondsBegun(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
@@ -116,21 +116,21 @@ func (r *run) inheritRails() {
 	r.watch.strikes = r.Standing.Strikes
 }
 
-func (r *run) inheritBearings() {
+func (r *run) inheritLessons() {
 	s := r.Standing
-	if len(s.Bearings) == 0 {
+	if len(s.Lessons) == 0 {
 		return
 	}
 	r.steering = steering{
 		controllers: map[string]*controller{}, generations: map[string]int{}, inherited: s.Revision,
 		next: s.Second, beats: map[int64]map[string]beat{},
 	}
-	for name, bearing := range s.Bearings {
+	for name, lesson := range s.Lessons {
 		aim := r.Targets[name]
-		r.steering.generations[name] = bearing.Generation
+		r.steering.generations[name] = lesson.Generation
 		r.steering.controllers[name] = &controller{
 			goal: goal{outcome: aim.Outcome}, aim: aim, clients: r.Steered[name],
-			clock: bearing.Clock, yield: bearing.Yield, proven: bearing.Proven, ceiling: bearing.Ceiling,
+			clock: lesson.Clock, yield: lesson.Yield, proven: lesson.Proven, ceiling: lesson.Ceiling,
 		}
 	}
 }

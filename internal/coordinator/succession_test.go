@@ -118,7 +118,7 @@ func TestASuccessorSteersOnFromWhereItWas(t *testing.T) {
 	f.pass(30*second, "a", "b")
 	f.interregnum(3*second, "a", "b")
 	r := f.stored()
-	if r.Steered["users"] != 10 || !r.Targets["users"].Reached || r.Standing.Bearings["users"].Clock != 33*second {
+	if r.Steered["users"] != 10 || !r.Targets["users"].Reached || r.Standing.Lessons["users"].Clock != 33*second {
 		t.Errorf("got %v, %+v and %+v", r.Steered, r.Targets, r.Standing)
 	}
 }

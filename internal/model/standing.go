@@ -12,14 +12,14 @@ type Standing struct {
 	Held time.Duration `json:"held_ns,omitempty"`
 	// Strikes count, by guardrail, the times running that it had no answer.
 	Strikes map[string]int `json:"strikes,omitempty"`
-	// Bearings are by population, as of a revision and the start of a second.
-	Bearings map[string]Bearing `json:"courses,omitempty"`
-	Revision int                `json:"revision,omitempty"`
-	Second   int64              `json:"second,omitempty"`
+	// Lessons are by population, as of a revision and the start of a second.
+	Lessons  map[string]Lesson `json:"lessons,omitempty"`
+	Revision int               `json:"revision,omitempty"`
+	Second   int64             `json:"second,omitempty"`
 }
 
-// Bearing is what has been learnt while steering a population to its target.
-type Bearing struct {
+// Lesson is what has been learnt while steering a population to its target.
+type Lesson struct {
 	Generation int `json:"generation,omitempty"`
 	// Clock is the time on the target's curve.
 	Clock time.Duration `json:"clock_ns"`
