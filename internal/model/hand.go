@@ -92,8 +92,8 @@ type Turn struct {
 	Clients map[string]int `json:"clients,omitempty"`
 }
 
-// Bearing is where a run's turns have led: all that an agent needs to join it.
-type Bearing struct {
+// Heading is where a run's turns have led: all that an agent needs to join it.
+type Heading struct {
 	Turn
 	// HeldAt is when the last hold began, and Delay how far earlier ones have put the curves back.
 	HeldAt      time.Duration    `json:"held_at_ns,omitempty"`
@@ -101,7 +101,7 @@ type Bearing struct {
 	Populations map[string]Track `json:"populations,omitempty"`
 }
 
-// Track is one population's part of a Bearing.
+// Track is one population's part of a Heading.
 type Track struct {
 	// FirstID is the id of arrival 0, and Earlier counts the arrivals of the populations that it replaced.
 	FirstID int64    `json:"first_id,omitempty"`
@@ -146,8 +146,8 @@ type Stake struct {
 type Sharing struct {
 	// Shared is set for good once a second agent has had a part in the run.
 	Shared  bool    `json:"shared,omitempty"`
-	Bearing Bearing `json:"bearing,omitzero"`
-	// Turns are those that Bearing, or any agent, has yet to make.
+	Heading Heading `json:"heading,omitzero"`
+	// Turns are those that Heading, or any agent, has yet to make.
 	Turns []Turn `json:"turns,omitempty"`
 	// Loose are the shards that no agent has.
 	Loose []Lot `json:"loose,omitempty"`

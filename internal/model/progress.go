@@ -38,7 +38,7 @@ type Progress struct {
 	// Hand is the serial of the last that the agent has taken up, and Prepared its newest revision that is ready.
 	Hand     int     `json:"hand,omitempty"`
 	Prepared int     `json:"prepared,omitempty"`
-	Bearing  Bearing `json:"bearing,omitzero"`
+	Heading  Heading `json:"heading,omitzero"`
 	// Stakes are by population.
 	Stakes map[string]Stake `json:"stakes,omitempty"`
 }
