@@ -1,8 +1,8 @@
 package coordinator
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -23,7 +23,7 @@ const (
 // watch is what a run's guardrails are judged on.
 type watch struct {
 	rails   []*rail
-	windows map[time.Duration]*window
+	windows []*window
 	// through is the second up to which the windows are filled; pending holds
 	// later figures, by second.
 	through int64
@@ -40,6 +40,8 @@ type watch struct {
 // rail is a guardrail with its standing.
 type rail struct {
 	*compile.Guardrail
+	// window is nil for a probe. Guardrails share one where they can.
+	window     *window
 	unanswered int
 	// breach is set while it does not hold.
 	breach *model.Breach
@@ -54,8 +56,8 @@ func newWatch() watch {
 // setGuardrails takes up a revision's. Those that it leaves alone keep their standing.
 func (r *run) setGuardrails(guardrails []*compile.Guardrail) {
 	w := &r.watch
-	old, windows := w.rails, map[time.Duration]*window{}
-	w.rails = nil
+	old, windows := w.rails, w.windows
+	w.rails, w.windows = nil, nil
 	for _, g := range guardrails {
 		next := &rail{unanswered: w.strikes[g.Name]}
 		if i := slices.IndexFunc(old, func(o *rail) bool { return o.Name == g.Name && o.Source == g.Source && o.OnBreach == g.OnBreach }); i >= 0 {
@@ -63,17 +65,25 @@ func (r *run) setGuardrails(guardrails []*compile.Guardrail) {
 			old = slices.Delete(old, i, i+1)
 		}
 		next.Guardrail, w.rails = g, append(w.rails, next)
-		if g.Probe != nil {
-			continue
-		}
-		if windows[g.Window] = w.windows[g.Window]; windows[g.Window] == nil {
-			windows[g.Window] = &window{length: g.Window, through: w.through}
+		if g.Probe == nil {
+			next.window = w.windowFor(g, windows)
 		}
 	}
-	w.windows, w.strikes = windows, nil
+	w.strikes = nil
 	for _, g := range old {
 		r.mend(g, r.Elapsed)
 	}
+}
+
+// windowFor returns a window that will do for a guardrail: a present or an earlier one, or else an empty one.
+func (w *watch) windowFor(g *compile.Guardrail, earlier []*window) *window {
+	f := focusOf(g.Condition.Reads())
+	choices := slices.Concat(earlier, w.windows, []*window{{length: g.Window, focus: f, through: w.through}})
+	chosen := choices[slices.IndexFunc(choices, func(c *window) bool { return c.length == g.Window && c.focus.covers(f) })]
+	if !slices.Contains(w.windows, chosen) {
+		w.windows = append(w.windows, chosen)
+	}
+	return chosen
 }
 
 func (w *watch) add(s metrics.Sample) {
@@ -105,7 +115,7 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 	mute, limit := c.mute(now, r, passed)
 	// Rates and counts wait for late figures, but no longer than a heartbeat lets them be late.
 	waiting := c.options.Shared && w.short > 0 && w.short <= secondsBegun(limit)
-	snapshots := map[time.Duration]*snapshot{}
+	snapshots := map[*window]*snapshot{}
 	for _, g := range w.rails {
 		switch {
 		case r.simulation == nil:
@@ -114,11 +124,11 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 		case g.Probe != nil:
 			r.judgeProbes(g, at, probes)
 		case moved:
-			if snapshots[g.Window] == nil {
-				snapshots[g.Window] = w.windows[g.Window].read(r.overdue(), r.Declared)
-				snapshots[g.Window].whole = snapshots[g.Window].whole && !waiting
+			if snapshots[g.window] == nil {
+				snapshots[g.window] = g.window.read(r.overdue(), r.Declared)
+				snapshots[g.window].whole = snapshots[g.window].whole && !waiting
 			}
-			r.judgeWindow(g, at, snapshots[g.Window])
+			r.judgeWindow(g, at, snapshots[g.window])
 		}
 	}
 	r.respond(now)
@@ -145,15 +155,11 @@ func (r *run) fillWindows() bool {
 	if w.short += through - w.through; !short {
 		w.short = 0
 	}
-	seconds := slices.Sorted(maps.Keys(w.pending))
 	for ; w.through < through; w.through++ {
-		var sum metrics.Tally
-		for ; len(seconds) > 0 && seconds[0] <= w.through; seconds = seconds[1:] {
-			sum.Merge(w.pending[seconds[0]])
-			delete(w.pending, seconds[0])
-		}
+		sum := cmp.Or(w.pending[w.through], new(metrics.Tally))
+		delete(w.pending, w.through)
 		for _, window := range w.windows {
-			window.extend(w.through+1, &sum)
+			window.extend(w.through+1, sum)
 		}
 	}
 	return true

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -24,7 +25,7 @@ func storedSecond(b *testing.B, rng *rand.Rand) []byte {
 	}
 	var t metrics.Tally
 	for i := range 200 {
-		s := t.Series(metrics.Key{Population: fmt.Sprint("population", i%4), Action: fmt.Sprint("action", i/4)})
+		s := t.Series(metrics.Key{Population: fmt.Sprint("population", i%4), Action: "work" + strings.Repeat("s", i/4)})
 		for range 50 {
 			service, lag := around(time.Duration(5+i%40)*time.Millisecond), around(100*time.Microsecond)
 			s.Latency.Record(service + lag)
@@ -67,7 +68,7 @@ func BenchmarkFiftyAgents(b *testing.B) {
 	for i := range stored {
 		stored[i] = storedSecond(b, rng)
 	}
-	f := newFleet(b, 15*time.Second, guardrail("metrics.error_rate < 0.05 && metrics.latency_ms.p99 < 500", "30s", "halt"))
+	f := newFleet(b, 15*time.Second, guardrail("metrics.error_rate < 0.05 && metrics.action.work.latency_ms.p99 < 500", "30s", "halt"))
 	ids := make([]string, 50)
 	for i := range ids {
 		ids[i] = fmt.Sprint("agent", i)

@@ -17,11 +17,47 @@ const maxSlices = 60
 // window holds the figures of a run's last seconds.
 type window struct {
 	length time.Duration
+	// focus keeps a window of many series small enough to add up every second.
+	focus focus
 	// slices are oldest first, and the last ends at the second through.
 	slices  []*slice
 	through int64
 	// stragglers came too late for their own second. They count in the next reading, as due.
 	stragglers, due *metrics.Tally
+}
+
+// focus is the actions that a condition reads by name, unless it may read any.
+type focus struct {
+	actions []string
+	any     bool
+}
+
+func focusOf(reads [][]string) (f focus) {
+	for _, path := range reads {
+		if len(path) > 0 && slices.Contains([]string{"population", "route", "apart"}, path[0]) {
+			path = path[min(len(path), 2):]
+		}
+		switch {
+		case len(path) == 0 || len(path) == 1 && path[0] == "action":
+			f.any = true
+		case path[0] == "action":
+			f.actions = append(f.actions, path[1])
+		}
+	}
+	return f
+}
+
+// covers reports whether figures kept for f will do for other.
+func (f focus) covers(other focus) bool {
+	return f.any || !other.any && !slices.ContainsFunc(other.actions, func(a string) bool { return !slices.Contains(f.actions, a) })
+}
+
+func (f focus) merge(into, from *metrics.Tally) {
+	if f.any {
+		into.Merge(from)
+	} else {
+		into.MergeNamed(from, f.actions)
+	}
 }
 
 type slice struct {
@@ -37,7 +73,7 @@ func (w *window) extend(through int64, t *metrics.Tally) {
 	if n := len(w.slices); n == 0 || w.through-w.slices[n-1].from >= width {
 		w.slices = append(w.slices, &slice{from: w.through})
 	}
-	w.slices[len(w.slices)-1].tally.Merge(t)
+	w.focus.merge(&w.slices[len(w.slices)-1].tally, t)
 	w.through = through
 	for len(w.slices) > 1 && w.slices[1].from <= through-w.seconds() {
 		w.slices = slices.Delete(w.slices, 0, 1)
@@ -48,14 +84,14 @@ func (w *window) extend(through int64, t *metrics.Tally) {
 func (w *window) amend(second int64, t *metrics.Tally) {
 	for _, s := range slices.Backward(w.slices) {
 		if s.from <= second && second > w.through-w.seconds() {
-			s.tally.Merge(t)
+			w.focus.merge(&s.tally, t)
 			return
 		}
 	}
 	if w.stragglers == nil {
 		w.stragglers = new(metrics.Tally)
 	}
-	w.stragglers.Merge(t)
+	w.focus.merge(w.stragglers, t)
 }
 
 // admitStragglers reports whether the next reading has any.

@@ -60,3 +60,12 @@ func (h *Histogram) within(edge time.Duration) time.Duration {
 func millis(d time.Duration) *float64 {
 	return new(float64(d.Round(time.Microsecond).Microseconds()) / 1000)
 }
+
+// Lag is simload's own lateness, over every series.
+func (t *Tally) Lag() Distribution {
+	var lag Histogram
+	for _, s := range t.series {
+		lag.Merge(&s.Lag)
+	}
+	return new(ranker).distribution(&lag)
+}

@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"encoding/binary"
 	"iter"
 	"math/bits"
 	"time"
@@ -38,6 +39,9 @@ type Histogram struct {
 	// which hold counts, so that reading and emptying cost only what was touched.
 	rows *[rowCount]*row
 	used uint64
+	// packed stands in for the rows of a histogram that was loaded and has not
+	// been added to: most are only merged into others. It is never changed.
+	packed []byte
 }
 
 type row struct {
@@ -113,7 +117,7 @@ func (h *Histogram) addSum(high, low uint64) {
 
 func (h *Histogram) add(bucket int, n int64) {
 	if h.rows == nil {
-		h.rows = new([rowCount]*row)
+		h.unpack()
 	}
 	i, j := bucket>>rowBits, bucket&(rowSize-1)>>pageBits
 	r := h.rows[i]
@@ -128,6 +132,28 @@ func (h *Histogram) add(bucket int, n int64) {
 	r.used |= 1 << j
 	h.used |= 1 << i
 	h.count += n
+}
+
+func (h *Histogram) unpack() {
+	packed, count := h.packed, h.count
+	h.rows, h.packed = new([rowCount]*row), nil
+	for bucket, n := range unpacked(packed) {
+		h.add(bucket, n)
+	}
+	h.count = count
+}
+
+// unpacked reads varints that alternate the distance from the previous bucket and a count.
+func unpacked(packed []byte) iter.Seq2[int, int64] {
+	return func(yield func(int, int64) bool) {
+		for bucket := 0; len(packed) > 0; {
+			step, i := binary.Uvarint(packed)
+			n, j := binary.Uvarint(packed[i:])
+			if bucket, packed = bucket+int(step), packed[i+j:]; !yield(bucket, int64(n)) {
+				return
+			}
+		}
+	}
 }
 
 // Count returns the number of samples.
@@ -167,6 +193,7 @@ func (h *Histogram) Merge(other *Histogram) {
 // buckets yields each bucket that holds samples with its count, lowest first.
 func (h *Histogram) buckets() iter.Seq2[int, int64] {
 	return func(yield func(int, int64) bool) {
+		unpacked(h.packed)(yield)
 		for i := range setBits(h.used) {
 			for j := range setBits(h.rows[i].used) {
 				for k, n := range h.rows[i].pages[j] {

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -50,8 +51,8 @@ type storedSessions struct {
 }
 
 type storedHistogram struct {
-	// Buckets alternates the distance from the previous bucket and a count.
-	Buckets []int64       `cbor:"1,keyasint,omitempty"`
+	// Buckets are varints that alternate the distance from the previous bucket and a count.
+	Buckets []byte        `cbor:"1,keyasint,omitempty"`
 	Min     time.Duration `cbor:"2,keyasint,omitempty"`
 	Max     time.Duration `cbor:"3,keyasint,omitempty"`
 	SumHigh uint64        `cbor:"4,keyasint,omitempty"`
@@ -215,7 +216,7 @@ func (h *Histogram) stored() *storedHistogram {
 	stored := &storedHistogram{Min: h.min, Max: h.max, SumHigh: h.sumHigh, SumLow: h.sumLow, Beyond: h.beyond}
 	previous := 0
 	for bucket, n := range h.buckets() {
-		stored.Buckets = append(stored.Buckets, int64(bucket-previous), n)
+		stored.Buckets = binary.AppendUvarint(binary.AppendUvarint(stored.Buckets, uint64(bucket-previous)), uint64(n))
 		previous = bucket
 	}
 	return stored
@@ -226,14 +227,15 @@ func (h *Histogram) load(stored *storedHistogram) error {
 		return nil
 	}
 	*h = Histogram{min: stored.Min, max: stored.Max, sumHigh: stored.SumHigh, sumLow: stored.SumLow, beyond: stored.Beyond}
-	bucket := int64(0)
-	for pairs := stored.Buckets; len(pairs) > 0; pairs = pairs[2:] {
-		if len(pairs) < 2 || pairs[0] < 0 || pairs[0] >= bucketCount-bucket || pairs[1] < 1 || pairs[1] > math.MaxInt64-h.count {
+	for bucket, rest := uint64(0), stored.Buckets; len(rest) > 0; {
+		step, i := binary.Uvarint(rest)
+		n, j := binary.Uvarint(rest[max(i, 0):])
+		if i <= 0 || j <= 0 || step >= bucketCount-bucket || n < 1 || n > uint64(math.MaxInt64-h.count) {
 			return errors.New("a histogram has an impossible bucket")
 		}
-		bucket += pairs[0]
-		h.add(int(bucket), pairs[1])
+		bucket, rest, h.count = bucket+step, rest[i+j:], h.count+int64(n)
 	}
+	h.packed = stored.Buckets
 	most, _ := bits.Mul64(uint64(h.count), uint64(h.max))
 	if h.count == 0 || h.min < 0 || h.min > h.max || h.sumHigh > most {
 		return errors.New("a histogram's totals do not fit its buckets")

@@ -74,6 +74,25 @@ func (t *Tally) Merge(other *Tally) {
 			t.Series(key).merge(s)
 		}
 	}
+	t.mergeRest(other)
+}
+
+// MergeNamed is Merge, except that the actions that are not named count as one
+// without a name. Totals stay exact, in far less room.
+func (t *Tally) MergeNamed(other *Tally, actions []string) {
+	for _, key := range other.keys() {
+		s := other.series[key]
+		if !slices.Contains(actions, key.Action) {
+			key.Action = ""
+		}
+		if !s.empty() {
+			t.Series(key).merge(s)
+		}
+	}
+	t.mergeRest(other)
+}
+
+func (t *Tally) mergeRest(other *Tally) {
 	for population, s := range other.sessions {
 		if !s.empty() {
 			t.Sessions(population).merge(s)
