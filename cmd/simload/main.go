@@ -67,13 +67,19 @@ func (a *app) root() *cobra.Command {
 		Version:       versionText(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
+		PersistentPreRunE: func(c *cobra.Command, _ []string) (err error) {
 			if a.chdir != "" {
 				if err := os.Chdir(a.chdir); err != nil {
 					return err
 				}
 			}
-			a.workspace, err = ops.Here()
+			var choice ops.Choice
+			if c.Flags().Lookup("backend") != nil {
+				if choice.Backend, choice.Embedded, err = a.store.read(); err != nil {
+					return err
+				}
+			}
+			a.workspace, err = ops.Here(choice)
 			return err
 		},
 	}
@@ -88,9 +94,12 @@ func (a *app) root() *cobra.Command {
 	root.AddGroup(&cobra.Group{ID: "loop", Title: "Main commands:"})
 	for _, c := range []*cobra.Command{a.plan(), a.apply(), a.destroy(), a.halt()} {
 		c.GroupID = "loop"
-		root.AddCommand(c)
+		root.AddCommand(a.withBackendFlags(c))
 	}
-	root.AddCommand(a.init(), a.validate(), a.format(), a.try(), a.graph(), a.providers())
-	root.AddCommand(a.status(), a.runs(), a.report(), a.search(), a.pool(), a.lease(), a.version(), serveAgent(), serveProvider())
+	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.graph(), a.providers())
+	for _, c := range []*cobra.Command{a.status(), a.runs(), a.report(), a.search(), a.pool(), a.lease()} {
+		root.AddCommand(a.withBackendFlags(c))
+	}
+	root.AddCommand(a.agent(), a.version(), serveAgent(), serveProvider())
 	return root
 }

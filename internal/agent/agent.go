@@ -22,14 +22,6 @@ import (
 )
 
 const (
-	// HeartbeatTimeout is how long an agent with the embedded store may go on
-	// sending after its last heartbeat.
-	HeartbeatTimeout = 3 * time.Second
-
-	// lostAfter is how long an agent may have been away, frozen or asleep, and
-	// still take up its runs again.
-	lostAfter = 30 * time.Second
-
 	// startLead gives the one agent time to hear of a run before its first arrival is due.
 	startLead = 30 * time.Millisecond
 
@@ -41,18 +33,35 @@ const (
 
 var errIdle = errors.New("nothing is left to run")
 
-type agent struct {
-	id     string
-	folder store.Folder
+// process is what outlasts an incarnation.
+type process struct {
+	// options are zero for the embedded agent, and folder and socket for any other.
+	options JoinOptions
+	folder  store.Folder
+	socket  *store.Socket
+	// private is a folder for the providers' sockets.
+	private string
+
 	store  *store.Store
-	socket *store.Socket
 	shelf  install.Shelf
 	api    *api
 	log    *log.Logger
 	sender *notice.Sender
-	// signals counts those that asked the agent to end.
+	// signals counts those that asked the embedded agent to end.
 	signals atomic.Int32
+	// heartbeatTimeout is the workspace's, as last heard.
+	heartbeatTimeout atomic.Int64
 }
+
+// agent is one incarnation of a process.
+type agent struct {
+	*process
+	id string
+}
+
+func (p *process) newAgent() *agent { return &agent{process: p, id: uuid.NewString()[:8]} }
+
+func (p *process) timeout() time.Duration { return time.Duration(p.heartbeatTimeout.Load()) }
 
 // Serve runs the agent of a data folder until nothing is left to run or serve.
 // It returns at once if the folder has an agent already. The first signal
@@ -70,57 +79,54 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 	if !s.Held() {
 		return nil
 	}
-	a := &agent{id: uuid.NewString()[:8], folder: folder, store: s, shelf: install.Shelf(folder.Providers()), log: logger, sender: sender}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	k, err := a.newKeeper(ctx)
-	if err != nil {
-		return err
-	}
-	if a.api, err = listen(folder); err != nil {
+	a := (&process{folder: folder, store: s, shelf: install.Shelf(folder.Providers()), log: logger, sender: sender}).newAgent()
+	if a.api, err = listen(string(folder), os.Getenv("SIMLOAD_LISTEN"), "SIMLOAD_LISTEN"); err != nil {
 		return err
 	}
 	defer a.api.Close()
-	if a.socket, err = folder.Serve(s); err != nil {
-		return fmt.Errorf("serving the store: %w", err)
+	err = a.work(ctx, signals)
+	if a.socket != nil {
+		defer a.socket.Close()
 	}
-	defer a.socket.Close()
-
-	favourBatches()
-	a.log.Printf("agent %s started as process %d", a.id, os.Getpid())
-	if err = a.work(ctx, k, signals); !errors.Is(err, errIdle) {
+	if !errors.Is(err, errIdle) {
 		return err
 	}
 	a.log.Printf("agent %s is done: %v", a.id, err)
 	return s.RemoveAgent(ctx, a.id)
 }
 
-func (a *agent) work(ctx context.Context, k *keeper, signals <-chan os.Signal) error {
+// work is the embedded agent's: a cluster of one, which wins its election at once.
+func (a *agent) work(ctx context.Context, signals <-chan os.Signal) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	// The coordinator must be listening before this agent's first sample or heartbeat.
-	c, err := a.newCoordination(ctx)
+	c, err := a.newCandidate(ctx)
 	if err != nil {
 		return err
 	}
-	m := a.newMember()
-	c.program = m.program
-	n, err := a.newNotices(ctx, m)
-	if err != nil {
-		return err
+	// The leader must be listening before the first command, sample or heartbeat.
+	c.seated = func(l *leader) (err error) {
+		if a.socket, err = a.folder.Serve(a.store); err != nil {
+			return fmt.Errorf("serving the store: %w", err)
+		}
+		a.private = a.socket.Dir()
+		favourBatches()
+		a.log.Printf("agent %s started as process %d", a.id, os.Getpid())
+		c.member.start(ctx, group)
+		group.Go(func() error { return a.obey(ctx, signals) })
+		group.Go(func() error { return a.awaitIdle(ctx, l.coordination, l.keeper) })
+		group.Go(func() error { return a.watchDisk(ctx, a.folder.Room) })
+		go a.serveAPI(a.socket.Use, c.member.pulse.ready)
+		return nil
 	}
-	group.Go(func() error { return n.run(ctx) })
 	group.Go(func() error { return c.run(ctx) })
-	group.Go(func() error { return k.run(ctx, m.program) })
-	group.Go(func() error { return m.pulse.run(ctx) })
-	group.Go(func() error { return m.courier.run(ctx) })
-	group.Go(func() error { return m.run(ctx) })
-	group.Go(func() error { return a.keepSchedules(ctx) })
-	group.Go(func() error { return a.obey(ctx, signals) })
-	group.Go(func() error { return a.awaitIdle(ctx, c, k) })
-	group.Go(func() error { return a.upkeep(ctx) })
-	group.Go(func() error { return a.watchDisk(ctx, a.folder.Room) })
-	go a.serveAPI()
 	return group.Wait()
+}
+
+func (m *member) start(ctx context.Context, group *errgroup.Group) {
+	group.Go(func() error { return m.pulse.run(ctx) })
+	group.Go(func() error { return m.courier.run(ctx, &m.pulse.gauges) })
+	group.Go(func() error { return m.run(ctx) })
 }
 
 func (a *agent) obey(ctx context.Context, signals <-chan os.Signal) error {
@@ -149,6 +155,10 @@ func (a *agent) finished(state *store.State) bool {
 	if a.signals.Load() == 0 {
 		return state.Idle()
 	}
+	return atRest(state)
+}
+
+func atRest(state *store.State) bool {
 	for _, p := range state.Pools {
 		if p.Busy {
 			return false

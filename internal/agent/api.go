@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/internal/web"
 )
 
@@ -29,17 +28,17 @@ type api struct {
 }
 
 // listen comes before the store is served, so that the command which started the
-// agent hears of a bad address or token.
-func listen(folder store.Folder) (_ *api, err error) {
+// agent hears of a bad address or token. setting names where the address came from.
+func listen(folder, address, setting string) (_ *api, err error) {
 	p := &api{token: strings.TrimSpace(os.Getenv("SIMLOAD_TOKEN"))}
 	if p.token == "" {
-		p.record.TokenFile = filepath.Join(string(folder), tokenFile)
+		p.record.TokenFile = filepath.Join(folder, tokenFile)
 		if p.token, err = keepToken(p.record.TokenFile); err != nil {
 			return nil, fmt.Errorf("keeping the token of the HTTP API: %w", err)
 		}
 	}
-	if p.Server, err = web.Listen(cmp.Or(os.Getenv("SIMLOAD_LISTEN"), freeLoopbackPort)); err != nil {
-		return nil, fmt.Errorf("serving the HTTP API: %w; set SIMLOAD_LISTEN to a free host:port", err)
+	if p.Server, err = web.Listen(cmp.Or(address, freeLoopbackPort)); err != nil {
+		return nil, fmt.Errorf("serving the HTTP API: %w; set %s to a free host:port", err, setting)
 	}
 	p.record.URL = p.URL()
 	return p, nil
@@ -61,6 +60,6 @@ func keepToken(file string) (string, error) {
 	return token, os.Chmod(file, 0o600)
 }
 
-func (a *agent) serveAPI() {
-	a.api.Serve(web.Options{Store: a.store, Token: a.api.token, Stay: a.socket.Use, Log: a.log})
+func (p *process) serveAPI(stay func() (func(), bool), ready func() error) {
+	p.api.Serve(web.Options{Store: p.store, Token: p.api.token, Stay: stay, Ready: ready, Log: p.log})
 }

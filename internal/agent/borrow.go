@@ -2,10 +2,13 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/pool"
 	"github.com/simload/simload/internal/runner"
 )
@@ -26,7 +29,9 @@ func (a *agent) newBorrower(r *runner.Runner) *borrower {
 }
 
 // run returns when the runner is closed and has given everything back.
-func (b *borrower) run(ctx context.Context) error {
+func (b *borrower) run(working context.Context) error {
+	ctx, cancel := b.outlast(working)
+	defer cancel()
 	for {
 		all, last := false, false
 		select {
@@ -40,8 +45,11 @@ func (b *borrower) run(ctx context.Context) error {
 		}
 		requests := b.runner.Borrow(all)
 		if len(requests) == 0 && last {
+			if working.Err() != nil {
+				return nil // all that an agent holds is forfeited once it has gone
+			}
 			// Whatever a halt left unaccounted for has been used, for all anyone knows.
-			return persist(ctx, func() error { return b.store.Forfeit(ctx, b.holder) })
+			return b.ask(working, func(ctx context.Context) error { return b.store.Forfeit(ctx, b.holder) })
 		}
 		if err := b.exchange(ctx, requests); err != nil {
 			return fmt.Errorf("halted, because the pools could not be reached: %w", err)
@@ -54,11 +62,29 @@ func (b *borrower) exchange(ctx context.Context, requests []pool.Request) error 
 		return nil
 	}
 	b.sequence++
-	return persist(ctx, func() error {
+	return b.ask(ctx, func(ctx context.Context) error {
 		replies, err := b.store.Borrow(ctx, b.holder, b.sequence, requests)
 		if err == nil {
 			b.runner.Lend(replies)
 		}
 		return err
 	})
+}
+
+// ask waits out a dead keeper's lease and the election after it.
+func (b *borrower) ask(ctx context.Context, request func(context.Context) error) error {
+	return b.badger(ctx, b.timeout()+model.LostAfter, request)
+}
+
+// outlast gives an agent that leaves a cluster in good order the time to give back its unused items.
+func (b *borrower) outlast(working context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(working))
+	stop := context.AfterFunc(working, func() {
+		if b.store.Shared() && errors.Is(context.Cause(working), errIdle) {
+			time.AfterFunc(lastWords, cancel)
+		} else {
+			cancel()
+		}
+	})
+	return ctx, func() { stop(); cancel() }
 }

@@ -31,6 +31,9 @@ type compiler func(ctx context.Context, config string) (*compile.Program, error)
 // calls that are waiting, stores what they changed, and only then answers them.
 type keeper struct {
 	*agent
+	term *store.Term
+	// holds reports whether the term is still running.
+	holds   func() bool
 	state   *store.State
 	updates <-chan store.Update
 	calls   <-chan *store.Call
@@ -38,8 +41,10 @@ type keeper struct {
 	// parked calls wait for a pool to be loaded.
 	parked    []*store.Call
 	exchanges map[string]exchange
-	loaded    chan loading
-	loaders   sync.WaitGroup
+	// gone holds the agents whose items were taken back in this term.
+	gone    map[string]bool
+	loaded  chan loading
+	loaders sync.WaitGroup
 
 	mu sync.Mutex
 	// expired are the agents whose items the next step takes back.
@@ -76,9 +81,9 @@ type loading struct {
 }
 
 // newKeeper takes calls from now on, so it must come before any caller can connect.
-func (a *agent) newKeeper(ctx context.Context) (k *keeper, err error) {
+func (a *agent) newKeeper(ctx context.Context, term *store.Term, holds func() bool) (k *keeper, err error) {
 	k = &keeper{
-		agent: a, pools: map[string]*kept{}, exchanges: map[string]exchange{},
+		agent: a, term: term, holds: holds, gone: map[string]bool{}, pools: map[string]*kept{}, exchanges: map[string]exchange{},
 		loaded: make(chan loading), fellIdle: make(chan struct{}, 1),
 	}
 	if k.calls, err = a.store.Calls(ctx, batchLimit); err != nil {
@@ -129,7 +134,7 @@ func (k *keeper) await(ctx context.Context, tick <-chan time.Time) (calls []*sto
 		stale = stale || outside(c)
 	}
 	if stale && err == nil {
-		err = persist(ctx, func() (err error) {
+		err = k.insist(ctx, func() (err error) {
 			k.state.Workspace, err = k.store.Workspace(ctx)
 			return err
 		})
@@ -138,7 +143,11 @@ func (k *keeper) await(ctx context.Context, tick <-chan time.Time) (calls []*sto
 }
 
 func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call) error {
+	if !k.holds() {
+		return errLeaseEnded
+	}
 	now := time.Now()
+	k.forfeitExpired(now)
 	for name, order := range k.state.Workspace.Pools {
 		k.follow(ctx, program, name, order)
 		if p := k.pools[name]; p != nil && p.ledger != nil {
@@ -147,9 +156,11 @@ func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call
 	}
 	answers := make(map[*store.Call]store.Answer, len(calls))
 	for _, c := range calls {
-		if k.mustWait(c) {
+		switch {
+		case c.Verb == store.Borrow && k.unheard(c.Holder): // it asks again, by when its heartbeat has come
+		case k.mustWait(c):
 			k.parked = append(k.parked, c)
-		} else {
+		default:
 			answers[c] = k.answer(now, c)
 		}
 	}
@@ -198,7 +209,7 @@ func (k *keeper) follow(ctx context.Context, program compiler, name string, orde
 	p.loading = true
 	l, record := loading{name: name, order: order, book: p.book, ledger: p.ledger}, p.record
 	k.loaders.Go(func() {
-		l.err = persist(ctx, func() error { return l.load(ctx, k.store, program, record) })
+		l.err = k.load(ctx, &l, program, record)
 		select {
 		case k.loaded <- l:
 		case <-ctx.Done():
@@ -206,9 +217,13 @@ func (k *keeper) follow(ctx context.Context, program compiler, name string, orde
 	})
 }
 
-func (l *loading) load(ctx context.Context, s *store.Store, program compiler, record model.Pool) (err error) {
+func (k *keeper) load(ctx context.Context, l *loading, program compiler, record model.Pool) error {
 	if l.ledger == nil {
-		if l.book, l.ledger, err = inherit(ctx, s, record); err != nil {
+		err := k.insist(ctx, func() (err error) {
+			l.book, l.ledger, err = inherit(ctx, k.store, record)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -224,6 +239,9 @@ func (l *loading) load(ctx context.Context, s *store.Store, program compiler, re
 
 func (k *keeper) finishLoading(l loading) {
 	p := k.pools[l.name]
+	if p.ledger == nil && l.ledger != nil {
+		l.ledger.ForfeitIf(time.Now(), k.departed)
+	}
 	p.book, p.ledger, p.revision, p.failure = l.book, l.ledger, l.order.Revision, l.err
 	p.loading, p.urgent = false, true
 	if l.err != nil {
@@ -259,5 +277,5 @@ func (k *keeper) save(ctx context.Context, now time.Time, p *kept) error {
 		return nil
 	}
 	p.record, p.written, p.urgent = record, now, false
-	return persist(ctx, func() error { return k.store.PutPool(ctx, &record) })
+	return k.insist(ctx, func() error { return k.term.PutPool(ctx, &record) })
 }

@@ -3,6 +3,8 @@ package agent
 import (
 	"crypto/rand"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/pool"
@@ -14,14 +16,20 @@ type exchange struct {
 	sequence  uint64
 	replies   []pool.Reply
 	forfeited bool
+	// inherited marks the first that this keeper saw, which may be a stray copy of an older one.
+	inherited bool
 }
 
 // outside reports whether a call comes from a command rather than from an agent.
 func outside(c *store.Call) bool { return c.Verb != store.Borrow && c.Verb != store.Forfeit }
 
-// mustWait reports whether a command's answer depends on a pool that is being loaded.
+// mustWait reports whether a call's answer depends on a pool that is being loaded.
 func (k *keeper) mustWait(c *store.Call) bool {
 	switch c.Verb {
+	case store.Borrow:
+		return slices.ContainsFunc(c.Requests, func(r pool.Request) bool { return k.pools[r.Pool].unread() })
+	case store.Forfeit:
+		return k.reading()
 	case store.Acquire, store.Restore:
 		p := k.pools[c.Pool]
 		return p != nil && p.loading
@@ -29,13 +37,16 @@ func (k *keeper) mustWait(c *store.Call) bool {
 		if p := k.lessor(c.Lease); p != nil {
 			return p.loading && c.Verb == store.Renew
 		}
-		for _, p := range k.pools {
-			if p.loading && p.ledger == nil {
-				return true
-			}
-		}
+		return k.reading()
 	}
 	return false
+}
+
+// unread reports whether a pool, which may be nil, waits for its ledger.
+func (p *kept) unread() bool { return p != nil && p.loading && p.ledger == nil }
+
+func (k *keeper) reading() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(k.pools)), (*kept).unread)
 }
 
 // lessor returns the pool that has an outside lease, or nil.
@@ -70,19 +81,29 @@ func (k *keeper) answer(now time.Time, c *store.Call) store.Answer {
 func (k *keeper) borrow(now time.Time, c *store.Call) store.Answer {
 	last, known := k.exchanges[c.Holder]
 	switch {
-	case last.forfeited || known && c.Sequence < last.sequence:
+	case last.forfeited || k.gone[agentOf(c.Holder)] || known && c.Sequence < last.sequence:
 		return store.Answer{Err: fmt.Errorf("request %d of %s to the pools came too late", c.Sequence, c.Holder)}
 	case known && c.Sequence == last.sequence:
 		return store.Answer{Replies: last.replies}
 	}
 	replies := make([]pool.Reply, len(c.Requests))
 	for i, r := range c.Requests {
-		replies[i].Pool = r.Pool
-		if p := k.pools[r.Pool]; p != nil && p.ledger != nil {
+		replies[i].Pool, r.Sequence = r.Pool, c.Sequence
+		p, served := k.pools[r.Pool], false
+		if p == nil || p.ledger == nil {
+			continue
+		}
+		// An earlier keeper may have stored its answer, and died before it was heard.
+		if !known || last.inherited {
+			replies[i], served = p.ledger.Recall(c.Holder, r)
+		}
+		if served { // a large save may have been cut short, and a return counts only once
+			p.ledger.Borrow(now, c.Holder, pool.Request{Returns: r.Returns, Stocked: r.Stocked})
+		} else {
 			replies[i] = p.ledger.Borrow(now, c.Holder, r)
 		}
 	}
-	k.exchanges[c.Holder] = exchange{sequence: c.Sequence, replies: replies}
+	k.exchanges[c.Holder] = exchange{sequence: c.Sequence, replies: replies, inherited: !known}
 	return store.Answer{Replies: replies}
 }
 

@@ -31,6 +31,8 @@ const (
 type notices struct {
 	*agent
 	program func(ctx context.Context, config string) (*compile.Program, error)
+	// holds reports whether the term is still running. After it, the successor tells.
+	holds   func() bool
 	state   *store.State
 	updates <-chan store.Update
 	halt    notice.Halt
@@ -54,9 +56,10 @@ type announcement struct {
 	config string
 }
 
-func (a *agent) newNotices(ctx context.Context, m *member) (n *notices, err error) {
-	n = &notices{agent: a, program: m.program, told: map[string]*told{}, announced: map[string]announcement{}}
-	if n.state, n.updates, err = a.store.Watch(ctx); err != nil {
+// newNotices follows on from the lease before this term's, which may be nil.
+func (l *leader) newNotices(ctx context.Context, before *model.Lease) (n *notices, err error) {
+	n = &notices{agent: l.agent, program: l.program, holds: l.holds, told: map[string]*told{}, announced: map[string]announcement{}}
+	if n.state, n.updates, err = l.store.WatchOrders(ctx); err != nil {
 		return nil, err
 	}
 	for id, r := range n.state.Runs {
@@ -65,10 +68,35 @@ func (a *agent) newNotices(ctx context.Context, m *member) (n *notices, err erro
 		}
 	}
 	n.halt = notice.Halt{Command: "simload halt", DataDir: os.Getenv("SIMLOAD_DATA_DIR")}
+	if b := l.options.Backend; l.store.Shared() {
+		n.halt = notice.Halt{Command: "simload halt --backend " + strings.Join(b.Addresses(), ",") + " --workspace " + b.Workspace}
+		n.succeed(before)
+		return n, nil
+	}
 	// A notice is worth sending without either.
 	n.halt.Host, _ = os.Hostname()
 	n.halt.Directory, _ = os.Getwd()
 	return n, nil
+}
+
+// succeed counts as told whatever an earlier leader could see. A notice that it
+// died with is lost, which is better than paging people twice.
+func (n *notices) succeed(before *model.Lease) {
+	for id, r := range n.state.Runs {
+		if r.Phase.Ended() {
+			continue
+		}
+		t := &told{started: !r.StartedAt.IsZero(), ended: r.Trial != nil, breached: map[string]time.Duration{}}
+		for _, b := range r.Breaches {
+			t.breached[b.Guardrail] = max(t.breached[b.Guardrail], b.At)
+		}
+		n.told[id] = t
+	}
+	for name, s := range n.state.Workspace.Schedules {
+		if before != nil && s.Announce > 0 && s.Next.Sub(before.Seen) <= s.Announce && s.Order.CreatedAt.Before(before.Seen) {
+			n.announced[name] = announcement{s.Next, s.Order.Config}
+		}
+	}
 }
 
 // run returns when ctx ends. Its work outlasts that, so that the end of the last run is told.
@@ -182,21 +210,19 @@ func (n *notices) announce(ctx context.Context, now time.Time) {
 }
 
 // simulation returns nil, and logs why, if the sources cannot be loaded.
-func (n *notices) simulation(ctx context.Context, config, name string) (s *compile.Simulation) {
-	err := persist(ctx, func() error {
-		program, err := n.program(ctx, config)
-		if err == nil {
-			s = program.Simulation(name)
-		}
-		return err
-	})
+func (n *notices) simulation(ctx context.Context, config, name string) *compile.Simulation {
+	program, err := n.program(ctx, config)
 	if err != nil {
 		n.log.Printf("simulation %s: its notify blocks cannot be read: %v", name, err)
+		return nil
 	}
-	return s
+	return program.Simulation(name)
 }
 
 func (n *notices) send(s *compile.Simulation, what notice.Notice) {
+	if !n.holds() {
+		return
+	}
 	for _, block := range s.Notify {
 		if address, ok := addressOf(block, s, n.log); ok {
 			n.sender.Send(notice.Webhook{Kind: block.Kind, URL: address, Mention: block.Mention, Links: block.Links}, what)

@@ -9,10 +9,11 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/store"
 )
 
 // errUnable marks a plan that this agent cannot run, though another may.
-var errUnable = errors.New("this agent cannot run the plan")
+var errUnable = errors.New("the agent cannot run the plan")
 
 // applied is a program, with the binaries of its outside providers by name.
 type applied struct {
@@ -42,18 +43,40 @@ func (m *member) applied(ctx context.Context, config string) (applied, error) {
 	if ps.config == config {
 		return ps.last, nil
 	}
-	sources, err := m.store.Sources(ctx, config)
+	var sources *store.Sources
+	err := m.insist(ctx, func() (err error) {
+		sources, err = m.store.Sources(ctx, config)
+		return err
+	})
 	if err != nil {
 		return applied{}, err
 	}
+	a, err := m.compile(ctx, sources)
+	if ctx.Err() != nil {
+		return applied{}, ctx.Err()
+	}
+	// These sources compiled where they were applied, so the trouble is this agent's.
+	if m.pulse.tellUnreadable(config, err != nil); err != nil {
+		if m.store.Shared() {
+			err = fmt.Errorf("%w: %w", errUnable, err)
+		}
+		return applied{}, err
+	}
+	ps.config, ps.last = config, a
+	return a, nil
+}
+
+func (m *member) compile(ctx context.Context, sources *store.Sources) (_ applied, err error) {
 	cfg, diags := sources.Load()
 	binaries, schemas := map[string]host.Binary{}, map[string]*schema.Provider{}
 	for _, r := range cfg.RequiredProviders() {
-		binaries[r.Name] = m.shelf.Kept(r, sources.Providers[r.Name])
+		if binaries[r.Name], err = m.binary(ctx, r, sources); err != nil {
+			return applied{}, err
+		}
 	}
 	for _, name := range cfg.ProviderTypes() {
-		o := host.Options{Name: name, Binary: binaries[name], SocketDir: m.socket.Dir(), Log: m.log.Writer()}
-		if schemas[name], err = ps.learn(ctx, o); err != nil {
+		o := host.Options{Name: name, Binary: binaries[name], SocketDir: m.private, Log: m.log.Writer()}
+		if schemas[name], err = m.programs.learn(ctx, o); err != nil {
 			return applied{}, err
 		}
 	}
@@ -61,8 +84,7 @@ func (m *member) applied(ctx context.Context, config string) (applied, error) {
 	if diags = diags.Extend(more); diags.HasErrors() {
 		return applied{}, fmt.Errorf("the agent cannot load the configuration, as may happen if it is another version of simload: %w", diags)
 	}
-	ps.config, ps.last = config, applied{program, binaries}
-	return ps.last, nil
+	return applied{program, binaries}, nil
 }
 
 // learn starts a provider just long enough to get its schema.

@@ -2,16 +2,30 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/simload/simload/internal/membership"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/runner"
 )
 
-const beatEvery = HeartbeatTimeout / 6
+const (
+	platform = runtime.GOOS + "/" + runtime.GOARCH
+
+	// longestBeat is when a write is given up for another: one that met an election is never answered.
+	longestBeat = 2 * time.Second
+	clockEvery  = 10 * time.Second
+
+	unreadableKept = 16
+)
+
+var errLapsed = errors.New("the agent had no heartbeat")
 
 // pulse keeps the heartbeat. It has a goroutine to itself and waits for nothing
 // but the store, so that a saturated engine cannot make it late.
@@ -19,63 +33,137 @@ type pulse struct {
 	*agent
 	permit  runner.Permit
 	changed chan struct{}
+	gauges  gauges
 
-	mu       sync.Mutex
-	ready    []string
-	failures map[string]string
-	unable   map[string]string
+	mu        sync.Mutex
+	heartbeat *membership.Heartbeat
+	// record is the next heartbeat. Its slices and maps are replaced, never changed.
+	record model.Agent
 	// clients are by run.
 	clients map[string]int
+	// joined is set by the first heartbeat that is stored.
+	joined bool
 }
 
 func (a *agent) newPulse() *pulse {
-	p := &pulse{agent: a, changed: make(chan struct{}, 1), clients: map[string]int{}}
-	// The agent has only just read the store, and has nothing to send yet.
-	p.permit.Renew(time.Now().Add(HeartbeatTimeout))
+	timeout := a.timeout()
+	p := &pulse{
+		agent: a, changed: make(chan struct{}, 1), clients: map[string]int{},
+		heartbeat: membership.NewHeartbeat(time.Now(), timeout, a.store.Shared()),
+		record:    model.Agent{ID: a.id, PID: os.Getpid(), Platform: platform, Descriptors: Descriptors(), API: a.api.record},
+	}
+	p.record.Host, _ = os.Hostname() // a heartbeat is worth sending without
+	p.permit.Renew(p.heartbeat.Until())
 	return p
 }
 
+// run returns an error when the incarnation is over.
 func (p *pulse) run(ctx context.Context) error {
-	for {
-		if away := p.permit.Lapsed(); away > lostAfter-HeartbeatTimeout {
-			return fmt.Errorf("halted, because the agent had no heartbeat for %s", (away + HeartbeatTimeout).Round(time.Second))
+	for failing := false; ; {
+		began, record := time.Now(), p.next()
+		if p.ended() {
+			return fmt.Errorf("halted, because %w for %s", errLapsed, (p.permit.Lapsed() + record.Timeout).Round(time.Second))
 		}
-		p.beat(ctx)
+		err := p.beat(ctx, began, &record)
+		if err != nil && !failing && ctx.Err() == nil {
+			p.log.Printf("heartbeat: %v", err)
+		}
+		pause := membership.BeatEvery(record.Timeout)
+		if failing = err != nil; failing {
+			pause = retryPause
+		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-p.changed:
-		case <-time.After(beatEvery):
+		case <-time.After(pause - time.Since(began)):
 		}
 	}
 }
 
-func (p *pulse) beat(ctx context.Context) {
-	record := &model.Agent{ID: p.id, PID: os.Getpid(), API: p.api.record}
+func (p *pulse) next() model.Agent {
 	p.mu.Lock()
-	record.Ready, record.Failures = p.ready, p.failures
+	record := p.record
 	for _, n := range p.clients {
 		record.Clients += n
 	}
 	p.mu.Unlock()
-
-	// The permit counts from before the write, as others count from after it.
-	until := time.Now().Add(HeartbeatTimeout)
-	ctx, cancel := context.WithDeadline(ctx, until)
-	defer cancel()
-	if err := p.store.PutAgent(ctx, record); err != nil {
-		p.log.Printf("heartbeat: %v", err)
-		return
-	}
-	p.permit.Renew(until)
+	record.Timeout = p.timeout()
+	p.gauges.read(&record)
+	return record
 }
 
-// tell sends a heartbeat now, with news of the runs being prepared.
-func (p *pulse) tell(ready []string, failures, unable map[string]string) {
+func (p *pulse) beat(ctx context.Context, began time.Time, record *model.Agent) error {
+	p.reckon(func(now time.Time) { p.heartbeat.Declare(now, record.Timeout) })
+	patience := record.Timeout
+	if p.store.Shared() {
+		patience = min(patience/2, longestBeat)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := p.store.PutAgent(ctx, record); err != nil {
+		return err
+	}
+	p.reckon(func(now time.Time) {
+		p.heartbeat.Stored(now, began)
+		p.joined = true
+	})
+	return nil
+}
+
+// reckon gives the heartbeat's rules some news, and the runner their verdict.
+func (p *pulse) reckon(hear func(now time.Time)) {
 	p.mu.Lock()
-	p.ready, p.failures, p.unable = ready, failures, unable
+	defer p.mu.Unlock()
+	before := p.heartbeat.Until()
+	hear(time.Now())
+	if until := p.heartbeat.Until(); !until.Equal(before) {
+		p.permit.Renew(until)
+	}
+}
+
+func (p *pulse) ended() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.heartbeat.Ended(time.Now())
+}
+
+// current says that the member has heard of every order given before t.
+func (p *pulse) current(t time.Time) {
+	p.reckon(func(now time.Time) { p.heartbeat.HearCurrent(now, t) })
+}
+
+// amend sends a heartbeat now, with a change.
+func (p *pulse) amend(change func(*model.Agent)) {
+	p.mu.Lock()
+	change(&p.record)
 	p.mu.Unlock()
 	notify(p.changed)
+}
+
+func (p *pulse) standing() model.Agent {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.record
+}
+
+// tell gives news of the runs being prepared.
+func (p *pulse) tell(ready []string, failures, unable map[string]string) {
+	p.amend(func(a *model.Agent) { a.Ready, a.Failures, a.Unable = ready, failures, unable })
+}
+
+// tellUnreadable says whether some sources are beyond this agent.
+func (p *pulse) tellUnreadable(config string, unreadable bool) {
+	if slices.Contains(p.standing().Unreadable, config) == unreadable {
+		return
+	}
+	p.amend(func(a *model.Agent) {
+		kept := slices.DeleteFunc(slices.Clone(a.Unreadable), func(c string) bool { return c == config })
+		if unreadable {
+			kept = append(kept, config)
+		}
+		a.Unreadable = kept[max(0, len(kept)-unreadableKept):]
+	})
 }
 
 func (p *pulse) note(progress model.Progress) {
@@ -94,5 +182,44 @@ func (p *pulse) note(progress model.Progress) {
 	}
 }
 
-// current says that the member has heard of every order given before t.
-func (p *pulse) current(time.Time) {}
+// ready says why the agent would take no load, or returns nil.
+func (p *pulse) ready() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case !p.joined || p.permit.Lapsed() >= 0:
+		return errors.New("it has no heartbeat in the store")
+	case p.record.Refused != "":
+		return errors.New(p.record.Refused)
+	case p.record.Leaving:
+		return errors.New("it is leaving")
+	}
+	return nil
+}
+
+func (p *pulse) checkClock(ctx context.Context) error {
+	before := time.Now()
+	stored, err := p.store.Now(ctx)
+	if err != nil {
+		return err
+	}
+	was := p.standing().Refused
+	refused := membership.JudgeClock(was, before, stored, time.Now())
+	switch {
+	case was == "" && refused != "":
+		p.log.Printf("agent %s takes no load: %s", p.id, refused)
+	case was != "" && refused == "":
+		p.log.Printf("agent %s takes load again: its clock agrees with the store's", p.id)
+	}
+	if refused != was {
+		p.amend(func(a *model.Agent) { a.Refused = refused })
+	}
+	return nil
+}
+
+func (p *pulse) watchClock(ctx context.Context) error {
+	for sleep(ctx, clockEvery) {
+		_ = p.checkClock(ctx) // the heartbeat answers for a store that fails
+	}
+	return nil
+}

@@ -24,7 +24,7 @@ func DrawRun(now time.Time) (id string, seed int64) {
 
 // keepSchedules claims each firing as it falls due.
 func (a *agent) keepSchedules(ctx context.Context) error {
-	state, updates, err := a.store.Watch(ctx)
+	state, updates, err := a.store.WatchOrders(ctx)
 	for err == nil {
 		select {
 		case <-ctx.Done():
@@ -32,7 +32,7 @@ func (a *agent) keepSchedules(ctx context.Context) error {
 		case u := <-updates:
 			err = state.Apply(u)
 		case <-alarm(state.Workspace):
-			err = persist(ctx, func() error { return a.claim(ctx, state) })
+			err = a.insist(ctx, func() error { return a.claim(ctx, state) })
 		}
 	}
 	return err

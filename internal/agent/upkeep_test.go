@@ -31,7 +31,7 @@ func TestALowDiskDrainsRuns(t *testing.T) {
 	defer cancel()
 	// Each look at the disk first checks what the one before it led to.
 	settings := []string{"1", "1EiB"}
-	_ = (&agent{store: s}).watchDisk(ctx, func() error {
+	_ = (&agent{process: &process{store: s}}).watchDisk(ctx, func() error {
 		w, err := s.Workspace(ctx)
 		if err != nil {
 			t.Fatal(err)
@@ -64,7 +64,7 @@ func TestALowDiskDisarmsSchedulesAndSaysWhy(t *testing.T) {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	if err := (&agent{store: s}).drainAll(t.Context(), "no room"); err != nil {
+	if err := (&agent{process: &process{store: s}}).drainAll(t.Context(), "no room"); err != nil {
 		t.Fatal(err)
 	}
 	w, err := s.Workspace(t.Context())

@@ -109,6 +109,9 @@ func counted(n int64, noun string) string {
 }
 
 func (h *Halt) line() string {
+	if h.Host == "" && h.Directory == "" { // a cluster is halted from anywhere
+		return "To stop it, run " + quote(h.Command) + "."
+	}
 	line := fmt.Sprintf("To stop it, run %s in %s on %s", quote(h.Command), quote(h.Directory), quote(h.Host))
 	if h.DataDir != "" {
 		line += ", with " + quote("SIMLOAD_DATA_DIR="+h.DataDir)

@@ -59,7 +59,7 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	}
 	t := &trying{options: o, binaries: l.binaries, done: make(chan struct{}), tooLong: make(chan struct{})}
 	t.lender = &lender{workspace: w, program: l.program, notice: o.Notice, unleased: map[string]int{}}
-	t.permit.Renew(time.Now().Add(agent.HeartbeatTimeout))
+	t.permit.Renew(time.Now().Add(model.EmbeddedTimeout))
 	t.runner = runner.New(runner.Options{Log: w.log, Permit: &t.permit, OnSample: t.add, Observe: t.observe, SkipThinking: true})
 	trial, err := t.run(ctx, order, sim)
 	t.runner.Close()
@@ -103,8 +103,8 @@ type trying struct {
 // beat keeps the permit, which here only guards against a freeze.
 func (t *trying) beat(ctx context.Context) {
 	for ctx.Err() == nil {
-		t.permit.Renew(time.Now().Add(agent.HeartbeatTimeout))
-		time.Sleep(agent.HeartbeatTimeout / 6)
+		t.permit.Renew(time.Now().Add(model.EmbeddedTimeout))
+		time.Sleep(model.EmbeddedTimeout / 6)
 	}
 }
 

@@ -1,0 +1,83 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/simload/simload/internal/membership"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+)
+
+// leave waits until the agent is no longer staying, has its shards handed over, and returns errIdle.
+func (a *agent) leave(ctx, staying context.Context, p *pulse) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-staying.Done():
+	}
+	why := context.Cause(staying)
+	a.log.Printf("agent %s %v, and is leaving; another stops its load at once", a.id, why)
+	p.amend(func(record *model.Agent) { record.Leaving = true })
+
+	var state *store.State
+	var updates <-chan store.Update
+	err := a.insist(ctx, func() (err error) {
+		state, updates, err = a.store.Watch(ctx)
+		return err
+	})
+	for err == nil {
+		// Until its own word is in the store, it may yet be dealt shards.
+		if self := state.Agents[a.id]; self != nil && self.Leaving {
+			if err = a.depart(ctx, state, self, why); err != nil {
+				break
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case u := <-updates:
+			err = state.Apply(u)
+		}
+	}
+	return err
+}
+
+// depart drains what nobody else can carry on, and returns errIdle if the agent may go.
+func (a *agent) depart(ctx context.Context, state *store.State, self *model.Agent, why error) error {
+	var runs []*model.Run
+	for i := range state.Workspace.Orders {
+		if r := state.Run(&state.Workspace.Orders[i]); !r.Phase.Ended() {
+			runs = append(runs, r)
+		}
+	}
+	d := membership.PeersOf(self, state.Agents).Depart(self, runs)
+	orphaned := func(o model.Order) bool {
+		return o.Stop == nil && (d.Last && !state.Run(&o).Phase.Ended() || slices.Contains(d.Drain, o.Run))
+	}
+	if w := state.Workspace; !slices.ContainsFunc(w.Orders, orphaned) && (!d.Last || len(w.Schedules) == 0) {
+		if d.Free || d.Last && atRest(state) {
+			return errIdle
+		}
+		return nil
+	}
+	stop := model.Stop{Reason: fmt.Sprintf("its last agent %v", why), Early: true}
+	return a.insist(ctx, func() error {
+		w, err := a.store.Change(ctx, func(w *model.Workspace) error {
+			if d.Last {
+				w.LoseSchedules()
+			}
+			for i, o := range w.Orders {
+				if orphaned(o) {
+					w.Orders[i].Ask(stop)
+				}
+			}
+			return nil
+		})
+		if err == nil {
+			state.Workspace = w
+		}
+		return err
+	})
+}
