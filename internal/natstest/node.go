@@ -71,7 +71,7 @@ func (n *Node) Restart() {
 	must(t, err)
 	defer log.Close()
 	process := exec.Command(n.binary, "--config", n.path("nats.conf"))
-	process.Stderr = log
+	process.Stderr, process.SysProcAttr = log, withTheTest
 	must(t, process.Start())
 	n.process = process
 	eventually(t, "node "+n.Name+" to start", func() error {

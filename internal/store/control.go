@@ -157,9 +157,6 @@ func changesOf(m *message) []string {
 	return strings.Fields(m.Header.Get(changesHeader))
 }
 
-// PutRun records a run.
-func (s *Store) PutRun(ctx context.Context, r *model.Run) error { return put(ctx, s, runKey+r.ID, r) }
-
 func put[R record](ctx context.Context, s *Store, key string, r *R) error {
 	m, err := encode(s, key, r)
 	if err != nil {

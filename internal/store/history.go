@@ -56,6 +56,8 @@ type storedTotals struct {
 	First   uint64         `json:"first,omitempty"`
 	Elapsed time.Duration  `json:"elapsed_ns"`
 	Windows []storedWindow `json:"windows,omitempty"`
+	// Progress is by agent.
+	Progress map[string]model.Progress `json:"progress,omitempty"`
 }
 
 func storeSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedTally{&s.Tally}} }
@@ -105,11 +107,7 @@ func (s *Store) LastSample(ctx context.Context) (uint64, error) {
 
 // Samples delivers in order every sample after a sequence number, until ctx
 // ends or one has Err. It outlasts any outage of a shared store.
-func (s *Store) Samples(ctx context.Context, from ...uint64) (<-chan Numbered, error) {
-	after, _ := s.LastSample(ctx)
-	if len(from) > 0 {
-		after = from[0]
-	}
+func (s *Store) Samples(ctx context.Context, after uint64) (<-chan Numbered, error) {
 	if s.conn.IsClosed() {
 		return nil, ErrLost
 	}
@@ -123,29 +121,27 @@ func (s *Store) Samples(ctx context.Context, from ...uint64) (<-chan Numbered, e
 	return samples, nil
 }
 
-// PutTotals saves the sum of a run's samples so far.
-func (s *Store) PutTotals(ctx context.Context, run string, t *metrics.Totals) error {
-	return s.putTotals(ctx, run, t, func() error { return nil })
-}
-
-// putTotals asks allowed at the last moment.
-func (s *Store) putTotals(ctx context.Context, run string, t *metrics.Totals, allowed func() error) error {
-	stored := storedTotals{storedSum: storeSum(&t.Sum), First: t.First, Elapsed: t.Elapsed}
-	for w, sum := range t.Windows {
+// PutTotals saves the sum of a run's samples so far. It outlasts them.
+func (t *Term) PutTotals(ctx context.Context, run string, totals *metrics.Totals) error {
+	stored := storedTotals{storedSum: storeSum(&totals.Sum), First: totals.First, Elapsed: totals.Elapsed, Progress: totals.Progress}
+	for w, sum := range totals.Windows {
 		stored.Windows = append(stored.Windows, storedWindow{w, storeSum(sum), sum.Partial})
 	}
 	data, err := json.Marshal(stored)
-	if err == nil {
-		err = s.putObject(ctx, "totals/"+run, bytes.NewReader(data), func([]byte) error { return allowed() })
+	if err != nil {
+		return err
 	}
-	return err
+	return t.store.putObject(ctx, "totals/"+run, bytes.NewReader(data), func([]byte) error {
+		_, err := t.lease(ctx)
+		return err
+	})
 }
 
 // Totals returns a run's figures: the last saved sum, and every sample since.
 // A window that was not saved is added up from the seconds, and is Partial if
 // some that it needs are gone.
 func (s *Store) Totals(ctx context.Context, run string, windows ...model.Window) (*metrics.Totals, error) {
-	totals, err := s.savedTotals(ctx, run)
+	totals, err := s.SavedTotals(ctx, run)
 	if err != nil {
 		return nil, fmt.Errorf("reading the figures of run %s: %w", run, err)
 	}
@@ -195,7 +191,8 @@ func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit 
 	return err
 }
 
-func (s *Store) savedTotals(ctx context.Context, run string) (*metrics.Totals, error) {
+// SavedTotals returns a run's figures as they were last saved, which may be none.
+func (s *Store) SavedTotals(ctx context.Context, run string) (*metrics.Totals, error) {
 	totals := new(metrics.Totals)
 	data, err := s.object(ctx, "totals/"+run)
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
@@ -206,7 +203,7 @@ func (s *Store) savedTotals(ctx context.Context, run string) (*metrics.Totals, e
 	var stored storedTotals
 	err = json.Unmarshal(data, &stored)
 	stored.into(&totals.Sum)
-	totals.First, totals.Elapsed = stored.First, stored.Elapsed
+	totals.First, totals.Elapsed, totals.Progress = stored.First, stored.Elapsed, stored.Progress
 	for _, w := range stored.Windows {
 		totals.Track(w.Window, w.into(&metrics.Sum{Partial: w.Partial}))
 	}

@@ -127,7 +127,7 @@ func (a *Archivist) thin(ctx context.Context, now time.Time, run *model.Run, r *
 	if through == 0 {
 		return nil
 	}
-	saved, err := a.store.savedTotals(ctx, run.ID)
+	saved, err := a.store.SavedTotals(ctx, run.ID)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ type longRun struct {
 func newLongRun(t *testing.T) *longRun {
 	s, now := open(t, Folder(t.TempDir())), time.Now()
 	r := &longRun{t: t, store: s, archivist: s.NewArchivist(), Run: &model.Run{ID: "r", Phase: model.Running, CreatedAt: now, StartedAt: now}}
-	must(t, s.PutRun(t.Context(), r.Run))
+	must(t, lead(t, s).PutRun(t.Context(), r.Run))
 	return r
 }
 
@@ -39,7 +39,7 @@ func (r *longRun) send(at ...time.Duration) {
 func (r *longRun) save(windows ...model.Window) *metrics.Totals {
 	totals, err := r.store.Totals(r.t.Context(), r.ID, windows...)
 	must(r.t, err)
-	must(r.t, r.store.PutTotals(r.t.Context(), r.ID, totals))
+	must(r.t, lead(r.t, r.store).PutTotals(r.t.Context(), r.ID, totals))
 	return totals
 }
 
@@ -115,7 +115,7 @@ func TestANewArchivistCountsNothingTwice(t *testing.T) {
 	r.send(61*time.Minute + time.Second)
 	r.save()
 	r.Phase = model.Lost
-	must(t, r.store.PutRun(t.Context(), r.Run))
+	must(t, lead(t, r.store).PutRun(t.Context(), r.Run))
 	for _, at := range []time.Duration{r.Elapsed, 3 * time.Hour} {
 		r.archivist = r.store.NewArchivist()
 		r.roll(at)
@@ -159,9 +159,9 @@ func TestExpiryTakesOnlyWhatNothingNeeds(t *testing.T) {
 		if id == "recent" {
 			run.Elapsed = 48 * time.Hour
 		}
-		must(t, s.PutRun(ctx, run))
+		must(t, lead(t, s).PutRun(ctx, run))
 		must(t, s.PutSample(ctx, id, sample(id, 1, 5)))
-		must(t, s.PutTotals(ctx, id, wantTotals(t, s, id, 1, 5)))
+		must(t, lead(t, s).PutTotals(ctx, id, wantTotals(t, s, id, 1, 5)))
 	}
 	_, err = s.Change(ctx, func(w *model.Workspace) error {
 		w.Orders = []model.Order{{Run: "ordered", Applied: digests["applied"]}}

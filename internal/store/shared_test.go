@@ -30,6 +30,7 @@ func TestSharedStore(t *testing.T) {
 				"create": testManyCreateAWorkspaceAtOnce, "terms": testACampaignFencesTheTermBefore, "books": testABookShutsOutTheOneBefore,
 				"orders": testWatchOrdersHearsNoHeartbeat, "unacknowledged": testUnacknowledgedWritesAreMadeOnce,
 				"series": testASampleMayExceedMaxPayload, "binaries": testBinariesGoByChecksum, "calls": testLargeCalls,
+				"feed": testAFeedDoesWithoutItsConsumer,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, servers, servers.Backend(name)) })
 			}
@@ -256,5 +257,24 @@ func testLargeCalls(t *testing.T, _ *natstest.Servers, b model.Backend) {
 	_, _ = rand.Read(noise)
 	if _, err := s.Restore(ctx, "p", []string{fmt.Sprintf("%x", noise)}, false); err == nil || !strings.Contains(err.Error(), "max_payload is 1.0 MiB") {
 		t.Errorf("got %v, want the limit named", err)
+	}
+}
+
+func testAFeedDoesWithoutItsConsumer(t *testing.T, _ *natstest.Servers, b model.Backend) {
+	s, ctx := join(t, b), t.Context()
+	for n := range int64(12) {
+		one := sample([]string{"r", "other"}[n%2], n, 1)
+		one.Agent = fmt.Sprint("agent", n%3)
+		must(t, s.PutSample(ctx, fmt.Sprint(n), one))
+	}
+	must(t, s.history.drop(ctx, "r", 5))
+	var got []uint64
+	f := s.sampleFeed(ctx, "*", 0, func(n Numbered) error {
+		got = append(got, n.Sequence)
+		return nil
+	})
+	f.pushed, f.subscribed = make(chan delivery), time.Now().Add(time.Hour)
+	if must(t, f.catchUp(ctx)); fmt.Sprint(got) != "[2 4 6 7 8 9 10 11 12]" {
+		t.Errorf("got the samples %v", got)
 	}
 }

@@ -41,6 +41,16 @@ func served(t *testing.T) (Folder, *Store, *Socket) {
 	return f, s, k
 }
 
+// lead takes the lease from whoever has it.
+func lead(t *testing.T, s *Store) *Term {
+	t.Helper()
+	lease, _, err := get[model.Lease](t.Context(), s, leaseKey)
+	must(t, err)
+	term, err := s.Campaign(t.Context(), "coordinator", time.Second, lease)
+	must(t, err)
+	return term
+}
+
 func bump(w *model.Workspace) error {
 	w.Serial++
 	return nil
@@ -156,11 +166,11 @@ func TestTotalsAreTheSavedSumAndLaterSamples(t *testing.T) {
 	must(t, s.PutSample(ctx, "1", sample("a", 1, 1)))
 	must(t, s.PutSample(ctx, "2", sample("b", 1, 1000)))
 	must(t, s.PutSample(ctx, "3", sample("a", 2, 10)))
-	must(t, s.PutTotals(ctx, "a", wantTotals(t, s, "a", 2, 11)))
+	must(t, lead(t, s).PutTotals(ctx, "a", wantTotals(t, s, "a", 2, 11)))
 	wantTotals(t, s, "a", 2, 11)
 
 	must(t, s.PutSample(ctx, "4", sample("a", 3, 100)))
-	must(t, s.PutTotals(ctx, "a", wantTotals(t, s, "a", 3, 111)))
+	must(t, lead(t, s).PutTotals(ctx, "a", wantTotals(t, s, "a", 3, 111)))
 	wantTotals(t, s, "b", 1, 1000)
 
 	must(t, s.history.Purge(ctx))
@@ -180,12 +190,13 @@ func TestTotalsCanBeReadWhileTheyAreSaved(t *testing.T) {
 	reader := open(t, f)
 	var totals metrics.Totals
 	totals.Add(1, sample("a", 1, 7))
-	must(t, held.PutTotals(t.Context(), "a", &totals))
+	term := lead(t, held)
+	must(t, term.PutTotals(t.Context(), "a", &totals))
 	saved := make(chan error, 1)
 	go func() {
 		var err error
 		for i := 0; i < 100 && err == nil; i++ {
-			err = held.PutTotals(t.Context(), "a", &totals)
+			err = term.PutTotals(t.Context(), "a", &totals)
 		}
 		saved <- err
 	}()

@@ -10,7 +10,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 )
 
@@ -22,6 +21,8 @@ type Term struct {
 	Epoch int64
 	// Began is on the store's clock.
 	Began time.Time
+	// Before is the lease that the term replaced, or nil.
+	Before *model.Lease
 
 	store *Store
 	agent string
@@ -41,7 +42,7 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 	if (lease == nil) != (over == nil) || lease != nil && (lease.Epoch != over.Epoch || !lease.Seen.Equal(over.Seen)) {
 		return nil, ErrDeposed
 	}
-	t := &Term{Epoch: 1, store: s, agent: agent, revisions: map[string]uint64{}}
+	t := &Term{Epoch: 1, Before: lease, store: s, agent: agent, revisions: map[string]uint64{}}
 	if lease != nil {
 		t.Epoch = lease.Epoch + 1
 	}
@@ -191,14 +192,6 @@ func (t *Term) PutRun(ctx context.Context, r *model.Run) error {
 // PutPool records how a pool stands.
 func (t *Term) PutPool(ctx context.Context, p *model.Pool) error {
 	return putInTerm(ctx, t, poolKey+token(p.Name), p)
-}
-
-// PutTotals saves the sum of a run's samples so far. It outlasts them.
-func (t *Term) PutTotals(ctx context.Context, run string, totals *metrics.Totals) error {
-	return t.store.putTotals(ctx, run, totals, func() error {
-		_, err := t.lease(ctx)
-		return err
-	})
 }
 
 // Now returns the time on the store's clock, as it was at some moment during the call.
