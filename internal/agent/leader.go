@@ -81,7 +81,7 @@ func (l *leader) listen(ctx context.Context, over *model.Lease) (err error) {
 	if l.coordination, err = l.newCoordination(ctx, l.term); err != nil {
 		return err
 	}
-	l.coordination.program = l.program
+	l.coordination.program, l.coordination.forfeit = l.program, l.keeper.forfeitAgent
 	return nil
 }
 
