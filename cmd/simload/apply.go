@@ -56,7 +56,7 @@ func (a *app) apply() *cobra.Command {
 	what.add(c)
 	how.add(c)
 	c.Flags().BoolVar(&how.detach, "detach", false, "return once the load has started, and leave it running")
-	c.Flags().BoolVar(&how.takeOver, "take-over", false, "apply to a workspace that another folder's configuration owns")
+	c.Flags().BoolVar(&how.takeOver, "take-over", false, "apply to a workspace that another configuration owns")
 	return c
 }
 
@@ -66,7 +66,7 @@ func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
 		return err
 	}
 	if !how.asJSON {
-		fmt.Print(p.Text(a.color(os.Stdout)))
+		a.printPlanText(p)
 	}
 	if err := a.approve(p, how); err != nil {
 		return err

@@ -9,15 +9,15 @@ import (
 func (a *app) destroy() *cobra.Command {
 	var how applyFlags
 	var only []string
-	var ignored []hclspec.Input
+	var inputs []hclspec.Input
 	c := &cobra.Command{
 		Use:   "destroy",
 		Short: "Drain all load, and print its summary",
 		Long: "Starts no more sessions, gives the running ones their grace, runs on_stop, and prints the summary.\n" +
-			"It works from what was applied, so it needs no valid files, and it ignores variables.",
+			"It works from what was applied, so it needs no valid files, and no variables.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			p, err := a.workspace.PlanDestroy(c.Context(), only)
+			p, err := a.workspace.PlanDestroy(c.Context(), inputs, only)
 			if err != nil {
 				return err
 			}
@@ -26,6 +26,6 @@ func (a *app) destroy() *cobra.Command {
 	}
 	how.add(c)
 	addTargetFlag(c, &only)
-	addVariableFlags(c, &ignored)
+	addVariableFlags(c, &inputs)
 	return c
 }

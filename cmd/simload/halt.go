@@ -10,6 +10,13 @@ import (
 	"github.com/simload/simload/internal/ink"
 )
 
+// warnOfOtherStores keeps a halt of one store from passing for a halt of all that the folder knows.
+func (a *app) warnOfOtherStores() {
+	for _, flags := range a.workspace.Elsewhere() {
+		fmt.Fprintf(os.Stderr, "%s this folder also knows another store, which was left as it is: `simload halt %s` halts it.\n", a.ink(os.Stderr).Warn("Warning:"), ink.Safe(flags))
+	}
+}
+
 func (a *app) halt() *cobra.Command {
 	var reason string
 	c := &cobra.Command{
@@ -25,6 +32,7 @@ func (a *app) halt() *cobra.Command {
 		},
 		RunE: func(c *cobra.Command, args []string) error {
 			halted, err := a.workspace.Halt(c.Context(), strings.Join(append([]string{reason}, args...), " "))
+			defer a.warnOfOtherStores()
 			if halted == nil {
 				return err
 			}
@@ -34,8 +42,12 @@ func (a *app) halt() *cobra.Command {
 			for _, r := range halted.Runs {
 				fmt.Printf("simulation.%s was stopped; `simload report %s` has its figures.\n", ink.Safe(r.Simulation), r.ID)
 			}
+			where := "this workspace"
+			if halted.Backend.Shared() {
+				where = ink.Safe(halted.Backend.String())
+			}
 			if err == nil {
-				fmt.Println(a.ink(os.Stdout).Bold("Halted."), "Nothing is sent from this workspace until the next apply.")
+				fmt.Println(a.ink(os.Stdout).Bold("Halted."), "Nothing is sent from", where, "until the next apply.")
 			}
 			return err
 		},

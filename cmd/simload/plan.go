@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,7 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/value"
 )
 
 // planFlags say what to plan; plan and apply share them.
@@ -28,7 +32,7 @@ func (f *planFlags) add(c *cobra.Command) {
 
 func (a *app) makePlan(ctx context.Context, f planFlags) (*ops.Plan, error) {
 	if f.destroy {
-		return a.workspace.PlanDestroy(ctx, f.scope.Only)
+		return a.workspace.PlanDestroy(ctx, f.inputs, f.scope.Only)
 	}
 	p, err := a.workspace.Plan(ctx, f.inputs, f.scope)
 	if err == nil {
@@ -56,7 +60,7 @@ func (a *app) plan() *cobra.Command {
 			if err == nil {
 				err = a.printPlan(p, asJSON, out)
 			}
-			if err == nil && detailed && !p.Empty() {
+			if err == nil && detailed && (!p.Empty() || p.FormerHeartbeat > 0) {
 				return exitChanges
 			}
 			return err
@@ -70,6 +74,16 @@ func (a *app) plan() *cobra.Command {
 	return c
 }
 
+func (a *app) printPlanText(p *ops.Plan) {
+	if p.Backend.Shared() {
+		fmt.Printf("In %s:\n\n", ink.Safe(p.Backend.String()))
+	}
+	if p.FormerHeartbeat > 0 {
+		fmt.Printf("  ~ heartbeat_timeout  %s -> %s\n\n", value.FormatDuration(p.FormerHeartbeat), value.FormatDuration(cmp.Or(p.Backend.HeartbeatTimeout, model.SharedTimeout)))
+	}
+	fmt.Print(p.Text(a.color(os.Stdout)))
+}
+
 func (a *app) printPlan(p *ops.Plan, asJSON bool, savedAs string) error {
 	if asJSON {
 		text, err := p.JSON()
@@ -78,7 +92,7 @@ func (a *app) printPlan(p *ops.Plan, asJSON bool, savedAs string) error {
 		}
 		return printJSON(json.RawMessage(text))
 	}
-	fmt.Print(p.Text(a.color(os.Stdout)))
+	a.printPlanText(p)
 	if savedAs != "" {
 		fmt.Printf("\nSaved the plan. To carry it out: simload apply %q\n", savedAs)
 	}

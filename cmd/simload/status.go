@@ -89,12 +89,28 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 		lines = append(lines, poolLine(p, pool))
 	}
 	for _, agent := range s.Agents {
-		lines = append(lines, fmt.Sprintf("Agent %s: process %d, %s clients.", agent.ID, agent.PID, ink.Count(int64(agent.Clients))))
+		lines = append(lines, agentLines(p, agent)...)
 	}
-	if len(s.Agents) == 0 {
+	switch {
+	case len(s.Agents) > 0:
+	case s.Backend.Shared():
+		lines = append(lines, "No agent is running in "+ink.Safe(s.Backend.String())+".")
+	default:
 		lines = append(lines, "Nothing is running.")
 	}
 	return lines
+}
+
+func agentLines(p ink.Palette, a ops.AgentStatus) []string {
+	line := fmt.Sprintf("Agent %s: process %d on %s, %.0f%% share, %s clients, CPU %.0f%% of %d cores, lag %s",
+		ink.Safe(a.ID), a.PID, ink.Safe(a.Host), 100*a.Share, ink.Count(int64(a.Clients)), 100*a.CPU, a.Cores, ink.Millis(a.LagMillis))
+	if a.Coordinates {
+		line += "; coordinator"
+	}
+	if a.Idle != "" {
+		return []string{line + ".", "  " + p.Warn("takes no shards: ") + ink.Safe(a.Idle)}
+	}
+	return []string{line + "."}
 }
 
 func aimLine(p ink.Palette, aim model.Aim) string {
@@ -113,6 +129,7 @@ type statusJSON struct {
 	Halted        bool                      `json:"halted"`
 	Halt          *model.Halt               `json:"halt,omitempty"`
 	Simulations   map[string]simulationJSON `json:"simulations"`
+	LostSchedules []string                  `json:"lost_schedules,omitempty"`
 	Disarmed      map[string]string         `json:"disarmed,omitempty"`
 	Pools         map[string]model.Counts   `json:"pools"`
 	Agents        []agentJSON               `json:"agents"`
@@ -128,17 +145,29 @@ type simulationJSON struct {
 }
 
 type agentJSON struct {
-	ID      string `json:"id"`
-	PID     int    `json:"pid"`
-	Clients int    `json:"clients"`
+	ID          string `json:"id"`
+	PID         int    `json:"pid"`
+	Clients     int    `json:"clients"`
+	Host        string `json:"host"`
+	Coordinator bool   `json:"coordinator"`
+	// Share and CPU are from 0 to 1.
+	Share     float64  `json:"share"`
+	Cores     int      `json:"cores"`
+	CPU       float64  `json:"cpu"`
+	LagMillis *float64 `json:"lag_ms"`
+	// Reason says why it takes no shards.
+	Reason string `json:"reason,omitempty"`
 }
 
 func newStatusJSON(s ops.Status) statusJSON {
 	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
 	out.Simulations = withSchedules(newSimulationsJSON(s.Runs), s.Armed)
-	out.Disarmed = s.Disarmed
+	out.Disarmed, out.LostSchedules = s.Disarmed, s.LostSchedules
 	for _, a := range s.Agents {
-		out.Agents = append(out.Agents, agentJSON{a.ID, a.PID, a.Clients})
+		out.Agents = append(out.Agents, agentJSON{
+			ID: a.ID, PID: a.PID, Clients: a.Clients, Host: a.Host, Coordinator: a.Coordinates,
+			Share: a.Share, Cores: a.Cores, CPU: a.CPU, LagMillis: a.LagMillis, Reason: a.Idle,
+		})
 	}
 	return out
 }

@@ -48,6 +48,7 @@ func (g *gauges) read(a *model.Agent) {
 	defer g.mu.Unlock()
 	now := time.Now()
 	a.Cores = runtime.GOMAXPROCS(0) // which follows a container's limit
+	a.Descriptors = Descriptors()
 	if span := now.Sub(g.since); span >= gaugeSpan {
 		used := host.CPUUsed()
 		if !g.since.IsZero() {

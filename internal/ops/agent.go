@@ -22,7 +22,11 @@ const (
 )
 
 // reachAgent connects to the workspace's agent, which it starts if there is none.
+// For a shared store, whose agents others start, it creates the workspace instead.
 func (w *Workspace) reachAgent(ctx context.Context) (*store.Store, error) {
+	if w.backend.Shared() {
+		return store.Connect(ctx, w.backend)
+	}
 	if err := w.folder.Create(); err != nil {
 		return nil, err
 	}
@@ -71,9 +75,12 @@ func (w *Workspace) startAgent() (exited <-chan error, err error) {
 	return done, nil
 }
 
+// agentDied tells a lost connection that is for good, as the embedded agent's is, from one that will be made again.
+func agentDied(s *store.Store) bool { return !s.Shared() && s.Lost() }
+
 // blameAgent names the cause of an error that came of the agent's death.
 func (w *Workspace) blameAgent(s *store.Store, err error) error {
-	if !s.Lost() {
+	if !agentDied(s) {
 		return err
 	}
 	return fmt.Errorf("the agent died, and its load with it (%w); see %s, and run the command again", err, w.folder.Log())
@@ -88,7 +95,7 @@ func lastLine(file string) string {
 // awaitAgentExit gives an agent with nothing to do a moment to leave, so that a
 // command which ended the last run leaves nothing behind.
 func (w *Workspace) awaitAgentExit() {
-	for deadline := time.Now().Add(agentExit); w.folder.Agent() != 0 && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(agentExit); !w.backend.Shared() && w.folder.Agent() != 0 && time.Now().Before(deadline); {
 		time.Sleep(pollEvery)
 	}
 }

@@ -60,9 +60,8 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	if err := p.CheckOwner(o.TakeOver); err != nil {
 		return nil, err
 	}
-	// A pool that is served is checked by every apply, changed or not.
-	if served := len(p.desired.Simulations) == 0 && len(p.desired.Pools) > 0; p.Empty() && !p.halted && !served && p.otherOwner == "" {
-		return &Outcome{}, nil
+	if p.leavesAsIs() {
+		return &Outcome{}, w.remember(p.lineage)
 	}
 	if err := w.roomFor(p); err != nil {
 		return nil, err
@@ -75,12 +74,19 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 		return nil, err
 	}
 	c := &commit{plan: p, store: s, holder: uuid.NewString(), detach: o.Detach}
-	if c.owner, err = w.ownerRecord(); err == nil {
+	// The store is remembered before there is load in it that a halt would have to find.
+	if c.owner, err = w.ownerRecord(ctx, p.loaded); err == nil {
+		err = w.remember(p.lineage)
+	}
+	if err == nil {
 		err = c.write(ctx, o.Signals)
 	}
 	if err != nil {
 		defer s.Close()
 		return nil, w.blameAgent(s, err)
+	}
+	if p.lineage == "" {
+		_ = w.remember(c.lineage) // without it, a new address costs only a look at the old one
 	}
 	holding, release := context.WithCancel(ctx)
 	defer release()
@@ -94,10 +100,20 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	})
 }
 
+// leavesAsIs reports whether applying has nothing to write. A pool that is
+// served is checked by every apply, changed or not.
+func (p *Plan) leavesAsIs() bool {
+	served := len(p.desired.Simulations) == 0 && len(p.desired.Pools) > 0
+	return p.Empty() && !p.halted && !served && p.otherOwner == "" && p.FormerHeartbeat == 0
+}
+
 // hold tells the coordinator that this command is alive.
 func hold(ctx context.Context, s *store.Store, holder string) {
 	for ctx.Err() == nil {
-		_ = s.Hold(ctx, holder) // if it keeps failing the run drains, as it should
+		// A write that an election swallowed must not hold up the next.
+		attempt, cancel := context.WithTimeout(ctx, coordinator.HolderTimeout/3)
+		_ = s.Hold(attempt, holder) // if it keeps failing the run drains, as it should
+		cancel()
 		select {
 		case <-ctx.Done():
 		case <-time.After(coordinator.HolderTimeout / 6):
@@ -117,12 +133,18 @@ type commit struct {
 	config                        string
 	applied, appliedPools, checks map[string]string
 
-	waits []*wait
-	pools []string
-	holds bool
+	lineage string
+	waits   []*wait
+	pools   []string
+	holds   bool
 }
 
 func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error) {
+	if c.store.Shared() {
+		if err := c.upload(ctx); err != nil {
+			return err
+		}
+	}
 	if c.config, err = c.store.PutSources(ctx, c.plan.loaded.sources); err != nil {
 		return err
 	}
@@ -138,7 +160,10 @@ func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error
 	if len(signals) > 0 {
 		return ErrInterrupted
 	}
-	_, err = c.store.Change(ctx, func(w *model.Workspace) error { return c.edit(ctx, w) })
+	changed, err := c.store.Change(ctx, func(w *model.Workspace) error { return c.edit(ctx, w) })
+	if err == nil {
+		c.lineage = changed.Lineage
+	}
 	return err
 }
 
@@ -161,7 +186,7 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 	}
 
 	w.Serial, w.HaltedAt, c.waits, c.pools, c.holds = w.Serial+1, time.Time{}, nil, nil, false
-	w.Owner = c.owner
+	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
 	c.orderPools(w)
 	c.plan.disarm(w)
 	for _, order := range latestOrders(w) {

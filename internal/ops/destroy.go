@@ -2,9 +2,9 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"time"
 
-	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/model"
 )
 
@@ -12,11 +12,10 @@ import (
 // restores their pools, and lifts a halt.
 // It is never stale: whatever is running when it is called is what it stops.
 func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outcome, error) {
-	if !w.folder.Exists() {
+	s, err := w.open(ctx)
+	if errors.Is(err, errNoStore) {
 		return &Outcome{}, nil
-	}
-	s, err := agent.Open(ctx, w.folder, patience)
-	if err != nil {
+	} else if err != nil {
 		return nil, err
 	}
 	var waits []*wait
@@ -51,6 +50,6 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 			return nil, err
 		}
 	}
-	f := &follower{workspace: w, store: s, options: o, waits: waits, pools: pools}
+	f := &follower{workspace: w, store: s, options: o, waits: waits, pools: pools, destroys: true}
 	return f.follow(ctx, func() {})
 }

@@ -55,6 +55,8 @@ type follower struct {
 	options   ApplyOptions
 	waits     []*wait
 	pools     []string
+	// destroys is set for a destroy, which waits for no agent to join.
+	destroys bool
 
 	state      *store.State
 	interrupts int
@@ -64,7 +66,7 @@ type follower struct {
 // follow calls last while the store is still open, once the waiting is over.
 func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 	err := f.watch(ctx)
-	if !f.store.Lost() && err != nil {
+	if !agentDied(f.store) && err != nil {
 		f.store.Close()
 		return nil, err
 	}
@@ -73,9 +75,9 @@ func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 		last()
 		outcome, err = f.outcome(ctx, f.store, f.state)
 	}
-	agentDied := f.store.Lost()
+	died := agentDied(f.store)
 	f.store.Close()
-	if agentDied {
+	if died {
 		outcome, err = f.afterAgent(ctx)
 	} else if f.state.Idle() {
 		f.workspace.awaitAgentExit()
@@ -99,6 +101,12 @@ func (f *follower) afterAgent(ctx context.Context) (outcome *Outcome, err error)
 func (f *follower) watch(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	v, err := f.workspace.keepVigil(ctx, f.store, f.options.Watcher.Notice)
+	if err != nil {
+		return err
+	} else if f.destroys {
+		v.patience = 0
+	}
 	state, updates, err := f.store.Watch(ctx)
 	for f.state = state; err == nil; {
 		var done bool
@@ -107,14 +115,22 @@ func (f *follower) watch(ctx context.Context) error {
 		}
 		select {
 		case u := <-updates:
-			err = state.Apply(u)
+			err = v.hear(state, u)
+		case <-v.ticks:
+			err = v.look(ctx, state)
 		case sig := <-f.options.Signals:
-			if err = f.obey(ctx, sig); err != nil && !f.store.Lost() {
+			if err = f.obey(ctx, sig); err != nil && !agentDied(f.store) {
 				// The load must not outlive a signal just because its agent is stuck.
 				_, err = f.workspace.Halt(ctx, "its agent did not take a signal")
 				f.options.Watcher.Notice("The agent did not take the signal, so the workspace is being halted.")
 			}
 		}
+	}
+	if errors.Is(err, errNoAgent) {
+		if !f.destroys {
+			f.failure = errors.Join(f.failure, fmt.Errorf("the pools were not checked, since %w", err))
+		}
+		return nil
 	}
 	return err
 }
@@ -210,6 +226,8 @@ func (w *wait) outOfReach(s RunStatus) string {
 // termination together, as a supervisor may send, only drain. It acts before it
 // speaks, since a write to a terminal or a pipe can block.
 func (f *follower) obey(ctx context.Context, sig os.Signal) error {
+	ctx, cancel := context.WithTimeout(ctx, election)
+	defer cancel()
 	if sig == os.Interrupt {
 		f.interrupts++
 	}

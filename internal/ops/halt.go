@@ -27,14 +27,31 @@ type Halted struct {
 	Runs []RunStatus
 	// Killed is the process id of an agent that did not answer, or 0.
 	Killed int
+	// Backend is the store that holds the latch.
+	Backend model.Backend
 }
 
-// Halt stops all traffic now, and sets the latch. It returns when the agent has
-// confirmed that, or has been killed.
-func (w *Workspace) Halt(ctx context.Context, reason string) (*Halted, error) {
+// Halt stops all traffic now, and sets the latch. It returns when every agent
+// has confirmed that, has expired or has been killed.
+func (w *Workspace) Halt(ctx context.Context, reason string) (halted *Halted, err error) {
+	if err := w.find(); err != nil {
+		return nil, fmt.Errorf("nothing was halted: %w", err)
+	}
+	if w.backend.Shared() {
+		halted, err = w.haltShared(ctx, reason)
+	} else {
+		halted, err = w.haltEmbedded(ctx, reason)
+	}
+	if halted != nil {
+		halted.Backend = w.backend
+	}
+	return halted, err
+}
+
+func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, error) {
 	if configs, _ := filepath.Glob("*.sim.hcl"); len(configs) == 0 && !w.folder.Exists() {
 		// Someone in the wrong folder must not think that the load has stopped.
-		return nil, fmt.Errorf("nothing was halted: this folder has no configuration and no data in %s; go to the folder where the load was applied, or use -chdir", w.folder)
+		return nil, fmt.Errorf("nothing was halted: this folder has no configuration and no data in %s; go to the folder where the load was applied, or use -chdir or -backend", w.folder)
 	}
 	if err := w.folder.Create(); err != nil {
 		return nil, err
@@ -70,25 +87,10 @@ func (w *Workspace) halt(ctx context.Context, reason string, halted *Halted, pat
 	if err != nil {
 		return err
 	}
-	confirming, cancel := context.WithTimeout(ctx, agent.HeartbeatTimeout)
+	confirming, cancel := context.WithTimeout(ctx, model.EmbeddedTimeout)
 	defer cancel()
-	state, updates, err := s.Watch(confirming)
-	if err != nil {
-		return err
-	}
-	for err == nil && !confirmed(state, latched) {
-		select {
-		case u := <-updates:
-			err = state.Apply(u)
-		case <-confirming.Done():
-			err = confirming.Err()
-		}
-	}
-	for _, order := range latched.Orders {
-		if status := statusOf(state, order.Run); status.Phase == model.Halted && status.Stop.At.Equal(latched.HaltedAt) {
-			halted.Runs = append(halted.Runs, status)
-		}
-	}
+	runs, err := w.awaitHalt(confirming, s, latched)
+	halted.Runs = append(halted.Runs, runs...)
 	return err
 }
 

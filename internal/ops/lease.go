@@ -13,7 +13,10 @@ const firstChecks = 5 * time.Second
 
 // Acquire leases all the items asked for, or none.
 func (w *Workspace) Acquire(ctx context.Context, d web.Demand) (web.Leases, error) {
-	if w.folder.Agent() == 0 {
+	if err := w.find(); err != nil {
+		return web.Leases{}, err
+	}
+	if !w.backend.Shared() && w.folder.Agent() == 0 {
 		if err := w.serves(ctx, d.Pool); err != nil {
 			return web.Leases{}, err
 		}
@@ -34,20 +37,28 @@ func (w *Workspace) Release(ctx context.Context, ids []string) (web.Released, er
 
 // serves saves starting an agent that could only refuse.
 func (w *Workspace) serves(ctx context.Context, pool string) error {
-	if !w.folder.Exists() {
-		return errNoPools
-	}
-	return w.visit(ctx, func(_ *store.Store, state *store.State) error { return web.Serves(state.Workspace, pool) })
+	err := w.visit(ctx, func(_ *store.Store, state *store.State) error { return web.Serves(state.Workspace, pool) })
+	return noPools(err)
 }
 
-// throughAgent asks something of the pools' keeper, and starts an agent for that if need be.
-func throughAgent[T any](ctx context.Context, w *Workspace, ask func(*store.Store) (T, error)) (answer T, err error) {
-	if !w.folder.Exists() {
-		return answer, errNoPools
+// reachKeeper creates no store, but starts the embedded agent if need be.
+func (w *Workspace) reachKeeper(ctx context.Context) (*store.Store, error) {
+	switch err := w.find(); {
+	case err != nil:
+		return nil, err
+	case w.backend.Shared():
+		return w.connect(ctx)
+	case !w.folder.Exists():
+		return nil, errNoStore
 	}
-	s, err := w.reachAgent(ctx)
+	return w.reachAgent(ctx)
+}
+
+// throughAgent asks something of the pools' keeper.
+func throughAgent[T any](ctx context.Context, w *Workspace, ask func(*store.Store) (T, error)) (answer T, err error) {
+	s, err := w.reachKeeper(ctx)
 	if err != nil {
-		return answer, err
+		return answer, noPools(err)
 	}
 	defer s.Close()
 	if answer, err = ask(s); err != nil {

@@ -1,12 +1,14 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/providers/grpc"
@@ -60,12 +63,26 @@ func (w *Workspace) Validate(ctx context.Context, inputs []hclspec.Input) (Diagn
 }
 
 func (w *Workspace) load(ctx context.Context, flags []hclspec.Input, unset bool) (*loaded, error) {
+	w.inputs = flags
 	sources, cfg, diags := read(flags, unset)
 	binaries, problems, err := w.locked(cfg.RequiredProviders())
 	if err != nil {
 		return nil, err
 	}
 	return w.check(ctx, &loaded{sources: sources, config: cfg, binaries: binaries}, diags, problems)
+}
+
+// loadToPlan also settles the store, which for a plan is the files' own.
+func (w *Workspace) loadToPlan(ctx context.Context, flags []hclspec.Input) (*loaded, error) {
+	l, err := w.load(ctx, flags, false)
+	if err != nil {
+		return nil, err
+	}
+	declared, _ := l.config.Backend() // it is known, since nothing had an error
+	if err := w.use(model.Backend(declared)); err != nil {
+		return nil, err
+	}
+	return l, cmp.Or(keepCredentialsOut(l.sources, w.backend), keepCredentialsOut(l.sources, model.Backend(declared)))
 }
 
 // read loads the files of the working folder, and checks no more than their structure.
@@ -103,6 +120,9 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 		return nil, &Diagnostics{compile.Tidy(diags.Extend(problems)), cfg.Files()}
 	}
 	l.schemas, l.sources.Providers = processes.schemas(), checksums(l.binaries)
+	if len(l.binaries) > 0 {
+		l.sources.Platform = runtime.GOOS + "/" + runtime.GOARCH
+	}
 	program, more := compile.Compile(cfg, l.schemas)
 	l.program = program
 	diags = diags.Extend(more)

@@ -11,7 +11,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 )
 
@@ -23,20 +25,45 @@ type Workspace struct {
 	folder store.Folder
 	// log is for what providers print.
 	log io.Writer
+
+	choice Choice
+	// inputs are for the files' backend block, should the store have to be found by that.
+	inputs []hclspec.Input
+	// backend is the store that the command is for, once it is found.
+	backend model.Backend
+	found   bool
 }
 
 // Here returns the workspace of the working folder.
-func Here() (*Workspace, error) {
+func Here(choice Choice) (*Workspace, error) {
 	dir, err := filepath.Abs(cmp.Or(os.Getenv("SIMLOAD_DATA_DIR"), ".simload"))
-	return &Workspace{folder: store.Folder(dir), log: os.Stderr}, err
+	return &Workspace{folder: store.Folder(dir), log: os.Stderr, choice: choice}, err
 }
 
 // errNoStore means that nothing was ever applied, or halted, in a workspace.
 var errNoStore = errors.New("nothing has been applied in this folder")
 
+// open opens the store, if there is one, and starts no agent.
+func (w *Workspace) open(ctx context.Context) (*store.Store, error) {
+	switch err := w.find(); {
+	case err != nil:
+		return nil, err
+	case w.backend.Shared():
+		return w.connect(ctx)
+	case !w.folder.Exists():
+		return nil, errNoStore
+	}
+	return agent.Open(ctx, w.folder, patience)
+}
+
 // visit reads the store and lets go of it, since a command that holds it keeps
 // every other waiting.
 func (w *Workspace) visit(ctx context.Context, read func(*store.Store, *store.State) error) error {
+	if err := w.find(); err != nil {
+		return err
+	} else if w.backend.Shared() {
+		return w.visitShared(ctx, read)
+	}
 	if !w.folder.Exists() {
 		return errNoStore
 	}

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,7 +17,11 @@ func realPath(dir string) (string, error) {
 }
 
 // ownerRecord returns the working folder as model.Workspace.Owner holds it.
-func (w *Workspace) ownerRecord() (string, error) {
+func (w *Workspace) ownerRecord(ctx context.Context, l *loaded) (string, error) {
+	if w.backend.Shared() {
+		owner, err := sharedOwnerOf(ctx, l.sources)
+		return owner.String(), err
+	}
 	here, err := realPath(".")
 	if err != nil {
 		return "", err
@@ -32,9 +37,13 @@ func (w *Workspace) ownerRecord() (string, error) {
 }
 
 // otherOwner returns the folder that a record names, unless it is the working one.
-func (w *Workspace) otherOwner(record string) (string, error) {
+func (w *Workspace) otherOwner(ctx context.Context, l *loaded, record string) (string, error) {
 	if record == "" {
 		return "", nil
+	}
+	if w.backend.Shared() {
+		owner, err := sharedOwnerOf(ctx, l.sources)
+		return owner.other(record), err
 	}
 	if !filepath.IsAbs(record) {
 		data, err := realPath(string(w.folder))

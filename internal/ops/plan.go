@@ -1,13 +1,18 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"runtime"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/planner"
@@ -20,6 +25,9 @@ var ErrStale = errors.New("the plan is stale")
 type Plan struct {
 	planner.Plan
 	Warnings Diagnostics
+	Backend  model.Backend
+	// FormerHeartbeat is set if applying changes a shared store's heartbeat_timeout.
+	FormerHeartbeat time.Duration
 
 	// loaded is nil in a plan to destroy.
 	loaded  *loaded
@@ -27,7 +35,7 @@ type Plan struct {
 	lineage string
 	serial  int64
 	halted  bool
-	// otherOwner is the folder that owns the workspace, unless this one does.
+	// otherOwner is where the workspace's configuration is, unless it is this one.
 	otherOwner string
 	// pools are those that the plan covers, changed or not.
 	pools []string
@@ -43,15 +51,17 @@ type Scope struct {
 
 // Plan compares the configuration with what is running.
 func (w *Workspace) Plan(ctx context.Context, inputs []hclspec.Input, scope Scope) (*Plan, error) {
-	l, err := w.load(ctx, inputs, false)
+	l, err := w.loadToPlan(ctx, inputs)
 	if err != nil {
 		return nil, err
 	}
 	return w.plan(ctx, l, scope)
 }
 
-// PlanDestroy plans the end of all load, or only of some, and reads no configuration.
-func (w *Workspace) PlanDestroy(ctx context.Context, only []string) (*Plan, error) {
+// PlanDestroy plans the end of all load, or only of some, and needs no configuration.
+// The inputs serve only to find the store.
+func (w *Workspace) PlanDestroy(ctx context.Context, inputs []hclspec.Input, only []string) (*Plan, error) {
+	w.inputs = inputs
 	return w.plan(ctx, nil, Scope{Only: only})
 }
 
@@ -66,18 +76,41 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope) (*Plan, er
 	}
 	p.desired.Only, p.desired.Replace = scope.Only, scope.Replace
 	var current planner.Current
-	err := w.visit(ctx, func(s *store.Store, state *store.State) (err error) {
-		p.lineage, p.serial, p.halted = state.Workspace.Lineage, state.Workspace.Serial, state.Workspace.Halted()
-		if current, err = describe(ctx, s, state); err == nil && l != nil {
-			p.otherOwner, err = w.otherOwner(state.Workspace.Owner)
-		}
+	state := store.NewState()
+	err := w.visit(ctx, func(s *store.Store, found *store.State) (err error) {
+		state = found
+		current, err = describe(ctx, s, state)
 		return err
 	})
-	if err != nil && !errors.Is(err, errNoStore) {
+	// A mistyped workspace must not pass for one that has nothing to destroy.
+	if mistyped := l == nil && w.choice.Workspace != ""; err != nil && (mistyped || !errors.Is(err, errNoStore)) {
 		return nil, err
+	}
+	p.Backend, p.lineage, p.serial, p.halted = w.backend, state.Workspace.Lineage, state.Workspace.Serial, state.Workspace.Halted()
+	if l != nil {
+		if err := w.review(ctx, p, state); err != nil {
+			return nil, err
+		}
 	}
 	p.Plan, p.pools = planner.Diff(p.desired, current, time.Now()), p.desired.SelectedPools(current)
 	return p, p.desired.Check(current)
+}
+
+// review holds a configuration against the store that it is for: its owner, its agents and its heartbeat.
+func (w *Workspace) review(ctx context.Context, p *Plan, state *store.State) (err error) {
+	if err := w.checkMove(ctx, p.lineage); err != nil {
+		return err
+	}
+	agents := []*model.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
+	if w.backend.Shared() {
+		agents = slices.Collect(maps.Values(state.Agents))
+		if former := state.Workspace.Timeout(true); p.serial > 0 && former != cmp.Or(w.backend.HeartbeatTimeout, model.SharedTimeout) {
+			p.FormerHeartbeat = former
+		}
+	}
+	p.Warnings.Diagnostics = slices.Concat(p.Warnings.Diagnostics, fleetWarnings(p.loaded.program, agents, w.backend))
+	p.otherOwner, err = w.otherOwner(ctx, p.loaded, state.Workspace.Owner)
+	return err
 }
 
 // describe tells the planner what was applied, and how it is doing.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/planner"
 )
@@ -21,6 +22,8 @@ type planFile struct {
 	FormatVersion int `json:"simload_plan_format_version"`
 	// Sources is null in a plan to destroy.
 	Sources *store.Sources `json:"sources"`
+	// Backend names the files of credentials, and does not hold them.
+	Backend model.Backend `json:"backend,omitzero"`
 	Scope
 	Lineage string           `json:"lineage"`
 	Serial  int64            `json:"serial"`
@@ -29,7 +32,7 @@ type planFile struct {
 
 // Save writes the plan to a file that only its owner can read.
 func (p *Plan) Save(name string) error {
-	file := planFile{FormatVersion: planFormatVersion, Lineage: p.lineage, Serial: p.serial, Changes: p.Changes}
+	file := planFile{FormatVersion: planFormatVersion, Backend: p.Backend, Lineage: p.lineage, Serial: p.serial, Changes: p.Changes}
 	file.Scope = Scope{p.desired.Only, p.desired.Replace}
 	if p.loaded != nil {
 		file.Sources = p.loaded.sources
@@ -71,6 +74,13 @@ func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
 		return nil, fmt.Errorf("%s has format version %d, and this simload reads up to %d: upgrade simload", name, file.FormatVersion, planFormatVersion)
 	case err != nil || file.FormatVersion < 1:
 		return nil, fmt.Errorf("%s is not a saved plan, or is damaged; make one with `simload plan -out=FILE`", name)
+	}
+	if err := w.use(file.Backend); err != nil {
+		return nil, err
+	}
+	// Another address may lead to the same store, which its lineage then shows.
+	if moved := !w.backend.SameAs(file.Backend); moved && (file.Lineage == "" || w.backend.Workspace != file.Backend.Workspace) {
+		return nil, fmt.Errorf("%s was planned for %s, but the flags or the environment name %s; leave them out, or plan again", name, file.Backend, w.backend)
 	}
 	var l *loaded
 	if file.Sources != nil {

@@ -10,7 +10,13 @@ import (
 	"github.com/simload/simload/internal/web"
 )
 
-var errNoPools = fmt.Errorf("%w, so there are no pools; run `simload apply` first, or use -chdir", errNoStore)
+// noPools gives errNoStore its remedy, and leaves any other error as it is.
+func noPools(err error) error {
+	if errors.Is(err, errNoStore) {
+		return fmt.Errorf("%w, so there are no pools; run `simload apply` first, or use -chdir", err)
+	}
+	return err
+}
 
 // PoolStatus describes the pools named, or all of them. It starts no agent.
 func (w *Workspace) PoolStatus(ctx context.Context, names ...string) (web.Pools, error) {
@@ -19,12 +25,10 @@ func (w *Workspace) PoolStatus(ctx context.Context, names ...string) (web.Pools,
 		pools, err = web.Status(ctx, s, state, names...)
 		return err
 	})
-	if errors.Is(err, errNoStore) {
-		if err = nil; len(names) > 0 {
-			err = errNoPools
-		}
+	if errors.Is(err, errNoStore) && len(names) == 0 {
+		return pools, nil
 	}
-	return pools, err
+	return pools, noPools(err)
 }
 
 // RestoreOptions say which items to check again: those with the Keys, else the
@@ -54,7 +58,7 @@ func (w *Workspace) RestorePool(ctx context.Context, o RestoreOptions) (Restorat
 		if r.Restoring, err = web.Restore(ctx, s, o.Pool, o.Keys, o.All); err != nil {
 			return r, err
 		}
-		state, err := o.await(ctx, s)
+		state, err := w.awaitRestoring(ctx, s, o)
 		if err != nil {
 			return r, err
 		}
@@ -64,9 +68,13 @@ func (w *Workspace) RestorePool(ctx context.Context, o RestoreOptions) (Restorat
 	})
 }
 
-func (o RestoreOptions) await(ctx context.Context, s *store.Store) (*store.State, error) {
+func (w *Workspace) awaitRestoring(ctx context.Context, s *store.Store, o RestoreOptions) (*store.State, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	v, err := w.keepVigil(ctx, s, func(string) {})
+	if err != nil {
+		return nil, err
+	}
 	state, updates, err := s.Watch(ctx)
 	for err == nil {
 		record := state.Pools[o.Pool]
@@ -78,7 +86,9 @@ func (o RestoreOptions) await(ctx context.Context, s *store.Store) (*store.State
 		case <-ctx.Done():
 			err = ctx.Err()
 		case u := <-updates:
-			err = state.Apply(u)
+			err = v.hear(state, u)
+		case <-v.ticks:
+			err = v.look(ctx, state)
 		}
 	}
 	return nil, err

@@ -26,7 +26,7 @@ func (w *Workspace) Report(ctx context.Context, name string) (r report.Report, e
 		if latest == nil && name != "" {
 			return fmt.Errorf("there is no run, and no simulation that has run, named %q", name)
 		} else if latest == nil {
-			return errNoStore
+			return w.nothingApplied()
 		}
 		r, err = reportOf(ctx, s, latest)
 		return err

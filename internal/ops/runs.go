@@ -37,6 +37,9 @@ func (w *Workspace) Runs(ctx context.Context, simulation string) (runs []*model.
 
 // roomFor refuses a plan that starts a run on a disk that would drain it.
 func (w *Workspace) roomFor(p *Plan) error {
+	if w.backend.Shared() {
+		return nil
+	}
 	for name := range p.desired.Simulations {
 		if action, changes := p.Simulation(name); changes && action != planner.Update {
 			if err := w.folder.Create(); err != nil {

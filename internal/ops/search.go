@@ -67,7 +67,7 @@ func (w *Workspace) PlanSearch(ctx context.Context, inputs []hclspec.Input, o Se
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	l, err := w.load(ctx, inputs, false)
+	l, err := w.loadToPlan(ctx, inputs)
 	if err != nil {
 		return nil, err
 	}

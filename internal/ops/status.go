@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/traffic"
 )
 
 // RunStatus is a run as it stands.
@@ -66,9 +68,41 @@ type Status struct {
 	// Disarmed says, by simulation, why the agent itself disarmed a schedule.
 	Disarmed map[string]string
 	// Runs holds the latest of each simulation, by name.
-	Runs   []RunStatus
-	Pools  []*model.Pool
-	Agents []*model.Agent
+	Runs  []RunStatus
+	Pools []*model.Pool
+	// Agents are those that are alive, by id.
+	Agents  []AgentStatus
+	Backend model.Backend
+}
+
+// AgentStatus is an agent, and its part in the workspace.
+type AgentStatus struct {
+	*model.Agent
+	Coordinates bool
+	// Share is its part of the shards of the runs that have not ended, from 0 to 1.
+	Share float64
+	// Idle says why it takes no shards, of all runs or of some.
+	Idle string
+}
+
+func agentStatusOf(state *store.State, a *model.Agent) AgentStatus {
+	status := AgentStatus{Agent: a, Coordinates: state.Lease != nil && state.Lease.Agent == a.ID && !state.Lease.Resigned}
+	var held, all int
+	var reasons []string
+	for i := range state.Workspace.Orders {
+		run := state.Run(&state.Workspace.Orders[i])
+		if why := a.Unable[run.ID]; why != "" {
+			reasons = append(reasons, "simulation."+run.Simulation+": "+why)
+		}
+		if !run.Phase.Ended() {
+			held, all = held+run.Hands[a.ID].Shards.Len(), all+traffic.Shards
+		}
+	}
+	if a.Leaving {
+		reasons = []string{"it is leaving"}
+	}
+	status.Share, status.Idle = float64(held)/float64(max(all, 1)), cmp.Or(a.Refused, strings.Join(reasons, "; "))
+	return status
 }
 
 // Status reads what is running, and needs no configuration.
@@ -86,11 +120,12 @@ func (w *Workspace) Status(ctx context.Context) (Status, error) {
 		}
 		slices.SortFunc(status.Runs, func(a, b RunStatus) int { return strings.Compare(a.Simulation, b.Simulation) })
 		for _, id := range slices.Sorted(maps.Keys(state.Agents)) {
-			status.Agents = append(status.Agents, state.Agents[id])
+			status.Agents = append(status.Agents, agentStatusOf(state, state.Agents[id]))
 		}
 		return nil
 	})
-	if errors.Is(err, errNoStore) {
+	// A mistyped workspace must not pass for one in which nothing is running.
+	if status.Backend = w.backend; errors.Is(err, errNoStore) && w.choice.Workspace == "" {
 		err = nil
 	}
 	return status, err

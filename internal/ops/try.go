@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/host"

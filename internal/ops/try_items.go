@@ -42,7 +42,7 @@ func (l *lender) item(ctx context.Context, p *compile.Pool) (row string, err err
 		l.leases = append(l.leases, leased.Leases[0].ID)
 		return string(leased.Leases[0].Item), nil
 	}
-	if !errors.Is(err, errNoPools) && !errors.Is(err, pool.ErrUnknown) && !errors.Is(err, pool.ErrClosed) {
+	if !errors.Is(err, errNoStore) && !errors.Is(err, pool.ErrUnknown) && !errors.Is(err, pool.ErrClosed) {
 		return "", err
 	}
 	if !p.Reuse {

@@ -1,0 +1,191 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+)
+
+// Choice is what a command's flags and environment say of the store.
+type Choice struct {
+	// Backend is empty where they say nothing.
+	model.Backend
+	// Embedded names the store in the data folder.
+	Embedded bool
+}
+
+// over returns a backend with the choice in place of its settings. Its
+// credentials are not offered to servers that it does not name.
+func (c Choice) over(b model.Backend) (model.Backend, error) {
+	switch {
+	case c.Embedded:
+		return model.Backend{}, nil
+	case !c.Shared() && !b.Shared() && c.Workspace != "":
+		return b, fmt.Errorf("workspace %s was asked for, but no backend that holds it; name the NATS servers with -backend URL", c.Workspace)
+	case !c.Shared() && !b.Shared():
+		return b, nil
+	case !c.Shared():
+		c.URLs = b.URLs
+	case !c.SharesServer(b):
+		b = model.Backend{Workspace: b.Workspace, HeartbeatTimeout: b.HeartbeatTimeout}
+	}
+	return model.Backend{
+		URLs: c.URLs, Workspace: cmp.Or(c.Workspace, b.Workspace, model.DefaultWorkspace),
+		CredentialsFile: cmp.Or(c.CredentialsFile, b.CredentialsFile), CAFile: cmp.Or(c.CAFile, b.CAFile),
+		CertFile: cmp.Or(c.CertFile, b.CertFile), KeyFile: cmp.Or(c.KeyFile, b.KeyFile),
+		ServerName: cmp.Or(c.ServerName, b.ServerName), HeartbeatTimeout: b.HeartbeatTimeout,
+	}, nil
+}
+
+// use settles which store the command is for, from a configuration's or a saved plan's backend.
+func (w *Workspace) use(b model.Backend) (err error) {
+	w.backend, err = w.choice.over(b)
+	w.found = err == nil
+	return err
+}
+
+// find settles the store for a command that works from what was applied: the
+// one chosen, else the one last applied to, else that of the files.
+func (w *Workspace) find() error {
+	if w.found {
+		return nil
+	}
+	last, applied, err := w.lastApplied()
+	if err == nil && !applied {
+		last.Backend, err = w.declared()
+	}
+	if named := w.choice.Embedded || w.choice.Shared() && w.choice.Workspace != ""; err != nil && !named {
+		return err
+	}
+	return w.use(last.Backend)
+}
+
+// declared returns the backend of the files, which may be broken elsewhere.
+func (w *Workspace) declared() (model.Backend, error) {
+	_, cfg, _ := read(w.inputs, true)
+	b, known := cfg.Backend()
+	if !known {
+		return model.Backend{}, errors.New("the files have a backend block, but it has an error or needs a variable; name the store with -backend URL -workspace NAME")
+	}
+	return model.Backend(b), nil
+}
+
+// lastApply is the shared store that a data folder's latest apply was for.
+type lastApply struct {
+	Backend model.Backend `json:"backend"`
+	// Lineage recognises the store under another address.
+	Lineage string `json:"lineage,omitempty"`
+}
+
+func (w *Workspace) lastApplyFile() string { return filepath.Join(string(w.folder), "backend.json") }
+
+// lastApplied returns an empty backend for the embedded store, which needs no record.
+func (w *Workspace) lastApplied() (last lastApply, applied bool, err error) {
+	data, err := os.ReadFile(w.lastApplyFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return last, w.folder.Exists(), nil
+	} else if err == nil {
+		err = json.Unmarshal(data, &last)
+	}
+	if err != nil {
+		return lastApply{}, false, fmt.Errorf("%s, which names the store last applied to, cannot be read (%w); delete it, or give -backend and -workspace", w.lastApplyFile(), err)
+	}
+	return last, true, nil
+}
+
+// remember records the store of an apply, so that halt finds it whatever becomes of the files.
+func (w *Workspace) remember(lineage string) (err error) {
+	if !w.backend.Shared() {
+		if err := os.Remove(w.lastApplyFile()); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	b := w.backend
+	for _, name := range []*string{&b.CredentialsFile, &b.CAFile, &b.CertFile, &b.KeyFile} {
+		if *name == "" {
+			continue
+		}
+		if *name, err = filepath.Abs(*name); err != nil {
+			return err
+		}
+	}
+	data, err := json.Marshal(lastApply{b, lineage})
+	if err = errors.Join(err, w.folder.Create()); err != nil {
+		return err
+	}
+	return replaceFile(w.lastApplyFile(), data, 0o600)
+}
+
+// checkMove refuses a plan for another store while the last one still has load,
+// which halt and destroy in this folder would no longer reach.
+func (w *Workspace) checkMove(ctx context.Context, lineage string) error {
+	last, applied, err := w.lastApplied()
+	if err != nil || !applied || last.Backend.SameAs(w.backend) || lineage != "" && lineage == last.Lineage {
+		return err
+	}
+	former, idle := &Workspace{folder: w.folder, backend: last.Backend, found: true}, true
+	err = former.visit(ctx, func(_ *store.Store, state *store.State) error {
+		idle = state.Idle()
+		return nil
+	})
+	moved := fmt.Sprintf("this plan is for %s, but the last apply here was for %s", w.backend, last.Backend)
+	switch {
+	case !idle:
+		return fmt.Errorf("%s, which still has runs, schedules or pools; end them with `simload destroy %s`, or keep both by giving this one its own SIMLOAD_DATA_DIR", moved, flagsFor(last.Backend))
+	case err == nil || errors.Is(err, errNoStore):
+		return nil
+	case last.Backend.Shared():
+		return fmt.Errorf("%s, which cannot be asked whether it still has load (%w); if it has none, delete %s", moved, err, w.lastApplyFile())
+	}
+	return fmt.Errorf("%s, which cannot be asked whether it still has load: %w", moved, err)
+}
+
+// flagsFor returns the flags that name a store, less any password.
+func flagsFor(b model.Backend) string {
+	if !b.Shared() {
+		return "-backend embedded"
+	}
+	return "-backend " + b.Addresses()[0] + " -workspace " + b.Workspace
+}
+
+// Elsewhere lists the flags for the other stores that this folder has to do with.
+func (w *Workspace) Elsewhere() (flags []string) {
+	last, _, _ := w.lastApplied() // what cannot be read names no store
+	declared, _ := w.declared()
+	for _, b := range []model.Backend{last.Backend, declared} {
+		if b.Shared() && !b.SameAs(w.backend) {
+			flags = append(flags, flagsFor(b))
+		}
+	}
+	if w.backend.Shared() && w.folder.Agent() != 0 {
+		flags = append(flags, flagsFor(model.Backend{}))
+	}
+	return slices.Compact(flags)
+}
+
+// keepCredentialsOut refuses sources that hold the backend's own secrets,
+// since sources go into the store and into saved plans.
+func keepCredentialsOut(sources *store.Sources, b model.Backend) error {
+	for _, name := range []string{b.CredentialsFile, b.KeyFile} {
+		secret, err := os.Stat(name)
+		if err != nil {
+			continue // connecting names a file that is missing
+		}
+		for read := range sources.Files {
+			if info, err := os.Stat(read); err == nil && os.SameFile(secret, info) {
+				return fmt.Errorf("the configuration reads %s, which holds the backend's credentials and would be stored with it; give the backend the file's name only, and the load credentials of its own", read)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/value"
+)
+
+// haltShared returns once every agent has confirmed or expired. It returns no
+// Halted unless the latch is stored.
+func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, error) {
+	latching, cancel := context.WithTimeout(ctx, election)
+	defer cancel()
+	s, err := w.connect(latching)
+	if errors.Is(err, errNoStore) {
+		return nil, fmt.Errorf("nothing was halted: there is no %s; check -backend and -workspace", w.backend)
+	} else if err != nil {
+		return nil, w.unrecorded(err)
+	}
+	defer s.Close()
+	latched, err := latch(latching, s, reason)
+	if err != nil {
+		return nil, w.unrecorded(err)
+	}
+
+	// A dead coordinator must expire, and then its successor may have to wait for another agent to.
+	heartbeat := latched.Timeout(true)
+	confirming, cancel := context.WithTimeout(ctx, 2*(heartbeat+model.ExpiryMargin)+election)
+	defer cancel()
+	halted := &Halted{}
+	if halted.Runs, err = w.awaitHalt(confirming, s, latched); err != nil {
+		return halted, fmt.Errorf("the halt is recorded, but not every agent has confirmed it (%w). One that has not heard it stops by itself within %s of the halt", err, value.FormatDuration(heartbeat))
+	}
+	return halted, nil
+}
+
+func (w *Workspace) unrecorded(err error) error {
+	heartbeat := "heartbeat_timeout (" + value.FormatDuration(model.SharedTimeout) + " unless set)"
+	if w.backend.HeartbeatTimeout > 0 {
+		heartbeat = "the heartbeat, " + value.FormatDuration(w.backend.HeartbeatTimeout)
+	}
+	return fmt.Errorf("the halt was not recorded: %w\nIf the store is down, its agents stop by themselves within %s. If they can reach it they are still sending: halt from another machine, or stop them", err, heartbeat)
+}
+
+// awaitHalt waits until a halt has taken effect, and returns the runs that it stopped.
+func (w *Workspace) awaitHalt(ctx context.Context, s *store.Store, latched *model.Workspace) (runs []RunStatus, err error) {
+	v, err := w.keepVigil(ctx, s, func(string) {})
+	if err != nil {
+		return nil, err
+	}
+	state, updates, err := s.Watch(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for err == nil && !confirmed(state, latched) {
+		select {
+		case u := <-updates:
+			err = v.hear(state, u)
+		case <-v.ticks:
+			err = v.look(ctx, state)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	for _, order := range latched.Orders {
+		if status := statusOf(state, order.Run); status.Phase == model.Halted && status.Stop != nil && status.Stop.At.Equal(latched.HaltedAt) {
+			runs = append(runs, status)
+		}
+	}
+	return runs, err
+}

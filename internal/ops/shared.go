@@ -1,0 +1,123 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+)
+
+// election is the longest that NATS servers take to choose a new leader, with some to spare.
+const election = 12 * time.Second
+
+// noWorkspace is errNoStore for a shared store.
+type noWorkspace struct{ model.Backend }
+
+func (e noWorkspace) Error() string      { return "nothing has been applied to " + e.String() }
+func (noWorkspace) Is(target error) bool { return target == errNoStore }
+
+func (w *Workspace) nothingApplied() error {
+	if w.backend.Shared() {
+		return noWorkspace{w.backend}
+	}
+	return errNoStore
+}
+
+// connect opens a shared store's workspace, and creates nothing.
+func (w *Workspace) connect(ctx context.Context) (*store.Store, error) {
+	s, err := store.ConnectExisting(ctx, w.backend)
+	if errors.Is(err, store.ErrNoWorkspace) {
+		return nil, noWorkspace{w.backend}
+	}
+	return s, err
+}
+
+// visitShared is visit for a shared store. Load whose agents have long been
+// gone is recorded as lost first, so that it is never shown as running.
+func (w *Workspace) visitShared(ctx context.Context, read func(*store.Store, *store.State) error) error {
+	s, err := w.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	state, now, err := readLive(ctx, s)
+	if err == nil && len(state.Agents) == 0 && !state.Idle() && !awaitsFirstAgent(state, now) {
+		if err = settle(ctx, s, state); err == nil {
+			state, _, err = readLive(ctx, s)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", w.backend, err)
+	}
+	return read(s, state)
+}
+
+// readLive returns the state without the agents that have expired, and the store's time.
+func readLive(ctx context.Context, s *store.Store) (*store.State, time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, election+patience)
+	defer cancel()
+	now, err := s.Now(ctx)
+	if err != nil {
+		return nil, now, err
+	}
+	state, err := s.Read(ctx)
+	if err == nil {
+		dropExpired(state, now)
+	}
+	return state, now, err
+}
+
+// dropExpired takes a time on the store's clock up to which the state is complete.
+func dropExpired(state *store.State, now time.Time) {
+	maps.DeleteFunc(state.Agents, func(_ string, a *model.Agent) bool { return a.Expired(now.Sub(a.Seen)) })
+}
+
+// awaitsFirstAgent reports whether a run was ordered too lately to be called lost.
+func awaitsFirstAgent(state *store.State, now time.Time) bool {
+	return slices.ContainsFunc(state.Workspace.Orders, func(o model.Order) bool {
+		return o.Stop == nil && state.Runs[o.Run] == nil && now.Sub(o.CreatedAt) < model.LostAfter
+	})
+}
+
+// settle ends what a workspace without agents has left unfinished: at once if
+// all of it was asked to stop, and otherwise once no agent may take it up again.
+func settle(ctx context.Context, s *store.Store, state *store.State) error {
+	ctx, cancel := context.WithTimeout(ctx, election+patience)
+	defer cancel()
+	if stillWanted(state) {
+		return agent.Settle(ctx, s, model.LostAfter)
+	}
+	return agent.Settle(ctx, s, 0)
+}
+
+func stillWanted(state *store.State) bool {
+	w := state.Workspace
+	if len(w.Schedules) > 0 {
+		return true
+	}
+	if !state.RunsEnded() {
+		return slices.ContainsFunc(w.Orders, func(o model.Order) bool { return o.Stop == nil && !state.Run(&o).Phase.Ended() })
+	}
+	return !w.Halted() && slices.ContainsFunc(slices.Collect(maps.Values(w.Pools)), func(p model.PoolOrder) bool { return !p.Closed() })
+}
+
+// upload stores the binaries of outside providers, for agents on other machines.
+func (c *commit) upload(ctx context.Context) error {
+	for name, b := range c.plan.loaded.binaries {
+		file, err := os.Open(b.Path)
+		if err == nil {
+			err = errors.Join(c.store.PutBinary(ctx, b.Checksum, file), file.Close())
+		}
+		if err != nil {
+			return fmt.Errorf("sending provider %s to the store: %w", name, err)
+		}
+	}
+	return nil
+}

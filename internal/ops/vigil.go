@@ -1,0 +1,99 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/value"
+)
+
+// vigilEvery is how often a waiting command looks for silence.
+const vigilEvery = 250 * time.Millisecond
+
+// errNoAgent ends a wait that only an agent could have ended.
+var errNoAgent = errors.New("no agent is running")
+
+// vigil stands beside a watch of a shared store, and notices what no update
+// tells: that the store has gone quiet, or that every agent has.
+type vigil struct {
+	store   *store.Store
+	backend model.Backend
+	notice  func(string)
+	// ticks is nil for the embedded store, whose watch ends with its agent.
+	ticks <-chan time.Time
+	// patience is how long to go on without an agent once every run has ended.
+	patience time.Duration
+
+	// ahead is the store's clock less this machine's; current is when the watch was last known to be complete.
+	ahead   time.Duration
+	current time.Time
+	// silence is counted in ticks, so that a command that was suspended does not blame the store.
+	silence time.Duration
+	// alone is when no agent was first seen, and settled when the workspace was last settled.
+	alone, settled time.Time
+	away           bool
+}
+
+func (w *Workspace) keepVigil(ctx context.Context, s *store.Store, notice func(string)) (*vigil, error) {
+	v := &vigil{store: s, backend: w.backend, notice: notice, patience: model.LostAfter}
+	if !s.Shared() {
+		return v, nil
+	}
+	now, err := s.Now(ctx)
+	v.current, v.ticks = time.Now(), time.Tick(vigilEvery)
+	v.ahead = now.Sub(v.current)
+	return v, err
+}
+
+// hear applies an update.
+func (v *vigil) hear(state *store.State, u store.Update) error {
+	if u.Current.After(v.current) {
+		v.current, v.silence = u.Current, 0
+	}
+	return state.Apply(u)
+}
+
+// look is called on each tick, and fails when there is no use in waiting on.
+func (v *vigil) look(ctx context.Context, state *store.State) error {
+	v.silence += vigilEvery
+	heartbeat, silence := state.Workspace.Timeout(true), v.silence
+	switch {
+	case silence > heartbeat+election:
+		return fmt.Errorf("%s has not answered for %s. Agents that cannot reach it have stopped by themselves; any that can will drain what this command was holding. See `simload status` once it is back",
+			v.backend, value.FormatDuration(silence.Round(time.Second)))
+	case silence > heartbeat && !v.away:
+		v.notice("The store does not answer; waiting for it. Agents that cannot reach it have stopped sending.")
+	case silence <= heartbeat && v.away:
+		v.notice("The store answers again.")
+	}
+	if v.away = silence > heartbeat; v.away {
+		return nil
+	}
+	now := v.current.Add(v.ahead)
+	if dropExpired(state, now); len(state.Agents) > 0 {
+		v.alone = time.Time{}
+		return nil
+	}
+	return v.withoutAgents(ctx, state, now)
+}
+
+func (v *vigil) withoutAgents(ctx context.Context, state *store.State, now time.Time) error {
+	if v.alone.IsZero() {
+		if v.alone = time.Now(); v.patience > 0 {
+			v.notice(fmt.Sprintf("No agent is running; waiting up to %s for one. Start it with `simload agent %s`.", value.FormatDuration(model.LostAfter), flagsFor(v.backend)))
+		}
+	}
+	if time.Since(v.settled) < time.Second || awaitsFirstAgent(state, now) {
+		return nil
+	}
+	if !v.settled.IsZero() && state.RunsEnded() && time.Since(v.alone) > v.patience {
+		return errNoAgent
+	}
+	_ = settle(ctx, v.store, state) // it is tried again, and a store that stays away ends the wait
+	v.settled = time.Now()
+	return nil
+}
