@@ -13,7 +13,10 @@ type status struct {
 			OutOfReach string `json:"out_of_reach"`
 		}
 	}
-	Agents []struct{ PID int }
+	Agents []struct {
+		PID         int
+		Coordinator bool
+	}
 }
 
 type figures struct {

@@ -1,0 +1,166 @@
+//go:build unix
+
+package e2e
+
+import (
+	"syscall"
+	"testing"
+	"time"
+)
+
+// transit is allowed for a request that was sent in time to reach the target's log.
+const transit = 100 * time.Millisecond
+
+// startSteady leaves steadyLoad running on that many agents.
+func (f *fleet) startSteady(agents int) {
+	f.t.Helper()
+	f.growTo(agents)
+	f.simulate("visit", steadyLoad)
+	f.apply(exitOK)
+	f.awaitAllSending()
+}
+
+// awaitRecovery returns when the target sees every arrival again, after some were lost at that time.
+func (f *fleet) awaitRecovery(fault time.Time) (back time.Time) {
+	f.t.Helper()
+	await(f.t, "the whole load", func() (whole bool) {
+		back, whole = f.arrivals().wholeSince()
+		return whole && back.After(fault.Add(time.Second))
+	})
+	return back
+}
+
+// wantSilenceAfter watches for a second past the time, in which an agent that went on would show.
+func (f *fleet) wantSilenceAfter(end time.Time) (last time.Time) {
+	f.t.Helper()
+	time.Sleep(time.Until(end.Add(time.Second)))
+	log := f.target.requests(everything)
+	if last = log[len(log)-1].at; last.After(end.Add(transit)) {
+		f.t.Errorf("the last request came %v too late, from %s", last.Sub(end), log[len(log)-1].sender())
+	}
+	return last
+}
+
+// wantGapAndNothingStale ends the run. A request that was on its way out at the fault cannot be called back.
+func (f *fleet) wantGapAndNothingStale(fault time.Time) {
+	f.t.Helper()
+	f.destroy()
+	if r := f.report(); len(r.Gaps) == 0 || r.Result != "stopped" {
+		f.t.Errorf("got the result %q and %d gaps, want stopped and a gap", r.Result, len(r.Gaps))
+	}
+	if id, by := f.arrivals().latest(fault.Add(transit)); by > 2*time.Second {
+		f.t.Errorf("arrival %d was sent %v late", id, by)
+	}
+}
+
+func loadComesBackAfter(signal syscall.Signal, to role) func(*testing.T, string) {
+	return func(t *testing.T, url string) {
+		f := newFleet(t, plainBinary, url, shortHeartbeat)
+		f.startSteady(3)
+		victim, run := f.memberIn(to), f.status().Simulations["main"].Run
+		fault := time.Now()
+		must(t, syscall.Kill(victim.pid(), signal))
+		f.within(8*time.Second, "until the load was back", f.awaitRecovery(fault).Sub(fault))
+		if signal == syscall.SIGSTOP {
+			sent := len(f.sentBy(victim))
+			must(t, syscall.Kill(victim.pid(), syscall.SIGCONT))
+			await(t, "the woken agent to take part again", func() bool { return len(f.sentBy(victim)) > sent+20 })
+		}
+		equal(t, "the run", f.status().Simulations["main"].Run, run)
+		f.wantGapAndNothingStale(fault)
+	}
+}
+
+func noItemHasTwoHoldersAfterFreezing(who role) func(*testing.T, string) {
+	return func(t *testing.T, url string) {
+		f := newFleet(t, plainBinary, url, shortHeartbeat)
+		b := f.newBank()
+		f.replaceIn("bank.sim.hcl", `"50ms"`, `"1s"`)
+		// With no spare accounts, the new clients can only have the frozen agent's.
+		ids := f.poolOf(9, cleanCheck)
+		f.growTo(3)
+		f.simulatePooled("linger", "clients = 9", anyShortfall)
+		f.apply(exitOK)
+		b.awaitCount("/use", 9)
+		victim := f.memberIn(who)
+		b.awaitLull()
+		must(t, syscall.Kill(victim.pid(), syscall.SIGSTOP))
+		frozen := time.Now()
+		b.awaitCount("/open", 12)
+		t.Logf("until its three items had new holders: %v", time.Since(frozen).Round(time.Millisecond))
+		must(t, syscall.Kill(victim.pid(), syscall.SIGCONT))
+		b.awaitCount("/use", b.count("/use")+27)
+		f.destroy()
+		b.wantNoBreach()
+		b.wantClean(ids...)
+		f.wantPool("accounts", counts{Free: 9})
+	}
+}
+
+// awaitLull returns while the clients think, so that no request is half sent.
+func (b *bank) awaitLull() {
+	b.t.Helper()
+	b.awaitCount("/use", b.count("/use")+1)
+	await(b.t, "a lull", func() bool {
+		before := b.count(everything)
+		time.Sleep(transit)
+		return b.count(everything) == before
+	})
+}
+
+const steadyAndClosed = `
+simulation "main" {
+  duration = "9s"
+  population "open" {
+    behaviors = { visit = 1 }
+    arrivals  = 100
+  }
+  population "closed" {
+    behaviors = { browse = 1 }
+    clients   = 12
+  }
+}`
+
+func agentsJoinAndLeaveWithoutAGap(t *testing.T, url string) {
+	f := newFleet(t, plainBinary, url)
+	f.growTo(2)
+	f.write("main.sim.hcl", steadyAndClosed)
+	apply := f.start("apply", "-auto-approve")
+	f.awaitAllSending()
+
+	started, joiner := time.Now(), f.launch(url)
+	await(t, "a third of the load to move", func() bool { return mostWithin(f.sentBy(joiner), time.Second) >= 30 })
+	f.within(5*time.Second, "until the new agent had sent its share for a second", time.Since(started))
+
+	leaver := f.memberIn(coordinator)
+	started = time.Now()
+	must(t, syscall.Kill(leaver.pid(), syscall.SIGTERM))
+	leaver.exits(exitOK)
+	f.within(5*time.Second, "until the coordinator had left", time.Since(started))
+	if len(f.arrivals()) == 900 {
+		t.Error("the run was over before the agent had left")
+	}
+
+	apply.exits(exitOK)
+	f.wholeReport()
+	equal(t, "arrivals", len(f.arrivals()), 900)
+	equal(t, "clients at the peak", f.target.mostClients(), 12)
+	equal(t, "on_stop, against on_start", f.target.count("/stop"), f.target.count("/start"))
+	_, late := f.arrivals().latest(time.Time{})
+	t.Logf("the latest arrival: %v; the most in a second: %d", late.Round(time.Millisecond), mostWithin(f.target.requests("/visit"), time.Second))
+}
+
+func haltReachesEveryAgent(t *testing.T, url string) {
+	f := newFleet(t, plainBinary, url)
+	f.startSteady(7)
+	other := f.elsewhere()
+	other.run(exitError, "halt", "--backend", url, "--workspace", "mistyped").complains("mistyped")
+	f.target.awaitMore()
+
+	started := time.Now()
+	other.run(exitOK, "halt", "--backend", url, "--workspace", f.name)
+	t.Logf("until halt returned: %v", time.Since(started).Round(time.Millisecond))
+	f.within(time.Second, "until the last request", f.wantSilenceAfter(time.Now()).Sub(started))
+	equal(t, "the phase", f.phase(), "halted")
+	equal(t, "agents that stay", len(f.status().Agents), 7)
+}
