@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/simload/simload/internal/compile"
@@ -12,7 +13,6 @@ import (
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/runner"
 	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/traffic"
 )
 
 // member runs this agent's share of each run, as the store's records say.
@@ -42,14 +42,18 @@ type part struct {
 	id     string
 	runner *runner.Runner
 	// asked is the newest revision whose preparing has begun; prepared, the
-	// newest that is ready; running, the engine's.
+	// newest that is ready; running, the newest that the engine has been given.
 	asked    int
 	prepared revision
 	running  int
-	steering engine.Steering
-	failure  string
-	stopped  bool
-	dropped  bool
+	// revisions are those that are ready and may yet be needed; followed is the record that the engine last had.
+	revisions []engine.Revision
+	followed  *model.Run
+	failure   string
+	// unable is set if the failure is this agent's, and not the plan's.
+	unable  bool
+	stopped bool
+	dropped bool
 }
 
 // revision is an engine's, with the pool that it restores, if it does.
@@ -74,7 +78,7 @@ func (a *agent) newMember() *member {
 func (m *member) run(ctx context.Context) error {
 	defer m.closing.Wait()
 	defer m.halt()
-	state, updates, err := m.store.Watch(ctx)
+	state, updates, err := m.store.WatchOrders(ctx)
 	for err == nil {
 		m.reconcile(ctx, state)
 		select {
@@ -83,14 +87,27 @@ func (m *member) run(ctx context.Context) error {
 			return nil
 		case err = <-m.failed:
 		case u := <-updates:
-			if err = state.Apply(u); m.borrower != nil && u.Pool != nil {
-				notify(m.borrower.changed)
-			}
+			err = state.Apply(u)
+			m.hear(u)
 		case p := <-m.prepared:
 			m.finishPreparing(p)
 		}
 	}
 	return err
+}
+
+// hear passes on what an update means to the pulse and the borrower.
+func (m *member) hear(u store.Update) {
+	if !u.Current.IsZero() {
+		m.pulse.current(u.Current)
+	}
+	if m.borrower == nil || u.Pool == nil {
+		return
+	}
+	if u.Pool.Counts.Free == 0 {
+		m.runner.Scarce(u.Pool.Name)
+	}
+	notify(m.borrower.changed)
 }
 
 // linger gives the shared clients of an idle agent a moment for their on_stop.
@@ -101,7 +118,7 @@ func (m *member) linger(ctx context.Context) {
 	for key := range m.parts {
 		m.drop(key)
 	}
-	m.runner.AwaitIdle(HeartbeatTimeout / 2)
+	m.runner.AwaitIdle(model.EmbeddedTimeout / 2)
 }
 
 func (m *member) reconcile(ctx context.Context, state *store.State) {
@@ -111,7 +128,11 @@ func (m *member) reconcile(ctx context.Context, state *store.State) {
 	for i := range state.Workspace.Orders {
 		order := &state.Workspace.Orders[i]
 		run, p := state.Run(order), m.parts[order.Run]
-		if _, dealt := run.Hands[m.id]; !dealt || run.Phase.Ended() {
+		if !run.Holds(m.id) {
+			// An agent that cannot run the plan goes on saying so, until there is another.
+			if p != nil && (p.failure == "" || p.asked < order.Revision) {
+				m.drop(order.Run)
+			}
 			continue
 		}
 		if p == nil {
@@ -149,20 +170,15 @@ func (m *member) advance(ctx context.Context, p *part, order *model.Order, run *
 	if p.asked < order.Revision && p.failure == "" && !m.preparing {
 		m.prepareRun(ctx, p, *order)
 	}
-	if !run.Phase.Going() {
+	if !run.Phase.Going() || p.prepared.Number == 0 || run == p.followed && p.running == p.prepared.Number {
 		return
 	}
-	if p.running == 0 {
-		share := traffic.Share{Words: run.Hands[m.id].Shards}
-		p.runner.Start(runner.Run{ID: run.ID, StartAt: run.StartedAt, Share: share}, p.prepared.Revision)
-	} else if p.running < p.prepared.Number {
-		p.runner.Update(run.ID, p.prepared.Revision)
-	}
-	p.running = p.prepared.Number
-	if hold := run.Phase == model.Holding; hold != p.steering.Hold || !maps.Equal(run.Steered, p.steering.Clients) {
-		p.steering = engine.Steering{Hold: hold, Clients: run.Steered}
-		p.runner.Steer(run.ID, p.steering)
-	}
+	// A shared run may still have a turn to make to a revision that is not the newest.
+	p.revisions = slices.DeleteFunc(slices.Clone(p.revisions), func(rev engine.Revision) bool {
+		return rev.Number < p.prepared.Number && (!run.Sharing.Shared || rev.Number < run.Sharing.Heading.Revision)
+	})
+	p.followed, p.running = run, p.prepared.Number
+	p.runner.Follow(engine.Part{Record: run, Agent: m.id, Prepared: p.revisions})
 }
 
 func (m *member) stop(p *part, order *model.Order, run *model.Run) {

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
@@ -12,9 +13,9 @@ import (
 
 func (m *member) startRunner(ctx context.Context) {
 	m.runner = runner.New(runner.Options{
-		SocketDir: m.socket.Dir(), Log: m.log.Writer(), Permit: &m.pulse.permit,
+		SocketDir: m.private, Log: m.log.Writer(), Permit: &m.pulse.permit,
 		OnSample: func(s metrics.Sample) {
-			if s.Revision > 0 { // else it never started, or only restored a pool
+			if s.Revision > 0 || s.Hand > 0 { // else it was never to start, or only restored a pool
 				m.pulse.note(s.Progress)
 				m.courier.send(s)
 			}
@@ -70,22 +71,26 @@ func (m *member) finishPreparing(done preparation) {
 		p.runner.Drain(p.id)
 	case done.err != nil:
 		m.log.Print(done.err)
-		p.failure = done.err.Error()
+		p.failure, p.unable = done.err.Error(), errors.Is(done.err, errUnable)
 	default:
-		p.prepared = done.revision
+		if p.prepared = done.revision; done.revision.pool == nil {
+			p.revisions = append(p.revisions, done.revision.Revision)
+		}
 	}
 	m.tell()
 }
 
 func (m *member) tell() {
 	var ready []string
-	failures := map[string]string{}
+	failures, unable := map[string]string{}, map[string]string{}
 	for key, p := range m.parts {
-		if p.failure != "" {
+		if p.unable {
+			unable[key] = p.failure
+		} else if p.failure != "" {
 			failures[key] = p.failure
 		} else if p.prepared.Number > 0 {
 			ready = append(ready, key)
 		}
 	}
-	m.pulse.tell(ready, failures, nil)
+	m.pulse.tell(ready, failures, unable)
 }

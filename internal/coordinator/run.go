@@ -66,35 +66,65 @@ func (r *run) add(sequence uint64, s metrics.Sample) {
 	r.addLive(s)
 	r.watch.add(s)
 
-	r.Populations, r.Gaps = map[string]model.Level{}, nil
-	for _, p := range r.progress {
-		for name, level := range p.Populations {
-			sum := r.Populations[name]
-			r.Populations[name] = model.Level{Desired: sum.Desired + level.Desired, Active: sum.Active + level.Active}
-		}
-		r.Gaps = append(r.Gaps, p.Gaps...)
+	r.noteHeading(s.Progress)
+	r.sumProgress()
+	r.steer(s)
+}
+
+// sumProgress adds up the levels and gaps of the agents that have a hand.
+func (r *run) sumProgress() {
+	levels, gaps := map[string]model.Level{}, slices.Clone(r.Sharing.PastGaps)
+	for name := range r.Populations {
+		levels[name] = model.Level{}
 	}
-	slices.SortFunc(r.Gaps, func(a, b model.Gap) int {
+	for id := range r.Hands {
+		p := r.progress[id]
+		for name, level := range p.Populations {
+			sum := levels[name]
+			levels[name] = model.Level{Desired: sum.Desired + level.Desired, Active: sum.Active + level.Active}
+		}
+		gaps = append(gaps, p.Gaps...)
+	}
+	slices.SortFunc(gaps, func(a, b model.Gap) int {
 		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.For, b.For), cmp.Compare(a.Reason, b.Reason))
 	})
-	r.steer(s)
+	r.Populations, r.Gaps = levels, gaps
 }
 
 // advance follows the slowest agent.
 func (r *run) advance() {
-	stage, revision := model.StageDone, r.order.Revision
+	stage, revision, playing := model.StageDone, r.order.Revision, false
+	moving := len(r.Sharing.Loose) > 0
 	for _, id := range r.dealt() {
-		p := r.progress[id]
-		stage, revision = min(stage, p.Stage), min(revision, p.Revision)
+		h, p := r.Hands[id], r.progress[id]
+		if h.Dismissed && r.Phase.Going() {
+			stage = min(stage, model.StageDraining)
+			continue
+		}
+		stage, playing, moving = min(stage, p.Stage), true, moving || h.Waiting
+		if p.Revision > 0 || p.Stage != model.StageDone {
+			revision = min(revision, p.Revision)
+		}
 	}
-	if revision > r.Revision && revision > 1 {
-		r.Revisions = model.WithRevision(r.Revisions, model.Revision{At: r.Elapsed, Changes: r.order.Changes})
+	if !playing && r.Phase.Going() {
+		r.Settled = false // it waits for an agent
+		return
 	}
-	r.Revision, r.Settled = revision, stage == model.StageSettled
+	if playing && revision > r.Revision {
+		if r.Revision = revision; revision > 1 {
+			r.Revisions = model.WithRevision(r.Revisions, model.Revision{At: r.Elapsed, Changes: r.order.Changes})
+		}
+	}
+	r.Settled = stage == model.StageSettled && !moving
 	switch stage {
 	case model.StageDraining:
 		r.Phase = model.Draining
 	case model.StageDone:
+		for _, lot := range r.Sharing.Loose {
+			if lot.Lost {
+				r.noteGap(lot.At, r.Elapsed, noTaker)
+			}
+		}
 		r.end()
 	}
 }

@@ -91,6 +91,8 @@ type departure struct {
 	timer
 	client    *client
 	graceOver bool
+	// given is set if its place has gone to another agent.
+	given bool
 }
 
 // vacancy is what a client leaves to its replacement: its pace and its back-off.
@@ -303,7 +305,10 @@ func (e *Engine) remove(c *client) {
 		p.staying.remove(c)
 	} else {
 		p.leaving.remove(c)
-		e.timers.stop(&c.departure.timer)
+		if e.timers.stop(&c.departure.timer); c.departure.given {
+			p.lingering--
+			p.run.news = p.run.news || p.lingering == 0
+		}
 	}
 	if c.phase > backingOff {
 		p.active--

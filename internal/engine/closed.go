@@ -56,6 +56,10 @@ func (e *Engine) adjust(p *population, at time.Duration) {
 	for p.staying.len > want {
 		e.retire(p.staying.last)
 	}
+	if owed := p.owed.Level(at - p.run.start); owed > 0 {
+		// They are on their way, as in a ramp, and not denied.
+		want, asked, next = max(want-owed, 0), max(asked-owed, 0), min(next, p.owed.NextLevel(at-p.run.start))
+	}
 	for p.roster.size < want && p.room() > 0 && e.now < p.end && !p.spent() && e.supplied(p) {
 		if e.work >= workPerStep {
 			e.timers.set(&p.timer, at)
@@ -69,7 +73,7 @@ func (e *Engine) adjust(p *population, at time.Duration) {
 		want = p.roster.size // a pool or a limit has denied the rest
 	}
 	p.ask(at, asked, asked-want)
-	if p.spent() && p.size() == 0 {
+	if p.over() {
 		e.runOut(p)
 		return
 	}

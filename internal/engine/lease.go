@@ -37,8 +37,8 @@ func (e *Engine) tellStocks(p *population) {
 // needs is how many items a population is waiting for, and how many more it is about to need.
 func (p *population) needs(now time.Duration) (waiting, soon int) {
 	clock, room := now-p.run.start, p.room()
-	if total := p.script.TotalSessions; total > 0 {
-		room = min(room, int(p.run.share.Count(total)-p.booked))
+	if p.script.TotalSessions > 0 {
+		room = min(room, int(p.left()))
 	}
 	if p.script.Model == compile.Open {
 		over := func(d time.Duration) int {

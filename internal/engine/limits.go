@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"math"
 	"time"
 
+	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/traffic"
 )
 
@@ -70,14 +72,37 @@ func (g *gate) wake(e *Engine, _ time.Duration) {
 	}
 }
 
+// limit gives this agent its part of a run's limits.
+func (e *Engine) limit(r *run) {
+	sim := r.latest.Simulation
+	if r.gate.setRate(sim.Limits.MaxPerSecond, r.share); len(r.gate.queue) > 0 {
+		r.gate.next = min(r.gate.next, e.now+r.gate.interval)
+		e.timers.set(&r.gate.timer, e.now)
+	}
+	if r.most = math.MaxInt; sim.Limits.MaxClients == 0 {
+		return
+	}
+	// Every closed population fills the low shards first, so each brings its own part of the limit.
+	rest := int64(sim.Limits.MaxClients)
+	r.most = 0
+	for _, p := range sim.Populations {
+		if p.Model == compile.Closed && p.Target == nil {
+			peak := min(int64(min(math.Round(p.Load.Peak(sim.End)), float64(p.MaxClients))), rest)
+			r.most, rest = r.most+int(r.share.Count(peak)), rest-peak
+		}
+	}
+	r.most += int(r.share.Count(rest))
+}
+
 // room is how many more clients a population may have, by its own max_clients
 // and its simulation's.
 func (p *population) room() int {
-	room := p.own(p.script.MaxClients) - p.roster.size
-	if limit := p.script.simulation.Limits.MaxClients; limit > 0 {
-		left := p.own(limit)
-		for _, r := range p.run.rosters {
-			left -= r.size
+	reserved := p.run.hand.Reserved
+	room := p.own(p.script.MaxClients) - p.roster.size - reserved[p.script.Name]
+	if p.script.simulation.Limits.MaxClients > 0 {
+		left := p.run.most
+		for name, r := range p.run.rosters {
+			left -= r.size + reserved[name]
 		}
 		room = min(room, left)
 	}

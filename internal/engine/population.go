@@ -22,6 +22,8 @@ type roster struct {
 	size, active int
 	// booked counts the sessions that have started, or that a client is about to.
 	booked int64
+	// lingering counts the clients whose places have gone to other agents.
+	lingering int
 }
 
 // population adds and removes clients as its model says.
@@ -54,13 +56,18 @@ type population struct {
 	// Under a curve it is the ceiling of the recovery from a gap, if recovering.
 	ramp       traffic.Ramp
 	recovering bool
-	demand     demand
+	// owed counts down the clients that came with shards and have yet to start.
+	owed   traffic.Ramp
+	demand demand
 	// vacancies are the places of clients that are to be replaced.
 	vacancies []vacancy
 
 	arrivals *traffic.Arrivals
-	// firstID is the id of arrival 0.
-	firstID int64
+	lanes    []lane
+	// firstID is the id of arrival 0, and earlier counts the arrivals of those that it replaced.
+	firstID, earlier int64
+	// toldIdle is whether the last sample said that it was.
+	toldIdle bool
 	// blocked is set while an arrival waits for room.
 	blocked bool
 }
@@ -91,15 +98,14 @@ func newRoster(r *run, name string, sessions *metrics.Sessions) *roster {
 	return &roster{sessions: sessions, seed: expr.Mix(r.seed, expr.Hash(name))}
 }
 
-func (r *run) addPopulation(s *script) *population {
+func (r *run) addPopulation(s *script, at time.Duration) *population {
 	ro := r.rosters[s.Name]
 	if ro == nil {
 		ro = newRoster(r, s.Name, r.tally.Sessions(s.Name))
 		r.rosters[s.Name] = ro
 	}
-	// A whole number of rounds of the shards, so that ids stay with their shards.
-	firstID := (ro.nextID + traffic.Shards - 1) / traffic.Shards * traffic.Shards
-	p := &population{roster: ro, run: r, firstID: firstID}
+	p := &population{roster: ro, run: r}
+	p.succeed(ro.current, s, at-r.start)
 	p.owner, ro.current = p, p
 	r.populations = append(r.populations, p)
 	return p
@@ -119,6 +125,8 @@ func (p *population) settled(now time.Duration) bool {
 		return false
 	case p.script.Model == compile.Open || p.spent():
 		return true
+	case p.owed.Level(now-p.run.start) > 0:
+		return false
 	}
 	level := p.level(now)
 	want := min(level.Desired, p.roster.size+p.room())

@@ -43,7 +43,11 @@ func (e *Engine) review(r *run) bool {
 	if !r.called {
 		return false
 	}
+	if r.together {
+		e.reviewPart(r)
+	}
 	if !slices.ContainsFunc(r.populations, func(p *population) bool { return !p.ended }) {
+		e.timers.stop(&r.turner.timer)
 		e.stopProbes(r.probes)
 		r.probes = nil
 	}
@@ -56,13 +60,25 @@ func (e *Engine) review(r *run) bool {
 	if stage == model.StageDraining {
 		e.cutLosers(r)
 	}
-	if stage > r.told || len(r.probed) > 0 || r.revision != r.toldRevision {
+	if r.news || stage > r.told || len(r.probed) > 0 || r.revision != r.toldRevision {
 		e.sample(r)
 	}
 	if stage != model.StageDone {
 		e.out.Next = min(e.out.Next, r.nextSecond())
 	}
 	return stage == model.StageDone
+}
+
+// reviewPart sees to what other agents may be waiting for.
+func (e *Engine) reviewPart(r *run) {
+	if r.offered != nil {
+		e.takeHand(r)
+	}
+	for _, p := range r.populations {
+		if idle := p.idle(); idle != p.toldIdle {
+			p.toldIdle, r.news = idle, r.news || idle
+		}
+	}
 }
 
 func (e *Engine) answerPrime(r *run) {
@@ -72,6 +88,9 @@ func (e *Engine) answerPrime(r *run) {
 		if ready, err = true, nil; r.revision == 0 {
 			err = errCalledOff
 		}
+	}
+	if ready && err == nil {
+		r.ready, r.news = r.primed, r.news || r.together
 	}
 	if ready || err != nil {
 		r.priming, e.out.Primed = false, append(e.out.Primed, Primed{r.id, err})
@@ -90,8 +109,10 @@ func (e *Engine) sample(r *run) {
 		Stage: r.stage(e.now), Populations: map[string]model.Level{}, Gaps: slices.Clone(r.gaps),
 	}
 	progress.Overdue, progress.Probes, r.probed = e.overdue(r), r.probed, nil
+	progress.Hand, progress.Prepared, progress.Heading, r.news = r.hand.Serial, r.ready, r.heading(), false
+	progress.Stakes = map[string]model.Stake{}
 	for name, roster := range r.rosters {
-		progress.Populations[name] = roster.level(e.now)
+		progress.Populations[name], progress.Stakes[name] = roster.level(e.now), roster.stake(e.now)
 	}
 	if r.revision != r.toldRevision {
 		r.told, r.toldRevision = progress.Stage, r.revision

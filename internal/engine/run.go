@@ -9,6 +9,7 @@ import (
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/value"
 )
 
 // Run is this agent's part in one run.
@@ -74,6 +75,28 @@ type run struct {
 	probes  []*population
 	probed  []model.Probe
 
+	// latest is the revision in force, and states those of its shared clients.
+	latest Revision
+	states [][]value.Value
+	// most is this agent's part of the simulation's max_clients.
+	most int
+	// together is set once other agents have a part in the run.
+	together bool
+	// hand is the one in force, and offered the next if that has to wait.
+	hand    model.Hand
+	offered *model.Hand
+	// turn is the serial of the last that was made; turns are to come, with revisions out of prepared.
+	turn     int
+	turns    []model.Turn
+	turner   turner
+	prepared []Revision
+	// tracks are the populations' as this agent joined.
+	tracks map[string]model.Track
+	// primed is the number of the revision that was last primed, and ready of the last whose shared clients came up.
+	primed, ready int
+	// news is set when the coordinator may be waiting for a sample.
+	news bool
+
 	tally  metrics.Tally
 	second int64
 	gaps   []model.Gap
@@ -99,6 +122,7 @@ func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
 		r.gate.owner = &r.gate
 		e.runs = append(e.runs, r)
 	}
+	r.primed = rev.Number
 	r.use(rev)
 	if r.priming = true; r.stage(e.now) < model.StageDraining {
 		r.grace = max(r.grace, rev.Simulation.Grace)
@@ -169,22 +193,21 @@ func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	}
 	shared := e.share(r, rev)
 	e.watch(r, rev, r.params[""].latest(), shared, at)
-	if r.gate.setRate(sim.Limits.MaxPerSecond, r.share); len(r.gate.queue) > 0 {
-		r.gate.next = min(r.gate.next, e.now+r.gate.interval)
-		e.timers.set(&r.gate.timer, e.now)
-	}
+	r.latest, r.states = rev, shared
+	e.limit(r)
 	var kept []*population
 	for _, spec := range sim.Populations {
 		s := newScripts(r, rev, spec, shared)
 		p := r.rosters[spec.Name].continued(s)
 		if p == nil {
-			p = r.addPopulation(s)
+			p = r.addPopulation(s, at)
 		}
 		kept = append(kept, p)
 		e.setLoad(p, s, at)
 	}
 	for _, p := range r.populations {
 		if !slices.Contains(kept, p) {
+			p.end = min(p.end, at)
 			e.end(p)
 		}
 		p.each(e.recheck)

@@ -122,9 +122,3 @@ func (p *population) book(c *client) {
 	p.booked++
 	c.booked = true
 }
-
-// spent reports whether all of total_sessions have been booked.
-func (p *population) spent() bool {
-	total := p.script.TotalSessions
-	return total > 0 && p.booked >= p.run.share.Count(total)
-}

@@ -22,7 +22,10 @@ func (e *Engine) Steer(now time.Duration, id string, s Steering) {
 	if r == nil || !r.called || r.stage(e.now) >= model.StageDraining {
 		return
 	}
-	at := max(e.now, r.start)
+	e.steer(r, s, max(e.now, r.start))
+}
+
+func (e *Engine) steer(r *run, s Steering, at time.Duration) {
 	if s.Hold && !r.steering.Hold {
 		r.heldAt = at - r.start
 	} else if r.steering.Hold && !s.Hold {

@@ -15,6 +15,9 @@ const (
 	// given back.
 	stockTime = 200 * time.Millisecond
 
+	// scarceFor is how long an agent keeps no spare items after a pool was seen empty.
+	scarceFor = 2 * time.Second
+
 	// largestBlock bounds the items of one request.
 	largestBlock = 4096
 )
@@ -41,6 +44,8 @@ type stock struct {
 	// news is set when the ledger has something to hear; told is the last idle count that it heard.
 	news bool
 	told int
+	// scarceUntil is when it may hold items ready again.
+	scarceUntil time.Duration
 }
 
 func (e *Engine) stockOf(name string) *stock {
@@ -107,10 +112,24 @@ func (e *Engine) need(s *stock) (waiting, ahead int) {
 			}
 		}
 	}
+	if e.now < s.scarceUntil {
+		return waiting, 0
+	}
 	if users {
 		ahead = max(ahead, s.taken, s.takenBefore)
 	}
 	return waiting, ahead
+}
+
+// Scarce tells that a pool has no free item. An agent that shares a run then
+// gives back those that no client of its own is waiting for, as another's may be.
+func (e *Engine) Scarce(now time.Duration, name string) {
+	e.begin(now)
+	if s := e.stocks[name]; s != nil && slices.ContainsFunc(e.runs, func(r *run) bool { return r.together }) {
+		s.scarceUntil = e.now + scarceFor
+		waiting, _ := e.need(s)
+		e.shed(s, waiting)
+	}
 }
 
 // Borrow returns what the engine has to say to the pools' ledgers: of every

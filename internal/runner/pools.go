@@ -39,3 +39,8 @@ func (r *Runner) Borrow(all bool) (requests []pool.Request) {
 func (r *Runner) Lend(replies []pool.Reply) {
 	r.post(func(l *loop, now time.Duration) { l.engine.Lend(now, replies) })
 }
+
+// Scarce is engine.Engine.Scarce.
+func (r *Runner) Scarce(name string) {
+	r.post(func(l *loop, now time.Duration) { l.engine.Scarce(now, name) })
+}

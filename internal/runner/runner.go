@@ -81,23 +81,22 @@ type Run struct {
 	Share   traffic.Share
 }
 
-// Start begins a run with a revision that Prepare returned.
+// Start begins a run that has no record, with a revision that Prepare returned.
 func (r *Runner) Start(run Run, rev engine.Revision) {
 	r.post(func(l *loop, now time.Duration) {
-		// StartAt has no monotonic reading, so place it by the wall clock of now.
-		start := time.Since(r.epoch) + time.Until(run.StartAt)
-		l.engine.Start(now, engine.Run{ID: run.ID, Start: start, Share: run.Share}, rev)
+		l.engine.Start(now, engine.Run{ID: run.ID, Start: r.place(run.StartAt), Share: run.Share}, rev)
 	})
 }
 
-// Update changes a run in place.
-func (r *Runner) Update(id string, rev engine.Revision) {
-	r.post(func(l *loop, now time.Duration) { l.engine.Update(now, id, rev) })
+// Follow does what a run's record asks of this agent. The part must not be changed afterwards.
+func (r *Runner) Follow(part engine.Part) {
+	r.post(func(l *loop, now time.Duration) { l.engine.Follow(now, r.place(part.Record.StartedAt), part) })
 }
 
-// Steer holds a run, or sets the size of its populations that have a target.
-func (r *Runner) Steer(id string, s engine.Steering) {
-	r.post(func(l *loop, now time.Duration) { l.engine.Steer(now, id, s) })
+// place puts a time that has no monotonic reading on the engine's clock, by the wall clock of now.
+func (r *Runner) place(t time.Time) time.Duration {
+	now := time.Now()
+	return now.Sub(r.epoch) + t.Sub(now)
 }
 
 // Drain ends a run gently, or frees what was prepared for one that never started.
