@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -16,9 +15,6 @@ import (
 
 // ErrNoWorkspace is what ConnectExisting fails with when nothing ever made the workspace.
 var ErrNoWorkspace = errors.New("there is no such workspace")
-
-// workspaceName admits nothing that has a meaning in a subject or a path.
-var workspaceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
 // Connect opens a workspace on a NATS server or cluster, and creates it if it is
 // missing. The connection comes back by itself for as long as the store is open.
@@ -38,8 +34,8 @@ func connectShared(ctx context.Context, b model.Backend, create bool) (*Store, e
 	if b.Workspace == "" {
 		b.Workspace = model.DefaultWorkspace
 	}
-	if !workspaceName.MatchString(b.Workspace) {
-		return nil, fmt.Errorf("%q cannot name a workspace: use up to 64 letters, digits, - and _, starting with a letter or digit", b.Workspace)
+	if err := model.CheckWorkspaceName(b.Workspace); err != nil {
+		return nil, fmt.Errorf("%q cannot name a workspace: %w", b.Workspace, err)
 	}
 	if !b.Shared() {
 		return nil, errors.New("the backend has no URL: give one such as nats://127.0.0.1:4222")

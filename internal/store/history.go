@@ -35,11 +35,6 @@ func (t *storedTally) UnmarshalJSON(text []byte) error {
 	return t.UnmarshalBinary(data)
 }
 
-type storedSample struct {
-	model.Progress
-	Tally storedTally `json:"tally"`
-}
-
 type storedSum struct {
 	Sequence uint64      `json:"sequence"`
 	Tally    storedTally `json:"tally"`
@@ -72,7 +67,7 @@ func (s storedSum) into(sum *metrics.Sum) *metrics.Sum {
 // PutSample adds a sample to the history. An agent puts its samples one at a time. Putting one
 // again under the same id, after a failure whose outcome is unknown, does not count it twice.
 func (s *Store) PutSample(ctx context.Context, id string, sample metrics.Sample) error {
-	data, err := json.Marshal(storedSample{sample.Progress, storedTally{sample.Tally}})
+	data, err := sample.MarshalBinary()
 	if err != nil {
 		return err
 	}
@@ -89,13 +84,13 @@ type Numbered struct {
 // sampleFeed is of a run's samples, or of all with "*", that come after a sequence number.
 func (s *Store) sampleFeed(ctx context.Context, run string, after uint64, visit func(Numbered) error) *feed {
 	return &feed{stream: s.history.stream, filter: s.history.entries(run), after: after, visit: func(m *message) error {
-		stored := storedSample{Tally: storedTally{new(metrics.Tally)}}
-		if err := readEntry(ctx, s.history, m, &stored); errors.Is(err, errPartsGone) {
+		var sample metrics.Sample
+		if err := readEntry(ctx, s.history, m, &sample); errors.Is(err, errPartsGone) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		return visit(Numbered{Sample: metrics.Sample{Progress: stored.Progress, Tally: stored.Tally.Tally}, Sequence: m.Sequence})
+		return visit(Numbered{Sample: sample, Sequence: m.Sequence})
 	}}
 }
 
@@ -166,7 +161,7 @@ func (s *Store) Totals(ctx context.Context, run string, windows ...model.Window)
 
 // wholeFrom returns the time in a run from which every sample is still kept.
 func (s *Store) wholeFrom(ctx context.Context, run string, totals *metrics.Totals) (time.Duration, error) {
-	var p model.Progress
+	var p metrics.Sample
 	oldest, err := readNext(ctx, s.history, run, 0, &p)
 	switch {
 	case err != nil || totals.First == 0 || oldest != 0 && oldest <= totals.First:

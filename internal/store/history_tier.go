@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding"
 	"errors"
 	"fmt"
 	"slices"
@@ -57,10 +58,23 @@ func readEntry[T any](ctx context.Context, t tier, m *message, into *T) error {
 		}
 		data = append(slices.Clip(data), part.Data...)
 	}
-	if err := unpackJSON(m.Header, data, into); err != nil {
+	if err := decodeEntry(m.Header, data, into); err != nil {
 		return fmt.Errorf("entry %d of %s in the store is damaged: %w", m.Sequence, m.Subject, err)
 	}
 	return nil
+}
+
+// decodeEntry reads JSON, unless the entry has a stored form of its own.
+func decodeEntry[T any](header nats.Header, data []byte, into *T) error {
+	own, ok := any(into).(encoding.BinaryUnmarshaler)
+	if !ok {
+		return unpackJSON(header, data, into)
+	}
+	data, err := unpack(header, data)
+	if err != nil {
+		return err
+	}
+	return own.UnmarshalBinary(data)
 }
 
 // readNext decodes a run's oldest whole entry after a sequence number, and returns its own, or 0.

@@ -17,7 +17,7 @@ const (
 	// quickTry. Once an election would be over, the store is taken to be slow and gets slowTry.
 	quickTry     = time.Second
 	slowTry      = 5 * time.Second
-	electionTime = 10 * time.Second
+	electionTime = 15 * time.Second
 	// slowestLink, in bytes a second, gives a large request more time.
 	slowestLink = 256 << 10
 	retryPause  = 50 * time.Millisecond
@@ -73,7 +73,10 @@ func (s *Store) silence(last error) error {
 	if s.Lost() {
 		return fmt.Errorf("%w: no NATS server answers (%w)", ErrLost, context.DeadlineExceeded)
 	}
-	return fmt.Errorf("the store does not answer: %v; a cluster needs most of its nodes running (%w)", last.Error(), context.DeadlineExceeded)
+	if !errors.Is(last, context.DeadlineExceeded) {
+		last = fmt.Errorf("%s: %w", last.Error(), context.DeadlineExceeded)
+	}
+	return fmt.Errorf("the store does not answer (%w): a cluster needs most of its nodes running", last)
 }
 
 // passing reports whether an error may be gone once the store has a leader and a connection again.

@@ -163,7 +163,9 @@ func (st stream) swap(ctx context.Context, m *nats.Msg, revision uint64) (uint64
 			return 0, nil, err
 		}
 		// The write that is in the way has not been committed yet.
-		if err := st.store.pause(ctx, retryEvery); err != nil {
+		if err := st.store.pause(ctx, retryPause); errors.Is(err, context.DeadlineExceeded) && st.store.shared {
+			return 0, nil, st.store.silence(err)
+		} else if err != nil {
 			return 0, nil, err
 		}
 	}
