@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -14,38 +13,85 @@ import (
 	"github.com/simload/simload/internal/store"
 )
 
+const (
+	// sharedLead gives every agent of a cluster time to hear of a run before its first arrival is due.
+	sharedLead = 300 * time.Millisecond
+
+	// samplePatience is how long to wait for a sample before asking whether the store still has it.
+	samplePatience = time.Second
+)
+
 // coordination feeds the coordinator from the store, and stores its decisions.
 type coordination struct {
 	*agent
+	term        *store.Term
 	coordinator *coordinator.Coordinator
 	state       *store.State
 	updates     <-chan store.Update
 	samples     <-chan store.Numbered
+	// sequence is the place of the last sample that was taken in.
+	sequence uint64
 	// judged holds, by run, the sources whose thresholds the coordinator has.
 	judged  map[string]string
 	program func(ctx context.Context, config string) (*compile.Program, error)
+	// forfeit takes back the items of an agent that has expired.
+	forfeit func(agent string)
 
 	idle     atomic.Bool
 	fellIdle chan struct{}
 }
 
-func (a *agent) newCoordination(ctx context.Context) (c *coordination, err error) {
-	c = &coordination{agent: a, judged: map[string]string{}, fellIdle: make(chan struct{}, 1)}
-	if c.samples, err = a.store.Samples(ctx); err != nil {
-		return nil, err
-	}
+// newCoordination takes up what earlier terms left. It must return before the
+// term's schedules are kept. The caller sets program and forfeit.
+func (a *agent) newCoordination(ctx context.Context, term *store.Term) (c *coordination, err error) {
+	c = &coordination{agent: a, term: term, judged: map[string]string{}, fellIdle: make(chan struct{}, 1)}
 	if c.state, c.updates, err = a.store.Watch(ctx); err != nil {
 		return nil, err
 	}
-	options := coordinator.Options{Lead: startLead}
-	c.coordinator = coordinator.New(options, slices.Collect(maps.Keys(c.state.Runs)))
-	return c, nil
+	estate := estateOf(c.state, term.Before)
+	if estate.Sequence, err = a.store.LastSample(ctx); err != nil {
+		return nil, err
+	}
+	for id, r := range c.state.Runs {
+		if r.Phase.Ended() {
+			continue
+		}
+		if estate.Totals[id], err = a.store.SavedTotals(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	storeNow, err := a.store.Now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	options := coordinator.Options{Shared: a.store.Shared(), Epoch: term.Epoch, Lead: startLead}
+	if options.Shared {
+		options.Lead = sharedLead
+	}
+	c.coordinator, c.sequence = coordinator.Resume(options, time.Now(), storeNow, estate)
+	if options.Shared && estate.LosesSchedules(storeNow) {
+		if err := loseSchedules(ctx, a.store, c.state); err != nil {
+			return nil, err
+		}
+	}
+	c.samples, err = a.store.Samples(ctx, c.sequence)
+	return c, err
+}
+
+func estateOf(state *store.State, lease *model.Lease) coordinator.Estate {
+	return coordinator.Estate{
+		Workspace: state.Workspace, Runs: maps.Clone(state.Runs), Agents: state.Agents, Pools: state.Pools,
+		Totals: map[string]*metrics.Totals{}, Before: lease,
+	}
 }
 
 func (c *coordination) run(ctx context.Context) error {
 	tick := time.NewTicker(coordinator.Tick)
 	defer tick.Stop()
 	err := c.hear(ctx, store.Update{Workspace: c.state.Workspace})
+	if err == nil {
+		err = c.takeStored(ctx)
+	}
 	for err == nil {
 		if err = c.decide(ctx); err != nil {
 			break
@@ -55,18 +101,52 @@ func (c *coordination) run(ctx context.Context) error {
 			return nil
 		case <-tick.C:
 		case u := <-c.updates:
-			if u.Workspace != nil {
-				err = c.catchUp(ctx) // what the watch brings may be older than what was last read
-			} else {
-				err = c.hear(ctx, u)
-			}
+			err = c.follow(ctx, u)
 		case s := <-c.samples:
-			if err = s.Err; err == nil && s.Stage >= model.StageDraining {
-				err = c.catchUp(ctx)
-			}
-			if err == nil {
-				c.coordinator.AddSample(s.Sequence, s.Sample)
-			}
+			err = c.take(ctx, s)
+		}
+	}
+	return err
+}
+
+func (c *coordination) follow(ctx context.Context, u store.Update) error {
+	if u.Workspace != nil {
+		return c.catchUp(ctx) // what the watch brings may be older than what was last read
+	}
+	// No agent may expire while its last figures are on their way.
+	if !u.Current.IsZero() || u.Agent != nil && u.Agent.Gone {
+		if err := c.takeStored(ctx); err != nil {
+			return err
+		}
+	}
+	return c.hear(ctx, u)
+}
+
+func (c *coordination) take(ctx context.Context, s store.Numbered) (err error) {
+	if err = s.Err; err == nil && s.Stage >= model.StageDraining {
+		err = c.catchUp(ctx)
+	}
+	if err == nil {
+		c.sequence = s.Sequence
+		c.coordinator.AddSample(s.Sequence, s.Sample)
+	}
+	return err
+}
+
+// takeStored takes in every sample that a shared store has now.
+func (c *coordination) takeStored(ctx context.Context) error {
+	if !c.store.Shared() || c.coordinator.Idle() {
+		return nil
+	}
+	last, err := c.store.LastSample(ctx)
+	for err == nil && c.sequence < last {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case s := <-c.samples:
+			err = c.take(ctx, s)
+		case <-time.After(samplePatience):
+			last, err = c.store.LastSample(ctx)
 		}
 	}
 	return err
@@ -95,6 +175,8 @@ func (c *coordination) hear(ctx context.Context, u store.Update) error {
 		}
 	case u.Agent != nil:
 		c.coordinator.HearAgent(now, u.Agent)
+	case !u.Current.IsZero():
+		c.coordinator.HearCurrent(u.Current)
 	case u.Pool != nil:
 		c.coordinator.HearPool(u.Pool)
 	case u.Holder != "":
@@ -112,7 +194,7 @@ func (c *coordination) loadThresholds(ctx context.Context, w *model.Workspace) e
 		var thresholds []*compile.Threshold
 		err := persist(ctx, func() (err error) {
 			thresholds, err = Thresholds(ctx, c.store, o.Config, o.Simulation, o.Trial)
-			if windows := coordinator.Windows(thresholds); len(windows) > 0 {
+			if windows := c.coordinator.Untracked(o.Run, coordinator.Windows(thresholds)); len(windows) > 0 {
 				var totals *metrics.Totals
 				if totals, err = c.store.Totals(ctx, o.Run, windows...); err == nil {
 					c.coordinator.AddWindows(o.Run, totals.Windows)
@@ -156,16 +238,24 @@ func (c *coordination) decide(ctx context.Context) error {
 			}
 		}
 		if d.Totals != nil {
-			if err := persist(ctx, func() error { return c.store.PutTotals(ctx, d.Run.ID, d.Totals) }); err != nil {
+			if err := persist(ctx, func() error { return c.term.PutTotals(ctx, d.Run.ID, d.Totals) }); err != nil {
 				return err
 			}
 		}
-		if err := persist(ctx, func() error { return c.store.PutRun(ctx, d.Run) }); err != nil {
+		if err := persist(ctx, func() error { return c.term.PutRun(ctx, d.Run) }); err != nil {
 			return err
 		}
 		if d.Run.Phase.Ended() {
 			delete(c.judged, d.Run.ID)
 			c.log.Printf("run %s of %s: %s (%s)", d.Run.ID, d.Run.Simulation, d.Run.Result, d.Run.Reason)
+		}
+	}
+	for _, id := range c.coordinator.Expired() {
+		c.log.Printf("agent %s is gone", id)
+		c.forfeit(id)
+		delete(c.state.Agents, id)
+		if err := c.store.RemoveAgent(ctx, id); err != nil {
+			return err
 		}
 	}
 	if idle := c.coordinator.Idle(); c.idle.Swap(idle) != idle && idle {

@@ -2,7 +2,10 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/coordinator"
@@ -25,15 +28,66 @@ func Open(ctx context.Context, folder store.Folder, patience time.Duration) (*st
 	return s, nil
 }
 
+// settleTerm is how long agents wait for a command that died while it settled.
+const settleTerm = 5 * time.Second
+
 func bury(ctx context.Context, s *store.Store) error {
 	state, err := s.Read(ctx)
+	if err != nil || !unsettled(state) {
+		return err
+	}
+	return asCoordinator(ctx, s, state, func(term *store.Term) error { return settle(ctx, s, term, state) })
+}
+
+// Settle does for a shared store what Open does for a folder's, if no agent can
+// be sending and none has been heard for a time. Otherwise it changes nothing.
+func Settle(ctx context.Context, s *store.Store, silentFor time.Duration) error {
+	// The clock is read first, so that no silence looks longer than it was.
+	now, err := s.Now(ctx)
 	if err != nil {
 		return err
 	}
+	state, err := s.Read(ctx)
+	if err != nil || !unsettled(state) || !estateOf(state, state.Lease).Silent(now, silentFor) {
+		return err
+	}
+	err = asCoordinator(ctx, s, state, func(term *store.Term) error {
+		// An agent or an order may have come before the term began.
+		state, err := s.Read(ctx)
+		if err != nil || !estateOf(state, nil).Silent(term.Began, silentFor) {
+			return err
+		}
+		return settle(ctx, s, term, state)
+	})
+	if errors.Is(err, store.ErrDeposed) {
+		return nil // it is now up to whoever has the lease
+	}
+	return err
+}
+
+// unsettled reports whether the records speak of anything that needs an agent.
+func unsettled(state *store.State) bool {
+	for _, p := range state.Pools {
+		if p.Busy || p.Outside > 0 {
+			return true
+		}
+	}
+	return len(state.Agents)+len(state.Workspace.Schedules) > 0 || !state.RunsEnded()
+}
+
+func asCoordinator(ctx context.Context, s *store.Store, state *store.State, work func(*store.Term) error) error {
+	term, err := s.Campaign(ctx, "command-"+uuid.NewString()[:8], settleTerm, state.Lease)
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(term), term.Resign(ctx))
+}
+
+func settle(ctx context.Context, s *store.Store, term *store.Term, state *store.State) error {
 	for i := range state.Workspace.Orders {
 		order := &state.Workspace.Orders[i]
 		if run := state.Run(order); !run.Phase.Ended() {
-			if err := lose(ctx, s, run); err != nil {
+			if err := lose(ctx, s, term, order, run); err != nil {
 				return err
 			}
 		}
@@ -52,18 +106,22 @@ func bury(ctx context.Context, s *store.Store) error {
 	return nil
 }
 
-func lose(ctx context.Context, s *store.Store, run *model.Run) error {
+func lose(ctx context.Context, s *store.Store, term *store.Term, order *model.Order, run *model.Run) error {
 	// A lost run is stopped whatever its thresholds say, so it can do without them.
 	thresholds, _ := Thresholds(ctx, s, run.Config, run.Simulation, run.Trial)
 	totals, err := s.Totals(ctx, run.ID, coordinator.Windows(thresholds)...)
 	if err != nil {
 		return err
 	}
-	coordinator.Lose(time.Now(), run, thresholds, totals)
-	if err := s.PutTotals(ctx, run.ID, totals); err != nil {
+	if s.Shared() {
+		coordinator.Abandon(time.Now(), order, run, thresholds, totals)
+	} else {
+		coordinator.Lose(time.Now(), run, thresholds, totals)
+	}
+	if err := term.PutTotals(ctx, run.ID, totals); err != nil {
 		return err
 	}
-	return s.PutRun(ctx, run)
+	return term.PutRun(ctx, run)
 }
 
 // Thresholds compiles the thresholds of a simulation as it was applied. trial may be nil.

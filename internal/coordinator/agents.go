@@ -123,7 +123,10 @@ func (c *Coordinator) mute(now time.Time, r *run, passed time.Duration) (id stri
 	for _, dealt := range r.dealt() {
 		quiet := r.watch.silent[dealt]
 		silent[dealt] = quiet + passed
-		if a := c.agents[dealt]; c.options.Shared && a != nil {
+		if a := c.agents[dealt]; c.options.Shared {
+			if a == nil {
+				continue
+			}
 			quiet = min(quiet-now.Sub(a.heard), quiet-now.Sub(c.current))
 		}
 		if quiet >= limit && r.progress[dealt].Stage != model.StageDone {

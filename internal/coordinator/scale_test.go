@@ -3,7 +3,6 @@
 package coordinator
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -12,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
@@ -40,14 +41,11 @@ func storedSecond(b *testing.B, rng *rand.Rand) []byte {
 			}
 		}
 	}
-	data, err := t.MarshalBinary()
-	if err == nil {
-		data, err = json.Marshal(data)
-	}
+	data, err := (&metrics.Sample{Tally: &t}).MarshalBinary()
 	if err != nil {
 		b.Fatal(err)
 	}
-	return data
+	return zstd.EncodeTo(nil, data)
 }
 
 // cpu is the time that the process has worked, collection included.
@@ -75,12 +73,12 @@ func BenchmarkFiftyAgents(b *testing.B) {
 	}
 	f.start(ids...)
 	f.tally = func(string) *metrics.Tally {
-		var data []byte
-		t := new(metrics.Tally)
-		if err := errors.Join(json.Unmarshal(stored[rng.IntN(len(stored))], &data), t.UnmarshalBinary(data)); err != nil {
+		var s metrics.Sample
+		data, err := zstd.DecodeTo(nil, stored[rng.IntN(len(stored))])
+		if err := errors.Join(err, s.UnmarshalBinary(data)); err != nil {
 			b.Fatal(err)
 		}
-		return t
+		return s.Tally
 	}
 	f.forgetful = true
 	f.pass(30*time.Second, ids...)

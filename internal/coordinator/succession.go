@@ -23,17 +23,51 @@ type Estate struct {
 	Before *model.Lease
 }
 
-// Deserted reports whether the workspace had been without any agent for too
+// deserted reports whether the workspace had been without any agent for too
 // long at a time on the store's clock. Live agents replace a lease as it runs out.
-func (e Estate) Deserted(storeNow time.Time) bool {
+func (e Estate) deserted(storeNow time.Time) bool {
 	if e.Before == nil {
-		return false
+		return true
 	}
 	limit := model.LostAfter
 	if !e.Before.Resigned {
 		limit = max(limit, 2*e.Before.Timeout)
 	}
 	return storeNow.Sub(e.Before.Seen) > limit
+}
+
+// LosesSchedules reports whether the schedules have had no agent for too long.
+func (e Estate) LosesSchedules(storeNow time.Time) bool {
+	return e.deserted(storeNow) && storeNow.Sub(e.lastArmed()) > model.LostAfter
+}
+
+func (e Estate) lastArmed() (last time.Time) {
+	for _, s := range e.Workspace.Schedules {
+		last = later(last, s.Order.CreatedAt)
+	}
+	return last
+}
+
+// Silent reports whether no agent can be sending or coordinating, and there has
+// been no sign of one, nor a new order to wait for one, for a time.
+func (e Estate) Silent(storeNow time.Time, d time.Duration) bool {
+	if l := e.Before; l != nil && !l.Resigned && storeNow.Sub(l.Seen) < l.Timeout {
+		return false
+	}
+	last := e.lastArmed()
+	for _, a := range e.Agents {
+		if last = later(last, a.Seen); !a.Expired(storeNow.Sub(a.Seen)) {
+			return false
+		}
+	}
+	for _, o := range e.Workspace.Orders {
+		if r := e.Runs[o.Run]; r == nil {
+			last = later(last, o.CreatedAt)
+		} else if !r.Phase.Ended() {
+			last = later(last, r.Seen)
+		}
+	}
+	return d == 0 || storeNow.Sub(last) >= d
 }
 
 // Resume returns a coordinator that carries on where the last one stopped, and
@@ -61,7 +95,7 @@ func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after
 		}
 		if !r.StartedAt.IsZero() {
 			r.attended = now.Add(-max(storeNow.Sub(e.lastSign(record)), 0))
-		} else if e.Before == nil || e.Deserted(storeNow) {
+		} else if e.deserted(storeNow) {
 			r.attended = now.Add(-max(storeNow.Sub(order.CreatedAt), 0))
 		}
 		r.inherited = true

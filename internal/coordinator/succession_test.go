@@ -172,3 +172,52 @@ func TestAnOrderThatWaitedTooLongForItsFirstAgentIsLost(t *testing.T) {
 		f.want(phase)
 	}
 }
+
+func TestWhenACommandMaySettleAWorkspace(t *testing.T) {
+	now := epoch.Add(time.Hour)
+	ago := func(seconds time.Duration) time.Time { return now.Add(-seconds * second) }
+	agent := func(a model.Agent) map[string]*model.Agent {
+		a.Timeout = 15 * second
+		return map[string]*model.Agent{"a": &a}
+	}
+	ordered := func(at time.Time) *model.Workspace {
+		return &model.Workspace{Orders: []model.Order{{Run: "r", CreatedAt: at}}}
+	}
+	old := ordered(epoch)
+	for name, c := range map[string]struct {
+		Estate
+		atOnce, asLost bool
+	}{
+		"nobody":            {Estate{Workspace: old}, true, true},
+		"a new order":       {Estate{Workspace: ordered(ago(29))}, true, false},
+		"a fresh record":    {Estate{Workspace: old, Runs: map[string]*model.Run{"r": {Seen: ago(29)}}}, true, false},
+		"within the margin": {Estate{Workspace: old, Agents: agent(model.Agent{Seen: ago(16)})}, false, false},
+		"expired":           {Estate{Workspace: old, Agents: agent(model.Agent{Seen: ago(17)})}, true, false},
+		"gone":              {Estate{Workspace: old, Agents: agent(model.Agent{Seen: now, Gone: true})}, true, false},
+		"long dead":         {Estate{Workspace: old, Agents: agent(model.Agent{Seen: ago(30)})}, true, true},
+		"a lease":           {Estate{Workspace: old, Before: &model.Lease{Timeout: 15 * second, Seen: ago(14)}}, false, false},
+	} {
+		if atOnce, asLost := c.Silent(now, 0), c.Silent(now, model.LostAfter); atOnce != c.atOnce || asLost != c.asLost {
+			t.Errorf("%s: at once %v, as lost %v", name, atOnce, asLost)
+		}
+	}
+}
+
+func TestSchedulesAreLostWithTheLastAgent(t *testing.T) {
+	now := epoch.Add(time.Hour)
+	for name, c := range map[string]struct {
+		lease model.Lease
+		armed time.Time
+		lost  bool
+	}{
+		"a takeover":             {model.Lease{Timeout: 15 * second, Seen: now.Add(-16 * second)}, epoch, false},
+		"a slow takeover":        {model.Lease{Timeout: time.Minute, Seen: now.Add(-61 * second)}, epoch, false},
+		"nobody for long":        {model.Lease{Timeout: 15 * second, Seen: now.Add(-31 * second)}, epoch, true},
+		"armed before any agent": {model.Lease{Resigned: true, Seen: epoch}, now.Add(-29 * second), false},
+	} {
+		w := &model.Workspace{Schedules: map[string]model.Schedule{"main": {Order: model.Order{CreatedAt: c.armed}}}}
+		if got := (Estate{Workspace: w, Before: &c.lease}).LosesSchedules(now); got != c.lost {
+			t.Errorf("%s: lost is %v", name, got)
+		}
+	}
+}

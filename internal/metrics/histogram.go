@@ -21,6 +21,10 @@ const (
 	pageSize    = 1 << pageBits
 	bucketCount = rowCount * rowSize
 
+	// maxBacklog bounds the bytes of packed buckets, with sliceSize for each slice's header.
+	maxBacklog = 16 << 10
+	sliceSize  = 24
+
 	// Top is the longest time that has a bucket of its own, about 73 minutes.
 	Top = time.Duration(1<<(rowCount-1+rowBits) - 1)
 )
@@ -39,9 +43,11 @@ type Histogram struct {
 	// which hold counts, so that reading and emptying cost only what was touched.
 	rows *[rowCount]*row
 	used uint64
-	// packed stands in for the rows of a histogram that was loaded and has not
-	// been added to: most are only merged into others. It is never changed.
-	packed []byte
+	// packed are further buckets, as they were loaded, and backlog is their size in
+	// bytes. Adding many at once to the rows is several times faster than one at
+	// a time, when every page has left the processor's cache. None is ever changed.
+	packed  [][]byte
+	backlog int
 }
 
 type row struct {
@@ -117,7 +123,7 @@ func (h *Histogram) addSum(high, low uint64) {
 
 func (h *Histogram) add(bucket int, n int64) {
 	if h.rows == nil {
-		h.unpack()
+		h.rows = new([rowCount]*row)
 	}
 	i, j := bucket>>rowBits, bucket&(rowSize-1)>>pageBits
 	r := h.rows[i]
@@ -132,28 +138,6 @@ func (h *Histogram) add(bucket int, n int64) {
 	r.used |= 1 << j
 	h.used |= 1 << i
 	h.count += n
-}
-
-func (h *Histogram) unpack() {
-	packed, count := h.packed, h.count
-	h.rows, h.packed = new([rowCount]*row), nil
-	for bucket, n := range unpacked(packed) {
-		h.add(bucket, n)
-	}
-	h.count = count
-}
-
-// unpacked reads varints that alternate the distance from the previous bucket and a count.
-func unpacked(packed []byte) iter.Seq2[int, int64] {
-	return func(yield func(int, int64) bool) {
-		for bucket := 0; len(packed) > 0; {
-			step, i := binary.Uvarint(packed)
-			n, j := binary.Uvarint(packed[i:])
-			if bucket, packed = bucket+int(step), packed[i+j:]; !yield(bucket, int64(n)) {
-				return
-			}
-		}
-	}
 }
 
 // Count returns the number of samples.
@@ -185,15 +169,45 @@ func (h *Histogram) Merge(other *Histogram) {
 	h.widen(other.min, other.max)
 	h.addSum(other.sumHigh, other.sumLow)
 	h.beyond += other.beyond
-	for bucket, n := range other.buckets() {
+	count := h.count + other.count
+	for bucket, n := range other.paged() {
 		h.add(bucket, n)
 	}
+	h.packed, h.backlog = append(h.packed, other.packed...), h.backlog+other.backlog
+	if h.backlog > maxBacklog {
+		h.unpack()
+	}
+	h.count = count
+}
+
+// unpack moves the packed buckets to the rows. They are varints that alternate
+// the distance from the previous bucket and a count.
+func (h *Histogram) unpack() {
+	count := h.count
+	for _, rest := range h.packed {
+		for bucket := 0; len(rest) > 0; {
+			step, i := binary.Uvarint(rest)
+			n, j := binary.Uvarint(rest[i:])
+			bucket, rest = bucket+int(step), rest[i+j:]
+			h.add(bucket, int64(n))
+		}
+	}
+	h.count, h.packed, h.backlog = count, nil, 0
 }
 
 // buckets yields each bucket that holds samples with its count, lowest first.
 func (h *Histogram) buckets() iter.Seq2[int, int64] {
+	if len(h.packed) == 0 {
+		return h.paged()
+	}
+	var whole Histogram // reading changes nothing, so many may read at once
+	whole.Merge(h)
+	whole.unpack()
+	return whole.paged()
+}
+
+func (h *Histogram) paged() iter.Seq2[int, int64] {
 	return func(yield func(int, int64) bool) {
-		unpacked(h.packed)(yield)
 		for i := range setBits(h.used) {
 			for j := range setBits(h.rows[i].used) {
 				for k, n := range h.rows[i].pages[j] {

@@ -235,7 +235,7 @@ func (h *Histogram) load(stored *storedHistogram) error {
 		}
 		bucket, rest, h.count = bucket+step, rest[i+j:], h.count+int64(n)
 	}
-	h.packed = stored.Buckets
+	h.packed, h.backlog = [][]byte{stored.Buckets}, len(stored.Buckets)+sliceSize
 	most, _ := bits.Mul64(uint64(h.count), uint64(h.max))
 	if h.count == 0 || h.min < 0 || h.min > h.max || h.sumHigh > most {
 		return errors.New("a histogram's totals do not fit its buckets")

@@ -68,7 +68,7 @@ func (c *commit) arm(state *store.State, sim *compile.Simulation) (err error) {
 		}
 	}
 	s.Cron, s.Timezone, s.Announce = sim.Schedule.Cron, sim.Schedule.Timezone, sim.Schedule.Announce
-	s.Order, s.FixedSeed = model.Order{Simulation: sim.Name}, sim.Seed != nil
+	s.Order, s.FixedSeed = model.Order{Simulation: sim.Name, CreatedAt: time.Now()}, sim.Seed != nil
 	if s.FixedSeed {
 		s.Order.Seed = *sim.Seed
 	}
