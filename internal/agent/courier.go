@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
 )
 
 // courier takes samples from the engine's loop to the store, in order. Its
@@ -61,5 +62,17 @@ func (c *courier) deliver(ctx context.Context, stored func(metrics.Sample)) erro
 		c.mu.Unlock()
 		c.delivered++
 		stored(s)
+	}
+}
+
+// cutShort keeps the last samples of a halted incarnation from saying that it has done
+// its part. That would end the run, or hide the gap.
+func (c *courier) cutShort() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.queue {
+		if s := &c.queue[i]; s.Stage >= model.StageDraining {
+			s.Stage = model.StageRamping
+		}
 	}
 }

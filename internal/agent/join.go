@@ -171,6 +171,9 @@ func (m *member) bidFarewell(staying context.Context, graceful bool) {
 			m.log.Printf("agent %s could not store its last %s: %v", m.id, what, err)
 		}
 	}
+	if !graceful {
+		m.courier.cutShort()
+	}
 	say("figures", func(ctx context.Context) error { return m.courier.deliver(ctx, m.pulse.gauges.hear) })
 	record := m.pulse.next()
 	record.Gone, record.Leaving, record.Clients, record.Ready = true, graceful, 0, nil

@@ -205,8 +205,9 @@ func TestASecondWriterOfALedgerFails(t *testing.T) {
 	k.borrow(1, pool.Request{Lease: 1})
 	book, ledger, err := inherit(t.Context(), k.store, model.Pool{Name: poolName})
 	k.must(err)
-	k.borrow(2, pool.Request{Lease: 1})
-	if book.Save(t.Context(), ledger) == nil {
+	_, _, err = inherit(t.Context(), k.store, model.Pool{Name: poolName})
+	k.must(err)
+	if ledger.ForfeitAll(); book.Save(t.Context(), ledger) == nil {
 		t.Error("a ledger was overwritten unread")
 	}
 }
