@@ -122,6 +122,12 @@ func (h *Histogram) addSum(high, low uint64) {
 }
 
 func (h *Histogram) add(bucket int, n int64) {
+	h.page(bucket)[bucket&(pageSize-1)] += n
+	h.count += n
+}
+
+// page returns the one that holds a bucket, and marks it as used.
+func (h *Histogram) page(bucket int) *[pageSize]int64 {
 	if h.rows == nil {
 		h.rows = new([rowCount]*row)
 	}
@@ -134,10 +140,9 @@ func (h *Histogram) add(bucket int, n int64) {
 	if r.pages[j] == nil {
 		r.pages[j] = new([pageSize]int64)
 	}
-	r.pages[j][bucket&(pageSize-1)] += n
 	r.used |= 1 << j
 	h.used |= 1 << i
-	h.count += n
+	return r.pages[j]
 }
 
 // Count returns the number of samples.
@@ -169,30 +174,52 @@ func (h *Histogram) Merge(other *Histogram) {
 	h.widen(other.min, other.max)
 	h.addSum(other.sumHigh, other.sumLow)
 	h.beyond += other.beyond
-	count := h.count + other.count
-	for bucket, n := range other.paged() {
-		h.add(bucket, n)
+	h.count += other.count
+	for i := range setBits(other.used) {
+		for j := range setBits(other.rows[i].used) {
+			page := h.page(i<<rowBits | j<<pageBits)
+			for k, n := range other.rows[i].pages[j] {
+				page[k] += n
+			}
+		}
 	}
 	h.packed, h.backlog = append(h.packed, other.packed...), h.backlog+other.backlog
 	if h.backlog > maxBacklog {
 		h.unpack()
 	}
-	h.count = count
 }
 
 // unpack moves the packed buckets to the rows. They are varints that alternate
 // the distance from the previous bucket and a count.
 func (h *Histogram) unpack() {
-	count := h.count
-	for _, rest := range h.packed {
-		for bucket := 0; len(rest) > 0; {
-			step, i := binary.Uvarint(rest)
-			n, j := binary.Uvarint(rest[i:])
-			bucket, rest = bucket+int(step), rest[i+j:]
-			h.add(bucket, int64(n))
+	// pages spares all but the first bucket of each page the way through the rows.
+	var pages [bucketCount / pageSize]*[pageSize]int64
+	for _, packed := range h.packed {
+		for bucket, at := uint64(0), 0; at < len(packed); {
+			step, n, size := uint64(packed[at]), uint64(packed[at+1]), 2
+			if step|n >= 0x80 {
+				step, n, size = pair(packed[at:])
+			}
+			bucket, at = bucket+step, at+size
+			page := &pages[bucket>>pageBits]
+			if *page == nil {
+				*page = h.page(int(bucket))
+			}
+			(*page)[bucket&(pageSize-1)] += int64(n)
 		}
 	}
-	h.count, h.packed, h.backlog = count, nil, 0
+	clear(h.packed)
+	h.packed, h.backlog = h.packed[:0], 0
+}
+
+// pair reads two varints. Their size is 0 if they are damaged.
+func pair(packed []byte) (step, n uint64, size int) {
+	step, i := binary.Uvarint(packed)
+	n, j := binary.Uvarint(packed[max(i, 0):])
+	if i <= 0 || j <= 0 {
+		return 0, 0, 0
+	}
+	return step, n, i + j
 }
 
 // buckets yields each bucket that holds samples with its count, lowest first.

@@ -228,12 +228,14 @@ func (h *Histogram) load(stored *storedHistogram) error {
 	}
 	*h = Histogram{min: stored.Min, max: stored.Max, sumHigh: stored.SumHigh, sumLow: stored.SumLow, beyond: stored.Beyond}
 	for bucket, rest := uint64(0), stored.Buckets; len(rest) > 0; {
-		step, i := binary.Uvarint(rest)
-		n, j := binary.Uvarint(rest[max(i, 0):])
-		if i <= 0 || j <= 0 || step >= bucketCount-bucket || n < 1 || n > uint64(math.MaxInt64-h.count) {
+		step, n, size := uint64(rest[0]), uint64(rest[min(1, len(rest)-1)]), 2
+		if step|n >= 0x80 || len(rest) < size {
+			step, n, size = pair(rest)
+		}
+		if size == 0 || step >= bucketCount-bucket || n < 1 || n > uint64(math.MaxInt64-h.count) {
 			return errors.New("a histogram has an impossible bucket")
 		}
-		bucket, rest, h.count = bucket+step, rest[i+j:], h.count+int64(n)
+		bucket, rest, h.count = bucket+step, rest[size:], h.count+int64(n)
 	}
 	h.packed, h.backlog = [][]byte{stored.Buckets}, len(stored.Buckets)+sliceSize
 	most, _ := bits.Mul64(uint64(h.count), uint64(h.max))
