@@ -24,7 +24,7 @@ func inherit(ctx context.Context, s *store.Store, record model.Pool) (*store.Boo
 
 // settlePools makes the ledgers and records true of a store that has no agent.
 // An agent that left its heartbeat behind may have died between a page and a record.
-func settlePools(ctx context.Context, s *store.Store, state *store.State) error {
+func settlePools(ctx context.Context, s *store.Store, term *store.Term, state *store.State) error {
 	for name, order := range state.Workspace.Pools {
 		record := *cmp.Or(state.Pools[name], &model.Pool{Name: name})
 		if len(state.Agents) == 0 && !record.Busy && record.Outside == 0 {
@@ -32,7 +32,7 @@ func settlePools(ctx context.Context, s *store.Store, state *store.State) error 
 		}
 		settled, err := settlePool(ctx, s, order, record)
 		if err == nil && !reflect.DeepEqual(settled, record) {
-			err = s.PutPool(ctx, &settled)
+			err = term.PutPool(ctx, &settled)
 		}
 		if err != nil {
 			return err

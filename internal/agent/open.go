@@ -95,7 +95,7 @@ func settle(ctx context.Context, s *store.Store, term *store.Term, state *store.
 	if err := loseSchedules(ctx, s, state); err != nil {
 		return err
 	}
-	if err := settlePools(ctx, s, state); err != nil {
+	if err := settlePools(ctx, s, term, state); err != nil {
 		return err
 	}
 	for id := range state.Agents {
