@@ -122,9 +122,10 @@ func TestALiveAgentWithoutFiguresBreachesAfterAHeartbeat(t *testing.T) {
 func TestRefusedAndUnableAgentsTakeNoShards(t *testing.T) {
 	f := newFleet(t, 3*second)
 	f.edit = func(a *model.Agent) {
-		if a.ID == "skewed" {
+		switch a.ID {
+		case "skewed":
 			a.Refused, a.Ready = "its clock is off", nil
-		} else if a.ID == "arm" {
+		case "arm":
 			a.Unable, a.Ready = map[string]string{"r": "another platform"}, nil
 		}
 	}
