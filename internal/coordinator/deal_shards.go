@@ -220,7 +220,7 @@ func (r *run) bury(id string, clock time.Duration) {
 			ids[name] = max(ids[name], from)
 		}
 	}
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(r.Declared.Actions)), slices.Collect(maps.Keys(p.Stakes))) {
+	for name := range r.Declared.Actions {
 		ids[name] += unreported
 	}
 	if h.Alone {

@@ -60,7 +60,7 @@ func (e *Engine) give(r *run) {
 		p := r.rosters[name].current
 		if len(p.lanes) > 0 {
 			from := slices.MaxFunc(p.lanes, func(a, b lane) int { return int(a.from - b.from) }).from
-			if p.lanes, p.nextID = []lane{{r.share, from}}, p.firstID+from; r.share.Len() == 0 {
+			if p.lanes, p.cut = []lane{{r.share, from}}, from; r.share.Len() == 0 {
 				p.lanes = nil
 			}
 		}
@@ -132,7 +132,9 @@ func (p *population) seats(now time.Duration) int {
 func (ro *roster) stake(now time.Duration) model.Stake {
 	p := ro.current
 	s := model.Stake{NextID: ro.nextID, Lingering: ro.lingering, Booked: ro.booked, Idle: p.idle()}
-	if p.script.Model == compile.Closed && !p.ended {
+	if p.script.Model == compile.Open {
+		s.NextID = p.firstID + p.cut
+	} else if !p.ended {
 		s.Seats = p.seats(now)
 	}
 	return s

@@ -221,3 +221,26 @@ func TestAHaltGivesEverythingBackAndRestoresNothing(t *testing.T) {
 	equal(t, "requests", len(w.log), sent)
 	equal(t, "items", len(s.free)+len(s.dirty), 50)
 }
+
+func TestAnAgentAmongOthersKeepsNoSpareItemOfAnEmptyPool(t *testing.T) {
+	w, s := keep(t, users(1, "")+`
+		action "http_request" "get" { path = "/" }
+		behavior "visit" {
+			step "only" { do = [action.get] }
+		}
+		simulation "main" {
+			population "p" {
+				behaviors = { visit = 1 }
+				pool      = pool.users
+				arrivals  = 0.01
+			}
+		}`, func(request) answer { return answer{result: `{"json":false}`} })
+	for _, together := range []bool{false, true} {
+		w.engine.run(testRun).together = together
+		w.until(w.now + time.Second)
+		equal(t, "items held ready", len(s.out), 1)
+		w.engine.Scarce(w.now, "users")
+		w.until(w.now + time.Second)
+		equal(t, "whether it was given back", len(s.free) == 1, together)
+	}
+}

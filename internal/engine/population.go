@@ -66,6 +66,8 @@ type population struct {
 	lanes    []lane
 	// firstID is the id of arrival 0, and earlier counts the arrivals of those that it replaced.
 	firstID, earlier int64
+	// cut is the number at which it last gave up shards.
+	cut int64
 	// toldIdle is whether the last sample said that it was.
 	toldIdle bool
 	// blocked is set while an arrival waits for room.

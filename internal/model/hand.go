@@ -131,7 +131,8 @@ type Ramp struct {
 
 // Stake is what one agent has of one population.
 type Stake struct {
-	// NextID is above the ids that it has used. In the shards that it last gave up, it has passed over none below.
+	// NextID is above the ids that its clients have had. Under arrivals, it is the
+	// first that it left to the taker of the shards that it last gave up.
 	NextID int64 `json:"next_id,omitempty"`
 	// Lingering counts the clients that it has given up and that are not gone yet.
 	Lingering int `json:"lingering,omitempty"`
