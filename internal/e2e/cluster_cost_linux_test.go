@@ -30,7 +30,7 @@ func TestStoreCostGrowsNoFasterThanTheAgents(t *testing.T) {
 	f := newFleet(t, plainBinary, servers.URL())
 	f.simulate("visit", "arrivals = 700")
 	messages := map[int]float64{}
-	for _, agents := range []int{1, 3, 7} {
+	for _, agents := range []int{1, 3, 7, 15, 31} {
 		f.growTo(agents)
 		f.apply(exitOK)
 		f.awaitAllSending()

@@ -129,8 +129,10 @@ func agentsJoinAndLeaveWithoutAGap(t *testing.T, url string) {
 	f.awaitAllSending()
 
 	started, joiner := time.Now(), f.launch(url)
-	await(t, "a third of the load to move", func() bool { return mostWithin(f.sentBy(joiner), time.Second) >= 30 })
-	f.within(5*time.Second, "until the new agent had sent its share for a second", time.Since(started))
+	if !eventually(5*time.Second, func() bool { return mostWithin(f.sentBy(joiner), time.Second) >= 30 }) {
+		t.Fatalf("in 5 s, the new agent sent at most %d of the 100 a second: %s", mostWithin(f.sentBy(joiner), time.Second), f.run(exitOK, "status"))
+	}
+	t.Logf("until the new agent had sent its share for a second: %v", time.Since(started).Round(time.Millisecond))
 
 	leaver := f.memberIn(coordinator)
 	started = time.Now()
