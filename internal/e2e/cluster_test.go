@@ -20,7 +20,6 @@ type scenario struct {
 	run  func(t *testing.T, url string)
 }
 
-// The longest come first, so that the last to end does not run alone.
 var (
 	onThreeNodes = []scenario{
 		{"same arrivals", sameArrivalsFrom(1, 3, 5, 7)},
