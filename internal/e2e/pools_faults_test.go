@@ -31,16 +31,16 @@ func TestDestroyCleansEveryAccountAfterTheAgentIsKilled(t *testing.T) {
 			return destroy
 		}
 	}
-	// Each brings the agent to its point, and returns the command that is waiting on it, if any.
+	// Each brings the agent to its point, and returns the command that took it there.
 	for name, reach := range map[string]func(*workspace, *bank) *command{
 		"in the first checks": starting("/check"),
 		"in the first fixes":  starting("/fix"),
 		"in on_start":         starting("/open"),
 		"under load": func(w *workspace, b *bank) *command {
 			w.simulatePooled("touch", churn(6, 1_000_000))
-			w.apply(exitOK, "-detach")
+			apply := w.apply(exitOK, "-detach")
 			b.awaitCount("/open", 100)
-			return nil
+			return apply
 		},
 		"in on_stop":        draining("/close"),
 		"in the last fixes": draining("/fix"),
@@ -53,9 +53,7 @@ func TestDestroyCleansEveryAccountAfterTheAgentIsKilled(t *testing.T) {
 			w.simulatePooled("linger", "clients = 6")
 			waiting, agent := reach(w, b), w.agent()
 			must(t, syscall.Kill(agent, syscall.SIGKILL))
-			if waiting != nil {
-				_ = waiting.cmd.Process.Kill() // or it might do the cleaning; it may have ended
-			}
+			_ = waiting.cmd.Process.Kill() // or it might do the cleaning; it may have ended
 			w.awaitQuiet()
 			b.resume()
 			load := b.load()
