@@ -109,6 +109,7 @@ func (s *Store) workspace(ctx context.Context) (*model.Workspace, *message, erro
 	if err != nil {
 		return nil, nil, err
 	}
+	m = s.newestWorkspace.meet(m)
 	w, err := decodeWorkspace(m)
 	return w, m, err
 }

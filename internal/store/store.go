@@ -33,6 +33,7 @@ type Store struct {
 	// history holds the seconds.
 	history, minutes, hours tier
 	tails                   tails
+	newestWorkspace         newest
 	closed                  chan struct{}
 	// server is set when this process holds the embedded store.
 	server *embedded

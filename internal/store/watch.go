@@ -144,7 +144,7 @@ func (s *Store) applyTo(state *State) func(*message) error {
 func (s *Store) update(m *message) (u Update) {
 	switch key := strings.TrimPrefix(m.Subject, s.control.prefix); {
 	case key == workspaceKey:
-		u.Workspace, u.Err = decodeWorkspace(m)
+		u.Workspace, u.Err = decodeWorkspace(s.newestWorkspace.meet(m))
 	case key == leaseKey:
 		u.Lease, u.Err = decode[model.Lease](m)
 	case strings.HasPrefix(key, runKey):

@@ -1,0 +1,21 @@
+package store
+
+import "sync"
+
+// newest keeps the latest message of one subject that this connection has met. A watch may
+// be served by a replica that has applied a write before the leader, which serves reads, has.
+// Without it, a read that a watch's news prompts could return what came before that news.
+type newest struct {
+	mu      sync.Mutex
+	message *message
+}
+
+// meet takes in a message, or nil, and returns the latest so far.
+func (n *newest) meet(m *message) *message {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if revisionOf(m) > revisionOf(n.message) {
+		n.message = m
+	}
+	return n.message
+}
