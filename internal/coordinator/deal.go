@@ -164,6 +164,7 @@ func (r *run) undecided() bool {
 // settleHands takes in what agents have answered, and lets go of those that are gone.
 func (r *run) settleHands(clock time.Duration, t table) {
 	for _, id := range slices.Sorted(maps.Keys(r.Hands)) {
+		r.rescue(id, clock)
 		h, p := r.Hands[id], r.progress[id]
 		if r.answered(id) && (h.Giving.Len() > 0 || len(h.Gains) > 0 || h.Alone && r.Sharing.Shared) {
 			r.loosen(model.Lot{Shards: h.Giving, From: nextIDs(p), At: clock})

@@ -199,6 +199,17 @@ func nextIDs(p model.Progress) map[string]int64 {
 	return ids
 }
 
+// unusedIDs are above those known to be used in a hand, which its agent may not have taken up.
+func unusedIDs(h model.Hand, p model.Progress) map[string]int64 {
+	ids := nextIDs(p)
+	for _, lot := range h.Gains {
+		for name, from := range lot.From {
+			ids[name] = max(ids[name], from)
+		}
+	}
+	return ids
+}
+
 // leave lets go of an agent whose every session is accounted for.
 func (r *run) leave(id string) {
 	p := r.progress[id]
@@ -214,12 +225,7 @@ func (r *run) leave(id string) {
 // bury lets go of an agent that has died. Whatever it could have used counts as used.
 func (r *run) bury(id string, clock time.Duration) {
 	h, p := r.Hands[id], r.progress[id]
-	ids := nextIDs(p)
-	for _, lot := range h.Gains {
-		for name, from := range lot.From {
-			ids[name] = max(ids[name], from)
-		}
-	}
+	ids := unusedIDs(h, p)
 	for name := range r.Declared.Actions {
 		ids[name] += unreported
 	}

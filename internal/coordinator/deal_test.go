@@ -70,6 +70,10 @@ func churn(t *rapid.T, f *crew, deaths bool) {
 		case len(f.record.Hands) > 0 && f.record.Hands[staying[0].id].Serial > 0:
 			staying[rapid.IntRange(0, len(staying)-1).Draw(t, "leaving")].leaving = true
 		}
+		if rapid.Bool().Draw(t, "succession") {
+			f.pass(time.Duration(rapid.IntRange(0, 40).Draw(t, "steps into it")) * crewStep)
+			f.succeed()
+		}
 	}
 }
 

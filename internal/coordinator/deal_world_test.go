@@ -39,6 +39,9 @@ type crew struct {
 	takes    time.Duration
 	sequence uint64
 	visits   []visit
+	// history is every sample, of which the stored totals have the first saved.
+	history []metrics.Sample
+	saved   uint64
 	// peak is the most clients that there have been at once.
 	peak int
 }
@@ -58,6 +61,7 @@ type peer struct {
 	delay         time.Duration
 	leaving, dead bool
 	record        *model.Run
+	beat          *model.Agent
 	prepared      []engine.Revision
 	actions       []string
 	inbox         []timed[*model.Run]
@@ -145,7 +149,9 @@ func (f *crew) pass(d time.Duration) {
 		}
 		f.c.HearCurrent(epoch.Add(f.now))
 		for _, d := range f.c.Decide(epoch.Add(f.now)) {
-			f.store(d.Run)
+			if f.store(d.Run); d.Totals != nil {
+				f.saved = d.Totals.Sequence
+			}
 		}
 	}
 }
@@ -182,7 +188,7 @@ func (f *crew) stepPeer(p *peer) {
 		busy = f.take(p, p.engine.Step(f.now, due(&p.replies, f.now))) <= f.now
 	}
 	for _, s := range due(&p.outbox, f.now) {
-		f.sequence++
+		f.sequence, f.history = f.sequence+1, append(f.history, s)
 		f.c.AddSample(f.sequence, s)
 	}
 	beat := &model.Agent{ID: p.id, Timeout: crewTimeout, Leaving: p.leaving}
@@ -190,7 +196,7 @@ func (f *crew) stepPeer(p *peer) {
 		beat.Ready = []string{"r"}
 	}
 	p.dead = p.leaving && p.record != nil && !p.record.Holds(p.id)
-	beat.Gone = p.dead
+	beat.Gone, beat.Seen, p.beat = p.dead, epoch.Add(f.now), beat
 	f.c.HearAgent(epoch.Add(f.now), beat)
 }
 

@@ -102,7 +102,7 @@ func (r *run) advance() {
 			continue
 		}
 		stage, playing, moving = min(stage, p.Stage), true, moving || h.Waiting
-		if p.Revision > 0 || p.Stage != model.StageDone {
+		if (p.Revision > 0 || p.Stage != model.StageDone) && !r.passedOver(id) {
 			revision = min(revision, p.Revision)
 		}
 	}
