@@ -14,6 +14,7 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/suggest"
 )
 
@@ -27,6 +28,9 @@ type Graph struct {
 type cluster struct {
 	id, name string
 	nodes    []node
+	// ways keeps apart the edges that are drawn as one. calls are by node.
+	ways  []Edge
+	calls map[string][]string
 }
 
 type node struct {
@@ -106,15 +110,15 @@ func (d *drawer) behavior(name string) string {
 	if c := d.clusters[name]; c != nil {
 		return c.start()
 	}
-	c := &cluster{id: fmt.Sprint("b", len(d.clusters)), name: name}
+	c := &cluster{id: fmt.Sprint("b", len(d.clusters)), name: name, calls: map[string][]string{}}
 	d.clusters[name], d.graph.clusters = c, append(d.graph.clusters, c)
 	start := c.start()
 	steps := nested(d.behaviors[name], "step")
-	w := ways{drawer: d, cluster: c, steps: map[string]string{}}
+	w := ways{drawer: d, cluster: c, steps: map[string]string{"": start}}
 	for i, step := range steps {
 		w.steps[step.Name()] = c.add(fmt.Sprint("step", i), stepShape, d.describe(step)...)
 		if i == 0 {
-			d.link(start, w.steps[step.Name()], flow, "")
+			w.draw(model.Edge{To: step.Name(), Kind: model.EdgeStart}, "")
 		}
 	}
 	for _, step := range steps {
@@ -128,53 +132,68 @@ func (d *drawer) behavior(name string) string {
 type ways struct {
 	*drawer
 	cluster *cluster
-	// steps holds ids by name.
+	// steps holds ids by name, and the start's under none.
 	steps map[string]string
 }
 
-// to returns the step that e names, or the end if e is nil.
-func (w ways) to(e hcl.Expression) string {
-	if e == nil {
-		return w.cluster.add("end", terminalShape, "end")
+// target returns the name of the step that e refers to, or "" for the end if e is nil.
+func target(e hcl.Expression) (name string) {
+	if e != nil {
+		_, name = reference(e)
 	}
-	_, name := reference(e)
-	return w.steps[name]
+	return name
+}
+
+// draw adds an edge. That of a fail leads to a node of its own, which takes the label.
+func (w ways) draw(key model.Edge, label string) {
+	from, to, s := w.steps[key.From], w.steps[key.To], flow
+	switch {
+	case key.Kind == model.EdgeFail:
+		to, label = w.cluster.add("fail_"+from, failShape, label), ""
+	case key.To == "":
+		to = w.cluster.add("end", terminalShape, "end")
+	case key.Kind == model.EdgeOnFailure || key.Kind == model.EdgeOnTimeout:
+		s = trouble
+	}
+	w.link(from, to, s, label)
+	w.cluster.ways = append(w.cluster.ways, Edge{From: from, To: to, Label: label, Key: key})
 }
 
 func (w ways) detours(step *hclspec.Block) {
 	from := w.steps[step.Name()]
 	for _, item := range elements(argument(step, "do")) {
 		for _, e := range elements(item) {
-			if kind, name := reference(e); kind == "behavior" {
+			if kind, name := reference(e); kind == "behavior" && !slices.Contains(w.cluster.calls[from], name) {
+				w.cluster.calls[from] = append(w.cluster.calls[from], name)
 				w.link(from, w.behavior(name), call, "calls")
 			}
 		}
 	}
 	if e := argument(step, "on_failure"); e != nil {
-		w.link(from, w.to(e), trouble, "on_failure")
+		w.draw(model.Edge{From: step.Name(), To: target(e), Kind: model.EdgeOnFailure}, "on_failure")
 	}
 	for _, wait := range nested(step, "wait") {
 		if e := argument(wait, "on_timeout"); e != nil {
-			w.link(from, w.to(e), trouble, "on_timeout")
+			w.draw(model.Edge{From: step.Name(), To: target(e), Kind: model.EdgeOnTimeout}, "on_timeout")
 		}
 	}
 }
 
 func (w ways) onward(step *hclspec.Block) {
-	from := w.steps[step.Name()]
 	if reason := argument(step, "fail"); reason != nil {
-		w.link(from, w.cluster.add("fail_"+from, failShape, "fail "+w.text(reason)), flow, "")
+		w.draw(model.Edge{From: step.Name(), Kind: model.EdgeFail}, "fail "+w.text(reason))
 		return
 	}
 	// left is the percent that no branch takes, while that is known.
 	left, known, rest := 100.0, true, ""
-	for _, branch := range nested(step, "branch") {
-		label, to := w.chance(branch), w.to(argument(branch, "to"))
+	for i, branch := range nested(step, "branch") {
+		label := w.chance(branch)
+		key := model.Edge{From: step.Name(), To: target(argument(branch, "to")), Kind: model.EdgeBranch, Branch: i + 1}
 		if label == "" {
-			w.link(from, to, flow, rest)
+			w.draw(key, rest)
 			return
 		}
-		w.link(from, to, flow, label)
+		w.draw(key, label)
 		percent, written := number(argument(branch, "percent"))
 		left, known, rest = left-percent, known && written && argument(branch, "when") == nil, "otherwise"
 		if known {
@@ -183,6 +202,6 @@ func (w ways) onward(step *hclspec.Block) {
 	}
 	// Rounding must not leave a way open after 33.3 + 33.3 + 33.4.
 	if !known || left > 1e-9 {
-		w.link(from, w.to(argument(step, "next")), flow, rest)
+		w.draw(model.Edge{From: step.Name(), To: target(argument(step, "next")), Kind: model.EdgeNext}, rest)
 	}
 }

@@ -16,6 +16,7 @@ type Summary struct {
 	Figures
 	Sessions   SessionFigures               `json:"sessions"`
 	Behavior   map[string]BehaviorFigures   `json:"behavior"`
+	Flow       map[string]FlowFigures       `json:"flow"`
 	Measure    map[string]MeasureFigures    `json:"measure"`
 	Action     map[string]Figures           `json:"action"`
 	Population map[string]PopulationFigures `json:"population"`
@@ -105,7 +106,11 @@ func (t *Tally) Summarize(over time.Duration, names model.Declared) Summary {
 		Apart:      describe(byOwner, func(keys []Key) ApartFigures { return ApartFigures{z.merged(all, keys), z.actions(all, keys)} }),
 		Action:     z.actions(all, keys),
 		Population: map[string]PopulationFigures{},
+		Flow:       map[string]FlowFigures{},
 		Outcome:    describe(all.outcomes, z.outcome),
+	}
+	for name, b := range all.behaviors {
+		sum.Flow[name] = b.flow(names.Edges[name])
 	}
 	var sessions Sessions
 	byPopulation := group(keys, func(k Key) string { return k.Population })

@@ -29,6 +29,21 @@ type Breach struct {
 	Error string `json:"error,omitempty"`
 }
 
+// Reading is how a guardrail stood when it was last judged.
+type Reading struct {
+	Name      string   `json:"name"`
+	Condition string   `json:"condition"`
+	Response  Response `json:"response"`
+	// Holds is nil until it has been judged, and while it has too little to read.
+	Holds   *bool    `json:"holds"`
+	Figures []Figure `json:"figures,omitempty"`
+	// Margin is the room between a figure and its limit, as a share of the limit: 0.25 for 375 < 500, and
+	// below 0 beyond it. It is nil unless the condition compares metrics by size with a limit other than 0.
+	Margin *float64 `json:"margin"`
+	// Error is set if it is breached because it could not be judged.
+	Error string `json:"error,omitempty"`
+}
+
 // Overdue counts the attempts of one action that have been out for longer than
 // a guardrail's window.
 type Overdue struct {

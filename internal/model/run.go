@@ -110,6 +110,8 @@ type Declared struct {
 	// Behaviors includes those that are only called.
 	Behaviors []string `json:"behaviors,omitempty"`
 	Measures  []string `json:"measures,omitempty"`
+	// Edges are by behavior.
+	Edges map[string][]Edge `json:"edges,omitempty"`
 	// Routes includes DefaultRoute, if there are any.
 	Routes []string `json:"routes,omitempty"`
 	// Unpaced lists the closed populations without pace, whose latency cannot be corrected.
@@ -124,6 +126,7 @@ func (d Declared) With(other Declared) Declared {
 		Outcomes:  union(d.Outcomes, other.Outcomes),
 		Behaviors: union(d.Behaviors, other.Behaviors),
 		Measures:  union(d.Measures, other.Measures),
+		Edges:     unionOfEdges(d.Edges, other.Edges),
 		Routes:    union(d.Routes, other.Routes),
 		Unpaced:   union(d.Unpaced, other.Unpaced),
 	}
@@ -179,6 +182,8 @@ type Run struct {
 	Revision int      `json:"revision"`
 	Settled  bool     `json:"settled"`
 	Breaches []Breach `json:"breaches,omitempty"`
+	// Guardrails holds the latest reading of each, by name.
+	Guardrails []Reading `json:"guardrails,omitempty"`
 	// Steered holds the clients that the coordinator asks of each population with a target.
 	Steered map[string]int `json:"steered,omitempty"`
 	// Targets says how each of those populations is doing.
