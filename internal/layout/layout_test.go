@@ -42,6 +42,8 @@ var rows = []row{
 	{false, []string{"internal/store"}},
 	{false, []string{"internal/runner"}},
 	{false, []string{"internal/report"}},
+	{true, []string{"internal/view"}},
+	{false, []string{"internal/viewer"}},
 	{false, []string{"internal/web", "internal/notify"}},
 	{false, []string{"internal/agent"}},
 	{false, []string{"internal/ops"}},

@@ -22,6 +22,11 @@ type Span struct {
 	Tally       *Tally                 `json:"-"`
 }
 
+// Overlaps reports whether any of the span is in a window. The zero window is the whole run.
+func (s *Span) Overlaps(w model.Window) bool {
+	return s.Start+s.Width > w.After && (w.Until == 0 || s.Start < w.Until)
+}
+
 // Rollup adds one run's samples up into spans of one width. It holds one span at a time.
 type Rollup struct {
 	Width time.Duration
