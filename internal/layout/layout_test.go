@@ -43,7 +43,7 @@ var rows = []row{
 	{false, []string{"internal/runner"}},
 	{false, []string{"internal/report"}},
 	{true, []string{"internal/view"}},
-	{false, []string{"internal/viewer"}},
+	{false, []string{"internal/viewer", "internal/page"}},
 	{false, []string{"internal/web", "internal/notify"}},
 	{false, []string{"internal/agent"}},
 	{false, []string{"internal/ops"}},
