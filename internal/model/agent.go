@@ -53,6 +53,7 @@ type Agent struct {
 	// Failures say, by run or by pool, why its latest revision fails.
 	Failures map[string]string `json:"failures,omitempty"`
 	API      API               `json:"api,omitzero"`
+	Export   Export            `json:"export,omitzero"`
 
 	// Seen is the store's clock at the write, filled in by the store.
 	Seen time.Time `json:"-"`
@@ -64,9 +65,20 @@ func (a *Agent) Expired(silence time.Duration) bool {
 	return a.Gone || silence >= a.Timeout+ExpiryMargin
 }
 
+// Export is how an agent stands with the workspace's export block.
+type Export struct {
+	// Asked is the block's address, as the agent last heard it.
+	Asked string `json:"asked"`
+	// URL is where it serves its metrics, or else Problem says why it does not.
+	URL     string `json:"url,omitempty"`
+	Problem string `json:"problem,omitempty"`
+}
+
 // API is where an agent serves HTTP.
 type API struct {
 	URL string `json:"url"`
 	// TokenFile is empty if the token came from the agent's environment.
 	TokenFile string `json:"token_file,omitempty"`
+	// Link opens the dashboard, with the token that can only watch and halt. It is empty until the first apply.
+	Link string `json:"link,omitempty"`
 }

@@ -33,6 +33,10 @@ type Workspace struct {
 	Owner string `json:"owner,omitempty"`
 	// HeartbeatTimeout is as last applied; 0 is the backend's default.
 	HeartbeatTimeout time.Duration `json:"heartbeat_timeout_ns,omitempty"`
+	// WatchToken lets its bearer watch and halt, at any agent. The first apply draws it.
+	WatchToken string `json:"watch_token,omitempty"`
+	// Prometheus is the host:port at which agents export their metrics, as last applied.
+	Prometheus string `json:"prometheus,omitempty"`
 }
 
 // Timeout is how long a heartbeat lets an agent send. shared tells a store that
