@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"math"
 	"time"
 
 	"github.com/simload/simload/internal/ink"
@@ -9,8 +8,6 @@ import (
 )
 
 const sparkWidth = 16
-
-var bars = []rune("▁▂▃▄▅▆▇█")
 
 // sparkline draws one pass of a curve. Each bar is the highest value in its part,
 // so that a short spike shows.
@@ -26,8 +23,8 @@ func sparkline(c *traffic.Curve) string {
 				high = max(high, points[0].Value)
 			}
 		}
-		if line[i] = bars[0]; peak > 0 {
-			line[i] = bars[int(math.Round(high/peak*float64(len(bars)-1)))]
+		if line[i] = ink.Bar(0); peak > 0 {
+			line[i] = ink.Bar(high / peak)
 		}
 	}
 	return string(line)

@@ -92,7 +92,7 @@ func (w *writer) mark(a Action) string {
 
 func (w *writer) detail(it item) string {
 	was, text := ink.Safe(it.was), ink.Safe(it.value)
-	if !strings.ContainsAny(was+text, string(bars)) { // a curve's summary is short, and needed whole
+	if !strings.ContainsAny(was+text, ink.Bars) { // a curve's summary is short, and needed whole
 		was, text = excerpts(was, text)
 	}
 	if was != "" {

@@ -52,6 +52,7 @@ func (b *binding) behavior(block *hclspec.Block) *Behavior {
 	for _, step := range behavior.Steps {
 		g.compileStep(step)
 	}
+	behavior.placeExits()
 	g.checkLoops(behavior.Steps)
 	g.checkReach(behavior.Steps)
 	return behavior

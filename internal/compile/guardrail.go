@@ -52,6 +52,9 @@ func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
 			resolved := c.resolveKeys(e)
 			c.figuresOf(sim).check(resolved)
 			g.Condition = c.expression("condition", resolved, c.scope(place, expr.Metrics), isBool)
+			if g.Condition != nil {
+				g.Margin = c.margin(resolved, c.scope(place, expr.Metrics))
+			}
 		}
 		in.sim.Guardrails = append(in.sim.Guardrails, g)
 	}
@@ -94,6 +97,9 @@ func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *C
 		scope.Constants, scope.Place = c.constants, place
 		a.Condition = c.expression("condition", argument(guardrail, "condition"), scope, isBool)
 		a.Reads = unionOfReads(append(a.readers(), a.Condition))
+		if a.Condition != nil {
+			a.Margin = c.margin(argument(guardrail, "condition"), scope)
+		}
 	}
 	return b.client
 }

@@ -200,6 +200,8 @@ type Step struct {
 	Next      *Step
 	// Fail ends the session as failed, after Do, Wait and Think, with this reason.
 	Fail *expr.Expr
+	// Exits is where its ways out begin among its behavior's Edges.
+	Exits int
 }
 
 // Item is one entry of a do list: a behavior to call, or the actions to run
@@ -253,8 +255,9 @@ type Action struct {
 	Retry      *Retry
 	Impatience *Impatience
 
-	// Condition is set for a guardrail's probe, and sees its result.
+	// Condition is set for a guardrail's probe, and sees its result. Margin is of that.
 	Condition *expr.Expr
+	Margin    *Margin
 	OnMessage *OnMessage
 	// Held marks a stream that a background block without every holds open. The
 	// same block used elsewhere is another Action.

@@ -24,6 +24,8 @@ type Guardrail struct {
 	Name string
 	// Condition reads the metrics of the last Window from Env.Result. It is nil with a Probe.
 	Condition *expr.Expr
+	// Margin is of Condition.
+	Margin *Margin
 	// Source is the condition as written.
 	Source     string
 	Window     time.Duration

@@ -34,7 +34,7 @@ func (c *compiler) mayEnd(sim *Simulation, source *hclspec.Block) bool {
 		ends = ends || c.written(b, "max_duration") != nil
 	}
 	for _, p := range sim.Populations {
-		_, curve := p.shape()
+		_, curve := p.Shape()
 		ends = ends || curve != "" && c.curves[curve] == nil
 	}
 	return ends

@@ -100,7 +100,7 @@ func (c *compiler) end(sim *Simulation, b *hclspec.Block) {
 		return
 	}
 	for _, p := range sim.Populations {
-		shape, curve := p.shape()
+		shape, curve := p.Shape()
 		end, ends := shape.End()
 		if ends || p.TotalSessions > 0 {
 			sim.End, sim.EndsWithPopulations = max(sim.End, end), true
@@ -122,11 +122,16 @@ func declareFigures(d *model.Declared, e Effects) {
 }
 
 func declared(sim *Simulation) model.Declared {
-	d := model.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}}
+	d := model.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}, Edges: map[string][]model.Edge{}}
 	for _, p := range sim.Populations {
 		r := reachOf(p)
 		d.Actions[p.Name] = slices.DeleteFunc(keys(r.actions), func(name string) bool { return r.actions[name].Args == nil })
 		d.Behaviors = append(d.Behaviors, r.behaviorNames()...)
+		for b := range r.behaviors {
+			if b.Name != "" && len(b.Steps) > 0 {
+				d.Edges[b.Name] = b.declaredEdges()
+			}
+		}
 		if p.Model == Closed && p.Pace == 0 {
 			d.Unpaced = append(d.Unpaced, p.Name)
 		}

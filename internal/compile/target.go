@@ -66,8 +66,8 @@ func (c *compiler) targetRate(p *Population, b, t *hclspec.Block) {
 	p.Target.PerMinute, p.Target.Curve = rate.Load, rate.Curve
 }
 
-// shape returns what a population follows over time, and its name if it is a curve block.
-func (p *Population) shape() (*traffic.Curve, string) {
+// Shape returns what a population follows over time, and its name if it is a curve block.
+func (p *Population) Shape() (*traffic.Curve, string) {
 	if p.Target != nil {
 		return p.Target.PerMinute, p.Target.Curve
 	}
@@ -76,7 +76,7 @@ func (p *Population) shape() (*traffic.Curve, string) {
 
 // end is when a population's curve ends, or traffic.Never.
 func (p *Population) end() time.Duration {
-	shape, _ := p.shape()
+	shape, _ := p.Shape()
 	end, _ := shape.End()
 	return end
 }

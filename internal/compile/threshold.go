@@ -91,6 +91,7 @@ func (c *compiler) figuresOf(sim *hclspec.Block) figures {
 	defer c.using(c.global)()
 	names["action"] = slices.DeleteFunc(keys(c.blocks["action"]), func(name string) bool { return c.blocks["action"][name].Labels[0] == hclspec.SetAction })
 	names["behavior"], names["apart"] = keys(c.blocks["behavior"]), nil
+	names["flow"] = names["behavior"]
 	for _, name := range c.sharedNames() {
 		names["apart"] = append(names["apart"], "client."+name)
 	}

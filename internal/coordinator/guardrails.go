@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 )
@@ -47,6 +48,8 @@ type rail struct {
 	breach *model.Breach
 	// inherited is set for a predecessor's breach, which only a full window can end.
 	inherited bool
+	// reading lacks what the guardrail itself says.
+	reading model.Reading
 }
 
 func newWatch() watch {
@@ -120,6 +123,7 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 		switch {
 		case r.simulation == nil:
 		case mute != "":
+			g.reading = model.Reading{}
 			r.breach(g, model.Breach{At: at, Error: fmt.Sprintf("no figures came from agent %s for %d seconds", mute, limit/time.Second)})
 		case g.Probe != nil:
 			r.judgeProbes(g, at, probes)
@@ -173,7 +177,7 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 	figures := in.figures(g.Condition.Reads())
 	for _, path := range g.Condition.Reads() {
 		if !in.supports(figures, path, g.MinSamples) {
-			g.unanswered = 0
+			g.unanswered, g.reading = 0, model.Reading{}
 			return
 		}
 	}
@@ -190,6 +194,7 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 	default:
 		g.inherited = false
 		r.answer(g, j.Verdict == model.Passed, b)
+		g.reading.Margin = g.Margin.Of(&expr.Env{Result: figures}, j.Verdict == model.Passed)
 	}
 }
 
@@ -203,17 +208,20 @@ func (r *run) judgeProbes(g *rail, at time.Duration, probes []model.Probe) {
 			r.strike(g, model.Breach{At: at, Error: fmt.Sprintf("%d probes in a row failed: %s", strikes, p.Error)})
 		default:
 			r.answer(g, p.Held, model.Breach{At: at, Figures: []model.Figure{{Path: "result", Value: p.Result}}})
+			g.reading.Margin = p.Margin
 		}
 	}
 }
 
 func (r *run) strike(g *rail, b model.Breach) {
+	g.reading = model.Reading{}
 	if g.unanswered++; g.unanswered >= strikes {
 		r.breach(g, b)
 	}
 }
 
 func (r *run) answer(g *rail, held bool, b model.Breach) {
+	g.reading = model.Reading{Holds: &held, Figures: b.Figures}
 	if g.unanswered = 0; held {
 		r.mend(g, b.At)
 	} else {
@@ -250,6 +258,22 @@ func (r *run) mend(g *rail, at time.Duration) {
 		}
 	}
 	g.breach, r.changed = nil, true
+}
+
+// readings says how each guardrail stands. A breach stands until a reading ends it.
+func (r *run) readings() (all []model.Reading) {
+	if r.simulation == nil {
+		return r.Guardrails
+	}
+	for _, g := range r.watch.rails {
+		reading := g.reading
+		if b := g.breach; b != nil && reading.Holds == nil {
+			reading = model.Reading{Holds: new(false), Figures: b.Figures, Error: b.Error}
+		}
+		reading.Name, reading.Condition, reading.Response = g.Name, g.Source, g.OnBreach
+		all = append(all, reading)
+	}
+	return all
 }
 
 // respond does what the guardrails that are breached ask for.

@@ -11,9 +11,17 @@ import (
 
 // ticker holds the seconds that a run's live figures have yet to show.
 type ticker struct {
-	seconds map[int64]*metrics.Attempts
+	seconds map[int64]*liveSecond
+	// started is of the second that is shown.
+	started map[string]int64
 	// next is the first second that may still be shown.
 	next int64
+}
+
+type liveSecond struct {
+	metrics.Attempts
+	// started counts sessions by population.
+	started map[string]int64
 }
 
 // wholeSeconds is how many seconds every agent has told all of. It waits only so
@@ -34,9 +42,9 @@ func (r *run) addLive(s metrics.Sample) {
 	t, live := &r.ticker, &r.Live
 	sum := t.seconds[s.Second]
 	if sum == nil {
-		sum = new(metrics.Attempts)
+		sum = &liveSecond{started: map[string]int64{}}
 		if t.seconds == nil {
-			t.seconds = map[int64]*metrics.Attempts{}
+			t.seconds = map[int64]*liveSecond{}
 		}
 		t.seconds[s.Second] = sum
 	}
@@ -47,6 +55,7 @@ func (r *run) addLive(s metrics.Sample) {
 	live.Unanswered += sum.Unanswered - unanswered
 	for name := range s.Populations {
 		live.FailedStarts += s.Tally.Sessions(name).FailedStarts
+		sum.started[name] += s.Tally.Sessions(name).Started
 	}
 	if sum.Failed > failed {
 		worst := r.totals.Tally.Problems()[0]
@@ -62,7 +71,8 @@ func (r *run) showSecond() {
 	for second, sum := range t.seconds {
 		if second >= t.next && second < through {
 			t.next, r.Live.PerSecond, r.Live.P99Millis = second+1, sum.Count, sum.Latency.Distribution().P99
+			t.started = sum.started
 		}
 	}
-	maps.DeleteFunc(t.seconds, func(second int64, _ *metrics.Attempts) bool { return second < max(through, t.next) })
+	maps.DeleteFunc(t.seconds, func(second int64, _ *liveSecond) bool { return second < max(through, t.next) })
 }

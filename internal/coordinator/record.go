@@ -39,6 +39,7 @@ func (c *Coordinator) record(now time.Time, r *run) (Decision, bool) {
 		w.at, w.gist = now, gist
 	}
 	r.Epoch, r.Standing = c.options.Epoch, r.standing()
+	r.Course, r.Guardrails = r.course(), r.readings()
 	d := r.decision()
 	if d.Totals != nil || c.options.Shared && w.unsaved >= saveAfter {
 		d.Totals, r.saved, w.unsaved = &r.totals, r.Elapsed, 0
@@ -48,7 +49,7 @@ func (c *Coordinator) record(now time.Time, r *run) (Decision, bool) {
 
 func gistOf(r model.Run) []byte {
 	r.Elapsed, r.Live, r.Populations, r.Targets = 0, model.Live{}, nil, nil
-	r.Epoch, r.Standing = 0, model.Standing{}
+	r.Epoch, r.Standing, r.Course, r.Guardrails = 0, model.Standing{}, model.Course{}, nil
 	text, _ := json.Marshal(r) // a record that cannot be encoded fails when it is stored
 	return text
 }

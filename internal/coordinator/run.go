@@ -24,6 +24,7 @@ type run struct {
 	tenure
 	changed  bool
 	steering steering
+	outline  outline
 
 	watch watch
 	// held is how long guardrails have frozen its curves.

@@ -70,6 +70,7 @@ func (e *Engine) probed(v *invocation, f fault, result string) {
 		if entry.Held, err = v.action.Condition.Bool(env); err != nil {
 			f = faultOf(err)
 		}
+		entry.Margin = v.action.Margin.Of(env, entry.Held)
 		entry.Result = e.mask(v, result)
 		entry.Result = strings.ToValidUTF8(entry.Result[:min(len(entry.Result), shownResult)], "")
 	}

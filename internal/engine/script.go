@@ -23,7 +23,8 @@ type script struct {
 	params     []value.Value
 	shared     [][]value.Value
 	// actions are indexed by compile.Action.Index.
-	actions []boundAction
+	actions   []boundAction
+	behaviors map[*compile.Behavior]*boundBehavior
 	// providers are those that the population's actions go to.
 	providers []int
 	weight    float64
@@ -41,7 +42,7 @@ func newScript(r *run, rev Revision, spec *compile.Population, params []value.Va
 	sim := rev.Simulation
 	s := &script{
 		Population: spec, simulation: sim, run: r, generation: rev.Generations[spec.Name], params: params, shared: shared,
-		actions: make([]boundAction, len(sim.Actions)),
+		actions: make([]boundAction, len(sim.Actions)), behaviors: map[*compile.Behavior]*boundBehavior{},
 	}
 	for i, a := range sim.Actions {
 		b := rev.Bindings[i]

@@ -84,6 +84,7 @@ func (e *Engine) timeOut(t *task) {
 	t.client.population.sessions.TimedOutWaits++
 	t.stage = beforeThink
 	if to := t.step.Wait.OnTimeout; to != nil {
+		t.leave(compile.ExitTimeout)
 		e.goTo(t, to)
 	}
 }
@@ -128,24 +129,26 @@ func (e *Engine) think(t *task) error {
 // choose leaves a step: for another, for the calling behavior, or for good.
 func (e *Engine) choose(t *task) (err error) {
 	var to *compile.Step
+	exit := compile.ExitOnward
 	switch step := t.step; {
 	case t.failure != "":
-		if to = step.OnFailure; to != nil {
-			t.failure = ""
+		if to, exit = step.OnFailure, compile.ExitUncaught; to != nil {
+			t.failure, exit = "", compile.ExitFailure
 		}
 	case step.Fail != nil:
 		t.failure, err = e.reason(t)
 	default:
-		to, err = e.branch(t)
+		to, exit, err = e.branch(t)
 	}
-	switch {
-	case err != nil:
-	case to != nil:
+	if err != nil {
+		return err
+	}
+	if t.leave(exit); to != nil {
 		e.goTo(t, to)
-	case !e.endPass(t, t.failure != ""):
+	} else if !e.endPass(t, t.failure != "") {
 		e.finish(t, t.failure)
 	}
-	return err
+	return nil
 }
 
 func (e *Engine) reason(t *task) (string, error) {
@@ -160,24 +163,24 @@ func (e *Engine) reason(t *task) (string, error) {
 }
 
 // branch makes one draw, of which each branch with a percent takes the next slice.
-func (e *Engine) branch(t *task) (*compile.Step, error) {
+func (e *Engine) branch(t *task) (to *compile.Step, exit int, err error) {
 	if len(t.step.Branches) == 0 {
-		return t.step.Next, nil
+		return t.step.Next, compile.ExitOnward, nil
 	}
 	t.turn++
 	env, left := e.enter(t), draw(t.client.seed, t.turn, drawBranch)*100
-	for _, b := range t.step.Branches {
+	for i, b := range t.step.Branches {
 		if open, err := holds(b.When, env); err != nil {
-			return nil, err
+			return nil, 0, err
 		} else if !open {
 			continue
 		}
 		share, err := percent(b.Percent, env)
 		if left -= share; left < 0 || err != nil {
-			return b.To, err
+			return b.To, compile.ExitBranch + i, err
 		}
 	}
-	return t.step.Next, nil
+	return t.step.Next, compile.ExitOnward, nil
 }
 
 // holds evaluates a condition that is true when it is not written.

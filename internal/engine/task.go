@@ -24,7 +24,7 @@ const (
 
 // frame is a place in one behavior.
 type frame struct {
-	behavior *compile.Behavior
+	behavior *boundBehavior
 	// began is when the pass was due to begin, and idle the task's idle time by then.
 	began, idle time.Duration
 	step        *compile.Step
@@ -99,15 +99,16 @@ func (e *Engine) play(t *task, b *compile.Behavior) {
 }
 
 func (e *Engine) beginPass(t *task, b *compile.Behavior) {
-	t.frame = frame{behavior: b, began: t.due - t.held, idle: t.idle}
+	t.frame = frame{behavior: t.script.bind(b), began: t.due - t.held, idle: t.idle}
+	t.behavior.count(0)
 	e.goTo(t, b.Steps[0])
 }
 
 // endPass times the behavior that a task has come to the end of, and returns to
 // its caller if it has one.
 func (e *Engine) endPass(t *task, failed bool) (returned bool) {
-	if name := t.behavior.Name; name != "" && t.script.apart == "" {
-		b, took := t.script.run.tally.Behavior(name), e.now-t.began
+	if b := t.behavior.record; b != nil {
+		took := e.now - t.began
 		if b.Count++; failed {
 			b.Failed++
 		}
@@ -124,6 +125,7 @@ func (e *Engine) endPass(t *task, failed bool) (returned bool) {
 // fail ends a task whose own expression has failed, which no on_failure catches.
 func (e *Engine) fail(t *task, err error) {
 	for more := true; more; {
+		t.leave(compile.ExitUncaught)
 		more = e.endPass(t, true)
 	}
 	e.finish(t, err.Error())

@@ -38,7 +38,7 @@ type Reading struct {
 	Holds   *bool    `json:"holds"`
 	Figures []Figure `json:"figures,omitempty"`
 	// Margin is the room between a figure and its limit, as a share of the limit: 0.25 for 375 < 500, and
-	// below 0 beyond it. It is nil unless the condition compares metrics by size with a limit other than 0.
+	// below 0 beyond it. It is nil unless the condition compares a figure by size with a limit other than 0.
 	Margin *float64 `json:"margin"`
 	// Error is set if it is breached because it could not be judged.
 	Error string `json:"error,omitempty"`
@@ -60,6 +60,8 @@ type Probe struct {
 	// Error is set if the probe failed, or its condition could not be evaluated.
 	Error string `json:"error,omitempty"`
 	Held  bool   `json:"held"`
+	// Margin is as in a Reading.
+	Margin *float64 `json:"margin,omitempty"`
 	// Result is the start of what the condition read, as JSON text, masked.
 	Result string `json:"result,omitempty"`
 }

@@ -189,8 +189,9 @@ type Run struct {
 	// Targets says how each of those populations is doing.
 	Targets map[string]Aim `json:"targets,omitempty"`
 	// Stop is set when something other than its own end is stopping the run.
-	Stop *Stop `json:"stop,omitempty"`
-	Live Live  `json:"live"`
+	Stop   *Stop  `json:"stop,omitempty"`
+	Live   Live   `json:"live"`
+	Course Course `json:"course,omitzero"`
 
 	Standing Standing `json:"standing,omitzero"`
 }
