@@ -29,6 +29,9 @@ const (
 	firstCommand = 10 * time.Second
 
 	idleCheck = 20 * time.Millisecond
+
+	// lastLook is how long an idle agent stays for an open dashboard to show how the runs ended.
+	lastLook = 3 * time.Second
 )
 
 var errIdle = errors.New("nothing is left to run")
@@ -51,6 +54,9 @@ type process struct {
 	signals atomic.Int32
 	// heartbeatTimeout is the workspace's, as last heard.
 	heartbeatTimeout atomic.Int64
+	// brakes counts the halts that are overdue. While there is one, beating, the latest pulse, gives no permit.
+	brakes  atomic.Int32
+	beating atomic.Pointer[pulse]
 }
 
 // agent is one incarnation of a process.
@@ -169,11 +175,11 @@ func atRest(state *store.State) bool {
 
 // awaitIdle ends the agent when it is not needed, or its data is gone.
 func (a *agent) awaitIdle(ctx context.Context, c *coordination, k *keeper) error {
-	began := time.Now()
+	began, busy := time.Now(), time.Now()
 	for {
 		pause := idleCheck
 		if !c.idle.Load() || !k.idle.Load() {
-			pause = 10 * idleCheck
+			pause, busy = 10*idleCheck, time.Now()
 		}
 		select {
 		case <-ctx.Done():
@@ -184,6 +190,9 @@ func (a *agent) awaitIdle(ctx context.Context, c *coordination, k *keeper) error
 		}
 		if !a.socket.Intact() {
 			return errors.New("halted, because the data folder, or a part of it, was deleted")
+		}
+		if time.Since(busy) < lastLook && a.signals.Load() == 0 && a.api.Watched(lastLook) {
+			continue
 		}
 		if c.idle.Load() && k.idle.Load() && a.socket.CloseIfUnused(func(used bool) bool {
 			if !used && time.Since(began) < firstCommand {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/web"
@@ -25,6 +26,23 @@ type api struct {
 	token string
 	// record tells commands where to find it.
 	record model.API
+	// watch is the workspace's token for watching and halting, as last heard.
+	watch atomic.Pointer[string]
+}
+
+func (p *api) watchToken() string {
+	if token := p.watch.Load(); token != nil {
+		return *token
+	}
+	return ""
+}
+
+// share takes up the workspace's watch token, and puts its link in the heartbeat.
+func (m *member) share(token string) {
+	m.api.watch.Store(&token)
+	if link := m.api.Link(token); link != m.pulse.standing().API.Link {
+		m.pulse.amend(func(a *model.Agent) { a.API.Link = link })
+	}
 }
 
 // listen comes before the store is served, so that the command which started the
@@ -61,5 +79,7 @@ func keepToken(file string) (string, error) {
 }
 
 func (p *process) serveAPI(stay func() (func(), bool), ready func() error) {
-	p.api.Serve(web.Options{Store: p.store, Token: p.api.token, Stay: stay, Ready: ready, Log: p.log})
+	p.api.Serve(web.Options{
+		Store: p.store, Token: p.api.token, WatchToken: p.api.watchToken, Halt: p.haltAsked, Stay: stay, Ready: ready, Log: p.log,
+	})
 }

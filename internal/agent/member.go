@@ -125,6 +125,7 @@ func (m *member) reconcile(ctx context.Context, state *store.State) {
 	if state.Workspace.Halted() {
 		m.halt()
 	}
+	m.share(state.Workspace.WatchToken)
 	for i := range state.Workspace.Orders {
 		order := &state.Workspace.Orders[i]
 		run, p := state.Run(order), m.parts[order.Run]

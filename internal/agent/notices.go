@@ -223,6 +223,9 @@ func (n *notices) send(s *compile.Simulation, what notice.Notice) {
 	if !n.holds() {
 		return
 	}
+	if what.Event != notice.Ended {
+		what.Dashboard = n.api.Link(n.state.Workspace.WatchToken)
+	}
 	for _, block := range s.Notify {
 		if address, ok := addressOf(block, s, n.log); ok {
 			n.sender.Send(notice.Webhook{Kind: block.Kind, URL: address, Mention: block.Mention, Links: block.Links}, what)

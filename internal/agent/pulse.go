@@ -53,8 +53,24 @@ func (a *agent) newPulse() *pulse {
 		record:    model.Agent{ID: a.id, PID: os.Getpid(), Platform: platform, Descriptors: Descriptors(), API: a.api.record},
 	}
 	p.record.Host, _ = os.Hostname() // a heartbeat is worth sending without
-	p.permit.Renew(p.heartbeat.Until())
+	a.beating.Store(p)
+	p.heedBrakes()
 	return p
+}
+
+func (p *pulse) heedBrakes() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.grant()
+}
+
+// grant gives the runner what the heartbeat allows, unless a halt is overdue. The caller holds mu.
+func (p *pulse) grant() {
+	if p.brakes.Load() > 0 {
+		p.permit.Renew(time.Now())
+	} else {
+		p.permit.Renew(p.heartbeat.Until())
+	}
 }
 
 // run returns an error when the incarnation is over.
@@ -117,8 +133,8 @@ func (p *pulse) reckon(hear func(now time.Time)) {
 	defer p.mu.Unlock()
 	before := p.heartbeat.Until()
 	hear(time.Now())
-	if until := p.heartbeat.Until(); !until.Equal(before) {
-		p.permit.Renew(until)
+	if !p.heartbeat.Until().Equal(before) {
+		p.grant()
 	}
 }
 

@@ -36,6 +36,8 @@ type Notice struct {
 	At      time.Time         `json:"at"`
 	Mention string            `json:"mention,omitempty"`
 	Links   map[string]string `json:"links,omitempty"`
+	// Dashboard is the link that can only watch and halt. A run's end has none, as its agent may be gone.
+	Dashboard string `json:"dashboard,omitempty"`
 
 	Expected *Expected `json:"expected,omitempty"`
 	Halt     *Halt     `json:"halt,omitempty"`

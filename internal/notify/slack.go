@@ -50,6 +50,9 @@ func (n Notice) slack() string {
 	if len(n.Links) > 0 {
 		lines = append(lines, links(n.Links))
 	}
+	if n.Dashboard != "" {
+		lines = append(lines, links(map[string]string{"Watch or halt": n.Dashboard}))
+	}
 	if n.Halt != nil {
 		lines = append(lines, n.Halt.line())
 	}

@@ -1,7 +1,9 @@
 package ops
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"maps"
 	"os"
 	"slices"
@@ -187,6 +189,7 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 
 	w.Serial, w.HaltedAt, c.waits, c.pools, c.holds = w.Serial+1, time.Time{}, nil, nil, false
 	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
+	w.WatchToken = cmp.Or(w.WatchToken, rand.Text())
 	c.orderPools(w)
 	c.plan.disarm(w)
 	for _, order := range latestOrders(w) {

@@ -60,7 +60,9 @@ type follower struct {
 
 	state      *store.State
 	interrupts int
-	failure    error
+	// linked is set once the dashboard's link has been told.
+	linked  bool
+	failure error
 }
 
 // follow calls last while the store is still open, once the waiting is over.
@@ -137,6 +139,7 @@ func (f *follower) watch(ctx context.Context) error {
 
 // look reports progress, and whether there is nothing left to wait for.
 func (f *follower) look(ctx context.Context) (done bool, err error) {
+	f.tellLink()
 	var open []RunStatus
 	for _, w := range f.waits {
 		status := statusOf(f.state, w.run)
@@ -167,6 +170,19 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 	}
 	f.options.Watcher.Progress(open, pools)
 	return len(open)+len(pools) == 0, nil
+}
+
+// tellLink names the dashboard once, at the coordinator's address.
+func (f *follower) tellLink() {
+	if f.linked || !slices.ContainsFunc(f.waits, func(w *wait) bool { return w.own && w.revision > 0 && statusOf(f.state, w.run).Trial == nil }) {
+		return
+	}
+	if lease := f.state.Lease; lease != nil {
+		if a := f.state.Agents[lease.Agent]; a != nil && !a.Gone && a.API.Link != "" {
+			f.linked = true
+			f.options.Watcher.Notice("Dashboard: " + a.API.Link)
+		}
+	}
 }
 
 func (f *follower) tellBreaches(w *wait, run *model.Run) {

@@ -19,9 +19,6 @@ import (
 // haltPatience is how long an agent has to take a halt before it is killed.
 const haltPatience = time.Second
 
-// longestReason is in characters. Every order holds a copy, in a record of limited size.
-const longestReason = 500
-
 // Halted is what a halt stopped.
 type Halted struct {
 	Runs []RunStatus
@@ -111,15 +108,7 @@ func confirmed(state *store.State, latched *model.Workspace) bool {
 }
 
 func latch(ctx context.Context, s *store.Store, reason string) (*model.Workspace, error) {
-	asked, summary := &model.Halt{By: whoAmI(), Reason: fmt.Sprintf("%.*s", longestReason, reason)}, "halted"
-	if reason != "" {
-		summary += ": " + asked.Reason
-	}
-	return s.Change(ctx, func(ws *model.Workspace) error {
-		asked.At, ws.LastHalt = time.Now().UTC(), asked
-		ws.Latch(model.Stop{Reason: summary, At: asked.At, Halt: true, Asked: asked, Early: true})
-		return nil
-	})
+	return agent.Latch(ctx, s, whoAmI(), reason)
 }
 
 // whoAmI is user@host. A name that cannot be had must not fail a halt.

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/simload/simload/internal/page"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -17,20 +18,30 @@ const maxWait = time.Hour
 
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
-	route := func(method, path string, handler http.Handler) {
-		mux.Handle(method+" "+path, handler)
-		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+	route := func(method, path string, least right, handler http.Handler) {
+		mux.Handle(method+" "+path, s.needs(least, handler))
+		mux.Handle(path, s.needs(least, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Allow", method)
 			fail(w, errMethod)
-		})
+		})))
 	}
-	route("GET", "/v1/pools", answer(http.StatusOK, s.status))
-	route("GET", "/v1/pools/{pool}", answer(http.StatusOK, s.status))
-	route("POST", "/v1/pools/{pool}/leases", answer(http.StatusCreated, s.acquire))
-	route("POST", "/v1/pools/{pool}/leases/{id}/renew", answer(http.StatusOK, s.renew))
-	route("DELETE", "/v1/pools/{pool}/leases/{id}", answer(http.StatusOK, s.release))
-	route("POST", "/v1/pools/{pool}/restore", answer(http.StatusAccepted, s.restore))
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { fail(w, errNoRoute) })
+	pools := func(method, path string, handler http.Handler) {
+		route(method, "/v1/pools"+path, everything, s.staying(handler))
+	}
+	pools("GET", "", answer(http.StatusOK, s.status))
+	pools("GET", "/{pool}", answer(http.StatusOK, s.status))
+	pools("POST", "/{pool}/leases", answer(http.StatusCreated, s.acquire))
+	pools("POST", "/{pool}/leases/{id}/renew", answer(http.StatusOK, s.renew))
+	pools("DELETE", "/{pool}/leases/{id}", answer(http.StatusOK, s.release))
+	pools("POST", "/{pool}/restore", answer(http.StatusAccepted, s.restore))
+	route("POST", "/v1/halt", watchAndHalt, s.staying(answer(http.StatusOK, s.halt)))
+	route("GET", "/v1/status", watchAndHalt, http.HandlerFunc(s.workspaceView))
+	route("GET", "/v1/runs/{id}", watchAndHalt, http.HandlerFunc(s.runView))
+
+	dashboard := page.Dashboard()
+	mux.Handle("/{$}", s.shell(dashboard))
+	mux.Handle("/assets/", dashboard) // they hold no data, and a script tag sends no token
+	mux.Handle("/", s.needs(watchAndHalt, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fail(w, errNoRoute) })))
 	return mux
 }
 

@@ -1,8 +1,6 @@
 package web
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -32,6 +30,10 @@ const (
 type Options struct {
 	Store *store.Store
 	Token string
+	// WatchToken returns the token that can only watch and halt, or "" while there is none. It must not wait for the store.
+	WatchToken func() string
+	// Halt sets the latch.
+	Halt func(by, reason string) (Halted, error)
 	// Stay keeps the agent from leaving until done is called. It reports false if that is too late.
 	Stay func() (done func(), ok bool)
 	// Ready says why the agent would take no load, or returns nil.
@@ -46,6 +48,7 @@ type Server struct {
 	http     *http.Server
 	// names are the host names that a request may be addressed to.
 	names []string
+	views views
 }
 
 // Listen takes an address, as host:port. Requests wait until Serve is called.
@@ -77,6 +80,19 @@ func (s *Server) URL() string {
 	return "http://" + at.String()
 }
 
+// Link opens the dashboard with a token. It is for other people, so a server that
+// listens on every address goes by the machine's name.
+func (s *Server) Link(token string) string {
+	if token == "" {
+		return ""
+	}
+	address := s.URL()
+	if name, err := os.Hostname(); err == nil && s.bound().IP.IsUnspecified() {
+		address = fmt.Sprintf("http://%s:%d", name, s.bound().Port)
+	}
+	return address + "/?token=" + url.QueryEscape(token)
+}
+
 // Serve answers requests until Close.
 func (s *Server) Serve(o Options) {
 	s.options = o
@@ -95,6 +111,8 @@ func (s *Server) Close() {
 var (
 	errForeignHost = errors.New("the Host header does not name this server; use its address, or name it in SIMLOAD_LISTEN")
 	errNoToken     = errors.New("send the token as `Authorization: Bearer TOKEN`; `simload pool status` says where it is")
+	errWatchOnly   = errors.New("this token can only watch and halt; `simload pool status` says where the other is")
+	errNotRecorded = errors.New("the halt is not recorded")
 	errLeaving     = errors.New("the agent is leaving, since it has nothing to run or serve")
 	errNotReady    = errors.New("the agent is not ready")
 	errNoRoute     = errors.New("there is no such route")
@@ -104,6 +122,7 @@ var (
 
 func (s *Server) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		protect(w.Header())
 		if !s.addressed(r.Host) {
 			fail(w, errForeignHost)
 			return
@@ -112,18 +131,20 @@ func (s *Server) guard(next http.Handler) http.Handler {
 			s.probe(w, r)
 			return
 		}
-		if !s.authorized(r.Header.Get("Authorization")) {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			fail(w, errNoToken)
-			return
-		}
+		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+		next.ServeHTTP(w, r)
+	})
+}
+
+// staying keeps the agent until the request is answered.
+func (s *Server) staying(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		done, ok := s.options.Stay()
 		if !ok {
 			fail(w, errLeaving)
 			return
 		}
 		defer done()
-		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 		next.ServeHTTP(w, r)
 	})
 }
@@ -150,13 +171,6 @@ func (s *Server) addressed(header string) bool {
 	return host != "" && slices.ContainsFunc(s.names, func(name string) bool { return strings.EqualFold(name, host) })
 }
 
-// authorized compares digests, so that its time does not tell the token's length either.
-func (s *Server) authorized(header string) bool {
-	scheme, token, _ := strings.Cut(header, " ")
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.options.Token))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
-}
-
 // faults gives each kind of error its status and its code, which are promised for good.
 var faults = []struct {
 	kind   error
@@ -166,6 +180,7 @@ var faults = []struct {
 	{errBadRequest, http.StatusBadRequest, "bad_request"},
 	{errNoToken, http.StatusUnauthorized, "unauthorized"},
 	{errForeignHost, http.StatusForbidden, "foreign_host"},
+	{errWatchOnly, http.StatusForbidden, "watch_only"},
 	{errNoRoute, http.StatusNotFound, "not_found"},
 	{pool.ErrUnknown, http.StatusNotFound, "not_found"},
 	{pool.ErrNoItem, http.StatusNotFound, "not_found"},
@@ -175,6 +190,7 @@ var faults = []struct {
 	{pool.ErrHalted, http.StatusConflict, "halted"},
 	{pool.ErrNoLease, http.StatusGone, "no_lease"},
 	{errTooLarge, http.StatusRequestEntityTooLarge, "too_large"},
+	{errNotRecorded, http.StatusServiceUnavailable, "not_recorded"},
 	{errLeaving, http.StatusServiceUnavailable, "leaving"},
 	{errNotReady, http.StatusServiceUnavailable, "not_ready"},
 	{store.ErrNoKeeper, http.StatusServiceUnavailable, "not_ready"},
@@ -196,17 +212,23 @@ func fail(w http.ResponseWriter, err error) {
 	send(w, http.StatusInternalServerError, failure{Current, "internal", err.Error()})
 }
 
-// send ignores errors, which can only be those of a client that has left.
 func send[T any](w http.ResponseWriter, status int, body T) {
+	if data, err := json.Marshal(body); err != nil {
+		fail(w, err)
+	} else {
+		sendEncoded(w, status, data)
+	}
+}
+
+// sendEncoded only reads data. It ignores errors, which can only be those of a client that has left.
+func sendEncoded(w http.ResponseWriter, status int, data []byte) {
 	control := http.NewResponseController(w)
 	_ = control.SetWriteDeadline(time.Now().Add(transferTimeout))
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	data, _ := json.Marshal(body)
 	// With its length known and flushed, the answer is whole before the agent may leave.
 	w.Header().Set("Content-Length", fmt.Sprint(len(data)+1))
 	w.WriteHeader(status)
-	_, _ = w.Write(append(data, '\n'))
+	_, _ = w.Write(data)
+	_, _ = w.Write([]byte{'\n'})
 	_ = control.Flush()
 }

@@ -1,0 +1,107 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/web"
+)
+
+const (
+	// longestReason is in characters. Every order holds a copy, in a record of limited size.
+	longestReason = 500
+
+	// brakeAfter is how long a halt may take before the agent stops sending without the store's word.
+	brakeAfter = 500 * time.Millisecond
+	// latchPatience bounds one attempt, since a write that met an election is never answered.
+	latchPatience = 5 * time.Second
+	// haltAnswer is how long a request waits for the latch, and then for the runs to end.
+	haltAnswer = 3 * time.Second
+)
+
+var errNotRecorded = errors.New("the store has not recorded the halt yet. This agent has stopped sending and keeps trying; " +
+	"others stop once it is recorded, or when they lose the store too")
+
+// Latch sets the halt latch, and records who asked for it and why.
+func Latch(ctx context.Context, s *store.Store, by, reason string) (*model.Workspace, error) {
+	asked, summary := &model.Halt{By: by, Reason: fmt.Sprintf("%.*s", longestReason, reason)}, "halted"
+	if reason != "" {
+		summary += ": " + asked.Reason
+	}
+	return s.Change(ctx, func(ws *model.Workspace) error {
+		asked.At, ws.LastHalt = time.Now().UTC(), asked
+		ws.Latch(model.Stop{Reason: summary, At: asked.At, Halt: true, Asked: asked, Early: true})
+		return nil
+	})
+}
+
+// haltAsked carries out a halt that came over HTTP. The work outlasts the request.
+func (p *process) haltAsked(by, reason string) (web.Halted, error) {
+	recorded, confirmed := make(chan *model.Halt, 1), make(chan bool, 1)
+	go func() {
+		defer p.brakeLater()()
+		if latched := p.latchAtLast(by, reason); latched != nil {
+			recorded <- latched.LastHalt
+			confirmed <- p.awaitEnd(latched)
+		}
+	}()
+	select {
+	case halt := <-recorded:
+		return web.Halted{Halt: halt, Confirmed: <-confirmed}, nil
+	case <-time.After(haltAnswer):
+		return web.Halted{}, errNotRecorded
+	}
+}
+
+// brakeLater withholds the permit to send, from brakeAfter until release is called.
+func (p *process) brakeLater() (release func()) {
+	brake := func(by int32) {
+		p.brakes.Add(by)
+		if pulse := p.beating.Load(); pulse != nil {
+			pulse.heedBrakes()
+		}
+	}
+	timer := time.AfterFunc(brakeAfter, func() { brake(1) })
+	return func() {
+		if !timer.Stop() {
+			brake(-1)
+		}
+	}
+}
+
+// latchAtLast gives up, and returns nil, only if the store is gone for good.
+func (p *process) latchAtLast(by, reason string) *model.Workspace {
+	for said := false; p.store.Shared() || !p.store.Lost(); said = true {
+		ctx, cancel := context.WithTimeout(context.Background(), latchPatience)
+		latched, err := Latch(ctx, p.store, by, reason)
+		if cancel(); err == nil {
+			return latched
+		}
+		if !said {
+			p.log.Printf("the halt by %s is not recorded yet: %v", by, err)
+		}
+		time.Sleep(retryPause)
+	}
+	return nil
+}
+
+// awaitEnd reports whether the runs that a halt found have ended in time.
+func (p *process) awaitEnd(latched *model.Workspace) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), haltAnswer)
+	defer cancel()
+	state, updates, err := p.store.WatchOrders(ctx)
+	for err == nil && slices.ContainsFunc(latched.Orders, func(o model.Order) bool { return !state.Run(&o).Phase.Ended() }) {
+		select {
+		case u := <-updates:
+			err = state.Apply(u)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return err == nil
+}
