@@ -8,22 +8,26 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
+	"golang.org/x/term"
 
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/value"
 )
 
 // plainEvery is how often progress is printed where it cannot be redrawn.
 const plainEvery = 10 * time.Second
+
+// fullWidth is the most columns that a panel uses.
+const fullWidth = 80
 
 // progress shows runs on standard error: redrawn in place on a terminal, and
 // otherwise as a plain line now and then.
 type progress struct {
 	ink     ink.Palette
 	redraws bool
-	drawn   int
+	// drawn holds the width of each line on the screen.
+	drawn   []int
 	printed time.Time
 	// warned holds the runs whose first error has been shown.
 	warned map[string]bool
@@ -46,6 +50,11 @@ func (p *progress) Progress(runs []ops.RunStatus, pools []*model.Pool) {
 				pools = append(pools, pool)
 			}
 		}
+	}
+	if p.redraws {
+		columns, rows := screen()
+		p.draw(panels(p.ink, runs, pools, columns, rows))
+		return
 	}
 	for _, pool := range pools {
 		lines = append(lines, poolLine(p.ink, pool))
@@ -70,41 +79,65 @@ func (p *progress) Notice(sentence string) {
 
 // draw replaces the lines that were drawn last.
 func (p *progress) draw(lines []string) {
-	var b strings.Builder
-	if p.drawn > 0 {
-		b.WriteString("\r" + ansi.CursorUp(p.drawn) + ansi.EraseScreenBelow)
-	}
-	for _, line := range lines {
-		if columns := width(os.Stderr); columns > 0 {
-			line = ansi.Truncate(line, columns-1, "…")
-		}
-		b.WriteString(line + "\n")
-	}
-	p.drawn = len(lines)
-	fmt.Fprint(os.Stderr, b.String())
+	columns, rows := screen()
+	fmt.Fprint(os.Stderr, p.frame(lines, columns, rows))
 }
 
-// runLine is a run at a glance.
-func runLine(p ink.Palette, r ops.RunStatus) string {
-	parts := []string{p.Bold(ink.Safe(r.Simulation)), string(r.Phase)}
-	if r.Phase == model.Starting {
-		return strings.Join(parts, "  ")
+// screen is the size of the terminal, or the usual one if it does not say.
+func screen() (columns, rows int) {
+	columns, rows, _ = term.GetSize(int(os.Stderr.Fd()))
+	if columns < 1 || rows < 1 {
+		return fullWidth, 24
 	}
-	parts[1] += " " + value.FormatDuration(r.Elapsed.Round(time.Second))
-	if level := r.Level(); !r.Phase.Ended() {
-		parts = append(parts,
-			fmt.Sprintf("%s/%s clients", ink.Count(int64(level.Active)), ink.Count(int64(level.Desired))),
-			ink.Count(r.Live.PerSecond)+"/s", "p99 "+ink.Millis(r.Live.P99Millis))
+	return columns, rows
+}
+
+// frame goes back over the last one, which a terminal that has narrowed since has wrapped.
+// It stays within the screen, as what has scrolled off cannot be redrawn.
+func (p *progress) frame(lines []string, columns, rows int) string {
+	var b strings.Builder
+	up := 0
+	for _, width := range p.drawn {
+		up += max((width+columns-1)/columns, 1)
 	}
-	failed := ink.Count(r.Live.Failed) + " failed"
-	if r.Live.Failed > 0 {
-		failed = p.Bad(failed)
+	if up > 0 {
+		// Erasing down from the top left corner would push the old frame into tmux's history.
+		b.WriteString("\r" + ansi.CursorUp(up) + ansi.EraseEntireLine + "\n" + ansi.EraseScreenBelow + ansi.CursorUp(1))
 	}
-	return strings.Join(append(parts, ink.Count(r.Live.Count)+" sent", failed), "  ")
+	if room := max(rows-1, 1); len(lines) > room {
+		lines = append(lines[:room-1:room-1], fmt.Sprintf("and %d more", len(lines)-room+1))
+	}
+	p.drawn = p.drawn[:0]
+	for _, line := range lines {
+		line = ansi.Truncate(line, columns-1, "…")
+		b.WriteString(line + "\n")
+		p.drawn = append(p.drawn, ink.Width(line))
+	}
+	return b.String()
+}
+
+// panels gives each run its panel if there are rows enough, and else a line.
+func panels(palette ink.Palette, runs []ops.RunStatus, pools []*model.Pool, columns, rows int) []string {
+	p := panel{ink: palette, columns: min(columns, fullWidth) - 1}
+	var full, brief []string
+	for _, r := range runs {
+		full, brief = append(full, p.run(r)...), append(brief, p.brief(r))
+	}
+	for _, pool := range pools {
+		full, brief = append(full, p.pool(pool)...), append(brief, poolLine(palette, pool))
+	}
+	if len(full) < rows {
+		return full
+	}
+	return brief
 }
 
 // poolLine is a pool at a glance, with a bar while some of it is being restored.
 func poolLine(p ink.Palette, pool *model.Pool) string {
+	return strings.Join(poolParts(p, pool), gutter)
+}
+
+func poolParts(p ink.Palette, pool *model.Pool) []string {
 	const barWidth = 10
 	n, parts := pool.Counts, []string{p.Bold(ink.Safe(model.PoolAddress(pool.Name)))}
 	if done, left := n.Free+n.Leased+n.Quarantined+n.Spent, n.Dirty+n.Restoring; pool.Busy && left > 0 {
@@ -123,5 +156,5 @@ func poolLine(p ink.Palette, pool *model.Pool) string {
 	if pool.Problem != "" {
 		parts = append(parts, p.Warn(ink.Safe(pool.Problem)))
 	}
-	return strings.Join(parts, "  ")
+	return parts
 }

@@ -45,10 +45,15 @@ func (a *app) status() *cobra.Command {
 }
 
 func (a *app) watchStatus(ctx context.Context) error {
-	progress := a.newProgress()
+	progress, told := a.newProgress(), ""
 	for progress.printed = time.Now().Add(-plainEvery); ; time.Sleep(time.Second) {
 		status, err := a.workspace.Status(ctx)
 		going := slices.DeleteFunc(status.Runs, func(r ops.RunStatus) bool { return r.Phase.Ended() })
+		if link := status.Dashboard().Link; link != "" && link != told && len(going) > 0 {
+			progress.draw(nil)
+			fmt.Fprintln(os.Stderr, "Dashboard:", ink.Safe(link))
+			told = link
+		}
 		if progress.Progress(going, nil); err != nil || len(going) == 0 {
 			return err
 		}
@@ -71,19 +76,7 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 		lines = append(lines, p.Warn("The schedule of simulation."+ink.Safe(name)+" was disarmed.")+" Apply to arm it again.", "  "+ink.Safe(s.Disarmed[name]), "")
 	}
 	for _, r := range s.Runs {
-		lines = append(lines, runLine(p, r), p.Faint("  run "+r.ID))
-		if r.Phase.Ended() {
-			lines = append(lines, fmt.Sprintf("  %s: %s", r.Result, ink.Safe(r.Reason)), "")
-			continue
-		}
-		for _, name := range slices.Sorted(maps.Keys(r.Populations)) {
-			level := r.Populations[name]
-			lines = append(lines, fmt.Sprintf("  population.%s  %s of %s clients", ink.Safe(name), ink.Count(int64(level.Active)), ink.Count(int64(level.Desired))))
-			if aim, steered := r.Targets[name]; steered {
-				lines = append(lines, "    "+aimLine(p, aim))
-			}
-		}
-		lines = append(lines, "")
+		lines = append(append(lines, runLines(p, r)...), "")
 	}
 	for _, pool := range s.Pools {
 		lines = append(lines, poolLine(p, pool))
@@ -91,12 +84,34 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 	for _, agent := range s.Agents {
 		lines = append(lines, agentLines(p, agent)...)
 	}
+	if api := s.Dashboard(); api.Link != "" {
+		lines = append(lines, "Dashboard: "+ink.Safe(api.Link))
+	}
 	switch {
 	case len(s.Agents) > 0:
 	case s.Backend.Shared():
 		lines = append(lines, "No agent is running in "+ink.Safe(s.Backend.String())+".")
 	default:
 		lines = append(lines, "Nothing is running.")
+	}
+	return lines
+}
+
+func runLines(p ink.Palette, r ops.RunStatus) []string {
+	id := p.Faint("  run " + r.ID)
+	if r.Phase.Ended() {
+		return []string{runLine(p, r), id, fmt.Sprintf("  %s: %s", r.Result, ink.Safe(r.Reason))}
+	}
+	lines := append(panel{ink: p, columns: fullWidth - 1, wholeNames: true}.run(r), id)
+	for _, name := range slices.Sorted(maps.Keys(r.Populations)) {
+		load := clientsText(r.Populations[name])
+		if arrivals, open := r.Course.Arrivals[name]; open {
+			load = arrivalsText(arrivals)
+		}
+		lines = append(lines, "  population."+ink.Safe(name)+"  "+load)
+		if aim, steered := r.Targets[name]; steered {
+			lines = append(lines, "    "+aimLine(p, aim))
+		}
 	}
 	return lines
 }
@@ -134,6 +149,7 @@ type statusJSON struct {
 	Pools         map[string]model.Counts   `json:"pools"`
 	Agents        []agentJSON               `json:"agents"`
 	Dashboard     *string                   `json:"dashboard"`
+	DashboardLink *string                   `json:"dashboard_link"`
 }
 
 type simulationJSON struct {
@@ -163,6 +179,9 @@ func newStatusJSON(s ops.Status) statusJSON {
 	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
 	out.Simulations = withSchedules(newSimulationsJSON(s.Runs), s.Armed)
 	out.Disarmed, out.LostSchedules = s.Disarmed, s.LostSchedules
+	if api := s.Dashboard(); api.Link != "" {
+		out.Dashboard, out.DashboardLink = new(strings.TrimSuffix(api.URL, "/")+"/"), &api.Link
+	}
 	for _, a := range s.Agents {
 		out.Agents = append(out.Agents, agentJSON{
 			ID: a.ID, PID: a.PID, Clients: a.Clients, Host: a.Host, Coordinator: a.Coordinates,

@@ -75,6 +75,16 @@ type Status struct {
 	Backend model.Backend
 }
 
+// Dashboard is the API of an agent that serves one: the coordinator's if it does. It is zero if none does.
+func (s Status) Dashboard() (api model.API) {
+	for _, a := range s.Agents {
+		if a.API.Link != "" && (api.Link == "" || a.Coordinates) {
+			api = a.API
+		}
+	}
+	return api
+}
+
 // AgentStatus is an agent, and its part in the workspace.
 type AgentStatus struct {
 	*model.Agent

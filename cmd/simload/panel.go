@@ -1,0 +1,204 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/value"
+)
+
+const (
+	gutter = "  "
+	// shownName is the most columns that a name takes from the figures beside it.
+	shownName = 32
+)
+
+// panel draws a run in a few lines, none wider than columns.
+type panel struct {
+	ink     ink.Palette
+	columns int
+	// wholeNames is for a panel that is printed once, and may be copied from.
+	wholeNames bool
+}
+
+func (p panel) run(r ops.RunStatus) []string {
+	lines := p.fill("", append([]string{p.name(r.Simulation)}, timeParts(p.ink, r)...))
+	if r.Phase == model.Starting {
+		return lines
+	}
+	if curve := p.curve(r.Course); curve != "" {
+		lines = append(lines, gutter+curve)
+	}
+	lines = append(lines, p.fill(gutter, loadParts(r))...)
+	lines = append(lines, p.fill(gutter, trafficParts(p.ink, r))...)
+	for _, g := range breached(r) {
+		lines = append(lines, p.fill(gutter, breachParts(p.ink, g))...)
+	}
+	return lines
+}
+
+// brief is a run on one line, for when there is no room for its panel. The end of a line is what gets cut.
+func (p panel) brief(r ops.RunStatus) string {
+	parts := []string{p.name(r.Simulation)}
+	if len(breached(r)) > 0 {
+		parts = append(parts, p.ink.Bad("breached"))
+	}
+	if parts = append(parts, phaseText(p.ink, r)); r.Phase != model.Starting {
+		traffic := trafficParts(p.ink, r)
+		parts = slices.Concat(parts, traffic[len(traffic)-1:], traffic[:len(traffic)-2], loadParts(r))
+	}
+	return strings.Join(parts, gutter)
+}
+
+func (p panel) pool(pool *model.Pool) []string {
+	parts := poolParts(p.ink, pool)
+	parts[0] = p.name(model.PoolAddress(pool.Name))
+	return p.fill("", parts)
+}
+
+// name loses its middle, as instances differ at the end.
+func (p panel) name(name string) string {
+	name = ink.Safe(name)
+	if width, room := ink.Width(name), min(shownName, max(p.columns/2, 8)); width > room && !p.wholeNames {
+		name = ansi.Truncate(name, room/2, "…") + ansi.TruncateLeft(name, width-room/2, "")
+	}
+	return p.ink.Bold(name)
+}
+
+// fill sets parts side by side, and starts a new line rather than split one.
+func (p panel) fill(indent string, parts []string) (lines []string) {
+	for _, part := range parts {
+		if last := len(lines) - 1; last >= 0 && ink.Width(lines[last]+gutter+part) <= p.columns {
+			lines[last] += gutter + part
+		} else {
+			lines, indent = append(lines, ansi.Truncate(indent+part, p.columns, "…")), gutter
+		}
+	}
+	return lines
+}
+
+// curve is the wanted load, with a mark between what is past and what is to come.
+func (p panel) curve(c model.Course) string {
+	width := min(p.columns-len(gutter)-1, len(c.Outline))
+	if width < 1 || c.Length <= 0 {
+		return ""
+	}
+	bars := make([]rune, width)
+	for i := range bars {
+		high := slices.Max(c.Outline[i*len(c.Outline)/width : (i+1)*len(c.Outline)/width])
+		bars[i] = ink.Bar(float64(high) / math.MaxUint8)
+	}
+	at := int(math.Round(float64(width) * float64(c.At) / float64(c.Length)))
+	return string(bars[:at]) + p.ink.Warn("┃") + p.ink.Faint(string(bars[at:]))
+}
+
+// runLine is a run at a glance, where there is no width to keep to.
+func runLine(p ink.Palette, r ops.RunStatus) string {
+	parts := append([]string{p.Bold(ink.Safe(r.Simulation))}, timeParts(p, r)...)
+	if r.Phase != model.Starting {
+		parts = slices.Concat(parts, loadParts(r), trafficParts(p, r))
+	}
+	for _, g := range breached(r) {
+		parts = append(parts, breachParts(p, g)[0])
+	}
+	return strings.Join(parts, gutter)
+}
+
+func phaseText(p ink.Palette, r ops.RunStatus) string {
+	phase := string(r.Phase)
+	switch r.Phase {
+	case model.Starting:
+		return phase
+	case model.Holding:
+		phase = p.Warn(phase)
+	default:
+	}
+	return phase + " " + value.FormatDuration(r.Elapsed.Round(time.Second))
+}
+
+func timeParts(p ink.Palette, r ops.RunStatus) []string {
+	parts := []string{phaseText(p, r)}
+	if c := r.Course; c.Left != nil && r.Phase.Going() {
+		left := value.FormatDuration(c.Left.Round(time.Second)) + " left"
+		if c.AtMost {
+			left = "at most " + left
+		}
+		parts = append(parts, left)
+	}
+	return parts
+}
+
+// loadParts set the actual load against the wanted: clients of closed populations, and arrivals of open ones.
+func loadParts(r ops.RunStatus) (parts []string) {
+	if r.Phase.Ended() {
+		return nil
+	}
+	var closed model.Level
+	var open model.Arrivals
+	var busy int
+	hasClosed := len(r.Course.Arrivals) == 0
+	for name, level := range r.Populations {
+		if _, isOpen := r.Course.Arrivals[name]; isOpen {
+			busy += level.Active
+		} else {
+			closed.Active, closed.Desired, hasClosed = closed.Active+level.Active, closed.Desired+level.Desired, true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Course.Arrivals)) {
+		a := r.Course.Arrivals[name]
+		open.Wanted, open.Started = open.Wanted+a.Wanted, open.Started+a.Started
+	}
+	if hasClosed {
+		parts = append(parts, clientsText(closed))
+	}
+	if len(r.Course.Arrivals) > 0 {
+		parts = append(parts, arrivalsText(open), ink.Count(int64(busy))+" in session")
+	}
+	return parts
+}
+
+func clientsText(level model.Level) string {
+	return fmt.Sprintf("%s of %s clients", ink.Count(int64(level.Active)), ink.Count(int64(level.Desired)))
+}
+
+func arrivalsText(a model.Arrivals) string {
+	return fmt.Sprintf("%s of %s arrivals/s", ink.Count(a.Started), ink.Number(a.Wanted))
+}
+
+// trafficParts end with what was sent and what failed.
+func trafficParts(p ink.Palette, r ops.RunStatus) (parts []string) {
+	if !r.Phase.Ended() {
+		parts = append(parts, ink.Count(r.Live.PerSecond)+"/s", "p99 "+ink.Millis(r.Live.P99Millis))
+	}
+	failed := ink.Count(r.Live.Failed) + " failed"
+	if r.Live.Failed > 0 {
+		failed = p.Bad(failed)
+	}
+	return append(parts, ink.Count(r.Live.Count)+" sent", failed)
+}
+
+func breached(r ops.RunStatus) []model.Reading {
+	return slices.DeleteFunc(slices.Clone(r.Guardrails), func(g model.Reading) bool {
+		return r.Phase.Ended() || g.Holds == nil || *g.Holds
+	})
+}
+
+func breachParts(p ink.Palette, g model.Reading) []string {
+	parts := []string{p.Bad(fmt.Sprintf("breached guardrail %s (%s)", ink.Safe(g.Name), g.Response))}
+	for _, f := range g.Figures {
+		parts = append(parts, ink.Safe(f.Path+" = "+f.Value))
+	}
+	if g.Error != "" {
+		parts = append(parts, ink.Safe(g.Error))
+	}
+	return parts
+}
