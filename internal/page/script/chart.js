@@ -1,0 +1,226 @@
+// Charts. `chart` leaves a place in the page, and `drawCharts` then puts a uPlot in it.
+
+/**
+ * @typedef {object} Line
+ * @property {string} label
+ * @property {string} tone a colour of the style sheet
+ * @property {number[]} x
+ * @property {Column} y
+ * @property {boolean} [dashed]
+ * @property {boolean} [filled]
+ *
+ * @typedef {object} Chart
+ * @property {string} title
+ * @property {string} aside
+ * @property {Line[]} lines
+ * @property {(value: Figure) => string} write
+ * @property {[number, number]} range of x
+ * @property {Mark[]} [marks]
+ * @property {{splits: number[], write: (x: number) => string}} [scale] of x, if that is not time
+ *
+ * @typedef {{plot: uPlot, chart: Chart, shape: string, legend: HTMLElement}} Drawn
+ */
+
+/** @type {Map<string, Chart>} */
+const wantedCharts = new Map();
+/** @type {Map<Element, Drawn>} */
+const drawnCharts = new Map();
+/** The lines that the reader has switched off, by title and label. @type {Set<string>} */
+const hiddenLines = new Set();
+/** The stretch of time that the reader has picked. @type {[number, number] | null} */
+let zoom = null;
+
+const timeSteps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800].concat(
+  [1, 2, 3, 6, 12, 24, 48, 168, 720, 2160].map((hours) => hours * 3600),
+);
+/** @type {Record<string, string>} */
+const markTones = { apply: "blue", breach: "bad", gap: "warn", halt: "bad" };
+
+/** @param {number} i */
+function nthTone(i) {
+  const tones = ["blue", "teal", "violet", "orange", "pink", "olive"];
+  return tones[i % tones.length];
+}
+
+/** @param {string} tone @returns {string} #rrggbb */
+function color(tone) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${tone}`).trim();
+}
+
+/** @param {Chart} spec */
+function chart(spec) {
+  if (!spec.lines.some((line) => line.y.some((y) => y !== null))) {
+    return card(spec.title, spec.aside, empty("No samples."));
+  }
+  wantedCharts.set(spec.title, spec);
+  return card(spec.title, spec.aside, html("div", { "data-chart": spec.title }));
+}
+
+function drawCharts() {
+  for (const [place, { plot }] of drawnCharts) {
+    if (place.isConnected) continue;
+    plot.destroy();
+    drawnCharts.delete(place);
+  }
+  for (const place of document.querySelectorAll("[data-chart]")) {
+    const spec = wantedCharts.get(place.getAttribute("data-chart") ?? "");
+    if (spec) drawChart(place, spec);
+  }
+  wantedCharts.clear();
+}
+
+/** @param {Element} place @param {Chart} spec */
+function drawChart(place, spec) {
+  const lines = spec.lines.filter((line) => line.y.length > 0);
+  const shape = JSON.stringify([place.clientWidth, color("ink"), lines.map((line) => line.label)]);
+  const data = uPlot.join(
+    lines.map((line) => [line.x, hiddenLines.has(spec.title + line.label) ? line.y.map(() => null) : line.y]),
+  );
+  let drawn = drawnCharts.get(place);
+  if (drawn?.shape !== shape) {
+    drawn?.plot.destroy();
+    drawn = newChart(place, { ...spec, lines }, shape);
+    drawnCharts.set(place, drawn);
+  }
+  drawn.chart = { ...spec, lines };
+  drawn.plot.setData(data);
+  drawLegend(drawn);
+}
+
+/** @param {Element} place @param {Chart} spec @param {string} shape */
+function newChart(place, spec, shape) {
+  const label = `${spec.title}. The arrow keys move through its figures.`;
+  const canvas = html("div", { tabindex: 0, role: "img", "aria-label": label });
+  const drawn = /** @type {Drawn} */ ({ chart: spec, shape, legend: html("div", { class: "legend" }) });
+  place.replaceChildren(canvas, drawn.legend);
+  drawn.plot = new uPlot(plotOptions(drawn, place.clientWidth), undefined, canvas);
+  canvas.onkeydown = (event) => stepCursor(drawn.plot, event);
+  return drawn;
+}
+
+/** @param {Drawn} drawn @param {number} width @returns {uPlot.Options} */
+function plotOptions(drawn, width) {
+  const { scale, lines } = drawn.chart;
+  return {
+    width,
+    height: scale ? 260 : 190,
+    padding: [12, 16, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, drag: { x: !scale, setScale: false }, sync: scale ? undefined : { key: "time" } },
+    scales: {
+      x: { time: false, range: () => (!scale && zoom) || drawn.chart.range },
+      y: { range: (_, min, max) => [Math.min(min ?? 0, 0), max > 0 ? max * 1.1 : 1] },
+    },
+    axes: plotAxes(drawn),
+    series: [{}, ...lines.map(plotSeries)],
+    hooks: {
+      drawAxes: [(plot) => drawMarks(plot, drawn.chart.marks ?? [])],
+      setCursor: [() => drawLegend(drawn)],
+      setSelect: [zoomIn],
+    },
+  };
+}
+
+/** @param {Drawn} drawn @returns {uPlot.Axis[]} */
+function plotAxes(drawn) {
+  const { scale, write } = drawn.chart;
+  const look = { stroke: color("faint"), font: "11px system-ui, sans-serif", ticks: { show: false } };
+  const writeX = scale?.write ?? span;
+  const splits = scale ? { splits: () => drawn.chart.scale?.splits ?? [] } : { incrs: timeSteps };
+  return [
+    { ...look, ...splits, size: 24, space: 64, grid: { show: false }, values: (_, xs) => xs.map(writeX) },
+    {
+      ...look,
+      size: 58,
+      grid: { stroke: color("rule"), width: 1 },
+      values: (_, ys) => ys.map((y) => (y ? write(y) : "0")),
+    },
+  ];
+}
+
+/** @param {Line} line @returns {uPlot.Series} */
+function plotSeries(line) {
+  const stroke = color(line.tone);
+  /** A figure between two gaps has no line to show it. @type {uPlot.Series.Points.Filter} */
+  const lone = (plot, i) => {
+    const ys = plot.data[i];
+    const gap = (/** @type {number} */ at) => at < 0 || at >= ys.length || ys[at] === null;
+    return [...ys.keys()].filter((at) => typeof ys[at] === "number" && gap(at - 1) && gap(at + 1));
+  };
+  return {
+    stroke,
+    width: line.dashed ? 1.25 : 1.75,
+    dash: line.dashed ? [5, 4] : undefined,
+    fill: line.filled ? `${stroke}1c` : undefined,
+    points: { show: false, filter: lone, size: 4, fill: stroke },
+  };
+}
+
+/** @param {uPlot} plot @param {Mark[]} marks */
+function drawMarks(plot, marks) {
+  const { ctx, bbox } = plot;
+  const px = devicePixelRatio;
+  let labelledTo = 0;
+  ctx.save();
+  ctx.font = `${10 * px}px system-ui, sans-serif`;
+  ctx.textAlign = "center";
+  ctx.textBaseline = "bottom";
+  for (const mark of marks) {
+    const from = Math.max(plot.valToPos(mark.at_s, "x", true), bbox.left);
+    const to = Math.min(plot.valToPos(mark.at_s + mark.for_s, "x", true), bbox.left + bbox.width + px);
+    if (to < from) continue;
+    const tone = color(markTones[mark.kind] ?? "violet");
+    ctx.fillStyle = `${tone}1c`;
+    ctx.fillRect(from, bbox.top, to - from, bbox.height);
+    ctx.fillStyle = tone;
+    ctx.fillRect(from, bbox.top, px, bbox.height);
+    if (from < labelledTo) continue;
+    ctx.fillText(mark.kind, from, bbox.top);
+    labelledTo = from + 40 * px;
+  }
+  ctx.restore();
+}
+
+/** Names the lines, with their figures at the cursor. @param {Drawn} drawn */
+function drawLegend({ plot, chart: spec, legend }) {
+  const at = plot.cursor.idx ?? -1;
+  const x = plot.data[0]?.[at];
+  const keys = spec.lines.map((line, i) => {
+    const key = spec.title + line.label;
+    const y = plot.data[i + 1]?.[at];
+    return button(
+      { "aria-pressed": String(!hiddenLines.has(key)) },
+      () => hiddenLines.delete(key) || hiddenLines.add(key),
+      html("i", { class: `${line.tone} ${line.dashed ? "dashed" : ""}` }),
+      line.label,
+      typeof y === "number" && html("b", {}, spec.write(y)),
+    );
+  });
+  const zoomOut = () => {
+    zoom = null;
+  };
+  show(legend, [
+    ...keys,
+    zoom && !spec.scale && button({ class: "blue" }, zoomOut, "Zoom out"),
+    x !== undefined && html("span", {}, `at ${(spec.scale?.write ?? span)(x)}`),
+  ]);
+}
+
+/** @param {uPlot} plot */
+function zoomIn(plot) {
+  const { left, width } = plot.select;
+  if (width < 5) return;
+  if (plot.cursor.event) zoom = [plot.posToVal(left, "x"), plot.posToVal(left + width, "x")];
+  plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+  requestAnimationFrame(redraw);
+}
+
+/** @param {uPlot} plot @param {KeyboardEvent} event */
+function stepCursor(plot, event) {
+  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  const xs = plot.data[0];
+  const at = Math.min(Math.max((plot.cursor.idx ?? -1) + step * (event.shiftKey ? 10 : 1), 0), xs.length - 1);
+  plot.setCursor({ left: plot.valToPos(xs[at], "x"), top: 1 });
+}
