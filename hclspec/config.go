@@ -60,6 +60,7 @@ type Config struct {
 
 	backend        Backend
 	backendUnknown bool
+	prometheus     string
 }
 
 // Block is one block, with its expressions unevaluated.

@@ -20,7 +20,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 		optional: []string{"type", "default", "description", "sensitive"},
 		blocks:   map[string]*shape{"validation": {required: []string{"condition", "error_message"}, repeats: true}},
 	},
-	"simload":  {optional: []string{"include"}, blocks: map[string]*shape{"required_providers": {open: true}, "backend": backendShape}, repeats: true},
+	"simload":  {optional: []string{"include"}, blocks: map[string]*shape{"required_providers": {open: true}, "backend": backendShape, "export": exportShape}, repeats: true},
 	"locals":   {open: true, repeats: true},
 	"provider": {labels: named, open: true},
 	"action": {
@@ -94,7 +94,6 @@ var foreign = &shape{open: true, repeats: true}
 // refuses, by the type of block that holds them; "" is a file.
 var unsupported = map[string][]string{
 	"":           {"test", "dependency"},
-	"simload":    {"export"},
 	"action":     {"mock"},
 	"client":     {"invariant"},
 	"simulation": {"fault"},

@@ -49,6 +49,7 @@ func Load(fsys FS, opts Options) (*Config, hcl.Diagnostics) {
 	}
 	l.evaluate(variables, locals, opts)
 	l.readBackends(settings)
+	l.readExports(settings)
 	return l.Config, l.diags
 }
 

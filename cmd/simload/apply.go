@@ -91,12 +91,14 @@ func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
 func (a *app) approve(p *ops.Plan, how applyFlags) error {
 	canAsk := how.input && !how.asJSON && isTerminal(os.Stdin)
 	switch {
-	case how.approved || p.Empty():
+	case how.approved || p.Empty() && !p.Export.Changes():
 		return nil
 	case p.Destroys() && canAsk:
 		return a.confirm("Drain all of this load?")
 	case p.Destroys():
 		return nil // a missing flag must not keep load running
+	case canAsk && p.Empty():
+		return a.confirm("Change the export?")
 	case canAsk:
 		return a.confirm("Send this load?")
 	}

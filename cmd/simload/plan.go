@@ -60,7 +60,7 @@ func (a *app) plan() *cobra.Command {
 			if err == nil {
 				err = a.printPlan(p, asJSON, out)
 			}
-			if err == nil && detailed && (!p.Empty() || p.FormerHeartbeat > 0) {
+			if err == nil && detailed && (!p.Empty() || p.FormerHeartbeat > 0 || p.Export.Changes()) {
 				return exitChanges
 			}
 			return err
@@ -80,6 +80,9 @@ func (a *app) printPlanText(p *ops.Plan) {
 	}
 	if p.FormerHeartbeat > 0 {
 		fmt.Printf("  ~ heartbeat_timeout  %s -> %s\n\n", value.FormatDuration(p.FormerHeartbeat), value.FormatDuration(cmp.Or(p.Backend.HeartbeatTimeout, model.SharedTimeout)))
+	}
+	if e := p.Export; e.Changes() {
+		fmt.Printf("  ~ export.prometheus  %s -> %s\n\n", ink.Safe(cmp.Or(e.Former, "none")), ink.Safe(cmp.Or(e.Planned, "none")))
 	}
 	fmt.Print(p.Text(a.color(os.Stdout)))
 }

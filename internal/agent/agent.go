@@ -48,6 +48,7 @@ type process struct {
 	store  *store.Store
 	shelf  install.Shelf
 	api    *api
+	export export
 	log    *log.Logger
 	sender *notice.Sender
 	// signals counts those that asked the embedded agent to end.
@@ -90,6 +91,7 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 		return err
 	}
 	defer a.api.Close()
+	defer a.export.close()
 	err = a.work(ctx, signals)
 	if a.socket != nil {
 		defer a.socket.Close()

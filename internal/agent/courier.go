@@ -62,6 +62,7 @@ func (c *courier) deliver(ctx context.Context, stored func(metrics.Sample)) erro
 		c.mu.Unlock()
 		c.delivered++
 		stored(s)
+		c.export.add(s)
 	}
 }
 

@@ -63,6 +63,7 @@ func Join(ctx context.Context, o JoinOptions) error {
 		return err
 	}
 	defer p.api.Close()
+	defer p.export.close()
 	if p.store, err = store.Connect(ctx, o.Backend); err != nil {
 		return err
 	}

@@ -126,6 +126,7 @@ func (m *member) reconcile(ctx context.Context, state *store.State) {
 		m.halt()
 	}
 	m.share(state.Workspace.WatchToken)
+	m.reconcileExport(state.Workspace)
 	for i := range state.Workspace.Orders {
 		order := &state.Workspace.Orders[i]
 		run, p := state.Run(order), m.parts[order.Run]

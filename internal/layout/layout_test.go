@@ -44,7 +44,7 @@ var rows = []row{
 	{false, []string{"internal/report"}},
 	{true, []string{"internal/view"}},
 	{false, []string{"internal/viewer", "internal/page"}},
-	{false, []string{"internal/web", "internal/notify"}},
+	{false, []string{"internal/web", "internal/notify", "internal/exporter"}},
 	{false, []string{"internal/agent"}},
 	{false, []string{"internal/ops"}},
 	{false, []string{"cmd/simload"}},

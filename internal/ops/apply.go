@@ -106,7 +106,7 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 // served is checked by every apply, changed or not.
 func (p *Plan) leavesAsIs() bool {
 	served := len(p.desired.Simulations) == 0 && len(p.desired.Pools) > 0
-	return p.Empty() && !p.halted && !served && p.otherOwner == "" && p.FormerHeartbeat == 0
+	return p.Empty() && !p.halted && !served && p.otherOwner == "" && p.FormerHeartbeat == 0 && !p.Export.Changes()
 }
 
 // hold tells the coordinator that this command is alive.
@@ -183,13 +183,16 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 	if err := staleness(w.Lineage == c.plan.lineage && w.Serial == c.plan.serial, c.plan.Changes, now.Changes); err != nil {
 		return err
 	}
+	if err := c.checkExport(state); err != nil {
+		return err
+	}
 	if err := c.plan.spareTrials(w); err != nil {
 		return err
 	}
 
 	w.Serial, w.HaltedAt, c.waits, c.pools, c.holds = w.Serial+1, time.Time{}, nil, nil, false
 	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
-	w.WatchToken = cmp.Or(w.WatchToken, rand.Text())
+	w.WatchToken, w.Prometheus = cmp.Or(w.WatchToken, rand.Text()), c.plan.Export.Planned
 	c.orderPools(w)
 	c.plan.disarm(w)
 	for _, order := range latestOrders(w) {

@@ -61,8 +61,10 @@ type follower struct {
 	state      *store.State
 	interrupts int
 	// linked is set once the dashboard's link has been told.
-	linked  bool
-	failure error
+	linked bool
+	// unexported are the agents whose failure to export has been told.
+	unexported []string
+	failure    error
 }
 
 // follow calls last while the store is still open, once the waiting is over.
@@ -140,6 +142,7 @@ func (f *follower) watch(ctx context.Context) error {
 // look reports progress, and whether there is nothing left to wait for.
 func (f *follower) look(ctx context.Context) (done bool, err error) {
 	f.tellLink()
+	f.tellExports()
 	var open []RunStatus
 	for _, w := range f.waits {
 		status := statusOf(f.state, w.run)

@@ -28,6 +28,7 @@ type Plan struct {
 	Backend  model.Backend
 	// FormerHeartbeat is set if applying changes a shared store's heartbeat_timeout.
 	FormerHeartbeat time.Duration
+	Export          Export
 
 	// loaded is nil in a plan to destroy.
 	loaded  *loaded
@@ -101,6 +102,7 @@ func (w *Workspace) review(ctx context.Context, p *Plan, state *store.State) (er
 	if err := w.checkMove(ctx, p.lineage); err != nil {
 		return err
 	}
+	p.Export = Export{state.Workspace.Prometheus, p.loaded.config.Prometheus()}
 	agents := []*model.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
 	if w.backend.Shared() {
 		agents = slices.Collect(maps.Values(state.Agents))

@@ -1,0 +1,64 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"github.com/simload/simload/internal/exporter"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+)
+
+// ExportEnv gives one agent an address of its own, in place of the export block's.
+const ExportEnv = "SIMLOAD_PROMETHEUS_LISTEN"
+
+// export outlasts an incarnation, so that its counters do. Only the member changes it.
+type export struct {
+	serving  atomic.Pointer[exporter.Exporter]
+	standing model.Export
+}
+
+func (e *export) add(s metrics.Sample) {
+	if serving := e.serving.Load(); serving != nil {
+		serving.Add(s)
+	}
+}
+
+func (e *export) close() {
+	if serving := e.serving.Swap(nil); serving != nil {
+		serving.Close()
+	}
+}
+
+// open moves to an address, or to none.
+func (e *export) open(asked string) {
+	e.close()
+	if e.standing = (model.Export{Asked: asked}); asked == "" {
+		return
+	}
+	serving, err := exporter.Listen(cmp.Or(os.Getenv(ExportEnv), asked))
+	if err != nil {
+		e.standing.Problem = fmt.Sprintf("%v; free the port, or give the agent its own in %s", err, ExportEnv)
+		return
+	}
+	e.serving.Store(serving)
+	e.standing.URL = serving.URL()
+}
+
+// reconcileExport stops no load over a port that is taken. It tries again whenever the records change.
+func (m *member) reconcileExport(w *model.Workspace) {
+	e := &m.export
+	if was := e.standing; was.Asked != w.Prometheus || was.Problem != "" {
+		if e.open(w.Prometheus); e.standing.Problem != "" && e.standing != was {
+			m.log.Printf("agent %s exports no metrics: %s", m.id, e.standing.Problem)
+		}
+	}
+	if serving := e.serving.Load(); serving != nil {
+		serving.Follow(w)
+	}
+	if m.pulse.standing().Export != e.standing {
+		m.pulse.amend(func(a *model.Agent) { a.Export = e.standing })
+	}
+}
