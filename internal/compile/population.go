@@ -21,6 +21,16 @@ func newPopulation(name string) *Population {
 }
 
 func (c *compiler) population(in *setting, b *hclspec.Block) *Population {
+	p := c.sized(b)
+	c.lease(p, b, c.mix(in, p, argument(b, "behaviors")))
+	for _, area := range nested(b, "area") {
+		c.area(p, area)
+	}
+	return p
+}
+
+// sized returns a population with its workload alone.
+func (c *compiler) sized(b *hclspec.Block) *Population {
 	p := newPopulation(b.Name())
 	clients, arrivals := c.written(b, "clients"), c.written(b, "arrivals")
 	switch targets := nested(b, "target"); {
@@ -35,10 +45,6 @@ func (c *compiler) population(in *setting, b *hclspec.Block) *Population {
 		c.workload(p, b, arrivals)
 	case !b.Incomplete:
 		c.errorf(b.Range, "Missing argument", "A population needs clients, for that many at a time, arrivals, for that many new ones a second, or a target block.")
-	}
-	c.lease(p, b, c.mix(in, p, argument(b, "behaviors")))
-	for _, area := range nested(b, "area") {
-		c.area(p, area)
 	}
 	return p
 }

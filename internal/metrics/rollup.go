@@ -1,13 +1,15 @@
 package metrics
 
 import (
+	"cmp"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/model"
 )
 
-// Span is the sum of consecutive samples that fell in one second, minute or hour
-// of a run. Samples that came out of order make further spans with the same Start.
+// Span is the sum of samples that fell in one second, minute or hour of a run.
 type Span struct {
 	// Start is a multiple of Width, on the run's clock. Elapsed is how far the
 	// samples reach, which at a run's end is short of Start + Width.
@@ -17,9 +19,23 @@ type Span struct {
 	// First and Last are the store's numbers for the samples at either end.
 	First uint64 `json:"first"`
 	Last  uint64 `json:"last"`
-	// Populations are as of each agent's last sample.
-	Populations map[string]model.Level `json:"populations,omitempty"`
-	Tally       *Tally                 `json:"-"`
+	// ClientSeconds sums each agent's levels at the end of each second, and
+	// Populations is their mean. A second that has not ended has neither.
+	ClientSeconds map[string]model.Level `json:"client_seconds,omitempty"`
+	Populations   map[string]model.Level `json:"populations,omitempty"`
+	Tally         *Tally                 `json:"-"`
+	// Late holds the samples between First and Last that belong to earlier spans, until a Sorter puts them there.
+	Late []*Span `json:"-"`
+}
+
+// SpanOf returns the second that holds one sample. It shares the sample's memory.
+func SpanOf(sequence uint64, s Sample) *Span {
+	start := time.Duration(s.Second) * time.Second
+	span := &Span{Start: start, Width: time.Second, Elapsed: s.Elapsed, First: sequence, Last: sequence, Tally: s.Tally}
+	if s.Elapsed >= start+time.Second {
+		span.ClientSeconds, span.Populations = s.Populations, s.Populations
+	}
+	return span
 }
 
 // Overlaps reports whether any of the span is in a window. The zero window is the whole run.
@@ -27,14 +43,35 @@ func (s *Span) Overlaps(w model.Window) bool {
 	return s.Start+s.Width > w.After && (w.Until == 0 || s.Start < w.Until)
 }
 
-// Rollup adds one run's samples up into spans of one width. It holds one span at a time.
+func (s *Span) holds(other *Span) bool {
+	return s.Start <= other.Start && other.Start+other.Width <= s.Start+s.Width
+}
+
+func (s *Span) merge(other *Span) {
+	s.Tally.Merge(other.Tally)
+	s.Elapsed, s.Last = max(s.Elapsed, other.Elapsed), max(s.Last, other.Last)
+	sums := make(map[string]model.Level, len(s.ClientSeconds))
+	for _, levels := range []map[string]model.Level{s.ClientSeconds, other.ClientSeconds} {
+		for name, level := range levels {
+			sums[name] = model.Level{Desired: sums[name].Desired + level.Desired, Active: sums[name].Active + level.Active}
+		}
+	}
+	seconds := float64(max(min(s.Elapsed-s.Start, s.Width)/time.Second, 1))
+	mean := func(n int) int { return int(math.Round(float64(n) / seconds)) }
+	s.ClientSeconds, s.Populations = sums, make(map[string]model.Level, len(sums))
+	for name, sum := range sums {
+		s.Populations[name] = model.Level{Desired: mean(sum.Desired), Active: mean(sum.Active)}
+	}
+}
+
+// Rollup adds one run's samples up into spans of one width. It never goes back, so it makes
+// one span for each start, of consecutive samples, however far apart the agents are.
 type Rollup struct {
 	Width time.Duration
 	// After is the number of the last sample taken. Earlier ones are ignored.
 	After uint64
 
-	open   *Span
-	levels map[string]map[string]model.Level
+	open *Span
 }
 
 // Add takes a sample, and returns the span that it closes, if any.
@@ -42,31 +79,62 @@ func (r *Rollup) Add(sequence uint64, s Sample) (closed *Span) {
 	if sequence <= r.After {
 		return nil
 	}
-	start := (time.Duration(s.Second) * time.Second).Truncate(r.Width)
-	if r.open == nil || r.open.Start != start {
-		closed = r.Flush()
-		r.open = &Span{Start: start, Width: r.Width, First: sequence, Tally: new(Tally)}
-		r.levels = map[string]map[string]model.Level{}
+	second := SpanOf(sequence, s)
+	start := second.Start.Truncate(r.Width)
+	empty := func() *Span { return &Span{Start: start, Width: r.Width, First: sequence, Tally: new(Tally)} }
+	if r.open == nil || start > r.open.Start {
+		closed, r.open = r.open, empty()
 	}
-	r.open.Tally.Merge(s.Tally)
-	r.open.Elapsed, r.open.Last = max(r.open.Elapsed, s.Elapsed), sequence
-	r.levels[s.Agent], r.After = s.Populations, sequence
+	into := r.open
+	if start < into.Start {
+		i := slices.IndexFunc(into.Late, func(late *Span) bool { return late.Start == start })
+		if i < 0 {
+			i, into.Late = len(into.Late), append(into.Late, empty())
+		}
+		into = into.Late[i]
+	}
+	into.merge(second)
+	r.open.Last, r.After = sequence, sequence
 	return closed
 }
 
 // Flush closes the open span and returns it, or nil if there is none.
-func (r *Rollup) Flush() *Span {
-	span := r.open
-	if span == nil {
-		return nil
-	}
-	span.Populations = map[string]model.Level{}
-	for _, levels := range r.levels {
-		for name, level := range levels {
-			sum := span.Populations[name]
-			span.Populations[name] = model.Level{Desired: sum.Desired + level.Desired, Active: sum.Active + level.Active}
+func (r *Rollup) Flush() (closed *Span) {
+	closed, r.open = r.open, nil
+	return closed
+}
+
+// patience is how far behind the others an agent's samples may be and still be sorted in.
+const patience = 2 * time.Minute
+
+// Sorter gives spans to Visit in order of time, each stretch once. A sample that
+// is over two minutes late is not lost: it makes a further span.
+type Sorter struct {
+	Visit func(*Span)
+	held  []*Span
+}
+
+// Add takes a span over, with its late parts.
+func (o *Sorter) Add(span *Span) {
+	for _, part := range append(span.Late, span) {
+		part.Late = nil
+		if i := slices.IndexFunc(o.held, func(s *Span) bool { return s.holds(part) }); i >= 0 {
+			o.held[i].merge(part)
+			continue
 		}
+		i, _ := slices.BinarySearchFunc(o.held, part.Start, func(s *Span, at time.Duration) int { return cmp.Compare(s.Start, at) })
+		o.held = slices.Insert(o.held, i, part)
 	}
-	r.open, r.levels = nil, nil
-	return span
+	for o.held[0].Start+o.held[0].Width+patience < span.Start {
+		o.Visit(o.held[0])
+		o.held = slices.Delete(o.held, 0, 1)
+	}
+}
+
+// Flush visits the spans that are still held.
+func (o *Sorter) Flush() {
+	for _, span := range o.held {
+		o.Visit(span)
+	}
+	o.held = nil
 }

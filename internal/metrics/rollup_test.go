@@ -8,30 +8,40 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-func TestRollupKeepsLateSamplesAndSumsAgents(t *testing.T) {
-	r := Rollup{Width: time.Minute}
-	var spans []*Span
-	for i, p := range []model.Progress{{Agent: "a", Second: 58}, {Agent: "b", Second: 58}, {Agent: "a", Second: 59}, {Agent: "a", Second: 60}, {Agent: "b", Second: 59}} {
-		s := Sample{p, new(Tally)}
-		s.Populations = map[string]model.Level{"p": {Active: 10}}
-		s.Tally.Series(Key{}).OK = 1 << i
-		for range 2 { // the second offer must be ignored
-			if closed := r.Add(uint64(i+1), s); closed != nil {
-				spans = append(spans, closed)
+func TestAgentsThatLagMakeNoFurtherSpans(t *testing.T) {
+	for _, width := range []time.Duration{time.Second, time.Minute} {
+		var spans []*Span
+		r, sorter, stored := Rollup{Width: width}, Sorter{Visit: func(s *Span) { spans = append(spans, s) }}, 0
+		keep := func(s *Span) {
+			if s != nil {
+				stored++
+				sorter.Add(s)
 			}
 		}
-	}
-	if spans = append(spans, r.Flush()); len(spans) != 3 {
-		t.Fatalf("got %d spans, want 3", len(spans))
-	}
-	type figures struct {
-		start  time.Duration
-		ok     int64
-		active int
-	}
-	for i, want := range []figures{{0, 7, 20}, {time.Minute, 8, 10}, {0, 16, 10}} {
-		if got := (figures{spans[i].Start, spans[i].Tally.Total().OK, spans[i].Populations["p"].Active}); got != want {
-			t.Errorf("span %d: got %+v, want %+v", i, got, want)
+		const length = 300
+		for tick := range int64(length + 14) {
+			for agent, behind := range []int64{0, 7, 14} {
+				if second := tick - behind; second >= 0 && second < length {
+					s := Sample{model.Progress{Second: second, Elapsed: time.Duration(second+1) * time.Second}, new(Tally)}
+					s.Populations = map[string]model.Level{"p": {Desired: 11, Active: 10}}
+					s.Tally.Series(Key{}).OK = second
+					for range 2 { // the second offer must be ignored
+						keep(r.Add(uint64(tick*3)+uint64(agent)+1, s))
+					}
+				}
+			}
+		}
+		keep(r.Flush())
+		sorter.Flush()
+		n := int64(width / time.Second)
+		if want := int(length / n); stored != want || len(spans) != want {
+			t.Fatalf("%v: %d spans stored and %d read, want %d", width, stored, len(spans), want)
+		}
+		for i, s := range spans {
+			want := 3 * (int64(i)*n*n + n*(n-1)/2)
+			if ok := s.Tally.Total().OK; s.Start != time.Duration(i)*width || ok != want || s.Populations["p"] != (model.Level{Desired: 33, Active: 30}) {
+				t.Errorf("%v, span %d: got %d at %v with %v, want %d", width, i, ok, s.Start, s.Populations, want)
+			}
 		}
 	}
 }

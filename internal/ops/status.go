@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/traffic"
 )
 
 // RunStatus is a run as it stands.
@@ -96,22 +94,8 @@ type AgentStatus struct {
 }
 
 func agentStatusOf(state *store.State, a *model.Agent) AgentStatus {
-	status := AgentStatus{Agent: a, Coordinates: state.Lease != nil && state.Lease.Agent == a.ID && !state.Lease.Resigned}
-	var held, all int
-	var reasons []string
-	for i := range state.Workspace.Orders {
-		run := state.Run(&state.Workspace.Orders[i])
-		if why := a.Unable[run.ID]; why != "" {
-			reasons = append(reasons, "simulation."+run.Simulation+": "+why)
-		}
-		if !run.Phase.Ended() {
-			held, all = held+run.Hands[a.ID].Shards.Len(), all+traffic.Shards
-		}
-	}
-	if a.Leaving {
-		reasons = []string{"it is leaving"}
-	}
-	status.Share, status.Idle = float64(held)/float64(max(all, 1)), cmp.Or(a.Refused, strings.Join(reasons, "; "))
+	status := AgentStatus{Agent: a, Coordinates: state.Coordinates(a.ID)}
+	status.Share, status.Idle = state.Part(a)
 	return status
 }
 

@@ -97,9 +97,12 @@ func (a *Archivist) resume(ctx context.Context, id string) (*rolling, error) {
 	return r, nil
 }
 
-// keep stores the spans that have closed. The minute goes first, so that a
-// stored hour vouches for its minutes.
+// keep stores the spans that have closed. The finer goes first, so that a
+// stored hour vouches for its minutes, and a minute for its outlines.
 func (a *Archivist) keep(ctx context.Context, id string, r *rolling, minute, hour *metrics.Span) error {
+	if err := a.store.putOutlines(ctx, id, minute); err != nil {
+		return err
+	}
 	if err := a.store.putSpan(ctx, a.store.minutes, id, minute); err != nil {
 		return err
 	}

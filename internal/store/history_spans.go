@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -24,14 +25,31 @@ const (
 
 type storedSpan struct {
 	metrics.Span
-	Sum storedTally `json:"tally"`
+	Sum     storedTally  `json:"tally"`
+	Earlier []storedSpan `json:"late,omitempty"`
+}
+
+func storeSpan(span *metrics.Span) storedSpan {
+	stored := storedSpan{Span: *span, Sum: storedTally{span.Tally}}
+	for _, late := range span.Late {
+		stored.Earlier = append(stored.Earlier, storeSpan(late))
+	}
+	return stored
+}
+
+func (s storedSpan) span() *metrics.Span {
+	s.Tally = cmp.Or(s.Sum.Tally, new(metrics.Tally))
+	for _, late := range s.Earlier {
+		s.Late = append(s.Late, late.span())
+	}
+	return &s.Span
 }
 
 func (s *Store) putSpan(ctx context.Context, t tier, run string, span *metrics.Span) error {
 	if span == nil {
 		return nil
 	}
-	data, err := json.Marshal(storedSpan{*span, storedTally{span.Tally}})
+	data, err := json.Marshal(storeSpan(span))
 	if err == nil {
 		err = t.put(ctx, run, "archivist", fmt.Sprint(span.First, "/", span.Last), data)
 	}
@@ -40,13 +58,12 @@ func (s *Store) putSpan(ctx context.Context, t tier, run string, span *metrics.S
 
 // nextSpan returns a run's oldest span after a sequence number, or nil, and that span's own.
 func (t tier) nextSpan(ctx context.Context, run string, after uint64) (*metrics.Span, uint64, error) {
-	stored := storedSpan{Sum: storedTally{new(metrics.Tally)}}
+	var stored storedSpan
 	sequence, err := readNext(ctx, t, run, after, &stored)
 	if sequence == 0 || err != nil {
 		return nil, 0, err
 	}
-	stored.Tally = stored.Sum.Tally
-	return &stored.Span, sequence, nil
+	return stored.span(), sequence, nil
 }
 
 // lastSpan returns a run's newest span, or nil.
@@ -62,7 +79,7 @@ func (t tier) lastSpan(ctx context.Context, run string) (*metrics.Span, error) {
 // History gives a run's figures to visit in order, each stretch once and at the
 // best resolution kept: hours, then minutes, then seconds.
 func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Span)) error {
-	second, err := s.history.next(ctx, s.history.entries(run), 0)
+	secondsFrom, err := s.secondsFrom(ctx, run)
 	if err != nil {
 		return err
 	}
@@ -70,31 +87,32 @@ func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Spa
 	if err != nil {
 		return err
 	}
-	secondsFrom, minutesFrom := uint64(math.MaxUint64), uint64(math.MaxUint64)
-	if second != nil {
-		secondsFrom = second.Sequence
-	}
+	hoursUntil := secondsFrom
 	if minute != nil {
-		minutesFrom = minute.First
+		hoursUntil = min(hoursUntil, minute.First)
 	}
-	seconds := metrics.Rollup{Width: time.Second}
-	give := func(span *metrics.Span) {
-		if span != nil {
-			visit(span)
-		}
-	}
-	if seconds.After, err = s.hours.spans(ctx, run, 0, min(minutesFrom, secondsFrom), visit); err != nil {
+	sorter := metrics.Sorter{Visit: visit}
+	defer sorter.Flush()
+	after, err := s.hours.spans(ctx, run, 0, hoursUntil, sorter.Add)
+	if err != nil {
 		return err
 	}
-	if seconds.After, err = s.minutes.spans(ctx, run, seconds.After, secondsFrom, visit); err != nil {
+	if after, err = s.minutes.spans(ctx, run, after, secondsFrom, sorter.Add); err != nil {
 		return err
 	}
-	err = s.eachSample(ctx, run, seconds.After, func(n Numbered) error {
-		give(seconds.Add(n.Sequence, n.Sample))
+	return s.eachSample(ctx, run, after, func(n Numbered) error {
+		sorter.Add(metrics.SpanOf(n.Sequence, n.Sample))
 		return nil
 	})
-	give(seconds.Flush())
-	return err
+}
+
+// secondsFrom returns the number of a run's oldest sample, or the highest there is if it has none.
+func (s *Store) secondsFrom(ctx context.Context, run string) (uint64, error) {
+	second, err := s.history.next(ctx, s.history.entries(run), 0)
+	if second == nil {
+		return math.MaxUint64, err
+	}
+	return second.Sequence, nil
 }
 
 // spans visits those that begin between two samples, and returns the last sample covered.

@@ -61,6 +61,13 @@ func (r *longRun) wantHistory(want map[time.Duration]int) {
 	if !maps.Equal(got, want) || sum != r.sent {
 		r.t.Errorf("got spans %v holding %d, want %v holding %d", got, sum, want, r.sent)
 	}
+	for _, fine := range []bool{true, false} {
+		sum = 0
+		_, err := r.store.Outlines(r.t.Context(), r.ID, fine, func(o *metrics.Outline) { sum += o.All.OK })
+		if err != nil || sum != r.sent {
+			r.t.Errorf("the outlines (fine: %t) hold %d, want %d: %v", fine, sum, r.sent, err)
+		}
+	}
 }
 
 func TestThirtyDaysOfHistoryStayExactAndCapped(t *testing.T) {
@@ -79,7 +86,9 @@ func TestThirtyDaysOfHistoryStayExactAndCapped(t *testing.T) {
 		}
 	}
 	// The server's clock is real, so this stands in for the minutes' MaxAge.
-	must(t, r.store.minutes.drop(ctx, r.ID, 29*3))
+	for _, entries := range []string{r.ID, outlinesOf(r.ID)} {
+		must(t, r.store.minutes.drop(ctx, entries, 29*3*2))
+	}
 	r.wantHistory(map[time.Duration]int{time.Hour: 29 * 2, time.Minute: 2, time.Second: 2})
 	totals := r.save(window)
 	if tally, _ := totals.Within(window); totals.Tally.Total().OK != r.sent || tally.Total().OK != inWindow {
@@ -121,6 +130,22 @@ func TestANewArchivistCountsNothingTwice(t *testing.T) {
 		r.roll(at)
 	}
 	r.wantHistory(map[time.Duration]int{time.Minute: 4})
+	must(t, r.store.minutes.Purge(t.Context()))
+	r.wantHistory(map[time.Duration]int{time.Hour: 2})
+}
+
+func TestALateSampleIsReadInItsOwnMinuteAndHour(t *testing.T) {
+	r := newLongRun(t)
+	r.send(time.Hour-3*time.Second, time.Hour, time.Hour-2*time.Second, time.Hour+time.Second, time.Hour-time.Second)
+	r.wantHistory(map[time.Duration]int{time.Second: 5})
+	r.save()
+	r.Phase = model.Finished
+	must(t, lead(t, r.store).PutRun(t.Context(), r.Run))
+	r.roll(3 * time.Hour)
+	if info, err := r.store.hours.Info(t.Context()); err != nil || info.State.Msgs != 2 {
+		t.Fatalf("want two stored hours: %+v, %v", info, err)
+	}
+	r.wantHistory(map[time.Duration]int{time.Minute: 2})
 	must(t, r.store.minutes.Purge(t.Context()))
 	r.wantHistory(map[time.Duration]int{time.Hour: 2})
 }

@@ -59,6 +59,8 @@ type Guardrail struct {
 	// unless the condition is a comparison.
 	Margin   *float64 `json:"margin"`
 	Breaches int      `json:"breaches"`
+	// Error is set if it is breached because it could not be judged.
+	Error string `json:"error"`
 }
 
 // The kinds of Mark. A page must draw others too.
@@ -114,7 +116,7 @@ type Node struct {
 type Edge struct {
 	From string `json:"from"`
 	To   string `json:"to"`
-	// Kind is "start", "branch", "next", "on_failure", "on_timeout", "end" or "fail".
+	// Kind is "start", "branch", "next", "on_failure", "on_timeout" or "fail".
 	Kind  string `json:"kind"`
 	Label string `json:"label"`
 	// Count is nil if it was not counted, and 0 if it was never taken.

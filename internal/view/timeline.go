@@ -47,7 +47,8 @@ type Timeline struct {
 	Actions  map[string]Action `json:"actions"`
 }
 
-// Spread is percentiles over time, each from the merged histograms of its point.
+// Spread is percentiles over time, each from the merged histograms of its point. Max is
+// exact, and the others at most 0.8% too high; an Action's is at most 3.2% too high.
 type Spread struct {
 	P50 Column `json:"p50"`
 	P95 Column `json:"p95"`
@@ -80,7 +81,7 @@ type Load struct {
 }
 
 // Ahead is the load still to come, in straight lines between points of its own.
-// It is empty once the run is ending, and for a population with a target.
+// It is empty once the run is ending, and for a population with a target or total_sessions.
 type Ahead struct {
 	AtS    Column `json:"at_s"`
 	Wanted Column `json:"wanted"`

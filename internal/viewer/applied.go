@@ -1,0 +1,71 @@
+package viewer
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/coordinator"
+	"github.com/simload/simload/internal/graph"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/view"
+)
+
+// applied is what is kept of a run's configuration. The sources, which hold its secrets, are not.
+type applied struct {
+	view.Applied
+	config     string
+	thresholds []*compile.Threshold
+}
+
+// readApplied needs no provider. A run that has ended keeps its view, but for
+// curves and graphs, when another version of simload cannot read its files.
+func readApplied(ctx context.Context, s *store.Store, run *model.Run) (*applied, error) {
+	a := &applied{config: run.Config}
+	sources, err := s.Sources(ctx, run.Config)
+	if err != nil {
+		return nil, fmt.Errorf("reading the configuration of run %s: %w", run.ID, err)
+	}
+	cfg, diags := sources.Load()
+	if !diags.HasErrors() {
+		a.thresholds, diags = compile.Thresholds(cfg, run.Simulation)
+	}
+	if diags.HasErrors() && run.Phase.Ended() {
+		return a, nil
+	} else if diags.HasErrors() {
+		// A diagnostic may quote a value, and a page is seen by people who may not see those.
+		return nil, fmt.Errorf("this simload cannot read the configuration of run %s; use the version that applied it", run.ID)
+	}
+	for _, t := range a.thresholds {
+		if run.Trial != nil {
+			t.Window = run.Trial.Judged
+		}
+	}
+	if loads, diags := compile.Loads(cfg, run.Simulation); !diags.HasErrors() {
+		a.Loads = loads
+	}
+	g, err := graph.New(cfg, nil)
+	if err != nil {
+		return nil, err
+	}
+	a.Behaviors = g.Behaviors()
+	return a, nil
+}
+
+func (a *applied) totals(ctx context.Context, s *store.Store, run *model.Run) (*metrics.Totals, error) {
+	if run.Phase.Ended() {
+		return s.Totals(ctx, run.ID)
+	}
+	return s.Totals(ctx, run.ID, coordinator.Windows(a.thresholds)...)
+}
+
+// judged returns a copy of a record, with the verdicts so far if it has not ended.
+func (a *applied) judged(run *model.Run, totals *metrics.Totals) *model.Run {
+	judged := *run
+	if !run.Phase.Ended() {
+		coordinator.Conclude(&judged, a.thresholds, totals)
+	}
+	return &judged
+}

@@ -1,0 +1,70 @@
+package viewer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/view"
+)
+
+// part is the sum of the spans that a window touches.
+type part struct {
+	// asked is cut off at the run's end. covered is wider where a span crosses its bounds.
+	asked, covered model.Window
+	spans          int
+	tally          metrics.Tally
+	builder        view.Builder
+}
+
+func (p *part) add(span *metrics.Span) {
+	p.covered.After = min(p.covered.After, span.Start)
+	p.covered.Until = max(p.covered.Until, min(span.Start+span.Width, span.Elapsed))
+	p.tally.Merge(span.Tally)
+	p.builder.Add(span.Outline())
+	p.spans++
+}
+
+func readPart(ctx context.Context, s *store.Store, run *model.Run, window model.Window) (view.Run, error) {
+	a, err := readApplied(ctx, s, run)
+	if err != nil {
+		return view.Run{}, err
+	}
+	totals, err := a.totals(ctx, s, run)
+	if err != nil {
+		return view.Run{}, err
+	}
+	judged := a.judged(run, totals)
+	p, err := sum(ctx, s, judged, window, totals.First)
+	if err != nil {
+		return view.Run{}, err
+	}
+	judged.Elapsed = p.covered.Until - p.covered.After
+	return p.builder.Part(run, a.Applied, view.NewFigures(judged, &p.tally), p.covered, p.covered == p.asked), nil
+}
+
+// sum takes the number of the run's first sample, to tell whether the history still begins there.
+func sum(ctx context.Context, s *store.Store, run *model.Run, window model.Window, first uint64) (*part, error) {
+	p := &part{asked: model.Window{After: window.After, Until: min(cmp.Or(window.Until, run.Elapsed), run.Elapsed)}}
+	if p.covered = p.asked; p.asked.After >= p.asked.Until {
+		return nil, fmt.Errorf("run %s has nothing after %s and before %s; it lasted %s",
+			run.ID, window.After, cmp.Or(window.Until, run.Elapsed).Round(time.Millisecond), run.Elapsed.Round(time.Millisecond))
+	}
+	oldest := true
+	err := s.History(ctx, run.ID, func(span *metrics.Span) {
+		if oldest && span.First > first && span.Start > 0 {
+			p.covered.After = max(p.covered.After, span.Start)
+		}
+		if oldest = false; span.Overlaps(window) {
+			p.add(span)
+		}
+	})
+	if err == nil && p.spans == 0 {
+		err = fmt.Errorf("no figures of run %s are kept for that window; choose a wider one, or none", run.ID)
+	}
+	return p, err
+}

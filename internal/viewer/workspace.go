@@ -1,0 +1,79 @@
+package viewer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/view"
+)
+
+const listedRuns = 200
+
+// Workspace returns the view of a state, which it only reads.
+func Workspace(state *store.State) view.Workspace {
+	w := state.Workspace
+	v := view.Workspace{Halted: w.Halted(), Schedules: []view.Schedule{}, Pools: []view.Pool{}, Agents: []view.Agent{}}
+	if h := w.LastHalt; h != nil && h.At.Equal(w.HaltedAt) {
+		v.Halt = h
+	}
+	v.Simulations, v.Runs = entries(state)
+	for _, name := range slices.Sorted(maps.Keys(w.Schedules)) {
+		s := w.Schedules[name]
+		v.Schedules = append(v.Schedules, view.Schedule{
+			Simulation: name, Cron: s.Cron, Timezone: s.Timezone, Next: s.Next, Skipped: s.Skipped, LastSkip: s.LastSkip,
+		})
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.Pools)) {
+		p := cmp.Or(state.Pools[name], new(model.Pool))
+		v.Pools = append(v.Pools, view.Pool{Name: name, Counts: p.Counts, Closed: w.Pools[name].Closed(), Problem: cmp.Or(p.Error, p.Problem)})
+	}
+	for _, id := range slices.Sorted(maps.Keys(state.Agents)) {
+		a := state.Agents[id]
+		share, idle := state.Part(a)
+		v.Agents = append(v.Agents, view.Agent{
+			ID: id, Host: a.Host, Coordinates: state.Coordinates(id), Clients: a.Clients, Cores: a.Cores,
+			CPU: a.CPU, Share: share, LagMillis: a.LagMillis, Idle: idle,
+		})
+	}
+	return v
+}
+
+func entries(state *store.State) (latest, all []view.Entry) {
+	latest, byID := []view.Entry{}, map[string]view.Entry{}
+	for id, run := range state.Runs {
+		byID[id] = entry(run)
+	}
+	for i := range state.Workspace.Orders {
+		order := &state.Workspace.Orders[i]
+		e := entry(state.Run(order))
+		if order.Stop != nil && !e.Phase.Ended() {
+			e.Phase = model.Draining // the coordinator has yet to act on it
+		}
+		if byID[order.Run] = e; order == state.Workspace.Latest(order.Simulation) {
+			latest = append(latest, e)
+		}
+	}
+	slices.SortFunc(latest, func(a, b view.Entry) int { return strings.Compare(a.Simulation, b.Simulation) })
+	all = slices.AppendSeq([]view.Entry{}, maps.Values(byID))
+	slices.SortFunc(all, func(a, b view.Entry) int {
+		return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), strings.Compare(a.Run, b.Run))
+	})
+	return latest, all[:min(len(all), listedRuns)]
+}
+
+func entry(run *model.Run) view.Entry {
+	e := view.Entry{
+		Run: run.ID, Simulation: run.Simulation, Phase: run.Phase, Result: run.Result, Reason: run.Reason, CreatedAt: run.CreatedAt,
+		DurationS: float64(run.Elapsed.Round(time.Millisecond).Milliseconds()) / 1000, Count: run.Live.Count, Failed: run.Live.Failed,
+	}
+	for _, level := range run.Populations {
+		e.Clients.Desired += level.Desired
+		e.Clients.Active += level.Active
+	}
+	return e
+}
