@@ -3,10 +3,8 @@ package ops
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/simload/simload/internal/model"
@@ -45,21 +43,6 @@ func (p *Plan) Save(name string) error {
 		return fmt.Errorf("saving the plan to %s: %w", name, err)
 	}
 	return nil
-}
-
-// replaceFile writes a file whole or not at all, with these permissions even if
-// it had others.
-func replaceFile(name string, data []byte, mode os.FileMode) error {
-	f, err := os.CreateTemp(filepath.Dir(name), ".simload-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name()) //nolint:errcheck // it is gone already once renamed
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Chmod(mode), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), name)
 }
 
 // OpenPlan reads a saved plan, and refuses it if it is stale.

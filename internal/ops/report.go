@@ -2,55 +2,54 @@ package ops
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"io"
 
-	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/coordinator"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/page"
 	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/view"
 )
 
-// Report returns the report of a run: the one with that id, the latest of the
-// simulation with that name, or with "" the latest of all.
-func (w *Workspace) Report(ctx context.Context, name string) (r report.Report, err error) {
-	err = w.visit(ctx, func(s *store.Store, state *store.State) error {
-		var latest *model.Run
-		for _, run := range state.Runs {
-			if (name == "" || name == run.ID || name == run.Simulation) && (latest == nil || run.CreatedAt.After(latest.CreatedAt)) {
-				latest = run
-			}
+// FileFormat is a form in which a report is written to a file.
+type FileFormat string
+
+// The formats, named as their flags are.
+const (
+	HTML FileFormat = "html"
+)
+
+// Output is a file to write a report to.
+type Output struct {
+	Format FileFormat
+	// Path is Stdout for standard output.
+	Path string
+}
+
+// Report returns the report of a run, or of a window of it, and writes it to the
+// outputs. The run is the one with that id, the latest of the simulation with
+// that name, or with "" the latest of all. If an output fails, no file is replaced.
+func (w *Workspace) Report(ctx context.Context, name string, window model.Window, outputs []Output) (r report.Report, err error) {
+	err = w.visitRuns(ctx, func(s *store.Store, state *store.State) error {
+		run, err := w.findRun(state, name)
+		if err != nil {
+			return err
 		}
-		if latest == nil && name != "" {
-			return fmt.Errorf("there is no run, and no simulation that has run, named %q", name)
-		} else if latest == nil {
-			return w.nothingApplied()
+		v, err := viewOf(ctx, s, run, window)
+		if err != nil {
+			return err
 		}
-		r, err = reportOf(ctx, s, latest)
-		return err
+		r = v.Report
+		return writeAll(outputs, func(out io.Writer, format FileFormat) error { return export(out, format, v) })
 	})
-	if errors.Is(err, errNoStore) {
-		err = fmt.Errorf("there is no run to report: %w", err)
-	}
 	return r, err
 }
 
-func reportOf(ctx context.Context, s *store.Store, run *model.Run) (report.Report, error) {
-	var thresholds []*compile.Threshold
-	if !run.Phase.Ended() {
-		var err error
-		if thresholds, err = agent.Thresholds(ctx, s, run.Config, run.Simulation, run.Trial); err != nil {
-			return report.Report{}, err
-		}
+func export(out io.Writer, format FileFormat, v view.Run) error {
+	switch format {
+	case HTML:
+		return page.Report(out, v)
 	}
-	totals, err := s.Totals(ctx, run.ID, coordinator.Windows(thresholds)...)
-	if err != nil {
-		return report.Report{}, err
-	}
-	if !run.Phase.Ended() {
-		coordinator.Conclude(run, thresholds, totals)
-	}
-	return report.New(run, &totals.Tally), nil
+	return fmt.Errorf("there is no format %q", format)
 }

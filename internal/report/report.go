@@ -3,10 +3,12 @@
 package report
 
 import (
+	"math"
 	"time"
 
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
 )
 
 const formatVersion = 1
@@ -24,6 +26,8 @@ type Report struct {
 	DurationS float64      `json:"duration_s"`
 	Result    model.Result `json:"result"`
 	Reason    string       `json:"reason"`
+	// Window is set if the figures and DurationS are those of a part of the run.
+	Window *Window `json:"window,omitempty"`
 	// Halt is set if a command halted the run.
 	Halt       *model.Halt              `json:"halt,omitempty"`
 	Gaps       []Gap                    `json:"gaps"`
@@ -37,6 +41,26 @@ type Report struct {
 
 	// judgements are the grounds for Thresholds, which the text shows.
 	judgements []model.Judgement
+}
+
+// Window is the part of a run that a report's figures cover. Its result and its
+// thresholds remain those of the whole run.
+type Window struct {
+	AfterS float64 `json:"after_s"`
+	UntilS float64 `json:"until_s"`
+	// Exact is false if it is not what was asked for, because that is no longer kept by the second.
+	Exact bool `json:"exact"`
+}
+
+func (w *Window) sentence() string {
+	bound := func(s float64) string {
+		return value.FormatDuration(time.Duration(math.Round(s*1000)) * time.Millisecond)
+	}
+	sentence := "The figures are from " + bound(w.AfterS) + " to " + bound(w.UntilS)
+	if !w.Exact {
+		sentence += ", the nearest that the history keeps"
+	}
+	return sentence + ". The verdict and the thresholds are the whole run's."
 }
 
 // Gap is a stretch of the run in which load was not sent or not counted.

@@ -51,13 +51,19 @@ func (p *page) verdict(r *Report) {
 	if r.Halt != nil {
 		p.hang(under, r.Halt.Signature(), paint)
 	}
-	total := r.Metrics.Figures
-	p.hang(under, counted(total.Count, "action", "actions")+" in "+span(r.DurationS)+", "+ink.Count(total.Failed)+" failed", plain)
+	if r.Window != nil {
+		p.hang(under, r.Window.sentence(), p.Warn)
+	}
+	p.hang(under, r.extent(), plain)
 	facts := fmt.Sprintf("run %s, seed %d", r.Run, r.Seed)
 	p.hang(under, facts, p.Faint)
 	if r.StartedAt != nil {
 		p.hang(under, "started "+r.StartedAt.Format("2006-01-02 15:04:05 MST"), p.Faint)
 	}
+}
+
+func (r *Report) extent() string {
+	return counted(r.Metrics.Count, "action", "actions") + " in " + span(r.DurationS) + ", " + ink.Count(r.Metrics.Failed) + " failed"
 }
 
 // inWords says what the conditions of the default thresholds mean when they hold.
