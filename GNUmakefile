@@ -4,7 +4,7 @@ BUILD_FLAGS = -trimpath -ldflags '-X main.version=$(VERSION)'
 # RACE=1 turns the race detector on, in the binary that internal/e2e builds too.
 TEST_FLAGS = $(if $(filter 1,$(RACE)),-race)
 
-.PHONY: build install test lint bench demo
+.PHONY: build install test race lint bench demo
 
 build:
 	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o bin/simload ./cmd/simload
@@ -17,6 +17,11 @@ install:
 test:
 	go test $(TEST_FLAGS) $$(go list ./... | grep -v '/internal/e2e$$')
 	go test $(TEST_FLAGS) -parallel 4 -timeout 20m ./internal/e2e
+
+# The race detector on what starts goroutines, and on a few whole runs. `make test RACE=1` takes several times as long.
+race:
+	go test -race ./internal/agent ./internal/exporter ./internal/host ./internal/notify ./internal/store ./plugins/... ./providers/...
+	go test -race -parallel 4 ./internal/e2e -run 'GrowingARun|LeasesOverHTTP|TakeLends|LinkCanOnly|NoticesOfARun|KilledProvider|SecondInterrupt'
 
 lint:
 	golangci-lint run ./...
