@@ -3,9 +3,9 @@ package exporter
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 )
@@ -46,7 +46,7 @@ func (s *series) add(from *metrics.Series) {
 	s.latency.add(&from.Latency)
 	s.service.add(&from.Service)
 	for kind, n := range from.EachError() {
-		kind = strings.ToValidUTF8(kind, "\uFFFD")
+		kind = ink.Safe(kind)
 		if _, known := s.errors[kind]; !known && len(s.errors) >= mostKinds {
 			kind = metrics.OtherKind
 		}
@@ -63,7 +63,8 @@ func (s sessions) plus(from *metrics.Sessions) sessions {
 	}
 }
 
-// simulation is what this agent has counted, over all of a simulation's runs.
+// simulation is what this agent has counted, over all of a simulation's runs. Outcomes and kinds of
+// error can be any text, and Prometheus's format lets control characters through, so they are kept escaped.
 type simulation struct {
 	series   map[metrics.Key]*series
 	sessions map[string]sessions
@@ -97,7 +98,7 @@ func (s *simulation) add(sample metrics.Sample) {
 		s.sessions[population] = s.sessions[population].plus(from)
 	}
 	for name, n := range sample.Tally.EachOutcome() {
-		s.outcomes[name] += *n
+		s.outcomes[ink.Safe(name)] += *n
 	}
 }
 
@@ -110,5 +111,7 @@ func (s *simulation) keep(names model.Declared) {
 		_, named := names.Actions[population]
 		return !named
 	})
-	maps.DeleteFunc(s.outcomes, func(name string, _ float64) bool { return !slices.Contains(names.Outcomes, name) })
+	maps.DeleteFunc(s.outcomes, func(label string, _ float64) bool {
+		return !slices.ContainsFunc(names.Outcomes, func(name string) bool { return ink.Safe(name) == label })
+	})
 }

@@ -1,0 +1,21 @@
+package exporter
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/simload/simload/internal/metrics"
+)
+
+func TestKindsOfErrorAreBoundedAndStayText(t *testing.T) {
+	const seconds = 100
+	s := &series{errors: map[string]int64{}}
+	for i := range seconds {
+		var second metrics.Series
+		second.Error(fmt.Sprint("\x1b[2J", i), "")
+		s.add(&second)
+	}
+	if len(s.errors) != mostKinds+1 || s.errors[metrics.OtherKind] != seconds-mostKinds || s.errors[`\x1b[2J0`] != 1 {
+		t.Errorf("the kinds are %#v", s.errors)
+	}
+}
