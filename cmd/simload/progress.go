@@ -74,7 +74,22 @@ func (p *progress) show(lines []string) {
 
 func (p *progress) Notice(sentence string) {
 	p.draw(nil)
-	fmt.Fprintln(os.Stderr, p.ink.Warn(ink.Safe(sentence)))
+	lines := []string{ink.Safe(sentence)}
+	if p.redraws {
+		columns, _ := screen()
+		lines = wrapNotice(lines[0], min(columns, fullWidth))
+	}
+	for _, line := range lines {
+		fmt.Fprintln(os.Stderr, p.ink.Warn(line))
+	}
+}
+
+// wrapNotice leaves one with a link to the terminal, whose own wrapping keeps it whole for a click.
+func wrapNotice(sentence string, columns int) []string {
+	if strings.Contains(sentence, "://") {
+		return []string{sentence}
+	}
+	return ink.Wrap(sentence, columns)
 }
 
 // draw replaces the lines that were drawn last.

@@ -50,8 +50,7 @@ func (a *app) watchStatus(ctx context.Context) error {
 		status, err := a.workspace.Status(ctx)
 		going := slices.DeleteFunc(status.Runs, func(r ops.RunStatus) bool { return r.Phase.Ended() })
 		if link := status.Dashboard().Link; link != "" && link != told && len(going) > 0 {
-			progress.draw(nil)
-			fmt.Fprintln(os.Stderr, "Dashboard:", ink.Safe(link))
+			progress.Notice("Dashboard: " + link)
 			told = link
 		}
 		if progress.Progress(going, nil); err != nil || len(going) == 0 {
@@ -99,10 +98,12 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 
 func runLines(p ink.Palette, r ops.RunStatus) []string {
 	id := p.Faint("  run " + r.ID)
+	printed := panel{ink: p, columns: fullWidth - 1, wholeNames: true}
 	if r.Phase.Ended() {
-		return []string{runLine(p, r), id, fmt.Sprintf("  %s: %s", r.Result, ink.Safe(r.Reason))}
+		parts := slices.Concat([]string{printed.name(r.Simulation), phaseText(p, r)}, trafficParts(p, r))
+		return append(printed.fill("", parts), id, fmt.Sprintf("  %s: %s", r.Result, ink.Safe(r.Reason)))
 	}
-	lines := append(panel{ink: p, columns: fullWidth - 1, wholeNames: true}.run(r), id)
+	lines := append(printed.run(r), id)
 	for _, name := range slices.Sorted(maps.Keys(r.Populations)) {
 		load := clientsText(r.Populations[name])
 		if arrivals, open := r.Course.Arrivals[name]; open {
@@ -117,15 +118,16 @@ func runLines(p ink.Palette, r ops.RunStatus) []string {
 }
 
 func agentLines(p ink.Palette, a ops.AgentStatus) []string {
-	line := fmt.Sprintf("Agent %s: process %d on %s, %.0f%% share, %s clients, CPU %.0f%% of %d cores, lag %s",
-		ink.Safe(a.ID), a.PID, ink.Safe(a.Host), 100*a.Share, ink.Count(int64(a.Clients)), 100*a.CPU, a.Cores, ink.Millis(a.LagMillis))
+	who := fmt.Sprintf("Agent %s: process %d on %s", ink.Safe(a.ID), a.PID, ink.Safe(a.Host))
 	if a.Coordinates {
-		line += "; coordinator"
+		who += "; coordinator"
 	}
+	lines := []string{who + ".", fmt.Sprintf("  %.0f%% share, %s clients, CPU %.0f%% of %d cores, lag %s",
+		100*a.Share, ink.Count(int64(a.Clients)), 100*a.CPU, a.Cores, ink.Millis(a.LagMillis))}
 	if a.Idle != "" {
-		return []string{line + ".", "  " + p.Warn("takes no shards: ") + ink.Safe(a.Idle)}
+		lines = append(lines, "  "+p.Warn("takes no shards: ")+ink.Safe(a.Idle))
 	}
-	return []string{line + "."}
+	return lines
 }
 
 func aimLine(p ink.Palette, aim model.Aim) string {
