@@ -37,6 +37,8 @@ var (
 		{"merged percentiles", percentilesAreMerged},
 		{"provider download", providerIsShippedOnlyIfAllowed},
 		{"halt", haltReachesEveryAgent},
+		{"halt by link", linkHaltsAtAnyAgent},
+		{"export", agentsExportTheirOwnShares},
 	}
 	onAnOlderServer = []scenario{
 		{"same arrivals", sameArrivalsFrom(1, 3, 7)},

@@ -22,6 +22,7 @@ type postedNotice struct {
 	FormatVersion int `json:"format_version"`
 	Event, Run    string
 	Mention, Text string
+	Dashboard     string
 	At            time.Time
 	Links         map[string]string
 	Halt          struct{ Command, Directory string }
@@ -124,6 +125,9 @@ func TestNoticesOfARun(t *testing.T) {
 	}
 	equal(t, "the start", fmt.Sprintln(start.FormatVersion, start.Expected, start.Mention, start.Links, start.Halt.Command),
 		"1 &{300 map[users:{5}]} <@U1> map[Board:https://example.com/board] simload halt\n")
+	if !dashboardLink.MatchString(start.Dashboard) || got[2].Dashboard != start.Dashboard {
+		t.Errorf("the start links to %q, and the breach to %q", start.Dashboard, got[2].Dashboard)
+	}
 	if breach.Guardrail != "quiet" || len(breach.Figures) != 1 || breach.Figures[0].Path != "count" {
 		t.Errorf("the breach: %+v", breach)
 	}
@@ -134,6 +138,7 @@ func TestNoticesOfARun(t *testing.T) {
 		if want := []string{"`users` 5 clients", "metrics.count &lt; 1", "*stopped*"}[i]; !strings.Contains(n.Text, want) {
 			t.Errorf("Slack's message lacks %q:\n%s", want, n.Text)
 		}
+		equal(t, "Slack's message has the link", strings.Contains(n.Text, "<"+start.Dashboard+"|Watch or halt>"), i < 2)
 	}
 
 	// A later agent says nothing more of that run.
