@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -75,4 +76,26 @@ func TestEdgesAgreeWithWhatTheTargetSaw(t *testing.T) {
 		stored.Merge(&loaded)
 	}
 	equal(t, "the stored flow", fmt.Sprint(stored.Summarize(time.Second, w.declared).Flow), fmt.Sprint(sum.Flow))
+}
+
+func TestAProbeTellsItsMargin(t *testing.T) {
+	source := strings.Replace(arrivals(1, gets("work", "health")+`
+		behavior "b" {
+			step "work" { do = [action.work] }
+		}`), "population", `guardrail "queue" {
+			probe     = action.health
+			condition = result.json.depth < 40
+		}
+		population`, 1)
+	w := start(t, source, func(request) answer { return answer{result: `{"json":{"depth":30}}`} })
+	w.finish()
+	var margins []float64
+	for _, s := range w.samples {
+		for _, p := range s.Probes {
+			if p.Margin != nil {
+				margins = append(margins, *p.Margin)
+			}
+		}
+	}
+	same(t, "margins", margins, 0.25)
 }
