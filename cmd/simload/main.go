@@ -97,7 +97,7 @@ func (a *app) root() *cobra.Command {
 		root.AddCommand(a.withBackendFlags(c))
 	}
 	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.graph(), a.providers())
-	for _, c := range []*cobra.Command{a.status(), a.runs(), a.report(), a.search(), a.pool(), a.lease()} {
+	for _, c := range []*cobra.Command{a.status(), a.runs(), a.report(), a.compare(), a.search(), a.pool(), a.lease()} {
 		root.AddCommand(a.withBackendFlags(c))
 	}
 	root.AddCommand(a.agent(), a.version(), serveAgent(), serveProvider())

@@ -47,6 +47,10 @@ func (a *app) report() *cobra.Command {
 	addJSONFlag(c, &asJSON)
 	addWindowFlags(c, &window)
 	addOutputFlag(c, &outputs, ops.HTML, "write a page that works offline to this `file`")
+	addOutputFlag(c, &outputs, ops.Markdown, "write a summary for a pull request to this `file`")
+	addOutputFlag(c, &outputs, ops.JUnit, "write the result and the thresholds as JUnit XML to this `file`")
+	addOutputFlag(c, &outputs, ops.CSV, "write each action's figures as CSV to this `file`")
+	addOutputFlag(c, &outputs, ops.HLog, "write the latencies as an HdrHistogram log to this `file`")
 	return c
 }
 

@@ -41,6 +41,7 @@ var rows = []row{
 	{false, []string{"internal/install", "internal/scaffold"}},
 	{false, []string{"internal/store"}},
 	{false, []string{"internal/runner"}},
+	{true, []string{"internal/junit", "internal/hlog"}},
 	{false, []string{"internal/report"}},
 	{true, []string{"internal/view"}},
 	{false, []string{"internal/viewer", "internal/page"}},

@@ -1,10 +1,13 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 
+	"github.com/simload/simload/internal/hlog"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/page"
 	"github.com/simload/simload/internal/report"
@@ -17,7 +20,11 @@ type FileFormat string
 
 // The formats, named as their flags are.
 const (
-	HTML FileFormat = "html"
+	HTML     FileFormat = "html"
+	HLog     FileFormat = "hlog"
+	JUnit    FileFormat = "junit"
+	CSV      FileFormat = "csv"
+	Markdown FileFormat = "markdown"
 )
 
 // Output is a file to write a report to.
@@ -41,15 +48,40 @@ func (w *Workspace) Report(ctx context.Context, name string, window model.Window
 			return err
 		}
 		r = v.Report
-		return writeAll(outputs, func(out io.Writer, format FileFormat) error { return export(out, format, v) })
+		return writeAll(outputs, func(out io.Writer, format FileFormat) error { return writeReport(ctx, s, v, window, format, out) })
 	})
 	return r, err
 }
 
-func export(out io.Writer, format FileFormat, v view.Run) error {
+func writeReport(ctx context.Context, s *store.Store, v view.Run, window model.Window, format FileFormat, out io.Writer) error {
 	switch format {
 	case HTML:
 		return page.Report(out, v)
+	case HLog:
+		return writeLog(ctx, s, v.Report, window, out)
+	case JUnit:
+		return v.Report.JUnit(out)
+	case CSV:
+		return v.Report.CSV(out)
+	case Markdown:
+		return v.Report.Markdown(out)
 	}
 	return fmt.Errorf("there is no format %q", format)
+}
+
+// writeLog refuses to write a log that lacks part of what the report counts.
+func writeLog(ctx context.Context, s *store.Store, r report.Report, window model.Window, out io.Writer) error {
+	if r.StartedAt == nil {
+		return fmt.Errorf("run %s has not started", r.Run)
+	}
+	log := hlog.NewWriter(out, *r.StartedAt)
+	err := s.History(ctx, r.Run, func(span *metrics.Span) {
+		if span.Overlaps(window) {
+			log.Add(span)
+		}
+	})
+	if err = cmp.Or(err, log.Err()); err == nil && log.Samples() < r.Metrics.Count {
+		return fmt.Errorf("the history of run %s no longer reaches back to its start; choose a later part with -after", r.Run)
+	}
+	return err
 }

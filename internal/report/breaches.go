@@ -82,7 +82,7 @@ func (p *page) breaches(breaches []Breach) {
 			event += "; the breach ended at " + span(*b.UntilS)
 		}
 		p.hang("  "+p.Bad("✗")+" ", event, plain)
-		p.hang("    ", strings.Join(strings.Fields(b.Condition), " "), plain)
+		p.hang("    ", oneLine(b.Condition), plain)
 		for _, line := range b.grounds {
 			p.hang("    ", line, p.Bad)
 		}

@@ -133,11 +133,15 @@ func (p *page) sessionCells(s metrics.SessionFigures) []string {
 	return []string{ink.Count(s.Started), ink.Count(s.Completed), p.trouble(s.Failed), ink.Count(s.Interrupted)}
 }
 
-func (p *page) failures(counts map[string]int64) {
-	reasons := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+// byCount returns the keys, most frequent first.
+func byCount(counts map[string]int64) []string {
+	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
 		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
 	})
-	for _, reason := range reasons {
+}
+
+func (p *page) failures(counts map[string]int64) {
+	for _, reason := range byCount(counts) {
 		p.hang("  "+p.Bad(ink.Count(counts[reason])+" failed:")+" ", reason, plain)
 	}
 }

@@ -91,7 +91,7 @@ func (p *page) thresholds(judgements []model.Judgement) {
 			p.hang(lead, words, plain)
 			continue
 		}
-		p.hang(lead, strings.Join(strings.Fields(j.Condition), " "), plain)
+		p.hang(lead, oneLine(j.Condition), plain)
 		for _, line := range grounds(j) {
 			p.hang(strings.Repeat(" ", ink.Width(lead)), line, paint)
 		}

@@ -1,0 +1,99 @@
+// Package hlog writes a run's latencies as an HdrHistogram interval log.
+package hlog
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/simload/simload/internal/metrics"
+)
+
+const digits = 3
+
+// Writer writes, for each span, an untagged histogram of all the load and a
+// tagged one for each action. Values are in nanoseconds.
+type Writer struct {
+	log *hdrhistogram.HistogramLogWriter
+	// edges holds the highest time of each of the library's buckets, and counts is scratch space beside it.
+	edges   []time.Duration
+	counts  []uint64
+	packed  *hdrhistogram.PackedHistogram
+	samples int64
+	err     error
+}
+
+// NewWriter writes the log's header. Intervals are timed from started.
+func NewWriter(out io.Writer, started time.Time) *Writer {
+	w := &Writer{log: hdrhistogram.NewHistogramLogWriter(out), packed: hdrhistogram.NewPacked(1, int64(metrics.Top), digits)}
+	full := hdrhistogram.New(1, int64(metrics.Top), digits)
+	_ = full.RecordValue(int64(metrics.Top)) // in range
+	for _, bar := range full.Distribution() {
+		w.edges = append(w.edges, time.Duration(bar.To))
+	}
+	w.counts = make([]uint64, len(w.edges))
+	// The library's own lines for these drop the milliseconds.
+	epoch := fmt.Sprintf("%.3f (seconds since epoch)", float64(max(started.UnixMilli(), 0))/1000)
+	w.err = cmp.Or(
+		w.log.OutputLogFormatVersion(),
+		w.log.OutputComment("[StartTime: "+epoch+", "+started.UTC().Format(time.RFC3339)+"]"),
+		w.log.OutputComment("[BaseTime: "+epoch+"]"),
+		w.log.OutputComment("Latency in nanoseconds. A tag names an action; a line without one is all actions."),
+		w.log.OutputLegend(),
+	)
+	return w
+}
+
+// Add writes a span. What is counted apart is left out, as it is from a report's totals.
+func (w *Writer) Add(span *metrics.Span) {
+	var all metrics.Histogram
+	actions := map[string]*metrics.Histogram{}
+	for key, series := range span.Tally.EachSeries() {
+		if key.Apart != "" || series.Latency.Count() == 0 {
+			continue
+		}
+		if actions[key.Action] == nil {
+			actions[key.Action] = new(metrics.Histogram)
+		}
+		actions[key.Action].Merge(&series.Latency)
+		all.Merge(&series.Latency)
+	}
+	w.samples += all.Count()
+	w.interval(span, "", &all)
+	for _, name := range slices.Sorted(maps.Keys(actions)) {
+		w.interval(span, url.PathEscape(name), actions[name]) // a tag cannot hold a comma or a space
+	}
+}
+
+func (w *Writer) interval(span *metrics.Span, tag string, h *metrics.Histogram) {
+	if w.err != nil {
+		return
+	}
+	low, _ := slices.BinarySearch(w.edges, min(h.Min(), metrics.Top))
+	high, _ := slices.BinarySearch(w.edges, min(h.Max(), metrics.Top))
+	edges, counts := w.edges[low:high+1], w.counts[low:high+1]
+	clear(counts)
+	h.Coarsen(edges, counts)
+	w.packed.Reset()
+	for i, n := range counts {
+		if n > 0 {
+			_ = w.packed.RecordValues(int64(edges[i]), int64(n)) // in range
+		}
+	}
+	w.packed.SetTag(tag)
+	w.packed.SetStartTimeMs(span.Start.Milliseconds())
+	w.packed.SetEndTimeMs(max(min(span.Start+span.Width, span.Elapsed), span.Start+time.Millisecond).Milliseconds())
+	w.err = w.log.OutputIntervalPackedHistogram(w.packed)
+}
+
+// Samples returns how many the spans so far held.
+func (w *Writer) Samples() int64 { return w.samples }
+
+// Err returns the first error in writing.
+func (w *Writer) Err() error { return w.err }

@@ -1,0 +1,46 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/report"
+)
+
+// Compare returns the differences from run a to run b. Each is named as for
+// Report, or is a saved report whose name ends in .json.
+func (w *Workspace) Compare(ctx context.Context, a, b string, window model.Window, failOver *float64) (report.Comparison, error) {
+	var sides [2]report.Report
+	for i, name := range []string{a, b} {
+		var err error
+		if sides[i], err = w.runOrFile(ctx, name, window); err != nil {
+			return report.Comparison{}, err
+		}
+	}
+	if sides[0].Run == sides[1].Run && sides[0].Window == nil && sides[1].Window == nil || a == b {
+		return report.Comparison{}, fmt.Errorf("%s and %s are the same run, %s; `simload runs` lists the others", a, b, sides[0].Run)
+	}
+	return report.Compare(sides[0], sides[1], failOver), nil
+}
+
+// runOrFile takes a file's figures as they are, so a window must be the one that it was saved with.
+func (w *Workspace) runOrFile(ctx context.Context, name string, window model.Window) (report.Report, error) {
+	if !strings.HasSuffix(strings.ToLower(name), ".json") {
+		return w.Report(ctx, name, window, nil)
+	}
+	data, err := os.ReadFile(name)
+	if err != nil {
+		return report.Report{}, err
+	}
+	r, err := report.Parse(data)
+	if err != nil {
+		return r, fmt.Errorf("reading %s: %w", name, err)
+	}
+	if window != (model.Window{}) && r.Window == nil {
+		return r, fmt.Errorf("%s holds a whole run's figures; save it with the same -after and -until, or leave them out", name)
+	}
+	return r, nil
+}

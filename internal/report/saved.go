@@ -1,0 +1,27 @@
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Parse reads a report's JSON, also as PowerShell saves it. That holds all that Compare needs.
+func Parse(data []byte) (r Report, err error) {
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+		err = json.Unmarshal(data, &r)
+	}
+	const remedy = "save one with `simload report -json`"
+	switch {
+	case r.FormatVersion > formatVersion:
+		return r, fmt.Errorf("it has format version %d, and this simload reads up to %d: upgrade simload", r.FormatVersion, formatVersion)
+	case err != nil:
+		return r, fmt.Errorf("it is not a report (%w); %s", err, remedy)
+	case r.FormatVersion < 1 || r.Run == "" || r.Metrics.Action == nil:
+		return r, errors.New("it is not a report; " + remedy)
+	}
+	return r, nil
+}
