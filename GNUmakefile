@@ -33,6 +33,7 @@ bench: build
 	test -x bin/vegeta || GOBIN="$$PWD/bin" go install github.com/tsenart/vegeta/v12@v12.13.0
 	go test ./internal/host -run '^$$' -bench NoOp -benchtime 1000000x
 	go test ./internal/coordinator -run '^$$' -bench FiftyAgents -benchtime 20x
+	go test ./internal/viewer -run '^$$' -bench DayReport -benchtime 5x
 	go run ./internal/bench $(BENCH_FLAGS)
 
 # An example without a service of its own runs against rideshare's.

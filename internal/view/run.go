@@ -31,7 +31,7 @@ type Run struct {
 type Window struct {
 	AfterS float64 `json:"after_s"`
 	UntilS float64 `json:"until_s"`
-	// Exact is false if it is wider than was asked, because only whole minutes or hours are kept.
+	// Exact is false if it is not what was asked: only whole seconds, minutes or hours are kept, and the oldest expire.
 	Exact bool `json:"exact"`
 }
 

@@ -43,7 +43,7 @@ function actionCharts(run, name) {
   const series = run.timeline.actions[name] ?? { per_second: [], failed_per_second: [], p95_ms: [] };
   return grid(
     throughputChart(run, `${name}: throughput`, series),
-    timeChart(run, `${name}: latency`, "", millis, [overTime(run, "p95", "blue", series.p95_ms)]),
+    timeChart(run, `${name}: latency`, "to within 3.2%", millis, [overTime(run, "p95", "blue", series.p95_ms)]),
     percentileChart(run, `${name}: distribution`, [
       ["this action", run.percentiles.actions[name] ?? []],
       ["all actions", run.percentiles.latency_ms],

@@ -110,12 +110,15 @@ function drawGraph(graph) {
       return drawEdge(edge, busiest, way);
     }),
   ]);
+  // Edges share lanes, so those never taken go beneath the rest.
+  const unused = (/** @type {Child} */ edge) => Number(edge instanceof Element && edge.classList.contains("unused"));
+  edges.sort((a, b) => unused(b) - unused(a));
   const width = sizes.box + sizes.label + Math.max(0, ...laneOf.values()) * sizes.lane + 6;
   const height = Math.max(0, ...boxes.map((box) => box.top + box.height)) + 2;
   const drawing = svg("svg", { class: "graph", width, height }, edges, boxes.map(drawBox));
   return card(
     `behavior.${graph.behavior}`,
-    "a dashed edge was never taken",
+    graph.edges.some((edge) => edge.count === 0) ? "a dashed edge was never taken" : "",
     html("div", { class: "scroll", tabindex: 0 }, drawing),
   );
 }
@@ -140,6 +143,6 @@ function behaviors({ report, graphs }) {
       tableCard("Outcomes", "", ["outcome", "total", "per minute"], outcomes),
       tableCard("Measures", "", ["measure", "count", "min", "mean", "p50", "p95", "p99", "max"], measures),
     ),
-    grid(...graphs.map(drawGraph)),
+    grid(...graphs.toSorted((a, b) => b.nodes.length - a.nodes.length).map(drawGraph)),
   ];
 }

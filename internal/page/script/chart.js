@@ -104,7 +104,7 @@ function plotOptions(drawn, width) {
   return {
     width,
     height: scale ? 260 : 190,
-    padding: [12, 16, 0, 0],
+    padding: [12, 20, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: !scale, setScale: false }, sync: scale ? undefined : { key: "time" } },
     scales: {

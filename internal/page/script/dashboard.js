@@ -116,8 +116,9 @@ function notices() {
 
 /** @param {string} view @returns {Child[]} */
 function liveRun(view) {
-  if (live.run) return [verdict(live.run), ...(runViews()[view] ?? overview)(live.run)];
-  if (live.silence || live.runProblem) return [];
+  const { run } = live;
+  if (run && run.report.run === wantedRun()) return [verdict(run), ...(runViews()[view] ?? overview)(run)];
+  if (live.silence || live.runProblem) return [empty("This run cannot be shown. “simload report -html” draws it.")];
   if (!live.workspace || wantedRun()) return [empty("Loading…")];
   return [card("No run yet", "", empty("“simload apply” starts one, and it shows here."))];
 }
@@ -138,7 +139,8 @@ function drawDashboard() {
   );
 
   byId("halt").textContent = live.halting ? "Halting…" : "Halt";
-  document.body.classList.toggle("stale", live.silence !== "");
+  const final = !beside && live.run !== null && live.run.report.result !== "running";
+  document.body.classList.toggle("stale", live.silence !== "" && !final);
   document.title = live.run
     ? `${live.run.report.simulation} ${live.silence ? "(no agent)" : live.run.report.phase} · simload`
     : "simload";

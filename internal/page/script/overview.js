@@ -85,18 +85,21 @@ function overview(run) {
   const outcomes = Object.entries(timeline.outcomes).map(([name, y], i) => overTime(run, name, nthTone(i), y));
   const errors = { ...overTime(run, "failed", "bad", timeline.error_rate), filled: true };
   const notes = report.notes.map((note) => html("p", { class: "note" }, note.text));
+  const going = report.result === "running";
+  const checks = grid(thresholds(run.thresholds, going), guardrails(run.guardrails));
+  const charts = grid(
+    ...loadCharts(run),
+    throughputChart(run, "Throughput", timeline),
+    spreadChart(run, "Latency", "from when each action was due", timeline.latency_ms),
+    timeChart(run, "Errors", "share of actions", percent, [errors]),
+    spreadChart(run, "Service time", "from sending to the last byte", timeline.service_ms),
+    spreadChart(run, "Lag", "simload's own lateness", timeline.lag_ms),
+    outcomes.length > 0 && timeChart(run, "Outcomes", "a minute", number, outcomes),
+  );
   return [
     tiles(report.metrics),
-    grid(thresholds(run.thresholds), guardrails(run.guardrails)),
-    grid(
-      ...loadCharts(run),
-      throughputChart(run, "Throughput", timeline),
-      spreadChart(run, "Latency", "from when each action was due", timeline.latency_ms),
-      timeChart(run, "Errors", "share of actions", percent, [errors]),
-      spreadChart(run, "Service time", "from sending to the last byte", timeline.service_ms),
-      spreadChart(run, "Lag", "simload's own lateness", timeline.lag_ms),
-      outcomes.length > 0 && timeChart(run, "Outcomes", "a minute", number, outcomes),
-    ),
+    // A run is watched by its charts, and judged by its checks.
+    ...(going ? [charts, checks] : [checks, charts]),
     percentileChart(run, "All actions", [
       ["latency", percentiles.latency_ms],
       ["service time", percentiles.service_ms],

@@ -23,8 +23,8 @@ function verdict(run) {
   const lost = report.gaps.reduce((sum, gap) => sum + gap.for_s, 0);
   const cautions = [
     part && `The figures cover ${span(part.after_s)} to ${span(part.until_s)}. The verdict is that of the whole run.`,
-    part && !part.exact && "That is wider than was asked, because only whole minutes or hours are kept.",
-    report.gaps.length > 0 && `For ${span(lost)}, load was not sent or not counted.`,
+    part && !part.exact && "That is the nearest to the window asked for that the kept figures allow.",
+    report.gaps.length > 0 && `For ${span(lost)} of the run, load was not sent or not counted.`,
   ];
   return html(
     "section",
@@ -83,8 +83,8 @@ function check(holds, name, condition, grounds, side) {
   );
 }
 
-/** @param {Threshold[]} all */
-function thresholds(all) {
+/** @param {Threshold[]} all @param {boolean} going */
+function thresholds(all, going) {
   const failedFirst = all.toSorted((a, b) => Number(a.verdict === "passed") - Number(b.verdict === "passed"));
   const items = failedFirst.map((t) =>
     check(t.verdict === "passed", t.name, t.condition, [
@@ -94,7 +94,7 @@ function thresholds(all) {
       t.verdict === "no_data" && "no data, which fails",
     ]),
   );
-  return all.length > 0 && card("Thresholds", "", html("ul", { class: "checks" }, items));
+  return all.length > 0 && card("Thresholds", going ? "so far" : "", html("ul", { class: "checks" }, items));
 }
 
 /** @param {number} left the share of its limit */
