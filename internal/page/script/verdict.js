@@ -22,7 +22,8 @@ function verdict(run) {
   const facts = [`run ${report.run}`, report.started_at && `started ${moment(report.started_at)}`];
   const lost = report.gaps.reduce((sum, gap) => sum + gap.for_s, 0);
   const cautions = [
-    part && `The figures cover ${span(part.after_s)} to ${span(part.until_s)}. The verdict is that of the whole run.`,
+    part &&
+      `The figures cover ${span(part.after_s)} to ${span(part.until_s)}. The verdict and its grounds are the whole run's.`,
     part && !part.exact && "That is the nearest to the window asked for that the kept figures allow.",
     report.gaps.length > 0 && `For ${span(lost)} of the run, load was not sent or not counted.`,
   ];
