@@ -22,11 +22,11 @@ const digits = 3
 type Writer struct {
 	log *hdrhistogram.HistogramLogWriter
 	// edges holds the highest time of each of the library's buckets, and counts is scratch space beside it.
-	edges   []time.Duration
-	counts  []uint64
-	packed  *hdrhistogram.PackedHistogram
-	samples int64
-	err     error
+	edges    []time.Duration
+	counts   []uint64
+	packed   *hdrhistogram.PackedHistogram
+	attempts int64
+	err      error
 }
 
 // NewWriter writes the log's header. Intervals are timed from started.
@@ -55,7 +55,10 @@ func (w *Writer) Add(span *metrics.Span) {
 	var all metrics.Histogram
 	actions := map[string]*metrics.Histogram{}
 	for key, series := range span.Tally.EachSeries() {
-		if key.Apart != "" || series.Latency.Count() == 0 {
+		if key.Apart != "" {
+			continue
+		}
+		if w.attempts += series.Count(); series.Latency.Count() == 0 {
 			continue
 		}
 		if actions[key.Action] == nil {
@@ -64,7 +67,6 @@ func (w *Writer) Add(span *metrics.Span) {
 		actions[key.Action].Merge(&series.Latency)
 		all.Merge(&series.Latency)
 	}
-	w.samples += all.Count()
 	w.interval(span, "", &all)
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		w.interval(span, url.PathEscape(name), actions[name]) // a tag cannot hold a comma or a space
@@ -92,8 +94,8 @@ func (w *Writer) interval(span *metrics.Span, tag string, h *metrics.Histogram) 
 	w.err = w.log.OutputIntervalPackedHistogram(w.packed)
 }
 
-// Samples returns how many the spans so far held.
-func (w *Writer) Samples() int64 { return w.samples }
+// Attempts returns how many the spans so far counted, with a latency or without.
+func (w *Writer) Attempts() int64 { return w.attempts }
 
 // Err returns the first error in writing.
 func (w *Writer) Err() error { return w.err }

@@ -80,7 +80,7 @@ func writeLog(ctx context.Context, s *store.Store, r report.Report, window model
 			log.Add(span)
 		}
 	})
-	if err = cmp.Or(err, log.Err()); err == nil && log.Samples() < r.Metrics.Count {
+	if err = cmp.Or(err, log.Err()); err == nil && log.Attempts() < r.Metrics.Count {
 		return fmt.Errorf("the history of run %s no longer reaches back to its start; choose a later part with -after", r.Run)
 	}
 	return err
