@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"net/http"
-	"net/http/cookiejar"
 	"regexp"
 	"strings"
 	"testing"
@@ -52,7 +51,7 @@ func TestLinkCanOnlyWatchAndHalt(t *testing.T) {
 	api.wantFault("GET", "/v1/halt", "", 405, "method_not_allowed")
 	api.wantFault("POST", "/v1/halt", `{"reason": 1}`, 400, "bad_request")
 	api.wantFault("GET", "/v1/runs/other", "", 404, "not_found")
-	wantReloadButNoMore(api)
+	wantPageOnlyByLink(api)
 	for _, path := range []string{"/v1/status", run} {
 		if status, answer := api.send("GET", path, ""); status != 200 || !strings.Contains(answer, `"main"`) || strings.Contains(answer, w.client().token) {
 			t.Errorf("%s: got %d %s", path, status, answer)
@@ -115,24 +114,22 @@ behavior "telling" {
 	}
 }
 
-// wantReloadButNoMore checks that the link's cookie opens the page, and nothing else.
-func wantReloadButNoMore(api apiClient) {
-	jar, err := cookiejar.New(nil)
-	must(api.t, err)
+// wantPageOnlyByLink checks that a browser is left with nothing that would let it in again.
+func wantPageOnlyByLink(api apiClient) {
 	for _, step := range []struct {
 		method, path string
 		want         int
 	}{
-		{"GET", "/", 401}, {"GET", "/?token=", 401}, {"GET", "/?token=" + api.token, 200}, {"GET", "/", 200},
+		{"GET", "/", 401}, {"GET", "/?token=", 401}, {"GET", "/?token=" + api.token, 200}, {"GET", "/", 401},
 		{"GET", "/?token=wrong", 401}, {"GET", "/v1/status", 401}, {"POST", "/v1/halt", 401},
 	} {
 		r, err := http.NewRequest(step.method, api.url+step.path, nil)
 		must(api.t, err)
-		reply, err := (&http.Client{Jar: jar, Timeout: patience}).Do(r)
+		reply, err := (&http.Client{Timeout: patience}).Do(r)
 		must(api.t, err)
 		reply.Body.Close()
 		equal(api.t, step.method+" "+step.path, reply.StatusCode, step.want)
-		if h := reply.Header; h.Get("Referrer-Policy") != "no-referrer" || strings.Contains(h.Get("Set-Cookie"), api.token) ||
+		if h := reply.Header; h.Get("Referrer-Policy") != "no-referrer" || h.Get("Set-Cookie") != "" ||
 			!strings.Contains(h.Get("Content-Security-Policy"), "frame-ancestors 'none'") {
 			api.t.Errorf("%s has the headers %v", step.path, h)
 		}

@@ -3,11 +3,8 @@ package web
 import (
 	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/hex"
-	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 )
 
@@ -80,35 +77,16 @@ func (s *Server) needs(least right, next http.Handler) http.HandlerFunc {
 	}
 }
 
-// pass is the cookie that lets a page be reloaded once the token has left its address. Browsers send
-// it to every port of the host, so it opens only the empty shell, and does not reveal the token.
-func pass(token string) string {
-	if token == "" {
-		return ""
-	}
-	sum := sha256.Sum256([]byte("shell " + token))
-	return hex.EncodeToString(sum[:])
-}
-
-// shell guards the dashboard's page.
+// shell guards the dashboard's page, which a link opens and so takes its token from the address.
 func (s *Server) shell(next http.Handler) http.HandlerFunc {
-	name := fmt.Sprint("simload_", s.bound().Port)
-	passes := func(c *http.Cookie) bool {
-		return same(c.Value, pass(s.options.Token)) || same(c.Value, pass(s.options.WatchToken()))
-	}
 	return func(w http.ResponseWriter, r *http.Request) {
-		query := r.URL.Query()
-		switch token := query.Get("token"); {
-		case s.rightOf(token) != nothing:
-			http.SetCookie(w, &http.Cookie{Name: name, Value: pass(token), Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode})
-		case s.bearerRight(r) != nothing:
-		case query.Has("token") || !slices.ContainsFunc(r.CookiesNamed(name), passes):
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			w.Header().Set("Content-Type", "text/html; charset=utf-8")
-			w.WriteHeader(http.StatusUnauthorized)
-			_, _ = io.WriteString(w, noTokenPage) // the browser has gone
+		if s.rightOf(r.URL.Query().Get("token")) != nothing || s.bearerRight(r) != nothing {
+			next.ServeHTTP(w, r)
 			return
 		}
-		next.ServeHTTP(w, r)
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.WriteHeader(http.StatusUnauthorized)
+		_, _ = io.WriteString(w, noTokenPage) // the browser has gone
 	}
 }
