@@ -27,6 +27,7 @@ type scenario struct {
 var scenarios = []scenario{
 	{"cost", (*bench).cost}, {"memory", (*bench).memory}, {"arrivals", (*bench).arrivals},
 	{"scaling", (*bench).scaling}, {"overload", (*bench).overload}, {"start", (*bench).start},
+	{"dashboard", (*bench).dashboard},
 }
 
 // bench is what the scenarios share.
