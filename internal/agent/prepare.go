@@ -84,11 +84,12 @@ func (m *member) tell() {
 	var ready []string
 	failures, unable := map[string]string{}, map[string]string{}
 	for key, p := range m.parts {
-		if p.unable {
+		switch {
+		case p.unable:
 			unable[key] = p.failure
-		} else if p.failure != "" {
+		case p.failure != "":
 			failures[key] = p.failure
-		} else if p.prepared.Number > 0 {
+		case p.prepared.Number > 0:
 			ready = append(ready, key)
 		}
 	}
