@@ -42,7 +42,7 @@ var rows = []row{
 	{false, []string{"internal/store"}},
 	{false, []string{"internal/runner"}},
 	{true, []string{"internal/junit", "internal/hlog"}},
-	{false, []string{"internal/report"}},
+	{true, []string{"internal/report"}},
 	{true, []string{"internal/view"}},
 	{false, []string{"internal/viewer", "internal/page"}},
 	{false, []string{"internal/web", "internal/notify", "internal/exporter"}},
