@@ -13,7 +13,7 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// shownItems bounds a list, to keep a comment short and within GitHub's limit.
+// shownItems bounds a list, to keep a comment short.
 const shownItems = 10
 
 // markdown is a page without colour or wrapping.
