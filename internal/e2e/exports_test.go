@@ -26,7 +26,7 @@ import (
 // markupText would be obeyed by a browser, a spreadsheet, GitHub or a terminal.
 const markupText = "=cmd() </script><script>x()</script> a|b `c` @all \x1b[2J"
 
-// mixedRun is a run of 800 actions that succeed and 200 that fail, over two seconds.
+// mixedRun is a run of 832 actions that succeed and 208 that fail: counts that put percentiles between samples.
 const mixedRun = `
 locals { text = "=cmd() </script><script>x()</script> a|b ` + "`c`" + ` @all \u001b[2J" }
 
@@ -54,9 +54,9 @@ simulation "main" {
     for_each       = toset([local.text])
     behaviors      = { mixed = 1 }
     arrivals       = 100
-    total_sessions = 200
+    total_sessions = 208
   }
-  threshold "busy" { condition = metrics.count == 1000 }
+  threshold "busy" { condition = metrics.count == 1040 }
   threshold "sound" { condition = metrics.failed == 0 || "<script>" == "|" }
 }
 `
@@ -77,7 +77,7 @@ func TestOneRunInEveryFormat(t *testing.T) {
 	w.write("r.json", c.stdout.String())
 	w.write("r.txt", w.run(exitOK, "report").stdout.String())
 	r := decode[exportedReport](c)
-	equal(t, "the count", r.Metrics.Count, 1000)
+	equal(t, "the count", r.Metrics.Count, 1040)
 
 	w.wantOnePercentile(r)
 	w.wantTextKept(r)
@@ -126,8 +126,8 @@ func (w *workspace) wantTextKept(r exportedReport) {
 	}
 	inPage, scripts := w.pageData()
 	equal(t, "the page's scripts", scripts, 2)
-	equal(t, "the reason in the page's data", inPage.Metrics.Sessions.Failures[markupText], 200)
-	equal(t, "the reason in the JSON", r.Metrics.Sessions.Failures[markupText], 200)
+	equal(t, "the reason in the page's data", inPage.Metrics.Sessions.Failures[markupText], 208)
+	equal(t, "the reason in the JSON", r.Metrics.Sessions.Failures[markupText], 208)
 	equal(t, "the error has the text: "+r.Problems[0].Message, strings.Contains(r.Problems[0].Message, "<script>x()"), true)
 	equal(t, "the terminal shows the escape", strings.Contains(w.read("r.txt"), `\x1b[2J`), true)
 
@@ -159,14 +159,14 @@ func (w *workspace) wantJUnit() {
 		failures[c.Name] = c.Failure
 		equal(w.t, "the class has the name as text", strings.Contains(c.Class, "<script>x()</script>"), true)
 	}
-	equal(w.t, "why sound failed", failures["threshold.sound"], `metrics.failed == 0 || "<script>" == "|"`+"\nfailed is 200")
+	equal(w.t, "why sound failed", failures["threshold.sound"], `metrics.failed == 0 || "<script>" == "|"`+"\nfailed is 208")
 	equal(w.t, "why busy failed", failures["threshold.busy"], "")
 }
 
 func (w *workspace) wantWindows() {
 	first := decode[exportedReport](w.run(exitOK, "report", "-until", "1s", "-json", "-markdown", "part.md", "-hlog", "part.hlog")).Metrics.Count
 	rest := w.csvCell(w.run(exitOK, "report", "-after", "1s", "-csv", "-").stdout.String(), "", "count")
-	equal(w.t, "the count after the first second", rest, fmt.Sprint(1000-first))
+	equal(w.t, "the count after the first second", rest, fmt.Sprint(1040-first))
 	equal(w.t, "the Markdown names its window", strings.Contains(w.read("part.md"), "from 0s to 1s"), true)
 	equal(w.t, "intervals in the first second", len(regexp.MustCompile(`(?m)^\d`).FindAllString(w.read("part.hlog"), -1)), 1)
 	w.run(exitError, "report", "-after", "1h").complains("has nothing after")
@@ -193,7 +193,7 @@ func (w *workspace) wantFilesKept() {
 func (w *workspace) wantComparisons(r exportedReport) {
 	same := strings.ReplaceAll(w.read("r.json"), r.Run, "earlier")
 	w.write("same.json", "\ufeff"+same)
-	w.write("sound.json", regexp.MustCompile(`"(failed|error_rate)": [\d.]+`).ReplaceAllString(strings.ReplaceAll(same, `"ok": 0`, `"ok": 200`), `"$1": 0`))
+	w.write("sound.json", regexp.MustCompile(`"(failed|error_rate)": [\d.]+`).ReplaceAllString(strings.ReplaceAll(same, `"ok": 0`, `"ok": 208`), `"$1": 0`))
 	w.write("renamed.json", strings.ReplaceAll(same, `"many"`, `"gone"`))
 	w.write("other.json", `{"format_version": 1}`)
 
@@ -209,7 +209,6 @@ func (w *workspace) wantComparisons(r exportedReport) {
 	w.run(exitError, "compare", "same.json", "r.json", "-fail-over", "0.1").complains("such as 10%")
 }
 
-// wantJavaToAgree relies on counts that put each percentile on a sample: between two, Java takes the slower and simload the nearer.
 func wantJavaToAgree(t *testing.T, log string, r exportedReport) {
 	const jar = "/usr/share/java/hdrhistogram.jar"
 	if _, err := os.Stat(jar); err != nil && os.Getenv("CI") == "" {

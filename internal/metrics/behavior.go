@@ -23,8 +23,8 @@ type BehaviorFigures struct {
 	Active   Distribution `json:"active_ms"`
 }
 
-func (b *Behavior) figures(r *ranker) BehaviorFigures {
-	return BehaviorFigures{b.Count, b.Failed, r.distribution(&b.Duration), r.distribution(&b.Active)}
+func (b *Behavior) figures() BehaviorFigures {
+	return BehaviorFigures{b.Count, b.Failed, b.Duration.Distribution(), b.Active.Distribution()}
 }
 
 func (b *Behavior) merge(other *Behavior) {

@@ -1,10 +1,6 @@
 package metrics
 
-import (
-	"time"
-
-	"github.com/HdrHistogram/hdrhistogram-go"
-)
+import "time"
 
 // Distribution is a histogram's figures, in milliseconds to three decimals, or a
 // measure's. All are nil when it has no samples; otherwise
@@ -21,29 +17,14 @@ type Distribution struct {
 }
 
 // Distribution returns the histogram's figures.
-func (h *Histogram) Distribution() Distribution { return new(ranker).distribution(h) }
-
-// ranker finds percentiles. It holds one dense histogram, of 270 KB, and lends
-// it to each sparse one in turn.
-type ranker struct{ dense *hdrhistogram.Histogram }
-
-func (r *ranker) distribution(h *Histogram) Distribution {
+func (h *Histogram) Distribution() Distribution {
 	if h.count == 0 {
 		return Distribution{}
 	}
-	if r.dense == nil {
-		r.dense = hdrhistogram.New(1, int64(Top), digits)
-	}
-	r.dense.Reset()
-	for bucket, n := range h.buckets() {
-		// The library refuses only negative counts and values beyond Top.
-		_ = r.dense.RecordValues(int64(lowestIn(bucket)), n)
-	}
-	p := r.dense.ValueAtPercentilesSlice([]float64{50, 90, 95, 99, 99.9})
-	at := func(i int) *float64 { return millis(h.within(time.Duration(p[i]))) }
+	p := h.Percentiles([]float64{50, 90, 95, 99, 99.9})
 	return Distribution{
 		Min: millis(h.min), Mean: millis(h.Mean()), Max: millis(h.max),
-		P50: at(0), P90: at(1), P95: at(2), P99: at(3), P999: at(4),
+		P50: &p[0], P90: &p[1], P95: &p[2], P99: &p[3], P999: &p[4],
 	}
 }
 
@@ -67,5 +48,5 @@ func (t *Tally) Lag() Distribution {
 	for _, s := range t.series {
 		lag.Merge(&s.Lag)
 	}
-	return new(ranker).distribution(&lag)
+	return lag.Distribution()
 }

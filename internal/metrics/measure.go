@@ -111,7 +111,7 @@ func (m *Measure) figures() MeasureFigures {
 	}
 	// The rank is HdrHistogram's, so that a measure's p95 means what a latency's does.
 	at := func(percentile float64) *float64 {
-		i, _ := slices.BinarySearch(upTo, int64(percentile/100*float64(m.count)+0.5))
+		i, _ := slices.BinarySearch(upTo, rank(percentile, m.count))
 		return new(min(max(buckets[i], m.min), m.max))
 	}
 	return MeasureFigures{m.count, Distribution{

@@ -88,8 +88,10 @@ func (s *Sketch) Percentile(percent float64) float64 {
 	return *millis(s.max)
 }
 
-// rank is HdrHistogram's: how many samples a percentile takes in.
-func rank(percent float64, count int64) int64 { return max(int64(percent/100*float64(count)+0.5), 1) }
+// rank is how many samples a percentile takes in, worked out as Java's HdrHistogram does: at least that share.
+func rank(percent float64, count int64) int64 {
+	return max(int64(math.Ceil(math.Nextafter(percent, 0)*float64(count)/100)), 1)
+}
 
 // MarshalBinary returns varints: the bits dropped, the first bucket, the maximum, and each count.
 func (s *Sketch) MarshalBinary() (data []byte, _ error) {

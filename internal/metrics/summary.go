@@ -101,7 +101,7 @@ func (t *Tally) Summarize(over time.Duration, names model.Declared) Summary {
 	sum := Summary{
 		Figures:    z.merged(all, keys),
 		Route:      z.routes(all, keys),
-		Behavior:   describe(all.behaviors, func(b *Behavior) BehaviorFigures { return b.figures(&z.ranker) }),
+		Behavior:   describe(all.behaviors, (*Behavior).figures),
 		Measure:    describe(all.measures, (*Measure).figures),
 		Apart:      describe(byOwner, func(keys []Key) ApartFigures { return ApartFigures{z.merged(all, keys), z.actions(all, keys)} }),
 		Action:     z.actions(all, keys),
@@ -177,7 +177,6 @@ func group(keys []Key, by func(Key) string) map[string][]Key {
 
 // summarizer turns counts into figures, for one Summary.
 type summarizer struct {
-	ranker
 	over time.Duration
 	// timings are those declared, by action.
 	timings map[string][]string
@@ -231,13 +230,13 @@ func (z *summarizer) figures(s *Series) Figures {
 		PerSecond: z.rate(float64(s.Count()), time.Second),
 		Errors:    s.errors.counts(),
 		Timing:    map[string]Distribution{},
-		Latency:   z.distribution(&s.Latency), Service: z.distribution(&s.Service), Lag: z.distribution(&s.Lag),
+		Latency:   s.Latency.Distribution(), Service: s.Service.Distribution(), Lag: s.Lag.Distribution(),
 	}
 	if ended := s.OK + s.Failed; ended > 0 {
 		f.ErrorRate = new(float64(s.Failed) / float64(ended))
 	}
 	for name, h := range s.timings {
-		f.Timing[name+"_ms"] = z.distribution(h)
+		f.Timing[name+"_ms"] = h.Distribution()
 	}
 	return f
 }
@@ -247,7 +246,7 @@ func (z *summarizer) sessions(s *Sessions) SessionFigures {
 		Started: s.Started, Completed: s.Completed, Failed: s.Failed, Interrupted: s.Interrupted,
 		Dropped: s.Dropped, Missed: s.Missed, TimedOutWaits: s.TimedOutWaits,
 		FailedStarts: s.FailedStarts, MissedTicks: s.MissedTicks,
-		StartDelay: z.distribution(&s.StartDelay), Failures: s.failures.counts(),
+		StartDelay: s.StartDelay.Distribution(), Failures: s.failures.counts(),
 	}
 	if s.Wanted > 0 {
 		f.Shortfall = s.Denied / s.Wanted
