@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -16,70 +18,79 @@ import (
 
 const (
 	// dashboardPairs is odd, so that one pair is the median.
-	dashboardPairs = 5
+	dashboardPairs = 7
+	dashboardPolls = 3
 	benchToken     = "bench"
 )
 
-// dashboard compares the CPU time of a request with and without an open dashboard.
-// The runs alternate, since a machine drifts by more than the target.
+// dashboard measures the share of a core that an open dashboard takes, which is what a run that
+// fills its core loses. The load is light, since the CPU time of a full one varies by far more than that.
 func (b *bench) dashboard() error {
-	var ratios []float64
+	w, err1 := b.workspace(gets(b.nginx.url, "/", lasting(2*dashboardPairs*dashboardPolls+10), "arrivals = 20"), b.toolCore)
+	address, err2 := freeAddress()
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	defer w.halt()
+	apply := append([]string{"SIMLOAD_LISTEN=" + address, "SIMLOAD_TOKEN=" + benchToken}, w.command("apply", "-auto-approve", "-detach")...)
+	if out, err := exec.CommandContext(b.ctx, "env", apply...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	pids, err := w.pids()
+	if err != nil {
+		return err
+	}
+	var percents []float64
 	for range dashboardPairs {
-		alone, err1 := b.microsWatched(false)
-		watched, err2 := b.microsWatched(true)
+		alone, err1 := b.percentOfACore(pids[0], func() error { return nil })
+		watched, err2 := b.percentOfACore(pids[0], func() error { return poll(b.ctx, "http://"+address) })
 		if err := errors.Join(err1, err2); err != nil {
 			return err
 		}
-		ratios = append(ratios, watched/alone)
+		percents = append(percents, watched-alone)
 	}
-	slices.Sort(ratios)
-	what := fmt.Sprintf("CPU a request with a dashboard open (pairs from %.3f to %.3f)", ratios[0], ratios[dashboardPairs-1])
-	b.atMost(what, "%.3f × without", ratios[dashboardPairs/2], 1.02)
+	slices.Sort(percents)
+	what := fmt.Sprintf("An open dashboard (pairs from %.2f to %.2f)", percents[0], percents[dashboardPairs-1])
+	b.atMost(what, "%.2f%% of a core", percents[dashboardPairs/2], 2)
 	return nil
 }
 
-func (b *bench) microsWatched(watched bool) (float64, error) {
-	w, err := b.workspace(gets(b.nginx.url, "/", lasting(b.seconds), atOnce(b.clients)), b.toolCore)
-	if err != nil {
-		return 0, err
+// percentOfACore is what a process uses while something is done each second.
+func (b *bench) percentOfACore(pid string, do func() error) (float64, error) {
+	before, err := onCPU(pid)
+	for range dashboardPolls {
+		err = errors.Join(err, do())
+		b.pause(time.Second)
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
-	}
-	address := free.Addr().String()
-	free.Close()
-	command := append([]string{"env", "SIMLOAD_LISTEN=" + address, "SIMLOAD_TOKEN=" + benchToken}, w.command("apply", "-auto-approve")...)
-	if !watched {
-		return b.microsARequest(command)
-	}
-	ctx, cancel := context.WithCancel(b.ctx)
-	views := make(chan int)
-	go func() { views <- watch(ctx, "http://"+address) }()
-	micros, err := b.microsARequest(command)
-	cancel()
-	if seen := <-views; err == nil && seen < max(b.seconds-1, 1) {
-		err = fmt.Errorf("the dashboard got only %d views in %d s", seen, b.seconds)
-	}
-	return micros, err
+	after, unread := onCPU(pid)
+	return 100 * (after - before).Seconds() / dashboardPolls, errors.Join(err, unread)
 }
 
-// watch asks each second for what the page does, and returns how many views of a run it got.
-func watch(ctx context.Context, url string) (views int) {
-	for tick := time.Tick(time.Second); ; {
-		select {
-		case <-ctx.Done():
-			return views
-		case <-tick:
-		}
-		var status view.Workspace
-		if data, err := fetch(ctx, url+"/v1/status"); err != nil || json.Unmarshal(data, &status) != nil || len(status.Runs) == 0 {
-			continue // the agent has not come yet, or has left
-		}
-		if _, err := fetch(ctx, url+"/v1/runs/"+status.Runs[0].Run); err == nil {
-			views++
+// onCPU adds up the scheduler's times for each thread, which are finer than the process's.
+func onCPU(pid string) (sum time.Duration, _ error) {
+	threads, _ := filepath.Glob("/proc/" + pid + "/task/*/schedstat")
+	for _, thread := range threads {
+		var d time.Duration
+		text, _ := os.ReadFile(thread) // a thread may have ended
+		if _, err := fmt.Sscan(string(text), &d); err == nil {
+			sum += d
 		}
 	}
+	if sum == 0 {
+		return 0, fmt.Errorf("process %s has no CPU time", pid)
+	}
+	return sum, nil
+}
+
+// poll asks for what the page does.
+func poll(ctx context.Context, url string) error {
+	var status view.Workspace
+	data, err := fetch(ctx, url+"/v1/status")
+	if err = errors.Join(err, json.Unmarshal(data, &status)); err != nil || len(status.Runs) == 0 {
+		return errors.Join(err, errors.New("the dashboard shows no run"))
+	}
+	_, err = fetch(ctx, url+"/v1/runs/"+status.Runs[0].Run)
+	return err
 }
 
 func fetch(ctx context.Context, url string) ([]byte, error) {

@@ -76,12 +76,12 @@ func (w *workspace) halt() { _, _ = w.run("halt") } // deleting the folder does 
 
 var peakResident = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
-// peakKiB is the sum of the most memory that the agent and each of its providers has had.
-func (w *workspace) peakKiB() (kib float64, err error) {
+// pids are those of the agent and its providers.
+func (w *workspace) pids() ([]string, error) {
 	var status struct{ Agents []struct{ PID int } }
 	output, err := w.run("status", "-json")
 	if err = errors.Join(err, json.Unmarshal(output, &status)); err != nil || len(status.Agents) != 1 {
-		return 0, errors.Join(err, errors.New("there is no agent"))
+		return nil, errors.Join(err, errors.New("there is no agent"))
 	}
 	pids := []string{strconv.Itoa(status.Agents[0].PID)}
 	lists, _ := filepath.Glob("/proc/" + pids[0] + "/task/*/children")
@@ -90,7 +90,16 @@ func (w *workspace) peakKiB() (kib float64, err error) {
 		pids = append(pids, strings.Fields(string(bytes.TrimSpace(children)))...)
 	}
 	if len(pids) < 2 {
-		return 0, errors.New("the agent's provider was not found")
+		return nil, errors.New("the agent's provider was not found")
+	}
+	return pids, nil
+}
+
+// peakKiB is the sum of the most memory that the agent and each of its providers has had.
+func (w *workspace) peakKiB() (kib float64, err error) {
+	pids, err := w.pids()
+	if err != nil {
+		return 0, err
 	}
 	for _, pid := range pids {
 		text, err := os.ReadFile("/proc/" + pid + "/status")

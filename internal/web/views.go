@@ -59,24 +59,25 @@ type views struct {
 
 	mu     sync.Mutex
 	viewer *viewer.Viewer
+	reader *store.Rereader
 	asked  time.Time
 	expiry *time.Timer
 }
 
-// visit notes that somebody is watching, and returns the viewer that all share.
-func (v *views) visit(s *store.Store) *viewer.Viewer {
+// visit notes that somebody is watching, and returns the readers that all share.
+func (v *views) visit(s *store.Store) (*viewer.Viewer, *store.Rereader) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.asked = time.Now(); v.viewer == nil {
-		v.viewer = viewer.New(s)
+		v.viewer, v.reader = viewer.New(s), s.NewRereader()
 		v.expiry = time.AfterFunc(forgetAfter, func() {
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			v.viewer = nil
+			v.viewer, v.reader = nil, nil
 		})
 	}
 	v.expiry.Reset(forgetAfter)
-	return v.viewer
+	return v.viewer, v.reader
 }
 
 // Watched reports whether a dashboard has asked for a view within that time.
@@ -86,10 +87,12 @@ func (s *Server) Watched(within time.Duration) bool {
 	return time.Since(s.views.asked) < within
 }
 
-func (s *Server) state() (*store.State, error) { return s.views.states.get("", s.options.Store.Read) }
+func (s *Server) state() (*store.State, error) {
+	_, reader := s.views.visit(s.options.Store)
+	return s.views.states.get("", reader.Read)
+}
 
 func (s *Server) workspaceView(w http.ResponseWriter, _ *http.Request) {
-	s.views.visit(s.options.Store)
 	if state, err := s.state(); err != nil {
 		fail(w, err)
 	} else {
@@ -98,7 +101,8 @@ func (s *Server) workspaceView(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *Server) runView(w http.ResponseWriter, r *http.Request) {
-	v, id := s.views.visit(s.options.Store), r.PathValue("id")
+	v, _ := s.views.visit(s.options.Store)
+	id := r.PathValue("id")
 	data, err := s.views.runs.get(id, func(ctx context.Context) ([]byte, error) { return s.encodeRun(ctx, v, id) })
 	if err != nil {
 		fail(w, err)

@@ -1,0 +1,62 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"sync"
+)
+
+// Rereader reads the state again and again, at the cost of what has changed and
+// not of every run that is kept. It is safe for concurrent use, and does nothing between calls.
+type Rereader struct {
+	store *Store
+
+	mu    sync.Mutex
+	state *State
+	after uint64
+}
+
+// NewRereader returns a rereader that has read nothing.
+func (s *Store) NewRereader() *Rereader { return &Rereader{store: s, state: NewState()} }
+
+// Read returns the present state, whose records must not be changed.
+func (r *Rereader) Read(ctx context.Context) (*State, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := maps.Clone(r.state.Agents)
+	if err := r.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	// A removal leaves no message, so ask after each agent that has been silent.
+	for id, a := range before {
+		if r.state.Agents[id] != a {
+			continue
+		}
+		if m, err := r.store.control.latest(ctx, r.store.control.prefix+agentKey+id); err != nil {
+			return nil, err
+		} else if m == nil {
+			delete(r.state.Agents, id)
+		}
+	}
+	state := *r.state
+	state.Runs, state.Agents, state.Pools = maps.Clone(state.Runs), maps.Clone(state.Agents), maps.Clone(state.Pools)
+	return &state, nil
+}
+
+func (r *Rereader) catchUp(ctx context.Context) error {
+	control := r.store.control
+	f := &feed{stream: control, filter: control.prefix + ">", after: r.after, visit: r.store.applyTo(r.state)}
+	defer func() { r.after = f.after }()
+	defer f.close()
+	// Asking for a few messages is cheaper than making a consumer.
+	for n := 0; r.after > 0 && n < consumerBatch; n++ {
+		m, err := f.next(ctx, f.filter, f.after)
+		if m == nil {
+			return err
+		}
+		if err := f.take(delivery{m, 1}); err != nil {
+			return err
+		}
+	}
+	return f.catchUp(ctx)
+}
