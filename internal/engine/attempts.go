@@ -115,7 +115,7 @@ func (e *Engine) dispatch(v *invocation) {
 	}
 	b.Calls = append(b.Calls, model.Call{
 		ID: slot.id, Template: a.Binding.Template, Client: t.client.number, Args: args[len(e.args):],
-		Timeout: timeout, Trace: e.observer != nil,
+		Timeout: timeout, Trace: e.observes(t.client),
 	})
 	e.args = args
 }

@@ -27,6 +27,8 @@ type Options struct {
 	Getenv func(name string) (string, bool)
 	// Observe, if set, is told all that clients do. It is far too slow for load.
 	Observe func(Event)
+	// Only, if set, is the one client that Observe is told of. The others then cost little.
+	Only *Who
 	// SkipThinking passes over think times.
 	SkipThinking bool
 }
@@ -53,6 +55,7 @@ type Engine struct {
 	borrowing bool
 
 	observer     func(Event)
+	only         *Who
 	skipThinking bool
 	// formerSecrets are those that observed clients have had and may have replaced.
 	formerSecrets []string
@@ -83,7 +86,7 @@ type Output struct {
 func New(o Options) *Engine {
 	return &Engine{
 		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}, stocks: map[string]*stock{},
-		observer: o.Observe, skipThinking: o.SkipThinking,
+		observer: o.Observe, only: o.Only, skipThinking: o.SkipThinking,
 	}
 }
 

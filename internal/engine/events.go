@@ -25,11 +25,30 @@ const (
 	Finished                       // the behavior of a session; Error is why it failed
 )
 
+// Who names a client of a run.
+type Who struct {
+	// Population is such as "client.admin", "pool.riders" or "guardrail.health" for a client that is not load.
+	Population string
+	// ID is self.id.
+	ID int64
+}
+
+func (c *client) who() Who {
+	s := c.main.script
+	return Who{cmp.Or(s.apart, s.Name), c.id}
+}
+
+// observes reports whether anyone is told what a client does.
+func (e *Engine) observes(c *client) bool {
+	return e.observer != nil && (e.only == nil || *e.only == c.who())
+}
+
 // Event is one thing that a client did, told to Options.Observe. Secrets are masked.
 type Event struct {
-	Kind EventKind
-	At   time.Duration
-	Name string
+	Kind   EventKind
+	At     time.Duration
+	Client Who
+	Name   string
 	// Beside names the background block or shared client that it happened in, if any.
 	Beside string
 	Took   time.Duration
@@ -43,9 +62,10 @@ type Event struct {
 type Change struct{ Name, Before, After string }
 
 func (e *Engine) observe(t *task, event Event) {
-	if e.observer == nil {
+	if !e.observes(t.client) {
 		return
 	}
+	event.Client = t.client.who()
 	if event.At, event.Beside = e.now, t.script.apart; t.ticker != nil && event.Beside == "" {
 		event.Beside = "background." + t.ticker.spec.Name
 	}
@@ -54,7 +74,7 @@ func (e *Engine) observe(t *task, event Event) {
 
 // snapshot copies a client's state, if anyone is watching it change.
 func (e *Engine) snapshot(v *invocation) []value.Value {
-	if e.observer == nil {
+	if !e.observes(v.task.client) {
 		return nil
 	}
 	return slices.Clone(v.task.client.state)
@@ -80,7 +100,7 @@ func (e *Engine) changes(v *invocation, before []value.Value) (changes []Change)
 // observeReply comes after the reply's effects, so that a secret which the
 // reply brought is masked in the reply too.
 func (e *Engine) observeReply(v *invocation, kind EventKind, reply *model.Reply, f fault, before []value.Value) {
-	if e.observer == nil {
+	if !e.observes(v.task.client) {
 		return
 	}
 	e.formerSecrets = appendSensitive(e.formerSecrets, v.action.script.Client, before)

@@ -34,7 +34,7 @@ type frame struct {
 
 func (e *Engine) goTo(t *task, step *compile.Step) {
 	t.step, t.item, t.stage = step, 0, doing
-	if e.observer != nil && t.behavior.Name != "" {
+	if e.observes(t.client) && t.behavior.Name != "" {
 		e.observe(t, Event{Kind: Entered, Name: t.behavior.Name + "." + step.Name})
 	}
 }
