@@ -16,7 +16,7 @@ install:
 # They mostly wait, so several run at once even on two cores.
 test:
 	go test $(TEST_FLAGS) $$(go list ./... | grep -v '/internal/e2e$$')
-	go test $(TEST_FLAGS) -parallel 4 -timeout 20m ./internal/e2e
+	go test $(TEST_FLAGS) -parallel 6 -timeout 20m ./internal/e2e
 
 # The race detector on what starts goroutines, and on a few whole runs. `make test RACE=1` takes several times as long.
 race:
