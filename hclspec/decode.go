@@ -116,6 +116,10 @@ func (l *loader) shapeOf(parent *Block, src *hclsyntax.Block, outer *shape) *sha
 		return outer.blocks[src.Type]
 	case outer.open:
 		return foreign
+	case outer == topLevel && testFile.blocks[src.Type] != nil:
+		l.errorf(&src.TypeRange, "Unknown block", "A %s block goes in a %s file.", src.Type, testPattern)
+	case outer == testFile && topLevel.blocks[src.Type] != nil:
+		l.errorf(&src.TypeRange, "Unknown block", "A test file holds only tests. Move this %s block to a %s file.", src.Type, sourcePattern)
 	case outer.takes(src.Type):
 		l.errorf(&src.TypeRange, "Unknown block", "%q is an argument: write it with an equals sign.", src.Type)
 	default:

@@ -38,6 +38,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 		blocks: map[string]*shape{
 			"defaults":   {labels: []string{"type"}, open: true},
 			"background": {labels: named, required: []string{"do"}, optional: []string{"every"}},
+			"invariant":  {labels: named, optional: []string{"always", "sometimes"}},
 		},
 	},
 	"behavior": {labels: named, optional: []string{"client"}, blocks: map[string]*shape{"step": stepShape}},
@@ -74,6 +75,8 @@ var stepShape = &shape{
 
 var seriesShape = &shape{required: []string{"file"}, optional: []string{"time", "value", "from", "until", "compress_to", "peak"}}
 
+var areaShape = &shape{optional: []string{"center", "radius_m", "geojson"}}
+
 var populationShape = &shape{
 	labels:   named,
 	required: []string{"behaviors"},
@@ -82,7 +85,7 @@ var populationShape = &shape{
 		"spawn_rate", "drain_rate", "pace", "sessions_per_client", "per", "spacing", "max_wait",
 	},
 	blocks: map[string]*shape{
-		"area":   {optional: []string{"center", "radius_m", "geojson"}},
+		"area":   areaShape,
 		"target": {required: []string{"outcome", "per_minute"}, optional: []string{"start", "settle"}},
 	},
 }
@@ -93,8 +96,8 @@ var foreign = &shape{open: true, repeats: true}
 // unsupported lists the arguments and blocks of the language that this version
 // refuses, by the type of block that holds them; "" is a file.
 var unsupported = map[string][]string{
-	"":           {"test", "dependency"},
+	"":           {"dependency"},
+	"test":       {"faults"},
 	"action":     {"mock"},
-	"client":     {"invariant"},
 	"simulation": {"fault"},
 }

@@ -21,6 +21,8 @@ type setting struct {
 	anyParam bool
 	// restores is the address of the pool whose checks are being bound, if any.
 	restores string
+	// test is the address of the test that sim stands for, if any.
+	test string
 	// clients has the key nil for the client of behaviors that name none.
 	clients map[*hclspec.Block]*binding
 	// shared describes sim.Shared, and starting names the shared clients being compiled.
@@ -65,7 +67,7 @@ func (c *compiler) newBinding(in *setting, block *hclspec.Block) *binding {
 	}
 	b.base.Params, b.base.AnyParam = in.sim.ParamNames, in.anyParam
 	if in.sim.Name != "" {
-		b.base.Simulation = "simulation." + in.sim.Name
+		b.base.Simulation = cmp.Or(in.test, "simulation."+in.sim.Name)
 	}
 	return b
 }
@@ -120,6 +122,7 @@ func (b *binding) compileClient(kinds ...string) {
 	for _, block := range nested(b.block, "background") {
 		b.client.Backgrounds = append(b.client.Backgrounds, b.background(block))
 	}
+	b.compileInvariants()
 }
 
 func (b *binding) compileState() {

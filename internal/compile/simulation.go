@@ -19,11 +19,7 @@ func (c *compiler) simulation(i instance) *Simulation {
 	sim := &Simulation{Name: b.Name(), Grace: defaultGrace}
 	in := c.enter(sim)
 	in.anyParam = !c.params(sim, b)
-	if v, ok := c.constant("seed", argument(b, "seed"), orNull(isInt)); ok {
-		if seed, err := v.AsInt(); err == nil {
-			sim.Seed = &seed
-		}
-	}
+	c.seed(sim, b)
 	if grace, ok := c.duration("grace", argument(b, "grace"), orNull(atMostMaxLength(isDuration))); ok {
 		sim.Grace = grace
 	}
@@ -40,6 +36,14 @@ func (c *compiler) simulation(i instance) *Simulation {
 	c.checkOutcomes(sim, known)
 	sim.Definitions = c.definitions(sim, b)
 	return sim
+}
+
+func (c *compiler) seed(sim *Simulation, b *hclspec.Block) {
+	if v, ok := c.constant("seed", argument(b, "seed"), orNull(isInt)); ok {
+		if seed, err := v.AsInt(); err == nil {
+			sim.Seed = &seed
+		}
+	}
 }
 
 // populations reports whether they are all known.
@@ -136,6 +140,7 @@ func declared(sim *Simulation) model.Declared {
 			d.Unpaced = append(d.Unpaced, p.Name)
 		}
 	}
+	d.Invariants = declaredInvariants(sim)
 	for _, r := range sim.Routes {
 		d.Routes = append(d.Routes, r.Name, model.DefaultRoute)
 	}

@@ -24,7 +24,7 @@ func Trial(cfg *hclspec.Config, schemas map[string]*schema.Provider, behavior, s
 	if diags.HasErrors() {
 		return nil, diags
 	}
-	c := newCompiler(cfg, schemas)
+	c := compilerBeside(program, cfg, schemas)
 	block := c.blocks["behavior"][behavior]
 	if block == nil {
 		return nil, unknownName("behavior", behavior, keys(c.blocks["behavior"]))
@@ -43,10 +43,6 @@ func Trial(cfg *hclspec.Config, schemas map[string]*schema.Provider, behavior, s
 	like := &Population{Name: trialName, Client: &Client{}}
 	if s, p := reaching(candidates, behavior); p != nil {
 		from, like = s, p
-	}
-	c.compileProviders()
-	for _, pool := range program.Pools {
-		c.pools[pool.Name] = pool
 	}
 	sim := c.trial(block, from, like)
 	if diags = c.sorted(); diags.HasErrors() {

@@ -16,7 +16,7 @@ import (
 
 var roots = map[string]Uses{
 	"state": State, "param": Param, "self": Self, "let": Let,
-	"each": Each, "result": Result, "client": Shared, "metrics": Metrics,
+	"each": Each, "result": Result, "client": Shared, "metrics": Metrics, "previous": Previous,
 }
 
 // availability says where each use belongs.
@@ -31,11 +31,15 @@ var availability = map[Uses]string{
 	Metrics:     "It exists in conditions that judge a run, such as a threshold's.",
 	Random:      "Random values are drawn for a running client, in its first state, its actions and its steps.",
 	Clock:       "The clock can be read by a running client, in its first state, its actions and its steps.",
+	Previous:    "It holds the state before a set, for a client's invariants.",
 	Environment: "The environment is read on the agent, in providers and actions.",
 }
 
 // rootUse returns what a root name stands for while running, or 0 for any other name.
 func (c *compiler) rootUse(name string) Uses {
+	if slices.Contains(c.scope.Given, name) {
+		return Given
+	}
 	if _, own := c.variables()["each"]; name == "each" && own && c.scope.Allow&Each == 0 {
 		return 0
 	}
@@ -117,7 +121,7 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 	variables, root := c.variables(), t.RootName()
 	v, exists := variables[root]
 	if !exists && root != "var" && root != "local" {
-		names := slices.Collect(maps.Keys(variables))
+		names := append(slices.Collect(maps.Keys(variables)), c.scope.Given...)
 		for name, use := range roots {
 			if c.scope.Allow&use != 0 {
 				names = append(names, name)
@@ -146,7 +150,7 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 func (c *compiler) checkRunning(use Uses, t hcl.Traversal) {
 	s := c.scope
 	switch {
-	case use == State && !s.AnyState:
+	case (use == State || use == Previous) && !s.AnyState:
 		c.checkName(t, 1, s.State, "Unknown state name", declarer(s.Client, "Without a client block, there is")+" no state")
 	case use == Param && !s.AnyParam:
 		c.checkName(t, 1, s.Params, "Unknown param name", declarer(s.Simulation, "There is")+" no param")

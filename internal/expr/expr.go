@@ -29,6 +29,8 @@ const (
 	Random
 	Clock
 	Environment
+	Given
+	Previous
 )
 
 // SharedClient names a shared client and its state, by slot.
@@ -54,6 +56,8 @@ type Scope struct {
 	Shared             []SharedClient
 	// Result lists the names under `result`. When it is empty, every name passes.
 	Result []schema.Field
+	// Given are root names that stand for the fields of Env.Result, whatever they mean elsewhere.
+	Given []string
 }
 
 // Identity is what `self` holds.
@@ -72,6 +76,8 @@ type Env struct {
 	Shared             [][]value.Value
 	Self               Identity
 	EachKey, EachValue value.Value
+	// Previous is State as it was before the set that an invariant judges.
+	Previous []value.Value
 	// Result is `result`, or `metrics`.
 	Result value.Value
 	// Seed is the run's seed mixed with the client.

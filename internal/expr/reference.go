@@ -42,6 +42,8 @@ func (c *compiler) reference(t hcl.Traversal) *node {
 	switch c.rootUse(root) {
 	case State:
 		return c.member(t, 1, c.scope.State, slots(func(env *Env) []value.Value { return env.State }))
+	case Previous:
+		return c.member(t, 1, c.scope.State, slots(func(env *Env) []value.Value { return env.Previous }))
 	case Param:
 		return c.member(t, 1, c.scope.Params, slots(func(env *Env) []value.Value { return env.Params }))
 	case Let:
@@ -61,6 +63,11 @@ func (c *compiler) reference(t hcl.Traversal) *node {
 		return c.member(t, 1, eachNames, eachMember)
 	case Result, Metrics:
 		return c.traverse(&node{rng: rng, name: root, eval: func(env *Env) (value.Value, error) { return env.Result, nil }}, t[1:])
+	case Given:
+		return c.traverse(&node{rng: rng, name: root, eval: func(env *Env) (value.Value, error) {
+			v, _ := env.Result.Field(root)
+			return v, nil
+		}}, t[1:])
 	default: // a constant that could not be folded
 		return c.unknownValue(rng)
 	}

@@ -1,0 +1,36 @@
+package hclspec
+
+import "github.com/hashicorp/hcl/v2"
+
+const testPattern = "*.simtest.hcl"
+
+var forceShape = &shape{required: []string{"step", "to"}, optional: []string{"behavior"}, repeats: true}
+
+var testFile = &shape{blocks: map[string]*shape{"test": {
+	labels:   named,
+	optional: []string{"behavior", "pool", "params", "seed", "timeout", "think"},
+	blocks: map[string]*shape{
+		"area":   areaShape,
+		"force":  forceShape,
+		"assert": {required: []string{"condition"}, optional: []string{"error_message"}, repeats: true},
+		"client": {
+			labels:   named,
+			required: []string{"behavior"},
+			optional: []string{"pool", "repeat"},
+			blocks:   map[string]*shape{"area": areaShape, "force": forceShape},
+		},
+	},
+}}}
+
+// LoadTests reads the test blocks of the *.simtest.hcl files beside the
+// configuration, in file order, and adds those files to Files. Load leaves them
+// alone, so that a broken test never stands in the way of a plan.
+func (c *Config) LoadTests() ([]*Block, hcl.Diagnostics) {
+	l, root := &loader{Config: c, declared: map[declaration]*Block{}}, &Block{}
+	for _, name := range l.glob(testPattern) {
+		if body := l.parse(name); body != nil {
+			l.decodeBody(root, body, testFile)
+		}
+	}
+	return root.Blocks, l.diags
+}
