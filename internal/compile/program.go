@@ -170,6 +170,7 @@ type Client struct {
 	// OnStart and OnStop are nameless behaviors of one step, or nil.
 	OnStart, OnStop *Behavior
 	Backgrounds     []*Background
+	Invariants      []*Invariant
 }
 
 // Background is work that a client does on a schedule, beside its behavior.

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/simload/simload/internal/compile"
@@ -11,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/value"
 )
 
-// Conclude judges a run's thresholds by its figures so far and, if it has
+// Conclude judges a run's thresholds and invariants by its figures so far and, if it has
 // ended, gives it its result.
 func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
 	r.Elapsed, r.Thresholds = totals.Elapsed, nil
@@ -34,8 +35,9 @@ func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 			failed = append(failed, t.Name)
 		}
 	}
+	r.Invariants = totals.Tally.Findings(r.Declared.Invariants)
 	if r.Phase.Ended() {
-		r.Result, r.Reason = result(r, failed)
+		r.Result, r.Reason = result(r, failures(failed, r.Invariants))
 	}
 }
 
@@ -49,6 +51,30 @@ func Windows(thresholds []*compile.Threshold) (windows []model.Window) {
 	return windows
 }
 
+// failures says in a clause each what fails a run.
+func failures(thresholds []string, invariants []model.Finding) (clauses []string) {
+	say := func(noun string, names []string, what string) {
+		if names = slices.Compact(names); len(names) > 1 {
+			noun += "s"
+		}
+		if len(names) > 0 {
+			clauses = append(clauses, noun+" "+strings.Join(names, ", ")+" "+what)
+		}
+	}
+	var violated, unmet []string
+	for _, f := range invariants {
+		if f.Violated > 0 {
+			violated = append(violated, f.Name)
+		} else if f.Verdict != model.Passed {
+			unmet = append(unmet, f.Name)
+		}
+	}
+	say("invariant", violated, "did not hold")
+	say("invariant", unmet, "never came true")
+	say("threshold", thresholds, "did not hold")
+	return clauses
+}
+
 func result(r *model.Run, failed []string) (model.Result, string) {
 	switch {
 	case r.Stop != nil && (r.Stop.Early || r.StartedAt.IsZero()):
@@ -57,10 +83,8 @@ func result(r *model.Run, failed []string) (model.Result, string) {
 		return model.ResultStopped, "incomplete: " + r.Gaps[0].Reason
 	case len(r.Thresholds) == 0: // every simulation has some
 		return model.ResultStopped, "incomplete: its thresholds could not be read"
-	case len(failed) == 1:
-		return model.ResultFailed, "threshold " + failed[0] + " did not hold"
-	case len(failed) > 1:
-		return model.ResultFailed, "thresholds " + strings.Join(failed, ", ") + " did not hold"
+	case len(failed) > 0:
+		return model.ResultFailed, strings.Join(failed, "; ")
 	case r.Stop != nil:
 		return model.ResultPassed, r.Stop.Reason
 	}

@@ -66,6 +66,7 @@ type client struct {
 	slot     time.Duration
 	lat, lon float64
 	state    []value.Value
+	trail    trail
 	// polling is nil for a client that has no background blocks.
 	polling *polling
 	// departure is set once the client has been asked to leave.

@@ -53,7 +53,7 @@ func (e *Engine) judge(v *invocation, reply *model.Reply, stamp uint64) fault {
 	case err == nil && !expected:
 		return fault{kind: "expect", message: "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Place()}
 	case err == nil && !v.over:
-		err = v.apply(&a.Effects, env, stamp)
+		err = e.affect(v, &a.Effects, env, stamp)
 	}
 	if err != nil {
 		return faultOf(err)
@@ -65,7 +65,7 @@ func (e *Engine) judge(v *invocation, reply *model.Reply, stamp uint64) fault {
 func (e *Engine) assign(v *invocation) {
 	e.work++
 	before := e.snapshot(v)
-	if err := v.apply(&v.action.Effects, e.resume(v), v.task.client.polling.stamp()); err != nil {
+	if err := e.affect(v, &v.action.Effects, e.resume(v), v.task.client.polling.stamp()); err != nil {
 		e.failUnsent(v, err)
 		return
 	}

@@ -10,7 +10,13 @@ type boundBehavior struct {
 	*compile.Behavior
 	// record and edges are nil for what is nameless, or not part of the load.
 	record *metrics.Behavior
-	edges  []*int64
+	edges  []boundEdge
+}
+
+type boundEdge struct {
+	count *int64
+	// bit is its place in a trail.
+	bit int
 }
 
 func (s *script) bind(b *compile.Behavior) *boundBehavior {
@@ -23,21 +29,22 @@ func (s *script) bind(b *compile.Behavior) *boundBehavior {
 		return bound
 	}
 	edges := b.Edges()
-	bound.record, bound.edges = s.run.tally.Behavior(b.Name), make([]*int64, len(edges))
+	bound.record, bound.edges = s.run.tally.Behavior(b.Name), make([]boundEdge, len(edges))
 	for i, edge := range edges {
 		if edge.Kind != "" {
-			bound.edges[i] = bound.record.Edge(edge)
+			bound.edges[i] = boundEdge{bound.record.Edge(edge), s.number(b.Name, edge)}
 		}
 	}
 	return bound
 }
 
-// count notes that an edge was taken, by its place in the behavior's Edges.
-func (b *boundBehavior) count(edge int) {
-	if b.edges != nil {
-		*b.edges[edge]++
+// follow notes that an edge was taken, by its place in the behavior's Edges.
+func (t *task) follow(edge int) {
+	if edges := t.behavior.edges; edges != nil {
+		*edges[edge].count++
+		t.client.trail.mark(edges[edge].bit)
 	}
 }
 
 // leave notes by which of its exits the task leaves its step.
-func (t *task) leave(exit int) { t.behavior.count(t.step.Exits + exit) }
+func (t *task) leave(exit int) { t.follow(t.step.Exits + exit) }

@@ -21,8 +21,12 @@ func (e *Engine) mask(v *invocation, text string) string {
 	if text == "" {
 		return ""
 	}
+	return maskSecrets(e.secrets(v), text)
+}
+
+func maskSecrets(secrets []string, text string) string {
 	var spellings []string
-	for _, secret := range e.secrets(v) {
+	for _, secret := range secrets {
 		if secret == "" {
 			continue
 		}

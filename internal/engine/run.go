@@ -97,6 +97,10 @@ type run struct {
 	// news is set when the coordinator may be waiting for a sample.
 	news bool
 
+	// paths are those that it has told of, and described counts the violations that it has.
+	paths     map[uint64]bool
+	described map[model.InvariantKey]int
+
 	tally  metrics.Tally
 	second int64
 	gaps   []model.Gap

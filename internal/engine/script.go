@@ -23,8 +23,11 @@ type script struct {
 	params     []value.Value
 	shared     [][]value.Value
 	// actions are indexed by compile.Action.Index.
-	actions   []boundAction
-	behaviors map[*compile.Behavior]*boundBehavior
+	actions    []boundAction
+	behaviors  map[*compile.Behavior]*boundBehavior
+	invariants []boundInvariant
+	// edgeHashes are by the bit that an edge has in a trail.
+	edgeHashes []uint64
 	// providers are those that the population's actions go to.
 	providers []int
 	weight    float64
@@ -43,6 +46,7 @@ func newScript(r *run, rev Revision, spec *compile.Population, params []value.Va
 	s := &script{
 		Population: spec, simulation: sim, run: r, generation: rev.Generations[spec.Name], params: params, shared: shared,
 		actions: make([]boundAction, len(sim.Actions)), behaviors: map[*compile.Behavior]*boundBehavior{},
+		invariants: bindInvariants(r, spec.Client),
 	}
 	for i, a := range sim.Actions {
 		b := rev.Bindings[i]

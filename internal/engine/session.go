@@ -58,6 +58,7 @@ func (e *Engine) beginSession(c *client) {
 	c.phase, c.behavior = inSession, t.script.behavior(draw(c.seed, t.turn, drawBehavior))
 	p.sessions.Started++
 	p.sessions.StartDelay.Record(e.now - t.due + c.waited)
+	c.trail.clear()
 	e.play(t, c.behavior)
 }
 
@@ -81,6 +82,7 @@ func (e *Engine) endSession(c *client, failure string) {
 		p.sessions.Failure(failure)
 	}
 	e.observe(t, Event{Kind: Finished, Name: c.behavior.Name, Error: failure})
+	e.notePath(c)
 	c.keepPace()
 
 	pause := time.Duration(0)

@@ -65,6 +65,7 @@ func (e *Engine) sharingFor(s *script) *sharing {
 	sh := e.shared[i]
 	sh.scripts = append(slices.DeleteFunc(sh.scripts, func(old *script) bool { return old.run == s.run }), s)
 	sh.follow(s)
+	e.inherit(sh, s)
 	e.followOutages(sh.population)
 	e.timers.set(&sh.population.timer, e.now)
 	return sh

@@ -33,7 +33,7 @@ func (e *Engine) message(c *call, reply *model.Reply) {
 	wanted, err := holds(on.When, env)
 	if wanted && err == nil {
 		// A message is news as it comes, however long ago its stream was opened.
-		err = v.apply(&on.Effects, env, t.client.polling.stamp())
+		err = e.affect(v, &on.Effects, env, t.client.polling.stamp())
 	}
 	done := false
 	if err == nil && on.Until != nil {

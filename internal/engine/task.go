@@ -100,7 +100,7 @@ func (e *Engine) play(t *task, b *compile.Behavior) {
 
 func (e *Engine) beginPass(t *task, b *compile.Behavior) {
 	t.frame = frame{behavior: t.script.bind(b), began: t.due - t.held, idle: t.idle}
-	t.behavior.count(0)
+	t.follow(0)
 	e.goTo(t, b.Steps[0])
 }
 

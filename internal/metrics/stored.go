@@ -22,6 +22,9 @@ type storedTally struct {
 	Outcomes  map[string]float64        `cbor:"3,keyasint,omitempty"`
 	Behaviors map[string]storedBehavior `cbor:"4,keyasint,omitempty"`
 	Measures  map[string]storedMeasure  `cbor:"5,keyasint,omitempty"`
+
+	Invariants []storedInvariant `cbor:"6,keyasint,omitempty"`
+	Paths      paths             `cbor:"7,keyasint,omitempty"`
 }
 
 type storedSeries struct {
@@ -75,6 +78,7 @@ func (t *Tally) stored() storedTally {
 	stored := storedTally{
 		Sessions: map[string]storedSessions{}, Outcomes: map[string]float64{},
 		Behaviors: map[string]storedBehavior{}, Measures: map[string]storedMeasure{},
+		Invariants: t.storedInvariants(), Paths: t.paths,
 	}
 	for _, key := range t.keys() {
 		if s := t.series[key]; !s.empty() {
@@ -145,6 +149,10 @@ func (t *Tally) load(data []byte) error {
 	for name, m := range stored.Measures {
 		err = errors.Join(err, t.Measure(name).load(m))
 	}
+	for _, i := range stored.Invariants {
+		*t.Invariant(i.Key) = Invariant{i.Checked, i.Held, i.Violated, i.Kept}
+	}
+	t.paths = stored.Paths
 	return err
 }
 

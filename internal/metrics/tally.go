@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/simload/simload/internal/model"
 )
 
 // Tally is all that was recorded over some time, by one agent or many. The zero
@@ -15,6 +17,9 @@ type Tally struct {
 	outcomes  map[string]*float64
 	behaviors map[string]*Behavior
 	measures  map[string]*Measure
+
+	invariants map[model.InvariantKey]*Invariant
+	paths      paths
 }
 
 // entry returns the map's value for key, making either if it is missing.
@@ -64,6 +69,10 @@ func (t *Tally) Take() *Tally {
 	for _, m := range t.measures {
 		m.reset()
 	}
+	for _, i := range t.invariants {
+		*i = Invariant{}
+	}
+	t.paths = nil
 	return taken
 }
 
@@ -113,6 +122,12 @@ func (t *Tally) mergeRest(other *Tally) {
 			t.Measure(name).merge(m)
 		}
 	}
+	for key, i := range other.invariants {
+		if i.Checked > 0 {
+			t.Invariant(key).merge(i)
+		}
+	}
+	t.paths.merge(other.paths)
 }
 
 // keys is sorted, so that capped kinds and sample messages come out the same

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 )
 
 // EdgeKind is why a client goes from one step to another.
@@ -36,6 +37,15 @@ type Edge struct {
 // Compare orders edges by the step that they leave, the start first.
 func (e Edge) Compare(other Edge) int {
 	return cmp.Or(cmp.Compare(e.From, other.From), cmp.Compare(e.Kind, other.Kind), cmp.Compare(e.Branch, other.Branch), cmp.Compare(e.To, other.To))
+}
+
+// String is such as "look: branch 2 to buy".
+func (e Edge) String() string {
+	way := string(e.Kind)
+	if e.Branch > 0 {
+		way += " " + strconv.Itoa(e.Branch)
+	}
+	return e.From + ": " + way + " to " + cmp.Or(e.To, "the end")
 }
 
 func unionOfEdges(a, b map[string][]Edge) map[string][]Edge {

@@ -116,6 +116,8 @@ type Declared struct {
 	Routes []string `json:"routes,omitempty"`
 	// Unpaced lists the closed populations without pace, whose latency cannot be corrected.
 	Unpaced []string `json:"unpaced,omitempty"`
+	// Invariants are sorted by name.
+	Invariants []Invariant `json:"invariants,omitempty"`
 }
 
 // With returns all that either declares, as a run that was changed has had both.
@@ -129,6 +131,8 @@ func (d Declared) With(other Declared) Declared {
 		Edges:     unionOfEdges(d.Edges, other.Edges),
 		Routes:    union(d.Routes, other.Routes),
 		Unpaced:   union(d.Unpaced, other.Unpaced),
+
+		Invariants: laterInvariants(d.Invariants, other.Invariants),
 	}
 }
 
@@ -165,6 +169,7 @@ type Run struct {
 	// Reason says in a few words why the run ended, or failed.
 	Reason     string      `json:"reason,omitempty"`
 	Thresholds []Judgement `json:"thresholds,omitempty"`
+	Invariants []Finding   `json:"invariants,omitempty"`
 	Gaps       []Gap       `json:"gaps,omitempty"`
 	Revisions  []Revision  `json:"revisions,omitempty"`
 

@@ -1,0 +1,82 @@
+package metrics
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/simload/simload/internal/model"
+)
+
+// KeptViolations is how many of an invariant's are kept in full. All are counted.
+const KeptViolations = 3
+
+// A violation's state has about stateBytes for each side, shared among its names.
+const (
+	stateBytes     = 3000
+	leastValueText = 40
+)
+
+// Invariant is the record of the times that one was judged.
+type Invariant struct {
+	Checked, Held, Violated int64
+	kept                    []model.Violation
+}
+
+// Invariant returns the record of an invariant.
+func (t *Tally) Invariant(key model.InvariantKey) *Invariant { return entry(&t.invariants, key) }
+
+// Keep takes over the account of a violation that has been counted.
+func (i *Invariant) Keep(v model.Violation) {
+	for slot := range v.State {
+		s, limit := &v.State[slot], max(stateBytes/len(v.State), leastValueText)
+		s.Before, s.After = clip(s.Before, limit), clip(s.After, limit)
+	}
+	i.merge(&Invariant{kept: []model.Violation{v}})
+}
+
+// merge keeps the earliest violations, in whatever order samples come. Their states are never written again.
+func (i *Invariant) merge(other *Invariant) {
+	i.Checked, i.Held, i.Violated = i.Checked+other.Checked, i.Held+other.Held, i.Violated+other.Violated
+	if len(other.kept) == 0 {
+		return
+	}
+	all := slices.Concat(i.kept, other.kept)
+	slices.SortStableFunc(all, func(a, b model.Violation) int {
+		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Population, b.Population), cmp.Compare(a.ClientID, b.ClientID))
+	})
+	i.kept = all[:min(len(all), KeptViolations)]
+}
+
+// Findings judges the declared invariants by what t holds.
+func (t *Tally) Findings(declared []model.Invariant) (findings []model.Finding) {
+	for _, d := range declared {
+		i := cmp.Or(t.invariants[d.InvariantKey], new(Invariant))
+		f := model.Finding{
+			Invariant: d, Verdict: model.Passed, Checked: i.Checked, Held: i.Held, Violated: i.Violated,
+			Violations: append([]model.Violation{}, i.kept...),
+		}
+		if i.Violated > 0 || d.Kind == model.Sometimes && i.Held == 0 {
+			f.Verdict = model.Failed
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+type storedInvariant struct {
+	Key      model.InvariantKey `cbor:"1,keyasint"`
+	Checked  int64              `cbor:"2,keyasint,omitempty"`
+	Held     int64              `cbor:"3,keyasint,omitempty"`
+	Violated int64              `cbor:"4,keyasint,omitempty"`
+	Kept     []model.Violation  `cbor:"5,keyasint,omitempty"`
+}
+
+func (t *Tally) storedInvariants() (stored []storedInvariant) {
+	for _, key := range slices.SortedFunc(maps.Keys(t.invariants), model.InvariantKey.Compare) {
+		if i := t.invariants[key]; i.Checked > 0 {
+			stored = append(stored, storedInvariant{key, i.Checked, i.Held, i.Violated, i.kept})
+		}
+	}
+	return stored
+}
