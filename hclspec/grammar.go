@@ -29,6 +29,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 		blocks: map[string]*shape{
 			"retry":      {optional: []string{"attempts", "backoff", "when"}},
 			"impatience": {required: []string{"after"}, optional: []string{"refreshes"}},
+			"mock":       {optional: []string{"latency", "result", "fail_percent", "messages", "every"}},
 			"on_message": {optional: []string{"when", "set", "outcomes", "measures", "until"}},
 		},
 	},
@@ -98,6 +99,5 @@ var foreign = &shape{open: true, repeats: true}
 var unsupported = map[string][]string{
 	"":           {"dependency"},
 	"test":       {"faults"},
-	"action":     {"mock"},
 	"simulation": {"fault"},
 }

@@ -17,7 +17,7 @@ import (
 // What an action holds that is not its provider's.
 var (
 	actionArguments = []string{"provider", "for_each", "parallel", "when", "percent", "timeout", "take", "let", "expect", "set", "outcomes", "measures"}
-	actionBlocks    = []string{"retry", "impatience", "on_message"}
+	actionBlocks    = []string{"retry", "impatience", "on_message", "mock"}
 )
 
 const defaultTimeout = "30s"
@@ -126,6 +126,7 @@ func (b *binding) compileCall(a *Action, block *hclspec.Block, op *schema.Operat
 	}
 	scope.Result = op.Result
 	b.compileResending(a, block, scope)
+	b.compileMock(a, block, op, scope)
 	scope.Allow |= expr.Result
 	a.Expect = b.expression("expect", argument(block, "expect"), scope, isBool)
 	b.compileStream(a, block, op, scope)

@@ -154,6 +154,8 @@ func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []sche
 	for _, n := range b.Blocks {
 		name, f := n.Type, fieldNamed(fields, n.Type)
 		switch {
+		case n.Type == "mock" && b.Type == "action":
+			continue // it changes nothing that is sent
 		case n.Name() != "":
 			name = address(n)
 		case n.Type == "branch", f != nil && f.Type.Kind == schema.List:

@@ -30,6 +30,9 @@ func (c *compiler) checkItemUse(h holder, client *Client, r reach) {
 	for _, background := range client.Backgrounds {
 		c.checkItemReads(h, []*expr.Expr{background.Every})
 	}
+	for _, i := range client.Invariants {
+		c.checkItemReads(h, []*expr.Expr{i.Holds})
+	}
 	var steps []*expr.Expr
 	for b := range r.behaviors {
 		for _, s := range b.Steps {
@@ -52,6 +55,7 @@ func (c *compiler) checkItemUse(h holder, client *Client, r reach) {
 func (a *Action) expressions() []*expr.Expr {
 	all := append([]*expr.Expr{a.ForEach, a.When, a.Percent, a.Timeout, a.Expect}, a.Let...)
 	all = append(all, a.Effects.expressions()...)
+	all = append(all, a.Mock.Latency, a.Mock.Result, a.Mock.FailPercent, a.Mock.Messages, a.Mock.Every)
 	if a.OnMessage != nil {
 		all = append(all, a.OnMessage.expressions()...)
 	}

@@ -255,6 +255,7 @@ type Action struct {
 
 	Retry      *Retry
 	Impatience *Impatience
+	Mock       Mock
 
 	// Condition is set for a guardrail's probe, and sees its result. Margin is of that.
 	Condition *expr.Expr

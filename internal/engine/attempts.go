@@ -117,7 +117,9 @@ func (e *Engine) dispatch(v *invocation) {
 		ID: slot.id, Template: a.Binding.Template, Client: t.client.number, Args: args[len(e.args):],
 		Timeout: timeout, Trace: e.observes(t.client),
 	})
-	e.args = args
+	if e.args = args; e.rehearsing != nil {
+		e.rehearsing.OnCall(b.Calls[len(b.Calls)-1])
+	}
 }
 
 // receive counts an attempt, once, and passes its reply to the invocation.
@@ -242,6 +244,7 @@ func (e *Engine) countFailure(v *invocation, f fault) {
 	if !s.Quotes(f.kind) {
 		message = e.mask(v, f.message)
 	}
+	e.noteMistake(v.task.client, f)
 	s.Failed++
 	s.Error(f.kind, message)
 }

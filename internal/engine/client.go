@@ -141,6 +141,7 @@ func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 
 func (e *Engine) launch(c *client) {
 	if err := e.initState(c); err != nil {
+		e.noteMistake(c, faultOf(err))
 		e.failStart(c, err.Error())
 		return
 	}

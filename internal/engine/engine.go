@@ -29,6 +29,8 @@ type Options struct {
 	Observe func(Event)
 	// Only, if set, is the one client that Observe is told of. The others then cost little.
 	Only *Who
+	// Rehearsing is nil when calls go to real providers.
+	Rehearsing *Rehearsing
 	// SkipThinking passes over think times.
 	SkipThinking bool
 }
@@ -59,6 +61,8 @@ type Engine struct {
 	skipThinking bool
 	// formerSecrets are those that observed clients have had and may have replaced.
 	formerSecrets []string
+	rehearsing    *Rehearsing
+	mistake       *Mistake
 
 	env expr.Env
 	// out gathers what the next Step returns. Once returned it is spent, and is
@@ -86,7 +90,7 @@ type Output struct {
 func New(o Options) *Engine {
 	return &Engine{
 		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}, stocks: map[string]*stock{},
-		observer: o.Observe, only: o.Only, skipThinking: o.SkipThinking,
+		observer: o.Observe, only: o.Only, rehearsing: o.Rehearsing, skipThinking: o.SkipThinking,
 	}
 }
 

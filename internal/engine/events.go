@@ -103,6 +103,9 @@ func (e *Engine) observeReply(v *invocation, kind EventKind, reply *model.Reply,
 	if !e.observes(v.task.client) {
 		return
 	}
+	if e.rehearsing != nil { // a mock remembers no secret, and those of a whole population would slow every mask
+		e.formerSecrets = nil
+	}
 	e.formerSecrets = appendSensitive(e.formerSecrets, v.action.script.Client, before)
 	e.formerSecrets = slices.Compact(slices.Sorted(slices.Values(e.formerSecrets)))
 	exchange := reply.Trace

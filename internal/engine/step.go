@@ -169,6 +169,9 @@ func (e *Engine) branch(t *task) (to *compile.Step, exit int, err error) {
 	}
 	t.turn++
 	env, left := e.enter(t), draw(t.client.seed, t.turn, drawBranch)*100
+	if e.rehearsing != nil {
+		left = e.lean(t, env, left)
+	}
 	for i, b := range t.step.Branches {
 		if open, err := holds(b.When, env); err != nil {
 			return nil, 0, err

@@ -124,6 +124,7 @@ func (e *Engine) endPass(t *task, failed bool) (returned bool) {
 
 // fail ends a task whose own expression has failed, which no on_failure catches.
 func (e *Engine) fail(t *task, err error) {
+	e.noteMistake(t.client, faultOf(err))
 	for more := true; more; {
 		t.leave(compile.ExitUncaught)
 		more = e.endPass(t, true)

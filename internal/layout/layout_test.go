@@ -36,7 +36,8 @@ var rows = []row{
 	{true, []string{"internal/expr", "internal/compile"}},
 	{true, []string{"planner", "internal/graph", "internal/reference"}},
 	{true, []string{"internal/engine", "internal/pool", "internal/capacity"}},
-	{true, []string{"internal/coordinator", "internal/membership"}},
+	{true, []string{"internal/coordinator", "internal/membership", "internal/duty"}},
+	{true, []string{"internal/rehearsal"}},
 	{false, []string{"internal/host"}},
 	{false, []string{"internal/install", "internal/scaffold"}},
 	{false, []string{"internal/store"}},
@@ -51,7 +52,7 @@ var rows = []row{
 	{false, []string{"cmd/simload"}},
 	{false, []string{"examples/..."}},
 	// For tests and benchmarks: being last, these are out of the product's reach.
-	{false, []string{"internal/compile/compiletest", "internal/dbtest", "internal/natstest", "internal/e2e", "internal/bench/...", "internal/layout"}},
+	{false, []string{"internal/compile/compiletest", "internal/dbtest", "internal/natstest", "internal/simulator", "internal/e2e", "internal/bench/...", "internal/layout"}},
 }
 
 // impureImports do I/O. net/url and net/netip only parse, and so are not here.
