@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
 )
@@ -39,6 +40,7 @@ func (a *app) try() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			fmt.Print(report.InvariantsText(trial.Invariants, p))
 			verdict := map[model.Result]string{
 				model.ResultPassed: p.Good("PASSED"), model.ResultFailed: p.Bad("FAILED"), model.ResultStopped: p.Warn("STOPPED") + "  " + trial.Reason,
 			}

@@ -212,8 +212,11 @@ func (t *SearchTrial) verdict(run *model.Run, notes []report.Note) error {
 // lagless matches the figures that simload's own lateness adds nothing to.
 var lagless = regexp.MustCompile(`(^|\.)(error_rate|failed|errors\..+|service_ms\.\w+)$`)
 
-// failsWithoutLag reports whether a condition broke that reads only such figures.
+// failsWithoutLag reports whether a condition broke that reads only such figures, or none.
 func failsWithoutLag(run *model.Run) bool {
+	if slices.ContainsFunc(run.Invariants, func(f model.Finding) bool { return f.Violated > 0 }) {
+		return true
+	}
 	var broken [][]model.Figure
 	for _, j := range run.Thresholds {
 		if j.Verdict == model.Failed {

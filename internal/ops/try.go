@@ -40,6 +40,8 @@ type Trial struct {
 	Result model.Result
 	// Reason is set for a trial that was stopped.
 	Reason string
+	// Invariants has NoData for a sometimes that did not come true, which one session need not make it.
+	Invariants []model.Finding
 }
 
 // Try runs one client through one session, in this process, without thinking.
@@ -68,7 +70,19 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	if trial.Result == model.ResultPassed && sum.Sessions.Completed == 0 {
 		trial.Result = model.ResultFailed
 	}
+	trial.judge(t.totals.Findings(sim.Declared.Invariants))
 	return trial, err
+}
+
+func (t *Trial) judge(findings []model.Finding) {
+	for _, f := range findings {
+		if f.Violated > 0 && t.Result == model.ResultPassed {
+			t.Result = model.ResultFailed
+		} else if f.Violated == 0 && f.Verdict == model.Failed {
+			f.Verdict = model.NoData
+		}
+		t.Invariants = append(t.Invariants, f)
+	}
 }
 
 func (w *Workspace) trial(ctx context.Context, l *loaded, o TryOptions) (*compile.Simulation, error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// JUnit writes the run as a suite: a case for its result, and one for each threshold.
+// JUnit writes the run as a suite: a case for its result, and one for each threshold and invariant.
 func (r Report) JUnit(w io.Writer) error {
 	took := time.Duration(r.DurationS * float64(time.Second))
 	suite := junit.Suite{
@@ -35,6 +35,9 @@ func (r Report) JUnit(w io.Writer) error {
 	suite.Cases = append(suite.Cases, result)
 	for _, j := range r.judgements {
 		suite.Cases = append(suite.Cases, r.thresholdCase(j))
+	}
+	for _, f := range r.Findings {
+		suite.Cases = append(suite.Cases, r.invariantCase(f))
 	}
 	return junit.Write(w, suite)
 }

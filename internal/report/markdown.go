@@ -24,6 +24,7 @@ func (r Report) Markdown(w io.Writer) error {
 	var m markdown
 	m.verdict(&r)
 	m.list("Thresholds", each(r.judgements, thresholdItem), len(r.judgements))
+	m.list("Invariants", each(r.Findings, findingItem), len(r.Findings))
 	m.list("Guardrails", each(r.Breaches, func(b Breach) string { return prose(b.Sentence()) }), shownItems)
 	m.figures("Action", r.Metrics.Action, &r.Metrics.Figures)
 	routes := map[string]metrics.Figures{}
@@ -31,6 +32,7 @@ func (r Report) Markdown(w io.Writer) error {
 		routes[name] = route.Figures
 	}
 	m.figures("Route", routes, nil)
+	m.coverage(&r)
 	m.list("Errors", each(r.Problems, problemItem), shownItems)
 	failures := r.Metrics.Sessions.Failures
 	m.list("Failed sessions", each(byCount(failures), func(reason string) string { return ink.Count(failures[reason]) + " × " + code(reason) }), shownItems)
@@ -82,7 +84,7 @@ func problemItem(p metrics.Problem) string {
 	return item
 }
 
-func each[T any](all []T, item func(T) string) (items []string) {
+func each[T, I any](all []T, item func(T) I) (items []I) {
 	for _, one := range all {
 		items = append(items, item(one))
 	}

@@ -36,8 +36,11 @@ type Report struct {
 	Metrics    metrics.Summary          `json:"metrics"`
 	Thresholds map[string]model.Verdict `json:"thresholds"`
 	Invariants map[string]model.Verdict `json:"invariants"`
-	Problems   []metrics.Problem        `json:"problems"`
-	Notes      []Note                   `json:"notes"`
+	// Findings are the grounds for Invariants.
+	Findings []Invariant       `json:"findings"`
+	Coverage metrics.Coverage  `json:"coverage"`
+	Problems []metrics.Problem `json:"problems"`
+	Notes    []Note            `json:"notes"`
 
 	// judgements are the grounds for Thresholds, which the text shows.
 	judgements []model.Judgement
@@ -88,6 +91,8 @@ func New(run *model.Run, tally *metrics.Tally) Report {
 		Problems:   tally.Problems(),
 		judgements: run.Thresholds,
 	}
+	r.Coverage = tally.Coverage(run.Declared)
+	r.addFindings(run.Invariants)
 	r.Notes = notes(&r.Metrics, r.Problems, run.Declared.Unpaced)
 	r.Notes = append(r.Notes, targetNotes(run.Targets)...)
 	if run.Stop != nil {

@@ -124,7 +124,8 @@ function drawGraph(graph) {
 }
 
 /** @param {Run} run @returns {Child[]} */
-function behaviors({ report, graphs }) {
+function behaviors(run) {
+  const { report, graphs } = run;
   const m = report.metrics;
   const rows = byName(m.behavior, (b) => [
     figure(b.count),
@@ -143,6 +144,7 @@ function behaviors({ report, graphs }) {
       tableCard("Outcomes", "", ["outcome", "total", "per minute"], outcomes),
       tableCard("Measures", "", ["measure", "count", "min", "mean", "p50", "p95", "p99", "max"], measures),
     ),
+    grid(coverage(run), pathsChart(run)),
     grid(...graphs.toSorted((a, b) => b.nodes.length - a.nodes.length).map(drawGraph)),
   ];
 }

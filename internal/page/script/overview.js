@@ -86,7 +86,12 @@ function overview(run) {
   const errors = { ...overTime(run, "failed", "bad", timeline.error_rate), filled: true };
   const notes = report.notes.map((note) => html("p", { class: "note" }, note.text));
   const going = report.result === "running";
-  const checks = grid(thresholds(run.thresholds, going), guardrails(run.guardrails));
+  const checks = grid(
+    thresholds(run.thresholds, going),
+    invariants(report.findings, going),
+    guardrails(run.guardrails),
+  );
+  const broken = report.findings.map(violations);
   const charts = grid(
     ...loadCharts(run),
     throughputChart(run, "Throughput", timeline),
@@ -99,7 +104,7 @@ function overview(run) {
   return [
     tiles(report.metrics),
     // A run is watched by its charts, and judged by its checks.
-    ...(going ? [charts, checks] : [checks, charts]),
+    ...(going ? [charts, checks, ...broken] : [checks, ...broken, charts]),
     percentileChart(run, "All actions", [
       ["latency", percentiles.latency_ms],
       ["service time", percentiles.service_ms],

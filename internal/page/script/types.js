@@ -29,12 +29,22 @@
  */
 
 /**
+ * @typedef {{summary: string, state: {name: string, before: string, after: string, changed: boolean}[]}} Violation
+ * @typedef {Record<"name" | "client" | "kind" | "condition" | "verdict" | "summary", string>
+ *   & {violated: number, violations: Violation[]}} Finding
+ * @typedef {{reached: number, total: number, never: string[]}} Reach
+ * @typedef {{distinct: number, bound_met: boolean, over_time: {at_s: number, distinct: number}[]}} Paths
+ */
+
+/**
  * @typedef {Record<"run" | "simulation" | "phase" | "result" | "reason", string> & {
  *   started_at: string | null,
  *   duration_s: number,
  *   halt?: Halt,
  *   gaps: {for_s: number}[],
  *   metrics: Metrics,
+ *   findings: Finding[],
+ *   coverage: {steps: Reach, branches: Reach, paths: Paths | null},
  *   problems: {kind: string, message: string, count: number, actions: string[]}[],
  *   notes: {text: string}[],
  * }} RunReport
