@@ -69,6 +69,9 @@ func (e *Engine) observe(t *task, event Event) {
 	if event.At, event.Beside = e.now, t.script.apart; t.ticker != nil && event.Beside == "" {
 		event.Beside = "background." + t.ticker.spec.Name
 	}
+	if r := t.client.population.role; r != nil {
+		e.note(r, event)
+	}
 	e.observer(event)
 }
 
@@ -105,6 +108,9 @@ func (e *Engine) observeReply(v *invocation, kind EventKind, reply *model.Reply,
 	}
 	if e.rehearsing != nil { // a mock remembers no secret, and those of a whole population would slow every mask
 		e.formerSecrets = nil
+	}
+	if v.task.client.population.role != nil {
+		e.formerSecrets = e.secrets(v) // the reply may have put one in the state that assertions show
 	}
 	e.formerSecrets = appendSensitive(e.formerSecrets, v.action.script.Client, before)
 	e.formerSecrets = slices.Compact(slices.Sorted(slices.Values(e.formerSecrets)))

@@ -40,6 +40,8 @@ type population struct {
 	restorer *restorer
 	// probe is nil except for a guardrail's.
 	probe *probe
+	// role is nil except for a client of a test.
+	role *role
 	// stock gives each client its item; it is nil without a pool.
 	stock *stock
 	// staying is in order of arrival; leaving have been asked to go.

@@ -36,6 +36,9 @@ func (r *run) stage(now time.Duration) model.Stage {
 // when there is news that someone may be waiting for. It reports whether the
 // run is over.
 func (e *Engine) review(r *run) bool {
+	if r.pass != nil {
+		e.reviewPass(r)
+	}
 	r.populations = slices.DeleteFunc(r.populations, func(p *population) bool { return p.ended && p.size() == 0 })
 	if r.priming {
 		e.answerPrime(r)

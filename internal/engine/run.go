@@ -75,6 +75,9 @@ type run struct {
 	probes  []*population
 	probed  []model.Probe
 
+	// pass is that of a test, while one is under way.
+	pass *pass
+
 	// latest is the revision in force, and states those of its shared clients.
 	latest Revision
 	states [][]value.Value

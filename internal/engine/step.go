@@ -117,7 +117,7 @@ func (e *Engine) think(t *task) error {
 	pause, err := t.step.Think.Duration(e.enter(t))
 	if err == nil && pause > 0 {
 		e.observe(t, Event{Kind: Thinking, Took: pause})
-		if t.busy = true; e.skipThinking {
+		if t.busy = true; e.skipThinking || t.client.population.role.skipsThinking() {
 			pause = 0
 		}
 		// Even a think time too long for the clock must keep the timer armed.
@@ -142,6 +142,10 @@ func (e *Engine) choose(t *task) (err error) {
 	}
 	if err != nil {
 		return err
+	}
+	if r := t.client.population.role; r != nil {
+		way := r.direct(t, compile.Way{To: to, Exit: exit})
+		to, exit = way.To, way.Exit
 	}
 	if t.leave(exit); to != nil {
 		e.goTo(t, to)

@@ -43,7 +43,7 @@ var rows = []row{
 	{false, []string{"internal/store"}},
 	{false, []string{"internal/runner"}},
 	{true, []string{"internal/junit", "internal/hlog"}},
-	{true, []string{"internal/report"}},
+	{true, []string{"internal/report", "internal/acceptance"}},
 	{true, []string{"internal/view"}},
 	{false, []string{"internal/viewer", "internal/page"}},
 	{false, []string{"internal/web", "internal/notify", "internal/exporter"}},
