@@ -92,6 +92,7 @@ func TestRideshareCompletesRidesWithoutErrors(t *testing.T) {
 	if m := w.report().Metrics; m.Failed+m.Interrupted > 0 {
 		t.Errorf("%d actions failed and %d were interrupted: %v", m.Failed, m.Interrupted, m.Errors)
 	}
+	w.run(exitOK, "report").prints("✓ no_old_ride_returns", "✓ someone_rides")
 	w.wantPool("riders", counts{Free: 199, Quarantined: 1})
 	w.wantPool("drivers", counts{Free: 100})
 	w.run(exitOK, "pool", "status").prints("no_orphaned_ride", "valid_card", "approved_for_region", "rider-66", "can_log_in", "403")

@@ -1,0 +1,53 @@
+//go:build unix
+
+package e2e
+
+import "testing"
+
+const counting = `
+client "counter" {
+  state     = { status = 0, token = "hunter2-token" }
+  sensitive = ["token"]
+
+  invariant "never_500" { always = state.status != 500 }
+  invariant "answered" { sometimes = state.status == 200 && previous.status == 0 }
+  invariant "teapot" { sometimes = state.status == 418 }
+}
+
+action "http_request" "ask" {
+  path   = self.id % 2 == 0 ? "/fail" : "/ok"
+  expect = true
+  set    = { status = result.status }
+}
+
+behavior "ask" {
+  client = client.counter
+  step "ask" {
+    do         = [action.ask]
+    on_failure = step.sulk
+  }
+  step "sulk" { think = "1s" }
+}
+`
+
+func TestInvariantsFailARunAndCoverageNamesWhatItMissed(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("counting.sim.hcl", counting)
+	w.simulate("ask", "arrivals = 10", `duration = "1s"`)
+	const reason = "invariant never_500 did not hold; invariant teapot never came true"
+	w.apply(exitFailed).prints(reason, "client 0 of population.users", "state.status: 0 -> 500", "state.token: (sensitive)",
+		"1 of 2 steps and 0 of 1 branch reached; 1 distinct path", "step ask.sulk")
+
+	r := decode[struct {
+		Invariants map[string]string
+		Findings   []struct{ Checked, Violated int }
+	}](w.run(exitOK, "report", "-json", "-junit", "junit.xml", "-markdown", "report.md"))
+	equal(t, "verdicts", r.Invariants["answered"]+r.Invariants["never_500"]+r.Invariants["teapot"], "passedfailedfailed")
+	equal(t, "checks", r.Findings[1].Checked, w.target.count(everything))
+	equal(t, "violations", r.Findings[1].Violated, w.target.count("/fail"))
+	tried := w.run(exitFailed, "try", "ask")
+	tried.prints("1 violation in 1 check", "The session completed")
+	tried.holds("junit.xml", w.read("junit.xml"), []string{`name="client.counter.invariant.teapot"`, `<failure message="never true in 10 checks"`})
+	tried.holds("report.md", w.read("report.md"), []string{"`state.status: 0 -> 500`", "`ask.ask: on_failure to sulk`"})
+}
