@@ -98,7 +98,7 @@ func (e *Engine) reviewPass(run *run) {
 	p := run.pass
 	awaited := slices.ContainsFunc(p.roles, func(r *role) bool { return !r.Repeats && r.playing() })
 	for _, r := range p.roles {
-		if !awaited {
+		if !awaited && r.client.departure == nil {
 			e.end(r.client.population)
 		}
 		e.hurry(r)

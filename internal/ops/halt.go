@@ -31,6 +31,9 @@ type Halted struct {
 // Halt stops all traffic now, and sets the latch. It returns when every agent
 // has confirmed that, has expired or has been killed.
 func (w *Workspace) Halt(ctx context.Context, reason string) (halted *Halted, err error) {
+	// A test or a trial is told at once, and again after the latch, in case it has just begun.
+	w.folder.HaltSenders(0)
+	defer w.folder.HaltSenders(model.EmbeddedTimeout)
 	if err := w.find(); err != nil {
 		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}

@@ -52,10 +52,13 @@ type loaded struct {
 	warnings Diagnostics
 }
 
-// Validate checks the configuration, needing no variables and contacting nothing.
+// Validate checks the configuration and its tests, needing no variables and contacting nothing.
 // It returns the warnings, or all the diagnostics as an error.
 func (w *Workspace) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnostics, error) {
 	l, err := w.load(ctx, inputs, true)
+	if err == nil {
+		_, err = l.tests()
+	}
 	if err != nil {
 		return Diagnostics{}, err
 	}

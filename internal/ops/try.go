@@ -50,7 +50,7 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	if err != nil {
 		return Trial{}, err
 	}
-	sim, err := w.trial(ctx, l, o)
+	sim, err := l.trial(o)
 	if err != nil {
 		return Trial{}, err
 	}
@@ -60,11 +60,12 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	}
 	t := &trying{options: o, binaries: l.binaries, done: make(chan struct{}), tooLong: make(chan struct{})}
 	t.lender = &lender{workspace: w, program: l.program, notice: o.Notice, unleased: map[string]int{}}
-	t.permit.Renew(time.Now().Add(model.EmbeddedTimeout))
-	t.runner = runner.New(runner.Options{Log: w.log, Permit: &t.permit, OnSample: t.add, Observe: t.observe, SkipThinking: true})
+	if t.runner, err = w.newSender(ctx, o.Signals, runner.Options{OnSample: t.add, Observe: t.observe, SkipThinking: true}); err != nil {
+		return Trial{}, err
+	}
 	trial, err := t.run(ctx, order, sim)
 	t.runner.Close()
-	err = errors.Join(err, t.lender.release(ctx))
+	err = errors.Join(err, t.lender.release(ctx, t.runner))
 
 	sum := t.totals.Summarize(0, sim.Declared)
 	if trial.Result == model.ResultPassed && sum.Sessions.Completed == 0 {
@@ -85,40 +86,27 @@ func (t *Trial) judge(findings []model.Finding) {
 	}
 }
 
-func (w *Workspace) trial(ctx context.Context, l *loaded, o TryOptions) (*compile.Simulation, error) {
+func (l *loaded) trial(o TryOptions) (*compile.Simulation, error) {
 	sim, diags := compile.Trial(l.config, l.schemas, o.Behavior, o.Simulation)
 	if diags.HasErrors() {
 		return nil, &Diagnostics{diags, l.config.Files()}
 	}
 	sim.Grace = 0 // a trial that is stopped goes straight to on_stop
-	status, err := w.Status(ctx)
-	if err == nil && status.Halted {
-		err = errors.New("this workspace is halted, so nothing is sent from it; `simload destroy` lifts the halt and starts nothing")
-	}
-	return sim, err
+	return sim, nil
 }
 
 // trying is a trial under way. Its totals and events belong to the
 // runner's loop until that has ended.
 type trying struct {
 	options  TryOptions
-	runner   *runner.Runner
+	runner   *sender
 	lender   *lender
-	permit   runner.Permit
 	id       string
 	binaries map[string]host.Binary
 
 	totals        metrics.Tally
 	events        int
 	done, tooLong chan struct{}
-}
-
-// beat keeps the permit, which here only guards against a freeze.
-func (t *trying) beat(ctx context.Context) {
-	for ctx.Err() == nil {
-		t.permit.Renew(time.Now().Add(model.EmbeddedTimeout))
-		time.Sleep(model.EmbeddedTimeout / 6)
-	}
 }
 
 func (t *trying) add(s metrics.Sample) {
@@ -144,14 +132,11 @@ func (t *trying) run(ctx context.Context, order model.Order, sim *compile.Simula
 	prepared := make(chan error, 1)
 	purpose := runner.Preparation{Run: t.id, Seed: order.Seed, Binaries: t.binaries}
 	go func() { prepared <- t.runner.Prepare(purpose, &rev) }()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go t.beat(ctx)
 	stop := func(reason string) {
 		trial.Result, trial.Reason = model.ResultStopped, reason
 		t.runner.Drain(t.id)
 	}
-	for tooLong := t.tooLong; ; {
+	for tooLong, stopping := t.tooLong, t.runner.stopping.Done(); ; {
 		select {
 		case <-t.runner.Borrowing():
 			replies, err := t.lender.answer(ctx, t.runner.Borrow(true))
@@ -169,12 +154,13 @@ func (t *trying) run(ctx context.Context, order model.Order, sim *compile.Simula
 		case <-tooLong:
 			tooLong = nil
 			stop(fmt.Sprintf("the session had not ended after %d steps and actions", tryLimit))
-		case <-t.options.Signals:
-			if trial.Reason != "" {
-				t.runner.Halt()
-			}
-			stop("interrupted")
+		case <-stopping:
+			stopping = nil
+			stop(context.Cause(t.runner.stopping).Error())
 		case <-t.done:
+			if t.runner.wasHalted() {
+				stop(errHalted.Error()) // the halt may have ended the run before it was heard of here
+			}
 			return trial, nil
 		}
 	}

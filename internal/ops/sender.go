@@ -1,0 +1,141 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/runner"
+	"github.com/simload/simload/internal/store"
+)
+
+// How often a sender looks for a halt in the data folder, and in a store that it has to connect to.
+const (
+	lookAtFolder = 25 * time.Millisecond
+	lookAtStore  = 500 * time.Millisecond
+)
+
+var (
+	errInterrupted = errors.New("interrupted")
+	errHalted      = errors.New("halted")
+	errLatched     = errors.New("this workspace is halted, so nothing is sent from it; `simload destroy` lifts the halt and starts nothing")
+)
+
+// sender is a runner in the command's own process, with all that can stop it.
+type sender struct {
+	*runner.Runner
+	workspace *Workspace
+	permit    runner.Permit
+	// stopping ends, with the reason as its cause, on a signal or a halt. halted
+	// ends on a second signal or a halt, and the runner is halted with it.
+	stopping, halted context.Context
+	stop, halt       context.CancelCauseFunc
+	quit             context.CancelFunc
+	watchers         sync.WaitGroup
+	delist           func()
+}
+
+// newSender is refused in a halted workspace. It fills in the options' log and permit.
+func (w *Workspace) newSender(ctx context.Context, signals <-chan os.Signal, o runner.Options) (*sender, error) {
+	// A halt latches before its last call to the folder, so one of these two sees it.
+	called, delist := w.folder.Enlist(ctx)
+	first, err := w.latchState(ctx)
+	if err == nil && first.Halted() {
+		err = errLatched
+	}
+	if err != nil {
+		delist()
+		return nil, err
+	}
+	s := &sender{workspace: w, delist: delist}
+	s.halted, s.halt = context.WithCancelCause(ctx)
+	s.stopping, s.stop = context.WithCancelCause(s.halted)
+	s.permit.Renew(time.Now().Add(first.Timeout(w.backend.Shared())))
+	o.Log, o.Permit = w.log, &s.permit
+	s.Runner = runner.New(o)
+	ctx, s.quit = context.WithCancel(ctx)
+	s.watchers.Go(func() { s.watchHere(ctx, signals, called) })
+	s.watchers.Go(func() { s.watchStore(ctx, first) })
+	return s, nil
+}
+
+// latchState is the workspace's record, which is empty if it has none.
+func (w *Workspace) latchState(ctx context.Context) (*model.Workspace, error) {
+	record := &model.Workspace{}
+	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
+		record = state.Workspace
+		return nil
+	})
+	if errors.Is(err, errNoStore) && w.choice.Workspace == "" {
+		err = nil
+	}
+	return record, err
+}
+
+func (s *sender) haltFor(cause error) {
+	s.halt(cause) // first, so that whoever sees the runs end knows why
+	s.Halt()
+}
+
+// wasHalted tells a halt of the workspace from a second signal.
+func (s *sender) wasHalted() bool { return errors.Is(context.Cause(s.halted), errHalted) }
+
+// watchHere also keeps the permit of an embedded workspace, where it only guards against a freeze.
+func (s *sender) watchHere(ctx context.Context, signals <-chan os.Signal, called func() bool) {
+	for ticks := time.Tick(lookAtFolder); s.halted.Err() == nil; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+			if s.stopping.Err() != nil {
+				s.haltFor(errInterrupted)
+			}
+			s.stop(errInterrupted)
+		case <-ticks:
+			if called() {
+				s.haltFor(errHalted)
+			} else if !s.workspace.backend.Shared() {
+				s.permit.Renew(time.Now().Add(model.EmbeddedTimeout))
+			}
+		}
+	}
+}
+
+// watchStore looks for a halt that came through an agent or a shared store. Like
+// an agent, a sender that cannot read a shared store loses its permit.
+func (s *sender) watchStore(ctx context.Context, first *model.Workspace) {
+	w, shared := s.workspace, s.workspace.backend.Shared()
+	for ticks, wasServed := time.Tick(lookAtStore), first.Serial > 0; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		// An agent leaves after a halt, so there is one more look once it has gone.
+		served := shared || w.folder.Agent() != 0
+		if !served && !wasServed {
+			continue
+		}
+		asked := time.Now()
+		record, err := w.latchState(ctx)
+		switch wasServed = served || err != nil; {
+		case err != nil:
+		case record.Halted() || record.LastHalt != nil && (first.LastHalt == nil || !record.LastHalt.At.Equal(first.LastHalt.At)):
+			s.haltFor(errHalted)
+			return
+		case shared:
+			s.permit.Renew(asked.Add(record.Timeout(true)))
+		}
+	}
+}
+
+// Close ends the providers, and then lets a halt that waits for them return.
+func (s *sender) Close() {
+	s.Runner.Close()
+	s.delist()
+	s.quit()
+	s.watchers.Wait()
+}

@@ -1,0 +1,118 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/acceptance"
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/runner"
+	"github.com/simload/simload/internal/suggest"
+)
+
+// TestOptions say which tests to run, and where to tell of them.
+type TestOptions struct {
+	Inputs []hclspec.Input
+	// Filters are names of tests or of their files, and may have wildcards. Without any, all tests run.
+	Filters []string
+	// JUnit holds the files to write the results to.
+	JUnit   []Output
+	Signals <-chan os.Signal
+	// Finished is told of each test as it ends.
+	Finished func(*acceptance.Result)
+}
+
+// Test runs acceptance tests one after another, in this process. It may return
+// results beside an error, which is then about writing them.
+func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance.Results, err error) {
+	l, err := w.load(ctx, o.Inputs, false)
+	if err != nil {
+		return nil, err
+	}
+	tests, err := l.tests()
+	if err == nil {
+		tests, err = chooseTests(tests, o.Filters)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s, err := w.newSender(ctx, o.Signals, runner.Options{OnSample: func(metrics.Sample) {}, Observe: func(engine.Event) {}})
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range tests {
+		results = append(results, runTest(ctx, newRig(s, l, t)))
+		o.Finished(&results[len(results)-1])
+	}
+	s.Close()
+	return results, writeAll(o.JUnit, func(to io.Writer, _ FileFormat) error { return results.JUnit(to) })
+}
+
+// tests compiles the test files, and adds their warnings to the configuration's.
+func (l *loaded) tests() ([]*compile.Test, error) {
+	blocks, diags := l.config.LoadTests()
+	tests, more := compile.Tests(l.config, l.schemas, l.program, blocks)
+	if l.warnings = (Diagnostics{compile.Tidy(slices.Concat(l.warnings.Diagnostics, diags, more)), l.config.Files()}); l.warnings.HasErrors() {
+		return nil, &l.warnings
+	}
+	return tests, nil
+}
+
+// chooseTests refuses to choose none, since that would pass for success.
+func chooseTests(tests []*compile.Test, filters []string) ([]*compile.Test, error) {
+	if len(tests) == 0 {
+		return nil, errors.New("there are no tests: write a test block in a *.simtest.hcl file beside the configuration")
+	}
+	var names []string
+	for _, t := range tests {
+		names = append(names, t.Name)
+	}
+	chosen := map[*compile.Test]bool{}
+	for _, filter := range filters {
+		pattern, found := path.Clean(strings.TrimPrefix(filter, "test.")), false
+		for _, t := range tests {
+			// A malformed pattern matches nothing.
+			byName, _ := path.Match(pattern, t.Name)
+			if byFile, _ := path.Match(path.Clean(filter), t.File); byName || byFile {
+				chosen[t], found = true, true
+			}
+		}
+		if !found {
+			return nil, fmt.Errorf("-filter %q matches no test and no test file.%s", filter, suggest.Hint(filter, names))
+		}
+	}
+	return slices.DeleteFunc(tests, func(t *compile.Test) bool { return len(filters) > 0 && !chosen[t] }), nil
+}
+
+func runTest(ctx context.Context, r *rig) acceptance.Result {
+	t, began := r.test, time.Now()
+	result := acceptance.Result{Name: t.Name, File: t.File, Seed: *t.Simulation.Seed, Failures: []acceptance.Failure{}}
+	if cause := context.Cause(r.stopping); cause != nil {
+		result.Abandon(acceptance.Skipped, cause.Error())
+		return result
+	}
+	err := r.open()
+	if err == nil {
+		var end *engine.Ending
+		if end, err = r.pass(); end != nil {
+			result.Add(acceptance.Judge(t, end, nil))
+		}
+	}
+	if err = errors.Join(err, r.close(ctx)); err != nil && r.stopping.Err() != nil {
+		result.Abandon(acceptance.Stopped, context.Cause(r.stopping).Error())
+	} else if err != nil {
+		result.Abandon(acceptance.Broken, err.Error())
+	}
+	result.Seconds = time.Since(began).Round(time.Microsecond).Seconds()
+	return result
+}

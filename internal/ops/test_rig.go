@@ -1,0 +1,200 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/acceptance"
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/pool"
+	"github.com/simload/simload/internal/runner"
+)
+
+// sharedStop is how long shared clients have to leave, which covers the engine's limit for on_stop.
+const sharedStop = time.Minute
+
+var errVoid = errors.New("the test was cut short, as a provider stopped, the process was frozen or the shared store could not be read")
+
+// rig runs one test as often as it is asked to. Templates, shared clients and
+// items are set up once, so a pass costs little more than its requests.
+type rig struct {
+	*sender
+	loaded *loaded
+	test   *compile.Test
+	lender *lender
+
+	id       string
+	revision engine.Revision
+	// runs are the test's own, and one for each pool that it has restored.
+	runs    []string
+	shelves map[string]*acceptance.Shelf
+}
+
+func newRig(s *sender, l *loaded, t *compile.Test) *rig {
+	r := &rig{sender: s, loaded: l, test: t, id: newOrder(t.Simulation).Run, shelves: map[string]*acceptance.Shelf{}}
+	r.lender = &lender{workspace: s.workspace, program: l.program, term: t.Timeout + leaseMargin, unleased: map[string]int{}}
+	return r
+}
+
+func (r *rig) open() (err error) {
+	r.revision, err = r.prepare(r.stopping, r.id, r.test.Simulation)
+	return err
+}
+
+func (r *rig) prepare(ctx context.Context, id string, sim *compile.Simulation) (engine.Revision, error) {
+	rev := engine.Revision{Number: 1, Simulation: sim}
+	r.runs = append(r.runs, id)
+	prepared := make(chan error, 1)
+	go func() {
+		prepared <- r.Prepare(runner.Preparation{Run: id, Seed: *r.test.Simulation.Seed, Binaries: r.loaded.binaries}, &rev)
+	}()
+	select {
+	case err := <-prepared:
+		return rev, err
+	case <-ctx.Done():
+		return engine.Revision{}, context.Cause(ctx)
+	}
+}
+
+// pass runs the test's clients on healthy items, and then restores those. The
+// Ending is nil if there is nothing to judge.
+func (r *rig) pass() (end *engine.Ending, err error) {
+	items := make([]pool.Grant, len(r.test.Roles))
+	for i, role := range r.test.Roles {
+		if role.Pool != nil && err == nil {
+			items[i], err = r.healthy(role.Pool)
+		}
+	}
+	if err = cmp.Or(err, context.Cause(r.stopping)); err == nil {
+		err = r.lender.renew(r.stopping)
+	}
+	if err != nil {
+		return nil, err
+	}
+	end, err = r.play(items)
+	for _, name := range slices.Sorted(maps.Keys(r.shelves)) {
+		err = errors.Join(err, r.restore(r.loaded.program.Pool(name)))
+	}
+	return end, err
+}
+
+func (r *rig) play(items []pool.Grant) (_ *engine.Ending, err error) {
+	ended := make(chan engine.Ending, 1)
+	r.Play(r.id, r.revision, engine.Pass{Test: r.test, Items: items, Done: func(end engine.Ending) { ended <- end }})
+	for stopping := r.stopping.Done(); ; {
+		select {
+		case <-stopping:
+			stopping = nil
+			r.Drain(r.id)
+		case <-r.Borrowing():
+			if r.listen(); err == nil {
+				if err = r.supply(); err != nil {
+					r.Drain(r.id)
+				}
+			}
+		case end := <-ended:
+			if r.listen(); end.Void || err != nil {
+				return nil, cmp.Or(err, errVoid)
+			}
+			return &end, nil
+		}
+	}
+}
+
+// listen passes on to the shelves what the engine has to say.
+func (r *rig) listen() {
+	for _, request := range r.Borrow(true) {
+		r.shelf(request.Pool).Hear(request)
+	}
+}
+
+func (r *rig) shelf(name string) *acceptance.Shelf {
+	if r.shelves[name] == nil {
+		r.shelves[name] = &acceptance.Shelf{Reuse: r.loaded.program.Pool(name).Reuse}
+	}
+	return r.shelves[name]
+}
+
+// supply gives an item to each pool's first action that waits to take one.
+func (r *rig) supply() error {
+	for _, name := range slices.Sorted(maps.Keys(r.shelves)) {
+		if s := r.shelves[name]; s.Awaited {
+			item, err := r.healthy(r.loaded.program.Pool(name))
+			if s.Awaited = false; err != nil {
+				return err
+			}
+			r.Lend([]pool.Reply{{Pool: name, Leased: []pool.Grant{item}}})
+		}
+	}
+	return nil
+}
+
+// healthy draws on a pool until an item passes its checks. Only when the pool has
+// no more does it restore, in the middle of a pass, those that have been used.
+func (r *rig) healthy(p *compile.Pool) (pool.Grant, error) {
+	for s := r.shelf(p.Name); ; {
+		if item, ok := s.Take(); ok {
+			return item, nil
+		}
+		row, checked, err := r.lender.fresh(r.stopping, p)
+		switch {
+		case err == nil:
+			if s.Add(row, checked); checked {
+				continue
+			}
+		case s.Settled() && s.Unhealthy != "":
+			return pool.Grant{}, fmt.Errorf("%w; the last one to be checked was unhealthy: %s", err, s.Unhealthy)
+		case s.Settled():
+			return pool.Grant{}, err
+		}
+		if err := cmp.Or(r.restore(p), context.Cause(r.stopping)); err != nil {
+			return pool.Grant{}, err
+		}
+	}
+}
+
+// restore checks and fixes a pool's used items, in this process. Only a halt cuts it short.
+func (r *rig) restore(p *compile.Pool) error {
+	s, id := r.shelf(p.Name), r.id+"-"+p.Name
+	if !s.Settled() && !slices.Contains(r.runs, id) {
+		if err := r.keep(id, p); err != nil {
+			return err
+		}
+	}
+	for s.Doubt = ""; !s.Settled(); r.listen() {
+		r.Lend([]pool.Reply{{Pool: p.Name, Restore: s.Restore(p.Concurrency)}})
+		select {
+		case <-r.Borrowing():
+		case <-r.halted.Done():
+			return context.Cause(r.halted)
+		}
+	}
+	if s.Doubt != "" {
+		return fmt.Errorf("the checks of pool.%s came to no verdict: %s", p.Name, s.Doubt)
+	}
+	return nil
+}
+
+func (r *rig) keep(id string, p *compile.Pool) error {
+	rev, err := r.prepare(r.halted, id, p.Restoration)
+	if err == nil {
+		r.Keep(id, rev, p)
+	}
+	return err
+}
+
+// close lets the shared clients leave, and gives the leases back.
+func (r *rig) close(ctx context.Context) error {
+	for _, id := range r.runs {
+		r.Drain(id)
+	}
+	r.AwaitIdle(sharedStop)
+	r.Borrow(true) // or the next test would hear of these items
+	return r.lender.release(ctx, r.sender)
+}

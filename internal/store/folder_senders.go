@@ -1,0 +1,50 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// A command that sends by itself has no agent, and cannot hold the store without
+// keeping a halt out. It shares a lock on sendersFile, and watches haltsFile change.
+const (
+	sendersFile = "senders"
+	haltsFile   = "halts"
+)
+
+func (f Folder) senders() *flock.Flock {
+	return flock.New(f.path(sendersFile), flock.SetPermissions(0o600))
+}
+
+// Enlist makes a halt of the folder wait for this process, until release is called.
+// halted reports whether a halt has called since.
+func (f Folder) Enlist(ctx context.Context) (halted func() bool, release func()) {
+	mark := func() string {
+		text, _ := os.ReadFile(f.path(haltsFile)) // missing until the first halt
+		return string(text)
+	}
+	first, lock := mark(), f.senders()
+	// Where nothing can be written, sending still stops for a halt, which only does not wait for it.
+	if f.Create() == nil {
+		_, _ = lock.TryRLockContext(ctx, retryEvery)
+	}
+	return func() bool { return mark() != first }, func() { _ = lock.Unlock() }
+}
+
+// HaltSenders tells those that have enlisted to stop, and waits up to patience until they have.
+func (f Folder) HaltSenders(patience time.Duration) {
+	if _, err := os.Stat(f.path(sendersFile)); err != nil {
+		return
+	}
+	_ = os.WriteFile(f.path(haltsFile), []byte(rand.Text()), 0o600) // on a full disk, emptying it is a change too
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	lock := f.senders()
+	if held, _ := lock.TryLockContext(ctx, retryEvery); held {
+		_ = lock.Unlock()
+	}
+}
