@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
 )
 
 // courier takes samples from the engine's loop to the store, in order. Its
@@ -66,14 +65,10 @@ func (c *courier) deliver(ctx context.Context, stored func(metrics.Sample)) erro
 	}
 }
 
-// cutShort keeps the last samples of a halted incarnation from saying that it has done
-// its part. That would end the run, or hide the gap.
 func (c *courier) cutShort() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i := range c.queue {
-		if s := &c.queue[i]; s.Stage >= model.StageDraining {
-			s.Stage = model.StageRamping
-		}
+		c.queue[i].CutShort()
 	}
 }

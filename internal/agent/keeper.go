@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/duty"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/pool"
 	"github.com/simload/simload/internal/store"
@@ -39,10 +40,8 @@ type keeper struct {
 	calls   <-chan *store.Call
 	pools   map[string]*kept
 	// parked calls wait for a pool to be loaded.
-	parked    []*store.Call
-	exchanges map[string]exchange
-	// gone holds the agents whose items were taken back in this term.
-	gone    map[string]bool
+	parked  []*store.Call
+	desk    *pool.Desk
 	loaded  chan loading
 	loaders sync.WaitGroup
 
@@ -83,9 +82,10 @@ type loading struct {
 // newKeeper takes calls from now on, so it must come before any caller can connect.
 func (a *agent) newKeeper(ctx context.Context, term *store.Term, holds func() bool) (k *keeper, err error) {
 	k = &keeper{
-		agent: a, term: term, holds: holds, gone: map[string]bool{}, pools: map[string]*kept{}, exchanges: map[string]exchange{},
+		agent: a, term: term, holds: holds, pools: map[string]*kept{},
 		loaded: make(chan loading), fellIdle: make(chan struct{}, 1),
 	}
+	k.desk = pool.NewDesk(k.ledgers)
 	if k.calls, err = a.store.Calls(ctx, batchLimit); err != nil {
 		return nil, err
 	}
@@ -157,7 +157,7 @@ func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call
 	answers := make(map[*store.Call]store.Answer, len(calls))
 	for _, c := range calls {
 		switch {
-		case c.Verb == store.Borrow && k.unheard(c.Holder): // it asks again, by when its heartbeat has come
+		case c.Verb == store.Borrow && k.store.Shared() && k.desk.Unheard(c.Holder, k.state.Agents):
 		case k.mustWait(c):
 			k.parked = append(k.parked, c)
 		default:
@@ -182,14 +182,8 @@ func (k *keeper) circumstances(name string, p *kept) pool.Circumstances {
 	w := k.state.Workspace
 	// Until a pool that was opened again is loaded, what is free is not to be trusted.
 	reopening := p.ledger.Terms().Opened != w.Pools[name].Opened && p.loading
-	c := pool.Circumstances{Halted: w.Halted() || k.signals.Load() > 1 || reopening, CloseBy: w.Pools[name].CloseBy}
-	for i := range w.Orders {
-		if o := &w.Orders[i]; o.Needs[name] > 0 {
-			phase := k.state.Run(o).Phase
-			c.Needed = c.Needed || !phase.Ended()
-			c.Running = c.Running || !phase.Ended() && phase != model.Starting
-		}
-	}
+	c := pool.CircumstancesOf(name, w, k.state.Runs)
+	c.Halted = c.Halted || k.signals.Load() > 1 || reopening
 	return c
 }
 
@@ -240,7 +234,7 @@ func (k *keeper) load(ctx context.Context, l *loading, program compiler, record 
 func (k *keeper) finishLoading(l loading) {
 	p := k.pools[l.name]
 	if p.ledger == nil && l.ledger != nil {
-		l.ledger.ForfeitIf(time.Now(), k.departed)
+		k.desk.Inherit(time.Now(), l.ledger, k.survivors())
 	}
 	p.book, p.ledger, p.revision, p.failure = l.book, l.ledger, l.order.Revision, l.err
 	p.loading, p.urgent = false, true
@@ -250,14 +244,7 @@ func (k *keeper) finishLoading(l loading) {
 		}
 		return
 	}
-	d := l.definition
-	p.ledger.Edit(time.Now(), pool.Definition{
-		Terms: pool.Terms{
-			Checks: l.order.Checks, Opened: l.order.Opened,
-			Checked: len(d.Checks) > 0, Reuse: d.Reuse, KeyIsSensitive: d.KeyIsSensitive,
-		},
-		Revision: l.order.Revision, Keys: d.Keys, Rows: d.Rows, Lease: d.Lease,
-	})
+	p.ledger.Edit(time.Now(), duty.PoolDefinition(l.order, l.definition))
 }
 
 // save stores a pool's changes, and then its record if that is due.

@@ -11,15 +11,6 @@ import (
 	"github.com/simload/simload/internal/store"
 )
 
-// exchange is the last that a borrower had, kept in case it asks again.
-type exchange struct {
-	sequence  uint64
-	replies   []pool.Reply
-	forfeited bool
-	// inherited marks the first that this keeper saw, which may be a stray copy of an older one.
-	inherited bool
-}
-
 // outside reports whether a call comes from a command rather than from an agent.
 func outside(c *store.Call) bool { return c.Verb != store.Borrow && c.Verb != store.Forfeit }
 
@@ -62,9 +53,10 @@ func (k *keeper) lessor(id string) *kept {
 func (k *keeper) answer(now time.Time, c *store.Call) store.Answer {
 	switch c.Verb {
 	case store.Borrow:
-		return k.borrow(now, c)
+		replies, err := k.desk.Borrow(now, c.Holder, c.Sequence, c.Requests)
+		return store.Answer{Replies: replies, Err: err}
 	case store.Forfeit:
-		k.forfeit(now, c.Holder)
+		k.desk.Forfeit(now, c.Holder)
 		return store.Answer{}
 	case store.Acquire, store.Restore:
 		a := k.answerForPool(now, c)
@@ -76,44 +68,6 @@ func (k *keeper) answer(now time.Time, c *store.Call) store.Answer {
 		return k.answerForLease(now, c)
 	}
 	return store.Answer{Err: fmt.Errorf("the agent does not know the request %q; it may be another version of simload", c.Verb)}
-}
-
-func (k *keeper) borrow(now time.Time, c *store.Call) store.Answer {
-	last, known := k.exchanges[c.Holder]
-	switch {
-	case last.forfeited || k.gone[agentOf(c.Holder)] || known && c.Sequence < last.sequence:
-		return store.Answer{Err: fmt.Errorf("request %d of %s to the pools came too late", c.Sequence, c.Holder)}
-	case known && c.Sequence == last.sequence:
-		return store.Answer{Replies: last.replies}
-	}
-	replies := make([]pool.Reply, len(c.Requests))
-	for i, r := range c.Requests {
-		replies[i].Pool, r.Sequence = r.Pool, c.Sequence
-		p, served := k.pools[r.Pool], false
-		if p == nil || p.ledger == nil {
-			continue
-		}
-		// An earlier keeper may have stored its answer, and died before it was heard.
-		if !known || last.inherited {
-			replies[i], served = p.ledger.Recall(c.Holder, r)
-		}
-		if served { // a large save may have been cut short, and a return counts only once
-			p.ledger.Borrow(now, c.Holder, pool.Request{Returns: r.Returns, Stocked: r.Stocked})
-		} else {
-			replies[i] = p.ledger.Borrow(now, c.Holder, r)
-		}
-	}
-	k.exchanges[c.Holder] = exchange{sequence: c.Sequence, replies: replies, inherited: !known}
-	return store.Answer{Replies: replies}
-}
-
-func (k *keeper) forfeit(now time.Time, holder string) {
-	k.exchanges[holder] = exchange{forfeited: true}
-	for _, p := range k.pools {
-		if p.ledger != nil {
-			p.ledger.Forfeit(now, holder)
-		}
-	}
 }
 
 func (k *keeper) answerForPool(now time.Time, c *store.Call) (a store.Answer) {

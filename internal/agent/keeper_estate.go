@@ -3,9 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
-	"maps"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/model"
@@ -67,37 +65,25 @@ func (k *keeper) forfeitExpired(now time.Time) {
 	expired := k.expired
 	k.expired = nil
 	k.mu.Unlock()
-	if len(expired) == 0 {
-		return
-	}
 	for _, id := range expired {
-		k.gone[id] = true
 		delete(k.state.Agents, id)
 	}
-	gone := func(holder string) bool { return k.gone[agentOf(holder)] }
-	maps.DeleteFunc(k.exchanges, func(holder string, _ exchange) bool { return gone(holder) })
-	for _, p := range k.pools {
-		if p.ledger != nil {
-			p.ledger.ForfeitIf(now, gone)
+	k.desk.Expire(now, expired)
+}
+
+// ledgers yields those that have been read, by pool.
+func (k *keeper) ledgers(yield func(string, *pool.Ledger) bool) {
+	for name, p := range k.pools {
+		if p.ledger != nil && !yield(name, p.ledger) {
+			return
 		}
 	}
 }
 
-// departed reports whether a holder in an inherited ledger is past using its items. A
-// record is removed only once its agent has expired; the embedded agent has no peers.
-func (k *keeper) departed(holder string) bool {
-	a := k.state.Agents[agentOf(holder)]
-	return !k.store.Shared() || a == nil || a.Gone || k.gone[a.ID]
-}
-
-// unheard reports whether a holder's agent has no heartbeat. If it expired in an
-// earlier term, nobody would take back what it was lent.
-func (k *keeper) unheard(holder string) bool {
-	id := agentOf(holder)
-	return k.store.Shared() && k.state.Agents[id] == nil && !k.gone[id]
-}
-
-func agentOf(holder string) string {
-	id, _, _ := strings.Cut(holder, ".")
-	return id
+// survivors are the agents that may still use what an earlier keeper lent them. The embedded agent has no peers.
+func (k *keeper) survivors() map[string]*model.Agent {
+	if !k.store.Shared() {
+		return nil
+	}
+	return k.state.Agents
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/duty"
 	"github.com/simload/simload/internal/membership"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/runner"
@@ -134,7 +135,7 @@ func (l *leader) resign(ctx context.Context) {
 // another, the term ends before any duty can record a failure.
 func (l *leader) program(ctx context.Context, config string) (*compile.Program, error) {
 	program, err := l.member.program(ctx, config)
-	if errors.Is(err, errUnable) && l.store.Shared() && !l.irreplaceable(ctx, config) {
+	if errors.Is(err, duty.ErrUnable) && l.store.Shared() && !l.irreplaceable(ctx, config) {
 		l.quit(fmt.Errorf("it gives way, as %w", err))
 	}
 	return program, err

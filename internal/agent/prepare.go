@@ -2,10 +2,11 @@ package agent
 
 import (
 	"context"
-	"errors"
+	"fmt"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/engine"
+	"github.com/google/uuid"
+
+	"github.com/simload/simload/internal/duty"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/runner"
@@ -15,7 +16,7 @@ func (m *member) startRunner(ctx context.Context) {
 	m.runner = runner.New(runner.Options{
 		SocketDir: m.private, Log: m.log.Writer(), Permit: &m.pulse.permit,
 		OnSample: func(s metrics.Sample) {
-			if s.Revision > 0 || s.Hand > 0 { // else it was never to start, or only restored a pool
+			if s.OfARun() {
 				m.pulse.note(s.Progress)
 				m.courier.send(s)
 			}
@@ -33,65 +34,54 @@ func (m *member) startRunner(ctx context.Context) {
 	})
 }
 
-func (m *member) prepareRun(ctx context.Context, p *part, order model.Order) {
-	purpose := runner.Preparation{Run: order.Run, Seed: order.Seed, Serial: order.Serial}
-	m.prepare(ctx, p, purpose, order.Revision, order.Config, func(program *compile.Program, r *revision) (err error) {
-		r.Generations = order.Generations
-		r.Simulation, err = Ordered(program, order.Simulation, order.Trial)
-		return err
-	})
+// dutyHost carries out what a member's duties ask, for as long as ctx lasts.
+type dutyHost struct {
+	*member
+	ctx context.Context
 }
 
-// prepare readies a revision in the background. choose fills it in from its program.
-func (m *member) prepare(ctx context.Context, p *part, purpose runner.Preparation, number int, config string,
-	choose func(*compile.Program, *revision) error,
-) {
-	if m.runner == nil {
-		m.startRunner(ctx)
+func (h dutyHost) Prepare(t *duty.Task) duty.Runner {
+	if h.runner == nil {
+		h.startRunner(h.ctx)
 	}
-	r := m.runner
-	p.runner, p.asked, m.preparing = r, number, true
+	r := h.runner
 	go func() {
-		rev := revision{Revision: engine.Revision{Number: number}}
-		a, err := m.applied(ctx, config)
-		if err == nil {
-			purpose.Binaries, err = a.binaries, choose(a.program, &rev)
-		}
-		if err == nil {
-			err = r.Prepare(purpose, &rev.Revision)
-		}
-		m.prepared <- preparation{p, rev, err}
+		t.Err = h.prepare(r, t)
+		h.prepared <- t
 	}()
+	return r
 }
 
-func (m *member) finishPreparing(done preparation) {
-	p := done.part
-	switch m.preparing = false; {
-	case p.dropped:
-		p.runner.Drain(p.id)
-	case done.err != nil:
-		m.log.Print(done.err)
-		p.failure, p.unable = done.err.Error(), errors.Is(done.err, errUnable)
-	default:
-		if p.prepared = done.revision; done.revision.pool == nil {
-			p.revisions = append(p.revisions, done.revision.Revision)
-		}
+func (h dutyHost) prepare(r *runner.Runner, t *duty.Task) error {
+	a, err := h.applied(h.ctx, t.Config)
+	if err != nil {
+		return err
 	}
-	m.tell()
+	if t.Order != nil {
+		if t.Revision.Simulation, err = Ordered(a.program, t.Order.Simulation, t.Order.Trial); err != nil {
+			return err
+		}
+	} else if t.Pool = a.program.Pool(t.Restores); t.Pool != nil {
+		t.Revision.Simulation = t.Pool.Restoration
+	} else {
+		return fmt.Errorf("the applied configuration has no pool %q", t.Restores)
+	}
+	return r.Prepare(runner.Preparation{Run: t.Run, Seed: t.Seed, Serial: t.Serial, Binaries: a.binaries}, &t.Revision)
 }
 
-func (m *member) tell() {
-	var ready []string
-	failures, unable := map[string]string{}, map[string]string{}
-	for key, p := range m.parts {
-		switch {
-		case p.unable:
-			unable[key] = p.failure
-		case p.failure != "":
-			failures[key] = p.failure
-		case p.prepared.Number > 0:
-			ready = append(ready, key)
-		}
-	}
-	m.pulse.tell(ready, failures, unable)
+func (h dutyHost) Halt() {
+	r := h.runner
+	h.runner, h.borrower = nil, nil
+	r.Halt()
+	h.closing.Go(r.Close)
 }
+
+func (h dutyHost) Tell(ready []string, failures, unable map[string]string) {
+	h.pulse.tell(ready, failures, unable)
+}
+
+func (h dutyHost) Skip(run string) {
+	h.courier.send(metrics.Sample{Progress: model.Progress{Run: run, Stage: model.StageDone}, Tally: new(metrics.Tally)})
+}
+
+func (dutyHost) NewID() string { return uuid.NewString()[:8] }

@@ -2,18 +2,15 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/duty"
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/store"
 )
-
-// errUnable marks a plan that this agent cannot run, though another may.
-var errUnable = errors.New("the agent cannot run the plan")
 
 // applied is a program, with the binaries of its outside providers by name.
 type applied struct {
@@ -58,7 +55,7 @@ func (m *member) applied(ctx context.Context, config string) (applied, error) {
 	// These sources compiled where they were applied, so the trouble is this agent's.
 	if m.pulse.tellUnreadable(config, err != nil); err != nil {
 		if m.store.Shared() {
-			err = fmt.Errorf("%w: %w", errUnable, err)
+			err = fmt.Errorf("%w: %w", duty.ErrUnable, err)
 		}
 		return applied{}, err
 	}

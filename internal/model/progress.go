@@ -42,3 +42,14 @@ type Progress struct {
 	// Stakes are by population.
 	Stakes map[string]Stake `json:"stakes,omitempty"`
 }
+
+// OfARun is false for a run that the agent was never to start, and for the restoring of a pool.
+func (p *Progress) OfARun() bool { return p.Revision > 0 || p.Hand > 0 }
+
+// CutShort keeps the last samples of a halted incarnation from saying that it has done
+// its part. That would end the run, or hide the gap.
+func (p *Progress) CutShort() {
+	if p.Stage >= StageDraining {
+		p.Stage = StageRamping
+	}
+}

@@ -20,6 +20,18 @@ type Circumstances struct {
 	Needed, Running bool
 }
 
+// CircumstancesOf reads a pool's from the store's records. A run without one is starting.
+func CircumstancesOf(name string, w *model.Workspace, runs map[string]*model.Run) Circumstances {
+	c := Circumstances{Halted: w.Halted(), CloseBy: w.Pools[name].CloseBy}
+	for i := range w.Orders {
+		o := &w.Orders[i]
+		if r := runs[o.Run]; o.Needs[name] > 0 && (r == nil || !r.Phase.Ended()) {
+			c.Needed, c.Running = true, c.Running || r != nil && r.Phase != model.Starting
+		}
+	}
+	return c
+}
+
 func (c Circumstances) closed() bool { return !c.CloseBy.IsZero() }
 
 // Advance brings the ledger to a moment: it takes back the outside leases that

@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/membership"
 	"github.com/simload/simload/internal/model"
 )
 
@@ -22,15 +23,14 @@ type loop struct {
 	// priming holds, by run, the Prepare that waits for its shared clients.
 	priming map[string]chan<- error
 
-	grant     grant
-	suspended bool
+	gate membership.Gate
 	// told is the end of the permit as the providers last heard it.
 	told time.Time
 }
 
 func (l *loop) run(ctx context.Context) {
 	defer close(l.done)
-	l.grant = l.options.Permit.current()
+	l.gate.Grant = l.options.Permit.current()
 	alarm := newAlarm(l.epoch, func() { nudge(l.wake) })
 	defer alarm.bell.close()
 	stop := context.AfterFunc(ctx, func() { nudge(l.wake) })
@@ -77,7 +77,7 @@ func (l *loop) turn(empty []model.Reply) (spent []model.Reply, now, next time.Du
 		close(l.idle)
 		l.idle = nil
 	}
-	if l.suspended {
+	if l.gate.Suspended {
 		next = min(next, now+suspendedPoll)
 	}
 	clear(replies)
@@ -91,25 +91,19 @@ const repliesAStep = 256
 // suspendedPoll is how often a suspended loop looks for a renewed permit.
 const suspendedPoll = 20 * time.Millisecond
 
-// checkPermit opens a gap if the permit has lapsed since the last turn, even if
-// it has been renewed again, as on waking from a freeze.
 func (l *loop) checkPermit(wall time.Time, now time.Duration) {
-	g := l.options.Permit.current()
-	valid := g.covers(wall)
-	if !l.suspended && (!valid || g.lapses != l.grant.lapses) {
-		l.engine.Suspend(now, engine.EveryProvider, "the agent missed its heartbeat")
-		l.suspended = true
+	suspend, resume := l.gate.Check(wall, l.options.Permit.current())
+	if suspend {
+		l.engine.Suspend(now, engine.EveryProvider, membership.Lapse)
 	}
-	if l.suspended && valid {
+	if resume {
 		l.engine.Resume(now, engine.EveryProvider)
-		l.suspended = false
 	}
-	l.grant = g
 }
 
 func (l *loop) flush(out *engine.Output) time.Duration {
-	renewed := !l.grant.until.Equal(l.told)
-	l.told = l.grant.until
+	renewed := !l.gate.Grant.Until.Equal(l.told)
+	l.told = l.gate.Grant.Until
 	for i := range out.Batches {
 		// A renewal is worth an empty batch: calls may be waiting for a connection.
 		if b := &out.Batches[i]; renewed || !b.Empty() {
@@ -133,7 +127,7 @@ func (l *loop) flush(out *engine.Output) time.Duration {
 
 func (l *loop) send(provider int, b *model.Batch) {
 	if provider < len(l.processes) && l.processes[provider] != nil {
-		l.processes[provider].Send(b, l.grant.until)
+		l.processes[provider].Send(b, l.gate.Grant.Until)
 	}
 }
 
