@@ -4,7 +4,7 @@ BUILD_FLAGS = -trimpath -ldflags '-X main.version=$(VERSION)'
 # RACE=1 turns the race detector on, in the binary that internal/e2e builds too.
 TEST_FLAGS = $(if $(filter 1,$(RACE)),-race)
 
-.PHONY: build install test race lint bench demo
+.PHONY: build install test simulate race lint bench demo
 
 build:
 	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o bin/simload ./cmd/simload
@@ -17,6 +17,12 @@ install:
 test:
 	go test $(TEST_FLAGS) $$(go list ./... | grep -v '/internal/e2e$$')
 	go test $(TEST_FLAGS) -parallel 6 -timeout 20m ./internal/e2e
+
+# A whole cluster on virtual time, through the faults of each seed. SEEDS=1 prints that seed's trace.
+FROM ?= 1
+SEEDS ?= 10000
+simulate:
+	go test ./internal/simulator -run 'TestSeeds$$' -count 1 -v -timeout 0 -from $(FROM) -seeds $(SEEDS)
 
 # The race detector on what starts goroutines, and on a few whole runs. `make test RACE=1` takes several times as long.
 race:

@@ -41,7 +41,9 @@ type Engine struct {
 	now        time.Duration
 	work       int
 
-	runs   []*run
+	runs []*run
+	// played holds the runs in which a hand was played to its end, until they are drained.
+	played map[string]bool
 	timers timers
 	calls  calls
 	// swept is when overdue calls were last looked for.
@@ -89,7 +91,7 @@ type Output struct {
 // New returns an engine with nothing to run.
 func New(o Options) *Engine {
 	return &Engine{
-		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}, stocks: map[string]*stock{},
+		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}, played: map[string]bool{}, stocks: map[string]*stock{},
 		observer: o.Observe, only: o.Only, rehearsing: o.Rehearsing, skipThinking: o.SkipThinking,
 	}
 }

@@ -69,6 +69,9 @@ func (e *Engine) review(r *run) bool {
 	if stage != model.StageDone {
 		e.out.Next = min(e.out.Next, r.nextSecond())
 	}
+	if stage == model.StageDone && r.hand.Serial > 0 && !r.drained {
+		e.played[r.id] = true
+	}
 	return stage == model.StageDone
 }
 

@@ -46,6 +46,8 @@ type run struct {
 	start time.Duration
 	// called is set once the run has been started, or called off.
 	called bool
+	// drained is set by Drain.
+	drained bool
 	// priming is set while a caller waits to hear of the shared clients.
 	priming  bool
 	shared   []*sharing
@@ -123,6 +125,10 @@ type Primed struct {
 // says in Output.Primed when they are up, and Start or Update may follow.
 func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
 	e.begin(now)
+	if e.played[id] { // an update that comes after the end must not begin the run again
+		e.out.Primed = append(e.out.Primed, Primed{Run: id})
+		return
+	}
 	r := e.run(id)
 	if r == nil {
 		r = &run{id: id, seed: uint64(seed), unique: expr.Hash(id), start: traffic.Never, rosters: map[string]*roster{}, params: map[string]params{}}
@@ -173,11 +179,12 @@ func (e *Engine) Update(now time.Duration, id string, rev Revision) {
 // grace. It reports whether the engine has the run.
 func (e *Engine) Drain(now time.Duration, id string) bool {
 	e.begin(now)
+	delete(e.played, id)
 	r := e.run(id)
 	if r == nil {
 		return false
 	}
-	r.called = true
+	r.called, r.drained = true, true
 	for _, p := range r.populations {
 		e.end(p)
 	}
