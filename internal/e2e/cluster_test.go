@@ -32,6 +32,7 @@ var (
 		{"pool through a frozen follower", noItemHasTwoHoldersAfterFreezing(follower)},
 		{"join and leave", agentsJoinAndLeaveWithoutAGap},
 		{"global pool", poolIsGlobal},
+		{"global invariants", invariantsAreGlobal},
 		{"global guardrail", guardrailIsGlobal},
 		{"global rate limit", rateLimitIsGlobal},
 		{"merged percentiles", percentilesAreMerged},

@@ -51,3 +51,14 @@ func TestInvariantsFailARunAndCoverageNamesWhatItMissed(t *testing.T) {
 	tried.holds("junit.xml", w.read("junit.xml"), []string{`name="client.counter.invariant.teapot"`, `<failure message="never true in 10 checks"`})
 	tried.holds("report.md", w.read("report.md"), []string{"`state.status: 0 -> 500`", "`ask.ask: on_failure to sulk`"})
 }
+
+// Only one client, and so one agent, can make "answered" true.
+func invariantsAreGlobal(t *testing.T, url string) {
+	f := newFleet(t, usualBinary, url)
+	f.growTo(2)
+	f.write("counting.sim.hcl", counting)
+	f.replaceIn("counting.sim.hcl", "previous.status == 0", "self.id == 7")
+	f.simulate("ask", "arrivals = 20", `duration = "1s"`)
+	f.apply(exitFailed).prints("✓ answered", "true in 1 of 20 checks", "10 violations in 20 checks", "1 distinct path")
+	equal(t, "the target's failures", f.target.count("/fail"), 10)
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/hclspec"
@@ -40,7 +41,7 @@ type Trial struct {
 	Result model.Result
 	// Reason is set for a trial that was stopped.
 	Reason string
-	// Invariants has NoData for a sometimes that did not come true, which one session need not make it.
+	// Invariants fail it only by a violation, since one session need not make a sometimes true.
 	Invariants []model.Finding
 }
 
@@ -68,22 +69,12 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	err = errors.Join(err, t.lender.release(ctx, t.runner))
 
 	sum := t.totals.Summarize(0, sim.Declared)
-	if trial.Result == model.ResultPassed && sum.Sessions.Completed == 0 {
+	trial.Invariants = t.totals.Findings(sim.Declared.Invariants)
+	violated := slices.ContainsFunc(trial.Invariants, func(f model.Finding) bool { return f.Violated > 0 })
+	if trial.Result == model.ResultPassed && (sum.Sessions.Completed == 0 || violated) {
 		trial.Result = model.ResultFailed
 	}
-	trial.judge(t.totals.Findings(sim.Declared.Invariants))
 	return trial, err
-}
-
-func (t *Trial) judge(findings []model.Finding) {
-	for _, f := range findings {
-		if f.Violated > 0 && t.Result == model.ResultPassed {
-			t.Result = model.ResultFailed
-		} else if f.Violated == 0 && f.Verdict == model.Failed {
-			f.Verdict = model.NoData
-		}
-		t.Invariants = append(t.Invariants, f)
-	}
 }
 
 func (l *loaded) trial(o TryOptions) (*compile.Simulation, error) {

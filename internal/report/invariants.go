@@ -98,24 +98,23 @@ func stateLine(s model.StateChange) string {
 }
 
 // InvariantsText returns the part of a report that tells of invariants, which is empty without any.
+// It is for less than a whole run, so it holds nothing against a sometimes that has not come true.
 func InvariantsText(findings []model.Finding, palette ink.Palette) string {
 	p := &page{Palette: palette}
-	p.invariants(each(findings, newFinding))
+	p.invariants(each(findings, newFinding), true)
 	return p.String()
 }
 
-func (p *page) invariants(findings []Invariant) {
+func (p *page) invariants(findings []Invariant, partial bool) {
 	if len(findings) > 0 {
 		p.heading("Invariants")
 	}
 	for _, f := range findings {
 		mark, paint := p.Bad("✗"), p.Bad
-		switch f.Verdict {
-		case model.Passed:
+		if f.Verdict == model.Passed {
 			mark, paint = p.Good("✓"), p.Faint
-		case model.NoData:
+		} else if partial && f.Violated == 0 {
 			mark, paint = p.Faint("-"), p.Faint
-		case model.Failed:
 		}
 		p.hang("  "+mark+" ", f.Name+" of client."+f.Client+": "+f.claim(), plain)
 		p.hang("    ", f.Summary, paint)

@@ -17,7 +17,7 @@ func (r Report) Text(color bool) string {
 	p.verdict(&r)
 	p.breaches(r.Breaches)
 	p.thresholds(r.judgements)
-	p.invariants(r.Findings)
+	p.invariants(r.Findings, r.Result == model.ResultRunning)
 	p.actions(&r.Metrics)
 	p.routes(r.Metrics.Route)
 	p.times(&r.Metrics)
