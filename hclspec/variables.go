@@ -238,3 +238,14 @@ func (l *loader) validate(variables []*Block) (invalid []string) {
 	}
 	return invalid
 }
+
+// Masked returns the inputs, without the values of sensitive variables.
+func (c *Config) Masked(inputs []Input) (masked []Input) {
+	for _, in := range inputs {
+		if v, ok := c.variables[in.Name]; ok && v.ContainsMarked() {
+			in.Text = "(sensitive)"
+		}
+		masked = append(masked, in)
+	}
+	return masked
+}

@@ -24,6 +24,9 @@ var defaultThresholds = map[string]string{
 	"delivered": "metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01",
 }
 
+// IsDefault reports whether a threshold is one that every simulation has, unless it writes its own.
+func (t *Threshold) IsDefault() bool { return defaultThresholds[t.Name] == t.Source }
+
 // Thresholds compiles those of one simulation, sorted by name, without the
 // providers' schemas.
 func Thresholds(cfg *hclspec.Config, simulation string) ([]*Threshold, hcl.Diagnostics) {

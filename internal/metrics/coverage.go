@@ -94,7 +94,7 @@ func (t *Tally) Coverage(names model.Declared) Coverage {
 			c.Steps.add(name+"."+step, flow.Steps[step] > 0)
 		}
 		for _, e := range declared {
-			if isChoice(e, declared) {
+			if IsChoice(e, declared) {
 				c.Branches.add(name+"."+e.String(), flow.Taken(e) > 0)
 			}
 		}
@@ -102,8 +102,8 @@ func (t *Tally) Coverage(names model.Declared) Coverage {
 	return c
 }
 
-// isChoice is true of a way that a step may or may not take. What its branches leave to next is one.
-func isChoice(e model.Edge, all []model.Edge) bool {
+// IsChoice is true of a way that a step may or may not take. What its branches leave to next is one.
+func IsChoice(e model.Edge, all []model.Edge) bool {
 	if e.Kind == model.EdgeNext {
 		return slices.ContainsFunc(all, func(other model.Edge) bool { return other.From == e.From && other.Kind == model.EdgeBranch })
 	}

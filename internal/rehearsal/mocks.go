@@ -22,6 +22,9 @@ const (
 	longest = 100 * 365 * 24 * time.Hour
 
 	defaultEvery = time.Second
+
+	// injected is the kind of error that fail_percent and a variation cause.
+	injected = "mock_failure"
 )
 
 var drawFailure = expr.Hash("mock.fail_percent")
@@ -103,7 +106,7 @@ func duration(x *expr.Expr, env *expr.Env, d time.Duration) (_ time.Duration, er
 func (m *mocks) answer(x *exchange, from engine.Sender) error {
 	a := from.Action
 	if fails, err := m.fails(from); fails || err != nil {
-		x.last = model.Reply{Status: model.StatusFailed, ErrorKind: "mock_failure", Error: "the rehearsal made it fail"}
+		x.last = model.Reply{Status: model.StatusFailed, ErrorKind: injected, Error: "the rehearsal made it fail"}
 		return err
 	}
 	result, messages, err := a.Mock.Eval(from.Env)

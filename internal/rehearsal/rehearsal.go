@@ -44,8 +44,7 @@ type Options struct {
 	Getenv func(name string) (string, bool)
 	// OnSample is given the figures of each second, or of a part of one. It may keep them, and must not change them.
 	OnSample func(metrics.Sample)
-	// Observe is told what clients do, or what Only does. An event's time is on
-	// the rehearsal's clock, which starts Result.Lead before the run's.
+	// Observe is told what clients do, or what Only does, with times on the run's clock.
 	Observe func(engine.Event)
 	Only    *engine.Who
 	// Abandon is asked now and then whether to cut the rehearsal off.
@@ -59,13 +58,13 @@ type Result struct {
 	Tally *metrics.Tally
 	// Cut is set if MaxWork, Abandon or Err ended the rehearsal before the run had ended.
 	Cut bool
-	// Lead is how long the pools and the shared clients took before the run began.
-	Lead time.Duration
 	// PeakClients is the most that were active at the end of a second.
 	PeakClients int
 	// PeakLeased is the most items that clients held at once, by pool. Pools are as they were left, sorted by name.
 	PeakLeased map[string]int
 	Pools      []model.Pool
+	// Blamed is the first violation of an invariant or failure of an expression, or nil.
+	Blamed *Failure
 	// Mistake is the first expression that failed, other than a mock's.
 	Mistake *engine.Mistake
 	// Err is the *expr.Error of a mock that could not be evaluated.
@@ -74,9 +73,26 @@ type Result struct {
 
 // Run rehearses a simulation. Where Simulation.Unmocked finds fault, the result is an empty object.
 func Run(sim *compile.Simulation, o Options) Result {
-	w := newWorld(sim, o)
-	w.play()
+	w := observed(sim, o)
+	w.play(func() bool { return false })
 	return w.result()
+}
+
+// observed returns a world whose events are on the run's clock. Some come before
+// that has started, so it takes a first world to find out when it does.
+func observed(sim *compile.Simulation, o Options) *world {
+	if observe := o.Observe; observe != nil {
+		quiet := o
+		quiet.Observe, quiet.OnSample = nil, nil
+		first := newWorld(sim, quiet)
+		first.play(func() bool { return first.record.Phase != model.Starting })
+		lead := first.lead()
+		o.Observe = func(e engine.Event) {
+			e.At -= lead
+			observe(e)
+		}
+	}
+	return newWorld(sim, o)
 }
 
 // Endless reports whether only Options.For, or else DefaultLength, ends a simulation's rehearsal.

@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/suggest"
 )
@@ -53,11 +54,12 @@ func (w Way) String() string {
 	return w.Behavior + "." + w.From + "." + last
 }
 
-// ways lists all that a simulation declares, less those into a behavior's first step.
+// ways lists those that can be favoured.
 func ways(sim *compile.Simulation) (all []Way) {
 	for _, behavior := range slices.Sorted(maps.Keys(sim.Declared.Edges)) {
-		for _, edge := range sim.Declared.Edges[behavior] {
-			if edge.Kind != model.EdgeStart {
+		edges := sim.Declared.Edges[behavior]
+		for _, edge := range edges {
+			if metrics.IsChoice(edge, edges) && edge.Kind != model.EdgeOnTimeout {
 				all = append(all, Way{behavior, edge})
 			}
 		}

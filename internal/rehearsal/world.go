@@ -2,6 +2,7 @@ package rehearsal
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
@@ -72,7 +73,8 @@ func (w *world) apply() {
 	}}
 	w.record = w.order().NewRun()
 	w.coordinator.SetWorkspace(w.Epoch, &w.workspace)
-	w.coordinator.SetThresholds(id, w.sim.Thresholds)
+	// A window that would begin after For has nothing to judge.
+	w.coordinator.SetThresholds(id, slices.DeleteFunc(slices.Clone(w.sim.Thresholds), func(t *compile.Threshold) bool { return w.For > 0 && t.Window.After >= w.For }))
 	w.coordinator.SetSimulation(id, w.sim)
 	windows := map[model.Window]*metrics.Sum{}
 	for _, window := range coordinator.Windows(w.sim.Thresholds) {
@@ -88,14 +90,23 @@ func (w *world) order() *model.Order { return &w.workspace.Orders[0] }
 
 func (w *world) wall() time.Time { return w.Epoch.Add(w.now) }
 
-// play goes from one thing that is due to the next, until the run has ended and its pools are at rest.
-func (w *world) play() {
+// lead is how long the pools and the shared clients took, or 0 if the run has not begun.
+func (w *world) lead() time.Duration {
+	if w.record.StartedAt.IsZero() {
+		return 0
+	}
+	return w.record.StartedAt.Sub(w.Epoch)
+}
+
+// play goes from one thing that is due to the next, until the run has ended and its pools are at rest,
+// or until that is enough.
+func (w *world) play(enough func() bool) {
 	for w.mocks.err == nil && (w.MaxWork == 0 || w.turns+w.mocks.served < w.MaxWork) {
 		w.turns++
 		out := w.engine.Step(w.now, w.mocks.due())
 		next, borrowing := out.Next, out.Borrowing
 		if w.take(out) || w.now >= w.tick {
-			if w.decide(); w.over() || w.Abandon != nil && w.Abandon() {
+			if w.decide(); w.over() || enough() || w.Abandon != nil && w.Abandon() {
 				return
 			}
 			next, borrowing = w.now, true
@@ -173,7 +184,7 @@ func (w *world) bound() {
 	case w.record.Phase == model.Starting && w.now >= overtime:
 		w.order().Ask(model.Stop{Reason: "it had not started after " + value.FormatDuration(overtime), Early: true})
 	case w.record.Phase.Going() && w.wall().Sub(w.record.StartedAt) >= limit:
-		w.order().Ask(model.Stop{Reason: "rehearsed for " + value.FormatDuration(limit), Early: w.sim.Ends()})
+		w.order().Ask(model.Stop{Reason: "rehearsed for " + value.FormatDuration(limit), Early: w.For == 0 && !Endless(w.sim)})
 	}
 }
 
@@ -195,13 +206,8 @@ func (w *world) follow() {
 }
 
 func (w *world) result() Result {
-	r := Result{
-		Run: w.record, Tally: &w.tally, Cut: !w.record.Phase.Ended(), PeakClients: w.peak, PeakLeased: map[string]int{},
-		Mistake: w.engine.FirstMistake(), Err: w.mocks.err,
-	}
-	if !w.record.StartedAt.IsZero() {
-		r.Lead = w.record.StartedAt.Sub(w.Epoch)
-	}
+	r := Result{Tally: &w.tally, Cut: !w.record.Phase.Ended(), PeakClients: w.peak, PeakLeased: map[string]int{}, Blamed: w.blame(), Err: w.mocks.err}
+	r.Run, r.Mistake = w.verdict(r.Blamed), w.engine.FirstMistake()
 	for _, p := range w.pools {
 		r.PeakLeased[p.Name], r.Pools = p.peak, append(r.Pools, p.ledger.Record(w.wall()))
 	}

@@ -1,0 +1,232 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/rehearsal"
+	"github.com/simload/simload/internal/report"
+)
+
+func (a *app) rehearse() *cobra.Command {
+	var o ops.RehearseOptions
+	var seed int64
+	var asJSON bool
+	c := &cobra.Command{
+		Use:   "rehearse [SIMULATION]",
+		Short: "Run a simulation against its mocks, on virtual time",
+		Long: "Runs the clients, pools, thresholds and guardrails of a simulation on virtual time, with mock blocks in\n" +
+			"place of the providers. It sends nothing. One seed always gives the same trace and the same report.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			switch given := c.Flags().Changed; {
+			case given("seeds") && o.Seeds < 1:
+				return errors.New("-seeds must be at least 1")
+			case given("for") && o.For <= 0:
+				return errors.New("-for must be longer than 0")
+			case given("seeds") && (given("vary") || given("lean")):
+				return errors.New("-vary and -lean replay one seed, and -seeds chooses its own; leave out one or the other")
+			case given("seed"):
+				o.Seed = &seed
+			}
+			if len(args) > 0 {
+				o.Simulation = strings.TrimPrefix(args[0], "simulation.")
+			}
+			return a.runRehearsal(c.Context(), o, asJSON)
+		},
+	}
+	addVariableFlags(c, &o.Inputs)
+	addJSONFlag(c, &asJSON)
+	addOutputFlag(c, &o.Traces, ops.Trace, "write all that every client does to this `file`, as lines of JSON")
+	c.Flags().Int64Var(&seed, "seed", 0, "make the choices of this `number`, or begin -seeds with it")
+	c.Flags().IntVar(&o.Seeds, "seeds", 0, "try this `many` seeds, half of them varied, until one fails")
+	c.Flags().DurationVar(&o.For, "for", 0, "drain after this `duration` of virtual time (default: at the simulation's end, or without one after 10m)")
+	c.Flags().BoolVar(&o.Vary, "vary", false, "add the failures and delays that -seeds gave this seed")
+	c.Flags().StringSliceVar(&o.Lean, "lean", nil, "favour these `branches`, as -seeds did for this seed")
+	return c
+}
+
+func (a *app) runRehearsal(ctx context.Context, o ops.RehearseOptions, asJSON bool) error {
+	quiet, err := takesStdout(o.Traces, asJSON)
+	if err != nil {
+		return err
+	}
+	ctx, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer release()
+	o.Notice = a.newProgress().Notice
+	r, err := a.workspace.Rehearse(ctx, o)
+	switch {
+	case ctx.Err() != nil:
+		fmt.Fprintln(os.Stderr, "The rehearsal was interrupted.")
+		return exitStopped
+	case r == nil:
+		return err
+	case err != nil:
+		a.printError(err)
+		fmt.Fprintln(os.Stderr, "Replay it with:", ink.Safe(a.replay(o, r)))
+		return exitError
+	case asJSON:
+		err = printJSON(newRehearsalJSON(r, a.replay(o, r)))
+	case !quiet:
+		a.printRehearsal(r, a.replay(o, r))
+	}
+	return cmp.Or(err, exitOfRehearsal(r))
+}
+
+func exitOfRehearsal(r *ops.Rehearsal) error {
+	if stop := r.Run.Stop; stop != nil && stop.Error {
+		return errors.New(stop.Reason)
+	}
+	return exitFor(resultOfRehearsal(r))
+}
+
+// resultOfRehearsal is that of all the seeds, where the run's is that of one by itself.
+func resultOfRehearsal(r *ops.Rehearsal) model.Result {
+	if r.Explored != nil && r.Failure == nil {
+		return model.ResultPassed
+	}
+	return r.Run.Result
+}
+
+// replay is the command that repeats a rehearsal.
+func (a *app) replay(o ops.RehearseOptions, r *ops.Rehearsal) string {
+	words := []string{"simload", "rehearse", r.Run.Simulation, "-seed", fmt.Sprint(r.Options.Seed)}
+	if r.Options.Vary {
+		words = append(words, "-vary")
+	}
+	var ways []string
+	for _, way := range r.Options.Lean {
+		ways = append(ways, way.String())
+	}
+	if len(ways) > 0 {
+		words = append(words, "-lean", strings.Join(ways, ","))
+	}
+	if o.For > 0 {
+		words = append(words, "-for", o.For.String())
+	}
+	if a.chdir != "" {
+		words = append(words, "-chdir", a.chdir)
+	}
+	for _, in := range r.Inputs {
+		if in.File != "" {
+			words = append(words, "-var-file", in.File)
+		} else {
+			words = append(words, "-var", in.Name+"="+in.Text)
+		}
+	}
+	return shellescape.QuoteCommand(words)
+}
+
+func (a *app) printRehearsal(r *ops.Rehearsal, replay string) {
+	p := a.ink(os.Stdout)
+	if r.Explored == nil || r.Failure != nil {
+		fmt.Print(report.New(r.Run, r.Tally).Text(a.color(os.Stdout)))
+		if len(r.Pools) > 0 {
+			fmt.Println()
+		}
+		for i := range r.Pools {
+			fmt.Println(poolLine(p, &r.Pools[i]))
+		}
+		fmt.Println()
+	}
+	if r.Explored != nil {
+		fmt.Print(seedsText(p, r))
+	}
+	if f := r.Failure; f != nil && f.Client != nil {
+		fmt.Println(p.Bold(fmt.Sprintf("The last steps of client %d of %s", f.Client.ID, ink.Safe(f.Client.Population))))
+		for _, e := range r.LastSteps {
+			at := fmt.Sprintf("%9.3fs", e.At.Seconds())
+			for line := range strings.Lines(eventText(p, e)) {
+				fmt.Printf("%s  %s", p.Faint(at), line)
+				at = strings.Repeat(" ", len(at))
+			}
+		}
+		fmt.Println()
+	}
+	if r.Explored != nil && r.Failure == nil {
+		fmt.Println(p.Faint("These were rehearsals: nothing was sent."))
+	} else {
+		fmt.Printf("%s\n  %s\n", p.Faint("This was a rehearsal: nothing was sent. Replay it with"), ink.Safe(replay))
+	}
+}
+
+func seedsText(p ink.Palette, r *ops.Rehearsal) string {
+	s := newSeedsJSON(r)
+	if r.Failure != nil && s.Failing != nil {
+		return p.Bad(fmt.Sprintf("Seed %d failed, after %s passed: %s", *s.Failing, ink.Count(int64(s.Tried-1)), ink.Safe(r.Failure.Reason))) + "\n\n"
+	}
+	text := fmt.Sprintf("%s  %s\n", p.Bold(p.Good("PASSED")), p.Bold("simulation."+ink.Safe(r.Run.Simulation)))
+	if r.Failure != nil {
+		text = p.Bad(ink.Safe(r.Failure.Reason)) + "\n"
+	}
+	text += fmt.Sprintf("Seeds %d to %d reached %d of %d steps and %d of %d branches.\n", s.First, s.First+int64(s.Tried-1),
+		s.Steps.Reached, s.Steps.Total, s.Branches.Reached, s.Branches.Total)
+	for _, name := range slices.Concat(s.Steps.Never, s.Branches.Never) {
+		text += p.Warn("  never  ") + ink.Safe(name) + "\n"
+	}
+	return text + "\n"
+}
+
+type rehearsalJSON struct {
+	report.Report
+	Pools   map[string]model.Counts `json:"pools"`
+	Replay  string                  `json:"replay"`
+	Failure *failureJSON            `json:"failure,omitempty"`
+	Seeds   *seedsJSON              `json:"seeds,omitempty"`
+}
+
+type failureJSON struct {
+	Reason    string           `json:"reason"`
+	LastSteps []rehearsal.Line `json:"last_steps"`
+}
+
+type seedsJSON struct {
+	First    int64         `json:"first"`
+	Tried    int           `json:"tried"`
+	Failing  *int64        `json:"failing"`
+	Steps    metrics.Reach `json:"steps"`
+	Branches metrics.Reach `json:"branches"`
+}
+
+func newRehearsalJSON(r *ops.Rehearsal, replay string) rehearsalJSON {
+	j := rehearsalJSON{Report: report.New(r.Run, r.Tally), Pools: map[string]model.Counts{}, Replay: replay}
+	for _, p := range r.Pools {
+		j.Pools[p.Name] = p.Counts
+	}
+	if r.Failure != nil {
+		j.Failure = &failureJSON{r.Failure.Reason, []rehearsal.Line{}}
+		for _, e := range r.LastSteps {
+			j.Failure.LastSteps = append(j.Failure.LastSteps, rehearsal.NewLine(e))
+		}
+	}
+	if r.Explored != nil {
+		if j.Seeds, j.Result = new(newSeedsJSON(r)), resultOfRehearsal(r); r.Failure == nil {
+			j.Reason = "no seed failed"
+		}
+	}
+	return j
+}
+
+func newSeedsJSON(r *ops.Rehearsal) seedsJSON {
+	x := r.Explored
+	coverage := x.Tally.Coverage(r.Run.Declared)
+	s := seedsJSON{First: x.First, Tried: x.Tried, Steps: coverage.Steps, Branches: coverage.Branches}
+	if x.Failure != nil && !x.Unmet {
+		s.Failing = &r.Options.Seed
+	}
+	return s
+}

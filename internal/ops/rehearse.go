@@ -1,0 +1,156 @@
+package ops
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/rehearsal"
+	"github.com/simload/simload/internal/suggest"
+)
+
+// Trace is the format of a rehearsal's events: a line of JSON for each.
+const Trace FileFormat = "trace"
+
+// RehearseOptions say what to rehearse.
+type RehearseOptions struct {
+	Inputs []hclspec.Input
+	// Simulation may be "" if there is only one.
+	Simulation string
+	// Seed is nil to take the simulation's, or draw one. Seeds is how many to try from it on, or 0 for just that one.
+	Seed  *int64
+	Seeds int
+	For   time.Duration
+	Vary  bool
+	Lean  []string
+	// Traces are where to write what every client did.
+	Traces []Output
+	Notice func(string)
+}
+
+// Rehearsal is how one seed went: the only one, or of many the first that failed, or else the first.
+type Rehearsal struct {
+	rehearsal.Result
+	Options rehearsal.Options
+	// Inputs are those that were given, with the values of sensitive variables masked.
+	Inputs []hclspec.Input
+	// Explored is nil for a single seed.
+	Explored *rehearsal.Exploration
+	// Failure is nil if nothing failed, and for a single seed if no client is to blame.
+	Failure   *rehearsal.Failure
+	LastSteps []engine.Event
+}
+
+// Rehearse runs a simulation against its mocks, on virtual time. It touches neither a target nor the store.
+// If a mock fails, it returns the rehearsal beside the error.
+func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal, error) {
+	l, err := w.load(ctx, o.Inputs, false)
+	if err != nil {
+		return nil, err
+	}
+	sim, err := chooseSimulation(l.program, o.Simulation)
+	if err != nil {
+		return nil, err
+	}
+	if diags := sim.Unmocked(); diags.HasErrors() {
+		return nil, &Diagnostics{diags, l.config.Files()}
+	}
+	r := &Rehearsal{Inputs: l.config.Masked(o.Inputs)}
+	if r.Options, err = o.settle(ctx, sim); err != nil {
+		return nil, err
+	}
+	if err := r.play(ctx, sim, o); err != nil {
+		return nil, err
+	}
+	if at, ok := errors.AsType[*expr.Error](r.Err); ok {
+		problem := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: "Mock failed", Subject: &at.Range, Detail: "The mock could not be evaluated: " + at.Message + "."}
+		return r, &Diagnostics{hcl.Diagnostics{problem}, l.config.Files()}
+	}
+	r.LastSteps = rehearsal.LastSteps(sim, r.Options, r.Failure)
+	return r, ctx.Err()
+}
+
+func chooseSimulation(p *compile.Program, name string) (*compile.Simulation, error) {
+	var names []string
+	for _, s := range p.Simulations {
+		if s.Name == name || name == "" && len(p.Simulations) == 1 {
+			return s, nil
+		}
+		names = append(names, s.Name)
+	}
+	switch {
+	case len(names) == 0:
+		return nil, errors.New("there is no simulation to rehearse")
+	case name == "":
+		return nil, fmt.Errorf("name the simulation to rehearse, which is one of %s", strings.Join(names, ", "))
+	}
+	return nil, fmt.Errorf("there is no simulation named %q.%s", name, suggest.Hint(name, names))
+}
+
+func (o RehearseOptions) settle(ctx context.Context, sim *compile.Simulation) (rehearsal.Options, error) {
+	settled := rehearsal.Options{Seed: newOrder(sim).Seed, For: o.For, Getenv: os.LookupEnv, Abandon: func() bool { return ctx.Err() != nil }}
+	if settled.Vary = o.Vary; o.Seed != nil {
+		settled.Seed = *o.Seed
+	}
+	for _, name := range o.Lean {
+		way, err := rehearsal.ParseWay(sim, name)
+		if err != nil {
+			return settled, err
+		}
+		settled.Lean = append(settled.Lean, way)
+	}
+	if o.For == 0 && rehearsal.Endless(sim) {
+		o.Notice(fmt.Sprintf("simulation.%s has no end, so it is rehearsed for %.0f minutes; -for sets another length.", sim.Name, rehearsal.DefaultLength.Minutes()))
+	}
+	return settled, nil
+}
+
+func (r *Rehearsal) play(ctx context.Context, sim *compile.Simulation, o RehearseOptions) error {
+	if o.Seeds > 0 {
+		r.Explored = rehearsal.Explore(sim, r.Options, o.Seeds, onEveryCore)
+		r.Options, r.Result, r.Failure = r.Explored.Options, r.Explored.Result, r.Explored.Failure
+	}
+	err := writeAll(o.Traces, func(out io.Writer, _ FileFormat) error { return r.trace(ctx, sim, out) })
+	if err == nil && r.Run == nil {
+		r.Result = rehearsal.Run(sim, r.Options)
+	}
+	if r.Explored == nil {
+		r.Failure = r.Blamed
+	}
+	return errors.Join(ctx.Err(), err)
+}
+
+func (r *Rehearsal) trace(ctx context.Context, sim *compile.Simulation, out io.Writer) (err error) {
+	o, encoder := r.Options, json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	o.Abandon = func() bool { return err != nil || ctx.Err() != nil }
+	o.Observe = func(e engine.Event) {
+		if err == nil {
+			err = encoder.Encode(rehearsal.NewLine(e))
+		}
+	}
+	r.Result = rehearsal.Run(sim, o)
+	return errors.Join(err, ctx.Err())
+}
+
+func onEveryCore(n int, do func(i int)) {
+	var g errgroup.Group
+	g.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range n {
+		g.Go(func() error { do(i); return nil })
+	}
+	_ = g.Wait() // none returns an error
+}

@@ -1,0 +1,109 @@
+package rehearsal
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
+)
+
+// shownSteps is how many of a client's last events LastSteps returns.
+const shownSteps = 20
+
+// Failure is the first thing that went wrong in a rehearsal.
+type Failure struct {
+	Reason string
+	// Client is nil if no one client is to blame. At is then 0, and otherwise on the run's clock.
+	Client *engine.Who
+	At     time.Duration
+}
+
+// blame returns the earlier of the first violation and the first expression that failed, or nil.
+func (w *world) blame() (first *Failure) {
+	if m := w.engine.FirstMistake(); m != nil {
+		first = &Failure{"an expression failed at " + m.Message, &m.Client, m.At - w.lead()}
+	}
+	for _, f := range w.tally.Findings(w.sim.Declared.Invariants) {
+		if len(f.Violations) == 0 || first != nil && first.At <= f.Violations[0].At {
+			continue
+		}
+		v := f.Violations[0]
+		who := engine.Who{Population: v.Population, ID: v.ClientID}
+		if who.Population == "" {
+			who.Population = "client." + f.Client
+		}
+		first = &Failure{"invariant " + f.Name + " did not hold", &who, v.At}
+	}
+	return first
+}
+
+// verdict is the coordinator's record, with what a rehearsal judges differently:
+// an expression that failed is a fault in the files, and a varied run's figures are not the plan's.
+func (w *world) verdict(blamed *Failure) *model.Run {
+	r := *w.record
+	if w.varied() {
+		r.Thresholds = nil
+		r.Invariants = slices.DeleteFunc(slices.Clone(r.Invariants), func(f model.Finding) bool { return f.Kind == model.Sometimes && f.Violated == 0 })
+		if r.Result == model.ResultFailed {
+			r.Result = model.ResultPassed
+		}
+		if r.Result == model.ResultPassed {
+			r.Reason = "varied, so thresholds, guardrails and sometimes were not judged"
+		}
+	}
+	if blamed != nil && r.Result == model.ResultPassed {
+		r.Result, r.Reason = model.ResultFailed, blamed.Reason
+	}
+	return &r
+}
+
+// failure says why one of many seeds fails, or is nil. A sometimes is judged over all of them.
+func (r Result) failure(sim *compile.Simulation) *Failure {
+	switch {
+	case r.Err != nil:
+		return &Failure{Reason: r.Err.Error()}
+	case r.Blamed != nil:
+		return r.Blamed
+	case r.Run.Result == model.ResultStopped:
+		return &Failure{Reason: r.Run.Reason}
+	}
+	for _, j := range r.Run.Thresholds {
+		if j.Verdict != model.Passed && !r.excused(sim, j.Name) {
+			return &Failure{Reason: "threshold " + j.Name + " did not hold"}
+		}
+	}
+	return nil
+}
+
+// excused reports whether a threshold is the default one on errors, and holds but for fail_percent.
+func (r Result) excused(sim *compile.Simulation, name string) bool {
+	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *compile.Threshold) bool { return t.Name == name })]
+	if name != "errors" || !t.IsDefault() {
+		return false
+	}
+	m := r.Tally.Summarize(r.Run.Elapsed, r.Run.Declared)
+	rate := float64(m.Failed-m.Errors[injected]) / float64(max(m.OK+m.Failed, 1))
+	held, _ := t.Condition.Bool(&expr.Env{Result: value.Parse(fmt.Sprintf(`{"error_rate":%g}`, rate))})
+	return held && m.Errors[injected] > 0
+}
+
+// LastSteps rehearses again, and returns what the client that is to blame did up to its failure.
+func LastSteps(sim *compile.Simulation, o Options, f *Failure) (events []engine.Event) {
+	if f == nil || f.Client == nil {
+		return nil
+	}
+	o.Only, o.OnSample = f.Client, nil
+	o.Observe = func(e engine.Event) {
+		if e.At <= f.At {
+			events = append(events[max(len(events)+1-shownSteps, 0):], e)
+		}
+	}
+	w := observed(sim, o)
+	w.play(func() bool { return !w.record.StartedAt.IsZero() && w.now-w.lead() > f.At })
+	return events
+}
