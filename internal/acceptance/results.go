@@ -36,6 +36,7 @@ type Result struct {
 	Seconds  float64   `json:"duration_s"`
 	Failures []Failure `json:"failures"`
 	Mishaps  []string  `json:"failed_actions,omitempty"`
+	Warnings []string  `json:"warnings,omitempty"`
 	// Error is why it is Broken, Stopped or Skipped.
 	Error string `json:"error,omitempty"`
 }
@@ -87,6 +88,9 @@ func (r *Result) detail() string {
 	}
 	if r.Status == Failed && len(r.Mishaps) > 0 {
 		line("Failed actions:\n  ", strings.Join(r.Mishaps, "\n  "))
+	}
+	for _, warning := range r.Warnings {
+		line("Warning: ", warning)
 	}
 	line("", r.Error)
 	return b.String()

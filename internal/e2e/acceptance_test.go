@@ -114,3 +114,32 @@ func TestRideshareTestsPass(t *testing.T) {
 	w.copyExample("rideshare")
 	w.run(exitOK, "test", service).prints("2 passed, 0 failed")
 }
+
+func TestATestGetsHealthyItemsAndRestoresThem(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	b := w.newBank()
+	w.poolOf(3, cleanCheck)
+	b.setBroken("a0", true)
+	w.write("bank.simtest.hcl", `
+test "two_at_once" {
+  client "one" {
+    behavior = behavior.touch
+    pool     = pool.accounts
+  }
+  client "other" {
+    behavior = behavior.touch
+    pool     = pool.accounts
+  }
+}`)
+	w.run(exitOK, "test")
+	b.wantClean("a1", "a2")
+
+	w.apply(exitOK)
+	w.run(exitOK, "test")
+	w.awaitPool("accounts", counts{Free: 2, Quarantined: 1})
+	b.wantClean("a1", "a2")
+	b.wantOrderly()
+	equal(t, "sessions", b.count("/open"), 4)
+	equal(t, "sessions of the broken account", b.account("a0").holds, 0)
+}

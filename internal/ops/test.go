@@ -15,8 +15,6 @@ import (
 	"github.com/simload/simload/internal/acceptance"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
-	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/runner"
 	"github.com/simload/simload/internal/suggest"
 )
 
@@ -46,7 +44,7 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 	if err != nil {
 		return nil, err
 	}
-	s, err := w.newSender(ctx, o.Signals, runner.Options{OnSample: func(metrics.Sample) {}, Observe: func(engine.Event) {}})
+	s, err := w.newSender(ctx, o.Signals, forPasses)
 	if err != nil {
 		return nil, err
 	}
@@ -113,6 +111,6 @@ func runTest(ctx context.Context, r *rig) acceptance.Result {
 	} else if err != nil {
 		result.Abandon(acceptance.Broken, err.Error())
 	}
-	result.Seconds = time.Since(began).Round(time.Microsecond).Seconds()
+	result.Warnings, result.Seconds = r.warnings, time.Since(began).Round(time.Microsecond).Seconds()
 	return result
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/acceptance"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/pool"
 	"github.com/simload/simload/internal/runner"
 )
@@ -20,6 +21,9 @@ import (
 const sharedStop = time.Minute
 
 var errVoid = errors.New("the test was cut short, as a provider stopped, the process was frozen or the shared store could not be read")
+
+// forPasses has the engine observe its clients, which is how it keeps their records.
+var forPasses = runner.Options{OnSample: func(metrics.Sample) {}, Observe: func(engine.Event) {}}
 
 // rig runs one test as often as it is asked to. Templates, shared clients and
 // items are set up once, so a pass costs little more than its requests.
@@ -34,6 +38,8 @@ type rig struct {
 	// runs are the test's own, and one for each pool that it has restored.
 	runs    []string
 	shelves map[string]*acceptance.Shelf
+	// warnings tell of the items that a pass left beyond repair.
+	warnings []string
 }
 
 func newRig(s *sender, l *loaded, t *compile.Test) *rig {
@@ -79,7 +85,11 @@ func (r *rig) pass() (end *engine.Ending, err error) {
 	}
 	end, err = r.play(items)
 	for _, name := range slices.Sorted(maps.Keys(r.shelves)) {
-		err = errors.Join(err, r.restore(r.loaded.program.Pool(name)))
+		s := r.shelves[name]
+		s.Unhealthy = ""
+		if err = errors.Join(err, r.restore(r.loaded.program.Pool(name))); s.Unhealthy != "" {
+			r.warnings = append(r.warnings, fmt.Sprintf("an item of pool.%s could not be restored: %s", name, s.Unhealthy))
+		}
 	}
 	return end, err
 }
