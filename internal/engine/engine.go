@@ -65,6 +65,8 @@ type Engine struct {
 	formerSecrets []string
 	rehearsing    *Rehearsing
 	mistake       *Mistake
+	// environment holds what env has given, in a rehearsal.
+	environment []string
 
 	env expr.Env
 	// out gathers what the next Step returns. Once returned it is spent, and is
@@ -90,10 +92,14 @@ type Output struct {
 
 // New returns an engine with nothing to run.
 func New(o Options) *Engine {
-	return &Engine{
+	e := &Engine{
 		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}, played: map[string]bool{}, stocks: map[string]*stock{},
 		observer: o.Observe, only: o.Only, rehearsing: o.Rehearsing, skipThinking: o.SkipThinking,
 	}
+	if e.rehearsing != nil {
+		e.noteEnvironment()
+	}
+	return e
 }
 
 // Step moves time on to now and takes in the replies that have come.

@@ -79,7 +79,7 @@ func (e *Engine) secrets(v *invocation) []string {
 		}
 		secrets = append(secrets, v.action.Args.Secrets(env)...)
 	}
-	return append(secrets, e.formerSecrets...)
+	return slices.Concat(secrets, e.formerSecrets, e.environment)
 }
 
 func appendSensitive(secrets []string, client *compile.Client, state []value.Value) []string {

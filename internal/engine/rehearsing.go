@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
@@ -87,4 +88,17 @@ func (e *Engine) lean(t *task, env *expr.Env, drawn float64) float64 {
 		return drawn
 	}
 	return (from + to) / 2
+}
+
+// noteEnvironment keeps what env gives, to be masked. A mock may put it anywhere
+// in a result, where a target knows only the secrets that it was sent.
+func (e *Engine) noteEnvironment() {
+	getenv := e.env.Getenv
+	e.env.Getenv = func(name string) (string, bool) {
+		text, ok := getenv(name)
+		if ok && !slices.Contains(e.environment, text) {
+			e.environment = append(e.environment, text)
+		}
+		return text, ok
+	}
 }
