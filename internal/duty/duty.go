@@ -153,7 +153,8 @@ func (m *Member) stop(p *part, order *model.Order, run *model.Run) {
 		m.Halt()
 	}
 	// A run that is draining by itself has no Stop, and other agents may be further on than this one.
-	if p.stopped || run.Phase == model.Starting || order.Stop == nil && run.Stop == nil {
+	// But it deals no more, so an agent that waits for shards would wait for ever.
+	if p.stopped || run.Phase == model.Starting || order.Stop == nil && run.Stop == nil && !run.Hands[m.id].Waiting {
 		return
 	}
 	if p.stopped = true; p.running > 0 {

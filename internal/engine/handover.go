@@ -109,10 +109,19 @@ func (p *population) gain(lot model.Lot, clock time.Duration) {
 		p.lanes = append(p.lanes, lane{share, from})
 		return
 	}
-	level, _ := p.wanted(clock)
+	level := p.reach(clock)
 	owed := p.owed.Level(clock) + int(share.Count(int64(min(level, p.script.MaxClients))))
 	p.nextID = max(p.nextID, id)
 	p.owed = traffic.Ramp{From: owed, Start: traffic.Never, PerSecond: lot.Pace * p.script.SpawnRate}
+}
+
+// reach is the most clients that a giver can have seen a place for by a time, as its clock may be ahead.
+func (p *population) reach(clock time.Duration) int {
+	level, _ := p.wanted(clock)
+	recovering := p.recovering
+	ahead, _ := p.wanted(clock + 2*model.MostSkew)
+	p.recovering = recovering
+	return max(level, ahead)
 }
 
 // repay starts to bring up the clients that came with shards. The first waits

@@ -76,11 +76,14 @@ func (e *Engine) giveBack(s *stock, r pool.Return) {
 
 func (e *Engine) tell(s *stock) { s.news, e.borrowing = true, true }
 
-// wake gives back what has not been needed.
+// wake gives back what has not been needed, and asks again for what was denied:
+// a pool's record does not tell when another agent gives back its spare items.
 func (s *stock) wake(e *Engine, _ time.Duration) {
 	s.taken, s.takenBefore = 0, s.taken
 	waiting, ahead := e.need(s)
-	e.shed(s, waiting+ahead)
+	if e.shed(s, waiting+ahead); waiting > len(s.idle) && e.together() {
+		e.tell(s)
+	}
 	if len(s.idle)+s.takenBefore > 0 {
 		e.timers.set(&s.timer, e.now+stockTime)
 	}
@@ -125,11 +128,15 @@ func (e *Engine) need(s *stock) (waiting, ahead int) {
 // gives back those that no client of its own is waiting for, as another's may be.
 func (e *Engine) Scarce(now time.Duration, name string) {
 	e.begin(now)
-	if s := e.stocks[name]; s != nil && slices.ContainsFunc(e.runs, func(r *run) bool { return r.together }) {
+	if s := e.stocks[name]; s != nil && e.together() {
 		s.scarceUntil = e.now + scarceFor
 		waiting, _ := e.need(s)
 		e.shed(s, waiting)
 	}
+}
+
+func (e *Engine) together() bool {
+	return slices.ContainsFunc(e.runs, func(r *run) bool { return r.together })
 }
 
 // Borrow returns what the engine has to say to the pools' ledgers: of every
@@ -150,6 +157,9 @@ func (e *Engine) Borrow(now time.Duration, all bool) (requests []pool.Request) {
 		// Asking only when half is gone makes the blocks larger and fewer.
 		if len(s.idle) < waiting+(ahead+1)/2 {
 			r.Lease = min(waiting+ahead-len(s.idle), largestBlock)
+		}
+		if waiting > len(s.idle) && s.place == 0 && e.together() {
+			e.timers.set(&s.timer, e.now+stockTime)
 		}
 		n := min(len(s.returns), largestBlock)
 		r.Returns, s.returns = s.returns[:n:n], s.returns[n:]

@@ -86,19 +86,16 @@ func earlier(a, b time.Time) time.Time {
 // since the last is lost to riding out an election in the store.
 func BeatEvery(timeout time.Duration) time.Duration { return min(timeout/6, time.Second) }
 
-// MostSkew is how far a clock may be from the store's, which keeps any two agents within twice that.
-const MostSkew = 125 * time.Millisecond
-
 // JudgeClock returns why an agent is refused, or "". The store's clock read stored
 // at some moment between before and after. A reading too slow to tell leaves was standing.
 func JudgeClock(was string, before, stored, after time.Time) string {
 	const refusal = "its clock is at least %s %s the store's, and %s is the most allowed; set both by NTP"
 	switch least, most := before.Sub(stored), after.Sub(stored); {
-	case least > MostSkew:
-		return fmt.Sprintf(refusal, least.Round(time.Millisecond), "ahead of", MostSkew)
-	case most < -MostSkew:
-		return fmt.Sprintf(refusal, -most.Round(time.Millisecond), "behind", MostSkew)
-	case least >= -MostSkew && most <= MostSkew:
+	case least > model.MostSkew:
+		return fmt.Sprintf(refusal, least.Round(time.Millisecond), "ahead of", model.MostSkew)
+	case most < -model.MostSkew:
+		return fmt.Sprintf(refusal, -most.Round(time.Millisecond), "behind", model.MostSkew)
+	case least >= -model.MostSkew && most <= model.MostSkew:
 		return ""
 	}
 	return was

@@ -12,6 +12,9 @@ const (
 	// shards and items move.
 	ExpiryMargin = 2 * time.Second
 
+	// MostSkew is how far a clock may be from the store's, which keeps any two agents within twice that.
+	MostSkew = 125 * time.Millisecond
+
 	// LostAfter is how long a run or a schedule may have no agent and still be
 	// taken up again.
 	LostAfter = 30 * time.Second

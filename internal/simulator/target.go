@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/simload/simload/internal/membership"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/traffic"
 )
@@ -163,8 +162,8 @@ func (t *target) count(l *load, v visit) {
 		t.fail(withinPlan, "%s began %d sessions of %d", l.id, begun, s.total)
 	case s.paced && c.sessions > int((t.now-c.first)/pace)+2:
 		t.fail(withinPlan, "client %s of %s began %d sessions in %s", v.id, l.id, c.sessions, t.now-c.first)
-	case s.open && float64(begun) > l.arrivals(t.now+2*membership.MostSkew):
-		t.fail(withinPlan, "%s had %d arrivals, where its plans allow %.1f", l.id, begun, l.arrivals(t.now+2*membership.MostSkew))
+	case s.open && float64(begun) > l.arrivals(t.now+2*model.MostSkew):
+		t.fail(withinPlan, "%s had %d arrivals, where its plans allow %.1f", l.id, begun, l.arrivals(t.now+2*model.MostSkew))
 	}
 }
 
@@ -183,7 +182,7 @@ func (l *load) arrivals(by time.Duration) float64 {
 	const grain = 100 * ms
 	n := float64(len(l.plans))
 	for at := l.started; at < by; at += grain {
-		n += float64(l.ceiling(at-membership.MostSkew, at+grain+membership.MostSkew)) * min(grain, by-at).Seconds()
+		n += float64(l.ceiling(at-model.MostSkew, at+grain+model.MostSkew)) * min(grain, by-at).Seconds()
 	}
 	return n
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/simload/simload/internal/membership"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/pool"
 )
@@ -22,7 +21,7 @@ type fault struct {
 var faults = []fault{
 	{"crash", func(m *machine, d time.Duration) { m.restart(d, m.tolerableSkew()) }},
 	{"wrong clock", func(m *machine, d time.Duration) {
-		m.restart(d/4, pick[time.Duration](m.world, -1, 1)*m.between(membership.MostSkew, 5*time.Second))
+		m.restart(d/4, pick[time.Duration](m.world, -1, 1)*m.between(model.MostSkew, 5*time.Second))
 	}},
 	{"freeze", func(m *machine, d time.Duration) { m.frozenUntil = max(m.frozenUntil, m.now+d) }},
 	{"partition", func(m *machine, d time.Duration) { m.cutUntil = m.now + d }},
@@ -40,7 +39,7 @@ var faults = []fault{
 }
 
 func (w *world) tolerableSkew() time.Duration {
-	const most = membership.MostSkew - 5*ms
+	const most = model.MostSkew - 5*ms
 	return pick(w, 0, -most, most, w.between(-most, most))
 }
 
@@ -89,7 +88,7 @@ func (w *world) heal() {
 	w.ambush = nil
 	for _, m := range w.machines {
 		m.cutUntil, m.slowUntil, m.frozenUntil = 0, 0, 0
-		if m.process.over || m.skew.Abs() >= membership.MostSkew {
+		if m.process.over || m.skew.Abs() >= model.MostSkew {
 			m.process.over = true
 			m.boot(w.tolerableSkew())
 		}
@@ -160,7 +159,7 @@ func (w *world) leaseOutside() {
 			return nil
 		}
 		// The keeper that ends a lease may be another, whose clock is ahead.
-		return func() { w.useOutside(leases[0], asked, asked+length-2*membership.MostSkew) }
+		return func() { w.useOutside(leases[0], asked, asked+length-2*model.MostSkew) }
 	}})
 }
 

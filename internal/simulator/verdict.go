@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/simload/simload/internal/membership"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/pool"
 )
@@ -44,7 +43,7 @@ func (w *world) atLevel(l *load) bool {
 		}
 	}
 	began, ended := l.clients[strconv.Itoa(first)].first, l.clients[strconv.Itoa(last)].first
-	return w.now-ended < time.Second && (ended-began-steady).Abs() <= 2*membership.MostSkew
+	return w.now-ended < time.Second && (ended-began-steady).Abs() <= 2*model.MostSkew
 }
 
 // awaitRest destroys everything, and waits for the runs to end and the items to be free.
