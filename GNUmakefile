@@ -40,6 +40,7 @@ bench: build
 	go test ./internal/host -run '^$$' -bench NoOp -benchtime 1000000x
 	go test ./internal/coordinator -run '^$$' -bench FiftyAgents -benchtime 20x
 	go test ./internal/viewer -run '^$$' -bench DayReport -benchtime 5x
+	go test ./internal/rehearsal -run '^$$' -bench SixHours -benchtime 1x
 	go run ./internal/bench $(BENCH_FLAGS)
 
 # An example without a service of its own runs against rideshare's.

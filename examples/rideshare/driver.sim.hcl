@@ -25,6 +25,8 @@ pool "drivers" {
 action "http_request" "read_profile" {
   path = "/v1/me"
   set  = { profile = result.json }
+
+  mock { result = { json = { regions = [local.region] } } }
 }
 
 action "http_request" "approve_for_region" {
@@ -51,6 +53,8 @@ action "http_request" "report_location" {
   path   = "/v1/me/location"
   json   = state.ride == null ? state.position : move_toward(state.position, state.ride.next_stop, 500)
   set    = { position = result.json }
+
+  mock { result = { json = state.position } }
 }
 
 action "http_request" "go_offline" {
@@ -65,6 +69,8 @@ action "http_request" "accept_ride" {
   path   = "/v1/rides/${state.ride.id}/accept"
   expect = contains([200, 409], result.status)
   set    = { ride = result.status == 200 ? result.json : null }
+
+  mock { result = { status = 200, json = merge(state.ride, { status = "accepted" }) } }
 }
 
 # A rider can cancel at the last moment. That is no error, and earns nothing.
@@ -78,6 +84,8 @@ action "http_request" "drop_off" {
     dropoff = result.status == 200 ? 1 : null
     revenue = result.status == 200 ? result.json.fare : null
   }
+
+  mock { result = { status = 200, json = { fare = random_int(8, 20) } } }
 }
 
 behavior "drive" {

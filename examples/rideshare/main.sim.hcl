@@ -26,6 +26,10 @@ locals {
 
   # A rider gives the account back after this many sessions, and another takes over.
   sessions_per_rider = 3
+
+  # For the mocks.
+  offer       = { id = 1, status = "offered", next_stop = local.downtown }
+  next_status = { offered = "accepted", accepted = "picked_up", picked_up = "arrived", arrived = "arrived" }
 }
 
 curve "rush" {
@@ -81,11 +85,25 @@ action "http_request" "login" {
   path   = "/v1/login"
   json   = { id = self.item.id, password = self.item.password }
   set    = { token = result.json.token }
+
+  mock { result = { json = { token = uuid() } } }
 }
 
 action "http_request" "sync_ride" {
   path = "/v1/me/ride"
   set  = { ride = result.json.ride }
+
+  # In a rehearsal each side sees a market of its own: now and then a free driver
+  # gets an offer, and a ride moves on a stage. A rider's is over after the last.
+  mock {
+    latency = lognormal("5ms", 0.5)
+    result = { json = { ride = (
+      state.ride == null ? (self.behavior == "drive" && uniform(0, 1) < 0.12 ? local.offer : null) :
+      uniform(0, 1) < 0.4 ? state.ride :
+      state.ride.status == "arrived" && self.behavior != "drive" ? null :
+      merge(state.ride, { status = local.next_status[state.ride.status] })
+    ) } }
+  }
 }
 
 # 409 means that the other side ended the ride first.
@@ -95,4 +113,6 @@ action "http_request" "cancel_ride" {
   path   = "/v1/rides/${state.ride.id}/cancel"
   expect = contains([200, 409], result.status)
   set    = { ride = null }
+
+  mock { result = { status = 200 } }
 }
