@@ -88,12 +88,16 @@ func (r *run) moveShards(clock time.Duration, next map[string]model.Hand, t tabl
 		return
 	}
 	wanted, dealt := r.wanted(r.takers(t)), r.dealt()
-	var fixed, unexpected model.Shards
+	// movable leaves out the shards of agents that have come to their end, whether or not those are still there.
+	var movable, unexpected model.Shards
+	for _, lot := range r.Sharing.Loose {
+		movable = movable.With(lot.Shards)
+	}
 	for _, id := range dealt {
-		if h := r.Hands[id]; r.closing(id) {
-			fixed = fixed.With(h.Shards).With(h.Giving)
-		} else if !h.Waiting || !r.answered(id) {
-			unexpected = unexpected.With(wanted[id].Words)
+		if h := r.Hands[id]; !r.closing(id) {
+			if movable = movable.With(h.Shards).With(h.Giving); !h.Waiting || !r.answered(id) {
+				unexpected = unexpected.With(wanted[id].Words)
+			}
 		}
 	}
 	r.spoil(clock)
@@ -113,7 +117,7 @@ func (r *run) moveShards(clock time.Duration, next map[string]model.Hand, t tabl
 				h.Giving, h.Shards = surplus, h.Shards.Without(surplus)
 			}
 		}
-		h.Waiting = want.Without(h.Shards).Without(fixed).Len() > 0
+		h.Waiting = want.Without(h.Shards).Within(movable).Len() > 0
 		h.Dismissed = !slices.Contains(t.able, id) && h.Shards.With(h.Giving).Len() == 0
 		next[id] = h
 	}

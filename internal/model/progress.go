@@ -47,9 +47,9 @@ type Progress struct {
 func (p *Progress) OfARun() bool { return p.Revision > 0 || p.Hand > 0 }
 
 // CutShort keeps the last samples of a halted incarnation from saying that it has done
-// its part. That would end the run, or hide the gap.
+// its part, or that its populations have ended. That would end the run, or hide the gap.
 func (p *Progress) CutShort() {
 	if p.Stage >= StageDraining {
-		p.Stage = StageRamping
+		p.Stage, p.Heading = StageRamping, Heading{}
 	}
 }
