@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/simload/simload/internal/model"
 )
 
 // Action is what an apply does to a pool, a simulation or a population.
@@ -32,6 +34,8 @@ type Plan struct {
 	// Changes lists the pools that change, then each simulation that does with
 	// those of its populations that do, in order of name.
 	Changes []Change
+	// Forecasts are by simulation. Diff leaves them to its caller.
+	Forecasts map[string]model.Forecast
 
 	items   []item
 	targets []string
@@ -132,10 +136,11 @@ func (p Plan) Replaced(simulation string) []string {
 // JSON returns the plan as `simload plan -json` prints it.
 func (p Plan) JSON() ([]byte, error) {
 	return json.MarshalIndent(struct {
-		FormatVersion int                    `json:"format_version"`
-		Changes       []Change               `json:"changes"`
-		Firings       map[string][]time.Time `json:"firings,omitempty"`
-	}{1, append([]Change{}, p.Changes...), p.firings}, "", "  ")
+		FormatVersion int                       `json:"format_version"`
+		Changes       []Change                  `json:"changes"`
+		Firings       map[string][]time.Time    `json:"firings,omitempty"`
+		Forecast      map[string]model.Forecast `json:"forecast"`
+	}{1, append([]Change{}, p.Changes...), p.firings, maps.Collect(maps.All(p.Forecasts))}, "", "  ")
 }
 
 // union returns the keys of both maps, sorted.

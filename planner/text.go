@@ -31,6 +31,11 @@ func (p Plan) Text(color bool) string {
 	for _, name := range slices.Sorted(maps.Keys(p.firings)) {
 		fmt.Fprintf(w, "  %s\n\n", firingsText(ink.Safe(name), p.firings[name]))
 	}
+	for _, name := range slices.Sorted(maps.Keys(p.Forecasts)) {
+		if _, changes := p.Simulation(name); changes {
+			w.forecast(name, p.Forecasts[name])
+		}
+	}
 	if len(p.targets) > 0 {
 		fmt.Fprintf(w, "  Sends to: %s\n\n", w.Bold(ink.Safe(strings.Join(p.targets, ", "))))
 	}

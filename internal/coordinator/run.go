@@ -42,7 +42,7 @@ func newRun(o *model.Order) *run {
 func (r *run) follow(o *model.Order) {
 	r.order = o
 	if r.Config != o.Config {
-		r.Config, r.Declared, r.changed = o.Config, o.Declared, true
+		r.Config, r.Declared, r.Outlook, r.changed = o.Config, o.Declared, o.Outlook, true
 	}
 }
 

@@ -38,6 +38,7 @@ var rows = []row{
 	{true, []string{"internal/engine", "internal/pool", "internal/capacity"}},
 	{true, []string{"internal/coordinator", "internal/membership", "internal/duty"}},
 	{true, []string{"internal/rehearsal"}},
+	{true, []string{"internal/forecast"}},
 	{false, []string{"internal/host"}},
 	{false, []string{"internal/install", "internal/scaffold"}},
 	{false, []string{"internal/store"}},

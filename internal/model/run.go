@@ -160,6 +160,8 @@ type Run struct {
 	Config string `json:"config"`
 	// Trial is set for a run of a search.
 	Trial *Trial `json:"trial,omitempty"`
+	// Outlook is as last applied, or nil.
+	Outlook *Outlook `json:"outlook,omitempty"`
 	// StartedAt is the zero of the run's clock; it is unset while starting.
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// Elapsed is the time that the figures cover, the drain included.

@@ -93,6 +93,8 @@ type Order struct {
 	Config   string   `json:"config"`
 	Applied  string   `json:"applied"`
 	Declared Declared `json:"declared"`
+	// Outlook is nil in a run of a search.
+	Outlook *Outlook `json:"outlook,omitempty"`
 	// Serial is the workspace's when the order was last applied.
 	Serial int64 `json:"serial"`
 	// Needs holds, for each pool that the run uses, the free items that it needs to start.
@@ -113,7 +115,7 @@ type Order struct {
 func (o *Order) NewRun() *Run {
 	return &Run{
 		ID: o.Run, Simulation: o.Simulation, Seed: o.Seed, CreatedAt: o.CreatedAt, Config: o.Config,
-		Phase: Starting, Result: ResultRunning, Declared: o.Declared, Trial: o.Trial,
+		Phase: Starting, Result: ResultRunning, Declared: o.Declared, Trial: o.Trial, Outlook: o.Outlook,
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/coordinator"
+	"github.com/simload/simload/internal/forecast"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/store"
@@ -258,6 +259,7 @@ func (c *commit) revise(w *model.Workspace, o *model.Order, sim *compile.Simulat
 	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
 	o.Serial, o.Grace, o.Needs, o.Trial = w.Serial, sim.Grace, sim.Needs, c.plan.trial
 	o.Declared, o.Changes = o.Declared.With(sim.Declared), c.changes(sim.Name)
+	o.Outlook = forecast.Revise(o.Outlook, c.plan.outlooks[sim.Name])
 	o.Generations = maps.Collect(maps.All(o.Generations))
 	for _, population := range c.plan.Replaced(sim.Name) {
 		o.Generations[population]++

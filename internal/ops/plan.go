@@ -13,6 +13,7 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/forecast"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/planner"
@@ -42,6 +43,8 @@ type Plan struct {
 	pools []string
 	// trial is set in a plan that a search made.
 	trial *model.Trial
+	// outlooks are by simulation. A search makes none.
+	outlooks map[string]*model.Outlook
 }
 
 // Scope narrows or forces a plan, by addresses.
@@ -56,20 +59,20 @@ func (w *Workspace) Plan(ctx context.Context, inputs []hclspec.Input, scope Scop
 	if err != nil {
 		return nil, err
 	}
-	return w.plan(ctx, l, scope)
+	return w.plan(ctx, l, scope, true)
 }
 
 // PlanDestroy plans the end of all load, or only of some, and needs no configuration.
 // The inputs serve only to find the store.
 func (w *Workspace) PlanDestroy(ctx context.Context, inputs []hclspec.Input, only []string) (*Plan, error) {
 	w.inputs = inputs
-	return w.plan(ctx, nil, Scope{Only: only})
+	return w.plan(ctx, nil, Scope{Only: only}, false)
 }
 
 // Destroys reports whether this is a plan to destroy.
 func (p *Plan) Destroys() bool { return p.loaded == nil }
 
-func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope) (*Plan, error) {
+func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForecast bool) (*Plan, error) {
 	p := &Plan{loaded: l}
 	if l != nil {
 		p.desired, p.Warnings = desired(l.program, l.targets), l.warnings
@@ -77,10 +80,13 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope) (*Plan, er
 	}
 	p.desired.Only, p.desired.Replace = scope.Only, scope.Replace
 	var current planner.Current
+	var pasts map[string]forecast.Input
 	state := store.NewState()
 	err := w.visit(ctx, func(s *store.Store, found *store.State) (err error) {
 		state = found
-		current, err = describe(ctx, s, state)
+		if current, err = describe(ctx, s, state); err == nil && withForecast {
+			pasts = readPasts(ctx, s, state, l.program)
+		}
 		return err
 	})
 	// A mistyped workspace must not pass for one that has nothing to destroy.
@@ -94,6 +100,9 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope) (*Plan, er
 		}
 	}
 	p.Plan, p.pools = planner.Diff(p.desired, current, time.Now()), p.desired.SelectedPools(current)
+	if withForecast {
+		p.forecast(p.desired.Selected(current), state, pasts)
+	}
 	return p, p.desired.Check(current)
 }
 

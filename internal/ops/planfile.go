@@ -73,7 +73,7 @@ func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
 			return nil, err
 		}
 	}
-	p, err := w.plan(ctx, l, file.Scope)
+	p, err := w.plan(ctx, l, file.Scope, l != nil)
 	if err != nil {
 		return nil, err
 	}

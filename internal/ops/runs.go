@@ -31,8 +31,12 @@ func (w *Workspace) Runs(ctx context.Context, simulation string) (runs []*model.
 	if len(runs) == 0 && simulation != "" {
 		return nil, fmt.Errorf("no simulation named %q has run; `simload runs` lists those that have", simulation)
 	}
+	return newestFirst(runs), nil
+}
+
+func newestFirst(runs []*model.Run) []*model.Run {
 	slices.SortFunc(runs, func(a, b *model.Run) int { return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(b.ID, a.ID)) })
-	return runs, nil
+	return runs
 }
 
 // roomFor refuses a plan that starts a run on a disk that would drain it.

@@ -90,7 +90,7 @@ func (w *Workspace) planTrial(ctx context.Context, p *SearchPlan, level float64)
 	l, program := *p.loaded, *p.loaded.program
 	l.program, program.Simulations = &program, slices.Clone(program.Simulations)
 	program.Simulations[slices.Index(program.Simulations, program.Simulation(sim.Name))] = sim
-	plan, err := w.plan(ctx, &l, Scope{Only: []string{"simulation." + sim.Name}})
+	plan, err := w.plan(ctx, &l, Scope{Only: []string{"simulation." + sim.Name}}, false)
 	if err != nil {
 		return nil, err
 	}

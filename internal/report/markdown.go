@@ -27,6 +27,7 @@ func (r Report) Markdown(w io.Writer) error {
 	m.list("Invariants", each(r.Findings, findingItem), len(r.Findings))
 	m.list("Guardrails", each(r.Breaches, func(b Breach) string { return prose(b.Sentence()) }), shownItems)
 	m.figures("Action", r.Metrics.Action, &r.Metrics.Figures)
+	m.forecast(r.Forecast)
 	routes := map[string]metrics.Figures{}
 	for name, route := range r.Metrics.Route {
 		routes[name] = route.Figures

@@ -41,6 +41,8 @@ type Report struct {
 	Coverage metrics.Coverage  `json:"coverage"`
 	Problems []metrics.Problem `json:"problems"`
 	Notes    []Note            `json:"notes"`
+	// Forecast is nil if the run had none, and in the report of a window.
+	Forecast *Forecast `json:"forecast,omitempty"`
 
 	// judgements are the grounds for Thresholds, which the text shows.
 	judgements []model.Judgement
@@ -95,6 +97,7 @@ func New(run *model.Run, tally *metrics.Tally) Report {
 	r.addFindings(run.Invariants)
 	r.Notes = notes(&r.Metrics, r.Problems, run.Declared.Unpaced)
 	r.Notes = append(r.Notes, targetNotes(run.Targets)...)
+	r.Forecast = newForecast(run, &r.Metrics)
 	if run.Stop != nil {
 		r.Halt = run.Stop.Asked
 	}

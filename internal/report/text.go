@@ -19,6 +19,7 @@ func (r Report) Text(color bool) string {
 	p.thresholds(r.judgements)
 	p.invariants(r.Findings, r.Result == model.ResultRunning)
 	p.actions(&r.Metrics)
+	p.forecast(r.Forecast)
 	p.routes(r.Metrics.Route)
 	p.times(&r.Metrics)
 	p.timings(r.Metrics.Timing)

@@ -89,7 +89,7 @@ func (b *Builder) Part(run *model.Run, applied Applied, f *Figures, w model.Wind
 	b.settle(traffic.Never)
 	v := b.assemble(newCourse(run, applied.Loads, w.Until, false), applied, f, w.After)
 	v.Window = &Window{AfterS: seconds(w.After), UntilS: seconds(w.Until), Exact: exact}
-	v.Report.Coverage.Paths = nil
+	v.Report.Coverage.Paths, v.Report.Forecast = nil, nil
 	v.Marks = slices.DeleteFunc(v.Marks, func(m Mark) bool { return m.AtS+m.ForS < v.Window.AfterS || m.AtS > v.Window.UntilS })
 	return v
 }

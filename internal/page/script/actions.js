@@ -61,6 +61,24 @@ function routeTable(m) {
   return tableCard("Routes", "side by side", ["action", "route", ...actionHeader], [...wholes, ...parts]);
 }
 
+/** @param {RunReport} report */
+function forecastTable({ forecast }) {
+  if (!forecast) return false;
+  const rows = byName(forecast.action, (f) => [
+    ...(forecast.counted
+      ? [figure(f.count, number), figure(f.actual_count), figure(f.off_by, signedPercent)]
+      : [figure(f.peak_per_second, number), figure(f.actual_per_second, number)]),
+    ((forecast.counted ? f.count_basis : f.peak_basis) ?? "not known").replace("_", " "),
+  ]);
+  const header = forecast.counted ? ["forecast", "actual", "off by"] : ["forecast peak/s", "actual mean/s"];
+  return tableCard("Forecast", forecast.caveat ?? "", ["action", ...header, "basis"], rows);
+}
+
+/** @param {Figure} share */
+function signedPercent(share) {
+  return share === null ? percent(null) : `${share > 0 ? "+" : ""}${(share * 100).toFixed(1)}%`;
+}
+
 /** @param {Run} run @returns {Child[]} */
 function actions(run) {
   const m = run.report.metrics;
@@ -74,6 +92,7 @@ function actions(run) {
   return [
     actionTable(m, pickedAction),
     m.count > 0 && actionCharts(run, pickedAction),
+    forecastTable(run.report),
     routeTable(m),
     tableCard("Counted apart", "in no other figure", ["action", "for", ...actionHeader], apart),
     tableCard("Provider timings", "", ["timing", "p50", "p95", "p99", "max"], timings),

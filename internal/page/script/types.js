@@ -4,6 +4,10 @@
 /** @typedef {Figure[]} Column */
 /** @typedef {Record<"min" | "mean" | "p50" | "p90" | "p95" | "p99" | "p999" | "max", Figure>} Distribution */
 /** @typedef {Record<"p50" | "p95" | "p99" | "max", Column>} Spread */
+/**
+ * @typedef {Record<"count" | "peak_per_second" | "actual_count" | "actual_per_second" | "off_by", Figure>
+ *   & {count_basis?: string, peak_basis?: string}} Outturn
+ */
 /** @typedef {{path: string, value: string}} Reading */
 /** @typedef {{by: string, at: string, reason: string}} Halt */
 
@@ -47,6 +51,7 @@
  *   coverage: {steps: Reach, branches: Reach, paths: Paths | null},
  *   problems: {kind: string, message: string, count: number, actions: string[]}[],
  *   notes: {text: string}[],
+ *   forecast?: {counted: boolean, caveat?: string, action: Record<string, Outturn>},
  * }} RunReport
  */
 

@@ -1,0 +1,71 @@
+package model
+
+// Basis is what a forecast's figure rests on.
+type Basis string
+
+// The bases of a figure. One that has none is known after apply.
+const (
+	// Exact is the expectation that the configuration alone decides, if every action succeeds in good time.
+	Exact         Basis = "exact"
+	FromLastRun   Basis = "last_run"
+	FromRehearsal Basis = "rehearsal"
+)
+
+// Mark goes before a figure in text, so that an estimate cannot pass for exact.
+func (b Basis) Mark() string {
+	if b == Exact {
+		return ""
+	}
+	return "~"
+}
+
+// Forecast is what a run is expected to do. A figure is nil if it is not known.
+type Forecast struct {
+	// Counted is false when there are only rates: without an end, or for a run that is under way.
+	Counted   bool     `json:"counted"`
+	DurationS *float64 `json:"duration_s"`
+	// Expected is of all actions together.
+	Expected
+	PeakClients  *float64            `json:"peak_clients"`
+	ClientsBasis Basis               `json:"peak_clients_basis,omitempty"`
+	Action       map[string]Expected `json:"action"`
+	Pool         map[string]PoolNeed `json:"pool,omitempty"`
+	// Now is set for a simulation that is running.
+	Now *Present `json:"now,omitempty"`
+	// Run is the one that FromLastRun means.
+	Run string `json:"run,omitempty"`
+	// Notes are sentences on what the figures rest on, and on what was passed over.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Expected is the forecast of an action.
+type Expected struct {
+	Count         *float64 `json:"count"`
+	CountBasis    Basis    `json:"count_basis,omitempty"`
+	PeakPerSecond *float64 `json:"peak_per_second"`
+	PeakBasis     Basis    `json:"peak_basis,omitempty"`
+}
+
+// PoolNeed sets the items that a run needs against those that are neither spent nor quarantined.
+type PoolNeed struct {
+	Needed *float64 `json:"needed"`
+	Basis  Basis    `json:"basis,omitempty"`
+	Has    int      `json:"has"`
+}
+
+// Present is a running simulation's last whole second.
+type Present struct {
+	PerSecond int64 `json:"per_second"`
+	Clients   int   `json:"clients"`
+}
+
+// Outlook is kept with a run: its forecast, and what later ones need in order to learn from it.
+type Outlook struct {
+	Forecast Forecast `json:"forecast"`
+	// Conduct is a digest of all that decides what a client does. It is empty if that changed during the run.
+	Conduct string `json:"conduct,omitempty"`
+	// Providers is a digest of the providers' settings.
+	Providers string `json:"providers,omitempty"`
+	// Joins holds, for each closed population, the clients that its rises start.
+	Joins map[string]float64 `json:"joins,omitempty"`
+}

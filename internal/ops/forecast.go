@@ -1,0 +1,85 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/forecast"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/schedule"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/planner"
+)
+
+// A plan gives up on earlier runs' figures after readingTime, and on rehearsals after rehearsingTime.
+const (
+	readingTime    = 400 * time.Millisecond
+	rehearsingTime = 400 * time.Millisecond
+)
+
+// readPasts finds the run that each simulation's forecast can learn from. A plan does not fail for want of one.
+func readPasts(ctx context.Context, s *store.Store, state *store.State, program *compile.Program) map[string]forecast.Input {
+	ctx, cancel := context.WithTimeout(ctx, readingTime)
+	defer cancel()
+	runs := map[string][]*model.Run{}
+	for _, run := range state.Runs {
+		if run.Trial == nil {
+			runs[run.Simulation] = append(runs[run.Simulation], run)
+		}
+	}
+	pasts := map[string]forecast.Input{}
+	for _, sim := range program.Simulations {
+		run, passedOver := forecast.Choose(sim, newestFirst(runs[sim.Name]))
+		in := forecast.Input{PassedOver: passedOver}
+		if run != nil {
+			if totals, err := s.Totals(ctx, run.ID); err == nil {
+				in.Past = &forecast.Past{Run: run, Tally: &totals.Tally}
+			} else {
+				in.PassedOver = fmt.Sprintf("Run %s is passed over: its figures could not be read (%v).", run.ID, err)
+			}
+		}
+		pasts[sim.Name] = in
+	}
+	return pasts
+}
+
+// forecast gives one to each of the named simulations that the configuration has.
+func (p *Plan) forecast(names []string, state *store.State, pasts map[string]forecast.Input) {
+	p.outlooks, p.Forecasts = map[string]*model.Outlook{}, map[string]model.Forecast{}
+	now, unusable := time.Now(), map[string]int{}
+	for name, pool := range state.Pools {
+		unusable[name] = pool.Counts.Spent + pool.Counts.Quarantined
+	}
+	for _, name := range names {
+		in := pasts[name]
+		if in.Simulation = p.loaded.program.Simulation(name); in.Simulation == nil {
+			continue
+		}
+		in.Start, in.Unusable, in.Getenv = now, unusable, os.LookupEnv
+		in.Abandon = func() bool { return time.Since(now) > rehearsingTime }
+		if s := in.Simulation.Schedule; s != nil {
+			if next, err := schedule.Next(s.Cron, s.Timezone, now); err == nil {
+				in.Start = next
+			}
+		} else if in.Running = p.continued(name, state); in.Running != nil {
+			in.Start = in.Running.StartedAt
+		}
+		p.outlooks[name] = forecast.Make(in)
+		p.Forecasts[name] = p.outlooks[name].Forecast
+	}
+}
+
+// continued returns a simulation's run if that goes on after the plan is applied.
+func (p *Plan) continued(simulation string, state *store.State) *model.Run {
+	order := state.Workspace.Latest(simulation)
+	if action, changes := p.Simulation(simulation); order == nil || changes && action != planner.Update {
+		return nil
+	}
+	if run := state.Run(order); phase(order, run).Going() {
+		return run
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package planner
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
+)
+
+const (
+	knownAfterApply = "(known after apply)"
+	// noteWidth is in columns, less the indent.
+	noteWidth = 92
+)
+
+// forecast writes the peak, a line for each action, and then what the figures rest on.
+func (w *writer) forecast(simulation string, f model.Forecast) {
+	shown := figures{}
+	headline := shown.of(f.PeakPerSecond, f.PeakBasis) + " actions/s"
+	clients := shown.of(f.PeakClients, f.ClientsBasis) + " clients"
+	if f.Now != nil {
+		headline += " (now " + ink.Count(f.Now.PerSecond) + ")"
+		clients += " (now " + ink.Count(int64(f.Now.Clients)) + ")"
+	}
+	headline += ", " + clients
+	for _, name := range slices.Sorted(maps.Keys(f.Pool)) {
+		headline += "; " + w.poolNeed(name, f.Pool[name], shown)
+	}
+	w.WriteString("  " + w.Bold("Forecast at peak:") + " " + headline + ".\n")
+	rows := [][3]string{{simulationAddress(ink.Safe(simulation)), "count", "peak/s"}}
+	for _, name := range slices.Sorted(maps.Keys(f.Action)) {
+		row, e := [3]string{"action." + ink.Safe(name)}, f.Action[name]
+		if f.Counted {
+			row[1] = shown.of(e.Count, e.CountBasis)
+		}
+		row[2] = shown.of(e.PeakPerSecond, e.PeakBasis)
+		rows = append(rows, row)
+	}
+	if !f.Counted {
+		rows[0][1] = ""
+	}
+	w.columns(rows)
+	for _, note := range append(shown.legend(f.Run), f.Notes...) {
+		for _, line := range ink.Wrap(ink.Safe(note), noteWidth) {
+			w.WriteString("      " + w.Faint(strings.TrimRight(line, " ")) + "\n")
+		}
+	}
+	w.WriteString("\n")
+}
+
+func (w *writer) poolNeed(name string, need model.PoolNeed, shown figures) string {
+	text := "pool." + ink.Safe(name) + " has " + ink.Count(int64(need.Has)) + " and needs " + shown.of(need.Needed, need.Basis)
+	if need.Needed != nil && *need.Needed > float64(need.Has) {
+		return w.Warn(text)
+	}
+	return text
+}
+
+// columns sets names flush left and figures flush right, under a faint first row.
+func (w *writer) columns(rows [][3]string) {
+	var widths [3]int
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], ink.Width(cell))
+		}
+	}
+	for n, row := range rows {
+		line := ink.Pad(row[0], widths[0])
+		for i := 1; i < len(row); i++ {
+			if widths[i] > 0 {
+				line += strings.Repeat(" ", 3+widths[i]-ink.Width(row[i])) + row[i]
+			}
+		}
+		if n == 0 {
+			line = w.Faint(line)
+		}
+		w.WriteString("      " + line + "\n")
+	}
+}
+
+// figures writes a forecast's, and remembers their bases.
+type figures map[model.Basis]bool
+
+func (shown figures) of(v *float64, basis model.Basis) string {
+	if shown[basis] = true; v == nil {
+		return knownAfterApply
+	}
+	return basis.Mark() + ink.Number(*v)
+}
+
+func (shown figures) legend(run string) (lines []string) {
+	if shown[model.Exact] {
+		lines = append(lines, "Plain figures are exact expectations, if every action succeeds in good time.")
+	}
+	if shown[model.FromLastRun] {
+		lines = append(lines, "~ is estimated from the last run, "+run+", scaled to this load.")
+	}
+	if shown[model.FromRehearsal] {
+		lines = append(lines, "~ is estimated from a rehearsal with the mocks, scaled to this load.")
+	}
+	return lines
+}
