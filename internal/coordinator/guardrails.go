@@ -89,6 +89,16 @@ func (w *watch) windowFor(g *compile.Guardrail, earlier []*window) *window {
 	return chosen
 }
 
+// reads returns the paths that the guardrails of a window read.
+func (w *watch) reads(of *window) (paths [][]string) {
+	for _, g := range w.rails {
+		if g.window == of {
+			paths = append(paths, g.Condition.Reads()...)
+		}
+	}
+	return paths
+}
+
 func (w *watch) add(s metrics.Sample) {
 	w.silent[s.Agent], w.probes = 0, append(w.probes, s.Probes...)
 	if len(w.windows) == 0 {
@@ -129,7 +139,7 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 			r.judgeProbes(g, at, probes)
 		case moved:
 			if snapshots[g.window] == nil {
-				snapshots[g.window] = g.window.read(r.overdue(), r.Declared)
+				snapshots[g.window] = g.window.read(r.overdue(), r.Declared, w.reads(g.window))
 				snapshots[g.window].whole = snapshots[g.window].whole && !waiting
 			}
 			r.judgeWindow(g, at, snapshots[g.window])

@@ -110,7 +110,8 @@ type snapshot struct {
 }
 
 // read counts each overdue attempt as one that failed after the window's length.
-func (w *window) read(overdue []model.Overdue, names model.Declared) *snapshot {
+// Of the times, it has only those that are read.
+func (w *window) read(overdue []model.Overdue, names model.Declared, reads [][]string) *snapshot {
 	var sum metrics.Tally
 	for _, s := range w.slices {
 		sum.Merge(&s.tally)
@@ -131,6 +132,7 @@ func (w *window) read(overdue []model.Overdue, names model.Declared) *snapshot {
 			s.Service.Record(w.length)
 		}
 	}
+	sum.KeepTimes(reads)
 	r.text, r.err = json.Marshal(sum.Summarize(time.Duration(covered)*time.Second, names))
 	return r
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
+	"slices"
 	"time"
 )
 
@@ -24,6 +25,9 @@ const (
 	// maxBacklog bounds the bytes of packed buckets, with sliceSize for each slice's header.
 	maxBacklog = 16 << 10
 	sliceSize  = 24
+
+	// fewSamples are copied packed, since most would need a page of their own.
+	fewSamples = 1000
 
 	// Top is the longest time that has a bucket of its own, about 73 minutes.
 	Top = time.Duration(1<<(rowCount-1+rowBits) - 1)
@@ -175,6 +179,19 @@ func (h *Histogram) Merge(other *Histogram) {
 	h.addSum(other.sumHigh, other.sumLow)
 	h.beyond += other.beyond
 	h.count += other.count
+	if h.rows == nil && other.used != 0 && other.count <= fewSamples {
+		packed := pack(make([]byte, 0, 3*other.count+2), other.paged())
+		h.packed, h.backlog = append(h.packed, packed), h.backlog+len(packed)+sliceSize
+	} else {
+		h.mergePages(other)
+	}
+	h.packed, h.backlog = append(h.packed, other.packed...), h.backlog+other.backlog
+	if h.backlog > maxBacklog {
+		h.unpack()
+	}
+}
+
+func (h *Histogram) mergePages(other *Histogram) {
 	for i := range setBits(other.used) {
 		for j := range setBits(other.rows[i].used) {
 			page := h.page(i<<rowBits | j<<pageBits)
@@ -183,10 +200,15 @@ func (h *Histogram) Merge(other *Histogram) {
 			}
 		}
 	}
-	h.packed, h.backlog = append(h.packed, other.packed...), h.backlog+other.backlog
-	if h.backlog > maxBacklog {
-		h.unpack()
+}
+
+func pack(packed []byte, buckets iter.Seq2[int, int64]) []byte {
+	previous := 0
+	for bucket, n := range buckets {
+		packed = binary.AppendUvarint(binary.AppendUvarint(packed, uint64(bucket-previous)), uint64(n))
+		previous = bucket
 	}
+	return packed
 }
 
 // unpack moves the packed buckets to the rows. They are varints that alternate
@@ -227,10 +249,24 @@ func (h *Histogram) buckets() iter.Seq2[int, int64] {
 	if len(h.packed) == 0 {
 		return h.paged()
 	}
-	var whole Histogram // reading changes nothing, so many may read at once
-	whole.Merge(h)
+	if h.used == 0 && len(h.packed) == 1 {
+		return unpacked(h.packed[0])
+	}
+	whole := Histogram{packed: slices.Clone(h.packed)} // reading changes nothing, so many may read at once
+	whole.mergePages(h)
 	whole.unpack()
 	return whole.paged()
+}
+
+func unpacked(packed []byte) iter.Seq2[int, int64] {
+	return func(yield func(int, int64) bool) {
+		for bucket, at := 0, 0; at < len(packed); {
+			step, n, size := pair(packed[at:])
+			if bucket, at = bucket+int(step), at+size; !yield(bucket, int64(n)) {
+				return
+			}
+		}
+	}
 }
 
 func (h *Histogram) paged() iter.Seq2[int, int64] {

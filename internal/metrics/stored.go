@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -222,11 +221,7 @@ func (h *Histogram) stored() *storedHistogram {
 		return nil
 	}
 	stored := &storedHistogram{Min: h.min, Max: h.max, SumHigh: h.sumHigh, SumLow: h.sumLow, Beyond: h.beyond}
-	previous := 0
-	for bucket, n := range h.buckets() {
-		stored.Buckets = binary.AppendUvarint(binary.AppendUvarint(stored.Buckets, uint64(bucket-previous)), uint64(n))
-		previous = bucket
-	}
+	stored.Buckets = pack(nil, h.buckets())
 	return stored
 }
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/collector"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/expr"
@@ -68,6 +69,7 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 	if diags := sim.Unmocked(); diags.HasErrors() {
 		return nil, &Diagnostics{diags, l.config.Files()}
 	}
+	collector.Tune()
 	r := &Rehearsal{Inputs: l.config.Masked(o.Inputs)}
 	if r.Options, err = o.settle(ctx, sim); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/collector"
 	"github.com/simload/simload/internal/model"
 )
 
@@ -61,6 +62,7 @@ simulation "main" {
 func BenchmarkSixHours(b *testing.B) {
 	const target = 2000
 	sim := simulation(b, sixHours)
+	collector.Tune() // as the command does
 	for b.Loop() {
 		r := Run(sim, Options{Seed: 1})
 		equal(b, "result", r.Run.Result, model.ResultPassed)

@@ -37,6 +37,7 @@ type mocks struct {
 
 	out     map[uint64]*exchange
 	agenda  agenda
+	spare   []*exchange
 	replies []model.Reply
 	served  int64
 	err     error
@@ -65,7 +66,8 @@ type exchange struct {
 // serve works out the answer to a call as it is made.
 func (m *mocks) serve(call model.Call) {
 	m.served++
-	x := &exchange{order: m.served, call: call, sent: *m.now, deadline: traffic.Never}
+	x := m.newExchange()
+	*x = exchange{order: m.served, call: call, sent: *m.now, deadline: traffic.Never}
 	if x.call.Args = nil; call.Timeout > 0 {
 		x.deadline = x.sent + min(call.Timeout, longest)
 	}
@@ -80,6 +82,15 @@ func (m *mocks) serve(call model.Call) {
 	}
 	x.at, m.out[call.ID] = x.sent+latency, x
 	heap.Push(&m.agenda, x)
+}
+
+func (m *mocks) newExchange() (x *exchange) {
+	last := len(m.spare) - 1
+	if last < 0 {
+		return new(exchange)
+	}
+	x, m.spare = m.spare[last], m.spare[:last]
+	return x
 }
 
 func (m *mocks) sender(x *exchange) engine.Sender {
@@ -196,6 +207,7 @@ func (m *mocks) finish(x *exchange, reply model.Reply) {
 	m.replies = append(m.replies, reply)
 	delete(m.out, x.call.ID)
 	heap.Pop(&m.agenda)
+	m.spare = append(m.spare, x)
 }
 
 // stream gives the next message. A held stream that has run out asks its mock again, with the state of now.

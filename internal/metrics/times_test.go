@@ -1,0 +1,50 @@
+package metrics
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
+)
+
+func TestKeepingTimesChangesNoFigureThatIsRead(t *testing.T) {
+	summary := func(paths ...[]string) value.Value {
+		var tally Tally
+		for _, key := range []Key{{Population: "p", Action: "count", Route: "r"}, {Apart: "client.c", Action: "a"}} {
+			s := tally.Series(key)
+			s.OK++
+			b := tally.Behavior("b")
+			for _, h := range []*Histogram{&s.Latency, &s.Latency, &s.Service, &s.Lag, s.Timing("dns"), &b.Duration, &b.Active, &tally.Sessions("p").StartDelay} {
+				h.Record(time.Second)
+			}
+		}
+		tally.KeepTimes(paths)
+		text, err := json.Marshal(tally.Summarize(time.Second, model.Declared{}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value.Parse(string(text))
+	}
+	var check func(path []string, want value.Value)
+	check = func(path []string, want value.Value) {
+		got := summary(path)
+		for _, name := range path {
+			got, _ = got.Field(name)
+		}
+		if !got.Equal(want) {
+			t.Errorf("%v is %s, want %s", path, got, want)
+		}
+		for key, inner := range want.Elements() {
+			if want.IsObject() {
+				name, _ := key.AsString()
+				check(append(slices.Clone(path), name), inner)
+			}
+		}
+	}
+	if check(nil, summary(nil)); summary([]string{"count"}).Equal(summary(nil)) {
+		t.Error("a count kept the times")
+	}
+}
