@@ -211,10 +211,10 @@ func (c *compiler) way(b *Behavior, from *Step, e hcl.Expression) Way {
 	}
 	var names []string
 	for _, way := range append(ways, Way{from.Next, ExitOnward}) {
-		switch {
-		case way.To == to:
+		switch way.To {
+		case to:
 			return way
-		case way.To == nil:
+		case nil:
 			names = append(names, "null, for the end of the behavior")
 		default:
 			names = append(names, "step."+way.To.Name)
