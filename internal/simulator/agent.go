@@ -226,10 +226,18 @@ func (a *agent) deliver(in *scope, done func(all bool)) {
 	})
 }
 
-// end stops the incarnation's load, stores its last words, and begins the next.
+// end is for an incarnation that cannot go on. The next one follows.
 func (a *agent) end(why string) {
-	a.note("%s has stopped sending: %s", a.record.ID, why)
 	a.happened["lapse"]++
+	a.stop(why)
+	for i := range a.queue {
+		a.queue[i].CutShort()
+	}
+	a.bidFarewell(false, func() { a.process.after(rejoinPause, a.incarnate) })
+}
+
+func (a *agent) stop(why string) {
+	a.note("%s has stopped sending: %s", a.record.ID, why)
 	if a.leader != nil {
 		a.leader.stepDown(why)
 	}
@@ -238,16 +246,15 @@ func (a *agent) end(why string) {
 		r.turn()
 	}
 	a.over = true
-	for i := range a.queue {
-		a.queue[i].CutShort()
-	}
+}
+
+// bidFarewell waits for the store, and gives it the last samples and the last heartbeat.
+func (a *agent) bidFarewell(graceful bool, done func()) {
 	record, process := a.record, a.process
-	record.Gone, record.Ready = true, nil
+	record.Gone, record.Leaving, record.Ready = true, graceful, nil
 	process.insist(healing, atStore(func() {}), func(bool) {
 		a.deliver(process, func(bool) {
-			process.insist(lastWords, atStore(func() { a.store.putAgent(record) }), func(bool) {
-				process.after(rejoinPause, a.incarnate)
-			})
+			process.insist(lastWords, atStore(func() { a.store.putAgent(record) }), func(bool) { done() })
 		})
 	})
 }

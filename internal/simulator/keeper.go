@@ -91,7 +91,7 @@ func (k *keeper) receive(c call) {
 }
 
 func (k *keeper) hear(u store.Update) {
-	if u.Workspace == nil || u.Workspace.Serial > k.state.Workspace.Serial {
+	if u.Workspace == nil || u.Workspace.Serial >= k.state.Workspace.Serial {
 		_ = k.state.Apply(u) // the model's watches do not fail
 	}
 }

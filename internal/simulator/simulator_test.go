@@ -21,7 +21,7 @@ var (
 // traceTail is how much of a failure's trace is printed among other seeds, and mostFailures when a worker gives up.
 const (
 	traceTail    = 40
-	mostFailures = 15
+	mostFailures = 3
 )
 
 func compileAll(t *testing.T) map[string]*compile.Program {

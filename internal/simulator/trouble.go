@@ -23,6 +23,11 @@ var faults = []fault{
 	{"wrong clock", func(m *machine, d time.Duration) {
 		m.restart(d/4, pick[time.Duration](m.world, -1, 1)*m.between(model.MostSkew, 5*time.Second))
 	}},
+	{"leave", func(m *machine, d time.Duration) {
+		if a := m.agent; a != nil && !a.record.Leaving {
+			a.do(func() { a.leave(d) })
+		}
+	}},
 	{"freeze", func(m *machine, d time.Duration) { m.frozenUntil = max(m.frozenUntil, m.now+d) }},
 	{"partition", func(m *machine, d time.Duration) { m.cutUntil = m.now + d }},
 	{"slow link", func(m *machine, d time.Duration) { m.slowUntil = m.now + d }},
@@ -82,13 +87,13 @@ func (w *world) happen(kind, format string, args ...any) {
 	w.note("* "+kind+" "+format, args...)
 }
 
-// heal ends every fault, sets the wrong clocks, and sees that a run is wanted.
+// heal ends every fault, replaces agents that are leaving or have a wrong clock, and sees that a run is wanted.
 func (w *world) heal() {
 	w.note("* all is healed")
 	w.ambush = nil
 	for _, m := range w.machines {
 		m.cutUntil, m.slowUntil, m.frozenUntil = 0, 0, 0
-		if m.process.over || m.skew.Abs() >= model.MostSkew {
+		if m.process.over || m.agent != nil && m.agent.record.Leaving || m.skew.Abs() >= model.MostSkew {
 			m.process.over = true
 			m.boot(w.tolerableSkew())
 		}
