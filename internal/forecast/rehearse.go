@@ -14,10 +14,10 @@ import (
 
 // Mocks do not slow down under load, so a few clients show what any number would do.
 const (
-	fewClients  = 50
-	fewArrivals = 2000
+	fewClients  = 20
+	fewArrivals = 1000
 	// rehearsalWork is as in rehearsal.Options.MaxWork. At most two are played.
-	rehearsalWork = 60_000
+	rehearsalWork = 30_000
 	// A rehearsal lasts for rehearsalLength, or for so many of the longest session.
 	rehearsalLength   = 10 * time.Minute
 	rehearsalSessions = 20
