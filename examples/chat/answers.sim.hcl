@@ -10,6 +10,12 @@ action "http_request" "answer" {
     measures = { first_token_ms = result.json.position == 0 ? result.elapsed_ms : null }
     until    = result.event == "done"
   }
+
+  mock {
+    latency  = lognormal("300ms", 0.3)
+    every    = "30ms"
+    messages = concat([for n in range(10) : { event = "token", json = { position = n } }], [{ event = "done", json = null }])
+  }
 }
 
 behavior "ask" {

@@ -13,6 +13,8 @@ action "websocket_connect" "join" {
     outcomes = { posts_delivered = 1 }
     measures = { delivery_ms = now_ms() - result.json.sent_ms }
   }
+
+  mock { messages = [{ json = { from = "a neighbour", sent_ms = now_ms() - 5 } }] }
 }
 
 action "websocket_send" "post" {
@@ -23,6 +25,8 @@ action "websocket_send" "post" {
   on_message {
     until = result.json.from == "member-${self.id}"
   }
+
+  mock { messages = [{ json = { from = "member-${self.id}" } }] }
 }
 
 behavior "talk" {

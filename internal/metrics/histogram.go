@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -252,11 +253,19 @@ func (h *Histogram) buckets() iter.Seq2[int, int64] {
 	if h.used == 0 && len(h.packed) == 1 {
 		return unpacked(h.packed[0])
 	}
-	whole := Histogram{packed: slices.Clone(h.packed)} // reading changes nothing, so many may read at once
-	whole.mergePages(h)
-	whole.unpack()
-	return whole.paged()
+	return func(yield func(int, int64) bool) {
+		whole := scratch.Get().(*Histogram) // reading changes nothing, so many may read at once
+		defer scratch.Put(whole)
+		whole.reset()
+		whole.packed = slices.Clone(h.packed)
+		whole.mergePages(h)
+		whole.unpack()
+		whole.paged()(yield)
+	}
 }
+
+// scratch holds histograms for their pages, which cost more to make than to empty.
+var scratch = sync.Pool{New: func() any { return new(Histogram) }}
 
 func unpacked(packed []byte) iter.Seq2[int, int64] {
 	return func(yield func(int, int64) bool) {

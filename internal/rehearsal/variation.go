@@ -80,8 +80,8 @@ func ParseWay(sim *compile.Simulation, name string) (Way, error) {
 
 func (v Variation) varied() bool { return v.Vary || len(v.Lean) > 0 }
 
-// of leaves the guardrails out of a varied simulation: they would stop it for failures that were put there on purpose.
-func (v Variation) of(sim *compile.Simulation) *compile.Simulation {
+// simulation leaves the guardrails out of a varied simulation: they would stop it for failures that were put there on purpose.
+func (v Variation) simulation(sim *compile.Simulation) *compile.Simulation {
 	if !v.varied() {
 		return sim
 	}

@@ -44,7 +44,7 @@ func newWorld(sim *compile.Simulation, o Options) *world {
 	if o.Getenv == nil {
 		o.Getenv = func(string) (string, bool) { return "", false }
 	}
-	sim = o.Variation.of(sim)
+	sim = o.simulation(sim)
 	w := &world{Options: o, sim: sim, revision: revisionOf(sim), coordinator: coordinator.New(coordinator.Options{}, nil)}
 	w.mocks = &mocks{options: &w.Options, now: &w.now, out: map[uint64]*exchange{}}
 	w.engine = engine.New(engine.Options{
