@@ -33,14 +33,17 @@ func profiles(all []*population, from time.Duration) (found []profile, together 
 		}
 		own, _ := momentsOf([]*population{p}, from, cornerBudget/len(all))
 		f := p.profile(own)
-		peak, present := slices.Max(f.load), slices.Max(f.present)
+		peak, joins, present := slices.Max(f.load), slices.Max(f.joins), slices.Max(f.present)
+		if len(own) > cornerBudget/len(all) {
+			joins = unknown // the steepest rise may be among the corners that were left out
+		}
 		if p.ramp() == nil {
 			peak = p.curve.Peak(p.end)
 		}
 		if p.Model == compile.Closed && p.TotalSessions == 0 {
 			present = max(present, exactly(peak).whole().value)
 		}
-		found = append(found, profile{[]float64{peak}, []float64{slices.Max(f.joins)}, []float64{present}})
+		found = append(found, profile{[]float64{peak}, []float64{joins}, []float64{present}})
 	}
 	return found, together || len(all) == 1
 }
