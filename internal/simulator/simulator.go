@@ -73,16 +73,31 @@ type world struct {
 
 // simulate plays one seed. programs holds what each of sources compiled to.
 func simulate(seed uint64, programs map[string]*compile.Program, tracing bool) outcome {
+	w := newWorld(seed, programs, tracing)
+	w.note("%s, with a heartbeat of %s", w.shape.name, w.timeout)
+	for range 2 + w.random.IntN(3) {
+		w.addMachine()
+	}
+	w.makeTrouble()
+	return w.play()
+}
+
+func newWorld(seed uint64, programs map[string]*compile.Program, tracing bool) *world {
 	w := &world{tracing: tracing, random: rand.New(rand.NewPCG(seed, 0)), programs: programs}
 	w.happened, w.shape, w.timeout = map[string]int{}, pick(w, shapes...), pick(w, 2*time.Second, 3*time.Second)
 	w.store, w.target = newRecords(w), newTarget(w)
-	w.note("%s, with a heartbeat of %s", w.shape.name, w.timeout)
-	for i := range 2 + w.random.IntN(3) {
-		m := &machine{world: w, name: string(rune('a' + i))}
-		w.machines = append(w.machines, m)
-		m.boot(w.tolerableSkew())
-	}
-	w.makeTrouble()
+	return w
+}
+
+func (w *world) addMachine() *machine {
+	m := &machine{world: w, name: string(rune('a' + len(w.machines)))}
+	w.machines = append(w.machines, m)
+	m.boot(w.tolerableSkew())
+	return m
+}
+
+// play goes through the trouble that has been scheduled, and the recovery.
+func (w *world) play() outcome {
 	w.pass(troubled)
 	w.heal()
 	w.awaitConvergence()
