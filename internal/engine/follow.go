@@ -30,6 +30,9 @@ func (e *Engine) Follow(now, start time.Duration, part Part) {
 		e.followAlone(r, start, hand, part)
 		return
 	}
+	if r.leftBehind(part) {
+		e.unjoin(r)
+	}
 	if !r.called && !e.join(r, start, hand, part) {
 		return
 	}
@@ -136,6 +139,25 @@ func (e *Engine) join(r *run, start time.Duration, hand model.Hand, part Part) b
 		}
 	}
 	return true
+}
+
+// leftBehind reports whether the coordinator began the run afresh, on a revision that this
+// agent has, while its answer to its first hand was on the way. No turn leads there.
+func (r *run) leftBehind(part Part) bool {
+	s := &part.Record.Sharing
+	rev, prepared := atLeast(part.Prepared, s.Heading.Revision)
+	return r.called && !r.drained && r.share.Len() == 0 &&
+		prepared && rev.Number == s.Heading.Revision && r.revision < rev.Number &&
+		!slices.ContainsFunc(s.Turns, func(t model.Turn) bool { return t.Serial > r.turn && t.Serial <= s.Heading.Serial })
+}
+
+// unjoin takes back a join that has brought no shards yet.
+func (e *Engine) unjoin(r *run) {
+	for _, p := range r.populations {
+		e.end(p)
+	}
+	r.called, r.populations = false, nil
+	clear(r.rosters)
 }
 
 // heading is what join needs on another agent.

@@ -12,6 +12,7 @@ func TestSeedsThatNeedRareTiming(t *testing.T) {
 		"an update does not start an agent's finished part again": 374,
 		"a client gets the item that another agent gave back":     1310,
 		"a taker with a slow clock waits for the giver's clients": 796,
+		"a joiner follows a run that was begun afresh meanwhile":  9963,
 	} {
 		t.Run(name, func(t *testing.T) { passes(t, seed, programs) })
 	}
