@@ -146,7 +146,7 @@ func (e *Engine) join(r *run, start time.Duration, hand model.Hand, part Part) b
 func (r *run) leftBehind(part Part) bool {
 	s := &part.Record.Sharing
 	rev, prepared := atLeast(part.Prepared, s.Heading.Revision)
-	return r.called && !r.drained && r.share.Len() == 0 &&
+	return r.called && !r.drained && r.hand.Serial == 1 && r.hand.Waiting &&
 		prepared && rev.Number == s.Heading.Revision && r.revision < rev.Number &&
 		!slices.ContainsFunc(s.Turns, func(t model.Turn) bool { return t.Serial > r.turn && t.Serial <= s.Heading.Serial })
 }
