@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
@@ -20,6 +21,8 @@ type Mock struct {
 	Latency, Result, FailPercent *expr.Expr
 	// Messages gives a list of a stream's messages, which come Every apart.
 	Messages, Every *expr.Expr
+	// MayReject is unset if Result is known to hold no HTTP status of 400 or more, so that none need be looked for.
+	MayReject bool
 }
 
 // compileMock compiles an action's mock, in a scope that has no result.
@@ -38,6 +41,7 @@ func (b *binding) compileMock(a *Action, block *hclspec.Block, op *schema.Operat
 		}
 		if a.Mock.Result != nil && len(op.Result) > 0 {
 			b.checkMockResult(argument(mock, "result"), block.Labels[0], op.Result)
+			a.Mock.MayReject = block.Labels[0] == "http_request" && b.mayReject(argument(mock, "result"))
 		}
 	}
 }
@@ -53,6 +57,18 @@ func (c *compiler) checkMockResult(e hcl.Expression, actionType string, fields [
 			c.errorf(en.at, "Unknown result name", "The result of %s has nothing named %q.%s", actionType, en.name, suggest.Hint(en.name, names))
 		}
 	}
+}
+
+func (c *compiler) mayReject(result hcl.Expression) bool {
+	entries, ok := c.splitObject(result)
+	return !ok || slices.ContainsFunc(entries, func(en entry) bool {
+		if en.name != "status" {
+			return false
+		}
+		status, ok := c.fold(en.value)
+		status, _ = status.Unmark()
+		return !ok || status.IsNull() || !status.IsKnown() || status.Type() != cty.Number || status.LessThan(cty.NumberIntVal(400)).False()
+	})
 }
 
 func isObject(v value.Value) error {

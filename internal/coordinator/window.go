@@ -110,14 +110,15 @@ type snapshot struct {
 }
 
 // read counts each overdue attempt as one that failed after the window's length.
-// Of the times, it has only those that are read.
+// It has only the figures that are read.
 func (w *window) read(overdue []model.Overdue, names model.Declared, reads [][]string) *snapshot {
 	var sum metrics.Tally
+	excerpt := metrics.ExcerptOf(reads)
 	for _, s := range w.slices {
-		sum.Merge(&s.tally)
+		excerpt.Merge(&sum, &s.tally)
 	}
 	if w.due != nil {
-		sum.Merge(w.due)
+		excerpt.Merge(&sum, w.due)
 	}
 	covered := w.through - w.slices[0].from
 	r := &snapshot{whole: covered >= w.seconds()}
@@ -132,8 +133,7 @@ func (w *window) read(overdue []model.Overdue, names model.Declared, reads [][]s
 			s.Service.Record(w.length)
 		}
 	}
-	sum.KeepTimes(reads)
-	r.text, r.err = json.Marshal(sum.Summarize(time.Duration(covered)*time.Second, names))
+	r.text, r.err = json.Marshal(excerpt.Summarize(&sum, time.Duration(covered)*time.Second, names))
 	return r
 }
 

@@ -88,7 +88,7 @@ func (e *Engine) awaitTurn(r *run) {
 // wake makes a turn as of its own time, even if the agent has heard of it late.
 func (t *turner) wake(e *Engine, at time.Duration) {
 	r := t.run
-	if len(r.turns) == 0 || r.stage(e.now) >= model.StageDraining {
+	if len(r.turns) == 0 || r.roughStage() >= model.StageDraining {
 		return
 	}
 	turn := r.turns[0]

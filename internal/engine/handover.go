@@ -28,7 +28,7 @@ func (e *Engine) takeHand(r *run) {
 	}
 	probing := r.share.Has(0)
 	r.hand, r.offered, r.share, r.news = hand, nil, traffic.Share{Words: hand.Shards}, true
-	if e.limit(r); probing != r.share.Has(0) && r.stage(e.now) < model.StageDraining {
+	if e.limit(r); probing != r.share.Has(0) && r.roughStage() < model.StageDraining {
 		e.watch(r, r.latest, r.params[""].latest(), r.states, max(e.now, r.start))
 	}
 	if giving {

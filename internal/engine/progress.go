@@ -16,15 +16,17 @@ func (r *run) nextSecond() time.Duration {
 }
 
 func (r *run) stage(now time.Duration) model.Stage {
-	adding, settled := !r.called, r.called
-	for _, p := range r.populations {
-		adding = adding || !p.ended
-		settled = settled && p.settled(now)
-	}
-	switch {
-	case adding && settled:
+	stage := r.roughStage()
+	if stage == model.StageRamping && r.called && !slices.ContainsFunc(r.populations, func(p *population) bool { return !p.settled(now) }) {
 		return model.StageSettled
-	case adding:
+	}
+	return stage
+}
+
+// roughStage takes a settled run for one that is ramping, which is far cheaper to tell.
+func (r *run) roughStage() model.Stage {
+	switch {
+	case !r.called || slices.ContainsFunc(r.populations, func(p *population) bool { return !p.ended }):
 		return model.StageRamping
 	case len(r.populations)+len(r.shared)+r.out > 0:
 		return model.StageDraining
@@ -59,7 +61,10 @@ func (e *Engine) review(r *run) bool {
 		r.gate.wake(e, e.now) // lets go of what was cut short
 		e.unshare(r)
 	}
-	stage := r.stage(e.now)
+	stage := r.roughStage()
+	if r.told < model.StageSettled {
+		stage = r.stage(e.now)
+	}
 	if stage == model.StageDraining {
 		e.cutLosers(r)
 	}

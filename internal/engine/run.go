@@ -137,7 +137,7 @@ func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
 	}
 	r.primed = rev.Number
 	r.use(rev)
-	if r.priming = true; r.stage(e.now) < model.StageDraining {
+	if r.priming = true; r.roughStage() < model.StageDraining {
 		r.grace = max(r.grace, rev.Simulation.Grace)
 		e.share(r, rev)
 	}
@@ -169,7 +169,7 @@ func (e *Engine) Start(now time.Duration, spec Run, rev Revision) {
 // Update changes a run in place. It does nothing to one that is draining.
 func (e *Engine) Update(now time.Duration, id string, rev Revision) {
 	e.begin(now)
-	if r := e.run(id); r != nil && r.called && r.stage(e.now) < model.StageDraining {
+	if r := e.run(id); r != nil && r.called && r.roughStage() < model.StageDraining {
 		e.revise(r, rev, max(e.now, r.start))
 		e.reviewGap(r)
 	}

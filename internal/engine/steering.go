@@ -19,7 +19,7 @@ type Steering struct {
 func (e *Engine) Steer(now time.Duration, id string, s Steering) {
 	e.begin(now)
 	r := e.run(id)
-	if r == nil || !r.called || r.stage(e.now) >= model.StageDraining {
+	if r == nil || !r.called || r.roughStage() >= model.StageDraining {
 		return
 	}
 	e.steer(r, s, max(e.now, r.start))

@@ -181,7 +181,7 @@ func (h *Histogram) Merge(other *Histogram) {
 	h.beyond += other.beyond
 	h.count += other.count
 	if h.rows == nil && other.used != 0 && other.count <= fewSamples {
-		packed := pack(make([]byte, 0, 3*other.count+2), other.paged())
+		packed := other.packPages(make([]byte, 0, 3*other.count+2))
 		h.packed, h.backlog = append(h.packed, packed), h.backlog+len(packed)+sliceSize
 	} else {
 		h.mergePages(other)
@@ -201,6 +201,29 @@ func (h *Histogram) mergePages(other *Histogram) {
 			}
 		}
 	}
+}
+
+// packPages is pack(packed, h.paged()) without a call for each bucket.
+func (h *Histogram) packPages(packed []byte) []byte {
+	previous := 0
+	for rows := h.used; rows != 0; rows &= rows - 1 {
+		i := bits.TrailingZeros64(rows)
+		for pages := h.rows[i].used; pages != 0; pages &= pages - 1 {
+			j := bits.TrailingZeros64(pages)
+			page := h.rows[i].pages[j]
+			for k := 0; k < pageSize; k += 4 {
+				if page[k]|page[k+1]|page[k+2]|page[k+3] == 0 {
+					continue
+				}
+				for l, n := range page[k : k+4] {
+					if bucket := i<<rowBits | j<<pageBits | (k + l); n != 0 {
+						packed, previous = binary.AppendUvarint(binary.AppendUvarint(packed, uint64(bucket-previous)), uint64(n)), bucket
+					}
+				}
+			}
+		}
+	}
+	return packed
 }
 
 func pack(packed []byte, buckets iter.Seq2[int, int64]) []byte {

@@ -39,16 +39,20 @@ func (s *Series) Quotes(kind string) bool { return s.errors.quotes(kind) }
 // without a unit: "first_byte".
 func (s *Series) Timing(name string) *Histogram { return entry(&s.timings, name) }
 
-func (s *Series) merge(other *Series) {
+func (s *Series) mergeCounts(other *Series) {
 	s.OK += other.OK
 	s.Failed += other.Failed
 	s.Interrupted += other.Interrupted
 	s.Skipped += other.Skipped
 	s.Unanswered += other.Unanswered
+	s.errors.merge(other.errors)
+}
+
+func (s *Series) merge(other *Series) {
+	s.mergeCounts(other)
 	s.Latency.Merge(&other.Latency)
 	s.Service.Merge(&other.Service)
 	s.Lag.Merge(&other.Lag)
-	s.errors.merge(other.errors)
 	for name, h := range other.timings {
 		if h.count > 0 {
 			s.Timing(name).Merge(h)

@@ -93,37 +93,46 @@ type OutcomeFigures struct {
 // Summarize returns the figures of t, with rates taken over the given time.
 // What names declares is listed even if it never ran.
 func (t *Tally) Summarize(over time.Duration, names model.Declared) Summary {
+	return t.summarize(over, names, nil)
+}
+
+// summarize leaves out the costly sections that are not listed, unless the list is nil.
+func (t *Tally) summarize(over time.Duration, names model.Declared, sections []string) Summary {
 	z := summarizer{over: over, timings: names.Timings}
 	all := t.padded(names)
 	byOwner := group(all.keys(), func(k Key) string { return k.Apart })
 	keys := byOwner[""]
 	delete(byOwner, "")
-	sum := Summary{
-		Figures:    z.merged(all, keys),
-		Route:      z.routes(all, keys),
-		Behavior:   describe(all.behaviors, (*Behavior).figures),
-		Measure:    describe(all.measures, (*Measure).figures),
-		Apart:      describe(byOwner, func(keys []Key) ApartFigures { return ApartFigures{z.merged(all, keys), z.actions(all, keys)} }),
-		Action:     z.actions(all, keys),
-		Population: map[string]PopulationFigures{},
-		Flow:       map[string]FlowFigures{},
-		Outcome:    describe(all.outcomes, z.outcome),
+	sum := Summary{Figures: z.merged(all, keys), Outcome: describe(all.outcomes, z.outcome)}
+	if among(sections, "route", "apart", "action") {
+		sum.Route, sum.Action = z.routes(all, keys), z.actions(all, keys)
+		sum.Apart = describe(byOwner, func(keys []Key) ApartFigures { return ApartFigures{z.merged(all, keys), z.actions(all, keys)} })
 	}
-	for name, b := range all.behaviors {
-		sum.Flow[name] = b.flow(names.Edges[name])
-	}
-	var sessions Sessions
-	byPopulation := group(keys, func(k Key) string { return k.Population })
-	for _, name := range slices.Sorted(maps.Keys(all.sessions)) {
-		sessions.merge(all.sessions[name])
-		sum.Population[name] = PopulationFigures{
-			Figures:  z.merged(all, byPopulation[name]),
-			Sessions: z.sessions(all.sessions[name]),
-			Action:   z.actions(all, byPopulation[name]),
+	if among(sections, "behavior", "flow", "measure") {
+		sum.Behavior, sum.Measure = describe(all.behaviors, (*Behavior).figures), describe(all.measures, (*Measure).figures)
+		sum.Flow = map[string]FlowFigures{}
+		for name, b := range all.behaviors {
+			sum.Flow[name] = b.flow(names.Edges[name])
 		}
 	}
-	sum.Sessions = z.sessions(&sessions)
+	if among(sections, "sessions", "population") {
+		sum.Sessions, sum.Population = z.populations(all, keys)
+	}
 	return sum
+}
+
+func (z *summarizer) populations(t *Tally, keys []Key) (SessionFigures, map[string]PopulationFigures) {
+	var sessions Sessions
+	figures, byPopulation := map[string]PopulationFigures{}, group(keys, func(k Key) string { return k.Population })
+	for _, name := range slices.Sorted(maps.Keys(t.sessions)) {
+		sessions.merge(t.sessions[name])
+		figures[name] = PopulationFigures{
+			Figures:  z.merged(t, byPopulation[name]),
+			Sessions: z.sessions(t.sessions[name]),
+			Action:   z.actions(t, byPopulation[name]),
+		}
+	}
+	return z.sessions(&sessions), figures
 }
 
 func describe[R, F any](records map[string]R, figures func(R) F) map[string]F {

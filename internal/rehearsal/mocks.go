@@ -158,7 +158,7 @@ func replyOf(a *compile.Action, result value.Value) model.Reply {
 	if result.IsNull() {
 		return reply
 	}
-	if reply.Result = result.String(); a.Provider.Type == "http" {
+	if reply.Result = result.String(); a.Mock.MayReject {
 		field, _ := result.Field("status")
 		if status, err := field.AsInt(); err == nil && status >= 400 {
 			reply.Status, reply.ErrorKind, reply.Error = model.StatusRejected, fmt.Sprint("status_", status), "the mock's status"

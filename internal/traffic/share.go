@@ -55,6 +55,9 @@ func (s Share) Count(n int64) int64 {
 	for _, w := range s.Words[:rest/64] {
 		count += bits.OnesCount64(w)
 	}
+	if n < Shards {
+		return int64(count)
+	}
 	return n/Shards*int64(s.Len()) + int64(count)
 }
 

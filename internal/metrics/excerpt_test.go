@@ -10,7 +10,7 @@ import (
 	"github.com/simload/simload/internal/value"
 )
 
-func TestKeepingTimesChangesNoFigureThatIsRead(t *testing.T) {
+func TestAnExcerptHasEveryFigureThatIsRead(t *testing.T) {
 	summary := func(paths ...[]string) value.Value {
 		var tally Tally
 		for _, key := range []Key{{Population: "p", Action: "count", Route: "r"}, {Apart: "client.c", Action: "a"}} {
@@ -21,8 +21,14 @@ func TestKeepingTimesChangesNoFigureThatIsRead(t *testing.T) {
 				h.Record(time.Second)
 			}
 		}
-		tally.KeepTimes(paths)
-		text, err := json.Marshal(tally.Summarize(time.Second, model.Declared{}))
+		*tally.Outcome("o")++
+		*tally.Behavior("b").Edge(model.Edge{To: "s"})++
+		tally.Sessions("p").Started++
+		tally.Measure("m").Record(1)
+		var sum Tally
+		excerpt := ExcerptOf(paths)
+		excerpt.Merge(&sum, &tally)
+		text, err := json.Marshal(excerpt.Summarize(&sum, time.Second, model.Declared{}))
 		if err != nil {
 			t.Fatal(err)
 		}
