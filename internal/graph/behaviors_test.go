@@ -4,10 +4,11 @@ import (
 	"slices"
 	"testing"
 
+	"testing/fstest"
+
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/compile/compiletest"
 	"github.com/simload/simload/internal/model"
-	"testing/fstest"
 )
 
 func TestEdgesHaveTheKeysThatAreCounted(t *testing.T) {

@@ -39,11 +39,11 @@ func among(read []string, names ...string) bool {
 func (x Excerpt) Merge(into, from *Tally) {
 	timed := among(x.figures, "latency_ms", "filled_in", "service_ms", "lag_ms", "timing")
 	for key, s := range from.series {
-		if s.empty() {
-			continue
-		} else if timed {
+		switch {
+		case s.empty():
+		case timed:
 			into.Series(key).merge(s)
-		} else {
+		default:
 			into.Series(key).mergeCounts(s)
 		}
 	}

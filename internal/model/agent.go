@@ -3,10 +3,10 @@ package model
 import "time"
 
 const (
-	// EmbeddedTimeout and SharedTimeout are the defaults of heartbeat_timeout.
-	// The longer one outlasts an election among NATS servers.
+	// EmbeddedTimeout is the default of heartbeat_timeout with the embedded store.
 	EmbeddedTimeout = 3 * time.Second
-	SharedTimeout   = 15 * time.Second
+	// SharedTimeout is its default in a cluster, and outlasts an election among NATS servers.
+	SharedTimeout = 15 * time.Second
 
 	// ExpiryMargin is how long after an agent must have stopped sending its
 	// shards and items move.
