@@ -14,8 +14,9 @@ const maxBodyBytes = 4096
 
 // api is the market over HTTP and JSON.
 type api struct {
-	mu     sync.Mutex
-	market *market
+	mu       sync.Mutex
+	market   *market
+	partners *partners
 }
 
 // call is a request whose body has been read, so that no lock is held while waiting on the network.
@@ -27,8 +28,10 @@ type call struct {
 // endpoint returns what to encode as the answer.
 type endpoint func(call) (any, error)
 
-func newAPI(m *market) http.Handler {
-	a, mux := &api{market: m}, http.NewServeMux()
+func newAPI(m *market, p *partners) http.Handler {
+	a, mux := &api{market: m, partners: p}, http.NewServeMux()
+	serveBackends(mux)
+	mux.Handle("PUT /admin/resilience", a.handler(http.StatusOK, a.switchResilience))
 	mux.Handle("POST /v1/login", a.handler(http.StatusOK, a.login))
 	mux.Handle("GET /v1/prices", a.handler(http.StatusOK, a.asUser(a.prices)))
 	mux.Handle("POST /v1/quotes/{id}/coupon", a.handler(http.StatusOK, a.asUser(withID(m.addCoupon))))
@@ -73,6 +76,13 @@ func (a *api) answer(e endpoint, c call) ([]byte, error) {
 		return nil, err
 	}
 	return json.Marshal(result)
+}
+
+// unlocked lets other requests on while an endpoint waits for a dependency.
+func (a *api) unlocked(wait func()) {
+	a.mu.Unlock()
+	defer a.mu.Lock()
+	wait()
 }
 
 // statusOf blames whatever is not a refusal on a request that could not be parsed.
@@ -126,25 +136,52 @@ func (a *api) prices(user *account, c call) (any, error) {
 	query := c.URL.Query()
 	lat, latErr := strconv.ParseFloat(query.Get("lat"), 64)
 	lon, lonErr := strconv.ParseFloat(query.Get("lon"), 64)
-	if latErr != nil || lonErr != nil {
+	from := point{lat, lon}
+	if latErr != nil || lonErr != nil || !from.valid() {
 		return nil, errBadPlace
 	}
-	return a.market.checkPrices(user, point{lat, lon})
+	var (
+		prices fares
+		listed bool
+		err    error
+	)
+	t := randomTrip()
+	a.unlocked(func() { prices, listed, err = a.partners.price(c.Request, t) })
+	if err != nil {
+		return nil, err
+	}
+	return a.market.offerQuote(user, from, t, prices, listed), nil
 }
 
 func (a *api) requestRide(user *account, c call) (any, error) {
+	var b booking
+	if err := json.Unmarshal(c.body, &b); err != nil {
+		return nil, err
+	}
+	fare, err := fareOf(user, b)
+	if err != nil {
+		return nil, err
+	}
+	var h hold
+	a.unlocked(func() { h, err = a.partners.reserve(c.Request, charge{user.id, b.Quote, fare}) })
+	if err != nil {
+		return nil, err
+	}
+	return a.market.requestRide(user, b, h)
+}
+
+func (a *api) switchResilience(c call) (any, error) {
 	var in struct {
-		Quote   int64
-		Product string
-		Pickup  *point
+		On *bool `json:"on"`
 	}
 	if err := json.Unmarshal(c.body, &in); err != nil {
 		return nil, err
 	}
-	if in.Pickup == nil {
-		return nil, errBadPlace
+	if in.On == nil {
+		return nil, errors.New("on must be true or false")
 	}
-	return a.market.requestRide(user, in.Quote, in.Product, *in.Pickup)
+	a.partners.setResilient(*in.On)
+	return in, nil
 }
 
 func (a *api) currentRide(user *account, _ call) (any, error) {

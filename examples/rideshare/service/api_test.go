@@ -15,15 +15,20 @@ var centre = point{41.88, -87.63}
 // city is a market on a clock that the test moves.
 type city struct {
 	*testing.T
-	now    time.Time
-	market *market
-	api    http.Handler
+	now      time.Time
+	market   *market
+	partners *partners
+	api      http.Handler
 }
 
 func newCity(t *testing.T) *city {
 	c := &city{T: t, now: time.Unix(1e9, 0)}
 	c.market = newMarket(func() time.Time { return c.now })
-	c.api = newAPI(c.market)
+	c.partners = newPartners()
+	c.api = newAPI(c.market, c.partners)
+	for _, d := range []*dependency{c.partners.pricing, c.partners.tariffs, c.partners.payments} {
+		d.origin, d.transport = "http://backends", transportFunc(c.serve)
+	}
 	return c
 }
 
@@ -31,6 +36,7 @@ func send[T any](c *city, want int, token, route, body string) (answer T) {
 	c.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	r, w := httptest.NewRequest(method, path, strings.NewReader(body)), httptest.NewRecorder()
+	r.Header.Set(runHeader, "run-1")
 	r.Header.Set("Authorization", "Bearer "+token)
 	c.api.ServeHTTP(w, r)
 	if err := json.Unmarshal(w.Body.Bytes(), &answer); err != nil || w.Code != want {
@@ -175,6 +181,7 @@ func TestBadRequestsAreRefusedWithAReason(t *testing.T) {
 		{401, "", "POST /v1/login", `{"id":"user","password":"wrong"}`},
 		{400, "", "POST /v1/login", `{"id":`},
 		{400, "", "POST /v1/login", strings.Repeat(" ", maxBodyBytes) + `{"id":"user","password":"demo"}`},
+		{400, "", "PUT /admin/resilience", `{}`},
 		{401, "unknown", "GET /v1/me/ride", ""},
 		{400, user, "GET /v1/prices?lat=NaN&lon=0", ""},
 		{400, user, "PUT /v1/me/location", `{"lat":1}`},

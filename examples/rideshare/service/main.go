@@ -3,6 +3,7 @@
 package main
 
 import (
+	"flag"
 	"time"
 
 	"github.com/simload/simload/examples/internal/loopback"
@@ -11,5 +12,10 @@ import (
 func main() {
 	m := newMarket(time.Now)
 	m.openStandingAccounts()
-	loopback.Main("rideshare", newAPI(m))
+	p := newPartners()
+	flag.Var(p.pricing, "pricing", "`URL` through which to reach pricing (default: directly)")
+	flag.Var(p.tariffs, "tariffs", "`URL` through which to reach the list prices, pricing's fallback (default: directly)")
+	flag.Var(p.payments, "payments", "`URL` through which to reach payments (default: directly)")
+	flag.BoolVar(&p.bug, "bug", false, "mishandle one kind of failure of one call, for a fault test to find")
+	loopback.Main("rideshare", newAPI(m, p))
 }

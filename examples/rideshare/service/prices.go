@@ -7,35 +7,26 @@ import (
 
 const couponDiscount = 0.2
 
-// tariffs are in dollars.
-var tariffs = map[string]struct{ base, perKm float64 }{
-	"standard_ride": {base: 4, perKm: 2},
-	"shared_ride":   {base: 2.5, perKm: 1.25},
-}
-
 // quote prices one trip. The market picks the destination, so that clients need no map.
 type quote struct {
-	ID          int64              `json:"id"`
-	Destination point              `json:"destination"`
-	Prices      map[string]float64 `json:"prices"`
-	Coupon      bool               `json:"coupon"`
+	ID          int64 `json:"id"`
+	Destination point `json:"destination"`
+	Prices      fares `json:"prices"`
+	ListPrice   bool  `json:"list_price"`
+	Coupon      bool  `json:"coupon"`
 }
 
-func (m *market) checkPrices(user *account, from point) (*quote, error) {
-	if !from.valid() {
-		return nil, errBadPlace
-	}
+func randomTrip() trip { return trip{Km: 1 + rand.Float64()} }
+
+func (m *market) offerQuote(user *account, from point, t trip, prices fares, listed bool) *quote {
 	m.lastQuote++
-	km := 1 + rand.Float64()
 	user.quote = &quote{
 		ID:          m.lastQuote,
-		Destination: from.shifted(km*1000, 2*math.Pi*rand.Float64()),
-		Prices:      map[string]float64{},
+		Destination: from.shifted(t.Km*1000, 2*math.Pi*rand.Float64()),
+		Prices:      prices,
+		ListPrice:   listed,
 	}
-	for product, tariff := range tariffs {
-		user.quote.Prices[product] = wholeCents(tariff.base + tariff.perKm*km)
-	}
-	return user.quote, nil
+	return user.quote
 }
 
 // addCoupon discounts a quote once, however often it is asked.

@@ -25,6 +25,7 @@ type ride struct {
 	// NextStop is the pickup until the rider is on board, then the destination.
 	NextStop point   `json:"next_stop"`
 	Fare     float64 `json:"fare"`
+	Hold     string  `json:"hold"`
 
 	destination   point
 	rider, driver *account
@@ -32,26 +33,42 @@ type ride struct {
 	passedBy      string // id of the last driver who let the offer go
 }
 
-func (m *market) requestRide(rider *account, quoteID int64, product string, pickup point) (*ride, error) {
+type booking struct {
+	Quote   int64
+	Product string
+	Pickup  *point
+}
+
+// fareOf says what a booking would cost, or why it cannot be made.
+func fareOf(rider *account, b booking) (float64, error) {
 	q := rider.quote
 	switch {
+	case b.Pickup == nil || !b.Pickup.valid():
+		return 0, errBadPlace
 	case rider.ride != nil:
-		return nil, errBusy
+		return 0, errBusy
 	case rider.CardRidesLeft == 0:
-		return nil, errCard
-	case q == nil || q.ID != quoteID:
-		return nil, errNoQuote
-	case !pickup.valid():
-		return nil, errBadPlace
+		return 0, errCard
+	case q == nil || q.ID != b.Quote:
+		return 0, errNoQuote
 	}
-	fare, ok := q.Prices[product]
+	fare, ok := q.Prices[b.Product]
 	if !ok {
-		return nil, errNoProduct
+		return 0, errNoProduct
+	}
+	return fare, nil
+}
+
+// requestRide checks the booking again, since the account may have changed while payments answered.
+func (m *market) requestRide(rider *account, b booking, h hold) (*ride, error) {
+	fare, err := fareOf(rider, b)
+	if err != nil {
+		return nil, err
 	}
 	m.lastRide++
 	rider.CardRidesLeft--
+	rider.ride = &ride{ID: m.lastRide, Product: b.Product, NextStop: *b.Pickup, Fare: fare, Hold: h.ID, destination: rider.quote.Destination, rider: rider}
 	rider.quote = nil
-	rider.ride = &ride{ID: m.lastRide, Product: product, NextStop: pickup, Fare: fare, destination: q.Destination, rider: rider}
 	m.findDriver(rider.ride)
 	return rider.ride, nil
 }
