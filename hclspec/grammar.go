@@ -50,6 +50,12 @@ var topLevel = &shape{blocks: map[string]*shape{
 		optional: []string{"for_each", "sensitive", "lease", "reuse", "restore_concurrency", "client"},
 		blocks:   map[string]*shape{"check": {labels: named, optional: []string{"do", "healthy", "fix", "uses", "with", "provider"}}},
 	},
+	"dependency": {
+		labels:   named,
+		required: []string{"listen", "upstream"},
+		optional: []string{"preserve_host"},
+		blocks:   map[string]*shape{"tls": {optional: []string{"ca_file", "cert_file", "key_file", "server_name", "insecure"}}},
+	},
 	"simulation": {
 		labels:   named,
 		optional: []string{"for_each", "params", "seed", "duration", "grace"},
@@ -97,7 +103,6 @@ var foreign = &shape{open: true, repeats: true}
 // unsupported lists the arguments and blocks of the language that this version
 // refuses, by the type of block that holds them; "" is a file.
 var unsupported = map[string][]string{
-	"":           {"dependency"},
 	"test":       {"faults"},
 	"simulation": {"fault"},
 }

@@ -23,6 +23,7 @@ import (
 func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*Program, hcl.Diagnostics) {
 	c := newCompiler(cfg, schemas)
 	p := &Program{Providers: c.compileProviders()}
+	p.Dependencies = c.compileDependencies()
 	c.compileCurves()
 	p.Pools = c.compilePools()
 	simulations, _ := c.expand(c.all("simulation"))
@@ -52,6 +53,8 @@ type compiler struct {
 	// curves holds nil for a curve with an error or an unknown value.
 	curves map[string]*traffic.Curve
 	pools  map[string]*Pool
+	// dependencies holds every dependency block, by name.
+	dependencies map[string]*Dependency
 	// named holds what instanceValues has returned, by type of block.
 	named map[string]map[string]cty.Value
 	// markedTexts returns the secrets in variables and locals.
@@ -89,6 +92,7 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 		providers:      map[string]*Provider{},
 		curves:         map[string]*traffic.Curve{},
 		pools:          map[string]*Pool{},
+		dependencies:   map[string]*Dependency{},
 		named:          map[string]map[string]cty.Value{},
 		bound:          map[*hclspec.Block]bool{},
 		recursive:      map[hcl.Range]bool{},

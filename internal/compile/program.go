@@ -20,6 +20,8 @@ type Program struct {
 	Simulations []*Simulation
 	Pools       []*Pool
 
+	Dependencies []*Dependency
+
 	checks []Check
 }
 

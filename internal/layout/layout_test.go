@@ -40,7 +40,7 @@ var rows = []row{
 	{true, []string{"internal/rehearsal"}},
 	{true, []string{"internal/forecast"}},
 	{false, []string{"internal/host"}},
-	{false, []string{"internal/install", "internal/scaffold"}},
+	{false, []string{"internal/install", "internal/scaffold", "internal/proxying"}},
 	{false, []string{"internal/store"}},
 	{false, []string{"internal/runner"}},
 	{true, []string{"internal/junit", "internal/hlog"}},
