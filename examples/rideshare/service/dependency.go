@@ -22,7 +22,7 @@ const (
 	attemptTimeout = 500 * time.Millisecond
 	// The breaker opens after this many failed attempts in a row, and lets one through after breakerRest.
 	breakerTrips = 6
-	breakerRest  = time.Second
+	breakerRest  = 2 * time.Second
 
 	// runHeader marks test traffic. Passing it on lets a fault spare everyone else.
 	runHeader = "X-Simload-Run"
