@@ -42,7 +42,7 @@ func serveProvider() *cobra.Command {
 		// The working folder may be gone, and a provider does not need it.
 		PersistentPreRun: func(*cobra.Command, []string) {},
 		RunE: func(_ *cobra.Command, args []string) error {
-			serve := ops.BuiltIn[args[0]]
+			serve := ops.Served(args[0])
 			if serve == nil {
 				return fmt.Errorf("there is no built-in provider named %q", args[0])
 			}

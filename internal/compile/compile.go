@@ -190,6 +190,8 @@ func (c *compiler) unknownProvider(b *hclspec.Block) {
 	remedy := suggest.Hint(name, keys(c.schemas)) + " If it is not built in, add it to required_providers in a simload block, and run simload init."
 	if slices.ContainsFunc(c.cfg.RequiredProviders(), func(p hclspec.RequiredProvider) bool { return p.Name == name }) {
 		remedy = " It is in required_providers, and simload init installs it."
+	} else if name == "proxy" {
+		remedy = " simload's own proxy has no provider block or actions: declare it with a dependency block."
 	}
 	c.errorf(b.LabelRanges[0], "Unknown provider", "There is no provider named %q.%s", name, remedy)
 }

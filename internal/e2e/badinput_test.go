@@ -39,7 +39,7 @@ func TestUnusableFilesAreNamed(t *testing.T) {
 		"nested too deep":  "locals { a = " + strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000) + " }",
 		"locals in a ring": "locals {\n  a = local.b\n  b = local.a\n}",
 		"unknown block":    `populace "users" {}`,
-		"unbuilt block":    `dependency "pricing" { listen = "127.0.0.1:0" }`,
+		"missing argument": `dependency "pricing" { listen = "127.0.0.1:19001" }`,
 		"unknown argument": `action "http_request" "odd" { pth = "/" }`,
 		"declared twice":   `action "http_request" "work" { path = "/" }`,
 	} {

@@ -99,6 +99,6 @@ type ProxyCounts struct {
 	// UpstreamErrors counts the calls that were passed on and got no answer.
 	UpstreamErrors    int64  `json:"upstream_errors"`
 	LastUpstreamError string `json:"last_upstream_error"`
-	// Overflowed counts the calls that got no wait, as too many were waiting already.
+	// Overflowed counts the calls that got no wait, or were refused, as the proxy had too many already.
 	Overflowed int64 `json:"overflowed"`
 }

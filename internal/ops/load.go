@@ -18,10 +18,12 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/proxying"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/providers/grpc"
 	"github.com/simload/simload/providers/http"
+	"github.com/simload/simload/providers/proxy"
 	"github.com/simload/simload/providers/sql"
 	"github.com/simload/simload/providers/websocket"
 )
@@ -33,6 +35,15 @@ const (
 
 // BuiltIn serves each built-in provider, by name, in a child process.
 var BuiltIn = map[string]func(){"grpc": grpc.Serve, "http": http.Serve, "sql": sql.Serve, "websocket": websocket.Serve}
+
+// Served returns what serves a provider of simload's own, or nil. The proxy is
+// not in BuiltIn, since a configuration reaches it through dependency blocks alone.
+func Served(name string) func() {
+	if name == proxying.Provider {
+		return proxy.Serve
+	}
+	return BuiltIn[name]
+}
 
 // Diagnostics are problems in a configuration, with the files that they point
 // into. They are an error if any of them is.

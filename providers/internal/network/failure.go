@@ -83,3 +83,6 @@ func Cause(err error) error {
 	}
 	return err
 }
+
+// IsInUse reports whether an address could not be listened on because something else does.
+func IsInUse(err error) bool { return errors.Is(err, errnoInUse) }
