@@ -93,7 +93,8 @@ func (s *ruleSet) replace(rules []rule) {
 		r.Lifetime = 0
 		live := &liveRule{rule: r}
 		if i := slices.IndexFunc(old, func(o *liveRule) bool { return o.rule == r }); i >= 0 && old[i].expiry.Stop() {
-			live, old = old[i], slices.Delete(old, i, i+1)
+			live = old[i]
+			old = slices.Delete(old, i, i+1)
 		} else {
 			live.lifted, live.lift = context.WithCancel(context.Background())
 		}
