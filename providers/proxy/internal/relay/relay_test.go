@@ -30,13 +30,13 @@ func TestFold(t *testing.T) {
 	}
 }
 
-func newCall(t *testing.T, path string) *call {
-	req := httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil)
+func newCall(t *testing.T) *call {
+	req := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)
 	return &call{w: httptest.NewRecorder(), req: req, body: newBody(req, false)}
 }
 
 func TestFullLogOnlyCounts(t *testing.T) {
-	j, c := newJournal("pricing"), newCall(t, "/")
+	j, c := newJournal("pricing"), newCall(t)
 	for i := range maxEntries + 5 {
 		c.folded = fmt.Sprint("/", i)
 		j.add(c)
@@ -50,7 +50,7 @@ func TestFullLogOnlyCounts(t *testing.T) {
 
 func TestNoCallWaitsBeyondTheLimit(t *testing.T) {
 	for kind, passes := range map[kind]bool{kindDelay: true, kindTimeout: false} {
-		r, c := &Relay{}, newCall(t, "/")
+		r, c := &Relay{}, newCall(t)
 		r.waiting.Store(maxWaiting)
 		r.rules.replace([]rule{{Kind: kind, Hold: true, Delay: time.Hour, Percent: 100, Lifetime: time.Hour}})
 		if r.inject(c, r.rules.pick(c)) != passes || (c.injected == "") != passes || r.tally.overflowed.Load() != 1 || r.waiting.Load() != maxWaiting {
@@ -62,9 +62,9 @@ func TestNoCallWaitsBeyondTheLimit(t *testing.T) {
 func TestRuleExpiresWhileTheMachineSleeps(t *testing.T) {
 	var s ruleSet
 	s.replace([]rule{{Kind: kindError, Percent: 100, Lifetime: time.Hour}})
-	live := s.pick(newCall(t, "/"))
+	live := s.pick(newCall(t))
 	live.until = live.until.Add(-time.Hour)
-	if s.pick(newCall(t, "/")) != nil || live.lifted.Err() == nil {
+	if s.pick(newCall(t)) != nil || live.lifted.Err() == nil {
 		t.Error("it is still in force")
 	}
 }
