@@ -65,6 +65,7 @@ var topLevel = &shape{blocks: map[string]*shape{
 			"limits":     {optional: []string{"max_clients", "max_per_second", "max_duration"}},
 			"guardrail":  {labels: named, required: []string{"condition"}, optional: []string{"window", "min_samples", "on_breach", "probe", "every"}},
 			"route":      {labels: named, required: []string{"percent"}, optional: []string{"providers", "params"}},
+			"fault":      {labels: named, required: []string{"dependency", "kind"}, optional: []string{"status", "delay", "percent", "after", "lasts", "traffic"}},
 			"schedule":   {required: []string{"cron"}, optional: []string{"timezone", "announce"}},
 			"notify":     {labels: []string{"kind"}, required: []string{"url"}, optional: []string{"mention", "links"}},
 		},
@@ -103,6 +104,5 @@ var foreign = &shape{open: true, repeats: true}
 // unsupported lists the arguments and blocks of the language that this version
 // refuses, by the type of block that holds them; "" is a file.
 var unsupported = map[string][]string{
-	"test":       {"faults"},
-	"simulation": {"fault"},
+	"test": {"faults"},
 }

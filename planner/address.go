@@ -114,12 +114,15 @@ func (d Desired) Check(c Current) error {
 	for _, name := range union(d.Pools, c.Pools) {
 		known = append(known, poolAddresses(name)...)
 	}
-	if err := d.checkPools(c); err != nil {
+	for _, name := range union(d.Dependencies, c.Dependencies) {
+		known = append(known, dependencyAddress(name))
+	}
+	if err := cmp.Or(d.checkPools(c), d.checkDependencies(c)); err != nil {
 		return err
 	}
 	for _, address := range slices.Concat(d.Only, d.Replace) {
 		if !slices.Contains(known, address) {
-			hint := cmp.Or(suggest.Hint(address, known), ` An address is pool.NAME, simulation.NAME or simulation.NAME.population.NAME, with ["key"] after a name for one instance.`)
+			hint := cmp.Or(suggest.Hint(address, known), ` An address is dependency.NAME, pool.NAME, simulation.NAME or simulation.NAME.population.NAME, with ["key"] after a name for one instance.`)
 			return fmt.Errorf("%s matches no pool, simulation or population.%s", address, hint)
 		}
 	}
@@ -127,6 +130,9 @@ func (d Desired) Check(c Current) error {
 		selected = append(selected, d.addressesIn(c, name)...)
 	}
 	for _, address := range d.Replace {
+		if strings.HasPrefix(address, dependencyAddress("")) {
+			return fmt.Errorf("-replace cannot name %s, as its proxy holds nothing to start afresh", address)
+		}
 		if !slices.Contains(selected, address) {
 			return fmt.Errorf("-replace names %s, which -target leaves out", address)
 		}

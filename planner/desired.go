@@ -3,12 +3,17 @@
 // reads no clock.
 package planner
 
-import "time"
+import (
+	"time"
+
+	"github.com/simload/simload/internal/model"
+)
 
 // Desired is what the files ask for.
 type Desired struct {
-	Simulations map[string]Simulation
-	Pools       map[string]Pool
+	Simulations  map[string]Simulation
+	Pools        map[string]Pool
+	Dependencies map[string]Dependency
 	// Targets are the addresses that the load would be sent to.
 	Targets []string
 	// Only, unless it is empty, keeps a plan to the pools and simulations that these
@@ -21,14 +26,15 @@ type Desired struct {
 }
 
 // destroys reports whether nothing at all is desired, as in a destroy plan.
-func (d Desired) destroys() bool { return len(d.Simulations)+len(d.Pools) == 0 }
+func (d Desired) destroys() bool { return len(d.Simulations)+len(d.Pools)+len(d.Dependencies) == 0 }
 
 // Current is what was applied, and how it is doing.
 type Current struct {
 	// Simulations holds the latest run of each simulation.
 	Simulations map[string]Running
 	// Pools holds every pool that has a ledger, open or closed.
-	Pools map[string]KeptPool
+	Pools        map[string]KeptPool
+	Dependencies map[string]ServedDependency
 	// Armed holds what each schedule runs at its firings, and LostSchedules names
 	// the simulations whose schedules went with their agent.
 	Armed         map[string]Simulation
@@ -64,6 +70,8 @@ type Simulation struct {
 	Schedule *Schedule `json:"schedule,omitempty"`
 	// Pools names, in order, those that it leases or takes from.
 	Pools []string `json:"pools,omitempty"`
+	// Faults are compared by their Definitions.
+	Faults []model.Fault `json:"faults,omitempty"`
 	// Definitions holds the settings of each block that the simulation uses, by
 	// its address: "action.login".
 	Definitions map[string][]Setting `json:"definitions,omitempty"`

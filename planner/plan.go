@@ -10,7 +10,7 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// Action is what an apply does to a pool, a simulation or a population.
+// Action is what an apply does to a dependency, a pool, a simulation or a population.
 type Action string
 
 // The actions of a plan.
@@ -31,7 +31,7 @@ type Change struct {
 
 // Plan is the difference between what is desired and what is running.
 type Plan struct {
-	// Changes lists the pools that change, then each simulation that does with
+	// Changes lists the dependencies and pools that change, then each simulation that does with
 	// those of its populations that do, in order of name.
 	Changes []Change
 	// Forecasts are by simulation. Diff leaves them to its caller.
@@ -42,8 +42,9 @@ type Plan struct {
 	halted  bool
 	// scope says what the plan leaves out.
 	scope []string
-	// warnings are about pools, changed or not.
+	// warnings are about pools and faults, and faults are by address, changed or not.
 	warnings []string
+	faults   map[string]Fault
 	// firings are the next few of each scheduled simulation, changed or not.
 	firings map[string][]time.Time
 }
@@ -57,7 +58,7 @@ type item struct {
 	note       string
 	// warning is something that the reader must not miss.
 	warning string
-	// listed marks pools, simulations and populations, which are Changes.
+	// listed marks dependencies, pools, simulations and populations, which are Changes.
 	listed bool
 	parts  []item
 }
@@ -65,9 +66,11 @@ type item struct {
 // Diff returns the plan that brings c to d at the time now.
 func Diff(d Desired, c Current, now time.Time) Plan {
 	p := Plan{halted: c.Halted, scope: d.scope(c)}
+	p.diffDependencies(d, c)
 	p.diffPools(d, c)
 	for _, name := range d.Selected(c) {
 		p.addFirings(name, d.Simulations[name].Schedule, now)
+		p.addFaults(name, d.Simulations[name].Faults)
 		it, changed := diffScheduled(find(d.Simulations, name), observe(c, occasion{name, d.Simulations[name], d.Replace, now}), c)
 		if !changed {
 			continue
@@ -140,7 +143,9 @@ func (p Plan) JSON() ([]byte, error) {
 		Changes       []Change                  `json:"changes"`
 		Firings       map[string][]time.Time    `json:"firings,omitempty"`
 		Forecast      map[string]model.Forecast `json:"forecast"`
-	}{1, append([]Change{}, p.Changes...), p.firings, maps.Collect(maps.All(p.Forecasts))}, "", "  ")
+		Faults        map[string]Fault          `json:"faults,omitempty"`
+		Warnings      []string                  `json:"warnings,omitempty"`
+	}{1, append([]Change{}, p.Changes...), p.firings, maps.Collect(maps.All(p.Forecasts)), p.faults, p.warnings}, "", "  ")
 }
 
 // union returns the keys of both maps, sorted.

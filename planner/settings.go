@@ -85,7 +85,7 @@ const atOnce = "takes effect at once"
 // governsRun reports whether a block applies to the run as a whole, and not to a client's session.
 func governsRun(address string) bool {
 	kind, _, _ := strings.Cut(address, ".")
-	return slices.Contains([]string{"limits", "guardrail", "route", "notify"}, kind)
+	return slices.Contains([]string{"limits", "guardrail", "route", "notify", "fault"}, kind)
 }
 
 // governing lists the blocks that whoever approves a new run should see.

@@ -110,8 +110,11 @@ func (a *app) printOutcome(o *ops.Outcome) {
 		fmt.Print("\n", r.Text(a.color(os.Stdout)))
 	}
 	p := a.ink(os.Stdout)
-	if len(o.Pools) > 0 {
+	if len(o.Pools)+len(o.Dependencies) > 0 {
 		fmt.Println()
+	}
+	for _, d := range o.Dependencies {
+		fmt.Println(dependencyLine(p, d))
 	}
 	for _, pool := range o.Pools {
 		fmt.Println(poolLine(p, pool))
@@ -133,16 +136,17 @@ func (a *app) printOutcome(o *ops.Outcome) {
 }
 
 type outcomeJSON struct {
-	FormatVersion int                       `json:"format_version"`
-	Changes       []planner.Change          `json:"changes"`
-	Reports       []report.Report           `json:"reports"`
-	Simulations   map[string]simulationJSON `json:"simulations"`
-	Pools         map[string]model.Counts   `json:"pools"`
+	FormatVersion int                             `json:"format_version"`
+	Changes       []planner.Change                `json:"changes"`
+	Reports       []report.Report                 `json:"reports"`
+	Simulations   map[string]simulationJSON       `json:"simulations"`
+	Pools         map[string]model.Counts         `json:"pools"`
+	Dependencies  map[string]ops.DependencyStatus `json:"dependencies,omitempty"`
 }
 
 func newOutcomeJSON(p *ops.Plan, o *ops.Outcome) outcomeJSON {
 	return outcomeJSON{
 		formatVersion, append([]planner.Change{}, p.Changes...), append([]report.Report{}, o.Reports...),
-		withSchedules(newSimulationsJSON(o.Running), o.Armed), newPoolsJSON(o.Pools),
+		withSchedules(newSimulationsJSON(o.Running), o.Armed), newPoolsJSON(o.Pools), newDependenciesJSON(o.Dependencies),
 	}
 }

@@ -48,6 +48,9 @@ func (a *app) halt() *cobra.Command {
 			}
 			if err == nil {
 				fmt.Println(a.ink(os.Stdout).Bold("Halted."), "Nothing is sent from", where, "until the next apply.")
+				if halted.Proxied {
+					fmt.Println("No fault is in force. The dependencies' proxies pass every call on, until `simload destroy`.")
+				}
 			}
 			return err
 		},

@@ -14,6 +14,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
+	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
@@ -118,10 +119,15 @@ func (a *app) replay(o ops.RehearseOptions, r *ops.Rehearsal) string {
 	if o.For > 0 {
 		words = append(words, "-for", o.For.String())
 	}
+	return a.commandLine(words, r.Inputs)
+}
+
+// commandLine adds the folder and the variables to a command, and quotes it for a shell.
+func (a *app) commandLine(words []string, inputs []hclspec.Input) string {
 	if a.chdir != "" {
 		words = append(words, "-chdir", a.chdir)
 	}
-	for _, in := range r.Inputs {
+	for _, in := range inputs {
 		if in.File != "" {
 			words = append(words, "-var-file", in.File)
 		} else {
@@ -134,7 +140,7 @@ func (a *app) replay(o ops.RehearseOptions, r *ops.Rehearsal) string {
 func (a *app) printRehearsal(r *ops.Rehearsal, replay string) {
 	p := a.ink(os.Stdout)
 	if r.Explored == nil || r.Failure != nil {
-		fmt.Print(report.New(r.Run, r.Tally).Text(a.color(os.Stdout)))
+		fmt.Print(report.New(r.Run, r.Tally).Rehearsed().Text(a.color(os.Stdout)))
 		if len(r.Pools) > 0 {
 			fmt.Println()
 		}
@@ -158,6 +164,9 @@ func (a *app) printRehearsal(r *ops.Rehearsal, replay string) {
 		fmt.Println()
 	}
 	if r.Explored != nil && r.Failure == nil {
+		if len(r.Run.Declared.Faults) > 0 {
+			fmt.Println(p.Warn("Faults were not injected: a rehearsal has mocks, and no proxy."))
+		}
 		fmt.Println(p.Faint("These were rehearsals: nothing was sent."))
 	} else {
 		fmt.Printf("%s\n  %s\n", p.Faint("This was a rehearsal: nothing was sent. Replay it with"), ink.Safe(replay))
@@ -203,7 +212,7 @@ type seedsJSON struct {
 }
 
 func newRehearsalJSON(r *ops.Rehearsal, replay string) rehearsalJSON {
-	j := rehearsalJSON{Report: report.New(r.Run, r.Tally), Pools: map[string]model.Counts{}, Replay: replay}
+	j := rehearsalJSON{Report: report.New(r.Run, r.Tally).Rehearsed(), Pools: map[string]model.Counts{}, Replay: replay}
 	for _, p := range r.Pools {
 		j.Pools[p.Name] = p.Counts
 	}

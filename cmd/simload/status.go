@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/report"
 )
 
 func (a *app) status() *cobra.Command {
@@ -80,6 +82,9 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 	for _, pool := range s.Pools {
 		lines = append(lines, poolLine(p, pool))
 	}
+	for _, d := range s.Dependencies {
+		lines = append(lines, dependencyLine(p, d))
+	}
 	for _, agent := range s.Agents {
 		lines = append(lines, agentLines(p, agent)...)
 	}
@@ -114,7 +119,26 @@ func runLines(p ink.Palette, r ops.RunStatus) []string {
 			lines = append(lines, "    "+aimLine(p, aim))
 		}
 	}
+	for _, f := range report.NewFaults(r.Run) {
+		lines = append(lines, "  fault."+ink.Safe(f.Name+"  "+f.Outcome))
+	}
 	return lines
+}
+
+func dependencyLine(p ink.Palette, d ops.DependencyStatus) string {
+	line := p.Bold("dependency."+ink.Safe(d.Name)) + "  " + ink.Safe(d.Listen) + " -> " + ink.Safe(d.Upstream) + "  "
+	if d.Served {
+		return line + p.Good("served")
+	}
+	return line + p.Warn(ink.Safe(cmp.Or(d.Problem, "starting")))
+}
+
+func newDependenciesJSON(all []ops.DependencyStatus) map[string]ops.DependencyStatus {
+	out := map[string]ops.DependencyStatus{}
+	for _, d := range all {
+		out[d.Name] = d
+	}
+	return out
 }
 
 func agentLines(p ink.Palette, a ops.AgentStatus) []string {
@@ -142,16 +166,17 @@ func aimLine(p ink.Palette, aim model.Aim) string {
 }
 
 type statusJSON struct {
-	FormatVersion int                       `json:"format_version"`
-	Halted        bool                      `json:"halted"`
-	Halt          *model.Halt               `json:"halt,omitempty"`
-	Simulations   map[string]simulationJSON `json:"simulations"`
-	LostSchedules []string                  `json:"lost_schedules,omitempty"`
-	Disarmed      map[string]string         `json:"disarmed,omitempty"`
-	Pools         map[string]model.Counts   `json:"pools"`
-	Agents        []agentJSON               `json:"agents"`
-	Dashboard     *string                   `json:"dashboard"`
-	DashboardLink *string                   `json:"dashboard_link"`
+	FormatVersion int                             `json:"format_version"`
+	Halted        bool                            `json:"halted"`
+	Halt          *model.Halt                     `json:"halt,omitempty"`
+	Simulations   map[string]simulationJSON       `json:"simulations"`
+	LostSchedules []string                        `json:"lost_schedules,omitempty"`
+	Disarmed      map[string]string               `json:"disarmed,omitempty"`
+	Pools         map[string]model.Counts         `json:"pools"`
+	Dependencies  map[string]ops.DependencyStatus `json:"dependencies,omitempty"`
+	Agents        []agentJSON                     `json:"agents"`
+	Dashboard     *string                         `json:"dashboard"`
+	DashboardLink *string                         `json:"dashboard_link"`
 }
 
 type simulationJSON struct {
@@ -180,7 +205,7 @@ type agentJSON struct {
 func newStatusJSON(s ops.Status) statusJSON {
 	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
 	out.Simulations = withSchedules(newSimulationsJSON(s.Runs), s.Armed)
-	out.Disarmed, out.LostSchedules = s.Disarmed, s.LostSchedules
+	out.Disarmed, out.LostSchedules, out.Dependencies = s.Disarmed, s.LostSchedules, newDependenciesJSON(s.Dependencies)
 	if api := s.Dashboard(); api.Link != "" {
 		out.Dashboard, out.DashboardLink = new(strings.TrimSuffix(api.URL, "/")+"/"), &api.Link
 	}

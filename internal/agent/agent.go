@@ -45,12 +45,13 @@ type process struct {
 	// private is a folder for the providers' sockets.
 	private string
 
-	store  *store.Store
-	shelf  install.Shelf
-	api    *api
-	export export
-	log    *log.Logger
-	sender *notice.Sender
+	store   *store.Store
+	shelf   install.Shelf
+	api     *api
+	export  export
+	proxies *proxies
+	log     *log.Logger
+	sender  *notice.Sender
 	// signals counts those that asked the embedded agent to end.
 	signals atomic.Int32
 	// heartbeatTimeout is the workspace's, as last heard.
@@ -92,7 +93,9 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 	}
 	defer a.api.Close()
 	defer a.export.close()
+	closeProxies := a.serveProxies(ctx)
 	err = a.work(ctx, signals)
+	closeProxies()
 	if a.socket != nil {
 		defer a.socket.Close()
 	}

@@ -131,6 +131,9 @@ func configsInUse(state *store.State) (configs []string) {
 			configs = append(configs, p.Config)
 		}
 	}
+	for _, d := range w.Dependencies {
+		configs = append(configs, d.Config)
+	}
 	for _, s := range w.Schedules {
 		configs = append(configs, s.Order.Config)
 	}

@@ -71,6 +71,8 @@ func Join(ctx context.Context, o JoinOptions) error {
 	p.sender = notice.NewSender(p.log)
 	defer p.sender.Close(linger)
 
+	defer p.serveProxies(ctx)()
+
 	favourBatches()
 	p.log.Printf("process %d listens on %s, for %s", os.Getpid(), p.api.URL(), o.Backend)
 	t := &tenure{process: p}

@@ -26,12 +26,14 @@ type member struct {
 	duties   *duty.Member
 	prepared chan *duty.Task
 	programs programs
+	// served is signalled when the proxies have news.
+	served chan struct{}
 }
 
 func (a *agent) newMember() *member {
 	return &member{
 		agent: a, pulse: a.newPulse(), courier: &courier{agent: a, waiting: make(chan struct{}, 1)},
-		prepared: make(chan *duty.Task, 1), failed: make(chan error, 1),
+		prepared: make(chan *duty.Task, 1), failed: make(chan error, 1), served: make(chan struct{}, 1),
 	}
 }
 
@@ -39,6 +41,7 @@ func (m *member) run(ctx context.Context) error {
 	m.duties = duty.New(m.id, dutyHost{m, ctx})
 	defer m.closing.Wait()
 	defer m.duties.Halt()
+	defer m.proxies.unfollow()
 	state, updates, err := m.store.WatchOrders(ctx)
 	for err == nil {
 		m.reconcile(state)
@@ -47,6 +50,7 @@ func (m *member) run(ctx context.Context) error {
 			m.linger(ctx)
 			return nil
 		case err = <-m.failed:
+		case <-m.served:
 		case u := <-updates:
 			err = state.Apply(u)
 			m.hear(u)
@@ -84,7 +88,8 @@ func (m *member) linger(ctx context.Context) {
 }
 
 func (m *member) reconcile(state *store.State) {
-	m.duties.Reconcile(duty.Records{Workspace: state.Workspace, Runs: state.Runs, Pools: state.Pools})
+	m.proxies.follow(m, state)
+	m.duties.Reconcile(duty.Records{Workspace: state.Workspace, Runs: state.Runs, Pools: state.Pools, Unserved: m.unserved(state.Workspace)})
 	m.share(state.Workspace.WatchToken)
 	m.reconcileExport(state.Workspace)
 }

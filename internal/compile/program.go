@@ -70,6 +70,7 @@ type Simulation struct {
 	Limits     Limits
 	Guardrails []*Guardrail
 	Routes     []*Route
+	Faults     []model.Fault
 	// Schedule is nil for a simulation that runs when it is applied.
 	Schedule *Schedule
 	Notify   []*Notify

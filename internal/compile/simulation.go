@@ -29,6 +29,7 @@ func (c *compiler) simulation(i instance) *Simulation {
 	c.limits(sim, b)
 	c.guardrails(in, b)
 	c.routes(in, b)
+	c.loadFaults(sim, b)
 	c.schedule(sim, b, known)
 	c.notify(sim, b)
 	sim.Thresholds = c.thresholds(b, sim.End)
@@ -140,7 +141,7 @@ func declared(sim *Simulation) model.Declared {
 			d.Unpaced = append(d.Unpaced, p.Name)
 		}
 	}
-	d.Invariants = declaredInvariants(sim)
+	d.Invariants, d.Faults = declaredInvariants(sim), sim.Faults
 	for _, r := range sim.Routes {
 		d.Routes = append(d.Routes, r.Name, model.DefaultRoute)
 	}

@@ -4,6 +4,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -219,6 +220,7 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 
 func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 	t, unable := c.table(now, r)
+	c.takeTolls(r)
 	if c.abandoned(now, r, t) {
 		Abandon(now, r.order, r.Run, r.thresholds, &r.totals)
 		r.changed = true
@@ -234,10 +236,12 @@ func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 		r.end()
 	case !mustWait:
 		r.deal(now, t)
-		if supplied, stop := c.supplied(r); stop != nil {
+		served, unserved := c.served(now)
+		supplied, unsupplied := c.supplied(r)
+		if stop := cmp.Or(unserved, unsupplied); stop != nil {
 			r.stop(stop)
 			r.end()
-		} else if supplied && r.prepared(t) {
+		} else if served && supplied && r.prepared(t) {
 			r.Phase, r.StartedAt, r.changed = model.Running, now.Add(c.options.Lead), true
 		}
 	}

@@ -48,7 +48,7 @@ func (c *Coordinator) record(now time.Time, r *run) (Decision, bool) {
 }
 
 func gistOf(r model.Run) []byte {
-	r.Elapsed, r.Live, r.Populations, r.Targets = 0, model.Live{}, nil, nil
+	r.Elapsed, r.Live, r.Populations, r.Targets, r.Tolls = 0, model.Live{}, nil, nil, nil
 	r.Epoch, r.Standing, r.Course, r.Guardrails = 0, model.Standing{}, model.Course{}, nil
 	text, _ := json.Marshal(r) // a record that cannot be encoded fails when it is stored
 	return text

@@ -33,6 +33,8 @@ type run struct {
 	halt *model.Stop
 	// unread says why its latest revision could not be compiled.
 	unread error
+	// injecting is set until every agent has lifted its faults for good, and the run cannot end before.
+	injecting bool
 }
 
 func newRun(o *model.Order) *run {
@@ -121,6 +123,10 @@ func (r *run) advance() {
 	case model.StageDraining:
 		r.Phase = model.Draining
 	case model.StageDone:
+		if r.injecting {
+			r.Phase, r.changed = model.Draining, r.changed || r.Phase != model.Draining
+			return
+		}
 		for _, lot := range r.Sharing.Loose {
 			if lot.Lost {
 				r.noteGap(lot.At, r.Elapsed, noTaker)

@@ -39,6 +39,8 @@ type Records struct {
 	Workspace *model.Workspace
 	Runs      map[string]*model.Run
 	Pools     map[string]*model.Pool
+	// Unserved is set while a dependency's proxy is on its way up. A check would then blame the item.
+	Unserved bool
 }
 
 // Member is one agent's share of each run and pool.
@@ -188,7 +190,7 @@ func (m *Member) reconcilePools(r Records) {
 			p = &part{id: "restore-" + m.host.NewID()}
 			m.parts[key] = p
 		}
-		if p.asked < order.Revision && !m.preparing {
+		if p.asked < order.Revision && !m.preparing && !r.Unserved {
 			m.prepare(p, &Task{Restores: name, Serial: order.Serial, Config: order.Config, Revision: engine.Revision{Number: order.Revision}})
 		}
 		if p.running < p.prepared.Number {

@@ -55,6 +55,9 @@ func Make(in Input) *model.Outlook {
 	if in.Past != nil && f.used {
 		o.Forecast.Run, notes = in.Past.Run.ID, append(notes, f.doubts(o)...)
 	}
+	if len(in.Simulation.Faults) > 0 {
+		notes = append(notes, "The forecast injects no faults, so it leaves out what they would change.")
+	}
 	o.Forecast.Notes = slices.DeleteFunc(append(notes, o.Forecast.Notes...), func(note string) bool { return note == "" })
 	return o
 }

@@ -36,7 +36,7 @@ var rows = []row{
 	{true, []string{"internal/expr", "internal/compile"}},
 	{true, []string{"planner", "internal/graph", "internal/reference"}},
 	{true, []string{"internal/engine", "internal/pool", "internal/capacity"}},
-	{true, []string{"internal/coordinator", "internal/membership", "internal/duty"}},
+	{true, []string{"internal/coordinator", "internal/membership", "internal/duty", "internal/injection"}},
 	{true, []string{"internal/rehearsal"}},
 	{true, []string{"internal/forecast"}},
 	{false, []string{"internal/host"}},

@@ -57,6 +57,7 @@ type Agent struct {
 	Failures map[string]string `json:"failures,omitempty"`
 	API      API               `json:"api,omitzero"`
 	Export   Export            `json:"export,omitzero"`
+	Proxies  Proxies           `json:"proxies,omitzero"`
 
 	// Seen is the store's clock at the write, filled in by the store.
 	Seen time.Time `json:"-"`

@@ -118,6 +118,8 @@ type Declared struct {
 	Unpaced []string `json:"unpaced,omitempty"`
 	// Invariants are sorted by name.
 	Invariants []Invariant `json:"invariants,omitempty"`
+	// Faults are sorted by name.
+	Faults []Fault `json:"faults,omitempty"`
 }
 
 // With returns all that either declares, as a run that was changed has had both.
@@ -133,6 +135,7 @@ func (d Declared) With(other Declared) Declared {
 		Unpaced:   union(d.Unpaced, other.Unpaced),
 
 		Invariants: laterInvariants(d.Invariants, other.Invariants),
+		Faults:     laterFaults(d.Faults, other.Faults),
 	}
 }
 
@@ -174,6 +177,8 @@ type Run struct {
 	Invariants []Finding   `json:"invariants,omitempty"`
 	Gaps       []Gap       `json:"gaps,omitempty"`
 	Revisions  []Revision  `json:"revisions,omitempty"`
+	// Tolls are by the process whose proxies counted them, and then by fault.
+	Tolls map[string]map[string]Toll `json:"tolls,omitempty"`
 
 	Declared    Declared         `json:"declared"`
 	Populations map[string]Level `json:"populations,omitempty"`

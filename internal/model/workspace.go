@@ -22,6 +22,8 @@ type Workspace struct {
 	Orders []Order `json:"orders"`
 	// Pools are by name, closed ones included.
 	Pools map[string]PoolOrder `json:"pools,omitempty"`
+	// Dependencies are by name. One that is taken out is served until the drains are over.
+	Dependencies map[string]DependencyOrder `json:"dependencies,omitempty"`
 	// Schedules are by simulation. Only an apply adds one.
 	Schedules map[string]Schedule `json:"schedules,omitempty"`
 	// LostSchedules names the simulations whose schedules went with their agent.
@@ -99,6 +101,8 @@ type Order struct {
 	Serial int64 `json:"serial"`
 	// Needs holds, for each pool that the run uses, the free items that it needs to start.
 	Needs map[string]int `json:"needs,omitempty"`
+	// Faults are those of the latest revision.
+	Faults []Fault `json:"faults,omitempty"`
 	// Generations count each population's replacements.
 	Generations map[string]int `json:"generations,omitempty"`
 	// Ends tells that the run has an end of its own.

@@ -51,6 +51,8 @@ type Outcome struct {
 	Armed map[string]Armed
 	// Pools are those that the command covered, as it left them.
 	Pools []*model.Pool
+	// Dependencies are the workspace's, as the command left them.
+	Dependencies []DependencyStatus
 	// Result is the worst of the runs that an apply started or changed and saw end.
 	Result model.Result
 }
@@ -96,7 +98,7 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	if c.holds {
 		go hold(holding, s, c.holder)
 	}
-	f := &follower{workspace: w, store: s, options: o, waits: c.waits, pools: c.pools}
+	f := &follower{workspace: w, store: s, options: o, waits: c.waits, pools: c.pools, dependencies: c.dependencies}
 	return f.follow(ctx, func() {
 		release()
 		_ = s.Release(ctx, c.holder) // a key that stays behind is ignored
@@ -136,10 +138,11 @@ type commit struct {
 	config                        string
 	applied, appliedPools, checks map[string]string
 
-	lineage string
-	waits   []*wait
-	pools   []string
-	holds   bool
+	lineage      string
+	waits        []*wait
+	pools        []string
+	holds        bool
+	dependencies formerOrders
 }
 
 func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error) {
@@ -180,6 +183,11 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 	if err != nil {
 		return err
 	}
+	// Reaching the agent has started one, which serves what was applied. The plan was made before.
+	for name, d := range current.Dependencies {
+		d.Problem = c.plan.served[name].Problem
+		current.Dependencies[name] = d
+	}
 	now := planner.Diff(c.plan.desired, current, time.Now())
 	if err := staleness(w.Lineage == c.plan.lineage && w.Serial == c.plan.serial, c.plan.Changes, now.Changes); err != nil {
 		return err
@@ -194,6 +202,7 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 	w.Serial, w.HaltedAt, c.waits, c.pools, c.holds = w.Serial+1, time.Time{}, nil, nil, false
 	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
 	w.WatchToken, w.Prometheus = cmp.Or(w.WatchToken, rand.Text()), c.plan.Export.Planned
+	c.dependencies = c.plan.orderDependencies(w, c.config)
 	c.orderPools(w)
 	c.plan.disarm(w)
 	for _, order := range latestOrders(w) {
@@ -258,7 +267,7 @@ func (c *commit) revise(w *model.Workspace, o *model.Order, sim *compile.Simulat
 	o.Revision++
 	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
 	o.Serial, o.Grace, o.Needs, o.Trial = w.Serial, sim.Grace, sim.Needs, c.plan.trial
-	o.Declared, o.Changes = o.Declared.With(sim.Declared), c.changes(sim.Name)
+	o.Declared, o.Changes, o.Faults = o.Declared.With(sim.Declared), c.changes(sim.Name), sim.Faults
 	o.Outlook = forecast.Revise(o.Outlook, c.plan.outlooks[sim.Name])
 	o.Generations = maps.Collect(maps.All(o.Generations))
 	for _, population := range c.plan.Replaced(sim.Name) {

@@ -141,7 +141,7 @@ func (w *Workspace) checkMove(ctx context.Context, lineage string) error {
 	moved := fmt.Sprintf("this plan is for %s, but the last apply here was for %s", w.backend, last.Backend)
 	switch {
 	case !idle:
-		return fmt.Errorf("%s, which still has runs, schedules or pools; end them with `simload destroy %s`, or keep both by giving this one its own SIMLOAD_DATA_DIR", moved, flagsFor(last.Backend))
+		return fmt.Errorf("%s, which still has runs, schedules, pools or dependencies; end them with `simload destroy %s`, or keep both by giving this one its own SIMLOAD_DATA_DIR", moved, flagsFor(last.Backend))
 	case err == nil || errors.Is(err, errNoStore):
 		return nil
 	case last.Backend.Shared():

@@ -22,7 +22,7 @@ const defaultMaxWait = 10 * time.Second
 
 // desired describes a program in the planner's plain terms.
 func desired(p *compile.Program, targets []string) planner.Desired {
-	d := planner.Desired{Simulations: map[string]planner.Simulation{}, Targets: targets}
+	d := planner.Desired{Simulations: map[string]planner.Simulation{}, Dependencies: desiredDependencies(p), Targets: targets}
 	for _, s := range p.Simulations {
 		d.Simulations[s.Name] = desiredSimulation(s)
 	}
@@ -73,7 +73,7 @@ func defineBinaries(d planner.Desired, p *compile.Program, binaries map[string]h
 
 func desiredSimulation(s *compile.Simulation) planner.Simulation {
 	d := planner.Simulation{
-		Seed: s.Seed, Grace: s.Grace,
+		Seed: s.Seed, Grace: s.Grace, Faults: s.Faults,
 		Populations: map[string]planner.Population{},
 		Definitions: desiredDefinitions(s),
 		Pools:       slices.Sorted(maps.Keys(s.Needs)),

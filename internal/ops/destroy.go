@@ -9,7 +9,7 @@ import (
 )
 
 // destroy drains every run, or those of the plan's targets, gives back and
-// restores their pools, and lifts a halt.
+// restores their pools, closes the dependencies, and lifts a halt.
 // It is never stale: whatever is running when it is called is what it stops.
 func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outcome, error) {
 	s, err := w.open(ctx)
@@ -20,6 +20,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 	}
 	var waits []*wait
 	var pools []string
+	var dependencies formerOrders
 	_, err = s.Change(ctx, func(ws *model.Workspace) error {
 		state, err := s.Read(ctx)
 		if err != nil {
@@ -27,7 +28,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		}
 		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, nil
 		p.disarm(ws)
-		pools = closePools(ws, state, p.pools)
+		pools, dependencies = closePools(ws, state, p.pools), p.orderDependencies(ws, "")
 		for i := range ws.Orders {
 			order := &ws.Orders[i]
 			if _, targeted := p.Simulation(order.Simulation); !targeted && len(p.desired.Only) > 0 {
@@ -50,6 +51,6 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 			return nil, err
 		}
 	}
-	f := &follower{workspace: w, store: s, options: o, waits: waits, pools: pools, destroys: true}
+	f := &follower{workspace: w, store: s, options: o, waits: waits, pools: pools, dependencies: dependencies, destroys: true}
 	return f.follow(ctx, func() {})
 }

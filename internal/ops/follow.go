@@ -55,6 +55,8 @@ type follower struct {
 	options   ApplyOptions
 	waits     []*wait
 	pools     []string
+	// dependencies are those whose proxies have yet to be heard of.
+	dependencies formerOrders
 	// destroys is set for a destroy, which waits for no agent to join.
 	destroys bool
 
@@ -131,7 +133,9 @@ func (f *follower) watch(ctx context.Context) error {
 		}
 	}
 	if errors.Is(err, errNoAgent) {
-		if !f.destroys {
+		if !f.destroys && len(f.dependencies) > 0 {
+			f.failure = errors.Join(f.failure, fmt.Errorf("the dependencies are not served, since %w", err))
+		} else if !f.destroys {
 			f.failure = errors.Join(f.failure, fmt.Errorf("the pools were not checked, since %w", err))
 		}
 		return nil
@@ -143,6 +147,10 @@ func (f *follower) watch(ctx context.Context) error {
 func (f *follower) look(ctx context.Context) (done bool, err error) {
 	f.tellLink()
 	f.tellExports()
+	awaitsProxy, err := f.awaitsDependencies(ctx)
+	if err != nil {
+		return false, err
+	}
 	var open []RunStatus
 	for _, w := range f.waits {
 		status := statusOf(f.state, w.run)
@@ -172,7 +180,7 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 		pools = f.poolsToWaitFor()
 	}
 	f.options.Watcher.Progress(open, pools)
-	return len(open)+len(pools) == 0, nil
+	return len(open)+len(pools) == 0 && !awaitsProxy, nil
 }
 
 // tellLink names the dashboard once, at the coordinator's address.
@@ -279,7 +287,7 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 
 func (f *follower) outcome(ctx context.Context, s *store.Store, state *store.State) (*Outcome, error) {
 	pools, failure := f.poolOutcome(state)
-	outcome := &Outcome{Pools: pools, Armed: armedIn(state.Workspace)}
+	outcome := &Outcome{Pools: pools, Armed: armedIn(state.Workspace), Dependencies: dependenciesIn(state)}
 	f.failure = errors.Join(f.failure, failure)
 	for _, w := range f.waits {
 		status := statusOf(state, w.run)

@@ -24,6 +24,8 @@ type Halted struct {
 	Runs []RunStatus
 	// Killed is the process id of an agent that did not answer, or 0.
 	Killed int
+	// Proxied is set if dependencies are applied, whose proxies go on passing calls through.
+	Proxied bool
 	// Backend is the store that holds the latch.
 	Backend model.Backend
 }
@@ -59,7 +61,9 @@ func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, e
 	halted := &Halted{}
 	err := w.halt(ctx, reason, halted, haltPatience)
 	if err == nil {
-		w.awaitAgentExit()
+		if !halted.Proxied {
+			w.awaitAgentExit()
+		}
 		return halted, nil
 	}
 	if pid := w.folder.Agent(); pid != 0 {
@@ -70,6 +74,11 @@ func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, e
 	}
 	if err := w.halt(ctx, reason, halted, patience); err != nil {
 		return halted, fmt.Errorf("no agent is running, but the halt could not be recorded: %w", err)
+	}
+	if halted.Proxied {
+		if err := w.reviveProxies(ctx); err != nil {
+			return halted, fmt.Errorf("all load and faults have stopped, but the dependencies' proxies went with the agent and are not back; see `simload status`: %w", err)
+		}
 	}
 	return halted, nil
 }
@@ -87,6 +96,7 @@ func (w *Workspace) halt(ctx context.Context, reason string, halted *Halted, pat
 	if err != nil {
 		return err
 	}
+	halted.Proxied = len(latched.Dependencies) > 0
 	confirming, cancel := context.WithTimeout(ctx, model.EmbeddedTimeout)
 	defer cancel()
 	runs, err := w.awaitHalt(confirming, s, latched)

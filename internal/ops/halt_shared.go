@@ -31,7 +31,7 @@ func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, err
 	heartbeat := latched.Timeout(true)
 	confirming, cancel := context.WithTimeout(ctx, 2*(heartbeat+model.ExpiryMargin)+election)
 	defer cancel()
-	halted := &Halted{}
+	halted := &Halted{Proxied: len(latched.Dependencies) > 0}
 	if halted.Runs, err = w.awaitHalt(confirming, s, latched); err != nil {
 		return halted, fmt.Errorf("the halt is recorded, but not every agent has confirmed it (%w). One that has not heard it stops by itself within %s of the halt", err, value.FormatDuration(heartbeat))
 	}

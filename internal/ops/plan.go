@@ -41,6 +41,8 @@ type Plan struct {
 	otherOwner string
 	// pools are those that the plan covers, changed or not.
 	pools []string
+	// served are the dependencies as the plan found them.
+	served map[string]planner.ServedDependency
 	// trial is set in a plan that a search made.
 	trial *model.Trial
 	// outlooks are by simulation. A search makes none.
@@ -100,7 +102,7 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 		}
 	}
 	p.Plan, p.pools = planner.Diff(p.desired, current, time.Now()), p.desired.SelectedPools(current)
-	if withForecast {
+	if p.served = current.Dependencies; withForecast {
 		p.forecast(p.desired.Selected(current), state, pasts)
 	}
 	return p, p.desired.Check(current)
@@ -138,7 +140,7 @@ func describe(ctx context.Context, s *store.Store, state *store.State) (current 
 		}
 		current.Simulations[order.Simulation] = running
 	}
-	current.LostSchedules = state.Workspace.LostSchedules
+	current.LostSchedules, current.Dependencies = state.Workspace.LostSchedules, servedDependencies(state)
 	if current.Armed, err = describeArmed(ctx, s, state.Workspace); err != nil {
 		return current, err
 	}

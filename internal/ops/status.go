@@ -66,8 +66,9 @@ type Status struct {
 	// Disarmed says, by simulation, why the agent itself disarmed a schedule.
 	Disarmed map[string]string
 	// Runs holds the latest of each simulation, by name.
-	Runs  []RunStatus
-	Pools []*model.Pool
+	Runs         []RunStatus
+	Pools        []*model.Pool
+	Dependencies []DependencyStatus
 	// Agents are those that are alive, by id.
 	Agents  []AgentStatus
 	Backend model.Backend
@@ -105,7 +106,7 @@ func (w *Workspace) Status(ctx context.Context) (Status, error) {
 	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
 		status = Status{Halted: state.Workspace.Halted(), Pools: poolRecords(state, maps.Keys(state.Workspace.Pools))}
 		status.Armed, status.LostSchedules = armedIn(state.Workspace), state.Workspace.LostSchedules
-		status.Disarmed = state.Workspace.Disarmed
+		status.Disarmed, status.Dependencies = state.Workspace.Disarmed, dependenciesIn(state)
 		if h := state.Workspace.LastHalt; h != nil && h.At.Equal(state.Workspace.HaltedAt) {
 			status.Halt = h
 		}

@@ -26,6 +26,7 @@ func (r Report) Markdown(w io.Writer) error {
 	m.list("Thresholds", each(r.judgements, thresholdItem), len(r.judgements))
 	m.list("Invariants", each(r.Findings, findingItem), len(r.Findings))
 	m.list("Guardrails", each(r.Breaches, func(b Breach) string { return prose(b.Sentence()) }), shownItems)
+	m.list("Faults", each(r.Faults, func(f Fault) string { return prose(f.summary() + "; " + f.Outcome) }), len(r.Faults))
 	m.figures("Action", r.Metrics.Action, &r.Metrics.Figures)
 	m.forecast(r.Forecast)
 	routes := map[string]metrics.Figures{}

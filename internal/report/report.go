@@ -32,6 +32,7 @@ type Report struct {
 	Halt       *model.Halt              `json:"halt,omitempty"`
 	Gaps       []Gap                    `json:"gaps"`
 	Breaches   []Breach                 `json:"breaches"`
+	Faults     []Fault                  `json:"faults,omitempty"`
 	Revisions  []Revision               `json:"revisions"`
 	Metrics    metrics.Summary          `json:"metrics"`
 	Thresholds map[string]model.Verdict `json:"thresholds"`
@@ -94,6 +95,7 @@ func New(run *model.Run, tally *metrics.Tally) Report {
 		judgements: run.Thresholds,
 	}
 	r.Coverage = tally.Coverage(run.Declared)
+	r.Faults = NewFaults(run)
 	r.addFindings(run.Invariants)
 	r.Notes = notes(&r.Metrics, r.Problems, run.Declared.Unpaced)
 	r.Notes = append(r.Notes, targetNotes(run.Targets)...)

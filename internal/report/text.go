@@ -18,6 +18,7 @@ func (r Report) Text(color bool) string {
 	p.breaches(r.Breaches)
 	p.thresholds(r.judgements)
 	p.invariants(r.Findings, r.Result == model.ResultRunning)
+	p.faults(r.Faults)
 	p.actions(&r.Metrics)
 	p.forecast(r.Forecast)
 	p.routes(r.Metrics.Route)

@@ -69,14 +69,14 @@ func (st *State) Run(o *model.Order) *model.Run {
 }
 
 // Idle reports whether there is nothing for an agent to do: every run has ended,
-// nothing is armed, and no pool needs keeping.
+// nothing is armed, no dependency is served, and no pool needs keeping.
 func (st *State) Idle() bool {
 	for name := range st.Workspace.Pools {
 		if !st.PoolIdle(name) {
 			return false
 		}
 	}
-	return len(st.Workspace.Schedules) == 0 && st.RunsEnded()
+	return len(st.Workspace.Schedules)+len(st.Workspace.Dependencies) == 0 && st.RunsEnded()
 }
 
 // RunsEnded reports whether every run has ended.

@@ -131,6 +131,11 @@ func marks(run *model.Run) []Mark {
 		lasted := max(cmp.Or(b.Until, run.Elapsed)-b.At, 0)
 		all = append(all, Mark{MarkBreach, seconds(b.At), seconds(lasted), "guardrail." + b.Guardrail + ": " + string(b.Response)})
 	}
+	for _, f := range report.NewFaults(run) {
+		for _, s := range f.InForce {
+			all = append(all, Mark{MarkFault, s.AtS, s.ForS, "fault." + f.Name + ": " + f.Effect})
+		}
+	}
 	for _, g := range run.Gaps {
 		all = append(all, Mark{MarkGap, seconds(g.At), seconds(g.For), g.Reason})
 	}

@@ -67,6 +67,7 @@ type Guardrail struct {
 const (
 	MarkApply  = "apply"
 	MarkBreach = "breach"
+	MarkFault  = "fault"
 	MarkGap    = "gap"
 	MarkHalt   = "halt"
 )

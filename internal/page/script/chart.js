@@ -34,7 +34,7 @@ const timeSteps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800].concat(
   [1, 2, 3, 6, 12, 24, 48, 168, 720, 2160].map((hours) => hours * 3600),
 );
 /** @type {Record<string, string>} */
-const markTones = { apply: "blue", breach: "bad", gap: "warn", halt: "bad" };
+const markTones = { apply: "blue", breach: "bad", fault: "pink", gap: "warn", halt: "bad" };
 
 /** @param {number} i */
 function nthTone(i) {

@@ -90,6 +90,7 @@ function overview(run) {
     thresholds(run.thresholds, going),
     invariants(report.findings, going),
     guardrails(run.guardrails),
+    faults(report.faults ?? []),
   );
   const broken = report.findings.map(violations);
   const charts = grid(

@@ -51,6 +51,7 @@
  *   coverage: {steps: Reach, branches: Reach, paths: Paths | null},
  *   problems: {kind: string, message: string, count: number, actions: string[]}[],
  *   notes: {text: string}[],
+ *   faults?: Fault[],
  *   forecast?: {counted: boolean, caveat?: string, action: Record<string, Outturn>},
  * }} RunReport
  */
@@ -69,6 +70,7 @@
 
 /**
  * @typedef {{name: string, verdict: string, condition: string, after_s: number, until_s: number, figures: Reading[], error: string}} Threshold
+ * @typedef {{name: string, effect: string, outcome: string, touched: number}} Fault
  * @typedef {{name: string, condition: string, response: string, holds: boolean | null, figures: Reading[], margin: Figure, breaches: number}} Guardrail
  * @typedef {{kind: string, at_s: number, for_s: number, label: string}} Mark
  * @typedef {{id: string, kind: string, label: string[], count: Figure}} GraphNode

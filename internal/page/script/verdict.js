@@ -117,3 +117,13 @@ function guardrails(all) {
   });
   return all.length > 0 && card("Guardrails", "latest reading", html("ul", { class: "checks" }, items));
 }
+
+/** @param {Fault[]} all */
+function faults(all) {
+  const items = all.map((f) => {
+    const outcome = html("p", { class: f.touched > 0 ? "faint" : "warn" }, f.outcome);
+    const sign = html("span", { class: markTones.fault, "aria-hidden": "true" }, "■");
+    return html("li", {}, sign, html("div", {}, html("b", {}, f.name), html("p", {}, f.effect), outcome));
+  });
+  return all.length > 0 && card("Faults", "counted at the proxy", html("ul", { class: "checks" }, items));
+}

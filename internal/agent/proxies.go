@@ -1,0 +1,253 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/injection"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/proxying"
+	"github.com/simload/simload/internal/store"
+)
+
+const (
+	// tendEvery spaces the renewals of faults, and the readings of what they have touched.
+	tendEvery = 250 * time.Millisecond
+	// listenAgain spaces the attempts at a port that is taken, as by another agent on this machine.
+	listenAgain = 2 * time.Second
+)
+
+// proxies serves the workspace's dependencies. It outlasts an incarnation and a halt,
+// since the service under test calls through them whether or not there is load.
+type proxies struct {
+	id      string
+	log     *log.Logger
+	news    atomic.Pointer[proxyNews]
+	changed chan struct{}
+
+	// The rest belongs to run.
+	posts    map[string]*post
+	book     injection.Book
+	opened   chan opening
+	starting sync.WaitGroup
+}
+
+// proxyNews is what a member has heard. Nothing in it is changed afterwards.
+type proxyNews struct {
+	injection.Records
+	member *member
+	// restoring is set while a closed pool is, which needs the service whole.
+	restoring bool
+	// last is set once the member hears no more.
+	last bool
+}
+
+// post is one dependency at this agent.
+type post struct {
+	name  string
+	order model.DependencyOrder
+	// proxy is nil unless it is up, and answer is zero until the order has been tried.
+	proxy   *proxying.Proxy
+	answer  model.Served
+	opening bool
+	retry   time.Time
+	// counted is the proxy's last reading.
+	counted model.ProxyCounts
+}
+
+type opening struct {
+	post  *post
+	proxy *proxying.Proxy
+	err   error
+}
+
+// serveProxies returns what closes them.
+func (p *process) serveProxies(ctx context.Context) (stop func()) {
+	p.proxies = &proxies{
+		id: uuid.NewString()[:8], log: p.log, changed: make(chan struct{}, 1),
+		posts: map[string]*post{}, opened: make(chan opening),
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { p.proxies.run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func (ps *proxies) follow(m *member, state *store.State) {
+	news := &proxyNews{Records: injection.Records{Workspace: state.Workspace, Runs: map[string]*model.Run{}}, member: m}
+	for i := range state.Workspace.Orders {
+		order := &state.Workspace.Orders[i]
+		news.Runs[order.Run] = state.Run(order)
+	}
+	for name, order := range state.Workspace.Pools {
+		record := state.Pools[name]
+		news.restoring = news.restoring || order.Closed() && record != nil && (record.Busy || record.Revision < order.Revision)
+	}
+	ps.news.Store(news)
+	notify(ps.changed)
+}
+
+// unfollow lifts every fault until another member follows.
+func (ps *proxies) unfollow() {
+	if news := ps.news.Load(); news != nil {
+		last := *news
+		last.last = true
+		ps.news.Store(&last)
+		notify(ps.changed)
+	}
+}
+
+func (ps *proxies) run(ctx context.Context) {
+	defer ps.starting.Wait()
+	for due := (<-chan time.Time)(nil); ; {
+		select {
+		case <-ctx.Done():
+			for _, p := range ps.posts {
+				ps.close(p)
+			}
+			return
+		case o := <-ps.opened:
+			ps.admit(o)
+		case <-ps.changed:
+		case <-due:
+		}
+		news := ps.news.Load()
+		// Faults come first, so that no halt waits for a proxy to close.
+		next := ps.inject(ctx, news)
+		ps.reconcile(ctx, news)
+		ps.publish(news)
+		if due = nil; len(ps.posts) > 0 {
+			due = time.After(time.Until(next))
+		}
+	}
+}
+
+// reconcile closes before it opens, since a port may pass from one dependency to another.
+func (ps *proxies) reconcile(ctx context.Context, news *proxyNews) {
+	orders := news.Workspace.Dependencies
+	for name, p := range ps.posts {
+		order, wanted := orders[name]
+		displaced := slices.ContainsFunc(slices.Collect(maps.Values(orders)), func(o model.DependencyOrder) bool { return o.Listen == p.order.Listen })
+		switch {
+		case wanted && order.Digest == p.order.Digest && (p.proxy != nil || order.Serial == p.order.Serial):
+			p.order = order
+		case !wanted && !displaced && (news.Draining() || news.restoring):
+		default:
+			ps.close(p)
+			delete(ps.posts, name)
+		}
+	}
+	for name, order := range orders {
+		if ps.posts[name] == nil {
+			ps.posts[name] = &post{name: name, order: order}
+		}
+	}
+	for _, p := range ps.posts {
+		if p.proxy == nil && !p.opening && !time.Now().Before(p.retry) {
+			ps.open(ctx, news.member, p)
+		}
+	}
+}
+
+func (ps *proxies) open(ctx context.Context, m *member, p *post) {
+	p.opening = true
+	config := p.order.Config
+	ps.starting.Go(func() {
+		proxy, err := m.startProxy(ctx, config, p.name)
+		select {
+		case ps.opened <- opening{p, proxy, err}:
+		case <-ctx.Done():
+			if err == nil {
+				proxy.Close()
+			}
+		}
+		if err == nil {
+			<-proxy.Done()
+			notify(ps.changed)
+		}
+	})
+}
+
+func (m *member) startProxy(ctx context.Context, config, name string) (*proxying.Proxy, error) {
+	program, err := m.program(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	d := program.Dependency(name)
+	if d == nil {
+		return nil, fmt.Errorf("the applied configuration has no dependency %q", name)
+	}
+	return proxying.Start(ctx, *d, host.Options{SocketDir: m.private, Log: m.log.Writer()})
+}
+
+func (ps *proxies) admit(o opening) {
+	p := o.post
+	switch p.opening = false; {
+	case ps.posts[p.name] != p:
+		if o.err == nil {
+			o.proxy.Close()
+		}
+	case o.err != nil:
+		problem := strings.TrimPrefix(o.err.Error(), "dependency."+p.name+": ")
+		if problem != p.answer.Problem {
+			ps.log.Printf("dependency.%s is not served here: %s", p.name, problem)
+		}
+		p.answer, p.retry = model.Served{Listen: p.order.Listen, Problem: problem}, time.Now().Add(listenAgain)
+	default:
+		ps.log.Printf("dependency.%s is served at %s", p.name, o.proxy.Address())
+		p.proxy, p.answer, p.counted = o.proxy, model.Served{Listen: o.proxy.Address()}, model.ProxyCounts{}
+	}
+}
+
+// close ends a proxy, and its faults with it.
+func (ps *proxies) close(p *post) {
+	if p.proxy != nil {
+		p.proxy.Close()
+		p.proxy = nil
+		ps.book.Grant(time.Now(), p.name, nil)
+	}
+}
+
+// unserved reports whether this agent has yet to answer for a dependency.
+func (m *member) unserved(w *model.Workspace) bool {
+	served := m.pulse.standing().Proxies.Served
+	for name, order := range w.Dependencies {
+		if served[name].Serial != order.Serial {
+			return true
+		}
+	}
+	return false
+}
+
+// publish hurries the heartbeat only for what others wait on. Tolls go with the next.
+func (ps *proxies) publish(news *proxyNews) {
+	word := model.Proxies{Process: ps.id, Served: map[string]model.Served{}, Runs: ps.book.Standing(news.Records)}
+	for name, p := range ps.posts {
+		if answer := p.answer; answer != (model.Served{}) {
+			answer.Serial = p.order.Serial
+			word.Served[name] = answer
+		}
+	}
+	pulse := news.member.pulse
+	pulse.mu.Lock()
+	was := pulse.record.Proxies
+	pulse.record.Proxies = word
+	pulse.mu.Unlock()
+	if !maps.Equal(was.Served, word.Served) || !maps.EqualFunc(was.Runs, word.Runs, func(a, b model.Injection) bool { return a.Over == b.Over }) {
+		notify(pulse.changed)
+		notify(news.member.served)
+	}
+}

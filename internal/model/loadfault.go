@@ -1,0 +1,79 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Fault is a fault block of a simulation: a share of one dependency's calls fail, for a window.
+type Fault struct {
+	Name       string    `json:"name"`
+	Dependency string    `json:"dependency"`
+	Kind       FaultKind `json:"kind"`
+	// Status is 0 for the kind's own, and Delay is set for the kind "delay" alone.
+	Status  int           `json:"status,omitempty"`
+	Delay   time.Duration `json:"delay_ns,omitempty"`
+	Percent float64       `json:"percent"`
+	// After is on the run's clock. A Lasts of 0 is until the run drains.
+	After time.Duration `json:"after_ns"`
+	Lasts time.Duration `json:"lasts_ns"`
+	// AllTraffic takes in the calls that lack the run's marker.
+	AllTraffic bool `json:"all_traffic,omitempty"`
+}
+
+// laterFaults returns the faults of both lists by name, each as the later has it.
+func laterFaults(earlier, later []Fault) []Fault {
+	all := slices.Concat(later, earlier)
+	slices.SortStableFunc(all, func(a, b Fault) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(all, func(a, b Fault) bool { return a.Name == b.Name })
+}
+
+// Spell is a part of a run, on its clock.
+type Spell struct {
+	At    time.Duration `json:"at_ns"`
+	Until time.Duration `json:"until_ns"`
+}
+
+// Toll is what one fault has come to at a proxy.
+type Toll struct {
+	// Spells are when it was in force, in order.
+	Spells []Spell `json:"spells,omitempty"`
+	// Calls came to the proxy meanwhile. Of those, Eligible carried a run's marker or needed none, and Touched got the fault.
+	Calls    int64 `json:"calls"`
+	Eligible int64 `json:"eligible"`
+	Touched  int64 `json:"touched"`
+	// Crashes counts the proxy's deaths meanwhile. Each takes a moment's counts with it.
+	Crashes int `json:"crashes,omitempty"`
+}
+
+// Plus adds up the tolls of two proxies.
+func (t Toll) Plus(other Toll) Toll {
+	sum := Toll{Calls: t.Calls + other.Calls, Eligible: t.Eligible + other.Eligible, Touched: t.Touched + other.Touched, Crashes: t.Crashes + other.Crashes}
+	all := slices.Concat(t.Spells, other.Spells)
+	slices.SortFunc(all, func(a, b Spell) int { return cmp.Compare(a.At, b.At) })
+	for _, s := range all {
+		if last := len(sum.Spells) - 1; last >= 0 && s.At <= sum.Spells[last].Until {
+			sum.Spells[last].Until = max(sum.Spells[last].Until, s.Until)
+		} else {
+			sum.Spells = append(sum.Spells, s)
+		}
+	}
+	return sum
+}
+
+// Injection is an agent's word on the faults of one run.
+type Injection struct {
+	// Tolls are by fault, and cover the whole run.
+	Tolls map[string]Toll `json:"tolls,omitempty"`
+	// Over tells that the faults are lifted for good, and the tolls final.
+	Over bool `json:"over,omitempty"`
+}
+
+// Toll adds up what a fault has come to at every agent.
+func (r *Run) Toll(fault string) (sum Toll) {
+	for _, tolls := range r.Tolls {
+		sum = sum.Plus(tolls[fault])
+	}
+	return sum
+}

@@ -1,0 +1,154 @@
+package ops
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/planner"
+)
+
+// DependencyStatus is an applied dependency, and whether its proxy is up.
+type DependencyStatus struct {
+	Name     string `json:"-"`
+	Listen   string `json:"listen"`
+	Upstream string `json:"upstream"`
+	Served   bool   `json:"served"`
+	// Problem says why it is not served.
+	Problem string `json:"problem,omitempty"`
+}
+
+func dependenciesIn(state *store.State) (all []DependencyStatus) {
+	agents := slices.Collect(maps.Values(state.Agents))
+	for _, name := range slices.Sorted(maps.Keys(state.Workspace.Dependencies)) {
+		order := state.Workspace.Dependencies[name]
+		d := DependencyStatus{Name: name, Listen: order.Listen, Upstream: order.Upstream}
+		answered, problem := order.Answer(name, agents)
+		if d.Served, d.Problem = answered && problem == "", problem; len(agents) == 0 {
+			d.Problem = "no agent is running to serve it"
+		}
+		if d.Served && len(agents) == 1 {
+			d.Listen = agents[0].Proxies.Served[name].Listen // with the port that the system chose for 0
+		}
+		all = append(all, d)
+	}
+	return all
+}
+
+func desiredDependencies(p *compile.Program) map[string]planner.Dependency {
+	all := map[string]planner.Dependency{}
+	for _, d := range p.Dependencies {
+		all[d.Name] = planner.Dependency{Listen: d.Listen, Upstream: d.Upstream, Digest: fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%+v", *d)))}
+	}
+	return all
+}
+
+// servedDependencies describes the applied dependencies to the planner.
+func servedDependencies(state *store.State) map[string]planner.ServedDependency {
+	all := map[string]planner.ServedDependency{}
+	for _, d := range dependenciesIn(state) {
+		order := state.Workspace.Dependencies[d.Name]
+		all[d.Name] = planner.ServedDependency{
+			Applied: planner.Dependency{Listen: order.Listen, Upstream: order.Upstream, Digest: order.Digest}, Problem: d.Problem,
+		}
+	}
+	return all
+}
+
+// formerOrders holds, for each dependency that a command changes, what it was before. A new one has the zero order.
+type formerOrders map[string]model.DependencyOrder
+
+// orderDependencies opens, changes and closes those that the plan does. config is the digest of its sources.
+func (p *Plan) orderDependencies(w *model.Workspace, config string) formerOrders {
+	former, orders := formerOrders{}, maps.Collect(maps.All(w.Dependencies))
+	for name, order := range w.Dependencies {
+		if action, _ := p.Dependency(name); action == planner.Delete || p.Destroys() && len(p.desired.Only) == 0 {
+			former[name] = order
+			delete(orders, name)
+		}
+	}
+	for name, d := range p.desired.Dependencies {
+		if _, changes := p.Dependency(name); changes {
+			former[name] = orders[name]
+			orders[name] = model.DependencyOrder{Listen: d.Listen, Upstream: d.Upstream, Digest: d.Digest, Config: config, Serial: w.Serial}
+		}
+	}
+	w.Dependencies = orders
+	return former
+}
+
+// awaitsDependencies reports whether a proxy has yet to open or close for this command's sake.
+func (f *follower) awaitsDependencies(ctx context.Context) (waiting bool, err error) {
+	agents := slices.Collect(maps.Values(f.state.Agents))
+	for _, name := range slices.Sorted(maps.Keys(f.dependencies)) {
+		order, wanted := f.state.Workspace.Dependencies[name]
+		if !wanted {
+			serves := func(a *model.Agent) bool { _, listed := a.Proxies.Served[name]; return listed && !a.Gone }
+			waiting = waiting || !f.options.Detach && slices.ContainsFunc(agents, serves)
+			continue
+		}
+		answered, problem := order.Answer(name, agents)
+		if waiting = waiting || !answered; answered && problem != "" {
+			err = errors.Join(err, f.withdraw(ctx, name, order, problem))
+		}
+		if answered {
+			delete(f.dependencies, name)
+		}
+	}
+	return waiting, err
+}
+
+// withdraw puts back what a dependency was, so that no agent seizes the port
+// when it falls free, and stops the runs that this apply was to start.
+func (f *follower) withdraw(ctx context.Context, name string, failed model.DependencyOrder, problem string) error {
+	starts := func(w *wait) bool { return w.own && w.revision == 1 }
+	if !slices.ContainsFunc(f.waits, starts) {
+		f.failure = errors.Join(f.failure, errors.New(problem))
+	}
+	changed, err := f.store.Change(ctx, func(ws *model.Workspace) error {
+		if ws.Dependencies[name] == failed {
+			ws.Dependencies = maps.Clone(ws.Dependencies)
+			if ws.Dependencies[name] = f.dependencies[name]; f.dependencies[name].Serial == 0 {
+				delete(ws.Dependencies, name)
+			}
+		}
+		for i, o := range ws.Orders {
+			if slices.ContainsFunc(f.waits, func(w *wait) bool { return w.run == o.Run && starts(w) }) {
+				ws.Orders[i].Ask(model.Stop{Reason: problem, Early: true, Error: true})
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		f.state.Workspace = changed
+	}
+	return err
+}
+
+// reviveProxies starts an agent in place of one that a halt killed, if the service calls
+// through it. The latch is stored by then, so it sends nothing.
+func (w *Workspace) reviveProxies(ctx context.Context) error {
+	s, err := w.reachAgent(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	state, updates, err := s.Watch(ctx)
+	for err == nil && slices.ContainsFunc(dependenciesIn(state), func(d DependencyStatus) bool { return !d.Served }) {
+		select {
+		case u := <-updates:
+			err = state.Apply(u)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return err
+}

@@ -1,0 +1,142 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/simload/simload/internal/model"
+)
+
+// Dependency is all that a plan compares of one dependency. It holds no secret.
+type Dependency struct {
+	Listen, Upstream string
+	// Digest changes with any of its settings.
+	Digest string
+}
+
+// ServedDependency is a dependency that has been applied.
+type ServedDependency struct {
+	Applied Dependency
+	// Problem says why its proxy is not being served.
+	Problem string
+}
+
+// Fault is a simulation's fault block, as a plan's JSON gives it.
+type Fault struct {
+	Dependency string  `json:"dependency"`
+	Kind       string  `json:"kind"`
+	Status     int     `json:"status,omitempty"`
+	DelayS     float64 `json:"delay_s,omitempty"`
+	Percent    float64 `json:"percent"`
+	AfterS     float64 `json:"after_s"`
+	// LastsS is nil if it lasts until the run drains.
+	LastsS *float64 `json:"lasts_s"`
+	// Traffic is "run" or "all".
+	Traffic string `json:"traffic"`
+}
+
+// NewFault presents a fault.
+func NewFault(f model.Fault) Fault {
+	shown := Fault{
+		Dependency: f.Dependency, Kind: string(f.Kind), Status: f.Status, DelayS: f.Delay.Seconds(),
+		Percent: f.Percent, AfterS: f.After.Seconds(), Traffic: "run",
+	}
+	if f.Lasts > 0 {
+		shown.LastsS = new(f.Lasts.Seconds())
+	}
+	if f.AllTraffic {
+		shown.Traffic = "all"
+	}
+	return shown
+}
+
+func dependencyAddress(name string) string { return "dependency." + name }
+
+// Dependency returns what happens to a dependency, and false if nothing does.
+func (p Plan) Dependency(name string) (Action, bool) { return p.action(dependencyAddress(name)) }
+
+// SelectedDependencies returns, in order, the names of the dependencies, desired or
+// current, that Only lets a plan change.
+func (d Desired) SelectedDependencies(c Current) []string {
+	var used []string
+	for _, name := range d.Selected(c) {
+		for _, f := range d.Simulations[name].Faults {
+			used = append(used, f.Dependency)
+		}
+	}
+	return slices.DeleteFunc(union(d.Dependencies, c.Dependencies), func(name string) bool {
+		return len(d.Only) > 0 && !slices.Contains(d.Only, dependencyAddress(name)) && !slices.Contains(used, name)
+	})
+}
+
+// checkDependencies refuses to close one under the faults of a run that Only leaves going.
+func (d Desired) checkDependencies(c Current) error {
+	for _, name := range d.SelectedDependencies(c) {
+		if _, stays := d.Dependencies[name]; stays {
+			continue
+		}
+		for _, simulation := range union(c.Simulations, c.Armed) {
+			faults := c.Armed[simulation].Faults
+			if r := observe(c, occasion{name: simulation}); r.live {
+				faults = r.Applied.Faults
+			}
+			if !slices.Contains(d.Selected(c), simulation) && slices.ContainsFunc(faults, func(f model.Fault) bool { return f.Dependency == name }) {
+				return fmt.Errorf("%s is in use by %s, which -target leaves running. Add -target %[2]s", dependencyAddress(name), simulationAddress(simulation))
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Plan) diffDependencies(d Desired, c Current) {
+	for _, name := range d.SelectedDependencies(c) {
+		if it := diffDependency(find(d.Dependencies, name), find(c.Dependencies, name)); it.action != "" {
+			it.name = dependencyAddress(name)
+			p.add(it, Desired{Targets: p.targets}) // a proxy sends no load
+		}
+	}
+}
+
+// diffDependency returns an item with no action if nothing changes.
+func diffDependency(want *Dependency, served *ServedDependency) item {
+	switch {
+	case want == nil:
+		old := served.Applied
+		return item{
+			action: Delete, value: old.Listen, note: "closes after the drain",
+			warning: "Point the service back at " + old.Upstream + ": its calls to this port will be refused.",
+		}
+	case served == nil || served.Problem != "":
+		it := item{action: Create, value: "served until destroyed", parts: []item{
+			{action: Create, name: "listen", value: want.Listen}, {action: Create, name: "upstream", value: want.Upstream},
+		}}
+		if served != nil {
+			it.warning = "Drift: " + served.Problem + "."
+		}
+		return it
+	case *want == served.Applied:
+		return item{}
+	}
+	old := served.Applied
+	it := item{
+		action: Update, note: "its proxy restarts", warning: "Calls that are under way are cut.",
+		parts: slices.Concat(changed("listen", old.Listen, want.Listen, ""), changed("upstream", old.Upstream, want.Upstream, "")),
+	}
+	if old.Listen != want.Listen {
+		it.warning = "Point the service at the new address: its calls to the old one will be refused."
+	}
+	return it
+}
+
+// addFaults lists those of a simulation, changed or not.
+func (p *Plan) addFaults(simulation string, faults []model.Fault) {
+	for _, f := range faults {
+		address := simulationAddress(simulation) + ".fault." + f.Name
+		if p.faults == nil {
+			p.faults = map[string]Fault{}
+		}
+		if p.faults[address] = NewFault(f); f.AllTraffic {
+			p.warnings = append(p.warnings, fmt.Sprintf("%s touches ALL traffic through %s, real users' included.", address, dependencyAddress(f.Dependency)))
+		}
+	}
+}
