@@ -41,6 +41,7 @@ bench: build
 	go test ./internal/coordinator -run '^$$' -bench FiftyAgents -benchtime 20x
 	go test ./internal/viewer -run '^$$' -bench DayReport -benchtime 5x
 	go test ./internal/rehearsal -run '^$$' -bench SixHours -benchtime 1x
+	go test ./internal/ops -run '^$$' -bench Isolated -benchtime 5x
 	go test ./internal/proxying -run '^$$' -bench PassingThrough -benchtime 5000x
 	go run ./internal/bench $(BENCH_FLAGS)
 

@@ -55,8 +55,6 @@ func (s *shape) takes(argument string) bool {
 
 func (l *loader) admitArgument(b *Block, attr *hcl.Attribute, s *shape) bool {
 	switch {
-	case s != foreign && slices.Contains(unsupported[b.Type], attr.Name):
-		l.errorf(&attr.NameRange, "Not supported", "This version of simload does not support %q in %s.", attr.Name, within(b))
 	case s.blocks[attr.Name] != nil:
 		l.errorf(&attr.NameRange, "Unknown argument", "%q is a block: write it without the equals sign.", attr.Name)
 	case s.open || s.takes(attr.Name):
@@ -69,12 +67,6 @@ func (l *loader) admitArgument(b *Block, attr *hcl.Attribute, s *shape) bool {
 }
 
 func (l *loader) decodeNested(parent *Block, src *hclsyntax.Block, outer *shape) {
-	if outer != foreign && slices.Contains(unsupported[parent.Type], src.Type) {
-		l.errorf(&src.TypeRange, "Not supported", "This version of simload does not support %q blocks in %s.", src.Type, within(parent))
-		// No supported block can refer to what a file's refused block declares.
-		parent.Incomplete = parent.Incomplete || outer != topLevel
-		return
-	}
 	b := &Block{Type: src.Type, Labels: src.Labels, Range: src.DefRange(), LabelRanges: src.LabelRanges}
 	s := l.shapeOf(parent, src, outer)
 	if s == nil || !l.checkLabels(b, s) {

@@ -100,9 +100,3 @@ var populationShape = &shape{
 
 // foreign is the shape of a block that a provider defines.
 var foreign = &shape{open: true, repeats: true}
-
-// unsupported lists the arguments and blocks of the language that this version
-// refuses, by the type of block that holds them; "" is a file.
-var unsupported = map[string][]string{
-	"test": {"faults"},
-}

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/acceptance"
+	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/ops"
 )
 
@@ -34,7 +38,12 @@ func (a *app) test() *cobra.Command {
 			outliveReader()
 			signals, release := catchSignals()
 			defer release()
-			o.Signals, o.Finished = signals, func(r *acceptance.Result) { fmt.Fprint(lines, r.Text(a.ink(lines))) }
+			progress := a.newProgress()
+			o.Signals, o.Progress, o.Notice, o.Replay = signals, progress.cases(), progress.Notice, a.replayCase(c)
+			o.Finished = func(r *acceptance.Result) {
+				progress.draw(nil)
+				fmt.Fprint(lines, r.Text(a.ink(lines)))
+			}
 			results, err := a.workspace.Test(c.Context(), o)
 			if results == nil {
 				return err
@@ -49,7 +58,38 @@ func (a *app) test() *cobra.Command {
 	addJSONFlag(c, &asJSON)
 	addOutputFlag(c, &o.JUnit, ops.JUnit, "write the results as JUnit XML to this `file`")
 	c.Flags().StringArrayVar(&o.Filters, "filter", nil, "run only the tests, or the test files, whose names match this `pattern`")
+	c.Flags().StringVar(&o.Case, "case", "", "run only this `case` of a test with faults, as a failure prints it")
 	return c
+}
+
+// replayCase keeps to the command's workspace, whose halt and leases a replay must obey too.
+func (a *app) replayCase(c *cobra.Command) func(test, only string, inputs []hclspec.Input) string {
+	return func(test, only string, inputs []hclspec.Input) string {
+		words := []string{"simload", "test", "-filter", test, "-case", only}
+		if f := c.Flag("workspace"); f != nil && f.Changed {
+			words = append(words, "-workspace", f.Value.String())
+		}
+		if f := c.Flag("backend"); f != nil && f.Changed {
+			if address, err := url.Parse(f.Value.String()); err == nil {
+				words = append(words, "-backend", address.Redacted())
+			}
+		}
+		return a.commandLine(words, inputs)
+	}
+}
+
+// cases counts a test's cases. The end of each round is always shown.
+func (p *progress) cases() func(test string, done, known int) {
+	var drawn time.Time
+	return func(test string, done, known int) {
+		line := fmt.Sprintf("%s: %s of %s cases", ink.Safe(test), ink.Count(int64(done)), ink.Count(int64(known)))
+		if !p.redraws && done == known && known > 1 {
+			fmt.Fprintln(os.Stderr, line)
+		} else if done == known || time.Since(drawn) >= 50*time.Millisecond {
+			drawn = time.Now()
+			p.show([]string{line})
+		}
+	}
 }
 
 type testJSON struct {

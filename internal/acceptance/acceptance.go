@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/faults"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/value"
 )
@@ -36,6 +37,9 @@ type Failure struct {
 	Values    []Reading `json:"values,omitempty"`
 	// Error is why the condition could not be evaluated.
 	Error string `json:"error,omitempty"`
+	// Injected is the case that failed, in a test with faults, and Replay the command that runs just that.
+	Injected faults.Case `json:"injected,omitzero"`
+	Replay   string      `json:"replay,omitempty"`
 }
 
 // Reading is a value that a condition read, as JSON text that may be cut short.

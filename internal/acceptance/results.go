@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/simload/simload/internal/faults"
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/junit"
 	"github.com/simload/simload/internal/value"
@@ -31,12 +32,13 @@ type Result struct {
 	Passed bool   `json:"passed"`
 	Status Status `json:"status"`
 	// Cases counts the passes that were judged.
-	Cases    int       `json:"cases"`
-	Seed     int64     `json:"seed"`
-	Seconds  float64   `json:"duration_s"`
-	Failures []Failure `json:"failures"`
-	Mishaps  []string  `json:"failed_actions,omitempty"`
-	Warnings []string  `json:"warnings,omitempty"`
+	Cases    int              `json:"cases"`
+	Seed     int64            `json:"seed"`
+	Seconds  float64          `json:"duration_s"`
+	Failures []Failure        `json:"failures"`
+	Mishaps  []string         `json:"failed_actions,omitempty"`
+	Warnings []string         `json:"warnings,omitempty"`
+	Faults   *faults.Findings `json:"faults,omitempty"`
 	// Error is why it is Broken, Stopped or Skipped.
 	Error string `json:"error,omitempty"`
 }
@@ -75,18 +77,14 @@ func (r *Result) detail() string {
 			b.WriteString(lead + text + "\n")
 		}
 	}
-	for _, f := range r.Failures {
-		if line("", f.Message); f.Place != "" {
-			line("  "+f.Place+": ", f.Condition)
-		} else {
-			line("  ", f.Condition)
+	if r.Faults != nil {
+		b.WriteString(r.cases())
+	} else {
+		for _, f := range r.Failures {
+			b.WriteString(f.text(""))
 		}
-		for _, v := range f.Values {
-			line("    "+v.Name+" is ", v.Value)
-		}
-		line("    ", f.Error)
 	}
-	if r.Status == Failed && len(r.Mishaps) > 0 {
+	if len(r.Failures) > 0 && len(r.Mishaps) > 0 {
 		line("Failed actions:\n  ", strings.Join(r.Mishaps, "\n  "))
 	}
 	for _, warning := range r.Warnings {
@@ -94,6 +92,25 @@ func (r *Result) detail() string {
 	}
 	line("", r.Error)
 	return b.String()
+}
+
+func (f Failure) text(indent string) string {
+	text := indent + f.Message + "\n"
+	line := func(lead, rest string) {
+		if rest != "" {
+			text += indent + lead + rest + "\n"
+		}
+	}
+	if f.Place != "" {
+		line("  "+f.Place+": ", f.Condition)
+	} else {
+		line("  ", f.Condition)
+	}
+	for _, v := range f.Values {
+		line("    "+v.Name+" is ", v.Value)
+	}
+	line("    ", f.Error)
+	return text
 }
 
 // Results are in the order that the tests were written.

@@ -28,6 +28,8 @@ type Test struct {
 	Roles      []*Role
 	Timeout    time.Duration
 	Assertions []*Assertion
+	// Faults is nil for a plain test.
+	Faults *TestFaults
 }
 
 // Role is one client of a test. It is named after its behavior if it has no block of its own.
@@ -67,6 +69,9 @@ func compilerBeside(program *Program, cfg *hclspec.Config, schemas map[string]*s
 	for _, pool := range program.Pools {
 		c.pools[pool.Name] = pool
 	}
+	for _, d := range program.Dependencies {
+		c.dependencies[d.Name] = d
+	}
 	return c
 }
 
@@ -86,7 +91,11 @@ func (c *compiler) test(b *hclspec.Block) *Test {
 		c.errorf(b.Range, "Test never ends", "A client with repeat = true goes on until the others have ended, so at least one must be without it.")
 	}
 	c.finish(in)
-	c.assertions(t, b, c.errors == before && !b.Incomplete)
+	known := c.errors == before && !b.Incomplete
+	for _, faults := range nested(b, "faults") {
+		t.Faults = c.testFaults(t, b, faults)
+	}
+	c.assertions(t, b, known)
 	return t
 }
 

@@ -44,6 +44,12 @@ func factsOf(t *Test) facts {
 			all["state"], all["session"] = own["state"], own["session"]
 		}
 	}
+	if t.Faults != nil {
+		all["injected"], all["observed"] = nil, facts{}
+		for _, name := range t.Faults.Served {
+			all["observed"][name] = factsNamed("calls", "attempts", "backoff_ms", "gave_up_after_ms", "circuit_opened_after", "recovered_after_ms")
+		}
+	}
 	return all
 }
 

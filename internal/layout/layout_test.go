@@ -43,7 +43,7 @@ var rows = []row{
 	{false, []string{"internal/install", "internal/scaffold", "internal/proxying"}},
 	{false, []string{"internal/store"}},
 	{false, []string{"internal/runner"}},
-	{true, []string{"internal/junit", "internal/hlog"}},
+	{true, []string{"internal/junit", "internal/hlog", "internal/faults"}},
 	{true, []string{"internal/report", "internal/acceptance"}},
 	{true, []string{"internal/view"}},
 	{false, []string{"internal/viewer", "internal/page"}},

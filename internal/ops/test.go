@@ -14,7 +14,7 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/acceptance"
 	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/faults"
 	"github.com/simload/simload/internal/suggest"
 )
 
@@ -28,6 +28,13 @@ type TestOptions struct {
 	Signals <-chan os.Signal
 	// Finished is told of each test as it ends.
 	Finished func(*acceptance.Result)
+	// Case, if set, is the one case to run, of the one test with faults that Filters choose.
+	Case string
+	// Progress is told how many of a test's cases have run, of those known so far.
+	Progress func(test string, done, known int)
+	// Replay gives the command that runs one case. The values of sensitive inputs are masked.
+	Replay func(test, only string, inputs []hclspec.Input) string
+	Notice func(string)
 }
 
 // Test runs acceptance tests one after another, in this process. It may return
@@ -44,14 +51,20 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 	if err != nil {
 		return nil, err
 	}
+	only, err := chooseCase(tests, o.Case)
+	if err != nil {
+		return nil, err
+	}
 	s, err := w.newSender(ctx, o.Signals, forPasses)
 	if err != nil {
 		return nil, err
 	}
+	run := &testRun{TestOptions: o, only: only, proxies: w.serveDependencies(ctx, l.program.Dependencies, o.Notice)}
 	for _, t := range tests {
-		results = append(results, runTest(ctx, newRig(s, l, t)))
+		results = append(results, run.test(ctx, newRig(s, l, t)))
 		o.Finished(&results[len(results)-1])
 	}
+	run.proxies.close()
 	s.Close()
 	return results, writeAll(o.JUnit, func(to io.Writer, _ FileFormat) error { return results.JUnit(to) })
 }
@@ -92,25 +105,37 @@ func chooseTests(tests []*compile.Test, filters []string) ([]*compile.Test, erro
 	return slices.DeleteFunc(tests, func(t *compile.Test) bool { return len(filters) > 0 && !chosen[t] }), nil
 }
 
-func runTest(ctx context.Context, r *rig) acceptance.Result {
+// testRun is what the tests of one command share.
+type testRun struct {
+	TestOptions
+	only    faults.Case
+	proxies *proxies
+}
+
+func (run *testRun) test(ctx context.Context, r *rig) acceptance.Result {
 	t, began := r.test, time.Now()
 	result := acceptance.Result{Name: t.Name, File: t.File, Seed: *t.Simulation.Seed, Failures: []acceptance.Failure{}}
 	if cause := context.Cause(r.stopping); cause != nil {
 		result.Abandon(acceptance.Skipped, cause.Error())
 		return result
 	}
-	err := r.open()
-	if err == nil {
-		var end *engine.Ending
-		if end, err = r.pass(); end != nil {
-			result.Add(acceptance.Judge(t, end, nil))
-		}
+	var afterwards error
+	err := run.proxies.ready(t)
+	switch {
+	case err != nil:
+	case t.Faults != nil:
+		err, afterwards = run.withFaults(ctx, r, &result), r.switchBackOn(ctx)
+	default:
+		err = r.once(ctx, result.Add)
 	}
-	if err = errors.Join(err, r.close(ctx)); err != nil && r.stopping.Err() != nil {
+	if err != nil && r.stopping.Err() != nil {
 		result.Abandon(acceptance.Stopped, context.Cause(r.stopping).Error())
 	} else if err != nil {
 		result.Abandon(acceptance.Broken, err.Error())
 	}
-	result.Warnings, result.Seconds = r.warnings, time.Since(began).Round(time.Microsecond).Seconds()
+	if afterwards != nil {
+		result.LeftOff(afterwards.Error(), r.stopping.Err() != nil)
+	}
+	result.Warnings, result.Seconds = append(result.Warnings, r.warnings...), time.Since(began).Round(time.Microsecond).Seconds()
 	return result
 }

@@ -32,6 +32,8 @@ type rig struct {
 	loaded *loaded
 	test   *compile.Test
 	lender *lender
+	// stopping is the sender's, unless the rig's work must outlast a first signal.
+	stopping context.Context
 
 	id       string
 	revision engine.Revision
@@ -40,10 +42,12 @@ type rig struct {
 	shelves map[string]*acceptance.Shelf
 	// warnings tell of the items that a pass left beyond repair.
 	warnings []string
+	// switchedOff is set once resilience_off may have reached the service.
+	switchedOff bool
 }
 
 func newRig(s *sender, l *loaded, t *compile.Test) *rig {
-	r := &rig{sender: s, loaded: l, test: t, id: newOrder(t.Simulation).Run, shelves: map[string]*acceptance.Shelf{}}
+	r := &rig{sender: s, stopping: s.stopping, loaded: l, test: t, id: newOrder(t.Simulation).Run, shelves: map[string]*acceptance.Shelf{}}
 	r.lender = &lender{workspace: s.workspace, program: l.program, term: t.Timeout + leaseMargin, unleased: map[string]int{}}
 	return r
 }
@@ -51,6 +55,18 @@ func newRig(s *sender, l *loaded, t *compile.Test) *rig {
 func (r *rig) open() (err error) {
 	r.revision, err = r.prepare(r.stopping, r.id, r.test.Simulation)
 	return err
+}
+
+// once opens the rig for one pass, and hands on the verdict if there is one.
+func (r *rig) once(ctx context.Context, judged func(acceptance.Outcome)) error {
+	err := r.open()
+	if err == nil {
+		var end *engine.Ending
+		if end, err = r.pass(); end != nil {
+			judged(acceptance.Judge(r.test, end, nil))
+		}
+	}
+	return errors.Join(err, r.close(ctx))
 }
 
 func (r *rig) prepare(ctx context.Context, id string, sim *compile.Simulation) (engine.Revision, error) {
@@ -70,7 +86,10 @@ func (r *rig) prepare(ctx context.Context, id string, sim *compile.Simulation) (
 
 // pass runs the test's clients on healthy items, and then restores those. The
 // Ending is nil if there is nothing to judge.
-func (r *rig) pass() (end *engine.Ending, err error) {
+func (r *rig) pass() (*engine.Ending, error) { return r.passWith(r.play) }
+
+// passWith leaves the playing to a caller that has more to do around it.
+func (r *rig) passWith(play func([]pool.Grant) (*engine.Ending, error)) (end *engine.Ending, err error) {
 	items := make([]pool.Grant, len(r.test.Roles))
 	for i, role := range r.test.Roles {
 		if role.Pool != nil && err == nil {
@@ -83,7 +102,7 @@ func (r *rig) pass() (end *engine.Ending, err error) {
 	if err != nil {
 		return nil, err
 	}
-	end, err = r.play(items)
+	end, err = play(items)
 	for _, name := range slices.Sorted(maps.Keys(r.shelves)) {
 		s := r.shelves[name]
 		s.Unhealthy = ""

@@ -63,11 +63,7 @@ func openRig(b *testing.B, configuration, test string) *rig {
 			b.Fatal(err)
 		}
 	}
-	b.Chdir(b.TempDir())
-	must(os.WriteFile("main.sim.hcl", []byte(configuration), 0o600))
-	must(os.WriteFile("main.simtest.hcl", []byte(test), 0o600))
-	w, err := Here(Choice{})
-	must(err)
+	w := writeWorkspace(b, configuration, test)
 	l, err := w.load(b.Context(), nil, false)
 	must(err)
 	tests, err := l.tests()

@@ -1,0 +1,169 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/acceptance"
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/faults"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/pool"
+	"github.com/simload/simload/internal/suggest"
+)
+
+// chooseCase reads -case, which must be one that the one chosen test could have.
+func chooseCase(tests []*compile.Test, text string) (faults.Case, error) {
+	if text == "" {
+		return nil, nil
+	}
+	if len(tests) > 1 || tests[0].Faults == nil {
+		return nil, errors.New("-case is for one test that has a faults block; choose it with -filter")
+	}
+	t := tests[0]
+	c, err := faults.ParseCase(text)
+	if err != nil {
+		return nil, fmt.Errorf("-case: %w", err)
+	}
+	for _, f := range c {
+		switch whole := t.Faults.Stage == compile.Mechanism; {
+		case !slices.Contains(t.Faults.Dependencies, f.Dependency):
+			return nil, fmt.Errorf("-case: test.%s fails no dependency named %q.%s", t.Name, f.Dependency, suggest.Hint(f.Dependency, t.Faults.Dependencies))
+		case !slices.Contains(t.Faults.Kinds, f.Kind):
+			return nil, fmt.Errorf("-case: the kinds of test.%s are %q, and not %q", t.Name, t.Faults.Kinds, f.Kind)
+		case whole && f.Call != faults.AnyCall:
+			return nil, fmt.Errorf("-case: the mechanism stage fails a whole dependency, as in '%s:*=%s'", f.Dependency, f.Kind)
+		case !whole && f.Call == faults.AnyCall:
+			return nil, fmt.Errorf("-case: the %s stage fails one call, as in '%s:GET /path=%s'", t.Faults.Stage, f.Dependency, f.Kind)
+		}
+	}
+	if len(c) > t.Faults.AtOnce {
+		return nil, fmt.Errorf("-case has %d faults, and test.%s has at most %d at once", len(c), t.Name, t.Faults.AtOnce)
+	}
+	return c, nil
+}
+
+// withFaults runs a test's stage, with the service's resilience as that needs it.
+func (run *testRun) withFaults(ctx context.Context, r *rig, result *acceptance.Result) error {
+	f := r.test.Faults
+	first := f.On
+	if f.Stage == compile.Isolated {
+		first, r.switchedOff = f.Off, true
+	}
+	if err := r.flip(ctx, r.stopping, first); err != nil {
+		return err
+	}
+	err := r.open()
+	if err == nil {
+		b := &bench{rig: r, run: run, began: time.Now(), outcomes: map[string]acceptance.Outcome{}}
+		var found faults.Findings
+		found, err = faults.Run(f, run.only, b)
+		inputs := r.loaded.config.Masked(run.Inputs)
+		result.AddCases(found, b.outcomes, func(c faults.Case) string { return run.Replay(r.test.Name, c.String(), inputs) })
+	}
+	return errors.Join(err, r.close(ctx))
+}
+
+// switchBackOn runs resilience_on after the isolated stage. Only a halt prevents it.
+func (r *rig) switchBackOn(ctx context.Context) error {
+	if !r.switchedOff {
+		return nil
+	}
+	return r.flip(ctx, r.halted, r.test.Faults.On)
+}
+
+// flip runs resilience_off or resilience_on, if there is one, unless stopping ends first.
+func (r *rig) flip(ctx, stopping context.Context, actions *compile.Test) error {
+	if actions == nil {
+		return nil
+	}
+	name := actions.Roles[0].Name
+	if cause := context.Cause(stopping); cause != nil {
+		return fmt.Errorf("%s did not run: %w", name, cause)
+	}
+	var failed error
+	own := newRig(r.sender, r.loaded, actions)
+	own.stopping = stopping
+	err := own.once(ctx, func(o acceptance.Outcome) {
+		if len(o.Failures) > 0 {
+			failed = errors.New(strings.Replace(o.Failures[0].Message, " in step "+name, "", 1))
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("%s did not finish: %w", name, cmp.Or(context.Cause(stopping), err))
+	}
+	return failed
+}
+
+// bench plays a stage's cases on a rig.
+type bench struct {
+	rig   *rig
+	run   *testRun
+	began time.Time
+	// outcomes are those of the failed cases.
+	outcomes map[string]acceptance.Outcome
+}
+
+func (b *bench) Now() time.Duration { return time.Since(b.began) }
+
+func (b *bench) Progress(done, known int) { b.run.Progress(b.rig.test.Name, done, known) }
+
+func (b *bench) Rest(d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-b.rig.stopping.Done():
+	}
+	return context.Cause(b.rig.stopping)
+}
+
+// Play has the faults in force only while the clients run, and not while items are checked.
+func (b *bench) Play(c faults.Case) (p faults.Pass, err error) {
+	r, proxies := b.rig, b.run.proxies
+	end, err := r.passWith(func(items []pool.Grant) (end *engine.Ending, err error) {
+		lift := func() error { return proxies.lift(context.WithoutCancel(r.halted), c) }
+		if err = proxies.begin(r.stopping, c, r.test); err == nil {
+			// After a signal, on_stop should find the service whole. An error here comes again below.
+			keep := context.AfterFunc(r.stopping, func() { _ = lift() })
+			end, err = r.play(items)
+			keep()
+		}
+		if err == nil {
+			p.Log, err = proxies.calls(r.stopping)
+		}
+		return end, errors.Join(err, lift())
+	})
+	p.Judge = func(seen faults.Observations) bool {
+		o := acceptance.JudgeCase(r.test, end, c, seen)
+		if len(o.Failures) > 0 {
+			b.outcomes[c.String()] = o
+		}
+		return len(o.Failures) == 0
+	}
+	return p, cmp.Or(err, context.Cause(r.stopping))
+}
+
+// ruleFor lasts as long as a pass can, so a frozen command leaves no fault behind.
+func ruleFor(f faults.Fault, t *compile.Test) model.Rule {
+	realistic := t.Faults.Stage != compile.Isolated
+	rule := model.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStop}
+	if f.Call != faults.AnyCall {
+		rule.Method, rule.Path, _ = strings.Cut(f.Call, " ")
+		rule.Occurrence, rule.Onward = f.Occurrence, realistic
+	}
+	switch f.Kind {
+	case model.FaultError:
+		rule.Status = t.Faults.Status
+	case model.FaultDelay:
+		rule.Delay = t.Faults.Delay
+	case model.FaultTimeout:
+		rule.Hold = realistic
+	default:
+	}
+	return rule
+}

@@ -1,0 +1,117 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/faults"
+	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/proxying"
+	"github.com/simload/simload/internal/store"
+)
+
+// proxies serve a configuration's dependencies for as long as its tests run.
+type proxies struct {
+	own []*proxying.Proxy
+	// applied names those that the workspace's agent serves already.
+	applied []string
+	// err is why some could not be served.
+	err error
+}
+
+func (w *Workspace) serveDependencies(ctx context.Context, all []*compile.Dependency, notice func(string)) *proxies {
+	ps := &proxies{}
+	for _, d := range all {
+		switch p, err := proxying.Start(ctx, *d, host.Options{Log: w.log}); {
+		case err == nil:
+			ps.own = append(ps.own, p)
+		case w.agentServes(ctx, d):
+			ps.applied = append(ps.applied, d.Name)
+			notice(fmt.Sprintf("dependency.%s is applied, so its calls go through the agent's proxy, and meet any fault that is in force there.", d.Name))
+		default:
+			ps.err = errors.Join(ps.err, err)
+		}
+	}
+	return ps
+}
+
+// ready says why a test cannot run with these proxies.
+func (ps *proxies) ready(t *compile.Test) error {
+	if ps.err == nil && t.Faults != nil && len(ps.applied) > 0 {
+		return fmt.Errorf("the port of dependency.%s is in use by this workspace's agent, and a test with faults needs the proxies to itself: run `simload destroy` first", ps.applied[0])
+	}
+	return ps.err
+}
+
+// begin empties the logs, and puts a case's faults in force.
+func (ps *proxies) begin(ctx context.Context, c faults.Case, t *compile.Test) error {
+	for _, p := range ps.own {
+		var rules []model.Rule
+		for _, f := range c {
+			if f.Dependency == p.Dependency().Name {
+				rules = append(rules, ruleFor(f, t))
+			}
+		}
+		err := p.Begin(ctx)
+		if err == nil && len(rules) > 0 {
+			err = p.SetRules(ctx, rules)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (ps *proxies) lift(ctx context.Context, c faults.Case) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, model.EmbeddedTimeout)
+	defer cancel()
+	for _, p := range ps.own {
+		if slices.ContainsFunc(c, func(f faults.Fault) bool { return f.Dependency == p.Dependency().Name }) {
+			err = errors.Join(err, p.SetRules(ctx, nil))
+		}
+	}
+	return err
+}
+
+// calls refuses a log with a failure that was not injected, which the case would be blamed for.
+func (ps *proxies) calls(ctx context.Context) (log faults.Log, err error) {
+	for _, p := range ps.own {
+		calls, err := p.Calls(ctx)
+		if err != nil {
+			return nil, err
+		}
+		log = append(log, calls...)
+	}
+	for _, c := range log {
+		if c.UpstreamError != "" && !c.GaveUp {
+			return nil, fmt.Errorf("the upstream of dependency.%s did not answer %s, which was no injected fault: %s", c.Dependency, c.Name(), c.UpstreamError)
+		}
+	}
+	return log, nil
+}
+
+func (ps *proxies) close() {
+	for _, p := range ps.own {
+		p.Close()
+	}
+}
+
+// agentServes reports whether a live agent on this machine has a dependency's proxy, just as the files describe it.
+func (w *Workspace) agentServes(ctx context.Context, d *compile.Dependency) (serves bool) {
+	here, _ := os.Hostname() // without a name, no agent is taken to be here
+	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
+		order := state.Workspace.Dependencies[d.Name]
+		for _, a := range state.Agents {
+			served, has := a.Proxies.Served[d.Name]
+			serves = serves || has && served.Problem == "" && !a.Gone && a.Host == here && order.Listen == d.Listen && order.Upstream == d.Upstream
+		}
+		return nil
+	})
+	return err == nil && serves && (w.backend.Shared() || w.folder.Agent() != 0)
+}
