@@ -49,7 +49,7 @@ type process struct {
 	shelf   install.Shelf
 	api     *api
 	export  export
-	proxies *proxies
+	proxies proxies
 	log     *log.Logger
 	sender  *notice.Sender
 	// signals counts those that asked the embedded agent to end.

@@ -73,13 +73,12 @@ type opening struct {
 
 // serveProxies returns what closes them.
 func (p *process) serveProxies(ctx context.Context) (stop func()) {
-	p.proxies = &proxies{
-		id: uuid.NewString()[:8], log: p.log, changed: make(chan struct{}, 1),
-		posts: map[string]*post{}, opened: make(chan opening),
-	}
+	ps := &p.proxies
+	ps.id, ps.log = uuid.NewString()[:8], p.log
+	ps.changed, ps.posts, ps.opened = make(chan struct{}, 1), map[string]*post{}, make(chan opening)
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { p.proxies.run(ctx) })
+	running.Go(func() { ps.run(ctx) })
 	return func() {
 		cancel()
 		running.Wait()

@@ -52,6 +52,7 @@ func (a *agent) newPulse() *pulse {
 		heartbeat: membership.NewHeartbeat(time.Now(), timeout, a.store.Shared()),
 		record:    model.Agent{ID: a.id, PID: os.Getpid(), Platform: platform, Descriptors: Descriptors(), API: a.api.record},
 	}
+	p.record.Proxies.Process = a.proxies.id
 	p.record.Host, _ = os.Hostname() // a heartbeat is worth sending without
 	a.beating.Store(p)
 	p.heedBrakes()

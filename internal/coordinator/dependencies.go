@@ -34,7 +34,7 @@ func (c *Coordinator) takeTolls(r *run) {
 	}
 	for _, a := range c.agents {
 		word, process := a.Proxies.Runs[r.ID], a.Proxies.Process
-		r.injecting = r.injecting || !word.Over && !a.Gone
+		r.injecting = r.injecting || process != "" && !word.Over && !a.Gone
 		if len(word.Tolls) > 0 && !reflect.DeepEqual(word.Tolls, r.Tolls[process]) && !c.succeeded(a) {
 			r.Tolls = maps.Collect(maps.All(r.Tolls))
 			r.Tolls[process], r.changed = word.Tolls, true

@@ -19,6 +19,7 @@ type DependencyOrder struct {
 // Proxies is an agent's word on the dependencies that it serves.
 type Proxies struct {
 	// Process tells them from other agents', and outlasts an incarnation as they do.
+	// It is empty for an agent that cannot have any, as in a rehearsal.
 	Process string `json:"process"`
 	// Served is by dependency, and Runs by run.
 	Served map[string]Served    `json:"served,omitempty"`
