@@ -47,7 +47,12 @@ fi
 
 # A background job ignores Ctrl-C, so the service stays up while the load drains.
 mkfifo "$scratch/url"
-"$service" -listen 127.0.0.1:0 >"$scratch/url" &
+flags=
+if [ -f "$example/service.flags" ]; then
+	read -r flags <"$example/service.flags"
+fi
+# shellcheck disable=SC2086 # Each word is a flag.
+"$service" -listen 127.0.0.1:0 $flags >"$scratch/url" &
 service_pid=$!
 read -r url <"$scratch/url"
 echo "The service is at $url" >&2

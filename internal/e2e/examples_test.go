@@ -46,11 +46,11 @@ func buildExample(t *testing.T, folder, binary string) {
 
 // startService runs an example's service for the length of the test, requires
 // it to stop cleanly, and returns the flag that points the example at it.
-func startService(t *testing.T, example string) string {
+func startService(t *testing.T, example string, flags ...string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "service")
 	buildExample(t, example+"/service", binary)
-	service := exec.Command(binary, "-listen", "127.0.0.1:0")
+	service := exec.Command(binary, append(flags, "-listen", "127.0.0.1:0")...)
 	stdout, err := service.StdoutPipe()
 	must(t, err)
 	must(t, service.Start())
