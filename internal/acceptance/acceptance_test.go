@@ -223,7 +223,7 @@ func TestMistakesInATestAreNamed(t *testing.T) {
 	const shop, two = "behavior = behavior.shop\n", "client \"a\" { behavior = behavior.shop }\nclient \"b\" { behavior = behavior.sell }\n"
 	for body, want := range map[string]string{
 		"":                                "needs behavior",
-		shop + "faults {}":                "does not support",
+		shop + "faults {}":                "has none",
 		shop + "timeout = 5":              "needs a unit",
 		shop + two:                        "goes inside the one that it is for",
 		shop + forceBuy + "\n" + forceBuy: "already forced",

@@ -108,7 +108,7 @@ func table(found *faults.Findings) string {
 	for _, t := range found.Trials {
 		for _, f := range t.Injected {
 			if !slices.Contains(sites, f.Site) {
-				sites, first = append(sites, f.Site), max(first, ink.Width(ink.Safe(f.Site.String())))
+				sites, first = append(sites, f.Site), max(first, ink.Width(ink.Safe(f.String())))
 			}
 			if len(t.Injected) == 1 {
 				cells[f] = words[t.Verdict]

@@ -52,7 +52,7 @@ const joiner = " + "
 func (c Case) String() string {
 	parts := make([]string, len(c))
 	for i, f := range c {
-		parts[i] = f.Site.String() + "=" + string(f.Kind)
+		parts[i] = f.String() + "=" + string(f.Kind)
 	}
 	return strings.Join(parts, joiner)
 }
