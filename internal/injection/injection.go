@@ -34,7 +34,10 @@ func (l Lease) Rule(now time.Time) model.Rule {
 
 // Toll is what the lease came to between two readings of its proxy.
 func (l Lease) Toll(before, after model.ProxyCounts) model.Toll {
-	t := model.Toll{Calls: after.Calls - before.Calls, Eligible: after.Marked - before.Marked, Touched: after.ByRule[l.Key()] - before.ByRule[l.Key()]}
+	t := model.Toll{
+		Calls: after.Calls - before.Calls, Eligible: after.Marked - before.Marked,
+		Touched: after.ByRule[l.Key()] - before.ByRule[l.Key()], Overflowed: after.Overflowed - before.Overflowed,
+	}
 	if l.AllTraffic {
 		t.Eligible = t.Calls
 	}

@@ -43,13 +43,18 @@ type Toll struct {
 	Calls    int64 `json:"calls"`
 	Eligible int64 `json:"eligible"`
 	Touched  int64 `json:"touched"`
+	// Overflowed counts the calls that met one of the proxy's own limits.
+	Overflowed int64 `json:"overflowed,omitempty"`
 	// Crashes counts the proxy's deaths meanwhile. Each takes a moment's counts with it.
 	Crashes int `json:"crashes,omitempty"`
 }
 
 // Plus adds up the tolls of two proxies.
 func (t Toll) Plus(other Toll) Toll {
-	sum := Toll{Calls: t.Calls + other.Calls, Eligible: t.Eligible + other.Eligible, Touched: t.Touched + other.Touched, Crashes: t.Crashes + other.Crashes}
+	sum := Toll{
+		Calls: t.Calls + other.Calls, Eligible: t.Eligible + other.Eligible, Touched: t.Touched + other.Touched,
+		Overflowed: t.Overflowed + other.Overflowed, Crashes: t.Crashes + other.Crashes,
+	}
 	all := slices.Concat(t.Spells, other.Spells)
 	slices.SortFunc(all, func(a, b Spell) int { return cmp.Compare(a.At, b.At) })
 	for _, s := range all {

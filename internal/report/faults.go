@@ -43,6 +43,9 @@ func NewFaults(run *model.Run) []Fault {
 		for _, s := range t.Spells {
 			shown.InForce = append(shown.InForce, Stretch{seconds(s.At), seconds(s.Until - s.At)})
 		}
+		if t.Overflowed > 0 {
+			shown.Outcome += "; the proxy was full, and refused or did not hold " + counted(t.Overflowed, "call", "calls") + ". Lower the share or the delay"
+		}
 		if t.Crashes > 0 {
 			shown.Outcome += "; its proxy died " + counted(int64(t.Crashes), "time", "times") + ", so some calls were refused or not counted"
 		}
