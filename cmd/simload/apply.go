@@ -110,11 +110,14 @@ func (a *app) printOutcome(o *ops.Outcome) {
 		fmt.Print("\n", r.Text(a.color(os.Stdout)))
 	}
 	p := a.ink(os.Stdout)
-	if len(o.Pools)+len(o.Dependencies) > 0 {
+	if len(o.Pools)+len(o.Dependencies)+len(o.Closed) > 0 {
 		fmt.Println()
 	}
 	for _, d := range o.Dependencies {
 		fmt.Println(dependencyLine(p, d))
+	}
+	for _, d := range o.Closed {
+		fmt.Println(proxyRoute(p, d) + "closed")
 	}
 	for _, pool := range o.Pools {
 		fmt.Println(poolLine(p, pool))

@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -43,6 +44,9 @@ func (p panel) run(r ops.RunStatus) []string {
 	for _, g := range breached(r) {
 		lines = append(lines, p.fill(gutter, breachParts(p.ink, g))...)
 	}
+	for _, f := range inForce(r) {
+		lines = append(lines, p.fill(gutter, []string{faultText(p.ink, f), ink.Safe(f.Effect)})...)
+	}
 	return lines
 }
 
@@ -51,6 +55,9 @@ func (p panel) brief(r ops.RunStatus) string {
 	parts := []string{p.name(r.Simulation)}
 	if len(breached(r)) > 0 {
 		parts = append(parts, p.ink.Bad("breached"))
+	}
+	if len(inForce(r)) > 0 {
+		parts = append(parts, p.ink.Warn("fault in force"))
 	}
 	if parts = append(parts, phaseText(p.ink, r)); r.Phase != model.Starting {
 		traffic := trafficParts(p.ink, r)
@@ -109,6 +116,9 @@ func runLine(p ink.Palette, r ops.RunStatus) string {
 	}
 	for _, g := range breached(r) {
 		parts = append(parts, breachParts(p, g)[0])
+	}
+	for _, f := range inForce(r) {
+		parts = append(parts, faultText(p, f))
 	}
 	return strings.Join(parts, gutter)
 }
@@ -201,4 +211,12 @@ func breachParts(p ink.Palette, g model.Reading) []string {
 		parts = append(parts, ink.Safe(g.Error))
 	}
 	return parts
+}
+
+func inForce(r ops.RunStatus) []report.Fault {
+	return slices.DeleteFunc(report.NewFaults(r.Run), func(f report.Fault) bool { return !r.InForce(f.Name) })
+}
+
+func faultText(p ink.Palette, f report.Fault) string {
+	return p.Warn("fault." + ink.Safe(f.Name) + " in force")
 }

@@ -55,3 +55,30 @@ func TestAFrameStaysOnTheScreenAndErasesWhatHasWrapped(t *testing.T) {
 		t.Errorf("after narrowing, got %q", frame)
 	}
 }
+
+func TestAFaultShowsOnlyWhileItIsInForce(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*ops.RunStatus)
+		shown  bool
+	}{
+		"in its window":     {func(*ops.RunStatus) {}, true},
+		"after it":          {func(r *ops.RunStatus) { r.Elapsed = 2 * time.Minute }, false},
+		"taken by no proxy": {func(r *ops.RunStatus) { r.Tolls = nil }, false},
+		"removed":           {func(r *ops.RunStatus) { r.Faults = nil }, false},
+		"draining":          {func(r *ops.RunStatus) { r.Phase = model.Draining }, false},
+	} {
+		r := busyRun()
+		r.Faults = []model.Fault{{Name: "bad", Dependency: "pricing", Kind: model.FaultReset, Percent: 50, After: time.Minute, Lasts: time.Minute}}
+		r.Declared.Faults, r.Tolls = r.Faults, map[string]map[string]model.Toll{"agent": {"bad": {Spells: []model.Spell{{At: time.Minute}}}}}
+		c.change(&r)
+		p := panel{columns: 79}
+		for want, text := range map[string]string{
+			"  fault.bad in force  reset for 50% of the run's calls to dependency.pricing": strings.Join(p.run(r), "\n"),
+			"fault in force": p.brief(r), "fault.bad in force": runLine(p.ink, r),
+		} {
+			if strings.Contains(text, want) != c.shown {
+				t.Errorf("%s: want %q to be shown: %v, in\n%s", name, want, c.shown, text)
+			}
+		}
+	}
+}

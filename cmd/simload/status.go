@@ -125,8 +125,12 @@ func runLines(p ink.Palette, r ops.RunStatus) []string {
 	return lines
 }
 
+func proxyRoute(p ink.Palette, d ops.DependencyStatus) string {
+	return p.Bold("dependency."+ink.Safe(d.Name)) + "  " + ink.Safe(d.Listen) + " -> " + ink.Safe(d.Upstream) + "  "
+}
+
 func dependencyLine(p ink.Palette, d ops.DependencyStatus) string {
-	line := p.Bold("dependency."+ink.Safe(d.Name)) + "  " + ink.Safe(d.Listen) + " -> " + ink.Safe(d.Upstream) + "  "
+	line := proxyRoute(p, d)
 	if d.Served {
 		return line + p.Good("served")
 	}

@@ -78,7 +78,7 @@ func (a *app) replayCase(c *cobra.Command) func(test, only string, inputs []hcls
 	}
 }
 
-// cases counts a test's cases. The end of each round is always shown.
+// cases counts a test's cases. The last count is always shown.
 func (p *progress) cases() func(test string, done, known int) {
 	var drawn time.Time
 	return func(test string, done, known int) {

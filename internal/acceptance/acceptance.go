@@ -53,12 +53,15 @@ type Outcome struct {
 	Failures []Failure
 	// Mishaps are each client's last failed attempts, which fail nothing by themselves.
 	Mishaps []string
+	// Connected is set if any client's attempt may have reached its target.
+	Connected bool
 }
 
 // Judge holds a pass that is not void to its test. more gives the assertions further root names.
 func Judge(t *compile.Test, end *engine.Ending, more map[string]value.Value) (o Outcome) {
 	for i, r := range t.Roles {
 		final := end.Clients[i]
+		o.Connected = o.Connected || final.Connected
 		if f, failed := sessionFailure(t, r, final); failed {
 			f.Message = end.Mask(f.Message)
 			o.Failures = append(o.Failures, f)

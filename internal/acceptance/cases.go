@@ -87,11 +87,15 @@ func (r *Result) cases() string {
 	if len(r.Faults.Trials) == 0 {
 		return ""
 	}
-	counts := fmt.Sprintf("%s: %s case", r.Faults.Stage, ink.Count(int64(r.Cases)))
+	counts, verdicts := string(r.Faults.Stage)+": ", []faults.Verdict{faults.Passed, faults.Failed, faults.Retried, faults.Missed}
+	if r.Error != "" { // a count of passes would read as the test's own
+		counts, verdicts = counts+"no verdict after ", verdicts[1:]
+	}
+	counts += ink.Count(int64(r.Cases)) + " case"
 	if r.Cases > 1 {
 		counts += "s"
 	}
-	for _, v := range []faults.Verdict{faults.Passed, faults.Failed, faults.Retried, faults.Missed} {
+	for _, v := range verdicts {
 		if n := r.count(v); n > 0 {
 			counts += fmt.Sprintf(", %s %s", ink.Count(int64(n)), v)
 		}
@@ -100,7 +104,8 @@ func (r *Result) cases() string {
 	return strings.Join(slices.DeleteFunc(sections, func(s string) bool { return s == "" }), "\n")
 }
 
-// table has a row for each call that was failed, and in its cells the cases of one fault.
+// table has a row for each call that was failed, and in its cells the cases of one fault,
+// or the combinations of a fault that never ran alone.
 func table(found *faults.Findings) string {
 	words := map[faults.Verdict]string{faults.Passed: "ok", faults.Failed: "FAIL", faults.Retried: "retried", faults.Missed: "missed"}
 	var sites []faults.Site
@@ -117,6 +122,12 @@ func table(found *faults.Findings) string {
 	}
 	if len(cells) == 0 {
 		return ""
+	}
+	legend := ""
+	for f, count := range combinations(found) {
+		if cells[f] == "" {
+			cells[f], legend = count, "n/m: the call was failed only in combinations, and n of those m passed.\n"
+		}
 	}
 	head := ""
 	for _, kind := range found.Kinds {
@@ -135,7 +146,24 @@ func table(found *faults.Findings) string {
 		}
 		text += strings.TrimRight(row, " ") + "\n"
 	}
-	return text
+	return text + legend
+}
+
+// combinations gives, for each fault, how many cases with it and another passed, of those that ran.
+func combinations(found *faults.Findings) map[faults.Fault]string {
+	passed, ran, counts := map[faults.Fault]int{}, map[faults.Fault]int{}, map[faults.Fault]string{}
+	for _, t := range found.Trials {
+		if len(t.Injected) < 2 {
+			continue
+		}
+		for _, f := range t.Injected {
+			if ran[f]++; t.Verdict == faults.Passed {
+				passed[f]++
+			}
+			counts[f] = fmt.Sprintf("%d/%d", passed[f], ran[f])
+		}
+	}
+	return counts
 }
 
 func measurements(found *faults.Findings) (text string) {

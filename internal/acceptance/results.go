@@ -65,7 +65,7 @@ func (r *Result) Text(p ink.Palette) string {
 	}
 	text += "  " + p.Faint(value.FormatDuration(r.took().Round(time.Millisecond))) + "\n"
 	for line := range strings.Lines(r.detail()) {
-		text += "      " + ink.Safe(strings.TrimSuffix(line, "\n")) + "\n"
+		text += strings.TrimRight("      "+ink.Safe(strings.TrimSuffix(line, "\n")), " ") + "\n"
 	}
 	return text
 }
@@ -77,7 +77,7 @@ func (r *Result) detail() string {
 			b.WriteString(lead + text + "\n")
 		}
 	}
-	if r.Faults != nil {
+	if line("", r.Error); r.Faults != nil {
 		b.WriteString(r.cases())
 	} else {
 		for _, f := range r.Failures {
@@ -90,7 +90,6 @@ func (r *Result) detail() string {
 	for _, warning := range r.Warnings {
 		line("Warning: ", warning)
 	}
-	line("", r.Error)
 	return b.String()
 }
 

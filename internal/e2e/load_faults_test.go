@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -81,7 +82,8 @@ func TestLoadFaultIsLiftedByDestroyAndTheProxyOutlastsTheDrain(t *testing.T) {
 	w.simulate("browse", "clients = 3", faultBlock("kind = \"delay\"\ndelay = \"10m\""))
 	w.apply(exitOK, "-detach")
 	await(t, "every client to be held", func() bool { return c.waiting.Load() == 3 })
-	w.destroy().prints("- dependency.pricing", "Point the service back at "+c.pricing.url)
+	await(t, "status to show the fault", func() bool { return strings.Contains(w.run(exitOK, "status").String(), "fault.bad in force") })
+	w.destroy().prints("- dependency.pricing", "Point the service back at "+c.pricing.url, "dependency.pricing  "+c.proxy+" -> "+c.pricing.url+"  closed")
 	equal(t, "calls that failed, on_stop's included", len(c.faulted()), 0)
 	equal(t, "calls that the dependency got", c.pricing.count("/price"), w.report().Metrics.Count)
 	equal(t, "a call after destroy", c.call("/real", ""), 0)

@@ -144,7 +144,10 @@ func TestIsolatedBlamesTheMishandledCallAndReplaysIt(t *testing.T) {
 	if xml := s.read("junit.xml"); !strings.Contains(xml, `failures="1"`) || !strings.Contains(xml, "tax:GET /work=reset") {
 		t.Errorf("got this JUnit:\n%s", xml)
 	}
-	s.run(exitError, "test", "-case", "tax:GET /gone=reset").prints("never fired")
+	s.run(exitError, "test", "-case", "tax:GET /wrok=reset").prints(`no call tax:GET /wrok. Did you mean "tax:GET /work"?`, "seen:\n        stock:GET /work\n        tax:GET /work\n")
+	if strings.Contains(c.String(), " \n") {
+		t.Errorf("a line ends with a space:\n%q", c)
+	}
 	s.run(exitError, "test", "-case", "txa:GET /work=reset").complains(`"tax"`)
 	equal(t, "processes left", len(s.processes()), 0)
 }
@@ -165,7 +168,7 @@ func TestTheStagesCountTheirCases(t *testing.T) {
 	c := s.run(exitError, "test", "-json")
 	equal(t, "results", fmt.Sprint(decode[stageResults](c).Tests),
 		"[{chain passed 9 []} {fallback passed 21 []} {retry error 5 []} {outlasts passed 3 []} {measures passed 2 []} {plain passed 1 []}]")
-	c.complains("stock:GET /work was retried")
+	c.complains("stock:GET /work was retried", "tax:GET /work    4/4      4/4      4/4      4/4\n      n/m: the call was failed only in combinations")
 	equal(t, "sessions", fmt.Sprint(s.count("/chain"), s.count("/fallback")), "9 21")
 }
 
@@ -174,7 +177,8 @@ func TestAStageStopsWithItsCause(t *testing.T) {
 	s := newShop(t)
 	s.write("a.simtest.hcl", faultTest("broken", "broken", "", "")+faultTest("uncalled", "check", `kinds = ["delay"]`+"\ndelay = \"1ms\"", "")+
 		faultTest("many", "both", "at_once = 2\nmax_cases = 24", ""))
-	s.run(exitError, "test").prints("the fault-free pass failed", "dependency.tax was never called", "there are 25 cases, and max_cases is 24", "3 with an error")
+	s.run(exitError, "test").prints("the fault-free pass failed", "dependency.tax was never called",
+		"block's dependencies\n      isolated: no verdict after 2 cases\n", "there are 25 cases, and max_cases is 24", "3 with an error")
 	equal(t, "resilience_on", s.count("/on"), 3)
 
 	taken, err := net.Listen("tcp", s.proxies["tax"])
@@ -207,11 +211,30 @@ func TestResilienceIsSwitchedBackOnUnlessHalted(t *testing.T) {
 	equal(t, "resilience_on", s.count("/on"), 1)
 }
 
+func TestAServiceThatIsDownWasNotSwitchedOff(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	const warning = "RESILIENCE MAY STILL BE OFF"
+	refusing := strings.NewReplacer("[action.off]", "[action.fails]", "[action.on]", "[action.fails]")
+	s.write("fails.sim.hcl", `action "http_request" "fails" { path = "/broken" }`)
+	s.write("a.simtest.hcl", refusing.Replace(faultTest("both", "both", "", "")))
+	s.run(exitError, "test").prints("resilience_off failed", "500", warning)
+
+	s.aimAt("http://" + unusedAddress(t))
+	c := s.run(exitError, "test")
+	if c.prints("resilience_off failed", "refused"); strings.Contains(c.String(), warning) {
+		t.Errorf("nothing was connected, and yet:\n%s", c)
+	}
+}
+
 func TestATestBesideAnAppliedDependency(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
 	s.write("a.simtest.hcl", faultTest("both", "both", "", "")+"test \"plain\" {\nbehavior = behavior.ask\nparams = { route = \"check\" }\n}")
 	s.apply(exitOK)
+	if c := s.run(exitError, "test", "-filter", "both"); strings.Contains(c.String(), "is applied") {
+		t.Errorf("a test that was refused tells where its calls go:\n%s", c)
+	}
 	c := s.run(exitError, "test")
 	c.prints("`simload destroy` first", "PASS  plain")
 	c.complains("dependency.stock is applied")

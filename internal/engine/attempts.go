@@ -148,6 +148,9 @@ func (e *Engine) receive(reply *model.Reply) {
 	}
 	if reply.Status != model.StatusNotSent {
 		e.count(&c, reply, f)
+		if r := v.task.client.population.role; r != nil && (reply.Status != model.StatusFailed || !cannotConnect(f.kind)) {
+			r.Connected = true
+		}
 		e.observeReply(v, Acted, reply, f, before)
 	}
 	if v.over {

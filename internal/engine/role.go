@@ -30,6 +30,8 @@ type Final struct {
 	Late bool
 	// Mishaps are its last few failed attempts, masked.
 	Mishaps []string
+	// Connected is set once an attempt may have reached its target.
+	Connected bool
 }
 
 // role directs one client of a pass, and keeps its record.

@@ -25,7 +25,7 @@ type Bench interface {
 	Play(Case) (Pass, error)
 	Rest(time.Duration) error
 	Now() time.Duration
-	// Progress is told how many cases have run, of those that are known so far.
+	// Progress is told how many cases have run, of those that are known so far. The two are equal only at the end.
 	Progress(done, known int)
 }
 
@@ -78,6 +78,7 @@ type stage struct {
 	bench     Bench
 	found     Findings
 	faultFree Log
+	latest    Log
 	failed    map[string]bool
 	known     int
 }
@@ -90,12 +91,14 @@ func Run(f *compile.TestFaults, only Case, b Bench) (Findings, error) {
 	switch {
 	case err != nil:
 	case only != nil:
-		s.found.Trials, s.known = s.found.Trials[:0], 0
-		err = s.runRound([]Case{only})
+		err = s.replay(only)
 	case f.Stage == compile.Mechanism:
 		err = s.measureAll()
 	default:
 		err = s.explore()
+	}
+	if err == nil {
+		b.Progress(s.known, s.known)
 	}
 	return s.found, err
 }
@@ -145,6 +148,7 @@ func (s *stage) runRound(round []Case) error {
 	if s.known += len(round); s.known > s.MaxCases {
 		return s.tooMany(len(round[0]))
 	}
+	s.tellProgress()
 	try := s.try
 	if s.Stage == compile.Mechanism {
 		try = s.measure
@@ -214,8 +218,15 @@ func (s *stage) record(t Trial, p Pass, seen Observations) {
 		}
 	}
 	s.learn(t.Injected, p.Log, t.Verdict)
-	s.found.Trials = append(s.found.Trials, t)
-	s.bench.Progress(len(s.found.Trials), s.known)
+	s.found.Trials, s.latest = append(s.found.Trials, t), p.Log
+	s.tellProgress()
+}
+
+// tellProgress is silent at the end of a round, as another may follow.
+func (s *stage) tellProgress() {
+	if done := len(s.found.Trials); done < s.known {
+		s.bench.Progress(done, s.known)
+	}
 }
 
 // heal waits until each call that was failed is made again. A fallback is made

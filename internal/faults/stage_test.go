@@ -18,16 +18,19 @@ type service struct {
 	session func(*service) bool
 	lasting bool
 
-	now    time.Duration
-	faults Case
-	log    Log
+	now      time.Duration
+	faults   Case
+	log      Log
+	progress []string
 	// failures are in a row, by dependency, and openUntil is when its breaker lets a call through.
 	failures  map[string]int
 	openUntil map[string]time.Duration
 }
 
-func (s *service) Now() time.Duration         { return s.now }
-func (s *service) Progress(_, _ int)          {}
+func (s *service) Now() time.Duration { return s.now }
+func (s *service) Progress(done, known int) {
+	s.progress = append(s.progress, fmt.Sprintf("%d/%d", done, known))
+}
 func (s *service) Rest(d time.Duration) error { s.now += d; return nil }
 
 func (s *service) Play(c Case) (Pass, error) {
@@ -205,5 +208,13 @@ func TestACaseIsReadAsItIsWritten(t *testing.T) {
 		if c, err := ParseCase(text); err == nil {
 			t.Errorf("%s was read as %s", text, c)
 		}
+	}
+}
+
+func TestProgressIsCompleteOnlyAtTheEnd(t *testing.T) {
+	f, s := settings(compile.Isolated, 2, "ab"), &service{session: each("ab")}
+	f.Kinds = f.Kinds[:1]
+	if _, err := Run(f, nil, s); err != nil || fmt.Sprint(s.progress) != "[1/3 2/3 3/4 4/4]" {
+		t.Errorf("got %v, %v", s.progress, err)
 	}
 }

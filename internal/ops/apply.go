@@ -53,6 +53,8 @@ type Outcome struct {
 	Pools []*model.Pool
 	// Dependencies are the workspace's, as the command left them.
 	Dependencies []DependencyStatus
+	// Closed are those that it took out, and that no agent serves any more.
+	Closed []DependencyStatus
 	// Result is the worst of the runs that an apply started or changed and saw end.
 	Result model.Result
 }

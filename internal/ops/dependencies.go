@@ -64,6 +64,25 @@ func servedDependencies(state *store.State) map[string]planner.ServedDependency 
 // formerOrders holds, for each dependency that a command changes, what it was before. A new one has the zero order.
 type formerOrders map[string]model.DependencyOrder
 
+// closed lists those that are gone from the workspace and from its agents.
+func (former formerOrders) closed(state *store.State) (all []DependencyStatus) {
+	for _, name := range slices.Sorted(maps.Keys(former)) {
+		if _, wanted := state.Workspace.Dependencies[name]; !wanted && !stillServed(state, name) {
+			all = append(all, DependencyStatus{Name: name, Listen: former[name].Listen, Upstream: former[name].Upstream})
+		}
+	}
+	return all
+}
+
+func stillServed(state *store.State, name string) bool {
+	for _, a := range state.Agents {
+		if _, listed := a.Proxies.Served[name]; listed && !a.Gone {
+			return true
+		}
+	}
+	return false
+}
+
 // orderDependencies opens, changes and closes those that the plan does. config is the digest of its sources.
 func (p *Plan) orderDependencies(w *model.Workspace, config string) formerOrders {
 	former, orders := formerOrders{}, maps.Collect(maps.All(w.Dependencies))
@@ -89,8 +108,7 @@ func (f *follower) awaitsDependencies(ctx context.Context) (waiting bool, err er
 	for _, name := range slices.Sorted(maps.Keys(f.dependencies)) {
 		order, wanted := f.state.Workspace.Dependencies[name]
 		if !wanted {
-			serves := func(a *model.Agent) bool { _, listed := a.Proxies.Served[name]; return listed && !a.Gone }
-			waiting = waiting || !f.options.Detach && slices.ContainsFunc(agents, serves)
+			waiting = waiting || !f.options.Detach && stillServed(f.state, name)
 			continue
 		}
 		answered, problem := order.Answer(name, agents)

@@ -287,7 +287,7 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 
 func (f *follower) outcome(ctx context.Context, s *store.Store, state *store.State) (*Outcome, error) {
 	pools, failure := f.poolOutcome(state)
-	outcome := &Outcome{Pools: pools, Armed: armedIn(state.Workspace), Dependencies: dependenciesIn(state)}
+	outcome := &Outcome{Pools: pools, Armed: armedIn(state.Workspace), Dependencies: dependenciesIn(state), Closed: f.dependencies.closed(state)}
 	f.failure = errors.Join(f.failure, failure)
 	for _, w := range f.waits {
 		status := statusOf(state, w.run)

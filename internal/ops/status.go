@@ -21,6 +21,15 @@ type RunStatus struct {
 	Ends bool
 	// Pools are those that it uses, by name.
 	Pools []*model.Pool
+	// Faults are those of its latest revision.
+	Faults []model.Fault
+}
+
+// InForce reports whether a fault's window is open, and a proxy has said that it took the fault.
+func (s RunStatus) InForce(name string) bool {
+	return s.Phase.Going() && len(s.Toll(name).Spells) > 0 && slices.ContainsFunc(s.Faults, func(f model.Fault) bool {
+		return f.Name == name && s.Elapsed >= f.After && (f.Lasts == 0 || s.Elapsed < f.After+f.Lasts)
+	})
 }
 
 // Level is the sum over the run's populations.
@@ -36,7 +45,7 @@ func statusOf(state *store.State, id string) RunStatus {
 	for i := range state.Workspace.Orders {
 		if order := &state.Workspace.Orders[i]; order.Run == id {
 			run := state.Run(order)
-			return RunStatus{run, phase(order, run), order.Ends, poolRecords(state, maps.Keys(order.Needs))}
+			return RunStatus{run, phase(order, run), order.Ends, poolRecords(state, maps.Keys(order.Needs)), order.Faults}
 		}
 	}
 	// An apply drops an order only once its run has ended, but news of the one

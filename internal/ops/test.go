@@ -59,7 +59,7 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 	if err != nil {
 		return nil, err
 	}
-	run := &testRun{TestOptions: o, only: only, proxies: w.serveDependencies(ctx, l.program.Dependencies, o.Notice)}
+	run := &testRun{TestOptions: o, only: only, proxies: w.serveDependencies(ctx, l.program.Dependencies)}
 	for _, t := range tests {
 		results = append(results, run.test(ctx, newRig(s, l, t)))
 		o.Finished(&results[len(results)-1])
@@ -120,7 +120,7 @@ func (run *testRun) test(ctx context.Context, r *rig) acceptance.Result {
 		return result
 	}
 	var afterwards error
-	err := run.proxies.ready(t)
+	err := run.proxies.ready(t, run.Notice)
 	switch {
 	case err != nil:
 	case t.Faults != nil:

@@ -56,7 +56,8 @@ func (run *testRun) withFaults(ctx context.Context, r *rig, result *acceptance.R
 	if f.Stage == compile.Isolated {
 		first, r.switchedOff = f.Off, true
 	}
-	if err := r.flip(ctx, r.stopping, first); err != nil {
+	if reached, err := r.flip(ctx, r.stopping, first); err != nil {
+		r.untouched = !reached
 		return err
 	}
 	err := r.open()
@@ -75,30 +76,37 @@ func (r *rig) switchBackOn(ctx context.Context) error {
 	if !r.switchedOff {
 		return nil
 	}
-	return r.flip(ctx, r.halted, r.test.Faults.On)
+	if _, err := r.flip(ctx, r.halted, r.test.Faults.On); !r.untouched {
+		return err
+	}
+	return nil
 }
 
 // flip runs resilience_off or resilience_on, if there is one, unless stopping ends first.
-func (r *rig) flip(ctx, stopping context.Context, actions *compile.Test) error {
+// reached is false only if nothing can have come to the service.
+func (r *rig) flip(ctx, stopping context.Context, actions *compile.Test) (reached bool, failed error) {
 	if actions == nil {
-		return nil
+		return false, nil
 	}
 	name := actions.Roles[0].Name
 	if cause := context.Cause(stopping); cause != nil {
-		return fmt.Errorf("%s did not run: %w", name, cause)
+		return false, fmt.Errorf("%s did not run: %w", name, cause)
 	}
-	var failed error
 	own := newRig(r.sender, r.loaded, actions)
 	own.stopping = stopping
 	err := own.once(ctx, func(o acceptance.Outcome) {
-		if len(o.Failures) > 0 {
-			failed = errors.New(strings.Replace(o.Failures[0].Message, " in step "+name, "", 1))
+		if reached = o.Connected; len(o.Failures) > 0 {
+			text := strings.Replace(o.Failures[0].Message, " in step "+name, "", 1)
+			for _, mishap := range slices.Compact(o.Mishaps) {
+				text += "\n  " + strings.TrimPrefix(mishap, name+": ")
+			}
+			failed = errors.New(text)
 		}
 	})
 	if err != nil {
-		return fmt.Errorf("%s did not finish: %w", name, cmp.Or(context.Cause(stopping), err))
+		return true, fmt.Errorf("%s did not finish: %w", name, cmp.Or(context.Cause(stopping), err))
 	}
-	return failed
+	return reached, failed
 }
 
 // bench plays a stage's cases on a rig.

@@ -20,11 +20,13 @@ type proxies struct {
 	own []*proxying.Proxy
 	// applied names those that the workspace's agent serves already.
 	applied []string
+	// told is set once the user has heard of those.
+	told bool
 	// err is why some could not be served.
 	err error
 }
 
-func (w *Workspace) serveDependencies(ctx context.Context, all []*compile.Dependency, notice func(string)) *proxies {
+func (w *Workspace) serveDependencies(ctx context.Context, all []*compile.Dependency) *proxies {
 	ps := &proxies{}
 	for _, d := range all {
 		switch p, err := proxying.Start(ctx, *d, host.Options{Log: w.log}); {
@@ -32,7 +34,6 @@ func (w *Workspace) serveDependencies(ctx context.Context, all []*compile.Depend
 			ps.own = append(ps.own, p)
 		case w.agentServes(ctx, d):
 			ps.applied = append(ps.applied, d.Name)
-			notice(fmt.Sprintf("dependency.%s is applied, so its calls go through the agent's proxy, and meet any fault that is in force there.", d.Name))
 		default:
 			ps.err = errors.Join(ps.err, err)
 		}
@@ -40,10 +41,16 @@ func (w *Workspace) serveDependencies(ctx context.Context, all []*compile.Depend
 	return ps
 }
 
-// ready says why a test cannot run with these proxies.
-func (ps *proxies) ready(t *compile.Test) error {
+// ready says why a test cannot run with these proxies. The first that can hears of the applied ones.
+func (ps *proxies) ready(t *compile.Test, notice func(string)) error {
 	if ps.err == nil && t.Faults != nil && len(ps.applied) > 0 {
 		return fmt.Errorf("the port of dependency.%s is in use by this workspace's agent, and a test with faults needs the proxies to itself: run `simload destroy` first", ps.applied[0])
+	}
+	if ps.err == nil && !ps.told {
+		ps.told = true
+		for _, name := range ps.applied {
+			notice(fmt.Sprintf("dependency.%s is applied, so its calls go through the agent's proxy, and meet any fault that is in force there.", name))
+		}
 	}
 	return ps.err
 }

@@ -42,8 +42,8 @@ type rig struct {
 	shelves map[string]*acceptance.Shelf
 	// warnings tell of the items that a pass left beyond repair.
 	warnings []string
-	// switchedOff is set once resilience_off may have reached the service.
-	switchedOff bool
+	// switchedOff is set once the isolated stage has begun, and untouched if its resilience_off is known not to have reached the service.
+	switchedOff, untouched bool
 }
 
 func newRig(s *sender, l *loaded, t *compile.Test) *rig {

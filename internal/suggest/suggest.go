@@ -17,13 +17,21 @@ const maxListed = 12
 // else nothing.
 func Hint(name string, known []string) string {
 	known = slices.Compact(slices.Sorted(slices.Values(known)))
-	if best := closest(name, known); best != "" {
-		return fmt.Sprintf(" Did you mean %q?", best)
+	if guess := Guess(name, known); guess != "" {
+		return guess
 	}
 	if len(known) == 0 || len(known) > maxListed {
 		return ""
 	}
 	return " The choices are: " + strings.Join(known, ", ") + "."
+}
+
+// Guess is Hint for a message that lists the choices itself.
+func Guess(name string, known []string) string {
+	if best := closest(name, known); best != "" {
+		return fmt.Sprintf(" Did you mean %q?", best)
+	}
+	return ""
 }
 
 func closest(name string, known []string) string {
