@@ -41,7 +41,7 @@ func (s *Store) retry(ctx context.Context, size int, request func(context.Contex
 		try, cancel := context.WithTimeout(ctx, tryLimit(began)+time.Duration(size)*time.Second/slowestLink)
 		err := request(try)
 		cancel()
-		if !passing(err) {
+		if !passing(err) && !s.tooNew(err) {
 			return err
 		}
 		if over := s.pause(ctx, retryPause); errors.Is(over, context.Canceled) || errors.Is(over, ErrLost) {
@@ -99,6 +99,12 @@ func passing(err error) bool {
 	}
 	_, broken := errors.AsType[*net.OpError](err)
 	return broken
+}
+
+// tooNew reports whether a stream may only seem to be missing: one node can
+// serve a new stream before the cluster's leader has it in its own list.
+func (s *Store) tooNew(err error) bool {
+	return errors.Is(err, jetstream.ErrStreamNotFound) && time.Since(s.wholeAt) < slowTry
 }
 
 func (s *Store) pause(ctx context.Context, d time.Duration) error {

@@ -35,6 +35,8 @@ type Store struct {
 	tails                   tails
 	newestWorkspace         newest
 	closed                  chan struct{}
+	// wholeAt is when the workspace was found to have all its streams.
+	wholeAt time.Time
 	// server is set when this process holds the embedded store.
 	server *embedded
 }
@@ -147,6 +149,9 @@ func (s *Store) bindStream(ctx context.Context, st *stream, config jetstream.Str
 	// The handle would go by this to get messages directly, which a replica that is behind may answer.
 	found.CachedInfo().Config.AllowDirect = false
 	st.Stream, st.store = found, s
+	if st == &s.control {
+		s.wholeAt = time.Now()
+	}
 	return nil
 }
 
