@@ -65,6 +65,7 @@ func TestAFaultShowsOnlyWhileItIsInForce(t *testing.T) {
 		"after it":          {func(r *ops.RunStatus) { r.Elapsed = 2 * time.Minute }, false},
 		"taken by no proxy": {func(r *ops.RunStatus) { r.Tolls = nil }, false},
 		"removed":           {func(r *ops.RunStatus) { r.Faults = nil }, false},
+		"holding":           {func(r *ops.RunStatus) { r.Phase = model.Holding }, false},
 		"draining":          {func(r *ops.RunStatus) { r.Phase = model.Draining }, false},
 	} {
 		r := busyRun()

@@ -25,9 +25,9 @@ type RunStatus struct {
 	Faults []model.Fault
 }
 
-// InForce reports whether a fault's window is open, and a proxy has said that it took the fault.
+// InForce reports whether a fault's window is open, and a proxy has said that it took the fault. A hold lifts it.
 func (s RunStatus) InForce(name string) bool {
-	return s.Phase.Going() && len(s.Toll(name).Spells) > 0 && slices.ContainsFunc(s.Faults, func(f model.Fault) bool {
+	return s.Phase == model.Running && len(s.Toll(name).Spells) > 0 && slices.ContainsFunc(s.Faults, func(f model.Fault) bool {
 		return f.Name == name && s.Elapsed >= f.After && (f.Lasts == 0 || s.Elapsed < f.After+f.Lasts)
 	})
 }
