@@ -77,7 +77,8 @@ func (r *Result) detail() string {
 			b.WriteString(lead + text + "\n")
 		}
 	}
-	if line("", r.Error); r.Faults != nil {
+	line("", r.Error)
+	if r.Faults != nil {
 		b.WriteString(r.cases())
 	} else {
 		for _, f := range r.Failures {

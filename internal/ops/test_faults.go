@@ -76,10 +76,11 @@ func (r *rig) switchBackOn(ctx context.Context) error {
 	if !r.switchedOff {
 		return nil
 	}
-	if _, err := r.flip(ctx, r.halted, r.test.Faults.On); !r.untouched {
-		return err
+	_, err := r.flip(ctx, r.halted, r.test.Faults.On)
+	if r.untouched { // nothing was switched off, so a failure leaves nothing off
+		return nil
 	}
-	return nil
+	return err
 }
 
 // flip runs resilience_off or resilience_on, if there is one, unless stopping ends first.
