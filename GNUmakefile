@@ -33,17 +33,20 @@ lint:
 	golangci-lint run ./...
 	go vet ./...
 
+# A missed target fails it, but only once every part has run.
 bench: build
 	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-noop ./internal/bench/noop
 	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-rideshare ./examples/provider-rideshare
 	test -x bin/vegeta || GOBIN="$$PWD/bin" go install github.com/tsenart/vegeta/v12@v12.13.0
-	go test ./internal/host -run '^$$' -bench NoOp -benchtime 1000000x
-	go test ./internal/coordinator -run '^$$' -bench FiftyAgents -benchtime 20x
-	go test ./internal/viewer -run '^$$' -bench DayReport -benchtime 5x
-	go test ./internal/rehearsal -run '^$$' -bench SixHours -benchtime 1x
-	go test ./internal/ops -run '^$$' -bench Isolated -benchtime 5x
-	go test ./internal/proxying -run '^$$' -bench PassingThrough -benchtime 5000x
-	go run ./internal/bench $(BENCH_FLAGS)
+	missed=0; \
+	go test ./internal/host -run '^$$' -bench NoOp -benchtime 1000000x || missed=1; \
+	go test ./internal/coordinator -run '^$$' -bench FiftyAgents -benchtime 20x || missed=1; \
+	go test ./internal/viewer -run '^$$' -bench DayReport -benchtime 5x || missed=1; \
+	go test ./internal/rehearsal -run '^$$' -bench SixHours -benchtime 1x || missed=1; \
+	go test ./internal/ops -run '^$$' -bench Isolated -benchtime 5x || missed=1; \
+	go test ./internal/proxying -run '^$$' -bench PassingThrough -benchtime 5000x || missed=1; \
+	go run ./internal/bench $(BENCH_FLAGS) || missed=1; \
+	exit $$missed
 
 # An example without a service of its own runs against rideshare's.
 EXAMPLE ?= rideshare
