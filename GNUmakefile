@@ -4,7 +4,7 @@ BUILD_FLAGS = -trimpath -ldflags '-X main.version=$(VERSION)'
 # RACE=1 turns the race detector on, in the binary that internal/e2e builds too.
 TEST_FLAGS = $(if $(filter 1,$(RACE)),-race)
 
-.PHONY: build install test simulate race lint bench demo
+.PHONY: build install test simulate fuzz race lint bench demo
 
 build:
 	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o bin/simload ./cmd/simload
@@ -23,6 +23,12 @@ FROM ?= 1
 SEEDS ?= 10000
 simulate:
 	go test ./internal/simulator -run 'TestSeeds$$' -count 1 -v -timeout 0 -from $(FROM) -seeds $(SEEDS)
+
+# A search led by coverage, for FUZZTIME on each target that FUZZ matches. `make test` has their short seeded runs.
+FUZZ ?= .
+FUZZTIME ?= 30s
+fuzz:
+	sh internal/fuzztest/search.sh $(FUZZTIME) '$(FUZZ)' ./...
 
 # The race detector on what starts goroutines, and on a few whole runs. `make test RACE=1` takes several times as long.
 race:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -15,6 +16,7 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/compile/compiletest"
+	"github.com/simload/simload/internal/fuzztest"
 	"github.com/simload/simload/internal/schema"
 )
 
@@ -126,10 +128,12 @@ func TestDiagnostics(t *testing.T) {
 
 // FuzzCompile holds that no text panics, and that every problem has a place.
 func FuzzCompile(f *testing.F) {
+	var corpus []string
 	for _, archive := range archives(f) {
-		f.Add(filesOf(archive)["main.sim.hcl"])
+		corpus = append(corpus, filesOf(archive)["main.sim.hcl"])
 	}
-	f.Fuzz(func(t *testing.T, source string) {
+	slices.Sort(corpus)
+	fuzztest.Run(f, 1500, corpus, func(t *testing.T, source string) {
 		_, diags := build(map[string]string{"main.sim.hcl": source})
 		for _, d := range diags {
 			if d.Subject == nil && !strings.Contains(d.Detail, "main.sim.hcl") {

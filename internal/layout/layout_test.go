@@ -53,7 +53,7 @@ var rows = []row{
 	{false, []string{"cmd/simload"}},
 	{false, []string{"examples/..."}},
 	// For tests and benchmarks: being last, these are out of the product's reach.
-	{false, []string{"internal/compile/compiletest", "internal/dbtest", "internal/natstest", "internal/simulator", "internal/e2e", "internal/bench/...", "internal/layout"}},
+	{false, []string{"internal/compile/compiletest", "internal/dbtest", "internal/fuzztest", "internal/natstest", "internal/simulator", "internal/e2e", "internal/bench/...", "internal/layout"}},
 }
 
 // impureImports do I/O. net/url and net/netip only parse, and so are not here.

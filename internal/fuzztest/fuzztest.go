@@ -1,0 +1,94 @@
+// Package fuzztest runs one property in two ways. Plain `go test` tries it on a
+// corpus and on mutants that a fixed seed makes of it, the same each time and with
+// nothing to instrument. `go test -fuzz` searches from the corpus, led by coverage.
+package fuzztest
+
+import (
+	"flag"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// Run is the body of a fuzz target. Rounds is the number of mutants in a plain test.
+func Run[Input string | []byte](f *testing.F, rounds int, corpus []Input, property func(*testing.T, Input)) {
+	f.Helper()
+	if len(corpus) == 0 {
+		f.Fatal("the corpus is empty")
+	}
+	originals := make([][]byte, len(corpus))
+	for i, input := range corpus {
+		originals[i] = []byte(input)
+		f.Add(input)
+	}
+	if flag.Lookup("test.fuzz").Value.String() == "" {
+		for _, mutant := range mutants(originals, rounds) {
+			f.Add(Input(mutant))
+		}
+	}
+	f.Fuzz(func(t *testing.T, input Input) {
+		returned := false
+		defer func() {
+			if !returned || t.Failed() {
+				t.Logf("input: %q", input)
+			}
+		}()
+		property(t, input)
+		returned = true
+	})
+}
+
+// tokens are what parsers tend to trip on: delimiters, broken encodings and the edges of numbers.
+var tokens = []string{
+	"\x00", "\n", "\r", "\r\n", "\t", " ", `"`, "'", `\`, ",", ";", ":", ".", "=", "-", "+", "*", "/", "%", "#",
+	"[", "]", "{", "}", "(", ")", "${", "%{", "\ufeff", "é", "e\u0301", "\U0001F600", "\xff", "\x80", `\ud800`,
+	"0", "1", "-1", "0.5", "1e9", "1e999", "1e-999", "NaN", "Inf", "null", "true", `""`, "[]", "{}",
+	"4294967296", "9007199254740993", "9223372036854775807", "-9223372036854775808", "18446744073709551616",
+	"\xff\xff\xff\xff\x0f", "\xff\xff\xff\xff\xff\xff\xff\xff\x7f",
+}
+
+func mutants(corpus [][]byte, n int) [][]byte {
+	random := rand.New(rand.NewPCG(1, 1))
+	all := make([][]byte, n)
+	for i := range all {
+		all[i] = corpus[i%len(corpus)]
+		// Most get one change, so that they are near enough to valid to get past the first check.
+		for range 1 + max(0, random.IntN(6)-2) {
+			all[i] = mutate(random, all[i], corpus[random.IntN(len(corpus))])
+		}
+	}
+	return all
+}
+
+// mutate returns a copy of input with one stretch replaced.
+func mutate(random *rand.Rand, input, donor []byte) []byte {
+	from, to := stretch(random, input)
+	var with []byte
+	switch random.IntN(8) {
+	case 0: // delete
+	case 1: // cut short
+		to = len(input)
+	case 2:
+		with = slices.Repeat(input[from:to], 2+random.IntN(3))
+	case 3:
+		start, end := stretch(random, donor)
+		with = donor[start:end]
+	case 4:
+		to, with = min(from+1, len(input)), []byte{byte(random.UintN(256))}
+	case 5: // a neighbouring digit, letter or length
+		if to = min(from+1, len(input)); to > from {
+			with = []byte{input[from] ^ 1<<random.IntN(3)}
+		}
+	case 6:
+		to, with = from, []byte(tokens[random.IntN(len(tokens))])
+	default:
+		with = []byte(tokens[random.IntN(len(tokens))])
+	}
+	return slices.Concat(input[:from], with, input[to:])
+}
+
+// stretch picks up to 32 bytes of text, and more often few than many.
+func stretch(random *rand.Rand, text []byte) (from, to int) {
+	from = random.IntN(len(text) + 1)
+	return from, min(len(text), from+1+random.IntN(1<<random.IntN(6)))
+}
