@@ -4,13 +4,18 @@ BUILD_FLAGS = -trimpath -ldflags '-X main.version=$(VERSION)'
 # RACE=1 turns the race detector on, in the binary that internal/e2e builds too.
 TEST_FLAGS = $(if $(filter 1,$(RACE)),-race)
 
-.PHONY: build install test simulate fuzz race lint bench demo
+.PHONY: build install dist test simulate fuzz race lint bench demo
 
 build:
 	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o bin/simload ./cmd/simload
 
 install:
 	CGO_ENABLED=0 go install $(BUILD_FLAGS) ./cmd/simload
+
+# An archive for each platform, and their checksums, in place of whatever dist/ held.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+dist: build
+	@sh .ci/dist bin/simload '$(VERSION)' $(PLATFORMS)
 
 # The end-to-end tests check promises about time, so they run after the rest, not beside them.
 # They mostly wait, so several run at once even on two cores.
