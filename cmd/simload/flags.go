@@ -42,7 +42,9 @@ type inputFlag struct {
 }
 
 func (f inputFlag) String() string { return "" }
-func (f inputFlag) Type() string   { return "string" }
+
+// Type tells completion that the flag may be repeated.
+func (f inputFlag) Type() string { return "stringArray" }
 
 func (f inputFlag) Set(text string) error {
 	in := hclspec.Input{File: text}

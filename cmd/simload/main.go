@@ -47,14 +47,20 @@ func main() { os.Exit(int(run(os.Args[1:]))) }
 
 func run(args []string) exit {
 	a := &app{}
-	root := a.root()
-	root.SetArgs(withTwoDashes(root, args))
-	err := root.Execute()
+	err := execute(a.root(), args)
 	if code, ok := errors.AsType[exit](err); ok || err == nil {
 		return code
 	}
 	a.printError(err)
 	return exitError
+}
+
+func execute(root *cobra.Command, args []string) error {
+	if completesOneDashFlag(args) {
+		return completeOneDashFlag(root, args, os.Stdout)
+	}
+	root.SetArgs(withTwoDashes(root, args))
+	return root.Execute()
 }
 
 func (a *app) root() *cobra.Command {
@@ -100,6 +106,6 @@ func (a *app) root() *cobra.Command {
 	for _, c := range []*cobra.Command{a.status(), a.runs(), a.report(), a.compare(), a.search(), a.pool(), a.lease()} {
 		root.AddCommand(a.withBackendFlags(c))
 	}
-	root.AddCommand(a.agent(), a.version(), serveAgent(), serveProvider())
+	root.AddCommand(a.agent(), a.version(), completion(), serveAgent(), serveProvider())
 	return root
 }

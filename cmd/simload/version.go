@@ -11,11 +11,15 @@ import (
 // version is set by the build, with -X main.version.
 var version string
 
+// versionText is that, or else what Go recorded: the version that `go install` fetched, or the checkout's tag or commit.
 func versionText() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
-	return version
+	return "dev"
 }
 
 type versionJSON struct {
