@@ -102,7 +102,7 @@ func (a *app) root() *cobra.Command {
 		c.GroupID = "loop"
 		root.AddCommand(a.withBackendFlags(c))
 	}
-	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.withBackendFlags(a.test()), a.rehearse(), a.graph(), a.providers())
+	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.withBackendFlags(a.test()), a.rehearse(), a.graph(), a.importing(), a.providers())
 	for _, c := range []*cobra.Command{a.status(), a.runs(), a.report(), a.compare(), a.search(), a.pool(), a.lease()} {
 		root.AddCommand(a.withBackendFlags(c))
 	}

@@ -46,6 +46,7 @@ var rows = []row{
 	{true, []string{"internal/junit", "internal/hlog", "internal/faults"}},
 	{true, []string{"internal/report", "internal/acceptance"}},
 	{true, []string{"internal/view"}},
+	{true, []string{"internal/importer"}},
 	{false, []string{"internal/viewer", "internal/page"}},
 	{false, []string{"internal/web", "internal/notify", "internal/exporter"}},
 	{false, []string{"internal/agent"}},
