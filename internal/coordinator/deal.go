@@ -174,6 +174,7 @@ func (r *run) settleHands(clock time.Duration, t table) {
 		able, playing := slices.Contains(t.able, id), h.Shards.With(h.Giving).Len() > 0 || p.Hand > 0
 		switch done := p.Stage == model.StageDone; {
 		case done && (h.Dismissed || !able && len(r.dealt()) > 1):
+			r.keepRemnant(id, clock)
 			r.leave(id)
 		case !done && slices.Contains(t.expired, id):
 			r.bury(id, clock)
@@ -181,4 +182,5 @@ func (r *run) settleHands(clock time.Duration, t table) {
 			r.leave(id)
 		}
 	}
+	r.loosenRemnants(clock)
 }

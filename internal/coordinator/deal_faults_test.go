@@ -79,3 +79,38 @@ func TestAnExtensionHeardTooLateLeavesAGapAndTheLoadMoves(t *testing.T) {
 		}
 	}
 }
+
+// backlog has one agent work off waiting arrivals until 7.5 s, while the other ends at 3 s and goes.
+func backlog(t *testing.T, goes func(*peer)) *crew {
+	f := newCrew(t, visitors(t, `duration = "3s"`, "arrivals = 10\nmax_clients = 4"), 2)
+	f.peers[0].slow = 900 * time.Millisecond
+	f.pass(3500 * time.Millisecond)
+	goes(f.peers[1])
+	if f.pass(3200 * time.Millisecond); len(f.record.Hands) != 1 || f.record.Phase != model.Running {
+		t.Fatalf("the run is %s, with hands %+v", f.record.Phase, f.record.Hands)
+	}
+	return f
+}
+
+func TestAnExtensionDealsTheShardsOfAnAgentThatEndedAndWent(t *testing.T) {
+	for how, goes := range map[string]func(*peer){
+		"left": func(p *peer) { p.leaving = true },
+		"died": func(p *peer) { p.dead = true },
+	} {
+		f := backlog(t, goes)
+		if sent := f.finish(); len(sent) != 30 || len(f.record.Gaps) > 0 {
+			t.Errorf("it %s, with no extension: %d of 30 were sent, and the gaps are %+v", how, len(sent), f.record.Gaps)
+		}
+
+		f = backlog(t, goes)
+		f.succeed()
+		f.apply(visitors(t, `duration = "20s"`, "arrivals = 10\nmax_clients = 100"))
+		f.finish()
+		f.wantOneAgentAnID()
+		half := f.record.StartedAt.Sub(epoch) + 10*time.Second
+		late := slices.DeleteFunc(f.visits, func(v visit) bool { return v.at <= half })
+		if gaps := f.record.Gaps; len(late) != 100 || len(gaps) != 1 || (gaps[0].At-3*time.Second).Abs() > 100*time.Millisecond {
+			t.Errorf("it %s: %d of the last 100 were sent, and the gaps are %+v", how, len(late), gaps)
+		}
+	}
+}

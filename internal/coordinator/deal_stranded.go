@@ -10,10 +10,14 @@ import (
 // stranded reports whether an agent came to the run's old end before it heard of
 // a revision or a hold under which another goes on. An agent never starts again.
 func (r *run) stranded(id string) bool {
-	if !r.Phase.Going() || !r.closing(id) {
+	return r.closing(id) && r.goesOnPast(r.progress[id].Heading)
+}
+
+// goesOnPast reports whether an agent is still sending under a later course than one that came to its end.
+func (r *run) goesOnPast(own model.Heading) bool {
+	if !r.Phase.Going() {
 		return false
 	}
-	own := r.progress[id].Heading
 	for other := range r.Hands {
 		h := r.progress[other].Heading
 		if !r.closing(other) && h.Serial > own.Serial && (h.Revision > own.Revision || h.Hold != own.Hold || h.Delay != own.Delay) {
@@ -44,6 +48,31 @@ func (r *run) rescue(id string, clock time.Duration) {
 		r.loosen(model.Lot{Shards: shards, From: unusedIDs(h, p), At: clock, Lost: true})
 		r.setHand(id, model.Hand{Serial: h.Serial, Allowances: h.Allowances})
 	}
+}
+
+// keepRemnant sets aside the shards of an agent that is done and about to leave. They
+// are not loose, as nothing is missing unless the run is extended before the others end.
+func (r *run) keepRemnant(id string, clock time.Duration) {
+	h, p := r.Hands[id], r.progress[id]
+	if shards := h.Shards.With(h.Giving); shards.Len() > 0 {
+		lot := model.Lot{Shards: shards, From: unusedIDs(h, p), At: min(p.Elapsed, clock-1), Lost: true}
+		p.Heading.Populations = nil
+		r.Sharing.Remnants = append(slices.Clone(r.Sharing.Remnants), model.Remnant{Agent: id, Lot: lot, Heading: p.Heading})
+	}
+}
+
+// loosenRemnants frees the shards that a run has gone on without.
+func (r *run) loosenRemnants(clock time.Duration) {
+	var kept []model.Remnant
+	for _, left := range r.Sharing.Remnants {
+		if !r.goesOnPast(left.Heading) {
+			kept = append(kept, left)
+			continue
+		}
+		r.noteGap(left.Lot.At, clock, "agent "+left.Agent+" had left before the run was extended")
+		r.loosen(left.Lot)
+	}
+	r.Sharing.Remnants = kept
 }
 
 // passedOver reports whether an agent has no more to do with the revision that the run is on.

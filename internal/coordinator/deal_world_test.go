@@ -68,6 +68,8 @@ type peer struct {
 	outbox        []timed[metrics.Sample]
 	replies       []timed[model.Reply]
 	clients       map[uint64]bool
+	// slow is how much longer than the others it waits for the target.
+	slow time.Duration
 }
 
 type timed[T any] struct {
@@ -239,7 +241,7 @@ func (f *crew) serve(p *peer, call model.Call) {
 		v.path, p.clients[call.Client] = args.Path, true
 	}
 	f.visits = append(f.visits, v)
-	p.replies = append(p.replies, timed[model.Reply]{f.now + f.takes, model.Reply{ID: call.ID, Status: model.StatusOK, Result: `{"status":200}`}})
+	p.replies = append(p.replies, timed[model.Reply]{f.now + f.takes + p.slow, model.Reply{ID: call.ID, Status: model.StatusOK, Result: `{"status":200}`}})
 }
 
 func (f *crew) clients() (n int) {

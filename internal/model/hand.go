@@ -70,6 +70,14 @@ type Lot struct {
 	Pace float64 `json:"pace,omitempty"`
 }
 
+// Remnant is the shards of an agent that came to a run's end and has gone.
+type Remnant struct {
+	Agent string `json:"agent"`
+	Lot   Lot    `json:"lot"`
+	// Heading is the one under which it ended, less the populations.
+	Heading Heading `json:"heading"`
+}
+
 // Allowance is an agent's part of a population's total_sessions.
 type Allowance struct {
 	// Sessions is how many the agent may book in the whole run. Under arrivals,
@@ -152,6 +160,8 @@ type Sharing struct {
 	Turns []Turn `json:"turns,omitempty"`
 	// Loose are the shards that no agent has.
 	Loose []Lot `json:"loose,omitempty"`
+	// Remnants become loose if the run turns out to go on.
+	Remnants []Remnant `json:"remnants,omitempty"`
 	// Used counts, by population, the sessions of the agents that have gone; PastGaps are their gaps.
 	Used     map[string]int64 `json:"used,omitempty"`
 	PastGaps []Gap            `json:"past_gaps,omitempty"`
