@@ -282,5 +282,5 @@ func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *model.Stop 
 			return &model.Stop{Reason: "the apply that was attached to it is gone", Early: true}
 		}
 	}
-	return nil
+	return c.starved(now, r)
 }

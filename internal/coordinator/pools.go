@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/model"
 )
 
@@ -46,4 +48,51 @@ func (c *Coordinator) hopeless(p *model.Pool) string {
 	default:
 		return fmt.Sprintf("has no item to lease: %d are quarantined and %d spent; see `simload pool status`", n.Quarantined, n.Spent)
 	}
+}
+
+// starved returns a stop if all that a run still waits for is sessions for which no item will come.
+func (c *Coordinator) starved(now time.Time, r *run) (stop *model.Stop) {
+	since := r.drySince
+	r.drySince = 0
+	if !r.Phase.Going() || r.simulation == nil || !r.simulation.EndsWithPopulations || r.Revision != r.order.Revision {
+		return nil
+	}
+	sending := slices.DeleteFunc(r.dealt(), r.closing)
+	for _, p := range r.simulation.Populations {
+		shape, _ := p.Shape()
+		_, ends := shape.End()
+		going := slices.ContainsFunc(sending, func(id string) bool { return !r.progress[id].Heading.Populations[p.Name].Ended })
+		if !going || !ends && p.TotalSessions == 0 {
+			continue
+		}
+		started := r.totals.Tally.Sessions(p.Name).Started
+		n, dry := c.dry(p.Pool)
+		if ends || !dry || started >= p.TotalSessions {
+			return nil
+		}
+		stop = &model.Stop{Early: true, Reason: fmt.Sprintf("pool.%s has no item left after %d of population.%s's %d sessions: %d are quarantined and %d spent",
+			p.Pool.Name, started, p.Name, p.TotalSessions, n.Quarantined, n.Spent)}
+	}
+	if stop == nil {
+		return nil
+	}
+	// The pool's record can be ahead of the samples that count the last sessions.
+	r.drySince = cmp.Or(since, max(now.Sub(r.StartedAt), 1))
+	if slices.ContainsFunc(sending, func(id string) bool { return r.progress[id].Elapsed <= r.drySince+model.MostSkew }) {
+		return nil
+	}
+	return stop
+}
+
+// dry reports whether every item of a pool, which may be nil, is spent or quarantined.
+func (c *Coordinator) dry(spec *compile.Pool) (model.Counts, bool) {
+	if spec == nil {
+		return model.Counts{}, false
+	}
+	p := c.pools[spec.Name]
+	if p == nil || p.Revision < c.workspace.Pools[spec.Name].Revision {
+		return model.Counts{}, false
+	}
+	n := p.Counts
+	return n, n.Free+n.Leased+n.Dirty+n.Restoring == 0
 }

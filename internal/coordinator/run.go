@@ -29,6 +29,8 @@ type run struct {
 	watch watch
 	// held is how long guardrails have frozen its curves.
 	held time.Duration
+	// drySince is when it began to wait only for exhausted pools, on its own clock, or 0.
+	drySince time.Duration
 	// halt is set until a decision has asked for the latch.
 	halt *model.Stop
 	// unread says why its latest revision could not be compiled.

@@ -48,7 +48,7 @@ func (w *world) keep(primed engine.Primed) {
 }
 
 func (w *world) reportPools() {
-	if w.record.Phase != model.Starting { // the coordinator reads them only to start a run
+	if w.record.Phase != model.Starting && !w.sim.EndsWithPopulations { // the coordinator has no use for them
 		return
 	}
 	for _, p := range w.pools {

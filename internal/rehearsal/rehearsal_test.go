@@ -314,3 +314,41 @@ func TestAnExpressionThatFailsOnceFailsTheRehearsal(t *testing.T) {
 	equal(t, "another client's", slices.ContainsFunc(steps, func(e engine.Event) bool { return e.Client.ID != 4 }), false)
 	equal(t, "the last failed", steps[len(steps)-1].Error != "", true)
 }
+
+func TestARunThatWaitsOnlyForAnExhaustedPoolStops(t *testing.T) {
+	const stopped = "pool.users has no item left after 5 of population.p's 6 sessions: 0 are quarantined and 5 spent"
+	const closed, company = "clients = 2\nsessions_per_client = 1\n", "population \"q\" {\nbehaviors = { b = 1 }\narrivals = 1\n"
+	for _, c := range []struct {
+		population, more, reason string
+		lasts                    float64
+	}{
+		{closed + "total_sessions = 6", "", stopped, 3},
+		{"arrivals = 2\ntotal_sessions = 6", "", stopped, 3},
+		{closed + "total_sessions = 6", company + "}", stopped, 3},
+		{closed + "total_sessions = 6", company + "total_sessions = 20\n}", stopped, 20},
+		{closed + "total_sessions = 6", `duration = "30s"`, "", 30},
+		{closed + "total_sessions = 5", "", "", 3},
+	} {
+		r := Run(simulation(t, fmt.Sprintf(`
+pool "users" {
+  items = [for n in range(5) : { id = n }]
+  key   = "id"
+  reuse = false
+}
+behavior "b" {
+  step "s" { think = "1s" }
+}
+simulation "main" {
+  population "p" {
+    behaviors = { b = 1 }
+    pool      = pool.users
+    %s
+  }
+  %s
+}`, c.population, c.more)), Options{})
+		if equal(t, "stopped", r.Run.Stop != nil, c.reason != ""); r.Run.Stop != nil {
+			equal(t, "the stop", *r.Run.Stop, model.Stop{Reason: c.reason, Early: true})
+		}
+		between(t, "seconds", r.Run.Elapsed.Seconds(), c.lasts, c.lasts+3)
+	}
+}
