@@ -31,6 +31,7 @@ type endpoint func(call) (any, error)
 func newAPI(m *market, p *partners) http.Handler {
 	a, mux := &api{market: m, partners: p}, http.NewServeMux()
 	serveBackends(mux)
+	mux.Handle("GET /{$}", a.handler(http.StatusOK, welcome))
 	mux.Handle("PUT /admin/resilience", a.handler(http.StatusOK, a.switchResilience))
 	mux.Handle("POST /v1/login", a.handler(http.StatusOK, a.login))
 	mux.Handle("GET /v1/prices", a.handler(http.StatusOK, a.asUser(a.prices)))
@@ -112,6 +113,9 @@ func withID[T any](act func(*account, int64) (T, error)) func(*account, call) (a
 		return act(user, id)
 	}
 }
+
+// welcome answers the one request of the configuration that `simload init` writes.
+func welcome(call) (any, error) { return map[string]string{"service": "rideshare"}, nil }
 
 func (a *api) login(c call) (any, error) {
 	var in struct{ ID, Password string }
