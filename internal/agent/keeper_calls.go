@@ -25,7 +25,7 @@ func (k *keeper) mustWait(c *store.Call) bool {
 		p := k.pools[c.Pool]
 		return p != nil && p.loading
 	case store.Renew, store.Release:
-		if p := k.lessor(c.Lease); p != nil {
+		if p := k.lessor(c); p != nil {
 			return p.loading && c.Verb == store.Renew
 		}
 		return k.reading()
@@ -40,10 +40,10 @@ func (k *keeper) reading() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(k.pools)), (*kept).unread)
 }
 
-// lessor returns the pool that has an outside lease, or nil.
-func (k *keeper) lessor(id string) *kept {
-	for _, p := range k.pools {
-		if p.ledger != nil && p.ledger.Holds(id) {
+// lessor returns the pool that has a call's lease, or nil. If the call names a pool, no other counts.
+func (k *keeper) lessor(c *store.Call) *kept {
+	for name, p := range k.pools {
+		if (c.Pool == "" || c.Pool == name) && p.ledger != nil && p.ledger.Holds(c.Lease) {
 			return p
 		}
 	}
@@ -93,7 +93,7 @@ func (k *keeper) answerForPool(now time.Time, c *store.Call) (a store.Answer) {
 }
 
 func (k *keeper) answerForLease(now time.Time, c *store.Call) store.Answer {
-	p := k.lessor(c.Lease)
+	p := k.lessor(c)
 	if p == nil {
 		return store.Answer{Err: pool.ErrNoLease}
 	}

@@ -76,9 +76,9 @@ func perform(ctx context.Context, s *store.Store, in asked) (out answered, err e
 		out.leases, err = s.Acquire(ctx, poolName, in.count, 0)
 	case store.Renew:
 		out.leases = make([]pool.Lease, 1)
-		out.leases[0], err = s.Renew(ctx, in.id, 0)
+		out.leases[0], err = s.Renew(ctx, "", in.id, 0)
 	default:
-		err = s.ReleaseLease(ctx, in.id)
+		err = s.ReleaseLease(ctx, "", in.id)
 	}
 	if errors.Is(err, pool.ErrExhausted) || errors.Is(err, pool.ErrNoLease) {
 		return answered{refused: true}, nil
@@ -210,7 +210,7 @@ func BenchmarkOutsideLeases(b *testing.B) {
 					if err != nil {
 						return err
 					}
-					return s.ReleaseLease(b.Context(), leases[0].ID)
+					return s.ReleaseLease(b.Context(), "", leases[0].ID)
 				}
 			})
 		})

@@ -80,7 +80,7 @@ func TestSuccessorKeepsWhatTheLivingHold(t *testing.T) {
 	if again := borrow("live.1", 2, unheard); len(granted) != 3 || !reflect.DeepEqual(again, granted) {
 		t.Errorf("a repeated request got %v, and at first %v", again, granted)
 	}
-	_, err = s.Renew(ctx, outside[0].ID, time.Hour)
+	_, err = s.Renew(ctx, "", outside[0].ID, time.Hour)
 	k.must(err)
 	expect(model.Counts{Free: 8, Leased: 5, Spent: 7})
 

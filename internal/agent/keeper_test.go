@@ -146,13 +146,13 @@ func TestWhatADeadAgentHeldGoesDirty(t *testing.T) {
 	if q, err := k.store.Quarantined(t.Context(), poolName); len(q) != 1 || q[0] != (pool.Quarantine{Key: "0", Reason: "banned"}) {
 		t.Errorf("quarantined: %v, %v", q, err)
 	}
-	if err := k.store.ReleaseLease(t.Context(), lasting[0].ID); !errors.Is(err, store.ErrNoKeeper) {
+	if err := k.store.ReleaseLease(t.Context(), "", lasting[0].ID); !errors.Is(err, store.ErrNoKeeper) {
 		t.Errorf("with no agent: %v", err)
 	}
 	k.store.Close()
 
 	k.start(p)
-	if lease, err := k.store.Renew(t.Context(), lasting[0].ID, 0); err != nil || string(lease.Item) != string(lasting[0].Item) {
+	if lease, err := k.store.Renew(t.Context(), "", lasting[0].ID, 0); err != nil || string(lease.Item) != string(lasting[0].Item) {
 		t.Errorf("the next agent renewed %s: %v", lease.Item, err)
 	}
 }
@@ -174,12 +174,12 @@ func TestRefusalsCrossTheConnection(t *testing.T) {
 	}
 	k.change(func(w *model.Workspace) { w.HaltedAt = time.Now() })
 	refused(poolName, 1, pool.ErrHalted)
-	k.must(s.ReleaseLease(t.Context(), leases[0].ID))
+	k.must(s.ReleaseLease(t.Context(), "", leases[0].ID))
 	k.change(func(w *model.Workspace) {
 		w.Pools[poolName] = model.PoolOrder{Revision: 2, Opened: 1, CloseBy: time.Now()}
 	})
 	refused(poolName, 1, pool.ErrClosed)
-	if err := s.ReleaseLease(t.Context(), leases[1].ID); !errors.Is(err, pool.ErrNoLease) || !k.state().Idle() {
+	if err := s.ReleaseLease(t.Context(), "", leases[1].ID); !errors.Is(err, pool.ErrNoLease) || !k.state().Idle() {
 		t.Errorf("after closing: %v, %+v", err, k.state().Pools[poolName])
 	}
 }
@@ -194,7 +194,7 @@ func TestAPoolThatCannotBeLoadedStillTakesItemsBack(t *testing.T) {
 	if want := fmt.Sprintf("pool %q: the pool cannot be kept: it does not compile", poolName); fmt.Sprint(err) != want {
 		t.Errorf("got %v", err)
 	}
-	k.must(k.store.ReleaseLease(t.Context(), leases[0].ID))
+	k.must(k.store.ReleaseLease(t.Context(), "", leases[0].ID))
 	if r := k.state().Pools[poolName]; r.Error == "" || r.Counts.Free != 2 {
 		t.Errorf("the record is %+v", r)
 	}

@@ -164,3 +164,21 @@ func TestRequestInFlightKeepsTheAgent(t *testing.T) {
 	time.Sleep(time.Second) // in which an agent with nothing to do would leave
 	equal(t, "the answer to the body", exchange("{}"), 201)
 }
+
+func TestALeaseAnswersOnlyUnderItsOwnPool(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("main.sim.hcl", `pool "accounts" {
+  items = [{ id = "a" }]
+  key   = "id"
+}
+pool "cards" {
+  items = [{ id = "c" }]
+  key   = "id"
+}`)
+	w.lend()
+	api, id := w.client(), w.acquire()[0].ID
+	api.wantFault("POST", "/v1/pools/cards/leases/"+id+"/renew", "", 410, "no_lease")
+	api.wantFault("DELETE", "/v1/pools/cards/leases/"+id, "", 410, "no_lease")
+	call[struct{}](api, "DELETE", "/v1/pools/accounts/leases/"+id, "", 200)
+}

@@ -27,12 +27,12 @@ func (w *Workspace) Acquire(ctx context.Context, d web.Demand) (web.Leases, erro
 
 // Renew makes a lease last for d from now; 0 means the pool's own setting.
 func (w *Workspace) Renew(ctx context.Context, id string, d time.Duration) (web.Leases, error) {
-	return throughAgent(ctx, w, func(s *store.Store) (web.Leases, error) { return web.Renew(ctx, s, id, d) })
+	return throughAgent(ctx, w, func(s *store.Store) (web.Leases, error) { return web.Renew(ctx, s, "", id, d) })
 }
 
 // Release gives leases back. With an error for some, it returns the others.
 func (w *Workspace) Release(ctx context.Context, ids []string) (web.Released, error) {
-	return throughAgent(ctx, w, func(s *store.Store) (web.Released, error) { return web.Release(ctx, s, ids...) })
+	return throughAgent(ctx, w, func(s *store.Store) (web.Released, error) { return web.Release(ctx, s, "", ids...) })
 }
 
 // serves saves starting an agent that could only refuse.

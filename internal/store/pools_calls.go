@@ -145,17 +145,18 @@ func (s *Store) Acquire(ctx context.Context, name string, count int, d time.Dura
 }
 
 // Renew makes a lease last for d from now. A d of 0 is the pool's own lease.
-func (s *Store) Renew(ctx context.Context, id string, d time.Duration) (pool.Lease, error) {
-	a, err := s.call(ctx, Call{Verb: Renew, Lease: id, For: d})
+// A lease of another pool than the one named is not found; an empty name is any pool.
+func (s *Store) Renew(ctx context.Context, name, id string, d time.Duration) (pool.Lease, error) {
+	a, err := s.call(ctx, Call{Verb: Renew, Pool: name, Lease: id, For: d})
 	if err != nil {
 		return pool.Lease{}, err
 	}
 	return a.Leases[0], nil
 }
 
-// ReleaseLease gives a lease's item back.
-func (s *Store) ReleaseLease(ctx context.Context, id string) error {
-	_, err := s.call(ctx, Call{Verb: Release, Lease: id})
+// ReleaseLease gives a lease's item back. The name is as for Renew.
+func (s *Store) ReleaseLease(ctx context.Context, name, id string) error {
+	_, err := s.call(ctx, Call{Verb: Release, Pool: name, Lease: id})
 	return err
 }
 

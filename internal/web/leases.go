@@ -89,7 +89,7 @@ func (d Demand) ask(ctx context.Context, s *store.Store) (Leases, error) {
 		return newLeases(leases...), err
 	}
 	for _, l := range leases {
-		_ = s.ReleaseLease(asking, l.ID) // failing that, it expires
+		_ = s.ReleaseLease(asking, d.Pool, l.ID) // failing that, it expires
 	}
 	return Leases{}, ctx.Err()
 }
@@ -133,18 +133,18 @@ func awaitNews(ctx context.Context, state *store.State, updates <-chan store.Upd
 	}
 }
 
-// Renew makes a lease last for d from now; 0 means the pool's own setting.
-func Renew(ctx context.Context, s *store.Store, id string, d time.Duration) (Leases, error) {
-	lease, err := s.Renew(ctx, id, d)
+// Renew makes a lease last for d from now; 0 means the pool's own setting. An empty name is any pool.
+func Renew(ctx context.Context, s *store.Store, name, id string, d time.Duration) (Leases, error) {
+	lease, err := s.Renew(ctx, name, id, d)
 	return newLeases(lease), err
 }
 
-// Release gives leases back. One that is refused does not keep the others from it.
-func Release(ctx context.Context, s *store.Store, ids ...string) (Released, error) {
+// Release gives back leases of the named pool, or of any. One that is refused does not keep the others from it.
+func Release(ctx context.Context, s *store.Store, name string, ids ...string) (Released, error) {
 	out := Released{Format: Current, IDs: []string{}}
 	var refused []error
 	for _, id := range ids {
-		if err := s.ReleaseLease(ctx, id); err != nil {
+		if err := s.ReleaseLease(ctx, name, id); err != nil {
 			refused = append(refused, fmt.Errorf("%s: %w", id, err))
 		} else {
 			out.IDs = append(out.IDs, id)

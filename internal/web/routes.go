@@ -93,7 +93,7 @@ func (s *Server) renew(r *http.Request) (Leases, error) {
 	if err != nil {
 		return Leases{}, err
 	}
-	return Renew(r.Context(), s.options.Store, id, time.Duration(body.For))
+	return Renew(r.Context(), s.options.Store, r.PathValue("pool"), id, time.Duration(body.For))
 }
 
 func (s *Server) release(r *http.Request) (Released, error) {
@@ -101,7 +101,7 @@ func (s *Server) release(r *http.Request) (Released, error) {
 	if err != nil {
 		return Released{}, err
 	}
-	return Release(r.Context(), s.options.Store, id)
+	return Release(r.Context(), s.options.Store, r.PathValue("pool"), id)
 }
 
 // lease returns the id in a request's path.
