@@ -25,6 +25,7 @@ const (
 	OfSession   Kind = "session"
 	OfInvariant Kind = "invariant"
 	OfTimeout   Kind = "timeout"
+	OfForce     Kind = "force"
 )
 
 // Failure is one reason that a pass did not pass. Secrets are masked.
@@ -65,6 +66,8 @@ func Judge(t *compile.Test, end *engine.Ending, more map[string]value.Value) (o 
 		if f, failed := sessionFailure(t, r, final); failed {
 			f.Message = end.Mask(f.Message)
 			o.Failures = append(o.Failures, f)
+		} else {
+			o.Failures = append(o.Failures, unreached(r, final)...)
 		}
 		for _, mishap := range final.Mishaps {
 			o.Mishaps = append(o.Mishaps, r.Name+": "+mishap)
@@ -96,6 +99,17 @@ func sessionFailure(t *compile.Test, r *compile.Role, final engine.Final) (Failu
 		return Failure{Kind: OfSession, Message: fmt.Sprintf("%s could not start: %s", r.Name, final.Failure)}, final.Failure != "" && !r.MayFail
 	}
 	return Failure{Kind: OfSession, Message: fmt.Sprintf("%s failed in %s: %s", r.Name, where, final.Failure)}, final.Failure != "" && !r.MayFail
+}
+
+// unreached fails the forces that never took effect, as the test then says nothing of the way that it names.
+func unreached(r *compile.Role, final engine.Final) (failures []Failure) {
+	for step := range r.Forced {
+		if !final.Directed[step] {
+			failures = append(failures, Failure{Kind: OfForce, Message: fmt.Sprintf("%s never came to the branches of step %s, which is forced.", r.Name, step.Name)})
+		}
+	}
+	slices.SortFunc(failures, func(a, b Failure) int { return strings.Compare(a.Message, b.Message) })
+	return failures
 }
 
 // violations leaves out a sometimes that never came true, which is a claim about many sessions.

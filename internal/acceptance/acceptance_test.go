@@ -81,6 +81,20 @@ behavior "leap" {
   client = client.user
   step "leap" { do = [action.leap] }
 }
+behavior "detour" {
+  step "ask" {
+    do         = [action.refused]
+    on_failure = step.leave
+    branch { to = step.aside }
+  }
+  step "aside" {
+    branch {
+      percent = 50
+      to      = step.leave
+    }
+  }
+  step "leave" { think = "1s" }
+}
 behavior "refused" {
   step "ask" { do = [action.refused] }
 }`
@@ -167,6 +181,14 @@ func TestVerdicts(t *testing.T) {
 				asserting(`client.a.session.steps[2] == "shop.buy" && client.b.session.steps[2] == "shop.leave" && outcome.sale == 1`),
 		},
 		"a force may end the behavior": {body: "behavior = behavior.shop\nforce {\nstep = step.look\nto = null\n}" + asserting(`session.steps == ["look"]`)},
+		"a force that is never reached fails": {
+			body:    "behavior = behavior.detour\nforce {\nstep = step.aside\nto = null\n}",
+			failure: []string{"detour never came to the branches of step aside, which is forced"},
+		},
+		"as does one that a failure passes by": {
+			body:    "behavior = behavior.detour\nforce {\nstep = step.ask\nto = step.aside\n}",
+			failure: []string{"detour never came to the branches of step ask"},
+		},
 		"repeating clients end with the others": {
 			body: "think = true\nclient \"a\" { behavior = behavior.shop }\nclient \"b\" {\nbehavior = behavior.sell\nrepeat = true\n}\nclient \"c\" {\nbehavior = behavior.idle\nrepeat = true\n}" +
 				asserting(`outcome.sale == 4 && client.b.state.n == 4 && client.b.session.ok && client.c.session.ok`),

@@ -24,7 +24,11 @@ func JudgeCase(t *compile.Test, end *engine.Ending, c faults.Case, seen faults.O
 	if t.Faults.Stage == compile.Mechanism {
 		t = forMechanism(*t, len(c) > 0)
 	}
-	return Judge(t, end, fields{"injected": encode(append(faults.Case{}, c...)), "observed": encode(seen)})
+	o := Judge(t, end, fields{"injected": encode(append(faults.Case{}, c...)), "observed": encode(seen)})
+	if len(c) > 0 { // a fault may well turn a session away from a forced step
+		o.Failures = slices.DeleteFunc(o.Failures, func(f Failure) bool { return f.Kind == OfForce })
+	}
+	return o
 }
 
 // forMechanism lets sessions fail under a fault, and asks only that they do not without one.

@@ -69,7 +69,7 @@ func (e *Engine) Play(now time.Duration, id string, rev Revision, spec Pass) {
 func (e *Engine) cast(part *compile.Role, s *script, it pool.Grant) *role {
 	r := s.run
 	p := &population{roster: newRoster(r, s.Name, r.tally.Sessions(s.Name)), run: r, script: s, end: traffic.Never, ended: true}
-	p.current, p.role, r.populations = p, &role{Role: part}, append(r.populations, p)
+	p.current, p.role, r.populations = p, &role{Role: part, Final: Final{Directed: map[*compile.Step]bool{}}}, append(r.populations, p)
 	if s.Pool != nil {
 		p.stock = e.stockOf(s.Pool.Name)
 		p.stock.idle = slices.Insert(p.stock.idle, 0, &item{it.Ticket, value.Parse(it.Item)})

@@ -24,6 +24,8 @@ type Final struct {
 	State []value.Value
 	// Steps are those that it entered. One of a behavior that it called is "behavior.step".
 	Steps []string
+	// Directed holds the forced steps that came to their branches.
+	Directed map[*compile.Step]bool
 	// Failure is why it could not start, or why its session failed.
 	Failure string
 	// Late is set if the test's timeout ended its session.
@@ -80,7 +82,7 @@ func (e *Engine) noteStep(r *role, name string) {
 // direct has the last word on where a role's client goes from a step.
 func (r *role) direct(t *task, way compile.Way) compile.Way {
 	if forced, ok := r.Forced[t.step]; ok && way.Exit != compile.ExitFailure && way.Exit != compile.ExitUncaught {
-		way = forced
+		way, r.Directed[t.step] = forced, true
 	}
 	if c := t.client; t == &c.main && c.phase == inSession && c.departure != nil {
 		t.callers, way.To = t.callers[:0], nil // it has been told to end
