@@ -62,16 +62,16 @@ func AppendReply(dst []byte, r *model.Reply) []byte {
 func ParseBatch(msg []byte, b *model.Batch) (startByUnixMilli int64, err error) {
 	b.Reset()
 	for f := (fields{rest: msg, err: &err}); f.next(); {
-		switch f.number {
-		case 1:
+		switch f.tag {
+		case sized | 1:
 			b.Calls = append(b.Calls, parseCall(f.nested()))
-		case 2:
+		case sized | 2, number | 2:
 			b.Cancel = parseList(b.Cancel, &f)
-		case 3:
+		case sized | 3, number | 3:
 			b.EndedClients = parseList(b.EndedClients, &f)
-		case 4:
+		case sized | 4, number | 4:
 			b.ForgetTemplates = parseList(b.ForgetTemplates, &f)
-		case 5:
+		case number | 5:
 			startByUnixMilli = int64(f.value)
 		}
 	}
@@ -80,18 +80,18 @@ func ParseBatch(msg []byte, b *model.Batch) (startByUnixMilli int64, err error) 
 
 func parseCall(f fields) (c model.Call) {
 	for f.next() {
-		switch f.number {
-		case 1:
+		switch f.tag {
+		case number | 1:
 			c.ID = f.value
-		case 2:
+		case number | 2:
 			c.Template = uint32(f.value)
-		case 3:
+		case number | 3:
 			c.Client = f.value
-		case 4:
+		case sized | 4:
 			c.Args = f.bytes
-		case 5:
+		case number | 5:
 			c.Timeout = time.Duration(f.value)
-		case 6:
+		case number | 6:
 			c.Trace = f.value != 0
 		}
 	}
@@ -103,7 +103,7 @@ func parseCall(f fields) (c model.Call) {
 func ParseReplies(msg []byte, dst []model.Reply) ([]model.Reply, error) {
 	var err error
 	for f := (fields{rest: msg, err: &err}); f.next(); {
-		if f.number == 1 {
+		if f.tag == sized|1 {
 			dst = append(dst, parseReply(f.nested()))
 		}
 	}
@@ -112,25 +112,25 @@ func ParseReplies(msg []byte, dst []model.Reply) ([]model.Reply, error) {
 
 func parseReply(f fields) (r model.Reply) {
 	for f.next() {
-		switch f.number {
-		case 1:
+		switch f.tag {
+		case number | 1:
 			r.ID = f.value
-		case 2:
+		case number | 2:
 			r.Status = model.Status(f.value)
-		case 3:
+		case sized | 3:
 			r.Result = Text(f.bytes)
-		case 4:
+		case number | 4:
 			r.Service = time.Duration(f.value)
-		case 5:
+		case number | 5:
 			r.Queued = time.Duration(f.value)
-		case 6:
+		case sized | 6, number | 6:
 			r.Timings = parseList(r.Timings, &f)
-		case 7:
+		case sized | 7:
 			// Copied, since a kind or a sample that is kept would pin the whole message.
 			r.ErrorKind = string(f.bytes)
-		case 8:
+		case sized | 8:
 			r.Error = string(f.bytes)
-		case 9:
+		case sized | 9:
 			r.Trace = Text(f.bytes)
 		}
 	}
@@ -185,14 +185,22 @@ func closeMessage(dst []byte, start int) []byte {
 
 var errMalformed = errors.New("malformed protobuf message")
 
+// tag is a field's wire type and number, as in sized | 3. A known number of
+// another type matches no case, and is passed over as protobuf prescribes.
+type tag uint64
+
+const (
+	number = tag(protowire.VarintType) << 32
+	sized  = tag(protowire.BytesType) << 32
+)
+
 // fields walks the fields of one message.
 type fields struct {
-	rest   []byte
-	err    *error
-	number protowire.Number
-	kind   protowire.Type
-	value  uint64
-	bytes  []byte
+	rest  []byte
+	err   *error
+	tag   tag
+	value uint64
+	bytes []byte
 }
 
 func (f *fields) nested() fields { return fields{rest: f.bytes, err: f.err} }
@@ -201,18 +209,18 @@ func (f *fields) next() bool {
 	if len(f.rest) == 0 {
 		return false
 	}
-	var n int
-	if f.number, f.kind, n = protowire.ConsumeTag(f.rest); !f.skip(n) {
+	field, kind, n := protowire.ConsumeTag(f.rest)
+	if !f.skip(n) {
 		return false
 	}
-	f.value, f.bytes = 0, nil
-	switch f.kind {
+	f.tag = tag(kind)<<32 | tag(field)
+	switch kind {
 	case protowire.VarintType:
 		f.value, n = protowire.ConsumeVarint(f.rest)
 	case protowire.BytesType:
 		f.bytes, n = protowire.ConsumeBytes(f.rest)
 	default:
-		n = protowire.ConsumeFieldValue(f.number, f.kind, f.rest)
+		n = protowire.ConsumeFieldValue(field, kind, f.rest)
 	}
 	return f.skip(n)
 }
@@ -228,7 +236,7 @@ func (f *fields) skip(n int) bool {
 
 // parseList reads a repeated number, packed or not.
 func parseList[T integer](dst []T, f *fields) []T {
-	if f.kind == protowire.VarintType {
+	if f.tag&sized == 0 {
 		return append(dst, T(f.value))
 	}
 	for packed := f.nested(); len(packed.rest) > 0; {
