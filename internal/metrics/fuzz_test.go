@@ -1,0 +1,37 @@
+package metrics
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/fuzztest"
+	"github.com/simload/simload/internal/model"
+)
+
+// FuzzSample holds that stored figures are refused, or else can be added up, summarised and stored again.
+func FuzzSample(f *testing.F) {
+	small := new(Tally)
+	small.Series(Key{Action: "a"}).Latency.RecordPaced(3*time.Second, time.Second)
+	var corpus [][]byte
+	for _, tally := range []*Tally{small, fill(new(Tally))} {
+		data, err := tally.MarshalBinary()
+		if err != nil {
+			f.Fatal(err)
+		}
+		corpus = append(corpus, append([]byte("{}\n"), data...))
+	}
+	fuzztest.Run(f, 1500, corpus, func(t *testing.T, data []byte) {
+		var s Sample
+		if s.UnmarshalBinary(data) != nil {
+			return
+		}
+		var sum, again Tally
+		sum.Merge(s.Tally)
+		sum.Summarize(time.Second, model.Declared{})
+		stored := encode(t, &sum)
+		if err := again.UnmarshalBinary(stored); err != nil || !bytes.Equal(encode(t, &again), stored) {
+			t.Fatalf("what was read cannot be stored and read again: %v", err)
+		}
+	})
+}
