@@ -27,7 +27,7 @@ type row struct {
 
 // rows lists the layers from the ground up. A package imports from its own row and earlier ones.
 var rows = []row{
-	{true, []string{"internal/value", "internal/schema", "internal/model", "internal/ink", "internal/suggest", "internal/table"}},
+	{true, []string{"internal/value", "internal/schema", "internal/model", "internal/ink", "internal/limit", "internal/suggest", "internal/tz", "internal/table"}},
 	{false, []string{"plugins/...", "internal/wire", "internal/collector"}},
 	{false, []string{"providers/..."}},
 	{true, []string{"hclspec/..."}},
@@ -181,7 +181,7 @@ func (s source) impurities() (found []string) {
 
 func (s source) impure(qualifier, name string) bool {
 	// This file embeds the zone data, so a name resolves on any machine.
-	if s.name == "internal/traffic/zone.go" && name == "LoadLocation" {
+	if s.name == "internal/tz/tz.go" && name == "LoadLocation" {
 		return false
 	}
 	for imported, local := range s.imports {
