@@ -7,11 +7,12 @@ package hclspec
 
 import (
 	"maps"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/simload/simload/internal/limit"
 )
 
 // FS is where files come from. Names are slash paths, relative to the
@@ -57,6 +58,8 @@ type Config struct {
 	variables map[string]cty.Value
 	locals    map[string]cty.Value
 	required  map[string]RequiredProvider
+	// sourceFolders are those whose files were read, in that order.
+	sourceFolders []string
 
 	backend        Backend
 	backendUnknown bool
@@ -111,7 +114,7 @@ func (c *Config) EvalContext() *hcl.EvalContext {
 // ReadFile reads a data file whose name is relative to the configuration file
 // that mentions it. A file over 256 MiB is an error.
 func (c *Config) ReadFile(name, mentionedIn string) ([]byte, error) {
-	return c.read(beside(mentionedIn, name), maxDataBytes)
+	return c.read(beside(mentionedIn, name), limit.DataBytes)
 }
 
 // fileFunction returns file(name), which reads text from beside the configuration.
@@ -125,10 +128,11 @@ func (c *Config) fileFunction() function.Function {
 			if err != nil {
 				return cty.NilVal, function.NewArgErrorf(0, "%q cannot be read: %s", name, err)
 			}
-			if !isUTF8(data) {
+			text, ok := decodeText(data)
+			if !ok {
 				return cty.NilVal, function.NewArgErrorf(0, "%q is not UTF-8 text", name)
 			}
-			return cty.StringVal(strings.TrimPrefix(string(data), byteOrderMark)), nil
+			return cty.StringVal(string(text)), nil
 		},
 	})
 }

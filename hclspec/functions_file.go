@@ -14,15 +14,15 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
-	"github.com/simload/simload/internal/table"
 )
 
 // dataFunctions returns the functions, besides file, that read a data file.
 func (c *Config) dataFunctions() map[string]function.Function {
 	return map[string]function.Function{
-		"csv":          c.decoding(cty.DynamicPseudoType, csvRows),
-		"filebase64":   c.decoding(cty.String, base64Content),
+		"csv":          c.csvFunction(),
+		"filebase64":   c.base64Function(),
 		"templatefile": c.templateFunction(),
 	}
 }
@@ -35,40 +35,11 @@ func (c *Config) readArgument(name string) ([]byte, error) {
 	return content, nil
 }
 
-func (c *Config) decoding(result cty.Type, decode func(name string, content []byte) (cty.Value, error)) function.Function {
-	return strict(result, parameters(cty.String, "name"), nil, func(args []cty.Value) (cty.Value, error) {
+func (c *Config) base64Function() function.Function {
+	return strict(cty.String, parameters(cty.String, "name"), nil, func(args []cty.Value) (cty.Value, error) {
 		content, err := c.readArgument(args[0].AsString())
-		if err != nil {
-			return cty.NilVal, err
-		}
-		return decode(args[0].AsString(), content)
+		return cty.StringVal(base64.StdEncoding.EncodeToString(content)), err
 	})
-}
-
-func base64Content(_ string, content []byte) (cty.Value, error) {
-	return cty.StringVal(base64.StdEncoding.EncodeToString(content)), nil
-}
-
-func csvRows(name string, content []byte) (cty.Value, error) {
-	t, err := table.Read(name, content)
-	if err != nil {
-		return cty.NilVal, err
-	}
-	object := func(row table.Row) cty.Value {
-		fields := make(map[string]cty.Value, len(row.Cells))
-		for i, cell := range row.Cells {
-			fields[t.Header.Cells[i]] = cty.StringVal(cell)
-		}
-		return cty.ObjectVal(fields)
-	}
-	if len(t.Rows) == 0 {
-		return cty.ListValEmpty(object(t.Header).Type()), nil
-	}
-	rows := make([]cty.Value, len(t.Rows))
-	for i, row := range t.Rows {
-		rows[i] = object(row)
-	}
-	return cty.ListVal(rows), nil
 }
 
 // templateFunction returns templatefile(name, vars). It reads a file once, even
@@ -100,16 +71,18 @@ func (c *Config) parseTemplate(name string) (hcl.Expression, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !isUTF8(content) {
+	if len(content) > limit.SourceBytes {
+		return nil, function.NewArgErrorf(0, "%q cannot be a template: %s", name, limit.TooLarge(limit.SourceBytes))
+	}
+	content, ok := sourceText(content)
+	if !ok {
 		return nil, function.NewArgErrorf(0, "%q is not UTF-8 text", name)
 	}
-	content = []byte(strings.TrimPrefix(string(content), byteOrderMark))
-	// As a heredoc, one line down, the template can be measured as any source is.
-	if at := tooDeep(append([]byte("<<END_OF_TEMPLATE\n"), content...), name); at != nil {
-		return nil, fmt.Errorf("%s line %d is nested too deeply", name, at.Start.Line-1)
+	if refusal := limit.Syntax(hclsyntax.LexTemplate, content, name); refusal != nil {
+		return nil, firstError(hcl.Diagnostics{refusal})
 	}
 	template, diags := hclsyntax.ParseTemplate(content, name, hcl.InitialPos)
-	return template, templateError(diags)
+	return template, firstError(diags)
 }
 
 func render(template hcl.Expression, vars cty.Value, functions map[string]function.Function) (cty.Value, error) {
@@ -127,11 +100,11 @@ func render(template hcl.Expression, vars cty.Value, functions map[string]functi
 			return cty.NilVal, fmt.Errorf("%s line %d uses %s, which is not among the values given%s", at.Filename, at.Start.Line, use.RootName(), strings.TrimSuffix("."+hint, "."))
 		}
 	}
-	v, diags := template.Value(&hcl.EvalContext{Variables: variables, Functions: functions})
-	return v, templateError(diags)
+	v, diags := limit.Evaluate(template, &hcl.EvalContext{Variables: variables, Functions: functions})
+	return v, firstError(diags)
 }
 
-func templateError(diags hcl.Diagnostics) error {
+func firstError(diags hcl.Diagnostics) error {
 	if !diags.HasErrors() {
 		return nil
 	}

@@ -1,5 +1,7 @@
 package hclspec
 
+import "github.com/simload/simload/internal/table"
+
 // A shape is what one type of block may hold.
 type shape struct {
 	labels             []string
@@ -81,7 +83,7 @@ var stepShape = &shape{
 	},
 }
 
-var seriesShape = &shape{required: []string{"file"}, optional: []string{"time", "value", "from", "until", "compress_to", "peak"}}
+var seriesShape = &shape{required: []string{"file"}, optional: append([]string{"time", "value", "from", "until", "compress_to", "peak"}, table.Settings()...)}
 
 var areaShape = &shape{optional: []string{"center", "radius_m", "geojson"}}
 

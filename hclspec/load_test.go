@@ -100,7 +100,7 @@ func TestProviderTypes(t *testing.T) {
 
 func TestProblems(t *testing.T) {
 	const tooDeep = "m.sim.hcl:1: Nested too deeply: A file may nest 200 levels deep, and an expression may chain 5000 operators."
-	const notUTF8 = "File is not UTF-8: m.sim.hcl is in another encoding, such as UTF-16 or Latin-1. Save it as UTF-8."
+	const notUTF8 = "File is not UTF-8: m.sim.hcl is in another encoding, such as Latin-1. Save it as UTF-8."
 	nest := func(n int) string {
 		return "locals { a = " + strings.Repeat("[", n-1) + strings.Repeat("]", n-1) + " }"
 	}
@@ -168,7 +168,7 @@ locals {
 
 func TestEmptyFolder(t *testing.T) {
 	_, got := load(files{"main.hcl": ""})
-	if want := "No configuration files: This folder has no *.sim.hcl file. Write one, or name another folder with -chdir."; !slices.Equal(got, []string{want}) {
+	if want := "No configuration files: This folder has no *.sim.hcl file. Write one with `simload init`, or name another folder with -chdir."; !slices.Equal(got, []string{want}) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -183,4 +183,26 @@ func TestIncludeLoadsEachFolderOnceWithItsOwnFiles(t *testing.T) {
 		"teams/a/t.tpl":        "(${v})",
 		"teams/b[1]/x.csv":     "n\nB\n",
 	})
+}
+
+func TestTestsAreReadFromIncludedFoldersOnce(t *testing.T) {
+	fsys := fstest.MapFS{}
+	for name, text := range map[string]string{
+		"main.sim.hcl":             `simload { include = ["teams/*", "."] }`,
+		"z.simtest.hcl":            `test "top" {}`,
+		"teams/a[1]/a.sim.hcl":     `simload { include = ["../*"] }`,
+		"teams/a[1]/a.simtest.hcl": `test "team" { params = file("x.txt") }`,
+		"teams/a[1]/x.txt":         "A",
+		"other/o.simtest.hcl":      `test "other" {}`,
+	} {
+		fsys[name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	cfg, diags := hclspec.Load(fsys, hclspec.Options{})
+	tests, more := cfg.LoadTests()
+	if diags = diags.Extend(more); diags.HasErrors() || len(tests) != 2 || tests[0].Name() != "top" || tests[1].Name() != "team" {
+		t.Fatalf("got %d tests and %v, want top and team", len(tests), diags)
+	}
+	if v, diags := tests[1].Arguments["params"].Expr.Value(cfg.EvalContext()); diags.HasErrors() || v.AsString() != "A" {
+		t.Errorf("the file beside the test reads as %#v, with %v", v, diags)
+	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/tz"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -25,7 +26,7 @@ func (l Load) curve(r run) *traffic.Curve {
 	case !l.Repeat:
 		return l.lap()
 	}
-	zone, _ := traffic.Zone(l.Timezone) // nil when there is none
+	zone, _ := tz.Load(l.Timezone) // nil when there is none
 	return l.lap().Repeat(zone).From(r.now.Add(-r.elapsed))
 }
 

@@ -16,7 +16,7 @@ import (
 	notice "github.com/simload/simload/internal/notify"
 	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/tz"
 )
 
 const (
@@ -200,7 +200,7 @@ func (n *notices) announce(ctx context.Context, now time.Time) {
 		}
 		n.announced[name] = announcement{s.Next, s.Order.Config}
 		start := s.Next.UTC()
-		if zone, err := traffic.Zone(s.Timezone); err == nil {
+		if zone, err := tz.Load(s.Timezone); err == nil {
 			start = start.In(zone)
 		}
 		if simulation := n.simulation(ctx, s.Order.Config, name); simulation != nil {

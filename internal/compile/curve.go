@@ -11,7 +11,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/tz"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -38,7 +40,7 @@ func (c *compiler) curve(b *hclspec.Block) *traffic.Curve {
 	case !traffic.FitsCalendar(length):
 		c.errorf(argument(b, "timezone").Range(), "Curve does not fit a day", "With a timezone, a curve must divide a day evenly or be whole days long, and this one lasts %s.", value.FormatDuration(length))
 	default:
-		zone, _ := traffic.Zone(name) // isZone has passed it
+		zone, _ := tz.Load(name) // isZone has passed it
 		return curve.Repeat(zone)
 	}
 	return nil
@@ -49,7 +51,7 @@ func isZone(v value.Value) error {
 	if err != nil {
 		return err
 	}
-	if _, err := traffic.Zone(name); err != nil {
+	if _, err := tz.Load(name); err != nil {
 		return fmt.Errorf(`%w; write one such as "America/Chicago" or "UTC"`, err)
 	}
 	return nil
@@ -139,7 +141,7 @@ func (c *compiler) chosenCurve(e hcl.Expression) string {
 	}
 	ctx := c.constants.NewChild()
 	ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(curves)}
-	v, diags := e.Value(ctx)
+	v, diags := limit.Evaluate(e, ctx)
 	if v, _ = v.Unmark(); !diags.HasErrors() && !v.IsKnown() {
 		return ""
 	}

@@ -113,14 +113,14 @@ func (b *binding) checkArguments(check *hclspec.Block, fields []schema.Field, sc
 	}
 	pool, at := b.pools[0], argument(check, "uses").Range()
 	for _, f := range fields {
-		switch {
+		switch column := columnFor(f.Name, pool.columns); {
 		case !f.Item || block.Arguments[f.Name] != nil || check.Incomplete || !ok:
-		case pool.columns != nil && !slices.Contains(pool.columns, f.Name):
+		case pool.columns != nil && !slices.Contains(pool.columns, column):
 			block.Incomplete = true
 			b.errorf(at, "Unknown column", "%s reads the column %q, which the items of pool.%s lack. Add it, or give the value as with = { %[2]s = self.item.COLUMN }.%[4]s",
 				check.Uses, f.Name, pool.Name, suggest.Hint(f.Name, pool.columns))
 		default:
-			block.Arguments[f.Name] = &hcl.Attribute{Name: f.Name, Expr: columnAt(f.Name, at), NameRange: at}
+			block.Arguments[f.Name] = &hcl.Attribute{Name: f.Name, Expr: columnAt(column, at), NameRange: at}
 		}
 	}
 	return block

@@ -32,6 +32,9 @@ type itemList struct {
 	hasSecrets bool
 	// file is where the items came from. It is looked for only after a fault.
 	file *table.Table
+	// written is nil unless the items come from a file. names caches what it says of each column.
+	written spellings
+	names   map[string]string
 }
 
 // poolItems leaves p with no columns if its items are at fault or not known.
@@ -40,17 +43,21 @@ func (c *compiler) poolItems(p *Pool, b *hclspec.Block) {
 	key, keyKnown := c.constant("key", argument(b, "key"), isString)
 	listed := c.sensitiveColumns(argument(b, "sensitive"))
 	l.hasSecrets = len(listed) > 0
-	if l.e == nil || !l.generate() && !l.read(c.bulk("items", l.e)) {
+	if l.e == nil {
 		return
 	}
-	for _, column := range listed {
-		if l.hasColumn(column.name, column.at) {
-			l.columns[column.name] = true
-		}
+	if len(c.csvCalls(l.e, map[string]bool{})) > 0 {
+		l.respell(append([]entry{{name: textOf(key)}}, listed...))
+	}
+	if !l.generate() && !l.read(c.bulk("items", l.e)) {
+		return
 	}
 	p.columns = keys(l.columns)
+	for _, column := range listed {
+		l.hide(column, p.columns)
+	}
 	p.Sensitive = slices.DeleteFunc(keys(l.columns), func(name string) bool { return !l.columns[name] })
-	if name := textOf(key); keyKnown && l.hasColumn(name, argument(b, "key").Range()) {
+	if name := columnFor(textOf(key), p.columns); keyKnown && l.hasColumn(name, argument(b, "key").Range()) {
 		if p.Keys, p.KeyIsSensitive = l.keys(name), l.columns[name]; p.Keys != nil {
 			p.Rows = l.rows
 		}
@@ -128,7 +135,7 @@ func (l *itemList) add(row cty.Value, secret bool) bool {
 		return l.refuse(`items[%d] is not an object, such as { id = "a" }.`, len(l.rows))
 	}
 	l.buffer = append(l.buffer[:0], '{')
-	for key, cell := range row.Elements() {
+	for key, cell := range l.respelled(row).Elements() {
 		v, err := expr.FromCty(cell)
 		if err != nil {
 			return cell.IsWhollyKnown() && l.refuse("items[%d] cannot be stored: %s.", len(l.rows), err)

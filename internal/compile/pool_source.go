@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/table"
 	"github.com/simload/simload/internal/value"
 )
@@ -15,20 +16,43 @@ import (
 // them row for row on a column, or on lacking it.
 func (l *itemList) findFile(column string) {
 	l.file = nil
-	for _, name := range l.csvNames(l.e, map[string]bool{}) {
-		content, err := l.cfg.ReadFile(name, ".")
-		if err != nil {
-			continue
-		}
-		if t, err := table.Read(name, content); err == nil && l.agrees(t, column) {
+	for _, call := range l.csvCalls(l.e, map[string]bool{}) {
+		if t := l.reread(call); t != nil && l.agrees(t, column) {
 			l.file = t
 			return
 		}
 	}
 }
 
+// reread returns the table behind a call of csv(), or nil if that is secret or unknown.
+func (c *compiler) reread(call *hclsyntax.FunctionCallExpr) *table.Table {
+	var args [2]value.Value
+	for i, arg := range call.Args[:min(len(call.Args), len(args))] {
+		v, ok := c.fold(arg)
+		if !ok || v.ContainsMarked() {
+			return nil
+		}
+		args[i], _ = expr.FromCty(v) // null then names no file
+	}
+	var format table.Format
+	for _, setting := range table.Settings() {
+		if v, has := args[1].Field(setting); has && !v.IsNull() && format.Set(setting, textOf(v)) != nil {
+			return nil
+		}
+	}
+	content, err := c.cfg.ReadFile(textOf(args[0]), ".")
+	if err != nil {
+		return nil
+	}
+	t, err := table.Read(textOf(args[0]), content, format)
+	if err != nil {
+		return nil
+	}
+	return t
+}
+
 func (l *itemList) agrees(t *table.Table, column string) bool {
-	at := slices.Index(t.Header.Cells, column)
+	at := slices.Index(t.Header.Cells, columnFor(column, t.Header.Cells))
 	return slices.EqualFunc(l.rows, t.Rows, func(row string, source table.Row) bool {
 		cell, has := value.Parse(row).Field(column)
 		if !has || at < 0 {
@@ -38,24 +62,22 @@ func (l *itemList) agrees(t *table.Table, column string) bool {
 	})
 }
 
-// csvNames lists the files that e gives to csv(), itself or through locals.
-func (c *compiler) csvNames(e hcl.Expression, seen map[string]bool) (names []string) {
+// csvCalls lists the calls of csv() that e makes, itself or through locals.
+func (c *compiler) csvCalls(e hcl.Expression, seen map[string]bool) (calls []*hclsyntax.FunctionCallExpr) {
 	visit(e, func(n hclsyntax.Node) {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == "csv" && len(call.Args) == 1 {
-			if v, ok := c.fold(call.Args[0]); ok && !v.IsMarked() && !v.IsNull() && v.Type() == cty.String {
-				names = append(names, v.AsString())
-			}
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == "csv" {
+			calls = append(calls, call)
 		}
 	})
 	for _, t := range e.Variables() {
 		if name, _ := nameAt(t, 1); t.RootName() == "local" && !seen[name] {
 			seen[name] = true
 			if source := c.localSource(name); source != nil {
-				names = append(names, c.csvNames(source, seen)...)
+				calls = append(calls, c.csvCalls(source, seen)...)
 			}
 		}
 	}
-	return names
+	return calls
 }
 
 func (c *compiler) localSource(name string) hcl.Expression {

@@ -58,6 +58,17 @@ func stampOf(v value.Value) *table.Stamp {
 	return nil
 }
 
+// setsFormat is a rule that also keeps what it passes.
+func setsFormat(format *table.Format, setting string) rule {
+	return func(v value.Value) error {
+		text, err := v.AsString()
+		if err != nil {
+			return err
+		}
+		return format.Set(setting, text)
+	}
+}
+
 // samples returns the rows that a series block selects, or nil.
 func (c *compiler) samples(b *hclspec.Block) []table.Sample {
 	file := argument(b, "file")
@@ -67,11 +78,15 @@ func (c *compiler) samples(b *hclspec.Block) []table.Sample {
 	s.Value, _ = c.optional(b, "value", isString, &whole).AsString()
 	s.From = stampOf(c.optional(b, "from", isStamp, &whole))
 	s.Until = stampOf(c.optional(b, "until", isStamp, &whole))
+	var format table.Format
+	for _, setting := range table.Settings() {
+		c.optional(b, setting, setsFormat(&format, setting), &whole)
+	}
 	if !whole {
 		return nil
 	}
 	var samples []table.Sample
-	t, err := table.Read(name, content)
+	t, err := table.Read(name, content, format)
 	if err == nil {
 		samples, err = t.Series(s)
 	}

@@ -73,7 +73,22 @@ func (d *Diagnostics) format(name string, text []byte) []byte {
 	if d.Diagnostics, d.Files[name] = d.Extend(diags), file; diags.HasErrors() {
 		return text
 	}
-	return hclwrite.Format(text)
+	canonical := hclwrite.Format(file.Bytes)
+	if bytes.Equal(canonical, file.Bytes) {
+		return text
+	}
+	return savedLike(text, canonical)
+}
+
+// savedLike gives UTF-8 text with LF line ends the byte-order mark and the CRLFs that its original had.
+func savedLike(original, text []byte) []byte {
+	if bytes.Contains(original, []byte("\r\n")) {
+		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
+	}
+	if mark := []byte("\uFEFF"); bytes.HasPrefix(original, mark) {
+		return append(mark, text...)
+	}
+	return text
 }
 
 // rewrite keeps a file's permissions, and writes through a link to it.

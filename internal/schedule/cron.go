@@ -10,7 +10,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/tz"
 )
 
 var parser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
@@ -25,7 +25,7 @@ func Next(line, timezone string, after time.Time) (time.Time, error) {
 	}
 	zone := time.UTC
 	if timezone != "" {
-		if zone, err = traffic.Zone(timezone); err != nil {
+		if zone, err = tz.Load(timezone); err != nil {
 			return time.Time{}, err
 		}
 	}

@@ -1,5 +1,6 @@
 // Package table reads delimited data files, as people and spreadsheets save
-// them. What could be read in two ways is an error, never a guess.
+// them. What could be read in two ways is an error that names the setting
+// which settles it, never a guess.
 package table
 
 import (
@@ -14,21 +15,21 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/simload/simload/internal/suggest"
 )
 
-// separators are those that a file may use; the first is the default.
-const separators = ",;\t|"
+// maxCells bounds memory, which a file's size alone does not: a cell of one byte costs many.
+const maxCells = 25_000_000
 
 // Table is a file's rows under its header.
 type Table struct {
-	File      string
-	Separator rune
+	File string
 	// Header holds the columns' names, which differ and are not empty.
 	Header Row
 	// Rows leaves out the empty ones. Each has a cell for every column.
 	Rows []Row
+
+	// format has the separator that was found.
+	format Format
 }
 
 // Row is one record. Its cells are text, so an id keeps its leading zeros.
@@ -38,178 +39,173 @@ type Row struct {
 	Cells []string
 }
 
-// Errorf returns an error that names the file and one of its lines.
-func (t *Table) Errorf(line int, format string, args ...any) error {
+func (t *Table) errorf(line int, format string, args ...any) error {
 	return fmt.Errorf("%s line %d: %w", t.File, line, fmt.Errorf(format, args...))
 }
 
-// Column returns the index of the column of that name.
-func (t *Table) Column(name string) (int, error) {
-	if i := slices.Index(t.Header.Cells, name); i >= 0 {
-		return i, nil
+// Read parses the content of the named file.
+func Read(file string, content []byte, format Format) (*Table, error) {
+	t := &Table{File: file, format: format}
+	text, err := t.decode(content)
+	if err != nil {
+		return nil, err
 	}
-	return 0, t.Errorf(t.Header.Line, "there is no column %q among %q.%s", name, t.Header.Cells, suggest.Hint(name, t.Header.Cells))
+	found, err := t.findLayout(text)
+	if err != nil {
+		return nil, err
+	}
+	t.format.separator = found.separator
+	if err := t.parse(fromLine(text, found.header), found.header); err != nil {
+		return nil, err
+	}
+	return t, t.checkColumns()
 }
 
-// Read parses the content of the named file. Its first row names the columns,
-// and shows what separates them.
-func Read(file string, content []byte) (*Table, error) {
-	t := &Table{File: file}
+// decode returns UTF-8 with LF line ends.
+func (t *Table) decode(content []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
+		return nil, fmt.Errorf("%s: %w", t.File, err)
 	}
-	if !bytes.Contains(text, []byte("\n")) {
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	if bytes.IndexByte(text, '\r') >= 0 {
+		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}
 	n := 0
 	for line := range bytes.Lines(text) {
 		if n++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, t.Errorf(n, "this is not UTF-8 text; save the file as CSV in UTF-8")
+			return nil, t.errorf(n, "this is not UTF-8 text; save the file as CSV in UTF-8")
+		}
+		if len(line) > maxLineBytes {
+			return nil, t.errorf(n, "this line is longer than the limit of %d MiB", maxLineBytes>>20)
 		}
 	}
-	var fits []*Table
-	var failure error
-	for _, separator := range candidates(text) {
-		t := &Table{File: file, Separator: separator}
-		if err := t.parse(text); err == nil {
-			fits = append(fits, t)
-		} else if failure == nil {
-			failure = err
-		}
-	}
-	switch len(fits) {
-	case 0:
-		return nil, failure
-	case 1:
-		return fits[0], nil
-	}
-	return nil, t.Errorf(fits[0].Header.Line, "both %q and %q could separate the columns; put the names in double quotes", fits[0].Separator, fits[1].Separator)
+	return text, nil
 }
 
-// candidates returns the separators that the first row has outside quotes, the
-// most frequent first.
-func candidates(text []byte) (found []rune) {
-	counts, quoted := map[rune]int{}, false
-	for _, b := range bytes.TrimSpace(text) {
-		if b == '"' {
-			quoted = !quoted
-		} else if b == '\n' && !quoted {
-			break
-		} else if r := rune(b); !quoted && strings.ContainsRune(separators, r) {
-			if counts[r]++; counts[r] == 1 {
-				found = append(found, r)
-			}
-		}
+// maxLineBytes bounds the cells of one row, which are all read before they can be counted.
+const maxLineBytes = 16 << 20
+
+func fromLine(text []byte, line int) []byte {
+	for ; line > 1 && len(text) > 0; line-- {
+		_, text, _ = bytes.Cut(text, []byte("\n"))
 	}
-	if len(found) == 0 {
-		return []rune{rune(separators[0])}
-	}
-	slices.SortStableFunc(found, func(a, b rune) int { return counts[b] - counts[a] })
-	return found
+	return text
 }
 
-func blank(cells []string) bool {
-	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
+func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
+
+// filled returns cells without the blank ones at the end.
+func filled(cells []string) []string {
+	for len(cells) > 0 && isBlank(cells[len(cells)-1]) {
+		cells = cells[:len(cells)-1]
+	}
+	return cells
 }
 
-// records puts every row that is not empty in Rows, the header too.
-func (t *Table) records(text []byte) error {
+func newReader(text []byte, separator rune) *csv.Reader {
 	r := csv.NewReader(bytes.NewReader(text))
-	r.Comma, r.FieldsPerRecord = t.Separator, -1
-	// A space after a separator is layout if the header has one, and otherwise data.
-	first, _, _ := bytes.Cut(bytes.TrimSpace(text), []byte("\n"))
-	r.TrimLeadingSpace = t.Separator != '\t' && bytes.Contains(first, []byte(string(t.Separator)+" "))
-	lines := slices.Collect(bytes.Lines(text))
-	for {
+	r.Comma, r.FieldsPerRecord = separator, -1
+	return r
+}
+
+// parse reads text, which starts with the header, on that line of the file.
+func (t *Table) parse(text []byte, line int) error {
+	r, separator := newReader(text, t.format.separator), string(t.format.separator)
+	// Spaces beside a separator are layout if the header has them too, and otherwise data.
+	first, _, _ := bytes.Cut(text, []byte("\n"))
+	r.TrimLeadingSpace = !isBlank(separator) && bytes.Contains(first, []byte(separator+" "))
+	padded := bytes.Contains(first, []byte(" "+separator))
+	for count := 0; ; {
 		cells, err := r.Read()
 		if errors.Is(err, io.EOF) {
-			return nil
+			return t.checkRows()
 		} else if fault, ok := errors.AsType[*csv.ParseError](err); ok {
-			return t.Errorf(fault.StartLine, `%w; put such a value in double quotes, and write each " in it twice`, fault.Err)
+			return t.errorf(line-1+fault.StartLine, `%w; put such a value in double quotes, and write each " in it twice`, fault.Err)
+		} else if err != nil {
+			return err
 		}
-		if blank(cells) {
+		if len(filled(cells)) == 0 {
 			continue
 		}
-		for i, cell := range cells {
-			if line, _ := r.FieldPos(i); len(t.Rows) > 0 && strings.Contains(cell, "\n") {
-				cells[i] = withLineEnds(cell, lines[line-1:])
+		at, _ := r.FieldPos(0)
+		row := Row{line - 1 + at, cells}
+		if count += len(cells); count > maxCells {
+			return t.errorf(row.Line, "the file has more than the limit of %d million cells; leave out the columns or rows that are not needed", maxCells/1_000_000)
+		}
+		if padded || t.Header.Cells == nil {
+			for i := range cells {
+				cells[i] = strings.TrimSpace(cells[i])
 			}
 		}
-		line, _ := r.FieldPos(0)
-		t.Rows = append(t.Rows, Row{line, cells})
-	}
-}
-
-// withLineEnds gives a quoted value back the CRLFs that encoding/csv has made
-// LFs. The value starts on the first of lines.
-func withLineEnds(cell string, lines [][]byte) string {
-	parts := strings.Split(cell, "\n")
-	for i := range parts[:len(parts)-1] {
-		if bytes.HasSuffix(lines[i], []byte("\r\n")) {
-			parts[i] += "\r"
+		if t.Header.Cells == nil {
+			t.Header = row
+		} else {
+			t.Rows = append(t.Rows, row)
 		}
 	}
-	return strings.Join(parts, "\n")
 }
 
-func (t *Table) parse(text []byte) error {
-	if err := t.records(text); err != nil {
-		return err
-	}
-	if len(t.Rows) == 0 {
-		return t.Errorf(1, "the file is empty; it needs a row of column names")
-	}
-	t.Header, t.Rows = t.Rows[0], t.Rows[1:]
-	for i, name := range t.Header.Cells {
-		if t.Header.Cells[i] = strings.TrimSpace(name); strings.Contains(name, "\r") {
-			return t.Errorf(t.Header.Line, "some lines end in a carriage return alone; save the file with LF or CRLF line ends")
-		}
-	}
-	if err := t.checkRows(); err != nil {
-		return err
-	}
-	return t.checkColumns()
-}
-
+// checkRows also cuts off the empty cells to the right of the last name.
 func (t *Table) checkRows() error {
-	names := t.Header.Cells
-	for _, row := range t.Rows {
-		if len(row.Cells) != len(names) {
-			return t.Errorf(row.Line, "this row has %d values, but the header on line %d has %d, separated by %q", len(row.Cells), t.Header.Line, len(names), t.Separator)
-		}
-		if len(names) > 1 && slices.Equal(row.Cells, names) {
-			return t.Errorf(row.Line, "this row repeats the header; remove it")
-		}
+	width, names := len(t.Header.Cells), filled(t.Header.Cells)
+	if len(names) == 0 {
+		return t.errorf(1, "the file is empty; it needs a row of column names")
 	}
-	if len(names) > 1 || len(t.Rows) < 2 {
-		return nil
-	}
-	for _, other := range separators[1:] {
-		if !slices.ContainsFunc(t.Rows, func(row Row) bool { return !strings.ContainsRune(row.Cells[0], other) }) && !strings.ContainsRune(names[0], other) {
-			return t.Errorf(t.Header.Line, "this names one column, but every row below has %q in it; remove a title above the header, or, for one column, end every line with a comma", other)
+	// If only some rows end in a separator, it may be one inside a value that has pushed the rest along.
+	allWider := !slices.ContainsFunc(t.Rows, func(row Row) bool { return len(row.Cells) <= width })
+	for i, row := range t.Rows {
+		switch n := len(row.Cells); {
+		case n < len(names), n > width && (!allWider || len(filled(row.Cells)) > width):
+			return t.errorf(row.Line, "this row has %d values, but the header on line %d has %d, separated by %q%s", n, t.Header.Line, len(names), t.format.separator, t.layoutHint(i))
+		case len(filled(row.Cells)) > len(names):
+			return t.unnamed(len(filled(row.Cells)) - 1)
+		case len(names) > 1 && slices.EqualFunc(row.Cells[:len(names)], names, func(cell, name string) bool { return strings.Trim(cell, " \uFEFF") == name }):
+			return t.errorf(row.Line, "this row repeats the header; remove it")
 		}
+		t.Rows[i].Cells = row.Cells[:len(names)]
 	}
+	t.Header.Cells = names
 	return nil
+}
+
+// layoutHint ends a message on a row that does not fit. If it is the first, the fault may be the header's.
+func (t *Table) layoutHint(row int) string {
+	if row > 0 {
+		return ""
+	}
+	return "; if that is not the header, or not the separator, set header_line or separator"
+}
+
+func (t *Table) unnamed(column int) error {
+	return t.errorf(t.Header.Line, "column %d has values but no name; name it, or, if the names are on another line, set header_line", column+1)
 }
 
 // checkColumns also drops the columns with no name and no values, which spreadsheets leave behind.
 func (t *Table) checkColumns() error {
-	seen := map[string]bool{}
-	for i, name := range slices.Backward(slices.Clone(t.Header.Cells)) {
+	seen, named := map[string]bool{}, []int{}
+	for i, name := range t.Header.Cells {
 		switch {
 		case seen[name]:
-			return t.Errorf(t.Header.Line, "two columns are named %q", name)
+			return t.errorf(t.Header.Line, "two columns are named %q", name)
 		case name != "":
-			seen[name] = true
-		case slices.ContainsFunc(t.Rows, func(row Row) bool { return !blank(row.Cells[i : i+1]) }):
-			return t.Errorf(t.Header.Line, "column %d has values but no name; the first row must name every column, with no title above it", i+1)
-		default:
-			t.Header.Cells = slices.Delete(t.Header.Cells, i, i+1)
-			for j := range t.Rows {
-				t.Rows[j].Cells = slices.Delete(t.Rows[j].Cells, i, i+1)
-			}
+			seen[name], named = true, append(named, i)
+		case slices.ContainsFunc(t.Rows, func(row Row) bool { return !isBlank(row.Cells[i]) }):
+			return t.unnamed(i)
+		}
+	}
+	if len(named) < len(t.Header.Cells) {
+		t.Header.keep(named)
+		for i := range t.Rows {
+			t.Rows[i].keep(named)
 		}
 	}
 	return nil
+}
+
+// keep takes columns in ascending order.
+func (r *Row) keep(columns []int) {
+	for to, from := range columns {
+		r.Cells[to] = r.Cells[from]
+	}
+	r.Cells = r.Cells[:len(columns)]
 }

@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/simload/simload/internal/tz"
 )
 
 func chicago(t interface{ Fatal(...any) }) *time.Location {
-	zone, err := Zone("America/Chicago")
+	zone, err := tz.Load("America/Chicago")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,14 +57,6 @@ func TestArrivalsAcrossDaylightSaving(t *testing.T) {
 		}
 		if c := night.From(start); c.NextLevel(time.Hour) != time.Duration(1+hours)*time.Hour || c.Peak(time.Minute) != 0 || c.Peak(5*time.Hour) != 1 {
 			t.Errorf("%s: falls at %v, peak %v", date, c.NextLevel(time.Hour), c.Peak(5*time.Hour))
-		}
-	}
-}
-
-func TestZonesThatDifferBetweenMachinesAreRefused(t *testing.T) {
-	for _, name := range []string{"", "Local", "America/Chikago"} {
-		if _, err := Zone(name); err == nil {
-			t.Errorf("%q passed", name)
 		}
 	}
 }

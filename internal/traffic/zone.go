@@ -1,24 +1,11 @@
 package traffic
 
-import (
-	"fmt"
-	"time"
-	_ "time/tzdata" // so that an agent needs no zone files
-)
+import "time"
 
 const (
 	day  = 24 * time.Hour
 	week = 7 * day
 )
-
-// Zone returns the time zone of an IANA name, such as "America/Chicago".
-func Zone(name string) (*time.Location, error) {
-	// "Local" would differ from agent to agent.
-	if zone, err := time.LoadLocation(name); err == nil && name != "" && name != "Local" {
-		return zone, nil
-	}
-	return nil, fmt.Errorf("there is no time zone named %q", name)
-}
 
 // FitsCalendar reports whether a curve of this length can follow a wall clock:
 // it divides a day, or is whole days.

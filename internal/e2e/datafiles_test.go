@@ -1,0 +1,96 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const savedPool = `
+pool "users" {
+  items     = csv("users.csv")
+  key       = "user_id"
+  sensitive = ["password"]
+}
+action "http_request" "enter" {
+  path  = "/users/${self.item.user_id}/${try(self.item.city, "nowhere")}"
+  query = { password = self.item.password }
+}
+behavior "entering" {
+  step "enter" { do = [action.enter] }
+}
+`
+
+func TestAPoolReadsItsFileAsASpreadsheetSavesIt(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("pool.sim.hcl", savedPool)
+	w.simulate("entering", "clients = 1\npool = pool.users")
+	for i, text := range []string{
+		"user_id,password,city\n007,hunter2,Oslo\n",
+		"\ufeffUsers;;;\r\n;;;\r\n User ID ;PASSWORD;City;\r\n007;hunter2;Oslo;\r\n;;;\r\n",
+		"user_id,password,Password,city\n007,hunter2,hunter2b,Oslo\n",
+	} {
+		w.write("users.csv", text)
+		c := w.run(exitOK, "try", "entering")
+		equal(t, "requests", w.target.count("/users/007/Oslo"), i+1)
+		if strings.Contains(c.stdout.String()+c.stderr.String(), "hunter2") {
+			t.Errorf("printed a sensitive column: %s", c)
+		}
+	}
+	w.run(exitOK, "plan").prints("Password, password")
+	w.write("users.csv", "Users\n\nUser ID,Password\n007,a\n007,b\n")
+	w.run(exitError, "validate").complains(`users.csv line 5 has the key "007", as users.csv line 4`)
+}
+
+func TestASeriesNamesTheSettingThatSettlesIt(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.simulate("browse", "arrivals = curve.day\nper = \"1h\"")
+	plan := func(code int, settings string) *command {
+		w.write("curve.sim.hcl", "curve \"day\" {\n series {\n file = \"day.csv\"\n value = \"visits\"\n"+settings+"\n}\n}\n")
+		return w.run(code, "plan")
+	}
+	w.write("day.csv", "time,visits\n2026-03-04 23:00,1200\n2026-03-05 01:00,2400\n")
+	clean := plan(exitOK, "")
+	clean.prints("3,600")
+	w.write("day.csv", "Visits\r\n\r\nTime;Visits\r\n05/03/2026 01:00;2.400\r\n05/03/2026 00:00;null\r\n04/03/2026 23:00;1.200\r\n")
+	plan(exitError, "").complains("day.csv line 4", "date_order")
+	plan(exitError, `date_order = "dmy"`).complains("day.csv line 4", "decimal")
+	plan(exitError, `date_order = "day first"`).complains("curve.sim.hcl line 5", `"dmy"`)
+	equal(t, "the plan", plan(exitOK, "date_order = \"dmy\"\ndecimal = \",\"").stdout.String(), clean.stdout.String())
+}
+
+func TestConfigurationFilesAsWindowsSavesThem(t *testing.T) {
+	t.Parallel()
+	const (
+		untidy = "# é\nvariable \"who\" {}\nlocals {\ntext=<<-END\n    a\n    ${var.who}\n  END\n}\n" +
+			"action \"http_request\" \"say\" { path = \"/${sha256(local.text)}\" }\nbehavior \"saying\" {\n  step \"say\" { do = [action.say] }\n}\n"
+		// The SHA-256 of "a\nb\n".
+		path = "/911169ddaaf146aff539f58c26c489af3b892dff0fe283c1c264c65ae5aa59a2"
+	)
+	tidy := strings.Replace(untidy, "text=", "  text = ", 1)
+	windows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
+	wide := func(text string) string {
+		text, err := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(windows(text))
+		must(t, err)
+		return text
+	}
+	w := newWorkspace(t)
+	for i, tc := range []struct {
+		save      func(string) string
+		formatted string
+	}{{windows, windows(tidy)}, {wide, tidy}, {func(text string) string { return strings.ReplaceAll(text, "\n", "\r") }, tidy}} {
+		w.write("say.sim.hcl", tc.save(untidy))
+		w.write("who.auto.simvars", tc.save("who = \"b\"\n"))
+		w.run(exitOK, "try", "saying")
+		equal(t, "requests", w.target.count(path), i+1)
+		w.run(exitOK, "fmt")
+		equal(t, "the formatted file", fmt.Sprintf("%q", w.read("say.sim.hcl")), fmt.Sprintf("%q", tc.formatted))
+		equal(t, "the file that was tidy", w.read("who.auto.simvars"), tc.save("who = \"b\"\n"))
+	}
+}

@@ -1,0 +1,55 @@
+package table
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/simload/simload/internal/tz"
+)
+
+// Format settles what a file may leave open. The zero Format leaves all to the file.
+type Format struct {
+	separator  rune
+	headerLine int
+	decimal    rune
+	dateOrder  string
+	zone       *time.Location
+}
+
+// Settings returns the names that Set takes, as a configuration writes them.
+func Settings() []string {
+	return []string{"separator", "header_line", "decimal", "date_order", "timezone"}
+}
+
+// Set takes the text of one of the Settings. Its error says what that must be.
+func (f *Format) Set(name, text string) (err error) {
+	switch r, size := utf8.DecodeRuneInString(text); name {
+	case "separator":
+		if size != len(text) || strings.ContainsRune("\"\r\n\x00\uFFFD", r) {
+			return errors.New(`a separator is one character, such as ";" or "\t"`)
+		}
+		f.separator = r
+	case "header_line":
+		if f.headerLine, err = strconv.Atoi(text); err != nil || f.headerLine < 1 {
+			return errors.New("the header's line is a whole number, from 1")
+		}
+	case "decimal":
+		if text != "." && text != "," {
+			return errors.New(`the decimal mark is "." or ","`)
+		}
+		f.decimal = r
+	case "date_order":
+		if text != dayFirst && text != monthFirst && text != yearFirst {
+			return errors.New(`the order of day, month and year is "dmy", "mdy" or "ymd"`)
+		}
+		f.dateOrder = text
+	case "timezone":
+		f.zone, err = tz.Load(text)
+	default:
+		return errors.New("there is no such setting")
+	}
+	return err
+}

@@ -1,0 +1,147 @@
+package table
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// Times returns a column as times, with the zero time for each gap. Those that
+// have no zone, and are given none, are in UTC.
+func (t *Table) Times(column int) ([]time.Time, error) {
+	stamps, err := t.stamps(column)
+	times := make([]time.Time, len(stamps))
+	for i, s := range stamps {
+		times[i] = s.at
+	}
+	return times, err
+}
+
+func (s Stamp) isGap() bool { return s.at.IsZero() }
+
+// stamps reads a column. Either all of its times have a zone, or none has.
+func (t *Table) stamps(column int) ([]Stamp, error) {
+	order, err := t.dateOrder(column)
+	if err != nil {
+		return nil, err
+	}
+	stamps, first := make([]Stamp, len(t.Rows)), -1
+	for i, row := range t.Rows {
+		cell := row.Cells[column]
+		if isGap(cell) {
+			continue
+		}
+		readings, err := readStamp(cell, []string{order})
+		if err != nil {
+			return nil, t.badTime(row, column, order, err)
+		}
+		if stamps[i] = readings[0].Stamp; first < 0 {
+			first = i
+		}
+		if stamps[i].zoned != stamps[first].zoned {
+			return nil, t.errorf(row.Line, "only one of %q and line %d's %q says which zone it is in; write all times alike", cell, t.Rows[first].Line, t.Rows[first].Cells[column])
+		}
+	}
+	if first >= 0 && !stamps[first].zoned && t.format.zone != nil {
+		err = t.localise(stamps)
+	}
+	return stamps, err
+}
+
+func (t *Table) badTime(row Row, column int, order string, err error) error {
+	if _, other := readStamp(row.Cells[column], []string{dayFirst, monthFirst, yearFirst}); other == nil && errors.Is(err, errNoSuchTime) {
+		return t.errorf(row.Line, "%w in the order %q; write all dates alike, or set date_order", err, order)
+	}
+	return t.errorf(row.Line, "in the time column, %q: %w", t.Header.Cells[column], err)
+}
+
+// dateOrder returns a column's: the one set, else the one that fits all its dates.
+func (t *Table) dateOrder(column int) (string, error) {
+	if t.format.dateOrder != "" {
+		return t.format.dateOrder, nil
+	}
+	var orders []string
+	for _, row := range t.Rows {
+		if cell := row.Cells[column]; len(orders) == 1 {
+			return orders[0], nil
+		} else if !isGap(cell) && !showsOrder(cell) {
+			if orders == nil {
+				orders = ordersOf(cell)
+			}
+			orders = fitting(cell, orders)
+		}
+	}
+	if orders == nil {
+		return dayFirst, nil
+	}
+	for _, row := range t.Rows {
+		if readings, err := readStamp(row.Cells[column], orders); err == nil {
+			if a, b, differ := disagreement(readings); differ {
+				return "", t.errorf(row.Line, "%q could be %s or %s, and no other row tells; set date_order = %q for the first, or %q for the second",
+					row.Cells[column], a.at.Format("2 January 2006"), b.at.Format("2 January 2006"), a.order, b.order)
+			}
+		}
+	}
+	return orders[0], nil
+}
+
+// showsOrder reports whether a time starts with its year, or is a number.
+func showsOrder(cell string) bool { return len(cell) >= 4 && allDigits(cell[:4]) }
+
+// fitting leaves the orders as they are for a cell that none fits, which is reported later.
+func fitting(cell string, orders []string) (left []string) {
+	readings, err := readStamp(cell, orders)
+	if err != nil {
+		return orders
+	}
+	for _, r := range readings {
+		left = append(left, r.order)
+	}
+	return left
+}
+
+// inZone returns when the clocks of a zone show a time: never, once, or, as they go back, twice.
+func inZone(wall time.Time, zone *time.Location) (instants []time.Time) {
+	for _, near := range []time.Duration{-24 * time.Hour, 24 * time.Hour} {
+		offset := Stamp{at: wall.Add(near).In(zone)}.offset()
+		if at := wall.Add(-offset).In(zone); (Stamp{at: at}).offset() == offset && !slices.ContainsFunc(instants, at.Equal) {
+			instants = append(instants, at)
+		}
+	}
+	return instants
+}
+
+// localise puts times in the zone that is set. Those of an hour that comes twice
+// are told apart by their place in the file, which must then be in order of time.
+func (t *Table) localise(stamps []Stamp) error {
+	var rows []int
+	for i, s := range stamps {
+		if !s.isGap() {
+			rows = append(rows, i)
+		}
+	}
+	if stamps[rows[0]].at.After(stamps[rows[len(rows)-1]].at) {
+		slices.Reverse(rows)
+	}
+	var previous time.Time
+	var twice error
+	inOrder := true
+	for _, i := range rows {
+		instants := inZone(stamps[i].at, t.format.zone)
+		if len(instants) == 0 {
+			return t.errorf(t.Rows[i].Line, "the clocks of %s skip %s; check timezone", t.format.zone, stamps[i])
+		}
+		at := instants[0]
+		if len(instants) > 1 && twice == nil {
+			twice = t.errorf(t.Rows[i].Line, "the clocks of %s show %s twice, and the rows are not in an order that tells which this is; give the times their offsets", t.format.zone, stamps[i])
+		}
+		if !at.After(previous) {
+			at = instants[len(instants)-1]
+		}
+		stamps[i], previous, inOrder = Stamp{at, true}, at, inOrder && !at.Before(previous)
+	}
+	if inOrder {
+		return nil
+	}
+	return twice
+}
