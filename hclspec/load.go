@@ -72,7 +72,7 @@ func (l *loader) parseConfiguration() []*hclsyntax.Body {
 	names := l.glob(sourcePattern)
 	if len(names) == 0 && len(l.diags) == 0 {
 		l.errorf(nil, "No configuration files",
-			"This folder has no *.sim.hcl file. Write one, or name another folder with -chdir.")
+			"This folder has no *.sim.hcl file. Write one with `simload init`, or name another folder with -chdir.")
 	}
 	l.Incomplete = len(names) == 0
 	return l.parseFolder(names)

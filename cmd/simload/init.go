@@ -9,16 +9,35 @@ import (
 
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/install"
+	"github.com/simload/simload/internal/scaffold"
 )
+
+const firstSteps = `, which sends 5 requests a second for 10 s to http://127.0.0.1:8080.
+
+Start your service there, or add -var base_url=URL to these:
+  simload try visit   send one request, and see the reply
+  simload plan        see what would be sent
+  simload apply       run the load
+
+Runs are kept in .simload/, which can hold secrets: add it to .gitignore.
+`
 
 func (a *app) init() *cobra.Command {
 	var upgrade bool
 	c := &cobra.Command{
 		Use:   "init",
-		Short: "Install and lock the required providers",
-		Long:  "Installs each provider in required_providers, and records it in " + install.LockFile + ".\nBuilt-in providers need no init.",
-		Args:  cobra.NoArgs,
+		Short: "Write a first configuration, or install and lock the required providers",
+		Long: "In a folder with no *.sim.hcl file, writes a small " + scaffold.StarterFile + " to start from.\n" +
+			"In any other, installs each provider in required_providers, and records it in " + install.LockFile + ".\n" +
+			"Built-in providers need no init.",
+		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
+			if started, err := scaffold.Starter(); err != nil {
+				return err
+			} else if started {
+				fmt.Print(a.ink(os.Stdout).Good("Success!"), " Wrote ", scaffold.StarterFile, firstSteps)
+				return nil
+			}
 			lock, written, err := a.workspace.Init(c.Context(), upgrade, func(text string) { fmt.Fprintln(os.Stderr, text) })
 			if err != nil {
 				return err

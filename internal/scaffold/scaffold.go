@@ -1,4 +1,4 @@
-// Package scaffold writes the Go module that a new provider starts from.
+// Package scaffold writes what a user starts from: a first configuration, or a new provider's Go module.
 package scaffold
 
 import (
