@@ -59,7 +59,7 @@ func execute(root *cobra.Command, args []string) error {
 	if completesOneDashFlag(args) {
 		return completeOneDashFlag(root, args, os.Stdout)
 	}
-	root.SetArgs(withTwoDashes(root, args))
+	root.SetArgs(withTwoDashes(root, withCurlApart(args)))
 	return root.Execute()
 }
 

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/importer"
+)
+
+func importHAR() *cobra.Command {
+	var options importer.HAROptions
+	c := &cobra.Command{
+		Use:   "har FILE",
+		Short: "Print a configuration that replays a browser's recording",
+		Long: "Pages become steps, and gaps think times. What a reply handed to a later request becomes state, and\n" +
+			"credentials become sensitive variables. It sends nothing. FILE may be - for standard input.",
+		Example: "  simload import har visit.har > main.sim.hcl",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			data, err := readImport(args[0], importer.MaxHARBytes)
+			if err != nil {
+				return err
+			}
+			result, err := importer.HAR(data, options)
+			if err != nil {
+				return fmt.Errorf("cannot import %s: %w", args[0], err)
+			}
+			return printImport(result)
+		},
+	}
+	c.Flags().BoolVar(&options.Static, "include-static", false, "keep requests for scripts, styles, images and fonts")
+	c.Flags().StringSliceVar(&options.Hosts, "include-host", nil, "keep requests to this `host` too; *.domain and * match many")
+	return c
+}

@@ -1,0 +1,197 @@
+package importer
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// sightings are what a first look through all the requests finds.
+type sightings struct {
+	// words are the runs of letters and digits in their values.
+	words map[string]bool
+	// credentials holds a name for each value that was sent as one.
+	credentials map[string]string
+	// hidden finds those values inside others, also when they are escaped.
+	hidden finder
+}
+
+// spot is where in a request a value stands.
+type spot struct {
+	name string
+	// noun is what an id in this spot would be the id of.
+	noun   string
+	inPath bool
+	wants  jsonKind
+}
+
+type jsonKind int
+
+const (
+	anyKind jsonKind = iota
+	jsonString
+	jsonNumber
+)
+
+func spotNamed(name string) spot {
+	name = snake(name)
+	noun, _ := idNoun(name)
+	return spot{name: name, noun: noun}
+}
+
+var (
+	credentialName = regexp.MustCompile(`passw(or)?d|passphrase|(^|_)(pass(code)?|pwd?|pin|t?otp|cv[vc]|card_number|sig(nature)?|jwt|auth(orization)?|credentials?|sid|session(_key)?|assertion|[cx]srf)\d?$|(secret|token|sess(ion)?_?id|(api|access|secret|private|subscription|auth|app|license|functions)_?key)\d?$`)
+	pagingName     = regexp.MustCompile(`(page|next|continuation)_?token$`)
+	jwt            = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`)
+	// assignment finds a name that may be a credential's, with its value, in XML, JSON, GraphQL or a query.
+	assignment = regexp.MustCompile(`(?i)([\w-]*(?:pass|pwd|secret|token|key|sess|auth|sig|srf)[\w-]*)(?:(?: [^<>]*)?>([^<]+)</|["']?\s*[:=]\s*(?:"((?:[^"\\]|\\.)+)"|'([^']+)')|\\"\s*:\s*\\"([^"]+)\\"|=([^&;\s"'<]+))`)
+)
+
+func isCredential(name string) bool {
+	name = snake(name)
+	return credentialName.MatchString(name) && !pagingName.MatchString(name)
+}
+
+// holdsCredential counts a bare "key" only with a value that looks like one.
+func (at spot) holdsCredential(s string) bool {
+	return s != "true" && s != "false" && isCredential(at.name) || at.name == "key" && len(s) >= 16 && tokenLike(s)
+}
+
+// scalar returns what to send in place of s, or nil to send s.
+func (c *converter) scalar(at spot, s string) value {
+	if s == "" {
+		return nil
+	}
+	c.sight(s)
+	secret := at.holdsCredential(s)
+	if h := c.handed.lookUp(at, s, secret); h != nil {
+		return as(at.wants, h.kind, c.stateOf(h, secret))
+	}
+	if secret {
+		return as(at.wants, jsonString, c.variableFor(at.name, s))
+	}
+	if t := c.freeText(s); len(t) > 1 || t[0] != value(text(s)) {
+		if whole, ok := t[0].(expr); ok && len(t) == 1 && at.wants != anyKind {
+			return as(at.wants, c.handed.kindOf(s), whole)
+		}
+		return t
+	}
+	return nil
+}
+
+func as(wanted, given jsonKind, e expr) expr {
+	switch {
+	case wanted == jsonString && given == jsonNumber:
+		return "tostring(" + e + ")"
+	case wanted == jsonNumber && given != jsonNumber:
+		return "tonumber(" + e + ")"
+	}
+	return e
+}
+
+func (c *converter) sight(s string) {
+	for word := range strings.FieldsFuncSeq(s, notInWord) {
+		c.words[word] = true
+	}
+}
+
+// credential returns the state or the variable that stands for a secret.
+func (c *converter) credential(name, s string) value {
+	if s == "" {
+		return text("")
+	}
+	c.sight(s)
+	if h := c.handed.lookUp(spot{name: snake(name)}, s, true); h != nil {
+		return c.stateOf(h, true)
+	}
+	return c.variableFor(name, s)
+}
+
+func (c *converter) variableFor(name, s string) expr {
+	key := s
+	if strings.HasPrefix(name, "cookie_") && c.secrets["\x00"+name] != "" {
+		return c.secrets["\x00"+name] // a script has changed it since
+	} else if len(s) < minToken {
+		key = name + "\x00" + s // short values are equal by chance
+	}
+	if c.secrets[key] == "" {
+		c.secrets[key] = c.secret(strings.TrimPrefix(name, "x_"), "A credential, left out on import.")
+	}
+	c.secrets["\x00"+name] = c.secrets[key]
+	if c.credentials[s] == "" {
+		c.credentials[s] = name
+		c.hidden.add(s, s)
+		c.hidden.add(url.QueryEscape(s), s)
+	}
+	return c.secrets[key]
+}
+
+// span is a stretch of text, and what to send in its place.
+type span struct {
+	from, to int
+	with     func() value
+}
+
+// freeText replaces the tokens and credentials inside s, which is not empty or else gives no parts.
+func (c *converter) freeText(s string) (t template) {
+	c.sight(s)
+	spans := slices.Concat(c.handedSpans(s), c.credentialSpans(s))
+	slices.SortStableFunc(spans, func(a, b span) int { return cmp.Or(a.from-b.from, b.to-a.to) })
+	done := 0
+	for _, found := range spans {
+		if found.from >= done {
+			t, done = append(t, text(s[done:found.from]), found.with()), found.to
+		}
+	}
+	return append(t, text(s[done:])).flat()
+}
+
+func (c *converter) credentialSpans(s string) (spans []span) {
+	add := func(from, to int, name string) {
+		spans = append(spans, span{from, to, func() value { return c.credential(name, s[from:to]) }})
+	}
+	for m := range c.hidden.all(s) {
+		if s[m.from:m.to] == m.key {
+			add(m.from, m.to, c.credentials[m.key])
+		} else {
+			spans = append(spans, span{m.from, m.to, func() value { return urlEncoded(c.credential(c.credentials[m.key], m.key)) }})
+		}
+	}
+	for _, at := range jwt.FindAllStringIndex(s, -1) {
+		add(at[0], at[1], "token")
+	}
+	if !strings.ContainsAny(s, "=:>") {
+		return spans
+	}
+	for _, at := range assignment.FindAllStringSubmatchIndex(s, -1) {
+		i := 4 + slices.IndexFunc(at[4:], func(offset int) bool { return offset >= 0 })
+		if name := snake(s[at[2]:at[3]]); (spot{name: name}).holdsCredential(s[at[i]:at[i+1]]) {
+			add(at[i], at[i+1], name)
+		}
+	}
+	return spans
+}
+
+// noteSecrets says which variables a run will ask for.
+func (d *draft) noteSecrets() {
+	var names []string
+	for _, v := range d.variables {
+		if v.sensitive {
+			names = append(names, v.name)
+		}
+	}
+	if len(names) > 0 {
+		d.note("Credentials became sensitive variables: %s. Set each before a run, as in SIMLOAD_VAR_%s=VALUE.", listed(names), names[0])
+	}
+}
+
+// listed joins the first few items of a list.
+func listed(items []string) string {
+	const most = 12
+	if len(items) > most {
+		return strings.Join(items[:most], ", ") + " and more"
+	}
+	return strings.Join(items, ", ")
+}

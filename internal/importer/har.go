@@ -1,0 +1,147 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// MaxHARBytes is the limit on a HAR file.
+	MaxHARBytes = 256 << 20
+	// maxRequests keeps an import within the 5,000 series that a run may have.
+	maxRequests = 2000
+	// minPause is the idle time within a page that is taken for a person's, and ends a step.
+	minPause = 500 * time.Millisecond
+)
+
+// HAROptions ask for what is otherwise left out.
+type HAROptions struct {
+	Static bool
+	// Hosts are names, each with or without a port, or patterns: "*.domain" or "*".
+	Hosts []string
+}
+
+// HAR makes a behavior of a browser's or a proxy's recording.
+func HAR(data []byte, o HAROptions) (Result, error) {
+	f, err := parseHAR(data)
+	if err != nil {
+		return Result{}, err
+	}
+	d := &draft{comment: "Imported from a HAR file. Read it before you run it: each request is sent again, purchases and deletions too.", behavior: "recorded"}
+	d.noteSanitised(f)
+	s := d.selectEntries(f.entries, o)
+	if len(s.chains) == 0 {
+		return Result{}, errors.New(strings.Join(append([]string{"it has no request to replay."}, d.notes...), " "))
+	} else if len(s.chains) > maxRequests {
+		return Result{}, fmt.Errorf("it has %d requests to replay, which is over the limit of %d; record a shorter visit", len(s.chains), maxRequests)
+	}
+	if !s.follows {
+		d.settings = object{{"follow_redirects", literal("false")}}
+	}
+	d.replay(s, f.titles)
+	d.shareHeaders()
+	d.noteSecrets()
+	return d.write()
+}
+
+func (d *draft) replay(s selection, titles map[string]string) {
+	all := make([]recorded, len(s.chains))
+	for i, c := range s.chains {
+		all[i] = c[0].replayable()
+	}
+	c := newConverter(d, s.base, all)
+	t := timeline{converter: c, titles: titles, pages: map[string]bool{}}
+	for i, chain := range s.chains {
+		r := c.convert(all[i])
+		t.place(r, chain)
+		d.judge(r, chain)
+		c.read(r, chain)
+	}
+}
+
+// browserHeader matches what a browser adds by itself, and what would have the target answer from a cache or extend an old trace.
+var browserHeader = regexp.MustCompile(`(?i)^(sec-.*|host|priority|dnt|upgrade-insecure-requests|pragma|cache-control|if-none-match|if-modified-since|if-range|traceparent|tracestate|baggage|sentry-trace)$`)
+
+// replayable keeps the Referer only where a target may check it against forgery.
+func (e *entry) replayable() recorded {
+	r := e.recorded
+	r.headers = slices.DeleteFunc(slices.Clone(r.headers), func(h pair) bool {
+		return browserHeader.MatchString(h.name) || r.method == "GET" && strings.EqualFold(h.name, "Referer")
+	})
+	if e.bodyLost {
+		r.bodyFile = &attachment{name: "the body that the recording lacks"}
+	}
+	return r
+}
+
+// judge expects a refusal that the recording got too, such as a 401 before logging in.
+func (d *draft) judge(r *request, chain []*entry) {
+	last := chain[len(chain)-1]
+	switch status := last.reply.status; {
+	case status >= 500:
+		r.comment = fmt.Sprintf("In the recording, this failed with %d.", status)
+	case status >= 400:
+		r.comment, r.expect = "The recording got this status too.", expr(fmt.Sprint("result.status == ", status))
+	}
+	if last.replyLost && !last.static() && last.redirect.host == "" {
+		d.note("The file lacks the bodies of some replies, so tokens and ids that those handed out stay as recorded, or became variables.")
+	}
+}
+
+func (d *draft) noteSanitised(f harFile) {
+	private := func(e *entry) bool {
+		_, cookie := header(e.headers, "Cookie")
+		_, authorization := header(e.headers, "Authorization")
+		return cookie || authorization || len(e.reply.cookies) > 0
+	}
+	if f.creator == "WebInspector" && !slices.ContainsFunc(f.entries, private) {
+		d.note("The file has no cookie and no Authorization header, which Chrome strips by default. If the site needs a login, export the HAR with sensitive data.")
+	}
+}
+
+// timeline lays requests out in steps, as they were in time.
+type timeline struct {
+	*converter
+	titles map[string]string
+	pages  map[string]bool
+	// idleFrom is when the last reply so far ended, and firstEnd when the first of the current group did.
+	idleFrom, firstEnd time.Time
+	group              map[*request]bool
+}
+
+// place puts a request beside others only if all of them were out at once, and it needs none of their replies.
+func (t *timeline) place(r *request, chain []*entry) {
+	first, last := chain[0], chain[len(chain)-1]
+	idle := first.start.Sub(t.idleFrom)
+	newStep := len(t.steps) == 0 || last.page != "" && !t.pages[last.page] || idle >= minPause
+	if newStep {
+		t.beginStep(r, last.page, idle)
+	}
+	s := &t.steps[len(t.steps)-1]
+	if newStep || !first.start.Before(t.firstEnd) || slices.ContainsFunc(t.needs, func(need *request) bool { return t.group[need] }) {
+		s.do, t.group, t.firstEnd = append(s.do, nil), map[*request]bool{}, last.end
+	}
+	s.do[len(s.do)-1], t.group[r] = append(s.do[len(s.do)-1], r), true
+	if last.end.Before(t.firstEnd) {
+		t.firstEnd = last.end
+	}
+	if last.end.After(t.idleFrom) {
+		t.idleFrom = last.end
+	}
+}
+
+func (t *timeline) beginStep(r *request, page string, idle time.Duration) {
+	if len(t.steps) > 0 {
+		t.steps[len(t.steps)-1].think = min(idle, maxTime).Round(10 * time.Millisecond)
+	}
+	s := step{name: t.name("step", strings.TrimPrefix(r.name, "get_"))}
+	// Chrome's titles are URLs, which may hold tokens.
+	if title := t.titles[page]; !t.pages[page] && !strings.Contains(title, "://") && len(t.credentialSpans(title)) == 0 {
+		s.comment = strings.Join(strings.Fields(title), " ")
+	}
+	t.steps, t.pages[page] = append(t.steps, s), true
+}

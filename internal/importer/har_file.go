@@ -1,0 +1,206 @@
+package importer
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// entry is one exchange of a HAR file. Its url is zero unless that is an HTTP URL.
+type entry struct {
+	recorded
+	reply      reply
+	start, end time.Time
+	page       string
+	// kind is the browser's own word for the resource, if it gives one.
+	kind           string
+	cached, failed bool
+	// redirect is where the reply sent the browser, if anywhere.
+	redirect location
+	// bodyLost and replyLost say that a body was sent, and the file lacks it.
+	bodyLost, replyLost bool
+}
+
+type harFile struct {
+	creator string
+	// titles are by the page's id.
+	titles map[string]string
+	// entries are in the order in which they started.
+	entries []*entry
+}
+
+// decodeText follows a byte-order mark, and drops it.
+func decodeText(data []byte) ([]byte, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return data, err
+}
+
+// parseHAR uses gjson, since tools disagree on the types of fields, and on which they leave out.
+func parseHAR(data []byte) (harFile, error) {
+	data, err := decodeText(data)
+	if err == nil && !json.Valid(data) {
+		err = json.Unmarshal(data, new(struct{}))
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + strings.Count(string(data[:min(int(syntax.Offset), len(data))]), "\n")
+		return harFile{}, fmt.Errorf("it is not JSON, as a HAR file is: line %d: %w", line, err)
+	} else if err != nil {
+		return harFile{}, err
+	}
+	log := gjson.Get(string(data), "log")
+	entries := log.Get("entries")
+	if !entries.IsArray() {
+		return harFile{}, errors.New("it is not a HAR file: it has no list at log.entries")
+	}
+	f := harFile{creator: log.Get("creator.name").Str, titles: map[string]string{}}
+	for _, page := range log.Get("pages").Array() {
+		f.titles[page.Get("id").String()] = page.Get("title").Str
+	}
+	for i, raw := range entries.Array() {
+		e, err := parseEntry(raw)
+		if err != nil {
+			return harFile{}, fmt.Errorf("entry %d: %w", i+1, err)
+		}
+		f.entries = append(f.entries, e)
+	}
+	slices.SortStableFunc(f.entries, func(a, b *entry) int { return a.start.Compare(b.start) })
+	return f, nil
+}
+
+// maxTime keeps a nonsensical duration from overflowing.
+const maxTime = 24 * time.Hour
+
+func parseEntry(raw gjson.Result) (*entry, error) {
+	fields := raw.Map()
+	request, response := fields["request"].Map(), fields["response"].Map()
+	if request["url"].Type != gjson.String {
+		return nil, errors.New("it has no request.url")
+	}
+	start, err := parseStart(fields["startedDateTime"].String())
+	if err != nil {
+		return nil, err
+	}
+	took := min(max(fields["time"].Float(), 0), float64(maxTime.Milliseconds()))
+	e := &entry{
+		start: start, end: start.Add(time.Duration(took * float64(time.Millisecond))),
+		page: fields["pageref"].String(), kind: strings.ToLower(fields["_resourceType"].Str),
+	}
+	e.method, e.headers = strings.ToUpper(request["method"].Str), pairs(request["headers"])
+	e.url, _ = locate(request["url"].Str) // other URLs are counted and left out
+	e.readRequest(request)
+	e.readResponse(response)
+	// A 304 shows that the server was asked, wherever the body then came from.
+	e.cached = e.reply.status != 304 && (fields["_fromCache"].Str != "" || fields["_fromCache"].Bool() ||
+		strings.HasSuffix(fields["_fetchType"].Str, "Cache") || fields["_fetchType"].Str == "Service Worker")
+	return e, nil
+}
+
+func parseStart(s string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05"} {
+		if t, err := time.Parse(layout, strings.Replace(s, " ", "T", 1)); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("its startedDateTime, %.40q, is not a time such as 2024-05-17T09:30:00.000Z", s)
+}
+
+func pairs(list gjson.Result) (all []pair) {
+	for _, item := range list.Array() {
+		all = append(all, pair{item.Get("name").String(), item.Get("value").String()})
+	}
+	return all
+}
+
+// content is a body's text. What is said to be base64 and is not stays as it is.
+func content(body map[string]gjson.Result) string {
+	if cmp.Or(body["encoding"].Str, body["_encoding"].Str) == "base64" {
+		if decoded, err := base64.StdEncoding.DecodeString(body["text"].Str); err == nil {
+			return string(decoded)
+		}
+	}
+	return body["text"].Str
+}
+
+func (e *entry) readRequest(request map[string]gjson.Result) {
+	if _, ok := header(e.headers, "Cookie"); !ok {
+		for _, cookie := range pairs(request["cookies"]) {
+			e.headers = append(e.headers, pair{"Cookie", cookie.name + "=" + cookie.value})
+		}
+	}
+	posted := request["postData"].Map()
+	contentType, ok := header(e.headers, "Content-Type")
+	if !ok && posted["mimeType"].Str != "" {
+		contentType = posted["mimeType"].Str
+		e.headers = append(e.headers, pair{"Content-Type", contentType})
+	}
+	if e.body = content(posted); e.body == "" {
+		e.readParams(posted["params"], mediaType(contentType) == multipartType)
+	}
+	e.bodyLost = e.body == "" && e.parts == nil && request["bodySize"].Int() > 0
+}
+
+// readParams puts a form together. Tools differ on whether they escape its fields.
+func (e *entry) readParams(params gjson.Result, isMultipart bool) {
+	var fields []string
+	for _, p := range params.Array() {
+		name, value := p.Get("name").String(), p.Get("value").String()
+		if !isMultipart {
+			fields = append(fields, url.QueryEscape(unescapeSegment(name))+"="+url.QueryEscape(unescapeSegment(value)))
+			continue
+		}
+		part := recordedPart{name: name, content: value, filename: p.Get("fileName").Str, contentType: p.Get("contentType").Str}
+		if value == "(binary)" {
+			part.content, part.filename = "", cmp.Or(part.filename, name)
+		}
+		e.parts = append(e.parts, part)
+	}
+	e.body = strings.Join(fields, "&")
+}
+
+func (e *entry) readResponse(response map[string]gjson.Result) {
+	body := response["content"].Map()
+	r := reply{status: int(response["status"].Int()), headers: pairs(response["headers"]), cookies: pairs(response["cookies"])}
+	contentType, _ := header(r.headers, "Content-Type")
+	r.contentType = mediaType(cmp.Or(contentType, body["mimeType"].Str))
+	if !staticType.MatchString(r.contentType) {
+		r.body = content(body)
+		e.replyLost = r.body == "" && body["size"].Int() > 0
+	}
+	for _, h := range r.headers {
+		if strings.EqualFold(h.name, "Set-Cookie") {
+			for line := range strings.Lines(h.value) { // Firefox joins them with line breaks
+				cookie, _, _ := strings.Cut(line, ";")
+				name, value, _ := strings.Cut(strings.TrimSpace(cookie), "=")
+				r.cookies = append(r.cookies, pair{name, value})
+			}
+		}
+	}
+	e.reply, e.failed = r, r.status < 100 || r.status > 599
+	if link, _ := header(r.headers, "Location"); slices.Contains([]int{301, 302, 303, 307, 308}, r.status) {
+		e.redirect = e.url.resolve(cmp.Or(link, response["redirectURL"].Str))
+	}
+}
+
+// resolve returns where a link leads from l, or nothing if that is no HTTP URL.
+func (l location) resolve(link string) location {
+	if to, err := locate(link); err == nil || link == "" {
+		return to
+	}
+	from, fromErr := url.Parse(l.String())
+	relative, err := url.Parse(link)
+	if fromErr != nil || err != nil {
+		return location{}
+	}
+	to, _ := locate(from.ResolveReference(relative).String())
+	return to
+}

@@ -1,0 +1,108 @@
+package importer
+
+import (
+	"errors"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// recorded is a request as it went over the wire.
+type recorded struct {
+	method  string
+	url     location
+	headers []pair
+	// body is read by the Content-Type among the headers.
+	body string
+	// parts or bodyFile stand in for a body that the input does not spell out.
+	parts    []recordedPart
+	bodyFile *attachment
+}
+
+type pair struct{ name, value string }
+
+type recordedPart struct {
+	name, filename, contentType, content string
+	// file stands in for content.
+	file *attachment
+}
+
+// attachment is a file that a request sends. It is never read.
+type attachment struct {
+	name   string
+	exists bool
+}
+
+func header(headers []pair, name string) (string, bool) {
+	i := slices.IndexFunc(headers, func(h pair) bool { return strings.EqualFold(h.name, name) })
+	if i < 0 {
+		return "", false
+	}
+	return headers[i].value, true
+}
+
+// location is an HTTP URL, with its path and query escaped as they were.
+type location struct {
+	scheme string
+	// host has no port if that is the scheme's own, so a site is one host under both schemes.
+	host        string
+	user        *url.Userinfo
+	path, query string
+}
+
+var (
+	urlParts     = regexp.MustCompile(`(?is)^(https?)://([^/?#]+)([^?#]*)\??([^#]*)`)
+	defaultPorts = map[string]string{"http": ":80", "https": ":443"}
+	errNotHTTP   = errors.New("not an http:// or https:// URL")
+)
+
+// locate leaves the path and query unparsed, as browsers send some that net/url refuses.
+func locate(address string) (location, error) {
+	m := urlParts.FindStringSubmatch(address)
+	if m == nil {
+		return location{}, errNotHTTP
+	}
+	u, err := url.Parse(m[1] + "://" + m[2])
+	if err != nil || u.Hostname() == "" {
+		return location{}, errNotHTTP
+	}
+	host := strings.TrimSuffix(strings.ToLower(u.Host), defaultPorts[u.Scheme])
+	return location{u.Scheme, host, u.User, "/" + strings.TrimPrefix(m[3], "/"), m[4]}, nil
+}
+
+func (l location) origin() string { return l.scheme + "://" + l.host }
+
+func (l location) String() string {
+	if l.query == "" {
+		return l.origin() + l.path
+	}
+	return l.origin() + l.path + "?" + l.query
+}
+
+// decodeFields takes a query or a form apart, unless it is not made of name=value pairs.
+func decodeFields(encoded string) (fields []pair, ok bool) {
+	for one := range strings.SplitSeq(encoded, "&") {
+		name, value, paired := strings.Cut(one, "=")
+		name, nameErr := url.QueryUnescape(name)
+		value, valueErr := url.QueryUnescape(value)
+		if !paired || nameErr != nil || valueErr != nil || strings.ContainsAny(name, "<>{}\"\n") {
+			return nil, false
+		}
+		fields = append(fields, pair{name, value})
+	}
+	return fields, true
+}
+
+func unescapeSegment(segment string) string {
+	if plain, err := url.PathUnescape(segment); err == nil {
+		return plain
+	}
+	return segment
+}
+
+// mediaType is a Content-Type in lower case, without its parameters.
+func mediaType(contentType string) string {
+	kind, _, _ := strings.Cut(contentType, ";")
+	return strings.ToLower(strings.TrimSpace(kind))
+}

@@ -1,0 +1,175 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// script splits a POSIX shell's text into commands and words. It runs and looks up nothing.
+type script struct {
+	*draft
+	text     string
+	commands [][]string
+}
+
+func (d *draft) shellCommands(text string) ([][]string, error) {
+	file, err := syntax.NewParser().Parse(shallow{strings.NewReader(text)}, "")
+	if err != nil {
+		return nil, fmt.Errorf("a shell could not read this: %w", err)
+	}
+	s := script{draft: d, text: text}
+	for _, statement := range file.Stmts {
+		if err := s.statement(statement); err != nil {
+			return nil, err
+		}
+	}
+	return s.commands, nil
+}
+
+// shallow stops the parser, which recurses with no limit of its own, before its stack overflows.
+type shallow struct{ io.Reader }
+
+func (s shallow) Read(p []byte) (int, error) {
+	const maxFrames = 2000
+	if runtime.Callers(maxFrames, make([]uintptr, 1)) > 0 {
+		return 0, errors.New("it is nested too deeply")
+	}
+	return s.Reader.Read(p)
+}
+
+func (s *script) statement(statement *syntax.Stmt) error {
+	switch command := statement.Cmd.(type) {
+	case *syntax.BinaryCmd:
+		if err := s.statement(command.X); err != nil {
+			return err
+		} else if command.Op == syntax.AndStmt {
+			return s.statement(command.Y)
+		}
+		s.note("Left out what follows %s.", command.Op)
+		return nil
+	case *syntax.CallExpr:
+		words := make([]string, len(command.Args))
+		for i, word := range command.Args {
+			var err error
+			if words[i], err = s.join(word.Parts, false); err != nil {
+				return err
+			}
+		}
+		s.commands = append(s.commands, words)
+		return nil
+	}
+	return fmt.Errorf("line %d is not a plain curl command", statement.Pos().Line())
+}
+
+var (
+	bareEscape    = regexp.MustCompile(`(?s)\\(.)`)
+	quotedEscape  = regexp.MustCompile("\\\\([$`\"\\\\])")
+	surrogatePair = regexp.MustCompile(`\\\\|\\u([dD][89abAB][[:xdigit:]]{2})\\u([dD][c-fC-F][[:xdigit:]]{2})`)
+)
+
+func (s *script) join(parts []syntax.WordPart, quoted bool) (string, error) {
+	var word strings.Builder
+	for _, part := range parts {
+		text, err := s.part(part, quoted)
+		if err != nil {
+			return "", err
+		}
+		word.WriteString(text)
+	}
+	return word.String(), nil
+}
+
+func (s *script) part(part syntax.WordPart, quoted bool) (string, error) {
+	switch part := part.(type) {
+	case *syntax.Lit:
+		if quoted {
+			return quotedEscape.ReplaceAllString(part.Value, "$1"), nil
+		}
+		return bareEscape.ReplaceAllString(part.Value, "$1"), nil
+	case *syntax.SglQuoted:
+		if !part.Dollar {
+			return part.Value, nil
+		}
+		text, _, err := expand.Format(&expand.Config{}, surrogatePair.ReplaceAllStringFunc(part.Value, joinSurrogates), nil)
+		return text, err
+	case *syntax.DblQuoted:
+		return s.join(part.Parts, true)
+	case *syntax.ParamExp:
+		s.note("Shell variables are not expanded: outside a credential, one is kept as text.")
+		return s.text[min(part.Pos().Offset(), part.End().Offset()):min(int(part.End().Offset()), len(s.text))], nil
+	}
+	return "", fmt.Errorf("line %d has the shell work something out, and an import runs nothing; write the value in its place", part.Pos().Line())
+}
+
+// joinSurrogates mends a character that a browser has escaped in two halves.
+func joinSurrogates(escapes string) string {
+	if escapes == `\\` {
+		return escapes
+	}
+	high, _ := strconv.ParseUint(escapes[2:6], 16, 16) // the pattern has checked both
+	low, _ := strconv.ParseUint(escapes[8:], 16, 16)
+	return string(utf16.DecodeRune(rune(high), rune(low)))
+}
+
+// forCmd matches a command for Windows' cmd.exe: a caret opens a word or continues a line before any single quote.
+var forCmd = regexp.MustCompile(`^[^']*?\s\^("|\r?\n)`)
+
+// cmdToken is an escaped line break, a continued line, an escaped backslash or quote, a doubled quote, or one character.
+var cmdToken = regexp.MustCompile(`(?s)^(?:\^\n\n|\^\n|\^?\\\^?[\\"$` + "`" + `]|""|\^.|.)`)
+
+// cmdCommands undoes what browsers do to quote for cmd.exe. It gives what they meant,
+// also where cmd.exe and the C runtime would between them double a backslash.
+func cmdCommands(text string) [][]string {
+	var s cmdScript
+	for text = strings.ReplaceAll(text, "\r\n", "\n"); text != ""; {
+		token := text[:1]
+		if strings.Contains(`^\"`, token) {
+			token = cmdToken.FindString(text)
+		}
+		text = text[len(token):]
+		s.take(token)
+	}
+	s.quoted = false
+	s.take("\n")
+	return s.commands
+}
+
+type cmdScript struct {
+	commands       [][]string
+	words          []string
+	word           strings.Builder
+	inWord, quoted bool
+}
+
+func (s *cmdScript) take(token string) {
+	switch {
+	case token == "^\n":
+		return
+	case token == `"` || token == `^"`:
+		s.quoted = !s.quoted
+	case token == `""` && !s.quoted:
+	case !s.quoted && strings.Contains(" \t\n&", token):
+		if s.inWord {
+			s.words, s.inWord = append(s.words, s.word.String()), false
+			s.word.Reset()
+		}
+		if (token == "\n" || token == "&") && len(s.words) > 0 {
+			s.commands, s.words = append(s.commands, s.words), nil
+		}
+		return
+	case token[0] == '^' && len(token) > 1 && token[len(token)-1] > '~':
+		s.word.WriteString(token[1:])
+	default:
+		s.word.WriteByte(token[len(token)-1])
+	}
+	s.inWord = true
+}
