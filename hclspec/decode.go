@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
 )
 
@@ -93,7 +94,7 @@ func (l *loader) takeAlias(b *Block) bool {
 		return true
 	}
 	delete(b.Arguments, "alias")
-	v, diags := attr.Expr.Value(nil)
+	v, diags := limit.Evaluate(attr.Expr, nil)
 	if diags.HasErrors() || v.IsNull() || v.Type() != cty.String || !hclsyntax.ValidIdentifier(v.AsString()) {
 		l.errorf(attr.Expr.Range().Ptr(), "Invalid alias", `An alias is a name in quotes, such as alias = "other". An action chooses it with provider = %s.other.`, b.Name())
 		return false

@@ -8,10 +8,9 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
-)
 
-// maxRange is the most elements that range makes.
-const maxRange = 1_000_000
+	"github.com/simload/simload/internal/limit"
+)
 
 var lengthFunc = function.New(&function.Spec{
 	Params: []function.Parameter{{Name: "value", Type: cty.DynamicPseudoType, AllowMarked: true}},
@@ -37,8 +36,8 @@ var rangeFunc = strict(cty.List(cty.Number), parameters(cty.Number, "limit"), &f
 	if len(args) == 1 {
 		args = []cty.Value{cty.Zero, args[0]}
 	}
-	start, limit := args[0], args[1].AsBigFloat()
-	direction := limit.Cmp(start.AsBigFloat())
+	start, end := args[0], args[1].AsBigFloat()
+	direction := end.Cmp(start.AsBigFloat())
 	step := cty.NumberIntVal(int64(direction | 1))
 	if len(args) == 3 {
 		step = args[2]
@@ -49,11 +48,11 @@ var rangeFunc = strict(cty.List(cty.Number), parameters(cty.Number, "limit"), &f
 	if direction == 0 {
 		return cty.ListValEmpty(cty.Number), nil
 	}
-	if args[1].Subtract(start).Divide(step).GreaterThan(cty.NumberIntVal(maxRange)).True() {
-		return cty.NilVal, fmt.Errorf("range makes at most %d numbers", maxRange)
+	if args[1].Subtract(start).Divide(step).GreaterThan(cty.NumberIntVal(limit.Elements)).True() {
+		return cty.NilVal, fmt.Errorf("range makes at most %d numbers", limit.Elements)
 	}
 	var numbers []cty.Value
-	for n := start; limit.Cmp(n.AsBigFloat()) == direction && len(numbers) < maxRange; n = n.Add(step) {
+	for n := start; end.Cmp(n.AsBigFloat()) == direction && len(numbers) < limit.Elements; n = n.Add(step) {
 		numbers = append(numbers, n)
 	}
 	return cty.ListVal(numbers), nil

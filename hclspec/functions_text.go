@@ -7,12 +7,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
-	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
 
 var (
@@ -23,12 +23,30 @@ var (
 
 // replaceFunc takes a search string between slashes for a regular expression.
 var replaceFunc = strict(cty.String, parameters(cty.String, "str", "search", "replacement"), nil, func(args []cty.Value) (cty.Value, error) {
-	search := args[1].AsString()
+	text, search, with := args[0].AsString(), args[1].AsString(), args[2].AsString()
 	if len(search) > 1 && search[0] == '/' && search[len(search)-1] == '/' {
-		return stdlib.RegexReplace(args[0], cty.StringVal(search[1:len(search)-1]), args[2])
+		return replaceMatches(text, search[1:len(search)-1], with)
 	}
-	return stdlib.Replace(args[0], args[1], args[2])
+	if err := textFits(float64(strings.Count(text, search)) * float64(len(with))); err != nil {
+		return cty.NilVal, err
+	}
+	return cty.StringVal(strings.ReplaceAll(text, search, with)), nil
 })
+
+func replaceMatches(text, pattern, with string) (cty.Value, error) {
+	re, err := regexp.Compile(pattern)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	// Each $ may repeat all that is matched. Matches are counted only if one at every byte would be too many.
+	repeated := float64(strings.Count(with, "$")) * float64(len(text))
+	if textFits(repeated+float64(len(text))*float64(len(with))) != nil {
+		if err := textFits(repeated + float64(len(re.FindAllStringIndex(text, -1)))*float64(len(with))); err != nil {
+			return cty.NilVal, err
+		}
+	}
+	return cty.StringVal(re.ReplaceAllString(text, with)), nil
+}
 
 func textTest(second string, test func(a, b string) bool) function.Function {
 	return strict(cty.Bool, parameters(cty.String, "str", second), nil, func(args []cty.Value) (cty.Value, error) {

@@ -13,6 +13,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/simload/simload/internal/limit"
 )
 
 const sourcePattern = "*.sim.hcl"
@@ -27,6 +29,9 @@ func (l *loader) parseFolder(names []string) []*hclsyntax.Body {
 		return nil
 	}
 	l.folders[id] = true
+	if len(names) > 0 {
+		l.sourceFolders = append(l.sourceFolders, path.Dir(names[0]))
+	}
 	var bodies, included []*hclsyntax.Body
 	for _, name := range names {
 		if body := l.parse(name); body != nil {
@@ -51,7 +56,7 @@ func (l *loader) parseFolder(names []string) []*hclsyntax.Body {
 func (l *loader) identify(names []string) string {
 	var id strings.Builder
 	for _, name := range names {
-		data, _ := l.read(name, maxSourceBytes) // parse reports a failure
+		data, _ := l.read(name, limit.SourceBytes) // parse reports a failure
 		fmt.Fprintf(&id, "%q %x\n", path.Base(name), sha256.Sum256(data))
 	}
 	return id.String()
@@ -59,7 +64,7 @@ func (l *loader) identify(names []string) string {
 
 func (l *loader) include(e hcl.Expression) (bodies []*hclsyntax.Body) {
 	at := e.Range()
-	v, diags := e.Value(nil)
+	v, diags := limit.Evaluate(e, nil)
 	patterns, err := convert.Convert(v, cty.List(cty.String))
 	if diags.HasErrors() || err != nil || patterns.IsNull() || slices.ContainsFunc(patterns.AsValueSlice(), cty.Value.IsNull) {
 		l.errorf(&at, "Invalid value", `include is a list of folders, written out, such as ["../teams/*"]. It is read before variables and locals, so it cannot use them.`)

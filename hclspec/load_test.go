@@ -111,7 +111,7 @@ func TestProblems(t *testing.T) {
 	}{
 		{name: "latin-1", source: "# caf\xe9", want: []string{notUTF8}},
 		{name: "utf-16", source: "l\x00o\x00", want: []string{notUTF8}},
-		{name: "large", source: strings.Repeat(" ", 8<<20+1), want: []string{"Cannot read file: m.sim.hcl cannot be read: it is larger than the limit of 8 MiB."}},
+		{name: "large", source: strings.Repeat(" ", 8<<20+1), want: []string{"Cannot read file: m.sim.hcl cannot be read: it is over the limit of 8 MiB."}},
 		{name: "deepest", source: nest(200)},
 		{name: "too deep", source: nest(201), want: []string{tooDeep}},
 		{name: "long chain", source: "locals { a = " + strings.Repeat("!", 6000) + "true }", want: []string{tooDeep}},

@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
 )
 
@@ -43,10 +44,12 @@ type resolver struct {
 	pending map[string]*hcl.Attribute
 	// path holds the locals being evaluated, outermost first.
 	path []string
+	// onPath spares a long chain a search of path at each link.
+	onPath map[string]bool
 }
 
 func (l *loader) evaluateLocals(locals []*hcl.Attribute) {
-	r := &resolver{loader: l, ctx: l.EvalContext(), pending: map[string]*hcl.Attribute{}}
+	r := &resolver{loader: l, ctx: l.EvalContext(), pending: map[string]*hcl.Attribute{}, onPath: map[string]bool{}}
 	for _, attr := range locals {
 		r.pending[attr.Name] = attr
 		l.locals[attr.Name] = cty.DynamicVal
@@ -62,7 +65,7 @@ func (r *resolver) resolve(name string) {
 		return
 	}
 	delete(r.pending, name)
-	r.path = append(r.path, name)
+	r.path, r.onPath[name] = append(r.path, name), true
 	// Only what it reads is put in scope, so that cost stays linear in the locals.
 	reads := map[string]cty.Value{}
 	for _, t := range attr.Expr.Variables() {
@@ -70,16 +73,16 @@ func (r *resolver) resolve(name string) {
 		if _, seen := reads[other]; seen || t.RootName() != "local" {
 			continue
 		}
-		if i := slices.Index(r.path, other); i >= 0 {
+		if r.onPath[other] {
 			r.errorf(t.SourceRange().Ptr(), "Cycle in locals", "A local cannot depend on itself: local.%s -> local.%s.",
-				strings.Join(r.path[i:], " -> local."), other)
+				strings.Join(r.path[slices.Index(r.path, other):], " -> local."), other)
 		}
 		r.resolve(other)
 		if val, declared := r.locals[other]; declared {
 			reads[other] = val
 		}
 	}
-	r.path = r.path[:len(r.path)-1]
+	r.path, r.onPath[name] = r.path[:len(r.path)-1], false
 	r.ctx.Variables["local"] = cty.ObjectVal(reads)
 	r.locals[name] = r.constant(attr.Expr, r.ctx)
 }
@@ -95,7 +98,7 @@ func (l *loader) constant(e hcl.Expression, ctx *hcl.EvalContext) cty.Value {
 	if len(l.diags) > before {
 		return cty.DynamicVal
 	}
-	val, diags := e.Value(ctx)
+	val, diags := limit.Evaluate(e, ctx)
 	for _, d := range diags {
 		d.Expression, d.EvalContext = nil, nil // printing them could show a secret
 	}
@@ -133,7 +136,7 @@ func (l *loader) checkReferences(e hcl.Expression) {
 			l.errorf(&at, "Incomplete reference", "Name one value, as in %s.NAME.", root)
 		default:
 			noun := map[string]string{"var": "variable", "local": "local"}[root]
-			l.errorf(&at, "Unknown "+noun, "There is no %s named %q.%s", noun, name, suggest.Hint(name, slices.Collect(maps.Keys(values))))
+			l.errorf(&at, "Unknown "+noun, "There is no %s named %q.%s", noun, name, suggest.Key(name, values))
 		}
 	}
 }

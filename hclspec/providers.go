@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
 )
 
@@ -83,7 +84,7 @@ func (l *loader) readUses(b *Block) {
 
 // literalText is empty unless e is text that is written out.
 func literalText(e hcl.Expression) string {
-	v, diags := e.Value(nil)
+	v, diags := limit.Evaluate(e, nil)
 	if diags.HasErrors() || v.IsNull() || v.Type() != cty.String {
 		return ""
 	}
@@ -159,7 +160,7 @@ func (l *loader) readSetting(p *RequiredProvider, name string, e hcl.Expression)
 	at := e.Range()
 	switch text := literalText(e); {
 	case name == "mtls":
-		v, diags := e.Value(nil)
+		v, diags := limit.Evaluate(e, nil)
 		if p.MTLS = v.RawEquals(cty.True); diags.HasErrors() || !p.MTLS && !v.RawEquals(cty.False) {
 			l.errorf(&at, "Invalid value", "mtls is true or false, written out.")
 		}

@@ -3,7 +3,6 @@ package hclspec
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
 )
 
@@ -116,7 +116,7 @@ func (l *loader) takeText(variables map[string]*variable, in Input) {
 		v.given = &given{from, v.Range, func() (cty.Value, error) { return v.parse(in.Text) }}
 	case !in.FromEnv && !l.Incomplete:
 		l.errorf(nil, "Unknown variable", "-var sets %q, but there is no variable of that name.%s",
-			in.Name, suggest.Hint(in.Name, slices.Collect(maps.Keys(variables))))
+			in.Name, suggest.Key(in.Name, variables))
 	}
 }
 
@@ -126,13 +126,13 @@ func (v *variable) parse(text string) (cty.Value, error) {
 	if v.Arguments["type"] == nil || v.typ.IsPrimitiveType() {
 		return cty.StringVal(text), nil
 	}
-	if tooDeep([]byte(text), "") != nil {
-		return cty.NilVal, errors.New("it is nested too deeply")
+	if refusal := limit.Syntax(hclsyntax.LexExpression, []byte(text), ""); refusal != nil {
+		return cty.NilVal, errors.New(strings.ToLower(strings.TrimSuffix(refusal.Detail, ".")))
 	}
 	e, diags := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
 	if !diags.HasErrors() {
 		var val cty.Value
-		if val, diags = e.Value(nil); !diags.HasErrors() {
+		if val, diags = limit.Evaluate(e, nil); !diags.HasErrors() {
 			return val, nil
 		}
 	}
@@ -158,7 +158,7 @@ func (l *loader) takeFile(variables map[string]*variable, name string) {
 			at = v.Range // a diagnostic prints the line that it points at
 		}
 		v.given = &given{place(attr.Range), at, func() (cty.Value, error) {
-			val, diags := attr.Expr.Value(nil)
+			val, diags := limit.Evaluate(attr.Expr, nil)
 			if diags.HasErrors() {
 				return val, fmt.Errorf("it must be a plain value, with text in quotes (%s)", strings.ToLower(diags[0].Summary))
 			}
@@ -177,7 +177,7 @@ func (l *loader) warnUndeclared(attr *hcl.Attribute, variables map[string]*varia
 		Severity: hcl.DiagWarning,
 		Summary:  "Unknown variable",
 		Detail: fmt.Sprintf("%s sets %q, but there is no variable of that name.%s",
-			place(attr.Range), attr.Name, suggest.Hint(attr.Name, slices.Collect(maps.Keys(variables)))),
+			place(attr.Range), attr.Name, suggest.Key(attr.Name, variables)),
 	})
 }
 
@@ -204,7 +204,7 @@ func (l *loader) fit(v *variable, g *given) cty.Value {
 		if v.defaults != nil && !val.IsNull() {
 			val = v.defaults.Apply(val)
 		}
-		val, err = convert.Convert(val, v.typ)
+		val, err = convert.Convert(limit.Towards(v.typ, val), v.typ)
 	}
 	if err != nil {
 		l.errorf(&g.at, "Invalid value for variable", "The value from %s does not suit var.%s, of type %s: %s.",

@@ -8,7 +8,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
 	"golang.org/x/term"
 
 	"github.com/simload/simload/internal/ink"
@@ -53,16 +52,6 @@ func (c *console) printError(err error) {
 	fmt.Fprint(os.Stderr, c.ink(os.Stderr).Bad("Error:"), " ")
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
 		fmt.Fprintln(os.Stderr, ink.Safe(line))
-	}
-}
-
-func (c *console) printDiagnostics(d ops.Diagnostics) {
-	writer := hcl.NewDiagnosticTextWriter(os.Stderr, d.Files, uint(width(os.Stderr)), c.color(os.Stderr))
-	for _, diag := range d.Diagnostics {
-		// With these, the writer would print the values of variables, secret or not.
-		plain := *diag
-		plain.Expression, plain.EvalContext = nil, nil
-		_ = writer.WriteDiagnostic(&plain) // there is nowhere else to say it
 	}
 }
 

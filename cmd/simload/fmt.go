@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"slices"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/ops"
 )
 
@@ -51,7 +51,7 @@ func (a *app) format() *cobra.Command {
 }
 
 func formatStream(check bool) error {
-	before, err := io.ReadAll(os.Stdin)
+	before, err := ops.ReadUpTo(os.Stdin, limit.SourceBytes)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
 )
 
@@ -31,7 +32,7 @@ func (c *compiler) fold(e hcl.Expression) (cty.Value, bool) {
 	if _, ok := x.Constant(); !ok {
 		return cty.NilVal, false
 	}
-	v, diags := e.Value(c.constants)
+	v, diags := limit.Evaluate(e, c.constants)
 	return v, !diags.HasErrors() && v.IsWhollyKnown()
 }
 

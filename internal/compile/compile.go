@@ -27,9 +27,15 @@ func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*Program
 	c.compileCurves()
 	p.Pools = c.compilePools()
 	simulations, _ := c.expand(c.all("simulation"))
+	populations := 0
 	for _, i := range simulations {
-		if sim := c.simulation(i); !i.standIn {
+		sim := c.simulation(i)
+		if !i.standIn {
 			p.Simulations = append(p.Simulations, sim)
+		}
+		if populations += len(sim.Populations); populations > maxInstances {
+			c.errorf(i.Range, "Too many populations", "All simulations together may have %d populations.", maxInstances)
+			break
 		}
 	}
 	slices.SortFunc(p.Simulations, func(x, y *Simulation) int { return cmp.Compare(x.Name, y.Name) })
@@ -120,7 +126,7 @@ func (c *compiler) all(blockType string) []*hclspec.Block {
 func (c *compiler) find(blockType, name string, at hcl.Range) *hclspec.Block {
 	b := c.blocks[blockType][name]
 	if b == nil && !c.cfg.Incomplete {
-		c.errorf(at, "Unknown "+blockType, "There is no %s named %q.%s", blockType, name, suggest.Hint(name, keys(c.blocks[blockType])))
+		c.errorf(at, "Unknown "+blockType, "There is no %s named %q.%s", blockType, name, suggest.Key(name, c.blocks[blockType]))
 	}
 	return b
 }

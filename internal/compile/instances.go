@@ -9,9 +9,10 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/limit"
 )
 
-// maxInstances bounds one block's for_each, since each instance is compiled.
+// maxInstances bounds one block's for_each, and the populations in all, since each instance is compiled.
 const maxInstances = 10_000
 
 // instance is a block as one element of its for_each makes it, or the block
@@ -91,7 +92,7 @@ func (c *compiler) forEachValue(b *hclspec.Block, e hcl.Expression) cty.Value {
 	case c.expression("for_each", e, c.scope("", 0), nil) == nil:
 		return cty.DynamicVal
 	}
-	v, diags := e.Value(ctx)
+	v, diags := limit.Evaluate(e, ctx)
 	if diags.HasErrors() {
 		reason := diags[0].Detail
 		if c.readsSecret(e) {

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -24,7 +25,7 @@ func (l *itemList) generate() bool {
 	if !ok || call.Name != "range" || len(columns) == 0 {
 		return false
 	}
-	numbers, diags := call.Value(l.constants)
+	numbers, diags := limit.Evaluate(call, l.constants)
 	if diags.HasErrors() || numbers.IsMarked() {
 		return false
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/limit"
 )
 
 // poolType is that of pool.NAME, which holds the name of the instance.
@@ -26,7 +27,7 @@ func (c *compiler) chosenPool(e hcl.Expression) (p *Pool, known bool) {
 	}
 	ctx := c.constants.NewChild()
 	ctx.Variables = map[string]cty.Value{"pool": cty.ObjectVal(c.instanceValues("pool", poolType))}
-	v, diags := e.Value(ctx)
+	v, diags := limit.Evaluate(e, ctx)
 	reason := ""
 	switch v, _ = v.Unmark(); {
 	case diags.HasErrors():

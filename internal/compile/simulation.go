@@ -11,7 +11,11 @@ import (
 	"github.com/simload/simload/internal/value"
 )
 
-const defaultGrace = 30 * time.Second
+const (
+	defaultGrace = 30 * time.Second
+	// maxSeries bounds the histograms that an agent keeps, and stores each second.
+	maxSeries = 5000
+)
 
 func (c *compiler) simulation(i instance) *Simulation {
 	defer c.using(i.constants)()
@@ -34,6 +38,7 @@ func (c *compiler) simulation(i instance) *Simulation {
 	c.notify(sim, b)
 	sim.Thresholds = c.thresholds(b, sim.End)
 	c.finish(in)
+	c.checkSeries(sim, b)
 	c.checkOutcomes(sim, known)
 	sim.Definitions = c.definitions(sim, b)
 	return sim
@@ -75,6 +80,18 @@ func (c *compiler) finish(in *setting) {
 	defer c.using(c.global)()
 	c.traceSecrets(in)
 	in.sim.Declared, in.sim.Needs = declared(in.sim), needs(in.sim, c.pools)
+}
+
+func (c *compiler) checkSeries(sim *Simulation, b *hclspec.Block) {
+	series := 0
+	for _, actions := range sim.Declared.Actions {
+		series += len(actions) * max(1, len(sim.Declared.Routes))
+	}
+	if series > maxSeries {
+		c.errorf(b.Range, "Too many series",
+			"%s has %d series, one for each action of each population on each route, and the limit is %d. Let one action take its path from state or a list, or use fewer populations.",
+			address(b), series, maxSeries)
+	}
 }
 
 // params reports whether the names of the simulation's params are known.

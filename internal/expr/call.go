@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -107,7 +108,7 @@ func (l *libraryCall) run(env *Env) (value.Value, error) {
 		if args[i].IsNull() && !param.AllowNull {
 			return value.Value{}, l.errorf("%s: %s is null", l.name, l.argumentName(i))
 		}
-		if args[i], err = convert.Convert(args[i], param.Type); err != nil {
+		if args[i], err = convert.Convert(limit.Towards(param.Type, args[i]), param.Type); err != nil {
 			return value.Value{}, l.errorf("%s: %s: %v", l.name, l.argumentName(i), err)
 		}
 	}
@@ -134,6 +135,9 @@ func (l *libraryCall) arguments(env *Env) ([]cty.Value, error) {
 		v, err := arg.eval(env)
 		if err != nil {
 			return nil, err
+		}
+		if isCollection(v) && limit.JSON(v.String()) != nil {
+			return nil, l.errorf("%s: %s: %v", l.name, l.argumentName(i), limit.ErrNesting)
 		}
 		args[i] = ToCty(v)
 	}

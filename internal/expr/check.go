@@ -130,21 +130,21 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 		c.report(t[0].SourceRange(), "Unknown name", fmt.Sprintf("There is no value named %q here.%s", root, suggest.Hint(root, names)))
 		return
 	}
-	var names []string
-	if exists {
-		if !v.Type().IsObjectType() {
-			return
-		}
-		names = slices.Collect(maps.Keys(v.Type().AttributeTypes()))
+	if !exists {
+		v = cty.EmptyObjectVal
 	}
+	name, named := nameAt(t, 1)
+	if !named || !v.Type().IsObjectType() || v.Type().HasAttribute(name) {
+		return
+	}
+	summary, lead := "Unknown attribute", root+" has no attribute"
 	switch root {
 	case "var":
-		c.checkName(t, 1, names, "Unknown variable", "The configuration declares no variable")
+		summary, lead = "Unknown variable", "The configuration declares no variable"
 	case "local":
-		c.checkName(t, 1, names, "Unknown local value", "The configuration declares no local value")
-	default:
-		c.checkName(t, 1, names, "Unknown attribute", root+" has no attribute")
+		summary, lead = "Unknown local value", "The configuration declares no local value"
 	}
+	c.report(t[:2].SourceRange(), summary, fmt.Sprintf("%s named %q.%s", lead, name, suggest.Key(name, v.Type().AttributeTypes())))
 }
 
 func (c *compiler) checkRunning(use Uses, t hcl.Traversal) {

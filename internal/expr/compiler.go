@@ -11,6 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/limit"
 )
 
 var pureFunctions = sync.OnceValue(hclspec.Functions)
@@ -157,7 +158,7 @@ func visit(e hcl.Expression, see func(hclsyntax.Node)) {
 // fold has HCL evaluate a constant. It returns nil when e must be built from its
 // parts instead: some part is unknown, or the sides of a ?: have no common type.
 func (c *compiler) fold(e hcl.Expression) *node {
-	v, diags := e.Value(c.constants)
+	v, diags := limit.Evaluate(e, c.constants)
 	if slices.ContainsFunc(diags, func(d *hcl.Diagnostic) bool { return d.Summary == "Inconsistent conditional result types" }) {
 		return nil
 	}

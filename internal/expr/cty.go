@@ -8,11 +8,9 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/value"
 )
-
-// maxBits bounds a whole number, whose digits would otherwise fill memory.
-const maxBits = 1 << 14
 
 var (
 	errUnknown = errors.New("the value is not known")
@@ -45,7 +43,7 @@ func FromCty(v cty.Value) (value.Value, error) {
 }
 
 func fromBig(f *big.Float) (value.Value, error) {
-	if f.IsInf() || f.MantExp(nil) > maxBits {
+	if f.IsInf() || f.MantExp(nil) > limit.NumberBits {
 		return value.Value{}, errRange
 	}
 	if f.IsInt() {

@@ -10,6 +10,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/simload/simload/internal/limit"
 )
 
 // readsBefore returns the part of a call that says which file it reads.
@@ -49,7 +51,7 @@ func (c *compiler) tryEarly(e *hclsyntax.FunctionCallExpr, f function.Function) 
 // knownPart returns e's value as far as it is known before the run.
 func (c *compiler) knownPart(e hcl.Expression) cty.Value {
 	if c.isConstant(e) {
-		if v, diags := e.Value(c.constants); !diags.HasErrors() {
+		if v, diags := limit.Evaluate(e, c.constants); !diags.HasErrors() {
 			return v
 		}
 	}

@@ -91,6 +91,7 @@ type Env struct {
 
 	bound   []value.Value // the variables of the loops under way, outermost first
 	keys    uint64        // the keys of those loops, mixed
+	turns   int           // of the outermost loop and those in it
 	scratch []byte
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -29,6 +30,9 @@ func (c *compiler) leaveLoop() { c.bound = c.bound[:len(c.bound)-2] }
 
 // each runs body for every element that passes the filter, an object's in the order of their keys.
 func (l loop) each(env *Env, body func() error) error {
+	if len(env.bound) == 0 {
+		env.turns = 0
+	}
 	source, err := l.source.eval(env)
 	switch {
 	case err != nil:
@@ -68,6 +72,9 @@ func fieldsOf(object value.Value) map[string]value.Value {
 }
 
 func (l loop) turn(env *Env, key, element value.Value, body func() error) error {
+	if env.turns++; env.turns > limit.Turns {
+		return l.source.errorf("%v", limit.ErrTurns)
+	}
 	depth, keys := len(env.bound), env.keys
 	env.bound, env.keys = append(env.bound, key, element), Mix(keys, hashKey(key))
 	defer func() { env.bound, env.keys = env.bound[:depth], keys }()

@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -73,6 +74,9 @@ func (env *Env) collect(write appender) (string, error) {
 }
 
 func (n *node) appendJSON(dst []byte, env *Env) ([]byte, error) {
+	if len(dst) > limit.DataBytes {
+		return dst, n.errorf("%v", limit.ErrText)
+	}
 	if n.json != nil {
 		return n.json(dst, env)
 	}

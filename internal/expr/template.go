@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -140,6 +141,9 @@ func interpolation(n *node, escape bool) piece {
 		text, err := v.AsString()
 		if err != nil {
 			return dst, n.errorf("%s is %s, so it cannot go into a string", n.subject(), v.Describe())
+		}
+		if len(dst)+len(text) > limit.DataBytes {
+			return dst, n.errorf("%v", limit.ErrText)
 		}
 		if escape {
 			text = escapeURL(text, bytes.IndexByte(dst[start:], '?') >= 0)

@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/limit"
 )
 
 // source reads a configuration as it was written.
@@ -113,7 +114,7 @@ func argument(b *hclspec.Block, name string) hcl.Expression {
 	if attr == nil {
 		return nil
 	}
-	if v, diags := attr.Expr.Value(nil); !diags.HasErrors() && v.IsNull() {
+	if v, diags := limit.Evaluate(attr.Expr, nil); !diags.HasErrors() && v.IsNull() {
 		return nil
 	}
 	return attr.Expr

@@ -3,7 +3,6 @@ package ops
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/simload/simload/internal/model"
@@ -31,7 +30,7 @@ func (w *Workspace) runOrFile(ctx context.Context, name string, window model.Win
 	if !strings.HasSuffix(strings.ToLower(name), ".json") {
 		return w.Report(ctx, name, window, nil)
 	}
-	data, err := os.ReadFile(name)
+	data, err := readFile(name)
 	if err != nil {
 		return report.Report{}, err
 	}

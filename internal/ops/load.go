@@ -3,9 +3,6 @@ package ops
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -28,10 +25,7 @@ import (
 	"github.com/simload/simload/providers/websocket"
 )
 
-const (
-	variablePrefix = "SIMLOAD_VAR_"
-	maxFileBytes   = 256 << 20
-)
+const variablePrefix = "SIMLOAD_VAR_"
 
 // BuiltIn serves each built-in provider, by name, in a child process.
 var BuiltIn = map[string]func(){"grpc": grpc.Serve, "http": http.Serve, "sql": sql.Serve, "websocket": websocket.Serve}
@@ -177,24 +171,4 @@ func (r recorder) Glob(pattern string) ([]string, error) {
 	}
 	r.sources.Globs[pattern] = matches
 	return matches, err
-}
-
-var errTooLarge = fmt.Errorf("it is over the limit of %d MiB", maxFileBytes>>20)
-
-func readFile(name string) ([]byte, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	// The size refuses a large file at once; the limit, a device or a pipe.
-	info, err := f.Stat()
-	var data []byte
-	if err == nil && info.Size() <= maxFileBytes {
-		data, err = io.ReadAll(io.LimitReader(f, maxFileBytes+1))
-	}
-	if err == nil && max(info.Size(), int64(len(data))) > maxFileBytes {
-		return nil, &fs.PathError{Op: "read", Path: name, Err: errTooLarge}
-	}
-	return data, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/simload/simload/internal/model"
@@ -47,7 +46,7 @@ func (p *Plan) Save(name string) error {
 
 // OpenPlan reads a saved plan, and refuses it if it is stale.
 func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
-	data, err := os.ReadFile(name)
+	data, err := readFileUpTo(name, maxPlanBytes)
 	if err != nil {
 		return nil, fmt.Errorf("reading the saved plan: %w", err)
 	}

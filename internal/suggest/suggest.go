@@ -3,6 +3,7 @@ package suggest
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,6 +25,17 @@ func Hint(name string, known []string) string {
 		return ""
 	}
 	return " The choices are: " + strings.Join(known, ", ") + "."
+}
+
+// maxKeys bounds a search: with thousands of names, thousands of errors would each look through them all.
+const maxKeys = 500
+
+// Key is Hint for the keys of a map that a configuration fills.
+func Key[V any](name string, known map[string]V) string {
+	if len(known) > maxKeys {
+		return ""
+	}
+	return Hint(name, slices.Collect(maps.Keys(known)))
 }
 
 // Guess is Hint for a message that lists the choices itself.

@@ -10,11 +10,16 @@ import (
 
 	"github.com/paulmach/orb"
 	"github.com/paulmach/orb/geojson"
+
+	"github.com/simload/simload/internal/limit"
 )
 
 // GeoJSON returns the area that the polygons of a geometry, a feature or a
 // collection cover. Where they overlap it counts once; points and lines add nothing.
 func GeoJSON(text []byte) (Area, error) {
+	if err := limit.JSON(text); err != nil {
+		return nil, err
+	}
 	shapes, err := decodeShapes(text)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, fmt.Errorf("line %d is not JSON: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
