@@ -1,0 +1,43 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/importer"
+)
+
+func importOpenAPI() *cobra.Command {
+	return &cobra.Command{
+		Use:   "openapi FILE",
+		Short: "Print an action for each operation of an OpenAPI document",
+		Long: "Reads OpenAPI 2.0, 3.0 or 3.1, as JSON or YAML; - is standard input. Each operation becomes an\n" +
+			"action with example values, and the behavior does only those that are a GET or a HEAD.\n" +
+			"It sends nothing and fetches nothing.",
+		Example: "  simload import openapi openapi.yaml > main.sim.hcl",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			data, err := readImport(args[0], importer.MaxOpenAPIBytes)
+			if err != nil {
+				return err
+			}
+			result, err := importer.OpenAPI(args[0], data, readReferenced)
+			if err != nil {
+				return err
+			}
+			return printImport(result)
+		},
+	}
+}
+
+// readReferenced refuses a pipe or a device, which could keep the import waiting.
+func readReferenced(name string) ([]byte, error) {
+	if info, err := os.Stat(name); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a file", name)
+	}
+	return readImport(name, importer.MaxOpenAPIBytes)
+}

@@ -1,0 +1,193 @@
+package importer
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/getkin/kin-openapi/openapi3"
+)
+
+// specMethods are in the order that a path's actions are written.
+var specMethods = []string{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "TRACE"}
+
+// specImport is an OpenAPI document on its way into a draft.
+type specImport struct {
+	*draft
+	sampler
+	doc     *openapi3.T
+	swagger bool
+	// servers and secrets hold the variables that are declared so far.
+	servers map[specServer]expr
+	secrets map[string]expr
+}
+
+// OpenAPI makes an action of each operation in the file of that name, and a
+// behavior of those that only read. Files that its $refs name come through read.
+func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (Result, error) {
+	s := specImport{draft: &draft{behavior: "read"}, sampler: sampler{patterns: map[[2]string]string{}}, secrets: map[string]expr{}}
+	var err error
+	if s.doc, s.swagger, err = loadSpec(s.draft, name, data, read); err != nil {
+		return Result{}, err
+	}
+	home := firstServer(s.doc.Servers)
+	s.origin, s.basePath, s.servers = home.origin, home.path, map[specServer]expr{home: ""}
+	paths := s.doc.Paths.Map()
+	for _, path := range slices.Sorted(maps.Keys(paths)) {
+		for _, method := range specMethods {
+			if op := paths[path].GetOperation(method); op != nil {
+				s.operation(method, path, paths[path], op)
+			}
+			if s.exhausted() {
+				return Result{}, fmt.Errorf("the example values of %s are too large or too many; import fewer operations", name)
+			}
+		}
+	}
+	if len(s.requests) == 0 {
+		return Result{}, fmt.Errorf("%s has no operations under paths. %s", name, strings.Join(s.notes, " "))
+	}
+	s.introduce()
+	s.noteSecrets()
+	return s.write()
+}
+
+func (s *specImport) introduce() {
+	title := "an OpenAPI document"
+	if s.doc.Info != nil && s.doc.Info.Title != "" {
+		title = firstLine(s.doc.Info.Title)
+	}
+	s.comment = "An action for each operation of " + title + ".\nThe values are examples: put in ids and names that exist."
+	switch others := len(s.requests) - len(s.steps); {
+	case len(s.steps) == 0:
+		s.note("No operation is a GET or a HEAD, so there are only actions. Write a behavior that does the ones you mean to send.")
+	case others > 0:
+		s.comment += "\nbehavior.read does each GET and HEAD. The rest may change data, and are sent only once you add them to a step."
+		s.note("behavior.read does the %d of %d operations that are a GET or a HEAD. The rest are actions that nothing sends yet.", len(s.steps), len(s.requests))
+	}
+}
+
+func firstLine(s string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(s), "\n")
+	return strings.TrimSpace(line)
+}
+
+func (s *specImport) operation(method, path string, item *openapi3.PathItem, op *openapi3.Operation) {
+	hint := cmp.Or(snake(op.OperationID), snake(strings.ToLower(method)+" "+path))
+	r := &request{name: s.name("action", hint), method: method, comment: method + " " + firstLine(path)}
+	if op.Deprecated {
+		r.comment += " (deprecated)"
+	}
+	if summary := firstLine(op.Summary); summary != "" {
+		r.comment += ": " + summary
+	}
+	if op.Servers != nil && len(*op.Servers) > 0 {
+		r.host = s.server(*op.Servers)
+	} else if len(item.Servers) > 0 {
+		r.host = s.server(item.Servers)
+	}
+	s.authorize(r, *cmp.Or(op.Security, &s.doc.Security))
+	s.parameters(r, path, slices.Concat(op.Parameters, item.Parameters))
+	reads := method == "GET" || method == "HEAD"
+	if op.RequestBody != nil && (!reads || op.RequestBody.Value.Required) {
+		s.body(r, op.RequestBody.Value.Content)
+	}
+	if s.requests, s.work = append(s.requests, r), s.work+nodeBytes*len(r.comment); reads {
+		s.steps = append(s.steps, step{name: r.name, do: [][]*request{{r}}, carryOn: true})
+	}
+}
+
+// specServer has an escaped path with no slash at its end. A relative URL has no origin.
+type specServer struct{ origin, path string }
+
+var (
+	specPlaceholder = regexp.MustCompile(`\{[^{}]*\}`)
+	// serverParts is laxer than a URL, since a placeholder may be left in the host.
+	serverParts = regexp.MustCompile(`(?s)^(?:([^/]*//)(?:[^/]*@)?([^/?#]*)|([^/?#]*[^./?#][.:][^/?#]+|\{[^/]*\}))?\.?([^?#]*)`)
+)
+
+func firstServer(servers openapi3.Servers) specServer {
+	if len(servers) == 0 {
+		return specServer{}
+	}
+	address := specPlaceholder.ReplaceAllStringFunc(strings.TrimSpace(servers[0].URL), func(placeholder string) string {
+		if v := servers[0].Variables[placeholder[1:len(placeholder)-1]]; v != nil {
+			return v.Default
+		}
+		return placeholder
+	})
+	parts := serverParts.FindStringSubmatch(address)
+	path := url.URL{Path: strings.TrimRight("/"+strings.TrimLeft(percentDecoded(parts[4]), "/"), "/")}
+	return specServer{parts[1] + parts[2] + parts[3], path.EscapedPath()}
+}
+
+// server returns the variable for an operation's own server, or "" if that is the document's.
+func (s *specImport) server(servers openapi3.Servers) expr {
+	server := firstServer(servers)
+	if _, known := s.servers[server]; !known {
+		_, host, _ := strings.Cut(server.origin, "//")
+		s.servers[server] = s.declare(address(cmp.Or(snake(host+server.path), "server")+"_url", server.origin, server.path))
+		s.hosts = append(s.hosts, s.servers[server])
+	}
+	return s.servers[server]
+}
+
+// authorize meets the first of the alternatives that asks for something, and that simload can meet.
+func (s *specImport) authorize(r *request, alternatives openapi3.SecurityRequirements) {
+	var unmet string
+	for _, requirement := range alternatives {
+		s.work += nodeBytes * (1 + len(requirement))
+		names := slices.Sorted(maps.Keys(requirement))
+		if i := slices.IndexFunc(names, func(name string) bool { return s.scheme(name) == nil }); i >= 0 {
+			unmet = cmp.Or(unmet, names[i])
+		} else if len(names) > 0 {
+			for _, name := range names {
+				s.present(r, name, s.scheme(name))
+			}
+			return
+		}
+	}
+	if unmet != "" {
+		s.note("Actions that need the security scheme %q have no credentials: it is not defined, or is not a key, a token or a password.", unmet)
+	}
+}
+
+// scheme returns nil for one that no fixed secret meets, such as digest or mutual TLS.
+func (s *specImport) scheme(name string) *openapi3.SecurityScheme {
+	ref := s.doc.Components.SecuritySchemes[name]
+	if ref == nil {
+		return nil
+	}
+	switch scheme := ref.Value; strings.ToLower(scheme.Type + " " + scheme.Scheme) {
+	case "http bearer", "http basic", "oauth2 ", "openidconnect ":
+		return scheme
+	default:
+		if strings.EqualFold(scheme.Type, "apiKey") && scheme.Name != "" {
+			return scheme
+		}
+	}
+	return nil
+}
+
+func (s *specImport) present(r *request, name string, scheme *openapi3.SecurityScheme) {
+	switch {
+	case strings.EqualFold(scheme.Type, "apiKey"):
+		r.addParameter(cmp.Or(scheme.In, "header"), scheme.Name, s.secretOnce(name, fmt.Sprintf("The whole value of %s, in the %s.", scheme.Name, cmp.Or(scheme.In, "header"))))
+	case strings.EqualFold(scheme.Scheme, "basic"):
+		r.username, r.password = s.secretOnce(name+"_username", "For basic authentication."), s.secretOnce(name+"_password", "For basic authentication.")
+	default:
+		r.bearer = s.secretOnce(name, "A bearer token.")
+	}
+}
+
+func (s *specImport) secretOnce(hint, description string) expr {
+	key := hint + "\n" + description
+	if s.secrets[key] == "" {
+		s.secrets[key] = s.secret(hint, description)
+	}
+	s.work += len(key)
+	return s.secrets[key]
+}

@@ -1,0 +1,227 @@
+package importer
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/getkin/kin-openapi/openapi2"
+	"github.com/getkin/kin-openapi/openapi2conv"
+	"github.com/getkin/kin-openapi/openapi3"
+)
+
+const (
+	// maxBundleBytes bounds what $refs expand to, with nodeBytes counted for each node.
+	maxBundleBytes = 64 << 20
+	maxRefChain    = 32
+)
+
+// bundler gathers what requests are made from into one well-typed document.
+// kin-openapi refuses a whole document for one misplaced field, even in a
+// response, and real ones have many. It is handed no $ref that leaves the bundle.
+type bundler struct {
+	draft   *draft
+	files   specFiles
+	swagger bool
+	shapes  map[shape]map[string]shape
+	// schemas are those that $refs point to. Each is named by its index.
+	schemas []specNode
+	numbers map[specPlace]int
+	size    int
+	err     error
+}
+
+type specNode struct {
+	file  string
+	value value
+}
+
+// loadSpec returns the document as OpenAPI 3, and whether it was 2.0.
+func loadSpec(d *draft, name string, data []byte, read func(string) ([]byte, error)) (doc *openapi3.T, swagger bool, err error) {
+	b := bundler{draft: d, numbers: map[specPlace]int{}, files: specFiles{read: read, roots: map[string]value{}, members: map[specPlace]map[string]value{}}}
+	name = filepath.Clean(name)
+	root, err := b.files.add(name, data)
+	if err != nil {
+		return nil, false, err
+	}
+	switch version := spelling(fieldOf(root, "openapi")) + spelling(fieldOf(root, "swagger")); {
+	case version == "":
+		return nil, false, fmt.Errorf("%s is not an OpenAPI document: it has no field openapi or swagger", name)
+	case version == "2" || version == "2.0":
+		b.swagger = true
+	case !strings.HasPrefix(version+".", "3.0.") && !strings.HasPrefix(version+".", "3.1.") && version != "3":
+		return nil, false, fmt.Errorf("%s has the version %.20q; simload imports OpenAPI 2.0, 3.0 and 3.1", name, version)
+	}
+	b.shapes = specShapes(b.swagger)
+	bundle := b.bundle(specNode{name, root})
+	if b.err != nil {
+		return nil, false, b.err
+	}
+	if doc, err = decodeBundle([]byte(jsonOf(bundle)), b.swagger); err != nil {
+		return nil, false, fmt.Errorf("%s: %w", name, err)
+	}
+	return doc, b.swagger, nil
+}
+
+func decodeBundle(bundle []byte, swagger bool) (*openapi3.T, error) {
+	if !swagger {
+		return openapi3.NewLoader().LoadFromData(bundle)
+	}
+	var old openapi2.T
+	if err := json.Unmarshal(bundle, &old); err != nil {
+		return nil, err
+	}
+	// Many documents give a whole URL as the host, which the conversion refuses.
+	if scheme, host, ok := strings.Cut(old.Host, "://"); ok {
+		old.Schemes, old.Host = []string{scheme}, host
+	}
+	if host, prefix, ok := strings.Cut(old.Host, "/"); ok {
+		old.Host, old.BasePath = host, path.Join("/", prefix, old.BasePath)
+	}
+	// Whatever its flow, OAuth ends in a token, and the conversion refuses a flow that it does not know.
+	for _, scheme := range old.SecurityDefinitions {
+		scheme.Flow = "implicit"
+	}
+	return openapi2conv.ToV3(&old)
+}
+
+func (b *bundler) bundle(root specNode) object {
+	doc, _ := b.take(root, "document").(object)
+	schemas := object{}
+	for i := 0; i < len(b.schemas); i++ { // it grows meanwhile
+		schemas = append(schemas, field{strconv.Itoa(i), b.take(b.schemas[i], "schema")})
+	}
+	if b.swagger {
+		return append(doc, field{"swagger", text("2.0")}, field{"definitions", schemas})
+	}
+	components, _ := fieldOf(doc, "components").(object)
+	doc = slices.DeleteFunc(doc, func(f field) bool { return f.name == "components" })
+	return append(doc, field{"openapi", text("3.1.0")}, field{"components", append(components, field{"schemas", schemas})})
+}
+
+// take returns the part of a node that has this shape, or nil.
+func (b *bundler) take(n specNode, s shape) value {
+	if b.spend(nodeBytes); b.err != nil {
+		return nil
+	}
+	switch {
+	case strings.HasPrefix(string(s), "[]"):
+		return b.takeList(n, s[2:])
+	case strings.HasPrefix(string(s), "{}"):
+		return b.takeFields(b.inline(n), func(string) shape { return s[2:] })
+	case s == "schema":
+		return b.takeSchema(n)
+	case b.shapes[s] != nil:
+		return b.takeFields(b.inline(n), func(name string) shape { return b.shapes[s][name] })
+	}
+	v := s.scalar(n.value)
+	b.spend(len(spelling(v)))
+	return v
+}
+
+func (b *bundler) spend(bytes int) {
+	if b.size += bytes; b.size > maxBundleBytes && b.err == nil {
+		b.err = fmt.Errorf("the document's $refs expand to more than the limit of %d MiB", maxBundleBytes>>20)
+	}
+}
+
+func (b *bundler) takeList(n specNode, s shape) value {
+	// `required: true` on a property is a common slip, and names no property.
+	if _, ok := n.value.(literal); ok {
+		return nil
+	}
+	items := list{}
+	for _, item := range asList(n.value) {
+		if v := b.take(specNode{n.file, item}, s); v != nil {
+			items = append(items, v)
+		}
+	}
+	return items
+}
+
+// takeFields joins the fields of several objects. Of two with one name, the later stands.
+func (b *bundler) takeFields(nodes []specNode, shapeOf func(name string) shape) value {
+	var taken object
+	index := map[string]int{}
+	for _, n := range nodes {
+		fields, ok := n.value.(object)
+		if ok && taken == nil {
+			taken = object{}
+		}
+		for _, f := range fields {
+			b.spend(1 + len(f.name))
+			s := shapeOf(f.name)
+			if s == "" || f.name == "$ref" && s != "schema" || s == "path" && strings.HasPrefix(f.name, "x-") {
+				continue
+			}
+			v := b.take(specNode{n.file, f.value}, s)
+			if i, repeated := index[f.name]; v != nil && repeated {
+				if taken[i].value = v; s == "path" || s == "operation" {
+					b.draft.note("The document has %q twice in one place; the last is imported.", f.name)
+				}
+			} else if v != nil {
+				index[f.name], taken = len(taken), append(taken, field{f.name, v})
+			}
+		}
+	}
+	if taken == nil {
+		return nil
+	}
+	return taken
+}
+
+// inline returns the nodes along a chain of $refs, the last one first, or none if it leads nowhere.
+func (b *bundler) inline(n specNode) (chain []specNode) {
+	for range maxRefChain {
+		chain = slices.Insert(chain, 0, n)
+		ref, ok := fieldOf(n.value, "$ref").(text)
+		if !ok {
+			return chain
+		}
+		at, target := b.follow(n.file, string(ref))
+		if n = (specNode{at.file, target}); target == nil {
+			return nil
+		}
+	}
+	b.draft.note("Left out the $ref %q, which leads in a circle.", spelling(fieldOf(n.value, "$ref")))
+	return nil
+}
+
+func (b *bundler) follow(file, ref string) (at specPlace, target value) {
+	if b.spend(len(ref)); b.err == nil {
+		at, target, b.err = b.files.follow(file, ref)
+	}
+	if target == nil {
+		b.draft.note("Left out the $ref %q, which leads nowhere.", ref)
+	}
+	return at, target
+}
+
+// takeSchema never fails: what is not a schema allows anything. A $ref becomes
+// an allOf, so that the fields beside it count too, and its name becomes the title.
+func (b *bundler) takeSchema(n specNode) value {
+	schema, _ := b.takeFields([]specNode{n}, func(name string) shape { return b.shapes["schema"][name] }).(object)
+	ref, ok := fieldOf(n.value, "$ref").(text)
+	if !ok {
+		return schema
+	}
+	at, target := b.follow(n.file, string(ref))
+	if target == nil {
+		return schema
+	}
+	if _, known := b.numbers[at]; !known {
+		b.numbers[at], b.schemas = len(b.schemas), append(b.schemas, specNode{at.file, target})
+	}
+	home := "#/components/schemas/"
+	if b.swagger {
+		home = "#/definitions/"
+	}
+	others, _ := fieldOf(schema, "allOf").(list)
+	schema = slices.DeleteFunc(schema, func(f field) bool { return f.name == "allOf" || f.name == "title" })
+	link := object{{"$ref", text(home + strconv.Itoa(b.numbers[at]))}}
+	return append(schema, field{"title", text(path.Base(string(ref)))}, field{"allOf", append(list{link}, others...)})
+}

@@ -1,0 +1,197 @@
+package importer
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/getkin/kin-openapi/openapi3"
+)
+
+// addParameter adds to the query, the cookies or the headers.
+func (r *request) addParameter(in, name string, v value) {
+	switch in {
+	case "query":
+		r.query = append(r.query, field{name, v})
+	case "cookie":
+		r.headers = append(r.headers, field{"Cookie", template{text(name + "="), v}})
+	case "header":
+		r.headers = append(r.headers, field{name, v})
+	}
+}
+
+// parameters takes the operation's own before those of its path, which they override.
+func (s *specImport) parameters(r *request, path string, declared openapi3.Parameters) {
+	inPath, seen := map[string]string{}, s.filledBySecurity(r)
+	var left []string
+	for _, ref := range declared {
+		p, key := ref.Value, parameterKey(ref.Value.In, ref.Value.Name)
+		if s.work += nodeBytes * len(key); seen[key] || p.Name == "" {
+			continue
+		}
+		seen[key] = true
+		switch v := s.parameter(r, p); {
+		case v == nil:
+			left = append(left, firstLine(p.Name))
+		case p.In == "path":
+			inPath[p.Name] = pathSegment(p, v)
+		default:
+			for _, f := range s.serialize(p, v) {
+				r.addParameter(p.In, f.name, f.value)
+			}
+		}
+	}
+	if len(left) > 0 {
+		r.comment += "\nOptional, and left out: " + strings.Join(left, ", ")
+	}
+	// A fragment only tells two operations on one path apart.
+	path, _, _ = strings.Cut(path, "#")
+	path = specPlaceholder.ReplaceAllStringFunc(path, func(placeholder string) string {
+		segment := cmp.Or(inPath[placeholder[1:len(placeholder)-1]], "1")
+		if s.work += nodeBytes * len(segment); s.exhausted() {
+			return ""
+		}
+		return segment
+	})
+	r.path = template{text("/" + strings.TrimPrefix(path, "/"))}
+}
+
+// parameterKey ignores the case of a header's name.
+func parameterKey(in, name string) string {
+	if in == "header" {
+		name = strings.ToLower(name)
+	}
+	return in + " " + name
+}
+
+// filledBySecurity lists the parameters that r has already, and Content-Type, which its body sets.
+func (s *specImport) filledBySecurity(r *request) map[string]bool {
+	filled := map[string]bool{"header content-type": true, "header authorization": r.bearer != nil || r.username != nil}
+	for _, f := range r.query {
+		filled[parameterKey("query", f.name)] = true
+	}
+	for _, f := range r.headers {
+		if cookie, ok := f.value.(template); ok {
+			filled[parameterKey("cookie", strings.TrimSuffix(spelling(cookie[0]), "="))] = true
+		}
+		filled[parameterKey("header", f.name)] = true
+	}
+	return filled
+}
+
+// parameter returns nil for an optional one that the document has no value for, since a made-up filter finds nothing.
+func (s *specImport) parameter(r *request, p *openapi3.Parameter) value {
+	schema, example := p.Schema, firstExample(p.Examples, p.Example, p.Extensions["x-example"], p.Extensions["example"])
+	_, media := preferredMedia(p.Content)
+	if media != nil {
+		schema, example = media.Schema, cmp.Or(example, firstExample(media.Examples, media.Example))
+	}
+	required, m := p.Required || p.In == "path", s.merge(schema)
+	switch credential := p.In != "path" && isCredential(p.Name); {
+	case credential && required:
+		return s.secretOnce(p.Name, "The whole value of "+p.Name+", in the "+p.In+".")
+	case credential, !required && example == nil && m.given() == nil && s.merge(m.items()).given() == nil:
+		return nil
+	case media != nil:
+		return text(spelling(s.valueFor(r, schema, example)))
+	}
+	return s.valueFor(r, schema, example)
+}
+
+func firstExample(named openapi3.Examples, fields ...any) value {
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		fields = append(fields, named[name].Value.Value)
+	}
+	return documented(fields...)
+}
+
+func (s *specImport) valueFor(r *request, schema *openapi3.SchemaRef, example value) value {
+	v, whole := s.sample(cmp.Or(schema, openapi3.NewSchema().NewRef()), example)
+	if !whole {
+		s.note("action.%s lacks some required values, since their schema is recursive or very large.", r.name)
+	}
+	return v
+}
+
+// spelledItems lists an array's items, or an object's names and values: as name=value when exploded.
+func spelledItems(v value, explode bool) (items []string) {
+	fields, isObject := v.(object)
+	for _, f := range fields {
+		if explode {
+			items = append(items, f.name+"="+spelling(f.value))
+		} else {
+			items = append(items, f.name, spelling(f.value))
+		}
+	}
+	if !isObject {
+		for _, item := range asList(v) {
+			items = append(items, spelling(item))
+		}
+	}
+	return items
+}
+
+func pathSegment(p *openapi3.Parameter, v value) string {
+	_, isObject := v.(object)
+	explode := p.Explode != nil && *p.Explode
+	items := spelledItems(v, explode)
+	for i, item := range items {
+		// Dots alone would name another path.
+		if items[i] = url.PathEscape(item); strings.Trim(item, ".") == "" {
+			items[i] = strings.Repeat("%2E", len(item))
+		}
+	}
+	prefix, joint := "", ","
+	switch {
+	case p.Style == "label":
+		prefix = "."
+	case p.Style == "matrix" && explode && isObject:
+		prefix = ";"
+	case p.Style == "matrix":
+		prefix = ";" + url.PathEscape(p.Name) + "="
+	}
+	if explode {
+		joint = cmp.Or(prefix, joint)
+	}
+	return prefix + strings.Join(items, joint)
+}
+
+// serialize spells a parameter, or a form's field, in its style.
+func (s *specImport) serialize(p *openapi3.Parameter, v value) (fields object) {
+	explode := p.In == "query" && (p.Style == "form" || p.Style == "" && !s.swagger)
+	if p.Explode != nil {
+		explode = *p.Explode
+	}
+	members, isObject := v.(object)
+	items, isList := v.(list)
+	switch {
+	case !isObject && !isList:
+		return object{{p.Name, v}}
+	case isObject && p.Style == "deepObject":
+		for _, f := range members {
+			fields = append(fields, field{p.Name + "[" + f.name + "]", flattened(f.value)})
+		}
+	case p.In == "query" && explode:
+		for _, f := range members {
+			fields = append(fields, field{f.name, flattened(f.value)})
+		}
+		for _, item := range items {
+			fields = append(fields, field{p.Name, flattened(item)})
+		}
+	default:
+		joint := cmp.Or(map[string]string{"spaceDelimited": " ", "pipeDelimited": "|"}[p.Style], ",")
+		return object{{p.Name, text(strings.Join(spelledItems(v, explode), joint))}}
+	}
+	s.work += nodeBytes * len(p.Name) * len(fields)
+	return fields
+}
+
+// flattened is v as a scalar.
+func flattened(v value) value {
+	if l, ok := v.(literal); ok {
+		return l
+	}
+	return text(spelling(v))
+}
