@@ -46,6 +46,7 @@ func newConverter(d *draft, base location, all []recorded) *converter {
 func (c *converter) convert(from recorded) *request {
 	r := &request{method: from.method, host: c.hostOf(from.url)}
 	c.current, c.needs = r, nil
+	declared := len(c.variables)
 	var words []string
 	r.path, words = c.path(from.url.path)
 	r.name = c.name("action", from.method+" "+cmp.Or(strings.Join(words[max(0, len(words)-3):], " "), "home"))
@@ -62,6 +63,9 @@ func (c *converter) convert(from recorded) *request {
 		c.header(h)
 	}
 	c.body(from)
+	for i, v := range c.variables[declared:] {
+		c.variables[declared+i].description = cmp.Or(v.description, "A credential, first sent by action."+r.name+".")
+	}
 	c.requests = append(c.requests, r)
 	return r
 }

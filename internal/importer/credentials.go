@@ -117,7 +117,7 @@ func (c *converter) variableFor(name, s string) expr {
 		key = name + "\x00" + s // short values are equal by chance
 	}
 	if c.secrets[key] == "" {
-		c.secrets[key] = c.secret(strings.TrimPrefix(name, "x_"), "A credential, left out on import.")
+		c.secrets[key] = c.secret(strings.TrimPrefix(name, "x_"), "")
 	}
 	c.secrets["\x00"+name] = c.secrets[key]
 	if c.credentials[s] == "" {

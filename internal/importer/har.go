@@ -55,11 +55,18 @@ func (d *draft) replay(s selection, titles map[string]string) {
 	}
 	c := newConverter(d, s.base, all)
 	t := timeline{converter: c, titles: titles, pages: map[string]bool{}}
+	var lost []string
 	for i, chain := range s.chains {
-		r := c.convert(all[i])
+		r, last := c.convert(all[i]), chain[len(chain)-1]
 		t.place(r, chain)
-		d.judge(r, chain)
+		judge(r, last.reply.status)
 		c.read(r, chain)
+		if last.replyLost && last.redirect.host == "" && i+1 < len(s.chains) {
+			lost = append(lost, r.name)
+		}
+	}
+	if len(lost) > 0 {
+		d.note("The file lacks the replies to %s. Ids that those handed out stay as recorded, and tokens became variables.", listed(lost))
 	}
 }
 
@@ -79,16 +86,12 @@ func (e *entry) replayable() recorded {
 }
 
 // judge expects a refusal that the recording got too, such as a 401 before logging in.
-func (d *draft) judge(r *request, chain []*entry) {
-	last := chain[len(chain)-1]
-	switch status := last.reply.status; {
+func judge(r *request, status int) {
+	switch {
 	case status >= 500:
 		r.comment = fmt.Sprintf("In the recording, this failed with %d.", status)
 	case status >= 400:
 		r.comment, r.expect = "The recording got this status too.", expr(fmt.Sprint("result.status == ", status))
-	}
-	if last.replyLost && !last.static() && last.redirect.host == "" {
-		d.note("The file lacks the bodies of some replies, so tokens and ids that those handed out stay as recorded, or became variables.")
 	}
 }
 
@@ -117,7 +120,8 @@ type timeline struct {
 func (t *timeline) place(r *request, chain []*entry) {
 	first, last := chain[0], chain[len(chain)-1]
 	idle := first.start.Sub(t.idleFrom)
-	newStep := len(t.steps) == 0 || last.page != "" && !t.pages[last.page] || idle >= minPause
+	destination, _ := header(first.headers, "Sec-Fetch-Dest") // marks a new page where the file has none
+	newStep := len(t.steps) == 0 || destination == "document" || last.page != "" && !t.pages[last.page] || idle >= minPause
 	if newStep {
 		t.beginStep(r, last.page, idle)
 	}

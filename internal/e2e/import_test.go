@@ -1,0 +1,184 @@
+//go:build unix
+
+package e2e
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+func newEmptyWorkspace(t *testing.T) *workspace {
+	t.Helper()
+	w := newWorkspace(t)
+	w.dir = t.TempDir()
+	return w
+}
+
+// imports saves what an import prints as the whole configuration.
+func (w *workspace) imports(args ...string) *command {
+	w.t.Helper()
+	c := w.run(exitOK, append([]string{"import"}, args...)...)
+	w.write("main.sim.hcl", c.stdout.String())
+	return c
+}
+
+func TestInitWritesAStarterThatRuns(t *testing.T) {
+	t.Parallel()
+	w := newEmptyWorkspace(t)
+	w.run(exitOK, "init").prints("Wrote main.sim.hcl", "simload apply", ".gitignore")
+	w.run(exitOK, "fmt", "-check")
+	w.run(exitOK, "plan").prints("Sends to: http://127.0.0.1:8080", "50 arrivals")
+
+	w.replaceIn("main.sim.hcl", `"10s"`, `"1s"`)
+	w.replaceIn("main.sim.hcl", "p95 < 500", "p95 < 30000") // a busy machine is no failure
+	edited := w.read("main.sim.hcl")
+	w.run(exitOK, "init").prints("Nothing to install")
+	equal(t, "the file after a second init", w.read("main.sim.hcl"), edited)
+	w.apply(exitOK, "-var", "base_url="+w.target.url)
+	equal(t, "requests", w.target.count("/"), 5)
+}
+
+// forgetfulShop accepts only the tokens and ids that it made for that very visitor.
+type forgetfulShop struct {
+	mu     sync.Mutex
+	visits map[string]map[string]string // by cookie
+	served map[string]int
+}
+
+func (s *forgetfulShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var v map[string]string
+	if cookie, err := r.Cookie("visit"); err == nil {
+		v = s.visits[cookie.Value]
+	}
+	body, _ := io.ReadAll(r.Body)
+	request, bearer := r.Method+" "+r.URL.Path, r.Header.Get("Authorization") == "Bearer "+v["token"]
+	switch {
+	case request == "GET /login" && v == nil:
+		id := rand.Text()
+		s.visits[id] = map[string]string{"csrf": rand.Text(), "token": rand.Text(), "order": fmt.Sprint(2733382000000000049 + len(s.visits))}
+		http.SetCookie(w, &http.Cookie{Name: "visit", Value: id})
+		_, _ = fmt.Fprintf(w, `<input type="hidden" name="csrf" value="%s">`, s.visits[id]["csrf"])
+	case v != nil && request == "POST /login" && string(body) == "csrf="+v["csrf"]+"&password=fresh":
+		http.Redirect(w, r, "/me", http.StatusSeeOther)
+	case v != nil && request == "GET /me":
+		_, _ = fmt.Fprintf(w, `{"auth": {"token": %q}}`, v["token"])
+	case bearer && request == "POST /orders":
+		w.Header().Set("Location", "/orders/"+v["order"])
+		w.WriteHeader(http.StatusCreated)
+	case bearer && request == "PUT /orders/"+v["order"]+"/pay" && string(body) == `{"note":"${x}","order":`+v["order"]+`}`:
+		request = "paid"
+	default:
+		request = "refused " + request
+		w.WriteHeader(http.StatusForbidden)
+	}
+	s.served[request]++
+}
+
+func TestImportedHARRunsOnFreshTokens(t *testing.T) {
+	t.Parallel()
+	w := newEmptyWorkspace(t)
+	shop := &forgetfulShop{visits: map[string]map[string]string{}, served: map[string]int{}}
+	server := httptest.NewServer(shop)
+	defer server.Close()
+	har, err := filepath.Abs("testdata/visit.har")
+	must(t, err)
+
+	w.imports("har", har).complains("1 request for static files", "sensitive variables: password.")
+	equal(t, "recorded secrets in the output", strings.Count(w.read("main.sim.hcl"), "stale"), 0)
+	w.run(exitOK, "fmt", "-check")
+	w.run(exitOK, "validate")
+	w.replaceIn("main.sim.hcl", "total_sessions      = 1", "total_sessions = 3")
+	w.apply(exitOK, "-var", "base_url="+server.URL, "-var", "password=fresh")
+
+	shop.mu.Lock()
+	defer shop.mu.Unlock()
+	if want := map[string]int{"GET /login": 3, "POST /login": 3, "GET /me": 3, "POST /orders": 3, "paid": 3}; !maps.Equal(shop.served, want) {
+		t.Errorf("the shop served %v, want %v", shop.served, want)
+	}
+}
+
+// meaning is a request without what may differ between two clients: the order of fields, and a boundary.
+func meaning(r *http.Request) string {
+	kind, _, _ := strings.Cut(r.Header.Get("Content-Type"), "; boundary")
+	seen := []any{r.Method, r.URL.EscapedPath(), r.URL.Query(), kind}
+	for _, name := range []string{"Accept", "Authorization", "Cookie", "X-Note"} {
+		seen = append(seen, r.Header.Values(name))
+	}
+	if form, err := r.MultipartReader(); err == nil {
+		for p, err := form.NextPart(); err == nil; p, err = form.NextPart() {
+			content, _ := io.ReadAll(p)
+			seen = append(seen, p.FormName(), p.FileName(), p.Header.Get("Content-Type"), content)
+		}
+		return fmt.Sprintf("%q", seen)
+	}
+	body, _ := io.ReadAll(r.Body)
+	var decoded any
+	decoder := json.NewDecoder(strings.NewReader(string(body)))
+	if decoder.UseNumber(); decoder.Decode(&decoded) == nil {
+		body, _ = json.Marshal(decoded)
+	}
+	return fmt.Sprintf("%q", append(seen, body))
+}
+
+func TestImportedCurlSendsWhatCurlDoes(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("curl"); err != nil {
+		t.Skip("there is no curl to compare with")
+	}
+	seen := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { seen <- meaning(r) }))
+	defer server.Close()
+	w := newEmptyWorkspace(t)
+	w.env = append(w.env, "SIMLOAD_VAR_base_url="+server.URL, "SIMLOAD_VAR_username=ada", "SIMLOAD_VAR_password=p:w", "SIMLOAD_VAR_cookie_sid=abc")
+	must(t, os.WriteFile(filepath.Join(w.dir, "a.png"), []byte("\x89PNG\x00\xff"), 0o600))
+
+	for _, args := range [][]string{
+		{"/a%2Fb/$%7Bx%7D?q=a+b&r=%25%7B", "-sXDELETE", "-H", "X-Note: ${a} %{b} $${c}", "-u", "ada:p:w", "-b", "sid=abc"},
+		{"/json", "-H", "Content-Type: application/json", "--data-raw", `{"${k}": [null, 123456789012345678901234567890, 0.1], "for": {"a": null}}`},
+		{"/exact", "-H", "Content-Type: application/json", "-d", "{\"e\u0301\": \"\u212b\", \"n\": 0.12345678901234567890123}"},
+		{"/form", "-d", "a=1", "--data-urlencode", "a=e\u0301&", "-d", "password=p%3Aw"},
+		{"/query?flag", "-G", "-d", "a=1", "-d", "a=2"},
+		{"/text", "-d", "just %{ text\r\n"},
+		{"/upload", "-F", "a=b", "-F", "file=@a.png"},
+		{"/file/", "-T", "a.png"},
+	} {
+		args[0] = server.URL + args[0]
+		curl := exec.Command("curl", append([]string{"-q", "--noproxy", "*"}, args...)...)
+		curl.Dir = w.dir
+		must(t, curl.Run())
+		want := <-seen
+		w.imports(append([]string{"curl"}, args...)...)
+		equal(t, "requests sent by importing", len(seen), 0)
+		w.run(exitOK, "try", "imported")
+		equal(t, "the request", <-seen, want)
+	}
+}
+
+func TestImportCurlTakesWholeCommands(t *testing.T) {
+	t.Parallel()
+	w := newEmptyWorkspace(t)
+	const command = "curl -sL 'https://shop.test/a?b=c'"
+	want := w.run(exitOK, "-no-color", "import", "curl", "-sL", "https://shop.test/a?b=c").stdout.String()
+	equal(t, "from one argument", w.run(exitOK, "import", "curl", command).stdout.String(), want)
+
+	piped := exec.Command(w.binary, "import", "curl")
+	piped.Stdin = strings.NewReader(command)
+	got, err := piped.Output()
+	must(t, err)
+	equal(t, "from standard input", string(got), want)
+	w.run(exitOK, "import", "curl", "-help").prints("standard")
+	w.run(exitError, "import", "curl", "--ntlm", "shop.test").complains(`"--ntlm" cannot be imported`)
+}

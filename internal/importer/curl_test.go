@@ -1,0 +1,79 @@
+package importer
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/simload/simload/internal/fuzztest"
+)
+
+func noFiles(string) bool { return false }
+
+const copiedBody = `json = { a = "it's \"😀\"!\n 5%x & ^ $${y}" }`
+
+var curlCases = map[string][]string{
+	// Chrome, Firefox and Safari, for bash.
+	"curl 'https://a.test/p?x=1' \\\n  -H 'accept: */*' \\\n  -b 'sid=SECRET' \\\n  --data-raw $'{\"a\":\"it\\'s \\\\\"😀\\\\\"\\u0021\\\\n 5%x & ^ ${y}\"}'": {copiedBody, `query = { x = "1" }`, "!SECRET", "Imported from https://a.test."},
+	`curl 'https://a.test/' --compressed -X POST -H 'Accept-Encoding: gzip' --data-raw $'{"a":"it\'s \\"\ud83d\ude00\\"\041\\n 5%x & ^ ${y}"}'`:              {copiedBody, "!gzip"},
+	"curl 'https://a.test/' \\\r\n-X 'GET' \\\r\n-H 'Host: a.test' \\\r\n-H 'X-A: 1'\r\n":                                                                    {`X-A = "1"`, "!Host"},
+	// For cmd.exe.
+	"curl ^\"https://a.test/?a=1^&b=^%^20^\" ^\r\n  --data-raw ^\"^{^\n\n^\\^\"a^\\^\":^\\^\"it's ^\\^\\^\\^\"^😀^\\^\\^\\^\"^!^\\^\\n 5^%^x ^& ^^ ^$^{y^}^\\^\"^}^\" &\r\ncurl ^\"https://a.test/two^\"": {copiedBody, `{ a = "1", b = " " }`, "next = step.two"},
+	"curl.exe \"https://a.test/\" ^\n -d \"{\"\"a\"\":\\\"b\\\"}\"": {`json = { a = "b" }`},
+	// Copied all at once, and from a manual.
+	"curl 'https://a.test/one' ;\ncurl 'data:image/png;base64,AA' ;\ncurl 'https://b.test/two'": {`url = "${var.b_test_url}/two"`, "next = step.two", "not HTTP"},
+	`$ curl -sSLk -uada:SECRET a.test/x\ y | jq .`:                                              {"insecure = true", "!follow_redirects", "password = var.password", "!SECRET", `"/x%20y"`, "follows |"},
+	`curl a.test -H "Authorization: Bearer $TOKEN" -m 5 -H 'Accept:' -H 'X-Empty;'`:             {"bearer = var.token", "follow_redirects = false", "Left out curl's -m", `headers = { X-Empty = "" }`},
+	`curl -G a.test -d a=1 --data-urlencode 'a=b c&' -I`:                                        {`method = "HEAD" path = "/?a=1&a=b+c%26"`},
+	`curl a.test -d @order.json`:                                                                {"body_file = var.post_home_file", "in place of order.json"},
+	`curl a.test -F 'f=@"a;b.png";filename=c.png' -F 'password=SECRET' -F 'n=v;type=text/x'`:    {`filename = "c.png" content_type = "image/png"`, "a;b.png", "!SECRET", `n = { content = "v", content_type = "text/x" }`},
+	`curl a.test -H 'Content-Type: multipart/form-data; boundary=b' --data-raw $'--b\r\nContent-Disposition: form-data; name="n"\r\n\r\n\xff\r\n--b--\r\n'`: {`n = { content_base64 = "/w==" }`, "!boundary"},
+	// What HCL would change is sent encoded.
+	"curl a.test --json '{\"e\u0301\":1e999,\"token\":\"SECRET\"}'": {`body = "{\"e\\u0301\":1e999,\"token\":${jsonencode(var.token)}}"`, `Content-Type = "application/json"`},
+	"curl a.test -d 'a=e\u0301&for=1'":                              {`body = "a=e%CC%81&for=1"`},
+	`curl a.test -d $'\xff' -H $'X-Bad: a\nb'`:                      {"body_file = var.", `Left out the header "X-Bad"`},
+}
+
+func TestCurl(t *testing.T) {
+	for command, want := range curlCases {
+		t.Run("", func(t *testing.T) {
+			result, err := Curl([]byte(command), noFiles)
+			if err != nil {
+				t.Fatalf("%s: %v", command, err)
+			}
+			wantText(t, result, want...)
+		})
+	}
+}
+
+func TestCurlRefusals(t *testing.T) {
+	for command, want := range map[string]string{
+		"":                                   "no curl command",
+		"curl -v":                            "has no URL",
+		"curl a.test -H":                     "-H needs a value",
+		"curl a.test --hedaer x":             `"--hedaer" cannot be imported; leave it out. Did you mean "--header"?`,
+		"curl a.test; curl -sZ a.test":       `command 2: the option "-Z"`,
+		"curl a.test -d \"$(date)\"":         "runs nothing",
+		"curl a.test?a=1&b=2":                "quote a URL",
+		"Invoke-WebRequest -Uri a.test":      "not as PowerShell",
+		"curl 'a.test":                       "closing quote",
+		"curl a.test -X CONNECT":             "cannot be sent",
+		"curl a.test -d a=1 -d @b":           "whole body",
+		"curl a.test -d a=1 -F b=2":          "both a form",
+		"curl a.test -H @headers":            "no file is read",
+		strings.Repeat("$(", MaxCurlBytes/2): "nested too deeply",
+	} {
+		if _, err := Curl([]byte(command), noFiles); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60s: got %v, want %q", command, err, want)
+		}
+	}
+}
+
+func FuzzCurl(f *testing.F) {
+	fuzztest.Run(f, 600, slices.Sorted(maps.Keys(curlCases)), func(t *testing.T, command string) {
+		if result, err := Curl([]byte(command), noFiles); err == nil {
+			wantValid(t, result.HCL)
+		}
+	})
+}
