@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"encoding/json"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -9,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/getkin/kin-openapi/openapi2"
-	"github.com/getkin/kin-openapi/openapi2conv"
 	"github.com/getkin/kin-openapi/openapi3"
 )
 
@@ -61,32 +58,15 @@ func loadSpec(d *draft, name string, data []byte, read func(string) ([]byte, err
 	if b.err != nil {
 		return nil, false, b.err
 	}
-	if doc, err = decodeBundle([]byte(jsonOf(bundle)), b.swagger); err != nil {
+	if encoded := []byte(jsonOf(bundle)); b.swagger {
+		doc, err = d.convertSwagger(encoded)
+	} else {
+		doc, err = openapi3.NewLoader().LoadFromData(encoded)
+	}
+	if err != nil {
 		return nil, false, fmt.Errorf("%s: %w", name, err)
 	}
 	return doc, b.swagger, nil
-}
-
-func decodeBundle(bundle []byte, swagger bool) (*openapi3.T, error) {
-	if !swagger {
-		return openapi3.NewLoader().LoadFromData(bundle)
-	}
-	var old openapi2.T
-	if err := json.Unmarshal(bundle, &old); err != nil {
-		return nil, err
-	}
-	// Many documents give a whole URL as the host, which the conversion refuses.
-	if scheme, host, ok := strings.Cut(old.Host, "://"); ok {
-		old.Schemes, old.Host = []string{scheme}, host
-	}
-	if host, prefix, ok := strings.Cut(old.Host, "/"); ok {
-		old.Host, old.BasePath = host, path.Join("/", prefix, old.BasePath)
-	}
-	// Whatever its flow, OAuth ends in a token, and the conversion refuses a flow that it does not know.
-	for _, scheme := range old.SecurityDefinitions {
-		scheme.Flow = "implicit"
-	}
-	return openapi2conv.ToV3(&old)
 }
 
 func (b *bundler) bundle(root specNode) object {

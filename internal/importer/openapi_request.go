@@ -83,7 +83,7 @@ func (s *specImport) filledBySecurity(r *request) map[string]bool {
 
 // parameter returns nil for an optional one that the document has no value for, since a made-up filter finds nothing.
 func (s *specImport) parameter(r *request, p *openapi3.Parameter) value {
-	schema, example := p.Schema, firstExample(p.Examples, p.Example, p.Extensions["x-example"], p.Extensions["example"])
+	schema, example := p.Schema, firstExample(p.Examples, p.Example, p.Extensions["x-example"])
 	_, media := preferredMedia(p.Content)
 	if media != nil {
 		schema, example = media.Schema, cmp.Or(example, firstExample(media.Examples, media.Example))

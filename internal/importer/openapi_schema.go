@@ -83,7 +83,7 @@ func (m merged) given() value {
 	var constants, examples, defaults, choices []any
 	for _, s := range m.all {
 		constants, defaults, choices = append(constants, s.Const), append(defaults, s.Default), append(choices, s.Enum...)
-		examples = append(append(examples, s.Example, s.Extensions["x-example"], s.Extensions["example"]), s.Examples...)
+		examples = append(append(examples, s.Example, s.Extensions["x-example"]), s.Examples...)
 	}
 	return documented(slices.Concat(constants, examples, defaults, choices)...)
 }

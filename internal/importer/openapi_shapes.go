@@ -50,7 +50,6 @@ func specShapes(swagger bool) map[shape]map[string]shape {
 			"document":  {"host": aText, "basePath": aText, "schemes": "[]text", "consumes": "[]text", "securityDefinitions": "{}scheme"},
 			"operation": {"consumes": "[]text"},
 			"parameter": {"collectionFormat": aText, "example": aValue},
-			"scheme":    {"flow": aText},
 		}
 	}
 	for name, fields := range additions {
