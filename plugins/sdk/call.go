@@ -125,6 +125,7 @@ func Tracing(ctx context.Context) bool {
 // Trace adds lines to the call's description, if one was asked for. What is sent
 // starts with "> ", and what is received with "< ". The handler masks the
 // protocol's own credentials; control characters are made harmless for it.
+// A stream's message is shown with the lines added since the one before it.
 func Trace(ctx context.Context, lines string) {
 	if c := serve.From(ctx); c != nil {
 		c.Trace(lines)

@@ -14,7 +14,7 @@ import (
 const (
 	// shownBytes is where a body is cut.
 	shownBytes = 2 << 10
-	// shownMessages is where a stream is cut.
+	// shownMessages is where a stream is cut, if no on_message reads it.
 	shownMessages = 50
 	mask          = "(sensitive)"
 )
@@ -47,10 +47,10 @@ func Excerpt(body, size string) []string {
 
 // TraceMessage shows a stream's message, counted from 0, unless enough have been shown.
 func TraceMessage(ctx context.Context, index int, label, content string) {
-	if index == shownMessages {
-		sdk.Trace(ctx, fmt.Sprintf("< (only the first %d messages are shown)", shownMessages))
-	} else if index < shownMessages {
+	if index < shownMessages || sdk.Streaming(ctx) {
 		sdk.Trace(ctx, Lines("< ", Labelled(label, content)))
+	} else if index == shownMessages {
+		sdk.Trace(ctx, fmt.Sprintf("< (only the first %d messages are shown)", shownMessages))
 	}
 }
 

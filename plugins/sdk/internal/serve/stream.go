@@ -88,7 +88,7 @@ func (s *stream) queue(message []byte) error {
 		s.refusal = errMessageTooLarge
 	case message != nil:
 		c.server.send(&model.Reply{
-			ID: c.id, Status: model.StatusMessage, Result: wire.Text(message), Service: time.Since(c.received) - c.started,
+			ID: c.id, Status: model.StatusMessage, Result: wire.Text(message), Service: time.Since(c.received) - c.started, Trace: c.takeTrace(),
 		})
 	}
 	return s.refusal

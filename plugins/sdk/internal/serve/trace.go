@@ -36,5 +36,14 @@ func (c *Call) traced() string {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.takeTrace()
+}
+
+// takeTrace returns the lines that no reply has carried yet. It needs c.mu.
+func (c *Call) takeTrace() string {
+	if c.trace == nil {
+		return ""
+	}
+	defer c.trace.Reset()
 	return c.trace.String()
 }

@@ -51,7 +51,8 @@ func TestEventsComeWhileTheStreamIsOpenAndACancelKeepsTheHead(t *testing.T) {
 		}
 	}, func(t *testing.T, p *sdktest.Provider) {
 		call := p.Begin(sdktest.Call{Action: "request", Constants: `{"path":"/old"}`, OnMessage: true, Trace: true})
-		if got, want := string(call.Next().Result), `{"event":"tick","id":"4","data":"{\"n\":1}","json":{"n":1}}`; got != want {
+		first := call.Next()
+		if got, want := string(first.Result), `{"event":"tick","id":"4","data":"{\"n\":1}","json":{"n":1}}`; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 		if r := p.Do(sdktest.Call{Action: "request", Constants: `{"path":"/cookie"}`}); !strings.Contains(string(r.Result), `"body":"node=7"`) {
@@ -61,11 +62,11 @@ func TestEventsComeWhileTheStreamIsOpenAndACancelKeepsTheHead(t *testing.T) {
 		r := call.Wait()
 		<-left
 		for _, want := range []string{`"status":200`, `"x-asked":"text/event-stream identity"`, "< 200 OK\n", `< tick: {"n":1}`} {
-			if !strings.Contains(string(r.Result)+r.Trace, want) {
+			if !strings.Contains(string(r.Result)+first.Trace, want) {
 				t.Errorf("want %q in %v", want, r)
 			}
 		}
-		if r.Status != proto.Status_CANCELLED || len(r.TimingsNs) != 4 || r.TimingsNs[2] <= 0 || r.TimingsNs[3] < r.TimingsNs[2] {
+		if r.Status != proto.Status_CANCELLED || r.Trace != "" || len(r.TimingsNs) != 4 || r.TimingsNs[2] <= 0 || r.TimingsNs[3] < r.TimingsNs[2] {
 			t.Errorf("want a cancelled call with a first byte and then a first message: %v", r)
 		}
 	})
