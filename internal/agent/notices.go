@@ -39,6 +39,8 @@ type notices struct {
 	// told is by run, and announced by simulation.
 	told      map[string]*told
 	announced map[string]announcement
+	// armed are the schedules as last reviewed.
+	armed map[string]model.Schedule
 }
 
 // told is what has been said of one run.
@@ -47,8 +49,7 @@ type told struct {
 	simulation                *compile.Simulation
 	config                    string
 	announced, started, ended bool
-	// breached holds when each guardrail's latest breach began.
-	breached map[string]time.Duration
+	breaches                  notice.Breaches
 }
 
 type announcement struct {
@@ -86,10 +87,8 @@ func (n *notices) succeed(before *model.Lease) {
 		if r.Phase.Ended() {
 			continue
 		}
-		t := &told{started: !r.StartedAt.IsZero(), ended: r.Trial != nil, breached: map[string]time.Duration{}}
-		for _, b := range r.Breaches {
-			t.breached[b.Guardrail] = max(t.breached[b.Guardrail], b.At)
-		}
+		t := &told{started: !r.StartedAt.IsZero(), ended: r.Trial != nil, breaches: notice.Breaches{}}
+		t.breaches.News(r)
 		n.told[id] = t
 	}
 	for name, s := range n.state.Workspace.Schedules {
@@ -130,14 +129,15 @@ func (n *notices) catchUp(ctx context.Context) {
 	}
 }
 
-// review says what is new of each run, and forgets those that are over and no longer ordered.
+// review says what is new of each schedule and run, and forgets the runs that are over and no longer ordered.
 func (n *notices) review(ctx context.Context) {
+	n.tellDisarmed(ctx)
 	ordered := map[string]bool{}
 	for _, o := range n.state.Workspace.Orders {
 		if ordered[o.Run] = true; n.told[o.Run] == nil {
 			a := n.announced[o.Simulation]
 			n.told[o.Run] = &told{
-				announced: a.config == o.Config && !o.CreatedAt.Before(a.firing), breached: map[string]time.Duration{},
+				announced: a.config == o.Config && !o.CreatedAt.Before(a.firing), breaches: notice.Breaches{},
 				ended: o.Trial != nil, // nothing is said of a search's trials
 			}
 		}
@@ -171,11 +171,8 @@ func (n *notices) tell(ctx context.Context, r *model.Run, t *told) {
 		t.started = true
 		n.send(t.simulation, notice.Start(t.simulation, r, t.announced, n.halt))
 	}
-	for _, b := range r.Breaches {
-		if latest, before := t.breached[b.Guardrail]; !before || b.At > latest {
-			t.breached[b.Guardrail] = b.At
-			n.send(t.simulation, notice.BreachOf(r, b))
-		}
+	for _, breach := range t.breaches.News(r) {
+		n.send(t.simulation, breach)
 	}
 	if t.ended && len(t.simulation.Notify) > 0 {
 		n.send(t.simulation, n.ending(ctx, r))
@@ -189,6 +186,18 @@ func (n *notices) ending(ctx context.Context, r *model.Run) notice.Notice {
 		totals = new(metrics.Totals)
 	}
 	return notice.End(report.New(r, &totals.Tally), err == nil, time.Now())
+}
+
+// tellDisarmed leaves out the schedules that a command disarmed, as someone knows of those.
+func (n *notices) tellDisarmed(ctx context.Context) {
+	for name, reason := range n.state.Workspace.Disarmed {
+		if s, was := n.armed[name]; was {
+			if simulation := n.simulation(ctx, s.Order.Config, name); simulation != nil {
+				n.send(simulation, notice.Disarming(name, reason, time.Now()))
+			}
+		}
+	}
+	n.armed = n.state.Workspace.Schedules
 }
 
 func (n *notices) announce(ctx context.Context, now time.Time) {
@@ -223,7 +232,7 @@ func (n *notices) send(s *compile.Simulation, what notice.Notice) {
 	if !n.holds() {
 		return
 	}
-	if what.Event != notice.Ended {
+	if what.Event != notice.Ended && what.Event != notice.Disarmed {
 		what.Dashboard = n.api.Link(n.state.Workspace.WatchToken)
 	}
 	for _, block := range s.Notify {

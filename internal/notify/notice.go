@@ -25,24 +25,29 @@ const (
 	Ended     Event = "end"
 )
 
+// Disarmed is the event of a schedule that the agent itself has disarmed.
+const Disarmed Event = "disarm"
+
 // Notice is one message, as a plain webhook gets it.
 type Notice struct {
 	FormatVersion int    `json:"format_version"`
 	Event         Event  `json:"event"`
 	Simulation    string `json:"simulation"`
-	// Run is empty in an announcement.
+	// Run is empty in a notice of a schedule.
 	Run string `json:"run,omitempty"`
 	// At is the time of the event; in an announcement, that of the start to come.
 	At      time.Time         `json:"at"`
 	Mention string            `json:"mention,omitempty"`
 	Links   map[string]string `json:"links,omitempty"`
-	// Dashboard is the link that can only watch and halt. A run's end has none, as its agent may be gone.
+	// Dashboard is the link that can only watch and halt. An end or a disarming has none, as its agent may be gone.
 	Dashboard string `json:"dashboard,omitempty"`
 
 	Expected *Expected `json:"expected,omitempty"`
 	Halt     *Halt     `json:"halt,omitempty"`
 	Breach   *Breach   `json:"breach,omitempty"`
 	Summary  *Summary  `json:"summary,omitempty"`
+	// Reason is why a schedule was disarmed.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Expected is the load that a run is to send.
@@ -78,6 +83,8 @@ type Breach struct {
 	Condition string         `json:"condition"`
 	Figures   []model.Figure `json:"figures"`
 	Error     string         `json:"error,omitempty"`
+	// Untold counts its breaches since its last notice, other than this one.
+	Untold int `json:"untold"`
 }
 
 // Summary is how a run ended.
@@ -117,11 +124,15 @@ func Start(s *compile.Simulation, r *model.Run, announced bool, halt Halt) Notic
 	return n
 }
 
-// BreachOf tells of one of a run's breaches.
-func BreachOf(r *model.Run, b model.Breach) Notice {
+// Disarming tells that a simulation's schedule will not fire again until it is applied.
+func Disarming(simulation, reason string, at time.Time) Notice {
+	return Notice{Event: Disarmed, Simulation: simulation, At: at, Reason: reason}
+}
+
+func breachOf(r *model.Run, b model.Breach, untold int) Notice {
 	return Notice{Event: Breached, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt.Add(b.At), Breach: &Breach{
 		Guardrail: b.Guardrail, Response: b.Response, AtS: b.At.Round(time.Millisecond).Seconds(),
-		Condition: b.Condition, Figures: append([]model.Figure{}, b.Figures...), Error: b.Error,
+		Condition: b.Condition, Figures: append([]model.Figure{}, b.Figures...), Error: b.Error, Untold: untold,
 	}}
 }
 

@@ -172,13 +172,14 @@ func TestSlackText(t *testing.T) {
 			"Peak: `a` 50 clients, `b` 2.5 arrivals/s, `c` up to 900 clients", links, halting,
 		}},
 		{Start(s, run, true, halt), []string{"Load test `main` has started, as run `r1`.", links, halting}},
-		{BreachOf(run, model.Breach{
+		{breachOf(run, model.Breach{
 			Guardrail: "g", Response: model.OnBreachHalt, At: 3 * time.Second, Condition: "a < 1",
 			Figures: []model.Figure{{Path: "a", Value: "2"}}, Error: "` <!channel>\n*x* &",
-		}), []string{
+		}, 14), []string{
 			"<@U1> Load test `main` breached guardrail `g` after 3s. The load is halted.", "Condition: `a &lt; 1`", "`a = 2`",
-			"It could not be judged: `' &lt;!channel&gt; *x* &amp;`", links,
+			"It could not be judged: `' &lt;!channel&gt; *x* &amp;`", "It was breached 14 more times since its last notice.", links,
 		}},
+		{Disarming("main", "no room", at), []string{"<@U1> The schedule of load test `main` was disarmed. Apply to arm it again.", "Reason: `no room`", links}},
 	} {
 		var got struct{ Text string }
 		body, _ := to.body(c.notice)

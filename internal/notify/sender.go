@@ -41,7 +41,7 @@ type Webhook struct {
 // notice, and with what needs someone's attention.
 func (w Webhook) body(n Notice) ([]byte, error) {
 	n.FormatVersion, n.Links = formatVersion, w.Links
-	if n.Expected != nil || n.Breach != nil {
+	if n.Expected != nil || n.Breach != nil || n.Event == Disarmed {
 		n.Mention = w.Mention
 	}
 	if w.Kind == "slack" {

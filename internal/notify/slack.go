@@ -40,6 +40,8 @@ func (n Notice) slack() string {
 		lines = n.Breach.lines(name)
 	case Ended:
 		lines = n.Summary.lines(name, quote(n.Run))
+	case Disarmed:
+		lines = []string{fmt.Sprintf("The schedule of load test %s was disarmed. Apply to arm it again.", name), "Reason: " + quote(n.Reason)}
 	}
 	if n.Mention != "" {
 		lines[0] = n.Mention + " " + lines[0]
@@ -139,6 +141,9 @@ func (b *Breach) lines(simulation string) []string {
 	}
 	if b.Error != "" {
 		lines = append(lines, "It could not be judged: "+quote(b.Error))
+	}
+	if b.Untold > 0 {
+		lines = append(lines, "It was breached "+counted(int64(b.Untold), "more time")+" since its last notice.")
 	}
 	return lines
 }

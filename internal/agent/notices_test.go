@@ -1,0 +1,103 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/compile/compiletest"
+	"github.com/simload/simload/internal/model"
+	notice "github.com/simload/simload/internal/notify"
+	"github.com/simload/simload/internal/store"
+)
+
+// posted returns what a webhook gets while play changes the state, and has it reviewed.
+func posted(t *testing.T, play func(state *store.State, review func())) (got []notice.Notice) {
+	t.Helper()
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		var n notice.Notice
+		if err := json.NewDecoder(r.Body).Decode(&n); err != nil {
+			t.Error(err)
+		}
+		got = append(got, n)
+	}))
+	defer hook.Close()
+	program := compiletest.Program(t, fmt.Sprintf(`
+behavior "b" {
+  step "s" { think = "1s" }
+}
+simulation "main" {
+  population "p" {
+    behaviors = { b = 1 }
+    clients   = 1
+  }
+  notify "webhook" {
+    url     = %q
+    mention = "@ops"
+  }
+}`, hook.URL))
+	api, err := listen(t.TempDir(), "", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer api.Close()
+	logger := log.New(io.Discard, "", 0)
+	n := &notices{
+		agent:   &agent{process: &process{api: api, log: logger, sender: notice.NewSender(logger)}},
+		program: func(context.Context, string) (*compile.Program, error) { return program, nil },
+		holds:   func() bool { return true }, told: map[string]*told{},
+		state: &store.State{Workspace: &model.Workspace{}, Runs: map[string]*model.Run{}},
+	}
+	play(n.state, func() { n.review(t.Context()) })
+	n.sender.Close(time.Minute)
+	return got
+}
+
+func TestAFlappingGuardrailIsToldOfEveryFiveMinutes(t *testing.T) {
+	var got []string
+	for _, n := range posted(t, func(state *store.State, review func()) {
+		order := model.Order{Run: "r", Simulation: "main", Config: "c"}
+		r := order.NewRun()
+		state.Workspace.Orders, state.Runs["r"] = []model.Order{order}, r
+		breach := func(name string, response model.Response, at time.Duration) {
+			r.Breaches = append(r.Breaches, model.Breach{Guardrail: name, Response: response, At: at})
+			review()
+		}
+		for at := time.Duration(0); at < 11*time.Minute; at += 20 * time.Second {
+			breach("flaps", model.OnBreachNotify, at)
+		}
+		breach("other", model.OnBreachHold, 661*time.Second)
+		breach("flaps", model.OnBreachHalt, 662*time.Second)
+	}) {
+		got = append(got, fmt.Sprint(n.Breach.Guardrail, " ", n.Breach.AtS, " ", n.Breach.Untold))
+	}
+	if want := []string{"flaps 0 0", "flaps 300 14", "flaps 600 14", "other 661 0", "flaps 662 2"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAScheduleThatTheAgentDisarmsIsToldOfOnce(t *testing.T) {
+	got := posted(t, func(state *store.State, review func()) {
+		for _, disarm := range []func(*model.Workspace){
+			func(w *model.Workspace) { w.Disarm("main") },
+			func(w *model.Workspace) { w.DisarmAll("no room") },
+		} {
+			state.Workspace.Schedules = map[string]model.Schedule{"main": {Order: model.Order{Config: "c"}}}
+			review()
+			disarm(state.Workspace)
+			review()
+			review()
+		}
+	})
+	if len(got) != 1 || got[0].Event != "disarm" || got[0].Reason != "no room" || got[0].Mention != "@ops" {
+		t.Errorf("got %+v, want one notice of the disarming", got)
+	}
+}
