@@ -41,7 +41,11 @@ func (c *compiler) addCheck(p *Provider, args *Arguments) {
 	key := checkKey{args.places[pathKey(nil)].at, string(args.block.Constants), pathKey(args.block.Varying), args.block.Role}
 	if !args.faulty && !c.checked[key] {
 		c.checked[key] = true
-		c.checks = append(c.checks, Check{Provider: p, Block: args.block, args: args})
+		check := Check{Provider: p, Block: args.block, args: args}
+		if s := p.Settings; s != nil && s != args && !s.faulty {
+			check.Block.Settings = &s.block
+		}
+		c.checks = append(c.checks, check)
 	}
 }
 

@@ -66,4 +66,9 @@ message Request { string service = 1; }
 message Response { enum Status { UNKNOWN = 0; SERVING = 1; } Status status = 1; }
 service Health { rpc Check(Request) returns (Response); rpc Watch(Request) returns (stream Response); }`)
 	w.run(exitOK, "try", "probe").prints("Health/Check", "NOT_FOUND unknown service", `{"status":"SERVING"}`)
+
+	w.replaceIn("grpc.sim.hcl", "Health/Watch", "Health/Wach")
+	w.replaceIn("grpc.sim.hcl", `"nothing"`, "uuid()")
+	w.replaceIn("grpc.sim.hcl", "Health/Check", "Helth/Check")
+	w.run(exitError, "validate").complains("grpc.sim.hcl line 8", "no service grpc.health.v1.Helth", "grpc.sim.hcl line 13", "has no method Wach")
 }

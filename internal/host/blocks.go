@@ -43,7 +43,11 @@ func blockTo(b schema.Block) *proto.Block {
 	if b.Action == "" {
 		op = proto.Op_SETTINGS
 	}
-	return &proto.Block{Op: op, Name: b.Action, Constants: b.Constants, Varying: b.Varying}
+	block := &proto.Block{Op: op, Name: b.Action, Constants: b.Constants, Varying: b.Varying}
+	if b.Settings != nil {
+		block.Settings = blockTo(*b.Settings)
+	}
+	return block
 }
 
 func (p *Process) report(r *proto.Report, err error) (schema.Report, error) {

@@ -85,6 +85,8 @@ type Block struct {
 	Constants []byte
 	// Varying names the arguments that come with each call.
 	Varying []string
+	// Settings are its provider's, in a block that is to be validated against them.
+	Settings *Block
 }
 
 // Role tells an action's block from a check's and a fix's.

@@ -413,7 +413,9 @@ type Block struct {
 	// A JSON object of the arguments that are known.
 	Constants []byte `protobuf:"bytes,3,opt,name=constants,proto3" json:"constants,omitempty"`
 	// The arguments that come with each call, or are not known yet.
-	Varying       []string `protobuf:"bytes,4,rep,name=varying,proto3" json:"varying,omitempty"`
+	Varying []string `protobuf:"bytes,4,rep,name=varying,proto3" json:"varying,omitempty"`
+	// In a Validate of an action, a check or a fix: the block of its provider.
+	Settings      *Block `protobuf:"bytes,5,opt,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -472,6 +474,13 @@ func (x *Block) GetConstants() []byte {
 func (x *Block) GetVarying() []string {
 	if x != nil {
 		return x.Varying
+	}
+	return nil
+}
+
+func (x *Block) GetSettings() *Block {
+	if x != nil {
+		return x.Settings
 	}
 	return nil
 }
@@ -1112,12 +1121,13 @@ const file_provider_proto_rawDesc = "" +
 	"\x06fields\x18\x03 \x03(\v2\x1a.simload.provider.v1.FieldR\x06fields\x12\x18\n" +
 	"\aoptions\x18\x04 \x03(\tR\aoptions\x12#\n" +
 	"\rdefault_value\x18\x05 \x01(\fR\fdefaultValue\x12\x10\n" +
-	"\x03doc\x18\x06 \x01(\tR\x03doc\"|\n" +
+	"\x03doc\x18\x06 \x01(\tR\x03doc\"\xb4\x01\n" +
 	"\x05Block\x12'\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x17.simload.provider.v1.OpR\x02op\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
 	"\tconstants\x18\x03 \x01(\fR\tconstants\x12\x18\n" +
-	"\avarying\x18\x04 \x03(\tR\avarying\"\xed\x01\n" +
+	"\avarying\x18\x04 \x03(\tR\avarying\x126\n" +
+	"\bsettings\x18\x05 \x01(\v2\x1a.simload.provider.v1.BlockR\bsettings\"\xed\x01\n" +
 	"\bTemplate\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x120\n" +
 	"\x05block\x18\x02 \x01(\v2\x1a.simload.provider.v1.BlockR\x05block\x12/\n" +
@@ -1228,31 +1238,32 @@ var file_provider_proto_depIdxs = []int32{
 	4,  // 4: simload.provider.v1.Operation.message:type_name -> simload.provider.v1.Field
 	4,  // 5: simload.provider.v1.Field.fields:type_name -> simload.provider.v1.Field
 	0,  // 6: simload.provider.v1.Block.op:type_name -> simload.provider.v1.Op
-	5,  // 7: simload.provider.v1.Template.block:type_name -> simload.provider.v1.Block
-	7,  // 8: simload.provider.v1.Template.reads:type_name -> simload.provider.v1.Path
-	7,  // 9: simload.provider.v1.Template.message_reads:type_name -> simload.provider.v1.Path
-	9,  // 10: simload.provider.v1.Report.diagnostics:type_name -> simload.provider.v1.Diagnostic
-	7,  // 11: simload.provider.v1.Diagnostic.at:type_name -> simload.provider.v1.Path
-	11, // 12: simload.provider.v1.Batch.calls:type_name -> simload.provider.v1.Call
-	13, // 13: simload.provider.v1.Replies.replies:type_name -> simload.provider.v1.Reply
-	1,  // 14: simload.provider.v1.Reply.status:type_name -> simload.provider.v1.Status
-	14, // 15: simload.provider.v1.Provider.GetSchema:input_type -> simload.provider.v1.Empty
-	5,  // 16: simload.provider.v1.Provider.Validate:input_type -> simload.provider.v1.Block
-	5,  // 17: simload.provider.v1.Provider.Configure:input_type -> simload.provider.v1.Block
-	6,  // 18: simload.provider.v1.Provider.Prepare:input_type -> simload.provider.v1.Template
-	10, // 19: simload.provider.v1.Provider.Run:input_type -> simload.provider.v1.Batch
-	14, // 20: simload.provider.v1.Provider.Halt:input_type -> simload.provider.v1.Empty
-	2,  // 21: simload.provider.v1.Provider.GetSchema:output_type -> simload.provider.v1.Schema
-	8,  // 22: simload.provider.v1.Provider.Validate:output_type -> simload.provider.v1.Report
-	8,  // 23: simload.provider.v1.Provider.Configure:output_type -> simload.provider.v1.Report
-	8,  // 24: simload.provider.v1.Provider.Prepare:output_type -> simload.provider.v1.Report
-	12, // 25: simload.provider.v1.Provider.Run:output_type -> simload.provider.v1.Replies
-	14, // 26: simload.provider.v1.Provider.Halt:output_type -> simload.provider.v1.Empty
-	21, // [21:27] is the sub-list for method output_type
-	15, // [15:21] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	5,  // 7: simload.provider.v1.Block.settings:type_name -> simload.provider.v1.Block
+	5,  // 8: simload.provider.v1.Template.block:type_name -> simload.provider.v1.Block
+	7,  // 9: simload.provider.v1.Template.reads:type_name -> simload.provider.v1.Path
+	7,  // 10: simload.provider.v1.Template.message_reads:type_name -> simload.provider.v1.Path
+	9,  // 11: simload.provider.v1.Report.diagnostics:type_name -> simload.provider.v1.Diagnostic
+	7,  // 12: simload.provider.v1.Diagnostic.at:type_name -> simload.provider.v1.Path
+	11, // 13: simload.provider.v1.Batch.calls:type_name -> simload.provider.v1.Call
+	13, // 14: simload.provider.v1.Replies.replies:type_name -> simload.provider.v1.Reply
+	1,  // 15: simload.provider.v1.Reply.status:type_name -> simload.provider.v1.Status
+	14, // 16: simload.provider.v1.Provider.GetSchema:input_type -> simload.provider.v1.Empty
+	5,  // 17: simload.provider.v1.Provider.Validate:input_type -> simload.provider.v1.Block
+	5,  // 18: simload.provider.v1.Provider.Configure:input_type -> simload.provider.v1.Block
+	6,  // 19: simload.provider.v1.Provider.Prepare:input_type -> simload.provider.v1.Template
+	10, // 20: simload.provider.v1.Provider.Run:input_type -> simload.provider.v1.Batch
+	14, // 21: simload.provider.v1.Provider.Halt:input_type -> simload.provider.v1.Empty
+	2,  // 22: simload.provider.v1.Provider.GetSchema:output_type -> simload.provider.v1.Schema
+	8,  // 23: simload.provider.v1.Provider.Validate:output_type -> simload.provider.v1.Report
+	8,  // 24: simload.provider.v1.Provider.Configure:output_type -> simload.provider.v1.Report
+	8,  // 25: simload.provider.v1.Provider.Prepare:output_type -> simload.provider.v1.Report
+	12, // 26: simload.provider.v1.Provider.Run:output_type -> simload.provider.v1.Replies
+	14, // 27: simload.provider.v1.Provider.Halt:output_type -> simload.provider.v1.Empty
+	22, // [22:28] is the sub-list for method output_type
+	16, // [16:22] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_provider_proto_init() }

@@ -48,6 +48,10 @@
 // So a check on a field's own type is reported sooner than one on the struct,
 // and at that argument's line.
 //
+// An argument's type may also have a method ValidateFor(settings S) error, where
+// S is the provider's settings. Only the plan runs it, for a constant that is not
+// zero. Settings that are not known yet are zero there, and it must contact nothing.
+//
 // # Reserved names
 //
 // A provider that uses one of simload's own names does not start:

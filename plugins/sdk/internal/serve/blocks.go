@@ -38,8 +38,24 @@ func (s *Server) GetSchema(context.Context, *proto.Empty) (*proto.Schema, error)
 
 // Validate implements proto.ProviderServer.
 func (s *Server) Validate(_ context.Context, b *proto.Block) (*proto.Report, error) {
-	_, report := s.check(b)
+	t, report := s.check(b)
+	if t != nil && b.GetSettings() != nil {
+		for _, fault := range s.checkFor(t, b.GetSettings()) {
+			report.Diagnostics = append(report.Diagnostics, diagnostic("Invalid argument", fault))
+		}
+	}
 	return report, nil
+}
+
+// checkFor holds a template's constants to its provider's settings. Faults in those are reported with their own block.
+func (s *Server) checkFor(t *template, b *proto.Block) []error {
+	settings, _ := s.check(&proto.Block{Op: proto.Op_SETTINGS, Constants: b.GetConstants(), Varying: b.GetVarying()})
+	if settings == nil {
+		return nil
+	}
+	return t.args.Inspect(reflect.ValueOf(t.constants).Elem(), func(argument reflect.Value) error {
+		return guard(func() error { return s.definition.validateFor(argument, reflect.ValueOf(settings.constants).Elem()) })
+	})
 }
 
 // Configure implements proto.ProviderServer. Bad settings leave the old ones in force.

@@ -17,11 +17,13 @@ import (
 
 // Definition is a provider as its author declared it.
 type Definition struct {
-	schema     *proto.Schema
-	settings   *operation
-	configure  func(context.Context, reflect.Value) (instance any, err error)
-	operations map[operationKey]*operation
-	faults     []error
+	schema    *proto.Schema
+	settings  *operation
+	configure func(context.Context, reflect.Value) (instance any, err error)
+	// validateFor calls an argument's ValidateFor method, if it has one.
+	validateFor func(argument, settings reflect.Value) error
+	operations  map[operationKey]*operation
+	faults      []error
 }
 
 type operationKey struct {
@@ -48,6 +50,12 @@ func Define[P, S any](name, version string, configure func(context.Context, S) (
 		operations: map[operationKey]*operation{},
 		configure: func(ctx context.Context, settings reflect.Value) (any, error) {
 			return configure(ctx, settings.Interface().(S))
+		},
+		validateFor: func(argument, settings reflect.Value) error {
+			if a, ok := reflect.TypeAssert[interface{ ValidateFor(S) error }](argument); ok {
+				return a.ValidateFor(settings.Interface().(S))
+			}
+			return nil
 		},
 	}
 	d.settings = d.declare(operationKey{proto.Op_SETTINGS, name}, reflect.TypeFor[S](), reflect.TypeFor[struct{}](), nil)

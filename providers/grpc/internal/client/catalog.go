@@ -27,6 +27,15 @@ func (n methodName) Validate() error {
 	return nil
 }
 
+// ValidateFor looks the method up in proto_files, if there are any.
+func (n methodName) ValidateFor(s settings) error {
+	c, err := newCatalog(s.ProtoFiles)
+	if err == nil && c.written != nil {
+		_, err = c.find(context.Background(), n, nil)
+	}
+	return err
+}
+
 type method struct {
 	protoreflect.MethodDescriptor
 	path  string

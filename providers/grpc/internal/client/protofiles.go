@@ -7,8 +7,10 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/bufbuild/protocompile"
 	"github.com/bufbuild/protocompile/ast"
@@ -27,7 +29,27 @@ func (p protoFiles) Validate() error {
 	return err
 }
 
+// latest spares compiling the same files again for each action of a plan.
+var latest struct {
+	sync.Mutex
+	sources protoFiles
+	files   *protoregistry.Files
+}
+
 func (p protoFiles) compile() (*protoregistry.Files, error) {
+	latest.Lock()
+	defer latest.Unlock()
+	if latest.files == nil || !reflect.DeepEqual(p, latest.sources) {
+		files, err := p.compileAfresh()
+		if err != nil {
+			return nil, err
+		}
+		latest.sources, latest.files = p, files
+	}
+	return latest.files, nil
+}
+
+func (p protoFiles) compileAfresh() (*protoregistry.Files, error) {
 	sources, err := p.byImportPath()
 	if err != nil {
 		return nil, err
