@@ -109,6 +109,30 @@ func TestNewBinaryTakesOverWithoutAGap(t *testing.T) {
 	await(t, "the old provider to exit", func() bool { return syscall.Kill(pid, 0) != nil })
 }
 
+func TestApplyPrunesTheBinariesThatNothingNeeds(t *testing.T) {
+	w := newUnruly(t)
+	kept := func() int {
+		names, err := filepath.Glob(filepath.Join(w.dir, ".simload", "providers", "unruly-*"))
+		must(t, err)
+		return len(names)
+	}
+	upgrade := func(mark string) {
+		w.rebuildUnruly(mark)
+		w.run(exitOK, "init", "-upgrade")
+	}
+	w.applyUnruly()
+	upgrade("never applied")
+	upgrade("planned")
+	w.run(exitOK, "plan", "-out", "saved")
+	upgrade("locked")
+	w.apply(exitOK, "saved")
+	equal(t, "binaries, of which the first was running", kept(), 3)
+	w.destroy()
+	w.applyUnruly()
+	equal(t, "binaries, the locked one and the one that it replaced", kept(), 2)
+	w.destroy()
+}
+
 // publish puts a module in the workspace's own proxy, and forgets what was fetched before.
 // Its program becomes the provider in the working folder, which spares compiling the SDK again.
 func (w *workspace) publish(version, remark string) {

@@ -100,6 +100,7 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	if c.holds {
 		go hold(holding, s, c.holder)
 	}
+	w.prune(ctx, c)
 	f := &follower{workspace: w, store: s, options: o, waits: c.waits, pools: c.pools, dependencies: c.dependencies}
 	return f.follow(ctx, func() {
 		release()
@@ -139,6 +140,9 @@ type commit struct {
 	// These are digests of what has been stored; the maps are by name.
 	config                        string
 	applied, appliedPools, checks map[string]string
+
+	// replaced is the workspace's record as the commit found it.
+	replaced *model.Workspace
 
 	lineage      string
 	waits        []*wait
@@ -180,7 +184,7 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 	if err != nil {
 		return err
 	}
-	state.Workspace = w
+	c.replaced, state.Workspace = state.Workspace, w
 	current, err := describe(ctx, c.store, state)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -76,6 +77,20 @@ func (w *Workspace) keep(l *loaded) error {
 		}
 	}
 	return nil
+}
+
+// prune removes the binaries that an apply has left without a use. The apply has made every
+// saved plan stale, and what it replaced may still be running. A shared store cannot speak
+// for the embedded one, whose agent runs from the same folder.
+func (w *Workspace) prune(ctx context.Context, c *commit) {
+	lock, err := install.ReadLock()
+	if err != nil || c.store.Shared() {
+		return
+	}
+	_ = w.shelf().Prune(lock, func() ([]string, error) { // at worst they take up room until the next apply
+		used, err := c.store.BinariesFor(ctx, c.replaced)
+		return slices.AppendSeq(used, maps.Values(c.plan.loaded.sources.Providers)), err
+	})
 }
 
 // processes are running providers, by name.

@@ -104,16 +104,39 @@ func (s *Store) nameBinaries(ctx context.Context, objects []*object, named map[s
 	}
 	for _, o := range objects {
 		if digest, isBlob := strings.CutPrefix(o.Name, "blob/"); isBlob && named[digest] {
-			data, err := s.Blob(ctx, digest)
+			checksums, err := s.binariesOf(ctx, digest)
 			if err != nil {
 				return err
 			}
-			var sources struct{ Providers map[string]string }
-			_ = json.Unmarshal(data, &sources) // a blob of another kind names none
-			for _, checksum := range sources.Providers {
+			for _, checksum := range checksums {
 				named[digestOf(checksum)] = true
 			}
 		}
 	}
 	return nil
+}
+
+// BinariesFor returns the checksums of the outside providers of every configuration that a workspace's record names.
+func (s *Store) BinariesFor(ctx context.Context, w *model.Workspace) (all []string, err error) {
+	named, err := (&State{Workspace: w}).digests()
+	if err != nil {
+		return nil, err
+	}
+	for digest := range named {
+		checksums, err := s.binariesOf(ctx, digest)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, checksums...)
+	}
+	return all, nil
+}
+
+func (s *Store) binariesOf(ctx context.Context, digest string) ([]string, error) {
+	data, err := s.Blob(ctx, digest)
+	var sources struct {
+		Providers map[string]string `json:"providers"`
+	}
+	_ = json.Unmarshal(data, &sources) // a blob of another kind names none
+	return slices.Collect(maps.Values(sources.Providers)), err
 }
