@@ -64,7 +64,7 @@ func TestPlansCountArrivals(t *testing.T) {
 	for want, p := range map[string]planner.Population{
 		"10 arrivals/5m   (1,200 arrivals)": {Load: planner.Load{Number: 10.0 / 300}, Per: 5 * time.Minute},
 		"(7 arrivals)":                      {Load: planner.Load{Number: 1}, TotalSessions: 7},
-		"████████▁▁▁▁▁▁▁▁  curve.day: 1d, peak 1 arrival/s   (21,600 arrivals if it starts now)": {Load: mornings},
+		"████████▁▁▁▁▁▁▁▁  curve.day: 1d, peak 1 arrival/s\n            (21,600 arrivals if it starts now)": {Load: mornings},
 	} {
 		p.Model = planner.Arrivals
 		s := planner.Simulation{Duration: new(10 * time.Hour), Populations: map[string]planner.Population{"p": p}}

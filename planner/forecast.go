@@ -9,11 +9,7 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-const (
-	knownAfterApply = "(known after apply)"
-	// noteWidth is in columns, less the indent.
-	noteWidth = 92
-)
+const knownAfterApply = "(known after apply)"
 
 // forecast writes the peak, a line for each action, and then what the figures rest on.
 func (w *writer) forecast(simulation string, f model.Forecast) {
@@ -24,11 +20,13 @@ func (w *writer) forecast(simulation string, f model.Forecast) {
 		headline += " (now " + ink.Count(f.Now.PerSecond) + ")"
 		clients += " (now " + ink.Count(int64(f.Now.Clients)) + ")"
 	}
-	headline += ", " + clients
+	parts := []string{headline + ",", clients}
 	for _, name := range slices.Sorted(maps.Keys(f.Pool)) {
-		headline += "; " + w.poolNeed(name, f.Pool[name], shown)
+		parts[len(parts)-1] += ";"
+		parts = append(parts, w.poolNeed(name, f.Pool[name], shown))
 	}
-	w.WriteString("  " + w.Bold("Forecast at peak:") + " " + headline + ".\n")
+	parts[len(parts)-1] += "."
+	w.list("  "+w.Bold("Forecast at peak:"), parts, "")
 	rows := [][3]string{{simulationAddress(ink.Safe(simulation)), "count", "peak/s"}}
 	for _, name := range slices.Sorted(maps.Keys(f.Action)) {
 		row, e := [3]string{"action." + ink.Safe(name)}, f.Action[name]
@@ -43,9 +41,7 @@ func (w *writer) forecast(simulation string, f model.Forecast) {
 	}
 	w.columns(rows)
 	for _, note := range append(shown.legend(f.Run), f.Notes...) {
-		for _, line := range ink.Wrap(ink.Safe(note), noteWidth) {
-			w.WriteString("      " + w.Faint(strings.TrimRight(line, " ")) + "\n")
-		}
+		w.paragraph(ink.Safe(note), 2+indentStep, w.Faint)
 	}
 	w.WriteString("\n")
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/planner"
 )
 
@@ -127,6 +128,11 @@ func TestText(t *testing.T) {
 			}
 			if want, err := os.ReadFile(file); err != nil || got != string(want) {
 				t.Errorf("got\n%s\nwant\n%s%v", got, want, err)
+			}
+			for line := range strings.Lines(got) {
+				if ink.Width(strings.TrimSuffix(line, "\n")) > 80 {
+					t.Errorf("over 80 columns: %s", line)
+				}
 			}
 			if painted := p.Text(true); painted == got || colour.ReplaceAllString(painted, "") != got {
 				t.Errorf("colour is missing, or changes the text:\n%s", painted)

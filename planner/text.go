@@ -13,8 +13,7 @@ import (
 const (
 	indentStep  = 4
 	valueColumn = 44
-	// A change wider than oneLine puts its new value under its old one.
-	oneLine = 48
+	pageWidth   = 80
 	// longest is the most that is shown of a value, and leadIn how much of that
 	// comes before the first difference.
 	longest = 72
@@ -37,10 +36,16 @@ func (p Plan) Text(color bool) string {
 		}
 	}
 	if len(p.targets) > 0 {
-		fmt.Fprintf(w, "  Sends to: %s\n\n", w.Bold(ink.Safe(strings.Join(p.targets, ", "))))
+		var targets []string
+		for _, target := range p.targets {
+			targets = append(targets, w.Bold(ink.Safe(target)))
+		}
+		w.list("  Sends to:", targets, ",")
+		w.WriteString("\n")
 	}
 	for _, note := range slices.Concat(p.warnings, p.scope) {
-		fmt.Fprintf(w, "  %s\n\n", w.Warn(ink.Safe(note)))
+		w.paragraph(ink.Safe(note), 2, w.Warn)
+		w.WriteString("\n")
 	}
 	if p.halted {
 		fmt.Fprintf(w, "  %s\n\n", w.Warn("The workspace is halted. Applying lifts the halt."))
@@ -70,12 +75,9 @@ func (w *writer) item(it item, indent int) {
 	}
 	// Marks are set flush right, so that names line up under a wide one.
 	line := strings.Repeat(" ", indent+1-ink.Width(mark)) + mark + " " + name
-	if detail := w.detail(it); detail != "" {
-		line = ink.Pad(line+"  ", valueColumn) + detail
-	}
-	w.WriteString(line + "\n")
+	w.detail(line, it, indent+2+indentStep)
 	if it.warning != "" {
-		w.WriteString(strings.Repeat(" ", indent+2) + w.Warn(it.warning) + "\n")
+		w.paragraph(it.warning, indent+2, w.Warn)
 	}
 	for _, part := range it.parts {
 		w.item(part, indent+indentStep)
@@ -95,29 +97,88 @@ func (w *writer) mark(a Action) string {
 	}
 }
 
-func (w *writer) detail(it item) string {
-	was, text := ink.Safe(it.was), ink.Safe(it.value)
+// detail writes an item's line with its values: in their column if each fits there, and else under its name, from the column under.
+func (w *writer) detail(line string, it item, under int) {
+	was, text, note := ink.Safe(it.was), ink.Safe(it.value), ""
 	if !strings.ContainsAny(was+text, ink.Bars) { // a curve's summary is short, and needed whole
 		was, text = excerpts(was, text)
 	}
-	if was != "" {
-		gap := " "
-		if ink.Width(was)+ink.Width(text) > oneLine {
-			gap = "\n" + strings.Repeat(" ", valueColumn-len("-> "))
-		}
-		text = was + gap + w.Warn("->") + " " + text
+	if it.note != "" {
+		note = "(" + it.note + ")"
 	}
-	if it.note == "" {
-		return text
+	at, widest := max(ink.Width(line)+2, valueColumn), max(ink.Width(was), ink.Width(text), ink.Width(note))
+	if at+widest > pageWidth && widest > 0 {
+		w.WriteString(line + "\n")
+		line, at = "", under
 	}
 	paint := w.Faint
 	if it.note == forcesReplacement {
 		paint = w.Bad
 	}
-	if text != "" {
-		text += "   "
+	lines, arrow := place([]string{line}, at, was, "", plain), ""
+	if was != "" {
+		arrow = " " + w.Warn("->") + " "
 	}
-	return text + paint("("+it.note+")")
+	lines = place(place(lines, at, text, arrow, plain), at, note, "   ", paint)
+	w.WriteString(strings.Join(lines, "\n") + "\n")
+}
+
+func plain(s string) string { return s }
+
+// place adds a text after what the last line has from column at, or else starts it in that column, with gap hanging before it.
+func place(lines []string, at int, text, gap string, paint func(string) string) []string {
+	if text == "" {
+		return lines
+	}
+	last := &lines[len(lines)-1]
+	if used := ink.Width(*last); used > at && used+ink.Width(gap+text) <= pageWidth {
+		*last += gap + paint(text)
+		return lines
+	}
+	for _, part := range wrap(text, pageWidth-at) {
+		if ink.Width(lines[len(lines)-1]) > at {
+			lines = append(lines, "")
+		}
+		if last = &lines[len(lines)-1]; *last == "" {
+			*last = strings.Repeat(" ", at-ink.Width(gap)) + gap
+		}
+		*last, gap = ink.Pad(*last, at)+paint(part), ""
+	}
+	return lines
+}
+
+// wrap leaves a text whole if it has a word that no line could hold, such as an address.
+func wrap(text string, width int) []string {
+	if ink.Width(text) <= width || slices.ContainsFunc(strings.Fields(text), func(word string) bool { return ink.Width(word) > width }) {
+		return []string{text}
+	}
+	lines := ink.Wrap(text, width)
+	for i := range lines {
+		lines[i] = strings.TrimRight(lines[i], " ")
+	}
+	return lines
+}
+
+func (w *writer) paragraph(text string, indent int, paint func(string) string) {
+	for _, line := range wrap(text, pageWidth-indent) {
+		w.WriteString(strings.Repeat(" ", indent) + paint(line) + "\n")
+	}
+}
+
+// list writes parts after a label, and breaks the line only between them.
+func (w *writer) list(label string, parts []string, separator string) {
+	line := label
+	for i, part := range parts {
+		if i < len(parts)-1 {
+			part += separator
+		}
+		if i > 0 && ink.Width(line)+1+ink.Width(part) > pageWidth {
+			w.WriteString(line + "\n")
+			line = strings.Repeat(" ", indentStep-1)
+		}
+		line += " " + part
+	}
+	w.WriteString(line + "\n")
 }
 
 // excerpts shortens two values so that the place where they differ still shows.
