@@ -46,6 +46,8 @@ type resolver struct {
 	path []string
 	// onPath spares a long chain a search of path at each link.
 	onPath map[string]bool
+	// stopped says that a local has passed a limit. Those after it might each go as far again.
+	stopped bool
 }
 
 func (l *loader) evaluateLocals(locals []*hcl.Attribute) {
@@ -84,7 +86,10 @@ func (r *resolver) resolve(name string) {
 	}
 	r.path, r.onPath[name] = r.path[:len(r.path)-1], false
 	r.ctx.Variables["local"] = cty.ObjectVal(reads)
-	r.locals[name] = r.constant(attr.Expr, r.ctx)
+	if before := len(r.diags); !r.stopped {
+		r.locals[name] = r.constant(attr.Expr, r.ctx)
+		r.stopped = slices.ContainsFunc(r.diags[before:], limit.Passed)
+	}
 }
 
 // constant evaluates e, or reports why it cannot and returns unknown. With a

@@ -13,12 +13,11 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
 	"github.com/simload/simload/internal/table"
 	"github.com/simload/simload/internal/value"
 )
-
-const maxItems = 1_000_000
 
 // itemList is a pool's items while they are read.
 type itemList struct {
@@ -114,8 +113,8 @@ func (l *itemList) read(v cty.Value) bool {
 		return l.refuse(`items takes a list of objects, such as csv("users.csv") or [{ id = "a" }].`)
 	case v.LengthInt() == 0:
 		return l.refuse("A pool needs at least one item, and this list is empty.")
-	case v.LengthInt() > maxItems:
-		return l.refuse("A pool may have at most %s items, and this one has %s.", ink.Count(maxItems), ink.Count(int64(v.LengthInt())))
+	case v.LengthInt() > limit.Elements:
+		return l.refuse("A pool may have at most %s items, and this one has %s.", ink.Count(limit.Elements), ink.Count(int64(v.LengthInt())))
 	}
 	l.rows = make([]string, 0, v.LengthInt())
 	for _, row := range v.Elements() {

@@ -27,7 +27,7 @@ func (m *meter) copy(e hclsyntax.Expression) hclsyntax.Expression {
 		return m.watch(edit(e, func(c *hclsyntax.BinaryOpExpr) { c.LHS, c.RHS = m.copy(c.LHS), m.copy(c.RHS) }), m.number)
 	case *hclsyntax.ConditionalExpr:
 		return edit(e, func(c *hclsyntax.ConditionalExpr) {
-			c.Condition, c.TrueResult, c.FalseResult = m.copy(c.Condition), m.copy(c.TrueResult), m.copy(c.FalseResult)
+			c.Condition, c.TrueResult, c.FalseResult = m.copy(c.Condition), against(e.FalseResult, m.copy(e.TrueResult)), against(e.TrueResult, m.copy(e.FalseResult))
 		})
 	case *hclsyntax.TemplateWrapExpr:
 		return edit(e, func(c *hclsyntax.TemplateWrapExpr) { c.Wrapped = m.copy(c.Wrapped) })
@@ -47,6 +47,11 @@ func (m *meter) copy(e hclsyntax.Expression) hclsyntax.Expression {
 		return m.watch(edit(e, m.call), m.number)
 	}
 	return e
+}
+
+// wrap gives a node of our own the methods of an expression, some of which only hclsyntax can declare.
+func wrap(e hclsyntax.Expression) *hclsyntax.ParenthesesExpr {
+	return &hclsyntax.ParenthesesExpr{Expression: e, SrcRange: e.Range()}
 }
 
 func edit[Node any](original *Node, change func(*Node)) *Node {
@@ -79,9 +84,40 @@ func (m *meter) text(e hclsyntax.Expression) hclsyntax.Expression {
 	})
 }
 
+// loop is a for that has others in it.
+type loop struct {
+	outer *loop
+	names []string
+	// times is how often its body will run in all, or 0 if that cannot be told ahead.
+	times int
+}
+
+func (l *loop) binds(t hcl.Traversal) bool {
+	return l != nil && (slices.Contains(l.names, t.RootName()) || l.outer.binds(t))
+}
+
+// loop counts turns as they begin. Where each pass of the outer loops is sure
+// to go through the same collection, too many are refused at the first.
 func (m *meter) loop(c *hclsyntax.ForExpr) {
-	c.CollExpr, c.ValExpr = m.watch(m.copy(c.CollExpr), m.loopOver), m.element(c.ValExpr)
-	c.KeyExpr, c.CondExpr = m.copy(c.KeyExpr), m.copy(c.CondExpr)
+	l := &loop{outer: m.around, names: []string{c.KeyVar, c.ValVar}}
+	same := l.outer == nil || !slices.ContainsFunc(c.CollExpr.Variables(), l.outer.binds)
+	c.CollExpr = m.watch(m.copy(c.CollExpr), func(v cty.Value) {
+		if v, _ = v.Unmark(); !v.IsKnown() || v.IsNull() || !v.CanIterateElements() {
+			return
+		}
+		ahead := v.LengthInt()
+		if m.turns += ahead; !same {
+			ahead = 0
+		} else if l.outer != nil {
+			ahead *= l.outer.times
+		}
+		if m.check(max(m.turns, ahead) <= Turns, ErrTurns); c.CondExpr == nil {
+			l.times = ahead
+		}
+	})
+	m.around = l
+	c.KeyExpr, c.ValExpr, c.CondExpr = m.copy(c.KeyExpr), m.element(c.ValExpr), m.copy(c.CondExpr)
+	m.around = l.outer
 }
 
 func (m *meter) call(c *hclsyntax.FunctionCallExpr) {
@@ -90,50 +126,6 @@ func (m *meter) call(c *hclsyntax.FunctionCallExpr) {
 		if position++; expanded {
 			return m.copy(arg)
 		}
-		return argument{&hclsyntax.ParenthesesExpr{Expression: m.copy(arg), SrcRange: arg.Range()}, name, position}
+		return argument{wrap(m.copy(arg)), name, position}
 	})
 }
-
-// argument is given to a function in the form that is quickest to convert.
-type argument struct {
-	*hclsyntax.ParenthesesExpr
-	function string
-	position int
-}
-
-func (a argument) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	v, diags := a.Expression.Value(ctx)
-	for ; ctx != nil && v.Type().IsTupleType(); ctx = ctx.Parent() {
-		if f, ok := ctx.Functions[a.function]; ok {
-			if params := f.Params(); a.position < len(params) {
-				return Towards(params[a.position].Type, v), diags
-			} else if rest := f.VarParam(); rest != nil {
-				return Towards(rest.Type, v), diags
-			}
-		}
-	}
-	return v, diags
-}
-
-// Towards makes a list of a tuple, or a map of an object, if its elements are of one type
-// and it is about to be converted to a collection. cty would compare each pair of their types.
-func Towards(want cty.Type, v cty.Value) cty.Value {
-	plain, marks := v.Unmark()
-	isList := (want.IsListType() || want.IsSetType()) && v.Type().IsTupleType()
-	isMap := want.IsMapType() && v.Type().IsObjectType()
-	if !isList && !isMap || !v.IsKnown() || v.IsNull() || plain.LengthInt() < manyElements {
-		return v
-	}
-	elements := plain.AsValueSlice()
-	of := elements[0].Type()
-	switch {
-	case of.HasDynamicTypes() || slices.ContainsFunc(elements, func(e cty.Value) bool { return !e.Type().Equals(of) }):
-		return v
-	case isMap:
-		return cty.MapVal(plain.AsValueMap()).WithMarks(marks)
-	}
-	return cty.ListVal(elements).WithMarks(marks)
-}
-
-// manyElements leaves short tuples to cty, whose errors then name the element at fault.
-const manyElements = 100

@@ -6,14 +6,22 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
+const tooLarge = "Expression too large"
+
+// Passed reports whether a diagnostic is Evaluate's refusal.
+func Passed(d *hcl.Diagnostic) bool { return d.Summary == tooLarge }
+
 // Evaluate is e.Value(ctx), within the limits. HCL's evaluator has no hook, so
 // it is given a copy of the expression whose parts report to a meter.
 func Evaluate(e hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	return new(meter).evaluate(e, ctx)
+}
+
+func (m *meter) evaluate(e hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	syntax, native := e.(hclsyntax.Expression)
 	if !native {
 		return e.Value(ctx)
 	}
-	m := new(meter)
 	// A call's result is weighed, but for a data file's, which its size bounds.
 	if call, ok := syntax.(*hclsyntax.FunctionCallExpr); ok && call.Name != "csv" && call.Name != "filebase64" {
 		syntax = m.kept(syntax, 0)
@@ -22,7 +30,7 @@ func Evaluate(e hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostic
 	}
 	v, diags := syntax.Value(ctx)
 	if m.passed != nil { // whether or not a try has hidden it
-		return cty.DynamicVal, hcl.Diagnostics{refusal(e.Range(), "Expression too large", "This cannot be evaluated: "+m.passed.Error()+".")}
+		return cty.DynamicVal, hcl.Diagnostics{refusal(e.Range(), tooLarge, "This cannot be evaluated: "+m.passed.Error()+".")}
 	}
 	return v, diags
 }
@@ -31,7 +39,9 @@ func Evaluate(e hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostic
 type meter struct {
 	turns, values, bytes int
 	// depth is how many lists and objects are around the part that is being copied.
-	depth  int
+	depth int
+	// around is the loop that the part being copied is in.
+	around *loop
 	passed error
 }
 
@@ -54,7 +64,7 @@ func (w watched) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 }
 
 func (m *meter) watch(e hclsyntax.Expression, see func(cty.Value)) hclsyntax.Expression {
-	return watched{&hclsyntax.ParenthesesExpr{Expression: e, SrcRange: e.Range()}, m, see}
+	return watched{wrap(e), m, see}
 }
 
 func (m *meter) check(within bool, otherwise error) {
@@ -92,13 +102,6 @@ func (m *meter) weigh(v cty.Value, depth int) {
 	}
 	m.check(m.values <= values, errValues)
 	m.check(m.bytes <= DataBytes, ErrText)
-}
-
-func (m *meter) loopOver(v cty.Value) {
-	if v, _ = v.Unmark(); v.IsKnown() && !v.IsNull() && v.CanIterateElements() {
-		m.turns += v.LengthInt()
-		m.check(m.turns <= Turns, ErrTurns)
-	}
 }
 
 func (m *meter) number(v cty.Value) {

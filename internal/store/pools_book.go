@@ -31,17 +31,21 @@ const (
 	pagesAhead = 8
 	// writesAtOnce bounds the writes that are under way.
 	writesAtOnce = 32
+	// maxPages is past any real ledger, retired items included.
+	maxPages = 1 << 18
 )
+
+var errNoSuchSlot = errors.New("it names a slot that cannot exist")
 
 // bookDecoder takes any bytes as text, since a target may put them in a reason.
 var bookDecoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode() // the options are valid
 
 // note is the slots that one save changed, by their place in the ledger.
 type note struct {
-	Number int
-	Slots  map[int]pool.Slot
+	Number int               `cbor:"1,keyasint"`
+	Slots  map[int]pool.Slot `cbor:"2,keyasint"`
 	// Pages are written right after the note, in place of slots.
-	Pages []int
+	Pages []int `cbor:"3,keyasint"`
 }
 
 // Book is where one pool's ledger is stored: in pages, and a ring of notes on
@@ -127,6 +131,9 @@ func (b *Book) replay(pages map[int]pool.Page, m *message) error {
 	case strings.HasPrefix(kind, pageKey):
 		var page pool.Page
 		err := bookDecoder.Unmarshal(data, &page)
+		if page.Number < 0 || page.Number > maxPages || len(page.Slots) > pool.PageSize {
+			return errNoSuchSlot
+		}
 		pages[page.Number] = page
 		delete(b.behind, page.Number)
 		b.promised = slices.DeleteFunc(b.promised, func(n int) bool { return n == page.Number })
@@ -136,6 +143,9 @@ func (b *Book) replay(pages map[int]pool.Page, m *message) error {
 	err = bookDecoder.Unmarshal(data, &n)
 	for i, slot := range n.Slots {
 		number, place := i/pool.PageSize, i%pool.PageSize
+		if i < 0 || number > maxPages {
+			return errNoSuchSlot
+		}
 		slots := pages[number].Slots
 		slots = append(slots, make([]pool.Slot, max(0, place+1-len(slots)))...)
 		slots[place], pages[number] = slot, pool.Page{Number: number, Slots: slots}
