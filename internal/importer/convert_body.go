@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -11,7 +12,11 @@ import (
 	"unicode/utf8"
 )
 
-const multipartType = "multipart/form-data"
+const (
+	multipartType = "multipart/form-data"
+	// maxBody is the most that is written into a configuration. A larger body belongs in a file.
+	maxBody = 256 << 10
+)
 
 // body takes the body apart as far as it can, to find the values in it.
 func (c *converter) body(from recorded) {
@@ -27,6 +32,8 @@ func (c *converter) body(from recorded) {
 	case from.parts != nil:
 		r.multipart, implied = c.multipart(from.parts), contentType
 	case from.body == "":
+	case len(from.body) > maxBody:
+		r.bodyFile = c.file(attachment{name: "a body of over 256 KiB"})
 	case isJSON(from.body) && !tooDeep(fromJSON(from.body)):
 		r.json, implied = c.json("", fromJSON(from.body)), jsonType
 	case isForm && mediaType(contentType) == formType:
@@ -108,8 +115,9 @@ func decodeMultipart(contentType, body string) (parts []recordedPart) {
 
 func (c *converter) multipart(from []recordedPart) (parts []part) {
 	for _, p := range from {
-		if p.filename != "" && p.content == "" && p.file == nil {
-			p.file = &attachment{name: p.filename} // browsers leave out what was uploaded
+		// Browsers leave out what was uploaded.
+		if p.file == nil && (p.filename != "" && p.content == "" || len(p.content) > maxBody) {
+			p.file = &attachment{name: cmp.Or(p.filename, p.name)}
 		}
 		to := part{name: p.name, filename: p.filename, contentType: p.contentType}
 		switch {
@@ -131,6 +139,6 @@ func (c *converter) file(f attachment) value {
 		return text(f.name)
 	}
 	v := c.declare(variable{name: c.current.name + "_file", description: "The file to send in place of " + f.name + "."})
-	c.note("action.%s sends a file, %s. Name yours in %s.", c.current.name, f.name, v)
+	c.note("Set %s to the file that action.%s is to send in place of %s.", v, c.current.name, f.name)
 	return v
 }

@@ -45,8 +45,9 @@ var (
 	credentialName = regexp.MustCompile(`passw(or)?d|passphrase|(^|_)(pass(code)?|pwd?|pin|t?otp|cv[vc]|card_number|sig(nature)?|jwt|auth(orization)?|credentials?|sid|session(_key)?|assertion|[cx]srf)\d?$|(secret|token|sess(ion)?_?id|(api|access|secret|private|subscription|auth|app|license|functions)_?key)\d?$`)
 	pagingName     = regexp.MustCompile(`(page|next|continuation)_?token$`)
 	jwt            = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`)
-	// assignment finds a name that may be a credential's, with its value, in XML, JSON, GraphQL or a query.
-	assignment = regexp.MustCompile(`(?i)([\w-]*(?:pass|pwd|secret|token|key|sess|auth|sig|srf)[\w-]*)(?:(?: [^<>]*)?>([^<]+)</|["']?\s*[:=]\s*(?:"((?:[^"\\]|\\.)+)"|'([^']+)')|\\"\s*:\s*\\"([^"]+)\\"|=([^&;\s"'<]+))`)
+	percentEscape  = regexp.MustCompile(`%[[:xdigit:]]{2}`)
+	// assignment finds a name and what opens its value, in XML, JSON, JSON within a string, GraphQL or a query.
+	assignment = regexp.MustCompile(`<(?:\w+:)?([\w-]+)(?: [^<>]*)?(>)|([\w-]+)(?:\\?["'])? ?(?:[:=] ?(\\?["'])|=)`)
 )
 
 func isCredential(name string) bool {
@@ -72,6 +73,9 @@ func (c *converter) scalar(at spot, s string) value {
 	if secret {
 		return as(at.wants, jsonString, c.variableFor(at.name, s))
 	}
+	if name := c.credentials[s]; strings.Contains(name, "pass") && !at.inPath {
+		return as(at.wants, jsonString, c.variableFor(name, s)) // typed twice, and perhaps too short for the finder
+	}
 	if t := c.freeText(s); len(t) > 1 || t[0] != value(text(s)) {
 		if whole, ok := t[0].(expr); ok && len(t) == 1 && at.wants != anyKind {
 			return as(at.wants, c.handed.kindOf(s), whole)
@@ -92,6 +96,9 @@ func as(wanted, given jsonKind, e expr) expr {
 }
 
 func (c *converter) sight(s string) {
+	if strings.Contains(s, "%") {
+		s += " " + percentEscape.ReplaceAllString(s, " ")
+	}
 	for word := range strings.FieldsFuncSeq(s, notInWord) {
 		c.words[word] = true
 	}
@@ -120,7 +127,8 @@ func (c *converter) variableFor(name, s string) expr {
 		c.secrets[key] = c.secret(strings.TrimPrefix(name, "x_"), "")
 	}
 	c.secrets["\x00"+name] = c.secrets[key]
-	if c.credentials[s] == "" {
+	// A username or a cookie may be a plain word, such as "checkout", that is no secret elsewhere.
+	if c.credentials[s] == "" && (tokenLike(s) || name != "username" && !strings.HasPrefix(name, "cookie")) {
 		c.credentials[s] = name
 		c.hidden.add(s, s)
 		c.hidden.add(url.QueryEscape(s), s)
@@ -165,13 +173,40 @@ func (c *converter) credentialSpans(s string) (spans []span) {
 	if !strings.ContainsAny(s, "=:>") {
 		return spans
 	}
+	done := 0
 	for _, at := range assignment.FindAllStringSubmatchIndex(s, -1) {
-		i := 4 + slices.IndexFunc(at[4:], func(offset int) bool { return offset >= 0 })
-		if name := snake(s[at[2]:at[3]]); (spot{name: name}).holdsCredential(s[at[i]:at[i+1]]) {
-			add(at[i], at[i+1], name)
+		if at[2] < 0 {
+			copy(at[2:], at[6:])
+		}
+		if name := snake(s[at[2]:at[3]]); at[0] >= done && (isCredential(name) || name == "key") {
+			done = at[1] + valueLength(s[at[1]:], s[max(at[4], 0):max(at[5], 0)])
+			if secret := s[at[1]:done]; strings.TrimSpace(secret) != "" && (spot{name: name}).holdsCredential(secret) {
+				add(at[1], done, name)
+			}
 		}
 	}
 	return spans
+}
+
+// valueLength says how much of s belongs to a value that began with opener.
+func valueLength(s, opener string) int {
+	for i := 0; i < len(s); i++ {
+		switch {
+		case opener == ">":
+			if s[i] == '<' && !strings.HasPrefix(s[i:], "<![CDATA[") {
+				return i
+			}
+		case opener == "":
+			if strings.IndexByte("&; \t\r\n\"'<", s[i]) >= 0 {
+				return i
+			}
+		case strings.HasPrefix(s[i:], opener):
+			return i
+		case s[i] == '\\':
+			i++
+		}
+	}
+	return len(s)
 }
 
 // noteSecrets says which variables a run will ask for.

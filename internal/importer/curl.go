@@ -8,8 +8,12 @@ import (
 	"strings"
 )
 
-// MaxCurlBytes is the limit on the text of curl commands.
-const MaxCurlBytes = 8 << 20
+const (
+	// MaxCurlBytes is the limit on the text of curl commands.
+	MaxCurlBytes = 8 << 20
+	// maxURLs bounds a command, each of whose URLs gets a copy of its headers and data.
+	maxURLs = 20
+)
 
 // Exists says whether a file that a command names is there to be sent.
 type Exists func(name string) bool
@@ -63,8 +67,8 @@ func (d *draft) curl(commands [][]string, exists Exists) (Result, error) {
 	}
 	if len(all) == 0 {
 		return Result{}, errors.New("there is no curl command with an http:// or https:// URL")
-	} else if len(all) > maxRequests {
-		return Result{}, fmt.Errorf("%d requests are over the limit of %d", len(all), maxRequests)
+	} else if err := checkSize(all); err != nil {
+		return Result{}, err
 	}
 	if !follows {
 		d.settings = object{{"follow_redirects", literal("false")}}
@@ -120,8 +124,8 @@ func (c *curlCommand) check() error {
 	switch {
 	case len(c.urls) == 0:
 		return errors.New("the curl command has no URL")
-	case len(c.urls) > maxRequests:
-		return fmt.Errorf("%d URLs are over the limit of %d", len(c.urls), maxRequests)
+	case len(c.urls) > maxURLs:
+		return fmt.Errorf("%d URLs in one command are over the limit of %d", len(c.urls), maxURLs)
 	case c.method != "" && !sendable(c.method):
 		return fmt.Errorf("the method %.20q cannot be sent", c.method)
 	case c.parts != nil && (c.hasData || c.file != nil):

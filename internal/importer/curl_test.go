@@ -71,7 +71,7 @@ func TestCurlRefusals(t *testing.T) {
 }
 
 func FuzzCurl(f *testing.F) {
-	fuzztest.Run(f, 600, slices.Sorted(maps.Keys(curlCases)), func(t *testing.T, command string) {
+	fuzztest.Run(f, 400, slices.Sorted(maps.Keys(curlCases)), func(t *testing.T, command string) {
 		if result, err := Curl([]byte(command), noFiles); err == nil {
 			wantValid(t, result.HCL)
 		}

@@ -5,7 +5,6 @@ package importer
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -103,16 +102,21 @@ type part struct {
 
 const maxNameLength = 48
 
-var (
-	wordBoundary = regexp.MustCompile(`([a-z0-9])([A-Z])`)
-	notInName    = regexp.MustCompile(`[^a-z0-9]+`)
-)
-
 // snake spells text in lower-case ASCII words, joined by underscores.
 func snake(text string) string {
-	text = strings.ToLower(wordBoundary.ReplaceAllString(text, "${1}_${2}"))
-	return strings.Trim(notInName.ReplaceAllString(text, "_"), "_")
+	name := make([]byte, 0, len(text)+4)
+	for word := range strings.FieldsFuncSeq(text, notInWord) {
+		for i, c := range []byte(word) {
+			if len(name) > 0 && (i == 0 || isCapital(c) && !isCapital(word[i-1])) {
+				name = append(name, '_')
+			}
+			name = append(name, c)
+		}
+	}
+	return strings.ToLower(string(name))
 }
+
+func isCapital(c byte) bool { return 'A' <= c && c <= 'Z' }
 
 // name returns an identifier like hint that nothing else of this kind has.
 // The kinds are "action", "step", "state" and "variable".

@@ -66,7 +66,7 @@ func singular(name string) string {
 // tokenLike says whether s looks made by a machine: it has a digit, or capitals strewn among small letters.
 func tokenLike(s string) bool {
 	return len(s) >= minToken && !strings.ContainsAny(s, " \t\r\n") &&
-		(strings.ContainsAny(s, "0123456789") || len(s) >= 16 && len(wordBoundary.FindAllStringIndex(s, 3)) == 3)
+		(strings.ContainsAny(s, "0123456789") || len(s) >= 16 && len(snake(s)) >= len(s)+3)
 }
 
 // roles are the ways in which a short value in this spot may have been handed out, best first.
@@ -176,10 +176,13 @@ func (o offer) roles(name, noun string, isID bool) (roles []string) {
 
 // mayBeSent spares the ledger the bulk of the replies, which no request has a word of.
 func (c *converter) mayBeSent(s string) bool {
+	found := false
 	for word := range strings.FieldsFuncSeq(s, notInWord) {
-		return c.words[word]
+		if found = c.words[word]; !found {
+			break
+		}
 	}
-	return false
+	return found
 }
 
 // stateOf has the handout's action keep it, and returns the state that holds it.

@@ -12,8 +12,6 @@ import (
 const (
 	// MaxHARBytes is the limit on a HAR file.
 	MaxHARBytes = 256 << 20
-	// maxRequests keeps an import within the 5,000 series that a run may have.
-	maxRequests = 2000
 	// minPause is the idle time within a page that is taken for a person's, and ends a step.
 	minPause = 500 * time.Millisecond
 )
@@ -36,22 +34,25 @@ func HAR(data []byte, o HAROptions) (Result, error) {
 	s := d.selectEntries(f.entries, o)
 	if len(s.chains) == 0 {
 		return Result{}, errors.New(strings.Join(append([]string{"it has no request to replay."}, d.notes...), " "))
-	} else if len(s.chains) > maxRequests {
-		return Result{}, fmt.Errorf("it has %d requests to replay, which is over the limit of %d; record a shorter visit", len(s.chains), maxRequests)
 	}
 	if !s.follows {
 		d.settings = object{{"follow_redirects", literal("false")}}
 	}
-	d.replay(s, f.titles)
+	if err := d.replay(s, f.titles); err != nil {
+		return Result{}, err
+	}
 	d.shareHeaders()
 	d.noteSecrets()
 	return d.write()
 }
 
-func (d *draft) replay(s selection, titles map[string]string) {
+func (d *draft) replay(s selection, titles map[string]string) error {
 	all := make([]recorded, len(s.chains))
 	for i, c := range s.chains {
 		all[i] = c[0].replayable()
+	}
+	if err := checkSize(all); err != nil {
+		return err
 	}
 	c := newConverter(d, s.base, all)
 	t := timeline{converter: c, titles: titles, pages: map[string]bool{}}
@@ -68,6 +69,7 @@ func (d *draft) replay(s selection, titles map[string]string) {
 	if len(lost) > 0 {
 		d.note("The file lacks the replies to %s. Ids that those handed out stay as recorded, and tokens became variables.", listed(lost))
 	}
+	return nil
 }
 
 // browserHeader matches what a browser adds by itself, and what would have the target answer from a cache or extend an old trace.

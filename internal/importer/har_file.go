@@ -100,8 +100,9 @@ func parseEntry(raw gjson.Result) (*entry, error) {
 	e.readRequest(request)
 	e.readResponse(response)
 	// A 304 shows that the server was asked, wherever the body then came from.
+	// What a service worker itself fetched has an entry of its own.
 	e.cached = e.reply.status != 304 && (fields["_fromCache"].Str != "" || fields["_fromCache"].Bool() ||
-		strings.HasSuffix(fields["_fetchType"].Str, "Cache") || fields["_fetchType"].Str == "Service Worker")
+		strings.HasSuffix(fields["_fetchType"].Str, "Cache") || response["_fetchedViaServiceWorker"].Bool())
 	return e, nil
 }
 

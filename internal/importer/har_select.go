@@ -38,7 +38,7 @@ func (e *entry) unfit() string {
 	case e.method == "OPTIONS" && (preflight || e.kind == "preflight"):
 		return "CORS preflights"
 	case e.cached:
-		return "answered from the browser's cache"
+		return "answered from the browser's cache or by a service worker"
 	case e.failed:
 		return "blocked, cancelled or never answered"
 	case e.url.scheme == "http" && e.redirect.String() == upgraded.String():

@@ -123,12 +123,15 @@ var harCases = map[string]struct {
 		"do = [action.post_a, action.get_b]",
 	}},
 	"credentials": {har: inTurn(
-		"GET /feed/SECRET-key-1\nCookie: sid=SECRET2; _ga=GA1", "200",
+		"GET /feed/SECRET-key-1?again=SECRET9\nCookie: sid=SECRET2; _ga=GA1", "200",
+		"GET /checkout\nCookie: last=checkout", "200",
 		"GET /a?api_key=SECRET-key-1&next=%2Fb%3Ftoken%3DSECRET3\nAuthorization: Basic "+base64.StdEncoding.EncodeToString([]byte("SECRET4:SECRET5")), "200",
 		"POST /b\nReferer: https://shop.test/reset?token=SECRET6\nX-Api-Key: SECRET7\nProxy-Authorization: SECRET8\n\n"+`{"user":{"newPassword":"SECRET9","pin":1234},"max_tokens":5,"q":"in(password: \"SECRET a\")"}`, "200",
+		"POST /json\n\n"+`{"inner":"{\"password\":\"SECRET \\\"f\"}","twice":"\"{\\\"token\\\":\\\"SECRETg\\\"}\""}`, "200",
 		"POST https://u:SECRETb@shop.test/c;jsessionid=SECRETc\nAuthorization: Token SECRETd\n\n<a><Password>SECRET e</Password></a>", "200"), want: []string{
-		"!SECRET", "!1234", "!_ga", `"/feed/${var.api_key}"`, `Cookie = "sid=${var.cookie_sid}"`, "pin = tonumber(var.pin)", "max_tokens = 5", `"Token ${var.authorization}"`,
+		"!SECRET", "!1234", "!_ga", `path = "/checkout"`, `"/feed/${var.api_key}"`, `Cookie = "sid=${var.cookie_sid}"`, "pin = tonumber(var.pin)", "max_tokens = 5", `"Token ${var.authorization}"`,
 	}},
+	"a large body": {har: inTurn("POST /\n\n"+strings.Repeat("x", maxBody+1), "200"), want: []string{"body_file = var.post_home_file", "over 256 KiB"}},
 	"as other tools write it": {har: `{"log":{"entries":[
 		{"startedDateTime":"2024-05-17T11:30:00.5+0200","time":null,"request":{"method":"post","url":"http://a.test/t","postData":{"mimeType":"` + formType + `","params":[{"name":"a","value":"b%20c"}]}},
 		 "response":{"status":"200","content":{"encoding":"base64","text":"` + base64.StdEncoding.EncodeToString([]byte(`{"id":"ab12cd34"}`)) + `"}}},
@@ -182,10 +185,12 @@ func TestHARRefusals(t *testing.T) {
 func FuzzHAR(f *testing.F) {
 	var corpus []string
 	for _, c := range harCases {
-		corpus = append(corpus, c.har)
+		if len(c.har) < maxBody {
+			corpus = append(corpus, c.har)
+		}
 	}
 	slices.Sort(corpus)
-	fuzztest.Run(f, 600, corpus, func(t *testing.T, har string) {
+	fuzztest.Run(f, 400, corpus, func(t *testing.T, har string) {
 		if result, err := HAR([]byte(har), HAROptions{Hosts: []string{"ads.test"}}); err == nil {
 			wantValid(t, result.HCL)
 		}

@@ -2,11 +2,15 @@ package importer
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 )
+
+// maxRequests keeps an import within the 5,000 series that a run may have.
+const maxRequests = 2000
 
 // recorded is a request as it went over the wire.
 type recorded struct {
@@ -18,6 +22,28 @@ type recorded struct {
 	// parts or bodyFile stand in for a body that the input does not spell out.
 	parts    []recordedPart
 	bodyFile *attachment
+}
+
+// checkSize refuses what cannot fit in one configuration file, before the work of converting it.
+func checkSize(all []recorded) error {
+	if len(all) > maxRequests {
+		return fmt.Errorf("%d requests to replay are over the limit of %d; import fewer", len(all), maxRequests)
+	}
+	size := 0
+	for _, r := range all {
+		size += len(r.url.path) + len(r.url.query) + min(len(r.body), maxBody)
+		for _, h := range r.headers {
+			size += len(h.name) + len(h.value) + 1
+		}
+		for _, p := range r.parts {
+			size += len(p.name) + min(len(p.content), maxBody) + 1
+		}
+	}
+	// Shared headers, cookies and tokens are not written for each request.
+	if size > 2*maxOutputBytes {
+		return errTooMuch
+	}
+	return nil
 }
 
 type pair struct{ name, value string }
