@@ -29,11 +29,12 @@ type specImport struct {
 // OpenAPI makes an action of each operation in the file of that name, and a
 // behavior of those that only read. Files that its $refs name come through read.
 func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (Result, error) {
-	s := specImport{draft: &draft{behavior: "read"}, sampler: sampler{patterns: map[[2]string]string{}}, secrets: map[string]expr{}}
+	s := specImport{draft: &draft{behavior: "read"}, secrets: map[string]expr{}}
 	var err error
 	if s.doc, s.swagger, err = loadSpec(s.draft, name, data, read); err != nil {
 		return Result{}, err
 	}
+	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}}
 	home := firstServer(s.doc.Servers)
 	s.origin, s.basePath, s.servers = home.origin, home.path, map[specServer]expr{home: ""}
 	paths := s.doc.Paths.Map()
@@ -48,7 +49,7 @@ func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (
 		}
 	}
 	if len(s.requests) == 0 {
-		return Result{}, fmt.Errorf("%s has no operations under paths. %s", name, strings.Join(s.notes, " "))
+		return Result{}, fmt.Errorf("%s has no operations under paths%s", name, strings.Join(append([]string{""}, s.notes...), ". "))
 	}
 	s.introduce()
 	s.noteSecrets()

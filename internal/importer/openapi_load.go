@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"encoding/json"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -15,21 +16,25 @@ const (
 	// maxBundleBytes bounds what $refs expand to, with nodeBytes counted for each node.
 	maxBundleBytes = 64 << 20
 	maxRefChain    = 32
+	maxOperations  = 4000
+	// schemaLink is an extension that names one of the bundle's schemas. It stands for a $ref,
+	// which kin-openapi would resolve in a time that grows with the square of a chain's length.
+	schemaLink = "x-link"
 )
 
 // bundler gathers what requests are made from into one well-typed document.
 // kin-openapi refuses a whole document for one misplaced field, even in a
-// response, and real ones have many. It is handed no $ref that leaves the bundle.
+// response, and real ones have many. It is handed no $ref, so it opens nothing.
 type bundler struct {
 	draft   *draft
 	files   specFiles
 	swagger bool
 	shapes  map[shape]map[string]shape
 	// schemas are those that $refs point to. Each is named by its index.
-	schemas []specNode
-	numbers map[specPlace]int
-	size    int
-	err     error
+	schemas          []specNode
+	numbers          map[specPlace]int
+	size, operations int
+	err              error
 }
 
 type specNode struct {
@@ -61,7 +66,7 @@ func loadSpec(d *draft, name string, data []byte, read func(string) ([]byte, err
 	if encoded := []byte(jsonOf(bundle)); b.swagger {
 		doc, err = d.convertSwagger(encoded)
 	} else {
-		doc, err = openapi3.NewLoader().LoadFromData(encoded)
+		err = json.Unmarshal(encoded, &doc)
 	}
 	if err != nil {
 		return nil, false, fmt.Errorf("%s: %w", name, err)
@@ -87,6 +92,11 @@ func (b *bundler) bundle(root specNode) object {
 func (b *bundler) take(n specNode, s shape) value {
 	if b.spend(nodeBytes); b.err != nil {
 		return nil
+	}
+	if s == "operation" {
+		if b.operations++; b.operations > maxOperations {
+			b.err = fmt.Errorf("the document has more than the limit of %d operations; import a part of its paths", maxOperations)
+		}
 	}
 	switch {
 	case strings.HasPrefix(string(s), "[]"):
@@ -182,7 +192,7 @@ func (b *bundler) follow(file, ref string) (at specPlace, target value) {
 }
 
 // takeSchema never fails: what is not a schema allows anything. A $ref becomes
-// an allOf, so that the fields beside it count too, and its name becomes the title.
+// a schemaLink, and the name at its end becomes the title.
 func (b *bundler) takeSchema(n specNode) value {
 	schema, _ := b.takeFields([]specNode{n}, func(name string) shape { return b.shapes["schema"][name] }).(object)
 	ref, ok := fieldOf(n.value, "$ref").(text)
@@ -196,12 +206,5 @@ func (b *bundler) takeSchema(n specNode) value {
 	if _, known := b.numbers[at]; !known {
 		b.numbers[at], b.schemas = len(b.schemas), append(b.schemas, specNode{at.file, target})
 	}
-	home := "#/components/schemas/"
-	if b.swagger {
-		home = "#/definitions/"
-	}
-	others, _ := fieldOf(schema, "allOf").(list)
-	schema = slices.DeleteFunc(schema, func(f field) bool { return f.name == "allOf" || f.name == "title" })
-	link := object{{"$ref", text(home + strconv.Itoa(b.numbers[at]))}}
-	return append(schema, field{"title", text(path.Base(string(ref)))}, field{"allOf", append(list{link}, others...)})
+	return append(schema, field{"title", text(path.Base(string(ref)))}, field{schemaLink, text(strconv.Itoa(b.numbers[at]))})
 }

@@ -62,8 +62,10 @@ func TestOpenAPIRefusals(t *testing.T) {
 	}
 	reused := specWith("parameters: ["+strings.Repeat("$ref: '#/p', ", 100)+"]", "p: {name: "+strings.Repeat("q", 1<<20)+"}")
 	for doc, want := range map[string]string{
-		"":                    "api.yaml: it is empty",
-		"{\n\"a\": [}":        "api.yaml: line 2 is not valid JSON",
+		"":             "api.yaml: it is empty",
+		"{\n\"a\": [}": "api.yaml: line 2 is not valid JSON",
+		"openapi: 3.0.0\npaths: {" + strings.Repeat("/a: {get: {}},", maxOperations+1) + "}": "limit of 4000 operations",
+
 		"a: [":                "neither JSON nor YAML",
 		`{"log": {}}`:         "not an OpenAPI document",
 		"openapi: 4.0.0":      `the version "4.0.0"`,

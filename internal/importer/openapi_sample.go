@@ -22,6 +22,7 @@ const (
 
 // sampler makes example values from schemas.
 type sampler struct {
+	linked   openapi3.Schemas
 	work     int
 	patterns map[[2]string]string
 

@@ -38,15 +38,20 @@ type variantTag struct {
 	mapped bool
 }
 
+const maxMerged = 200
+
 func (s *sampler) merge(refs ...*openapi3.SchemaRef) merged {
 	m, seen := merged{tags: map[string]variantTag{}}, map[*openapi3.Schema]bool{}
-	for queue := slices.Clone(refs); len(queue) > 0 && !s.exhausted(); queue = queue[1:] {
+	for queue := slices.Clone(refs); len(queue) > 0 && len(m.all) < maxMerged && !s.exhausted(); queue = queue[1:] {
 		s.work += nodeBytes
 		if queue[0] == nil || queue[0].Value == nil || seen[queue[0].Value] {
 			continue
 		}
 		schema := queue[0].Value
 		seen[schema], m.all, queue = true, append(m.all, schema), append(queue, schema.AllOf...)
+		if link, ok := schema.Extensions[schemaLink].(string); ok {
+			queue = append(queue, s.linked[link])
+		}
 		s.work += len(schema.Properties) + len(schema.Required)
 		for _, choices := range []openapi3.SchemaRefs{schema.OneOf, schema.AnyOf} {
 			i := slices.IndexFunc(choices, func(c *openapi3.SchemaRef) bool { return !c.Value.Type.Is("null") })
@@ -190,6 +195,7 @@ var formatSamples = map[string]string{
 const (
 	maxSampleText    = 4096
 	maxPatternLength = 200
+	maxPatterns      = 1000
 )
 
 func (s *sampler) text(m merged) string {
@@ -213,13 +219,13 @@ func (s *sampler) text(m merged) string {
 // matching returns text that the pattern matches: the given one, if that does or if none is found.
 func (s *sampler) matching(pattern, made string) string {
 	key := [2]string{pattern, made}
-	if _, tried := s.patterns[key]; !tried {
-		s.patterns[key], s.work = made, s.work+maxSampleText
+	if _, tried := s.patterns[key]; !tried && len(s.patterns) < maxPatterns {
+		s.patterns[key] = made
 		if re, err := regexp.Compile(pattern); err == nil && !re.MatchString(made) {
 			if drawn := gofakeit.New(1).Regex(pattern); re.MatchString(drawn) {
 				s.patterns[key] = drawn
 			}
 		}
 	}
-	return s.patterns[key]
+	return cmp.Or(s.patterns[key], made)
 }
