@@ -21,6 +21,8 @@ const (
 	// chain bounds the operators of one expression, each of which costs the
 	// parser or the evaluator a stack frame, as a level of nesting does.
 	chain = 5000
+	// tokenCount bounds a file's tokens, each of which takes a few hundred bytes while it is parsed.
+	tokenCount = 3_000_000
 	// lines bounds a string, whose pieces HCL joins in a time that grows with their square.
 	lines = 20_000
 )

@@ -52,6 +52,16 @@ func TestTemplatesAndChains(t *testing.T) {
 	}
 }
 
+func TestLexingStopsSoonAfterTheLimit(t *testing.T) {
+	const most = 100
+	if got := len(lexUpTo(most, hclsyntax.LexConfig, []byte(strings.Repeat("1,", 5000)), "")); got <= most+1 || got > most*3/2 {
+		t.Errorf("a dense file gave %d tokens", got)
+	}
+	if got := len(lexUpTo(most, hclsyntax.LexConfig, []byte(strings.Repeat("a_long_name ", most)), "")); got != most+1 {
+		t.Errorf("a sparse file gave %d tokens, with its end", got)
+	}
+}
+
 func TestJSONDepthLeavesStringsOut(t *testing.T) {
 	deep := strings.Repeat(`{"a":[`, Nesting/2)
 	for text, want := range map[string]error{deep: nil, deep + "[": ErrNesting, deep + `"\"[{"`: nil, `"\\"` + deep + "{": ErrNesting, deep + "]}[[": nil} {

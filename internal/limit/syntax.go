@@ -24,7 +24,7 @@ type Lexer func(src []byte, name string, start hcl.Pos) (hclsyntax.Tokens, hcl.D
 // Syntax returns the first place at which src is too much for HCL's parser, or nil.
 // It looks at tokens because the lexer, unlike the parser, does not recurse.
 func Syntax(lex Lexer, src []byte, name string) *hcl.Diagnostic {
-	tokens, _ := lex(src, name, hcl.InitialPos) // the parser reports these again
+	tokens := lexUpTo(tokenCount, lex, src, name)
 	s := scan{open: []level{{closer: hclsyntax.TokenEOF}}}
 	for i, t := range tokens {
 		if t.Type == hclsyntax.TokenTemplateControl {
@@ -33,12 +33,27 @@ func Syntax(lex Lexer, src []byte, name string) *hcl.Diagnostic {
 		switch s.take(t.Type); {
 		case len(s.open)-1 > Nesting || s.chain > chain:
 			return refusal(t.Range, "Nested too deeply", fmt.Sprintf("A file may nest %d levels deep, and an expression may chain %d operators.", Nesting, chain))
+		case i > tokenCount:
+			return refusal(t.Range, "File too dense", fmt.Sprintf(
+				"A file may hold %d names, numbers, signs and line ends. Put long lists in a data file, and read it with csv() or jsondecode(file()).", tokenCount))
 		case s.pieces > lines:
 			return refusal(t.Range, "String too long", fmt.Sprintf(
 				"Between interpolations, a string or a template may have %d lines, where each $ or %% counts too. Read longer text with file().", lines))
 		}
 	}
 	return nil
+}
+
+// lexUpTo returns all of src's tokens, or else somewhat more than most of them. The lexer
+// cannot be stopped, so it is given longer and longer beginnings, by a token for each byte.
+func lexUpTo(most int, lex Lexer, src []byte, name string) hclsyntax.Tokens {
+	for end, count := 0, 0; ; {
+		end = min(len(src), end+most-count+most/4)
+		tokens, _ := lex(src[:end], name, hcl.InitialPos) // the parser reports these again
+		if count = len(tokens); end == len(src) || count > most+1 {
+			return tokens
+		}
+	}
 }
 
 func refusal(at hcl.Range, summary, detail string) *hcl.Diagnostic {
