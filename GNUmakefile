@@ -4,7 +4,7 @@ BUILD_FLAGS = -trimpath -ldflags '-X main.version=$(VERSION)'
 # RACE=1 turns the race detector on, in the binary that internal/e2e builds too.
 TEST_FLAGS = $(if $(filter 1,$(RACE)),-race)
 
-.PHONY: build install dist test simulate fuzz race lint bench demo
+.PHONY: build install dist test simulate fuzz race lint bench demo formats
 
 build:
 	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o bin/simload ./cmd/simload
@@ -69,3 +69,8 @@ demo: build
 	CGO_ENABLED=0 go build -trimpath -o bin/$(EXAMPLE) ./$(SERVICE)
 	$(if $(PROVIDER),CGO_ENABLED=0 go build -trimpath -o $(PROVIDER) ./examples/provider-$(EXAMPLE))
 	@exec sh examples/demo.sh bin/simload bin/$(EXAMPLE) examples/$(EXAMPLE) $(PROVIDER)
+
+# Writes this version's stored data as new test fixtures, on Linux. A store records its user and host, so these get other names.
+formats:
+	test -n '$(NAME)'
+	unshare --user --map-root-user --uts sh -c 'hostname fixture && go test ./internal/e2e -count=1 -run TestWriteFormats -write-formats "$(NAME)"'

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
 )
 
@@ -51,5 +52,6 @@ func excerpt(d hcl.Diagnostic, files map[string]*hcl.File) (hcl.Diagnostic, map[
 	if d.Subject.Start.Byte > len(file.Bytes) {
 		return d, nil
 	}
+	file.Bytes = model.MaskCredentials(file.Bytes)
 	return d, map[string]*hcl.File{d.Subject.Filename: &file}
 }

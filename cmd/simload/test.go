@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/acceptance"
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
 )
 
@@ -70,9 +71,7 @@ func (a *app) replayCase(c *cobra.Command) func(test, only string, inputs []hcls
 			words = append(words, "-workspace", f.Value.String())
 		}
 		if f := c.Flag("backend"); f != nil && f.Changed {
-			if address, err := url.Parse(f.Value.String()); err == nil {
-				words = append(words, "-backend", address.Redacted())
-			}
+			words = append(words, "-backend", strings.Join(model.Backend{URLs: strings.Split(f.Value.String(), ",")}.Addresses(), ","))
 		}
 		return a.commandLine(words, inputs)
 	}

@@ -58,6 +58,12 @@ func (p *process) haltAsked(by, reason string) (web.Halted, error) {
 	}
 }
 
+// haltRelayed carries out a halt for a command that is too old to write it.
+func (p *process) haltRelayed(by, reason string) (confirmed bool, err error) {
+	halted, err := p.haltAsked(by, reason)
+	return halted.Confirmed, err
+}
+
 // brakeLater withholds the permit to send, from brakeAfter until release is called.
 func (p *process) brakeLater() (release func()) {
 	brake := func(by int32) {

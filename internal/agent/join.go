@@ -71,14 +71,16 @@ func Join(ctx context.Context, o JoinOptions) error {
 	p.sender = notice.NewSender(p.log)
 	defer p.sender.Close(linger)
 
+	if err := p.store.ServeHalts(p.haltRelayed); err != nil {
+		return err
+	}
 	defer p.serveProxies(ctx)()
 
 	favourBatches()
 	p.log.Printf("process %d listens on %s, for %s", os.Getpid(), p.api.URL(), o.Backend)
 	t := &tenure{process: p}
 	go p.serveAPI(func() (func(), bool) { return func() {}, true }, t.ready)
-	t.run(ctx)
-	return nil
+	return t.run(ctx)
 }
 
 // tenure is a process's time in a cluster: one incarnation after another.
@@ -94,7 +96,8 @@ func (t *tenure) ready() error {
 	return errors.New("it has not joined the workspace")
 }
 
-func (t *tenure) run(ctx context.Context) {
+// run fails only for a workspace that has been upgraded, which no waiting will cure.
+func (t *tenure) run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	staying, leave := context.WithCancelCause(ctx)
@@ -113,13 +116,16 @@ func (t *tenure) run(ctx context.Context) {
 	}()
 	for said := ""; staying.Err() == nil; sleep(staying, rejoinPause) {
 		err := t.incarnate(ctx, staying)
-		if err == nil {
+		if errors.Is(err, model.ErrNewerFormat) {
+			return err
+		} else if err == nil {
 			said = ""
 		} else if staying.Err() == nil && err.Error() != said {
 			said = err.Error()
 			t.log.Printf("waiting for the store: %v", err)
 		}
 	}
+	return nil
 }
 
 // incarnate lives under one id, to its end. It returns an error only if it could not begin.

@@ -15,6 +15,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/model"
 )
 
 // LockFile is in the configuration's folder.
@@ -67,8 +68,8 @@ func parseLock(data []byte) (lock Lock, err error) {
 	if !diags.HasErrors() {
 		diags = gohcl.DecodeBody(file.Body, nil, &head)
 	}
-	if head.Format > lockFormat {
-		return lock, fmt.Errorf("%s has format version %d, and this simload reads up to %d: upgrade simload", LockFile, head.Format, lockFormat)
+	if err := model.CheckFormat(LockFile, head.Format, lockFormat); err != nil {
+		return lock, err
 	}
 	if !diags.HasErrors() {
 		diags = gohcl.DecodeBody(head.Rest, nil, &lock)

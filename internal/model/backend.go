@@ -24,7 +24,7 @@ type Backend struct {
 	KeyFile         string   `json:"key_file,omitempty"`
 	ServerName      string   `json:"server_name,omitempty"`
 	// HeartbeatTimeout is zero for the backend's default.
-	HeartbeatTimeout time.Duration `json:"heartbeat_timeout,omitempty"`
+	HeartbeatTimeout time.Duration `json:"heartbeat_timeout_ns,omitempty"`
 }
 
 // Shared reports whether the store is a NATS server of its own, and not the embedded one.
@@ -49,6 +49,20 @@ func withoutCredentials(address string) string {
 		return scheme + "://" + address[at+1:]
 	}
 	return address[at+1:]
+}
+
+var userInfo = regexp.MustCompile(`(?:nats|tls|wss?)://([^\s"]*)@|\burl\s*=\s*\[?\s*"(?:\w+://)?([^\s"/]*)@`)
+
+// MaskCredentials returns a copy of a configuration's text with a * for each byte of
+// the passwords and tokens in its backend's URLs, so that every position stays.
+func MaskCredentials(source []byte) []byte {
+	masked := slices.Clone(source)
+	for _, m := range userInfo.FindAllSubmatchIndex(source, -1) {
+		for i := max(m[2], m[4]); i < max(m[3], m[5]); i++ {
+			masked[i] = '*'
+		}
+	}
+	return masked
 }
 
 // String names the store for people, without passwords.
@@ -83,7 +97,8 @@ func ParseURLs(texts ...string) (urls []string, err error) {
 			text = "nats://" + text
 		}
 		u, err := url.Parse(text)
-		if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+		// An @ that is not the user's means that part of a secret would be taken for the host.
+		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
 			// It is not quoted, since there is no telling which part of it is a password.
 			return nil, fmt.Errorf("address %d is not such as nats://host:4222 or tls://host:4222 (percent-encode a password's punctuation)", len(urls)+1)
 		}

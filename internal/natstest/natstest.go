@@ -7,6 +7,7 @@ package natstest
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -34,6 +35,8 @@ type Options struct {
 	NoJetStream bool
 	// MaxStore is each node's max_file_store, such as "100MB". The default is 64GB, whatever the disk has.
 	MaxStore string
+	// Data is what a lone server finds in its store_dir.
+	Data fs.FS
 }
 
 // Servers is a cluster or a lone server. It ends with its test.
@@ -104,6 +107,9 @@ func start(t testing.TB, o Options, binary string, nodes int, sync string) *Serv
 		})
 	}
 	for _, n := range s.Nodes {
+		if o.Data != nil {
+			must(t, os.CopyFS(n.dir, o.Data))
+		}
 		n.configure(sync)
 		t.Cleanup(n.end)
 		n.Restart()

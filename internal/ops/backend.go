@@ -69,6 +69,14 @@ func (w *Workspace) find() error {
 	return w.use(last.Backend)
 }
 
+// findToHalt also goes by a record of a later format, whose backend never changes its shape.
+func (w *Workspace) findToHalt() error {
+	if last, _, err := w.lastApplied(); errors.Is(err, model.ErrNewerFormat) && last.Backend.Shared() {
+		return w.use(last.Backend)
+	}
+	return w.find()
+}
+
 // declared returns the backend of the files, which may be broken elsewhere.
 func (w *Workspace) declared() (model.Backend, error) {
 	_, cfg, _ := read(w.inputs, true)
@@ -79,9 +87,13 @@ func (w *Workspace) declared() (model.Backend, error) {
 	return model.Backend(b), nil
 }
 
-// lastApply is the shared store that a data folder's latest apply was for.
+const lastApplyFormat = 1
+
+// lastApply is the shared store that a data folder's latest apply was for. It keeps
+// any password in the URLs, since a halt must work with nothing but this folder.
 type lastApply struct {
-	Backend model.Backend `json:"backend"`
+	FormatVersion int           `json:"format_version"`
+	Backend       model.Backend `json:"backend"`
 	// Lineage recognises the store under another address.
 	Lineage string `json:"lineage,omitempty"`
 }
@@ -95,6 +107,9 @@ func (w *Workspace) lastApplied() (last lastApply, applied bool, err error) {
 		return last, w.folder.Exists(), nil
 	} else if err == nil {
 		err = json.Unmarshal(data, &last)
+	}
+	if err := model.CheckFormat(w.lastApplyFile(), last.FormatVersion, lastApplyFormat); err != nil {
+		return last, false, err
 	}
 	if err != nil {
 		return lastApply{}, false, fmt.Errorf("%s, which names the store last applied to, cannot be read (%w); delete it, or give -backend and -workspace", w.lastApplyFile(), err)
@@ -119,7 +134,7 @@ func (w *Workspace) remember(lineage string) (err error) {
 			return err
 		}
 	}
-	data, err := json.Marshal(lastApply{b, lineage})
+	data, err := json.Marshal(lastApply{lastApplyFormat, b, lineage})
 	if err = errors.Join(err, w.folder.Create()); err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func (w *Workspace) Halt(ctx context.Context, reason string) (halted *Halted, er
 	// A test or a trial is told at once, and again after the latch, in case it has just begun.
 	w.folder.HaltSenders(0)
 	defer w.folder.HaltSenders(model.EmbeddedTimeout)
-	if err := w.find(); err != nil {
+	if err := w.findToHalt(); err != nil {
 		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}
 	if w.backend.Shared() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
@@ -18,6 +19,8 @@ func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, err
 	s, err := w.connect(latching)
 	if errors.Is(err, errNoStore) {
 		return nil, fmt.Errorf("nothing was halted: there is no %s; check -backend and -workspace", w.backend)
+	} else if errors.Is(err, model.ErrNewerFormat) {
+		return w.haltThroughAgents(ctx, reason, err)
 	} else if err != nil {
 		return nil, w.unrecorded(err)
 	}
@@ -36,6 +39,22 @@ func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, err
 		return halted, fmt.Errorf("the halt is recorded, but not every agent has confirmed it (%w). One that has not heard it stops by itself within %s of the halt", err, value.FormatDuration(heartbeat))
 	}
 	return halted, nil
+}
+
+// relayPatience is longer than an agent takes to answer a halt, whatever becomes of it.
+const relayPatience = time.Minute
+
+// haltThroughAgents stops the load of a workspace that this simload has refused to open.
+func (w *Workspace) haltThroughAgents(ctx context.Context, reason string, refusal error) (*Halted, error) {
+	ctx, cancel := context.WithTimeout(ctx, relayPatience)
+	defer cancel()
+	switch confirmed, err := store.RelayHalt(ctx, w.backend, whoAmI(), reason); {
+	case err != nil:
+		return nil, fmt.Errorf("the halt was not recorded: %w\nIts agents were asked to record it instead, but %w", refusal, err)
+	case !confirmed:
+		return &Halted{}, errors.New("the halt is recorded, but not every agent has confirmed it. One that has not heard it stops by itself within heartbeat_timeout")
+	}
+	return &Halted{}, nil
 }
 
 func (w *Workspace) unrecorded(err error) error {

@@ -1,7 +1,9 @@
 package ops
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -13,13 +15,27 @@ import (
 
 const planFormatVersion = 1
 
+// sealedPlan is a saved plan's file. One changed byte could make it another
+// valid configuration, and so other load than was reviewed; hence the checksum.
+type sealedPlan struct {
+	FormatVersion int `json:"simload_plan_format_version"`
+	// SHA256 is that of Plan without white space.
+	SHA256 string          `json:"sha256"`
+	Plan   json.RawMessage `json:"plan"`
+}
+
+func checksum(plan []byte) string {
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, plan) // what is not JSON fails when it is decoded
+	return fmt.Sprintf("%x", sha256.Sum256(compact.Bytes()))
+}
+
 // planFile is a saved plan. It carries its configuration, variables included,
 // and so holds secrets in clear.
 type planFile struct {
-	FormatVersion int `json:"simload_plan_format_version"`
 	// Sources is null in a plan to destroy.
 	Sources *store.Sources `json:"sources"`
-	// Backend names the files of credentials, and does not hold them.
+	// Backend names the files of credentials, and holds any that are in its URLs.
 	Backend model.Backend `json:"backend,omitzero"`
 	Scope
 	Lineage string           `json:"lineage"`
@@ -29,12 +45,15 @@ type planFile struct {
 
 // Save writes the plan to a file that only its owner can read.
 func (p *Plan) Save(name string) error {
-	file := planFile{FormatVersion: planFormatVersion, Backend: p.Backend, Lineage: p.lineage, Serial: p.serial, Changes: p.Changes}
+	file := planFile{Backend: p.Backend, Lineage: p.lineage, Serial: p.serial, Changes: p.Changes}
 	file.Scope = Scope{p.desired.Only, p.desired.Replace}
 	if p.loaded != nil {
 		file.Sources = p.loaded.sources
 	}
 	data, err := json.Marshal(file)
+	if err == nil {
+		data, err = json.Marshal(sealedPlan{planFormatVersion, checksum(data), data})
+	}
 	if err == nil {
 		err = replaceFile(name, data, 0o600)
 	}
@@ -44,18 +63,27 @@ func (p *Plan) Save(name string) error {
 	return nil
 }
 
-// OpenPlan reads a saved plan, and refuses it if it is stale.
-func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
+func readPlan(name string) (file planFile, err error) {
 	data, err := readFileUpTo(name, maxPlanBytes)
 	if err != nil {
-		return nil, fmt.Errorf("reading the saved plan: %w", err)
+		return file, fmt.Errorf("reading the saved plan: %w", err)
 	}
-	var file planFile
-	switch err := json.Unmarshal(data, &file); {
-	case file.FormatVersion > planFormatVersion:
-		return nil, fmt.Errorf("%s has format version %d, and this simload reads up to %d: upgrade simload", name, file.FormatVersion, planFormatVersion)
-	case err != nil || file.FormatVersion < 1:
-		return nil, fmt.Errorf("%s is not a saved plan, or is damaged; make one with `simload plan -out=FILE`", name)
+	var sealed sealedPlan
+	err = json.Unmarshal(data, &sealed)
+	if err := model.CheckFormat(name, sealed.FormatVersion, planFormatVersion); err != nil {
+		return file, err
+	}
+	if err != nil || sealed.FormatVersion < 1 || sealed.SHA256 != checksum(sealed.Plan) || json.Unmarshal(sealed.Plan, &file) != nil {
+		return file, fmt.Errorf("%s is not a saved plan, or has been changed or cut short; make one with `simload plan -out=FILE`", name)
+	}
+	return file, nil
+}
+
+// OpenPlan reads a saved plan, and refuses it if it is stale.
+func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
+	file, err := readPlan(name)
+	if err != nil {
+		return nil, err
 	}
 	if err := w.use(file.Backend); err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ const (
 	states
 )
 
-// Slot is what is stored about one item.
+// Slot is what is stored about one item, as an array. To add, remove or move a field is to change the store's format.
 type Slot struct {
 	_   struct{} `cbor:",toarray"`
 	Key string
@@ -46,18 +46,18 @@ type Slot struct {
 // Terms are what a ledger remembers of the pool that was last applied to it.
 type Terms struct {
 	// Checks and Opened are the order's.
-	Checks string
-	Opened int
+	Checks string `cbor:"1,keyasint"`
+	Opened int    `cbor:"2,keyasint"`
 	// Checked is set if the pool has checks.
-	Checked        bool
-	Reuse          bool
-	KeyIsSensitive bool
+	Checked        bool `cbor:"3,keyasint"`
+	Reuse          bool `cbor:"4,keyasint"`
+	KeyIsSensitive bool `cbor:"5,keyasint"`
 }
 
 // Page is PageSize slots, or fewer at the end, from slot Number × PageSize on.
 type Page struct {
-	Number int
-	Slots  []Slot
+	Number int    `cbor:"1,keyasint"`
+	Slots  []Slot `cbor:"2,keyasint"`
 }
 
 // Quarantines lists the quarantined items in a ledger's pages, with a sensitive key masked.

@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/simload/simload/internal/model"
 )
 
 // Parse reads a report's JSON, also as PowerShell saves it. That holds all that Compare needs.
@@ -15,9 +17,9 @@ func Parse(data []byte) (r Report, err error) {
 		err = json.Unmarshal(data, &r)
 	}
 	const remedy = "save one with `simload report -json`"
-	switch {
-	case r.FormatVersion > formatVersion:
-		return r, fmt.Errorf("it has format version %d, and this simload reads up to %d: upgrade simload", r.FormatVersion, formatVersion)
+	switch newer := model.CheckFormat("it", r.FormatVersion, formatVersion); {
+	case newer != nil:
+		return r, newer
 	case err != nil:
 		return r, fmt.Errorf("it is not a report (%w); %s", err, remedy)
 	case r.FormatVersion < 1 || r.Run == "" || r.Metrics.Action == nil:

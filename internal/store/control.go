@@ -98,8 +98,9 @@ func decodeWorkspace(m *message) (*model.Workspace, error) {
 	var header struct {
 		FormatVersion int `json:"format_version"`
 	}
-	if unpackJSON(m.Header, m.Data, &header) == nil && header.FormatVersion > FormatVersion {
-		return nil, fmt.Errorf("the store has format version %d, and this simload reads up to %d: upgrade simload", header.FormatVersion, FormatVersion)
+	_ = unpackJSON(m.Header, m.Data, &header) // decode reports damage
+	if err := model.CheckFormat("the store", header.FormatVersion, FormatVersion); err != nil {
+		return nil, err
 	}
 	return decode[model.Workspace](m)
 }

@@ -39,6 +39,7 @@ func (f Folder) hold(ctx context.Context) (*Store, error) {
 		e.stop()
 		return nil, fmt.Errorf("opening the store in %s: %w", f, err)
 	}
+	f.stamp()
 	s.server = e
 	return s, nil
 }

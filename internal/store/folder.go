@@ -68,6 +68,9 @@ func (f Folder) Create() error {
 func (f Folder) Open(ctx context.Context, patience time.Duration) (*Store, error) {
 	deadline := time.Now().Add(patience)
 	for {
+		if _, err := f.format(); err != nil {
+			return nil, err
+		}
 		if s, err := f.hold(ctx); s != nil || err != nil {
 			return s, err
 		}

@@ -77,7 +77,7 @@ func (s *Store) bind(ctx context.Context, create bool) error {
 	}
 	control := s.bucket(&s.control, "control")
 	switch err := s.bindStream(ctx, &s.control, control, false); {
-	case err == nil && s.shared:
+	case err == nil:
 		if _, err := s.Workspace(ctx); err != nil {
 			return err
 		}

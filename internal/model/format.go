@@ -1,0 +1,17 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrNewerFormat is in the error for data that a later simload wrote.
+var ErrNewerFormat = errors.New("upgrade simload")
+
+// CheckFormat refuses what has a later format version than the one that this simload writes.
+func CheckFormat(what string, found, own int) error {
+	if found > own {
+		return fmt.Errorf("%s has format version %d, and this simload reads up to %d: %w", what, found, own, ErrNewerFormat)
+	}
+	return nil
+}
