@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -121,6 +122,9 @@ func (in invocation) listSize() (int64, error) {
 func contains(in invocation) (value.Value, error) {
 	if !in.args[0].IsArray() {
 		return value.Value{}, required("a list", in.args[0])
+	}
+	if tooDeep(in.args[1]) {
+		return value.Value{}, limit.ErrNesting
 	}
 	return value.Bool(in.tables.contains(in.args[0], in.args[1])), nil
 }

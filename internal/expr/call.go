@@ -136,7 +136,7 @@ func (l *libraryCall) arguments(env *Env) ([]cty.Value, error) {
 		if err != nil {
 			return nil, err
 		}
-		if isCollection(v) && limit.JSON(v.String()) != nil {
+		if tooDeep(v) {
 			return nil, l.errorf("%s: %s: %v", l.name, l.argumentName(i), limit.ErrNesting)
 		}
 		args[i] = ToCty(v)

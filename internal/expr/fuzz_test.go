@@ -39,9 +39,12 @@ func FuzzExpression(f *testing.F) {
 }
 
 func TestALargeReplyFailsAnExpressionAtALimit(t *testing.T) {
+	deep := strings.Repeat("[", 202) + strings.Repeat("]", 202)
 	for source, c := range map[string]struct{ reply, want string }{
 		`[for a in result.json : [for b in result.json : 1 if false]]`: {"[" + strings.Repeat("1,", 2300) + "1]", "limit of 5000000 turns"},
-		`jsonencode(result.json)`:                                      {strings.Repeat("[", 201) + strings.Repeat("]", 201), "limit of 200 levels"},
+		`jsonencode(result.json)`:                                      {deep, "limit of 200 levels"},
+		`result.json == result.json[0]`:                                {deep, "limit of 200 levels"},
+		`contains(result.json, result.json)`:                           {deep, "limit of 200 levels"},
 	} {
 		e, env := compiled(t, source, testScope()), testEnv()
 		env.Result = value.Parse(`{"json":` + c.reply + `}`)

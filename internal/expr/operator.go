@@ -3,6 +3,7 @@ package expr
 import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -42,12 +43,12 @@ func (c *compiler) binary(e *hclsyntax.BinaryOpExpr) *node {
 			return value.Bool(answers[value.Compare(a, b)+1]), nil
 		})
 	} else {
-		n.eval = equality(left, right, e.Op == hclsyntax.OpEqual)
+		n.eval = equality(n, left, right, e.Op == hclsyntax.OpEqual)
 	}
 	return n
 }
 
-func equality(left, right *node, want bool) evaluator {
+func equality(n, left, right *node, want bool) evaluator {
 	if right.constant && right.value.IsNull() {
 		return func(env *Env) (value.Value, error) {
 			v, err := left.eval(env)
@@ -60,9 +61,15 @@ func equality(left, right *node, want bool) evaluator {
 			return a, err
 		}
 		b, err := right.eval(env)
+		if isCollection(b) && tooDeep(a) && tooDeep(b) {
+			return b, n.blame(limit.ErrNesting)
+		}
 		return value.Bool(a.Equal(b) == want), err
 	}
 }
+
+// tooDeep reports whether going through all of v could hold up the engine, as each level reads its text again.
+func tooDeep(v value.Value) bool { return isCollection(v) && limit.JSON(v.String()) != nil }
 
 func numeric(n, left, right *node, apply func(a, b value.Value) (value.Value, error)) evaluator {
 	return func(env *Env) (value.Value, error) {
