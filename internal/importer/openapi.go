@@ -19,8 +19,7 @@ var specMethods = []string{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DE
 type specImport struct {
 	*draft
 	sampler
-	doc     *openapi3.T
-	swagger bool
+	doc *openapi3.T
 	// servers and secrets hold the variables that are declared so far.
 	servers map[specServer]expr
 	secrets map[string]expr
@@ -31,7 +30,7 @@ type specImport struct {
 func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (Result, error) {
 	s := specImport{draft: &draft{behavior: "read"}, secrets: map[string]expr{}}
 	var err error
-	if s.doc, s.swagger, err = loadSpec(s.draft, name, data, read); err != nil {
+	if s.doc, err = loadSpec(s.draft, name, data, read); err != nil {
 		return Result{}, err
 	}
 	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}}

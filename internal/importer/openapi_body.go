@@ -56,7 +56,7 @@ func (s *specImport) body(r *request, content openapi3.Content) {
 		return
 	}
 	schema, example := s.merge(media.Schema), firstExample(media.Examples, media.Example)
-	kind, v := s.settle(bodyKindOf(mediaType), content, schema), s.valueFor(r, media.Schema, example)
+	kind, v := settleBody(bodyKindOf(mediaType), content, schema), s.valueFor(r, media.Schema, example)
 	if example == nil && schema.given() == nil && schema.kind() == "" && kind < textBody {
 		v = object{}
 	}
@@ -68,8 +68,7 @@ func (s *specImport) body(r *request, content openapi3.Content) {
 		return
 	case kind == formBody && isObject:
 		for _, f := range fields {
-			encoding := cmp.Or(media.Encoding[f.name], &openapi3.Encoding{})
-			r.form = append(r.form, s.serialize(&openapi3.Parameter{In: "query", Name: f.name, Style: encoding.Style, Explode: encoding.Explode}, f.value)...)
+			r.form = append(r.form, s.serialize(formField(f.name, schema, media), f.value)...)
 		}
 		return
 	case kind == multipartBody && isObject:
@@ -91,8 +90,8 @@ func (s *specImport) body(r *request, content openapi3.Content) {
 	r.headers = append(r.headers, field{"Content-Type", text(mediaType)})
 }
 
-// settle decides what the media type leaves open, and keeps 2.0's formData a form whatever else its operation consumes.
-func (s *specImport) settle(kind bodyKind, content openapi3.Content, schema merged) bodyKind {
+// settleBody decides what the media type leaves open, and keeps 2.0's formData a form whatever else its operation consumes.
+func settleBody(kind bodyKind, content openapi3.Content, schema merged) bodyKind {
 	formData, file := false, false
 	for _, part := range schema.all {
 		for _, property := range part.Properties {
@@ -112,6 +111,16 @@ func (s *specImport) settle(kind bodyKind, content openapi3.Content, schema merg
 		return plainJSONBody
 	}
 	return kind
+}
+
+// formField describes a field as the query parameter that is spelled like it.
+func formField(name string, form merged, media *openapi3.MediaType) *openapi3.Parameter {
+	encoding := cmp.Or(media.Encoding[name], &openapi3.Encoding{})
+	p := &openapi3.Parameter{In: "query", Name: name, Style: encoding.Style, Explode: encoding.Explode}
+	if described := form.property(name); len(described) > 0 {
+		p.Extensions = described[0].Value.Extensions
+	}
+	return p
 }
 
 // formPart takes the first item of an array, since http_request has one part for each name.

@@ -42,26 +42,26 @@ type specNode struct {
 	value value
 }
 
-// loadSpec returns the document as OpenAPI 3, and whether it was 2.0.
-func loadSpec(d *draft, name string, data []byte, read func(string) ([]byte, error)) (doc *openapi3.T, swagger bool, err error) {
+// loadSpec returns the document as OpenAPI 3.
+func loadSpec(d *draft, name string, data []byte, read func(string) ([]byte, error)) (doc *openapi3.T, err error) {
 	b := bundler{draft: d, numbers: map[specPlace]int{}, files: specFiles{read: read, roots: map[string]value{}, members: map[specPlace]map[string]value{}}}
 	name = filepath.Clean(name)
 	root, err := b.files.add(name, data)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	switch version := spelling(fieldOf(root, "openapi")) + spelling(fieldOf(root, "swagger")); {
 	case version == "":
-		return nil, false, fmt.Errorf("%s is not an OpenAPI document: it has no field openapi or swagger", name)
+		return nil, fmt.Errorf("%s is not an OpenAPI document: it has no field openapi or swagger", name)
 	case version == "2" || version == "2.0":
 		b.swagger = true
 	case !strings.HasPrefix(version+".", "3.0.") && !strings.HasPrefix(version+".", "3.1.") && version != "3":
-		return nil, false, fmt.Errorf("%s has the version %.20q; simload imports OpenAPI 2.0, 3.0 and 3.1", name, version)
+		return nil, fmt.Errorf("%s has the version %.20q; simload imports OpenAPI 2.0, 3.0 and 3.1", name, version)
 	}
 	b.shapes = specShapes(b.swagger)
 	bundle := b.bundle(specNode{name, root})
 	if b.err != nil {
-		return nil, false, b.err
+		return nil, b.err
 	}
 	if encoded := []byte(jsonOf(bundle)); b.swagger {
 		doc, err = d.convertSwagger(encoded)
@@ -69,9 +69,9 @@ func loadSpec(d *draft, name string, data []byte, read func(string) ([]byte, err
 		err = json.Unmarshal(encoded, &doc)
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return doc, b.swagger, nil
+	return doc, nil
 }
 
 func (b *bundler) bundle(root specNode) object {
@@ -195,6 +195,9 @@ func (b *bundler) follow(file, ref string) (at specPlace, target value) {
 // a schemaLink, and the name at its end becomes the title.
 func (b *bundler) takeSchema(n specNode) value {
 	schema, _ := b.takeFields([]specNode{n}, func(name string) shape { return b.shapes["schema"][name] }).(object)
+	for i, f := range schema {
+		schema[i] = lowered(f)
+	}
 	ref, ok := fieldOf(n.value, "$ref").(text)
 	if !ok {
 		return schema
@@ -207,4 +210,23 @@ func (b *bundler) takeSchema(n specNode) value {
 		b.numbers[at], b.schemas = len(b.schemas), append(b.schemas, specNode{at.file, target})
 	}
 	return append(schema, field{"title", text(path.Base(string(ref)))}, field{schemaLink, text(strconv.Itoa(b.numbers[at]))})
+}
+
+// lowered fits a keyword of 3.1 into kin-openapi's schema of 3.0, which keeps those that it
+// does not know among its extensions, undecoded. See go.mod for why it is not a later one.
+func lowered(f field) field {
+	switch {
+	case f.name == "prefixItems":
+		return field{"not", object{{"allOf", f.value}}} // a document's own "not" is never taken
+	case strings.HasPrefix(f.name, "exclusive") && isJSONNumber(spelling(f.value)):
+		f.name = "x-" + f.name
+	}
+	return f
+}
+
+func prefixItems(s *openapi3.Schema) openapi3.SchemaRefs {
+	if s.Not == nil {
+		return nil
+	}
+	return s.Not.Value.AllOf
 }

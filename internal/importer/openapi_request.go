@@ -24,7 +24,7 @@ func (r *request) addParameter(in, name string, v value) {
 
 // parameters takes the operation's own before those of its path, which they override.
 func (s *specImport) parameters(r *request, path string, declared openapi3.Parameters) {
-	inPath, seen := map[string]string{}, s.filledBySecurity(r)
+	inPath, seen := map[string]string{}, filledBySecurity(r)
 	var left []string
 	for _, ref := range declared {
 		p, key := ref.Value, parameterKey(ref.Value.In, ref.Value.Name)
@@ -67,7 +67,7 @@ func parameterKey(in, name string) string {
 }
 
 // filledBySecurity lists the parameters that r has already, and Content-Type, which its body sets.
-func (s *specImport) filledBySecurity(r *request) map[string]bool {
+func filledBySecurity(r *request) map[string]bool {
 	filled := map[string]bool{"header content-type": true, "header authorization": r.bearer != nil || r.username != nil}
 	for _, f := range r.query {
 		filled[parameterKey("query", f.name)] = true
@@ -160,7 +160,9 @@ func pathSegment(p *openapi3.Parameter, v value) string {
 
 // serialize spells a parameter, or a form's field, in its style.
 func (s *specImport) serialize(p *openapi3.Parameter, v value) (fields object) {
-	explode := p.In == "query" && (p.Style == "form" || p.Style == "" && !s.swagger)
+	style, _ := p.Extensions[collectionFormat].(string)
+	style = cmp.Or(style, p.Style, "form")
+	explode := p.In == "query" && (style == "form" || style == "multi")
 	if p.Explode != nil {
 		explode = *p.Explode
 	}
@@ -181,7 +183,7 @@ func (s *specImport) serialize(p *openapi3.Parameter, v value) (fields object) {
 			fields = append(fields, field{p.Name, flattened(item)})
 		}
 	default:
-		joint := cmp.Or(map[string]string{"spaceDelimited": " ", "pipeDelimited": "|"}[p.Style], ",")
+		joint := cmp.Or(map[string]string{"spaceDelimited": " ", "ssv": " ", "pipeDelimited": "|", "pipes": "|", "tsv": "\t"}[style], ",")
 		return object{{p.Name, text(strings.Join(spelledItems(v, explode), joint))}}
 	}
 	s.work += nodeBytes * len(p.Name) * len(fields)

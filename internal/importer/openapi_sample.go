@@ -65,14 +65,14 @@ func (s *sampler) make(ref *openapi3.SchemaRef, depth int, more ...*openapi3.Sch
 	if v := m.given(); v != nil {
 		return s.fit(v, m)
 	}
-	switch kind := m.kind(); {
-	case kind == "object":
+	switch m.kind() {
+	case "object":
 		return s.object(m, depth)
-	case kind == "array":
+	case "array":
 		return s.array(m, depth)
-	case kind == "boolean":
+	case "boolean":
 		return literal("false")
-	case kind == "integer", kind == "number":
+	case "integer", "number":
 		return m.number()
 	}
 	made := s.text(m)
@@ -122,7 +122,7 @@ func (s *sampler) array(m merged, depth int) value {
 			most = min(most, *schema.MaxItems)
 		}
 		if len(tuple) == 0 {
-			tuple = schema.PrefixItems
+			tuple = prefixItems(schema)
 		}
 	}
 	items := list{}

@@ -87,8 +87,9 @@ func firstOf[T comparable](m merged, field func(*openapi3.Schema) T) (found T) {
 func (m merged) given() value {
 	var constants, examples, defaults, choices []any
 	for _, s := range m.all {
-		constants, defaults, choices = append(constants, s.Const), append(defaults, s.Default), append(choices, s.Enum...)
-		examples = append(append(examples, s.Example, s.Extensions["x-example"]), s.Examples...)
+		constants, defaults, choices = append(constants, s.Extensions["const"]), append(defaults, s.Default), append(choices, s.Enum...)
+		listed, _ := s.Extensions["examples"].([]any)
+		examples = append(append(examples, s.Example, s.Extensions["x-example"]), listed...)
 	}
 	return documented(slices.Concat(constants, examples, defaults, choices)...)
 }
@@ -103,7 +104,7 @@ func (m merged) kind() string {
 		switch {
 		case len(s.Properties) > 0:
 			implied = "object"
-		case s.Items != nil || len(s.PrefixItems) > 0:
+		case s.Items != nil || len(prefixItems(s)) > 0:
 			implied = cmp.Or(implied, "array")
 		case s.Min != nil || s.Max != nil:
 			implied = cmp.Or(implied, "number")
@@ -138,27 +139,35 @@ func (m merged) format() string {
 	return firstOf(m, func(s *openapi3.Schema) string { return s.Format })
 }
 
+func (m merged) encoding() string {
+	return firstOf(m, func(s *openapi3.Schema) string {
+		encoding, _ := s.Extensions["contentEncoding"].(string)
+		return encoding
+	})
+}
+
 func (m merged) isFile() bool {
-	return m.format() == "binary" || firstOf(m, func(s *openapi3.Schema) bool { return s.ContentMediaType != "" && s.ContentEncoding == "" })
+	return m.format() == "binary" || firstOf(m, func(s *openapi3.Schema) bool { return s.Extensions["contentMediaType"] != nil }) && m.encoding() == ""
 }
 
 // bounds returns the least and the greatest number that is allowed.
 func (m merged) bounds() (low, high float64) {
 	low, high = math.Inf(-1), math.Inf(1)
 	for _, s := range m.all {
-		low = max(low, inclusive(s.Min, s.ExclusiveMin, math.Inf(1)))
-		high = min(high, inclusive(s.Max, s.ExclusiveMax, math.Inf(-1)))
+		low = max(low, inclusive(s.Min, s.Extensions["x-exclusiveMinimum"], s.ExclusiveMin, math.Inf(1)))
+		high = min(high, inclusive(s.Max, s.Extensions["x-exclusiveMaximum"], s.ExclusiveMax, math.Inf(-1)))
 	}
 	return low, high
 }
 
-func inclusive(bound *float64, exclusive openapi3.ExclusiveBound, inward float64) float64 {
-	switch {
-	case exclusive.Value != nil:
-		return math.Nextafter(*exclusive.Value, inward)
+// inclusive takes a bound that is exclusive in either way: as a number of its own, or by a flag.
+func inclusive(bound *float64, beyond any, exclusive bool, inward float64) float64 {
+	switch n, ok := beyond.(float64); {
+	case ok:
+		return math.Nextafter(n, inward)
 	case bound == nil:
 		return -inward
-	case exclusive.IsTrue():
+	case exclusive:
 		return math.Nextafter(*bound, inward)
 	}
 	return *bound
@@ -205,7 +214,7 @@ func (s *sampler) text(m merged) string {
 			most = min(most, *schema.MaxLength)
 		}
 	}
-	made, known := formatSamples[cmp.Or(m.format(), firstOf(m, func(s *openapi3.Schema) string { return s.ContentEncoding }))]
+	made, known := formatSamples[cmp.Or(m.format(), m.encoding())]
 	if !known {
 		made = "example"
 		made = strings.Repeat(made, int(min(least, most))/len(made)+1)[:min(max(least, uint64(len(made))), most)]

@@ -56,9 +56,7 @@ func specShapes(swagger bool) map[shape]map[string]shape {
 		maps.Copy(fields, shapes[name])
 		shapes[name] = fields
 	}
-	if !swagger {
-		shapes["schema"]["exclusiveMinimum"], shapes["schema"]["exclusiveMaximum"] = aBound, aBound
-	}
+	shapes["schema"]["exclusiveMinimum"], shapes["schema"]["exclusiveMaximum"] = aBound, aBound
 	return shapes
 }
 

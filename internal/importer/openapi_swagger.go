@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"path"
@@ -18,12 +19,12 @@ func (d *draft) convertSwagger(bundle []byte) (*openapi3.T, error) {
 	if err := json.Unmarshal(bundle, &old); err != nil {
 		return nil, err
 	}
-	if scheme, host, ok := strings.Cut(old.Host, "://"); ok {
-		old.Schemes, old.Host = []string{scheme}, host
+	// The conversion refuses a URL as the host, and drops a base path that has no host.
+	server := strings.TrimRight(old.Host, "/") + path.Join("/", old.BasePath)
+	if old.Host != "" && !strings.Contains(old.Host, "://") {
+		server = append(old.Schemes, "https")[0] + "://" + server
 	}
-	if host, prefix, ok := strings.Cut(old.Host, "/"); ok {
-		old.Host, old.BasePath = host, path.Join("/", prefix, old.BasePath)
-	}
+	old.Host = ""
 	for _, scheme := range old.SecurityDefinitions {
 		scheme.Flow = "implicit" // any flow ends in a token
 	}
@@ -36,7 +37,11 @@ func (d *draft) convertSwagger(bundle []byte) (*openapi3.T, error) {
 		}
 		item.Parameters = nil
 	}
-	return openapi2conv.ToV3(&old)
+	doc, err := openapi2conv.ToV3(&old)
+	if err == nil {
+		doc.Servers = openapi3.Servers{{URL: server}}
+	}
+	return doc, err
 }
 
 // withOneBody keeps the first of each parameter, and the first body or else the form.
@@ -53,11 +58,17 @@ func (d *draft) withOneBody(operation string, all openapi2.Parameters) (kept ope
 		case inBody:
 			body = p.In
 		}
-		// 2.0 has no field for an example, so it is spelled both ways, and only an extension is converted.
-		if example := p.Extensions["example"]; example != nil {
-			p.Extensions["x-example"] = example
-		}
+		extend(p)
 		seen[key], kept = true, append(kept, p)
 	}
 	return kept
+}
+
+// collectionFormat is the extension that holds a parameter's field of that name.
+const collectionFormat = "x-collectionFormat"
+
+// extend moves into extensions what the conversion would drop. 2.0 has no field for an example, so that is spelled both ways.
+func extend(p *openapi2.Parameter) {
+	example := cmp.Or(p.Extensions["example"], p.Extensions["x-example"])
+	p.Extensions = map[string]any{collectionFormat: cmp.Or(p.CollectionFormat, "csv"), "x-example": example}
 }

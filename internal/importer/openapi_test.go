@@ -151,7 +151,7 @@ host: https://api.example.com/shop
 basePath: /v2
 consumes: [application/json]
 securityDefinitions: {token: {type: oauth2, flow: clientCredentials}}
-parameters: {note: {name: note, in: formData, type: string, x-example: hello}}
+parameters: {note: {name: note, in: formData, type: array, collectionFormat: pipes, x-example: [a, b]}}
 definitions: {Item: {properties: {count: {type: integer, minimum: 4, exclusiveMinimum: true, required: true}}}}
 paths:
   /items:
@@ -162,7 +162,9 @@ paths:
 
 func TestSwaggerWithItsUsualSlips(t *testing.T) {
 	specFolder{}.want(t, specOfSwagger, `default = "http://127.0.0.1:8080/shop/v2"`, `query = { ids = "1,2" } bearer = var.token json = { count = 5 }`,
-		`form = { note = "hello" }`, `multipart = { f = {`, `more than one body; left out "b"`)
+		`form = { note = "a|b" }`, `multipart = { f = {`, `more than one body; left out "b"`)
+	specFolder{}.want(t, `{swagger: "2.0", basePath: /v1, paths: {/a: {get: {parameters: [{name: q, in: query, collectionFormat: multi, default: [1, 2]}]}}}}`,
+		`default = "http://127.0.0.1:8080/v1"`, `path = "/a?q=1&q=2"`)
 }
 
 func FuzzOpenAPI(f *testing.F) {
