@@ -18,7 +18,11 @@ const (
 // Exists says whether a file that a command names is there to be sent.
 type Exists func(name string) bool
 
-var curlProgram = regexp.MustCompile(`(?i)(^|[/\\])curl(\.exe)?$`)
+var (
+	curlProgram = regexp.MustCompile(`(?i)(^|[/\\])curl(\.exe)?$`)
+	// lineEnds are the file's: a browser escapes those in a body.
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+)
 
 // Curl makes a behavior of one or more commands, quoted for a POSIX shell or for cmd.exe.
 func Curl(data []byte, exists Exists) (Result, error) {
@@ -26,7 +30,7 @@ func Curl(data []byte, exists Exists) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	d, text := &draft{}, strings.TrimPrefix(strings.TrimSpace(string(data)), "$ ")
+	d, text := &draft{}, strings.TrimPrefix(strings.TrimSpace(lineEnds.Replace(string(data))), "$ ")
 	var commands [][]string
 	if forCmd.MatchString(text) {
 		commands = cmdCommands(text)

@@ -21,6 +21,9 @@ var curlCases = map[string][]string{
 	// For cmd.exe.
 	"curl ^\"https://a.test/?a=1^&b=^%^20^\" ^\r\n  --data-raw ^\"^{^\n\n^\\^\"a^\\^\":^\\^\"it's ^\\^\\^\\^\"^😀^\\^\\^\\^\"^!^\\^\\n 5^%^x ^& ^^ ^$^{y^}^\\^\"^}^\" &\r\ncurl ^\"https://a.test/two^\"": {copiedBody, `{ a = "1", b = " " }`, "next = step.two"},
 	"curl.exe \"https://a.test/\" ^\n -d \"{\"\"a\"\":\\\"b\\\"}\"": {`json = { a = "b" }`},
+	// With spaces at the ends of lines.
+	"curl a.test \\  \r -H 'X-A: 1'":                     {`X-A = "1"`},
+	"curl a.test ^  \n -d ^\"a^  \n  \nb^\" ^ \n -X PUT": {`body = "a\nb"`, `"PUT"`},
 	// Copied all at once, and from a manual.
 	"curl 'https://a.test/one' ;\ncurl 'data:image/png;base64,AA' ;\ncurl 'https://b.test/two'": {`url = "${var.b_test_url}/two"`, "next = step.two", "not HTTP"},
 	`$ curl -sSLk -uada:SECRET a.test/x\ y | jq .`:                                              {"insecure = true", "!follow_redirects", "password = var.password", "!SECRET", `"/x%20y"`, "follows |"},

@@ -105,11 +105,8 @@ func (in reading) leaf(v gjson.Result, path []gjson.Result, name, owner string) 
 		return e
 	}
 	o := offer{name: name, owner: owner, fresh: in.fresh && len(path) <= 2, read: read}
-	switch {
-	case v.Type == gjson.Number:
+	if o.value, o.kind = v.Str, jsonString; v.Type == gjson.Number {
 		o.value, o.kind = v.Raw, jsonNumber
-	case v.Type == gjson.String:
-		o.value, o.kind = v.Str, jsonString
 	}
 	if in.offer(in.from, o); name == "next" || name == "href" || name == "location" || strings.HasSuffix(snake(name), "url") {
 		in.link(v.Str, read)

@@ -22,6 +22,7 @@ type script struct {
 }
 
 func (d *draft) shellCommands(text string) ([][]string, error) {
+	text = paddedBackslash.ReplaceAllString(text, " \\\n")
 	file, err := syntax.NewParser().Parse(shallow{strings.NewReader(text)}, "")
 	if err != nil {
 		return nil, fmt.Errorf("a shell could not read this: %w", err)
@@ -121,7 +122,13 @@ func joinSurrogates(escapes string) string {
 }
 
 // forCmd matches a command for Windows' cmd.exe: a caret opens a word or continues a line before any single quote.
-var forCmd = regexp.MustCompile(`^[^']*?\s\^("|\r?\n)`)
+var forCmd = regexp.MustCompile(`^[^']*?\s\^("| *\n)`)
+
+// Pasting can leave spaces after the sign that continues a line.
+var (
+	paddedCaret     = regexp.MustCompile(`\^ *\n(?: *(\n))?`)
+	paddedBackslash = regexp.MustCompile(` \\ +\n`)
+)
 
 // cmdToken is an escaped line break, a continued line, an escaped backslash or quote, a doubled quote, or one character.
 var cmdToken = regexp.MustCompile(`(?s)^(?:\^\n\n|\^\n|\^?\\\^?[\\"$` + "`" + `]|""|\^.|.)`)
@@ -130,9 +137,9 @@ var cmdToken = regexp.MustCompile(`(?s)^(?:\^\n\n|\^\n|\^?\\\^?[\\"$` + "`" + `]
 // also where cmd.exe and the C runtime would between them double a backslash.
 func cmdCommands(text string) [][]string {
 	var s cmdScript
-	for text = strings.ReplaceAll(text, "\r\n", "\n"); text != ""; {
+	for text = paddedCaret.ReplaceAllString(text, "^\n$1"); text != ""; {
 		token := text[:1]
-		if strings.Contains(`^\"`, token) {
+		if strings.ContainsAny(token, `^\"`) {
 			token = cmdToken.FindString(text)
 		}
 		text = text[len(token):]
@@ -157,7 +164,7 @@ func (s *cmdScript) take(token string) {
 	case token == `"` || token == `^"`:
 		s.quoted = !s.quoted
 	case token == `""` && !s.quoted:
-	case !s.quoted && strings.Contains(" \t\n&", token):
+	case !s.quoted && len(token) == 1 && strings.ContainsAny(token, " \t\n&"):
 		if s.inWord {
 			s.words, s.inWord = append(s.words, s.word.String()), false
 			s.word.Reset()
