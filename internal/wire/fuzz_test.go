@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"math"
 	"testing"
 
 	protobuf "google.golang.org/protobuf/proto"
@@ -43,6 +44,9 @@ func FuzzReplies(f *testing.F) {
 		replies, err := ParseReplies(message, nil)
 		var rewritten []byte
 		for _, r := range replies {
+			if r.Status == math.MaxUint8 {
+				return // it stands for every status that is too large to hold
+			}
 			rewritten = AppendReply(rewritten, &r)
 		}
 		expectSameMeaning(t, &proto.Replies{}, message, rewritten, err)

@@ -8,6 +8,7 @@ package wire
 
 import (
 	"errors"
+	"math"
 	"time"
 	"unsafe"
 
@@ -116,7 +117,7 @@ func parseReply(f fields) (r model.Reply) {
 		case number | 1:
 			r.ID = f.value
 		case number | 2:
-			r.Status = model.Status(f.value)
+			r.Status = model.Status(min(f.value, math.MaxUint8)) // cut short, an unknown one could pass for success
 		case sized | 3:
 			r.Result = Text(f.bytes)
 		case number | 4:
