@@ -39,7 +39,7 @@ func TestCSVSettings(t *testing.T) {
 		`{ times = ["opened"] }`:      "set date_order",
 		`{ columns = ["city"] }`:      `f line 3: there is no column "city"`,
 		`{ decimal = "," }`:           "decimal is for the columns listed in numbers",
-		`{ seperator = ";" }`:         `Did you mean "separator"`,
+		`{ separators = ";" }`:        `Did you mean "separator"`,
 		`{ separator = ";;" }`:        "one character",
 		`{ numbers = "zip" }`:         "a list of columns",
 		`";"`:                         "an object is required",

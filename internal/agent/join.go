@@ -115,12 +115,12 @@ func (t *tenure) run(ctx context.Context) error {
 		}
 	}()
 	for said := ""; staying.Err() == nil; sleep(staying, rejoinPause) {
-		err := t.incarnate(ctx, staying)
-		if errors.Is(err, model.ErrNewerFormat) {
+		switch err := t.incarnate(ctx, staying); {
+		case errors.Is(err, model.ErrNewerFormat):
 			return err
-		} else if err == nil {
+		case err == nil:
 			said = ""
-		} else if staying.Err() == nil && err.Error() != said {
+		case staying.Err() == nil && err.Error() != said:
 			said = err.Error()
 			t.log.Printf("waiting for the store: %v", err)
 		}

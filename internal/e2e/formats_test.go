@@ -160,11 +160,11 @@ func (f fixtures) haltedStoreTakesItsPlan(t *testing.T) {
 
 	w.write(fixturePlan, f.read(t, fixturePlan))
 	w.write(fixtureConfig, "")
-	w.apply(exitOK, fixturePlan)
+	applied := decode[struct{ Reports []report }](w.apply(exitOK, "-json", fixturePlan))
 	var spent []string
 	must(t, json.Unmarshal([]byte(f.read(t, fixtureCoupons)), &spent))
 	equal(t, "the coupons of both versions' runs", strings.Join(slices.Sorted(slices.Values(append(spent, w.coupons()...))), " "), "c0 c1 c2 c3 c4 c5 c6 c7")
-	equal(t, "the report's count, against the target's", w.report().Metrics.Count, w.target.count(everything))
+	equal(t, "the report's count, against the target's", applied.Reports[0].Metrics.Count, w.target.count(everything))
 }
 
 // A workspace has the same streams on a server as in a data folder.

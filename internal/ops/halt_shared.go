@@ -17,11 +17,12 @@ func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, err
 	latching, cancel := context.WithTimeout(ctx, election)
 	defer cancel()
 	s, err := w.connect(latching)
-	if errors.Is(err, errNoStore) {
+	switch {
+	case errors.Is(err, errNoStore):
 		return nil, fmt.Errorf("nothing was halted: there is no %s; check -backend and -workspace", w.backend)
-	} else if errors.Is(err, model.ErrNewerFormat) {
+	case errors.Is(err, model.ErrNewerFormat):
 		return w.haltThroughAgents(ctx, reason, err)
-	} else if err != nil {
+	case err != nil:
 		return nil, w.unrecorded(err)
 	}
 	defer s.Close()

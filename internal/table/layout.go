@@ -12,8 +12,11 @@ import (
 // separators are those that are found without being told; the first is the default.
 const separators = ",;\t|"
 
-// headRows is how many rows, not counting empty ones, are looked at to find the layout.
-const headRows = 50
+// The layout is found from headRows rows, not counting empty ones, or those that start within headBytes.
+const (
+	headRows  = 50
+	headBytes = 1 << 20
+)
 
 // layout is one way to read the head of a file.
 type layout struct {
@@ -84,7 +87,7 @@ type sample []Row
 func head(text []byte, line int, separator rune) (rows sample) {
 	r := newReader(text, separator)
 	r.LazyQuotes, r.TrimLeadingSpace = true, !unicode.IsSpace(separator)
-	for len(rows) < headRows {
+	for len(rows) < headRows && (len(rows) == 0 || r.InputOffset() < headBytes) {
 		cells, err := r.Read()
 		if err != nil {
 			break // the end; any other fault comes up again when the file is read
@@ -134,7 +137,8 @@ func (s sample) underTitle(plain layout) layout {
 		if l.columns < 2 || l.fitting*2 <= l.rows || !s.isNames(i) {
 			continue
 		}
-		if slices.ContainsFunc(s[:i], func(row Row) bool { return len(filled(row.Cells)) >= l.columns }) && !(s.apart(i) && s.headsFigures(i)) {
+		underWideRow := slices.ContainsFunc(s[:i], func(row Row) bool { return len(filled(row.Cells)) >= l.columns })
+		if underWideRow && (!s.apart(i) || !s.headsFigures(i)) {
 			break
 		}
 		if !s.apart(i) && !s.headsFigures(i) && !s.hasPlainTitle(i) {

@@ -111,6 +111,7 @@ func (t *Table) samples(column int, stamps []Stamp, from, until time.Time) (samp
 	if err != nil {
 		return nil, err
 	}
+	samples = make([]Sample, 0, len(t.Rows))
 	for i, row := range t.Rows {
 		if stamps[i].isGap() && !isGap(row.Cells[column]) {
 			return nil, t.errorf(row.Line, "this row has a value but no time")

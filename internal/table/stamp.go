@@ -86,7 +86,8 @@ func readStamp(text string, orders []string) (readings []reading, err error) {
 		return nil, err
 	}
 	for _, order := range orders {
-		if ok := true; parts != nil {
+		if parts != nil {
+			var ok bool
 			if stamp, ok = assemble(parts, order); !ok {
 				continue
 			}

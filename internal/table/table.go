@@ -115,6 +115,7 @@ func (t *Table) parse(text []byte, line int) error {
 	first, _, _ := bytes.Cut(text, []byte("\n"))
 	r.TrimLeadingSpace = !isBlank(separator) && bytes.Contains(first, []byte(separator+" "))
 	padded := bytes.Contains(first, []byte(" "+separator))
+	t.Rows = make([]Row, 0, min(bytes.Count(text, []byte("\n")), maxCells))
 	for count := 0; ; {
 		cells, err := r.Read()
 		if errors.Is(err, io.EOF) {
