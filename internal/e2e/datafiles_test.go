@@ -65,6 +65,18 @@ func TestASeriesNamesTheSettingThatSettlesIt(t *testing.T) {
 	equal(t, "the plan", plan(exitOK, "date_order = \"dmy\"\ndecimal = \",\"").stdout.String(), clean.stdout.String())
 }
 
+func TestAnErrorThatAFileExplainsNamesTheSettingOfCSV(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("stores.csv", "ZIP;price\n02134;1,5\n")
+	use := func(code int, settings string) *command {
+		w.write("stores.sim.hcl", `locals { store = csv("stores.csv", `+settings+")[0] }\nlocals { zip = local.store.zip }\nlocals { price = tonumber(local.store.price) }\n")
+		return w.run(code, "validate", "-json")
+	}
+	use(exitError, "{}").prints(`stores.csv spells that column \"ZIP\"`, `{ columns = [\"zip\"] }`, "decimal commas")
+	use(exitOK, `{ columns = ["zip"], numbers = ["price"] }`)
+}
+
 func TestConfigurationFilesAsWindowsSavesThem(t *testing.T) {
 	t.Parallel()
 	const (

@@ -142,6 +142,7 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 		diags, l.targets = diags.Extend(c.Diagnostics(report)), append(l.targets, report.Targets...)
 	}
 	slices.Sort(l.targets)
+	hintAtDataFiles(diags, l.sources.Files)
 	l.targets, l.warnings = slices.Compact(l.targets), Diagnostics{compile.Tidy(diags), cfg.Files()}
 	if diags.HasErrors() {
 		return nil, &l.warnings
