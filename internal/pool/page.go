@@ -43,6 +43,9 @@ type Slot struct {
 	Removed, Stale, Once bool
 }
 
+// Known reports whether the slot is in one of the states, as a damaged one may not be.
+func (s Slot) Known() bool { return s.State < states }
+
 // Terms are what a ledger remembers of the pool that was last applied to it.
 type Terms struct {
 	// Checks and Opened are the order's.

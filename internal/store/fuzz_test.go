@@ -15,7 +15,7 @@ func FuzzLedger(f *testing.F) {
 	leased := pool.Slot{Key: "a", State: pool.Leased, Epoch: 3, Holder: "agent", Expires: 9}
 	page, _ := cbor.Marshal(pool.Page{Number: 1, Slots: []pool.Slot{leased, {Key: "b", State: pool.Free}}})
 	changes, _ := cbor.Marshal(map[string]any{"Slots": map[int]pool.Slot{3: leased}})
-	fuzztest.Run(f, 1000, [][]byte{page, changes}, func(t *testing.T, data []byte) {
+	fuzztest.Run(f, 4000, [][]byte{page, changes}, func(t *testing.T, data []byte) {
 		for _, key := range []string{pageKey, noteKey} {
 			b, pages := &Book{revisions: map[string]uint64{}, behind: map[int]int{}}, map[int]pool.Page{}
 			if b.replay(pages, &message{Subject: key, Data: data}) != nil {

@@ -131,7 +131,8 @@ func (b *Book) replay(pages map[int]pool.Page, m *message) error {
 	case strings.HasPrefix(kind, pageKey):
 		var page pool.Page
 		err := bookDecoder.Unmarshal(data, &page)
-		if page.Number < 0 || page.Number > maxPages || len(page.Slots) > pool.PageSize {
+		if page.Number < 0 || page.Number > maxPages || len(page.Slots) > pool.PageSize ||
+			slices.ContainsFunc(page.Slots, func(s pool.Slot) bool { return !s.Known() }) {
 			return errNoSuchSlot
 		}
 		pages[page.Number] = page
@@ -143,7 +144,7 @@ func (b *Book) replay(pages map[int]pool.Page, m *message) error {
 	err = bookDecoder.Unmarshal(data, &n)
 	for i, slot := range n.Slots {
 		number, place := i/pool.PageSize, i%pool.PageSize
-		if i < 0 || number > maxPages {
+		if i < 0 || number > maxPages || !slot.Known() {
 			return errNoSuchSlot
 		}
 		slots := pages[number].Slots
