@@ -4,8 +4,8 @@ package capacity
 
 import "math"
 
-// Tolerance is how near the lowest level that failed must be to the answer, as a share of it.
-const Tolerance = 0.05
+// tolerance is how near the lowest level that failed must be to the answer, as a share of it.
+const tolerance = 0.05
 
 // Search is one search between two levels. Call Record with the verdict on each
 // level that Next gives.
@@ -23,7 +23,7 @@ type Search struct {
 // New returns a search from lowest, which must be above 0, to highest. With
 // whole, both must be whole numbers, and so is every level.
 func New(lowest, highest float64, whole bool) *Search {
-	return &Search{min: lowest, max: highest, whole: whole, retreat: Tolerance}
+	return &Search{min: lowest, max: highest, whole: whole, retreat: tolerance}
 }
 
 // Next returns the level to try, or false when the search is over.
@@ -59,7 +59,7 @@ func (s *Search) Record(passed bool) {
 		s.failed = level
 	}
 	next, _ := s.Next()
-	near := s.failed > 0 && s.failed <= s.passed*(1+Tolerance)
+	near := s.failed > 0 && s.failed <= s.passed*(1+tolerance)
 	s.confirming = s.confirming || near || next <= s.passed
 }
 
@@ -72,7 +72,7 @@ func (s *Search) Ceiling() float64 { return s.failed }
 // round goes down to a level that is easy to read: a whole number where that is
 // fine enough, and otherwise three digits.
 func (s *Search) round(level float64) float64 {
-	if s.whole || level >= 2/Tolerance {
+	if s.whole || level >= 2/tolerance {
 		return math.Floor(level)
 	}
 	scale := math.Pow(10, 2-math.Floor(math.Log10(level)))

@@ -41,7 +41,7 @@ func TestAnswerIsWithinTolerance(t *testing.T) {
 	for limit := 0.01; limit < 1e6; limit *= 1.07 {
 		s := New(0.01, 1e6, false)
 		levels(t, s, func(level float64) bool { return level <= limit })
-		if answer, ok := s.Answer(); !ok || answer > limit || answer*(1+Tolerance) < limit {
+		if answer, ok := s.Answer(); !ok || answer > limit || answer*(1+tolerance) < limit {
 			t.Errorf("answered %v, %v for a limit of %v", answer, ok, limit)
 		}
 	}

@@ -51,15 +51,15 @@ func (e *Engine) followAlone(r *run, start time.Duration, hand model.Hand, part 
 		r.hand = hand
 		e.Start(e.now, Run{ID: r.id, Start: start, Share: traffic.Share{Words: hand.Shards}}, newest)
 	} else if r.revision < newest.Number {
-		e.Update(e.now, r.id, newest)
+		e.update(e.now, r.id, newest)
 	}
-	s := Steering{Hold: part.Record.Phase == model.Holding, Clients: part.Record.Steered}
+	s := steering{Hold: part.Record.Phase == model.Holding, Clients: part.Record.Steered}
 	if !s.equal(r.steering) {
-		e.Steer(e.now, r.id, s)
+		e.steerNow(e.now, r.id, s)
 	}
 }
 
-func (s Steering) equal(other Steering) bool {
+func (s steering) equal(other steering) bool {
 	return s.Hold == other.Hold && maps.Equal(s.Clients, other.Clients)
 }
 
@@ -100,7 +100,7 @@ func (t *turner) wake(e *Engine, at time.Duration) {
 		e.revise(r, rev, at)
 		e.reviewGap(r)
 	}
-	if s := (Steering{Hold: turn.Hold, Clients: turn.Clients}); !s.equal(r.steering) {
+	if s := (steering{Hold: turn.Hold, Clients: turn.Clients}); !s.equal(r.steering) {
 		e.steer(r, s, at)
 	}
 	// A target's turns come each second, and can wait for the next sample.
@@ -120,7 +120,7 @@ func (e *Engine) join(r *run, start time.Duration, hand model.Hand, part Part) b
 		return false
 	}
 	r.together, r.news = true, true
-	r.turn, r.steering, r.heldAt, r.delay = b.Serial, Steering{Hold: b.Hold, Clients: b.Clients}, b.HeldAt, b.Delay
+	r.turn, r.steering, r.heldAt, r.delay = b.Serial, steering{Hold: b.Hold, Clients: b.Clients}, b.HeldAt, b.Delay
 	e.Start(e.now, Run{ID: r.id, Start: start, Share: share}, rev)
 	r.second, r.tracks = int64(max(e.now-start, 0)/time.Second), b.Populations
 	for _, p := range r.populations {

@@ -91,7 +91,7 @@ func TestReplacementNeverDoublesTheLoad(t *testing.T) {
 	w.until(2500 * ms)
 	rev := w.bind(sim)
 	rev.Generations = map[string]int{"p": 1}
-	w.engine.Update(w.now, testRun, rev)
+	w.engine.update(w.now, testRun, rev)
 	w.until(10 * time.Second)
 	w.drain()
 

@@ -68,7 +68,7 @@ type run struct {
 	cutOff time.Duration
 
 	gate     gate
-	steering Steering
+	steering steering
 	// heldAt is when the last hold began, on the run's clock, and delay how far
 	// the holds that are over have put its curves back.
 	heldAt, delay time.Duration
@@ -122,7 +122,7 @@ type Primed struct {
 }
 
 // Prime starts the shared clients that a revision of a run reads. A later Step
-// says in Output.Primed when they are up, and Start or Update may follow.
+// says in Output.Primed when they are up, and Start or Follow may come next.
 func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
 	e.begin(now)
 	if e.played[id] { // an update that comes after the end must not begin the run again
@@ -166,8 +166,8 @@ func (e *Engine) Start(now time.Duration, spec Run, rev Revision) {
 	}
 }
 
-// Update changes a run in place. It does nothing to one that is draining.
-func (e *Engine) Update(now time.Duration, id string, rev Revision) {
+// update changes a run in place. It does nothing to one that is draining.
+func (e *Engine) update(now time.Duration, id string, rev Revision) {
 	e.begin(now)
 	if r := e.run(id); r != nil && r.called && r.roughStage() < model.StageDraining {
 		e.revise(r, rev, max(e.now, r.start))

@@ -7,16 +7,16 @@ import (
 	"github.com/simload/simload/internal/traffic"
 )
 
-// Steering is what the coordinator asks of a run, beyond its revision.
-type Steering struct {
+// steering is what the coordinator asks of a run, beyond its revision.
+type steering struct {
 	// Hold freezes every curve, and keeps plain numbers from ramping up.
 	Hold bool
 	// Clients are the sizes of the populations that have a target, over all agents.
 	Clients map[string]int
 }
 
-// Steer changes the steering of a run.
-func (e *Engine) Steer(now time.Duration, id string, s Steering) {
+// steerNow changes the steering of a run that no other agent has a part in.
+func (e *Engine) steerNow(now time.Duration, id string, s steering) {
 	e.begin(now)
 	r := e.run(id)
 	if r == nil || !r.called || r.roughStage() >= model.StageDraining {
@@ -25,7 +25,7 @@ func (e *Engine) Steer(now time.Duration, id string, s Steering) {
 	e.steer(r, s, max(e.now, r.start))
 }
 
-func (e *Engine) steer(r *run, s Steering, at time.Duration) {
+func (e *Engine) steer(r *run, s steering, at time.Duration) {
 	if s.Hold && !r.steering.Hold {
 		r.heldAt = at - r.start
 	} else if r.steering.Hold && !s.Hold {

@@ -124,7 +124,7 @@ func (w *world) bind(sim *compile.Simulation) Revision {
 	return rev
 }
 
-func (w *world) update(sim *compile.Simulation) { w.engine.Update(w.now, testRun, w.bind(sim)) }
+func (w *world) update(sim *compile.Simulation) { w.engine.update(w.now, testRun, w.bind(sim)) }
 
 // until runs everything that is due up to and including a time.
 func (w *world) until(end time.Duration) {

@@ -41,7 +41,7 @@ func (h *Heartbeat) Ended(now time.Time) bool {
 	if !h.shared {
 		limit = limit.Add(max(model.LostAfter-h.timeout, 0))
 	}
-	h.ended = h.ended || !Before(now, limit)
+	h.ended = h.ended || !beforeByBothClocks(now, limit)
 	return h.ended
 }
 
@@ -69,9 +69,9 @@ func (h *Heartbeat) HearCurrent(now, t time.Time) {
 	}
 }
 
-// Before consults both clocks: the monotonic one stands still while a machine
+// beforeByBothClocks consults both clocks: the monotonic one stands still while a machine
 // sleeps, and the wall clock can be set back.
-func Before(now, limit time.Time) bool {
+func beforeByBothClocks(now, limit time.Time) bool {
 	return now.Before(limit) && now.UnixNano() < limit.UnixNano()
 }
 

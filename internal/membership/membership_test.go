@@ -81,7 +81,7 @@ func TestOnlyAgentsThatStayArePeers(t *testing.T) {
 	if d := p.Depart(self, []*model.Run{{ID: "r"}}); d.Last || !d.Free {
 		t.Errorf("holding nothing, with one staying: %+v", d)
 	}
-	if p.CanRun("r") || !p.CanRun("s") || p.CanLead([]string{"y", "x"}) || !p.CanLead([]string{"y"}) {
+	if p.canRun("r") || !p.canRun("s") || p.CanLead([]string{"y", "x"}) || !p.CanLead([]string{"y"}) {
 		t.Error("a peer is counted on for what it cannot do, or passed over for what it can")
 	}
 }

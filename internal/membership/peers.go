@@ -19,8 +19,8 @@ func PeersOf(self *model.Agent, agents map[string]*model.Agent) (peers Peers) {
 	return peers
 }
 
-// CanRun reports whether any of them may take a run's shards.
-func (p Peers) CanRun(run string) bool {
+// canRun reports whether any of them may take a run's shards.
+func (p Peers) canRun(run string) bool {
 	return slices.ContainsFunc(p, func(a *model.Agent) bool { return a.Unable[run] == "" })
 }
 
@@ -55,7 +55,7 @@ func (p Peers) Depart(self *model.Agent, runs []*model.Run) Departure {
 		if !r.Holds(self.ID) {
 			continue
 		}
-		if d.Free = false; !p.CanRun(r.ID) {
+		if d.Free = false; !p.canRun(r.ID) {
 			d.Drain = append(d.Drain, r.ID)
 		}
 	}

@@ -10,7 +10,7 @@ type Grant struct {
 }
 
 // Covers reports whether the grant allows anything to be sent now.
-func (g Grant) Covers(now time.Time) bool { return Before(now, g.Until) }
+func (g Grant) Covers(now time.Time) bool { return beforeByBothClocks(now, g.Until) }
 
 // Renewed returns the grant that follows this one.
 func (g Grant) Renewed(now, until time.Time) Grant {

@@ -1,8 +1,8 @@
 package metrics
 
-// Percentiles returns the times at rising percents, in milliseconds, exactly as a
+// percentiles returns the times at rising percents, in milliseconds, exactly as a
 // Distribution has them. It is empty without samples.
-func (h *Histogram) Percentiles(percents []float64) []float64 {
+func (h *Histogram) percentiles(percents []float64) []float64 {
 	times, seen := make([]float64, 0, len(percents)), int64(0)
 	for bucket, n := range h.buckets() {
 		for seen += n; len(times) < len(percents) && seen >= rank(percents[len(times)], h.count); {
@@ -16,7 +16,7 @@ func (h *Histogram) Percentiles(percents []float64) []float64 {
 	return times
 }
 
-// Curves returns the Percentiles of all the load's latency and service time, and of each action's latency.
+// Curves returns the percentiles of all the load's latency and service time, and of each action's latency.
 func (t *Tally) Curves(percents []float64) (latency, service []float64, actions map[string][]float64) {
 	var all Series
 	var byAction map[string]*Histogram
@@ -27,6 +27,6 @@ func (t *Tally) Curves(percents []float64) (latency, service []float64, actions 
 			entry(&byAction, key.Action).Merge(&s.Latency)
 		}
 	}
-	curve := func(h *Histogram) []float64 { return h.Percentiles(percents) }
+	curve := func(h *Histogram) []float64 { return h.percentiles(percents) }
 	return curve(&all.Latency), curve(&all.Service), describe(byAction, curve)
 }

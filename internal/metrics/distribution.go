@@ -21,9 +21,9 @@ func (h *Histogram) Distribution() Distribution {
 	if h.count == 0 {
 		return Distribution{}
 	}
-	p := h.Percentiles([]float64{50, 90, 95, 99, 99.9})
+	p := h.percentiles([]float64{50, 90, 95, 99, 99.9})
 	return Distribution{
-		Min: millis(h.min), Mean: millis(h.Mean()), Max: millis(h.max),
+		Min: millis(h.min), Mean: millis(h.mean()), Max: millis(h.max),
 		P50: &p[0], P90: &p[1], P95: &p[2], P99: &p[3], P999: &p[4],
 	}
 }

@@ -14,7 +14,6 @@ import (
 // Buckets are laid out as HdrHistogram's are for a unit of 1 ns and 3 digits:
 // two rows of 1,024 buckets 1 ns wide, then one row for each doubling.
 const (
-	digits   = 3
 	rowBits  = 10
 	pageBits = 5
 	rowCount = 33
@@ -38,8 +37,10 @@ const (
 // and maximum. The zero Histogram is empty and ready. It must not be recorded
 // to after being copied.
 type Histogram struct {
-	count, beyond int64
-	min, max      time.Duration
+	count int64
+	// beyond counts the samples that were longer than Top.
+	beyond   int64
+	min, max time.Duration
 	// The sum takes 128 bits: 64 would overflow at 292 years of waiting, which
 	// 100,000 clients gather in little over a day.
 	sumHigh, sumLow uint64
@@ -153,17 +154,14 @@ func (h *Histogram) page(bucket int) *[pageSize]int64 {
 // Count returns the number of samples.
 func (h *Histogram) Count() int64 { return h.count }
 
-// Beyond returns the number of samples that were longer than Top.
-func (h *Histogram) Beyond() int64 { return h.beyond }
-
 // Min returns the shortest sample, or 0 if there is none.
 func (h *Histogram) Min() time.Duration { return h.min }
 
 // Max returns the longest sample, or 0 if there is none.
 func (h *Histogram) Max() time.Duration { return h.max }
 
-// Mean returns the average sample, or 0 if there is none.
-func (h *Histogram) Mean() time.Duration {
+// mean returns the average sample, or 0 if there is none.
+func (h *Histogram) mean() time.Duration {
 	if h.count == 0 {
 		return 0
 	}

@@ -27,7 +27,7 @@ func about(t *testing.T, name string, got *float64, want float64) {
 func TestBucketsAreHdrHistograms(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var h Histogram
-		oracle := hdrhistogram.New(1, int64(Top), digits)
+		oracle := hdrhistogram.New(1, int64(Top), 3)
 		for _, v := range rapid.SliceOf(rapid.Int64Range(0, int64(Top))).Draw(t, "samples") {
 			h.Record(time.Duration(v))
 			if err := oracle.RecordValue(v); err != nil {
@@ -81,8 +81,8 @@ func TestBeyondTheTopIsCountedWithItsTrueSize(t *testing.T) {
 	h.Record(0)
 	h.Record(10 * Top)
 	d := h.Distribution()
-	if h.Count() != 2 || h.Beyond() != 1 || h.Max() != 10*Top || h.Mean() != 5*Top || *d.P99 != *d.Max {
-		t.Errorf("count %d, beyond %d, max %v, mean %v, p99 %v", h.Count(), h.Beyond(), h.Max(), h.Mean(), *d.P99)
+	if h.Count() != 2 || h.beyond != 1 || h.Max() != 10*Top || h.mean() != 5*Top || *d.P99 != *d.Max {
+		t.Errorf("count %d, beyond %d, max %v, mean %v, p99 %v", h.Count(), h.beyond, h.Max(), h.mean(), *d.P99)
 	}
 }
 
@@ -112,8 +112,8 @@ func TestPacedIsTheExpectedIntervalRule(t *testing.T) {
 		}
 	})
 	var h Histogram
-	if h.RecordPaced(time.Hour, time.Nanosecond); h.Count() != int64(time.Hour) || h.Mean() != 30*time.Minute {
-		t.Errorf("an hour at a pace of 1 ns has %d samples, with a mean of %v", h.Count(), h.Mean())
+	if h.RecordPaced(time.Hour, time.Nanosecond); h.Count() != int64(time.Hour) || h.mean() != 30*time.Minute {
+		t.Errorf("an hour at a pace of 1 ns has %d samples, with a mean of %v", h.Count(), h.mean())
 	}
 }
 

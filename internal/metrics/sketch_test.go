@@ -18,7 +18,7 @@ func TestCurvesMatchTheReportAndSketchesComeClose(t *testing.T) {
 		}
 		d := h.Distribution()
 		percents, want := []float64{0, 50, 90, 95, 99, 99.9, 100}, []float64{*d.Min, *d.P50, *d.P90, *d.P95, *d.P99, *d.P999, *d.Max}
-		if got := h.Percentiles(percents); !slices.Equal(got, want) {
+		if got := h.percentiles(percents); !slices.Equal(got, want) {
 			t.Errorf("%d samples: got %v, want %v", n, got, want)
 		}
 		var read Outlines

@@ -189,7 +189,7 @@ func TestStoredFormLosesNothing(t *testing.T) {
 	if !reflect.DeepEqual(back.Summarize(time.Second, model.Declared{}), tally.Summarize(time.Second, model.Declared{})) {
 		t.Error("the figures changed")
 	}
-	if total := back.Total(); total.Unanswered != 1 || total.Lag.Beyond() != 1 || back.Problems()[0].Message != "no answer" {
+	if total := back.Total(); total.Unanswered != 1 || total.Lag.beyond != 1 || back.Problems()[0].Message != "no answer" {
 		t.Error("what the summary leaves out was lost")
 	}
 }
@@ -201,8 +201,8 @@ func TestStoredFormStaysReadable(t *testing.T) {
 	if err := tally.UnmarshalBinary(data); err != nil {
 		t.Fatal(err)
 	}
-	if s := tally.Series(Key{Population: "p", Action: "a"}); s.OK != 1 || s.Latency.Mean() != 5 {
-		t.Errorf("%d ok, mean %v", s.OK, s.Latency.Mean())
+	if s := tally.Series(Key{Population: "p", Action: "a"}); s.OK != 1 || s.Latency.mean() != 5 {
+		t.Errorf("%d ok, mean %v", s.OK, s.Latency.mean())
 	}
 	for _, bad := range [][]byte{nil, {2}, data[:len(data)-1]} {
 		if tally.UnmarshalBinary(bad) == nil || tally.Total().OK != 1 {

@@ -7,16 +7,16 @@ import (
 
 // A run may last for months, and its record is written every second.
 const (
-	// MaxGaps is the most gaps that one agent lists for a run.
-	MaxGaps = 100
-	// MaxRevisions is the most revisions that a run lists.
-	MaxRevisions = 100
+	// maxGaps is the most gaps that one agent lists for a run.
+	maxGaps = 100
+	// maxRevisions is the most revisions that a run lists.
+	maxRevisions = 100
 )
 
-// WithGap adds a gap. Past MaxGaps the last one grows to take it in, so that no
+// WithGap adds a gap. Past maxGaps the last one grows to take it in, so that no
 // gap is ever passed off as a sound stretch.
 func WithGap(gaps []Gap, g Gap) []Gap {
-	if len(gaps) < MaxGaps {
+	if len(gaps) < maxGaps {
 		return append(gaps, g)
 	}
 	last := &gaps[len(gaps)-1]
@@ -24,9 +24,9 @@ func WithGap(gaps []Gap, g Gap) []Gap {
 	return gaps
 }
 
-// WithRevision adds a revision, and drops the oldest past MaxRevisions.
+// WithRevision adds a revision, and drops the oldest past maxRevisions.
 func WithRevision(revisions []Revision, r Revision) []Revision {
-	return append(slices.Delete(revisions, 0, max(len(revisions)+1-MaxRevisions, 0)), r)
+	return append(slices.Delete(revisions, 0, max(len(revisions)+1-maxRevisions, 0)), r)
 }
 
 // EndedBefore reports whether a run was over by a time.

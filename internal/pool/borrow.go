@@ -98,11 +98,11 @@ func (l *Ledger) judge(now time.Time, r Return) {
 
 // Forfeit takes back all that an agent holds. Nobody knows which of it was used.
 func (l *Ledger) Forfeit(now time.Time, holder string) {
-	l.ForfeitIf(now, func(h string) bool { return h == holder })
+	l.forfeitIf(now, func(h string) bool { return h == holder })
 }
 
-// ForfeitIf is Forfeit for every holder that is gone. Outside leases stay.
-func (l *Ledger) ForfeitIf(now time.Time, gone func(holder string) bool) {
+// forfeitIf is Forfeit for every holder that is gone. Outside leases stay.
+func (l *Ledger) forfeitIf(now time.Time, gone func(holder string) bool) {
 	l.noteProgress(now)
 	l.takeBackIf(func(s *Slot) bool { return s.Expires == 0 && gone(s.Holder) })
 }

@@ -94,14 +94,14 @@ func (d *Desk) Expire(now time.Time, agents []string) {
 	gone := func(holder string) bool { return d.gone[agentOf(holder)] }
 	maps.DeleteFunc(d.exchanges, func(holder string, _ exchange) bool { return gone(holder) })
 	for _, l := range d.ledgers {
-		l.ForfeitIf(now, gone)
+		l.forfeitIf(now, gone)
 	}
 }
 
 // Inherit takes back, in a ledger that was just read, the items of agents that are
 // past using them. An agent's record is removed only once it has expired.
 func (d *Desk) Inherit(now time.Time, l *Ledger, agents map[string]*model.Agent) {
-	l.ForfeitIf(now, func(holder string) bool {
+	l.forfeitIf(now, func(holder string) bool {
 		a := agents[agentOf(holder)]
 		return a == nil || a.Gone || d.gone[a.ID]
 	})

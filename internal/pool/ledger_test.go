@@ -80,7 +80,7 @@ func TestStockCountsAsFree(t *testing.T) {
 }
 
 func TestWhenRestoringGoesOn(t *testing.T) {
-	late := GiveUpAfter
+	late := giveUpAfter
 	for name, c := range map[string]struct {
 		Circumstances
 		after time.Duration

@@ -7,8 +7,8 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// GiveUpAfter is how long restoring goes on without a verdict, when no run depends on it.
-const GiveUpAfter = 10 * time.Second
+// giveUpAfter is how long restoring goes on without a verdict, when no run depends on it.
+const giveUpAfter = 10 * time.Second
 
 // Circumstances are what the rest of the workspace means for a pool.
 type Circumstances struct {
@@ -57,7 +57,7 @@ func (l *Ledger) restores(now time.Time) bool {
 	if !l.edited || c.Halted || c.closed() && !now.Before(c.CloseBy) {
 		return false
 	}
-	return c.Running || now.Sub(l.progress) < GiveUpAfter
+	return c.Running || now.Sub(l.progress) < giveUpAfter
 }
 
 // Record returns how the pool stands. What agents have in stock counts as free.

@@ -8,8 +8,8 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// Tolerance is how late a firing may be and still start a run.
-const Tolerance = time.Minute
+// tolerance is how late a firing may be and still start a run.
+const tolerance = time.Minute
 
 // Layout is how a firing is written for people.
 const Layout = "Mon 2006-01-02 15:04:05 MST"
@@ -70,7 +70,7 @@ func obstacle(w *model.Workspace, simulation string, o Occasion) string {
 	switch last := w.Latest(simulation); {
 	case w.Halted():
 		return "the workspace was halted"
-	case o.Now.Sub(w.Schedules[simulation].Next) > Tolerance:
+	case o.Now.Sub(w.Schedules[simulation].Next) > tolerance:
 		return "it was over a minute late"
 	case last != nil && !o.Ended(last):
 		return "the last run was still going"

@@ -125,23 +125,6 @@ func Total(perSecond *Curve, end time.Duration) int64 {
 // Peek returns the next arrival. Its time is Never when there are no more.
 func (a *Arrivals) Peek() (number int64, due time.Duration) { return a.next, a.due }
 
-// Advance moves past the next arrival, if there is one.
-func (a *Arrivals) Advance() {
-	if a.due != Never {
-		a.MoveTo(a.next + 1)
-	}
-}
-
-// SkipTo moves past the arrivals due before t, without walking them.
-func (a *Arrivals) SkipTo(t time.Duration) (skipped int64) {
-	if a.due >= t {
-		return 0
-	}
-	from := a.next
-	a.MoveTo(first(from, a.last().limit, func(k int64) bool { return a.dueAt(k) >= t }))
-	return a.next - from
-}
-
 // Space chooses the spacing from the next Change on. Cursors with one seed and
 // the same changes give the same times.
 func (a *Arrivals) Space(poisson bool, seed uint64) {

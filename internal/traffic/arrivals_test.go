@@ -13,7 +13,7 @@ import (
 func until(a *Arrivals, t time.Duration) (times []time.Duration) {
 	for _, due := a.Peek(); due <= t && due != Never; _, due = a.Peek() {
 		times = append(times, due)
-		a.Advance()
+		a.MoveTo(a.next + 1)
 	}
 	return times
 }
@@ -107,14 +107,21 @@ func TestArrivalsFollowTheIntegral(t *testing.T) {
 		to := time.Duration(rapid.Int64Range(0, 160).Draw(t, "skip")) * second / 2
 		before, _ := slices.BinarySearch(times, to)
 		a := NewArrivals(c, end)
-		if n := a.SkipTo(to); n != int64(before) || !slices.Equal(until(a, Never), times[before:]) {
-			t.Fatalf("SkipTo(%v) skipped %d, want %d", to, n, before)
+		if n := skipTo(a, to); n != int64(before) || !slices.Equal(until(a, Never), times[before:]) {
+			t.Fatalf("%v has %d before it, want %d", to, n, before)
 		}
 	})
 }
 
-func TestSkipToDoesNotWalk(t *testing.T) {
-	if n := NewArrivals(Constant(1e6), Never).SkipTo(1000 * time.Hour); n != 3600e9 {
+// skipTo passes over the arrivals before a time, as an engine does after a gap.
+func skipTo(a *Arrivals, t time.Duration) (skipped int64) {
+	skipped = a.Before(t)
+	a.MoveTo(skipped)
+	return skipped
+}
+
+func TestBeforeDoesNotWalk(t *testing.T) {
+	if n := NewArrivals(Constant(1e6), Never).Before(1000 * time.Hour); n != 3600e9 {
 		t.Errorf("skipped %d", n)
 	}
 }
@@ -122,6 +129,6 @@ func TestSkipToDoesNotWalk(t *testing.T) {
 func BenchmarkAdvance(b *testing.B) {
 	a := NewArrivals(NewCurve([]Point{{0, 0}, {time.Hour, 1e7}}), Never)
 	for b.Loop() {
-		a.Advance()
+		a.MoveTo(a.next + 1)
 	}
 }

@@ -91,7 +91,7 @@ func TestArrivalsEqualTheIntegralHoweverSpaced(t *testing.T) {
 		}
 		// Neither skipping nor an apply that changes nothing moves an arrival.
 		a, cut := spaced(c, end, poisson, seed), time.Duration(rapid.Int64Range(0, int64(end)).Draw(t, "cut"))
-		skipped := a.SkipTo(cut)
+		skipped := skipTo(a, cut)
 		a.Space(poisson, seed)
 		a.Change(cut, c, end)
 		if before, _ := slices.BinarySearch(times, cut); int64(before) != skipped || !slices.Equal(until(a, Never), times[before:]) {
@@ -149,6 +149,6 @@ func TestPoissonAcrossAChange(t *testing.T) {
 func BenchmarkPoisson(b *testing.B) {
 	a := spaced(Constant(1000), Never, true, 1)
 	for b.Loop() {
-		a.Advance()
+		a.MoveTo(a.next + 1)
 	}
 }
