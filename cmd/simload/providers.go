@@ -23,7 +23,7 @@ func (a *app) providers() *cobra.Command {
 		Short: "List providers, show their schemas, or start a new one",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			list, warnings := a.workspace.Providers()
+			list, warnings := a.workspace.Providers(versionText())
 			if a.printDiagnostics(warnings); !asJSON {
 				return printProviders(list)
 			}

@@ -46,7 +46,7 @@ func serveProvider() *cobra.Command {
 			if serve == nil {
 				return fmt.Errorf("there is no built-in provider named %q", args[0])
 			}
-			serve()
+			serve(versionText())
 			return nil
 		},
 	}

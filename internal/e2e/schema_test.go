@@ -38,7 +38,7 @@ func TestProviderReferenceIsCurrent(t *testing.T) {
 
 func TestProvidersAreDescribedDespiteAnInvalidConfiguration(t *testing.T) {
 	w := newUnruly(t)
-	w.run(exitOK, "providers").prints("http", "built in", "unruly", "run `simload init`")
+	w.run(exitOK, "providers").prints("http", "built in, version "+testVersion, "unruly", "run `simload init`")
 	w.run(exitOK, "providers", "schema", "http").prints(`action "http_request"`)
 	w.run(exitOK, "init")
 	w.write("broken.sim.hcl", "action {{")
@@ -49,9 +49,13 @@ func TestProvidersAreDescribedDespiteAnInvalidConfiguration(t *testing.T) {
 	type field struct{ Name, Type string }
 	described := decode[struct {
 		Providers map[string]struct {
+			Version string
 			Actions map[string]struct{ Arguments []field }
 		}
 	}](w.run(exitOK, "providers", "schema", "-json"))
+	for _, name := range []string{"grpc", "http", "sql", "websocket"} {
+		equal(t, "the version of "+name, described.Providers[name].Version, testVersion)
+	}
 	equal(t, "the argument", described.Providers["unruly"].Actions["unruly_hit"].Arguments[0], field{"id", "string"})
 }
 

@@ -25,7 +25,7 @@ var realProvider = sync.OnceValues(func() (*host.Process, error) {
 
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == host.ServeCommand {
-		http.Serve()
+		http.Serve("dev")
 	}
 	m.Run()
 }

@@ -28,11 +28,11 @@ import (
 const variablePrefix = "SIMLOAD_VAR_"
 
 // BuiltIn serves each built-in provider, by name, in a child process.
-var BuiltIn = map[string]func(){"grpc": grpc.Serve, "http": http.Serve, "sql": sql.Serve, "websocket": websocket.Serve}
+var BuiltIn = map[string]func(version string){"grpc": grpc.Serve, "http": http.Serve, "sql": sql.Serve, "websocket": websocket.Serve}
 
 // Served returns what serves a provider of simload's own, or nil. The proxy is
 // not in BuiltIn, since a configuration reaches it through dependency blocks alone.
-func Served(name string) func() {
+func Served(name string) func(version string) {
 	if name == proxying.Provider {
 		return proxy.Serve
 	}

@@ -20,7 +20,7 @@ type Provider struct {
 	BuiltIn bool   `json:"built_in"`
 	Path    string `json:"path,omitempty"`
 	Source  string `json:"source,omitempty"`
-	// Version is the locked one.
+	// Version is the locked one, or for a built-in provider simload's own.
 	Version string `json:"version,omitempty"`
 	// Problem says why it cannot be used yet.
 	Problem string `json:"problem,omitempty"`
@@ -28,10 +28,10 @@ type Provider struct {
 
 // Providers lists the built-in providers, then the required ones. It starts none.
 // Faults in the files come back as warnings, since they may hide a requirement.
-func (w *Workspace) Providers() ([]Provider, Diagnostics) {
+func (w *Workspace) Providers(version string) ([]Provider, Diagnostics) {
 	var list []Provider
 	for _, name := range slices.Sorted(maps.Keys(BuiltIn)) {
-		list = append(list, Provider{Name: name, BuiltIn: true})
+		list = append(list, Provider{Name: name, BuiltIn: true, Version: version})
 	}
 	cfg, warnings := readLeniently()
 	lock, damage := install.ReadLock()

@@ -19,7 +19,7 @@ import (
 // TestMain lets the test binary stand in for simload as the proxy's process.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == host.ServeCommand {
-		proxy.Serve()
+		proxy.Serve("dev")
 	}
 	// The race detector otherwise holds every exit for a second.
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")

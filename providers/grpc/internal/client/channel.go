@@ -22,7 +22,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/httptext"
 	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/providers/internal/release"
 )
 
 // redialing is brisk because calls fail between two attempts, which would
@@ -53,7 +55,7 @@ func newChannel(s *settings) (*channel, error) {
 	ch.ClientConn, err = grpc.NewClient("passthrough:///"+ch.address,
 		grpc.WithTransportCredentials(security), grpc.WithContextDialer(ch.dial), grpc.WithNoProxy(),
 		grpc.WithDisableRetry(), grpc.WithDisableServiceConfig(), grpc.WithConnectParams(redialing), grpc.WithIdleTimeout(0),
-		grpc.WithUserAgent("simload/"+version), grpc.WithStatsHandler(trailerWatch{}), grpc.WithMaxHeaderListSize(64<<10))
+		grpc.WithUserAgent(release.UserAgent), grpc.WithStatsHandler(trailerWatch{}), grpc.WithMaxHeaderListSize(httptext.MaxHeaderBytes))
 	return ch, err
 }
 

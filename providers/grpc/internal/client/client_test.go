@@ -173,7 +173,7 @@ func TestMessagesAndMetadataComeBackWhole(t *testing.T) {
 		`"parent":{"order_id":0,"counts":{},"weights":[],"seal":"","placed_at":null,"parent":null,"note":null,"paid":false},"note":"","paid":true}`
 	echo := call("shop.Shop/Echo", `,"message":`+order+`,"metadata":{"Tenant":"b","key-bin":"AAH/"}`)
 	echo.Trace = true
-	want(t, p.Do(echo), proto.Status_OK, "", `"json":`+order, `{"content-type":"application/grpc","tenant":"b"}`, `"agent":"simload/1.0.0`, `"key-bin":"AAH/","run":"test-run"`,
+	want(t, p.Do(echo), proto.Status_OK, "", `"json":`+order, `{"content-type":"application/grpc","tenant":"b"}`, `"agent":"simload/dev`, `"key-bin":"AAH/","run":"test-run"`,
 		"/shop.Shop/Echo\n> authorization: (sensitive)\n", "> message: "+order, "< message: "+order+"\n< status: OK\n")
 }
 

@@ -12,19 +12,18 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/providers/internal/release"
 )
 
-const version = "1.0.0"
-
 type settings struct {
-	_             struct{}     `doc:"Calls the methods of one gRPC server."`
-	Address       address      `sim:"address,required,target" doc:"The server's host:port."`
-	Plaintext     bool         `sim:"plaintext" doc:"Whether to connect without TLS."`
-	Metadata      fields       `sim:"metadata" doc:"Sent with every call, unless the action has an entry of the same name."`
-	ProtoFiles    protoFiles   `sim:"proto_files,file" doc:"The services' .proto files, and all that they import but the standard ones. If unset, the server's reflection is asked."`
-	Connections   connections  `sim:"connections" default:"1" doc:"How many connections the calls take turns over."`
-	MaxReplyBytes replyLimit   `sim:"max_reply_bytes" default:"10485760" doc:"The largest message that may be received."`
-	TLS           *network.TLS `sim:"tls,block" doc:"How connections are secured."`
+	_             struct{}           `doc:"Calls the methods of one gRPC server."`
+	Address       address            `sim:"address,required,target" doc:"The server's host:port."`
+	Plaintext     bool               `sim:"plaintext" doc:"Whether to connect without TLS."`
+	Metadata      fields             `sim:"metadata" doc:"Sent with every call, unless the action has an entry of the same name."`
+	ProtoFiles    protoFiles         `sim:"proto_files,file" doc:"The services' .proto files, and all that they import but the standard ones. If unset, the server's reflection is asked."`
+	Connections   connections        `sim:"connections" default:"1" doc:"How many connections the calls take turns over."`
+	MaxReplyBytes network.ReplyLimit `sim:"max_reply_bytes" default:"10485760" doc:"The largest message that may be received."`
+	TLS           *network.TLS       `sim:"tls,block" doc:"How connections are secured."`
 }
 
 func (s *settings) Validate() error {
@@ -55,18 +54,9 @@ func (n connections) Validate() error {
 	return nil
 }
 
-type replyLimit int32
-
-func (l replyLimit) Validate() error {
-	if l < 1 || l > 1<<30 {
-		return errors.New("must be between 1 and 1073741824, which is 1 GiB")
-	}
-	return nil
-}
-
 // Provider declares the grpc provider.
 func Provider() *sdk.Provider[*Client] {
-	p := sdk.New("grpc", version, configure)
+	p := sdk.New("grpc", release.Version, configure)
 	sdk.Stream(p, "call", (*Client).call)
 	return p
 }

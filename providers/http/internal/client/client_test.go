@@ -66,7 +66,7 @@ const ok = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"
 func TestRequestsAreWrittenAsGiven(t *testing.T) {
 	s := serve(t, ok, false)
 	p := start(t, s.url+"/api/", `,"headers":{"x-a":"provider"}`)
-	usual := "HTTP/1.1|Host: " + s.url[len("http://"):] + "|User-Agent: simload/1.0.0|X-Simload-Run: test-run|Accept-Encoding: gzip, deflate, br, zstd|"
+	usual := "HTTP/1.1|Host: " + s.url[len("http://"):] + "|User-Agent: simload/dev|X-Simload-Run: test-run|Accept-Encoding: gzip, deflate, br, zstd|"
 	for args, want := range map[string]string{
 		`{"path":"/a/..//%2F b\r\né#"}`:                  "GET /api/a/..//%2F%20b%0D%0A%C3%A9%23 @x-a: provider||",
 		`{"path":"a?x=1","query":{"z":"&= ","b":""}}`:    "GET /api/a?x=1&b=&z=%26%3D+ @x-a: provider||",

@@ -11,11 +11,7 @@ import (
 
 	"github.com/simload/simload/providers/http/internal/transport"
 	"github.com/simload/simload/providers/internal/httptext"
-)
-
-const (
-	runHeader = httptext.RunHeader
-	userAgent = "simload/" + version
+	"github.com/simload/simload/providers/internal/release"
 )
 
 // hop is one request of a call: the action's own, or one that a redirect asks for.
@@ -80,7 +76,7 @@ func (c *Client) serialise(h hop, fields fieldList, body string) []byte {
 
 // fields lays the action's headers over its other arguments, and those over the provider's headers.
 func (c *Client) fields(l fieldList, a *arguments, host string, v *visit, contentType string) fieldList {
-	l = append(l, field("Host", host), field("User-Agent", userAgent), field(runHeader, v.run), field("Accept-Encoding", transport.Encodings))
+	l = append(l, field("Host", host), field("User-Agent", release.UserAgent), field(httptext.RunHeader, v.run), field("Accept-Encoding", transport.Encodings))
 	if contentType != "" {
 		l = append(l, field("Content-Type", contentType))
 	}
@@ -103,8 +99,8 @@ func (c *Client) fields(l fieldList, a *arguments, host string, v *visit, conten
 		// Nobody else knows the boundary.
 		l = l.with("Content-Type", contentType)
 	}
-	if agent := l.value("User-Agent"); agent != userAgent {
-		l = l.with("User-Agent", strings.TrimSpace(agent+" "+userAgent))
+	if agent := l.value("User-Agent"); agent != release.UserAgent {
+		l = l.with("User-Agent", strings.TrimSpace(agent+" "+release.UserAgent))
 	}
 	return l
 }

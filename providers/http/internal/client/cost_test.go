@@ -47,7 +47,7 @@ func allocations(t *testing.T, p *sdktest.Provider, call sdktest.Call) float64 {
 }
 
 func TestPlainGetAllocatesNoMoreThanDoingNothing(t *testing.T) {
-	idle := sdk.New("http", version, func(context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })
+	idle := sdk.New("http", "dev", func(context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })
 	sdk.Stream(idle, "request", func(struct{}, context.Context, arguments, func(event) error) (result, error) {
 		return result{Status: 200, FirstByte: 1}, nil
 	})

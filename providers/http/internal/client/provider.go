@@ -10,15 +10,14 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
+	"github.com/simload/simload/providers/internal/release"
 )
-
-const version = "1.0.0"
 
 // Provider declares the http provider.
 func Provider() *sdk.Provider[*Client] { return declare(net.DefaultResolver) }
 
 func declare(r transport.Resolver) *sdk.Provider[*Client] {
-	p := sdk.New("http", version, func(_ context.Context, s settings) (*Client, error) { return configure(&s, r) })
+	p := sdk.New("http", release.Version, func(_ context.Context, s settings) (*Client, error) { return configure(&s, r) })
 	sdk.Stream(p, "request", (*Client).request)
 	return p
 }

@@ -15,9 +15,8 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/providers/internal/release"
 )
-
-const version = "1.0.0"
 
 type settings struct {
 	_            struct{}     `doc:"Stands between a service and one of its dependencies."`
@@ -36,7 +35,7 @@ type bound struct {
 
 // Provider declares the proxy provider.
 func Provider() *sdk.Provider[*Relay] {
-	p := sdk.New("proxy", version, configure)
+	p := sdk.New("proxy", release.Version, configure)
 	sdk.Action(p, "listen", (*Relay).listen)
 	sdk.Action(p, "set_rules", (*Relay).setRules)
 	sdk.Action(p, "begin", (*Relay).begin)

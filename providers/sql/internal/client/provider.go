@@ -11,9 +11,8 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/providers/internal/release"
 )
-
-const version = "1.0.0"
 
 type settings struct {
 	_              struct{}     `doc:"Runs statements on one PostgreSQL or MySQL database."`
@@ -84,7 +83,7 @@ type connection interface {
 
 // Provider declares the sql provider.
 func Provider() *sdk.Provider[*Client] {
-	p := sdk.New("sql", version, configure)
+	p := sdk.New("sql", release.Version, configure)
 	sdk.Action(p, "query", (*Client).query)
 	return p
 }

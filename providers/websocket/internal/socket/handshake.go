@@ -18,11 +18,8 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/httptext"
 	"github.com/simload/simload/providers/internal/network"
-)
-
-const (
-	userAgent      = "simload/" + version
-	maxHeaderBytes = 64 << 10
+	"github.com/simload/simload/providers/internal/release"
+	"github.com/simload/simload/providers/internal/tracing"
 )
 
 // open returns a connection that nothing reads yet. It fills in r as it goes.
@@ -83,7 +80,7 @@ func (t *Target) header(a *connectArguments, run string) http.Header {
 	for name, value := range a.Headers {
 		h.Set(name, value)
 	}
-	h.Set("User-Agent", strings.TrimSpace(h.Get("User-Agent")+" "+userAgent))
+	h.Set("User-Agent", strings.TrimSpace(h.Get("User-Agent")+" "+release.UserAgent))
 	h.Set(httptext.RunHeader, run)
 	return h
 }
@@ -109,7 +106,7 @@ func (h *handshake) RoundTrip(req *http.Request) (resp *http.Response, err error
 	if _, err = io.WriteString(h.stream, text.String()+"\r\n"); err != nil {
 		return nil, err
 	}
-	head := &io.LimitedReader{R: h.stream, N: maxHeaderBytes}
+	head := &io.LimitedReader{R: h.stream, N: httptext.MaxHeaderBytes}
 	reader := bufio.NewReader(head)
 	// Interim responses, such as 103 Early Hints, precede the real one.
 	for resp == nil || resp.StatusCode < http.StatusOK && resp.StatusCode != http.StatusSwitchingProtocols {
@@ -149,7 +146,7 @@ func (h *handshake) explain(err error) error {
 		return network.Failure(h.err, h.address)
 	case h.err != nil:
 		return sdk.Kind(fmt.Errorf("the response from %s is not HTTP/1.1 with headers under %d KiB; check base_url's scheme and port",
-			h.address, maxHeaderBytes>>10), "bad_response")
+			h.address, httptext.MaxHeaderBytes>>10), "bad_response")
 	case h.status != http.StatusSwitchingProtocols:
 		return fmt.Errorf("%w, and opened no WebSocket", httptext.Rejection(h.status))
 	}
@@ -182,8 +179,8 @@ func trace(ctx context.Context, prefix, start string, h http.Header) {
 	lines := []string{start}
 	for _, name := range slices.Sorted(maps.Keys(h)) {
 		for _, value := range h[name] {
-			lines = append(lines, name+": "+httptext.Masked(name, value))
+			lines = append(lines, tracing.Header(name, value))
 		}
 	}
-	sdk.Trace(ctx, httptext.Lines(prefix, lines))
+	sdk.Trace(ctx, tracing.Lines(prefix, lines))
 }

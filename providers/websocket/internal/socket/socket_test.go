@@ -28,7 +28,7 @@ func TestHandshakeIsSentAsGivenAndTracedWithoutCredentials(t *testing.T) {
 	for _, name := range []string{"X-A", "X-B", "Authorization", "User-Agent", "X-Simload-Run"} {
 		got += "|" + h.Header.Get(name)
 	}
-	if got != "/a%2F%20b?q=%26|provider|own|Bearer secret|simload/1.0.0|test-run" {
+	if got != "/a%2F%20b?q=%26|provider|own|Bearer secret|simload/dev|test-run" {
 		t.Errorf("the server got %s", got)
 	}
 }
