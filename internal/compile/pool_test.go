@@ -88,6 +88,18 @@ func TestTrialKeepsThePool(t *testing.T) {
 	equal(t, "secret state", sim.Populations[0].Client.Sensitive, []bool{true, false})
 }
 
+func TestTrialSaysWhyItHasNoItem(t *testing.T) {
+	const source = `
+action "http_request" "a" { bearer = self.item.token }
+behavior "alone" {
+  step "s" { do = [action.a] }
+}`
+	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}, hclspec.Options{})
+	_, diags := compile.Trial(cfg, schemas(), "alone", "")
+	prints(t, "main.sim.hcl:2: No item to read: self.item is null here, since behavior.alone runs in no population that has a pool. "+
+		"Put it in one with pool = pool.NAME, or allow for null with try().", render(diags))
+}
+
 // A local is evaluated by HCL, and a loop written in the pool is not.
 func TestGeneratedItemsAreAsHCLGivesThem(t *testing.T) {
 	const items = `[for i, n in range(10, 0, -1.5) : {

@@ -84,6 +84,10 @@ func (c *compiler) trial(behavior *hclspec.Block, from *Simulation, like *Popula
 	p.Client, p.Mix = b.client, []Weighted{{Behavior: b.behavior(behavior), Weight: 1}}
 	p.Pool = like.Pool
 	b.lend(p)
+	if p.Pool == nil {
+		reason := address(behavior) + " runs in no population that has a pool. Put it in one with pool = pool.NAME"
+		c.checkItemUse(holder{reason: reason}, p.Client, reachOf(p))
+	}
 	sim.Name, sim.Populations = cmp.Or(sim.Name, trialName), []*Population{p}
 	c.finish(in)
 	return sim
