@@ -146,7 +146,9 @@ func (e *Engine) receive(reply *model.Reply) {
 	} else if f.kind == "" && (!c.closed || !v.action.Held || reply.Result != "") {
 		f = e.judge(v, reply, c.stamp)
 	}
-	if reply.Status != model.StatusNotSent {
+	if reply.Status == model.StatusNotSent {
+		e.noteUnsent(&c)
+	} else {
 		e.count(&c, reply, f)
 		if r := v.task.client.population.role; r != nil && (reply.Status != model.StatusFailed || !cannotConnect(f.kind)) {
 			r.Connected = true

@@ -24,7 +24,8 @@ func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
 			continue
 		}
 		if !r.inGap && r.start != traffic.Never {
-			r.gaps, r.inGap = model.WithGap(r.gaps, model.Gap{At: max(since-r.start, 0), Reason: reason}), true
+			r.openGap(since, reason)
+			r.inGap = true
 		}
 		r.eachPopulation(e.followOutages)
 		e.reviewGap(r)
@@ -40,6 +41,31 @@ func (e *Engine) Resume(now time.Duration, provider int) {
 		r.eachPopulation(e.followOutages)
 		e.reviewGap(r)
 	}
+}
+
+// leftUnsent is the reason for a gap that no outage explains, as when one turn of the engine outlasts its permit.
+const leftUnsent = "actions were left unsent, as simload or a provider had stalled"
+
+// noteUnsent lists as a gap a call that was wanted and never sent, since no count shows it.
+func (e *Engine) noteUnsent(c *call) {
+	v := c.invocation
+	if r := v.action.script.run; !v.over && !c.closed && !r.inGap && r.start != traffic.Never {
+		r.openGap(c.sent, leftUnsent)
+		r.stretchGap(e.now)
+	}
+}
+
+// openGap adds a gap. One of unsent calls that ended within the second before
+// becomes part of it: they are the first sign of most outages.
+func (r *run) openGap(since time.Duration, reason string) {
+	at := max(since-r.start, 0)
+	if n := len(r.gaps); n > 0 {
+		if last := &r.gaps[n-1]; last.Reason == leftUnsent && at < last.At+last.For+time.Second {
+			last.At, last.Reason = min(last.At, at), reason
+			return
+		}
+	}
+	r.gaps = model.WithGap(r.gaps, model.Gap{At: at, Reason: reason})
 }
 
 // reviewGap ends a run's gap once nothing that it still needs is out.
