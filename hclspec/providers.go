@@ -11,6 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/suggest"
 )
 
@@ -30,8 +31,6 @@ var (
 	reservedProviders   = []string{"simload", "http", "grpc", "websocket", "sql"}
 	requirementSettings = []string{"path", "source", "version", "mtls"}
 
-	// A name has no "_", since an action's type is cut at its first.
-	providerName = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
 	// Both go on the go command's line, so neither may pass for a flag, a folder or a pattern.
 	goPackage = regexp.MustCompile(`^\w[\w~+-]*([./][\w~+-]+)*$`)
 	goVersion = regexp.MustCompile(`^\w[\w.+-]*$`)
@@ -125,7 +124,7 @@ func (l *loader) checkProviderName(attr *hcl.Attribute) {
 	switch {
 	case slices.Contains(reservedProviders, attr.Name):
 		l.errorf(&attr.NameRange, "Reserved name", "%q is built into simload. Remove this entry, or give your provider another name.", attr.Name)
-	case !providerName.MatchString(attr.Name):
+	case schema.CheckProviderName(attr.Name) != nil:
 		l.errorf(&attr.NameRange, "Invalid name",
 			`%q cannot name a provider. Start with a letter and use lower-case letters, digits and dashes: in an action's type, the first "_" ends the provider's name.`, attr.Name)
 	}

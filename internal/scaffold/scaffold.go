@@ -9,17 +9,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
+
+	"github.com/simload/simload/internal/schema"
 )
 
 // Module is simload's own module path.
 const Module = "github.com/simload/simload"
-
-var validName = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
 
 // A template's name has ".txt" added, and "NAME" in its text stands for the provider's.
 //
@@ -29,8 +28,8 @@ var templates embed.FS
 // Provider writes a module into a new folder below the working one, and returns
 // that. checkout is simload's source, or "" to leave finding it to the user.
 func Provider(name, checkout string) (dir string, err error) {
-	if !validName.MatchString(name) {
-		return "", fmt.Errorf("%q cannot name a provider: start with a letter, and use lower-case letters, digits and dashes", name)
+	if err := schema.CheckProviderName(name); err != nil {
+		return "", err
 	}
 	files, err := render(name)
 	if err == nil && checkout != "" {

@@ -51,6 +51,7 @@
 // An argument's type may also have a method ValidateFor(settings S) error, where
 // S is the provider's settings. Only the plan runs it, for a constant that is not
 // zero. Settings that are not known yet are zero there, and it must contact nothing.
+// It is not run for the parts of an argument, such as a list's elements.
 //
 // # Reserved names
 //

@@ -25,7 +25,8 @@ type File = codec.File
 // Provider is the declaration of a provider whose handlers are methods of P.
 type Provider[P any] serve.Definition
 
-// New declares a provider with settings S.
+// New declares a provider with settings S. Its name is the one in required_providers:
+// lower-case letters, digits and dashes.
 //
 // configure runs before the first call, and again when the settings change;
 // calls that are out keep the P that they began with. Its context ends when it
@@ -89,7 +90,7 @@ func Serve[P any](p *Provider[P]) {
 
 // Reject is returned with a result, to say that the target answered and that the
 // answer is a failure of the given kind, such as "status_409". The action's
-// `expect` may still accept it. Wrap it to add a message.
+// `expect` may still accept it. Wrap it to add a message; errors.Is finds it by its kind.
 func Reject(kind string) error { return serve.Rejection(kind) }
 
 // Kind names an error for the report, which counts errors by kind; so kinds
@@ -98,5 +99,5 @@ func Reject(kind string) error { return serve.Rejection(kind) }
 func Kind(err error, kind string) error { return serve.Kind(err, kind) }
 
 // ErrNotSent is returned by a handler to say that nothing left the machine.
-// The call is not counted as an attempt.
+// The call is not counted as an attempt. Unless it had been cancelled, the run lists a gap.
 var ErrNotSent = serve.ErrNotSent

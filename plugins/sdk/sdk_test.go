@@ -91,6 +91,43 @@ func TestValidateReportsEveryConstant(t *testing.T) {
 	}
 }
 
+type limits struct {
+	Most int `sim:"most"`
+}
+
+type bounded int
+
+func (b bounded) ValidateFor(l limits) error {
+	if int(b) > l.Most {
+		return errors.New("too many")
+	}
+	return nil
+}
+
+type amounts struct {
+	Plain    bounded  `sim:"plain"`
+	Nullable *bounded `sim:"nullable"`
+}
+
+func TestConstantsAreHeldToTheSettings(t *testing.T) {
+	declared := sdk.New("name-with-dashes", "1", func(context.Context, limits) (none, error) { return none{}, nil })
+	sdk.Action(declared, "act", func(none, context.Context, amounts) (none, error) { return none{}, nil })
+	p := sdktest.Start(t, declared, `{"most":2}`)
+	for constants, want := range map[string]string{`{"plain":2,"nullable":2}`: "[]", `{"plain":3}`: "[plain]", `{"nullable":3}`: "[nullable]"} {
+		var places []string
+		for _, d := range p.Validate(sdktest.Call{Action: "act", Constants: constants}).Diagnostics {
+			places = append(places, d.GetAt().GetKeys()...)
+		}
+		if got := fmt.Sprint(places); got != want {
+			t.Errorf("%s: got faults at %s, want %s", constants, got, want)
+		}
+	}
+}
+
+type checkedWhole struct{}
+
+func (checkedWhole) ValidateFor(none) error { return nil }
+
 func TestBadDeclarationsAreRefused(t *testing.T) {
 	type reserved struct {
 		When bool `sim:"when"`
@@ -102,6 +139,8 @@ func TestBadDeclarationsAreRefused(t *testing.T) {
 	for want, p := range map[string]*sdk.Provider[none]{
 		"belongs to simload": declare(echo[reserved]), "contains itself": declare(echo[cycle]),
 		"with a tag": declare(echo[untagged]), "not a struct": declare(echo[int]),
+		"must be a func(sdk_test.none) error": declare(echo[amounts]), "type of one argument": declare(echo[checkedWhole]),
+		"cannot name a provider": sdk.New("a_b", "1", func(context.Context, none) (none, error) { return none{}, nil }),
 	} {
 		if _, err := serve.NewServer((*serve.Definition)(p)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

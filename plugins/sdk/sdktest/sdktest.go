@@ -32,6 +32,7 @@ type Provider struct {
 	t         testing.TB
 	rpc       proto.ProviderClient
 	stream    grpc.BidiStreamingClient[proto.Batch, proto.Replies]
+	settings  *proto.Block
 	templates map[string]uint32
 	lastID    uint64
 	out       map[uint64]*Pending // the calls whose last reply has not come
@@ -95,13 +96,19 @@ func (p *Provider) close() {
 // Configure changes the settings, which must be valid.
 func (p *Provider) Configure(settings string) {
 	p.t.Helper()
-	p.accept(p.rpc.Configure(context.Background(), &proto.Block{Constants: []byte(settings)}))
+	p.settings = &proto.Block{Constants: []byte(settings)}
+	p.accept(p.rpc.Configure(context.Background(), p.settings))
 }
 
-// Validate returns what a plan would say of a call, or if it names nothing, of settings in Constants.
+// Validate returns what a plan would say of a call under the current settings,
+// or if it names nothing, of other settings in Constants.
 func (p *Provider) Validate(c Call) *proto.Report {
 	p.t.Helper()
-	report, err := p.rpc.Validate(context.Background(), c.block())
+	block := c.block()
+	if block.GetOp() != proto.Op_SETTINGS {
+		block.Settings = p.settings
+	}
+	report, err := p.rpc.Validate(context.Background(), block)
 	p.must(err)
 	return report
 }

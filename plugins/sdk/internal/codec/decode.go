@@ -57,11 +57,11 @@ func (r *Record) Validate(v reflect.Value) error {
 	return validate(v)
 }
 
-// Inspect returns the faults that check finds, given a pointer to each field of v that is not zero.
+// Inspect returns the faults that check finds, given a pointer to the value of each field of v that is not zero.
 func (r *Record) Inspect(v reflect.Value, check func(field reflect.Value) error) (faults []error) {
 	for i := range r.fields {
 		if f := v.Field(r.fields[i].index); !f.IsZero() {
-			if err := check(f.Addr()); err != nil {
+			if err := check(reflect.Indirect(f).Addr()); err != nil {
 				faults = append(faults, at(r.fields[i].name, err))
 			}
 		}

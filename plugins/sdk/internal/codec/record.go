@@ -47,8 +47,10 @@ type field struct {
 func (f *field) has(option string) bool { return slices.Contains(f.options, option) }
 
 var (
-	validName    = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
-	knownOptions = []string{"required", "sensitive", "block", "segments", "target", "file", "timing", "item", "constant"}
+	validName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
+	// The protocol has sharedOptions. The SDK carries out its ownOptions by itself.
+	sharedOptions = []string{"required", "sensitive", "block", "segments", "target", "item"}
+	ownOptions    = []string{"file", "timing", "constant"}
 )
 
 // ValidName reports whether name may be that of a field or an operation.
@@ -108,7 +110,7 @@ func newField(declared reflect.StructField, outer []reflect.Type) (f field, err 
 		return f, errors.New(`a field must be exported, with a tag such as sim:"lower_case_name"`)
 	}
 	for _, option := range f.options {
-		if !slices.Contains(knownOptions, option) {
+		if !slices.Contains(sharedOptions, option) && !slices.Contains(ownOptions, option) {
 			return f, fmt.Errorf("unknown option %q", option)
 		}
 	}
@@ -172,7 +174,7 @@ func (r *Record) Describe() []*proto.Field {
 	for _, f := range r.fields {
 		d := &proto.Field{
 			Name: f.name, Type: f.typeName, Doc: f.doc, DefaultValue: []byte(f.fallback),
-			Options: slices.DeleteFunc(slices.Clone(f.options), func(o string) bool { return o == "file" }),
+			Options: slices.DeleteFunc(slices.Clone(f.options), func(o string) bool { return slices.Contains(ownOptions, o) }),
 		}
 		if f.record != nil {
 			d.Fields = f.record.Describe()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"sync/atomic"
 
@@ -25,12 +24,6 @@ type template struct {
 	messageReads *codec.Reads
 }
 
-// instance is what one Configure made. It is closed when nothing holds it.
-type instance struct {
-	value   any
-	holders int // the calls that are out, and the server while the instance is current
-}
-
 // GetSchema implements proto.ProviderServer.
 func (s *Server) GetSchema(context.Context, *proto.Empty) (*proto.Schema, error) {
 	return s.definition.schema, nil
@@ -40,9 +33,7 @@ func (s *Server) GetSchema(context.Context, *proto.Empty) (*proto.Schema, error)
 func (s *Server) Validate(_ context.Context, b *proto.Block) (*proto.Report, error) {
 	t, report := s.check(b)
 	if t != nil && b.GetSettings() != nil {
-		for _, fault := range s.checkFor(t, b.GetSettings()) {
-			report.Diagnostics = append(report.Diagnostics, diagnostic("Invalid argument", fault))
-		}
+		refuse(report, s.checkFor(t, b.GetSettings()))
 	}
 	return report, nil
 }
@@ -56,53 +47,6 @@ func (s *Server) checkFor(t *template, b *proto.Block) []error {
 	return t.args.Inspect(reflect.ValueOf(t.constants).Elem(), func(argument reflect.Value) error {
 		return guard(func() error { return s.definition.validateFor(argument, reflect.ValueOf(settings.constants).Elem()) })
 	})
-}
-
-// Configure implements proto.ProviderServer. Bad settings leave the old ones in force.
-func (s *Server) Configure(ctx context.Context, b *proto.Block) (*proto.Report, error) {
-	t, report := s.check(&proto.Block{Op: proto.Op_SETTINGS, Constants: b.GetConstants()})
-	if t == nil {
-		return report, nil
-	}
-	next := &instance{holders: 1}
-	err := guard(func() (err error) {
-		next.value, err = s.definition.configure(ctx, reflect.ValueOf(t.constants).Elem())
-		return err
-	})
-	if err != nil {
-		return &proto.Report{Diagnostics: []*proto.Diagnostic{diagnostic("Provider could not be configured", err)}}, nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.halted {
-		s.instance, next = next, s.instance
-	}
-	s.release(next)
-	return report, nil
-}
-
-// release needs s.mu.
-func (s *Server) release(i *instance) {
-	if i == nil {
-		return
-	}
-	if i.holders--; i.holders == 0 {
-		s.discard(i.value)
-	}
-}
-
-// discard closes a value that can be closed, without waiting for it.
-func (s *Server) discard(value any) {
-	if c, ok := value.(io.Closer); ok {
-		s.closing++
-		go func() {
-			_ = guard(c.Close)
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.closing--
-			s.settled.Broadcast()
-		}()
-	}
 }
 
 // Prepare implements proto.ProviderServer.
@@ -148,34 +92,41 @@ func (s *Server) check(b *proto.Block) (*template, *proto.Report) {
 		return nil, report
 	}
 	constants := reflect.New(t.argsType)
-	var faults []error
-	err := guard(func() (err error) {
-		if t.varying, err = t.args.Select(b.GetVarying()); err != nil {
-			return err
-		}
-		faults = t.args.Decode(string(b.GetConstants()), constants.Elem(), ^t.varying)
-		faults = append(faults, t.args.Unsteady(t.varying)...)
-		conflicts, doubts := t.args.Conflicts(constants.Elem(), t.varying)
-		for _, doubt := range doubts {
-			d := diagnostic("Arguments may conflict", doubt)
-			d.Warning, report.Diagnostics = true, append(report.Diagnostics, d)
-		}
-		if faults = append(faults, conflicts...); faults != nil || t.varying != 0 {
-			return nil
-		}
-		return t.args.Validate(constants.Elem())
-	})
-	if err != nil {
-		faults = append(faults, err)
+	var faults, doubts []error
+	if err := guard(func() error { faults, doubts = t.decode(b, constants.Elem()); return nil }); err != nil {
+		faults = []error{err}
 	}
-	for _, fault := range faults {
-		report.Diagnostics = append(report.Diagnostics, diagnostic("Invalid argument", fault))
+	for _, doubt := range doubts {
+		d := diagnostic("Arguments may conflict", doubt)
+		d.Warning, report.Diagnostics = true, append(report.Diagnostics, d)
 	}
-	if faults != nil {
+	if refuse(report, faults); faults != nil {
 		return nil, report
 	}
 	t.constants, report.Targets = constants.Interface(), t.args.Targets(constants.Elem())
 	return t, report
+}
+
+// decode sets constants, and which arguments vary. It runs the provider's Validate methods.
+func (t *template) decode(b *proto.Block, constants reflect.Value) (faults, doubts []error) {
+	var err error
+	if t.varying, err = t.args.Select(b.GetVarying()); err != nil {
+		return []error{err}, nil
+	}
+	faults = append(t.args.Decode(string(b.GetConstants()), constants, ^t.varying), t.args.Unsteady(t.varying)...)
+	conflicts, doubts := t.args.Conflicts(constants, t.varying)
+	if faults = append(faults, conflicts...); faults == nil && t.varying == 0 {
+		if err := t.args.Validate(constants); err != nil {
+			faults = []error{err}
+		}
+	}
+	return faults, doubts
+}
+
+func refuse(report *proto.Report, faults []error) {
+	for _, fault := range faults {
+		report.Diagnostics = append(report.Diagnostics, diagnostic("Invalid argument", fault))
+	}
 }
 
 func diagnostic(summary string, err error) *proto.Diagnostic {

@@ -19,7 +19,7 @@ type Call struct {
 	server     *Server
 	template   *template
 	instance   *instance
-	lease      *lease
+	permit     *permit
 	trace      *strings.Builder // nil unless one is asked for; written under mu
 
 	// Guarded by server.mu.
@@ -104,7 +104,7 @@ func (c *Call) Ready() error { return c.readyAt(time.Now()) }
 
 func (c *Call) readyAt(now time.Time) error {
 	switch {
-	case errors.Is(c.Err(), context.Canceled) || !c.lease.covers(now):
+	case errors.Is(c.Err(), context.Canceled) || !c.permit.covers(now):
 		return ErrNotSent
 	case c.overdue(now):
 		return context.DeadlineExceeded

@@ -3,8 +3,6 @@ package serve
 import (
 	"container/heap"
 	"context"
-	"math"
-	"sync/atomic"
 	"time"
 )
 
@@ -106,21 +104,3 @@ func (h *callHeap) Pop() any {
 	c.slot, (*h)[last], *h = unscheduled, nil, (*h)[:last]
 	return c
 }
-
-// lease is an unbroken span of the agent's heartbeat. Its calls may begin until it ends.
-type lease struct{ untilUnixMilli atomic.Int64 }
-
-// renew returns the lease of a batch. One that has lapsed is never extended,
-// so that load which fell in a gap is not sent late.
-func (l *lease) renew(now time.Time, startBy int64) *lease {
-	if startBy == 0 {
-		startBy = math.MaxInt64
-	}
-	if l == nil || !l.covers(now) || startBy < l.untilUnixMilli.Load() {
-		l = &lease{}
-	}
-	l.untilUnixMilli.Store(startBy)
-	return l
-}
-
-func (l *lease) covers(now time.Time) bool { return now.UnixMilli() < l.untilUnixMilli.Load() }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/wire"
 	"github.com/simload/simload/plugins/proto"
 	"github.com/simload/simload/plugins/sdk/internal/codec"
@@ -22,6 +23,7 @@ type Definition struct {
 	configure func(context.Context, reflect.Value) (instance any, err error)
 	// validateFor calls an argument's ValidateFor method, if it has one.
 	validateFor func(argument, settings reflect.Value) error
+	validator   reflect.Type // the interface that such an argument has
 	operations  map[operationKey]*operation
 	faults      []error
 }
@@ -35,6 +37,17 @@ func (k operationKey) String() string {
 	return fmt.Sprintf("%s %q", strings.ToLower(k.op.String()), k.name)
 }
 
+// checkName knows that the settings bear the provider's name, which has a rule of its own.
+func (k operationKey) checkName() error {
+	if k.op == proto.Op_SETTINGS {
+		return schema.CheckProviderName(k.name)
+	}
+	if !codec.ValidName(k.name) {
+		return fmt.Errorf("%q is not a lower_case name", k.name)
+	}
+	return nil
+}
+
 type operation struct {
 	argsType     reflect.Type
 	args, result *codec.Record
@@ -45,14 +58,16 @@ type operation struct {
 
 // Define begins a provider whose instances, of type P, are made from settings S.
 func Define[P, S any](name, version string, configure func(context.Context, S) (P, error)) *Definition {
+	type validator interface{ ValidateFor(S) error }
 	d := &Definition{
+		validator:  reflect.TypeFor[validator](),
 		schema:     &proto.Schema{Name: name, Version: version},
 		operations: map[operationKey]*operation{},
 		configure: func(ctx context.Context, settings reflect.Value) (any, error) {
 			return configure(ctx, settings.Interface().(S))
 		},
 		validateFor: func(argument, settings reflect.Value) error {
-			if a, ok := reflect.TypeAssert[interface{ ValidateFor(S) error }](argument); ok {
+			if a, ok := reflect.TypeAssert[validator](argument); ok {
 				return a.ValidateFor(settings.Interface().(S))
 			}
 			return nil
@@ -108,6 +123,9 @@ func (c *Call) decodeArguments(args reflect.Value) error {
 func (d *Definition) declare(key operationKey, args, result, message reflect.Type) *operation {
 	o := &operation{argsType: args}
 	described, err := o.describe(key, result, message)
+	if err == nil {
+		err = d.checkValidators(args)
+	}
 	switch {
 	case err != nil:
 		d.faults = append(d.faults, fmt.Errorf("%s: %w", key, err))
@@ -120,10 +138,27 @@ func (d *Definition) declare(key operationKey, args, result, message reflect.Typ
 	return o
 }
 
+// checkValidators refuses a ValidateFor method that would never be called.
+func (d *Definition) checkValidators(args reflect.Type) error {
+	if _, has := reflect.PointerTo(args).MethodByName("ValidateFor"); has {
+		return fmt.Errorf("%s has ValidateFor, which belongs on the type of one argument", args)
+	}
+	for argument := range args.Fields() {
+		t := argument.Type
+		if t.Kind() != reflect.Pointer {
+			t = reflect.PointerTo(t)
+		}
+		if _, has := t.MethodByName("ValidateFor"); has && !t.Implements(d.validator) {
+			return fmt.Errorf("the ValidateFor of %s must be a %s", t.Elem(), d.validator.Method(0).Type)
+		}
+	}
+	return nil
+}
+
 // describe builds the operation's codecs, and its part of the schema.
 func (o *operation) describe(key operationKey, result, message reflect.Type) (_ *proto.Operation, err error) {
-	if !codec.ValidName(key.name) {
-		return nil, fmt.Errorf("%q is not a lower_case name", key.name)
+	if err := key.checkName(); err != nil {
+		return nil, err
 	}
 	if o.args, err = untimedRecord(o.argsType); err != nil {
 		return nil, err

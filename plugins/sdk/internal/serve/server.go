@@ -37,7 +37,7 @@ type Server struct {
 	calls     map[uint64]*Call
 	byClient  map[uint64]*Call // the head of each client's list of calls
 	held      map[uint64]map[reflect.Type]*holding
-	lease     *lease
+	permit    *permit
 	deadlines deadlines
 	idle      []*worker
 	hiring    hiring
@@ -114,7 +114,7 @@ func (s *Server) apply(b *model.Batch, startBy int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
-	s.lease = s.lease.renew(now, startBy)
+	s.permit = s.permit.renew(now, startBy)
 	for i := range b.Calls {
 		s.admit(&b.Calls[i], now)
 	}
@@ -148,7 +148,7 @@ func (s *Server) admit(from *model.Call, now time.Time) {
 	default:
 		c := &Call{
 			id: from.ID, client: from.Client, args: from.Args, timeout: from.Timeout, received: now,
-			server: s, template: t, instance: s.instance, lease: s.lease, slot: unscheduled,
+			server: s, template: t, instance: s.instance, permit: s.permit, slot: unscheduled,
 		}
 		if from.Trace {
 			c.trace = new(strings.Builder)
@@ -213,9 +213,9 @@ func (s *Server) halt() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.halted = true
-	if s.lease != nil {
+	if s.permit != nil {
 		// Otherwise a call that waits could take the connection of one cancelled before it.
-		s.lease.untilUnixMilli.Store(0)
+		s.permit.untilUnixMilli.Store(0)
 	}
 	now := time.Now()
 	for _, c := range s.calls {
