@@ -2,6 +2,7 @@ package compile
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -72,6 +73,14 @@ func (p *Population) Shape() (*traffic.Curve, string) {
 		return p.Target.PerMinute, p.Target.Curve
 	}
 	return p.Load, p.Curve
+}
+
+// PeakClients is the most clients that a closed population may ask for, up to a time.
+func (p *Population) PeakClients(until time.Duration) int {
+	if p.Target != nil {
+		return p.MaxClients
+	}
+	return int(min(math.Round(p.Load.Peak(until)), float64(p.MaxClients)))
 }
 
 // end is when a population's curve ends, or traffic.Never.

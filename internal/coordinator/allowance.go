@@ -35,7 +35,7 @@ func (r *run) allowFirst(hands map[string]model.Hand) {
 		}
 		seats := make([]int64, len(ids))
 		for i, id := range ids {
-			seats[i] = traffic.Share{Words: hands[id].Shards}.Count(int64(max(r.peak(p), 1)))
+			seats[i] = traffic.Share(hands[id].Shards).Count(int64(max(p.PeakClients(r.simulation.End), 1)))
 		}
 		for i, n := range divide(p.TotalSessions, seats) {
 			grant(hands, ids[i], p.Name, model.Allowance{Sessions: n})

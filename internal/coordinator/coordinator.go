@@ -268,14 +268,14 @@ func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *model.Stop 
 	}
 	for _, id := range slices.Sorted(maps.Keys(r.Hands)) {
 		if a := c.agents[id]; a != nil && a.Failures[r.ID] != "" {
-			return &model.Stop{Reason: a.Failures[r.ID], Early: true, Error: true}
+			return model.ErrorStop(a.Failures[r.ID])
 		}
 	}
 	if unable != "" {
-		return &model.Stop{Reason: "no agent can run it: " + unable, Early: true, Error: true}
+		return model.ErrorStop("no agent can run it: " + unable)
 	}
 	if r.unread != nil && r.Phase.Going() {
-		return &model.Stop{Reason: r.unread.Error(), Early: true, Error: true}
+		return model.ErrorStop(r.unread.Error())
 	}
 	for _, id := range r.order.Holders {
 		if c.silence(now, c.holders[id]) > c.patience(HolderTimeout) {

@@ -50,7 +50,7 @@ func (r *run) deal(now time.Time, t table) {
 func (r *run) dealFirst(able []string) {
 	hands, shares := map[string]model.Hand{}, traffic.Deal(nil, able[:min(len(able), r.mostTakers())])
 	for _, id := range able {
-		hands[id] = model.Hand{Serial: 1, Shards: shares[id].Words, Alone: len(able) == 1}
+		hands[id] = model.Hand{Serial: 1, Shards: model.Shards(shares[id]), Alone: len(able) == 1}
 	}
 	sharing := model.Sharing{Shared: len(able) > 1, Heading: model.Heading{Turn: model.Turn{Revision: r.order.Revision}}}
 	if sharing.Shared {
@@ -65,7 +65,7 @@ func (r *run) dealFirst(able []string) {
 func (r *run) dealt() []string {
 	ids := make([]string, 0, len(r.Hands))
 	for id, h := range r.Hands {
-		if h.Shards != (model.Shards{}) || h.Giving != (model.Shards{}) || h.Serial > 0 && r.progress[id].Hand > 0 {
+		if h.Held() != (model.Shards{}) || h.Serial > 0 && r.progress[id].Hand > 0 {
 			ids = append(ids, id)
 		}
 	}
@@ -83,15 +83,7 @@ func (r *run) answered(id string) bool {
 func (r *run) closing(id string) bool { return r.progress[id].Stage >= model.StageDraining }
 
 // setHand and dropHand leave the earlier map as it was, for those who still hold a record with it.
-func (r *run) setHand(id string, h model.Hand) {
-	hands := map[string]model.Hand{id: h}
-	for other, hand := range r.Hands {
-		if other != id {
-			hands[other] = hand
-		}
-	}
-	r.Hands, r.changed = hands, true
-}
+func (r *run) setHand(id string, h model.Hand) { r.Hands, r.changed = with(r.Hands, id, h), true }
 
 func (r *run) dropHand(id string) {
 	r.Hands, r.changed = maps.Clone(r.Hands), true
@@ -171,7 +163,7 @@ func (r *run) settleHands(clock time.Duration, t table) {
 			h.Giving, h.Gains, h.Alone = model.Shards{}, nil, false
 			r.setHand(id, h)
 		}
-		able, playing := slices.Contains(t.able, id), h.Shards.With(h.Giving).Len() > 0 || p.Hand > 0
+		able, playing := slices.Contains(t.able, id), h.Held().Len() > 0 || p.Hand > 0
 		switch done := p.Stage == model.StageDone; {
 		case done && (h.Dismissed || !able && len(r.dealt()) > 1):
 			r.keepRemnant(id, clock)

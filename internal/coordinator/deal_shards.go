@@ -3,7 +3,6 @@ package coordinator
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -33,21 +32,13 @@ func (r *run) mostTakers() int {
 		if p.Model == compile.Open {
 			most, peak = min(most, p.MaxClients), traffic.Shards
 		} else {
-			peak = max(peak, r.peak(p))
+			peak = max(peak, p.PeakClients(r.simulation.End))
 		}
 	}
 	if limits.MaxPerSecond > 0 {
 		most = min(most, peak)
 	}
 	return max(min(most, cmp.Or(limits.MaxClients, most)), 1)
-}
-
-// peak is the most clients that a closed population asks for.
-func (r *run) peak(p *compile.Population) int {
-	if p.Target != nil {
-		return p.MaxClients
-	}
-	return int(min(math.Round(p.Load.Peak(r.simulation.End)), float64(p.MaxClients)))
 }
 
 // takers returns the agents that are to have shards, those that hold most first.
@@ -67,7 +58,7 @@ func (r *run) wanted(takers []string) map[string]traffic.Share {
 	}
 	held, even := map[string]traffic.Share{}, 0
 	for _, id := range takers {
-		held[id] = traffic.Share{Words: r.Hands[id].Shards}
+		held[id] = traffic.Share(r.Hands[id].Shards)
 		if n := held[id].Len(); n == traffic.Shards/len(takers) || n == traffic.Shards/len(takers)+1 {
 			even += n
 		}
@@ -95,15 +86,15 @@ func (r *run) moveShards(clock time.Duration, next map[string]model.Hand, t tabl
 	}
 	for _, id := range dealt {
 		if h := r.Hands[id]; !r.closing(id) {
-			if movable = movable.With(h.Shards).With(h.Giving); !h.Waiting || !r.answered(id) {
-				unexpected = unexpected.With(wanted[id].Words)
+			if movable = movable.With(h.Held()); !h.Waiting || !r.answered(id) {
+				unexpected = unexpected.With(model.Shards(wanted[id]))
 			}
 		}
 	}
 	r.spoil(clock)
 	loose, revising := r.Sharing.Loose, r.revising()
 	for _, id := range dealt {
-		h, want := next[id], model.Shards(wanted[id].Words)
+		h, want := next[id], model.Shards(wanted[id])
 		if !r.answered(id) || r.closing(id) || h.Dismissed {
 			continue
 		}
@@ -118,7 +109,7 @@ func (r *run) moveShards(clock time.Duration, next map[string]model.Hand, t tabl
 			}
 		}
 		h.Waiting = want.Without(h.Shards).Within(movable).Len() > 0
-		h.Dismissed = !slices.Contains(t.able, id) && h.Shards.With(h.Giving).Len() == 0
+		h.Dismissed = !slices.Contains(t.able, id) && h.Held().Len() == 0
 		next[id] = h
 	}
 }
@@ -242,7 +233,7 @@ func (r *run) bury(id string, clock time.Duration) {
 		unused := max(a.Sessions, a.Before) - p.Stakes[name].Booked
 		r.Sharing.Used = with(r.Sharing.Used, name, r.Sharing.Used[name]+max(unused, 0))
 	}
-	shards, sending := h.Shards.With(h.Giving), false
+	shards, sending := h.Held(), false
 	for _, level := range p.Populations {
 		sending = sending || level.Active > 0
 	}

@@ -31,7 +31,7 @@ func (r *run) goesOnPast(own model.Heading) bool {
 // shards once its clients are gone, so that the total never goes over.
 func (r *run) rescue(id string, clock time.Duration) {
 	h, p := r.Hands[id], r.progress[id]
-	shards := h.Shards.With(h.Giving)
+	shards := h.Held()
 	if shards.Len() == 0 || !r.stranded(id) {
 		return
 	}
@@ -54,7 +54,7 @@ func (r *run) rescue(id string, clock time.Duration) {
 // are not loose, as nothing is missing unless the run is extended before the others end.
 func (r *run) keepRemnant(id string, clock time.Duration) {
 	h, p := r.Hands[id], r.progress[id]
-	if shards := h.Shards.With(h.Giving); shards.Len() > 0 {
+	if shards := h.Held(); shards.Len() > 0 {
 		lot := model.Lot{Shards: shards, From: unusedIDs(h, p), At: min(p.Elapsed, clock-1), Lost: true}
 		p.Heading.Populations = nil
 		r.Sharing.Remnants = append(slices.Clone(r.Sharing.Remnants), model.Remnant{Agent: id, Lot: lot, Heading: p.Heading})

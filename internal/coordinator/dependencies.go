@@ -19,7 +19,7 @@ func (c *Coordinator) served(now time.Time) (bool, *model.Stop) {
 	for _, name := range slices.Sorted(maps.Keys(c.workspace.Dependencies)) {
 		answered, problem := c.workspace.Dependencies[name].Answer(name, agents)
 		if problem != "" {
-			return false, &model.Stop{Reason: problem, Early: true, Error: true}
+			return false, model.ErrorStop(problem)
 		}
 		ready = ready && answered
 	}

@@ -25,7 +25,7 @@ func (c *Coordinator) supplied(r *run) (bool, *model.Stop) {
 			continue
 		}
 		if why := c.hopeless(p); why != "" {
-			return false, &model.Stop{Reason: fmt.Sprintf("pool.%s %s", name, why), Early: true, Error: true}
+			return false, model.ErrorStop(fmt.Sprintf("pool.%s %s", name, why))
 		}
 		stillRestoring := p.Busy && p.Counts.Dirty+p.Counts.Restoring > 0
 		ready = ready && (p.Counts.Free >= r.order.Needs[name] || !stillRestoring)

@@ -85,8 +85,7 @@ func (r *run) sumProgress() {
 	for id := range r.Hands {
 		p := r.progress[id]
 		for name, level := range p.Populations {
-			sum := levels[name]
-			levels[name] = model.Level{Desired: sum.Desired + level.Desired, Active: sum.Active + level.Active}
+			levels[name] = levels[name].Plus(level)
 		}
 		gaps = append(gaps, p.Gaps...)
 	}

@@ -65,7 +65,7 @@ type slice struct {
 	tally metrics.Tally
 }
 
-func (w *window) seconds() int64 { return max(int64((w.length+time.Second-1)/time.Second), 1) }
+func (w *window) seconds() int64 { return max(secondsBegun(w.length), 1) }
 
 // extend adds what was counted between the window's end and a later second.
 func (w *window) extend(through int64, t *metrics.Tally) {

@@ -87,14 +87,9 @@ func (e *Engine) changes(v *invocation, before []value.Value) (changes []Change)
 	client := v.action.script.Client
 	for slot, old := range before {
 		now := v.task.client.state[slot]
-		show := func(x value.Value) string {
-			if client.Sensitive[slot] && !x.IsNull() {
-				return masked
-			}
-			return e.mask(v, x.String())
-		}
 		if !old.Equal(now) {
-			changes = append(changes, Change{client.StateNames[slot], show(old), show(now)})
+			secrets := e.secrets(v)
+			changes = append(changes, Change{client.StateNames[slot], showState(client, slot, old, secrets), showState(client, slot, now, secrets)})
 		}
 	}
 	return changes

@@ -49,7 +49,7 @@ func (e *Engine) Follow(now, start time.Duration, part Part) {
 func (e *Engine) followAlone(r *run, start time.Duration, hand model.Hand, part Part) {
 	if newest := part.Prepared[len(part.Prepared)-1]; !r.called {
 		r.hand = hand
-		e.Start(e.now, Run{ID: r.id, Start: start, Share: traffic.Share{Words: hand.Shards}}, newest)
+		e.Start(e.now, Run{ID: r.id, Start: start, Share: traffic.Share(hand.Shards)}, newest)
 	} else if r.revision < newest.Number {
 		e.update(e.now, r.id, newest)
 	}
@@ -115,7 +115,7 @@ func (e *Engine) join(r *run, start time.Duration, hand model.Hand, part Part) b
 	b := part.Record.Sharing.Heading
 	rev, prepared := atLeast(part.Prepared, b.Revision)
 	// Only an agent that was there at the start has shards before it has answered.
-	share := traffic.Share{Words: hand.Shards}
+	share := traffic.Share(hand.Shards)
 	if r.hand = hand; !prepared || rev.Number != b.Revision && share.Len() == 0 {
 		return false
 	}

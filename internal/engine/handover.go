@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -27,7 +28,7 @@ func (e *Engine) takeHand(r *run) {
 		}
 	}
 	probing := r.share.Has(0)
-	r.hand, r.offered, r.share, r.news = hand, nil, traffic.Share{Words: hand.Shards}, true
+	r.hand, r.offered, r.share, r.news = hand, nil, traffic.Share(hand.Shards), true
 	if e.limit(r); probing != r.share.Has(0) && r.roughStage() < model.StageDraining {
 		e.watch(r, r.latest, r.params[""].latest(), r.states, max(e.now, r.start))
 	}
@@ -59,7 +60,7 @@ func (e *Engine) give(r *run) {
 	for _, name := range slices.Sorted(maps.Keys(r.rosters)) {
 		p := r.rosters[name].current
 		if len(p.lanes) > 0 {
-			from := slices.MaxFunc(p.lanes, func(a, b lane) int { return int(a.from - b.from) }).from
+			from := slices.MaxFunc(p.lanes, func(a, b lane) int { return cmp.Compare(a.from, b.from) }).from
 			if p.lanes, p.cut = []lane{{r.share, from}}, from; r.share.Len() == 0 {
 				p.lanes = nil
 			}
@@ -100,7 +101,7 @@ func (e *Engine) letGo(ro *roster, keep int) {
 
 // gain takes a lot over at a time on the run's clock.
 func (p *population) gain(lot model.Lot, clock time.Duration) {
-	share, id := traffic.Share{Words: lot.Shards}, lot.From[p.script.Name]
+	share, id := traffic.Share(lot.Shards), lot.From[p.script.Name]
 	if p.script.Model == compile.Open {
 		from := max(id-p.firstID, 0)
 		if lot.Lost {

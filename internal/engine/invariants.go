@@ -7,7 +7,6 @@ import (
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/value"
 )
 
 // boundInvariant is where an invariant is counted.
@@ -104,14 +103,11 @@ func (e *Engine) stateAround(v *invocation) (state []model.StateChange) {
 	secrets := appendSensitive(slices.Clip(e.secrets(v)), client, env.Previous)
 	e.env = env // finding the secrets moved it, and the caller is not done with it
 	for slot, name := range client.StateNames {
-		show := func(x value.Value) string {
-			if client.Sensitive[slot] && !x.IsNull() {
-				return masked
-			}
-			return maskSecrets(secrets, x.String())
-		}
 		before, after := env.Previous[slot], env.State[slot]
-		state = append(state, model.StateChange{Name: name, Before: show(before), After: show(after), Changed: !before.Equal(after)})
+		state = append(state, model.StateChange{
+			Name: name, Changed: !before.Equal(after),
+			Before: showState(client, slot, before, secrets), After: showState(client, slot, after, secrets),
+		})
 	}
 	return state
 }

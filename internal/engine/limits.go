@@ -87,7 +87,7 @@ func (e *Engine) limit(r *run) {
 	r.most = 0
 	for _, p := range sim.Populations {
 		if p.Model == compile.Closed && p.Target == nil {
-			peak := min(int64(min(math.Round(p.Load.Peak(sim.End)), float64(p.MaxClients))), rest)
+			peak := min(int64(p.PeakClients(sim.End)), rest)
 			r.most, rest = r.most+int(r.share.Count(peak)), rest-peak
 		}
 	}

@@ -47,6 +47,14 @@ func maskSecrets(secrets []string, text string) string {
 	return strings.Join(lines, "\n")
 }
 
+// showState returns a value of one of a client's state names as JSON text that is safe to show.
+func showState(client *compile.Client, slot int, x value.Value, secrets []string) string {
+	if client.Sensitive[slot] && !x.IsNull() {
+		return masked
+	}
+	return maskSecrets(secrets, x.String())
+}
+
 // shortestCut is the least of a secret that is worth hiding where a text was cut off.
 const shortestCut = 6
 

@@ -26,12 +26,17 @@ func (r *run) stage(now time.Duration) model.Stage {
 // roughStage takes a settled run for one that is ramping, which is far cheaper to tell.
 func (r *run) roughStage() model.Stage {
 	switch {
-	case !r.called || slices.ContainsFunc(r.populations, func(p *population) bool { return !p.ended }):
+	case !r.called || r.adding():
 		return model.StageRamping
 	case len(r.populations)+len(r.shared)+r.out > 0:
 		return model.StageDraining
 	}
 	return model.StageDone
+}
+
+// adding reports whether any population has yet to end.
+func (r *run) adding() bool {
+	return slices.ContainsFunc(r.populations, func(p *population) bool { return !p.ended })
 }
 
 // review tells of a run's progress without waiting for the end of the second,
@@ -51,7 +56,7 @@ func (e *Engine) review(r *run) bool {
 	if r.together {
 		e.reviewPart(r)
 	}
-	if !slices.ContainsFunc(r.populations, func(p *population) bool { return !p.ended }) {
+	if !r.adding() {
 		e.timers.stop(&r.turner.timer)
 		e.stopProbes(r.probes)
 		r.probes = nil

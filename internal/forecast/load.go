@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"sort"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
@@ -71,18 +72,12 @@ func (l *load) spend() {
 		return
 	}
 	area := float64(l.TotalSessions) / rate.value
-	low, high := time.Duration(0), min(l.end, farthest)
-	if l.spent = l.areaBy(high) >= area; !l.spent {
+	latest := min(l.end, farthest)
+	if l.spent = l.areaBy(latest) >= area; !l.spent {
 		return
 	}
-	for low < high {
-		if middle := low + (high-low)/2; l.areaBy(middle) >= area {
-			high = middle
-		} else {
-			low = middle + 1
-		}
-	}
-	l.end, l.ends = high, figure{1, rate.estimated}
+	l.end = time.Duration(sort.Search(int(latest), func(t int) bool { return l.areaBy(time.Duration(t)) >= area }))
+	l.ends = figure{1, rate.estimated}
 }
 
 // farthest keeps sums of times from overflowing.

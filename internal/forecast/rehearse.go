@@ -1,7 +1,6 @@
 package forecast
 
 import (
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -85,10 +84,7 @@ func miniature(sim *compile.Simulation, length time.Duration) *compile.Simulatio
 		p := *whole
 		size := fewArrivals / length.Seconds()
 		if p.Model == compile.Closed {
-			if size = math.Round(p.Load.Peak(sim.End)); p.Target != nil {
-				size = fewClients
-			}
-			size = min(size, fewClients, float64(p.MaxClients))
+			size = float64(min(p.PeakClients(sim.End), fewClients))
 		}
 		p.Load, p.Curve, p.Target, p.TotalSessions, p.SpawnRate = traffic.Constant(size), "", nil, 0, 0
 		small.Populations = append(small.Populations, &p)

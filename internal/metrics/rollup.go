@@ -53,7 +53,7 @@ func (s *Span) merge(other *Span) {
 	sums := make(map[string]model.Level, len(s.ClientSeconds))
 	for _, levels := range []map[string]model.Level{s.ClientSeconds, other.ClientSeconds} {
 		for name, level := range levels {
-			sums[name] = model.Level{Desired: sums[name].Desired + level.Desired, Active: sums[name].Active + level.Active}
+			sums[name] = sums[name].Plus(level)
 		}
 	}
 	seconds := float64(max(min(s.Elapsed-s.Start, s.Width)/time.Second, 1))

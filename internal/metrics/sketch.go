@@ -51,10 +51,8 @@ func (s *Sketch) add(h *Histogram, dropped int) {
 		s.count(bucket>>dropped, uint64(n))
 	}
 	for _, packed := range h.packed {
-		for bucket := uint64(0); len(packed) > 0; {
-			step, n, size := pair(packed)
-			bucket, packed = bucket+step, packed[size:]
-			s.count(int(bucket)>>dropped, n)
+		for bucket, n := range unpacked(packed) {
+			s.count(bucket>>dropped, uint64(n))
 		}
 	}
 }

@@ -57,6 +57,9 @@ type Hand struct {
 	Dismissed bool `json:"dismissed,omitempty"`
 }
 
+// Held returns the shards that the agent may be playing: its own, and those that it is giving up.
+func (h *Hand) Held() Shards { return h.Shards.With(h.Giving) }
+
 // Lot is shards on their way from one agent to another.
 type Lot struct {
 	Shards Shards `json:"shards"`

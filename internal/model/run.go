@@ -100,6 +100,11 @@ type Level struct {
 	Active  int `json:"active"`
 }
 
+// Plus adds up two levels.
+func (l Level) Plus(other Level) Level {
+	return Level{l.Desired + other.Desired, l.Active + other.Active}
+}
+
 // Declared lists what a run's configuration names, so that a figure that never
 // got a sample is reported as empty rather than left out.
 type Declared struct {

@@ -145,3 +145,6 @@ type Stop struct {
 	// Error tells that simload could not do what was applied.
 	Error bool `json:"error,omitempty"`
 }
+
+// ErrorStop ends a run because simload could not do what was applied.
+func ErrorStop(reason string) *Stop { return &Stop{Reason: reason, Early: true, Error: true} }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/duty"
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/pool"
@@ -28,10 +29,7 @@ const restorePrefix = "restore-"
 func (w *world) openPools() {
 	for _, spec := range w.sim.UsedPools() {
 		p := &kept{Pool: spec, ledger: pool.Load(pool.Terms{}, nil, model.Pool{Name: spec.Name})}
-		p.ledger.Edit(w.Epoch, pool.Definition{
-			Terms:    pool.Terms{Opened: 1, Checked: len(spec.Checks) > 0, Reuse: spec.Reuse, KeyIsSensitive: spec.KeyIsSensitive},
-			Revision: 1, Keys: spec.Keys, Rows: spec.Rows, Lease: spec.Lease,
-		})
+		p.ledger.Edit(w.Epoch, duty.PoolDefinition(model.PoolOrder{Revision: 1, Opened: 1}, spec))
 		w.pools = append(w.pools, p)
 		w.engine.Prime(0, restorePrefix+spec.Name, w.Seed, revisionOf(spec.Restoration))
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+
+	"github.com/simload/simload/internal/model"
 )
 
 // Shards is the number of parts into which clients and arrivals fall. Number k
@@ -12,16 +14,13 @@ const Shards = 1024
 
 // Share is a set of shards: the part of the load that one agent runs. The zero
 // Share is empty.
-type Share struct {
-	// Words has bit s%64 of word s/64 set for each shard s.
-	Words [Shards / 64]uint64 `json:"words"`
-}
+type Share model.Shards
 
 // Whole returns the share that holds every shard.
 func Whole() Share {
 	var s Share
-	for i := range s.Words {
-		s.Words[i] = ^uint64(0)
+	for i := range s {
+		s[i] = ^uint64(0)
 	}
 	return s
 }
@@ -29,15 +28,15 @@ func Whole() Share {
 // Has reports whether the client or arrival of that number is in the share.
 func (s Share) Has(number int64) bool {
 	shard := uint64(number) % Shards
-	return s.Words[shard/64]>>(shard%64)&1 == 1
+	return s[shard/64]>>(shard%64)&1 == 1
 }
 
 // Next returns the first number in the share that is at least from, or -1 if
 // the share is empty.
 func (s Share) Next(from int64) int64 {
 	from = max(from, 0)
-	for range len(s.Words) + 1 {
-		if rest := s.Words[from%Shards/64] >> (from % 64); rest != 0 {
+	for range len(s) + 1 {
+		if rest := s[from%Shards/64] >> (from % 64); rest != 0 {
 			return from + int64(bits.TrailingZeros64(rest))
 		}
 		from += 64 - from%64
@@ -51,8 +50,8 @@ func (s Share) Count(n int64) int64 {
 		return 0
 	}
 	rest := n % Shards
-	count := bits.OnesCount64(s.Words[rest/64] & (1<<(rest%64) - 1))
-	for _, w := range s.Words[:rest/64] {
+	count := bits.OnesCount64(s[rest/64] & (1<<(rest%64) - 1))
+	for _, w := range s[:rest/64] {
 		count += bits.OnesCount64(w)
 	}
 	if n < Shards {
@@ -62,13 +61,7 @@ func (s Share) Count(n int64) int64 {
 }
 
 // Len returns the number of shards in the share.
-func (s Share) Len() int {
-	n := 0
-	for _, w := range s.Words {
-		n += bits.OnesCount64(w)
-	}
-	return n
-}
+func (s Share) Len() int { return model.Shards(s).Len() }
 
 // hand is one agent's part in a deal, counted in shards.
 type hand struct {
@@ -97,7 +90,7 @@ func Deal(before map[string]Share, agents []string) map[string]Share {
 			owner.ahead--
 		}
 		h.dealt++
-		h.share.Words[shard/64] |= 1 << (shard % 64)
+		h.share[shard/64] |= 1 << (shard % 64)
 	}
 	for _, h := range hands {
 		shares[h.agent] = h.share

@@ -13,7 +13,7 @@ func TestShareAgreesWithHas(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var s, back Share
 		for _, shard := range rapid.SliceOfN(rapid.IntRange(0, Shards-1), 1, 9).Draw(t, "shards") {
-			s.Words[shard/64] |= 1 << (shard % 64)
+			s[shard/64] |= 1 << (shard % 64)
 		}
 		count, next := int64(0), s.Next(0)
 		for k := range int64(2*Shards + 5) {
@@ -48,9 +48,9 @@ func TestDealIsWholeEvenAndMovesLittle(t *testing.T) {
 			total := 0
 			for agent, s := range after {
 				var kept Share
-				for i, w := range s.Words {
-					all.Words[i] |= w
-					kept.Words[i] = w & before[agent].Words[i]
+				for i, w := range s {
+					all[i] |= w
+					kept[i] = w & before[agent][i]
 				}
 				total += s.Len()
 				if extra := s.Len() - Shards/len(agents); extra != 0 && extra != 1 {
