@@ -184,7 +184,7 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 		r.strike(g, model.Breach{At: at, Error: in.err.Error()})
 		return
 	}
-	figures := in.figures(g.Condition.Reads())
+	figures := guardrailFigures(in.text, g.Condition.Reads())
 	for _, path := range g.Condition.Reads() {
 		if !in.supports(figures, path, g.MinSamples) {
 			g.unanswered, g.reading = 0, model.Reading{}

@@ -21,7 +21,7 @@ func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 		// A threshold reads the very JSON that a report prints, so the two cannot differ.
 		tally, over := totals.Within(t.Window)
 		text, err := json.Marshal(tally.Summarize(over, r.Declared))
-		j := judge(t, value.Parse(string(text)))
+		j := judge(t, thresholdFigures(text, t.Condition.Reads()))
 		if over == 0 && t.Window != (model.Window{}) {
 			j.Verdict = model.NoData // the run ended before it began
 		}
@@ -110,11 +110,4 @@ func judge(t *compile.Threshold, figures value.Value) model.Judgement {
 		j.Verdict = model.Passed
 	}
 	return j
-}
-
-func figureAt(figures value.Value, path []string) value.Value {
-	for _, key := range path {
-		figures, _ = figures.Field(key)
-	}
-	return figures
 }

@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -89,5 +90,31 @@ func TestLose(t *testing.T) {
 				t.Errorf("got %+v, want no client left", level)
 			}
 		})
+	}
+}
+
+func TestAKindOfErrorThatDidNotOccurCountsAsZero(t *testing.T) {
+	for _, c := range []struct {
+		condition string
+		kinds     int
+		verdict   model.Verdict
+	}{
+		{"metrics.errors.timeout == 0", 0, model.Passed},
+		{"metrics.action.work.errors.timeout == 0", 1, model.Passed},
+		{"metrics.errors.kind_0 == 0", 1, model.Failed},
+		{"metrics.action.rare.errors.timeout == 0", 0, model.NoData}, // it never ran
+		{"metrics.errors.kind_39 == 0", 40, model.NoData},            // it is among the others
+	} {
+		var totals metrics.Totals
+		work := totals.Tally.Series(metrics.Key{Population: "users", Action: "work"})
+		work.OK, work.Failed = 100, int64(c.kinds)
+		for i := range c.kinds {
+			work.Error(fmt.Sprint("kind_", i), "")
+		}
+		r := &model.Run{Declared: model.Declared{Actions: map[string][]string{"users": {"work", "rare"}}}}
+		Conclude(r, thresholds(t, c.condition), &totals)
+		if !slices.ContainsFunc(r.Thresholds, func(j model.Judgement) bool { return j.Name == "mine" && j.Verdict == c.verdict }) {
+			t.Errorf("%s: want %s, got %+v", c.condition, c.verdict, r.Thresholds)
+		}
 	}
 }

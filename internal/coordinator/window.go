@@ -137,30 +137,6 @@ func (w *window) read(overdue []model.Overdue, names model.Declared, reads [][]s
 	return r
 }
 
-// figures gives 0 for each kind of error that is read and did not occur.
-func (r *snapshot) figures(reads [][]string) value.Value {
-	text := r.text
-	for _, path := range reads {
-		if n := len(path); n > 1 && (path[n-2] == "errors" || path[n-2] == "failures") {
-			text = withZero(text, path)
-		}
-	}
-	return value.Parse(string(text))
-}
-
-func withZero(text json.RawMessage, path []string) json.RawMessage {
-	if len(path) == 0 && text == nil {
-		return json.RawMessage("0")
-	}
-	var fields map[string]json.RawMessage
-	if len(path) == 0 || json.Unmarshal(text, &fields) != nil || fields == nil {
-		return text
-	}
-	fields[path[0]] = withZero(fields[path[0]], path[1:])
-	text, _ = json.Marshal(fields) // it holds only what was just parsed
-	return text
-}
-
 // growing are the figures that start from nothing and mean little before a
 // window is whole. They need no samples: that nothing happened is their news.
 var growing = []string{"per_second", "per_minute", "total", "count", "ok", "started", "completed"}
@@ -171,23 +147,4 @@ func (r *snapshot) supports(figures value.Value, path []string, minSamples int64
 		return r.whole
 	}
 	return r.overdue > 0 || !figureAt(figures, path).IsNull() && samplesOf(figures, path) >= float64(minSamples)
-}
-
-// samplesOf returns the size of the nearest set, of attempts, passes, measured
-// numbers or sessions, that a figure describes.
-func samplesOf(figures value.Value, path []string) float64 {
-	for n := len(path); n >= 0; n-- {
-		set := figureAt(figures, path[:n])
-		if count, err := figureAt(set, []string{"count"}).AsFloat(); err == nil {
-			return count
-		}
-		if started, err := figureAt(set, []string{"started"}).AsFloat(); err == nil {
-			for _, unstarted := range []string{"dropped", "missed", "failed_starts"} {
-				more, _ := figureAt(set, []string{unstarted}).AsFloat()
-				started += more
-			}
-			return started
-		}
-	}
-	return 0
 }
