@@ -1,19 +1,26 @@
-// Package httptext checks, writes and shows the parts of an HTTP message that
+// Package httptext checks and writes the parts of an HTTP message that
 // a request and a WebSocket's handshake have in common.
 package httptext
 
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/simload/simload/providers/internal/network"
 )
 
 // RunHeader carries the run's id, which marks a request as a test.
 const RunHeader = "X-Simload-Run"
+
+// MaxHeaderBytes bounds the headers of a response.
+const MaxHeaderBytes = 64 << 10
 
 // ErrControl is the rule for a header's value.
 var ErrControl = errors.New("must not hold a line break or another control character")
@@ -109,4 +116,10 @@ func AppendSortedKeys(dst []string, m map[string]string) []string {
 	}
 	slices.Sort(dst)
 	return dst
+}
+
+// Rejection is the failure for a status. It quotes neither the URL nor the response, which may hold secrets.
+func Rejection(status int) error {
+	code := strconv.Itoa(status)
+	return network.Refusal("status_"+code, strings.TrimSpace("the target answered "+code+" "+http.StatusText(status)))
 }

@@ -1,5 +1,5 @@
 // Package network holds what the built-in providers say alike about a
-// connection: its tls block, and the kinds of its failures.
+// connection: its tls block, the limit on a reply, and the kinds of its failures.
 package network
 
 import (
@@ -86,3 +86,14 @@ func Cause(err error) error {
 
 // IsInUse reports whether an address could not be listened on because something else does.
 func IsInUse(err error) bool { return errors.Is(err, errnoInUse) }
+
+// Refusal is sdk.Reject with a message that does not repeat the kind.
+func Refusal(kind, message string) error { return refusal{sdk.Reject(kind), message} }
+
+type refusal struct {
+	kind    error
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+func (r refusal) Unwrap() error { return r.kind }

@@ -49,6 +49,15 @@ func (t *TLS) Config() (*tls.Config, error) {
 	return config, nil
 }
 
+// ConfigFor is Config for connections to one host.
+func (t *TLS) ConfigFor(host string) (*tls.Config, error) {
+	config, err := t.Config()
+	if err == nil && config.ServerName == "" {
+		config.ServerName = host
+	}
+	return config, err
+}
+
 func pemBytes(file string) []byte { return []byte(strings.TrimPrefix(file, "\uFEFF")) }
 
 // HandshakeFailure names the error of a TLS handshake with address.

@@ -18,6 +18,8 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/httptext"
+	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/providers/internal/tracing"
 )
 
 type arguments struct {
@@ -54,7 +56,7 @@ type exchange struct {
 
 func (c *Client) call(ctx context.Context, a arguments, deliver func(message) error) (_ result, err error) {
 	x := exchange{channel: c.channels[c.turn.Add(1)%uint64(len(c.channels))], limit: c.maxReplyBytes, deliver: deliver}
-	md := metadata.MD{"x-simload-run": {sdk.RunID(ctx)}}
+	md := metadata.MD{runKey: {sdk.RunID(ctx)}}
 	if err := errors.Join(c.metadata.addTo(md), a.Metadata.addTo(md)); err != nil {
 		return result{}, err
 	}
@@ -67,7 +69,7 @@ func (c *Client) call(ctx context.Context, a arguments, deliver func(message) er
 		return result{}, err
 	}
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, "> "+x.channel.address+x.path+"\n"+describe("> ", md)+httptext.Lines("> ", httptext.Labelled("message", string(cmp.Or(a.Message, "{}")))))
+		sdk.Trace(ctx, "> "+x.channel.address+x.path+"\n"+describe("> ", md)+tracing.Labelled("> ", "message", string(cmp.Or(a.Message, "{}"))))
 	}
 	if err := x.channel.await(ctx); err != nil {
 		return result{}, err
@@ -160,12 +162,12 @@ func (x *exchange) conclude(ctx context.Context, stream grpc.ClientStream, s *st
 	x.result.Status, x.result.StatusMessage = name, s.Message()
 	trailers := stream.Trailer()
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, httptext.Lines("< ", httptext.Labelled("status", strings.TrimSpace(name+" "+s.Message())))+describe("< ", trailers))
+		sdk.Trace(ctx, tracing.Labelled("< ", "status", strings.TrimSpace(name+" "+s.Message()))+describe("< ", trailers))
 	}
 	if err := x.fill(ctx, stream, trailers); err != nil || s.Code() == codes.OK {
 		return err
 	}
-	return httptext.Refusal("status_"+strings.ToLower(name), strings.TrimSpace("the target answered "+name+" "+s.Message()))
+	return network.Refusal("status_"+strings.ToLower(name), strings.TrimSpace("the target answered "+name+" "+s.Message()))
 }
 
 // fill adds what has come so far to the result, as `until` ends a stream before its status.
@@ -192,14 +194,14 @@ func (x *exchange) traceMessage(ctx context.Context, stream grpc.ClientStream) {
 	if err != nil {
 		text = sdk.JSON("(" + err.Error() + ")")
 	}
-	httptext.TraceMessage(ctx, x.received-1, "message", string(text))
+	tracing.Message(ctx, x.received-1, "message", string(text))
 }
 
 func describe(prefix string, md metadata.MD) string {
 	var lines []string
 	flat := flatten(md)
 	for _, key := range httptext.AppendSortedKeys(nil, flat) {
-		lines = append(lines, key+": "+httptext.Masked(key, flat[key]))
+		lines = append(lines, tracing.Header(key, flat[key]))
 	}
-	return httptext.Lines(prefix, lines)
+	return tracing.Lines(prefix, lines)
 }

@@ -8,14 +8,17 @@ import (
 	"strings"
 
 	"google.golang.org/grpc/metadata"
+
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 // binarySuffix ends the name of an entry that holds bytes, which users write and read as base64.
 const binarySuffix = "-bin"
 
 var (
+	runKey   = strings.ToLower(httptext.RunHeader)
 	validKey = regexp.MustCompile(`^[\w.-]+$`)
-	reserved = []string{"content-type", "user-agent", "te", "host", "connection", "x-simload-run"}
+	reserved = []string{"content-type", "user-agent", "te", "host", "connection", runKey}
 )
 
 // fields is metadata as a configuration has it.

@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/providers/http/internal/sse"
 	"github.com/simload/simload/providers/http/internal/transport"
 	"github.com/simload/simload/providers/internal/httptext"
+	"github.com/simload/simload/providers/internal/tracing"
 )
 
 const eventStream = "text/event-stream"
@@ -66,7 +67,7 @@ func checkStream(head *transport.Response) error {
 
 // relay hands over each event until the stream ends, and says when the first one came.
 func (c *Client) relay(ctx context.Context, body io.Reader, emit func(event) error) (first time.Duration, err error) {
-	events, tracing := sse.NewReader(body, c.maxReplyBytes), sdk.Tracing(ctx)
+	events, traced := sse.NewReader(body, c.maxReplyBytes), sdk.Tracing(ctx)
 	for i := 0; err == nil; i++ {
 		var e sse.Event
 		if e, err = events.Next(); err != nil {
@@ -75,8 +76,8 @@ func (c *Client) relay(ctx context.Context, body io.Reader, emit func(event) err
 		if i == 0 {
 			first = sdk.Elapsed(ctx)
 		}
-		if tracing {
-			httptext.TraceMessage(ctx, i, e.Type, e.Data)
+		if traced {
+			tracing.Message(ctx, i, e.Type, e.Data)
 		}
 		err = emit(event{e.Type, e.ID, e.Data, sdk.JSON(e.Data)})
 	}

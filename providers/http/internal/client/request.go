@@ -11,6 +11,8 @@ import (
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
+const byteOrderMark = "\uFEFF"
+
 type result struct {
 	Status  int               `sim:"status" doc:"The status code."`
 	Headers map[string]string `sim:"headers" doc:"By lower-case name. Repeated headers are joined with a comma."`

@@ -8,17 +8,17 @@ import (
 )
 
 type settings struct {
-	BaseURL         baseURL      `sim:"base_url,target" doc:"What each action's path is added to. Required unless allowed_hosts is set."`
-	AllowedHosts    []hostRule   `sim:"allowed_hosts,target" doc:"The only hosts that are contacted, as host, host:port or *.domain. The default is base_url's host and port."`
-	Headers         headers      `sim:"headers" doc:"Sent with every request, unless the action has a header of the same name."`
-	Connections     sharing      `sim:"connections" default:"shared" doc:"Whether connections are shared, or per_client."`
-	MaxConnections  limit        `sim:"max_connections" doc:"The most connections to one host, for an agent or with per_client for a client; further requests wait. No limit if unset."`
-	KeepAlive       bool         `sim:"keep_alive" default:"true" doc:"Whether a connection carries more than one request."`
-	HTTP2           bool         `sim:"http2" doc:"Whether to speak HTTP/2 in place of HTTP/1.1, without TLS too."`
-	FollowRedirects bool         `sim:"follow_redirects" default:"true" doc:"Whether redirects are followed, at most 10 of them."`
-	Proxy           proxyURL     `sim:"proxy,sensitive" doc:"An HTTP proxy's URL, which may hold a username and password."`
-	MaxReplyBytes   replyLimit   `sim:"max_reply_bytes" default:"10485760" doc:"The largest body that may be read, once decompressed, and the largest event of a stream."`
-	TLS             *network.TLS `sim:"tls,block" doc:"How https:// connections are secured."`
+	BaseURL         baseURL            `sim:"base_url,target" doc:"What each action's path is added to. Required unless allowed_hosts is set."`
+	AllowedHosts    []hostRule         `sim:"allowed_hosts,target" doc:"The only hosts that are contacted, as host, host:port or *.domain. The default is base_url's host and port."`
+	Headers         headers            `sim:"headers" doc:"Sent with every request, unless the action has a header of the same name."`
+	Connections     sharing            `sim:"connections" default:"shared" doc:"Whether connections are shared, or per_client."`
+	MaxConnections  limit              `sim:"max_connections" doc:"The most connections to one host, for an agent or with per_client for a client; further requests wait. No limit if unset."`
+	KeepAlive       bool               `sim:"keep_alive" default:"true" doc:"Whether a connection carries more than one request."`
+	HTTP2           bool               `sim:"http2" doc:"Whether to speak HTTP/2 in place of HTTP/1.1, without TLS too."`
+	FollowRedirects bool               `sim:"follow_redirects" default:"true" doc:"Whether redirects are followed, at most 10 of them."`
+	Proxy           proxyURL           `sim:"proxy,sensitive" doc:"An HTTP proxy's URL, which may hold a username and password."`
+	MaxReplyBytes   network.ReplyLimit `sim:"max_reply_bytes" default:"10485760" doc:"The largest body that may be read, once decompressed, and the largest event of a stream."`
+	TLS             *network.TLS       `sim:"tls,block" doc:"How https:// connections are secured."`
 }
 
 func (s *settings) Validate() error {
@@ -64,15 +64,6 @@ func (l limit) Validate() error {
 	return nil
 }
 
-type replyLimit int32
-
-func (l replyLimit) Validate() error {
-	if l < 1 || l > 1<<30 {
-		return errors.New("must be between 1 and 1073741824, which is 1 GiB")
-	}
-	return nil
-}
-
 type proxyURL string
 
 func (p proxyURL) Validate() error {
@@ -96,5 +87,3 @@ func (p proxyURL) parse() (address, authorization string, err error) {
 	b, err := parseBase("http://" + u.Host)
 	return b.Address, authorization, err
 }
-
-const byteOrderMark = "\uFEFF"

@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/simload/simload/providers/http/internal/transport"
-	"github.com/simload/simload/providers/internal/httptext"
+	"github.com/simload/simload/providers/internal/tracing"
 )
 
 // sampleBytes is how much of a body is decoded, only for it to be shown.
@@ -31,10 +31,10 @@ func describeResponse(r *transport.Response) string {
 func describe(prefix, start string, fields []transport.Field, body, size string) string {
 	lines := []string{start}
 	for _, f := range fields {
-		lines = append(lines, f.Name+": "+httptext.Masked(f.Name, f.Value))
+		lines = append(lines, tracing.Header(f.Name, f.Value))
 	}
 	if body != "" {
-		lines = append(append(lines, ""), httptext.Excerpt(body, size)...)
+		lines = append(append(lines, ""), tracing.Excerpt(body, size)...)
 	}
-	return httptext.Lines(prefix, lines)
+	return tracing.Lines(prefix, lines)
 }

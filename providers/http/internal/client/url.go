@@ -1,15 +1,10 @@
 package client
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
-	"strconv"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
@@ -24,27 +19,16 @@ type place struct {
 
 func (p place) String() string { return p.Origin.String() + p.target }
 
-var defaultPorts = map[string]string{"http": "80", "https": "443"}
+var baseRule = httptext.BaseRule{
+	Ports:   map[string]string{"http": "80", "https": "443"},
+	Schemes: `http:// or https://, such as "http://127.0.0.1:8080"`,
+	Login:   "basic_auth on the actions",
+	Query:   "query on the actions",
+}
 
-// parseBase does not quote text in its errors, as it may hold a password.
 func parseBase(text string) (place, error) {
-	u, err := url.Parse(text)
-	switch {
-	case err != nil || defaultPorts[u.Scheme] == "" || u.Hostname() == "":
-		return place{}, errors.New(`must be a URL that starts with http:// or https://, such as "http://127.0.0.1:8080"`)
-	case u.User != nil:
-		return place{}, errors.New("must not hold a username or password; set basic_auth on the actions")
-	case strings.ContainsAny(text, "?#"):
-		return place{}, errors.New("must not hold a query or a fragment; set query on the actions")
-	case !httpguts.ValidHostHeader(u.Host):
-		return place{}, errors.New("the host must be written in ASCII, with xn-- for an international name")
-	}
-	port, err := strconv.ParseUint(cmp.Or(u.Port(), defaultPorts[u.Scheme]), 10, 16)
-	if err != nil || port == 0 {
-		return place{}, errors.New("the port must be between 1 and 65535")
-	}
-	address := net.JoinHostPort(strings.ToLower(u.Hostname()), strconv.Itoa(int(port)))
-	return place{transport.Origin{Scheme: u.Scheme, Host: u.Host, Address: address}, u.EscapedPath()}, nil
+	b, err := baseRule.Parse(text)
+	return place{transport.Origin{Scheme: b.Scheme, Host: b.Host, Address: b.Address}, b.Path}, err
 }
 
 var errNoBase = errors.New("the provider has no base_url, so url must be set, and start with http:// or https://")

@@ -13,9 +13,10 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
-const maxHeaderBytes = 64 << 10
+const maxHeaderBytes = httptext.MaxHeaderBytes
 
 // What fasthttp gives as the length of a body that has none stated.
 const (

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+
+	"github.com/simload/simload/providers/internal/httptext"
 )
 
 const (
@@ -21,7 +23,6 @@ const (
 	// bodyTime is how long a call that is failed at once has for sending what its digest takes.
 	bodyTime = 250 * time.Millisecond
 
-	runHeader = "X-Simload-Run"
 	// faultHeader marks an injected answer, and troubleHeader one that the proxy gave for lack of a real one.
 	faultHeader   = "X-Simload-Fault"
 	troubleHeader = "X-Simload-Proxy-Error"
@@ -60,7 +61,7 @@ func (c *call) path() string {
 func clip(text string) string { return strings.Clone(text[:min(len(text), maxPath)]) }
 
 func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	c := &call{w: w, req: req, run: req.Header.Get(runHeader), grpc: isGRPC(req)}
+	c := &call{w: w, req: req, run: req.Header.Get(httptext.RunHeader), grpc: isGRPC(req)}
 	c.body = newBody(req, c.grpc)
 	if r.tally.calls.Add(1); c.run != "" {
 		r.tally.marked.Add(1)

@@ -47,7 +47,7 @@ func newMySQL(dsn string, security *network.TLS) (database, error) {
 	}
 	if security != nil {
 		host, _, _ := net.SplitHostPort(config.Addr)
-		if config.TLS, err = secured(security, host); err != nil {
+		if config.TLS, err = security.ConfigFor(host); err != nil {
 			return nil, err
 		}
 		config.AllowFallbackToPlaintext = false

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -41,7 +40,7 @@ func newPostgres(dsn string, security *network.TLS) (database, error) {
 	for _, host := range append([]*pgconn.FallbackConfig{first}, config.Fallbacks...) {
 		hosts = append(hosts, net.JoinHostPort(host.Host, strconv.Itoa(int(host.Port))))
 		if security != nil {
-			if host.TLSConfig, err = secured(security, host.Host); err != nil {
+			if host.TLSConfig, err = security.ConfigFor(host.Host); err != nil {
 				return nil, err
 			}
 		}
@@ -52,14 +51,6 @@ func newPostgres(dsn string, security *network.TLS) (database, error) {
 		config.RuntimeParams["application_name"] = "simload"
 	}
 	return &postgres{config, strings.Join(slices.Compact(hosts), ",")}, nil
-}
-
-func secured(security *network.TLS, host string) (*tls.Config, error) {
-	config, err := security.Config()
-	if err == nil && config.ServerName == "" {
-		config.ServerName = host
-	}
-	return config, err
 }
 
 func (p *postgres) String() string { return "postgres://" + p.hosts + "/" + p.config.Database }

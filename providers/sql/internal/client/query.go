@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/httptext"
+	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/providers/internal/tracing"
 )
 
 type query struct {
@@ -73,8 +74,8 @@ func (c *Client) query(ctx context.Context, q query) (r result, err error) {
 func (r *result) conclude(ctx context.Context, rows *table, err error) error {
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		r.SQLState, r.Message = refused.state, refused.message
-		sdk.Trace(ctx, shown("< ", "error", refused.Error()))
-		return httptext.Refusal("sqlstate_"+refused.state, refused.message)
+		sdk.Trace(ctx, tracing.Labelled("< ", "error", refused.Error()))
+		return network.Refusal("sqlstate_"+refused.state, refused.message)
 	}
 	if err != nil {
 		return err
@@ -84,19 +85,15 @@ func (r *result) conclude(ctx context.Context, rows *table, err error) error {
 	}
 	r.Rows, r.RowCount = rows.json(), rows.count
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, shown("< ", fmt.Sprintf("%d returned, %d affected", r.RowCount, r.RowsAffected), string(r.Rows)))
+		sdk.Trace(ctx, tracing.Labelled("< ", fmt.Sprintf("%d returned, %d affected", r.RowCount, r.RowsAffected), string(r.Rows)))
 	}
 	return nil
 }
 
 func (q *query) describe(db database) string {
-	text := shown("> ", db.String(), string(q.Text))
+	text := tracing.Labelled("> ", db.String(), string(q.Text))
 	for i, arg := range q.Args {
-		text += shown("> ", fmt.Sprint("parameter ", i+1), string(arg))
+		text += tracing.Labelled("> ", fmt.Sprint("parameter ", i+1), string(arg))
 	}
 	return text
-}
-
-func shown(prefix, label, text string) string {
-	return httptext.Lines(prefix, httptext.Labelled(label, text))
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/httptext"
+	"github.com/simload/simload/providers/internal/network"
+	"github.com/simload/simload/providers/internal/tracing"
 )
 
 func (t *Target) connect(ctx context.Context, a connectArguments, emit func(message) error) (r connectResult, err error) {
@@ -42,7 +43,7 @@ func (t *Target) send(ctx context.Context, a sendArguments, emit func(message) e
 	}
 	f := a.frame()
 	if sdk.Tracing(ctx) {
-		sdk.Trace(ctx, httptext.Lines("> ", httptext.Labelled(f.label(), string(f.bytes))))
+		sdk.Trace(ctx, tracing.Labelled("> ", f.label(), string(f.bytes)))
 	}
 	if sdk.Streaming(ctx) {
 		// Listening begins before the write, so no reply is too quick.
@@ -88,7 +89,7 @@ func (*Target) close(ctx context.Context, a closeArguments) (r struct{}, err err
 	}
 	conn := c.take(a.Name)
 	if conn == nil {
-		return r, httptext.Refusal("not_connected", "the client has no open connection of this name to close; expect = true accepts that")
+		return r, network.Refusal("not_connected", "the client has no open connection of this name to close; expect = true accepts that")
 	}
 	defer conn.socket.Close()
 	if err := sdk.CloseOnCancel(ctx, conn.socket); err != nil {
@@ -101,7 +102,7 @@ func (*Target) close(ctx context.Context, a closeArguments) (r struct{}, err err
 
 // relay hands over l's messages until the call or the connection ends, or a write that is under way fails.
 func (c *connection) relay(ctx context.Context, l *listener, written <-chan error, emit func(message) error) (first time.Duration, code *int, err error) {
-	tracing, done := sdk.Tracing(ctx), ctx.Done()
+	traced, done := sdk.Tracing(ctx), ctx.Done()
 	for heard := 0; err == nil; {
 		ended := c.ended
 		if written != nil {
@@ -112,15 +113,15 @@ func (c *connection) relay(ctx context.Context, l *listener, written <-chan erro
 			if heard == 0 {
 				first = sdk.Elapsed(ctx)
 			}
-			if tracing {
-				httptext.TraceMessage(ctx, heard, f.label(), string(f.bytes))
+			if traced {
+				tracing.Message(ctx, heard, f.label(), string(f.bytes))
 			}
 			heard++
 			err = emit(f.message(ctx))
 		case err = <-written:
 			written = nil
 		case <-ended:
-			if tracing && c.code != nil {
+			if traced && c.code != nil {
 				sdk.Trace(ctx, fmt.Sprint("< close ", *c.code))
 			}
 			return first, c.code, c.err

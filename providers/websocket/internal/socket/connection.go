@@ -13,7 +13,6 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/httptext"
 	"github.com/simload/simload/providers/internal/network"
 )
 
@@ -132,7 +131,7 @@ func (c *connection) explain(err error) (code *int, _ error) {
 	case websocket.StatusNormalClosure, websocket.StatusGoingAway, websocket.StatusNoStatusRcvd:
 		return new(int(status)), nil
 	default:
-		return new(int(status)), httptext.Refusal(fmt.Sprintf("close_%d", status), fmt.Sprintf("the target closed the connection with the code %d", status))
+		return new(int(status)), network.Refusal(fmt.Sprintf("close_%d", status), fmt.Sprintf("the target closed the connection with the code %d", status))
 	}
 }
 

@@ -1,10 +1,9 @@
-package httptext
+// Package tracing words an exchange for `simload try`: cut short, and without the protocol's own credentials.
+package tracing
 
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -45,25 +44,27 @@ func Excerpt(body, size string) []string {
 	return lines
 }
 
-// TraceMessage shows a stream's message, counted from 0, unless enough have been shown.
-func TraceMessage(ctx context.Context, index int, label, content string) {
+// Message shows a stream's message, counted from 0, unless enough have been shown.
+func Message(ctx context.Context, index int, label, content string) {
 	if index < shownMessages || sdk.Streaming(ctx) {
-		sdk.Trace(ctx, Lines("< ", Labelled(label, content)))
+		sdk.Trace(ctx, Labelled("< ", label, content))
 	} else if index == shownMessages {
 		sdk.Trace(ctx, fmt.Sprintf("< (only the first %d messages are shown)", shownMessages))
 	}
 }
 
-// Labelled is the lines that stand for a message in a trace.
-func Labelled(label, content string) []string {
+// Labelled is the part of a trace that stands for one message, with prefix before each line.
+func Labelled(prefix, label, content string) string {
 	lines := Excerpt(content, fmt.Sprintf("%d bytes", len(content)))
 	lines[0] = label + ": " + lines[0]
-	return lines
+	return Lines(prefix, lines)
 }
 
-// Masked is a header's value without credentials. It keeps the names and
-// attributes of cookies, which show why one was or was not sent.
-func Masked(name, value string) string {
+// Header is a header's line, without credentials.
+func Header(name, value string) string { return name + ": " + masked(name, value) }
+
+// masked keeps the names and attributes of cookies, which show why one was or was not sent.
+func masked(name, value string) string {
 	switch strings.ToLower(name) {
 	case "authorization", "proxy-authorization":
 		return mask
@@ -87,20 +88,3 @@ func maskedPair(pair string) string {
 	}
 	return mask
 }
-
-// Rejection is the failure for a status. It quotes neither the URL nor the response, which may hold secrets.
-func Rejection(status int) error {
-	code := strconv.Itoa(status)
-	return Refusal("status_"+code, strings.TrimSpace("the target answered "+code+" "+http.StatusText(status)))
-}
-
-// Refusal is sdk.Reject with a message that does not repeat the kind.
-func Refusal(kind, message string) error { return refusal{sdk.Reject(kind), message} }
-
-type refusal struct {
-	kind    error
-	message string
-}
-
-func (r refusal) Error() string { return r.message }
-func (r refusal) Unwrap() error { return r.kind }
