@@ -71,7 +71,7 @@ func (c *catalog) find(ctx context.Context, name methodName, ask func(service st
 		files, err = c.reflect(ctx, service, ask)
 		sdk.Queued(ctx, time.Since(began))
 		if source = "the server's reflection"; err != nil {
-			return nil, err
+			return nil, errors.Join(sdk.Ready(ctx), err) // the call itself has not been sent
 		}
 	}
 	found, _ := files.FindDescriptorByName(protoreflect.FullName(service))

@@ -197,6 +197,19 @@ func TestOnlyTheServersStatusIsAnAnswer(t *testing.T) {
 	}
 }
 
+func TestACallCancelledDuringReflectionWasNotSent(t *testing.T) {
+	asked := make(chan struct{})
+	s := serve(t, v1, grpc.ChainStreamInterceptor(func(_ any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, _ grpc.StreamHandler) error {
+		close(asked)
+		<-stream.Context().Done()
+		return nil
+	}))
+	pending := s.start(t, plain).Begin(call(check, ""))
+	<-asked
+	pending.Cancel()
+	want(t, pending.Wait(), proto.Status_NOT_SENT, "", "")
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	security, trust := secured()
 	open, closed := serve(t, v1), serve(t, nil, security)

@@ -137,6 +137,13 @@ func (d *dialect) testStopping(t *testing.T) {
 	if r := p.Do(waiting); r.ErrorKind != "timeout" || r.QueuedNs <= r.ServiceNs {
 		t.Errorf("waiting for the only connection gave %v", r)
 	}
+	waiting.Timeout = 0
+	queued := p.Begin(waiting)
+	d.await(t, 1) // a round trip, in which the call joins the queue
+	queued.Cancel()
+	if r := queued.Wait(); r.Status != proto.Status_NOT_SENT {
+		t.Errorf("a call that was cancelled while it waited for a connection gave %v", r)
+	}
 	running.Cancel()
 	running.Wait()
 	d.await(t, 0)

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -29,7 +30,7 @@ func (p *pool) take(ctx context.Context) (c connection, connecting time.Duration
 	case p.places <- struct{}{}:
 		c = p.takeIdle(ctx)
 	case <-ctx.Done():
-		err = ctx.Err()
+		err = errors.Join(sdk.Ready(ctx), ctx.Err())
 	}
 	sdk.Queued(ctx, time.Since(began))
 	if c != nil || err != nil {
