@@ -21,11 +21,11 @@ type Kind string
 
 // The kinds of failure.
 const (
-	OfAssertion Kind = "assertion"
-	OfSession   Kind = "session"
-	OfInvariant Kind = "invariant"
-	OfTimeout   Kind = "timeout"
-	OfForce     Kind = "force"
+	ofAssertion Kind = "assertion"
+	ofSession   Kind = "session"
+	ofInvariant Kind = "invariant"
+	ofTimeout   Kind = "timeout"
+	ofForce     Kind = "force"
 )
 
 // Failure is one reason that a pass did not pass. Secrets are masked.
@@ -94,18 +94,18 @@ func sessionFailure(t *compile.Test, r *compile.Role, final engine.Final) (Failu
 	}
 	switch {
 	case final.Late:
-		return Failure{Kind: OfTimeout, Message: fmt.Sprintf("%s was still in %s at the timeout, %s.", r.Name, where, value.FormatDuration(t.Timeout))}, true
+		return Failure{Kind: ofTimeout, Message: fmt.Sprintf("%s was still in %s at the timeout, %s.", r.Name, where, value.FormatDuration(t.Timeout))}, true
 	case len(final.Steps) == 0:
-		return Failure{Kind: OfSession, Message: fmt.Sprintf("%s could not start: %s", r.Name, final.Failure)}, final.Failure != "" && !r.MayFail
+		return Failure{Kind: ofSession, Message: fmt.Sprintf("%s could not start: %s", r.Name, final.Failure)}, final.Failure != "" && !r.MayFail
 	}
-	return Failure{Kind: OfSession, Message: fmt.Sprintf("%s failed in %s: %s", r.Name, where, final.Failure)}, final.Failure != "" && !r.MayFail
+	return Failure{Kind: ofSession, Message: fmt.Sprintf("%s failed in %s: %s", r.Name, where, final.Failure)}, final.Failure != "" && !r.MayFail
 }
 
 // unreached fails the forces that never took effect, as the test then says nothing of the way that it names.
 func unreached(r *compile.Role, final engine.Final) (failures []Failure) {
 	for step := range r.Forced {
 		if !final.Directed[step] {
-			failures = append(failures, Failure{Kind: OfForce, Message: fmt.Sprintf("%s never came to the branches of step %s, which is forced.", r.Name, step.Name)})
+			failures = append(failures, Failure{Kind: ofForce, Message: fmt.Sprintf("%s never came to the branches of step %s, which is forced.", r.Name, step.Name)})
 		}
 	}
 	slices.SortFunc(failures, func(a, b Failure) int { return strings.Compare(a.Message, b.Message) })
@@ -120,7 +120,7 @@ func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
 		}
 		v := finding.Violations[0]
 		f := Failure{
-			Kind: OfInvariant, Condition: v.Condition, Error: v.Error,
+			Kind: ofInvariant, Condition: v.Condition, Error: v.Error,
 			Message: fmt.Sprintf("%s broke the invariant %s in action.%s.", cmp.Or(v.Population, "client."+finding.Client), finding.Name, v.Action),
 		}
 		for _, s := range slices.DeleteFunc(slices.Clone(v.State), func(s model.StateChange) bool { return !s.Changed }) {
@@ -133,7 +133,7 @@ func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
 
 // assertionFailure is made from the masked facts alone.
 func assertionFailure(a *compile.Assertion, shown value.Value, err error) Failure {
-	f := Failure{Kind: OfAssertion, Message: "The condition is false.", Condition: a.Source, Place: (&expr.Error{Range: a.Condition.Range()}).Place()}
+	f := Failure{Kind: ofAssertion, Message: "The condition is false.", Condition: a.Source, Place: (&expr.Error{Range: a.Condition.Range()}).Place()}
 	if err != nil {
 		f.Message, f.Error = "The condition could not be evaluated.", err.Error()
 	}

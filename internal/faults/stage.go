@@ -16,8 +16,7 @@ import (
 // probePause is the time between two sessions that wait for a breaker to close.
 const probePause = 20 * time.Millisecond
 
-// ErrFaultFree is the error of a stage whose fault-free pass failed.
-var ErrFaultFree = errors.New("the fault-free pass failed, so no fault was injected")
+var errFaultFree = errors.New("the fault-free pass failed, so no fault was injected")
 
 // Bench is the service, its proxies and the clock.
 type Bench interface {
@@ -110,7 +109,7 @@ func (s *stage) passFaultFree() error {
 	}
 	s.faultFree = p.Log
 	if s.record(Trial{Injected: Case{}}, p, s.observe(p.Log)); s.failed[""] {
-		return ErrFaultFree
+		return errFaultFree
 	}
 	return nil
 }

@@ -193,7 +193,7 @@ func TestAStageStopsWithItsCause(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if found, err := run(few, func(*service) bool { return false }); !errors.Is(err, ErrFaultFree) || len(found.Trials) != 1 {
+	if found, err := run(few, func(*service) bool { return false }); !errors.Is(err, errFaultFree) || len(found.Trials) != 1 {
 		t.Errorf("got %v, %v", found, err)
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -90,12 +89,6 @@ func (n *Node) Kill() {
 		n.process = nil
 	}
 }
-
-// Freeze stops the node with its connections open, until Thaw.
-func (n *Node) Freeze() { must(n.servers.t, n.process.Process.Signal(syscall.SIGSTOP)) }
-
-// Thaw lets a frozen node go on.
-func (n *Node) Thaw() { must(n.servers.t, n.process.Process.Signal(syscall.SIGCONT)) }
 
 // PID is the process id of a running node.
 func (n *Node) PID() int { return n.process.Process.Pid }

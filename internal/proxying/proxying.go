@@ -18,9 +18,6 @@ import (
 // Provider is the name under which simload serves the proxy.
 const Provider = "proxy"
 
-// ErrLogFull comes from Calls with the first calls of a case that had more than the log holds.
-var ErrLogFull = errors.New("the proxy's log is full")
-
 // A control is one of the provider's actions, by the number of its template.
 type control uint32
 
@@ -55,10 +52,10 @@ type Proxy struct {
 // are read. The proxy outlives ctx, but not this process; the caller must Close it.
 func Start(ctx context.Context, d model.Dependency, o host.Options) (*Proxy, error) {
 	process, err := host.Start(ctx, host.Options{Name: Provider, SocketDir: o.SocketDir, Log: o.Log})
-	if err != nil {
-		return nil, fmt.Errorf("dependency.%s: %w", d.Name, err)
-	}
 	p := &Proxy{dependency: d, process: process, waiting: map[uint64]chan<- model.Reply{}}
+	if err != nil {
+		return nil, p.named(err)
+	}
 	var bound struct{ Address string }
 	if err = p.named(p.prepare(ctx)); err == nil {
 		err = p.ask(ctx, listen, nil, &bound)
@@ -122,6 +119,7 @@ func (p *Proxy) SetRules(ctx context.Context, rules []model.Rule) error {
 func (p *Proxy) Begin(ctx context.Context) error { return p.ask(ctx, begin, nil, &struct{}{}) }
 
 // Calls returns the case's calls in the order that they came. It gives those that are open 20 ms to end.
+// If the case had more than the log holds, the first come with an error.
 func (p *Proxy) Calls(ctx context.Context) ([]model.ProxiedCall, error) {
 	var log struct {
 		Calls   []model.ProxiedCall
@@ -129,7 +127,7 @@ func (p *Proxy) Calls(ctx context.Context) ([]model.ProxiedCall, error) {
 	}
 	err := p.ask(ctx, readCalls, nil, &log)
 	if log.Dropped > 0 {
-		err = p.named(fmt.Errorf("%w: one case made %d calls, and the limit is %d", ErrLogFull, len(log.Calls)+log.Dropped, len(log.Calls)))
+		err = p.named(fmt.Errorf("the proxy's log is full: one case made %d calls, and the limit is %d", len(log.Calls)+log.Dropped, len(log.Calls)))
 	}
 	return log.Calls, err
 }
