@@ -40,3 +40,12 @@ func TestAMissedTargetFailsTheBenchmark(t *testing.T) {
 		}
 	}
 }
+
+func TestAMisspeltScenarioIsRefused(t *testing.T) {
+	if chosen, err := choose("cost,start"); err != nil || len(chosen) != 2 {
+		t.Errorf("two names gave %d scenarios (%v)", len(chosen), err)
+	}
+	if _, err := choose("cost,strat"); err == nil {
+		t.Error("a misspelt name was accepted")
+	}
+}

@@ -1,3 +1,3 @@
-// Command bench measures the CPU that load tools spend on a request, against a
-// real nginx on loopback. docs/performance.md describes the method.
+// Command bench holds simload to its targets for CPU, memory and timing, on
+// loopback and beside other load tools. docs/performance.md describes the method.
 package main

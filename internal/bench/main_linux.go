@@ -67,6 +67,10 @@ func measureAll() (err error) {
 	if flag.Parse(); b.seconds < 1 || b.clients < 1 {
 		return errors.New("-seconds and -clients must be at least 1")
 	}
+	chosen, err := choose(*only)
+	if err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	b.ctx = ctx
@@ -80,15 +84,28 @@ func measureAll() (err error) {
 	}
 	defer b.nginx.stop()
 
-	for _, s := range scenarios {
-		if *only == "" || slices.Contains(strings.Split(*only, ","), s.name) {
-			fmt.Fprintln(os.Stderr, "measuring", s.name)
-			if failure := s.run(b); failure != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", s.name, failure))
-			}
+	for _, s := range chosen {
+		fmt.Fprintln(os.Stderr, "measuring", s.name)
+		if failure := s.run(b); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", s.name, failure))
 		}
 	}
 	return errors.Join(err, judge(os.Stdout, b.figures))
+}
+
+// choose refuses a name that is no scenario's, since measuring nothing would pass.
+func choose(only string) (chosen []scenario, _ error) {
+	if only == "" {
+		return scenarios, nil
+	}
+	for name := range strings.SplitSeq(only, ",") {
+		i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("-only: there is no scenario named %q", name)
+		}
+		chosen = append(chosen, scenarios[i])
+	}
+	return chosen, nil
 }
 
 func (b *bench) prepare() (err error) {

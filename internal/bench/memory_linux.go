@@ -67,8 +67,11 @@ func (b *bench) hold(configuration string, clients float64) (kib, rate float64, 
 	reached := time.Now()
 	b.pause(time.Duration(b.seconds) * time.Second)
 	r, err := w.report()
-	if err != nil || r.Metrics.Failed > 0 {
-		return 0, 0, fmt.Errorf("%d requests failed (%w)", r.Metrics.Failed, err)
+	if err != nil {
+		return 0, 0, err
+	}
+	if r.Metrics.Failed > 0 {
+		return 0, 0, fmt.Errorf("%d requests failed", r.Metrics.Failed)
 	}
 	kib, err = w.peakKiB()
 	return kib, clients / reached.Sub(*r.StartedAt).Seconds(), err
