@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -67,10 +66,8 @@ func (m *market) call(ctx context.Context, token, method, path string, in, out a
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := m.transport.RoundTrip(request)
-	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-		return sdk.Kind(err, "unreachable") // simload backs off from this kind
-	} else if err != nil {
-		return sdk.Kind(err, "bad_answer")
+	if err != nil {
+		return err // the SDK names a failure to connect, and knows when it is simload's own
 	}
 	defer func() { _ = response.Body.Close() }()
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))

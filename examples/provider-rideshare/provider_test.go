@@ -123,11 +123,11 @@ func TestABanIsAVerdictAndAnOutageIsNone(t *testing.T) {
 	}
 }
 
-func TestAMarketplaceThatIsDownIsUnreachable(t *testing.T) {
+func TestAMarketplaceThatIsDownIsAFailureToConnect(t *testing.T) {
 	server := httptest.NewServer(&standIn{})
 	server.Close()
 	p := sdktest.Start(t, provider(), fmt.Sprintf(`{"url": %q}`, server.URL))
-	if reply := p.Do(sdktest.Call{Fix: "valid_card", Varying: aRider}); reply.GetErrorKind() != "unreachable" {
+	if reply := p.Do(sdktest.Call{Fix: "valid_card", Varying: aRider}); reply.GetErrorKind() != "connection_refused" {
 		t.Errorf("got %v", reply)
 	}
 }
