@@ -205,7 +205,7 @@ func breached(r ops.RunStatus) []model.Reading {
 func breachParts(p ink.Palette, g model.Reading) []string {
 	parts := []string{p.Bad(fmt.Sprintf("breached guardrail %s (%s)", ink.Safe(g.Name), g.Response))}
 	for _, f := range g.Figures {
-		parts = append(parts, ink.Safe(f.Path+" = "+f.Value))
+		parts = append(parts, ink.Safe(f.Path+" = "+f.Shown(g.Condition)))
 	}
 	if g.Error != "" {
 		parts = append(parts, ink.Safe(g.Error))

@@ -137,7 +137,7 @@ func (b *Breach) lines(simulation string) []string {
 		"Condition: " + quote(b.Condition),
 	}
 	for _, f := range b.Figures {
-		lines = append(lines, quote(f.Path+" = "+f.Value))
+		lines = append(lines, quote(f.Path+" = "+f.Shown(b.Condition)))
 	}
 	if b.Error != "" {
 		lines = append(lines, "It could not be judged: "+quote(b.Error))

@@ -32,7 +32,7 @@ func NewBreach(b model.Breach) Breach {
 	shown := Breach{
 		Guardrail: b.Guardrail, OnBreach: b.Response, AtS: seconds(b.At), Condition: b.Condition,
 		Figures: map[string]json.RawMessage{}, Overdue: b.Overdue, Error: b.Error,
-		grounds: grounds(model.Judgement{Figures: b.Figures, Error: b.Error}),
+		grounds: grounds(model.Judgement{Condition: b.Condition, Figures: b.Figures, Error: b.Error}),
 	}
 	if b.Until > 0 {
 		shown.UntilS = new(seconds(b.Until))

@@ -16,6 +16,7 @@ func TestABreachSaysWhatBrokeWhenAndWithWhatValues(t *testing.T) {
 			Guardrail: "errors", Response: model.OnBreachHold, At: 4 * time.Second, Until: 9 * time.Second,
 			Condition: "metrics.error_rate < 0.2", Figures: []model.Figure{{Path: "error_rate", Value: "0.25"}}, Overdue: 2,
 		},
+		{Guardrail: "third", Condition: "metrics.error_rate < 0.3", Figures: []model.Figure{{Path: "error_rate", Value: "0.3333333333333333"}}},
 		{Guardrail: "slo", Response: model.OnBreachHalt, At: time.Minute, Figures: []model.Figure{{Path: "result", Value: "{\"cut\x1b"}}},
 	}}, new(metrics.Tally))
 	data, err := json.Marshal(r.Breaches)
@@ -25,6 +26,7 @@ func TestABreachSaysWhatBrokeWhenAndWithWhatValues(t *testing.T) {
 	all := r.Text(false) + string(data)
 	for _, want := range []string{
 		"errors broke at " + span(4) + " and froze the curves; the breach ended at " + span(9), "metrics.error_rate < 0.2", "error_rate is 0.25", "2 actions out for longer",
+		"error_rate is 0.333333…", `{"error_rate":0.3333333333333333}`,
 		`"on_breach":"hold","at_s":4,"until_s":9`, `"figures":{"error_rate":0.25}`, `"until_s":null`, `{"result":"{\"cut\u001b"}`,
 	} {
 		if !strings.Contains(all, want) {

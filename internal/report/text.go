@@ -102,8 +102,7 @@ func (p *page) thresholds(judgements []model.Judgement) {
 	}
 }
 
-// grounds are the figures that a threshold read, unrounded, since a rounded one
-// could seem to be on the other side of its limit.
+// grounds are the figures that a threshold read, and whatever else explains its verdict.
 func grounds(j model.Judgement) []string {
 	var lines []string
 	if j.Window != (model.Window{}) {
@@ -114,7 +113,7 @@ func grounds(j model.Judgement) []string {
 		if f.Value == "null" {
 			lines = append(lines, path+" has no samples")
 		} else {
-			lines = append(lines, path+" is "+f.Value)
+			lines = append(lines, path+" is "+f.Shown(j.Condition))
 		}
 	}
 	if j.Error != "" {

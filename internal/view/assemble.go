@@ -34,7 +34,7 @@ func NewFigures(run *model.Run, tally *metrics.Tally) *Figures {
 	for _, j := range run.Thresholds {
 		f.thresholds = append(f.thresholds, Threshold{
 			Name: j.Name, Verdict: j.Verdict, Condition: j.Condition, AfterS: seconds(j.Window.After), UntilS: seconds(j.Window.Until),
-			Figures: append([]model.Figure{}, j.Figures...), Error: j.Error,
+			Figures: readings(j.Figures, j.Condition), Error: j.Error,
 		})
 	}
 	return f
@@ -107,7 +107,7 @@ func guardrails(run *model.Run) []Guardrail {
 	all := []Guardrail{}
 	for _, r := range run.Guardrails {
 		g := Guardrail{Name: r.Name, Condition: r.Condition, Response: r.Response, Holds: r.Holds, Margin: r.Margin}
-		g.Figures, g.Error = append([]model.Figure{}, r.Figures...), r.Error
+		g.Figures, g.Error = readings(r.Figures, r.Condition), r.Error
 		for _, b := range run.Breaches {
 			if b.Guardrail == r.Name {
 				g.Breaches++

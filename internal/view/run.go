@@ -41,10 +41,25 @@ type Threshold struct {
 	Verdict   model.Verdict `json:"verdict"`
 	Condition string        `json:"condition"`
 	// AfterS and UntilS are its own window; 0 is no bound.
-	AfterS  float64        `json:"after_s"`
-	UntilS  float64        `json:"until_s"`
-	Figures []model.Figure `json:"figures"`
-	Error   string         `json:"error"`
+	AfterS  float64   `json:"after_s"`
+	UntilS  float64   `json:"until_s"`
+	Figures []Reading `json:"figures"`
+	Error   string    `json:"error"`
+}
+
+// Reading is a figure that a condition read.
+type Reading struct {
+	model.Figure
+	// Shown is its value, cut short for people.
+	Shown string `json:"shown"`
+}
+
+func readings(figures []model.Figure, condition string) []Reading {
+	all := make([]Reading, len(figures))
+	for i, f := range figures {
+		all[i] = Reading{f, f.Shown(condition)}
+	}
+	return all
 }
 
 // Guardrail is the latest reading of one.
@@ -53,8 +68,8 @@ type Guardrail struct {
 	Condition string         `json:"condition"`
 	Response  model.Response `json:"response"`
 	// Holds is nil until there is enough to judge it by.
-	Holds   *bool          `json:"holds"`
-	Figures []model.Figure `json:"figures"`
+	Holds   *bool     `json:"holds"`
+	Figures []Reading `json:"figures"`
 	// Margin is the share of its limit that is left, negative past it. It is nil
 	// unless the condition is a comparison.
 	Margin   *float64 `json:"margin"`

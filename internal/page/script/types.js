@@ -8,7 +8,7 @@
  * @typedef {Record<"count" | "peak_per_second" | "actual_count" | "actual_per_second" | "off_by", Figure>
  *   & {count_basis?: string, peak_basis?: string}} Outturn
  */
-/** @typedef {{path: string, value: string}} Reading */
+/** @typedef {{path: string, shown: string}} Reading */
 /** @typedef {{by: string, at: string, reason: string}} Halt */
 
 /**

@@ -65,9 +65,9 @@ function tiles(m) {
   );
 }
 
-/** Unrounded, since a rounded figure could seem to be on the other side of its limit. @param {Reading} reading */
-function ground({ path, value }) {
-  return `${path.replace(/^metrics\./, "")} ${value === "null" ? "has no samples" : `is ${value}`}`;
+/** @param {Reading} reading */
+function ground({ path, shown }) {
+  return `${path.replace(/^metrics\./, "")} ${shown === "null" ? "has no samples" : `is ${shown}`}`;
 }
 
 /** @param {boolean | null} holds @param {string} name @param {string} condition @param {(string | false)[]} grounds @param {Child} [side] */
