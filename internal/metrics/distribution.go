@@ -1,6 +1,9 @@
 package metrics
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Distribution is a histogram's figures, in milliseconds to three decimals, or a
 // measure's. All are nil when it has no samples; otherwise
@@ -49,4 +52,9 @@ func (t *Tally) Lag() Distribution {
 		lag.Merge(&s.Lag)
 	}
 	return lag.Distribution()
+}
+
+// rank is how many samples a percentile takes in, worked out as Java's HdrHistogram does: at least that share.
+func rank(percent float64, count int64) int64 {
+	return max(int64(math.Ceil(math.Nextafter(percent, 0)*float64(count)/100)), 1)
 }

@@ -86,11 +86,6 @@ func (s *Sketch) Percentile(percent float64) float64 {
 	return *millis(s.max)
 }
 
-// rank is how many samples a percentile takes in, worked out as Java's HdrHistogram does: at least that share.
-func rank(percent float64, count int64) int64 {
-	return max(int64(math.Ceil(math.Nextafter(percent, 0)*float64(count)/100)), 1)
-}
-
 // MarshalBinary returns varints: the bits dropped, the first bucket, the maximum, and each count.
 func (s *Sketch) MarshalBinary() (data []byte, _ error) {
 	for _, n := range []uint64{uint64(s.dropped), uint64(s.first), uint64(s.max)} {
