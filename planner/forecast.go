@@ -9,18 +9,12 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-const knownAfterApply = "(known after apply)"
+const knownAfterApply = "known after apply"
 
 // forecast writes the peak, a line for each action, and then what the figures rest on.
 func (w *writer) forecast(simulation string, f model.Forecast) {
 	shown := figures{}
-	headline := shown.of(f.PeakPerSecond, f.PeakBasis) + " actions/s"
-	clients := shown.of(f.PeakClients, f.ClientsBasis) + " clients"
-	if f.Now != nil {
-		headline += " (now " + ink.Count(f.Now.PerSecond) + ")"
-		clients += " (now " + ink.Count(int64(f.Now.Clients)) + ")"
-	}
-	parts := []string{headline + ",", clients}
+	parts := peak(f, shown)
 	for _, name := range slices.Sorted(maps.Keys(f.Pool)) {
 		parts[len(parts)-1] += ";"
 		parts = append(parts, w.poolNeed(name, f.Pool[name], shown))
@@ -46,9 +40,38 @@ func (w *writer) forecast(simulation string, f model.Forecast) {
 	w.WriteString("\n")
 }
 
+// peak gives the rate and the clients, in parts that a line may break between. What is not known comes last.
+func peak(f model.Forecast, shown figures) (parts []string) {
+	var known, open []string
+	add := func(v *float64, basis model.Basis, unit string) {
+		if v == nil {
+			open = append(open, unit)
+		} else {
+			known = append(known, shown.of(v, basis)+" "+unit)
+		}
+	}
+	rate, clients := "actions/s", "clients"
+	if f.Now != nil {
+		rate += " (now " + ink.Count(f.Now.PerSecond) + ")"
+		clients += " (now " + ink.Count(int64(f.Now.Clients)) + ")"
+	}
+	add(f.PeakPerSecond, f.PeakBasis, rate)
+	add(f.PeakClients, f.ClientsBasis, clients)
+	switch len(open) {
+	case 0:
+		return []string{known[0] + ",", known[1]}
+	case 1:
+		return []string{known[0] + ";", open[0] + " are " + knownAfterApply}
+	}
+	return []string{rate + " and " + clients, "are " + knownAfterApply}
+}
+
 func (w *writer) poolNeed(name string, need model.PoolNeed, shown figures) string {
-	text := "pool." + ink.Safe(name) + " has " + ink.Count(int64(need.Has)) + " and needs " + shown.of(need.Needed, need.Basis)
-	if need.Needed != nil && *need.Needed > float64(need.Has) {
+	text := poolAddress(ink.Safe(name)) + " has " + ink.Count(int64(need.Has))
+	if need.Needed == nil {
+		return text + ", and its need is " + knownAfterApply
+	}
+	if text += " and needs " + shown.of(need.Needed, need.Basis); *need.Needed > float64(need.Has) {
 		return w.Warn(text)
 	}
 	return text
@@ -81,7 +104,7 @@ type figures map[model.Basis]bool
 
 func (shown figures) of(v *float64, basis model.Basis) string {
 	if shown[basis] = true; v == nil {
-		return knownAfterApply
+		return "(" + knownAfterApply + ")"
 	}
 	return basis.Mark() + ink.Number(*v)
 }

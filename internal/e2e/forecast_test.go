@@ -17,7 +17,7 @@ func TestForecastIsExactThenLearnsAndIsReported(t *testing.T) {
 	}
 	w := newWorkspace(t)
 	w.simulate("once", "arrivals = 20", `duration = "1s"`)
-	w.apply(exitOK).prints("Forecast at peak: 20 actions/s, (known after apply) clients", "off by", "+0.0%")
+	w.apply(exitOK).prints("Forecast at peak: 20 actions/s; clients are known after apply.", "off by", "+0.0%")
 	equal(t, "requests", w.target.count("/work"), 20)
 	w.run(exitOK, "report", "-markdown", "-").prints("| `work` | 20 | 20 | +0.0% | exact |")
 
