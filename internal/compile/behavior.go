@@ -8,7 +8,9 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // clientOf returns the client that a behavior names, or nil. It returns false
@@ -35,7 +37,7 @@ func (b *binding) behavior(block *hclspec.Block) *Behavior {
 	if done := b.behaviors[block]; done != nil {
 		return done
 	}
-	behavior := &Behavior{Name: block.Name()}
+	behavior := &Behavior{Name: block.Name(), depth: 1}
 	b.behaviors[block], b.bound[block] = behavior, true
 	b.calling = append(b.calling, block.Name())
 	defer func() { b.calling = b.calling[:len(b.calling)-1] }()
@@ -51,6 +53,11 @@ func (b *binding) behavior(block *hclspec.Block) *Behavior {
 	}
 	for _, step := range behavior.Steps {
 		g.compileStep(step)
+		for _, item := range step.Do {
+			if item.Behavior != nil {
+				behavior.depth = max(behavior.depth, 1+item.Behavior.depth)
+			}
+		}
 	}
 	behavior.placeExits()
 	g.checkLoops(behavior.Steps)
@@ -147,7 +154,7 @@ func (b *binding) items(name string, e hcl.Expression, kinds []string, hold bool
 	if e == nil {
 		return nil, true
 	}
-	elements, diags := hcl.ExprList(unwrap(e))
+	elements, diags := hcl.ExprList(syntax.Unwrap(e))
 	if diags.HasErrors() {
 		b.errorf(e.Range(), "Invalid value", "%s is a list, written out in brackets: %[1]s = [action.NAME].", name)
 		return nil, false
@@ -208,13 +215,30 @@ func (b *binding) call(block *hclspec.Block, at hcl.Range) *Behavior {
 	client, known := b.clientOf(block)
 	switch {
 	case b.anyone && client == nil, known && (client == nil || client == b.block):
-		return b.behavior(block)
+		return b.descend(b, block, at)
 	case b.anyone:
-		return b.bind(b.in, client).behavior(block)
+		return b.descend(b.bind(b.in, client), block, at)
 	case known && b.block == nil:
 		b.errorf(at, "Behavior of another client", "%s is for %s, but its caller has no client. Add client = %[2]s to the calling behavior.", address(block), address(client))
 	case known:
 		b.errorf(at, "Behavior of another client", "%s is for %s, so %s cannot call it.", address(block), address(client), address(b.block))
 	}
+	return nil
+}
+
+// descend binds a called behavior to its owner, or returns nil if the calls would nest too deeply.
+// Only the first such call is reported, as a long chain passes the limit again and again.
+func (b *binding) descend(owner *binding, block *hclspec.Block, at hcl.Range) *Behavior {
+	if len(b.calling) < limit.Nesting {
+		if called := owner.behavior(block); len(b.calling)+called.depth <= limit.Nesting {
+			return called
+		}
+	}
+	if b.tooDeep {
+		b.errors++
+		return nil
+	}
+	b.tooDeep = true
+	b.errorf(at, "Calls nested too deeply", "Behaviors may call each other %d levels deep, and this call takes behavior.%s past that. To run behaviors one after another, list them in one do.", limit.Nesting, b.calling[0])
 	return nil
 }

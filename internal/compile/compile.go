@@ -73,6 +73,8 @@ type compiler struct {
 	bound map[*hclspec.Block]bool
 	// recursive marks the calls that close a circle of behaviors.
 	recursive map[hcl.Range]bool
+	// tooDeep says that a chain of calls has been reported for its length.
+	tooDeep bool
 	// files holds the digest of each data file that has been read.
 	files   map[dataFile]string
 	checks  []Check

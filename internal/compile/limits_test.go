@@ -50,3 +50,31 @@ func TestAPoolOverTheLimitIsRefused(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAPoolsItemsAreEvaluatedWithinTheLimits(t *testing.T) {
+	_, diags := build(map[string]string{"main.sim.hcl": `pool "p" {
+		items = flatten([for a in range(3000) : [for b in range(3000) : { id = "${a}-${b}" }]])
+		key   = "id"
+	}`})
+	if got := render(diags); !strings.Contains(got, "the limit of 5000000 turns") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestDepthOfCalls(t *testing.T) {
+	// Unused behaviors are compiled in the order of their names, so a chain is met from either end.
+	for _, order := range []int{1, -1} {
+		for depth, want := range map[int]int{200: 0, 201: 1, 1000: 1} {
+			source := `action "http_request" "a" { path = "/" }` + "\n"
+			for i, do := 0, "action.a"; i < depth; i++ {
+				name := fmt.Sprint("b", 5000+order*i)
+				source += fmt.Sprintf("behavior %q {\nstep \"s\" { do = [%s] }\n}\n", name, do)
+				do = "behavior." + name
+			}
+			_, diags := build(map[string]string{"main.sim.hcl": source})
+			if got := render(diags); len(diags) != want || strings.Count(got, "200 levels deep") != want {
+				t.Errorf("%d deep, in order %d: got %q", depth, order, got)
+			}
+		}
+	}
+}

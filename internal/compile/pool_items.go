@@ -93,7 +93,7 @@ func (c *compiler) bulk(name string, e hcl.Expression) cty.Value {
 	if !c.readsOnlyConstants(e) && c.expression(name, e, c.scope("", 0), nil) == nil {
 		return cty.DynamicVal
 	}
-	v, diags := e.Value(c.constants)
+	v, diags := limit.Evaluate(e, c.constants)
 	if !diags.HasErrors() {
 		return v
 	}

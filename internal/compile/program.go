@@ -191,6 +191,9 @@ type Background struct {
 type Behavior struct {
 	Name  string
 	Steps []*Step
+
+	// depth counts the behaviors in its longest chain of calls, with itself.
+	depth int
 }
 
 // Step is one node of a behavior. What is not written is nil.

@@ -27,7 +27,7 @@ type row struct {
 
 // rows lists the layers from the ground up. A package imports from its own row and earlier ones.
 var rows = []row{
-	{true, []string{"internal/value", "internal/schema", "internal/model", "internal/ink", "internal/limit", "internal/suggest", "internal/tz", "internal/table"}},
+	{true, []string{"internal/value", "internal/schema", "internal/model", "internal/ink", "internal/limit", "internal/syntax", "internal/suggest", "internal/tz", "internal/table"}},
 	{false, []string{"plugins/...", "internal/wire", "internal/collector"}},
 	{false, []string{"providers/..."}},
 	{true, []string{"hclspec/..."}},
