@@ -12,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/syntax"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -60,7 +61,7 @@ func (l *loader) readBackends(settings []*Block) {
 			if backend := l.readBackend(b); first == nil {
 				first, l.backend = b, backend
 			} else if !l.backendUnknown && !reflect.DeepEqual(backend, l.backend) {
-				l.refuseBackend(b.Range, "Conflicting backends", "Another backend is at "+place(first.Range)+". Make the two agree, or remove one.")
+				l.refuseBackend(b.Range, "Conflicting backends", "Another backend is at "+syntax.Place(first.Range)+". Make the two agree, or remove one.")
 			}
 		}
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/simload/simload/internal/limit"
 )
@@ -100,11 +99,10 @@ func (b *Block) Name() string {
 // with their source.
 func (c *Config) Files() map[string]*hcl.File { return maps.Clone(c.files) }
 
-// EvalContext returns a new context that holds var, local, Functions and file.
+// EvalContext returns a new context that holds var, local, Functions, and the functions that read a file.
 func (c *Config) EvalContext() *hcl.EvalContext {
 	functions := Functions()
-	functions["file"] = c.fileFunction()
-	maps.Copy(functions, c.dataFunctions())
+	maps.Copy(functions, c.fileFunctions())
 	return &hcl.EvalContext{
 		Variables: map[string]cty.Value{"var": cty.ObjectVal(c.variables), "local": cty.ObjectVal(c.locals)},
 		Functions: functions,
@@ -115,24 +113,4 @@ func (c *Config) EvalContext() *hcl.EvalContext {
 // that mentions it. A file over 256 MiB is an error.
 func (c *Config) ReadFile(name, mentionedIn string) ([]byte, error) {
 	return c.read(beside(mentionedIn, name), limit.DataBytes)
-}
-
-// fileFunction returns file(name), which reads text from beside the configuration.
-func (c *Config) fileFunction() function.Function {
-	return function.New(&function.Spec{
-		Params: []function.Parameter{{Name: "name", Type: cty.String}},
-		Type:   function.StaticReturnType(cty.String),
-		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			name := args[0].AsString()
-			data, err := c.ReadFile(name, ".")
-			if err != nil {
-				return cty.NilVal, function.NewArgErrorf(0, "%q cannot be read: %s", name, err)
-			}
-			text, ok := decodeText(data)
-			if !ok {
-				return cty.NilVal, function.NewArgErrorf(0, "%q is not UTF-8 text", name)
-			}
-			return cty.StringVal(string(text)), nil
-		},
-	})
 }

@@ -7,10 +7,9 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 type declaration struct {
@@ -94,12 +93,12 @@ func (l *loader) takeAlias(b *Block) bool {
 		return true
 	}
 	delete(b.Arguments, "alias")
-	v, diags := limit.Evaluate(attr.Expr, nil)
-	if diags.HasErrors() || v.IsNull() || v.Type() != cty.String || !hclsyntax.ValidIdentifier(v.AsString()) {
+	alias := literalText(attr.Expr)
+	if !hclsyntax.ValidIdentifier(alias) {
 		l.errorf(attr.Expr.Range().Ptr(), "Invalid alias", `An alias is a name in quotes, such as alias = "other". An action chooses it with provider = %s.other.`, b.Name())
 		return false
 	}
-	b.Alias = v.AsString()
+	b.Alias = alias
 	return true
 }
 
@@ -161,9 +160,9 @@ func (l *loader) declare(parent, b *Block) bool {
 	case first == nil:
 		l.declared[key] = b
 	case b.Name() == "":
-		l.errorf(&b.Range, "Duplicate "+b.Type, "There may be only one %s block here, and the first is at %s.", b.Type, place(first.Range))
+		l.errorf(&b.Range, "Duplicate "+b.Type, "There may be only one %s block here, and the first is at %s.", b.Type, syntax.Place(first.Range))
 	default:
-		l.errorf(&b.Range, "Duplicate "+b.Type, "The %s %q is already declared at %s. Rename or remove one of them.", b.Type, b.Name(), place(first.Range))
+		l.errorf(&b.Range, "Duplicate "+b.Type, "The %s %q is already declared at %s. Rename or remove one of them.", b.Type, b.Name(), syntax.Place(first.Range))
 	}
 	return first == nil
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/internal/syntax"
 )
 
 var exportShape = &shape{labels: []string{"kind"}, required: []string{"listen"}}
@@ -26,7 +28,7 @@ func (l *loader) readExports(settings []*Block) {
 			} else if address := l.listenAddress(b.Arguments["listen"]); first == nil {
 				first, l.prometheus = b, address
 			} else if address != l.prometheus {
-				l.errorf(&b.Range, "Conflicting exports", "Another export is at %s. Make the two agree, or remove one.", place(first.Range))
+				l.errorf(&b.Range, "Conflicting exports", "Another export is at %s. Make the two agree, or remove one.", syntax.Place(first.Range))
 			}
 		}
 	}

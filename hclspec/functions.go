@@ -12,11 +12,6 @@ type mark string
 // Sensitive is the cty mark on a value that must not be shown.
 const Sensitive mark = "sensitive"
 
-// RuntimeFunctions returns the names of the functions that exist only while a simulation runs.
-func RuntimeFunctions() []string {
-	return []string{"env", "exponential", "fake", "lognormal", "normal", "now", "now_ms", "pick", "random_int", "uniform", "uuid"}
-}
-
 // Functions returns, in a new map, the functions that depend on their arguments alone.
 func Functions() map[string]function.Function {
 	return map[string]function.Function{

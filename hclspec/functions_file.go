@@ -16,12 +16,14 @@ import (
 
 	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
-// dataFunctions returns the functions, besides file, that read a data file.
-func (c *Config) dataFunctions() map[string]function.Function {
+// fileFunctions returns those that syntax.FileFunctions names.
+func (c *Config) fileFunctions() map[string]function.Function {
 	return map[string]function.Function{
 		"csv":          c.csvFunction(),
+		"file":         c.textFunction(),
 		"filebase64":   c.base64Function(),
 		"templatefile": c.templateFunction(),
 	}
@@ -33,6 +35,22 @@ func (c *Config) readArgument(name string) ([]byte, error) {
 		return nil, function.NewArgErrorf(0, "%q cannot be read: %s", name, err)
 	}
 	return content, nil
+}
+
+func notText(name string) error { return function.NewArgErrorf(0, "%q is not UTF-8 text", name) }
+
+func (c *Config) textFunction() function.Function {
+	return strict(cty.String, parameters(cty.String, "name"), nil, func(args []cty.Value) (cty.Value, error) {
+		content, err := c.readArgument(args[0].AsString())
+		if err != nil {
+			return cty.NilVal, err
+		}
+		text, ok := decodeText(content)
+		if !ok {
+			return cty.NilVal, notText(args[0].AsString())
+		}
+		return cty.StringVal(string(text)), nil
+	})
 }
 
 func (c *Config) base64Function() function.Function {
@@ -76,7 +94,7 @@ func (c *Config) parseTemplate(name string) (hcl.Expression, error) {
 	}
 	content, ok := sourceText(content)
 	if !ok {
-		return nil, function.NewArgErrorf(0, "%q is not UTF-8 text", name)
+		return nil, notText(name)
 	}
 	if refusal := limit.Syntax(hclsyntax.LexTemplate, content, name); refusal != nil {
 		return nil, firstError(hcl.Diagnostics{refusal})
@@ -95,9 +113,8 @@ func render(template hcl.Expression, vars cty.Value, functions map[string]functi
 	variables := vars.AsValueMap()
 	for _, use := range template.Variables() {
 		if _, given := variables[use.RootName()]; !given {
-			at := use.SourceRange()
 			hint := suggest.Hint(use.RootName(), slices.Sorted(maps.Keys(variables)))
-			return cty.NilVal, fmt.Errorf("%s line %d uses %s, which is not among the values given%s", at.Filename, at.Start.Line, use.RootName(), strings.TrimSuffix("."+hint, "."))
+			return cty.NilVal, fmt.Errorf("%s uses %s, which is not among the values given%s", syntax.Place(use.SourceRange()), use.RootName(), strings.TrimSuffix("."+hint, "."))
 		}
 	}
 	v, diags := limit.Evaluate(template, &hcl.EvalContext{Variables: variables, Functions: functions})

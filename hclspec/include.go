@@ -15,12 +15,10 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/syntax"
 )
 
 const sourcePattern = "*.sim.hcl"
-
-// fileFunctions take a file's name as their first argument.
-var fileFunctions = []string{"csv", "file", "filebase64", "templatefile"}
 
 // parseFolder parses the files of one folder, and then those that they include.
 func (l *loader) parseFolder(names []string) []*hclsyntax.Body {
@@ -107,18 +105,17 @@ func beside(file, name string) string {
 	return path.Join(path.Dir(file), filepath.ToSlash(name))
 }
 
-// anchorFiles makes the names given to fileFunctions relative to the file that
+// anchorFiles makes the names given to csv, file and their kin relative to the file that
 // holds the calls. It is done in the syntax, because a function is not told where
 // it is called from.
 func anchorFiles(root hclsyntax.Node, file string) {
 	if path.Dir(file) == "." {
 		return
 	}
-	_ = hclsyntax.VisitAll(root, func(n hclsyntax.Node) hcl.Diagnostics { // only returns what the callback does
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && len(call.Args) > 0 && slices.Contains(fileFunctions, call.Name) {
+	syntax.Walk(root, func(n hclsyntax.Node) {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && len(call.Args) > 0 && slices.Contains(syntax.FileFunctions, call.Name) {
 			call.Args[0] = anchored{&hclsyntax.ParenthesesExpr{Expression: call.Args[0], SrcRange: call.Args[0].Range()}, file}
 		}
-		return nil
 	})
 }
 

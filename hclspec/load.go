@@ -11,6 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/internal/syntax"
 )
 
 // Load reads every *.sim.hcl file at the top of fsys and in the folders that they
@@ -97,14 +99,14 @@ func visible(names []string) []string {
 // mentioned, since the part that could not be read may declare it.
 func (l *loader) assumeDeclared(bodies []*hclsyntax.Body) {
 	for _, body := range bodies {
-		l.diags = append(l.diags, hclsyntax.VisitAll(body, func(n hclsyntax.Node) hcl.Diagnostics {
+		syntax.Walk(body, func(n hclsyntax.Node) {
 			if e, ok := n.(*hclsyntax.ScopeTraversalExpr); ok {
-				if name, values := member(e.Traversal), l.namespace(e.Traversal.RootName()); name != "" && values != nil {
+				name, _ := syntax.NameAt(e.Traversal, 1)
+				if values := l.namespace(e.Traversal.RootName()); name != "" && values != nil {
 					values[name] = cty.DynamicVal
 				}
 			}
-			return nil
-		})...)
+		})
 	}
 }
 
@@ -118,26 +120,8 @@ func (l *loader) namespace(root string) map[string]cty.Value {
 	return nil
 }
 
-// member returns the x of var.x or var["x"], or "".
-func member(t hcl.Traversal) string {
-	if len(t) < 2 {
-		return ""
-	}
-	switch step := t[1].(type) {
-	case hcl.TraverseAttr:
-		return step.Name
-	case hcl.TraverseIndex:
-		if step.Key.Type() == cty.String {
-			return step.Key.AsString()
-		}
-	}
-	return ""
-}
-
 func inOrder(attrs map[string]*hcl.Attribute) []*hcl.Attribute {
 	return slices.SortedFunc(maps.Values(attrs), func(a, b *hcl.Attribute) int {
 		return cmp.Compare(a.Range.Start.Byte, b.Range.Start.Byte)
 	})
 }
-
-func place(r hcl.Range) string { return fmt.Sprintf("%s line %d", r.Filename, r.Start.Line) }

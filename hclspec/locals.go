@@ -12,6 +12,7 @@ import (
 
 	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // runtimeNames have a value only while a simulation runs.
@@ -27,7 +28,7 @@ func (l *loader) declareLocals(blocks []*Block) []*hcl.Attribute {
 		}
 		for _, attr := range inOrder(b.Arguments) {
 			if first := seen[attr.Name]; first != nil {
-				l.errorf(&attr.NameRange, "Duplicate local", "The local %q is already declared at %s. Rename or remove one of them.", attr.Name, place(first.Range))
+				l.errorf(&attr.NameRange, "Duplicate local", "The local %q is already declared at %s. Rename or remove one of them.", attr.Name, syntax.Place(first.Range))
 				continue
 			}
 			seen[attr.Name] = attr
@@ -71,7 +72,7 @@ func (r *resolver) resolve(name string) {
 	// Only what it reads is put in scope, so that cost stays linear in the locals.
 	reads := map[string]cty.Value{}
 	for _, t := range attr.Expr.Variables() {
-		other := member(t)
+		other, _ := syntax.NameAt(t, 1)
 		if _, seen := reads[other]; seen || t.RootName() != "local" {
 			continue
 		}
@@ -104,6 +105,7 @@ func (l *loader) constant(e hcl.Expression, ctx *hcl.EvalContext) cty.Value {
 		return cty.DynamicVal
 	}
 	val, diags := limit.Evaluate(e, ctx)
+	syntax.Conceal(diags, e, ctx)
 	for _, d := range diags {
 		d.Expression, d.EvalContext = nil, nil // printing them could show a secret
 	}
@@ -127,7 +129,8 @@ func (l *loader) typed(attr *hcl.Attribute, want cty.Type, ctx *hcl.EvalContext)
 // checkReferences looks at both sides of every operator, which evaluating does not.
 func (l *loader) checkReferences(e hcl.Expression) {
 	for _, t := range e.Variables() {
-		root, name, at := t.RootName(), member(t), t.SourceRange()
+		root, at := t.RootName(), t.SourceRange()
+		name, _ := syntax.NameAt(t, 1)
 		values := l.namespace(root)
 		_, declared := values[name]
 		switch {
@@ -147,23 +150,17 @@ func (l *loader) checkReferences(e hcl.Expression) {
 }
 
 func (l *loader) checkCalls(e hcl.Expression, ctx *hcl.EvalContext) {
-	node, ok := e.(hclsyntax.Node)
-	if !ok {
-		return
-	}
-	diags := hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics {
+	syntax.Visit(e, func(n hclsyntax.Node) {
 		call, ok := n.(*hclsyntax.FunctionCallExpr)
 		if !ok {
-			return nil
+			return
 		}
-		if slices.Contains(RuntimeFunctions(), call.Name) {
+		if slices.Contains(syntax.RuntimeFunctions, call.Name) {
 			l.errorf(&call.NameRange, "Function exists only while running",
 				"Variables and locals are worked out once, before the run, so they cannot call %s(). Call it where the value is used, such as in an action's let.", call.Name)
 		} else if _, known := ctx.Functions[call.Name]; !known {
 			l.errorf(&call.NameRange, "Unknown function", "There is no function named %q.%s",
 				call.Name, suggest.Hint(call.Name, slices.Collect(maps.Keys(ctx.Functions))))
 		}
-		return nil
 	})
-	l.diags = append(l.diags, diags...)
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/simload/simload/internal/syntax"
 )
 
 // codeWord finds a name in backquotes, and whether it is bold.
@@ -81,7 +83,7 @@ func TestTheManualIndexesEveryBlockAndArgument(t *testing.T) {
 
 func TestTheManualListsEveryFunction(t *testing.T) {
 	page := manualPage(t, "functions.md")
-	names := slices.Concat(RuntimeFunctions(), slices.Collect(maps.Keys(Functions())), slices.Collect(maps.Keys(new(Config).dataFunctions())))
+	names := slices.Concat(syntax.RuntimeFunctions, slices.Collect(maps.Keys(Functions())), slices.Collect(maps.Keys(new(Config).fileFunctions())))
 	for _, name := range names {
 		if !strings.Contains(page, "`"+name+"`") && !strings.Contains(page, "`"+name+"(") {
 			t.Errorf("docs/functions.md does not list %s", name)

@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // RequiredProvider is one entry of required_providers. It has a Path, or else a Source and a Version.
@@ -116,7 +117,7 @@ func (l *loader) require(p RequiredProvider) {
 	if !seen {
 		l.required[p.Name] = p
 	} else if p.Range = first.Range; p != first {
-		l.errorf(&at, "Conflicting providers", "The provider %q is required in another way at %s. Make the two agree, or remove one.", p.Name, place(first.Range))
+		l.errorf(&at, "Conflicting providers", "The provider %q is required in another way at %s. Make the two agree, or remove one.", p.Name, syntax.Place(first.Range))
 	}
 }
 

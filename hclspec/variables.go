@@ -14,6 +14,7 @@ import (
 
 	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 type variable struct {
@@ -157,7 +158,7 @@ func (l *loader) takeFile(variables map[string]*variable, name string) {
 		if v.sensitive {
 			at = v.Range // a diagnostic prints the line that it points at
 		}
-		v.given = &given{place(attr.Range), at, func() (cty.Value, error) {
+		v.given = &given{syntax.Place(attr.Range), at, func() (cty.Value, error) {
 			val, diags := limit.Evaluate(attr.Expr, nil)
 			if diags.HasErrors() {
 				return val, fmt.Errorf("it must be a plain value, with text in quotes (%s)", strings.ToLower(diags[0].Summary))
@@ -177,7 +178,7 @@ func (l *loader) warnUndeclared(attr *hcl.Attribute, variables map[string]*varia
 		Severity: hcl.DiagWarning,
 		Summary:  "Unknown variable",
 		Detail: fmt.Sprintf("%s sets %q, but there is no variable of that name.%s",
-			place(attr.Range), attr.Name, suggest.Key(attr.Name, variables)),
+			syntax.Place(attr.Range), attr.Name, suggest.Key(attr.Name, variables)),
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // Assertion is something that must be true after a test's pass. Its expressions
@@ -93,7 +94,7 @@ func (r *Role) judgedBy(path []string) bool {
 func pathsRead(e hcl.Expression, roots []string) (paths [][]string) {
 	for _, t := range e.Variables() {
 		path := []string{t.RootName()}
-		for name, ok := nameAt(t, 1); ok; name, ok = nameAt(t, len(path)) {
+		for name, ok := syntax.NameAt(t, 1); ok; name, ok = syntax.NameAt(t, len(path)) {
 			path = append(path, name)
 		}
 		if slices.Contains(roots, path[0]) && !slices.ContainsFunc(paths, func(seen []string) bool { return slices.Equal(seen, path) }) {
@@ -111,7 +112,7 @@ func (c *compiler) checkFacts(e hcl.Expression, all facts) {
 			c.errorf(t.SourceRange(), "Not available here", "This test has several clients, so say whose: client.%s.%s.", keys(all["client"])[0], path)
 		}
 		for i := 1; known != nil; i++ {
-			name, ok := nameAt(t, i)
+			name, ok := syntax.NameAt(t, i)
 			if _, exists := known[name]; ok && !exists {
 				c.errorf(t[:i+1].SourceRange(), "Unknown name", "In this test, %s has nothing named %q.%s", path, name, suggest.Hint(name, keys(known)))
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // body is a block that holds arguments for a provider.
@@ -153,8 +154,7 @@ func (a *assembly) fields(path []string, fields []schema.Field, written map[stri
 func (a *assembly) blocks(path []string, t *schema.Type, g given) encoder {
 	if t.Kind != schema.List {
 		for _, extra := range g.blocks[1:] {
-			first := g.blocks[0].Range
-			a.errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s line %d.", extra.Type, first.Filename, first.Start.Line)
+			a.errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s.", extra.Type, syntax.Place(g.at()))
 		}
 		written := a.collect(t.Fields, []body{{block: g.blocks[0], scope: g.scope}})
 		return a.fields(path, t.Fields, written, g.at()).settled()

@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // entry is one name = value of an object.
@@ -41,21 +42,11 @@ func (c *compiler) isNull(e hcl.Expression) bool {
 	return ok && v.IsNull()
 }
 
-func unwrap(e hcl.Expression) hcl.Expression {
-	for {
-		p, ok := e.(*hclsyntax.ParenthesesExpr)
-		if !ok {
-			return e
-		}
-		e = p.Expression
-	}
-}
-
 // splitObject takes e apart, if it is a constant object or is written out with
 // constant keys.
 func (c *compiler) splitObject(e hcl.Expression) ([]entry, bool) {
 	var entries []entry
-	if object, ok := unwrap(e).(*hclsyntax.ObjectConsExpr); ok {
+	if object, ok := syntax.Unwrap(e).(*hclsyntax.ObjectConsExpr); ok {
 		for _, item := range object.Items {
 			name, ok := c.key(item.KeyExpr)
 			if !ok {
@@ -78,7 +69,7 @@ func (c *compiler) splitObject(e hcl.Expression) ([]entry, bool) {
 
 // splitList takes e apart, if it is a constant list or is written out.
 func (c *compiler) splitList(e hcl.Expression) ([]hcl.Expression, bool) {
-	if elements, diags := hcl.ExprList(unwrap(e)); !diags.HasErrors() {
+	if elements, diags := hcl.ExprList(syntax.Unwrap(e)); !diags.HasErrors() {
 		return elements, true
 	}
 	v, ok := c.fold(e)
@@ -120,7 +111,7 @@ func (c *compiler) distinct(entries []entry) []entry {
 	return slices.DeleteFunc(entries, func(e entry) bool {
 		at, repeated := first[e.name]
 		if repeated {
-			c.errorf(e.at, "Duplicate name", "%q is already given at %s line %d.", e.name, at.Filename, at.Start.Line)
+			c.errorf(e.at, "Duplicate name", "%q is already given at %s.", e.name, syntax.Place(at))
 		} else {
 			first[e.name] = e.at
 		}
@@ -170,25 +161,12 @@ func (c *compiler) record(name string, e hcl.Expression, allowed ...string) (map
 
 // reference reads e as KIND.NAME, for one of the given kinds.
 func (c *compiler) reference(e hcl.Expression, kinds ...string) (kind, name string, ok bool) {
-	t, diags := hcl.AbsTraversalForExpr(unwrap(e))
+	t, diags := hcl.AbsTraversalForExpr(syntax.Unwrap(e))
 	if !diags.HasErrors() && len(t) == 2 && slices.Contains(kinds, t.RootName()) {
-		if name, ok := stepName(t[1]); ok {
+		if name, ok := syntax.StepName(t[1]); ok {
 			return t.RootName(), name, true
 		}
 	}
 	c.errorf(e.Range(), "Invalid reference", "Write %s.NAME here, without quotes.", strings.Join(kinds, ".NAME or "))
 	return "", "", false
-}
-
-// stepName returns the x of .x or ["x"].
-func stepName(step hcl.Traverser) (string, bool) {
-	switch step := step.(type) {
-	case hcl.TraverseAttr:
-		return step.Name, true
-	case hcl.TraverseIndex:
-		if step.Key.Type() == cty.String {
-			return step.Key.AsString(), true
-		}
-	}
-	return "", false
 }

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/tz"
 	"github.com/simload/simload/internal/value"
@@ -133,26 +131,13 @@ func isCurveReference(t hcl.Traversal) bool { return t.RootName() == "curve" }
 // chosenCurve evaluates an expression that mentions curves, such as curve.peak
 // or a choice between two. It returns "" if the answer is not known.
 func (c *compiler) chosenCurve(e hcl.Expression) string {
-	curves := c.curveValues()
-	for _, t := range slices.DeleteFunc(e.Variables(), func(t hcl.Traversal) bool { return !isCurveReference(t) || len(t) < 2 }) {
-		if name, ok := stepName(t[1]); ok && c.find("curve", name, t.SourceRange()) == nil {
-			return ""
-		}
-	}
-	ctx := c.constants.NewChild()
-	ctx.Variables = map[string]cty.Value{"curve": cty.ObjectVal(curves)}
-	v, diags := limit.Evaluate(e, ctx)
-	if v, _ = v.Unmark(); !diags.HasErrors() && !v.IsKnown() {
+	v, failure := c.choose(e, "curve", curveType)
+	switch {
+	case !v.IsKnown():
 		return ""
+	case v.Type() == curveType && !v.IsNull():
+		return instanceName(v)
 	}
-	if !diags.HasErrors() && v.Type() == curveType && !v.IsNull() {
-		name, _ := v.EncapsulatedValue().(*string)
-		return *name
-	}
-	reason := ""
-	if diags.HasErrors() {
-		reason = " " + diags[0].Detail
-	}
-	c.errorf(e.Range(), "Invalid use of a curve", "A curve can only be named, as in curve.NAME, or chosen from others.%s", reason)
+	c.errorf(e.Range(), "Invalid use of a curve", "A curve can only be named, as in curve.NAME, or chosen from others.%s", failure)
 	return ""
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/syntax"
 )
 
 const masked = "(sensitive)"
@@ -271,8 +272,6 @@ func (c *compiler) constantText(e hcl.Expression, segments bool) (text string, s
 	return v.String(), x.Sensitive(), ok
 }
 
-var fileFunctions = []string{"csv", "file", "filebase64", "templatefile"}
-
 // valuesRead returns the variables, locals and files that e reads, as JSON.
 func (c *compiler) valuesRead(e hcl.Expression) []string {
 	var values []string
@@ -282,8 +281,8 @@ func (c *compiler) valuesRead(e hcl.Expression) []string {
 			values = append(values, converted.String())
 		}
 	}
-	visit(e, func(n hclsyntax.Node) {
-		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && slices.Contains(fileFunctions, call.Name) && len(call.Args) > 0 {
+	syntax.Visit(e, func(n hclsyntax.Node) {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && slices.Contains(syntax.FileFunctions, call.Name) && len(call.Args) > 0 {
 			// The file's bytes stand for the call, whose other arguments may not be known yet.
 			content := *call
 			content.Name, content.Args = "filebase64", call.Args[:1]

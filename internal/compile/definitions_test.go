@@ -81,3 +81,33 @@ func TestDigestFollowsFileFunction(t *testing.T) {
 		t.Error("the digest ignores the file's content")
 	}
 }
+
+func TestAnErrorDoesNotQuoteASecret(t *testing.T) {
+	for _, source := range []string{
+		`locals { a = tonumber(var.s) }`,
+		`locals { a = file(var.s) }`,
+		`locals { a = { for x in [var.s, var.s] : x => 1 } }`,
+		`variable "v" {
+			default = 1
+			validation {
+				condition     = tonumber(var.s) > 0
+				error_message = "no"
+			}
+		}`,
+		`curve "a" { stages = [{ hold = "1s" }] }
+		behavior "b" {
+			step "s" { think = "1s" }
+		}
+		simulation "s" {
+			population "p" {
+				behaviors = { b = 1 }
+				clients   = [curve.a][tonumber(var.s)]
+			}
+		}`,
+	} {
+		_, diags := build(map[string]string{"main.sim.hcl": source, "s.sim.hcl": "variable \"s\" {\ndefault = \"hunter2\"\nsensitive = true\n}"})
+		if got := render(diags); len(diags) != 1 || strings.Contains(got, "hunter2") {
+			t.Errorf("%s: got %q", source, got)
+		}
+	}
+}

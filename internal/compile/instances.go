@@ -10,6 +10,7 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // maxInstances bounds one block's for_each, and the populations in all, since each instance is compiled.
@@ -172,6 +173,33 @@ func (c *compiler) instanceValues(blockType string, capsule cty.Type) map[string
 		}
 	}
 	return values
+}
+
+// choose evaluates an expression that names blocks of one type. The value is unknown
+// if one is not declared, which is reported. If it cannot be evaluated, the value is
+// false, and failure is a sentence with a leading space or is empty for a secret.
+func (c *compiler) choose(e hcl.Expression, blockType string, capsule cty.Type) (v cty.Value, failure string) {
+	for _, t := range e.Variables() {
+		if name, ok := syntax.NameAt(t, 1); ok && t.RootName() == blockType && c.find(blockType, name, t.SourceRange()) == nil {
+			return cty.DynamicVal, ""
+		}
+	}
+	ctx := c.constants.NewChild()
+	ctx.Variables = map[string]cty.Value{blockType: cty.ObjectVal(c.instanceValues(blockType, capsule))}
+	v, diags := limit.Evaluate(e, ctx)
+	switch {
+	case !diags.HasErrors():
+		v, _ = v.Unmark()
+		return v, ""
+	case c.readsSecret(e):
+		return cty.False, ""
+	}
+	return cty.False, " " + diags[0].Detail
+}
+
+func instanceName(capsule cty.Value) string {
+	name, _ := capsule.EncapsulatedValue().(*string)
+	return *name
 }
 
 // mentionsCurve reports whether e names a curve, or reads one from each.

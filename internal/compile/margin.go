@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // Margin tells how far a condition is from changing. A nil one has no answer.
@@ -21,7 +22,7 @@ type Margin struct {
 
 // margin takes apart a condition that has compiled.
 func (c *compiler) margin(e hcl.Expression, scope expr.Scope) *Margin {
-	op, ok := unwrap(e).(*hclsyntax.BinaryOpExpr)
+	op, ok := syntax.Unwrap(e).(*hclsyntax.BinaryOpExpr)
 	if !ok {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // holder says what self.item is: an item of pool, or else null, for the reason given.
@@ -98,7 +99,7 @@ func (c *compiler) columnReads(all []*expr.Expr, root, name string, found func(h
 			continue
 		}
 		for _, t := range e.Variables() {
-			if second, _ := nameAt(t, 1); len(t) > 2 && t.RootName() == root && second == name && !isTried(e, t.SourceRange()) {
+			if second, _ := syntax.NameAt(t, 1); len(t) > 2 && t.RootName() == root && second == name && !isTried(e, t.SourceRange()) {
 				found(e, t)
 			}
 		}
@@ -106,13 +107,13 @@ func (c *compiler) columnReads(all []*expr.Expr, root, name string, found func(h
 }
 
 func (c *compiler) checkColumn(p *Pool, t hcl.Traversal) {
-	if name, ok := nameAt(t, 2); ok && p.columns != nil && !slices.Contains(p.columns, name) {
+	if name, ok := syntax.NameAt(t, 2); ok && p.columns != nil && !slices.Contains(p.columns, name) {
 		c.errorf(t[:3].SourceRange(), "Unknown column", "The items of pool.%s have no column named %q.%s", p.Name, name, suggest.Hint(name, p.columns))
 	}
 }
 
 func anyNode(e hcl.Expression, match func(hclsyntax.Node) bool) (found bool) {
-	visit(e, func(n hclsyntax.Node) { found = found || match(n) })
+	syntax.Visit(e, func(n hclsyntax.Node) { found = found || match(n) })
 	return found
 }
 
@@ -148,7 +149,7 @@ func afterItemTest(e hcl.Expression, at hcl.Range) bool {
 // item: by looking at the whole of it, or at a column inside try or can.
 func testsItem(e hcl.Expression) bool {
 	return e != nil && slices.ContainsFunc(e.Variables(), func(t hcl.Traversal) bool {
-		name, _ := nameAt(t, 1)
+		name, _ := syntax.NameAt(t, 1)
 		return t.RootName() == "self" && name == "item" && (len(t) == 2 || isTried(e, t.SourceRange()))
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/syntax"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -16,7 +17,7 @@ import (
 // that a run uses, which are several times faster than HCL's evaluator. For any
 // other form, and for any fault, it reports nothing and returns false.
 func (l *itemList) generate() bool {
-	loop, ok := unwrap(l.e).(*hclsyntax.ForExpr)
+	loop, ok := syntax.Unwrap(l.e).(*hclsyntax.ForExpr)
 	if !ok || loop.KeyExpr != nil || !l.readsOnlyConstants(loop) {
 		return false
 	}

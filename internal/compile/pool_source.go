@@ -8,6 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/syntax"
 	"github.com/simload/simload/internal/table"
 	"github.com/simload/simload/internal/value"
 )
@@ -64,13 +65,13 @@ func (l *itemList) agrees(t *table.Table, column string) bool {
 
 // csvCalls lists the calls of csv() that e makes, itself or through locals.
 func (c *compiler) csvCalls(e hcl.Expression, seen map[string]bool) (calls []*hclsyntax.FunctionCallExpr) {
-	visit(e, func(n hclsyntax.Node) {
+	syntax.Visit(e, func(n hclsyntax.Node) {
 		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == "csv" {
 			calls = append(calls, call)
 		}
 	})
 	for _, t := range e.Variables() {
-		if name, _ := nameAt(t, 1); t.RootName() == "local" && !seen[name] {
+		if name, _ := syntax.NameAt(t, 1); t.RootName() == "local" && !seen[name] {
 			seen[name] = true
 			if source := c.localSource(name); source != nil {
 				calls = append(calls, c.csvCalls(source, seen)...)

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/simload/simload/internal/syntax"
 	"github.com/simload/simload/internal/table"
 )
 
@@ -39,19 +39,18 @@ func (c *compiler) columnsRead() spellings {
 			}
 		}
 	}
-	note := func(n hclsyntax.Node) hcl.Diagnostics {
+	note := func(n hclsyntax.Node) {
 		if e, ok := n.(*hclsyntax.ScopeTraversalExpr); ok {
 			root := e.Traversal.RootName()
-			item, _ := nameAt(e.Traversal, 1)
-			if column, ok := nameAt(e.Traversal, 2); ok && (root == "self" && item == "item" || root == "let" && taken[item]) {
+			item, _ := syntax.NameAt(e.Traversal, 1)
+			if column, ok := syntax.NameAt(e.Traversal, 2); ok && (root == "self" && item == "item" || root == "let" && taken[item]) {
 				found.add(column)
 			}
 		}
-		return nil
 	}
 	for name, file := range c.sources {
 		if body, ok := file.Body.(*hclsyntax.Body); ok && strings.HasSuffix(name, ".sim.hcl") {
-			_ = hclsyntax.VisitAll(body, note) // which reports nothing
+			syntax.Walk(body, note)
 		}
 	}
 	return found

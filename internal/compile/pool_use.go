@@ -9,7 +9,6 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
-	"github.com/simload/simload/internal/limit"
 )
 
 // poolType is that of pool.NAME, which holds the name of the instance.
@@ -20,27 +19,15 @@ func isPoolReference(t hcl.Traversal) bool { return t.RootName() == "pool" }
 // chosenPool returns the pool that e names. It is nil for null, and is nil and
 // not known after an error or for an unknown variable.
 func (c *compiler) chosenPool(e hcl.Expression) (p *Pool, known bool) {
-	for _, t := range e.Variables() {
-		if name, ok := nameAt(t, 1); ok && isPoolReference(t) && c.find("pool", name, t.SourceRange()) == nil {
-			return nil, false
-		}
-	}
-	ctx := c.constants.NewChild()
-	ctx.Variables = map[string]cty.Value{"pool": cty.ObjectVal(c.instanceValues("pool", poolType))}
-	v, diags := limit.Evaluate(e, ctx)
-	reason := ""
-	switch v, _ = v.Unmark(); {
-	case diags.HasErrors():
-		if !c.readsSecret(e) {
-			reason = " " + diags[0].Detail
-		}
+	v, failure := c.choose(e, "pool", poolType)
+	switch {
 	case !v.IsKnown(), v.IsNull():
 		return nil, v.IsKnown()
 	case v.Type() == poolType:
-		name, _ := v.EncapsulatedValue().(*string)
-		return c.pools[*name], c.pools[*name] != nil // a check may name one that is not compiled yet
+		p = c.pools[instanceName(v)]
+		return p, p != nil // a check may name one that is not compiled yet
 	}
-	c.errorf(e.Range(), "Invalid use of a pool", `Write pool.NAME here, without quotes, or pool.NAME["key"] for one that has for_each.%s`, reason)
+	c.errorf(e.Range(), "Invalid use of a pool", `Write pool.NAME here, without quotes, or pool.NAME["key"] for one that has for_each.%s`, failure)
 	return nil, false
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // percentSlack lets shares such as 33.4, 33.3 and 33.3 sum to 100.
@@ -43,7 +44,7 @@ func (c *compiler) routeProviders(b *hclspec.Block) map[string]*Provider {
 		name := from.Type
 		if hcl.ExprAsKeyword(en.value) != name {
 			t, diags := hcl.AbsTraversalForExpr(en.value)
-			alias, named := nameAt(t, 1)
+			alias, named := syntax.NameAt(t, 1)
 			if diags.HasErrors() || len(t) != 2 || !named || t.RootName() != name {
 				c.errorf(en.value.Range(), "Invalid reference", "Only another %s provider can take this one's place. Write %[1]s.ALIAS here, without quotes.", name)
 				continue

@@ -11,6 +11,7 @@ import (
 
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // slots are the names under one root, such as state, and which of them are secret.
@@ -21,7 +22,7 @@ type slots struct {
 
 // read reports whether step i of t may pick a secret. Without a name there, any may be picked.
 func (s slots) read(t hcl.Traversal, i int) bool {
-	name, named := nameAt(t, i)
+	name, named := syntax.NameAt(t, i)
 	if !named {
 		return slices.Contains(s.secret, true)
 	}
@@ -110,7 +111,7 @@ func (f flow) reads(e hcl.Expression) bool {
 }
 
 func (f flow) isSecret(t hcl.Traversal) bool {
-	name, _ := nameAt(t, 1)
+	name, _ := syntax.NameAt(t, 1)
 	switch t.RootName() {
 	case "state":
 		return f.state.read(t, 1)
@@ -125,7 +126,7 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 	case "client":
 		return slices.ContainsFunc(f.shared, func(c *Client) bool { return c.Name == name && slots{c.StateNames, c.Sensitive}.read(t, 3) })
 	case "result":
-		header, _ := nameAt(t, 2)
+		header, _ := syntax.NameAt(t, 2)
 		return picksSecret(schema.Type{Kind: schema.Object, Fields: f.result}, t[1:]) || name == "cookies" || name == "headers" && secretHeader.MatchString(header)
 	}
 	return false
@@ -134,7 +135,7 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 // picksSecret reports whether a path into a value of type t leads to a sensitive
 // field, or to something that holds one.
 func picksSecret(t schema.Type, path hcl.Traversal) bool {
-	name, named := nameAt(path, 0)
+	name, named := syntax.NameAt(path, 0)
 	switch f := fieldNamed(t.Fields, name); {
 	case t.Elem != nil && len(path) > 0:
 		return picksSecret(*t.Elem, path[1:])
@@ -167,7 +168,7 @@ func (t taint) any() bool {
 // shares no map with the root's own, which may yet grow.
 func (t taint) along(path hcl.Traversal) taint {
 	for _, step := range path[1:] {
-		name, named := stepName(step)
+		name, named := syntax.StepName(step)
 		if t.all || !named {
 			return taint{all: t.any()}
 		}
@@ -214,7 +215,7 @@ func (f flow) taintOf(e hcl.Expression) taint {
 		return taintOfMarks(v)
 	}
 	inside := map[string]taint{}
-	switch e := unwrap(e).(type) {
+	switch e := syntax.Unwrap(e).(type) {
 	case *hclsyntax.ScopeTraversalExpr:
 		if root, ok := map[string]taint{"let": f.let, "self": f.self}[e.Traversal.RootName()]; ok {
 			return root.along(e.Traversal)

@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -69,7 +70,7 @@ func (c *compiler) bindShared(e hcl.Expression, s expr.Scope) bool {
 			}
 			ready = false
 		}
-		if name, ok := nameAt(t, 1); ok && t.RootName() == "client" {
+		if name, ok := syntax.NameAt(t, 1); ok && t.RootName() == "client" {
 			ready = c.readShared(name, t.SourceRange()) && ready
 		}
 	}
@@ -131,12 +132,4 @@ func (b *binding) isStateName(v value.Value) error {
 		return fmt.Errorf("%s declares no state named %q, only %q", address(b.block), name, b.client.StateNames)
 	}
 	return err
-}
-
-// nameAt returns the name that step i of t asks for.
-func nameAt(t hcl.Traversal, i int) (string, bool) {
-	if i >= len(t) {
-		return "", false
-	}
-	return stepName(t[i])
 }

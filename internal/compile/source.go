@@ -9,6 +9,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/internal/syntax"
 )
 
 // constantsRead returns the values of the variables and locals that e mentions.
@@ -36,7 +38,7 @@ func (c *compiler) sourceOf(e hcl.Expression) string {
 	src := append(bytes.Clone(at.SliceBytes(c.sources[at.Filename].Bytes)), '\n')
 	tokens, _ := hclsyntax.LexExpression(src, "", hcl.InitialPos) // it has been parsed already
 	itemEnds := map[int]bool{}
-	visit(e, func(n hclsyntax.Node) {
+	syntax.Visit(e, func(n hclsyntax.Node) {
 		if object, ok := n.(*hclsyntax.ObjectConsExpr); ok {
 			for _, item := range object.Items[min(1, len(object.Items)):] {
 				itemEnds[item.KeyExpr.Range().Start.Byte-at.Start.Byte] = true

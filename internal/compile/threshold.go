@@ -15,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 	"github.com/simload/simload/internal/traffic"
 )
 
@@ -150,9 +151,9 @@ func (c *compiler) timingNames() (names []string, known bool) {
 
 func (f figures) check(condition hcl.Expression) {
 	operands := map[hcl.Range]bool{}
-	visit(condition, func(n hclsyntax.Node) {
+	syntax.Visit(condition, func(n hclsyntax.Node) {
 		if op, ok := n.(*hclsyntax.BinaryOpExpr); ok {
-			operands[unwrap(op.LHS).Range()], operands[unwrap(op.RHS).Range()] = true, true
+			operands[syntax.Unwrap(op.LHS).Range()], operands[syntax.Unwrap(op.RHS).Range()] = true, true
 		}
 	})
 	for _, t := range condition.Variables() {
@@ -161,7 +162,7 @@ func (f figures) check(condition hcl.Expression) {
 		}
 		switch typ, path := f.follow(t); {
 		case typ == nil:
-		case t.SourceRange() == unwrap(condition).Range():
+		case t.SourceRange() == syntax.Unwrap(condition).Range():
 			f.errorf(t.SourceRange(), "Invalid value", "A condition is true or false. Compare a figure with something, as in metrics.error_rate < 0.01.")
 		case operands[t.SourceRange()] && typ.Kind() == reflect.Struct:
 			f.errorf(t.SourceRange(), "Not a figure", "%s holds several figures. Add one of: %s.", path, strings.Join(keys(fieldsOf(typ)), ", "))
@@ -175,7 +176,7 @@ func (f figures) check(condition hcl.Expression) {
 func (f figures) follow(t hcl.Traversal) (reflect.Type, string) {
 	typ, path, parent := reflect.TypeFor[metrics.Summary](), "metrics", ""
 	for _, step := range t[1:] {
-		name, _ := stepName(step)
+		name, _ := syntax.StepName(step)
 		var next reflect.Type
 		var choices []string
 		switch typ.Kind() {
@@ -211,11 +212,4 @@ func fieldsOf(typ reflect.Type) map[string]reflect.Type {
 		}
 	}
 	return fields
-}
-
-// visit calls f for every node of e.
-func visit(e hcl.Expression, f func(hclsyntax.Node)) {
-	if node, ok := e.(hclsyntax.Node); ok {
-		_ = hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics { f(n); return nil })
-	}
 }

@@ -76,7 +76,7 @@ func (op operation) apply(a, b value.Value) (value.Value, error) {
 			return value.Float(f), nil
 		}
 	}
-	return FromCty(op.big(ToCty(a), ToCty(b)))
+	return FromCty(op.big(toCty(a), toCty(b)))
 }
 
 // commonScale turns short decimals into whole numbers over one power of ten, so

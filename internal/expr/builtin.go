@@ -18,7 +18,7 @@ import (
 // builtin is a function that works on values directly.
 type builtin struct {
 	arity int // at most len(invocation.args)
-	// uses is 0 for a faster form of a pure function. Any other is also named in hclspec.RuntimeFunctions.
+	// uses is 0 for a faster form of a pure function. Any other is also named in syntax.RuntimeFunctions.
 	uses Uses
 	run  func(invocation) (value.Value, error)
 	// prepare, if set, converts each constant argument once.
@@ -162,7 +162,7 @@ func length(in invocation) (value.Value, error) {
 	if text, _ := v.AsString(); !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		return value.Int(int64(len(text) - strings.Count(text, "\r\n"))), nil
 	}
-	count, err := stdlib.Strlen(ToCty(v))
+	count, err := stdlib.Strlen(toCty(v))
 	if err != nil {
 		return v, err
 	}

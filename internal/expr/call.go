@@ -139,7 +139,7 @@ func (l *libraryCall) arguments(env *Env) ([]cty.Value, error) {
 		if tooDeep(v) {
 			return nil, l.errorf("%s: %s: %v", l.name, l.argumentName(i), limit.ErrNesting)
 		}
-		args[i] = ToCty(v)
+		args[i] = toCty(v)
 	}
 	if !l.expand {
 		return args, nil

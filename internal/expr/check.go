@@ -12,6 +12,7 @@ import (
 
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 )
 
 var roots = map[string]Uses{
@@ -76,7 +77,7 @@ func (c *compiler) check(e hcl.Expression) {
 			c.checkRunning(use, t)
 		}
 	}
-	visit(e, func(n hclsyntax.Node) {
+	syntax.Visit(e, func(n hclsyntax.Node) {
 		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok {
 			c.checkCall(call)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/syntax"
 )
 
 var pureFunctions = sync.OnceValue(hclspec.Functions)
@@ -134,7 +135,7 @@ func (c *compiler) isConstant(e hcl.Expression) bool {
 		}
 	}
 	constant := true
-	visit(e, func(n hclsyntax.Node) {
+	syntax.Visit(e, func(n hclsyntax.Node) {
 		switch n := n.(type) {
 		case *hclsyntax.FunctionCallExpr:
 			constant = constant && builtins[n.Name].uses == 0
@@ -144,15 +145,6 @@ func (c *compiler) isConstant(e hcl.Expression) bool {
 		}
 	})
 	return constant
-}
-
-func visit(e hcl.Expression, see func(hclsyntax.Node)) {
-	if root, ok := e.(hclsyntax.Node); ok {
-		_ = hclsyntax.VisitAll(root, func(n hclsyntax.Node) hcl.Diagnostics { // only returns what the callback does
-			see(n)
-			return nil
-		})
-	}
 }
 
 // fold has HCL evaluate a constant. It returns nil when e must be built from its
@@ -196,14 +188,8 @@ func shapeOf(t cty.Type) shape {
 }
 
 func (c *compiler) foldFailure(e hcl.Expression, diags hcl.Diagnostics) *node {
-	secret := slices.ContainsFunc(e.Variables(), func(t hcl.Traversal) bool {
-		v, _ := t[:min(len(t), 2)].TraverseAbs(c.constants)
-		return v.HasMarkDeep(hclspec.Sensitive)
-	})
+	syntax.Conceal(diags, e, c.constants)
 	for _, d := range diags {
-		if secret {
-			d.Detail, d.Expression, d.EvalContext = "The details are hidden, because the expression uses a sensitive value.", nil, nil
-		}
 		if strings.Contains(d.Detail, "panic in function implementation") {
 			d.Detail = "The operation has no result for these values."
 		}

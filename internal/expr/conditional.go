@@ -97,8 +97,8 @@ func unify(v, other value.Value) value.Value {
 	if !isCollection(other) || max(len(v.String()), len(other.String())) > unifyBytes || !mayChange(v, other) {
 		return v
 	}
-	typed := ToCty(v)
-	common, _ := convert.UnifyUnsafe([]cty.Type{typed.Type(), ToCty(other).Type()})
+	typed := toCty(v)
+	common, _ := convert.UnifyUnsafe([]cty.Type{typed.Type(), toCty(other).Type()})
 	if common == cty.NilType {
 		return v
 	}

@@ -73,8 +73,8 @@ func appendCollection(dst []byte, v cty.Value) ([]byte, error) {
 	return closeWith(dst, brackets[1]), nil
 }
 
-// ToCty converts v, with arrays as tuples. cty normalises the Unicode of its strings.
-func ToCty(v value.Value) cty.Value {
+// toCty converts v, with arrays as tuples. cty normalises the Unicode of its strings.
+func toCty(v value.Value) cty.Value {
 	switch {
 	case v.IsNull():
 		return cty.NullVal(cty.DynamicPseudoType)
@@ -89,13 +89,13 @@ func ToCty(v value.Value) cty.Value {
 	case v.IsArray():
 		var elements []cty.Value
 		for _, element := range v.Elements() {
-			elements = append(elements, ToCty(element))
+			elements = append(elements, toCty(element))
 		}
 		return cty.TupleVal(elements)
 	case v.IsObject():
 		attributes := map[string]cty.Value{}
 		for name, field := range fieldsOf(v) {
-			attributes[name] = ToCty(field)
+			attributes[name] = toCty(field)
 		}
 		return cty.ObjectVal(attributes)
 	}

@@ -100,7 +100,7 @@ func TestClosuresAgreeWithHCL(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		oracle.Variables[root] = ToCty(v)
+		oracle.Variables[root] = toCty(v)
 	}
 	rapid.Check(t, func(rt *rapid.T) {
 		form := rapid.SampledFrom([]string{"A", "N", "B", "S", "true ? A : A", "state.n < 0 ? A : A"}).Draw(rt, "form")

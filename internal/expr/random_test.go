@@ -9,14 +9,14 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/syntax"
 	"github.com/simload/simload/internal/value"
 )
 
 func TestRuntimeFunctionsAreTheDeclaredOnes(t *testing.T) {
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(builtins)), func(name string) bool { return builtins[name].uses == 0 })
-	if !slices.Equal(names, hclspec.RuntimeFunctions()) {
-		t.Errorf("got %v, declared %v", names, hclspec.RuntimeFunctions())
+	if !slices.Equal(names, syntax.RuntimeFunctions) {
+		t.Errorf("got %v, declared %v", names, syntax.RuntimeFunctions)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/syntax"
 )
 
 // source reads a configuration as it was written.
@@ -136,11 +137,8 @@ func number(e hcl.Expression) (n float64, written bool) {
 
 // elements returns the members of a list, or e alone if it is not one.
 func elements(e hcl.Expression) []hcl.Expression {
-	switch e := e.(type) {
-	case nil:
+	if e = syntax.Unwrap(e); e == nil {
 		return nil
-	case *hclsyntax.ParenthesesExpr:
-		return elements(e.Expression)
 	}
 	if list, diags := hcl.ExprList(e); !diags.HasErrors() {
 		return list
@@ -151,9 +149,6 @@ func elements(e hcl.Expression) []hcl.Expression {
 // reference splits action.login, or action["login"], in two.
 func reference(e hcl.Expression) (kind, name string) {
 	t := e.Variables()[0]
-	if index, ok := t[1].(hcl.TraverseIndex); ok {
-		return t.RootName(), index.Key.AsString()
-	}
-	attr, _ := t[1].(hcl.TraverseAttr)
-	return t.RootName(), attr.Name
+	name, _ = syntax.NameAt(t, 1)
+	return t.RootName(), name
 }
