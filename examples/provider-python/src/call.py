@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import Awaitable, Callable
 
@@ -22,19 +23,36 @@ class InvalidArgumentError(Exception):
     """An argument that the plan could not know is at fault."""
 
 
+class Permit:
+    """An unbroken span of simload's heartbeat. Its calls may be sent until it ends."""
+
+    def __init__(self) -> None:
+        self._until_unix_ms = 0.0
+
+    def holds(self) -> bool:
+        return time.time() * 1000 < self._until_unix_ms
+
+    def renew(self, start_by_unix_ms: int) -> "Permit":
+        """Gives a batch's permit. One that has lapsed is never extended, so nothing is sent late."""
+        until = start_by_unix_ms or math.inf
+        permit = self if self.holds() and until >= self._until_unix_ms else Permit()
+        permit._until_unix_ms = until
+        return permit
+
+
 class Call:
     """Starts a handler, and gives its outcome to answer."""
 
     def __init__(
         self,
         request: pb.Call,
-        start_by_unix_ms: int,
+        permit: Permit,
         handler: Callable[["Call"], Awaitable[object]],
         answer: Callable[[pb.Reply], None],
     ) -> None:
         self.id = request.id
         self.client = request.client
-        self._start_by_unix_ms = start_by_unix_ms
+        self._permit = permit
         self._began_ns = time.monotonic_ns()
         self._sent = False
         self._deadline = asyncio.get_running_loop().time() + request.timeout_ns / 1e9 if request.timeout_ns else None
@@ -51,7 +69,7 @@ class Call:
         self._sent = True
 
     def _check_start_by(self) -> None:
-        if self._start_by_unix_ms and time.time() * 1000 >= self._start_by_unix_ms:
+        if not self._permit.holds():
             raise NotSentError
 
     async def _run(self, handler: Callable[["Call"], Awaitable[object]]) -> pb.Reply:

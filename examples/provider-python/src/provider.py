@@ -8,7 +8,7 @@ from functools import partial
 import provider_pb2 as pb
 
 import counter
-from call import Call
+from call import Call, Permit
 
 REPLIES_PER_MESSAGE = 512  # of at most a few KiB each
 
@@ -19,6 +19,7 @@ class Provider:
     def __init__(self) -> None:
         self.ended = asyncio.Event()
         self._halted = False
+        self._permit = Permit()
         self._counters: counter.Counters | None = None
         self._templates: dict[int, counter.Arguments] = {}
         self._calls: dict[int, Call] = {}
@@ -83,8 +84,9 @@ class Provider:
             self.stop()
 
     def _apply(self, batch: pb.Batch) -> None:
+        self._permit = self._permit.renew(batch.start_by_unix_ms)
         for request in batch.calls:
-            self._admit(request, batch.start_by_unix_ms)
+            self._admit(request)
         if batch.cancel or batch.ended_clients:
             ids, clients = set(batch.cancel), set(batch.ended_clients)
             for call in self._calls.values():
@@ -93,14 +95,14 @@ class Provider:
         for template in batch.forget_templates:
             self._templates.pop(template, None)
 
-    def _admit(self, request: pb.Call, start_by_unix_ms: int) -> None:
+    def _admit(self, request: pb.Call) -> None:
         if self._halted or self._counters is None:
             self._answer(pb.Reply(id=request.id, status=pb.NOT_SENT))
             return
         # Python's json keeps every digit of an integer.
         arguments = self._templates[request.template] | json.loads(request.args or "{}")
         handler = partial(self._counters.add, arguments=arguments)
-        self._calls[request.id] = Call(request, start_by_unix_ms, handler, self._answer)
+        self._calls[request.id] = Call(request, self._permit, handler, self._answer)
 
     def _answer(self, reply: pb.Reply) -> None:
         self._calls.pop(reply.id, None)
