@@ -66,12 +66,12 @@ func TestNewProviderBuildsPassesItsTestAndRuns(t *testing.T) {
 	must(t, err)
 	w.run(exitError, "providers", "new", "../bank").complains("cannot name a provider")
 	w.run(exitError, "providers", "new", "http").complains("built into simload")
-	w.run(exitError, "providers", "new", "bank", "-simload", ".").complains("not a checkout")
+	w.run(exitError, "providers", "new", "my-bank", "-simload", ".").complains("not a checkout")
 	w.run(exitOK, "providers", "new", "loose").prints("not published", "go mod edit -replace")
-	w.run(exitOK, "providers", "new", "bank", "-simload", checkout)
-	w.run(exitError, "providers", "new", "bank").complains("exists already")
+	w.run(exitOK, "providers", "new", "my-bank", "-simload", checkout)
+	w.run(exitError, "providers", "new", "my-bank").complains("exists already")
 
-	w.dir = filepath.Join(w.dir, "simload-provider-bank")
+	w.dir = filepath.Join(w.dir, "simload-provider-my-bank")
 	for _, verb := range []string{"test", "build"} {
 		cmd := exec.Command("go", verb, "-buildvcs=false")
 		cmd.Dir, cmd.Env = w.dir, append(os.Environ(), "GOPROXY=off")
