@@ -19,7 +19,7 @@ func (a *app) format() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "fmt [PATH...]",
 		Short: "Rewrite files in the canonical style",
-		Long:  "Formats the *.sim.hcl and *.simvars files of a folder, or the files named, or with - standard input.",
+		Long:  "Formats the *.sim.hcl, *.simtest.hcl and *.simvars files of a folder,\nor the files named, or with - standard input.",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if slices.Equal(args, []string{"-"}) {
 				return formatStream(check)

@@ -15,17 +15,6 @@ import (
 	"github.com/simload/simload/internal/web"
 )
 
-// family is a command that only holds others. Without a RunE, cobra would take
-// a mistyped one for a call for help, and exit 0.
-func family(name, short string, members ...*cobra.Command) *cobra.Command {
-	c := &cobra.Command{
-		Use: name, Short: short, Args: cobra.NoArgs,
-		RunE: func(c *cobra.Command, _ []string) error { return c.Help() },
-	}
-	c.AddCommand(members...)
-	return c
-}
-
 func (a *app) lease() *cobra.Command {
 	return family("lease", "Borrow a pool's items for another tool", a.acquire(), a.renew(), a.release())
 }

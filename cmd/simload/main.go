@@ -109,3 +109,14 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(a.agent(), a.version(), completion(), serveAgent(), serveProvider())
 	return root
 }
+
+// family is a command that only holds others. Without a RunE, cobra would take
+// a mistyped one for a call for help, and exit 0.
+func family(name, short string, members ...*cobra.Command) *cobra.Command {
+	c := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error { return c.Help() },
+	}
+	c.AddCommand(members...)
+	return c
+}

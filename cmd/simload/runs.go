@@ -11,6 +11,7 @@ import (
 
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/report"
 )
 
 func (a *app) runs() *cobra.Command {
@@ -72,7 +73,7 @@ func newRunsJSON(runs []*model.Run) runsJSON {
 	out := runsJSON{FormatVersion: formatVersion, Runs: []listedRunJSON{}}
 	for _, r := range runs {
 		listed := listedRunJSON{
-			Run: r.ID, Simulation: r.Simulation, DurationS: float64(r.Elapsed.Round(time.Millisecond).Milliseconds()) / 1000,
+			Run: r.ID, Simulation: r.Simulation, DurationS: report.Seconds(r.Elapsed),
 			Result: r.Result, Reason: r.Reason, Count: r.Live.Count, Failed: r.Live.Failed,
 		}
 		if !r.StartedAt.IsZero() {

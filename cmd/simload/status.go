@@ -137,14 +137,6 @@ func dependencyLine(p ink.Palette, d ops.DependencyStatus) string {
 	return line + p.Warn(ink.Safe(cmp.Or(d.Problem, "starting")))
 }
 
-func newDependenciesJSON(all []ops.DependencyStatus) map[string]ops.DependencyStatus {
-	out := map[string]ops.DependencyStatus{}
-	for _, d := range all {
-		out[d.Name] = d
-	}
-	return out
-}
-
 func agentLines(p ink.Palette, a ops.AgentStatus) []string {
 	who := fmt.Sprintf("Agent %s: process %d on %s", ink.Safe(a.ID), a.PID, ink.Safe(a.Host))
 	if a.Coordinates {
@@ -167,73 +159,4 @@ func aimLine(p ink.Palette, aim model.Aim) string {
 		measured = fmt.Sprintf("last measured at %.1f", *aim.PerMinute)
 	}
 	return fmt.Sprintf("target: %s at %.1f a minute; %s", ink.Safe(aim.Outcome), aim.Wanted, measured)
-}
-
-type statusJSON struct {
-	FormatVersion int                             `json:"format_version"`
-	Halted        bool                            `json:"halted"`
-	Halt          *model.Halt                     `json:"halt,omitempty"`
-	Simulations   map[string]simulationJSON       `json:"simulations"`
-	LostSchedules []string                        `json:"lost_schedules,omitempty"`
-	Disarmed      map[string]string               `json:"disarmed,omitempty"`
-	Pools         map[string]model.Counts         `json:"pools"`
-	Dependencies  map[string]ops.DependencyStatus `json:"dependencies,omitempty"`
-	Agents        []agentJSON                     `json:"agents"`
-	Dashboard     *string                         `json:"dashboard"`
-	DashboardLink *string                         `json:"dashboard_link"`
-}
-
-type simulationJSON struct {
-	Run         string                 `json:"run"`
-	Phase       model.Phase            `json:"phase"`
-	Populations map[string]model.Level `json:"populations"`
-	Schedule    *scheduleJSON          `json:"schedule,omitempty"`
-	Targets     map[string]model.Aim   `json:"targets,omitempty"`
-}
-
-type agentJSON struct {
-	ID          string `json:"id"`
-	PID         int    `json:"pid"`
-	Clients     int    `json:"clients"`
-	Host        string `json:"host"`
-	Coordinator bool   `json:"coordinator"`
-	// Share and CPU are from 0 to 1.
-	Share     float64  `json:"share"`
-	Cores     int      `json:"cores"`
-	CPU       float64  `json:"cpu"`
-	LagMillis *float64 `json:"lag_ms"`
-	// Reason says why it takes no shards.
-	Reason string `json:"reason,omitempty"`
-}
-
-func newStatusJSON(s ops.Status) statusJSON {
-	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
-	out.Simulations = withSchedules(newSimulationsJSON(s.Runs), s.Armed)
-	out.Disarmed, out.LostSchedules, out.Dependencies = s.Disarmed, s.LostSchedules, newDependenciesJSON(s.Dependencies)
-	if api := s.Dashboard(); api.Link != "" {
-		out.Dashboard, out.DashboardLink = new(strings.TrimSuffix(api.URL, "/")+"/"), &api.Link
-	}
-	for _, a := range s.Agents {
-		out.Agents = append(out.Agents, agentJSON{
-			ID: a.ID, PID: a.PID, Clients: a.Clients, Host: a.Host, Coordinator: a.Coordinates,
-			Share: a.Share, Cores: a.Cores, CPU: a.CPU, LagMillis: a.LagMillis, Reason: a.Idle,
-		})
-	}
-	return out
-}
-
-func newPoolsJSON(pools []*model.Pool) map[string]model.Counts {
-	out := map[string]model.Counts{}
-	for _, p := range pools {
-		out[p.Name] = p.Counts
-	}
-	return out
-}
-
-func newSimulationsJSON(runs []ops.RunStatus) map[string]simulationJSON {
-	out := map[string]simulationJSON{}
-	for _, r := range runs {
-		out[r.Simulation] = simulationJSON{Run: r.ID, Phase: r.Phase, Populations: maps.Collect(maps.All(r.Populations)), Targets: r.Targets}
-	}
-	return out
 }

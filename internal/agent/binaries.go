@@ -3,11 +3,15 @@ package agent
 import (
 	"context"
 	"fmt"
+	"runtime"
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/store"
 )
+
+// Platform is what a binary must have been built for to run here.
+const Platform = runtime.GOOS + "/" + runtime.GOARCH
 
 // binary returns an outside provider's, which has the plan's checksum. The embedded
 // agent finds it where apply put it; any other has to get it first.
@@ -16,8 +20,8 @@ func (a *agent) binary(ctx context.Context, r hclspec.RequiredProvider, sources 
 	if !a.store.Shared() || kept.Verify() == nil {
 		return kept, nil
 	}
-	if sources.Platform != platform {
-		return kept, fmt.Errorf("provider %q was built for %s, and the agent is on %s; apply from that platform", r.Name, sources.Platform, platform)
+	if sources.Platform != Platform {
+		return kept, fmt.Errorf("provider %q was built for %s, and the agent is on %s; apply from that platform", r.Name, sources.Platform, Platform)
 	}
 	if folder := a.options.ProviderDir; folder != "" {
 		if found, err := a.shelf.Gather(r, kept.Checksum, folder); found || err != nil {

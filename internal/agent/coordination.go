@@ -193,7 +193,7 @@ func (c *coordination) loadThresholds(ctx context.Context, w *model.Workspace) e
 		}
 		var thresholds []*compile.Threshold
 		err := persist(ctx, func() (err error) {
-			thresholds, err = Thresholds(ctx, c.store, o.Config, o.Simulation, o.Trial)
+			thresholds, err = appliedThresholds(ctx, c.store, o.Config, o.Simulation, o.Trial)
 			if windows := c.coordinator.Untracked(o.Run, coordinator.Windows(thresholds)); len(windows) > 0 {
 				var totals *metrics.Totals
 				if totals, err = c.store.Totals(ctx, o.Run, windows...); err == nil {
@@ -271,23 +271,4 @@ func (c *coordination) latch(ctx context.Context, stop model.Stop) error {
 		return nil
 	})
 	return err
-}
-
-// persist tries a request a few times: one that a freeze overtook times out,
-// though nothing is wrong with the store.
-func persist(ctx context.Context, request func() error) (err error) {
-	for range 3 {
-		if err = request(); err == nil || ctx.Err() != nil {
-			break
-		}
-	}
-	return err
-}
-
-// notify leaves a signal in a channel with room for one, unless one is there.
-func notify(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -194,7 +193,7 @@ func (k *keeper) follow(ctx context.Context, program compiler, name string, orde
 		if order.Closed() && k.state.PoolIdle(name) {
 			return
 		}
-		p = &kept{revision: -1, record: *cmp.Or(k.state.Pools[name], &model.Pool{Name: name})}
+		p = &kept{revision: -1, record: *k.state.Pool(name)}
 		k.pools[name] = p
 	}
 	if p.loading || p.revision == order.Revision {

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"reflect"
 	"time"
@@ -24,7 +23,7 @@ func inherit(ctx context.Context, s *store.Store, record model.Pool) (*store.Boo
 // An agent that left its heartbeat behind may have died between a page and a record.
 func settlePools(ctx context.Context, s *store.Store, term *store.Term, state *store.State) error {
 	for name, order := range state.Workspace.Pools {
-		record := *cmp.Or(state.Pools[name], &model.Pool{Name: name})
+		record := *state.Pool(name)
 		if len(state.Agents) == 0 && !record.Busy && record.Outside == 0 {
 			continue
 		}

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"golang.org/x/sync/errgroup"
 	"sync"
 
 	"github.com/simload/simload/internal/duty"
@@ -92,4 +93,10 @@ func (m *member) reconcile(state *store.State) {
 	m.duties.Reconcile(duty.Records{Workspace: state.Workspace, Runs: state.Runs, Pools: state.Pools, Unserved: m.unserved(state.Workspace)})
 	m.share(state.Workspace.WatchToken)
 	m.reconcileExport(state.Workspace)
+}
+
+func (m *member) start(ctx context.Context, group *errgroup.Group) {
+	group.Go(func() error { return m.pulse.run(ctx) })
+	group.Go(func() error { return m.courier.run(ctx, &m.pulse.gauges) })
+	group.Go(func() error { return m.run(ctx) })
 }

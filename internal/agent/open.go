@@ -108,7 +108,7 @@ func settle(ctx context.Context, s *store.Store, term *store.Term, state *store.
 
 func lose(ctx context.Context, s *store.Store, term *store.Term, order *model.Order, run *model.Run) error {
 	// A lost run is stopped whatever its thresholds say, so it can do without them.
-	thresholds, _ := Thresholds(ctx, s, run.Config, run.Simulation, run.Trial)
+	thresholds, _ := appliedThresholds(ctx, s, run.Config, run.Simulation, run.Trial)
 	totals, err := s.Totals(ctx, run.ID, coordinator.Windows(thresholds)...)
 	if err != nil {
 		return err
@@ -124,8 +124,8 @@ func lose(ctx context.Context, s *store.Store, term *store.Term, order *model.Or
 	return term.PutRun(ctx, run)
 }
 
-// Thresholds compiles the thresholds of a simulation as it was applied. trial may be nil.
-func Thresholds(ctx context.Context, s *store.Store, config, simulation string, trial *model.Trial) ([]*compile.Threshold, error) {
+// appliedThresholds compiles the thresholds of a simulation as it was applied. trial may be nil.
+func appliedThresholds(ctx context.Context, s *store.Store, config, simulation string, trial *model.Trial) ([]*compile.Threshold, error) {
 	sources, err := s.Sources(ctx, config)
 	if err != nil {
 		return nil, err

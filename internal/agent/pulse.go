@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -16,8 +15,6 @@ import (
 )
 
 const (
-	platform = runtime.GOOS + "/" + runtime.GOARCH
-
 	// longestBeat is when a write is given up for another: one that met an election is never answered.
 	longestBeat = 2 * time.Second
 	clockEvery  = 10 * time.Second
@@ -50,7 +47,7 @@ func (a *agent) newPulse() *pulse {
 	p := &pulse{
 		agent: a, changed: make(chan struct{}, 1), clients: map[string]int{},
 		heartbeat: membership.NewHeartbeat(time.Now(), timeout, a.store.Shared()),
-		record:    model.Agent{ID: a.id, PID: os.Getpid(), Platform: platform, Descriptors: Descriptors(), API: a.api.record},
+		record:    model.Agent{ID: a.id, PID: os.Getpid(), Platform: Platform, Descriptors: Descriptors(), API: a.api.record},
 	}
 	p.record.Proxies.Process = a.proxies.id
 	p.record.Host, _ = os.Hostname() // a heartbeat is worth sending without

@@ -44,3 +44,14 @@ func sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// persist tries a request a few times: one that a freeze overtook times out,
+// though nothing is wrong with the store.
+func persist(ctx context.Context, request func() error) (err error) {
+	for range 3 {
+		if err = request(); err == nil || ctx.Err() != nil {
+			break
+		}
+	}
+	return err
+}

@@ -17,7 +17,7 @@ const (
 )
 
 func newPopulation(name string) *Population {
-	return &Population{Name: name, Load: traffic.Constant(0), SpawnRate: defaultSpawnRate, Per: time.Second, MaxClients: maxClients}
+	return &Population{Name: name, Load: traffic.Constant(0), SpawnRate: defaultSpawnRate, Per: time.Second, MaxClients: ClientsPerAgent}
 }
 
 func (c *compiler) population(in *setting, b *hclspec.Block) *Population {

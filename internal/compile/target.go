@@ -30,9 +30,9 @@ func (c *compiler) target(p *Population, b, t *hclspec.Block) {
 		c.errorf(t.Range, "Missing argument", "A population with a target needs max_clients, the most that simload may start to reach it.")
 	}
 	c.clientSettings(p, b)
-	p.MaxClients = int(c.count(b, "max_clients", maxClients, 0))
+	p.MaxClients = int(c.count(b, "max_clients", ClientsPerAgent, 0))
 	p.TotalSessions = c.count(b, "total_sessions", maxSessions, 0)
-	start := c.count(t, "start", maxClients, 1)
+	start := c.count(t, "start", ClientsPerAgent, 1)
 	if p.MaxClients == 0 { // not known, so it must not make a pool seem too small
 		p.MaxClients = int(start)
 	} else if start > int64(p.MaxClients) {

@@ -14,11 +14,12 @@ import (
 )
 
 const (
-	defaultSpawnRate  = 100
-	defaultMaxClients = 100_000
-	defaultMaxWait    = 10 * time.Second
-	// maxClients is what one agent can hold.
-	maxClients = 2_000_000
+	defaultSpawnRate = 100
+	// DefaultMaxClients and DefaultMaxWait are an open population's.
+	DefaultMaxClients = 100_000
+	DefaultMaxWait    = 10 * time.Second
+	// ClientsPerAgent is what one agent can hold.
+	ClientsPerAgent = 2_000_000
 	// maxRate and maxSessions keep counts and sums far from overflowing.
 	maxRate     = 10_000_000
 	maxSessions = 1e15
@@ -48,10 +49,10 @@ func (c *compiler) workload(p *Population, b *hclspec.Block, size *hcl.Attribute
 		c.arrivalSettings(p, b)
 		c.load(p, size, between(0, maxRate))
 	} else {
-		c.load(p, size, wholeBetween(0, maxClients))
+		c.load(p, size, wholeBetween(0, ClientsPerAgent))
 		c.clientSettings(p, b)
 	}
-	p.MaxClients = int(c.count(b, "max_clients", maxClients, int64(p.MaxClients)))
+	p.MaxClients = int(c.count(b, "max_clients", ClientsPerAgent, int64(p.MaxClients)))
 	p.TotalSessions = c.count(b, "total_sessions", maxSessions, 0)
 	c.scale(p, b, size)
 }
@@ -66,9 +67,9 @@ func (c *compiler) conflicts(b *hclspec.Block, reasons map[string]string) {
 }
 
 func (c *compiler) arrivalSettings(p *Population, b *hclspec.Block) {
-	p.MaxClients = defaultMaxClients
+	p.MaxClients = DefaultMaxClients
 	p.Per = c.length(b, "per", isPositiveDuration, p.Per)
-	p.MaxWait = c.length(b, "max_wait", isDuration, defaultMaxWait)
+	p.MaxWait = c.length(b, "max_wait", isDuration, DefaultMaxWait)
 	spacing, _ := c.constant("spacing", argument(b, "spacing"), orNull(isSpacing))
 	p.Poisson = spacing.Equal(value.String("poisson"))
 }
@@ -124,8 +125,8 @@ func (c *compiler) scale(p *Population, b *hclspec.Block, size *hcl.Attribute) {
 	}
 	end, _ := p.Load.End()
 	switch peak := p.Load.Peak(end); {
-	case p.Model == Closed && peak > maxClients:
-		c.errorf(size.Expr.Range(), "Too many clients", "With its scale, this population rises above the limit of %d clients.", maxClients)
+	case p.Model == Closed && peak > ClientsPerAgent:
+		c.errorf(size.Expr.Range(), "Too many clients", "With its scale, this population rises above the limit of %d clients.", ClientsPerAgent)
 	case p.Model == Open && peak > maxRate:
 		c.errorf(size.Expr.Range(), "Too many arrivals", "With its scale and per, this population rises above the limit of %d arrivals a second.", maxRate)
 	}

@@ -90,6 +90,14 @@ type Level struct {
 	Active  int `json:"active"`
 }
 
+// Level is the sum over the run's populations.
+func (r *Run) Level() (sum Level) {
+	for _, level := range r.Populations {
+		sum = sum.Plus(level)
+	}
+	return sum
+}
+
 // Plus adds up two levels.
 func (l Level) Plus(other Level) Level {
 	return Level{l.Desired + other.Desired, l.Active + other.Active}

@@ -56,6 +56,14 @@ func (w *Workspace) Timeout(shared bool) time.Duration {
 // Halted reports whether the halt latch is set.
 func (w *Workspace) Halted() bool { return !w.HaltedAt.IsZero() }
 
+// HaltInForce returns who asked for the halt that is set. It is nil if none is, or if a guardrail set it.
+func (w *Workspace) HaltInForce() *Halt {
+	if h := w.LastHalt; h != nil && h.At.Equal(w.HaltedAt) {
+		return h
+	}
+	return nil
+}
+
 // Latch sets the halt latch, which makes earlier plans stale, and gives every run the halt.
 func (w *Workspace) Latch(halt Stop) {
 	w.Serial, w.HaltedAt, w.LostSchedules, w.Disarmed = w.Serial+1, halt.At, nil, nil

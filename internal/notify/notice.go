@@ -23,10 +23,9 @@ const (
 	Started   Event = "start"
 	Breached  Event = "breach"
 	Ended     Event = "end"
+	// Disarmed is of a schedule that the agent itself has disarmed.
+	Disarmed Event = "disarm"
 )
-
-// Disarmed is the event of a schedule that the agent itself has disarmed.
-const Disarmed Event = "disarm"
 
 // Notice is one message, as a plain webhook gets it.
 type Notice struct {
@@ -131,7 +130,7 @@ func Disarming(simulation, reason string, at time.Time) Notice {
 
 func breachOf(r *model.Run, b model.Breach, untold int) Notice {
 	return Notice{Event: Breached, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt.Add(b.At), Breach: &Breach{
-		Guardrail: b.Guardrail, Response: b.Response, AtS: b.At.Round(time.Millisecond).Seconds(),
+		Guardrail: b.Guardrail, Response: b.Response, AtS: report.Seconds(b.At),
 		Condition: b.Condition, Figures: append([]model.Figure{}, b.Figures...), Error: b.Error, Untold: untold,
 	}}
 }

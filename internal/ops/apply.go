@@ -1,21 +1,13 @@
 package ops
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"maps"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/coordinator"
-	"github.com/simload/simload/internal/forecast"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/store"
@@ -129,173 +121,18 @@ func hold(ctx context.Context, s *store.Store, holder string) {
 	}
 }
 
-// commit turns a plan into orders.
-type commit struct {
-	plan   *Plan
-	store  *store.Store
-	holder string
-	owner  string
-	detach bool
-
-	// These are digests of what has been stored; the maps are by name.
-	config                        string
-	applied, appliedPools, checks map[string]string
-
-	// replaced is the workspace's record as the commit found it.
-	replaced *model.Workspace
-
-	lineage      string
-	waits        []*wait
-	pools        []string
-	holds        bool
-	dependencies formerOrders
-}
-
-func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error) {
-	if c.store.Shared() {
-		if err := c.upload(ctx); err != nil {
-			return err
+// roomFor refuses a plan that starts a run on a disk that would drain it.
+func (w *Workspace) roomFor(p *Plan) error {
+	if w.backend.Shared() {
+		return nil
+	}
+	for name := range p.desired.Simulations {
+		if action, changes := p.Simulation(name); changes && action != planner.Update {
+			if err := w.folder.Create(); err != nil {
+				return err
+			}
+			return w.folder.Room()
 		}
 	}
-	if c.config, err = c.store.PutSources(ctx, c.plan.loaded.sources); err != nil {
-		return err
-	}
-	if c.applied, err = putApplied(ctx, c.store, c.plan.desired.Simulations); err != nil {
-		return err
-	}
-	if c.appliedPools, err = putApplied(ctx, c.store, c.plan.desired.Pools); err != nil {
-		return err
-	}
-	if c.checks, err = putApplied(ctx, c.store, withoutItems(c.plan.desired.Pools)); err != nil {
-		return err
-	}
-	if len(signals) > 0 {
-		return ErrInterrupted
-	}
-	changed, err := c.store.Change(ctx, func(w *model.Workspace) error { return c.edit(ctx, w) })
-	if err == nil {
-		c.lineage = changed.Lineage
-	}
-	return err
-}
-
-func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
-	state, err := c.store.Read(ctx)
-	if err != nil {
-		return err
-	}
-	c.replaced, state.Workspace = state.Workspace, w
-	current, err := describe(ctx, c.store, state)
-	if err != nil {
-		return err
-	}
-	// Reaching the agent has started one, which serves what was applied. The plan was made before.
-	for name, d := range current.Dependencies {
-		d.Problem = c.plan.served[name].Problem
-		current.Dependencies[name] = d
-	}
-	now := planner.Diff(c.plan.desired, current, time.Now())
-	if err := staleness(w.Lineage == c.plan.lineage && w.Serial == c.plan.serial, c.plan.Changes, now.Changes); err != nil {
-		return err
-	}
-	if err := c.checkExport(state); err != nil {
-		return err
-	}
-	if err := c.plan.spareTrials(w); err != nil {
-		return err
-	}
-
-	w.Serial, w.HaltedAt, c.waits, c.pools, c.holds = w.Serial+1, time.Time{}, nil, nil, false
-	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
-	w.WatchToken, w.Prometheus = cmp.Or(w.WatchToken, rand.Text()), c.plan.Export.Planned
-	c.dependencies = c.plan.orderDependencies(w, c.config)
-	c.orderPools(w)
-	c.plan.disarm(w)
-	for _, order := range latestOrders(w) {
-		c.retire(order)
-	}
-	for _, sim := range c.plan.loaded.program.Simulations {
-		if sim.Schedule == nil {
-			c.order(w, sim)
-		} else if err := c.arm(state, sim); err != nil {
-			return err
-		}
-	}
-	w.Orders = slices.DeleteFunc(slices.Clone(w.Orders), func(o model.Order) bool {
-		_, wanted := c.plan.desired.Simulations[o.Simulation]
-		return state.Run(&o).Phase.Ended() && (!wanted || w.Latest(o.Simulation).Run != o.Run)
-	})
 	return nil
-}
-
-// retire stops a run that the plan deletes or replaces.
-func (c *commit) retire(order *model.Order) {
-	action, _ := c.plan.Simulation(order.Simulation)
-	reason, ok := map[planner.Action]string{
-		planner.Delete: "removed from the configuration", planner.Replace: "replaced by a new run",
-	}[action]
-	if !ok {
-		return
-	}
-	order.Ask(model.Stop{Reason: reason, Early: order.Ends})
-	if !c.detach {
-		c.waits = append(c.waits, &wait{run: order.Run, until: ended})
-	}
-}
-
-// order asks for a new run of a simulation, or a new revision of its present one.
-func (c *commit) order(w *model.Workspace, sim *compile.Simulation) {
-	action, changes := c.plan.Simulation(sim.Name)
-	if !changes {
-		return
-	}
-	if action != planner.Update {
-		w.Orders = append(w.Orders, newOrder(sim))
-	}
-	o := w.Latest(sim.Name)
-	c.revise(w, o, sim)
-
-	wait := &wait{run: o.Run, revision: o.Revision, own: true, until: reached}
-	switch {
-	case c.detach:
-		wait.until = started
-	case o.Ends:
-		wait.until, o.Holders, c.holds = ended, append(o.Holders, c.holder), true
-	}
-	if !o.Ends {
-		o.Holders = nil
-	}
-	c.waits = append(c.waits, wait)
-}
-
-// revise brings an order up to the plan.
-func (c *commit) revise(w *model.Workspace, o *model.Order, sim *compile.Simulation) {
-	o.Revision++
-	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
-	o.Serial, o.Grace, o.Needs, o.Trial = w.Serial, sim.Grace, sim.Needs, c.plan.trial
-	o.Declared, o.Changes, o.Faults = o.Declared.With(sim.Declared), c.changes(sim.Name), sim.Faults
-	o.Outlook = forecast.Revise(o.Outlook, c.plan.outlooks[sim.Name])
-	o.Generations = maps.Collect(maps.All(o.Generations))
-	for _, population := range c.plan.Replaced(sim.Name) {
-		o.Generations[population]++
-	}
-}
-
-func newOrder(sim *compile.Simulation) model.Order {
-	o := model.Order{Simulation: sim.Name, CreatedAt: time.Now()}
-	o.Run, o.Seed = agent.DrawRun(o.CreatedAt)
-	if sim.Seed != nil {
-		o.Seed = *sim.Seed
-	}
-	return o
-}
-
-func (c *commit) changes(simulation string) (changes []model.Change) {
-	address := "simulation." + simulation
-	for _, change := range c.plan.Changes {
-		if change.Address == address || strings.HasPrefix(change.Address, address+".") {
-			changes = append(changes, model.Change{Address: change.Address, Action: string(change.Action)})
-		}
-	}
-	return changes
 }

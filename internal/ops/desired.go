@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/host"
@@ -16,9 +15,7 @@ import (
 )
 
 // A plan leaves out the settings that are at these defaults.
-var defaultMaxClients = map[compile.Model]int{compile.Open: 100_000, compile.Closed: 2_000_000}
-
-const defaultMaxWait = 10 * time.Second
+var defaultMaxClients = map[compile.Model]int{compile.Open: compile.DefaultMaxClients, compile.Closed: compile.ClientsPerAgent}
 
 // desired describes a program in the planner's plain terms.
 func desired(p *compile.Program, targets []string) planner.Desired {
@@ -145,7 +142,7 @@ func populationSettings(p *compile.Population) (settings []planner.Setting) {
 	add(p.SessionsPerClient > 0, "sessions_per_client", ink.Count(p.SessionsPerClient))
 	add(p.Poisson, "spacing", "poisson")
 	add(p.Target != nil || p.MaxClients != defaultMaxClients[p.Model], "max_clients", ink.Count(int64(p.MaxClients)))
-	add(p.Model == compile.Open && p.MaxWait != defaultMaxWait, "max_wait", value.FormatDuration(p.MaxWait))
+	add(p.Model == compile.Open && p.MaxWait != compile.DefaultMaxWait, "max_wait", value.FormatDuration(p.MaxWait))
 	return settings
 }
 

@@ -12,11 +12,10 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// What agents can carry, from docs/performance.md and the limits in docs/safety.md.
+// What agents can carry, from docs/performance.md.
 const (
 	sessionsPerCore = 20_000 // a second, of one request each
 	clientsPerCore  = 500_000
-	clientsPerAgent = 2_000_000
 	// portsPerHost is Linux's default range, for connections to one address.
 	portsPerHost = 28_232
 	// spareDescriptors are a provider's own.
@@ -86,7 +85,7 @@ func (d demand) shortages(agents []*model.Agent) (found []string) {
 	}
 	cores := func(a *model.Agent) float64 { return float64(a.Cores) / onHost[a.Host] }
 	check(d.sessionsPerSecond, "sessions a second", "cores", func(a *model.Agent) float64 { return cores(a) * sessionsPerCore })
-	check(d.clients, "clients", "cores", func(a *model.Agent) float64 { return min(cores(a)*clientsPerCore, clientsPerAgent) })
+	check(d.clients, "clients", "cores", func(a *model.Agent) float64 { return min(cores(a)*clientsPerCore, compile.ClientsPerAgent) })
 	check(d.connections, "per_client connections", "limits on open files (ulimit -n)", func(a *model.Agent) float64 { return float64(a.Descriptors - spareDescriptors) })
 	check(d.connections, "per_client connections", "ports, in Linux's default range,", func(a *model.Agent) float64 { return portsPerHost / onHost[a.Host] })
 	return found

@@ -6,47 +6,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/viewer"
 )
-
-// ErrInterrupted means that a signal came before anything was changed.
-var ErrInterrupted = errors.New("interrupted; nothing was changed")
-
-// stuckAfter is how long clients may fail to start, with none gained, before
-// the load is judged out of reach.
-const stuckAfter = 5 * time.Second
-
-// goal is the point in a run at which a command stops waiting for it.
-type goal uint8
-
-const (
-	started goal = iota
-	reached
-	ended
-)
-
-// wait is a command's interest in one run.
-type wait struct {
-	run      string
-	revision int
-	until    goal
-	// own is set for a run that this apply started or changed.
-	own bool
-	// scheduled is set if the change also waits for the next firing, should the run end first.
-	scheduled bool
-
-	// best is the most clients seen; gained, the run's record when that last rose.
-	best   int
-	gained *model.Run
-	// settled is the run's record when the load was first seen reached.
-	settled *model.Run
-	// breaches are those that the watcher has been told of.
-	breaches []model.Breach
-}
 
 // follower stays with runs until each has met its goal. It closes its store.
 type follower struct {
@@ -205,50 +170,6 @@ func (f *follower) tellBreaches(w *wait, run *model.Run) {
 	w.breaches = run.Breaches
 }
 
-func (w *wait) met(s RunStatus) bool {
-	if w.until == ended && w.own && !s.Ends && s.Phase.Going() {
-		w.until = reached // a later apply took away the run's end
-	}
-	if !s.Phase.Going() || s.Revision < w.revision || w.until == ended {
-		return false
-	}
-	if w.until == started {
-		return true
-	}
-	if w.settled == nil && s.Settled && s.onTarget() {
-		w.settled = s.Run
-	}
-	// Clients are no proof of a target, so a new run stays for its first answers.
-	return w.settled != nil && (w.revision > 1 || s.Live.Count > s.Live.Unanswered || s.Elapsed-w.settled.Elapsed >= time.Second/2)
-}
-
-// outOfReach says why a run without an end will not get to its load, if it will not.
-func (w *wait) outOfReach(s RunStatus) string {
-	if w.until != reached || !s.Phase.Going() || s.Revision < w.revision {
-		return ""
-	}
-	if s.Live.Count > 0 && s.Live.Unanswered == s.Live.Count && s.Elapsed >= time.Second {
-		return "the target has not answered at all: " + s.Live.Problem
-	}
-	if why := s.missedTarget(); why != "" {
-		return why
-	}
-	level := s.Level()
-	if w.gained == nil || level.Active > w.best {
-		w.best, w.gained = level.Active, s.Run
-	}
-	if !s.Settled && s.Live.FailedStarts > w.gained.Live.FailedStarts && s.Elapsed-w.gained.Elapsed >= stuckAfter {
-		return fmt.Sprintf("%d of %d clients are up, and on_start keeps failing: %s", level.Active, level.Desired, s.Live.Problem)
-	}
-	for _, p := range s.Pools {
-		n := p.Counts
-		if hopeless := n.Dirty+n.Restoring == 0 || p.Problem != ""; !s.Settled && n.Free == 0 && hopeless && s.Elapsed-w.gained.Elapsed >= stuckAfter {
-			return fmt.Sprintf("%d of %d clients are up, and pool.%s has no more to lease; see `simload pool status`", level.Active, level.Desired, p.Name)
-		}
-	}
-	return ""
-}
-
 // obey drains on a signal, and halts on a second interrupt. An interrupt and a
 // termination together, as a supervisor may send, only drain. It acts before it
 // speaks, since a write to a terminal or a pipe can block.
@@ -297,31 +218,13 @@ func (f *follower) outcome(ctx context.Context, s *store.Store, state *store.Sta
 		}
 		result, failure := w.verdict(status.Run)
 		outcome.Result, f.failure = worse(outcome.Result, result), errors.Join(f.failure, failure)
-		r, err := reportOf(ctx, s, status.Run)
+		v, err := viewer.Read(ctx, s, status.Run, model.Window{})
 		if err != nil {
 			return nil, err
 		}
-		outcome.Reports = append(outcome.Reports, r)
+		outcome.Reports = append(outcome.Reports, v.Report)
 	}
 	return outcome, nil
-}
-
-// verdict is what the end of a run means to the command that waited for it. A
-// run may pass without the command having got what it asked for.
-func (w *wait) verdict(r *model.Run) (result model.Result, failure error) {
-	switch {
-	case r.Stop != nil && r.Stop.Error:
-		failure = fmt.Errorf("simulation %s: %s", r.Simulation, r.Stop.Reason)
-	case r.Stop == nil && r.Revision < w.revision && !w.scheduled:
-		failure = fmt.Errorf("simulation %s came to its end before the change reached it; apply again for a new run", r.Simulation)
-	}
-	switch {
-	case !w.own:
-		return "", failure
-	case r.Stop != nil:
-		return model.ResultStopped, failure
-	}
-	return r.Result, failure
 }
 
 func worse(a, b model.Result) model.Result {

@@ -78,8 +78,8 @@ func (p *Plan) continued(simulation string, state *store.State) *model.Run {
 	if action, changes := p.Simulation(simulation); order == nil || changes && action != planner.Update {
 		return nil
 	}
-	if run := state.Run(order); phase(order, run).Going() {
-		return run
+	if state.Phase(order).Going() {
+		return state.Run(order)
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -13,8 +12,6 @@ import (
 
 	"github.com/simload/simload/hclspec"
 )
-
-var formatted = []string{".sim.hcl", ".simtest.hcl", ".simvars"}
 
 // FormatOptions say which files Format looks at, and whether it changes them.
 type FormatOptions struct {
@@ -118,8 +115,7 @@ func formatTargets(o FormatOptions) (names []string, err error) {
 				return err
 			case entry.IsDir() && (!o.Recursive || strings.HasPrefix(entry.Name(), ".")):
 				return fs.SkipDir
-			case !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") &&
-				slices.ContainsFunc(formatted, func(end string) bool { return strings.HasSuffix(name, end) }):
+			case !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && isSource(name):
 				names = append(names, filepath.Join(root, name))
 			}
 			return nil

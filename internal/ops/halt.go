@@ -145,3 +145,31 @@ func kill(pid int) error {
 	}
 	return err
 }
+
+// awaitHalt waits until a halt has taken effect, and returns the runs that it stopped.
+func (w *Workspace) awaitHalt(ctx context.Context, s *store.Store, latched *model.Workspace) (runs []RunStatus, err error) {
+	v, err := w.keepVigil(ctx, s, func(string) {})
+	if err != nil {
+		return nil, err
+	}
+	state, updates, err := s.Watch(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for err == nil && !confirmed(state, latched) {
+		select {
+		case u := <-updates:
+			err = v.hear(state, u)
+		case <-v.ticks:
+			err = v.look(ctx, state)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	for _, order := range latched.Orders {
+		if status := statusOf(state, order.Run); status.Phase == model.Halted && status.Stop != nil && status.Stop.At.Equal(latched.HaltedAt) {
+			runs = append(runs, status)
+		}
+	}
+	return runs, err
+}

@@ -41,22 +41,9 @@ func (w *Workspace) serves(ctx context.Context, pool string) error {
 	return noPools(err)
 }
 
-// reachKeeper creates no store, but starts the embedded agent if need be.
-func (w *Workspace) reachKeeper(ctx context.Context) (*store.Store, error) {
-	switch err := w.find(); {
-	case err != nil:
-		return nil, err
-	case w.backend.Shared():
-		return w.connect(ctx)
-	case !w.folder.Exists():
-		return nil, errNoStore
-	}
-	return w.reachAgent(ctx)
-}
-
-// throughAgent asks something of the pools' keeper.
+// throughAgent asks something of the pools' keeper, and starts the embedded agent if need be.
 func throughAgent[T any](ctx context.Context, w *Workspace, ask func(*store.Store) (T, error)) (answer T, err error) {
-	s, err := w.reachKeeper(ctx)
+	s, err := w.openExisting(ctx, w.reachAgent)
 	if err != nil {
 		return answer, noPools(err)
 	}

@@ -3,21 +3,22 @@ package ops
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/proxying"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/suggest"
 	"github.com/simload/simload/providers/grpc"
 	"github.com/simload/simload/providers/http"
 	"github.com/simload/simload/providers/proxy"
@@ -129,7 +130,7 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 	}
 	l.schemas, l.sources.Providers = processes.schemas(), checksums(l.binaries)
 	if len(l.binaries) > 0 {
-		l.sources.Platform = runtime.GOOS + "/" + runtime.GOARCH
+		l.sources.Platform = agent.Platform
 	}
 	program, more := compile.Compile(cfg, l.schemas)
 	l.program = program
@@ -150,26 +151,13 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 	return l, nil
 }
 
-// recorder is the real file system, and keeps a copy of all that is read from it.
-type recorder struct{ sources *store.Sources }
-
-func (r recorder) ReadFile(name string) ([]byte, error) {
-	data, ok := r.sources.Files[name]
-	if ok {
-		return data, nil
+func simulationNames(p *compile.Program) (names []string) {
+	for _, s := range p.Simulations {
+		names = append(names, s.Name)
 	}
-	data, err := readFile(filepath.FromSlash(name))
-	if err == nil {
-		r.sources.Files[name] = data
-	}
-	return data, err
+	return names
 }
 
-func (r recorder) Glob(pattern string) ([]string, error) {
-	matches, err := filepath.Glob(filepath.FromSlash(pattern))
-	for i := range matches {
-		matches[i] = filepath.ToSlash(matches[i])
-	}
-	r.sources.Globs[pattern] = matches
-	return matches, err
+func noSimulation(p *compile.Program, name string) error {
+	return fmt.Errorf("there is no simulation named %q.%s", name, suggest.Hint(name, simulationNames(p)))
 }

@@ -45,6 +45,11 @@ var errNoStore = errors.New("nothing has been applied in this folder")
 
 // open opens the store, if there is one, and starts no agent.
 func (w *Workspace) open(ctx context.Context) (*store.Store, error) {
+	return w.openExisting(ctx, func(ctx context.Context) (*store.Store, error) { return agent.Open(ctx, w.folder, patience) })
+}
+
+// openExisting creates no store. embedded says how to reach the data folder's.
+func (w *Workspace) openExisting(ctx context.Context, embedded func(context.Context) (*store.Store, error)) (*store.Store, error) {
 	switch err := w.find(); {
 	case err != nil:
 		return nil, err
@@ -53,7 +58,7 @@ func (w *Workspace) open(ctx context.Context) (*store.Store, error) {
 	case !w.folder.Exists():
 		return nil, errNoStore
 	}
-	return agent.Open(ctx, w.folder, patience)
+	return embedded(ctx)
 }
 
 // visit reads the store and lets go of it, since a command that holds it keeps
@@ -64,11 +69,8 @@ func (w *Workspace) visit(ctx context.Context, read func(*store.Store, *store.St
 	} else if w.backend.Shared() {
 		return w.visitShared(ctx, read)
 	}
-	if !w.folder.Exists() {
-		return errNoStore
-	}
 	for retried := false; ; retried = true {
-		s, err := agent.Open(ctx, w.folder, patience)
+		s, err := w.open(ctx)
 		if err != nil {
 			return err
 		}

@@ -19,8 +19,8 @@ import (
 	"github.com/simload/simload/planner"
 )
 
-// ErrStale means that a plan no longer describes what applying it would do.
-var ErrStale = errors.New("the plan is stale")
+// errStale means that a plan no longer describes what applying it would do.
+var errStale = errors.New("the plan is stale")
 
 // Plan is a difference, with what it was made from and against.
 type Plan struct {
@@ -131,7 +131,7 @@ func describe(ctx context.Context, s *store.Store, state *store.State) (current 
 	current = planner.Current{Simulations: map[string]planner.Running{}, Halted: state.Workspace.Halted()}
 	for _, order := range latestOrders(state.Workspace) {
 		run := state.Run(order)
-		running := planner.Running{Phase: string(phase(order, run)), StartedAt: run.StartedAt, Active: map[string]int{}}
+		running := planner.Running{Phase: string(state.Phase(order)), StartedAt: run.StartedAt, Active: map[string]int{}}
 		for name, level := range run.Populations {
 			running.Active[name] = level.Active
 		}
@@ -184,12 +184,4 @@ func latestOrders(w *model.Workspace) (orders []*model.Order) {
 		}
 	}
 	return orders
-}
-
-// phase is a run's phase, allowing for a stop that the coordinator has yet to act on.
-func phase(order *model.Order, run *model.Run) model.Phase {
-	if order.Stop != nil && !run.Phase.Ended() {
-		return model.Draining
-	}
-	return run.Phase
 }

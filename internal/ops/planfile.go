@@ -64,7 +64,7 @@ func (p *Plan) Save(name string) error {
 }
 
 func readPlan(name string) (file planFile, err error) {
-	data, err := readFileUpTo(name, maxPlanBytes)
+	data, err := ReadFileUpTo(name, maxPlanBytes)
 	if err != nil {
 		return file, fmt.Errorf("reading the saved plan: %w", err)
 	}
@@ -110,9 +110,9 @@ func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
 func staleness(sameSerial bool, planned, now []planner.Change) error {
 	switch {
 	case !sameSerial:
-		return fmt.Errorf("%w: there has been another apply, a destroy or a halt since it was made; plan again", ErrStale)
+		return fmt.Errorf("%w: there has been another apply, a destroy or a halt since it was made; plan again", errStale)
 	case !slices.Equal(planned, now):
-		return fmt.Errorf("%w: a run has ended since it was made; plan again", ErrStale)
+		return fmt.Errorf("%w: a run has ended since it was made; plan again", errStale)
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ const restoreAllowance = 55 * time.Second
 func keptPools(ctx context.Context, s *store.Store, state *store.State) (map[string]planner.KeptPool, error) {
 	kept := map[string]planner.KeptPool{}
 	for name, order := range state.Workspace.Pools {
-		record := poolRecord(state, name)
+		record := state.Pool(name)
 		n := record.Counts
 		k := planner.KeptPool{
 			Closed: order.Closed(), Busy: record.Busy,
@@ -34,10 +34,6 @@ func keptPools(ctx context.Context, s *store.Store, state *store.State) (map[str
 		kept[name] = k
 	}
 	return kept, nil
-}
-
-func poolRecord(state *store.State, name string) *model.Pool {
-	return cmp.Or(state.Pools[name], &model.Pool{Name: name})
 }
 
 // orderPools opens, updates and closes the pools that the plan covers. An
@@ -89,7 +85,7 @@ func closePool(w *model.Workspace, name string) {
 func closePools(w *model.Workspace, state *store.State, names []string) (closed []string) {
 	for _, name := range names {
 		order, known := w.Pools[name]
-		record := poolRecord(state, name)
+		record := state.Pool(name)
 		if n := record.Counts; known && (!order.Closed() || record.Revision < order.Revision || n.Dirty+n.Restoring+n.Leased > 0) {
 			closePool(w, name)
 			closed = append(closed, name)
@@ -102,7 +98,7 @@ func closePools(w *model.Workspace, state *store.State, names []string) (closed 
 // of this command. One that a run still uses never comes to rest.
 func (f *follower) poolsToWaitFor() (pools []*model.Pool) {
 	for _, name := range f.pools {
-		record := poolRecord(f.state, name)
+		record := f.state.Pool(name)
 		behind := record.Revision < f.state.Workspace.Pools[name].Revision
 		if !inUse(f.state, name) && (behind || record.Busy) {
 			pools = append(pools, record)
@@ -121,7 +117,7 @@ func inUse(state *store.State, pool string) bool {
 // applied for its own sake and could not be checked is an error.
 func (f *follower) poolOutcome(state *store.State) (pools []*model.Pool, failure error) {
 	for _, name := range f.pools {
-		record, order := poolRecord(state, name), state.Workspace.Pools[name]
+		record, order := state.Pool(name), state.Workspace.Pools[name]
 		pools = append(pools, record)
 		why := cmp.Or(record.Error, record.Problem)
 		for _, a := range state.Agents {

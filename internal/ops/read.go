@@ -5,11 +5,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/store"
 )
 
 const (
@@ -19,15 +21,21 @@ const (
 	pipePatience = 2 * time.Second
 )
 
-// readFile reads a configuration file or a data file, within the limit for its kind.
-func readFile(name string) ([]byte, error) {
-	if slices.ContainsFunc(formatted, func(end string) bool { return strings.HasSuffix(name, end) }) {
-		return readFileUpTo(name, limit.SourceBytes)
-	}
-	return readFileUpTo(name, limit.DataBytes)
+// isSource reports whether a file is in simload's language.
+func isSource(name string) bool {
+	return slices.ContainsFunc([]string{".sim.hcl", ".simtest.hcl", ".simvars"}, func(end string) bool { return strings.HasSuffix(name, end) })
 }
 
-func readFileUpTo(name string, most int) ([]byte, error) {
+// readFile reads a configuration file or a data file, within the limit for its kind.
+func readFile(name string) ([]byte, error) {
+	if isSource(name) {
+		return ReadFileUpTo(name, limit.SourceBytes)
+	}
+	return ReadFileUpTo(name, limit.DataBytes)
+}
+
+// ReadFileUpTo is ReadUpTo for a file by its name.
+func ReadFileUpTo(name string, most int) ([]byte, error) {
 	f, err := open(name)
 	if err != nil {
 		return nil, err
@@ -74,4 +82,28 @@ func ReadUpTo(f *os.File, most int) ([]byte, error) {
 		return nil, &fs.PathError{Op: "read", Path: f.Name(), Err: limit.TooLarge(most)}
 	}
 	return data, err
+}
+
+// recorder is the real file system, and keeps a copy of all that is read from it.
+type recorder struct{ sources *store.Sources }
+
+func (r recorder) ReadFile(name string) ([]byte, error) {
+	data, ok := r.sources.Files[name]
+	if ok {
+		return data, nil
+	}
+	data, err := readFile(filepath.FromSlash(name))
+	if err == nil {
+		r.sources.Files[name] = data
+	}
+	return data, err
+}
+
+func (r recorder) Glob(pattern string) ([]string, error) {
+	matches, err := filepath.Glob(filepath.FromSlash(pattern))
+	for i := range matches {
+		matches[i] = filepath.ToSlash(matches[i])
+	}
+	r.sources.Globs[pattern] = matches
+	return matches, err
 }

@@ -20,7 +20,6 @@ import (
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/rehearsal"
-	"github.com/simload/simload/internal/suggest"
 )
 
 // Trace is the format of a rehearsal's events: a line of JSON for each.
@@ -86,20 +85,17 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 }
 
 func chooseSimulation(p *compile.Program, name string) (*compile.Simulation, error) {
-	var names []string
-	for _, s := range p.Simulations {
-		if s.Name == name || name == "" && len(p.Simulations) == 1 {
-			return s, nil
-		}
-		names = append(names, s.Name)
-	}
-	switch {
-	case len(names) == 0:
+	switch sim := p.Simulation(name); {
+	case sim != nil:
+		return sim, nil
+	case len(p.Simulations) == 0:
 		return nil, errors.New("there is no simulation to rehearse")
-	case name == "":
-		return nil, fmt.Errorf("name the simulation to rehearse, which is one of %s", strings.Join(names, ", "))
+	case name != "":
+		return nil, noSimulation(p, name)
+	case len(p.Simulations) > 1:
+		return nil, fmt.Errorf("name the simulation to rehearse, which is one of %s", strings.Join(simulationNames(p), ", "))
 	}
-	return nil, fmt.Errorf("there is no simulation named %q.%s", name, suggest.Hint(name, names))
+	return p.Simulations[0], nil
 }
 
 func (o RehearseOptions) settle(ctx context.Context, sim *compile.Simulation) (rehearsal.Options, error) {

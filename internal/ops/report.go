@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/internal/view"
+	"github.com/simload/simload/internal/viewer"
 )
 
 // FileFormat is a form in which a report is written to a file.
@@ -38,18 +40,21 @@ type Output struct {
 // outputs. The run is the one with that id, the latest of the simulation with
 // that name, or with "" the latest of all. If an output fails, no file is replaced.
 func (w *Workspace) Report(ctx context.Context, name string, window model.Window, outputs []Output) (r report.Report, err error) {
-	err = w.visitRuns(ctx, func(s *store.Store, state *store.State) error {
+	err = w.visit(ctx, func(s *store.Store, state *store.State) error {
 		run, err := w.findRun(state, name)
 		if err != nil {
 			return err
 		}
-		v, err := viewOf(ctx, s, run, window)
+		v, err := viewer.Read(ctx, s, run, window)
 		if err != nil {
 			return err
 		}
 		r = v.Report
 		return writeAll(outputs, func(out io.Writer, format FileFormat) error { return writeReport(ctx, s, v, window, format, out) })
 	})
+	if errors.Is(err, errNoStore) {
+		err = fmt.Errorf("there is no run to report: %w", err)
+	}
 	return r, err
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/planner"
 )
 
 // Runs returns the runs that are kept, newest first: those of a simulation, with
@@ -39,18 +38,18 @@ func newestFirst(runs []*model.Run) []*model.Run {
 	return runs
 }
 
-// roomFor refuses a plan that starts a run on a disk that would drain it.
-func (w *Workspace) roomFor(p *Plan) error {
-	if w.backend.Shared() {
-		return nil
-	}
-	for name := range p.desired.Simulations {
-		if action, changes := p.Simulation(name); changes && action != planner.Update {
-			if err := w.folder.Create(); err != nil {
-				return err
-			}
-			return w.folder.Room()
+// findRun returns the run with an id, the latest of the simulation with that name, or with "" the latest of all.
+func (w *Workspace) findRun(state *store.State, name string) (*model.Run, error) {
+	var latest *model.Run
+	for _, run := range state.Runs {
+		if (name == "" || name == run.ID || name == run.Simulation) && (latest == nil || run.CreatedAt.After(latest.CreatedAt)) {
+			latest = run
 		}
 	}
-	return nil
+	if latest == nil && name != "" {
+		return nil, fmt.Errorf("there is no run, and no simulation that has run, named %q", name)
+	} else if latest == nil {
+		return nil, w.nothingApplied()
+	}
+	return latest, nil
 }

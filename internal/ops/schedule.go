@@ -79,7 +79,7 @@ func (c *commit) arm(state *store.State, sim *compile.Simulation) (err error) {
 	w.Schedules[sim.Name] = s
 
 	if o := w.Latest(sim.Name); o != nil && action == planner.Update {
-		if now := phase(o, state.Run(o)); !now.Ended() && now != model.Draining {
+		if now := state.Phase(o); !now.Ended() && now != model.Draining {
 			c.revise(w, o, sim)
 			c.waits = append(c.waits, &wait{run: o.Run, revision: o.Revision, until: started, scheduled: true})
 		}

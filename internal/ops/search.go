@@ -14,7 +14,6 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/suggest"
 )
 
 // SearchOptions say what to search, and how.
@@ -88,11 +87,7 @@ func (p *SearchPlan) checkLevels() error {
 	program := p.loaded.program
 	sim := program.Simulation(p.Simulation)
 	if sim == nil {
-		var names []string
-		for _, s := range program.Simulations {
-			names = append(names, s.Name)
-		}
-		return fmt.Errorf("there is no simulation named %q.%s", p.Simulation, suggest.Hint(p.Simulation, names))
+		return noSimulation(program, p.Simulation)
 	}
 	for _, population := range sim.Populations {
 		if population.Name != p.Population {

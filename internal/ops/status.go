@@ -32,20 +32,11 @@ func (s RunStatus) InForce(name string) bool {
 	})
 }
 
-// Level is the sum over the run's populations.
-func (s RunStatus) Level() (sum model.Level) {
-	for _, level := range s.Populations {
-		sum.Desired += level.Desired
-		sum.Active += level.Active
-	}
-	return sum
-}
-
 func statusOf(state *store.State, id string) RunStatus {
 	for i := range state.Workspace.Orders {
 		if order := &state.Workspace.Orders[i]; order.Run == id {
 			run := state.Run(order)
-			return RunStatus{run, phase(order, run), order.Ends, poolRecords(state, maps.Keys(order.Needs)), order.Faults}
+			return RunStatus{run, state.Phase(order), order.Ends, poolRecords(state, maps.Keys(order.Needs)), order.Faults}
 		}
 	}
 	// An apply drops an order only once its run has ended, but news of the one
@@ -59,7 +50,7 @@ func statusOf(state *store.State, id string) RunStatus {
 
 func poolRecords(state *store.State, names iter.Seq[string]) (pools []*model.Pool) {
 	for _, name := range slices.Sorted(names) {
-		pools = append(pools, poolRecord(state, name))
+		pools = append(pools, state.Pool(name))
 	}
 	return pools
 }
@@ -116,9 +107,7 @@ func (w *Workspace) Status(ctx context.Context) (Status, error) {
 		status = Status{Halted: state.Workspace.Halted(), Pools: poolRecords(state, maps.Keys(state.Workspace.Pools))}
 		status.Armed, status.LostSchedules = armedIn(state.Workspace), state.Workspace.LostSchedules
 		status.Disarmed, status.Dependencies = state.Workspace.Disarmed, dependenciesIn(state)
-		if h := state.Workspace.LastHalt; h != nil && h.At.Equal(state.Workspace.HaltedAt) {
-			status.Halt = h
-		}
+		status.Halt = state.Workspace.HaltInForce()
 		for _, order := range latestOrders(state.Workspace) {
 			status.Runs = append(status.Runs, statusOf(state, order.Run))
 		}

@@ -15,7 +15,7 @@ import (
 // TestMain lets the test binary stand in for simload as a provider's process.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == host.ServeCommand {
-		Served(os.Args[2])()
+		Served(os.Args[2])("dev")
 		return
 	}
 	m.Run()

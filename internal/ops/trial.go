@@ -123,9 +123,9 @@ func (s *searcher) try(ctx context.Context, level float64) (SearchTrial, error) 
 	}
 	outcome, err := s.workspace.Apply(ctx, plan, s.options)
 	switch {
-	case errors.Is(err, ErrInterrupted):
+	case errors.Is(err, errUnchanged):
 		return SearchTrial{}, stoppedBySignal
-	case errors.Is(err, ErrStale):
+	case errors.Is(err, errStale):
 		return SearchTrial{}, stoppedByChange
 	case err != nil:
 		return SearchTrial{}, err

@@ -30,12 +30,12 @@ type Breach struct {
 // NewBreach presents one breach.
 func NewBreach(b model.Breach) Breach {
 	shown := Breach{
-		Guardrail: b.Guardrail, OnBreach: b.Response, AtS: seconds(b.At), Condition: b.Condition,
+		Guardrail: b.Guardrail, OnBreach: b.Response, AtS: Seconds(b.At), Condition: b.Condition,
 		Figures: map[string]json.RawMessage{}, Overdue: b.Overdue, Error: b.Error,
 		grounds: grounds(model.Judgement{Condition: b.Condition, Figures: b.Figures, Error: b.Error}),
 	}
 	if b.Until > 0 {
-		shown.UntilS = new(seconds(b.Until))
+		shown.UntilS = new(Seconds(b.Until))
 	}
 	for _, f := range b.Figures {
 		text := json.RawMessage(f.Value)

@@ -41,7 +41,7 @@ func NewFaults(run *model.Run) []Fault {
 			Calls: t.Calls, Eligible: t.Eligible, Touched: t.Touched, Effect: effect(f), Outcome: outcome(f, t, run.Phase),
 		}
 		for _, s := range t.Spells {
-			shown.InForce = append(shown.InForce, Stretch{seconds(s.At), seconds(s.Until - s.At)})
+			shown.InForce = append(shown.InForce, Stretch{Seconds(s.At), Seconds(s.Until - s.At)})
 		}
 		if t.Overflowed > 0 {
 			shown.Outcome += "; the proxy was full, and refused or did not hold " + counted(t.Overflowed, "call", "calls") + ". Lower the share or the delay"

@@ -59,14 +59,14 @@ func newFinding(from model.Finding) Invariant {
 		if v.Population != "" {
 			who = fmt.Sprintf("client %d of population.%s, session %d", v.ClientID, v.Population, v.Session)
 		}
-		summary := fmt.Sprintf("at %s, after action.%s: %s, seed %d", span(seconds(v.At)), v.Action, who, v.Seed)
+		summary := fmt.Sprintf("at %s, after action.%s: %s, seed %d", span(Seconds(v.At)), v.Action, who, v.Seed)
 		if v.Condition != f.Condition {
 			summary += "; the condition was then " + v.Condition
 		}
 		if v.Error != "" {
 			summary += "; it could not be evaluated: " + v.Error
 		}
-		f.Violations = append(f.Violations, Violation{seconds(v.At), v.Population, v.ClientID, v.Session, v.Seed, v.Action, v.Condition, v.Error, summary, v.State})
+		f.Violations = append(f.Violations, Violation{Seconds(v.At), v.Population, v.ClientID, v.Session, v.Seed, v.Action, v.Condition, v.Error, summary, v.State})
 	}
 	return f
 }

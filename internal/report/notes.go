@@ -31,6 +31,8 @@ const (
 	// that one of them met a stall, which its percentiles therefore understate.
 	Uncorrected      NoteKind = "uncorrected"
 	UncorrectedStall NoteKind = "uncorrected_stall"
+	// TargetMissed says that a population's target was out of reach, or was never seen met.
+	TargetMissed NoteKind = "target_missed"
 )
 
 // rank is a percentile at which times are compared. Its floors, in milliseconds,

@@ -87,7 +87,7 @@ func New(run *model.Run, tally *metrics.Tally) Report {
 	r := Report{
 		FormatVersion: formatVersion,
 		Run:           run.ID, Simulation: run.Simulation, Seed: run.Seed, Phase: run.Phase,
-		DurationS: seconds(run.Elapsed), Result: run.Result, Reason: run.Reason,
+		DurationS: Seconds(run.Elapsed), Result: run.Result, Reason: run.Reason,
 		Gaps: []Gap{}, Breaches: []Breach{}, Revisions: []Revision{},
 		Metrics:    tally.Summarize(run.Elapsed, run.Declared),
 		Thresholds: map[string]model.Verdict{}, Invariants: map[string]model.Verdict{},
@@ -107,13 +107,13 @@ func New(run *model.Run, tally *metrics.Tally) Report {
 		r.StartedAt = new(run.StartedAt.UTC())
 	}
 	for _, g := range run.Gaps {
-		r.Gaps = append(r.Gaps, Gap{seconds(g.At), seconds(g.For), g.Reason})
+		r.Gaps = append(r.Gaps, Gap{Seconds(g.At), Seconds(g.For), g.Reason})
 	}
 	for _, b := range run.Breaches {
 		r.Breaches = append(r.Breaches, NewBreach(b))
 	}
 	for _, v := range run.Revisions {
-		r.Revisions = append(r.Revisions, Revision{seconds(v.At), append([]model.Change{}, v.Changes...)})
+		r.Revisions = append(r.Revisions, Revision{Seconds(v.At), append([]model.Change{}, v.Changes...)})
 	}
 	for _, j := range run.Thresholds {
 		r.Thresholds[j.Name] = j.Verdict
@@ -121,7 +121,7 @@ func New(run *model.Run, tally *metrics.Tally) Report {
 	return r
 }
 
-// seconds is to the millisecond.
-func seconds(d time.Duration) float64 {
+// Seconds is a time as JSON gives it: to the millisecond.
+func Seconds(d time.Duration) float64 {
 	return float64(d.Round(time.Millisecond).Milliseconds()) / 1000
 }

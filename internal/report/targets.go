@@ -8,9 +8,6 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// TargetMissed says that a population's target was out of reach, or was never seen met.
-const TargetMissed NoteKind = "target_missed"
-
 func targetNotes(targets map[string]model.Aim) (notes []Note) {
 	for _, name := range slices.Sorted(maps.Keys(targets)) {
 		switch aim := targets[name]; {

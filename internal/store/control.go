@@ -190,3 +190,9 @@ func (s *Store) Release(ctx context.Context, holder string) error {
 func (s *Store) forget(ctx context.Context, key string) error {
 	return s.control.purge(ctx, s.control.prefix+key, 0)
 }
+
+// Workspace returns what commands have asked for, up to this moment.
+func (s *Store) Workspace(ctx context.Context) (*model.Workspace, error) {
+	w, _, err := s.workspace(ctx)
+	return w, err
+}

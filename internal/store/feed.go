@@ -105,7 +105,7 @@ func (f *feed) reach(ctx context.Context, mark uint64) (err error) {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-f.store.closed:
-			return ErrLost
+			return errLost
 		case d := <-f.pushed:
 			err, wait = f.take(d), stall
 		case <-time.After(wait):
@@ -165,7 +165,7 @@ func (f *feed) follow(ctx context.Context, current func(time.Time) error) (err e
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-f.store.closed:
-			return ErrLost
+			return errLost
 		case d := <-f.pushed:
 			err = f.take(d)
 		case c := <-checks:

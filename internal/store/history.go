@@ -104,7 +104,7 @@ func (s *Store) LastSample(ctx context.Context) (uint64, error) {
 // ends or one has Err. It outlasts any outage of a shared store.
 func (s *Store) Samples(ctx context.Context, after uint64) (<-chan Numbered, error) {
 	if s.conn.IsClosed() {
-		return nil, ErrLost
+		return nil, errLost
 	}
 	samples := make(chan Numbered)
 	f := s.sampleFeed(ctx, "*", after, func(n Numbered) error { return send(ctx, samples, n) })

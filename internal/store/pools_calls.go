@@ -91,7 +91,7 @@ func (s *Store) call(ctx context.Context, c Call) (Answer, error) {
 	case errors.Is(err, ErrNoKeeper):
 		return Answer{}, ErrNoKeeper
 	case err != nil && s.Lost():
-		return Answer{}, ErrLost
+		return Answer{}, errLost
 	case err != nil:
 		return Answer{}, fmt.Errorf("asking the agent about its pools: %w", err)
 	}

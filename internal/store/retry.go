@@ -44,7 +44,7 @@ func (s *Store) retry(ctx context.Context, size int, request func(context.Contex
 		if !passing(err) && !s.tooNew(err) {
 			return err
 		}
-		if over := s.pause(ctx, retryPause); errors.Is(over, context.Canceled) || errors.Is(over, ErrLost) {
+		if over := s.pause(ctx, retryPause); errors.Is(over, context.Canceled) || errors.Is(over, errLost) {
 			return over
 		} else if over != nil || !bounded && time.Since(began) > outage {
 			return s.silence(err)
@@ -71,7 +71,7 @@ func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T,
 
 func (s *Store) silence(last error) error {
 	if s.Lost() {
-		return fmt.Errorf("%w: no NATS server answers (%w)", ErrLost, context.DeadlineExceeded)
+		return fmt.Errorf("%w: no NATS server answers (%w)", errLost, context.DeadlineExceeded)
 	}
 	if !errors.Is(last, context.DeadlineExceeded) {
 		last = fmt.Errorf("%s: %w", last.Error(), context.DeadlineExceeded)
@@ -112,7 +112,7 @@ func (s *Store) pause(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-s.closed:
-		return ErrLost
+		return errLost
 	case <-time.After(d):
 		return nil
 	}

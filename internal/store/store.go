@@ -156,7 +156,7 @@ func (s *Store) bindStream(ctx context.Context, st *stream, config jetstream.Str
 }
 
 // Lost reports whether there is no connection. A shared store's may come back. The embedded
-// store's is gone, as when its agent died, and that holds by the time a watch ends with ErrLost.
+// store's is gone, as when its agent died, and that holds by the time a watch ends with errLost.
 func (s *Store) Lost() bool { return !s.conn.IsConnected() }
 
 // Close ends the connection, and lets go of the embedded store if it holds it.

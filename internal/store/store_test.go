@@ -139,7 +139,7 @@ func TestWatchEndsLostWithItsAgent(t *testing.T) {
 		t.Fatalf("got %+v, and Lost is %v", u, s.Lost())
 	}
 	held.Close()
-	if u := <-updates; !errors.Is(u.Err, ErrLost) || !s.Lost() {
+	if u := <-updates; !errors.Is(u.Err, errLost) || !s.Lost() {
 		t.Errorf("got %+v, and Lost is %v", u, s.Lost())
 	}
 }

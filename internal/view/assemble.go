@@ -33,7 +33,7 @@ func NewFigures(run *model.Run, tally *metrics.Tally) *Figures {
 	f := &Figures{report: report.New(run, tally), thresholds: []Threshold{}, percentiles: percentiles(tally)}
 	for _, j := range run.Thresholds {
 		f.thresholds = append(f.thresholds, Threshold{
-			Name: j.Name, Verdict: j.Verdict, Condition: j.Condition, AfterS: seconds(j.Window.After), UntilS: seconds(j.Window.Until),
+			Name: j.Name, Verdict: j.Verdict, Condition: j.Condition, AfterS: report.Seconds(j.Window.After), UntilS: report.Seconds(j.Window.Until),
 			Figures: readings(j.Figures, j.Condition), Error: j.Error,
 		})
 	}
@@ -79,7 +79,7 @@ func (b *Builder) Run(run *model.Run, applied Applied, f *Figures, reach time.Du
 	c := newCourse(run, applied.Loads, reach, true)
 	v := b.assemble(c, applied, f, 0)
 	if end := c.end(); c.looking && end != traffic.Never {
-		v.EndS = new(seconds(end))
+		v.EndS = new(report.Seconds(end))
 	}
 	return v
 }
@@ -88,8 +88,8 @@ func (b *Builder) Run(run *model.Run, applied Applied, f *Figures, reach time.Du
 func (b *Builder) Part(run *model.Run, applied Applied, f *Figures, w model.Window, exact bool) Run {
 	b.settle(traffic.Never)
 	v := b.assemble(newCourse(run, applied.Loads, w.Until, false), applied, f, w.After)
-	v.Window = &Window{AfterS: seconds(w.After), UntilS: seconds(w.Until), Exact: exact}
-	v.Report.Coverage.Paths, v.Report.Forecast = nil, nil
+	v.Window = &report.Window{AfterS: report.Seconds(w.After), UntilS: report.Seconds(w.Until), Exact: exact}
+	v.Report.Window, v.Report.Coverage.Paths, v.Report.Forecast = v.Window, nil, nil
 	v.Marks = slices.DeleteFunc(v.Marks, func(m Mark) bool { return m.AtS+m.ForS < v.Window.AfterS || m.AtS > v.Window.UntilS })
 	return v
 }
@@ -125,26 +125,26 @@ func marks(run *model.Run) []Mark {
 		for _, c := range r.Changes {
 			changes = append(changes, c.Action+" "+c.Address)
 		}
-		all = append(all, Mark{MarkApply, seconds(r.At), 0, strings.Join(changes, ", ")})
+		all = append(all, Mark{markApply, report.Seconds(r.At), 0, strings.Join(changes, ", ")})
 	}
 	for _, b := range run.Breaches {
 		lasted := max(cmp.Or(b.Until, run.Elapsed)-b.At, 0)
-		all = append(all, Mark{MarkBreach, seconds(b.At), seconds(lasted), "guardrail." + b.Guardrail + ": " + string(b.Response)})
+		all = append(all, Mark{markBreach, report.Seconds(b.At), report.Seconds(lasted), "guardrail." + b.Guardrail + ": " + string(b.Response)})
 	}
 	for _, f := range report.NewFaults(run) {
 		for _, s := range f.InForce {
-			all = append(all, Mark{MarkFault, s.AtS, s.ForS, "fault." + f.Name + ": " + f.Effect})
+			all = append(all, Mark{markFault, s.AtS, s.ForS, "fault." + f.Name + ": " + f.Effect})
 		}
 	}
 	for _, g := range run.Gaps {
-		all = append(all, Mark{MarkGap, seconds(g.At), seconds(g.For), g.Reason})
+		all = append(all, Mark{markGap, report.Seconds(g.At), report.Seconds(g.For), g.Reason})
 	}
 	if stop := run.Stop; stop != nil && stop.Halt && !run.StartedAt.IsZero() {
 		at := run.Elapsed // the halt's own time is by another machine's clock, and may lie outside the run
 		if !stop.At.IsZero() {
 			at = min(max(stop.At.Sub(run.StartedAt), 0), at)
 		}
-		all = append(all, Mark{MarkHalt, seconds(at), 0, stop.Reason})
+		all = append(all, Mark{markHalt, report.Seconds(at), 0, stop.Reason})
 	}
 	slices.SortStableFunc(all, func(a, b Mark) int { return cmp.Compare(a.AtS, b.AtS) })
 	return all

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/report"
 )
 
 // column has a figure for each slot that has a point.
@@ -31,10 +32,6 @@ func short(v float64) float64 {
 	return math.Round(v*scale) / scale
 }
 
-func seconds(d time.Duration) float64 {
-	return float64(d.Round(time.Millisecond).Milliseconds()) / 1000
-}
-
 func spread(slots []slot, of func(*ranks) *[4]float64) Spread {
 	at := func(i int) Column { return column(slots, func(s slot) float64 { return of(s.ranked())[i] }) }
 	return Spread{P50: at(0), P95: at(1), P99: at(2), Max: at(3)}
@@ -43,7 +40,7 @@ func spread(slots []slot, of func(*ranks) *[4]float64) Spread {
 // timeline has a column for all that a summary names.
 func timeline(slots []slot, step time.Duration, summary *metrics.Summary, c *course) Timeline {
 	t := Timeline{
-		StepS:           seconds(step),
+		StepS:           report.Seconds(step),
 		PerSecond:       column(slots, func(s slot) float64 { return s.rate(s.All.Count) }),
 		FailedPerSecond: column(slots, func(s slot) float64 { return s.rate(s.All.Failed) }),
 		ErrorRate:       column(slots, func(s slot) float64 { return short(float64(s.All.Failed) / float64(s.All.OK+s.All.Failed)) }),
@@ -53,7 +50,7 @@ func timeline(slots []slot, step time.Duration, summary *metrics.Summary, c *cou
 		Populations:     map[string]Load{}, Outcomes: map[string]Column{}, Actions: map[string]Action{},
 	}
 	for _, s := range slots {
-		t.AtS, t.WidthS = append(t.AtS, seconds(s.from)), append(t.WidthS, seconds(s.to-s.from))
+		t.AtS, t.WidthS = append(t.AtS, report.Seconds(s.from)), append(t.WidthS, report.Seconds(s.to-s.from))
 	}
 	for _, name := range slices.Sorted(maps.Keys(summary.Population)) {
 		t.Populations[name] = c.load(name, slots)

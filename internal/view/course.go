@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/traffic"
 )
 
@@ -137,7 +138,7 @@ func (c *course) ahead(curve *traffic.Curve) (a Ahead) {
 	slices.Sort(times)
 	for _, at := range slices.Compact(times) {
 		if c.now <= at && at < end {
-			a.AtS, a.Wanted = append(a.AtS, seconds(at)), append(a.Wanted, short(curve.At(at)))
+			a.AtS, a.Wanted = append(a.AtS, report.Seconds(at)), append(a.Wanted, short(curve.At(at)))
 		}
 	}
 	return a

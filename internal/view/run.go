@@ -17,22 +17,13 @@ type Run struct {
 	// EndS is when the run is due to end. It is nil once it has, or if it has no end.
 	EndS *float64 `json:"end_s"`
 	// Window is nil for the whole run.
-	Window      *Window     `json:"window"`
-	Thresholds  []Threshold `json:"thresholds"`
-	Guardrails  []Guardrail `json:"guardrails"`
-	Timeline    Timeline    `json:"timeline"`
-	Marks       []Mark      `json:"marks"`
-	Percentiles Percentiles `json:"percentiles"`
-	Graphs      []Graph     `json:"graphs"`
-}
-
-// Window is the part of a run that the figures cover. The verdict, the
-// thresholds and the guardrails remain those of the whole run.
-type Window struct {
-	AfterS float64 `json:"after_s"`
-	UntilS float64 `json:"until_s"`
-	// Exact is false if it is not what was asked: only whole seconds, minutes or hours are kept, and the oldest expire.
-	Exact bool `json:"exact"`
+	Window      *report.Window `json:"window"`
+	Thresholds  []Threshold    `json:"thresholds"`
+	Guardrails  []Guardrail    `json:"guardrails"`
+	Timeline    Timeline       `json:"timeline"`
+	Marks       []Mark         `json:"marks"`
+	Percentiles Percentiles    `json:"percentiles"`
+	Graphs      []Graph        `json:"graphs"`
 }
 
 // Threshold is a verdict with its grounds.
@@ -80,11 +71,11 @@ type Guardrail struct {
 
 // The kinds of Mark. A page must draw others too.
 const (
-	MarkApply  = "apply"
-	MarkBreach = "breach"
-	MarkFault  = "fault"
-	MarkGap    = "gap"
-	MarkHalt   = "halt"
+	markApply  = "apply"
+	markBreach = "breach"
+	markFault  = "fault"
+	markGap    = "gap"
+	markHalt   = "halt"
 )
 
 // Mark is something that happened, on the time axis.

@@ -58,7 +58,8 @@ func (v *Viewer) reading(id string) *reading {
 	return r
 }
 
-// Read returns the view of a run, or of a window of it, and keeps nothing.
+// Read returns the view of a run, or of a window of it, and keeps nothing. It is the one
+// source of a command's figures, so that all outputs agree.
 func Read(ctx context.Context, s *store.Store, run *model.Run, window model.Window) (view.Run, error) {
 	if window != (model.Window{}) {
 		return readPart(ctx, s, run, window)

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/report"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/internal/view"
 )
@@ -17,10 +17,7 @@ const listedRuns = 200
 // Workspace returns the view of a state, which it only reads.
 func Workspace(state *store.State) view.Workspace {
 	w := state.Workspace
-	v := view.Workspace{Halted: w.Halted(), Schedules: []view.Schedule{}, Pools: []view.Pool{}, Agents: []view.Agent{}}
-	if h := w.LastHalt; h != nil && h.At.Equal(w.HaltedAt) {
-		v.Halt = h
-	}
+	v := view.Workspace{Halted: w.Halted(), Halt: w.HaltInForce(), Schedules: []view.Schedule{}, Pools: []view.Pool{}, Agents: []view.Agent{}}
 	v.Simulations, v.Runs = entries(state)
 	for _, name := range slices.Sorted(maps.Keys(w.Schedules)) {
 		s := w.Schedules[name]
@@ -29,7 +26,7 @@ func Workspace(state *store.State) view.Workspace {
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.Pools)) {
-		p := cmp.Or(state.Pools[name], new(model.Pool))
+		p := state.Pool(name)
 		v.Pools = append(v.Pools, view.Pool{Name: name, Counts: p.Counts, Closed: w.Pools[name].Closed(), Problem: cmp.Or(p.Error, p.Problem)})
 	}
 	for _, id := range slices.Sorted(maps.Keys(state.Agents)) {
@@ -51,9 +48,7 @@ func entries(state *store.State) (latest, all []view.Entry) {
 	for i := range state.Workspace.Orders {
 		order := &state.Workspace.Orders[i]
 		e := entry(state.Run(order))
-		if order.Stop != nil && !e.Phase.Ended() {
-			e.Phase = model.Draining // the coordinator has yet to act on it
-		}
+		e.Phase = state.Phase(order)
 		if byID[order.Run] = e; order == state.Workspace.Latest(order.Simulation) {
 			latest = append(latest, e)
 		}
@@ -67,13 +62,8 @@ func entries(state *store.State) (latest, all []view.Entry) {
 }
 
 func entry(run *model.Run) view.Entry {
-	e := view.Entry{
+	return view.Entry{
 		Run: run.ID, Simulation: run.Simulation, Phase: run.Phase, Result: run.Result, Reason: run.Reason, CreatedAt: run.CreatedAt,
-		DurationS: float64(run.Elapsed.Round(time.Millisecond).Milliseconds()) / 1000, Count: run.Live.Count, Failed: run.Live.Failed,
+		DurationS: report.Seconds(run.Elapsed), Count: run.Live.Count, Failed: run.Live.Failed, Clients: run.Level(),
 	}
-	for _, level := range run.Populations {
-		e.Clients.Desired += level.Desired
-		e.Clients.Active += level.Active
-	}
-	return e
 }

@@ -4,7 +4,6 @@ package web
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -79,10 +78,7 @@ func Status(ctx context.Context, s *store.Store, state *store.State, names ...st
 }
 
 func describe(ctx context.Context, s *store.Store, state *store.State, name string) (Pool, error) {
-	r := state.Pools[name]
-	if r == nil {
-		r = &model.Pool{Name: name}
-	}
+	r := state.Pool(name)
 	p := Pool{
 		Counts: r.Counts, Outside: r.Outside, Closed: state.Workspace.Pools[name].Closed(),
 		Restored: r.Restored, Requests: r.Requests, Fixes: maps.Collect(maps.All(r.Fixes)),
@@ -110,15 +106,6 @@ func apiOf(state *store.State) *API {
 	}
 	return nil
 }
-
-// refusal is one of package pool's errors, in words that say what to do.
-type refusal struct {
-	kind error
-	text string
-}
-
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.kind }
 
 func known(w *model.Workspace, name string) error {
 	if _, ok := w.Pools[name]; ok {
@@ -174,5 +161,3 @@ func Restore(ctx context.Context, s *store.Store, name string, keys []string, al
 	pools, err := Status(ctx, s, state, name)
 	return Restoring{pools, marked}, err
 }
-
-var errBadRequest = errors.New("bad request")
