@@ -41,11 +41,11 @@ func TestAMissedTargetFailsTheBenchmark(t *testing.T) {
 	}
 }
 
-func TestAMisspeltScenarioIsRefused(t *testing.T) {
+func TestAnUnknownScenarioIsRefused(t *testing.T) {
 	if chosen, err := choose("cost,start"); err != nil || len(chosen) != 2 {
 		t.Errorf("two names gave %d scenarios (%v)", len(chosen), err)
 	}
-	if _, err := choose("cost,strat"); err == nil {
-		t.Error("a misspelt name was accepted")
+	if _, err := choose("cost,speed"); err == nil {
+		t.Error("an unknown name was accepted")
 	}
 }

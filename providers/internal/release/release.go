@@ -2,7 +2,10 @@
 package release
 
 // Version is what a provider's schema gives, and UserAgent what its requests say.
-var Version, UserAgent = "dev", "simload/dev"
+var (
+	Version   = "dev"
+	UserAgent = "simload/dev"
+)
 
 // Set must come before any provider is declared.
 func Set(version string) { Version, UserAgent = version, "simload/"+version }
