@@ -2,7 +2,6 @@ package hclspec
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
@@ -49,7 +48,7 @@ var rangeFunc = strict(cty.List(cty.Number), parameters(cty.Number, "limit"), &f
 		return cty.ListValEmpty(cty.Number), nil
 	}
 	if args[1].Subtract(start).Divide(step).GreaterThan(cty.NumberIntVal(limit.Elements)).True() {
-		return cty.NilVal, fmt.Errorf("range makes at most %d numbers", limit.Elements)
+		return cty.NilVal, limit.ErrElements
 	}
 	var numbers []cty.Value
 	for n := start; end.Cmp(n.AsBigFloat()) == direction && len(numbers) < limit.Elements; n = n.Add(step) {

@@ -47,7 +47,7 @@ func TestFunctionResults(t *testing.T) {
 
 func TestFunctionErrors(t *testing.T) {
 	for source, want := range map[string]string{
-		`range(1000001)`:       "at most 1000000",
+		`range(1000001)`:       "limit of 1000000 elements",
 		`range(0, 5, -1)`:      "the step",
 		`length(1)`:            "a string, a list or an object",
 		`one([1, 2])`:          "more than one",

@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/suggest"
 	"github.com/simload/simload/internal/syntax"
 )
@@ -244,7 +245,7 @@ func (l *loader) validate(variables []*Block) (invalid []string) {
 func (c *Config) Masked(inputs []Input) (masked []Input) {
 	for _, in := range inputs {
 		if v, ok := c.variables[in.Name]; ok && v.ContainsMarked() {
-			in.Text = "(sensitive)"
+			in.Text = model.Masked
 		}
 		masked = append(masked, in)
 	}

@@ -97,11 +97,15 @@ func (d Desired) checkPools(c Current) error {
 		}
 		for _, pool := range used {
 			if _, stays := d.Pools[pool]; !stays && slices.Contains(pools, pool) {
-				return fmt.Errorf("%s is in use by %s, which -target leaves running. Add -target %[2]s", poolAddress(pool), simulationAddress(name))
+				return inUse(poolAddress(pool), name)
 			}
 		}
 	}
 	return nil
+}
+
+func inUse(address, simulation string) error {
+	return fmt.Errorf("%s is in use by %s, which -target leaves running. Add -target %[2]s", address, simulationAddress(simulation))
 }
 
 // Check reports an address in Only or Replace that matches nothing, one in

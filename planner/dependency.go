@@ -21,43 +21,14 @@ type ServedDependency struct {
 	Problem string
 }
 
-// Fault is a simulation's fault block, as a plan's JSON gives it.
-type Fault struct {
-	Dependency string  `json:"dependency"`
-	Kind       string  `json:"kind"`
-	Status     int     `json:"status,omitempty"`
-	DelayS     float64 `json:"delay_s,omitempty"`
-	Percent    float64 `json:"percent"`
-	AfterS     float64 `json:"after_s"`
-	// LastsS is nil if it lasts until the run drains.
-	LastsS *float64 `json:"lasts_s"`
-	// Traffic is "run" or "all".
-	Traffic string `json:"traffic"`
-}
-
-// NewFault presents a fault.
-func NewFault(f model.Fault) Fault {
-	shown := Fault{
-		Dependency: f.Dependency, Kind: string(f.Kind), Status: f.Status, DelayS: f.Delay.Seconds(),
-		Percent: f.Percent, AfterS: f.After.Seconds(), Traffic: "run",
-	}
-	if f.Lasts > 0 {
-		shown.LastsS = new(f.Lasts.Seconds())
-	}
-	if f.AllTraffic {
-		shown.Traffic = "all"
-	}
-	return shown
-}
-
 func dependencyAddress(name string) string { return "dependency." + name }
 
 // Dependency returns what happens to a dependency, and false if nothing does.
 func (p Plan) Dependency(name string) (Action, bool) { return p.action(dependencyAddress(name)) }
 
-// SelectedDependencies returns, in order, the names of the dependencies, desired or
+// selectedDependencies returns, in order, the names of the dependencies, desired or
 // current, that Only lets a plan change.
-func (d Desired) SelectedDependencies(c Current) []string {
+func (d Desired) selectedDependencies(c Current) []string {
 	var used []string
 	for _, name := range d.Selected(c) {
 		for _, f := range d.Simulations[name].Faults {
@@ -71,7 +42,7 @@ func (d Desired) SelectedDependencies(c Current) []string {
 
 // checkDependencies refuses to close one under the faults of a run that Only leaves going.
 func (d Desired) checkDependencies(c Current) error {
-	for _, name := range d.SelectedDependencies(c) {
+	for _, name := range d.selectedDependencies(c) {
 		if _, stays := d.Dependencies[name]; stays {
 			continue
 		}
@@ -81,7 +52,7 @@ func (d Desired) checkDependencies(c Current) error {
 				faults = r.Applied.Faults
 			}
 			if !slices.Contains(d.Selected(c), simulation) && slices.ContainsFunc(faults, func(f model.Fault) bool { return f.Dependency == name }) {
-				return fmt.Errorf("%s is in use by %s, which -target leaves running. Add -target %[2]s", dependencyAddress(name), simulationAddress(simulation))
+				return inUse(dependencyAddress(name), simulation)
 			}
 		}
 	}
@@ -89,7 +60,7 @@ func (d Desired) checkDependencies(c Current) error {
 }
 
 func (p *Plan) diffDependencies(d Desired, c Current) {
-	for _, name := range d.SelectedDependencies(c) {
+	for _, name := range d.selectedDependencies(c) {
 		if it := diffDependency(find(d.Dependencies, name), find(c.Dependencies, name)); it.action != "" {
 			it.name = dependencyAddress(name)
 			p.add(it, Desired{Targets: p.targets}) // a proxy sends no load
@@ -133,9 +104,9 @@ func (p *Plan) addFaults(simulation string, faults []model.Fault) {
 	for _, f := range faults {
 		address := simulationAddress(simulation) + ".fault." + f.Name
 		if p.faults == nil {
-			p.faults = map[string]Fault{}
+			p.faults = map[string]model.ShownFault{}
 		}
-		if p.faults[address] = NewFault(f); f.AllTraffic {
+		if p.faults[address] = f.Shown(); f.AllTraffic {
 			p.warnings = append(p.warnings, fmt.Sprintf("%s touches ALL traffic through %s, real users' included.", address, dependencyAddress(f.Dependency)))
 		}
 	}

@@ -1,6 +1,9 @@
 // Package planner compares the load that a configuration asks for with the load
 // that is running, and says what an apply would change. It does no I/O and
 // reads no clock.
+//
+// Plan.Forecasts and Simulation.Faults are filled in by simload's own commands.
+// Their element types are internal, and may change in any release.
 package planner
 
 import (

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
 )
 
 // keysShown is how many keys a plan names for each kind of change.
@@ -85,7 +86,7 @@ func (c itemChanges) lines() (lines []item) {
 
 func (c itemChanges) sample(keys []string) string {
 	if c.hidden {
-		return "(sensitive)"
+		return model.Masked
 	}
 	var shown []string
 	for _, key := range keys[:min(len(keys), keysShown)] {

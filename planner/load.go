@@ -55,9 +55,14 @@ func (p *Population) describe() string {
 	if !p.Load.isCurve() {
 		return p.amount(p.Load.Number, exact)
 	}
-	curve := p.Load.lap()
+	return p.Load.summary(func(peak float64) string { return p.amount(peak, exact) })
+}
+
+// summary describes a load that is a curve.
+func (l Load) summary(amount func(float64) string) string {
+	curve := l.lap()
 	end, _ := curve.End()
-	return fmt.Sprintf("%s  curve.%s: %s, peak %s", sparkline(curve), p.Load.Curve, value.FormatDuration(end), p.amount(curve.Peak(end), exact))
+	return fmt.Sprintf("%s  curve.%s: %s, peak %s", sparkline(curve), l.Curve, value.FormatDuration(end), amount(curve.Peak(end)))
 }
 
 // brief is describe for a line whose name already gives the unit.

@@ -44,7 +44,7 @@ type Plan struct {
 	scope []string
 	// warnings are about pools and faults, and faults are by address, changed or not.
 	warnings []string
-	faults   map[string]Fault
+	faults   map[string]model.ShownFault
 	// firings are the next few of each scheduled simulation, changed or not.
 	firings map[string][]time.Time
 }
@@ -139,12 +139,12 @@ func (p Plan) Replaced(simulation string) []string {
 // JSON returns the plan as `simload plan -json` prints it.
 func (p Plan) JSON() ([]byte, error) {
 	return json.MarshalIndent(struct {
-		FormatVersion int                       `json:"format_version"`
-		Changes       []Change                  `json:"changes"`
-		Firings       map[string][]time.Time    `json:"firings,omitempty"`
-		Forecast      map[string]model.Forecast `json:"forecast"`
-		Faults        map[string]Fault          `json:"faults,omitempty"`
-		Warnings      []string                  `json:"warnings,omitempty"`
+		FormatVersion int                         `json:"format_version"`
+		Changes       []Change                    `json:"changes"`
+		Firings       map[string][]time.Time      `json:"firings,omitempty"`
+		Forecast      map[string]model.Forecast   `json:"forecast"`
+		Faults        map[string]model.ShownFault `json:"faults,omitempty"`
+		Warnings      []string                    `json:"warnings,omitempty"`
 	}{1, append([]Change{}, p.Changes...), p.firings, maps.Collect(maps.All(p.Forecasts)), p.faults, p.warnings}, "", "  ")
 }
 

@@ -131,16 +131,12 @@ func diffMix(old, next *Population) []item {
 	)
 }
 
-func (p *Population) settings() (settings []Setting) {
-	add := func(written bool, name, text string) {
-		if written {
-			settings = append(settings, Setting{Name: name, Text: text, Digest: text})
-		}
-	}
-	add(p.Load.Repeat, "repeat", "true")
-	add(p.Load.Timezone != "", "timezone", p.Load.Timezone)
-	add(p.per() != time.Second, "per", value.FormatDuration(p.per()))
-	add(p.TotalSessions > 0, "total_sessions", ink.Count(p.TotalSessions))
+func (p *Population) settings() []Setting {
+	var settings written
+	settings.add(p.Load.Repeat, "repeat", "true")
+	settings.add(p.Load.Timezone != "", "timezone", p.Load.Timezone)
+	settings.add(p.per() != time.Second, "per", value.FormatDuration(p.per()))
+	settings.add(p.TotalSessions > 0, "total_sessions", ink.Count(p.TotalSessions))
 	return append(settings, p.Settings...)
 }
 

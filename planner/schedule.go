@@ -16,18 +16,14 @@ type Schedule struct {
 	Announce time.Duration `json:"announce_ns,omitempty"`
 }
 
-func (s *Schedule) settings() (settings []Setting) {
+func (s *Schedule) settings() []Setting {
 	if s == nil {
 		return nil
 	}
-	add := func(written bool, name, text string) {
-		if written {
-			settings = append(settings, Setting{Name: name, Text: text, Digest: text})
-		}
-	}
-	add(true, "cron", s.Cron)
-	add(s.Timezone != "", "timezone", s.Timezone)
-	add(s.Announce > 0, "announce", value.FormatDuration(s.Announce))
+	var settings written
+	settings.add(true, "cron", s.Cron)
+	settings.add(s.Timezone != "", "timezone", s.Timezone)
+	settings.add(s.Announce > 0, "announce", value.FormatDuration(s.Announce))
 	return settings
 }
 
@@ -76,7 +72,7 @@ func diffWaiting(want *Simulation, waiting run) (item, bool) {
 func fromNextFiring(items []item) []item {
 	for i := range items {
 		it := &items[i]
-		if it.warning, it.parts = "", fromNextFiring(it.parts); it.note != "its value changed" {
+		if it.warning, it.parts = "", fromNextFiring(it.parts); it.note != valueChanged {
 			it.note = ""
 		}
 	}

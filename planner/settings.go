@@ -6,6 +6,17 @@ import (
 	"strings"
 )
 
+const valueChanged = "its value changed"
+
+// written collects the settings that are not at their defaults.
+type written []Setting
+
+func (w *written) add(isWritten bool, name, text string) {
+	if isWritten {
+		*w = append(*w, Setting{Name: name, Text: text, Digest: text})
+	}
+}
+
 // changed returns the line for a value that differs, or nothing.
 func changed(name, was, now, note string) []item {
 	if was == now {
@@ -25,7 +36,7 @@ func diffSettings(prefix string, old, next []Setting) []item {
 			items = append(items, item{action: Create, name: prefix + s.Name, value: s.Text})
 		case was.Digest == s.Digest:
 		case was.Text == s.Text: // a secret, or an expression over something else that changed
-			items = append(items, item{action: Update, name: prefix + s.Name, value: s.Text, note: "its value changed"})
+			items = append(items, item{action: Update, name: prefix + s.Name, value: s.Text, note: valueChanged})
 		default:
 			items = append(items, changed(prefix+s.Name, was.Text, s.Text, "")...)
 		}

@@ -29,9 +29,7 @@ func (t *Target) rate() Setting {
 	l := t.PerMinute
 	s := Setting{Name: "target.per_minute", Text: exact(l.Number), Digest: fmt.Sprint(l.Number, l.Points)}
 	if l.isCurve() {
-		curve := l.lap()
-		end, _ := curve.End()
-		s.Text = fmt.Sprintf("%s  curve.%s: %s, peak %s", sparkline(curve), l.Curve, value.FormatDuration(end), exact(curve.Peak(end)))
+		s.Text = l.summary(exact)
 	}
 	return s
 }
@@ -41,15 +39,14 @@ func (p *Population) target() []Setting {
 	if t == nil {
 		return nil
 	}
-	plain := func(name, text string) Setting { return Setting{Name: "target." + name, Text: text, Digest: text} }
-	settings := []Setting{plain("outcome", t.Outcome), t.rate()}
-	if t.PerMinute.Repeat {
-		settings = append(settings, plain("repeat", "true"))
-	}
-	if t.PerMinute.Timezone != "" {
-		settings = append(settings, plain("timezone", t.PerMinute.Timezone))
-	}
-	return append(settings, plain("start", clientsText(p.Load.Number)), plain("settle", value.FormatDuration(t.Settle)))
+	var settings written
+	settings.add(true, "target.outcome", t.Outcome)
+	settings = append(settings, t.rate())
+	settings.add(t.PerMinute.Repeat, "target.repeat", "true")
+	settings.add(t.PerMinute.Timezone != "", "target.timezone", t.PerMinute.Timezone)
+	settings.add(true, "target.start", clientsText(p.Load.Number))
+	settings.add(true, "target.settle", value.FormatDuration(t.Settle))
+	return settings
 }
 
 // diffSteering is the line for a population that gains or loses its target.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -53,7 +54,7 @@ func (f facts) slots(names []string, values []value.Value, sensitive []bool, mas
 	named := fields{}
 	for slot, name := range names {
 		if named[name] = f.shown(values[slot], masked); masked && sensitive[slot] && !values[slot].IsNull() {
-			named[name] = value.String("(sensitive)")
+			named[name] = value.String(model.Masked)
 		}
 	}
 	return object(named)

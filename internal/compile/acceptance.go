@@ -99,12 +99,6 @@ func (c *compiler) test(b *hclspec.Block) *Test {
 	return t
 }
 
-func (c *compiler) flag(b *hclspec.Block, name string) bool {
-	v, _ := c.constant(name, argument(b, name), orNull(isBool))
-	set, _ := v.AsBool()
-	return set
-}
-
 // roleBlocks returns a test's client blocks or, without any, the test itself.
 func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
 	clients := nested(test, "client")

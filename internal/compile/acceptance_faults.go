@@ -1,14 +1,12 @@
 package compile
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/traffic"
-	"github.com/simload/simload/internal/value"
 )
 
 // Stage is the question that a test with faults asks.
@@ -81,15 +79,6 @@ func (c *compiler) checkTestFaults(f *TestFaults, b *hclspec.Block) {
 	}
 	if f.Off != nil && f.On == nil && f.Stage == Isolated {
 		c.warnf(argument(b, "resilience_off").Range(), "Resilience stays off", "Without resilience_on, nothing switches it back on after the test.")
-	}
-}
-
-func isAmong[T ~string](choices ...T) rule {
-	return func(v value.Value) error {
-		if s, _ := v.AsString(); !slices.Contains(choices, T(s)) {
-			return fmt.Errorf("it must be one of %q, not %s", choices, v)
-		}
-		return nil
 	}
 }
 

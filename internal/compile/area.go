@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/traffic"
 )
 
@@ -58,6 +59,6 @@ func (c *compiler) circle(p *Population, e, metres hcl.Expression) {
 	text := fmt.Sprintf("%s m around %s, %s", plain(radius), plain(lat), plain(lon))
 	p.AreaSetting = Setting{Name: "area", Text: text, Digest: digest(text)}
 	if c.readsSecret(e) || c.readsSecret(metres) {
-		p.AreaSetting.Text = masked
+		p.AreaSetting.Text = model.Masked
 	}
 }

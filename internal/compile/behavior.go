@@ -123,8 +123,7 @@ func (g *graph) wait(block *hclspec.Block, scope expr.Scope) *Wait {
 }
 
 func (g *graph) branches(step *Step, scope expr.Scope) {
-	// Rounding must not refuse 33.3 + 33.3 + 33.4.
-	const all = 100 + 1e-9
+	const all = 100 + percentSlack
 	total := 0.0
 	for i, block := range nested(g.sources[step], "branch") {
 		scope := under(scope, indexed("branch", i))

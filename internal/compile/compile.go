@@ -225,24 +225,3 @@ func impliedProvider(b *hclspec.Block) string {
 }
 
 func keys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
-
-// nested returns the blocks of one type inside b.
-func nested(b *hclspec.Block, blockType string) []*hclspec.Block {
-	var found []*hclspec.Block
-	for _, n := range b.Blocks {
-		if n.Type == blockType {
-			found = append(found, n)
-		}
-	}
-	return found
-}
-
-// argument returns the expression of one of b's arguments, or nil.
-func argument(b *hclspec.Block, name string) hcl.Expression {
-	if attr := b.Arguments[name]; attr != nil {
-		return attr.Expr
-	}
-	return nil
-}
-
-func address(b *hclspec.Block) string { return b.Type + "." + b.Name() }

@@ -15,11 +15,10 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/syntax"
 )
-
-const masked = "(sensitive)"
 
 var (
 	secretHeader = regexp.MustCompile(`(?i)authorization|cookie`)
@@ -83,9 +82,6 @@ func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definit
 	defer c.using(c.global)() // only its own blocks see the simulation's each
 	for _, p := range sim.Populations {
 		c.useClient(used, p.Client, reachOf(p))
-		if p.Target != nil {
-			definitions = append(definitions, describeTarget(p))
-		}
 	}
 	for _, g := range sim.Guardrails {
 		if g.Probe != nil {
@@ -169,7 +165,7 @@ func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []sche
 		}
 		for _, s := range inner {
 			if f != nil && f.Sensitive {
-				s.Text = masked
+				s.Text = model.Masked
 			}
 			settings = append(settings, s)
 		}
@@ -189,7 +185,7 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 			for _, en := range entries {
 				s := c.describeValue(name+"."+en.name, en.value, f.Segments)
 				if secretHeader.MatchString(en.name) {
-					s.Text = masked
+					s.Text = model.Masked
 				}
 				settings = append(settings, s)
 			}
@@ -198,7 +194,7 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 	}
 	s := c.describeValue(name, e, f != nil && f.Segments)
 	if f != nil && holdsSecret(f) || isMap && secretHeader.MatchString(s.Text) || f == nil && c.spellsSecret(name, e) {
-		s.Text = masked
+		s.Text = model.Masked
 	}
 	return []Setting{s}
 }
@@ -244,7 +240,7 @@ func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) S
 	if text, secret, ok := c.constantText(e, segments); ok {
 		s.Text, meaning = text, []string{text}
 		if secret {
-			s.Text = masked
+			s.Text = model.Masked
 		}
 	} else {
 		s.Text = c.sourceOf(e)
@@ -257,7 +253,7 @@ func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) S
 		}
 	}
 	slices.Sort(files)
-	s.Text = urlPassword.ReplaceAllString(s.Text, "${1}"+masked+"@")
+	s.Text = urlPassword.ReplaceAllString(s.Text, "${1}"+model.Masked+"@")
 	s.Digest = digest(append(meaning, files...)...)
 	return s
 }

@@ -52,17 +52,7 @@ func (c *compiler) compileDependencies() (all []*Dependency) {
 
 // shown returns a constant text that plans and reports print, or "".
 func (c *compiler) shown(b *hclspec.Block, name string, check rule) string {
-	x := c.expression(name, argument(b, name), c.scope("", 0), check)
-	if x == nil {
-		return ""
-	}
-	if x.Sensitive() {
-		c.errorf(x.Range(), "Sensitive address", "%s is shown in plans and results, so it cannot be sensitive. The proxy passes on the credentials that the service sends.", name)
-		return ""
-	}
-	v, _ := x.Constant()
-	text, _ := v.AsString()
-	return text
+	return c.public(name, argument(b, name), check, "Sensitive address", "is shown in plans and results, so it cannot be sensitive. The proxy passes on the credentials that the service sends.")
 }
 
 // tlsFields is the proxy provider's tls block.

@@ -86,5 +86,5 @@ func (s *Step) alwaysBranches() bool {
 			}
 		}
 	}
-	return left <= 1e-9
+	return left <= percentSlack
 }

@@ -2,9 +2,6 @@ package compile
 
 import (
 	"errors"
-	"fmt"
-	"math"
-	"strconv"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -12,69 +9,6 @@ import (
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/value"
 )
-
-// A rule says what is wrong with a constant value, if anything.
-type rule func(value.Value) error
-
-func isBool(v value.Value) error   { _, err := v.AsBool(); return err }
-func isInt(v value.Value) error    { _, err := v.AsInt(); return err }
-func isNumber(v value.Value) error { _, err := v.AsFloat(); return err }
-func isString(v value.Value) error { _, err := v.AsString(); return err }
-
-// orNull lets null stand for an argument that is not written.
-func orNull(check rule) rule {
-	return func(v value.Value) error {
-		if v.IsNull() {
-			return nil
-		}
-		return check(v)
-	}
-}
-
-func atMostMaxLength(check rule) rule {
-	return func(v value.Value) error {
-		if d, err := v.AsDuration(); err == nil && d > maxLength {
-			return errors.New("it may be at most 100 years")
-		}
-		return check(v)
-	}
-}
-
-func isDuration(v value.Value) error {
-	if v.IsNumber() {
-		return fmt.Errorf(`a duration needs a unit, in quotes, such as "%[1]ss" or "%[1]sms"`, v)
-	}
-	_, err := v.AsDuration()
-	return err
-}
-
-func isPositiveDuration(v value.Value) error {
-	if d, err := v.AsDuration(); err == nil && d <= 0 {
-		return errors.New("it must be longer than 0")
-	}
-	return isDuration(v)
-}
-
-func between(low, high float64) rule {
-	return func(v value.Value) error {
-		f, err := v.AsFloat()
-		if err == nil && (f < low || f > high || math.IsNaN(f)) {
-			return fmt.Errorf("it must be from %s to %s, not %s", plain(low), plain(high), v)
-		}
-		return err
-	}
-}
-
-func aboveZero(high float64) rule {
-	return func(v value.Value) error {
-		if f, err := v.AsFloat(); err == nil && f <= 0 {
-			return fmt.Errorf("it must be above 0, not %s", v)
-		}
-		return between(0, high)(v)
-	}
-}
-
-func plain(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
 
 // scope is the scope of an expression that belongs to no client.
 func (c *compiler) scope(place string, allow expr.Uses) expr.Scope {
@@ -103,6 +37,25 @@ func (c *compiler) expression(name string, e hcl.Expression, s expr.Scope, check
 			return nil
 		}
 	}
+	return x
+}
+
+// compile is the way to every expression that a run evaluates. It binds the shared
+// clients that e reads, and notes its source for tracing secrets. It returns nil
+// after an error.
+func (c *compiler) compile(e hcl.Expression, s expr.Scope, segments bool) *expr.Expr {
+	if s.Allow&expr.Shared != 0 {
+		if !c.bindShared(e, s) {
+			c.errors++ // its cause may have been told elsewhere
+			return nil
+		}
+		s.Shared = c.current.shared
+	}
+	x, diags := compilerFor(segments)(e, &s)
+	if c.add(diags...); diags.HasErrors() {
+		return nil
+	}
+	c.origins[x] = e
 	return x
 }
 

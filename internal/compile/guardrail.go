@@ -3,7 +3,6 @@ package compile
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -38,7 +37,7 @@ func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
 			continue
 		}
 		g := &Guardrail{Name: b.Name(), Source: c.sourceOf(e), Window: defaultWindow, MinSamples: 1, OnBreach: model.OnBreachHalt}
-		if response := c.text(b, "on_breach", isResponse); response != "" {
+		if response := c.text(b, "on_breach", isAmong(model.OnBreachHalt, model.OnBreachDrain, model.OnBreachHold, model.OnBreachNotify)); response != "" {
 			g.OnBreach = model.Response(response)
 		}
 		place := address(sim) + "." + address(b)
@@ -59,14 +58,6 @@ func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
 		in.sim.Guardrails = append(in.sim.Guardrails, g)
 	}
 	slices.SortFunc(in.sim.Guardrails, func(x, y *Guardrail) int { return cmp.Compare(x.Name, y.Name) })
-}
-
-func isResponse(v value.Value) error {
-	switch s, _ := v.AsString(); model.Response(s) {
-	case model.OnBreachHalt, model.OnBreachDrain, model.OnBreachHold, model.OnBreachNotify:
-		return nil
-	}
-	return fmt.Errorf(`it must be "halt", "drain", "hold" or "notify", not %s`, v)
 }
 
 func isWindow(v value.Value) error {

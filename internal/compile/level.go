@@ -35,7 +35,7 @@ func (s *Simulation) AtLevel(population string, level float64, hold time.Duratio
 	}
 	at := s.holding(ramp, hold)
 	at.Populations[i] = p
-	at.Needs = needs(at, at.pools())
+	at.Needs = needs(at)
 	if err := at.fits(p.Pool); err != nil {
 		return nil, fmt.Errorf("at a level of %s, %w", plain(level), err)
 	}
@@ -78,22 +78,6 @@ func (s *Simulation) holding(ramp, hold time.Duration) *Simulation {
 		return d.Address == "schedule" || strings.HasPrefix(d.Address, "notify.")
 	})
 	return &at
-}
-
-// pools returns those that s leases or takes from, by name.
-func (s *Simulation) pools() map[string]*Pool {
-	pools := map[string]*Pool{}
-	for _, p := range s.Populations {
-		if p.Pool != nil {
-			pools[p.Pool.Name] = p.Pool
-		}
-	}
-	for _, a := range s.Actions {
-		for _, pool := range a.Take {
-			pools[pool.Name] = pool
-		}
-	}
-	return pools
 }
 
 // fits returns an error if s is above its limits or outgrows pool, which may be nil.

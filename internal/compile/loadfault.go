@@ -14,7 +14,7 @@ import (
 func (c *compiler) loadFaults(sim *Simulation, source *hclspec.Block) {
 	for _, b := range nested(source, "fault") {
 		f := model.Fault{
-			Name: b.Name(), Kind: model.FaultKind(c.text(b, "kind", isLoadFaultKind)), Percent: 100,
+			Name: b.Name(), Kind: model.FaultKind(c.text(b, "kind", isAmong(model.FaultKinds...))), Percent: 100,
 			After: c.length(b, "after", isDuration, 0), Lasts: c.length(b, "lasts", isPositiveDuration, 0),
 			AllTraffic: c.text(b, "traffic", isTraffic) == "all",
 		}
@@ -53,13 +53,6 @@ func (c *compiler) faultEffect(f *model.Fault, b *hclspec.Block) {
 			c.errorf(b.Arguments[name].NameRange, "Unused argument", "%s is for a fault of the kind %q, and this one is %q.", name, kind, f.Kind)
 		}
 	}
-}
-
-func isLoadFaultKind(v value.Value) error {
-	if s, _ := v.AsString(); !slices.Contains(model.FaultKinds, model.FaultKind(s)) {
-		return fmt.Errorf(`it must be "error", "reset", "timeout", "open_circuit" or "delay", not %s`, v)
-	}
-	return nil
 }
 
 func isTraffic(v value.Value) error {

@@ -1,8 +1,6 @@
 package compile
 
 import (
-	"slices"
-
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/hclspec"
@@ -13,14 +11,12 @@ import (
 func Loads(cfg *hclspec.Config, simulation string) (*Simulation, hcl.Diagnostics) {
 	c := newCompiler(cfg, nil)
 	c.compileCurves()
-	instances, _ := c.expand(c.all("simulation"))
-	i := slices.IndexFunc(instances, func(i instance) bool { return !i.standIn && i.Name() == simulation })
-	if i < 0 {
-		return nil, unknownName("simulation", simulation, namesOf(instances))
+	b, diags := c.simulationNamed(simulation)
+	if b == nil {
+		return nil, diags
 	}
-	c.constants = instances[i].constants
 	sim := &Simulation{Name: simulation}
-	populations, _ := c.expand(nested(instances[i].Block, "population"))
+	populations, _ := c.expand(nested(b, "population"))
 	for _, p := range populations {
 		if !p.standIn {
 			restore := c.using(p.constants)
@@ -28,7 +24,19 @@ func Loads(cfg *hclspec.Config, simulation string) (*Simulation, hcl.Diagnostics
 			restore()
 		}
 	}
-	c.end(sim, instances[i].Block)
-	c.limits(sim, instances[i].Block)
+	c.end(sim, b)
+	c.limits(sim, b)
 	return sim, c.sorted()
+}
+
+// simulationNamed finds one instance of a simulation, and makes its each the constants.
+func (c *compiler) simulationNamed(name string) (*hclspec.Block, hcl.Diagnostics) {
+	instances, _ := c.expand(c.all("simulation"))
+	for _, i := range instances {
+		if !i.standIn && i.Name() == name {
+			c.constants = i.constants
+			return i.Block, nil
+		}
+	}
+	return nil, unknownName("simulation", name, namesOf(instances))
 }

@@ -160,17 +160,3 @@ func sketch(paths [][]string) string {
 	}
 	return text
 }
-
-// UsedPools returns those that a simulation leases or takes from, sorted by name.
-func (s *Simulation) UsedPools() (pools []*Pool) {
-	for _, p := range s.Populations {
-		if p.Pool != nil {
-			pools = append(pools, p.Pool)
-		}
-	}
-	for _, a := range s.Actions {
-		pools = append(pools, a.Take...)
-	}
-	slices.SortFunc(pools, func(a, b *Pool) int { return cmp.Compare(a.Name, b.Name) })
-	return slices.Compact(pools)
-}

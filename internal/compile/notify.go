@@ -42,17 +42,7 @@ func (c *compiler) notify(sim *Simulation, source *hclspec.Block) {
 
 // posted returns a constant text that goes into every notice, or "".
 func (c *compiler) posted(name string, e hcl.Expression, check rule) string {
-	x := c.expression(name, e, c.scope("", 0), orNull(check))
-	if x == nil {
-		return ""
-	}
-	if x.Sensitive() {
-		c.errorf(e.Range(), "Sensitive value in a notice", "%s is posted for all to read, so it cannot be sensitive.", name)
-		return ""
-	}
-	v, _ := x.Constant()
-	text, _ := v.AsString()
-	return text
+	return c.public(name, e, orNull(check), "Sensitive value in a notice", "is posted for all to read, so it cannot be sensitive.")
 }
 
 // isWebAddress never quotes the value, which may be a secret.

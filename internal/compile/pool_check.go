@@ -37,17 +37,6 @@ func (b *binding) check(block *hclspec.Block, pool instance) *PoolCheck {
 	return check
 }
 
-// refuse reports each of the named arguments that is written, and whether any is.
-func (c *compiler) refuse(block *hclspec.Block, summary, format string, names ...string) (found bool) {
-	for _, name := range names {
-		if attr := block.Arguments[name]; attr != nil {
-			c.errorf(attr.NameRange, summary, format, name)
-			found = true
-		}
-	}
-	return found
-}
-
 // providerCheck binds a check that has uses.
 func (b *binding) providerCheck(block *hclspec.Block, scope expr.Scope) *PoolCheck {
 	check, op := &PoolCheck{Name: block.Name()}, b.checkOperation(block)

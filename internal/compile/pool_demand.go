@@ -32,7 +32,7 @@ func (p *Population) firstDemand() int {
 	return min(int(math.Round(p.Load.Peak(time.Second))), p.most())
 }
 
-func needs(sim *Simulation, pools map[string]*Pool) map[string]int {
+func needs(sim *Simulation) map[string]int {
 	var needs map[string]int
 	for _, p := range sim.Populations {
 		names := slices.Clip(p.Takes)
@@ -46,8 +46,10 @@ func needs(sim *Simulation, pools map[string]*Pool) map[string]int {
 			needs[name] += p.firstDemand()
 		}
 	}
-	for name, n := range needs {
-		needs[name] = max(min(n, len(pools[name].Keys)), 1)
+	for _, pool := range sim.UsedPools() {
+		if n, needed := needs[pool.Name]; needed {
+			needs[pool.Name] = max(min(n, len(pool.Keys)), 1)
+		}
 	}
 	return needs
 }

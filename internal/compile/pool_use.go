@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -87,4 +88,18 @@ func (b *binding) compileTake(a *Action, block *hclspec.Block, scope expr.Scope)
 		a.Take, scope.Let = append(a.Take, pool), append(scope.Let, en.name)
 	}
 	return scope, ok
+}
+
+// UsedPools returns those that a simulation leases or takes from, sorted by name.
+func (s *Simulation) UsedPools() (pools []*Pool) {
+	for _, p := range s.Populations {
+		if p.Pool != nil {
+			pools = append(pools, p.Pool)
+		}
+	}
+	for _, a := range s.Actions {
+		pools = append(pools, a.Take...)
+	}
+	slices.SortFunc(pools, func(a, b *Pool) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.Compact(pools)
 }

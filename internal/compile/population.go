@@ -11,10 +11,8 @@ import (
 	"github.com/simload/simload/internal/traffic"
 )
 
-const (
-	// maxWeight keeps sums far from overflowing.
-	maxWeight = 1e15
-)
+// maxWeight keeps sums far from overflowing.
+const maxWeight = 1e15
 
 func newPopulation(name string) *Population {
 	return &Population{Name: name, Load: traffic.Constant(0), SpawnRate: defaultSpawnRate, Per: time.Second, MaxClients: ClientsPerAgent}
@@ -47,14 +45,6 @@ func (c *compiler) sized(b *hclspec.Block) *Population {
 		c.errorf(b.Range, "Missing argument", "A population needs clients, for that many at a time, arrivals, for that many new ones a second, or a target block.")
 	}
 	return p
-}
-
-// written returns an argument unless it is missing or null.
-func (c *compiler) written(b *hclspec.Block, name string) *hcl.Attribute {
-	if attr := b.Arguments[name]; attr != nil && !c.isNull(attr.Expr) {
-		return attr
-	}
-	return nil
 }
 
 // eitherModel reports a population with both models, unless an unknown variable

@@ -9,6 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/value"
 )
@@ -143,7 +144,7 @@ func maskAll(message string, secrets []string) string {
 	var pairs []string
 	for _, secret := range secrets {
 		quoted := strconv.Quote(secret)
-		pairs = append(pairs, quoted[1:len(quoted)-1], masked, secret, masked)
+		pairs = append(pairs, quoted[1:len(quoted)-1], model.Masked, secret, model.Masked)
 	}
-	return urlPassword.ReplaceAllString(strings.NewReplacer(pairs...).Replace(message), "${1}"+masked+"@")
+	return urlPassword.ReplaceAllString(strings.NewReplacer(pairs...).Replace(message), "${1}"+model.Masked+"@")
 }

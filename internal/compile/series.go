@@ -11,19 +11,11 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/table"
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
 )
-
-// optional evaluates an argument that is null when it is not written, and clears
-// whole if it has an error or is unknown.
-func (c *compiler) optional(b *hclspec.Block, name string, check rule, whole *bool) value.Value {
-	e := argument(b, name)
-	v, ok := c.constant(name, e, orNull(check))
-	*whole = *whole && (ok || e == nil)
-	return v
-}
 
 // namedFile reads the data file that an argument names.
 func (c *compiler) namedFile(argumentName string, e hcl.Expression) (name string, content []byte, ok bool) {
@@ -34,7 +26,7 @@ func (c *compiler) namedFile(argumentName string, e hcl.Expression) (name string
 	name, _ = v.AsString()
 	content, err := c.cfg.ReadFile(name, e.Range().Filename)
 	if c.readsSecret(e) {
-		name = masked
+		name = model.Masked
 	}
 	if err != nil {
 		c.errorf(e.Range(), "Unreadable file", "%q cannot be read: %s.", name, err)

@@ -39,25 +39,6 @@ func (c *compiler) sharedNames() []string {
 	return slices.DeleteFunc(keys(c.blocks["client"]), func(name string) bool { return !c.mayBeShared(c.blocks["client"][name]) })
 }
 
-// compile is the way to every expression that a run evaluates. It binds the shared
-// clients that e reads, and notes its source for tracing secrets. It returns nil
-// after an error.
-func (c *compiler) compile(e hcl.Expression, s expr.Scope, segments bool) *expr.Expr {
-	if s.Allow&expr.Shared != 0 {
-		if !c.bindShared(e, s) {
-			c.errors++ // its cause may have been told elsewhere
-			return nil
-		}
-		s.Shared = c.current.shared
-	}
-	x, diags := compilerFor(segments)(e, &s)
-	if c.add(diags...); diags.HasErrors() {
-		return nil
-	}
-	c.origins[x] = e
-	return x
-}
-
 // bindShared reports whether every client that e reads is ready to be read.
 func (c *compiler) bindShared(e hcl.Expression, s expr.Scope) bool {
 	ready := true

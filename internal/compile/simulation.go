@@ -79,7 +79,7 @@ func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
 func (c *compiler) finish(in *setting) {
 	defer c.using(c.global)()
 	c.traceSecrets(in)
-	in.sim.Declared, in.sim.Needs = declared(in.sim), needs(in.sim, c.pools)
+	in.sim.Declared, in.sim.Needs = declared(in.sim), needs(in.sim)
 }
 
 func (c *compiler) checkSeries(sim *Simulation, b *hclspec.Block) {

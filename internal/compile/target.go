@@ -109,18 +109,3 @@ func (c *compiler) checkOutcomes(sim *Simulation, known bool) {
 		}
 	}
 }
-
-// describeTarget works from compiled values, so that a change to the curve shows too.
-func describeTarget(p *Population) Definition {
-	t := p.Target
-	rate := plainSetting("per_minute", plain(t.PerMinute.At(0)))
-	if t.Curve != "" {
-		repeats, zone := t.PerMinute.Repeats()
-		rate.Text = fmt.Sprintf("curve.%s, peak %s", t.Curve, plain(t.PerMinute.Peak(p.end())))
-		rate.Digest = digest(fmt.Sprint(t.PerMinute.Points(), repeats, zone != nil, zone.String()))
-	}
-	return Definition{Address: "target." + p.Name, Settings: []Setting{
-		plainSetting("outcome", value.String(t.Outcome).String()), rate,
-		plainSetting("start", plain(p.Load.At(0))), plainSetting("settle", value.String(value.FormatDuration(t.Settle)).String()),
-	}}
-}

@@ -32,13 +32,11 @@ func (t *Threshold) IsDefault() bool { return defaultThresholds[t.Name] == t.Sou
 // providers' schemas.
 func Thresholds(cfg *hclspec.Config, simulation string) ([]*Threshold, hcl.Diagnostics) {
 	c := newCompiler(cfg, nil)
-	instances, _ := c.expand(c.all("simulation"))
-	i := slices.IndexFunc(instances, func(i instance) bool { return !i.standIn && i.Name() == simulation })
-	if i < 0 {
-		return nil, unknownName("simulation", simulation, namesOf(instances))
+	b, diags := c.simulationNamed(simulation)
+	if b == nil {
+		return nil, diags
 	}
-	c.constants = instances[i].constants
-	thresholds := c.thresholds(instances[i].Block, traffic.Never)
+	thresholds := c.thresholds(b, traffic.Never)
 	return thresholds, c.sorted()
 }
 

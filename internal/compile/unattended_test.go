@@ -95,7 +95,7 @@ func TestPlansSeeUnattendedBlocks(t *testing.T) {
 	for address, edit := range map[string][2]string{
 		"limits": {"= 400", "= 401"}, "guardrail.errors": {"0.05", "0.06"}, "action.slo": {"/slo", "/sli"},
 		"route.mine": {`"fix"`, `"fax"`}, "provider.http.laptop": {":2", ":4"}, "schedule": {"@daily", "@hourly"},
-		"notify.slack": {"s3cret", "other"}, "target.steered": {`over = "10m"`, `over = "9m"`},
+		"notify.slack": {"s3cret", "other"},
 	} {
 		var changed []string
 		for _, d := range mustBuild(t, strings.Replace(unattended, edit[0], edit[1], 1)).Simulations[0].Definitions {

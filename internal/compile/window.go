@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -24,15 +23,6 @@ func (c *compiler) window(b *hclspec.Block, end time.Duration) model.Window {
 		c.errorf(argument(b, "after").Range(), "Empty window", "The simulation ends at %s, so this threshold would have nothing to judge.", value.FormatDuration(end))
 	}
 	return w
-}
-
-func inSeconds(check rule) rule {
-	return func(v value.Value) error {
-		if d, err := v.AsDuration(); err == nil && d%time.Second != 0 {
-			return errors.New("it must be whole seconds, since figures are kept by the second")
-		}
-		return check(v)
-	}
 }
 
 // resolveKeys returns a condition with its constant keys written in, so that

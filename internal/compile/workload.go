@@ -1,9 +1,7 @@
 package compile
 
 import (
-	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -57,28 +55,12 @@ func (c *compiler) workload(p *Population, b *hclspec.Block, size *hcl.Attribute
 	c.scale(p, b, size)
 }
 
-// conflicts reports each of b's arguments that has a reason not to be there.
-func (c *compiler) conflicts(b *hclspec.Block, reasons map[string]string) {
-	for name, reason := range reasons {
-		if attr := c.written(b, name); attr != nil {
-			c.errorf(attr.NameRange, "Conflicting arguments", "%s %s", name, reason)
-		}
-	}
-}
-
 func (c *compiler) arrivalSettings(p *Population, b *hclspec.Block) {
 	p.MaxClients = DefaultMaxClients
 	p.Per = c.length(b, "per", isPositiveDuration, p.Per)
 	p.MaxWait = c.length(b, "max_wait", isDuration, DefaultMaxWait)
-	spacing, _ := c.constant("spacing", argument(b, "spacing"), orNull(isSpacing))
+	spacing, _ := c.constant("spacing", argument(b, "spacing"), orNull(isAmong("even", "poisson")))
 	p.Poisson = spacing.Equal(value.String("poisson"))
-}
-
-func isSpacing(v value.Value) error {
-	if s, _ := v.AsString(); !slices.Contains([]string{"even", "poisson"}, s) {
-		return fmt.Errorf(`it must be "even" or "poisson", not %s`, v)
-	}
-	return nil
 }
 
 func (c *compiler) clientSettings(p *Population, b *hclspec.Block) {
@@ -130,36 +112,4 @@ func (c *compiler) scale(p *Population, b *hclspec.Block, size *hcl.Attribute) {
 	case p.Model == Open && peak > maxRate:
 		c.errorf(size.Expr.Range(), "Too many arrivals", "With its scale and per, this population rises above the limit of %d arrivals a second.", maxRate)
 	}
-}
-
-// count returns a block's whole number from 1 to most, or otherwise if it has none.
-func (c *compiler) count(b *hclspec.Block, name string, most float64, otherwise int64) int64 {
-	if n, ok := c.number(name, argument(b, name), orNull(wholeBetween(1, most))); ok {
-		return int64(n)
-	}
-	return otherwise
-}
-
-// length returns a block's constant duration, or otherwise if it has none.
-func (c *compiler) length(b *hclspec.Block, name string, check rule, otherwise time.Duration) time.Duration {
-	if d, ok := c.duration(name, argument(b, name), orNull(atMostMaxLength(check))); ok {
-		return d
-	}
-	return otherwise
-}
-
-func wholeBetween(low, high float64) rule {
-	return func(v value.Value) error {
-		if f, err := v.AsFloat(); err == nil && f != math.Trunc(f) {
-			return fmt.Errorf("it must be a whole number, not %s", v)
-		}
-		return between(low, high)(v)
-	}
-}
-
-// text returns a block's constant string, or "" if it has none.
-func (c *compiler) text(b *hclspec.Block, name string, check rule) string {
-	v, _ := c.constant(name, argument(b, name), orNull(check))
-	s, _ := v.AsString()
-	return s
 }

@@ -88,7 +88,7 @@ func TestAViolationShowsItsClientWithoutSecrets(t *testing.T) {
 	same(t, "state", v.State,
 		model.StateChange{Name: "echo", Before: `"is (sensitive)"`, After: `"is (sensitive)"`, Changed: true},
 		model.StateChange{Name: "n", Before: "0", After: "-1", Changed: true},
-		model.StateChange{Name: "token", Before: masked, After: masked, Changed: true})
+		model.StateChange{Name: "token", Before: model.Masked, After: model.Masked, Changed: true})
 }
 
 func TestSometimesNeedsOneTruthAndNoError(t *testing.T) {

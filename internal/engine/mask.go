@@ -9,11 +9,9 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/value"
 )
-
-// masked stands for a secret.
-const masked = "(sensitive)"
 
 // mask hides every secret that an invocation could know of in a text that came
 // from a provider or a target, in the spellings that a protocol gives it.
@@ -38,7 +36,7 @@ func maskSecrets(secrets []string, text string) string {
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, spelling := range spellings {
-		pairs = append(pairs, spelling, masked)
+		pairs = append(pairs, spelling, model.Masked)
 	}
 	lines := strings.Split(strings.NewReplacer(pairs...).Replace(text), "\n")
 	for i, line := range lines {
@@ -50,7 +48,7 @@ func maskSecrets(secrets []string, text string) string {
 // showState returns a value of one of a client's state names as JSON text that is safe to show.
 func showState(client *compile.Client, slot int, x value.Value, secrets []string) string {
 	if client.Sensitive[slot] && !x.IsNull() {
-		return masked
+		return model.Masked
 	}
 	return maskSecrets(secrets, x.String())
 }
@@ -63,7 +61,7 @@ func maskCut(line string, spellings []string) string {
 	for _, spelling := range spellings {
 		for n := min(len(spelling), len(line)); n >= shortestCut; n-- {
 			if start, found := strings.CutSuffix(line, spelling[:n]); found {
-				return start + masked
+				return start + model.Masked
 			}
 		}
 	}

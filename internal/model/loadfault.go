@@ -22,6 +22,35 @@ type Fault struct {
 	AllTraffic bool `json:"all_traffic,omitempty"`
 }
 
+// ShownFault is a Fault as the JSON of plans and reports gives it.
+type ShownFault struct {
+	Dependency string  `json:"dependency"`
+	Kind       string  `json:"kind"`
+	Status     int     `json:"status,omitempty"`
+	DelayS     float64 `json:"delay_s,omitempty"`
+	Percent    float64 `json:"percent"`
+	AfterS     float64 `json:"after_s"`
+	// LastsS is nil if it lasts until the run drains.
+	LastsS *float64 `json:"lasts_s"`
+	// Traffic is "run" or "all".
+	Traffic string `json:"traffic"`
+}
+
+// Shown presents the fault.
+func (f Fault) Shown() ShownFault {
+	shown := ShownFault{
+		Dependency: f.Dependency, Kind: string(f.Kind), Status: f.Status, DelayS: f.Delay.Seconds(),
+		Percent: f.Percent, AfterS: f.After.Seconds(), Traffic: "run",
+	}
+	if f.Lasts > 0 {
+		shown.LastsS = new(f.Lasts.Seconds())
+	}
+	if f.AllTraffic {
+		shown.Traffic = "all"
+	}
+	return shown
+}
+
 // laterFaults returns the faults of both lists by name, each as the later has it.
 func laterFaults(earlier, later []Fault) []Fault {
 	all := slices.Concat(later, earlier)

@@ -9,6 +9,7 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
 	"github.com/simload/simload/planner"
@@ -94,7 +95,7 @@ func desiredParam(s *compile.Simulation, slot int) planner.Setting {
 	text := s.Params[slot].String()
 	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 	if s.ParamSensitive[slot] {
-		text = "(sensitive)"
+		text = model.Masked
 	}
 	return planner.Setting{Name: s.ParamNames[slot], Text: text, Digest: digest}
 }

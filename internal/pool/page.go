@@ -1,5 +1,7 @@
 package pool
 
+import "github.com/simload/simload/internal/model"
+
 // PageSize is the number of slots that are stored together.
 const PageSize = 256
 
@@ -72,7 +74,7 @@ func Quarantines(terms Terms, pages []Page) []Quarantine {
 				continue
 			}
 			if terms.KeyIsSensitive {
-				s.Key = "(sensitive)"
+				s.Key = model.Masked
 			}
 			found = append(found, Quarantine{Key: s.Key, Reason: s.Reason})
 		}

@@ -8,13 +8,12 @@ import (
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/value"
-	"github.com/simload/simload/planner"
 )
 
 // Fault is a fault block as last applied, with what the proxies counted over the whole run.
 type Fault struct {
 	Name string `json:"name"`
-	planner.Fault
+	model.ShownFault
 	InForce []Stretch `json:"in_force"`
 	// Calls came to the proxy while it was in force. Of those, Eligible carried a run's marker or needed none, and Touched got the fault.
 	Calls    int64 `json:"calls"`
@@ -37,7 +36,7 @@ func NewFaults(run *model.Run) []Fault {
 	for _, f := range run.Declared.Faults {
 		t := run.Toll(f.Name)
 		shown := Fault{
-			Name: f.Name, Fault: planner.NewFault(f), InForce: []Stretch{},
+			Name: f.Name, ShownFault: f.Shown(), InForce: []Stretch{},
 			Calls: t.Calls, Eligible: t.Eligible, Touched: t.Touched, Effect: effect(f), Outcome: outcome(f, t, run.Phase),
 		}
 		for _, s := range t.Spells {

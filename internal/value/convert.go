@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// Precision is the number of bits that HCL gives a number.
-const Precision = 512
+// precision is the number of bits that HCL gives a number.
+const precision = 512
 
 var (
 	errNotNumeric = errors.New("a number is required, and this string does not hold one")
@@ -71,7 +71,7 @@ func parseNumber(s string) (Value, bool) {
 		return Value{}, false
 	}
 	if math.Abs(f) >= 1<<53 { // 1e23 and 2733382000000000049.0 are whole numbers too
-		if exact, _, err := big.ParseFloat(s, 10, Precision, big.ToNearestEven); err == nil && exact.IsInt() {
+		if exact, _, err := big.ParseFloat(s, 10, precision, big.ToNearestEven); err == nil && exact.IsInt() {
 			n, _ := exact.Int(nil)
 			return BigInt(n), true
 		}
@@ -144,7 +144,7 @@ func (v Value) AsDuration() (time.Duration, error) {
 
 // Big returns the number v as HCL would read its JSON text, or 0 if v is no number.
 func (v Value) Big() *big.Float {
-	f := new(big.Float).SetPrec(Precision)
+	f := new(big.Float).SetPrec(precision)
 	if v.kind == KindInt {
 		return f.SetInt64(int64(v.bits))
 	}

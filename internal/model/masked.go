@@ -1,0 +1,4 @@
+package model
+
+// Masked stands for a secret wherever it would be shown.
+const Masked = "(sensitive)"
