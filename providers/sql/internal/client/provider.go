@@ -15,12 +15,12 @@ import (
 )
 
 type settings struct {
-	_              struct{}     `doc:"Runs statements on one PostgreSQL or MySQL database."`
-	Driver         driverName   `sim:"driver,required" doc:"Either postgres, or mysql, which is also for MariaDB."`
-	DSN            string       `sim:"dsn,required,sensitive" doc:"Where the database is and who logs in, in the driver's own form."`
-	MaxConnections limit        `sim:"max_connections" default:"10" doc:"The most connections for an agent; further queries wait."`
-	MaxReplyBytes  limit        `sim:"max_reply_bytes" default:"10485760" doc:"The largest that result.rows may be, as JSON."`
-	TLS            *network.TLS `sim:"tls,block" doc:"Requires TLS with these settings, in place of what dsn says about it."`
+	_              struct{}           `doc:"Runs statements on one PostgreSQL or MySQL database."`
+	Driver         driverName         `sim:"driver,required" doc:"Either postgres, or mysql, which is also for MariaDB."`
+	DSN            string             `sim:"dsn,required,sensitive" doc:"Where the database is and who logs in, in the driver's own form."`
+	MaxConnections limit              `sim:"max_connections" default:"10" doc:"The most connections for an agent; further queries wait."`
+	MaxReplyBytes  network.ReplyLimit `sim:"max_reply_bytes" default:"10485760" doc:"The largest that result.rows may be, as JSON."`
+	TLS            *network.TLS       `sim:"tls,block" doc:"Requires TLS with these settings, in place of what dsn says about it."`
 }
 
 func (s *settings) Validate() error {
