@@ -13,9 +13,10 @@ import (
 
 const (
 	defaultSpawnRate = 100
-	// DefaultMaxClients and DefaultMaxWait are an open population's.
+	// DefaultMaxClients is an open population's.
 	DefaultMaxClients = 100_000
-	DefaultMaxWait    = 10 * time.Second
+	// DefaultMaxWait is how long an arrival waits for room.
+	DefaultMaxWait = 10 * time.Second
 	// ClientsPerAgent is what one agent can hold.
 	ClientsPerAgent = 2_000_000
 	// maxRate and maxSessions keep counts and sums far from overflowing.
