@@ -106,8 +106,8 @@ func (f Folder) Dial(ctx context.Context, timeout time.Duration) (*Store, error)
 // Agent returns the process id of the agent that holds the folder, or 0. The id
 // counts only while the lock is taken, for a dead agent's may have been reused.
 func (f Folder) Agent() int {
-	a, err := f.address()
-	if err != nil {
+	a, _ := f.address() // a later simload keeps the id's place, and may change the rest
+	if a.PID <= 0 {
 		return 0
 	}
 	// A shared lock, so that two commands that ask at once do not take each other for an agent.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -204,4 +205,16 @@ func TestTotalsCanBeReadWhileTheyAreSaved(t *testing.T) {
 		wantTotals(t, reader, "a", 1, 7)
 	}
 	must(t, <-saved)
+}
+
+// A halt kills by this id, and later versions promise nothing else of the file.
+func TestAnAgentIsFoundByItsProcessIDAlone(t *testing.T) {
+	f := Folder(t.TempDir())
+	open(t, f)
+	for text, want := range map[string]int{`{"socket": {"path": "/elsewhere"}, "pid": 42}`: 42, `{"pid": -42}`: 0, `{"pid": 4`: 0} {
+		must(t, os.WriteFile(f.path(agentFile), []byte(text), 0o600))
+		if got := f.Agent(); got != want {
+			t.Errorf("%s: got process %d, want %d", text, got, want)
+		}
+	}
 }
