@@ -3,11 +3,14 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/simload/simload/internal/model"
 )
@@ -124,7 +127,7 @@ func (s *Store) BinariesFor(ctx context.Context, w *model.Workspace) (all []stri
 	}
 	for digest := range named {
 		checksums, err := s.binariesOf(ctx, digest)
-		if err != nil {
+		if err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) { // a dependency's digest is no blob's
 			return nil, err
 		}
 		all = append(all, checksums...)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -219,4 +220,14 @@ func TestABlobStoredAgainSurvivesAnExpiryUnderWay(t *testing.T) {
 	must(t, s.removeObject(ctx, listed[0]))
 	_, err = s.Blob(ctx, digest)
 	must(t, err)
+}
+
+func TestADigestThatIsNoBlobNamesNoBinary(t *testing.T) {
+	s, ctx := open(t, Folder(t.TempDir())), t.Context()
+	config, err := s.PutSources(ctx, &Sources{Providers: map[string]string{"bank": "its checksum"}})
+	must(t, err)
+	w := &model.Workspace{Dependencies: map[string]model.DependencyOrder{"pricing": {Config: config, Digest: strings.Repeat("a", 64)}}}
+	if got, err := s.BinariesFor(ctx, w); err != nil || !slices.Equal(got, []string{"its checksum"}) {
+		t.Errorf("got %q, %v", got, err)
+	}
 }
