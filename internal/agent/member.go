@@ -3,8 +3,9 @@ package agent
 import (
 	"context"
 	"errors"
-	"golang.org/x/sync/errgroup"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/simload/simload/internal/duty"
 	"github.com/simload/simload/internal/model"
