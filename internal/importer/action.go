@@ -15,11 +15,6 @@ import (
 	jsonvalue "github.com/simload/simload/internal/value"
 )
 
-const (
-	formType = "application/x-www-form-urlencoded"
-	jsonType = "application/json"
-)
-
 // sendable says whether http_request takes this method.
 func sendable(method string) bool {
 	return httpguts.ValidHeaderFieldName(method) && method == strings.ToUpper(method) && method != "CONNECT"

@@ -87,7 +87,7 @@ func (c *converter) path(escaped string) (path template, words []string) {
 	for segment := range strings.SplitSeq(escaped[1:], "/") {
 		// A servlet puts its session after a semicolon.
 		segment, parameters, hasParameters := strings.Cut(segment, ";")
-		plain := unescapeSegment(segment)
+		plain := percentDecoded(segment)
 		v := c.scalar(spot{noun: singular(previous), inPath: true}, plain)
 		if v == value(nil) {
 			if v = text(segment); plainWord.MatchString(plain) {

@@ -12,11 +12,8 @@ import (
 	"unicode/utf8"
 )
 
-const (
-	multipartType = "multipart/form-data"
-	// maxBody is the most that is written into a configuration. A larger body belongs in a file.
-	maxBody = 256 << 10
-)
+// maxBody is the most that is written into a configuration. A larger body belongs in a file.
+const maxBody = 256 << 10
 
 // body takes the body apart as far as it can, to find the values in it.
 func (c *converter) body(from recorded) {

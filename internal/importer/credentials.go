@@ -208,25 +208,3 @@ func valueLength(s, opener string) int {
 	}
 	return len(s)
 }
-
-// noteSecrets says which variables a run will ask for.
-func (d *draft) noteSecrets() {
-	var names []string
-	for _, v := range d.variables {
-		if v.sensitive {
-			names = append(names, v.name)
-		}
-	}
-	if len(names) > 0 {
-		d.note("Credentials became sensitive variables: %s. Set each before a run, as in SIMLOAD_VAR_%s=VALUE.", listed(names), names[0])
-	}
-}
-
-// listed joins the first few items of a list.
-func listed(items []string) string {
-	const most = 12
-	if len(items) > most {
-		return strings.Join(items[:most], ", ") + " and more"
-	}
-	return strings.Join(items, ", ")
-}

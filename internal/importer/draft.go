@@ -102,22 +102,6 @@ type part struct {
 
 const maxNameLength = 48
 
-// snake spells text in lower-case ASCII words, joined by underscores.
-func snake(text string) string {
-	name := make([]byte, 0, len(text)+4)
-	for word := range strings.FieldsFuncSeq(text, notInWord) {
-		for i, c := range []byte(word) {
-			if len(name) > 0 && (i == 0 || isCapital(c) && !isCapital(word[i-1])) {
-				name = append(name, '_')
-			}
-			name = append(name, c)
-		}
-	}
-	return strings.ToLower(string(name))
-}
-
-func isCapital(c byte) bool { return 'A' <= c && c <= 'Z' }
-
 // name returns an identifier like hint that nothing else of this kind has.
 // The kinds are "action", "step", "state" and "variable".
 func (d *draft) name(kind, hint string) string {
@@ -157,5 +141,18 @@ func (d *draft) note(format string, args ...any) {
 	}
 	if text := fmt.Sprintf(format, args...); !d.noted[text] {
 		d.noted[text], d.notes = true, append(d.notes, text)
+	}
+}
+
+// noteSecrets says which variables a run will ask for.
+func (d *draft) noteSecrets() {
+	var names []string
+	for _, v := range d.variables {
+		if v.sensitive {
+			names = append(names, v.name)
+		}
+	}
+	if len(names) > 0 {
+		d.note("Credentials became sensitive variables: %s. Set each before a run, as in SIMLOAD_VAR_%s=VALUE.", listed(names), names[0])
 	}
 }

@@ -66,7 +66,3 @@ func (f *finder) at(s string, from int) (match, bool) {
 func splitsWord(s string, i int) bool {
 	return i > 0 && i < len(s) && !notInWord(rune(s[i-1])) && !notInWord(rune(s[i])) && (i < 3 || s[i-3] != '%')
 }
-
-func notInWord(r rune) bool {
-	return (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
-}

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // entry is one exchange of a HAR file. Its url is zero unless that is an HTTP URL.
@@ -39,12 +37,6 @@ type harFile struct {
 	entries []*entry
 }
 
-// decodeText follows a byte-order mark, and drops it.
-func decodeText(data []byte) ([]byte, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return data, err
-}
-
 // parseHAR uses gjson, since tools disagree on the types of fields, and on which they leave out.
 func parseHAR(data []byte) (harFile, error) {
 	data, err := decodeText(data)
@@ -52,8 +44,7 @@ func parseHAR(data []byte) (harFile, error) {
 		err = json.Unmarshal(data, new(struct{}))
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + strings.Count(string(data[:min(int(syntax.Offset), len(data))]), "\n")
-		return harFile{}, fmt.Errorf("it is not JSON, as a HAR file is: line %d: %w", line, err)
+		return harFile{}, fmt.Errorf("it is not JSON, as a HAR file is: line %d: %w", lineOf(syntax, data), err)
 	} else if err != nil {
 		return harFile{}, err
 	}
@@ -156,7 +147,7 @@ func (e *entry) readParams(params gjson.Result, isMultipart bool) {
 	for _, p := range params.Array() {
 		name, value := p.Get("name").String(), p.Get("value").String()
 		if !isMultipart {
-			fields = append(fields, url.QueryEscape(unescapeSegment(name))+"="+url.QueryEscape(unescapeSegment(value)))
+			fields = append(fields, url.QueryEscape(percentDecoded(name))+"="+url.QueryEscape(percentDecoded(value)))
 			continue
 		}
 		part := recordedPart{name: name, content: value, filename: p.Get("fileName").Str, contentType: p.Get("contentType").Str}

@@ -170,7 +170,7 @@ const redirectWindow = 5 * time.Second
 
 func chain(entries []*entry, follows bool) (chains [][]*entry) {
 	waiting := map[string][]int{} // indexes of chains, by the request that continues them
-	key := func(method string, l location) string { return method + " " + unescapeSegment(l.String()) }
+	key := func(method string, l location) string { return method + " " + percentDecoded(l.String()) }
 	for _, e := range entries {
 		i, own := len(chains), key(e.method, e.url)
 		for len(waiting[own]) > 0 && i == len(chains) {

@@ -23,16 +23,15 @@ const (
 	xmlBody
 )
 
-func bodyKindOf(mediaType string) bodyKind {
-	bare, _, _ := strings.Cut(strings.ToLower(mediaType), ";")
-	switch bare = strings.TrimSpace(bare); {
+func bodyKindOf(contentType string) bodyKind {
+	switch bare := mediaType(contentType); {
 	case bare == jsonType, bare == "application/*+json":
 		return plainJSONBody
 	case strings.HasSuffix(bare, "+json"), strings.HasSuffix(bare, "/json"):
 		return otherJSONBody
 	case bare == formType:
 		return formBody
-	case bare == "multipart/form-data":
+	case bare == multipartType:
 		return multipartBody
 	case bare == "*/*", bare == "application/*":
 		return anyBody
@@ -101,7 +100,7 @@ func settleBody(kind bodyKind, content openapi3.Content, schema merged) bodyKind
 		}
 	}
 	switch {
-	case file, formData && content[formType] == nil && content["multipart/form-data"] != nil:
+	case file, formData && content[formType] == nil && content[multipartType] != nil:
 		return multipartBody
 	case formData:
 		return formBody

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
@@ -22,7 +20,7 @@ const (
 
 // parseSpec reads one file of an OpenAPI document, keeping every digit of its numbers.
 func parseSpec(data []byte) (value, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, err := decodeText(data)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +32,7 @@ func parseSpec(data []byte) (value, error) {
 	var root yaml.Node
 	err = yaml.Unmarshal(data, &root)
 	if syntax, ok := errors.AsType[*json.SyntaxError](jsonErr); ok && err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		return nil, fmt.Errorf("line %d is not valid JSON: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), jsonErr)
+		return nil, fmt.Errorf("line %d is not valid JSON: %w", lineOf(syntax, data), jsonErr)
 	} else if err != nil {
 		return nil, fmt.Errorf("it is neither JSON nor YAML: %w", err)
 	} else if len(root.Content) == 0 {

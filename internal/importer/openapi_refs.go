@@ -2,7 +2,6 @@ package importer
 
 import (
 	"fmt"
-	"net/url"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -68,14 +67,6 @@ func splitRef(ref string) (file, pointer string, err error) {
 		err = fmt.Errorf("the $ref %q is a URL or an absolute path, and importing fetches nothing; save that file beside the document, and refer to it by a relative path", ref)
 	}
 	return file, pointer, err
-}
-
-// percentDecoded lets a bare "%" stand, as in a schema's name that nobody escaped.
-func percentDecoded(s string) string {
-	if decoded, err := url.PathUnescape(s); err == nil {
-		return decoded
-	}
-	return s
 }
 
 // follow returns what a $ref in a file points to, or nil if its file has no such thing.

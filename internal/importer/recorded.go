@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/simload/simload/internal/limit"
 )
 
 // maxRequests keeps an import within the 5,000 series that a run may have.
@@ -40,7 +42,7 @@ func checkSize(all []recorded) error {
 		}
 	}
 	// Shared headers, cookies and tokens are not written for each request.
-	if size > 2*maxOutputBytes {
+	if size > 2*limit.SourceBytes {
 		return errTooMuch
 	}
 	return nil
@@ -118,17 +120,4 @@ func decodeFields(encoded string) (fields []pair, ok bool) {
 		fields = append(fields, pair{name, value})
 	}
 	return fields, true
-}
-
-func unescapeSegment(segment string) string {
-	if plain, err := url.PathUnescape(segment); err == nil {
-		return plain
-	}
-	return segment
-}
-
-// mediaType is a Content-Type in lower case, without its parameters.
-func mediaType(contentType string) string {
-	kind, _, _ := strings.Cut(contentType, ";")
-	return strings.ToLower(strings.TrimSpace(kind))
 }

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -9,16 +8,13 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/limit"
 	jsonvalue "github.com/simload/simload/internal/value"
 )
 
-const (
-	loopback = "http://127.0.0.1:8080"
-	// maxOutputBytes is the limit on a configuration file.
-	maxOutputBytes = 8 << 20
-)
+const loopback = "http://127.0.0.1:8080"
 
-var errTooMuch = fmt.Errorf("the configuration would be over the limit of %d MiB for one file; import fewer requests", maxOutputBytes>>20)
+var errTooMuch = fmt.Errorf("the configuration would be over the limit of %d MiB for one file; import fewer requests", limit.SourceBytes>>20)
 
 // write returns the configuration, unless it is too large to load.
 func (d *draft) write() (Result, error) {
@@ -36,10 +32,10 @@ func (d *draft) write() (Result, error) {
 		d.writeSimulation(actions.Body())
 	}
 	source := append(head.Bytes(), actions.Bytes()...)
-	if len(source) <= maxOutputBytes {
+	if len(source) <= limit.SourceBytes {
 		source = hclwrite.Format([]byte(strings.TrimLeft(string(source), "\n")))
 	}
-	if len(source) > maxOutputBytes {
+	if len(source) > limit.SourceBytes {
 		return Result{}, errTooMuch
 	}
 	return Result{source, d.notes}, nil
@@ -128,10 +124,8 @@ func (d *draft) writeClient(file *hclwrite.Body) {
 	}
 }
 
-func (d *draft) behaviorName() string { return cmp.Or(d.behavior, "imported") }
-
 func (d *draft) writeBehavior(file *hclwrite.Body) {
-	b := block(file, "", "behavior", d.behaviorName())
+	b := block(file, "", "behavior", d.behavior)
 	if len(d.state) > 0 {
 		set(b, "client", expr("client.user"))
 	}
@@ -173,9 +167,9 @@ func (s step) write(b *hclwrite.Body, next string) {
 }
 
 func (d *draft) writeSimulation(file *hclwrite.Body) {
-	b := block(file, "One session, to see that it works. For load, raise clients and put a duration in place of total_sessions.", "simulation", d.behaviorName())
+	b := block(file, "One session, to see that it works. For load, raise clients and put a duration in place of total_sessions.", "simulation", d.behavior)
 	b = b.AppendNewBlock("population", []string{"users"}).Body()
-	set(b, "behaviors", object{{d.behaviorName(), literal("1")}})
+	set(b, "behaviors", object{{d.behavior, literal("1")}})
 	for _, name := range []string{"clients", "sessions_per_client", "total_sessions"} {
 		set(b, name, literal("1"))
 	}
