@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"regexp"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
@@ -71,7 +72,20 @@ func Parse(name string, src []byte) (*hcl.File, hcl.Diagnostics) {
 		return nil, hcl.Diagnostics{refusal}
 	}
 	file, diags := hclsyntax.ParseConfig(src, name, hcl.InitialPos)
-	return file, firstOnEachLine(diags)
+	return file, firstOnEachLine(explainHeredoc(diags, src))
+}
+
+var paddedHeredoc = regexp.MustCompile(`^<<-?[\w-]+[ \t]+\n`)
+
+// explainHeredoc names a cause that cannot be seen, and drops the complaints about the heredoc's text.
+func explainHeredoc(diags hcl.Diagnostics, src []byte) hcl.Diagnostics {
+	for i, d := range diags {
+		if d.Subject != nil && paddedHeredoc.Match(src[min(d.Subject.Start.Byte, len(src)):]) {
+			d.Summary, d.Detail = "Invalid heredoc", "A heredoc's marker must end its line. Remove the spaces after it."
+			return diags[:i+1]
+		}
+	}
+	return diags
 }
 
 // firstOnEachLine drops the parser's further complaints about one slip. An

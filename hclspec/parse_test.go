@@ -13,3 +13,10 @@ func TestACommentEndsAtAnyLineEnd(t *testing.T) {
 		}
 	}
 }
+
+func TestSpacesAfterAHeredocsMarkerAreNamed(t *testing.T) {
+	_, diags := Parse("main.sim.hcl", []byte("locals {\n  a = <<-EOT \r\n    two words\n  EOT\n}\n"))
+	if len(diags) != 1 || diags[0].Summary != "Invalid heredoc" || diags[0].Subject.Start.Line != 2 {
+		t.Errorf("got %v", diags.Errs())
+	}
+}
