@@ -40,6 +40,10 @@ func plainNumber(cell string, decimal rune) string {
 	return m[1] + whole + strings.TrimSuffix("."+m[3], ".") + m[4]
 }
 
+func couldBeNumber(cell string) bool {
+	return plainNumber(cell, '.') != "" || plainNumber(cell, ',') != ""
+}
+
 // decimalMark returns a column's: the one set, else the one that some value shows.
 func (t *Table) decimalMark(column int) (rune, error) {
 	if t.format.decimal != 0 {
@@ -68,7 +72,7 @@ func (t *Table) number(row Row, column int, decimal rune) (string, error) {
 	if plain := plainNumber(cell, decimal); plain != "" || isGap(cell) {
 		return plain, nil
 	}
-	if plainNumber(cell, '.') != "" || plainNumber(cell, ',') != "" {
+	if couldBeNumber(cell) {
 		return "", t.errorf(row.Line, "%q is not a number with the decimal mark %q, which column %q has; write all its values alike, or set decimal", cell, decimal, t.Header.Cells[column])
 	}
 	return "", t.errorf(row.Line, "%.40q, in column %q, is not a number such as 1234.5, with no unit", cell, t.Header.Cells[column])

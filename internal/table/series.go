@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -34,7 +35,7 @@ func (t *Table) Series(s Selection) ([]Sample, error) {
 	}
 	stamps, err := t.stamps(timeColumn)
 	if err != nil {
-		return nil, err
+		return nil, t.withAdvice(err, "time", timeColumn, couldBeTime)
 	}
 	from, until, err := t.window(s, stamps)
 	if err != nil {
@@ -42,12 +43,30 @@ func (t *Table) Series(s Selection) ([]Sample, error) {
 	}
 	samples, err := t.samples(valueColumn, stamps, from, until)
 	if err != nil {
-		return nil, err
+		return nil, t.withAdvice(err, "value", valueColumn, couldBeNumber)
 	}
 	if len(samples) == 0 {
 		return nil, t.nothingToPlay(valueColumn, stamps, from, until)
 	}
 	return t.order(samples)
+}
+
+// withAdvice adds to the error of a column whose very first cell is amiss: most likely, it is not the one that was meant.
+func (t *Table) withAdvice(err error, setting string, column int, fits func(cell string) bool) error {
+	switch cell := t.Rows[0].Cells[column]; {
+	case isGap(cell) || fits(cell):
+		return err
+	case len(t.Header.Cells) > 2:
+		return fmt.Errorf("%w. If another column has the %ss, set %s to its name", err, setting, setting)
+	case !strings.ContainsFunc(cell, isDigit):
+		return fmt.Errorf("%w. If the names of the columns are below line %d, set header_line", err, t.Header.Line)
+	}
+	return err
+}
+
+func couldBeTime(cell string) bool {
+	_, _, err := splitStamp(strings.TrimSpace(cell))
+	return err == nil || rounded.MatchString(cell)
 }
 
 func (t *Table) seriesColumns(s Selection) (timeColumn, valueColumn int, err error) {
@@ -155,8 +174,16 @@ func (t *Table) order(samples []Sample) ([]Sample, error) {
 	}
 	for i, s := range samples[1:] {
 		if s.At.Equal(samples[i].At) {
-			return nil, t.errorf(s.Line, "this row has the same time as line %d, and another value; keep one, or, if the clocks went back, set timezone", samples[i].Line)
+			return nil, t.errorf(s.Line, "this row has the same time as line %d, and another value; keep one, or, if the clocks went back, set timezone%s", samples[i].Line, t.widthHint())
 		}
 	}
 	return samples, nil
+}
+
+// widthHint is for a file whose other columns may be what tells its rows apart.
+func (t *Table) widthHint() string {
+	if len(t.Header.Cells) == 2 {
+		return ""
+	}
+	return ". A file holds one series, with the date and the time of day in one column"
 }
