@@ -23,6 +23,8 @@ type converter struct {
 	needs []*request
 	// current is the request being converted.
 	current *request
+	// guessed are where an id was matched by its value alone, and random where what may be a key was kept.
+	guessed, random []place
 }
 
 // newConverter looks through all the requests first, since a credential may be
@@ -49,6 +51,9 @@ func (c *converter) convert(from recorded) *request {
 	declared := len(c.variables)
 	var words []string
 	r.path, words = c.path(from.url.path)
+	if operation := graphQLOperation(from.body); operation != "" {
+		words = []string{operation}
+	}
 	r.name = c.name("action", from.method+" "+cmp.Or(strings.Join(words[max(0, len(words)-3):], " "), "home"))
 	if fields, ok := decodeFields(from.url.query); ok {
 		r.query = c.fields(fields)
@@ -68,6 +73,29 @@ func (c *converter) convert(from recorded) *request {
 	}
 	c.requests = append(c.requests, r)
 	return r
+}
+
+// finish writes the draft, once every request is in it.
+func (c *converter) finish() (Result, error) {
+	c.shareHeaders()
+	c.notePlaces("Check that the state is the right id in these, where the values agreed but not the names: %s.", c.guessed)
+	c.notePlaces("These look like keys or ids, and are printed as they were sent: %s. Put a sensitive variable in place of any secret.", c.random)
+	c.noteSecrets()
+	return c.write()
+}
+
+// notePlaces names each field once, where it came first.
+func (c *converter) notePlaces(format string, places []place) {
+	var names []string
+	seen := map[spot]bool{}
+	for _, p := range places {
+		if !seen[p.spot] {
+			seen[p.spot], names = true, append(names, p.String())
+		}
+	}
+	if len(names) > 0 {
+		c.note(format, listed(names))
+	}
 }
 
 func (c *converter) hostOf(l location) expr {

@@ -7,9 +7,12 @@ import (
 	"io"
 	"mime"
 	"mime/multipart"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
 )
 
 // maxBody is the most that is written into a configuration. A larger body belongs in a file.
@@ -81,14 +84,31 @@ func (c *converter) json(name string, v value) value {
 			v[i] = c.json(name, v[i])
 		}
 	case object:
+		label, _ := cmp.Or(fieldOf(v, "name"), fieldOf(v, "key")).(text)
+		operation, _ := fieldOf(v, "operationName").(text)
 		for i, f := range v {
-			if f.name == "id" {
+			switch {
+			case f.name == "id":
 				f.name = singular(name) + "_id"
+			case f.name == "value" && isCredential(string(label)):
+				f.name = string(label)
+			case f.name == "variables": // the id among those of GetCart is a cart's
+				f.name = operationEnding.ReplaceAllString(snake(string(operation)), "")
 			}
 			v[i].value = c.json(f.name, f.value)
 		}
 	}
 	return v
+}
+
+var operationEnding = regexp.MustCompile(`(_by_id)?(_query|_mutation)?$`)
+
+// graphQLOperation tells apart requests that all have one path.
+func graphQLOperation(body string) string {
+	if len(body) > maxBody || !isJSON(body) {
+		return ""
+	}
+	return snake(gjson.Get(body, "operationName").Str)
 }
 
 // decodeMultipart returns nil for a body that is not a whole form.

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // sightings are what a first look through all the requests finds.
@@ -27,6 +28,19 @@ type spot struct {
 	wants  jsonKind
 }
 
+// place is a spot in one request.
+type place struct {
+	request *request
+	spot
+}
+
+func (p place) String() string {
+	if p.inPath {
+		return "the path of action." + p.request.name
+	}
+	return cmp.Or(p.name, "a value") + " in action." + p.request.name
+}
+
 type jsonKind int
 
 const (
@@ -42,10 +56,16 @@ func spotNamed(name string) spot {
 }
 
 var (
-	credentialName = regexp.MustCompile(`passw(or)?d|passphrase|(^|_)(pass(code)?|pwd?|pin|t?otp|cv[vc]|card_number|sig(nature)?|jwt|auth(orization)?|credentials?|sid|session(_key)?|assertion|[cx]srf)\d?$|(secret|token|sess(ion)?_?id|(api|access|secret|private|subscription|auth|app|license|functions)_?key)\d?$`)
-	pagingName     = regexp.MustCompile(`(page|next|continuation)_?token$`)
-	jwt            = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`)
-	percentEscape  = regexp.MustCompile(`%[[:xdigit:]]{2}`)
+	credentialName = regexp.MustCompile(`passw(or)?d|passphrase|(^|_)(pass(code)?|pwd?|pin|t?otp|cv[vc]|card_number|sig(nature)?|jwt|auth(orization|entication)?|credentials?|sid|session(_key)?|assertion|[cx]srf)\d?$|(secret|token|sess(ion)?_?id|(api|access|secret|private|subscription|auth|app|license|functions)_?key)\d?$`)
+	// keyName is as often that of something harmless, so it counts only with a value that looks like a key.
+	keyName      = regexp.MustCompile(`key$|(^|_)(secrets?|tokens|auth|signature|hmac|verifier)(_|$)|^(code|app_?id)$`)
+	plainKeyName = regexp.MustCompile(`(^|_)(idempotency|cache|sort|partition|row|object|public|start)_?key$`)
+	pagingName   = regexp.MustCompile(`(page|next|continuation)_?token$`)
+	jwt          = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`)
+	// announced is a credential that the text before it gives away: a bearer token, or the password in a URL.
+	announced     = regexp.MustCompile(`\bBearer ([\w.~+/-]{16,}=*)|://[^\s/:@]*:([^\s/@"'<>]+)@`)
+	opaqueRun     = regexp.MustCompile(`[A-Za-z0-9]{20,}`)
+	percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
 	// assignment finds a name and what opens its value, in XML, JSON, JSON within a string, GraphQL or a query.
 	assignment = regexp.MustCompile(`<(?:\w+:)?([\w-]+)(?: [^<>]*)?(>)|([\w-]+)(?:\\?["'])? ?(?:[:=] ?(\\?["'])|=)`)
 )
@@ -55,9 +75,17 @@ func isCredential(name string) bool {
 	return credentialName.MatchString(name) && !pagingName.MatchString(name)
 }
 
-// holdsCredential counts a bare "key" only with a value that looks like one.
+func isKeyName(name string) bool { return keyName.MatchString(name) && !plainKeyName.MatchString(name) }
+
 func (at spot) holdsCredential(s string) bool {
-	return s != "true" && s != "false" && isCredential(at.name) || at.name == "key" && len(s) >= 16 && tokenLike(s)
+	return s != "true" && s != "false" && isCredential(at.name) || len(s) >= 16 && tokenLike(s) && isKeyName(at.name)
+}
+
+// looksRandom says whether s could be a key that its name does not give away. A UUID is taken for an id.
+func looksRandom(s string) bool {
+	return slices.ContainsFunc(opaqueRun.FindAllString(s, -1), func(run string) bool {
+		return strings.ContainsFunc(run, unicode.IsDigit) && strings.ContainsFunc(run, unicode.IsLetter)
+	})
 }
 
 // scalar returns what to send in place of s, or nil to send s.
@@ -68,6 +96,9 @@ func (c *converter) scalar(at spot, s string) value {
 	c.sight(s)
 	secret := at.holdsCredential(s)
 	if h := c.handed.lookUp(at, s, secret); h != nil {
+		if h == c.handed.short[pair{anyID, s}] && h.noun != at.noun {
+			c.guessed = append(c.guessed, place{c.current, at})
+		}
 		return as(at.wants, h.kind, c.stateOf(h, secret))
 	}
 	if secret {
@@ -81,6 +112,9 @@ func (c *converter) scalar(at spot, s string) value {
 			return as(at.wants, c.handed.kindOf(s), whole)
 		}
 		return t
+	}
+	if looksRandom(s) {
+		c.random = append(c.random, place{c.current, at})
 	}
 	return nil
 }
@@ -170,22 +204,34 @@ func (c *converter) credentialSpans(s string) (spans []span) {
 	for _, at := range jwt.FindAllStringIndex(s, -1) {
 		add(at[0], at[1], "token")
 	}
+	for _, at := range announced.FindAllStringSubmatchIndex(s, -1) {
+		if at[2] >= 0 {
+			add(at[2], at[3], "token")
+		} else {
+			add(at[4], at[5], "password")
+		}
+	}
+	findAssigned(s, add)
+	return spans
+}
+
+// findAssigned calls add for each value in s that is given to a credential's name.
+func findAssigned(s string, add func(from, to int, name string)) {
 	if !strings.ContainsAny(s, "=:>") {
-		return spans
+		return
 	}
 	done := 0
 	for _, at := range assignment.FindAllStringSubmatchIndex(s, -1) {
 		if at[2] < 0 {
 			copy(at[2:], at[6:])
 		}
-		if name := snake(s[at[2]:at[3]]); at[0] >= done && (isCredential(name) || name == "key") {
+		if name := snake(s[at[2]:at[3]]); at[0] >= done && (isCredential(name) || isKeyName(name)) {
 			done = at[1] + valueLength(s[at[1]:], s[max(at[4], 0):max(at[5], 0)])
 			if secret := s[at[1]:done]; strings.TrimSpace(secret) != "" && (spot{name: name}).holdsCredential(secret) {
 				add(at[1], done, name)
 			}
 		}
 	}
-	return spans
 }
 
 // valueLength says how much of s belongs to a value that began with opener.

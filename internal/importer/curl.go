@@ -30,7 +30,7 @@ func Curl(data []byte, exists Exists) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	d, text := &draft{}, strings.TrimPrefix(strings.TrimSpace(lineEnds.Replace(string(data))), "$ ")
+	d, text := &draft{}, strings.TrimSpace(lineEnds.Replace(string(data)))
 	var commands [][]string
 	if forCmd.MatchString(text) {
 		commands = cmdCommands(text)
@@ -38,6 +38,9 @@ func Curl(data []byte, exists Exists) (Result, error) {
 		return Result{}, err
 	}
 	for i, words := range commands {
+		if len(words) > 0 && words[0] == "$" { // a manual's prompt
+			words = words[1:]
+		}
 		if len(words) == 0 || !curlProgram.MatchString(words[0]) {
 			return Result{}, fmt.Errorf("command %d does not start with curl. Copy requests as cURL, not as PowerShell or fetch; quote a URL that holds &; and end a line that goes on with \\", i+1)
 		}
@@ -82,9 +85,7 @@ func (d *draft) curl(commands [][]string, exists Exists) (Result, error) {
 		r := c.convert(from)
 		d.steps = append(d.steps, step{name: d.name("step", strings.TrimPrefix(r.name, "get_")), do: [][]*request{{r}}})
 	}
-	d.shareHeaders()
-	d.noteSecrets()
-	return d.write()
+	return c.finish()
 }
 
 // curlCommand is what one command's options have asked for.
@@ -112,12 +113,15 @@ func (c *curlCommand) parse(words []string) (sent []recorded, err error) {
 		return nil, err
 	}
 	for _, address := range c.urls {
+		if typeset.MatchString(address) {
+			return nil, errors.New(`an argument starts with a typographic quote or dash, which a shell takes for a letter; type it again as " or ' or -`)
+		}
 		l, err := c.locate(address)
 		if errors.Is(err, errNotHTTP) && otherScheme.MatchString(address) {
 			c.note("Left out what is not HTTP, such as data: and ws: URLs.")
 			continue
 		} else if err != nil {
-			return nil, fmt.Errorf("an argument is neither an option nor a URL that can be imported: %w", err)
+			return nil, errors.New("an argument is neither an option nor an http:// or https:// URL; if its host is a placeholder, such as {{host}}, write any name there")
 		}
 		sent = append(sent, c.request(l))
 	}
@@ -142,8 +146,11 @@ func (c *curlCommand) check() error {
 
 var (
 	otherScheme = regexp.MustCompile(`(?i)^(data:|blob:|about:|([a-gi-z][a-z0-9+.-]*)://)`)
-	globEscapes = strings.NewReplacer(`\[`, "[", `\]`, "]", `\{`, "{", `\}`, "}")
-	glob        = regexp.MustCompile(`(^|[^\\])(\[\w+-\w+(:\d+)?\]|\{[^{}"]*,[^{}"]*\})`)
+	typeset     = regexp.MustCompile(`^[“”„‘’–—]`)
+	// hostVariable matches a shell's variable before the path. Without its braces, it passes for a host's name.
+	hostVariable = regexp.MustCompile(`^((?:\w+://)?[^/]*?\$)\{(\w+)\}`)
+	globEscapes  = strings.NewReplacer(`\[`, "[", `\]`, "]", `\{`, "{", `\}`, "}")
+	glob         = regexp.MustCompile(`(^|[^\\])(\[\w+-\w+(:\d+)?\]|\{[^{}"]*,[^{}"]*\})`)
 )
 
 func (c *curlCommand) locate(address string) (location, error) {
@@ -153,6 +160,7 @@ func (c *curlCommand) locate(address string) (location, error) {
 		}
 		address = globEscapes.Replace(address)
 	}
+	address = hostVariable.ReplaceAllString(address, "$1$2")
 	if !otherScheme.MatchString(address) && !urlParts.MatchString(address) {
 		address = "http://" + address
 	}

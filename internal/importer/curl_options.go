@@ -71,6 +71,11 @@ var curlOptions = func() map[string]curlOption {
 		-x --proxy -U --proxy-user --noproxy --resolve --connect-to --cacert --capath -E --cert --key`) {
 		valued(name, func(c *curlCommand, _ string) error { c.note(connection, name); return nil })
 	}
+	for name := range strings.FieldsSeq("--digest --ntlm --negotiate --anyauth --aws-sigv4") {
+		all[name] = curlOption{false, func(*curlCommand, string) error {
+			return fmt.Errorf("the option %q cannot be imported: simload authenticates with a fixed header, such as basic or bearer", name)
+		}}
+	}
 	return all
 }()
 
@@ -113,7 +118,9 @@ func (c *curlCommand) option(word string, rest []string) ([]string, error) {
 		case o.takesValue:
 			return rest[1:], o.apply(c, rest[0])
 		}
-		_ = o.apply(c, "") // only a value can be wrong
+		if err := o.apply(c, ""); err != nil {
+			return nil, err
+		}
 	}
 	return rest, nil
 }

@@ -10,9 +10,9 @@ import (
 // handout is a value in a reply that a later request may send back.
 type handout struct {
 	from *request
-	// name is its own, such as "order_id".
-	name string
-	kind jsonKind
+	// name is its own, such as "order_id", and noun what it is the id of.
+	name, noun string
+	kind       jsonKind
 	// read takes it from the result.
 	read expr
 	// state is its index in the draft's state, plus one, once a request has used it.
@@ -35,6 +35,9 @@ func newLedger() ledger {
 
 // anyID is the role of a short id that needs no noun to be recognised.
 const anyID = "*"
+
+// minLoneID is the length from which an id is seldom equal to another by chance.
+const minLoneID = 4
 
 var (
 	idName    = regexp.MustCompile(`^(?:(.*)_)?(?:ids?|uuid|guid|number|no|ref|code|slug|sku)$`)
@@ -70,7 +73,7 @@ func tokenLike(s string) bool {
 }
 
 // roles are the ways in which a short value in this spot may have been handed out, best first.
-func (at spot) roles(secret bool) []string {
+func (at spot) roles(s string, secret bool) []string {
 	_, isID := idNoun(at.name)
 	roles := []string{"of " + at.noun}
 	if !at.inPath {
@@ -79,7 +82,8 @@ func (at spot) roles(secret bool) []string {
 	if secret {
 		roles = append(roles, "secret")
 	}
-	if at.inPath || isID {
+	// A path names things loosely, but a field named product_id does not hold the id of an order.
+	if at.inPath || isID && (at.noun == "" || len(s) >= minLoneID) {
 		roles = append(roles, anyID)
 	}
 	return roles
@@ -90,7 +94,7 @@ func (l *ledger) lookUp(at spot, s string, secret bool) *handout {
 	if h := l.long[s]; h != nil {
 		return h
 	}
-	roles := at.roles(secret)
+	roles := at.roles(s, secret)
 	for _, role := range roles {
 		if h := l.short[pair{role, s}]; h != nil {
 			return h
@@ -139,7 +143,7 @@ func (c *converter) offer(from *request, o offer) {
 	var made *handout
 	handOut := func() *handout {
 		if made == nil {
-			made = &handout{from: from, name: name, kind: o.kind, read: o.read()}
+			made = &handout{from: from, name: name, noun: noun, kind: o.kind, read: o.read()}
 		}
 		return made
 	}
@@ -168,7 +172,7 @@ func (o offer) roles(name, noun string, isID bool) (roles []string) {
 	if isCredential(name) {
 		roles = append(roles, "secret")
 	}
-	if isID && strings.HasSuffix(name, "id") && (o.fresh || len(o.value) >= 4) {
+	if isID && strings.HasSuffix(name, "id") && (o.fresh || len(o.value) >= minLoneID) {
 		roles = append(roles, anyID)
 	}
 	return roles

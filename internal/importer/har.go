@@ -38,21 +38,16 @@ func HAR(data []byte, o HAROptions) (Result, error) {
 	if !s.follows {
 		d.settings = object{{"follow_redirects", literal("false")}}
 	}
-	if err := d.replay(s, f.titles); err != nil {
-		return Result{}, err
-	}
-	d.shareHeaders()
-	d.noteSecrets()
-	return d.write()
+	return d.replay(s, f.titles)
 }
 
-func (d *draft) replay(s selection, titles map[string]string) error {
+func (d *draft) replay(s selection, titles map[string]string) (Result, error) {
 	all := make([]recorded, len(s.chains))
 	for i, c := range s.chains {
 		all[i] = c[0].replayable()
 	}
 	if err := checkSize(all); err != nil {
-		return err
+		return Result{}, err
 	}
 	c := newConverter(d, s.base, all)
 	t := timeline{converter: c, titles: titles, pages: map[string]bool{}}
@@ -69,7 +64,7 @@ func (d *draft) replay(s selection, titles map[string]string) error {
 	if len(lost) > 0 {
 		d.note("The file lacks the replies to %s. Ids that those handed out stay as recorded, and tokens became variables.", listed(lost))
 	}
-	return nil
+	return c.finish()
 }
 
 // browserHeader matches what a browser adds by itself, and what would have the target answer from a cache or extend an old trace.

@@ -119,6 +119,16 @@ var harCases = map[string]struct {
 		"POST /users/2/pages/2?page=2&count=3&user_id=2&to=ada1815@shop.test", "200"), want: []string{
 		`"/users/${state.user_id}/pages/2"`, `page = "2" count = "3" user_id = state.user_id to = "ada1815@shop.test"`,
 	}},
+	"a new id that others are equal to": {har: inTurn(
+		"POST /orders", "201\n\n"+`{"id":2}`, "POST /cart\n\n"+`{"productId":2,"orderId":2}`, "200", "GET /orders/2", "200", "GET /receipts/2", "200"), want: []string{
+		"productId = 2, orderId = state.order_id", `"/receipts/${state.order_id}"`, "not the names: the path of action.get_receipts.",
+	}},
+	"GraphQL": {har: inTurn(
+		"POST /graphql\n\n"+`{"operationName":"NewCart"}`, "200\n\n"+`{"data":{"createCart":{"cart":{"id":"57"}}}}`,
+		"POST /graphql\n\n"+`{"operationName":"CartByIdQuery","variables":{"id":"57"}}`, "200",
+		"POST /graphql\n\n"+`{"operationName":"Product","variables":{"id":"57"}}`, "200"), want: []string{
+		"action.post_new_cart,", `"CartByIdQuery", variables = { id = state.cart_id }`, `"Product", variables = { id = "57" }`,
+	}},
 	"a reply that is needed is waited for": {har: harOf(exchange{0, 50, "POST /a", "200\n\n" + `{"id":5}`, ""}, exchange{49, 50, "GET /b/5", "200", ""}), want: []string{
 		"do = [action.post_a, action.get_b]",
 	}},

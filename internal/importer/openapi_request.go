@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -46,16 +47,30 @@ func (s *specImport) parameters(r *request, path string, declared openapi3.Param
 	if len(left) > 0 {
 		r.comment += "\nOptional, and left out: " + strings.Join(left, ", ")
 	}
+	r.path = template{text(s.fillPath(path, inPath))}
+}
+
+var (
+	// pathPlaceholder may hold a pattern, which may hold braces.
+	pathPlaceholder = regexp.MustCompile(`\{(?:[^{}]|\{[^{}]*\})*\}`)
+	// queryTemplate is how Springfox ends a path, as in /users{?page,size}. Those are declared as parameters too.
+	queryTemplate = regexp.MustCompile(`\{[?&][^{}]*\}`)
+)
+
+// fillPath also takes the placeholders of routers: {id:[0-9]+}, {*rest}, {path+} and {id?}.
+func (s *specImport) fillPath(path string, segments map[string]string) string {
 	// A fragment only tells two operations on one path apart.
-	path, _, _ = strings.Cut(path, "#")
-	path = specPlaceholder.ReplaceAllStringFunc(path, func(placeholder string) string {
-		segment := cmp.Or(inPath[placeholder[1:len(placeholder)-1]], "1")
+	path, _, _ = strings.Cut(queryTemplate.ReplaceAllString(path, ""), "#")
+	path = pathPlaceholder.ReplaceAllStringFunc(path, func(placeholder string) string {
+		whole := placeholder[1 : len(placeholder)-1]
+		name, _, _ := strings.Cut(whole, ":")
+		segment := cmp.Or(segments[whole], segments[strings.Trim(name, "*+? ")], "1")
 		if s.work += nodeBytes * len(segment); s.exhausted() {
 			return ""
 		}
 		return segment
 	})
-	r.path = template{text("/" + strings.TrimPrefix(path, "/"))}
+	return "/" + strings.TrimPrefix(path, "/")
 }
 
 // parameterKey ignores the case of a header's name.
@@ -92,12 +107,21 @@ func (s *specImport) parameter(r *request, p *openapi3.Parameter) value {
 	switch credential := p.In != "path" && isCredential(p.Name); {
 	case credential && required:
 		return s.secretOnce(p.Name, "The whole value of "+p.Name+", in the "+p.In+".")
-	case credential, !required && example == nil && m.given() == nil && s.merge(m.items()).given() == nil:
+	case credential, !required && example == nil && !s.hasValue(m):
 		return nil
 	case media != nil:
 		return text(spelling(s.valueFor(r, schema, example)))
 	}
-	return s.valueFor(r, schema, example)
+	v := s.valueFor(r, schema, example)
+	if fields, ok := v.(object); ok && p.In == "query" && example == nil && m.given() == nil {
+		return slices.DeleteFunc(fields, func(f field) bool { return !m.requires(f.name) && !s.hasValue(s.merge(m.property(f.name)...)) })
+	}
+	return v
+}
+
+// hasValue says whether the document offers one for a schema, or for its items.
+func (s *specImport) hasValue(m merged) bool {
+	return m.given() != nil || s.merge(m.items()).given() != nil
 }
 
 func firstExample(named openapi3.Examples, fields ...any) value {
@@ -177,7 +201,10 @@ func (s *specImport) serialize(p *openapi3.Parameter, v value) (fields object) {
 		}
 	case p.In == "query" && explode:
 		for _, f := range members {
-			fields = append(fields, field{f.name, flattened(f.value)})
+			s.work += len(f.name) * len(asList(f.value))
+			for _, item := range asList(f.value) {
+				fields = append(fields, field{f.name, flattened(item)})
+			}
 		}
 		for _, item := range items {
 			fields = append(fields, field{p.Name, flattened(item)})

@@ -117,6 +117,10 @@ func (m merged) readOnly() bool {
 	return firstOf(m, func(s *openapi3.Schema) bool { return s.ReadOnly })
 }
 
+func (m merged) requires(name string) bool {
+	return firstOf(m, func(s *openapi3.Schema) bool { return slices.Contains(s.Required, name) })
+}
+
 func (m merged) items() *openapi3.SchemaRef {
 	return firstOf(m, func(s *openapi3.Schema) *openapi3.SchemaRef { return s.Items })
 }
@@ -194,8 +198,9 @@ func (m merged) number() literal {
 
 // formatSamples use only the names and addresses that are reserved for examples.
 var formatSamples = map[string]string{
-	"date": "2026-01-31", "date-time": "2026-01-31T12:00:00Z", "time": "12:00:00Z", "duration": "PT1H",
-	"uuid": "00000000-0000-4000-8000-000000000001", "email": "user@example.com", "idn-email": "user@example.com",
+	"date": "2026-01-31", "date-time": "2026-01-31T12:00:00Z", "time": "12:00:00Z", "duration": "PT1H", "date-span": "01:00:00",
+	"uuid": "00000000-0000-4000-8000-000000000001", "uuid4": "00000000-0000-4000-8000-000000000001",
+	"email": "user@example.com", "idn-email": "user@example.com",
 	"uri": "https://example.com/", "url": "https://example.com/", "iri": "https://example.com/", "uri-reference": "/example",
 	"hostname": "example.com", "ipv4": "192.0.2.1", "ipv6": "2001:db8::1", "byte": "ZXhhbXBsZQ==", "base64": "ZXhhbXBsZQ==",
 	"int32": "1", "int64": "1", "uint64": "1", "decimal": "1",

@@ -84,6 +84,17 @@ paths:
     get: {parameters: [{name: q, in: query, example: own}]}`, `query = { q = "own", r = "shared" }`)
 }
 
+func TestOpenAPIPathsAsFrameworksWriteThem(t *testing.T) {
+	for _, path := range []string{"/a/{id}{?page,size}", "/a/{id:[0-9]{3}}", "/a/{*id}", "/a/{id+}", "/a/{id?}"} {
+		specFolder{}.want(t, "openapi: 3.0.1\npaths: {'"+path+"': {get: {parameters: [{name: id, in: path, example: 123}]}}}", `path = "/a/123"`)
+	}
+}
+
+func TestAnObjectInTheQueryHasOnlyTheFieldsThatAreKnown(t *testing.T) {
+	specFolder{}.want(t, specWith(`parameters: [{name: pageable, in: query, required: true, schema: {required: [page], properties: {
+  page: {type: integer}, sort: {type: array, items: {type: string}}, tags: {type: array, example: [a, b]}}}}]`), `path = "/a/1?page=1&tags=a&tags=b"`)
+}
+
 func TestOpenAPIBodies(t *testing.T) {
 	const fields = `{schema: {properties: {a: {example: x}, f: {type: string, format: binary}}}}`
 	for content, want := range map[string]string{

@@ -24,16 +24,41 @@ type script struct {
 func (d *draft) shellCommands(text string) ([][]string, error) {
 	text = paddedBackslash.ReplaceAllString(text, " \\\n")
 	file, err := syntax.NewParser().Parse(shallow{strings.NewReader(text)}, "")
-	if err != nil {
+	if fault, ok := errors.AsType[syntax.ParseError](err); ok && strings.HasPrefix(text[min(int(fault.Pos.Offset()), len(text)):], ">") {
+		return nil, fmt.Errorf("a shell could not read this: %w; if that ends a placeholder such as <id>, write a value in its place", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("a shell could not read this: %w", err)
 	}
 	s := script{draft: d, text: text}
-	for _, statement := range file.Stmts {
+	for i, statement := range file.Stmts {
+		// After an ampersand, what looks like an assignment is the rest of a URL.
+		if assigns(statement) && (i == 0 || !file.Stmts[i-1].Background) {
+			d.note("Left out the lines that set shell variables.")
+			continue
+		}
 		if err := s.statement(statement); err != nil {
 			return nil, err
 		}
 	}
 	return s.commands, nil
+}
+
+func assigns(statement *syntax.Stmt) bool {
+	_, exported := statement.Cmd.(*syntax.DeclClause)
+	call, plain := statement.Cmd.(*syntax.CallExpr)
+	return exported || plain && len(call.Args) == 0
+}
+
+// placeholder is a manual's <name>, which a shell takes for two redirections that cut the command short.
+var placeholder = regexp.MustCompile(`^<\w[\w .-]{0,40}\b>`)
+
+func checkPlaceholders(text string, redirections []*syntax.Redirect) error {
+	for _, r := range redirections {
+		if found := placeholder.FindString(text[min(int(r.OpPos.Offset()), len(text)):]); found != "" {
+			return fmt.Errorf("line %d has the placeholder %s; write a value in its place", r.OpPos.Line(), found)
+		}
+	}
+	return nil
 }
 
 // shallow stops the parser, which recurses with no limit of its own, before its stack overflows.
@@ -58,6 +83,9 @@ func (s *script) statement(statement *syntax.Stmt) error {
 		s.note("Left out what follows %s.", command.Op)
 		return nil
 	case *syntax.CallExpr:
+		if err := checkPlaceholders(s.text, statement.Redirs); err != nil {
+			return err
+		}
 		words := make([]string, len(command.Args))
 		for i, word := range command.Args {
 			var err error
