@@ -5,6 +5,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,7 +17,7 @@ func (w *workspace) startCIRecipe() *command {
 	w.write("load-test.sh", filesOf(w.t, "docs/install.md")["load-test.sh"])
 	shell := *w
 	shell.binary = "sh"
-	shell.env = append(w.env[:len(w.env):len(w.env)], "PATH="+filepath.Dir(w.binary)+":"+os.Getenv("PATH"))
+	shell.env = slices.Concat(w.env, []string{"PATH=" + filepath.Dir(w.binary) + ":" + os.Getenv("PATH")})
 	return shell.start("load-test.sh")
 }
 
