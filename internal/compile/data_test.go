@@ -117,3 +117,15 @@ func TestAPlanSeesAChangedTemplate(t *testing.T) {
 		t.Errorf("digests: %v", digests)
 	}
 }
+
+func TestASeriesSaysWhichOfSeveralColumnsItPlays(t *testing.T) {
+	for setting, warnings := range map[string]int{"": 1, `value = "requests"`: 0} {
+		_, diags := build(map[string]string{
+			"main.sim.hcl": "curve \"day\" {\nseries {\nfile = \"day.csv\"\n" + setting + "\n}\n}\n",
+			"day.csv":      "date,hour,requests\n2026-03-04,9,500\n2026-03-05,9,700\n",
+		})
+		if got := render(diags); diags.HasErrors() || strings.Count(got, `"hour" is played`) != warnings {
+			t.Errorf("with %q, want %d warnings and got:\n%s", setting, warnings, got)
+		}
+	}
+}

@@ -84,6 +84,9 @@ func (c *compiler) samples(b *hclspec.Block) []table.Sample {
 	}
 	switch {
 	case err == nil:
+		if columns := t.Header.Cells; s.Value == "" && len(columns) > 2 {
+			c.warnf(file.Range(), "Series plays its second column", "The file has %d columns, and %.40q is played. Set value to the name of the one that you mean.", len(columns), columns[1])
+		}
 		return samples
 	case !errors.Is(err, table.ErrEmptyWindow):
 		c.errorf(file.Range(), "Invalid series", "%s", sentence(err))
