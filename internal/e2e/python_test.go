@@ -179,3 +179,23 @@ func TestPythonProviderAnswersEveryCallOnce(t *testing.T) {
 	equal(t, "further replies", len(replies), 0)
 	equal(t, "calls that reached the server", server.count("hang"), 3)
 }
+
+func TestPythonProviderExtendsOnlyAPermitThatHolds(t *testing.T) {
+	t.Parallel()
+	const script = `
+import sys, time
+sys.path.insert(0, sys.argv[1])
+from permit import Permit
+time.time = lambda: now
+now = 1
+first = Permit().renew(2000)
+latest = first.renew(4000)
+now = 3
+print(first.holds())
+now = 5
+latest = latest.renew(7000)
+print(first.holds(), latest.holds())`
+	out, err := exec.Command(python, "-c", script, buildPythonProvider(t, t.TempDir())).CombinedOutput()
+	equal(t, "renewed in time, then too late", string(out), "True\nFalse True\n")
+	must(t, err)
+}

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
-import math
 import time
 from collections.abc import Awaitable, Callable
 
 import provider_pb2 as pb
+
+from permit import Permit
 
 MAX_ERROR_LENGTH = 1024
 
@@ -21,23 +22,6 @@ class RejectedError(Exception):
 
 class InvalidArgumentError(Exception):
     """An argument that the plan could not know is at fault."""
-
-
-class Permit:
-    """An unbroken span of simload's heartbeat. Its calls may be sent until it ends."""
-
-    def __init__(self) -> None:
-        self._until_unix_ms = 0.0
-
-    def holds(self) -> bool:
-        return time.time() * 1000 < self._until_unix_ms
-
-    def renew(self, start_by_unix_ms: int) -> "Permit":
-        """Gives a batch's permit. One that has lapsed is never extended, so nothing is sent late."""
-        until = start_by_unix_ms or math.inf
-        permit = self if self.holds() and until >= self._until_unix_ms else Permit()
-        permit._until_unix_ms = until
-        return permit
 
 
 class Call:

@@ -8,7 +8,8 @@ from functools import partial
 import provider_pb2 as pb
 
 import counter
-from call import Call, Permit
+from call import Call
+from permit import Permit
 
 REPLIES_PER_MESSAGE = 512  # of at most a few KiB each
 
