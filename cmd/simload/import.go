@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) importing() *cobra.Command {
-	return family("import", "Print a configuration made from a HAR file, an OpenAPI document or curl commands", importHAR(), importOpenAPI(), importCurl())
+	return family("import", "Print a configuration made from HAR, OpenAPI or curl", importHAR(), importOpenAPI(), importCurl())
 }
 
 // readImport reads a file of at most limit bytes, or standard input for "-".

@@ -12,7 +12,8 @@ import (
 	"github.com/simload/simload/internal/scaffold"
 )
 
-const firstSteps = `, which sends 5 requests a second for 10 s to http://127.0.0.1:8080.
+const firstSteps = `.
+It sends 5 requests a second for 10 s to http://127.0.0.1:8080.
 
 Start your service there, or add -var base_url=URL to these:
   simload try visit   send one request, and see the reply
@@ -26,7 +27,7 @@ func (a *app) init() *cobra.Command {
 	var upgrade bool
 	c := &cobra.Command{
 		Use:   "init",
-		Short: "Write a first configuration, or install and lock the required providers",
+		Short: "Write a first configuration, or install required providers",
 		Long: "In a folder with no *.sim.hcl file, writes a small " + scaffold.StarterFile + " to start from.\n" +
 			"In any other, installs each provider in required_providers, and records it in " + install.LockFile + ".\n" +
 			"Built-in providers need no init.",

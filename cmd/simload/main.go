@@ -90,6 +90,7 @@ func (a *app) root() *cobra.Command {
 		},
 	}
 	root.SetVersionTemplate("simload {{.Version}}\n")
+	fitHelp(root)
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s -help`", err, c.CommandPath())
 	})

@@ -23,7 +23,7 @@ func (a *app) poolStatus() *cobra.Command {
 	var asJSON bool
 	c := &cobra.Command{
 		Use:   "status [POOL]",
-		Short: "Show the items by state, what was fixed, and why any are quarantined",
+		Short: "Show items by state, what was fixed, and what is quarantined",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, names []string) error {
 			if len(names) > 0 {

@@ -57,7 +57,7 @@ func (a *app) providersSchema() *cobra.Command {
 	var asJSON, asMarkdown bool
 	c := &cobra.Command{
 		Use:   "schema [NAME]",
-		Short: "Print the settings, actions and checks of one provider, or of all",
+		Short: "Print the settings, actions and checks of providers",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, names []string) error {
 			schemas, warnings, err := a.workspace.Schemas(c.Context(), names)
