@@ -3,9 +3,7 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -59,19 +57,6 @@ func TestFileThatIsNoPlanIsRefused(t *testing.T) {
 	w := newWorkspace(t)
 	w.write("notes.txt", "not a plan")
 	w.run(exitError, "apply", "notes.txt").complains("notes.txt")
-}
-
-// refusingAddress holds a loopback port without listening on it, so that no other server can take it.
-func refusingAddress(t *testing.T) string {
-	t.Helper()
-	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
-	must(t, err)
-	syscall.CloseOnExec(socket)
-	t.Cleanup(func() { syscall.Close(socket) })
-	must(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
-	bound, err := syscall.Getsockname(socket)
-	must(t, err)
-	return fmt.Sprint("127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)
 }
 
 func TestUnreachableTargetIsOneMessage(t *testing.T) {

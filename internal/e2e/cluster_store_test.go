@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -63,29 +62,17 @@ func agentThatIsCutOffStops(t *testing.T, servers *natstest.Servers) {
 	f.wantGapAndNothingStale(cut)
 }
 
-// probe is the status with which an agent answers its supervisor, or 0 if it does not.
-func probe(url string) int {
-	reply, err := http.Get(url)
-	if err != nil {
-		return 0
-	}
-	defer reply.Body.Close()
-	return reply.StatusCode
-}
-
 func TestAnAgentOverTLSIsReadyOnlyWithItsStore(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Lone(t, natstest.Options{TLS: true})
 	f := newFleet(t, usualBinary, servers.URL(), shortHeartbeat, fmt.Sprintf("tls { ca_file = %q }", servers.CAFile))
 	f.run(exitError, "agent", "--backend", f.url).complains("certificate")
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, free.Close())
-	f.growTo(1, "--tls-ca-file", servers.CAFile, "--listen", free.Addr().String())
+	address := unusedAddress(t)
+	f.growTo(1, "--tls-ca-file", servers.CAFile, "--listen", address)
 	f.simulate("visit", steadyLoad, `duration = "500ms"`)
 	f.apply(exitOK)
 
-	agent := "http://" + free.Addr().String()
+	agent := "http://" + address
 	equal(t, "/readyz", probe(agent+"/readyz"), http.StatusOK)
 	servers.Kill()
 	await(t, "the agent to be unready", func() bool { return probe(agent+"/readyz") == http.StatusServiceUnavailable })

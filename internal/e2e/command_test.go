@@ -35,11 +35,21 @@ type command struct {
 // start runs simload in a process group of its own, as a shell would.
 func (w *workspace) start(args ...string) *command {
 	w.t.Helper()
+	return w.command(args...).start()
+}
+
+// command prepares an invocation, whose streams may be changed before it starts.
+func (w *workspace) command(args ...string) *command {
 	c := &command{t: w.t, cmd: exec.Command(w.binary, args...), ended: make(chan struct{})}
 	c.cmd.Dir, c.cmd.Env = w.dir, w.env
 	c.cmd.Stdout, c.cmd.Stderr = &c.stdout, &c.stderr
 	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	must(w.t, c.cmd.Start())
+	return c
+}
+
+func (c *command) start() *command {
+	c.t.Helper()
+	must(c.t, c.cmd.Start())
 	go func() {
 		_ = c.cmd.Wait() // the exit code says as much
 		c.code = c.cmd.ProcessState.ExitCode()
@@ -101,6 +111,12 @@ func (c *command) prints(texts ...string) {
 func (c *command) complains(texts ...string) {
 	c.t.Helper()
 	c.holds("standard error", c.stderr.String(), texts)
+}
+
+// says requires each text on either stream.
+func (c *command) says(texts ...string) {
+	c.t.Helper()
+	c.holds("either stream", c.stdout.String()+c.stderr.String(), texts)
 }
 
 func (c *command) holds(stream, output string, texts []string) {

@@ -15,14 +15,6 @@ import (
 
 const examplesDir = moduleRoot + "/examples/"
 
-// empty takes away the blocks that a workspace starts with.
-func (w *workspace) empty() {
-	w.t.Helper()
-	for _, name := range []string{"common.sim.hcl", "provider.sim.hcl"} {
-		must(w.t, os.Remove(filepath.Join(w.dir, name)))
-	}
-}
-
 // copyExample makes the workspace a copy of that example, and installs its provider if it has one.
 func (w *workspace) copyExample(name string) {
 	w.t.Helper()

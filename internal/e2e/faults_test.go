@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -19,16 +18,9 @@ func (w *workspace) startUnheard(args ...string) *command {
 	must(w.t, err)
 	must(w.t, reader.Close())
 	defer writer.Close()
-	c := &command{t: w.t, cmd: exec.Command(w.binary, args...), ended: make(chan struct{})}
-	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = w.dir, w.env, writer, writer
-	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	must(w.t, c.cmd.Start())
-	go func() {
-		_ = c.cmd.Wait() // the exit code says as much
-		c.code = c.cmd.ProcessState.ExitCode()
-		close(c.ended)
-	}()
-	return c
+	c := w.command(args...)
+	c.cmd.Stdout, c.cmd.Stderr = writer, writer
+	return c.start()
 }
 
 // slowRamp has no end, and takes minutes to reach its load.

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -80,8 +79,7 @@ func writeHalted(w, out *workspace) {
 func writeAbandoned(w, out *workspace) {
 	w.apply(exitOK, "-var", "steady=2", "-var", "armed=true")
 	await(w.t, "some samples", func() bool { return w.report().Metrics.Count > 50 })
-	must(w.t, syscall.Kill(w.agent(), syscall.SIGKILL))
-	w.awaitQuiet()
+	w.killAgent()
 	w.keepStore(out, abandonedStore)
 }
 

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,14 +35,13 @@ func errorGuardrail(response string) string {
 
 // failAfter has the target answer a path with 500 once it has had that many requests for it.
 func (w *workspace) failAfter(path string, good int) {
-	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+	url := startServer(w.t, http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
 		w.target.ServeHTTP(reply, r)
 		if r.URL.Path == path && w.target.count(path) > good {
 			reply.WriteHeader(http.StatusInternalServerError)
 		}
 	}))
-	w.t.Cleanup(server.Close)
-	w.aimAt(server.URL)
+	w.aimAt(url)
 }
 
 func TestAGuardrailHaltsAFailingTargetWithinItsWindow(t *testing.T) {

@@ -51,8 +51,7 @@ func TestAnImportedOpenAPIDocumentReadsUntilToldToWrite(t *testing.T) {
 		log = nil
 	}
 
-	w := newWorkspace(t)
-	w.empty()
+	w := newEmptyWorkspace(t)
 	w.write("spec/api.yaml", strings.Replace(librarySpec, "SERVER", w.target.url, 1))
 	w.write("spec/book.yaml", `properties: {id: {readOnly: true}, isbn: {example: 9780000000000000019}, title: {default: "%{if x}"}}`)
 	imported := w.run(exitOK, "import", "openapi", "spec/api.yaml")

@@ -18,13 +18,6 @@ import (
 	"testing"
 )
 
-func newEmptyWorkspace(t *testing.T) *workspace {
-	t.Helper()
-	w := newWorkspace(t)
-	w.dir = t.TempDir()
-	return w
-}
-
 // imports saves what an import prints as the whole configuration.
 func (w *workspace) imports(args ...string) *command {
 	w.t.Helper()

@@ -5,9 +5,7 @@ package e2e
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -31,13 +29,8 @@ type caller struct {
 
 // withCaller aims a workspace at a caller, and declares dependency.pricing for it.
 func withCaller(w *workspace) *caller {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(w.t, err)
-	must(w.t, free.Close())
-	c := &caller{t: w.t, proxy: free.Addr().String(), pricing: w.target}
-	server := httptest.NewServer(c)
-	w.t.Cleanup(server.Close)
-	w.aimAt(server.URL)
+	c := &caller{t: w.t, proxy: unusedAddress(w.t), pricing: w.target}
+	w.aimAt(startServer(w.t, c))
 	w.write("dependency.sim.hcl", fmt.Sprintf("dependency \"pricing\" {\nlisten = %q\nupstream = %q\n}\n", c.proxy, w.target.url))
 	return c
 }

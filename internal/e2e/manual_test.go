@@ -40,8 +40,7 @@ func TestEveryExampleInTheManualIsValid(t *testing.T) {
 		for i, example := range examples {
 			checked++
 			t.Run(fmt.Sprintf("%s/%d", filepath.Base(page), i+1), func(t *testing.T) {
-				w := newWorkspace(t)
-				w.empty()
+				w := newEmptyWorkspace(t)
 				for name, content := range files {
 					w.write(name, content)
 				}

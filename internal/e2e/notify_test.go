@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -50,7 +49,7 @@ type webhook struct {
 // newWebhook has first, unless it is nil, answer the first request.
 func newWebhook(t *testing.T, first http.HandlerFunc) *webhook {
 	h := &webhook{}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	url := startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		n := postedNotice{arrived: time.Now()}
 		body, _ := io.ReadAll(r.Body)
 		if err := json.Unmarshal(body, &n); err != nil {
@@ -64,11 +63,7 @@ func newWebhook(t *testing.T, first http.HandlerFunc) *webhook {
 			first(w, r)
 		}
 	}))
-	t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
-	})
-	h.url = server.URL + "/" + hookSecret
+	h.url = url + "/" + hookSecret
 	return h
 }
 

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"strings"
-	"syscall"
 )
 
 const bankBlocks = `
@@ -115,17 +114,4 @@ func (w *workspace) awaitPool(name string, want counts) {
 	if !eventually(patience, func() bool { return w.pool(name) == want }) {
 		w.t.Fatalf("pool.%s: got %+v, want %+v", name, w.pool(name), want)
 	}
-}
-
-// killAgent returns once its providers have gone too.
-func (w *workspace) killAgent() {
-	w.t.Helper()
-	must(w.t, syscall.Kill(w.agent(), syscall.SIGKILL))
-	w.awaitQuiet()
-}
-
-// says requires each text on either stream.
-func (c *command) says(texts ...string) {
-	c.t.Helper()
-	c.holds("either stream", c.stdout.String()+c.stderr.String(), texts)
 }

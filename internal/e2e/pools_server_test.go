@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"sync"
 	"testing"
 	"time"
@@ -46,12 +45,7 @@ type bank struct {
 func (w *workspace) newBank() *bank {
 	w.t.Helper()
 	b := &bank{t: w.t, accounts: map[string]*account{}, arrived: map[string]int{}, stalls: map[string]int{}}
-	server := httptest.NewServer(b)
-	w.t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
-	})
-	w.aimAt(server.URL)
+	w.aimAt(startServer(w.t, b))
 	w.write("bank.sim.hcl", bankBlocks)
 	return b
 }

@@ -5,7 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"regexp"
@@ -13,14 +12,6 @@ import (
 	"strings"
 	"testing"
 )
-
-func unusedAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
 
 func (w *workspace) exportAt(address string) {
 	w.write("export.sim.hcl", fmt.Sprintf("simload {\nexport \"prometheus\" { listen = %q }\n}\n", address))

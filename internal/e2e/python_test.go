@@ -41,8 +41,7 @@ func buildPythonProvider(t *testing.T, dir string) string {
 // pythonWorkspace has the configuration in the example's README, installed and aimed at a server.
 func pythonWorkspace(t *testing.T) (*workspace, *counterServer) {
 	t.Helper()
-	w, server := newWorkspace(t), newCounterServer(t)
-	w.empty()
+	w, server := newEmptyWorkspace(t), newCounterServer(t)
 	buildPythonProvider(t, w.dir)
 	w.write("main.sim.hcl", strings.Replace(filesOf(t, "examples/provider-python/README.md")["main.sim.hcl"], "127.0.0.1:6379", server.address, 1))
 	w.run(exitOK, "init")

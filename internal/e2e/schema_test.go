@@ -22,8 +22,7 @@ Every setting, argument and result, as ` + "`simload providers schema -markdown`
 
 func TestProviderReferenceIsCurrent(t *testing.T) {
 	t.Parallel()
-	w := newWorkspace(t)
-	w.empty()
+	w := newEmptyWorkspace(t)
 	c := w.run(exitOK, "providers", "schema", "-markdown")
 	equal(t, "standard error in an empty folder", c.stderr.String(), "")
 	const page = moduleRoot + "/docs/provider-reference.md"

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"net/http"
-	"net/http/httptest"
 	"sync"
 	"syscall"
 	"testing"
@@ -31,7 +30,7 @@ func searchArgs(lowest, highest string, flags ...string) []string {
 func newLimitedServer(t *testing.T, perSecond, burst float64) string {
 	var mu sync.Mutex
 	tokens, last := burst, time.Now()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return startServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
 		now := time.Now()
@@ -41,8 +40,6 @@ func newLimitedServer(t *testing.T, perSecond, burst float64) string {
 		}
 		tokens--
 	}))
-	t.Cleanup(server.Close)
-	return server.URL
 }
 
 // It is not parallel, since a starved machine sends in bursts that the server refuses.

@@ -48,22 +48,13 @@ func newShop(t *testing.T) *shop {
 		defer spare.Close()
 		blocks += fmt.Sprintf("dependency %q {\nlisten = %q\nupstream = %q\n}\n", name, s.proxies[name], s.target.url)
 	}
-	service := httptest.NewServer(s)
-	t.Cleanup(service.Close)
-	s.aimAt(service.URL)
+	s.aimAt(startServer(t, s))
 	s.write("shop.sim.hcl", blocks)
 	return s
 }
 
 // call gives the status, or 0 for no answer.
-func (s *shop) call(dependency string) int {
-	reply, err := http.Get("http://" + s.proxies[dependency] + "/work")
-	if err != nil {
-		return 0
-	}
-	_ = reply.Body.Close()
-	return reply.StatusCode
-}
+func (s *shop) call(dependency string) int { return probe("http://" + s.proxies[dependency] + "/work") }
 
 func (s *shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
@@ -220,7 +211,7 @@ func TestAServiceThatIsDownWasNotSwitchedOff(t *testing.T) {
 	s.write("a.simtest.hcl", refusing.Replace(faultTest("both", "both", "", "")))
 	s.run(exitError, "test").prints("resilience_off failed", "500", warning)
 
-	s.aimAt("http://" + unusedAddress(t))
+	s.aimAt("http://" + refusingAddress(t))
 	c := s.run(exitError, "test")
 	if c.prints("resilience_off failed", "refused"); strings.Contains(c.String(), warning) {
 		t.Errorf("nothing was connected, and yet:\n%s", c)

@@ -116,8 +116,7 @@ func overBothStreams(t *testing.T, inMessage, inAction string, script func(conte
 			f := &feed{script: script}
 			server := httptest.NewServer(f)
 			t.Cleanup(server.Close)
-			w := newWorkspace(t)
-			w.empty()
+			w := newEmptyWorkspace(t)
 			w.write("streams.sim.hcl", fmt.Sprintf(streamConfiguration, server.URL, action, inMessage, inAction))
 			test(w, f, action == "websocket_connect")
 			w.awaitQuiet()

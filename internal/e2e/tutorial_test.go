@@ -29,8 +29,7 @@ func TestTheTutorialDoesWhatItSays(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile(moduleRoot + "/docs/tutorial.md")
 	must(t, err)
-	r := &reader{workspace: newWorkspace(t)}
-	r.empty()
+	r := &reader{workspace: newEmptyWorkspace(t)}
 	for _, block := range fencedBlock.FindAllStringSubmatch(string(page), -1) {
 		switch language, name, text := block[1], block[2], block[3]; {
 		case language == "console":

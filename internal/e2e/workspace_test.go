@@ -48,6 +48,21 @@ func newWorkspaceWith(t *testing.T, binary, dir string) *workspace {
 	return w
 }
 
+func newEmptyWorkspace(t *testing.T) *workspace {
+	t.Helper()
+	w := newWorkspace(t)
+	w.empty()
+	return w
+}
+
+// empty takes away the blocks that a workspace starts with.
+func (w *workspace) empty() {
+	w.t.Helper()
+	for _, name := range []string{"common.sim.hcl", "provider.sim.hcl"} {
+		must(w.t, os.Remove(filepath.Join(w.dir, name)))
+	}
+}
+
 // cleanUp fails the test if a process outlives a halt, or met a data race.
 func (w *workspace) cleanUp() {
 	defer func() {
@@ -151,6 +166,13 @@ func (w *workspace) agent() int {
 		w.t.Fatalf("want agent %d and a child of it among the workspace's processes, %+v", pid, running)
 	}
 	return pid
+}
+
+// killAgent returns once its providers have gone too.
+func (w *workspace) killAgent() {
+	w.t.Helper()
+	must(w.t, syscall.Kill(w.agent(), syscall.SIGKILL))
+	w.awaitQuiet()
 }
 
 // awaitQuiet waits until nothing is left that could send, and nothing is on
