@@ -33,8 +33,11 @@ let zoom = null;
 const timeSteps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800].concat(
   [1, 2, 3, 6, 12, 24, 48, 168, 720, 2160].map((hours) => hours * 3600),
 );
-/** @type {Record<string, string>} */
-const markTones = { apply: "blue", breach: "bad", fault: "pink", gap: "warn", halt: "bad" };
+
+/** @param {string} kind */
+function markTone(kind) {
+  return { apply: "blue", breach: "bad", fault: "pink", gap: "warn", halt: "bad" }[kind] ?? "violet";
+}
 
 /** @param {number} i */
 function nthTone(i) {
@@ -169,7 +172,7 @@ function drawMarks(plot, marks) {
     const from = Math.max(plot.valToPos(mark.at_s, "x", true), bbox.left);
     const to = Math.min(plot.valToPos(mark.at_s + mark.for_s, "x", true), bbox.left + bbox.width + px);
     if (to < from) continue;
-    const tone = color(markTones[mark.kind] ?? "violet");
+    const tone = color(markTone(mark.kind));
     ctx.fillStyle = `${tone}1c`;
     ctx.fillRect(from, bbox.top, to - from, bbox.height);
     ctx.fillStyle = tone;

@@ -2,15 +2,14 @@
 
 /** @param {Finding[]} all @param {boolean} going */
 function invariants(all, going) {
-  const failedFirst = all.toSorted((a, b) => Number(a.verdict === "passed") - Number(b.verdict === "passed"));
-  const items = failedFirst.map((f) => {
+  const items = failedFirst(all).map((f) => {
     const pending = going && f.verdict !== "passed" && f.violated === 0;
     return check(pending ? null : f.verdict === "passed", f.name, `${f.kind} ${f.condition}`, [
       `client.${f.client}`,
       f.summary,
     ]);
   });
-  return all.length > 0 && card("Invariants", going ? "so far" : "", html("ul", { class: "checks" }, items));
+  return checksCard("Invariants", going ? "so far" : "", items);
 }
 
 /** @param {Finding} finding */
@@ -39,8 +38,7 @@ function coverage({ report }) {
     const missed = never.map((way) => html("p", { class: "warn" }, `never: ${way}`));
     return total > 0 && html("li", {}, html("span", {}), html("div", {}, html("b", {}, name), missed), bar);
   };
-  const parts = html("ul", { class: "checks" }, part("Steps", steps), part("Branches", branches));
-  return steps.total > 0 && card("Coverage", "", parts);
+  return steps.total > 0 && checksCard("Coverage", "", [part("Steps", steps), part("Branches", branches)]);
 }
 
 /** @param {Run} run */

@@ -71,7 +71,7 @@ function percentileChart(run, title, columns) {
 /** @param {Mark[]} marks */
 function events(marks) {
   const rows = marks.map((mark) => [
-    { shown: toned(`badge ${markTones[mark.kind] ?? "violet"}`, mark.kind), order: mark.kind },
+    { shown: toned(`badge ${markTone(mark.kind)}`, mark.kind), order: mark.kind },
     { shown: span(mark.at_s), order: mark.at_s },
     { shown: mark.for_s ? span(mark.for_s) : "", order: mark.for_s },
     mark.label,

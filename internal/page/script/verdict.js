@@ -84,10 +84,19 @@ function check(holds, name, condition, grounds, side) {
   );
 }
 
+/** A list in a card, unless it is empty. @param {string} title @param {string} aside @param {Child[]} items */
+function checksCard(title, aside, items) {
+  return items.length > 0 && card(title, aside, html("ul", { class: "checks" }, items));
+}
+
+/** @template {{verdict: string}} T @param {T[]} all */
+function failedFirst(all) {
+  return all.toSorted((a, b) => Number(a.verdict === "passed") - Number(b.verdict === "passed"));
+}
+
 /** @param {Threshold[]} all @param {boolean} going */
 function thresholds(all, going) {
-  const failedFirst = all.toSorted((a, b) => Number(a.verdict === "passed") - Number(b.verdict === "passed"));
-  const items = failedFirst.map((t) =>
+  const items = failedFirst(all).map((t) =>
     check(t.verdict === "passed", t.name, t.condition, [
       t.after_s + t.until_s > 0 && `from ${span(t.after_s)} to ${t.until_s ? span(t.until_s) : "the end"}`,
       ...t.figures.map(ground),
@@ -95,7 +104,7 @@ function thresholds(all, going) {
       t.verdict === "no_data" && "no data, which fails",
     ]),
   );
-  return all.length > 0 && card("Thresholds", going ? "so far" : "", html("ul", { class: "checks" }, items));
+  return checksCard("Thresholds", going ? "so far" : "", items);
 }
 
 /** @param {number} left the share of its limit */
@@ -115,15 +124,15 @@ function guardrails(all) {
     ];
     return check(g.holds, g.name, g.condition, grounds, g.margin !== null && margin(g.margin));
   });
-  return all.length > 0 && card("Guardrails", "latest reading", html("ul", { class: "checks" }, items));
+  return checksCard("Guardrails", "latest reading", items);
 }
 
 /** @param {Fault[]} all */
 function faults(all) {
   const items = all.map((f) => {
     const outcome = html("p", { class: f.touched > 0 ? "faint" : "warn" }, f.outcome);
-    const sign = html("span", { class: markTones.fault, "aria-hidden": "true" }, "■");
+    const sign = html("span", { class: markTone("fault"), "aria-hidden": "true" }, "■");
     return html("li", {}, sign, html("div", {}, html("b", {}, f.name), html("p", {}, f.effect), outcome));
   });
-  return all.length > 0 && card("Faults", "counted at the proxy", html("ul", { class: "checks" }, items));
+  return checksCard("Faults", "counted at the proxy", items);
 }
