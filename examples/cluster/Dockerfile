@@ -1,10 +1,10 @@
-# From the top of the repository: docker build -f examples/cluster/Dockerfile -t simload .
+# From the top of the repository: docker build -f examples/cluster/Dockerfile -t simload:dev .
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-# Agents run only plans of their own version, so give the one that `simload version` prints where you apply.
+# What `simload version` prints in the image.
 ARG VERSION=dev
 RUN CGO_ENABLED=0 go build -trimpath -ldflags "-X main.version=${VERSION}" -o /simload ./cmd/simload
 
