@@ -2,7 +2,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD_FLAGS = -trimpath -ldflags '-X main.version=$(VERSION)'
 
 # RACE=1 turns the race detector on, in the binary that internal/e2e builds too.
-TEST_FLAGS = $(if $(filter 1,$(RACE)),-race)
+# `make lint` runs all of vet; go test would analyse every dependency again for a part of it.
+TEST_FLAGS = -vet=off $(if $(filter 1,$(RACE)),-race)
 
 .PHONY: build install dist test simulate fuzz race lint bench demo formats
 
@@ -37,8 +38,8 @@ fuzz:
 
 # The race detector on what starts goroutines, and on a few whole runs. `make test RACE=1` takes several times as long.
 race:
-	go test -race ./internal/agent ./internal/exporter ./internal/host ./internal/notify ./internal/store ./plugins/... ./providers/...
-	go test -race -parallel 4 ./internal/e2e -run 'GrowingARun|LeasesOverHTTP|TakeLends|LinkCanOnly|NoticesOfARun|KilledProvider|SecondInterrupt'
+	go test -vet=off -race ./internal/agent ./internal/exporter ./internal/host ./internal/notify ./internal/store ./plugins/... ./providers/...
+	go test -vet=off -race -parallel 4 ./internal/e2e -run 'GrowingARun|LeasesOverHTTP|TakeLends|LinkCanOnly|NoticesOfARun|KilledProvider|SecondInterrupt'
 
 lint:
 	golangci-lint run ./...
