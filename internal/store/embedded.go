@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -14,8 +15,8 @@ import (
 
 const (
 	embeddedWorkspace = "default"
-	// readyTimeout is generous: a server may have 2 GiB of history to check after a crash.
-	readyTimeout = 2 * time.Minute
+	// readyTimeout is short, since Start returns only once the server has read its files.
+	readyTimeout = 5 * time.Second
 )
 
 // embedded is a NATS server inside this process, with no port. It exists only
@@ -28,25 +29,65 @@ type embedded struct {
 // hold opens the folder's store in this process. It returns nil if another
 // process has it.
 func (f Folder) hold(ctx context.Context) (*Store, error) {
-	lock := f.lock()
-	if locked, err := lock.TryLock(); !locked {
-		return nil, err
+	failed := func(err error) error { return fmt.Errorf("opening the store in %s: %w", f, f.explainAccess(err)) }
+	e := &embedded{lock: f.lock()}
+	locked, err := e.lock.TryLock()
+	if err != nil {
+		return nil, failed(err)
+	} else if !locked {
+		return nil, nil
 	}
 	f.clearAgent()
-	e := &embedded{lock: lock}
-	s, err := e.start(ctx, f)
+
+	// The server cannot be interrupted while it reads its files, which may be 2 GiB after a crash.
+	var s *Store
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		s, err = e.open(context.WithoutCancel(ctx), f)
+		opened <- err
+	}()
+	select {
+	case err := <-opened:
+		if err != nil {
+			return nil, failed(err)
+		}
+		return s, nil
+	case <-ctx.Done():
+		go func() {
+			if err := <-opened; err == nil {
+				s.Close()
+			}
+		}()
+		return nil, failed(ctx.Err())
+	}
+}
+
+// open lets go of the lock if it fails.
+func (e *embedded) open(ctx context.Context, f Folder) (s *Store, err error) {
+	defer func() {
+		if err != nil {
+			e.stop()
+		}
+	}()
+	if err := f.checkWritable(); err != nil {
+		return nil, err
+	}
+	if err := e.start(f); err != nil {
+		return nil, err
+	}
+	s, err = connect(ctx, embeddedWorkspace, nats.InProcessServer(e.server), nats.NoReconnect())
 	if err != nil {
-		e.stop()
-		return nil, fmt.Errorf("opening the store in %s: %w", f, err)
+		return nil, err
 	}
 	f.stamp()
 	s.server = e
 	return s, nil
 }
 
-func (e *embedded) start(ctx context.Context, f Folder) (s *Store, err error) {
+func (e *embedded) start(f Folder) (err error) {
 	if err := os.MkdirAll(f.path(storeFolder), 0o700); err != nil {
-		return nil, err
+		return err
 	}
 	e.server, err = server.NewServer(&server.Options{
 		DontListen: true, NoSigs: true, NoLog: true, MaxPayload: 64 << 20, MaxPending: 256 << 20,
@@ -55,14 +96,31 @@ func (e *embedded) start(ctx context.Context, f Folder) (s *Store, err error) {
 		JetStreamMaxStore: 1 << 50, JetStreamMaxMemory: 64 << 20,
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
+	log := new(fatalLog)
+	e.server.SetLogger(log, false, false)
 	e.server.Start()
-	if !e.server.JetStreamEnabled() || !e.server.ReadyForConnections(readyTimeout) {
-		return nil, errors.New("its server did not start; is the folder writable, and the disk not full?")
+	if reason := log.reason.Load(); reason != nil {
+		return fmt.Errorf("its server did not start: %s", *reason)
 	}
-	return connect(ctx, embeddedWorkspace, nats.InProcessServer(e.server), nats.NoReconnect())
+	if !e.server.JetStreamEnabled() || !e.server.ReadyForConnections(readyTimeout) {
+		return errors.New("its server did not start")
+	}
+	return nil
 }
+
+// fatalLog is a server's log that keeps only why the server gave up. Start returns no error.
+type fatalLog struct{ reason atomic.Pointer[string] }
+
+func (l *fatalLog) Fatalf(format string, args ...any) {
+	l.reason.Store(new(fmt.Sprintf(format, args...)))
+}
+func (*fatalLog) Noticef(string, ...any) {}
+func (*fatalLog) Warnf(string, ...any)   {}
+func (*fatalLog) Errorf(string, ...any)  {}
+func (*fatalLog) Debugf(string, ...any)  {}
+func (*fatalLog) Tracef(string, ...any)  {}
 
 func (e *embedded) stop() {
 	if e.server != nil {

@@ -22,7 +22,7 @@ func (f Folder) format() (int, error) {
 	if errors.Is(err, fs.ErrNotExist) || err == nil && text == "" {
 		return 0, nil
 	} else if err != nil {
-		return 0, err
+		return 0, f.explainAccess(err)
 	}
 	version, err := strconv.Atoi(text)
 	if err != nil {

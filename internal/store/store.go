@@ -41,7 +41,11 @@ type Store struct {
 	server *embedded
 }
 
-// connect opens the embedded store's workspace, creating what it lacks.
+// connect opens the workspace of the folder's store, creating what it lacks.
+func (f Folder) connect(ctx context.Context, options ...nats.Option) (*Store, error) {
+	return connect(ctx, embeddedWorkspace, options...)
+}
+
 func connect(ctx context.Context, workspace string, options ...nats.Option) (*Store, error) {
 	s, err := dial(workspace, nats.DefaultURL, options...)
 	if err != nil {
