@@ -25,6 +25,8 @@ type programs struct {
 	last   applied
 	// schemas are by a provider's name and checksum.
 	schemas map[[2]string]*schema.Provider
+	// environments has a lock of its own, so that a command does not wait for a compilation.
+	environments environments
 }
 
 // program returns the program of the sources with that digest. It is safe for concurrent use.
