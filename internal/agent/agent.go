@@ -46,6 +46,8 @@ type process struct {
 type agent struct {
 	*process
 	id string
+	// since is when it began to have the right to send.
+	since time.Time
 }
 
 func (p *process) newAgent() *agent { return &agent{process: p, id: uuid.NewString()[:8]} }

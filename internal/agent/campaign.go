@@ -36,7 +36,12 @@ func (a *agent) newCandidate(ctx context.Context) (c *candidate, err error) {
 	if c.state, c.updates, err = a.store.WatchOrders(ctx); err != nil {
 		return nil, err
 	}
-	c.election.HearLease(time.Now(), c.state.Lease)
+	storeNow, err := a.store.Now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a.since = time.Now()
+	c.election.HearFirst(a.since, storeNow, c.state.Lease)
 	a.heartbeatTimeout.Store(int64(c.state.Workspace.Timeout(a.store.Shared())))
 	c.member = a.newMember()
 	return c, nil

@@ -64,12 +64,12 @@ func (a *agent) newCoordination(ctx context.Context, term *store.Term) (c *coord
 	if err != nil {
 		return nil, err
 	}
-	options := coordinator.Options{Shared: a.store.Shared(), Epoch: term.Epoch, Lead: startLead}
+	options := coordinator.Options{Shared: a.store.Shared(), Epoch: term.Epoch, Since: a.since, Lead: startLead}
 	if options.Shared {
 		options.Lead = sharedLead
 	}
 	c.coordinator, c.sequence = coordinator.Resume(options, time.Now(), storeNow, estate)
-	if options.Shared && estate.LosesSchedules(storeNow) {
+	if options.Shared && estate.LosesSchedules(storeNow, a.since) {
 		if err := loseSchedules(ctx, a.store, c.state); err != nil {
 			return nil, err
 		}

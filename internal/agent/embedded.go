@@ -83,6 +83,7 @@ func (a *agent) work(ctx context.Context, signals <-chan os.Signal) error {
 		favourBatches()
 		a.log.Printf("agent %s started as process %d", a.id, os.Getpid())
 		c.member.start(ctx, group)
+		group.Go(func() error { return c.member.recoverFromLapses(ctx) })
 		group.Go(func() error { return a.obey(ctx, signals) })
 		group.Go(func() error { return a.awaitIdle(ctx, l.coordination, l.keeper) })
 		group.Go(func() error { return a.watchDisk(ctx, a.folder.Room) })

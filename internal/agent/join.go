@@ -130,6 +130,9 @@ func (t *tenure) run(ctx context.Context) error {
 
 // incarnate lives under one id, to its end. It returns an error only if it could not begin.
 func (t *tenure) incarnate(ctx, staying context.Context) error {
+	if err := t.store.Reopen(staying); err != nil {
+		return err
+	}
 	a := t.newAgent()
 	living, end := context.WithCancel(ctx)
 	defer end()
@@ -161,32 +164,6 @@ func (t *tenure) incarnate(ctx, staying context.Context) error {
 	} else {
 		a.log.Printf("agent %s has stopped sending: %v", a.id, err)
 	}
-	m.bidFarewell(staying, errors.Is(err, errIdle))
+	m.signOff(staying, err)
 	return nil
-}
-
-// bidFarewell stores the last samples of a member that has stopped, and says that it is gone.
-// An agent that is staying waits for the store, without which it could not join again either.
-func (m *member) bidFarewell(staying context.Context, graceful bool) {
-	for staying.Err() == nil {
-		if m.badger(staying, m.timeout(), func(ctx context.Context) error { _, err := m.store.Now(ctx); return err }) == nil {
-			break
-		}
-	}
-	say := func(what string, words func(context.Context) error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(staying), lastWords)
-		defer cancel()
-		if err := words(ctx); err != nil {
-			m.log.Printf("agent %s could not store its last %s: %v", m.id, what, err)
-		}
-	}
-	if !graceful {
-		m.courier.cutShort()
-	}
-	say("figures", func(ctx context.Context) error { return m.courier.deliver(ctx, m.pulse.gauges.hear) })
-	record := m.pulse.next()
-	record.Gone, record.Leaving, record.Clients, record.Ready = true, graceful, 0, nil
-	say("heartbeat", func(ctx context.Context) error {
-		return m.badger(ctx, lastWords, func(ctx context.Context) error { return m.store.PutAgent(ctx, &record) })
-	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -30,6 +31,10 @@ type member struct {
 	programs programs
 	// served is signalled when the proxies have news.
 	served chan struct{}
+	// workspace is the latest that it followed, and confirmed when it last knew that to be current.
+	// Others may read them once run has returned.
+	workspace *model.Workspace
+	confirmed time.Time
 }
 
 func (a *agent) newMember() *member {
@@ -69,6 +74,7 @@ func (m *member) run(ctx context.Context) error {
 // hear passes on what an update means to the pulse and the borrower.
 func (m *member) hear(u store.Update) {
 	if !u.Current.IsZero() {
+		m.confirmed = u.Current
 		m.pulse.current(u.Current)
 	}
 	if m.borrower == nil || u.Pool == nil {
@@ -90,6 +96,7 @@ func (m *member) linger(ctx context.Context) {
 }
 
 func (m *member) reconcile(state *store.State) {
+	m.workspace = state.Workspace
 	m.proxies.follow(m, state)
 	m.duties.Reconcile(duty.Records{Workspace: state.Workspace, Runs: state.Runs, Pools: state.Pools, Unserved: m.unserved(state.Workspace)})
 	m.share(state.Workspace.WatchToken)

@@ -136,6 +136,9 @@ func (ps *proxies) run(ctx context.Context) {
 
 // reconcile closes before it opens, since a port may pass from one dependency to another.
 func (ps *proxies) reconcile(ctx context.Context, news *proxyNews) {
+	if !news.Workspace.EverApplied() {
+		return // a store that was emptied must not cut a service off from its dependencies
+	}
 	orders := news.Workspace.Dependencies
 	for name, p := range ps.posts {
 		order, wanted := orders[name]

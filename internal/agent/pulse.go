@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/membership"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/runner"
+	"github.com/simload/simload/internal/store"
 )
 
 const (
@@ -46,8 +47,11 @@ func (a *agent) newPulse() *pulse {
 	timeout := a.timeout()
 	p := &pulse{
 		agent: a, changed: make(chan struct{}, 1), clients: map[string]int{},
-		heartbeat: membership.NewHeartbeat(time.Now(), timeout, a.store.Shared()),
-		record:    model.Agent{ID: a.id, PID: os.Getpid(), Platform: Platform, Descriptors: Descriptors(), API: a.api.record},
+		heartbeat: membership.NewHeartbeat(a.since, timeout, a.store.Shared()),
+		record: model.Agent{
+			ID: a.id, Since: a.since.UTC(), PID: os.Getpid(), Platform: Platform, Descriptors: Descriptors(),
+			API: a.api.record,
+		},
 	}
 	p.record.Proxies.Process = a.proxies.id
 	p.record.Host, _ = os.Hostname() // a heartbeat is worth sending without
@@ -79,6 +83,9 @@ func (p *pulse) run(ctx context.Context) error {
 			return fmt.Errorf("halted, because %w for %s", errLapsed, (p.permit.Lapsed() + record.Timeout).Round(time.Second))
 		}
 		err := p.beat(ctx, began, &record)
+		if errors.Is(err, store.ErrReplaced) && !p.lapsed() {
+			return err
+		}
 		if err != nil && !failing && ctx.Err() == nil {
 			p.log.Printf("heartbeat: %v", err)
 		}
@@ -98,6 +105,7 @@ func (p *pulse) run(ctx context.Context) error {
 func (p *pulse) next() model.Agent {
 	p.mu.Lock()
 	record := p.record
+	record.SendUntil = p.heartbeat.Until().UTC()
 	for _, n := range p.clients {
 		record.Clients += n
 	}
@@ -142,7 +150,13 @@ func (p *pulse) ended() bool {
 	return p.heartbeat.Ended(time.Now())
 }
 
-// current says that the member has heard of every order given before t.
+func (p *pulse) lapsed() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.heartbeat.Lapsed(time.Now())
+}
+
+// current says that, at t, the member had the store's current workspace record.
 func (p *pulse) current(t time.Time) {
 	p.reckon(func(now time.Time) { p.heartbeat.HearCurrent(now, t) })
 }

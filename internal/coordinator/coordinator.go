@@ -35,6 +35,8 @@ type Options struct {
 	Shared bool
 	// Epoch is the coordinator's term.
 	Epoch int64
+	// Since is when the incarnation of the coordinator's own agent began.
+	Since time.Time
 	// Lead is how far ahead a run's start is set, so that every agent hears of it in time.
 	Lead time.Duration
 }
@@ -263,6 +265,9 @@ func (r *run) prepared(t table) bool {
 
 // stopFor returns the reason, if there is one, to end a run from outside.
 func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *model.Stop {
+	if r.Stop != nil && r.Stop.Lost {
+		return nil // nothing that comes later changes why it ended
+	}
 	if r.order.Stop != nil {
 		return r.order.Stop
 	}

@@ -7,8 +7,8 @@ import (
 )
 
 // Election tells one agent when to campaign for the lease. The store's
-// compare-and-set picks the winner. Its zero value has seen no lease. Times are
-// the agent's own, so no two clocks are compared.
+// compare-and-set picks the winner. Its zero value has seen no lease. It never
+// compares readings of two clocks.
 type Election struct {
 	lease *model.Lease
 	// heard is when the lease was first seen as it now is.
@@ -30,6 +30,14 @@ func (e *Election) HearLease(now time.Time, l *model.Lease) {
 		}
 	}
 	e.lease, e.heard = l, now
+}
+
+// HearFirst takes in the lease as an agent finds it on joining, when the store's clock read storeNow.
+// A lease that ran out before then need not be watched for another timeout.
+func (e *Election) HearFirst(now, storeNow time.Time, l *model.Lease) {
+	if l != nil {
+		e.HearLease(now.Add(-max(storeNow.Sub(l.Seen), 0)), l)
+	}
 }
 
 // HearCurrent takes in that every write made before a time has been heard.

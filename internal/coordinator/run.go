@@ -139,7 +139,10 @@ func (r *run) advance() {
 
 func (r *run) end() {
 	r.Phase, r.changed = model.Finished, true
-	if r.Stop != nil && r.Stop.Halt {
+	switch {
+	case r.Stop != nil && r.Stop.Lost:
+		r.Phase = model.Lost
+	case r.Stop != nil && r.Stop.Halt:
 		r.Phase = model.Halted
 	}
 	Conclude(r.Run, r.thresholds, &r.totals)

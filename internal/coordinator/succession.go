@@ -36,9 +36,9 @@ func (e Estate) deserted(storeNow time.Time) bool {
 	return storeNow.Sub(e.Before.Seen) > limit
 }
 
-// LosesSchedules reports whether the schedules have had no agent for too long.
-func (e Estate) LosesSchedules(storeNow time.Time) bool {
-	return e.deserted(storeNow) && storeNow.Sub(e.lastArmed()) > model.LostAfter
+// LosesSchedules reports whether the schedules were left without an agent before the one that began at since.
+func (e Estate) LosesSchedules(storeNow, since time.Time) bool {
+	return e.schedulesLapsed(since) || e.deserted(storeNow) && storeNow.Sub(e.lastArmed()) > model.LostAfter
 }
 
 func (e Estate) lastArmed() (last time.Time) {
@@ -92,6 +92,10 @@ func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after
 		if record != nil {
 			r.inherit(record, e.Totals[order.Run], max(storeNow.Sub(record.Seen), 0))
 			after = min(after, max(r.totals.Complete(), r.Standing.Before))
+			if e.runLapsed(record, o.Since) {
+				stop := model.LostStop(lapseReason)
+				r.stop(&stop)
+			}
 		}
 		if !r.StartedAt.IsZero() {
 			r.attended = now.Add(-max(storeNow.Sub(e.lastSign(record)), 0))
@@ -212,6 +216,8 @@ func (c *Coordinator) abandoned(now time.Time, r *run, t table) bool {
 func Abandon(now time.Time, o *model.Order, r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
 	Lose(now, r, thresholds, totals)
 	switch {
+	case o.Stop != nil && o.Stop.Lost:
+		r.Stop = o.Stop
 	case o.Stop != nil && o.Stop.Halt:
 		r.Phase, r.Stop = model.Halted, o.Stop
 	case r.StartedAt.IsZero():

@@ -216,7 +216,7 @@ func TestSchedulesAreLostWithTheLastAgent(t *testing.T) {
 		"armed before any agent": {model.Lease{Resigned: true, Seen: epoch}, now.Add(-29 * second), false},
 	} {
 		w := &model.Workspace{Schedules: map[string]model.Schedule{"main": {Order: model.Order{CreatedAt: c.armed}}}}
-		if got := (Estate{Workspace: w, Before: &c.lease}).LosesSchedules(now); got != c.lost {
+		if got := (Estate{Workspace: w, Before: &c.lease}).LosesSchedules(now, now); got != c.lost {
 			t.Errorf("%s: lost is %v", name, got)
 		}
 	}

@@ -11,37 +11,57 @@ import (
 )
 
 // Heartbeat works out until when one incarnation of an agent may send. Its times are the agent's own.
+//
+// The right to send lasts one timeout from the earlier of two things: the last heartbeat that was stored,
+// and the last time that the agent confirmed that it has the store's current workspace record.
 type Heartbeat struct {
 	shared  bool
 	timeout time.Duration
-	// stored is how far the last stored heartbeat reaches, and heard how far the member's watch does.
-	stored, heard time.Time
-	ended         bool
+	// stored is how far the last stored heartbeat reaches, and confirmed how far the last confirmation does.
+	stored, confirmed time.Time
+	// lapsedAt is when the right to send ran out. It is zero while the right holds.
+	lapsedAt time.Time
+	ended    bool
 }
 
 // NewHeartbeat starts an incarnation. It has no shards yet, so it has one timeout in which to be heard.
 func NewHeartbeat(now time.Time, timeout time.Duration, shared bool) *Heartbeat {
 	until := now.Add(timeout)
-	return &Heartbeat{shared: shared, timeout: timeout, stored: until, heard: until}
+	return &Heartbeat{shared: shared, timeout: timeout, stored: until, confirmed: until}
 }
 
-// Until is the end of the permit. On a shared store, an agent that could miss a halt does not send.
+// Until is the end of the right to send. Once that has lapsed, only Recover moves it.
 func (h *Heartbeat) Until() time.Time {
-	if h.shared {
-		return earlier(h.stored, h.heard)
+	if !h.lapsedAt.IsZero() {
+		return h.lapsedAt
 	}
-	return h.stored
+	return earlier(h.stored, h.confirmed)
 }
 
-// Ended reports whether the incarnation is over, which is for good. On a shared
-// store that is once its permit has lapsed. The embedded agent has nobody to
-// take its place, and so may be away until its runs count as lost.
-func (h *Heartbeat) Ended(now time.Time) bool {
-	limit := h.Until()
-	if !h.shared {
-		limit = limit.Add(max(model.LostAfter-h.timeout, 0))
+// Lapsed reports whether the right to send has run out.
+func (h *Heartbeat) Lapsed(now time.Time) bool {
+	if !beforeByBothClocks(now, h.Until()) {
+		h.lapsedAt = h.Until()
 	}
-	h.ended = h.ended || !beforeByBothClocks(now, limit)
+	return !h.lapsedAt.IsZero()
+}
+
+// Recover lets the embedded agent send again. The caller must first have ended the runs that it had.
+// It has no effect until a heartbeat and a confirmation have come since the lapse.
+func (h *Heartbeat) Recover(now time.Time) {
+	if !h.Ended(now) && beforeByBothClocks(now, earlier(h.stored, h.confirmed)) {
+		h.lapsedAt = time.Time{}
+	}
+}
+
+// Ended reports whether the incarnation is over, which is for good. On a shared store that is once its
+// right to send has lapsed. The embedded agent also serves proxies, leases and schedules that no other
+// agent can take over, so it has model.LostAfter in which to recover.
+func (h *Heartbeat) Ended(now time.Time) bool {
+	if h.Lapsed(now) {
+		limit := h.lapsedAt.Add(max(model.LostAfter-h.timeout, 0))
+		h.ended = h.ended || h.shared || !beforeByBothClocks(now, limit)
+	}
 	return h.ended
 }
 
@@ -50,7 +70,7 @@ func (h *Heartbeat) Ended(now time.Time) bool {
 func (h *Heartbeat) Declare(now time.Time, timeout time.Duration) {
 	if !h.Ended(now) {
 		until := now.Add(timeout)
-		h.timeout, h.stored, h.heard = timeout, earlier(h.stored, until), earlier(h.heard, until)
+		h.timeout, h.stored, h.confirmed = timeout, earlier(h.stored, until), earlier(h.confirmed, until)
 	}
 }
 
@@ -62,10 +82,10 @@ func (h *Heartbeat) Stored(now, began time.Time) {
 	}
 }
 
-// HearCurrent takes in that the member has heard every order given before t.
+// HearCurrent takes in that, at t, the agent had the store's current workspace record.
 func (h *Heartbeat) HearCurrent(now, t time.Time) {
-	if until := t.Add(h.timeout); !h.Ended(now) && until.After(h.heard) {
-		h.heard = until
+	if until := t.Add(h.timeout); !h.Ended(now) && until.After(h.confirmed) {
+		h.confirmed = until
 	}
 }
 

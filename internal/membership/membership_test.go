@@ -35,13 +35,35 @@ func TestPermitRunsToTheEarlierOfHeartbeatAndWatch(t *testing.T) {
 	}
 }
 
-func TestEmbeddedAgentResumesUntilItIsLost(t *testing.T) {
+func TestEmbeddedAgentSendsAgainOnlyOnceItHasRecovered(t *testing.T) {
 	h := NewHeartbeat(at(0), 3*time.Second, false)
-	if h.Stored(at(29), at(29)); h.Ended(at(58)) || !h.Until().Equal(at(32)) {
-		t.Errorf("after 29 s away, the permit runs to %v", h.Until())
+	h.Stored(at(10), at(10))
+	h.Recover(at(10))
+	if !h.Lapsed(at(10)) {
+		t.Error("it recovered without confirming the workspace record")
 	}
-	if !h.Ended(at(59)) {
-		t.Error("it goes on after 30 s away")
+	h.HearCurrent(at(11), at(11))
+	if !h.Until().Equal(at(3)) || h.Ended(at(11)) {
+		t.Errorf("before it has ended its runs, it may send until %v", h.Until())
+	}
+	h.Recover(at(12))
+	if !h.Until().Equal(at(13)) {
+		t.Errorf("after recovering, it may send until %v", h.Until())
+	}
+	if h.Ended(at(39)) || !h.Ended(at(40)) {
+		t.Error("it must end 30 s after its last heartbeat, and no sooner")
+	}
+}
+
+func TestHeartbeatsAloneGiveNoRightToSend(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		h := NewHeartbeat(at(0), 3*time.Second, shared)
+		for second := range 5 {
+			h.Stored(at(float64(second)), at(float64(second)))
+		}
+		if !h.Until().Equal(at(3)) {
+			t.Errorf("shared %v: it may send until %v", shared, h.Until())
+		}
 	}
 }
 

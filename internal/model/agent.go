@@ -15,8 +15,7 @@ const (
 	// MostSkew is how far a clock may be from the store's, which keeps any two agents within twice that.
 	MostSkew = 125 * time.Millisecond
 
-	// LostAfter is how long a run or a schedule may have no agent and still be
-	// taken up again.
+	// LostAfter is how long a new run or schedule waits for an agent that can take it.
 	LostAfter = 30 * time.Second
 )
 
@@ -30,6 +29,10 @@ type Agent struct {
 	Platform string `json:"platform,omitempty"`
 	// Timeout is how long this heartbeat lets the agent send.
 	Timeout time.Duration `json:"timeout_ns"`
+	// Since is when the incarnation began, and SendUntil how far its right to send reached when it
+	// wrote this record. Both are on its own clock, so a write that was delayed does not move them.
+	Since     time.Time `json:"since,omitzero"`
+	SendUntil time.Time `json:"send_until,omitzero"`
 	// Leaving asks for its shards to be handed over.
 	Leaving bool `json:"leaving,omitempty"`
 	// Gone is its last word: it sends nothing more, so its shards and items may move at once.

@@ -53,6 +53,9 @@ func (w *Workspace) Timeout(shared bool) time.Duration {
 	return EmbeddedTimeout
 }
 
+// EverApplied reports whether anything was ever applied to the workspace. A halt alone also makes a record.
+func (w *Workspace) EverApplied() bool { return w.WatchToken != "" || len(w.Orders)+len(w.Pools) > 0 }
+
 // Halted reports whether the halt latch is set.
 func (w *Workspace) Halted() bool { return !w.HaltedAt.IsZero() }
 
@@ -121,6 +124,8 @@ type Order struct {
 	// Holders are the attached applies. The run drains if one falls silent.
 	Holders []string `json:"holders,omitempty"`
 	Stop    *Stop    `json:"stop,omitempty"`
+	// Reported is set once a command that stopped the run has taken on to give its result.
+	Reported bool `json:"reported,omitempty"`
 }
 
 // NewRun returns the first record of the order's run.
@@ -152,7 +157,12 @@ type Stop struct {
 	Early bool `json:"early,omitempty"`
 	// Error tells that simload could not do what was applied.
 	Error bool `json:"error,omitempty"`
+	// Lost tells that the agents lost their right to send. The run ends in the phase Lost.
+	Lost bool `json:"lost,omitempty"`
 }
+
+// LostStop ends a run whose agents lost their right to send.
+func LostStop(reason string) Stop { return Stop{Reason: reason, Halt: true, Early: true, Lost: true} }
 
 // ErrorStop ends a run because simload could not do what was applied.
 func ErrorStop(reason string) *Stop { return &Stop{Reason: reason, Early: true, Error: true} }

@@ -46,15 +46,17 @@ type agent struct {
 func (m *machine) incarnate() {
 	a := &agent{scope: m.process.child(), record: model.Agent{ID: m.newID(m.name), Timeout: m.timeout}}
 	var from snapshot
-	a.ask(time.Second, atStore(func() { from = m.store.snapshot() }), func(answered bool) {
+	var storeNow time.Time
+	a.ask(time.Second, atStore(func() { from, storeNow = m.store.snapshot(), m.trueTime() }), func(answered bool) {
 		if !answered {
 			m.process.after(rejoinPause, m.incarnate)
 			return
 		}
 		a.state, a.duties = from.State, duty.New(a.record.ID, a)
-		a.election.HearLease(a.clock(), from.Lease)
+		a.record.Since = a.clock()
+		a.election.HearFirst(a.clock(), storeNow, from.Lease)
 		a.heartbeat = membership.NewHeartbeat(a.clock(), m.timeout, true)
-		a.grant = a.grant.Renewed(a.clock(), a.heartbeat.Until())
+		a.renewGrant()
 		a.checkClock(func(answered bool) {
 			if answered {
 				a.join(from)
@@ -91,6 +93,7 @@ func (a *agent) beat() {
 		return
 	}
 	a.beats, a.beating, a.amended = a.beats+1, true, false
+	a.record.SendUntil = a.heartbeat.Until()
 	began, record, number := a.clock(), a.record, a.beats
 	a.reckon(func() { a.heartbeat.Declare(began, a.timeout) })
 	a.ask(a.timeout/2, atStore(func() { a.store.putAgent(record) }), func(stored bool) {
@@ -124,8 +127,13 @@ func (a *agent) amend() {
 func (a *agent) reckon(hear func()) {
 	before := a.heartbeat.Until()
 	if hear(); !a.heartbeat.Until().Equal(before) {
-		a.grant = a.grant.Renewed(a.clock(), a.heartbeat.Until())
+		a.renewGrant()
 	}
+}
+
+func (a *agent) renewGrant() {
+	a.grant = a.grant.Renewed(a.clock(), a.heartbeat.Until())
+	a.noteRight(a.grant.Until.Sub(epoch) - a.skew)
 }
 
 func (a *agent) hear(e entry) {
@@ -252,6 +260,9 @@ func (a *agent) stop(why string) {
 func (a *agent) bidFarewell(graceful bool, done func()) {
 	record, process := a.record, a.process
 	record.Gone, record.Leaving, record.Ready = true, graceful, nil
+	if record.SendUntil = a.heartbeat.Until(); a.clock().Before(record.SendUntil) {
+		record.SendUntil = a.clock()
+	}
 	process.insist(healing, atStore(func() {}), func(bool) {
 		a.deliver(process, func(bool) {
 			process.insist(lastWords, atStore(func() { a.store.putAgent(record) }), func(bool) { done() })

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/simload/simload/internal/model"
 )
 
 func TestSeedsThatNeedRareTiming(t *testing.T) {
@@ -39,8 +41,25 @@ func script(t *testing.T, shapeName string, machines int, trouble func(w *world,
 	}
 }
 
-func TestARunOutlivesItsLoneAgent(t *testing.T) {
-	script(t, "open", 1, func(w *world, _ time.Duration) { w.machines[0].cutUntil = w.now + w.timeout + time.Second })
+func TestARunOutlivesALoneAgentThatIsReplacedInTime(t *testing.T) {
+	script(t, "open", 1, func(w *world, _ time.Duration) {
+		w.machines[0].restart(w.timeout/3, 0)
+		w.schedule(3*w.timeout, func() { wantFirstRun(t, w, model.Running) })
+	})
+}
+
+func TestARunEndsWithItsLoneAgentsRightToSend(t *testing.T) {
+	script(t, "open", 1, func(w *world, _ time.Duration) {
+		w.machines[0].cutUntil = w.now + w.timeout + time.Second
+		w.schedule(3*w.timeout, func() { wantFirstRun(t, w, model.Lost) })
+	})
+}
+
+func wantFirstRun(t *testing.T, w *world, phase model.Phase) {
+	t.Helper()
+	if r := w.store.Runs[w.target.runs[0].id]; r.Phase != phase {
+		t.Errorf("the run is %s (%s), want %s", r.Phase, r.Reason, phase)
+	}
 }
 
 func TestARunEndsThoughAJoinerAnswersOnlyAsItDrains(t *testing.T) {

@@ -69,6 +69,8 @@ type world struct {
 	ambush func(*machine)
 	// destroyed is when a command last took all outside leases back.
 	destroyed time.Duration
+	// rightUntil is the latest time to which any agent has had the right to send.
+	rightUntil time.Duration
 }
 
 // simulate plays one seed. programs holds what each of sources compiled to.
@@ -100,6 +102,7 @@ func (w *world) addMachine() *machine {
 func (w *world) play() outcome {
 	w.pass(troubled)
 	w.heal()
+	w.replaceLostRun()
 	w.awaitConvergence()
 	w.awaitRest()
 	w.checkLevels()

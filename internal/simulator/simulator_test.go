@@ -80,7 +80,7 @@ func TestSeedsReplayExactlyAndMeetEveryKindOfTrouble(t *testing.T) {
 			happened[kind] += n
 		}
 	}
-	kinds := []string{"apply", "destroy", "halt", "expiry", "release", "repeat", "lapse", "term", "request", "exact count"}
+	kinds := []string{"apply", "destroy", "halt", "expiry", "release", "repeat", "lapse", "lost run", "term", "request", "exact count"}
 	for _, f := range faults {
 		kinds = append(kinds, f.name)
 	}

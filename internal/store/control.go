@@ -159,17 +159,19 @@ func changesOf(m *message) []string {
 	return strings.Fields(m.Header.Get(changesHeader))
 }
 
-func put[R record](ctx context.Context, s *Store, key string, r *R) error {
-	m, err := encode(s, key, r)
+// PutAgent records an agent's heartbeat. It fails with ErrReplaced if the store has lost the one before.
+// That is also so for an agent that was removed, which only happens once its right to send has lapsed.
+func (s *Store) PutAgent(ctx context.Context, a *model.Agent) error {
+	m, err := encode(s, agentKey+a.ID, a)
 	if err != nil {
 		return err
 	}
-	return s.control.append(ctx, m, newID())
-}
-
-// PutAgent records an agent's heartbeat.
-func (s *Store) PutAgent(ctx context.Context, a *model.Agent) error {
-	return put(ctx, s, agentKey+a.ID, a)
+	return s.control.appendIf(ctx, m, newID(), func(found *message, written uint64) error {
+		if found == nil && written > 0 {
+			return ErrReplaced
+		}
+		return nil
+	})
 }
 
 // RemoveAgent forgets an agent that has left or died.

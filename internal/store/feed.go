@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -10,7 +11,7 @@ import (
 const (
 	// How often a feed asks for the latest message, to learn whether it has missed any.
 	sharedCheck   = 250 * time.Millisecond
-	embeddedCheck = 2 * time.Second
+	embeddedCheck = 500 * time.Millisecond
 	// stall is how long a consumer may keep back a message that is known to be there.
 	stall = 200 * time.Millisecond
 	// consumerTrial is how long a new consumer has before it can be replaced.
@@ -30,6 +31,8 @@ type feed struct {
 	// after is the last sequence number that was visited.
 	after uint64
 	visit func(*message) error
+	// workspace, if set, must be confirmed by a check for the feed to count as current.
+	workspace *confirmation
 
 	pushed     chan delivery
 	subscribed time.Time
@@ -143,10 +146,14 @@ func (st stream) each(ctx context.Context, filter string, visit func(*message) e
 	return f.catchUp(ctx)
 }
 
-// check is the sequence number of the latest message, at some time after asked.
+// check is what the stream's leader had at some time after asked.
 type check struct {
-	asked    time.Time
+	asked time.Time
+	// sequence is the number of the latest message.
 	sequence uint64
+	// workspace is the workspace record, or nil. It was read before sequence.
+	workspace  *message
+	streamGone bool
 }
 
 // follow visits messages until ctx or the connection ends, or a visit fails.
@@ -159,7 +166,7 @@ func (f *feed) follow(ctx context.Context, current func(time.Time) error) (err e
 		f.subscribe(ctx)
 	}
 	checks := make(chan check)
-	go f.keepChecking(ctx, f.filter, checks)
+	go f.keepChecking(ctx, f.filter, f.workspace != nil, checks)
 	for err == nil {
 		select {
 		case <-ctx.Done():
@@ -169,9 +176,7 @@ func (f *feed) follow(ctx context.Context, current func(time.Time) error) (err e
 		case d := <-f.pushed:
 			err = f.take(d)
 		case c := <-checks:
-			if err = f.reach(ctx, c.sequence); err == nil {
-				err = current(c.asked)
-			}
+			err = f.takeCheck(ctx, c, current)
 		}
 		if passing(err) && ctx.Err() == nil {
 			err = nil // the next check takes it up
@@ -180,25 +185,49 @@ func (f *feed) follow(ctx context.Context, current func(time.Time) error) (err e
 	return err
 }
 
-func (st stream) keepChecking(ctx context.Context, filter string, checks chan<- check) {
+func (f *feed) takeCheck(ctx context.Context, c check, current func(time.Time) error) error {
+	if err := f.reach(ctx, c.sequence); err != nil {
+		return err
+	}
+	if f.workspace != nil {
+		confirmed, err := f.workspace.confirm(c)
+		if !confirmed {
+			return err
+		}
+	}
+	return current(c.asked)
+}
+
+func (st stream) keepChecking(ctx context.Context, filter string, withWorkspace bool, checks chan<- check) {
 	wait, every := time.Duration(0), sharedCheck
 	if !st.store.shared {
 		wait, every = embeddedCheck, embeddedCheck
 	}
 	for answered := time.Now(); st.store.pause(ctx, wait) == nil; wait = every {
-		asked := time.Now()
 		try, cancel := context.WithTimeout(ctx, tryLimit(answered))
-		last, err := ifFound(st.GetLastMsgForSubject(try, filter))
+		c, err := st.check(try, filter, withWorkspace)
 		cancel()
 		if err != nil {
 			continue
 		}
 		answered = time.Now()
-		select {
-		case checks <- check{asked, revisionOf(last)}:
-		case <-ctx.Done():
+		_ = send(ctx, checks, c) // the pause ends the loop
+	}
+}
+
+func (st stream) check(ctx context.Context, filter string, withWorkspace bool) (c check, err error) {
+	c.asked = time.Now()
+	if withWorkspace {
+		c.workspace, err = ifFound(st.GetLastMsgForSubject(ctx, st.prefix+workspaceKey))
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return check{asked: c.asked, streamGone: true}, nil
+		} else if err != nil {
+			return c, err
 		}
 	}
+	last, err := ifFound(st.GetLastMsgForSubject(ctx, filter))
+	c.sequence = revisionOf(last)
+	return c, err
 }
 
 // send gives up when ctx ends.

@@ -1,6 +1,9 @@
 package store
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // newest keeps the latest message of one subject that this connection has met. A watch may
 // be served by a replica that has applied a write before the leader, which serves reads, has.
@@ -8,6 +11,8 @@ import "sync"
 type newest struct {
 	mu      sync.Mutex
 	message *message
+	// generation counts the times that the store was reopened.
+	generation atomic.Int64
 }
 
 // meet takes in a message, or nil, and returns the latest so far.
@@ -18,4 +23,11 @@ func (n *newest) meet(m *message) *message {
 		n.message = m
 	}
 	return n.message
+}
+
+func (n *newest) forget() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.message = nil
+	n.generation.Add(1)
 }

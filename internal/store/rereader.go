@@ -14,6 +14,8 @@ type Rereader struct {
 	mu    sync.Mutex
 	state *State
 	after uint64
+	// generation is the store's when state was begun.
+	generation int64
 }
 
 // NewRereader returns a rereader that has read nothing.
@@ -23,6 +25,9 @@ func (s *Store) NewRereader() *Rereader { return &Rereader{store: s, state: NewS
 func (r *Rereader) Read(ctx context.Context) (*State, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if now := r.store.newestWorkspace.generation.Load(); now != r.generation {
+		r.state, r.after, r.generation = NewState(), 0, now
+	}
 	before := maps.Clone(r.state.Agents)
 	if err := r.catchUp(ctx); err != nil {
 		return nil, err

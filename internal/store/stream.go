@@ -144,6 +144,8 @@ func (st stream) publish(ctx context.Context, m *nats.Msg, options ...jetstream.
 func (st stream) swap(ctx context.Context, m *nats.Msg, revision uint64) (uint64, *message, error) {
 	id := cmp.Or(m.Header.Get(writeHeader), newID())
 	m.Header.Set(writeHeader, id)
+	// behind is since when the store has answered with something older than the revision.
+	var behind time.Time
 	for began, tries := time.Now(), 1; ; tries++ {
 		written, err := st.publish(ctx, m, jetstream.WithExpectLastSequencePerSubject(revision))
 		refused := codeOf(err) == jetstream.JSErrCodeStreamWrongLastSequence || codeOf(err) == codeWriteInFlight
@@ -152,6 +154,9 @@ func (st stream) swap(ctx context.Context, m *nats.Msg, revision uint64) (uint64
 			return written, nil, err
 		}
 		found, unread := st.latest(ctx, m.Subject)
+		if behind.IsZero() || revisionOf(found) >= revision {
+			behind = time.Now()
+		}
 		switch {
 		case unread != nil:
 			return 0, nil, unread
@@ -159,6 +164,8 @@ func (st stream) swap(ctx context.Context, m *nats.Msg, revision uint64) (uint64
 			return found.Sequence, nil, nil
 		case revisionOf(found) > revision, found == nil && revision > 0:
 			return 0, found, errChanged
+		case revisionOf(found) < revision && time.Since(behind) > doubtLimit:
+			return 0, nil, ErrReplaced
 		case tries >= 3 && time.Since(began) > outage:
 			return 0, nil, err
 		}
@@ -203,9 +210,20 @@ func (t *tails) set(subject string, end tail) {
 	t.bySubject[subject] = end
 }
 
+func (t *tails) forget() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.bySubject = nil
+}
+
 // append adds a message to a subject that has one writer, once for each id and in order. Being a
 // compare-and-set, it needs no duplicate window, and a copy that arrives late is refused.
 func (st stream) append(ctx context.Context, m *nats.Msg, id string) error {
+	return st.appendIf(ctx, m, id, func(*message, uint64) error { return nil })
+}
+
+// appendIf is append, but asks goOn whenever the subject does not end with the revision that was last written.
+func (st stream) appendIf(ctx context.Context, m *nats.Msg, id string, goOn func(*message, uint64) error) error {
 	end := st.store.tails.get(m.Subject)
 	if slices.Contains(end.ids, id) {
 		return nil
@@ -217,6 +235,9 @@ func (st stream) append(ctx context.Context, m *nats.Msg, id string) error {
 			st.store.tails.set(m.Subject, tail{written, prepend(id, end.ids, idsKept)})
 		}
 		if !errors.Is(err, errChanged) {
+			return err
+		}
+		if err := goOn(found, end.revision); err != nil {
 			return err
 		}
 		end.revision = revisionOf(found)

@@ -178,6 +178,19 @@ func (t *Term) Resign(ctx context.Context) error {
 	return err
 }
 
+// ResignFor ends the term of an agent that has stopped, if its lease is still the latest.
+func (s *Store) ResignFor(ctx context.Context, agent string) error {
+	lease, _, err := get[model.Lease](ctx, s, leaseKey)
+	if err != nil || lease == nil || lease.Agent != agent || lease.Resigned {
+		return err
+	}
+	t := &Term{Epoch: lease.Epoch, store: s, agent: agent, revisions: map[string]uint64{}}
+	if err := t.Resign(ctx); !errors.Is(err, ErrDeposed) {
+		return err
+	}
+	return nil
+}
+
 // PutRun records a run, with the term's epoch.
 func (t *Term) PutRun(ctx context.Context, r *model.Run) error {
 	stamped := *r

@@ -22,7 +22,8 @@ func (s *Store) Read(ctx context.Context) (*State, error) {
 var errLost = errors.New("the connection to the store was lost")
 
 // Watch returns the present state, and every later write until ctx ends. A record that is written
-// twice in quick succession may be seen only once. It outlasts any outage of a shared store.
+// twice in quick succession may be seen only once. It outlasts any outage of a shared store, and
+// ends with ErrReplaced if the store comes back without what the watch has delivered.
 func (s *Store) Watch(ctx context.Context) (*State, <-chan Update, error) { return s.watch(ctx, ">") }
 
 // WatchOrders is Watch without the heartbeats of agents and holders.
@@ -32,26 +33,26 @@ func (s *Store) WatchOrders(ctx context.Context) (*State, <-chan Update, error) 
 
 func (s *Store) watch(ctx context.Context, keys string) (*State, <-chan Update, error) {
 	state, updates := NewState(), make(chan Update)
-	f := &feed{stream: s.control, filter: s.control.prefix + keys, visit: s.applyTo(state)}
+	f := &feed{stream: s.control, filter: s.control.prefix + keys, workspace: new(confirmation)}
+	pass := state.Apply
+	f.visit = func(m *message) error {
+		u := s.update(m)
+		if u.Workspace != nil && u.Err == nil {
+			u.Err = f.workspace.deliver(time.Now(), s.newestWorkspace.meet(m), u.Workspace)
+		}
+		if u.Err != nil || u == (Update{}) {
+			return u.Err
+		}
+		return pass(u)
+	}
 	if err := f.catchUp(ctx); err != nil {
 		f.close()
 		return nil, nil, err
 	}
-	f.visit = func(m *message) error {
-		u := s.update(m)
-		if u.Err != nil || u == (Update{}) {
-			return u.Err
-		}
-		return send(ctx, updates, u)
-	}
+	pass = func(u Update) error { return send(ctx, updates, u) }
 	go func() {
-		err := f.follow(ctx, func(t time.Time) error {
-			if !s.shared {
-				return nil
-			}
-			return send(ctx, updates, Update{Current: t})
-		})
-		_ = send(ctx, updates, Update{Err: err}) // nobody listens once ctx has ended
+		err := f.follow(ctx, func(t time.Time) error { return pass(Update{Current: t}) })
+		_ = pass(Update{Err: err}) // nobody listens once ctx has ended
 	}()
 	return state, updates, nil
 }

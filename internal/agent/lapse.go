@@ -1,0 +1,49 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/membership"
+	"github.com/simload/simload/internal/model"
+)
+
+// recoverFromLapses ends the embedded agent's runs whenever its right to send has lapsed, as after a
+// freeze or a stalled disk. It lets the agent send again only once they have ended.
+func (m *member) recoverFromLapses(ctx context.Context) error {
+	for sleep(ctx, retryPause) {
+		if m.pulse.lapsed() && m.endRuns(ctx) {
+			m.pulse.reckon(func(now time.Time) { m.pulse.heartbeat.Recover(now) })
+		}
+	}
+	return nil
+}
+
+// endRuns stops the runs that have started, and reports whether none is left.
+func (m *member) endRuns(ctx context.Context) bool {
+	state, err := m.store.Read(ctx)
+	if err != nil {
+		return false // an agent whose store stays away ends with its heartbeat
+	}
+	sending := func(o model.Order) bool {
+		phase := state.Run(&o).Phase
+		return phase != model.Starting && !phase.Ended()
+	}
+	unstopped := func(o model.Order) bool { return sending(o) && (o.Stop == nil || !o.Stop.Halt) }
+	if !slices.ContainsFunc(state.Workspace.Orders, unstopped) {
+		return !slices.ContainsFunc(state.Workspace.Orders, sending)
+	}
+	_, err = m.store.Change(ctx, func(w *model.Workspace) error {
+		for i, o := range w.Orders {
+			if unstopped(o) {
+				w.Orders[i].Ask(model.LostStop(membership.Lapse))
+			}
+		}
+		return nil
+	})
+	if err != nil && ctx.Err() == nil {
+		m.log.Printf("%s, and its runs could not be ended: %v", membership.Lapse, err)
+	}
+	return false
+}

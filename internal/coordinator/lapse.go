@@ -1,0 +1,64 @@
+package coordinator
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/model"
+)
+
+// lapseReason is why a run ends that was left with no agent that had the right to send.
+const lapseReason = "every agent had died or lost the store"
+
+// lapsedAfter reports whether there was a time with no agent that had the right to send, between some
+// earlier agents and one that began at since. It also returns when that time began.
+//
+// A coordinator has that right for all of its term. So such a time can only lie before a term, and it is
+// enough to ask as each term begins. The records may fall short of an agent's right, and never overstate it.
+func (e Estate) lapsedAfter(earlier []string, since time.Time) (at time.Time, lapsed bool) {
+	for _, id := range earlier {
+		a := e.Agents[id]
+		if a == nil {
+			continue
+		}
+		if a.SendUntil.IsZero() {
+			return time.Time{}, false // the record does not say, so only model.LostAfter applies
+		}
+		at = later(at, a.SendUntil)
+	}
+	if at.IsZero() {
+		return at, false
+	}
+	bySince := func(a, b *model.Agent) int { return a.Since.Compare(b.Since) }
+	for _, a := range slices.SortedFunc(maps.Values(e.Agents), bySince) {
+		if a.Refused == "" && a.Since.Before(at) {
+			at = later(at, a.SendUntil)
+		}
+	}
+	return at, !since.Before(at)
+}
+
+// formerCoordinator lists the agent of the term before, if there was one.
+func (e Estate) formerCoordinator() []string {
+	if e.Before == nil {
+		return nil
+	}
+	return []string{e.Before.Agent}
+}
+
+// runLapsed reports whether a run was left without an agent before the one that began at since.
+func (e Estate) runLapsed(r *model.Run, since time.Time) bool {
+	agents := slices.Collect(maps.Keys(r.Hands))
+	if len(agents) == 0 {
+		agents = e.formerCoordinator()
+	}
+	_, lapsed := e.lapsedAfter(agents, since)
+	return lapsed
+}
+
+// schedulesLapsed is runLapsed for the schedules. Those that were armed later are still waiting for their first agent.
+func (e Estate) schedulesLapsed(since time.Time) bool {
+	at, lapsed := e.lapsedAfter(e.formerCoordinator(), since)
+	return lapsed && e.lastArmed().Before(at)
+}
