@@ -74,6 +74,9 @@ func (a *agent) work(ctx context.Context, signals <-chan os.Signal) error {
 	if err != nil {
 		return err
 	}
+	if err := c.member.serveEnvironments(); err != nil {
+		return fmt.Errorf("serving env(): %w", err)
+	}
 	// The leader must be listening before the first command, sample or heartbeat.
 	c.seated = func(l *leader) (err error) {
 		if a.socket, err = a.folder.Serve(a.store); err != nil {

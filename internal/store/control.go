@@ -54,7 +54,7 @@ func decode[R record](m *message) (*R, error) {
 	}
 	r := new(R)
 	if err := unpackJSON(m.Header, m.Data, r); err != nil {
-		return nil, fmt.Errorf("the store's record %q is damaged: %w", m.Subject, err)
+		return nil, fmt.Errorf("the store's record %q is damaged (%w); run `simload repair`", m.Subject, err)
 	}
 	switch r := any(r).(type) {
 	case *model.Run:

@@ -99,7 +99,7 @@ func (f Folder) Dial(ctx context.Context, timeout time.Duration) (*Store, error)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return connect(ctx, embeddedWorkspace,
+	return f.connect(ctx,
 		nats.SetCustomDialer(socketDialer(a.Socket)), nats.SkipHostLookup(), nats.NoReconnect(), nats.Timeout(max(timeout, retryEvery)))
 }
 
