@@ -65,7 +65,9 @@ func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
 	if err := p.CheckOwner(how.takeOver); err != nil {
 		return err
 	}
-	if !how.asJSON {
+	// That there is nothing to destroy is said only once the workspace is known to be in use.
+	planLast := p.Destroys() && p.Empty()
+	if !how.asJSON && !planLast {
 		a.printPlanText(p)
 	}
 	if err := a.approve(p, how); err != nil {
@@ -83,6 +85,9 @@ func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
 	if how.asJSON {
 		err = errors.Join(err, printJSON(newOutcomeJSON(p, outcome)))
 	} else {
+		if planLast {
+			a.printPlanText(p)
+		}
 		a.printOutcome(outcome)
 	}
 	return cmp.Or(err, exitFor(outcome.Result))

@@ -42,6 +42,9 @@ func (a *app) halt() *cobra.Command {
 			for _, r := range halted.Runs {
 				fmt.Printf("simulation.%s was stopped; `simload report %s` has its figures.\n", ink.Safe(r.Simulation), r.ID)
 			}
+			if err == nil && len(halted.Runs) == 0 && halted.Killed == 0 {
+				fmt.Println("No simulation was running.")
+			}
 			where := "this workspace"
 			if halted.Backend.Shared() {
 				where = ink.Safe(halted.Backend.String())

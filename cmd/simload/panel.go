@@ -32,6 +32,9 @@ type panel struct {
 }
 
 func (p panel) run(r ops.RunStatus) []string {
+	if r.Silent > 0 {
+		return p.fill("", p.silentParts(r))
+	}
 	lines := p.fill("", append([]string{p.name(r.Simulation)}, timeParts(p.ink, r)...))
 	if r.Phase == model.Starting {
 		return lines
@@ -52,6 +55,9 @@ func (p panel) run(r ops.RunStatus) []string {
 
 // brief is a run on one line, for when there is no room for its panel. The end of a line is what gets cut.
 func (p panel) brief(r ops.RunStatus) string {
+	if r.Silent > 0 {
+		return strings.Join(p.silentParts(r), gutter)
+	}
 	parts := []string{p.name(r.Simulation)}
 	if len(breached(r)) > 0 {
 		parts = append(parts, p.ink.Bad("breached"))
@@ -64,6 +70,12 @@ func (p panel) brief(r ops.RunStatus) string {
 		parts = slices.Concat(parts, traffic[len(traffic)-1:], traffic[:len(traffic)-2], loadParts(r))
 	}
 	return strings.Join(parts, gutter)
+}
+
+// silentParts stand in for the panel of a run whose figures are too old to show as its load.
+func (p panel) silentParts(r ops.RunStatus) []string {
+	silence := "no figures for " + value.FormatDuration(r.Silent.Truncate(time.Second))
+	return []string{p.name(r.Simulation), p.ink.Warn(silence), "its agents are dead, frozen or unable to write"}
 }
 
 func (p panel) pool(pool *model.Pool) []string {

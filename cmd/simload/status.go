@@ -69,6 +69,9 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 		}
 		lines = append(lines, "")
 	}
+	if s.DiskLow != "" {
+		lines = append(lines, p.Warn("No load can run,")+" because "+ink.Safe(s.DiskLow)+".", "")
+	}
 	lines = append(lines, scheduleLines(p, s.Armed)...)
 	for _, name := range s.LostSchedules {
 		lines = append(lines, p.Warn("The schedule of simulation."+ink.Safe(name)+" was lost with its agent.")+" Apply to arm it again.", "")

@@ -15,6 +15,7 @@ type statusJSON struct {
 	Simulations   map[string]simulationJSON       `json:"simulations"`
 	LostSchedules []string                        `json:"lost_schedules,omitempty"`
 	Disarmed      map[string]string               `json:"disarmed,omitempty"`
+	DiskLow       string                          `json:"disk_low,omitempty"`
 	Pools         map[string]model.Counts         `json:"pools"`
 	Dependencies  map[string]ops.DependencyStatus `json:"dependencies,omitempty"`
 	Agents        []agentJSON                     `json:"agents"`
@@ -23,11 +24,12 @@ type statusJSON struct {
 }
 
 type simulationJSON struct {
-	Run         string                 `json:"run"`
-	Phase       model.Phase            `json:"phase"`
-	Populations map[string]model.Level `json:"populations"`
-	Schedule    *scheduleJSON          `json:"schedule,omitempty"`
-	Targets     map[string]model.Aim   `json:"targets,omitempty"`
+	Run           string                 `json:"run"`
+	Phase         model.Phase            `json:"phase"`
+	Populations   map[string]model.Level `json:"populations"`
+	Schedule      *scheduleJSON          `json:"schedule,omitempty"`
+	Targets       map[string]model.Aim   `json:"targets,omitempty"`
+	SilentSeconds float64                `json:"silent_s,omitempty"`
 }
 
 type agentJSON struct {
@@ -47,6 +49,7 @@ type agentJSON struct {
 
 func newStatusJSON(s ops.Status) statusJSON {
 	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
+	out.DiskLow = s.DiskLow
 	out.Simulations = withSchedules(newSimulationsJSON(s.Runs), s.Armed)
 	out.Disarmed, out.LostSchedules, out.Dependencies = s.Disarmed, s.LostSchedules, newDependenciesJSON(s.Dependencies)
 	if api := s.Dashboard(); api.Link != "" {
@@ -72,7 +75,10 @@ func newPoolsJSON(pools []*model.Pool) map[string]model.Counts {
 func newSimulationsJSON(runs []ops.RunStatus) map[string]simulationJSON {
 	out := map[string]simulationJSON{}
 	for _, r := range runs {
-		out[r.Simulation] = simulationJSON{Run: r.ID, Phase: r.Phase, Populations: maps.Collect(maps.All(r.Populations)), Targets: r.Targets}
+		out[r.Simulation] = simulationJSON{
+			Run: r.ID, Phase: r.Phase, Populations: maps.Collect(maps.All(r.Populations)), Targets: r.Targets,
+			SilentSeconds: r.Silent.Seconds(),
+		}
 	}
 	return out
 }

@@ -151,7 +151,7 @@ func (a *agent) awaitIdle(ctx context.Context, c *coordination, k *keeper) error
 		case <-time.After(pause):
 		}
 		if !a.socket.Intact() {
-			return errors.New("halted, because the data folder, or a part of it, was deleted")
+			return errors.New("halted, because the data folder, or a part of it, was deleted or damaged")
 		}
 		if time.Since(busy) < lastLook && a.signals.Load() == 0 && a.api.Watched(lastLook) {
 			continue

@@ -57,6 +57,9 @@ func (a *agent) watchDisk(ctx context.Context, room func() error) error {
 }
 
 func (a *agent) drainAll(ctx context.Context, reason string) error {
+	// The store does not answer a write for which the disk has no room.
+	ctx, cancel := context.WithTimeout(ctx, model.EmbeddedTimeout)
+	defer cancel()
 	w, err := a.store.Workspace(ctx)
 	if err != nil || len(w.Schedules) == 0 && !slices.ContainsFunc(w.Orders, func(o model.Order) bool { return o.Stop == nil }) {
 		return err

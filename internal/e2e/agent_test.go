@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -46,9 +45,8 @@ func TestKilledAgentEndsAnAttachedApply(t *testing.T) {
 	w.target.wantEachOnce("/start", 5)
 }
 
-func TestFrozenAgentReportsAGapAndSendsNothingLate(t *testing.T) {
+func TestAFreezePastTheHeartbeatEndsTheRun(t *testing.T) {
 	t.Parallel()
-	const interval = 50 * time.Millisecond
 	w := newWorkspace(t)
 	w.simulate("once", "arrivals = 20", `duration = "10s"`)
 	apply := w.start("apply", "-auto-approve")
@@ -56,34 +54,41 @@ func TestFrozenAgentReportsAGapAndSendsNothingLate(t *testing.T) {
 
 	agent := w.agent()
 	must(t, syscall.Kill(agent, syscall.SIGSTOP))
-	frozen := time.Now()
 	time.Sleep(heartbeatTimeout + 1500*time.Millisecond) // the length of the fault, not a wait for simload
-	woken := time.Now()
+	sent := w.target.total()
 	must(t, syscall.Kill(agent, syscall.SIGCONT))
 
 	apply.exits(exitStopped)
 	if r := w.finalReport(); len(r.Gaps) == 0 {
 		t.Error("the report has no gap")
 	}
+	equal(t, "requests after it woke", w.target.total()-sent, 0)
+	equal(t, "the phase", w.phase(), "lost")
+}
 
-	// Arrival k is due k intervals after arrival 0. None is early, so the most
-	// punctual one shows when that was, to within the margin.
-	const margin = 500 * time.Millisecond
-	log, zero := w.target.requests("/work"), woken
-	offsets := make([]time.Duration, len(log))
-	for i, r := range log {
-		k, err := strconv.Atoi(r.query.Get("id"))
-		must(t, err)
-		offsets[i] = time.Duration(k) * interval
-		if at := r.at.Add(-offsets[i]); at.Before(zero) {
-			zero = at
-		}
-	}
-	for i, r := range log {
-		if due := zero.Add(offsets[i]); due.After(frozen.Add(margin)) && due.Before(woken.Add(-margin)) {
-			t.Fatalf("arrival %s fell in the gap, and was sent %v late", r.query.Get("id"), r.at.Sub(due))
-		}
-	}
+func TestAFrozenAgentThatStaysRunsTheNextApply(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("later.sim.hcl", `simulation "later" {
+  duration = "1s"
+  schedule { cron = "0 0 29 2 *" }
+  population "users" {
+    behaviors = { once = 1 }
+    arrivals  = 1
+  }
+}`)
+	w.applyBrowsing(2)
+	agent := w.agent()
+	must(t, syscall.Kill(agent, syscall.SIGSTOP))
+	time.Sleep(heartbeatTimeout + time.Second/2)
+	must(t, syscall.Kill(agent, syscall.SIGCONT))
+	w.awaitPhase("lost")
+	equal(t, "clients", w.target.count("/start"), 2)
+
+	w.apply(exitOK)
+	w.target.awaitCount("/start", 4)
+	equal(t, "the agent", w.agent(), agent)
+	w.destroy()
 }
 
 func TestHaltKillsAFrozenAgent(t *testing.T) {

@@ -81,6 +81,27 @@ func (n *Node) Restart() {
 	})
 }
 
+// Backup returns a folder with a copy of the node's data as it is now.
+func (n *Node) Backup() (dir string) {
+	t := n.servers.t
+	t.Helper()
+	dir = t.TempDir()
+	n.Kill()
+	must(t, os.CopyFS(dir, os.DirFS(n.path("jetstream"))))
+	n.Restart()
+	return dir
+}
+
+// RestartWith starts the node again with the data of a backup, or of an empty folder, in place of its own.
+func (n *Node) RestartWith(dir string) {
+	t := n.servers.t
+	t.Helper()
+	n.Kill()
+	must(t, os.RemoveAll(n.path("jetstream")))
+	must(t, os.CopyFS(n.path("jetstream"), os.DirFS(dir)))
+	n.Restart()
+}
+
 // Kill ends the node as kill -9 does, and keeps its data.
 func (n *Node) Kill() {
 	if n.process != nil {

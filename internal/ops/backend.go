@@ -70,9 +70,20 @@ func (w *Workspace) find() error {
 }
 
 // findToHalt also goes by a record of a later format, whose backend never changes its shape.
+// With a record that cannot be read, it goes by the files.
 func (w *Workspace) findToHalt() error {
-	if last, _, err := w.lastApplied(); errors.Is(err, model.ErrNewerFormat) && last.Backend.Shared() {
+	last, _, err := w.lastApplied()
+	if errors.Is(err, model.ErrNewerFormat) && last.Backend.Shared() {
 		return w.use(last.Backend)
+	}
+	if err != nil && !w.found {
+		declared, _ := w.declared() // find gives the cause
+		if declared.Shared() {
+			return w.use(declared)
+		}
+		if w.folder.Agent() != 0 {
+			return w.use(model.Backend{})
+		}
 	}
 	return w.find()
 }

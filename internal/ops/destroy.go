@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/simload/simload/internal/model"
@@ -14,18 +15,21 @@ import (
 func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outcome, error) {
 	s, err := w.open(ctx)
 	if errors.Is(err, errNoStore) {
-		return &Outcome{}, nil
+		return nil, w.nothingDestroyed()
 	} else if err != nil {
 		return nil, err
 	}
 	var waits []*wait
 	var pools []string
 	var dependencies formerOrders
+	var inUse bool
 	_, err = s.Change(ctx, func(ws *model.Workspace) error {
 		state, err := s.Read(ctx)
 		if err != nil {
 			return err
 		}
+		// A halt of a test leaves a latch to lift, though nothing was applied.
+		inUse = ws.EverApplied() || ws.Halted() && w.folder.HasSent()
 		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, nil
 		p.disarm(ws)
 		pools, dependencies = closePools(ws, state, p.pools), p.orderDependencies(ws, "")
@@ -34,15 +38,22 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 			if _, targeted := p.Simulation(order.Simulation); !targeted && len(p.desired.Only) > 0 {
 				continue
 			}
-			if order.Ask(model.Stop{Reason: "destroyed", Early: order.Ends}); !state.Run(order).Phase.Ended() {
-				waits = append(waits, &wait{run: order.Run, until: ended})
+			over := state.Run(order).Phase.Ended()
+			if !over || endedUnseen(order) && ws.Latest(order.Simulation) == order {
+				waits = append(waits, &wait{run: order.Run, until: ended, over: over})
 			}
+			order.Ask(model.Stop{Reason: destroyed, Early: order.Ends})
+			order.Reported = true
 		}
 		return nil
 	})
 	if err != nil {
 		defer s.Close()
 		return nil, w.blameAgent(s, err)
+	}
+	if !inUse {
+		s.Close()
+		return nil, w.nothingDestroyed()
 	}
 	if s.Held() && len(pools) > 0 {
 		// Only an agent can restore. It starts no load: every order has been stopped.
@@ -53,4 +64,17 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 	}
 	f := &follower{workspace: w, store: s, options: o, waits: waits, pools: pools, dependencies: dependencies, destroys: true}
 	return f.follow(ctx, func() {})
+}
+
+// destroyed is the reason of the runs that a destroy stops.
+const destroyed = "destroyed"
+
+func (w *Workspace) nothingDestroyed() error {
+	return fmt.Errorf("nothing was destroyed: %w", w.neverApplied())
+}
+
+// endedUnseen reports whether a run that has ended did so in the background, with no command to give its result.
+func endedUnseen(o *model.Order) bool {
+	byCommand := o.Stop != nil && (o.Stop.Asked != nil || o.Stop.Reason == destroyed)
+	return len(o.Holders) == 0 && !o.Reported && !byCommand
 }

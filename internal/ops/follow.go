@@ -93,9 +93,12 @@ func (f *follower) watch(ctx context.Context) error {
 			if err = f.obey(ctx, sig); err != nil && !agentDied(f.store) {
 				// The load must not outlive a signal just because its agent is stuck.
 				_, err = f.workspace.Halt(ctx, "its agent did not take a signal")
-				f.options.Watcher.Notice("The agent did not take the signal, so the workspace is being halted.")
+				f.options.Watcher.Notice("The signal could not be recorded, so a halt was tried.")
 			}
 		}
+	}
+	if errors.Is(err, store.ErrReplaced) {
+		return fmt.Errorf("%w. Its agents stop sending by themselves, and only an apply starts the load again", err)
 	}
 	if errors.Is(err, errNoAgent) {
 		if !f.destroys && len(f.dependencies) > 0 {
@@ -119,6 +122,9 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 	var open []RunStatus
 	for _, w := range f.waits {
 		status := statusOf(f.state, w.run)
+		if w.over {
+			continue
+		}
 		if f.tellBreaches(w, status.Run); status.Phase.Ended() {
 			continue
 		}
@@ -173,19 +179,28 @@ func (f *follower) tellBreaches(w *wait, run *model.Run) {
 // obey drains on a signal, and halts on a second interrupt. An interrupt and a
 // termination together, as a supervisor may send, only drain. It acts before it
 // speaks, since a write to a terminal or a pipe can block.
-func (f *follower) obey(ctx context.Context, sig os.Signal) error {
-	ctx, cancel := context.WithTimeout(ctx, election)
+func (f *follower) obey(ctx context.Context, sig os.Signal) (err error) {
+	limit := election
+	if f.store.Shared() {
+		// By the end of a heartbeat, either the store is back or its outage has ended the runs.
+		limit = max(limit, min(f.state.Workspace.Timeout(true), model.SharedTimeout)+model.ExpiryMargin)
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if sig == os.Interrupt {
 		f.interrupts++
 	}
+	notice := "Draining. Press Ctrl-C again to halt at once."
 	if f.interrupts > 1 {
-		defer f.options.Watcher.Notice("Halting.")
-		_, err := latch(ctx, f.store, "a second interrupt")
-		return err
+		notice = "Halting."
+		_, err = latch(ctx, f.store, "a second interrupt")
+	} else {
+		err = f.drain(ctx, f.waits, "stopped by a signal")
 	}
-	defer f.options.Watcher.Notice("Draining. Press Ctrl-C again to halt at once.")
-	return f.drain(ctx, f.waits, "stopped by a signal")
+	if err == nil {
+		f.options.Watcher.Notice(notice)
+	}
+	return err
 }
 
 func (f *follower) drain(ctx context.Context, waits []*wait, reason string) error {
@@ -196,6 +211,7 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 		for i := range ws.Orders {
 			if slices.ContainsFunc(waits, func(w *wait) bool { return w.run == ws.Orders[i].Run }) {
 				ws.Orders[i].Ask(model.Stop{Reason: reason, Early: true})
+				ws.Orders[i].Reported = true
 			}
 		}
 		return nil

@@ -16,8 +16,12 @@ import (
 	"github.com/simload/simload/internal/store"
 )
 
-// haltPatience is how long an agent has to take a halt before it is killed.
-const haltPatience = time.Second
+const (
+	// haltPatience is how long an agent has to take a halt before it is killed.
+	haltPatience = time.Second
+	// afterKill is how long the killed agent's store has to open, and then its proxies to return.
+	afterKill = 3 * time.Second
+)
 
 // Halted is what a halt stopped.
 type Halted struct {
@@ -28,14 +32,28 @@ type Halted struct {
 	Proxied bool
 	// Backend is the store that holds the latch.
 	Backend model.Backend
+	// neverApplied is set if nothing was ever applied to that store.
+	neverApplied bool
 }
 
-// Halt stops all traffic now, and sets the latch. It returns when every agent
-// has confirmed that, has expired or has been killed.
-func (w *Workspace) Halt(ctx context.Context, reason string) (halted *Halted, err error) {
+// Halt stops all traffic now, and sets the latch. It returns within seconds, and without
+// an error only if it has confirmed that a workspace which was in use sends nothing.
+func (w *Workspace) Halt(ctx context.Context, reason string) (*Halted, error) {
 	// A test or a trial is told at once, and again after the latch, in case it has just begun.
-	w.folder.HaltSenders(0)
-	defer w.folder.HaltSenders(model.EmbeddedTimeout)
+	noSender := w.folder.HaltSenders(0)
+	halted, err := w.haltStore(ctx, reason)
+	if !w.folder.HaltSenders(model.EmbeddedTimeout) {
+		const unconfirmed = "a `simload test` or `simload try` in this folder has not stopped; end its process"
+		return halted, errors.Join(err, errors.New(unconfirmed))
+	}
+	if err == nil && halted.neverApplied && noSender {
+		return nil, fmt.Errorf("no load was stopped: %w\nThe halt is recorded all the same, and holds back tests and "+
+			"earlier plans until the next apply or destroy", w.neverApplied())
+	}
+	return halted, err
+}
+
+func (w *Workspace) haltStore(ctx context.Context, reason string) (halted *Halted, err error) {
 	if err := w.findToHalt(); err != nil {
 		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}
@@ -50,13 +68,22 @@ func (w *Workspace) Halt(ctx context.Context, reason string) (halted *Halted, er
 	return halted, err
 }
 
+// neverApplied is the error of a command that was to stop load, and may be looking in the wrong place.
+func (w *Workspace) neverApplied() error {
+	if w.backend.Shared() {
+		return fmt.Errorf("nothing has been applied to %s; check -backend and -workspace. If the store has lost "+
+			"its data, its agents stop by themselves within %s", w.backend, w.heartbeatText())
+	}
+	return fmt.Errorf("nothing has been applied to the data folder %s; go to the folder where the load was applied, "+
+		"or name it with -chdir, SIMLOAD_DATA_DIR or -backend", w.folder)
+}
+
 func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, error) {
 	if configs, _ := filepath.Glob("*.sim.hcl"); len(configs) == 0 && !w.folder.Exists() {
-		// Someone in the wrong folder must not think that the load has stopped.
-		return nil, fmt.Errorf("nothing was halted: this folder has no configuration and no data in %s; go to the folder where the load was applied, or use -chdir or -backend", w.folder)
+		return nil, fmt.Errorf("nothing was halted: this folder has no configuration, and %w", w.neverApplied())
 	}
 	if err := w.folder.Create(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}
 	halted := &Halted{}
 	err := w.halt(ctx, reason, halted, haltPatience)
@@ -72,10 +99,15 @@ func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, e
 		}
 		halted.Killed = pid
 	}
-	if err := w.halt(ctx, reason, halted, patience); err != nil {
+	if err := w.halt(ctx, reason, halted, afterKill); err != nil {
+		if w.folder.InUse() {
+			return halted, fmt.Errorf("the halt was not recorded, and load may still be sent: %w", err)
+		}
 		return halted, fmt.Errorf("no agent is running, but the halt could not be recorded: %w", err)
 	}
 	if halted.Proxied {
+		ctx, cancel := context.WithTimeout(ctx, afterKill)
+		defer cancel()
 		if err := w.reviveProxies(ctx); err != nil {
 			return halted, fmt.Errorf("all load and faults have stopped, but the dependencies' proxies went with the agent and are not back; see `simload status`: %w", err)
 		}
@@ -84,19 +116,21 @@ func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, e
 }
 
 func (w *Workspace) halt(ctx context.Context, reason string, halted *Halted, patience time.Duration) error {
-	s, err := agent.Open(ctx, w.folder, patience)
+	latching, cancel := context.WithTimeout(ctx, patience+haltPatience)
+	defer cancel()
+	s, err := agent.Open(latching, w.folder, patience)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
 
-	latching, cancel := context.WithTimeout(ctx, patience)
+	latching, cancel = context.WithTimeout(latching, patience)
 	defer cancel()
 	latched, err := latch(latching, s, reason)
 	if err != nil {
 		return err
 	}
-	halted.Proxied = len(latched.Dependencies) > 0
+	halted.Proxied, halted.neverApplied = len(latched.Dependencies) > 0, !latched.EverApplied()
 	confirming, cancel := context.WithTimeout(ctx, model.EmbeddedTimeout)
 	defer cancel()
 	runs, err := w.awaitHalt(confirming, s, latched)

@@ -11,15 +11,19 @@ import (
 	"github.com/simload/simload/internal/value"
 )
 
-// haltShared returns once every agent has confirmed or expired. It returns no
+// haltWait is how long after its start a halt stops waiting for agents that do not confirm it.
+const haltWait = 8 * time.Second
+
+// haltShared returns once every agent has confirmed or expired, or after haltWait. It returns no
 // Halted unless the latch is stored.
 func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, error) {
-	latching, cancel := context.WithTimeout(ctx, election)
+	began := time.Now()
+	latching, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	s, err := w.connect(latching)
 	switch {
 	case errors.Is(err, errNoStore):
-		return nil, fmt.Errorf("nothing was halted: there is no %s; check -backend and -workspace", w.backend)
+		return nil, fmt.Errorf("nothing was halted: %w", w.neverApplied())
 	case errors.Is(err, model.ErrNewerFormat):
 		return w.haltThroughAgents(ctx, reason, err)
 	case err != nil:
@@ -31,23 +35,24 @@ func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, err
 		return nil, w.unrecorded(err)
 	}
 
-	// A dead coordinator must expire, and then its successor may have to wait for another agent to.
-	heartbeat := latched.Timeout(true)
-	confirming, cancel := context.WithTimeout(ctx, 2*(heartbeat+model.ExpiryMargin)+election)
+	confirming, cancel := context.WithTimeout(ctx, max(haltWait-time.Since(began), haltPatience))
 	defer cancel()
-	halted := &Halted{Proxied: len(latched.Dependencies) > 0}
-	if halted.Runs, err = w.awaitHalt(confirming, s, latched); err != nil {
-		return halted, fmt.Errorf("the halt is recorded, but not every agent has confirmed it (%w). One that has not heard it stops by itself within %s of the halt", err, value.FormatDuration(heartbeat))
+	halted := &Halted{Proxied: len(latched.Dependencies) > 0, neverApplied: !latched.EverApplied()}
+	if halted.Runs, err = w.awaitHalt(confirming, s, latched); err == nil {
+		return halted, nil
 	}
-	return halted, nil
+	unconfirmed := errors.New("the halt is recorded, but not every agent has confirmed it")
+	if !errors.Is(err, context.DeadlineExceeded) {
+		unconfirmed = fmt.Errorf("%w: %w", unconfirmed, err)
+	}
+	stopsAt := latched.HaltedAt.Add(latched.Timeout(true)).Local().Format(time.TimeOnly)
+	return halted, fmt.Errorf("%w\nOne that is frozen or cut off from the store stops by itself by %s. "+
+		"Run `simload halt` again to confirm that", unconfirmed, stopsAt)
 }
-
-// relayPatience is longer than an agent takes to answer a halt, whatever becomes of it.
-const relayPatience = time.Minute
 
 // haltThroughAgents stops the load of a workspace that this simload has refused to open.
 func (w *Workspace) haltThroughAgents(ctx context.Context, reason string, refusal error) (*Halted, error) {
-	ctx, cancel := context.WithTimeout(ctx, relayPatience)
+	ctx, cancel := context.WithTimeout(ctx, haltWait)
 	defer cancel()
 	switch confirmed, err := store.RelayHalt(ctx, w.backend, whoAmI(), reason); {
 	case err != nil:
@@ -59,9 +64,14 @@ func (w *Workspace) haltThroughAgents(ctx context.Context, reason string, refusa
 }
 
 func (w *Workspace) unrecorded(err error) error {
-	heartbeat := "heartbeat_timeout (" + value.FormatDuration(model.SharedTimeout) + " unless set)"
+	return fmt.Errorf("the halt was not recorded: %w\nIf the store stays down, its agents stop by themselves within %s, "+
+		"and their runs are over. If they can reach it, or it is back sooner, they are still sending: halt again, "+
+		"from another machine if need be, or stop them", err, w.heartbeatText())
+}
+
+func (w *Workspace) heartbeatText() string {
 	if w.backend.HeartbeatTimeout > 0 {
-		heartbeat = "the heartbeat, " + value.FormatDuration(w.backend.HeartbeatTimeout)
+		return "the heartbeat, " + value.FormatDuration(w.backend.HeartbeatTimeout)
 	}
-	return fmt.Errorf("the halt was not recorded: %w\nIf the store is down, its agents stop by themselves within %s. If they can reach it they are still sending: halt from another machine, or stop them", err, heartbeat)
+	return "heartbeat_timeout (" + value.FormatDuration(model.SharedTimeout) + " unless set)"
 }

@@ -21,6 +21,7 @@ const (
 var (
 	errInterrupted = errors.New("interrupted")
 	errHalted      = errors.New("halted")
+	errStoreLost   = errors.New("halted, as the store was lost or simload was frozen for longer than the heartbeat")
 	errLatched     = errors.New("this workspace is halted, so nothing is sent from it; `simload destroy` lifts the halt and starts nothing")
 )
 
@@ -81,7 +82,10 @@ func (s *sender) haltFor(cause error) {
 }
 
 // wasHalted tells a halt of the workspace from a second signal.
-func (s *sender) wasHalted() bool { return errors.Is(context.Cause(s.halted), errHalted) }
+func (s *sender) wasHalted() bool {
+	cause := context.Cause(s.halted)
+	return errors.Is(cause, errHalted) || errors.Is(cause, errStoreLost)
+}
 
 // watchHere also keeps the permit of an embedded workspace, where it only guards against a freeze.
 func (s *sender) watchHere(ctx context.Context, signals <-chan os.Signal, called func() bool) {
@@ -95,9 +99,12 @@ func (s *sender) watchHere(ctx context.Context, signals <-chan os.Signal, called
 			}
 			s.stop(errInterrupted)
 		case <-ticks:
-			if called() {
+			switch {
+			case called():
 				s.haltFor(errHalted)
-			} else if !s.workspace.backend.Shared() {
+			case s.permit.Lapsed() >= 0:
+				s.haltFor(errStoreLost)
+			case !s.workspace.backend.Shared():
 				s.permit.Renew(time.Now().Add(model.EmbeddedTimeout))
 			}
 		}
@@ -126,7 +133,10 @@ func (s *sender) watchStore(ctx context.Context, first *model.Workspace) {
 		case record.Halted() || record.LastHalt != nil && (first.LastHalt == nil || !record.LastHalt.At.Equal(first.LastHalt.At)):
 			s.haltFor(errHalted)
 			return
-		case shared:
+		case first.Lineage != "" && (record.Lineage != first.Lineage || record.Serial < first.Serial):
+			s.haltFor(errStoreLost)
+			return
+		case shared && s.permit.Lapsed() < 0:
 			s.permit.Renew(asked.Add(record.Timeout(true)))
 		}
 	}

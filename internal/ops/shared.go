@@ -86,12 +86,16 @@ func awaitsFirstAgent(state *store.State, now time.Time) bool {
 	})
 }
 
-// settle ends what a workspace without agents has left unfinished: at once if
-// all of it was asked to stop, and otherwise once no agent may take it up again.
+// settle ends what a workspace without agents has left unfinished: at once if a run
+// has lost its agents or all was asked to stop, and otherwise once no first agent may take it up.
 func settle(ctx context.Context, s *store.Store, state *store.State) error {
 	ctx, cancel := context.WithTimeout(ctx, election+patience)
 	defer cancel()
-	if stillWanted(state) {
+	dealt := func(o model.Order) bool {
+		run := state.Run(&o)
+		return len(run.Hands) > 0 && !run.Phase.Ended()
+	}
+	if stillWanted(state) && !slices.ContainsFunc(state.Workspace.Orders, dealt) {
 		return agent.Settle(ctx, s, model.LostAfter)
 	}
 	return agent.Settle(ctx, s, 0)

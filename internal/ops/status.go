@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
@@ -23,6 +24,23 @@ type RunStatus struct {
 	Pools []*model.Pool
 	// Faults are those of its latest revision.
 	Faults []model.Fault
+	// Silent is for how long a run that should be sending has had no figures, or 0 if they are fresh. Only Status sets it.
+	Silent time.Duration
+}
+
+// staleAfter is the age from which a run's figures say nothing of the present. Agents store them each second.
+const staleAfter = 4 * time.Second
+
+// asOf takes the load out of a status whose figures are stale at a time on the store's clock.
+func (s RunStatus) asOf(now time.Time) RunStatus {
+	age := now.Sub(s.StartedAt) - s.Elapsed
+	if s.Phase.Ended() || s.StartedAt.IsZero() || age < staleAfter {
+		return s
+	}
+	run := *s.Run
+	run.Populations, run.Targets = nil, nil
+	s.Run, s.Silent = &run, age
+	return s
 }
 
 // InForce reports whether a fault's window is open, and a proxy has said that it took the fault. A hold lifts it.
@@ -35,8 +53,8 @@ func (s RunStatus) InForce(name string) bool {
 func statusOf(state *store.State, id string) RunStatus {
 	for i := range state.Workspace.Orders {
 		if order := &state.Workspace.Orders[i]; order.Run == id {
-			run := state.Run(order)
-			return RunStatus{run, state.Phase(order), order.Ends, poolRecords(state, maps.Keys(order.Needs)), order.Faults}
+			run, pools := state.Run(order), poolRecords(state, maps.Keys(order.Needs))
+			return RunStatus{Run: run, Phase: state.Phase(order), Ends: order.Ends, Pools: pools, Faults: order.Faults}
 		}
 	}
 	// An apply drops an order only once its run has ended, but news of the one
@@ -65,6 +83,8 @@ type Status struct {
 	LostSchedules []string
 	// Disarmed says, by simulation, why the agent itself disarmed a schedule.
 	Disarmed map[string]string
+	// DiskLow says how little room the data folder has, if that is too little for load.
+	DiskLow string
 	// Runs holds the latest of each simulation, by name.
 	Runs         []RunStatus
 	Pools        []*model.Pool
@@ -103,13 +123,22 @@ func agentStatusOf(state *store.State, a *model.Agent) AgentStatus {
 // Status reads what is running, and needs no configuration.
 func (w *Workspace) Status(ctx context.Context) (Status, error) {
 	var status Status
-	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
+	err := w.visit(ctx, func(s *store.Store, state *store.State) error {
+		now, err := s.Now(ctx)
+		if err != nil {
+			return err
+		}
 		status = Status{Halted: state.Workspace.Halted(), Pools: poolRecords(state, maps.Keys(state.Workspace.Pools))}
 		status.Armed, status.LostSchedules = armedIn(state.Workspace), state.Workspace.LostSchedules
 		status.Disarmed, status.Dependencies = state.Workspace.Disarmed, dependenciesIn(state)
+		if !s.Shared() {
+			if low := w.folder.Room(); errors.Is(low, store.ErrDiskLow) {
+				status.DiskLow = low.Error()
+			}
+		}
 		status.Halt = state.Workspace.HaltInForce()
 		for _, order := range latestOrders(state.Workspace) {
-			status.Runs = append(status.Runs, statusOf(state, order.Run))
+			status.Runs = append(status.Runs, statusOf(state, order.Run).asOf(now))
 		}
 		slices.SortFunc(status.Runs, func(a, b RunStatus) int { return strings.Compare(a.Simulation, b.Simulation) })
 		for _, id := range slices.Sorted(maps.Keys(state.Agents)) {

@@ -13,6 +13,9 @@ import (
 // the load is judged out of reach.
 const stuckAfter = 5 * time.Second
 
+// plannedStops are the reasons for which a plan ends a run.
+var plannedStops = []string{destroyed, "removed from the configuration", "replaced by a new run"}
+
 // goal is the point in a run at which a command stops waiting for it.
 type goal uint8
 
@@ -29,6 +32,8 @@ type wait struct {
 	until    goal
 	// own is set for a run that this apply started or changed.
 	own bool
+	// over is set for a run that had ended before the command began.
+	over bool
 	// scheduled is set if the change also waits for the next firing, should the run end first.
 	scheduled bool
 
@@ -63,6 +68,9 @@ func (w *wait) outOfReach(s RunStatus) string {
 	if w.until != reached || !s.Phase.Going() || s.Revision < w.revision {
 		return ""
 	}
+	if s.Live.Count == 0 && s.Live.Failed > 0 {
+		return "no action could be sent: " + s.Live.Problem
+	}
 	if s.Live.Count > 0 && s.Live.Unanswered == s.Live.Count && s.Elapsed >= time.Second {
 		return "the target has not answered at all: " + s.Live.Problem
 	}
@@ -89,6 +97,7 @@ func (w *wait) outOfReach(s RunStatus) string {
 // run may pass without the command having got what it asked for.
 func (w *wait) verdict(r *model.Run) (result model.Result, failure error) {
 	switch {
+	case w.over:
 	case r.Stop != nil && r.Stop.Error:
 		failure = fmt.Errorf("simulation %s: %s", r.Simulation, r.Stop.Reason)
 	case r.Stop == nil && r.Revision < w.revision && !w.scheduled:
@@ -96,11 +105,26 @@ func (w *wait) verdict(r *model.Run) (result model.Result, failure error) {
 	}
 	switch {
 	case !w.own:
-		return "", failure
+		return resultOfStopping(r, w.over), failure
 	case r.Stop != nil:
 		return model.ResultStopped, failure
 	}
 	return r.Result, failure
+}
+
+// resultOfStopping is a run's result for a command that set out to end it, or found it over.
+// That the command cut it short is not held against it; what went wrong before is.
+func resultOfStopping(r *model.Run, over bool) model.Result {
+	cutShort := !over && r.Stop != nil && slices.Contains(plannedStops, r.Stop.Reason) && len(r.Gaps) == 0
+	if r.Result != model.ResultStopped || !cutShort {
+		return r.Result
+	}
+	failed := slices.ContainsFunc(r.Thresholds, func(j model.Judgement) bool { return j.Verdict == model.Failed })
+	violated := slices.ContainsFunc(r.Invariants, func(f model.Finding) bool { return f.Violated > 0 })
+	if failed || violated {
+		return model.ResultFailed
+	}
+	return model.ResultPassed
 }
 
 // onTarget reports whether every population with a target has met it.

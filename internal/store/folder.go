@@ -81,7 +81,7 @@ func (f Folder) Open(ctx context.Context, patience time.Duration) (*Store, error
 			if pid := f.Agent(); pid != 0 {
 				return nil, fmt.Errorf("the agent (process %d) does not answer; `simload halt` ends it", pid)
 			}
-			return nil, fmt.Errorf("another simload command holds %s and has not let go", f)
+			return nil, fmt.Errorf("another simload process holds %s and does not answer", f.path(lockFile))
 		}
 		select {
 		case <-ctx.Done():
@@ -107,16 +107,19 @@ func (f Folder) Dial(ctx context.Context, timeout time.Duration) (*Store, error)
 // counts only while the lock is taken, for a dead agent's may have been reused.
 func (f Folder) Agent() int {
 	a, _ := f.address() // a later simload keeps the id's place, and may change the rest
-	if a.PID <= 0 {
-		return 0
-	}
-	// A shared lock, so that two commands that ask at once do not take each other for an agent.
-	lock := f.lock()
-	if free, err := lock.TryRLock(); free || err != nil {
-		_ = lock.Unlock()
+	if a.PID <= 0 || !f.InUse() {
 		return 0
 	}
 	return a.PID
+}
+
+// InUse reports whether some process holds the folder.
+func (f Folder) InUse() bool {
+	// A shared lock, so that two commands that ask at once do not take each other for an agent.
+	lock := f.lock()
+	free, err := lock.TryRLock()
+	_ = lock.Unlock()
+	return !free && err == nil
 }
 
 func (f Folder) lock() *flock.Flock {

@@ -36,15 +36,24 @@ func (f Folder) Enlist(ctx context.Context) (halted func() bool, release func())
 }
 
 // HaltSenders tells those that have enlisted to stop, and waits up to patience until they have.
-func (f Folder) HaltSenders(patience time.Duration) {
-	if _, err := os.Stat(f.path(sendersFile)); err != nil {
-		return
+// It reports whether none is left.
+func (f Folder) HaltSenders(patience time.Duration) bool {
+	if !f.HasSent() {
+		return true
 	}
 	_ = os.WriteFile(f.path(haltsFile), []byte(rand.Text()), 0o600) // on a full disk, emptying it is a change too
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
 	lock := f.senders()
-	if held, _ := lock.TryLockContext(ctx, retryEvery); held {
-		_ = lock.Unlock()
+	defer lock.Unlock() //nolint:errcheck // exiting would release it too
+	for deadline := time.Now().Add(patience); ; time.Sleep(retryEvery) {
+		held, _ := lock.TryLock() // a lock that cannot be tried confirms nothing
+		if held || !time.Now().Before(deadline) {
+			return held
+		}
 	}
+}
+
+// HasSent reports whether a command has ever enlisted in the folder.
+func (f Folder) HasSent() bool {
+	_, err := os.Stat(f.path(sendersFile))
+	return err == nil
 }

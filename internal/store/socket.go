@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -34,6 +35,8 @@ type Socket struct {
 	store    *embedded
 	listener net.Listener
 	lock     fs.FileInfo
+	// address is what the agent's file must hold.
+	address []byte
 
 	mu     sync.Mutex
 	open   int
@@ -57,9 +60,9 @@ func (f Folder) Serve(s *Store) (*Socket, error) {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
 	k := &Socket{folder: f, dir: dir, store: s.server, listener: listener, lock: lock}
-	data, err := json.Marshal(a)
+	k.address, err = json.Marshal(a)
 	if err == nil {
-		err = os.WriteFile(f.path(agentFile), data, 0o600)
+		err = os.WriteFile(f.path(agentFile), k.address, 0o600)
 	}
 	if err != nil {
 		k.Close()
@@ -124,12 +127,15 @@ func (k *Socket) CloseIfUnused(finished func(everUsed bool) bool) bool {
 	return k.closed
 }
 
-// Intact reports whether the data folder is still the one that was locked, with
-// the store in it and the address by which a halt finds the agent.
+// Intact reports whether the data folder is still the one that was locked, with the store in it
+// and the address by which a halt finds the agent. It writes an address that was damaged again.
 func (k *Socket) Intact() bool {
 	_, noStore := os.Stat(k.folder.path(storeFolder))
-	_, noAddress := os.Stat(k.folder.path(agentFile))
-	return noStore == nil && noAddress == nil && k.locked()
+	address, noAddress := os.ReadFile(k.folder.path(agentFile))
+	if noStore != nil || noAddress != nil || !k.locked() {
+		return false
+	}
+	return bytes.Equal(address, k.address) || os.WriteFile(k.folder.path(agentFile), k.address, 0o600) == nil
 }
 
 func (k *Socket) locked() bool {

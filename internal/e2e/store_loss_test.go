@@ -1,0 +1,184 @@
+//go:build unix
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/natstest"
+)
+
+const slowLoad = "arrivals = 20"
+
+// startOnLoneServer leaves a run without an end going, on a server that the test may harm.
+func startOnLoneServer(t *testing.T, agents int, settings ...string) (*fleet, *natstest.Node) {
+	t.Helper()
+	servers := natstest.Lone(t, natstest.Options{})
+	f := newFleet(t, plainBinary, servers.URL(), settings...)
+	f.growTo(agents)
+	f.simulate("visit", slowLoad)
+	f.apply(exitOK)
+	f.target.awaitMore()
+	return f, servers.Nodes[0]
+}
+
+// awaitSilence waits for a second without a request, and returns the count by then.
+func (s *target) awaitSilence() (sent int) {
+	s.t.Helper()
+	await(s.t, "the load to stop", func() bool {
+		sent = s.total()
+		time.Sleep(time.Second)
+		return s.total() == sent
+	})
+	return sent
+}
+
+// wantOnlyApplyStartsLoad requires that a run that has stopped is lost, and that a new one can then be run and stopped.
+func (f *fleet) wantOnlyApplyStartsLoad(sent int) {
+	f.t.Helper()
+	f.awaitPhase("lost")
+	f.growTo(len(f.members))
+	equal(f.t, "requests since the load stopped", f.target.awaitSilence()-sent, 0)
+	equal(f.t, "the result", f.report().Result, "stopped")
+	f.apply(exitOK)
+	f.target.awaitMore()
+	f.haltAndWantSilence()
+}
+
+func (f *fleet) haltAndWantSilence() {
+	f.t.Helper()
+	f.run(exitOK, "halt")
+	f.wantSilenceAfter(time.Now())
+}
+
+// The heartbeat is long enough to show that the agents do not just wait for it to run out.
+func TestAnEmptiedStoreStopsTheLoadAndTakesANewApply(t *testing.T) {
+	t.Parallel()
+	f, server := startOnLoneServer(t, 2, `heartbeat_timeout = "5m"`)
+	server.RestartWith(t.TempDir())
+	f.target.awaitSilence()
+	f.run(exitError, "halt").complains("nothing has been applied", "lost its data")
+	f.run(exitError, "destroy").complains("nothing has been applied")
+
+	f.growTo(2)
+	sent := f.target.total()
+	f.simulate("visit", slowLoad, `duration = "1s"`)
+	f.apply(exitOK)
+	equal(t, "requests of the new run", f.target.awaitSilence()-sent, 20)
+}
+
+func TestNoOldRunSurvivesAnApplyToAnEmptiedStore(t *testing.T) {
+	t.Parallel()
+	for _, stop := range []string{"halt", "destroy"} {
+		inParallel(t, stop, func(t *testing.T) {
+			f, server := startOnLoneServer(t, 1, `heartbeat_timeout = "5m"`)
+			// The agent wakes to a store that has a workspace again.
+			must(t, syscall.Kill(f.members[0].pid(), syscall.SIGSTOP))
+			server.RestartWith(t.TempDir())
+			apply := f.start("apply", "-auto-approve")
+			await(t, "the new order", func() bool { return f.start("status", "-json").wait().code == exitOK && f.phase() != "" })
+			must(t, syscall.Kill(f.members[0].pid(), syscall.SIGCONT))
+			apply.exits(exitOK)
+			f.run(exitOK, stop)
+			f.wantSilenceAfter(time.Now())
+		})
+	}
+}
+
+func TestAnAttachedApplyEndsWhenItsStoreIsEmptied(t *testing.T) {
+	t.Parallel()
+	servers := natstest.Lone(t, natstest.Options{})
+	f := newFleet(t, plainBinary, servers.URL())
+	f.growTo(1)
+	apply := f.startAttached("browse", "/work")
+	servers.Nodes[0].RestartWith(t.TempDir())
+	apply.exits(exitError).complains("lost data")
+	f.target.awaitSilence()
+}
+
+func TestARollbackDoesNotUndoAHalt(t *testing.T) {
+	t.Parallel()
+	f, server := startOnLoneServer(t, 2, `heartbeat_timeout = "5m"`)
+	backup := server.Backup()
+	f.haltAndWantSilence()
+	sent := f.target.total()
+	server.RestartWith(backup)
+	f.wantOnlyApplyStartsLoad(sent)
+}
+
+func TestARollbackThatKeepsTheWorkspaceRecordStopsTheLoad(t *testing.T) {
+	t.Parallel()
+	f, server := startOnLoneServer(t, 1, `heartbeat_timeout = "5m"`)
+	backup := server.Backup()
+	f.target.awaitCount(everything, f.target.total()+60) // the backup falls some heartbeats behind
+	server.RestartWith(backup)
+	f.wantOnlyApplyStartsLoad(f.target.awaitSilence())
+}
+
+func TestLoadDoesNotComeBackWithTheStore(t *testing.T) {
+	t.Parallel()
+	inParallel(t, "killed, with a failed halt", func(t *testing.T) {
+		f, server := startOnLoneServer(t, 2, shortHeartbeat)
+		server.Kill()
+		f.run(exitError, "halt").complains("not recorded")
+		sent := f.target.awaitSilence()
+		server.Restart()
+		f.wantOnlyApplyStartsLoad(sent)
+	})
+	// A frozen server stores the heartbeats that waited for it, as if they were new.
+	inParallel(t, "frozen", func(t *testing.T) {
+		f, server := startOnLoneServer(t, 2, shortHeartbeat)
+		must(t, syscall.Kill(server.PID(), syscall.SIGSTOP))
+		sent := f.target.awaitSilence()
+		must(t, syscall.Kill(server.PID(), syscall.SIGCONT))
+		f.wantOnlyApplyStartsLoad(sent)
+	})
+	inParallel(t, "with a schedule", func(t *testing.T) {
+		f, server := startOnLoneServer(t, 1, shortHeartbeat)
+		f.simulate("visit", slowLoad, `duration = "1m"`, everySecond)
+		f.apply(exitOK)
+		server.Kill()
+		sent := f.target.awaitSilence()
+		server.Restart()
+		f.awaitPhase("lost")
+		f.run(exitOK, "status").prints("schedule of simulation.main was lost")
+		equal(t, "requests since the load stopped", f.target.awaitSilence()-sent, 0)
+	})
+}
+
+func TestTwoInterruptsInAnOutageLeaveNoLoad(t *testing.T) {
+	t.Parallel()
+	servers := natstest.Lone(t, natstest.Options{})
+	f := newFleet(t, plainBinary, servers.URL(), shortHeartbeat)
+	f.growTo(1)
+	apply := f.startAttached("browse", "/work")
+	servers.Kill()
+	apply.signal(syscall.SIGINT)
+	sent := f.target.awaitSilence()
+	apply.signal(syscall.SIGINT)
+	servers.Restart()
+	apply.exits(exitStopped)
+	equal(t, "requests since the load stopped", f.target.awaitSilence()-sent, 0)
+}
+
+func TestHaltDoesNotWaitOutAFrozenAgentsHeartbeat(t *testing.T) {
+	t.Parallel()
+	f, _ := startOnLoneServer(t, 2, `heartbeat_timeout = "5m"`)
+	frozen := f.memberIn(follower).pid()
+	await(t, "both agents to send", func() bool { return len(f.sentBy(f.members[0])) > 0 && len(f.sentBy(f.members[1])) > 0 })
+	must(t, syscall.Kill(frozen, syscall.SIGSTOP))
+	f.run(exitError, "halt").complains("is recorded", "not every agent has confirmed")
+	must(t, syscall.Kill(frozen, syscall.SIGCONT))
+	f.haltAndWantSilence()
+}
+
+func TestHaltFindsASharedStoreDespiteAnEmptyRecordOfIt(t *testing.T) {
+	t.Parallel()
+	f, _ := startOnLoneServer(t, 1)
+	must(t, os.Truncate(filepath.Join(f.dir, ".simload", "backend.json"), 0))
+	f.haltAndWantSilence()
+}
