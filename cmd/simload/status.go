@@ -63,7 +63,11 @@ func (a *app) watchStatus(ctx context.Context) error {
 
 func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 	if s.Halted {
-		lines = append(lines, p.Warn("Halted.")+" Nothing is sent until the next apply.")
+		line := p.Warn("Halted.") + " Nothing is sent until the next apply."
+		if slices.ContainsFunc(s.Runs, func(r ops.RunStatus) bool { return !r.Phase.Ended() }) {
+			line = p.Warn("Halting.") + " Not every agent has confirmed that it has stopped."
+		}
+		lines = append(lines, line)
 		if h := s.Halt; h != nil {
 			lines = append(lines, "  "+ink.Safe(strings.TrimSuffix(h.Signature()+": "+h.Reason, ": ")))
 		}

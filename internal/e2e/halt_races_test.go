@@ -32,6 +32,11 @@ func TestHaltWinsARaceWithAnApply(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("browse", "clients = 5", `duration = "5m"`)
+	w.run(exitOK, "plan", "-out=first")
+	w.run(exitError, "halt").complains("nothing has been applied")
+	w.run(exitError, "apply", "first").complains("stale")
+	w.apply(exitOK, "-detach")
+	w.haltForGood(w.target.total)
 	for _, lead := range []time.Duration{0, 20, 50, 90, 150, 300} {
 		w.run(exitOK, "plan", "-out=saved")
 		apply := w.start("apply", "saved")

@@ -182,3 +182,35 @@ func TestHaltFindsASharedStoreDespiteAnEmptyRecordOfIt(t *testing.T) {
 	must(t, os.Truncate(filepath.Join(f.dir, ".simload", "backend.json"), 0))
 	f.haltAndWantSilence()
 }
+
+func TestATestDoesNotGoOnWhenItsStoreReturns(t *testing.T) {
+	t.Parallel()
+	f, server := startOnLoneServer(t, 1, shortHeartbeat)
+	f.destroy()
+	f.write("long.simtest.hcl", `test "long" { behavior = behavior.poll }`)
+	f.write("poll.sim.hcl", `
+action "http_request" "poll" { path = "/poll" }
+client "poller" {
+  state = { done = false }
+  background "poll" {
+    every = "100ms"
+    do    = [action.poll]
+  }
+}
+behavior "poll" {
+  client = client.poller
+  step "wait" {
+    wait {
+      until   = state.done
+      timeout = "50s"
+    }
+  }
+}`)
+	test := f.start("test")
+	f.target.awaitCount("/poll", 3)
+	server.Kill()
+	sent := f.target.awaitSilence()
+	server.Restart()
+	test.exits(exitStopped)
+	equal(t, "requests since it stopped", f.target.total()-sent, 0)
+}

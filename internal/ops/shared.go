@@ -91,14 +91,18 @@ func awaitsFirstAgent(state *store.State, now time.Time) bool {
 func settle(ctx context.Context, s *store.Store, state *store.State) error {
 	ctx, cancel := context.WithTimeout(ctx, election+patience)
 	defer cancel()
-	dealt := func(o model.Order) bool {
-		run := state.Run(&o)
-		return len(run.Hands) > 0 && !run.Phase.Ended()
-	}
-	if stillWanted(state) && !slices.ContainsFunc(state.Workspace.Orders, dealt) {
+	if stillWanted(state) && !hadAgents(state) {
 		return agent.Settle(ctx, s, model.LostAfter)
 	}
 	return agent.Settle(ctx, s, 0)
+}
+
+// hadAgents reports whether some run that has not ended was given to an agent.
+func hadAgents(state *store.State) bool {
+	return slices.ContainsFunc(state.Workspace.Orders, func(o model.Order) bool {
+		run := state.Run(&o)
+		return len(run.Hands) > 0 && !run.Phase.Ended()
+	})
 }
 
 func stillWanted(state *store.State) bool {

@@ -83,7 +83,8 @@ func (v *vigil) look(ctx context.Context, state *store.State) error {
 
 func (v *vigil) withoutAgents(ctx context.Context, state *store.State, now time.Time) error {
 	if v.alone.IsZero() {
-		if v.alone = time.Now(); v.patience > 0 {
+		v.alone = time.Now()
+		if v.patience > 0 && !hadAgents(state) {
 			v.notice(fmt.Sprintf("No agent is running; waiting up to %s for one. Start it with `simload agent %s`.", value.FormatDuration(model.LostAfter), flagsFor(v.backend)))
 		}
 	}
