@@ -129,6 +129,9 @@ func (b *binding) compileCall(a *Action, block *hclspec.Block, op *schema.Operat
 	b.compileMock(a, block, op, scope)
 	scope.Allow |= expr.Result
 	a.Expect = b.expression("expect", argument(block, "expect"), scope, isBool)
+	if a.Expect != nil {
+		a.expectFields = expectFieldsOf(argument(block, "expect"), op.Result)
+	}
 	b.compileStream(a, block, op, scope)
 	return scope
 }

@@ -74,9 +74,9 @@ func (c *compiler) describeAll(used usedBlocks) (definitions []Definition) {
 func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definition {
 	own, used := ownBlocks(source), usedBlocks{}
 	definitions := c.describeAll(own)
-	for name, condition := range defaultThresholds {
-		if own["threshold."+name] == nil {
-			definitions = append(definitions, Definition{Address: "threshold." + name, Settings: []Setting{plainSetting("condition", condition)}})
+	for _, t := range sim.Thresholds {
+		if t.IsDefault() {
+			definitions = append(definitions, Definition{Address: "threshold." + t.Name, Settings: []Setting{plainSetting("condition", t.Source)}})
 		}
 	}
 	defer c.using(c.global)() // only its own blocks see the simulation's each

@@ -47,6 +47,7 @@ func TestDefinitionsHideSecrets(t *testing.T) {
 		"behavior.b start":                       "step.s",
 		"behavior.b client":                      "client.c",
 		"behavior.b step.s.do":                   "[action.a]",
+		"threshold.sessions condition":           "metrics.sessions.failure_rate <= 0.01",
 		"threshold.errors condition":             "metrics.error_rate <= 0.01",
 		"threshold.delivered condition":          "metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01",
 	})

@@ -196,7 +196,7 @@ simulation "city" {
 	if diags.HasErrors() {
 		t.Fatal(render(diags))
 	}
-	prints(t, `[[population all["west"] count]] {5s 0s}`, thresholds[2].Condition.Reads(), thresholds[2].Window)
+	prints(t, `[[population all["west"] count]] {5s 0s}`, thresholds[3].Condition.Reads(), thresholds[3].Window)
 }
 
 func TestAnIncludedActionFillsItsOwnTemplate(t *testing.T) {

@@ -258,6 +258,7 @@ type Action struct {
 	Let    []*expr.Expr
 	Expect *expr.Expr
 	Effects
+	expectFields expectFields
 
 	Retry      *Retry
 	Impatience *Impatience
@@ -338,4 +339,10 @@ type Threshold struct {
 	Source string
 	// Window is the part of the run that it judges; the zero one is all of it.
 	Window model.Window
+	// TotalSessions is set in the built-in threshold Delivered, by population.
+	TotalSessions map[string]int64
+	// Unverified are the paths that it reads whose last name could not be checked before the run.
+	Unverified [][]string
+
+	builtIn bool
 }

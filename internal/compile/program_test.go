@@ -145,6 +145,7 @@ func TestThresholdsNeedNoSchemas(t *testing.T) {
 	equal(t, "thresholds", got, []string{
 		"delivered: metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01",
 		"errors: metrics.outcome.dropoff.per_minute > 100",
+		"sessions: metrics.sessions.behavior_failure_rate <= 0.01",
 	})
 	_, diags = compile.Thresholds(cfg, "cty")
 	equal(t, "diagnostics", render(diags), "Unknown simulation: There is no simulation named \"cty\". Did you mean \"city\"?\n")

@@ -19,14 +19,32 @@ import (
 	"github.com/simload/simload/internal/traffic"
 )
 
+// The names of the built-in thresholds.
+const (
+	Errors    = "errors"
+	Sessions  = "sessions"
+	Delivered = "delivered"
+)
+
 // defaultThresholds hold in every simulation that writes none of the same name.
+// The coordinator has further rules for each.
 var defaultThresholds = map[string]string{
-	"errors":    "metrics.error_rate <= 0.01",
-	"delivered": "metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01",
+	Sessions:  "metrics.sessions.failure_rate <= 0.01",
+	Errors:    "metrics.error_rate <= 0.01",
+	Delivered: "metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01",
+}
+
+// sessionsBesideOwnErrors is the built-in Sessions of a simulation that writes its own Errors.
+// That says how many actions may fail, so the sessions that they end are left to it.
+const sessionsBesideOwnErrors = "metrics.sessions.behavior_failure_rate <= 0.01"
+
+// ExcusesFailedActions reports whether a built-in Sessions leaves failed actions to the simulation's own Errors.
+func (t *Threshold) ExcusesFailedActions() bool {
+	return t.builtIn && t.Source == sessionsBesideOwnErrors
 }
 
 // IsDefault reports whether a threshold is one that every simulation has, unless it writes its own.
-func (t *Threshold) IsDefault() bool { return defaultThresholds[t.Name] == t.Source }
+func (t *Threshold) IsDefault() bool { return t.builtIn }
 
 // Thresholds compiles those of one simulation, sorted by name, without the
 // providers' schemas.
@@ -53,18 +71,44 @@ func (c *compiler) thresholds(sim *hclspec.Block, end time.Duration) []*Threshol
 		if e, ok := argument(b, "condition").(hclsyntax.Expression); ok {
 			resolved := c.resolveKeys(e)
 			figures.check(resolved)
-			add(b.Name(), resolved, c.sourceOf(e)).Window = c.window(b, end)
+			t := add(b.Name(), resolved, c.sourceOf(e))
+			t.Window = c.window(b, end)
+			if t.Condition != nil {
+				t.Unverified = c.unverified(t.Condition.Reads())
+			}
 		}
 	}
+	ownErrors := slices.ContainsFunc(thresholds, func(t *Threshold) bool { return t.Name == Errors })
 	for name, source := range defaultThresholds {
+		if name == Sessions && ownErrors {
+			source = sessionsBesideOwnErrors
+		}
 		if !slices.ContainsFunc(thresholds, func(t *Threshold) bool { return t.Name == name }) {
 			e, diags := hclsyntax.ParseExpression([]byte(source), "default threshold", hcl.InitialPos)
 			c.add(diags...)
-			add(name, e, source)
+			t := add(name, e, source)
+			t.builtIn = true
+			if name == Delivered {
+				t.TotalSessions = c.totalSessions(sim)
+			}
 		}
 	}
 	slices.SortFunc(thresholds, func(x, y *Threshold) int { return cmp.Compare(x.Name, y.Name) })
 	return thresholds
+}
+
+// totalSessions returns the total_sessions of each population that has one. Errors in them are reported elsewhere.
+func (c *compiler) totalSessions(sim *hclspec.Block) map[string]int64 {
+	totals := map[string]int64{}
+	populations, _ := c.expand(nested(sim, "population"))
+	for _, p := range populations {
+		restore := c.using(p.constants)
+		if total := c.count(p.Block, "total_sessions", maxSessions, 0); total > 0 && !p.standIn {
+			totals[p.Block.Name()] = total
+		}
+		restore()
+	}
+	return totals
 }
 
 // figures checks paths under `metrics`. Their shape is read from the type that
@@ -148,6 +192,7 @@ func (c *compiler) timingNames() (names []string, known bool) {
 }
 
 func (f figures) check(condition hcl.Expression) {
+	f.checkLookups(condition)
 	operands := map[hcl.Range]bool{}
 	syntax.Visit(condition, func(n hclsyntax.Node) {
 		if op, ok := n.(*hclsyntax.BinaryOpExpr); ok {
@@ -170,9 +215,39 @@ func (f figures) check(condition hcl.Expression) {
 	}
 }
 
+// checkLookups checks the names that lookup is given, whose default would hide a misspelling.
+func (f figures) checkLookups(condition hcl.Expression) {
+	syntax.Visit(condition, func(n hclsyntax.Node) {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok {
+			if path := f.lookupPath(call); path != nil {
+				f.follow(path.Traversal)
+			}
+		}
+	})
+}
+
+// checkKind reports a path that ends in a kind of error, or a reason for failing, that cannot occur.
+func (f figures) checkKind(path []string, at hcl.Range) {
+	if !metrics.NamesKind(path) {
+		return
+	}
+	name, known := path[len(path)-1], f.vocabularyAt(path)
+	if known.open || known.has(name) {
+		return
+	}
+	hint := suggest.Hint(name, known.names)
+	if path[len(path)-2] == "failures" {
+		f.errorf(at, "Unknown reason", "No session can fail with the reason %q, so this would always be 0.%s", name, hint)
+		return
+	}
+	f.errorf(at, "Unknown kind of error", "No action here can fail with the kind %q, so this would always be 0.%s",
+		name, cmp.Or(hint, " The manual's page on each provider lists its kinds."))
+}
+
 // follow returns the type that t leads to, or nil after an error.
 func (f figures) follow(t hcl.Traversal) (reflect.Type, string) {
 	typ, path, parent := reflect.TypeFor[metrics.Summary](), "metrics", ""
+	var names []string
 	for _, step := range t[1:] {
 		name, _ := syntax.StepName(step)
 		var next reflect.Type
@@ -196,6 +271,8 @@ func (f figures) follow(t hcl.Traversal) (reflect.Type, string) {
 			f.errorf(step.SourceRange(), "Unknown figure", "%s has nothing named %q.%s", path, name, suggest.Hint(name, choices))
 			return nil, ""
 		}
+		names = append(names, name)
+		f.checkKind(names, step.SourceRange())
 		typ, path, parent = next, path+"."+name, name
 	}
 	return typ, path

@@ -9,7 +9,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/syntax"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -45,6 +47,10 @@ func (c *compiler) resolveKeys(e hclsyntax.Expression) hclsyntax.Expression {
 		out.Condition, out.TrueResult, out.FalseResult = c.resolveKeys(e.Condition), c.resolveKeys(e.TrueResult), c.resolveKeys(e.FalseResult)
 		return &out
 	case *hclsyntax.FunctionCallExpr:
+		// A kind that did not occur counts as 0, so lookup needs no default for one.
+		if path := c.lookupPath(e); path != nil && metrics.NamesKind(namesIn(path.Traversal)) {
+			return path
+		}
 		out := *e
 		out.Args = slices.Clone(e.Args)
 		for i, arg := range e.Args {
@@ -59,6 +65,27 @@ func (c *compiler) resolveKeys(e hclsyntax.Expression) hclsyntax.Expression {
 		}
 	}
 	return e
+}
+
+// lookupPath returns the path that a call of lookup reads, if it is under metrics and has a constant key.
+func (c *compiler) lookupPath(call *hclsyntax.FunctionCallExpr) *hclsyntax.ScopeTraversalExpr {
+	if call.Name != "lookup" || len(call.Args) < 2 {
+		return nil
+	}
+	index := &hclsyntax.IndexExpr{
+		Collection: call.Args[0], Key: call.Args[1], SrcRange: call.Range(), BracketRange: call.Args[1].Range(),
+	}
+	path, _ := c.resolveKeys(index).(*hclsyntax.ScopeTraversalExpr)
+	return path
+}
+
+// namesIn returns the names of a path after its root.
+func namesIn(t hcl.Traversal) (names []string) {
+	for _, step := range t[1:] {
+		name, _ := syntax.StepName(step)
+		names = append(names, name)
+	}
+	return names
 }
 
 // extend returns e as one path, if its source is a path under metrics.

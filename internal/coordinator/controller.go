@@ -13,6 +13,8 @@ import (
 const (
 	// tolerance is how far from its target a rate may be and still meet it.
 	tolerance = 0.1
+	// wholeClientSlack is how far it may be in any case, in yields of one client, since clients come whole.
+	wholeClientSlack = 0.6
 	// leap bounds the clients, as a multiple of the most whose effect has been seen.
 	leap = 4
 	// stride bounds the clients added for one fall in yield, which may be the start of an outage.
@@ -39,6 +41,8 @@ type controller struct {
 	goal
 	aim     model.Aim
 	clients int
+	// ended is set once the population has come to its end.
+	ended bool
 
 	// clock is the time on the target's curve, which a hold stops.
 	clock time.Duration
@@ -69,7 +73,10 @@ func (c *controller) retarget(g goal) {
 		c.yield, c.proven, c.survey = 0, 0, survey{}
 	}
 	c.goal, c.base, c.ceiling = g, survey{}, 0
-	c.aim = model.Aim{Outcome: g.outcome, Wanted: g.perMinute.At(c.clock), Missed: c.aim.Missed, Cause: c.aim.Cause}
+	c.aim = model.Aim{
+		Outcome: g.outcome, Wanted: g.perMinute.At(c.clock),
+		Missed: c.aim.Missed, Cause: c.aim.Cause, Attainment: c.aim.Attainment,
+	}
 	c.clients = min(c.clients, g.maxClients)
 	c.pause()
 }
@@ -95,6 +102,7 @@ func (c *controller) step(b beat) {
 	if c.aim.OutOfReach != "" {
 		c.aim.Missed, c.aim.Cause = c.aim.Missed+time.Second, c.aim.OutOfReach
 	}
+	c.account(b)
 	c.clients = c.choose(b.active)
 }
 
@@ -183,7 +191,7 @@ func (c *controller) judge(r survey) {
 	c.aim.PerMinute = new(60 * r.mean(r.outcomes))
 	slack := tolerance * r.wanted
 	if clients := r.mean(r.fewest); clients > 1 && clients < float64(c.maxClients) {
-		slack = max(slack, 0.6*r.outcomes/clients) // clients come whole
+		slack = max(slack, wholeClientSlack*r.outcomes/clients)
 	}
 	var why string
 	off := r.outcomes - r.wanted
@@ -192,6 +200,9 @@ func (c *controller) judge(r survey) {
 	} else {
 		c.base, c.ceiling = r, 0
 		c.aim.Reached = c.aim.Reached || math.Abs(off) <= slack
+		if r.wanted > 0 && math.Abs(off) <= slack {
+			c.noteMet()
+		}
 		if off > slack+r.noise() && r.mean(r.most) <= 1 {
 			why = "it cannot be brought lower with fewer clients"
 		}

@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"encoding/json"
 	"slices"
 
 	"github.com/simload/simload/internal/metrics"
@@ -15,47 +14,35 @@ func figureAt(figures value.Value, path []string) value.Value {
 	return figures
 }
 
-// namesAKind reports whether a path leads to the count of a kind of error, or of a reason why sessions failed.
-func namesAKind(path []string) bool {
-	n := len(path)
-	return n > 1 && (path[n-2] == "errors" || path[n-2] == "failures")
+// sumOf adds up some counts of a set of figures. One that it lacks is 0.
+func sumOf(set value.Value, names ...string) (sum float64) {
+	for _, name := range names {
+		count, _ := figureAt(set, []string{name}).AsFloat()
+		sum += count
+	}
+	return sum
 }
 
-// guardrailFigures gives 0 for each kind that is read and did not occur.
+func hasFigure(set value.Value, name string) bool {
+	_, err := figureAt(set, []string{name}).AsFloat()
+	return err == nil
+}
+
+// guardrailFigures gives a count for each kind that is read, even if it did not occur.
 func guardrailFigures(text []byte, reads [][]string) value.Value {
-	for _, path := range reads {
-		if namesAKind(path) {
-			text = withZero(text, path)
-		}
-	}
-	return value.Parse(string(text))
+	return value.Parse(string(metrics.WithErrorKinds(text, reads)))
 }
 
 // thresholdFigures does too, unless that proves nothing: there were no samples, or too many kinds to tell apart.
 func thresholdFigures(text []byte, reads [][]string) value.Value {
 	figures := value.Parse(string(text))
-	for _, path := range reads {
-		if !namesAKind(path) || samplesOf(figures, path) == 0 {
-			continue
+	provable := slices.DeleteFunc(slices.Clone(reads), func(path []string) bool {
+		if !metrics.NamesKind(path) || !hasEvidence(figures, path) {
+			return true
 		}
-		if others := slices.Concat(path[:len(path)-1], []string{metrics.OtherKind}); figureAt(figures, others).IsNull() {
-			text = withZero(text, path)
-		}
-	}
-	return value.Parse(string(text))
-}
-
-func withZero(text json.RawMessage, path []string) json.RawMessage {
-	if len(path) == 0 && text == nil {
-		return json.RawMessage("0")
-	}
-	var fields map[string]json.RawMessage
-	if len(path) == 0 || json.Unmarshal(text, &fields) != nil || fields == nil {
-		return text
-	}
-	fields[path[0]] = withZero(fields[path[0]], path[1:])
-	text, _ = json.Marshal(fields) // it holds only what was just parsed
-	return text
+		return hasFigure(figureAt(figures, path[:len(path)-1]), metrics.OtherKind)
+	})
+	return guardrailFigures(text, provable)
 }
 
 // samplesOf returns the size of the nearest set, of attempts, passes, measured
@@ -63,16 +50,42 @@ func withZero(text json.RawMessage, path []string) json.RawMessage {
 func samplesOf(figures value.Value, path []string) float64 {
 	for n := len(path); n >= 0; n-- {
 		set := figureAt(figures, path[:n])
-		if count, err := figureAt(set, []string{"count"}).AsFloat(); err == nil {
-			return count
+		if hasFigure(set, "count") {
+			return sumOf(set, "count", "refused")
 		}
-		if started, err := figureAt(set, []string{"started"}).AsFloat(); err == nil {
-			for _, unstarted := range []string{"dropped", "missed", "failed_starts"} {
-				more, _ := figureAt(set, []string{unstarted}).AsFloat()
-				started += more
-			}
-			return started
+		if hasFigure(set, "started") {
+			return sumOf(set, "started", "dropped", "missed", "failed_starts")
 		}
 	}
 	return 0
+}
+
+// amounts are the figures that say how much happened. That one is 0 is a finding, if anything else did happen.
+var amounts = []string{"count", "ok", "per_second", "skipped", "started", "completed"}
+
+// hasEvidence reports whether anything happened that could have moved a figure.
+func hasEvidence(figures value.Value, path []string) bool {
+	if len(path) > 0 && !metrics.NamesKind(path) && slices.Contains(amounts, path[len(path)-1]) {
+		path = nil
+	}
+	for n := len(path); n >= 0; n-- {
+		set := figureAt(figures, path[:n])
+		switch {
+		case n == len(path) && n == 0: // an amount, which any attempt or session backs
+			return sumOf(set, "count", "refused", "skipped") > 0 || hasSessions(figureAt(set, []string{"sessions"}))
+		case hasFigure(set, "started") && hasSessions(set):
+			return true
+		case hasFigure(set, "ok") && slices.Contains(path[n:], "interrupted"):
+			return sumOf(set, "count", "refused") > 0
+		case hasFigure(set, "ok"):
+			return sumOf(set, "ok", "failed") > 0
+		case hasFigure(set, "count"):
+			return sumOf(set, "count") > 0
+		}
+	}
+	return false
+}
+
+func hasSessions(sessions value.Value) bool {
+	return sumOf(sessions, "started", "completed", "failed", "interrupted", "dropped", "missed", "failed_starts", "shortfall") > 0
 }

@@ -2,12 +2,15 @@ package coordinator
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/suggest"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -17,20 +20,9 @@ func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 	r.Elapsed, r.Thresholds = totals.Elapsed, nil
 	var failed []string
 	for _, t := range thresholds {
-		// A threshold reads the very JSON that a report prints, so the two cannot differ.
-		tally, over := totals.Within(t.Window)
-		text, err := json.Marshal(tally.Summarize(over, r.Declared))
-		j := judge(t, thresholdFigures(text, t.Condition.Reads()))
-		if over == 0 && t.Window != (model.Window{}) {
-			j.Verdict = model.NoData // the run ended before it began
-		}
-		if sum := totals.Windows[t.Window]; sum != nil && sum.Partial {
-			j.Error = "it was added after the first seconds of its window had left the history"
-		}
-		if err != nil {
-			j.Verdict, j.Error = model.Failed, err.Error()
-		}
-		if r.Thresholds = append(r.Thresholds, j); j.Verdict != model.Passed {
+		j := judgeThreshold(r, t, totals)
+		r.Thresholds = append(r.Thresholds, j)
+		if j.Verdict != model.Passed {
 			failed = append(failed, t.Name)
 		}
 	}
@@ -38,6 +30,72 @@ func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 	if r.Phase.Ended() {
 		r.Result, r.Reason = result(r, failures(failed, r.Invariants))
 	}
+}
+
+// judgeThreshold gives a threshold its verdict on the figures so far.
+func judgeThreshold(r *model.Run, t *compile.Threshold, totals *metrics.Totals) model.Judgement {
+	tally, over := totals.Within(t.Window)
+	summary := tally.Summarize(over, r.Declared)
+	j := judgeSummary(t, &summary)
+	if t.IsDefault() && j.Verdict != model.Failed {
+		if broken := firstBrokenRule(t, r, &summary); broken != nil {
+			j = broken.judgement(t)
+		}
+	}
+	if over == 0 && t.Window != (model.Window{}) {
+		j.Verdict = model.NoData // its window has not begun
+	}
+	sum := totals.Windows[t.Window]
+	windowIsOver := t.Window.Until > 0 && totals.Elapsed >= t.Window.Until
+	switch {
+	case sum != nil && sum.Partial:
+		j.Error = "it was added after the first seconds of its window had left the history"
+	case j.Verdict == model.NoData && !r.Phase.Ended() && !windowIsOver:
+		j.Verdict = model.Pending
+	}
+	return j
+}
+
+// judgeSummary evaluates a threshold's condition, which passes only on evidence.
+func judgeSummary(t *compile.Threshold, summary *metrics.Summary) model.Judgement {
+	// A threshold reads the very JSON that a report prints, so the two cannot differ.
+	text, err := json.Marshal(summary)
+	figures := thresholdFigures(text, t.Condition.Reads())
+	j := judge(t, figures)
+	if err != nil {
+		j.Verdict, j.Error = model.Failed, err.Error()
+	}
+	if j.Verdict != model.Passed {
+		return j
+	}
+	for _, path := range t.Condition.Reads() {
+		if !hasEvidence(figures, path) {
+			j.Verdict, j.Error = model.NoData, "nothing happened that "+strings.Join(path, ".")+" could have counted"
+			return j
+		}
+	}
+	for _, path := range t.Unverified {
+		if doubt := misspelling(value.Parse(string(text)), path); doubt != "" {
+			j.Verdict, j.Error = model.NoData, doubt
+			return j
+		}
+	}
+	return j
+}
+
+// misspelling describes a kind that is read and did not occur, if one of nearly that name did.
+func misspelling(figures value.Value, path []string) string {
+	name := path[len(path)-1]
+	var occurred []string
+	for key := range figureAt(figures, path[:len(path)-1]).Elements() {
+		kind, _ := key.AsString()
+		occurred = append(occurred, kind)
+	}
+	guess := suggest.Guess(name, occurred)
+	if guess == "" || slices.Contains(occurred, name) {
+		return ""
+	}
+	return fmt.Sprintf("Nothing was counted as %q, but something was under a similar name.%s", name, guess)
 }
 
 // Windows returns the parts of a run that thresholds judge by themselves.

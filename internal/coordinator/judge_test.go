@@ -27,7 +27,7 @@ func TestResults(t *testing.T) {
 		{"two broken", "metrics.latency_ms.p99 < 9", 0, 5, nil, model.Failed, failed, "thresholds errors, mine did not hold"},
 		{"an action that never ran", "metrics.action.rare.latency_ms.p99 < 9", 100, 0, nil, model.NoData, failed, "threshold mine did not hold"},
 		{"no data under a negation", "!(metrics.action.rare.error_rate == 1)", 100, 0, nil, model.NoData, failed, "threshold mine did not hold"},
-		{"nothing sent", "metrics.count == 0", 0, 0, nil, model.Passed, failed, "threshold errors did not hold"},
+		{"nothing sent", "metrics.count == 0", 0, 0, nil, model.NoData, failed, "thresholds delivered, errors, mine, sessions did not hold"},
 		{"a gap over a pass", "metrics.count == 100", 100, 0, gap, model.Passed, stopped, "incomplete: a freeze"},
 		{"a gap over a failure", "metrics.count == 1", 100, 0, gap, model.Failed, stopped, "incomplete: a freeze"},
 	} {
@@ -101,17 +101,18 @@ func TestAKindOfErrorThatDidNotOccurCountsAsZero(t *testing.T) {
 	}{
 		{"metrics.errors.timeout == 0", 0, model.Passed},
 		{"metrics.action.work.errors.timeout == 0", 1, model.Passed},
-		{"metrics.errors.kind_0 == 0", 1, model.Failed},
+		{"metrics.errors.status_400 == 0", 1, model.Failed},
 		{"metrics.action.rare.errors.timeout == 0", 0, model.NoData}, // it never ran
-		{"metrics.errors.kind_39 == 0", 40, model.NoData},            // it is among the others
+		{"metrics.errors.status_439 == 0", 40, model.NoData},         // it is among the others
 	} {
 		var totals metrics.Totals
 		work := totals.Tally.Series(metrics.Key{Population: "users", Action: "work"})
 		work.OK, work.Failed = 100, int64(c.kinds)
 		for i := range c.kinds {
-			work.Error(fmt.Sprint("kind_", i), "")
+			work.Error(fmt.Sprint("status_", 400+i), "")
 		}
-		r := &model.Run{Declared: model.Declared{Actions: map[string][]string{"users": {"work", "rare"}}}}
+		r := &model.Run{Phase: model.Finished}
+		r.Declared.Actions = map[string][]string{"users": {"work", "rare"}}
 		Conclude(r, thresholds(t, c.condition), &totals)
 		if !slices.ContainsFunc(r.Thresholds, func(j model.Judgement) bool { return j.Name == "mine" && j.Verdict == c.verdict }) {
 			t.Errorf("%s: want %s, got %+v", c.condition, c.verdict, r.Thresholds)

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
@@ -38,7 +39,7 @@ func (r *run) steer(s metrics.Sample) {
 	for r.allPast(st.next) {
 		for name, c := range st.controllers {
 			b, heard := st.beats[st.next][name]
-			b.active = r.Populations[name].Active
+			b.active, c.ended = r.Populations[name].Active, r.hasEnded(name)
 			switch {
 			case r.Phase == model.Holding:
 				c.pause()
@@ -69,6 +70,13 @@ func (st *steering) gather(s metrics.Sample) {
 		b.denied += s.Tally.Sessions(name).Denied
 		st.beats[second][name] = b
 	}
+}
+
+// hasEnded reports whether any agent has seen a population come to its end.
+func (r *run) hasEnded(population string) bool {
+	return slices.ContainsFunc(r.dealt(), func(id string) bool {
+		return !r.Hands[id].Dismissed && r.progress[id].Heading.Populations[population].Ended
+	})
 }
 
 // allPast reports whether every agent has told all of a second.

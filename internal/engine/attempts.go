@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/expr"
-	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
@@ -74,9 +73,7 @@ func (e *Engine) sendBacklog() {
 
 // expire fails an attempt whose whole timeout went by in a queue.
 func (e *Engine) expire(v *invocation, f fault) {
-	e.countFailure(v, f)
-	v.action.series.Latency.Record(e.now - v.due + v.held)
-	v.action.series.Lag.Record(e.now - v.due)
+	e.countRefusal(v, f)
 	if len(v.calls) == 0 {
 		v.task.moveTo(e.now)
 		e.conclude(v, f)
@@ -140,6 +137,7 @@ func (e *Engine) receive(reply *model.Reply) {
 	at := slices.Index(v.calls, c.id)
 	v.calls = slices.Delete(v.calls, at, at+1)
 
+	c.judgeCutoff(reply)
 	f, before := c.ending(reply), e.snapshot(v)
 	if reply.Status == model.StatusNotSent || reply.Status == model.StatusCancelled {
 		f = fault{kind: "interrupted", ours: true, unanswered: true}
@@ -194,7 +192,9 @@ func (e *Engine) retry(v *invocation, reply *model.Reply, f fault) bool {
 	if err != nil {
 		return false
 	}
-	e.timers.set(&v.timer, later(e.now, backoff(first, max(first, longestRetryPause), int(v.retries), env)))
+	at := later(e.now, backoff(first, max(first, longestRetryPause), int(v.retries), env))
+	e.timers.set(&v.timer, at)
+	v.task.countBackoff(e.now, at)
 	v.retries++
 	v.backingOff = true
 	return true
@@ -204,52 +204,4 @@ func (e *Engine) retry(v *invocation, reply *model.Reply, f fault) bool {
 func backoff(first, longest time.Duration, doublings int, env *expr.Env) time.Duration {
 	pause := min(math.Ldexp(float64(first), doublings), float64(longest))
 	return time.Duration(pause * (1 + draw(env.Seed, env.Turn, drawJitter)) / 2)
-}
-
-func (e *Engine) count(c *call, reply *model.Reply, f fault) {
-	a := c.invocation.action
-	s := a.series
-	if r := c.invocation.task.client.population.restorer; r != nil {
-		r.sent++
-	}
-	switch {
-	case reply.Status == model.StatusCancelled:
-		s.Interrupted++
-	case f.kind == "":
-		s.OK++
-	default:
-		e.countFailure(c.invocation, f)
-		if reply.Status == model.StatusFailed && c.messages == 0 {
-			s.Unanswered++
-		}
-	}
-	if !a.Held { // its length is the client's life, and says nothing of the target
-		c.time(s, e.now, reply)
-	}
-	for i, timing := range reply.Timings {
-		if timing > 0 && i < len(a.Timings) {
-			s.Timing(a.Timings[i]).Record(timing)
-		}
-	}
-}
-
-func (c *call) time(s *metrics.Series, now time.Duration, reply *model.Reply) {
-	took := max(now-c.due, reply.Service)
-	if c.pace > 0 {
-		s.Latency.RecordPaced(took+c.held, c.pace)
-	} else {
-		s.Latency.Record(took + c.held)
-	}
-	s.Service.Record(reply.Service)
-	s.Lag.Record(max(took-reply.Service-reply.Queued, 0))
-}
-
-func (e *Engine) countFailure(v *invocation, f fault) {
-	s, message := v.action.series, ""
-	if !s.Quotes(f.kind) {
-		message = e.mask(v, f.message)
-	}
-	e.noteMistake(v.task.client, f)
-	s.Failed++
-	s.Error(f.kind, message)
 }

@@ -114,6 +114,9 @@ func (k *ticker) wake(e *Engine, at time.Duration) {
 		k.client.population.sessions.MissedTicks++
 		return
 	}
+	if k.spec.Every != nil {
+		k.client.population.sessions.Ticks++
+	}
 	k.out, k.opened = k.out+1, e.now
 	k.client.polling.polls = append(k.client.polling.polls, t)
 	e.play(t, k.spec.Do)

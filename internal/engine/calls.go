@@ -16,7 +16,7 @@ const (
 	slotMask = 1<<slotBits - 1
 
 	// patience is how long past its timeout or its cancellation a provider has
-	// to answer a call, before the call is given up as interrupted.
+	// to answer a call, before the call is given up.
 	patience = 5 * time.Second
 )
 
@@ -32,6 +32,9 @@ type call struct {
 	pace time.Duration
 	// stamp is a poll's place in the order of its client's writes.
 	stamp uint64
+	// cancelled is set once the provider has been asked to cut it short.
+	cancelled bool
+	cutoff    cutoff
 	stream
 }
 
@@ -75,6 +78,7 @@ func (e *Engine) cancel(v *invocation) {
 
 func (e *Engine) cancelCall(c *call) {
 	b := e.batch(c.invocation.action.Binding.Provider)
+	c.cancelled = true
 	c.giveUp, b.Cancel = min(c.giveUp, e.now+patience), append(b.Cancel, c.id)
 }
 
@@ -90,7 +94,10 @@ func (e *Engine) cutLosers(r *run) {
 	r.cutOff = e.now + time.Second // on_stop may leave more
 	for i := range e.calls.slots {
 		c := &e.calls.slots[i]
-		if v := c.invocation; v != nil && v.over && v.action.script.run == r && c.giveUp > e.now+patience {
+		if v := c.invocation; v != nil && v.over && v.action.script.run == r && !c.cancelled {
+			if !r.halted {
+				c.cutoff = cutoff{at: e.now}
+			}
 			e.cancelCall(c)
 		}
 	}
@@ -100,7 +107,7 @@ func (e *Engine) cutLosers(r *run) {
 // answer. They are not sent again.
 func (e *Engine) Lose(now time.Duration, provider int) {
 	e.begin(now)
-	e.abandon(func(c *call) bool { return c.invocation.action.Binding.Provider == provider })
+	e.abandon(func(c *call) bool { return c.invocation.action.Binding.Provider == provider }, false)
 	e.batch(provider).Reset()
 }
 
@@ -109,17 +116,27 @@ func (e *Engine) abandonOverdue() {
 		// After a freeze, replies may be on their way: give them until the next sweep.
 		before := e.swept
 		e.swept = e.now
-		e.abandon(func(c *call) bool { return c.giveUp <= before })
+		e.abandon(func(c *call) bool { return c.giveUp <= before }, true)
 	}
 }
 
-func (e *Engine) abandon(lost func(*call) bool) {
+// abandon makes up the last reply of some calls. Those that are overdue, and were not cancelled, have timed out.
+func (e *Engine) abandon(lost func(*call) bool, overdue bool) {
 	var replies []model.Reply
 	for i := range e.calls.slots {
-		if c := &e.calls.slots[i]; c.invocation != nil && lost(c) {
-			c.stream = stream{} // a reply that never came is no orderly end
-			replies = append(replies, model.Reply{ID: c.id, Status: model.StatusCancelled, Service: e.now - c.sent})
+		c := &e.calls.slots[i]
+		if c.invocation == nil || !lost(c) {
+			continue
 		}
+		c.closed, c.fault = false, fault{} // a reply that never came is no orderly end
+		reply := model.Reply{ID: c.id, Status: model.StatusCancelled, Service: e.now - c.sent}
+		if !overdue {
+			c.cutoff = cutoff{}
+		} else if !c.cancelled {
+			reply.Status, reply.ErrorKind = model.StatusFailed, "timeout"
+			reply.Error = "the provider gave no reply within the action's timeout"
+		}
+		replies = append(replies, reply)
 	}
 	for i := range replies {
 		e.receive(&replies[i])

@@ -76,6 +76,8 @@ type client struct {
 	restoration *restoration
 	// waited is how long an arrival waited for room.
 	waited time.Duration
+	// failingUntil is the end of the last time that it lost to a failure.
+	failingUntil time.Duration
 	// out counts its calls that have not been answered.
 	out   int32
 	phase phase
@@ -90,7 +92,9 @@ type client struct {
 // departure holds a leaving client to its grace, then to its stopAllowance.
 type departure struct {
 	timer
-	client    *client
+	client *client
+	// began is when it was asked to leave.
+	began     time.Duration
 	graceOver bool
 	// given is set if its place has gone to another agent.
 	given bool
@@ -182,6 +186,7 @@ func (e *Engine) carryOn(c *client, failure string) {
 			return
 		}
 		c.population.active++
+		c.population.sessions.Clients++
 		e.syncBackgrounds(c)
 		if sh := c.population.sharing; sh != nil && c.departure == nil {
 			c.phase, c.setbacks = resting, 0
@@ -218,7 +223,9 @@ func (e *Engine) failStart(c *client, failure string) {
 		return
 	}
 	c.phase = backingOff
-	e.timers.set(&c.main.timer, e.now+e.setback(c))
+	at := e.now + e.setback(c)
+	e.timers.set(&c.main.timer, at)
+	c.main.countBackoff(e.now, at)
 }
 
 // setback counts a failure, and returns the pause that it calls for.
@@ -245,7 +252,7 @@ func (e *Engine) retire(c *client) {
 	p := c.population
 	p.staying.remove(c)
 	p.leaving.add(c)
-	c.departure = &departure{client: c}
+	c.departure = &departure{client: c, began: e.now}
 	c.departure.owner = c.departure
 	e.timers.set(&c.departure.timer, later(e.now, p.run.grace))
 	switch c.phase {
@@ -259,6 +266,7 @@ func (e *Engine) retire(c *client) {
 func (d *departure) wake(e *Engine, _ time.Duration) {
 	c := d.client
 	if d.graceOver || c.phase <= starting {
+		e.endGrace(c)
 		e.interrupt(c)
 		e.remove(c)
 		return
@@ -266,6 +274,7 @@ func (d *departure) wake(e *Engine, _ time.Duration) {
 	d.graceOver = true
 	e.timers.set(&d.timer, e.now+stopAllowance)
 	if c.phase != stopping {
+		e.endGrace(c)
 		e.interrupt(c)
 		e.leave(c)
 	}
@@ -275,6 +284,7 @@ func (d *departure) wake(e *Engine, _ time.Duration) {
 func (e *Engine) leave(c *client) {
 	t := &c.main
 	e.timers.stop(&t.timer)
+	e.cutOffHeld(c)
 	if c.phase = settling; !e.stopBackgrounds(c) {
 		return
 	}

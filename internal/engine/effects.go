@@ -38,7 +38,7 @@ func (e *Engine) judge(v *invocation, reply *model.Reply, stamp uint64) fault {
 	if a.Role != schema.Acts {
 		return v.task.client.restoration.hear(a.Role, reply)
 	}
-	if reply.Status == model.StatusFailed || reply.Status == model.StatusRejected && a.Expect == nil {
+	if reply.Status == model.StatusFailed || reply.Status == model.StatusRejected && !a.ExpectDecides(reply.ErrorKind) {
 		return providerFault(reply)
 	}
 	if a.Expect == nil && len(a.Set)+len(a.Outcomes)+len(a.Measures) == 0 {

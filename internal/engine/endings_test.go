@@ -78,7 +78,7 @@ func TestAnAttemptThatLostDoesNotOutlastGraceOrAHalt(t *testing.T) {
 	firstHangs := func(r request) answer { return answer{after: map[time.Duration]time.Duration{0: time.Hour}[r.at]} }
 	w := start(t, source, firstHangs)
 	sum := w.finish()
-	same(t, "ok and interrupted", []int64{sum.OK, sum.Interrupted}, 1, 1)
+	same(t, "ok and unanswered", []int64{sum.OK, sum.Errors["unanswered"]}, 1, 1)
 	near(t, "the end", w.now.Seconds(), 5.6, 0.5)
 
 	w = start(t, source, firstHangs)

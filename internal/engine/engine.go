@@ -150,7 +150,7 @@ func (e *Engine) Idle() bool { return len(e.runs) == 0 }
 func (e *Engine) Halt(now time.Duration) {
 	e.begin(now)
 	for _, r := range e.runs {
-		r.called, r.cutOff = true, max(e.now, 1)
+		r.called, r.halted, r.cutOff = true, true, max(e.now, 1)
 		r.eachPopulation(func(p *population) {
 			e.stopAdding(p)
 			e.dropClients(p)

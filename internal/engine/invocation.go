@@ -6,6 +6,7 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
 )
@@ -200,7 +201,7 @@ func (e *Engine) resume(v *invocation) *expr.Env {
 // failUnsent counts an invocation whose expressions failed before it could be sent.
 func (e *Engine) failUnsent(v *invocation, err error) {
 	f := faultOf(err)
-	e.countFailure(v, f)
+	e.countRefusal(v, f)
 	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describe(v, f)})
 	if len(v.calls) == 0 {
 		if v.action.Condition != nil {
@@ -214,7 +215,7 @@ func (e *Engine) failUnsent(v *invocation, err error) {
 func (e *Engine) conclude(v *invocation, f fault) {
 	t, a, l := v.task, v.action, v.loop
 	if f.kind != "" && t.failure == "" {
-		t.failure = "action." + a.Name + " failed"
+		t.failure = metrics.ActionFailed(a.Name)
 		if s := t.client.population.sharing; s != nil {
 			s.cause = t.failure + ": " + e.describe(v, f)
 		} else if r := t.client.restoration; r != nil {

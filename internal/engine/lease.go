@@ -117,6 +117,7 @@ func (e *Engine) resumeTaking(v *invocation) {
 	e.timers.stop(&v.timer)
 	// The wait, which began at deadline, counts as latency and not as lag.
 	waited := e.now - v.deadline
+	v.action.series.Waits.Item += waited.Seconds()
 	v.taking, v.held, v.due = false, v.held+waited, v.due+waited
 	e.open(v, nil)
 }
@@ -125,8 +126,7 @@ func (e *Engine) resumeTaking(v *invocation) {
 func (e *Engine) starve(v *invocation) {
 	name := v.action.Take[len(v.items)].Name
 	f := fault{kind: "pool_empty", message: fmt.Sprintf("pool.%s had no free item within the action's timeout", name)}
-	e.countFailure(v, f)
-	v.action.series.Latency.Record(e.now - v.due + v.held)
+	e.countRefusal(v, f)
 	v.task.busy = true
 	v.task.moveTo(e.now)
 	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Error: e.describe(v, f)})

@@ -67,6 +67,7 @@ func (g *gate) wake(e *Engine, _ time.Duration) {
 		if v.held, v.due = v.held+waited, v.due+waited; expired {
 			e.expire(v, fault{kind: "limit", unanswered: true, message: "max_per_second had no room for it within its timeout"})
 		} else {
+			v.action.series.Waits.Limit += waited.Seconds()
 			e.send(v)
 		}
 	}

@@ -68,7 +68,7 @@ func TestEveryItemComesBackAndEveryRunEnds(t *testing.T) {
 		w.settle(s)
 		sum := w.totals.Tally.Summarize(0, w.declared)
 		equal(t, "sessions that ended", sum.Sessions.Completed+sum.Sessions.Failed+sum.Sessions.Interrupted, sum.Sessions.Started)
-		equal(t, "attempts of stubborn", sum.Action["stubborn"].Count-sum.Errors["pool_empty"], int64(len(w.times("stubborn"))))
+		equal(t, "attempts of stubborn", sum.Action["stubborn"].Count, int64(len(w.times("stubborn"))))
 		equal(t, "attempts of feed", sum.Action["feed"].Count, int64(len(w.times("feed"))))
 		same(t, "runs, timers and calls left", []int{len(w.engine.runs), len(w.engine.timers), w.engine.calls.len()}, 0, 0, 0)
 	}

@@ -209,7 +209,8 @@ func TestTakeBorrowsForOneInvocation(t *testing.T) {
 	same(t, "coupons", slices.Sorted(slices.Values(w.paths("get"))), "/u0", "/u1", "/u2")
 	sum := w.totals.Tally.Summarize(0, w.declared)
 	same(t, "errors", slices.Collect(maps.Keys(sum.Errors)), "pool_empty")
-	equal(t, "the wait", *sum.Latency.Max, 5000)
+	same(t, "sent and refused", []int64{sum.Count, sum.Refused}, 3, 1)
+	equal(t, "the session that waited", *sum.Behavior["visit"].Duration.Max, 5000)
 }
 
 func TestAHaltGivesEverythingBackAndRestoresNothing(t *testing.T) {

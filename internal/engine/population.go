@@ -24,6 +24,9 @@ type roster struct {
 	booked int64
 	// lingering counts the clients whose places have gone to other agents.
 	lingering int
+	// overrun is the time by which paced sessions have overrun, less the turns that are counted as missed for it.
+	overrun time.Duration
+	claim   sessionClaim
 }
 
 // population adds and removes clients as its model says.

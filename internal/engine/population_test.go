@@ -115,7 +115,7 @@ func TestGraceInterruptsAndOnStopStillRuns(t *testing.T) {
 	sum := w.finish()
 	same(t, "logouts", w.times("logout"), 3*time.Second)
 	equal(t, "interrupted sessions", sum.Sessions.Interrupted, 1)
-	equal(t, "interrupted actions", sum.Action["get"].Interrupted, 1)
+	equal(t, "unanswered actions", sum.Action["get"].Errors["unanswered"], 1)
 	equal(t, "its age", *sum.Action["get"].Latency.Max, 3000)
 }
 

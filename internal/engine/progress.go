@@ -94,6 +94,7 @@ func (e *Engine) reviewPart(r *run) {
 		if idle := p.idle(); idle != p.toldIdle {
 			p.toldIdle, r.news = idle, r.news || idle
 		}
+		r.news = r.news || p.claimRunsLow()
 	}
 }
 

@@ -46,8 +46,8 @@ type run struct {
 	start time.Duration
 	// called is set once the run has been started, or called off.
 	called bool
-	// drained is set by Drain.
-	drained bool
+	// drained is set by Drain, and halted by Halt.
+	drained, halted bool
 	// priming is set while a caller waits to hear of the shared clients.
 	priming  bool
 	shared   []*sharing
@@ -106,6 +106,11 @@ type run struct {
 	paths     map[uint64]bool
 	described map[model.InvariantKey]int
 
+	// slowest holds, for each series, the longest service time of an attempt that was answered.
+	slowest map[metrics.Key]*time.Duration
+	// passedWaits are the steps whose wait some client has got past.
+	passedWaits map[*compile.Step]bool
+
 	tally  metrics.Tally
 	second int64
 	gaps   []model.Gap
@@ -132,6 +137,7 @@ func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
 	r := e.run(id)
 	if r == nil {
 		r = &run{id: id, seed: uint64(seed), unique: expr.Hash(id), start: traffic.Never, rosters: map[string]*roster{}, params: map[string]params{}}
+		r.slowest, r.passedWaits = map[metrics.Key]*time.Duration{}, map[*compile.Step]bool{}
 		r.gate.owner = &r.gate
 		e.runs = append(e.runs, r)
 	}

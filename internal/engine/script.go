@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/metrics"
@@ -39,6 +40,8 @@ type boundAction struct {
 	*compile.Action
 	script *script
 	series *metrics.Series
+	// slowest is the series' entry in run.slowest.
+	slowest *time.Duration
 }
 
 func newScript(r *run, rev Revision, spec *compile.Population, params []value.Value, shared [][]value.Value) *script {
@@ -68,7 +71,10 @@ func (s *script) action(a *compile.Action) *boundAction {
 		if s.apart == "" {
 			key.Population, key.Route = s.Name, s.route
 		}
-		b.series = s.run.tally.Series(key)
+		if s.run.slowest[key] == nil {
+			s.run.slowest[key] = new(time.Duration)
+		}
+		b.series, b.slowest = s.run.tally.Series(key), s.run.slowest[key]
 	}
 	return b
 }

@@ -89,6 +89,7 @@ func (e *Engine) endSession(c *client, failure string) {
 	switch {
 	case t.unreachable:
 		pause = e.setback(c)
+		t.countBackoff(max(e.now, c.slot), e.now+pause)
 	case !t.busy:
 		pause = idleRest
 	default:
@@ -110,12 +111,26 @@ func (e *Engine) endSession(c *client, failure string) {
 // keepPace sets the slot of a client's next session. One that overran does not
 // burst to catch up: the slots that got no session are missed.
 func (c *client) keepPace() {
+	if pace := c.population.script.Pace; pace > 0 {
+		c.countMissedTurns(c.main.due)
+		c.slot = later(c.slot, pace)
+	}
+}
+
+// countMissedTurns counts the turns that a session which lasted until a time has cost.
+// Parts of a turn add up, or sessions of nearly two paces would miss none.
+func (c *client) countMissedTurns(until time.Duration) {
 	p, pace := c.population, c.population.script.Pace
-	if pace == 0 {
+	if pace == 0 || p.spent() {
 		return
 	}
-	p.sessions.Missed += max(int64((min(c.main.due, p.end)-c.slot)/pace)-1, 0)
-	c.slot = later(c.slot, pace)
+	until = min(until, p.end)
+	if c.departure != nil {
+		until = min(until, c.departure.began)
+	}
+	p.overrun += max(until-later(c.slot, pace), 0)
+	p.sessions.Missed += int64(p.overrun / pace)
+	p.overrun %= pace
 }
 
 // book sets one of total_sessions aside for a client, so that no client starts

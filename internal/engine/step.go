@@ -60,6 +60,7 @@ func (e *Engine) wait(t *task) error {
 	t.turn++
 	env := e.enter(t)
 	if met, err := w.Until.Bool(env); met || err != nil {
+		t.passWait()
 		return err
 	}
 	timeout := traffic.Never
@@ -79,7 +80,11 @@ func (e *Engine) wait(t *task) error {
 	return nil
 }
 
+// passWait notes that the wait of the task's step can end.
+func (t *task) passWait() { t.script.run.passedWaits[t.step] = true }
+
 func (e *Engine) timeOut(t *task) {
+	t.passWait()
 	e.observe(t, Event{Kind: TimedOut})
 	t.client.population.sessions.TimedOutWaits++
 	t.stage = beforeThink
@@ -100,6 +105,7 @@ func (e *Engine) recheck(c *client) {
 		return
 	}
 	e.timers.stop(&t.timer)
+	t.passWait()
 	t.stage, t.idle = beforeThink, t.idle+e.now-t.due
 	if t.moveTo(e.now); err != nil {
 		e.fail(t, err)

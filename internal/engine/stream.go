@@ -13,6 +13,8 @@ import (
 // stream is what the engine keeps of a call's messages.
 type stream struct {
 	messages int64
+	// lastMessage is when the latest came, and longestPause the longest wait for one.
+	lastMessage, longestPause time.Duration
 	// closed is set once the engine has ended the stream, with the fault if that
 	// was not in good order.
 	closed bool
@@ -29,6 +31,8 @@ func (e *Engine) message(c *call, reply *model.Reply) {
 	before, env, t := e.snapshot(v), e.resume(v), v.task
 	env.Result, env.Turn = numbered(reply, c.messages), env.Turn+uint64(c.messages+1)<<44
 	c.messages++
+	c.longestPause = max(c.longestPause, e.now-max(c.lastMessage, c.sent))
+	c.lastMessage = e.now
 
 	wanted, err := holds(on.When, env)
 	if wanted && err == nil {

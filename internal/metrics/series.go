@@ -1,5 +1,7 @@
 package metrics
 
+import "regexp"
+
 // Key names a series. Nothing that varies by request, such as a URL, is in it.
 type Key struct {
 	Population, Action string
@@ -16,6 +18,9 @@ type Series struct {
 	OK, Failed, Interrupted, Skipped int64
 	// Unanswered counts those of Failed that got no answer at all.
 	Unanswered int64
+	// Refused counts those of Failed that were never sent.
+	Refused int64
+	Waits   Waits
 	// Latency runs from when an action was due, and Service from when it was
 	// sent. Lag is simload's own lateness.
 	Latency, Service, Lag Histogram
@@ -24,8 +29,16 @@ type Series struct {
 	timings map[string]*Histogram
 }
 
-// Count returns the number of attempts.
-func (s *Series) Count() int64 { return s.OK + s.Failed + s.Interrupted }
+// Waits are the seconds for which attempts waited to be sent, by what they waited for.
+type Waits struct {
+	Connection float64 `cbor:"1,keyasint,omitempty"`
+	// Limit is the wait behind max_per_second, and Item that for an item of a pool.
+	Limit float64 `cbor:"2,keyasint,omitempty"`
+	Item  float64 `cbor:"3,keyasint,omitempty"`
+}
+
+// Count returns the number of attempts that were sent.
+func (s *Series) Count() int64 { return s.OK + s.Failed + s.Interrupted - s.Refused }
 
 // Error counts an error under its kind, keeping the kind's first message as a
 // sample. Kinds after the first 32 count as OtherKind. It leaves Failed alone.
@@ -45,6 +58,10 @@ func (s *Series) mergeCounts(other *Series) {
 	s.Interrupted += other.Interrupted
 	s.Skipped += other.Skipped
 	s.Unanswered += other.Unanswered
+	s.Refused += other.Refused
+	s.Waits.Connection += other.Waits.Connection
+	s.Waits.Limit += other.Waits.Limit
+	s.Waits.Item += other.Waits.Item
 	s.errors.merge(other.errors)
 }
 
@@ -66,7 +83,8 @@ func (s *Series) empty() bool {
 			return false
 		}
 	}
-	return s.Count()|s.Skipped|s.Unanswered|s.Latency.count|s.Service.count|s.Lag.count == 0 && len(s.errors) == 0
+	counts := s.Count() | s.Refused | s.Skipped | s.Unanswered | s.Latency.count | s.Service.count | s.Lag.count
+	return counts == 0 && len(s.errors) == 0 && s.Waits == Waits{}
 }
 
 func (s *Series) reset() {
@@ -85,6 +103,12 @@ type Sessions struct {
 	// FailedStarts counts clients whose on_start failed, and MissedTicks the
 	// turns of a background that did not run.
 	FailedStarts, MissedTicks int64
+	// Clients counts those that came through on_start, and Ticks the turns of a background that ran.
+	Clients, Ticks int64
+	// Stuck counts those of Interrupted that were in a wait which no client had got past.
+	Stuck int64
+	// Failing is the client-seconds that a closed population spent on failed attempts and the pauses after them.
+	Failing float64
 	// Wanted is the client-seconds that a closed population asked for, and
 	// Denied the part of them that it did not get.
 	Wanted, Denied float64
@@ -98,11 +122,25 @@ type Sessions struct {
 // count as OtherKind. It leaves Failed alone.
 func (s *Sessions) Failure(reason string) { s.failures.add(reason, "", 1) }
 
+// ActionFailed returns the reason for which a failed action ends a session.
+func ActionFailed(action string) string { return "action." + action + " failed" }
+
+var actionFailure = regexp.MustCompile(`^(on_start: )?action\.\S+ failed$`)
+
+func (s *Sessions) failedByActions() (sum int64) {
+	for reason, c := range s.failures {
+		if actionFailure.MatchString(reason) {
+			sum += c.Count
+		}
+	}
+	return sum
+}
+
 // counters is in the order of the stored form, so it may only be appended to.
 func (s *Sessions) counters() []*int64 {
 	return []*int64{
 		&s.Started, &s.Completed, &s.Failed, &s.Interrupted, &s.Dropped, &s.Missed,
-		&s.TimedOutWaits, &s.FailedStarts, &s.MissedTicks,
+		&s.TimedOutWaits, &s.FailedStarts, &s.MissedTicks, &s.Clients, &s.Ticks, &s.Stuck,
 	}
 }
 
@@ -113,6 +151,7 @@ func (s *Sessions) merge(other *Sessions) {
 	}
 	s.Wanted += other.Wanted
 	s.Denied += other.Denied
+	s.Failing += other.Failing
 	s.StartDelay.Merge(&other.StartDelay)
 	s.failures.merge(other.failures)
 }
@@ -123,7 +162,7 @@ func (s *Sessions) empty() bool {
 			return false
 		}
 	}
-	return s.Wanted == 0 && s.Denied == 0 && s.StartDelay.count == 0 && len(s.failures) == 0
+	return s.Wanted == 0 && s.Denied == 0 && s.Failing == 0 && s.StartDelay.count == 0 && len(s.failures) == 0
 }
 
 func (s *Sessions) reset() {

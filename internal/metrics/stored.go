@@ -41,6 +41,8 @@ type storedSeries struct {
 	Timings     map[string]*storedHistogram `cbor:"12,keyasint,omitempty"`
 	Apart       string                      `cbor:"13,keyasint,omitempty"`
 	Route       string                      `cbor:"14,keyasint,omitempty"`
+	Refused     int64                       `cbor:"15,keyasint,omitempty"`
+	Waits       Waits                       `cbor:"16,keyasint,omitzero"`
 }
 
 type storedSessions struct {
@@ -50,6 +52,7 @@ type storedSessions struct {
 	Denied     float64          `cbor:"3,keyasint,omitempty"`
 	StartDelay *storedHistogram `cbor:"4,keyasint,omitempty"`
 	Failures   map[string]cause `cbor:"5,keyasint,omitempty"`
+	Failing    float64          `cbor:"6,keyasint,omitempty"`
 }
 
 type storedHistogram struct {
@@ -161,6 +164,7 @@ func (s *Series) stored(key Key) storedSeries {
 		OK: s.OK, Failed: s.Failed, Interrupted: s.Interrupted, Skipped: s.Skipped, Unanswered: s.Unanswered,
 		Latency: s.Latency.stored(), Service: s.Service.stored(), Lag: s.Lag.stored(),
 		Errors: s.errors.stored(), Timings: map[string]*storedHistogram{},
+		Refused: s.Refused, Waits: s.Waits,
 	}
 	for name, h := range s.timings {
 		if h.count > 0 {
@@ -174,6 +178,7 @@ func (s *Series) load(stored storedSeries) error {
 	*s = Series{
 		OK: stored.OK, Failed: stored.Failed, Interrupted: stored.Interrupted,
 		Skipped: stored.Skipped, Unanswered: stored.Unanswered, errors: loadCauses(stored.Errors),
+		Refused: stored.Refused, Waits: stored.Waits,
 	}
 	err := errors.Join(s.Latency.load(stored.Latency), s.Service.load(stored.Service), s.Lag.load(stored.Lag))
 	for name, h := range stored.Timings {
@@ -183,7 +188,10 @@ func (s *Series) load(stored storedSeries) error {
 }
 
 func (s *Sessions) stored() storedSessions {
-	stored := storedSessions{Wanted: s.Wanted, Denied: s.Denied, StartDelay: s.StartDelay.stored(), Failures: s.failures.stored()}
+	stored := storedSessions{
+		Wanted: s.Wanted, Denied: s.Denied, Failing: s.Failing,
+		StartDelay: s.StartDelay.stored(), Failures: s.failures.stored(),
+	}
 	for _, n := range s.counters() {
 		stored.Counters = append(stored.Counters, *n)
 	}
@@ -191,7 +199,7 @@ func (s *Sessions) stored() storedSessions {
 }
 
 func (s *Sessions) load(stored storedSessions) error {
-	*s = Sessions{Wanted: stored.Wanted, Denied: stored.Denied, failures: loadCauses(stored.Failures)}
+	*s = Sessions{Wanted: stored.Wanted, Denied: stored.Denied, Failing: stored.Failing, failures: loadCauses(stored.Failures)}
 	for i, n := range s.counters() {
 		if i < len(stored.Counters) {
 			*n = stored.Counters[i]

@@ -28,12 +28,16 @@ type Summary struct {
 
 // Figures describe a set of attempts.
 type Figures struct {
-	// Count is OK + Failed + Interrupted.
+	// Count is the attempts that were sent: OK + Failed + Interrupted - Refused.
 	Count       int64 `json:"count"`
 	OK          int64 `json:"ok"`
 	Failed      int64 `json:"failed"`
 	Interrupted int64 `json:"interrupted"`
 	Skipped     int64 `json:"skipped"`
+	// Refused counts those of Failed that were never sent.
+	Refused int64 `json:"refused"`
+	// Waits explain a latency above the service time.
+	Waits Waits `json:"-"`
 	// FilledIn counts the samples of Latency that stand for the attempts that
 	// paced clients missed. They are in no other count.
 	FilledIn int64 `json:"filled_in"`
@@ -58,6 +62,17 @@ type SessionFigures struct {
 	TimedOutWaits int64 `json:"timed_out_waits"`
 	FailedStarts  int64 `json:"failed_starts"`
 	MissedTicks   int64 `json:"missed_ticks"`
+	// Clients came through on_start, and Ticks are the turns of backgrounds that ran.
+	Clients int64 `json:"clients"`
+	Ticks   int64 `json:"ticks"`
+	// Stuck counts those of Interrupted that were in a wait which no client had got past.
+	Stuck int64 `json:"stuck"`
+	// FailureRate is Failed over all sessions.
+	FailureRate *float64 `json:"failure_rate"`
+	// BehaviorFailureRate is the same, without the sessions that a failed action ended.
+	BehaviorFailureRate *float64 `json:"behavior_failure_rate"`
+	// FailingTime is the share of wanted client-time that went to failed attempts and the pauses after them.
+	FailingTime float64 `json:"failing_time"`
 	// Shortfall is the share of wanted client-time that was denied.
 	Shortfall  float64          `json:"shortfall"`
 	StartDelay Distribution     `json:"start_delay_ms"`
@@ -235,6 +250,7 @@ func (z *summarizer) rate(n float64, unit time.Duration) float64 {
 func (z *summarizer) figures(s *Series) Figures {
 	f := Figures{
 		Count: s.Count(), OK: s.OK, Failed: s.Failed, Interrupted: s.Interrupted, Skipped: s.Skipped,
+		Refused: s.Refused, Waits: s.Waits,
 		FilledIn:  max(s.Latency.count-s.Count(), 0),
 		PerSecond: z.rate(float64(s.Count()), time.Second),
 		Errors:    s.errors.counts(),
@@ -254,11 +270,17 @@ func (z *summarizer) sessions(s *Sessions) SessionFigures {
 	f := SessionFigures{
 		Started: s.Started, Completed: s.Completed, Failed: s.Failed, Interrupted: s.Interrupted,
 		Dropped: s.Dropped, Missed: s.Missed, TimedOutWaits: s.TimedOutWaits,
-		FailedStarts: s.FailedStarts, MissedTicks: s.MissedTicks,
+		FailedStarts: s.FailedStarts, MissedTicks: s.MissedTicks, Clients: s.Clients, Ticks: s.Ticks, Stuck: s.Stuck,
 		StartDelay: s.StartDelay.Distribution(), Failures: s.failures.counts(),
 	}
 	if s.Wanted > 0 {
 		f.Shortfall = s.Denied / s.Wanted
+		f.FailingTime = min(s.Failing/s.Wanted, 1) // a failure may last into the drain
+	}
+	// In a part of a run, sessions end that did not start in it.
+	if all := max(s.Started, s.Completed+s.Failed+s.Interrupted); all > 0 {
+		f.FailureRate = new(float64(s.Failed) / float64(all))
+		f.BehaviorFailureRate = new(float64(max(s.Failed-s.failedByActions(), 0)) / float64(all))
 	}
 	return f
 }

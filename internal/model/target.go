@@ -16,4 +16,19 @@ type Aim struct {
 	// Missed is all the time for which it was out of reach, and Cause the latest reason.
 	Missed time.Duration `json:"missed_ns,omitempty"`
 	Cause  string        `json:"cause,omitempty"`
+
+	Attainment Attainment `json:"attainment,omitzero"`
+}
+
+// Attainment is how well a target has been met: since it first was, or else since the start.
+type Attainment struct {
+	Met bool `json:"met,omitempty"`
+	// TooHigh is the time for which the target was out of reach and the rate below it.
+	TooHigh time.Duration `json:"too_high_ns,omitempty"`
+	// Wanted and Counted are amounts of the outcome. Slack is the difference that
+	// steering may leave, and Variance that of Counted.
+	Wanted   float64 `json:"wanted"`
+	Counted  float64 `json:"counted"`
+	Slack    float64 `json:"slack"`
+	Variance float64 `json:"variance"`
 }

@@ -39,7 +39,7 @@ func (c *Client) subscribe(ctx context.Context, a arguments, emit func(event) er
 		}
 	}
 	resp, err := c.fetch(ctx, &a, &m, &v)
-	r.Connect, r.TLS = v.timings.Connect, v.timings.TLS
+	r.fillTimings(ctx, &v)
 	if resp.Heard {
 		return r, ending
 	}

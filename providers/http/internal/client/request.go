@@ -29,10 +29,11 @@ type result struct {
 
 // visit is the state of one call, across its redirects.
 type visit struct {
-	run     string
-	tracing bool
-	keep    transport.Keep
-	timings transport.Timings
+	run        string
+	tracing    bool
+	redirected bool
+	keep       transport.Keep
+	timings    transport.Timings
 	// jar is nil until the client has been given a cookie.
 	jar *jar
 	// given holds the cookies that were set on the way, if result.cookies is read.
@@ -46,7 +47,7 @@ func (c *Client) request(ctx context.Context, a arguments, emit func(event) erro
 	var m message
 	v := c.begin(ctx)
 	resp, err := c.fetch(ctx, &a, &m, &v)
-	r.Connect, r.TLS = v.timings.Connect, v.timings.TLS
+	r.fillTimings(ctx, &v)
 	if err == nil {
 		err = r.fill(ctx, &m, &v, &resp)
 	}
@@ -60,6 +61,7 @@ func (c *Client) fetch(ctx context.Context, a *arguments, m *message, v *visit) 
 	}
 	resp, err = c.exchange(ctx, m, v)
 	for redirects := 0; err == nil && resp.Location != ""; redirects++ {
+		v.redirected = true
 		resp, err = c.redirect(ctx, a, m, v, &resp, redirects)
 	}
 	return resp, err
@@ -122,6 +124,15 @@ func (v *visit) receive(ctx context.Context, m *message, resp *transport.Respons
 	}
 	if v.tracing {
 		sdk.Trace(ctx, describeResponse(resp))
+	}
+}
+
+// fillTimings sets those that a failed call has too. Where a redirect was refused,
+// first_byte tells simload that the first request was sent.
+func (r *result) fillTimings(ctx context.Context, v *visit) {
+	r.Connect, r.TLS = v.timings.Connect, v.timings.TLS
+	if v.redirected && ctx.Err() == nil {
+		r.FirstByte = v.timings.FirstByte
 	}
 }
 

@@ -1,0 +1,131 @@
+package compile
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/metrics"
+)
+
+// vocabulary is the names that may be read under errors, or under sessions.failures.
+type vocabulary struct {
+	names []string
+	// patterns match further names, of which names has examples to suggest.
+	patterns []*regexp.Regexp
+	// open is set if there may be others, which are not known before the run.
+	open bool
+}
+
+func (v vocabulary) has(name string) bool {
+	matches := func(p *regexp.Regexp) bool { return p.MatchString(name) }
+	return slices.Contains(v.names, name) || slices.ContainsFunc(v.patterns, matches)
+}
+
+func (v vocabulary) with(other vocabulary) vocabulary {
+	return vocabulary{slices.Concat(v.names, other.names), slices.Concat(v.patterns, other.patterns), v.open || other.open}
+}
+
+func words(text string, patterns ...string) vocabulary {
+	v := vocabulary{names: strings.Fields(text)}
+	for _, pattern := range patterns {
+		v.patterns = append(v.patterns, regexp.MustCompile(pattern))
+	}
+	return v
+}
+
+// expressionError matches what a failed expression is counted under, which begins with its file and line.
+const expressionError = `^.+ line \d+`
+
+// commonKinds are the kinds of error that the engine and the SDK give to an action of any provider.
+var commonKinds = words(metrics.OtherKind+` expect expression stream_ended unanswered unsent limit pool_empty
+	error timeout connection_refused dns unreachable invalid_argument reply_too_large provider_panic
+	generator_backlog generator_late generator_no_ports generator_no_descriptors`, expressionError)
+
+const (
+	networkKinds = ` connection_reset connection_closed network tls `
+	statusKinds  = ` status_4xx status_5xx status_400 status_401 status_403 status_404 status_409 status_429
+		status_500 status_502 status_503 status_504 `
+)
+
+// providerKinds are the further kinds of each built-in provider.
+var providerKinds = map[string]vocabulary{
+	"http": words(networkKinds+statusKinds+`stream_reset proxy http2 bad_response not_event_stream
+		too_many_redirects host_not_allowed generator_stopped`, `^status_([3-9]\d\d|3xx)$`),
+	"websocket": words(networkKinds+statusKinds+`close_1011 not_connected bad_response`,
+		`^status_([1-9]\d\d|[1-3]xx)$`, `^close_[1-4]\d\d\d$`),
+	"grpc": words(networkKinds + `stream_reset bad_response reflection unknown_method unsupported_method
+		status_cancelled status_unknown status_invalid_argument status_deadline_exceeded status_not_found
+		status_already_exists status_permission_denied status_resource_exhausted status_failed_precondition
+		status_aborted status_out_of_range status_unimplemented status_internal status_unavailable
+		status_data_loss status_unauthenticated`),
+	"sql": words(networkKinds+`login sqlstate_23505`, `^sqlstate_[0-9A-Z]{5}$`),
+}
+
+// errorKinds returns the kinds of error of one action, or of them all if its name is empty.
+func (c *compiler) errorKinds(action string) vocabulary {
+	providers := map[string]bool{}
+	for name, block := range c.blocks["action"] {
+		if (action == "" || name == action) && block.Labels[0] != hclspec.SetAction {
+			providers[providerOf(block)] = true
+		}
+	}
+	kinds := commonKinds
+	for _, provider := range keys(providers) {
+		own, builtIn := providerKinds[provider]
+		if !builtIn {
+			// Its kinds are its author's choice, and are often statuses of HTTP.
+			own = providerKinds["http"].with(vocabulary{open: true})
+		}
+		kinds = kinds.with(own)
+	}
+	kinds.open = kinds.open || c.cfg.Incomplete
+	return kinds
+}
+
+// failureReasons returns the reasons for which a session can fail.
+func (c *compiler) failureReasons() vocabulary {
+	defer c.using(c.global)()
+	reasons := words(metrics.OtherKind, expressionError, `^on_start: `, `^step ".*" is in a loop`)
+	reasons.open = c.cfg.Incomplete
+	for name := range c.blocks["action"] {
+		reasons.names = append(reasons.names, metrics.ActionFailed(name))
+	}
+	for _, behavior := range c.blocks["behavior"] {
+		for _, step := range nested(behavior, "step") {
+			fail := argument(step, "fail")
+			if fail == nil {
+				continue
+			}
+			text, constant := c.fold(fail)
+			if constant && text.Type() == cty.String && !text.IsMarked() && !text.IsNull() && text.AsString() != "" {
+				reasons.names = append(reasons.names, text.AsString())
+			} else {
+				reasons.names, reasons.open = append(reasons.names, "step."+step.Name()), true
+			}
+		}
+	}
+	return reasons
+}
+
+// vocabularyAt returns the names that a path's last may be, given that metrics.NamesKind holds for it.
+func (c *compiler) vocabularyAt(path []string) vocabulary {
+	n := len(path)
+	switch {
+	case path[n-2] == "failures":
+		return c.failureReasons()
+	case n >= 4 && path[n-4] == "action":
+		return c.errorKinds(path[n-3])
+	}
+	return c.errorKinds("")
+}
+
+// unverified returns those of a condition's paths that end in a kind which is not known to exist.
+func (c *compiler) unverified(paths [][]string) [][]string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path []string) bool {
+		return !metrics.NamesKind(path) || c.vocabularyAt(path).has(path[len(path)-1])
+	})
+}

@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+)
+
+// The kinds of error of attempts that were cut off after a long wait.
+const (
+	kindUnanswered = "unanswered"
+	kindUnsent     = "unsent"
+)
+
+// count records an attempt that a provider has replied to.
+func (e *Engine) count(c *call, reply *model.Reply, f fault) {
+	v := c.invocation
+	a, s := v.action, v.action.series
+	if wasRefused(a, reply) {
+		e.countRefusal(v, f)
+		return
+	}
+	if r := v.task.client.population.restorer; r != nil {
+		r.sent++
+	}
+	switch {
+	case reply.Status == model.StatusCancelled:
+		s.Interrupted++
+	case f.kind == "":
+		s.OK++
+	default:
+		e.countFailure(v, f)
+		v.task.countFailing(c.sent, e.now)
+		if reply.Status == model.StatusFailed && c.messages == 0 {
+			s.Unanswered++
+		}
+	}
+	if reply.Status == model.StatusOK || reply.Status == model.StatusRejected {
+		*a.slowest = max(*a.slowest, reply.Service, 1)
+	}
+	if !a.Held { // its length is the client's life, and says nothing of the target
+		c.time(s, e.now, reply)
+	}
+	for i, timing := range reply.Timings {
+		if timing > 0 && i < len(a.Timings) {
+			s.Timing(a.Timings[i]).Record(timing)
+		}
+	}
+}
+
+// wasRefused reports whether a provider failed a call without sending it.
+func wasRefused(a *boundAction, reply *model.Reply) bool {
+	if reply.Status != model.StatusFailed {
+		return false
+	}
+	switch reply.ErrorKind {
+	case "invalid_argument", "host_not_allowed", "unknown_method", "unsupported_method", "reflection", "not_connected",
+		"generator_late", "generator_no_ports", "generator_no_descriptors", kindUnsent:
+		// After a redirect, the first request has been sent and answered.
+		began, _ := answerBegan(a.Timings, reply)
+		return !began
+	}
+	return false
+}
+
+func (c *call) time(s *metrics.Series, now time.Duration, reply *model.Reply) {
+	took := max(now-c.due, reply.Service)
+	if c.pace > 0 {
+		s.Latency.RecordPaced(took+c.held, c.pace)
+	} else {
+		s.Latency.Record(took + c.held)
+	}
+	s.Service.Record(reply.Service)
+	s.Lag.Record(max(took-reply.Service-reply.Queued, 0))
+	s.Waits.Connection += reply.Queued.Seconds()
+}
+
+func (e *Engine) countFailure(v *invocation, f fault) {
+	s, message := v.action.series, ""
+	if !s.Quotes(f.kind) {
+		message = e.mask(v, f.message)
+	}
+	e.noteMistake(v.task.client, f)
+	s.Failed++
+	s.Error(f.kind, message)
+}
+
+// countRefusal records a failure that sent nothing. It has no times, which would say nothing of the target.
+func (e *Engine) countRefusal(v *invocation, f fault) {
+	e.countFailure(v, f)
+	v.action.series.Refused++
+}
+
+// countFailing records time that a closed client loses to a failure. Such a client
+// sends less while it does, so the share of failed attempts understates an outage.
+func (t *task) countFailing(from, to time.Duration) {
+	c := t.client
+	if t.ticker != nil || t.script.Model != compile.Closed {
+		return
+	}
+	from = max(from, c.failingUntil) // attempts may overlap
+	if to > from {
+		c.population.sessions.Failing += (to - from).Seconds()
+		c.failingUntil = to
+	}
+}
+
+// countBackoff is countFailing for a pause after a failure, as far as it falls within the run.
+func (t *task) countBackoff(from, to time.Duration) {
+	t.countFailing(from, min(to, t.client.population.end))
+}
