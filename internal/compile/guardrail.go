@@ -53,6 +53,7 @@ func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
 			g.Condition = c.expression("condition", resolved, c.scope(place, expr.Metrics), isBool)
 			if g.Condition != nil {
 				g.Margin = c.margin(resolved, c.scope(place, expr.Metrics))
+				g.Partial = newPartialCondition(resolved, c.constants)
 			}
 		}
 		in.sim.Guardrails = append(in.sim.Guardrails, g)

@@ -26,6 +26,8 @@ type Guardrail struct {
 	Condition *expr.Expr
 	// Margin is of Condition.
 	Margin *Margin
+	// Partial is Condition for when some of its figures are not known.
+	Partial *PartialCondition
 	// Source is the condition as written.
 	Source     string
 	Window     time.Duration

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 )
@@ -36,6 +37,8 @@ type watch struct {
 	short int64
 	// strikes are a predecessor's, by guardrail, until the rails are set.
 	strikes map[string]int
+	// loadEnded is when the run began to drain, on its own clock, or 0 until it has.
+	loadEnded time.Duration
 }
 
 // rail is a guardrail with its standing.
@@ -50,6 +53,12 @@ type rail struct {
 	inherited bool
 	// reading lacks what the guardrail itself says.
 	reading model.Reading
+	// verdict is pending until it has been judged, and failed for good once it has been breached.
+	verdict model.Verdict
+	// lastError is the latest reason that it could not be judged.
+	lastError string
+	// lastFalse is what the condition read when it was last decided, if it was false then.
+	lastFalse *cty.Value
 }
 
 func newWatch() watch {
@@ -68,6 +77,9 @@ func (r *run) setGuardrails(guardrails []*compile.Guardrail) {
 			old = slices.Delete(old, i, i+1)
 		}
 		next.Guardrail, w.rails = g, append(w.rails, next)
+		if next.verdict == "" {
+			next.verdict = r.recordedVerdict(next)
+		}
 		if g.Probe == nil {
 			next.window = w.windowFor(g, windows)
 		}
@@ -120,10 +132,16 @@ func (w *watch) add(s metrics.Sample) {
 // which was `passed` ago.
 func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 	w := &r.watch
-	moved, probes := r.fillWindows(), w.probes
-	if w.probes = nil; !r.Phase.Going() {
+	if !r.Phase.Going() {
+		r.closeWindows(now)
+		r.fillWindows()
+		if r.Phase.Ended() {
+			r.judgeAtEnd()
+		}
 		return
 	}
+	moved, probes := r.fillWindows(), w.probes
+	w.probes = nil
 	at := max(r.Elapsed, now.Sub(r.StartedAt))
 	mute, limit := c.mute(now, r, passed)
 	// Rates and counts wait for late figures, but no longer than a heartbeat lets them be late.
@@ -184,27 +202,32 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 		r.strike(g, model.Breach{At: at, Error: in.err.Error()})
 		return
 	}
-	figures := guardrailFigures(in.text, g.Condition.Reads())
-	for _, path := range g.Condition.Reads() {
-		if !in.supports(figures, path, g.MinSamples) {
-			g.unanswered, g.reading = 0, model.Reading{}
-			return
-		}
+	ready := readiness{minSamples: g.MinSamples, rates: in.whole, counts: in.whole}
+	if in.overdue > 0 {
+		ready.minSamples = 0
 	}
-	j := judge(&compile.Threshold{Condition: g.Condition}, figures)
-	b := model.Breach{At: at, Figures: j.Figures, Overdue: in.overdue}
+	e := evaluateGuardrail(g.Guardrail, in.text, ready)
+	b := model.Breach{At: at, Figures: e.figures, Overdue: in.overdue}
 	switch {
-	case j.Verdict == model.NoData:
+	case e.holds == nil && e.readsNull && in.overdue > 0: // a target that hangs is the likely cause
 		b.Error = fmt.Sprintf("it had nothing to read for %d seconds running", strikes)
 		r.strike(g, b)
-	case j.Error != "":
-		b.Error = fmt.Sprintf("it could not be evaluated for %d seconds running: %s", strikes, j.Error)
+	case e.err != nil:
+		b.Error = fmt.Sprintf("it could not be evaluated for %d seconds running: %s", strikes, e.err)
 		r.strike(g, b)
+	case e.holds == nil:
+		g.unanswered, g.reading = 0, model.Reading{}
+		// What made the condition false has recovered, and the rest was never needed for the breach.
+		if g.breach != nil && g.lastFalse != nil && stillKnown(*g.lastFalse, e.partial) {
+			r.mend(g, at)
+		}
 	case g.inherited && !in.whole:
 	default:
-		g.inherited = false
-		r.answer(g, j.Verdict == model.Passed, b)
-		g.reading.Margin = g.Margin.Of(&expr.Env{Result: figures}, j.Verdict == model.Passed)
+		g.inherited, g.lastFalse = false, nil
+		if !*e.holds {
+			g.lastFalse = &e.partial
+		}
+		r.answer(g, e, b)
 	}
 }
 
@@ -215,12 +238,16 @@ func (r *run) judgeProbes(g *rail, at time.Duration, probes []model.Probe) {
 		case g.breach != nil && (g.OnBreach == model.OnBreachHalt || g.OnBreach == model.OnBreachDrain):
 			// A good probe in the same sample does not take back a stop.
 		case p.Error != "":
+			g.lastError = p.Error
 			r.strike(g, model.Breach{At: at, Error: fmt.Sprintf("%d probes in a row failed: %s", strikes, p.Error)})
 		default:
-			r.answer(g, p.Held, model.Breach{At: at, Figures: []model.Figure{{Path: "result", Value: p.Result}}})
-			g.reading.Margin = p.Margin
+			r.answer(g, evaluation{holds: &p.Held, figures: probeFigures(p), margin: p.Margin}, model.Breach{At: at})
 		}
 	}
+}
+
+func probeFigures(p model.Probe) []model.Figure {
+	return []model.Figure{{Path: "result", Value: p.Result}}
 }
 
 func (r *run) strike(g *rail, b model.Breach) {
@@ -230,9 +257,10 @@ func (r *run) strike(g *rail, b model.Breach) {
 	}
 }
 
-func (r *run) answer(g *rail, held bool, b model.Breach) {
-	g.reading = model.Reading{Holds: &held, Figures: b.Figures}
-	if g.unanswered = 0; held {
+func (r *run) answer(g *rail, e evaluation, b model.Breach) {
+	g.settle(e)
+	g.unanswered, b.Figures = 0, e.figures
+	if *e.holds {
 		r.mend(g, b.At)
 	} else {
 		r.breach(g, b)
@@ -246,7 +274,7 @@ func (r *run) breach(g *rail, b model.Breach) {
 		return
 	}
 	b.Guardrail, b.Response, b.Condition = g.Name, g.OnBreach, g.Source
-	g.breach, r.changed = &b, true
+	g.breach, g.verdict, r.changed = &b, model.Failed, true
 	r.Breaches = append(slices.Clone(r.Breaches), b)
 	if len(r.Breaches) <= maxBreaches {
 		return
@@ -281,6 +309,10 @@ func (r *run) readings() (all []model.Reading) {
 			reading = model.Reading{Holds: new(false), Figures: b.Figures, Error: b.Error}
 		}
 		reading.Name, reading.Condition, reading.Response = g.Name, g.Source, g.OnBreach
+		reading.Verdict = g.verdict.InPhase(r.Phase)
+		if reading.Verdict == model.NoData {
+			reading.Error = g.lastError
+		}
 		all = append(all, reading)
 	}
 	return all

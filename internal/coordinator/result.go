@@ -7,31 +7,65 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// failures says in a clause each what fails a run.
-func failures(thresholds []string, invariants []model.Finding) (clauses []string) {
-	say := func(noun string, names []string, what string) {
-		if names = slices.Compact(names); len(names) > 1 {
-			noun += "s"
-		}
-		if len(names) > 0 {
-			clauses = append(clauses, noun+" "+strings.Join(names, ", ")+" "+what)
-		}
-	}
-	var violated, unmet []string
+// failures says in a clause each which thresholds and invariants fail a run.
+func failures(thresholds []string, invariants []model.Finding) []string {
+	var violated, unmet, unchecked []string
 	for _, f := range invariants {
-		if f.Violated > 0 {
+		switch {
+		case f.Violated > 0:
 			violated = append(violated, f.Name)
-		} else if f.Verdict != model.Passed {
+		case f.Verdict == model.NoData:
+			unchecked = append(unchecked, f.Name)
+		case f.Verdict != model.Passed:
 			unmet = append(unmet, f.Name)
 		}
 	}
-	say("invariant", violated, "did not hold")
-	say("invariant", unmet, "never came true")
-	say("threshold", thresholds, "did not hold")
-	return clauses
+	return slices.Concat(
+		clause("invariant", violated, "did not hold"),
+		clause("invariant", unmet, "never came true"),
+		clause("invariant", unchecked, "had nothing to check"),
+		clause("threshold", thresholds, "did not hold"),
+	)
+}
+
+// guardrailAndFaultFailures does the same for guardrails and faults. A breach is not among them,
+// since its on_breach has said what becomes of the run.
+func guardrailAndFaultFailures(r *model.Run) []string {
+	var falseAtEnd, unjudged, idle []string
+	for _, g := range r.Guardrails {
+		switch verdict := r.GuardrailVerdict(g); {
+		case verdict == model.NoData:
+			unjudged = append(unjudged, g.Name)
+		case verdict == model.Failed && !r.Breached(g.Name) && g.Response != model.OnBreachNotify:
+			falseAtEnd = append(falseAtEnd, g.Name)
+		}
+	}
+	for _, f := range r.Declared.Faults {
+		if r.FaultVerdict(f) == model.NoData {
+			idle = append(idle, f.Name)
+		}
+	}
+	return slices.Concat(
+		clause("guardrail", falseAtEnd, "did not hold"),
+		clause("guardrail", unjudged, "could never be judged"),
+		clause("fault", idle, "touched no call"),
+	)
+}
+
+// clause returns one such as "thresholds a, b did not hold", or none without names.
+func clause(noun string, names []string, what string) []string {
+	names = slices.Compact(names)
+	if len(names) == 0 {
+		return nil
+	}
+	if len(names) > 1 {
+		noun += "s"
+	}
+	return []string{noun + " " + strings.Join(names, ", ") + " " + what}
 }
 
 func result(r *model.Run, failed []string) (model.Result, string) {
+	failed = slices.Concat(failed, guardrailAndFaultFailures(r))
 	switch {
 	case r.Stop != nil && (r.Stop.Early || r.StartedAt.IsZero()):
 		return model.ResultStopped, r.Stop.Reason

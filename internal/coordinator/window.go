@@ -7,7 +7,6 @@ import (
 
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/value"
 )
 
 // maxSlices bounds a window's memory. A window of more seconds than this moves
@@ -24,6 +23,8 @@ type window struct {
 	through int64
 	// stragglers came too late for their own second. They count in the next reading, as due.
 	stragglers, due *metrics.Tally
+	// closed is set once the load has ended. From then on, no slice leaves the window.
+	closed bool
 }
 
 // focus is the actions that a condition reads by name, unless it may read any.
@@ -75,7 +76,7 @@ func (w *window) extend(through int64, t *metrics.Tally) {
 	}
 	w.focus.merge(&w.slices[len(w.slices)-1].tally, t)
 	w.through = through
-	for len(w.slices) > 1 && w.slices[1].from <= through-w.seconds() {
+	for !w.closed && len(w.slices) > 1 && w.slices[1].from <= through-w.seconds() {
 		w.slices = slices.Delete(w.slices, 0, 1)
 	}
 }
@@ -83,7 +84,7 @@ func (w *window) extend(through int64, t *metrics.Tally) {
 // amend adds figures of a second that the window has gone past.
 func (w *window) amend(second int64, t *metrics.Tally) {
 	for _, s := range slices.Backward(w.slices) {
-		if s.from <= second && second > w.through-w.seconds() {
+		if s.from <= second && (w.closed || second > w.through-w.seconds()) {
 			w.focus.merge(&s.tally, t)
 			return
 		}
@@ -104,7 +105,8 @@ func (w *window) admitStragglers() bool {
 type snapshot struct {
 	text []byte
 	err  error
-	// whole tells that the run has filled the window.
+	// covered is the time that the figures are of, and whole tells that it fills the window.
+	covered time.Duration
 	whole   bool
 	overdue int64
 }
@@ -112,6 +114,10 @@ type snapshot struct {
 // read counts each overdue attempt as one that failed after the window's length.
 // It has only the figures that are read.
 func (w *window) read(overdue []model.Overdue, names model.Declared, reads [][]string) *snapshot {
+	return w.summarize(time.Duration(w.through-w.slices[0].from)*time.Second, overdue, names, reads)
+}
+
+func (w *window) summarize(covered time.Duration, overdue []model.Overdue, names model.Declared, reads [][]string) *snapshot {
 	var sum metrics.Tally
 	excerpt := metrics.ExcerptOf(reads)
 	for _, s := range w.slices {
@@ -120,8 +126,7 @@ func (w *window) read(overdue []model.Overdue, names model.Declared, reads [][]s
 	if w.due != nil {
 		excerpt.Merge(&sum, w.due)
 	}
-	covered := w.through - w.slices[0].from
-	r := &snapshot{whole: covered >= w.seconds()}
+	r := &snapshot{covered: covered, whole: int64(covered/time.Second) >= w.seconds()}
 	for _, o := range overdue {
 		if o.Window != w.length {
 			continue
@@ -133,18 +138,15 @@ func (w *window) read(overdue []model.Overdue, names model.Declared, reads [][]s
 			s.Service.Record(w.length)
 		}
 	}
-	r.text, r.err = json.Marshal(excerpt.Summarize(&sum, time.Duration(covered)*time.Second, names))
+	r.text, r.err = json.Marshal(excerpt.Summarize(&sum, covered, names))
 	return r
 }
 
-// growing are the figures that start from nothing and mean little before a
-// window is whole. They need no samples: that nothing happened is their news.
-var growing = []string{"per_second", "per_minute", "total", "count", "ok", "started", "completed"}
-
-// supports reports whether there is enough in the window to judge one figure.
-func (r *snapshot) supports(figures value.Value, path []string, minSamples int64) bool {
-	if len(path) > 0 && slices.Contains(growing, path[len(path)-1]) {
-		return r.whole
+// readToEnd reads a closed window, with all that the drain added. Its rates are over the time until the load ended.
+func (w *window) readToEnd(loadEnded time.Duration, names model.Declared, reads [][]string) *snapshot {
+	from := w.through
+	if len(w.slices) > 0 {
+		from = w.slices[0].from
 	}
-	return r.overdue > 0 || !figureAt(figures, path).IsNull() && samplesOf(figures, path) >= float64(minSamples)
+	return w.summarize(max(loadEnded-time.Duration(from)*time.Second, 0), nil, names, reads)
 }

@@ -58,7 +58,7 @@ func (e *Engine) checkInvariants(v *invocation, s *script) {
 	e.env.Shared = v.action.script.shared
 }
 
-// inherit gives a run that comes to a shared client the sometimes that are true of it already.
+// inherit gives a run that comes to a shared client the invariants that are true of it already.
 func (e *Engine) inherit(sh *sharing, s *script) {
 	c := sh.population.staying.last
 	if c == nil || !sh.up {
@@ -67,7 +67,7 @@ func (e *Engine) inherit(sh *sharing, s *script) {
 	env := e.enter(&c.main)
 	env.Shared, env.Previous = s.shared, append(env.Previous[:0], c.state...)
 	for _, i := range s.invariants {
-		if held, err := i.Holds.Bool(env); held && err == nil && i.Kind == model.Sometimes {
+		if held, err := i.Holds.Bool(env); held && err == nil {
 			i.record.Checked++
 			i.record.Held++
 		}

@@ -108,6 +108,9 @@ func (l *libraryCall) run(env *Env) (value.Value, error) {
 		if args[i].IsNull() && !param.AllowNull {
 			return value.Value{}, l.errorf("%s: %s is null", l.name, l.argumentName(i))
 		}
+		if name := nonFinite(args[i]); name != "" && param.Type == cty.Number {
+			return value.Value{}, l.errorf("%s: %s: a number is required, and this string is %q", l.name, l.argumentName(i), name)
+		}
 		if args[i], err = convert.Convert(limit.Towards(param.Type, args[i]), param.Type); err != nil {
 			return value.Value{}, l.errorf("%s: %s: %v", l.name, l.argumentName(i), err)
 		}
@@ -123,6 +126,13 @@ func (l *libraryCall) run(env *Env) (value.Value, error) {
 		return v, l.blame(err)
 	}
 	return v, nil
+}
+
+func nonFinite(v cty.Value) string {
+	if v.Type() != cty.String || v.IsMarked() || v.IsNull() || !v.IsKnown() {
+		return ""
+	}
+	return value.String(v.AsString()).NonFinite()
 }
 
 func (l *libraryCall) arguments(env *Env) ([]cty.Value, error) {

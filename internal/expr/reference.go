@@ -221,6 +221,7 @@ func (c *compiler) index(of, key *node, rng hcl.Range) *node {
 	}
 	null := n.errorf("%s is null, so it has no element %s", of.subject(), label)
 	missing := n.errorf("%s has no element %s", of.subject(), label)
+	empty := n.errorf("%s has no element %s, as it is empty", of.subject(), label)
 	n.eval = func(env *Env) (value.Value, error) {
 		v, err := of.eval(env)
 		switch {
@@ -232,10 +233,13 @@ func (c *compiler) index(of, key *node, rng hcl.Range) *node {
 			return v, n.errorf("%s is %s, so it has no elements", of.subject(), v.Describe())
 		}
 		element, ok, err := tables.element(v, key, env)
-		if err == nil && !ok {
-			err = missing
+		switch {
+		case err != nil || ok:
+			return element, err
+		case tables.length(v) == 0:
+			return element, empty
 		}
-		return element, err
+		return element, missing
 	}
 	return n
 }

@@ -56,7 +56,12 @@ func (t *Tally) Findings(declared []model.Invariant) (findings []model.Finding) 
 			Invariant: d, Verdict: model.Passed, Checked: i.Checked, Held: i.Held, Violated: i.Violated,
 			Violations: append([]model.Violation{}, i.kept...),
 		}
-		if i.Violated > 0 || d.Kind == model.Sometimes && i.Held == 0 {
+		switch {
+		case i.Checked == 0 && d.Removed:
+			continue
+		case i.Checked == 0:
+			f.Verdict = model.NoData
+		case i.Violated > 0 || d.Kind == model.Sometimes && i.Held == 0:
 			f.Verdict = model.Failed
 		}
 		findings = append(findings, f)

@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Response is what a guardrail does when it is breached.
 type Response string
@@ -40,8 +43,29 @@ type Reading struct {
 	// Margin is the room between a figure and its limit, as a share of the limit: 0.25 for 375 < 500, and
 	// below 0 beyond it. It is nil unless the condition compares a figure by size with a limit other than 0.
 	Margin *float64 `json:"margin"`
-	// Error is set if it is breached because it could not be judged.
+	// Error says why it could not be judged, if it is breached for that or has no data.
 	Error string `json:"error,omitempty"`
+	// Verdict covers the whole run so far. Read it with Run.GuardrailVerdict.
+	Verdict Verdict `json:"verdict,omitempty"`
+}
+
+// GuardrailVerdict returns the verdict on a guardrail over the whole run. A stored record may lack
+// one, and then it is "" unless a breach or the last reading tells.
+func (r *Run) GuardrailVerdict(g Reading) Verdict {
+	switch {
+	case g.Verdict != "":
+		return g.Verdict.InPhase(r.Phase)
+	case r.Breached(g.Name):
+		return Failed
+	case g.Holds != nil && *g.Holds:
+		return Passed
+	}
+	return ""
+}
+
+// Breached reports whether a guardrail has been breached at any time in the run.
+func (r *Run) Breached(guardrail string) bool {
+	return slices.ContainsFunc(r.Breaches, func(b Breach) bool { return b.Guardrail == guardrail })
 }
 
 // Overdue counts the attempts of one action that have been out for longer than

@@ -32,6 +32,8 @@ func (k InvariantKey) Compare(other InvariantKey) int {
 type Invariant struct {
 	InvariantKey
 	Condition string `json:"condition"`
+	// Removed is set in a run whose latest apply does not have it.
+	Removed bool `json:"removed,omitempty"`
 }
 
 // Violation is a set after which an always was false, or either kind could not be evaluated.
@@ -71,12 +73,21 @@ type Finding struct {
 	Violations []Violation `json:"violations"`
 }
 
+// VerdictInPhase is the verdict as it stands in a phase of a run: a sometimes may come true until the run has ended.
+func (f Finding) VerdictInPhase(p Phase) Verdict {
+	if f.Verdict == Failed && f.Violated == 0 && !p.Ended() {
+		return Pending
+	}
+	return f.Verdict.InPhase(p)
+}
+
 // laterInvariants keeps an always that has been removed, since what it found stands.
 // A sometimes that has been removed can no longer come true, and is dropped.
 func laterInvariants(earlier, later []Invariant) []Invariant {
 	all := slices.Clone(later)
 	for _, old := range earlier {
 		if old.Kind == Always && !slices.ContainsFunc(later, func(i Invariant) bool { return i.InvariantKey == old.InvariantKey }) {
+			old.Removed = true
 			all = append(all, old)
 		}
 	}

@@ -20,6 +20,8 @@ type Fault struct {
 	Lasts time.Duration `json:"lasts_ns"`
 	// AllTraffic takes in the calls that lack the run's marker.
 	AllTraffic bool `json:"all_traffic,omitempty"`
+	// Removed is set in a run whose latest apply does not have it.
+	Removed bool `json:"removed,omitempty"`
 }
 
 // ShownFault is a Fault as the JSON of plans and reports gives it.
@@ -53,7 +55,11 @@ func (f Fault) Shown() ShownFault {
 
 // laterFaults returns the faults of both lists by name, each as the later has it.
 func laterFaults(earlier, later []Fault) []Fault {
-	all := slices.Concat(later, earlier)
+	all := slices.Clone(later)
+	for _, f := range earlier {
+		f.Removed = true
+		all = append(all, f)
+	}
 	slices.SortStableFunc(all, func(a, b Fault) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(all, func(a, b Fault) bool { return a.Name == b.Name })
 }
@@ -110,4 +116,16 @@ func (r *Run) Toll(fault string) (sum Toll) {
 		sum = sum.Plus(tolls[fault])
 	}
 	return sum
+}
+
+// FaultVerdict says whether a fault did what it is for, which is to touch a call. It is "" for one
+// that was removed before it had.
+func (r *Run) FaultVerdict(f Fault) Verdict {
+	switch {
+	case r.Toll(f.Name).Touched > 0:
+		return Passed
+	case f.Removed:
+		return ""
+	}
+	return NoData.InPhase(r.Phase)
 }

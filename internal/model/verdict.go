@@ -25,6 +25,18 @@ const (
 	Pending Verdict = "pending"
 )
 
+// InPhase returns the verdict as it stands in a phase of a run. A check that has judged nothing is
+// pending until the run has ended, and has no data from then on.
+func (v Verdict) InPhase(p Phase) Verdict {
+	switch {
+	case v != Pending && v != NoData:
+		return v
+	case p.Ended():
+		return NoData
+	}
+	return Pending
+}
+
 // Window is a part of a run, in whole seconds of its clock. An Until of 0 is the run's end.
 type Window struct {
 	After time.Duration `json:"after_ns"`

@@ -92,6 +92,8 @@ type Summary struct {
 	Reason     string                   `json:"reason"`
 	DurationS  float64                  `json:"duration_s"`
 	Thresholds map[string]model.Verdict `json:"thresholds"`
+	Guardrails map[string]model.Verdict `json:"guardrails"`
+	Invariants map[string]model.Verdict `json:"invariants"`
 	Gaps       int                      `json:"gaps"`
 	// Metrics is nil if the run's figures could not be read.
 	Metrics *Metrics `json:"metrics"`
@@ -138,6 +140,7 @@ func breachOf(r *model.Run, b model.Breach, untold int) Notice {
 // End tells how a run ended. Unless counted, it leaves out the report's figures.
 func End(r report.Report, counted bool, at time.Time) Notice {
 	s := &Summary{Result: r.Result, Reason: r.Reason, DurationS: r.DurationS, Thresholds: r.Thresholds, Gaps: len(r.Gaps)}
+	s.Guardrails, s.Invariants = r.Guardrails, r.Invariants
 	if m := r.Metrics; counted {
 		s.Metrics = &Metrics{Count: m.Count, Failed: m.Failed, ErrorRate: m.ErrorRate, PerSecond: m.PerSecond}
 		s.Metrics.Latency.P50, s.Metrics.Latency.P99 = m.Latency.P50, m.Latency.P99

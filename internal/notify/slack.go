@@ -157,13 +157,20 @@ func (s *Summary) lines(simulation, run string) []string {
 		lines = append(lines, fmt.Sprintf("%s, %s failed, %s/s; latency p50 %s, p99 %s",
 			counted(m.Count, "action"), ink.Count(m.Failed), ink.Number(m.PerSecond), ink.Millis(m.Latency.P50), ink.Millis(m.Latency.P99)))
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.Thresholds)) {
-		if verdict := s.Thresholds[name]; verdict != model.Passed {
-			lines = append(lines, fmt.Sprintf("Threshold %s: %s", quote(name), verdict))
-		}
-	}
+	lines = append(lines, notPassed("Threshold", s.Thresholds)...)
+	lines = append(lines, notPassed("Invariant", s.Invariants)...)
+	lines = append(lines, notPassed("Guardrail", s.Guardrails)...)
 	if s.Gaps > 0 {
 		lines = append(lines, "The figures have "+counted(int64(s.Gaps), "gap")+".")
+	}
+	return lines
+}
+
+func notPassed(kind string, verdicts map[string]model.Verdict) (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(verdicts)) {
+		if verdict := verdicts[name]; verdict != model.Passed {
+			lines = append(lines, fmt.Sprintf("%s %s: %s", kind, quote(name), verdict))
+		}
 	}
 	return lines
 }

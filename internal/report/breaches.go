@@ -74,7 +74,6 @@ func (p *page) breaches(breaches []Breach) {
 	if len(breaches) == 0 {
 		return
 	}
-	p.heading("Guardrails")
 	hidden := max(len(breaches)-shownBreaches, 0)
 	for _, b := range slices.Concat(breaches[:1], breaches[1+hidden:]) {
 		event := b.Guardrail + " " + b.event()

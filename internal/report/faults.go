@@ -14,7 +14,9 @@ import (
 type Fault struct {
 	Name string `json:"name"`
 	model.ShownFault
-	InForce []Stretch `json:"in_force"`
+	// Verdict is passed once it has touched a call. It is left out in a rehearsal, and if it was removed before then.
+	Verdict model.Verdict `json:"verdict,omitempty"`
+	InForce []Stretch     `json:"in_force"`
 	// Calls came to the proxy while it was in force. Of those, Eligible carried a run's marker or needed none, and Touched got the fault.
 	Calls    int64 `json:"calls"`
 	Eligible int64 `json:"eligible"`
@@ -36,7 +38,7 @@ func NewFaults(run *model.Run) []Fault {
 	for _, f := range run.Declared.Faults {
 		t := run.Toll(f.Name)
 		shown := Fault{
-			Name: f.Name, ShownFault: f.Shown(), InForce: []Stretch{},
+			Name: f.Name, ShownFault: f.Shown(), Verdict: run.FaultVerdict(f), InForce: []Stretch{},
 			Calls: t.Calls, Eligible: t.Eligible, Touched: t.Touched, Effect: effect(f), Outcome: outcome(f, t, run.Phase),
 		}
 		for _, s := range t.Spells {
@@ -56,6 +58,7 @@ func NewFaults(run *model.Run) []Fault {
 // Rehearsed returns the report as that of a rehearsal.
 func (r Report) Rehearsed() Report {
 	for i := range r.Faults {
+		r.Faults[i].Verdict = ""
 		r.Faults[i].Outcome = "not injected: a rehearsal has mocks, and no proxy"
 	}
 	return r
@@ -82,6 +85,8 @@ func outcome(f model.Fault, t model.Toll, phase model.Phase) string {
 		return fmt.Sprintf("touched %s of %s; %s more had no marker, and passed", ink.Count(t.Touched), counted(t.Eligible, "call", "calls"), ink.Count(t.Calls-t.Eligible))
 	case t.Touched > 0:
 		return fmt.Sprintf("touched %s of %s", ink.Count(t.Touched), counted(t.Eligible, "call", "calls"))
+	case f.Removed:
+		return nothing + "a later apply removed it"
 	case len(t.Spells) == 0 && !phase.Ended():
 		return "not in force so far; it is due at " + value.FormatDuration(f.After)
 	case len(t.Spells) == 0:
@@ -103,17 +108,16 @@ func (f Fault) summary() string {
 	return strings.TrimSuffix(f.Name+": "+f.Effect+", "+someOf(when), ", ")
 }
 
+func faultItem(f Fault) string { return emoji(f.Verdict) + " " + prose(f.summary()+"; "+f.Outcome) }
+
 func (p *page) faults(faults []Fault) {
 	if len(faults) == 0 {
 		return
 	}
 	p.heading("Faults")
 	for _, f := range faults {
-		paint := plain
-		if f.Touched == 0 {
-			paint = p.Warn
-		}
-		p.hang("  ", f.summary(), plain)
+		mark, paint := p.sign(f.Verdict)
+		p.hang("  "+mark+" ", f.summary(), plain)
 		p.hang("    ", f.Outcome, paint)
 	}
 }

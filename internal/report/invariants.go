@@ -39,14 +39,17 @@ type Violation struct {
 	State   []model.StateChange `json:"state"`
 }
 
-// addFindings fails a name if the invariant of any client that bears it has failed.
-func (r *Report) addFindings(findings []model.Finding) {
-	r.Findings = each(findings, newFinding)
-	if r.Findings == nil {
-		r.Findings = []Invariant{}
-	}
+// worstFirst orders the verdicts of invariants that share a name.
+var worstFirst = []model.Verdict{model.Failed, model.NoData, model.Pending, model.Passed}
+
+// addFindings gives a name the worst verdict of any client's invariant that bears it.
+func (r *Report) addFindings(findings []model.Finding, phase model.Phase) {
+	r.Findings = []Invariant{}
 	for _, f := range findings {
-		if r.Invariants[f.Name] != model.Failed {
+		f.Verdict = f.VerdictInPhase(phase)
+		r.Findings = append(r.Findings, newFinding(f))
+		other, shared := r.Invariants[f.Name]
+		if !shared || slices.Index(worstFirst, f.Verdict) < slices.Index(worstFirst, other) {
 			r.Invariants[f.Name] = f.Verdict
 		}
 	}
@@ -98,24 +101,22 @@ func stateLine(s model.StateChange) string {
 }
 
 // InvariantsText returns the part of a report that tells of invariants, which is empty without any.
-// It is for less than a whole run, so it holds nothing against a sometimes that has not come true.
+// It is for less than a whole run, so one that has not been checked, or has not come true, is pending.
 func InvariantsText(findings []model.Finding, palette ink.Palette) string {
 	p := &page{Palette: palette}
-	p.invariants(each(findings, newFinding), true)
+	p.invariants(each(findings, func(f model.Finding) Invariant {
+		f.Verdict = f.VerdictInPhase(model.Running)
+		return newFinding(f)
+	}))
 	return p.String()
 }
 
-func (p *page) invariants(findings []Invariant, partial bool) {
+func (p *page) invariants(findings []Invariant) {
 	if len(findings) > 0 {
 		p.heading("Invariants")
 	}
 	for _, f := range findings {
-		mark, paint := p.Bad("✗"), p.Bad
-		if f.Verdict == model.Passed {
-			mark, paint = p.Good("✓"), p.Faint
-		} else if partial && f.Violated == 0 {
-			mark, paint = p.Faint("-"), p.Faint
-		}
+		mark, paint := p.sign(f.Verdict)
 		p.hang("  "+mark+" ", f.Name+" of client."+f.Client+": "+f.claim(), plain)
 		p.hang("    ", f.Summary, paint)
 		for _, v := range f.Violations {
@@ -133,7 +134,7 @@ func (p *page) invariants(findings []Invariant, partial bool) {
 
 // findingItem shows only the first violation, to keep a comment short.
 func findingItem(f Invariant) string {
-	item := mark(f.Verdict == model.Passed, true) + " " + code(f.Name) + " of " + code("client."+f.Client) + ": " + code(f.claim()) + "\n  - " + code(f.Summary)
+	item := emoji(f.Verdict) + " " + code(f.Name) + " of " + code("client."+f.Client) + ": " + code(f.claim()) + "\n  - " + code(f.Summary)
 	for _, v := range f.Violations[:min(len(f.Violations), 1)] {
 		item += "\n  - " + code(v.Summary)
 		for _, s := range v.State {

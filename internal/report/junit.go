@@ -12,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// JUnit writes the run as a suite: a case for its result, and one for each threshold and invariant.
+// JUnit writes the run as a suite: a case for its result, and one for each threshold, invariant, guardrail and fault.
 func (r Report) JUnit(w io.Writer) error {
 	took := time.Duration(r.DurationS * float64(time.Second))
 	suite := junit.Suite{
@@ -38,6 +38,13 @@ func (r Report) JUnit(w io.Writer) error {
 	}
 	for _, f := range r.Findings {
 		suite.Cases = append(suite.Cases, r.invariantCase(f))
+	}
+	for _, g := range r.GuardrailResults {
+		suite.Cases = append(suite.Cases, r.guardrailCase(g))
+	}
+	for _, f := range r.Faults {
+		cause := junit.Cause{Message: ink.Safe(f.Outcome), Detail: ink.Safe(f.summary())}
+		suite.Cases = append(suite.Cases, r.checkCase("fault."+ink.Safe(f.Name), f.Verdict, cause))
 	}
 	return junit.Write(w, suite)
 }

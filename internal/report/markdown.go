@@ -25,8 +25,9 @@ func (r Report) Markdown(w io.Writer) error {
 	m.verdict(&r)
 	m.list("Thresholds", each(r.judgements, thresholdItem), len(r.judgements))
 	m.list("Invariants", each(r.Findings, findingItem), len(r.Findings))
-	m.list("Guardrails", each(r.Breaches, func(b Breach) string { return prose(b.Sentence()) }), shownItems)
-	m.list("Faults", each(r.Faults, func(f Fault) string { return prose(f.summary() + "; " + f.Outcome) }), len(r.Faults))
+	m.list("Guardrails", r.guardrailItems(), len(r.GuardrailResults))
+	m.list("Breaches", each(r.Breaches, func(b Breach) string { return prose(b.Sentence()) }), shownItems)
+	m.list("Faults", each(r.Faults, faultItem), len(r.Faults))
 	m.figures("Action", r.Metrics.Action, &r.Metrics.Figures)
 	m.forecast(r.Forecast)
 	routes := map[string]metrics.Figures{}
@@ -71,7 +72,7 @@ func mark(passed, failed bool) string {
 }
 
 func thresholdItem(j model.Judgement) string {
-	item := mark(j.Verdict == model.Passed, true) + " " + code(j.Name) + ": " + code(oneLine(j.Condition))
+	item := emoji(j.Verdict) + " " + code(j.Name) + ": " + code(oneLine(j.Condition))
 	for _, line := range grounds(j) {
 		item += "\n  - " + code(line)
 	}

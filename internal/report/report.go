@@ -38,10 +38,13 @@ type Report struct {
 	Thresholds map[string]model.Verdict `json:"thresholds"`
 	Invariants map[string]model.Verdict `json:"invariants"`
 	// Findings are the grounds for Invariants.
-	Findings []Invariant       `json:"findings"`
-	Coverage metrics.Coverage  `json:"coverage"`
-	Problems []metrics.Problem `json:"problems"`
-	Notes    []Note            `json:"notes"`
+	Findings []Invariant `json:"findings"`
+	// Guardrails has the verdict on each, and GuardrailResults the grounds.
+	Guardrails       map[string]model.Verdict `json:"guardrails"`
+	GuardrailResults []Guardrail              `json:"guardrail_results"`
+	Coverage         metrics.Coverage         `json:"coverage"`
+	Problems         []metrics.Problem        `json:"problems"`
+	Notes            []Note                   `json:"notes"`
 	// Forecast is nil if the run had none, and in the report of a window.
 	Forecast *Forecast `json:"forecast,omitempty"`
 
@@ -96,7 +99,8 @@ func New(run *model.Run, tally *metrics.Tally) Report {
 	}
 	r.Coverage = tally.Coverage(run.Declared)
 	r.Faults = NewFaults(run)
-	r.addFindings(run.Invariants)
+	r.addFindings(run.Invariants, run.Phase)
+	r.addGuardrails(run)
 	r.Notes = notes(&r.Metrics, r.Problems, run.Declared.Unpaced)
 	r.Notes = append(r.Notes, targetNotes(run.Targets)...)
 	r.Forecast = newForecast(run, &r.Metrics)

@@ -15,9 +15,9 @@ import (
 func (r Report) Text(color bool) string {
 	p := &page{Palette: ink.New(color)}
 	p.verdict(&r)
-	p.breaches(r.Breaches)
+	p.guardrails(&r)
 	p.thresholds(r.judgements)
-	p.invariants(r.Findings, r.Result == model.ResultRunning)
+	p.invariants(r.Findings)
 	p.faults(r.Faults)
 	p.actions(&r.Metrics)
 	p.forecast(r.Forecast)
@@ -86,10 +86,7 @@ func (p *page) thresholds(judgements []model.Judgement) {
 		width = max(width, ink.Width(ink.Safe(j.Name)))
 	}
 	for _, j := range judgements {
-		mark, paint := p.Bad("✗"), p.Bad
-		if j.Verdict == model.Passed {
-			mark, paint = p.Good("✓"), p.Faint
-		}
+		mark, paint := p.sign(j.Verdict)
 		lead := "  " + mark + " " + ink.Pad(ink.Safe(j.Name), width) + "  "
 		if words := inWords[j.Condition]; words != "" && j.Verdict == model.Passed && j.Window == (model.Window{}) {
 			p.hang(lead, words, plain)
@@ -102,6 +99,8 @@ func (p *page) thresholds(judgements []model.Judgement) {
 	}
 }
 
+const noSamples = " has no samples"
+
 // grounds are the figures that a threshold read, and whatever else explains its verdict.
 func grounds(j model.Judgement) []string {
 	var lines []string
@@ -111,7 +110,7 @@ func grounds(j model.Judgement) []string {
 	for _, f := range j.Figures {
 		path := strings.TrimPrefix(f.Path, "metrics.")
 		if f.Value == "null" {
-			lines = append(lines, path+" has no samples")
+			lines = append(lines, path+noSamples)
 		} else {
 			lines = append(lines, path+" is "+f.Shown(j.Condition))
 		}
@@ -121,6 +120,9 @@ func grounds(j model.Judgement) []string {
 	}
 	if j.Verdict == model.NoData {
 		lines = append(lines, "no data, which fails")
+	}
+	if j.Verdict == model.Pending {
+		lines = append(lines, "pending: there is nothing to judge yet")
 	}
 	return lines
 }

@@ -48,7 +48,23 @@ func (v Value) AsNumber() (Value, error) {
 	if n, ok := parseNumber(v.text); ok {
 		return n, nil
 	}
+	if name := v.NonFinite(); name != "" {
+		return Value{}, fmt.Errorf("a number is required, and this string is %q", name)
+	}
 	return Value{}, errNotNumeric
+}
+
+// NonFinite returns the string that v is, if that is one of the ways in which services such as Prometheus
+// write NaN or an infinity, and otherwise "". These few are safe to quote, since they hold no secret.
+func (v Value) NonFinite() string {
+	if v.kind != KindString {
+		return ""
+	}
+	switch v.text {
+	case "NaN", "Inf", "+Inf", "-Inf", "Infinity", "+Infinity", "-Infinity":
+		return v.text
+	}
+	return ""
 }
 
 // parseNumber reads decimal text that lies within the range of a float64.

@@ -107,6 +107,7 @@ func guardrails(run *model.Run) []Guardrail {
 	all := []Guardrail{}
 	for _, r := range run.Guardrails {
 		g := Guardrail{Name: r.Name, Condition: r.Condition, Response: r.Response, Holds: r.Holds, Margin: r.Margin}
+		g.Verdict, g.Summary = run.GuardrailVerdict(r), report.GuardrailSummary(run, r)
 		g.Figures, g.Error = readings(r.Figures, r.Condition), r.Error
 		for _, b := range run.Breaches {
 			if b.Guardrail == r.Name {

@@ -53,11 +53,14 @@ func readings(figures []model.Figure, condition string) []Reading {
 	return all
 }
 
-// Guardrail is the latest reading of one.
+// Guardrail is the verdict on one, with its latest reading.
 type Guardrail struct {
 	Name      string         `json:"name"`
 	Condition string         `json:"condition"`
 	Response  model.Response `json:"response"`
+	// Verdict and Summary cover the whole run. They are empty if its record does not tell.
+	Verdict model.Verdict `json:"verdict"`
+	Summary string        `json:"summary"`
 	// Holds is nil until there is enough to judge it by.
 	Holds   *bool     `json:"holds"`
 	Figures []Reading `json:"figures"`
@@ -65,7 +68,7 @@ type Guardrail struct {
 	// unless the condition is a comparison.
 	Margin   *float64 `json:"margin"`
 	Breaches int      `json:"breaches"`
-	// Error is set if it is breached because it could not be judged.
+	// Error says why it could not be judged.
 	Error string `json:"error"`
 }
 

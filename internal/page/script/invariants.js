@@ -2,13 +2,9 @@
 
 /** @param {Finding[]} all @param {boolean} going */
 function invariants(all, going) {
-  const items = failedFirst(all).map((f) => {
-    const pending = going && f.verdict !== "passed" && f.violated === 0;
-    return check(pending ? null : f.verdict === "passed", f.name, `${f.kind} ${f.condition}`, [
-      `client.${f.client}`,
-      f.summary,
-    ]);
-  });
+  const items = failedFirst(all).map((f) =>
+    check(f.verdict, f.name, `${f.kind} ${f.condition}`, [`client.${f.client}`, f.summary]),
+  );
   return checksCard("Invariants", going ? "so far" : "", items);
 }
 

@@ -70,8 +70,8 @@
 
 /**
  * @typedef {{name: string, verdict: string, condition: string, after_s: number, until_s: number, figures: Reading[], error: string}} Threshold
- * @typedef {{name: string, effect: string, outcome: string, touched: number}} Fault
- * @typedef {{name: string, condition: string, response: string, holds: boolean | null, figures: Reading[], margin: Figure, breaches: number}} Guardrail
+ * @typedef {{name: string, effect: string, outcome: string, verdict?: string}} Fault
+ * @typedef {{name: string, condition: string, response: string, verdict: string, summary: string, holds: boolean | null, figures: Reading[], margin: Figure, breaches: number}} Guardrail
  * @typedef {{kind: string, at_s: number, for_s: number, label: string}} Mark
  * @typedef {{id: string, kind: string, label: string[], count: Figure}} GraphNode
  * @typedef {{from: string, to: string, kind: string, label: string, count: Figure}} Edge

@@ -70,11 +70,18 @@ function ground({ path, shown }) {
   return `${path.replace(/^metrics\./, "")} ${shown === "null" ? "has no samples" : `is ${shown}`}`;
 }
 
-/** @param {boolean | null} holds @param {string} name @param {string} condition @param {(string | false)[]} grounds @param {Child} [side] */
-function check(holds, name, condition, grounds, side) {
-  const [tone, sign, word] =
-    holds === null ? ["faint", "…", "not judged"] : holds ? ["good", "✓", "holds"] : ["bad", "✗", "fails"];
-  const why = html("p", { class: holds === false ? "bad" : "faint" }, grounds.filter(Boolean).join(" · "));
+/** The tone, the sign and its meaning, by verdict. @type {Record<string, string[]>} */
+const signs = {
+  passed: ["good", "✓", "holds"],
+  failed: ["bad", "✗", "fails"],
+  no_data: ["bad", "✗", "no data"],
+  pending: ["faint", "…", "pending"],
+};
+
+/** @param {string} verdict @param {string} name @param {string} condition @param {(string | false)[]} grounds @param {Child} [side] */
+function check(verdict, name, condition, grounds, side) {
+  const [tone, sign, word] = signs[verdict] ?? ["faint", "…", "not judged"];
+  const why = html("p", { class: tone === "bad" ? "bad" : "faint" }, grounds.filter(Boolean).join(" · "));
   return html(
     "li",
     {},
@@ -97,11 +104,12 @@ function failedFirst(all) {
 /** @param {Threshold[]} all @param {boolean} going */
 function thresholds(all, going) {
   const items = failedFirst(all).map((t) =>
-    check(t.verdict === "passed", t.name, t.condition, [
+    check(t.verdict, t.name, t.condition, [
       t.after_s + t.until_s > 0 && `from ${span(t.after_s)} to ${t.until_s ? span(t.until_s) : "the end"}`,
       ...t.figures.map(ground),
       t.error,
       t.verdict === "no_data" && "no data, which fails",
+      t.verdict === "pending" && "pending: there is nothing to judge yet",
     ]),
   );
   return checksCard("Thresholds", going ? "so far" : "", items);
@@ -118,21 +126,18 @@ function margin(left) {
 function guardrails(all) {
   const items = all.map((g) => {
     const grounds = [
-      ...g.figures.map(ground),
+      g.verdict !== "passed" && g.breaches === 0 ? g.summary : g.figures.map(ground).join(" · "),
       `on breach: ${g.response}`,
       g.breaches > 0 && counted(g.breaches, "breach", "breaches"),
+      g.breaches > 0 && g.holds === true && "true again at the latest reading",
     ];
-    return check(g.holds, g.name, g.condition, grounds, g.margin !== null && margin(g.margin));
+    return check(g.verdict, g.name, g.condition, grounds, g.margin !== null && margin(g.margin));
   });
-  return checksCard("Guardrails", "latest reading", items);
+  return checksCard("Guardrails", "with the latest reading", items);
 }
 
 /** @param {Fault[]} all */
 function faults(all) {
-  const items = all.map((f) => {
-    const outcome = html("p", { class: f.touched > 0 ? "faint" : "warn" }, f.outcome);
-    const sign = html("span", { class: markTone("fault"), "aria-hidden": "true" }, "■");
-    return html("li", {}, sign, html("div", {}, html("b", {}, f.name), html("p", {}, f.effect), outcome));
-  });
+  const items = all.map((f) => check(f.verdict ?? "", f.name, f.effect, [f.outcome]));
   return checksCard("Faults", "counted at the proxy", items);
 }
