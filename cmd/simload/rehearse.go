@@ -163,14 +163,24 @@ func (a *app) printRehearsal(r *ops.Rehearsal, replay string) {
 		}
 		fmt.Println()
 	}
+	fmt.Print(notJudgedText(p, r.NotJudged))
 	if r.Explored != nil && r.Failure == nil {
-		if len(r.Run.Declared.Faults) > 0 {
-			fmt.Println(p.Warn("Faults were not injected: a rehearsal has mocks, and no proxy."))
-		}
 		fmt.Println(p.Faint("These were rehearsals: nothing was sent."))
 	} else {
 		fmt.Printf("%s\n  %s\n", p.Faint("This was a rehearsal: nothing was sent. Replay it with"), ink.Safe(replay))
 	}
+}
+
+func notJudgedText(p ink.Palette, checks []rehearsal.Unjudged) string {
+	if len(checks) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	text.WriteString(p.Bold("Not judged in this rehearsal") + "\n")
+	for _, check := range checks {
+		fmt.Fprintf(&text, "  - %s\n    %s\n", ink.Safe(check.Address), p.Warn(check.Reason))
+	}
+	return text.String() + "\n"
 }
 
 func seedsText(p ink.Palette, r *ops.Rehearsal) string {
@@ -192,10 +202,11 @@ func seedsText(p ink.Palette, r *ops.Rehearsal) string {
 
 type rehearsalJSON struct {
 	report.Report
-	Pools   map[string]model.Counts `json:"pools"`
-	Replay  string                  `json:"replay"`
-	Failure *failureJSON            `json:"failure,omitempty"`
-	Seeds   *seedsJSON              `json:"seeds,omitempty"`
+	Pools     map[string]model.Counts `json:"pools"`
+	NotJudged []rehearsal.Unjudged    `json:"not_judged"`
+	Replay    string                  `json:"replay"`
+	Failure   *failureJSON            `json:"failure,omitempty"`
+	Seeds     *seedsJSON              `json:"seeds,omitempty"`
 }
 
 type failureJSON struct {
@@ -213,6 +224,7 @@ type seedsJSON struct {
 
 func newRehearsalJSON(r *ops.Rehearsal, replay string) rehearsalJSON {
 	j := rehearsalJSON{Report: report.New(r.Run, r.Tally).Rehearsed(), Pools: map[string]model.Counts{}, Replay: replay}
+	j.NotJudged = r.NotJudged
 	for _, p := range r.Pools {
 		j.Pools[p.Name] = p.Counts
 	}

@@ -41,6 +41,12 @@ func (a *app) try() *cobra.Command {
 				return err
 			}
 			fmt.Print(report.InvariantsText(trial.Invariants, p))
+			if len(trial.Failures) > 0 {
+				fmt.Println()
+			}
+			for _, failure := range trial.Failures {
+				fmt.Println(p.Bad(ink.Safe(failure)))
+			}
 			verdict := map[model.Result]string{
 				model.ResultPassed: p.Good("PASSED"), model.ResultFailed: p.Bad("FAILED"), model.ResultStopped: p.Warn("STOPPED") + "  " + trial.Reason,
 			}

@@ -21,11 +21,15 @@ type Kind string
 
 // The kinds of failure.
 const (
-	ofAssertion Kind = "assertion"
-	ofSession   Kind = "session"
-	ofInvariant Kind = "invariant"
-	ofTimeout   Kind = "timeout"
-	ofForce     Kind = "force"
+	ofAssertion   Kind = "assertion"
+	ofSession     Kind = "session"
+	ofInvariant   Kind = "invariant"
+	ofTimeout     Kind = "timeout"
+	ofForce       Kind = "force"
+	ofAction      Kind = "action"
+	ofWait        Kind = "wait"
+	ofNothingSent Kind = "nothing_sent"
+	ofItem        Kind = "item"
 )
 
 // Failure is one reason that a pass did not pass. Secrets are masked.
@@ -38,6 +42,8 @@ type Failure struct {
 	Values    []Reading `json:"values,omitempty"`
 	// Error is why the condition could not be evaluated.
 	Error string `json:"error,omitempty"`
+	// Remedy says how a test can expect an action or a wait to fail.
+	Remedy string `json:"remedy,omitempty"`
 	// Injected is the case that failed, in a test with faults, and Replay the command that runs just that.
 	Injected faults.Case `json:"injected,omitzero"`
 	Replay   string      `json:"replay,omitempty"`
@@ -52,14 +58,39 @@ type Reading struct {
 // Outcome is the verdict on one pass. It passed if it has no Failures.
 type Outcome struct {
 	Failures []Failure
-	// Mishaps are each client's last failed attempts, which fail nothing by themselves.
+	// Mishaps are each client's last failed attempts, expected or not.
 	Mishaps []string
+	// Unchecked has a sentence for each always invariant that the pass never came to check.
+	Unchecked []string
 	// Connected is set if any client's attempt may have reached its target.
 	Connected bool
 }
 
-// Judge holds a pass that is not void to its test. more gives the assertions further root names.
-func Judge(t *compile.Test, end *engine.Ending, more map[string]value.Value) (o Outcome) {
+// Pass is all that is known of one run of a test's clients.
+type Pass struct {
+	*engine.Ending
+	Incidents []Incident
+}
+
+// Judge holds a pass that is not void, and had no fault injected, to its test.
+func Judge(t *compile.Test, p Pass) Outcome {
+	o := judgeClients(t, p.Ending, nil)
+	o.requireAnswers(t, p)
+	return o
+}
+
+// requireAnswers fails a pass in which something went wrong that the test does not expect, or nothing was sent.
+func (o *Outcome) requireAnswers(t *compile.Test, p Pass) {
+	o.Failures = append(o.Failures, unexpected(t, p.Ending, p.Incidents)...)
+	sent := p.Tally.Summarize(p.Took, t.Simulation.Declared).Count
+	if len(o.Failures) == 0 && sent == 0 {
+		const message = "The test sent nothing, so it says nothing of the target."
+		o.Failures = append(o.Failures, Failure{Kind: ofNothingSent, Message: message})
+	}
+}
+
+// judgeClients judges the sessions, the invariants and the assertions. more gives those further root names.
+func judgeClients(t *compile.Test, end *engine.Ending, more map[string]value.Value) (o Outcome) {
 	for i, r := range t.Roles {
 		final := end.Clients[i]
 		o.Connected = o.Connected || final.Connected
@@ -74,6 +105,7 @@ func Judge(t *compile.Test, end *engine.Ending, more map[string]value.Value) (o 
 		}
 	}
 	o.Failures = append(o.Failures, violations(t, end)...)
+	o.Unchecked = unchecked(t, end)
 	if end.TimedOut {
 		return o // the states are not final
 	}
@@ -129,6 +161,16 @@ func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
 		failures = append(failures, f)
 	}
 	return failures
+}
+
+// unchecked fails nothing, since an invariant belongs to all of its client's behaviors, and a test runs one.
+func unchecked(t *compile.Test, end *engine.Ending) (sentences []string) {
+	for _, f := range end.Tally.Findings(t.Simulation.Declared.Invariants) {
+		if f.Kind == model.Always && f.Verdict == model.NoData {
+			sentences = append(sentences, fmt.Sprintf("invariant %s was not checked, as no client.%s set its state.", f.Name, f.Client))
+		}
+	}
+	return sentences
 }
 
 // assertionFailure is made from the masked facts alone.

@@ -102,11 +102,11 @@ behavior "refused" {
 func compileTest(t *testing.T, body string) (*compile.Test, hcl.Diagnostics) {
 	t.Helper()
 	cfg, _ := hclspec.Load(fstest.MapFS{
-		"main.sim.hcl":  {Data: []byte(configuration)},
+		"main.sim.hcl":  {Data: []byte(configuration + troubles)},
 		"a.simtest.hcl": {Data: []byte("test \"it\" {\n" + body + "\n}")},
 	}, hclspec.Options{})
 	blocks, diags := cfg.LoadTests()
-	tests, more := compile.Tests(cfg, compiletest.Schemas(), compiletest.Program(t, configuration), blocks)
+	tests, more := compile.Tests(cfg, compiletest.Schemas(), compiletest.Program(t, configuration+troubles), blocks)
 	if diags = diags.Extend(more); diags.HasErrors() {
 		return nil, diags
 	}
@@ -120,7 +120,8 @@ type world struct {
 	rev    engine.Revision
 	now    time.Duration
 	// sent holds the arguments of each call.
-	sent []string
+	sent     []string
+	recorder Recorder
 }
 
 func newWorld(t *testing.T, body string) *world {
@@ -129,7 +130,8 @@ func newWorld(t *testing.T, body string) *world {
 	if test == nil {
 		t.Fatal(diags.Errs())
 	}
-	w := &world{test: test, engine: engine.New(engine.Options{Observe: func(engine.Event) {}}), rev: engine.Revision{Number: 1, Simulation: test.Simulation}}
+	w := &world{test: test, rev: engine.Revision{Number: 1, Simulation: test.Simulation}}
+	w.engine = engine.New(engine.Options{Observe: w.recorder.Observe})
 	for i := range test.Simulation.Actions {
 		w.rev.Bindings = append(w.rev.Bindings, engine.Binding{Template: uint32(i)})
 	}
@@ -137,15 +139,22 @@ func newWorld(t *testing.T, body string) *world {
 	return w
 }
 
-func (w *world) pass() (end *engine.Ending) {
+func (w *world) pass() Pass {
+	var end *engine.Ending
 	w.engine.Play(w.now, "run", w.rev, engine.Pass{Test: w.test, Items: make([]pool.Grant, len(w.test.Roles)), Done: func(e engine.Ending) { end = &e }})
 	for replies := []model.Reply(nil); end == nil; {
 		out := w.engine.Step(w.now, replies)
 		replies = nil
 		for _, b := range out.Batches {
+			for _, id := range b.Cancel {
+				replies = append(replies, model.Reply{ID: id, Status: model.StatusCancelled})
+			}
 			for _, call := range b.Calls {
 				reply := model.Reply{ID: call.ID, Status: model.StatusOK, Result: `{"json":{"token":"top-secret"}}`}
-				if w.test.Simulation.Actions[call.Template].Name == "refused" {
+				switch name := w.test.Simulation.Actions[call.Template].Name; {
+				case name == "hung":
+					continue
+				case name == "refused", name == "flaky" && len(w.sent) == 0:
 					reply = model.Reply{ID: call.ID, Status: model.StatusRejected, ErrorKind: "status_500"}
 				}
 				replies, w.sent = append(replies, reply), append(w.sent, string(call.Args))
@@ -157,7 +166,7 @@ func (w *world) pass() (end *engine.Ending) {
 			w.now = max(w.now, out.Next)
 		}
 	}
-	return end
+	return Pass{Ending: end, Incidents: w.recorder.Take()}
 }
 
 func asserting(condition string) string { return "\nassert { condition = " + condition + " }" }
@@ -208,7 +217,7 @@ func TestVerdicts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, c.body)
 			end, result := w.pass(), Result{}
-			result.Add(Judge(w.test, end, nil))
+			result.Add(Judge(w.test, end))
 			text := result.Text(ink.New(false))
 			if end.Void || result.Passed != (c.failure == nil) || c.took != 0 && end.Took != c.took || strings.Contains(text, "top-secret") ||
 				slices.ContainsFunc(c.failure, func(line string) bool { return !strings.Contains(text, line) }) {
@@ -224,7 +233,7 @@ func TestPassesRepeatTheirDrawsButNotTheirIdsOrTotals(t *testing.T) {
 		ID   string
 	}
 	sent := func(w *world) body {
-		if failures := Judge(w.test, w.pass(), nil).Failures; failures != nil {
+		if failures := Judge(w.test, w.pass()).Failures; failures != nil {
 			t.Error(failures)
 		}
 		var args struct{ JSON body }

@@ -6,18 +6,21 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/faults"
 	"github.com/simload/simload/internal/ink"
 )
 
-// JudgeCase is Judge for a test with faults.
-func JudgeCase(t *compile.Test, end *engine.Ending, c faults.Case, seen faults.Observations) Outcome {
+// JudgeCase is Judge for a test with faults. Under a fault, actions may fail and a session may be
+// turned away from a forced step. The fault-free pass has shown that neither happens otherwise.
+func JudgeCase(t *compile.Test, p Pass, c faults.Case, seen faults.Observations) Outcome {
+	staged := t
 	if t.Faults.Stage == compile.Mechanism {
-		t = forMechanism(*t, len(c) > 0)
+		staged = forMechanism(*t, len(c) > 0)
 	}
-	o := Judge(t, end, fields{"injected": encode(append(faults.Case{}, c...)), "observed": encode(seen)})
-	if len(c) > 0 { // a fault may well turn a session away from a forced step
+	o := judgeClients(staged, p.Ending, fields{"injected": encode(append(faults.Case{}, c...)), "observed": encode(seen)})
+	if len(c) == 0 {
+		o.requireAnswers(t, p)
+	} else {
 		o.Failures = slices.DeleteFunc(o.Failures, func(f Failure) bool { return f.Kind == ofForce })
 	}
 	return o
@@ -58,6 +61,29 @@ func (r *Result) AddCases(found faults.Findings, outcomes map[string]Outcome, re
 	}
 	if n := r.count(faults.Retried) + r.count(faults.Missed); n > 0 && r.Passed {
 		r.Abandon(Broken, fmt.Sprintf("No verdict on %s of the cases.", ink.Count(int64(n))))
+	}
+}
+
+// RequireJudged withdraws the pass of a whole stage that could not have failed: one that never failed a
+// dependency that it lists, or a mechanism stage with no assertion.
+func (r *Result) RequireJudged(t *compile.Test) {
+	if !r.Passed {
+		return
+	}
+	if t.Faults.Stage == compile.Mechanism && len(t.Assertions) == 0 {
+		r.Abandon(Broken, "No verdict: the mechanism stage only measures, and this test has no assert block to judge observed.")
+		return
+	}
+	failed := map[string]bool{}
+	for _, trial := range r.Faults.Trials {
+		for _, f := range trial.Injected {
+			failed[f.Dependency] = true
+		}
+	}
+	for _, name := range t.Faults.Dependencies {
+		if t.Faults.Listed && !failed[name] {
+			r.Abandon(Broken, fmt.Sprintf("No verdict on dependency.%s, which was never failed: raise at_once, or leave it out of dependencies.", name))
+		}
 	}
 }
 

@@ -129,8 +129,9 @@ func measurements(found *faults.Findings) (text string) {
 func (r *Result) blame() string {
 	var b strings.Builder
 	blamed := 0
-	for i, f := range r.Failures {
-		if i == 0 || !slices.Equal(f.Injected, r.Failures[i-1].Injected) {
+	failures := r.Failures[:len(r.Failures)-len(r.outsidePasses)]
+	for i, f := range failures {
+		if i == 0 || !slices.Equal(f.Injected, failures[i-1].Injected) {
 			if blamed++; blamed <= mostShown {
 				b.WriteString(cmp.Or(f.Injected.String(), "Without a fault") + "\n")
 			}
@@ -138,7 +139,7 @@ func (r *Result) blame() string {
 		if blamed > mostShown {
 			continue
 		}
-		if b.WriteString(f.text("  ")); f.Replay != "" && (i+1 == len(r.Failures) || r.Failures[i+1].Replay != f.Replay) {
+		if b.WriteString(f.text("  ")); f.Replay != "" && (i+1 == len(failures) || failures[i+1].Replay != f.Replay) {
 			b.WriteString("  Replay: " + f.Replay + "\n")
 		}
 	}

@@ -35,11 +35,15 @@ func (f facts) object(masked bool) value.Value {
 		outcomes[name] = value.Float(*f.end.Tally.Outcome(name))
 	}
 	if slices.ContainsFunc(f.test.Assertions, func(a *compile.Assertion) bool { return a.Figures }) {
-		all["metrics"] = f.shown(encode(f.end.Tally.Summarize(f.end.Took, sim.Declared)), masked)
+		all["metrics"] = f.shown(f.metrics(), masked)
 	}
 	all["client"], all["outcome"] = object(clients), object(outcomes)
 	maps.Copy(all, f.more)
 	return object(all)
+}
+
+func (f facts) metrics() value.Value {
+	return encode(f.end.Tally.Summarize(f.end.Took, f.test.Simulation.Declared))
 }
 
 func (f facts) session(final engine.Final, masked bool) value.Value {

@@ -41,13 +41,40 @@ type Result struct {
 	Faults   *faults.Findings `json:"faults,omitempty"`
 	// Error is why it is Broken, Stopped or Skipped.
 	Error string `json:"error,omitempty"`
+
+	// outsidePasses are the last of Failures, which no case has.
+	outsidePasses []Failure
 }
 
 // Add counts a pass.
 func (r *Result) Add(o Outcome) {
 	r.Cases, r.Failures, r.Mishaps = r.Cases+1, append(r.Failures, o.Failures...), append(r.Mishaps, o.Mishaps...)
+	r.Warnings = append(r.Warnings, o.Unchecked...)
 	if r.Passed, r.Status = len(r.Failures) == 0, Failed; r.Passed {
 		r.Status = Passed
+	}
+}
+
+// AddUnhealthyItem fails a test that left an item of a pool beyond repair.
+func (r *Result) AddUnhealthyItem(pool, why string) {
+	r.fail(Failure{Kind: ofItem, Message: fmt.Sprintf("An item of pool.%s could not be restored: %s", pool, why)})
+}
+
+// AddLateIncidents fails a test for what went wrong after its last pass, as its shared clients left.
+func (r *Result) AddLateIncidents(incidents []Incident) {
+	for _, incident := range incidents {
+		r.fail(Failure{Kind: ofAction, Message: incident.String()})
+	}
+}
+
+// fail adds a failure that belongs to no one pass.
+func (r *Result) fail(f Failure) {
+	if slices.ContainsFunc(r.outsidePasses, func(other Failure) bool { return other.Message == f.Message }) {
+		return
+	}
+	r.Failures, r.outsidePasses = append(r.Failures, f), append(r.outsidePasses, f)
+	if r.Status == Passed {
+		r.Passed, r.Status = false, Failed
 	}
 }
 
@@ -80,6 +107,9 @@ func (r *Result) detail() string {
 	line("", r.Error)
 	if r.Faults != nil {
 		b.WriteString(r.cases())
+		for _, f := range r.outsidePasses {
+			b.WriteString(f.text(""))
+		}
 	} else {
 		for _, f := range r.Failures {
 			b.WriteString(f.text(""))
@@ -110,6 +140,7 @@ func (f Failure) text(indent string) string {
 		line("    "+v.Name+" is ", v.Value)
 	}
 	line("    ", f.Error)
+	line("  ", f.Remedy)
 	return text
 }
 

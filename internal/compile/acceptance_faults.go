@@ -33,7 +33,9 @@ type TestFaults struct {
 	Stage Stage
 	// Dependencies are those to fail, and Served all that the configuration has.
 	Dependencies, Served []string
-	Kinds                []model.FaultKind
+	// Listed is set if the block names its Dependencies.
+	Listed bool
+	Kinds  []model.FaultKind
 	// Status and Delay are 0 unless written.
 	Status int
 	Delay  time.Duration
@@ -59,6 +61,7 @@ func (c *compiler) testFaults(t *Test, test, b *hclspec.Block) *TestFaults {
 		c.conflicts(b, notInStage[f.Stage])
 	}
 	f.Dependencies, f.Kinds = c.faultedDependencies(b), c.testedKinds(b, f.Stage)
+	f.Listed = c.written(b, "dependencies") != nil
 	status, _ := c.number("status", argument(b, "status"), orNull(wholeBetween(400, 599)))
 	f.Status, f.Delay = int(status), c.length(b, "delay", isPositiveDuration, 0)
 	f.AtOnce, f.MaxCases = int(c.count(b, "at_once", mostAtOnce, 1)), int(c.count(b, "max_cases", mostCases, defaultMaxCases))

@@ -33,10 +33,10 @@ func failures(thresholds []string, invariants []model.Finding) []string {
 func guardrailAndFaultFailures(r *model.Run) []string {
 	var falseAtEnd, unjudged, idle []string
 	for _, g := range r.Guardrails {
-		switch verdict := r.GuardrailVerdict(g); {
-		case verdict == model.NoData:
+		switch {
+		case r.GuardrailVerdict(g) == model.NoData:
 			unjudged = append(unjudged, g.Name)
-		case verdict == model.Failed && !r.Breached(g.Name) && g.Response != model.OnBreachNotify:
+		case r.FalseAtEnd(g):
 			falseAtEnd = append(falseAtEnd, g.Name)
 		}
 	}

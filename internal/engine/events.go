@@ -56,7 +56,18 @@ type Event struct {
 	Exchange string
 	Error    string
 	Changes  []Change
+
+	// InOnStop is set for an event of the client's on_stop.
+	InOnStop bool
+	// Invocation and ErrorKind are set for an attempt that had a reply.
+	Invocation InvocationID
+	ErrorKind  string
+	// Unhandled names the step of a wait that timed out with no on_timeout.
+	Unhandled string
 }
+
+// InvocationID is the same for all the attempts of one use of an action.
+type InvocationID struct{ client, turn uint64 }
 
 // Change is a new value of a state name, as JSON text.
 type Change struct{ Name, Before, After string }
@@ -68,6 +79,10 @@ func (e *Engine) observe(t *task, event Event) {
 	event.Client = t.client.who()
 	if event.At, event.Beside = e.now, t.script.apart; t.ticker != nil && event.Beside == "" {
 		event.Beside = "background." + t.ticker.spec.Name
+	}
+	event.InOnStop = t.ticker == nil && t.client.phase == stopping
+	if event.Kind == TimedOut && t.step.Wait.OnTimeout == nil {
+		event.Unhandled = t.behavior.Name + "." + t.step.Name
 	}
 	if r := t.client.population.role; r != nil {
 		e.note(r, event)
@@ -116,5 +131,6 @@ func (e *Engine) observeReply(v *invocation, kind EventKind, reply *model.Reply,
 	e.observe(v.task, Event{
 		Kind: kind, Name: v.action.Name, Took: reply.Service,
 		Exchange: e.mask(v, exchange), Error: e.describe(v, f), Changes: e.changes(v, before),
+		Invocation: InvocationID{v.task.client.number, v.turn}, ErrorKind: f.kind,
 	})
 }

@@ -63,6 +63,11 @@ func (r *Run) GuardrailVerdict(g Reading) Verdict {
 	return ""
 }
 
+// FalseAtEnd reports whether a guardrail fails the run for being false when it was too late to stop or hold the load.
+func (r *Run) FalseAtEnd(g Reading) bool {
+	return g.Verdict == Failed && g.Response != OnBreachNotify && !r.Breached(g.Name)
+}
+
 // Breached reports whether a guardrail has been breached at any time in the run.
 func (r *Run) Breached(guardrail string) bool {
 	return slices.ContainsFunc(r.Breaches, func(b Breach) bool { return b.Guardrail == guardrail })

@@ -52,6 +52,8 @@ type Rehearsal struct {
 	// Failure is nil if nothing failed, and for a single seed if no client is to blame.
 	Failure   *rehearsal.Failure
 	LastSteps []engine.Event
+	// NotJudged are the checks that it left out, or that every one of many seeds did.
+	NotJudged []rehearsal.Unjudged
 }
 
 // Rehearse runs a simulation against its mocks, on virtual time. It touches neither a target nor the store.
@@ -73,6 +75,7 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 	if r.Options, err = o.settle(ctx, sim); err != nil {
 		return nil, err
 	}
+	r.NotJudged = rehearsal.NotJudged(sim, r.Options)
 	if err := r.play(ctx, sim, o); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -55,13 +56,14 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 	if err != nil {
 		return nil, err
 	}
-	s, err := w.newSender(ctx, o.Signals, forPasses)
+	incidents := new(incidentLog)
+	s, err := w.newSender(ctx, o.Signals, forPasses(incidents))
 	if err != nil {
 		return nil, err
 	}
 	run := &testRun{TestOptions: o, only: only, proxies: w.serveDependencies(ctx, l.program.Dependencies)}
 	for _, t := range tests {
-		results = append(results, run.test(ctx, newRig(s, l, t)))
+		results = append(results, run.test(ctx, newRig(s, incidents, l, t)))
 		o.Finished(&results[len(results)-1])
 	}
 	run.proxies.close()
@@ -136,6 +138,12 @@ func (run *testRun) test(ctx context.Context, r *rig) acceptance.Result {
 	if afterwards != nil {
 		result.LeftOff(afterwards.Error(), r.stopping.Err() != nil)
 	}
-	result.Warnings, result.Seconds = append(result.Warnings, r.warnings...), time.Since(began).Round(time.Microsecond).Seconds()
+	for _, name := range slices.Sorted(maps.Keys(r.unhealthy)) {
+		result.AddUnhealthyItem(name, r.unhealthy[name])
+	}
+	if r.stopping.Err() == nil {
+		result.AddLateIncidents(r.late)
+	}
+	result.Seconds = time.Since(began).Round(time.Microsecond).Seconds()
 	return result
 }

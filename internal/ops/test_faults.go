@@ -11,7 +11,6 @@ import (
 
 	"github.com/simload/simload/internal/acceptance"
 	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/faults"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/pool"
@@ -67,6 +66,9 @@ func (run *testRun) withFaults(ctx context.Context, r *rig, result *acceptance.R
 		found, err = faults.Run(f, run.only, b)
 		inputs := r.loaded.config.Masked(run.Inputs)
 		result.AddCases(found, b.outcomes, func(c faults.Case) string { return run.Replay(r.test.Name, c.String(), inputs) })
+		if err == nil && run.only == nil {
+			result.RequireJudged(r.test)
+		}
 	}
 	return errors.Join(err, r.close(ctx))
 }
@@ -93,7 +95,7 @@ func (r *rig) flip(ctx, stopping context.Context, actions *compile.Test) (reache
 	if cause := context.Cause(stopping); cause != nil {
 		return false, fmt.Errorf("%s did not run: %w", name, cause)
 	}
-	own := newRig(r.sender, r.loaded, actions)
+	own := newRig(r.sender, r.incidents, r.loaded, actions)
 	own.stopping = stopping
 	err := own.once(ctx, func(o acceptance.Outcome) {
 		if reached = o.Connected; len(o.Failures) > 0 {
@@ -134,7 +136,7 @@ func (b *bench) Rest(d time.Duration) error {
 // Play has the faults in force only while the clients run, and not while items are checked.
 func (b *bench) Play(c faults.Case) (p faults.Pass, err error) {
 	r, proxies := b.rig, b.run.proxies
-	end, err := r.passWith(func(items []pool.Grant) (end *engine.Ending, err error) {
+	end, err := r.passWith(func(items []pool.Grant) (end *acceptance.Pass, err error) {
 		lift := func() error { return proxies.lift(context.WithoutCancel(r.halted), c) }
 		if err = proxies.begin(r.stopping, c, r.test); err == nil {
 			// After a signal, on_stop should find the service whole. An error here comes again below.
@@ -148,7 +150,7 @@ func (b *bench) Play(c faults.Case) (p faults.Pass, err error) {
 		return end, errors.Join(err, lift())
 	})
 	p.Judge = func(seen faults.Observations) bool {
-		o := acceptance.JudgeCase(r.test, end, c, seen)
+		o := acceptance.JudgeCase(r.test, *end, c, seen)
 		if len(o.Failures) > 0 {
 			b.outcomes[c.String()] = o
 		}

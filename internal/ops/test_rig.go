@@ -23,7 +23,9 @@ const sharedStop = time.Minute
 var errVoid = errors.New("the test was cut short, as a provider stopped, the process was frozen or the shared store could not be read")
 
 // forPasses has the engine observe its clients, which is how it keeps their records.
-var forPasses = runner.Options{OnSample: func(metrics.Sample) {}, Observe: func(engine.Event) {}}
+func forPasses(incidents *incidentLog) runner.Options {
+	return runner.Options{OnSample: func(metrics.Sample) {}, Observe: incidents.observe}
+}
 
 // rig runs one test as often as it is asked to. Templates, shared clients and
 // items are set up once, so a pass costs little more than its requests.
@@ -32,6 +34,8 @@ type rig struct {
 	loaded *loaded
 	test   *compile.Test
 	lender *lender
+	// incidents are those of the sender, whose rigs take turns.
+	incidents *incidentLog
 	// stopping is the sender's, unless the rig's work must outlast a first signal.
 	stopping context.Context
 
@@ -40,14 +44,17 @@ type rig struct {
 	// runs are the test's own, and one for each pool that it has restored.
 	runs    []string
 	shelves map[string]*acceptance.Shelf
-	// warnings tell of the items that a pass left beyond repair.
-	warnings []string
+	// unhealthy says, by pool, why an item that a pass had used was beyond repair.
+	unhealthy map[string]string
+	// late are the incidents after the last pass.
+	late []acceptance.Incident
 	// switchedOff is set once the isolated stage has begun, and untouched if its resilience_off is known not to have reached the service.
 	switchedOff, untouched bool
 }
 
-func newRig(s *sender, l *loaded, t *compile.Test) *rig {
+func newRig(s *sender, incidents *incidentLog, l *loaded, t *compile.Test) *rig {
 	r := &rig{sender: s, stopping: s.stopping, loaded: l, test: t, id: newOrder(t.Simulation).Run, shelves: map[string]*acceptance.Shelf{}}
+	r.incidents, r.unhealthy = incidents, map[string]string{}
 	r.lender = &lender{workspace: s.workspace, program: l.program, term: t.Timeout + leaseMargin, unleased: map[string]int{}}
 	return r
 }
@@ -61,9 +68,9 @@ func (r *rig) open() (err error) {
 func (r *rig) once(ctx context.Context, judged func(acceptance.Outcome)) error {
 	err := r.open()
 	if err == nil {
-		var end *engine.Ending
+		var end *acceptance.Pass
 		if end, err = r.pass(); end != nil {
-			judged(acceptance.Judge(r.test, end, nil))
+			judged(acceptance.Judge(r.test, *end))
 		}
 	}
 	return errors.Join(err, r.close(ctx))
@@ -85,11 +92,11 @@ func (r *rig) prepare(ctx context.Context, id string, sim *compile.Simulation) (
 }
 
 // pass runs the test's clients on healthy items, and then restores those. The
-// Ending is nil if there is nothing to judge.
-func (r *rig) pass() (*engine.Ending, error) { return r.passWith(r.play) }
+// Pass is nil if there is nothing to judge.
+func (r *rig) pass() (*acceptance.Pass, error) { return r.passWith(r.play) }
 
 // passWith leaves the playing to a caller that has more to do around it.
-func (r *rig) passWith(play func([]pool.Grant) (*engine.Ending, error)) (end *engine.Ending, err error) {
+func (r *rig) passWith(play func([]pool.Grant) (*acceptance.Pass, error)) (end *acceptance.Pass, err error) {
 	items := make([]pool.Grant, len(r.test.Roles))
 	for i, role := range r.test.Roles {
 		if role.Pool != nil && err == nil {
@@ -107,13 +114,13 @@ func (r *rig) passWith(play func([]pool.Grant) (*engine.Ending, error)) (end *en
 		s := r.shelves[name]
 		s.Unhealthy = ""
 		if err = errors.Join(err, r.restore(r.loaded.program.Pool(name))); s.Unhealthy != "" {
-			r.warnings = append(r.warnings, fmt.Sprintf("an item of pool.%s could not be restored: %s", name, s.Unhealthy))
+			r.unhealthy[name] = s.Unhealthy
 		}
 	}
 	return end, err
 }
 
-func (r *rig) play(items []pool.Grant) (_ *engine.Ending, err error) {
+func (r *rig) play(items []pool.Grant) (_ *acceptance.Pass, err error) {
 	ended := make(chan engine.Ending, 1)
 	r.Play(r.id, r.revision, engine.Pass{Test: r.test, Items: items, Done: func(end engine.Ending) { ended <- end }})
 	for stopping := r.stopping.Done(); ; {
@@ -128,10 +135,11 @@ func (r *rig) play(items []pool.Grant) (_ *engine.Ending, err error) {
 				}
 			}
 		case end := <-ended:
+			incidents := r.incidents.take()
 			if r.listen(); end.Void || err != nil {
 				return nil, cmp.Or(err, errVoid)
 			}
-			return &end, nil
+			return &acceptance.Pass{Ending: &end, Incidents: incidents}, nil
 		}
 	}
 }
@@ -224,6 +232,7 @@ func (r *rig) close(ctx context.Context) error {
 		r.Drain(id)
 	}
 	r.AwaitIdle(sharedStop)
+	r.late = r.incidents.take()
 	r.Borrow(true) // or the next test would hear of these items
 	return r.lender.release(ctx, r.sender)
 }

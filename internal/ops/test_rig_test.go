@@ -45,7 +45,7 @@ func BenchmarkPass(b *testing.B) {
 			defer server.Close()
 			r := openRig(b, fmt.Sprintf(pooledBlocks, server.URL), "test \"once\" {\nbehavior = behavior.once\npool = "+c.pool+"\nassert { condition = session.ok }\n}")
 			for b.Loop() {
-				if end, err := r.pass(); err != nil || acceptance.Judge(r.test, end, nil).Failures != nil {
+				if end, err := r.pass(); err != nil || acceptance.Judge(r.test, *end).Failures != nil {
 					b.Fatal(end, err)
 				}
 			}
@@ -68,10 +68,11 @@ func openRig(b *testing.B, configuration, test string) *rig {
 	must(err)
 	tests, err := l.tests()
 	must(err)
-	s, err := w.newSender(b.Context(), nil, forPasses)
+	incidents := new(incidentLog)
+	s, err := w.newSender(b.Context(), nil, forPasses(incidents))
 	must(err)
 	b.Cleanup(s.Close)
-	r := newRig(s, l, tests[0])
+	r := newRig(s, incidents, l, tests[0])
 	must(r.open())
 	return r
 }

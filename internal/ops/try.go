@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/acceptance"
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/host"
@@ -41,6 +42,8 @@ type Trial struct {
 	Result model.Result
 	// Reason is set for a trial that was stopped.
 	Reason string
+	// Failures are what failed it, other than its session and its invariants.
+	Failures []string
 	// Invariants fail it only by a violation, since one session need not make a sometimes true.
 	Invariants []model.Finding
 }
@@ -71,7 +74,19 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	sum := t.totals.Summarize(0, sim.Declared)
 	trial.Invariants = t.totals.Findings(sim.Declared.Invariants)
 	violated := slices.ContainsFunc(trial.Invariants, func(f model.Finding) bool { return f.Violated > 0 })
-	if trial.Result == model.ResultPassed && (sum.Sessions.Completed == 0 || violated) {
+	if trial.Result != model.ResultPassed {
+		return trial, err
+	}
+	completed := sum.Sessions.Completed > 0
+	for _, incident := range t.incidents.Take() {
+		if completed || incident.Place != "" {
+			trial.Failures = append(trial.Failures, incident.String())
+		}
+	}
+	if completed && sum.Count == 0 {
+		trial.Failures = append(trial.Failures, "The session sent nothing, so it says nothing of the target.")
+	}
+	if !completed || violated || len(trial.Failures) > 0 {
 		trial.Result = model.ResultFailed
 	}
 	return trial, err
@@ -96,6 +111,7 @@ type trying struct {
 	binaries map[string]host.Binary
 
 	totals        metrics.Tally
+	incidents     acceptance.Recorder
 	events        int
 	done, tooLong chan struct{}
 }
@@ -114,6 +130,7 @@ func (t *trying) observe(e engine.Event) {
 	if e.Kind == engine.FailedToStart && e.Beside == "" {
 		t.runner.Drain(t.id)
 	}
+	t.incidents.Observe(e)
 	t.options.Observe(e)
 }
 

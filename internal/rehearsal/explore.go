@@ -29,7 +29,7 @@ type Exploration struct {
 	Failure *Failure
 	Options Options
 	Result  Result
-	// Unmet is set if the failure is of a sometimes, and so of no one seed.
+	// Unmet is set if the failure is of an invariant that no seed checked or made true.
 	Unmet bool
 
 	// usual adds up the seeds that were not varied.
@@ -55,7 +55,11 @@ func Explore(sim *compile.Simulation, o Options, seeds int, each func(n int, do 
 	}
 	for _, f := range x.Tally.Findings(sim.Declared.Invariants) {
 		if f.Verdict != model.Passed {
-			x.Failure, x.Unmet = &Failure{Reason: "invariant " + f.Name + " never came true, with any seed"}, true
+			what := " never came true"
+			if f.Kind == model.Always {
+				what = " had nothing to check"
+			}
+			x.Failure, x.Unmet = &Failure{Reason: "invariant " + f.Name + what + ", with any seed"}, true
 			break
 		}
 	}

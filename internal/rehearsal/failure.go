@@ -46,6 +46,7 @@ func (w *world) blame() (first *Failure) {
 // an expression that failed is a fault in the files, and a varied run's figures are not the plan's.
 func (w *world) verdict(blamed *Failure) *model.Run {
 	r := *w.record
+	r.Declared.Faults = w.sim.Declared.Faults
 	if w.varied() {
 		r.Thresholds = nil
 		r.Invariants = slices.DeleteFunc(slices.Clone(r.Invariants), func(f model.Finding) bool { return f.Kind == model.Sometimes && f.Violated == 0 })
@@ -55,6 +56,10 @@ func (w *world) verdict(blamed *Failure) *model.Run {
 		if r.Result == model.ResultPassed {
 			r.Reason = "varied, so thresholds, guardrails and sometimes were not judged"
 		}
+		unchecked := slices.IndexFunc(r.Invariants, func(f model.Finding) bool { return f.Verdict == model.NoData })
+		if unchecked >= 0 && blamed == nil && r.Result == model.ResultPassed {
+			r.Result, r.Reason = model.ResultFailed, "invariant "+r.Invariants[unchecked].Name+" had nothing to check"
+		}
 	}
 	if blamed != nil && r.Result == model.ResultPassed {
 		r.Result, r.Reason = model.ResultFailed, blamed.Reason
@@ -62,7 +67,7 @@ func (w *world) verdict(blamed *Failure) *model.Run {
 	return &r
 }
 
-// failure says why one of many seeds fails, or is nil. A sometimes is judged over all of them.
+// failure says why one of many seeds fails, or is nil. Whether an invariant was checked, or came true, is judged over all of them.
 func (r Result) failure(sim *compile.Simulation) *Failure {
 	switch {
 	case r.Err != nil:
@@ -75,6 +80,14 @@ func (r Result) failure(sim *compile.Simulation) *Failure {
 	for _, j := range r.Run.Thresholds {
 		if j.Verdict != model.Passed && !r.excused(sim, j.Name) {
 			return &Failure{Reason: "threshold " + j.Name + " did not hold"}
+		}
+	}
+	for _, g := range r.Run.Guardrails {
+		switch {
+		case r.Run.GuardrailVerdict(g) == model.NoData:
+			return &Failure{Reason: "guardrail " + g.Name + " could never be judged"}
+		case r.Run.FalseAtEnd(g):
+			return &Failure{Reason: "guardrail " + g.Name + " did not hold"}
 		}
 	}
 	return nil

@@ -67,14 +67,16 @@ func revisionOf(sim *compile.Simulation) engine.Revision {
 
 func (w *world) apply() {
 	id := runID(w.Epoch, w.Seed)
+	declared := w.sim.Declared
+	declared.Faults = nil // none is injected, and the coordinator would fail the run for that
 	w.workspace.Orders = []model.Order{{
 		Run: id, Simulation: w.sim.Name, Seed: w.Seed, CreatedAt: w.Epoch, Revision: 1,
-		Declared: w.sim.Declared, Needs: w.sim.Needs, Ends: w.sim.Ends(), Grace: w.sim.Grace,
+		Declared: declared, Needs: w.sim.Needs, Ends: w.sim.Ends(), Grace: w.sim.Grace,
 	}}
 	w.record = w.order().NewRun()
 	w.coordinator.SetWorkspace(w.Epoch, &w.workspace)
 	// A window that would begin after For has nothing to judge.
-	w.coordinator.SetThresholds(id, slices.DeleteFunc(slices.Clone(w.sim.Thresholds), func(t *compile.Threshold) bool { return w.For > 0 && t.Window.After >= w.For }))
+	w.coordinator.SetThresholds(id, slices.DeleteFunc(slices.Clone(w.sim.Thresholds), w.endsBefore))
 	w.coordinator.SetSimulation(id, w.sim)
 	windows := map[model.Window]*metrics.Sum{}
 	for _, window := range coordinator.Windows(w.sim.Thresholds) {

@@ -9,7 +9,6 @@ import (
 
 func TestANameFailsIfAnyClientsInvariantDoes(t *testing.T) {
 	run, tally := passed()
-	run.Result = model.ResultRunning
 	finding := func(client string, kind model.InvariantKind, verdict model.Verdict) model.Finding {
 		return model.Finding{Invariant: model.Invariant{InvariantKey: model.InvariantKey{Name: "i", Client: client, Kind: kind}}, Verdict: verdict}
 	}
@@ -18,7 +17,7 @@ func TestANameFailsIfAnyClientsInvariantDoes(t *testing.T) {
 	if r.Invariants["i"] != model.Failed {
 		t.Errorf("got %v, want i to have failed", r.Invariants)
 	}
-	for _, want := range []string{"- i of client.driver", "never checked: no client.rider set its state"} {
+	for _, want := range []string{"✗ i of client.driver", "never checked: no client.rider set its state"} {
 		if text := r.Text(false); !strings.Contains(text, want) {
 			t.Errorf("want %q in:\n%s", want, text)
 		}

@@ -1,0 +1,26 @@
+package ops
+
+import (
+	"sync"
+
+	"github.com/simload/simload/internal/acceptance"
+	"github.com/simload/simload/internal/engine"
+)
+
+// incidentLog is an acceptance.Recorder that the runner's loop writes and a command reads.
+type incidentLog struct {
+	mu       sync.Mutex
+	recorder acceptance.Recorder
+}
+
+func (l *incidentLog) observe(e engine.Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.recorder.Observe(e)
+}
+
+func (l *incidentLog) take() []acceptance.Incident {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.recorder.Take()
+}
