@@ -145,7 +145,7 @@ func (a *app) printRehearsal(r *ops.Rehearsal, replay string) {
 			fmt.Println()
 		}
 		for i := range r.Pools {
-			fmt.Println(poolLine(p, &r.Pools[i]))
+			fmt.Println(poolLine(p, &r.Pools[i]) + checksNotMade(p, r.Pools[i].Name, r.NotJudged))
 		}
 		fmt.Println()
 	}
@@ -169,6 +169,16 @@ func (a *app) printRehearsal(r *ops.Rehearsal, replay string) {
 	} else {
 		fmt.Printf("%s\n  %s\n", p.Faint("This was a rehearsal: nothing was sent. Replay it with"), ink.Safe(replay))
 	}
+}
+
+// checksNotMade qualifies a pool's counts, which would otherwise say that its items are healthy.
+func checksNotMade(p ink.Palette, pool string, checks []rehearsal.Unjudged) (text string) {
+	for _, check := range checks {
+		if name, ok := strings.CutPrefix(check.Address, model.PoolAddress(pool)+".check."); ok {
+			text += gutter + p.Warn("check "+ink.Safe(name)+" not made")
+		}
+	}
+	return text
 }
 
 func notJudgedText(p ink.Palette, checks []rehearsal.Unjudged) string {

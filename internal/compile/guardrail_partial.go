@@ -81,6 +81,9 @@ func (p *partialEvaluation) evaluate(e hclsyntax.Expression) cty.Value {
 		if addsFigures(e) && (!left.IsKnown() || !right.IsKnown()) {
 			return atLeast(lowerBound(left).Add(lowerBound(right)))
 		}
+		if e.Op == hclsyntax.OpLessThan && reaches(left, right) {
+			return cty.False
+		}
 		return p.byHCL(&hclsyntax.BinaryOpExpr{Op: e.Op, LHS: asLiteral(left), RHS: asLiteral(right)})
 	case *hclsyntax.ConditionalExpr:
 		return p.choose(e)
@@ -139,6 +142,15 @@ func lowerBound(v cty.Value) cty.Value {
 		return cty.Zero
 	}
 	return bound
+}
+
+// reaches reports whether an unknown number is at least a ceiling. HCL sees only that one is above it.
+func reaches(number, ceiling cty.Value) bool {
+	if number.IsKnown() || number.Type() != cty.Number || ceiling.Type() != cty.Number || ceiling.IsNull() {
+		return false
+	}
+	bound, _ := number.Range().NumberLowerBound()
+	return bound.GreaterThanOrEqualTo(ceiling).RawEquals(cty.True)
 }
 
 func atLeast(bound cty.Value) cty.Value {

@@ -79,7 +79,8 @@ func TestLeaningTakesNoBranchThatCannotBeTaken(t *testing.T) {
 	for _, closed := range []string{"percent = 0", "when = state.refunds > 0"} {
 		sim := simulation(t, shop("always = state.refunds < 2", closed))
 		x := Explore(sim, Options{}, 10, inOrder)
-		equal(t, "failure", x.Failure, nil)
+		// Only the step behind the closed branch sets any state.
+		equal(t, "failure", *x.Failure, Failure{Reason: "invariant once had nothing to check, with any seed"})
 		equal(t, "steps reached", x.Tally.Coverage(sim.Declared).Steps.Reached, 2)
 	}
 }
