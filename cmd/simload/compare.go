@@ -25,8 +25,8 @@ func (a *app) compare() *cobra.Command {
 		Use:   "compare A B",
 		Short: "Show how run B differs from run A, by action",
 		Long: "A is the baseline. Each is a run's id, a simulation for its latest run, or a .json file saved from\n" +
-			"`simload report -json`. With -fail-over, it exits 3 if an action's latency or error rate is worse by\n" +
-			"more than that, and 4 if the runs are too short or incomplete to tell.",
+			"`simload report -json`. With -fail-over, it exits 3 if B failed where A passed, or an action's\n" +
+			"latency, errors or throughput are worse by more than that. It exits 4 if the runs cannot tell.",
 		Example: "  simload compare baseline.json checkout -fail-over 10%",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 2 || slices.Contains(args, "") {

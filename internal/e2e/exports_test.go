@@ -197,8 +197,8 @@ func (w *workspace) wantComparisons(r exportedReport) {
 	w.write("renamed.json", strings.ReplaceAll(same, `"many"`, `"gone"`))
 	w.write("other.json", `{"format_version": 1}`)
 
-	c := w.run(exitOK, "compare", "same.json", r.Run, "-fail-over", "10%")
-	c.prints("PASSED", "too few samples", "many (p99)")
+	c := w.run(exitStopped, "compare", "same.json", r.Run, "-fail-over", "10%")
+	c.prints("INCONCLUSIVE", "run B failed", "too few samples", "many (p99)")
 	equal(w.t, "escapes in a comparison", strings.Count(c.stdout.String(), "\x1b"), 0)
 	w.run(exitOK, "compare", "sound.json", r.Run).prints("from 0")
 	w.run(exitFailed, "compare", "sound.json", r.Run, "-fail-over", "10%").prints("REGRESSED", "bad (errors)")

@@ -10,21 +10,13 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-const (
-	// A percentile is judged once each run has this many samples beyond it.
-	tailSamples = 10
-	// fewestSamples is what the median needs by that rule, and an error rate too.
-	fewestSamples = 2 * tailSamples
-	// A rise in latency of less than this many milliseconds is within any machine's jitter.
-	leastRise = 1
-	// A rise in an error rate of fewer standard errors than this may be chance.
-	leastDeviations = 3
-)
+// An action that ran fewer times than this in one run may be missing from the other by chance.
+const fewestToMiss = 5
 
 // Finding is what a limit makes of one figure, or of a whole comparison.
 type Finding string
 
-// The findings. TooFew is of a figure, and Inconclusive of a comparison.
+// The findings. TooFew is only of a figure.
 const (
 	Passed       Finding = "passed"
 	Regressed    Finding = "regressed"
@@ -54,6 +46,7 @@ type Side struct {
 	Run        string       `json:"run"`
 	Simulation string       `json:"simulation"`
 	Result     model.Result `json:"result"`
+	Reason     string       `json:"reason"`
 	DurationS  float64      `json:"duration_s"`
 	Window     *Window      `json:"window,omitempty"`
 }
@@ -63,9 +56,11 @@ type Differences struct {
 	Count     Difference `json:"count"`
 	PerSecond Difference `json:"per_second"`
 	ErrorRate Difference `json:"error_rate"`
-	P50       Difference `json:"p50_ms"`
-	P95       Difference `json:"p95_ms"`
-	P99       Difference `json:"p99_ms"`
+	// InterruptedRate is the share of attempts that were cut short without an answer.
+	InterruptedRate Difference `json:"interrupted_rate"`
+	P50             Difference `json:"p50_ms"`
+	P95             Difference `json:"p95_ms"`
+	P99             Difference `json:"p99_ms"`
 }
 
 // Difference is one figure in both runs.
@@ -89,7 +84,7 @@ func Compare(a, b Report, failOver *float64) Comparison {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(a.Metrics.Action)), maps.Keys(b.Metrics.Action))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		c.add(name, a.Metrics.Action[name], b.Metrics.Action[name])
+		c.add(name, &a, &b)
 	}
 	if failOver != nil {
 		c.conclude()
@@ -97,41 +92,69 @@ func Compare(a, b Report, failOver *float64) Comparison {
 	return c
 }
 
-func (r *Report) side() Side { return Side{r.Run, r.Simulation, r.Result, r.DurationS, r.Window} }
+func (r *Report) side() Side {
+	return Side{r.Run, r.Simulation, r.Result, r.Reason, r.DurationS, r.Window}
+}
+
+func (c *Comparison) doubt(format string, args ...any) {
+	c.Doubts = append(c.Doubts, fmt.Sprintf(format, args...))
+}
 
 func (c *Comparison) doubtRun(side string, result model.Result) {
 	switch result {
 	case model.ResultPassed, model.ResultFailed:
 	case model.ResultRunning:
-		c.Doubts = append(c.Doubts, "run "+side+" has not ended")
+		c.doubt("run %s has not ended", side)
 	default:
-		c.Doubts = append(c.Doubts, "run "+side+" was stopped early, or has a gap")
+		c.doubt("run %s was stopped early, or has a gap", side)
 	}
 }
 
-func (c *Comparison) add(name string, a, b metrics.Figures) {
-	if ended(a) >= fewestSamples && ended(b) < fewestSamples {
-		c.Doubts = append(c.Doubts, fmt.Sprintf("%s ended %s in A but %s in B, too few to judge",
-			name, counted(ended(a), "time", "times"), counted(ended(b), "time", "times")))
-	}
+func (c *Comparison) add(name string, runA, runB *Report) {
+	a, declaredInA := runA.Metrics.Action[name]
+	b, declaredInB := runB.Metrics.Action[name]
 	switch {
 	case a.Count > 0 && b.Count > 0:
 		d := differences(a, b)
 		if c.FailOver != nil {
-			d.judge(a, b, *c.FailOver)
+			actionJudge{a: a, b: b, limit: *c.FailOver, load: loadOf(runA, runB)}.judge(&d)
 		}
 		c.Actions[name] = d
+		c.doubtAction(name, a, b)
 	case a.Count > 0:
 		c.OnlyInA = append(c.OnlyInA, name)
+		if a.Count >= fewestToMiss || !declaredInB {
+			c.doubt("%s ran %s in A and never in B", name, counted(a.Count, "time", "times"))
+		}
 	case b.Count > 0:
 		c.OnlyInB = append(c.OnlyInB, name)
+		if b.Count >= fewestToMiss || !declaredInA {
+			c.doubt("%s ran %s in B and never in A, so it has no baseline", name, counted(b.Count, "time", "times"))
+		}
+	}
+}
+
+func (c *Comparison) doubtAction(name string, a, b metrics.Figures) {
+	switch {
+	case ended(a) >= fewestSamples && ended(b) < fewestSamples:
+		c.doubt("%s ended %s in A but %s in B, too few to judge",
+			name, counted(ended(a), "time", "times"), counted(ended(b), "time", "times"))
+	case a.OK == 0 && a.Failed >= fewestSamples:
+		c.doubt("%s never succeeded in A, so its times there are no baseline", name)
 	}
 }
 
 func (c *Comparison) conclude() {
-	regressed := len(c.found(Regressed)) > 0
+	regressed := len(c.found(Regressed)) > 0 || c.newlyFailed()
+	if c.B.Result == model.ResultFailed && !c.newlyFailed() {
+		c.doubt("run B failed: %s", c.B.Reason)
+	}
+	for _, figures := range listed(c.found(Inconclusive)) {
+		c.doubt("%s is worse by over the limit, but that may be noise or a different load; "+
+			"compare longer runs of the same load", figures)
+	}
 	if !regressed && len(c.found(Passed)) == 0 {
-		c.Doubts = append(c.Doubts, fmt.Sprintf("no action ended %d times in both runs", fewestSamples))
+		c.doubt("no action ended %d times in both runs", fewestSamples)
 	}
 	switch {
 	case regressed:
@@ -141,6 +164,11 @@ func (c *Comparison) conclude() {
 	default:
 		c.Result = Passed
 	}
+}
+
+// newlyFailed reports whether B failed its own checks where A passed them.
+func (c *Comparison) newlyFailed() bool {
+	return c.A.Result == model.ResultPassed && c.B.Result == model.ResultFailed
 }
 
 // found returns the names of the figures with a finding, by action.
@@ -158,14 +186,24 @@ func (c *Comparison) found(finding Finding) map[string][]string {
 
 func ended(f metrics.Figures) int64 { return f.OK + f.Failed }
 
+func attempted(f metrics.Figures) int64 { return ended(f) + f.Interrupted }
+
+func interruptedRate(f metrics.Figures) *float64 {
+	if attempted(f) == 0 {
+		return nil
+	}
+	return new(float64(f.Interrupted) / float64(attempted(f)))
+}
+
 func differences(a, b metrics.Figures) Differences {
 	return Differences{
-		Count:     difference(new(float64(a.Count)), new(float64(b.Count))),
-		PerSecond: difference(&a.PerSecond, &b.PerSecond),
-		ErrorRate: difference(a.ErrorRate, b.ErrorRate),
-		P50:       difference(a.Latency.P50, b.Latency.P50),
-		P95:       difference(a.Latency.P95, b.Latency.P95),
-		P99:       difference(a.Latency.P99, b.Latency.P99),
+		Count:           difference(new(float64(a.Count)), new(float64(b.Count))),
+		PerSecond:       difference(&a.PerSecond, &b.PerSecond),
+		ErrorRate:       difference(a.ErrorRate, b.ErrorRate),
+		InterruptedRate: difference(interruptedRate(a), interruptedRate(b)),
+		P50:             difference(a.Latency.P50, b.Latency.P50),
+		P95:             difference(a.Latency.P95, b.Latency.P95),
+		P99:             difference(a.Latency.P99, b.Latency.P99),
 	}
 }
 
@@ -183,28 +221,3 @@ func difference(a, b *float64) Difference {
 
 // tidy drops the error of binary fractions, which would put a rise of just the limit over it.
 func tidy(v float64) float64 { return math.Round(v*1e9) / 1e9 }
-
-func (d *Differences) judge(a, b metrics.Figures, limit float64) {
-	samples := min(ended(a), ended(b))
-	slower := func(from, to float64) bool { return tidy(to-from) >= leastRise }
-	d.P50.judge(limit, samples >= tailSamples*2, slower)
-	d.P95.judge(limit, samples >= tailSamples*20, slower)
-	d.P99.judge(limit, samples >= tailSamples*100, slower)
-	d.ErrorRate.judge(limit, samples >= fewestSamples, func(from, to float64) bool {
-		// The z-test of two proportions.
-		n, m := float64(ended(a)), float64(ended(b))
-		pooled := float64(a.Failed+b.Failed) / (n + m)
-		return to-from >= leastDeviations*math.Sqrt(pooled*(1-pooled)*(1/n+1/m))
-	})
-}
-
-func (d *Difference) judge(limit float64, enough bool, beyondNoise func(from, to float64) bool) {
-	switch {
-	case !enough || d.A == nil || d.B == nil:
-		d.Finding = TooFew
-	case (d.Change == nil || *d.Change > limit) && beyondNoise(*d.A, *d.B):
-		d.Finding = Regressed
-	default:
-		d.Finding = Passed
-	}
-}

@@ -21,8 +21,20 @@ func (d Differences) figures() []figure {
 	number := func(v *float64) string { return ink.Number(*v) }
 	return []figure{
 		{d.Count, "count", number}, {d.PerSecond, "rate/s", number}, {d.ErrorRate, "errors", percent},
+		{d.InterruptedRate, interruptedColumn, percent},
 		{d.P50, "p50", ink.Millis}, {d.P95, "p95", ink.Millis}, {d.P99, "p99", ink.Millis},
 	}
+}
+
+const interruptedColumn = "interrupted"
+
+// columns leaves out that of interrupted attempts if neither run had any.
+func (c *Comparison) columns(d Differences) []figure {
+	above0 := func(v *float64) bool { return v != nil && *v > 0 }
+	if all := c.Total.InterruptedRate; above0(all.A) || above0(all.B) {
+		return d.figures()
+	}
+	return slices.DeleteFunc(d.figures(), func(f figure) bool { return f.name == interruptedColumn })
 }
 
 // Text returns the comparison for people, led by its result if it has one.
@@ -32,15 +44,15 @@ func (c Comparison) Text(color bool) string {
 	p.side("A", c.A)
 	p.side("B", c.B)
 	header := []string{"Actions", ""}
-	for _, f := range c.Total.figures() {
+	for _, f := range c.columns(c.Total) {
 		header = append(header, f.name)
 	}
 	var rows [][]string
 	for _, name := range slices.Sorted(maps.Keys(c.Actions)) {
-		rows = append(rows, p.differenceRows(ink.Safe(name), c.Actions[name])...)
+		rows = append(rows, p.differenceRows(ink.Safe(name), c.columns(c.Actions[name]))...)
 	}
 	if len(c.Actions) != 1 || len(c.OnlyInA)+len(c.OnlyInB) > 0 {
-		rows = append(rows, p.differenceRows(p.Bold("(all)"), c.Total)...)
+		rows = append(rows, p.differenceRows(p.Bold("(all)"), c.columns(c.Total))...)
 	}
 	p.table(table{header: header, rows: rows})
 	p.remarks("Only in A", c.OnlyInA)
@@ -57,7 +69,14 @@ func (p *page) conclusion(c *Comparison) {
 	lead, limit := strings.ToUpper(string(c.Result))+"  ", ink.Number(*c.FailOver*100)+"%"
 	switch c.Result {
 	case Regressed:
-		p.hang(p.Bold(p.Bad(lead)), "worse by over "+limit+": "+strings.Join(listed(c.found(Regressed)), "; "), plain)
+		var grounds []string
+		if worse := listed(c.found(Regressed)); len(worse) > 0 {
+			grounds = append(grounds, "worse by over "+limit+": "+strings.Join(worse, "; "))
+		}
+		if c.newlyFailed() {
+			grounds = append(grounds, "run B failed, where A passed: "+c.B.Reason)
+		}
+		p.hang(p.Bold(p.Bad(lead)), strings.Join(grounds, ". Also, "), plain)
 	case Passed:
 		p.hang(p.Bold(p.Good(lead)), "no judged figure is worse by over "+limit+" and beyond noise", plain)
 	default:
@@ -74,12 +93,17 @@ func (p *page) side(letter string, s Side) {
 	p.hang(p.Bold(letter)+"  ", text, plain)
 }
 
-func (p *page) differenceRows(name string, d Differences) [][]string {
+func (p *page) differenceRows(name string, figures []figure) [][]string {
 	a, b, changes := []string{name, p.Faint("A")}, []string{"", p.Faint("B")}, []string{"", ""}
-	for _, f := range d.figures() {
-		cell := p.Faint(change(f.Difference))
-		if f.Finding == Regressed {
-			cell = p.Bad("✗ " + change(f.Difference))
+	for _, f := range figures {
+		cell := change(f.Difference)
+		switch f.Finding {
+		case Regressed:
+			cell = p.Bad("✗ " + cell)
+		case Inconclusive:
+			cell = p.Warn("? " + cell)
+		default:
+			cell = p.Faint(cell)
 		}
 		a, b, changes = append(a, f.write(f.A)), append(b, f.write(f.B)), append(changes, cell)
 	}
