@@ -2,7 +2,12 @@
 
 package e2e
 
-import "testing"
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"testing"
+)
 
 func TestForecastIsExactThenLearnsAndIsReported(t *testing.T) {
 	t.Parallel()
@@ -30,4 +35,79 @@ func TestForecastIsExactThenLearnsAndIsReported(t *testing.T) {
 	f := decode[plan](w.run(exitOK, "plan", "-json")).Forecast["main"]
 	equal(t, "the basis", f.Action["work"].Basis, "last_run")
 	equal(t, "the count, against the target's in the last run", int(*f.Action["work"].Count+0.5), w.target.count("/work")-20)
+}
+
+const dispatching = `
+variable "orders" { type = number }
+variable "couriers" { type = number }
+client "courier" { state = { parcel = false } }
+action "http_request" "order" { path = "/order" }
+action "http_request" "ask" {
+  path = "/ask"
+  set  = { parcel = result.json }
+}
+action "http_request" "deliver" {
+  when = state.parcel
+  path = "/deliver"
+}
+behavior "buy" {
+  step "order" { do = [action.order] }
+}
+behavior "carry" {
+  client = client.courier
+  step "shift" { do = [action.ask, action.deliver] }
+}
+simulation "main" {
+  duration = "2s"
+  population "buyers" {
+    behaviors = { buy = 1 }
+    arrivals  = var.orders
+  }
+  population "couriers" {
+    behaviors = { carry = 1 }
+    arrivals  = var.couriers
+  }
+}`
+
+func TestForecastGivesNoFigureForAPopulationThatDependsOnAnother(t *testing.T) {
+	t.Parallel()
+	type expected struct {
+		Action map[string]struct {
+			Count  *float64
+			Actual int64 `json:"actual_count"`
+		}
+	}
+	var mu sync.Mutex
+	requests, handedOut := map[string]int64{}, int64(0)
+	w := newWorkspace(t)
+	w.aimAt(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		requests[r.URL.Path]++
+		found := r.URL.Path == "/ask" && handedOut < requests["/order"]
+		if found {
+			handedOut++
+		}
+		fmt.Fprint(w, found)
+	})))
+	delivered := func() int64 {
+		mu.Lock()
+		defer mu.Unlock()
+		return requests["/deliver"]
+	}
+	w.write("main.sim.hcl", dispatching)
+	w.apply(exitOK, "-var", "orders=40", "-var", "couriers=60")
+	first := delivered()
+
+	plan := w.run(exitOK, "plan", "-json", "-var", "orders=80", "-var", "couriers=120")
+	if count := decode[struct{ Forecast map[string]expected }](plan).Forecast["main"].Action["deliver"].Count; count == nil || int64(*count+0.5) != 2*first {
+		t.Errorf("want twice %d deliveries for twice of both: %s", first, plan)
+	}
+
+	w.apply(exitOK, "-var", "orders=10", "-var", "couriers=60").prints("may depend")
+	c := w.run(exitOK, "report", "-json")
+	actions := decode[struct{ Forecast expected }](c).Forecast.Action
+	if actions["deliver"].Count != nil || actions["ask"].Count == nil || actions["deliver"].Actual != delivered()-first {
+		t.Errorf("want a count of ask, and only an actual one of deliver: %s", c)
+	}
 }

@@ -42,6 +42,8 @@ func conduct(sim *compile.Simulation) string {
 	return digest(sim, text.String(), "action", "behavior", "client")
 }
 
+func providersDigest(sim *compile.Simulation) string { return digest(sim, "", "provider", "route") }
+
 func digest(sim *compile.Simulation, text string, kinds ...string) string {
 	sum := sha256.New()
 	sum.Write([]byte(text))
@@ -58,9 +60,9 @@ func digest(sim *compile.Simulation, text string, kinds ...string) string {
 // Choose returns the newest of a simulation's runs that a forecast can learn
 // from, or nil, and a sentence if that is not the newest of all.
 func Choose(sim *compile.Simulation, newestFirst []*model.Run) (chosen *model.Run, passedOver string) {
-	want := conduct(sim)
+	want := model.Outlook{Conduct: conduct(sim), Providers: providersDigest(sim)}
 	for _, run := range newestFirst {
-		why := unfit(run, want)
+		why := unfit(run, &want)
 		if why == "" {
 			return run, passedOver
 		}
@@ -71,12 +73,18 @@ func Choose(sim *compile.Simulation, newestFirst []*model.Run) (chosen *model.Ru
 	return nil, passedOver
 }
 
-func unfit(run *model.Run, conduct string) string {
+func unfit(run *model.Run, want *model.Outlook) string {
 	switch {
 	case run.Outlook == nil:
 		return "nothing says what its behaviors were"
-	case run.Outlook.Conduct != conduct:
+	case run.Outlook.Conduct != want.Conduct:
 		return "its behaviors, params or weights were different"
+	case run.Outlook.Providers != want.Providers:
+		return "its provider settings or routes were different"
+	case len(run.Revisions) > 0:
+		return "it was changed while it ran"
+	case faulty(run.Declared.Faults, run.Elapsed.Seconds()):
+		return "it injected faults"
 	case float64(run.Live.Failed) > mostFailures*float64(run.Live.Count):
 		return fmt.Sprintf("%.0f%% of its actions failed", 100*float64(run.Live.Failed)/float64(run.Live.Count))
 	case run.Result == model.ResultStopped || run.Phase.Ended() && run.Phase != model.Finished || run.Stop != nil && (run.Stop.Early || run.Stop.Error):
@@ -98,31 +106,37 @@ type evidence struct {
 	tally   *metrics.Tally
 	// joins are as in model.Outlook.
 	joins map[string]float64
+	// relied is by population. All of the evidence holds for one that is not listed.
+	relied map[string]reliance
 }
 
 // sighting is the evidence of one population. Where it is nil, all is unknown.
 type sighting struct {
 	*evidence
 	figures metrics.PopulationFigures
+	pace    time.Duration
 	// joins is at least 1, and asked is the client-seconds under its curve.
 	sessions, joins, asked float64
 	// length is a session's, and overstay how long a client stays after its curve has let it go, in seconds.
 	length, overstay float64
+	// steady is set if length is well known, and speedHolds if it will be the same in the planned run.
+	steady, speedHolds bool
 }
 
 func (e *evidence) of(p *compile.Population, grace time.Duration) *sighting {
-	if e == nil || e.summary.Population[p.Name].Sessions.Started == 0 {
+	if e == nil || e.summary.Population[p.Name].Sessions.Started == 0 || e.relied[p.Name] == onNothing {
 		return nil
 	}
 	record := e.tally.Sessions(p.Name)
 	s := &sighting{
-		evidence: e, figures: e.summary.Population[p.Name], length: e.sessionLength(p),
+		evidence: e, figures: e.summary.Population[p.Name], pace: p.Pace, length: e.sessionLength(p),
 		sessions: float64(record.Started), joins: max(e.joins[p.Name], 1), asked: record.Wanted - record.Denied,
 	}
 	unfinished := float64(record.Started - record.Completed - record.Failed - record.Interrupted)
 	if p.Model == compile.Open && unfinished > mostUnfinished*s.sessions || p.Model == compile.Closed && s.asked <= 0 {
 		return nil
 	}
+	s.steady, s.speedHolds = s.isSteady(p), e.relied[p.Name] == onAll
 	// One that was interrupted stayed for all of its grace.
 	s.overstay = grace.Seconds() * min(float64(record.Interrupted)/s.joins, 1)
 	if busy := (s.sessions - unfinished - float64(record.Interrupted)) * s.length; busy > s.asked {
@@ -146,16 +160,33 @@ func (s *sighting) sent(action string) float64 { return float64(s.figures.Action
 
 func (s *sighting) clientSeconds() float64 { return s.asked + s.joins*s.overstay }
 
+// busySeconds is the time for which its clients were there, under either model.
+func (s *sighting) busySeconds() float64 {
+	if s.asked > 0 {
+		return s.clientSeconds()
+	}
+	return s.sessions * s.length
+}
+
+// keptPace is true unless paced clients were seen to miss many of their sessions.
+func (s *sighting) keptPace() bool {
+	if s == nil || s.pace == 0 {
+		return true
+	}
+	// A client's first session may start up to one pace after it has joined.
+	return s.sessions >= (1-mostFailures)*(s.asked/s.pace.Seconds()-s.joins)
+}
+
 // sessionRate is one client's, a second.
 func (s *sighting) sessionRate() figure {
-	if s == nil {
+	if s == nil || !s.speedHolds {
 		return exactly(unknown)
 	}
 	return about(s.sessions / s.clientSeconds())
 }
 
 func (s *sighting) clientSecondsEach(outcome string) figure {
-	if s == nil || s.summary.Outcome[outcome].Total == nil || *s.summary.Outcome[outcome].Total <= 0 {
+	if s == nil || !s.speedHolds || s.summary.Outcome[outcome].Total == nil || *s.summary.Outcome[outcome].Total <= 0 {
 		return exactly(unknown)
 	}
 	return about(s.clientSeconds() / *s.summary.Outcome[outcome].Total)
@@ -177,14 +208,6 @@ func (s *sighting) clients(sessionsEach int64) float64 {
 		return s.joins
 	}
 	return s.sessions/float64(sessionsEach) + s.joins*s.firstClients(sessionsEach)
-}
-
-// area is as load.area.
-func (s *sighting) area(m compile.Model) float64 {
-	if m == compile.Open {
-		return s.sessions
-	}
-	return s.asked
 }
 
 // Revise returns the outlook of a run to which another has been applied. Either may be nil.

@@ -38,6 +38,15 @@ func (f figure) times(g figure) figure {
 	return figure{times(f.value, g.value), f.estimated || g.estimated}
 }
 
+func (f figure) isEstimate() bool { return f.estimated && f.known() }
+
+func (f figure) ifExact() figure {
+	if f.estimated {
+		return exactly(unknown)
+	}
+	return f
+}
+
 // or is f if that is known.
 func (f figure) or(g figure) figure {
 	if f.known() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
@@ -31,32 +32,40 @@ type Input struct {
 	Abandon func() bool
 }
 
-// Make returns a simulation's forecast. It turns to evidence only for what the configuration leaves open.
+// Make returns a simulation's forecast. It turns to evidence for what the configuration leaves
+// open, and gives no figure where the evidence does not hold at the planned load.
 func Make(in Input) *model.Outlook {
 	sim, w := in.Simulation, newWalker(in.Simulation)
-	o := &model.Outlook{Conduct: conduct(sim), Providers: digest(sim, "", "provider", "route")}
+	o := &model.Outlook{Conduct: conduct(sim), Providers: providersDigest(sim)}
 	f := newForecaster(in, w, nil)
-	if f.fill(o); !f.open {
-		return o
-	}
+	f.fill(o)
 	var seen *evidence
-	notes := []string{in.PassedOver}
+	var notes []string
+	if f.open {
+		notes = append(notes, in.PassedOver)
+	}
 	if past := in.Past; past != nil {
-		seen = &evidence{model.FromLastRun, past.Tally.Summarize(past.Run.Elapsed, past.Run.Declared), past.Tally, past.Run.Outlook.Joins}
-	} else {
+		summary := past.Tally.Summarize(past.Run.Elapsed, past.Run.Declared)
+		seen = &evidence{basis: model.FromLastRun, summary: summary, tally: past.Tally, joins: past.Run.Outlook.Joins}
+	} else if f.open {
 		var note string
 		seen, note = rehearse(in, w)
 		notes = append(notes, note)
 	}
 	if seen != nil {
+		var doubts []string
+		seen.relied, doubts = newForecaster(in, w, seen).weigh()
 		f = newForecaster(in, w, seen)
 		f.fill(o)
+		if f.open {
+			notes = append(notes, doubts...)
+		}
 	}
 	if in.Past != nil && f.used {
-		o.Forecast.Run, notes = in.Past.Run.ID, append(notes, f.doubts(o)...)
-	}
-	if len(in.Simulation.Faults) > 0 {
-		notes = append(notes, "The forecast injects no faults, so it leaves out what they would change.")
+		o.Forecast.Run = in.Past.Run.ID
+		if !in.Past.Run.Phase.Ended() {
+			notes = append(notes, "That run is still going.")
+		}
 	}
 	o.Forecast.Notes = slices.DeleteFunc(append(notes, o.Forecast.Notes...), func(note string) bool { return note == "" })
 	return o
@@ -68,8 +77,10 @@ type forecaster struct {
 	populations []*population
 	profiles    []profile
 	// sure is 1, or unknown if a limit will hold the load back.
-	sure  figure
-	notes []string
+	sure figure
+	// sureOfCounts is unset if faults will change them.
+	sureOfCounts bool
+	notes        []string
 	// open is set once a figure is left unknown, and used once one has taken evidence.
 	open, used bool
 }
@@ -114,15 +125,10 @@ func (f *forecaster) fill(o *model.Outlook) {
 	if out.Counted = f.Running == nil && (f.Simulation.Ends() || f.Simulation.Limits.MaxDuration > 0); end.known() || out.Counted {
 		out.DurationS, _ = f.publish(end)
 	}
-	demands, total := map[string][]demand{}, make([]demand, len(f.populations))
-	for i, p := range f.populations {
-		for _, action := range f.Simulation.Declared.Actions[p.Name] {
-			if demands[action] == nil {
-				demands[action] = make([]demand, len(f.populations))
-			}
-			d, sum := p.demand(action), total[i]
-			demands[action][i], total[i] = d, demand{sum.count.plus(d.count), sum.rate.plus(d.rate), sum.perJoin.plus(d.perJoin)}
-		}
+	demands, total := f.demands()
+	f.sureOfCounts = !faulty(f.Simulation.Faults, end.value)
+	if !f.sureOfCounts {
+		f.notes = append(f.notes, "Faults will change the counts, which are known after apply. Peaks are those without a fault.")
 	}
 	if _, rate := f.sum(total); f.Simulation.Limits.MaxPerSecond > 0 && rate.value > f.Simulation.Limits.MaxPerSecond*(1+negligible) {
 		f.holdBack("The load asks for %s actions/s, and max_per_second allows %s.", ink.Number(rate.value), ink.Number(f.Simulation.Limits.MaxPerSecond))
@@ -134,11 +140,47 @@ func (f *forecaster) fill(o *model.Outlook) {
 	}
 	out.PeakClients, out.ClientsBasis = f.publish(f.peakClients(func(*population) bool { return true }))
 	out.Now, out.Notes = present(f.Running), f.notes
-	o.Forecast, o.Joins = out, map[string]float64{}
+	o.Forecast, o.Joins, o.Levels = out, map[string]float64{}, map[string]model.LoadLevel{}
 	for _, p := range f.populations {
+		o.Levels[p.Name] = p.level()
 		if p.Model == compile.Closed {
 			o.Joins[p.Name] = p.joins().or(about(p.curve.Peak(p.end))).value
 		}
+	}
+}
+
+// demands returns each action's, and those of all actions together, by population.
+func (f *forecaster) demands() (byAction map[string][]demand, total []demand) {
+	byAction, total = map[string][]demand{}, make([]demand, len(f.populations))
+	var rare, contradicted []string
+	for i, p := range f.populations {
+		for _, action := range f.Simulation.Declared.Actions[p.Name] {
+			best := p.demand(action)
+			given := best
+			if f.basis == model.FromLastRun && p.contradicted(action) {
+				contradicted, given = append(contradicted, action), unknownDemand()
+			} else if best.estimated() && p.seen != nil && !p.seenEnough(action) {
+				rare, given = append(rare, action), best.exactPart()
+			}
+			if byAction[action] == nil {
+				byAction[action] = make([]demand, len(f.populations))
+			}
+			byAction[action][i] = given
+			if p.isSlight(action) {
+				given = best
+			}
+			total[i] = total[i].plus(given)
+		}
+	}
+	f.noteActions("Too few of these were seen to estimate from: %s.", rare)
+	f.noteActions("Failures changed how often the last run sent these, so they have no figure: %s.", contradicted)
+	return byAction, total
+}
+
+func (f *forecaster) noteActions(format string, actions []string) {
+	if len(actions) > 0 {
+		slices.Sort(actions)
+		f.notes = append(f.notes, fmt.Sprintf(format, strings.Join(slices.Compact(actions), ", ")))
 	}
 }
 
@@ -184,7 +226,7 @@ func (f *forecaster) sum(parts []demand) (count, rate figure) {
 
 func (f *forecaster) expect(parts []demand, counted bool) (e model.Expected) {
 	count, rate := f.sum(parts)
-	if counted {
+	if counted && f.sureOfCounts {
 		e.Count, e.CountBasis = f.publish(count)
 	}
 	// What is sent only as clients leave has no rate that the curves decide.
@@ -268,31 +310,3 @@ func (f *forecaster) pools(demands map[string][]demand, counted bool) map[string
 	}
 	return needs
 }
-
-// doubts says how the run that was learned from is unlike the next.
-func (f *forecaster) doubts(o *model.Outlook) (notes []string) {
-	run := f.Past.Run
-	if !run.Phase.Ended() {
-		notes = append(notes, "That run is still going.")
-	}
-	if len(run.Revisions) > 0 {
-		notes = append(notes, "That run was changed while it ran.")
-	}
-	if run.Outlook.Providers != o.Providers {
-		notes = append(notes, "That run had other provider settings or routes.")
-	}
-	low, high := 1/negligible, 0.0
-	for _, p := range f.populations {
-		if area := p.area(); p.seen != nil && area.known() {
-			growth := area.value / p.seen.area(p.Model)
-			low, high = min(low, growth), max(high, growth)
-		}
-	}
-	if high > low*unevenGrowth {
-		notes = append(notes, "That run's populations were in other proportions. If they depend on each other, the estimates will be off.")
-	}
-	return notes
-}
-
-// unevenGrowth is how much more one population may have grown than another without remark.
-const unevenGrowth = 1.2

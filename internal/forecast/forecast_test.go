@@ -131,7 +131,7 @@ func wantLike(t *testing.T, f model.Forecast, sim *compile.Simulation, basis mod
 	for _, name := range actions {
 		e, n := f.Action[name], float64(actual[name].Count)
 		if e.Count == nil || e.CountBasis != basis || math.Abs(*e.Count-n) > share*n+4*math.Sqrt(n) {
-			t.Errorf("%s: got %s, and the engine sent %v", name, show(e.Count, e.CountBasis), n)
+			t.Errorf("%s: got %s %q, and the engine sent %v", name, show(e.Count, e.CountBasis), f.Notes, n)
 		}
 	}
 }
@@ -209,7 +209,7 @@ var polling = []string{"# background", "background \"poll\" {\nevery = \"1s\"\nd
 
 func TestTheLastRunIsScaledToAnotherLoad(t *testing.T) {
 	const turnover = "\nsessions_per_client = 3"
-	past := played(simulation(t, `duration = "100s"`, "clients = 30"+turnover, polling...), 1)
+	past := played(simulation(t, `duration = "100s"`, "clients = 90"+turnover, polling...), 1)
 	sim := simulation(t, "", "clients = curve.hill"+turnover, polling...)
 	if run, why := Choose(sim, []*model.Run{past.Run}); run == nil {
 		t.Fatal(why)
@@ -239,6 +239,9 @@ func TestAnUnfitRunIsPassedOver(t *testing.T) {
 		"weights were":       func(r *model.Run) { r.Outlook = Revise(other, r.Outlook) },
 		"its actions failed": func(r *model.Run) { r.Live.Failed = r.Live.Count / 2 },
 		"cut short":          func(r *model.Run) { r.Phase = model.Halted },
+		"changed while":      func(r *model.Run) { r.Revisions = []model.Revision{{}} },
+		"injected faults":    func(r *model.Run) { r.Declared.Faults = []model.Fault{{Percent: 50}} },
+		"provider settings":  func(r *model.Run) { r.Outlook = &model.Outlook{Conduct: r.Outlook.Conduct} },
 		"gaps":               func(r *model.Run) { r.Gaps = []model.Gap{{}} },
 	} {
 		bad := *good

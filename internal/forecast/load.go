@@ -33,7 +33,10 @@ func newLoad(sim *compile.Simulation, p *compile.Population, start time.Time, se
 		l.end = min(l.end, sim.Limits.MaxDuration)
 	}
 	if p.Model == compile.Closed {
-		l.sessions = paced(p, session).or(seen.sessionRate())
+		l.sessions = seen.sessionRate()
+		if seen.keptPace() {
+			l.sessions = paced(p, session).or(l.sessions)
+		}
 	}
 	if p.Target != nil {
 		l.steer(start, seen)

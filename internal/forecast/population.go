@@ -27,6 +27,19 @@ type demand struct {
 	rate, perJoin figure
 }
 
+func unknownDemand() demand { return demand{exactly(unknown), exactly(unknown), exactly(unknown)} }
+
+func (d demand) plus(e demand) demand {
+	return demand{d.count.plus(e.count), d.rate.plus(e.rate), d.perJoin.plus(e.perJoin)}
+}
+
+// estimated reports whether evidence gave any of its figures.
+func (d demand) estimated() bool { return d.count.isEstimate() || d.rate.isEstimate() }
+
+func (d demand) exactPart() demand {
+	return demand{d.count.ifExact(), d.rate.ifExact(), d.perJoin.ifExact()}
+}
+
 func (p *population) demand(action string) demand {
 	d := p.expected(action)
 	if p.seen == nil {
@@ -81,8 +94,12 @@ func (p *population) expected(action string) demand {
 // clients that join and by client-time.
 func (p *population) estimated(action string) demand {
 	sent := p.seen.sent(action)
+	polled := p.polls.sends[action].count != 0
 	if p.Model == compile.Open {
 		each := about(sent / p.seen.sessions)
+		if polled && !p.seen.speedHolds {
+			return unknownDemand()
+		}
 		return demand{count: each.times(p.area()), rate: each}
 	}
 	once := p.onStart.sends[action].count + p.onStop.sends[action].count
@@ -98,6 +115,17 @@ func (p *population) estimated(action string) demand {
 		d.perJoin = about(once)
 	}
 	d.count = rate.times(p.clientSeconds()).plus(about(perJoin).times(p.roughJoins()))
+	if p.sessions.known() {
+		return d
+	}
+	// The speed of the sessions is not known. Under total_sessions, it decides only how long the clients poll.
+	bySession := p.session.sends[action].count != 0 || p.SessionsPerClient > 0 && once != 0
+	if bySession {
+		d.rate = exactly(unknown)
+	}
+	if p.spent && polled || !p.spent && bySession {
+		d.count = exactly(unknown)
+	}
 	return d
 }
 
@@ -109,7 +137,7 @@ func (p *population) roughJoins() figure {
 // clientSeconds adds to the curve's the time that leaving clients take to finish their sessions.
 func (p *population) clientSeconds() figure {
 	if p.spent {
-		return about(float64(p.TotalSessions) / p.seen.sessionRate().value)
+		return about(float64(p.TotalSessions) / p.seen.sessions * p.seen.clientSeconds())
 	}
 	return p.area().plus(p.roughJoins().times(about(min(p.seen.overstay, p.grace.Seconds()))))
 }
@@ -136,7 +164,7 @@ func (p *population) present(t time.Duration) float64 {
 		}
 		return float64(p.TotalSessions)
 	}
-	if p.seen == nil || math.IsNaN(p.seen.length) {
+	if p.seen == nil || !p.seen.speedHolds || math.IsNaN(p.seen.length) {
 		return unknown
 	}
 	stay := time.Duration(p.seen.length * float64(time.Second))

@@ -68,4 +68,12 @@ type Outlook struct {
 	Providers string `json:"providers,omitempty"`
 	// Joins holds, for each closed population, the clients that its rises start.
 	Joins map[string]float64 `json:"joins,omitempty"`
+	// Levels holds each population's planned load.
+	Levels map[string]LoadLevel `json:"levels,omitempty"`
+}
+
+// LoadLevel is a population's load over a run, in clients or in arrivals a second.
+type LoadLevel struct {
+	Mean float64 `json:"mean"`
+	Peak float64 `json:"peak"`
 }

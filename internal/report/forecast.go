@@ -28,7 +28,7 @@ type Outturn struct {
 	OffBy *float64 `json:"off_by"`
 }
 
-// newForecast returns nil if nothing was known of any action.
+// newForecast returns nil if nothing was known of any action, and no note says why.
 func newForecast(run *model.Run, m *metrics.Summary) *Forecast {
 	if run.Outlook == nil {
 		return nil
@@ -41,7 +41,7 @@ func newForecast(run *model.Run, m *metrics.Summary) *Forecast {
 		}
 		f.Action[name], known = o, known || e.Count != nil || !f.Counted && e.PeakPerSecond != nil
 	}
-	if !known {
+	if !known && len(f.Notes) == 0 {
 		return nil
 	}
 	return f
