@@ -40,9 +40,11 @@ type Halted struct {
 // an error only if it has confirmed that a workspace which was in use sends nothing.
 func (w *Workspace) Halt(ctx context.Context, reason string) (*Halted, error) {
 	// A test or a trial is told at once, and again after the latch, in case it has just begun.
-	noSender := w.folder.HaltSenders(0)
+	noSender := w.folder.AwaitSenders(0)
+	w.folder.HaltSenders()
 	halted, err := w.haltStore(ctx, reason)
-	if !w.folder.HaltSenders(model.EmbeddedTimeout) {
+	w.folder.HaltSenders()
+	if !w.folder.AwaitSenders(model.EmbeddedTimeout) {
 		const unconfirmed = "a `simload test` or `simload try` in this folder has not stopped; end its process"
 		return halted, errors.Join(err, errors.New(unconfirmed))
 	}
@@ -100,7 +102,7 @@ func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, e
 		halted.Killed = pid
 	}
 	if err := w.halt(ctx, reason, halted, afterKill); err != nil {
-		if w.folder.InUse() {
+		if held, unknown := w.folder.Held(); held || unknown != nil {
 			return halted, fmt.Errorf("the halt was not recorded, and load may still be sent: %w", err)
 		}
 		return halted, fmt.Errorf("no agent is running, but the halt could not be recorded: %w", err)

@@ -107,19 +107,19 @@ func (f Folder) Dial(ctx context.Context, timeout time.Duration) (*Store, error)
 // counts only while the lock is taken, for a dead agent's may have been reused.
 func (f Folder) Agent() int {
 	a, _ := f.address() // a later simload keeps the id's place, and may change the rest
-	if a.PID <= 0 || !f.InUse() {
+	if held, err := f.Held(); a.PID <= 0 || !held || err != nil {
 		return 0
 	}
 	return a.PID
 }
 
-// InUse reports whether some process holds the folder.
-func (f Folder) InUse() bool {
+// Held reports whether some process holds the folder.
+func (f Folder) Held() (bool, error) {
 	// A shared lock, so that two commands that ask at once do not take each other for an agent.
 	lock := f.lock()
 	free, err := lock.TryRLock()
 	_ = lock.Unlock()
-	return !free && err == nil
+	return !free, err
 }
 
 func (f Folder) lock() *flock.Flock {

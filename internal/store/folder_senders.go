@@ -35,13 +35,18 @@ func (f Folder) Enlist(ctx context.Context) (halted func() bool, release func())
 	return func() bool { return mark() != first }, func() { _ = lock.Unlock() }
 }
 
-// HaltSenders tells those that have enlisted to stop, and waits up to patience until they have.
-// It reports whether none is left.
-func (f Folder) HaltSenders(patience time.Duration) bool {
+// HaltSenders tells those that have enlisted to stop.
+func (f Folder) HaltSenders() {
+	if f.HasSent() {
+		_ = os.WriteFile(f.path(haltsFile), []byte(rand.Text()), 0o600) // on a full disk, emptying it is a change too
+	}
+}
+
+// AwaitSenders waits up to patience for those that have enlisted to stop, and reports whether none is left.
+func (f Folder) AwaitSenders(patience time.Duration) bool {
 	if !f.HasSent() {
 		return true
 	}
-	_ = os.WriteFile(f.path(haltsFile), []byte(rand.Text()), 0o600) // on a full disk, emptying it is a change too
 	lock := f.senders()
 	defer lock.Unlock() //nolint:errcheck // exiting would release it too
 	for deadline := time.Now().Add(patience); ; time.Sleep(retryEvery) {
