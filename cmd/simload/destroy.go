@@ -14,13 +14,15 @@ func (a *app) destroy() *cobra.Command {
 		Use:   "destroy",
 		Short: "Drain all load, and print its summary",
 		Long: "Starts no more sessions, gives the running ones their grace, runs on_stop, and prints the summary.\n" +
-			"It works from what was applied, so it needs no valid files, and no variables.",
+			"It works from what was applied, so it needs no valid files, and no variables.\n" +
+			"It exits with 3 if a run failed, and with 4 if one was incomplete.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
 			p, err := a.workspace.PlanDestroy(c.Context(), inputs, only)
 			if err != nil {
 				return err
 			}
+			printNotice(a.workspace.StaleChecksNotice(c.Context()))
 			return a.carryOut(c.Context(), p, how)
 		},
 	}

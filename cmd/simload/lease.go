@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/value"
 	"github.com/simload/simload/internal/web"
 )
@@ -21,7 +22,7 @@ func (a *app) lease() *cobra.Command {
 
 func (a *app) acquire() *cobra.Command {
 	var d web.Demand
-	var asJSON bool
+	var asJSON, asApplied bool
 	c := &cobra.Command{
 		Use:   "acquire POOL",
 		Short: "Lease healthy items: all that are asked for, or none",
@@ -34,6 +35,10 @@ func (a *app) acquire() *cobra.Command {
 		},
 		RunE: func(c *cobra.Command, args []string) error {
 			d.Pool = poolName(args[0])
+			refuses := func(drift ops.PoolDrift) bool { return drift.Requests && !asApplied }
+			if err := a.checkDrift(c, d.Pool, refuses); err != nil {
+				return err
+			}
 			d.OnWait = func(reason error) { fmt.Fprintln(os.Stderr, "Waiting:", ink.Safe(reason.Error())) }
 			leases, err := a.workspace.Acquire(c.Context(), d)
 			if err != nil {
@@ -51,6 +56,7 @@ func (a *app) acquire() *cobra.Command {
 		return err
 	})
 	c.Flags().Lookup("wait").NoOptDefVal = "forever"
+	addAsAppliedFlag(c, &asApplied)
 	addJSONFlag(c, &asJSON)
 	return c
 }
@@ -82,6 +88,7 @@ func (a *app) release() *cobra.Command {
 		Short: "Give leases back, to be checked and used again",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, ids []string) error {
+			printNotice(a.workspace.StaleChecksNotice(c.Context()))
 			released, err := a.workspace.Release(c.Context(), ids)
 			if asJSON && len(released.IDs) > 0 {
 				return errors.Join(err, printJSON(released))

@@ -48,6 +48,7 @@ func main() { os.Exit(int(run(os.Args[1:]))) }
 func run(args []string) exit {
 	a := &app{}
 	err := execute(a.root(), args)
+	defer a.warnOfDamage(err)
 	if code, ok := errors.AsType[exit](err); ok || err == nil {
 		return code
 	}
@@ -104,7 +105,7 @@ func (a *app) root() *cobra.Command {
 		root.AddCommand(a.withBackendFlags(c))
 	}
 	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.withBackendFlags(a.test()), a.rehearse(), a.graph(), a.importing(), a.providers())
-	for _, c := range []*cobra.Command{a.status(), a.runs(), a.report(), a.compare(), a.search(), a.pool(), a.lease()} {
+	for _, c := range []*cobra.Command{a.status(), a.runs(), a.report(), a.compare(), a.search(), a.pool(), a.lease(), a.repair()} {
 		root.AddCommand(a.withBackendFlags(c))
 	}
 	root.AddCommand(a.agent(), a.version(), completion(), serveAgent(), serveProvider())

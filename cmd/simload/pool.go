@@ -16,7 +16,7 @@ import (
 )
 
 func (a *app) pool() *cobra.Command {
-	return family("pool", "Show and restore pools", a.poolStatus(), a.poolRestore())
+	return family("pool", "Show and restore pools", a.poolStatus(), a.poolRestore(), a.poolUnspend())
 }
 
 func (a *app) poolStatus() *cobra.Command {
@@ -46,7 +46,7 @@ func (a *app) poolStatus() *cobra.Command {
 
 func (a *app) poolRestore() *cobra.Command {
 	var o ops.RestoreOptions
-	var asJSON bool
+	var asJSON, asApplied bool
 	c := &cobra.Command{
 		Use:   "restore POOL [KEY...]",
 		Short: "Check and fix items again",
@@ -56,6 +56,9 @@ func (a *app) poolRestore() *cobra.Command {
 		RunE: func(c *cobra.Command, args []string) error {
 			progress := a.newProgress()
 			o.Pool, o.Keys = poolName(args[0]), args[1:]
+			if err := a.checkDrift(c, o.Pool, func(ops.PoolDrift) bool { return !asApplied }); err != nil {
+				return err
+			}
 			o.Progress = func(record *model.Pool) { progress.show([]string{poolLine(progress.ink, record)}) }
 			r, err := a.workspace.RestorePool(c.Context(), o)
 			if progress.show(nil); err != nil {
@@ -74,7 +77,33 @@ func (a *app) poolRestore() *cobra.Command {
 		},
 	}
 	c.Flags().BoolVar(&o.All, "all", false, "check the free items too")
+	addAsAppliedFlag(c, &asApplied)
 	addJSONFlag(c, &asJSON)
+	return c
+}
+
+func (a *app) poolUnspend() *cobra.Command {
+	var all, asApplied bool
+	c := &cobra.Command{
+		Use:   "unspend POOL [KEY...]",
+		Short: "Free items that count as spent only because the ledger was damaged",
+		Long: "Says that these items were never used, so that they are checked and handed out again.\n" +
+			"An item that is known to be spent stays so. Write -- before a key that begins with a dash.",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(c *cobra.Command, args []string) error {
+			name := poolName(args[0])
+			if err := a.checkDrift(c, name, func(drift ops.PoolDrift) bool { return drift.Requests && !asApplied }); err != nil {
+				return err
+			}
+			count, err := a.workspace.Unspend(c.Context(), name, args[1:], all)
+			if err == nil {
+				fmt.Printf("Items of pool.%s that no longer count as spent: %s.\n", ink.Safe(name), ink.Count(int64(count)))
+			}
+			return err
+		},
+	}
+	c.Flags().BoolVar(&all, "all", false, "free every item whose state is not known")
+	addAsAppliedFlag(c, &asApplied)
 	return c
 }
 
@@ -86,6 +115,8 @@ func leftDirty(pools web.Pools, name string) error {
 		return nil
 	case pools.Halted:
 		return fmt.Errorf("restoring was halted, with %s still dirty", left)
+	case p.Problem != "":
+		return fmt.Errorf("restoring was given up, with %s still dirty: %s; run this again once that is mended", left, p.Problem)
 	}
 	return fmt.Errorf("restoring was given up, with %s still dirty; run this again once the target answers", left)
 }
@@ -118,6 +149,12 @@ func poolText(p ink.Palette, pool web.Pool) []string {
 	}
 	if pool.Error != "" {
 		add("%s %s", p.Bad("error:"), ink.Safe(pool.Error))
+	}
+	if pool.Damaged {
+		add("%s changes to its ledger were lost, so no item was taken to be fresh", p.Warn("damaged:"))
+	}
+	if pool.Unknown > 0 {
+		add("possibly spent: %s; `simload pool unspend` frees those that you know to be unused", ink.Count(int64(pool.Unknown)))
 	}
 	if pool.Outside > 0 {
 		add("leased to other tools: %s", ink.Count(int64(pool.Outside)))

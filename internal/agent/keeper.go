@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -148,7 +149,11 @@ func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call
 	now := time.Now()
 	k.forfeitExpired(now)
 	for name, order := range k.state.Workspace.Pools {
-		k.follow(ctx, program, name, order)
+		asked := slices.ContainsFunc(calls, func(c *store.Call) bool { return c.Verb == store.Unspend && c.Pool == name })
+		// A closed pool that is at rest is left unread.
+		if k.pools[name] != nil || asked || !order.Closed() || !k.state.PoolIdle(name) {
+			k.follow(ctx, program, name, order)
+		}
 		if p := k.pools[name]; p != nil && p.ledger != nil {
 			p.ledger.Advance(now, k.circumstances(name, p))
 		}
@@ -186,13 +191,10 @@ func (k *keeper) circumstances(name string, p *kept) pool.Circumstances {
 	return c
 }
 
-// follow starts to load a pool that is behind its order. A closed one that is at rest is left unread.
+// follow starts to load a pool that is behind its order.
 func (k *keeper) follow(ctx context.Context, program compiler, name string, order model.PoolOrder) {
 	p := k.pools[name]
 	if p == nil {
-		if order.Closed() && k.state.PoolIdle(name) {
-			return
-		}
 		p = &kept{revision: -1, record: *k.state.Pool(name)}
 		k.pools[name] = p
 	}
@@ -213,7 +215,7 @@ func (k *keeper) follow(ctx context.Context, program compiler, name string, orde
 func (k *keeper) load(ctx context.Context, l *loading, program compiler, record model.Pool) error {
 	if l.ledger == nil {
 		err := k.insist(ctx, func() (err error) {
-			l.book, l.ledger, err = inherit(ctx, k.store, record)
+			l.book, l.ledger, err = k.store.OpenLedger(ctx, record)
 			return err
 		})
 		if err != nil {
@@ -243,6 +245,9 @@ func (k *keeper) finishLoading(l loading) {
 		}
 		return
 	}
+	if p.ledger.Terms().Damaged {
+		k.log.Printf("pool %s: its ledger is damaged, so no item is taken to be fresh", l.name)
+	}
 	p.ledger.Edit(time.Now(), duty.PoolDefinition(l.order, l.definition))
 }
 
@@ -253,7 +258,7 @@ func (k *keeper) save(ctx context.Context, now time.Time, p *kept) error {
 		if err := p.book.Save(ctx, p.ledger); err != nil {
 			return err
 		}
-		record = p.ledger.Record(now)
+		record = p.book.Record(p.ledger, now)
 	} else if p.failure != nil {
 		record.Revision, record.Error, record.Busy, record.Outside = p.revision, p.failure.Error(), false, 0
 	}

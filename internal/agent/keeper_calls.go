@@ -21,7 +21,7 @@ func (k *keeper) mustWait(c *store.Call) bool {
 		return slices.ContainsFunc(c.Requests, func(r pool.Request) bool { return k.pools[r.Pool].unread() })
 	case store.Forfeit:
 		return k.reading()
-	case store.Acquire, store.Restore:
+	case store.Acquire, store.Restore, store.Unspend:
 		p := k.pools[c.Pool]
 		return p != nil && p.loading
 	case store.Renew, store.Release:
@@ -58,7 +58,7 @@ func (k *keeper) answer(now time.Time, c *store.Call) store.Answer {
 	case store.Forfeit:
 		k.desk.Forfeit(now, c.Holder)
 		return store.Answer{}
-	case store.Acquire, store.Restore:
+	case store.Acquire, store.Restore, store.Unspend:
 		a := k.answerForPool(now, c)
 		if a.Err != nil {
 			a.Err = fmt.Errorf("pool %q: %w", c.Pool, a.Err)
@@ -76,13 +76,15 @@ func (k *keeper) answerForPool(now time.Time, c *store.Call) (a store.Answer) {
 	switch {
 	case !ordered:
 		a.Err = pool.ErrUnknown
-	case order.Closed():
+	case order.Closed() && c.Verb != store.Unspend:
 		a.Err = pool.ErrClosed
 	case p.ledger == nil:
 		a.Err = p.failure
 	case c.Verb == store.Acquire:
 		// The text is 26 letters and digits, with 128 random bits.
 		a.Leases, a.Err = p.ledger.Acquire(now, c.Count, c.For, rand.Text)
+	case c.Verb == store.Unspend:
+		a.Count, a.Err = p.ledger.Unspend(now, c.Keys, c.All)
 	default:
 		a.Count, a.Err = p.ledger.Restore(now, c.Keys, c.All)
 	}

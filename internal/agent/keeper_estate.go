@@ -10,15 +10,6 @@ import (
 	"github.com/simload/simload/internal/store"
 )
 
-// inherit reads the ledger that an earlier agent left.
-func inherit(ctx context.Context, s *store.Store, record model.Pool) (*store.Book, *pool.Ledger, error) {
-	book, pages, err := s.OpenBook(ctx, record.Name)
-	if err != nil {
-		return nil, nil, err
-	}
-	return book, pool.Load(book.Terms(), pages, record), nil
-}
-
 // settlePools makes the ledgers and records true of a store that has no agent.
 // An agent that left its heartbeat behind may have died between a page and a record.
 func settlePools(ctx context.Context, s *store.Store, term *store.Term, state *store.State) error {
@@ -39,7 +30,7 @@ func settlePools(ctx context.Context, s *store.Store, term *store.Term, state *s
 }
 
 func settlePool(ctx context.Context, s *store.Store, order model.PoolOrder, record model.Pool) (model.Pool, error) {
-	book, ledger, err := inherit(ctx, s, record)
+	book, ledger, err := s.OpenLedger(ctx, record)
 	if err != nil {
 		// One unreadable ledger must not keep every command out of the store.
 		record.Error, record.Busy, record.Outside = err.Error(), false, 0
@@ -48,7 +39,10 @@ func settlePool(ctx context.Context, s *store.Store, order model.PoolOrder, reco
 	now := time.Now()
 	ledger.ForfeitAll()
 	ledger.Advance(now, pool.Circumstances{CloseBy: order.CloseBy})
-	return ledger.Record(now), book.Save(ctx, ledger)
+	if err := book.Save(ctx, ledger); err != nil {
+		return record, err
+	}
+	return book.Record(ledger, now), nil
 }
 
 // forfeitAgent takes back all that an agent holds, and lends it nothing more.

@@ -203,9 +203,9 @@ func TestAPoolThatCannotBeLoadedStillTakesItemsBack(t *testing.T) {
 func TestASecondWriterOfALedgerFails(t *testing.T) {
 	k := keep(t, numbered(2))
 	k.borrow(1, pool.Request{Lease: 1})
-	book, ledger, err := inherit(t.Context(), k.store, model.Pool{Name: poolName})
+	book, ledger, err := k.store.OpenLedger(t.Context(), model.Pool{Name: poolName})
 	k.must(err)
-	_, _, err = inherit(t.Context(), k.store, model.Pool{Name: poolName})
+	_, _, err = k.store.OpenLedger(t.Context(), model.Pool{Name: poolName})
 	k.must(err)
 	if ledger.ForfeitAll(); book.Save(t.Context(), ledger) == nil {
 		t.Error("a ledger was overwritten unread")

@@ -40,6 +40,11 @@ type Counts struct {
 	Spent       int `json:"spent"`
 }
 
+// Total is the number of items.
+func (c Counts) Total() int {
+	return c.Free + c.Leased + c.Dirty + c.Restoring + c.Quarantined + c.Spent
+}
+
 // Pool is the record of a pool as it stands.
 type Pool struct {
 	Name string `json:"name"`
@@ -55,6 +60,12 @@ type Pool struct {
 	Problem string `json:"problem,omitempty"`
 	// Error is set if the pool cannot be kept at all.
 	Error string `json:"error,omitempty"`
+	// Saves is how often the ledger had been saved when the record was written.
+	Saves int `json:"saves,omitempty"`
+	// Damaged is set once the ledger is found to have lost changes, until the pool is restored or opened again.
+	Damaged bool `json:"damaged,omitempty"`
+	// Unknown is how many of the spent items count as spent only because of such a loss.
+	Unknown int `json:"unknown,omitempty"`
 
 	// Restored, Requests and Fixes, which are by check, count since the pool was opened.
 	Restored int64            `json:"restored"`

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -14,6 +15,9 @@ const firstChecks = 5 * time.Second
 // Acquire leases all the items asked for, or none.
 func (w *Workspace) Acquire(ctx context.Context, d web.Demand) (web.Leases, error) {
 	if err := w.find(); err != nil {
+		return web.Leases{}, err
+	}
+	if err := w.checkDamage(); err != nil {
 		return web.Leases{}, err
 	}
 	if !w.backend.Shared() && w.folder.Agent() == 0 {
@@ -38,7 +42,7 @@ func (w *Workspace) Release(ctx context.Context, ids []string) (web.Released, er
 // serves saves starting an agent that could only refuse.
 func (w *Workspace) serves(ctx context.Context, pool string) error {
 	err := w.visit(ctx, func(_ *store.Store, state *store.State) error { return web.Serves(state.Workspace, pool) })
-	return noPools(err)
+	return cmp.Or(w.checkDamage(), noPools(err))
 }
 
 // throughAgent asks something of the pools' keeper, and starts the embedded agent if need be.

@@ -68,6 +68,17 @@ func (w *Workspace) RestorePool(ctx context.Context, o RestoreOptions) (Restorat
 	})
 }
 
+// Unspend frees, of a pool's items that are only possibly spent, those with the keys or all. It returns how many.
+func (w *Workspace) Unspend(ctx context.Context, pool string, keys []string, all bool) (int, error) {
+	if _, err := w.PoolStatus(ctx, pool); err != nil {
+		return 0, err
+	}
+	if err := w.checkDamage(); err != nil {
+		return 0, err
+	}
+	return throughAgent(ctx, w, func(s *store.Store) (int, error) { return s.Unspend(ctx, pool, keys, all) })
+}
+
 func (w *Workspace) awaitRestoring(ctx context.Context, s *store.Store, o RestoreOptions) (*store.State, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

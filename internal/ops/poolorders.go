@@ -114,16 +114,17 @@ func inUse(state *store.State, pool string) bool {
 }
 
 // poolOutcome returns the pools as the command leaves them. A pool that was
-// applied for its own sake and could not be checked is an error.
+// applied for its own sake and could not be checked is an error, as is a closed one
+// that is left dirty because its checks could not even be run.
 func (f *follower) poolOutcome(state *store.State) (pools []*model.Pool, failure error) {
 	for _, name := range f.pools {
 		record, order := state.Pool(name), state.Workspace.Pools[name]
 		pools = append(pools, record)
-		why := cmp.Or(record.Error, record.Problem)
-		for _, a := range state.Agents {
-			why = cmp.Or(a.Failures[model.PoolAddress(name)], why)
-		}
-		if order.Served && !order.Closed() && !record.Busy && (record.Error != "" || record.Counts.Dirty > 0) {
+		cannotRun := cmp.Or(state.PoolFailure(name), record.Error)
+		why := cmp.Or(cannotRun, record.Problem)
+		unserved := order.Served && !order.Closed() && (record.Error != "" || record.Counts.Dirty > 0)
+		unrestored := order.Closed() && cannotRun != "" && record.Counts.Dirty > 0
+		if !record.Busy && (unserved || unrestored) {
 			failure = errors.Join(failure, fmt.Errorf("pool.%s could not be checked: %s", name, cmp.Or(why, "its restoring was stopped")))
 		}
 	}

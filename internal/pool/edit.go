@@ -28,6 +28,10 @@ func (l *Ledger) Edit(now time.Time, d Definition) {
 	if reopened {
 		l.record.Restored, l.record.Requests, l.record.Fixes, l.record.Problem = 0, 0, nil, ""
 	}
+	// In a damaged ledger, a key that seems new may be one whose slot was lost.
+	damaged := l.terms.Damaged
+	possiblyUsed := damaged && (l.terms.singleUse() || !d.Reuse)
+	l.record.Damaged = damaged || l.record.Damaged && !reopened
 	l.terms, l.lease, l.edited, l.progress = d.Terms, d.Lease, true, now
 	l.record.Revision, l.record.Error = d.Revision, ""
 
@@ -48,6 +52,9 @@ func (l *Ledger) Edit(now time.Time, d Definition) {
 	}
 	for _, n := range added {
 		l.add(d.Keys[n], d.Rows[n])
+	}
+	if damaged {
+		l.distrust(possiblyUsed)
 	}
 }
 

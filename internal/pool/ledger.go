@@ -27,6 +27,8 @@ type Ledger struct {
 	byLease   map[string]int
 	deadlines deadlines
 	borrowers map[string]*borrower
+	// unknown counts the items that are only possibly spent.
+	unknown int
 	// changed lists the slots that are marked as not yet stored.
 	changed []int
 	marked  []bool
@@ -68,6 +70,10 @@ func Load(terms Terms, pages []Page, record model.Pool) *Ledger {
 		}
 		l.enter(i)
 	}
+	if terms.Damaged {
+		l.record.Damaged = true
+		l.distrust(terms.singleUse())
+	}
 	return l
 }
 
@@ -100,6 +106,8 @@ func (l *Ledger) enter(i int) {
 	s := &l.slots[i]
 	l.queues.push(s.State, i)
 	switch {
+	case s.unknown():
+		l.unknown++
 	case s.Expires != 0:
 		l.byLease[s.Holder] = i
 		heap.Push(&l.deadlines, deadline{slot: i, at: s.Expires})
@@ -116,6 +124,8 @@ func (l *Ledger) leave(i int) {
 	l.queues.remove(s.State, i)
 	l.touch(i)
 	switch {
+	case s.unknown():
+		l.unknown--
 	case s.Expires != 0:
 		delete(l.byLease, s.Holder)
 		heap.Remove(&l.deadlines, l.deadlines.place[i])
@@ -164,7 +174,7 @@ func (l *Ledger) settle(i int, to State) {
 
 // takeBack ends a lease or a restoration, assuming the worst of the item.
 func (l *Ledger) takeBack(i int) {
-	if s := &l.slots[i]; s.State == Leased && (s.Once || !l.terms.Reuse) {
+	if s := &l.slots[i]; s.State == Leased && (s.Once || l.terms.singleUse()) {
 		l.settle(i, Spent)
 	} else {
 		l.settle(i, Dirty)

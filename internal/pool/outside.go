@@ -95,7 +95,7 @@ func (l *Ledger) Restore(now time.Time, keys []string, all bool) (int, error) {
 			count++
 		}
 	}
-	l.progress = now
+	l.progress, l.record.Damaged = now, false
 	return count, nil
 }
 

@@ -38,7 +38,7 @@ type Slot struct {
 	Sequence uint64
 	// Expires, in Unix nanoseconds, is set for an outside lease only.
 	Expires int64
-	// Reason is set in quarantine.
+	// Reason is set in quarantine, and for an item that is only possibly spent.
 	Reason string
 	// These take effect when a held item comes back. Removed: it has left the pool.
 	// Stale: its row or the checks have changed. Once: it was leased under reuse = false.
@@ -57,6 +57,8 @@ type Terms struct {
 	Checked        bool `cbor:"3,keyasint"`
 	Reuse          bool `cbor:"4,keyasint"`
 	KeyIsSensitive bool `cbor:"5,keyasint"`
+	// Damaged is set if changes to the ledger were lost. The next Edit deals with that, and clears it.
+	Damaged bool `cbor:"6,keyasint,omitempty"`
 }
 
 // Page is PageSize slots, or fewer at the end, from slot Number × PageSize on.

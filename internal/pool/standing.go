@@ -72,6 +72,10 @@ func (l *Ledger) Record(now time.Time) model.Pool {
 		Free: n[Free] + stocked, Leased: n[Leased] - stocked, Dirty: n[Dirty],
 		Restoring: n[Restoring], Quarantined: n[Quarantined], Spent: n[Spent],
 	}
+	r.Unknown = l.unknown
+	if l.terms.Damaged {
+		l.countUnlisted(&r)
+	}
 	r.Busy = len(l.borrowers) > 0 || n[Restoring] > 0 || n[Dirty] > 0 && l.restores(now)
 	// Once restoring is given up, a run that waits to start must be able to tell.
 	if c := l.circumstances; l.edited && c.Needed && !c.Halted && n[Dirty] == 0 && n[Free]+n[Leased] > 0 {

@@ -22,6 +22,7 @@ const (
 // embedded is a NATS server inside this process, with no port. It exists only
 // while the folder's lock is held: two servers on one folder lose writes silently.
 type embedded struct {
+	folder Folder
 	lock   *flock.Flock
 	server *server.Server
 }
@@ -30,7 +31,7 @@ type embedded struct {
 // process has it.
 func (f Folder) hold(ctx context.Context) (*Store, error) {
 	failed := func(err error) error { return fmt.Errorf("opening the store in %s: %w", f, f.explainAccess(err)) }
-	e := &embedded{lock: f.lock()}
+	e := &embedded{folder: f, lock: f.lock()}
 	locked, err := e.lock.TryLock()
 	if err != nil {
 		return nil, failed(err)
@@ -44,7 +45,7 @@ func (f Folder) hold(ctx context.Context) (*Store, error) {
 	opened := make(chan error, 1)
 	go func() {
 		var err error
-		s, err = e.open(context.WithoutCancel(ctx), f)
+		s, err = e.open(context.WithoutCancel(ctx))
 		opened <- err
 	}()
 	select {
@@ -64,28 +65,45 @@ func (f Folder) hold(ctx context.Context) (*Store, error) {
 }
 
 // open lets go of the lock if it fails.
-func (e *embedded) open(ctx context.Context, f Folder) (s *Store, err error) {
+func (e *embedded) open(ctx context.Context) (s *Store, err error) {
+	f := e.folder
 	defer func() {
 		if err != nil {
-			e.stop()
+			e.stop(false)
 		}
 	}()
 	if err := f.checkWritable(); err != nil {
 		return nil, err
 	}
-	if err := e.start(f); err != nil {
-		return nil, err
-	}
-	s, err = connect(ctx, embeddedWorkspace, nats.InProcessServer(e.server), nats.NoReconnect())
+	damage, err := f.checkFiles()
 	if err != nil {
 		return nil, err
 	}
-	f.stamp()
+	if err := e.start(); err != nil {
+		return nil, err
+	}
+	s, err = f.connect(ctx, nats.InProcessServer(e.server), nats.NoReconnect())
+	if err != nil {
+		return nil, err
+	}
 	s.server = e
+	if damage != nil {
+		err = s.recoverRecords(ctx, damage)
+		if err == nil {
+			err = f.writeDamage(damage)
+		}
+	}
+	if err != nil {
+		s.conn.Close()
+		s.marks.close()
+		return nil, err
+	}
+	f.stamp()
 	return s, nil
 }
 
-func (e *embedded) start(f Folder) (err error) {
+func (e *embedded) start() (err error) {
+	f := e.folder
 	if err := os.MkdirAll(f.path(storeFolder), 0o700); err != nil {
 		return err
 	}
@@ -122,10 +140,13 @@ func (*fatalLog) Errorf(string, ...any)  {}
 func (*fatalLog) Debugf(string, ...any)  {}
 func (*fatalLog) Tracef(string, ...any)  {}
 
-func (e *embedded) stop() {
+func (e *embedded) stop(seal bool) {
 	if e.server != nil {
 		e.server.Shutdown()
 		e.server.WaitForShutdown()
+	}
+	if seal {
+		e.folder.writeSeal()
 	}
 	_ = e.lock.Unlock() // exiting would release it too
 }

@@ -1,9 +1,7 @@
 package store
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -15,20 +13,25 @@ import (
 // without starting a server on its files, which changes them.
 const formatFile = "format_version"
 
-// format returns the folder's version, which is 0 until it is written, or refuses the folder.
+// format returns the folder's version, or refuses the folder. It is 0 until it is written, and
+// if the file is damaged; the workspace's own version then still refuses a later format.
 func (f Folder) format() (int, error) {
-	data, err := os.ReadFile(f.path(formatFile))
-	text := strings.TrimSpace(string(data))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && text == "" {
-		return 0, nil
-	} else if err != nil {
+	data, err := readIfPresent(f.path(formatFile))
+	if err != nil {
 		return 0, f.explainAccess(err)
 	}
-	version, err := strconv.Atoi(text)
-	if err != nil {
-		return 0, fmt.Errorf("%s is damaged, as it should hold a number; delete it if no later simload has used this folder", f.path(formatFile))
+	version, _ := strconv.Atoi(strings.TrimSpace(string(data)))
+	if err := model.CheckFormat("the store in "+string(f), version, FormatVersion); err != nil {
+		return version, fmt.Errorf("%w; if no later simload has used this folder, %s is damaged: delete it", err, f.path(formatFile))
 	}
-	return version, model.CheckFormat("the store in "+string(f), version, FormatVersion)
+	return version, nil
+}
+
+// formatIsDamaged is false for an empty file, which a crash or a full disk can leave.
+func (f Folder) formatIsDamaged() bool {
+	data, _ := os.ReadFile(f.path(formatFile)) // format reports a failure
+	version, _ := strconv.Atoi(strings.TrimSpace(string(data)))
+	return len(data) > 0 && version < 1
 }
 
 // stamp is for the holder of the lock, once the store's own version has passed.

@@ -118,6 +118,14 @@ func (s *Store) Samples(ctx context.Context, after uint64) (<-chan Numbered, err
 
 // PutTotals saves the sum of a run's samples so far. It outlasts them.
 func (t *Term) PutTotals(ctx context.Context, run string, totals *metrics.Totals) error {
+	return t.store.putTotals(ctx, run, totals, func() error {
+		_, err := t.lease(ctx)
+		return err
+	})
+}
+
+// putTotals replaces the saved totals only if approve agrees.
+func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Totals, approve func() error) error {
 	stored := storedTotals{storedSum: storeSum(&totals.Sum), First: totals.First, Elapsed: totals.Elapsed, Progress: totals.Progress}
 	for w, sum := range totals.Windows {
 		stored.Windows = append(stored.Windows, storedWindow{w, storeSum(sum), sum.Partial})
@@ -126,10 +134,7 @@ func (t *Term) PutTotals(ctx context.Context, run string, totals *metrics.Totals
 	if err != nil {
 		return err
 	}
-	return t.store.putObject(ctx, "totals/"+run, bytes.NewReader(data), func([]byte) error {
-		_, err := t.lease(ctx)
-		return err
-	})
+	return s.putObject(ctx, "totals/"+run, bytes.NewReader(data), func([]byte) error { return approve() })
 }
 
 // Totals returns a run's figures: the last saved sum, and every sample since.

@@ -77,8 +77,27 @@ func (t tier) lastSpan(ctx context.Context, run string) (*metrics.Span, error) {
 }
 
 // History gives a run's figures to visit in order, each stretch once and at the
-// best resolution kept: hours, then minutes, then seconds.
+// best resolution kept: hours, then minutes, then seconds. The oldest may
+// have expired. If a later stretch is missing, it fails at the end.
 func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Span)) error {
+	saved, err := s.SavedTotals(ctx, run)
+	if err != nil {
+		return err
+	}
+	visited, fromStart := int64(0), false
+	err = s.spansOf(ctx, run, func(span *metrics.Span) {
+		visited += attempts(span.Tally)
+		fromStart = fromStart || span.First <= saved.First
+		visit(span)
+	})
+	if total := attempts(&saved.Tally); err == nil && fromStart && visited < total {
+		return fmt.Errorf("the history of run %s is damaged: it holds %d of %d attempts, so only the whole run can be reported",
+			run, visited, total)
+	}
+	return err
+}
+
+func (s *Store) spansOf(ctx context.Context, run string, visit func(*metrics.Span)) error {
 	secondsFrom, err := s.secondsFrom(ctx, run)
 	if err != nil {
 		return err

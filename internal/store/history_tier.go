@@ -98,6 +98,9 @@ func (t tier) drop(ctx context.Context, run string, through uint64) error {
 	if oldest == nil || oldest.Sequence > through {
 		return err
 	}
+	if err := t.store.marks.forget(t.prefix+run+".", through); err != nil {
+		return err
+	}
 	if err := t.purge(ctx, t.entries(run), through+1); err != nil {
 		return err
 	}

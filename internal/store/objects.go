@@ -115,7 +115,7 @@ func (s *Store) copyObject(ctx context.Context, to io.Writer, o *object) error {
 		return err
 	})
 	if err == nil && jetstream.GetObjectDigestValue(hash) != o.Digest {
-		return fmt.Errorf("%s in the store is damaged: %w", o.Name, jetstream.ErrDigestMismatch)
+		return fmt.Errorf("%s in the store is damaged (%w); run `simload repair`", o.Name, jetstream.ErrDigestMismatch)
 	}
 	return err
 }
@@ -141,6 +141,9 @@ func (s *Store) object(ctx context.Context, name string) ([]byte, error) {
 
 // removeObject removes the very content that was listed, and leaves no marker.
 func (s *Store) removeObject(ctx context.Context, o *object) error {
+	if err := s.marks.forget(s.metaSubject(o.Name), o.revision); err != nil {
+		return err
+	}
 	if err := s.objects.purge(ctx, s.metaSubject(o.Name), o.revision+1); err != nil {
 		return err
 	}

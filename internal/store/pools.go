@@ -24,7 +24,7 @@ func (s *Store) Quarantined(ctx context.Context, name string) ([]pool.Quarantine
 	if _, ok := w.Pools[name]; !ok {
 		return nil, fmt.Errorf("%w: %q", pool.ErrUnknown, name)
 	}
-	b, pages, err := s.readBook(ctx, name)
+	b, pages, err := s.readBook(ctx, token(name))
 	if err != nil {
 		return nil, err
 	}

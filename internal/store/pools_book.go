@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/pool"
 )
 
@@ -63,34 +65,50 @@ type Book struct {
 	behind map[int]int
 	// promised are the pages that the last note announced, and that were not yet written when it was read.
 	promised []int
+	// unreadable are the keys whose values could not be decoded.
+	unreadable []string
 }
 
 // Terms returns the ledger's terms as they are stored.
 func (b *Book) Terms() pool.Terms { return b.terms }
 
+// Record returns how the pool stands, for a ledger that has been saved.
+func (b *Book) Record(l *pool.Ledger, now time.Time) model.Pool {
+	record := l.Record(now)
+	record.Saves = b.next
+	return record
+}
+
 func (b *Book) pageKey(n int) string { return b.prefix + pageKey + strconv.Itoa(n) }
 func (b *Book) noteKey(n int) string { return b.prefix + noteKey + strconv.Itoa(n%notesKept) }
 
-// OpenBook reads a pool's ledger, which is empty if it was never written, and shuts out
-// the book that was opened before. The pages are in order.
-func (s *Store) OpenBook(ctx context.Context, name string) (*Book, []pool.Page, error) {
+// openBook reads the ledger with a token, which is empty if it was never written, and shuts out
+// the book that was opened before. The pages are in order. lostChanges tells a damaged ledger.
+func (s *Store) openBook(ctx context.Context, id string, lostChanges func(*Book, map[int]pool.Page) bool) (*Book, []pool.Page, error) {
 	for {
-		b, pages, err := s.readBook(ctx, name)
+		b, pages, err := s.readBook(ctx, id)
 		if err != nil {
 			return nil, nil, err
 		}
-		if err := b.fence(ctx, pages); !errors.Is(err, errChanged) {
+		if len(b.unreadable) > 0 || lostChanges(b, pages) {
+			err = b.markDamaged(ctx)
+		}
+		if err == nil {
+			err = b.fence(ctx, pages)
+		}
+		if !errors.Is(err, errChanged) {
 			return b, inOrder(pages), err
 		}
 	}
 }
 
-func (s *Store) readBook(ctx context.Context, name string) (*Book, map[int]pool.Page, error) {
-	b := &Book{store: s, prefix: s.ledgers.prefix + token(name) + ".", revisions: map[string]uint64{}, behind: map[int]int{}}
+func (s *Store) readBook(ctx context.Context, id string) (*Book, map[int]pool.Page, error) {
+	b := &Book{store: s, prefix: s.ledgers.prefix + id + ".", revisions: map[string]uint64{}, behind: map[int]int{}}
 	pages := map[int]pool.Page{}
 	return b, pages, s.ledgers.each(ctx, b.prefix+"*", func(m *message) error {
+		b.revisions[m.Subject] = m.Sequence
 		if err := b.replay(pages, m); err != nil {
-			return fmt.Errorf("the store's ledger of pool %q is damaged: %w", name, err)
+			b.unreadable = append(b.unreadable, m.Subject)
 		}
 		return nil
 	})
@@ -121,16 +139,17 @@ func (b *Book) fence(ctx context.Context, pages map[int]pool.Page) error {
 
 func (b *Book) replay(pages map[int]pool.Page, m *message) error {
 	data, err := unpack(m.Header, m.Data)
-	if err != nil {
+	if err != nil || len(data) == 0 { // an empty value stands in for one that could not be decoded
 		return err
 	}
-	b.revisions[m.Subject] = m.Sequence
 	switch kind := strings.TrimPrefix(m.Subject, b.prefix); {
 	case kind == termsKey:
 		return bookDecoder.Unmarshal(data, &b.terms)
 	case strings.HasPrefix(kind, pageKey):
 		var page pool.Page
-		err := bookDecoder.Unmarshal(data, &page)
+		if err := bookDecoder.Unmarshal(data, &page); err != nil {
+			return err
+		}
 		if page.Number < 0 || page.Number > maxPages || len(page.Slots) > pool.PageSize ||
 			slices.ContainsFunc(page.Slots, func(s pool.Slot) bool { return !s.Known() }) {
 			return errNoSuchSlot
@@ -138,10 +157,12 @@ func (b *Book) replay(pages map[int]pool.Page, m *message) error {
 		pages[page.Number] = page
 		delete(b.behind, page.Number)
 		b.promised = slices.DeleteFunc(b.promised, func(n int) bool { return n == page.Number })
-		return err
+		return nil
 	}
 	var n note
-	err = bookDecoder.Unmarshal(data, &n)
+	if err := bookDecoder.Unmarshal(data, &n); err != nil {
+		return err
+	}
 	for i, slot := range n.Slots {
 		number, place := i/pool.PageSize, i%pool.PageSize
 		if i < 0 || number > maxPages || !slot.Known() {
@@ -153,7 +174,7 @@ func (b *Book) replay(pages map[int]pool.Page, m *message) error {
 		b.fallBehind(number, n.Number)
 	}
 	b.next, b.promised = n.Number+1, n.Pages
-	return err
+	return nil
 }
 
 func (b *Book) fallBehind(page, note int) {

@@ -33,6 +33,7 @@ const (
 	Renew   Verb = "renew"
 	Release Verb = "release"
 	Restore Verb = "restore"
+	Unspend Verb = "unspend"
 )
 
 // Call is a request to the keeper of the pools. Its verb says which fields count.
@@ -164,6 +165,12 @@ func (s *Store) ReleaseLease(ctx context.Context, name, id string) error {
 // named, or with all the free ones too. Restoring that was given up starts again.
 func (s *Store) Restore(ctx context.Context, name string, keys []string, all bool) (int, error) {
 	a, err := s.call(ctx, Call{Verb: Restore, Pool: name, Keys: keys, All: all})
+	return a.Count, err
+}
+
+// Unspend frees the items, of those that are only possibly spent, that are named, or all of them. It says how many.
+func (s *Store) Unspend(ctx context.Context, name string, keys []string, all bool) (int, error) {
+	a, err := s.call(ctx, Call{Verb: Unspend, Pool: name, Keys: keys, All: all})
 	return a.Count, err
 }
 

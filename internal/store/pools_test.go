@@ -17,7 +17,8 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 		d.Keys = append(d.Keys, "\xff"+strconv.Itoa(n))
 	}
 	d.Rows = d.Keys
-	book, _, err := s.OpenBook(t.Context(), "p")
+	intact := func(*Book, map[int]pool.Page) bool { return false }
+	book, _, err := s.openBook(t.Context(), "p", intact)
 	must(t, err)
 	l := pool.Load(pool.Terms{}, nil, model.Pool{})
 	l.Edit(now, d)
@@ -28,7 +29,7 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 		must(t, book.Save(t.Context(), l))
 		if n%131 == 0 || n == notesKept+19 {
 			var pages []pool.Page
-			book, pages, err = s.OpenBook(t.Context(), "p")
+			book, pages, err = s.openBook(t.Context(), "p", intact)
 			must(t, err)
 			if len(pages) != len(d.Keys)/pool.PageSize || book.Terms() != d.Terms {
 				t.Fatalf("after %d saves: %d pages, and %+v", n, len(pages), book.Terms())

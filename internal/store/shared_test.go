@@ -110,14 +110,14 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b model
 
 func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b model.Backend) {
 	s, ctx, now := join(t, b), t.Context(), time.Now()
-	old, _, err := s.OpenBook(ctx, "p")
+	old, _, err := s.OpenLedger(ctx, model.Pool{Name: "p"})
 	must(t, err)
 	l := pool.Load(pool.Terms{}, nil, model.Pool{})
 	l.Edit(now, pool.Definition{Terms: pool.Terms{Reuse: true}, Keys: []string{"a", "b"}, Rows: []string{"a", "b"}})
 	must(t, old.Save(ctx, l))
 	// As if it were cut off between announcing a page and writing it.
 	must(t, old.saveNote(ctx, note{Number: old.next, Pages: []int{1}}))
-	_, pages, err := s.OpenBook(ctx, "p")
+	_, pages, err := s.openBook(ctx, token("p"), func(*Book, map[int]pool.Page) bool { return false })
 	if must(t, err); len(pages) != 1 || len(pages[0].Slots) != 2 {
 		t.Errorf("got %+v", pages)
 	}
@@ -144,8 +144,8 @@ func testWatchOrdersHearsNoHeartbeat(t *testing.T, _ *natstest.Servers, b model.
 	if must(t, s.RemoveAgent(ctx, "a")); len(read(t, s).Agents) != 0 {
 		t.Error("the agent is still there")
 	}
-	if must(t, s.PutAgent(ctx, &model.Agent{ID: "a"})); len(read(t, s).Agents) != 1 {
-		t.Error("a heartbeat after the removal was lost")
+	if err := s.PutAgent(ctx, &model.Agent{ID: "a"}); !errors.Is(err, ErrReplaced) {
+		t.Errorf("a heartbeat after the removal gave %v", err)
 	}
 }
 

@@ -29,6 +29,9 @@ type Sources struct {
 	Providers map[string]string `json:"providers,omitempty"`
 	// Platform is the GOOS/GOARCH of those binaries.
 	Platform string `json:"platform,omitempty"`
+	// EnvironmentID tells these sources from the same files with other values of env(), which an agent
+	// holds in memory. It is random, and empty until an agent has been given two sets of values.
+	EnvironmentID string `json:"environment_id,omitempty"`
 }
 
 // Input is an hclspec.Input as it is stored.
@@ -112,10 +115,15 @@ func (s *Store) putByDigest(ctx context.Context, kind, digest string, content io
 
 var errStored = errors.New("another writer has stored the same")
 
+// ErrSourcesLost is what reading a blob fails with when the store does not have it.
+var ErrSourcesLost = errors.New("what was applied is missing")
+
 // Blob fetches data by its digest.
 func (s *Store) Blob(ctx context.Context, digest string) ([]byte, error) {
 	data, err := s.object(ctx, "blob/"+digest)
-	if err != nil {
+	if errors.Is(err, jetstream.ErrObjectNotFound) {
+		return nil, fmt.Errorf("the store is damaged: %w (%w); run `simload repair`", ErrSourcesLost, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("reading what was applied: %w", err)
 	}
 	return data, nil

@@ -2,6 +2,8 @@ package store
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -80,6 +82,24 @@ func (st *State) Phase(o *model.Order) model.Phase {
 // Pool returns a pool's record, which is empty if the keeper has not yet made one.
 func (st *State) Pool(name string) *model.Pool {
 	return cmp.Or(st.Pools[name], &model.Pool{Name: name})
+}
+
+// PoolProblem says why a pool's items get no verdict: an agent cannot run its checks, or the target did not answer.
+func (st *State) PoolProblem(name string) string {
+	if failure := st.PoolFailure(name); failure != "" {
+		return failure
+	}
+	return st.Pool(name).Problem
+}
+
+// PoolFailure says why an agent cannot run a pool's checks, or is empty.
+func (st *State) PoolFailure(name string) string {
+	for _, id := range slices.Sorted(maps.Keys(st.Agents)) {
+		if failure := st.Agents[id].Failures[model.PoolAddress(name)]; failure != "" {
+			return failure
+		}
+	}
+	return ""
 }
 
 // Idle reports whether there is nothing for an agent to do: every run has ended,

@@ -12,6 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/simload/simload/internal/model"
 )
 
 // FormatVersion is the version of everything in a store. A store with a higher
@@ -39,12 +41,25 @@ type Store struct {
 	wholeAt time.Time
 	// server is set when this process holds the embedded store.
 	server *embedded
+	// marks is nil for a shared store.
+	marks *markLog
 }
 
 // connect opens the workspace of the folder's store, creating what it lacks.
 func (f Folder) connect(ctx context.Context, options ...nats.Option) (*Store, error) {
-	return connect(ctx, embeddedWorkspace, options...)
+	s, err := connect(ctx, embeddedWorkspace, options...)
+	if err != nil {
+		return nil, err
+	}
+	s.marks = f.openMarkLog()
+	if s.marks != nil {
+		s.js = markingJetStream{s.js, s}
+	}
+	return s, nil
 }
+
+// embeddedNames is a store without a connection, for the names of the embedded one's streams and subjects.
+func embeddedNames() *Store { return &Store{name: "simload_" + embeddedWorkspace} }
 
 func connect(ctx context.Context, workspace string, options ...nats.Option) (*Store, error) {
 	s, err := dial(workspace, nats.DefaultURL, options...)
@@ -82,7 +97,7 @@ func (s *Store) bind(ctx context.Context, create bool) error {
 	control := s.bucket(&s.control, "control")
 	switch err := s.bindStream(ctx, &s.control, control, false); {
 	case err == nil:
-		if _, err := s.Workspace(ctx); err != nil {
+		if err := s.checkFormat(ctx); err != nil {
 			return err
 		}
 	case err != nil && (!create || !errors.Is(err, ErrNoWorkspace)):
@@ -96,6 +111,25 @@ func (s *Store) bind(ctx context.Context, create bool) error {
 		return explainBind(err)
 	}
 	return explainBind(s.bindStream(ctx, &s.control, control, true))
+}
+
+// checkFormat refuses a workspace of a later format. One that is damaged passes, so that it can be repaired.
+func (s *Store) checkFormat(ctx context.Context) error {
+	m, err := s.control.latest(ctx, s.control.prefix+workspaceKey)
+	if err != nil {
+		return err
+	}
+	if _, err := decodeWorkspace(m); errors.Is(err, model.ErrNewerFormat) {
+		return err
+	}
+	return nil
+}
+
+// streams is the layout with the control records.
+func (s *Store) streams() map[*stream]jetstream.StreamConfig {
+	all := s.layout()
+	all[&s.control] = s.bucket(&s.control, "control")
+	return all
 }
 
 // layout gives the seconds no MaxAge: the server would apply it on opening, to
@@ -166,7 +200,8 @@ func (s *Store) Lost() bool { return !s.conn.IsConnected() }
 // Close ends the connection, and lets go of the embedded store if it holds it.
 func (s *Store) Close() {
 	s.conn.Close()
+	sameFolder := s.marks.close()
 	if s.server != nil {
-		s.server.stop()
+		s.server.stop(sameFolder)
 	}
 }

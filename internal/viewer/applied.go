@@ -2,6 +2,7 @@ package viewer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/simload/simload/internal/compile"
@@ -21,11 +22,13 @@ type applied struct {
 }
 
 // readApplied needs no provider. A run that has ended keeps its view, but for
-// curves and graphs, when another version of simload cannot read its files.
+// curves and graphs, when its files are lost or another version of simload cannot read them.
 func readApplied(ctx context.Context, s *store.Store, run *model.Run) (*applied, error) {
 	a := &applied{config: run.Config}
 	sources, err := s.Sources(ctx, run.Config)
-	if err != nil {
+	if errors.Is(err, store.ErrSourcesLost) && run.Phase.Ended() {
+		return a, nil
+	} else if err != nil {
 		return nil, fmt.Errorf("reading the configuration of run %s: %w", run.ID, err)
 	}
 	cfg, diags := sources.Load()
@@ -55,10 +58,18 @@ func readApplied(ctx context.Context, s *store.Store, run *model.Run) (*applied,
 }
 
 func (a *applied) totals(ctx context.Context, s *store.Store, run *model.Run) (*metrics.Totals, error) {
-	if run.Phase.Ended() {
-		return s.Totals(ctx, run.ID)
+	if !run.Phase.Ended() {
+		return s.Totals(ctx, run.ID, coordinator.Windows(a.thresholds)...)
 	}
-	return s.Totals(ctx, run.ID, coordinator.Windows(a.thresholds)...)
+	totals, err := s.Totals(ctx, run.ID)
+	if err != nil {
+		return nil, err
+	}
+	if sum := totals.Tally.Total(); sum.Count() < run.Live.Count {
+		return nil, fmt.Errorf("the figures of run %s are damaged: they hold %d of its %d attempts; run `simload repair`",
+			run.ID, sum.Count(), run.Live.Count)
+	}
+	return totals, nil
 }
 
 // judged returns a copy of a record, with the verdicts so far if it has not ended.

@@ -100,6 +100,8 @@ func (d Demand) giveUp(state *store.State, waited time.Duration, exhausted error
 	if r := state.Pools[d.Pool]; r != nil && r.Revision == state.Workspace.Pools[d.Pool].Revision {
 		c := r.Counts
 		switch usable := c.Free + c.Leased + c.Dirty + c.Restoring; {
+		case usable < d.Count && r.Unknown > 0:
+			return fmt.Errorf("%w; the pool's ledger was damaged: see `simload pool status`", exhausted)
 		case usable < d.Count && usable+c.Quarantined >= d.Count:
 			return fmt.Errorf("%w; `simload pool status` says why items are quarantined", exhausted)
 		case usable < d.Count:
@@ -107,8 +109,8 @@ func (d Demand) giveUp(state *store.State, waited time.Duration, exhausted error
 		case usable-r.Outside < d.Count:
 			limit = d.Wait
 		}
-		if waited >= limit && r.Problem != "" {
-			return fmt.Errorf("%w; checks get no verdict (%s), and `simload pool restore` tries them again", exhausted, r.Problem)
+		if problem := state.PoolProblem(d.Pool); waited >= limit && problem != "" {
+			return fmt.Errorf("%w; checks get no verdict (%s), and `simload pool restore` tries them again", exhausted, problem)
 		}
 	}
 	if waited >= limit {

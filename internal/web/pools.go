@@ -49,6 +49,8 @@ type Pool struct {
 	Problem    string           `json:"problem"`
 	Error      string           `json:"error"`
 	Quarantine []Quarantine     `json:"quarantine"`
+	Damaged    bool             `json:"damaged"`
+	Unknown    int              `json:"unknown"`
 	// Record is what the rest was taken from.
 	Record *model.Pool `json:"-"`
 }
@@ -82,7 +84,8 @@ func describe(ctx context.Context, s *store.Store, state *store.State, name stri
 	p := Pool{
 		Counts: r.Counts, Outside: r.Outside, Closed: state.Workspace.Pools[name].Closed(),
 		Restored: r.Restored, Requests: r.Requests, Fixes: maps.Collect(maps.All(r.Fixes)),
-		Problem: r.Problem, Error: r.Error, Quarantine: []Quarantine{}, Record: r,
+		Problem: state.PoolProblem(name), Error: r.Error, Quarantine: []Quarantine{}, Record: r,
+		Damaged: r.Damaged, Unknown: r.Unknown,
 	}
 	if r.Counts.Quarantined == 0 {
 		return p, nil // without reading the whole ledger

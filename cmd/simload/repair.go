@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/ops"
+)
+
+func (a *app) repair() *cobra.Command {
+	return &cobra.Command{
+		Use:   "repair",
+		Short: "Check the store for damage, and say what was lost",
+		Long: "Reads all of the store, copies what is damaged into the data folder, and keeps all that can be read.\n" +
+			"It sends nothing, and needs no valid files.",
+		Args: cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			repaired, err := a.workspace.Repair(c.Context())
+			if err == nil {
+				fmt.Println(strings.Join(repairText(a.ink(os.Stdout), repaired), "\n"))
+			}
+			return err
+		},
+	}
+}
+
+func repairText(p ink.Palette, r ops.Repaired) (lines []string) {
+	section := func(title string, items []string) {
+		if len(items) == 0 {
+			return
+		}
+		lines = append(lines, p.Bold(title))
+		for _, item := range items {
+			lines = append(lines, "  "+ink.Safe(item))
+		}
+		lines = append(lines, "")
+	}
+	section("Damaged", r.Faults)
+	section("Lost", r.Losses)
+	section("Copies of what was damaged, which you may delete", r.Copies)
+	switch {
+	case len(r.Faults) == 0:
+		lines = append(lines, "No damage was found.")
+	case len(r.Losses) == 0:
+		lines = append(lines, "The store is repaired. No pool, result or total was affected.")
+	default:
+		lines = append(lines, "The store is repaired. All that could be read was kept.")
+	}
+	if r.FilesUnread {
+		lines = append(lines, "An agent is using the store, so its files and ledgers were not checked. Repair again after `simload destroy`.")
+	}
+	return lines
+}
+
+// warnOfDamage is the last word of every command that used a damaged store, unless its error said the same.
+func (a *app) warnOfDamage(failure error) {
+	if _, said := errors.AsType[*ops.DamageError](failure); said || a.workspace == nil {
+		return
+	}
+	damage := a.workspace.Damage()
+	if damage == nil {
+		return
+	}
+	fmt.Fprint(os.Stderr, a.ink(os.Stderr).Warn("Warning:"), " ")
+	for line := range strings.SplitSeq(damage.Error(), "\n") {
+		fmt.Fprintln(os.Stderr, ink.Safe(line))
+	}
+}

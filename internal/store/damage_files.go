@@ -1,0 +1,266 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// inspection compares one stream's files with what is known of them.
+type inspection struct {
+	*streamFiles
+	// faults says what is wrong, by file. The stream's own folder is ".".
+	faults map[string]string
+	// lost are the subjects whose last write cannot be read.
+	lost []string
+	// unmarked is set if there are no marks to tell what the damaged files held.
+	unmarked bool
+}
+
+// checkFiles reads the embedded store's files before the server does, which would cut a block off at
+// its first fault without a word. It copies what is damaged, and leaves the server all that is intact.
+// It returns the damage whose effect on the records is still to be dealt with, or nil.
+func (f Folder) checkFiles() (*Damage, error) {
+	written, lines, err := f.readMarks()
+	if err != nil {
+		return nil, err
+	}
+	remaining := maps.Clone(written)
+	streams, err := f.inspect(remaining)
+	if err != nil {
+		return nil, fmt.Errorf("%w; if the file cannot be read, move it away, and the rest of the store is recovered", err)
+	}
+	damage, err := f.recordDamage(streams)
+	if err != nil {
+		return nil, fmt.Errorf("the store is damaged, and stays as it is until a copy can be kept: %w", err)
+	}
+	for _, in := range streams {
+		if err := in.salvage(); err != nil {
+			return nil, err
+		}
+	}
+	if err := os.Remove(f.path(sealFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	_, unmarked := os.Stat(f.path(marksFile))
+	if unmarked != nil || !maps.Equal(remaining, written) || lines > len(written)+spareMarks {
+		err = f.writeMarks(remaining)
+	}
+	return damage, err
+}
+
+// inspect reads every stream, and brings the marks in line with what there is.
+func (f Folder) inspect(written marks) (streams []*inspection, err error) {
+	names, sealed := embeddedNames(), f.readSeal()
+	used := len(written) > 0
+	for st, config := range names.streams() {
+		in := &inspection{streamFiles: f.streamFiles(st, config), faults: map[string]string{}}
+		if err := in.read(sealed[config.Name]); err != nil {
+			return nil, err
+		}
+		used = used || in.size() > 0 || in.indexed > 0
+		streams = append(streams, in)
+	}
+	if !used {
+		return streams, nil // a crash may have come while the streams were being made
+	}
+	for _, in := range streams {
+		in.checkBlocks(sealed[in.config.Name])
+		in.checkMarks(written)
+		in.checkLayout()
+	}
+	// These are never removed, so what the files hold of them must stay, whoever wrote it.
+	for _, in := range streams {
+		for subject, records := range in.subjects {
+			if in.prefix == names.ledgers.prefix || subject == names.control.prefix+workspaceKey {
+				written[subject] = records.last
+			}
+		}
+	}
+	return streams, nil
+}
+
+func (in *inspection) checkBlocks(sealed map[string]blockStamp) {
+	if in.writtenSince(sealed) {
+		sealed = nil
+	}
+	present := in.stamps()
+	for name, before := range sealed {
+		if now, exists := present[name]; !exists {
+			in.faults[name] = "is missing"
+		} else if now.Size < before.Size {
+			in.faults[name] = fmt.Sprintf("has %d of its %d bytes", now.Size, before.Size)
+		}
+	}
+	for i, b := range in.blocks {
+		// A crash can leave half a record at the very end. The marks tell whether it was acknowledged.
+		torn := b.atEnd && i == len(in.blocks)-1 && sealed == nil && in.indexed <= in.last
+		if b.unreadable > 0 && !torn && in.faults[b.name] == "" {
+			in.faults[b.name] = fmt.Sprintf("has %d bytes that cannot be read", b.unreadable)
+		}
+	}
+}
+
+// checkMarks finds what is lost, and takes it out of the marks.
+func (in *inspection) checkMarks(written marks) {
+	in.unmarked = true
+	for subject, sequence := range written {
+		if !strings.HasPrefix(subject, in.prefix) {
+			continue
+		}
+		in.unmarked = false
+		if in.unread || in.holds(subject, sequence) {
+			continue
+		}
+		delete(written, subject)
+		if !in.expired(sequence) {
+			in.lost = append(in.lost, subject)
+		}
+	}
+}
+
+func (in *inspection) checkLayout() {
+	// The index is written after the blocks. It stands in for marks that are missing.
+	behindIndex := in.unmarked && !in.isHistory() && !in.unread && in.indexed > in.last
+	switch {
+	case in.missing:
+		in.faults = map[string]string{".": "is missing"}
+	case len(in.faults) > 0:
+	case len(in.lost) > 0, behindIndex:
+		in.faults[blocksFolder] = "lacks records that were written"
+	}
+	in.unmarked = in.unmarked && len(in.faults) > 0
+	if in.badMeta {
+		in.faults[metaFile] = "is missing or does not match " + metaSumFile
+	}
+	if in.badIndex {
+		in.faults[indexFile] = "does not match its checksum"
+	}
+}
+
+// recordDamage copies the files and notes what is wrong with them, before anything is changed.
+func (f Folder) recordDamage(streams []*inspection) (*Damage, error) {
+	d, err := f.Damage()
+	if err != nil {
+		return nil, err
+	}
+	var faults []string
+	if f.formatIsDamaged() {
+		faults = append(faults, formatFile+" holds no number")
+	}
+	for _, in := range streams {
+		for name, fault := range in.faults {
+			faults = append(faults, filepath.Join(storeFolder, streamsFolder, in.config.Name, name)+" "+fault)
+		}
+	}
+	if len(faults) == 0 && (d == nil || d.Pending == nil) {
+		return nil, nil
+	} else if len(faults) == 0 {
+		return d, nil
+	}
+	d = d.begin(f)
+	slices.Sort(faults)
+	d.Faults = appendNew(d.Faults, faults...)
+	for _, in := range streams {
+		if err := in.copyTo(filepath.Join(d.Pending.Copy, in.config.Name)); err != nil {
+			return nil, err
+		}
+		d.Pending.Subjects = appendNew(d.Pending.Subjects, in.lost...)
+		if in.unmarked {
+			d.Pending.Prefixes = appendNew(d.Pending.Prefixes, in.prefix)
+		}
+	}
+	return d, f.writeDamage(d)
+}
+
+// copyTo copies the stream's files, but for the intact blocks of the history, which may be large.
+func (in *inspection) copyTo(dir string) error {
+	names := []string{metaFile, metaSumFile, indexFile}
+	for i, b := range in.blocks {
+		suspect := in.faults[b.name] != "" || len(in.faults) > 0 && i == len(in.blocks)-1
+		if suspect || !in.isHistory() {
+			names = append(names, b.name)
+		}
+	}
+	for _, name := range names {
+		if err := copyOnce(in.path(name), filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyOnce leaves alone a copy that an interrupted recovery made. A missing file needs no copy.
+func copyOnce(from, to string) error {
+	if _, err := os.Stat(to); err == nil {
+		return nil
+	}
+	data, err := readIfPresent(from)
+	if data == nil || err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	return writeSynced(to, data)
+}
+
+// salvage leaves the stream's files so that the server reads every intact record.
+func (in *inspection) salvage() error {
+	if in.missing {
+		return nil
+	}
+	// The server makes the index again from the blocks.
+	if len(in.faults) > 0 {
+		if err := os.Remove(in.path(indexFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	for _, b := range in.blocks {
+		if b.unreadable == 0 {
+			continue
+		}
+		data, err := os.ReadFile(in.path(b.name))
+		if err != nil {
+			return err
+		}
+		var intact []byte
+		blockChecksummer(in.config.Name, b.number).readBlock(data, func(r blockRecord) { intact = append(intact, r.raw...) })
+		if err := writeSynced(in.path(b.name), intact); err != nil {
+			return err
+		}
+	}
+	if in.badMeta {
+		return in.writeMeta()
+	}
+	return nil
+}
+
+func (in *inspection) writeMeta() error {
+	// The client's type and the server's have the same JSON.
+	config, err := json.Marshal(in.config)
+	if err != nil {
+		return err
+	}
+	info := server.FileStreamInfo{Created: time.Now().UTC()}
+	if err := json.Unmarshal(config, &info.StreamConfig); err != nil {
+		return err
+	}
+	meta, err := json.Marshal(info)
+	if err != nil {
+		return err
+	}
+	if err := writeSynced(in.path(metaFile), meta); err != nil {
+		return err
+	}
+	return writeSynced(in.path(metaSumFile), in.sums.metaSum(meta))
+}
