@@ -42,6 +42,8 @@ type Options struct {
 	Inputs []Input
 	// Unset makes a variable with no value unknown, rather than an error.
 	Unset bool
+	// EnvNames are those of all environment variables, among which a misspelt SIMLOAD_VAR_ name is looked for.
+	EnvNames []string
 }
 
 // Config is a loaded configuration. What had an error is left out, or unknown.

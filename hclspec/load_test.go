@@ -128,7 +128,7 @@ func TestProblems(t *testing.T) {
 			`m.sim.hcl:1: No value for variable: The variable "n" has no default. Set it with -var n=VALUE, with SIMLOAD_VAR_n, or in a *.auto.simvars file.`,
 		}},
 		{name: "misspelt", source: `variable "rate" {}`, vars: "rte = 1", input: hclspec.Input{Name: "rat", Text: "1"}, want: []string{
-			`warning: Unknown variable: a.auto.simvars line 1 sets "rte", but there is no variable of that name. Did you mean "rate"?`,
+			`warning: Unknown variable: a.auto.simvars line 1 sets "rte", but there is no variable of that name. Did you mean "rate"? Correct the name, remove the line, or declare the variable.`,
 			`Unknown variable: -var sets "rat", but there is no variable of that name. Did you mean "rate"?`,
 		}},
 		{name: "missing file", source: `variable "n" {}`, input: hclspec.Input{File: "x.simvars"}, want: []string{

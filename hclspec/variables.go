@@ -25,6 +25,8 @@ type variable struct {
 	sensitive bool
 	// given is the strongest value so far, or nil.
 	given *given
+	// set says that given is not the default.
+	set bool
 }
 
 // given is a value on offer for a variable. It is read only if nothing stronger
@@ -42,6 +44,7 @@ func (l *loader) evaluate(variableBlocks, localsBlocks []*Block, opts Options) {
 		variables[b.Name()] = l.declareVariable(b)
 	}
 	complete := l.takeInputs(variables, opts.Inputs)
+	l.checkEnvironment(variables, opts.EnvNames)
 	for _, b := range variableBlocks {
 		l.variables[b.Name()] = l.settle(variables[b.Name()], opts.Unset || !complete)
 	}
@@ -115,6 +118,7 @@ func (l *loader) takeText(variables map[string]*variable, in Input) {
 	}
 	switch {
 	case v != nil:
+		v.set = true
 		v.given = &given{from, v.Range, func() (cty.Value, error) { return v.parse(in.Text) }}
 	case !in.FromEnv && !l.Incomplete:
 		l.errorf(nil, "Unknown variable", "-var sets %q, but there is no variable of that name.%s",
@@ -152,13 +156,14 @@ func (l *loader) takeFile(variables map[string]*variable, name string) {
 	for _, attr := range inOrder(attributes(body)) {
 		v := variables[attr.Name]
 		if v == nil {
-			l.warnUndeclared(attr, variables)
+			l.reportUndeclared(attr, variables)
 			continue
 		}
 		at := attr.Expr.Range()
 		if v.sensitive {
 			at = v.Range // a diagnostic prints the line that it points at
 		}
+		v.set = true
 		v.given = &given{syntax.Place(attr.Range), at, func() (cty.Value, error) {
 			val, diags := limit.Evaluate(attr.Expr, nil)
 			if diags.HasErrors() {
@@ -169,18 +174,14 @@ func (l *loader) takeFile(variables map[string]*variable, name string) {
 	}
 }
 
-// warnUndeclared only warns, because configurations may share a variables file.
-// It points at no line, since the value there may be a secret.
-func (l *loader) warnUndeclared(attr *hcl.Attribute, variables map[string]*variable) {
+// reportUndeclared is for a name in a variables file. The variable that it was meant for would keep its default.
+func (l *loader) reportUndeclared(attr *hcl.Attribute, variables map[string]*variable) {
 	if l.Incomplete {
 		return
 	}
-	l.diags = append(l.diags, &hcl.Diagnostic{
-		Severity: hcl.DiagWarning,
-		Summary:  "Unknown variable",
-		Detail: fmt.Sprintf("%s sets %q, but there is no variable of that name.%s",
-			syntax.Place(attr.Range), attr.Name, suggest.Key(attr.Name, variables)),
-	})
+	l.guess("Unknown variable", fmt.Sprintf("%s sets %q, but there is no variable of that name.%s "+
+		"Correct the name, remove the line, or declare the variable.",
+		syntax.Place(attr.Range), attr.Name, suggest.Key(attr.Name, variables)))
 }
 
 func (l *loader) settle(v *variable, mayBeUnset bool) cty.Value {
@@ -203,6 +204,7 @@ func (l *loader) settle(v *variable, mayBeUnset bool) cty.Value {
 func (l *loader) fit(v *variable, g *given) cty.Value {
 	val, err := g.read()
 	if err == nil {
+		l.checkAttributes(v, g.from, val)
 		if v.defaults != nil && !val.IsNull() {
 			val = v.defaults.Apply(val)
 		}

@@ -109,7 +109,8 @@ func inUse(address, simulation string) error {
 }
 
 // Check reports an address in Only or Replace that matches nothing, one in
-// Replace that Only leaves out, and a pool that would close while a run uses it.
+// Replace that Only leaves out, and a pool that would close or a provider that would change
+// under a run that Only leaves out.
 func (d Desired) Check(c Current) error {
 	var known, selected []string
 	for _, name := range d.simulationNames(c) {
@@ -141,7 +142,7 @@ func (d Desired) Check(c Current) error {
 			return fmt.Errorf("-replace names %s, which -target leaves out", address)
 		}
 	}
-	return nil
+	return d.checkProviders(c)
 }
 
 // scope says what Only has done to a plan.

@@ -26,6 +26,9 @@ type Desired struct {
 	// Replace holds addresses of simulations and populations that are replaced,
 	// changed or not, if they are running.
 	Replace []string
+	// EnvChanges names the variables of env() whose values differ from those in use. It is by the address of a
+	// simulation or a pool, and for the settings of one of its providers, by such as "simulation.main.provider.http".
+	EnvChanges map[string][]string
 }
 
 // destroys reports whether nothing at all is desired, as in a destroy plan.

@@ -71,7 +71,8 @@ func Diff(d Desired, c Current, now time.Time) Plan {
 	for _, name := range d.Selected(c) {
 		p.addFirings(name, d.Simulations[name].Schedule, now)
 		p.addFaults(name, d.Simulations[name].Faults)
-		it, changed := diffScheduled(find(d.Simulations, name), observe(c, occasion{name, d.Simulations[name], d.Replace, now}), c)
+		asked := occasion{name, d.Simulations[name], d.Replace, d.EnvChanges[simulationAddress(name)], now}
+		it, changed := diffScheduled(find(d.Simulations, name), observe(c, asked), c)
 		if !changed {
 			continue
 		}

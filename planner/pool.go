@@ -37,7 +37,7 @@ func (p Plan) Pool(name string) (Action, bool) { return p.action(poolAddress(nam
 func (p *Plan) diffPools(d Desired, c Current) {
 	for _, name := range d.SelectedPools(c) {
 		want, kept := find(d.Pools, name), find(c.Pools, name)
-		it, warning := diffPool(want, kept)
+		it, warning := diffPool(want, kept, d.EnvChanges[poolAddress(name)])
 		if warning != "" && (want != nil || d.destroys()) {
 			p.warnings = append(p.warnings, poolAddress(name)+" "+warning)
 		}
@@ -49,7 +49,7 @@ func (p *Plan) diffPools(d Desired, c Current) {
 }
 
 // diffPool returns an item with no action if nothing changes.
-func diffPool(want *Pool, kept *KeptPool) (it item, warning string) {
+func diffPool(want *Pool, kept *KeptPool, changedEnv []string) (it item, warning string) {
 	switch {
 	case kept == nil:
 		return newPool(want), ""
@@ -59,6 +59,7 @@ func diffPool(want *Pool, kept *KeptPool) (it item, warning string) {
 		return item{action: Delete, value: itemsText(len(kept.Applied.Items.Keys)), note: kept.farewell()}, ""
 	}
 	changes := compareItems(kept.Applied.Items, want.Items)
+	parts := slices.Concat(changes.lines(), diffChecks(&kept.Applied, want), changedVariables(changedEnv, valueChanged))
 	if kept.Closed {
 		it = newPool(want)
 		it.parts = append(changes.lines(), it.parts...)
@@ -67,7 +68,7 @@ func diffPool(want *Pool, kept *KeptPool) (it item, warning string) {
 		} else {
 			it.note = "opened again; what was free is checked again"
 		}
-	} else if parts := slices.Concat(changes.lines(), diffChecks(&kept.Applied, want)); len(parts) > 0 {
+	} else if len(parts) > 0 {
 		it = item{action: Update, value: itemsText(len(want.Items.Keys)), parts: parts}
 	}
 	return it, kept.shortage(want, len(changes.removed))

@@ -72,7 +72,10 @@ func diffWaiting(want *Simulation, waiting run) (item, bool) {
 func fromNextFiring(items []item) []item {
 	for i := range items {
 		it := &items[i]
-		if it.warning, it.parts = "", fromNextFiring(it.parts); it.note != valueChanged {
+		it.warning, it.parts = "", fromNextFiring(it.parts)
+		if strings.HasPrefix(it.note, valueChanged) {
+			it.note = valueChanged
+		} else {
 			it.note = ""
 		}
 	}

@@ -29,7 +29,9 @@ type occasion struct {
 	name    string
 	want    Simulation
 	replace []string
-	now     time.Time
+	// changedEnv names the variables of env() that have new values.
+	changedEnv []string
+	now        time.Time
 }
 
 // fresh returns a run that would start now.
@@ -115,7 +117,7 @@ func replacedRun(want *Simulation, r run) item {
 		reasons = append(reasons, requested)
 	}
 	// The new run's clock starts again, so no duration has passed for it.
-	parts := slices.Concat(reasons, diffOwnSettings(want, run{Running: r.Running}))
+	parts := slices.Concat(reasons, diffOwnSettings(want, run{Running: r.Running, occasion: r.occasion}))
 	for _, name := range union(want.Populations, r.Applied.Populations) {
 		old, next := find(r.Applied.Populations, name), find(want.Populations, name)
 		var it item
@@ -143,6 +145,7 @@ func diffOwnSettings(want *Simulation, r run) []item {
 		duration,
 		changed("grace", value.FormatDuration(old.Grace), value.FormatDuration(want.Grace), ""),
 		diffSettings("params.", old.Params, want.Params),
+		changedVariables(r.changedEnv, changedUnderLoad),
 	)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
@@ -31,6 +32,9 @@ func (f *planFlags) add(c *cobra.Command) {
 }
 
 func (a *app) makePlan(ctx context.Context, f planFlags) (*ops.Plan, error) {
+	if f.destroy && len(f.scope.Replace) > 0 {
+		return nil, errors.New("-replace cannot be used with -destroy; to destroy only some load, name it with -target")
+	}
 	if f.destroy {
 		return a.workspace.PlanDestroy(ctx, f.inputs, f.scope.Only)
 	}

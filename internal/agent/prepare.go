@@ -2,14 +2,19 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
+	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/duty"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/runner"
+	"github.com/simload/simload/internal/syntax"
 )
 
 func (m *member) startRunner(ctx context.Context) {
@@ -66,7 +71,38 @@ func (h dutyHost) prepare(r *runner.Runner, t *duty.Task) error {
 	} else {
 		return fmt.Errorf("the applied configuration has no pool %q", t.Restores)
 	}
-	return r.Prepare(runner.Preparation{Run: t.Run, Seed: t.Seed, Serial: t.Serial, Binaries: a.binaries}, &t.Revision)
+	reads := t.Revision.Simulation.EnvReads(a.getenv)
+	if err := h.checkEnvironment(t, reads); err != nil {
+		return err
+	}
+	err = r.Prepare(runner.Preparation{Run: t.Run, Seed: t.Seed, Serial: t.Serial, Binaries: a.binaries}, &t.Revision)
+	if err != nil && len(reads) > 0 {
+		// The error is logged and stored, and a provider may quote what it refuses.
+		return errors.New(reads.Mask(err.Error(), a.getenv))
+	}
+	return err
+}
+
+// checkEnvironment refuses a revision that reads a variable that this agent lacks, before anything is sent.
+func (h dutyHost) checkEnvironment(t *duty.Task, reads compile.EnvReads) error {
+	var missing []string
+	for _, read := range reads {
+		if read.Missing {
+			missing = append(missing, fmt.Sprintf("%s (%s)", reads.Label(read.Name), syntax.Place(read.Range)))
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	slices.Sort(missing)
+	lacks := "the agent's environment lacks what env() reads: " + strings.Join(slices.Compact(missing), ", ")
+	switch {
+	case !h.store.Shared():
+		return fmt.Errorf("%s; set it, and run `simload apply` or `simload destroy`", lacks)
+	case t.Order == nil:
+		return fmt.Errorf("%s; set it for every agent", lacks)
+	}
+	return fmt.Errorf("%w: %s", duty.ErrUnable, lacks)
 }
 
 func (h dutyHost) Halt() {

@@ -16,6 +16,8 @@ import (
 type applied struct {
 	program  *compile.Program
 	binaries map[string]host.Binary
+	// getenv is what the program's env() reads.
+	getenv compile.Getenv
 }
 
 // programs compiles sources, and keeps the last: all that an apply orders shares them.
@@ -50,7 +52,7 @@ func (m *member) applied(ctx context.Context, config string) (applied, error) {
 	if err != nil {
 		return applied{}, err
 	}
-	a, err := m.compile(ctx, sources)
+	a, err := m.compile(ctx, sources, ps.environments.lookup(config))
 	if ctx.Err() != nil {
 		return applied{}, ctx.Err()
 	}
@@ -65,7 +67,7 @@ func (m *member) applied(ctx context.Context, config string) (applied, error) {
 	return a, nil
 }
 
-func (m *member) compile(ctx context.Context, sources *store.Sources) (_ applied, err error) {
+func (m *member) compile(ctx context.Context, sources *store.Sources, getenv compile.Getenv) (_ applied, err error) {
 	cfg, diags := sources.Load()
 	binaries, schemas := map[string]host.Binary{}, map[string]*schema.Provider{}
 	for _, r := range cfg.RequiredProviders() {
@@ -79,11 +81,11 @@ func (m *member) compile(ctx context.Context, sources *store.Sources) (_ applied
 			return applied{}, err
 		}
 	}
-	program, more := compile.Compile(cfg, schemas)
+	program, more := compile.WithEnvironment(cfg, schemas, getenv)
 	if diags = diags.Extend(more); diags.HasErrors() {
 		return applied{}, fmt.Errorf("the agent cannot load the configuration, as may happen if it is another version of simload: %w", diags)
 	}
-	return applied{program, binaries}, nil
+	return applied{program, binaries, getenv}, nil
 }
 
 // learn starts a provider just long enough to get its schema.

@@ -21,7 +21,14 @@ import (
 // nil, but may be run only if neither loading nor compiling gave an error and no
 // variable is unknown.
 func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*Program, hcl.Diagnostics) {
+	return WithEnvironment(cfg, schemas, nil)
+}
+
+// WithEnvironment is Compile for a program in which getenv, unless it is nil, serves env(),
+// whatever the expressions are evaluated against.
+func WithEnvironment(cfg *hclspec.Config, schemas map[string]*schema.Provider, getenv Getenv) (*Program, hcl.Diagnostics) {
 	c := newCompiler(cfg, schemas)
+	c.getenv = getenv
 	p := &Program{Providers: c.compileProviders()}
 	p.Dependencies = c.compileDependencies()
 	c.compileCurves()
@@ -49,6 +56,7 @@ type compiler struct {
 	problems
 	cfg     *hclspec.Config
 	schemas map[string]*schema.Provider
+	getenv  Getenv
 	// constants is global, with the each of the block being compiled if it has one.
 	global, constants *hcl.EvalContext
 	current           *setting
@@ -58,7 +66,9 @@ type compiler struct {
 	providers map[string]*Provider
 	// curves holds nil for a curve with an error or an unknown value.
 	curves map[string]*traffic.Curve
-	pools  map[string]*Pool
+	// recordings holds the curves that have a series.
+	recordings map[string]recording
+	pools      map[string]*Pool
 	// dependencies holds every dependency block, by name.
 	dependencies map[string]*Dependency
 	// named holds what instanceValues has returned, by type of block.
@@ -99,6 +109,7 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 		blocks:         map[string]map[string]*hclspec.Block{},
 		providers:      map[string]*Provider{},
 		curves:         map[string]*traffic.Curve{},
+		recordings:     map[string]recording{},
 		pools:          map[string]*Pool{},
 		dependencies:   map[string]*Dependency{},
 		named:          map[string]map[string]cty.Value{},

@@ -39,6 +39,7 @@ func (c *compiler) curve(b *hclspec.Block) *traffic.Curve {
 		c.errorf(argument(b, "timezone").Range(), "Curve does not fit a day", "With a timezone, a curve must divide a day evenly or be whole days long, and this one lasts %s.", value.FormatDuration(length))
 	default:
 		zone, _ := tz.Load(name) // isZone has passed it
+		c.checkStartOfDay(b, zone, length)
 		return curve.Repeat(zone)
 	}
 	return nil
@@ -62,7 +63,7 @@ func (c *compiler) points(b *hclspec.Block) []traffic.Point {
 	case len(series) > 0 && other != nil:
 		c.errorf(other.NameRange, "Conflicting arguments", "A curve with a series takes its whole shape from that, so it cannot have %s.", other.Name)
 	case len(series) > 0:
-		return c.series(series[0])
+		return c.series(b.Name(), series[0])
 	case stages != nil:
 		return c.stages(b, stages.Expr)
 	case !b.Incomplete:

@@ -124,7 +124,7 @@ func TestASeriesSaysWhichOfSeveralColumnsItPlays(t *testing.T) {
 			"main.sim.hcl": "curve \"day\" {\nseries {\nfile = \"day.csv\"\n" + setting + "\n}\n}\n",
 			"day.csv":      "date,hour,requests\n2026-03-04,9,500\n2026-03-05,9,700\n",
 		})
-		if got := render(diags); diags.HasErrors() || strings.Count(got, `"hour" is played`) != warnings {
+		if got := render(diags); diags.HasErrors() || strings.Count(got, "Set value to the name") != warnings {
 			t.Errorf("with %q, want %d warnings and got:\n%s", setting, warnings, got)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 // scope is the scope of an expression that belongs to no client.
 func (c *compiler) scope(place string, allow expr.Uses) expr.Scope {
-	return expr.Scope{Constants: c.constants, Place: place, Allow: allow}
+	return expr.Scope{Constants: c.constants, Place: place, Allow: allow, Getenv: c.getenv}
 }
 
 // under returns the scope of one named part of what s is the scope of.

@@ -61,7 +61,7 @@ func (g *graph) checkLoops(steps []*Step) {
 	}
 }
 
-// checkReach warns of steps that never run: a step does not fall through to the
+// checkReach reports steps that never run: a step does not fall through to the
 // one below it, which is easy to expect.
 func (g *graph) checkReach(steps []*Step) {
 	if !g.whole || len(steps) == 0 {
@@ -76,9 +76,13 @@ func (g *graph) checkReach(steps []*Step) {
 			}
 		}
 	}
+	report := g.warnf
+	if g.current.sim.Name != "" || g.current.restores != "" {
+		report = g.guessf // a run would pass without sending what the step does
+	}
 	for _, step := range steps {
 		if !linked[step] {
-			g.warnf(g.sources[step].Range, "Unreachable step",
+			report(g.sources[step].Range, "Unreachable step",
 				"Nothing leads from the first step to this one, so it never runs. Add next = step.%s to the step before it.", step.Name)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
 )
 
 // problems collects diagnostics. A block is compiled once for each client that
@@ -40,6 +42,12 @@ func (p *problems) errorf(at hcl.Range, summary, format string, args ...any) {
 
 func (p *problems) warnf(at hcl.Range, summary, format string, args ...any) {
 	p.add(&hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at})
+}
+
+// guessf reports what a command refuses in the folder's files, and an agent still runs from the store.
+func (p *problems) guessf(at hcl.Range, summary, format string, args ...any) {
+	detail := fmt.Sprintf(format, args...)
+	p.add(&hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: summary, Detail: detail, Subject: &at, Extra: hclspec.Guess{}})
 }
 
 func (p *problems) sorted() hcl.Diagnostics { return Tidy(p.diags) }

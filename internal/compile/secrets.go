@@ -126,14 +126,16 @@ func (c *compiler) gatherConstants() (found texts) {
 // listSecrets gives a simulation the secrets that are known before it runs.
 func (c *compiler) listSecrets(sim *Simulation) {
 	found := append(texts(sim.Secrets), c.markedTexts()...)
+	// With an environment, what a provider's settings read from it is known too.
+	known := &expr.Env{Getenv: c.getenv}
 	for _, a := range sim.Actions {
 		if found = append(found, a.Args.Secrets(nil)...); a.Provider != nil {
-			found = append(found, a.Provider.Settings.Secrets(nil)...)
+			found = append(found, a.Provider.Settings.Secrets(known)...)
 		}
 	}
 	for _, r := range sim.Routes {
 		for _, p := range r.Providers {
-			found = append(found, p.Settings.Secrets(nil)...)
+			found = append(found, p.Settings.Secrets(known)...)
 		}
 	}
 	sim.Secrets = found.sorted()

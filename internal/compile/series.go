@@ -85,7 +85,8 @@ func (c *compiler) samples(b *hclspec.Block) []table.Sample {
 	switch {
 	case err == nil:
 		if columns := t.Header.Cells; s.Value == "" && len(columns) > 2 {
-			c.warnf(file.Range(), "Series plays its second column", "The file has %d columns, and %.40q is played. Set value to the name of the one that you mean.", len(columns), columns[1])
+			c.guessf(file.Range(), "Series has several columns",
+				"The file has %d columns. Set value to the name of the one to play, such as value = %.40q.", len(columns), columns[1])
 		}
 		return samples
 	case !errors.Is(err, table.ErrEmptyWindow):
@@ -108,7 +109,7 @@ func sentence(err error) string {
 }
 
 // series returns recorded traffic as points, with its first row at 0, or nil.
-func (c *compiler) series(b *hclspec.Block) []traffic.Point {
+func (c *compiler) series(curve string, b *hclspec.Block) []traffic.Point {
 	samples := c.samples(b)
 	whole := samples != nil
 	length, _ := c.optional(b, "compress_to", atMostMaxLength(isPositiveDuration), &whole).AsDuration()
@@ -130,6 +131,12 @@ func (c *compiler) series(b *hclspec.Block) []traffic.Point {
 		c.errorf(argument(b, "peak").Range(), "Invalid series", "Every value is 0, so none can be scaled to this peak.")
 		return nil
 	}
+	spacing := usualSpacing(samples)
+	played := spacing
+	if length > 0 {
+		played = time.Duration(math.Round(float64(spacing) / float64(recorded) * float64(length)))
+	}
+	c.recordings[curve] = recording{spacing: spacing, played: played, start: start, hasPeak: noPeak == nil}
 	points := make([]traffic.Point, len(samples))
 	for i, s := range samples {
 		p := traffic.Point{At: s.At.Sub(start), Value: s.Value}

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -24,7 +25,11 @@ var notWithTarget = map[string]string{
 
 // target reads the workload of a population that has the target block t.
 func (c *compiler) target(p *Population, b, t *hclspec.Block) {
-	c.conflicts(b, misplaced[Closed])
+	refused := maps.Clone(misplaced[Closed])
+	if rate := argument(t, "per_minute"); rate != nil && c.mentionsCurve(rate) {
+		delete(refused, "per") // it is the unit of the curve's values
+	}
+	c.conflicts(b, refused)
 	c.conflicts(b, notWithTarget)
 	if c.written(b, "max_clients") == nil && !b.Incomplete {
 		c.errorf(t.Range, "Missing argument", "A population with a target needs max_clients, the most that simload may start to reach it.")
@@ -59,6 +64,10 @@ func (c *compiler) targetRate(p *Population, b, t *hclspec.Block) {
 	if attr := t.Arguments["per_minute"]; attr != nil {
 		p.sizeAt = attr.Expr.Range()
 		c.load(rate, attr, between(0, maxPerMinute))
+		c.checkUnit(b, attr, rate.Curve, time.Minute)
+	}
+	if per := c.length(b, "per", isPositiveDuration, time.Minute); per != time.Minute {
+		rate.Load = rate.Load.Scale(float64(time.Minute) / float64(per))
 	}
 	if attr := c.written(b, "scale"); attr != nil {
 		factor, _ := c.number("scale", attr.Expr, between(0, maxRate))

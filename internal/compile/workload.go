@@ -47,6 +47,7 @@ func (c *compiler) workload(p *Population, b *hclspec.Block, size *hcl.Attribute
 	if p.Model == Open {
 		c.arrivalSettings(p, b)
 		c.load(p, size, between(0, maxRate))
+		c.checkUnit(b, size, p.Curve, time.Second)
 	} else {
 		c.load(p, size, wholeBetween(0, ClientsPerAgent))
 		c.clientSettings(p, b)

@@ -31,6 +31,8 @@ type invocation struct {
 	env    *Env
 	place  uint64
 	tables tables
+	// getenv is the scope's, and may be nil.
+	getenv func(string) (string, bool)
 }
 
 var builtins = map[string]builtin{
@@ -62,10 +64,10 @@ func (c *compiler) builtin(e *hclsyntax.FunctionCallExpr, b builtin) *node {
 			args[i] = literal(b.prepare(arg.value), arg.rng)
 		}
 	}
-	tables, place := c.indexed(args...), c.places[e]
+	tables, place, lookup := c.indexed(args...), c.places[e], c.scope.Getenv
 	n := &node{rng: e.Range(), name: c.callName(e.Name, args)}
 	n.eval = func(env *Env) (v value.Value, err error) {
-		in := invocation{env: env, place: place, tables: tables}
+		in := invocation{env: env, place: place, tables: tables, getenv: lookup}
 		for i, arg := range args {
 			if in.args[i], err = arg.eval(env); err != nil {
 				return v, err
@@ -99,10 +101,12 @@ func (c *compiler) callName(function string, args []*node) string {
 	return function + "(" + strings.Join(names, ", ") + ")"
 }
 
-var (
-	errEmpty = errors.New("the list is empty")
-	errUnset = errors.New("the environment variable is not set where the agent runs")
-)
+var errEmpty = errors.New("the list is empty")
+
+// unsetError does not quote the name, which may be made from a secret.
+type unsetError struct{ name string }
+
+func (unsetError) Error() string { return "the environment variable is not set" }
 
 func required(what string, got value.Value) error {
 	return fmt.Errorf("%s is required, not %s", what, got.Describe())
@@ -189,12 +193,16 @@ func getenv(in invocation) (value.Value, error) {
 	if err != nil {
 		return value.Value{}, err
 	}
-	if in.env.Getenv != nil {
-		if text, ok := in.env.Getenv(name); ok {
+	lookup := in.getenv
+	if lookup == nil {
+		lookup = in.env.Getenv
+	}
+	if lookup != nil {
+		if text, ok := lookup(name); ok {
 			return value.String(text), nil
 		}
 	}
-	return value.Value{}, errUnset
+	return value.Value{}, unsetError{name}
 }
 
 func now(in invocation) (value.Value, error) {

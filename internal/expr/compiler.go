@@ -55,7 +55,11 @@ func compile(e hcl.Expression, s *Scope, build func(*compiler, hcl.Expression) *
 	if c.diags.HasErrors() {
 		root = failing(e.Range(), "the expression is not valid")
 	}
-	return &Expr{root: root, rng: e.Range(), uses: c.uses, reads: c.reads, sensitive: c.sensitive}, c.diags
+	x := &Expr{root: root, rng: e.Range(), uses: c.uses, reads: c.reads, sensitive: c.sensitive}
+	if c.uses&Environment != 0 {
+		x.source, x.scope = e, new(*s)
+	}
+	return x, c.diags
 }
 
 func (c *compiler) report(rng hcl.Range, summary, detail string) {

@@ -58,6 +58,8 @@ type Scope struct {
 	Result []schema.Field
 	// Given are root names that stand for the fields of Env.Result, whatever they mean elsewhere.
 	Given []string
+	// Getenv, if set, serves env() in place of Env.Getenv.
+	Getenv func(string) (string, bool)
 }
 
 // Identity is what `self` holds.
@@ -99,6 +101,9 @@ type Env struct {
 type Error struct {
 	Range   hcl.Range
 	Message string
+
+	// unsetVariable is the name that env() did not find, if that is the cause.
+	unsetVariable *string
 }
 
 // Place returns the file and line, as in "rider.sim.hcl:31".
@@ -113,6 +118,9 @@ type Expr struct {
 	uses      Uses
 	reads     [][]string
 	sensitive bool
+	// source and scope are kept for an expression that calls env().
+	source hcl.Expression
+	scope  *Scope
 }
 
 // Compile checks every reference and call in e, and folds what is constant.

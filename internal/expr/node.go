@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/hashicorp/hcl/v2"
@@ -97,10 +98,14 @@ func (n *node) errorf(format string, args ...any) error {
 
 // blame reports that the value of n will not do.
 func (n *node) blame(cause error) error {
-	if n.name == "" {
-		return n.errorf("%v", cause)
+	failure := &Error{Range: n.rng, Message: cause.Error()}
+	if n.name != "" {
+		failure.Message = n.name + ": " + failure.Message
 	}
-	return n.errorf("%s: %v", n.name, cause)
+	if unset, ok := errors.AsType[unsetError](cause); ok {
+		failure.unsetVariable = &unset.name
+	}
+	return failure
 }
 
 func evalAs[T any](n *node, env *Env, convert func(value.Value) (T, error)) (T, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -47,7 +48,7 @@ func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error
 			return err
 		}
 	}
-	if c.config, err = c.store.PutSources(ctx, c.plan.loaded.sources); err != nil {
+	if c.config, err = c.putSources(ctx); err != nil {
 		return err
 	}
 	if c.applied, err = putApplied(ctx, c.store, c.plan.desired.Simulations); err != nil {
@@ -99,6 +100,7 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
 	w.WatchToken, w.Prometheus = cmp.Or(w.WatchToken, rand.Text()), c.plan.Export.Planned
 	c.dependencies = c.plan.orderDependencies(w, c.config)
+	c.markChecks(w)
 	c.orderPools(w)
 	c.plan.disarm(w)
 	for _, order := range latestOrders(w) {
@@ -116,6 +118,20 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 		return state.Run(&o).Phase.Ended() && (!wanted || w.Latest(o.Simulation).Run != o.Run)
 	})
 	return nil
+}
+
+// markChecks has the items of a pool checked again when a variable that its checks read has changed, as
+// they are when a check has. A pool's digest of its checks is followed by the serial of the last such change.
+func (c *commit) markChecks(w *model.Workspace) {
+	for name, marked := range c.checks {
+		digest, _, _ := strings.Cut(marked, "@") // an earlier attempt to commit may have marked it
+		switch former := w.Pools[name].Checks; {
+		case len(c.plan.desired.EnvChanges[model.PoolAddress(name)]) > 0:
+			c.checks[name] = fmt.Sprintf("%s@%d", digest, w.Serial)
+		case strings.HasPrefix(former, digest):
+			c.checks[name] = former
+		}
+	}
 }
 
 // retire stops a run that the plan deletes or replaces.

@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -56,6 +57,8 @@ type loaded struct {
 	program  *compile.Program
 	targets  []string
 	warnings Diagnostics
+	// environment holds what the program's env() reads here. It is never stored.
+	environment model.Environment
 }
 
 // Validate checks the configuration and its tests, needing no variables and contacting nothing.
@@ -78,7 +81,25 @@ func (w *Workspace) load(ctx context.Context, flags []hclspec.Input, unset bool)
 	if err != nil {
 		return nil, err
 	}
-	return w.check(ctx, &loaded{sources: sources, config: cfg, binaries: binaries}, diags, problems)
+	l, err := w.check(ctx, &loaded{sources: sources, config: cfg, binaries: binaries}, diags, problems)
+	if err == nil {
+		err = l.refuseGuesses()
+	} else if refused, ok := errors.AsType[*Diagnostics](err); ok {
+		hclspec.RefuseGuesses(refused.Diagnostics)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// refuseGuesses is for the files in the folder. A saved plan has been reviewed, and only warns of them.
+func (l *loaded) refuseGuesses() error {
+	hclspec.RefuseGuesses(l.warnings.Diagnostics)
+	if l.warnings.HasErrors() {
+		return &l.warnings
+	}
+	return nil
 }
 
 // loadToPlan also settles the store, which for a plan is the files' own.
@@ -101,8 +122,16 @@ func read(flags []hclspec.Input, unset bool) (*store.Sources, *hclspec.Config, h
 	for _, in := range inputs {
 		sources.Inputs = append(sources.Inputs, store.Input(in))
 	}
-	cfg, diags := hclspec.Load(recorder{sources}, hclspec.Options{Inputs: inputs, Unset: unset})
+	cfg, diags := hclspec.Load(recorder{sources}, hclspec.Options{Inputs: inputs, Unset: unset, EnvNames: environmentNames()})
 	return sources, cfg, diags
+}
+
+func environmentNames() (names []string) {
+	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
+		name, _, _ := strings.Cut(entry, "=")
+		names = append(names, name)
+	}
+	return names
 }
 
 func environmentInputs() (inputs []hclspec.Input) {
@@ -148,6 +177,7 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 	if diags.HasErrors() {
 		return nil, &l.warnings
 	}
+	l.environment = captureEnvironment(program.EnvReads(os.LookupEnv))
 	return l, nil
 }
 

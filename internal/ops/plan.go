@@ -86,9 +86,14 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 	state := store.NewState()
 	err := w.visit(ctx, func(s *store.Store, found *store.State) (err error) {
 		state = found
-		if current, err = describe(ctx, s, state); err == nil && withForecast {
+		current, err = describe(ctx, s, state)
+		if err != nil || l == nil {
+			return err
+		}
+		if withForecast {
 			pasts = readPasts(ctx, s, state, l.program)
 		}
+		p.desired.EnvChanges, err = envChanges(ctx, s, state, l.program)
 		return err
 	})
 	// A mistyped workspace must not pass for one that has nothing to destroy.
@@ -98,6 +103,12 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 	p.Backend, p.lineage, p.serial, p.halted = w.backend, state.Workspace.Lineage, state.Workspace.Serial, state.Workspace.Halted()
 	if l != nil {
 		if err := w.review(ctx, p, state); err != nil {
+			return nil, err
+		}
+	}
+	// In a cluster, env() reads each agent's own environment.
+	if l != nil && !w.backend.Shared() {
+		if err := l.requireEnvironment(p.covered(current)...); err != nil {
 			return nil, err
 		}
 	}

@@ -41,12 +41,15 @@ type planFile struct {
 	Lineage string           `json:"lineage"`
 	Serial  int64            `json:"serial"`
 	Changes []planner.Change `json:"changes"`
+	// EnvChanges has the names of variables, and nothing of their values.
+	EnvChanges map[string][]string `json:"env_changes,omitempty"`
 }
 
 // Save writes the plan to a file that only its owner can read.
 func (p *Plan) Save(name string) error {
 	file := planFile{Backend: p.Backend, Lineage: p.lineage, Serial: p.serial, Changes: p.Changes}
 	file.Scope = Scope{p.desired.Only, p.desired.Replace}
+	file.EnvChanges = p.desired.EnvChanges
 	if p.loaded != nil {
 		file.Sources = p.loaded.sources
 	}
@@ -104,7 +107,11 @@ func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p, staleness(p.lineage == file.Lineage && p.serial == file.Serial, file.Changes, p.Changes)
+	sameSerial := p.lineage == file.Lineage && p.serial == file.Serial
+	if err := checkEnvChanges(file.EnvChanges, p.desired.EnvChanges); err != nil && sameSerial {
+		return p, err
+	}
+	return p, staleness(sameSerial, file.Changes, p.Changes)
 }
 
 func staleness(sameSerial bool, planned, now []planner.Change) error {

@@ -1,0 +1,111 @@
+package hclspec
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/internal/suggest"
+)
+
+// Guess is the Extra of a warning that the configuration may send other load than its author meant.
+// A command refuses files that have one. What was applied or saved as a plan loads in spite of it.
+type Guess struct{}
+
+// RefuseGuesses turns each warning that is a Guess into an error.
+func RefuseGuesses(diags hcl.Diagnostics) {
+	for _, d := range diags {
+		if _, isGuess := d.Extra.(Guess); isGuess {
+			d.Severity = hcl.DiagError
+		}
+	}
+}
+
+// guess points at no line, since a variable's value may be a secret.
+func (l *loader) guess(summary, detail string) {
+	l.diags = append(l.diags, &hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: summary, Detail: detail, Extra: Guess{}})
+}
+
+// variablePrefixes matches SIMLOAD_VAR_, and what is likely to be written for it.
+var variablePrefixes = regexp.MustCompile(`(?i)^simload_?vars?_`)
+
+// checkEnvironment reports the environment variables that look meant for a variable that was left at its
+// default. Others are allowed, since one shell serves many configurations.
+func (l *loader) checkEnvironment(variables map[string]*variable, envNames []string) {
+	for _, envName := range envNames {
+		prefix := variablePrefixes.FindString(envName)
+		name := envName[len(prefix):]
+		if l.Incomplete || prefix == "" || prefix == "SIMLOAD_VAR_" && variables[name] != nil {
+			continue
+		}
+		for _, meant := range slices.Sorted(maps.Keys(variables)) {
+			if !variables[meant].set && suggest.Resembles(name, meant) {
+				l.guess("Unknown variable", "The environment has "+envName+", which sets no variable, and nothing sets var."+meant+
+					". Rename it to SIMLOAD_VAR_"+meant+", unset it, or give var."+meant+" a value with -var.")
+				break
+			}
+		}
+	}
+}
+
+// strayAttribute finds an attribute that converting a value to a type would drop, from an object that
+// leaves out an optional one. It returns the names of those that are left out, too.
+func strayAttribute(val cty.Value, typ cty.Type) (stray string, omitted []string) {
+	val, _ = val.Unmark()
+	if !val.IsKnown() || val.IsNull() || !val.CanIterateElements() {
+		return "", nil
+	}
+	if typ.IsObjectType() && val.Type().IsObjectType() {
+		for _, name := range slices.Sorted(maps.Keys(typ.OptionalAttributes())) {
+			if !val.Type().HasAttribute(name) {
+				omitted = append(omitted, name)
+			}
+		}
+	}
+	for key, element := range val.Elements() {
+		inner, declared := elementType(typ, key)
+		if !declared && len(omitted) > 0 {
+			return key.AsString(), omitted
+		}
+		if stray, omitted := strayAttribute(element, inner); stray != "" {
+			return stray, omitted
+		}
+	}
+	return "", nil
+}
+
+// elementType returns the type that typ gives to one element of a value, if it gives one.
+func elementType(typ cty.Type, key cty.Value) (cty.Type, bool) {
+	switch {
+	case typ.IsCollectionType():
+		return typ.ElementType(), true
+	case typ.IsObjectType() && key.Type() == cty.String && typ.HasAttribute(key.AsString()):
+		return typ.AttributeType(key.AsString()), true
+	case typ.IsTupleType() && key.Type() == cty.Number:
+		if i, _ := key.AsBigFloat().Int64(); int(i) < typ.Length() {
+			return typ.TupleElementType(int(i)), true
+		}
+	}
+	return cty.DynamicPseudoType, false
+}
+
+// checkAttributes reports a misspelt attribute in a variable's value, which would leave the real one at its default.
+func (l *loader) checkAttributes(v *variable, from string, val cty.Value) {
+	if v.typ == cty.DynamicPseudoType {
+		return
+	}
+	stray, omitted := strayAttribute(val, v.typ)
+	if stray == "" {
+		return
+	}
+	name := `"` + stray + `"`
+	if v.sensitive {
+		name = "an attribute"
+	}
+	l.guess("Unknown attribute", "The value from "+from+" sets "+name+", which the type of var."+v.Name()+
+		" does not have, and leaves out "+strings.Join(omitted, ", ")+". Correct the name, or remove it.")
+}

@@ -1,0 +1,159 @@
+package ops
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/planner"
+)
+
+func captureEnvironment(reads compile.EnvReads) model.Environment {
+	return reads.Selection().Capture(os.Environ(), os.LookupEnv)
+}
+
+// requireEnvironment refuses simulations that read a variable that this process lacks.
+func (l *loaded) requireEnvironment(simulations ...*compile.Simulation) error {
+	var diags hcl.Diagnostics
+	for _, sim := range simulations {
+		diags = diags.Extend(sim.EnvReads(os.LookupEnv).Missing())
+	}
+	if len(diags) > 0 {
+		return &Diagnostics{compile.Tidy(diags), l.config.Files()}
+	}
+	return nil
+}
+
+// requireTestEnvironment is requireEnvironment for tests, which check their pools' items themselves.
+func (l *loaded) requireTestEnvironment(tests []*compile.Test) error {
+	var simulations []*compile.Simulation
+	for _, t := range tests {
+		simulations = append(simulations, t.Simulation)
+		for _, pool := range t.Simulation.UsedPools() {
+			simulations = append(simulations, pool.Restoration)
+		}
+	}
+	return l.requireEnvironment(simulations...)
+}
+
+// covered returns the simulations that a plan is to run, and the checks of the pools that it is to keep.
+func (p *Plan) covered(current planner.Current) (simulations []*compile.Simulation) {
+	for _, name := range p.desired.Selected(current) {
+		if sim := p.loaded.program.Simulation(name); sim != nil {
+			simulations = append(simulations, sim)
+		}
+	}
+	for _, name := range p.desired.SelectedPools(current) {
+		if pool := p.loaded.program.Pool(name); pool != nil {
+			simulations = append(simulations, pool.Restoration)
+		}
+	}
+	return simulations
+}
+
+// envComparison asks the embedded agent which values of env() differ from this process's.
+type envComparison struct {
+	store   *store.Store
+	changes map[string][]string
+	err     error
+}
+
+// envChanges returns a planner.Desired's EnvChanges. Nothing in the store depends on the values,
+// so only a live agent can tell; without one, nothing is running that could have old values.
+func envChanges(ctx context.Context, s *store.Store, state *store.State, p *compile.Program) (map[string][]string, error) {
+	if s.Shared() || s.Held() {
+		return nil, nil
+	}
+	c := envComparison{store: s, changes: map[string][]string{}}
+	w := state.Workspace
+	for _, sim := range p.Simulations {
+		if order := w.Latest(sim.Name); order != nil && !state.Phase(order).Ended() {
+			c.compareSimulation(ctx, "simulation."+sim.Name, sim, order.Config)
+		}
+		if schedule, armed := w.Schedules[sim.Name]; armed {
+			c.compareSimulation(ctx, "simulation."+sim.Name, sim, schedule.Order.Config)
+		}
+	}
+	for _, pool := range p.Pools {
+		if order, known := w.Pools[pool.Name]; known && !order.Closed() {
+			c.compareSimulation(ctx, model.PoolAddress(pool.Name), pool.Restoration, order.Config)
+		}
+	}
+	return c.changes, c.err
+}
+
+func (c *envComparison) compareSimulation(ctx context.Context, address string, sim *compile.Simulation, config string) {
+	c.compare(ctx, address, sim.EnvReads(os.LookupEnv), config)
+	if len(c.changes[address]) == 0 {
+		return
+	}
+	for _, provider := range sim.UsedProviders() {
+		c.compare(ctx, address+".provider."+provider.Address, provider.EnvReads(os.LookupEnv), config)
+	}
+}
+
+func (c *envComparison) compare(ctx context.Context, address string, reads compile.EnvReads, config string) {
+	if len(reads) == 0 || c.err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var names []string
+	request := store.EnvironmentRequest{Config: config, Environment: captureEnvironment(reads)}
+	names, c.err = c.store.CompareEnvironment(ctx, request)
+	for _, name := range names {
+		if label := reads.Label(name); !slices.Contains(c.changes[address], label) {
+			c.changes[address] = append(c.changes[address], label)
+		}
+	}
+}
+
+// putSources stores the plan's sources, and hands the embedded agent the values that they read.
+// It returns the digest of the sources, by which the agent finds the values.
+func (c *commit) putSources(ctx context.Context) (string, error) {
+	sources, env := *c.plan.loaded.sources, c.plan.loaded.environment
+	// The second attempt is for an agent that has other values for the same files.
+	for _, id := range []string{"", rand.Text()} {
+		sources.EnvironmentID = id
+		config, err := c.store.PutSources(ctx, &sources)
+		if err != nil || c.store.Shared() || env.Selection.Empty() {
+			return config, err
+		}
+		asking, cancel := context.WithTimeout(ctx, patience)
+		request := store.EnvironmentRequest{Config: config, Environment: env, Adopt: true}
+		differences, err := c.store.CompareEnvironment(asking, request)
+		cancel()
+		if err != nil || len(differences) == 0 {
+			return config, err
+		}
+	}
+	return "", errors.New("the agent did not take the values of env(); nothing was changed")
+}
+
+// checkEnvChanges refuses a saved plan if applying it here would change other variables than it showed.
+func checkEnvChanges(planned, now map[string][]string) error {
+	var names []string
+	for _, address := range slices.AppendSeq(slices.Collect(maps.Keys(planned)), maps.Keys(now)) {
+		for _, name := range slices.Concat(planned[address], now[address]) {
+			if slices.Contains(planned[address], name) != slices.Contains(now[address], name) {
+				names = append(names, name)
+			}
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	slices.Sort(names)
+	return fmt.Errorf("%w: it was made with another value of %s in the environment, or with another agent running; "+
+		"apply it with the same values, or plan again", errStale, strings.Join(slices.Compact(names), ", "))
+}
