@@ -121,6 +121,9 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 
 // review holds a configuration against the store that it is for: its owner, its agents and its heartbeat.
 func (w *Workspace) review(ctx context.Context, p *Plan, state *store.State) (err error) {
+	if err := w.checkDamage(); err != nil {
+		return err
+	}
 	if err := w.checkMove(ctx, p.lineage); err != nil {
 		return err
 	}
