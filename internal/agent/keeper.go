@@ -259,6 +259,10 @@ func (k *keeper) save(ctx context.Context, now time.Time, p *kept) error {
 			return err
 		}
 		record = p.book.Record(p.ledger, now)
+		// The agent's record goes with the agent, and the reason must outlast it.
+		if failure := k.state.PoolFailure(record.Name); failure != "" && record.Counts.Dirty > 0 {
+			record.Problem = failure
+		}
 	} else if p.failure != nil {
 		record.Revision, record.Error, record.Busy, record.Outside = p.revision, p.failure.Error(), false, 0
 	}

@@ -5,6 +5,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -57,4 +58,23 @@ func TestOldChecksRunOnlyWhenThatIsSaid(t *testing.T) {
 	w.destroy().complains("The checks of pool.accounts run as they were applied")
 	old.wantClean("a0", "a1")
 	w.target.wantUntouched()
+}
+
+func TestChecksThatCannotRunAreNamedAndNoSuccess(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	b := w.newBank()
+	w.poolOf(2, cleanCheck)
+	w.write("provider.sim.hcl", `provider "http" { base_url = env("BANK_URL") }`)
+	without := w.env
+	w.env = append(slices.Clip(w.env), "BANK_URL="+startServer(t, b))
+	w.apply(exitOK)
+	w.run(exitOK, "lease", "acquire", "accounts")
+	w.run(exitOK, "halt")
+	w.awaitQuiet()
+
+	w.env = without
+	w.run(exitError, "destroy", "-auto-approve").complains("pool.accounts could not be checked", "BANK_URL")
+	w.awaitQuiet()
+	w.run(exitOK, "pool", "status").prints("1 dirty", "BANK_URL")
 }

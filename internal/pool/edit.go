@@ -50,8 +50,12 @@ func (l *Ledger) Edit(now time.Time, d Definition) {
 			l.remove(i)
 		}
 	}
+	var used map[uint64]bool
+	if !d.Reuse && len(added) > 0 {
+		used = l.usedRows()
+	}
 	for _, n := range added {
-		l.add(d.Keys[n], d.Rows[n])
+		l.add(d.Keys[n], d.Rows[n], used)
 	}
 	if damaged {
 		l.distrust(possiblyUsed)
@@ -95,7 +99,19 @@ func (l *Ledger) remove(i int) {
 	}
 }
 
-func (l *Ledger) add(key, row string) {
+// usedRows returns the digests of the single-use items that were used and have left the pool.
+// Such a row comes back under a new key when the pool is given another key column.
+func (l *Ledger) usedRows() map[uint64]bool {
+	used := map[uint64]bool{}
+	for _, i := range l.queues.list(Retired, Leased) {
+		if s := &l.slots[i]; s.State == Retired || s.Removed {
+			used[s.Digest] = true
+		}
+	}
+	return used
+}
+
+func (l *Ledger) add(key, row string, used map[uint64]bool) {
 	if l.queues.count[Vacant] == 0 {
 		l.slots, l.rows = append(l.slots, Slot{}), append(l.rows, "")
 		l.marked, l.queues.links = append(l.marked, false), append(l.queues.links, link{})
@@ -103,5 +119,9 @@ func (l *Ledger) add(key, row string) {
 	}
 	i := l.queues.first(Vacant)
 	l.slots[i].Key, l.slots[i].Digest, l.rows[i], l.byKey[key] = key, xxhash.Sum64String(row), row, i
-	l.settle(i, Dirty)
+	if used[l.slots[i].Digest] {
+		l.settle(i, Spent)
+	} else {
+		l.settle(i, Dirty)
+	}
 }

@@ -175,3 +175,16 @@ func TestAnAgentOnOldChecksRestoresNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherKeyColumnKeepsItemsSpent(t *testing.T) {
+	d := Definition{Keys: []string{"1", "2", "3"}, Rows: []string{"1,a", "2,b", "3,c"}}
+	l := Load(Terms{}, nil, model.Pool{})
+	l.Edit(start, d)
+	grants := l.Borrow(start, "a", Request{Lease: 2}).Leased
+	giveBack(l, start, grants[:1], Return{Outcome: Used})
+	d.Keys = []string{"a", "b", "c"}
+	l.Edit(start, d)
+	if left := l.Borrow(start, "a", Request{Lease: 3}).Leased; len(left) != 1 || left[0].Item != "3,c" {
+		t.Errorf("with one item used and one held, got %+v", left)
+	}
+}

@@ -34,8 +34,8 @@ func (f Folder) checkWritable() error {
 	return os.WriteFile(f.path(probeFile), make([]byte, probeBytes), 0o600)
 }
 
-// explainAccess adds the cause and the remedy to an error of the file system. Other errors stay as they are.
-func (f Folder) explainAccess(err error) error {
+// ExplainAccess adds the cause and the remedy to an error of the file system. Other errors stay as they are.
+func (f Folder) ExplainAccess(err error) error {
 	switch {
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return fmt.Errorf("the disk is full (%w); free some space and run the command again", err)

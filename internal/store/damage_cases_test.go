@@ -154,6 +154,16 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 	for name, harm := range map[string]func(s *Store, b *Book) error{
 		"emptied": func(s *Store, b *Book) error { return s.ledgers.purge(ctx, b.prefix+"*", 0) },
 		"behind":  func(s *Store, b *Book) error { return s.ledgers.purge(ctx, b.noteKey(b.next-1), 0) },
+		"deleted": func(s *Store, _ *Book) error {
+			if err := s.js.DeleteStream(ctx, s.ledgers.CachedInfo().Config.Name); err != nil {
+				return err
+			}
+			again, err := ConnectExisting(ctx, model.Backend{URLs: []string{servers.URL()}, Workspace: "deleted"})
+			if err == nil {
+				again.Close()
+			}
+			return err
+		},
 		"garbled": func(s *Store, b *Book) error {
 			_, err := s.ledgers.publish(ctx, pack(b.noteKey(b.next-2), []byte("garbage")))
 			return err
@@ -220,7 +230,7 @@ func TestTheFileSystemsRefusalsAreExplained(t *testing.T) {
 	for cause, want := range map[error]string{
 		syscall.ENOSPC: "disk is full", syscall.EDQUOT: "disk is full", syscall.EROFS: "read-only file system", fs.ErrPermission: "chmod",
 	} {
-		if err := f.explainAccess(&fs.PathError{Op: "open", Path: f.path(lockFile), Err: cause}); !strings.Contains(err.Error(), want) {
+		if err := f.ExplainAccess(&fs.PathError{Op: "open", Path: f.path(lockFile), Err: cause}); !strings.Contains(err.Error(), want) {
 			t.Errorf("%v became %v", cause, err)
 		}
 	}

@@ -30,7 +30,7 @@ type embedded struct {
 // hold opens the folder's store in this process. It returns nil if another
 // process has it.
 func (f Folder) hold(ctx context.Context) (*Store, error) {
-	failed := func(err error) error { return fmt.Errorf("opening the store in %s: %w", f, f.explainAccess(err)) }
+	failed := func(err error) error { return fmt.Errorf("opening the store in %s: %w", f, f.ExplainAccess(err)) }
 	e := &embedded{folder: f, lock: f.lock()}
 	locked, err := e.lock.TryLock()
 	if err != nil {
@@ -95,7 +95,6 @@ func (e *embedded) open(ctx context.Context) (s *Store, err error) {
 	}
 	if err != nil {
 		s.conn.Close()
-		s.marks.close()
 		return nil, err
 	}
 	f.stamp()

@@ -18,7 +18,7 @@ const formatFile = "format_version"
 func (f Folder) format() (int, error) {
 	data, err := readIfPresent(f.path(formatFile))
 	if err != nil {
-		return 0, f.explainAccess(err)
+		return 0, f.ExplainAccess(err)
 	}
 	version, _ := strconv.Atoi(strings.TrimSpace(string(data)))
 	if err := model.CheckFormat("the store in "+string(f), version, FormatVersion); err != nil {

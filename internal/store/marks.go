@@ -91,36 +91,45 @@ func writeSynced(path string, data []byte) error {
 // have one. A nil markLog, which a shared store has, does nothing.
 type markLog struct {
 	folder Folder
+	// lock identifies the folder. One that was deleted may have another store by now, which must get no marks of this one.
+	lock fs.FileInfo
 
 	mu    sync.Mutex
-	file  *os.File
 	added int
 }
 
-// openMarkLog returns nil if there is no file to add to, as under an agent of an earlier release.
-func (f Folder) openMarkLog() *markLog {
-	l := &markLog{folder: f}
-	if l.reopen() != nil {
-		return nil
-	}
-	return l
+func (f Folder) openMarkLog() (*markLog, error) {
+	lock, err := os.Stat(f.path(lockFile))
+	return &markLog{folder: f, lock: lock}, err
 }
 
-func (l *markLog) reopen() error {
-	file, err := os.OpenFile(l.folder.path(marksFile), os.O_APPEND|os.O_WRONLY, 0)
-	if err == nil {
-		l.file = file
+// sameFolder reports whether the folder is still the one that the store was opened in.
+func (l *markLog) sameFolder() bool {
+	if l == nil {
+		return false
 	}
-	return err
+	lock, err := os.Stat(l.folder.path(lockFile))
+	return err == nil && os.SameFile(lock, l.lock)
 }
 
+// add reports no failure, since a mark may be behind and the write itself was made. It opens the file each
+// time, as another process may have replaced it. Under an agent of an earlier release there is none.
 func (l *markLog) add(subject string, sequence uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, _ = l.file.Write(markLine(subject, sequence)) // a mark may be behind, and the write itself was made
+	if !l.sameFolder() {
+		return
+	}
+	file, err := os.OpenFile(l.folder.path(marksFile), os.O_APPEND|os.O_WRONLY, 0)
+	if err != nil {
+		return
+	}
+	_, _ = file.Write(markLine(subject, sequence))
+	file.Close()
 	l.added++
 	if l.added >= spareMarks {
-		_ = l.rewrite(func(marks) bool { return true }) // at worst the file stays long
+		l.added = 0
+		_ = l.rewrite(func(marks) bool { return true })
 	}
 }
 
@@ -143,7 +152,7 @@ func (l *markLog) forget(prefix string, through uint64) error {
 
 // rewrite writes the file afresh, if edit reports that it should.
 func (l *markLog) rewrite(edit func(marks) bool) error {
-	if !l.current() {
+	if !l.sameFolder() {
 		return nil
 	}
 	m, _, err := l.folder.readMarks()
@@ -153,27 +162,7 @@ func (l *markLog) rewrite(edit func(marks) bool) error {
 	if wanted := edit(m); !wanted {
 		return nil
 	}
-	l.added = 0
-	l.file.Close() // Windows replaces no file that is open
-	return errors.Join(l.folder.writeMarks(m), l.reopen())
-}
-
-// current reports whether the file is still the folder's. A folder that was deleted may have another store by now.
-func (l *markLog) current() bool {
-	opened, closed := l.file.Stat()
-	present, missing := os.Stat(l.folder.path(marksFile))
-	return closed == nil && missing == nil && os.SameFile(opened, present)
-}
-
-// close reports whether the file was still the folder's.
-func (l *markLog) close() (current bool) {
-	if l == nil {
-		return false
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	defer l.file.Close()
-	return l.current()
+	return l.folder.writeMarks(m)
 }
 
 // markingJetStream marks each write that must last, before its writer learns that it was made.

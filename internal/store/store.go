@@ -51,10 +51,11 @@ func (f Folder) connect(ctx context.Context, options ...nats.Option) (*Store, er
 	if err != nil {
 		return nil, err
 	}
-	s.marks = f.openMarkLog()
-	if s.marks != nil {
-		s.js = markingJetStream{s.js, s}
+	if s.marks, err = f.openMarkLog(); err != nil {
+		s.conn.Close()
+		return nil, err
 	}
+	s.js = markingJetStream{s.js, s}
 	return s, nil
 }
 
@@ -100,6 +101,8 @@ func (s *Store) bind(ctx context.Context, create bool) error {
 		if err := s.checkFormat(ctx); err != nil {
 			return err
 		}
+		// A workspace that has lost another stream may still have load, and must not pass for none.
+		create = true
 	case err != nil && (!create || !errors.Is(err, ErrNoWorkspace)):
 		return err
 	}
@@ -200,8 +203,7 @@ func (s *Store) Lost() bool { return !s.conn.IsConnected() }
 // Close ends the connection, and lets go of the embedded store if it holds it.
 func (s *Store) Close() {
 	s.conn.Close()
-	sameFolder := s.marks.close()
 	if s.server != nil {
-		s.server.stop(sameFolder)
+		s.server.stop(s.marks.sameFolder())
 	}
 }
