@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -23,6 +24,8 @@ type Mock struct {
 	Messages, Every *expr.Expr
 	// MayReject is unset if Result is known to hold no HTTP status of 400 or more, so that none need be looked for.
 	MayReject bool
+
+	actionType string
 }
 
 // compileMock compiles an action's mock, in a scope that has no result.
@@ -41,9 +44,53 @@ func (b *binding) compileMock(a *Action, block *hclspec.Block, op *schema.Operat
 		}
 		if a.Mock.Result != nil && len(op.Result) > 0 {
 			b.checkMockResult(argument(mock, "result"), block.Labels[0], op.Result)
+			a.Mock.actionType = block.Labels[0]
 			a.Mock.MayReject = block.Labels[0] == "http_request" && b.mayReject(argument(mock, "result"))
 		}
 	}
+}
+
+// Rejection returns the kind of error that a built-in provider would give an answer with this result, if any.
+func (m *Mock) Rejection(result value.Value) string {
+	switch m.actionType {
+	case "http_request":
+		if !m.MayReject {
+			return ""
+		}
+		if status := numberIn(result, "status"); status >= 400 {
+			return fmt.Sprint("status_", status)
+		}
+	case "grpc_call":
+		if status := textIn(result, "status"); status != "" && status != "OK" {
+			return "status_" + strings.ToLower(status)
+		}
+	case "sql_query":
+		if state := textIn(result, "sqlstate"); state != "" && state != "00000" {
+			return "sqlstate_" + state
+		}
+	case "websocket_connect", "websocket_send":
+		if status := numberIn(result, "status"); status != 0 && status != 101 {
+			return fmt.Sprint("status_", status)
+		}
+		if code := numberIn(result, "close_code"); !slices.Contains([]int64{0, 1000, 1001, 1005}, code) {
+			return fmt.Sprint("close_", code)
+		}
+	}
+	return ""
+}
+
+// numberIn returns a field of a result, or 0 if it is no whole number.
+func numberIn(result value.Value, name string) int64 {
+	field, _ := result.Field(name)
+	number, _ := field.AsInt()
+	return number
+}
+
+// textIn returns a field of a result, or nothing if it is no text.
+func textIn(result value.Value, name string) string {
+	field, _ := result.Field(name)
+	text, _ := field.AsString()
+	return text
 }
 
 func (c *compiler) checkMockResult(e hcl.Expression, actionType string, fields []schema.Field) {

@@ -111,6 +111,19 @@ func (e *Engine) Lose(now time.Duration, provider int) {
 	e.batch(provider).Reset()
 }
 
+// Withdraw takes out of every count the calls that a provider was given after a
+// time at which it had already stopped. It comes before Lose.
+func (e *Engine) Withdraw(now, after time.Duration, provider int) {
+	e.begin(now)
+	for i := range e.calls.slots {
+		c := &e.calls.slots[i]
+		if c.invocation != nil && c.invocation.action.Binding.Provider == provider && c.sent > after && c.messages == 0 {
+			c.cutoff = cutoff{}
+			e.receive(&model.Reply{ID: c.id, Status: model.StatusNotSent})
+		}
+	}
+}
+
 func (e *Engine) abandonOverdue() {
 	if e.now-e.swept >= time.Second {
 		// After a freeze, replies may be on their way: give them until the next sweep.

@@ -16,7 +16,12 @@ const EveryProvider = -1
 // more are added until Resume. The gap counts from the last Step, since nothing
 // has been sent since.
 func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
-	since := e.now
+	e.SuspendSince(now, e.now, provider, reason)
+}
+
+// SuspendSince is Suspend for an outage that may have begun well before it was noticed.
+func (e *Engine) SuspendSince(now, since time.Duration, provider int, reason string) {
+	since = min(since, e.now)
 	e.begin(now)
 	e.outages[provider] = true
 	for _, r := range e.runs {
@@ -64,6 +69,7 @@ func (r *run) openGap(since time.Duration, reason string) {
 			last.At, last.Reason = min(last.At, at), reason
 			return
 		}
+		at = max(at, r.gaps[n-1].At+r.gaps[n-1].For)
 	}
 	r.gaps = model.WithGap(r.gaps, model.Gap{At: at, Reason: reason})
 }

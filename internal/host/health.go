@@ -12,6 +12,18 @@ import (
 
 const pingEvery = 500 * time.Millisecond
 
+// LongestSilence is how long a provider that works goes without a sign of life.
+const LongestSilence = pingEvery + 100*time.Millisecond
+
+// noteAnswer records a sign of life.
+func (p *Process) noteAnswer() {
+	p.answered.Store(true)
+	p.heardAfter.Store(int64(time.Since(p.began)))
+}
+
+// LastHeard is when the provider last gave a sign of life. If it has stopped, it did so within LongestSilence of that.
+func (p *Process) LastHeard() time.Time { return p.began.Add(time.Duration(p.heardAfter.Load())) }
+
 // These count beats of pingEvery, so that time in which simload itself stood still is not held against a provider.
 const (
 	// frozenAfter is for a provider that neither answers nor uses the processor.
@@ -73,7 +85,7 @@ func (p *Process) ping() {
 		}
 		_, err := p.health.Check(context.Background(), &grpc_health_v1.HealthCheckRequest{Service: plugin.GRPCServiceName})
 		if !Unanswered(err) {
-			p.answered.Store(true)
+			p.noteAnswer()
 		}
 	}
 }

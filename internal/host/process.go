@@ -31,6 +31,9 @@ type Process struct {
 
 	// answered is set by each sign of life, and hung once their lack has had it killed.
 	answered, hung atomic.Bool
+	// heardAfter is the time of the last sign of life, in nanoseconds since began.
+	began      time.Time
+	heardAfter atomic.Int64
 
 	stopOnce sync.Once
 	stopping chan struct{} // closed when asked to stop
@@ -90,7 +93,7 @@ func (p *Process) receive(stream grpc.ClientStream) error {
 		if err != nil {
 			return err
 		}
-		p.answered.Store(true)
+		p.noteAnswer()
 		p.handOver(replies)
 		clear(replies)
 	}

@@ -104,6 +104,7 @@ func newProcess(o Options) (*Process, error) {
 	isolate(c.cmd)
 	return &Process{
 		child:    c,
+		began:    time.Now(),
 		client:   plugin.NewClient(c.pluginConfig(socketParent(o.SocketDir))),
 		name:     o.Name,
 		out:      wire.NewOutbox(),

@@ -98,24 +98,46 @@ func gapNote(m *metrics.Summary) []Note {
 		g.subject, ink.Millis(g.of(g.Latency)), ink.Millis(g.of(g.Service)), g.name, strings.Join(g.causes(m.Sessions), ", and from "))}}
 }
 
-// causes finds waiting by elimination, since it has no figure of its own.
+// causes names what made up the difference.
 func (g *gap) causes(sessions metrics.SessionFigures) []string {
 	var causes []string
 	var lag float64
 	if ms := g.of(g.Lag); ms != nil {
 		lag = *ms
 	}
+	waits := g.waits()
 	switch delay := sessions.StartDelay.Max; {
 	case g.FilledIn > 0:
 		causes = append(causes, counted(g.FilledIn, "sample", "samples")+" filled in for the sessions that paced clients missed while they were held up")
 	case g.ms-lag < realShare*g.ms: // lag explains it
 	case delay != nil && *delay >= realShare*g.ms:
-		causes = append(causes, "waiting for a free client or connection (sessions started up to "+ink.Millis(delay)+" late)")
-	default:
-		causes = append(causes, "waiting for a free connection")
+		causes = append(causes, "waiting for a free client (sessions started up to "+ink.Millis(delay)+" late)")
+	case len(waits) == 0:
+		causes = append(causes, "waiting to be sent")
 	}
+	causes = append(causes, waits...)
 	if lag >= realShare*g.ms {
 		causes = append(causes, "simload's own lag ("+ink.Millis(&lag)+")")
+	}
+	return causes
+}
+
+// waits names what attempts spent a real share of their waiting on.
+func (g *gap) waits() (causes []string) {
+	// The gap shows in at least the slowest hundredth of the attempts.
+	least := g.ms / 1000 * float64(g.Count) / 100
+	all := max(g.Waits.Connection+g.Waits.Limit+g.Waits.Item, least)
+	for _, wait := range []struct {
+		seconds float64
+		cause   string
+	}{
+		{g.Waits.Limit, "queueing behind max_per_second"},
+		{g.Waits.Item, "waiting for an item of a pool"},
+		{g.Waits.Connection, "waiting for a free connection"},
+	} {
+		if wait.seconds > 0 && wait.seconds >= realShare*all {
+			causes = append(causes, wait.cause)
+		}
 	}
 	return causes
 }

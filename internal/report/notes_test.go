@@ -60,7 +60,16 @@ func TestNotes(t *testing.T) {
 		"too few connections, for one rare action": {record: func(t *metrics.Tally, s *metrics.Series) {
 			attempts(s, 1000, ms, ms, 0)
 			attempts(series(t, "pay"), 2, 300*ms, 100*ms, 0)
+			series(t, "pay").Waits.Connection = 0.4
 		}, want: map[NoteKind]string{LatencyAboveService: "of pay is well above service time: 300ms against 100ms at p50. The difference comes from waiting for a free connection."}},
+		"a queue behind the limit": {record: func(_ *metrics.Tally, s *metrics.Series) {
+			attempts(s, 100, 501*ms, ms, 0)
+			s.Waits = metrics.Waits{Limit: 50, Connection: 0.01}
+		}, want: map[NoteKind]string{LatencyAboveService: "comes from queueing behind max_per_second."}},
+		"a wait for an item": {record: func(_ *metrics.Tally, s *metrics.Series) {
+			attempts(s, 100, 501*ms, ms, 0)
+			s.Waits.Item = 50
+		}, want: map[NoteKind]string{LatencyAboveService: "comes from waiting for an item of a pool."}},
 		"missed sessions": {record: func(_ *metrics.Tally, s *metrics.Series) {
 			attempts(s, 60, ms, ms, 0)
 			s.OK++

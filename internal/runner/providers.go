@@ -135,9 +135,13 @@ func (ps *providers) watch(p *provider) {
 	for pause := firstRestart; ; {
 		began := time.Now()
 		err := outlive(p.ctx, p.process)
+		lastHeard := p.process.LastHeard()
 		ps.runner.post(func(l *loop, now time.Duration) {
-			if l.setProcess(p.index, nil); err != nil {
-				l.engine.Suspend(now, p.index, fmt.Sprintf("provider %s stopped unexpectedly", p.address))
+			l.setProcess(p.index, nil)
+			if err != nil {
+				silentSince := lastHeard.Sub(l.epoch)
+				l.engine.SuspendSince(now, silentSince, p.index, fmt.Sprintf("provider %s stopped unexpectedly", p.address))
+				l.engine.Withdraw(now, silentSince+host.LongestSilence, p.index)
 			}
 			l.engine.Lose(now, p.index)
 		})
