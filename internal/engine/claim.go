@@ -20,10 +20,16 @@ type sessionClaim struct {
 func (p *population) renewClaim() int64 {
 	recent, total := p.sessions.Started, p.script.TotalSessions
 	p.claim.started += recent
-	if total == 0 {
+	switch {
+	case total == 0:
 		return 0
+	case p.ended:
+		return p.booked
+	case p.run.together:
+		p.claim.ahead = max(min(claimFactor*recent, total/claimParts), minClaimAhead)
+	default: // a lone agent takes no extra samples, so its claim has to last a second
+		p.claim.ahead = recent + minClaimAhead
 	}
-	p.claim.ahead = max(min(claimFactor*recent, total/claimParts), minClaimAhead)
 	return min(p.claim.started+p.claim.ahead, p.booked+max(p.left(), 0))
 }
 
