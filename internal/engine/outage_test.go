@@ -37,3 +37,17 @@ func TestAnOutageExplainsTheUnsentCallsBeforeIt(t *testing.T) {
 	same(t, "its start and length", []time.Duration{gaps[0].At.Round(ms), gaps[0].For.Round(ms)}, 2050*ms, 1950*ms)
 	equal(t, "its reason", gaps[0].Reason, "crashed")
 }
+
+func TestAGapCoversTheSilenceBeforeAnOutageWasNoticed(t *testing.T) {
+	w := start(t, pages(`duration = "8s"`, `arrivals = 10`), hangsFrom(2*time.Second))
+	w.until(5 * time.Second)
+	w.pending, w.target = nil, takes(ms)
+	w.engine.SuspendSince(w.now, 2*time.Second, 0, "frozen")
+	w.engine.Withdraw(w.now, 2500*ms, 0)
+	w.engine.Lose(w.now, 0)
+	w.until(6 * time.Second)
+	w.engine.Resume(w.now, 0)
+	sum := w.finish()
+	same(t, "gaps", w.last().Gaps, model.Gap{At: 2 * time.Second, For: 4 * time.Second, Reason: "frozen"})
+	same(t, "answered, and perhaps sent", []int64{sum.OK, sum.Interrupted}, 40, 5)
+}

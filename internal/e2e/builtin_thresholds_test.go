@@ -1,0 +1,242 @@
+//go:build unix
+
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// acting makes the behavior "act" of one action, "act", with that body.
+func (w *workspace) acting(body string) {
+	w.t.Helper()
+	w.write("act.sim.hcl", `
+action "http_request" "act" {
+`+body+`
+}
+behavior "act" {
+  step "act" { do = [action.act] }
+}`)
+}
+
+// wantFailedBy applies, and requires the run to fail by a threshold.
+func (w *workspace) wantFailedBy(threshold string, printed ...string) report {
+	w.t.Helper()
+	w.apply(exitFailed).prints(printed...)
+	r := w.report()
+	equal(w.t, "the verdict on "+threshold, r.Thresholds[threshold], "failed")
+	return r
+}
+
+func TestAnExpectOnTheBodyDoesNotAcceptAServerError(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.acting("path = \"/fail\"\nexpect = result.body == \"\"")
+	w.simulate("act", "arrivals = 8", `duration = "500ms"`)
+	equal(t, "status_500", w.wantFailedBy("errors").Metrics.Errors["status_500"], w.target.count("/fail"))
+
+	w.acting("path = \"/fail\"\nexpect = result.status == 500")
+	w.apply(exitOK)
+}
+
+func TestFailedSessionsFailTheRun(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("lost.sim.hcl", `
+behavior "lost" {
+  step "order" {
+    do   = [action.work]
+    fail = "the parcel was lost"
+  }
+}`)
+	w.simulate("lost", "arrivals = 8", `duration = "500ms"`)
+	equal(t, "errors", w.wantFailedBy("sessions", "the parcel was lost").Thresholds["errors"], "passed")
+	w.target.wantEachOnce("/work", 4)
+}
+
+func TestEndlessSessionsThatTheDrainCutsPass(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("loop.sim.hcl", `
+behavior "loop" {
+  step "again" {
+    do   = [action.slow]
+    next = step.again
+  }
+}`)
+	w.simulate("loop", "clients = 3", `duration = "1s"`, `grace = "1s"`)
+	w.apply(exitOK)
+	m := w.finalReport().Metrics
+	equal(t, "completed sessions", m.Sessions.Completed, 0)
+	equal(t, "failed attempts", m.Failed, 0)
+}
+
+// Closed clients send many requests while the target works and one each once it hangs.
+func TestATargetThatHangsFromHalfwayFailsWithAnyGrace(t *testing.T) {
+	t.Parallel()
+	for _, grace := range []string{"0s", "1s"} {
+		t.Run(grace, func(t *testing.T) {
+			t.Parallel()
+			var seen, hung atomic.Int64
+			w := newWorkspace(t)
+			w.aimAt(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				if seen.Add(1) > 300 {
+					hung.Add(1)
+					<-r.Context().Done()
+				}
+			})))
+			w.simulate("once", "clients = 2", `duration = "4s"`, `grace = "`+grace+`"`)
+			m := w.wantFailedBy("errors", "failing_time").Metrics
+			equal(t, "unanswered attempts", int64(m.Errors["unanswered"]), hung.Load())
+			equal(t, "count", int64(m.Count), seen.Load())
+		})
+	}
+}
+
+func TestAHeldStreamSucceedsOnlyIfItOpened(t *testing.T) {
+	t.Parallel()
+	for path, code := range map[string]int{"/quiet": exitOK, "/hang": exitFailed} {
+		t.Run(path[1:], func(t *testing.T) {
+			t.Parallel()
+			w := newWorkspace(t)
+			w.aimAt(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+				if r.URL.Path == "/quiet" {
+					rw.Header().Set("Content-Type", "text/event-stream")
+					_ = http.NewResponseController(rw).Flush()
+				}
+				if r.URL.Path != "/work" {
+					<-r.Context().Done()
+				}
+			})))
+			w.write("feed.sim.hcl", `
+action "http_request" "feed" {
+  path = "`+path+`"
+  on_message { outcomes = { heard = 1 } }
+}
+client "listener" {
+  background "feed" { do = [action.feed] }
+}
+behavior "listen" {
+  client = client.listener
+  step "work" {
+    do    = [action.work]
+    think = "100ms"
+  }
+}`)
+			w.simulate("listen", "clients = 2", `duration = "2s"`)
+			w.apply(code)
+			feed := w.report().Metrics.Action["feed"]
+			equal(t, "streams that ended as the run did", map[int]int{exitOK: feed.OK, exitFailed: feed.Failed}[code], 2)
+		})
+	}
+}
+
+func TestLoadThatWasAskedForAndNotSentFailsDelivered(t *testing.T) {
+	t.Parallel()
+	for why, load := range map[string]string{
+		"paced sessions were missed": "clients = 2\npace = \"200ms\"",
+		"total_sessions":             "clients = 2\ntotal_sessions = 100",
+		"missed its target":          "max_clients = 1\ntarget {\noutcome = \"done\"\nper_minute = 4000\nsettle = \"1s\"\n}",
+	} {
+		t.Run(why, func(t *testing.T) {
+			t.Parallel()
+			w := newWorkspace(t)
+			w.acting("path = \"/slow\"\noutcomes = { done = 1 }")
+			w.simulate("act", load, `duration = "2s"`)
+			r := w.wantFailedBy("delivered", why)
+			equal(t, "answered requests", r.Metrics.OK, w.target.count("/slow"))
+		})
+	}
+}
+
+func TestAClassOfStatusesIsCountedAndAMisspeltKindRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.acting(`url = self.id == 0 ? "/fail" : "/work"`)
+	w.simulate("act", "arrivals = 120", `duration = "1s"`,
+		`threshold "server" { condition = metrics.errors.status_5xx == 0 }`,
+		`threshold "client" { condition = metrics.errors.status_4xx == 0 }`)
+	r := w.wantFailedBy("server", "errors.status_5xx is 1")
+	equal(t, "client", r.Thresholds["client"], "passed")
+	equal(t, "errors", r.Thresholds["errors"], "passed")
+
+	w.write("main.sim.hcl", strings.Replace(w.read("main.sim.hcl"), "status_5xx", "staus_500", 1))
+	w.run(exitError, "validate").complains("Unknown kind of error", `"status_500"`)
+	w.run(exitOK, "report")
+}
+
+func TestOnlyWhatReachedTheTargetIsCounted(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		action string
+		sent   int
+	}{
+		"expression":       {`path = "/${["a"][self.id + 1]}"`, 0},
+		"allowed_hosts":    {`url = "http://${self.id < 0 ? "" : "127.0.0.1:1"}/"`, 0},
+		"bad argument":     {"path = \"/\"\nmethod = \"NOT ${self.id}\"", 0},
+		"refused redirect": {`path = "/away"`, 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var seen atomic.Int64
+			w := newWorkspace(t)
+			nowhere := refusingAddress(t)
+			w.aimAt(startServer(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+				seen.Add(1)
+				http.Redirect(rw, r, "http://"+nowhere, http.StatusFound)
+			})))
+			w.acting(strings.Replace(c.action, "127.0.0.1:1", nowhere, 1))
+			w.simulate("act", "arrivals = 10", `duration = "500ms"`)
+			m := w.wantFailedBy("errors").Metrics
+			equal(t, "failed", m.Failed, 5)
+			equal(t, "count", m.Count, c.sent)
+			equal(t, "requests at the target", int(seen.Load()), c.sent)
+		})
+	}
+}
+
+func TestAQueueBehindTheLimitIsNamed(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.simulate("once", "clients = 10", `duration = "1s"`, "limits { max_per_second = 20 }")
+	w.apply(exitOK).prints("max_per_second")
+}
+
+func TestTheGapOfAFrozenProviderCoversItsSilence(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.simulate("once", "arrivals = 50")
+	w.apply(exitOK)
+	w.target.awaitCount("/work", 20)
+	agent := w.agent()
+	for _, p := range w.processes() {
+		if p.parent == agent {
+			must(t, syscall.Kill(p.pid, syscall.SIGSTOP))
+		}
+	}
+	await(t, "the gap", func() bool { return len(w.report().Gaps) > 0 })
+	w.target.awaitMore()
+	w.run(exitOK, "halt")
+	w.awaitQuiet()
+
+	var silence, gaps time.Duration
+	seen := w.target.requests("/work")
+	for i := 1; i < len(seen); i++ {
+		silence = max(silence, seen[i].at.Sub(seen[i-1].at))
+	}
+	r := w.report()
+	for _, gap := range r.Gaps {
+		gaps += time.Duration(gap.For * float64(time.Second))
+	}
+	if silence < 2*time.Second || gaps < silence-time.Second {
+		t.Errorf("the target heard nothing for %s, and the gaps cover %s", silence, gaps)
+	}
+	// A second's worth may have been given to the provider before it was known to have stopped.
+	if r.Metrics.Count > len(seen)+50 {
+		t.Errorf("the count is %d, and the target saw %d", r.Metrics.Count, len(seen))
+	}
+}
