@@ -66,6 +66,9 @@ simulation "paced" {
     pace      = "100ms"
   }
 
+  # The freeze costs a third of the turns, which the built-in threshold would not allow.
+  threshold "delivered" { condition = metrics.sessions.missed < metrics.sessions.started }
+
   threshold "sees_the_stall" { condition = abs(metrics.latency_ms.p90 - local.true_p90_ms) <= local.margin_ms }
 }
 

@@ -87,6 +87,8 @@ type client struct {
 	booked bool
 	// worn is set once it has had its sessions_per_client.
 	worn bool
+	// replacement is set if it took the place, and so the pace, of another.
+	replacement bool
 }
 
 // departure holds a leaving client to its grace, then to its stopAllowance.
@@ -116,6 +118,7 @@ func (e *Engine) spawn(p *population, id int64, due time.Duration) {
 	c := e.newClient(p, id, due)
 	if c.slot = p.firstSlot(id, due); len(p.vacancies) > 0 {
 		c.slot, c.setbacks, p.vacancies = p.vacancies[0].slot, p.vacancies[0].setbacks, p.vacancies[1:]
+		c.replacement = true
 	}
 	e.launch(c)
 }
@@ -196,6 +199,9 @@ func (e *Engine) carryOn(c *client, failure string) {
 		if c.population.probe != nil {
 			c.phase = resting
 			return
+		}
+		if c.replacement {
+			c.countMissedTurns(c.slot, c.main.due)
 		}
 		e.rest(c, 0)
 	case inSession:

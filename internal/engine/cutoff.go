@@ -45,7 +45,7 @@ func (e *Engine) endGrace(c *client) {
 	}
 	if c.phase == inSession {
 		e.countIfStuck(&c.main)
-		c.countMissedTurns(e.now)
+		c.countMissedTurns(later(c.slot, c.population.script.Pace), e.now)
 	}
 }
 

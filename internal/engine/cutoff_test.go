@@ -135,6 +135,13 @@ func TestPacedSessionsThatAreNotSentAreMissed(t *testing.T) {
 	}
 }
 
+func TestPacedTurnsThatGoToReplacingAClientAreMissed(t *testing.T) {
+	source := visitors(`duration = "10s"`, "clients = 1\npace = \"100ms\"\nsessions_per_client = 1")
+	s := start(t, source, takes(70*ms)).finish().Sessions
+	near(t, "started", float64(s.Started), 48, 1)
+	near(t, "missed", float64(s.Missed), 52, 2)
+}
+
 func TestClosedClientsCountTheTimeThatFailuresCost(t *testing.T) {
 	for name, failure := range map[string]answer{
 		"hung": {after: time.Hour},

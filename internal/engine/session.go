@@ -112,14 +112,15 @@ func (e *Engine) endSession(c *client, failure string) {
 // burst to catch up: the slots that got no session are missed.
 func (c *client) keepPace() {
 	if pace := c.population.script.Pace; pace > 0 {
-		c.countMissedTurns(c.main.due)
 		c.slot = later(c.slot, pace)
+		c.countMissedTurns(c.slot, c.main.due)
+		c.slot = max(c.slot, c.main.due)
 	}
 }
 
-// countMissedTurns counts the turns that a session which lasted until a time has cost.
+// countMissedTurns counts the turns that a client loses by being busy past its next slot, until a time.
 // Parts of a turn add up, or sessions of nearly two paces would miss none.
-func (c *client) countMissedTurns(until time.Duration) {
+func (c *client) countMissedTurns(slot, until time.Duration) {
 	p, pace := c.population, c.population.script.Pace
 	if pace == 0 || p.spent() {
 		return
@@ -128,7 +129,7 @@ func (c *client) countMissedTurns(until time.Duration) {
 	if c.departure != nil {
 		until = min(until, c.departure.began)
 	}
-	p.overrun += max(until-later(c.slot, pace), 0)
+	p.overrun += max(until-slot, 0)
 	p.sessions.Missed += int64(p.overrun / pace)
 	p.overrun %= pace
 }

@@ -24,6 +24,7 @@ func describeSeries(name, help string, labels ...string) *prometheus.Desc {
 // The names are promised for good.
 var (
 	actionsDesc  = describeSeries("actions_total", "Attempts that were sent, by how they ended.", "result")
+	refusedDesc  = describeSeries("actions_refused_total", "Failed attempts that were never sent.")
 	skippedDesc  = describeSeries("actions_skipped_total", "Actions that were not sent.")
 	errorsDesc   = describeSeries("action_errors_total", "Errors, by kind.", "kind")
 	latencyDesc  = describeSeries("action_latency_seconds", "Time from when an action was due to its answer.")
@@ -39,7 +40,8 @@ var (
 // Describe is for prometheus.Collector.
 func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{
-		actionsDesc, skippedDesc, errorsDesc, latencyDesc, serviceDesc, lagDesc, startedDesc, sessionsDesc, outcomesDesc, activeDesc, desiredDesc,
+		actionsDesc, refusedDesc, skippedDesc, errorsDesc, latencyDesc, serviceDesc, lagDesc,
+		startedDesc, sessionsDesc, outcomesDesc, activeDesc, desiredDesc,
 	} {
 		out <- d
 	}
@@ -97,6 +99,7 @@ func (s *series) collect(to scrape) {
 	to.with("ok").count(actionsDesc, s.ok)
 	to.with("failed").count(actionsDesc, s.failed)
 	to.with("interrupted").count(actionsDesc, s.interrupted)
+	to.count(refusedDesc, s.refused)
 	to.count(skippedDesc, s.skipped)
 	for kind, n := range s.errors {
 		to.with(kind).count(errorsDesc, n)

@@ -34,6 +34,7 @@ func (h *histogram) add(from *metrics.Histogram) {
 
 type series struct {
 	ok, failed, interrupted, skipped int64
+	refused                          int64
 	errors                           map[string]int64
 	latency, service                 histogram
 }
@@ -42,6 +43,7 @@ func (s *series) add(from *metrics.Series) {
 	s.ok += from.OK
 	s.failed += from.Failed
 	s.interrupted += from.Interrupted
+	s.refused += from.Refused
 	s.skipped += from.Skipped
 	s.latency.add(&from.Latency)
 	s.service.add(&from.Service)

@@ -22,6 +22,8 @@ func (p *page) actions(m *metrics.Summary) {
 	}
 	p.table(table{header: actionHeader("Actions"), rows: p.withTotal(byName(m.Action, p.actionCells), p.actionCells(m.Figures))})
 	p.hang("  ", "Times are latency, counted from when each action was due.", p.Faint)
+	p.mention(m.Refused, "action failed before it was sent, and is not in the count",
+		"actions failed before they were sent, and are not in the count", p.Bad)
 	p.mention(m.Interrupted, "action was interrupted", "actions were interrupted", p.Warn)
 	p.mention(m.Skipped, "action was skipped", "actions were skipped", p.Faint)
 }
