@@ -237,10 +237,10 @@ func (f figures) checkKind(path []string, at hcl.Range) {
 	}
 	hint := suggest.Hint(name, known.names)
 	if path[len(path)-2] == "failures" {
-		f.errorf(at, "Unknown reason", "No session can fail with the reason %q, so this would always be 0.%s", name, hint)
+		f.guessf(at, "Unknown reason", "No session can fail with the reason %q, so this would always be 0.%s", name, hint)
 		return
 	}
-	f.errorf(at, "Unknown kind of error", "No action here can fail with the kind %q, so this would always be 0.%s",
+	f.guessf(at, "Unknown kind of error", "No action here can fail with the kind %q, so this would always be 0.%s",
 		name, cmp.Or(hint, " The manual's page on each provider lists its kinds."))
 }
 

@@ -76,8 +76,8 @@ type client struct {
 	restoration *restoration
 	// waited is how long an arrival waited for room.
 	waited time.Duration
-	// failingUntil is the end of the last time that it lost to a failure.
-	failingUntil time.Duration
+	// lostUntil is the end of the last time that it lost to a failure or a stall.
+	lostUntil time.Duration
 	// out counts its calls that have not been answered.
 	out   int32
 	phase phase

@@ -14,6 +14,9 @@ const (
 	kindUnsent     = "unsent"
 )
 
+// stallLag is the lag from which simload has stood still, rather than been busy.
+const stallLag = time.Second
+
 // count records an attempt that a provider has replied to.
 func (e *Engine) count(c *call, reply *model.Reply, f fault) {
 	v := c.invocation
@@ -73,8 +76,13 @@ func (c *call) time(s *metrics.Series, now time.Duration, reply *model.Reply) {
 		s.Latency.Record(took + c.held)
 	}
 	s.Service.Record(reply.Service)
-	s.Lag.Record(max(took-reply.Service-reply.Queued, 0))
+	lag := max(took-reply.Service-reply.Queued, 0)
+	s.Lag.Record(lag)
 	s.Waits.Connection += reply.Queued.Seconds()
+	if lag >= stallLag && c.pace == 0 { // a paced client misses turns instead
+		t := c.invocation.task
+		t.client.population.sessions.Denied += t.loseTime(now-lag, now)
+	}
 }
 
 func (e *Engine) countFailure(v *invocation, f fault) {
@@ -96,15 +104,18 @@ func (e *Engine) countRefusal(v *invocation, f fault) {
 // countFailing records time that a closed client loses to a failure. Such a client
 // sends less while it does, so the share of failed attempts understates an outage.
 func (t *task) countFailing(from, to time.Duration) {
+	t.client.population.sessions.Failing += t.loseTime(from, to)
+}
+
+// loseTime returns the seconds that a stretch of time costs a closed client, less any that it has lost already.
+func (t *task) loseTime(from, to time.Duration) float64 {
 	c := t.client
-	if t.ticker != nil || t.script.Model != compile.Closed {
-		return
+	from = max(from, c.lostUntil)
+	if t.ticker != nil || t.script.Model != compile.Closed || to <= from {
+		return 0
 	}
-	from = max(from, c.failingUntil) // attempts may overlap
-	if to > from {
-		c.population.sessions.Failing += (to - from).Seconds()
-		c.failingUntil = to
-	}
+	c.lostUntil = to
+	return (to - from).Seconds()
 }
 
 // countBackoff is countFailing for a pause after a failure, as far as it falls within the run.

@@ -159,6 +159,15 @@ func TestClosedClientsCountTheTimeThatFailuresCost(t *testing.T) {
 	}
 }
 
+func TestClosedClientsAreDeniedTheTimeForWhichSimloadStandsStill(t *testing.T) {
+	for stall, shortfall := range map[time.Duration]float64{500 * ms: 0, 2 * time.Second: 0.2} {
+		w := start(t, pages(`duration = "10s"`, "clients = 2"), takes(10*ms))
+		w.until(3 * time.Second)
+		w.now += stall
+		near(t, fmt.Sprint("shortfall after a stall of ", stall), w.finish().Sessions.Shortfall, shortfall, 0.002)
+	}
+}
+
 func TestARefusedActionIsAFailureWithNoCountAndNoTimes(t *testing.T) {
 	for name, c := range map[string]struct {
 		path   string
