@@ -99,6 +99,8 @@ func TestWhatGoesWrongFailsATestUnlessItIsExpected(t *testing.T) {
 		{"polls", "metrics.action.refused.failed == 2", ""},
 		{"polls", "metrics.population.polls.error_rate < 0.9", ""},
 		{"polls", "metrics.errors.status_500 == 2", ""},
+		{"polls", "metrics.errors.status_5xx == 2", ""},
+		{"polls", "metrics.errors.status_4xx == 0", ofAction},
 		{"listens", "true", ofAction},
 		{"leaves", "session.ok", ofAction},
 		{"leaves", "metrics.failed == 1", ""},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/value"
 )
@@ -43,7 +44,8 @@ func (f facts) object(masked bool) value.Value {
 }
 
 func (f facts) metrics() value.Value {
-	return encode(f.end.Tally.Summarize(f.end.Took, f.test.Simulation.Declared))
+	summary := encode(f.end.Tally.Summarize(f.end.Took, f.test.Simulation.Declared))
+	return value.Parse(string(metrics.WithErrorKinds([]byte(summary.String()), metricsRead(f.test))))
 }
 
 func (f facts) session(final engine.Final, masked bool) value.Value {

@@ -65,14 +65,15 @@ func (c *compiler) assertions(t *Test, test *hclspec.Block, known bool) {
 		if !ok {
 			continue
 		}
-		a := &Assertion{Source: c.sourceOf(condition), Reads: pathsRead(condition, scope.Given)}
-		a.Condition = c.expression("condition", condition, scope, isBool)
+		resolved := c.resolveKeys(condition)
+		a := &Assertion{Source: c.sourceOf(condition), Reads: pathsRead(resolved, scope.Given)}
+		a.Condition = c.expression("condition", resolved, scope, isBool)
 		a.Message = c.expression("error_message", argument(b, "error_message"), scope, isString)
 		for _, attr := range b.Arguments {
 			a.Figures = a.Figures || len(pathsRead(attr.Expr, []string{"metrics"})) > 0
 			if known {
 				c.checkFacts(attr.Expr, all)
-				figures.check(attr.Expr)
+				figures.check(c.resolvedIfNative(attr.Expr))
 			}
 		}
 		for _, r := range t.Roles {
@@ -80,6 +81,13 @@ func (c *compiler) assertions(t *Test, test *hclspec.Block, known bool) {
 		}
 		t.Assertions = append(t.Assertions, a)
 	}
+}
+
+func (c *compiler) resolvedIfNative(e hcl.Expression) hcl.Expression {
+	if native, ok := e.(hclsyntax.Expression); ok {
+		return c.resolveKeys(native)
+	}
+	return e
 }
 
 // judgedBy reports whether a path leads to how the role's session ended.

@@ -52,6 +52,9 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 	if err != nil {
 		return nil, err
 	}
+	if err := l.requireTestEnvironment(tests); err != nil {
+		return nil, err
+	}
 	only, err := chooseCase(tests, o.Case)
 	if err != nil {
 		return nil, err
@@ -75,6 +78,7 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 func (l *loaded) tests() ([]*compile.Test, error) {
 	blocks, diags := l.config.LoadTests()
 	tests, more := compile.Tests(l.config, l.schemas, l.program, blocks)
+	hclspec.RefuseGuesses(more)
 	if l.warnings = (Diagnostics{compile.Tidy(slices.Concat(l.warnings.Diagnostics, diags, more)), l.config.Files()}); l.warnings.HasErrors() {
 		return nil, &l.warnings
 	}

@@ -196,6 +196,9 @@ func (t *SearchTrial) verdict(run *model.Run, notes []report.Note) error {
 	case run.Result == model.ResultPassed:
 		t.Passed = true
 		return nil
+	case run.Result == model.ResultFailed && !brokeACheck(run):
+		// A guardrail, an invariant or a fault judged nothing, which says nothing of the target's capacity.
+		return searchStopped("the trial came to no verdict: " + run.Reason)
 	case run.Result == model.ResultFailed:
 		t.Reason = run.Reason
 	default:
@@ -209,8 +212,15 @@ func (t *SearchTrial) verdict(run *model.Run, notes []report.Note) error {
 	return nil
 }
 
+// brokeACheck reports whether a run has more against it than guardrails, invariants and faults without data.
+func brokeACheck(run *model.Run) bool {
+	return slices.ContainsFunc(run.Thresholds, func(j model.Judgement) bool { return j.Verdict != model.Passed }) ||
+		slices.ContainsFunc(run.Invariants, func(f model.Finding) bool { return f.Verdict == model.Failed }) ||
+		slices.ContainsFunc(run.Guardrails, run.FalseAtEnd)
+}
+
 // lagless matches the figures that simload's own lateness adds nothing to.
-var lagless = regexp.MustCompile(`(^|\.)(error_rate|failed|errors\..+|service_ms\.\w+)$`)
+var lagless = regexp.MustCompile(`(^|\.)(error_rate|failure_rate|failing_time|failed|errors\..+|service_ms\.\w+)$`)
 
 // failsWithoutLag reports whether a condition broke that reads only such figures, or none.
 func failsWithoutLag(run *model.Run) bool {

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/simload/simload/internal/model"
@@ -26,5 +27,16 @@ func TestOwnTroubleIsNotBlamedOnTheTarget(t *testing.T) {
 		if err != nil || trial.Passed || (trial.Bottleneck != "") != c.own {
 			t.Errorf("%+v: got %+v, %v", c, trial, err)
 		}
+	}
+}
+
+func TestAGuardrailWithoutDataIsNoLimitOfTheTarget(t *testing.T) {
+	run := &model.Run{
+		Phase: model.Finished, Result: model.ResultFailed, Reason: "guardrail g could never be judged",
+		Thresholds: []model.Judgement{{Verdict: model.Passed}}, Guardrails: []model.Reading{{Name: "g", Verdict: model.NoData}},
+	}
+	var trial SearchTrial
+	if err := trial.verdict(run, nil); !errors.Is(err, searchStopped("the trial came to no verdict: "+run.Reason)) {
+		t.Errorf("got %+v, %v", trial, err)
 	}
 }

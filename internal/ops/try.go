@@ -58,6 +58,9 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	if err != nil {
 		return Trial{}, err
 	}
+	if err := l.requireEnvironment(sim); err != nil {
+		return Trial{}, err
+	}
 	order := newOrder(sim)
 	if o.Seed != nil {
 		order.Seed = *o.Seed

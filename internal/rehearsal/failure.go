@@ -1,15 +1,13 @@
 package rehearsal
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/engine"
-	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/value"
 )
 
 // shownSteps is how many of a client's last events LastSteps returns.
@@ -78,7 +76,7 @@ func (r Result) failure(sim *compile.Simulation) *Failure {
 		return &Failure{Reason: r.Run.Reason}
 	}
 	for _, j := range r.Run.Thresholds {
-		if j.Verdict != model.Passed && !r.excused(sim, j.Name) {
+		if j.Verdict != model.Passed && !r.excused(sim, j) {
 			return &Failure{Reason: "threshold " + j.Name + " did not hold"}
 		}
 	}
@@ -93,16 +91,35 @@ func (r Result) failure(sim *compile.Simulation) *Failure {
 	return nil
 }
 
-// excused reports whether a threshold is the default one on errors, and holds but for fail_percent.
-func (r Result) excused(sim *compile.Simulation, name string) bool {
-	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *compile.Threshold) bool { return t.Name == name })]
-	if name != "errors" || !t.IsDefault() {
+// excused reports whether a threshold is the built-in one on errors or on sessions, and holds but for fail_percent.
+func (r Result) excused(sim *compile.Simulation, j model.Judgement) bool {
+	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *compile.Threshold) bool { return t.Name == j.Name })]
+	if !t.IsDefault() || t.Name == compile.Delivered || j.Verdict != model.Failed {
 		return false
 	}
 	m := r.Tally.Summarize(r.Run.Elapsed, r.Run.Declared)
-	rate := float64(m.Failed-m.Errors[injected]) / float64(max(m.OK+m.Failed, 1))
-	held, _ := t.Condition.Bool(&expr.Env{Result: value.Parse(fmt.Sprintf(`{"error_rate":%g}`, rate))})
-	return held && m.Errors[injected] > 0
+	for _, p := range m.Population {
+		if failsWithoutInjection(t, p) {
+			return false
+		}
+	}
+	return m.Errors[injected] > 0
+}
+
+// failsWithoutInjection reports whether a population breaks a built-in threshold by more than fail_percent explains.
+func failsWithoutInjection(t *compile.Threshold, p metrics.PopulationFigures) bool {
+	const allowedShare = 0.01
+	if t.Name == compile.Sessions {
+		if rate := p.Sessions.BehaviorFailureRate; rate != nil && *rate > allowedShare {
+			return true
+		}
+	}
+	for _, a := range p.Action {
+		if a.OK == 0 && a.Failed > a.Errors[injected] {
+			return true
+		}
+	}
+	return float64(p.Failed-p.Errors[injected]) > allowedShare*float64(p.OK+p.Failed)
 }
 
 // LastSteps rehearses again, and returns what the client that is to blame did up to its failure.

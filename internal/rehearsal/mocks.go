@@ -3,7 +3,6 @@ package rehearsal
 import (
 	"cmp"
 	"container/heap"
-	"fmt"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
@@ -158,11 +157,9 @@ func replyOf(a *compile.Action, result value.Value) model.Reply {
 	if result.IsNull() {
 		return reply
 	}
-	if reply.Result = result.String(); a.Mock.MayReject {
-		field, _ := result.Field("status")
-		if status, err := field.AsInt(); err == nil && status >= 400 {
-			reply.Status, reply.ErrorKind, reply.Error = model.StatusRejected, fmt.Sprint("status_", status), "the mock's status"
-		}
+	reply.Result = result.String()
+	if kind := a.Mock.Rejection(result); kind != "" {
+		reply.Status, reply.ErrorKind, reply.Error = model.StatusRejected, kind, "the mock's status"
 	}
 	return reply
 }

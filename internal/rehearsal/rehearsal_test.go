@@ -115,7 +115,7 @@ func TestHowMockedAttemptsEnd(t *testing.T) {
 func TestFailPercentIsAShareOfAttempts(t *testing.T) {
 	r := Run(working(t, `mock { fail_percent = 20 }`, `duration = "200s"`), Options{Seed: 3})
 	between(t, "error rate", *summary(r).ErrorRate, 0.17, 0.23)
-	equal(t, "reason", r.Run.Reason, "threshold errors did not hold")
+	equal(t, "reason", r.Run.Reason, "thresholds errors, sessions did not hold")
 }
 
 func TestARunWithNoEndIsBounded(t *testing.T) {

@@ -73,7 +73,9 @@ func (r *Report) extent() string {
 // inWords says what the conditions of the default thresholds mean when they hold.
 var inWords = map[string]string{
 	"metrics.error_rate <= 0.01":                                          "at most 1% of actions failed",
-	"metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01": "no arrival was dropped, and shortfall was at most 1%",
+	"metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01": "the load that was asked for was sent",
+	"metrics.sessions.failure_rate <= 0.01":                               "at most 1% of sessions failed",
+	"metrics.sessions.behavior_failure_rate <= 0.01":                      "at most 1% of sessions failed other than by a failed action",
 }
 
 func (p *page) thresholds(judgements []model.Judgement) {
