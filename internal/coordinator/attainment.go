@@ -29,6 +29,9 @@ func (c *controller) account(b beat) {
 	if a.Met && !c.aim.Reached && c.aim.OutOfReach == "" {
 		return
 	}
+	if !a.Met {
+		c.followClients()
+	}
 	wanted := c.aim.Wanted / 60
 	slack := tolerance * wanted
 	if c.clients < c.maxClients && (a.Met || c.clients > 1) {
@@ -40,10 +43,23 @@ func (c *controller) account(b beat) {
 	a.Variance += c.survey.spread * wanted
 }
 
+// followClients keeps the record to the latest number of clients while the target has yet to
+// be met, so that a run which ends before the next survey is judged by where it has come to.
+func (c *controller) followClients() {
+	if c.clients != c.accounted {
+		c.accounted, c.settlesAt = c.clients, c.clock+c.settle
+		c.aim.Attainment.Restart()
+	} else if c.settlesAt > 0 && c.clock >= c.settlesAt {
+		c.settlesAt = 0
+		c.aim.Attainment.Restart()
+	}
+}
+
 // noteMet starts the record afresh when a target above zero is first met.
 func (c *controller) noteMet() {
 	if a := &c.aim.Attainment; !a.Met {
-		*a = model.Attainment{Met: true}
+		a.Met = true
+		a.Restart()
 	}
 }
 
@@ -61,7 +77,7 @@ func missedTarget(r *model.Run, aim *model.Aim) string {
 	case a.Met || !r.Phase.Ended() || r.Trial != nil: // a trial may be too short to find the level
 		return ""
 	case math.Abs(short) > a.Slack:
-		return "it was never met, and " + counts + "; if the run is too short for that, set start or lower settle"
+		return "it was never met, and at its last number of clients " + counts + "; if the run is too short for that, set start or lower settle"
 	}
 	return ""
 }

@@ -24,6 +24,8 @@ type twoPopulations struct {
 func healthyPair() *twoPopulations {
 	p := &twoPopulations{run: model.Run{Phase: model.Finished}}
 	p.run.Declared.Actions = map[string][]string{"large": {"work"}, "small": {"work", "rare"}}
+	p.run.Declared.Behaviors = []string{"b"}
+	p.run.Declared.Edges = map[string][]model.Edge{"b": {{To: "s", Kind: model.EdgeStart}}}
 	p.totals.Elapsed = time.Minute
 	tally := &p.totals.Tally
 	tally.Series(metrics.Key{Population: "large", Action: "work"}).OK = 1_000_000
@@ -142,6 +144,7 @@ func TestAThresholdPassesOnlyOnEvidence(t *testing.T) {
 		`metrics.action.rare.interrupted == 0`:                  noData,
 		`lookup(metrics.action.rare.errors, "timeout", 0) == 0`: noData,
 		`length(metrics.action.rare.errors) == 0`:               noData,
+		`metrics.flow.b.steps.s == 0`:                           noData,
 		`metrics.action.rare.count == 0`:                        passed,
 		`metrics.action.rare.count > 0`:                         failed,
 		"metrics.failed == 0\nafter = \"10s\"":                  noData,
@@ -195,10 +198,11 @@ func TestOnlyAMissedTargetFailsTheRun(t *testing.T) {
 		play      func(*plant)
 		want      string
 	}{
-		"met":              {3000, func(p *plant) { p.pass(600) }, ""},
-		"met, and rare":    {30, func(p *plant) { p.perMinute = each(1); p.pass(3600) }, ""},
-		"whole clients":    {150, func(p *plant) { p.worth = 0.01; p.pass(600) }, ""},
-		"right from start": {300, func(p *plant) { p.worth, p.lag = 0.01, 0; p.pass(5) }, ""},
+		"met":                       {3000, func(p *plant) { p.pass(600) }, ""},
+		"met, and rare":             {30, func(p *plant) { p.perMinute = each(1); p.pass(3600) }, ""},
+		"whole clients":             {150, func(p *plant) { p.worth = 0.01; p.pass(600) }, ""},
+		"right from start":          {300, func(p *plant) { p.worth, p.lag = 0.01, 0; p.pass(5) }, ""},
+		"found just before the end": {600, func(p *plant) { p.worth, p.lag = 0.001, 0; p.pass(9) }, ""},
 		"raised": {1000, func(p *plant) {
 			p.pass(120)
 			p.retarget(goal{"sale", traffic.Constant(20_000), p.settle, 1000})

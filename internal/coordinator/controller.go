@@ -43,6 +43,9 @@ type controller struct {
 	clients int
 	// ended is set once the population has come to its end.
 	ended bool
+	// accounted is the number of clients that the aim's attainment is for, and settlesAt when a change to it has shown.
+	accounted int
+	settlesAt time.Duration
 
 	// clock is the time on the target's curve, which a hold stops.
 	clock time.Duration
@@ -62,7 +65,7 @@ type controller struct {
 }
 
 func newController(g goal, start int, clock time.Duration) *controller {
-	c := &controller{clients: start, clock: clock}
+	c := &controller{clients: start, accounted: start, clock: clock}
 	c.retarget(g)
 	return c
 }

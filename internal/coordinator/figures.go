@@ -65,14 +65,15 @@ var amounts = []string{"count", "ok", "per_second", "skipped", "started", "compl
 
 // hasEvidence reports whether anything happened that could have moved a figure.
 func hasEvidence(figures value.Value, path []string) bool {
-	if len(path) > 0 && !metrics.NamesKind(path) && slices.Contains(amounts, path[len(path)-1]) {
-		path = nil
+	if len(path) > 1 && path[0] == "flow" {
+		return anyAboveZero(figureAt(figures, []string{"flow", path[1], "steps"}))
+	}
+	if len(path) == 0 || !metrics.NamesKind(path) && slices.Contains(amounts, path[len(path)-1]) {
+		return sumOf(figures, "count", "refused", "skipped") > 0 || hasSessions(figureAt(figures, []string{"sessions"}))
 	}
 	for n := len(path); n >= 0; n-- {
 		set := figureAt(figures, path[:n])
 		switch {
-		case n == len(path) && n == 0: // an amount, which any attempt or session backs
-			return sumOf(set, "count", "refused", "skipped") > 0 || hasSessions(figureAt(set, []string{"sessions"}))
 		case hasFigure(set, "started") && hasSessions(set):
 			return true
 		case hasFigure(set, "ok") && slices.Contains(path[n:], "interrupted"):
@@ -86,6 +87,16 @@ func hasEvidence(figures value.Value, path []string) bool {
 	return false
 }
 
+func anyAboveZero(counts value.Value) bool {
+	for _, count := range counts.Elements() {
+		if n, _ := count.AsFloat(); n > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func hasSessions(sessions value.Value) bool {
-	return sumOf(sessions, "started", "completed", "failed", "interrupted", "dropped", "missed", "failed_starts", "shortfall") > 0
+	ended := sumOf(sessions, "completed", "failed", "interrupted")
+	return ended+sumOf(sessions, "started", "dropped", "missed", "failed_starts", "shortfall") > 0
 }

@@ -20,7 +20,7 @@ type Aim struct {
 	Attainment Attainment `json:"attainment,omitzero"`
 }
 
-// Attainment is how well a target has been met: since it first was, or else since the start.
+// Attainment is how well a target has been met: since it first was, or else at the latest number of clients.
 type Attainment struct {
 	Met bool `json:"met,omitempty"`
 	// TooHigh is the time for which the target was out of reach and the rate below it.
@@ -32,3 +32,6 @@ type Attainment struct {
 	Slack    float64 `json:"slack"`
 	Variance float64 `json:"variance"`
 }
+
+// Restart sets the amounts back to zero.
+func (a *Attainment) Restart() { *a = Attainment{Met: a.Met, TooHigh: a.TooHigh} }
