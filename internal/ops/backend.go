@@ -119,6 +119,9 @@ func (w *Workspace) lastApplied() (last lastApply, applied bool, err error) {
 	} else if err == nil {
 		err = json.Unmarshal(data, &last)
 	}
+	if errors.Is(err, fs.ErrPermission) {
+		return lastApply{}, false, w.folder.ExplainAccess(err)
+	}
 	if err := model.CheckFormat(w.lastApplyFile(), last.FormatVersion, lastApplyFormat); err != nil {
 		return last, false, err
 	}

@@ -13,7 +13,7 @@ import (
 func TestOneProcessAtATimeHoldsAFolder(t *testing.T) {
 	f := Folder(t.TempDir())
 	first := open(t, f)
-	if _, err := f.Open(t.Context(), 20*time.Millisecond); err == nil || !strings.Contains(err.Error(), "has not let go") {
+	if _, err := f.Open(t.Context(), 20*time.Millisecond); err == nil || !strings.Contains(err.Error(), "does not answer") {
 		t.Fatalf("opening a held folder gave %v", err)
 	}
 	first.Close()
