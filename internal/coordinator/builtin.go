@@ -120,6 +120,12 @@ func failureRules(path string, s *metrics.SessionFigures, excusesActions bool) *
 	return shareRule(path+".failed_starts", s.FailedStarts, s.Clients, "clients failed in on_start")
 }
 
+// stoppedInOnStart reports whether a run was told to stop before its first session
+// was due, and every client came through on_start, which is then all that there is to judge.
+func stoppedInOnStart(r *model.Run, s *metrics.SessionFigures) bool {
+	return r.Stop != nil && s.FailureRate == nil && s.Clients > 0 && s.FailedStarts == 0
+}
+
 // endedRule keeps a run that is going from passing before any of its sessions has ended.
 func endedRule(r *model.Run, s *metrics.SessionFigures) *brokenRule {
 	if r.Phase.Ended() || s.Completed+s.Failed+s.Interrupted > 0 {

@@ -137,6 +137,20 @@ func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
 	}
 }
 
+func TestARunWithoutSessionsPassesOnlyIfItWasStoppedFirst(t *testing.T) {
+	for stop, want := range map[*model.Stop]model.Result{nil: model.ResultFailed, {Reason: "destroyed"}: model.ResultPassed} {
+		p := healthyPair()
+		p.run.Stop, p.run.StartedAt = stop, epoch
+		for _, sessions := range p.totals.Tally.EachSessions() {
+			sessions.Started, sessions.Completed = 0, 0
+		}
+		p.conclude(t, `threshold "delivered" { condition = true }`)
+		if p.run.Result != want {
+			t.Errorf("with the stop %v, got %s (%s)", stop, p.run.Result, p.run.Reason)
+		}
+	}
+}
+
 func TestAThresholdPassesOnlyOnEvidence(t *testing.T) {
 	const passed, failed, noData = model.Passed, model.Failed, model.NoData
 	for body, want := range map[string]model.Verdict{

@@ -37,6 +37,12 @@ func judgeThreshold(r *model.Run, t *compile.Threshold, totals *metrics.Totals) 
 	tally, over := totals.Within(t.Window)
 	summary := tally.Summarize(over, r.Declared)
 	j := judgeSummary(t, &summary)
+	if t.IsDefault() && t.Name == compile.Sessions && stoppedInOnStart(r, &summary.Sessions) {
+		return model.Judgement{
+			Name: t.Name, Window: t.Window, Verdict: model.Passed, Condition: "metrics.sessions.failed_starts == 0",
+			Figures: []model.Figure{{Path: "sessions.failed_starts", Value: "0"}},
+		}
+	}
 	if t.IsDefault() && j.Verdict != model.Failed {
 		if broken := firstBrokenRule(t, r, &summary); broken != nil {
 			j = broken.judgement(t)

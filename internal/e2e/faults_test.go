@@ -125,7 +125,7 @@ func TestApplyDuringADrainWaitsForIt(t *testing.T) {
 
 	w.simulate("browse", "clients = 3")
 	w.apply(exitOK)
-	destroy.exits(exitOK)
+	destroy.exits(exitFailed) // its requests were never answered
 	w.target.awaitCount("/start", 6)
 	w.target.wantEachOnce("/stop", 3)
 	if stops := w.target.requests("/stop"); len(stops) == 3 && w.target.requests("/start")[3].at.Before(stops[2].at) {

@@ -30,17 +30,17 @@ func TestRequestsUnderWayAtTheEndAreCounted(t *testing.T) {
 	}
 }
 
-func TestUnansweredRequestIsInterruptedAfterGrace(t *testing.T) {
+func TestUnansweredRequestFailsAfterGrace(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("stuck", "clients = 2", `grace = "1s"`)
 	w.apply(exitOK)
 	w.target.awaitCount("/hang", 2)
-	w.destroy()
+	w.run(exitFailed, "destroy", "-auto-approve").prints("unanswered")
 	hang := w.finalReport().Metrics.Action["hang"]
-	equal(t, "interrupted", hang.Interrupted, 2)
+	equal(t, "unanswered", hang.Errors["unanswered"], 2)
 	if hang.Latency.Min < 1000 {
-		t.Errorf("an interrupted request counts as %v ms, less than the grace that it was given", hang.Latency.Min)
+		t.Errorf("an unanswered request counts as %v ms, less than the grace that it was given", hang.Latency.Min)
 	}
 	w.target.wantEachOnce("/stop", 2)
 }

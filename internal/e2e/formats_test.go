@@ -160,7 +160,9 @@ func (f fixtures) haltedStoreTakesItsPlan(t *testing.T) {
 
 	w.write(fixturePlan, f.read(t, fixturePlan))
 	w.write(fixtureConfig, "")
-	applied := decode[struct{ Reports []report }](w.apply(exitOK, "-json", fixturePlan))
+	// Every session of the fixture ends in a failed action.
+	applied := decode[struct{ Reports []report }](w.apply(exitFailed, "-json", fixturePlan))
+	equal(t, "the thresholds", fmt.Sprint(applied.Reports[0].Thresholds), "map[delivered:passed early:passed errors:passed sessions:failed]")
 	var spent []string
 	must(t, json.Unmarshal([]byte(f.read(t, fixtureCoupons)), &spent))
 	equal(t, "the coupons of both versions' runs", strings.Join(slices.Sorted(slices.Values(append(spent, w.coupons()...))), " "), "c0 c1 c2 c3 c4 c5 c6 c7")

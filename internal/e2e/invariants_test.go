@@ -16,7 +16,7 @@ client "counter" {
 
 action "http_request" "ask" {
   path   = self.id % 2 == 0 ? "/fail" : "/ok"
-  expect = true
+  expect = result.status > 0
   set    = { status = result.status }
 }
 
