@@ -31,7 +31,8 @@ func (a *app) search() *cobra.Command {
 		Short: "Find the highest level at which the thresholds hold",
 		Long: "Runs the simulation again and again with one population at a plain level: clients, or arrivals\n" +
 			"as the population writes them. It doubles the level until a trial fails, bisects to within 5%, and\n" +
-			"confirms the answer with a last trial. Ctrl-C drains, and a second Ctrl-C halts.",
+			"confirms the answer with a last trial. A level that fails is tried again before it is believed.\n" +
+			"Ctrl-C drains, and a second Ctrl-C halts.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
 			if o.Simulation = strings.TrimPrefix(args[0], "simulation."); !c.Flags().Changed("rest") {
@@ -76,6 +77,7 @@ func (a *app) runSearch(ctx context.Context, p *ops.SearchPlan, how applyFlags) 
 		err = errors.Join(err, printJSON(newSearchJSON(found)))
 	} else {
 		printTrials(a.ink(os.Stdout), found.Trials)
+		printContradictions(a.ink(os.Stdout), found.Contradictions())
 		printFinding(a.ink(os.Stdout), p, found)
 	}
 	return cmp.Or(err, exitFor(found.Result))
@@ -135,6 +137,18 @@ func printTrials(p ink.Palette, trials []ops.SearchTrial) {
 	}
 }
 
+func printContradictions(p ink.Palette, all []ops.Contradiction) {
+	if len(all) == 0 {
+		return
+	}
+	fmt.Println("\n" + p.Warn("The trials contradict each other:"))
+	for _, c := range all {
+		fmt.Printf("  %s failed in run %s, but %s passed in run %s.\n",
+			levelNumber(c.Failed.Level), c.Failed.Run, levelNumber(c.Passed.Level), c.Passed.Run)
+	}
+	fmt.Println("The target does not behave the same from trial to trial. Try a longer -hold or -rest.")
+}
+
 func printFinding(p ink.Palette, plan *ops.SearchPlan, f *ops.Finding) {
 	capacity := levelText(plan, f.Capacity)
 	switch fmt.Println(); {
@@ -159,6 +173,15 @@ type searchJSON struct {
 	Capacity      *float64     `json:"capacity"`
 	LimitedBy     *string      `json:"limited_by"`
 	Trials        []trialJSON  `json:"trials"`
+
+	Contradictions []contradictionJSON `json:"contradictions"`
+}
+
+type contradictionJSON struct {
+	FailedLevel float64 `json:"failed_level"`
+	FailedRun   string  `json:"failed_run"`
+	PassedLevel float64 `json:"passed_level"`
+	PassedRun   string  `json:"passed_run"`
 }
 
 type trialJSON struct {
@@ -184,6 +207,10 @@ func newSearchJSON(f *ops.Finding) searchJSON {
 	}
 	for _, t := range f.Trials {
 		j.Trials = append(j.Trials, trialJSON{t.Level, t.Passed, t.Run, t.Reason, t.Bottleneck != "", t.Throughput, t.Figures.ErrorRate, t.Figures.Latency})
+	}
+	j.Contradictions = []contradictionJSON{}
+	for _, c := range f.Contradictions() {
+		j.Contradictions = append(j.Contradictions, contradictionJSON{c.Failed.Level, c.Failed.Run, c.Passed.Level, c.Passed.Run})
 	}
 	return j
 }

@@ -9,8 +9,8 @@ import (
 )
 
 // A trial's verdict is in when its hold ends, so its sessions get a quarter of
-// the hold to finish, within these bounds.
-const shortestTrialGrace, longestTrialGrace = time.Second, 5 * time.Second
+// the hold to finish, and at least this long.
+const shortestTrialGrace = time.Second
 
 // Ordered returns the simulation that an order runs: the program's own, or with
 // a trial a copy at that level.
@@ -26,6 +26,6 @@ func Ordered(program *compile.Program, name string, trial *model.Trial) (*compil
 	if err != nil {
 		return nil, err
 	}
-	sim.Grace = min(sim.Grace, max(trial.Hold/4, shortestTrialGrace), longestTrialGrace)
+	sim.Grace = min(sim.Grace, max(trial.Hold/4, shortestTrialGrace))
 	return sim, nil
 }

@@ -1,11 +1,15 @@
 // Package capacity chooses the levels that a search tries: it doubles until one
-// fails, bisects, and confirms the answer.
+// fails, bisects, and confirms the answer. A level that fails is tried again, and
+// goes by the best of three trials.
 package capacity
 
 import "math"
 
 // tolerance is how near the lowest level that failed must be to the answer, as a share of it.
 const tolerance = 0.05
+
+// majority is how many trials must agree on a level that has failed once.
+const majority = 2
 
 // Search is one search between two levels. Call Record with the verdict on each
 // level that Next gives.
@@ -18,6 +22,8 @@ type Search struct {
 	// retreat is the share by which to step down if a confirming trial fails.
 	retreat          float64
 	confirming, done bool
+	// passes and failures count the trials of the level that Next gives, since it was last chosen.
+	passes, failures int
 }
 
 // New returns a search from lowest, which must be above 0, to highest. With
@@ -42,10 +48,25 @@ func (s *Search) Next() (level float64, ok bool) {
 }
 
 // Confirming reports whether the next level is the answer if it passes.
-func (s *Search) Confirming() bool { return s.confirming }
+func (s *Search) Confirming() bool {
+	return s.confirming && (s.failures == 0 || s.passes == majority-1)
+}
 
 // Record takes in the verdict on the level that Next gives.
 func (s *Search) Record(passed bool) {
+	if passed {
+		s.passes++
+	} else {
+		s.failures++
+	}
+	if s.failures == 0 || max(s.passes, s.failures) == majority {
+		s.passes, s.failures = 0, 0
+		s.moveOn(passed)
+	}
+}
+
+// moveOn chooses the next level, once the present one is believed to hold or not.
+func (s *Search) moveOn(passed bool) {
 	level, _ := s.Next()
 	switch {
 	case passed:

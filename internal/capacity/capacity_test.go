@@ -9,7 +9,7 @@ import (
 func levels(t *testing.T, s *Search, holds func(level float64) bool) (tried []float64) {
 	t.Helper()
 	for level, ok := s.Next(); ok; level, ok = s.Next() {
-		if tried = append(tried, level); len(tried) > 40 || level < s.min || level > s.max || s.whole && level != math.Floor(level) {
+		if tried = append(tried, level); len(tried) > 80 || level < s.min || level > s.max || s.whole && level != math.Floor(level) {
 			t.Fatalf("between %v and %v, tried %v", s.min, s.max, tried)
 		}
 		s.Record(holds(level))
@@ -23,11 +23,11 @@ func TestLevels(t *testing.T) {
 		want            []float64
 		answer          float64
 	}{
-		"doubles, bisects and confirms": {10, 200, 70, []float64{10, 20, 40, 80, 60, 70, 75, 72, 70}, 70},
-		"the lowest fails":              {10, 200, 9, []float64{10}, 0},
+		"doubles, bisects and confirms": {10, 200, 70, []float64{10, 20, 40, 80, 80, 60, 70, 75, 75, 72, 72, 70}, 70},
+		"the lowest fails":              {10, 200, 9, []float64{10, 10}, 0},
 		"the highest passes":            {10, 50, 70, []float64{10, 20, 40, 50, 50}, 50},
 		"one level":                     {5, 5, 70, []float64{5, 5}, 5},
-		"neighbours":                    {1, 9, 2, []float64{1, 2, 4, 3, 2}, 2},
+		"neighbours":                    {1, 9, 2, []float64{1, 2, 4, 4, 3, 3, 2}, 2},
 	} {
 		s := New(c.min, c.max, true)
 		tried := levels(t, s, func(level float64) bool { return level <= c.limit })
@@ -50,9 +50,33 @@ func TestAnswerIsWithinTolerance(t *testing.T) {
 func TestStepsDownFromAnAnswerThatDoesNotHold(t *testing.T) {
 	for _, c := range []struct{ later, answer, ceiling float64 }{{67, 66, 70}, {60, 59, 66}, {0, 0, 10}} {
 		s := New(10, 200, true)
-		levels(t, s, func(level float64) bool { return level <= c.later || !s.Confirming() && level <= 70 })
+		levels(t, s, func(level float64) bool { return level <= c.later || !s.confirming && level <= 70 })
 		if answer, _ := s.Answer(); answer != c.answer || s.Ceiling() != c.ceiling {
 			t.Errorf("got %v under %v, want %+v", answer, s.Ceiling(), c)
 		}
+	}
+}
+
+func TestOneFailureByChanceDoesNotChangeTheAnswer(t *testing.T) {
+	for unlucky := range 12 {
+		s, trial := New(10, 200, true), -1
+		levels(t, s, func(level float64) bool {
+			trial++
+			return level <= 70 && trial != unlucky
+		})
+		if answer, ok := s.Answer(); !ok || answer != 70 {
+			t.Errorf("with a failure in trial %d, answered %v, %v", unlucky, answer, ok)
+		}
+	}
+}
+
+func TestALevelThatPassesOnceInThreeHasFailed(t *testing.T) {
+	s, passes := New(10, 200, true), true
+	tried := levels(t, s, func(float64) bool {
+		passes = !passes
+		return passes
+	})
+	if _, ok := s.Answer(); ok || !slices.Equal(tried, []float64{10, 10, 10}) {
+		t.Errorf("tried %v, and had an answer: %v", tried, ok)
 	}
 }

@@ -5,6 +5,7 @@ package e2e
 import (
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -19,6 +20,10 @@ type finding struct {
 		Passed     bool
 		Reason     string
 		Throughput float64 `json:"ok_per_second"`
+	}
+	Contradictions []struct {
+		FailedLevel float64 `json:"failed_level"`
+		PassedLevel float64 `json:"passed_level"`
 	}
 }
 
@@ -47,7 +52,7 @@ func TestSearchFindsCapacity(t *testing.T) {
 	w := newWorkspace(t)
 	w.aimAt(newLimitedServer(t, 70, 10))
 	w.simulate("once", "arrivals = 1")
-	search := w.run(exitOK, searchArgs("10", "200", "--hold", "2s", "-json")...)
+	search := w.run(exitOK, searchArgs("10", "200", "--hold", "2s", "-rest", "200ms", "-json")...)
 	found := decode[finding](search)
 	if found.Capacity == nil || *found.Capacity < 63 || *found.Capacity > 77 {
 		t.Fatalf("want a capacity within 10%% of 70: %s", search)
@@ -67,8 +72,8 @@ func TestSearchSaysWhenTheRangeMisses(t *testing.T) {
 
 	w.simulate("failing", "arrivals = 1")
 	found := decode[finding](w.run(exitFailed, searchArgs("10", "20", "-hold", "1s", "-json")...))
-	if len(found.Trials) != 1 || found.Trials[0].Passed || found.Capacity != nil {
-		t.Errorf("want one failed trial and no capacity, got %+v", found)
+	if len(found.Trials) != 2 || found.Trials[1].Passed || found.Capacity != nil || len(found.Contradictions) > 0 {
+		t.Errorf("want two failed trials and no capacity, got %+v", found)
 	}
 }
 
@@ -78,6 +83,73 @@ func TestSearchCutsAHungTrialShort(t *testing.T) {
 	w.write("hang.sim.hcl", "behavior \"hung\" {\n  step \"hang\" { do = [action.hang] }\n}\n")
 	w.simulate("hung", "clients = 1", `grace = "10m"`)
 	w.run(exitFailed, searchArgs("2", "8", "-hold", "1s")...).prints("even the lowest level fails")
+}
+
+func TestSearchFindsNoCapacityInATargetThatStopsAnswering(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	var served atomic.Int64
+	w.aimAt(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if served.Add(1)%5 != 1 { // the first of each trial is answered
+			<-r.Context().Done()
+		}
+	})))
+	w.simulate("once", "arrivals = 1")
+	w.run(exitFailed, searchArgs("5", "10", "-hold", "1s", "-rest", "0s")...).prints("No capacity found")
+	equal(t, "requests, in two trials", served.Load(), 10)
+}
+
+func TestSearchRepeatsAFailureAndTellsOfTheContradiction(t *testing.T) {
+	t.Parallel()
+	for _, format := range []string{"-json=false", "-json"} {
+		t.Run(format, func(t *testing.T) {
+			t.Parallel()
+			w := newWorkspace(t)
+			var served atomic.Int64
+			w.aimAt(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				if served.Add(1) == 1 {
+					w.WriteHeader(http.StatusServiceUnavailable)
+				}
+			})))
+			w.simulate("once", "arrivals = 1")
+			search := w.run(exitOK, searchArgs("5", "5", "-hold", "1s", "-rest", "0s", format)...)
+			equal(t, "requests, in a failure, two passes and a confirmation", served.Load(), 20)
+			if format != "-json" {
+				search.prints("contradict each other", "5 failed in run", "at least 5")
+			} else if all := decode[finding](search).Contradictions; len(all) != 1 || all[0].FailedLevel != 5 || all[0].PassedLevel != 5 {
+				t.Errorf("want one contradiction, at 5: %s", search)
+			}
+		})
+	}
+}
+
+func TestSearchFailsALevelAtWhichAQueueGrows(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	worker := make(chan struct{}, 1)
+	w.aimAt(startServer(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		worker <- struct{}{}
+		time.Sleep(40 * time.Millisecond)
+		<-worker
+	})))
+	w.simulate("once", "arrivals = 1")
+	w.run(exitFailed, searchArgs("32", "32", "-hold", "2s", "-rest", "0s")...).prints("No capacity found")
+}
+
+func TestSearchDoesNotPassALevelThatWasNeverSent(t *testing.T) {
+	t.Parallel()
+	const others = "population \"others\" {\nbehaviors = { once = 1 }\narrivals = 10\n}"
+	for name, c := range map[string]struct{ load, setting, level, says string }{
+		"no arrival in the hold": {"arrivals = 1", others, "0.1", "no action of population.users"},
+		"held back by a limit":   {"clients = 1", "limits { max_per_second = 20 }", "4", "max_per_second held the load back"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorkspace(t)
+			w.simulate("once", c.load, c.setting)
+			w.run(exitStopped, searchArgs(c.level, c.level, "-hold", "1s", "-rest", "0s")...).prints(c.says)
+		})
+	}
 }
 
 func TestSearchRefusesBeforeSending(t *testing.T) {
@@ -90,7 +162,7 @@ func TestSearchRefusesBeforeSending(t *testing.T) {
 	w.run(exitError, searchArgs("1.5", "8")...).complains("whole numbers")
 	w.run(exitError, searchArgs("1", "8", "-population", "user")...).complains(`"users"`)
 	w.run(exitError, searchArgs("1", "8", "-auto-approve=false")...).complains("approval")
-	w.run(exitOK, "halt")
+	w.run(exitError, "halt").complains("recorded all the same")
 	w.run(exitError, searchArgs("1", "8")...).complains("halted")
 	w.target.wantUntouched()
 
@@ -137,7 +209,7 @@ func TestSearchObeysGuardrails(t *testing.T) {
     min_samples = 1
     on_breach   = "`+response+`"
   }`)
-			w.run(code, searchArgs("20", "200", "-hold", "5m")...).prints("guardrail errors")
+			w.run(code, searchArgs("20", "200", "-hold", "5m", "-rest", "0s")...).prints("guardrail errors")
 		})
 	}
 }

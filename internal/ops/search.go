@@ -61,6 +61,26 @@ type Finding struct {
 	Ceiling *SearchTrial
 }
 
+// Contradiction is a trial that failed, and one that passed at the same level or a higher one.
+type Contradiction struct{ Failed, Passed SearchTrial }
+
+// Contradictions has one for each level that failed though it, or a higher one, also passed.
+func (f *Finding) Contradictions() (all []Contradiction) {
+	var highest SearchTrial
+	for _, t := range f.Trials {
+		if t.Passed && t.Level > highest.Level {
+			highest = t
+		}
+	}
+	for _, t := range f.Trials {
+		listed := slices.ContainsFunc(all, func(c Contradiction) bool { return c.Failed.Level == t.Level })
+		if !t.Passed && t.Level <= highest.Level && !listed {
+			all = append(all, Contradiction{Failed: t, Passed: highest})
+		}
+	}
+	return all
+}
+
 // PlanSearch checks a search against the configuration and what is running.
 func (w *Workspace) PlanSearch(ctx context.Context, inputs []hclspec.Input, o SearchOptions) (*SearchPlan, error) {
 	if err := o.check(); err != nil {
@@ -133,6 +153,9 @@ func (w *Workspace) Search(ctx context.Context, p *SearchPlan, o ApplyOptions, t
 	levels := capacity.New(p.Min, p.Max, p.Per == 0)
 	for level, more := levels.Next(); more; level, more = levels.Next() {
 		trial, err := s.try(ctx, level)
+		if err == nil && trial.Passed {
+			err = s.checkLoad(ctx, &trial)
+		}
 		if err != nil {
 			if found.Reason = err.Error(); errors.As(err, new(searchStopped)) {
 				err = nil
@@ -149,8 +172,11 @@ func (w *Workspace) Search(ctx context.Context, p *SearchPlan, o ApplyOptions, t
 }
 
 func (f *Finding) conclude(levels *capacity.Search) {
-	if i := slices.IndexFunc(f.Trials, func(t SearchTrial) bool { return !t.Passed && t.Level == levels.Ceiling() }); i >= 0 {
-		f.Ceiling = &f.Trials[i]
+	for i, t := range f.Trials {
+		// Only two failures that are both the target's show its limit.
+		if !t.Passed && t.Level == levels.Ceiling() && (f.Ceiling == nil || t.Bottleneck != "") {
+			f.Ceiling = &f.Trials[i]
+		}
 	}
 	var ok bool
 	switch f.Capacity, ok = levels.Answer(); {
