@@ -84,7 +84,7 @@ func (r *run) allow(next map[string]model.Hand) {
 	for _, p := range counted {
 		var settled bool
 		if p.Model == compile.Open {
-			settled = r.makeUp(p, ids, next) && !moving
+			settled = r.makeUp(p, ids, next, moving)
 		} else {
 			settled = r.ration(p, ids, next)
 		}
@@ -99,28 +99,11 @@ func (r *run) allow(next map[string]model.Hand) {
 	}
 }
 
-// makeUp lets further arrivals take the place of those that were dropped, and
-// reports whether every agent knew of them all.
-func (r *run) makeUp(p *compile.Population, ids []string, next map[string]model.Hand) (settled bool) {
-	dropped := r.totals.Tally.Sessions(p.Name).Dropped
-	settled = true
-	for _, id := range ids {
-		if next[id].Allowances[p.Name].Sessions != dropped {
-			settled = false
-			grant(next, id, p.Name, model.Allowance{Sessions: dropped})
-		}
-	}
-	return settled
-}
-
 // ration moves a closed population's sessions to where its clients are, and
 // reports whether all have been booked. What is taken from one agent is free for
 // another only once it has answered.
 func (r *run) ration(p *compile.Population, ids []string, next map[string]model.Hand) (settled bool) {
-	free := p.TotalSessions - r.Sharing.Used[p.Name]
-	for id := range r.Hands {
-		free -= r.progress[id].Stakes[p.Name].Booked
-	}
+	free := r.unbooked(p)
 	seats, left, hungry := make([]int64, len(ids)), make([]int64, len(ids)), false
 	for i, id := range ids {
 		stake := r.progress[id].Stakes[p.Name]
@@ -151,4 +134,13 @@ func (r *run) ration(p *compile.Population, ids []string, next map[string]model.
 		}
 	}
 	return unbooked == 0
+}
+
+// unbooked is how many of total_sessions no agent has booked. It is negative if they have gone over.
+func (r *run) unbooked(p *compile.Population) int64 {
+	n := p.TotalSessions - r.Sharing.Used[p.Name] - r.reportedLate(p.Name)
+	for id := range r.Hands {
+		n -= r.progress[id].Stakes[p.Name].Booked
+	}
+	return n
 }

@@ -217,7 +217,7 @@ func (r *run) leave(id string) {
 	r.dropHand(id)
 }
 
-// bury lets go of an agent that has died. Whatever it could have used counts as used.
+// bury lets go of an agent that has died.
 func (r *run) bury(id string, clock time.Duration) {
 	h, p := r.Hands[id], r.progress[id]
 	ids := unusedIDs(h, p)
@@ -225,14 +225,9 @@ func (r *run) bury(id string, clock time.Duration) {
 		ids[name] += unreported
 	}
 	if h.Alone {
-		lone := map[string]model.Hand{id: h}
-		r.allowFirst(lone)
-		h, r.Sharing.Shared = lone[id], true
+		r.Sharing.Shared = true
 	}
-	for name, a := range h.Allowances {
-		unused := max(a.Sessions, a.Before) - p.Stakes[name].Booked
-		r.Sharing.Used = with(r.Sharing.Used, name, r.Sharing.Used[name]+max(unused, 0))
-	}
+	r.chargeLost(id)
 	shards, sending := h.Held(), false
 	for _, level := range p.Populations {
 		sending = sending || level.Active > 0

@@ -124,7 +124,8 @@ func totalSessionsIsExact(t *testing.T) func(*rapid.T) {
 	return func(t *rapid.T) {
 		f := newCrew(t, sims[rapid.IntRange(0, len(sims)-1).Draw(t, "simulation")], rapid.IntRange(1, 4).Draw(t, "agents"))
 		churn(t, f, rapid.Bool().Draw(t, "deaths"))
-		if n := len(f.finish()); n > 101 || n < 101 && len(f.record.Gaps) == 0 {
+		n := len(f.finish())
+		if short, over := f.misjudged(); n < 101-short || n > 101+over {
 			t.Fatalf("there were %d sessions, and gaps %v", n, f.record.Gaps)
 		}
 	}

@@ -45,6 +45,9 @@ func (e *Engine) takeHand(r *run) {
 		for _, lot := range hand.Gains {
 			p.gain(lot, max(e.now-r.start, 0))
 		}
+		if from := hand.Allowances[p.script.Name].From; from > 0 {
+			p.pass(from - p.earlier)
+		}
 		p.mergeLanes()
 		if p.owed.Start == traffic.Never && hand.Reserved[p.script.Name] == 0 {
 			p.repay(max(e.now-r.start, 0))
@@ -142,12 +145,21 @@ func (p *population) seats(now time.Duration) int {
 func (ro *roster) stake(now time.Duration) model.Stake {
 	p := ro.current
 	s := model.Stake{NextID: ro.nextID, Lingering: ro.lingering, Booked: ro.booked, Idle: p.idle()}
+	s.Claimed = p.renewClaim()
 	if p.script.Model == compile.Open {
-		s.NextID = p.firstID + p.cut
+		s.NextID, s.Arrivals = p.firstID+p.cut, p.arrivalCount(now)
 	} else if !p.ended {
 		s.Seats = p.seats(now)
 	}
 	return s
+}
+
+func (p *population) arrivalCount(now time.Duration) model.ArrivalCount {
+	if p.script.TotalSessions == 0 {
+		return model.ArrivalCount{}
+	}
+	due := p.earlier + p.arrivals.Before(max(now-p.run.start, 0))
+	return model.ArrivalCount{Total: p.script.TotalSessions, Left: max(p.left(), 0), Due: due}
 }
 
 // left is how many more sessions this agent may start of a population's total_sessions.

@@ -84,8 +84,11 @@ type Remnant struct {
 // Allowance is an agent's part of a population's total_sessions.
 type Allowance struct {
 	// Sessions is how many the agent may book in the whole run. Under arrivals,
-	// whose numbers say who sends them, it is how many make up for dropped ones.
+	// whose numbers say who sends them, it is how many make up for those not sent.
 	Sessions int64 `json:"sessions"`
+	// From is the number of the first arrival that may still be sent. It is set when
+	// a population goes on after a pause, so that what was due meanwhile is not sent late.
+	From int64 `json:"from,omitempty"`
 	// Before is what the agent could book before the hand's last change.
 	Before int64 `json:"before,omitempty"`
 	// Reached is total_sessions once all of them are over, on every agent.
@@ -152,6 +155,20 @@ type Stake struct {
 	Booked int64 `json:"booked,omitempty"`
 	// Idle tells that it has no client, and no session left of total_sessions.
 	Idle bool `json:"idle,omitempty"`
+	// Claimed is how many of total_sessions it may have started by its next sample.
+	Claimed int64 `json:"claimed,omitempty"`
+	// Arrivals is set for an open population with total_sessions.
+	Arrivals ArrivalCount `json:"arrivals,omitzero"`
+}
+
+// ArrivalCount is how far an agent has come with an open population's total_sessions.
+type ArrivalCount struct {
+	// Total is total_sessions in the agent's revision.
+	Total int64 `json:"total"`
+	// Left counts the arrivals that the agent has yet to send.
+	Left int64 `json:"left,omitempty"`
+	// Due counts the arrivals of all agents whose time has come.
+	Due int64 `json:"due,omitempty"`
 }
 
 // Sharing is what the agents of a run have to agree on, besides their hands.
@@ -168,6 +185,8 @@ type Sharing struct {
 	// Used counts, by population, the sessions of the agents that have gone; PastGaps are their gaps.
 	Used     map[string]int64 `json:"used,omitempty"`
 	PastGaps []Gap            `json:"past_gaps,omitempty"`
+	// Charged holds what Used counts for each agent that was lost, by agent and then by population.
+	Charged map[string]map[string]int64 `json:"charged,omitempty"`
 }
 
 // Holds reports whether an agent has anything of the run still to hand over or to finish.

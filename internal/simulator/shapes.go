@@ -2,13 +2,15 @@ package simulator
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
 const (
-	poolName = "users"
-	grace    = time.Second
-	pace     = 700 * ms
+	poolName       = "users"
+	populationName = "visitors"
+	grace          = time.Second
+	pace           = 700 * ms
 )
 
 // shape is a configuration that can be applied at several levels.
@@ -38,6 +40,12 @@ var shapes = []shape{
 	{name: "open with a pool", levels: []int{3, 4, 6}, open: true, items: 12, more: `max_wait = "500ms"`},
 }
 
+// countedShapes are played by a test of their own, so that each seed keeps the shape that it draws.
+var countedShapes = []shape{
+	{name: "counted and paced", levels: []int{4, 6, 9}, total: 80, paced: true},
+	{name: "counted arrivals", levels: []int{5, 8, 13}, total: 60, open: true},
+}
+
 func (s shape) ends() bool { return s.total > 0 || s.duration > 0 }
 
 func (s shape) config(level int) string { return fmt.Sprint(s.name, " at ", level) }
@@ -45,7 +53,7 @@ func (s shape) config(level int) string { return fmt.Sprint(s.name, " at ", leve
 // sources returns the text of every configuration, by its name in orders.
 func sources() map[string]string {
 	all := map[string]string{}
-	for _, s := range shapes {
+	for _, s := range slices.Concat(shapes, countedShapes) {
 		for _, level := range s.levels {
 			all[s.config(level)] = s.source(level)
 		}

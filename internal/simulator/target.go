@@ -3,6 +3,7 @@ package simulator
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/model"
@@ -46,6 +47,10 @@ type load struct {
 	sessions, newest int
 	// clients are by their ids in the run.
 	clients map[string]*client
+	// begun counts each agent's sessions, and unclaimed those of them that no stored sample had claimed.
+	begun, unclaimed map[string]int
+	// excused counts the unclaimed sessions of the agents that were lost.
+	excused int
 }
 
 // plan is a level, and the time in which some agent may be working to it.
@@ -74,7 +79,10 @@ func (t *target) run(id string) *load {
 
 func (t *target) hearApply(run string, level int) {
 	if t.lift(); t.run(run) == nil {
-		t.runs = append(t.runs, &load{id: run, started: traffic.Never, silentFrom: traffic.Never, clients: map[string]*client{}})
+		t.runs = append(t.runs, &load{
+			id: run, started: traffic.Never, silentFrom: traffic.Never, clients: map[string]*client{},
+			begun: map[string]int{}, unclaimed: map[string]int{},
+		})
 	}
 	l := t.run(run)
 	l.plans = append(l.plans, plan{level, t.now, traffic.Never})
@@ -97,6 +105,10 @@ func (t *target) hearRun(r *model.Run) {
 	}
 	if !r.StartedAt.IsZero() {
 		l.started = r.StartedAt.Sub(epoch)
+	}
+	l.excused = 0
+	for agent := range r.Sharing.Charged {
+		l.excused += l.unclaimed[agent]
 	}
 	for i := range max(r.Revision-1, 0) {
 		l.plans[i].until = min(l.plans[i].until, t.now)
@@ -157,14 +169,29 @@ func (t *target) count(l *load, v visit) {
 	}
 	c.sessions, l.sessions = c.sessions+1, l.sessions+1
 	l.newest, _ = strconv.Atoi(v.id) // self.id is a number
+	if t.shape.total > 0 {
+		t.countClaim(l, v)
+	}
 	switch s, begun := t.shape, l.sessions; {
-	case s.total > 0 && begun > s.total:
-		t.fail(withinPlan, "%s began %d sessions of %d", l.id, begun, s.total)
+	case s.total > 0 && begun > s.total+l.excused:
+		t.fail(withinPlan, "%s began %d sessions of %d, and lost agents %d unclaimed", l.id, begun, s.total, l.excused)
 	case s.paced && c.sessions > int((t.now-c.first)/pace)+2:
 		t.fail(withinPlan, "client %s of %s began %d sessions in %s", v.id, l.id, c.sessions, t.now-c.first)
 	case s.open && float64(begun) > l.arrivals(t.now+2*model.MostSkew):
 		t.fail(withinPlan, "%s had %d arrivals, where its plans allow %.1f", l.id, begun, l.arrivals(t.now+2*model.MostSkew))
 	}
+}
+
+// countClaim notes whether the store could tell of a session, should its agent be lost now.
+func (t *target) countClaim(l *load, v visit) {
+	agent, _, _ := strings.Cut(v.holder, ".")
+	l.begun[agent]++
+	for _, s := range slices.Backward(t.store.history) {
+		if s.Run == l.id && s.Agent == agent && s.Stakes[populationName].Claimed >= int64(l.begun[agent]) {
+			return
+		}
+	}
+	l.unclaimed[agent]++
 }
 
 // ceiling is the highest level that may be in force at some moment between two times.

@@ -100,5 +100,30 @@ func (w *world) checkCounts() {
 		case len(r.Gaps) == 0 && l.requests > 0:
 			w.happened["exact count"]++
 		}
+		if w.shape.total > 0 && r.Phase == model.Finished && r.Stop == nil {
+			w.checkTotal(r)
+		}
+	}
+}
+
+// checkTotal holds a run that came to its end to total_sessions. Each lost agent may take with it the
+// sessions that it had claimed and not started.
+func (w *world) checkTotal(r *model.Run) {
+	started, claimed := map[string]int64{}, map[string]int64{}
+	for _, s := range w.store.history {
+		if s.Run == r.ID {
+			started[s.Agent] += s.Tally.Sessions(populationName).Started
+			claimed[s.Agent] = max(claimed[s.Agent], s.Stakes[populationName].Claimed)
+		}
+	}
+	var total, forfeited int64
+	for _, n := range started {
+		total += n
+	}
+	for agent := range r.Sharing.Charged {
+		forfeited += max(claimed[agent]-started[agent], 0)
+	}
+	if total+forfeited < int64(w.shape.total) {
+		w.fail(converges, "%s started %d sessions of %d, and lost agents forfeited %d", r.ID, total, w.shape.total, forfeited)
 	}
 }
