@@ -77,6 +77,11 @@ func (c checksummer) readBlock(block []byte, visit func(blockRecord)) (unreadabl
 	return unreadable, atEnd
 }
 
+// cutShort reports whether bytes are the start of a record that would be longer.
+func cutShort(rest []byte) bool {
+	return len(rest) < recordStart || int(binary.LittleEndian.Uint32(rest)&^hasHeaderBit) > len(rest)
+}
+
 func (c checksummer) readRecord(block []byte) (r blockRecord, intact bool) {
 	if len(block) < recordStart+checksumBytes {
 		return r, false

@@ -120,6 +120,34 @@ func TestDamageIsFoundInAStoreWithoutMarks(t *testing.T) {
 	}
 }
 
+func TestDamageToEveryFileAtOnceIsNamed(t *testing.T) {
+	t.Parallel()
+	u := newUsedStore(t)
+	for _, original := range []Folder{u.closed, u.crashed} {
+		for _, kind := range []string{"cut", "emptied", "zeroed", "flipped"} {
+			f := copyFolder(t, original)
+			for _, name := range f.files(t) {
+				if name != formatFile {
+					u.harm(t, f, name, kind, seeded(kind, name))
+				}
+			}
+			s := openOnce(t, f)
+			state := read(t, s)
+			u.checkWorkspace(t, s, state)
+			d := damageOf(t, f)
+			if d == nil || !d.Blocking {
+				t.Fatalf("with every file %s, got %+v", kind, d)
+			}
+			if len(state.Pools) > 0 {
+				u.checkCoupons(t, s)
+			} else if !strings.Contains(strings.Join(d.Losses, " "), "pool") {
+				t.Errorf("with every file %s, nothing is said of the pool: %v", kind, d.Losses)
+			}
+			s.Close()
+		}
+	}
+}
+
 func TestARecoveryThatWasCutShortIsTakenUp(t *testing.T) {
 	t.Parallel()
 	u := newUsedStore(t)

@@ -22,15 +22,15 @@ func (r *recovery) checkFigures(ctx context.Context) error {
 			return err
 		}
 		sum := totals.Tally.Total()
-		// A run that has not ended may have lost samples that its record had yet to count.
-		samplesLost := r.lost.under(r.store.history.prefix + id + ".")
-		if sum.Count() < run.Live.Count || samplesLost && !run.Phase.Ended() {
+		// A record that is not the run's last may not count the samples that were lost.
+		outdated := !run.Phase.Ended() || r.ended[id]
+		if sum.Count() < run.Live.Count || outdated && r.lost.under(r.store.history.prefix+id+".") {
 			run.Live.Count, run.Live.Failed = sum.Count(), sum.Failed
 			if err := r.markIncomplete(ctx, run); err != nil {
 				return err
 			}
 		} else if slices.ContainsFunc(r.lost.Subjects, r.store.isHistoryOf(id)) {
-			r.damage.lose("Part of the timeline of run %s is lost. Its totals and its result are whole.", id)
+			r.damage.lose("Part of the timeline of run %s is lost. That changes neither its totals nor its result.", id)
 		}
 	}
 	return nil

@@ -22,8 +22,10 @@ type inspection struct {
 	faults map[string]string
 	// lost are the subjects whose last write cannot be read.
 	lost []string
-	// unmarked is set if there are no marks to tell what the damaged files held.
-	unmarked bool
+	// marked is set if the stream has marks and none is damaged, so that they tell what its files should hold.
+	marked bool
+	// anyLost is set if records may be lost, and the marks cannot tell which.
+	anyLost bool
 }
 
 // checkFiles reads the embedded store's files before the server does, which would cut a block off at
@@ -35,7 +37,7 @@ func (f Folder) checkFiles() (*Damage, error) {
 		return nil, err
 	}
 	remaining := maps.Clone(written)
-	streams, err := f.inspect(remaining)
+	streams, err := f.inspect(remaining, lines)
 	if err != nil {
 		return nil, fmt.Errorf("%w; if the file cannot be read, move it away, and the rest of the store is recovered", err)
 	}
@@ -52,16 +54,18 @@ func (f Folder) checkFiles() (*Damage, error) {
 		return nil, err
 	}
 	_, unmarked := os.Stat(f.path(marksFile))
-	if unmarked != nil || !maps.Equal(remaining, written) || lines > len(written)+spareMarks {
+	if unmarked != nil || !maps.Equal(remaining, written) || lines.intact < lines.all || lines.all > len(written)+spareMarks {
 		err = f.writeMarks(remaining)
 	}
 	return damage, err
 }
 
 // inspect reads every stream, and brings the marks in line with what there is.
-func (f Folder) inspect(written marks) (streams []*inspection, err error) {
+func (f Folder) inspect(written marks, lines markLines) (streams []*inspection, err error) {
 	names, sealed := embeddedNames(), f.readSeal()
-	used := len(written) > 0
+	// The folder's version is written once all the streams have been made.
+	_, unstamped := os.Stat(f.path(formatFile))
+	used := unstamped == nil || len(written) > 0
 	for st, config := range names.streams() {
 		in := &inspection{streamFiles: f.streamFiles(st, config), faults: map[string]string{}}
 		if err := in.read(sealed[config.Name]); err != nil {
@@ -74,9 +78,11 @@ func (f Folder) inspect(written marks) (streams []*inspection, err error) {
 		return streams, nil // a crash may have come while the streams were being made
 	}
 	for _, in := range streams {
-		in.checkBlocks(sealed[in.config.Name])
+		marksDamaged := lines.intact < lines.all
 		in.checkMarks(written)
-		in.checkLayout()
+		in.marked = in.marked && !marksDamaged
+		in.checkBlocks(sealed[in.config.Name])
+		in.checkLayout(marksDamaged)
 	}
 	// These are never removed, so what the files hold of them must stay, whoever wrote it.
 	for _, in := range streams {
@@ -103,7 +109,7 @@ func (in *inspection) checkBlocks(sealed map[string]blockStamp) {
 	}
 	for i, b := range in.blocks {
 		// A crash can leave half a record at the very end. The marks tell whether it was acknowledged.
-		torn := b.atEnd && i == len(in.blocks)-1 && sealed == nil && in.indexed <= in.last
+		torn := (b.cutShort || b.atEnd && in.marked) && i == len(in.blocks)-1 && sealed == nil && in.indexed <= in.last
 		if b.unreadable > 0 && !torn && in.faults[b.name] == "" {
 			in.faults[b.name] = fmt.Sprintf("has %d bytes that cannot be read", b.unreadable)
 		}
@@ -112,12 +118,11 @@ func (in *inspection) checkBlocks(sealed map[string]blockStamp) {
 
 // checkMarks finds what is lost, and takes it out of the marks.
 func (in *inspection) checkMarks(written marks) {
-	in.unmarked = true
 	for subject, sequence := range written {
 		if !strings.HasPrefix(subject, in.prefix) {
 			continue
 		}
-		in.unmarked = false
+		in.marked = true
 		if in.unread || in.holds(subject, sequence) {
 			continue
 		}
@@ -128,9 +133,9 @@ func (in *inspection) checkMarks(written marks) {
 	}
 }
 
-func (in *inspection) checkLayout() {
+func (in *inspection) checkLayout(marksDamaged bool) {
 	// The index is written after the blocks. It stands in for marks that are missing.
-	behindIndex := in.unmarked && !in.isHistory() && !in.unread && in.indexed > in.last
+	behindIndex := !in.marked && !in.isHistory() && !in.unread && in.indexed > in.last
 	switch {
 	case in.missing:
 		in.faults = map[string]string{".": "is missing"}
@@ -138,7 +143,10 @@ func (in *inspection) checkLayout() {
 	case len(in.lost) > 0, behindIndex:
 		in.faults[blocksFolder] = "lacks records that were written"
 	}
-	in.unmarked = in.unmarked && len(in.faults) > 0
+	// Blocks that seem whole, or cut short by a crash, are not believed if all around them is damaged.
+	torn := slices.ContainsFunc(in.blocks, func(b *blockFile) bool { return b.unreadable > 0 })
+	doubtful := in.badMeta && in.badIndex || (in.badMeta || in.badIndex) && (torn || marksDamaged)
+	in.anyLost = !in.marked && (len(in.faults) > 0 || doubtful)
 	if in.badMeta {
 		in.faults[metaFile] = "is missing or does not match " + metaSumFile
 	}
@@ -175,7 +183,7 @@ func (f Folder) recordDamage(streams []*inspection) (*Damage, error) {
 			return nil, err
 		}
 		d.Pending.Subjects = appendNew(d.Pending.Subjects, in.lost...)
-		if in.unmarked {
+		if in.anyLost {
 			d.Pending.Prefixes = appendNew(d.Pending.Prefixes, in.prefix)
 		}
 	}

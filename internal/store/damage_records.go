@@ -31,11 +31,13 @@ type recovery struct {
 	damage *Damage
 	lost   *lostWrites
 	state  *State
+	// ended holds the runs that the recovery has ended.
+	ended map[string]bool
 }
 
 // recoverRecords deals with the damage that is pending.
 func (s *Store) recoverRecords(ctx context.Context, d *Damage) error {
-	r := &recovery{store: s, damage: d, lost: d.Pending, state: NewState()}
+	r := &recovery{store: s, damage: d, lost: d.Pending, state: NewState(), ended: map[string]bool{}}
 	steps := []func(context.Context) error{
 		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropOrders, r.checkFigures,
 	}
@@ -193,6 +195,7 @@ func (r *recovery) endRun(ctx context.Context, run *model.Run) error {
 		run.Elapsed = max(run.Elapsed, totals.Elapsed)
 		run.Live.Count, run.Live.Failed = max(run.Live.Count, sum.Count()), max(run.Live.Failed, sum.Failed)
 	}
+	r.ended[run.ID] = true
 	r.damage.lose("How run %s ended is not known. It counts as stopped.", run.ID)
 	return r.putRun(ctx, run)
 }

@@ -58,6 +58,8 @@ type blockFile struct {
 	// unreadable counts the bytes that are in no intact record, and atEnd tells that no record follows them.
 	unreadable int
 	atEnd      bool
+	// cutShort tells that they are the start of one record.
+	cutShort bool
 }
 
 type subjectRecords struct {
@@ -103,6 +105,7 @@ func (sf *streamFiles) read(sealed map[string]blockStamp) error {
 			return err
 		}
 		b.unreadable, b.atEnd = blockChecksummer(sf.config.Name, b.number).readBlock(data, sf.count)
+		b.cutShort = b.atEnd && cutShort(data[len(data)-b.unreadable:])
 	}
 	return nil
 }

@@ -314,9 +314,9 @@ func (u *usedStore) check(t *testing.T, f Folder, name string, afterExit bool) {
 
 func wantNoDamage(t *testing.T, f Folder) {
 	t.Helper()
-	written, _, err := f.readMarks()
+	written, lines, err := f.readMarks()
 	must(t, err)
-	streams, err := f.inspect(written)
+	streams, err := f.inspect(written, lines)
 	must(t, err)
 	for _, in := range streams {
 		if len(in.faults) > 0 {

@@ -36,15 +36,18 @@ func markLine(subject string, sequence uint64) []byte {
 	return fmt.Appendf(nil, "%08x %s\n", crc32.ChecksumIEEE(text), text)
 }
 
-// readMarks skips the lines that are damaged. It also returns how many lines there are.
-func (f Folder) readMarks() (m marks, lines int, err error) {
+// markLines counts the lines of the file.
+type markLines struct{ all, intact int }
+
+// readMarks skips the lines that are damaged.
+func (f Folder) readMarks() (m marks, lines markLines, err error) {
 	data, err := os.ReadFile(f.path(marksFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, 0, err
+		return nil, lines, err
 	}
 	m = marks{}
 	for line := range bytes.Lines(data) {
-		lines++
+		lines.all++
 		fields := strings.Fields(string(line))
 		if len(fields) != 3 {
 			continue
@@ -52,6 +55,7 @@ func (f Folder) readMarks() (m marks, lines int, err error) {
 		sequence, err := strconv.ParseUint(fields[1], 10, 64)
 		if subject := fields[2]; err == nil && bytes.Equal(markLine(subject, sequence), line) {
 			m[subject] = max(m[subject], sequence)
+			lines.intact++
 		}
 	}
 	return m, lines, nil

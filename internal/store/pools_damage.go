@@ -73,6 +73,9 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if slices.Contains(r.lost.Prefixes, r.store.ledgers.prefix) && r.workspaceLost() {
+		r.damage.lose("A pool may be lost without a trace, and would start afresh. Take used items out of it before you apply.")
+	}
 	for _, id := range appendNew(tokens, slices.Sorted(maps.Keys(names))...) {
 		name, named := names[id]
 		if r.lost.under(r.store.ledgers.prefix + id + ".") {
