@@ -18,7 +18,7 @@ func TestLoadFaultKeepsToItsShareWindowAndRun(t *testing.T) {
 	t.Parallel()
 	w, c := newCalledWorkspace(t)
 	w.simulate("once", "arrivals = 100", `duration = "4s"`, faultBlock("kind = \"error\"\npercent = 40\nafter = \"1s\"\nlasts = \"2s\""))
-	w.run(exitOK, "plan").prints("+ dependency.pricing", "+ fault.bad", "injects no faults")
+	w.run(exitOK, "plan").prints("+ dependency.pricing", "+ fault.bad", "Faults will change the counts")
 	apply := w.start("apply", "-auto-approve")
 	await(t, "a fault", func() bool { return len(c.faulted()) > 0 })
 	for range 20 {
@@ -48,9 +48,9 @@ func TestLoadFaultThatTouchedNothingSaysWhy(t *testing.T) {
 	w, c := newCalledWorkspace(t)
 	w.simulate("once", "arrivals = 20", `duration = "1s"`, faultBlock(`kind = "reset"`))
 	c.dropsMarker.Store(true)
-	w.apply(exitOK).prints("touched nothing", "X-Simload-Run")
+	w.apply(exitFailed).prints("fault bad touched no call", "X-Simload-Run")
 	c.bypasses.Store(true)
-	w.apply(exitOK).prints("touched nothing: no call came to the proxy")
+	w.apply(exitFailed).prints("touched nothing: no call came to the proxy")
 	equal(t, "faults", len(c.faulted()), 0)
 }
 
@@ -83,7 +83,9 @@ func TestLoadFaultIsLiftedByDestroyAndTheProxyOutlastsTheDrain(t *testing.T) {
 	w.apply(exitOK, "-detach")
 	await(t, "every client to be held", func() bool { return c.waiting.Load() == 3 })
 	await(t, "status to show the fault", func() bool { return strings.Contains(w.run(exitOK, "status").String(), "fault.bad in force") })
-	w.destroy().prints("- dependency.pricing", "Point the service back at "+c.pricing.url, "dependency.pricing  "+c.proxy+" -> "+c.pricing.url+"  closed")
+	// The fault held every client in on_start, so the run had no session to judge.
+	w.run(exitFailed, "destroy", "-auto-approve").prints("✓ bad", "- dependency.pricing", "Point the service back at "+c.pricing.url,
+		"dependency.pricing  "+c.proxy+" -> "+c.pricing.url+"  closed")
 	equal(t, "calls that failed, on_stop's included", len(c.faulted()), 0)
 	equal(t, "calls that the dependency got", c.pricing.count("/price"), w.report().Metrics.Count)
 	equal(t, "a call after destroy", c.call("/real", ""), 0)

@@ -184,3 +184,17 @@ pool "accounts" {
 	w.run(exitFailed, "test").prints("An item of pool.accounts could not be restored")
 	equal(t, "sessions", w.target.count("/work"), 2)
 }
+
+func TestARehearsalSaysThatAProvidersCheckWasNotMade(t *testing.T) {
+	t.Parallel()
+	w := newWorkspaceWith(t, plainBinary, t.TempDir())
+	w.copyExample("rideshare")
+	for _, seeds := range [][]string{nil, {"-seeds", "2"}} {
+		args := append([]string{"rehearse", "-seed", "7", "-for", "12s"}, seeds...)
+		w.run(exitOK, args...).prints("Not judged in this rehearsal", "pool.riders.check.card", "not made")
+		r := decode[struct {
+			NotJudged []struct{ Address string } `json:"not_judged"`
+		}](w.run(exitOK, append(args, "-json")...))
+		equal(t, "what was not judged", fmt.Sprint(r.NotJudged), "[{pool.riders.check.card}]")
+	}
+}

@@ -52,7 +52,7 @@ type Rehearsal struct {
 	// Failure is nil if nothing failed, and for a single seed if no client is to blame.
 	Failure   *rehearsal.Failure
 	LastSteps []engine.Event
-	// NotJudged are the checks that it left out, or that every one of many seeds did.
+	// NotJudged are the checks that this seed left out.
 	NotJudged []rehearsal.Unjudged
 }
 
@@ -75,7 +75,6 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 	if r.Options, err = o.settle(ctx, sim); err != nil {
 		return nil, err
 	}
-	r.NotJudged = rehearsal.NotJudged(sim, r.Options)
 	if err := r.play(ctx, sim, o); err != nil {
 		return nil, err
 	}
@@ -83,6 +82,7 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 		problem := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: "Mock failed", Subject: &at.Range, Detail: "The mock could not be evaluated: " + at.Message + "."}
 		return r, &Diagnostics{hcl.Diagnostics{problem}, l.config.Files()}
 	}
+	r.NotJudged = rehearsal.NotJudged(sim, r.Options)
 	r.LastSteps = rehearsal.LastSteps(sim, r.Options, r.Failure)
 	return r, ctx.Err()
 }
