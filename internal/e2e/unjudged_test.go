@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -187,14 +188,29 @@ pool "accounts" {
 
 func TestARehearsalSaysThatAProvidersCheckWasNotMade(t *testing.T) {
 	t.Parallel()
-	w := newWorkspaceWith(t, plainBinary, t.TempDir())
-	w.copyExample("rideshare")
-	for _, seeds := range [][]string{nil, {"-seeds", "2"}} {
-		args := append([]string{"rehearse", "-seed", "7", "-for", "12s"}, seeds...)
-		w.run(exitOK, args...).prints("Not judged in this rehearsal", "pool.riders.check.card", "not made")
+	w := newWorkspace(t)
+	buildExample(t, "provider-rideshare", filepath.Join(w.dir, "bin", "simload-provider-rideshare"))
+	w.write("riders.sim.hcl", fmt.Sprintf(`
+simload {
+  required_providers {
+    rideshare = { path = "bin/simload-provider-rideshare" }
+  }
+}
+provider "rideshare" { url = %q }
+pool "riders" {
+  items = [{ id = "r1", password = "secret" }]
+  key   = "id"
+  check "card" { uses = "rideshare_valid_card" }
+}`, w.target.url))
+	w.simulate("once", "clients = 1\npool = pool.riders", `duration = "1s"`)
+	w.run(exitOK, "init")
+	w.run(exitOK, "rehearse").prints("1 free  check card not made")
+	for _, args := range [][]string{{"rehearse"}, {"rehearse", "-seeds", "2"}} {
+		w.run(exitOK, args...).prints("Not judged in this rehearsal", "pool.riders.check.card")
 		r := decode[struct {
 			NotJudged []struct{ Address string } `json:"not_judged"`
 		}](w.run(exitOK, append(args, "-json")...))
 		equal(t, "what was not judged", fmt.Sprint(r.NotJudged), "[{pool.riders.check.card}]")
 	}
+	w.target.wantUntouched()
 }

@@ -20,6 +20,8 @@ const shownResult = 300
 type probe struct {
 	name       string
 	population *population
+	// answered is set once it has had a result.
+	answered bool
 }
 
 // watch takes up a revision's guardrails. The agent that has the first shard runs the probes.
@@ -34,7 +36,7 @@ func (e *Engine) watch(r *run, rev Revision, params []value.Value, shared [][]va
 			s := newScript(r, rev, &compile.Population{Name: g.Name, Client: g.Probe}, params, shared)
 			s.apart, s.providers = "guardrail."+g.Name, r.needed
 			p := &population{roster: newRoster(r, s.apart, new(metrics.Sessions)), run: r, script: s, end: traffic.Never}
-			p.probe = &probe{g.Name, p}
+			p.probe = &probe{name: g.Name, population: p}
 			p.owner, p.current, r.probes = p.probe, p, append(r.probes, p)
 			e.timers.set(&p.timer, at)
 			e.followOutages(p)
@@ -51,6 +53,23 @@ func (e *Engine) stopProbes(probes []*population) {
 	}
 }
 
+// finishProbes stops the probes of a run whose load has ended. One that is waiting for its first answer
+// gets the run's grace for it, unless the run was stopped, so that a very short run is judged too.
+func (e *Engine) finishProbes(r *run) {
+	var waiting []*population
+	for _, p := range r.probes {
+		callsOut := false
+		p.each(func(c *client) { callsOut = callsOut || c.out > 0 })
+		if callsOut && !p.probe.answered && !r.drained {
+			e.end(p)
+			waiting = append(waiting, p)
+		} else {
+			e.stopProbes([]*population{p})
+		}
+	}
+	r.probes = waiting
+}
+
 func (pr *probe) wake(e *Engine, at time.Duration) {
 	if p := pr.population; !p.ended && !p.paused && p.size() == 0 {
 		e.spawn(p, 0, at)
@@ -62,6 +81,7 @@ func (pr *probe) wake(e *Engine, at time.Duration) {
 // probed notes how a probe went.
 func (e *Engine) probed(v *invocation, f fault, result string) {
 	p := v.task.client.population
+	p.probe.answered = true
 	entry := model.Probe{Guardrail: p.probe.name}
 	if f.kind == "" {
 		env := e.resume(v)
