@@ -1,9 +1,11 @@
 package hclspec
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -25,9 +27,11 @@ func RefuseGuesses(diags hcl.Diagnostics) {
 	}
 }
 
-// guess points at no line, since a variable's value may be a secret.
-func (l *loader) guess(summary, detail string) {
-	l.diags = append(l.diags, &hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: summary, Detail: detail, Extra: Guess{}})
+// guessf points at no line, since a variable's value may be a secret.
+func (l *loader) guessf(summary, format string, args ...any) {
+	l.diags = append(l.diags, &hcl.Diagnostic{
+		Severity: hcl.DiagWarning, Summary: summary, Detail: fmt.Sprintf(format, args...), Extra: Guess{},
+	})
 }
 
 // variablePrefixes matches SIMLOAD_VAR_, and what is likely to be written for it.
@@ -44,8 +48,9 @@ func (l *loader) checkEnvironment(variables map[string]*variable, envNames []str
 		}
 		for _, meant := range slices.Sorted(maps.Keys(variables)) {
 			if !variables[meant].set && suggest.Resembles(name, meant) {
-				l.guess("Unknown variable", "The environment has "+envName+", which sets no variable, and nothing sets var."+meant+
-					". Rename it to SIMLOAD_VAR_"+meant+", unset it, or give var."+meant+" a value with -var.")
+				l.guessf("Unknown variable",
+					"The environment has %s, which sets no variable, and nothing sets var.%s. "+
+						"Rename it to SIMLOAD_VAR_%[2]s, unset it, or give var.%[2]s a value with -var.", envName, meant)
 				break
 			}
 		}
@@ -102,10 +107,11 @@ func (l *loader) checkAttributes(v *variable, from string, val cty.Value) {
 	if stray == "" {
 		return
 	}
-	name := `"` + stray + `"`
+	name := strconv.Quote(stray)
 	if v.sensitive {
 		name = "an attribute"
 	}
-	l.guess("Unknown attribute", "The value from "+from+" sets "+name+", which the type of var."+v.Name()+
-		" does not have, and leaves out "+strings.Join(omitted, ", ")+". Correct the name, or remove it.")
+	l.guessf("Unknown attribute",
+		"The value from %s sets %s, which the type of var.%s does not have, and leaves out %s. "+
+			"Correct the name, or remove it.", from, name, v.Name(), strings.Join(omitted, ", "))
 }

@@ -179,9 +179,9 @@ func (l *loader) reportUndeclared(attr *hcl.Attribute, variables map[string]*var
 	if l.Incomplete {
 		return
 	}
-	l.guess("Unknown variable", fmt.Sprintf("%s sets %q, but there is no variable of that name.%s "+
+	l.guessf("Unknown variable", "%s sets %q, but there is no variable of that name.%s "+
 		"Correct the name, remove the line, or declare the variable.",
-		syntax.Place(attr.Range), attr.Name, suggest.Key(attr.Name, variables)))
+		syntax.Place(attr.Range), attr.Name, suggest.Key(attr.Name, variables))
 }
 
 func (l *loader) settle(v *variable, mayBeUnset bool) cty.Value {

@@ -249,7 +249,8 @@ func addressOf(block *compile.Notify, s *compile.Simulation, logger *log.Logger)
 		address, err = v.AsString()
 	}
 	if err != nil {
-		logger.Printf("simulation %s: notify %q: the url at %s cannot be evaluated; is its env() set?", s.Name, block.Kind, block.URL.Range())
+		logger.Printf("simulation %s: notify %q: the url at %s cannot be evaluated; is its env() set?",
+			s.Name, block.Kind, block.URL.Range())
 	}
 	return strings.TrimSpace(address), err == nil
 }

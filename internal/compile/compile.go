@@ -26,7 +26,9 @@ func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*Program
 
 // WithEnvironment is Compile for a program in which getenv, unless it is nil, serves env(),
 // whatever the expressions are evaluated against.
-func WithEnvironment(cfg *hclspec.Config, schemas map[string]*schema.Provider, getenv Getenv) (*Program, hcl.Diagnostics) {
+func WithEnvironment(
+	cfg *hclspec.Config, schemas map[string]*schema.Provider, getenv Getenv,
+) (*Program, hcl.Diagnostics) {
 	c := newCompiler(cfg, schemas)
 	c.getenv = getenv
 	p := &Program{Providers: c.compileProviders()}

@@ -130,8 +130,8 @@ func (reads EnvReads) Missing() (diags hcl.Diagnostics) {
 		if !read.Missing {
 			continue
 		}
-		detail := fmt.Sprintf("env() reads %s, which is not set. Set it, or give a fallback, as in try(env(%[1]q), null).",
-			reads.Label(read.Name))
+		detail := fmt.Sprintf("env() reads %s, which is not set. "+
+			"Set it, or give a fallback, as in try(env(%[1]q), null).", reads.Label(read.Name))
 		diags = diags.Append(&hcl.Diagnostic{
 			Severity: hcl.DiagError, Summary: "Environment variable is not set", Detail: detail, Subject: &read.Range,
 		})

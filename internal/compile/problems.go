@@ -46,8 +46,10 @@ func (p *problems) warnf(at hcl.Range, summary, format string, args ...any) {
 
 // guessf reports what a command refuses in the folder's files, and an agent still runs from the store.
 func (p *problems) guessf(at hcl.Range, summary, format string, args ...any) {
-	detail := fmt.Sprintf(format, args...)
-	p.add(&hcl.Diagnostic{Severity: hcl.DiagWarning, Summary: summary, Detail: detail, Subject: &at, Extra: hclspec.Guess{}})
+	p.add(&hcl.Diagnostic{
+		Severity: hcl.DiagWarning, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at,
+		Extra: hclspec.Guess{},
+	})
 }
 
 func (p *problems) sorted() hcl.Diagnostics { return Tidy(p.diags) }

@@ -86,7 +86,8 @@ func (c *compiler) samples(b *hclspec.Block) []table.Sample {
 	case err == nil:
 		if columns := t.Header.Cells; s.Value == "" && len(columns) > 2 {
 			c.guessf(file.Range(), "Series has several columns",
-				"The file has %d columns. Set value to the name of the one to play, such as value = %.40q.", len(columns), columns[1])
+				"The file has %d columns. Set value to the name of the one to play, such as value = %.40q.",
+				len(columns), columns[1])
 		}
 		return samples
 	case !errors.Is(err, table.ErrEmptyWindow):

@@ -61,7 +61,10 @@ func (c *compiler) checkUnit(population *hclspec.Block, rate *hcl.Attribute, cur
 // a curve with a time zone plays its first row at midnight.
 func (c *compiler) checkStartOfDay(curve *hclspec.Block, zone *time.Location, length time.Duration) {
 	r, isSeries := c.recordings[curve.Name()]
-	if !isSeries || r.played != r.spacing || length < 24*time.Hour || c.written(nested(curve, "series")[0], "from") != nil {
+	if !isSeries || r.played != r.spacing || length < 24*time.Hour {
+		return
+	}
+	if c.written(nested(curve, "series")[0], "from") != nil {
 		return
 	}
 	// Times without a zone are held as UTC.
@@ -71,6 +74,6 @@ func (c *compiler) checkStartOfDay(curve *hclspec.Block, zone *time.Location, le
 		}
 	}
 	c.guessf(argument(curve, "timezone").Range(), "Series does not start at midnight",
-		"With a timezone, the first row is played at midnight, so every row would be played at another hour than it has. "+
+		"With a timezone, the first row is played at midnight, so each row would be played at the wrong hour. "+
 			"Set the series' from to the time that is to be played at midnight.")
 }

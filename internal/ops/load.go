@@ -122,7 +122,8 @@ func read(flags []hclspec.Input, unset bool) (*store.Sources, *hclspec.Config, h
 	for _, in := range inputs {
 		sources.Inputs = append(sources.Inputs, store.Input(in))
 	}
-	cfg, diags := hclspec.Load(recorder{sources}, hclspec.Options{Inputs: inputs, Unset: unset, EnvNames: environmentNames()})
+	options := hclspec.Options{Inputs: inputs, Unset: unset, EnvNames: environmentNames()}
+	cfg, diags := hclspec.Load(recorder{sources}, options)
 	return sources, cfg, diags
 }
 
