@@ -1,0 +1,242 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+const (
+	// usualAnswer is long enough that a busy machine adds little to it.
+	usualAnswer = 200 * time.Millisecond
+	// Every load model sends at least twice halfway requests, and a session of test and try sends two.
+	halfway = 12
+	// cellsAtOnce bounds the processes. The cells mostly wait, so it is far above the number of cores.
+	cellsAtOnce = 10
+)
+
+// condition is a way for a target to behave.
+type condition struct {
+	name string
+	// status and body are its answers. With a status of 0, nothing listens.
+	status int
+	body   string
+	// hangsFrom is the part of the load from which it never answers: 0 is all, 1 the second half, and -1 none.
+	hangsFrom int64
+	// mock has it behave the same in a rehearsal.
+	mock string
+}
+
+const (
+	rightBody = `{"ok": true}`
+	rightMock = "result = { status = 200, json = { ok = true } }\n"
+)
+
+var (
+	healthy    = condition{"healthy", http.StatusOK, rightBody, -1, rightMock + `latency = "200ms"`}
+	conditions = []condition{
+		healthy,
+		{"dead", 0, "", -1, rightMock + "fail_percent = 100"},
+		{"hung", http.StatusOK, rightBody, 0, rightMock + `latency = "1h"`},
+		{"5xx", http.StatusServiceUnavailable, rightBody, -1, "result = { status = 503, json = { ok = true } }"},
+		{"wrong body", http.StatusOK, `{"ok": false}`, -1, "result = { status = 200, json = { ok = false } }"},
+		{"broken halfway", http.StatusOK, rightBody, 1, rightMock + `latency = self.id < 12 && self.session < 1 ? "200ms" : "1h"`},
+	}
+)
+
+// loadModel is a population's load, which sends about 15 requests a second.
+type loadModel struct {
+	name, load string
+	// pause follows each request.
+	pause time.Duration
+	// level is what a search sets it to, or "" if it cannot be searched.
+	level string
+	// endsItself is set if it needs no duration, and so cannot be endless.
+	endsItself bool
+}
+
+var loadModels = []loadModel{
+	{name: "even arrivals", load: "arrivals = 16", level: "16"},
+	{name: "poisson arrivals", load: "arrivals = 20\nspacing = \"poisson\"", level: "20"},
+	{name: "closed", load: "clients = 5", level: "5"},
+	{name: "paced", load: "clients = 16\npace = \"1s\"", level: "16"},
+	// Its clients each order once a second, early in that second, so a late answer does not change the rate.
+	{name: "steered", pause: time.Second - usualAnswer, load: `max_clients = 40
+    target {
+      outcome    = "order"
+      per_minute = 960
+      start      = 16
+      settle     = "1s"
+    }`},
+	{name: "total_sessions", load: "clients = 12\ntotal_sessions = 24", level: "5", endsItself: true},
+}
+
+// ordering has no threshold, guardrail or assertion on the answers, so only simload's defaults can fail it.
+const ordering = `
+action "http_request" "order" {
+  path     = "/orders"
+  timeout  = "4s"
+  expect   = result.json.ok
+  outcomes = { order = 1 }
+  mock {
+    %s
+  }
+}
+
+behavior "order" {
+  step "order" {
+    do    = [action.order]
+    think = param.pause
+  }
+}
+
+behavior "order_twice" {
+  step "order" { do = [action.order, action.order] }
+}
+`
+
+// cell is a workspace whose target is in some condition.
+type cell struct {
+	*workspace
+	condition
+	served atomic.Int64
+}
+
+// newCell takes the number of requests that are half of the load.
+func newCell(t *testing.T, c condition, half int64) *cell {
+	cell := &cell{workspace: newEmptyWorkspace(t), condition: c}
+	cell.write("ordering.sim.hcl", fmt.Sprintf(ordering, c.mock))
+	if c.status == 0 {
+		cell.aimAt("http://" + refusingAddress(t))
+		return cell
+	}
+	cell.aimAt(startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if n := cell.served.Add(1); c.hangsFrom >= 0 && n > c.hangsFrom*half {
+			<-r.Context().Done()
+			return
+		}
+		time.Sleep(usualAnswer)
+		w.WriteHeader(c.status)
+		fmt.Fprint(w, c.body)
+	})))
+	return cell
+}
+
+func (c *cell) load(m loadModel, endless bool) {
+	settings := []string{`grace = "1s"`, "seed = 1", fmt.Sprintf("params = { pause = %q }", m.pause)}
+	if !endless && !m.endsItself {
+		settings = append(settings, `duration = "2s"`)
+	}
+	c.simulate("order", m.load, settings...)
+}
+
+// wantVerdict takes no other error for a verdict, since a mistake in the files would give one too.
+func (c *cell) wantVerdict(args ...string) {
+	c.t.Helper()
+	command := c.start(args...).wait()
+	if c.condition == healthy {
+		command.exits(exitOK)
+	} else if command.code != exitFailed && command.code != exitStopped {
+		c.t.Errorf("want exit 3 or 4: %s", command)
+	}
+}
+
+func (c *cell) wantServed(atLeast int64) {
+	c.t.Helper()
+	if c.condition == healthy && c.served.Load() < atLeast {
+		c.t.Errorf("it passed with %d requests at the target, want at least %d", c.served.Load(), atLeast)
+	}
+}
+
+func (c *cell) applyAndCompare(m loadModel, baseline string) {
+	c.load(m, false)
+	c.wantVerdict("rehearse")
+	equal(c.t, "requests in a rehearsal", c.served.Load(), 0)
+	c.wantVerdict("apply", "-auto-approve")
+	c.wantServed(2 * halfway)
+	c.write("baseline.json", baseline)
+	c.wantVerdict("compare", "baseline.json", "main", "-fail-over", "300%")
+}
+
+// applyAndDestroy lets the apply of a broken target give the verdict, if it already can.
+func (c *cell) applyAndDestroy(m loadModel) {
+	c.load(m, true)
+	apply := c.start("apply", "-auto-approve").wait()
+	if apply.code != exitOK && c.condition != healthy {
+		if len(decode[runList](c.run(exitOK, "runs", "-json")).Runs) != 1 {
+			c.t.Errorf("it failed without a run: %s", apply)
+		}
+		return
+	}
+	apply.exits(exitOK)
+	await(c.t, "two seconds of load", func() bool {
+		return decode[runList](c.run(exitOK, "runs", "-json")).Runs[0].DurationS >= 2
+	})
+	c.wantVerdict("destroy", "-auto-approve")
+	c.wantServed(2 * halfway)
+}
+
+func (c *cell) search(m loadModel) {
+	c.load(m, true)
+	if m.level == "" {
+		c.run(exitError, searchArgs("1", "1")...).complains("has no level to set")
+		return
+	}
+	c.wantVerdict(searchArgs(m.level, m.level, "-hold", "1s", "-rest", "0s")...)
+	c.wantServed(2 * halfway)
+}
+
+func (c *cell) test() {
+	c.load(loadModels[0], false)
+	c.write("order.simtest.hcl", "test \"orders\" {\nbehavior = behavior.order_twice\n}\n")
+	c.wantVerdict("test")
+	c.wantServed(2)
+}
+
+func (c *cell) try() {
+	c.load(loadModels[0], false)
+	c.wantVerdict("try", "order_twice")
+	c.wantServed(2)
+}
+
+// It is not parallel, since it fills the machine by itself.
+func TestOnlyAHealthyTargetPasses(t *testing.T) {
+	var running sync.WaitGroup
+	places := make(chan struct{}, cellsAtOnce)
+	inCell := func(name string, c condition, half int64, test func(*cell)) {
+		places <- struct{}{}
+		running.Go(func() {
+			defer func() { <-places }()
+			t.Run(name, func(t *testing.T) { test(newCell(t, c, half)) })
+		})
+	}
+
+	baselines := make([]string, len(loadModels))
+	for i, m := range loadModels {
+		inCell("baseline/"+m.name, healthy, halfway, func(c *cell) {
+			c.load(m, false)
+			c.apply(exitOK)
+			baselines[i] = c.run(exitOK, "report", "-json").stdout.String()
+		})
+	}
+	running.Wait()
+
+	for _, target := range conditions {
+		for i, m := range loadModels {
+			name := target.name + "/" + m.name
+			inCell(name+"/rehearse, apply and compare", target, halfway, func(c *cell) { c.applyAndCompare(m, baselines[i]) })
+			inCell(name+"/search", target, halfway, func(c *cell) { c.search(m) })
+			if !m.endsItself {
+				inCell(name+"/apply and destroy", target, halfway, func(c *cell) { c.applyAndDestroy(m) })
+			}
+		}
+		inCell(target.name+"/test", target, 1, (*cell).test)
+		inCell(target.name+"/try", target, 1, (*cell).try)
+	}
+	running.Wait()
+}
