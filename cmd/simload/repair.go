@@ -52,7 +52,8 @@ func repairText(p ink.Palette, r ops.Repaired) (lines []string) {
 		lines = append(lines, "The store is repaired. All that could be read was kept.")
 	}
 	if r.FilesUnread {
-		lines = append(lines, "An agent is using the store, so its files and ledgers were not checked. Repair again after `simload destroy`.")
+		lines = append(lines, "An agent is using the store, so its files and ledgers were not checked. "+
+			"Repair again after `simload destroy`.")
 	}
 	return lines
 }

@@ -33,8 +33,10 @@ func (d PoolDrift) Refusal() error {
 	if len(d.Differences) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the files differ from pool.%s as it was applied, in %s; run `simload apply -target pool.%[1]s` first, "+
-		"or add -as-applied to use the items, checks and targets that were applied", d.Pool, strings.Join(d.Differences, ", "))
+	return fmt.Errorf("the files differ from pool.%s as it was applied, in %s; "+
+		"run `simload apply -target pool.%[1]s` first, "+
+		"or add -as-applied to use the items, checks and targets that were applied",
+		d.Pool, strings.Join(d.Differences, ", "))
 }
 
 // Notice is for a command that goes on. It is empty if the files agree with what was applied.
@@ -43,7 +45,8 @@ func (d PoolDrift) Notice() string {
 	case d.Unusable != "":
 		return fmt.Sprintf("Using pool.%s as it was last applied, since %s.", d.Pool, d.Unusable)
 	case len(d.Differences) > 0:
-		return fmt.Sprintf("Using pool.%s as it was last applied. The files differ in %s.", d.Pool, strings.Join(d.Differences, ", "))
+		return fmt.Sprintf("Using pool.%s as it was last applied. The files differ in %s.",
+			d.Pool, strings.Join(d.Differences, ", "))
 	}
 	return ""
 }

@@ -72,7 +72,8 @@ func TestOnlyWhatIsPossiblySpentCanBeUnspent(t *testing.T) {
 		t.Errorf("a third lease gave %v", err)
 	}
 	n, err := l.Unspend(start, nil, true)
-	if got := l.Record(start); n != 4 || err != nil || got.Counts != (model.Counts{Free: 4, Leased: 2, Spent: 1}) || got.Unknown != 0 {
+	got := l.Record(start)
+	if n != 4 || err != nil || got.Counts != (model.Counts{Free: 4, Leased: 2, Spent: 1}) || got.Unknown != 0 {
 		t.Errorf("unspending all freed %d (%v), and left %+v", n, err, got)
 	}
 }

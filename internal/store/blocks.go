@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/minio/highwayhash"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // The NATS server keeps a stream's messages in block files, and exports no reader for them. A block is
@@ -30,9 +31,17 @@ var headerEnd = []byte("\r\n\r\n")
 
 // blockRecord points into the block that it was read from.
 type blockRecord struct {
-	raw, subject, data []byte
-	sequence           uint64
-	deleted            bool
+	raw, subject, header, data []byte
+	sequence                   uint64
+	deleted                    bool
+}
+
+// follows returns the sequence number that the record's writer expected its subject to end with, or 0.
+func (r blockRecord) follows() uint64 {
+	_, rest, _ := bytes.Cut(r.header, []byte(jetstream.ExpectedLastSubjSeqHeader+": "))
+	number, _, _ := bytes.Cut(rest, []byte("\r"))
+	sequence, _ := strconv.ParseUint(string(number), 10, 64)
+	return sequence
 }
 
 // checksummer computes the checksums of one block, or of a stream's other files.
@@ -105,7 +114,7 @@ func (c checksummer) readRecord(block []byte) (r blockRecord, intact bool) {
 		if headerLength != bytes.Index(body, headerEnd)+len(headerEnd) || headerLength > len(body) {
 			return r, false
 		}
-		r.data = body[headerLength:]
+		r.header, r.data = body[:headerLength], body[headerLength:]
 	}
 	return r, bytes.Equal(c.sum(block[4:20], r.subject, body), r.raw[size-checksumBytes:])
 }

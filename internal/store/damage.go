@@ -55,7 +55,8 @@ func (d *Damage) begin(f Folder) *Damage {
 		d = new(Damage)
 	}
 	if d.Pending == nil {
-		d.Pending = &lostWrites{Copy: filepath.Join(f.path(copiesFolder), time.Now().UTC().Format("20060102-150405.000"))}
+		name := time.Now().UTC().Format("20060102-150405.000")
+		d.Pending = &lostWrites{Copy: filepath.Join(f.path(copiesFolder), name)}
 	}
 	return d
 }
@@ -113,7 +114,8 @@ func (f Folder) writeDamage(d *Damage) error {
 // ClearDamage records that the user has seen the damage. Its description is kept beside the latest copy.
 func (f Folder) ClearDamage(d *Damage) error {
 	if n := len(d.Copies); n > 0 {
-		_ = os.Rename(f.path(damageFile), filepath.Join(d.Copies[n-1], damageFile)) // the user may have deleted the copy
+		// This fails if the user has deleted the copy.
+		_ = os.Rename(f.path(damageFile), filepath.Join(d.Copies[n-1], damageFile))
 	}
 	if err := os.Remove(f.path(damageFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err

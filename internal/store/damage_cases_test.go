@@ -45,7 +45,9 @@ func TestACrashIsNoDamage(t *testing.T) {
 	t.Parallel()
 	u := newUsedStore(t)
 	for _, name := range []string{ledgersBlock, controlBlock, secondsBlock} {
-		rewrite(t, u.crashed, name, func(block []byte, ends []int) []byte { return append(block, block[:ends[1]/2]...) })
+		rewrite(t, u.crashed, name, func(block []byte, ends []int) []byte {
+			return append(block, block[:ends[1]/2]...)
+		})
 	}
 	s := open(t, u.crashed)
 	state := read(t, s)
@@ -85,6 +87,20 @@ func TestWhatIsRemovedOnPurposeIsNoDamage(t *testing.T) {
 	wantNoDamage(t, f)
 	must(t, os.Remove(f.path(marksFile)))
 	wantNoDamage(t, f)
+}
+
+func TestAHoleInTheHistoryIsNamedOnce(t *testing.T) {
+	t.Parallel()
+	u := newUsedStore(t)
+	rewrite(t, u.crashed, secondsBlock, func(block []byte, ends []int) []byte {
+		return append(block[:ends[2]], block[ends[4]:]...)
+	})
+	s := open(t, u.crashed)
+	if d := damageOf(t, u.crashed); d == nil || d.Blocking || !strings.Contains(strings.Join(d.Losses, ""), couponRun) {
+		t.Errorf("got %+v", d)
+	}
+	u.checkFigures(t, s, read(t, s))
+	wantNoDamage(t, u.crashed)
 }
 
 func TestRecordsAfterADamagedOneAreKept(t *testing.T) {
@@ -256,9 +272,11 @@ func TestOpeningGivesUpWithItsContext(t *testing.T) {
 func TestTheFileSystemsRefusalsAreExplained(t *testing.T) {
 	f := Folder(t.TempDir())
 	for cause, want := range map[error]string{
-		syscall.ENOSPC: "disk is full", syscall.EDQUOT: "disk is full", syscall.EROFS: "read-only file system", fs.ErrPermission: "chmod",
+		syscall.ENOSPC: "disk is full", syscall.EDQUOT: "disk is full",
+		syscall.EROFS: "read-only file system", fs.ErrPermission: "chmod",
 	} {
-		if err := f.ExplainAccess(&fs.PathError{Op: "open", Path: f.path(lockFile), Err: cause}); !strings.Contains(err.Error(), want) {
+		err := f.ExplainAccess(&fs.PathError{Op: "open", Path: f.path(lockFile), Err: cause})
+		if !strings.Contains(err.Error(), want) {
 			t.Errorf("%v became %v", cause, err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
@@ -38,8 +39,9 @@ func (r *recovery) checkFigures(ctx context.Context) error {
 
 func (s *Store) isHistoryOf(run string) func(subject string) bool {
 	return func(subject string) bool {
-		lost := lostWrites{Subjects: []string{subject}}
-		return lost.under(s.history.prefix+run+".") || lost.under(s.minutes.prefix+run+".") || lost.under(s.hours.prefix+run+".")
+		return slices.ContainsFunc([]tier{s.history, s.minutes, s.hours}, func(t tier) bool {
+			return strings.HasPrefix(subject, t.prefix+run+".")
+		})
 	}
 }
 

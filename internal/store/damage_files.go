@@ -39,7 +39,7 @@ func (f Folder) checkFiles() (*Damage, error) {
 	remaining := maps.Clone(written)
 	streams, err := f.inspect(remaining, lines)
 	if err != nil {
-		return nil, fmt.Errorf("%w; if the file cannot be read, move it away, and the rest of the store is recovered", err)
+		return nil, fmt.Errorf("%w; if the file cannot be read, move it away, and the rest is recovered", err)
 	}
 	damage, err := f.recordDamage(streams)
 	if err != nil {
@@ -54,7 +54,8 @@ func (f Folder) checkFiles() (*Damage, error) {
 		return nil, err
 	}
 	_, unmarked := os.Stat(f.path(marksFile))
-	if unmarked != nil || !maps.Equal(remaining, written) || lines.intact < lines.all || lines.all > len(written)+spareMarks {
+	untidy := lines.intact < lines.all || lines.all > len(written)+spareMarks
+	if unmarked != nil || untidy || !maps.Equal(remaining, written) {
 		err = f.writeMarks(remaining)
 	}
 	return damage, err
@@ -118,17 +119,29 @@ func (in *inspection) checkBlocks(sealed map[string]blockStamp) {
 
 // checkMarks finds what is lost, and takes it out of the marks.
 func (in *inspection) checkMarks(written marks) {
+	explained := written[holesKey(in.prefix)]
 	for subject, sequence := range written {
 		if !strings.HasPrefix(subject, in.prefix) {
 			continue
 		}
 		in.marked = true
-		if in.unread || in.holds(subject, sequence) {
+		if in.unread {
+			continue
+		}
+		if in.holds(subject, sequence) {
+			if hole := in.subjects[subject].beforeHole; hole > explained {
+				in.lost = append(in.lost, subject)
+				written[holesKey(in.prefix)] = max(written[holesKey(in.prefix)], hole)
+			}
 			continue
 		}
 		delete(written, subject)
 		if !in.expired(sequence) {
 			in.lost = append(in.lost, subject)
+		}
+		// What is left of the subject is marked again by its next write, and may have holes of its own.
+		if records := in.subjects[subject]; records != nil && records.beforeHole > 0 {
+			written[holesKey(in.prefix)] = max(written[holesKey(in.prefix)], records.beforeHole)
 		}
 	}
 }
@@ -242,7 +255,8 @@ func (in *inspection) salvage() error {
 			return err
 		}
 		var intact []byte
-		blockChecksummer(in.config.Name, b.number).readBlock(data, func(r blockRecord) { intact = append(intact, r.raw...) })
+		sums := blockChecksummer(in.config.Name, b.number)
+		sums.readBlock(data, func(r blockRecord) { intact = append(intact, r.raw...) })
 		if err := writeSynced(in.path(b.name), intact); err != nil {
 			return err
 		}

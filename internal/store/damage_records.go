@@ -94,7 +94,8 @@ func (r *recovery) readRecords(ctx context.Context) error {
 		if strings.HasPrefix(m.Subject, control.prefix+runKey) {
 			continue
 		}
-		if _, _, err := control.swap(ctx, nats.NewMsg(m.Subject), m.Sequence); err != nil && !errors.Is(err, errChanged) {
+		_, _, err := control.swap(ctx, nats.NewMsg(m.Subject), m.Sequence)
+		if err != nil && !errors.Is(err, errChanged) {
 			return err
 		}
 	}
@@ -118,7 +119,8 @@ func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
 		return nil
 	})
 	r.damage.Blocking = true
-	r.damage.lose("The latest applies, destroys or halts may be lost. The workspace was halted, until the next apply or destroy.")
+	r.damage.lose("The latest applies, destroys or halts may be lost. " +
+		"The workspace was halted, until the next apply or destroy.")
 	return err
 }
 
@@ -222,7 +224,8 @@ func (r *recovery) dropOrders(ctx context.Context) error {
 		return err
 	}
 	for _, order := range r.state.Workspace.Orders {
-		if run := r.state.Run(&order); r.store.Held() && !run.Phase.Ended() && (missing[order.Config] || missing[order.Applied]) {
+		run := r.state.Run(&order)
+		if r.store.Held() && !run.Phase.Ended() && (missing[order.Config] || missing[order.Applied]) {
 			if err := r.endRun(ctx, run); err != nil {
 				return err
 			}
@@ -277,7 +280,8 @@ func (r *recovery) dropFrom(w *model.Workspace, missing map[string]bool) {
 		default:
 			o.Ask(model.Stop{Reason: damageReason, Early: true})
 			kept = append(kept, o)
-			r.damage.lose("What was applied as simulation.%s is lost, so its run is draining. Repair again once it has ended.", o.Simulation)
+			r.damage.lose("What was applied as simulation.%s is lost, so its run is draining. "+
+				"Repair again once it has ended.", o.Simulation)
 		}
 	}
 	w.Orders = kept
@@ -290,7 +294,8 @@ func (r *recovery) dropFrom(w *model.Workspace, missing map[string]bool) {
 	for name, p := range w.Pools {
 		if missing[p.Config] || missing[p.Applied] {
 			delete(w.Pools, name)
-			r.damage.lose("What was applied as pool.%s is lost. The next apply opens it again, with the ledger that it had.", name)
+			r.damage.lose("What was applied as pool.%s is lost. "+
+				"The next apply opens it again, with the ledger that it had.", name)
 		}
 	}
 	for name, d := range w.Dependencies {

@@ -65,6 +65,8 @@ type blockFile struct {
 type subjectRecords struct {
 	count int
 	last  uint64
+	// beforeHole is, in the history, the last record whose successor is missing although a later one is there.
+	beforeHole uint64
 	// object is set if the last record describes one.
 	object *jetstream.ObjectInfo
 }
@@ -167,6 +169,9 @@ func (sf *streamFiles) count(r blockRecord) {
 	if records == nil {
 		records = new(subjectRecords)
 		sf.subjects[string(r.subject)] = records
+	}
+	if sf.isHistory() && r.follows() > records.last {
+		records.beforeHole = records.last
 	}
 	records.count++
 	records.last = max(records.last, r.sequence)

@@ -37,7 +37,8 @@ func couponPool() pool.Definition {
 
 // usedStore is a store in which a run spent coupons and passed, and that was then halted.
 type usedStore struct {
-	// older is a copy from the middle of the run. crashed is as a kill leaves it at the end, and closed as an exit does.
+	// older is a copy from the middle of the run.
+	// crashed is as a kill leaves it at the end, and closed as an exit does.
 	older, crashed, closed Folder
 	spent                  map[string]bool
 	attempts               int64
@@ -156,7 +157,8 @@ func streamOf(name string) string {
 func recordEnds(name string, block []byte) []int {
 	ends := []int{0}
 	number, _ := strconv.Atoi(strings.TrimSuffix(filepath.Base(name), blockSuffix)) // another file has no records
-	blockChecksummer(streamOf(name), number).readBlock(block, func(r blockRecord) { ends = append(ends, ends[len(ends)-1]+len(r.raw)) })
+	sums := blockChecksummer(streamOf(name), number)
+	sums.readBlock(block, func(r blockRecord) { ends = append(ends, ends[len(ends)-1]+len(r.raw)) })
 	return ends
 }
 
@@ -218,7 +220,8 @@ func splitBlocks(t *testing.T, f Folder) Folder {
 			for n := range 3 {
 				part := data[ends[n*(len(ends)-1)/3]:ends[(n+1)*(len(ends)-1)/3]]
 				moveRecords(part, streamOf(name), n+1)
-				must(t, os.WriteFile(filepath.Join(filepath.Dir(f.path(name)), fmt.Sprint(n+1, blockSuffix)), part, 0o600))
+				path := filepath.Join(filepath.Dir(f.path(name)), fmt.Sprint(n+1, blockSuffix))
+				must(t, os.WriteFile(path, part, 0o600))
 			}
 		}
 	}
@@ -243,14 +246,16 @@ func TestDamageToAnyFileIsContained(t *testing.T) {
 	t.Parallel()
 	u, seed := newUsedStore(t), os.Getenv("DAMAGE_SEED")
 	kinds := append(slices.Sorted(maps.Keys(garblings)), "deleted", "older")
-	for ending, original := range map[string]Folder{"exit": u.closed, "kill": u.crashed, "kill with more blocks": splitBlocks(t, u.crashed)} {
+	const moreBlocks = "kill with more blocks"
+	originals := map[string]Folder{"exit": u.closed, "kill": u.crashed, moreBlocks: splitBlocks(t, u.crashed)}
+	for ending, original := range originals {
 		for _, name := range original.files(t) {
 			random := seeded(seed, ending, name)
 			isBlock := strings.HasSuffix(name, blockSuffix)
 			random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 			played := 0
 			for _, kind := range kinds {
-				if seed == "" && (played == 3 || played == 1 && !isBlock) || ending == "kill with more blocks" && !isBlock {
+				if seed == "" && (played == 3 || played == 1 && !isBlock) || ending == moreBlocks && !isBlock {
 					break
 				}
 				// A higher version cannot be told from a later release's.
@@ -262,7 +267,8 @@ func TestDamageToAnyFileIsContained(t *testing.T) {
 					continue
 				}
 				played++
-				t.Run(fmt.Sprintf("%s/%s %s/%s", ending, streamOf(name), filepath.Base(name), kind), func(t *testing.T) {
+				title := fmt.Sprintf("%s/%s %s/%s", ending, streamOf(name), filepath.Base(name), kind)
+				t.Run(title, func(t *testing.T) {
 					t.Parallel()
 					u.check(t, f, name, ending == "exit")
 				})
@@ -302,7 +308,8 @@ func (u *usedStore) check(t *testing.T, f Folder, name string, afterExit bool) {
 	case !strings.Contains(strings.Join(d.Faults, "\n"), stream) || d.Pending != nil:
 		t.Errorf("got %+v", d)
 	}
-	if _, inStream, _ := strings.Cut(name, streamsFolder); len(asFound) > 0 && stream != "" && strings.Contains(d.Summary(), name) {
+	_, inStream, _ := strings.Cut(name, streamsFolder)
+	if len(asFound) > 0 && stream != "" && strings.Contains(d.Summary(), name) {
 		if kept, err := os.ReadFile(filepath.Join(d.Copies[0], inStream)); !bytes.Equal(kept, asFound) {
 			t.Errorf("the copy is not the file as it was found: %v", err)
 		}

@@ -51,6 +51,7 @@ func (r *longRun) roll(at time.Duration) {
 // wantHistory requires so many spans of each width, in order, with all that was sent in them.
 func (r *longRun) wantHistory(want map[time.Duration]int) {
 	r.t.Helper()
+	wantNoDamage(r.t, r.store.server.folder)
 	got, sum, before := map[time.Duration]int{}, int64(0), time.Duration(-1)
 	must(r.t, r.store.History(r.t.Context(), r.ID, func(s *metrics.Span) {
 		if s.Start <= before {

@@ -98,6 +98,9 @@ func (t tier) drop(ctx context.Context, run string, through uint64) error {
 	if oldest == nil || oldest.Sequence > through {
 		return err
 	}
+	if err := t.store.marks.allowHoles(t.prefix, through); err != nil {
+		return err
+	}
 	if err := t.store.marks.forget(t.prefix+run+".", through); err != nil {
 		return err
 	}

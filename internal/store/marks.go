@@ -31,6 +31,10 @@ const (
 // The file has a line for each write, with a checksum, the sequence number and the subject.
 type marks map[string]uint64
 
+// holesKey stands in the marks for a stream of the history. Up to its sequence number, a
+// hole among a subject's records is no news: they were dropped on purpose, or it was reported.
+func holesKey(prefix string) string { return "holes:" + prefix }
+
 func markLine(subject string, sequence uint64) []byte {
 	text := fmt.Appendf(nil, "%d %s", sequence, subject)
 	return fmt.Appendf(nil, "%08x %s\n", crc32.ChecksumIEEE(text), text)
@@ -95,7 +99,7 @@ func writeSynced(path string, data []byte) error {
 // have one. A nil markLog, which a shared store has, does nothing.
 type markLog struct {
 	folder Folder
-	// lock identifies the folder. One that was deleted may have another store by now, which must get no marks of this one.
+	// lock identifies the folder. One that was deleted may hold another store by now.
 	lock fs.FileInfo
 
 	mu    sync.Mutex
@@ -154,6 +158,20 @@ func (l *markLog) forget(prefix string, through uint64) error {
 	})
 }
 
+// allowHoles must come before part of a subject is dropped from the history. The server
+// may remove some of those records from its files long before the others.
+func (l *markLog) allowHoles(prefix string, through uint64) error {
+	if l == nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.rewrite(func(m marks) bool {
+		m[holesKey(prefix)] = max(m[holesKey(prefix)], through)
+		return true
+	})
+}
+
 // rewrite writes the file afresh, if edit reports that it should.
 func (l *markLog) rewrite(edit func(marks) bool) error {
 	if !l.sameFolder() {
@@ -175,7 +193,9 @@ type markingJetStream struct {
 	store *Store
 }
 
-func (js markingJetStream) PublishMsg(ctx context.Context, m *nats.Msg, options ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+func (js markingJetStream) PublishMsg(
+	ctx context.Context, m *nats.Msg, options ...jetstream.PublishOpt,
+) (*jetstream.PubAck, error) {
 	ack, err := js.JetStream.PublishMsg(ctx, m, options...)
 	if err == nil && js.store.lasting(m.Subject) {
 		js.store.marks.add(m.Subject, ack.Sequence)

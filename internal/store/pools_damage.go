@@ -66,7 +66,7 @@ func (b *Book) markDamaged(ctx context.Context) error {
 // checkLedgers marks the ledgers that lost a write, and makes the pools' records agree with the ledgers.
 func (r *recovery) checkLedgers(ctx context.Context) error {
 	names := map[string]string{}
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(r.state.Pools)), slices.Collect(maps.Keys(r.state.Workspace.Pools))) {
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(r.state.Pools)), maps.Keys(r.state.Workspace.Pools)) {
 		names[token(name)] = name
 	}
 	tokens, err := r.ledgerTokens(ctx)
@@ -74,7 +74,8 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 		return err
 	}
 	if slices.Contains(r.lost.Prefixes, r.store.ledgers.prefix) && r.workspaceLost() {
-		r.damage.lose("A pool may be lost without a trace, and would start afresh. Take used items out of it before you apply.")
+		r.damage.lose("A pool may be lost without a trace, and would start afresh. " +
+			"Take used items out of it before you apply.")
 	}
 	for _, id := range appendNew(tokens, slices.Sorted(maps.Keys(names))...) {
 		name, named := names[id]
@@ -84,7 +85,8 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 			}
 			r.damage.Blocking = true
 			if !named {
-				r.damage.lose("The ledger of a pool whose name is lost is incomplete. Once it is applied again, %s", unknownItems)
+				r.damage.lose("The ledger of a pool whose name is lost is incomplete. "+
+					"Once it is applied again, %s", unknownItems)
 			}
 		}
 		if named {
@@ -94,7 +96,8 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 	return err
 }
 
-const unknownItems = "its items are checked again, or with reuse = false they count as spent until `simload pool unspend` frees them."
+const unknownItems = "its items are checked again, " +
+	"or with reuse = false they count as spent until `simload pool unspend` frees them."
 
 // ledgerTokens lists the ledgers that may have lost a write, whether or not a record still names their pools.
 func (r *recovery) ledgerTokens(ctx context.Context) (tokens []string, err error) {
@@ -143,12 +146,14 @@ func (r *recovery) settlePool(ctx context.Context, name string) error {
 	ledgerLost := r.lost.under(book.prefix)
 	if book.terms.Damaged && (ledgerLost || !before.Damaged) {
 		if !ledgerLost {
-			r.damage.Faults = appendNew(r.damage.Faults, "the ledger of pool."+name+" is behind its record or cannot be decoded")
+			fault := "the ledger of pool." + name + " is behind its record or cannot be decoded"
+			r.damage.Faults = appendNew(r.damage.Faults, fault)
 		}
 		r.damage.Blocking = true
 		r.damage.lose("The ledger of pool.%s is incomplete, so %s", name, unknownItems)
 		if before.Counts.Spent+record.Counts.Spent > 0 {
-			r.damage.lose("Spent items that had been taken out of pool.%s may be forgotten. Do not add them again.", name)
+			r.damage.lose("Spent items that had been taken out of pool.%s may be forgotten. "+
+				"Do not add them again.", name)
 		}
 	}
 	return overwrite(ctx, r.store, poolKey+token(name), &record)
