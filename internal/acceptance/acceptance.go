@@ -167,7 +167,8 @@ func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
 func unchecked(t *compile.Test, end *engine.Ending) (sentences []string) {
 	for _, f := range end.Tally.Findings(t.Simulation.Declared.Invariants) {
 		if f.Kind == model.Always && f.Verdict == model.NoData {
-			sentences = append(sentences, fmt.Sprintf("invariant %s was not checked, as no client.%s set its state.", f.Name, f.Client))
+			const sentence = "invariant %s was not checked, as no client.%s set its state."
+			sentences = append(sentences, fmt.Sprintf(sentence, f.Name, f.Client))
 		}
 	}
 	return sentences

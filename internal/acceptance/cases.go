@@ -17,7 +17,8 @@ func JudgeCase(t *compile.Test, p Pass, c faults.Case, seen faults.Observations)
 	if t.Faults.Stage == compile.Mechanism {
 		staged = forMechanism(*t, len(c) > 0)
 	}
-	o := judgeClients(staged, p.Ending, fields{"injected": encode(append(faults.Case{}, c...)), "observed": encode(seen)})
+	more := fields{"injected": encode(append(faults.Case{}, c...)), "observed": encode(seen)}
+	o := judgeClients(staged, p.Ending, more)
 	if len(c) == 0 {
 		o.requireAnswers(t, p)
 	} else {
@@ -71,7 +72,7 @@ func (r *Result) RequireJudged(t *compile.Test) {
 		return
 	}
 	if t.Faults.Stage == compile.Mechanism && len(t.Assertions) == 0 {
-		r.Abandon(Broken, "No verdict: the mechanism stage only measures, and this test has no assert block to judge observed.")
+		r.Abandon(Broken, "No verdict: the mechanism stage only measures. Add an assert block that reads observed.")
 		return
 	}
 	failed := map[string]bool{}
@@ -82,7 +83,8 @@ func (r *Result) RequireJudged(t *compile.Test) {
 	}
 	for _, name := range t.Faults.Dependencies {
 		if t.Faults.Listed && !failed[name] {
-			r.Abandon(Broken, fmt.Sprintf("No verdict on dependency.%s, which was never failed: raise at_once, or leave it out of dependencies.", name))
+			const remedy = "raise at_once, or leave it out of dependencies."
+			r.Abandon(Broken, "No verdict on dependency."+name+", which was never failed: "+remedy)
 		}
 	}
 }

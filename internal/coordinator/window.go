@@ -117,7 +117,9 @@ func (w *window) read(overdue []model.Overdue, names model.Declared, reads [][]s
 	return w.summarize(time.Duration(w.through-w.slices[0].from)*time.Second, overdue, names, reads)
 }
 
-func (w *window) summarize(covered time.Duration, overdue []model.Overdue, names model.Declared, reads [][]string) *snapshot {
+func (w *window) summarize(
+	covered time.Duration, overdue []model.Overdue, names model.Declared, reads [][]string,
+) *snapshot {
 	var sum metrics.Tally
 	excerpt := metrics.ExcerptOf(reads)
 	for _, s := range w.slices {

@@ -109,7 +109,8 @@ func (l *libraryCall) run(env *Env) (value.Value, error) {
 			return value.Value{}, l.errorf("%s: %s is null", l.name, l.argumentName(i))
 		}
 		if name := nonFinite(args[i]); name != "" && param.Type == cty.Number {
-			return value.Value{}, l.errorf("%s: %s: a number is required, and this string is %q", l.name, l.argumentName(i), name)
+			const format = "%s: %s: a number is required, and this string is %q"
+			return value.Value{}, l.errorf(format, l.name, l.argumentName(i), name)
 		}
 		if args[i], err = convert.Convert(limit.Towards(param.Type, args[i]), param.Type); err != nil {
 			return value.Value{}, l.errorf("%s: %s: %v", l.name, l.argumentName(i), err)

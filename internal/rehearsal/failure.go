@@ -65,7 +65,8 @@ func (w *world) verdict(blamed *Failure) *model.Run {
 	return &r
 }
 
-// failure says why one of many seeds fails, or is nil. Whether an invariant was checked, or came true, is judged over all of them.
+// failure says why one of many seeds fails, or is nil.
+// Whether an invariant was checked, or came true, is judged over all of them.
 func (r Result) failure(sim *compile.Simulation) *Failure {
 	switch {
 	case r.Err != nil:

@@ -134,7 +134,8 @@ func (p *page) invariants(findings []Invariant) {
 
 // findingItem shows only the first violation, to keep a comment short.
 func findingItem(f Invariant) string {
-	item := emoji(f.Verdict) + " " + code(f.Name) + " of " + code("client."+f.Client) + ": " + code(f.claim()) + "\n  - " + code(f.Summary)
+	item := emoji(f.Verdict) + " " + code(f.Name) + " of " + code("client."+f.Client) + ": " + code(f.claim())
+	item += "\n  - " + code(f.Summary)
 	for _, v := range f.Violations[:min(len(f.Violations), 1)] {
 		item += "\n  - " + code(v.Summary)
 		for _, s := range v.State {
