@@ -203,7 +203,8 @@ func TestAQueueBehindTheLimitIsNamed(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("once", "clients = 10", `duration = "1s"`, "limits { max_per_second = 20 }")
-	w.apply(exitOK).prints("max_per_second")
+	w.apply(exitOK)
+	w.run(exitOK, "report", "-json").prints("comes from queueing behind max_per_second")
 }
 
 func TestTheGapOfAFrozenProviderCoversItsSilence(t *testing.T) {

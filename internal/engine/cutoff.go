@@ -15,6 +15,8 @@ import (
 const (
 	// realGrace is the shortest wait that shows, with nothing to compare it to, that no answer was coming.
 	realGrace = time.Second
+	// firstAnswerWait is how much of a long grace an action gets for its first answer.
+	firstAnswerWait = 5 * time.Second
 	// A wait is far longer than usual from overdueFactor times the longest that
 	// ended in an answer, and never below overdueFloor, which a busy machine can add by itself.
 	overdueFactor = 3
@@ -152,7 +154,7 @@ func (c *call) isOverdue(silence time.Duration, reply *model.Reply) bool {
 	case open, c.cutoff.handover:
 		return silence >= a.script.run.longWait()
 	}
-	return silence >= realGrace
+	return silence >= min(a.script.run.longWait(), firstAnswerWait)
 }
 
 // neverOpened reports whether a stream is known to have had no answer at all.

@@ -39,6 +39,20 @@ func TestAnAttemptThatIsCutOffFailsOnlyAfterALongWait(t *testing.T) {
 	}
 }
 
+func TestAnActionsFirstAttemptLateInGraceFailsOnlyAfterSeconds(t *testing.T) {
+	for think, failed := range map[string]int64{"29s": 0, "20s": 1} {
+		sum := start(t, arrivals(1, gets("a")+`
+			behavior "b" {
+				step "read" {
+					think = "`+think+`"
+					next  = step.ask
+				}
+				step "ask" { do = [action.a] }
+			}`), takes(time.Hour)).finish()
+		same(t, "failed and interrupted after "+think, []int64{sum.Failed, sum.Interrupted}, failed, 1-failed)
+	}
+}
+
 func TestAHaltOrAnOutageFailsNoAttempt(t *testing.T) {
 	for name, stop := range map[string]func(*world){
 		"halt":   func(w *world) { w.engine.Halt(w.now) },

@@ -90,12 +90,15 @@ func Serve[P any](p *Provider[P]) {
 
 // Reject is returned with a result, to say that the target answered and that the
 // answer is a failure of the given kind, such as "status_409". The action's
-// `expect` may still accept it. Wrap it to add a message; errors.Is finds it by its kind.
+// `expect` may still accept it, if that reads the status: the result's field that
+// is named after the kind's first word, or else "status". Wrap it to add a
+// message; errors.Is finds it by its kind.
 func Reject(kind string) error { return serve.Rejection(kind) }
 
 // Kind names an error for the report, which counts errors by kind; so kinds
 // must be few. Trouble on simload's own side has a kind that starts with
-// "generator_", and a message that gives the remedy. Nil stays nil.
+// "generator_", and a message that gives the remedy. A call that fails as
+// "invalid_argument" is taken not to have been sent. Nil stays nil.
 func Kind(err error, kind string) error { return serve.Kind(err, kind) }
 
 // ErrNotSent is returned by a handler to say that nothing left the machine.
