@@ -76,7 +76,8 @@ func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definit
 	definitions := c.describeAll(own)
 	for _, t := range sim.Thresholds {
 		if t.IsDefault() {
-			definitions = append(definitions, Definition{Address: "threshold." + t.Name, Settings: []Setting{plainSetting("condition", t.Source)}})
+			settings := []Setting{plainSetting("condition", t.Source)}
+			definitions = append(definitions, Definition{Address: "threshold." + t.Name, Settings: settings})
 		}
 	}
 	defer c.using(c.global)() // only its own blocks see the simulation's each

@@ -26,7 +26,11 @@ func (v vocabulary) has(name string) bool {
 }
 
 func (v vocabulary) with(other vocabulary) vocabulary {
-	return vocabulary{slices.Concat(v.names, other.names), slices.Concat(v.patterns, other.patterns), v.open || other.open}
+	return vocabulary{
+		names:    slices.Concat(v.names, other.names),
+		patterns: slices.Concat(v.patterns, other.patterns),
+		open:     v.open || other.open,
+	}
 }
 
 func words(text string, patterns ...string) vocabulary {

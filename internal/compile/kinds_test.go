@@ -1,6 +1,8 @@
 package compile_test
 
 import (
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -70,6 +72,27 @@ func TestAKindThatCannotOccurIsRefused(t *testing.T) {
 	}
 }
 
+func TestEveryKindInTheManualIsAccepted(t *testing.T) {
+	quoted := regexp.MustCompile("`([^`]+)`")
+	for _, provider := range []string{"http", "grpc", "websocket", "sql"} {
+		page, err := os.ReadFile("../../docs/" + provider + ".md")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, section, _ := strings.Cut(string(page), "## Errors")
+		var checks []string
+		for _, firstCell := range regexp.MustCompile(`(?m)^\|[^|]+`).FindAllString(section, -1) {
+			for _, kind := range quoted.FindAllStringSubmatch(firstCell, -1) {
+				checks = append(checks, `threshold "`+kind[1]+`" { condition = metrics.errors.`+kind[1]+` == 0 }`)
+			}
+		}
+		_, complaints := compileAct(provider+"_act", nil, "", strings.Join(checks, "\n"))
+		if complaints != "" || len(checks) == 0 {
+			t.Errorf("%s: of %d kinds, got %s", provider, len(checks), complaints)
+		}
+	}
+}
+
 func TestExpectDecidesOnlyWhereItReadsTheStatusOfThatKind(t *testing.T) {
 	socket, sql := []string{"status", "close_code"}, []string{"rows", "sqlstate"}
 	for _, c := range []struct {
@@ -102,7 +125,8 @@ func TestAMockIsRejectedAsItsProviderWould(t *testing.T) {
 		{"websocket_connect", "status", "101", "401", "status_401"},
 		{"websocket_send", "close_code", "1000", "1011", "close_1011"},
 	} {
-		program, complaints := compileAct(c.actionType, []string{c.field}, "mock { result = { "+c.field+" = "+c.bad+" } }", "")
+		block := "mock { result = { " + c.field + " = " + c.bad + " } }"
+		program, complaints := compileAct(c.actionType, []string{c.field}, block, "")
 		equal(t, "complaints", complaints, "")
 		mock := &program.Simulations[0].Actions[0].Mock
 		equal(t, c.actionType+" with "+c.good, mock.Rejection(value.Parse(`{"`+c.field+`":`+c.good+`}`)), "")

@@ -104,7 +104,7 @@ func (c *compiler) totalSessions(sim *hclspec.Block) map[string]int64 {
 	for _, p := range populations {
 		restore := c.using(p.constants)
 		if total := c.count(p.Block, "total_sessions", maxSessions, 0); total > 0 && !p.standIn {
-			totals[p.Block.Name()] = total
+			totals[p.Name()] = total
 		}
 		restore()
 	}
@@ -237,7 +237,8 @@ func (f figures) checkKind(path []string, at hcl.Range) {
 	}
 	hint := suggest.Hint(name, known.names)
 	if path[len(path)-2] == "failures" {
-		f.guessf(at, "Unknown reason", "No session can fail with the reason %q, so this would always be 0.%s", name, hint)
+		f.guessf(at, "Unknown reason",
+			"No session can fail with the reason %q, so this would always be 0.%s", name, hint)
 		return
 	}
 	f.guessf(at, "Unknown kind of error", "No action here can fail with the kind %q, so this would always be 0.%s",

@@ -77,7 +77,8 @@ func missedTarget(r *model.Run, aim *model.Aim) string {
 	case a.Met || !r.Phase.Ended() || r.Trial != nil: // a trial may be too short to find the level
 		return ""
 	case math.Abs(short) > a.Slack:
-		return "it was never met, and at its last number of clients " + counts + "; if the run is too short for that, set start or lower settle"
+		return "it was never met, and at its last number of clients " + counts +
+			"; if the run is too short for that, set start or lower settle"
 	}
 	return ""
 }

@@ -53,7 +53,8 @@ func firstBrokenRule(t *compile.Threshold, r *model.Run, m *metrics.Summary) *br
 		case compile.Errors:
 			broken = errorRules(path, &p)
 		case compile.Sessions:
-			broken = cmp.Or(failureRules(path+".sessions", &p.Sessions, t.ExcusesFailedActions()), interruptionRules(path, &p))
+			failure := failureRules(path+".sessions", &p.Sessions, t.ExcusesFailedActions())
+			broken = cmp.Or(failure, interruptionRules(path, &p))
 		case compile.Delivered:
 			broken = cmp.Or(deliveryRules(path, &p), totalRule(path, &p, r, t.TotalSessions[name]))
 		}
@@ -89,7 +90,9 @@ func errorRules(path string, p *metrics.PopulationFigures) *brokenRule {
 func actionRule(path string, actions map[string]metrics.Figures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		if a := actions[name]; a.Failed > 0 && a.OK == 0 {
-			return &brokenRule{path: path + ".action." + name + ".ok", requirement: "> 0", explanation: "the action failed every time"}
+			return &brokenRule{
+				path: path + ".action." + name + ".ok", requirement: "> 0", explanation: "the action failed every time",
+			}
 		}
 	}
 	return nil
@@ -131,7 +134,9 @@ func endedRule(r *model.Run, s *metrics.SessionFigures) *brokenRule {
 	if r.Phase.Ended() || s.Completed+s.Failed+s.Interrupted > 0 {
 		return nil
 	}
-	return &brokenRule{path: "sessions.completed", requirement: "> 0", noData: true, explanation: "no session has ended yet"}
+	return &brokenRule{
+		path: "sessions.completed", requirement: "> 0", noData: true, explanation: "no session has ended yet",
+	}
 }
 
 // interruptionRules find a population whose sessions were cut off before they showed anything.

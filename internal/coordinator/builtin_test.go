@@ -84,24 +84,36 @@ func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
 		// threshold is the one that must not pass, on a figure of the small population.
 		threshold, figure string
 	}{
-		"healthy":          {change: func(*twoPopulations) {}},
-		"a few errors":     {change: func(p *twoPopulations) { p.action.Failed = 10 }},
-		"errors":           {func(p *twoPopulations) { p.action.Failed = 11 }, "", compile.Errors, "error_rate"},
-		"time on failures": {func(p *twoPopulations) { p.sessions.Failing = 60 }, "", compile.Errors, "sessions.failing_time"},
+		"healthy":      {change: func(*twoPopulations) {}},
+		"a few errors": {change: func(p *twoPopulations) { p.action.Failed = 10 }},
+		"errors":       {func(p *twoPopulations) { p.action.Failed = 11 }, "", compile.Errors, "error_rate"},
+		"time on failures": {
+			func(p *twoPopulations) { p.sessions.Failing = 60 }, "", compile.Errors, "sessions.failing_time",
+		},
 		"a rare action never works": {func(p *twoPopulations) {
 			p.totals.Tally.Series(metrics.Key{Population: "small", Action: "rare"}).Failed = 2
 		}, "", compile.Errors, "action.rare.ok"},
 
-		"failed sessions":                  {func(p *twoPopulations) { p.failSessions(11, failedAction) }, "", compile.Sessions, "sessions.failure_rate"},
-		"failed starts":                    {func(p *twoPopulations) { p.sessions.FailedStarts = 5 }, "", compile.Sessions, "sessions.failed_starts"},
-		"own errors excuse failed actions": {change: func(p *twoPopulations) { p.failSessions(300, failedAction) }, blocks: ownErrors},
+		"failed sessions": {
+			func(p *twoPopulations) { p.failSessions(11, failedAction) }, "", compile.Sessions, "sessions.failure_rate",
+		},
+		"failed starts": {
+			func(p *twoPopulations) { p.sessions.FailedStarts = 5 }, "", compile.Sessions, "sessions.failed_starts",
+		},
+		"own errors excuse failed actions": {
+			change: func(p *twoPopulations) { p.failSessions(300, failedAction) }, blocks: ownErrors,
+		},
 		"but not a fail step": {
-			func(p *twoPopulations) { p.failSessions(300, "no ride") }, ownErrors, compile.Sessions, "sessions.behavior_failure_rate",
+			func(p *twoPopulations) { p.failSessions(300, "no ride") },
+			ownErrors, compile.Sessions, "sessions.behavior_failure_rate",
 		},
 		"nor every session": {
-			func(p *twoPopulations) { p.failSessions(1000, failedAction) }, ownErrors, compile.Sessions, "sessions.failure_rate",
+			func(p *twoPopulations) { p.failSessions(1000, failedAction) },
+			ownErrors, compile.Sessions, "sessions.failure_rate",
 		},
-		"endless sessions": {change: func(p *twoPopulations) { p.sessions.Completed, p.sessions.Interrupted = 0, 1000 }},
+		"endless sessions": {
+			change: func(p *twoPopulations) { p.sessions.Completed, p.sessions.Interrupted = 0, 1000 },
+		},
 		"stuck sessions": {func(p *twoPopulations) {
 			p.sessions.Completed, p.sessions.Interrupted, p.sessions.Stuck = 0, 1000, 1000
 		}, "", compile.Sessions, "sessions.stuck"},
@@ -109,12 +121,20 @@ func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
 			p.sessions.Completed, p.sessions.Interrupted, p.action.OK = 0, 1000, 0
 		}, "", compile.Sessions, "ok"},
 
-		"refused":      {func(p *twoPopulations) { p.action.Failed, p.action.Refused = 1, 1 }, "", compile.Delivered, "refused"},
-		"shortfall":    {func(p *twoPopulations) { p.sessions.Denied = 300 }, "", compile.Delivered, "sessions.shortfall"},
+		"refused": {
+			func(p *twoPopulations) { p.action.Failed, p.action.Refused = 1, 1 }, "", compile.Delivered, "refused",
+		},
+		"shortfall": {
+			func(p *twoPopulations) { p.sessions.Denied = 300 }, "", compile.Delivered, "sessions.shortfall",
+		},
 		"a few missed": {change: func(p *twoPopulations) { p.sessions.Missed, p.sessions.MissedTicks = 10, 10 }},
 		"missed":       {func(p *twoPopulations) { p.sessions.Missed = 11 }, "", compile.Delivered, "sessions.missed"},
-		"missed ticks": {func(p *twoPopulations) { p.sessions.MissedTicks = 11 }, "", compile.Delivered, "sessions.missed_ticks"},
-		"too few":      {func(p *twoPopulations) { p.sessions.Started = 999 }, "", compile.Delivered, "sessions.started"},
+		"missed ticks": {
+			func(p *twoPopulations) { p.sessions.MissedTicks = 11 }, "", compile.Delivered, "sessions.missed_ticks",
+		},
+		"too few": {
+			func(p *twoPopulations) { p.sessions.Started = 999 }, "", compile.Delivered, "sessions.started",
+		},
 		"own delivered": {
 			change: func(p *twoPopulations) { p.sessions.Missed = 500 },
 			blocks: `threshold "delivered" { condition = metrics.sessions.dropped == 0 }`,
@@ -138,7 +158,9 @@ func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
 }
 
 func TestARunWithoutSessionsPassesOnlyIfItWasStoppedFirst(t *testing.T) {
-	for stop, want := range map[*model.Stop]model.Result{nil: model.ResultFailed, {Reason: "destroyed"}: model.ResultPassed} {
+	for stop, want := range map[*model.Stop]model.Result{
+		nil: model.ResultFailed, {Reason: "destroyed"}: model.ResultPassed,
+	} {
 		p := healthyPair()
 		p.run.Stop, p.run.StartedAt = stop, epoch
 		for _, sessions := range p.totals.Tally.EachSessions() {

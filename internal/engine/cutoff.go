@@ -128,7 +128,8 @@ func (c *call) judgeCutoff(reply *model.Reply) {
 	silence := min(age-reply.Queued, c.cutoff.at-c.lastMessage)
 	if !c.closed && c.isOverdue(silence, reply) {
 		reply.Status, reply.ErrorKind = model.StatusFailed, kindUnanswered
-		reply.Error = fmt.Sprintf("no answer for %s when its client had to leave; if the target may take that long, raise grace",
+		reply.Error = fmt.Sprintf(
+			"no answer for %s when its client had to leave; if the target may take that long, raise grace",
 			silence.Round(100*time.Millisecond))
 	}
 }

@@ -32,7 +32,8 @@ func TestAnAttemptThatIsCutOffFailsOnlyAfterALongWait(t *testing.T) {
 		"a short grace, and as slow as usual": {"100ms", takes(1500 * ms), 0, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			sum := start(t, pages(fmt.Sprintf("duration = \"4s\"\ngrace = %q", c.grace), "clients = 2"), c.target).finish()
+			source := pages(fmt.Sprintf("duration = \"4s\"\ngrace = %q", c.grace), "clients = 2")
+			sum := start(t, source, c.target).finish()
 			same(t, "unanswered, failed and interrupted", []int64{sum.Errors["unanswered"], sum.Failed, sum.Interrupted},
 				c.unanswered, c.unanswered, c.interrupted)
 		})
@@ -75,7 +76,9 @@ func TestAShrinkingPopulationFailsWhatOutwaitsGrace(t *testing.T) {
 }
 
 func TestOnStopAndBackgroundAttemptsFailWhenTheyHang(t *testing.T) {
-	for _, part := range []string{"on_stop = [action.a]", "background \"poll\" {\nevery = \"800ms\"\ndo = [action.a]\n}"} {
+	for _, part := range []string{
+		"on_stop = [action.a]", "background \"poll\" {\nevery = \"800ms\"\ndo = [action.a]\n}",
+	} {
 		sum := start(t, arrivals(1, `
 			client "c" {
 				`+part+`
@@ -103,7 +106,8 @@ func TestAStreamThatIsCutOffFailsOnlyIfItHasStalled(t *testing.T) {
 		"it is meant to stay open": {`outcomes = { heard = 1 }`, talking[:2], 0},
 		"its end never comes":      {`until = result.data == "end"`, talking[:2], 1},
 	} {
-		source := pageWith("path = \"/\"\non_message { "+c.until+" }", "duration = \"1s\"\ngrace = \"2s\"", "clients = 1")
+		source := pageWith("path = \"/\"\non_message { "+c.until+" }",
+			"duration = \"1s\"\ngrace = \"2s\"", "clients = 1")
 		sum := start(t, source, func(request) answer { return words(time.Hour, c.messages...) }).finish()
 		same(t, name+": failed and interrupted", []int64{sum.Failed, sum.Interrupted}, c.failed, 1-c.failed)
 	}
@@ -144,7 +148,8 @@ func TestPacedSessionsThatAreNotSentAreMissed(t *testing.T) {
 		"each overruns by less than a pace": takes(190 * ms),
 		"the last never ends":               hangsFrom(5 * time.Second),
 	} {
-		s := start(t, pages("duration = \"10s\"\ngrace = \"1s\"", "clients = 2\npace = \"100ms\""), target).finish().Sessions
+		source := pages("duration = \"10s\"\ngrace = \"1s\"", "clients = 2\npace = \"100ms\"")
+		s := start(t, source, target).finish().Sessions
 		near(t, name+": started and missed", float64(s.Started+s.Missed), 200, 2)
 	}
 }
@@ -208,9 +213,10 @@ func TestExpectAcceptsARejectionOnlyIfItReadsTheStatus(t *testing.T) {
 		`result.status == 503`:               0,
 		`result["status"] == 503`:            0,
 	} {
-		sum := start(t, pageWith("path = \"/\"\nexpect = "+expect, "", "clients = 1\ntotal_sessions = 1"), func(request) answer {
-			return answer{status: model.StatusRejected, kind: "status_503", result: `{"status":503,"body":"","json":{"status":"ok"}}`}
-		}).finish()
+		source := pageWith("path = \"/\"\nexpect = "+expect, "", "clients = 1\ntotal_sessions = 1")
+		unavailable := status(503)
+		unavailable.result = `{"status":503,"body":"","json":{"status":"ok"}}`
+		sum := start(t, source, func(request) answer { return unavailable }).finish()
 		same(t, expect+": failed and 503s", []int64{sum.Failed, sum.Errors["status_503"]}, failed, failed)
 	}
 }

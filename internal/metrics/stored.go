@@ -199,7 +199,9 @@ func (s *Sessions) stored() storedSessions {
 }
 
 func (s *Sessions) load(stored storedSessions) error {
-	*s = Sessions{Wanted: stored.Wanted, Denied: stored.Denied, Failing: stored.Failing, failures: loadCauses(stored.Failures)}
+	*s = Sessions{
+		Wanted: stored.Wanted, Denied: stored.Denied, Failing: stored.Failing, failures: loadCauses(stored.Failures),
+	}
 	for i, n := range s.counters() {
 		if i < len(stored.Counters) {
 			*n = stored.Counters[i]

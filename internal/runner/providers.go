@@ -140,7 +140,8 @@ func (ps *providers) watch(p *provider) {
 			l.setProcess(p.index, nil)
 			if err != nil {
 				silentSince := lastHeard.Sub(l.epoch)
-				l.engine.SuspendSince(now, silentSince, p.index, fmt.Sprintf("provider %s stopped unexpectedly", p.address))
+				reason := fmt.Sprintf("provider %s stopped unexpectedly", p.address)
+				l.engine.SuspendSince(now, silentSince, p.index, reason)
 				l.engine.Withdraw(now, silentSince+host.LongestSilence, p.index)
 			}
 			l.engine.Lose(now, p.index)
