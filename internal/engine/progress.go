@@ -58,8 +58,7 @@ func (e *Engine) review(r *run) bool {
 	}
 	if !r.adding() {
 		e.timers.stop(&r.turner.timer)
-		e.stopProbes(r.probes)
-		r.probes = nil
+		e.finishProbes(r)
 	}
 	if len(r.populations) == 0 {
 		e.timers.stop(&r.gate.timer)
