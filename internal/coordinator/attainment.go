@@ -63,6 +63,10 @@ func (c *controller) noteMet() {
 	}
 }
 
+// unmeasuredChance is what chance may add to or take from an amount whose variance has not been measured.
+// It takes the outcome for a count of random events, up to a quarter, since it may be any other amount.
+func unmeasuredChance(wanted float64) float64 { return min(2*math.Sqrt(wanted), wanted/4) }
+
 // missedTarget says how a population missed its target, or nothing if it did not.
 func missedTarget(r *model.Run, aim *model.Aim) string {
 	a := &aim.Attainment
@@ -76,7 +80,7 @@ func missedTarget(r *model.Run, aim *model.Aim) string {
 		return "after it was first met, " + counts
 	case a.Met || !r.Phase.Ended() || r.Trial != nil: // a trial may be too short to find the level
 		return ""
-	case math.Abs(short) > a.Slack:
+	case math.Abs(short) > a.Slack+unmeasuredChance(a.Wanted):
 		return "it was never met, and at its last number of clients " + counts +
 			"; if the run is too short for that, set start or lower settle"
 	}

@@ -239,6 +239,14 @@ func TestOnlyAMissedTargetFailsTheRun(t *testing.T) {
 		"whole clients":             {150, func(p *plant) { p.worth = 0.01; p.pass(600) }, ""},
 		"right from start":          {300, func(p *plant) { p.worth, p.lag = 0.01, 0; p.pass(5) }, ""},
 		"found just before the end": {600, func(p *plant) { p.worth, p.lag = 0.001, 0; p.pass(9) }, ""},
+		"a few short in a brief run": {1200, func(p *plant) {
+			p.step(beat{outcomes: 15, active: 5})
+			p.step(beat{outcomes: 20, active: 5})
+		}, ""},
+		"half short in a brief run": {1200, func(p *plant) {
+			p.step(beat{outcomes: 10, active: 5})
+			p.step(beat{outcomes: 10, active: 5})
+		}, "never met"},
 		"raised": {1000, func(p *plant) {
 			p.pass(120)
 			p.retarget(goal{"sale", traffic.Constant(20_000), p.settle, 1000})

@@ -108,7 +108,7 @@ func TestKilledProviderLeavesAGapAndIsReplaced(t *testing.T) {
 	}
 	w.target.awaitCount("/start", 10)
 	w.target.awaitMore()
-	w.destroy()
+	w.run(exitStopped, "destroy", "-auto-approve")
 	if r := w.report(); len(r.Gaps) != 1 || r.Result != "stopped" {
 		t.Errorf("got the result %q with %d gaps, want stopped with one", r.Result, len(r.Gaps))
 	}

@@ -112,7 +112,7 @@ func (w *workspace) wantOneGap() {
 	w.t.Helper()
 	w.target.awaitMore()
 	equal(w.t, "the phase", w.phase(), "running")
-	w.destroy()
+	w.run(exitStopped, "destroy", "-auto-approve")
 	w.awaitQuiet()
 	r, seen := w.report(), w.target.count("/hit")
 	w.target.wantEachOnce("/hit", seen)
