@@ -19,18 +19,10 @@ func (m *member) signOff(staying context.Context, cause error) {
 	if now := time.Now().UTC(); now.Before(record.SendUntil) {
 		record.SendUntil = now
 	}
-	graceful, replaced := errors.Is(cause, errIdle), errors.Is(cause, store.ErrReplaced)
+	graceful := errors.Is(cause, errIdle)
 	record.Gone, record.Leaving, record.Clients, record.Ready = true, graceful, 0, nil
 
-	sameWorkspace := true
-	for !graceful && staying.Err() == nil {
-		var err error
-		sameWorkspace, err = m.stopRolledBack(staying, replaced)
-		if err == nil || errors.Is(err, model.ErrNewerFormat) {
-			break
-		}
-		sleep(staying, rejoinPause)
-	}
+	sameWorkspace := graceful || m.awaitStore(staying, errors.Is(cause, store.ErrReplaced))
 	write := func(what string, request func(context.Context) error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(staying), lastWords)
 		defer cancel()
@@ -50,24 +42,48 @@ func (m *member) signOff(staying context.Context, cause error) {
 	}
 }
 
-// stopRolledBack reopens the store, and stops what a rollback has brought back to it. replaced tells that the
-// store is known to have lost data. It reports whether the store still has the workspace that the member followed.
-func (m *member) stopRolledBack(ctx context.Context, replaced bool) (same bool, err error) {
-	if err := m.store.Reopen(ctx); err != nil {
+// awaitStore waits until the store answers, and deals with any rollback of it. dataLost tells that it is known to
+// have lost data. It reports false if the store no longer has the workspace that the member followed.
+func (m *member) awaitStore(staying context.Context, dataLost bool) (sameWorkspace bool) {
+	for ; staying.Err() == nil; sleep(staying, rejoinPause) {
+		wentBack, err := m.store.HeartbeatWentBack(staying, m.id)
+		if err != nil {
+			continue
+		}
+		dataLost = dataLost || wentBack
+		sameWorkspace, err = m.reopenStore(staying, dataLost)
+		if err == nil || errors.Is(err, model.ErrNewerFormat) {
+			return sameWorkspace
+		}
+	}
+	return true
+}
+
+// reopenStore stops the load that a rollback has brought back, and distrusts the ledgers that it has set back.
+func (m *member) reopenStore(ctx context.Context, dataLost bool) (sameWorkspace bool, err error) {
+	if err := m.store.Reopen(ctx); err != nil || m.workspace == nil {
+		return true, err
+	}
+	w, err := m.store.Workspace(ctx)
+	if err != nil {
 		return false, err
 	}
-	if m.workspace == nil {
-		return true, nil
+	if !membership.RolledBack(w, m.workspace, dataLost) {
+		return w.Lineage == m.workspace.Lineage, nil
 	}
 	_, err = m.store.Change(ctx, func(w *model.Workspace) error {
-		same = w.Lineage == m.workspace.Lineage
-		if !membership.StopRolledBack(w, m.workspace, m.confirmed, replaced) {
+		if !membership.StopAppliedBefore(w, m.confirmed) {
 			return errNothingToStop
 		}
 		return nil
 	})
-	if errors.Is(err, errNothingToStop) {
-		err = nil
+	if err != nil && !errors.Is(err, errNothingToStop) {
+		return true, err
 	}
-	return same, err
+	for name := range m.workspace.Pools {
+		if err := m.store.DistrustLedger(ctx, name); err != nil {
+			return true, err
+		}
+	}
+	return true, nil
 }

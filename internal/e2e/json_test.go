@@ -14,6 +14,7 @@ type status struct {
 		}
 	}
 	Agents []struct {
+		ID          string
 		PID         int
 		Coordinator bool
 	}

@@ -214,3 +214,49 @@ behavior "poll" {
 	test.exits(exitStopped)
 	equal(t, "requests since it stopped", f.target.total()-sent, 0)
 }
+
+func TestAStoreThatLostDataHandsOutNoSpentItem(t *testing.T) {
+	t.Parallel()
+	start := func(t *testing.T) (f *fleet, server *natstest.Node, backup string) {
+		servers := natstest.Lone(t, natstest.Options{})
+		f, server = newFleet(t, plainBinary, servers.URL(), shortHeartbeat), servers.Nodes[0]
+		f.write("codes.sim.hcl", `
+pool "codes" {
+  items = [for n in range(100) : { code = "c${n}" }]
+  key   = "code"
+  reuse = false
+}
+action "http_request" "redeem" {
+  take = { c = pool.codes }
+  path = "/redeem"
+}
+behavior "redeem" {
+  step "redeem" { do = [action.redeem] }
+}`)
+		f.growTo(1)
+		f.simulate("redeem", slowLoad, `duration = "500ms"`)
+		f.apply(exitOK)
+		backup = server.Backup()
+		f.apply(exitOK)
+		equal(t, "items used", f.target.count("/redeem"), 20)
+		return f, server, backup
+	}
+	inParallel(t, "emptied", func(t *testing.T) {
+		f, server, _ := start(t)
+		server.RestartWith(t.TempDir())
+		f.apply(exitError).complains("lost its data", "pool.codes")
+	})
+	inParallel(t, "rolled back", func(t *testing.T) {
+		f, server, backup := start(t)
+		before := f.status().Agents[0].ID
+		server.RestartWith(backup)
+		await(t, "the agent to join again", func() bool {
+			agents := f.status().Agents
+			return len(agents) == 1 && agents[0].ID != before
+		})
+		if c := f.start("apply", "-auto-approve").wait(); c.code == exitOK {
+			t.Errorf("a pool whose items may all be spent served a run: %s", c)
+		}
+		equal(t, "items used", f.target.count("/redeem"), 20)
+	})
+}

@@ -25,7 +25,7 @@ func TestARollbackStopsOnlyWhatItMayHaveBroughtBack(t *testing.T) {
 			Orders:    []model.Order{{CreatedAt: at(1)}, {CreatedAt: at(11)}},
 			Schedules: map[string]model.Schedule{"nightly": {Order: model.Order{CreatedAt: at(1)}}},
 		}
-		changed := StopRolledBack(w, known, at(10), c.dataLost)
+		changed := RolledBack(w, known, c.dataLost) && StopAppliedBefore(w, at(10))
 		if changed != c.stopped || (w.Orders[0].Stop != nil) != c.stopped || (len(w.Schedules) == 0) != c.stopped {
 			t.Errorf("%s: changed is %v, leaving %+v", name, changed, w)
 		}

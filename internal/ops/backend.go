@@ -179,6 +179,22 @@ func (w *Workspace) checkMove(ctx context.Context, lineage string) error {
 	return fmt.Errorf("%s, which cannot be asked whether it still has load: %w", moved, err)
 }
 
+// checkLedgersKept refuses to hand out single-use items afresh from a shared store
+// that has been emptied since the last apply from this folder.
+func (w *Workspace) checkLedgersKept(p *Plan) error {
+	last, _, err := w.lastApplied()
+	if err != nil || last.Lineage == "" || last.Lineage == p.lineage || !last.Backend.SameAs(w.backend) {
+		return err
+	}
+	for _, pool := range p.loaded.program.Pools {
+		if !pool.Reuse {
+			return fmt.Errorf("%s has lost its data since the last apply here, and with it which items of pool.%s "+
+				"are spent; take those out of the pool, then delete %s", w.backend, pool.Name, w.lastApplyFile())
+		}
+	}
+	return nil
+}
+
 // flagsFor returns the flags that name a store, less any password.
 func flagsFor(b model.Backend) string {
 	if !b.Shared() {

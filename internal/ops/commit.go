@@ -137,15 +137,14 @@ func (c *commit) markChecks(w *model.Workspace) {
 // retire stops a run that the plan deletes or replaces.
 func (c *commit) retire(order *model.Order) {
 	action, _ := c.plan.Simulation(order.Simulation)
-	reason, ok := map[planner.Action]string{
-		planner.Delete: "removed from the configuration", planner.Replace: "replaced by a new run",
-	}[action]
+	reason, ok := map[planner.Action]string{planner.Delete: removed, planner.Replace: replaced}[action]
 	if !ok {
 		return
 	}
 	order.Ask(model.Stop{Reason: reason, Early: order.Ends})
 	if !c.detach {
 		c.waits = append(c.waits, &wait{run: order.Run, until: ended})
+		order.Reported = true
 	}
 }
 

@@ -66,9 +66,6 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 	return f.follow(ctx, func() {})
 }
 
-// destroyed is the reason of the runs that a destroy stops.
-const destroyed = "destroyed"
-
 func (w *Workspace) nothingDestroyed() error {
 	return fmt.Errorf("nothing was destroyed: %w", w.neverApplied())
 }

@@ -127,6 +127,9 @@ func (w *Workspace) review(ctx context.Context, p *Plan, state *store.State) (er
 	if err := w.checkMove(ctx, p.lineage); err != nil {
 		return err
 	}
+	if err := w.checkLedgersKept(p); err != nil {
+		return err
+	}
 	p.Export = Export{state.Workspace.Prometheus, p.loaded.config.Prometheus()}
 	agents := []*model.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
 	if w.backend.Shared() {

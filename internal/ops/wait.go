@@ -13,8 +13,12 @@ import (
 // the load is judged out of reach.
 const stuckAfter = 5 * time.Second
 
-// plannedStops are the reasons for which a plan ends a run.
-var plannedStops = []string{destroyed, "removed from the configuration", "replaced by a new run"}
+// The reasons for which a plan ends a run.
+const (
+	destroyed = "destroyed"
+	removed   = "removed from the configuration"
+	replaced  = "replaced by a new run"
+)
 
 // goal is the point in a run at which a command stops waiting for it.
 type goal uint8
@@ -115,7 +119,8 @@ func (w *wait) verdict(r *model.Run) (result model.Result, failure error) {
 // resultOfStopping is a run's result for a command that set out to end it, or found it over.
 // That the command cut it short is not held against it; what went wrong before is.
 func resultOfStopping(r *model.Run, over bool) model.Result {
-	cutShort := !over && r.Stop != nil && slices.Contains(plannedStops, r.Stop.Reason) && len(r.Gaps) == 0
+	planned := r.Stop != nil && slices.Contains([]string{destroyed, removed, replaced}, r.Stop.Reason)
+	cutShort := planned && !over && len(r.Gaps) == 0
 	if r.Result != model.ResultStopped || !cutShort {
 		return r.Result
 	}

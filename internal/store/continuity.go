@@ -5,7 +5,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/pool"
 )
 
 // ErrReplaced means that the store no longer has what this process read from it or wrote to it.
@@ -75,4 +78,30 @@ func (s *Store) Reopen(ctx context.Context) error {
 	s.newestWorkspace.forget()
 	s.tails.forget()
 	return nil
+}
+
+// HeartbeatWentBack reports whether the store has an earlier heartbeat of an agent than the
+// last one that it acknowledged, which proves a rollback. It must be asked before Reopen.
+func (s *Store) HeartbeatWentBack(ctx context.Context, agent string) (bool, error) {
+	subject := s.control.prefix + agentKey + agent
+	acknowledged := s.tails.get(subject).revision
+	for began := time.Now(); time.Since(began) < doubtLimit; {
+		found, err := s.control.latest(ctx, subject)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return false, nil
+		}
+		if err != nil || found == nil || found.Sequence >= acknowledged {
+			return false, err
+		}
+		if err := s.pause(ctx, retryPause); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// DistrustLedger marks a pool's ledger as one that has lost changes, so that none of its items is taken to be fresh.
+func (s *Store) DistrustLedger(ctx context.Context, name string) error {
+	_, _, err := s.openBook(ctx, token(name), func(*Book, map[int]pool.Page) bool { return true })
+	return err
 }
