@@ -3,9 +3,12 @@
 package e2e
 
 import (
+	"os"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/simload/simload/plugins/proto"
 )
 
 const heartbeatTimeout = 3 * time.Second
@@ -100,4 +103,17 @@ func TestHaltKillsAFrozenAgent(t *testing.T) {
 	w.awaitQuiet()
 	equal(t, "on_stop", w.target.count("/stop"), 0)
 	w.run(exitChanges, "plan", "-detailed-exitcode")
+}
+
+func TestAProviderExitsIfItsAgentDiedAsItStarted(t *testing.T) {
+	t.Parallel()
+	unread, handshake, err := os.Pipe()
+	must(t, err)
+	defer handshake.Close()
+	must(t, unread.Close())
+	w := newWorkspace(t)
+	w.env = append(w.env, proto.CookieKey+"="+proto.CookieValue)
+	provider := w.command("serve-provider", "http")
+	provider.cmd.Stdout = handshake
+	provider.start().exits(exitError).complains("simload is gone")
 }

@@ -23,6 +23,8 @@ import (
 // confirm them by asking for a shutdown.
 const linger = 500 * time.Millisecond
 
+var errOrphaned = errors.New("simload is gone")
+
 // Process serves a provider to the process that started this one. It returns
 // when this process should exit.
 func Process(d *Definition) error {
@@ -34,8 +36,11 @@ func Process(d *Definition) error {
 	if os.Getenv(proto.CookieKey) != proto.CookieValue {
 		return fmt.Errorf("this is the simload provider %q, which simload starts by itself; name it in required_providers, and run `simload init`", d.schema.Name)
 	}
-	// A parent that is gone already makes the handshake end in a broken pipe.
 	orphaned := watchParent()
+	// A parent that died before the watch began shows in the pipe for the handshake.
+	if stdoutUnread() {
+		return errOrphaned
+	}
 	if err := divertStdout(); err != nil {
 		return fmt.Errorf("diverting standard output: %w", err)
 	}
@@ -48,7 +53,7 @@ func Process(d *Definition) error {
 	case <-shutDown:
 		s.halt()
 	case <-orphaned:
-		return errors.New("simload is gone")
+		return errOrphaned
 	case err = <-s.ended:
 		if err == nil {
 			select {

@@ -23,3 +23,10 @@ func divertStdout() error {
 
 // standardOutputs keeps the garbage collector from closing the files.
 var standardOutputs []*os.File
+
+// stdoutUnread reports whether standard output is a pipe that has lost its reader.
+func stdoutUnread() bool {
+	fds := []unix.PollFd{{Fd: int32(unix.Stdout), Events: unix.POLLOUT}}
+	_, err := unix.Poll(fds, 0)
+	return err == nil && fds[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0
+}
