@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -69,8 +70,9 @@ func TestChecksThatCannotRunAreNamedAndNoSuccess(t *testing.T) {
 	without := w.env
 	w.env = append(slices.Clip(w.env), "BANK_URL="+startServer(t, b))
 	w.apply(exitOK)
-	w.run(exitOK, "lease", "acquire", "accounts")
+	lease, _, _ := strings.Cut(w.run(exitOK, "lease", "acquire", "accounts").stdout.String(), " ")
 	w.run(exitOK, "halt")
+	w.run(exitOK, "lease", "release", lease)
 	w.awaitQuiet()
 
 	w.env = without

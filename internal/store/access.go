@@ -30,7 +30,7 @@ func (f Folder) checkWritable() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	defer os.Remove(f.path(probeFile))
+	defer func() { _ = os.Remove(f.path(probeFile)) }()
 	return os.WriteFile(f.path(probeFile), make([]byte, probeBytes), 0o600)
 }
 
