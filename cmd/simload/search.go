@@ -210,7 +210,8 @@ func newSearchJSON(f *ops.Finding) searchJSON {
 	}
 	j.Contradictions = []contradictionJSON{}
 	for _, c := range f.Contradictions() {
-		j.Contradictions = append(j.Contradictions, contradictionJSON{c.Failed.Level, c.Failed.Run, c.Passed.Level, c.Passed.Run})
+		j.Contradictions = append(j.Contradictions,
+			contradictionJSON{c.Failed.Level, c.Failed.Run, c.Passed.Level, c.Passed.Run})
 	}
 	return j
 }

@@ -19,7 +19,8 @@ func (r *run) makeUp(p *compile.Population, ids []string, next map[string]model.
 	counting := true // an agent of an older release does not count its arrivals
 	for _, id := range ids {
 		a, total := next[id].Allowances[p.Name], r.progress[id].Stakes[p.Name].Arrivals.Total
-		settled = settled && a.Sessions == want.Sessions && a.From == want.From && (total == 0 || total == p.TotalSessions)
+		sameRevision := total == 0 || total == p.TotalSessions
+		settled = settled && sameRevision && a.Sessions == want.Sessions && a.From == want.From
 		counting = counting && total > 0
 	}
 	switch {

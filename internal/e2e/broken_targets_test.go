@@ -45,7 +45,8 @@ var (
 		{"hung", http.StatusOK, rightBody, 0, rightMock + `latency = "1h"`},
 		{"5xx", http.StatusServiceUnavailable, rightBody, -1, "result = { status = 503, json = { ok = true } }"},
 		{"wrong body", http.StatusOK, `{"ok": false}`, -1, "result = { status = 200, json = { ok = false } }"},
-		{"broken halfway", http.StatusOK, rightBody, 1, rightMock + `latency = self.id < 12 && self.session < 1 ? "200ms" : "1h"`},
+		{"broken halfway", http.StatusOK, rightBody, 1,
+			rightMock + `latency = self.id < 12 && self.session < 1 ? "200ms" : "1h"`},
 	}
 )
 
@@ -229,7 +230,9 @@ func TestOnlyAHealthyTargetPasses(t *testing.T) {
 	for _, target := range conditions {
 		for i, m := range loadModels {
 			name := target.name + "/" + m.name
-			inCell(name+"/rehearse, apply and compare", target, halfway, func(c *cell) { c.applyAndCompare(m, baselines[i]) })
+			inCell(name+"/rehearse, apply and compare", target, halfway, func(c *cell) {
+				c.applyAndCompare(m, baselines[i])
+			})
 			inCell(name+"/search", target, halfway, func(c *cell) { c.search(m) })
 			if !m.endsItself {
 				inCell(name+"/apply and destroy", target, halfway, func(c *cell) { c.applyAndDestroy(m) })

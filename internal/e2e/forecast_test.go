@@ -100,14 +100,16 @@ func TestForecastGivesNoFigureForAPopulationThatDependsOnAnother(t *testing.T) {
 	first := delivered()
 
 	plan := w.run(exitOK, "plan", "-json", "-var", "orders=80", "-var", "couriers=120")
-	if count := decode[struct{ Forecast map[string]expected }](plan).Forecast["main"].Action["deliver"].Count; count == nil || int64(*count+0.5) != 2*first {
+	count := decode[struct{ Forecast map[string]expected }](plan).Forecast["main"].Action["deliver"].Count
+	if count == nil || int64(*count+0.5) != 2*first {
 		t.Errorf("want twice %d deliveries for twice of both: %s", first, plan)
 	}
 
 	w.apply(exitOK, "-var", "orders=10", "-var", "couriers=60").prints("may depend")
 	c := w.run(exitOK, "report", "-json")
 	actions := decode[struct{ Forecast expected }](c).Forecast.Action
-	if actions["deliver"].Count != nil || actions["ask"].Count == nil || actions["deliver"].Actual != delivered()-first {
+	deliver := actions["deliver"]
+	if deliver.Count != nil || actions["ask"].Count == nil || deliver.Actual != delivered()-first {
 		t.Errorf("want a count of ask, and only an actual one of deliver: %s", c)
 	}
 }

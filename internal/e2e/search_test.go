@@ -116,7 +116,10 @@ func TestSearchRepeatsAFailureAndTellsOfTheContradiction(t *testing.T) {
 			equal(t, "requests, in a failure, two passes and a confirmation", served.Load(), 20)
 			if format != "-json" {
 				search.prints("contradict each other", "5 failed in run", "at least 5")
-			} else if all := decode[finding](search).Contradictions; len(all) != 1 || all[0].FailedLevel != 5 || all[0].PassedLevel != 5 {
+				return
+			}
+			all := decode[finding](search).Contradictions
+			if len(all) != 1 || all[0].FailedLevel != 5 || all[0].PassedLevel != 5 {
 				t.Errorf("want one contradiction, at 5: %s", search)
 			}
 		})
@@ -141,7 +144,7 @@ func TestSearchDoesNotPassALevelThatWasNeverSent(t *testing.T) {
 	const others = "population \"others\" {\nbehaviors = { once = 1 }\narrivals = 10\n}"
 	for name, c := range map[string]struct{ load, setting, level, says string }{
 		"no arrival in the hold": {"arrivals = 1", others, "0.1", "no action of population.users"},
-		"held back by a limit":   {"clients = 1", "limits { max_per_second = 20 }", "4", "max_per_second held the load back"},
+		"held back by a limit":   {"clients = 1", "limits { max_per_second = 20 }", "4", "max_per_second held"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -128,7 +128,8 @@ func (f *forecaster) fill(o *model.Outlook) {
 	demands, total := f.demands()
 	f.sureOfCounts = !faulty(f.Simulation.Faults, end.value)
 	if !f.sureOfCounts {
-		f.notes = append(f.notes, "Faults will change the counts, which are known after apply. Peaks are those without a fault.")
+		f.notes = append(f.notes,
+			"Faults will change the counts, which are known after apply. Peaks are those without a fault.")
 	}
 	if _, rate := f.sum(total); f.Simulation.Limits.MaxPerSecond > 0 && rate.value > f.Simulation.Limits.MaxPerSecond*(1+negligible) {
 		f.holdBack("The load asks for %s actions/s, and max_per_second allows %s.", ink.Number(rate.value), ink.Number(f.Simulation.Limits.MaxPerSecond))

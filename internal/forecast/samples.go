@@ -59,7 +59,8 @@ func (p *population) seenEnough(action string) bool {
 func (p *population) mayBeOnlyAtFirst(action string) bool {
 	s, sends := p.seen, p.session.sends[action].count
 	repeats := !math.IsNaN(sends) && s.figures.Sessions.Completed > 0
-	if p.Model == compile.Open || sends == 0 || repeats || s.sent(action) >= fewestPerClient*s.clients(p.SessionsPerClient) {
+	frequent := s.sent(action) >= fewestPerClient*s.clients(p.SessionsPerClient)
+	if p.Model == compile.Open || sends == 0 || repeats || frequent {
 		return false
 	}
 	if p.SessionsPerClient > 0 && s.sessions >= s.joins*float64(p.SessionsPerClient) {
@@ -80,7 +81,8 @@ func (p *population) contradicted(action string) bool {
 	return math.Abs(s.sent(action)-expected) > max((nearGrowth-1)*expected, 3*math.Sqrt(expected))
 }
 
-// isSlight reports whether an action is so small a part of the population's that a poor figure of it does for their sum.
+// isSlight reports whether an action is so small a part of the population's attempts
+// that a poor figure of it is good enough for their sum.
 func (p *population) isSlight(action string) bool {
 	if p.seen == nil {
 		return false

@@ -120,7 +120,8 @@ func (s *sighting) keepsSpeed(g growth, past *Past) bool {
 	if s.figures.Latency.Mean == nil || g == (growth{1, 1}) {
 		return true
 	}
-	// waiting is the share of the clients' time that went to the target, and saved what a lower load could take from it.
+	// waiting is the share of the clients' time that went to the target,
+	// and saved is what a lower load could take from it.
 	var waiting, saved float64
 	for _, a := range s.figures.Action {
 		if d := a.Latency; d.Mean != nil {

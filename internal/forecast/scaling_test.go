@@ -24,7 +24,11 @@ func wantNote(t *testing.T, f model.Forecast, text string) {
 
 func TestPopulationsThatMayDependOnEachOtherMustGrowAlike(t *testing.T) {
 	at := func(condition string, own, others int) *compile.Simulation {
-		settings := fmt.Sprintf("duration = \"30s\"\npopulation \"q\" {\nbehaviors = { glance = 1 }\narrivals = %d\n}", others)
+		settings := fmt.Sprintf(`duration = "30s"
+  population "q" {
+    behaviors = { glance = 1 }
+    arrivals  = %d
+  }`, others)
 		return simulation(t, settings, fmt.Sprint("arrivals = ", own), "percent = param.buy", "when = "+condition)
 	}
 	const onState, onID = "state.keen", "self.id % 2 == 0"
@@ -34,7 +38,8 @@ func TestPopulationsThatMayDependOnEachOtherMustGrowAlike(t *testing.T) {
 		wantExact(t, "logins", f.Action["login"].Count, f.Action["login"].CountBasis, float64(300+30*others))
 		wantNote(t, f, "population.p are not estimated: it may depend")
 	}
-	wantUnknown(t, "beside a population that was idle", afterRunning(at(onState, 10, 0), at(onState, 10, 10)).Action["pay"].Count)
+	woken := afterRunning(at(onState, 10, 0), at(onState, 10, 10))
+	wantUnknown(t, "beside a population that was idle", woken.Action["pay"].Count)
 
 	alike := at(onState, 50, 50)
 	wantLike(t, afterRunning(at(onState, 10, 10), alike), alike, model.FromLastRun, 0.1, "pay")

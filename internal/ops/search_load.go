@@ -73,7 +73,8 @@ func (l trialLoad) judge(t *SearchTrial) error {
 			return nil
 		}
 		early, late := l.early.Action[action], l.late.Action[action]
-		t.Passed, t.Reason = false, fmt.Sprintf("a queue grew: the quickest %s took %s in the first half, and %s in the second",
+		t.Passed = false
+		t.Reason = fmt.Sprintf("a queue grew: the quickest %s took %s in the first half, and %s in the second",
 			action, ink.Millis(early.Latency.Min), ink.Millis(late.Latency.Min))
 		if 1000*late.Waits.Limit/float64(late.Count) >= riseMs/2 {
 			t.Bottleneck = limited

@@ -28,8 +28,10 @@ func TestATrialPassesOnlyIfItsLevelWasCarried(t *testing.T) {
 		change func(*trialLoad)
 		want   string
 	}{
-		"steady":             {func(*trialLoad) {}, "passed"},
-		"slow and steady":    {func(l *trialLoad) { l.early, l.late = answered(4000*ms, 9000*ms), answered(4100*ms, 12000*ms) }, "passed"},
+		"steady": {func(*trialLoad) {}, "passed"},
+		"slow and steady": {func(l *trialLoad) {
+			l.early, l.late = answered(4000*ms, 9000*ms), answered(4100*ms, 12000*ms)
+		}, "passed"},
 		"a little slower":    {func(l *trialLoad) { l.late = answered(300*ms, 400*ms) }, "passed"},
 		"a queue that grows": {queue, "failed: a queue grew"},
 		"a queue behind the limit": {func(l *trialLoad) {
@@ -38,13 +40,16 @@ func TestATrialPassesOnlyIfItsLevelWasCarried(t *testing.T) {
 			f.Waits.Limit = 200
 			l.late.Action["get"] = f
 		}, "unknown: max_per_second"},
-		"clients behind the limit": {func(l *trialLoad) { l.open, l.judged.Waits.Limit = false, 100 }, "unknown: max_per_second"},
-		"nothing was sent":         {func(l *trialLoad) { l.judged.OK = 0 }, "stopped: no action of population.users"},
-		"sessions outlast it":      {func(l *trialLoad) { l.judged.Sessions.Completed = 0 }, "stopped: no session"},
-		"clients that stay":        {func(l *trialLoad) { l.open, l.judged.Sessions.Completed = false, 0 }, "passed"},
+		"clients behind the limit": {func(l *trialLoad) {
+			l.open, l.judged.Waits.Limit = false, 100
+		}, "unknown: max_per_second"},
+		"nothing was sent":    {func(l *trialLoad) { l.judged.OK = 0 }, "stopped: no action of population.users"},
+		"sessions outlast it": {func(l *trialLoad) { l.judged.Sessions.Completed = 0 }, "stopped: no session"},
+		"clients that stay":   {func(l *trialLoad) { l.open, l.judged.Sessions.Completed = false, 0 }, "passed"},
 	} {
 		usual := answered(10*ms, 50*ms)
-		load := trialLoad{population: "users", open: true, level: 10, hold: 30 * time.Second, judged: usual, early: usual, late: usual}
+		load := trialLoad{population: "users", open: true, level: 10, hold: 30 * time.Second}
+		load.judged, load.early, load.late = usual, usual, usual
 		c.change(&load)
 		trial, got := SearchTrial{Passed: true}, "passed"
 		switch err := load.judge(&trial); {

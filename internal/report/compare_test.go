@@ -102,7 +102,8 @@ func TestWhatCountsAsARegression(t *testing.T) {
 		"B failed":      {usual(), usual().withResult(model.ResultFailed), Regressed, "threshold quick"},
 		"only A failed": {usual().withResult(model.ResultFailed), usual(), Passed, "same"},
 		"both failed": {
-			usual().withResult(model.ResultFailed), usual().withResult(model.ResultFailed), Inconclusive, "run B failed",
+			usual().withResult(model.ResultFailed), usual().withResult(model.ResultFailed),
+			Inconclusive, "run B failed",
 		},
 
 		"an action went":       {usual().withRefunds(10), usual().withRefunds(0), Inconclusive, "never in B"},

@@ -33,18 +33,31 @@ func newForecast(run *model.Run, m *metrics.Summary) *Forecast {
 	if run.Outlook == nil {
 		return nil
 	}
-	f, known := &Forecast{Forecast: run.Outlook.Forecast, Action: map[string]Outturn{}, Caveat: caveat(run)}, false
+	f := &Forecast{Forecast: run.Outlook.Forecast, Action: map[string]Outturn{}, Caveat: caveat(run)}
 	for name, e := range f.Forecast.Action {
 		o := Outturn{Expected: e, ActualCount: m.Action[name].Count, ActualPerSecond: m.Action[name].PerSecond}
 		if e.Count != nil && o.ActualCount > 0 && f.Caveat == "" {
 			o.OffBy = new(math.Round((*e.Count/float64(o.ActualCount)-1)*1e4) / 1e4)
 		}
-		f.Action[name], known = o, known || e.Count != nil || !f.Counted && e.PeakPerSecond != nil
+		f.Action[name] = o
 	}
-	if !known && len(f.Notes) == 0 {
+	if !f.hasFigure() && len(f.Notes) == 0 {
 		return nil
 	}
 	return f
+}
+
+// hasFigure reports whether there is anything to set beside the actual figures. f may be nil.
+func (f *Forecast) hasFigure() bool {
+	if f == nil {
+		return false
+	}
+	for _, o := range f.Action {
+		if o.Count != nil || !f.Counted && o.PeakPerSecond != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func caveat(run *model.Run) string {
@@ -84,7 +97,7 @@ func (f *Forecast) cells(o Outturn) []string {
 }
 
 func (p *page) forecast(f *Forecast) {
-	if f == nil {
+	if !f.hasFigure() {
 		return
 	}
 	p.table(table{header: append([]string{"Forecast"}, f.header()...), rows: byName(f.Action, f.cells)})
@@ -94,7 +107,7 @@ func (p *page) forecast(f *Forecast) {
 }
 
 func (m *markdown) forecast(f *Forecast) {
-	if f == nil {
+	if !f.hasFigure() {
 		return
 	}
 	m.line("\n| Forecast | " + strings.Join(f.header(), " | ") + " |")

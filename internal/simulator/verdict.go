@@ -124,6 +124,7 @@ func (w *world) checkTotal(r *model.Run) {
 		forfeited += max(claimed[agent]-started[agent], 0)
 	}
 	if total+forfeited < int64(w.shape.total) {
-		w.fail(converges, "%s started %d sessions of %d, and lost agents forfeited %d", r.ID, total, w.shape.total, forfeited)
+		w.fail(converges, "%s started %d sessions of %d, and lost agents forfeited %d",
+			r.ID, total, w.shape.total, forfeited)
 	}
 }
