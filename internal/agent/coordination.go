@@ -66,7 +66,7 @@ func (a *agent) newCoordination(ctx context.Context, term *store.Term) (c *coord
 	}
 	options := coordinator.Options{Shared: a.store.Shared(), Epoch: term.Epoch, Since: a.since, Lead: startLead}
 	if options.Shared {
-		options.Lead = sharedLead
+		options.Agent, options.Lead = a.id, sharedLead
 	}
 	c.coordinator, c.sequence = coordinator.Resume(options, time.Now(), storeNow, estate)
 	if options.Shared && estate.LosesSchedules(storeNow, a.since) {

@@ -94,6 +94,7 @@ func (c *Coordinator) table(now time.Time, r *run) (t table, unable string) {
 	for _, id := range c.live(now) {
 		switch a := c.agents[id]; {
 		case a.Leaving || a.Refused != "":
+		case !r.Holds(id) && !c.overlaps(a.Agent):
 		case a.Unable[r.ID] != "":
 			unable = a.Unable[r.ID]
 		default:

@@ -35,7 +35,8 @@ type Options struct {
 	Shared bool
 	// Epoch is the coordinator's term.
 	Epoch int64
-	// Since is when the incarnation of the coordinator's own agent began.
+	// Agent is the coordinator's own, on a shared store, and Since is when that incarnation began.
+	Agent string
 	Since time.Time
 	// Lead is how far ahead a run's start is set, so that every agent hears of it in time.
 	Lead time.Duration

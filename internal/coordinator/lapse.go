@@ -14,8 +14,8 @@ const lapseReason = "every agent had died or lost the store"
 // lapsedAfter reports whether there was a time with no agent that had the right to send, between some
 // earlier agents and one that began at since. It also returns when that time began.
 //
-// A coordinator has that right for all of its term. So such a time can only lie before a term, and it is
-// enough to ask as each term begins. The records may fall short of an agent's right, and never overstate it.
+// It is enough to ask as each term begins, since a coordinator gives a run only to agents that it overlaps.
+// The records may fall short of an agent's right, and never overstate it.
 func (e Estate) lapsedAfter(earlier []string, since time.Time) (at time.Time, lapsed bool) {
 	for _, id := range earlier {
 		a := e.Agents[id]
@@ -61,4 +61,14 @@ func (e Estate) runLapsed(r *model.Run, since time.Time) bool {
 func (e Estate) schedulesLapsed(since time.Time) bool {
 	at, lapsed := e.lapsedAfter(e.formerCoordinator(), since)
 	return lapsed && e.lastArmed().Before(at)
+}
+
+// overlaps reports whether an agent is known to have begun while the coordinator's own agent had the right to send.
+// A term may outlast that right by a moment, and must not pass a run on across the lapse.
+func (c *Coordinator) overlaps(a *model.Agent) bool {
+	if c.options.Agent == "" || !a.Since.After(c.options.Since) {
+		return true
+	}
+	own := c.agents[c.options.Agent]
+	return own != nil && a.Since.Before(own.SendUntil)
 }

@@ -50,3 +50,26 @@ func TestALeaseThatRanOutBeforeAnAgentJoinedIsDueAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestACoordinatorThatHasLapsedGivesARunToNoNewcomer(t *testing.T) {
+	f := newFleet(t, 3*second)
+	f.options.Agent, f.options.Since = "a", epoch
+	rightUntil := epoch.Add(2 * second)
+	f.edit = func(a *model.Agent) {
+		a.Since, a.SendUntil = epoch, rightUntil
+		if a.ID == "new" {
+			a.Since = epoch.Add(2 * second)
+		}
+	}
+	f.start("a")
+	f.pass(2*second, "a")
+	f.tick(second, "a", "new")
+	if f.stored().Holds("new") {
+		t.Fatal("it began as the coordinator's right to send ran out, and was given the run")
+	}
+	rightUntil = f.now.Add(3 * second)
+	f.tick(second, "a", "new")
+	if !f.stored().Holds("new") {
+		t.Error("it began within the coordinator's right to send, and was left out")
+	}
+}

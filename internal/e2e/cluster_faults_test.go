@@ -44,7 +44,7 @@ func (f *fleet) wantSilenceAfter(end time.Time) (last time.Time) {
 // wantGapAndNothingStale ends the run. A request that was on its way out at the fault cannot be called back.
 func (f *fleet) wantGapAndNothingStale(fault time.Time) {
 	f.t.Helper()
-	f.destroy()
+	f.destroyIncomplete()
 	if r := f.report(); len(r.Gaps) == 0 || r.Result != "stopped" {
 		f.t.Errorf("got the result %q and %d gaps, want stopped and a gap", r.Result, len(r.Gaps))
 	}
@@ -90,7 +90,7 @@ func noItemHasTwoHoldersAfterFreezing(who role) func(*testing.T, string) {
 		t.Logf("until its three items had new holders: %v", time.Since(frozen).Round(time.Millisecond))
 		must(t, syscall.Kill(victim.pid(), syscall.SIGCONT))
 		b.awaitCount("/use", b.count("/use")+27)
-		f.destroy()
+		f.destroyIncomplete()
 		b.wantNoBreach()
 		b.wantClean(ids...)
 		f.wantPool("accounts", counts{Free: 9})

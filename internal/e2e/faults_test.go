@@ -79,7 +79,7 @@ func TestCommandInACopyLeavesTheOriginalReachable(t *testing.T) {
 	for _, name := range []string{".simload/lock", ".simload/agent.json"} {
 		must(t, os.WriteFile(filepath.Join(clone, name), []byte(w.read(name)), 0o600))
 	}
-	w.run(exitOK, "-chdir", clone, "halt")
+	w.run(exitError, "-chdir", clone, "halt").complains("nothing has been applied")
 	w.target.awaitMore()
 	w.destroy()
 	w.target.wantEachOnce("/stop", 5)

@@ -83,7 +83,7 @@ func TestSingleUseItemsAreUsedOnceAcrossRunsAndAKill(t *testing.T) {
 	w.apply(exitOK)
 	b.awaitCount("/open", 23)
 	w.killAgent()
-	w.destroy()
+	w.destroyIncomplete()
 	left := w.pool("accounts")
 	if left.Spent < 23 || left.Free == 0 || left.Free+left.Spent != 60 {
 		t.Fatalf("got %+v, want the 23 used items spent, and what is not spent free", left)

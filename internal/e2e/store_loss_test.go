@@ -5,6 +5,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -37,10 +38,11 @@ func (s *target) awaitSilence() (sent int) {
 	return sent
 }
 
-// wantOnlyApplyStartsLoad requires that a run that has stopped is lost, and that a new one can then be run and stopped.
+// wantOnlyApplyStartsLoad requires that a run that has stopped is over, and that a new one can then be run and stopped.
 func (f *fleet) wantOnlyApplyStartsLoad(sent int) {
 	f.t.Helper()
-	f.awaitPhase("lost")
+	// An agent that still knows of the halt may get to the run first.
+	await(f.t, "the run to be over", func() bool { return slices.Contains([]string{"lost", "halted"}, f.phase()) })
 	f.growTo(len(f.members))
 	equal(f.t, "requests since the load stopped", f.target.awaitSilence()-sent, 0)
 	equal(f.t, "the result", f.report().Result, "stopped")

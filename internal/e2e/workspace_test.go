@@ -126,6 +126,12 @@ func (w *workspace) destroy() *command {
 	return w.run(exitOK, "destroy", "-auto-approve")
 }
 
+// destroyIncomplete is destroy for a run that has a gap, or was lost.
+func (w *workspace) destroyIncomplete() *command {
+	w.t.Helper()
+	return w.run(exitStopped, "destroy", "-auto-approve")
+}
+
 // applyBrowsing leaves that many clients running, without an end.
 func (w *workspace) applyBrowsing(clients int) {
 	w.t.Helper()

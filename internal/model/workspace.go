@@ -124,7 +124,7 @@ type Order struct {
 	// Holders are the attached applies. The run drains if one falls silent.
 	Holders []string `json:"holders,omitempty"`
 	Stop    *Stop    `json:"stop,omitempty"`
-	// Reported is set once a command that stopped the run has taken on to give its result.
+	// Reported is set once a command that was not attached to the run has given its result.
 	Reported bool `json:"reported,omitempty"`
 }
 

@@ -144,7 +144,6 @@ func (c *commit) retire(order *model.Order) {
 	order.Ask(model.Stop{Reason: reason, Early: order.Ends})
 	if !c.detach {
 		c.waits = append(c.waits, &wait{run: order.Run, until: ended})
-		order.Reported = true
 	}
 }
 

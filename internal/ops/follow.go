@@ -44,6 +44,7 @@ func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 	var outcome *Outcome
 	if err == nil {
 		last()
+		f.markReported(ctx)
 		outcome, err = f.outcome(ctx, f.store, f.state)
 	}
 	died := agentDied(f.store)
@@ -54,6 +55,23 @@ func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 		f.workspace.awaitAgentExit()
 	}
 	return outcome, errors.Join(f.failure, err)
+}
+
+// markReported notes the runs whose end this command is about to report, so that no destroy reports them again.
+func (f *follower) markReported(ctx context.Context) {
+	unmarked := func(o model.Order) bool {
+		waited := slices.ContainsFunc(f.waits, func(w *wait) bool { return w.run == o.Run })
+		return waited && f.state.Run(&o).Phase.Ended() && endedUnseen(&o)
+	}
+	if !slices.ContainsFunc(f.state.Workspace.Orders, unmarked) {
+		return
+	}
+	_, _ = f.store.Change(ctx, func(ws *model.Workspace) error { // at worst a result is given twice
+		for i, o := range ws.Orders {
+			ws.Orders[i].Reported = o.Reported || unmarked(o)
+		}
+		return nil
+	})
 }
 
 // afterAgent finds out what became of the runs when the agent went away.
@@ -211,7 +229,6 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 		for i := range ws.Orders {
 			if slices.ContainsFunc(waits, func(w *wait) bool { return w.run == ws.Orders[i].Run }) {
 				ws.Orders[i].Ask(model.Stop{Reason: reason, Early: true})
-				ws.Orders[i].Reported = true
 			}
 		}
 		return nil

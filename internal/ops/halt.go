@@ -100,6 +100,7 @@ func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, e
 			return nil, fmt.Errorf("the agent (process %d) did not take the halt, and could not be killed: %w", pid, err)
 		}
 		halted.Killed = pid
+		w.awaitAgentExit()
 	}
 	if err := w.halt(ctx, reason, halted, afterKill); err != nil {
 		if held, unknown := w.folder.Held(); held || unknown != nil {

@@ -130,7 +130,9 @@ func (l *leader) inherit(before *model.Lease) {
 			estate.Runs[id].Seen = r.Seen
 		}
 		var after uint64
-		options := coordinator.Options{Shared: true, Epoch: l.lease.Epoch, Since: l.owner.record.Since, Lead: sharedLead}
+		options := coordinator.Options{
+			Shared: true, Epoch: l.lease.Epoch, Agent: l.lease.Agent, Since: l.owner.record.Since, Lead: sharedLead,
+		}
 		l.coordinator, after = coordinator.Resume(options, l.clock(), storeNow, estate)
 		l.hearWorkspace(from.Workspace)
 		for ; after < estate.Sequence; after++ {
