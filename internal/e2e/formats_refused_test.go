@@ -133,7 +133,7 @@ func TestABackendsPasswordIsNeverShown(t *testing.T) {
 	f.simulate("browse", "clients = 1")
 	commands := []*command{
 		f.run(exitOK, "plan", "-json", "-out", "saved"), f.apply(exitOK, "saved"), f.run(exitOK, "status"), f.run(exitOK, "status", "-json"),
-		f.run(exitError, "plan", "-backend", "embedded"), f.run(exitOK, "halt", "-backend", "embedded"), f.run(exitOK, "halt"), f.run(exitOK, "report", "-html", "-"),
+		f.run(exitError, "plan", "-backend", "embedded"), f.run(exitError, "halt", "-backend", "embedded"), f.run(exitOK, "halt"), f.run(exitOK, "report", "-html", "-"),
 		f.run(exitError, "status", "-backend", "nats://"+password+"/part@127.0.0.1:1"),
 	}
 	for _, fault := range [][2]string{{"nats://", "ftp://"}, {"ftp://", ""}, {`url = "`, `url = ["`}} {

@@ -83,8 +83,7 @@ func TestLoadFaultIsLiftedByDestroyAndTheProxyOutlastsTheDrain(t *testing.T) {
 	w.apply(exitOK, "-detach")
 	await(t, "every client to be held", func() bool { return c.waiting.Load() == 3 })
 	await(t, "status to show the fault", func() bool { return strings.Contains(w.run(exitOK, "status").String(), "fault.bad in force") })
-	// The fault held every client in on_start, so the run had no session to judge.
-	w.run(exitFailed, "destroy", "-auto-approve").prints("✓ bad", "- dependency.pricing", "Point the service back at "+c.pricing.url,
+	w.destroy().prints("✓ bad", "- dependency.pricing", "Point the service back at "+c.pricing.url,
 		"dependency.pricing  "+c.proxy+" -> "+c.pricing.url+"  closed")
 	equal(t, "calls that failed, on_stop's included", len(c.faulted()), 0)
 	equal(t, "calls that the dependency got", c.pricing.count("/price"), w.report().Metrics.Count)

@@ -5,6 +5,7 @@ package e2e
 import (
 	"net"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -58,7 +59,11 @@ func TestDestroyCleansEveryAccountAfterTheAgentIsKilled(t *testing.T) {
 			b.resume()
 			load := b.load()
 
-			w.destroy()
+			if slices.Contains(waiting.cmd.Args, "destroy") {
+				w.destroy() // the first destroy has had the run
+			} else {
+				w.destroyIncomplete()
+			}
 			b.wantClean(ids...)
 			w.awaitQuiet()
 			equal(t, "requests by clients since the kill", b.load()-load, 0)

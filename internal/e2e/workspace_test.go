@@ -127,9 +127,9 @@ func (w *workspace) destroy() *command {
 }
 
 // destroyIncomplete is destroy for a run that has a gap, or was lost.
-func (w *workspace) destroyIncomplete() *command {
+func (w *workspace) destroyIncomplete() {
 	w.t.Helper()
-	return w.run(exitStopped, "destroy", "-auto-approve")
+	w.run(exitStopped, "destroy", "-auto-approve")
 }
 
 // applyBrowsing leaves that many clients running, without an end.
