@@ -75,6 +75,12 @@ func (h dutyHost) prepare(r *runner.Runner, t *duty.Task) error {
 	if err := h.checkEnvironment(t, reads); err != nil {
 		return err
 	}
+	// A command in another shell may have started this agent, to restore a pool that was applied earlier.
+	moved := compile.Moved(t.Revision.Simulation.UsedProviders(), a.destinations, a.program.Destinations(a.getenv))
+	if moved != "" && !h.store.Shared() {
+		return fmt.Errorf("in the agent's environment, env() gives provider.%s another host than was applied; "+
+			"run `simload apply`, or `simload destroy` with the values that were applied", moved)
+	}
 	err = r.Prepare(runner.Preparation{Run: t.Run, Seed: t.Seed, Serial: t.Serial, Binaries: a.binaries}, &t.Revision)
 	if err != nil && len(reads) > 0 {
 		// The error is logged and stored, and a provider may quote what it refuses.

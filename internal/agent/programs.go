@@ -18,6 +18,8 @@ type applied struct {
 	binaries map[string]host.Binary
 	// getenv is what the program's env() reads.
 	getenv compile.Getenv
+	// destinations are those of the apply.
+	destinations map[string]string
 }
 
 // programs compiles sources, and keeps the last: all that an apply orders shares them.
@@ -85,7 +87,7 @@ func (m *member) compile(ctx context.Context, sources *store.Sources, getenv com
 	if diags = diags.Extend(more); diags.HasErrors() {
 		return applied{}, fmt.Errorf("the agent cannot load the configuration, as may happen if it is another version of simload: %w", diags)
 	}
-	return applied{program, binaries, getenv}, nil
+	return applied{program, binaries, getenv, sources.Destinations}, nil
 }
 
 // learn starts a provider just long enough to get its schema.

@@ -205,3 +205,22 @@ func TestAProvidersRefusalDoesNotQuoteTheEnvironment(t *testing.T) {
 	w.awaitQuiet()
 	w.wantNoTraceOf("private name")
 }
+
+func TestAnotherShellCannotMoveASavedPlanOrAPoolsChecks(t *testing.T) {
+	t.Parallel()
+	w, other := newWorkspace(t), newTarget(t)
+	w.write("provider.sim.hcl", `provider "http" { base_url = env("TARGET") }`)
+	w.write("tenant.sim.hcl", tenantBlocks+tenantPool)
+	planned, stray := w.shell("TENANT=one", "TARGET="+w.target.url), w.shell("TENANT=one", "TARGET="+other.url)
+	planned.run(exitOK, "plan", "-out", "saved")
+	stray.apply(exitError, "saved").complains("stale", "provider.http")
+	planned.apply(exitOK, "saved")
+	w.killAgent()
+
+	stray.run(exitError, "pool", "restore", "accounts", "-all").complains("provider.http", "another host")
+	w.run(exitOK, "halt")
+	w.awaitQuiet()
+	planned.destroy()
+	equal(t, "checks at the applied target", w.target.count("/one"), 4)
+	other.wantUntouched()
+}

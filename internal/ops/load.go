@@ -178,6 +178,7 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 	if diags.HasErrors() {
 		return nil, &l.warnings
 	}
+	l.sources.Destinations = program.Destinations(os.LookupEnv)
 	l.environment = captureEnvironment(program.EnvReads(os.LookupEnv))
 	return l, nil
 }

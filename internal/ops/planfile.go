@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/planner"
@@ -97,10 +98,16 @@ func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
 	}
 	var l *loaded
 	if file.Sources != nil {
+		planned := file.Sources.Destinations
 		cfg, diags := file.Sources.Load()
 		binaries, problems := w.planned(cfg, file.Sources.Providers)
 		if l, err = w.check(ctx, &loaded{sources: file.Sources, config: cfg, binaries: binaries}, diags, problems); err != nil {
 			return nil, err
+		}
+		// In a cluster, env() reads each agent's own environment.
+		if moved := compile.Moved(l.program.Providers, planned, l.sources.Destinations); moved != "" && !w.backend.Shared() {
+			return nil, fmt.Errorf("%w: in this environment, env() gives provider.%s another host than it had in the "+
+				"plan; apply it with the same values, or plan again", errStale, moved)
 		}
 	}
 	p, err := w.plan(ctx, l, file.Scope, l != nil)

@@ -21,6 +21,7 @@ func (r Report) CSV(w io.Writer) error {
 			header = append(header, time+"_"+figure+"_ms")
 		}
 	}
+	header = append(header, "refused")
 	m, rows := &r.Metrics, [][]string{header}
 	rows = append(rows, r.csvRows("all", "", m.Figures, m.Action)...)
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
@@ -59,7 +60,7 @@ func figureCells(f metrics.Figures) []string {
 			cells = append(cells, numberCell(ms))
 		}
 	}
-	return cells
+	return append(cells, strconv.FormatInt(f.Refused, 10))
 }
 
 func numberCell(v *float64) string {

@@ -32,6 +32,8 @@ type Sources struct {
 	// EnvironmentID tells these sources from the same files with other values of env(), which an agent
 	// holds in memory. It is random, and empty until an agent has been given two sets of values.
 	EnvironmentID string `json:"environment_id,omitempty"`
+	// Destinations are the program's, in the environment that it was planned in.
+	Destinations map[string]string `json:"destinations,omitempty"`
 }
 
 // Input is an hclspec.Input as it is stored.
