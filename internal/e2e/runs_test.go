@@ -58,7 +58,8 @@ func TestStagingRunsThreeCities(t *testing.T) {
 	w.copyExample("staging")
 	w.apply(exitOK, service)
 	for _, city := range []string{"chicago", "lisbon", "tokyo"} {
-		await(t, "prices in "+city, func() bool { return w.metricsOf(`city["` + city + `"]`).Action["check_prices"].OK > 0 })
+		// The guardrail needs 20 samples, and each price comes after a login.
+		await(t, "prices in "+city, func() bool { return w.metricsOf(`city["` + city + `"]`).Action["check_prices"].OK >= 10 })
 	}
 	w.destroy()
 	runs := decode[runList](w.run(exitOK, "runs", "city", "-json")).Runs
