@@ -1,6 +1,7 @@
 package hclspec
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"regexp"
@@ -114,4 +115,12 @@ func (l *loader) checkAttributes(v *variable, from string, val cty.Value) {
 	l.guessf("Unknown attribute",
 		"The value from %s sets %s, which the type of var.%s does not have, and leaves out %s. "+
 			"Correct the name, or remove it.", from, name, v.Name(), strings.Join(omitted, ", "))
+}
+
+// checkNotEmpty is for a variables file that was asked for by name, and has been parsed.
+func (l *loader) checkNotEmpty(name string) {
+	if file := l.files[name]; file != nil && len(bytes.TrimSpace(file.Bytes)) == 0 {
+		l.guessf("Empty variables file", "%s is empty, as a failed export leaves a file, so it would change no "+
+			"default. If that is meant, put a comment in it.", name)
+	}
 }

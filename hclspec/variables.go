@@ -104,6 +104,9 @@ func (l *loader) takeInputs(variables map[string]*variable, inputs []Input) bool
 	for _, in := range slices.Concat(fromEnv, auto, rest) {
 		if in.File != "" {
 			l.takeFile(variables, in.File)
+			if slices.Contains(rest, in) {
+				l.checkNotEmpty(in.File)
+			}
 		} else {
 			l.takeText(variables, in)
 		}

@@ -43,7 +43,7 @@ func (a *app) halt() *cobra.Command {
 				fmt.Printf("simulation.%s was stopped; `simload report %s` has its figures.\n", ink.Safe(r.Simulation), r.ID)
 			}
 			if err == nil && len(halted.Runs) == 0 && halted.Killed == 0 {
-				fmt.Println("No simulation was running.")
+				fmt.Println("It found no simulation running.")
 			}
 			where := "this workspace"
 			if halted.Backend.Shared() {

@@ -82,8 +82,10 @@ func (r *run) sumProgress() {
 	for name := range r.Populations {
 		levels[name] = model.Level{}
 	}
+	r.Live.Awaiting = false
 	for id := range r.Hands {
 		p := r.progress[id]
+		r.Live.Awaiting = r.Live.Awaiting || p.Awaiting
 		for name, level := range p.Populations {
 			levels[name] = levels[name].Plus(level)
 		}

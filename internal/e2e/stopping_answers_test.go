@@ -28,7 +28,7 @@ func TestStoppingWhereNothingWasAppliedIsAnError(t *testing.T) {
 	w.target.awaitMore()
 	w.destroy()
 	w.destroy()
-	w.run(exitOK, "halt").prints("No simulation was running")
+	w.run(exitOK, "halt").prints("no simulation running")
 }
 
 func TestHaltStopsAnAgentWhoseAddressIsDamaged(t *testing.T) {
@@ -118,4 +118,30 @@ func TestStatusShowsNoLoadOnAFullDisk(t *testing.T) {
 	equal(t, "requests once there was room", w.target.awaitSilence()-sent, 0)
 	w.run(exitOK, "halt")
 	equal(t, "the result", w.report().Result, "stopped")
+}
+
+func TestAnEndlessRunIsNotReachedWhileItsTargetHangs(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("silent.sim.hcl", `
+action "http_request" "silent" {
+  path    = "/hang"
+  timeout = "2500ms"
+}
+behavior "silent" {
+  step "only" { do = [action.silent] }
+}`)
+	w.simulate("silent", "clients = 2", `grace = "0s"`)
+	w.apply(exitError).complains("has not answered at all")
+	w.awaitQuiet()
+}
+
+func TestAnEmptyVariablesFileIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.simulate("once", "arrivals = 1")
+	w.write("staging.simvars", "\n")
+	w.run(exitError, "plan", "-var-file", "staging.simvars").complains("staging.simvars is empty")
+	w.write("staging.simvars", "# The defaults are meant.\n")
+	w.run(exitOK, "plan", "-var-file", "staging.simvars")
 }

@@ -246,7 +246,13 @@ behavior "redeem" {
 	inParallel(t, "emptied", func(t *testing.T) {
 		f, server, _ := start(t)
 		server.RestartWith(t.TempDir())
-		f.apply(exitError).complains("lost its data", "pool.codes")
+		f.apply(exitError).complains("lost data", "pool.codes")
+	})
+	inParallel(t, "rolled back with no agent", func(t *testing.T) {
+		f, server, backup := start(t)
+		f.disband()
+		server.RestartWith(backup)
+		f.apply(exitError).complains("lost data", "pool.codes")
 	})
 	inParallel(t, "rolled back", func(t *testing.T) {
 		f, server, backup := start(t)
@@ -256,6 +262,7 @@ behavior "redeem" {
 			agents := f.status().Agents
 			return len(agents) == 1 && agents[0].ID != before
 		})
+		must(t, os.Remove(filepath.Join(f.dir, ".simload", "backend.json"))) // as in another checkout
 		if c := f.start("apply", "-auto-approve").wait(); c.code == exitOK {
 			t.Errorf("a pool whose items may all be spent served a run: %s", c)
 		}

@@ -126,6 +126,7 @@ func (e *Engine) sample(r *run) {
 	}
 	progress.Overdue, progress.Probes, r.probed = e.overdue(r), r.probed, nil
 	progress.Hand, progress.Prepared, progress.Heading, r.news = r.hand.Serial, r.ready, r.heading(), false
+	progress.Awaiting = e.awaitsAnswer(r)
 	progress.Stakes = map[string]model.Stake{}
 	for name, roster := range r.rosters {
 		progress.Populations[name], progress.Stakes[name] = roster.level(e.now), roster.stake(e.now)
@@ -135,4 +136,18 @@ func (e *Engine) sample(r *run) {
 	}
 	r.told = max(r.told, progress.Stage)
 	e.out.Samples = append(e.out.Samples, metrics.Sample{Progress: progress, Tally: r.tally.Take()})
+}
+
+// awaitsAnswer reports whether a request of a run's load is out. A stream may be meant to last, and does not count.
+func (e *Engine) awaitsAnswer(r *run) bool {
+	for i := range e.calls.slots {
+		v := e.calls.slots[i].invocation
+		if v == nil {
+			continue
+		}
+		if a := v.action; a.script.run == r && a.script.apart == "" && !a.Held && a.OnMessage == nil {
+			return true
+		}
+	}
+	return false
 }

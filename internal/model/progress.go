@@ -32,6 +32,8 @@ type Progress struct {
 	// Overdue is as of this sample; Probes are those that have ended since the last.
 	Overdue []Overdue `json:"overdue,omitempty"`
 	Probes  []Probe   `json:"probes,omitempty"`
+	// Awaiting tells that some request of the load, other than a stream, is waiting for its answer.
+	Awaiting bool `json:"awaiting,omitempty"`
 	// Gaps are all that the agent has had in this run.
 	Gaps []Gap `json:"gaps,omitempty"`
 

@@ -128,6 +128,8 @@ type Live struct {
 	Failed       int64 `json:"failed"`
 	Unanswered   int64 `json:"unanswered"`
 	FailedStarts int64 `json:"failed_starts"`
+	// Awaiting tells that some request is waiting for its answer.
+	Awaiting bool `json:"awaiting,omitempty"`
 	// Problem is a message for the most frequent kind of error.
 	Problem string `json:"problem,omitempty"`
 	// PerSecond and P99Millis cover the last whole second.

@@ -17,6 +17,8 @@ type Workspace struct {
 	HaltedAt time.Time `json:"halted_at,omitzero"`
 	// LastHalt is the latest that a command asked for, which may have been lifted.
 	LastHalt *Halt `json:"last_halt,omitempty"`
+	// HaltedTest is set while the latch is one that stopped a test or a try where nothing was ever applied.
+	HaltedTest bool `json:"halted_test,omitempty"`
 	// Orders are oldest first. They hold every run that has not ended, and the
 	// latest of each simulation.
 	Orders []Order `json:"orders"`

@@ -60,7 +60,7 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 		return nil, err
 	}
 	if p.leavesAsIs() {
-		return &Outcome{}, w.remember(p.lineage)
+		return &Outcome{}, w.remember(p.lineage, p.serial)
 	}
 	if err := w.roomFor(p); err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	c := &commit{plan: p, store: s, holder: uuid.NewString(), detach: o.Detach}
 	// The store is remembered before there is load in it that a halt would have to find.
 	if c.owner, err = w.ownerRecord(ctx, p.loaded); err == nil {
-		err = w.remember(p.lineage)
+		err = w.remember(p.lineage, p.serial)
 	}
 	if err == nil {
 		err = c.write(ctx, o.Signals)
@@ -84,9 +84,7 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 		defer s.Close()
 		return nil, w.blameAgent(s, err)
 	}
-	if p.lineage == "" {
-		_ = w.remember(c.lineage) // without it, a new address costs only a look at the old one
-	}
+	_ = w.remember(c.lineage, p.serial+1) // without it, only a later loss of this very apply goes unnoticed
 	holding, release := context.WithCancel(ctx)
 	defer release()
 	if c.holds {

@@ -107,6 +107,8 @@ type lastApply struct {
 	Backend       model.Backend `json:"backend"`
 	// Lineage recognises the store under another address.
 	Lineage string `json:"lineage,omitempty"`
+	// Serial is the workspace's. A store with a lower one has gone back to an earlier copy.
+	Serial int64 `json:"serial,omitempty"`
 }
 
 func (w *Workspace) lastApplyFile() string { return filepath.Join(string(w.folder), "backend.json") }
@@ -132,7 +134,7 @@ func (w *Workspace) lastApplied() (last lastApply, applied bool, err error) {
 }
 
 // remember records the store of an apply, so that halt finds it whatever becomes of the files.
-func (w *Workspace) remember(lineage string) (err error) {
+func (w *Workspace) remember(lineage string, serial int64) (err error) {
 	if !w.backend.Shared() {
 		if err := os.Remove(w.lastApplyFile()); !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -148,7 +150,7 @@ func (w *Workspace) remember(lineage string) (err error) {
 			return err
 		}
 	}
-	data, err := json.Marshal(lastApply{lastApplyFormat, b, lineage})
+	data, err := json.Marshal(lastApply{lastApplyFormat, b, lineage, serial})
 	if err = errors.Join(err, w.folder.Create()); err != nil {
 		return err
 	}
@@ -180,15 +182,16 @@ func (w *Workspace) checkMove(ctx context.Context, lineage string) error {
 }
 
 // checkLedgersKept refuses to hand out single-use items afresh from a shared store
-// that has been emptied since the last apply from this folder.
+// that has been emptied or rolled back since the last apply from this folder.
 func (w *Workspace) checkLedgersKept(p *Plan) error {
 	last, _, err := w.lastApplied()
-	if err != nil || last.Lineage == "" || last.Lineage == p.lineage || !last.Backend.SameAs(w.backend) {
+	intact := last.Lineage == "" || last.Lineage == p.lineage && last.Serial <= p.serial
+	if err != nil || intact || !last.Backend.SameAs(w.backend) {
 		return err
 	}
 	for _, pool := range p.loaded.program.Pools {
 		if !pool.Reuse {
-			return fmt.Errorf("%s has lost its data since the last apply here, and with it which items of pool.%s "+
+			return fmt.Errorf("%s has lost data since the last apply here, and with it which items of pool.%s "+
 				"are spent; take those out of the pool, then delete %s", w.backend, pool.Name, w.lastApplyFile())
 		}
 	}

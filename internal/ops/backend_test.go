@@ -38,7 +38,7 @@ func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 	}
 	got := []string{found(Choice{})}
 	applied := &Workspace{folder: folder, backend: model.Backend{URLs: []string{"nats://me:pw@last:1"}, Workspace: "w"}}
-	if err := applied.remember(""); err != nil {
+	if err := applied.remember("", 0); err != nil {
 		t.Fatal(err)
 	}
 	got = append(got, found(Choice{}), found(Choice{Backend: model.Backend{Workspace: "x"}}), found(Choice{Embedded: true}))

@@ -28,8 +28,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		if err != nil {
 			return err
 		}
-		// A halt of a test leaves a latch to lift, though nothing was applied.
-		inUse = ws.EverApplied() || ws.Halted() && w.folder.HasSent()
+		inUse, ws.HaltedTest = ws.EverApplied() || ws.HaltedTest, false
 		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, nil
 		p.disarm(ws)
 		pools, dependencies = closePools(ws, state, p.pools), p.orderDependencies(ws, "")

@@ -48,11 +48,30 @@ func (w *Workspace) Halt(ctx context.Context, reason string) (*Halted, error) {
 		const unconfirmed = "a `simload test` or `simload try` in this folder has not stopped; end its process"
 		return halted, errors.Join(err, errors.New(unconfirmed))
 	}
-	if err == nil && halted.neverApplied && noSender {
+	switch {
+	case err != nil || !halted.neverApplied:
+		return halted, err
+	case noSender:
 		return nil, fmt.Errorf("no load was stopped: %w\nThe halt is recorded all the same, and holds back tests and "+
 			"earlier plans until the next apply or destroy", w.neverApplied())
 	}
-	return halted, err
+	w.noteHaltedTest(ctx)
+	return halted, nil
+}
+
+// noteHaltedTest tells a later destroy that it has a halt to lift, and is not in the wrong place.
+func (w *Workspace) noteHaltedTest(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, afterKill)
+	defer cancel()
+	s, err := w.open(ctx)
+	if err != nil {
+		return // destroy lifts the halt all the same
+	}
+	defer s.Close()
+	_, _ = s.Change(ctx, func(ws *model.Workspace) error { // as above
+		ws.HaltedTest = ws.Halted()
+		return nil
+	})
 }
 
 func (w *Workspace) haltStore(ctx context.Context, reason string) (halted *Halted, err error) {

@@ -63,8 +63,14 @@ func (w *wait) met(s RunStatus) bool {
 	if w.settled == nil && s.Settled && s.onTarget() {
 		w.settled = s.Run
 	}
-	// Clients are no proof of a target, so a new run stays for its first answers.
-	return w.settled != nil && (w.revision > 1 || s.Live.Count > s.Live.Unanswered || s.Elapsed-w.settled.Elapsed >= time.Second/2)
+	switch {
+	case w.settled == nil:
+		return false
+	case w.revision > 1 || s.Live.Count > s.Live.Unanswered:
+		return true
+	}
+	// Clients are no proof of a target, so a new run stays until its first requests are answered or time out.
+	return !s.Live.Awaiting && s.Elapsed-w.settled.Elapsed >= time.Second/2
 }
 
 // outOfReach says why a run without an end will not get to its load, if it will not.

@@ -26,7 +26,8 @@ func (w *world) replaceLostRun() {
 	w.await(func() bool {
 		return slices.ContainsFunc(w.machines, func(m *machine) bool {
 			a := m.agent
-			return a != nil && !a.ended() && a.leader != nil && a.leader.coordinator != nil && !a.leader.writing
+			return a != nil && !a.ended() && a.grant.Covers(a.clock()) &&
+				a.leader != nil && a.leader.coordinator != nil && !a.leader.writing
 		})
 	})
 	stop := w.store.Run(w.store.Workspace.Latest("main")).Stop

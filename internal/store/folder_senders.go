@@ -37,14 +37,14 @@ func (f Folder) Enlist(ctx context.Context) (halted func() bool, release func())
 
 // HaltSenders tells those that have enlisted to stop.
 func (f Folder) HaltSenders() {
-	if f.HasSent() {
+	if f.hasSent() {
 		_ = os.WriteFile(f.path(haltsFile), []byte(rand.Text()), 0o600) // on a full disk, emptying it is a change too
 	}
 }
 
 // AwaitSenders waits up to patience for those that have enlisted to stop, and reports whether none is left.
 func (f Folder) AwaitSenders(patience time.Duration) bool {
-	if !f.HasSent() {
+	if !f.hasSent() {
 		return true
 	}
 	lock := f.senders()
@@ -57,8 +57,8 @@ func (f Folder) AwaitSenders(patience time.Duration) bool {
 	}
 }
 
-// HasSent reports whether a command has ever enlisted in the folder.
-func (f Folder) HasSent() bool {
+// hasSent reports whether a command has ever enlisted in the folder.
+func (f Folder) hasSent() bool {
 	_, err := os.Stat(f.path(sendersFile))
 	return err == nil
 }
