@@ -24,6 +24,8 @@ const (
 	precise, rough = 0.03, 0.15
 	// fewOutcomes must have been due before their absence means anything.
 	fewOutcomes = 20
+	// farBelow is the share of its target under which a rate is raised on a few outcomes.
+	farBelow = 0.5
 )
 
 // goal is what a controller is asked for.
@@ -43,9 +45,15 @@ type controller struct {
 	clients int
 	// ended is set once the population has come to its end.
 	ended bool
-	// accounted is the number of clients that the aim's attainment is for, and settlesAt when a change to it has shown.
-	accounted int
-	settlesAt time.Duration
+	// accounted and accountedYield are the correction that the aim's attainment is for, and settlesAt when it has shown.
+	accounted      int
+	accountedYield float64
+	settlesAt      time.Duration
+	// overall is the attainment since caughtUpAt, when enough clients first had their effect, or else since the start.
+	overall    model.Attainment
+	caughtUpAt time.Duration
+	// peak is the highest rate that was wanted since the last apply.
+	peak float64
 
 	// clock is the time on the target's curve, which a hold stops.
 	clock time.Duration
@@ -56,6 +64,10 @@ type controller struct {
 	survey survey
 	// yield is in outcomes for each client-second; it is 0 until it is known.
 	yield float64
+	// sparse is the survey of far too few clients that yield comes from, if it does. The next survey replaces that yield.
+	sparse survey
+	// doubt is the least noise, as a share, of the surveys that yield comes from.
+	doubt float64
 	// proven is the most clients whose effect has been seen.
 	proven float64
 	// base is the last survey in which more clients had brought more.
@@ -73,9 +85,9 @@ func newController(g goal, start int, clock time.Duration) *controller {
 // retarget keeps what is known of the yield, and judges the target afresh.
 func (c *controller) retarget(g goal) {
 	if g.outcome != c.outcome {
-		c.yield, c.proven, c.survey = 0, 0, survey{}
+		c.yield, c.proven, c.survey, c.sparse = 0, 0, survey{}, survey{}
 	}
-	c.goal, c.base, c.ceiling = g, survey{}, 0
+	c.goal, c.base, c.ceiling, c.peak = g, survey{}, 0, 0
 	c.aim = model.Aim{
 		Outcome: g.outcome, Wanted: g.perMinute.At(c.clock),
 		Missed: c.aim.Missed, Cause: c.aim.Cause, Attainment: c.aim.Attainment,
@@ -92,27 +104,75 @@ func (c *controller) pause() { c.survey, c.rest = survey{spread: c.survey.spread
 // step takes in the next second.
 func (c *controller) step(b beat) {
 	c.aim.Wanted = c.perMinute.At(c.clock + time.Second/2)
+	c.peak = max(c.peak, c.aim.Wanted)
+	lead := (c.wantedAhead() - c.aim.Wanted) / 60
 	c.clock += time.Second
 	c.recent = append(c.recent[max(len(c.recent)-c.settleSeconds(), 0):], b.active)
 	if c.rest > 0 {
 		c.rest--
-	} else if c.survey.add(b, c.aim.Wanted/60, slices.Min(c.recent), slices.Max(c.recent)); c.complete() {
-		r := c.survey
-		c.survey = r.next()
-		c.judge(r)
-		c.learn(r)
+	} else {
+		c.survey.add(b, c.aim.Wanted/60, lead, slices.Min(c.recent), slices.Max(c.recent))
+		c.review()
 	}
 	if c.aim.OutOfReach != "" {
 		c.aim.Missed, c.aim.Cause = c.aim.Missed+time.Second, c.aim.OutOfReach
 	}
-	c.account(b)
+	c.account(b, lead)
 	c.clients = c.choose(b.active)
+}
+
+// wantedAhead is the rate that clients are chosen for: the one a settle from now.
+func (c *controller) wantedAhead() float64 {
+	ahead := c.clock + c.settle
+	if end, ends := c.perMinute.End(); ends {
+		ahead = min(ahead, end-1)
+	}
+	return c.perMinute.At(ahead)
+}
+
+// review acts on the survey under way, if it says enough.
+func (c *controller) review() {
+	r := c.survey
+	switch {
+	case c.complete():
+		c.survey = r.next()
+		c.judge(r)
+		c.learn(r)
+	case c.plainlyShort(&r):
+		c.aim.PerMinute = new(60 * r.mean(r.outcomes))
+		c.aim.OutOfReach, c.ceiling = "", 0
+		c.sparse, c.yield = r, r.mostOutcomes()/r.fewest
+		c.proven = max(c.proven, r.mean(r.fewest))
+		c.pause()
+	}
+}
+
+func (c *controller) shortestSurvey() int { return max(c.settleSeconds()/2, 4) }
+
+// yieldKnown reports whether the yield has been measured with nearly enough clients.
+func (c *controller) yieldKnown() bool { return c.yield > 0 && c.sparse.seconds == 0 }
+
+// plainlyShort reports whether a survey that is too noisy to tell the yield still shows that far more clients are
+// needed. Once added clients stop raising the rate, only a complete survey can tell whether more are of use.
+func (c *controller) plainlyShort(r *survey) bool {
+	if c.yieldKnown() || r.seconds < c.shortestSurvey() || r.outcomes <= 0 || r.fewest == 0 {
+		return false
+	}
+	// A single client may bring nothing for a whole survey by chance, so the ceiling for that ends with an outcome.
+	capped := c.ceiling > 1 || c.ceiling == 1 && c.yield > 0
+	if capped || c.clients >= c.maxClients || r.denied > 0 {
+		return false
+	}
+	if last := &c.sparse; last.seconds > 0 && r.mean(r.outcomes) < stride*last.mean(last.outcomes) {
+		return false
+	}
+	return r.mostOutcomes() <= farBelow*min(r.wanted, r.wanted+r.lead)
 }
 
 // complete reports whether the survey says enough to act on. A large error
 // shows through noise sooner than a small one.
 func (c *controller) complete() bool {
-	r, shortest := &c.survey, max(c.settleSeconds()/2, 4)
+	r, shortest := &c.survey, c.shortestSurvey()
 	switch {
 	case r.seconds < shortest:
 		return false
@@ -126,14 +186,22 @@ func (c *controller) complete() bool {
 	return r.seconds >= 30*shortest && (r.outcomes >= 2*r.noise() || r.wanted >= fewOutcomes)
 }
 
-// urgent reports whether a rough survey is enough: the yield is plainly wrong,
+// urgent reports whether a rough survey is enough: the yield is rough or plainly wrong,
 // or more clients wait on it. Whether they bring no more takes a good one to tell.
 func (c *controller) urgent(r *survey) bool {
 	clients := r.mean(r.fewest)
+	if c.refines(r) && clients < 2*c.base.mean(c.base.most) {
+		return true
+	}
 	if c.base.seconds > 0 && clients > (1+tolerance)*c.base.mean(c.base.most) && !c.gained(r) {
 		return false
 	}
-	return r.nearest(c.yield, 4) != c.yield || clients+1 > leap*c.proven
+	return !c.yieldKnown() || r.nearest(c.yield, 4) != c.yield || clients+1 > leap*c.proven
+}
+
+// refines reports whether a survey has twice the evidence of any before it, while the yield is roughly known.
+func (c *controller) refines(r *survey) bool {
+	return c.doubt > tolerance/2 && r.noise()/r.outcomes <= c.doubt/math.Sqrt2
 }
 
 // gained reports whether a survey's rate is plainly above the base's.
@@ -150,9 +218,10 @@ func (c *controller) learn(r survey) {
 		return
 	}
 	c.proven = max(c.proven, r.mean(r.fewest), 1)
-	before := c.yield
+	before, first := c.yield, !c.yieldKnown()
 	switch {
-	case before == 0:
+	case first:
+		c.sparse, c.doubt = survey{}, 1
 		// The highest yield that fits asks for the fewest clients.
 		c.yield = (r.outcomes + r.noise()) / max(r.fewest, 1)
 	case r.noise() > precise*r.outcomes && r.nearest(before, 4) != before:
@@ -162,6 +231,10 @@ func (c *controller) learn(r survey) {
 		near := r.nearest(before, 1)
 		c.yield = max((near+r.nearest(near, 0))/2, before/stride)
 	}
+	if first && leap*r.outcomes < r.wanted {
+		c.sparse = r // the next survey has four times the clients, and so says far more
+	}
+	c.doubt = min(c.doubt, r.noise()/r.outcomes)
 	if math.Abs(c.yield-before) > tolerance*before {
 		c.pause()
 	}
@@ -178,11 +251,7 @@ func (c *controller) choose(active int) int {
 	if c.yield == 0 {
 		return min(max(c.clients, 1), most)
 	}
-	ahead := c.clock + c.settle
-	if end, ends := c.perMinute.End(); ends {
-		ahead = min(ahead, end-1)
-	}
-	need := min(c.perMinute.At(ahead)/60/c.yield, leap*c.proven, float64(most))
+	need := min(c.wantedAhead()/60/c.yield, leap*c.proven, float64(most))
 	if need == 0 {
 		return 0
 	}
@@ -197,7 +266,7 @@ func (c *controller) judge(r survey) {
 		slack = max(slack, wholeClientSlack*r.outcomes/clients)
 	}
 	var why string
-	off := r.outcomes - r.wanted
+	off := excess(r.outcomes, r.wanted, r.lead)
 	if off < -slack-r.noise() {
 		why = c.whyShort(r)
 	} else {

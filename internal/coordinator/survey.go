@@ -17,6 +17,8 @@ type beat struct {
 type survey struct {
 	seconds                  int
 	outcomes, wanted, denied float64
+	// lead is how much more than wanted the clients were chosen for, since a curve is read ahead.
+	lead float64
 	// An outcome may come from the clients of any moment in the settle before
 	// it. fewest and most sum the bounds of that, in client-seconds.
 	fewest, most float64
@@ -27,12 +29,13 @@ type survey struct {
 	spread float64
 }
 
-func (r *survey) add(b beat, wanted float64, fewest, most int) {
+func (r *survey) add(b beat, wanted, lead float64, fewest, most int) {
 	if r.seconds > 0 {
 		r.jitter += (b.outcomes - r.last) * (b.outcomes - r.last)
 	}
 	r.seconds, r.last = r.seconds+1, b.outcomes
 	r.outcomes, r.wanted, r.denied = r.outcomes+b.outcomes, r.wanted+wanted, r.denied+b.denied
+	r.lead += lead
 	r.fewest, r.most = r.fewest+float64(fewest), r.most+float64(most)
 }
 
@@ -58,6 +61,16 @@ func (r *survey) next() survey {
 
 // mean turns one of the sums into its value for a second.
 func (r *survey) mean(sum float64) float64 { return sum / float64(r.seconds) }
+
+// mostOutcomes is the most that the survey's clients may bring on average in as long a time.
+func (r *survey) mostOutcomes() float64 { return r.outcomes + chanceErrors*r.noise() }
+
+// excess is how far an amount is above what was wanted, or below it if negative. The
+// outcome may lag by anything up to a settle, so any part of the lead is on target too.
+func excess(counted, wanted, lead float64) float64 {
+	low, high := min(wanted, wanted+lead), max(wanted, wanted+lead)
+	return counted - min(max(counted, low), high)
+}
 
 // nearest returns the yield closest to the given one that explains the outcomes,
 // give or take a number of standard errors.

@@ -23,6 +23,8 @@ type Aim struct {
 // Attainment is how well a target has been met: since it first was, or else at the latest number of clients.
 type Attainment struct {
 	Met bool `json:"met,omitempty"`
+	// Fallen is set if the target's curve fell far below its peak before it was met. The amounts then include the peak.
+	Fallen bool `json:"fallen,omitempty"`
 	// TooHigh is the time for which the target was out of reach and the rate below it.
 	TooHigh time.Duration `json:"too_high_ns,omitempty"`
 	// Wanted and Counted are amounts of the outcome. Slack is the difference that
@@ -31,6 +33,8 @@ type Attainment struct {
 	Counted  float64 `json:"counted"`
 	Slack    float64 `json:"slack"`
 	Variance float64 `json:"variance"`
+	// Lead is what reading a curve ahead adds to Counted if the outcome comes at once. It is negative on a fall.
+	Lead float64 `json:"lead,omitempty"`
 }
 
 // Restart sets the amounts back to zero.
