@@ -26,6 +26,8 @@ func Ordered(program *compile.Program, name string, trial *model.Trial) (*compil
 	if err != nil {
 		return nil, err
 	}
-	sim.Grace = min(sim.Grace, max(trial.Hold/4, shortestTrialGrace))
+	if short := max(trial.Hold/4, shortestTrialGrace); short < sim.Grace {
+		sim.Grace, sim.FullGrace = short, sim.Grace
+	}
 	return sim, nil
 }

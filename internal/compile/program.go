@@ -51,6 +51,9 @@ type Simulation struct {
 	// End is the duration, else the end of the last curve, else traffic.Never.
 	End   time.Duration
 	Grace time.Duration
+	// FullGrace is the configured grace if a search has shortened Grace, and otherwise 0.
+	// Attempts that are out when Grace ends may take until then to be answered.
+	FullGrace time.Duration
 	// EndsWithPopulations is set when there is no duration, and the simulation
 	// ends once every population that has an end of its own (a curve's, or
 	// TotalSessions) has reached it. End is then only the latest possible time.

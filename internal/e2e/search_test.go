@@ -95,8 +95,25 @@ func TestSearchFindsNoCapacityInATargetThatStopsAnswering(t *testing.T) {
 		}
 	})))
 	w.simulate("once", "arrivals = 1")
-	w.run(exitFailed, searchArgs("5", "10", "-hold", "1s", "-rest", "0s")...).prints("No capacity found")
+	w.run(exitFailed, searchArgs("5", "10", "-hold", "1s", "-rest", "0s")...).
+		prints("No capacity found", "unanswered: 4 of 4 errors")
 	equal(t, "requests, in two trials", served.Load(), 10)
+}
+
+func TestSearchWaitsForAnswersThatOutlastATrialsGrace(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	var abandoned atomic.Int64
+	w.aimAt(startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case <-time.After(1500 * time.Millisecond):
+		case <-r.Context().Done():
+			abandoned.Add(1)
+		}
+	})))
+	w.simulate("once", "arrivals = 1")
+	w.run(0, searchArgs("5", "5", "-hold", "1s", "-rest", "0s")...).prints("Capacity:")
+	equal(t, "requests that were abandoned", abandoned.Load(), 0)
 }
 
 func TestSearchRepeatsAFailureAndTellsOfTheContradiction(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/model"
 )
 
 // maxPolls is how many ticks of one background block may be out for a client.
@@ -136,10 +137,10 @@ func (e *Engine) endPoll(t *task) {
 
 // reopen holds a stream again after a pause, which grows while streams do not last.
 func (e *Engine) reopen(k *ticker, t *task) {
-	if e.now-k.opened > longestBackoff {
+	if e.now-k.opened > model.LongestBackoff {
 		k.setbacks = 0
 	}
-	e.timers.set(&k.timer, e.now+backoff(firstBackoff, longestBackoff, k.setbacks, e.enter(t)))
+	e.timers.set(&k.timer, e.now+backoff(firstBackoff, model.LongestBackoff, k.setbacks, e.enter(t)))
 	k.setbacks++
 }
 

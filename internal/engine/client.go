@@ -6,6 +6,7 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -16,8 +17,7 @@ const (
 
 	// A client whose on_start failed is replaced, and one that could not reach
 	// the target starts its next session, after a pause that doubles.
-	firstBackoff   = 100 * time.Millisecond
-	longestBackoff = 3 * time.Second
+	firstBackoff = 100 * time.Millisecond
 )
 
 // What a draw that no expression asked for is about. Each keeps its draws apart
@@ -236,7 +236,7 @@ func (e *Engine) failStart(c *client, failure string) {
 
 // setback counts a failure, and returns the pause that it calls for.
 func (e *Engine) setback(c *client) time.Duration {
-	pause := backoff(firstBackoff, longestBackoff, int(c.setbacks), e.enter(&c.main))
+	pause := backoff(firstBackoff, model.LongestBackoff, int(c.setbacks), e.enter(&c.main))
 	c.setbacks = min(c.setbacks+1, 16)
 	return pause
 }
@@ -271,6 +271,10 @@ func (e *Engine) retire(c *client) {
 
 func (d *departure) wake(e *Engine, _ time.Duration) {
 	c := d.client
+	if e.staysForAnswer(c) {
+		e.timers.set(&d.timer, e.now+overtimeStep)
+		return
+	}
 	if d.graceOver || c.phase <= starting {
 		e.endGrace(c)
 		e.interrupt(c)

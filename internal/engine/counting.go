@@ -8,12 +8,6 @@ import (
 	"github.com/simload/simload/internal/model"
 )
 
-// The kinds of error of attempts that were cut off after a long wait.
-const (
-	kindUnanswered = "unanswered"
-	kindUnsent     = "unsent"
-)
-
 // stallLag is the lag from which simload has stood still, rather than been busy.
 const stallLag = time.Second
 
@@ -60,7 +54,7 @@ func wasRefused(a *boundAction, reply *model.Reply) bool {
 	}
 	switch reply.ErrorKind {
 	case "invalid_argument", "host_not_allowed", "unknown_method", "unsupported_method", "reflection", "not_connected",
-		"generator_late", "generator_no_ports", "generator_no_descriptors", kindUnsent:
+		"generator_late", "generator_no_ports", "generator_no_descriptors", metrics.KindUnsent:
 		// After a redirect, the first request has been sent and answered.
 		began, _ := answerBegan(a.Timings, reply)
 		return !began

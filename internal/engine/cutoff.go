@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 )
 
@@ -92,7 +93,7 @@ func (e *Engine) cutOffQueued(v *invocation) {
 		pool := v.action.Take[len(v.items)].Name
 		e.countRefusal(v, fault{kind: "pool_empty", message: fmt.Sprintf("pool.%s had no free item within grace", pool)})
 	case !v.taking && s.Model == compile.Open && e.now-v.began >= s.run.longWait():
-		e.countRefusal(v, fault{kind: kindUnsent, message: "it was still queued behind a limit when grace ran out"})
+		e.countRefusal(v, fault{kind: metrics.KindUnsent, message: "it was still queued behind a limit when grace ran out"})
 	}
 }
 
@@ -115,7 +116,7 @@ func (c *call) judgeCutoff(reply *model.Reply) {
 	}
 	a, age := c.invocation.action, c.cutoff.at-c.sent
 	if reply.Status == model.StatusNotSent && a.script.Model == compile.Open && age >= a.script.run.longWait() {
-		reply.Status, reply.ErrorKind = model.StatusFailed, kindUnsent
+		reply.Status, reply.ErrorKind = model.StatusFailed, metrics.KindUnsent
 		reply.Error = "it was still waiting for a connection when grace ran out"
 		return
 	}
@@ -127,7 +128,7 @@ func (c *call) judgeCutoff(reply *model.Reply) {
 	}
 	silence := min(age-reply.Queued, c.cutoff.at-c.lastMessage)
 	if !c.closed && c.isOverdue(silence, reply) {
-		reply.Status, reply.ErrorKind = model.StatusFailed, kindUnanswered
+		reply.Status, reply.ErrorKind = model.StatusFailed, metrics.KindUnanswered
 		reply.Error = fmt.Sprintf(
 			"no answer for %s when its client had to leave; if the target may take that long, raise grace",
 			silence.Round(100*time.Millisecond))
@@ -143,7 +144,8 @@ func (c *call) isOverdue(silence time.Duration, reply *model.Reply) bool {
 	if silence < overdueFactor*c.longestPause {
 		return false // a stream that keeps its usual pace
 	}
-	if slowest, grace := *a.slowest, a.script.run.grace; slowest > 0 {
+	grace := max(a.script.run.grace, a.script.run.fullGrace)
+	if slowest := *a.slowest; slowest > 0 {
 		outwaitedGrace := grace >= realGrace && silence >= grace
 		return outwaitedGrace || silence >= max(overdueFactor*slowest, overdueFloor)
 	}
@@ -153,9 +155,9 @@ func (c *call) isOverdue(silence time.Duration, reply *model.Reply) bool {
 	case open && a.OnMessage.Until == nil:
 		return false // it may be meant to last
 	case open, c.cutoff.handover:
-		return silence >= a.script.run.longWait()
+		return silence >= max(grace, realGrace)
 	}
-	return silence >= min(a.script.run.longWait(), firstAnswerWait)
+	return silence >= min(max(grace, realGrace), firstAnswerWait)
 }
 
 // neverOpened reports whether a stream is known to have had no answer at all.

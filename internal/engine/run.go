@@ -54,6 +54,8 @@ type run struct {
 	share    traffic.Share
 	revision int
 	grace    time.Duration
+	// fullGrace is the configured grace if a search has shortened grace, and otherwise 0.
+	fullGrace time.Duration
 
 	// populations holds the replaced and removed ones too, until they are empty.
 	populations []*population
@@ -206,7 +208,7 @@ func (e *Engine) run(id string) *run {
 
 func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
 	sim := rev.Simulation
-	r.revision, r.grace = rev.Number, sim.Grace
+	r.revision, r.grace, r.fullGrace = rev.Number, sim.Grace, sim.FullGrace
 	r.params[""] = r.params[""].with(sim.ParamNames, sim.Params)
 	for _, route := range sim.Routes {
 		r.params[route.Name] = r.params[route.Name].with(sim.ParamNames, route.Params)

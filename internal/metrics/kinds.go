@@ -11,6 +11,12 @@ var (
 	statusKind  = regexp.MustCompile(`^status_[1-5]\d\d$`)
 )
 
+// The kinds of error of attempts that were cut off after a long wait.
+const (
+	KindUnanswered = "unanswered"
+	KindUnsent     = "unsent"
+)
+
 // IsStatusClass reports whether a name stands for a hundred kinds of error, as status_5xx does.
 func IsStatusClass(name string) bool { return statusClass.MatchString(name) }
 

@@ -23,6 +23,9 @@ func (p Phase) Going() bool { return p == Running || p == Holding }
 // DefaultRoute names the clients that no route takes, in a simulation that has routes.
 const DefaultRoute = "default"
 
+// LongestBackoff is the most that a client pauses after an attempt that did not reach the target.
+const LongestBackoff = 3 * time.Second
+
 // Ended reports whether the phase is final.
 func (p Phase) Ended() bool { return p == Finished || p == Halted || p == Lost }
 

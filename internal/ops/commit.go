@@ -176,7 +176,7 @@ func (c *commit) order(w *model.Workspace, sim *compile.Simulation) {
 func (c *commit) revise(w *model.Workspace, o *model.Order, sim *compile.Simulation) {
 	o.Revision++
 	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
-	o.Serial, o.Grace, o.Needs, o.Trial = w.Serial, sim.Grace, sim.Needs, c.plan.trial
+	o.Serial, o.Grace, o.Needs, o.Trial = w.Serial, max(sim.Grace, sim.FullGrace), sim.Needs, c.plan.trial
 	o.Declared, o.Changes, o.Faults = o.Declared.With(sim.Declared), c.changes(sim.Name), sim.Faults
 	o.Outlook = forecast.Revise(o.Outlook, c.plan.outlooks[sim.Name])
 	o.Generations = maps.Collect(maps.All(o.Generations))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -185,7 +186,26 @@ func (s *searcher) judge(ctx context.Context, asked *model.Trial, r report.Repor
 		}
 		return t.measure(ctx, db, run, asked)
 	})
+	if err == nil && !t.Passed {
+		t.Reason += commonestError(t.Figures.Errors)
+	}
 	return t, err
+}
+
+// commonestError names the kind of most errors, for the end of a reason. It is empty without errors.
+func commonestError(counts map[string]int64) string {
+	var kind string
+	var most, all int64
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		all += counts[name]
+		if counts[name] > most {
+			kind, most = name, counts[name]
+		}
+	}
+	if all == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (%s: %d of %d errors)", kind, most, all)
 }
 
 func (t *SearchTrial) verdict(run *model.Run, notes []report.Note) error {
