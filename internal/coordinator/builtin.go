@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/metrics"
@@ -45,7 +46,7 @@ func (b *brokenRule) judgement(t *compile.Threshold) model.Judgement {
 }
 
 // firstBrokenRule returns the first of a built-in threshold's further rules that did not hold, or nil.
-func firstBrokenRule(t *compile.Threshold, r *model.Run, m *metrics.Summary) *brokenRule {
+func firstBrokenRule(t *compile.Threshold, r *model.Run, m *metrics.Summary, unread unreadFailures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
 		path, p := "population."+name, m.Population[name]
 		var broken *brokenRule
@@ -53,8 +54,7 @@ func firstBrokenRule(t *compile.Threshold, r *model.Run, m *metrics.Summary) *br
 		case compile.Errors:
 			broken = errorRules(path, &p)
 		case compile.Sessions:
-			failure := failureRules(path+".sessions", &p.Sessions, t.ExcusesFailedActions())
-			broken = cmp.Or(failure, interruptionRules(path, &p))
+			broken = sessionRules(path, &p, t.ExcusesFailedActions(), unread.ofPopulation(name))
 		case compile.Delivered:
 			broken = cmp.Or(deliveryRules(path, &p), totalRule(path, &p, r, t.TotalSessions[name]))
 		}
@@ -64,7 +64,7 @@ func firstBrokenRule(t *compile.Threshold, r *model.Run, m *metrics.Summary) *br
 	}
 	switch t.Name {
 	case compile.Errors:
-		return routeRule(m.Route)
+		return cmp.Or(routeRule(m.Route), sharedClientRule(m.Apart))
 	case compile.Sessions:
 		return endedRule(r, &m.Sessions)
 	case compile.Delivered:
@@ -74,16 +74,24 @@ func firstBrokenRule(t *compile.Threshold, r *model.Run, m *metrics.Summary) *br
 }
 
 func errorRules(path string, p *metrics.PopulationFigures) *brokenRule {
+	return cmp.Or(errorRateRule(path, p), failingTimeRule(path, p), actionRule(path, p.Action))
+}
+
+func errorRateRule(path string, p *metrics.PopulationFigures) *brokenRule {
 	if p.ErrorRate != nil && *p.ErrorRate > allowedShare {
 		return &brokenRule{path: path + ".error_rate", requirement: atMost(allowedShare), value: *p.ErrorRate}
 	}
+	return nil
+}
+
+func failingTimeRule(path string, p *metrics.PopulationFigures) *brokenRule {
 	if share := p.Sessions.FailingTime; share > allowedFailingTime {
 		return &brokenRule{
 			path: path + ".sessions.failing_time", requirement: atMost(allowedFailingTime), value: share,
 			explanation: "its clients lost that share of their time to failed attempts, and sent less meanwhile",
 		}
 	}
-	return actionRule(path, p.Action)
+	return nil
 }
 
 // actionRule finds an action that never worked, however rare it is.
@@ -107,9 +115,71 @@ func routeRule(routes map[string]metrics.RouteFigures) *brokenRule {
 	return nil
 }
 
-func failureRules(path string, s *metrics.SessionFigures, excusesActions bool) *brokenRule {
+// sharedClients returns the names under apart that are those of shared clients, sorted.
+func sharedClients(apart map[string]metrics.ApartFigures) []string {
+	names := slices.Sorted(maps.Keys(apart))
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "client.") })
+}
+
+func sharedClientRule(apart map[string]metrics.ApartFigures) *brokenRule {
+	for _, client := range sharedClients(apart) {
+		actions := apart[client].Action
+		for _, name := range slices.Sorted(maps.Keys(actions)) {
+			if broken := sharedActionRule(client, name, actions[name], actions[name].Failed); broken != nil {
+				return broken
+			}
+		}
+	}
+	return nil
+}
+
+// sharedActionRule breaks if over half of the attempts of a shared client's action failed.
+// There are too few of them for allowedShare, which a single failure would exceed.
+func sharedActionRule(client, action string, a metrics.Figures, failed int64) *brokenRule {
+	all := a.OK + a.Failed
+	if failed <= all/2 {
+		return nil
+	}
+	return &brokenRule{
+		path: fmt.Sprintf("apart[%q].action.%s.failed", client, action), requirement: atMost(float64(all / 2)),
+		value: float64(a.Failed), explanation: fmt.Sprintf("%d of the shared client's %d attempts failed", a.Failed, all),
+	}
+}
+
+// sessionRules take the population's failures that the simulation's own Errors, if it has one, does not read.
+func sessionRules(path string, p *metrics.PopulationFigures, ownErrors bool, unread unreadFailures) *brokenRule {
+	s, unanswered := &p.Sessions, p.Errors[metrics.KindUnanswered]
 	// Failed actions are no excuse if nothing else ever happened.
-	excusesActions = excusesActions && s.Completed+s.Interrupted > 0
+	excusesActions := ownErrors && (s.Completed > 0 || s.Interrupted > unanswered)
+	var byActions *brokenRule
+	if excusesActions {
+		byActions = unread.sessionRules(path, p)
+	} else {
+		byActions = unansweredRule(path, p, s.Failed, unanswered)
+	}
+	return cmp.Or(failureRules(path+".sessions", s, excusesActions), byActions, interruptionRules(path, p))
+}
+
+// unansweredRule counts the sessions that were cut off with an unanswered attempt among those that failed.
+func unansweredRule(path string, p *metrics.PopulationFigures, failed, unanswered int64) *brokenRule {
+	cutOff, all := min(unanswered, p.Sessions.Interrupted), allSessions(&p.Sessions)
+	allowed := int64(allowedShare * float64(all))
+	if cutOff == 0 || failed+cutOff <= allowed {
+		return nil
+	}
+	return &brokenRule{
+		path: path + ".errors." + metrics.KindUnanswered, requirement: atMost(float64(max(allowed-failed, 0))),
+		value:       float64(p.Errors[metrics.KindUnanswered]),
+		explanation: fmt.Sprintf("%d of %d sessions failed, or were cut off waiting for an answer", failed+cutOff, all),
+	}
+}
+
+// allSessions allows for a part of a run, in which sessions end that did not start in it.
+func allSessions(s *metrics.SessionFigures) int64 {
+	return max(s.Started, s.Completed+s.Failed+s.Interrupted)
+}
+
+func failureRules(path string, s *metrics.SessionFigures, excusesActions bool) *brokenRule {
 	name, rate := "failure_rate", s.FailureRate
 	if excusesActions {
 		name, rate = "behavior_failure_rate", s.BehaviorFailureRate

@@ -57,6 +57,8 @@ type rail struct {
 	verdict model.Verdict
 	// lastError is the latest reason that it could not be judged.
 	lastError string
+	// shortage is the nearest that a figure which lacked samples came to having enough.
+	shortage *shortage
 	// lastFalse is what the condition read when it was last decided, if it was false then.
 	lastFalse *cty.Value
 }
@@ -207,6 +209,7 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 		ready.minSamples = 0
 	}
 	e := evaluateGuardrail(g.Guardrail, in.text, ready)
+	g.noteUndecided(e)
 	b := model.Breach{At: at, Figures: e.figures, Overdue: in.overdue}
 	switch {
 	case e.holds == nil && e.readsNull && in.overdue > 0: // a target that hangs is the likely cause
@@ -237,6 +240,9 @@ func (r *run) judgeProbes(g *rail, at time.Duration, probes []model.Probe) {
 		case p.Guardrail != g.Name:
 		case g.breach != nil && (g.OnBreach == model.OnBreachHalt || g.OnBreach == model.OnBreachDrain):
 			// A good probe in the same sample does not take back a stop.
+		case p.Empty && g.verdict == model.Pending:
+			// What it asks about may not exist until the load has run for a while.
+			g.lastError, g.unanswered = p.Error, 0
 		case p.Error != "":
 			g.lastError = p.Error
 			r.strike(g, model.Breach{At: at, Error: fmt.Sprintf("%d probes in a row failed: %s", strikes, p.Error)})
@@ -311,7 +317,7 @@ func (r *run) readings() (all []model.Reading) {
 		reading.Name, reading.Condition, reading.Response = g.Name, g.Source, g.OnBreach
 		reading.Verdict = g.verdict.InPhase(r.Phase)
 		if reading.Verdict == model.NoData {
-			reading.Error = g.lastError
+			reading.Error = g.whyUnjudged()
 		}
 		all = append(all, reading)
 	}

@@ -37,6 +37,9 @@ type evaluation struct {
 	readsNull bool
 	// partial is all that it read, with an unknown for each figure that was not ready.
 	partial cty.Value
+	// emptyList is set if it is undecided for want of elements, and shortage if it is undecided at all.
+	emptyList error
+	shortage  *shortage
 }
 
 // evaluateGuardrail decides a condition as soon as the figures that are ready are enough to decide it.
@@ -51,7 +54,10 @@ func evaluateGuardrail(g *compile.Guardrail, summary []byte, ready readiness) (e
 		}
 	}
 	env := &expr.Env{Result: figures}
-	holds, err := g.Condition.Bool(env)
+	holds, err := g.Condition.Judge(env)
+	if expr.JudgedNothing(err) {
+		e.emptyList, holds, err = err, true, nil
+	}
 	root := figureNode{value: figures, reads: reads}
 	e.partial = ready.hideUnready(root)
 	switch {
@@ -71,7 +77,12 @@ func evaluateGuardrail(g *compile.Guardrail, summary []byte, ready readiness) (e
 			e.err = err // it names the place and the cause
 		}
 	}
-	if e.holds != nil {
+	if e.emptyList != nil && e.holds != nil && *e.holds {
+		e.holds = nil
+	}
+	if e.holds == nil {
+		e.shortage = findShortage(g, figures)
+	} else {
 		e.margin = g.Margin.Of(env, *e.holds)
 	}
 	return e

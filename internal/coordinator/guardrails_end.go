@@ -72,6 +72,7 @@ func (g *rail) judgeLastWindow(in *snapshot) {
 			g.lastError = "the run was shorter than the window, and its counts do not meet the condition"
 		}
 	}
+	g.noteUndecided(e)
 	if e.err != nil {
 		g.lastError = e.err.Error()
 	}

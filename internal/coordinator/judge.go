@@ -19,8 +19,9 @@ import (
 func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
 	r.Elapsed, r.Thresholds = totals.Elapsed, nil
 	var failed []string
+	unread := findUnreadFailures(r, thresholds, totals)
 	for _, t := range thresholds {
-		j := judgeThreshold(r, t, totals)
+		j := judgeThreshold(r, t, totals, unread)
 		r.Thresholds = append(r.Thresholds, j)
 		if j.Verdict != model.Passed {
 			failed = append(failed, t.Name)
@@ -33,7 +34,7 @@ func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 }
 
 // judgeThreshold gives a threshold its verdict on the figures so far.
-func judgeThreshold(r *model.Run, t *compile.Threshold, totals *metrics.Totals) model.Judgement {
+func judgeThreshold(r *model.Run, t *compile.Threshold, totals *metrics.Totals, unread unreadFailures) model.Judgement {
 	tally, over := totals.Within(t.Window)
 	summary := tally.Summarize(over, r.Declared)
 	j := judgeSummary(t, &summary)
@@ -44,12 +45,19 @@ func judgeThreshold(r *model.Run, t *compile.Threshold, totals *metrics.Totals) 
 		}
 	}
 	if t.IsDefault() && j.Verdict != model.Failed {
-		if broken := firstBrokenRule(t, r, &summary); broken != nil {
+		if broken := firstBrokenRule(t, r, &summary, unread); broken != nil {
 			j = broken.judgement(t)
 		}
 	}
 	if over == 0 && t.Window != (model.Window{}) {
 		j.Verdict = model.NoData // its window has not begun
+	}
+	if isOwnErrors(t) && j.Verdict != model.Failed {
+		if broken := unread.brokenRule(r, t, totals); broken != nil {
+			j = broken.judgement(t)
+			j.Window = builtInWindow(r, t)
+			return j
+		}
 	}
 	sum := totals.Windows[t.Window]
 	windowIsOver := t.Window.Until > 0 && totals.Elapsed >= t.Window.Until
@@ -124,9 +132,11 @@ func judge(t *compile.Threshold, figures value.Value) model.Judgement {
 			j.Figures = append(j.Figures, model.Figure{Path: strings.Join(path, "."), Value: figure.String()})
 		}
 	}
-	switch held, err := t.Condition.Bool(&expr.Env{Result: figures}); {
+	switch held, err := t.Condition.Judge(&expr.Env{Result: figures}); {
 	case empty:
 		j.Verdict = model.NoData
+	case expr.JudgedNothing(err):
+		j.Verdict, j.Error = model.NoData, err.Error()
 	case err != nil:
 		j.Error = err.Error()
 	case held:

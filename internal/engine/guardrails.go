@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/traffic"
@@ -87,8 +88,12 @@ func (e *Engine) probed(v *invocation, f fault, result string) {
 		env := e.resume(v)
 		env.Result = value.Parse(result)
 		var err error
-		if entry.Held, err = v.action.Condition.Bool(env); err != nil {
+		if entry.Held, err = v.action.Condition.Judge(env); err != nil {
 			f = faultOf(err)
+		}
+		if entry.Empty = expr.JudgedNothing(err); entry.Empty {
+			f.message = "the probe's answer was empty: " + f.message +
+				". Correct the query or, if an empty answer is good, begin the condition with length(...) == 0 ||"
 		}
 		entry.Margin = v.action.Margin.Of(env, entry.Held)
 		entry.Result = e.mask(v, result)

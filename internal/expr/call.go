@@ -70,6 +70,8 @@ type libraryCall struct {
 	args     []*node
 	expand   bool
 	secret   bool // an argument may hold a sensitive constant or an environment variable
+	// needsElements is set for an alltrue or an anytrue that Judge does not accept an empty list for.
+	needsElements bool
 }
 
 func (c *compiler) library(e *hclsyntax.FunctionCallExpr) *node {
@@ -82,6 +84,8 @@ func (c *compiler) library(e *hclsyntax.FunctionCallExpr) *node {
 		args: c.buildAll(e.Args), expand: e.ExpandFinal,
 	}
 	call.secret = c.sensitive || c.uses&Environment != 0
+	call.needsElements = c.needsElements(e)
+	c.quantifies = c.quantifies || call.needsElements
 	if slices.Contains(setFunctions, e.Name) {
 		call.shape = setShape
 	}
@@ -119,6 +123,11 @@ func (l *libraryCall) run(env *Env) (value.Value, error) {
 	answer, err := l.function.Call(args)
 	if err != nil {
 		return value.Value{}, l.explain(err)
+	}
+	if l.needsElements {
+		if err := l.refuseEmpty(env, args[0]); err != nil {
+			return value.Value{}, err
+		}
 	}
 	v, err := FromCty(answer)
 	if errors.Is(err, errUnknown) { // cty's answer when it cannot tell the type of a null

@@ -23,10 +23,11 @@ type compiler struct {
 	constants *hcl.EvalContext
 	diags     hcl.Diagnostics
 
-	uses      Uses
-	reads     [][]string
-	sensitive bool
-	unknown   bool // some value is missing, so the expression is only being checked
+	uses       Uses
+	reads      [][]string
+	sensitive  bool
+	quantifies bool
+	unknown    bool // some value is missing, so the expression is only being checked
 
 	places  map[*hclsyntax.FunctionCallExpr]uint64
 	tables  tables
@@ -55,8 +56,8 @@ func compile(e hcl.Expression, s *Scope, build func(*compiler, hcl.Expression) *
 	if c.diags.HasErrors() {
 		root = failing(e.Range(), "the expression is not valid")
 	}
-	x := &Expr{root: root, rng: e.Range(), uses: c.uses, reads: c.reads, sensitive: c.sensitive}
-	if c.uses&Environment != 0 {
+	x := &Expr{root: root, rng: e.Range(), uses: c.uses, reads: c.reads, sensitive: c.sensitive, quantifies: c.quantifies}
+	if c.uses&(Environment|Metrics) != 0 {
 		x.source, x.scope = e, new(*s)
 	}
 	return x, c.diags

@@ -95,6 +95,8 @@ type Env struct {
 	keys    uint64        // the keys of those loops, mixed
 	turns   int           // of the outermost loop and those in it
 	scratch []byte
+	// emptyList is set by Judge, and takes the error of an alltrue or an anytrue that has no elements.
+	emptyList *Error
 }
 
 // Error is an expression's failure while running. It quotes no run-time or sensitive value.
@@ -104,6 +106,7 @@ type Error struct {
 
 	// unsetVariable is the name that env() did not find, if that is the cause.
 	unsetVariable *string
+	judgedNothing bool
 }
 
 // Place returns the file and line, as in "rider.sim.hcl:31".
@@ -118,7 +121,9 @@ type Expr struct {
 	uses      Uses
 	reads     [][]string
 	sensitive bool
-	// source and scope are kept for an expression that calls env().
+	// quantifies is set if it has an alltrue or an anytrue that needs elements.
+	quantifies bool
+	// source and scope are kept for an expression that calls env() or reads metrics.
 	source hcl.Expression
 	scope  *Scope
 }

@@ -88,7 +88,9 @@ type Probe struct {
 	Guardrail string `json:"guardrail"`
 	// Error is set if the probe failed, or its condition could not be evaluated.
 	Error string `json:"error,omitempty"`
-	Held  bool   `json:"held"`
+	// Empty is set if Error says that the answer held nothing for the condition to judge.
+	Empty bool `json:"empty,omitempty"`
+	Held  bool `json:"held"`
 	// Margin is as in a Reading.
 	Margin *float64 `json:"margin,omitempty"`
 	// Result is the start of what the condition read, as JSON text, masked.

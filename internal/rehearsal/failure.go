@@ -95,7 +95,9 @@ func (r Result) failure(sim *compile.Simulation) *Failure {
 // excused reports whether a threshold is the built-in one on errors or on sessions, and holds but for fail_percent.
 func (r Result) excused(sim *compile.Simulation, j model.Judgement) bool {
 	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *compile.Threshold) bool { return t.Name == j.Name })]
-	if !t.IsDefault() || t.Name == compile.Delivered || j.Verdict != model.Failed {
+	// A built-in rule also stands in for the simulation's own errors, for failures that it does not read.
+	builtIn := t.IsDefault() || j.Condition != t.Source
+	if !builtIn || t.Name == compile.Delivered || j.Verdict != model.Failed {
 		return false
 	}
 	m := r.Tally.Summarize(r.Run.Elapsed, r.Run.Declared)

@@ -56,7 +56,7 @@ func GuardrailSummary(run *model.Run, g model.Reading) string {
 		if len(empty) > 0 {
 			return "never judged: " + strings.Join(empty, "; ")
 		}
-		return "never judged: it never had enough samples, or an answer from its probe"
+		return "never judged: the run ended before it had anything to judge"
 	}
 	return ""
 }
