@@ -67,7 +67,7 @@ func TestASharedClientWhoseRefreshHangsFailsTheRun(t *testing.T) {
 	hung := w.hangingAt("/token")
 	w.refreshingAt("/token")
 	w.wantFailedBy("errors", "client.auth")
-	equal(t, "refreshes", hung.Load(), 1)
+	equal(t, "attempts of the shared client", int64(w.metricsOf("main").Apart["client.auth"].Count), hung.Load())
 }
 
 func TestAnEmptyAnswerPassesAProbeOnlyIfItsConditionSaysSo(t *testing.T) {

@@ -35,9 +35,12 @@ type cutoff struct {
 // longWait is how long something must have waited to have outwaited the run's grace.
 func (r *run) longWait() time.Duration { return max(r.grace, realGrace) }
 
+// hasGrace is true of the load and of shared clients. Probes and pools' checks have verdicts of their own.
+func (p *population) hasGrace() bool { return p.script.apart == "" || p.sharing != nil }
+
 // endGrace judges all that a client is still waiting for, just before it is interrupted.
 func (e *Engine) endGrace(c *client) {
-	if c.population.script.apart != "" {
+	if !c.population.hasGrace() {
 		return
 	}
 	e.cutOffTask(&c.main)
@@ -63,7 +66,7 @@ func (e *Engine) cutOffTask(t *task) {
 
 // cutOffHeld marks the streams that a leaving client holds open, since some may never have opened.
 func (e *Engine) cutOffHeld(c *client) {
-	if c.polling == nil || c.population.script.apart != "" {
+	if c.polling == nil || !c.population.hasGrace() {
 		return
 	}
 	for _, t := range c.polling.polls {
