@@ -148,7 +148,7 @@ func TestASharedClientMayNotFailMostOfTheTime(t *testing.T) {
 }
 
 func TestAnEmptyListPassesOnlyAsAListOfOffenders(t *testing.T) {
-	const none = `[for k, a in metrics.action : a.count > 0 if k == "wrok"]`
+	const none = `[for k, a in metrics.action : a.count > 0 if k == "other"]`
 	for condition, want := range map[string]model.Verdict{
 		"alltrue(NONE)":                        model.NoData,
 		"!anytrue(NONE)":                       model.NoData,
@@ -177,7 +177,7 @@ func TestAnEmptyListPassesOnlyAsAListOfOffenders(t *testing.T) {
 				s.Tally.Series(key).OK = 5
 			}
 		})
-		if guard := g.finish(5, 0).Guardrails[0]; got != want || guard.Verdict != want {
+		if guard := g.finish(5).Guardrails[0]; got != want || guard.Verdict != want {
 			t.Errorf("%s: got %s as a threshold and %+v as a guardrail, want %s", condition, got, guard, want)
 		}
 	}

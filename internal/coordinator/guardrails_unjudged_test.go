@@ -20,7 +20,7 @@ func TestAnUnjudgedGuardrailNamesItsOwnCause(t *testing.T) {
 	} {
 		g := guardedBy(t, block)
 		g.seconds(30, 1, 0)
-		if got := g.finish(0, 0).Guardrails[0]; got.Verdict != model.NoData || !strings.Contains(got.Error, want) {
+		if got := g.finish(0).Guardrails[0]; got.Verdict != model.NoData || !strings.Contains(got.Error, want) {
 			t.Errorf("got %+v, want %q", got, want)
 		}
 	}

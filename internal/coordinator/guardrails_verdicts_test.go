@@ -74,9 +74,9 @@ func TestAHoldEndsWhenWhatBrokeItRecovers(t *testing.T) {
 	g.breaches(model.Running, 1)
 }
 
-// finish ends the run with a last second of requests.
-func (g guarded) finish(ok, failed int64) model.Run {
-	g.seconds(1, ok, failed, func(s *metrics.Sample) { s.Stage = model.StageDone })
+// finish ends the run with a last second of healthy requests.
+func (g guarded) finish(ok int64) model.Run {
+	g.seconds(1, ok, 0, func(s *metrics.Sample) { s.Stage = model.StageDone })
 	return g.want("r", model.Finished)
 }
 
@@ -107,7 +107,7 @@ func TestAGuardrailsVerdictAtTheEnd(t *testing.T) {
 		t.Run(c.condition, func(t *testing.T) {
 			g := guardedBy(t, guardrail(shorthand.Replace(c.condition), "10s", "halt"))
 			g.seconds(c.seconds-1, c.perSecond, 0)
-			r := g.finish(c.perSecond, 0)
+			r := g.finish(c.perSecond)
 			want := model.ResultFailed
 			if c.want == model.Passed {
 				want = model.ResultPassed
@@ -125,7 +125,7 @@ func TestALongDrainDoesNotLowerTheRateOfAShortRun(t *testing.T) {
 	g.seconds(2, 5, 0)
 	g.seconds(1, 5, 0, draining)
 	g.seconds(20, 0, 0, draining)
-	if r := g.finish(0, 0); r.Result != model.ResultPassed {
+	if r := g.finish(0); r.Result != model.ResultPassed {
 		t.Errorf("got %s: %s", r.Result, r.Reason)
 	}
 }
@@ -167,7 +167,7 @@ func TestInvariantsAndFaultsThatJudgedNothingFailTheRun(t *testing.T) {
 	} {
 		w := running(t)
 		w.edit(func(o *model.Order) { o.Config, o.Declared = "changed", o.Declared.With(declared) })
-		if r := (guarded{w}).finish(10, 0); r.Reason != want {
+		if r := (guarded{w}).finish(10); r.Reason != want {
 			t.Errorf("got %s (%s), want %q", r.Result, r.Reason, want)
 		}
 	}

@@ -100,7 +100,7 @@ func TestPythonProviderEndsWithItsAgent(t *testing.T) {
 	t.Parallel()
 	w, server := pythonWorkspace(t)
 	w.counterBehavior("clients = 5", `action "counter_add" "stuck" { key = "hang" }`, "action.stuck")
-	w.apply(exitOK)
+	w.apply(exitOK, "-detach")
 	await(t, "five calls", func() bool { return server.count("hang") == 5 })
 
 	interpreter, err := filepath.EvalSymlinks(python)
