@@ -9,7 +9,11 @@ import (
 )
 
 func TestRunningOutOfDescriptorsIsTheGeneratorsFault(t *testing.T) {
-	p := start(t, plainSite(t, mirror).URL, "")
+	p := start(t, serve(t, "HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n", true).url, "")
+	// The provider needs descriptors to begin serving, and an answer shows that it has.
+	if r := p.Do(call(1, "")); r.ErrorKind != "" {
+		t.Fatal(r)
+	}
 	var usual syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &usual); err != nil {
 		t.Fatal(err)
