@@ -15,6 +15,7 @@ func (m *member) recoverFromLapses(ctx context.Context) error {
 	for sleep(ctx, retryPause) {
 		if m.pulse.lapsed() && m.endRuns(ctx) {
 			m.pulse.reckon(func(now time.Time) { m.pulse.heartbeat.Recover(now) })
+			notify(m.pulse.changed)
 		}
 	}
 	return nil

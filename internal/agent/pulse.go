@@ -106,6 +106,9 @@ func (p *pulse) next() model.Agent {
 	p.mu.Lock()
 	record := p.record
 	record.SendUntil = p.heartbeat.Until().UTC()
+	if p.heartbeat.Lapsed(time.Now()) {
+		record.Ready = nil // a run that started now would be ended with those from before the lapse
+	}
 	for _, n := range p.clients {
 		record.Clients += n
 	}
