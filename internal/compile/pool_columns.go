@@ -112,13 +112,8 @@ func (c *compiler) checkColumn(p *Pool, t hcl.Traversal) {
 	}
 }
 
-func anyNode(e hcl.Expression, match func(hclsyntax.Node) bool) (found bool) {
-	syntax.Visit(e, func(n hclsyntax.Node) { found = found || match(n) })
-	return found
-}
-
 func isTried(e hcl.Expression, at hcl.Range) bool {
-	return anyNode(e, func(n hclsyntax.Node) bool {
+	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		call, ok := n.(*hclsyntax.FunctionCallExpr)
 		if !ok || !call.Range().Overlaps(at) {
 			return false
@@ -129,7 +124,7 @@ func isTried(e hcl.Expression, at hcl.Range) bool {
 
 // afterItemTest reports whether a test of self.item decides if a part of e is needed.
 func afterItemTest(e hcl.Expression, at hcl.Range) bool {
-	return anyNode(e, func(n hclsyntax.Node) bool {
+	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		var test hcl.Expression
 		switch n := n.(type) {
 		case *hclsyntax.ConditionalExpr:

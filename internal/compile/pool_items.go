@@ -15,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/ink"
 	"github.com/simload/simload/internal/limit"
 	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/syntax"
 	"github.com/simload/simload/internal/table"
 	"github.com/simload/simload/internal/value"
 )
@@ -81,7 +82,7 @@ func (c *compiler) sensitiveColumns(e hcl.Expression) (columns []entry) {
 
 // readsOnlyConstants reports whether every value and function that e names is known before the run.
 func (c *compiler) readsOnlyConstants(e hcl.Expression) bool {
-	return len(c.constantsRead(e)) >= len(e.Variables()) && !anyNode(e, func(n hclsyntax.Node) bool {
+	return len(c.constantsRead(e)) >= len(e.Variables()) && !syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		call, ok := n.(*hclsyntax.FunctionCallExpr)
 		return ok && c.global.Functions[call.Name] == function.Function{}
 	})

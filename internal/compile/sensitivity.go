@@ -147,7 +147,7 @@ func picksSecret(t schema.Type, path hcl.Traversal) bool {
 }
 
 func callsEnv(e hcl.Expression) bool {
-	return anyNode(e, func(n hclsyntax.Node) bool {
+	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		call, ok := n.(*hclsyntax.FunctionCallExpr)
 		return ok && call.Name == "env"
 	})

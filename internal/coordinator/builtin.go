@@ -3,6 +3,7 @@ package coordinator
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -115,19 +116,27 @@ func routeRule(routes map[string]metrics.RouteFigures) *brokenRule {
 	return nil
 }
 
-// sharedClients returns the names under apart that are those of shared clients, sorted.
-func sharedClients(apart map[string]metrics.ApartFigures) []string {
-	names := slices.Sorted(maps.Keys(apart))
-	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "client.") })
+// sharedActions yields the figures of each action of each shared client, sorted by their names.
+func sharedActions(apart map[string]metrics.ApartFigures) iter.Seq2[metrics.Key, metrics.Figures] {
+	return func(yield func(metrics.Key, metrics.Figures) bool) {
+		for _, owner := range slices.Sorted(maps.Keys(apart)) {
+			if !strings.HasPrefix(owner, "client.") {
+				continue
+			}
+			actions := apart[owner].Action
+			for _, name := range slices.Sorted(maps.Keys(actions)) {
+				if !yield(metrics.Key{Apart: owner, Action: name}, actions[name]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func sharedClientRule(apart map[string]metrics.ApartFigures) *brokenRule {
-	for _, client := range sharedClients(apart) {
-		actions := apart[client].Action
-		for _, name := range slices.Sorted(maps.Keys(actions)) {
-			if broken := sharedActionRule(client, name, actions[name], actions[name].Failed); broken != nil {
-				return broken
-			}
+	for key, a := range sharedActions(apart) {
+		if broken := sharedActionRule(key, a, a.Failed); broken != nil {
+			return broken
 		}
 	}
 	return nil
@@ -135,13 +144,13 @@ func sharedClientRule(apart map[string]metrics.ApartFigures) *brokenRule {
 
 // sharedActionRule breaks if over half of the attempts of a shared client's action failed.
 // There are too few of them for allowedShare, which a single failure would exceed.
-func sharedActionRule(client, action string, a metrics.Figures, failed int64) *brokenRule {
+func sharedActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenRule {
 	all := a.OK + a.Failed
 	if failed <= all/2 {
 		return nil
 	}
 	return &brokenRule{
-		path: fmt.Sprintf("apart[%q].action.%s.failed", client, action), requirement: atMost(float64(all / 2)),
+		path: fmt.Sprintf("apart[%q].action.%s.failed", key.Apart, key.Action), requirement: atMost(float64(all / 2)),
 		value: float64(a.Failed), explanation: fmt.Sprintf("%d of the shared client's %d attempts failed", a.Failed, all),
 	}
 }

@@ -97,7 +97,7 @@ func countsFailure(path []string, key metrics.Key, kind string) bool {
 		return false
 	}
 	owners := map[string]string{
-		"apart": key.Apart, "population": key.Population, "action": key.Action, "route": routeOf(key),
+		"apart": key.Apart, "population": key.Population, "action": key.Action, "route": key.RouteName(),
 	}
 	for len(path) > 2 && owners[path[0]] == path[1] {
 		path = path[2:]
@@ -111,13 +111,6 @@ func countsFailure(path []string, key metrics.Key, kind string) bool {
 		return strings.HasPrefix(kind, strings.TrimSuffix(path[1], "xx"))
 	}
 	return path[1] == kind
-}
-
-func routeOf(key metrics.Key) string {
-	if key.Route == "" {
-		return model.DefaultRoute
-	}
-	return key.Route
 }
 
 // where returns those of the series that match.
@@ -208,18 +201,15 @@ func (u unreadFailures) brokenRule(r *model.Run, t *compile.Threshold, totals *m
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Route)) {
-		own := u.where(func(key metrics.Key) bool { return key.Apart == "" && routeOf(key) == name })
+		own := u.where(func(key metrics.Key) bool { return key.Apart == "" && key.RouteName() == name })
 		if broken := own.actionRule("route."+name, m.Route[name].Action); broken != nil {
 			return broken
 		}
 	}
-	for _, name := range sharedClients(m.Apart) {
-		own := u.where(func(key metrics.Key) bool { return key.Apart == name })
-		for _, action := range slices.Sorted(maps.Keys(m.Apart[name].Action)) {
-			failures := own.ofAction(action)
-			if broken := sharedActionRule(name, action, m.Apart[name].Action[action], failures.count()); broken != nil {
-				return failures.explain(broken)
-			}
+	for key, a := range sharedActions(m.Apart) {
+		own := u.where(func(k metrics.Key) bool { return k.Apart == key.Apart && k.Action == key.Action })
+		if broken := sharedActionRule(key, a, own.count()); broken != nil {
+			return own.explain(broken)
 		}
 	}
 	return nil

@@ -154,13 +154,14 @@ func (c *call) isOverdue(silence time.Duration, reply *model.Reply) bool {
 	}
 	// No attempt of this action has ended yet, so there is nothing to compare with.
 	open := a.OnMessage != nil && !c.neverOpened(reply)
+	wait := max(grace, realGrace)
 	switch {
 	case open && a.OnMessage.Until == nil:
 		return false // it may be meant to last
 	case open, c.cutoff.handover:
-		return silence >= max(grace, realGrace)
+		return silence >= wait
 	}
-	return silence >= min(max(grace, realGrace), firstAnswerWait)
+	return silence >= min(wait, firstAnswerWait)
 }
 
 // neverOpened reports whether a stream is known to have had no answer at all.

@@ -50,11 +50,7 @@ func (c *compiler) needsElements(call *hclsyntax.FunctionCallExpr) bool {
 }
 
 func readsFailures(e hclsyntax.Expression) bool {
-	if e == nil {
-		return false
-	}
-	found := false
-	syntax.Visit(e, func(n hclsyntax.Node) {
+	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
 		var steps hcl.Traversal
 		switch n := n.(type) {
 		case *hclsyntax.ScopeTraversalExpr:
@@ -62,12 +58,13 @@ func readsFailures(e hclsyntax.Expression) bool {
 		case *hclsyntax.RelativeTraversalExpr:
 			steps = n.Traversal
 		}
-		for _, step := range steps {
-			name, _ := syntax.StepName(step)
-			found = found || slices.Contains([]string{"errors", "failures", "failed", "refused"}, name)
-		}
+		return slices.ContainsFunc(steps, namesFailures)
 	})
-	return found
+}
+
+func namesFailures(step hcl.Traverser) bool {
+	name, _ := syntax.StepName(step)
+	return slices.Contains([]string{"errors", "failures", "failed", "refused"}, name)
 }
 
 // refuseEmpty returns an error if Judge is asking whether a list is needed, and the list is empty.

@@ -1,6 +1,11 @@
 package metrics
 
-import "regexp"
+import (
+	"cmp"
+	"regexp"
+
+	"github.com/simload/simload/internal/model"
+)
 
 // Key names a series. Nothing that varies by request, such as a URL, is in it.
 type Key struct {
@@ -12,6 +17,9 @@ type Key struct {
 	// "client.oauth". Such a series has no Population, and is in no total.
 	Apart string
 }
+
+// RouteName is the route under which a summary counts the series.
+func (k Key) RouteName() string { return cmp.Or(k.Route, model.DefaultRoute) }
 
 // Series is the record of one action in one population.
 type Series struct {

@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -216,7 +215,7 @@ func (z *summarizer) routes(t *Tally, keys []Key) map[string]RouteFigures {
 	if !slices.ContainsFunc(keys, func(k Key) bool { return k.Route != "" }) {
 		return map[string]RouteFigures{}
 	}
-	byRoute := group(keys, func(k Key) string { return cmp.Or(k.Route, model.DefaultRoute) })
+	byRoute := group(keys, Key.RouteName)
 	return describe(byRoute, func(keys []Key) RouteFigures { return RouteFigures{z.merged(t, keys), z.actions(t, keys)} })
 }
 

@@ -34,6 +34,12 @@ func Visit(e hcl.Expression, see func(hclsyntax.Node)) {
 	}
 }
 
+// AnyNode reports whether some node of an expression, which may be nil, matches.
+func AnyNode(e hcl.Expression, match func(hclsyntax.Node) bool) (found bool) {
+	Visit(e, func(n hclsyntax.Node) { found = found || match(n) })
+	return found
+}
+
 // Unwrap returns e without the parentheses around it.
 func Unwrap(e hcl.Expression) hcl.Expression {
 	for {
