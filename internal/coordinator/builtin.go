@@ -155,7 +155,8 @@ func sharedActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenR
 	}
 }
 
-// sessionRules take the population's failures that the simulation's own Errors, if it has one, does not read.
+// sessionRules judge one population's sessions. If the simulation has its own Errors threshold,
+// a failed action counts against a session only if that threshold does not read the failure.
 func sessionRules(path string, p *metrics.PopulationFigures, ownErrors bool, unread unreadFailures) *brokenRule {
 	s, unanswered := &p.Sessions, p.Errors[metrics.KindUnanswered]
 	// Failed actions are no excuse if nothing else ever happened.
@@ -183,7 +184,7 @@ func unansweredRule(path string, p *metrics.PopulationFigures, failed, unanswere
 	}
 }
 
-// allSessions allows for a part of a run, in which sessions end that did not start in it.
+// allSessions is the greater of those that started and those that ended. In a window of a run, more may end than start.
 func allSessions(s *metrics.SessionFigures) int64 {
 	return max(s.Started, s.Completed+s.Failed+s.Interrupted)
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/simload/simload/internal/value"
 )
 
-// A simulation's own Errors speaks for the failures that its condition reads. This file finds
-// the others, and holds them to the built-in rules.
+// A simulation's own Errors threshold judges only the failures that its condition reads.
+// This file finds the other failures, and applies the built-in rules to them.
 
 // unreadFailures are the failed attempts that a simulation's own Errors does not read, by series.
 type unreadFailures map[metrics.Key]unreadSeries

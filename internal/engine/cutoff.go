@@ -35,7 +35,8 @@ type cutoff struct {
 // longWait is how long something must have waited to have outwaited the run's grace.
 func (r *run) longWait() time.Duration { return max(r.grace, realGrace) }
 
-// hasGrace is true of the load and of shared clients. Probes and pools' checks have verdicts of their own.
+// hasGrace reports whether an attempt that outwaits grace fails. It does for the load and for shared clients.
+// Probes and pools' checks are judged by their own rules.
 func (p *population) hasGrace() bool { return p.script.apart == "" || p.sharing != nil }
 
 // endGrace judges all that a client is still waiting for, just before it is interrupted.

@@ -35,8 +35,8 @@ func JudgedNothing(err error) bool {
 	return ok && failure.judgedNothing
 }
 
-// needsElements reports whether a call is an alltrue or an anytrue that shows nothing if its list is empty.
-// An empty list of failures or of offenders among the metrics does show something.
+// needsElements reports whether a call is an alltrue or an anytrue for which an empty list means no data.
+// That is not so for a list of failures among the metrics, where an empty list means that nothing failed.
 func (c *compiler) needsElements(call *hclsyntax.FunctionCallExpr) bool {
 	if call.Name != "alltrue" && call.Name != "anytrue" || len(call.Args) != 1 {
 		return false
