@@ -57,6 +57,12 @@ func (a *app) plan() *cobra.Command {
 		Long:  "Compares the files with what is really running. It sends no traffic and changes nothing.",
 		Args:  cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
+			if out != "" {
+				outputs := []ops.Output{{Format: ops.SavedPlan, Path: out}}
+				if err := a.workspace.CheckOutputs(c.Context(), flags.inputs, outputs); err != nil {
+					return err
+				}
+			}
 			p, err := a.makePlan(c.Context(), flags)
 			if err == nil && out != "" {
 				err = p.Save(out)

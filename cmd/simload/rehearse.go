@@ -66,6 +66,9 @@ func (a *app) runRehearsal(ctx context.Context, o ops.RehearseOptions, asJSON bo
 	if err != nil {
 		return err
 	}
+	if err := a.workspace.CheckOutputs(ctx, o.Inputs, o.Traces); err != nil {
+		return err
+	}
 	ctx, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer release()
 	o.Notice = a.newProgress().Notice

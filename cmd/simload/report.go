@@ -33,6 +33,9 @@ func (a *app) report() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := a.workspace.CheckOutputs(c.Context(), nil, outputs); err != nil {
+				return err
+			}
 			r, err := a.workspace.Report(c.Context(), strings.Join(args, ""), window, outputs)
 			switch {
 			case err != nil || piped:

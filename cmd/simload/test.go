@@ -32,6 +32,9 @@ func (a *app) test() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := a.workspace.CheckOutputs(c.Context(), o.Inputs, o.JUnit); err != nil {
+				return err
+			}
 			lines := os.Stdout
 			if piped || asJSON {
 				lines = os.Stderr

@@ -175,12 +175,14 @@ func (w *workspace) wantWindows() {
 }
 
 func (w *workspace) wantFilesKept() {
-	w.write("old.csv", "precious")
+	old := w.run(exitOK, "report", "-until", "1s", "-csv", "-").stdout.String()
+	w.write("old.csv", old)
 	w.run(exitError, "report", "-csv", "old.csv", "-html", "missing/r.html").complains("-html to missing/r.html: no such file")
-	w.run(exitError, "report", "-csv", "old.csv", "-junit", "./old.csv").complains("another format")
+	w.run(exitError, "report", "-csv", "old.csv", "-csv", "./old.csv").complains("another format")
+	w.run(exitError, "report", "-csv", "new.csv", "-junit", "./new.csv").complains("another format")
 	w.run(exitError, "report", "-csv", "-", "-json").complains("cannot share standard output")
 	w.run(exitError, "report", "-markdown", "-json").complains("name a file")
-	equal(w.t, "the old file", w.read("old.csv"), "precious")
+	equal(w.t, "the old file", w.read("old.csv"), old)
 	drafts, _ := filepath.Glob(filepath.Join(w.dir, ".simload-*"))
 	equal(w.t, "drafts left", len(drafts), 0)
 

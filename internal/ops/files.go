@@ -5,28 +5,78 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 )
 
 // Stdout is the path that stands for standard output.
 const Stdout = "-"
 
 // replaceFile writes a file whole or not at all, with these permissions even if
-// it had others.
+// it had others. It follows a link, and writes straight to a pipe or a device.
 func replaceFile(name string, data []byte, mode os.FileMode) error {
-	temporary, err := draft(name, mode, func(w io.Writer) error {
+	write := func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
-	})
+	}
+	if isSpecial(name) {
+		return writeInPlace(name, write)
+	}
+	name, err := destination(name)
+	if err != nil {
+		return err
+	}
+	temporary, err := draft(name, mode, write)
 	defer os.Remove(temporary) //nolint:errcheck // it is gone already once renamed
 	if err != nil {
 		return err
 	}
 	return os.Rename(temporary, name)
+}
+
+// isSpecial reports whether a name is taken by something other than a regular file.
+func isSpecial(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && !info.Mode().IsRegular()
+}
+
+// writeInPlace is for a pipe or a device. It refuses a folder.
+func writeInPlace(name string, write func(io.Writer) error) error {
+	f, err := os.OpenFile(name, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(buffered(f, write), f.Close())
+}
+
+// destination returns the absolute path, without links, of a file whose folder exists.
+func destination(name string) (string, error) {
+	name, err := absolute(name)
+	if err != nil {
+		return "", err
+	}
+	existing, err := filepath.EvalSymlinks(name)
+	if err == nil {
+		return existing, nil
+	}
+	folder, base := filepath.Split(name)
+	folder, err = filepath.EvalSymlinks(folder)
+	return filepath.Join(folder, base), err
+}
+
+// absolute names the file that the system would open. filepath.Abs takes
+// "link/../a" and "a/" for "a", which only Windows does too.
+func absolute(name string) (string, error) {
+	if runtime.GOOS == "windows" {
+		return filepath.Abs(name)
+	}
+	if filepath.IsAbs(name) {
+		return name, nil
+	}
+	here, err := os.Getwd()
+	return here + "/" + name, err
 }
 
 // draft writes a new file beside name, which the caller renames or removes, even
@@ -56,11 +106,9 @@ func writeAll(outputs []Output, write func(io.Writer, FileFormat) error) error {
 		}
 	}()
 	for _, o := range outputs {
-		if err := writeOne(o.Path, drafts, func(w io.Writer) error { return write(w, o.Format) }); err != nil {
-			if cause, ok := errors.AsType[*fs.PathError](err); ok {
-				err = cause.Err // its path may be the draft's
-			}
-			return fmt.Errorf("writing -%s to %s: %w", o.Format, o.Path, err)
+		err := writeOne(o.Path, drafts, func(w io.Writer) error { return write(w, o.Format) })
+		if err != nil {
+			return o.failure(err)
 		}
 	}
 	for name, temporary := range drafts {
@@ -77,24 +125,21 @@ func writeOne(name string, drafts map[string]string, write func(io.Writer) error
 	if name == Stdout {
 		return buffered(os.Stdout, write)
 	}
+	if isSpecial(name) {
+		return writeInPlace(name, write)
+	}
+	name, err := destination(name)
+	if err != nil {
+		return err
+	}
 	var mode os.FileMode
 	if info, err := os.Stat(name); err == nil {
-		f, err := os.OpenFile(name, os.O_WRONLY, 0) // refuses a folder, and a file that is read-only
+		f, err := os.OpenFile(name, os.O_WRONLY, 0) // refuses a file that is read-only
 		if err != nil {
 			return err
 		}
-		if !info.Mode().IsRegular() {
-			return cmp.Or(buffered(f, write), f.Close())
-		}
 		_ = f.Close() // nothing was written
 		mode = info.Mode().Perm()
-		if name, err = filepath.EvalSymlinks(name); err != nil {
-			return err
-		}
-	}
-	name, err := filepath.Abs(name)
-	if err != nil {
-		return err
 	}
 	if _, taken := drafts[name]; taken {
 		return errors.New("another format goes to that file; give each its own")

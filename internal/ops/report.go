@@ -17,10 +17,7 @@ import (
 	"github.com/simload/simload/internal/viewer"
 )
 
-// FileFormat is a form in which a report is written to a file.
-type FileFormat string
-
-// The formats, named as their flags are.
+// The formats of a report.
 const (
 	HTML     FileFormat = "html"
 	HLog     FileFormat = "hlog"
@@ -28,13 +25,6 @@ const (
 	CSV      FileFormat = "csv"
 	Markdown FileFormat = "markdown"
 )
-
-// Output is a file to write a report to.
-type Output struct {
-	Format FileFormat
-	// Path is Stdout for standard output.
-	Path string
-}
 
 // Report returns the report of a run, or of a window of it, and writes it to the
 // outputs. The run is the one with that id, the latest of the simulation with

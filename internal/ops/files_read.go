@@ -1,0 +1,90 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/install"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+)
+
+// filesRead names the files that the folder's configuration, its tests and its backend
+// read. It goes as far as it can with broken files and unset variables, and does not use the store.
+func (w *Workspace) filesRead(ctx context.Context, inputs []hclspec.Input) []string {
+	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}
+	options := hclspec.Options{Inputs: append(environmentInputs(), inputs...), Unset: true}
+	cfg, diags := hclspec.Load(regularRecorder{recorder{sources}}, options)
+	diags = diags.Extend(w.compileToRead(ctx, cfg))
+
+	names := slices.Collect(maps.Keys(sources.Files))
+	if diags.HasErrors() {
+		names = append(names, quotedNames(cfg.Files())...)
+	}
+	for _, r := range cfg.RequiredProviders() {
+		names = append(names, r.Path)
+	}
+	declared, _ := cfg.Backend()  // one with an error may still name its files
+	last, _, _ := w.lastApplied() // a record that cannot be read names none
+	for _, b := range []model.Backend{model.Backend(declared), last.Backend, w.choice.Backend} {
+		names = append(names, b.CredentialsFile, b.CAFile, b.CertFile, b.KeyFile)
+	}
+	return append(names, install.LockFile)
+}
+
+// compileToRead compiles a configuration and its tests, which reads their data files.
+// It starts the providers, since only their schemas say which arguments are files.
+func (w *Workspace) compileToRead(ctx context.Context, cfg *hclspec.Config) hcl.Diagnostics {
+	// A provider that cannot be found or started has no schema, which compiling reports.
+	quiet := &Workspace{folder: w.folder, log: io.Discard}
+	binaries, _, _ := quiet.locked(cfg.RequiredProviders())
+	providers, _, _ := quiet.startProviders(ctx, cfg, cfg.ProviderTypes(), binaries)
+	defer providers.close()
+
+	schemas := providers.schemas()
+	program, diags := compile.Compile(cfg, schemas)
+	tests, more := cfg.LoadTests()
+	diags = diags.Extend(more)
+	if diags.HasErrors() || cfg.Incomplete {
+		return diags
+	}
+	_, diags = compile.Tests(cfg, schemas, program, tests)
+	return diags
+}
+
+// quotedNames takes each quoted text for a file's name, since an error can hide what is read.
+func quotedNames(files map[string]*hcl.File) (names []string) {
+	for source, file := range files {
+		tokens, _ := hclsyntax.LexConfig(file.Bytes, source, hcl.InitialPos) // it goes on after an error
+		for _, token := range tokens {
+			if token.Type != hclsyntax.TokenQuotedLit {
+				continue
+			}
+			name := string(token.Bytes)
+			if !filepath.IsAbs(name) {
+				name = filepath.Join(filepath.Dir(source), name)
+			}
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// regularRecorder leaves pipes alone: they can be read only once, and the command has yet to load its files.
+type regularRecorder struct{ recorder }
+
+func (r regularRecorder) ReadFile(name string) ([]byte, error) {
+	if !isRegular(name) {
+		return nil, errors.New("it is not a regular file")
+	}
+	return r.recorder.ReadFile(name)
+}
