@@ -82,6 +82,15 @@ func newOutputsWorkspace(t *testing.T) *workspace {
 	return w
 }
 
+func (w *workspace) removeConfiguration() {
+	w.t.Helper()
+	sources, err := filepath.Glob(filepath.Join(w.dir, "*.hcl"))
+	must(w.t, err)
+	for _, name := range sources {
+		must(w.t, os.Remove(name))
+	}
+}
+
 // contentOrMissing reads a file that may not exist.
 func (w *workspace) contentOrMissing(name string) string {
 	text, err := os.ReadFile(filepath.Join(w.dir, name))
@@ -115,18 +124,32 @@ func (w *workspace) wantReplaced(f outputFlag, content string) {
 	equal(w.t, f.ownFile()+" wrote a new file", !os.SameFile(before, after) && after.Size() > 0, true)
 }
 
-func TestAnOutputReplacesOnlyItsOwnKind(t *testing.T) {
+func TestAnOutputReplacesItsOwnKind(t *testing.T) {
 	t.Parallel()
 	w := newOutputsWorkspace(t)
-	for name, text := range otherToolsFiles {
-		w.write(name, text)
-	}
 	for _, f := range outputFlags {
 		w.wantReplaced(f, "")
 		for _, earlier := range outputFlags {
 			if earlier.kind == f.kind {
 				w.wantReplaced(f, w.read(earlier.ownFile()))
-			} else {
+			}
+		}
+	}
+	csv := w.read(csvFlag.ownFile())
+	w.wantReplaced(csvFlag, strings.Replace(csv, ",refused\n", "\n", 1)) // the first release's header
+	w.wantReplaced(csvFlag, strings.ReplaceAll(csv, "\n", "\r\n"))
+}
+
+func TestAnOutputLeavesEveryOtherKind(t *testing.T) {
+	t.Parallel()
+	w := newOutputsWorkspace(t)
+	w.removeConfiguration() // or each of these commands would start a provider
+	for name, text := range otherToolsFiles {
+		w.write(name, text)
+	}
+	for _, f := range outputFlags {
+		for _, earlier := range outputFlags {
+			if earlier.kind != f.kind {
 				w.wantRefused(f, earlier.ownFile(), isOfAnotherKind)
 			}
 		}
@@ -134,9 +157,6 @@ func TestAnOutputReplacesOnlyItsOwnKind(t *testing.T) {
 			w.wantRefused(f, name, isOfAnotherKind)
 		}
 	}
-
-	w.wantReplaced(csvFlag, strings.Replace(w.read(csvFlag.ownFile()), ",refused\n", "\n", 1)) // the first release's header
-	w.wantReplaced(csvFlag, strings.ReplaceAll(w.read(csvFlag.ownFile()), "\n", "\r\n"))
 
 	w.run(exitError, "report", "-html", "new.html", "-junit", "-", "-csv", "results.csv").complains(isOfAnotherKind)
 	equal(t, "another flag's file", w.contentOrMissing("new.html"), "(missing)")
@@ -197,6 +217,7 @@ func TestEveryWayOfReadingAFileKeepsIt(t *testing.T) {
 		{"team/team.sim.hcl", "simload {\n backend \"nats\" {\n url = \"" + strings.Replace(w.target.url, "http", "nats", 1) + "\"\n credentials_file = var.name\n}\n}"},
 		{"team/team.simtest.hcl", "test \"reads\" {\n behavior = behavior.visit\n params = { text = file(var.name) }\n}"},
 		{"team/team.sim.hcl", "locals { rows = csv(\"kept\") }\nbroken {"},
+		{"team/team.sim.hcl", "variable \"unset\" {}\nlocals { rows = csv(\"kept\", { columns = var.unset }) }"},
 	} {
 		w.write(reader.file, reader.text)
 		w.wantRefused(csvFlag, "team/kept", isRead)
@@ -220,18 +241,14 @@ func TestAReportReplacesItsFileWhateverTheConfiguration(t *testing.T) {
 	earlier := w.read(csvFlag.ownFile())
 	for _, text := range []string{
 		`locals { names_it_without_reading = "earlier" }`,
-		`variable "unset" {}`,
+		`variable "unset" { sensitive = true }`,
 		"simload {\n required_providers { gone = { path = \"./gone\" } }\n}\naction \"gone_call\" \"a\" {}",
 		"broken {",
 	} {
 		w.write("more.sim.hcl", text)
 		w.wantReplaced(csvFlag, earlier)
 	}
-	sources, err := filepath.Glob(filepath.Join(w.dir, "*.hcl"))
-	must(t, err)
-	for _, name := range sources {
-		must(t, os.Remove(name))
-	}
+	w.removeConfiguration()
 	w.wantReplaced(csvFlag, earlier)
 }
 

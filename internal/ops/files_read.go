@@ -27,7 +27,8 @@ func (w *Workspace) filesRead(ctx context.Context, inputs []hclspec.Input) []str
 	diags = diags.Extend(w.compileToRead(ctx, cfg))
 
 	names := slices.Collect(maps.Keys(sources.Files))
-	if diags.HasErrors() {
+	variablesKnown := cfg.EvalContext().Variables["var"].IsWhollyKnown()
+	if diags.HasErrors() || !variablesKnown {
 		names = append(names, quotedNames(cfg.Files())...)
 	}
 	for _, r := range cfg.RequiredProviders() {
@@ -61,7 +62,7 @@ func (w *Workspace) compileToRead(ctx context.Context, cfg *hclspec.Config) hcl.
 	return diags
 }
 
-// quotedNames takes each quoted text for a file's name, since an error can hide what is read.
+// quotedNames takes each quoted text for a file's name, since an error or an unset variable can hide what is read.
 func quotedNames(files map[string]*hcl.File) (names []string) {
 	for source, file := range files {
 		tokens, _ := hclsyntax.LexConfig(file.Bytes, source, hcl.InitialPos) // it goes on after an error
