@@ -61,6 +61,7 @@ type Config struct {
 	required  map[string]RequiredProvider
 	// sourceFolders are those whose files were read, in that order.
 	sourceFolders []string
+	setsSensitive bool
 
 	backend        Backend
 	backendUnknown bool

@@ -198,6 +198,7 @@ func (l *loader) settle(v *variable, mayBeUnset bool) cty.Value {
 			"The variable %q has no default. Set it with -var %[1]s=VALUE, with SIMLOAD_VAR_%[1]s, or in a *.auto.simvars file.", v.Name())
 	}
 	if v.sensitive {
+		l.setsSensitive = l.setsSensitive || v.set
 		return val.Mark(Sensitive)
 	}
 	return val
@@ -244,6 +245,15 @@ func (l *loader) validate(variables []*Block) (invalid []string) {
 		}
 	}
 	return invalid
+}
+
+// SetsSensitive reports whether a flag, a file or the environment gives a sensitive variable a value.
+func (c *Config) SetsSensitive() bool { return c.setsSensitive }
+
+// Declares reports whether there is a variable of that name.
+func (c *Config) Declares(variable string) bool {
+	_, declared := c.variables[variable]
+	return declared
 }
 
 // Masked returns the inputs, without the values of sensitive variables.

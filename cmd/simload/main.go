@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/simload/simload/internal/keyring"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
 )
@@ -46,6 +47,7 @@ type app struct {
 func main() { os.Exit(int(run(os.Args[1:]))) }
 
 func run(args []string) exit {
+	keyring.OfProcess() // before any child process can inherit the key
 	a := &app{}
 	err := execute(a.root(), args)
 	defer a.warnOfDamage(err)
@@ -108,7 +110,7 @@ func (a *app) root() *cobra.Command {
 	for _, c := range []*cobra.Command{a.status(), a.runs(), a.report(), a.compare(), a.search(), a.pool(), a.lease(), a.repair()} {
 		root.AddCommand(a.withBackendFlags(c))
 	}
-	root.AddCommand(a.agent(), a.version(), completion(), serveAgent(), serveProvider())
+	root.AddCommand(a.agent(), keygen(), a.version(), completion(), serveAgent(), serveProvider())
 	return root
 }
 

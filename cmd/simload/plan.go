@@ -65,7 +65,7 @@ func (a *app) plan() *cobra.Command {
 			}
 			p, err := a.makePlan(c.Context(), flags)
 			if err == nil && out != "" {
-				err = p.Save(out)
+				err = a.workspace.SavePlan(p, out)
 			}
 			if err == nil {
 				err = a.printPlan(p, asJSON, out)

@@ -84,6 +84,23 @@ func (p *progress) Notice(sentence string) {
 	}
 }
 
+// Dashboard prints the link's token only on a terminal. Anything else may be a CI job's log.
+func (p *progress) Dashboard(link string) {
+	if isTerminal(os.Stderr) {
+		p.Notice("Dashboard: " + link)
+	} else {
+		p.Notice("Dashboard: " + withoutToken(link) + "  `simload status` prints the whole link.")
+	}
+}
+
+func withoutToken(link string) string {
+	const before = "?token="
+	if address, _, found := strings.Cut(link, before); found {
+		return address + before + model.Masked
+	}
+	return link
+}
+
 // wrapNotice leaves one with a link to the terminal, whose own wrapping keeps it whole for a click.
 func wrapNotice(sentence string, columns int) []string {
 	if strings.Contains(sentence, "://") {

@@ -37,6 +37,11 @@ func (a *app) status() *cobra.Command {
 			if asJSON {
 				return printJSON(newStatusJSON(status))
 			}
+			if watch && !isTerminal(os.Stdout) {
+				for _, agent := range status.Agents {
+					agent.API.Link = withoutToken(agent.API.Link)
+				}
+			}
 			fmt.Println(strings.Join(statusLines(a.ink(os.Stdout), status), "\n"))
 			return nil
 		},
@@ -52,7 +57,7 @@ func (a *app) watchStatus(ctx context.Context) error {
 		status, err := a.workspace.Status(ctx)
 		going := slices.DeleteFunc(status.Runs, func(r ops.RunStatus) bool { return r.Phase.Ended() })
 		if link := status.Dashboard().Link; link != "" && link != told && len(going) > 0 {
-			progress.Notice("Dashboard: " + link)
+			progress.Dashboard(link)
 			told = link
 		}
 		if progress.Progress(going, nil); err != nil || len(going) == 0 {

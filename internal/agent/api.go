@@ -2,7 +2,10 @@ package agent
 
 import (
 	"cmp"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base32"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,12 +21,16 @@ import (
 const (
 	freeLoopbackPort = "127.0.0.1:0"
 	tokenFile        = "token"
+	// linkTokenLength gives 130 bits.
+	linkTokenLength = 26
 )
 
 // api is the agent's HTTP server.
 type api struct {
 	*web.Server
 	token string
+	// lasting says that the token outlasts the process, as one that was drawn for a cluster's agent does not.
+	lasting bool
 	// record tells commands where to find it.
 	record model.API
 	// watch is the workspace's token for watching and halting, as last heard.
@@ -37,8 +44,19 @@ func (p *api) watchToken() string {
 	return ""
 }
 
+// linkToken returns the token of the dashboard's link. It changes with the workspace's and with the API's.
+func (p *api) linkToken(w *model.Workspace) string {
+	if w.WatchToken == "" || !p.lasting {
+		return w.WatchToken
+	}
+	mac := hmac.New(sha256.New, []byte(p.token))
+	mac.Write([]byte(w.WatchToken))
+	return base32.StdEncoding.EncodeToString(mac.Sum(nil))[:linkTokenLength]
+}
+
 // share takes up the workspace's watch token, and puts its link in the heartbeat.
-func (m *member) share(token string) {
+func (m *member) share(w *model.Workspace) {
+	token := m.api.linkToken(w)
 	m.api.watch.Store(&token)
 	if link := m.api.Link(token); link != m.pulse.standing().API.Link {
 		m.pulse.amend(func(a *model.Agent) { a.API.Link = link })
@@ -49,6 +67,7 @@ func (m *member) share(token string) {
 // agent hears of a bad address or token. setting names where the address came from.
 func listen(folder, address, setting string) (_ *api, err error) {
 	p := &api{token: strings.TrimSpace(os.Getenv("SIMLOAD_TOKEN"))}
+	p.lasting = p.token != ""
 	if p.token == "" {
 		p.record.TokenFile = filepath.Join(folder, tokenFile)
 		if p.token, err = keepToken(p.record.TokenFile); err != nil {

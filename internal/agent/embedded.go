@@ -50,6 +50,7 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 	if a.api, err = listen(string(folder), os.Getenv("SIMLOAD_LISTEN"), "SIMLOAD_LISTEN"); err != nil {
 		return err
 	}
+	a.api.lasting = true // the data folder keeps it
 	defer a.api.Close()
 	defer a.export.close()
 	closeProxies := a.serveProxies(ctx)
@@ -73,6 +74,9 @@ func (a *agent) work(ctx context.Context, signals <-chan os.Signal) error {
 	c, err := a.newCandidate(ctx)
 	if err != nil {
 		return err
+	}
+	if err := a.store.ServeKeys(); err != nil {
+		return fmt.Errorf("serving keys: %w", err)
 	}
 	if err := c.member.serveEnvironments(); err != nil {
 		return fmt.Errorf("serving env(): %w", err)

@@ -62,6 +62,8 @@ type kept struct {
 	revision int
 	failure  error
 	loading  bool
+	// secret says that its items are sealed on their way through a NATS server.
+	secret bool
 
 	record  model.Pool
 	written time.Time
@@ -76,7 +78,10 @@ type loading struct {
 	book       *store.Book
 	ledger     *pool.Ledger
 	definition *compile.Pool
-	err        error
+	// salted says that the ledger has had a salt so far.
+	salted bool
+	salt   pool.Salt
+	err    error
 }
 
 // newKeeper takes calls from now on, so it must come before any caller can connect.
@@ -174,6 +179,7 @@ func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call
 		}
 	}
 	for c, a := range answers {
+		a.Secret = k.mayHoldSecrets(c, a)
 		c.Answer(a)
 	}
 	if idle := k.finished(k.state); k.idle.Swap(idle) != idle && idle {
@@ -203,6 +209,7 @@ func (k *keeper) follow(ctx context.Context, program compiler, name string, orde
 	}
 	p.loading = true
 	l, record := loading{name: name, order: order, book: p.book, ledger: p.ledger}, p.record
+	l.salted = p.ledger != nil && p.ledger.Terms().SaltID != ""
 	k.loaders.Go(func() {
 		l.err = k.load(ctx, &l, program, record)
 		select {
@@ -221,6 +228,7 @@ func (k *keeper) load(ctx context.Context, l *loading, program compiler, record 
 		if err != nil {
 			return err
 		}
+		l.salted = l.ledger.Terms().SaltID != ""
 	}
 	compiled, err := program(ctx, l.order.Config)
 	if err != nil {
@@ -229,7 +237,17 @@ func (k *keeper) load(ctx context.Context, l *loading, program compiler, record 
 	if l.definition = compiled.Pool(l.name); l.definition == nil {
 		return fmt.Errorf("the applied configuration has no pool %q", l.name)
 	}
-	return nil
+	if !l.definition.HoldsSecrets() && !l.salted {
+		return nil
+	}
+	return k.insist(ctx, func() error {
+		// Only sealed sources prove that this agent's key is the workspace's.
+		sealed, err := k.store.IsSealed(ctx, l.order.Config)
+		if err == nil {
+			l.salt, err = k.store.Salt(ctx, l.name, sealed && l.definition.HoldsSecrets())
+		}
+		return err
+	})
 }
 
 func (k *keeper) finishLoading(l loading) {
@@ -248,7 +266,9 @@ func (k *keeper) finishLoading(l loading) {
 	if p.ledger.Terms().Damaged {
 		k.log.Printf("pool %s: its ledger is damaged, so no item is taken to be fresh", l.name)
 	}
-	p.ledger.Edit(time.Now(), duty.PoolDefinition(l.order, l.definition))
+	definition := duty.PoolDefinition(l.order, l.definition)
+	definition.Salt, p.secret = l.salt, l.salt != nil && l.definition.HoldsSecrets()
+	p.ledger.Edit(time.Now(), definition)
 }
 
 // save stores a pool's changes, and then its record if that is due.

@@ -70,6 +70,20 @@ func (k *keeper) answer(now time.Time, c *store.Call) store.Answer {
 	return store.Answer{Err: fmt.Errorf("the agent does not know the request %q; it may be another version of simload", c.Verb)}
 }
 
+// mayHoldSecrets reports whether an answer has items, or quotes keys, of a pool with sensitive columns.
+func (k *keeper) mayHoldSecrets(c *store.Call, a store.Answer) bool {
+	isSecret := func(p *kept) bool { return p != nil && p.secret }
+	switch c.Verb {
+	case store.Borrow:
+		return slices.ContainsFunc(a.Replies, func(r pool.Reply) bool {
+			return len(r.Leased)+len(r.Restore) > 0 && isSecret(k.pools[r.Pool])
+		})
+	case store.Renew:
+		return isSecret(k.lessor(c))
+	}
+	return isSecret(k.pools[c.Pool]) && (len(a.Leases) > 0 || len(c.Keys) > 0)
+}
+
 func (k *keeper) answerForPool(now time.Time, c *store.Call) (a store.Answer) {
 	order, ordered := k.state.Workspace.Pools[c.Pool]
 	p := k.pools[c.Pool]

@@ -99,7 +99,7 @@ func (m *member) reconcile(state *store.State) {
 	m.workspace = state.Workspace
 	m.proxies.follow(m, state)
 	m.duties.Reconcile(duty.Records{Workspace: state.Workspace, Runs: state.Runs, Pools: state.Pools, Unserved: m.unserved(state.Workspace)})
-	m.share(state.Workspace.WatchToken)
+	m.share(state.Workspace)
 	m.reconcileExport(state.Workspace)
 }
 

@@ -233,7 +233,7 @@ func (n *notices) send(s *compile.Simulation, what notice.Notice) {
 		return
 	}
 	if what.Event != notice.Ended && what.Event != notice.Disarmed {
-		what.Dashboard = n.api.Link(n.state.Workspace.WatchToken)
+		what.Dashboard = n.api.Link(n.api.linkToken(n.state.Workspace))
 	}
 	for _, block := range s.Notify {
 		if address, ok := addressOf(block, s, n.log); ok {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/coordinator"
+	"github.com/simload/simload/internal/keyring"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 )
@@ -126,8 +127,22 @@ func lose(ctx context.Context, s *store.Store, term *store.Term, order *model.Or
 
 // appliedThresholds compiles the thresholds of a simulation as it was applied. trial may be nil.
 func appliedThresholds(ctx context.Context, s *store.Store, config, simulation string, trial *model.Trial) ([]*compile.Threshold, error) {
+	thresholds, err := readThresholds(ctx, s, config, simulation)
+	if trial != nil {
+		for _, t := range thresholds {
+			t.Window = trial.Judged
+		}
+	}
+	return thresholds, err
+}
+
+// readThresholds needs no key.
+func readThresholds(ctx context.Context, s *store.Store, config, simulation string) ([]*compile.Threshold, error) {
 	sources, err := s.Sources(ctx, config)
-	if err != nil {
+	if keyring.IsKeyError(err) {
+		o, err := s.Overview(ctx, config)
+		return o.Simulations[simulation].CompileThresholds(), err
+	} else if err != nil {
 		return nil, err
 	}
 	cfg, diags := sources.Load()
@@ -137,11 +152,6 @@ func appliedThresholds(ctx context.Context, s *store.Store, config, simulation s
 	thresholds, diags := compile.Thresholds(cfg, simulation)
 	if diags.HasErrors() {
 		return nil, diags
-	}
-	if trial != nil {
-		for _, t := range thresholds {
-			t.Window = trial.Judged
-		}
 	}
 	return thresholds, nil
 }

@@ -3,11 +3,14 @@ package agent
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/duty"
 	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/keyring"
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/store"
 )
@@ -39,6 +42,24 @@ func (m *member) program(ctx context.Context, config string) (*compile.Program, 
 	return a.program, err
 }
 
+// dependency does without the key if it can, since a halt that has killed the agent brings the proxies back.
+func (m *member) dependency(ctx context.Context, config, name string) (model.Dependency, error) {
+	program, err := m.program(ctx, config)
+	if keyring.IsKeyError(err) {
+		o, _ := m.store.Overview(ctx, config) // it is empty after a failure
+		if i := slices.IndexFunc(o.Dependencies, func(d model.Dependency) bool { return d.Name == name }); i >= 0 {
+			return o.Dependencies[i], nil
+		}
+	}
+	if err != nil {
+		return model.Dependency{}, err
+	}
+	if d := program.Dependency(name); d != nil {
+		return *d, nil
+	}
+	return model.Dependency{}, fmt.Errorf("the applied configuration has no dependency %q", name)
+}
+
 func (m *member) applied(ctx context.Context, config string) (applied, error) {
 	ps := &m.programs
 	ps.mu.Lock()
@@ -51,10 +72,12 @@ func (m *member) applied(ctx context.Context, config string) (applied, error) {
 		sources, err = m.store.Sources(ctx, config)
 		return err
 	})
-	if err != nil {
+	var a applied
+	if err == nil {
+		a, err = m.compile(ctx, sources, ps.environments.lookup(config))
+	} else if !keyring.IsKeyError(err) {
 		return applied{}, err
 	}
-	a, err := m.compile(ctx, sources, ps.environments.lookup(config))
 	if ctx.Err() != nil {
 		return applied{}, ctx.Err()
 	}

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"maps"
 	"slices"
@@ -184,15 +183,11 @@ func (ps *proxies) open(ctx context.Context, m *member, p *post) {
 }
 
 func (m *member) startProxy(ctx context.Context, config, name string) (*proxying.Proxy, error) {
-	program, err := m.program(ctx, config)
+	d, err := m.dependency(ctx, config, name)
 	if err != nil {
 		return nil, err
 	}
-	d := program.Dependency(name)
-	if d == nil {
-		return nil, fmt.Errorf("the applied configuration has no dependency %q", name)
-	}
-	return proxying.Start(ctx, *d, host.Options{SocketDir: m.private, Log: m.log.Writer()})
+	return proxying.Start(ctx, d, host.Options{SocketDir: m.private, Log: m.log.Writer()})
 }
 
 func (ps *proxies) admit(o opening) {

@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"time"
+
+	"github.com/simload/simload/internal/keyring"
 )
 
 const retryPause = 100 * time.Millisecond
@@ -14,7 +16,8 @@ func (a *agent) insist(ctx context.Context, request func() error) error {
 		return persist(ctx, request)
 	}
 	for began := time.Now(); ; {
-		if err := request(); err == nil || time.Since(began) > a.timeout() || !sleep(ctx, retryPause) {
+		err := request()
+		if err == nil || keyring.IsKeyError(err) || time.Since(began) > a.timeout() || !sleep(ctx, retryPause) {
 			return err
 		}
 	}

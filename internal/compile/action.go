@@ -186,6 +186,7 @@ func (a *Action) readers() []*expr.Expr {
 // effects compiles the set, outcomes and measures of an action or its on_message.
 func (b *binding) effects(block *hclspec.Block, scope expr.Scope) Effects {
 	effects := Effects{Outcomes: b.figures("outcomes", block, scope), Measures: b.figures("measures", block, scope)}
+	effects.Credentials = b.credentials().results[block]
 	set, _ := b.entries("set", argument(block, "set"), scope)
 	for _, e := range set {
 		effects.Set = append(effects.Set, Assignment{Slot: b.slot(e), Value: b.expression("set."+e.name, e.value, scope, nil)})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/schema"
 )
 
@@ -49,6 +50,11 @@ func (c *compiler) addCheck(p *Provider, args *Arguments) {
 	}
 }
 
+// Secrets returns those among the block's constants.
+func (c Check) Secrets() []string {
+	return slices.Concat(c.args.Secrets(nil), c.Provider.Settings.Secrets(nil))
+}
+
 // Diagnostics places a provider's complaints about the block in its source.
 func (c Check) Diagnostics(r schema.Report) hcl.Diagnostics { return c.args.Diagnostics(r) }
 
@@ -64,7 +70,7 @@ func (a *Arguments) Diagnostics(r schema.Report) hcl.Diagnostics {
 				where = p
 			}
 		}
-		diag := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: maskAll(d.Summary, secrets), Detail: maskAll(d.Detail, secrets), Subject: &where.at}
+		diag := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: redact.Values(d.Summary, secrets), Detail: redact.Values(d.Detail, secrets), Subject: &where.at}
 		if d.Warning {
 			diag.Severity = hcl.DiagWarning
 		}

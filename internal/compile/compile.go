@@ -50,7 +50,13 @@ func WithEnvironment(
 	slices.SortFunc(p.Simulations, func(x, y *Simulation) int { return cmp.Compare(x.Name, y.Name) })
 	c.checkSizes(p)
 	c.checkUnused()
-	p.checks = c.checks
+	p.checks, p.HoldsSecrets = c.checks, c.holdsSecrets(p)
+	for _, sim := range p.Simulations {
+		maskDefinitions(sim.Definitions, sim.Secrets)
+	}
+	for _, pool := range p.Pools {
+		maskDefinitions(append(pool.Restoration.Definitions, Definition{Settings: pool.Settings}), pool.Restoration.Secrets)
+	}
 	return p, c.sorted()
 }
 
@@ -77,6 +83,9 @@ type compiler struct {
 	named map[string]map[string]cty.Value
 	// markedTexts returns the secrets in variables and locals.
 	markedTexts func() texts
+	credentials func() credentials
+	// stateOrigins returns how much of a reply each state name may hold.
+	stateOrigins func() map[string]Origin
 	// origins holds the source of each compiled expression.
 	origins map[*expr.Expr]hcl.Expression
 	// sensitiveNames are the state names that some client lists as sensitive.
@@ -121,6 +130,7 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 		files:          map[dataFile]string{},
 	}
 	c.constants, c.markedTexts = c.global, sync.OnceValue(c.gatherConstants)
+	c.credentials, c.stateOrigins = sync.OnceValue(c.findCredentials), sync.OnceValue(c.findOrigins)
 	for _, b := range cfg.Blocks {
 		if c.blocks[b.Type] == nil {
 			c.blocks[b.Type] = map[string]*hclspec.Block{}

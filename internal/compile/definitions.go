@@ -16,14 +16,16 @@ import (
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/syntax"
 )
 
-var (
-	secretHeader = regexp.MustCompile(`(?i)authorization|cookie`)
-	urlPassword  = regexp.MustCompile(`(://[^/:@\s"]*:)[^/\s"]*@`)
-)
+// secretHeader finds such a header in the text of a whole map.
+var secretHeader = regexp.MustCompile(`(?i)authorization|cookie`)
+
+// notifyFields marks the address of a webhook as a secret.
+var notifyFields = []schema.Field{{Name: "url", Sensitive: true}}
 
 // usedBlocks holds blocks by address.
 type usedBlocks map[string]*hclspec.Block
@@ -133,7 +135,7 @@ func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Fie
 		}
 	case "notify":
 		if prefix == "" {
-			fields = []schema.Field{{Name: "url", Sensitive: true}}
+			fields = notifyFields
 		}
 	case "behavior":
 		if len(b.Blocks) > 0 { // the order of steps matters only here
@@ -185,7 +187,7 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 			var settings []Setting
 			for _, en := range entries {
 				s := c.describeValue(name+"."+en.name, en.value, f.Segments)
-				if secretHeader.MatchString(en.name) {
+				if redact.IsCredentialHeader(en.name) {
 					s.Text = model.Masked
 				}
 				settings = append(settings, s)
@@ -254,7 +256,7 @@ func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) S
 		}
 	}
 	slices.Sort(files)
-	s.Text = urlPassword.ReplaceAllString(s.Text, "${1}"+model.Masked+"@")
+	s.Text = redact.URLPasswords(s.Text)
 	s.Digest = digest(append(meaning, files...)...)
 	return s
 }

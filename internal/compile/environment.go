@@ -9,11 +9,9 @@ import (
 
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/value"
 )
-
-// shortestMasked leaves out values such as "1", which a message has by chance. Masking them would give them away.
-const shortestMasked = 3
 
 // Getenv looks up an environment variable, as os.LookupEnv does.
 type Getenv = func(name string) (string, bool)
@@ -115,13 +113,12 @@ func (reads EnvReads) Label(name string) string {
 
 // Mask hides the values of the variables in a message.
 func (reads EnvReads) Mask(message string, getenv Getenv) string {
-	var values texts
+	var values []string
 	for _, name := range reads.Selection().Names {
-		if text, _ := getenv(name); len(text) >= shortestMasked {
-			values = append(values, text)
-		}
+		text, _ := getenv(name)
+		values = append(values, text)
 	}
-	return maskAll(message, values.sorted())
+	return redact.Values(message, maskable(values))
 }
 
 // Missing returns an error for each call that needs a variable that is not set.

@@ -91,9 +91,24 @@ func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *C
 		a.Reads = unionOfReads(append(a.readers(), a.Condition))
 		if a.Condition != nil {
 			a.Margin = c.margin(argument(guardrail, "condition"), scope)
+			a.Figures = c.resultFigures(argument(guardrail, "condition"), scope)
 		}
 	}
 	return b.client
+}
+
+// resultFigures compiles each reference to result in a condition that has compiled.
+func (c *compiler) resultFigures(condition hcl.Expression, scope expr.Scope) (figures []Named) {
+	for _, t := range condition.Variables() {
+		reference := &hclsyntax.ScopeTraversalExpr{Traversal: t, SrcRange: t.SourceRange()}
+		name := c.sourceOf(reference)
+		isNew := !slices.ContainsFunc(figures, func(f Named) bool { return f.Name == name })
+		if t.RootName() == "result" && isNew {
+			x, _ := expr.Compile(reference, &scope) // the condition had no error
+			figures = append(figures, Named{Name: name, Value: x})
+		}
+	}
+	return figures
 }
 
 // probeBlock returns the action that e names, if that gives one answer each time.

@@ -14,6 +14,8 @@ type Invariant struct {
 	model.Invariant
 	// Holds reads the state before the set from Env.Previous.
 	Holds *expr.Expr
+	// Reads holds, by slot, the parts of the state that it reads.
+	Reads [][]Path
 }
 
 func (b *binding) compileInvariants() {
@@ -25,6 +27,7 @@ func (b *binding) compileInvariants() {
 			b.client.Invariants = append(b.client.Invariants, &Invariant{
 				Invariant: model.Invariant{InvariantKey: key, Condition: b.sourceOf(e)},
 				Holds:     b.expression(string(kind), e, scope, isBool),
+				Reads:     statePaths(e, b.client.StateNames),
 			})
 		}
 	}

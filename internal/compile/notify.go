@@ -23,7 +23,7 @@ func (c *compiler) notify(sim *Simulation, source *hclspec.Block) {
 		n.URL = c.expression("url", argument(b, "url"), c.scope(address(source)+"."+address(b), expr.Environment), isWebAddress)
 		if n.URL != nil {
 			if v, ok := n.URL.Constant(); ok {
-				(*texts)(&sim.Secrets).add("url", v)
+				(*texts)(&sim.Secrets).add(v)
 			}
 		}
 		if attr := c.written(b, "links"); attr != nil {

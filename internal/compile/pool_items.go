@@ -56,6 +56,11 @@ func (c *compiler) poolItems(p *Pool, b *hclspec.Block) {
 	for _, column := range listed {
 		l.hide(column, p.columns)
 	}
+	for column := range c.credentials().columns {
+		for _, name := range spelledLike(column, p.columns) {
+			l.columns[name] = true
+		}
+	}
 	p.Sensitive = slices.DeleteFunc(keys(l.columns), func(name string) bool { return !l.columns[name] })
 	if name := columnFor(textOf(key), p.columns); keyKnown && l.hasColumn(name, argument(b, "key").Range()) {
 		if p.Keys, p.KeyIsSensitive = l.keys(name), l.columns[name]; p.Keys != nil {

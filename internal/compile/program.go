@@ -21,6 +21,8 @@ type Program struct {
 	Pools       []*Pool
 
 	Dependencies []*Dependency
+	// HoldsSecrets says that the files or the variables have a value that is sensitive, or is sent as a credential.
+	HoldsSecrets bool
 
 	checks []Check
 }
@@ -173,6 +175,10 @@ type Client struct {
 	Initial    []*expr.Expr
 	// Sensitive is by slot too, and takes in what is derived from a secret.
 	Sensitive []bool
+	// Credentials holds, by slot, the paths to the credentials in a value that is not secret as a whole.
+	Credentials [][]Path
+	// Origins is by slot too.
+	Origins []Origin
 	// OnStart and OnStop are nameless behaviors of one step, or nil.
 	OnStart, OnStop *Behavior
 	Backgrounds     []*Background
@@ -210,6 +216,8 @@ type Step struct {
 	Next      *Step
 	// Fail ends the session as failed, after Do, Wait and Think, with this reason.
 	Fail *expr.Expr
+	// FailIsSecret says that the reason may be made from a secret, and must not be shown.
+	FailIsSecret bool
 	// Exits is where its ways out begin among its behavior's Edges.
 	Exits int
 }
@@ -270,6 +278,8 @@ type Action struct {
 	// Condition is set for a guardrail's probe, and sees its result. Margin is of that.
 	Condition *expr.Expr
 	Margin    *Margin
+	// Figures are the parts of the result that Condition names.
+	Figures   []Named
 	OnMessage *OnMessage
 	// Held marks a stream that a background block without every holds open. The
 	// same block used elsewhere is another Action.
@@ -284,6 +294,8 @@ type Effects struct {
 	Set      []Assignment
 	Outcomes []Named
 	Measures []Named
+	// Credentials are the paths to what Set takes from the result, and is sent as a credential.
+	Credentials []Path
 }
 
 // OnMessage deals with each message of a stream, which its expressions see as result.
@@ -336,7 +348,8 @@ type Named struct {
 
 // Threshold judges a run by its metrics, which Condition reads from Env.Result.
 type Threshold struct {
-	Name      string
+	Name string
+	// Condition is nil if it reads a secret, and the threshold was made without the key.
 	Condition *expr.Expr
 	// Source is the condition as written.
 	Source string
@@ -348,4 +361,5 @@ type Threshold struct {
 	Unverified [][]string
 
 	builtIn bool
+	written written
 }

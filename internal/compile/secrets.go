@@ -3,13 +3,12 @@ package compile
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/expr"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/value"
 )
@@ -18,8 +17,6 @@ import (
 type part struct {
 	x   *expr.Expr
 	typ *schema.Type
-	// name is its argument, or its key in a map.
-	name string
 	// hidden says that it is secret for where it is written, whatever it is made of.
 	hidden  bool
 	derived taint
@@ -42,7 +39,7 @@ func (a *Arguments) Secrets(env *expr.Env) []string {
 			known = err == nil // what has no value was not sent
 		}
 		if known && p.typ.Kind != schema.File {
-			found.gather(p.name, v, p.typ, taint{all: p.hidden || p.derived.all, inside: p.derived.inside})
+			found.gather(v, p.typ, taint{all: p.hidden || p.derived.all, inside: p.derived.inside})
 		}
 	}
 	return found.sorted()
@@ -54,34 +51,72 @@ type texts []string
 var anyJSON = &schema.Type{Kind: schema.JSON}
 
 // gather adds the strings and numbers in v that its type or its taint makes secret.
-func (s *texts) gather(name string, v value.Value, typ *schema.Type, t taint) {
+func (s *texts) gather(v value.Value, typ *schema.Type, t taint) {
 	if !v.IsArray() && !v.IsObject() {
 		if t.all {
-			s.add(name, v)
+			s.add(v)
 		}
 		return
 	}
 	for key, element := range v.Elements() {
 		name := textOf(key)
-		inner, innerType := t.inside[name], cmp.Or(typ.Elem, anyJSON)
-		inner.all = inner.all || t.all || typ.Kind == schema.Map && secretHeader.MatchString(name)
+		inner, innerType := t.inside[name], elementType(typ)
+		inner.all = inner.all || t.all
 		if f := fieldNamed(typ.Fields, name); f != nil {
 			inner.all, innerType = inner.all || f.Sensitive, &f.Type
 		}
-		s.gather(name, element, innerType, inner)
+		if isCredentialEntry(name, typ) {
+			*s = append(*s, Path{}.Secrets(element)...)
+		}
+		s.gather(element, innerType, inner)
 	}
 }
 
-func (s *texts) add(name string, v value.Value) {
+func elementType(t *schema.Type) *schema.Type { return cmp.Or(t.Elem, anyJSON) }
+
+// isCredentialEntry reports whether a name in a value of some type stands for a credential.
+func isCredentialEntry(name string, t *schema.Type) bool {
+	if t.Kind == schema.Map {
+		return redact.IsCredentialHeader(name)
+	}
+	return redact.IsCredentialField(name)
+}
+
+// maskable leaves out values such as "1", which a text has by chance. Masking them would give them away.
+func maskable(found []string) []string {
+	const shortest = 3
+	return slices.DeleteFunc(found, func(text string) bool { return len(text) < shortest })
+}
+
+func (s *texts) add(v value.Value) {
 	text := textOf(v)
 	if text == "" || v.IsNull() || v.Kind() == value.KindBool {
 		return
 	}
 	*s = append(*s, strings.Clone(text))
 	// A server that quotes a token leaves out the "Bearer" before it.
-	if _, token, _ := strings.Cut(text, " "); token != "" && strings.HasSuffix(strings.ToLower(name), "authorization") {
+	scheme, token, _ := strings.Cut(text, " ")
+	if token != "" && (slices.Contains(authSchemes, strings.ToLower(scheme)) || len(token) >= longToken && !strings.Contains(token, " ")) {
 		*s = append(*s, strings.Clone(token))
 	}
+	for pair := range strings.SplitSeq(text, ";") {
+		// So does one that quotes a cookie.
+		if _, cookie, _ := strings.Cut(pair, "="); len(cookie) >= longToken {
+			*s = append(*s, strings.Clone(cookie))
+		}
+	}
+}
+
+var authSchemes = []string{"bearer", "basic", "token"}
+
+// longToken is the length from which a word inside a secret is taken for the secret itself.
+const longToken = 12
+
+// SecretTexts returns all the strings and numbers in a value that is secret as a whole.
+func SecretTexts(v value.Value) []string {
+	var found texts
+	found.gather(v, anyJSON, taint{all: true})
+	return found
 }
 
 func textOf(v value.Value) string {
@@ -92,18 +127,15 @@ func textOf(v value.Value) string {
 }
 
 // gatherMarked adds the sensitive parts of a constant, in one pass, as it may hold a whole pool.
-func (s *texts) gatherMarked(name string, v cty.Value) {
+func (s *texts) gatherMarked(v cty.Value) {
 	switch {
 	case v.IsMarked():
 		if converted, err := expr.FromCty(v); err == nil {
-			s.gather(name, converted, anyJSON, taint{all: true})
+			s.gather(converted, anyJSON, taint{all: true})
 		}
 	case v.IsKnown() && !v.IsNull() && v.CanIterateElements():
-		for key, element := range v.Elements() {
-			if name = ""; key.Type() == cty.String && key.IsKnown() && !key.IsNull() {
-				name = key.AsString()
-			}
-			s.gatherMarked(name, element)
+		for _, element := range v.Elements() {
+			s.gatherMarked(element)
 		}
 	}
 }
@@ -117,7 +149,7 @@ func (s texts) sorted() []string {
 func (c *compiler) gatherConstants() (found texts) {
 	for _, root := range []string{"var", "local"} {
 		for _, v := range c.global.Variables[root].Elements() {
-			found.gatherMarked("", v)
+			found.gatherMarked(v)
 		}
 	}
 	return found.sorted()
@@ -125,12 +157,17 @@ func (c *compiler) gatherConstants() (found texts) {
 
 // listSecrets gives a simulation the secrets that are known before it runs.
 func (c *compiler) listSecrets(sim *Simulation) {
-	found := append(texts(sim.Secrets), c.markedTexts()...)
+	found := texts(slices.Concat(sim.Secrets, c.markedTexts(), c.credentials().texts))
 	// With an environment, what a provider's settings read from it is known too.
 	known := &expr.Env{Getenv: c.getenv}
 	for _, a := range sim.Actions {
 		if found = append(found, a.Args.Secrets(nil)...); a.Provider != nil {
 			found = append(found, a.Provider.Settings.Secrets(known)...)
+		}
+	}
+	for slot, name := range sim.ParamNames {
+		if c.credentials().params[name] {
+			found = append(found, Path{}.Secrets(sim.Params[slot])...)
 		}
 	}
 	for _, r := range sim.Routes {
@@ -141,12 +178,30 @@ func (c *compiler) listSecrets(sim *Simulation) {
 	sim.Secrets = found.sorted()
 }
 
-// maskAll hides secrets in a provider's message, as they are and as Go quotes them.
-func maskAll(message string, secrets []string) string {
-	var pairs []string
-	for _, secret := range secrets {
-		quoted := strconv.Quote(secret)
-		pairs = append(pairs, quoted[1:len(quoted)-1], model.Masked, secret, model.Masked)
+// holdsSecrets reports whether the files or the variables of a program have anything that it treats as a secret.
+func (c *compiler) holdsSecrets(p *Program) bool {
+	return c.credentials().configured || c.cfg.SetsSensitive() || len(c.markedTexts()) > 0 || slices.ContainsFunc(p.Pools, (*Pool).HoldsSecrets)
+}
+
+// HoldsSecrets reports whether a column is sensitive, or is named like a credential.
+func (p *Pool) HoldsSecrets() bool {
+	return len(p.Sensitive) > 0 || slices.ContainsFunc(p.columns, redact.IsCredentialField)
+}
+
+// maskDefinitions hides, in what a plan shows, the secrets that stand in other places than their own.
+func maskDefinitions(definitions []Definition, secrets []string) {
+	secrets = redact.Distinctive(secrets)
+	for _, d := range definitions {
+		for i, s := range d.Settings {
+			shown := redact.NamedValues(s.Text)
+			for _, secret := range secrets {
+				if strings.Contains(s.Text, secret) {
+					shown = append(shown, secret)
+				}
+			}
+			if len(shown) > 0 {
+				d.Settings[i].Text = redact.Values(s.Text, shown)
+			}
+		}
 	}
-	return urlPassword.ReplaceAllString(strings.NewReplacer(pairs...).Replace(message), "${1}"+model.Masked+"@")
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/syntax"
 )
@@ -65,6 +66,11 @@ func (b *binding) spread() (changed bool) {
 	}
 	for slot, x := range client.Initial {
 		write(f, slot, x)
+	}
+	for _, behavior := range b.behaviors {
+		for _, step := range behavior.Steps {
+			step.FailIsSecret = f.makesSecret(step.Fail)
+		}
 	}
 	for a, scope := range b.scopes {
 		f := f
@@ -127,7 +133,7 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 		return slices.ContainsFunc(f.shared, func(c *Client) bool { return c.Name == name && slots{c.StateNames, c.Sensitive}.read(t, 3) })
 	case "result":
 		header, _ := syntax.NameAt(t, 2)
-		return picksSecret(schema.Type{Kind: schema.Object, Fields: f.result}, t[1:]) || name == "cookies" || name == "headers" && secretHeader.MatchString(header)
+		return picksSecret(schema.Type{Kind: schema.Object, Fields: f.result}, t[1:]) || name == "cookies" || name == "headers" && redact.IsCredentialHeader(header)
 	}
 	return false
 }

@@ -87,9 +87,15 @@ func (b *binding) compileShared() {
 	in.shared = append(in.shared, expr.SharedClient{Name: b.client.Name, State: b.client.StateNames})
 }
 
-// declareSensitive marks the state names that the client lists as sensitive.
+// declareSensitive marks the state names that are sent as credentials, and those that the client lists as sensitive.
 func (b *binding) declareSensitive() {
-	b.client.Sensitive = make([]bool, len(b.client.StateNames))
+	for _, name := range b.client.StateNames {
+		paths := b.credentials().state[name]
+		isWhole := slices.ContainsFunc(paths, func(p Path) bool { return len(p) == 0 })
+		b.client.Sensitive, b.client.Credentials = append(b.client.Sensitive, isWhole), append(b.client.Credentials, paths)
+		b.client.Origins = append(b.client.Origins, b.stateOrigins()[name])
+		b.sensitiveNames[name] = b.sensitiveNames[name] || isWhole
+	}
 	e := argument(b.block, "sensitive")
 	if e == nil || b.isNull(e) {
 		return

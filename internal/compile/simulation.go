@@ -106,11 +106,11 @@ func (c *compiler) params(sim *Simulation, b *hclspec.Block) bool {
 			v, _ = x.Constant()
 		}
 		if constant, ok := c.fold(param.value); ok {
-			(*texts)(&sim.Secrets).gatherMarked("", constant)
+			(*texts)(&sim.Secrets).gatherMarked(constant)
 		}
 		sim.ParamNames = append(sim.ParamNames, param.name)
 		sim.Params = append(sim.Params, v)
-		sim.ParamSensitive = append(sim.ParamSensitive, x != nil && x.Sensitive())
+		sim.ParamSensitive = append(sim.ParamSensitive, x != nil && x.Sensitive() || c.credentials().params[param.name])
 	}
 	return ok && (e != nil || !b.Incomplete)
 }

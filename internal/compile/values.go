@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/suggest"
 	"github.com/simload/simload/internal/value"
@@ -22,7 +23,7 @@ func (a *assembly) value(path []string, f *schema.Field, t *schema.Type, layers 
 	a.places[pathKey(path)] = place{at: g.at(), secret: g.e != nil && (a.readsSecret(g.e) || callsEnv(g.e))}
 	defer func(outer bool) { a.hidden = outer }(a.hidden)
 	isEntry := f.Type.Kind == schema.Map && t != &f.Type
-	a.hidden = a.hidden || f.Sensitive || isEntry && secretHeader.MatchString(path[len(path)-1])
+	a.hidden = a.hidden || f.Sensitive || isEntry && redact.IsCredentialHeader(path[len(path)-1])
 	if g.e == nil {
 		return a.blocks(path, t, g)
 	}
@@ -121,7 +122,7 @@ func (a *assembly) compute(path []string, f *schema.Field, t *schema.Type, g giv
 	if x == nil {
 		return nil
 	}
-	a.parts = append(a.parts, &part{x: x, typ: t, name: path[len(path)-1], hidden: a.hidden})
+	a.parts = append(a.parts, &part{x: x, typ: t, hidden: a.hidden})
 	return &computed{name: name, x: x, typ: t, sensitive: x.Sensitive() || a.hidden && t.Kind != schema.File}
 }
 

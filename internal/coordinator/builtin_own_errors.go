@@ -29,7 +29,7 @@ type unreadSeries struct {
 // findUnreadFailures returns none if the simulation has no Errors of its own.
 func findUnreadFailures(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) unreadFailures {
 	i := slices.IndexFunc(thresholds, isOwnErrors)
-	if i < 0 {
+	if i < 0 || thresholds[i].Condition == nil {
 		return nil
 	}
 	t := thresholds[i]

@@ -247,13 +247,9 @@ func (r *run) judgeProbes(g *rail, at time.Duration, probes []model.Probe) {
 			g.lastError = p.Error
 			r.strike(g, model.Breach{At: at, Error: fmt.Sprintf("%d probes in a row failed: %s", strikes, p.Error)})
 		default:
-			r.answer(g, evaluation{holds: &p.Held, figures: probeFigures(p), margin: p.Margin}, model.Breach{At: at})
+			r.answer(g, evaluation{holds: &p.Held, figures: p.Figures, margin: p.Margin}, model.Breach{At: at})
 		}
 	}
-}
-
-func probeFigures(p model.Probe) []model.Figure {
-	return []model.Figure{{Path: "result", Value: p.Result}}
 }
 
 func (r *run) strike(g *rail, b model.Breach) {

@@ -51,7 +51,7 @@ func (g *rail) judgeLastProbes(probes []model.Probe) {
 		case p.Error != "":
 			g.lastError = p.Error
 		default:
-			g.settle(evaluation{holds: &p.Held, figures: probeFigures(p), margin: p.Margin})
+			g.settle(evaluation{holds: &p.Held, figures: p.Figures, margin: p.Margin})
 		}
 	}
 }

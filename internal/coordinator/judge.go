@@ -35,6 +35,10 @@ func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 
 // judgeThreshold gives a threshold its verdict on the figures so far.
 func judgeThreshold(r *model.Run, t *compile.Threshold, totals *metrics.Totals, unread unreadFailures) model.Judgement {
+	if t.Condition == nil {
+		const sealed = "it reads a sensitive value, which is sealed"
+		return model.Judgement{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: model.Pending.InPhase(r.Phase), Error: sealed}
+	}
 	tally, over := totals.Within(t.Window)
 	summary := tally.Summarize(over, r.Declared)
 	j := judgeSummary(t, &summary)

@@ -39,6 +39,8 @@ func newWorkspaceWith(t *testing.T, binary, dir string) *workspace {
 	must(t, os.Link(binary, w.binary))
 	w.env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SIMLOAD_") })
 	w.env = append(w.env, "GORACE=atexit_sleep_ms=0 log_path="+w.binary+".race")
+	// The key that simload makes for itself goes here.
+	w.env = append(w.env, "XDG_CONFIG_HOME="+filepath.Join(filepath.Dir(binary), "config"))
 	t.Cleanup(w.cleanUp)
 
 	common, err := os.ReadFile("testdata/common.sim.hcl")

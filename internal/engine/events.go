@@ -123,6 +123,11 @@ func (e *Engine) observeReply(v *invocation, kind EventKind, reply *model.Reply,
 		e.formerSecrets = e.secrets(v) // the reply may have put one in the state that assertions show
 	}
 	e.formerSecrets = appendSensitive(e.formerSecrets, v.action.script.Client, before)
+	effects := &v.action.Effects
+	if kind == Received {
+		effects = &v.action.OnMessage.Effects
+	}
+	e.formerSecrets = appendCredentials(e.formerSecrets, effects.Credentials, value.Parse(reply.Result))
 	e.formerSecrets = slices.Compact(slices.Sorted(slices.Values(e.formerSecrets)))
 	exchange := reply.Trace
 	if kind == Received && exchange == "" {

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/simload/simload/internal/compile"
@@ -13,9 +12,6 @@ import (
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
 )
-
-// shownResult is how much of a probe's result goes into the record of a breach.
-const shownResult = 300
 
 // probe is a guardrail's probe: a population of one client that only polls.
 type probe struct {
@@ -96,11 +92,29 @@ func (e *Engine) probed(v *invocation, f fault, result string) {
 				". Correct the query or, if an empty answer is good, begin the condition with length(...) == 0 ||"
 		}
 		entry.Margin = v.action.Margin.Of(env, entry.Held)
-		entry.Result = e.mask(v, result)
-		entry.Result = strings.ToValidUTF8(entry.Result[:min(len(entry.Result), shownResult)], "")
+		entry.Figures = e.probeFigures(v, env)
 	}
 	entry.Error = e.describe(v, f)
 	p.run.probed = append(p.run.probed, entry)
+}
+
+// probeFigures returns the parts of a result that a probe's condition names.
+func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []model.Figure) {
+	for _, f := range v.action.Figures {
+		x, err := f.Value.Eval(env)
+		if err != nil {
+			continue // the condition did not need it, or has failed for it
+		}
+		var whole []compile.Path
+		if !x.IsArray() && !x.IsObject() {
+			whole = []compile.Path{{}}
+		}
+		figures = append(figures, model.Figure{Path: f.Name, Value: excerpt(x, whole, isFigure)})
+	}
+	for i := range figures { // masking moves env
+		figures[i].Value = e.mask(v, figures[i].Value)
+	}
+	return figures
 }
 
 // overdue counts the attempts that have been out for longer

@@ -7,6 +7,7 @@ import (
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/value"
 )
 
 // boundInvariant is where an invariant is counted.
@@ -86,7 +87,7 @@ func (e *Engine) violate(v *invocation, r *run, i boundInvariant, err error) {
 	c := v.task.client
 	violation := model.Violation{
 		Condition: i.Condition, ClientID: c.id, Session: c.session, Seed: int64(r.seed),
-		At: max(e.now-r.start, 0), Action: v.action.Name, State: e.stateAround(v),
+		At: max(e.now-r.start, 0), Action: v.action.Name, State: e.stateAround(v, i.Reads),
 	}
 	if c.population.sharing == nil {
 		violation.Population = v.action.script.Name
@@ -97,17 +98,24 @@ func (e *Engine) violate(v *invocation, r *run, i boundInvariant, err error) {
 	i.record.Keep(violation)
 }
 
+var textShownOf = map[compile.Origin]showsText{compile.PartOfReply: isID, compile.WholeReply: isFigure}
+
 // stateAround shows a client's state before and after a set, without the secrets of either.
-func (e *Engine) stateAround(v *invocation) (state []model.StateChange) {
+// Of what came from a target, it shows the parts that an invariant reads.
+func (e *Engine) stateAround(v *invocation, reads [][]compile.Path) (state []model.StateChange) {
 	client, env := v.action.script.Client, e.env
 	secrets := appendSensitive(slices.Clip(e.secrets(v)), client, env.Previous)
 	e.env = env // finding the secrets moved it, and the caller is not done with it
 	for slot, name := range client.StateNames {
 		before, after := env.Previous[slot], env.State[slot]
-		state = append(state, model.StateChange{
-			Name: name, Changed: !before.Equal(after),
-			Before: showState(client, slot, before, secrets), After: showState(client, slot, after, secrets),
-		})
+		show := func(x value.Value) string {
+			// A rehearsal's replies are the configuration's own mocks.
+			if origin := client.Origins[slot]; origin != compile.NoReply && e.rehearsing == nil {
+				x = value.Parse(excerpt(x, reads[slot], textShownOf[origin]))
+			}
+			return showState(client, slot, x, secrets)
+		}
+		state = append(state, model.StateChange{Name: name, Changed: !before.Equal(after), Before: show(before), After: show(after)})
 	}
 	return state
 }

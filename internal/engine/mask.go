@@ -1,15 +1,11 @@
 package engine
 
 import (
-	"cmp"
-	"encoding/base64"
-	"html"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -19,30 +15,7 @@ func (e *Engine) mask(v *invocation, text string) string {
 	if text == "" {
 		return ""
 	}
-	return maskSecrets(e.secrets(v), text)
-}
-
-func maskSecrets(secrets []string, text string) string {
-	var spellings []string
-	for _, secret := range secrets {
-		if secret == "" {
-			continue
-		}
-		quoted := value.AppendString(nil, secret)
-		spellings = append(spellings, secret, url.QueryEscape(secret), url.PathEscape(secret),
-			string(quoted[1:len(quoted)-1]), html.EscapeString(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
-	}
-	// Longest first, or a secret that begins with another would show its tail.
-	slices.SortFunc(spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, spelling := range spellings {
-		pairs = append(pairs, spelling, model.Masked)
-	}
-	lines := strings.Split(strings.NewReplacer(pairs...).Replace(text), "\n")
-	for i, line := range lines {
-		lines[i] = maskCut(line, spellings)
-	}
-	return strings.Join(lines, "\n")
+	return redact.Text(text, e.secrets(v))
 }
 
 // showState returns a value of one of a client's state names as JSON text that is safe to show.
@@ -50,22 +23,7 @@ func showState(client *compile.Client, slot int, x value.Value, secrets []string
 	if client.Sensitive[slot] && !x.IsNull() {
 		return model.Masked
 	}
-	return maskSecrets(secrets, x.String())
-}
-
-// shortestCut is the least of a secret that is worth hiding where a text was cut off.
-const shortestCut = 6
-
-// maskCut hides the start of a secret at the end of a line.
-func maskCut(line string, spellings []string) string {
-	for _, spelling := range spellings {
-		for n := min(len(spelling), len(line)); n >= shortestCut; n-- {
-			if start, found := strings.CutSuffix(line, spelling[:n]); found {
-				return start + model.Masked
-			}
-		}
-	}
-	return line
+	return redact.Text(x.String(), secrets)
 }
 
 func (e *Engine) secrets(v *invocation) []string {
@@ -91,8 +49,16 @@ func (e *Engine) secrets(v *invocation) []string {
 func appendSensitive(secrets []string, client *compile.Client, state []value.Value) []string {
 	for slot, x := range state {
 		if client.Sensitive[slot] {
-			secrets = appendTexts(secrets, x)
+			secrets = append(secrets, compile.SecretTexts(x)...)
 		}
+		secrets = appendCredentials(secrets, client.Credentials[slot], x)
+	}
+	return secrets
+}
+
+func appendCredentials(secrets []string, paths []compile.Path, x value.Value) []string {
+	for _, path := range paths {
+		secrets = append(secrets, path.Secrets(x)...)
 	}
 	return secrets
 }
@@ -101,22 +67,10 @@ func appendColumns(secrets []string, pool *compile.Pool, it *item) []string {
 	if it != nil {
 		for _, column := range pool.Sensitive {
 			x, _ := it.row.Field(column)
-			secrets = appendTexts(secrets, x)
+			secrets = append(secrets, compile.SecretTexts(x)...)
 		}
 	}
 	return secrets
-}
-
-// appendTexts adds the strings and numbers in a value.
-func appendTexts(texts []string, x value.Value) []string {
-	if x.IsArray() || x.IsObject() {
-		for _, part := range x.Elements() {
-			texts = appendTexts(texts, part)
-		}
-	} else if text, err := x.AsString(); err == nil && x.Kind() != value.KindBool {
-		texts = append(texts, text)
-	}
-	return texts
 }
 
 // describe puts a fault in words that are safe to show.

@@ -8,6 +8,7 @@ import (
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/pool"
+	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
 )
@@ -36,7 +37,7 @@ type Ending struct {
 }
 
 // Mask hides every secret that the pass has met in a text.
-func (e *Ending) Mask(text string) string { return maskSecrets(e.secrets, text) }
+func (e *Ending) Mask(text string) string { return redact.Text(text, e.secrets) }
 
 type pass struct {
 	timer

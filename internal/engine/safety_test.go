@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -99,8 +100,13 @@ func TestProbesAreToldAtOnceAndCountedApart(t *testing.T) {
 	for _, s := range w.samples {
 		probes = append(probes, s.Probes...)
 	}
-	same(t, "probes", probes, model.Probe{Guardrail: "g", Held: true, Result: `{"json":{"up":true}}`},
-		model.Probe{Guardrail: "g", Error: "status_503"}, model.Probe{Guardrail: "g", Result: `{"json":{"up":false}}`})
+	up := func(text string) []model.Figure { return []model.Figure{{Path: "result.json.up", Value: text}} }
+	want := []model.Probe{
+		{Guardrail: "g", Held: true, Figures: up("true")}, {Guardrail: "g", Error: "status_503"}, {Guardrail: "g", Figures: up("false")},
+	}
+	if !reflect.DeepEqual(probes, want) {
+		t.Errorf("got the probes %+v, want %+v", probes, want)
+	}
 	same(t, "their times", w.times("a"), seconds(0, 2, 4)...)
 	same(t, "load and apart", []int64{sum.Count, sum.Apart["guardrail.g"].Count}, 5, 3)
 }

@@ -166,7 +166,7 @@ func (e *Engine) reason(t *task) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if text, err := v.AsString(); err == nil && text != "" && !t.step.Fail.Sensitive() {
+	if text, err := v.AsString(); err == nil && text != "" && !t.step.FailIsSecret {
 		return text, nil
 	}
 	return "step." + t.step.Name, nil

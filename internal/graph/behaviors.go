@@ -1,6 +1,9 @@
 package graph
 
-import "github.com/simload/simload/internal/model"
+import (
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/redact"
+)
 
 // Behavior is the drawing of one behavior, for a caller that lays it out itself.
 // Its text is the user's, and is not escaped.
@@ -31,6 +34,20 @@ type Edge struct {
 	Label string `json:"label,omitempty"`
 	// Key is what metrics.FlowFigures.Taken counts it by.
 	Key model.Edge `json:"key"`
+}
+
+// Mask hides secrets that are written out in the labels.
+func Mask(behaviors []Behavior, secrets []string) {
+	for _, b := range behaviors {
+		for _, n := range b.Nodes {
+			for i, line := range n.Label {
+				n.Label[i] = redact.Values(line, secrets)
+			}
+		}
+		for i, e := range b.Edges {
+			b.Edges[i].Label = redact.Values(e.Label, secrets)
+		}
+	}
 }
 
 // Behaviors returns each behavior of the graph by itself.

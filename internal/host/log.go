@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/redact"
 )
 
 const (
@@ -32,6 +33,8 @@ type logTail struct {
 
 	mu   sync.Mutex
 	tail []byte
+	// secrets are masked in all that is passed on.
+	secrets []string
 }
 
 func newLog(o Options) (*logTail, error) {
@@ -53,11 +56,11 @@ func levelOf(line string) hclog.Level {
 
 func (l *logTail) add(line string) {
 	line = ink.Safe(strings.ReplaceAll(strings.TrimSuffix(line, "\r"), "\t", "    "))
-	if l.least != hclog.Off && levelOf(line) >= l.least {
-		fmt.Fprintf(l.forward, "provider %s: %s\n", l.name, line)
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.least != hclog.Off && levelOf(line) >= l.least {
+		fmt.Fprintf(l.forward, "provider %s: %s\n", l.name, redact.Text(line, l.secrets))
+	}
 	l.tail = append(append(l.tail, line...), '\n')
 	if extra := len(l.tail) - tailBytes; extra > 0 {
 		l.tail = l.tail[extra:]
@@ -75,7 +78,14 @@ func (l *logTail) explain(err error) error {
 	if len(lines) == 0 {
 		return err
 	}
-	return fmt.Errorf("%w; it last printed:\n%s", err, lines)
+	return fmt.Errorf("%w; it last printed:\n%s", err, redact.Text(string(lines), l.secrets))
+}
+
+// Hide has some secrets masked in what the provider prints, in place of those that were given before.
+func (p *Process) Hide(secrets []string) {
+	p.log.mu.Lock()
+	defer p.log.mu.Unlock()
+	p.log.secrets = secrets
 }
 
 // lineWriter cuts one stream of output into lines.

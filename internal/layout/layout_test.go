@@ -27,19 +27,19 @@ type row struct {
 
 // rows lists the layers from the ground up. A package imports from its own row and earlier ones.
 var rows = []row{
-	{true, []string{"internal/value", "internal/schema", "internal/model", "internal/ink", "internal/limit", "internal/syntax", "internal/suggest", "internal/tz", "internal/table"}},
+	{true, []string{"internal/value", "internal/schema", "internal/model", "internal/ink", "internal/limit", "internal/syntax", "internal/suggest", "internal/tz", "internal/table", "internal/redact"}},
 	{false, []string{"plugins/...", "internal/wire", "internal/collector"}},
 	{false, []string{"providers/..."}},
 	{true, []string{"hclspec/..."}},
 	{true, []string{"internal/traffic", "internal/schedule"}},
 	{true, []string{"internal/metrics"}},
 	{true, []string{"internal/expr", "internal/compile"}},
-	{true, []string{"planner", "internal/graph", "internal/reference"}},
+	{true, []string{"planner", "internal/graph", "internal/reference", "internal/overview"}},
 	{true, []string{"internal/engine", "internal/pool", "internal/capacity"}},
 	{true, []string{"internal/coordinator", "internal/membership", "internal/duty", "internal/injection"}},
 	{true, []string{"internal/rehearsal"}},
 	{true, []string{"internal/forecast"}},
-	{false, []string{"internal/host"}},
+	{false, []string{"internal/host", "internal/keyring"}},
 	{false, []string{"internal/install", "internal/scaffold", "internal/proxying"}},
 	{false, []string{"internal/store"}},
 	{false, []string{"internal/runner"}},

@@ -93,6 +93,8 @@ type Probe struct {
 	Held  bool `json:"held"`
 	// Margin is as in a Reading.
 	Margin *float64 `json:"margin,omitempty"`
-	// Result is the start of what the condition read, as JSON text, masked.
+	// Figures are the parts of the result that the condition names.
+	Figures []Figure `json:"figures,omitempty"`
+	// Result is the start of the reply, in samples that the first release stored. It is never written or shown.
 	Result string `json:"result,omitempty"`
 }

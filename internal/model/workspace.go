@@ -37,8 +37,11 @@ type Workspace struct {
 	Owner string `json:"owner,omitempty"`
 	// HeartbeatTimeout is as last applied; 0 is the backend's default.
 	HeartbeatTimeout time.Duration `json:"heartbeat_timeout_ns,omitempty"`
-	// WatchToken lets its bearer watch and halt, at any agent. The first apply draws it.
+	// WatchToken goes into the token that can watch and halt, at any agent. The first apply draws it.
 	WatchToken string `json:"watch_token,omitempty"`
+	// WatchExpiring is set during a destroy, whose drain can still be watched and halted.
+	// The end of that draws another token, or else the next apply does.
+	WatchExpiring bool `json:"watch_expiring,omitempty"`
 	// Prometheus is the host:port at which agents export their metrics, as last applied.
 	Prometheus string `json:"prometheus,omitempty"`
 }

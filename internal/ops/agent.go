@@ -25,7 +25,8 @@ const (
 // For a shared store, whose agents others start, it creates the workspace instead.
 func (w *Workspace) reachAgent(ctx context.Context) (*store.Store, error) {
 	if w.backend.Shared() {
-		return store.Connect(ctx, w.backend)
+		s, err := store.Connect(ctx, w.backend)
+		return s, w.explainConnect(err)
 	}
 	if err := w.folder.Create(); err != nil {
 		return nil, err
@@ -66,6 +67,7 @@ func (w *Workspace) startAgent() (exited <-chan error, err error) {
 	}
 	defer log.Close()
 	cmd := exec.Command(self, AgentCommand, string(w.folder))
+	cmd.Env = append(os.Environ(), w.keys.Environ()...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, detached()
 	if err := cmd.Start(); err != nil {
 		return nil, err

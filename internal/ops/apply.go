@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"os"
 	"time"
 
@@ -20,6 +21,8 @@ type Watcher interface {
 	Progress([]RunStatus, []*model.Pool)
 	// Notice is given a sentence about something that has just happened.
 	Notice(string)
+	// Dashboard is given the link to watch and halt the runs.
+	Dashboard(link string)
 }
 
 // ApplyOptions say how an apply keeps company with its runs.
@@ -60,7 +63,12 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 		return nil, err
 	}
 	if p.leavesAsIs() {
-		return &Outcome{}, w.remember(p.lineage, p.serial)
+		return &Outcome{}, errors.Join(w.remember(p.lineage, p.serial), w.sealAtRest(ctx, true))
+	}
+	if p.loaded.secret {
+		if _, err := w.ensureKey(); err != nil {
+			return nil, err
+		}
 	}
 	if err := w.roomFor(p); err != nil {
 		return nil, err
@@ -76,6 +84,9 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	// The store is remembered before there is load in it that a halt would have to find.
 	if c.owner, err = w.ownerRecord(ctx, p.loaded); err == nil {
 		err = w.remember(p.lineage, p.serial)
+	}
+	if err == nil {
+		err = w.prepareSealing(ctx, s, p, o.Watcher)
 	}
 	if err == nil {
 		err = c.write(ctx, o.Signals)

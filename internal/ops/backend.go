@@ -101,10 +101,10 @@ func (w *Workspace) declared() (model.Backend, error) {
 const lastApplyFormat = 1
 
 // lastApply is the shared store that a data folder's latest apply was for. It keeps
-// any password in the URLs, since a halt must work with nothing but this folder.
+// any password, sealed, since a halt should work with nothing but this folder.
 type lastApply struct {
-	FormatVersion int           `json:"format_version"`
-	Backend       model.Backend `json:"backend"`
+	FormatVersion int `json:"format_version"`
+	storedBackend
 	// Lineage recognises the store under another address.
 	Lineage string `json:"lineage,omitempty"`
 	// Serial is the workspace's. A store with a lower one has gone back to an earlier copy.
@@ -121,6 +121,7 @@ func (w *Workspace) lastApplied() (last lastApply, applied bool, err error) {
 	} else if err == nil {
 		err = json.Unmarshal(data, &last)
 	}
+	last.Backend = w.openBackend(last.storedBackend)
 	if errors.Is(err, fs.ErrPermission) {
 		return lastApply{}, false, w.folder.ExplainAccess(err)
 	}
@@ -150,11 +151,20 @@ func (w *Workspace) remember(lineage string, serial int64) (err error) {
 			return err
 		}
 	}
-	data, err := json.Marshal(lastApply{lastApplyFormat, b, lineage, serial})
+	data, err := json.Marshal(lastApply{lastApplyFormat, w.storeBackend(b), lineage, serial})
 	if err = errors.Join(err, w.folder.Create()); err != nil {
 		return err
 	}
 	return replaceFile(w.lastApplyFile(), data, 0o600)
+}
+
+// sealLastApply rewrites a record in which the first release left a password in clear.
+func (w *Workspace) sealLastApply() error {
+	last, _, err := w.lastApplied()
+	if err != nil || len(last.SealedURLs) > 0 || !hasCredentials(last.Backend) {
+		return nil //nolint:nilerr // a record that cannot be read is reported where it is needed
+	}
+	return (&Workspace{folder: w.folder, log: w.log, backend: last.Backend, keys: w.keys}).remember(last.Lineage, last.Serial)
 }
 
 // checkMove refuses a plan for another store while the last one still has load,
@@ -164,7 +174,7 @@ func (w *Workspace) checkMove(ctx context.Context, lineage string) error {
 	if err != nil || !applied || last.Backend.SameAs(w.backend) || lineage != "" && lineage == last.Lineage {
 		return err
 	}
-	former, idle := &Workspace{folder: w.folder, backend: last.Backend, found: true}, true
+	former, idle := &Workspace{folder: w.folder, backend: last.Backend, found: true, keys: w.keys}, true
 	err = former.visit(ctx, func(_ *store.Store, state *store.State) error {
 		idle = state.Idle()
 		return nil

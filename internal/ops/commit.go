@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -48,16 +47,17 @@ func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error
 			return err
 		}
 	}
+	sealed := c.plan.loaded.secret
 	if c.config, err = c.putSources(ctx); err != nil {
 		return err
 	}
-	if c.applied, err = putApplied(ctx, c.store, c.plan.desired.Simulations); err != nil {
+	if c.applied, err = putApplied(ctx, c.store, c.plan.desired.Simulations, sealed); err != nil {
 		return err
 	}
-	if c.appliedPools, err = putApplied(ctx, c.store, c.plan.desired.Pools); err != nil {
+	if c.appliedPools, err = putApplied(ctx, c.store, c.plan.desired.Pools, sealed); err != nil {
 		return err
 	}
-	if c.checks, err = putApplied(ctx, c.store, withoutItems(c.plan.desired.Pools)); err != nil {
+	if c.checks, err = putApplied(ctx, c.store, withoutItems(c.plan.desired.Pools), sealed); err != nil {
 		return err
 	}
 	if len(signals) > 0 {
@@ -76,7 +76,7 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 		return err
 	}
 	c.replaced, state.Workspace = state.Workspace, w
-	current, err := describe(ctx, c.store, state)
+	current, err := describe(ctx, &appliedReader{store: c.store}, state)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,10 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 
 	w.Serial, w.HaltedAt, c.waits, c.pools, c.holds = w.Serial+1, time.Time{}, nil, nil, false
 	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
-	w.WatchToken, w.Prometheus = cmp.Or(w.WatchToken, rand.Text()), c.plan.Export.Planned
+	w.Prometheus = c.plan.Export.Planned
+	if w.WatchToken == "" || w.WatchExpiring {
+		drawWatchToken(w)
+	}
 	c.dependencies = c.plan.orderDependencies(w, c.config)
 	c.markChecks(w)
 	c.orderPools(w)
@@ -119,6 +122,8 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 	})
 	return nil
 }
+
+func drawWatchToken(w *model.Workspace) { w.WatchToken, w.WatchExpiring = rand.Text(), false }
 
 // markChecks has the items of a pool checked again when a variable that its checks read has changed, as
 // they are when a check has. A pool's digest of its checks is followed by the serial of the last such change.

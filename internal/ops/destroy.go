@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
 )
 
 // destroy drains every run, or those of the plan's targets, gives back and
@@ -30,6 +31,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		}
 		inUse, ws.HaltedTest = ws.EverApplied() || ws.HaltedTest, false
 		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, nil
+		ws.WatchExpiring = ws.WatchExpiring || ws.WatchToken != "" && len(p.desired.Only) == 0
 		p.disarm(ws)
 		pools, dependencies = closePools(ws, state, p.pools), p.orderDependencies(ws, "")
 		for i := range ws.Orders {
@@ -62,7 +64,30 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		}
 	}
 	f := &follower{workspace: w, store: s, options: o, waits: waits, pools: pools, dependencies: dependencies, destroys: true}
-	return f.follow(ctx, func() {})
+	outcome, err := f.follow(ctx, func() {})
+	// The load has stopped, which neither of these may put in doubt.
+	if failure := errors.Join(w.expireLink(ctx), w.sealLastApply(), w.sealAtRest(ctx, false)); failure != nil && err == nil {
+		o.Watcher.Notice("Warning: " + failure.Error() + ".")
+	}
+	return outcome, err
+}
+
+// expireLink ends the dashboard's link, once there is no load left that it could halt.
+func (w *Workspace) expireLink(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return w.visit(ctx, func(s *store.Store, state *store.State) error {
+		if !state.Workspace.WatchExpiring || !state.RunsEnded() {
+			return nil
+		}
+		_, err := s.Change(ctx, func(ws *model.Workspace) error {
+			if ws.WatchExpiring {
+				drawWatchToken(ws)
+			}
+			return nil
+		})
+		return err
+	})
 }
 
 func (w *Workspace) nothingDestroyed() error {

@@ -124,10 +124,14 @@ func (c *envComparison) compare(ctx context.Context, address string, reads compi
 // It returns the digest of the sources, by which the agent finds the values.
 func (c *commit) putSources(ctx context.Context) (string, error) {
 	sources, env := *c.plan.loaded.sources, c.plan.loaded.environment
+	public, err := c.plan.loaded.overview()
+	if err != nil {
+		return "", err
+	}
 	// The second attempt is for an agent that has other values for the same files.
 	for _, id := range []string{"", rand.Text()} {
 		sources.EnvironmentID = id
-		config, err := c.store.PutSources(ctx, &sources)
+		config, err := c.store.PutSources(ctx, &sources, public)
 		if err != nil || c.store.Shared() || env.Selection.Empty() {
 			return config, err
 		}

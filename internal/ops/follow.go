@@ -180,7 +180,7 @@ func (f *follower) tellLink() {
 	if lease := f.state.Lease; lease != nil {
 		if a := f.state.Agents[lease.Agent]; a != nil && !a.Gone && a.API.Link != "" {
 			f.linked = true
-			f.options.Watcher.Notice("Dashboard: " + a.API.Link)
+			f.options.Watcher.Dashboard(a.API.Link)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package ops
 import (
 	"bytes"
 	"context"
+	"errors"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -20,7 +21,7 @@ func (w *Workspace) Init(ctx context.Context, upgrade bool, notice func(string))
 		return lock, false, nil
 	}
 	old, err := install.ReadLock()
-	if err != nil {
+	if err := errors.Join(err, w.folder.Create()); err != nil {
 		return lock, false, err
 	}
 	var problems hcl.Diagnostics

@@ -16,6 +16,7 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/overview"
 	"github.com/simload/simload/internal/proxying"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/store"
@@ -59,6 +60,16 @@ type loaded struct {
 	warnings Diagnostics
 	// environment holds what the program's env() reads here. It is never stored.
 	environment model.Environment
+	// secret says that the sources must be sealed wherever they are stored.
+	secret bool
+}
+
+// overview returns nil for sources that are stored in clear, which need none.
+func (l *loaded) overview() (*overview.Overview, error) {
+	if !l.secret {
+		return nil, nil
+	}
+	return overview.New(l.config, l.program)
 }
 
 // Validate checks the configuration and its tests, needing no variables and contacting nothing.
@@ -120,7 +131,7 @@ func read(flags []hclspec.Input, unset bool) (*store.Sources, *hclspec.Config, h
 	inputs := append(environmentInputs(), flags...)
 	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}
 	for _, in := range inputs {
-		sources.Inputs = append(sources.Inputs, store.Input(in))
+		sources.Inputs = append(sources.Inputs, store.NewInput(in))
 	}
 	options := hclspec.Options{Inputs: inputs, Unset: unset, EnvNames: environmentNames()}
 	cfg, diags := hclspec.Load(recorder{sources}, options)
@@ -166,7 +177,9 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 	l.program = program
 	diags = diags.Extend(more)
 	for _, c := range program.Checks() {
-		report, err := processes[c.Provider.Type].Validate(ctx, c.Block)
+		process := processes[c.Provider.Type]
+		process.Hide(c.Secrets())
+		report, err := process.Validate(ctx, c.Block)
 		if err != nil {
 			return nil, err
 		}
@@ -180,7 +193,18 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 	}
 	l.sources.Destinations = program.Destinations(os.LookupEnv)
 	l.environment = captureEnvironment(program.EnvReads(os.LookupEnv))
+	forgetStrayInputs(l.sources, cfg)
+	l.secret = holdsSecrets(l.sources, program)
 	return l, nil
+}
+
+// forgetStrayInputs drops the values of the SIMLOAD_VAR_ variables that are meant for other configurations.
+func forgetStrayInputs(sources *store.Sources, cfg *hclspec.Config) {
+	for i, in := range sources.Inputs {
+		if in.FromEnv && !cfg.Declares(in.Name) {
+			sources.Inputs[i] = store.Input{Name: in.Name, FromEnv: true, Stray: true}
+		}
+	}
 }
 
 func simulationNames(p *compile.Program) (names []string) {

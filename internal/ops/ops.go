@@ -13,6 +13,7 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/keyring"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 )
@@ -32,12 +33,16 @@ type Workspace struct {
 	// backend is the store that the command is for, once it is found.
 	backend model.Backend
 	found   bool
+
+	keys *keyring.Keyring
+	// unopenedURLs is why the backend's stored credentials could not be opened, or nil.
+	unopenedURLs error
 }
 
 // Here returns the workspace of the working folder.
 func Here(choice Choice) (*Workspace, error) {
 	dir, err := filepath.Abs(cmp.Or(os.Getenv("SIMLOAD_DATA_DIR"), ".simload"))
-	return &Workspace{folder: store.Folder(dir), log: os.Stderr, choice: choice}, err
+	return &Workspace{folder: store.Folder(dir), log: os.Stderr, choice: choice, keys: keyring.OfProcess()}, err
 }
 
 // errNoStore means that nothing was ever applied, or halted, in a workspace.

@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -86,10 +85,12 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 	state := store.NewState()
 	err := w.visit(ctx, func(s *store.Store, found *store.State) (err error) {
 		state = found
-		current, err = describe(ctx, s, state)
+		reader := &appliedReader{store: s, destroys: l == nil}
+		current, err = describe(ctx, reader, state)
 		if err != nil || l == nil {
 			return err
 		}
+		p.Warnings.Diagnostics = slices.Concat(l.warnings.Diagnostics, reader.warnings())
 		if withForecast {
 			pasts = readPasts(ctx, s, state, l.program)
 		}
@@ -144,7 +145,7 @@ func (w *Workspace) review(ctx context.Context, p *Plan, state *store.State) (er
 }
 
 // describe tells the planner what was applied, and how it is doing.
-func describe(ctx context.Context, s *store.Store, state *store.State) (current planner.Current, err error) {
+func describe(ctx context.Context, r *appliedReader, state *store.State) (current planner.Current, err error) {
 	current = planner.Current{Simulations: map[string]planner.Running{}, Halted: state.Workspace.Halted()}
 	for _, order := range latestOrders(state.Workspace) {
 		run := state.Run(order)
@@ -152,45 +153,17 @@ func describe(ctx context.Context, s *store.Store, state *store.State) (current 
 		for name, level := range run.Populations {
 			running.Active[name] = level.Active
 		}
-		if running.Applied, err = readApplied[planner.Simulation](ctx, s, order.Applied); err != nil {
+		if running.Applied, err = r.simulation(ctx, order.Applied, !run.Phase.Ended()); err != nil {
 			return current, fmt.Errorf("simulation %s: %w", order.Simulation, err)
 		}
 		current.Simulations[order.Simulation] = running
 	}
 	current.LostSchedules, current.Dependencies = state.Workspace.LostSchedules, servedDependencies(state)
-	if current.Armed, err = describeArmed(ctx, s, state.Workspace); err != nil {
+	if current.Armed, err = describeArmed(ctx, r, state.Workspace); err != nil {
 		return current, err
 	}
-	current.Pools, err = keptPools(ctx, s, state)
+	current.Pools, err = keptPools(ctx, r, state)
 	return current, err
-}
-
-// applied is what an apply stores for later plans to compare with.
-type applied interface {
-	planner.Simulation | planner.Pool
-}
-
-func readApplied[T applied](ctx context.Context, s *store.Store, digest string) (v T, err error) {
-	data, err := s.Blob(ctx, digest)
-	if err == nil {
-		err = json.Unmarshal(data, &v)
-	}
-	return v, err
-}
-
-// putApplied stores each value, and returns their digests under the same names.
-func putApplied[T applied](ctx context.Context, s *store.Store, values map[string]T) (map[string]string, error) {
-	digests := map[string]string{}
-	for name, v := range values {
-		data, err := json.Marshal(v)
-		if err != nil {
-			return nil, err
-		}
-		if digests[name], err = s.PutBlob(ctx, data); err != nil {
-			return nil, err
-		}
-	}
-	return digests, nil
 }
 
 // latestOrders returns the newest order of each simulation, oldest first.

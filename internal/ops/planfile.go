@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/compile"
+	"github.com/simload/simload/internal/keyring"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/planner"
@@ -16,13 +17,15 @@ import (
 
 const planFormatVersion = 1
 
-// sealedPlan is a saved plan's file. One changed byte could make it another
+// planEnvelope is a saved plan's file. One changed byte could make it another
 // valid configuration, and so other load than was reviewed; hence the checksum.
-type sealedPlan struct {
+type planEnvelope struct {
 	FormatVersion int `json:"simload_plan_format_version"`
 	// SHA256 is that of Plan without white space.
-	SHA256 string          `json:"sha256"`
-	Plan   json.RawMessage `json:"plan"`
+	SHA256 string          `json:"sha256,omitempty"`
+	Plan   json.RawMessage `json:"plan,omitempty"`
+	// Sealed takes the place of both if the plan holds a secret. It is an age file, which shows any change by itself.
+	Sealed []byte `json:"sealed,omitempty"`
 }
 
 func checksum(plan []byte) string {
@@ -31,13 +34,11 @@ func checksum(plan []byte) string {
 	return fmt.Sprintf("%x", sha256.Sum256(compact.Bytes()))
 }
 
-// planFile is a saved plan. It carries its configuration, variables included,
-// and so holds secrets in clear.
+// planFile is a saved plan. It carries its configuration, variables included.
 type planFile struct {
 	// Sources is null in a plan to destroy.
 	Sources *store.Sources `json:"sources"`
-	// Backend names the files of credentials, and holds any that are in its URLs.
-	Backend model.Backend `json:"backend,omitzero"`
+	storedBackend
 	Scope
 	Lineage string           `json:"lineage"`
 	Serial  int64            `json:"serial"`
@@ -46,18 +47,15 @@ type planFile struct {
 	EnvChanges map[string][]string `json:"env_changes,omitempty"`
 }
 
-// Save writes the plan to a file that only its owner can read.
-func (p *Plan) Save(name string) error {
-	file := planFile{Backend: p.Backend, Lineage: p.lineage, Serial: p.serial, Changes: p.Changes}
+// SavePlan writes a plan to a file that only its owner can read.
+func (w *Workspace) SavePlan(p *Plan, name string) error {
+	file := planFile{storedBackend: w.storeBackend(p.Backend), Lineage: p.lineage, Serial: p.serial, Changes: p.Changes}
 	file.Scope = Scope{p.desired.Only, p.desired.Replace}
 	file.EnvChanges = p.desired.EnvChanges
 	if p.loaded != nil {
 		file.Sources = p.loaded.sources
 	}
-	data, err := json.Marshal(file)
-	if err == nil {
-		data, err = json.Marshal(sealedPlan{planFormatVersion, checksum(data), data})
-	}
+	data, err := w.encodePlan(file, p.loaded != nil && p.loaded.secret)
 	if err == nil {
 		err = replaceFile(name, data, 0o600)
 	}
@@ -67,25 +65,53 @@ func (p *Plan) Save(name string) error {
 	return nil
 }
 
-func readPlan(name string) (file planFile, err error) {
+func (w *Workspace) encodePlan(file planFile, secret bool) ([]byte, error) {
+	data, err := json.Marshal(file)
+	if err != nil {
+		return nil, err
+	}
+	if !secret {
+		return json.Marshal(planEnvelope{FormatVersion: planFormatVersion, SHA256: checksum(data), Plan: data})
+	}
+	keys, err := w.ensureKey()
+	if err != nil {
+		return nil, err
+	}
+	sealed, err := keys.Seal(data)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(planEnvelope{FormatVersion: planFormatVersion, Sealed: sealed})
+}
+
+func (w *Workspace) readPlan(name string) (file planFile, err error) {
 	data, err := ReadFileUpTo(name, maxPlanBytes)
 	if err != nil {
 		return file, fmt.Errorf("reading the saved plan: %w", err)
 	}
-	var sealed sealedPlan
-	err = json.Unmarshal(data, &sealed)
-	if err := model.CheckFormat(name, sealed.FormatVersion, planFormatVersion); err != nil {
+	var envelope planEnvelope
+	err = json.Unmarshal(data, &envelope)
+	if err := model.CheckFormat(name, envelope.FormatVersion, planFormatVersion); err != nil {
 		return file, err
 	}
-	if err != nil || sealed.FormatVersion < 1 || sealed.SHA256 != checksum(sealed.Plan) || json.Unmarshal(sealed.Plan, &file) != nil {
+	intact := err == nil && envelope.SHA256 == checksum(envelope.Plan)
+	if err == nil && len(envelope.Sealed) > 0 {
+		envelope.Plan, err = w.keys.Open(envelope.Sealed)
+		intact = err == nil
+	}
+	if keyring.IsKeyError(err) {
+		return file, fmt.Errorf("%s is sealed, and %w", name, err)
+	}
+	if !intact || envelope.FormatVersion < 1 || json.Unmarshal(envelope.Plan, &file) != nil {
 		return file, fmt.Errorf("%s is not a saved plan, or has been changed or cut short; make one with `simload plan -out=FILE`", name)
 	}
+	file.Backend = w.openBackend(file.storedBackend)
 	return file, nil
 }
 
 // OpenPlan reads a saved plan, and refuses it if it is stale.
 func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
-	file, err := readPlan(name)
+	file, err := w.readPlan(name)
 	if err != nil {
 		return nil, err
 	}

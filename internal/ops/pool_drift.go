@@ -64,7 +64,7 @@ func (w *Workspace) PoolDrift(ctx context.Context, name string) (PoolDrift, erro
 			sources = nil
 			return err
 		}
-		kept, err = readApplied[planner.Pool](ctx, s, order.Applied)
+		kept, err = (&appliedReader{store: s}).pool(ctx, order.Applied, true)
 		return err
 	})
 	drift := PoolDrift{Pool: name}
@@ -94,12 +94,12 @@ func (w *Workspace) PoolDrift(ctx context.Context, name string) (PoolDrift, erro
 // those no longer fit, what depends on a missing one counts as different.
 func (w *Workspace) loadAsApplied(ctx context.Context, applied *store.Sources) (*loaded, error) {
 	var inputs []hclspec.Input
-	for _, in := range applied.Inputs {
+	for _, in := range applied.Given() {
 		_, replaced := os.LookupEnv(variablePrefix + in.Name)
 		if in.FromEnv && replaced || in.File != "" && !isRegular(in.File) {
 			continue
 		}
-		inputs = append(inputs, hclspec.Input(in))
+		inputs = append(inputs, in)
 	}
 	quiet := &Workspace{folder: w.folder, log: io.Discard}
 	l, err := quiet.load(ctx, inputs, false)
@@ -152,7 +152,8 @@ func differingSettings(kept, wanted []planner.Setting) (names []string) {
 // sameFiles reports whether the working folder and the environment's variables are, byte for byte, what was applied.
 func sameFiles(applied *store.Sources) bool {
 	for _, in := range environmentInputs() {
-		if !slices.Contains(applied.Inputs, store.Input(in)) {
+		stray := store.Input{Name: in.Name, FromEnv: true, Stray: true}
+		if !slices.Contains(applied.Inputs, store.NewInput(in)) && !slices.Contains(applied.Inputs, stray) {
 			return false
 		}
 	}
@@ -190,7 +191,7 @@ func (w *Workspace) StaleChecksNotice(ctx context.Context) string {
 			if order.Closed() && state.Pool(name).Counts.Dirty == 0 {
 				continue
 			}
-			checks, err := readApplied[planner.Pool](ctx, s, order.Checks)
+			checks, err := (&appliedReader{store: s}).pool(ctx, order.Checks, true)
 			if err != nil || !slices.ContainsFunc(checks.Settings, isCheck) {
 				continue
 			}

@@ -18,7 +18,7 @@ import (
 const restoreAllowance = 55 * time.Second
 
 // keptPools describes the applied pools to the planner.
-func keptPools(ctx context.Context, s *store.Store, state *store.State) (map[string]planner.KeptPool, error) {
+func keptPools(ctx context.Context, r *appliedReader, state *store.State) (map[string]planner.KeptPool, error) {
 	kept := map[string]planner.KeptPool{}
 	for name, order := range state.Workspace.Pools {
 		record := state.Pool(name)
@@ -28,7 +28,7 @@ func keptPools(ctx context.Context, s *store.Store, state *store.State) (map[str
 			Free: n.Free, Leased: n.Leased, Dirty: n.Dirty, Restoring: n.Restoring, Quarantined: n.Quarantined, Spent: n.Spent,
 		}
 		var err error
-		if k.Applied, err = readApplied[planner.Pool](ctx, s, order.Applied); err != nil {
+		if k.Applied, err = r.pool(ctx, order.Applied, !order.Closed()); err != nil {
 			return nil, fmt.Errorf("pool %s: %w", name, err)
 		}
 		kept[name] = k

@@ -44,7 +44,7 @@ func (w *Workspace) openToRepair(ctx context.Context) (*store.Store, error) {
 		return s, err
 	}
 	s.Close()
-	w.folder.Unseal()
+	w.folder.ForgetClosing()
 	return w.folder.Open(ctx, patience)
 }
 

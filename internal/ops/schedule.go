@@ -31,11 +31,11 @@ func armedIn(w *model.Workspace) map[string]Armed {
 }
 
 // describeArmed tells the planner what each schedule would run.
-func describeArmed(ctx context.Context, s *store.Store, w *model.Workspace) (map[string]planner.Simulation, error) {
+func describeArmed(ctx context.Context, r *appliedReader, w *model.Workspace) (map[string]planner.Simulation, error) {
 	armed := map[string]planner.Simulation{}
 	for name, schedule := range w.Schedules {
 		var err error
-		if armed[name], err = readApplied[planner.Simulation](ctx, s, schedule.Order.Applied); err != nil {
+		if armed[name], err = r.simulation(ctx, schedule.Order.Applied, true); err != nil {
 			return nil, fmt.Errorf("simulation %s: %w", name, err)
 		}
 	}

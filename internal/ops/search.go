@@ -125,7 +125,7 @@ func (p *SearchPlan) checkLevels() error {
 
 // checkFree refuses to lift a halt, or to take the place of what was applied.
 func (p *SearchPlan) checkFree(ctx context.Context, s *store.Store, state *store.State) error {
-	current, err := describe(ctx, s, state)
+	current, err := describe(ctx, &appliedReader{store: s}, state)
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func (w *Workspace) connect(ctx context.Context) (*store.Store, error) {
 	if errors.Is(err, store.ErrNoWorkspace) {
 		return nil, noWorkspace{w.backend}
 	}
-	return s, err
+	return s, w.explainConnect(err)
 }
 
 // visitShared is visit for a shared store. Load whose agents have long been

@@ -1,10 +1,6 @@
 package pool
 
-import (
-	"time"
-
-	"github.com/cespare/xxhash/v2"
-)
+import "time"
 
 // Definition is a pool as it was applied.
 type Definition struct {
@@ -15,11 +11,15 @@ type Definition struct {
 	Keys, Rows []string
 	// Lease is how long an outside lease lasts unless it says otherwise.
 	Lease time.Duration
+	// Salt is nil unless the pool has, or has had, sensitive columns.
+	Salt Salt
 }
 
 // Edit brings the ledger in line with a definition. What is held stays with its
 // holder, and the edit takes effect on it when it comes back.
 func (l *Ledger) Edit(now time.Time, d Definition) {
+	l.Hide(d.Salt, d.KeyIsSensitive)
+	d.SaltID = l.terms.SaltID
 	reopened := d.Opened != l.terms.Opened
 	recheck := reopened || d.Checks != l.terms.Checks
 	if recheck && l.edited {
@@ -38,8 +38,11 @@ func (l *Ledger) Edit(now time.Time, d Definition) {
 	kept := make([]bool, len(l.slots))
 	var added []int
 	for n, key := range d.Keys {
-		if i, ok := l.byKey[key]; ok {
+		if i, ok := l.find(key); ok {
 			kept[i] = true
+			if !d.KeyIsSensitive {
+				l.rename(i, key)
+			}
 			l.update(i, d.Rows[n], recheck)
 		} else {
 			added = append(added, n)
@@ -55,7 +58,7 @@ func (l *Ledger) Edit(now time.Time, d Definition) {
 		used = l.usedRows()
 	}
 	for _, n := range added {
-		l.add(d.Keys[n], d.Rows[n], used)
+		l.add(l.storedKey(d.Keys[n]), d.Rows[n], used)
 	}
 	if damaged {
 		l.distrust(possiblyUsed)
@@ -69,7 +72,7 @@ func (l *Ledger) Fail(revision int, err error) {
 }
 
 func (l *Ledger) update(i int, row string, recheck bool) {
-	s, digest := &l.slots[i], xxhash.Sum64String(row)
+	s, digest := &l.slots[i], l.hasher.row(row)
 	changed := s.Digest != digest
 	if s.Digest, l.rows[i] = digest, row; changed {
 		l.touch(i)
@@ -118,7 +121,7 @@ func (l *Ledger) add(key, row string, used map[uint64]bool) {
 		l.enter(len(l.slots) - 1)
 	}
 	i := l.queues.first(Vacant)
-	l.slots[i].Key, l.slots[i].Digest, l.rows[i], l.byKey[key] = key, xxhash.Sum64String(row), row, i
+	l.slots[i].Key, l.slots[i].Digest, l.rows[i], l.byKey[key] = key, l.hasher.row(row), row, i
 	if used[l.slots[i].Digest] {
 		l.settle(i, Spent)
 	} else {

@@ -16,6 +16,7 @@ type Ledger struct {
 	// still on earlier ones gets nothing to restore.
 	checksSince int
 	terms       Terms
+	hasher      hasher
 	slots       []Slot
 	// rows are by slot, and are not stored: an Edit brings them.
 	rows   []string
@@ -89,6 +90,9 @@ func (l *Ledger) Changes() []int {
 	}
 	return changed
 }
+
+// Pages is how many pages the ledger has.
+func (l *Ledger) Pages() int { return (len(l.slots) + PageSize - 1) / PageSize }
 
 // Page returns a page, which is valid until the ledger next changes.
 func (l *Ledger) Page(n int) Page {

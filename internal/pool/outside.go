@@ -77,7 +77,7 @@ func (l *Ledger) Restore(now time.Time, keys []string, all bool) (int, error) {
 	}
 	var chosen []int
 	for _, key := range keys {
-		i, ok := l.byKey[key]
+		i, ok := l.find(key)
 		if !ok || l.slots[i].State == Retired {
 			return 0, fmt.Errorf("%w: no key is %q", ErrNoItem, key)
 		}

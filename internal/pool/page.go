@@ -25,7 +25,8 @@ const (
 
 // Slot is what is stored about one item, as an array. To add, remove or move a field is to change the store's format.
 type Slot struct {
-	_   struct{} `cbor:",toarray"`
+	_ struct{} `cbor:",toarray"`
+	// Key is a digest if the item's key is sensitive.
 	Key string
 	// Digest is that of the item's row.
 	Digest uint64
@@ -59,6 +60,8 @@ type Terms struct {
 	KeyIsSensitive bool `cbor:"5,keyasint"`
 	// Damaged is set if changes to the ledger were lost. The next Edit deals with that, and clears it.
 	Damaged bool `cbor:"6,keyasint,omitempty"`
+	// SaltID tells which salt is in the slots' digests. It is empty for none.
+	SaltID string `cbor:"7,keyasint,omitempty"`
 }
 
 // Page is PageSize slots, or fewer at the end, from slot Number × PageSize on.

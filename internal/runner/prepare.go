@@ -6,6 +6,7 @@ import (
 
 	"github.com/simload/simload/internal/engine"
 	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/redact"
 )
 
 // Preparation says what a revision is being prepared for.
@@ -23,7 +24,8 @@ type Preparation struct {
 // A run has one Prepare at a time.
 func (r *Runner) Prepare(p Preparation, rev *engine.Revision) (err error) {
 	if err = r.providers.bind(p, rev); err != nil {
-		return err
+		// A provider may quote what it refuses.
+		return redact.Error(err, rev.Simulation.Secrets)
 	}
 	primed, revision := make(chan error, 1), *rev
 	r.post(func(l *loop, now time.Duration) {

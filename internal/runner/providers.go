@@ -37,6 +37,8 @@ type providers struct {
 	// started and templates count all that there have been.
 	started   int
 	templates uint32
+	// secrets are the known ones of every simulation so far.
+	secrets []string
 }
 
 // identity tells processes apart. A new binary gets its own, beside the one that sessions still use.
@@ -98,7 +100,19 @@ func (ps *providers) get(id identity, kind string) (*provider, error) {
 // start returns a process of p's binary that has been told nothing.
 func (ps *providers) start(p *provider) (*host.Process, error) {
 	o := ps.runner.options
-	return host.Start(ps.ctx, host.Options{Name: p.kind, Binary: p.binary, SocketDir: o.SocketDir, Log: o.Log})
+	process, err := host.Start(ps.ctx, host.Options{Name: p.kind, Binary: p.binary, SocketDir: o.SocketDir, Log: o.Log})
+	if err == nil {
+		process.Hide(ps.secrets)
+	}
+	return process, err
+}
+
+// hide has more secrets masked in what the providers print. mu is held.
+func (ps *providers) hide(secrets []string) {
+	ps.secrets = slices.Compact(slices.Sorted(slices.Values(slices.Concat(ps.secrets, secrets))))
+	for _, p := range ps.running {
+		p.process.Hide(ps.secrets)
+	}
 }
 
 // launch starts a process for p and hands it to the loop. mu is held.

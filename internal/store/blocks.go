@@ -119,6 +119,12 @@ func (c checksummer) readRecord(block []byte) (r blockRecord, intact bool) {
 	return r, bytes.Equal(c.sum(block[4:20], r.subject, body), r.raw[size-checksumBytes:])
 }
 
+// blank fills a record's data with zeros in its block, and corrects its checksum.
+func (c checksummer) blank(r blockRecord) {
+	clear(r.data)
+	copy(r.raw[len(r.raw)-checksumBytes:], c.sum(r.raw[4:20], r.subject, r.header, r.data))
+}
+
 // readIndex returns the last sequence number that a stream's index.db knows of. The file has two bytes
 // of version; as varints the count, the size, the first sequence, its time and the last sequence; more; and a checksum.
 func (c checksummer) readIndex(index []byte) (last uint64, intact bool) {

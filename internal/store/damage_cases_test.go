@@ -127,7 +127,7 @@ func TestDamageIsFoundInAStoreWithoutMarks(t *testing.T) {
 	for _, original := range []Folder{u.closed, u.crashed} {
 		for _, kind := range []string{"cut", "cut at a record", "emptied", "flipped", "deleted", "older"} {
 			f := copyFolder(t, original)
-			must(t, errors.Join(os.RemoveAll(f.path(marksFile)), os.RemoveAll(f.path(sealFile))))
+			must(t, errors.Join(os.RemoveAll(f.path(marksFile)), os.RemoveAll(f.path(closedFile))))
 			u.harm(t, f, ledgersBlock, kind, seeded(kind))
 			s := openOnce(t, f)
 			if u.checkCoupons(t, s) {

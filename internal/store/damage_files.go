@@ -50,7 +50,7 @@ func (f Folder) checkFiles() (*Damage, error) {
 			return nil, err
 		}
 	}
-	if err := os.Remove(f.path(sealFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(f.path(closedFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	_, unmarked := os.Stat(f.path(marksFile))
@@ -63,13 +63,13 @@ func (f Folder) checkFiles() (*Damage, error) {
 
 // inspect reads every stream, and brings the marks in line with what there is.
 func (f Folder) inspect(written marks, lines markLines) (streams []*inspection, err error) {
-	names, sealed := embeddedNames(), f.readSeal()
+	names, closed := embeddedNames(), f.readClosing()
 	// The folder's version is written once all the streams have been made.
 	_, unstamped := os.Stat(f.path(formatFile))
 	used := unstamped == nil || len(written) > 0
 	for st, config := range names.streams() {
 		in := &inspection{streamFiles: f.streamFiles(st, config), faults: map[string]string{}}
-		if err := in.read(sealed[config.Name]); err != nil {
+		if err := in.read(closed[config.Name]); err != nil {
 			return nil, err
 		}
 		used = used || in.size() > 0 || in.indexed > 0
@@ -82,7 +82,7 @@ func (f Folder) inspect(written marks, lines markLines) (streams []*inspection, 
 		marksDamaged := lines.intact < lines.all
 		in.checkMarks(written)
 		in.marked = in.marked && !marksDamaged
-		in.checkBlocks(sealed[in.config.Name])
+		in.checkBlocks(closed[in.config.Name])
 		in.checkLayout(marksDamaged)
 	}
 	// These are never removed, so what the files hold of them must stay, whoever wrote it.
@@ -96,12 +96,12 @@ func (f Folder) inspect(written marks, lines markLines) (streams []*inspection, 
 	return streams, nil
 }
 
-func (in *inspection) checkBlocks(sealed map[string]blockStamp) {
-	if in.writtenSince(sealed) {
-		sealed = nil
+func (in *inspection) checkBlocks(closed map[string]blockStamp) {
+	if in.writtenSince(closed) {
+		closed = nil
 	}
 	present := in.stamps()
-	for name, before := range sealed {
+	for name, before := range closed {
 		if now, exists := present[name]; !exists {
 			in.faults[name] = "is missing"
 		} else if now.Size < before.Size {
@@ -110,7 +110,7 @@ func (in *inspection) checkBlocks(sealed map[string]blockStamp) {
 	}
 	for i, b := range in.blocks {
 		// A crash can leave half a record at the very end. The marks tell whether it was acknowledged.
-		torn := (b.cutShort || b.atEnd && in.marked) && i == len(in.blocks)-1 && sealed == nil && in.indexed <= in.last
+		torn := (b.cutShort || b.atEnd && in.marked) && i == len(in.blocks)-1 && closed == nil && in.indexed <= in.last
 		if b.unreadable > 0 && !torn && in.faults[b.name] == "" {
 			in.faults[b.name] = fmt.Sprintf("has %d bytes that cannot be read", b.unreadable)
 		}

@@ -258,7 +258,7 @@ func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 	}
 	missing := map[string]bool{}
 	for _, digest := range digests {
-		_, err := r.store.findObject(ctx, "blob/"+digest)
+		_, err := r.store.findObject(ctx, blobKind+digest)
 		if errors.Is(err, jetstream.ErrObjectNotFound) {
 			missing[digest] = true
 		} else if err != nil {

@@ -80,8 +80,8 @@ func (f Folder) streamFiles(st *stream, config jetstream.StreamConfig) *streamFi
 
 func (sf *streamFiles) path(name string) string { return filepath.Join(sf.dir, name) }
 
-// read fills in what the files hold. sealed is how its blocks were when the store was closed, or nil.
-func (sf *streamFiles) read(sealed map[string]blockStamp) error {
+// read fills in what the files hold. closed is how its blocks were when the store was closed, or nil.
+func (sf *streamFiles) read(closed map[string]blockStamp) error {
 	if _, err := os.Stat(sf.dir); errors.Is(err, fs.ErrNotExist) {
 		sf.missing = true
 		return nil
@@ -97,7 +97,7 @@ func (sf *streamFiles) read(sealed map[string]blockStamp) error {
 		last, intact := sf.sums.readIndex(index)
 		sf.indexed, sf.badIndex = last, !intact
 	}
-	sf.unread = sf.size() > alwaysRead && maps.Equal(sf.stamps(), sealed)
+	sf.unread = sf.size() > alwaysRead && maps.Equal(sf.stamps(), closed)
 	if sf.unread {
 		return nil
 	}

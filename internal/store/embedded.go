@@ -25,6 +25,8 @@ type embedded struct {
 	folder Folder
 	lock   *flock.Flock
 	server *server.Server
+	// chunksToKeep is set if the files are to be scrubbed once the server has stopped.
+	chunksToKeep map[string]bool
 }
 
 // hold opens the folder's store in this process. It returns nil if another
@@ -39,6 +41,7 @@ func (f Folder) hold(ctx context.Context) (*Store, error) {
 		return nil, nil
 	}
 	f.clearAgent()
+	f.ignoreInGit()
 
 	// The server cannot be interrupted while it reads its files, which may be 2 GiB after a crash.
 	var s *Store
@@ -139,13 +142,16 @@ func (*fatalLog) Errorf(string, ...any)  {}
 func (*fatalLog) Debugf(string, ...any)  {}
 func (*fatalLog) Tracef(string, ...any)  {}
 
-func (e *embedded) stop(seal bool) {
+func (e *embedded) stop(noteClosing bool) {
 	if e.server != nil {
 		e.server.Shutdown()
 		e.server.WaitForShutdown()
 	}
-	if seal {
-		e.folder.writeSeal()
+	if e.chunksToKeep != nil {
+		_ = e.folder.scrub(e.chunksToKeep) // the next process tries again
+	}
+	if noteClosing {
+		e.folder.writeClosing()
 	}
 	_ = e.lock.Unlock() // exiting would release it too
 }

@@ -54,12 +54,12 @@ func (f Folder) Exists() bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// Create makes the folder if it is missing. It is private, since the store
-// holds configured secrets in clear.
+// Create makes the folder if it is missing. It is private, since it holds the token of the HTTP API.
 func (f Folder) Create() error {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return fmt.Errorf("creating the data folder: %w", err)
 	}
+	f.ignoreInGit()
 	return nil
 }
 

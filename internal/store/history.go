@@ -134,7 +134,7 @@ func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Total
 	if err != nil {
 		return err
 	}
-	return s.putObject(ctx, "totals/"+run, bytes.NewReader(data), func([]byte) error { return approve() })
+	return s.putObject(ctx, "totals/"+run, nil, bytes.NewReader(data), func([]byte) error { return approve() })
 }
 
 // Totals returns a run's figures: the last saved sum, and every sample since.

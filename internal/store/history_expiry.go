@@ -54,7 +54,8 @@ func (s *Store) Expire(ctx context.Context, now time.Time) error {
 	}
 	for _, o := range objects {
 		kind, id, _ := strings.Cut(o.Name, "/")
-		if unused := kind != "totals" && !named[id] || kind == "totals" && state.Runs[id] == nil; unused && now.Sub(o.ModTime) > blobGrace {
+		unused := kind != "totals" && !named[id] || kind == "totals" && state.Runs[id] == nil
+		if unused && kind+"/" != saltKind && now.Sub(o.ModTime) > blobGrace {
 			if err := s.removeObject(ctx, o); err != nil {
 				return err
 			}
@@ -113,7 +114,7 @@ func (s *Store) nameBinaries(ctx context.Context, objects []*object, named map[s
 		return nil
 	}
 	for _, o := range objects {
-		if digest, isBlob := strings.CutPrefix(o.Name, "blob/"); isBlob && named[digest] {
+		if digest, isBlob := strings.CutPrefix(o.Name, blobKind); isBlob && named[digest] {
 			checksums, err := s.binariesOf(ctx, digest)
 			if err != nil {
 				return err
@@ -143,10 +144,6 @@ func (s *Store) BinariesFor(ctx context.Context, w *model.Workspace) (all []stri
 }
 
 func (s *Store) binariesOf(ctx context.Context, digest string) ([]string, error) {
-	data, err := s.Blob(ctx, digest)
-	var sources struct {
-		Providers map[string]string `json:"providers"`
-	}
-	_ = json.Unmarshal(data, &sources) // a blob of another kind names none
-	return slices.Collect(maps.Values(sources.Providers)), err
+	public, err := s.publicSources(ctx, digest)
+	return slices.Collect(maps.Values(public.Providers)), err
 }

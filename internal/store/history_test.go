@@ -216,7 +216,7 @@ func TestABlobStoredAgainSurvivesAnExpiryUnderWay(t *testing.T) {
 	must(t, err)
 	listed, err := s.listObjects(ctx)
 	must(t, err)
-	err = s.putObject(ctx, listed[0].Name, strings.NewReader("a"), func([]byte) error { return nil })
+	err = s.putObject(ctx, listed[0].Name, nil, strings.NewReader("a"), func([]byte) error { return nil })
 	must(t, err)
 	must(t, s.removeObject(ctx, listed[0]))
 	_, err = s.Blob(ctx, digest)
@@ -225,7 +225,7 @@ func TestABlobStoredAgainSurvivesAnExpiryUnderWay(t *testing.T) {
 
 func TestADigestThatIsNoBlobNamesNoBinary(t *testing.T) {
 	s, ctx := open(t, Folder(t.TempDir())), t.Context()
-	config, err := s.PutSources(ctx, &Sources{Providers: map[string]string{"bank": "its checksum"}})
+	config, err := s.PutSources(ctx, &Sources{Providers: map[string]string{"bank": "its checksum"}}, nil)
 	must(t, err)
 	w := &model.Workspace{Dependencies: map[string]model.DependencyOrder{"pricing": {Config: config, Digest: strings.Repeat("a", 64)}}}
 	if got, err := s.BinariesFor(ctx, w); err != nil || !slices.Equal(got, []string{"its checksum"}) {

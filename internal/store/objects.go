@@ -56,8 +56,11 @@ func (s *Store) listObjects(ctx context.Context) (objects []*object, err error) 
 }
 
 // putObject names the content only once all of it is stored, and only if approve, given its SHA-256, agrees.
-func (s *Store) putObject(ctx context.Context, name string, content io.Reader, approve func(sum []byte) error) error {
-	o := &object{ObjectInfo: jetstream.ObjectInfo{ObjectMeta: jetstream.ObjectMeta{Name: name}, Bucket: s.name + "_objects", NUID: newID()}}
+func (s *Store) putObject(
+	ctx context.Context, name string, metadata map[string]string, content io.Reader, approve func(sum []byte) error,
+) error {
+	meta := jetstream.ObjectMeta{Name: name, Metadata: metadata}
+	o := &object{ObjectInfo: jetstream.ObjectInfo{ObjectMeta: meta, Bucket: s.name + "_objects", NUID: newID()}}
 	sum, err := s.putChunks(ctx, o, content)
 	for err == nil {
 		var old *object
@@ -101,10 +104,29 @@ func (s *Store) replaceObject(ctx context.Context, old, o *object) (err error) {
 	if m.Data, err = json.Marshal(o.ObjectInfo); err != nil {
 		return err
 	}
-	if _, _, err = s.objects.swap(ctx, m, old.revision); err == nil && old.NUID != "" && old.NUID != o.NUID {
-		_ = s.objects.purge(ctx, s.chunkSubject(old), 0) // at worst they take up room
+	_, _, err = s.objects.swap(ctx, m, old.revision)
+	if err != nil || old.NUID == "" || old.NUID == o.NUID {
+		return err
 	}
+	if len(o.keyIDs()) > 0 {
+		err = s.eraseChunks(ctx, old)
+	}
+	_ = s.objects.purge(ctx, s.chunkSubject(old), 0) // at worst they take up room
 	return err
+}
+
+// eraseChunks has the server overwrite an object's content on its disk, which a purge does not do.
+func (s *Store) eraseChunks(ctx context.Context, o *object) error {
+	for after := uint64(0); ; {
+		m, err := s.objects.next(ctx, s.chunkSubject(o), after)
+		if m == nil {
+			return err
+		}
+		after = m.Sequence
+		if err := s.objects.SecureDeleteMsg(ctx, after); err != nil {
+			return fmt.Errorf("erasing the old copy of %s: %w", o.Name, err)
+		}
+	}
 }
 
 // copyObject fails at the end unless what it wrote is what was stored.

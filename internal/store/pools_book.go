@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/simload/simload/internal/model"
@@ -139,7 +140,7 @@ func (b *Book) fence(ctx context.Context, pages map[int]pool.Page) error {
 
 func (b *Book) replay(pages map[int]pool.Page, m *message) error {
 	data, err := unpack(m.Header, m.Data)
-	if err != nil || len(data) == 0 { // an empty value stands in for one that could not be decoded
+	if err != nil || len(data) == 0 { // an empty value stands in for one that could not be decoded, or that held secrets
 		return err
 	}
 	switch kind := strings.TrimPrefix(m.Subject, b.prefix); {
@@ -189,8 +190,50 @@ func (b *Book) Save(ctx context.Context, l *pool.Ledger) (err error) {
 	if changed := l.Changes(); len(changed) > 0 {
 		err = b.saveSlots(ctx, l, changed)
 	}
+	if err == nil && b.newlyHides(l.Terms()) {
+		err = b.dropOldCopies(ctx, l)
+	}
 	if err == nil && l.Terms() != b.terms {
 		err = b.saveTerms(ctx, l.Terms())
+	}
+	return err
+}
+
+// newlyHides reports whether some terms hide what a book that was in use has stored in clear.
+func (b *Book) newlyHides(next pool.Terms) bool {
+	wasUsed := b.terms != pool.Terms{}
+	return wasUsed && (b.terms.SaltID == "" && next.SaltID != "" || !b.terms.KeyIsSensitive && next.KeyIsSensitive)
+}
+
+// dropOldCopies writes every page, and then empties the notes, which the pages no longer need.
+func (b *Book) dropOldCopies(ctx context.Context, l *pool.Ledger) error {
+	if err := b.store.askForScrub(); err != nil {
+		return err
+	}
+	pages := make([]int, l.Pages())
+	for n := range pages {
+		pages[n] = n
+	}
+	if err := b.savePages(ctx, l.Page, pages); err != nil {
+		return err
+	}
+	if err := b.saveNote(ctx, note{Number: b.next}); err != nil {
+		return err
+	}
+	for n := range min(b.next, notesKept) {
+		if key := b.noteKey(n); key != b.noteKey(b.next-1) {
+			if err := b.empty(ctx, key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Book) empty(ctx context.Context, key string) error {
+	written, _, err := b.store.ledgers.swap(ctx, nats.NewMsg(key), b.revisions[key])
+	if err == nil {
+		b.revisions[key] = written
 	}
 	return err
 }

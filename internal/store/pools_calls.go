@@ -59,6 +59,8 @@ type Answer struct {
 	Leases  []pool.Lease `json:"leases,omitempty"`
 	Count   int          `json:"count,omitempty"`
 	Err     error        `json:"-"`
+	// Secret says that it may hold items with sensitive columns.
+	Secret bool `json:"-"`
 }
 
 type sentAnswer struct {
@@ -87,7 +89,15 @@ func (s *Store) call(ctx context.Context, c Call) (Answer, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
 	defer cancel()
-	message, err := s.request(ctx, c.Verb, pack(s.keeperSubject(), data))
+	secret, err := s.isAboutSecrets(ctx, c)
+	if err != nil {
+		return Answer{}, err
+	}
+	request, err := s.packSecret(s.keeperSubject(), data, secret)
+	if err != nil {
+		return Answer{}, err
+	}
+	message, err := s.request(ctx, c.Verb, request)
 	switch {
 	case errors.Is(err, ErrNoKeeper):
 		return Answer{}, ErrNoKeeper
@@ -97,7 +107,7 @@ func (s *Store) call(ctx context.Context, c Call) (Answer, error) {
 		return Answer{}, fmt.Errorf("asking the agent about its pools: %w", err)
 	}
 	var sent sentAnswer
-	if err := unpackJSON(message.Header, message.Data, &sent); err != nil {
+	if err := unpackSecret(s, message, &sent); err != nil {
 		return Answer{}, err
 	}
 	if sent.Refusal != nil {
@@ -180,7 +190,7 @@ func (s *Store) Calls(ctx context.Context, backlog int) (<-chan *Call, error) {
 	calls := make(chan *Call, backlog)
 	subscription, err := s.conn.Subscribe(s.keeperSubject(), func(message *nats.Msg) {
 		c := &Call{message: message, store: s}
-		if err := unpackJSON(message.Header, message.Data, c); err != nil {
+		if err := unpackSecret(s, message, c); err != nil {
 			c.Answer(Answer{Err: err})
 			return
 		}
@@ -212,7 +222,10 @@ func (c *Call) send(a Answer) error {
 	if err != nil {
 		return err
 	}
-	m := pack(c.message.Reply, data)
+	m, err := c.store.packSecret(c.message.Reply, data, a.Secret)
+	if err != nil {
+		return err
+	}
 	if err := c.store.fits(m); err != nil {
 		return err
 	}

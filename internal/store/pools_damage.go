@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/pool"
 )
@@ -54,11 +52,9 @@ func (b *Book) markDamaged(ctx context.Context) error {
 		if key == b.prefix+termsKey {
 			continue
 		}
-		written, _, err := b.store.ledgers.swap(ctx, nats.NewMsg(key), b.revisions[key])
-		if err != nil {
+		if err := b.empty(ctx, key); err != nil {
 			return err
 		}
-		b.revisions[key] = written
 	}
 	return nil
 }

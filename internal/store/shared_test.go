@@ -221,7 +221,7 @@ func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b model.Backend
 		t.Errorf("storing other content gave %v", err)
 	}
 	must(t, s.PutBinary(ctx, sum, bytes.NewReader(content)))
-	digest, err := s.PutSources(ctx, &Sources{Providers: map[string]string{"p": sum}})
+	digest, err := s.PutSources(ctx, &Sources{Providers: map[string]string{"p": sum}}, nil)
 	must(t, err)
 	term, err := s.Campaign(ctx, "a", time.Second, nil)
 	must(t, err)

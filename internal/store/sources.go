@@ -1,9 +1,8 @@
 package store
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -17,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/overview"
 )
 
 // Sources is all that loading a configuration read, so that an agent or a saved
@@ -42,6 +42,23 @@ type Input struct {
 	Text    string `json:"text,omitempty"`
 	File    string `json:"file,omitempty"`
 	FromEnv bool   `json:"from_env,omitempty"`
+	// Stray marks one from the environment that names no variable. Its text is not stored.
+	Stray bool `json:"stray,omitempty"`
+}
+
+// NewInput returns an input as it is stored.
+func NewInput(in hclspec.Input) Input {
+	return Input{Name: in.Name, Text: in.Text, File: in.File, FromEnv: in.FromEnv}
+}
+
+// Given returns the inputs as they were given, less the stray ones.
+func (s *Sources) Given() (inputs []hclspec.Input) {
+	for _, in := range s.Inputs {
+		if !in.Stray {
+			inputs = append(inputs, hclspec.Input{Name: in.Name, Text: in.Text, File: in.File, FromEnv: in.FromEnv})
+		}
+	}
+	return inputs
 }
 
 // ReadFile returns a file that was read.
@@ -57,20 +74,35 @@ func (s *Sources) Glob(pattern string) ([]string, error) { return s.Globs[patter
 
 // Load loads the configuration again.
 func (s *Sources) Load() (*hclspec.Config, hcl.Diagnostics) {
-	var options hclspec.Options
-	for _, in := range s.Inputs {
-		options.Inputs = append(options.Inputs, hclspec.Input(in))
-	}
-	return hclspec.Load(s, options)
+	return hclspec.Load(s, hclspec.Options{Inputs: s.Given()})
 }
 
-// PutSources stores a configuration and returns its digest.
-func (s *Store) PutSources(ctx context.Context, sources *Sources) (digest string, err error) {
+// publicSources is what anyone can read of sources that are sealed.
+type publicSources struct {
+	Providers map[string]string  `json:"providers,omitempty"`
+	Overview  *overview.Overview `json:"overview,omitempty"`
+}
+
+// Public returns what is stored in clear beside the sources, if they are sealed. The overview may be nil.
+func (s *Sources) Public(o *overview.Overview) ([]byte, error) {
+	return json.Marshal(publicSources{s.Providers, o})
+}
+
+// PutSources stores a configuration and returns its digest. With an overview, which
+// is given for one that holds secrets, it is sealed.
+func (s *Store) PutSources(ctx context.Context, sources *Sources, o *overview.Overview) (digest string, err error) {
 	data, err := json.Marshal(sources)
 	if err != nil {
 		return "", err
 	}
-	return s.PutBlob(ctx, data)
+	if o == nil {
+		return s.PutBlob(ctx, data)
+	}
+	public, err := sources.Public(o)
+	if err != nil {
+		return "", err
+	}
+	return s.PutSealedBlob(ctx, data, public)
 }
 
 // Sources fetches a configuration by its digest.
@@ -83,28 +115,34 @@ func (s *Store) Sources(ctx context.Context, digest string) (*Sources, error) {
 	return sources, json.Unmarshal(data, sources)
 }
 
-// PutBlob stores data under its digest, and returns that.
-func (s *Store) PutBlob(ctx context.Context, data []byte) (digest string, err error) {
-	sum := sha256.Sum256(data)
-	digest = hex.EncodeToString(sum[:])
-	return digest, s.putByDigest(ctx, "blob/", digest, bytes.NewReader(data))
+// Overview fetches what stands for a sealed configuration where there is no key. It is empty for any other.
+func (s *Store) Overview(ctx context.Context, digest string) (*overview.Overview, error) {
+	public, err := s.publicSources(ctx, digest)
+	return cmp.Or(public.Overview, new(overview.Overview)), err
 }
 
-// putByDigest reads the content only if the store lacks it, and otherwise keeps it from expiring.
-func (s *Store) putByDigest(ctx context.Context, kind, digest string, content io.Reader) error {
-	o, err := s.findObject(ctx, kind+digest)
+func (s *Store) publicSources(ctx context.Context, digest string) (public publicSources, err error) {
+	data, err := s.PublicBlob(ctx, digest)
+	_ = json.Unmarshal(data, &public) // a blob of another kind has neither field
+	return public, err
+}
+
+// putOnce reads the content only if the store lacks the object, and otherwise keeps that from
+// expiring. Unless checksum is nil, the content must have that SHA-256.
+func (s *Store) putOnce(ctx context.Context, name string, metadata map[string]string, content io.Reader, checksum *string) error {
+	o, err := s.findObject(ctx, name)
 	if err == nil && time.Since(o.ModTime) > blobRenewal {
 		err = s.replaceObject(ctx, o, o)
 	}
 	if !errors.Is(err, jetstream.ErrObjectNotFound) && !errors.Is(err, errChanged) {
 		return err
 	}
-	err = s.putObject(ctx, kind+digest, content, func(sum []byte) error {
-		if got := hex.EncodeToString(sum); got != digest {
-			return fmt.Errorf("its SHA-256 checksum is %s, and should be %s", got, digest)
+	err = s.putObject(ctx, name, metadata, content, func(sum []byte) error {
+		if got := hex.EncodeToString(sum); checksum != nil && got != *checksum {
+			return fmt.Errorf("its SHA-256 checksum is %s, and should be %s", got, *checksum)
 		}
 		// Replacing the same content would take it from under those who are reading it.
-		if _, err := s.findObject(ctx, kind+digest); err == nil {
+		if _, err := s.findObject(ctx, name); err == nil {
 			return errStored
 		}
 		return nil
@@ -117,24 +155,11 @@ func (s *Store) putByDigest(ctx context.Context, kind, digest string, content io
 
 var errStored = errors.New("another writer has stored the same")
 
-// ErrSourcesLost is what reading a blob fails with when the store does not have it.
-var ErrSourcesLost = errors.New("what was applied is missing")
-
-// Blob fetches data by its digest.
-func (s *Store) Blob(ctx context.Context, digest string) ([]byte, error) {
-	data, err := s.object(ctx, "blob/"+digest)
-	if errors.Is(err, jetstream.ErrObjectNotFound) {
-		return nil, fmt.Errorf("the store is damaged: %w (%w); run `simload repair`", ErrSourcesLost, err)
-	} else if err != nil {
-		return nil, fmt.Errorf("reading what was applied: %w", err)
-	}
-	return data, nil
-}
-
 // PutBinary stores an outside provider's binary, unless it is there. The checksum
 // is its SHA-256 in hexadecimal, with or without "sha256:" before it.
 func (s *Store) PutBinary(ctx context.Context, checksum string, binary io.Reader) error {
-	if err := s.putByDigest(ctx, "binary/", digestOf(checksum), binary); err != nil {
+	digest := digestOf(checksum)
+	if err := s.putOnce(ctx, "binary/"+digest, nil, binary, &digest); err != nil {
 		return fmt.Errorf("storing a provider's binary: %w", err)
 	}
 	return nil

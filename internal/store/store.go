@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/simload/simload/internal/keyring"
 	"github.com/simload/simload/internal/model"
 )
 
@@ -43,6 +44,7 @@ type Store struct {
 	server *embedded
 	// marks is nil for a shared store.
 	marks *markLog
+	keys  *keyring.Keyring
 }
 
 // connect opens the workspace of the folder's store, creating what it lacks.
@@ -76,7 +78,7 @@ func connect(ctx context.Context, workspace string, options ...nats.Option) (*St
 
 func dial(workspace, urls string, options ...nats.Option) (s *Store, err error) {
 	closed := make(chan struct{})
-	s = &Store{name: "simload_" + workspace, closed: closed}
+	s = &Store{name: "simload_" + workspace, closed: closed, keys: keyring.OfProcess()}
 	options = append(options,
 		nats.ClosedHandler(func(*nats.Conn) { close(closed) }),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // each caller gets its own error
@@ -202,8 +204,14 @@ func (s *Store) Lost() bool { return !s.conn.IsConnected() }
 
 // Close ends the connection, and lets go of the embedded store if it holds it.
 func (s *Store) Close() {
-	s.conn.Close()
-	if s.server != nil {
-		s.server.stop(s.marks.sameFolder())
+	if s.server == nil {
+		s.conn.Close()
+		return
 	}
+	sameFolder := s.marks.sameFolder()
+	if sameFolder {
+		s.server.chunksToKeep = s.chunksToKeep()
+	}
+	s.conn.Close()
+	s.server.stop(sameFolder)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/coordinator"
 	"github.com/simload/simload/internal/graph"
+	"github.com/simload/simload/internal/keyring"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
@@ -21,40 +22,61 @@ type applied struct {
 	thresholds []*compile.Threshold
 }
 
-// readApplied needs no provider. A run that has ended keeps its view, but for
+// readApplied needs no provider and no key. A run that has ended keeps its view, but for
 // curves and graphs, when its files are lost or another version of simload cannot read them.
 func readApplied(ctx context.Context, s *store.Store, run *model.Run) (*applied, error) {
 	a := &applied{config: run.Config}
 	sources, err := s.Sources(ctx, run.Config)
-	if errors.Is(err, store.ErrSourcesLost) && run.Phase.Ended() {
-		return a, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("reading the configuration of run %s: %w", run.ID, err)
-	}
-	cfg, diags := sources.Load()
-	if !diags.HasErrors() {
-		a.thresholds, diags = compile.Thresholds(cfg, run.Simulation)
-	}
-	if diags.HasErrors() && run.Phase.Ended() {
-		return a, nil
-	} else if diags.HasErrors() {
-		// A diagnostic may quote a value, and a page is seen by people who may not see those.
-		return nil, fmt.Errorf("this simload cannot read the configuration of run %s; use the version that applied it", run.ID)
+	switch {
+	case err == nil:
+		err = a.readSources(sources, run)
+	case keyring.IsKeyError(err):
+		err = a.readOverview(ctx, s, run)
+	case errors.Is(err, store.ErrSourcesLost) && run.Phase.Ended():
+		err = nil
+	default:
+		err = fmt.Errorf("reading the configuration of run %s: %w", run.ID, err)
 	}
 	for _, t := range a.thresholds {
 		if run.Trial != nil {
 			t.Window = run.Trial.Judged
 		}
 	}
+	return a, err
+}
+
+func (a *applied) readSources(sources *store.Sources, run *model.Run) error {
+	cfg, diags := sources.Load()
+	if !diags.HasErrors() {
+		a.thresholds, diags = compile.Thresholds(cfg, run.Simulation)
+	}
+	if diags.HasErrors() && run.Phase.Ended() {
+		return nil
+	} else if diags.HasErrors() {
+		// A diagnostic may quote a value, and a page is seen by people who may not see those.
+		return fmt.Errorf("this simload cannot read the configuration of run %s; use the version that applied it", run.ID)
+	}
 	if loads, diags := compile.Loads(cfg, run.Simulation); !diags.HasErrors() {
 		a.Loads = loads
 	}
 	g, err := graph.New(cfg, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	a.Behaviors = g.Behaviors()
-	return a, nil
+	return nil
+}
+
+func (a *applied) readOverview(ctx context.Context, s *store.Store, run *model.Run) error {
+	o, err := s.Overview(ctx, run.Config)
+	if err != nil {
+		return fmt.Errorf("reading the configuration of run %s: %w", run.ID, err)
+	}
+	a.Behaviors = o.Behaviors
+	if sim, has := o.Simulations[run.Simulation]; has {
+		a.thresholds, a.Loads = sim.CompileThresholds(), sim.Loads()
+	}
+	return nil
 }
 
 func (a *applied) totals(ctx context.Context, s *store.Store, run *model.Run) (*metrics.Totals, error) {

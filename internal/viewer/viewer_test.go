@@ -69,7 +69,7 @@ func play(t testing.TB) *played {
 	t.Cleanup(s.Close)
 	digest, err := s.PutSources(t.Context(), &store.Sources{
 		Files: map[string][]byte{"main.sim.hcl": []byte(config)}, Globs: map[string][]string{"*.sim.hcl": {"main.sim.hcl"}},
-	})
+	}, nil)
 	must(t, err)
 	term, err := s.Campaign(t.Context(), "a", time.Hour, nil)
 	must(t, err)

@@ -81,6 +81,23 @@ func masked(name, value string) string {
 	return value
 }
 
+// WithoutCookies masks, anywhere in a text, the values that a Cookie or a Set-Cookie header holds.
+func WithoutCookies(text, name, value string) string {
+	// shortest leaves out such values as "en", which a text has by chance.
+	const shortest = 8
+	if strings.EqualFold(name, "set-cookie") {
+		value, _, _ = strings.Cut(value, ";")
+	} else if !strings.EqualFold(name, "cookie") {
+		return text
+	}
+	for pair := range strings.SplitSeq(value, ";") {
+		if _, cookie, _ := strings.Cut(pair, "="); len(cookie) >= shortest {
+			text = strings.ReplaceAll(text, cookie, mask)
+		}
+	}
+	return text
+}
+
 func maskedPair(pair string) string {
 	// With nothing but "=" after it, the name may be a bare token in base64.
 	if name, value, _ := strings.Cut(pair, "="); strings.Trim(value, "=") != "" {

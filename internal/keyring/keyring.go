@@ -1,0 +1,173 @@
+// Package keyring finds the user's age keys, and seals and opens data with them.
+package keyring
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+)
+
+// The environment variables that give the keys. If neither is set, they are in the user's own file.
+const (
+	KeyVariable  = "SIMLOAD_KEY"
+	FileVariable = "SIMLOAD_KEY_FILE"
+)
+
+// Keyring is where a process gets its keys. It reads them only once they are needed, and is safe for concurrent use.
+type Keyring struct {
+	// text and file are the values of KeyVariable and FileVariable.
+	text, file string
+
+	mu sync.Mutex
+	// current seal and open. former, which the process had earlier, only open.
+	current, former Keys
+}
+
+// New returns the keyring for the values of KeyVariable and FileVariable, which may be empty.
+func New(text, file string) *Keyring { return &Keyring{text: text, file: file} }
+
+// OfProcess returns this process's keyring. The first call takes its variables
+// out of the environment, so that neither a provider nor env() can read them.
+var OfProcess = sync.OnceValue(func() *Keyring {
+	k := New(os.Getenv(KeyVariable), os.Getenv(FileVariable))
+	_ = os.Unsetenv(KeyVariable) // the names are valid
+	_ = os.Unsetenv(FileVariable)
+	return k
+})
+
+// Environ returns the variables that give a child process the same keyring.
+func (k *Keyring) Environ() []string {
+	return []string{KeyVariable + "=" + k.text, FileVariable + "=" + k.file}
+}
+
+// Keys returns the keys to seal with. If there are none, the error is a *KeyError.
+func (k *Keyring) Keys() (Keys, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.current) > 0 {
+		return k.current, nil
+	}
+	err := k.load()
+	return k.current, err
+}
+
+// Ensure makes the user's own key if there is no key at all. It returns the file that it made, or "".
+func (k *Keyring) Ensure() (made string, err error) {
+	_, err = k.Keys()
+	if !errors.Is(err, errNoKey) {
+		return "", err
+	}
+	made, err = makeOwnFile()
+	if err != nil {
+		return "", &KeyError{fmt.Errorf("a key is needed to seal secrets, and none could be made (%w); "+
+			"get one from `simload keygen`, and give it in %s or %s", err, KeyVariable, FileVariable)}
+	}
+	_, err = k.Keys()
+	return made, err
+}
+
+// Adopt makes some keys the current ones. The earlier ones still open what they sealed.
+func (k *Keyring) Adopt(keys Keys) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.replace(keys)
+}
+
+func (k *Keyring) replace(keys Keys) {
+	k.current, k.former = keys, distinct(slices.Concat(k.current, k.former))
+}
+
+// Open returns what Keys.Seal was given. If no key fits, the error is a *KeyError.
+func (k *Keyring) Open(sealed []byte) ([]byte, error) {
+	k.mu.Lock()
+	held := slices.Concat(k.current, k.former)
+	k.mu.Unlock()
+	data, err := held.open(sealed)
+	if !errors.Is(err, errNoMatch) {
+		return data, err
+	}
+	// The key's file may have been made or changed since it was read.
+	k.mu.Lock()
+	err = k.load()
+	held = k.current
+	k.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	data, err = held.open(sealed)
+	if errors.Is(err, errNoMatch) {
+		return nil, k.wrongKey()
+	}
+	return data, err
+}
+
+// Require returns a *KeyError unless some key has one of the ids.
+func (k *Keyring) Require(ids []string) error {
+	keys, err := k.Keys()
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(keys.IDs(), func(id string) bool { return slices.Contains(ids, id) }) {
+		return k.wrongKey()
+	}
+	return nil
+}
+
+// load is for the holder of the lock.
+func (k *Keyring) load() error {
+	keys, err := k.read()
+	if err != nil {
+		return &KeyError{err}
+	}
+	k.replace(keys)
+	return nil
+}
+
+func (k *Keyring) read() (keys Keys, err error) {
+	if k.text == "" && k.file == "" {
+		return readOwnFile()
+	}
+	if k.text != "" {
+		keys, err = Parse(k.text)
+		if err != nil {
+			return nil, fmt.Errorf("%s cannot be used: %w", KeyVariable, err)
+		}
+	}
+	if k.file == "" {
+		return keys, nil
+	}
+	more, err := readFile(k.file)
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be used: %w", FileVariable, err)
+	}
+	return distinct(slices.Concat(keys, more)), nil
+}
+
+// KeyError is a key that is missing, wrong or unreadable. Its message says what to do.
+type KeyError struct{ cause error }
+
+func (e *KeyError) Error() string { return e.cause.Error() }
+func (e *KeyError) Unwrap() error { return e.cause }
+
+// IsKeyError reports whether an error would go away with the right key.
+func IsKeyError(err error) bool {
+	_, is := errors.AsType[*KeyError](err)
+	return is
+}
+
+const remedy = "give the key that sealed it in " + KeyVariable + ", or name its file in " + FileVariable
+
+var errNoKey = errors.New("there is no key here; " + remedy)
+
+func (k *Keyring) wrongKey() error {
+	source, _ := ownFile() // it has been read
+	switch {
+	case k.text != "":
+		source = KeyVariable
+	case k.file != "":
+		source = k.file
+	}
+	return &KeyError{fmt.Errorf("the key in %s does not open it; %s. Either can list several keys", source, remedy)}
+}

@@ -1,0 +1,121 @@
+package ops
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/internal/keyring"
+	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/planner"
+)
+
+// applied is what an apply stores for later plans to compare with. It has digests
+// of secrets, against which a guess could be tested, so it is sealed with its sources.
+type applied interface {
+	planner.Simulation | planner.Pool
+}
+
+// putApplied stores each value, and returns their digests under the same names.
+func putApplied[T applied](ctx context.Context, s *store.Store, values map[string]T, sealed bool) (map[string]string, error) {
+	digests := map[string]string{}
+	for name, v := range values {
+		data, err := json.Marshal(v)
+		if err != nil {
+			return nil, err
+		}
+		if sealed {
+			digests[name], err = s.PutSealedBlob(ctx, data, publicPart(v))
+		} else {
+			digests[name], err = s.PutBlob(ctx, data)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return digests, nil
+}
+
+// publicPool is all that a plan to destroy needs of a pool that is sealed.
+type publicPool struct {
+	Count int `json:"count"`
+}
+
+// publicPart returns, as JSON, what a plan to destroy needs of a value.
+func publicPart[T applied](v T) (data []byte) {
+	switch v := any(v).(type) {
+	case planner.Pool:
+		data, _ = json.Marshal(publicPool{len(v.Items.Keys)}) // the whole value has been marshalled
+	case planner.Simulation:
+		v.Params, v.Definitions, v.Populations = nil, nil, maps.Clone(v.Populations)
+		for name, p := range v.Populations {
+			p.Area = planner.Setting{}
+			v.Populations[name] = p
+		}
+		data, _ = json.Marshal(v)
+	}
+	return data
+}
+
+// appliedReader reads what was applied, for one plan.
+type appliedReader struct {
+	store *store.Store
+	// destroys says that the plan needs only what is public, and so no key.
+	destroys bool
+	// unopened is why something that is no longer in use could not be opened, or nil.
+	unopened error
+}
+
+// read returns the public part of what it cannot open, unless that is still in use.
+func (r *appliedReader) read(ctx context.Context, digest string, inUse bool) ([]byte, error) {
+	if r.destroys {
+		return r.store.PublicBlob(ctx, digest)
+	}
+	data, err := r.store.Blob(ctx, digest)
+	switch {
+	case !keyring.IsKeyError(err):
+		return data, err
+	case inUse:
+		return nil, fmt.Errorf("%w.\nIf that key is lost, run `simload destroy`, and apply again. "+
+			"The history and the pools' ledgers stay", err)
+	}
+	r.unopened = err
+	return r.store.PublicBlob(ctx, digest)
+}
+
+func (r *appliedReader) simulation(ctx context.Context, digest string, inUse bool) (sim planner.Simulation, err error) {
+	data, err := r.read(ctx, digest, inUse)
+	if err == nil {
+		err = json.Unmarshal(data, &sim)
+	}
+	return sim, err
+}
+
+func (r *appliedReader) pool(ctx context.Context, digest string, inUse bool) (planner.Pool, error) {
+	var stored struct {
+		planner.Pool
+		publicPool
+	}
+	data, err := r.read(ctx, digest, inUse)
+	if err == nil {
+		err = json.Unmarshal(data, &stored)
+	}
+	if r.destroys && stored.Count > 0 {
+		stored.Items.Keys = make([]string, stored.Count)
+	}
+	return stored.Pool, err
+}
+
+func (r *appliedReader) warnings() hcl.Diagnostics {
+	if r.unopened == nil {
+		return nil
+	}
+	return hcl.Diagnostics{{
+		Severity: hcl.DiagWarning, Summary: "Earlier runs are sealed with another key",
+		Detail: fmt.Sprintf("None of them is going, and their history stays, so this plan can be applied. But %s. "+
+			"Without it, single-use items whose key is sensitive count as spent until `simload pool unspend`.", r.unopened),
+	}}
+}
