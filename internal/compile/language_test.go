@@ -81,7 +81,7 @@ action "http_request" "token" {
   provider = http.auth
   set      = { token = "${client.vault.state.key}!" }
 }
-client "user" { state = { a = null, b = null, c = null, plain = 1 } }
+client "user" { state = { a = null, b = null, c = null, plain = 1, sent = 1 } }
 action "simload_set" "copy" {
   let = { x = state.b }
   set = { a = let.x, b = client.oauth.state.token, c = param.pw, plain = client.oauth.state.n }
@@ -90,8 +90,8 @@ action "http_request" "get" {
   for_each = [1, 2]
   parallel = 2
   when     = each.value > 1
-  bearer   = "bearer-${state.plain}"
-  headers  = merge({ Authorization = "Basic abc${state.plain}" }, { Accept = "text" })
+  bearer   = "bearer-${state.sent}"
+  headers  = merge({ Authorization = "Basic abc${state.sent}" }, { Accept = "text" })
   json     = { user = "bob", nested = [state.plain, state.a] }
   measures = { size = result.json.size }
   retry { when = result.status == 503 }
@@ -138,8 +138,8 @@ func TestResendingAndSharing(t *testing.T) {
 
 func TestSecretsAreFollowed(t *testing.T) {
 	sim := mustBuild(t, shop).Simulations[0]
-	prints(t, "[true true true false] [false true] [hunter2x hunter2]", sim.Populations[0].Client.Sensitive, sim.Shared[1].Sensitive, sim.Secrets)
-	env := &expr.Env{State: []value.Value{value.String("derived"), {}, {}, value.Int(1)}}
+	prints(t, "[true true true false true] [false true] [opensesame hunter2x hunter2]", sim.Populations[0].Client.Sensitive, sim.Shared[1].Sensitive, sim.Secrets)
+	env := &expr.Env{State: []value.Value{value.String("derived"), {}, {}, value.Int(1), value.Int(1)}}
 	prints(t, "[Basic abc1 bearer-1 derived abc1]", actionNamed(t, sim, "get").Args.Secrets(env))
 	if text := fmt.Sprint(sim.Definitions); strings.Contains(text, "opensesame") || strings.Contains(text, "hunter2") {
 		t.Errorf("a secret is in %s", text)

@@ -82,15 +82,16 @@ func isCredentialEntry(name string, t *schema.Type) bool {
 	return redact.IsCredentialField(name)
 }
 
-// maskable leaves out values such as "1", which a text has by chance. Masking them would give them away.
+// shortestMasked leaves out values such as "1", which a text has by chance. Masking them would give them away.
+const shortestMasked = 3
+
 func maskable(found []string) []string {
-	const shortest = 3
-	return slices.DeleteFunc(found, func(text string) bool { return len(text) < shortest })
+	return slices.DeleteFunc(found, func(text string) bool { return len(text) < shortestMasked })
 }
 
 func (s *texts) add(v value.Value) {
 	text := textOf(v)
-	if text == "" || v.IsNull() || v.Kind() == value.KindBool {
+	if text == "" || v.IsNull() || v.Kind() == value.KindBool || v.IsNumber() && len(text) < shortestMasked {
 		return
 	}
 	*s = append(*s, strings.Clone(text))

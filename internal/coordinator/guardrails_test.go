@@ -177,7 +177,7 @@ func TestProbes(t *testing.T) {
 	g.breaches(model.Holding, 1)
 	g.seconds(1, 1, 0, good)
 	g.breaches(model.Running, 1)
-	g.seconds(1, 1, 0, gives(model.Probe{Result: "7"}))
+	g.seconds(1, 1, 0, gives(model.Probe{Figures: []model.Figure{{Path: "result.status", Value: "7"}}}))
 	if b := g.breaches(model.Holding, 2); b[0].Error != "3 probes in a row failed: refused" || b[0].Until != 7*time.Second || b[1].Figures[0].Value != "7" {
 		t.Errorf("got %+v", b)
 	}

@@ -83,7 +83,8 @@ func TestAlwaysIsJudgedWhoeverSets(t *testing.T) {
 }
 
 func TestAViolationShowsItsClientWithoutSecrets(t *testing.T) {
-	v := start(t, watched(rises, "action.read"), drops).findings()[0].Violations[1]
+	const readsEcho = `invariant "rises" { always = state.n >= previous.n || state.echo == "" }`
+	v := start(t, watched(readsEcho, "action.read"), drops).findings()[0].Violations[1]
 	equal(t, "who", fmt.Sprint(v.Population, v.ClientID, v.Session, v.Seed), "p1 0 1")
 	same(t, "state", v.State,
 		model.StateChange{Name: "echo", Before: `"is (sensitive)"`, After: `"is (sensitive)"`, Changed: true},

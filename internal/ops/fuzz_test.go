@@ -8,24 +8,34 @@ import (
 	"testing"
 
 	"github.com/simload/simload/internal/fuzztest"
+	"github.com/simload/simload/internal/keyring"
 )
 
 // FuzzSavedPlan holds that a file which has changed is refused by name, or else is still the same plan.
 func FuzzSavedPlan(f *testing.F) {
 	name := filepath.Join(f.TempDir(), "saved")
-	if err := (&Plan{lineage: "first", serial: 12}).Save(name); err != nil {
-		f.Fatal(err)
-	}
-	saved, _ := os.ReadFile(name)
-	want, err := readPlan(name)
+	key, err := keyring.Generate()
 	if err != nil {
 		f.Fatal(err)
 	}
-	fuzztest.Run(f, 300, [][]byte{saved}, func(t *testing.T, data []byte) {
+	w := &Workspace{keys: keyring.New(key, "")}
+	if err := w.SavePlan(&Plan{lineage: "first", serial: 12}, name); err != nil {
+		f.Fatal(err)
+	}
+	saved, _ := os.ReadFile(name)
+	want, err := w.readPlan(name)
+	if err != nil {
+		f.Fatal(err)
+	}
+	sealed, err := w.encodePlan(want, true)
+	if err != nil {
+		f.Fatal(err)
+	}
+	fuzztest.Run(f, 300, [][]byte{saved, sealed}, func(t *testing.T, data []byte) {
 		if err := os.WriteFile(name, data, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := readPlan(name); err == nil && !reflect.DeepEqual(got, want) || err != nil && !strings.Contains(err.Error(), name) {
+		if got, err := w.readPlan(name); err == nil && !reflect.DeepEqual(got, want) || err != nil && !strings.Contains(err.Error(), name) {
 			t.Fatalf("got %+v (%v), want %+v", got, err, want)
 		}
 	})
