@@ -20,8 +20,11 @@ func sendable(method string) bool {
 	return httpguts.ValidHeaderFieldName(method) && method == strings.ToUpper(method) && method != "CONNECT"
 }
 
-func (d *draft) writeAction(file *hclwrite.Body, r *request) {
+func (d *draft) writeAction(file *hclwrite.Body, r *request, providerAlias string) {
 	b := block(file, r.comment, "action", "http_request", r.name)
+	if providerAlias != "" {
+		set(b, "provider", expr("http."+providerAlias))
+	}
 	content, contentType := d.content(r)
 	headers := r.headers
 	if contentType != "" && headers.find("Content-Type") < 0 {

@@ -46,7 +46,7 @@ func newConverter(d *draft, base location, all []recorded) *converter {
 }
 
 func (c *converter) convert(from recorded) *request {
-	r := &request{method: from.method, host: c.hostOf(from.url)}
+	r := &request{method: from.method, host: c.hostOf(from.url), transport: from.transport}
 	c.current, c.needs = r, nil
 	declared := len(c.variables)
 	var words []string

@@ -60,7 +60,6 @@ func CurlArguments(words []string, exists Exists) (Result, error) {
 func (d *draft) curl(commands [][]string, exists Exists) (Result, error) {
 	d.comment, d.behavior = "Imported from curl.", "imported"
 	var all []recorded
-	follows := false
 	for i, words := range commands {
 		c := curlCommand{draft: d, exists: exists}
 		sent, err := c.parse(words)
@@ -70,16 +69,14 @@ func (d *draft) curl(commands [][]string, exists Exists) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
-		all, follows = append(all, sent...), follows || c.follows
+		all = append(all, sent...)
 	}
 	if len(all) == 0 {
 		return Result{}, errors.New("there is no curl command with an http:// or https:// URL")
 	} else if err := checkSize(all); err != nil {
 		return Result{}, err
 	}
-	if !follows {
-		d.settings = object{{"follow_redirects", literal("false")}}
-	}
+	d.settleTransports(all)
 	c := newConverter(d, all[0].url, all)
 	for _, from := range all {
 		r := c.convert(from)
@@ -103,6 +100,7 @@ type curlCommand struct {
 	file                           *attachment
 	get, head, upload, follows     bool
 	globbingOff, hasData, jsonData bool
+	insecure, cookieFile           bool
 }
 
 func (c *curlCommand) parse(words []string) (sent []recorded, err error) {
@@ -169,6 +167,7 @@ func (c *curlCommand) locate(address string) (location, error) {
 
 func (c *curlCommand) request(l location) recorded {
 	r := recorded{method: "GET", url: l, parts: c.parts, bodyFile: c.file, headers: slices.Clone(c.headers)}
+	r.transport, r.cookieFile = transport{insecure: c.insecure, noRedirects: !c.follows}, c.cookieFile
 	implied, query, joint := slices.Clone(c.implied), c.query, "&"
 	if c.jsonData {
 		implied, joint = append(implied, pair{"Content-Type", jsonType}, pair{"Accept", jsonType}), ""

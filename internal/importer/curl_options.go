@@ -40,6 +40,7 @@ var curlOptions = func() map[string]curlOption {
 	valued("-X --request", func(c *curlCommand, v string) error { c.method = strings.ToUpper(v); return nil })
 	valued("-H --header", (*curlCommand).addHeader)
 	valued("-b --cookie", (*curlCommand).addCookies)
+	valued("-c --cookie-jar", func(c *curlCommand, _ string) error { c.cookieFile = true; return nil })
 	valued("-u --user", (*curlCommand).addUser)
 	valued("-d --data --data-ascii --data-binary", (*curlCommand).addData)
 	valued("--data-raw", (*curlCommand).addRawData)
@@ -61,7 +62,7 @@ var curlOptions = func() map[string]curlOption {
 	// These are about curl's own output, or ask for what simload does anyway.
 	flag(`-s --silent -S --show-error -v --verbose -i --include --show-headers -f --fail --fail-with-body -# --progress-bar
 		--no-progress-meter -N --no-buffer -O --remote-name -J --remote-header-name -q --disable --compressed --basic --http1.1 --path-as-is`, func(*curlCommand) {})
-	valued("-o --output -w --write-out -D --dump-header -c --cookie-jar --stderr --trace --trace-ascii", func(*curlCommand, string) error { return nil })
+	valued("-o --output -w --write-out -D --dump-header --stderr --trace --trace-ascii", func(*curlCommand, string) error { return nil })
 
 	const connection = "Left out curl's %s. Connections, TLS, timeouts and retries are set on the provider or the action."
 	for name := range strings.FieldsSeq("-0 --http1.0 --http2 --http2-prior-knowledge --http3 -4 --ipv4 -6 --ipv6 --tlsv1.2 --tlsv1.3 --no-keepalive --ssl-no-revoke") {
@@ -158,6 +159,7 @@ func (c *curlCommand) addCookies(cookies string) error {
 	if strings.Contains(cookies, "=") {
 		c.headers = append(c.headers, pair{"Cookie", cookies})
 	} else if cookies != "" {
+		c.cookieFile = true
 		c.note("Left out the cookies in a file. Each client starts with none, and keeps those that it is given.")
 	}
 	return nil

@@ -32,10 +32,7 @@ type draft struct {
 	// hosts are the variables that hold the URLs of hosts other than base_url's.
 	hosts []expr
 	// headers go with every request.
-	headers object
-	// settings are further arguments of the provider.
-	settings  object
-	insecure  bool
+	headers   object
 	variables []variable
 	state     []stateName
 	// requests each become an action, whether or not a step does it.
@@ -77,7 +74,8 @@ type request struct {
 	// method is in capitals; empty means GET.
 	method string
 	// host is one of the draft's hosts, or empty for base_url.
-	host expr
+	host      expr
+	transport transport
 	// path starts with "/" and may hold a query. Its text is escaped already; its other parts are not.
 	path template
 	// query, headers and form hold scalars, not escaped. A name may repeat.

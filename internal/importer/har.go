@@ -35,9 +35,6 @@ func HAR(data []byte, o HAROptions) (Result, error) {
 	if len(s.chains) == 0 {
 		return Result{}, errors.New(strings.Join(append([]string{"it has no request to replay."}, d.notes...), " "))
 	}
-	if !s.follows {
-		d.settings = object{{"follow_redirects", literal("false")}}
-	}
 	return d.replay(s, f.titles)
 }
 
@@ -45,6 +42,7 @@ func (d *draft) replay(s selection, titles map[string]string) (Result, error) {
 	all := make([]recorded, len(s.chains))
 	for i, c := range s.chains {
 		all[i] = c[0].replayable()
+		all[i].transport.noRedirects = !s.follows
 	}
 	if err := checkSize(all); err != nil {
 		return Result{}, err

@@ -22,8 +22,11 @@ type recorded struct {
 	// body is read by the Content-Type among the headers.
 	body string
 	// parts or bodyFile stand in for a body that the input does not spell out.
-	parts    []recordedPart
-	bodyFile *attachment
+	parts     []recordedPart
+	bodyFile  *attachment
+	transport transport
+	// cookieFile says that curl read or wrote a file of cookies.
+	cookieFile bool
 }
 
 // checkSize refuses what cannot fit in one configuration file, before the work of converting it.

@@ -20,12 +20,15 @@ var errTooMuch = fmt.Errorf("the configuration would be over the limit of %d MiB
 func (d *draft) write() (Result, error) {
 	// Actions come first, since writing one may declare a variable.
 	actions, head := hclwrite.NewEmptyFile(), hclwrite.NewEmptyFile()
+	transports := d.transports()
 	for _, r := range d.requests {
-		d.writeAction(actions.Body(), r)
+		d.writeAction(actions.Body(), r, r.transport.alias(transports[0]))
 	}
 	comment(head.Body(), d.comment)
 	d.writeVariables(head.Body())
-	d.writeProvider(head.Body())
+	for _, t := range transports {
+		d.writeProvider(head.Body(), t, t.alias(transports[0]))
+	}
 	d.writeClient(head.Body())
 	if len(d.steps) > 0 {
 		d.writeBehavior(head.Body())
@@ -82,27 +85,6 @@ func (d *draft) writeVariables(file *hclwrite.Body) {
 		if v.sensitive {
 			set(b, "sensitive", literal("true"))
 		}
-	}
-}
-
-func (d *draft) writeProvider(file *hclwrite.Body) {
-	b := block(file, "", "provider", "http")
-	set(b, "base_url", expr("var.base_url"))
-	if len(d.hosts) > 0 {
-		urls := list{expr("var.base_url")}
-		for _, host := range d.hosts {
-			urls = append(urls, host)
-		}
-		set(b, "allowed_hosts", expr(`[for url in `+urls.source()+` : split("/", url)[2]]`))
-	}
-	for _, f := range d.settings {
-		set(b, f.name, f.value)
-	}
-	if headers := d.sendableHeaders(d.headers); len(headers) > 0 {
-		set(b, "headers", headers)
-	}
-	if d.insecure {
-		set(block(b, "", "tls"), "insecure", literal("true"))
 	}
 }
 
