@@ -21,7 +21,7 @@ func sendable(method string) bool {
 }
 
 func (d *draft) writeAction(file *hclwrite.Body, r *request, providerAlias string) {
-	b := block(file, r.comment, "action", "http_request", r.name)
+	b := block(file, d.redact(r.comment), "action", "http_request", r.name)
 	if providerAlias != "" {
 		set(b, "provider", expr("http."+providerAlias))
 	}
@@ -149,7 +149,7 @@ func (d *draft) content(r *request) (argument field, contentType string) {
 	case r.body != nil && !exact(r.body):
 		description := "A file with the body of action." + r.name + "."
 		d.note("The body of action.%s is binary, or Unicode that HCL would normalise. Save it as a file, and name that in the action's variable.", r.name)
-		return field{"body_file", d.declare(variable{name: r.name + "_file", description: description})}, ""
+		return field{"body_file", d.declare(variable{name: r.name + "_file", description: description, source: "the file with the body of action." + r.name})}, ""
 	case r.body != nil:
 		return field{"body", r.body}, ""
 	}

@@ -2,7 +2,7 @@ package importer
 
 import (
 	"cmp"
-	"encoding/base64"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,8 +15,9 @@ type converter struct {
 	// hostVariables holds "" for base_url's host.
 	hostVariables map[string]expr
 	// secrets are the variables declared so far, by the value that each stands for.
-	secrets map[string]expr
-	handed  ledger
+	secrets  map[string]expr
+	handed   ledger
+	examples exampleFacts
 	// jar holds, by a cookie's name, the request whose reply set it.
 	jar map[string]*request
 	// needs are the requests whose replies the current one draws on.
@@ -27,38 +28,43 @@ type converter struct {
 	guessed, random []place
 }
 
-// newConverter looks through all the requests first, since a credential may be
-// sent under a harmless name before it is sent under one that gives it away.
-func newConverter(d *draft, base location, all []recorded) *converter {
+// newConverter has scan convert all the requests first, into a draft that is thrown away,
+// since a credential may be sent under a harmless name before it is sent under one that gives it away.
+func newConverter(d *draft, baseHost string, examples exampleFacts, scan func(scout *converter)) *converter {
 	seen := &sightings{words: map[string]bool{}, credentials: map[string]string{}}
 	start := func(d *draft) *converter {
-		d.origin = base.origin()
 		return &converter{
-			draft: d, sightings: seen, handed: newLedger(), jar: map[string]*request{},
-			hostVariables: map[string]expr{base.host: ""}, secrets: map[string]expr{},
+			draft: d, sightings: seen, examples: examples, handed: newLedger(), jar: map[string]*request{},
+			hostVariables: map[string]expr{baseHost: ""}, secrets: map[string]expr{},
 		}
 	}
-	scout := start(&draft{})
-	for _, r := range all {
-		scout.convert(r)
-	}
+	scan(start(&draft{}))
+	d.knownSecrets = seen.hidden
 	return start(d)
+}
+
+func newRecordingConverter(d *draft, base location, all []recorded) *converter {
+	d.origin = base.origin()
+	return newConverter(d, base.host, exampleFacts{}, func(scout *converter) {
+		for _, r := range all {
+			scout.convert(r)
+		}
+	})
 }
 
 func (c *converter) convert(from recorded) *request {
 	r := &request{method: from.method, host: c.hostOf(from.url), transport: from.transport}
 	c.current, c.needs = r, nil
-	declared := len(c.variables)
-	var words []string
-	r.path, words = c.path(from.url.path)
+	words := c.pathWords(from.url.path)
 	if operation := graphQLOperation(from.body); operation != "" {
 		words = []string{operation}
 	}
 	r.name = c.name("action", from.method+" "+cmp.Or(strings.Join(words[max(0, len(words)-3):], " "), "home"))
-	if fields, ok := decodeFields(from.url.query); ok {
-		r.query = c.fields(fields)
+	r.path = c.path(from.url.path)
+	if fields, ok := decodeFields(from.url.query); ok && !namesHoldSecret(fields) {
+		r.query = c.fields(fields, max(from.suspicion(), querySuspicion(from.url.path, fields)))
 	} else if from.url.query != "" {
-		r.path = append(r.path, text("?"), c.freeText(from.url.query))
+		r.path = append(r.path, text("?"), c.rawQuery(from.url.path, from.url.query))
 	}
 	if user := from.url.user; user != nil {
 		password, _ := user.Password()
@@ -68,9 +74,6 @@ func (c *converter) convert(from recorded) *request {
 		c.header(h)
 	}
 	c.body(from)
-	for i, v := range c.variables[declared:] {
-		c.variables[declared+i].description = cmp.Or(v.description, "A credential, first sent by action."+r.name+".")
-	}
 	c.requests = append(c.requests, r)
 	return r
 }
@@ -80,7 +83,6 @@ func (c *converter) finish() (Result, error) {
 	c.shareHeaders()
 	c.notePlaces("Check that the state is the right id in these, where the values agreed but not the names: %s.", c.guessed)
 	c.notePlaces("These look like keys or ids, and are printed as they were sent: %s. Put a sensitive variable in place of any secret.", c.random)
-	c.noteSecrets()
 	return c.write()
 }
 
@@ -101,7 +103,7 @@ func (c *converter) notePlaces(format string, places []place) {
 func (c *converter) hostOf(l location) expr {
 	variable, known := c.hostVariables[l.host]
 	if !known {
-		variable = c.declare(address(l.host+" url", l.origin(), ""))
+		variable = c.declare(address(withoutSecrets(l.host, " ")+" url", l.origin(), ""))
 		c.hostVariables[l.host], c.hosts = variable, append(c.hosts, variable)
 	}
 	return variable
@@ -109,171 +111,95 @@ func (c *converter) hostOf(l location) expr {
 
 var plainWord = regexp.MustCompile(`^[A-Za-z][A-Za-z._-]{0,30}\d?$`)
 
-// path also returns the segments that are fit to name an action.
-func (c *converter) path(escaped string) (path template, words []string) {
-	previous := ""
-	for segment := range strings.SplitSeq(escaped[1:], "/") {
-		// A servlet puts its session after a semicolon.
-		segment, parameters, hasParameters := strings.Cut(segment, ";")
-		plain := percentDecoded(segment)
-		v := c.scalar(spot{noun: singular(previous), inPath: true}, plain)
+// segment is a part of a path between slashes.
+type segment struct {
+	escaped, plain string
+	// parameters start with a semicolon, after which a servlet puts its session.
+	parameters string
+	at         spot
+}
+
+func segments(path string) (all []segment) {
+	from, previous := 1, ""
+	for whole := range strings.SplitSeq(path[1:], "/") {
+		escaped := upTo(whole, ";")
+		plain := percentDecoded(escaped)
+		at := spot{noun: singular(previous), inPath: true, pathSecret: segmentSecret(path, from, plain)}
+		all = append(all, segment{escaped, plain, whole[len(escaped):], at})
+		from, previous = from+len(whole)+1, plain
+	}
+	return all
+}
+
+// pathWords returns the segments that are fit to name an action: words with no secret and no state in them.
+func (c *converter) pathWords(path string) (words []string) {
+	for _, s := range segments(path) {
+		hasSecret := s.at.pathSecret != "" || len(c.credentialSpans(s.at, s.plain)) > 0
+		if plainWord.MatchString(s.plain) && !hasSecret && c.handed.find(s.at, s.plain, false) == nil && len(c.handedSpans(s.plain)) == 0 {
+			words = append(words, s.plain)
+		}
+	}
+	return words
+}
+
+func (c *converter) path(escaped string) (path template) {
+	for _, s := range segments(escaped) {
+		v := c.scalar(s.at, s.plain)
 		if v == value(nil) {
-			if v = text(segment); plainWord.MatchString(plain) {
-				words = append(words, plain)
-			}
+			v = text(s.escaped)
 		} else if t, ok := v.(template); ok {
 			v = mapParts(t, escapeSegment, nil)
 		}
-		if path, previous = append(path, text("/"), v), plain; hasParameters {
-			path = append(path, text(";"), c.freeText(parameters))
-		}
+		path = append(path, text("/"), v, c.freeText(spot{}, s.parameters))
 	}
-	return path, words
+	return path
+}
+
+// rawQuery keeps a query as it was written, but for the values that it replaces. Its expressions are not escaped.
+func (c *converter) rawQuery(path, query string) (t template) {
+	var fields []pair
+	pieces := strings.Split(query, "&")
+	for _, piece := range pieces {
+		f := pair{value: percentDecoded(piece)}
+		if decoded, ok := decodeFields(piece); ok && !namesHoldSecret(decoded) {
+			f = decoded[0]
+		}
+		fields = append(fields, f)
+	}
+	around := querySuspicion(path, fields)
+	for i, f := range fields {
+		var piece value = text(pieces[i])
+		if v := c.scalar(spotNamed(f.name, around), f.value); v != nil && f.name != "" {
+			piece = template{text(upTo(pieces[i], "=") + "="), mapParts(v, url.QueryEscape, nil)}
+		} else if v != nil {
+			piece = mapParts(v, url.PathEscape, nil)
+		}
+		t = append(t, text("&"), piece)
+	}
+	return t[1:]
 }
 
 var escapeSegment = strings.NewReplacer("%", "%25", "/", "%2F", "?", "%3F", ";", "%3B").Replace
 
-func (c *converter) fields(pairs []pair) (fields object) {
+func (c *converter) fields(pairs []pair, around suspicion) (fields object) {
 	for _, p := range pairs {
-		fields = append(fields, field{p.name, c.named(p.name, p.value)})
+		fields = append(fields, field{p.name, c.orText(spotNamed(p.name, around), p.value)})
 	}
 	return fields
 }
 
-// named returns what to send for the value of a field or a header.
-func (c *converter) named(name, s string) value {
-	if v := c.scalar(spotNamed(name), s); v != nil {
+// orText returns what to send for the value of a field or a header.
+func (c *converter) orText(at spot, s string) value {
+	if v := c.scalar(at, s); v != nil {
 		return v
 	}
 	return text(s)
 }
 
-// connectionHeaders belong to the recording's connection, not to the request.
-var connectionHeaders = []string{
-	"accept-encoding", "connection", "content-length", "expect", "http2-settings", "keep-alive",
-	"proxy-authorization", "proxy-connection", "te", "transfer-encoding", "upgrade",
-}
-
-func (c *converter) header(h pair) {
-	var v value
-	switch name := strings.ToLower(h.name); {
-	case strings.HasPrefix(name, ":") || slices.Contains(connectionHeaders, name):
-	case name == "authorization":
-		v = c.authorization(h.value)
-	case name == "cookie":
-		v = c.cookies(h.value)
-	case name == "origin" || name == "referer":
-		v = c.link(h.value)
-	case name == "user-agent" || name == "content-type" || strings.HasPrefix(name, "accept"):
-		v = text(h.value)
-	case strings.HasSuffix(name, "idempotency-key"):
-		// Sent again as recorded, it would have the target skip the work.
-		if v = c.scalar(spotNamed(name), h.value); v == nil {
-			v = expr("uuid()")
-		}
-	default:
-		v = c.named(h.name, h.value)
-	}
-	if v != nil {
-		c.current.headers = append(c.current.headers, field{h.name, v})
-	}
-}
-
-// authorization returns the header's value, or nil if an argument takes its place.
-func (c *converter) authorization(s string) value {
-	scheme, token, hasScheme := strings.Cut(strings.TrimSpace(s), " ")
-	token = strings.TrimSpace(token)
-	decoded, err := base64.StdEncoding.DecodeString(token)
-	username, password, paired := strings.Cut(string(decoded), ":")
-	switch {
-	case !hasScheme || !plainWord.MatchString(scheme):
-		return c.credential("authorization", s)
-	case strings.EqualFold(scheme, "Bearer"):
-		c.current.bearer = c.credential("token", token)
-	case strings.EqualFold(scheme, "Basic") && err == nil && paired:
-		c.basic(username, password)
-	default:
-		return template{text(scheme + " "), c.credential("authorization", token)}
-	}
-	return nil
-}
-
-// basic hides the username too, which is where some APIs take their key.
-func (c *converter) basic(username, password string) {
-	c.current.username, c.current.password = c.credential("username", username), c.credential("password", password)
-}
-
-// analyticsCookie is written by a script for a third party, and means nothing to the target.
-var analyticsCookie = regexp.MustCompile(`^(_ga($|_|t)|_gid$|_gcl_|__utm|_fb[pc]$|_hj|_pk_|_cl[cs]k$|_uet|ajs_|amp_|mp_)`)
-
-// cookies returns those that the client's jar will not hold, or nil.
-func (c *converter) cookies(line string) value {
-	var own template
-	for cookie := range strings.SplitSeq(line, ";") {
-		name, content, paired := strings.Cut(strings.TrimSpace(cookie), "=")
-		switch setter := c.jar[name]; {
-		case setter != nil:
-			c.needs = append(c.needs, setter)
-		case analyticsCookie.MatchString(name):
-			c.note("Left out the cookies of analytics scripts.")
-		case paired:
-			own = append(own, text("; "), text(name+"="), c.credential("cookie_"+name, content))
-		case name != "":
-			own = append(own, text("; "), c.credential("cookie", name))
-		}
-	}
-	if len(own) == 0 {
-		return nil
-	}
-	return own[1:]
-}
-
-// link points an Origin or a Referer at the target, which may check that it does.
-func (c *converter) link(s string) value {
-	l, err := locate(s)
-	if err != nil {
-		return c.freeText(s)
-	}
-	var origin value = text(l.origin())
-	if variable, known := c.hostVariables[l.host]; known {
-		origin = cmp.Or(variable, "var.base_url")
-	}
-	if l.path == "/" && l.query == "" && !strings.HasSuffix(s, "/") {
-		return origin
-	}
-	path, _ := c.path(l.path)
-	if l.query != "" {
-		path = append(path, text("?"), c.freeText(l.query))
-	}
-	return template{origin, mapParts(path, escapeTarget, urlEncoded)}
-}
-
-// shareHeaders moves to the provider each constant header that all of several requests have.
-func (d *draft) shareHeaders() {
-	counts := map[pair]int{}
-	constant := func(h field) (pair, bool) {
-		t, ok := h.value.(text)
-		return pair{strings.ToLower(h.name), string(t)}, ok && !strings.EqualFold(h.name, "Content-Type")
-	}
-	for _, r := range d.requests {
-		times := map[string]int{}
-		for _, h := range r.headers {
-			times[strings.ToLower(h.name)]++
-		}
-		for _, h := range r.headers {
-			if p, ok := constant(h); ok && times[p.name] == 1 {
-				counts[p]++
-			}
-		}
-	}
-	for i, r := range d.requests {
-		r.headers = slices.DeleteFunc(r.headers, func(h field) bool {
-			p, ok := constant(h)
-			shared := ok && counts[p] == len(d.requests) && counts[p] > 1
-			if shared && i == 0 {
-				d.headers = append(d.headers, h)
-			}
-			return shared
-		})
-	}
+// namesHoldSecret is true also of a bare key in base64, which ends in "=" and so passes for a field.
+// A name cannot hold a variable, so such fields are sent as text.
+func namesHoldSecret(fields []pair) bool {
+	return slices.ContainsFunc(fields, func(f pair) bool {
+		return shapeName(f.name) != "" || strings.Trim(f.value, "=") == "" && len(likelySecrets(f.name)) > 0
+	})
 }

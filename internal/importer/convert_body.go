@@ -25,25 +25,44 @@ func (c *converter) body(from recorded) {
 	if from.parts == nil && mediaType(contentType) == multipartType {
 		from.parts = decodeMultipart(contentType, from.body)
 	}
-	implied := ""
+	implied, around := "", from.suspicion()
 	switch fields, isForm := decodeFields(from.body); {
 	case from.bodyFile != nil:
 		r.bodyFile = c.file(*from.bodyFile)
 	case from.parts != nil:
-		r.multipart, implied = c.multipart(from.parts), contentType
+		r.multipart, implied = c.multipart(from.parts, around), contentType
 	case from.body == "":
 	case len(from.body) > maxBody:
 		r.bodyFile = c.file(attachment{name: "a body of over 256 KiB"})
-	case isJSON(from.body) && !tooDeep(fromJSON(from.body)):
-		r.json, implied = c.json("", fromJSON(from.body)), jsonType
-	case isForm && mediaType(contentType) == formType:
-		r.form, implied = c.fields(fields), formType
+	case isJSON(from.body) && !needsText(fromJSON(from.body)):
+		r.json, implied = c.json(spotNamed("", around), fromJSON(from.body)), jsonType
+	case isForm && mediaType(contentType) == formType && !namesHoldSecret(fields):
+		r.form, implied = c.fields(fields, max(around, suspicionAmong(fields))), formType
 	default:
-		r.body = c.freeText(from.body)
+		r.body = c.textBody(from.body, around)
 	}
 	if i := r.headers.find("Content-Type"); i >= 0 && contentType == implied {
 		r.headers = slices.Delete(r.headers, i, i+1)
 	}
+}
+
+// suspicion is what the request as a whole says about its fields.
+func (r recorded) suspicion() suspicion {
+	action, _ := header(r.headers, "SOAPAction")
+	if r.startsSession || isLoginPath(r.url.path) || isLoginPath(action) {
+		return inLogin
+	}
+	return unsuspected
+}
+
+// textBody takes a login's body that has no fields for one secret.
+func (c *converter) textBody(body string, around suspicion) value {
+	at := spotNamed("", around)
+	structured := strings.ContainsAny(body, "=<{\n")
+	if c.examples.secret[pair{"", body}] || !structured && at.suspects(body) {
+		return c.orText(at, body)
+	}
+	return c.freeText(at, body)
 }
 
 // isJSON says whether s is an object or an array.
@@ -52,53 +71,66 @@ func isJSON(s string) bool {
 	return s != "" && (s[0] == '{' || s[0] == '[') && utf8.ValidString(s) && json.Valid([]byte(s))
 }
 
-func tooDeep(v value) bool {
+// needsText says whether v is nested too deeply to take apart, or has a secret for a key.
+func needsText(v value) bool {
 	switch v := v.(type) {
 	case list:
-		return slices.ContainsFunc(v, tooDeep)
+		return slices.ContainsFunc(v, needsText)
 	case object:
-		return slices.ContainsFunc(v, func(f field) bool { return tooDeep(f.value) })
+		return slices.ContainsFunc(v, func(f field) bool { return shapeName(f.name) != "" || needsText(f.value) })
 	}
 	_, raw := v.(rawJSON)
 	return raw
 }
 
-// json changes v in place. Each value keeps its JSON type, wherever it now comes from.
-func (c *converter) json(name string, v value) value {
+// json returns a changed copy of v. Each value keeps its JSON type, wherever it now comes from.
+func (c *converter) json(at spot, v value) value {
 	switch v := v.(type) {
 	case text:
-		at := spotNamed(name)
 		at.wants = jsonString
-		if changed := c.scalar(at, string(v)); changed != nil {
+		return c.orText(at, string(v))
+	case literal:
+		if keywords[string(v)] {
+			return v
+		}
+		at.wants = jsonNumber
+		if changed, whole := c.scalar(at, string(v)).(expr); whole {
 			return changed
 		}
-	case literal:
-		if at := spotNamed(name); !keywords[string(v)] {
-			at.wants = jsonNumber
-			if changed, whole := c.scalar(at, string(v)).(expr); whole {
-				return changed
-			}
-		}
 	case list:
+		items := make(list, len(v))
 		for i := range v {
-			v[i] = c.json(name, v[i])
+			items[i] = c.json(at, v[i])
 		}
+		return items
 	case object:
-		label, _ := cmp.Or(fieldOf(v, "name"), fieldOf(v, "key")).(text)
-		operation, _ := fieldOf(v, "operationName").(text)
-		for i, f := range v {
-			switch {
-			case f.name == "id":
-				f.name = singular(name) + "_id"
-			case f.name == "value" && isCredential(string(label)):
-				f.name = string(label)
-			case f.name == "variables": // the id among those of GetCart is a cart's
-				f.name = operationEnding.ReplaceAllString(snake(string(operation)), "")
-			}
-			v[i].value = c.json(f.name, f.value)
-		}
+		return c.jsonObject(at, v)
 	}
 	return v
+}
+
+func (c *converter) jsonObject(at spot, o object) object {
+	label, _ := cmp.Or(fieldOf(o, "name"), fieldOf(o, "key")).(text)
+	operation, _ := fieldOf(o, "operationName").(text)
+	query, _ := fieldOf(o, "query").(text)
+	around := max(at.suspicion, suspicionAmong(o.scalarFields()))
+	if isCredential(at.label) || loginTerms().foundIn(at.label) || at.name == "secrets" || callsLogin(string(query)) {
+		around = inLogin
+	}
+	fields := make(object, len(o))
+	for i, f := range o {
+		name := f.name
+		switch _, isText := f.value.(text); {
+		case name == "id":
+			name = singular(at.label) + "_id"
+		case name == "value" && isCredential(string(label)):
+			name = string(label)
+		case name == "variables" && !isText: // the id among those of GetCart is a cart's
+			name = operationEnding.ReplaceAllString(snake(string(operation)), "")
+		}
+		fields[i] = field{f.name, c.json(spotNamed(name, around), f.value)}
+	}
+	return fields
 }
 
 var operationEnding = regexp.MustCompile(`(_by_id)?(_query|_mutation)?$`)
@@ -108,7 +140,7 @@ func graphQLOperation(body string) string {
 	if len(body) > maxBody || !isJSON(body) {
 		return ""
 	}
-	return snake(gjson.Get(body, "operationName").Str)
+	return snake(withoutSecrets(gjson.Get(body, "operationName").Str, " "))
 }
 
 // decodeMultipart returns nil for a body that is not a whole form.
@@ -130,20 +162,32 @@ func decodeMultipart(contentType, body string) (parts []recordedPart) {
 	}
 }
 
-func (c *converter) multipart(from []recordedPart) (parts []part) {
+func (c *converter) multipart(from []recordedPart, around suspicion) (parts []part) {
+	var fields []pair
 	for _, p := range from {
+		fields = append(fields, pair{p.name, p.content})
+	}
+	around = max(around, suspicionAmong(fields))
+	for _, p := range from {
+		at := spotNamed(p.name, around)
+		if p.filename != "" {
+			at.suspicion = unsuspected
+		}
+		// What HCL would change is written in base64, which has no room for a variable.
+		encoded := !stable(p.content) && !isCredential(p.name) && !at.suspects(p.content)
 		// Browsers leave out what was uploaded.
-		if p.file == nil && (p.filename != "" && p.content == "" || len(p.content) > maxBody) {
+		lost := p.filename != "" && p.content == ""
+		if p.file == nil && (lost || len(p.content) > maxBody || encoded && len(c.credentialSpans(at, p.content)) > 0) {
 			p.file = &attachment{name: cmp.Or(p.filename, p.name)}
 		}
-		to := part{name: p.name, filename: p.filename, contentType: p.contentType}
+		to := part{name: p.name, filename: withoutSecrets(p.filename, "file"), contentType: p.contentType}
 		switch {
 		case p.file != nil:
 			to.content, to.encoded = expr("filebase64("+c.file(*p.file).source()+")"), true
-		case !stable(p.content) && !isCredential(p.name):
+		case encoded:
 			to.content = text(p.content)
 		default:
-			to.content = c.named(p.name, p.content)
+			to.content = c.orText(at, p.content)
 		}
 		parts = append(parts, to)
 	}
@@ -155,7 +199,7 @@ func (c *converter) file(f attachment) value {
 	if f.exists && stable(f.name) {
 		return text(f.name)
 	}
-	v := c.declare(variable{name: c.current.name + "_file", description: "The file to send in place of " + f.name + "."})
+	v := c.declare(variable{name: c.current.name + "_file", description: "The file to send in place of " + f.name + ".", source: "a file that action." + c.current.name + " sends"})
 	c.note("Set %s to the file that action.%s is to send in place of %s.", v, c.current.name, f.name)
 	return v
 }

@@ -25,8 +25,9 @@ var (
 )
 
 // Curl makes a behavior of one or more commands, quoted for a POSIX shell or for cmd.exe.
-func Curl(data []byte, exists Exists) (Result, error) {
-	data, err := decodeText(data)
+func Curl(data []byte, exists Exists) (_ Result, err error) {
+	defer redactError(&err)
+	data, err = decodeText(data)
 	if err != nil {
 		return Result{}, err
 	}
@@ -50,7 +51,8 @@ func Curl(data []byte, exists Exists) (Result, error) {
 }
 
 // CurlArguments is Curl for one command that a shell has split already. Its first word may be curl.
-func CurlArguments(words []string, exists Exists) (Result, error) {
+func CurlArguments(words []string, exists Exists) (_ Result, err error) {
+	defer redactError(&err)
 	if len(words) > 0 && !strings.Contains(words[0], "://") && curlProgram.MatchString(words[0]) {
 		words = words[1:]
 	}
@@ -77,7 +79,7 @@ func (d *draft) curl(commands [][]string, exists Exists) (Result, error) {
 		return Result{}, err
 	}
 	d.settleTransports(all)
-	c := newConverter(d, all[0].url, all)
+	c := newRecordingConverter(d, all[0].url, all)
 	for _, from := range all {
 		r := c.convert(from)
 		d.steps = append(d.steps, step{name: d.name("step", strings.TrimPrefix(r.name, "get_")), do: [][]*request{{r}}})

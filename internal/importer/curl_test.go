@@ -36,7 +36,8 @@ var curlCases = map[string][]string{
 	// Keys under names that are as often harmless, and under none.
 	`curl 'a.test?appid=SECRET0123456789a&code=DE&sort_key=created0123456789' -H 'DD-APPLICATION-KEY: SECRET0123456789b' -H 'X-Hub-Signature-256: SECRET0123456789c'`:     {"!SECRET", `code = "DE"`, `"created0123456789"`, "!look like keys"},
 	`curl a.test --json '{"a":[{"name":"password","value":"SECRET"}],"dsn":"pg://u:SECRETb@db/x","h":"Bearer SECRETccccccccccc","q":"?code_verifier=SECRET0123456789d"}'`: {"!SECRET", `"pg://u:${var.password_2}@db/x"`},
-	`curl a.test/hook/T1/0123456789abcdefghijklmn -H 'X-Mine: abcdefghijklmn0123456789'`:                                                                                  {"printed as they were sent: the path of action.get_hook_t1, x_mine in action.get_hook_t1."},
+	`curl a.test/hook/T1/0123456789abcdefghijklmn -H 'X-Mine: abcdefghijklmn0123456789'`:                                                                                  {`"/hook/T1/${var.path_token}"`, "X-Mine = var.mine", "!abcdef"},
+	`curl 'a.test/blobs/0123456789abcdef01234567?id=abcdefghijklmn0123456789'`:                                                                                            {"printed as they were sent: the path of action.get_blobs, id in action.get_blobs."},
 	// What HCL would change is sent encoded.
 	"curl a.test --json '{\"e\u0301\":1e999,\"token\":\"SECRET\"}'": {`body = "{\"e\\u0301\":1e999,\"token\":${jsonencode(var.token)}}"`, `Content-Type = "application/json"`},
 	"curl a.test -d 'a=e\u0301&for=1'":                              {`body = "a=e%CC%81&for=1"`},

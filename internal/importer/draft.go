@@ -14,7 +14,7 @@ import (
 type Result struct {
 	// HCL is formatted, and validates with no variables given.
 	HCL []byte
-	// Notes say what was left out or changed. They may quote the input.
+	// Notes say what was left out or changed. They may quote the input, but not its secrets.
 	Notes []string
 }
 
@@ -40,6 +40,8 @@ type draft struct {
 	// steps run in order. With none, there is no behavior and no simulation.
 	steps []step
 	notes []string
+	// knownSecrets finds the values that became variables, to keep them out of comments and notes.
+	knownSecrets finder
 
 	taken map[string]int
 	noted map[string]bool
@@ -48,6 +50,8 @@ type draft struct {
 // variable is a string. One without a default must be given before a run.
 type variable struct {
 	name, description string
+	// source tells the user what in the input the variable stands for. It holds no secret.
+	source string
 	// comment stands above the block.
 	comment      string
 	defaultValue value
@@ -128,8 +132,8 @@ func (d *draft) declare(v variable) expr {
 }
 
 // secret adds a sensitive variable with no default.
-func (d *draft) secret(hint, description string) expr {
-	return d.declare(variable{name: hint, description: description, sensitive: true})
+func (d *draft) secret(hint, description, source string) expr {
+	return d.declare(variable{name: hint, description: description, source: source, sensitive: true})
 }
 
 // note tells the user something, once.
@@ -142,15 +146,34 @@ func (d *draft) note(format string, args ...any) {
 	}
 }
 
-// noteSecrets says which variables a run will ask for.
-func (d *draft) noteSecrets() {
-	var names []string
-	for _, v := range d.variables {
-		if v.sensitive {
-			names = append(names, v.name)
+// redact takes the secrets out of a comment or a note.
+func (d *draft) redact(s string) string {
+	var known []finding
+	for m := range d.knownSecrets.all(s) {
+		// A password such as "password" would take that word out of every sentence.
+		if strings.ContainsFunc(m.key, func(r rune) bool { return r < 'a' || r > 'z' }) {
+			known = append(known, finding{from: m.from, to: m.to})
 		}
 	}
-	if len(names) > 0 {
-		d.note("Credentials became sensitive variables: %s. Set each before a run, as in SIMLOAD_VAR_%s=VALUE.", listed(names), names[0])
+	return withoutSecrets(s, redacted, known...)
+}
+
+// finalNotes are the notes, and then what each variable stands for.
+func (d *draft) finalNotes() (notes []string) {
+	for _, note := range d.notes {
+		notes = append(notes, d.redact(note))
 	}
+	var secrets, secretLines []string
+	for _, v := range d.variables {
+		line := "var." + v.name + " stands for " + v.source + "."
+		if v.sensitive {
+			secrets, secretLines = append(secrets, v.name), append(secretLines, "  "+line)
+		} else {
+			notes = append(notes, line)
+		}
+	}
+	if len(secrets) > 0 {
+		notes = append(notes, fmt.Sprintf("Credentials became sensitive variables: %s. Set each before a run, as in SIMLOAD_VAR_%s=VALUE.", listed(secrets), secrets[0]))
+	}
+	return append(notes, secretLines...)
 }

@@ -89,18 +89,25 @@ func (at spot) roles(s string, secret bool) []string {
 	return roles
 }
 
-// lookUp returns the handout that s is, or else remembers that s was sent.
-func (l *ledger) lookUp(at spot, s string, secret bool) *handout {
+// find returns the handout that s is, or nil.
+func (l *ledger) find(at spot, s string, secret bool) *handout {
 	if h := l.long[s]; h != nil {
 		return h
 	}
-	roles := at.roles(s, secret)
-	for _, role := range roles {
+	for _, role := range at.roles(s, secret) {
 		if h := l.short[pair{role, s}]; h != nil {
 			return h
 		}
 	}
-	for _, role := range append(roles, "") {
+	return nil
+}
+
+// lookUp returns the handout that s is, or else remembers that s was sent.
+func (l *ledger) lookUp(at spot, s string, secret bool) *handout {
+	if h := l.find(at, s, secret); h != nil {
+		return h
+	}
+	for _, role := range append(at.roles(s, secret), "") {
 		l.sent[pair{role, s}] = true
 	}
 	return nil
@@ -147,7 +154,7 @@ func (c *converter) offer(from *request, o offer) {
 		}
 		return made
 	}
-	if tokenLike(o.value) || len(o.value) >= minToken && isCredential(name) {
+	if tokenLike(o.value) || len(o.value) >= minToken && isCredential(o.name) {
 		if l.long[o.value] == nil && !l.sent[pair{"", o.value}] {
 			l.long[o.value] = handOut()
 			l.inside.add(o.value, o.value)

@@ -24,7 +24,8 @@ type HAROptions struct {
 }
 
 // HAR makes a behavior of a browser's or a proxy's recording.
-func HAR(data []byte, o HAROptions) (Result, error) {
+func HAR(data []byte, o HAROptions) (_ Result, err error) {
+	defer redactError(&err)
 	f, err := parseHAR(data)
 	if err != nil {
 		return Result{}, err
@@ -40,14 +41,16 @@ func HAR(data []byte, o HAROptions) (Result, error) {
 
 func (d *draft) replay(s selection, titles map[string]string) (Result, error) {
 	all := make([]recorded, len(s.chains))
+	renewed := renewedCookies(s.chains)
 	for i, c := range s.chains {
 		all[i] = c[0].replayable()
 		all[i].transport.noRedirects = !s.follows
+		all[i].startsSession = c[0].method != "GET" && startsSession(c, renewed)
 	}
 	if err := checkSize(all); err != nil {
 		return Result{}, err
 	}
-	c := newConverter(d, s.base, all)
+	c := newRecordingConverter(d, s.base, all)
 	t := timeline{converter: c, titles: titles, pages: map[string]bool{}}
 	var lost []string
 	for i, chain := range s.chains {
@@ -139,7 +142,7 @@ func (t *timeline) beginStep(r *request, page string, idle time.Duration) {
 	}
 	s := step{name: t.name("step", strings.TrimPrefix(r.name, "get_"))}
 	// Chrome's titles are URLs, which may hold tokens.
-	if title := t.titles[page]; !t.pages[page] && !strings.Contains(title, "://") && len(t.credentialSpans(title)) == 0 {
+	if title := t.titles[page]; !t.pages[page] && !strings.Contains(title, "://") && len(t.credentialSpans(spot{}, title)) == 0 {
 		s.comment = strings.Join(strings.Fields(title), " ")
 	}
 	t.steps, t.pages[page] = append(t.steps, s), true

@@ -27,15 +27,16 @@ type specImport struct {
 
 // OpenAPI makes an action of each operation in the file of that name, and a
 // behavior of those that only read. Files that its $refs name come through read.
-func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (Result, error) {
+func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (_ Result, err error) {
+	defer redactError(&err)
 	s := specImport{draft: &draft{behavior: "read"}, secrets: map[string]expr{}}
-	var err error
 	if s.doc, err = loadSpec(s.draft, name, data, read); err != nil {
 		return Result{}, err
 	}
-	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}}
+	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}, examples: newExampleFacts()}
 	home := firstServer(s.doc.Servers)
-	s.origin, s.basePath, s.servers = home.origin, home.path, map[specServer]expr{home: ""}
+	s.origin, s.servers = home.origin, map[specServer]expr{home: ""}
+	s.basePath, _ = s.serverPath(home)
 	paths := s.doc.Paths.Map()
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
 		for _, method := range specMethods {
@@ -51,7 +52,7 @@ func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (
 		return Result{}, fmt.Errorf("%s has no operations under paths%s", name, strings.Join(append([]string{""}, s.notes...), ". "))
 	}
 	s.introduce()
-	s.noteSecrets()
+	s.hideExamples()
 	return s.write()
 }
 
@@ -76,7 +77,7 @@ func firstLine(s string) string {
 }
 
 func (s *specImport) operation(method, path string, item *openapi3.PathItem, op *openapi3.Operation) {
-	hint := cmp.Or(snake(op.OperationID), snake(strings.ToLower(method)+" "+path))
+	hint := cmp.Or(snake(withoutSecrets(op.OperationID, " ")), snake(strings.ToLower(method)+" "+withoutSecrets(path, " ")))
 	r := &request{name: s.name("action", hint), method: method, comment: method + " " + firstLine(path)}
 	if op.Deprecated {
 		r.comment += " (deprecated)"
@@ -84,13 +85,17 @@ func (s *specImport) operation(method, path string, item *openapi3.PathItem, op 
 	if summary := firstLine(op.Summary); summary != "" {
 		r.comment += ": " + summary
 	}
+	server := firstServer(s.doc.Servers)
 	if op.Servers != nil && len(*op.Servers) > 0 {
-		r.host = s.server(*op.Servers)
+		server = firstServer(*op.Servers)
 	} else if len(item.Servers) > 0 {
-		r.host = s.server(item.Servers)
+		server = firstServer(item.Servers)
 	}
+	basePath, prefix := s.serverPath(server)
+	r.host = s.server(server, basePath)
 	s.authorize(r, *cmp.Or(op.Security, &s.doc.Security))
 	s.parameters(r, path, slices.Concat(op.Parameters, item.Parameters))
+	r.path = template{text(prefix), r.path}.flat()
 	reads := method == "GET" || method == "HEAD"
 	if op.RequestBody != nil && (!reads || op.RequestBody.Value.Required) {
 		s.body(r, op.RequestBody.Value.Content)
@@ -114,7 +119,7 @@ func firstServer(servers openapi3.Servers) specServer {
 		return specServer{}
 	}
 	address := specPlaceholder.ReplaceAllStringFunc(strings.TrimSpace(servers[0].URL), func(placeholder string) string {
-		if v := servers[0].Variables[placeholder[1:len(placeholder)-1]]; v != nil {
+		if v := servers[0].Variables[placeholder[1:len(placeholder)-1]]; v != nil && !isCredential(placeholder) {
 			return v.Default
 		}
 		return placeholder
@@ -125,11 +130,10 @@ func firstServer(servers openapi3.Servers) specServer {
 }
 
 // server returns the variable for an operation's own server, or "" if that is the document's.
-func (s *specImport) server(servers openapi3.Servers) expr {
-	server := firstServer(servers)
+func (s *specImport) server(server specServer, path string) expr {
 	if _, known := s.servers[server]; !known {
 		_, host, _ := strings.Cut(server.origin, "//")
-		s.servers[server] = s.declare(address(cmp.Or(snake(host+server.path), "server")+"_url", server.origin, server.path))
+		s.servers[server] = s.declare(address(cmp.Or(snake(withoutSecrets(host, " ")+path), "server")+"_url", server.origin, path))
 		s.hosts = append(s.hosts, s.servers[server])
 	}
 	return s.servers[server]
@@ -173,20 +177,22 @@ func (s *specImport) scheme(name string) *openapi3.SecurityScheme {
 }
 
 func (s *specImport) present(r *request, name string, scheme *openapi3.SecurityScheme) {
+	source := fmt.Sprintf("the security scheme %.60q", name)
 	switch {
 	case strings.EqualFold(scheme.Type, "apiKey"):
-		r.addParameter(cmp.Or(scheme.In, "header"), scheme.Name, s.secretOnce(name, fmt.Sprintf("The whole value of %s, in the %s.", scheme.Name, cmp.Or(scheme.In, "header"))))
+		r.addParameter(cmp.Or(scheme.In, "header"), scheme.Name, s.secretOnce(name, fmt.Sprintf("The whole value of %s, in the %s.", scheme.Name, cmp.Or(scheme.In, "header")), source))
 	case strings.EqualFold(scheme.Scheme, "basic"):
-		r.username, r.password = s.secretOnce(name+"_username", "For basic authentication."), s.secretOnce(name+"_password", "For basic authentication.")
+		r.username = s.secretOnce(name+"_username", "For basic authentication.", "the username of "+source)
+		r.password = s.secretOnce(name+"_password", "For basic authentication.", "the password of "+source)
 	default:
-		r.bearer = s.secretOnce(name, "A bearer token.")
+		r.bearer = s.secretOnce(name, "A bearer token.", source)
 	}
 }
 
-func (s *specImport) secretOnce(hint, description string) expr {
+func (s *specImport) secretOnce(hint, description, source string) expr {
 	key := hint + "\n" + description
 	if s.secrets[key] == "" {
-		s.secrets[key] = s.secret(hint, description)
+		s.secrets[key] = s.secret(hint, description, source)
 	}
 	s.work += len(key)
 	return s.secrets[key]

@@ -59,6 +59,7 @@ func (s *specImport) body(r *request, content openapi3.Content) {
 	if example == nil && schema.given() == nil && schema.kind() == "" && kind < textBody {
 		v = object{}
 	}
+	s.markSecret("", v, schema)
 	fields, isObject := v.(object)
 	_, isList := v.(list)
 	switch {

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/url"
 	"regexp"
@@ -38,6 +39,7 @@ func (s *specImport) parameters(r *request, path string, declared openapi3.Param
 			left = append(left, firstLine(p.Name))
 		case p.In == "path":
 			inPath[p.Name] = pathSegment(p, v)
+			s.markPathSecret(p, inPath[p.Name])
 		default:
 			for _, f := range s.serialize(p, v) {
 				r.addParameter(p.In, f.name, f.value)
@@ -106,13 +108,14 @@ func (s *specImport) parameter(r *request, p *openapi3.Parameter) value {
 	required, m := p.Required || p.In == "path", s.merge(schema)
 	switch credential := p.In != "path" && isCredential(p.Name); {
 	case credential && required:
-		return s.secretOnce(p.Name, "The whole value of "+p.Name+", in the "+p.In+".")
+		return s.secretOnce(secretName(p.Name), "The whole value of "+p.Name+", in the "+p.In+".", fmt.Sprintf("the parameter %.60q of action.%s", p.Name, r.name))
 	case credential, !required && example == nil && !s.hasValue(m):
 		return nil
 	case media != nil:
 		return text(spelling(s.valueFor(r, schema, example)))
 	}
 	v := s.valueFor(r, schema, example)
+	s.markSecret(p.Name, v, m)
 	if fields, ok := v.(object); ok && p.In == "query" && example == nil && m.given() == nil {
 		return slices.DeleteFunc(fields, func(f field) bool { return !m.requires(f.name) && !s.hasValue(s.merge(m.property(f.name)...)) })
 	}

@@ -25,6 +25,7 @@ type sampler struct {
 	linked   openapi3.Schemas
 	work     int
 	patterns map[[2]string]string
+	examples exampleFacts
 
 	// The rest is of the sample in hand.
 	room, optional int
@@ -73,10 +74,12 @@ func (s *sampler) make(ref *openapi3.SchemaRef, depth int, more ...*openapi3.Sch
 	case "boolean":
 		return literal("false")
 	case "integer", "number":
+		s.examples.madeUp[string(m.number())] = true
 		return m.number()
 	}
 	made := s.text(m)
 	s.work += nodeBytes * len(made)
+	s.examples.madeUp[made] = true
 	return text(made)
 }
 
@@ -104,9 +107,10 @@ func (s *sampler) object(m merged, depth int) value {
 		}
 		v := s.make(refs[0], depth+1, refs[1:]...)
 		if tag := m.tags[name]; tag.mapped || tag.name != "" && property.given() == nil {
-			v = text(tag.name)
+			v, s.examples.choice[tag.name] = text(tag.name), true
 		}
 		if v != nil {
+			s.markSecret(name, v, property)
 			fields = append(fields, field{name, v})
 		} else if required[name] {
 			s.cut = true
@@ -151,6 +155,9 @@ func (s *sampler) fit(v value, m merged) value {
 		}
 	case text:
 		s.work += nodeBytes * len(v)
+		if m.isChoice() {
+			s.examples.choice[string(v)] = true
+		}
 		if m.kind() != "" && !m.allows("string") && json.Valid([]byte(v)) {
 			return s.fit(fromJSON(string(v)), m)
 		}
@@ -165,6 +172,7 @@ func (s *sampler) fit(v value, m merged) value {
 		for _, f := range v {
 			s.work += len(m.all) + len(f.name)
 			if property := s.merge(m.property(f.name)...); !property.readOnly() {
+				s.markSecret(f.name, f.value, property)
 				fields = append(fields, field{f.name, s.fit(f.value, property)})
 			}
 		}

@@ -36,7 +36,7 @@ func specShapes(swagger bool) map[shape]map[string]shape {
 		"path":      {"parameters": "[]parameter"},
 		"operation": {"operationId": aText, "summary": aText, "deprecated": aFlag, "parameters": "[]parameter", "security": "[]{}[]text"},
 		"parameter": {"name": aText, "in": aText, "required": aFlag, "schema": "schema"},
-		"schema":    {"example": aValue, "readOnly": aFlag, "properties": "{}schema", "required": "[]text", "allOf": "[]schema"},
+		"schema":    {"example": aValue, "readOnly": aFlag, "writeOnly": aFlag, "properties": "{}schema", "required": "[]text", "allOf": "[]schema"},
 		"scheme":    {"type": aText, "in": aText, "name": aText},
 	}
 	maps.Copy(shapes["schema"], limits)

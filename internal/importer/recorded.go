@@ -27,6 +27,8 @@ type recorded struct {
 	transport transport
 	// cookieFile says that curl read or wrote a file of cookies.
 	cookieFile bool
+	// startsSession says that the reply handed out a token or a session cookie.
+	startsSession bool
 }
 
 // checkSize refuses what cannot fit in one configuration file, before the work of converting it.

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -24,7 +25,7 @@ func (d *draft) write() (Result, error) {
 	for _, r := range d.requests {
 		d.writeAction(actions.Body(), r, r.transport.alias(transports[0]))
 	}
-	comment(head.Body(), d.comment)
+	comment(head.Body(), d.redact(d.comment))
 	d.writeVariables(head.Body())
 	for _, t := range transports {
 		d.writeProvider(head.Body(), t, t.alias(transports[0]))
@@ -41,7 +42,7 @@ func (d *draft) write() (Result, error) {
 	if len(source) > limit.SourceBytes {
 		return Result{}, errTooMuch
 	}
-	return Result{source, d.notes}, nil
+	return Result{source, d.finalNotes()}, nil
 }
 
 // set passes the source as one token; the last formatting takes it apart.
@@ -66,6 +67,7 @@ func block(b *hclwrite.Body, remark, kind string, labels ...string) *hclwrite.Bo
 // address is a variable for a host's URL, which defaults to loopback wherever the input's requests went.
 func address(name, origin, path string) variable {
 	v := variable{name: name, description: "Where the requests go.", defaultValue: text(loopback + path)}
+	v.source = "the address " + cmp.Or(withoutSecrets(origin, redacted)+path, "of a server")
 	if origin != "" {
 		v.comment = "Imported from " + ink.Safe(origin) + ". The default is this machine, so that nothing is sent there by accident."
 	}
@@ -74,9 +76,9 @@ func address(name, origin, path string) variable {
 
 func (d *draft) writeVariables(file *hclwrite.Body) {
 	for _, v := range append([]variable{address("base_url", d.origin, d.basePath)}, d.variables...) {
-		b := block(file, v.comment, "variable", v.name)
+		b := block(file, d.redact(v.comment), "variable", v.name)
 		if v.description != "" {
-			set(b, "description", text(v.description))
+			set(b, "description", text(d.redact(v.description)))
 		}
 		set(b, "type", expr("string"))
 		if v.defaultValue != nil {
@@ -115,7 +117,7 @@ func (d *draft) writeBehavior(file *hclwrite.Body) {
 		if i > 0 || len(d.state) > 0 {
 			b.AppendNewline()
 		}
-		comment(b, s.comment)
+		comment(b, d.redact(s.comment))
 		next := ""
 		if i+1 < len(d.steps) {
 			next = d.steps[i+1].name

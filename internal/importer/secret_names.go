@@ -1,0 +1,107 @@
+package importer
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// lazyPattern compiles on first use, which spares every other command the time.
+func lazyPattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+// foldedWords splits a name of any script into lower-case words without accents.
+func foldedWords(name string) []string {
+	var b strings.Builder
+	previous := ' '
+	for _, r := range norm.NFKD.String(name) {
+		if unicode.IsMark(r) {
+			continue
+		}
+		if unicode.IsUpper(r) && unicode.IsLower(previous) {
+			b.WriteByte(' ')
+		}
+		b.WriteRune(cmp.Or(strokedLetters[unicode.ToLower(r)], unicode.ToLower(r)))
+		previous = r
+	}
+	return strings.FieldsFunc(b.String(), func(r rune) bool { return !unicode.IsLetter(r) })
+}
+
+// strokedLetters are those that Unicode does not take apart into a letter and an accent.
+var strokedLetters = map[rune]rune{'ł': 'l', 'ø': 'o', 'đ': 'd', 'ı': 'i'}
+
+// vocabulary finds its terms in a name, whatever the case, accents and separators.
+type vocabulary struct {
+	// stems count anywhere. Those in words are short enough to be part of other words, so must stand alone.
+	stems, words []string
+}
+
+func lazyVocabulary(stems, words string) func() vocabulary {
+	return sync.OnceValue(func() vocabulary { return vocabulary{foldedWords(stems), foldedWords(words)} })
+}
+
+func (v vocabulary) foundIn(name string) bool {
+	words := foldedWords(name)
+	joined := strings.Join(words, "")
+	return slices.ContainsFunc(v.stems, func(stem string) bool { return strings.Contains(joined, stem) }) ||
+		slices.ContainsFunc(words, func(word string) bool { return slices.Contains(v.words, word) })
+}
+
+var (
+	passwordTerms = lazyVocabulary(`password passwd passphrase passwort kennwort motdepasse contraseña contrasenya palavrapasse
+		wachtwoord paswoord lösenord loesenord passord adgangskode kodeord salasana lykilorð jelszó lozinka slaptažodis katasandi
+		katalaluan mậtkhẩu nenosiri парол лозинка κωδικόςπρόσβασης συνθηματικό סיסמ كلمةالمرور كلمةالسر رمزعبور گذرواژه पासवर्ड পাসওয়ার্ড
+		รหัสผ่าน 密码 密碼 口令 パスワード 暗証番号 合言葉 비밀번호 패스워드 암호`,
+		`senha clave mdp hasło hasła heslo geslo parola parol parool parole şifre şifresi sandi mima pswd psw pword κωδικός رمز`)
+	secretTerms = lazyVocabulary(`geheim schlüssel schluessel zugangscode sicherheitscode prüfziffer kartennummer kreditkarte
+		codesecret numérodecarte numérocarte cryptogramme númerodetarjeta númerotarjeta númerodocartão númerocartão códigodeseguridad
+		códigodesegurança códigodeacceso toegangscode pincode pinkod otpcode smscode mfacode securitycode accesscode verificationcode
+		recoverycode backupcode onetimecode securityanswer secretanswer seedphrase recoveryphrase mnemonic samlresponse
+		cardnum ccnum токен секрет пинкод номеркарты 密钥 密鑰 秘钥 金鑰 私钥 令牌 验证码 驗證碼 卡号 トークン シークレット 秘密 apiキー 認証コード カード番号
+		토큰 비밀키 인증번호 카드번호`,
+		`secreto secreta segredo segreto sekret hemlighet jeton clé clef chave chiave llave sleutel klucz nyckel nøkkel nøgle anahtar
+		anahtarı ключ пин cardno ccno`)
+
+	credentialName = lazyPattern(`(^|_)(pass(code|key)?|pwd?|pin|[th]?otp|mfa|2_?fa(_?code)?|cv[vcn]|csc|sig(nature)?|jwt|bearer|auth(orization|entication)?|cred(ential)?s?|sid|session(_key)?|assertion|[cx]srf|credit_card)_?\d?$|(secret|token|pwd|sess(ion)?_?id|(api|access|secret|private|subscription|auth|app|license|functions|master|signing|encryption|account)_?key)_?\d?$`)
+	// keyName is as often that of something harmless, so it counts only with a value that looks like a key.
+	keyName      = lazyPattern(`key$|(^|_)(secrets?|tokens|auth|signature|hmac|verifier)(_|$)|^(code|app_?id)$`)
+	plainKeyName = lazyPattern(`(^|_)(idempotency|cache|sort|partition|row|object|public|start)_?key$`)
+	pagingName   = lazyPattern(`(page|next|continuation)_?token$`)
+	// opaqueName is that of a value that looks random and is no secret.
+	opaqueName = lazyPattern(`(^|_)(ids?|uuid|guid|ref|slug|sku|sha\d*|md5|checksum|digest|integrity|etag|match|commit|rev|revision|version|v|build|cursor|after|before|challenge|filename|boundary|traceparent|trace|gclid|fbclid)$|(sha\d+|content|file|commit|block|tx|query)_hash$`)
+)
+
+// isCredential takes a name as it was sent, in any script.
+func isCredential(name string) bool {
+	ascii := snake(name)
+	if pagingName().MatchString(ascii) {
+		return false
+	}
+	return credentialName().MatchString(ascii) || passwordTerms().foundIn(name) || secretTerms().foundIn(name)
+}
+
+// isKeyName and isOpaqueName take a name in snake case.
+func isKeyName(name string) bool {
+	return keyName().MatchString(name) && !plainKeyName().MatchString(name)
+}
+
+func isOpaqueName(name string) bool {
+	return opaqueName().MatchString(name) || plainKeyName().MatchString(name) || pagingName().MatchString(name)
+}
+
+// secretName spells a field's name in ASCII, for the variable that takes the place of its value.
+func secretName(label string) string {
+	if strings.ContainsFunc(label, func(r rune) bool { return r > unicode.MaxASCII }) {
+		if passwordTerms().foundIn(label) {
+			return "password"
+		}
+		label = strings.Join(foldedWords(label), " ")
+	}
+	return cmp.Or(snake(withoutSecrets(label, " ")), "secret")
+}

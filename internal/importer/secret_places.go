@@ -1,0 +1,196 @@
+package importer
+
+import (
+	"strings"
+	"unicode"
+)
+
+// suspicion is what a value's surroundings say about it, whatever its name.
+type suspicion int
+
+const (
+	unsuspected suspicion = iota
+	// besideUser hides what looks like a password.
+	besideUser
+	// inLogin and inUnknownHeader hide all that is not plainly harmless.
+	inLogin
+	inUnknownHeader
+)
+
+// spot is where in a request a value stands.
+type spot struct {
+	// label is the name of the field or header as it was sent, and name the same in snake case.
+	label, name string
+	// noun is what an id in this spot would be the id of.
+	noun      string
+	inPath    bool
+	inHeader  bool
+	wants     jsonKind
+	suspicion suspicion
+	// pathSecret names the value if the rest of its path says that it is a secret.
+	pathSecret string
+}
+
+func spotNamed(label string, s suspicion) spot {
+	name := snake(label)
+	noun, _ := idNoun(name)
+	return spot{label: label, name: name, noun: noun, suspicion: s}
+}
+
+func headerSpot(name string) spot {
+	at := spotNamed(name, inUnknownHeader)
+	at.inHeader = true
+	if plainHeader().MatchString(strings.ToLower(name)) {
+		at.suspicion = unsuspected
+	}
+	return at
+}
+
+var (
+	plainHeader = lazyPattern(`^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|access-control-.*|x-forwarded-(for|host|proto|port)|x-b3-.*|x-stainless-.*|hx-.*|` +
+		`host|origin|referer|user-agent|cache-control|pragma|range|prefer|priority|via|from|forwarded|link|depth|destination|slug|soapaction|purpose|baggage|` +
+		`traceparent|tracestate|sentry-trace|x-requested-with|x-http-method(-override)?|x-real-ip|x-amz-target|x-pjax.*|turbo-frame|next-url|last-event-id)$|` +
+		`(^|-)((request|correlation|trace|span)-?id|idempotency-key|version|revision|build|locale|lang|language|time-?zone|timestamp|date|timeout|` +
+		`currency|country|region|platform|type|format|encoding|(client|operation|app)-name)$`)
+	plainHeaderValue = lazyPattern(`^(v?\d{1,4}(\.\d{1,4}){1,3}(-[a-z]+\.?\d*)?|v\d+|[a-z]{2}[-_][A-Za-z]{2}|(application|text|image)/[a-z.+-]+|[A-Za-z][a-z-]*/\d+(\.\d+)+|` +
+		`(?i:XMLHttpRequest|fetch|web|browser|mobile|desktop|android|json|html|gzip|utf-8|default|public|test|beta|staging|production|sandbox|dark|light))$`)
+	plainValue = lazyPattern(`^(?i:true|false|null|none|yes|no|on|off|✓|-?\d{1,3}(\.\d{1,2})?|\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?)$`)
+	linkForm   = lazyPattern(`^(https?://|/[a-z_][a-z0-9_.-]*([/?]|$)|/$)\S*$`)
+	emailForm  = lazyPattern(`^[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}$`)
+
+	userTerms = lazyVocabulary(`username userid loginid loginname email benutzer utilisateur identifiant usuario gebruiker użytkownik
+		användar käyttäjä kullanıcı пользовател логин 用户 用戶 账号 帳號 ユーザー メール 아이디 사용자`,
+		`user usr uname login account mail nutzer utente correo courriel uživatel bruker bruger`)
+	userName = lazyPattern(`^(u|log|identifier|identity|phone|mobile|handle|nick(name)?)$`)
+	// plainField is the name of a field that a login or a sign-up has besides its secrets.
+	plainField = lazyPattern(`(^|_)(remember\w*|redirect\w*|return\w*|callback|next|continue|url|uri|scopes?|audience|realm|domain|tenant|provider|connection|` +
+		`type|kind|method|mode|action|op|operation|format|prompt|display|submit|commit|button|state|nonce|locale|lang|language|timezone|tz|country|currency|` +
+		`(first|last|full|given|family|sur|nick)?name|title|subject|message|comment|text|body|description|notes?|address|street|city|zip|company|phone|gender|` +
+		`roles?|status|plan|theme|source|platform|device|version|time|timestamp|date|at|expires_in|ttl|page|limit|sort|query|q|items?|product|quantity|amount|price|` +
+		`client_id|jsonrpc|xmlns\w*|encoding\w*|typename|sha\d+_hash|challenge)$`)
+
+	loginTerms = lazyVocabulary(`signin signon signup authenticat oauth openid securitycheck anmeld einloggen registrier connexion
+		iniciarsesión inloggen aanmelden logowanie zaloguj inloggning loggain kirjaudu přihlá авториз регистрац 登录 登入 登錄 注册 ログイン 로그인`,
+		`login logon auth authn authorize sso saml mfa otp entrar acceso acceder ingresar accedi accesso giriş masuk denglu вход войти логин`)
+	// lastLoginTerms name other things too, so they count only at the end of a path.
+	lastLoginTerms = lazyVocabulary(`register registration`,
+		`token tokens session sessions sesión sessão sitzung registro registrar registreren inscription cadastro rejestracja verify unlock credentials`)
+)
+
+// namesLogin takes the name of an operation, or the last word of a path.
+func namesLogin(name string) bool {
+	return loginTerms().foundIn(name) || lastLoginTerms().foundIn(name) || passwordTerms().foundIn(name) || strings.HasSuffix(snake(name), "log_in")
+}
+
+func isLoginPath(path string) bool {
+	path = strings.TrimRight(percentDecoded(path), "/")
+	return loginTerms().foundIn(path) || namesLogin(path[strings.LastIndexByte(path, '/')+1:])
+}
+
+// holdsCredential judges by the name.
+func (at spot) holdsCredential(s string) bool {
+	return s != "true" && s != "false" && isCredential(at.label) || len(s) >= 16 && tokenLike(s) && isKeyName(at.name)
+}
+
+// suspects judges by the surroundings. A link, JSON or XML is not hidden whole, since it is searched within.
+func (at spot) suspects(s string) bool {
+	if at.suspicion == unsuspected || plainValue().MatchString(s) || linkForm().MatchString(s) || isJSON(s) {
+		return false
+	}
+	if at.suspicion == inUnknownHeader {
+		return countLetters(s) > 3 && !plainHeaderValue().MatchString(s)
+	}
+	return !at.isPlainField(s) && (at.suspicion == inLogin || looksLikePassword(s))
+}
+
+// countLetters counts digits too.
+func countLetters(s string) (n int) {
+	for _, r := range s {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			n++
+		}
+	}
+	return n
+}
+
+func (at spot) isPlainField(s string) bool {
+	isID := at.suspicion != inLogin && isOpaqueName(at.name) || strings.HasSuffix(at.name, "_id") && !looksLikePassword(s)
+	return isID || at.isUser() || plainField().MatchString(at.name) || plainValue().MatchString(s) || emailForm().MatchString(s)
+}
+
+// isUser looks at the last word alone, since user[secretword] is not the user's name.
+func (at spot) isUser() bool {
+	words := foldedWords(at.label)
+	if len(words) == 0 || isCredential(at.label) {
+		return false
+	}
+	last := words[len(words)-1]
+	if last == "name" || last == "id" {
+		last = strings.Join(words[max(0, len(words)-2):], " ")
+	}
+	return userTerms().foundIn(last) || userName().MatchString(at.name)
+}
+
+// looksLikePassword wants one word with three of: small letters, capitals, digits and signs. Letters with digits will do if there is no separator.
+func looksLikePassword(s string) bool {
+	if len(s) < 6 || strings.ContainsFunc(s, unicode.IsSpace) || uuidForm().MatchString(s) {
+		return false
+	}
+	isSign := func(r rune) bool { return strings.ContainsRune("!#$%&*?@^~", r) }
+	kinds := 0
+	for _, is := range []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit, isSign} {
+		if strings.ContainsFunc(s, is) {
+			kinds++
+		}
+	}
+	joined := !strings.ContainsAny(s, "-_./:")
+	return kinds >= 3 || kinds == 2 && joined && strings.ContainsFunc(s, unicode.IsDigit)
+}
+
+// maxLoginFields is the most unexplained fields that a login has. With more, they are a record that has a user in it.
+const maxLoginFields = 3
+
+var operationField = lazyPattern(`^(method|action|op|operation(_name)?|cmd|command|do)$`)
+
+// suspicionAmong judges fields by each other.
+func suspicionAmong(fields []pair) suspicion {
+	hasUser, hasEmail, unexplained := false, false, 0
+	for _, f := range fields {
+		switch at := spotNamed(f.name, unsuspected); {
+		case at.name == "grant_type", operationField().MatchString(at.name) && namesLogin(f.value):
+			return inLogin
+		case at.isUser():
+			hasUser = hasUser || f.value != "" && !plainValue().MatchString(f.value) && !uuidForm().MatchString(f.value)
+		case emailForm().MatchString(f.value):
+			hasEmail = true
+		case !at.isPlainField(f.value):
+			unexplained++
+		}
+	}
+	switch {
+	case hasUser && unexplained <= maxLoginFields:
+		return inLogin
+	case hasUser || hasEmail:
+		return besideUser
+	}
+	return unsuspected
+}
+
+// querySuspicion is less than a body's, since a query with a user in it is most often a search.
+func querySuspicion(path string, fields []pair) suspicion {
+	if isLoginPath(path) {
+		return inLogin
+	}
+	return min(suspicionAmong(fields), besideUser)
+}
+
+// scalarFields spells the fields that hold text or a number.
+func (o object) scalarFields() (fields []pair) {
+	for _, f := range o {
+		switch f.value.(type) {
+		case text, literal:
+			fields = append(fields, pair{f.name, spelling(f.value)})
+		}
+	}
+	return fields
+}
