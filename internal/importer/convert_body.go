@@ -100,6 +100,9 @@ func (c *converter) json(at spot, v value) value {
 	case list:
 		items := make(list, len(v))
 		for i := range v {
+			if label, _ := v[0].(text); i == 1 && len(v) == 2 && isCredential(string(label)) && !isCredential(spelling(v[1])) {
+				at = spotNamed(string(label), at.suspicion) // a name and its value
+			}
 			items[i] = c.json(at, v[i])
 		}
 		return items

@@ -105,7 +105,7 @@ func (c *converter) link(at spot, s string) value {
 	if err != nil {
 		return c.freeText(at, s)
 	}
-	var origin value = orPlain(c.freeText(at, l.origin()))
+	origin := orPlain(c.freeText(at, l.origin()))
 	if variable, known := c.hostVariables[l.host]; known {
 		origin = cmp.Or(variable, "var.base_url")
 	}

@@ -167,13 +167,9 @@ type span struct {
 // freeText replaces the tokens and credentials inside s, which is not empty or else gives no parts.
 func (c *converter) freeText(at spot, s string) template {
 	c.sight(s)
-	handed, credentials := c.handedSpans(s), c.credentialSpans(at, s)
-	if len(handed) > 0 && at.suspects(s) {
-		// The first look knew no replies, and so took all of s for a secret.
-		credentials = slices.DeleteFunc(credentials, func(whole span) bool { return whole.to-whole.from == len(s) })
-	}
-	spans := slices.Concat(handed, credentials)
-	if at.inPath || isOpaqueName(at.name) {
+	credentials := slices.DeleteFunc(c.credentialSpans(at, s), func(found span) bool { return c.wrapsHandout(s[found.from:found.to]) })
+	spans := slices.Concat(c.handedSpans(s), credentials)
+	if at.inPath || len(s) < minLikely || isOpaqueName(at.name) {
 		return c.replace(at, s, spans)
 	}
 	// A guess must not take the place of state, or of a secret that is known exactly.
@@ -182,6 +178,18 @@ func (c *converter) freeText(at spot, s string) template {
 		clear(unclaimed[claimed.from:claimed.to])
 	}
 	return c.replace(at, s, append(spans, c.spansOf(at, s, likelySecrets(string(unclaimed)))...))
+}
+
+// wrapsHandout says whether s is a reply's value with harmless text around it, such as "order-" before an id.
+// The first look knows no replies, and so may have taken all of it for a secret.
+func (c *converter) wrapsHandout(s string) bool {
+	for m := range c.handed.inside.all(s) {
+		rest := s[:m.from] + s[m.to:]
+		if rest != "" && !tokenLike(rest) && !looksLikePassword(rest) {
+			return true
+		}
+	}
+	return false
 }
 
 // replace takes the first and longest of spans that overlap. What another has beyond it is a secret of its own.

@@ -36,6 +36,8 @@ func segmentSecret(path string, from int, segment string) string {
 		return "path_token"
 	case isCredential(previous) && !loginTerms().foundIn(previous) && (tokenLike(segment) || looksLikePassword(segment)):
 		return secretName(previous)
+	case isStrongPassword(segment) && loginTerms().foundIn(before) && !namesLogin(segment):
+		return "password"
 	case !random || isStaticPath(path):
 		return ""
 	case idOwner().MatchString(previous) && (len(segment) <= maxPathID || hexForm().MatchString(segment)):

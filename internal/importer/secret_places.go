@@ -66,7 +66,7 @@ var (
 	plainField = lazyPattern(`(^|_)(remember\w*|redirect\w*|return\w*|callback|next|continue|url|uri|scopes?|audience|realm|domain|tenant|provider|connection|` +
 		`type|kind|method|mode|action|op|operation|format|prompt|display|submit|commit|button|state|nonce|locale|lang|language|timezone|tz|country|currency|` +
 		`(first|last|full|given|family|sur|nick)?name|title|subject|message|comment|text|body|description|notes?|address|street|city|zip|company|phone|gender|` +
-		`roles?|status|plan|theme|source|platform|device|version|time|timestamp|date|at|expires_in|ttl|page|limit|sort|query|q|items?|product|quantity|amount|price|` +
+		`roles?|status|plan|theme|source|platform|device|version|time|timestamp|date|at|expires_in|ttl|page|limit|sort|query|q|items?|product|sku|slug|category|colou?r|size|fields|filter|quantity|amount|price|` +
 		`client_id|jsonrpc|xmlns\w*|encoding\w*|typename|sha\d+_hash|challenge)$`)
 
 	loginTerms = lazyVocabulary(`signin signon signup authenticat oauth openid securitycheck anmeld einloggen registrier connexion
@@ -89,18 +89,27 @@ func isLoginPath(path string) bool {
 
 // holdsCredential judges by the name.
 func (at spot) holdsCredential(s string) bool {
-	return s != "true" && s != "false" && isCredential(at.label) || len(s) >= 16 && tokenLike(s) && isKeyName(at.name)
+	if isCredential(at.label) {
+		return s != "true" && s != "false"
+	}
+	looksLikeKey := len(s) >= 16 && tokenLike(s) || strings.HasSuffix(at.name, "key") && looksLikePassword(s)
+	return looksLikeKey && isKeyName(at.name)
 }
 
-// suspects judges by the surroundings. A link, JSON or XML is not hidden whole, since it is searched within.
+// suspects judges by the surroundings. A link or JSON is not hidden whole, since it is searched within.
 func (at spot) suspects(s string) bool {
-	if at.suspicion == unsuspected || plainValue().MatchString(s) || linkForm().MatchString(s) || isJSON(s) {
+	if at.suspicion == unsuspected || plainValue().MatchString(s) || isLink(s) || isJSON(s) {
 		return false
 	}
 	if at.suspicion == inUnknownHeader {
 		return countLetters(s) > 3 && !plainHeaderValue().MatchString(s)
 	}
 	return !at.isPlainField(s) && (at.suspicion == inLogin || looksLikePassword(s))
+}
+
+// isLink does not take a password that starts with a slash for a path.
+func isLink(s string) bool {
+	return linkForm().MatchString(s) && (strings.Count(s, "/") > 1 || !looksLikePassword(s[1:]))
 }
 
 // countLetters counts digits too.
@@ -115,36 +124,45 @@ func countLetters(s string) (n int) {
 
 func (at spot) isPlainField(s string) bool {
 	isID := at.suspicion != inLogin && isOpaqueName(at.name) || strings.HasSuffix(at.name, "_id") && !looksLikePassword(s)
-	return isID || at.isUser() || plainField().MatchString(at.name) || plainValue().MatchString(s) || emailForm().MatchString(s)
+	isNamedPlain := plainField().MatchString(at.name) && (!isStrongPassword(s) || operationField().MatchString(at.name))
+	return isID || isNamedPlain || at.isUser() || plainValue().MatchString(s) || emailForm().MatchString(s)
 }
 
 // isUser looks at the last word alone, since user[secretword] is not the user's name.
 func (at spot) isUser() bool {
 	words := foldedWords(at.label)
-	if len(words) == 0 || isCredential(at.label) {
+	if len(words) == 0 {
 		return false
 	}
 	last := words[len(words)-1]
 	if last == "name" || last == "id" {
 		last = strings.Join(words[max(0, len(words)-2):], " ")
 	}
-	return userTerms().foundIn(last) || userName().MatchString(at.name)
+	return (userTerms().foundIn(last) || userName().MatchString(at.name)) && !isCredential(at.label)
 }
 
-// looksLikePassword wants one word with three of: small letters, capitals, digits and signs. Letters with digits will do if there is no separator.
-func looksLikePassword(s string) bool {
+// passwordKinds counts which of small letters, capitals, digits and signs s has, or is 0 unless s is one word of some length.
+func passwordKinds(s string) (kinds int) {
 	if len(s) < 6 || strings.ContainsFunc(s, unicode.IsSpace) || uuidForm().MatchString(s) {
-		return false
+		return 0
 	}
 	isSign := func(r rune) bool { return strings.ContainsRune("!#$%&*?@^~", r) }
-	kinds := 0
 	for _, is := range []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit, isSign} {
 		if strings.ContainsFunc(s, is) {
 			kinds++
 		}
 	}
-	joined := !strings.ContainsAny(s, "-_./:")
-	return kinds >= 3 || kinds == 2 && joined && strings.ContainsFunc(s, unicode.IsDigit)
+	return kinds
+}
+
+// isStrongPassword leaves longer text to the test for random keys, which knows ids and hashes.
+func isStrongPassword(s string) bool {
+	return len(s) < minRandom && passwordKinds(s) >= 3 && !strings.Contains(s, "/")
+}
+
+func looksLikePassword(s string) bool {
+	kinds := passwordKinds(s)
+	return kinds >= 3 || kinds == 2 && !strings.ContainsAny(s, "-_./:") && strings.ContainsFunc(s, unicode.IsDigit)
 }
 
 // maxLoginFields is the most unexplained fields that a login has. With more, they are a record that has a user in it.
@@ -154,26 +172,33 @@ var operationField = lazyPattern(`^(method|action|op|operation(_name)?|cmd|comma
 
 // suspicionAmong judges fields by each other.
 func suspicionAmong(fields []pair) suspicion {
-	hasUser, hasEmail, unexplained := false, false, 0
+	hasUser, hasEmail := false, false
 	for _, f := range fields {
-		switch at := spotNamed(f.name, unsuspected); {
+		switch at := (spot{label: f.name, name: snake(f.name)}); {
 		case at.name == "grant_type", operationField().MatchString(at.name) && namesLogin(f.value):
 			return inLogin
 		case at.isUser():
 			hasUser = hasUser || f.value != "" && !plainValue().MatchString(f.value) && !uuidForm().MatchString(f.value)
 		case emailForm().MatchString(f.value):
 			hasEmail = true
-		case !at.isPlainField(f.value):
-			unexplained++
 		}
 	}
 	switch {
-	case hasUser && unexplained <= maxLoginFields:
+	case hasUser && countUnexplained(fields) <= maxLoginFields:
 		return inLogin
 	case hasUser || hasEmail:
 		return besideUser
 	}
 	return unsuspected
+}
+
+func countUnexplained(fields []pair) (n int) {
+	for _, f := range fields {
+		if !spotNamed(f.name, unsuspected).isPlainField(f.value) {
+			n++
+		}
+	}
+	return n
 }
 
 // querySuspicion is less than a body's, since a query with a user in it is most often a search.

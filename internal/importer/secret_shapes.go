@@ -23,7 +23,7 @@ const (
 )
 
 var (
-	keyBody = lazyPattern(`^[\w-]{8,}(?:\.[\w-]{8,})*=*`)
+	keyBody = lazyPattern(`^[\w-]{6,}(?:\.[\w-]{8,})*=*`)
 	// secretForms each capture a secret. The hint is in every match, and spares most texts the pattern.
 	secretForms = []secretForm{
 		{"token", "eyJ", lazyPattern(`(eyJ[\w-]{8,}\.[\w-]*\.[\w-]*(?:\.[\w-]{8,}){0,2})`)},
@@ -133,6 +133,9 @@ func isRandom(s string) bool {
 		default:
 			usual++
 		}
+	}
+	if s == strings.ToLower(s) {
+		usual = usual * 2 / 3 // with no change of case, more pairs are common by chance
 	}
 	return unusual >= 7 && unusual > usual
 }

@@ -40,9 +40,11 @@ func TestCurlHidesSecrets(t *testing.T) {
 		`/a -d '<a><f name="password">Hunter2</f><add key="pin" value="Hunter2b"/><pwd> <![CDATA[Hunter2<c]]></pwd></a>'`: {"CDATA[${var.pwd}]]"},
 		`/a -d $'db:\n  password: my Hunter2\n  port: 5432\nsecret = Hunter2b'`:                                           {"port: 5432"},
 		`/a --json '{"secrets":{"db":"Hunter2"},"password":{"first":"Hunter2b"}}'`:                                        {"db = var.db"},
+		`/a --json '{"headers":[["Authorization","Token sesame"]],"key":"abc123"}'`:                                       {`["Authorization", var.authorization]`, "key = var.key"},
 		// By place.
-		`/api/login -d 'who=ann@a.test&zauber=open+sesame&remember=on&next=/cart&locale=de'`: {"zauber = var.zauber", "!sesame", "ann@a.test", `"on"`, `"/cart"`, `"de"`},
-		`/'anmelden?u=ann&z=sesame'`: {`u = "ann", z = var.z`},
+		`/login/ann/Hunter2 -d 'text=Hunter2b&p=/hunter2c'`:                                                                      {`"/login/ann/${var.password}"`},
+		`/api/login -d 'who=ann@a.test&zauber=open+sesame&remember=on&next=/cart&locale=de'`:                                     {"zauber = var.zauber", "!sesame", "ann@a.test", `"on"`, `"/cart"`, `"de"`},
+		`/'anmelden?u=ann&z=sesame'`:                                                                                             {`u = "ann", z = var.z`},
 		`/oauth/token -d 'grant_type=client_credentials&client_id=web&scope=read&x=Hunter2'`:                                     {`"client_credentials"`, `"web"`, `"read"`},
 		`/sessions -F a=sesame -F $'b=Hunter2e\u0301'`:                                                                           {"a = var.a, b = var.b"},
 		`/signin --json '{"data":{"x":["sesame"],"n":123456,"tries":2}}'`:                                                        {"x = [var.x]", "n = tonumber(var.n)", "tries = 2"},
@@ -90,6 +92,7 @@ func TestCurlKeepsOrdinaryValues(t *testing.T) {
 		`/'static/main.` + hexKey + `.js?v=` + hexKey + `'`,
 		`/blog/how-to-load-test-10-http2-services-in-2024/getUserProfileByIdVersion2`,
 		`/'search?user=ann&colour=red&cursor=` + randomKey + `'`,
+		`/auth/oauth2Callback --json '{"username":"Ann1990","redirect":"/a/B2?c=d","operationName":"Login2Fa","grant_type":"password"}'`,
 		`/sessions/7/notes -d 'mood=good'`,
 		`/contact -d 'email=a@a.test&name=Ann&subject=Hi&message=Hello+there'`,
 		`/a --json '{"user_id":7,"flavour":"mint","model":"XJ-900-BLK-XL-EU-2024-QZ","lib":"sk-learn-tutorial-for-all","env":"npm_config_cache_dir"}'`,
@@ -112,6 +115,10 @@ func TestHARKnowsALoginByItsReply(t *testing.T) {
 		"another cookie":   {[]string{post, "200\nSet-Cookie: theme=dark\nSet-Cookie: XSRF-TOKEN=abc"}, `a = "sesame"`},
 		"a cookie that every reply renews": {
 			[]string{"GET /\nCookie: session=1", "200\nSet-Cookie: session=2", post, "200\nSet-Cookie: session=3"}, `a = "sesame"`,
+		},
+		"also with text around it": {
+			[]string{"GET /", "200\n\n" + `{"r":"` + randomKey + `"}`, "GET /a/doc-" + randomKey + "?b=doc_" + randomKey, "200"},
+			`path = "/a/doc-${state.r}" query = { b = "doc_${state.r}" }`,
 		},
 		"what a reply handed out is state": {
 			[]string{"GET /", "200\n\n" + `{"k":"` + githubKey + `","r":"` + randomKey + `"}`, "POST /login\nX-A: v=" + randomKey + formPost + "a=" + githubKey, "200"},

@@ -70,9 +70,12 @@ var (
 	staticExtension = lazyPattern(`^[\w.-]*\.(css|m?js|map|png|jpe?g|gif|webp|avif|svg|ico|woff2?|mp[34]|pdf)\b`)
 )
 
+// minLikely is the length of the shortest number of a card.
+const minLikely = 15
+
 // likelySecrets finds random text and card numbers outside paths, unless what is around them says that they are ids or content.
 func likelySecrets(escaped string) (found []finding) {
-	if len(escaped) < len("340000000000009") {
+	if len(escaped) < minLikely {
 		return nil
 	}
 	u := unescape(escaped)
