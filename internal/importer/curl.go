@@ -25,8 +25,9 @@ var (
 )
 
 // Curl makes a behavior of one or more commands, quoted for a POSIX shell or for cmd.exe.
-func Curl(data []byte, exists Exists) (Result, error) {
-	data, err := decodeText(data)
+func Curl(data []byte, exists Exists) (_ Result, err error) {
+	defer redactError(&err)
+	data, err = decodeText(data)
 	if err != nil {
 		return Result{}, err
 	}
@@ -50,7 +51,8 @@ func Curl(data []byte, exists Exists) (Result, error) {
 }
 
 // CurlArguments is Curl for one command that a shell has split already. Its first word may be curl.
-func CurlArguments(words []string, exists Exists) (Result, error) {
+func CurlArguments(words []string, exists Exists) (_ Result, err error) {
+	defer redactError(&err)
 	if len(words) > 0 && !strings.Contains(words[0], "://") && curlProgram.MatchString(words[0]) {
 		words = words[1:]
 	}
@@ -60,7 +62,6 @@ func CurlArguments(words []string, exists Exists) (Result, error) {
 func (d *draft) curl(commands [][]string, exists Exists) (Result, error) {
 	d.comment, d.behavior = "Imported from curl.", "imported"
 	var all []recorded
-	follows := false
 	for i, words := range commands {
 		c := curlCommand{draft: d, exists: exists}
 		sent, err := c.parse(words)
@@ -70,17 +71,15 @@ func (d *draft) curl(commands [][]string, exists Exists) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
-		all, follows = append(all, sent...), follows || c.follows
+		all = append(all, sent...)
 	}
 	if len(all) == 0 {
 		return Result{}, errors.New("there is no curl command with an http:// or https:// URL")
 	} else if err := checkSize(all); err != nil {
 		return Result{}, err
 	}
-	if !follows {
-		d.settings = object{{"follow_redirects", literal("false")}}
-	}
-	c := newConverter(d, all[0].url, all)
+	d.settleTransports(all)
+	c := newRecordingConverter(d, all[0].url, all)
 	for _, from := range all {
 		r := c.convert(from)
 		d.steps = append(d.steps, step{name: d.name("step", strings.TrimPrefix(r.name, "get_")), do: [][]*request{{r}}})
@@ -103,6 +102,7 @@ type curlCommand struct {
 	file                           *attachment
 	get, head, upload, follows     bool
 	globbingOff, hasData, jsonData bool
+	insecure, cookieFile           bool
 }
 
 func (c *curlCommand) parse(words []string) (sent []recorded, err error) {
@@ -169,6 +169,7 @@ func (c *curlCommand) locate(address string) (location, error) {
 
 func (c *curlCommand) request(l location) recorded {
 	r := recorded{method: "GET", url: l, parts: c.parts, bodyFile: c.file, headers: slices.Clone(c.headers)}
+	r.transport, r.cookieFile = transport{insecure: c.insecure, noRedirects: !c.follows}, c.cookieFile
 	implied, query, joint := slices.Clone(c.implied), c.query, "&"
 	if c.jsonData {
 		implied, joint = append(implied, pair{"Content-Type", jsonType}, pair{"Accept", jsonType}), ""
