@@ -25,6 +25,10 @@ spec:
               value: "nats://simload:$(NATS_PASSWORD)@simload-nats-0.simload-nats:4222,\
                 nats://simload:$(NATS_PASSWORD)@simload-nats-1.simload-nats:4222,\
                 nats://simload:$(NATS_PASSWORD)@simload-nats-2.simload-nats:4222"
+            # Only a configuration that holds a secret needs the key.
+            - name: SIMLOAD_KEY
+              valueFrom:
+                secretKeyRef: { name: simload-key, key: key, optional: true }
             - { name: SIMLOAD_WORKSPACE, value: staging }
             # The kubelet cannot reach the default, which is on loopback.
             - { name: SIMLOAD_LISTEN, value: ":8080" }
