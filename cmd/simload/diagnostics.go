@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hcled"
 
 	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/redact"
 )
 
 const (
@@ -37,7 +37,7 @@ func (c *console) printDiagnostics(d ops.Diagnostics) {
 	}
 }
 
-// maskedFiles returns those that the diagnostics point into, without the backend's credentials.
+// maskedFiles returns those that the diagnostics point into, without the secrets that are written in them.
 func maskedFiles(diags hcl.Diagnostics, files map[string]*hcl.File) map[string]*hcl.File {
 	masked := map[string]*hcl.File{}
 	for _, d := range diags {
@@ -45,7 +45,7 @@ func maskedFiles(diags hcl.Diagnostics, files map[string]*hcl.File) map[string]*
 			continue
 		}
 		if file := files[d.Subject.Filename]; file != nil {
-			masked[d.Subject.Filename] = &hcl.File{Bytes: model.MaskCredentials(file.Bytes), Nav: file.Nav}
+			masked[d.Subject.Filename] = &hcl.File{Bytes: redact.Source(d.Subject.Filename, file), Nav: file.Nav}
 		}
 	}
 	return masked

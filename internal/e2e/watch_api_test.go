@@ -12,10 +12,11 @@ import (
 
 var dashboardLink = regexp.MustCompile(`(http://127\.0\.0\.1:\d+)/\?token=(\w+)`)
 
-// watcher has the link that an apply printed.
-func watcher(c *command) apiClient {
-	c.t.Helper()
-	link := dashboardLink.FindStringSubmatch(c.stderr.String())
+// watcher has the link that status prints.
+func (w *workspace) watcher() apiClient {
+	w.t.Helper()
+	c := w.run(exitOK, "status")
+	link := dashboardLink.FindStringSubmatch(c.stdout.String())
 	if link == nil {
 		c.t.Fatalf("no link in %s", c)
 	}
@@ -31,7 +32,8 @@ func TestLinkCanOnlyWatchAndHalt(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.simulate("browse", "clients = 3")
-	api := watcher(w.apply(exitOK))
+	w.apply(exitOK)
+	api := w.watcher()
 	run := "/v1/runs/" + w.status().Simulations["main"].Run
 	link := api.url + "/?token=" + api.token
 	w.run(exitOK, "status").prints("Dashboard: " + link)
@@ -101,7 +103,8 @@ behavior "telling" {
     window    = "1s"
     on_breach = "notify"
   }`)
-	api := watcher(w.apply(exitOK))
+	w.apply(exitOK)
+	api := w.watcher()
 	var run string
 	path := "/v1/runs/" + w.status().Simulations["main"].Run
 	await(t, "a failed session and a breach in the view", func() bool {
@@ -142,7 +145,8 @@ func linkHaltsAtAnyAgent(t *testing.T, url string) {
 	other := unusedAddress(t)
 	f.growTo(2, "--listen", other)
 	f.simulate("visit", steadyLoad)
-	api := watcher(f.apply(exitOK))
+	f.apply(exitOK)
+	api := f.watcher()
 	f.awaitAllSending()
 
 	api.url = "http://" + other

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/value"
 )
@@ -59,7 +61,7 @@ func excerpt(v value.Value, paths []compile.Path, shows showsText) string {
 	if whole && shows(text) {
 		return v.String()
 	}
-	return fmt.Sprintf(`"(text of %d bytes)"`, len(text))
+	return `"(text of ` + english.Plural(len(text), "byte", "") + `)"`
 }
 
 // excerptsOfElements leaves out the fields of an object that no path leads into.
