@@ -149,8 +149,8 @@ func TestABackendsPasswordIsNeverShown(t *testing.T) {
 	files := f.dataFiles()
 	files["saved"] = f.read("saved")
 	maps.DeleteFunc(files, func(_, text string) bool { return !strings.Contains(text, password) })
-	equal(t, "the files with the password", strings.Join(slices.Sorted(maps.Keys(files)), " "), ".simload/backend.json saved")
-	for name := range files {
+	equal(t, "the files with the password", strings.Join(slices.Sorted(maps.Keys(files)), " "), "")
+	for _, name := range []string{".simload/backend.json", "saved"} {
 		info, err := os.Stat(filepath.Join(f.dir, name))
 		must(t, err)
 		equal(t, name, info.Mode().Perm(), 0o600)

@@ -87,9 +87,9 @@ curve "day" {
 	equal(t, "files with the secret limit", len(filesHolding(t, filepath.Join(w.dir, ".simload"), "987654")), 0)
 }
 
-func TestAWrongKeyLosesNoLedgerAndALostOneSpendsNothingTwice(t *testing.T) {
+func TestAWrongKeyLosesNoLedgerAndNoHistory(t *testing.T) {
 	t.Parallel()
-	for key, leftAfterLoss := range map[string]int{"id": 4, "code": 0} {
+	for _, key := range []string{"id", "code"} {
 		inParallel(t, "keyed by "+key, func(t *testing.T) {
 			w := newWorkspace(t)
 			w.withOwnHome()
@@ -109,11 +109,16 @@ func TestAWrongKeyLosesNoLedgerAndALostOneSpendsNothingTwice(t *testing.T) {
 			w.awaitQuiet()
 
 			wrong.destroy()
-			w.write("main.sim.hcl", "")
-			wrong.apply(exitOK).says("sealed with another key")
-			equal(t, "free", w.poolStatus().Pools["coupons"].Free, leftAfterLoss)
-			equal(t, "runs", len(decode[struct{ Runs []struct{} }](w.run(exitOK, "runs", "-json")).Runs), 2)
-			wrong.destroy()
+			if key == "id" {
+				wrong.apply(exitOK).says("sealed with another key")
+			} else {
+				wrong.apply(exitError).complains("SIMLOAD_KEY", "another name")
+				right.apply(exitOK)
+			}
+			w.wantSpentOnce(6)
+			equal(t, "free", w.poolStatus().Pools["coupons"].Free, 2)
+			equal(t, "runs", len(decode[struct{ Runs []struct{} }](w.run(exitOK, "runs", "-json")).Runs), 3)
+			w.awaitQuiet()
 			equal(t, "files with a coupon", len(filesHolding(t, filepath.Join(w.dir, ".simload"), password)), 0)
 		})
 	}

@@ -23,6 +23,8 @@ type Keyring struct {
 	mu sync.Mutex
 	// current seal and open. former, which the process had earlier, only open.
 	current, former Keys
+	// adopted says that current came from Adopt, and is not read again.
+	adopted bool
 }
 
 // New returns the keyring for the values of KeyVariable and FileVariable, which may be empty.
@@ -73,6 +75,7 @@ func (k *Keyring) Adopt(keys Keys) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.replace(keys)
+	k.adopted = true
 }
 
 func (k *Keyring) replace(keys Keys) {
@@ -117,6 +120,9 @@ func (k *Keyring) Require(ids []string) error {
 
 // load is for the holder of the lock.
 func (k *Keyring) load() error {
+	if k.adopted {
+		return nil
+	}
 	keys, err := k.read()
 	if err != nil {
 		return &KeyError{err}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/keyring"
 	"github.com/simload/simload/internal/store"
 	"github.com/simload/simload/planner"
@@ -39,16 +40,18 @@ func putApplied[T applied](ctx context.Context, s *store.Store, values map[strin
 	return digests, nil
 }
 
-// publicPool is all that a plan to destroy needs of a pool that is sealed.
+// publicPool is all that a plan needs of a pool that it cannot open.
 type publicPool struct {
 	Count int `json:"count"`
+	// HiddenKeys says that its ledger can be matched with items only under the key.
+	HiddenKeys bool `json:"hidden_keys,omitempty"`
 }
 
 // publicPart returns, as JSON, what a plan to destroy needs of a value.
 func publicPart[T applied](v T) (data []byte) {
 	switch v := any(v).(type) {
 	case planner.Pool:
-		data, _ = json.Marshal(publicPool{len(v.Items.Keys)}) // the whole value has been marshalled
+		data, _ = json.Marshal(publicPool{len(v.Items.Keys), v.Items.Hidden}) // the whole value has been marshalled
 	case planner.Simulation:
 		v.Params, v.Definitions, v.Populations = nil, nil, maps.Clone(v.Populations)
 		for name, p := range v.Populations {
@@ -67,6 +70,8 @@ type appliedReader struct {
 	destroys bool
 	// unopened is why something that is no longer in use could not be opened, or nil.
 	unopened error
+	// unmatched names the pools, among those, whose ledgers have hidden keys.
+	unmatched []string
 }
 
 // read returns the public part of what it cannot open, unless that is still in use.
@@ -94,7 +99,7 @@ func (r *appliedReader) simulation(ctx context.Context, digest string, inUse boo
 	return sim, err
 }
 
-func (r *appliedReader) pool(ctx context.Context, digest string, inUse bool) (planner.Pool, error) {
+func (r *appliedReader) pool(ctx context.Context, name, digest string, inUse bool) (planner.Pool, error) {
 	var stored struct {
 		planner.Pool
 		publicPool
@@ -103,10 +108,24 @@ func (r *appliedReader) pool(ctx context.Context, digest string, inUse bool) (pl
 	if err == nil {
 		err = json.Unmarshal(data, &stored)
 	}
+	if stored.HiddenKeys {
+		r.unmatched = append(r.unmatched, name)
+	}
 	if r.destroys && stored.Count > 0 {
 		stored.Items.Keys = make([]string, stored.Count)
 	}
 	return stored.Pool, err
+}
+
+// checkLedgers refuses single-use items of which there is no telling, without the key, whether they are spent.
+func (r *appliedReader) checkLedgers(program *compile.Program) error {
+	for _, name := range r.unmatched {
+		if pool := program.Pool(name); pool != nil && !pool.Reuse {
+			return fmt.Errorf("pool %s: %w.\nIf that key is lost, so is the record of which items are spent, "+
+				"since their key column is sensitive. Take the used items out, and give the pool another name", name, r.unopened)
+		}
+	}
+	return nil
 }
 
 func (r *appliedReader) warnings() hcl.Diagnostics {
@@ -115,7 +134,6 @@ func (r *appliedReader) warnings() hcl.Diagnostics {
 	}
 	return hcl.Diagnostics{{
 		Severity: hcl.DiagWarning, Summary: "Earlier runs are sealed with another key",
-		Detail: fmt.Sprintf("None of them is going, and their history stays, so this plan can be applied. But %s. "+
-			"Without it, single-use items whose key is sensitive count as spent until `simload pool unspend`.", r.unopened),
+		Detail: fmt.Sprintf("This plan can be applied, since they are over and their history needs no key. But %s.", r.unopened),
 	}}
 }

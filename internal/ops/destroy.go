@@ -77,7 +77,8 @@ func (w *Workspace) expireLink(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	return w.visit(ctx, func(s *store.Store, state *store.State) error {
-		if !state.Workspace.WatchExpiring || !state.RunsEnded() {
+		// An embedded agent that is still there is showing the end to an open dashboard, and is about to exit.
+		if !state.Workspace.WatchExpiring || !state.RunsEnded() || !s.Shared() && !s.Held() {
 			return nil
 		}
 		_, err := s.Change(ctx, func(ws *model.Workspace) error {

@@ -90,6 +90,9 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 		if err != nil || l == nil {
 			return err
 		}
+		if err := reader.checkLedgers(l.program); err != nil {
+			return err
+		}
 		p.Warnings.Diagnostics = slices.Concat(l.warnings.Diagnostics, reader.warnings())
 		if withForecast {
 			pasts = readPasts(ctx, s, state, l.program)

@@ -64,7 +64,7 @@ func (w *Workspace) PoolDrift(ctx context.Context, name string) (PoolDrift, erro
 			sources = nil
 			return err
 		}
-		kept, err = (&appliedReader{store: s}).pool(ctx, order.Applied, true)
+		kept, err = (&appliedReader{store: s}).pool(ctx, name, order.Applied, true)
 		return err
 	})
 	drift := PoolDrift{Pool: name}
@@ -191,7 +191,7 @@ func (w *Workspace) StaleChecksNotice(ctx context.Context) string {
 			if order.Closed() && state.Pool(name).Counts.Dirty == 0 {
 				continue
 			}
-			checks, err := (&appliedReader{store: s}).pool(ctx, order.Checks, true)
+			checks, err := (&appliedReader{store: s}).pool(ctx, name, order.Checks, true)
 			if err != nil || !slices.ContainsFunc(checks.Settings, isCheck) {
 				continue
 			}

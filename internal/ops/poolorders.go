@@ -28,7 +28,7 @@ func keptPools(ctx context.Context, r *appliedReader, state *store.State) (map[s
 			Free: n.Free, Leased: n.Leased, Dirty: n.Dirty, Restoring: n.Restoring, Quarantined: n.Quarantined, Spent: n.Spent,
 		}
 		var err error
-		if k.Applied, err = r.pool(ctx, order.Applied, !order.Closed()); err != nil {
+		if k.Applied, err = r.pool(ctx, name, order.Applied, !order.Closed()); err != nil {
 			return nil, fmt.Errorf("pool %s: %w", name, err)
 		}
 		kept[name] = k

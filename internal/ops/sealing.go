@@ -52,7 +52,8 @@ func (w *Workspace) ensureKey() (keyring.Keys, error) {
 	return w.keys.Keys()
 }
 
-// prepareSealing comes before an apply stores anything. A configuration without secrets is applied even without a key.
+// prepareSealing comes before an apply stores anything. A configuration without
+// secrets is applied even if what is in the store cannot be sealed.
 func (w *Workspace) prepareSealing(ctx context.Context, s *store.Store, p *Plan, watcher Watcher) error {
 	if p.loaded.secret {
 		if err := s.OfferKeys(ctx); err != nil {
@@ -60,7 +61,7 @@ func (w *Workspace) prepareSealing(ctx context.Context, s *store.Store, p *Plan,
 		}
 	}
 	_, err := w.sealStored(ctx, s, true)
-	if keyring.IsKeyError(err) && !p.loaded.secret {
+	if err != nil && !p.loaded.secret {
 		watcher.Notice("Warning: " + err.Error() + ".")
 		return nil
 	}

@@ -17,14 +17,12 @@ const saltKind = "salt/"
 
 // Salt returns what a pool's ledger hides its secrets with. If the pool has none that a key here
 // opens, it makes one if that is needed, and otherwise returns nil.
-func (s *Store) Salt(ctx context.Context, name string, needed bool) (pool.Salt, error) {
-	stored, err := s.object(ctx, saltKind+token(name))
-	if err == nil {
-		_, sealed := splitBlob(stored)
-		stored, err = s.keys.Open(sealed)
-	}
-	if unavailable := errors.Is(err, jetstream.ErrObjectNotFound) || keyring.IsKeyError(err); !unavailable {
-		return stored, err
+func (s *Store) Salt(ctx context.Context, poolName string, needed bool) (pool.Salt, error) {
+	name := saltKind + token(poolName)
+	salt, err := s.openObject(ctx, name)
+	missing := errors.Is(err, jetstream.ErrObjectNotFound)
+	if !missing && !keyring.IsKeyError(err) {
+		return salt, err
 	}
 	if !needed {
 		return nil, nil
@@ -33,10 +31,26 @@ func (s *Store) Salt(ctx context.Context, name string, needed bool) (pool.Salt, 
 	if err != nil {
 		return nil, err
 	}
-	salt := []byte(rand.Text())
-	content, err := sealBlob(keys, salt, nil)
+	content, err := sealBlob(keys, []byte(rand.Text()), nil)
 	if err != nil {
 		return nil, err
 	}
-	return salt, s.putObject(ctx, saltKind+token(name), metadataFor(keys), bytes.NewReader(content), func([]byte) error { return nil })
+	if missing { // another keeper may be making it too
+		err = s.putOnce(ctx, name, metadataFor(keys), bytes.NewReader(content), nil)
+	} else {
+		err = s.putObject(ctx, name, metadataFor(keys), bytes.NewReader(content), func([]byte) error { return nil })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.openObject(ctx, name)
+}
+
+func (s *Store) openObject(ctx context.Context, name string) ([]byte, error) {
+	stored, err := s.object(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	_, sealed := splitBlob(stored)
+	return s.keys.Open(sealed)
 }
