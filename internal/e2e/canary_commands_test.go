@@ -1,0 +1,162 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+)
+
+func (c *canaryTest) runCommands() {
+	c.startLoad()
+	c.watchLoad()
+	c.useItems()
+	c.askAPI()
+	c.changeSecret()
+	c.keepFiles()
+	c.run(exitOK, "halt", "-reason", "enough")
+	c.awaitNotices(`"event":"end"`, "*stopped*")
+	c.allowing(dashboardToken).run(exitOK, "status", "-watch")
+	c.runInBothForms(exitOK, "destroy", "-auto-approve")
+	applied := c.report().Run
+	c.whileSearching(func() {
+		c.writeReports(applied)
+		c.runWithoutConfiguration()
+		c.runWithoutStore()
+	})
+	c.runInBothForms(exitOK, "compare", applied, "main")
+	c.run(exitOK, "repair")
+}
+
+func (c *canaryTest) runWithoutConfiguration() {
+	c.runInBothForms(exitOK, "version")
+	c.run(exitOK, "completion", "bash")
+	c.run(exitOK, "keygen")
+	c.run(exitOK, "import", "har", "imported/visit.har")
+	c.run(exitOK, "import", "openapi", "imported/api.yaml")
+	c.run(exitOK, "import", "curl", c.target.url, "-u", "ada:"+c.canaries.plant("imported curl"))
+	c.run(exitOK, "providers", "new", "bank")
+}
+
+func (c *canaryTest) runWithoutStore() {
+	c.run(exitOK, "init")
+	c.run(exitOK, "fmt", "-check")
+	c.runInBothForms(exitOK, "providers")
+	c.runInBothForms(exitOK, "providers", "schema")
+	c.run(exitOK, "providers", "schema", "-markdown")
+	c.runInBothForms(exitOK, c.withVariables("validate")...)
+	c.runInBothForms(exitError, "validate", "-chdir", "refused").complains("must not hold a username or password")
+	c.run(exitOK, c.withVariables("graph")...)
+	c.run(exitOK, c.withVariables("graph", "-format", "mermaid")...)
+	c.runInBothForms(exitFailed, c.withVariables("rehearse", "-for", "2s", "-trace", "trace.jsonl")...)
+	c.run(exitFailed, c.withVariables("rehearse", "-for", "2s", "-seeds", "2")...)
+}
+
+func (c *canaryTest) withVariables(args ...string) []string {
+	return append(args, "-var-file", "named.simvars", "-var", "by_flag="+c.canaries.plant("-var"))
+}
+
+func (c *canaryTest) startLoad() {
+	c.runInBothForms(exitOK, c.withVariables("plan", "-out", "first.plan")...)
+	c.run(exitOK, "apply", "first.plan").complains("Dashboard: ")
+	c.awaitNotices(`"event":"breach"`, "result.json.healthy == 1`")
+	await(c.t, "a failed session in the report", func() bool {
+		return strings.Contains(c.run(exitOK, "report", "-json").stdout.String(), "the target said")
+	})
+}
+
+func (c *canaryTest) awaitNotices(texts ...string) {
+	for _, text := range texts {
+		await(c.t, "a notice with "+text, func() bool { return strings.Contains(c.notices.String(), text) })
+	}
+}
+
+func (c *canaryTest) watchLoad() {
+	// status gives the link on request.
+	status := c.allowing(dashboardToken).runInBothForms(exitOK, "status")
+	link := dashboardLink.FindStringSubmatch(status.stdout.String())
+	if link == nil {
+		c.t.Fatalf("no link in %s", status)
+	}
+	c.canaries.add(dashboardToken, link[2])
+	dashboard := apiClient{t: c.t, url: link[1], token: link[2]}
+	for _, path := range []string{"/?token=" + link[2], "/v1/status", "/v1/runs/" + c.status().Simulations["main"].Run} {
+		c.ask(dashboard, "GET", path, "", http.StatusOK)
+	}
+	for _, address := range c.prometheus {
+		c.keep("the Prometheus export", scrape(c.t, address))
+	}
+}
+
+func (c *canaryTest) useItems() {
+	// try shows what a reply holds besides credentials.
+	c.allowing(accountBody).run(exitFailed, c.withVariables("try", "send_all")...).prints("< refused", "state.said")
+	c.runInBothForms(exitFailed, c.withVariables("test", "-junit", "tests.xml")...).prints("The values differ.")
+	c.runInBothForms(exitOK, "pool", "status").prints("quarantined", "refused")
+	c.runInBothForms(exitOK, "pool", "restore", "cards", c.canaries.plant("quarantined key"))
+	c.run(exitOK, "pool", "unspend", "cards", c.canaries.plant("quarantined key"))
+	holder := c.allowing(leasedColumns...)
+	for _, form := range [][]string{{"cards"}, {"riders", "-json"}} {
+		acquired := holder.run(exitOK, append([]string{"lease", "acquire", "-wait"}, form...)...)
+		id := c.leaseIn(acquired.stdout.String())
+		holder.run(exitOK, append([]string{"lease", "renew", id}, form[1:]...)...)
+		c.run(exitOK, append([]string{"lease", "release", id}, form[1:]...)...)
+	}
+}
+
+// leaseIn returns the id of a lease, which must come with its item.
+func (c *canaryTest) leaseIn(answer string) string {
+	id := regexp.MustCompile(`^[^\s{]+|"id": ?"([^"]+)"`).FindStringSubmatch(answer)
+	if id == nil || len(c.canaries.search([]byte(answer))) == 0 {
+		c.t.Fatalf("want a lease and its item in %q", answer)
+	}
+	if id[1] != "" {
+		return id[1]
+	}
+	return id[0]
+}
+
+func (c *canaryTest) askAPI() {
+	api := apiClient{t: c.t, url: c.poolStatus().API.URL, token: c.canaries.plant("SIMLOAD_TOKEN")}
+	for _, path := range []string{"/v1/status", "/v1/pools", "/v1/pools/cards"} {
+		c.ask(api, "GET", path, "", http.StatusOK)
+	}
+	keys := fmt.Sprintf(`{"keys": [%q]}`, c.canaries.plant("quarantined key"))
+	c.ask(api, "POST", "/v1/pools/cards/restore", keys, http.StatusAccepted)
+	const leases = "/v1/pools/riders/leases"
+	id := c.leaseIn(c.ask(api, "POST", leases, `{"wait": "30s"}`, http.StatusCreated, leasedColumns...))
+	c.ask(api, "POST", leases+"/"+id+"/renew", "", http.StatusOK, leasedColumns...)
+	c.ask(api, "DELETE", leases+"/"+id, "", http.StatusOK)
+}
+
+// changeSecret has plans and the report show a change from one secret to another.
+func (c *canaryTest) changeSecret() {
+	changed := c.canaries.plant("changed variable")
+	change := []string{"-var", "by_flag=" + changed, "-var", "for_param=" + changed, "-var", "unmarked=" + c.canaries.plant("changed bearer")}
+	if c.backend != "" {
+		c.env = append(c.env, "SIMLOAD_BACKEND="+c.backend)
+	}
+	c.runInBothForms(exitOK, append(c.withVariables("plan", "-out", "second.plan"), change...)...).prints("its value changed")
+	c.run(exitOK, append(c.withVariables("apply", "-auto-approve", "-json"), change...)...)
+	await(c.t, "the changed variable to be sent", func() bool { return strings.Contains(c.received.String(), changed) })
+}
+
+func (c *canaryTest) writeReports(run string) {
+	c.runInBothForms(exitOK, "runs")
+	c.runInBothForms(exitOK, "report", run).prints("has_no_token", "in_credit", "the target said", "status_500")
+	for _, format := range []string{"html", "markdown", "junit", "csv", "hlog"} {
+		c.run(exitOK, "report", run, "-"+format, "report."+format)
+	}
+}
+
+// whileSearching uses the time that the trials of a search take.
+func (c *canaryTest) whileSearching(meanwhile func()) {
+	args := c.withVariables("search", "main", "-population", "riders", "-min", "1", "-max", "2", "-hold", "1s", "-rest", "0s")
+	// With nobody to say yes, it shows its plan and ends.
+	c.run(exitError, args...).complains("-auto-approve")
+	search := c.start(append(args, "-auto-approve", "-json")...)
+	meanwhile()
+	c.keepCommand(search.exits(exitFailed), nil)
+}
