@@ -150,7 +150,7 @@ func (w *world) pass() Pass {
 				replies = append(replies, model.Reply{ID: id, Status: model.StatusCancelled})
 			}
 			for _, call := range b.Calls {
-				reply := model.Reply{ID: call.ID, Status: model.StatusOK, Result: `{"json":{"token":"top-secret"}}`}
+				reply := model.Reply{ID: call.ID, Status: model.StatusOK, Result: `{"json":{"page":"<p>Hi</p>","token":"top-secret"}}`}
 				switch name := w.test.Simulation.Actions[call.Template].Name; {
 				case name == "hung":
 					continue
@@ -209,9 +209,9 @@ func TestVerdicts(t *testing.T) {
 		"a timeout":              {body: "behavior = behavior.idle\ntimeout = \"2m\"", failure: []string{"idle was still in step wait at the timeout, 2m"}, took: 2 * time.Minute},
 		"a loop without thought": {body: "behavior = behavior.spin", failure: []string{"had not ended after 1000 steps"}},
 		"a null on the way":      {body: "behavior = behavior.shop" + asserting(`state.ride.status == "done"`), failure: []string{"could not be evaluated", "state.ride is null"}},
-		"secrets are judged in clear and shown masked": {
+		"secrets and replies are judged whole and shown masked": {
 			body:    "behavior = behavior.shop\nassert {\ncondition = strcontains(state.token, \"(\") || state.echo == null\nerror_message = \"Got ${state.token}.\"\n}",
-			failure: []string{"Got (sensitive).", `state.token is "(sensitive)"`, `state.echo is {"token":"(sensitive)"}`},
+			failure: []string{"Got (sensitive).", `state.token is "(sensitive)"`, `state.echo is {"page":"(text of 9 bytes)","token":"(sensitive)"}`},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -27,7 +27,7 @@ func (f facts) object(masked bool) value.Value {
 	all := fields{"param": f.slots(sim.ParamNames, sim.Params, sim.ParamSensitive, masked)}
 	for i, r := range f.test.Roles {
 		final := f.end.Clients[i]
-		own := fields{"state": f.slots(r.Client.StateNames, final.State, r.Client.Sensitive, masked), "session": f.session(final, masked)}
+		own := fields{"state": f.state(r.Client, final.State, masked), "session": f.session(final, masked)}
 		if clients[r.Name] = object(own); len(f.test.Roles) == 1 {
 			maps.Copy(all, own)
 		}
@@ -54,6 +54,16 @@ func (f facts) session(final engine.Final, masked bool) value.Value {
 		session["error"] = f.shown(value.String(final.Failure), masked)
 	}
 	return object(session)
+}
+
+func (f facts) state(client *compile.Client, values []value.Value, masked bool) value.Value {
+	values = slices.Clone(values)
+	for slot, origin := range client.Origins {
+		if masked && origin != compile.NoReply {
+			values[slot] = engine.WithoutDocuments(values[slot])
+		}
+	}
+	return f.slots(client.StateNames, values, client.Sensitive, masked)
 }
 
 func (f facts) slots(names []string, values []value.Value, sensitive []bool, masked bool) value.Value {

@@ -83,6 +83,9 @@ func (g *graph) compileStep(step *Step) {
 	step.OnFailure = g.link(source, "on_failure")
 	step.Think = g.expression("think", argument(source, "think"), scope, isDuration)
 	step.Fail = g.expression("fail", argument(source, "fail"), scope, isString)
+	if step.Fail != nil {
+		step.FailParts = g.reasonParts(argument(source, "fail"), under(scope, "fail"))
+	}
 	step.Next = g.link(source, "next")
 	for _, wait := range nested(source, "wait") {
 		step.Wait = g.wait(wait, under(scope, "wait"))

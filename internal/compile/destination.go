@@ -42,13 +42,22 @@ func (p *Provider) hosts(getenv Getenv) (hosts []string) {
 		if json.Unmarshal(settings[name], &text) != nil {
 			continue
 		}
-		if address, err := url.Parse(text); err == nil && address.Host != "" {
-			hosts = append(hosts, address.Host)
-		} else if found := addressForms.FindStringSubmatch(text); found != nil {
-			hosts = append(hosts, found[1]+found[2]+found[3])
+		if host := hostIn(text); host != "" {
+			hosts = append(hosts, host)
 		}
 	}
 	return hosts
+}
+
+// hostIn returns the host that a setting names, or "".
+func hostIn(setting string) string {
+	if address, err := url.Parse(setting); err == nil && address.Host != "" {
+		return address.Host
+	}
+	if found := addressForms.FindStringSubmatch(setting); found != nil {
+		return found[1] + found[2] + found[3]
+	}
+	return ""
 }
 
 // Moved returns the address of a provider that has other hosts now than before, or "". Both are from Destinations.

@@ -38,6 +38,16 @@ func (p Path) Into(name string) (rest Path, leads bool) {
 	return p[1:], p[0] == anyStep || p[0] == name
 }
 
+// overlaps reports whether one path may lead to a part of what the other leads to.
+func (p Path) overlaps(q Path) bool {
+	for i := range min(len(p), len(q)) {
+		if p[i] != q[i] && p[i] != anyStep && q[i] != anyStep {
+			return false
+		}
+	}
+	return true
+}
+
 // intoCredential is Into for a path to a credential, which the user's name beside a password is not.
 func (p Path) intoCredential(name string) (rest Path, leads bool) {
 	if len(p) == 0 && redact.IsUserName(name) {

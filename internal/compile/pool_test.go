@@ -30,7 +30,7 @@ pool "users" {
 }
 pool "coupons" {
   for_each  = { gold = 2 }
-  items     = [for n in range(each.value) : { code = n, face = each.key }]
+  items     = [for n in range(each.value) : { code = 100 + n, face = each.key }]
   key       = "code"
   sensitive = ["code"]
   reuse     = false
@@ -64,7 +64,7 @@ func TestPools(t *testing.T) {
 	equal(t, "row", users.Rows[1], `{"id":"u1","password":"pw1","pin":"4711"}`)
 	equal(t, "sensitive", users.Sensitive, []string{"password", "pin"})
 	equal(t, "settings", []any{users.Lease, users.Reuse, users.Concurrency, users.KeyIsSensitive}, []any{5 * time.Minute, true, 16, false})
-	equal(t, "coupons", []any{coupons.Keys, coupons.Reuse, coupons.KeyIsSensitive}, []any{[]string{"0", "1"}, false, true})
+	equal(t, "coupons", []any{coupons.Keys, coupons.Reuse, coupons.KeyIsSensitive}, []any{[]string{"100", "101"}, false, true})
 	equal(t, "actions of the checks", len(users.Restoration.Actions), 1)
 	equal(t, "secret state of the checks", users.Client.Sensitive, []bool{true, false})
 	equal(t, "secret state", sim.Populations[0].Client.Sensitive, []bool{true, false})
@@ -73,7 +73,7 @@ func TestPools(t *testing.T) {
 
 	item := value.Parse(users.Rows[1])
 	env := &expr.Env{Self: expr.Identity{Item: item}, Let: []value.Value{value.Parse(coupons.Rows[1]), item}}
-	equal(t, "secrets of buy", sim.Actions[0].Args.Secrets(env), []string{"PW1", "1"})
+	equal(t, "secrets of buy", sim.Actions[0].Args.Secrets(env), []string{"101", "PW1"})
 	equal(t, "secrets of login", sim.Actions[1].Args.Secrets(env), []string{"4711", "pw1"})
 }
 

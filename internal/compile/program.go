@@ -218,6 +218,8 @@ type Step struct {
 	Fail *expr.Expr
 	// FailIsSecret says that the reason may be made from a secret, and must not be shown.
 	FailIsSecret bool
+	// FailParts is Fail in pieces. It is nil unless one of them may hold some of a reply.
+	FailParts []ReasonPart
 	// Exits is where its ways out begin among its behavior's Edges.
 	Exits int
 }

@@ -95,6 +95,7 @@ func (s *texts) add(v value.Value) {
 		return
 	}
 	*s = append(*s, strings.Clone(text))
+	*s = append(*s, maskable(redact.Passwords(text))...)
 	// A server that quotes a token leaves out the "Bearer" before it.
 	scheme, token, _ := strings.Cut(text, " ")
 	if token != "" && (slices.Contains(authSchemes, strings.ToLower(scheme)) || len(token) >= longToken && !strings.Contains(token, " ")) {
@@ -158,7 +159,7 @@ func (c *compiler) gatherConstants() (found texts) {
 
 // listSecrets gives a simulation the secrets that are known before it runs.
 func (c *compiler) listSecrets(sim *Simulation) {
-	found := texts(slices.Concat(sim.Secrets, c.markedTexts(), c.credentials().texts))
+	found := slices.Concat(sim.Secrets, c.markedTexts(), c.credentials().texts)
 	// With an environment, what a provider's settings read from it is known too.
 	known := &expr.Env{Getenv: c.getenv}
 	for _, a := range sim.Actions {
@@ -177,6 +178,17 @@ func (c *compiler) listSecrets(sim *Simulation) {
 		}
 	}
 	sim.Secrets = found.sorted()
+}
+
+// SecretsIn returns Secrets, and what the providers' settings read from an environment.
+// An address is left out, since a trace must say where a request went.
+func (s *Simulation) SecretsIn(getenv Getenv) []string {
+	var found texts
+	for _, p := range s.UsedProviders() {
+		found = append(found, p.Settings.Secrets(&expr.Env{Getenv: getenv})...)
+	}
+	found = slices.DeleteFunc(found, func(text string) bool { return hostIn(text) != "" && !strings.Contains(text, "?") })
+	return append(found, s.Secrets...).sorted()
 }
 
 // holdsSecrets reports whether the files or the variables of a program have anything that it treats as a secret.

@@ -69,7 +69,7 @@ func (b *binding) spread() (changed bool) {
 	}
 	for _, behavior := range b.behaviors {
 		for _, step := range behavior.Steps {
-			step.FailIsSecret = f.makesSecret(step.Fail)
+			step.FailIsSecret = f.makesSecret(step.Fail) || b.readsCredential(step.Fail)
 		}
 	}
 	for a, scope := range b.scopes {

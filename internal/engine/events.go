@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/value"
 )
 
@@ -128,8 +129,8 @@ func (e *Engine) observeReply(v *invocation, kind EventKind, reply *model.Reply,
 		effects = &v.action.OnMessage.Effects
 	}
 	e.formerSecrets = appendCredentials(e.formerSecrets, effects.Credentials, value.Parse(reply.Result))
-	e.formerSecrets = slices.Compact(slices.Sorted(slices.Values(e.formerSecrets)))
-	exchange := reply.Trace
+	exchange, cookies := redact.Cookies(reply.Trace)
+	e.formerSecrets = slices.Compact(slices.Sorted(slices.Values(append(e.formerSecrets, cookies...))))
 	if kind == Received && exchange == "" {
 		exchange = "< " + cmp.Or(reply.Result, "{}")
 	}

@@ -27,6 +27,8 @@ const (
 // showsText reports whether a string that a condition read may be shown.
 type showsText func(string) bool
 
+var textShownOf = map[compile.Origin]showsText{compile.PartOfReply: isID, compile.WholeReply: isFigure}
+
 // isFigure accepts a number, as Prometheus gives one, and a short word.
 func isFigure(text string) bool {
 	_, notNumber := strconv.ParseFloat(text, 64)
@@ -61,7 +63,33 @@ func excerpt(v value.Value, paths []compile.Path, shows showsText) string {
 	if whole && shows(text) {
 		return v.String()
 	}
-	return `"(text of ` + english.Plural(len(text), "byte", "") + `)"`
+	return `"` + describeText(text) + `"`
+}
+
+// WithoutDocuments describes each text in a value that is longer than an id, as a target's page or body is.
+func WithoutDocuments(v value.Value) value.Value {
+	if !v.IsArray() && !v.IsObject() {
+		if text, _ := v.AsString(); v.Kind() == value.KindString && !isID(text) {
+			return value.String(describeText(text))
+		}
+		return v
+	}
+	var parts []string
+	for key, element := range v.Elements() {
+		part := WithoutDocuments(element).String()
+		if v.IsObject() {
+			part = key.String() + ":" + part
+		}
+		parts = append(parts, part)
+	}
+	if v.IsArray() {
+		return value.Parse("[" + strings.Join(parts, ",") + "]")
+	}
+	return value.Parse("{" + strings.Join(parts, ",") + "}")
+}
+
+func describeText(text string) string {
+	return "(text of " + english.Plural(len(text), "byte", "") + ")"
 }
 
 // excerptsOfElements leaves out the fields of an object that no path leads into.

@@ -98,8 +98,6 @@ func (e *Engine) violate(v *invocation, r *run, i boundInvariant, err error) {
 	i.record.Keep(violation)
 }
 
-var textShownOf = map[compile.Origin]showsText{compile.PartOfReply: isID, compile.WholeReply: isFigure}
-
 // stateAround shows a client's state before and after a set, without the secrets of either.
 // Of what came from a target, it shows the parts that an invariant reads.
 func (e *Engine) stateAround(v *invocation, reads [][]compile.Path) (state []model.StateChange) {

@@ -26,13 +26,21 @@ func showState(client *compile.Client, slot int, x value.Value, secrets []string
 	return redact.Text(x.String(), secrets)
 }
 
-func (e *Engine) secrets(v *invocation) []string {
-	s := v.action.script
-	secrets := appendSensitive(slices.Clone(s.simulation.Secrets), s.Client, v.task.client.state)
+// clientSecrets returns the secrets that a client knows of while it follows a script.
+func (e *Engine) clientSecrets(c *client, s *script) []string {
+	if s.secrets == nil {
+		s.secrets = s.simulation.SecretsIn(e.env.Getenv)
+	}
+	secrets := appendSensitive(slices.Concat(s.secrets, e.formerSecrets), s.Client, c.state)
 	for i, state := range s.shared {
 		secrets = appendSensitive(secrets, s.simulation.Shared[i], state)
 	}
-	secrets = appendColumns(secrets, s.Pool, v.task.client.item)
+	return append(appendColumns(secrets, s.Pool, c.item), e.environment...)
+}
+
+// secrets returns those of an invocation's client, its items and its arguments.
+func (e *Engine) secrets(v *invocation) []string {
+	secrets := e.clientSecrets(v.task.client, v.action.script)
 	for i, it := range v.items {
 		secrets = appendColumns(secrets, v.action.Take[i], it)
 	}
@@ -43,7 +51,7 @@ func (e *Engine) secrets(v *invocation) []string {
 		}
 		secrets = append(secrets, v.action.Args.Secrets(env)...)
 	}
-	return slices.Concat(secrets, e.formerSecrets, e.environment)
+	return secrets
 }
 
 func appendSensitive(secrets []string, client *compile.Client, state []value.Value) []string {

@@ -117,7 +117,7 @@ func (e *Engine) reviewPass(run *run) {
 
 func (e *Engine) ending(run *run, p *pass) Ending {
 	sim := p.Test.Simulation
-	end := Ending{Tally: run.tally.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Void: run.called, secrets: slices.Concat(sim.Secrets, e.formerSecrets)}
+	end := Ending{Tally: run.tally.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Void: run.called, secrets: slices.Concat(sim.SecretsIn(e.env.Getenv), e.formerSecrets)}
 	for _, r := range p.roles {
 		c := r.client
 		if r.State == nil {

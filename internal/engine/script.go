@@ -32,6 +32,8 @@ type script struct {
 	// providers are those that the population's actions go to.
 	providers []int
 	weight    float64
+	// secrets are those of the configuration and the environment. They are found when they are first needed.
+	secrets []string
 }
 
 // boundAction is where an action's calls go and where they are counted.

@@ -161,17 +161,6 @@ func (e *Engine) choose(t *task) (err error) {
 	return nil
 }
 
-func (e *Engine) reason(t *task) (string, error) {
-	v, err := t.step.Fail.Eval(e.enter(t))
-	if err != nil {
-		return "", err
-	}
-	if text, err := v.AsString(); err == nil && text != "" && !t.step.FailIsSecret {
-		return text, nil
-	}
-	return "step." + t.step.Name, nil
-}
-
 // branch makes one draw, of which each branch with a percent takes the next slice.
 func (e *Engine) branch(t *task) (to *compile.Step, exit int, err error) {
 	if len(t.step.Branches) == 0 {

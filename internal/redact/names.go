@@ -3,6 +3,7 @@ package redact
 
 import (
 	"bytes"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -62,6 +63,15 @@ var (
 	openName = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`([\w.-]+)(?:=|"\s*:\s*"|>)$`)
 	})
+	// passwordForms are those of a URL, of a MySQL DSN, and of a PostgreSQL one with and without quotes.
+	passwordForms = sync.OnceValue(func() []*regexp.Regexp {
+		return []*regexp.Regexp{
+			regexp.MustCompile(`^[\w+.-]+://[^/:@\s]*:([^/\s]+)@`),
+			regexp.MustCompile(`^[^:@/\s]*:(/?[^/].*)@(?:\w+(?:\(.*\))?)?/`),
+			regexp.MustCompile(`(?:^|\s)password *= *'((?:[^'\\]|\\.)+)'`),
+			regexp.MustCompile(`(?:^|[\s?&])password *= *([^\s&]+)`),
+		}
+	})
 	// userInfo has the password of a URL, or the token of a NATS address.
 	userInfo = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(://[^/:@\s"]*:)([^/\s"]*)@`)
@@ -87,6 +97,23 @@ func NamedValues(text string) (values []string) {
 		}
 	}
 	return values
+}
+
+// Passwords returns the password in a URL or in a database's DSN, both as it is written and as it is sent.
+func Passwords(address string) (found []string) {
+	if !strings.ContainsAny(address, "@=") {
+		return nil
+	}
+	for _, pattern := range passwordForms() {
+		if match := pattern.FindStringSubmatch(address); match != nil {
+			found = append(found, strings.Clone(match[1]))
+			if sent, err := url.PathUnescape(match[1]); err == nil && sent != match[1] {
+				found = append(found, sent)
+			}
+			return found
+		}
+	}
+	return nil
 }
 
 // URLPasswords masks the password of each URL in a text.

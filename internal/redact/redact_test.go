@@ -41,6 +41,34 @@ func TestTextMasksWhatItNames(t *testing.T) {
 	}
 }
 
+func TestPasswordsOfAddresses(t *testing.T) {
+	for address, want := range map[string]string{
+		"http://ann:p%40ss@host:8080":            "p%40ss p@ss",
+		"postgres://ann:p@ss@host/db":            "p@ss",
+		"postgres://host/db?password=word&x=1":   "word",
+		"ann:w/o@rd@tcp(host:3306)/db":           "w/o@rd",
+		"ann:word@/db":                           "word",
+		"host=db user=ann password=word port=1":  "word",
+		"host=db password = 'two words' port=1":  "two words",
+		"https://host/@ann/posts":                "",
+		"postgres://ann@host/db?sslmode=disable": "",
+	} {
+		if got := strings.Join(Passwords(address), " "); got != want {
+			t.Errorf("%s: got %q, want %q", address, got, want)
+		}
+	}
+}
+
+func TestCookiesKeepTheirNames(t *testing.T) {
+	masked, values := Cookies("> Cookie: lang=en; id=long-value; YmFyZS10b2tlbg==\n< set-cookie: id=\"other-value\"; Path=/\n< Cookies: 2")
+	if want := "> Cookie: lang=(sensitive); id=(sensitive);(sensitive)\n< set-cookie: id=(sensitive); Path=/\n< Cookies: 2"; masked != want {
+		t.Errorf("got  %s\nwant %s", masked, want)
+	}
+	if got := strings.Join(values, " "); got != "long-value YmFyZS10b2tlbg== other-value" {
+		t.Errorf("got the values %s", got)
+	}
+}
+
 func TestNoSpellingOfASecretIsLeft(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		core := rapid.StringMatching(`[A-Z0-9]{12,20}`).Draw(t, "core")

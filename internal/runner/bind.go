@@ -30,7 +30,7 @@ func (ps *providers) bind(purpose Preparation, rev *engine.Revision) (err error)
 	b := binder{ps, purpose, map[*compile.Provider]*provider{}, map[*provider]*host.Process{}}
 	defer b.dismiss()
 	sim := rev.Simulation
-	ps.hide(sim.Secrets)
+	ps.hide(sim.SecretsIn(os.LookupEnv))
 	if rev.Bindings, err = ps.bindActions(b, purpose.Run, sim, nil); err != nil {
 		return err
 	}

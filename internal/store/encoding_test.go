@@ -24,7 +24,7 @@ const fieldsFile = "testdata/fields.txt"
 var roots = map[string]any{
 	"workspace": model.Workspace{}, "run": model.Run{}, "agent": model.Agent{}, "pool": model.Pool{}, "lease": model.Lease{},
 	"progress": model.Progress{}, "totals": storedTotals{}, "span": storedSpan{}, "outlines": metrics.Outlines{},
-	"sources": Sources{}, "applied_simulation": planner.Simulation{}, "applied_pool": planner.Pool{},
+	"sources": Sources{}, "public_sources": publicSources{}, "applied_simulation": planner.Simulation{}, "applied_pool": planner.Pool{},
 	"terms": pool.Terms{}, "page": pool.Page{}, "note": note{}, "call": Call{}, "answer": sentAnswer{},
 	"address": address{}, "backend": model.Backend{}, "change": planner.Change{},
 }

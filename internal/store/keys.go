@@ -10,12 +10,6 @@ import (
 	"github.com/simload/simload/internal/keyring"
 )
 
-// Keyring is what the store seals and opens with.
-func (s *Store) Keyring() *keyring.Keyring { return s.keys }
-
-// UseKeyring takes the place of the process's own keyring. It must come before any other use of the store.
-func (s *Store) UseKeyring(k *keyring.Keyring) { s.keys = k }
-
 func (s *Store) keysSubject() string { return s.name + ".keys" }
 
 // ServeKeys has the embedded agent take the keys that commands offer, for as long as the store is open.

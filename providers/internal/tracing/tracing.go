@@ -60,48 +60,10 @@ func Labelled(prefix, label, content string) string {
 	return Lines(prefix, lines)
 }
 
-// Header is a header's line, without credentials.
-func Header(name, value string) string { return name + ": " + masked(name, value) }
-
-// masked keeps the names and attributes of cookies, which show why one was or was not sent.
-func masked(name, value string) string {
-	switch strings.ToLower(name) {
-	case "authorization", "proxy-authorization":
-		return mask
-	case "cookie":
-		pairs := strings.Split(value, ";")
-		for i := range pairs {
-			pairs[i] = maskedPair(pairs[i])
-		}
-		return strings.Join(pairs, ";")
-	case "set-cookie":
-		pair, _, _ := strings.Cut(value, ";")
-		return maskedPair(pair) + value[len(pair):]
+// Header is a header's line, without an authorization. Cookies are left for simload to mask, which then knows them wherever they are quoted.
+func Header(name, value string) string {
+	if strings.EqualFold(name, "authorization") || strings.EqualFold(name, "proxy-authorization") {
+		value = mask
 	}
-	return value
-}
-
-// WithoutCookies masks, anywhere in a text, the values that a Cookie or a Set-Cookie header holds.
-func WithoutCookies(text, name, value string) string {
-	// shortest leaves out such values as "en", which a text has by chance.
-	const shortest = 8
-	if strings.EqualFold(name, "set-cookie") {
-		value, _, _ = strings.Cut(value, ";")
-	} else if !strings.EqualFold(name, "cookie") {
-		return text
-	}
-	for pair := range strings.SplitSeq(value, ";") {
-		if _, cookie, _ := strings.Cut(pair, "="); len(cookie) >= shortest {
-			text = strings.ReplaceAll(text, cookie, mask)
-		}
-	}
-	return text
-}
-
-func maskedPair(pair string) string {
-	// With nothing but "=" after it, the name may be a bare token in base64.
-	if name, value, _ := strings.Cut(pair, "="); strings.Trim(value, "=") != "" {
-		return name + "=" + mask
-	}
-	return mask
+	return name + ": " + value
 }

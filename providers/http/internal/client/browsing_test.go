@@ -319,7 +319,7 @@ func TestTraces(t *testing.T) {
 		s := plainSite(t, func(w http.ResponseWriter, r *http.Request) {
 			switch w.Header()["Date"] = nil; r.URL.Path {
 			case "/":
-				w.Header().Set("Set-Cookie", "id=hush; Path=/")
+				w.Header().Set("Set-Cookie", "id=one; Path=/")
 				http.Redirect(w, r, "/long", http.StatusSeeOther)
 			case "/long":
 				w.Header().Set("Content-Encoding", "gzip")
@@ -336,7 +336,7 @@ func TestTraces(t *testing.T) {
 		rest := r.Trace
 		for _, want := range []string{
 			"> POST " + s.URL + "/\n", "> Authorization: (sensitive)\n", "> \n> one\n> two\n< 303 See Other\n",
-			"< set-cookie: id=(sensitive); Path=/\n", "> GET " + s.URL + "/long\n", "> Cookie: id=(sensitive)\n",
+			"< set-cookie: id=one; Path=/\n", "> GET " + s.URL + "/long\n", "> Cookie: id=one\n",
 			"< 200 OK\n", "< \n< \uFFFD[2J\n< x" + strings.Repeat("é", 1020) + "\n< (cut at 2 KiB of 4007 bytes)\n",
 		} {
 			var found bool

@@ -123,7 +123,7 @@ func (v *visit) receive(ctx context.Context, m *message, resp *transport.Respons
 		v.accept(ctx, m, resp.Cookies)
 	}
 	if v.tracing {
-		sdk.Trace(ctx, describeResponse(m, resp))
+		sdk.Trace(ctx, describeResponse(resp))
 	}
 }
 

@@ -3,7 +3,6 @@ package client
 import (
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/simload/simload/providers/http/internal/transport"
 	"github.com/simload/simload/providers/internal/tracing"
@@ -17,8 +16,7 @@ func describeRequest(m *message) string {
 	return describe("> ", m.method+" "+m.String(), m.request.Fields, body, fmt.Sprintf("%d bytes", len(body)))
 }
 
-// describeResponse masks the cookies of the exchange wherever the response quotes them.
-func describeResponse(m *message, r *transport.Response) string {
+func describeResponse(r *transport.Response) string {
 	body, err := r.Decode(sampleBytes)
 	size := fmt.Sprintf("%d bytes", len(body))
 	if err != nil || len(r.Body) < r.Size {
@@ -27,11 +25,7 @@ func describeResponse(m *message, r *transport.Response) string {
 	if err != nil && body == "" {
 		body = "(" + err.Error() + ")"
 	}
-	text := describe("< ", fmt.Sprint(r.Status, " ", http.StatusText(r.Status)), r.Headers, body, size)
-	for _, f := range slices.Concat(m.request.Fields, r.Headers) {
-		text = tracing.WithoutCookies(text, f.Name, f.Value)
-	}
-	return text
+	return describe("< ", fmt.Sprint(r.Status, " ", http.StatusText(r.Status)), r.Headers, body, size)
 }
 
 func describe(prefix, start string, fields []transport.Field, body, size string) string {
