@@ -77,6 +77,19 @@ behavior "idle" {
     wait { until = false }
   }
 }
+client "reporter" {
+  background "poll" {
+    every = "5ms"
+    do    = [action.report]
+  }
+}
+action "http_request" "report" { path = "/" }
+behavior "report" {
+  client = client.reporter
+  step "wait" {
+    wait { until = false }
+  }
+}
 behavior "leap" {
   client = client.user
   step "leap" { do = [action.leap] }
@@ -202,6 +215,9 @@ func TestVerdicts(t *testing.T) {
 			body: "think = true\nclient \"a\" { behavior = behavior.shop }\nclient \"b\" {\nbehavior = behavior.sell\nrepeat = true\n}\nclient \"c\" {\nbehavior = behavior.idle\nrepeat = true\n}" +
 				asserting(`outcome.sale == 4 && client.b.state.n == 4 && client.b.session.ok && client.c.session.ok`),
 			took: 11010 * time.Millisecond,
+		},
+		"and the polls that they have out are answered": {
+			body: "client \"a\" { behavior = behavior.shop }\nclient \"b\" {\nbehavior = behavior.report\nrepeat = true\n}" + asserting(`metrics.action.report.ok > 0`),
 		},
 		"a failed session fails": {body: "behavior = behavior.refused" + asserting("length(session.steps) == 1"), failure: []string{"refused failed in step ask", "action.refused: status_500"}},
 		"unless it is judged":    {body: "behavior = behavior.refused" + asserting("!session.ok")},

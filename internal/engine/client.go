@@ -308,6 +308,12 @@ func (e *Engine) leave(c *client) {
 
 // interrupt cuts short whatever a client is doing.
 func (e *Engine) interrupt(c *client) {
+	e.interruptSession(c)
+	e.abortPolls(c)
+}
+
+// interruptSession cuts short all but a client's background work.
+func (e *Engine) interruptSession(c *client) {
 	sessions := c.population.sessions
 	if c.phase == starting && c.population.script.Model == compile.Open {
 		c.booked = false
@@ -317,7 +323,6 @@ func (e *Engine) interrupt(c *client) {
 		sessions.Interrupted++
 	}
 	e.abort(&c.main)
-	e.abortPolls(c)
 }
 
 func (e *Engine) remove(c *client) {

@@ -91,14 +91,14 @@ func (r *role) direct(t *task, way compile.Way) compile.Way {
 }
 
 // hurry takes a client that has been told to end out of a wait or a think time. One
-// that is in the middle of its step's actions has its grace.
+// that is in the middle of its step's actions has its grace, and so have the polls that are out.
 func (e *Engine) hurry(r *role) {
 	c := r.client
 	if c.departure == nil || c.phase != inSession {
 		return
 	}
 	if r.State = slices.Clone(c.state); c.main.invocations == nil {
-		e.interrupt(c)
+		e.interruptSession(c)
 		e.leave(c)
 	}
 }
