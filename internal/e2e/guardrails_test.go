@@ -122,7 +122,7 @@ func TestAHoldFreezesACurveUntilMaxDuration(t *testing.T) {
 func TestAProbeStopsTheLoad(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ expect, says string }{
-		"false":   {"expect = result.status > 0", "result is"},
+		"false":   {"expect = result.status > 0", "result.status is 500"},
 		"failing": {"", "3 probes in a row failed"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,11 +1,13 @@
 package ops
 
 import (
+	"io"
 	"os"
 	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/simload/simload/internal/keyring"
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/store"
 )
@@ -29,15 +31,18 @@ func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 	if err := os.WriteFile("a.sim.hcl", []byte("simload {\nbackend \"nats\" { url = \"files:1\" }\n}"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	keys := keyring.New("", "")
 	found := func(c Choice) string {
-		w := &Workspace{folder: folder, choice: c}
+		w := &Workspace{folder: folder, choice: c, keys: keys}
 		if err := w.find(); err != nil {
 			t.Fatal(err)
 		}
 		return w.backend.String()
 	}
 	got := []string{found(Choice{})}
-	applied := &Workspace{folder: folder, backend: model.Backend{URLs: []string{"nats://me:pw@last:1"}, Workspace: "w"}}
+	applied := &Workspace{folder: folder, keys: keys, log: io.Discard, backend: model.Backend{URLs: []string{"nats://me:pw@last:1"}, Workspace: "w"}}
 	if err := applied.remember("", 0); err != nil {
 		t.Fatal(err)
 	}
