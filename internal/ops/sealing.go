@@ -3,10 +3,8 @@ package ops
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"time"
@@ -14,11 +12,9 @@ import (
 	"github.com/simload/simload/internal/compile"
 	"github.com/simload/simload/internal/keyring"
 	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/overview"
 	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/schema"
 	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/planner"
 )
 
 // holdsSecrets reports whether sources must be sealed wherever they are stored.
@@ -124,119 +120,4 @@ func awaitLedgers(ctx context.Context, s *store.Store) error {
 		}
 	}
 	return err
-}
-
-// oldBlobs sorts out the blobs that the first release stored.
-type oldBlobs struct {
-	workspace *Workspace
-	store     *store.Store
-	// schemas are by a provider's name and checksum.
-	schemas map[string]*schema.Provider
-	// secret and compared hold the public parts, by digest, of the sources that have secrets and of what plans compare.
-	secret, compared map[string][]byte
-	harmless         []string
-}
-
-func (old *oldBlobs) judge(ctx context.Context, digests []string) error {
-	old.secret, old.compared = map[string][]byte{}, map[string][]byte{}
-	for _, digest := range digests {
-		data, err := old.store.Blob(ctx, digest)
-		if err != nil {
-			return err
-		}
-		var sources store.Sources
-		var pool planner.Pool
-		var sim planner.Simulation
-		switch {
-		case json.Unmarshal(data, &sources) == nil && len(sources.Files) > 0:
-			err = old.judgeSources(ctx, digest, &sources)
-		case json.Unmarshal(data, &sim) == nil && len(sim.Populations) > 0:
-			old.compared[digest] = publicPart(sim)
-		default:
-			err = json.Unmarshal(data, &pool)
-			old.compared[digest] = publicPart(pool)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// judgeSources takes those that no longer compile for secret.
-func (old *oldBlobs) judgeSources(ctx context.Context, digest string, sources *store.Sources) (err error) {
-	cfg, diags := sources.Load()
-	quiet := &Workspace{folder: old.workspace.folder, log: io.Discard}
-	binaries, _ := quiet.planned(cfg, sources.Providers) // compiling reports a provider that is missing
-	schemas := map[string]*schema.Provider{}
-	for _, name := range cfg.ProviderTypes() {
-		id := name + " " + sources.Providers[name]
-		if old.schemas[id] == nil {
-			started, _, err := quiet.startProviders(ctx, cfg, []string{name}, binaries)
-			old.schemas[id] = started.schemas()[name]
-			if started.close(); err != nil {
-				return err
-			}
-		}
-		if old.schemas[id] != nil {
-			schemas[name] = old.schemas[id]
-		}
-	}
-	program, more := compile.Compile(cfg, schemas)
-	compiled := !diags.HasErrors() && !more.HasErrors()
-	hasStrayInput := slices.ContainsFunc(sources.Inputs, func(in store.Input) bool { return in.FromEnv && !cfg.Declares(in.Name) })
-	if compiled && !holdsSecrets(sources, program) && !hasStrayInput {
-		old.harmless = append(old.harmless, digest)
-		return nil
-	}
-	var public *overview.Overview
-	if compiled {
-		if public, err = overview.New(cfg, program); err != nil {
-			return err
-		}
-	}
-	old.secret[digest], err = sources.Public(public)
-	return err
-}
-
-func (old *oldBlobs) pass(ctx context.Context, digests []string) error {
-	for _, digest := range digests {
-		if err := old.store.PassBlob(ctx, digest); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// seal takes the sources last, so that an attempt which was cut short is made again.
-func (old *oldBlobs) seal(ctx context.Context) (revised bool, err error) {
-	w, s := old.workspace, old.store
-	keys, err := w.ensureKey()
-	if err != nil {
-		return false, fmt.Errorf("the store holds secrets in clear from an earlier release: %w", err)
-	}
-	if err := errors.Join(s.OfferKeys(ctx), w.folder.SealCopies(keys)); err != nil {
-		return false, err
-	}
-	for _, blobs := range []map[string][]byte{old.compared, old.secret} {
-		for digest, public := range blobs {
-			data, err := s.Blob(ctx, digest)
-			if err == nil {
-				err = s.SealBlob(ctx, digest, data, public)
-			}
-			if err != nil {
-				return false, fmt.Errorf("sealing what an earlier release stored: %w", err)
-			}
-		}
-	}
-	_, err = s.Change(ctx, func(ws *model.Workspace) error {
-		for name, order := range ws.Pools {
-			if old.secret[order.Config] != nil {
-				order.Revision++
-				ws.Pools[name], revised = order, true
-			}
-		}
-		return nil
-	})
-	return revised, errors.Join(err, old.pass(ctx, old.harmless))
 }
