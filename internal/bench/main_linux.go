@@ -79,6 +79,10 @@ func measureAll() (err error) {
 	}
 	// This also halts an agent that is left, since its data folder is inside.
 	defer func() { _ = os.RemoveAll(b.dir) }()
+	// A scenario with a password has simload make a key, which must not become the user's.
+	if err := os.Setenv("XDG_CONFIG_HOME", b.dir); err != nil {
+		return err
+	}
 	if err := b.prepare(); err != nil {
 		return err
 	}
