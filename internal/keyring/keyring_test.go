@@ -42,7 +42,7 @@ func TestAnyListedKeyOpensAndNoOtherDoes(t *testing.T) {
 func TestAKeyFileOpensAsItIsReallySaved(t *testing.T) {
 	key, name := must(keyring.Generate()), filepath.Join(t.TempDir(), "key")
 	utf16 := must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(key + "\r\n"))
-	for _, text := range []string{key, "\ufeff" + key + "\r\n", "# created: today\n# public key: age1x\n" + key + "\n", " " + key + " # ours\n\n", utf16} {
+	for _, text := range []string{key, "\ufeff" + key + "\r\n", "# created: today\n# public key: age1x\n" + key + "\n", " " + key + " # ours\n\n", "# ours\r" + key + "\r", utf16} {
 		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -35,7 +35,8 @@ func Generate() (string, error) {
 // Parse reads keys that are separated by commas or white space. A # begins a comment. An error quotes none of the text.
 func Parse(text string) (keys Keys, err error) {
 	isSeparator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
-	for line := range strings.Lines(text) {
+	endsLine := func(r rune) bool { return r == '\n' || r == '\r' }
+	for line := range strings.FieldsFuncSeq(text, endsLine) {
 		line, _, _ = strings.Cut(line, "#")
 		for word := range strings.FieldsFuncSeq(line, isSeparator) {
 			key, err := age.ParseX25519Identity(word)
