@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"sync/atomic"
 	"syscall"
 	"testing"
 )
@@ -21,13 +23,23 @@ func startServer(t *testing.T, handler http.Handler) string {
 	return server.URL
 }
 
-// unusedAddress is a loopback port for the product to listen on.
+// portsTried counts the ports that unusedAddress has tried, so that no two tests get the same.
+var portsTried atomic.Int32
+
+// unusedAddress is a loopback port for the product to listen on. It lies below those
+// that the system hands out, so that no other socket takes it in the meantime.
 func unusedAddress(t *testing.T) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	const first, ports = 20_000, 10_000
+	for range ports {
+		port := first + (os.Getpid()*100+int(portsTried.Add(1)))%ports
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			must(t, listener.Close())
+			return listener.Addr().String()
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
 }
 
 // refusingAddress holds a loopback port without listening on it, so that no other server can take it.
