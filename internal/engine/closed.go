@@ -85,7 +85,10 @@ func (p *population) ask(at time.Duration, asked, denied int) {
 	if d := p.demand; at > d.since {
 		seconds := (at - d.since).Seconds()
 		p.sessions.Wanted += float64(d.asked) * seconds
-		p.sessions.Denied += float64(d.denied) * seconds
+		// Until the ledger's first answer, a pool has denied nothing, and simload is only late.
+		if p.stock == nil || p.heardFromLedger || at-p.run.start >= stallLag {
+			p.sessions.Denied += float64(d.denied) * seconds
+		}
 	}
 	p.demand = demand{max(at, p.demand.since), asked, denied}
 }

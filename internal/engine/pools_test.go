@@ -185,6 +185,16 @@ func TestArrivalsLeaseInBlocksAndNeverWait(t *testing.T) {
 	}
 }
 
+func TestTheWaitForTheFirstItemsIsShortfallOnlyAsAStall(t *testing.T) {
+	for wait, shortfall := range map[time.Duration]float64{300 * ms: 0, 2030 * ms: 0.2} {
+		healthy := func(request) answer { return answer{after: ms, result: `{"json":false}`} }
+		w, s := keep(t, users(8, "")+leasing(`duration = "10s"`, "clients = 4\nspawn_rate = 1000"), healthy)
+		w.exchangeAt = w.now + wait
+		w.settle(s)
+		near(t, fmt.Sprint("shortfall after a wait of ", wait), w.totals.Tally.Summarize(0, w.declared).Sessions.Shortfall, shortfall, 0.001)
+	}
+}
+
 func TestAnEmptyPoolDropsArrivalsAndShowsAsShortfall(t *testing.T) {
 	w, s := keep(t, users(10, "reuse = false")+leasing(`duration = "2s"`, "arrivals = 10\nmax_wait = \"1s\""), clinic(t, ""))
 	w.settle(s)

@@ -47,6 +47,8 @@ type population struct {
 	role *role
 	// stock gives each client its item; it is nil without a pool.
 	stock *stock
+	// heardFromLedger is set once the ledger has answered a request for that pool's items.
+	heardFromLedger bool
 	// staying is in order of arrival; leaving have been asked to go.
 	staying, leaving clientList
 	// end is on the engine's clock.

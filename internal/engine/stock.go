@@ -44,6 +44,8 @@ type stock struct {
 	// news is set when the ledger has something to hear; told is the last idle count that it heard.
 	news bool
 	told int
+	// asking is set while a request for items has no answer.
+	asking bool
 	// scarceUntil is when it may hold items ready again.
 	scarceUntil time.Duration
 }
@@ -158,6 +160,7 @@ func (e *Engine) Borrow(now time.Duration, all bool) (requests []pool.Request) {
 		if len(s.idle) < waiting+(ahead+1)/2 {
 			r.Lease = min(waiting+ahead-len(s.idle), largestBlock)
 		}
+		s.asking = r.Lease > 0
 		if waiting > len(s.idle) && s.place == 0 && e.together() {
 			e.timers.set(&s.timer, e.now+stockTime)
 		}
@@ -180,6 +183,9 @@ func (e *Engine) Lend(now time.Duration, replies []pool.Reply) {
 	e.begin(now)
 	for _, reply := range replies {
 		s := e.stockOf(reply.Pool)
+		if s.asking {
+			e.noteAnswer(s)
+		}
 		for _, g := range reply.Leased {
 			s.idle = append(s.idle, &item{g.Ticket, value.Parse(g.Item)})
 		}
@@ -189,6 +195,19 @@ func (e *Engine) Lend(now time.Duration, replies []pool.Reply) {
 		}
 		for _, g := range reply.Restore {
 			e.restore(s, &item{g.Ticket, value.Parse(g.Item)})
+		}
+	}
+}
+
+// noteAnswer makes any further wait for a pool's items count as shortfall.
+func (e *Engine) noteAnswer(s *stock) {
+	s.asking = false
+	for _, r := range e.runs {
+		for _, p := range r.populations {
+			if p.stock == s && !p.heardFromLedger {
+				p.ask(min(e.now, p.end), p.demand.asked, p.demand.denied)
+				p.heardFromLedger = true
+			}
 		}
 	}
 }
