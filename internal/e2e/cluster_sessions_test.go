@@ -25,7 +25,8 @@ func TestTheOthersMakeUpADeadAgentsSessions(t *testing.T) {
 			victim := f.memberIn(c.victim)
 			f.simulate("slow", c.load+"\ntotal_sessions = 40")
 			apply := f.start("apply", "-auto-approve")
-			f.target.awaitCount("/slow", 8)
+			// All six clients are then waiting for an answer, so no session has started without reaching the target.
+			f.target.awaitCount("/slow", 12)
 			must(t, syscall.Kill(victim.pid(), syscall.SIGKILL))
 
 			apply.exits(exitStopped).prints("was lost")
