@@ -29,7 +29,7 @@ const (
 type api struct {
 	*web.Server
 	token string
-	// lasting says that the token outlasts the process, as one that was drawn for a cluster's agent does not.
+	// lasting says that the token stays the same after a restart. One that a cluster's agent makes up does not.
 	lasting bool
 	// record tells commands where to find it.
 	record model.API

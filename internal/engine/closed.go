@@ -80,12 +80,17 @@ func (e *Engine) adjust(p *population, at time.Duration) {
 	e.timers.set(&p.timer, min(later(p.run.start, next), p.end))
 }
 
+// countDemand counts the client-time up to now, and leaves the demand as it is.
+func (p *population) countDemand(now time.Duration) {
+	p.ask(min(now, p.end), p.demand.asked, p.demand.denied)
+}
+
 // ask counts the client-time since the last change, which shortfall is made of.
 func (p *population) ask(at time.Duration, asked, denied int) {
 	if d := p.demand; at > d.since {
 		seconds := (at - d.since).Seconds()
 		p.sessions.Wanted += float64(d.asked) * seconds
-		// Until the ledger's first answer, a pool has denied nothing, and simload is only late.
+		// The wait for the ledger's first answer is not shortfall, unless it lasts as long as a stall.
 		if p.stock == nil || p.heardFromLedger || at-p.run.start >= stallLag {
 			p.sessions.Denied += float64(d.denied) * seconds
 		}

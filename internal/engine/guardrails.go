@@ -9,6 +9,7 @@ import (
 	"github.com/simload/simload/internal/expr"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/redact"
 	"github.com/simload/simload/internal/traffic"
 	"github.com/simload/simload/internal/value"
 )
@@ -111,8 +112,10 @@ func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []model.Fig
 		}
 		figures = append(figures, model.Figure{Path: f.Name, Value: excerpt(x, whole, isFigure)})
 	}
-	for i := range figures { // masking moves env
-		figures[i].Value = e.mask(v, figures[i].Value)
+	// Finding the secrets changes env, so it comes after all the figures are evaluated.
+	secrets := e.secrets(v)
+	for i := range figures {
+		figures[i].Value = redact.Text(figures[i].Value, secrets)
 	}
 	return figures
 }

@@ -118,7 +118,7 @@ func (e *Engine) sample(r *run) {
 		r.stretchGap(e.now)
 	}
 	for _, p := range r.populations {
-		p.ask(min(e.now, p.end), p.demand.asked, p.demand.denied)
+		p.countDemand(e.now)
 	}
 	progress := model.Progress{
 		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0),

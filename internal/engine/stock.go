@@ -205,7 +205,7 @@ func (e *Engine) noteAnswer(s *stock) {
 	for _, r := range e.runs {
 		for _, p := range r.populations {
 			if p.stock == s && !p.heardFromLedger {
-				p.ask(min(e.now, p.end), p.demand.asked, p.demand.denied)
+				p.countDemand(e.now)
 				p.heardFromLedger = true
 			}
 		}

@@ -117,7 +117,7 @@ func (r *appliedReader) pool(ctx context.Context, name, digest string, inUse boo
 	return stored.Pool, err
 }
 
-// checkLedgers refuses single-use items of which there is no telling, without the key, whether they are spent.
+// checkLedgers refuses a single-use pool if only the missing key could tell which of its items are spent.
 func (r *appliedReader) checkLedgers(program *compile.Program) error {
 	for _, name := range r.unmatched {
 		if pool := program.Pool(name); pool != nil && !pool.Reuse {

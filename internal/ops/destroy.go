@@ -65,7 +65,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 	}
 	f := &follower{workspace: w, store: s, options: o, waits: waits, pools: pools, dependencies: dependencies, destroys: true}
 	outcome, err := f.follow(ctx, func() {})
-	// The load has stopped, which neither of these may put in doubt.
+	// A failure here is only a warning, since an error would suggest that the load is still running.
 	if failure := errors.Join(w.expireLink(ctx), w.sealLastApply(), w.sealAtRest(ctx, false)); failure != nil && err == nil {
 		o.Watcher.Notice("Warning: " + failure.Error() + ".")
 	}
