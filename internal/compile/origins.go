@@ -84,22 +84,46 @@ func (c *compiler) originOf(w writer, known map[string]Origin) (origin Origin) {
 			reads = append(reads, e.Variables()...)
 		}
 	}
+	origin = min(originRead(reads, known), PartOfReply)
 	for _, t := range reads {
-		name, _ := syntax.NameAt(t, 1)
-		switch t.RootName() {
-		case "result":
-			origin = max(origin, PartOfReply)
-			if len(t) <= 2 && syntax.Unwrap(w.e).Range() == t.SourceRange() {
-				origin = WholeReply
-			}
-		case "client":
-			name, _ = syntax.NameAt(t, 3)
-			fallthrough
-		case "state":
-			origin = max(origin, min(known[name], PartOfReply))
+		if t.RootName() != "result" {
+			continue
+		}
+		origin = max(origin, PartOfReply)
+		if len(t) <= 2 && syntax.Unwrap(w.e).Range() == t.SourceRange() {
+			origin = WholeReply
 		}
 	}
 	return origin
+}
+
+// originRead returns the most of a reply that the state among some reads may hold.
+func originRead(reads []hcl.Traversal, origins map[string]Origin) (origin Origin) {
+	for _, path := range statesRead(reads) {
+		for name, held := range origins {
+			rest, leads := path.Into(name)
+			if len(rest) > 0 {
+				held = min(held, PartOfReply) // a field of a whole reply is only a part of it
+			}
+			if leads {
+				origin = max(origin, held)
+			}
+		}
+	}
+	return origin
+}
+
+// statesRead returns the paths that some reads take into a client's own state and into shared clients'.
+func statesRead(reads []hcl.Traversal) (paths []Path) {
+	for _, t := range reads {
+		switch t.RootName() {
+		case "state":
+			paths = append(paths, pathOf(t[1:]))
+		case "client":
+			paths = append(paths, pathOf(t[min(3, len(t)):]))
+		}
+	}
+	return paths
 }
 
 // statePaths returns, by slot, the parts of a client's state that a condition reads.

@@ -22,7 +22,7 @@ type ReasonPart struct {
 // reasonParts splits a reason that has compiled at its interpolations. It returns nil if the reason reads no reply.
 func (c *compiler) reasonParts(e hcl.Expression, scope expr.Scope) (parts []ReasonPart) {
 	whole, isNative := syntax.Unwrap(e).(hclsyntax.Expression)
-	if !isNative || c.originRead(e) == NoReply {
+	if !isNative || originRead(e.Variables(), c.stateOrigins()) == NoReply {
 		return nil
 	}
 	pieces := []hclsyntax.Expression{whole}
@@ -33,24 +33,9 @@ func (c *compiler) reasonParts(e hcl.Expression, scope expr.Scope) (parts []Reas
 		// The empty text makes a string of a number.
 		empty := &hclsyntax.LiteralValueExpr{Val: cty.StringVal(""), SrcRange: piece.Range()}
 		text := &hclsyntax.TemplateExpr{Parts: []hclsyntax.Expression{empty, piece}, SrcRange: piece.Range()}
-		parts = append(parts, ReasonPart{c.compile(text, scope, false), c.originRead(piece)})
+		parts = append(parts, ReasonPart{c.compile(text, scope, false), originRead(piece.Variables(), c.stateOrigins())})
 	}
 	return parts
-}
-
-// originRead returns the most of a reply that the state in an expression may hold.
-func (c *compiler) originRead(e hcl.Expression) (origin Origin) {
-	for _, path := range statesRead(e) {
-		for name, held := range c.stateOrigins() {
-			// A field of a whole reply is only a part of it.
-			if rest, leads := path.Into(name); leads && len(rest) > 0 {
-				origin = max(origin, min(held, PartOfReply))
-			} else if leads {
-				origin = max(origin, held)
-			}
-		}
-	}
-	return origin
 }
 
 // readsCredential reports whether x, which may be nil, reads a credential that is marked only by where it is sent.
@@ -58,7 +43,7 @@ func (c *compiler) readsCredential(x *expr.Expr) bool {
 	if x == nil {
 		return false
 	}
-	for _, path := range statesRead(c.origins[x]) {
+	for _, path := range statesRead(c.origins[x].Variables()) {
 		for name, credentials := range c.credentials().state {
 			if rest, leads := path.Into(name); leads && slices.ContainsFunc(credentials, rest.overlaps) {
 				return true
@@ -72,17 +57,4 @@ func (c *compiler) readsCredential(x *expr.Expr) bool {
 		}
 	}
 	return slices.ContainsFunc(redact.Distinctive(c.credentials().texts), func(secret string) bool { return strings.Contains(written, secret) })
-}
-
-// statesRead returns the paths into its own state and into shared clients' that an expression reads.
-func statesRead(e hcl.Expression) (paths []Path) {
-	for _, t := range e.Variables() {
-		switch t.RootName() {
-		case "state":
-			paths = append(paths, pathOf(t[1:]))
-		case "client":
-			paths = append(paths, pathOf(t[min(3, len(t)):]))
-		}
-	}
-	return paths
 }

@@ -15,6 +15,7 @@ func TestAReasonHasNoSecretAndNoReply(t *testing.T) {
 		`"it said ${state.page} at ${state.job.n}"`:     "it said (text of 12 bytes) at 2",
 		`"it said ${substr(state.page, 0, 8)}"`:         "it said (text of 8 bytes)",
 		`format("it said %s", state.page)`:              "(text of 20 bytes)",
+		`"it said ${state.copy}"`:                       "it said (text of 12 bytes)",
 		`"it refused ${upper(state.job.auth.key)}"`:     "step.give_up",
 		`"it refused ${jsonencode(state.job)}"`:         "step.give_up",
 		`"it refused ${var.plain}"`:                     "step.give_up",
@@ -22,7 +23,8 @@ func TestAReasonHasNoSecretAndNoReply(t *testing.T) {
 	} {
 		w := start(t, fmt.Sprintf(`
 			variable "plain" { default = "plain-value" }
-			client "c" { state = { own = "first", job = null, page = null } }
+			client "c" { state = { own = "first", job = null, page = null, copy = null } }
+			action "simload_set" "copy" { set = { copy = state[param.name] } }
 			action "http_request" "read" {
 				bearer = var.plain
 				set    = { job = result.json, page = result.body }
@@ -31,11 +33,12 @@ func TestAReasonHasNoSecretAndNoReply(t *testing.T) {
 			behavior "b" {
 				client = client.c
 				step "give_up" {
-					do   = [action.read, action.send]
+					do   = [action.read, action.copy, action.send]
 					fail = %s
 				}
 			}
 			simulation "s" {
+				params = { name = "page" }
 				population "p" {
 					behaviors      = { b = 1 }
 					clients        = 1
