@@ -56,7 +56,7 @@ func TestWithoutTheKeyLoadStopsAndReportsAreTheSame(t *testing.T) {
 	w.write("limit.txt", "1000")
 	w.write("limits.sim.hcl", `
 variable "most" {
-  default   = 987654
+  default   = 918273645546372
   sensitive = true
 }
 locals { limits = { tell = 0.5 } }
@@ -84,7 +84,9 @@ curve "day" {
 		args := append([]string{"report"}, format...)
 		equal(t, "report "+format[0], w.run(exitOK, args...).stdout.String(), keyed.run(exitOK, args...).stdout.String())
 	}
-	equal(t, "files with the secret limit", len(filesHolding(t, filepath.Join(w.dir, ".simload"), "987654")), 0)
+	for _, limit := range []string{"918273645546372", "9.18273645546372"} {
+		equal(t, "files with the secret limit", fmt.Sprint(filesHolding(t, filepath.Join(w.dir, ".simload"), limit)), "[]")
+	}
 }
 
 func TestAWrongKeyLosesNoLedgerAndNoHistory(t *testing.T) {

@@ -22,6 +22,10 @@ import (
 // filesHolding lists the files under a folder that have a text, in clear or in base64.
 func filesHolding(t *testing.T, dir, text string) (names []string) {
 	t.Helper()
+	const shortest = 14
+	if len(text) < shortest {
+		t.Fatalf("%q has under %d bytes, so a timestamp or a digest could hold it by chance", text, shortest)
+	}
 	forms := []string{text}
 	for offset := range 3 {
 		part := text[offset:]
