@@ -125,6 +125,7 @@ func (e *Engine) receive(reply *model.Reply) {
 	if slot == nil {
 		return
 	}
+	slot.invocation.task.client.noteSecrets(reply.Secrets)
 	if reply.Status == model.StatusMessage {
 		e.message(slot, reply)
 		return

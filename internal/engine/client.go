@@ -74,6 +74,8 @@ type client struct {
 	// item is nil without a pool; restoration, for a client that is load.
 	item        *item
 	restoration *restoration
+	// secrets is nil until a provider reports one.
+	secrets *reportedSecrets
 	// waited is how long an arrival waited for room.
 	waited time.Duration
 	// lostUntil is the end of the last time that it lost to a failure or a stall.

@@ -35,6 +35,10 @@ func (e *Engine) clientSecrets(c *client, s *script) []string {
 	for i, state := range s.shared {
 		secrets = appendSensitive(secrets, s.simulation.Shared[i], state)
 	}
+	secrets = c.secrets.appendTo(secrets)
+	for _, sh := range e.shared {
+		secrets = sh.secrets.appendTo(secrets)
+	}
 	return append(appendColumns(secrets, s.Pool, c.item), e.environment...)
 }
 

@@ -21,6 +21,8 @@ type sharing struct {
 	population *population
 	// state outlives the client, so that readers keep a token through its replacement.
 	state []value.Value
+	// secrets are kept here and not in the client, since the state may quote them.
+	secrets reportedSecrets
 	// scripts has one entry for each run that reads it.
 	scripts []*script
 	// needs are the shared clients that it may read, which start first.

@@ -71,4 +71,9 @@ type Reply struct {
 	ErrorKind string
 	Error     string
 	Trace     string
+	// Secrets are credentials that the provider has begun to keep for the calling client.
+	Secrets []Secret
 }
+
+// Secret is a credential, such as a cookie. A later one of the same name replaces it.
+type Secret struct{ Name, Value string }

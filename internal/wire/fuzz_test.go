@@ -38,7 +38,7 @@ func FuzzBatch(f *testing.F) {
 }
 
 func FuzzReplies(f *testing.F) {
-	first := AppendReply(nil, &model.Reply{ID: 300, Status: 1, Result: `{}`, Service: 1e6, Queued: 5})
+	first := AppendReply(nil, &model.Reply{ID: 300, Status: 1, Result: `{}`, Service: 1e6, Queued: 5, Secrets: []model.Secret{{Name: "n", Value: "v"}}})
 	both := AppendReply(first, &model.Reply{ID: 2, Status: 2, Timings: append(model.Reply{}.Timings, 1, 900), ErrorKind: "k", Error: "e", Trace: "t"})
 	fuzztest.Run(f, 1000, [][]byte{first, both}, func(t *testing.T, message []byte) {
 		replies, err := ParseReplies(message, nil)

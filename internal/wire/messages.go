@@ -56,6 +56,16 @@ func AppendReply(dst []byte, r *model.Reply) []byte {
 	dst = appendText(dst, 7, r.ErrorKind)
 	dst = appendText(dst, 8, r.Error)
 	dst = appendText(dst, 9, r.Trace)
+	for _, s := range r.Secrets {
+		dst = appendSecret(dst, s)
+	}
+	return closeMessage(dst, start)
+}
+
+func appendSecret(dst []byte, s model.Secret) []byte {
+	dst, start := openMessage(dst, 10)
+	dst = appendText(dst, 1, s.Name)
+	dst = appendText(dst, 2, s.Value)
 	return closeMessage(dst, start)
 }
 
@@ -133,9 +143,23 @@ func parseReply(f fields) (r model.Reply) {
 			r.Error = string(f.bytes)
 		case sized | 9:
 			r.Trace = Text(f.bytes)
+		case sized | 10:
+			r.Secrets = append(r.Secrets, parseSecret(f.nested()))
 		}
 	}
 	return r
+}
+
+func parseSecret(f fields) (s model.Secret) {
+	for f.next() {
+		switch f.tag {
+		case sized | 1:
+			s.Name = string(f.bytes)
+		case sized | 2:
+			s.Value = string(f.bytes)
+		}
+	}
+	return s
 }
 
 // Text views b as a string. b must not change while the string is in use.

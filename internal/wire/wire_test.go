@@ -55,6 +55,9 @@ func TestBatchAgreesWithGeneratedCode(t *testing.T) {
 }
 
 func TestRepliesAgreeWithGeneratedCode(t *testing.T) {
+	secret := rapid.Custom(func(t *rapid.T) *proto.Secret {
+		return &proto.Secret{Name: text.Draw(t, "name"), Value: []byte(text.Draw(t, "value"))}
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		want := &proto.Replies{}
 		for _, id := range rapid.SliceOfN(rapid.Uint64(), 0, 4).Draw(t, "replies") {
@@ -62,6 +65,7 @@ func TestRepliesAgreeWithGeneratedCode(t *testing.T) {
 				Id: id, Status: proto.Status(id % 6), ServiceNs: int64(id / 3), QueuedNs: int64(id / 5),
 				Result: []byte(text.Draw(t, "result")), TimingsNs: rapid.SliceOf(rapid.Int64()).Draw(t, "timings"),
 				ErrorKind: text.Draw(t, "kind"), Error: text.Draw(t, "error"), Trace: text.Draw(t, "trace"),
+				Secrets: rapid.SliceOfN(secret, 0, 2).Draw(t, "secrets"),
 			})
 		}
 		generated, _ := protobuf.Marshal(want)

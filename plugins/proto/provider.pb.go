@@ -957,10 +957,12 @@ type Reply struct {
 	// The wait for a connection that the provider's settings denied.
 	QueuedNs int64 `protobuf:"varint,5,opt,name=queued_ns,json=queuedNs,proto3" json:"queued_ns,omitempty"`
 	// In the order of Operation.timings; zero is no sample.
-	TimingsNs     []int64 `protobuf:"varint,6,rep,packed,name=timings_ns,json=timingsNs,proto3" json:"timings_ns,omitempty"`
-	ErrorKind     string  `protobuf:"bytes,7,opt,name=error_kind,json=errorKind,proto3" json:"error_kind,omitempty"`
-	Error         string  `protobuf:"bytes,8,opt,name=error,proto3" json:"error,omitempty"`
-	Trace         string  `protobuf:"bytes,9,opt,name=trace,proto3" json:"trace,omitempty"`
+	TimingsNs []int64 `protobuf:"varint,6,rep,packed,name=timings_ns,json=timingsNs,proto3" json:"timings_ns,omitempty"`
+	ErrorKind string  `protobuf:"bytes,7,opt,name=error_kind,json=errorKind,proto3" json:"error_kind,omitempty"`
+	Error     string  `protobuf:"bytes,8,opt,name=error,proto3" json:"error,omitempty"`
+	Trace     string  `protobuf:"bytes,9,opt,name=trace,proto3" json:"trace,omitempty"`
+	// Credentials that the provider has begun to keep for the calling client, by name. simload masks their values.
+	Secrets       []*Secret `protobuf:"bytes,10,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1058,6 +1060,65 @@ func (x *Reply) GetTrace() string {
 	return ""
 }
 
+func (x *Reply) GetSecrets() []*Secret {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+type Secret struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Secret) Reset() {
+	*x = Secret{}
+	mi := &file_provider_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Secret) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Secret) ProtoMessage() {}
+
+func (x *Secret) ProtoReflect() protoreflect.Message {
+	mi := &file_provider_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Secret.ProtoReflect.Descriptor instead.
+func (*Secret) Descriptor() ([]byte, []int) {
+	return file_provider_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Secret) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Secret) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1066,7 +1127,7 @@ type Empty struct {
 
 func (x *Empty) Reset() {
 	*x = Empty{}
-	mi := &file_provider_proto_msgTypes[12]
+	mi := &file_provider_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1139,7 @@ func (x *Empty) String() string {
 func (*Empty) ProtoMessage() {}
 
 func (x *Empty) ProtoReflect() protoreflect.Message {
-	mi := &file_provider_proto_msgTypes[12]
+	mi := &file_provider_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1152,7 @@ func (x *Empty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Empty.ProtoReflect.Descriptor instead.
 func (*Empty) Descriptor() ([]byte, []int) {
-	return file_provider_proto_rawDescGZIP(), []int{12}
+	return file_provider_proto_rawDescGZIP(), []int{13}
 }
 
 var File_provider_proto protoreflect.FileDescriptor
@@ -1161,7 +1222,7 @@ const file_provider_proto_rawDesc = "" +
 	"timeout_ns\x18\x05 \x01(\x03R\ttimeoutNs\x12\x14\n" +
 	"\x05trace\x18\x06 \x01(\bR\x05trace\"?\n" +
 	"\aReplies\x124\n" +
-	"\areplies\x18\x01 \x03(\v2\x1a.simload.provider.v1.ReplyR\areplies\"\x8a\x02\n" +
+	"\areplies\x18\x01 \x03(\v2\x1a.simload.provider.v1.ReplyR\areplies\"\xc1\x02\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x123\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1b.simload.provider.v1.StatusR\x06status\x12\x16\n" +
@@ -1174,7 +1235,12 @@ const file_provider_proto_rawDesc = "" +
 	"\n" +
 	"error_kind\x18\a \x01(\tR\terrorKind\x12\x14\n" +
 	"\x05error\x18\b \x01(\tR\x05error\x12\x14\n" +
-	"\x05trace\x18\t \x01(\tR\x05trace\"\a\n" +
+	"\x05trace\x18\t \x01(\tR\x05trace\x125\n" +
+	"\asecrets\x18\n" +
+	" \x03(\v2\x1b.simload.provider.v1.SecretR\asecrets\"2\n" +
+	"\x06Secret\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\a\n" +
 	"\x05Empty*2\n" +
 	"\x02Op\x12\f\n" +
 	"\bSETTINGS\x10\x00\x12\n" +
@@ -1212,7 +1278,7 @@ func file_provider_proto_rawDescGZIP() []byte {
 }
 
 var file_provider_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_provider_proto_goTypes = []any{
 	(Op)(0),            // 0: simload.provider.v1.Op
 	(Status)(0),        // 1: simload.provider.v1.Status
@@ -1228,7 +1294,8 @@ var file_provider_proto_goTypes = []any{
 	(*Call)(nil),       // 11: simload.provider.v1.Call
 	(*Replies)(nil),    // 12: simload.provider.v1.Replies
 	(*Reply)(nil),      // 13: simload.provider.v1.Reply
-	(*Empty)(nil),      // 14: simload.provider.v1.Empty
+	(*Secret)(nil),     // 14: simload.provider.v1.Secret
+	(*Empty)(nil),      // 15: simload.provider.v1.Empty
 }
 var file_provider_proto_depIdxs = []int32{
 	3,  // 0: simload.provider.v1.Schema.operations:type_name -> simload.provider.v1.Operation
@@ -1247,23 +1314,24 @@ var file_provider_proto_depIdxs = []int32{
 	11, // 13: simload.provider.v1.Batch.calls:type_name -> simload.provider.v1.Call
 	13, // 14: simload.provider.v1.Replies.replies:type_name -> simload.provider.v1.Reply
 	1,  // 15: simload.provider.v1.Reply.status:type_name -> simload.provider.v1.Status
-	14, // 16: simload.provider.v1.Provider.GetSchema:input_type -> simload.provider.v1.Empty
-	5,  // 17: simload.provider.v1.Provider.Validate:input_type -> simload.provider.v1.Block
-	5,  // 18: simload.provider.v1.Provider.Configure:input_type -> simload.provider.v1.Block
-	6,  // 19: simload.provider.v1.Provider.Prepare:input_type -> simload.provider.v1.Template
-	10, // 20: simload.provider.v1.Provider.Run:input_type -> simload.provider.v1.Batch
-	14, // 21: simload.provider.v1.Provider.Halt:input_type -> simload.provider.v1.Empty
-	2,  // 22: simload.provider.v1.Provider.GetSchema:output_type -> simload.provider.v1.Schema
-	8,  // 23: simload.provider.v1.Provider.Validate:output_type -> simload.provider.v1.Report
-	8,  // 24: simload.provider.v1.Provider.Configure:output_type -> simload.provider.v1.Report
-	8,  // 25: simload.provider.v1.Provider.Prepare:output_type -> simload.provider.v1.Report
-	12, // 26: simload.provider.v1.Provider.Run:output_type -> simload.provider.v1.Replies
-	14, // 27: simload.provider.v1.Provider.Halt:output_type -> simload.provider.v1.Empty
-	22, // [22:28] is the sub-list for method output_type
-	16, // [16:22] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	14, // 16: simload.provider.v1.Reply.secrets:type_name -> simload.provider.v1.Secret
+	15, // 17: simload.provider.v1.Provider.GetSchema:input_type -> simload.provider.v1.Empty
+	5,  // 18: simload.provider.v1.Provider.Validate:input_type -> simload.provider.v1.Block
+	5,  // 19: simload.provider.v1.Provider.Configure:input_type -> simload.provider.v1.Block
+	6,  // 20: simload.provider.v1.Provider.Prepare:input_type -> simload.provider.v1.Template
+	10, // 21: simload.provider.v1.Provider.Run:input_type -> simload.provider.v1.Batch
+	15, // 22: simload.provider.v1.Provider.Halt:input_type -> simload.provider.v1.Empty
+	2,  // 23: simload.provider.v1.Provider.GetSchema:output_type -> simload.provider.v1.Schema
+	8,  // 24: simload.provider.v1.Provider.Validate:output_type -> simload.provider.v1.Report
+	8,  // 25: simload.provider.v1.Provider.Configure:output_type -> simload.provider.v1.Report
+	8,  // 26: simload.provider.v1.Provider.Prepare:output_type -> simload.provider.v1.Report
+	12, // 27: simload.provider.v1.Provider.Run:output_type -> simload.provider.v1.Replies
+	15, // 28: simload.provider.v1.Provider.Halt:output_type -> simload.provider.v1.Empty
+	23, // [23:29] is the sub-list for method output_type
+	17, // [17:23] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_provider_proto_init() }
@@ -1277,7 +1345,7 @@ func file_provider_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_provider_proto_rawDesc), len(file_provider_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

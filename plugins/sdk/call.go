@@ -131,3 +131,11 @@ func Trace(ctx context.Context, lines string) {
 		c.Trace(lines)
 	}
 }
+
+// Secret tells simload of a credential that the provider keeps for the calling client, such as a cookie.
+// simload then masks the value where a target quotes it. A later value of the same name replaces it.
+func Secret(ctx context.Context, name, value string) {
+	if c := serve.From(ctx); c != nil {
+		c.Secret(name, value)
+	}
+}

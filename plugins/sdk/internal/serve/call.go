@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/simload/simload/internal/model"
 )
 
 // Call is one call that is out, and its handler's context. It costs one
@@ -32,6 +34,8 @@ type Call struct {
 	err    error
 	done   chan struct{}
 	closer io.Closer
+	// secrets is a pointer to keep a Call small, since few calls have any.
+	secrets *[]model.Secret
 	// Times are counted from received.
 	started, stopped, queued time.Duration
 	begun, frozen            bool // of the service clock
@@ -163,14 +167,6 @@ func (c *Call) Elapsed() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return time.Since(c.received) - c.started
-}
-
-// times stops the clock and reads it.
-func (c *Call) times() (service, queued time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stopClock()
-	return c.stopped - c.started, c.queued
 }
 
 // Wants reports whether anything reads a field of the result.

@@ -60,8 +60,11 @@ func (c *Call) outcome(err error) model.Reply {
 			c.classify(&r, fault)
 		}
 	}
-	r.Service, r.Queued = c.times()
-	r.Trace = c.traced()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stopClock()
+	r.Service, r.Queued = c.stopped-c.started, c.queued
+	r.Trace, r.Secrets = c.takeTrace(), c.takeSecrets()
 	return r
 }
 

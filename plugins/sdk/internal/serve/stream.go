@@ -88,7 +88,8 @@ func (s *stream) queue(message []byte) error {
 		s.refusal = errMessageTooLarge
 	case message != nil:
 		c.server.send(&model.Reply{
-			ID: c.id, Status: model.StatusMessage, Result: wire.Text(message), Service: time.Since(c.received) - c.started, Trace: c.takeTrace(),
+			ID: c.id, Status: model.StatusMessage, Result: wire.Text(message), Service: time.Since(c.received) - c.started,
+			Trace: c.takeTrace(), Secrets: c.takeSecrets(),
 		})
 	}
 	return s.refusal

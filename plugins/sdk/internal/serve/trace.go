@@ -30,15 +30,6 @@ func (c *Call) Trace(lines string) {
 	c.trace.WriteByte('\n')
 }
 
-func (c *Call) traced() string {
-	if c.trace == nil {
-		return ""
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.takeTrace()
-}
-
 // takeTrace returns the lines that no reply has carried yet. It needs c.mu.
 func (c *Call) takeTrace() string {
 	if c.trace == nil {

@@ -11,6 +11,9 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
+// shortestSecret leaves out such values as "en", which a text has by chance.
+const shortestSecret = 8
+
 // jar holds one client's cookies.
 type jar struct{ *cookiejar.Jar }
 
@@ -64,6 +67,11 @@ func (v *visit) accept(ctx context.Context, m *message, headers []string) {
 	}
 	cookies := (&http.Response{Header: http.Header{"Set-Cookie": headers}}).Cookies()
 	v.jar.SetCookies(scope(m.place, m.site), cookies)
+	for _, c := range cookies {
+		if len(c.Value) >= shortestSecret {
+			sdk.Secret(ctx, c.Name+" "+m.site+c.Path, c.Value)
+		}
+	}
 	if v.given == nil {
 		return
 	}

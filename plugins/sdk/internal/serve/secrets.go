@@ -1,0 +1,21 @@
+package serve
+
+import "github.com/simload/simload/internal/model"
+
+// Secret adds a credential to those that the call's next reply carries.
+func (c *Call) Secret(name, value string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.secrets == nil {
+		c.secrets = new([]model.Secret)
+	}
+	*c.secrets = append(*c.secrets, model.Secret{Name: excerpt(name), Value: value})
+}
+
+// takeSecrets returns the credentials that no reply has carried yet. It needs c.mu.
+func (c *Call) takeSecrets() (secrets []model.Secret) {
+	if c.secrets != nil {
+		secrets, c.secrets = *c.secrets, nil
+	}
+	return secrets
+}
