@@ -96,6 +96,7 @@ func (c *coordination) run(ctx context.Context) error {
 		if err = c.decide(ctx); err != nil {
 			break
 		}
+		c.term.TookOver()
 		select {
 		case <-ctx.Done():
 			return nil

@@ -58,7 +58,11 @@ func Settle(ctx context.Context, s *store.Store, silentFor time.Duration) error 
 		if err != nil || !estateOf(state, nil).Silent(term.Began, silentFor) {
 			return err
 		}
-		return settle(ctx, s, term, state)
+		if err := settle(ctx, s, term, state); err != nil {
+			return err
+		}
+		term.TookOver()
+		return nil
 	})
 	if errors.Is(err, store.ErrDeposed) {
 		return nil // it is now up to whoever has the lease

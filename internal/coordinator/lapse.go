@@ -39,28 +39,33 @@ func (e Estate) lapsedAfter(earlier []string, since time.Time) (at time.Time, la
 	return at, !since.Before(at)
 }
 
-// formerCoordinator lists the agent of the term before, if there was one.
-func (e Estate) formerCoordinator() []string {
+// formerCoordinators lists the agent of the term before, and the one that was last in charge. They
+// differ if that term ended before it had checked for a lapse, and each is then checked by itself.
+func (e Estate) formerCoordinators() []string {
 	if e.Before == nil {
 		return nil
 	}
-	return []string{e.Before.Agent}
+	return []string{e.Before.Agent, e.Before.LastInCharge()}
 }
 
 // runLapsed reports whether a run was left without an agent before the one that began at since.
 func (e Estate) runLapsed(r *model.Run, since time.Time) bool {
-	agents := slices.Collect(maps.Keys(r.Hands))
-	if len(agents) == 0 {
-		agents = e.formerCoordinator()
+	lapsedAfter := func(agents ...string) bool {
+		_, lapsed := e.lapsedAfter(agents, since)
+		return lapsed
 	}
-	_, lapsed := e.lapsedAfter(agents, since)
-	return lapsed
+	if len(r.Hands) > 0 {
+		return lapsedAfter(slices.Collect(maps.Keys(r.Hands))...)
+	}
+	return slices.ContainsFunc(e.formerCoordinators(), func(id string) bool { return lapsedAfter(id) })
 }
 
 // schedulesLapsed is runLapsed for the schedules. Those that were armed later are still waiting for their first agent.
 func (e Estate) schedulesLapsed(since time.Time) bool {
-	at, lapsed := e.lapsedAfter(e.formerCoordinator(), since)
-	return lapsed && e.lastArmed().Before(at)
+	return slices.ContainsFunc(e.formerCoordinators(), func(id string) bool {
+		at, lapsed := e.lapsedAfter([]string{id}, since)
+		return lapsed && e.lastArmed().Before(at)
+	})
 }
 
 // overlaps reports whether an agent is known to have begun while the coordinator's own agent had the right to send.

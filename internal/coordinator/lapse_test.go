@@ -32,9 +32,16 @@ func TestARunIsOverOnceNoAgentHadTheRightToSend(t *testing.T) {
 			Workspace: &model.Workspace{Schedules: map[string]model.Schedule{"main": {Order: model.Order{CreatedAt: at(1)}}}},
 		}
 		dealt, queued := &model.Run{Hands: map[string]model.Hand{"a": {}}}, &model.Run{}
-		got := [3]bool{e.runLapsed(dealt, at(20)), e.runLapsed(queued, at(20)), e.LosesSchedules(at(21), at(20))}
-		if got != [3]bool{c.lapsed, c.lapsed, c.lapsed} {
-			t.Errorf("%s: for a run, a run without agents and a schedule, lapsed is %v", name, got)
+		// A command's term, or one of the new agent itself, may have come between and done nothing.
+		c.agents["new"] = right(20, 30)
+		for _, between := range []string{"", "command", "new"} {
+			if between != "" {
+				e.Before.Agent, e.Before.Former = between, "a"
+			}
+			got := [3]bool{e.runLapsed(dealt, at(20)), e.runLapsed(queued, at(20)), e.LosesSchedules(at(21), at(20))}
+			if got != [3]bool{c.lapsed, c.lapsed, c.lapsed} {
+				t.Errorf("%s, with %q between: for a run, a run without agents and a schedule, lapsed is %v", name, between, got)
+			}
 		}
 	}
 }

@@ -6,11 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/natstest"
+	"github.com/simload/simload/internal/store"
 )
 
 const slowLoad = "arrivals = 20"
@@ -150,6 +153,32 @@ func TestLoadDoesNotComeBackWithTheStore(t *testing.T) {
 		f.run(exitOK, "status").prints("schedule of simulation.main was lost")
 		equal(t, "requests since the load stopped", f.target.awaitSilence()-sent, 0)
 	})
+}
+
+// A command takes a term to end what dead agents left, and resigns without doing so if an agent has just joined.
+func TestAScheduleStaysLostAfterATermThatDidNothing(t *testing.T) {
+	t.Parallel()
+	f, _ := startOnLoneServer(t, 1, shortHeartbeat)
+	f.simulate("visit", slowLoad, `duration = "1m"`, everySecond)
+	f.apply(exitOK)
+	must(t, syscall.Kill(f.members[0].pid(), syscall.SIGKILL))
+	sent := f.target.awaitSilence()
+	time.Sleep(heartbeatTimeout)
+
+	s, err := store.Connect(t.Context(), model.Backend{URLs: []string{f.url}, Workspace: f.name})
+	must(t, err)
+	defer s.Close()
+	for _, command := range []string{"command-1", "command-2"} {
+		state, err := s.Read(t.Context())
+		must(t, err)
+		term, err := s.Campaign(t.Context(), command, time.Second, state.Lease)
+		must(t, err)
+		must(t, term.Resign(t.Context()))
+	}
+	agent := f.launch(f.url)
+	await(t, "the new agent to end the run", func() bool { return strings.Contains(agent.String(), "of main: stopped") })
+	f.run(exitOK, "status").prints("schedule of simulation.main was lost")
+	equal(t, "requests since the load stopped", f.target.awaitSilence()-sent, 0)
 }
 
 func TestTwoInterruptsInAnOutageLeaveNoLoad(t *testing.T) {

@@ -34,7 +34,7 @@ func (a *agent) campaign() {
 	l := &leader{scope: a.child(), owner: a, lease: model.Lease{Agent: a.record.ID, Epoch: 1, Timeout: a.timeout}}
 	l.mandate, a.leader = membership.Grant{Until: a.clock().Add(a.timeout)}, l
 	if over != nil {
-		l.lease.Epoch = over.Epoch + 1
+		l.lease.Epoch, l.lease.Former = over.Epoch+1, over.LastInCharge()
 	}
 	won := false
 	l.ask(a.timeout, atStore(func() {
@@ -88,7 +88,7 @@ func (l *leader) stepDown(why string) {
 	l.over, l.owner.leader, l.owner.standAt = true, nil, l.now+campaignPause
 	l.carry(func() {
 		if l.reigns() {
-			l.store.putLease(model.Lease{Agent: l.lease.Agent, Epoch: l.lease.Epoch, Resigned: true})
+			l.store.putLease(model.Lease{Agent: l.lease.Agent, Epoch: l.lease.Epoch, Resigned: true, Former: l.lease.Former})
 		}
 	})
 }
@@ -187,7 +187,7 @@ func (l *leader) decide() {
 	}
 	l.writing = true
 	l.write(changes, func() {
-		changes = nil
+		changes, l.lease.Former = nil, ""
 		for _, id := range l.coordinator.Expired() {
 			l.note("%s has expired", id)
 			l.keeper.expired = append(l.keeper.expired, id)

@@ -28,6 +28,7 @@ func TestSharedStore(t *testing.T) {
 			servers := start(t, natstest.Options{})
 			for name, test := range map[string]func(*testing.T, *natstest.Servers, model.Backend){
 				"create": testManyCreateAWorkspaceAtOnce, "terms": testACampaignFencesTheTermBefore, "books": testABookShutsOutTheOneBefore,
+				"leases": testALeaseNamesWhoWasLastInCharge,
 				"orders": testWatchOrdersHearsNoHeartbeat, "unacknowledged": testUnacknowledgedWritesAreMadeOnce,
 				"series": testASampleMayExceedMaxPayload, "binaries": testBinariesGoByChecksum, "calls": testLargeCalls,
 				"feed": testAFeedDoesWithoutItsConsumer,
@@ -106,6 +107,29 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b model
 	if end := read(t, s); end.Runs["ordered"].Epoch != 2 || !end.Lease.Resigned || !next.Began.Equal(after.Lease.Seen) {
 		t.Errorf("got %+v under %+v", end.Runs["ordered"], end.Lease)
 	}
+}
+
+func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b model.Backend) {
+	s, ctx := join(t, b), t.Context()
+	campaign := func(agent string) *Term {
+		term, err := s.Campaign(ctx, agent, time.Second, read(t, s).Lease)
+		must(t, err)
+		return term
+	}
+	want := func(agent string, err error) {
+		t.Helper()
+		must(t, err)
+		if lease := read(t, s).Lease; lease.LastInCharge() != agent {
+			t.Errorf("got %+v, want %s to be last in charge", lease, agent)
+		}
+	}
+	campaign("a")
+	want("a", campaign("command").Resign(ctx))
+	want("a", campaign("b").Renew(ctx, time.Second))
+	want("a", s.ResignFor(ctx, "b"))
+	term := campaign("c")
+	term.TookOver()
+	want("c", term.Renew(ctx, time.Second))
 }
 
 func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b model.Backend) {

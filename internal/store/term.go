@@ -28,6 +28,8 @@ type Term struct {
 	agent string
 
 	mu sync.Mutex
+	// former is the lease's Former.
+	former string
 	// revisions are by key. Each was the key's at a time when the lease was still this term's.
 	revisions map[string]uint64
 }
@@ -46,7 +48,10 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 	if lease != nil {
 		t.Epoch = lease.Epoch + 1
 	}
-	m, err := encode(s, leaseKey, &model.Lease{Agent: agent, Epoch: t.Epoch, Timeout: timeout})
+	if lease != nil && s.shared {
+		t.former = lease.LastInCharge()
+	}
+	m, err := encode(s, leaseKey, t.leaseFor(timeout))
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +69,19 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 		}
 	}
 	return t, nil
+}
+
+func (t *Term) leaseFor(timeout time.Duration) *model.Lease {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return &model.Lease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout, Former: t.former}
+}
+
+// TookOver notes that the term has ended all that earlier agents lost. The lease says so from its next write on.
+func (t *Term) TookOver() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.former = ""
 }
 
 // lease returns the stored lease, or ErrDeposed if this term is over.
@@ -166,12 +184,14 @@ func putInTerm[R record](ctx context.Context, t *Term, key string, r *R) error {
 
 // Renew shows that the coordinator is alive, and says how long to wait for it from now.
 func (t *Term) Renew(ctx context.Context, timeout time.Duration) error {
-	return putInTerm(ctx, t, leaseKey, &model.Lease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout})
+	return putInTerm(ctx, t, leaseKey, t.leaseFor(timeout))
 }
 
 // Resign ends the term, so that another can begin at once.
 func (t *Term) Resign(ctx context.Context) error {
-	err := putInTerm(ctx, t, leaseKey, &model.Lease{Agent: t.agent, Epoch: t.Epoch, Resigned: true})
+	lease := t.leaseFor(0)
+	lease.Resigned = true
+	err := putInTerm(ctx, t, leaseKey, lease)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	clear(t.revisions)
@@ -184,7 +204,7 @@ func (s *Store) ResignFor(ctx context.Context, agent string) error {
 	if err != nil || lease == nil || lease.Agent != agent || lease.Resigned {
 		return err
 	}
-	t := &Term{Epoch: lease.Epoch, store: s, agent: agent, revisions: map[string]uint64{}}
+	t := &Term{Epoch: lease.Epoch, store: s, agent: agent, former: lease.Former, revisions: map[string]uint64{}}
 	if err := t.Resign(ctx); !errors.Is(err, ErrDeposed) {
 		return err
 	}
