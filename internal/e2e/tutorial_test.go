@@ -23,6 +23,8 @@ type reader struct {
 	*workspace
 	serviceURL string
 	exitCode   int
+	// last is the latest command, with its output.
+	last string
 }
 
 func TestTheTutorialDoesWhatItSays(t *testing.T) {
@@ -66,14 +68,17 @@ func (r *reader) enter(console string) {
 	for _, exchange := range strings.Split("\n"+console, "\n$ ")[1:] {
 		line, shown, _ := strings.Cut(exchange, "\n")
 		if r.exitCode != exitOK && line != "echo $?" {
-			r.t.Fatalf("the page does not show the exit code %d", r.exitCode)
+			r.t.Fatalf("%s--- the page does not show the exit code %d", r.last, r.exitCode)
 		}
 		got := r.output(line)
+		r.last = "$ " + line + "\n" + got
 		if !patternOf(shown).MatchString(squeezed(strings.ReplaceAll(got, r.serviceURL, tutorialURL))) {
-			r.t.Fatalf("$ %s\n%s--- but the page shows\n%s", line, got, shown)
+			r.t.Fatalf("%s--- but the page shows\n%s", r.last, shown)
 		}
 	}
-	equal(r.t, "the exit code of a block's last command", r.exitCode, exitOK)
+	if r.exitCode != exitOK {
+		r.t.Fatalf("%s--- the page does not show the exit code %d", r.last, r.exitCode)
+	}
 }
 
 // output runs a line in a shell, and returns both streams as a terminal would mix them.

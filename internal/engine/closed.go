@@ -11,6 +11,17 @@ import (
 type demand struct {
 	since         time.Duration
 	asked, denied int
+	// unsupplied are those of denied that lack only a pool's item.
+	unsupplied int
+}
+
+// loadChange is a change that a population could not borrow items ahead for, such as its start or an update.
+// The wait for the ledger's first answer after it is not shortfall, unless it lasts as long as a stall.
+type loadChange struct {
+	// at is when the engine learned of it.
+	at time.Duration
+	// excusedUntil is zero once the ledger has answered.
+	excusedUntil time.Duration
 }
 
 func (p *population) rampTo(s *script, to int, clock time.Duration) {
@@ -67,12 +78,14 @@ func (e *Engine) adjust(p *population, at time.Duration) {
 		}
 		e.spawn(p, p.run.share.Next(p.nextID), at)
 	}
+	unsupplied := 0
 	if p.roster.size >= want {
 		p.vacancies = nil
 	} else if !p.spent() {
+		unsupplied = max(min(want-p.roster.size, p.room()), 0)
 		want = p.roster.size // a pool or a limit has denied the rest
 	}
-	p.ask(at, asked, asked-want)
+	p.ask(demand{since: at, asked: asked, denied: asked - want, unsupplied: unsupplied})
 	if p.over() {
 		e.runOut(p)
 		return
@@ -82,18 +95,21 @@ func (e *Engine) adjust(p *population, at time.Duration) {
 
 // countDemand counts the client-time up to now, and leaves the demand as it is.
 func (p *population) countDemand(now time.Duration) {
-	p.ask(min(now, p.end), p.demand.asked, p.demand.denied)
+	same := p.demand
+	same.since = min(now, p.end)
+	p.ask(same)
 }
 
-// ask counts the client-time since the last change, which shortfall is made of.
-func (p *population) ask(at time.Duration, asked, denied int) {
-	if d := p.demand; at > d.since {
-		seconds := (at - d.since).Seconds()
-		p.sessions.Wanted += float64(d.asked) * seconds
-		// The wait for the ledger's first answer is not shortfall, unless it lasts as long as a stall.
-		if p.stock == nil || p.heardFromLedger || at-p.run.start >= stallLag {
-			p.sessions.Denied += float64(d.denied) * seconds
+// ask counts the client-time of the last demand, which shortfall is made of, and goes on with the next.
+func (p *population) ask(next demand) {
+	if d := p.demand; next.since > d.since {
+		if next.since < p.change.excusedUntil {
+			d.denied -= d.unsupplied
 		}
+		seconds := (next.since - d.since).Seconds()
+		p.sessions.Wanted += float64(d.asked) * seconds
+		p.sessions.Denied += float64(d.denied) * seconds
 	}
-	p.demand = demand{max(at, p.demand.since), asked, denied}
+	next.since = max(next.since, p.demand.since)
+	p.demand = next
 }

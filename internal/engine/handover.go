@@ -52,7 +52,7 @@ func (e *Engine) takeHand(r *run) {
 		if p.owed.Start == traffic.Never && hand.Reserved[p.script.Name] == 0 {
 			p.repay(max(e.now-r.start, 0))
 		}
-		e.tellStocks(p)
+		e.noteLoadChange(p)
 		e.timers.set(&p.timer, max(e.now, r.start))
 	}
 }

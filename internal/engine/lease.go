@@ -34,6 +34,14 @@ func (e *Engine) tellStocks(p *population) {
 	}
 }
 
+// noteLoadChange has a population borrow for its new load. Clients that were already waiting are not excused by it.
+func (e *Engine) noteLoadChange(p *population) {
+	e.tellStocks(p)
+	if p.stock != nil && p.demand.unsupplied == 0 {
+		p.change = loadChange{at: e.now, excusedUntil: max(e.now, p.run.start) + stallLag}
+	}
+}
+
 // needs is how many items a population is waiting for, and how many more it is about to need.
 func (p *population) needs(now time.Duration) (waiting, soon int) {
 	clock, room := now-p.run.start, p.room()
@@ -56,7 +64,7 @@ func (p *population) needs(now time.Duration) (waiting, soon int) {
 		if clock >= 0 {
 			waiting = max(p.own(level(clock))-p.roster.size, 0)
 		}
-		soon = p.own(level(max(clock+stockTime, 0))) - p.roster.size - waiting
+		soon = p.own(level(max(clock, 0)+stockTime)) - p.roster.size - waiting
 	}
 	waiting = max(min(waiting, room), 0)
 	soon = max(min(soon, room-waiting), 0)

@@ -98,14 +98,14 @@ func (e *Engine) followOutages(p *population) {
 		return
 	}
 	if p.paused = out; out {
-		p.ask(e.now, 0, 0)
+		p.ask(demand{since: e.now})
 		e.dropClients(p)
 		return
 	}
 	if p.ended {
 		return
 	}
-	if e.tellStocks(p); p.script.apart != "" {
+	if e.noteLoadChange(p); p.script.apart != "" {
 		e.refill(p)
 		return
 	}

@@ -195,6 +195,32 @@ func TestTheWaitForTheFirstItemsIsShortfallOnlyAsAStall(t *testing.T) {
 	}
 }
 
+func TestTheWaitForItemsAfterAnUpdateIsShortfallOnlyAsAStall(t *testing.T) {
+	source := func(items int, population string) string {
+		return users(items, "") + leasing(`duration = "10s"`, population+"\nspawn_rate = 1e6")
+	}
+	for name, c := range map[string]struct {
+		items     int
+		update    string
+		wait      time.Duration
+		shortfall float64
+	}{
+		"a slow ledger":      {8, "clients = 4", 300 * ms, 0},
+		"a stalled ledger":   {8, "clients = 4", 2 * time.Second, 2 * 2 / 30.0},
+		"a cap on clients":   {8, "clients = 4\nmax_clients = 2", 300 * ms, 2 * 5 / 30.0},
+		"a pool that is out": {3, "clients = 4", 300 * ms, 4.7 / 30},
+	} {
+		healthy := func(request) answer { return answer{after: ms, result: `{"json":false}`} }
+		w, s := keep(t, source(8, "clients = 2"), healthy)
+		s.free = s.free[:c.items]
+		w.until(w.now + 5030*ms)
+		w.exchangeAt = w.now + c.wait
+		w.update(compiletest.Program(t, `provider "http" { base_url = "http://127.0.0.1:1" }`+"\n"+source(8, c.update)).Simulations[0])
+		w.until(w.now + 20*time.Second)
+		near(t, "shortfall with "+name, w.totals.Tally.Summarize(0, w.declared).Sessions.Shortfall, c.shortfall, 0.002)
+	}
+}
+
 func TestAnEmptyPoolDropsArrivalsAndShowsAsShortfall(t *testing.T) {
 	w, s := keep(t, users(10, "reuse = false")+leasing(`duration = "2s"`, "arrivals = 10\nmax_wait = \"1s\""), clinic(t, ""))
 	w.settle(s)

@@ -47,8 +47,8 @@ type population struct {
 	role *role
 	// stock gives each client its item; it is nil without a pool.
 	stock *stock
-	// heardFromLedger is set once the ledger has answered a request for that pool's items.
-	heardFromLedger bool
+	// change is the latest that may make its clients wait for that pool's ledger.
+	change loadChange
 	// staying is in order of arrival; leaving have been asked to go.
 	staying, leaving clientList
 	// end is on the engine's clock.
@@ -159,7 +159,7 @@ func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 	if s.Pool != nil {
 		p.stock = e.stockOf(s.Pool.Name)
 	}
-	e.tellStocks(p)
+	e.noteLoadChange(p)
 	e.timers.set(&p.timer, at)
 	e.followOutages(p)
 }
@@ -192,7 +192,7 @@ func (e *Engine) refill(p *population) {
 func (e *Engine) stopAdding(p *population) {
 	if !p.ended {
 		e.skipArrivals(p)
-		p.ask(min(e.now, p.end), 0, 0)
+		p.ask(demand{since: min(e.now, p.end)})
 	}
 	p.ended = true
 	e.tellStocks(p)

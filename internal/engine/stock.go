@@ -44,8 +44,9 @@ type stock struct {
 	// news is set when the ledger has something to hear; told is the last idle count that it heard.
 	news bool
 	told int
-	// asking is set while a request for items has no answer.
-	asking bool
+	// asking is set while a request for items, made at askedAt, has no answer.
+	asking  bool
+	askedAt time.Duration
 	// scarceUntil is when it may hold items ready again.
 	scarceUntil time.Duration
 }
@@ -160,7 +161,7 @@ func (e *Engine) Borrow(now time.Duration, all bool) (requests []pool.Request) {
 		if len(s.idle) < waiting+(ahead+1)/2 {
 			r.Lease = min(waiting+ahead-len(s.idle), largestBlock)
 		}
-		s.asking = r.Lease > 0
+		s.asking, s.askedAt = r.Lease > 0, e.now
 		if waiting > len(s.idle) && s.place == 0 && e.together() {
 			e.timers.set(&s.timer, e.now+stockTime)
 		}
@@ -204,9 +205,9 @@ func (e *Engine) noteAnswer(s *stock) {
 	s.asking = false
 	for _, r := range e.runs {
 		for _, p := range r.populations {
-			if p.stock == s && !p.heardFromLedger {
+			if p.stock == s && p.change.excusedUntil > 0 && p.change.at <= s.askedAt {
 				p.countDemand(e.now)
-				p.heardFromLedger = true
+				p.change.excusedUntil = 0
 			}
 		}
 	}
