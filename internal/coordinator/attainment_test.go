@@ -86,3 +86,12 @@ func TestTooMuchOfAnOutcomeIsNotCalledTooLittle(t *testing.T) {
 		p.wantMissed("came, more than the")
 	})
 }
+
+func TestATargetMayBeOutOfReachForATwentiethOfARun(t *testing.T) {
+	aim := &model.Aim{Cause: "at max_clients", Attainment: model.Attainment{Met: true, TooHigh: 5 * time.Second}}
+	for elapsed, want := range map[time.Duration]string{100 * time.Second: "", 99 * time.Second: "at max_clients"} {
+		if got := missedTarget(&model.Run{Elapsed: elapsed}, aim); got != want {
+			t.Errorf("after %v: got the cause %q, want %q", elapsed, got, want)
+		}
+	}
+}

@@ -84,11 +84,13 @@ func TestStatusShowsATargetOutOfReachUntilItIsGivenRoom(t *testing.T) {
 		return w.status().Simulations["main"].Targets["users"].OutOfReach != ""
 	})
 	w.run(exitOK, "status").prints("target out of reach", "max_clients (10)")
+	// A second more or less would otherwise decide whether it was out of reach for 5% of the run.
+	time.Sleep(4 * time.Second)
 
 	w.aim(200)
 	w.apply(exitOK)
 	if clients := w.status().Simulations["main"].Populations["users"].Desired; clients < 22 || clients > 30 {
 		t.Errorf("got %d clients, want about 25", clients)
 	}
-	w.destroy().prints("was out of reach for")
+	w.run(exitFailed, "destroy", "-auto-approve").prints("was out of reach for", "population.users missed its target")
 }
