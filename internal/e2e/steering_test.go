@@ -84,7 +84,7 @@ func TestStatusShowsATargetOutOfReachUntilItIsGivenRoom(t *testing.T) {
 		return w.status().Simulations["main"].Targets["users"].OutOfReach != ""
 	})
 	w.run(exitOK, "status").prints("target out of reach", "max_clients (10)")
-	// A second more or less would otherwise decide whether it was out of reach for 5% of the run.
+	// Stay out of reach for well over 5% of the run, so that the verdict does not depend on this machine's speed.
 	time.Sleep(4 * time.Second)
 
 	w.aim(200)

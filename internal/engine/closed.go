@@ -20,7 +20,7 @@ type demand struct {
 type loadChange struct {
 	// at is when the engine learned of it.
 	at time.Duration
-	// excusedUntil is zero once the ledger has answered.
+	// excusedUntil is when the wait begins to count as shortfall. It is zero once the ledger has answered.
 	excusedUntil time.Duration
 }
 

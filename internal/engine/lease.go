@@ -34,7 +34,8 @@ func (e *Engine) tellStocks(p *population) {
 	}
 }
 
-// noteLoadChange has a population borrow for its new load. Clients that were already waiting are not excused by it.
+// noteLoadChange has a population borrow items for its new load. If clients were
+// waiting for items before the change, the wait goes on counting as shortfall.
 func (e *Engine) noteLoadChange(p *population) {
 	e.tellStocks(p)
 	if p.stock != nil && p.demand.unsupplied == 0 {

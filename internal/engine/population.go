@@ -47,7 +47,7 @@ type population struct {
 	role *role
 	// stock gives each client its item; it is nil without a pool.
 	stock *stock
-	// change is the latest that may make its clients wait for that pool's ledger.
+	// change is the latest change of load for which it had to borrow items from that pool.
 	change loadChange
 	// staying is in order of arrival; leaving have been asked to go.
 	staying, leaving clientList
