@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,26 +90,8 @@ func Target(target string) string {
 	return string(escaped)
 }
 
-// WithQuery adds parameters to a target, escaped and in order of name.
-func WithQuery(target string, query map[string]string) string {
-	if len(query) == 0 {
-		return target
-	}
-	separator := byte('?')
-	if strings.Contains(target, "?") {
-		separator = '&'
-	}
-	text := append(make([]byte, 0, 256), target...)
-	for _, name := range AppendSortedKeys(make([]string, 0, 16), query) {
-		text = append(append(text, separator), url.QueryEscape(name)...)
-		text = append(append(text, '='), url.QueryEscape(query[name])...)
-		separator = '&'
-	}
-	return string(text)
-}
-
 // AppendSortedKeys lets its callers keep the keys on the stack.
-func AppendSortedKeys(dst []string, m map[string]string) []string {
+func AppendSortedKeys[V any](dst []string, m map[string]V) []string {
 	for key := range m {
 		dst = append(dst, key)
 	}

@@ -15,18 +15,18 @@ import (
 // checked in the plan even when the arguments beside it vary.
 
 type arguments struct {
-	Method    method            `sim:"method" default:"GET" doc:"The request's method."`
-	Path      *path             `sim:"path,segments" one_of:"place" doc:"Added to base_url. Interpolated values are escaped."`
-	URL       *string           `sim:"url" one_of:"place" doc:"In place of path: an absolute or relative URL, used as it is."`
-	Query     map[string]string `sim:"query" doc:"Parameters to escape and add to the URL."`
-	Headers   headers           `sim:"headers" doc:"The request's headers."`
-	Bearer    token             `sim:"bearer,sensitive" one_of:"login" doc:"A token for the Authorization header."`
-	BasicAuth *credentials      `sim:"basic_auth,sensitive" one_of:"login" doc:"A username and password for the Authorization header."`
-	JSON      sdk.JSON          `sim:"json" one_of:"content" doc:"A value to send as a JSON body."`
-	Form      map[string]string `sim:"form" one_of:"content" doc:"Fields to send as a URL-encoded form."`
-	Multipart parts             `sim:"multipart" one_of:"content" doc:"Fields to send as multipart/form-data: text, or objects with content or content_base64, filename and content_type."`
-	Body      *string           `sim:"body" one_of:"content" doc:"Text to send as the body."`
-	BodyFile  *string           `sim:"body_file,file" one_of:"content" doc:"A file to send as the body."`
+	Method    method       `sim:"method" default:"GET" doc:"The request's method."`
+	Path      *path        `sim:"path,segments" one_of:"place" doc:"Added to base_url. Interpolated values are escaped."`
+	URL       *string      `sim:"url" one_of:"place" doc:"In place of path: an absolute or relative URL, used as it is."`
+	Query     parameters   `sim:"query" doc:"Parameters to escape and add to the URL: text, or a list for a repeated name."`
+	Headers   headers      `sim:"headers" doc:"The request's headers."`
+	Bearer    token        `sim:"bearer,sensitive" one_of:"login" doc:"A token for the Authorization header."`
+	BasicAuth *credentials `sim:"basic_auth,sensitive" one_of:"login" doc:"A username and password for the Authorization header."`
+	JSON      sdk.JSON     `sim:"json" one_of:"content" doc:"A value to send as a JSON body."`
+	Form      parameters   `sim:"form" one_of:"content" doc:"Fields to send as a URL-encoded form: text, or a list for a repeated name."`
+	Multipart parts        `sim:"multipart" one_of:"content" doc:"Fields to send as multipart/form-data: text, or objects with content or content_base64, filename and content_type, or a list of those for a repeated name."`
+	Body      *string      `sim:"body" one_of:"content" doc:"Text to send as the body."`
+	BodyFile  *string      `sim:"body_file,file" one_of:"content" doc:"A file to send as the body."`
 }
 
 type method string
@@ -53,8 +53,9 @@ func (p path) Validate() error {
 }
 
 type (
-	token   = httptext.Token
-	headers = httptext.Headers
+	token      = httptext.Token
+	headers    = httptext.Headers
+	parameters = httptext.Parameters
 )
 
 type credentials struct {

@@ -273,6 +273,8 @@ func TestBodies(t *testing.T) {
 	for args, want := range map[string]string{
 		`"form":{"b":"é &=","a":""}`:                "POST / a=&b=%C3%A9+%26%3D application/x-www-form-urlencoded",
 		`"body_file":{"name":"f","content":"aGk="}`: "POST / hi",
+		`"multipart":{"f":[{"content":"2","filename":"z"},{"content":"1","filename":"a"}],"none":[],"t":["b",null,"a"]}`: `t,,,"b";t,,,"a";` +
+			`f,z,application/octet-stream,"2";f,a,application/octet-stream,"1";`,
 		`"multipart":{"a":{"content_base64":"AP8=","filename":"x\"\r\n.bin"},"id":2733382000000000049,"no":null,` +
 			`"t":{"content":"{}","content_type":"application/json"}}`: `id,,,"2733382000000000049";t,,application/json,"{}";` +
 			`a,x%22%0D%0A.bin,application/octet-stream,"\x00\xff";`,

@@ -68,12 +68,14 @@ func TestRequestsAreWrittenAsGiven(t *testing.T) {
 	p := start(t, s.url+"/api/", `,"headers":{"x-a":"provider"}`)
 	usual := "HTTP/1.1|Host: " + s.url[len("http://"):] + "|User-Agent: simload/dev|X-Simload-Run: test-run|Accept-Encoding: gzip, deflate, br, zstd|"
 	for args, want := range map[string]string{
-		`{"path":"/a/..//%2F b\r\né#"}`:                  "GET /api/a/..//%2F%20b%0D%0A%C3%A9%23 @x-a: provider||",
-		`{"path":"a?x=1","query":{"z":"&= ","b":""}}`:    "GET /api/a?x=1&b=&z=%26%3D+ @x-a: provider||",
-		`{"url":"` + s.url + `/./b?c#d","bearer":"t"}`:   "GET /./b?c @x-a: provider|Authorization: Bearer t||",
-		`{"url":"next?p=2","headers":{"X-A":"own"}}`:     "GET /api/next?p=2 @X-A: own||",
-		`{"method":"POST","json":[2733382000000000049]}`: "POST /api/ @Content-Type: application/json|x-a: provider|Content-Length: 21||[2733382000000000049]",
-		`{"method":"PUT","basic_auth":{"username":"u"}}`: "PUT /api/ @x-a: provider|Authorization: Basic dTo=|Content-Length: 0||",
+		`{"path":"/a/..//%2F b\r\né#"}`:                     "GET /api/a/..//%2F%20b%0D%0A%C3%A9%23 @x-a: provider||",
+		`{"path":"a?x=1","query":{"z":"&= ","b":""}}`:       "GET /api/a?x=1&b=&z=%26%3D+ @x-a: provider||",
+		`{"url":"` + s.url + `/./b?c#d","bearer":"t"}`:      "GET /./b?c @x-a: provider|Authorization: Bearer t||",
+		`{"query":{"t":["b",null,1.50,true],"e":[],"a":7}}`: "GET /api/?a=7&t=b&t=1.50&t=true @x-a: provider||",
+		`{"method":"POST","form":{"t[]":["b","a"],"e":[]}}`: "POST /api/ @Content-Type: application/x-www-form-urlencoded|x-a: provider|Content-Length: 19||t%5B%5D=b&t%5B%5D=a",
+		`{"url":"next?p=2","headers":{"X-A":"own"}}`:        "GET /api/next?p=2 @X-A: own||",
+		`{"method":"POST","json":[2733382000000000049]}`:    "POST /api/ @Content-Type: application/json|x-a: provider|Content-Length: 21||[2733382000000000049]",
+		`{"method":"PUT","basic_auth":{"username":"u"}}`:    "PUT /api/ @x-a: provider|Authorization: Basic dTo=|Content-Length: 0||",
 	} {
 		for _, call := range []sdktest.Call{{Constants: args}, {Constants: args}, {Varying: args}} {
 			call.Action = "request"
@@ -98,6 +100,9 @@ func TestBadArgumentsSendNothing(t *testing.T) {
 		`{"url":"` + other.url[len("http:"):] + `"}`: "host_not_allowed",
 		`{"headers":{"a":"b\r\nc: d"}}`:              "invalid_argument",
 		`{"headers":{"content-length":"1"}}`:         "invalid_argument",
+		`{"query":{"a":{"b":1}}}`:                    "invalid_argument",
+		`{"form":{"a":[["b"]]}}`:                     "invalid_argument",
+		`{"multipart":{"a":[["b"]]}}`:                "invalid_argument",
 		`{"bearer":"a\nb"}`:                          "invalid_argument",
 		`{"method":"GET /"}`:                         "invalid_argument",
 		`{"json":1,"body":""}`:                       "invalid_argument",

@@ -39,7 +39,7 @@ func basic(username, password string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
 }
 
-// parts are the fields of a multipart form, each text or an object.
+// parts are the fields of a multipart form, each text or an object, or a list of those.
 type parts map[string]sdk.JSON
 
 type part struct{ name, content, filename, contentType string }
@@ -53,27 +53,29 @@ func (p parts) Validate() error {
 func (p parts) parse() ([]part, error) {
 	all := make([]part, 0, len(p))
 	for name, value := range p {
-		parsed, err := parsePart(name, gjson.Parse(string(value)))
-		if err != nil {
-			return nil, fmt.Errorf("%q %w", name, err)
+		for _, element := range httptext.Elements(value) {
+			parsed, err := parsePart(name, element)
+			if err != nil {
+				return nil, fmt.Errorf("%q %w", name, err)
+			}
+			all = append(all, parsed)
 		}
-		all = append(all, parsed)
 	}
-	slices.SortFunc(all, func(a, b part) int {
+	slices.SortStableFunc(all, func(a, b part) int {
 		return cmp.Or(min(len(a.filename), 1)-min(len(b.filename), 1), strings.Compare(a.name, b.name))
 	})
 	return all, nil
 }
 
-var errPart = errors.New("must be text, or an object with either content or content_base64, and optionally filename and content_type, all of them text")
+var errPart = errors.New("must be text, or an object with either content or content_base64, and optionally filename and content_type, all of them text; or a list of those")
 
 func parsePart(name string, value gjson.Result) (part, error) {
 	if value.Type != gjson.JSON {
-		return part{name: name, content: scalarText(value)}, nil
+		return part{name: name, content: httptext.Text(value)}, nil
 	}
 	p, contents := part{name: name}, 0
 	for key, member := range value.Map() {
-		switch text := scalarText(member); {
+		switch text := httptext.Text(member); {
 		case member.Type == gjson.Null:
 		case member.Type == gjson.JSON:
 			return p, errPart
@@ -99,14 +101,6 @@ func parsePart(name string, value gjson.Result) (part, error) {
 		return p, errPart
 	}
 	return p, nil
-}
-
-// scalarText keeps a number's digits as they were written.
-func scalarText(v gjson.Result) string {
-	if v.Type == gjson.String {
-		return v.Str
-	}
-	return v.Raw
 }
 
 func (p parts) encode() (body, contentType string, err error) {

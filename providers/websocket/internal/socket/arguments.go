@@ -14,12 +14,12 @@ import (
 )
 
 type connectArguments struct {
-	Name         string            `sim:"name" doc:"Tells a client's connections apart, if it has several."`
-	Path         path              `sim:"path,segments" doc:"Added to base_url. Interpolated values are escaped."`
-	Query        map[string]string `sim:"query" doc:"Parameters to escape and add to the URL."`
-	Headers      httptext.Headers  `sim:"headers" doc:"The handshake's headers."`
-	Bearer       httptext.Token    `sim:"bearer,sensitive" doc:"A token for the Authorization header."`
-	Subprotocols []subprotocol     `sim:"subprotocols" doc:"The subprotocols to offer, the preferred one first."`
+	Name         string              `sim:"name" doc:"Tells a client's connections apart, if it has several."`
+	Path         path                `sim:"path,segments" doc:"Added to base_url. Interpolated values are escaped."`
+	Query        httptext.Parameters `sim:"query" doc:"Parameters to escape and add to the URL: text, or a list for a repeated name."`
+	Headers      httptext.Headers    `sim:"headers" doc:"The handshake's headers."`
+	Bearer       httptext.Token      `sim:"bearer,sensitive" doc:"A token for the Authorization header."`
+	Subprotocols []subprotocol       `sim:"subprotocols" doc:"The subprotocols to offer, the preferred one first."`
 }
 
 type connectResult struct {
