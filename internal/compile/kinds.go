@@ -47,7 +47,7 @@ const expressionError = `^.+ line \d+`
 // commonKinds are the kinds of error that the engine and the SDK give to an action of any provider.
 var commonKinds = words(metrics.OtherKind+` expect expression stream_ended unanswered unsent limit pool_empty
 	error timeout connection_refused dns unreachable invalid_argument reply_too_large provider_panic
-	generator_backlog generator_late generator_no_ports generator_no_descriptors`, expressionError)
+	generator_backlog generator_busy generator_late generator_no_ports generator_no_descriptors`, expressionError)
 
 const (
 	networkKinds = ` connection_reset connection_closed network tls `

@@ -37,7 +37,7 @@ func among(read []string, names ...string) bool {
 
 // Merge is Tally.Merge, less what the excerpt's figures do not depend on.
 func (x Excerpt) Merge(into, from *Tally) {
-	timed := among(x.figures, "latency_ms", "filled_in", "service_ms", "lag_ms", "timing")
+	timed := among(x.figures, "latency_ms", "filled_in", "service_ms", "lag_ms", "timing", "resent")
 	for key, s := range from.series {
 		switch {
 		case s.empty():
@@ -78,7 +78,7 @@ func (x Excerpt) dropTimes(t *Tally) {
 		drop(&s.Service, "service_ms")
 		drop(&s.Lag, "lag_ms")
 		for _, h := range s.timings {
-			drop(h, "timing")
+			drop(h, "timing", "resent")
 		}
 	}
 	for _, b := range t.behaviors {

@@ -35,6 +35,8 @@ type Figures struct {
 	Skipped     int64 `json:"skipped"`
 	// Refused counts those of Failed that were never sent.
 	Refused int64 `json:"refused"`
+	// Resent counts the attempts in which the provider sent a request again, as its idle connection had closed.
+	Resent int64 `json:"resent"`
 	// Waits explain a latency above the service time.
 	Waits Waits `json:"-"`
 	// FilledIn counts the samples of Latency that stand for the attempts that
@@ -235,6 +237,9 @@ func (z *summarizer) merged(t *Tally, keys []Key) Figures {
 	return z.figures(&s)
 }
 
+// resendTiming is the timing that a provider gives to each attempt in which it sent a request again.
+const resendTiming = "resend"
+
 // rateDigits is where rates are rounded, once, so that every output agrees.
 const rateDigits = 6
 
@@ -261,6 +266,9 @@ func (z *summarizer) figures(s *Series) Figures {
 	}
 	for name, h := range s.timings {
 		f.Timing[name+"_ms"] = h.Distribution()
+		if name == resendTiming {
+			f.Resent = h.count
+		}
 	}
 	return f
 }

@@ -31,6 +31,8 @@ const (
 	// that one of them met a stall, which its percentiles therefore understate.
 	Uncorrected      NoteKind = "uncorrected"
 	UncorrectedStall NoteKind = "uncorrected_stall"
+	// Resent says that requests were sent again, as the target closed idle connections under them.
+	Resent NoteKind = "resent"
 	// TargetMissed says that a population's target was out of reach, or was never seen met.
 	TargetMissed NoteKind = "target_missed"
 )
@@ -60,7 +62,7 @@ const (
 
 func notes(m *metrics.Summary, problems []metrics.Problem, unpaced []string) []Note {
 	all := []Note{}
-	return append(all, slices.Concat(gapNote(m), lagNote(m.Figures), generatorNote(problems), unpacedNotes(m, unpaced))...)
+	return append(all, slices.Concat(gapNote(m), lagNote(m.Figures), generatorNote(problems), resentNote(m.Figures), unpacedNotes(m, unpaced))...)
 }
 
 // gap is the distance from service time to latency at one rank.
@@ -167,6 +169,14 @@ func generatorNote(problems []metrics.Problem) []Note {
 	}
 	return []Note{{GeneratorErrors, fmt.Sprintf("simload itself was a bottleneck: %s failed on its side (%s), through no fault of the target. "+
 		"Follow the advice in the error's message, or lower the load.", counted(count, "action", "actions"), someOf(kinds))}}
+}
+
+func resentNote(f metrics.Figures) []Note {
+	if f.Resent == 0 {
+		return nil
+	}
+	return []Note{{Resent, fmt.Sprintf("%s of %s sent again, as a browser would, because the target closed an idle connection just as the request went out.",
+		ink.Count(f.Resent), counted(f.Count, "request was", "requests were"))}}
 }
 
 func unpacedNotes(m *metrics.Summary, unpaced []string) []Note {

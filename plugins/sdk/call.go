@@ -71,6 +71,17 @@ func Ready(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// AwaitMemory is for a handler that is about to make a result far larger than what it received, as by
+// decompressing. It lets a few calls through at a time, each until its reply is on its way, which bounds
+// their memory together. Call it on the handler's goroutine, after [StopClock], and wait for nothing else
+// afterwards. It fails if the call ends first, and the handler must then return the error.
+func AwaitMemory(ctx context.Context) error {
+	if c := serve.From(ctx); c != nil {
+		return c.AwaitMemory()
+	}
+	return ctx.Err()
+}
+
 // CloseOnCancel has closer closed if the call is cancelled or times out, which
 // interrupts a read or a write far more cheaply than context.AfterFunc. It
 // replaces the previous closer, and nil lifts it.

@@ -77,5 +77,6 @@
 // it for a timing field, and [PerClient] keeps a connection for each client.
 // Most providers need no more. [Wants], [WantsInMessage], [Reuse], [Held] and
 // [CloseOnCancel] save CPU; [Queued], [Ready] and [ErrNotSent] are for a
-// handler that waits for a pooled connection; [Trace] serves `simload try`.
+// handler that waits for a pooled connection; [AwaitMemory] is for one that
+// decompresses; [Trace] serves `simload try`.
 package sdk

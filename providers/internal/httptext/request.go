@@ -18,8 +18,8 @@ import (
 // RunHeader carries the run's id, which marks a request as a test.
 const RunHeader = "X-Simload-Run"
 
-// MaxHeaderBytes bounds the headers of a response.
-const MaxHeaderBytes = 64 << 10
+// MaxHeaderBytes bounds the headers of a response, as curl does.
+const MaxHeaderBytes = 300 << 10
 
 // ErrControl is the rule for a header's value.
 var ErrControl = errors.New("must not hold a line break or another control character")

@@ -76,6 +76,11 @@ func IsAlert(err error) bool {
 	return ok && op.Op == "remote error"
 }
 
+// IsClosed reports whether the other end closed or reset the connection.
+func IsClosed(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, errnoReset) || errors.Is(err, errnoAborted)
+}
+
 // Cause strips the addresses from an error of the network.
 func Cause(err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {

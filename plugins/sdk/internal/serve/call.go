@@ -30,6 +30,9 @@ type Call struct {
 	slot           int
 	answered       bool
 
+	// expanding says that the call holds one of server.expanding. Only the handler's goroutine touches it.
+	expanding bool
+
 	mu     sync.Mutex
 	err    error
 	done   chan struct{}

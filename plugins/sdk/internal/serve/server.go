@@ -24,8 +24,9 @@ type Server struct {
 	proto.UnimplementedProviderServer
 	definition *Definition
 	out        *wire.Outbox
-	ended      chan error  // receives the outcome of Run
-	everHeld   atomic.Bool // spares Held the lock until some client holds something
+	ended      chan error    // receives the outcome of Run
+	expanding  chan struct{} // one element for each call that AwaitMemory has let through
+	everHeld   atomic.Bool   // spares Held the lock until some client holds something
 
 	mu        sync.Mutex
 	settled   sync.Cond // signals that calls or closing may have reached zero
@@ -53,6 +54,7 @@ func NewServer(d *Definition) (*Server, error) {
 		definition: d,
 		out:        wire.NewOutbox(),
 		ended:      make(chan error, 1),
+		expanding:  newExpanding(),
 		templates:  map[uint32]*template{},
 		calls:      map[uint64]*Call{},
 		byClient:   map[uint64]*Call{},

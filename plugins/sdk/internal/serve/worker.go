@@ -54,6 +54,7 @@ func (s *Server) work(c *Call) {
 		next, rests := s.assign(w)
 		s.mu.Unlock()
 
+		c.releaseMemory()
 		c.end(context.Canceled) // releases the contexts derived from it
 		if w.done++; w.done%callsARun == 0 && next != nil {
 			runtime.Gosched() // so that its replies are on their way while it does the rest

@@ -17,7 +17,7 @@ import (
 type arguments struct {
 	Method    method       `sim:"method" default:"GET" doc:"The request's method."`
 	Path      *path        `sim:"path,segments" one_of:"place" doc:"Added to base_url. Interpolated values are escaped."`
-	URL       *string      `sim:"url" one_of:"place" doc:"In place of path: an absolute or relative URL, used as it is."`
+	URL       *string      `sim:"url" one_of:"place" doc:"In place of path: an absolute URL, or one relative to base_url."`
 	Query     parameters   `sim:"query" doc:"Parameters to escape and add to the URL: text, or a list for a repeated name."`
 	Headers   headers      `sim:"headers" doc:"The request's headers."`
 	Bearer    token        `sim:"bearer,sensitive" one_of:"login" doc:"A token for the Authorization header."`

@@ -352,3 +352,24 @@ func TestTraces(t *testing.T) {
 		}
 	})
 }
+
+func TestRepliesAreNotDecompressedWhileOthersWaitToBeTaken(t *testing.T) {
+	t.Parallel()
+	const calls, timeout = 40, 2 * time.Second
+	s := serve(t, reply(200, compress("gzip", strings.Repeat("x", 1<<20)), "Content-Encoding: gzip"), true)
+	p, c := start(t, s.url, ""), call(1, "", "body")
+	c.Timeout = timeout
+	var pending []*sdktest.Pending
+	for range calls {
+		pending = append(pending, p.Begin(c))
+	}
+	// Until Wait, nothing takes the replies.
+	time.Sleep(timeout + 200*time.Millisecond)
+	kinds := map[string]int{}
+	for _, one := range pending {
+		kinds[one.Wait().ErrorKind]++
+	}
+	if kinds[""] == 0 || kinds[""] > calls/2 || kinds["generator_busy"] == 0 {
+		t.Error(kinds)
+	}
+}

@@ -30,18 +30,11 @@ type server struct {
 }
 
 func serve(t *testing.T, response string, hangUp bool) *server {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { listener.Close() })
-	s := &server{url: "http://" + listener.Addr().String(), requests: make(chan string, 100), hungUp: make(chan struct{}, 100)}
-	go func() {
-		for c, err := listener.Accept(); err == nil; c, err = listener.Accept() {
-			s.connections.Add(1)
-			go s.answer(c, response, hangUp)
-		}
-	}()
+	s := &server{requests: make(chan string, 100), hungUp: make(chan struct{}, 100)}
+	s.url = serveRaw(t, func(c net.Conn) {
+		s.connections.Add(1)
+		s.answer(c, response, hangUp)
+	})
 	return s
 }
 
@@ -70,7 +63,7 @@ func TestRequestsAreWrittenAsGiven(t *testing.T) {
 	for args, want := range map[string]string{
 		`{"path":"/a/..//%2F b\r\né#"}`:                     "GET /api/a/..//%2F%20b%0D%0A%C3%A9%23 @x-a: provider||",
 		`{"path":"a?x=1","query":{"z":"&= ","b":""}}`:       "GET /api/a?x=1&b=&z=%26%3D+ @x-a: provider||",
-		`{"url":"` + s.url + `/./b?c#d","bearer":"t"}`:      "GET /./b?c @x-a: provider|Authorization: Bearer t||",
+		`{"url":"` + s.url + `/./b?c#d","bearer":"t"}`:      "GET /b?c @x-a: provider|Authorization: Bearer t||",
 		`{"query":{"t":["b",null,1.50,true],"e":[],"a":7}}`: "GET /api/?a=7&t=b&t=1.50&t=true @x-a: provider||",
 		`{"method":"POST","form":{"t[]":["b","a"],"e":[]}}`: "POST /api/ @Content-Type: application/x-www-form-urlencoded|x-a: provider|Content-Length: 19||t%5B%5D=b&t%5B%5D=a",
 		`{"url":"next?p=2","headers":{"X-A":"own"}}`:        "GET /api/next?p=2 @X-A: own||",
@@ -129,20 +122,25 @@ func TestResponses(t *testing.T) {
 		response, method, read, want string
 		hangUp                       bool
 	}{
-		"chunked":       {response: head + "Transfer-Encoding: chunked\r\n\r\n1\r\n[\r\n2\r\n1]\r\n0\r\nA: b\r\n\r\n", read: "json", want: `{"json":[1]}`},
-		"until close":   {response: head + "\r\n\uFEFF{}", hangUp: true, read: "json", want: `{"json":{}}`},
-		"closed idle":   {response: ok, hangUp: true, read: "body", want: `{"body":"hi"}`},
-		"says close":    {response: head + "Connection: close\r\nContent-Length: 0\r\n\r\n", hangUp: true, read: "status", want: `{"status":200}`},
-		"interim":       {response: "HTTP/1.1 103 Early Hints\r\n\r\n" + ok, read: "json", want: `{"json":null}`},
-		"head":          {response: head + "Content-Length: 9\r\nA: 1\r\na: 2\r\n\r\n", method: "HEAD", read: "headers", want: `{"headers":{"a":"1, 2","content-length":"9"}}`},
-		"rejected":      {response: "HTTP/1.1 503 \r\nContent-Length: 0\r\n\r\n", read: "status", want: `status_503{"status":503}`},
-		"large, unread": {response: large, read: "status", want: `{"status":200}`},
-		"large, read":   {response: large, read: "body", want: "reply_too_large"},
-		"long headers":  {response: padded(60 << 10), read: "status", want: `{"status":200}`},
-		"huge headers":  {response: padded(65 << 10), read: "status", want: "reply_too_large"},
-		"cut short":     {response: ok[:len(ok)-1], hangUp: true, read: "status", want: "connection_closed"},
-		"no answer":     {hangUp: true, read: "status", want: "connection_closed"},
-		"not HTTP":      {response: "SSH-2.0\r\n\r\n", read: "status", want: "bad_response"},
+		"chunked":         {response: head + "Transfer-Encoding: chunked\r\n\r\n1\r\n[\r\n2\r\n1]\r\n0\r\nA: b\r\n\r\n", read: "json", want: `{"json":[1]}`},
+		"until close":     {response: head + "\r\n\uFEFF{}", hangUp: true, read: "json", want: `{"json":{}}`},
+		"closed idle":     {response: ok, hangUp: true, read: "body", want: `{"body":"hi"}`},
+		"says close":      {response: head + "Connection: close\r\nContent-Length: 0\r\n\r\n", hangUp: true, read: "status", want: `{"status":200}`},
+		"interim":         {response: "HTTP/1.1 103 Early Hints\r\n\r\n" + ok, read: "json", want: `{"json":null}`},
+		"head":            {response: head + "Content-Length: 9\r\nA: 1\r\na: 2\r\n\r\n", method: "HEAD", read: "headers", want: `{"headers":{"a":"1, 2","content-length":"9"}}`},
+		"rejected":        {response: "HTTP/1.1 503 \r\nContent-Length: 0\r\n\r\n", read: "status", want: `status_503{"status":503}`},
+		"large, unread":   {response: large, read: "status", want: `{"status":200}`},
+		"large, read":     {response: large, read: "body", want: "reply_too_large"},
+		"long headers":    {response: padded(299 << 10), read: "status", want: `{"status":200}`},
+		"huge headers":    {response: padded(301 << 10), read: "status", want: "reply_too_large"},
+		"cut short":       {response: ok[:len(ok)-1], hangUp: true, read: "status", want: "connection_closed"},
+		"no answer":       {hangUp: true, read: "status", want: "connection_closed"},
+		"bare line feeds": {response: "HTTP/1.1 200 OK\nContent-Length: 2\nContent-Length: 2\n\nhi", read: "body", want: `{"body":"hi"}`},
+		"loose chunks":    {response: head + "Transfer-Encoding: chunked\r\nTrailer: Content-Type\r\n\r\n2 ;a=b\nhi\n0\n\n", read: "body", want: `{"body":"hi"}`},
+		"encoded twice":   {response: reply(200, compress("gzip", compress("gzip", "hi")), "Content-Encoding: gzip", "Content-Encoding: gzip"), hangUp: true, read: "body", want: `{"body":"hi"}`},
+		"two members":     {response: reply(200, compress("gzip", "h")+compress("gzip", "i"), "Content-Encoding: gzip"), hangUp: true, read: "body", want: `{"body":"hi"}`},
+		"transfer coding": {response: head + "Transfer-Encoding: gzip, chunked\r\n\r\n" + byteByByte(compress("gzip", "hi")), read: "body", want: `{"body":"hi"}`},
+		"not HTTP":        {response: "SSH-2.0\r\n\r\n", read: "status", want: "bad_response"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := serve(t, c.response, c.hangUp)
@@ -210,4 +208,22 @@ func TestUnreachableTargets(t *testing.T) {
 	if r := p.Do(sdktest.Call{Action: "request"}); r.ErrorKind != "connection_refused" {
 		t.Errorf("a closed port gave %v", r)
 	}
+}
+
+// serveRaw hands each connection to handle, and closes it afterwards. It returns the server's URL.
+func serveRaw(t *testing.T, handle func(net.Conn)) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for c, err := listener.Accept(); err == nil; c, err = listener.Accept() {
+			go func() {
+				defer c.Close()
+				handle(c)
+			}()
+		}
+	}()
+	return "http://" + listener.Addr().String()
 }

@@ -32,16 +32,20 @@ type message struct {
 	site string
 }
 
-// compose writes the request by hand, as fasthttp would add headers and tidy the path.
+// compose writes the request by hand, as net/http would add headers and tidy the path.
 func (c *Client) compose(a *arguments, h hop, v visit) (message, error) {
 	if !httpguts.ValidHeaderFieldValue(v.run) {
 		return message{}, errors.New("the run's id cannot be sent in a header")
 	}
-	body, contentType, err := a.content()
+	fields := c.fields(make(fieldList, 0, 16), a, h.Host, &v)
+	body, contentType, err := a.content(fields.value("Content-Type"))
 	if err != nil {
 		return message{}, err
 	}
-	fields := c.fields(make(fieldList, 0, 16), a, h.Host, &v, contentType)
+	if a.Multipart != nil {
+		// Nobody else knows the boundary.
+		fields = fields.with("Content-Type", contentType)
+	}
 	if h.bodiless {
 		body, fields = "", fields.without(describesBody)
 	}
@@ -75,7 +79,8 @@ func (c *Client) serialise(h hop, fields fieldList, body string) []byte {
 }
 
 // fields lays the action's headers over its other arguments, and those over the provider's headers.
-func (c *Client) fields(l fieldList, a *arguments, host string, v *visit, contentType string) fieldList {
+func (c *Client) fields(l fieldList, a *arguments, host string, v *visit) fieldList {
+	contentType := a.impliedType()
 	l = append(l, field("Host", host), field("User-Agent", release.UserAgent), field(httptext.RunHeader, v.run), field("Accept-Encoding", transport.Encodings))
 	if contentType != "" {
 		l = append(l, field("Content-Type", contentType))
@@ -85,7 +90,8 @@ func (c *Client) fields(l fieldList, a *arguments, host string, v *visit, conten
 		// A compressor on the way would hold events back.
 		l = l.with("Accept", eventStream).with("Accept-Encoding", "identity").with("Cache-Control", "no-cache")
 	}
-	if a.Form != nil {
+	if a.Form != nil && !strings.HasPrefix(l.value("Content-Type"), contentType) {
+		// The provider's headers may give a form its charset, but not another type.
 		l = l.with("Content-Type", contentType)
 	}
 	if a.Bearer != "" {
@@ -95,10 +101,6 @@ func (c *Client) fields(l fieldList, a *arguments, host string, v *visit, conten
 		l = l.with("Authorization", basic(user.Username, user.Password))
 	}
 	l = l.withAll(a.Headers)
-	if a.Multipart != nil {
-		// Nobody else knows the boundary.
-		l = l.with("Content-Type", contentType)
-	}
 	if agent := l.value("User-Agent"); agent != release.UserAgent {
 		l = l.with("User-Agent", strings.TrimSpace(agent+" "+release.UserAgent))
 	}

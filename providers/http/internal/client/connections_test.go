@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
@@ -21,7 +20,7 @@ import (
 
 func pemFile(kind string, der []byte) string {
 	// As Notepad saves it.
-	text := byteOrderMark + strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", "\r\n")
+	text := "\uFEFF" + strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", "\r\n")
 	return fmt.Sprintf(`{"content":%q}`, base64.StdEncoding.EncodeToString([]byte(text)))
 }
 
@@ -37,13 +36,9 @@ func TestTLS(t *testing.T) {
 		s, ca := secureSite(t, tls.RequestClientCert, func(w http.ResponseWriter, r *http.Request) {
 			fmt.Fprint(w, r.ProtoMajor == 2 == (setting != ""), " ", len(r.TLS.PeerCertificates), r.TLS.ServerName)
 		})
-		key, err := x509.MarshalPKCS8PrivateKey(s.TLS.Certificates[0].PrivateKey)
-		if err != nil {
-			t.Fatal(err)
-		}
-		identity := `,"cert_file":` + pemFile("CERTIFICATE", s.Certificate().Raw) + `,"key_file":` + pemFile("PRIVATE KEY", key)
+		_, _, files := identity(t, s)
 		for block, want := range map[string]string{
-			"": "tls", `"insecure":true`: "true 0", ca: "true 0", ca + identity: "true 1",
+			"": "tls", `"insecure":true`: "true 0", ca: "true 0", ca + "," + files: "true 1",
 			ca + `,"server_name":"example.com"`: "true 0example.com", ca + `,"server_name":"other.test"`: "tls",
 		} {
 			equal(t, want, read(start(t, s.URL, setting+`,"tls":{`+block+`}`), 1, "", "body"), want)
@@ -188,7 +183,7 @@ func TestErrorsQuoteNothingOfTheRequest(t *testing.T) {
 			case "/abort":
 				panic(http.ErrAbortHandler)
 			case "/headers":
-				w.Header().Set("Set-Cookie", "a="+strings.Repeat("hush", 17<<10))
+				w.Header().Set("Set-Cookie", "a="+strings.Repeat("hush", 76<<10))
 			default:
 				mirror(w, r)
 			}

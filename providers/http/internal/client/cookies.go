@@ -4,9 +4,12 @@ import (
 	"context"
 	"net/http"
 	"net/http/cookiejar"
+	"net/netip"
 	"net/url"
 	"strings"
 	"time"
+
+	"golang.org/x/net/publicsuffix"
 
 	"github.com/simload/simload/plugins/sdk"
 )
@@ -18,7 +21,7 @@ const shortestSecret = 8
 type jar struct{ *cookiejar.Jar }
 
 func newJar(context.Context) (*jar, error) {
-	j, err := cookiejar.New(nil)
+	j, err := cookiejar.New(&cookiejar.Options{PublicSuffixList: publicsuffix.List})
 	return &jar{j}, err
 }
 
@@ -65,13 +68,21 @@ func (v *visit) accept(ctx context.Context, m *message, headers []string) {
 			return // the call is over, and perhaps the client
 		}
 	}
-	cookies := (&http.Response{Header: http.Header{"Set-Cookie": headers}}).Cookies()
-	v.jar.SetCookies(scope(m.place, m.site), cookies)
-	for _, c := range cookies {
+	from := scope(m.place, m.site)
+	cookies := make([]*http.Cookie, 0, len(headers))
+	for _, header := range headers {
+		c := parseSetCookie(header)
+		if c == nil {
+			continue
+		}
 		if len(c.Value) >= shortestSecret {
 			sdk.Secret(ctx, c.Name+" "+m.site+c.Path, c.Value)
 		}
+		if maySet(from, c) {
+			cookies = append(cookies, c)
+		}
 	}
+	v.jar.SetCookies(from, cookies)
 	if v.given == nil {
 		return
 	}
@@ -82,6 +93,24 @@ func (v *visit) accept(ctx context.Context, m *message, headers []string) {
 			v.given[c.Name] = c.Value
 		}
 	}
+}
+
+// maySet applies the rules for secure cookies that browsers have added to RFC 6265, and that the jar lacks.
+func maySet(from *url.URL, c *http.Cookie) bool { //nolint:gosec // a client's copy
+	switch {
+	case c.Secure && from.Scheme != "https" && !isLoopback(from.Hostname()):
+		return false
+	case strings.HasPrefix(c.Name, "__Host-"):
+		return c.Secure && c.Domain == "" && c.Path == "/"
+	case strings.HasPrefix(c.Name, "__Secure-"):
+		return c.Secure
+	}
+	return true
+}
+
+func isLoopback(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || strings.HasSuffix("."+strings.ToLower(host), ".localhost")
 }
 
 // cookies adds to those that were given the others that the client has for m's URL.

@@ -66,7 +66,7 @@ func TestEventsComeWhileTheStreamIsOpenAndACancelKeepsTheHead(t *testing.T) {
 				t.Errorf("want %q in %v", want, r)
 			}
 		}
-		if r.Status != proto.Status_CANCELLED || r.Trace != "" || len(r.TimingsNs) != 4 || r.TimingsNs[2] <= 0 || r.TimingsNs[3] < r.TimingsNs[2] {
+		if r.Status != proto.Status_CANCELLED || r.Trace != "" || len(r.TimingsNs) != 5 || r.TimingsNs[2] <= 0 || r.TimingsNs[3] < r.TimingsNs[2] {
 			t.Errorf("want a cancelled call with a first byte and then a first message: %v", r)
 		}
 	})

@@ -25,27 +25,45 @@ func FuzzLinks(f *testing.F) {
 		if !strings.HasPrefix(p.target, "/") || strings.ContainsFunc(p.target, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' }) {
 			t.Fatalf("the target is %q", p.target)
 		}
-		if want, err := page.Parse(link); err == nil && (want.Host != p.Host || want.Scheme != p.Scheme) {
+		if want, err := page.Parse(link); err == nil && (!sameHost(want, p) || want.Scheme != p.Scheme) {
 			t.Fatalf("leads to %s, and for net/url to %s", p, want)
 		}
 	})
 }
 
+func sameHost(u *url.URL, p place) bool {
+	host, err := httpguts.PunycodeHostPort(strings.ToLower(u.Host))
+	other, _ := parseBase(u.Scheme + "://" + host)
+	return err == nil && other.Address == p.Address
+}
+
 // FuzzCookies holds that whatever a server sets goes back as it came, in a valid header, behind the action's own cookie.
 func FuzzCookies(f *testing.F) {
 	p, _ := parseBase("http://localhost/a/b")
-	fuzztest.Run(f, 500, []string{`id=1; Path=/; HttpOnly`, `q="a b,c"; Max-Age=60`, `own=theirs; Domain=localhost`}, func(t *testing.T, line string) {
+	fuzztest.Run(f, 1000, []string{
+		`id=1; Path=/; HttpOnly`, `q="a b,c"; Max-Age=60`, `own=theirs; Domain=localhost`, `a[1]={"é":2}; Expires=Thu, 01-Jan-2099 00:00:01 GMT`,
+	}, func(t *testing.T, line string) {
 		j, _ := newJar(t.Context())
 		(&visit{jar: j}).accept(t.Context(), &message{hop: hop{place: p}, site: "localhost"}, []string{line})
 		header := j.header(p, "localhost", "own=mine")
-		sent, err := http.ParseCookie(header)
-		if err != nil || !httpguts.ValidHeaderFieldValue(header) || len(sent) > 2 || sent[0].Value != "mine" {
-			t.Fatalf("sends %q (%v)", header, err)
+		pair, _, _ := strings.Cut(line, ";")
+		name, value, _ := strings.Cut(pair, "=")
+		name, value = strings.Trim(name, " \t"), strings.Trim(value, " \t")
+		sentBack := name != "own" && header == "own=mine; "+name+"="+value
+		if !httpguts.ValidHeaderFieldValue(header) || header != "own=mine" && !sentBack {
+			t.Fatalf("sends %q", header)
 		}
-		for _, got := range sent[1:] {
-			if set, err := http.ParseSetCookie(line); err != nil || got.Name == "own" || got.Name != set.Name || got.Value != set.Value || got.Quoted != set.Quoted {
-				t.Fatalf("sends %q (%v)", header, err)
-			}
+	})
+}
+
+// FuzzCookieDates holds that a date which net/http reads is read the same.
+func FuzzCookieDates(f *testing.F) {
+	fuzztest.Run(f, 2000, []string{"Sun, 06 Nov 1994 08:49:37 GMT", "Sunday, 28-Feb-99 23:59:59 GMT", "Sun Nov  6 08:49:37 2094"}, func(t *testing.T, text string) {
+		got, ok := parseCookieDate(text)
+		want, err := http.ParseTime(text)
+		// Go takes the year 69 for 1969, and a zone such as GMT+1 for an offset.
+		if err == nil && want.Year() > 1969 && want.Nanosecond() == 0 && !strings.ContainsAny(text, "+.") && (!ok || !got.Equal(want)) {
+			t.Fatalf("is %v, and for net/http %v", got, want)
 		}
 	})
 }

@@ -40,7 +40,7 @@ type Client struct {
 }
 
 func configure(s *settings, r transport.Resolver) (c *Client, err error) {
-	d := &transport.Dialer{Names: transport.NewNames(r), HTTP2: s.HTTP2, MaxConnections: int(s.MaxConnections)}
+	d := &transport.Dialer{Names: transport.NewNames(r), HTTP2: s.HTTP2, MaxConnections: int(s.MaxConnections), IdleTimeout: s.IdleTimeout}
 	if d.TLS, err = s.TLS.Config(); err != nil {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ func (c *Client) redirect(ctx context.Context, a *arguments, m *message, v *visi
 		return next, err
 	}
 	if err = sdk.Ready(ctx); err == nil {
-		next, err = c.exchange(ctx, m, v)
+		next, err = c.exchange(ctx, a, m, v)
 	}
 	if errors.Is(err, sdk.ErrNotSent) {
 		// The first request was sent, so the call is an attempt.

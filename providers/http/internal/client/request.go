@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
@@ -11,20 +10,19 @@ import (
 	"github.com/simload/simload/providers/internal/httptext"
 )
 
-const byteOrderMark = "\uFEFF"
-
 type result struct {
 	Status  int               `sim:"status" doc:"The status code."`
 	Headers map[string]string `sim:"headers" doc:"By lower-case name. Repeated headers are joined with a comma."`
 	Cookies map[string]string `sim:"cookies" doc:"The client's cookies for the URL that answered, and any others that this request was given."`
 	URL     string            `sim:"url" doc:"The URL that answered."`
-	Body    string            `sim:"body" doc:"The body as text; empty for an event stream."`
+	Body    string            `sim:"body" doc:"The body as text, decoded by its charset; empty for an event stream."`
 	JSON    sdk.JSON          `sim:"json" doc:"The body as JSON, or null if it is not JSON."`
 
 	Connect      time.Duration `sim:"connect,timing" doc:"Resolving the name, connecting and a proxy's tunnel, if a connection was opened."`
 	TLS          time.Duration `sim:"tls,timing" doc:"The TLS handshake, if there was one."`
 	FirstByte    time.Duration `sim:"first_byte,timing" doc:"From the start of the service time to the start of the last response."`
 	FirstMessage time.Duration `sim:"first_message,timing" doc:"With on_message, from the start of the service time to the first event."`
+	Resend       time.Duration `sim:"resend,timing" doc:"The wait on an idle connection that closed, if the request was then sent again."`
 }
 
 // visit is the state of one call, across its redirects.
@@ -59,7 +57,7 @@ func (c *Client) fetch(ctx context.Context, a *arguments, m *message, v *visit) 
 	if *m, err = c.first(ctx, a, v); err != nil {
 		return resp, err
 	}
-	resp, err = c.exchange(ctx, m, v)
+	resp, err = c.exchange(ctx, a, m, v)
 	for redirects := 0; err == nil && resp.Location != ""; redirects++ {
 		v.redirected = true
 		resp, err = c.redirect(ctx, a, m, v, &resp, redirects)
@@ -102,15 +100,19 @@ func (c *Client) first(ctx context.Context, a *arguments, v *visit) (message, er
 	return sdk.Reuse(ctx, compose)
 }
 
-func (c *Client) exchange(ctx context.Context, m *message, v *visit) (transport.Response, error) {
+func (c *Client) exchange(ctx context.Context, a *arguments, m *message, v *visit) (transport.Response, error) {
 	pool, err := c.pool(ctx, m.Origin)
 	if err != nil {
 		return transport.Response{}, err
 	}
 	if v.tracing {
-		sdk.Trace(ctx, describeRequest(m))
+		sdk.Trace(ctx, describeRequest(a, m))
 	}
+	resendsBefore := v.timings.Resend
 	resp, err := pool.Exchange(ctx, &m.request, v.keep, &v.timings)
+	if v.tracing && v.timings.Resend > resendsBefore {
+		sdk.Trace(ctx, "> (sent again, as the idle connection had closed)\n")
+	}
 	if err == nil && !resp.Heard {
 		v.receive(ctx, m, &resp)
 	}
@@ -130,7 +132,7 @@ func (v *visit) receive(ctx context.Context, m *message, resp *transport.Respons
 // fillTimings sets those that a failed call has too. Where a redirect was refused,
 // first_byte tells simload that the first request was sent.
 func (r *result) fillTimings(ctx context.Context, v *visit) {
-	r.Connect, r.TLS = v.timings.Connect, v.timings.TLS
+	r.Connect, r.TLS, r.Resend = v.timings.Connect, v.timings.TLS, v.timings.Resend
 	if v.redirected && ctx.Err() == nil {
 		r.FirstByte = v.timings.FirstByte
 	}
@@ -154,15 +156,29 @@ func (r *result) fillHead(ctx context.Context, m *message, v *visit, resp *trans
 func (r *result) fill(ctx context.Context, m *message, v *visit, resp *transport.Response) (err error) {
 	r.fillHead(ctx, m, v, resp)
 	if v.keep.Body {
-		if r.Body, err = resp.Decode(v.keep.Limit); err != nil {
+		if r.Body, err = bodyText(ctx, resp, v.keep.Limit); err != nil {
 			return err
 		}
-		r.JSON = sdk.JSON(strings.TrimPrefix(r.Body, byteOrderMark))
+		r.JSON = sdk.JSON(r.Body)
 	}
 	if r.Status >= http.StatusBadRequest {
 		return httptext.Rejection(r.Status)
 	}
 	return nil
+}
+
+// bodyText decompresses a body, once there is memory for that, and decodes its charset.
+func bodyText(ctx context.Context, resp *transport.Response, limit int) (string, error) {
+	if resp.Compressed() {
+		if err := sdk.AwaitMemory(ctx); err != nil {
+			return "", err
+		}
+	}
+	body, err := resp.Decode(limit)
+	if err != nil {
+		return "", err
+	}
+	return replyText(body, resp.ContentType), nil
 }
 
 func joinHeaders(fields []transport.Field) map[string]string {

@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"net/url"
+	"time"
 
 	"github.com/simload/simload/providers/internal/network"
 )
@@ -14,6 +15,7 @@ type settings struct {
 	Connections     sharing            `sim:"connections" default:"shared" doc:"Whether connections are shared, or per_client."`
 	MaxConnections  limit              `sim:"max_connections" doc:"The most connections to one host, for an agent or with per_client for a client; further requests wait. No limit if unset."`
 	KeepAlive       bool               `sim:"keep_alive" default:"true" doc:"Whether a connection carries more than one request."`
+	IdleTimeout     time.Duration      `sim:"idle_timeout" doc:"A connection that has been idle for this long is not used again. No limit if unset, but for the server's Keep-Alive header."`
 	HTTP2           bool               `sim:"http2" doc:"Whether to speak HTTP/2 in place of HTTP/1.1, without TLS too."`
 	FollowRedirects bool               `sim:"follow_redirects" default:"true" doc:"Whether redirects are followed, at most 10 of them."`
 	Proxy           proxyURL           `sim:"proxy,sensitive" doc:"An HTTP proxy's URL, which may hold a username and password."`

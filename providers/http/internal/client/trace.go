@@ -11,9 +11,15 @@ import (
 // sampleBytes is how much of a body is decoded, only for it to be shown.
 const sampleBytes = 1 << 20
 
-func describeRequest(m *message) string {
-	body := m.request.Body
-	return describe("> ", m.method+" "+m.String(), m.request.Fields, body, fmt.Sprintf("%d bytes", len(body)))
+// describeRequest shows a body in UTF-8 whatever its charset, since that is the form in which secrets are masked.
+func describeRequest(a *arguments, m *message) string {
+	body, note := m.request.Body, ""
+	if body != "" && a.Multipart == nil {
+		if plain, _, _ := a.content(""); plain != body {
+			body, note = plain, "> (shown in UTF-8, and sent in the declared charset)\n"
+		}
+	}
+	return describe("> ", m.method+" "+m.String(), m.request.Fields, body, fmt.Sprintf("%d bytes", len(m.request.Body))) + note
 }
 
 func describeResponse(r *transport.Response) string {
@@ -24,6 +30,9 @@ func describeResponse(r *transport.Response) string {
 	}
 	if err != nil && body == "" {
 		body = "(" + err.Error() + ")"
+	}
+	if charsetParameter(r.ContentType) != "" || isText(r.ContentType) {
+		body = replyText(body, r.ContentType)
 	}
 	return describe("< ", fmt.Sprint(r.Status, " ", http.StatusText(r.Status)), r.Headers, body, size)
 }

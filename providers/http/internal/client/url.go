@@ -1,10 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
@@ -52,28 +55,73 @@ func (p place) locate(a *arguments) (place, error) {
 
 var errNotHTTP = errors.New("this is not an HTTP URL")
 
-// resolve finds where a link on the page at p leads. Only a relative path is
-// cleaned, as a browser would. Errors do not quote the link.
-func (p place) resolve(link string) (place, error) {
+// reference is a link, taken apart as in RFC 3986. url.Parse is not used, as it
+// refuses a stray % and escapes again what browsers and curl send as it is.
+type reference struct {
+	scheme string
+	// authority starts with its two slashes, and query with its question mark. Each is empty if the link has none.
+	authority, path, query string
+}
+
+func parseReference(link string) (r reference) {
+	link = strings.Trim(link, " \t\r\n")
 	link, _, _ = strings.Cut(link, "#")
-	if strings.HasPrefix(link, "//") && p.Address != "" {
-		link = p.Scheme + ":" + link
+	if i := strings.IndexByte(link, '?'); i >= 0 {
+		link, r.query = link[:i], link[i:]
 	}
-	if scheme, rest, absolute := strings.Cut(link, "://"); absolute && !strings.ContainsAny(scheme, "/?") {
-		end := strings.IndexAny(rest+"/", "/?")
-		other, err := parseBase(scheme + "://" + rest[:end])
-		return place{other.Origin, rest[end:]}, err
+	if scheme, rest, found := strings.Cut(link, ":"); found && isScheme(scheme) {
+		r.scheme, link = strings.ToLower(scheme), rest
 	}
-	if p.Address == "" {
+	if rest, found := strings.CutPrefix(link, "//"); found {
+		host, _, _ := strings.Cut(rest, "/")
+		r.authority, link = link[:len("//")+len(host)], rest[len(host):]
+	}
+	r.path = link
+	return r
+}
+
+func isScheme(text string) bool {
+	const letters = "abcdefghijklmnopqrstuvwxyz"
+	text = strings.ToLower(text)
+	return text != "" && strings.Contains(letters, text[:1]) && strings.Trim(text, letters+"0123456789+-.") == ""
+}
+
+// resolve finds where a link on the page at p leads, by RFC 3986, 5.2. Errors do not quote the link.
+func (p place) resolve(link string) (place, error) {
+	r := parseReference(link)
+	switch {
+	case p.Address == "" && r.scheme == "":
 		return p, errNoBase
-	}
-	if strings.HasPrefix(link, "/") {
-		return place{p.Origin, link}, nil
-	}
-	page, pageErr := url.Parse(p.String())
-	relative, err := url.Parse(link)
-	if pageErr != nil || err != nil || relative.IsAbs() {
+	case r.authority != "":
+		origin, err := parseOrigin(cmp.Or(r.scheme, p.Scheme), r.authority[len("//"):])
+		return place{origin, mergePaths("/", r.path) + r.query}, err
+	case r.scheme != "":
 		return p, errNotHTTP
+	case r.path == "" && r.query == "":
+		return p, nil
 	}
-	return place{p.Origin, page.ResolveReference(relative).RequestURI()}, nil
+	page, _, _ := strings.Cut(p.target, "?")
+	if r.path == "" {
+		return place{p.Origin, page + r.query}, nil
+	}
+	return place{p.Origin, mergePaths(page, r.path) + r.query}, nil
+}
+
+// mergePaths resolves a path against a page's, and removes its dot segments.
+func mergePaths(page, path string) string {
+	if strings.HasPrefix(path, "/") && !strings.Contains(path, "/.") {
+		return path
+	}
+	// As Path, the text is escaped on its way in and unescaped on its way out, so its own escapes stay as they are.
+	return (&url.URL{Path: cmp.Or(page, "/")}).ResolveReference(&url.URL{Path: path}).Path
+}
+
+// parseOrigin writes the host as a browser does in the Host header: in ASCII, and without the scheme's own port.
+func parseOrigin(scheme, authority string) (transport.Origin, error) {
+	authority = strings.TrimSuffix(strings.TrimSuffix(authority, ":"+baseRule.Ports[scheme]), ":")
+	if ascii, err := httpguts.PunycodeHostPort(strings.ToLower(authority)); err == nil {
+		authority = ascii
+	}
+	p, err := parseBase(scheme + "://" + authority)
+	return p.Origin, err
 }

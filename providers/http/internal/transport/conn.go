@@ -2,57 +2,131 @@ package transport
 
 import (
 	"bufio"
+	"context"
+	"errors"
+	"net/http"
 	"sync"
+	"time"
 
-	"github.com/valyala/fasthttp"
+	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/network"
 )
 
-// readBufferBytes is a connection's buffer until larger headers come.
-const readBufferBytes = 4 << 10
+const (
+	readBufferBytes = 4 << 10
+	// largeRequest is the size past which a write may have to wait for the server to read.
+	largeRequest = 64 << 10
+)
 
 // conn is an HTTP/1.1 connection, which carries one exchange at a time.
 type conn struct {
 	link
-	reader *bufio.Reader
-	header fasthttp.ResponseHeader
-	used   bool
+	in   *input
+	used bool
+	// answering says that a byte has come since the last request was sent.
+	answering bool
+	// written is closed when a large request has been written. It is nil for a small one.
+	written chan struct{}
+
+	// idleSince is when the last exchange ended, by clock, and idled how long it was from then until the current one.
+	idleSince, idled time.Duration
+	// maxIdle follows from the timeout that the server has announced.
+	maxIdle time.Duration
 	prober
 }
 
 func newConn(l link) *conn {
-	c := &conn{link: l}
-	c.wake()
-	c.header.SetNoDefaultContentType(true)
-	c.header.DisableNormalizing()
+	c := &conn{link: l, maxIdle: forever}
+	c.borrowInput()
 	return c
 }
 
-// readers are lent to connections while they are in use, so that an idle one is small.
-var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, readBufferBytes) }}
+// inputs are lent to connections while they are in use, so that an idle one is small.
+var inputs = sync.Pool{New: func() any { return &input{Reader: bufio.NewReaderSize(nil, readBufferBytes)} }}
 
-func (c *conn) wake() {
-	if c.reader == nil {
-		c.reader, _ = readers.Get().(*bufio.Reader)
-		c.reader.Reset(c.stream)
-	}
+func (c *conn) borrowInput() {
+	c.in, _ = inputs.Get().(*input)
+	c.in.Reset(c.stream)
 }
 
-// rest follows an exchange that left nothing to read.
-func (c *conn) rest() {
-	if c.reader.Size() == readBufferBytes { // else it has grown, and may hold bytes of the one inside
-		c.reader.Reset(nil)
-		readers.Put(c.reader)
-		c.reader = nil
+// returnInput follows an exchange that left nothing to read.
+func (c *conn) returnInput() {
+	c.in.Reset(nil)
+	inputs.Put(c.in)
+	c.in = nil
+}
+
+// exchange sends a request and reads its response, and reports whether the connection can carry another.
+func (c *conn) exchange(ctx context.Context, req *Request, keep Keep, t *Timings) (resp Response, reusable bool, err error) {
+	unsent := c.send(req.Text)
+	if errors.Is(unsent, errStale) {
+		return Response{}, false, unsent
 	}
+	// Even if the write failed, the server may have answered, say with 413, before it hung up.
+	resp, reusable, err = c.receive(ctx, req.Method, keep, t)
+	if err != nil && unsent != nil && !network.IsAlert(err) {
+		err = unsent
+	}
+	// Some servers write a 408 as they close an idle connection.
+	closed := !c.answering && network.IsClosed(err) || resp.Status == http.StatusRequestTimeout && !reusable
+	if closed {
+		waited := clock() - c.idleSince - c.idled
+		if closedForIdling(c.idled, waited) {
+			return Response{}, false, idleClose(waited)
+		}
+	}
+	if err != nil {
+		return Response{}, false, err
+	}
+	if resp.Location == "" {
+		sdk.StopClock(ctx)
+	}
+	if keep.Headers {
+		resp.Headers = c.in.headers()
+	}
+	written := c.finishWriting(resp.Status)
+	return resp, reusable && written && unsent == nil, nil
 }
 
 // send writes a request. It returns errStale, having written nothing, if the
 // server has closed the connection or spoken on it since the last response.
 func (c *conn) send(request []byte) error {
+	c.answering, c.written = false, nil
 	if c.used {
 		return c.sendIfQuiet(request)
 	}
 	c.used = true
-	_, err := c.stream.Write(request)
-	return err
+	return c.write(request)
+}
+
+// write leaves a large request to another goroutine, since a server may answer before it has read all of it.
+func (c *conn) write(request []byte) error {
+	if len(request) <= largeRequest {
+		_, err := c.stream.Write(request)
+		return err
+	}
+	written := make(chan struct{})
+	c.written = written
+	go func() {
+		// If the write fails, so does the read of the response, which reports it.
+		_, _ = c.stream.Write(request)
+		close(written)
+	}()
+	return nil
+}
+
+// finishWriting reports whether the request is all written. It waits for that only if the server has accepted the request.
+func (c *conn) finishWriting(status int) bool {
+	if c.written == nil {
+		return true
+	}
+	if status < http.StatusMultipleChoices {
+		<-c.written
+	}
+	select {
+	case <-c.written:
+		return true
+	default:
+		return false
+	}
 }

@@ -30,7 +30,7 @@ const (
 // A decoder returns as much as it could decode of body, up to limit bytes.
 type decoder func(body string, limit int) (string, error)
 
-var gunzip = recycled(func() *gzip.Reader { return new(gzip.Reader) })
+var gunzip = recycled(func() *gzipMembers { return new(gzipMembers) })
 
 var decoders = map[string]decoder{
 	"gzip": gunzip, "x-gzip": gunzip, "deflate": inflate,
@@ -42,10 +42,14 @@ var decoders = map[string]decoder{
 	}),
 }
 
+// Compressed reports whether Decode may return more than was sent.
+func (r *Response) Compressed() bool { return r.Encoding != "" && r.Body != "" }
+
 // Decode returns the body without its Content-Encoding; one that is unknown is
 // ignored, as in a browser. With an error, it returns what was decoded before it.
 func (r *Response) Decode(limit int) (body string, err error) {
-	if body = r.Body; r.Encoding != "" && body != "" {
+	body = r.Body
+	if r.Compressed() {
 		body, err = decode(body, r.Encoding, limit+1)
 	}
 	if len(body) > limit {
@@ -91,6 +95,30 @@ func recycled[R resetter](create func() R) decoder {
 		}
 		return readAtMost(r, limit)
 	}
+}
+
+// gzipMembers reads each member of a gzip stream. Like a browser, it ignores other bytes after the last.
+type gzipMembers struct {
+	member gzip.Reader
+	from   io.Reader
+}
+
+func (g *gzipMembers) Reset(from io.Reader) error {
+	g.from = from
+	err := g.member.Reset(from)
+	g.member.Multistream(false)
+	return err
+}
+
+func (g *gzipMembers) Read(p []byte) (int, error) {
+	n, err := g.member.Read(p)
+	if !errors.Is(err, io.EOF) {
+		return n, err
+	}
+	if noMember := g.Reset(g.from); noMember != nil {
+		return n, io.EOF
+	}
+	return n, nil
 }
 
 // inflate takes both forms that servers send as "deflate": zlib's, and bare.

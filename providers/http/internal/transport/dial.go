@@ -27,6 +27,13 @@ type Dialer struct {
 	HTTP2                     bool
 	// MaxConnections is for each pool. Zero is no limit.
 	MaxConnections int
+	// IdleTimeout is how long a connection may be idle and still be used. Zero is no limit.
+	IdleTimeout time.Duration
+}
+
+// outlasted reports whether a connection has been idle for longer than the settings allow.
+func (d *Dialer) outlasted(idled time.Duration) bool {
+	return d.IdleTimeout > 0 && idled >= d.IdleTimeout
 }
 
 // Relays reports whether requests for o are addressed to the proxy, with a
@@ -120,15 +127,15 @@ func (d *Dialer) tunnel(ctx context.Context, socket *net.TCPConn, address string
 	if _, err := io.WriteString(socket, request+"\r\n"); err != nil {
 		return classify(err, "the proxy at "+d.Proxy)
 	}
-	answer := bufio.NewReader(oneByte{io.LimitReader(socket, maxHeaderBytes)})
-	resp, err := http.ReadResponse(answer, &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // the body is the tunnel
+	answer := input{Reader: bufio.NewReader(oneByte{socket})}
+	s, err := answer.readHead()
 	switch {
 	case err != nil:
-		return classify(malformed(err), "the proxy at "+d.Proxy)
-	case resp.StatusCode == http.StatusProxyAuthRequired:
+		return classify(err, "the proxy at "+d.Proxy)
+	case s.code == http.StatusProxyAuthRequired:
 		return sdk.Kind(fmt.Errorf("the proxy at %s answered 407; check the username and password in proxy", d.Proxy), "proxy")
-	case resp.StatusCode/100 != 2:
-		return sdk.Kind(fmt.Errorf("the proxy at %s answered %d when asked to connect to %s", d.Proxy, resp.StatusCode, address), "proxy")
+	case s.code/100 != 2:
+		return sdk.Kind(fmt.Errorf("the proxy at %s answered %d when asked to connect to %s", d.Proxy, s.code, address), "proxy")
 	}
 	return nil
 }

@@ -23,6 +23,24 @@ import (
 const maxOffers = 5
 
 func (m *multiplexer) exchange(ctx context.Context, req *Request, keep Keep, t *Timings) (Response, error) {
+	resp, err := m.offer(ctx, req, keep, t)
+	closed, idle := errors.AsType[idleClose](err)
+	if !idle {
+		return resp, err
+	}
+	if !idempotent(req.Method) {
+		return Response{}, closed.failure(m.origin.Address)
+	}
+	closed.count(t)
+	resp, err = m.offer(ctx, req, keep, t)
+	if _, again := errors.AsType[idleClose](err); again || errors.Is(err, sdk.ErrNotSent) {
+		err = closed.failure(m.origin.Address)
+	}
+	return resp, err
+}
+
+// offer sends a request, and again for as long as the server has certainly not processed it.
+func (m *multiplexer) offer(ctx context.Context, req *Request, keep Keep, t *Timings) (Response, error) {
 	for offers := 1; ; offers++ {
 		c, err := m.reserve(ctx, t)
 		if err != nil {
@@ -33,13 +51,20 @@ func (m *multiplexer) exchange(ctx context.Context, req *Request, keep Keep, t *
 		answer, err := c.RoundTrip(req.forHTTP2(m.origin).WithContext(watch))
 		if err == nil {
 			t.FirstByte = sdk.Elapsed(ctx)
+			c.woke.Store(nil)
 			resp, err := m.receive(ctx, answer, keep)
 			answer.Body.Close()
+			c.noteUse()
 			return resp, classifyHTTP2(err, m.origin.Address)
 		}
-		if ctx.Err() != nil || offers == maxOffers || written.Load() && !unprocessed(err) {
-			return Response{}, classifyHTTP2(err, m.origin.Address)
+		c.noteUse()
+		if ctx.Err() == nil && offers < maxOffers && (!written.Load() || unprocessed(err)) {
+			continue
 		}
+		if closed, idle := c.idleClose(err); idle {
+			return Response{}, closed
+		}
+		return Response{}, classifyHTTP2(err, m.origin.Address)
 	}
 }
 
@@ -74,6 +99,9 @@ func (m *multiplexer) receive(ctx context.Context, from *http.Response, keep Kee
 	r := Response{
 		Status: from.StatusCode, Cookies: from.Header["Set-Cookie"],
 		Encoding: strings.Join(from.Header["Content-Encoding"], ","),
+	}
+	if types := from.Header["Content-Type"]; len(types) > 0 {
+		r.ContentType = types[len(types)-1]
 	}
 	if keep.follows(r.Status) {
 		r.Location = from.Header.Get("Location")

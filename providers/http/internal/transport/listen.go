@@ -3,7 +3,6 @@ package transport
 import (
 	"errors"
 	"io"
-	"net/http/httputil"
 )
 
 // listens reports whether r's body goes to Keep.Listen.
@@ -35,13 +34,8 @@ func (b *liveBody) Read(p []byte) (int, error) {
 // listen hands the body to keep.Listen, and reports whether all of it was read.
 func (c *conn) listen(head Response, length int, keep Keep) bool {
 	address := c.socket.RemoteAddr().String()
-	body := &liveBody{from: c.reader, classify: func(err error) error { return classify(malformed(err), address) }}
-	if length == chunked {
-		body.from = httputil.NewChunkedReader(c.reader)
-	} else if length != untilClose {
-		body.from, body.missing = io.LimitReader(c.reader, int64(length)), length
-	}
-	head.Headers = c.headers()
+	body := &liveBody{from: c.in.body(length), missing: length, classify: func(err error) error { return classify(err, address) }}
+	head.Headers = c.in.headers()
 	keep.Listen(head, body)
-	return body.whole && (length != chunked || c.skipTrailers() == nil)
+	return body.whole
 }

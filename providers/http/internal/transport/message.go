@@ -1,6 +1,6 @@
 // Package transport exchanges HTTP messages with servers, over HTTP/1.1 or
-// HTTP/2. It never repeats a request that may have been processed, and gives up
-// on one the moment that its call ends.
+// HTTP/2. It repeats a request that may have been processed only if that is idempotent
+// and met the close of an idle connection. It gives up on a request the moment that its call ends.
 package transport
 
 import (
@@ -66,6 +66,8 @@ type Response struct {
 	// Body is as it was sent, in Encoding. Size counts its bytes, kept or not.
 	Body, Encoding string
 	Size           int
+	// ContentType is set if any of the body is kept.
+	ContentType string
 	// Heard says that the response went to Keep.Listen.
 	Heard bool
 }
@@ -76,4 +78,6 @@ type Timings struct {
 	Connect, TLS time.Duration
 	// FirstByte runs from the start of the call to that of the last response.
 	FirstByte time.Duration
+	// Resend sums the waits on idle connections that closed, after which the request was sent again.
+	Resend time.Duration
 }

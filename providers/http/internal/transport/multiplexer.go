@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
+	"github.com/simload/simload/providers/internal/network"
 )
 
 // multiplexer holds the HTTP/2 connections to one origin. It opens another only
@@ -25,8 +26,41 @@ type multiplexer struct {
 	stalls atomic.Uint64 // odd while that call waits because of MaxConnections
 
 	mu     sync.Mutex
-	conns  []*http.ClientConn
+	conns  []*sharedConn
 	closed bool
+}
+
+// sharedConn is an HTTP/2 connection. Its times are by clock.
+type sharedConn struct {
+	*http.ClientConn
+	lastUsed atomic.Int64
+	// woke is set from when the connection is taken up after idling until the server answers on it.
+	woke atomic.Pointer[waking]
+}
+
+// waking is when an idle connection was taken up, and how long it had been idle.
+type waking struct{ at, idled time.Duration }
+
+func (c *sharedConn) noteUse() { c.lastUsed.Store(int64(clock())) }
+
+// wake notes that a connection without streams is being taken up, and returns how long it has been idle.
+func (c *sharedConn) wake() time.Duration {
+	now := clock()
+	idled := now - time.Duration(c.lastUsed.Load())
+	if idled >= leastIdle {
+		c.woke.Store(&waking{now, idled})
+	}
+	return idled
+}
+
+// idleClose reports whether a request failed because the server was closing the connection for idling.
+func (c *sharedConn) idleClose(err error) (idleClose, bool) {
+	w := c.woke.Load()
+	if w == nil || !network.IsClosed(err) {
+		return 0, false
+	}
+	waited := clock() - w.at
+	return idleClose(waited), closedForIdling(w.idled, waited)
 }
 
 func newMultiplexer(d *Dialer, o Origin) *multiplexer {
@@ -34,10 +68,10 @@ func newMultiplexer(d *Dialer, o Origin) *multiplexer {
 }
 
 // reserve returns a connection with a stream set aside, first come first served.
-func (m *multiplexer) reserve(ctx context.Context, t *Timings) (*http.ClientConn, error) {
+func (m *multiplexer) reserve(ctx context.Context, t *Timings) (*sharedConn, error) {
 	began, stalls := time.Now(), m.stalls.Load()
 	err := m.awaitTurn(ctx)
-	var c *http.ClientConn
+	var c *sharedConn
 	if err == nil {
 		defer func() { <-m.turn }()
 		c, err = m.awaitRoom(ctx)
@@ -67,7 +101,7 @@ func (m *multiplexer) awaitTurn(ctx context.Context) error {
 }
 
 // awaitRoom reserves a stream, or returns nil when a connection may be opened.
-func (m *multiplexer) awaitRoom(ctx context.Context) (*http.ClientConn, error) {
+func (m *multiplexer) awaitRoom(ctx context.Context) (*sharedConn, error) {
 	for ctx.Err() == nil {
 		c, open := m.find()
 		if limit := m.dialer.MaxConnections; c != nil || limit == 0 || open < limit {
@@ -84,15 +118,19 @@ func (m *multiplexer) awaitRoom(ctx context.Context) (*http.ClientConn, error) {
 }
 
 // find reserves a stream if it can, and drops the spent connections that it passes.
-func (m *multiplexer) find() (found *http.ClientConn, open int) {
+func (m *multiplexer) find() (found *sharedConn, open int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.conns = slices.DeleteFunc(m.conns, func(c *http.ClientConn) bool {
+	m.conns = slices.DeleteFunc(m.conns, func(c *sharedConn) bool {
 		if found != nil {
 			return false
 		}
 		idle := c.InFlight() == 0
-		if c.Reserve() == nil {
+		idled := time.Duration(0)
+		if idle {
+			idled = c.wake()
+		}
+		if !m.dialer.outlasted(idled) && c.Reserve() == nil {
 			found = c
 			return false
 		}
@@ -121,16 +159,18 @@ var framer = sync.OnceValue(func() *http.Transport {
 	return t
 })
 
-func (m *multiplexer) open(ctx context.Context, t *Timings) (*http.ClientConn, error) {
+func (m *multiplexer) open(ctx context.Context, t *Timings) (*sharedConn, error) {
 	l, err := m.dialer.dial(ctx, m.origin, t)
 	if err != nil {
 		return nil, err
 	}
-	c, err := framer().NewClientConn(context.WithValue(ctx, streamKey{}, l.stream), "http", m.origin.Address)
+	opened, err := framer().NewClientConn(context.WithValue(ctx, streamKey{}, l.stream), "http", m.origin.Address)
 	if err != nil {
 		l.Close()
 		return nil, classifyHTTP2(err, m.origin.Address)
 	}
+	c := &sharedConn{ClientConn: opened}
+	c.noteUse()
 	c.SetStateHook(m.signal)
 	// This fails only if the connection has, and then the request gives the cause.
 	_ = c.Reserve()

@@ -3,12 +3,10 @@ package transport
 import (
 	"context"
 	"errors"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
-	"github.com/simload/simload/providers/internal/network"
 )
 
 // Pool holds the connections to one origin.
@@ -50,11 +48,32 @@ func (p *Pool) Exchange(ctx context.Context, req *Request, keep Keep, t *Timings
 			return Response{}, err
 		}
 		resp, err := p.exchangeOn(ctx, c, req, keep, t)
+		if closed, ok := errors.AsType[idleClose](err); ok {
+			return p.resend(ctx, closed, req, keep, t)
+		}
 		if !errors.Is(err, errStale) {
 			return resp, err
 		}
 		// Nothing was written, so to go on to another connection is not a retry.
 	}
+}
+
+// resend sends an idempotent request once more. It takes a new connection, since the other idle ones are older still.
+func (p *Pool) resend(ctx context.Context, closed idleClose, req *Request, keep Keep, t *Timings) (Response, error) {
+	if !idempotent(req.Method) {
+		return Response{}, closed.failure(p.origin.Address)
+	}
+	var resp Response
+	l, err := p.dialer.dial(ctx, p.origin, t)
+	if err == nil {
+		closed.count(t)
+		resp, err = p.exchangeOn(ctx, newConn(l), req, keep, t)
+	}
+	if errors.Is(err, sdk.ErrNotSent) {
+		// The first request did leave the machine.
+		err = closed.failure(p.origin.Address)
+	}
+	return resp, err
 }
 
 // acquire waits for a slot, first come first served.
@@ -78,10 +97,15 @@ func (p *Pool) acquire(ctx context.Context) error {
 	return err
 }
 
-// connection returns the idle connection that was used last, or a new one.
+// connection returns the idle connection that was used last, or a new one. It closes those that have been idle too long.
 func (p *Pool) connection(ctx context.Context, t *Timings) (*conn, error) {
-	if c := p.take(); c != nil {
-		return c, nil
+	for c := p.take(); c != nil; c = p.take() {
+		c.idled = clock() - c.idleSince
+		if c.idled < c.maxIdle && !p.dialer.outlasted(c.idled) {
+			c.borrowInput()
+			return c, nil
+		}
+		c.Close()
 	}
 	l, err := p.dialer.dial(ctx, p.origin, t)
 	if err != nil {
@@ -90,32 +114,15 @@ func (p *Pool) connection(ctx context.Context, t *Timings) (*conn, error) {
 	return newConn(l), nil
 }
 
-func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, keep Keep, t *Timings) (resp Response, err error) {
+// exchangeOn carries out an exchange, and then keeps the connection or closes it.
+func (p *Pool) exchangeOn(ctx context.Context, c *conn, req *Request, keep Keep, t *Timings) (Response, error) {
 	if ended := sdk.CloseOnCancel(ctx, c); ended != nil {
 		c.Close()
-		return resp, errors.Join(sdk.Ready(ctx), ended)
+		return Response{}, errors.Join(sdk.Ready(ctx), ended)
 	}
-	reusable, head := false, req.Method == http.MethodHead
-	switch err = c.send(req.Text); {
-	case err == nil:
-		resp, reusable, err = c.receive(ctx, head, keep, t)
-	case !errors.Is(err, errStale):
-		// A server may answer, say with 413, and hang up before it has read the body.
-		if early, _, unanswered := c.receive(ctx, head, keep, t); unanswered == nil {
-			resp, err = early, nil
-		} else if network.IsAlert(unanswered) {
-			err = unanswered
-		}
-	}
-	if err == nil {
-		if resp.Location == "" {
-			sdk.StopClock(ctx)
-		}
-		if keep.Headers {
-			resp.Headers = c.headers()
-		}
-	}
-	if sdk.CloseOnCancel(ctx, nil) != nil || !reusable || req.Last || !p.put(c) {
+	resp, reusable, err := c.exchange(ctx, req, keep, t)
+	ended := sdk.CloseOnCancel(ctx, nil)
+	if ended != nil || !reusable || req.Last || !p.put(c) {
 		c.Close()
 	}
 	return resp, classify(err, p.origin.Address)
@@ -130,15 +137,15 @@ func (p *Pool) take() *conn {
 	}
 	c := p.idle[last]
 	p.idle[last], p.idle = nil, p.idle[:last]
-	c.wake()
 	return c
 }
 
 func (p *Pool) put(c *conn) bool {
+	c.returnInput()
+	c.idleSince = clock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.closed {
-		c.rest()
 		p.idle = append(p.idle, c)
 	}
 	return !p.closed

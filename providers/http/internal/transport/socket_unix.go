@@ -42,6 +42,6 @@ func (c *conn) probeThenWrite(fd uintptr) (done bool) {
 	if _, err := syscall.Read(int(fd), c.scratch[:]); !errors.Is(err, syscall.EAGAIN) {
 		return true
 	}
-	_, c.err = c.stream.Write(request)
+	c.err = c.write(request)
 	return c.err != nil
 }

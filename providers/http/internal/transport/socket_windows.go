@@ -24,6 +24,5 @@ func (c *conn) sendIfQuiet(request []byte) error {
 		}
 	}
 	c.lastSent = now
-	_, err := c.stream.Write(request)
-	return err
+	return c.write(request)
 }

@@ -1,0 +1,177 @@
+package transport
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"iter"
+	"strconv"
+
+	"github.com/simload/simload/providers/internal/httptext"
+)
+
+// The parsers of net/http and fasthttp refuse or misread heads that browsers and curl read.
+// net/textproto does not, but it would add a tenth to the CPU of a request.
+
+const maxHeaderBytes = httptext.MaxHeaderBytes
+
+// input is what a connection reads with.
+type input struct {
+	*bufio.Reader
+	// lines holds the header lines of the last head, unfolded, each ending in a line feed.
+	lines []byte
+	// contentType is the last one that was kept.
+	contentType string
+}
+
+// status is a response's first line.
+type status struct {
+	code   int
+	http10 bool
+}
+
+// readHead reads a status line and the header lines after it.
+func (in *input) readHead() (status, error) {
+	err := in.skipEmptyLines()
+	if err != nil {
+		return status{}, err
+	}
+	in.lines, err = in.appendLine(in.lines[:0])
+	if err != nil {
+		return status{}, err
+	}
+	s, err := parseStatus(in.lines)
+	if err != nil {
+		return status{}, err
+	}
+	in.lines, err = in.appendFields(in.lines[:0])
+	return s, err
+}
+
+// skipEmptyLines passes the line end that some servers add to a body. It
+// refuses another protocol at its first byte, since no line end may ever come.
+func (in *input) skipEmptyLines() error {
+	for range maxHeaderBytes {
+		next, err := in.Peek(1)
+		if err != nil {
+			return err
+		}
+		switch next[0] {
+		case 'H', 'h':
+			return nil
+		case '\r', '\n':
+			_, _ = in.Discard(1)
+		default:
+			return errMalformed
+		}
+	}
+	return errMalformed
+}
+
+// appendLine appends a line without its end, which is a line feed with or without a carriage return.
+func (in *input) appendLine(dst []byte) ([]byte, error) {
+	start := len(dst)
+	for {
+		piece, err := in.ReadSlice('\n')
+		dst = append(dst, piece...)
+		switch {
+		case len(dst) > maxHeaderBytes:
+			return nil, errHeadersTooLarge
+		case err == nil:
+			line := bytes.TrimRight(dst[start:], "\r\n")
+			return dst[:start+len(line)], nil
+		case errors.Is(err, io.EOF):
+			return nil, io.ErrUnexpectedEOF
+		case !errors.Is(err, bufio.ErrBufferFull):
+			return nil, err
+		}
+	}
+}
+
+// appendFields appends lines up to an empty one. A line that starts with a space or a tab continues the one before it.
+func (in *input) appendFields(dst []byte) (_ []byte, err error) {
+	for {
+		start := len(dst)
+		dst, err = in.appendLine(dst)
+		if err != nil {
+			return nil, err
+		}
+		line := dst[start:]
+		switch {
+		case len(line) == 0:
+			return dst, nil
+		case bytes.IndexByte(line, 0) >= 0:
+			return nil, errMalformed
+		case start > 0 && (line[0] == ' ' || line[0] == '\t'):
+			previous := bytes.TrimRight(dst[:start-1], " \t")
+			dst = append(append(previous, ' '), trim(line)...)
+		}
+		dst = append(dst, '\n')
+	}
+}
+
+// parseStatus reads "HTTP/1.1 200 OK". The reason is optional, and any version but 1.0 is read as 1.1.
+func parseStatus(line []byte) (status, error) {
+	const prefix = "HTTP/"
+	version, rest, _ := bytes.Cut(line, []byte(" "))
+	if len(version) <= len(prefix) || !is(version[:len(prefix)], prefix) {
+		return status{}, errMalformed
+	}
+	rest = trim(rest)
+	digits := rest[:len(rest)-len(bytes.TrimLeft(rest, "0123456789"))]
+	if len(digits) != 3 || digits[0] == '0' {
+		return status{}, errMalformed
+	}
+	code, _ := strconv.Atoi(string(digits))
+	return status{code: code, http10: string(version[len(prefix):]) == "1.0"}, nil
+}
+
+// fields yields the name and the value of each header of the last head. A line with no name is skipped, as in a browser.
+func (in *input) fields() iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		for line := range bytes.Lines(in.lines) {
+			colon := bytes.IndexByte(line, ':')
+			if colon > 0 && !yield(trim(line[:colon]), trim(line[colon+1:len(line)-1])) {
+				return
+			}
+		}
+	}
+}
+
+// headers returns those of the last head.
+func (in *input) headers() (all []Field) {
+	for name, value := range in.fields() {
+		all = append(all, Field{string(bytes.ToLower(name)), string(value)})
+	}
+	return all
+}
+
+// members yields the parts of a header's value that commas separate.
+func members(value []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for more := true; more; {
+			var member []byte
+			member, value, more = bytes.Cut(value, []byte(","))
+			if !yield(trim(member)) {
+				return
+			}
+		}
+	}
+}
+
+// is compares without regard to case.
+func is(text []byte, word string) bool {
+	return len(text) == len(word) && bytes.EqualFold(text, []byte(word))
+}
+
+// trim removes spaces and tabs. bytes.Trim takes several times as long.
+func trim(text []byte) []byte {
+	for len(text) > 0 && (text[0] == ' ' || text[0] == '\t') {
+		text = text[1:]
+	}
+	for len(text) > 0 && (text[len(text)-1] == ' ' || text[len(text)-1] == '\t') {
+		text = text[:len(text)-1]
+	}
+	return text
+}
