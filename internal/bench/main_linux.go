@@ -27,7 +27,7 @@ type scenario struct {
 var scenarios = []scenario{
 	{"cost", (*bench).cost}, {"memory", (*bench).memory}, {"arrivals", (*bench).arrivals},
 	{"scaling", (*bench).scaling}, {"overload", (*bench).overload}, {"start", (*bench).start},
-	{"dashboard", (*bench).dashboard},
+	{"dashboard", (*bench).dashboard}, {"compressed", (*bench).compressed},
 }
 
 // bench is what the scenarios share.
