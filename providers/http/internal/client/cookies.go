@@ -69,7 +69,6 @@ func (v *visit) accept(ctx context.Context, m *message, headers []string) {
 		}
 	}
 	from := scope(m.place, m.site)
-	cookies := make([]*http.Cookie, 0, len(headers))
 	for _, header := range headers {
 		c := parseSetCookie(header)
 		if c == nil {
@@ -79,19 +78,21 @@ func (v *visit) accept(ctx context.Context, m *message, headers []string) {
 			sdk.Secret(ctx, c.Name+" "+m.site+c.Path, c.Value)
 		}
 		if maySet(from, c) {
-			cookies = append(cookies, c)
+			v.jar.SetCookies(from, []*http.Cookie{c})
+		}
+		if v.given != nil {
+			v.noteGiven(c)
 		}
 	}
-	v.jar.SetCookies(from, cookies)
-	if v.given == nil {
-		return
-	}
-	for _, c := range cookies {
-		if expired := c.MaxAge == 0 && !c.Expires.IsZero() && c.Expires.Before(time.Now()); expired || c.MaxAge < 0 {
-			delete(v.given, c.Name)
-		} else {
-			v.given[c.Name] = c.Value
-		}
+}
+
+// noteGiven keeps a cookie for result.cookies, whether or not the jar took it.
+func (v *visit) noteGiven(c *http.Cookie) {
+	expired := c.MaxAge < 0 || c.MaxAge == 0 && !c.Expires.IsZero() && c.Expires.Before(time.Now())
+	if expired {
+		delete(v.given, c.Name)
+	} else {
+		v.given[c.Name] = c.Value
 	}
 }
 

@@ -56,7 +56,7 @@ func (d dice) encoded(text string) (headers []string, body string) {
 	var names []string
 	for body = text; len(names) < 2 && text != "" && d.oneIn(2); {
 		name := d.pick("gzip", "deflate", "br", "zstd")
-		body = compress(name, body)
+		body = compress(d.pick(name, name, strings.Replace(name, "gzip", "deflate", 1)), body)
 		names = append(names, d.pick(name, name, strings.ToUpper(name), strings.Replace(name, "gzip", "x-gzip", 1)))
 	}
 	if len(names) > 1 && d.oneIn(2) {

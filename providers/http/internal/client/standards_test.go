@@ -66,6 +66,10 @@ func TestCookiesComeBackAsTheyWereSet(t *testing.T) {
 		p := start(t, s.URL, setting)
 		equal(t, "result", read(p, 1, "", "cookies"), `{"cart[id]":"7","name":"José","plain":"1","prefs":"{\"a\":1}","q":"a\\054b","secure":"loopback"}`)
 		equal(t, "header", read(p, 1, "", "body"), strings.Join(set, "; "))
+
+		const elsewhere = `{"headers":{"Host":"shop.test"}}`
+		equal(t, "secure, in the result", strings.Contains(read(p, 2, elsewhere, "cookies"), `"secure"`), true)
+		equal(t, "secure, in the header", read(p, 2, elsewhere, "body"), strings.Join(set[:len(set)-1], "; "))
 	})
 }
 

@@ -30,7 +30,7 @@ const (
 // A decoder returns as much as it could decode of body, up to limit bytes.
 type decoder func(body string, limit int) (string, error)
 
-var gunzip = recycled(func() *gzipMembers { return new(gzipMembers) })
+var readGzip = recycled(func() *gzipMembers { return new(gzipMembers) })
 
 var decoders = map[string]decoder{
 	"gzip": gunzip, "x-gzip": gunzip, "deflate": inflate,
@@ -97,6 +97,15 @@ func recycled[R resetter](create func() R) decoder {
 	}
 }
 
+// gunzip also takes zlib's form, which some servers send as "gzip" and curl reads.
+func gunzip(body string, limit int) (string, error) {
+	text, err := readGzip(body, limit)
+	if errors.Is(err, gzip.ErrHeader) {
+		return unzlib(body, limit)
+	}
+	return text, err
+}
+
 // gzipMembers reads each member of a gzip stream. Like a browser, it ignores other bytes after the last.
 type gzipMembers struct {
 	member gzip.Reader
@@ -123,10 +132,16 @@ func (g *gzipMembers) Read(p []byte) (int, error) {
 
 // inflate takes both forms that servers send as "deflate": zlib's, and bare.
 func inflate(body string, limit int) (string, error) {
-	r, err := zlib.NewReader(strings.NewReader(body))
+	text, err := unzlib(body, limit)
 	if errors.Is(err, zlib.ErrHeader) {
-		r = flate.NewReader(strings.NewReader(body))
-	} else if err != nil {
+		return readAtMost(flate.NewReader(strings.NewReader(body)), limit)
+	}
+	return text, err
+}
+
+func unzlib(body string, limit int) (string, error) {
+	r, err := zlib.NewReader(strings.NewReader(body))
+	if err != nil {
 		return "", err
 	}
 	return readAtMost(r, limit)
