@@ -33,6 +33,7 @@ func TestPostgres(t *testing.T) {
 			`"doc":{"n": 2733382000000000049},"bytes":"AAH/","at":"2026-01-02T01:04:05.5Z","day":"2026-01-02","text":"7"}]`,
 	}
 	d.test(t)
+	t.Run("no state outlasts an action", d.testPostgresSessions)
 }
 
 func TestMariaDB(t *testing.T) {
@@ -50,6 +51,7 @@ func TestMariaDB(t *testing.T) {
 	}
 	d.DSN += "?interpolateParams=true&multiStatements=true"
 	d.test(t)
+	t.Run("no state outlasts an action", d.testMySQLSessions)
 }
 
 func (d *dialect) test(t *testing.T) {

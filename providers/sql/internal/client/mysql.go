@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -66,6 +67,7 @@ type mySQLDriver interface {
 	driver.ConnPrepareContext
 	driver.QueryerContext
 	driver.ExecerContext
+	driver.Pinger
 	driver.SessionResetter
 	driver.Validator
 	io.Closer
@@ -74,12 +76,15 @@ type mySQLDriver interface {
 type mySQLConnection struct {
 	*mySQL
 	conn     mySQLDriver
+	status   reflect.Value
 	prepared map[statement]driver.Stmt
 	// id means this connection only on that server, which behind a balancer is one of several.
 	server string
 	id     uint64
 	// abandoned says that a statement may still be running.
 	abandoned bool
+	// spoiled says that the connection may be inside a transaction.
+	spoiled bool
 }
 
 func (m *mySQL) connect(ctx context.Context) (connection, error) {
@@ -98,11 +103,15 @@ func (m *mySQL) open(ctx context.Context) (*mySQLConnection, error) {
 		return nil, err
 	}
 	c := &mySQLConnection{mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{}}
+	c.status = statusField(c.conn)
 	identity, err := c.ask(ctx, "SELECT CONCAT(CONNECTION_ID(), ' ', @@hostname, ':', @@port)")
 	if err == nil {
 		id, server, _ := strings.Cut(identity, " ")
 		c.server = server
 		c.id, err = strconv.ParseUint(id, 10, 64)
+	}
+	if err == nil {
+		err = c.reset(ctx) // the server's own settings may switch autocommit off
 	}
 	if err != nil {
 		conn.Close()
@@ -138,7 +147,7 @@ func (m *mySQL) failure(err error) error {
 	return network.Failure(err, m.address)
 }
 
-func (c *mySQLConnection) run(ctx context.Context, q *query, rows *table) (affected int64, err error) {
+func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffects, rows *table) (affected int64, err error) {
 	stmt, err := c.prepare(ctx, q.Text)
 	if err == nil && stmt.NumInput() != len(q.Args) {
 		return 0, sdk.Kind(fmt.Errorf("the query has %d parameters, but args has %d values", stmt.NumInput(), len(q.Args)), "invalid_argument")
@@ -149,8 +158,9 @@ func (c *mySQLConnection) run(ctx context.Context, q *query, rows *table) (affec
 		}
 		affected, err = c.execute(ctx, stmt, bind(q.Args), rows)
 	}
+	sdk.StopClock(ctx)
 	c.abandoned = err != nil && ctx.Err() != nil
-	return affected, c.failure(err)
+	return affected, c.settle(ctx, effects, err)
 }
 
 func (c *mySQLConnection) prepare(ctx context.Context, text statement) (driver.Stmt, error) {
@@ -196,7 +206,7 @@ func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []
 	return strconv.ParseInt(count, 10, 64)
 }
 
-func (c *mySQLConnection) reusable() bool                 { return !c.abandoned && c.conn.IsValid() }
+func (c *mySQLConnection) reusable() bool                 { return !c.abandoned && !c.spoiled && c.conn.IsValid() }
 func (c *mySQLConnection) alive(ctx context.Context) bool { return c.conn.ResetSession(ctx) == nil }
 
 // close needs a second connection, as the server carries on with a statement whose client has gone.

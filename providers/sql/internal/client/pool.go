@@ -66,8 +66,8 @@ func (p *pool) pop() (c connection) {
 	return c
 }
 
-func (p *pool) giveBack(c connection) {
-	if !c.reusable() {
+func (p *pool) giveBack(c connection, discard bool) {
+	if discard || !c.reusable() {
 		p.closing.Go(func() {
 			shut(c)
 			<-p.places

@@ -85,7 +85,7 @@ type postgresConnection struct {
 }
 
 // run sends parameters as text, for the server to read as the types that the statement needs.
-func (c *postgresConnection) run(ctx context.Context, q *query, rows *table) (int64, error) {
+func (c *postgresConnection) run(ctx context.Context, q *query, _ sessionEffects, rows *table) (int64, error) {
 	values := make([][]byte, len(q.Args))
 	for i, arg := range q.Args {
 		if value := gjson.Parse(string(arg)); value.Type == gjson.String {
@@ -105,8 +105,14 @@ func (c *postgresConnection) run(ctx context.Context, q *query, rows *table) (in
 		})
 	}
 	tag, err := reader.Close()
-	if c.used = time.Now(); err != nil || tag.Select() {
+	c.used = time.Now()
+	switch {
+	case err != nil:
 		return 0, c.name(err)
+	case c.conn.TxStatus() != 'I':
+		return 0, errOpenTransaction
+	case tag.Select():
+		return 0, nil
 	}
 	return tag.RowsAffected(), nil
 }

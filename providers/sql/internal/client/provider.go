@@ -8,6 +8,7 @@ package client
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/network"
@@ -72,8 +73,8 @@ type database interface {
 // connection is used by one call at a time.
 type connection interface {
 	// run returns a *refusal if the database answers with an error.
-	run(ctx context.Context, q *query, rows *table) (affected int64, err error)
-	// reusable reports whether the last statement left the connection as it found it.
+	run(ctx context.Context, q *query, effects sessionEffects, rows *table) (affected int64, err error)
+	// reusable reports whether the last statement left the connection open, and outside any transaction.
 	reusable() bool
 	// alive reports whether the server has kept an idle connection open. It sends nothing.
 	alive(context.Context) bool
@@ -92,6 +93,8 @@ func Provider() *sdk.Provider[*Client] {
 type Client struct {
 	*pool
 	maxReplyBytes int
+	// effects holds the sessionEffects of each statement. A query is constant, so they are few.
+	effects sync.Map
 }
 
 func configure(_ context.Context, s settings) (*Client, error) {
@@ -99,5 +102,14 @@ func configure(_ context.Context, s settings) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{&pool{database: db, places: make(chan struct{}, s.MaxConnections)}, int(s.MaxReplyBytes)}, nil
+	return &Client{pool: &pool{database: db, places: make(chan struct{}, s.MaxConnections)}, maxReplyBytes: int(s.MaxReplyBytes)}, nil
+}
+
+func (c *Client) effectsOf(text statement) sessionEffects {
+	effects, known := c.effects.Load(text)
+	if !known {
+		effects = effectsOf(text)
+		c.effects.Store(text, effects)
+	}
+	return effects.(sessionEffects)
 }

@@ -59,13 +59,14 @@ func (c *Client) query(ctx context.Context, q query) (r result, err error) {
 	} else if err != nil {
 		return r, err
 	}
-	defer c.giveBack(conn)
+	effects := c.effectsOf(q.Text)
+	defer c.giveBack(conn, effects.lingers)
 	if err := sdk.Ready(ctx); err != nil {
 		return r, err
 	}
 	rows := table{keep: sdk.Wants(ctx, "rows") || sdk.Tracing(ctx), limit: c.maxReplyBytes}
 	r = result{Rows: "[]", SQLState: "00000", Connect: connecting}
-	r.RowsAffected, err = conn.run(ctx, &q, &rows)
+	r.RowsAffected, err = conn.run(ctx, &q, effects, &rows)
 	sdk.StopClock(ctx)
 	err = r.conclude(ctx, &rows, err)
 	return r, err

@@ -1,0 +1,64 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"reflect"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// serverStatus is the flags that the server sends with each answer but an error.
+type serverStatus uint16
+
+const (
+	statusInTransaction serverStatus = 0x0001
+	statusAutocommit    serverStatus = 0x0002
+)
+
+var errNotReset = errors.New("the server keeps a transaction open, or autocommit off")
+
+// statusField finds the flags in the driver's connection, which does not export them.
+// Asking the server would add a statement to every action, and MySQL has no variable for an open transaction.
+func statusField(conn mySQLDriver) reflect.Value {
+	return reflect.ValueOf(conn).Elem().FieldByName("status")
+}
+
+func (c *mySQLConnection) has(flag serverStatus) bool { return c.status.Uint()&uint64(flag) != 0 }
+
+// settle ends what a statement left open, given the statement's error. It returns the action's error.
+func (c *mySQLConnection) settle(ctx context.Context, effects sessionEffects, err error) error {
+	if err != nil {
+		// An error carries no flags, and the answer to a ping does.
+		_, answered := errors.AsType[*mysql.MySQLError](err)
+		c.spoiled = !answered || c.conn.Ping(ctx) != nil || c.reset(ctx) != nil
+		return c.failure(err)
+	}
+	switch {
+	case c.has(statusInTransaction):
+		err = errOpenTransaction
+	case effects.locksTables, effects.setsVariables && !c.has(statusAutocommit):
+		err = errSpansActions
+	}
+	c.spoiled = c.reset(ctx) != nil
+	return err
+}
+
+// reset leaves the connection outside any transaction, with autocommit on. It sends nothing if that holds already.
+func (c *mySQLConnection) reset(ctx context.Context) error {
+	// The rollback comes first, as switching autocommit on would commit. It fails in an XA transaction.
+	if c.has(statusInTransaction) {
+		if _, err := c.conn.ExecContext(ctx, "ROLLBACK AND NO CHAIN NO RELEASE", nil); err != nil {
+			return err
+		}
+	}
+	if !c.has(statusAutocommit) {
+		if _, err := c.conn.ExecContext(ctx, "SET autocommit = 1", nil); err != nil {
+			return err
+		}
+	}
+	if c.has(statusInTransaction) || !c.has(statusAutocommit) {
+		return errNotReset
+	}
+	return nil
+}
