@@ -1,6 +1,9 @@
 package hclspec
 
 import (
+	"math"
+	"strconv"
+
 	"github.com/hashicorp/hcl/v2/ext/tryfunc"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
@@ -49,7 +52,7 @@ func Functions() map[string]function.Function {
 		"jsonencode":      stdlib.JSONEncodeFunc,
 		"keys":            stdlib.KeysFunc,
 		"length":          lengthFunc,
-		"log":             stdlib.LogFunc,
+		"log":             inDecimal(stdlib.LogFunc),
 		"lookup":          lookupFunc,
 		"lower":           stdlib.LowerFunc,
 		"max":             stdlib.MaxFunc,
@@ -58,7 +61,7 @@ func Functions() map[string]function.Function {
 		"move_toward":     moveTowardFunc,
 		"one":             oneFunc,
 		"parseint":        stdlib.ParseIntFunc,
-		"pow":             stdlib.PowFunc,
+		"pow":             inDecimal(stdlib.PowFunc),
 		"range":           rangeFunc,
 		"regex":           stdlib.RegexFunc,
 		"regexall":        stdlib.RegexAllFunc,
@@ -96,6 +99,31 @@ func Functions() map[string]function.Function {
 		"values":          stdlib.ValuesFunc,
 		"zipmap":          stdlib.ZipmapFunc,
 	}
+}
+
+// shortestDecimal returns the shortest decimal that stands for x.
+// Arithmetic keeps every digit, and would otherwise bring out the 50 digits of the binary fraction.
+func shortestDecimal(x float64) cty.Value {
+	if x == math.Trunc(x) {
+		return cty.NumberFloatVal(x)
+	}
+	return cty.MustParseNumberVal(strconv.FormatFloat(x, 'e', -1, 64))
+}
+
+// inDecimal applies shortestDecimal to the result of a function that computes in float64.
+func inDecimal(f function.Function) function.Function {
+	return function.New(&function.Spec{
+		Params: f.Params(),
+		Type:   f.ReturnTypeForValues,
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			result, err := f.Call(args)
+			if err != nil || !result.IsKnown() {
+				return result, err
+			}
+			nearest, _ := result.AsBigFloat().Float64()
+			return shortestDecimal(nearest), nil
+		},
+	})
 }
 
 // strict makes a function whose result is unknown until every part of every argument is known.

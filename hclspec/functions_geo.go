@@ -16,7 +16,7 @@ var distanceFunc = strict(cty.Number, parameters(pointType, "a", "b"), nil, func
 	if err != nil {
 		return cty.NilVal, err
 	}
-	return cty.NumberFloatVal(metresBetween(ends)), nil
+	return shortestDecimal(metresBetween(ends)), nil
 })
 
 // moveTowardFunc follows the great circle, and stops exactly at its goal.

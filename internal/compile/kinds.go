@@ -66,7 +66,7 @@ var providerKinds = map[string]vocabulary{
 		status_already_exists status_permission_denied status_resource_exhausted status_failed_precondition
 		status_aborted status_out_of_range status_unimplemented status_internal status_unavailable
 		status_data_loss status_unauthenticated`),
-	"sql": words(networkKinds+`login sqlstate_23505`, `^sqlstate_[0-9A-Z]{5}$`),
+	"sql": words(networkKinds+`login open_transaction sqlstate_23505`, `^sqlstate_[0-9A-Z]{5}$`),
 }
 
 // errorKinds returns the kinds of error of one action, or of them all if its name is empty.

@@ -59,7 +59,7 @@ func appendAs(dst []byte, v value.Value, t *schema.Type) ([]byte, error) {
 
 // appendWhole keeps every digit of a number beyond int64, which may suit an unsigned field.
 func appendWhole(dst []byte, v value.Value) ([]byte, error) {
-	if n, err := v.AsNumber(); err == nil && n.Kind() == value.KindJSON {
+	if n, err := v.AsNumber(); err == nil && n.Kind() == value.KindJSON && !n.IsLongFraction() {
 		return n.AppendJSON(dst), nil
 	}
 	n, err := v.AsInt()

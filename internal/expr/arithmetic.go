@@ -70,7 +70,8 @@ func (op operation) apply(a, b value.Value) (value.Value, error) {
 			return value.Int(n), nil
 		}
 	}
-	if math.Abs(x) < exactFloat && math.Abs(y) < exactFloat {
+	long := a.Kind() == value.KindJSON || b.Kind() == value.KindJSON
+	if !long && math.Abs(x) < exactFloat && math.Abs(y) < exactFloat {
 		numerator, denominator := op.scaled(commonScale(x, y))
 		if f := numerator / denominator; math.Abs(f) < exactFloat {
 			return value.Float(f), nil

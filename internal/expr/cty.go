@@ -12,6 +12,13 @@ import (
 	"github.com/simload/simload/internal/value"
 )
 
+const (
+	// trustedDigits is fewer than the 154 digits of HCL's numbers, as arithmetic leaves errors in the last ones.
+	trustedDigits = 120
+	// maxDigits is the most significant digits of a decimal that is taken to end.
+	maxDigits = 100
+)
+
 var (
 	errUnknown = errors.New("the value is not known")
 	errRange   = errors.New("the number is infinite or too large")
@@ -50,8 +57,26 @@ func fromBig(f *big.Float) (value.Value, error) {
 		n, _ := f.Int(nil)
 		return value.BigInt(n), nil
 	}
+	return fromFraction(f), nil
+}
+
+// fromFraction keeps every digit of a decimal that ends. One that does not, such as 1/3, becomes a float64.
+func fromFraction(f *big.Float) value.Value {
 	nearest, _ := f.Float64()
-	return value.Float(nearest), nil
+	if f.Prec() <= 64 || nearest == 0 || isShortestForm(nearest, f) {
+		return value.Float(nearest)
+	}
+	mantissa, exponent, _ := strings.Cut(f.Text('e', trustedDigits), "e")
+	mantissa = strings.TrimRight(mantissa, "0")
+	if len(strings.TrimPrefix(mantissa, "-")) > maxDigits+len(".") {
+		return value.Float(nearest)
+	}
+	return value.Parse(mantissa + "0e" + exponent)
+}
+
+// isShortestForm reports whether f is what HCL reads from the shortest text of x. It spares writing out f, which is slow.
+func isShortestForm(x float64, f *big.Float) bool {
+	return value.Float(x).Big().Cmp(f) == 0
 }
 
 func appendCollection(dst []byte, v cty.Value) ([]byte, error) {

@@ -92,7 +92,7 @@ func parseNumber(s string) (Value, bool) {
 			return BigInt(n), true
 		}
 	}
-	return Float(f), true
+	return fraction(s, f), true
 }
 
 // AsInt converts a whole number that fits an int64, or a string that holds one.
@@ -106,6 +106,8 @@ func (v Value) AsInt() (int64, error) {
 		return 0, err
 	case n.kind == KindInt:
 		return int64(n.bits), nil
+	case n.IsLongFraction():
+		return 0, errNotWhole
 	case n.kind == KindJSON || math.Abs(n.float()) >= 1<<63:
 		return 0, errTooLarge
 	case n.float() != math.Trunc(n.float()):
@@ -177,7 +179,7 @@ func Compare(a, b Value) int {
 	}
 	x, errA := a.AsFloat()
 	y, errB := b.AsFloat()
-	if errA == nil && errB == nil && (x != y || math.Abs(x) < 1<<53) {
+	if errA == nil && errB == nil && (x != y || math.Abs(x) < 1<<53 && a.kind != KindJSON && b.kind != KindJSON) {
 		return cmp.Compare(x, y)
 	}
 	return a.Big().Cmp(b.Big())

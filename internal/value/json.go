@@ -30,10 +30,10 @@ func fromResult(r gjson.Result) Value {
 		return String(r.Str)
 	case gjson.Number:
 		if math.Abs(r.Num) < 1<<53 { // gjson's float64 has lost no digit of a whole number
-			if n := int64(r.Num); float64(n) == r.Num && !strings.Contains(r.Raw, ".") {
+			if n := int64(r.Num); float64(n) == r.Num && !strings.Contains(r.Raw, ".") && len(r.Raw) <= len("-9007199254740991") {
 				return Int(n)
 			}
-			return Float(r.Num)
+			return fraction(r.Raw, r.Num)
 		}
 		if n, ok := parseNumber(r.Raw); ok {
 			return n

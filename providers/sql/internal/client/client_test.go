@@ -52,12 +52,14 @@ func TestMariaDB(t *testing.T) {
 	d.DSN += "?interpolateParams=true&multiStatements=true"
 	d.test(t)
 	t.Run("no state outlasts an action", d.testMySQLSessions)
+	t.Run("decimals are cast", d.testCasts)
 }
 
 func (d *dialect) test(t *testing.T) {
 	d.Exec(t, "CREATE TABLE notes (id BIGINT PRIMARY KEY, body TEXT, price DECIMAL(30, 10))")
 	t.Run("values keep their types", func(t *testing.T) { want(t, d.start(t, "").Do(d.call(d.types, "", "rows")), "", d.typed) })
 	t.Run("parameters are bound", d.testParameters)
+	t.Run("decimals keep every digit", d.testDecimals)
 	t.Run("errors are answers", d.testErrors)
 	t.Run("rows are bounded", d.testBound)
 	t.Run("statements are stopped at the server", d.testStopping)

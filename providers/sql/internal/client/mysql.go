@@ -78,6 +78,9 @@ type mySQLConnection struct {
 	conn     mySQLDriver
 	status   reflect.Value
 	prepared map[statement]driver.Stmt
+	parsed   map[statement][]placeholder
+	// maxScale is the most places that the server's DECIMAL has.
+	maxScale int
 	// id means this connection only on that server, which behind a balancer is one of several.
 	server string
 	id     uint64
@@ -102,12 +105,15 @@ func (m *mySQL) open(ctx context.Context) (*mySQLConnection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &mySQLConnection{mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{}}
+	c := &mySQLConnection{mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{}, parsed: map[statement][]placeholder{}}
 	c.status = statusField(c.conn)
-	identity, err := c.ask(ctx, "SELECT CONCAT(CONNECTION_ID(), ' ', @@hostname, ':', @@port)")
+	identity, err := c.ask(ctx, "SELECT CONCAT(CONNECTION_ID(), ' ', @@hostname, ':', @@port, ' ', @@version)")
 	if err == nil {
 		id, server, _ := strings.Cut(identity, " ")
-		c.server = server
+		c.server, c.maxScale = server, maxMySQLScale
+		if strings.Contains(server, "MariaDB") {
+			c.maxScale = maxMariaDBScale
+		}
 		c.id, err = strconv.ParseUint(id, 10, 64)
 	}
 	if err == nil {
@@ -148,7 +154,7 @@ func (m *mySQL) failure(err error) error {
 }
 
 func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffects, rows *table) (affected int64, err error) {
-	stmt, err := c.prepare(ctx, q.Text)
+	stmt, err := c.prepare(ctx, c.castDecimals(q))
 	if err == nil && stmt.NumInput() != len(q.Args) {
 		return 0, sdk.Kind(fmt.Errorf("the query has %d parameters, but args has %d values", stmt.NumInput(), len(q.Args)), "invalid_argument")
 	}

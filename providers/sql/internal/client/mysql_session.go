@@ -12,8 +12,9 @@ import (
 type serverStatus uint16
 
 const (
-	statusInTransaction serverStatus = 0x0001
-	statusAutocommit    serverStatus = 0x0002
+	statusInTransaction      serverStatus = 0x0001
+	statusAutocommit         serverStatus = 0x0002
+	statusNoBackslashEscapes serverStatus = 0x0200
 )
 
 var errNotReset = errors.New("the server keeps a transaction open, or autocommit off")

@@ -44,7 +44,7 @@ type mySQLRows interface {
 // readRows reads every set of rows, since a procedure may return several.
 func readRows(rows mySQLRows, into *table) (err error) {
 	for err == nil {
-		columns := rows.Columns()
+		columns := withoutCasts(rows.Columns())
 		row := make([]driver.Value, len(columns))
 		for err = rows.Next(row); err == nil; err = rows.Next(row) {
 			into.add(columns, func(dst []byte, i int) []byte {
@@ -61,6 +61,13 @@ func readRows(rows mySQLRows, into *table) (err error) {
 	return err
 }
 
+func withoutZerofill(number []byte) []byte {
+	for len(number) > 1 && number[0] == '0' && number[1] != '.' {
+		number = number[1:]
+	}
+	return number
+}
+
 func appendMySQLCell(dst []byte, kind string, cell driver.Value) []byte {
 	switch cell := cell.(type) {
 	case nil:
@@ -72,7 +79,9 @@ func appendMySQLCell(dst []byte, kind string, cell driver.Value) []byte {
 		return appendTime(dst, cell.UTC(), time.RFC3339Nano)
 	case []byte:
 		switch {
-		case kind == "DECIMAL" || kind == "JSON" || strings.HasSuffix(kind, "INT"):
+		case strings.HasSuffix(kind, "DECIMAL") || strings.HasSuffix(kind, "INT"):
+			return appendValue(dst, withoutZerofill(cell))
+		case kind == "JSON":
 			return appendValue(dst, cell)
 		case kind == "BIT" || kind == "GEOMETRY" || kind == "VECTOR" || strings.HasSuffix(kind, "BLOB") || strings.HasSuffix(kind, "BINARY"):
 			return appendBytes(dst, cell)

@@ -1,0 +1,164 @@
+package client
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/simload/simload/plugins/sdk"
+)
+
+// The driver can bind a decimal only as text, and the server turns text into a
+// double in an expression such as balance + ?. So a cast goes around such a placeholder.
+
+const (
+	maxPrecision    = 65
+	maxMySQLScale   = 30
+	maxMariaDBScale = 38
+)
+
+// tokenPattern matches a comment, a quoted text, a word or one other character. escape is what a backslash begins in a string.
+func tokenPattern(escape string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?s)/\*M?!\d*|/\*.*?\*/|(?:#|--\s)[^\n]*|'(?:` + escape + `|[^'\\])*'|"(?:` + escape + `|[^"\\])*"|` + "`[^`]*`" + `|[\w$]+|\S`)
+	})
+}
+
+var (
+	tokensWithEscapes    = tokenPattern(`\\.`)
+	tokensWithoutEscapes = tokenPattern(`\\`)
+	ownCast              = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`CAST\(\? AS DECIMAL\(65,\d+\)\)`) })
+)
+
+type token struct {
+	text   string // in upper case
+	offset int
+}
+
+// tokenize leaves out comments, but not the content of executable ones.
+func tokenize(text statement, pattern *regexp.Regexp) (tokens []token) {
+	for _, span := range pattern.FindAllStringIndex(string(text), -1) {
+		word := strings.ToUpper(string(text[span[0]:span[1]]))
+		if !strings.HasPrefix(word, "/*") && !strings.HasPrefix(word, "--") && word[0] != '#' {
+			tokens = append(tokens, token{word, span[0]})
+		}
+	}
+	return tokens
+}
+
+// placeholder is one ? of a statement.
+type placeholder struct {
+	offset int
+	// typed says that the server converts the value straight to the type of a column or of a procedure's parameter.
+	// It needs no cast, so a statement that only stores decimals is prepared once, whatever their scales.
+	typed bool
+}
+
+func findPlaceholders(tokens []token) (found []placeholder) {
+	at := func(i int) string {
+		if i < 0 || i >= len(tokens) {
+			return ""
+		}
+		return tokens[i].text
+	}
+	var lists []bool // for each open parenthesis, whether it holds a row to insert or a procedure's arguments
+	inValues := false
+	for i, t := range tokens {
+		before, after := at(i-1), at(i+1)
+		switch {
+		case t.text == "(":
+			inserts := at(0) == "INSERT" || at(0) == "REPLACE"
+			if len(lists) == 0 {
+				inValues = inserts && (before == "VALUES" || before == "VALUE" || inValues && before == ",")
+			}
+			lists = append(lists, len(lists) == 0 && (inValues || at(0) == "CALL"))
+		case t.text == ")" && len(lists) > 0:
+			lists = lists[:len(lists)-1]
+		case t.text == "?":
+			listed := len(lists) == 1 && lists[0] && (before == "(" || before == ",") && (after == ")" || after == ",")
+			assigned := before == "=" && isName(at(i-2)) && slices.Contains([]string{"", ";", ",", ")", "WHERE", "AND", "OR"}, after)
+			found = append(found, placeholder{t.offset, listed || assigned})
+		}
+	}
+	return found
+}
+
+func endsInWord(text []byte) bool {
+	last, _ := utf8.DecodeLastRune(text)
+	return unicode.IsLetter(last) || unicode.IsDigit(last)
+}
+
+func isName(word string) bool {
+	return word != "" && (word[0] == '`' || word[0] == '_' || word[0] >= 'A' && word[0] <= 'Z')
+}
+
+// decimalScale returns how many places arg needs, if it is a number that is bound as text and fits a DECIMAL.
+func decimalScale(arg sdk.JSON, maxScale int) (scale int, ok bool) {
+	value := gjson.Parse(string(arg))
+	if value.Type != gjson.Number {
+		return 0, false
+	}
+	if _, isText := parameter(value).(string); !isText {
+		return 0, false
+	}
+	mantissa, power, _ := strings.Cut(strings.ToLower(value.Raw), "e")
+	whole, places, _ := strings.Cut(strings.TrimPrefix(mantissa, "-"), ".")
+	exponent, _ := strconv.ParseInt(power, 10, 16) // 0 if there is none, and far out of range if it is too long
+	scale = max(len(places)-int(exponent), 0)
+	return scale, scale <= maxScale && len(whole)+int(exponent)+scale <= maxPrecision
+}
+
+// castDecimals returns the statement to prepare for q's arguments. No value becomes part of it.
+func (c *mySQLConnection) castDecimals(q *query) statement {
+	var text []byte
+	done := 0
+	for i, arg := range q.Args {
+		scale, ok := decimalScale(arg, c.maxScale)
+		if !ok {
+			continue
+		}
+		places := c.placeholders(q.Text)
+		if len(places) != len(q.Args) || places[i].typed {
+			continue
+		}
+		text = append(text, q.Text[done:places[i].offset]...)
+		if endsInWord(text) {
+			text = append(text, ' ')
+		}
+		text = append(text, "CAST(? AS DECIMAL(65,"+strconv.Itoa(scale)+"))"...)
+		done = places[i].offset + len("?")
+	}
+	if text == nil {
+		return q.Text
+	}
+	return statement(text) + q.Text[done:]
+}
+
+func (c *mySQLConnection) placeholders(text statement) []placeholder {
+	found, known := c.parsed[text]
+	if !known {
+		pattern := tokensWithEscapes
+		if c.has(statusNoBackslashEscapes) {
+			pattern = tokensWithoutEscapes
+		}
+		found = findPlaceholders(tokenize(text, pattern()))
+		c.parsed[text] = found
+	}
+	return found
+}
+
+// withoutCasts gives columns that are named after their expression the names that the user's statement would have.
+func withoutCasts(columns []string) []string {
+	for i, name := range columns {
+		if strings.Contains(name, "CAST(?") {
+			columns[i] = ownCast().ReplaceAllLiteralString(name, "?")
+		}
+	}
+	return columns
+}
