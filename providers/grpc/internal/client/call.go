@@ -35,6 +35,7 @@ type result struct {
 	JSON          sdk.JSON          `sim:"json" doc:"The reply, or a stream's last message. Null if there was none."`
 	Headers       map[string]string `sim:"headers" doc:"The metadata that came before the reply, by lower-case name."`
 	Trailers      map[string]string `sim:"trailers" doc:"The metadata that came with the status, by lower-case name."`
+	StatusDetails sdk.JSON          `sim:"status_details" doc:"The details that came with the status, as a list of Any."`
 	FirstMessage  time.Duration     `sim:"first_message,timing" doc:"From the start of the service time to a stream's first message."`
 }
 
@@ -45,17 +46,18 @@ type message struct {
 // exchange is one call on its way.
 type exchange struct {
 	*method
-	channel  *channel
-	limit    int
-	deliver  func(message) error
-	request  []byte
-	last     []byte
-	received int
-	result   result
+	channel     *channel
+	serverTypes *serverTypes
+	limit       int
+	deliver     func(message) error
+	request     []byte
+	last        []byte
+	received    int
+	result      result
 }
 
 func (c *Client) call(ctx context.Context, a arguments, deliver func(message) error) (_ result, err error) {
-	x := exchange{channel: c.channels[c.turn.Add(1)%uint64(len(c.channels))], limit: c.maxReplyBytes, deliver: deliver}
+	x := exchange{channel: c.channels[c.turn.Add(1)%uint64(len(c.channels))], serverTypes: c.serverTypes, limit: c.maxReplyBytes, deliver: deliver}
 	md := metadata.MD{runKey: {sdk.RunID(ctx)}}
 	if err := errors.Join(c.metadata.addTo(md), a.Metadata.addTo(md)); err != nil {
 		return result{}, err
@@ -65,7 +67,7 @@ func (c *Client) call(ctx context.Context, a arguments, deliver func(message) er
 	if err != nil {
 		return result{}, err
 	}
-	if x.request, err = sdk.Reuse(ctx, func() ([]byte, error) { return x.encodeRequest(a.Message) }); err != nil {
+	if x.request, err = sdk.Reuse(ctx, func() ([]byte, error) { return x.encodeRequest(ctx, a.Message) }); err != nil {
 		return result{}, err
 	}
 	if sdk.Tracing(ctx) {
@@ -120,7 +122,7 @@ func (x *exchange) take(ctx context.Context, stream grpc.ClientStream) (err erro
 	}
 	var m message
 	if sdk.WantsInMessage(ctx, "json") {
-		if m.JSON, err = x.decodeReply(x.last); err != nil {
+		if m.JSON, err = x.decodeReply(ctx, x.last); err != nil {
 			return err
 		}
 	}
@@ -164,6 +166,13 @@ func (x *exchange) conclude(ctx context.Context, stream grpc.ClientStream, s *st
 	if sdk.Tracing(ctx) {
 		sdk.Trace(ctx, tracing.Labelled("< ", "status", strings.TrimSpace(name+" "+s.Message()))+describe("< ", trailers))
 	}
+	if sdk.Wants(ctx, "status_details") || sdk.Tracing(ctx) {
+		details := s.Proto().GetDetails()
+		x.result.StatusDetails = x.decodeDetails(ctx, details)
+		if len(details) > 0 {
+			sdk.Trace(ctx, tracing.Labelled("< ", "details", string(x.result.StatusDetails)))
+		}
+	}
 	if err := x.fill(ctx, stream, trailers); err != nil || s.Code() == codes.OK {
 		return err
 	}
@@ -180,7 +189,7 @@ func (x *exchange) fill(ctx context.Context, stream grpc.ClientStream, trailers 
 		x.result.Trailers = flatten(trailers)
 	}
 	if x.received > 0 && sdk.Wants(ctx, "json") {
-		x.result.JSON, err = x.decodeReply(x.last)
+		x.result.JSON, err = x.decodeReply(ctx, x.last)
 	}
 	return err
 }
@@ -190,7 +199,7 @@ func (x *exchange) traceMessage(ctx context.Context, stream grpc.ClientStream) {
 		headers, _ := stream.Header()
 		sdk.Trace(ctx, describe("< ", headers))
 	}
-	text, err := x.decodeReply(x.last)
+	text, err := x.decodeReply(ctx, x.last)
 	if err != nil {
 		text = sdk.JSON("(" + err.Error() + ")")
 	}

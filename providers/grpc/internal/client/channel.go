@@ -38,16 +38,18 @@ var redialing = grpc.ConnectParams{
 type channel struct {
 	*grpc.ClientConn
 	address string
+	dialer  dialer
 	// fault is why the last attempt to connect failed. grpc keeps only its text.
 	fault atomic.Pointer[error]
 }
 
-func newChannel(s *settings) (*channel, error) {
+func newChannel(s *settings, lookup lookupFunc, turn uint64) (*channel, error) {
 	config, err := s.TLS.Config()
 	if err != nil {
 		return nil, err
 	}
-	ch := &channel{address: string(s.Address)}
+	ch := &channel{address: string(s.Address), dialer: dialer{lookup: lookup}}
+	ch.dialer.turn.Store(turn)
 	security := insecure.NewCredentials()
 	if !s.Plaintext {
 		security = handshaker{credentials.NewTLS(config), ch}
@@ -62,7 +64,7 @@ func newChannel(s *settings) (*channel, error) {
 func (ch *channel) blame(err error) { ch.fault.Store(&err) }
 
 func (ch *channel) dial(ctx context.Context, address string) (net.Conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	socket, err := ch.dialer.dial(ctx, address)
 	if err != nil {
 		ch.blame(network.Failure(err, address))
 		return nil, err

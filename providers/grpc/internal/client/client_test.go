@@ -55,6 +55,19 @@ type server struct {
 }
 
 func serve(t *testing.T, reflect func(*grpc.Server), options ...grpc.ServerOption) *server {
+	return serveOn(t, listen(t, "127.0.0.1:0"), reflect, options...)
+}
+
+func listen(t *testing.T, address string) net.Listener {
+	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { l.Close() })
+	return l
+}
+
+func serveOn(t *testing.T, l net.Listener, reflect func(*grpc.Server), options ...grpc.ServerOption) *server {
 	s := &server{health: health.NewServer(), hanging: make(chan struct{}, 2)}
 	s.Server = grpc.NewServer(append(options, grpc.UnknownServiceHandler(s.shop), grpc.StreamInterceptor(
 		func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
@@ -65,10 +78,6 @@ func serve(t *testing.T, reflect func(*grpc.Server), options ...grpc.ServerOptio
 		}))...)
 	if healthpb.RegisterHealthServer(s, s.health); reflect != nil {
 		reflect(s.Server)
-	}
-	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
 	}
 	s.address = l.Addr().String()
 	go func() { _ = s.Serve(l) }()
@@ -89,6 +98,10 @@ func (s *server) shop(_ any, stream grpc.ServerStream) error {
 		stream.SetTrailer(metadata.MD{"agent": md["user-agent"], "run": md["x-simload-run"], "key-bin": md["key-bin"]})
 		_ = stream.SetHeader(metadata.MD{"tenant": md["tenant"]})
 		return stream.SendMsg(&order)
+	case "/box.Boxes/Echo":
+		return stream.SendMsg(&order)
+	case "/box.Boxes/Refuse":
+		return refuseWithDetails(&order)
 	case "/shop.Shop/Busy":
 		return status.Error(codes.Unavailable, "try later")
 	case "/shop.Shop/Hang":

@@ -1,7 +1,10 @@
 package client
 
 import (
+	"cmp"
+	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -13,36 +16,62 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
+	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/simload/simload/plugins/sdk"
 )
 
-func (m *method) encodeRequest(text sdk.JSON) ([]byte, error) {
-	message := dynamicpb.NewMessage(m.Input())
-	if text == "" {
-		text = "{}"
-	}
-	if err := (protojson.UnmarshalOptions{Resolver: m.types}).Unmarshal([]byte(text), message); err != nil {
-		return nil, sdk.Kind(fmt.Errorf("message is not a valid %s: %w", m.Input().FullName(), err), "invalid_argument")
-	}
-	return proto.Marshal(message)
+func (x *exchange) resolver(ctx context.Context) *resolver {
+	return &resolver{Types: x.types, ctx: ctx, server: x.serverTypes, channel: x.channel}
 }
 
-func (m *method) decodeReply(wire []byte) (sdk.JSON, error) {
-	message, w := dynamicpb.NewMessage(m.Output()), jsonWriter{types: m.types}
-	if w.err = (proto.UnmarshalOptions{Resolver: m.types}).Unmarshal(wire, message); w.err == nil {
+func (x *exchange) encodeRequest(ctx context.Context, text sdk.JSON) ([]byte, error) {
+	message, types := dynamicpb.NewMessage(x.Input()), x.resolver(ctx)
+	err := protojson.UnmarshalOptions{Resolver: types}.Unmarshal([]byte(cmp.Or(text, "{}")), message)
+	switch {
+	case types.failure != nil: // the type may exist, and then "value" would be one of its fields
+		err = fmt.Errorf("the reflection of %s did not describe %s; add its file to proto_files (%w)", x.channel.address, types.unknown, types.failure)
+		return nil, errors.Join(sdk.Ready(ctx), sdk.Kind(err, "reflection"))
+	case err != nil && types.unknown != "":
+		err = fmt.Errorf("%w; neither proto_files nor the server's reflection has the type %q, so it takes only its bytes, as value", err, types.unknown)
+	case err == nil:
+		return proto.Marshal(message)
+	}
+	return nil, sdk.Kind(fmt.Errorf("message is not a valid %s: %w", x.Input().FullName(), err), "invalid_argument")
+}
+
+func (x *exchange) decodeReply(ctx context.Context, wire []byte) (sdk.JSON, error) {
+	message, w := dynamicpb.NewMessage(x.Output()), jsonWriter{types: x.resolver(ctx)}
+	if w.err = (proto.UnmarshalOptions{Resolver: x.types}).Unmarshal(wire, message); w.err == nil {
 		w.message(message)
 	}
 	if w.err != nil {
-		return "", sdk.Kind(fmt.Errorf("the reply is not a valid %s: %w", m.Output().FullName(), w.err), "bad_response")
+		return "", sdk.Kind(fmt.Errorf("the reply is not a valid %s: %w", x.Output().FullName(), w.err), "bad_response")
 	}
 	return sdk.JSON(w.text), nil
+}
+
+// decodeDetails gives the bytes of a detail that does not decode, so that the status still counts as the answer.
+func (x *exchange) decodeDetails(ctx context.Context, details []*anypb.Any) sdk.JSON {
+	w := jsonWriter{types: x.resolver(ctx)}
+	w.each("[]", len(details), func(i int) {
+		w.err = nil
+		w.message(details[i].ProtoReflect())
+		if w.err != nil {
+			w.raw(`{"@type":`)
+			w.quoted(details[i].GetTypeUrl())
+			w.raw(`,"value":`)
+			w.quoted(base64.StdEncoding.EncodeToString(details[i].GetValue()))
+			w.raw("}")
+		}
+	})
+	return sdk.JSON(w.text)
 }
 
 // jsonWriter differs from protojson in writing 64-bit integers as numbers, so
 // that they compare with numbers, and in giving null for every unset field.
 type jsonWriter struct {
-	types *dynamicpb.Types
+	types *resolver
 	text  []byte
 	err   error
 }

@@ -5,10 +5,13 @@ package client
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net"
 	"regexp"
 	"strconv"
 	"sync/atomic"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/network"
@@ -55,8 +58,10 @@ func (n connections) Validate() error {
 }
 
 // Provider declares the grpc provider.
-func Provider() *sdk.Provider[*Client] {
-	p := sdk.New("grpc", release.Version, configure)
+func Provider() *sdk.Provider[*Client] { return newProvider(net.DefaultResolver.LookupNetIP) }
+
+func newProvider(lookup lookupFunc) *sdk.Provider[*Client] {
+	p := sdk.New("grpc", release.Version, func(_ context.Context, s settings) (*Client, error) { return configure(s, lookup) })
 	sdk.Stream(p, "call", (*Client).call)
 	return p
 }
@@ -66,17 +71,21 @@ type Client struct {
 	metadata      fields
 	maxReplyBytes int
 	catalog       *catalog
+	serverTypes   *serverTypes
 	channels      []*channel
 	turn          atomic.Uint64
 }
 
-func configure(_ context.Context, s settings) (_ *Client, err error) {
+func configure(s settings, lookup lookupFunc) (_ *Client, err error) {
 	c := &Client{metadata: s.Metadata, maxReplyBytes: int(s.MaxReplyBytes)}
+	c.serverTypes = &serverTypes{known: map[protoreflect.FullName]*knownType{}}
 	if c.catalog, err = newCatalog(s.ProtoFiles); err != nil {
 		return nil, err
 	}
-	for range s.Connections {
-		ch, err := newChannel(&s)
+	// Agents begin at different addresses, which matters when each has fewer connections than the name has addresses.
+	first := uint64(rand.Uint32())         //nolint:gosec // no secret
+	for i := range uint64(s.Connections) { //nolint:gosec // it has been validated
+		ch, err := newChannel(&s, lookup, first+i)
 		if err != nil {
 			return nil, errors.Join(err, c.Close())
 		}

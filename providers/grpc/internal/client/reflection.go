@@ -18,52 +18,67 @@ import (
 	"github.com/simload/simload/plugins/sdk"
 )
 
+// These bound one answer: the file that defines a symbol, and all that it imports.
+const (
+	maxQuestions   = 4096
+	maxAnswerBytes = 32 << 20
+)
+
+var errLargeAnswer = errors.New("its files are too many or too large")
+
 // describe asks the server for the files that define a service. There are none
 // if it does not know the service.
-func (ch *channel) describe(ctx context.Context, service string) (_ *protoregistry.Files, err error) {
+func (ch *channel) describe(ctx context.Context, service string) (*protoregistry.Files, error) {
 	if err := ch.await(ctx); err != nil {
 		return nil, err
 	}
+	files, _, err := ch.reflect(ctx, service)
+	if err != nil {
+		return nil, sdk.Kind(fmt.Errorf("the reflection of %s did not describe %s; set proto_files (%w)", ch.address, service, err), "reflection")
+	}
+	return files, nil
+}
+
+// reflect returns the files that define a symbol, and their size on the wire.
+func (ch *channel) reflect(ctx context.Context, symbol string) (files *protoregistry.Files, size int, err error) {
 	// The two versions have the same messages.
 	for _, version := range []string{"v1", "v1alpha"} {
-		var files *protoregistry.Files
-		files, err = ch.fetch(ctx, "/grpc.reflection."+version+".ServerReflection/ServerReflectionInfo", service)
-		if err == nil {
-			return files, nil
-		}
+		files, size, err = ch.fetch(ctx, "/grpc.reflection."+version+".ServerReflection/ServerReflectionInfo", symbol)
 		if status.Code(err) != codes.Unimplemented {
 			break
 		}
 	}
-	return nil, sdk.Kind(fmt.Errorf("the reflection of %s did not describe %s; set proto_files (%w)", ch.address, service, err), "reflection")
+	return files, size, err
 }
 
-func (ch *channel) fetch(ctx context.Context, path, service string) (*protoregistry.Files, error) {
+func (ch *channel) fetch(ctx context.Context, path, symbol string) (*protoregistry.Files, int, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := ch.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, path)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	q := inquiry{stream: stream, have: map[string]bool{}}
 	err = q.ask(&reflection.ServerReflectionRequest{
-		MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: service},
+		MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: symbol},
 	})
 	// A server may leave out what a file imports. The list grows as it is walked.
 	for i := 0; err == nil && i < len(q.files); i++ {
 		err = q.askForImports(q.files[i])
 	}
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	// Servers often lack imports that hold only options, which calls do not need.
-	return protodesc.FileOptions{AllowUnresolvable: true}.NewFiles(&descriptorpb.FileDescriptorSet{File: q.files})
+	files, err := protodesc.FileOptions{AllowUnresolvable: true}.NewFiles(&descriptorpb.FileDescriptorSet{File: q.files})
+	return files, q.size, err
 }
 
 type inquiry struct {
-	stream grpc.ClientStream
-	files  []*descriptorpb.FileDescriptorProto
-	have   map[string]bool
+	stream          grpc.ClientStream
+	files           []*descriptorpb.FileDescriptorProto
+	have            map[string]bool
+	questions, size int
 }
 
 func (q *inquiry) askForImports(file *descriptorpb.FileDescriptorProto) error {
@@ -80,6 +95,10 @@ func (q *inquiry) askForImports(file *descriptorpb.FileDescriptorProto) error {
 }
 
 func (q *inquiry) ask(request *reflection.ServerReflectionRequest) error {
+	q.questions++
+	if q.questions > maxQuestions || q.size > maxAnswerBytes {
+		return errLargeAnswer
+	}
 	// After io.EOF, receiving gives the reason.
 	if err := q.stream.SendMsg(request); err != nil && !errors.Is(err, io.EOF) {
 		return err
@@ -98,6 +117,7 @@ func (q *inquiry) ask(request *reflection.ServerReflectionRequest) error {
 		}
 		if !q.have[file.GetName()] {
 			q.have[file.GetName()], q.files = true, append(q.files, file)
+			q.size += len(wire)
 		}
 	}
 	return nil

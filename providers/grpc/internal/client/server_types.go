@@ -1,0 +1,136 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/simload/simload/plugins/sdk"
+)
+
+// The target chooses the names in its replies, so all that they can cause is bounded.
+const (
+	maxTypes     = 1024
+	maxNameBytes = 512
+	// maxTypeBytes bounds the descriptors that are kept, by their size on the wire.
+	maxTypeBytes  = 32 << 20
+	lookupTimeout = 5 * time.Second
+	// A type that was not found is asked for again after a pause, which doubles up to the longest.
+	firstPause   = time.Second
+	longestPause = 5 * time.Minute
+)
+
+var (
+	errSlowLookup   = errors.New("it did not answer in time")
+	errTooManyTypes = errors.New("simload has reached its limit on the types that it asks for")
+)
+
+// typeLookup is one question to the server. Its other fields are set when done is closed.
+type typeLookup struct {
+	done chan struct{}
+	// found and err are both nil if the server has no such type, or no reflection.
+	found protoreflect.MessageType
+	err   error
+}
+
+func finishedLookup(err error) *typeLookup {
+	l := &typeLookup{done: make(chan struct{}), err: err}
+	close(l.done)
+	return l
+}
+
+// knownType is what has been learned of one name.
+type knownType struct {
+	lookup *typeLookup
+	pause  time.Duration
+	// retryAt is zero while the server is being asked, and once the type is found.
+	retryAt time.Time
+}
+
+// serverTypes asks the server's reflection for message types, one at a time, and remembers the answers.
+type serverTypes struct {
+	mu    sync.Mutex
+	known map[protoreflect.FullName]*knownType
+
+	asking  sync.Mutex // guards the fields below
+	fetched []*dynamicpb.Types
+	size    int
+}
+
+// find returns at once. The lookup goes on without the call that began it, as other calls may share it.
+func (s *serverTypes) find(ctx context.Context, ch *channel, name protoreflect.FullName) *typeLookup {
+	if len(name) > maxNameBytes || !name.IsValid() {
+		return finishedLookup(nil)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	k := s.known[name]
+	switch {
+	case k != nil && (k.retryAt.IsZero() || time.Now().Before(k.retryAt)):
+		return k.lookup
+	case k == nil && len(s.known) == maxTypes:
+		return finishedLookup(errTooManyTypes)
+	}
+	if err := sdk.Ready(ctx); err != nil {
+		return finishedLookup(err)
+	}
+	lookup := &typeLookup{done: make(chan struct{})}
+	if k == nil {
+		k = &knownType{lookup: lookup}
+		s.known[name] = k
+	}
+	// Calls keep the old answer while the server is asked again, so that none waits twice for a server that is silent.
+	k.retryAt = time.Time{}
+	md, _ := metadata.FromOutgoingContext(ctx)
+	go func() {
+		lookup.found, lookup.err = s.ask(md, ch, name)
+		s.record(k, lookup)
+	}()
+	return k.lookup
+}
+
+func (s *serverTypes) record(k *knownType, lookup *typeLookup) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(lookup.done)
+	k.lookup = lookup
+	if lookup.found == nil {
+		k.pause = min(max(2*k.pause, firstPause), longestPause)
+		k.retryAt = time.Now().Add(k.pause)
+	}
+}
+
+func (s *serverTypes) ask(md metadata.MD, ch *channel, name protoreflect.FullName) (protoreflect.MessageType, error) {
+	ctx, cancel := context.WithTimeout(metadata.NewOutgoingContext(context.Background(), md), lookupTimeout)
+	defer cancel()
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	for _, types := range s.fetched {
+		if found, err := types.FindMessageByName(name); err == nil {
+			return found, nil
+		}
+	}
+	if s.size >= maxTypeBytes {
+		return nil, errTooManyTypes
+	}
+	files, size, err := ch.reflect(ctx, string(name))
+	if status.Code(err) == codes.Unimplemented {
+		return nil, nil //nolint:nilnil // see typeLookup
+	} else if err != nil {
+		return nil, err
+	}
+	types := dynamicpb.NewTypes(files)
+	found, _ := types.FindMessageByName(name)
+	if found != nil {
+		s.fetched = append(s.fetched, types)
+		s.size += size
+	}
+	return found, nil
+}
