@@ -34,6 +34,7 @@ func TestPostgres(t *testing.T) {
 	}
 	d.test(t)
 	t.Run("no state outlasts an action", d.testPostgresSessions)
+	t.Run("statements are sent as dsn says", d.testExecModes)
 }
 
 func TestMariaDB(t *testing.T) {
@@ -53,6 +54,7 @@ func TestMariaDB(t *testing.T) {
 	d.test(t)
 	t.Run("no state outlasts an action", d.testMySQLSessions)
 	t.Run("decimals are cast", d.testCasts)
+	t.Run("the driver's options hold", d.testMySQLOptions)
 }
 
 func (d *dialect) test(t *testing.T) {
@@ -64,6 +66,7 @@ func (d *dialect) test(t *testing.T) {
 	t.Run("rows are bounded", d.testBound)
 	t.Run("statements are stopped at the server", d.testStopping)
 	t.Run("a broken connection is no retry", d.testBreaks)
+	t.Run("the pool is as dsn says", d.testPoolOptions)
 	t.Run("failures to connect are named", d.testConnecting)
 }
 
@@ -199,6 +202,17 @@ func TestBadSettingsAndStatementsAreRefusedWithoutThePassword(t *testing.T) {
 		{"", `{"driver":"postgres","dsn":"postgres://ada:12/secret@127.0.0.1/shop"}`, "escaped"},
 		{"", `{"driver":"mysql","dsn":"mysql://ada:secret@127.0.0.1/shop"}`, "@tcp("},
 		{"", `{"driver":"mysql","dsn":"ada:secret@/shop?strict=true"}`, "options"},
+		{"", `{"driver":"mysql","dsn":"ada:secret@/shop?tls"}`, "name=value"},
+		{"", `{"driver":"mysql","dsn":"ada:secret@/shop?autocommit=OFF"}`, "autocommit in dsn cannot be off"},
+		{"", `{"driver":"postgres","dsn":"postgres://ada@127.0.0.1/shop?pool_max_conns=secret"}`, "pool_max_conns in dsn must be"},
+		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 pool_max_conns=0"}`, "at least 1"},
+		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 pool_max_conn_lifetime=60"}`, "such as 30s"},
+		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 pool_health_check_period=0s"}`, "longer than 0s"},
+		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 pool_size=5"}`, "pool_size in dsn is not"},
+		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 default_query_exec_mode=secret"}`, "cache_describe"},
+		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 default_query_exec_mode=cache_statement statement_cache_capacity=0"}`, "at least 1"},
+		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 gssencmode=require"}`, "gssencmode in dsn"},
+		{"", `{"driver":"postgres","dsn":"host=127.0.0.1 sslcrl=secret"}`, "libpq"},
 		{"query", `{"query":" "}`, "must hold a statement"},
 		{"query", `{"query":"begin;"}`, "transaction"},
 		{"query", `{"query":"START TRANSACTION READ ONLY"}`, "transaction"},

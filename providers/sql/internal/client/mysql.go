@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
+	"os"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -19,48 +19,21 @@ import (
 	"github.com/simload/simload/providers/internal/network"
 )
 
-// The driver's own complaint may quote the password.
-var errMySQLDSN = errors.New(`dsn must be like "user:password@tcp(127.0.0.1:3306)/shop", with only options that the Go MySQL driver accepts`)
-
-// The driver panics at this option.
-var removedOption = regexp.MustCompile(`[?&]strict=`)
-
 // maxPrepared bounds the statements that a connection keeps at the server.
 const maxPrepared = 64
 
 type mySQL struct {
 	connector     driver.Connector
 	address, name string
-}
-
-func newMySQL(dsn string, security *network.TLS) (database, error) {
-	if dsn == "" || removedOption.MatchString(dsn) {
-		return nil, errMySQLDSN
-	}
-	config, err := mysql.ParseDSN(dsn)
-	if err != nil || !strings.HasPrefix(config.Net, "tcp") && config.Net != "unix" {
-		return nil, errMySQLDSN
-	}
-	config.InterpolateParams, config.MultiStatements, config.AllowAllFiles, config.RejectReadOnly = false, false, false, false
-	config.ParseTime, config.CheckConnLiveness, config.Logger = true, true, &mysql.NopLogger{}
-	if config.ConnectionAttributes == "" {
-		config.ConnectionAttributes = "program_name:simload"
-	}
-	if security != nil {
-		host, _, _ := net.SplitHostPort(config.Addr)
-		if config.TLS, err = security.ConfigFor(host); err != nil {
-			return nil, err
-		}
-		config.AllowFallbackToPlaintext = false
-	}
-	connector, err := mysql.NewConnector(config)
-	if err != nil {
-		return nil, errMySQLDSN
-	}
-	return &mySQL{connector, config.Addr, config.DBName}, nil
+	pool          poolOptions
+	readTimeout   time.Duration
+	// rejectReadOnly says that a connection is closed once it proves to be read-only, as after a failover.
+	rejectReadOnly bool
 }
 
 func (m *mySQL) String() string { return "mysql://" + m.address + "/" + m.name }
+
+func (m *mySQL) poolOptions() poolOptions { return m.pool }
 
 // mySQLDriver is what is used of the driver's connection.
 type mySQLDriver interface {
@@ -86,7 +59,7 @@ type mySQLConnection struct {
 	id     uint64
 	// abandoned says that a statement may still be running.
 	abandoned bool
-	// spoiled says that the connection may be inside a transaction.
+	// spoiled says that the connection may be inside a transaction, or is otherwise unfit for the next statement.
 	spoiled bool
 }
 
@@ -154,6 +127,7 @@ func (m *mySQL) failure(err error) error {
 }
 
 func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffects, rows *table) (affected int64, err error) {
+	began := time.Now()
 	stmt, err := c.prepare(ctx, c.castDecimals(q))
 	if err == nil && stmt.NumInput() != len(q.Args) {
 		return 0, sdk.Kind(fmt.Errorf("the query has %d parameters, but args has %d values", stmt.NumInput(), len(q.Args)), "invalid_argument")
@@ -165,7 +139,12 @@ func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffe
 		affected, err = c.execute(ctx, stmt, bind(q.Args), rows)
 	}
 	sdk.StopClock(ctx)
-	c.abandoned = err != nil && ctx.Err() != nil
+	// The driver reports its readTimeout as a broken connection.
+	timedOut := c.readTimeout > 0 && errors.Is(err, mysql.ErrInvalidConn) && time.Since(began) >= c.readTimeout
+	if timedOut {
+		err = os.ErrDeadlineExceeded
+	}
+	c.abandoned = timedOut || err != nil && ctx.Err() != nil
 	return affected, c.settle(ctx, effects, err)
 }
 
@@ -214,6 +193,8 @@ func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []
 
 func (c *mySQLConnection) reusable() bool                 { return !c.abandoned && !c.spoiled && c.conn.IsValid() }
 func (c *mySQLConnection) alive(ctx context.Context) bool { return c.conn.ResetSession(ctx) == nil }
+
+func (c *mySQLConnection) ping(ctx context.Context) error { return c.conn.Ping(ctx) }
 
 // close needs a second connection, as the server carries on with a statement whose client has gone.
 func (c *mySQLConnection) close(ctx context.Context) {

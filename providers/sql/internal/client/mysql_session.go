@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -16,6 +17,9 @@ const (
 	statusAutocommit         serverStatus = 0x0002
 	statusNoBackslashEscapes serverStatus = 0x0200
 )
+
+// readOnlyErrors are the numbers of the errors that the driver's rejectReadOnly is about.
+var readOnlyErrors = []uint16{1290, 1792, 1836}
 
 var errNotReset = errors.New("the server keeps a transaction open, or autocommit off")
 
@@ -30,9 +34,11 @@ func (c *mySQLConnection) has(flag serverStatus) bool { return c.status.Uint()&u
 // settle ends what a statement left open, given the statement's error. It returns the action's error.
 func (c *mySQLConnection) settle(ctx context.Context, effects sessionEffects, err error) error {
 	if err != nil {
-		// An error carries no flags, and the answer to a ping does.
-		_, answered := errors.AsType[*mysql.MySQLError](err)
-		c.spoiled = !answered || c.conn.Ping(ctx) != nil || c.reset(ctx) != nil
+		answer, answered := errors.AsType[*mysql.MySQLError](err)
+		c.spoiled = !answered || c.rejectReadOnly && slices.Contains(readOnlyErrors, answer.Number)
+		if !c.spoiled {
+			c.spoiled = c.resetAfterError(ctx) != nil
+		}
 		return c.failure(err)
 	}
 	switch {
@@ -43,6 +49,14 @@ func (c *mySQLConnection) settle(ctx context.Context, effects sessionEffects, er
 	}
 	c.spoiled = c.reset(ctx) != nil
 	return err
+}
+
+// resetAfterError pings first, as an error carries no flags.
+func (c *mySQLConnection) resetAfterError(ctx context.Context) error {
+	if err := c.ping(ctx); err != nil {
+		return err
+	}
+	return c.reset(ctx)
 }
 
 // reset leaves the connection outside any transaction, with autocommit on. It sends nothing if that holds already.

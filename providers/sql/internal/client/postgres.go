@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/tidwall/gjson"
 
+	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/network"
 )
 
@@ -27,6 +29,8 @@ const checkAfter = time.Second
 type postgres struct {
 	config *pgconn.Config
 	hosts  string
+	pool   poolOptions
+	mode   execMode
 }
 
 func newPostgres(dsn string, security *network.TLS) (database, error) {
@@ -47,18 +51,25 @@ func newPostgres(dsn string, security *network.TLS) (database, error) {
 	}
 	config.TLSConfig = first.TLSConfig
 	config.RuntimeParams["client_encoding"] = "UTF8"
-	if config.RuntimeParams["application_name"] == "" {
-		config.RuntimeParams["application_name"] = "simload"
+	o := options{params: config.RuntimeParams}
+	fallbackName, _ := o.take("fallback_application_name")
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], fallbackName, "simload")
+	o.libpq()
+	p := &postgres{config: config, hosts: strings.Join(slices.Compact(hosts), ","), pool: o.pool(), mode: o.execMode()}
+	if o.err != nil {
+		return nil, o.err
 	}
-	return &postgres{config, strings.Join(slices.Compact(hosts), ",")}, nil
+	return p, nil
 }
+
+func (p *postgres) poolOptions() poolOptions { return p.pool }
 
 func (p *postgres) String() string { return "postgres://" + p.hosts + "/" + p.config.Database }
 
 func (p *postgres) connect(ctx context.Context) (connection, error) {
 	conn, err := pgconn.ConnectConfig(ctx, p.config)
 	if err == nil {
-		return &postgresConnection{postgres: p, conn: conn, types: pgtype.NewMap(), used: time.Now()}, nil
+		return &postgresConnection{postgres: p, conn: conn, types: pgtype.NewMap(), used: time.Now(), described: map[statement]*pgconn.StatementDescription{}}, nil
 	}
 	// The driver says so only in words.
 	if text := err.Error(); strings.Contains(text, "tls error") && !strings.Contains(text, "SQLSTATE") || strings.Contains(text, "x509: ") {
@@ -79,9 +90,10 @@ func (p *postgres) name(err error) error {
 
 type postgresConnection struct {
 	*postgres
-	conn  *pgconn.PgConn
-	types *pgtype.Map
-	used  time.Time
+	conn      *pgconn.PgConn
+	types     *pgtype.Map
+	used      time.Time
+	described map[statement]*pgconn.StatementDescription
 }
 
 // run sends parameters as text, for the server to read as the types that the statement needs.
@@ -94,7 +106,10 @@ func (c *postgresConnection) run(ctx context.Context, q *query, _ sessionEffects
 			values[i] = []byte(value.Raw)
 		}
 	}
-	reader := c.conn.ExecParams(ctx, string(q.Text), values, nil, nil, nil)
+	reader, err := c.send(ctx, q.Text, values)
+	if err != nil {
+		return 0, err
+	}
 	var columns []string
 	for _, field := range reader.FieldDescriptions() {
 		columns = append(columns, field.Name)
@@ -106,6 +121,10 @@ func (c *postgresConnection) run(ctx context.Context, q *query, _ sessionEffects
 	}
 	tag, err := reader.Close()
 	c.used = time.Now()
+	if isStale(err) {
+		sdk.StopClock(ctx)
+		_ = c.forget(ctx, q.Text) // the statement's own error is the answer
+	}
 	switch {
 	case err != nil:
 		return 0, c.name(err)
@@ -145,6 +164,8 @@ func (c *postgresConnection) reusable() bool { return !c.conn.IsClosed() && c.co
 func (c *postgresConnection) alive(context.Context) bool {
 	return time.Since(c.used) < checkAfter || c.conn.CheckConn() == nil //nolint:staticcheck // Ping would be a statement that no figure counts
 }
+
+func (c *postgresConnection) ping(ctx context.Context) error { return c.conn.Ping(ctx) }
 
 // close waits for the cancel request that the driver sends when a statement's context ends.
 func (c *postgresConnection) close(ctx context.Context) {

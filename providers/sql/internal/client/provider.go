@@ -6,6 +6,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -19,7 +20,7 @@ type settings struct {
 	_              struct{}           `doc:"Runs statements on one PostgreSQL or MySQL database."`
 	Driver         driverName         `sim:"driver,required" doc:"Either postgres, or mysql, which is also for MariaDB."`
 	DSN            string             `sim:"dsn,required,sensitive" doc:"Where the database is and who logs in, in the driver's own form."`
-	MaxConnections limit              `sim:"max_connections" default:"10" doc:"The most connections for an agent; further queries wait."`
+	MaxConnections *limit             `sim:"max_connections" doc:"The most connections for an agent; further queries wait. If unset, pool_max_conns in dsn, or else 10."`
 	MaxReplyBytes  network.ReplyLimit `sim:"max_reply_bytes" default:"10485760" doc:"The largest that result.rows may be, as JSON."`
 	TLS            *network.TLS       `sim:"tls,block" doc:"Requires TLS with these settings, in place of what dsn says about it."`
 }
@@ -45,6 +46,19 @@ func (s *settings) database() (database, error) {
 	return newMySQL(s.DSN, s.TLS)
 }
 
+const defaultMaxConnections = 10
+
+// maxConnections keeps to both limits. inDSN is 0 if dsn has none.
+func (s *settings) maxConnections(inDSN int) int {
+	switch {
+	case s.MaxConnections == nil:
+		return cmp.Or(inDSN, defaultMaxConnections)
+	case inDSN == 0:
+		return int(*s.MaxConnections)
+	}
+	return min(inDSN, int(*s.MaxConnections))
+}
+
 type driverName string
 
 func (d driverName) Validate() error {
@@ -67,6 +81,7 @@ func (l limit) Validate() error {
 type database interface {
 	// String is the host and the database's name, and holds no credential.
 	String() string
+	poolOptions() poolOptions
 	connect(context.Context) (connection, error)
 }
 
@@ -78,6 +93,7 @@ type connection interface {
 	reusable() bool
 	// alive reports whether the server has kept an idle connection open. It sends nothing.
 	alive(context.Context) bool
+	ping(context.Context) error
 	// close also stops a statement that was cut short, at the server.
 	close(context.Context)
 }
@@ -102,7 +118,9 @@ func configure(_ context.Context, s settings) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{pool: &pool{database: db, places: make(chan struct{}, s.MaxConnections)}, maxReplyBytes: int(s.MaxReplyBytes)}, nil
+	options := db.poolOptions()
+	options.maxOpen = s.maxConnections(options.maxOpen)
+	return &Client{pool: newPool(db, options), maxReplyBytes: int(s.MaxReplyBytes)}, nil
 }
 
 func (c *Client) effectsOf(text statement) sessionEffects {

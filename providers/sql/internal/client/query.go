@@ -64,6 +64,7 @@ func (c *Client) query(ctx context.Context, q query) (r result, err error) {
 	if err := sdk.Ready(ctx); err != nil {
 		return r, err
 	}
+	c.askForMinimum()
 	rows := table{keep: sdk.Wants(ctx, "rows") || sdk.Tracing(ctx), limit: c.maxReplyBytes}
 	r = result{Rows: "[]", SQLState: "00000", Connect: connecting}
 	r.RowsAffected, err = conn.run(ctx, &q, effects, &rows)
