@@ -21,6 +21,9 @@ const (
 // readOnlyErrors are the numbers of the errors that the driver's rejectReadOnly is about.
 var readOnlyErrors = []uint16{1290, 1792, 1836}
 
+// lockedErrors show that the connection holds table locks, which a procedure can take in dynamic SQL.
+var lockedErrors = []uint16{1099, 1100, 1192}
+
 var errNotReset = errors.New("the server keeps a transaction open, or autocommit off")
 
 // statusField finds the flags in the driver's connection, which does not export them.
@@ -35,7 +38,7 @@ func (c *mySQLConnection) has(flag serverStatus) bool { return c.status.Uint()&u
 func (c *mySQLConnection) settle(ctx context.Context, effects sessionEffects, err error) error {
 	if err != nil {
 		answer, answered := errors.AsType[*mysql.MySQLError](err)
-		c.spoiled = !answered || c.rejectReadOnly && slices.Contains(readOnlyErrors, answer.Number)
+		c.spoiled = !answered || slices.Contains(lockedErrors, answer.Number) || c.rejectReadOnly && slices.Contains(readOnlyErrors, answer.Number)
 		if !c.spoiled {
 			c.spoiled = c.resetAfterError(ctx) != nil
 		}

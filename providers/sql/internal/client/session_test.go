@@ -100,6 +100,12 @@ func (d *dialect) testMySQLSessions(t *testing.T) {
 		{text: "CREATE OR REPLACE TEMPORARY TABLE visits (id INT)", reconnects: true},
 	})
 
+	d.Exec(t, "CREATE PROCEDURE locks() EXECUTE IMMEDIATE 'LOCK TABLES account WRITE'")
+	locked := d.start(t, `,"max_connections":1`)
+	want(t, locked.Do(d.call("CALL locks()", "")), "", "00000")
+	want(t, locked.Do(d.call("INSERT INTO visits VALUES (1)", "")), "sqlstate_HY000", "not locked")
+	want(t, locked.Do(d.call("INSERT INTO visits VALUES (1)", "")), "", "00000")
+
 	d.Exec(t, "SET GLOBAL autocommit = 0, GLOBAL completion_type = 'CHAIN'")
 	defer d.Exec(t, "SET GLOBAL autocommit = 1, GLOBAL completion_type = 'NO_CHAIN'")
 	d.Exec(t, "DELETE FROM visits")
