@@ -7,10 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"regexp"
+	"os"
+	"reflect"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -18,54 +19,28 @@ import (
 	"github.com/simload/simload/providers/internal/network"
 )
 
-// The driver's own complaint may quote the password.
-var errMySQLDSN = errors.New(`dsn must be like "user:password@tcp(127.0.0.1:3306)/shop", with only options that the Go MySQL driver accepts`)
-
-// The driver panics at this option.
-var removedOption = regexp.MustCompile(`[?&]strict=`)
-
 // maxPrepared bounds the statements that a connection keeps at the server.
 const maxPrepared = 64
 
 type mySQL struct {
 	connector     driver.Connector
 	address, name string
-}
-
-func newMySQL(dsn string, security *network.TLS) (database, error) {
-	if dsn == "" || removedOption.MatchString(dsn) {
-		return nil, errMySQLDSN
-	}
-	config, err := mysql.ParseDSN(dsn)
-	if err != nil || !strings.HasPrefix(config.Net, "tcp") && config.Net != "unix" {
-		return nil, errMySQLDSN
-	}
-	config.InterpolateParams, config.MultiStatements, config.AllowAllFiles, config.RejectReadOnly = false, false, false, false
-	config.ParseTime, config.CheckConnLiveness, config.Logger = true, true, &mysql.NopLogger{}
-	if config.ConnectionAttributes == "" {
-		config.ConnectionAttributes = "program_name:simload"
-	}
-	if security != nil {
-		host, _, _ := net.SplitHostPort(config.Addr)
-		if config.TLS, err = security.ConfigFor(host); err != nil {
-			return nil, err
-		}
-		config.AllowFallbackToPlaintext = false
-	}
-	connector, err := mysql.NewConnector(config)
-	if err != nil {
-		return nil, errMySQLDSN
-	}
-	return &mySQL{connector, config.Addr, config.DBName}, nil
+	pool          poolOptions
+	readTimeout   time.Duration
+	// rejectReadOnly says that a connection is closed once it proves to be read-only, as after a failover.
+	rejectReadOnly bool
 }
 
 func (m *mySQL) String() string { return "mysql://" + m.address + "/" + m.name }
+
+func (m *mySQL) poolOptions() poolOptions { return m.pool }
 
 // mySQLDriver is what is used of the driver's connection.
 type mySQLDriver interface {
 	driver.ConnPrepareContext
 	driver.QueryerContext
 	driver.ExecerContext
+	driver.Pinger
 	driver.SessionResetter
 	driver.Validator
 	io.Closer
@@ -74,12 +49,18 @@ type mySQLDriver interface {
 type mySQLConnection struct {
 	*mySQL
 	conn     mySQLDriver
+	status   reflect.Value
 	prepared map[statement]driver.Stmt
+	parsed   map[statement][]placeholder
+	// maxScale is the most places that the server's DECIMAL has.
+	maxScale int
 	// id means this connection only on that server, which behind a balancer is one of several.
 	server string
 	id     uint64
 	// abandoned says that a statement may still be running.
 	abandoned bool
+	// spoiled says that the connection may be inside a transaction, or is otherwise unfit for the next statement.
+	spoiled bool
 }
 
 func (m *mySQL) connect(ctx context.Context) (connection, error) {
@@ -97,12 +78,19 @@ func (m *mySQL) open(ctx context.Context) (*mySQLConnection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &mySQLConnection{mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{}}
-	identity, err := c.ask(ctx, "SELECT CONCAT(CONNECTION_ID(), ' ', @@hostname, ':', @@port)")
+	c := &mySQLConnection{mySQL: m, conn: conn.(mySQLDriver), prepared: map[statement]driver.Stmt{}, parsed: map[statement][]placeholder{}}
+	c.status = statusField(c.conn)
+	identity, err := c.ask(ctx, "SELECT CONCAT(CONNECTION_ID(), ' ', @@hostname, ':', @@port, ' ', @@version)")
 	if err == nil {
 		id, server, _ := strings.Cut(identity, " ")
-		c.server = server
+		c.server, c.maxScale = server, maxMySQLScale
+		if strings.Contains(server, "MariaDB") {
+			c.maxScale = maxMariaDBScale
+		}
 		c.id, err = strconv.ParseUint(id, 10, 64)
+	}
+	if err == nil {
+		err = c.reset(ctx) // the server's own settings may switch autocommit off
 	}
 	if err != nil {
 		conn.Close()
@@ -138,8 +126,9 @@ func (m *mySQL) failure(err error) error {
 	return network.Failure(err, m.address)
 }
 
-func (c *mySQLConnection) run(ctx context.Context, q *query, rows *table) (affected int64, err error) {
-	stmt, err := c.prepare(ctx, q.Text)
+func (c *mySQLConnection) run(ctx context.Context, q *query, effects sessionEffects, rows *table) (affected int64, err error) {
+	began := time.Now()
+	stmt, err := c.prepare(ctx, c.castDecimals(q))
 	if err == nil && stmt.NumInput() != len(q.Args) {
 		return 0, sdk.Kind(fmt.Errorf("the query has %d parameters, but args has %d values", stmt.NumInput(), len(q.Args)), "invalid_argument")
 	}
@@ -149,8 +138,14 @@ func (c *mySQLConnection) run(ctx context.Context, q *query, rows *table) (affec
 		}
 		affected, err = c.execute(ctx, stmt, bind(q.Args), rows)
 	}
-	c.abandoned = err != nil && ctx.Err() != nil
-	return affected, c.failure(err)
+	sdk.StopClock(ctx)
+	// The driver reports its readTimeout as a broken connection.
+	timedOut := c.readTimeout > 0 && errors.Is(err, mysql.ErrInvalidConn) && time.Since(began) >= c.readTimeout
+	if timedOut {
+		err = os.ErrDeadlineExceeded
+	}
+	c.abandoned = timedOut || err != nil && ctx.Err() != nil
+	return affected, c.settle(ctx, effects, err)
 }
 
 func (c *mySQLConnection) prepare(ctx context.Context, text statement) (driver.Stmt, error) {
@@ -196,8 +191,10 @@ func (c *mySQLConnection) execute(ctx context.Context, stmt driver.Stmt, args []
 	return strconv.ParseInt(count, 10, 64)
 }
 
-func (c *mySQLConnection) reusable() bool                 { return !c.abandoned && c.conn.IsValid() }
+func (c *mySQLConnection) reusable() bool                 { return !c.abandoned && !c.spoiled && c.conn.IsValid() }
 func (c *mySQLConnection) alive(ctx context.Context) bool { return c.conn.ResetSession(ctx) == nil }
+
+func (c *mySQLConnection) ping(ctx context.Context) error { return c.conn.Ping(ctx) }
 
 // close needs a second connection, as the server carries on with a statement whose client has gone.
 func (c *mySQLConnection) close(ctx context.Context) {

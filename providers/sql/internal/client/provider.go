@@ -6,8 +6,10 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/network"
@@ -18,7 +20,7 @@ type settings struct {
 	_              struct{}           `doc:"Runs statements on one PostgreSQL or MySQL database."`
 	Driver         driverName         `sim:"driver,required" doc:"Either postgres, or mysql, which is also for MariaDB."`
 	DSN            string             `sim:"dsn,required,sensitive" doc:"Where the database is and who logs in, in the driver's own form."`
-	MaxConnections limit              `sim:"max_connections" default:"10" doc:"The most connections for an agent; further queries wait."`
+	MaxConnections *limit             `sim:"max_connections" doc:"The most connections for an agent; further queries wait. If unset, pool_max_conns in dsn, or else 10."`
 	MaxReplyBytes  network.ReplyLimit `sim:"max_reply_bytes" default:"10485760" doc:"The largest that result.rows may be, as JSON."`
 	TLS            *network.TLS       `sim:"tls,block" doc:"Requires TLS with these settings, in place of what dsn says about it."`
 }
@@ -44,6 +46,19 @@ func (s *settings) database() (database, error) {
 	return newMySQL(s.DSN, s.TLS)
 }
 
+const defaultMaxConnections = 10
+
+// maxConnections keeps to both limits. inDSN is 0 if dsn has none.
+func (s *settings) maxConnections(inDSN int) int {
+	switch {
+	case s.MaxConnections == nil:
+		return cmp.Or(inDSN, defaultMaxConnections)
+	case inDSN == 0:
+		return int(*s.MaxConnections)
+	}
+	return min(inDSN, int(*s.MaxConnections))
+}
+
 type driverName string
 
 func (d driverName) Validate() error {
@@ -66,17 +81,19 @@ func (l limit) Validate() error {
 type database interface {
 	// String is the host and the database's name, and holds no credential.
 	String() string
+	poolOptions() poolOptions
 	connect(context.Context) (connection, error)
 }
 
 // connection is used by one call at a time.
 type connection interface {
 	// run returns a *refusal if the database answers with an error.
-	run(ctx context.Context, q *query, rows *table) (affected int64, err error)
-	// reusable reports whether the last statement left the connection as it found it.
+	run(ctx context.Context, q *query, effects sessionEffects, rows *table) (affected int64, err error)
+	// reusable reports whether the last statement left the connection open, and outside any transaction.
 	reusable() bool
 	// alive reports whether the server has kept an idle connection open. It sends nothing.
 	alive(context.Context) bool
+	ping(context.Context) error
 	// close also stops a statement that was cut short, at the server.
 	close(context.Context)
 }
@@ -92,6 +109,8 @@ func Provider() *sdk.Provider[*Client] {
 type Client struct {
 	*pool
 	maxReplyBytes int
+	// effects holds the sessionEffects of each statement. A query is constant, so they are few.
+	effects sync.Map
 }
 
 func configure(_ context.Context, s settings) (*Client, error) {
@@ -99,5 +118,16 @@ func configure(_ context.Context, s settings) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{&pool{database: db, places: make(chan struct{}, s.MaxConnections)}, int(s.MaxReplyBytes)}, nil
+	options := db.poolOptions()
+	options.maxOpen = s.maxConnections(options.maxOpen)
+	return &Client{pool: newPool(db, options), maxReplyBytes: int(s.MaxReplyBytes)}, nil
+}
+
+func (c *Client) effectsOf(text statement) sessionEffects {
+	effects, known := c.effects.Load(text)
+	if !known {
+		effects = effectsOf(text)
+		c.effects.Store(text, effects)
+	}
+	return effects.(sessionEffects)
 }
