@@ -1,5 +1,6 @@
-// Package network holds what the built-in providers say alike about a
-// connection: its tls block, the limit on a reply, and the kinds of its failures.
+// Package network holds what the built-in providers do alike with a
+// connection: choosing its address, its tls block,
+// the limit on a reply, and the kinds of its failures.
 package network
 
 import (

@@ -16,6 +16,16 @@ import (
 	"github.com/simload/simload/plugins/sdk/sdktest"
 )
 
+type rotatingResolver struct {
+	addresses []netip.Addr
+	lookups   atomic.Int32
+}
+
+func (r *rotatingResolver) LookupNetIP(context.Context, string, string) ([]netip.Addr, error) {
+	first := int(r.lookups.Add(1)) % len(r.addresses)
+	return slices.Concat(r.addresses[first:], r.addresses[:first]), nil
+}
+
 // startSpread starts a server on each of three addresses, and a provider whose name server rotates its answers.
 func startSpread(t *testing.T, connections int) (*sdktest.Provider, []*server) {
 	var servers []*server
@@ -26,13 +36,8 @@ func startSpread(t *testing.T, connections int) (*sdktest.Provider, []*server) {
 		_, port, _ = net.SplitHostPort(s.address)
 		servers, addresses = append(servers, s), append(addresses, netip.MustParseAddr(ip))
 	}
-	var lookups atomic.Int32
-	rotating := func(context.Context, string, string) ([]netip.Addr, error) {
-		first := int(lookups.Add(1)) % len(addresses)
-		return slices.Concat(addresses[first:], addresses[:first]), nil
-	}
 	settings := fmt.Sprintf(`{"address":"shop.test:%s","connections":%d%s}`, port, connections, plain+protos)
-	return sdktest.Start(t, newProvider(rotating), settings), servers
+	return sdktest.Start(t, newProvider(&rotatingResolver{addresses: addresses}), settings), servers
 }
 
 func TestConnectionsSpreadOverANamesAddresses(t *testing.T) {

@@ -38,18 +38,17 @@ var redialing = grpc.ConnectParams{
 type channel struct {
 	*grpc.ClientConn
 	address string
-	dialer  dialer
+	names   *network.Names
 	// fault is why the last attempt to connect failed. grpc keeps only its text.
 	fault atomic.Pointer[error]
 }
 
-func newChannel(s *settings, lookup lookupFunc, turn uint64) (*channel, error) {
+func newChannel(s *settings, names *network.Names) (*channel, error) {
 	config, err := s.TLS.Config()
 	if err != nil {
 		return nil, err
 	}
-	ch := &channel{address: string(s.Address), dialer: dialer{lookup: lookup}}
-	ch.dialer.turn.Store(turn)
+	ch := &channel{address: string(s.Address), names: names}
 	security := insecure.NewCredentials()
 	if !s.Plaintext {
 		security = handshaker{credentials.NewTLS(config), ch}
@@ -64,7 +63,7 @@ func newChannel(s *settings, lookup lookupFunc, turn uint64) (*channel, error) {
 func (ch *channel) blame(err error) { ch.fault.Store(&err) }
 
 func (ch *channel) dial(ctx context.Context, address string) (net.Conn, error) {
-	socket, err := ch.dialer.dial(ctx, address)
+	socket, err := ch.names.Dial(ctx, net.Dialer{}, address)
 	if err != nil {
 		ch.blame(network.Failure(err, address))
 		return nil, err

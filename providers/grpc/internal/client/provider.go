@@ -58,10 +58,10 @@ func (n connections) Validate() error {
 }
 
 // Provider declares the grpc provider.
-func Provider() *sdk.Provider[*Client] { return newProvider(net.DefaultResolver.LookupNetIP) }
+func Provider() *sdk.Provider[*Client] { return newProvider(net.DefaultResolver) }
 
-func newProvider(lookup lookupFunc) *sdk.Provider[*Client] {
-	p := sdk.New("grpc", release.Version, func(_ context.Context, s settings) (*Client, error) { return configure(s, lookup) })
+func newProvider(r network.Resolver) *sdk.Provider[*Client] {
+	p := sdk.New("grpc", release.Version, func(_ context.Context, s settings) (*Client, error) { return configure(s, r) })
 	sdk.Stream(p, "call", (*Client).call)
 	return p
 }
@@ -76,16 +76,16 @@ type Client struct {
 	turn          atomic.Uint64
 }
 
-func configure(s settings, lookup lookupFunc) (_ *Client, err error) {
+func configure(s settings, r network.Resolver) (_ *Client, err error) {
 	c := &Client{metadata: s.Metadata, maxReplyBytes: int(s.MaxReplyBytes)}
 	c.serverTypes = &serverTypes{known: map[protoreflect.FullName]*knownType{}}
 	if c.catalog, err = newCatalog(s.ProtoFiles); err != nil {
 		return nil, err
 	}
 	// Agents begin at different addresses, which matters when each has fewer connections than the name has addresses.
-	first := uint64(rand.Uint32())         //nolint:gosec // no secret
-	for i := range uint64(s.Connections) { //nolint:gosec // it has been validated
-		ch, err := newChannel(&s, lookup, first+i)
+	names := network.NewNames(r, rand.Int()) //nolint:gosec // no secret
+	for range s.Connections {
+		ch, err := newChannel(&s, names)
 		if err != nil {
 			return nil, errors.Join(err, c.Close())
 		}

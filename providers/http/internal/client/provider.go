@@ -10,13 +10,14 @@ import (
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
+	"github.com/simload/simload/providers/internal/network"
 	"github.com/simload/simload/providers/internal/release"
 )
 
 // Provider declares the http provider.
 func Provider() *sdk.Provider[*Client] { return declare(net.DefaultResolver) }
 
-func declare(r transport.Resolver) *sdk.Provider[*Client] {
+func declare(r network.Resolver) *sdk.Provider[*Client] {
 	p := sdk.New("http", release.Version, func(_ context.Context, s settings) (*Client, error) { return configure(&s, r) })
 	sdk.Stream(p, "request", (*Client).request)
 	return p
@@ -39,8 +40,8 @@ type Client struct {
 	private map[*tenant]*transport.Pools
 }
 
-func configure(s *settings, r transport.Resolver) (c *Client, err error) {
-	d := &transport.Dialer{Names: transport.NewNames(r), HTTP2: s.HTTP2, MaxConnections: int(s.MaxConnections), IdleTimeout: s.IdleTimeout}
+func configure(s *settings, r network.Resolver) (c *Client, err error) {
+	d := &transport.Dialer{Names: network.NewNames(r, 0), HTTP2: s.HTTP2, MaxConnections: int(s.MaxConnections), IdleTimeout: s.IdleTimeout}
 	if d.TLS, err = s.TLS.Config(); err != nil {
 		return nil, err
 	}

@@ -8,19 +8,15 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"time"
 
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/internal/network"
 )
 
-// patience is how long one address gets to answer when there is another to try.
-const patience = 2 * time.Second
-
 // Dialer makes connections. Its fields must not change once it is in use.
 type Dialer struct {
-	Names *Names
+	Names *network.Names
 	TLS   *tls.Config
 	// Proxy is a host:port, or empty. ProxyAuthorization is a header's value, or empty.
 	Proxy, ProxyAuthorization string
@@ -88,33 +84,9 @@ func (d *Dialer) reach(ctx context.Context, o Origin) (*net.TCPConn, error) {
 	return socket, nil
 }
 
-// connect tries each of a name's addresses until one accepts.
-func (d *Dialer) connect(ctx context.Context, address string) (_ *net.TCPConn, failure error) {
-	host, port, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, err
-	}
-	candidates, err := d.Names.inTurn(ctx, host)
-	if err != nil {
-		return nil, err
-	}
-	var blamed netip.Addr
-	for i, ip := range candidates {
-		// Without keep-alive probes a connection takes four fewer system calls.
-		dialer := net.Dialer{KeepAlive: -1}
-		if i < len(candidates)-1 {
-			dialer.Timeout = patience
-		}
-		socket, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(ip.String(), port))
-		if err == nil {
-			return socket.(*net.TCPConn), nil
-		}
-		// A machine without IPv6 gives the error of one that is out of ports.
-		if !blamed.Is4() {
-			failure, blamed = err, ip
-		}
-	}
-	return nil, failure
+// connect sends no keep-alive probes, which spares a connection four system calls.
+func (d *Dialer) connect(ctx context.Context, address string) (*net.TCPConn, error) {
+	return d.Names.Dial(ctx, net.Dialer{KeepAlive: -1}, address)
 }
 
 // tunnel has the proxy connect the socket to address.

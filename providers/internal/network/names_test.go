@@ -1,4 +1,4 @@
-package transport
+package network
 
 import (
 	"context"
@@ -26,7 +26,7 @@ func (r *countingResolver) LookupNetIP(context.Context, string, string) (found [
 func TestNamesAreAskedForOnceASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &countingResolver{addresses: []string{"127.0.0.2", "127.0.0.1"}}
-		names := NewNames(r)
+		names := NewNames(r, 0)
 		var got []string
 		for i := range 5 {
 			addresses, err := names.inTurn(t.Context(), "a.test")

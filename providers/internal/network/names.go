@@ -1,4 +1,4 @@
-package transport
+package network
 
 import (
 	"context"
@@ -14,6 +14,8 @@ const (
 	freshFor = time.Second
 	// maxNames bounds what is remembered when allowed_hosts has a wildcard.
 	maxNames = 1024
+	// patience is how long one address gets to answer when there is another to try.
+	patience = 2 * time.Second
 )
 
 // Resolver is the part of net.Resolver that Names uses.
@@ -23,9 +25,10 @@ type Resolver interface {
 
 // Names spreads new connections over all the addresses of a name.
 type Names struct {
-	resolver Resolver
-	mu       sync.Mutex
-	known    map[string]*answer
+	resolver  Resolver
+	firstTurn int
+	mu        sync.Mutex
+	known     map[string]*answer
 }
 
 type answer struct {
@@ -35,7 +38,38 @@ type answer struct {
 }
 
 // NewNames returns Names that asks r again when an answer is a second old.
-func NewNames(r Resolver) *Names { return &Names{resolver: r, known: map[string]*answer{}} }
+// The first connection to a name goes to the address at firstTurn, counted round them.
+func NewNames(r Resolver, firstTurn int) *Names {
+	return &Names{resolver: r, firstTurn: firstTurn, known: map[string]*answer{}}
+}
+
+// Dial tries each address of a host:port, from the one whose turn it is, until one accepts.
+func (n *Names) Dial(ctx context.Context, dialer net.Dialer, address string) (_ *net.TCPConn, failure error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	candidates, err := n.inTurn(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	var blamed netip.Addr
+	for i, ip := range candidates {
+		attempt := dialer
+		if i < len(candidates)-1 {
+			attempt.Timeout = patience
+		}
+		socket, err := attempt.DialContext(ctx, "tcp", net.JoinHostPort(ip.String(), port))
+		if err == nil {
+			return socket.(*net.TCPConn), nil
+		}
+		// A machine without IPv6 gives the error of one that is out of ports.
+		if !blamed.Is4() {
+			failure, blamed = err, ip
+		}
+	}
+	return nil, failure
+}
 
 // inTurn returns a host's addresses, with a different one first each time.
 func (n *Names) inTurn(ctx context.Context, host string) ([]netip.Addr, error) {
@@ -58,7 +92,7 @@ func (n *Names) inTurn(ctx context.Context, host string) ([]netip.Addr, error) {
 	}
 	// Sorted, so that a server which rotates its answers cannot cancel out the turns.
 	slices.SortFunc(addresses, netip.Addr.Compare)
-	return n.next(host, addresses), nil
+	return n.next(host, slices.Compact(addresses)), nil
 }
 
 // next takes a turn among fresh addresses, or else the known ones; it is nil if those are too old.
@@ -70,7 +104,7 @@ func (n *Names) next(host string, fresh []netip.Addr) []netip.Addr {
 		if len(n.known) == maxNames {
 			clear(n.known)
 		}
-		a = &answer{}
+		a = &answer{turn: n.firstTurn}
 		n.known[host] = a
 	}
 	if fresh != nil {
