@@ -3,7 +3,6 @@ package importer
 import (
 	"encoding/base64"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"unicode/utf16"
@@ -60,18 +59,19 @@ func (d *draft) writeAction(file *hclwrite.Body, r *request, providerAlias strin
 	}
 }
 
-// writePlace moves the query into the path if a map cannot hold it.
+// writePlace moves into the path the parameters that the argument query cannot hold.
 func writePlace(b *hclwrite.Body, r *request) {
-	query, place := scalars(r.query), template{text("/")}
+	place := template{text("/")}
 	if len(r.path) > 0 {
 		place = mapParts(r.path, escapeTarget, nil)
 	}
-	if !exact(query) {
+	query, encoded := splitExact(r.query)
+	if len(encoded) > 0 {
 		joint := text("?")
 		if slices.ContainsFunc(place, func(v value) bool { t, _ := v.(text); return strings.Contains(string(t), "?") }) {
 			joint = "&"
 		}
-		place, query = append(place, joint, encodeFields(query, nil)), nil
+		place = append(place, joint, encodeFields(encoded, nil))
 	}
 	if r.host == "" {
 		set(b, "path", place)
@@ -79,15 +79,18 @@ func writePlace(b *hclwrite.Body, r *request) {
 		set(b, "url", template{r.host, mapParts(place, nil, urlEncoded)})
 	}
 	if len(query) > 0 {
-		set(b, "query", query)
+		set(b, "query", grouped(query))
 	}
 }
 
 // escapeTarget escapes the bytes that a request line cannot hold.
-func escapeTarget(s string) string {
+func escapeTarget(s string) string { return escapeBytes(s, "#") }
+
+// escapeBytes percent-encodes all but visible ASCII, and the reserved characters too.
+func escapeBytes(s, reserved string) string {
 	var b strings.Builder
 	for _, c := range []byte(s) {
-		if c <= ' ' || c > '~' || c == '#' {
+		if c <= ' ' || c > '~' || strings.IndexByte(reserved, c) >= 0 {
 			fmt.Fprintf(&b, "%%%02X", c)
 		} else {
 			b.WriteByte(c)
@@ -95,8 +98,6 @@ func escapeTarget(s string) string {
 	}
 	return b.String()
 }
-
-func urlEncoded(e value) value { return expr("urlencode(" + e.source() + ")") }
 
 // mapParts changes the texts of a scalar, its expressions, or both. A nil function changes nothing.
 func mapParts(v value, onText func(string) string, onExpr func(value) value) template {
@@ -111,40 +112,19 @@ func mapParts(v value, onText func(string) string, onExpr func(value) value) tem
 	return parts
 }
 
-// scalars spells each number that HCL would round as text, which is how it is sent anyway.
-func scalars(fields object) object {
-	fields = slices.Clone(fields)
-	for i, f := range fields {
-		if l, ok := f.value.(literal); ok && !exact(l) {
-			fields[i].value = text(l)
-		}
-	}
-	return fields
-}
-
-func encodeFields(fields object, onExpr func(value) value) (t template) {
-	for i, f := range fields {
-		if i > 0 {
-			t = append(t, text("&"))
-		}
-		t = append(t, text(url.QueryEscape(f.name)+"="), mapParts(f.value, url.QueryEscape, onExpr))
-	}
-	return t
-}
-
 // content returns the argument for the body. What json or form cannot hold
 // exactly is encoded here, and then needs the Content-Type that is returned.
 func (d *draft) content(r *request) (argument field, contentType string) {
-	switch form := scalars(r.form); {
+	switch form, encoded := splitExact(r.form); {
 	case r.json != nil && exact(r.json) && r.json != value(literal("null")):
 		return field{"json", r.json}, ""
 	case r.json != nil:
 		return field{"body", encodeJSON(r.json)}, jsonType
-	case len(form) > 0 && exact(form):
-		return field{"form", form}, ""
-	case len(form) > 0:
-		return field{"body", encodeFields(form, urlEncoded)}, formType
-	case len(r.multipart) > 0:
+	case len(encoded) > 0:
+		return field{"body", encodeFields(r.form, urlEncoded)}, formType
+	case r.form != nil:
+		return field{"form", grouped(form)}, ""
+	case r.multipart != nil:
 		return field{"multipart", d.parts(r)}, ""
 	case r.body != nil && !exact(r.body):
 		description := "A file with the body of action." + r.name + "."
@@ -200,19 +180,13 @@ func asciiJSON(json string) string {
 }
 
 func (d *draft) parts(r *request) (fields object) {
-	seen := map[string]bool{}
 	for _, p := range r.multipart {
-		if seen[text(p.name).source()] {
-			d.note("action.%s sends only the first of its multipart fields named %q.", r.name, p.name)
-			continue
-		}
-		seen[text(p.name).source()] = true
 		if !stable(p.name + "/" + p.filename) {
 			d.note("In action.%s, HCL normalises the Unicode of a multipart field's name or filename.", r.name)
 		}
 		fields = append(fields, field{p.name, p.value()})
 	}
-	return fields
+	return grouped(fields)
 }
 
 func (p part) value() value {

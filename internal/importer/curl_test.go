@@ -28,7 +28,7 @@ var curlCases = map[string][]string{
 	"curl 'https://a.test/one' ;\ncurl 'data:image/png;base64,AA' ;\ncurl 'https://b.test/two'": {`url = "${var.b_test_url}/two"`, "next = step.two", "not HTTP"},
 	`$ curl -sSLk -uada:SECRET a.test/x\ y | jq .`:                                              {"insecure = true", "!follow_redirects", "password = var.password", "!SECRET", `"/x%20y"`, "follows |"},
 	`curl a.test -H "Authorization: Bearer $TOKEN" -m 5 -H 'Accept:' -H 'X-Empty;'`:             {"bearer = var.token", "follow_redirects = false", "Left out curl's -m", `headers = { X-Empty = "" }`},
-	`curl -G a.test -d a=1 --data-urlencode 'a=b c&' -I`:                                        {`method = "HEAD" path = "/?a=1&a=b+c%26"`},
+	`curl -G a.test -d a=1 --data-urlencode 'a=b c&' -I`:                                        {`method = "HEAD" path = "/" query = { a = ["1", "b c&"] }`},
 	`curl a.test -d @order.json`:                                                                {"body_file = var.post_home_file", "in place of order.json"},
 	`curl a.test -F 'f=@"a;b.png";filename=c.png' -F 'password=SECRET' -F 'n=v;type=text/x'`:    {`filename = "c.png" content_type = "image/png"`, "a;b.png", "!SECRET", `n = { content = "v", content_type = "text/x" }`},
 	`curl a.test -H 'Content-Type: multipart/form-data; boundary=b' --data-raw $'--b\r\nContent-Disposition: form-data; name="n"\r\n\r\n\xff\r\n--b--\r\n'`: {`n = { content_base64 = "/w==" }`, "!boundary"},

@@ -20,6 +20,8 @@ type specImport struct {
 	*draft
 	sampler
 	doc *openapi3.T
+	// swagger says that the document was of version 2.0.
+	swagger bool
 	// servers and secrets hold the variables that are declared so far.
 	servers map[specServer]expr
 	secrets map[string]expr
@@ -33,6 +35,7 @@ func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (
 	if s.doc, err = loadSpec(s.draft, name, data, read); err != nil {
 		return Result{}, err
 	}
+	s.swagger = s.doc.Extensions[fromSwagger] != nil
 	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}, examples: newExampleFacts()}
 	home := firstServer(s.doc.Servers)
 	s.origin, s.servers = home.origin, map[specServer]expr{home: ""}

@@ -67,13 +67,15 @@ func (s *specImport) body(r *request, content openapi3.Content) {
 		r.json = v
 		return
 	case kind == formBody && isObject:
+		r.form = object{}
 		for _, f := range fields {
-			r.form = append(r.form, s.serialize(formField(f.name, schema, media), f.value)...)
+			r.form = append(r.form, s.formFields(f, schema, media)...)
 		}
 		return
 	case kind == multipartBody && isObject:
+		r.multipart = []part{}
 		for _, f := range fields {
-			r.multipart = append(r.multipart, s.formPart(f, s.merge(schema.property(f.name)...), media.Encoding[f.name]))
+			r.multipart = append(r.multipart, s.formParts(f, schema, media)...)
 		}
 		return
 	case kind == otherJSONBody:
@@ -118,26 +120,57 @@ func formField(name string, form merged, media *openapi3.MediaType) *openapi3.Pa
 	encoding := cmp.Or(media.Encoding[name], &openapi3.Encoding{})
 	p := &openapi3.Parameter{In: "query", Name: name, Style: encoding.Style, Explode: encoding.Explode}
 	if described := form.property(name); len(described) > 0 {
-		p.Extensions = described[0].Value.Extensions
+		p.Schema, p.Extensions = described[0], described[0].Value.Extensions
 	}
 	return p
 }
 
-// formPart takes the first item of an array, since http_request has one part for each name.
-func (s *specImport) formPart(f field, schema merged, encoding *openapi3.Encoding) part {
-	if items, ok := f.value.(list); ok && len(items) > 0 {
-		f.value, schema = items[0], s.merge(schema.items())
+// hasStyle says whether the document gives a form's field a style, which then outweighs its content type.
+func hasStyle(p *openapi3.Parameter) bool {
+	return p.Style != "" || p.Explode != nil || p.Extensions[collectionFormat] != nil
+}
+
+// encodedAs returns the content type that the document gives a form's field, unless that is a range of types.
+func encodedAs(name string, media *openapi3.MediaType) string {
+	first, _, _ := strings.Cut(cmp.Or(media.Encoding[name], &openapi3.Encoding{}).ContentType, ",")
+	if strings.Contains(first, "*") {
+		return ""
 	}
-	p := part{name: f.name, content: text(spelling(f.value))}
-	if _, ok := f.value.(object); ok {
-		p.contentType = jsonType
-	} else if schema.isFile() {
-		p.filename, p.contentType = "example", "application/octet-stream"
+	return first
+}
+
+// formFields returns what a property adds to a URL-encoded form.
+func (s *specImport) formFields(f field, form merged, media *openapi3.MediaType) object {
+	p := formField(f.name, form, media)
+	if _, isObject := f.value.(object); isObject && !hasStyle(p) && bodyKindOf(encodedAs(f.name, media)) <= otherJSONBody {
+		return object{{f.name, flattened(f.value)}}
 	}
-	if encoding != nil {
-		if first, _, _ := strings.Cut(encoding.ContentType, ","); first != "" && !strings.Contains(first, "*") {
-			p.contentType = first
+	return s.serialize(p, f.value)
+}
+
+// formParts returns what a property adds to a multipart form. Unless it has a style, that is a part for each item of an array.
+func (s *specImport) formParts(f field, form merged, media *openapi3.MediaType) (parts []part) {
+	schema := s.merge(form.property(f.name)...)
+	isFile := schema.isFile() || s.merge(schema.items()).isFile()
+	if p := formField(f.name, form, media); hasStyle(p) && !isFile {
+		for _, styled := range s.serialize(p, f.value) {
+			parts = append(parts, part{name: styled.name, content: styled.value})
 		}
+		return parts
 	}
-	return p
+	for _, item := range asList(f.value) {
+		if isNull(item) {
+			continue
+		}
+		s.work += nodeBytes * len(f.name)
+		p := part{name: f.name, content: text(spelling(item))}
+		if !isScalar(item) {
+			p.contentType = jsonType
+		} else if isFile {
+			p.filename, p.contentType = "example", "application/octet-stream"
+		}
+		p.contentType = cmp.Or(encodedAs(f.name, media), p.contentType)
+		parts = append(parts, p)
+	}
+	return parts
 }

@@ -20,6 +20,8 @@ const (
 	// schemaLink is an extension that names one of the bundle's schemas. It stands for a $ref,
 	// which kin-openapi would resolve in a time that grows with the square of a chain's length.
 	schemaLink = "x-link"
+	// exactDigits starts the name of an extension that holds a bound as text. kin-openapi keeps only a float64 of it.
+	exactDigits = "x-digits-"
 )
 
 // bundler gathers what requests are made from into one well-typed document.
@@ -161,6 +163,11 @@ func (b *bundler) takeFields(nodes []specNode, shapeOf func(name string) shape) 
 	if taken == nil {
 		return nil
 	}
+	for _, f := range taken {
+		if s := shapeOf(f.name); (s == aNumber || s == aBound) && isJSONNumber(spelling(f.value)) {
+			taken = append(taken, field{exactDigits + f.name, text(spelling(f.value))})
+		}
+	}
 	return taken
 }
 
@@ -218,7 +225,7 @@ func lowered(f field) field {
 	switch {
 	case f.name == "prefixItems":
 		return field{"not", object{{"allOf", f.value}}} // a document's own "not" is never taken
-	case strings.HasPrefix(f.name, "exclusive") && isJSONNumber(spelling(f.value)):
+	case f.name == "collectionFormat", strings.HasPrefix(f.name, "exclusive") && isJSONNumber(spelling(f.value)):
 		f.name = "x-" + f.name
 	}
 	return f

@@ -105,7 +105,7 @@ func (y *yamlReader) mapping(n *yaml.Node, depth int) (value, error) {
 	return fields, nil
 }
 
-// yamlScalar keeps as text what JSON has no spelling for, such as a date or the id 007.
+// yamlScalar keeps as text what may be meant as text, such as a date or the id 007. Its schema may yet make a number of it.
 func yamlScalar(n *yaml.Node) value {
 	switch tag := n.ShortTag(); {
 	case tag == "!!null":
@@ -116,6 +116,10 @@ func yamlScalar(n *yaml.Node) value {
 		return literal("false")
 	case (tag == "!!int" || tag == "!!float") && isJSONNumber(n.Value):
 		return literal(n.Value)
+	case tag == "!!float" && strings.Contains(n.Value, "."):
+		if number, ok := respelled(n.Value); ok {
+			return number
+		}
 	}
 	return text(n.Value)
 }
@@ -133,6 +137,12 @@ func spelling(v value) string {
 		return string(v)
 	case literal:
 		return string(v)
+	case delimited:
+		items := make([]string, len(v.items))
+		for i, item := range v.items {
+			items[i] = spelling(item)
+		}
+		return strings.Join(items, v.separator)
 	}
 	return jsonOf(v)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,7 +37,7 @@ func (s *specImport) parameters(r *request, path string, declared openapi3.Param
 		case v == nil:
 			left = append(left, firstLine(p.Name))
 		case p.In == "path":
-			inPath[p.Name] = pathSegment(p, v)
+			inPath[p.Name] = s.pathSegment(p, v)
 			s.markPathSecret(p, inPath[p.Name])
 		default:
 			for _, f := range s.serialize(p, v) {
@@ -115,6 +114,9 @@ func (s *specImport) parameter(r *request, p *openapi3.Parameter) value {
 		return text(spelling(s.valueFor(r, schema, example)))
 	}
 	v := s.valueFor(r, schema, example)
+	if items, isList := v.(list); isList && len(items) == 0 && p.In == "path" {
+		v = list{s.valueFor(r, m.items(), nil)} // with nothing in its place, the path would be another one
+	}
 	s.markSecret(p.Name, v, m)
 	if fields, ok := v.(object); ok && p.In == "query" && example == nil && m.given() == nil {
 		return slices.DeleteFunc(fields, func(f field) bool { return !m.requires(f.name) && !s.hasValue(s.merge(m.property(f.name)...)) })
@@ -140,90 +142,4 @@ func (s *specImport) valueFor(r *request, schema *openapi3.SchemaRef, example va
 		s.note("action.%s lacks some required values, since their schema is recursive or very large.", r.name)
 	}
 	return v
-}
-
-// spelledItems lists an array's items, or an object's names and values: as name=value when exploded.
-func spelledItems(v value, explode bool) (items []string) {
-	fields, isObject := v.(object)
-	for _, f := range fields {
-		if explode {
-			items = append(items, f.name+"="+spelling(f.value))
-		} else {
-			items = append(items, f.name, spelling(f.value))
-		}
-	}
-	if !isObject {
-		for _, item := range asList(v) {
-			items = append(items, spelling(item))
-		}
-	}
-	return items
-}
-
-func pathSegment(p *openapi3.Parameter, v value) string {
-	_, isObject := v.(object)
-	explode := p.Explode != nil && *p.Explode
-	items := spelledItems(v, explode)
-	for i, item := range items {
-		// Dots alone would name another path.
-		if items[i] = url.PathEscape(item); strings.Trim(item, ".") == "" {
-			items[i] = strings.Repeat("%2E", len(item))
-		}
-	}
-	prefix, joint := "", ","
-	switch {
-	case p.Style == "label":
-		prefix = "."
-	case p.Style == "matrix" && explode && isObject:
-		prefix = ";"
-	case p.Style == "matrix":
-		prefix = ";" + url.PathEscape(p.Name) + "="
-	}
-	if explode {
-		joint = cmp.Or(prefix, joint)
-	}
-	return prefix + strings.Join(items, joint)
-}
-
-// serialize spells a parameter, or a form's field, in its style.
-func (s *specImport) serialize(p *openapi3.Parameter, v value) (fields object) {
-	style, _ := p.Extensions[collectionFormat].(string)
-	style = cmp.Or(style, p.Style, "form")
-	explode := p.In == "query" && (style == "form" || style == "multi")
-	if p.Explode != nil {
-		explode = *p.Explode
-	}
-	members, isObject := v.(object)
-	items, isList := v.(list)
-	switch {
-	case !isObject && !isList:
-		return object{{p.Name, v}}
-	case isObject && p.Style == "deepObject":
-		for _, f := range members {
-			fields = append(fields, field{p.Name + "[" + f.name + "]", flattened(f.value)})
-		}
-	case p.In == "query" && explode:
-		for _, f := range members {
-			s.work += len(f.name) * len(asList(f.value))
-			for _, item := range asList(f.value) {
-				fields = append(fields, field{f.name, flattened(item)})
-			}
-		}
-		for _, item := range items {
-			fields = append(fields, field{p.Name, flattened(item)})
-		}
-	default:
-		joint := cmp.Or(map[string]string{"spaceDelimited": " ", "ssv": " ", "pipeDelimited": "|", "pipes": "|", "tsv": "\t"}[style], ",")
-		return object{{p.Name, text(strings.Join(spelledItems(v, explode), joint))}}
-	}
-	s.work += nodeBytes * len(p.Name) * len(fields)
-	return fields
-}
-
-// flattened is v as a scalar.
-func flattened(v value) value {
-	if l, ok := v.(literal); ok {
-		return l
-	}
-	return text(spelling(v))
 }

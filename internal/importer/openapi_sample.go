@@ -161,6 +161,11 @@ func (s *sampler) fit(v value, m merged) value {
 		if m.kind() != "" && !m.allows("string") && json.Valid([]byte(v)) {
 			return s.fit(fromJSON(string(v)), m)
 		}
+		if m.allows("integer", "number") && !m.allows("string") {
+			if number, ok := respelled(string(v)); ok {
+				return number
+			}
+		}
 	case list:
 		items, item := make(list, len(v)), s.merge(m.items())
 		for i := range v {

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"math"
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/brianvoe/gofakeit/v7"
@@ -143,57 +141,17 @@ func (m merged) format() string {
 	return firstOf(m, func(s *openapi3.Schema) string { return s.Format })
 }
 
-func (m merged) encoding() string {
+func (m merged) extension(name string) string {
 	return firstOf(m, func(s *openapi3.Schema) string {
-		encoding, _ := s.Extensions["contentEncoding"].(string)
-		return encoding
+		value, _ := s.Extensions[name].(string)
+		return value
 	})
 }
 
+func (m merged) encoding() string { return m.extension("contentEncoding") }
+
 func (m merged) isFile() bool {
 	return m.format() == "binary" || firstOf(m, func(s *openapi3.Schema) bool { return s.Extensions["contentMediaType"] != nil }) && m.encoding() == ""
-}
-
-// bounds returns the least and the greatest number that is allowed.
-func (m merged) bounds() (low, high float64) {
-	low, high = math.Inf(-1), math.Inf(1)
-	for _, s := range m.all {
-		low = max(low, inclusive(s.Min, s.Extensions["x-exclusiveMinimum"], s.ExclusiveMin, math.Inf(1)))
-		high = min(high, inclusive(s.Max, s.Extensions["x-exclusiveMaximum"], s.ExclusiveMax, math.Inf(-1)))
-	}
-	return low, high
-}
-
-// inclusive takes a bound that is exclusive in either way: as a number of its own, or by a flag.
-func inclusive(bound *float64, beyond any, exclusive bool, inward float64) float64 {
-	switch n, ok := beyond.(float64); {
-	case ok:
-		return math.Nextafter(n, inward)
-	case bound == nil:
-		return -inward
-	case exclusive:
-		return math.Nextafter(*bound, inward)
-	}
-	return *bound
-}
-
-// number is the allowed one nearest to 1, and whole if one is.
-func (m merged) number() literal {
-	low, high := m.bounds()
-	step := 1.0
-	if of := firstOf(m, func(s *openapi3.Schema) *float64 { return s.MultipleOf }); of != nil && *of > 1e-9 {
-		step = *of
-	}
-	n := min(max(math.Ceil(1/step-1e-9), math.Ceil(low/step)), math.Floor(high/step)) * step
-	if n < low && !math.IsInf(high, 0) {
-		n = low/2 + high/2
-	}
-	if math.IsInf(n, 0) || math.IsNaN(n) || n == 0 {
-		return "0"
-	}
-	// Fifteen digits round away the error of the product.
-	n, _ = strconv.ParseFloat(strconv.FormatFloat(n, 'g', 15, 64), 64)
-	return literal(strconv.FormatFloat(n, 'f', -1, 64))
 }
 
 // formatSamples use only the names and addresses that are reserved for examples.

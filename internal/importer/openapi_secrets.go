@@ -95,7 +95,13 @@ func (c *converter) hideExamples(r *request) {
 }
 
 func (c *converter) example(at spot, v value) value {
-	switch v.(type) {
+	switch v := v.(type) {
+	case delimited:
+		items := make(list, len(v.items))
+		for i, item := range v.items {
+			items[i] = c.example(at, item)
+		}
+		return delimited{items, v.separator}
 	case text, literal:
 		if changed := c.scalar(at, spelling(v)); changed != nil {
 			return changed
@@ -104,9 +110,10 @@ func (c *converter) example(at spot, v value) value {
 	return v
 }
 
-func (c *converter) exampleFields(fields object, around suspicion) (hidden object) {
-	for _, f := range fields {
-		hidden = append(hidden, field{f.name, c.example(spotNamed(f.name, around), f.value)})
+func (c *converter) exampleFields(fields object, around suspicion) object {
+	hidden := slices.Clone(fields)
+	for i, f := range fields {
+		hidden[i].value = c.example(spotNamed(f.name, around), f.value)
 	}
 	return hidden
 }
@@ -115,7 +122,7 @@ func (c *converter) exampleHeaders(headers object) (hidden object) {
 	for _, h := range headers {
 		if cookie, ok := h.value.(template); ok {
 			name := strings.TrimSuffix(spelling(cookie[0]), "=")
-			h.value = template{cookie[0], c.example(spotNamed(name, inUnknownHeader), cookie[1])}
+			h.value = template{cookie[0], escapeCookie(c.example(spotNamed(name, inUnknownHeader), cookie[1]))}
 		}
 		hidden = append(hidden, field{h.name, c.example(headerSpot(h.name), h.value)})
 	}

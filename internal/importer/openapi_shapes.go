@@ -50,6 +50,7 @@ func specShapes(swagger bool) map[shape]map[string]shape {
 			"document":  {"host": aText, "basePath": aText, "schemes": "[]text", "consumes": "[]text", "securityDefinitions": "{}scheme"},
 			"operation": {"consumes": "[]text"},
 			"parameter": {"collectionFormat": aText, "example": aValue},
+			"schema":    {"collectionFormat": aText},
 		}
 	}
 	for name, fields := range additions {

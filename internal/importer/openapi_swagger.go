@@ -38,10 +38,23 @@ func (d *draft) convertSwagger(bundle []byte) (*openapi3.T, error) {
 		item.Parameters = nil
 	}
 	doc, err := openapi2conv.ToV3(&old)
-	if err == nil {
-		doc.Servers = openapi3.Servers{{URL: server}}
+	if err != nil {
+		return nil, err
 	}
-	return doc, err
+	doc.Servers, doc.Extensions = openapi3.Servers{{URL: server}}, map[string]any{fromSwagger: true}
+	extendSchemas(doc)
+	return doc, nil
+}
+
+// extendSchemas gives each parameter's schema the parameter's extensions, since 2.0 has both in one object.
+func extendSchemas(doc *openapi3.T) {
+	for _, item := range doc.Paths.Map() {
+		for _, op := range item.Operations() {
+			for _, p := range op.Parameters {
+				p.Value.Schema.Value.Extensions = p.Value.Extensions
+			}
+		}
+	}
 }
 
 // withOneBody keeps the first of each parameter, and the first body or else the form.
@@ -64,11 +77,18 @@ func (d *draft) withOneBody(operation string, all openapi2.Parameters) (kept ope
 	return kept
 }
 
-// collectionFormat is the extension that holds a parameter's field of that name.
-const collectionFormat = "x-collectionFormat"
+const (
+	// collectionFormat is the extension that holds the field of that name.
+	collectionFormat = "x-collectionFormat"
+	// fromSwagger is the extension that marks a converted document.
+	fromSwagger = "x-swagger"
+)
 
 // extend moves into extensions what the conversion would drop. 2.0 has no field for an example, so that is spelled both ways.
 func extend(p *openapi2.Parameter) {
-	example := cmp.Or(p.Extensions["example"], p.Extensions["x-example"])
-	p.Extensions = map[string]any{collectionFormat: cmp.Or(p.CollectionFormat, "csv"), "x-example": example}
+	extensions := map[string]any{}
+	maps.Copy(extensions, p.Extensions)
+	extensions[collectionFormat] = cmp.Or(p.CollectionFormat, "csv")
+	extensions["x-example"] = cmp.Or(p.Extensions["example"], p.Extensions["x-example"])
+	p.Extensions = extensions
 }

@@ -66,7 +66,7 @@ func TestOpenAPIParameters(t *testing.T) {
 		`name: q, in: query, required: true, schema: {type: integer}`:                        `path = "/a/1" query = { q = 1 }`,
 		`name: q, in: query, schema: {type: string}`:                                         `# Optional, and left out: q`,
 		`name: q, in: query, examples: {only: {value: "${x}"}}`:                              `query = { q = "$${x}" }`,
-		`name: q, in: query, example: [a, b]`:                                                `path = "/a/1?q=a&q=b"`,
+		`name: q, in: query, example: [a, b]`:                                                `query = { q = ["a", "b"] }`,
 		`name: q, in: query, style: pipeDelimited, example: [a, b]`:                          `query = { q = "a|b" }`,
 		`name: q, in: query, style: deepObject, example: {a: 1}`:                             `query = { "q[a]" = 1 }`,
 		`name: q, in: query, content: {application/json: {example: {a: 1}}}`:                 `query = { q = "{\"a\":1}" }`,
@@ -92,7 +92,7 @@ func TestOpenAPIPathsAsFrameworksWriteThem(t *testing.T) {
 
 func TestAnObjectInTheQueryHasOnlyTheFieldsThatAreKnown(t *testing.T) {
 	specFolder{}.want(t, specWith(`parameters: [{name: pageable, in: query, required: true, schema: {required: [page], properties: {
-  page: {type: integer}, sort: {type: array, items: {type: string}}, tags: {type: array, example: [a, b]}}}}]`), `path = "/a/1?page=1&tags=a&tags=b"`)
+  page: {type: integer}, sort: {type: array, items: {type: string}}, tags: {type: array, example: [a, b]}}}}]`), `query = { page = 1, tags = ["a", "b"] }`)
 }
 
 func TestOpenAPIBodies(t *testing.T) {
@@ -172,10 +172,10 @@ paths:
   /files: {post: {parameters: [{name: f, in: formData, type: file}]}}`
 
 func TestSwaggerWithItsUsualSlips(t *testing.T) {
-	specFolder{}.want(t, specOfSwagger, `default = "http://127.0.0.1:8080/shop/v2"`, `query = { ids = "1,2" } bearer = var.token json = { count = 5 }`,
+	specFolder{}.want(t, specOfSwagger, `default = "http://127.0.0.1:8080/shop/v2"`, `path = "/items?ids=1,2" bearer = var.token json = { count = 5 }`,
 		`form = { note = "a|b" }`, `multipart = { f = {`, `more than one body; left out "b"`)
 	specFolder{}.want(t, `{swagger: "2.0", basePath: /v1, paths: {/a: {get: {parameters: [{name: q, in: query, collectionFormat: multi, default: [1, 2]}]}}}}`,
-		`default = "http://127.0.0.1:8080/v1"`, `path = "/a?q=1&q=2"`)
+		`default = "http://127.0.0.1:8080/v1"`, `query = { q = [1, 2] }`)
 }
 
 func FuzzOpenAPI(f *testing.F) {

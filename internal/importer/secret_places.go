@@ -213,7 +213,7 @@ func querySuspicion(path string, fields []pair) suspicion {
 func (o object) scalarFields() (fields []pair) {
 	for _, f := range o {
 		switch f.value.(type) {
-		case text, literal:
+		case text, literal, delimited:
 			fields = append(fields, pair{f.name, spelling(f.value)})
 		}
 	}

@@ -31,6 +31,12 @@ type (
 	rawJSON string
 )
 
+// delimited is scalars with a separator between them, as OpenAPI sends an array under one name.
+type delimited struct {
+	items     list
+	separator string
+}
+
 type field struct {
 	name  string
 	value value
@@ -43,6 +49,19 @@ func (t text) source() string    { return `"` + escape(string(t), false) + `"` }
 func (l literal) source() string { return string(l) }
 func (e expr) source() string    { return string(e) }
 func (r rawJSON) source() string { return text(r).source() }
+
+func (d delimited) source() string { return template{d}.source() }
+
+// joined returns the items with the separators between them.
+func (d delimited) joined() (t template) {
+	for i, item := range d.items {
+		if i > 0 {
+			t = append(t, text(d.separator))
+		}
+		t = append(t, item)
+	}
+	return t
+}
 
 func (t template) source() string {
 	var b strings.Builder
@@ -75,6 +94,8 @@ func (t template) flat() (parts template) {
 			run.WriteString(string(v))
 		case literal:
 			run.WriteString(string(v))
+		case delimited:
+			add(v.joined())
 		case template:
 			for _, p := range v {
 				add(p)
@@ -161,9 +182,12 @@ func exact(v value) bool {
 	case text:
 		return stable(string(v))
 	case literal:
-		return exactNumber(string(v))
+		return keywords[string(v)] || exactNumber(string(v))
 	case rawJSON:
 		return false
+	case delimited:
+		// A query or a form would escape the commas, and they would pass for those inside an item.
+		return exact(v.joined()) && (v.separator != "," || len(v.items) < 2)
 	case template:
 		return exact(list(v.flat()))
 	case list:
@@ -180,11 +204,16 @@ func exact(v value) bool {
 	return true
 }
 
-// shortNumber fits cty's 512 bits if it is whole.
-var shortNumber = regexp.MustCompile(`^(true|false|null|0|-?[1-9]\d{0,149})$|^-?([\d.]{1,16})([eE][-+]?\d{1,2})?$`)
+// plainNumber matches a whole number that fits cty's 512 bits, and a fraction with no exponent and no zero at its end.
+var plainNumber = regexp.MustCompile(`^(0|-?[1-9]\d{0,149}|-?(0|[1-9]\d*)\.\d*[1-9])$`)
 
-// exactNumber allows a fraction the 15 digits that a float64 always keeps.
-func exactNumber(digits string) bool { return digits != "-0" && shortNumber.MatchString(digits) }
+// exactNumber says whether a number comes out of HCL spelled as it went in. 1.0, 0.10 and 1e3 do not.
+// A fraction may have the 15 digits that a float64 always keeps.
+func exactNumber(digits string) bool {
+	const maxFractionLength = 15 + len(".")
+	isFraction := strings.Contains(digits, ".")
+	return plainNumber.MatchString(digits) && (!isFraction || len(strings.TrimPrefix(digits, "-")) <= maxFractionLength)
+}
 
 // maxDepth keeps a value well within the nesting that a configuration may have.
 const maxDepth = 32
