@@ -23,8 +23,21 @@ func readImport(name string, limit int) ([]byte, error) {
 	return ops.ReadFileUpTo(name, limit)
 }
 
-// printImport keeps the notes off standard output, which is meant for a file.
+// readReferenced reads a file that the input names. It refuses a pipe or a device, which could keep the import waiting.
+func readReferenced(name string, limit int) ([]byte, error) {
+	if info, err := os.Stat(name); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a file", name)
+	}
+	return ops.ReadFileUpTo(name, limit)
+}
+
+// printImport saves the bodies that the configuration names. It keeps the notes off standard output, which is meant for a file.
 func printImport(result importer.Result) error {
+	if err := ops.SaveBodies(result.Files); err != nil {
+		return err
+	}
 	for _, note := range result.Notes {
 		fmt.Fprintln(os.Stderr, ink.Safe(note))
 	}

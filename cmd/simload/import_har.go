@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -14,13 +15,17 @@ func importHAR() *cobra.Command {
 		Use:   "har FILE",
 		Short: "Print a configuration that replays a browser's recording",
 		Long: "Pages become steps, and gaps think times. What a reply handed to a later request becomes state, and\n" +
-			"credentials become sensitive variables. It sends nothing. FILE may be - for standard input.",
+			"credentials become sensitive variables. It sends nothing. FILE may be - for standard input.\n" +
+			"Bodies that are binary or large are saved in the folder bodies.",
 		Example: "  simload import har visit.har > main.sim.hcl",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			data, err := readImport(args[0], importer.MaxHARBytes)
 			if err != nil {
 				return err
+			}
+			options.ReadBeside = func(name string) ([]byte, error) {
+				return readReferenced(filepath.Join(filepath.Dir(args[0]), name), importer.MaxHARBytes)
 			}
 			result, err := importer.HAR(data, options)
 			if err != nil {

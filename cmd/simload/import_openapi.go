@@ -1,9 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/importer"
@@ -23,21 +20,12 @@ func importOpenAPI() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			result, err := importer.OpenAPI(args[0], data, readReferenced)
+			read := func(name string) ([]byte, error) { return readReferenced(name, importer.MaxOpenAPIBytes) }
+			result, err := importer.OpenAPI(args[0], data, read)
 			if err != nil {
 				return err
 			}
 			return printImport(result)
 		},
 	}
-}
-
-// readReferenced refuses a pipe or a device, which could keep the import waiting.
-func readReferenced(name string) ([]byte, error) {
-	if info, err := os.Stat(name); err != nil {
-		return nil, err
-	} else if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a file", name)
-	}
-	return readImport(name, importer.MaxOpenAPIBytes)
 }

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -119,21 +118,38 @@ func (d *draft) content(r *request) (argument field, contentType string) {
 	case r.json != nil && exact(r.json) && r.json != value(literal("null")):
 		return field{"json", r.json}, ""
 	case r.json != nil:
-		return field{"body", encodeJSON(r.json)}, jsonType
-	case len(encoded) > 0:
-		return field{"body", encodeFields(r.form, urlEncoded)}, formType
+		return d.textContent(r, encodeJSON(r.json)), jsonType
+	case len(encoded) > 0 || r.hasForeignForm():
+		return d.textContent(r, encodeFields(r.form, urlEncoded)), formType
 	case r.form != nil:
 		return field{"form", grouped(form)}, ""
 	case r.multipart != nil:
-		return field{"multipart", d.parts(r)}, ""
-	case r.body != nil && !exact(r.body):
-		description := "A file with the body of action." + r.name + "."
-		d.note("The body of action.%s is binary, or Unicode that HCL would normalise. Save it as a file, and name that in the action's variable.", r.name)
-		return field{"body_file", d.declare(variable{name: r.name + "_file", description: description, source: "the file with the body of action." + r.name})}, ""
+		return d.multipartContent(r)
 	case r.body != nil:
-		return field{"body", r.body}, ""
+		return d.textContent(r, r.body), ""
 	}
 	return field{"body_file", r.bodyFile}, ""
+}
+
+// hasForeignForm says whether the form has bytes of a charset other than UTF-8, which must not be taken for text.
+func (r *request) hasForeignForm() bool {
+	i := r.headers.find("Content-Type")
+	if i < 0 {
+		return false
+	}
+	contentType, _ := constantText(r.headers[i].value)
+	return charsetOf(contentType).foreign && !isASCII(r.form.source())
+}
+
+// textContent returns the argument for a body whose secrets have been replaced. What HCL cannot hold comes from a file.
+func (d *draft) textContent(r *request, body value) field {
+	if exact(body) {
+		return field{"body", body}
+	}
+	if content, constant := constantText(body); constant {
+		return field{"body_file", d.save(r, content)}
+	}
+	return field{"body_file", d.fileVariable(r, attachment{name: "its body", reason: "has a secret or state in text that HCL cannot hold exactly"})}
 }
 
 func encodeJSON(v value) (t template) {
@@ -149,9 +165,9 @@ func encodeJSON(v value) (t template) {
 	}
 	switch v := v.(type) {
 	case text:
-		return template{text(asciiJSON(string(jsonvalue.AppendString(nil, string(v)))))}
+		return template{text(stableJSON(string(jsonvalue.AppendString(nil, string(v)))))}
 	case rawJSON:
-		return template{text(asciiJSON(string(v)))}
+		return template{text(stableJSON(string(v)))}
 	case literal:
 		return template{v}
 	case list:
@@ -164,8 +180,11 @@ func encodeJSON(v value) (t template) {
 	return template{expr("jsonencode(" + v.source() + ")")}
 }
 
-// asciiJSON escapes all else, so that nothing is left to normalise.
-func asciiJSON(json string) string {
+// stableJSON escapes all but ASCII in JSON that HCL would normalise.
+func stableJSON(json string) string {
+	if stable(json) {
+		return json
+	}
 	var b strings.Builder
 	for _, r := range json {
 		if r < utf8.RuneSelf {
@@ -177,36 +196,6 @@ func asciiJSON(json string) string {
 		}
 	}
 	return b.String()
-}
-
-func (d *draft) parts(r *request) (fields object) {
-	for _, p := range r.multipart {
-		if !stable(p.name + "/" + p.filename) {
-			d.note("In action.%s, HCL normalises the Unicode of a multipart field's name or filename.", r.name)
-		}
-		fields = append(fields, field{p.name, p.value()})
-	}
-	return grouped(fields)
-}
-
-func (p part) value() value {
-	content := field{"content", template{p.content}}
-	if bytes, ok := p.content.(text); p.encoded {
-		content.name = "content_base64"
-	} else if ok && !exact(bytes) {
-		content = field{"content_base64", text(base64.StdEncoding.EncodeToString([]byte(bytes)))}
-	}
-	fields := object{content}
-	if p.filename != "" {
-		fields = append(fields, field{"filename", text(p.filename)})
-	}
-	if p.contentType != "" && httpguts.ValidHeaderFieldValue(p.contentType) {
-		fields = append(fields, field{"content_type", text(p.contentType)})
-	}
-	if len(fields) == 1 && content.name == "content" {
-		return content.value
-	}
-	return fields
 }
 
 // find returns the index of a header, or -1.

@@ -24,6 +24,8 @@ type converter struct {
 	needs []*request
 	// current is the request being converted.
 	current *request
+	// scouting says that this is the first look, whose draft is thrown away.
+	scouting bool
 	// guessed are where an id was matched by its value alone, and random where what may be a key was kept.
 	guessed, random []place
 }
@@ -38,7 +40,9 @@ func newConverter(d *draft, baseHost string, examples exampleFacts, scan func(sc
 			hostVariables: map[string]expr{baseHost: ""}, secrets: map[string]expr{},
 		}
 	}
-	scan(start(&draft{}))
+	scout := start(&draft{})
+	scout.scouting = true
+	scan(scout)
 	d.knownSecrets = seen.hidden
 	return start(d)
 }

@@ -3,10 +3,6 @@ package importer
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"io"
-	"mime"
-	"mime/multipart"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,28 +18,57 @@ const maxBody = 256 << 10
 func (c *converter) body(from recorded) {
 	r := c.current
 	contentType, _ := header(from.headers, "Content-Type")
+	for _, remark := range from.remarks {
+		c.note("action.%s %s.", r.name, remark)
+	}
 	if from.parts == nil && mediaType(contentType) == multipartType {
-		from.parts = decodeMultipart(contentType, from.body)
+		if parts, complete := decodeMultipart(contentType, from.body); complete {
+			from.parts = parts
+		}
 	}
 	implied, around := "", from.suspicion()
-	switch fields, isForm := decodeFields(from.body); {
+	switch {
 	case from.bodyFile != nil:
 		r.bodyFile = c.file(*from.bodyFile)
 	case from.parts != nil:
-		r.multipart, implied = c.multipart(from.parts, around), contentType
-	case from.body == "":
-	case len(from.body) > maxBody:
-		r.bodyFile = c.file(attachment{name: "a body of over 256 KiB"})
-	case isJSON(from.body) && !needsText(fromJSON(from.body)):
-		r.json, implied = c.json(spotNamed("", around), fromJSON(from.body)), jsonType
-	case isForm && mediaType(contentType) == formType && !namesHoldSecret(fields):
-		r.form, implied = c.fields(fields, max(around, suspicionAmong(fields))), formType
-	default:
-		r.body = c.textBody(from.body, around)
+		r.multipart, implied = c.multipart(from.parts, from.whole, around), contentType
+	case from.body != "":
+		implied = c.plainBody(from.body, contentType, around)
 	}
 	if i := r.headers.find("Content-Type"); i >= 0 && contentType == implied {
 		r.headers = slices.Delete(r.headers, i, i+1)
 	}
+}
+
+// plainBody converts a body that is not multipart. It returns the Content-Type that its argument implies, if any.
+func (c *converter) plainBody(body, contentType string, around suspicion) (implied string) {
+	r, charset := c.current, charsetOf(contentType)
+	content, isText := charset.decode(body)
+	fields, isForm := decodeFields(body)
+	switch {
+	case len(body) > maxBody:
+		r.bodyFile = c.bodyAsFile(body, contentType, around)
+	case isText && isPlainJSON(content, charset):
+		r.json = c.json(spotNamed("", around), fromJSON(content))
+		return jsonType
+	case isForm && mediaType(contentType) == formType && !namesHoldSecret(fields):
+		r.form = c.fields(fields, max(around, suspicionAmong(fields)))
+		return formType
+	case isText:
+		r.body = c.textBody(content, around)
+	default:
+		r.bodyFile = c.bodyAsFile(body, contentType, around)
+	}
+	return ""
+}
+
+// isPlainJSON says whether s can be taken apart and put together again. An escape may stand
+// for half a character, or for one that the charset lacks.
+func isPlainJSON(s string, in charset) bool {
+	if !isJSON(s) || in.foreign && strings.Contains(s, `\u`) || len(loneSurrogates(s)) > 0 {
+		return false
+	}
+	return !needsText(fromJSON(s))
 }
 
 // suspicion is what the request as a whole says about its fields.
@@ -144,65 +169,4 @@ func graphQLOperation(body string) string {
 		return ""
 	}
 	return snake(withoutSecrets(gjson.Get(body, "operationName").Str, " "))
-}
-
-// decodeMultipart returns nil for a body that is not a whole form.
-func decodeMultipart(contentType, body string) (parts []recordedPart) {
-	_, parameters, _ := mime.ParseMediaType(contentType) // with no boundary, the reader fails
-	form := multipart.NewReader(strings.NewReader(body), parameters["boundary"])
-	for {
-		p, err := form.NextRawPart()
-		if errors.Is(err, io.EOF) {
-			return parts
-		} else if err != nil {
-			return nil
-		}
-		content, err := io.ReadAll(p)
-		if err != nil {
-			return nil
-		}
-		parts = append(parts, recordedPart{name: p.FormName(), filename: p.FileName(), contentType: p.Header.Get("Content-Type"), content: string(content)})
-	}
-}
-
-func (c *converter) multipart(from []recordedPart, around suspicion) (parts []part) {
-	var fields []pair
-	for _, p := range from {
-		fields = append(fields, pair{p.name, p.content})
-	}
-	around = max(around, suspicionAmong(fields))
-	for _, p := range from {
-		at := spotNamed(p.name, around)
-		if p.filename != "" {
-			at.suspicion = unsuspected
-		}
-		// What HCL would change is written in base64, which has no room for a variable.
-		encoded := !stable(p.content) && !isCredential(p.name) && !at.suspects(p.content)
-		// Browsers leave out what was uploaded.
-		lost := p.filename != "" && p.content == ""
-		if p.file == nil && (lost || len(p.content) > maxBody || encoded && len(c.credentialSpans(at, p.content)) > 0) {
-			p.file = &attachment{name: cmp.Or(p.filename, p.name)}
-		}
-		to := part{name: p.name, filename: withoutSecrets(p.filename, "file"), contentType: p.contentType}
-		switch {
-		case p.file != nil:
-			to.content, to.encoded = expr("filebase64("+c.file(*p.file).source()+")"), true
-		case encoded:
-			to.content = text(p.content)
-		default:
-			to.content = c.orText(at, p.content)
-		}
-		parts = append(parts, to)
-	}
-	return parts
-}
-
-// file names a file that exists. One that does not would fail validation, so it is left to a variable.
-func (c *converter) file(f attachment) value {
-	if f.exists && stable(f.name) {
-		return text(f.name)
-	}
-	v := c.declare(variable{name: c.current.name + "_file", description: "The file to send in place of " + f.name + ".", source: "a file that action." + c.current.name + " sends"})
-	c.note("Set %s to the file that action.%s is to send in place of %s.", v, c.current.name, f.name)
-	return v
 }

@@ -176,7 +176,7 @@ func (c *curlCommand) attachment(name string) *attachment {
 	if name == "-" {
 		return &attachment{name: "standard input"}
 	}
-	return &attachment{name, c.exists(name)}
+	return &attachment{name: name, exists: c.exists(name)}
 }
 
 func (c *curlCommand) attach(name string) error {
@@ -230,7 +230,7 @@ var errFormField = errors.New("a form's field (-F) is written as NAME=VALUE or N
 
 func (c *curlCommand) addTextPart(field string) error {
 	name, content, paired := strings.Cut(field, "=")
-	if c.parts = append(c.parts, recordedPart{name: name, content: content}); !paired {
+	if c.parts = append(c.parts, recordedPart{partHead: partHead{name: name}, content: content}); !paired {
 		return errFormField
 	}
 	return nil
@@ -248,7 +248,7 @@ func (c *curlCommand) addPart(field string) error {
 	if !paired {
 		return errFormField
 	}
-	p, source := recordedPart{name: name}, ""
+	p, source := recordedPart{partHead: partHead{name: name}}, ""
 	if strings.HasPrefix(rest, "@") || strings.HasPrefix(rest, "<") {
 		source, rest = rest[:1], rest[1:]
 	}
@@ -261,11 +261,18 @@ func (c *curlCommand) addPart(field string) error {
 	for rest != "" {
 		key, after, _ := strings.Cut(rest, "=")
 		var value string
-		switch value, rest = formWord(after); strings.TrimSpace(key) {
+		value, rest = formWord(after)
+		switch key = strings.TrimSpace(key); key {
 		case "type":
 			p.contentType = value
+		case "charset":
+			if p.contentType != "" {
+				p.contentType += ";charset=" + value
+			}
 		case "filename":
 			p.filename = value
+		case "headers", "encoder":
+			return fmt.Errorf("a form's field (-F) with ;%s= cannot be imported; leave that out", key)
 		}
 	}
 	c.parts = append(c.parts, p)

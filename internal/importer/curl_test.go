@@ -41,7 +41,7 @@ var curlCases = map[string][]string{
 	// What HCL would change is sent encoded.
 	"curl a.test --json '{\"e\u0301\":1e999,\"token\":\"SECRET\"}'": {`body = "{\"e\\u0301\":1e999,\"token\":${jsonencode(var.token)}}"`, `Content-Type = "application/json"`},
 	"curl a.test -d 'a=e\u0301&for=1'":                              {`body = "a=e%CC%81&for=1"`},
-	`curl a.test -d $'\xff' -H $'X-Bad: a\nb'`:                      {"body_file = var.", `Left out the header "X-Bad"`},
+	`curl a.test -d $'\xff' -H $'X-Bad: a\nb'`:                      {`body_file = "bodies/post_home-`, `Left out the header "X-Bad"`},
 }
 
 func TestCurl(t *testing.T) {
@@ -88,7 +88,7 @@ func TestCurlRefusals(t *testing.T) {
 func FuzzCurl(f *testing.F) {
 	fuzztest.Run(f, 400, slices.Sorted(maps.Keys(curlCases)), func(t *testing.T, command string) {
 		if result, err := Curl([]byte(command), noFiles); err == nil {
-			wantValid(t, result.HCL)
+			wantValid(t, result)
 		}
 	})
 }

@@ -16,6 +16,8 @@ type Result struct {
 	HCL []byte
 	// Notes say what was left out or changed. They may quote the input, but not its secrets.
 	Notes []string
+	// Files are the bodies that HCL names. It validates once they are saved.
+	Files []File
 }
 
 // draft is a configuration with one client, one behavior and one small simulation.
@@ -39,6 +41,7 @@ type draft struct {
 	requests []*request
 	// steps run in order. With none, there is no behavior and no simulation.
 	steps []step
+	files []File
 	notes []string
 	// knownSecrets finds the values that became variables, to keep them out of comments and notes.
 	knownSecrets finder
@@ -92,14 +95,6 @@ type request struct {
 	body, bodyFile     value
 	expect             expr
 	set                object
-}
-
-// part is a field of a multipart form, or with a filename a file.
-type part struct {
-	name, filename, contentType string
-	// content is a scalar, whose text may be any bytes. With encoded, it gives base64.
-	content value
-	encoded bool
 }
 
 const maxNameLength = 48

@@ -21,12 +21,14 @@ type HAROptions struct {
 	Static bool
 	// Hosts are names, each with or without a port, or patterns: "*.domain" or "*".
 	Hosts []string
+	// ReadBeside reads a file by its path from the HAR file's folder, where Playwright can save bodies. It may be nil.
+	ReadBeside func(name string) ([]byte, error)
 }
 
 // HAR makes a behavior of a browser's or a proxy's recording.
 func HAR(data []byte, o HAROptions) (_ Result, err error) {
 	defer redactError(&err)
-	f, err := parseHAR(data)
+	f, err := parseHAR(data, o.ReadBeside)
 	if err != nil {
 		return Result{}, err
 	}
@@ -77,9 +79,6 @@ func (e *entry) replayable() recorded {
 	r.headers = slices.DeleteFunc(slices.Clone(r.headers), func(h pair) bool {
 		return browserHeader.MatchString(h.name) || r.method == "GET" && strings.EqualFold(h.name, "Referer")
 	})
-	if e.bodyLost {
-		r.bodyFile = &attachment{name: "the body that the recording lacks"}
-	}
 	return r
 }
 
@@ -99,7 +98,7 @@ func (d *draft) noteSanitised(f harFile) {
 		_, authorization := header(e.headers, "Authorization")
 		return cookie || authorization || len(e.reply.cookies) > 0
 	}
-	if f.creator == "WebInspector" && !slices.ContainsFunc(f.entries, private) {
+	if f.creator == chrome && !slices.ContainsFunc(f.entries, private) {
 		d.note("The file has no cookie and no Authorization header, which Chrome strips by default. If the site needs a login, export the HAR with sensitive data.")
 	}
 }

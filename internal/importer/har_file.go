@@ -1,8 +1,8 @@
 package importer
 
 import (
+	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,8 +25,8 @@ type entry struct {
 	cached, failed bool
 	// redirect is where the reply sent the browser, if anywhere.
 	redirect location
-	// bodyLost and replyLost say that a body was sent, and the file lacks it.
-	bodyLost, replyLost bool
+	// replyLost says that the reply had a body, and the file lacks it.
+	replyLost bool
 }
 
 type harFile struct {
@@ -38,7 +38,10 @@ type harFile struct {
 }
 
 // parseHAR uses gjson, since tools disagree on the types of fields, and on which they leave out.
-func parseHAR(data []byte) (harFile, error) {
+func parseHAR(data []byte, readBeside func(name string) ([]byte, error)) (harFile, error) {
+	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
+		return harFile{}, errors.New("it is a zip archive; unpack it, and import the HAR file from the folder that it is then in")
+	}
 	data, err := decodeText(data)
 	if err == nil && !json.Valid(data) {
 		err = json.Unmarshal(data, new(struct{}))
@@ -57,8 +60,9 @@ func parseHAR(data []byte) (harFile, error) {
 	for _, page := range log.Get("pages").Array() {
 		f.titles[page.Get("id").String()] = page.Get("title").Str
 	}
+	reader := harReader{creator: f.creator, readBeside: readBeside, attached: map[string]storedText{}}
 	for i, raw := range entries.Array() {
-		e, err := parseEntry(raw)
+		e, err := reader.entry(raw)
 		if err != nil {
 			return harFile{}, fmt.Errorf("entry %d: %w", i+1, err)
 		}
@@ -71,7 +75,7 @@ func parseHAR(data []byte) (harFile, error) {
 // maxTime keeps a nonsensical duration from overflowing.
 const maxTime = 24 * time.Hour
 
-func parseEntry(raw gjson.Result) (*entry, error) {
+func (r *harReader) entry(raw gjson.Result) (*entry, error) {
 	fields := raw.Map()
 	request, response := fields["request"].Map(), fields["response"].Map()
 	if request["url"].Type != gjson.String {
@@ -88,8 +92,9 @@ func parseEntry(raw gjson.Result) (*entry, error) {
 	}
 	e.method, e.headers = strings.ToUpper(request["method"].Str), pairs(request["headers"])
 	e.url, _ = locate(request["url"].Str) // other URLs are counted and left out
-	e.readRequest(request)
-	e.readResponse(response)
+	e.readCookies(request["cookies"])
+	r.readBody(e, request)
+	e.readResponse(response, r)
 	// A 304 shows that the server was asked, wherever the body then came from.
 	// What a service worker itself fetched has an entry of its own.
 	e.cached = e.reply.status != 304 && (fields["_fromCache"].Str != "" || fields["_fromCache"].Bool() ||
@@ -113,59 +118,23 @@ func pairs(list gjson.Result) (all []pair) {
 	return all
 }
 
-// content is a body's text. What is said to be base64 and is not stays as it is.
-func content(body map[string]gjson.Result) string {
-	if cmp.Or(body["encoding"].Str, body["_encoding"].Str) == "base64" {
-		if decoded, err := base64.StdEncoding.DecodeString(body["text"].Str); err == nil {
-			return string(decoded)
-		}
+// readCookies is for tools that leave the Cookie header out.
+func (e *entry) readCookies(cookies gjson.Result) {
+	if _, ok := header(e.headers, "Cookie"); ok {
+		return
 	}
-	return body["text"].Str
+	for _, cookie := range pairs(cookies) {
+		e.headers = append(e.headers, pair{"Cookie", cookie.name + "=" + cookie.value})
+	}
 }
 
-func (e *entry) readRequest(request map[string]gjson.Result) {
-	if _, ok := header(e.headers, "Cookie"); !ok {
-		for _, cookie := range pairs(request["cookies"]) {
-			e.headers = append(e.headers, pair{"Cookie", cookie.name + "=" + cookie.value})
-		}
-	}
-	posted := request["postData"].Map()
-	contentType, ok := header(e.headers, "Content-Type")
-	if !ok && posted["mimeType"].Str != "" {
-		contentType = posted["mimeType"].Str
-		e.headers = append(e.headers, pair{"Content-Type", contentType})
-	}
-	if e.body = content(posted); e.body == "" {
-		e.readParams(posted["params"], mediaType(contentType) == multipartType)
-	}
-	e.bodyLost = e.body == "" && e.parts == nil && request["bodySize"].Int() > 0
-}
-
-// readParams puts a form together. Tools differ on whether they escape its fields.
-func (e *entry) readParams(params gjson.Result, isMultipart bool) {
-	var fields []string
-	for _, p := range params.Array() {
-		name, value := p.Get("name").String(), p.Get("value").String()
-		if !isMultipart {
-			fields = append(fields, url.QueryEscape(percentDecoded(name))+"="+url.QueryEscape(percentDecoded(value)))
-			continue
-		}
-		part := recordedPart{name: name, content: value, filename: p.Get("fileName").Str, contentType: p.Get("contentType").Str}
-		if value == "(binary)" {
-			part.content, part.filename = "", cmp.Or(part.filename, name)
-		}
-		e.parts = append(e.parts, part)
-	}
-	e.body = strings.Join(fields, "&")
-}
-
-func (e *entry) readResponse(response map[string]gjson.Result) {
+func (e *entry) readResponse(response map[string]gjson.Result, reader *harReader) {
 	body := response["content"].Map()
 	r := reply{status: int(response["status"].Int()), headers: pairs(response["headers"]), cookies: pairs(response["cookies"])}
 	contentType, _ := header(r.headers, "Content-Type")
 	r.contentType = mediaType(cmp.Or(contentType, body["mimeType"].Str))
 	if !staticType.MatchString(r.contentType) {
-		r.body = content(body)
+		r.body = reader.content(body).text
 		e.replyLost = r.body == "" && body["size"].Int() > 0
 	}
 	for _, h := range r.headers {

@@ -141,7 +141,7 @@ var harCases = map[string]struct {
 		"POST https://u:SECRETb@shop.test/c;jsessionid=SECRETc\nAuthorization: Token SECRETd\n\n<a><Password>SECRET e</Password></a>", "200"), want: []string{
 		"!SECRET", "!1234", "!_ga", `path = "/checkout"`, `"/feed/${var.api_key}"`, `Cookie = "sid=${var.cookie_sid}"`, "pin = tonumber(var.pin)", "max_tokens = 5", `"Token ${var.authorization}"`,
 	}},
-	"a large body": {har: inTurn("POST /\n\n"+strings.Repeat("x", maxBody+1), "200"), want: []string{"body_file = var.post_home_file", "over 256 KiB"}},
+	"a large body": {har: inTurn("POST /\n\n"+strings.Repeat("x", maxBody+1), "200"), want: []string{`body_file = "bodies/post_home-`, "Saved bodies/post_home-"}},
 	"as other tools write it": {har: `{"log":{"entries":[
 		{"startedDateTime":"2024-05-17T11:30:00.5+0200","time":null,"request":{"method":"post","url":"http://a.test/t","postData":{"mimeType":"` + formType + `","params":[{"name":"a","value":"b%20c"}]}},
 		 "response":{"status":"200","content":{"encoding":"base64","text":"` + base64.StdEncoding.EncodeToString([]byte(`{"id":"ab12cd34"}`)) + `"}}},
@@ -202,7 +202,7 @@ func FuzzHAR(f *testing.F) {
 	slices.Sort(corpus)
 	fuzztest.Run(f, 400, corpus, func(t *testing.T, har string) {
 		if result, err := HAR([]byte(har), HAROptions{Hosts: []string{"ads.test"}}); err == nil {
-			wantValid(t, result.HCL)
+			wantValid(t, result)
 		}
 	})
 }

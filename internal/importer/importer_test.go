@@ -31,13 +31,18 @@ func TestMain(m *testing.M) {
 }
 
 // wantValid requires formatted HCL that validates with no variables, and sends to loopback alone.
-func wantValid(t *testing.T, source []byte) {
+func wantValid(t *testing.T, result Result) {
 	t.Helper()
+	source := result.HCL
+	folder := fstest.MapFS{"main.sim.hcl": {Data: source}}
+	for _, f := range result.Files {
+		folder[f.Name] = &fstest.MapFile{Data: f.Content}
+	}
 	provider, err := realProvider()
 	if err != nil {
 		t.Fatal(err)
 	}
-	cfg, diags := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: source}}, hclspec.Options{Unset: true})
+	cfg, diags := hclspec.Load(folder, hclspec.Options{Unset: true})
 	program, more := compile.Compile(cfg, map[string]*schema.Provider{"http": provider.Schema()})
 	diags = diags.Extend(more)
 	for _, c := range program.Checks() {
@@ -63,7 +68,7 @@ func wantValid(t *testing.T, source []byte) {
 // wantText looks in a result's HCL and notes, with each run of spaces as one. A want that starts with "!" must be absent.
 func wantText(t *testing.T, result Result, wants ...string) {
 	t.Helper()
-	wantValid(t, result.HCL)
+	wantValid(t, result)
 	all := strings.Join(strings.Fields(string(result.HCL)+strings.Join(result.Notes, "\n")), " ")
 	for _, want := range wants {
 		if text, absent := strings.CutPrefix(want, "!"); strings.Contains(all, text) == absent {

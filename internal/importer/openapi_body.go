@@ -154,7 +154,7 @@ func (s *specImport) formParts(f field, form merged, media *openapi3.MediaType) 
 	isFile := schema.isFile() || s.merge(schema.items()).isFile()
 	if p := formField(f.name, form, media); hasStyle(p) && !isFile {
 		for _, styled := range s.serialize(p, f.value) {
-			parts = append(parts, part{name: styled.name, content: styled.value})
+			parts = append(parts, part{partHead: partHead{name: styled.name}, content: styled.value})
 		}
 		return parts
 	}
@@ -163,7 +163,7 @@ func (s *specImport) formParts(f field, form merged, media *openapi3.MediaType) 
 			continue
 		}
 		s.work += nodeBytes * len(f.name)
-		p := part{name: f.name, content: text(spelling(item))}
+		p := part{partHead: partHead{name: f.name}, content: text(spelling(item))}
 		if !isScalar(item) {
 			p.contentType = jsonType
 		} else if isFile {

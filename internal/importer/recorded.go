@@ -22,8 +22,12 @@ type recorded struct {
 	// body is read by the Content-Type among the headers.
 	body string
 	// parts or bodyFile stand in for a body that the input does not spell out.
-	parts     []recordedPart
-	bodyFile  *attachment
+	parts    []recordedPart
+	bodyFile *attachment
+	// whole says that the body's size is known to be the one that was sent.
+	whole bool
+	// remarks are for the user to know about the body. Each goes on from the action's name.
+	remarks   []string
 	transport transport
 	// cookieFile says that curl read or wrote a file of cookies.
 	cookieFile bool
@@ -55,16 +59,12 @@ func checkSize(all []recorded) error {
 
 type pair struct{ name, value string }
 
-type recordedPart struct {
-	name, filename, contentType, content string
-	// file stands in for content.
-	file *attachment
-}
-
 // attachment is a file that a request sends. It is never read.
 type attachment struct {
 	name   string
 	exists bool
+	// reason says why the user must give the file, in words that follow "which". It may be empty.
+	reason string
 }
 
 func header(headers []pair, name string) (string, bool) {

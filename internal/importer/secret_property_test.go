@@ -102,7 +102,7 @@ func (p *planter) wantHidden(t *testing.T, input string, result Result, err erro
 	if err != nil {
 		t.Fatalf("%v\n%s", err, input)
 	}
-	wantValid(t, result.HCL)
+	wantValid(t, result)
 	squeeze := func(s string) string { return strings.ToLower(strings.ReplaceAll(s, "_", "")) }
 	output := string(result.HCL) + strings.Join(result.Notes, "\n")
 	squeezed := squeeze(output)

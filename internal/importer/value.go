@@ -176,11 +176,24 @@ func escape(s string, beforeInterpolation bool) string {
 // stable says whether HCL keeps s as it is: it reads only UTF-8, and normalises that.
 func stable(s string) bool { return utf8.ValidString(s) && norm.NFC.IsNormalString(s) }
 
+// maxSigns keeps the "$" and "%" in a string well within the limit that a configuration has on them.
+const maxSigns = 5000
+
+// constantText returns a scalar's text, unless there is an expression in it.
+func constantText(v value) (string, bool) {
+	parts := template{v}.flat()
+	if len(parts) == 0 {
+		return "", true
+	}
+	first, isText := parts[0].(text)
+	return string(first), isText && len(parts) == 1
+}
+
 // exact says whether v, written as HCL, is sent as it stands.
 func exact(v value) bool {
 	switch v := v.(type) {
 	case text:
-		return stable(string(v))
+		return stable(string(v)) && strings.Count(string(v), "$")+strings.Count(string(v), "%") <= maxSigns
 	case literal:
 		return keywords[string(v)] || exactNumber(string(v))
 	case rawJSON:

@@ -42,7 +42,7 @@ func (d *draft) write() (Result, error) {
 	if len(source) > limit.SourceBytes {
 		return Result{}, errTooMuch
 	}
-	return Result{source, d.finalNotes()}, nil
+	return Result{HCL: source, Notes: d.finalNotes(), Files: d.files}, nil
 }
 
 // set passes the source as one token; the last formatting takes it apart.

@@ -1,0 +1,291 @@
+package importer
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// The recorders whose habits matter, by the start of log.creator.name.
+const (
+	chrome    = "WebInspector"
+	firefox   = "Firefox"
+	charles   = "Charles"
+	insomnia  = "Insomnia"
+	mitmproxy = "mitmproxy"
+)
+
+// postedBody works out the bytes that a request sent. A HAR file holds them as text, which
+// recorders make in different ways without saying which, so the body's size decides.
+type postedBody struct {
+	*recorded
+	creator, contentType string
+	// size is the number of bytes that were sent, or -1 if the file does not tell.
+	size int
+	// sizeFromHeader says that size is the request's own Content-Length, and not the recorder's bodySize.
+	sizeFromHeader bool
+}
+
+func (r *harReader) readBody(e *entry, request map[string]gjson.Result) {
+	posted := request["postData"].Map()
+	if request["_content"].IsObject() { // where HTTP Toolkit puts a binary body
+		posted = request["_content"].Map()
+	}
+	stored := r.content(posted)
+	if r.creator == firefox {
+		stored.text = e.takeUploadHeaders(stored.text)
+	}
+	contentType, declared := header(e.headers, "Content-Type")
+	if !declared && posted["mimeType"].Str != "" {
+		contentType = posted["mimeType"].Str
+		e.headers = append(e.headers, pair{"Content-Type", contentType})
+	}
+	b := postedBody{recorded: &e.recorded, creator: r.creator, contentType: contentType}
+	b.readSize(request["bodySize"])
+	switch params := posted["params"].Array(); {
+	case stored.fault != "":
+		b.lose(stored.fault)
+	case stored.text != "" && r.isInsomniaFile(posted, contentType):
+		b.readInsomniaFile(stored.text)
+	case stored.text != "":
+		b.readText(stored)
+	case len(params) > 0 && mediaType(contentType) == multipartType:
+		b.readParts(params)
+	case len(params) > 0 && !strings.HasPrefix(mediaType(contentType), "multipart/"):
+		b.readFields(params)
+	default:
+		b.readNothing(request)
+	}
+}
+
+// uploadHeaders are those that older versions of Firefox put at the start of a form's text.
+var uploadHeaders = regexp.MustCompile(`^Content-Type: ([^\r\n]+)\r\nContent-Length: (\d+)\r\n\r\n`)
+
+// takeUploadHeaders returns the text without them.
+func (e *entry) takeUploadHeaders(text string) string {
+	found := uploadHeaders.FindStringSubmatch(text)
+	length, _ := header(e.headers, "Content-Length")
+	if found == nil || length != "" && length != found[2] {
+		return text
+	}
+	if _, ok := header(e.headers, "Content-Type"); !ok {
+		e.headers = append(e.headers, pair{"Content-Type", found[1]})
+	}
+	e.headers = append(e.headers, pair{"Content-Length", found[2]})
+	return text[len(found[0]):]
+}
+
+func (b *postedBody) readSize(bodySize gjson.Result) {
+	length, _ := header(b.headers, "Content-Length")
+	size, err := strconv.Atoi(strings.TrimSpace(length))
+	switch {
+	case err == nil && size >= 0:
+		b.size, b.sizeFromHeader = size, true
+	// These browsers give the length of the text that they stored, and a chunked body's may count the chunks' headers.
+	case bodySize.Int() <= 0 || b.creator == chrome || b.creator == firefox || b.chunked():
+		b.size = -1
+	default:
+		b.size = int(bodySize.Int())
+	}
+}
+
+func (b *postedBody) chunked() bool {
+	coding, _ := header(b.headers, "Transfer-Encoding")
+	return strings.Contains(strings.ToLower(coding), "chunked")
+}
+
+// lose leaves the body to a file that the user must give.
+func (b *postedBody) lose(reason string) {
+	b.body, b.parts, b.bodyFile = "", nil, &attachment{name: "its body", reason: reason}
+}
+
+func (b *postedBody) remark(format string, args ...any) {
+	b.remarks = append(b.remarks, fmt.Sprintf(format, args...))
+}
+
+const (
+	lacking = "the recording lacks"
+	damaged = "the recorder damaged by storing it as text"
+)
+
+// readNothing tells a request that had no body from one whose body was left out.
+func (b *postedBody) readNothing(request map[string]gjson.Result) {
+	takesBody := b.method != "GET" && b.method != "HEAD"
+	discarded := strings.HasPrefix(request["_requestBodyStatus"].Str, "discarded")
+	switch {
+	case b.size == 0 || !takesBody && !b.sizeFromHeader:
+	case b.size > 0:
+		b.lose(fmt.Sprintf("%s (%d bytes)", lacking, b.size))
+	case request["bodySize"].Int() > 0 || b.chunked() || discarded || strings.HasPrefix(mediaType(b.contentType), "multipart/"):
+		b.lose(lacking)
+	case b.contentType != "" && slices.Contains([]string{"POST", "PUT", "PATCH"}, b.method):
+		b.remark("has a Content-Type but no body, and the recording does not say whether one was sent")
+	}
+}
+
+// isInsomniaFile recognises a body that Insomnia took from a file. It then leaves postData.mimeType empty.
+func (r *harReader) isInsomniaFile(posted map[string]gjson.Result, contentType string) bool {
+	return strings.HasPrefix(r.creator, insomnia) && contentType != "" && posted["mimeType"].Str == ""
+}
+
+// readInsomniaFile has no size to go by. Some versions store the file in base64, and others as text.
+func (b *postedBody) readInsomniaFile(text string) {
+	decoded, ok := fromBase64(text)
+	if !ok {
+		b.readText(storedText{text: text})
+		return
+	}
+	b.body = decoded
+	b.remark("has a body that was read as base64, which is how Insomnia stores a file")
+}
+
+func (b *postedBody) readText(stored storedText) {
+	readings := []string{stored.text}
+	if !stored.isBytes {
+		readings = b.readings(stored.text)
+	}
+	if b.wasDecompressed(readings) {
+		b.headers = slices.DeleteFunc(b.headers, func(h pair) bool { return strings.EqualFold(h.name, "Content-Encoding") })
+		b.remark("is sent without compression, since the recording has its body only decompressed")
+		b.size, b.sizeFromHeader = -1, false
+	}
+	if i := slices.IndexFunc(readings, b.hasSize); i == 0 || i > 0 && b.trustsSize(stored.text) {
+		b.body, b.whole = readings[i], true
+		return
+	}
+	if stored.isBytes {
+		b.keepUnconfirmed(stored.text, false)
+		return
+	}
+	b.keepUnconfirmed(b.likeliest(stored.text), strings.Contains(stored.text, "\uFFFD") || stored.misencoded)
+}
+
+func (b *postedBody) hasSize(body string) bool { return len(body) == b.size }
+
+// readings lists the bytes that a text may stand for, starting with its UTF-8.
+func (b *postedBody) readings(text string) []string {
+	all := []string{text}
+	if bytes, ok := fromLatin1(text); ok {
+		all = append(all, bytes)
+	}
+	if encoded, ok := charsetOf(b.contentType).encode(text); ok {
+		all = append(all, encoded)
+	}
+	if decoded, ok := fromBase64(text); ok { // Charles and Proxyman do not mark it
+		all = append(all, decoded)
+	}
+	if b.creator == firefox || strings.HasPrefix(b.creator, mitmproxy) { // they drop a byte-order mark
+		all = append(all, "\uFEFF"+text)
+	}
+	return all
+}
+
+// trustsSize is false where bodySize may be no more than a count of the characters of ordinary text.
+func (b *postedBody) trustsSize(text string) bool {
+	countsBytes := b.sizeFromHeader || strings.HasPrefix(b.creator, mitmproxy)
+	return countsBytes || b.size != utf8.RuneCountInString(text) || hasControls(text)
+}
+
+// likeliest returns the bytes that a text stands for when no size confirms them.
+func (b *postedBody) likeliest(text string) string {
+	if bytes, ok := fromLatin1(text); ok && bytes != text && hasControls(text) {
+		b.remark("has a binary body that was read as one byte for each character, which no size in the recording confirms")
+		return bytes
+	}
+	if encoded, ok := charsetOf(b.contentType).encode(text); ok {
+		return encoded
+	}
+	return text
+}
+
+// wasDecompressed recognises a body that Chrome or mitmproxy stored decoded, beside the header that says it is not.
+func (b *postedBody) wasDecompressed(readings []string) bool {
+	coding, _ := header(b.headers, "Content-Encoding")
+	switch strings.ToLower(strings.TrimSpace(coding)) {
+	case "gzip", "x-gzip":
+		// The second byte of the signature may have been damaged.
+		return !slices.ContainsFunc(readings, func(body string) bool { return strings.HasPrefix(body, gzipSignature[:1]) })
+	case "deflate", "br", "zstd":
+		isText := utf8.ValidString(readings[0]) && !hasControls(readings[0])
+		return isText && !slices.ContainsFunc(readings[1:], func(body string) bool { return body != readings[0] && b.hasSize(body) })
+	}
+	return false
+}
+
+// keepUnconfirmed takes a body whose size is unknown or wrong. isDamaged says that bytes were replaced in it.
+func (b *postedBody) keepUnconfirmed(body string, isDamaged bool) {
+	isShort := len(body) < b.size
+	switch {
+	case mediaType(b.contentType) == multipartType:
+		b.keepForm(body, isDamaged)
+	case isDamaged:
+		b.lose(damaged)
+	case isShort && !isJSON(body):
+		b.lose(b.shortBy(len(body)))
+	default:
+		b.body = body
+		b.remarkOnSize(len(body))
+	}
+}
+
+func (b *postedBody) shortBy(length int) string {
+	return fmt.Sprintf("the recording has only in part (%d of %d bytes)", length, b.size)
+}
+
+// remarkOnSize is for a body that looks complete, as after someone has edited it.
+func (b *postedBody) remarkOnSize(length int) {
+	if length < b.size || length > b.size && b.sizeFromHeader {
+		b.remark("has a body of %d bytes in the recording, but %d were sent; check it", length, b.size)
+	}
+}
+
+// keepForm keeps the parts of a multipart form that are sound, and leaves each of the others to a file.
+func (b *postedBody) keepForm(body string, isDamaged bool) {
+	parts, complete := decodeMultipart(b.contentType, body)
+	if len(parts) == 0 || !complete && !parts[len(parts)-1].cut {
+		b.lose("the recording does not have as a whole form")
+		return
+	}
+	b.parts = parts
+	for i, p := range parts {
+		switch {
+		case p.cut:
+			parts[i].lose("the recording has only in part")
+			b.remark("was cut short in the recording, so it lacks any field that came after %q", p.name)
+		case isDamaged && (strings.Contains(p.content, "\uFFFD") || !utf8.ValidString(p.content)):
+			parts[i].lose(damaged)
+		case p.filename != "" && p.content == "":
+			parts[i].lose(lacking)
+		}
+		if isDamaged && strings.ContainsRune(p.name+p.filename, utf8.RuneError) {
+			b.remark("has a field whose name or filename the recorder damaged")
+		}
+	}
+	b.accountForSize(len(body))
+}
+
+// accountForSize handles a form of the wrong length in which no part is known to be at fault. If it is short, no file in it is trusted.
+func (b *postedBody) accountForSize(length int) {
+	if b.hasLostPart() {
+		return
+	}
+	hasFile := slices.ContainsFunc(b.parts, func(p recordedPart) bool { return p.filename != "" })
+	if length >= b.size || !hasFile {
+		b.remarkOnSize(length)
+		return
+	}
+	for i, p := range b.parts {
+		if p.filename != "" {
+			b.parts[i].lose(b.shortBy(length))
+		}
+	}
+}
+
+func (b *postedBody) hasLostPart() bool {
+	return slices.ContainsFunc(b.parts, func(p recordedPart) bool { return p.file != nil })
+}

@@ -1,0 +1,172 @@
+package importer
+
+import (
+	"cmp"
+	"mime"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// escapedField matches a name or a value that could stand in a URL-encoded form as it is.
+var escapedField = regexp.MustCompile(`^([^\x00-\x20\x7f-\x{10FFFF}%&]|%[[:xdigit:]]{2})*$`)
+
+// decodingRecorders are known to store the fields of a form unescaped. Chrome and some others do not.
+var decodingRecorders = []string{charles, insomnia, firefox, mitmproxy, "Fiddler", "Playwright", "BrowserMob"}
+
+// readFields puts together a URL-encoded form of which the file has only the params.
+func (b *postedBody) readFields(params []gjson.Result) {
+	var asStored, escaped []string
+	mayBeEscaped, longest, charset := true, 0, charsetOf(b.contentType)
+	for _, p := range params {
+		name, value := storedString(p.Get("name")), storedString(p.Get("value"))
+		if strings.Contains(name+value, "\uFFFD") {
+			b.lose(damaged)
+			return
+		}
+		mayBeEscaped = mayBeEscaped && escapedField.MatchString(name) && escapedField.MatchString(value)
+		asStored = append(asStored, name+"="+value)
+		escaped = append(escaped, url.QueryEscape(charset.encodeOrKeep(name))+"="+url.QueryEscape(charset.encodeOrKeep(value)))
+		longest += len(mayBeEscapedByte.ReplaceAllStringFunc(name+value, threeTimes)) + len("=&")
+	}
+	b.body = strings.Join(escaped, "&")
+	if stored := strings.Join(asStored, "&"); mayBeEscaped && b.storesEscapedFields(stored) {
+		b.body = stored
+	} else if b.size >= longest {
+		b.lose(b.shortBy(len(b.body)))
+	}
+}
+
+// mayBeEscapedByte matches what some client escapes, and so may have taken three bytes for each of its own.
+var mayBeEscapedByte = regexp.MustCompile(`[^A-Za-z0-9]+`)
+
+func threeTimes(s string) string { return strings.Repeat(s, 3) }
+
+func (b *postedBody) storesEscapedFields(stored string) bool {
+	if b.size >= 0 {
+		return b.hasSize(stored)
+	}
+	decodes := slices.ContainsFunc(decodingRecorders, func(name string) bool { return strings.HasPrefix(b.creator, name) })
+	return !decodes && (b.creator == chrome || strings.Contains(stored, "%"))
+}
+
+// readParts puts together a multipart form of which the file has only the params.
+func (b *postedBody) readParts(params []gjson.Result) {
+	stored := make([]paramPart, len(params))
+	for i, p := range params {
+		stored[i] = readParam(p.Map())
+	}
+	for _, reading := range partReadings {
+		parts := reading.apply(stored)
+		if b.formSize(parts) == b.size {
+			b.parts, b.whole = parts, true
+			return
+		}
+	}
+	b.parts = partReading{paramPart.isBinaryFile, likeliestBytes}.apply(stored)
+	for i, p := range stored {
+		switch {
+		case p.file != nil:
+		case p.content == "(binary)": // Chrome's word for a file
+			b.parts[i].filename = cmp.Or(p.filename, p.name)
+			b.parts[i].lose(lacking)
+		case p.content == "" && (p.isFile() || !p.hasValue && b.size >= 0):
+			b.parts[i].lose(lacking)
+		case !p.isBytes && strings.Contains(p.content, "\uFFFD"):
+			b.parts[i].lose(damaged)
+		case p.content != b.parts[i].content:
+			b.remark("has the file %q, which was decoded in a way that no size in the recording confirms", p.filename)
+		}
+	}
+	// Clients add headers of their own to each part, which the params do not show.
+	const mostHeaderBytes = 128
+	if length := b.formSize(b.parts); length+mostHeaderBytes*len(b.parts) < b.size {
+		b.accountForSize(length)
+	} else if !b.hasLostPart() {
+		b.remarkOnSize(length)
+	}
+}
+
+// paramPart is a part of a multipart form as a param stores it.
+type paramPart struct {
+	recordedPart
+	hasValue bool
+	// isBytes says that the value was marked as base64, and has been decoded.
+	isBytes bool
+}
+
+func readParam(param map[string]gjson.Result) paramPart {
+	p := paramPart{hasValue: param["value"].Exists()}
+	p.name, p.content = storedString(param["name"]), storedString(param["value"])
+	p.filename, p.contentType = param["fileName"].Str, param["contentType"].Str
+	p.noFileChosen = param["fileName"].Type == gjson.String && p.filename == "" && p.content == "" && p.contentType != ""
+	if !p.hasValue {
+		p.filename = baseName(p.filename) // Insomnia gives the whole path
+	}
+	if markedBase64(param) {
+		p.content, p.isBytes = fromBase64(p.content)
+		if !p.isBytes {
+			p.lose(notBase64)
+		}
+	}
+	return p
+}
+
+func (p paramPart) isFile() bool       { return p.filename != "" }
+func (p paramPart) isBinaryFile() bool { return p.isFile() && !isTextType(p.contentType) }
+
+// partReading is a way in which a recorder may have stored the values of some parts.
+type partReading struct {
+	appliesTo func(paramPart) bool
+	decode    func(string) (string, bool)
+}
+
+// partReadings start with the values as they stand. Charles stores files in base64, and does not say so.
+var partReadings = []partReading{
+	{appliesTo: func(paramPart) bool { return false }},
+	{paramPart.isBinaryFile, fromBase64},
+	{paramPart.isFile, fromBase64},
+	{paramPart.isFile, fromLatin1},
+	{func(paramPart) bool { return true }, fromLatin1},
+}
+
+func (r partReading) apply(stored []paramPart) []recordedPart {
+	parts := make([]recordedPart, len(stored))
+	for i, p := range stored {
+		parts[i] = p.recordedPart
+		if p.isBytes || !r.appliesTo(p) {
+			continue
+		}
+		if content, ok := r.decode(p.content); ok {
+			parts[i].content = content
+		}
+	}
+	return parts
+}
+
+// likeliestBytes decodes a binary file where no size tells how it was stored.
+func likeliestBytes(value string) (string, bool) {
+	if hasControls(value) {
+		return fromLatin1(value)
+	}
+	decoded, ok := fromBase64(value)
+	return decoded, ok && hasControls(decoded)
+}
+
+var textType = regexp.MustCompile(`^text/|[/+](json|xml)$`)
+
+func isTextType(contentType string) bool { return textType.MatchString(mediaType(contentType)) }
+
+// formSize is the length of the body that a browser makes of these parts.
+func (b *postedBody) formSize(parts []recordedPart) int {
+	_, parameters, _ := mime.ParseMediaType(b.contentType) // with no boundary, no size will agree
+	delimiter := len("--" + parameters["boundary"] + "\r\n")
+	size := delimiter + len("--")
+	for _, p := range parts {
+		size += delimiter + len(p.head()) + len(p.content) + len("\r\n")
+	}
+	return size
+}
