@@ -144,6 +144,8 @@ func TestImportedCurlSendsWhatCurlDoes(t *testing.T) {
 		{"/exact", "-H", "Content-Type: application/json", "-d", "{\"e\u0301\": \"\u212b\", \"n\": 0.12345678901234567890123}"},
 		{"/form", "-d", "a=1", "--data-urlencode", "a=e\u0301&", "-d", "password=p%3Aw"},
 		{"/query?flag", "-G", "-d", "a=1", "-d", "a=2"},
+		{"/numbers", "--json", numbersAsWritten},
+		{"/lists?t=b&t=a", "-F", "a=2", "-F", "a=1", "-F", "file=@a.png", "-F", "file=@a.png;filename=b.png"},
 		{"/text", "-d", "just %{ text\r\n"},
 		{"/upload", "-F", "a=b", "-F", "file=@a.png"},
 		{"/file/", "-T", "a.png"},

@@ -138,7 +138,7 @@ func (r *request) hasForeignForm() bool {
 		return false
 	}
 	contentType, _ := constantText(r.headers[i].value)
-	return charsetOf(contentType).foreign && !isASCII(r.form.source())
+	return charsetOf(contentType, "").foreign && !isASCII(r.form.source())
 }
 
 // textContent returns the argument for a body whose secrets have been replaced. What HCL cannot hold comes from a file.

@@ -25,14 +25,12 @@ type File struct {
 func (d *draft) save(r *request, content string) value {
 	sum := sha256.Sum256([]byte(content))
 	ending := fmt.Sprintf("-%x.bin", sum[:6])
-	if i := slices.IndexFunc(d.files, func(f File) bool { return strings.HasSuffix(f.Name, ending) }); i >= 0 {
-		d.note("action.%s sends %s too.", r.name, d.files[i].Name)
-		return text(d.files[i].Name)
+	i := slices.IndexFunc(d.files, func(f File) bool { return strings.HasSuffix(f.Name, ending) })
+	if i < 0 {
+		i = len(d.files)
+		d.files = append(d.files, File{bodyFolder + "/" + r.name + ending, []byte(content)})
 	}
-	name := bodyFolder + "/" + r.name + ending
-	d.files = append(d.files, File{name, []byte(content)})
-	d.note("Saved %s, which action.%s sends as it is. Keep it with the configuration.", name, r.name)
-	return text(name)
+	return text(d.files[i].Name)
 }
 
 // fileVariable leaves it to the user to name a file that an action sends.
@@ -99,12 +97,13 @@ func (c *converter) holdsSecret(content string) bool {
 	}
 	// Zeros are dropped for the sake of UTF-16.
 	return slices.ContainsFunc(printableRuns(strings.ReplaceAll(content, "\x00", "")), func(run string) bool {
-		return fieldName.MatchString(run) && isCredential(run) || len(secretsIn(run, unsuspected)) > 0
+		name := fieldName.FindStringSubmatch(run)
+		return name != nil && isCredential(name[1]+name[2]) || len(secretsIn(run, unsuspected)) > 0
 	})
 }
 
-// fieldName matches a name as a binary format such as MessagePack holds it.
-var fieldName = regexp.MustCompile(`^[a-z]{3,}([_-][a-z]+|[A-Z][a-z]+){0,3}$`)
+// fieldName captures a name that stands apart from its value: in a binary format such as MessagePack, or in a part's header.
+var fieldName = regexp.MustCompile(`^([a-z]{3,}(?:[_-][a-z]+|[A-Z][a-z]+){0,3})$|; name="([^"]+)"$`)
 
 // printableRuns returns the stretches of ASCII text in binary content. Shorter ones are there by chance.
 func printableRuns(content string) (runs []string) {

@@ -1,27 +1,40 @@
 package importer
 
 import (
-	"mime"
+	"regexp"
+	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/ianaindex"
 )
 
-// charset is the one that a Content-Type declares, in which http_request sends text. The zero value is UTF-8.
+// charset is the one that is declared for a body, and in which http_request sends text. The zero value is UTF-8.
 type charset struct {
 	// foreign says that it is not UTF-8. Its encoding is nil if it is unknown.
 	foreign  bool
 	encoding encoding.Encoding
 }
 
-func charsetOf(contentType string) charset {
-	_, parameters, _ := mime.ParseMediaType(contentType) // one that does not parse declares nothing
-	label := parameters["charset"]
-	known, _ := htmlindex.Get(label)
-	if label == "" || known == unicode.UTF8 {
+var (
+	charsetParameter = regexp.MustCompile(`(?i);\s*charset\s*=[ \t"']*([^;]*?)[ \t"']*(?:;|$)`)
+	xmlDeclaration   = regexp.MustCompile(`^<\?xml\s[^>]*\bencoding\s*=\s*["']([\w.:-]+)`)
+)
+
+// charsetOf follows http_request's rules: the Content-Type decides, or else the declaration of a body that is sent as XML.
+func charsetOf(contentType, body string) charset {
+	declared := charsetParameter.FindStringSubmatch(contentType)
+	if declared == nil && strings.Contains(contentType, "xml") {
+		declared = xmlDeclaration.FindStringSubmatch(body)
+	}
+	if declared == nil || slices.Contains([]string{"", "utf-8", "utf8"}, strings.ToLower(declared[1])) {
 		return charset{}
+	}
+	known, _ := ianaindex.IANA.Encoding(declared[1])
+	if known == nil {
+		known, _ = htmlindex.Get(declared[1])
 	}
 	return charset{foreign: true, encoding: known}
 }
@@ -53,6 +66,12 @@ func (c charset) decode(bytes string) (string, bool) {
 	text, err := c.encoding.NewDecoder().String(bytes)
 	again, _ := c.encode(text)
 	return text, err == nil && again == bytes && stable(text)
+}
+
+// changes says whether these bytes, written as text, would be sent as others.
+func (c charset) changes(bytes string) bool {
+	text, ok := c.decode(bytes)
+	return !ok || text != bytes
 }
 
 func isASCII(s string) bool { return utf8.ValidString(s) && utf8.RuneCountInString(s) == len(s) }

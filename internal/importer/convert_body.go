@@ -42,7 +42,7 @@ func (c *converter) body(from recorded) {
 
 // plainBody converts a body that is not multipart. It returns the Content-Type that its argument implies, if any.
 func (c *converter) plainBody(body, contentType string, around suspicion) (implied string) {
-	r, charset := c.current, charsetOf(contentType)
+	r, charset := c.current, charsetOf(contentType, body)
 	content, isText := charset.decode(body)
 	fields, isForm := decodeFields(body)
 	switch {

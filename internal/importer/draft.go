@@ -153,10 +153,13 @@ func (d *draft) redact(s string) string {
 	return withoutSecrets(s, redacted, known...)
 }
 
-// finalNotes are the notes, and then what each variable stands for.
+// finalNotes are the notes, the files that were saved, and then what each variable stands for.
 func (d *draft) finalNotes() (notes []string) {
 	for _, note := range d.notes {
 		notes = append(notes, d.redact(note))
+	}
+	for _, f := range d.files {
+		notes = append(notes, "Saved "+f.Name+", which is sent as it is. Keep it with the configuration.")
 	}
 	var secrets, secretLines []string
 	for _, v := range d.variables {

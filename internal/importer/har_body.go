@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -154,15 +155,17 @@ func (b *postedBody) readText(stored storedText) {
 		b.remark("is sent without compression, since the recording has its body only decompressed")
 		b.size, b.sizeFromHeader = -1, false
 	}
-	if i := slices.IndexFunc(readings, b.hasSize); i == 0 || i > 0 && b.trustsSize(stored.text) {
+	isDamaged := !stored.isBytes && (strings.Contains(stored.text, "\uFFFD") || stored.misencoded)
+	switch i := slices.IndexFunc(readings, b.hasSize); {
+	case i >= 0 && b.sizeIsCertain():
 		b.body, b.whole = readings[i], true
-		return
+	case i > 0 && !b.mayCountCharacters(stored.text):
+		b.keepUnconfirmed(readings[i], false)
+	case i == 0 || stored.isBytes:
+		b.keepUnconfirmed(stored.text, isDamaged)
+	default:
+		b.keepUnconfirmed(b.likeliest(stored.text), isDamaged)
 	}
-	if stored.isBytes {
-		b.keepUnconfirmed(stored.text, false)
-		return
-	}
-	b.keepUnconfirmed(b.likeliest(stored.text), strings.Contains(stored.text, "\uFFFD") || stored.misencoded)
 }
 
 func (b *postedBody) hasSize(body string) bool { return len(body) == b.size }
@@ -173,7 +176,7 @@ func (b *postedBody) readings(text string) []string {
 	if bytes, ok := fromLatin1(text); ok {
 		all = append(all, bytes)
 	}
-	if encoded, ok := charsetOf(b.contentType).encode(text); ok {
+	if encoded, ok := charsetOf(b.contentType, text).encode(text); ok {
 		all = append(all, encoded)
 	}
 	if decoded, ok := fromBase64(text); ok { // Charles and Proxyman do not mark it
@@ -185,10 +188,14 @@ func (b *postedBody) readings(text string) []string {
 	return all
 }
 
-// trustsSize is false where bodySize may be no more than a count of the characters of ordinary text.
-func (b *postedBody) trustsSize(text string) bool {
-	countsBytes := b.sizeFromHeader || strings.HasPrefix(b.creator, mitmproxy)
-	return countsBytes || b.size != utf8.RuneCountInString(text) || hasControls(text)
+// sizeIsCertain is false for a bodySize that the recorder may have taken from the text that it stored.
+func (b *postedBody) sizeIsCertain() bool {
+	return b.sizeFromHeader || strings.HasPrefix(b.creator, mitmproxy) || strings.HasPrefix(b.creator, charles)
+}
+
+// mayCountCharacters says whether the size is the number of characters in what looks like ordinary text.
+func (b *postedBody) mayCountCharacters(text string) bool {
+	return b.size == utf8.RuneCountInString(text) && !hasControls(text)
 }
 
 // likeliest returns the bytes that a text stands for when no size confirms them.
@@ -197,7 +204,7 @@ func (b *postedBody) likeliest(text string) string {
 		b.remark("has a binary body that was read as one byte for each character, which no size in the recording confirms")
 		return bytes
 	}
-	if encoded, ok := charsetOf(b.contentType).encode(text); ok {
+	if encoded, ok := charsetOf(b.contentType, text).encode(text); ok {
 		return encoded
 	}
 	return text
@@ -217,7 +224,7 @@ func (b *postedBody) wasDecompressed(readings []string) bool {
 	return false
 }
 
-// keepUnconfirmed takes a body whose size is unknown or wrong. isDamaged says that bytes were replaced in it.
+// keepUnconfirmed takes a body whose size is unknown, uncertain or wrong. isDamaged says that bytes were replaced in it.
 func (b *postedBody) keepUnconfirmed(body string, isDamaged bool) {
 	isShort := len(body) < b.size
 	switch {
@@ -227,6 +234,9 @@ func (b *postedBody) keepUnconfirmed(body string, isDamaged bool) {
 		b.lose(damaged)
 	case isShort && !isJSON(body):
 		b.lose(b.shortBy(len(body)))
+	case b.size < 0 && mediaType(b.contentType) == jsonType && !json.Valid([]byte(body)):
+		b.body = body
+		b.remark("has a body that is not valid JSON, and the recording may have cut it short")
 	default:
 		b.body = body
 		b.remarkOnSize(len(body))

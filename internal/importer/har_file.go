@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
@@ -81,6 +82,9 @@ func (r *harReader) entry(raw gjson.Result) (*entry, error) {
 	if request["url"].Type != gjson.String {
 		return nil, errors.New("it has no request.url")
 	}
+	if !utf8.ValidString(request["url"].Raw) {
+		return nil, errors.New("its request.url is not UTF-8; save the file as UTF-8")
+	}
 	start, err := parseStart(fields["startedDateTime"].String())
 	if err != nil {
 		return nil, err
@@ -92,6 +96,9 @@ func (r *harReader) entry(raw gjson.Result) (*entry, error) {
 	}
 	e.method, e.headers = strings.ToUpper(request["method"].Str), pairs(request["headers"])
 	e.url, _ = locate(request["url"].Str) // other URLs are counted and left out
+	if !strings.Contains(request["url"].Str, "?") || strings.HasPrefix(r.creator, insomnia) {
+		e.addQuery(request["queryString"])
+	}
 	e.readCookies(request["cookies"])
 	r.readBody(e, request)
 	e.readResponse(response, r)
@@ -116,6 +123,18 @@ func pairs(list gjson.Result) (all []pair) {
 		all = append(all, pair{item.Get("name").String(), item.Get("value").String()})
 	}
 	return all
+}
+
+// addQuery is for tools that keep a request's parameters out of its URL.
+func (e *entry) addQuery(parameters gjson.Result) {
+	given := strings.Split(e.url.query, "&")
+	inURL, _ := decodeFields(e.url.query)
+	for _, p := range pairs(parameters) {
+		if !slices.Contains(inURL, p) {
+			given = append(given, url.QueryEscape(p.name)+"="+url.QueryEscape(p.value))
+		}
+	}
+	e.url.query = strings.TrimPrefix(strings.Join(given, "&"), "&")
 }
 
 // readCookies is for tools that leave the Cookie header out.

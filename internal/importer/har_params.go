@@ -20,7 +20,7 @@ var decodingRecorders = []string{charles, insomnia, firefox, mitmproxy, "Fiddler
 // readFields puts together a URL-encoded form of which the file has only the params.
 func (b *postedBody) readFields(params []gjson.Result) {
 	var asStored, escaped []string
-	mayBeEscaped, longest, charset := true, 0, charsetOf(b.contentType)
+	mayBeEscaped, longest, charset := true, 0, charsetOf(b.contentType, "")
 	for _, p := range params {
 		name, value := storedString(p.Get("name")), storedString(p.Get("value"))
 		if strings.Contains(name+value, "\uFFFD") {

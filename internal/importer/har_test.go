@@ -141,6 +141,11 @@ var harCases = map[string]struct {
 		"POST https://u:SECRETb@shop.test/c;jsessionid=SECRETc\nAuthorization: Token SECRETd\n\n<a><Password>SECRET e</Password></a>", "200"), want: []string{
 		"!SECRET", "!1234", "!_ga", `path = "/checkout"`, `"/feed/${var.api_key}"`, `Cookie = "sid=${var.cookie_sid}"`, "pin = tonumber(var.pin)", "max_tokens = 5", `"Token ${var.authorization}"`,
 	}},
+	"a repeated name": {har: inTurn(
+		"POST /carts", "200\n\n"+`{"a":"cart-0001","b":"cart-0002"}`,
+		"POST /merge?c=cart-0001&x=1&c=cart-0002&c=own"+formPost+"token=SECRET-one&token=SECRET-two&c=cart-0002", "200"), want: []string{
+		`query = { c = [state.a, state.b, "own"], x = "1" }`, "form = { token = [var.token, var.token_2], c = state.b }", "!SECRET",
+	}},
 	"a large body": {har: inTurn("POST /\n\n"+strings.Repeat("x", maxBody+1), "200"), want: []string{`body_file = "bodies/post_home-`, "Saved bodies/post_home-"}},
 	"as other tools write it": {har: `{"log":{"entries":[
 		{"startedDateTime":"2024-05-17T11:30:00.5+0200","time":null,"request":{"method":"post","url":"http://a.test/t","postData":{"mimeType":"` + formType + `","params":[{"name":"a","value":"b%20c"}]}},
@@ -169,7 +174,7 @@ func TestHARGivesTheCleanFilesResult(t *testing.T) {
 	backwards := slices.Clone(browsing)
 	slices.Reverse(backwards)
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-	for name, har := range map[string]string{"byte-order mark": "\uFEFF" + clean, "UTF-16": wide, "out of order": harOf(backwards...)} {
+	for name, har := range map[string]string{"byte-order mark": "\uFEFF" + clean, "UTF-16": wide, "fenced": "```json\n" + clean + "\n```\n", "out of order": harOf(backwards...)} {
 		if got, err := HAR([]byte(har), HAROptions{}); err != nil || string(got.HCL) != string(want.HCL) {
 			t.Errorf("%s: %v\n%s", name, err, got.HCL)
 		}
@@ -178,8 +183,10 @@ func TestHARGivesTheCleanFilesResult(t *testing.T) {
 
 func TestHARRefusals(t *testing.T) {
 	for har, want := range map[string]string{
-		"{\n\"log\": {":             "not JSON, as a HAR file is: line 2",
-		`{"openapi":"3.0.0"}`:       "no list at log.entries",
+		"{\n\"log\": {":       "not JSON, as a HAR file is: line 2",
+		`{"openapi":"3.0.0"}`: "no list at log.entries",
+		"PK\x03\x04":          "a zip archive; unpack it",
+		`{"log":{"entries":[{"request":{"url":"http://a/caf` + "\xe9" + `"}}]}}`: "request.url is not UTF-8",
 		`{"log":{"entries":[]}}`:    "no request to replay",
 		`{"log":{"entries":[{}]}}`:  "entry 1: it has no request.url",
 		inTurn("GET /a.png", "200"): "add -include-static",
@@ -198,6 +205,9 @@ func FuzzHAR(f *testing.F) {
 		if len(c.har) < maxBody {
 			corpus = append(corpus, c.har)
 		}
+	}
+	for _, c := range uploadCases {
+		corpus = append(corpus, c.har())
 	}
 	slices.Sort(corpus)
 	fuzztest.Run(f, 400, corpus, func(t *testing.T, har string) {

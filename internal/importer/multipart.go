@@ -41,9 +41,9 @@ func (p *recordedPart) lose(reason string) {
 // part is a field of a multipart form, or with a filename a file.
 type part struct {
 	partHead
-	// content is a scalar, whose text may be any bytes. With encoded, it gives base64.
-	content value
-	encoded bool
+	// content is a scalar. With isBytes its text is any bytes, and with encoded it gives base64.
+	content          value
+	isBytes, encoded bool
 }
 
 // decodeMultipart returns the parts that it can read, and whether they are the whole form.
@@ -107,8 +107,9 @@ func (c *converter) part(p recordedPart, around suspicion) part {
 			to.others = append(to.others, pair{h.name, withoutSecrets(h.value, "value")})
 		}
 	}
-	// What HCL would change is written in base64, which has no room for a variable.
-	isBytes := !stable(p.content) && !isCredential(p.name) && !at.suspects(p.content)
+	// What HCL or a charset would change is written in base64, which has no room for a variable.
+	changed := !stable(p.content) || charsetOf(p.contentType, p.content).changes(p.content)
+	isBytes := changed && !isCredential(p.name) && !at.suspects(p.content)
 	switch {
 	case p.file != nil:
 		to.content, to.encoded = fileBase64(c.file(*p.file)), true
@@ -118,7 +119,7 @@ func (c *converter) part(p recordedPart, around suspicion) part {
 		p.lose(mayHoldSecret)
 		to.content, to.encoded = fileBase64(c.file(*p.file)), true
 	case isBytes:
-		to.content = text(p.content)
+		to.content, to.isBytes = text(p.content), true
 	default:
 		to.content = c.orText(at, p.content)
 	}
@@ -199,7 +200,7 @@ func (p part) value() value {
 	content := field{"content", template{p.content}}
 	if bytes, constant := constantText(p.content); p.encoded {
 		content.name = "content_base64"
-	} else if constant && !exact(text(bytes)) {
+	} else if p.isBytes || constant && !exact(text(bytes)) {
 		content = field{"content_base64", text(base64.StdEncoding.EncodeToString([]byte(bytes)))}
 	}
 	fields := object{content}

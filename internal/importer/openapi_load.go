@@ -107,12 +107,30 @@ func (b *bundler) take(n specNode, s shape) value {
 		return b.takeFields(b.inline(n), func(string) shape { return s[2:] })
 	case s == "schema":
 		return b.takeSchema(n)
+	case specWords[s] != nil:
+		return b.takeWord(n.value, s)
 	case b.shapes[s] != nil:
 		return b.takeFields(b.inline(n), func(name string) shape { return b.shapes[s][name] })
 	}
 	v := s.scalar(n.value)
 	b.spend(len(spelling(v)))
 	return v
+}
+
+// takeWord forgives a word's case, and spaces around it.
+func (b *bundler) takeWord(v value, s shape) value {
+	spelled, isText := v.(text)
+	if !isText {
+		return nil
+	}
+	b.spend(len(spelled))
+	for _, word := range specWords[s] {
+		if strings.EqualFold(word, strings.TrimSpace(string(spelled))) {
+			return text(word)
+		}
+	}
+	b.draft.note("OpenAPI has no %s %.40q, only %s.", s, string(spelled), strings.Join(specWords[s], ", "))
+	return spelled
 }
 
 func (b *bundler) spend(bytes int) {

@@ -36,6 +36,11 @@ func TestOpenAPIAsItIsSaved(t *testing.T) {
 	}
 }
 
+func TestOpenAPIWordsAsPeopleTypeThem(t *testing.T) {
+	specFolder{}.want(t, "openapi: 3.0.0\npaths: {/a: {GET: {parameters: [{name: q, in: ' Query', required: yes, schema: {type: Boolean, default: on}}]}}}", "query = { q = true }")
+	specFolder{}.want(t, specWith("parameters: [{name: q, in: querry, example: 1}]"), `Left out the parameter "q" of action.post_a_id`, `no parameter location "querry"`)
+}
+
 const specOfNeighbours = `
 openapi: 3.1.0
 paths: {/a: {$ref: paths/a.yaml}}
@@ -66,16 +71,20 @@ func TestOpenAPIRefusals(t *testing.T) {
 		"{\n\"a\": [}": "api.yaml: line 2 is not valid JSON",
 		"openapi: 3.0.0\npaths: {" + strings.Repeat("/a: {get: {}},", maxOperations+1) + "}": "limit of 4000 operations",
 
-		"a: [":                "neither JSON nor YAML",
-		`{"log": {}}`:         "not an OpenAPI document",
-		"openapi: 4.0.0":      `the version "4.0.0"`,
-		"swagger: '2.0'":      "no operations",
-		aliases:               "aliases expand to more than the limit of 16 MiB",
-		"a: &a [*a]":          "contains itself",
-		reused:                "$refs expand to more than the limit of 64 MiB",
-		specOfNeighbours:      `cannot follow the $ref "paths/a.yaml"`,
-		"$ref: /models.yaml":  "importing fetches nothing",
-		"$ref: file:///m.yml": "importing fetches nothing",
+		"{\n\"a\": \"caf\xe9\"}": "line 2 is not UTF-8",
+		"a:\n\tb: 1":             "line 2 is indented with a tab",
+		"a:\u00a01\nb: 2":        "line 1 has a no-break space",
+		"// a\n{\n\"a\": 1}":     "line 1 has a comment",
+		"a: [":                   "neither JSON nor YAML",
+		`{"log": {}}`:            "not an OpenAPI document",
+		"openapi: 4.0.0":         `the version "4.0.0"`,
+		"swagger: '2.0'":         "no operations",
+		aliases:                  "aliases expand to more than the limit of 16 MiB",
+		"a: &a [*a]":             "contains itself",
+		reused:                   "$refs expand to more than the limit of 64 MiB",
+		specOfNeighbours:         `cannot follow the $ref "paths/a.yaml"`,
+		"$ref: /models.yaml":     "importing fetches nothing",
+		"$ref: file:///m.yml":    "importing fetches nothing",
 		specWith("responses: {200: {$ref: 'https://example.com/a.yaml'}}"): `"https://example.com/a.yaml" is a URL`,
 	} {
 		if _, err := (specFolder{}).importing(doc); err == nil || !strings.Contains(err.Error(), want) {

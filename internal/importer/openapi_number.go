@@ -83,7 +83,7 @@ func (m merged) number() literal {
 }
 
 var (
-	decimalNumber = regexp.MustCompile(`^\+?(-?)0*(\d*)(\.\d*)?([eE][-+]?\d+)?$`)
+	decimalNumber = regexp.MustCompile(`^(?:\+|(-?))0*(\d*)(\.\d*)?([eE][-+]?\d+)?$`)
 	basedNumber   = regexp.MustCompile(`^[-+]?0[xob][[:xdigit:]]{1,400}$`)
 )
 

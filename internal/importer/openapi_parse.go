@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -24,6 +26,9 @@ func parseSpec(data []byte) (value, error) {
 	if err != nil {
 		return nil, err
 	}
+	if line := firstLineWith(data, func(line []byte) bool { return !utf8.Valid(line) }); line > 0 {
+		return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", line)
+	}
 	// YAML cannot read all of JSON, such as a surrogate pair.
 	jsonErr := json.Unmarshal(data, new(json.RawMessage))
 	if jsonErr == nil {
@@ -34,12 +39,31 @@ func parseSpec(data []byte) (value, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](jsonErr); ok && err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 		return nil, fmt.Errorf("line %d is not valid JSON: %w", lineOf(syntax, data), jsonErr)
 	} else if err != nil {
-		return nil, fmt.Errorf("it is neither JSON nor YAML: %w", err)
+		return nil, fmt.Errorf("it is neither JSON nor YAML: %w%s", err, unseenCause(data))
 	} else if len(root.Content) == 0 {
 		return nil, errors.New("it is empty")
 	}
 	var y yamlReader
 	return y.read(root.Content[0], 0)
+}
+
+// unseenCause names what often breaks a document and is hard to see in an editor, or returns "".
+func unseenCause(data []byte) string {
+	for _, cause := range unseenCauses {
+		if line := firstLineWith(data, cause.pattern().Match); line > 0 {
+			return fmt.Sprintf("; line %d %s", line, cause.words)
+		}
+	}
+	return ""
+}
+
+var unseenCauses = []struct {
+	pattern func() *regexp.Regexp
+	words   string
+}{
+	{lazyPattern(`^ *\t\s*\S`), "is indented with a tab, where YAML needs spaces"},
+	{lazyPattern(`^ *-?\x{A0}|^[ -]*[^ :]+:\x{A0}`), "has a no-break space, where YAML needs an ordinary one"},
+	{lazyPattern(`^\s*(//|/\* )`), "has a comment, which JSON does not allow"},
 }
 
 // yamlReader expands aliases and merge keys.

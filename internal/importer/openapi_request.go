@@ -33,6 +33,10 @@ func (s *specImport) parameters(r *request, path string, declared openapi3.Param
 			continue
 		}
 		seen[key] = true
+		if !slices.Contains([]string{"query", "header", "path", "cookie"}, p.In) {
+			s.note("Left out the parameter %.60q of action.%s, which is not in the query, a header, the path or a cookie.", p.Name, r.name)
+			continue
+		}
 		switch v := s.parameter(r, p); {
 		case v == nil:
 			left = append(left, firstLine(p.Name))

@@ -161,6 +161,9 @@ func (s *sampler) fit(v value, m merged) value {
 		if m.kind() != "" && !m.allows("string") && json.Valid([]byte(v)) {
 			return s.fit(fromJSON(string(v)), m)
 		}
+		if flag, ok := flagOf(string(v)); ok && m.allows("boolean") && !m.allows("string") {
+			return flag
+		}
 		if m.allows("integer", "number") && !m.allows("string") {
 			if number, ok := respelled(string(v)); ok {
 				return number

@@ -21,12 +21,32 @@ const (
 	aValue shape = "value"
 	// aChoice is a list of examples, of which only the first is kept.
 	aChoice shape = "choice"
+	// These hold one of their specWords.
+	aPlace  shape = "parameter location"
+	aType   shape = "type"
+	aStyle  shape = "style"
+	aFormat shape = "collection format"
 )
+
+var specWords = map[shape][]string{
+	aPlace:  {"query", "header", "path", "cookie", "body", "formData"},
+	aType:   {"string", "number", "integer", "boolean", "array", "object", "null", "file"},
+	aStyle:  {"simple", "form", "label", "matrix", "spaceDelimited", "pipeDelimited", "deepObject"},
+	aFormat: {"csv", "ssv", "tsv", "pipes", "multi"},
+}
+
+// yamlFlags are the ways in which YAML 1.1 spells true and false, in lower case.
+var yamlFlags = map[string]literal{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
+
+func flagOf(spelled string) (literal, bool) {
+	flag, ok := yamlFlags[strings.ToLower(spelled)]
+	return flag, ok
+}
 
 // specShapes lists the fields that requests are made from, in OpenAPI 3 or in 2.0.
 func specShapes(swagger bool) map[shape]map[string]shape {
 	limits := map[string]shape{
-		"type": "[]text", "format": aText, "pattern": aText, "enum": aChoice, "default": aValue, "x-example": aValue, "items": "schema",
+		"type": "[]type", "format": aText, "pattern": aText, "enum": aChoice, "default": aValue, "x-example": aValue, "items": "schema",
 		"minimum": aNumber, "maximum": aNumber, "exclusiveMinimum": aFlag, "exclusiveMaximum": aFlag, "multipleOf": aNumber,
 		"minLength": aCount, "maxLength": aCount, "minItems": aCount, "maxItems": aCount,
 	}
@@ -35,13 +55,14 @@ func specShapes(swagger bool) map[shape]map[string]shape {
 		"info":      {"title": aText},
 		"path":      {"parameters": "[]parameter"},
 		"operation": {"operationId": aText, "summary": aText, "deprecated": aFlag, "parameters": "[]parameter", "security": "[]{}[]text"},
-		"parameter": {"name": aText, "in": aText, "required": aFlag, "schema": "schema"},
+		"parameter": {"name": aText, "in": aPlace, "required": aFlag, "schema": "schema"},
 		"schema":    {"example": aValue, "readOnly": aFlag, "writeOnly": aFlag, "properties": "{}schema", "required": "[]text", "allOf": "[]schema"},
-		"scheme":    {"type": aText, "in": aText, "name": aText},
+		"scheme":    {"type": aText, "in": aPlace, "name": aText},
 	}
 	maps.Copy(shapes["schema"], limits)
 	for _, method := range specMethods {
 		shapes["path"][strings.ToLower(method)] = "operation"
+		shapes["path"][method] = "operation" // a slip, which encoding/json forgives
 	}
 	additions := openAPI3Shapes()
 	if swagger {
@@ -49,8 +70,8 @@ func specShapes(swagger bool) map[shape]map[string]shape {
 		additions = map[shape]map[string]shape{
 			"document":  {"host": aText, "basePath": aText, "schemes": "[]text", "consumes": "[]text", "securityDefinitions": "{}scheme"},
 			"operation": {"consumes": "[]text"},
-			"parameter": {"collectionFormat": aText, "example": aValue},
-			"schema":    {"collectionFormat": aText},
+			"parameter": {"collectionFormat": aFormat, "example": aValue},
+			"schema":    {"collectionFormat": aFormat},
 		}
 	}
 	for name, fields := range additions {
@@ -70,10 +91,10 @@ func openAPI3Shapes() map[shape]map[string]shape {
 		"variable":   {"default": aText},
 		"path":       {"servers": "[]server"},
 		"operation":  {"servers": "[]server", "requestBody": "body"},
-		"parameter":  {"style": aText, "explode": aFlag, "example": aValue, "examples": "{}example", "content": "{}media"},
+		"parameter":  {"style": aStyle, "explode": aFlag, "example": aValue, "examples": "{}example", "content": "{}media"},
 		"body":       {"required": aFlag, "content": "{}media"},
 		"media":      {"schema": "schema", "example": aValue, "examples": "{}example", "encoding": "{}encoding"},
-		"encoding":   {"contentType": aText, "style": aText, "explode": aFlag},
+		"encoding":   {"contentType": aText, "style": aStyle, "explode": aFlag},
 		"example":    {"value": aValue},
 		"schema": {
 			"const": aValue, "examples": aChoice, "oneOf": "[]schema", "anyOf": "[]schema", "prefixItems": "[]schema",
@@ -110,11 +131,14 @@ func (s shape) scalar(v value) value {
 func (s shape) parse(spelled string) value {
 	_, notNumber := strconv.ParseFloat(spelled, 64)
 	_, notCount := strconv.ParseUint(spelled, 10, 63)
-	flag, number := spelled == "true" || spelled == "false", notNumber == nil && isJSONNumber(spelled)
+	number := notNumber == nil && isJSONNumber(spelled)
+	flag, isFlag := flagOf(spelled)
 	switch {
 	case s == aText:
 		return text(spelled)
-	case s == aFlag && flag, s == aNumber && number, s == aBound && (flag || number), s == aCount && number && notCount == nil:
+	case (s == aFlag || s == aBound) && isFlag:
+		return flag
+	case (s == aNumber || s == aBound) && number, s == aCount && number && notCount == nil:
 		return literal(spelled)
 	}
 	return nil

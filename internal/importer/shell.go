@@ -123,7 +123,7 @@ func (s *script) part(part syntax.WordPart, quoted bool) (string, error) {
 		if quoted {
 			return quotedEscape.ReplaceAllString(part.Value, "$1"), nil
 		}
-		return bareEscape.ReplaceAllString(part.Value, "$1"), nil
+		return bareEscape.ReplaceAllString(part.Value, "$1"), checkTyped(part)
 	case *syntax.SglQuoted:
 		if !part.Dollar {
 			return part.Value, nil
@@ -137,6 +137,17 @@ func (s *script) part(part syntax.WordPart, quoted bool) (string, error) {
 		return s.text[min(part.Pos().Offset(), part.End().Offset()):min(int(part.End().Offset()), len(s.text))], nil
 	}
 	return "", fmt.Errorf("line %d has the shell work something out, and an import runs nothing; write the value in its place", part.Pos().Line())
+}
+
+// checkTyped refuses what web pages and word processors put in place of a shell's spaces and quotes, outside real quotes.
+func checkTyped(word *syntax.Lit) error {
+	switch {
+	case strings.ContainsAny(word.Value, "\u00a0\u202f\u200b"):
+		return fmt.Errorf("line %d has a no-break or zero-width space, which a shell takes for a letter; type an ordinary space in its place", word.Pos().Line())
+	case strings.ContainsAny(word.Value, "“”„‘"):
+		return fmt.Errorf(`line %d has a typographic quote, which a shell takes for a letter; type it again as " or '`, word.Pos().Line())
+	}
+	return nil
 }
 
 // joinSurrogates mends a character that a browser has escaped in two halves.

@@ -22,14 +22,31 @@ func mediaType(contentType string) string {
 	return strings.ToLower(strings.TrimSpace(kind))
 }
 
-// decodeText follows a byte-order mark, and drops it.
+// decodeText follows a byte-order mark, and drops it. It also drops Markdown's fence from around text that was copied with it.
 func decodeText(data []byte) ([]byte, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	opening, _, _ := bytes.Cut(data, []byte("\n"))
+	inside, closed := bytes.CutSuffix(bytes.TrimSpace(data), []byte("\n```"))
+	if closed && bytes.HasPrefix(opening, []byte("```")) {
+		data = inside[len(opening):] // with the line break, so that lines keep their numbers
+	}
 	return data, err
 }
 
 func lineOf(fault *json.SyntaxError, data []byte) int {
 	return 1 + bytes.Count(data[:min(int(fault.Offset), len(data))], []byte("\n"))
+}
+
+// firstLineWith returns the number of the first line that matches, or 0.
+func firstLineWith(data []byte, matches func(line []byte) bool) int {
+	number := 0
+	for line := range bytes.Lines(data) {
+		number++
+		if matches(line) {
+			return number
+		}
+	}
+	return 0
 }
 
 // percentDecoded lets a bare "%" stand, as in a name that nobody escaped.
