@@ -28,13 +28,17 @@ const patience = time.Minute
 
 // Options are how servers differ from an open one with JetStream.
 type Options struct {
-	// User and Password are required of clients, and are part of every URL.
+	// User and Password are required of clients, and are part of every URL. If Config has users, they are one of those.
 	User, Password string
 	// TLS serves clients with a certificate for 127.0.0.1, which Servers.CAFile vouches for.
 	TLS         bool
 	NoJetStream bool
 	// MaxStore is each node's max_file_store, such as "100MB". The default is 64GB, whatever the disk has.
 	MaxStore string
+	// Config is more of each node's configuration, and JetStream more of its jetstream block.
+	Config, JetStream string
+	// CredentialsFile is for the test's own clients, on servers with an Operator.
+	CredentialsFile string
 	// Data is what a lone server finds in its store_dir.
 	Data fs.FS
 }
@@ -48,6 +52,8 @@ type Servers struct {
 	t       testing.TB
 	options Options
 	keyFile string
+	// sync is the line that sets sync_interval, if the server has that setting.
+	sync string
 }
 
 // current is the nats-server of go.mod, which the go command keeps in its build cache.
@@ -95,9 +101,10 @@ func Debian(t testing.TB, o Options) *Servers {
 
 func start(t testing.TB, o Options, binary string, nodes int, sync string) *Servers {
 	t.Helper()
-	s := &Servers{t: t, options: o}
+	s := &Servers{t: t, options: o, sync: sync}
 	if o.TLS {
-		s.CAFile, s.keyFile = certificate(t)
+		own := NewAuthority(t, "nats.test")
+		s.CAFile, s.keyFile = own.CertFile, own.KeyFile
 	}
 	addresses := freeAddresses(t, 2*nodes)
 	for i := range nodes {
@@ -110,7 +117,7 @@ func start(t testing.TB, o Options, binary string, nodes int, sync string) *Serv
 		if o.Data != nil {
 			must(t, os.CopyFS(n.dir, o.Data))
 		}
-		n.configure(sync)
+		n.configure()
 		t.Cleanup(n.end)
 		n.Restart()
 	}
@@ -122,7 +129,7 @@ func start(t testing.TB, o Options, binary string, nodes int, sync string) *Serv
 
 // formed makes a stream on all three nodes, which nothing short of it proves possible.
 func formed(ctx context.Context, js jetstream.JetStream) error {
-	if _, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "formed", Replicas: 3}); err != nil {
+	if _, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "formed", Replicas: 3, MaxBytes: 1}); err != nil {
 		return err
 	}
 	_ = js.DeleteStream(ctx, "formed") // it is in nobody's way
@@ -149,7 +156,7 @@ func (s *Servers) url(address string) string {
 
 // Backend reaches a workspace on these servers.
 func (s *Servers) Backend(workspace string) model.Backend {
-	return model.Backend{URLs: s.URLs(), Workspace: workspace, CAFile: s.CAFile}
+	return model.Backend{URLs: s.URLs(), Workspace: workspace, CAFile: s.CAFile, CredentialsFile: s.options.CredentialsFile}
 }
 
 // Kill kills every node.
@@ -163,6 +170,15 @@ func (s *Servers) Kill() {
 func (s *Servers) Restart() {
 	for _, n := range s.Nodes {
 		n.Restart()
+	}
+}
+
+// Reload replaces Options.Config on the running nodes, which keep their clients.
+func (s *Servers) Reload(config string) {
+	s.t.Helper()
+	s.options.Config = config
+	for _, n := range s.Nodes {
+		n.reload()
 	}
 }
 
@@ -192,6 +208,9 @@ func (s *Servers) JetStream() jetstream.JetStream {
 	if s.CAFile != "" {
 		options = append(options, nats.RootCAs(s.CAFile))
 	}
+	if s.options.CredentialsFile != "" {
+		options = append(options, nats.UserCredentials(s.options.CredentialsFile))
+	}
 	conn, err := nats.Connect(s.URL(), options...)
 	must(s.t, err)
 	s.t.Cleanup(conn.Close)
@@ -220,6 +239,12 @@ func eventually(t testing.TB, what string, try func() error) {
 			t.Fatalf("waiting for %s: %v", what, err)
 		}
 	}
+}
+
+// FreeAddress is a loopback address for another listener of a server.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	return freeAddresses(t, 1)[0]
 }
 
 func freeAddresses(t testing.TB, count int) (addresses []string) {

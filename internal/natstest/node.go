@@ -4,20 +4,13 @@ package natstest
 
 import (
 	"cmp"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"testing"
-	"time"
+	"syscall"
 )
 
 // Node is one server process. Its methods are for the test's own goroutine.
@@ -36,13 +29,14 @@ func (n *Node) URL() string { return n.servers.url(n.Address) }
 
 func (n *Node) path(name string) string { return filepath.Join(n.dir, name) }
 
-func (n *Node) configure(sync string) {
+func (n *Node) configure() {
 	s, o := n.servers, n.servers.options
-	lines := []string{fmt.Sprintf("server_name: %s\nlisten: %q", n.Name, n.Address)}
+	lines := []string{fmt.Sprintf("server_name: %s\nlisten: %q", n.Name, n.Address), o.Config}
 	if !o.NoJetStream {
-		lines = append(lines, fmt.Sprintf("jetstream {\nstore_dir: %q\nmax_file_store: %s\n%s\n}", n.dir, cmp.Or(o.MaxStore, "64GB"), sync))
+		lines = append(lines, fmt.Sprintf("jetstream {\nstore_dir: %q\nmax_file_store: %s\n%s\n%s\n}",
+			n.dir, cmp.Or(o.MaxStore, "64GB"), s.sync, o.JetStream))
 	}
-	if o.User != "" {
+	if o.User != "" && !strings.Contains(o.Config, "users") {
 		lines = append(lines, fmt.Sprintf("authorization { user: %q, password: %q }", o.User, o.Password))
 	}
 	if o.TLS {
@@ -74,8 +68,29 @@ func (n *Node) Restart() {
 	must(t, process.Start())
 	n.process = process
 	eventually(t, "node "+n.Name+" to start", func() error {
-		if !strings.Contains(n.log(), "Listening for client connections") {
+		if !strings.Contains(n.Log(), "Listening for client connections") {
 			return errors.New("it does not listen")
+		}
+		return nil
+	})
+}
+
+func (n *Node) reload() {
+	t := n.servers.t
+	t.Helper()
+	const reloaded = "Reloaded server configuration"
+	before := strings.Count(n.Log(), reloaded)
+	n.configure()
+	must(t, n.process.Process.Signal(syscall.SIGHUP))
+	n.AwaitLog(reloaded, before+1)
+}
+
+// AwaitLog waits until the node has logged a text that many times.
+func (n *Node) AwaitLog(text string, times int) {
+	n.servers.t.Helper()
+	eventually(n.servers.t, "node "+n.Name+" to log "+text, func() error {
+		if strings.Count(n.Log(), text) < times {
+			return errors.New("it has not")
 		}
 		return nil
 	})
@@ -114,34 +129,15 @@ func (n *Node) Kill() {
 // PID is the process id of a running node.
 func (n *Node) PID() int { return n.process.Process.Pid }
 
-func (n *Node) log() string {
+// Log is what the node has logged since it last started.
+func (n *Node) Log() string {
 	text, _ := os.ReadFile(n.path("log")) // an unreadable log is an empty one
 	return string(text)
 }
 
 func (n *Node) end() {
 	n.Kill()
-	if log := n.log(); n.servers.t.Failed() {
+	if log := n.Log(); n.servers.t.Failed() {
 		n.servers.t.Logf("the end of node %s's log:\n%s", n.Name, log[max(0, len(log)-600):])
 	}
-}
-
-// certificate writes a self-signed certificate for 127.0.0.1 and nats.test, and its key.
-func certificate(t testing.TB) (certFile, keyFile string) {
-	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"nats.test"},
-	}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	dir := t.TempDir()
-	certFile, keyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
-	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
-	return certFile, keyFile
 }

@@ -1,0 +1,73 @@
+//go:build unix
+
+package natstest
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// Certificate is a certificate and its key, in PEM files.
+type Certificate struct {
+	CertFile, KeyFile string
+
+	t      testing.TB
+	parsed *x509.Certificate
+	key    *ecdsa.PrivateKey
+}
+
+// NewAuthority makes a self-signed certificate that can issue others, and serves for 127.0.0.1 and nats.test.
+func NewAuthority(t testing.TB, name string) *Certificate {
+	t.Helper()
+	return issue(t, nil, &x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"nats.test"},
+	})
+}
+
+// Client issues a certificate for the user with an email address.
+func (c *Certificate) Client(email string, expires time.Time) *Certificate {
+	c.t.Helper()
+	return issue(c.t, c, &x509.Certificate{
+		Subject: pkix.Name{CommonName: email}, EmailAddresses: []string{email}, NotAfter: expires,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+}
+
+// MutualTLS is the tls block of a server that has this certificate, and takes only the clients that it issued.
+// check is verify or verify_and_map.
+func (c *Certificate) MutualTLS(check string) string {
+	return fmt.Sprintf("tls { cert_file: %q, key_file: %q, ca_file: %q, %s: true }\n", c.CertFile, c.KeyFile, c.CertFile, check)
+}
+
+// issue has the certificate sign itself if issuer is nil.
+func issue(t testing.TB, issuer *Certificate, template *x509.Certificate) *Certificate {
+	t.Helper()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	if issuer == nil {
+		issuer = &Certificate{parsed: template, key: key}
+	}
+	template.NotBefore = time.Now().Add(-24 * time.Hour)
+	cert, err := x509.CreateCertificate(rand.Reader, template, issuer.parsed, key.Public(), issuer.key)
+	must(t, err)
+	parsed, err := x509.ParseCertificate(cert)
+	must(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	must(t, err)
+	dir := t.TempDir()
+	c := &Certificate{CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem"), t: t, parsed: parsed, key: key}
+	must(t, os.WriteFile(c.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
+	must(t, os.WriteFile(c.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+	return c
+}
