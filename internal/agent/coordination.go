@@ -239,7 +239,7 @@ func (c *coordination) decide(ctx context.Context) error {
 			}
 		}
 		if d.Totals != nil {
-			if err := persist(ctx, func() error { return c.term.PutTotals(ctx, d.Run.ID, d.Totals) }); err != nil {
+			if err := persist(ctx, func() error { return saveTotals(ctx, c.term, d.Run, d.Totals) }); err != nil {
 				return err
 			}
 		}

@@ -74,6 +74,9 @@ func Join(ctx context.Context, o JoinOptions) error {
 	if err := p.store.ServeHalts(p.haltRelayed); err != nil {
 		return err
 	}
+	if err := p.store.CheckPermissions(ctx); err != nil {
+		return fmt.Errorf("joining %s: %w", o.Backend, err)
+	}
 	defer p.serveProxies(ctx)()
 
 	favourBatches()
@@ -133,6 +136,9 @@ func (t *tenure) incarnate(ctx, staying context.Context) error {
 	if err := t.store.Reopen(staying); err != nil {
 		return err
 	}
+	if err := t.store.CheckPermissions(staying); err != nil {
+		return err
+	}
 	a := t.newAgent()
 	living, end := context.WithCancel(ctx)
 	defer end()
@@ -153,6 +159,7 @@ func (t *tenure) incarnate(ctx, staying context.Context) error {
 	group.Go(func() error { return c.run(working) })
 	m.start(working, group)
 	group.Go(func() error { return m.pulse.watchClock(working) })
+	group.Go(func() error { return a.watchRoom(working) })
 	group.Go(func() error { return a.leave(working, staying, m.pulse) })
 	if err = group.Wait(); ctx.Err() != nil {
 		err = context.Cause(ctx)

@@ -123,7 +123,7 @@ func lose(ctx context.Context, s *store.Store, term *store.Term, order *model.Or
 	} else {
 		coordinator.Lose(time.Now(), run, thresholds, totals)
 	}
-	if err := term.PutTotals(ctx, run.ID, totals); err != nil {
+	if err := saveTotals(ctx, term, run, totals); err != nil {
 		return err
 	}
 	return term.PutRun(ctx, run)

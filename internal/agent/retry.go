@@ -2,9 +2,11 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/simload/simload/internal/keyring"
+	"github.com/simload/simload/internal/store"
 )
 
 const retryPause = 100 * time.Millisecond
@@ -17,7 +19,7 @@ func (a *agent) insist(ctx context.Context, request func() error) error {
 	}
 	for began := time.Now(); ; {
 		err := request()
-		if err == nil || keyring.IsKeyError(err) || time.Since(began) > a.timeout() || !sleep(ctx, retryPause) {
+		if err == nil || keyring.IsKeyError(err) || errors.Is(err, store.ErrFull) || time.Since(began) > a.timeout() || !sleep(ctx, retryPause) {
 			return err
 		}
 	}

@@ -43,6 +43,9 @@ type commit struct {
 
 func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error) {
 	if c.store.Shared() {
+		if err := c.checkRoom(ctx); err != nil {
+			return err
+		}
 		if err := c.upload(ctx); err != nil {
 			return err
 		}

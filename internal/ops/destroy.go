@@ -48,7 +48,10 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		}
 		return nil
 	})
-	if err != nil {
+	if errors.Is(err, store.ErrFull) {
+		s.Close()
+		return nil, fmt.Errorf("the destroy was not recorded: %w", w.haltWithoutRoom(ctx, "a destroy found the store full", err))
+	} else if err != nil {
 		defer s.Close()
 		return nil, w.blameAgent(s, err)
 	}

@@ -31,7 +31,9 @@ func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, err
 	}
 	defer s.Close()
 	latched, err := latch(latching, s, reason)
-	if err != nil {
+	if errors.Is(err, store.ErrFull) {
+		return nil, fmt.Errorf("the halt was not recorded: %w", w.haltWithoutRoom(ctx, reason, err))
+	} else if err != nil {
 		return nil, w.unrecorded(err)
 	}
 
@@ -63,7 +65,21 @@ func (w *Workspace) haltThroughAgents(ctx context.Context, reason string, refusa
 	return &Halted{}, nil
 }
 
+// haltWithoutRoom stops the load of a store that is too full to record that, and adds to full what became of it.
+func (w *Workspace) haltWithoutRoom(ctx context.Context, reason string, full error) error {
+	ctx, cancel := context.WithTimeout(ctx, haltWait)
+	defer cancel()
+	if _, err := store.RelayHalt(ctx, w.backend, whoAmI(), reason); errors.Is(err, store.ErrNoAnswer) {
+		return fmt.Errorf("%w\nThe agents were told directly to halt, but %w. If any is running, it stops by itself when it finds the store full", full, err)
+	}
+	return fmt.Errorf("%w\nThe agents were told directly to halt. Those that heard it have stopped sending, "+
+		"and record the halt once there is room. Any other stops by itself when it finds the store full", full)
+}
+
 func (w *Workspace) unrecorded(err error) error {
+	if errors.Is(err, store.ErrDenied) {
+		return fmt.Errorf("the halt was not recorded: %w\nAny load is still running: halt again as another user, or stop the agents", err)
+	}
 	return fmt.Errorf("the halt was not recorded: %w\nIf the store stays down, its agents stop by themselves within %s, "+
 		"and their runs are over. If they can reach it, or it is back sooner, they are still sending: halt again, "+
 		"from another machine if need be, or stop them", err, w.heartbeatText())

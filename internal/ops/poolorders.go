@@ -124,7 +124,9 @@ func (f *follower) poolOutcome(state *store.State) (pools []*model.Pool, failure
 		why := cmp.Or(cannotRun, record.Problem)
 		unserved := order.Served && !order.Closed() && (record.Error != "" || record.Counts.Dirty > 0)
 		unrestored := order.Closed() && cannotRun != "" && record.Counts.Dirty > 0
-		if !record.Busy && (unserved || unrestored) {
+		// A ledger that could not be opened, as in a full store, has had nothing given back.
+		unreturned := order.Closed() && record.Error != "" && record.Counts.Leased > 0
+		if !record.Busy && (unserved || unrestored || unreturned) {
 			failure = errors.Join(failure, fmt.Errorf("pool.%s could not be checked: %s", name, cmp.Or(why, "its restoring was stopped")))
 		}
 	}

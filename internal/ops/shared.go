@@ -63,7 +63,7 @@ func (w *Workspace) visitShared(ctx context.Context, read func(*store.Store, *st
 func readLive(ctx context.Context, s *store.Store) (*store.State, time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, election+patience)
 	defer cancel()
-	now, err := s.Now(ctx)
+	now, err := storeTime(ctx, s)
 	if err != nil {
 		return nil, now, err
 	}
@@ -72,6 +72,16 @@ func readLive(ctx context.Context, s *store.Store) (*store.State, time.Time, err
 		dropExpired(state, now)
 	}
 	return state, now, err
+}
+
+// storeTime reads the store's clock, which takes a write. A full store must still be shown and
+// destroyed, so this machine's clock stands in.
+func storeTime(ctx context.Context, s *store.Store) (time.Time, error) {
+	now, err := s.Now(ctx)
+	if errors.Is(err, store.ErrFull) {
+		return time.Now(), nil
+	}
+	return now, err
 }
 
 // dropExpired takes a time on the store's clock up to which the state is complete.
@@ -114,6 +124,14 @@ func stillWanted(state *store.State) bool {
 		return slices.ContainsFunc(w.Orders, func(o model.Order) bool { return o.Stop == nil && !state.Run(&o).Phase.Ended() })
 	}
 	return !w.Halted() && slices.ContainsFunc(slices.Collect(maps.Values(w.Pools)), func(p model.PoolOrder) bool { return !p.Closed() })
+}
+
+// checkRoom refuses to start load that the agents would drain at once.
+func (c *commit) checkRoom(ctx context.Context) error {
+	if len(c.plan.desired.Simulations) == 0 {
+		return nil
+	}
+	return c.store.Room(ctx)
 }
 
 // upload stores the binaries of outside providers, for agents on other machines.

@@ -124,7 +124,7 @@ func agentStatusOf(state *store.State, a *model.Agent) AgentStatus {
 func (w *Workspace) Status(ctx context.Context) (Status, error) {
 	var status Status
 	err := w.visit(ctx, func(s *store.Store, state *store.State) error {
-		now, err := s.Now(ctx)
+		now, err := storeTime(ctx, s)
 		if err != nil {
 			return err
 		}

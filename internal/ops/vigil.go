@@ -43,7 +43,7 @@ func (w *Workspace) keepVigil(ctx context.Context, s *store.Store, notice func(s
 	if !s.Shared() {
 		return v, nil
 	}
-	now, err := s.Now(ctx)
+	now, err := storeTime(ctx, s)
 	v.current, v.ticks = time.Now(), time.Tick(vigilEvery)
 	v.ahead = now.Sub(v.current)
 	return v, err
@@ -61,7 +61,9 @@ func (v *vigil) hear(state *store.State, u store.Update) error {
 func (v *vigil) look(ctx context.Context, state *store.State) error {
 	v.silence += vigilEvery
 	heartbeat, silence := state.Workspace.Timeout(true), v.silence
-	switch {
+	switch refusal := v.store.Refusal(); {
+	case silence > heartbeat && refusal != nil:
+		return fmt.Errorf("%s has shut this command out: %w. Agents will drain what it was holding", v.backend, refusal)
 	case silence > heartbeat+election:
 		return fmt.Errorf("%s has not answered for %s. Agents that cannot reach it have stopped by themselves; any that can will drain what this command was holding. See `simload status` once it is back",
 			v.backend, value.FormatDuration(silence.Round(time.Second)))
@@ -94,7 +96,10 @@ func (v *vigil) withoutAgents(ctx context.Context, state *store.State, now time.
 	if !v.settled.IsZero() && state.RunsEnded() && time.Since(v.alone) > v.patience {
 		return errNoAgent
 	}
-	_ = settle(ctx, v.store, state) // it is tried again, and a store that stays away ends the wait
+	// After any other failure it is tried again, and a store that stays away ends the wait.
+	if err := settle(ctx, v.store, state); errors.Is(err, store.ErrFull) {
+		return fmt.Errorf("the agents have stopped, and that cannot be recorded: %w", err)
+	}
 	v.settled = time.Now()
 	return nil
 }

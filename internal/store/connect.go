@@ -1,8 +1,8 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -40,16 +40,45 @@ func connectShared(ctx context.Context, b model.Backend, create bool) (*Store, e
 	if !b.Shared() {
 		return nil, errors.New("the backend has no URL: give one such as nats://127.0.0.1:4222")
 	}
-	s, err := dial(b.Workspace, strings.Join(b.URLs, ","), sharedOptions(b)...)
+	s, err := dialShared(b)
 	if err != nil {
-		return nil, fmt.Errorf("connecting to NATS at %s: %w", strings.Join(b.Addresses(), ","), explainDial(err))
+		return nil, err
 	}
-	s.shared = true
-	if err := s.bind(ctx, create); err != nil {
+	err = s.bind(ctx, create)
+	if err == nil && create {
+		err = s.checkPayload()
+	}
+	if err != nil {
 		s.Close()
 		return nil, fmt.Errorf("opening %s: %w", b, err)
 	}
 	return s, nil
+}
+
+func dialShared(b model.Backend) (*Store, error) {
+	s, err := dial(b.Workspace, strings.Join(b.URLs, ","), sharedOptions(b)...)
+	if errors.Is(err, nats.ErrNoServers) && len(b.URLs) > 1 {
+		err = cmp.Or(firstRefusal(b), err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connecting to NATS at %s: %w", strings.Join(b.Addresses(), ","), explainDial(b, err))
+	}
+	s.shared, s.backend = true, b
+	return s, nil
+}
+
+// firstRefusal tries each server alone. The library reports only the last one
+// that it tried, so a server that is down can hide why the others refused.
+func firstRefusal(b model.Backend) error {
+	for _, url := range b.URLs {
+		conn, err := nats.Connect(url, append(sharedOptions(b), nats.Timeout(quickTry))...)
+		if err == nil {
+			conn.Close()
+		} else if isRefusedConnection(err) {
+			return err
+		}
+	}
+	return nil
 }
 
 func sharedOptions(b model.Backend) []nats.Option {
@@ -61,17 +90,5 @@ func sharedOptions(b model.Backend) []nats.Option {
 		// What was written while there was no connection must not arrive long after its writer gave up.
 		nats.ReconnectBufSize(-1),
 	}
-	if b.CredentialsFile != "" {
-		options = append(options, nats.UserCredentials(b.CredentialsFile))
-	}
-	if b.ServerName != "" {
-		options = append(options, nats.Secure(&tls.Config{ServerName: b.ServerName, MinVersion: tls.VersionTLS12}))
-	}
-	if b.CAFile != "" {
-		options = append(options, nats.RootCAs(b.CAFile))
-	}
-	if b.CertFile != "" || b.KeyFile != "" {
-		options = append(options, nats.ClientCert(b.CertFile, b.KeyFile))
-	}
-	return options
+	return append(options, credentialOptions(b)...)
 }

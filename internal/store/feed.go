@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -12,6 +14,8 @@ const (
 	// How often a feed asks for the latest message, to learn whether it has missed any.
 	sharedCheck   = 250 * time.Millisecond
 	embeddedCheck = 500 * time.Millisecond
+	// pollCheck replaces sharedCheck while the server refuses a consumer, as at an account's max_consumers.
+	pollCheck = 50 * time.Millisecond
 	// stall is how long a consumer may keep back a message that is known to be there.
 	stall = 200 * time.Millisecond
 	// consumerTrial is how long a new consumer has before it can be replaced.
@@ -37,10 +41,13 @@ type feed struct {
 	pushed     chan delivery
 	subscribed time.Time
 	cancel     context.CancelFunc
+	// refused is set while the server refuses to make a consumer.
+	refused atomic.Bool
 	// drained says that the last message had none waiting behind it.
 	drained bool
 }
 
+// delivery has no message if it only wakes the feed, to say that it has no consumer.
 type delivery struct {
 	*message
 	pending uint64
@@ -52,17 +59,25 @@ func (f *feed) subscribe(ctx context.Context) {
 	f.close()
 	ctx, f.cancel = context.WithCancel(ctx)
 	f.pushed, f.subscribed = make(chan delivery), time.Now()
-	go f.consume(ctx, f.filter, f.after, f.pushed)
+	go f.consume(ctx, f.after, f.pushed)
 }
 
-func (st stream) consume(ctx context.Context, filter string, after uint64, pushed chan<- delivery) {
-	consumer, err := st.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		FilterSubjects: []string{filter}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
+func (f *feed) consume(ctx context.Context, after uint64, pushed chan<- delivery) {
+	consumer, err := f.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+		FilterSubjects: []string{f.filter}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq: after + 1, InactiveThreshold: consumerLinger, MaxResetAttempts: 1,
 	})
+	refused := codeOf(err) != 0 && !passing(err)
+	if ctx.Err() == nil {
+		f.refused.Store(refused)
+	}
+	if refused {
+		_ = send(ctx, pushed, delivery{}) // the feed may have closed
+	}
 	if err != nil {
 		return // the feed stalls, and tries another
 	}
+	batch := min(consumerBatch, cmp.Or(consumer.CachedInfo().Config.MaxRequestBatch, consumerBatch))
 	consuming, err := consumer.Consume(func(m jetstream.Msg) {
 		meta, err := m.Metadata()
 		if err != nil {
@@ -73,7 +88,7 @@ func (st stream) consume(ctx context.Context, filter string, after uint64, pushe
 		case pushed <- delivery{stored, meta.NumPending}:
 		case <-ctx.Done():
 		}
-	}, jetstream.PullMaxMessages(consumerBatch))
+	}, jetstream.PullMaxMessages(batch))
 	if err == nil {
 		context.AfterFunc(ctx, consuming.Stop)
 	}
@@ -86,7 +101,7 @@ func (f *feed) close() {
 }
 
 func (f *feed) take(d delivery) error {
-	if d.Sequence <= f.after {
+	if revisionOf(d.message) <= f.after {
 		return nil
 	}
 	if err := f.visit(d.message); err != nil {
@@ -103,10 +118,16 @@ func (f *feed) reach(ctx context.Context, mark uint64) (err error) {
 	if f.after < mark && f.pushed == nil {
 		f.subscribe(ctx)
 	}
+	denied := f.store.serverErrors.denied()
 	for wait := stall; err == nil && f.after < mark; {
+		if f.refused.Load() {
+			wait = 0
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-denied.Done():
+			return context.Cause(denied)
 		case <-f.store.closed:
 			return errLost
 		case d := <-f.pushed:
@@ -166,11 +187,14 @@ func (f *feed) follow(ctx context.Context, current func(time.Time) error) (err e
 		f.subscribe(ctx)
 	}
 	checks := make(chan check)
-	go f.keepChecking(ctx, f.filter, f.workspace != nil, checks)
+	go f.keepChecking(ctx, checks)
+	denied := f.store.serverErrors.denied()
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-denied.Done():
+			return context.Cause(denied)
 		case <-f.store.closed:
 			return errLost
 		case d := <-f.pushed:
@@ -198,14 +222,24 @@ func (f *feed) takeCheck(ctx context.Context, c check, current func(time.Time) e
 	return current(c.asked)
 }
 
-func (st stream) keepChecking(ctx context.Context, filter string, withWorkspace bool, checks chan<- check) {
-	wait, every := time.Duration(0), sharedCheck
-	if !st.store.shared {
-		wait, every = embeddedCheck, embeddedCheck
+func (f *feed) checkEvery() time.Duration {
+	switch {
+	case !f.store.shared:
+		return embeddedCheck
+	case f.refused.Load():
+		return pollCheck
 	}
-	for answered := time.Now(); st.store.pause(ctx, wait) == nil; wait = every {
+	return sharedCheck
+}
+
+func (f *feed) keepChecking(ctx context.Context, checks chan<- check) {
+	var wait time.Duration
+	if !f.store.shared {
+		wait = embeddedCheck
+	}
+	for answered := time.Now(); f.store.pause(ctx, wait) == nil; wait = f.checkEvery() {
 		try, cancel := context.WithTimeout(ctx, tryLimit(answered))
-		c, err := st.check(try, filter, withWorkspace)
+		c, err := f.check(try, f.filter, f.workspace != nil)
 		cancel()
 		if err != nil {
 			continue

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/nats-io/nats.go"
 
@@ -25,6 +24,9 @@ type (
 		Error     string `json:"error,omitempty"`
 	}
 )
+
+// ErrNoAnswer is what RelayHalt fails with when no agent is known to have heard it.
+var ErrNoAnswer = errors.New("no agent answered")
 
 func (s *Store) haltSubject() string { return s.name + ".halt" }
 
@@ -48,15 +50,19 @@ func (s *Store) ServeHalts(halt func(by, reason string) (confirmed bool, err err
 // RelayHalt has a shared workspace's agents set its latch, and touches no record
 // itself. It reports whether they have seen all traffic stop.
 func RelayHalt(ctx context.Context, b model.Backend, by, reason string) (confirmed bool, err error) {
-	s, err := dial(b.Workspace, strings.Join(b.URLs, ","), sharedOptions(b)...)
+	s, err := dialShared(b)
 	if err != nil {
-		return false, explainDial(err)
+		return false, fmt.Errorf("%w: %w", ErrNoAnswer, err)
 	}
 	defer s.Close()
 	data, _ := json.Marshal(haltRequest{by, reason}) // as above
-	m, err := s.conn.RequestWithContext(ctx, s.haltSubject(), data)
+	var m *nats.Msg
+	err = s.unlessDenied(ctx, func(ctx context.Context) (err error) {
+		m, err = s.conn.RequestWithContext(ctx, s.haltSubject(), data)
+		return err
+	})
 	if err != nil {
-		return false, fmt.Errorf("no agent answered: %w", err)
+		return false, fmt.Errorf("%w: %w", ErrNoAnswer, err)
 	}
 	var reply haltReply
 	if err := json.Unmarshal(m.Data, &reply); err != nil {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -90,12 +91,23 @@ func (s *Store) putChunks(ctx context.Context, o *object, content io.Reader) (su
 			o.Digest = jetstream.GetObjectDigestValue(hash)
 			return hash.Sum(nil), err
 		}
+		if err := s.objects.admit(ctx, shareFor(o), len(m.Data)); err != nil {
+			return nil, err
+		}
 		hash.Write(m.Data)
 		o.Size += uint64(len(m.Data))
 		if revision, _, err = s.objects.swap(ctx, m, revision); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// shareFor keeps what an apply brings from taking the room that running load needs for its totals.
+func shareFor(o *object) float64 {
+	if strings.HasPrefix(o.Name, "totals/") {
+		return fullShare
+	}
+	return lowShare
 }
 
 func (s *Store) replaceObject(ctx context.Context, old, o *object) (err error) {

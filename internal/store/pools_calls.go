@@ -130,7 +130,7 @@ func (s *Store) request(ctx context.Context, verb Verb, m *nats.Msg) (answer *na
 	if verb == Borrow || verb == Forfeit || verb == Renew {
 		err = s.retry(ctx, len(m.Data), once)
 	} else {
-		err = once(ctx)
+		err = s.unlessDenied(ctx, once)
 	}
 	return answer, err
 }

@@ -39,7 +39,7 @@ func (s *Store) retry(ctx context.Context, size int, request func(context.Contex
 	_, bounded := ctx.Deadline()
 	for began := time.Now(); ; {
 		try, cancel := context.WithTimeout(ctx, tryLimit(began)+time.Duration(size)*time.Second/slowestLink)
-		err := request(try)
+		err := s.unlessDenied(try, request)
 		cancel()
 		if !passing(err) && !s.tooNew(err) {
 			return err
@@ -70,6 +70,9 @@ func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T,
 }
 
 func (s *Store) silence(last error) error {
+	if refusal := s.Refusal(); refusal != nil {
+		return fmt.Errorf("%w (%w): %w", errLost, context.DeadlineExceeded, refusal)
+	}
 	if s.Lost() {
 		return fmt.Errorf("%w: no NATS server answers (%w)", errLost, context.DeadlineExceeded)
 	}

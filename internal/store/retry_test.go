@@ -21,7 +21,7 @@ func TestAStreamThatWasJustFoundIsAskedForAgain(t *testing.T) {
 		"the stream was not made": {false, time.Millisecond, jetstream.ErrStreamNotFound},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			s, began := &Store{shared: true}, time.Now()
+			s, began := &Store{shared: true, serverErrors: newServerErrors()}, time.Now()
 			if c.whole {
 				s.wholeAt = began
 			}

@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -21,15 +23,15 @@ import (
 // one is refused.
 const FormatVersion = 1
 
-// clusterReplicas lets a cluster lose one node.
-const clusterReplicas = 3
-
 // Store is a connection to one workspace.
 type Store struct {
 	name   string
 	shared bool
-	conn   *nats.Conn
-	js     jetstream.JetStream
+	// backend is empty for the embedded store.
+	backend      model.Backend
+	conn         *nats.Conn
+	serverErrors *serverErrors
+	js           jetstream.JetStream
 	// These are laid out as NATS's key-value and object buckets, so that its tools can read
 	// them. The library's own handles would neither read from the leader nor outlast an election.
 	control, ledgers, objects stream
@@ -37,7 +39,10 @@ type Store struct {
 	history, minutes, hours tier
 	tails                   tails
 	newestWorkspace         newest
-	closed                  chan struct{}
+	lastRoom                roomReport
+	// accountLimited is set if the account has a limit on storage.
+	accountLimited atomic.Bool
+	closed         chan struct{}
 	// wholeAt is when the workspace was found to have all its streams.
 	wholeAt time.Time
 	// server is set when this process holds the embedded store.
@@ -77,11 +82,12 @@ func connect(ctx context.Context, workspace string, options ...nats.Option) (*St
 }
 
 func dial(workspace, urls string, options ...nats.Option) (s *Store, err error) {
-	closed := make(chan struct{})
-	s = &Store{name: "simload_" + workspace, closed: closed, keys: keyring.OfProcess()}
+	closed, heard := make(chan struct{}), newServerErrors()
+	s = &Store{name: "simload_" + workspace, closed: closed, serverErrors: heard, keys: keyring.OfProcess()}
 	options = append(options,
 		nats.ClosedHandler(func(*nats.Conn) { close(closed) }),
-		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // each caller gets its own error
+		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { heard.hear(conn, err) }),
+		nats.ReconnectHandler(func(*nats.Conn) { heard.setRefusal(nil) }),
 	)
 	if s.conn, err = nats.Connect(urls, options...); err != nil {
 		return nil, err
@@ -91,31 +97,36 @@ func dial(workspace, urls string, options ...nats.Option) (s *Store, err error) 
 }
 
 // bind finds the workspace's streams. The control records are made last, so a workspace that has them is whole.
-func (s *Store) bind(ctx context.Context, create bool) error {
+func (s *Store) bind(ctx context.Context, create bool) (err error) {
+	var account *jetstream.AccountInfo
 	if s.shared {
-		if _, err := ask(ctx, s, s.js.AccountInfo); err != nil {
+		if account, err = ask(ctx, s, s.js.AccountInfo); err != nil {
 			return explainBind(err)
 		}
 	}
-	control := s.bucket(&s.control, "control")
-	switch err := s.bindStream(ctx, &s.control, control, false); {
+	control := s.bucket(&s.control, "control", controlBytes)
+	switch err := s.bindStream(ctx, &s.control, control, nil); {
 	case err == nil:
+		// A workspace that has lost another stream may still have load, and must not pass for none.
 		if err := s.checkFormat(ctx); err != nil {
 			return err
 		}
-		// A workspace that has lost another stream may still have load, and must not pass for none.
-		create = true
-	case err != nil && (!create || !errors.Is(err, ErrNoWorkspace)):
+	case !create || !errors.Is(err, ErrNoWorkspace):
 		return err
 	}
+	size := sync.OnceValues(func() (sizing, error) { return s.sizeStreams(ctx, account, control.Name) })
 	var group errgroup.Group
 	for st, config := range s.layout() {
-		group.Go(func() error { return s.bindStream(ctx, st, config, create) })
+		group.Go(func() error { return s.bindStream(ctx, st, config, size) })
 	}
-	if err := group.Wait(); err != nil || s.control.Stream != nil {
-		return explainBind(err)
+	err = group.Wait()
+	if err == nil && s.control.Stream == nil {
+		err = s.bindStream(ctx, &s.control, control, size)
 	}
-	return explainBind(s.bindStream(ctx, &s.control, control, true))
+	if err == nil && s.shared {
+		s.noteQuota(account)
+	}
+	return explainBind(err)
 }
 
 // checkFormat refuses a workspace of a later format. One that is damaged passes, so that it can be repaired.
@@ -133,16 +144,16 @@ func (s *Store) checkFormat(ctx context.Context) error {
 // streams is the layout with the control records.
 func (s *Store) streams() map[*stream]jetstream.StreamConfig {
 	all := s.layout()
-	all[&s.control] = s.bucket(&s.control, "control")
+	all[&s.control] = s.bucket(&s.control, "control", controlBytes)
 	return all
 }
 
 // layout gives the seconds no MaxAge: the server would apply it on opening, to
 // the samples that a dead agent never got into its totals. An Archivist drops them.
 func (s *Store) layout() map[*stream]jetstream.StreamConfig {
-	s.objects.prefix = "$O." + s.name + "_objects."
+	s.objects.prefix, s.objects.fullBytes = "$O."+s.name+"_objects.", objectsBytes
 	return map[*stream]jetstream.StreamConfig{
-		&s.ledgers: s.bucket(&s.ledgers, "ledgers"),
+		&s.ledgers: s.bucket(&s.ledgers, "ledgers", ledgersBytes),
 		&s.objects: {
 			Name: "OBJ_" + s.name + "_objects", Subjects: []string{s.objects.prefix + "C.>", s.objects.prefix + "M.>"},
 			Discard: jetstream.DiscardNew, AllowRollup: true,
@@ -153,8 +164,8 @@ func (s *Store) layout() map[*stream]jetstream.StreamConfig {
 	}
 }
 
-func (s *Store) bucket(st *stream, name string) jetstream.StreamConfig {
-	st.prefix = "$KV." + s.name + "_" + name + "."
+func (s *Store) bucket(st *stream, name string, fullBytes int64) jetstream.StreamConfig {
+	st.prefix, st.fullBytes = "$KV."+s.name+"_"+name+".", fullBytes
 	return jetstream.StreamConfig{
 		Name: "KV_" + s.name + "_" + name, Subjects: []string{st.prefix + ">"},
 		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, AllowRollup: true, DenyDelete: true,
@@ -162,32 +173,28 @@ func (s *Store) bucket(st *stream, name string) jetstream.StreamConfig {
 }
 
 func (s *Store) tier(t *tier, name string, age time.Duration, bytes int64) jetstream.StreamConfig {
-	t.prefix = s.name + "." + name + "."
+	t.prefix, t.fullBytes = s.name+"."+name+".", bytes
 	return jetstream.StreamConfig{Name: s.name + "_" + name, Subjects: []string{t.prefix + ">"}, MaxAge: age, MaxBytes: bytes}
 }
 
-func (s *Store) bindStream(ctx context.Context, st *stream, config jetstream.StreamConfig, create bool) error {
-	find := func(ctx context.Context) (jetstream.Stream, error) { return s.js.Stream(ctx, config.Name) }
-	found, err := ask(ctx, s, find)
+// bindStream finds a stream. If it is missing, it creates it, unless size is nil.
+func (s *Store) bindStream(ctx context.Context, st *stream, config jetstream.StreamConfig, size func() (sizing, error)) error {
+	found, err := ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) { return s.js.Stream(ctx, config.Name) })
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if !create {
+		if size == nil {
 			return ErrNoWorkspace
 		}
-		if s.conn.ConnectedClusterName() != "" {
-			config.Replicas = clusterReplicas
+		var z sizing
+		if z, err = size(); err == nil {
+			found, err = s.createStream(ctx, z.fit(config, st.fullBytes))
 		}
-		found, err = ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) {
-			made, err := s.js.CreateStream(ctx, config)
-			if err != nil && !passing(err) {
-				if theirs, missing := find(ctx); !errors.Is(missing, jetstream.ErrStreamNotFound) {
-					return theirs, missing // another process was making it too
-				}
-			}
-			return made, err
-		})
 	}
 	if err != nil {
 		return err
+	}
+	if s.shared && config.Discard == jetstream.DiscardNew {
+		st.usage = new(usage)
+		st.usage.set(found.CachedInfo())
 	}
 	// The handle would go by this to get messages directly, which a replica that is behind may answer.
 	found.CachedInfo().Config.AllowDirect = false
@@ -196,6 +203,18 @@ func (s *Store) bindStream(ctx context.Context, st *stream, config jetstream.Str
 		s.wholeAt = time.Now()
 	}
 	return nil
+}
+
+func (s *Store) createStream(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
+	return ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) {
+		made, err := s.js.CreateStream(ctx, config)
+		if err != nil && !passing(err) {
+			if theirs, missing := s.js.Stream(ctx, config.Name); !errors.Is(missing, jetstream.ErrStreamNotFound) {
+				return theirs, missing // another process was making it too
+			}
+		}
+		return made, err
+	})
 }
 
 // Lost reports whether there is no connection. A shared store's may come back. The embedded

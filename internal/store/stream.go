@@ -24,8 +24,8 @@ const (
 )
 
 const (
-	// compressFrom is the size from which a message is compressed.
-	compressFrom = 64 << 10
+	// compressFrom is the size from which a message is compressed. Anything smaller fits every server.
+	compressFrom = leastPayload - headerRoom
 	// headerRoom is the part of max_payload that is left for headers.
 	headerRoom = 4 << 10
 )
@@ -84,6 +84,10 @@ type stream struct {
 	store *Store
 	// prefix begins its subjects.
 	prefix string
+	// fullBytes is its max_bytes in an account that requires one, and has room.
+	fullBytes int64
+	// usage is nil for the history, which drops its oldest, and for the embedded store.
+	usage *usage
 }
 
 // latest returns the newest message that matches a filter, or nil.
@@ -128,6 +132,22 @@ func (st stream) publish(ctx context.Context, m *nats.Msg, options ...jetstream.
 	if err := st.store.fits(m); err != nil {
 		return 0, err
 	}
+	sequence, err = st.send(ctx, m, options...)
+	if errors.Is(err, ErrFull) {
+		st.store.lastRoom.set(noRoomError{err}, fullFor)
+	} else if st.usage != nil {
+		st.usage.add(m.Size())
+	}
+	return sequence, err
+}
+
+func (st stream) send(ctx context.Context, m *nats.Msg, options ...jetstream.PublishOpt) (sequence uint64, err error) {
+	if err := st.admit(ctx, fullShare, m.Size()); err != nil {
+		return 0, err
+	}
+	if err := st.admitToAccount(ctx, m.Size()); err != nil {
+		return 0, err
+	}
 	err = st.store.retry(ctx, len(m.Data), func(ctx context.Context) error {
 		ack, err := st.store.js.PublishMsg(ctx, m, options...)
 		if err == nil {
@@ -135,7 +155,7 @@ func (st stream) publish(ctx context.Context, m *nats.Msg, options ...jetstream.
 		}
 		return err
 	})
-	return sequence, err
+	return sequence, st.explainWrite(err)
 }
 
 // swap stores a message if the latest on its subject still has the given revision,

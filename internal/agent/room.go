@@ -1,0 +1,49 @@
+package agent
+
+import (
+	"context"
+	"errors"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/store"
+)
+
+// watchRoom drains every run and disarms every schedule while a shared store is short of room. If the store is
+// too full to record even that, no guardrail could stop the load either, so the agent halts without the store.
+func (a *agent) watchRoom(ctx context.Context) error {
+	for said := false; sleep(ctx, diskEvery); {
+		low := a.store.Room(ctx)
+		if !errors.Is(low, store.ErrNoRoom) {
+			said = false
+			continue
+		}
+		if !said {
+			said = true
+			a.log.Printf("no load may run: %v", low)
+		}
+		// After any other failure, the next round tries again.
+		if err := a.drainAll(ctx, low.Error()); errors.Is(err, store.ErrFull) && a.brakes.Load() == 0 {
+			_, _ = a.haltAsked("agent "+a.id, low.Error()) // it goes on trying, and logs that
+		}
+	}
+	return nil
+}
+
+// saveTotals lets a run end although the store has no room for its totals. Its figures
+// then last only as long as its seconds, so it does not count as passed.
+func saveTotals(ctx context.Context, term *store.Term, run *model.Run, totals *metrics.Totals) error {
+	err := term.PutTotals(ctx, run.ID, totals)
+	if !errors.Is(err, store.ErrFull) {
+		return err
+	}
+	if !run.Phase.Ended() {
+		return nil // watchRoom drains it
+	}
+	reason := "its totals could not be saved, because " + err.Error()
+	run.Gaps = append(run.Gaps, model.Gap{At: run.Elapsed, Reason: reason})
+	if run.Result == model.ResultPassed {
+		run.Result, run.Reason = model.ResultStopped, "incomplete: "+reason
+	}
+	return nil
+}
