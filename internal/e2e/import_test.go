@@ -128,7 +128,7 @@ func meaning(r *http.Request) string {
 
 func TestImportedCurlSendsWhatCurlDoes(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("curl"); err != nil {
+	if _, err := exec.LookPath("curl"); err != nil && os.Getenv("CI") == "" {
 		t.Skip("there is no curl to compare with")
 	}
 	seen := make(chan string, 1)
