@@ -40,7 +40,7 @@ func (c *compiler) mayEnd(sim *Simulation, source *hclspec.Block) bool {
 	return ends
 }
 
-// isCron tries a line from a fixed date. The five years that are searched take in a leap day.
+// isCron tries a line from a fixed date.
 func isCron(v value.Value) error {
 	line, err := v.AsString()
 	if err == nil {

@@ -4,22 +4,21 @@ package schedule
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 	"time"
-
-	"github.com/robfig/cron/v3"
 
 	"github.com/simload/simload/internal/tz"
 )
 
-var parser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
+// maxShift is the largest change of the clocks that cron takes for daylight saving.
+const maxShift = 3 * time.Hour
 
-// Next returns the first firing that is later than after, in the time zone, which
-// is UTC if empty. Each time on the zone's clock fires once: one that the clocks
-// skip at the end of the gap, and one that they repeat the first time round.
-func Next(line, timezone string, after time.Time) (time.Time, error) {
-	spec, err := parse(line)
+// Next returns the first firing that is later than after, in the time zone, which is UTC if empty.
+//
+// Daylight saving is treated as cron(8) does. A line whose minute or hour starts with * fires whenever
+// the zone's clock shows a time that it matches. Any other fires at the end of the gap for the times
+// that the clocks skip, and only the first time round for those that they repeat.
+func Next(text, timezone string, after time.Time) (time.Time, error) {
+	l, err := parse(text)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -29,44 +28,55 @@ func Next(line, timezone string, after time.Time) (time.Time, error) {
 			return time.Time{}, err
 		}
 	}
-	// The library drops skipped times and doubles repeated ones, so it is given
-	// the zone's clock as if that were UTC.
-	_, offset := after.In(zone).Zone()
-	for clock := after.UTC().Add(time.Duration(offset) * time.Second); ; {
-		if clock = spec.Next(clock); clock.IsZero() {
-			return time.Time{}, errors.New("no date matches it, so it would never fire")
+	from := after.Truncate(time.Second).Add(time.Second).In(zone)
+	for limit := from.AddDate(longestWaitYears, 0, 0); from.Before(limit); {
+		earliest := from.UTC().Add(offset(from))
+		if l.fixedTime {
+			earliest = firstUnseen(from)
 		}
-		if at := firstReaching(clock, zone); at.After(after) {
+		clock, found := l.firstMatch(earliest)
+		if !found {
+			break
+		}
+		at, change := clock.Add(-offset(from)).In(zone), nextChange(from)
+		if at.Before(from) {
+			return from, nil // the clocks have just skipped it
+		}
+		if change.IsZero() || at.Before(change) {
 			return at, nil
 		}
+		from = change
 	}
+	return time.Time{}, errors.New("no date matches it, so it would never fire")
 }
 
-func parse(line string) (cron.Schedule, error) {
-	switch line = strings.TrimSpace(line); {
-	case strings.HasPrefix(line, "TZ=") || strings.HasPrefix(line, "CRON_TZ="):
-		return nil, errors.New("the time zone goes in the timezone argument")
-	case strings.HasPrefix(line, "@every"):
-		return nil, errors.New(`@every names no time of day; write a line such as "*/15 * * * *"`)
-	}
-	spec, err := parser.Parse(line)
-	if err != nil {
-		return nil, fmt.Errorf(`%w; write minute, hour, day, month and weekday, such as "0 10 * * TUE"`, err)
-	}
-	return spec, nil
+func offset(t time.Time) time.Duration {
+	_, seconds := t.Zone()
+	return time.Duration(seconds) * time.Second
 }
 
-// firstReaching returns the first instant at which a zone's clocks show a time, or a later one.
-func firstReaching(clock time.Time, zone *time.Location) time.Time {
-	for from := clock.Add(-24 * time.Hour).In(zone); ; {
-		_, offset := from.Zone()
-		_, until := from.ZoneBounds()
-		switch at := clock.Add(-time.Duration(offset) * time.Second).In(zone); {
-		case at.Before(from):
-			return from
-		case !until.After(from) || at.Before(until):
-			return at
-		}
-		from = until
+// firstUnseen returns the earliest time that the zone's clock has not reached before t, as if that were UTC.
+// That is what it shows at t, except at the end of a gap and while it repeats an hour.
+func firstUnseen(t time.Time) time.Time {
+	clock := t.UTC().Add(offset(t))
+	change, _ := t.ZoneBounds()
+	if change.IsZero() {
+		return clock
 	}
+	earlier := offset(change.Add(-time.Second))
+	reached := change.UTC().Add(earlier)
+	if (offset(t)-earlier).Abs() <= maxShift && (t.Equal(change) || reached.After(clock)) {
+		return reached
+	}
+	return clock
+}
+
+// nextChange returns an instant after t until which its offset holds, or zero if it always will.
+func nextChange(t time.Time) time.Time {
+	_, end := t.ZoneBounds()
+	if !end.IsZero() && !end.After(t) {
+		// On the last day of a leap year, the time package gives that day's start.
+		return end.Add(24 * time.Hour)
+	}
+	return end
 }
