@@ -30,16 +30,28 @@ var moveTowardFunc = strict(pointType, append(parameters(pointType, "from", "to"
 	case metres < 0:
 		return cty.NilVal, function.NewArgErrorf(2, "the distance cannot be negative")
 	case metres == 0:
-		return args[0], nil
+		return withinRange(args[0], ends[0]), nil
 	case metres >= metresBetween(ends):
-		return args[1], nil
+		return withinRange(args[1], ends[1]), nil
 	}
-	p := geo.PointAtBearingAndDistance(ends[0], geo.Bearing(ends[0], ends[1]), metres)
+	return pointValue(geo.PointAtBearingAndDistance(ends[0], geo.Bearing(ends[0], ends[1]), metres)), nil
+})
+
+// pointValue has a longitude from -180 to 180.
+func pointValue(p orb.Point) cty.Value {
 	return cty.ObjectVal(map[string]cty.Value{
 		"lat": cty.NumberFloatVal(p.Lat()),
 		"lon": cty.NumberFloatVal(math.Remainder(p.Lon(), 360)),
-	}), nil
-})
+	})
+}
+
+// withinRange returns a point with the digits that it was given, unless its longitude is past 180.
+func withinRange(given cty.Value, p orb.Point) cty.Value {
+	if math.Abs(p.Lon()) > 180 {
+		return pointValue(p)
+	}
+	return given
+}
 
 func metresBetween(ends [2]orb.Point) float64 {
 	metres := geo.DistanceHaversine(ends[0], ends[1])
@@ -57,8 +69,8 @@ func twoPoints(args []cty.Value) (ends [2]orb.Point, err error) {
 		}
 		y, _ := lat.AsBigFloat().Float64()
 		x, _ := lon.AsBigFloat().Float64()
-		if math.Abs(y) > 90 || math.Abs(x) > 180 {
-			return ends, function.NewArgErrorf(i, "lat must be from -90 to 90, and lon from -180 to 180")
+		if math.Abs(y) > 90 || math.Abs(x) > 360 {
+			return ends, function.NewArgErrorf(i, "lat must be from -90 to 90, and lon from -360 to 360")
 		}
 		ends[i] = orb.Point{x, y}
 	}

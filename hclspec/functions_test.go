@@ -38,6 +38,9 @@ func TestFunctionResults(t *testing.T) {
 		`abs(distance_m({lat = 41, lon = -87}, move_toward({lat = 41, lon = -87}, {lat = 42, lon = -88}, 500)) - 500) < 0.01`,
 		`move_toward({lat = 0, lon = 0}, {lat = 0.001, lon = 0}, 500) == {lat = 0.001, lon = 0}`,
 		`move_toward({lat = 0, lon = 179.999}, {lat = 0, lon = -179}, 500).lon < -179.99`,
+		`move_toward({lat = 0, lon = 179}, {lat = 0, lon = 181}, 1e6) == {lat = 0, lon = -179}`,
+		`move_toward({lat = 0, lon = -187}, {lat = 0, lon = 0}, 0) == {lat = 0, lon = 173}`,
+		`floor(distance_m({lat = 0, lon = -187}, {lat = 0, lon = 174}) / 1000) == 111`,
 	} {
 		if v, diags := callFunctions(t, source); !v.RawEquals(cty.True) {
 			t.Errorf("%s: %#v, %v", source, v, diags)

@@ -1,10 +1,11 @@
 package compile
 
 import (
-	"bytes"
 	"fmt"
 
 	"github.com/hashicorp/hcl/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/model"
@@ -36,7 +37,11 @@ func (c *compiler) outline(p *Population, e hcl.Expression) {
 	if !ok {
 		return
 	}
-	area, err := traffic.GeoJSON(bytes.TrimPrefix(content, []byte("\ufeff")))
+	var area traffic.Area
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	if err == nil {
+		area, err = traffic.GeoJSON(text)
+	}
 	if err != nil {
 		c.errorf(e.Range(), "Invalid area", "%q cannot be used: %s.", name, err)
 		return
@@ -51,7 +56,7 @@ func (c *compiler) circle(p *Population, e, metres hcl.Expression) {
 		c.errorf(e.Range(), "Invalid value", "center needs both lat and lon, such as { lat = 41.88, lon = -87.63 }.")
 	}
 	lat, hasLat := c.number("lat", center["lat"], between(-90, 90))
-	lon, hasLon := c.number("lon", center["lon"], between(-180, 180))
+	lon, hasLon := c.number("lon", center["lon"], between(-360, 360))
 	if !hasRadius || !hasLat || !hasLon {
 		return
 	}

@@ -14,6 +14,7 @@ func FuzzGeoJSON(f *testing.F) {
 	fuzztest.Run(f, 1000, [][]byte{
 		[]byte(`{"type":"Polygon","coordinates":[` + square + `,[[1,1],[2,1],[2,2.5],[1,1]]]}`),
 		[]byte(`{"type":"MultiPolygon","coordinates":[[` + square + `],[[[170,80],[180,90],[180,-3],[170,80]]]]}`),
+		[]byte(`{"type":"Polygon","coordinates":[[[179,0],[180,0],[-180,0],[-178,1],[183,4],[-182,3]]]}`),
 		[]byte(`{"type":"FeatureCollection","features":[null,{"type":"Feature","geometry":{"type":"Polygon","coordinates":[` + square + `]}}]}`),
 		[]byte(`{"type":"GeometryCollection","geometries":[{"type":"Point","coordinates":[1,2]},{"type":"Polygon","coordinates":[` + square + `]}]}`),
 	}, func(t *testing.T, text []byte) {

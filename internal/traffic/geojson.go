@@ -2,14 +2,16 @@ package traffic
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
+	"strings"
 
 	"github.com/paulmach/orb"
 	"github.com/paulmach/orb/geojson"
+	"github.com/tidwall/gjson"
 
 	"github.com/simload/simload/internal/limit"
 )
@@ -20,22 +22,14 @@ func GeoJSON(text []byte) (Area, error) {
 	if err := limit.JSON(text); err != nil {
 		return nil, err
 	}
-	shapes, err := decodeShapes(text)
+	polygons, err := decodePolygons(text)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, fmt.Errorf("line %d is not JSON: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
 	} else if err != nil {
-		return nil, fmt.Errorf("it is not a GeoJSON geometry, feature or collection: %w", err)
+		return nil, err
 	}
-	polygons := polygonsOf(shapes)
 	if len(polygons) == 0 {
 		return nil, errors.New("it holds no Polygon or MultiPolygon")
-	}
-	for _, polygon := range polygons {
-		for _, ring := range polygon {
-			if err := checkRing(ring); err != nil {
-				return nil, err
-			}
-		}
 	}
 	return union(polygons)
 }
@@ -53,65 +47,62 @@ type shape struct {
 // halfPosition finds a null or a lone number, which decoding would complete with a 0.
 var halfPosition = regexp.MustCompile(`null\s*[,\]]|\[\s*[-+.\deE]+\s*\]`)
 
-func decodeShapes(text []byte) (orb.Collection, error) {
+// decodePolygons returns those of any GeoJSON object, with longitudes from -180 to 180.
+func decodePolygons(text []byte) ([]orb.Polygon, error) {
 	var s *shape
-	if err := json.Unmarshal(text, &s); err != nil || s == nil {
-		return nil, err
+	if err := json.Unmarshal(text, &s); err != nil {
+		return nil, fmt.Errorf("it is not a GeoJSON geometry, feature or collection: %w", err)
 	}
-	var members []json.RawMessage
-	switch s.Type {
-	case "FeatureCollection":
-		members = s.Features
-	case "GeometryCollection":
-		members = s.Geometries
-	case "Feature":
-		if s.Geometry != nil {
-			members = append(members, s.Geometry)
-		}
-	default:
-		if halfPosition.Match(s.Coordinates) {
-			return nil, errors.New("a position lacks its longitude or its latitude")
-		}
-		g, err := geojson.UnmarshalGeometry(text)
-		if err != nil {
-			return nil, fmt.Errorf("type %q: %w", s.Type, err)
-		}
-		return orb.Collection{g.Coordinates}, nil
+	switch {
+	case s == nil, s.Type == "Feature" && s.Geometry == nil:
+		return nil, nil
+	case s.Type == "FeatureCollection":
+		return decodeMembers("features", s.Features)
+	case s.Type == "GeometryCollection":
+		return decodeMembers("geometries", s.Geometries)
+	case s.Type == "Feature":
+		return decodePolygons(s.Geometry)
+	case halfPosition.Match(s.Coordinates):
+		return nil, errors.New("a position lacks its longitude or its latitude")
 	}
-	var all orb.Collection
-	for _, member := range members {
-		shapes, err := decodeShapes(member)
+	g, err := geojson.UnmarshalGeometry(text)
+	if err != nil {
+		return nil, fmt.Errorf("it is not a GeoJSON geometry, feature or collection: type %.40q: %w", s.Type, err)
+	}
+	switch g := g.Coordinates.(type) {
+	case orb.Polygon:
+		return wrapPolygons(orb.MultiPolygon{g})
+	case orb.MultiPolygon:
+		return wrapPolygons(g)
+	}
+	return nil, nil
+}
+
+func decodeMembers(list string, members []json.RawMessage) (all []orb.Polygon, err error) {
+	for i, member := range members {
+		polygons, err := decodePolygons(member)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%s[%d]%s: %w", list, i, label(member), err)
 		}
-		all = append(all, shapes...)
+		all = append(all, polygons...)
 	}
 	return all, nil
 }
 
-func polygonsOf(shapes orb.Collection) (polygons []orb.Polygon) {
-	for _, g := range shapes {
-		switch g := g.(type) {
-		case orb.Polygon:
-			polygons = append(polygons, g)
-		case orb.MultiPolygon:
-			polygons = append(polygons, g...)
+// label returns a feature's id and name for a message, as far as it has them.
+func label(feature []byte) string {
+	var parts []string
+	for _, spellings := range [][]string{{"id", "ID", "Id"}, {"name", "NAME", "Name"}} {
+		values := []string{gjson.GetBytes(feature, spellings[0]).String()}
+		for _, key := range spellings {
+			values = append(values, gjson.GetBytes(feature, "properties."+key).String())
+		}
+		if value := cmp.Or(values...); value != "" {
+			parts = append(parts, fmt.Sprintf("%s %.60q", spellings[0], value))
 		}
 	}
-	return polygons
-}
-
-func checkRing(ring orb.Ring) error {
-	for _, p := range ring {
-		if math.Abs(p.Lon()) > 180 || math.Abs(p.Lat()) > 90 {
-			return fmt.Errorf("[%v, %v] is not a longitude and a latitude in degrees, in that order", p.Lon(), p.Lat())
-		}
+	if parts == nil {
+		return ""
 	}
-	for i, a := range ring {
-		b := ring[(i+1)%len(ring)]
-		if apart := math.Abs(a.Lon() - b.Lon()); apart > 180 && apart < 360 {
-			return fmt.Errorf("the edge from longitude %v to %v could go either way round the Earth; cut the polygon at 180, or add a point between them", a.Lon(), b.Lon())
-		}
-	}
-	return nil
+	return " (" + strings.Join(parts, ", ") + ")"
 }

@@ -67,7 +67,8 @@ func (all strips) Point(draw func() float64) (lat, lon float64) {
 		}
 	}
 	west := s.west.lonAt(lat)
-	return lat, west + draw()*(s.east.lonAt(lat)-west)
+	lon = west + draw()*(s.east.lonAt(lat)-west)
+	return lat, min(max(lon, -180), 180) // rounding can pass an edge that lies on the meridian
 }
 
 // sweep cuts the union of polygons into strips, from south to north.
