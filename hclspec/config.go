@@ -7,6 +7,7 @@ package hclspec
 
 import (
 	"maps"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -62,6 +63,8 @@ type Config struct {
 	// sourceFolders are those whose files were read, in that order.
 	sourceFolders []string
 	setsSensitive bool
+	// doubts is a set of FileDoubt.
+	doubts sync.Map
 
 	backend        Backend
 	backendUnknown bool

@@ -32,6 +32,20 @@ type csvSettings struct {
 	lists  map[string][]string
 }
 
+// FileDoubt is a reason to refuse a file that csv() has read. A function cannot warn, so the Config keeps these.
+type FileDoubt struct {
+	File string
+	table.Doubt
+}
+
+// FileDoubts returns those of all calls so far, in any order.
+func (c *Config) FileDoubts() (doubts []FileDoubt) {
+	for doubt := range c.doubts.Range {
+		doubts = append(doubts, doubt.(FileDoubt))
+	}
+	return doubts
+}
+
 // csvFunction returns csv(name) and csv(name, settings).
 func (c *Config) csvFunction() function.Function {
 	optional := &function.Parameter{Name: "settings", Type: cty.DynamicPseudoType}
@@ -51,6 +65,9 @@ func (c *Config) csvFunction() function.Function {
 		t, err := table.Read(args[0].AsString(), content, settings.format)
 		if err != nil {
 			return cty.NilVal, err
+		}
+		if t.Doubt != nil {
+			c.doubts.Store(FileDoubt{File: t.File, Doubt: *t.Doubt}, nil)
 		}
 		columns, err := settings.columns(t)
 		if err != nil {
@@ -78,6 +95,7 @@ func (s *csvSettings) read(object cty.Value) error {
 			return fmt.Errorf(`%s is for the columns listed in %s, such as %[2]s = ["a"]; all others stay text`, name, list)
 		}
 	}
+	s.format.SetColumns(s.lists[textColumns])
 	return nil
 }
 

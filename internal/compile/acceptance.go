@@ -59,6 +59,7 @@ func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, program *Pr
 	for _, b := range blocks {
 		tests = append(tests, c.test(b))
 	}
+	c.reportFileDoubts()
 	return tests, c.sorted()
 }
 

@@ -50,6 +50,7 @@ func WithEnvironment(
 	slices.SortFunc(p.Simulations, func(x, y *Simulation) int { return cmp.Compare(x.Name, y.Name) })
 	c.checkSizes(p)
 	c.checkUnused()
+	c.reportFileDoubts()
 	p.checks, p.HoldsSecrets = c.checks, c.holdsSecrets(p)
 	for _, sim := range p.Simulations {
 		maskDefinitions(sim.Definitions, sim.Secrets)

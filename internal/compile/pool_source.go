@@ -41,6 +41,8 @@ func (c *compiler) reread(call *hclsyntax.FunctionCallExpr) *table.Table {
 			return nil
 		}
 	}
+	columns, _ := args[1].Field("columns")
+	format.SetColumns(textsIn(columns))
 	content, err := c.cfg.ReadFile(textOf(args[0]), ".")
 	if err != nil {
 		return nil

@@ -61,6 +61,23 @@ func setsFormat(format *table.Format, setting string) rule {
 	}
 }
 
+func isNames(v value.Value) error {
+	if !v.IsArray() || len(textsIn(v)) != v.Len() {
+		return errors.New(`a list of names is required, such as ["time", "value"]`)
+	}
+	return nil
+}
+
+// textsIn returns the texts in a list.
+func textsIn(list value.Value) (names []string) {
+	for _, element := range list.Elements() {
+		if name, err := element.AsString(); err == nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // samples returns the rows that a series block selects, or nil.
 func (c *compiler) samples(b *hclspec.Block) []table.Sample {
 	file := argument(b, "file")
@@ -74,6 +91,7 @@ func (c *compiler) samples(b *hclspec.Block) []table.Sample {
 	for _, setting := range table.Settings() {
 		c.optional(b, setting, setsFormat(&format, setting), &whole)
 	}
+	format.SetColumns(textsIn(c.optional(b, "columns", isNames, &whole)))
 	if !whole {
 		return nil
 	}
@@ -81,6 +99,9 @@ func (c *compiler) samples(b *hclspec.Block) []table.Sample {
 	t, err := table.Read(name, content, format)
 	if err == nil {
 		samples, err = t.Series(s)
+		if t.Doubt != nil {
+			c.reportDoubt(file.Range().Ptr(), name, *t.Doubt)
+		}
 	}
 	switch {
 	case err == nil:

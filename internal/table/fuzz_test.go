@@ -45,6 +45,26 @@ func FuzzRead(f *testing.F) {
 	})
 }
 
+// No row is lost from a file without a header.
+func FuzzReadWithoutHeader(f *testing.F) {
+	corpus := []string{"ann,1\nbob,2\nTotal,3\n", "5\";\"a\"\"b\"\n(x; y);z\n", "a , b\n\nc , d\n"}
+	fuzztest.Run(f, 1000, corpus, func(t *testing.T, text string) {
+		table, err := Read("f.csv", []byte(text), formatOf(t, "header_line=0 columns=p,q"))
+		if err != nil || strings.ContainsAny(text, "\"\r=\x00\ufeff\xff\xfe") {
+			return
+		}
+		rows := 0
+		for line := range strings.Lines(text) {
+			if !isBlank(strings.ReplaceAll(line, string(table.format.separator), "")) {
+				rows++
+			}
+		}
+		if len(table.Rows) != rows {
+			t.Errorf("%d lines gave %v", rows, table.Rows)
+		}
+	})
+}
+
 func FuzzSeries(f *testing.F) {
 	corpus := []string{
 		"Visits\n\nt;v\n31.10.2014 18:00;1.200,5\n31.10.2014 19:00;null\n30.10.2014;2\n",

@@ -27,30 +27,59 @@ type layout struct {
 	columns, fitting, rows int
 	// rival is another line that could be the header, or 0.
 	rival int
+	// mayBeOneColumn says that nothing but the separator tells the header from a value under the file's first line.
+	mayBeOneColumn bool
+	// first is the line of the file's first row.
+	first int
 }
 
 // Excel reads, and other programs therefore write, a first line such as "sep=;".
 var separatorLine = regexp.MustCompile(`^"?(?i:sep)=([^"\n])"?[,;\t ]*\n`)
 
-// findLayout takes the separator that makes a table of the file's head from the earliest line on.
-func (t *Table) findLayout(text []byte) (layout, error) {
-	candidates, start := separators, max(t.format.headerLine, 1)
+// candidates returns the separators that a file may have, and the line from which to look at it.
+func (f Format) candidates(text []byte) (candidates string, start int) {
+	candidates, start = separators, max(f.headerLine, 1)
 	if m := separatorLine.FindSubmatch(text); m != nil {
 		candidates, start = string(m[1]), max(start, 2)
 	}
-	if t.format.separator != 0 {
-		candidates = string(t.format.separator)
+	if f.separator != 0 {
+		candidates = string(f.separator)
 	}
+	return candidates, start
+}
+
+// split is the head of a file by one separator.
+type split struct {
+	separator rune
+	rows      sample
+}
+
+// splits returns at least one. It leaves out a separator that is only ever inside brackets, unless it is the last.
+func (f Format) splits(text []byte, line int, candidates string) (splits []split) {
+	for _, separator := range candidates {
+		rows := head(text, line, separator, f.footerRows)
+		if !rows.cutsBrackets() || len(splits) == 0 && strings.HasSuffix(candidates, string(separator)) {
+			splits = append(splits, split{separator, rows})
+		}
+	}
+	return splits
+}
+
+// findLayout takes the separator that makes a table of the file's head from the earliest line on.
+func (t *Table) findLayout(text []byte) (layout, error) {
+	candidates, start := t.format.candidates(text)
 	text = fromLine(text, start)
 	if line, _, _ := bytes.Cut(text, []byte("\n")); t.format.headerLine > 0 && len(bytes.Trim(line, candidates+" ")) == 0 {
 		return layout{}, t.errorf(start, "header_line names this line, but there is nothing on it")
 	}
 	var layouts []layout
-	for _, separator := range candidates {
-		layouts = append(layouts, head(text, start, separator).layout(separator, t.format.headerLine == 0))
+	for _, s := range t.format.splits(text, start, candidates) {
+		layouts = append(layouts, s.rows.layout(s.separator, t.format.headerLine == 0))
 	}
 	slices.SortStableFunc(layouts, compareLayouts)
 	best := layouts[0]
+	// A separator that was named is not in doubt.
+	best.mayBeOneColumn = best.mayBeOneColumn && len(candidates) > 1
 	if len(layouts) > 1 && best.isTable() && layouts[1].isTable() && layouts[1].header == best.header {
 		return best, t.errorf(best.header, "both %q and %q could separate the columns; set separator", best.separator, layouts[1].separator)
 	}
@@ -83,21 +112,40 @@ func compareLayouts(a, b layout) int {
 // sample is the head of a file, without its empty rows.
 type sample []Row
 
-// head is lenient with quotes, since a title may have any.
-func head(text []byte, line int, separator rune) (rows sample) {
-	r := newReader(text, separator)
-	r.LazyQuotes, r.TrimLeadingSpace = true, !unicode.IsSpace(separator)
-	for len(rows) < headRows && (len(rows) == 0 || r.InputOffset() < headBytes) {
-		cells, err := r.Read()
-		if err != nil {
-			break // the end; any other fault comes up again when the file is read
-		}
-		if len(filled(cells)) > 0 {
-			at, _ := r.FieldPos(0)
-			rows = append(rows, Row{line - 1 + at, cells})
-		}
+// head does not check quotes, since a title may have any.
+func head(text []byte, line int, separator rune, footerRows int) (rows sample) {
+	r := newRowReader(text, line, separator)
+	if !unicode.IsSpace(separator) {
+		r.csv.TrimLeadingSpace = true
 	}
-	return rows
+	for len(rows)-footerRows < headRows && (len(rows) == 0 || r.csv.InputOffset() < headBytes) {
+		row, err := r.next()
+		if err != nil {
+			return rows[:max(len(rows)-footerRows, min(len(rows), 1))]
+		}
+		rows = append(rows, row)
+	}
+	return rows[:min(len(rows), headRows)]
+}
+
+// cutsBrackets reports whether the separator occurs, and in each row first does so
+// inside brackets, as in "Mozilla/5.0 (X11; Linux)" or a JSON object.
+func (s sample) cutsBrackets() bool {
+	found := false
+	for _, row := range s {
+		if len(row.Cells) == 1 {
+			continue
+		}
+		depth := 0
+		for _, pair := range []string{"()", "[]", "{}"} {
+			depth += strings.Count(row.Cells[0], pair[:1]) - strings.Count(row.Cells[0], pair[1:])
+		}
+		if depth <= 0 || !strings.ContainsAny(strings.Join(row.Cells[1:], ""), ")]}") {
+			return false
+		}
+		found = true
+	}
+	return found
 }
 
 func (s sample) layout(separator rune, mayHaveTitle bool) layout {
@@ -108,7 +156,7 @@ func (s sample) layout(separator rune, mayHaveTitle bool) layout {
 	if mayHaveTitle {
 		l = s.underTitle(l)
 	}
-	l.separator = separator
+	l.separator, l.first = separator, s[0].Line
 	return l
 }
 
@@ -144,9 +192,16 @@ func (s sample) underTitle(plain layout) layout {
 		if !s.apart(i) && !s.headsFigures(i) && !s.hasPlainTitle(i) {
 			l.rival = plain.header
 		}
+		l.mayBeOneColumn = len(s[0].Cells) == 1 && !s.isSurelyHeader(i)
 		return l
 	}
 	return plain
+}
+
+// isSurelyHeader reports whether a row under a line without separators shows that it is not a value.
+func (s sample) isSurelyHeader(i int) bool {
+	return s.apart(i) && !s.apart(i+1) || strings.HasPrefix(s[i-1].Cells[0], "#") ||
+		s.headsValues(i) || usualNames(s[i].Cells) > usualNames(s[i+1].Cells)
 }
 
 // apart reports whether there is an empty line above a row.
@@ -167,6 +222,8 @@ func isProse(cell string) bool { return !plainName.MatchString(strings.TrimSpace
 var (
 	plainName = regexp.MustCompile(`^([a-z_][\w.-]*|[A-Z_]+)?$`)
 	figure    = regexp.MustCompile(`^\s*[-+]?\d[\d\s.,:/'+TZAPM-]*$`)
+	// identifier matches an email address, a URL or a UUID.
+	identifier = regexp.MustCompile(`^\s*(\S+@\S+\.\w+|\w+://\S+|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})\s*$`)
 )
 
 // isNames reports whether a row has nothing that is surely a value or a label.
@@ -177,11 +234,23 @@ func (s sample) isNames(i int) bool {
 }
 
 // headsFigures reports whether a row has a word above a column of numbers or times.
-func (s sample) headsFigures(i int) bool {
+func (s sample) headsFigures(i int) bool { return s.heads(i, figure.MatchString) }
+
+// headsValues also counts a column of addresses or UUIDs.
+func (s sample) headsValues(i int) bool {
+	return s.headsFigures(i) || s.heads(i, identifier.MatchString)
+}
+
+func (s sample) heads(i int, isValue func(cell string) bool) bool {
 	for column, name := range s[i].Cells {
-		if !isGap(name) && !slices.ContainsFunc(s[i+1:], func(row Row) bool { return column >= len(row.Cells) || !figure.MatchString(row.Cells[column]) }) {
+		if !isGap(name) && !isValue(name) && s[i+1:].all(column, isValue) {
 			return true
 		}
 	}
 	return false
+}
+
+// all reports whether every row has a cell in a column, and each passes a test.
+func (s sample) all(column int, test func(cell string) bool) bool {
+	return !slices.ContainsFunc(s, func(row Row) bool { return column >= len(row.Cells) || !test(row.Cells[column]) })
 }

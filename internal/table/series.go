@@ -3,6 +3,7 @@ package table
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +18,7 @@ type Sample struct {
 
 // Selection picks a series out of a table.
 type Selection struct {
-	// Time and Value name columns; empty, they are the first and the second.
+	// Time and Value name columns; one that is empty is found among the first two.
 	Time, Value string
 	// From and Until are both included; nil leaves that side open.
 	From, Until *Stamp
@@ -27,7 +28,7 @@ type Selection struct {
 var ErrEmptyWindow = errors.New("no rows in the window")
 
 // Series returns the selected samples in order of time, without the gaps: at least
-// two, at different times, with values that are finite and not negative.
+// two, at different times, with values that are finite and not negative. It may set t.Doubt.
 func (t *Table) Series(s Selection) ([]Sample, error) {
 	timeColumn, valueColumn, err := t.seriesColumns(s)
 	if err != nil {
@@ -58,7 +59,7 @@ func (t *Table) withAdvice(err error, setting string, column int, fits func(cell
 		return err
 	case len(t.Header.Cells) > 2:
 		return fmt.Errorf("%w. If another column has the %ss, set %s to its name", err, setting, setting)
-	case !strings.ContainsFunc(cell, isDigit):
+	case !strings.ContainsFunc(cell, isDigit) && !t.format.noHeader:
 		return fmt.Errorf("%w. If the names of the columns are below line %d, set header_line", err, t.Header.Line)
 	}
 	return err
@@ -73,7 +74,7 @@ func (t *Table) seriesColumns(s Selection) (timeColumn, valueColumn int, err err
 	if len(t.Header.Cells) < 2 {
 		return 0, 0, t.errorf(t.Header.Line, "a series needs a column of times and one of values, but there is only %.40q; if there are more, set separator or header_line", t.Header.Cells[0])
 	}
-	columns := [2]int{0, 1}
+	columns := [2]int{-1, -1}
 	for i, name := range []string{s.Time, s.Value} {
 		if name != "" {
 			if columns[i], err = t.Column(name); err != nil {
@@ -81,16 +82,90 @@ func (t *Table) seriesColumns(s Selection) (timeColumn, valueColumn int, err err
 			}
 		}
 	}
-	name := t.Header.Cells[columns[0]]
+	if len(t.Rows) == 0 {
+		return 0, 0, t.errorf(t.Header.Line, "there are no rows under the header")
+	}
+	timeColumn, valueColumn = columns[0], columns[1]
+	if timeColumn < 0 {
+		timeColumn = t.findTimes(valueColumn)
+	}
+	if valueColumn < 0 {
+		valueColumn = 1
+		if timeColumn == 1 {
+			valueColumn = 0
+		}
+	}
+	name := t.Header.Cells[timeColumn]
 	switch _, notTime := readStamp(name, ordersOf(name)); {
 	case notTime == nil:
-		err = t.errorf(t.Header.Line, "%q is a time, where the names of the columns should be; add a first row such as time,value", name)
-	case columns[0] == columns[1]:
+		names := `"time", "value"`
+		if valueColumn < timeColumn {
+			names = `"value", "time"`
+		}
+		err = t.errorf(t.Header.Line, "%q is a time, where the names of the columns should be; name them with columns, such as columns = [%s]", name, names)
+	case timeColumn == valueColumn:
 		err = t.errorf(t.Header.Line, "column %q would be both the time and the value; name both", name)
-	case len(t.Rows) == 0:
-		err = t.errorf(t.Header.Line, "there are no rows under the header")
 	}
-	return columns[0], columns[1], err
+	return timeColumn, valueColumn, err
+}
+
+// findTimes returns the column of times: one of the first two, or, if that of the values is
+// known, any other. If several could be it, a name decides, or else the first is taken.
+func (t *Table) findTimes(valueColumn int) int {
+	width := len(t.Header.Cells)
+	if valueColumn < 0 {
+		width = 2
+	}
+	var others, possible []int
+	for column := range width {
+		if column == valueColumn {
+			continue
+		}
+		others = append(others, column)
+		if t.holdsTimes(column) {
+			possible = append(possible, column)
+		}
+	}
+	switch {
+	case len(possible) == 1 && width == len(t.Header.Cells):
+		return possible[0]
+	case len(possible) == 2 && width == 2 && valueColumn < 0:
+		return t.likelierTimes()
+	}
+	return others[0]
+}
+
+// holdsTimes goes by most of the first rows, so that one bad cell is reported as such.
+func (t *Table) holdsTimes(column int) bool {
+	balance := 0
+	for _, row := range t.head() {
+		if cell := row.Cells[column]; couldBeTime(cell) {
+			balance++
+		} else if !isGap(cell) {
+			balance--
+		}
+	}
+	return balance > 0
+}
+
+var timeName = regexp.MustCompile(`^(t|ts|at|msec|day|hour|minute)$|date|epoch|stamp|time$`)
+
+// likelierTimes chooses between the first two columns when both read as times, as a count of 40000 does.
+func (t *Table) likelierTimes() int {
+	var isText, isNamed [2]bool
+	for column := range 2 {
+		isText[column] = slices.ContainsFunc(t.head(), func(row Row) bool { return !isGap(row.Cells[column]) && !couldBeNumber(row.Cells[column]) })
+		isNamed[column] = timeName.MatchString(Fold(t.Header.Cells[column]))
+	}
+	for _, sign := range [][2]bool{isText, isNamed} {
+		if sign[0] != sign[1] {
+			return slices.Index(sign[:], true)
+		}
+	}
+	if t.Doubt == nil {
+		t.Doubt = &Doubt{t.Header.Line, "either of the first two columns could hold the times; set time to the name of the one that does"}
+	}
+	return 0
 }
 
 // window puts a selection's ends on the clock of the rows.

@@ -26,6 +26,9 @@ func played(t *testing.T, text, settings, from string) string {
 	if err != nil {
 		return err.Error()
 	}
+	if table.Doubt != nil {
+		return table.Doubt.Reason
+	}
 	out := ""
 	for _, sample := range samples {
 		out += fmt.Sprintf("[%v=%v]", sample.At.Sub(samples[0].At).Seconds(), sample.Value)
@@ -37,6 +40,7 @@ func played(t *testing.T, text, settings, from string) string {
 var writtenTimes = []string{
 	"2014-10-31 18:30", "2014-10-31 18:30:00", "2014/10/31 18:30:00", "2014.10.31 18:30", "2014-10-31T18:30:00.000", "2014-10-31 6:30 pm",
 	"2014-10-31T14:30:00-04:00", "2014-10-31 19:30 +0100", "2014-10-31 20:30:00+02", "2014-10-31t18:30z", "2014-10-31 18:30:00 +0000 UTC",
+	"31/Oct/2014:18:30:00 +0000", "[31/Oct/2014:14:30:00 -0400]", "[31/Oct/2014:18:30", "[2014-10-31T20:30:00+02:00]", "1414780200.000",
 	"20141031T183000Z", "20141031183000", "201410311830",
 	"1414780200", "1414780200.0", "1414780200000", "1414780200000000", "1414780200000000000",
 	"41943.7708333333", "41943,770833", "41943.77083",
@@ -66,6 +70,9 @@ func TestSeriesAsTheyAreSaved(t *testing.T) {
 	const want = "[0=1200][86400=2.5]"
 	for _, text := range []string{
 		"t,v\n2014-01-02,2.5\n2014-01-01, 1200\n",
+		"v,t\n1200,2014-01-01\n2.5,2014-01-02\n",
+		"hits,at\n1200,[01/Jan/2014:00:00:00 -0400]\n2.5,[02/Jan/2014:05:00:00 +0100]\n",
+		"t,v\n01/Jan/2014:07,1200\n02/Jan/2014:07,2.5\n",
 		"t;v\n01.01.2014;1.200\n02.01.2014;2,5\n",
 		"t;v\n2014-01-01;1 200,00\n2014-01-02;2,50\n",
 		"t;v\n2014-01-01;1\u202f200\n2014-01-02;25e-1\n",
@@ -157,6 +164,39 @@ func TestSeriesWindowsAndFaults(t *testing.T) {
 	} {
 		if got := played(t, tc.text, "", tc.from); !strings.Contains(got, tc.want) {
 			t.Errorf("%q: got %s, want %s", tc.text, got, tc.want)
+		}
+	}
+}
+
+func TestTheTimesAreFoundInEitherColumn(t *testing.T) {
+	for _, tc := range [][3]string{
+		{"hits,time\n40000,1414780200\n41000,1414780260\n", "", "[0=40000][60=41000]"},
+		{"time,hits\n1414780200,40000\n1414780260,41000\n", "", "[0=40000][60=41000]"},
+		{"a,b\n40000,2014-01-01 00:00\n41000,2014-01-01 00:01\n", "", "[0=40000][60=41000]"},
+		{"a,b\n40000,1414780200\n41000,1414780260\n", "", "either of the first two columns could hold the times; set time"},
+		{"hits,time\n7,soon\n8,2014-01-01\n9,2014-01-02\n", "", `line 2: in the time column, "time": "soon" is not a time`},
+		{"7,2014-01-01\n8,2014-01-02\n", "", `columns = ["value", "time"]`},
+		{"7,1414780200.250\n8,1414780201.750\n", "columns=value,time", "[0=7][1.5=8]"},
+		{"     42 [01/Jul/1995:00:00\n    161 [01/Jul/1995:00:01\n", "columns=value,time separator=space", "[0=42][60=161]"},
+		{"t,v\n2014-01-01,1\n2014-01-02,2\nTotal,3\n", "footer_rows=1", "[0=1][86400=2]"},
+	} {
+		if got := played(t, tc[0], tc[1], ""); !strings.Contains(got, tc[2]) {
+			t.Errorf("%q: got %s, want %s", tc[0], got, tc[2])
+		}
+	}
+}
+
+func TestNamingOneColumnOfASeriesFindsTheOther(t *testing.T) {
+	for text, s := range map[string]Selection{
+		"n,at\n7,2014-01-01\n8,2014-01-02\n":         {Time: "at"},
+		"env,n,at\na,7,2014-01-01\na,8,2014-01-02\n": {Value: "n"},
+	} {
+		table, err := Read("f.csv", []byte(text), Format{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if samples, err := table.Series(s); err != nil || samples[1].Value != 8 || samples[1].At.Day() != 2 {
+			t.Errorf("%q: got %v, %v", text, samples, err)
 		}
 	}
 }

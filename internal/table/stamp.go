@@ -35,6 +35,8 @@ var (
 		regexp.MustCompile(weekday + `(\d{1,4})(?:[-/]|\. ?)(\d\d?)(?:[-/]|\. ?)(\d{1,4})` + clock),
 		regexp.MustCompile(weekday + `(\d{1,4})(?:[-/]|\.? )([A-Z]{3,9})(?:[-/]|[.,]? )(\d{1,4})` + clock),
 		regexp.MustCompile(weekday + `([A-Z]{3,9})\.? (\d\d?),? (\d{4})` + clock),
+		// A web server's log, also when cut off after the hour or the minute.
+		regexp.MustCompile(`^(\d\d?)/([A-Z]{3})/(\d{4}):(\d\d)(?::(\d\d)(?::(\d\d)(?:\.(\d+))?)?)?()()(?: ([-+]\d\d):?(\d\d))?$`),
 		// ISO 8601 without its punctuation.
 		regexp.MustCompile(`^((?:19|20)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)(?:(\d\d)(?:[.,](\d+))?)?()(Z)?(?:([-+]\d\d):?(\d\d)?)?)?$`),
 	}
@@ -108,7 +110,8 @@ func splitStamp(text string) (parts []string, stamp Stamp, err error) {
 		if at, err := time.Parse(time.DateTime, text); err == nil && at.Year() >= firstYear { // the usual case, at a tenth of the cost
 			return nil, Stamp{at: at}, nil
 		}
-		upper := spaces.Replace(strings.ToUpper(text))
+		// Logs put a time in brackets, and cutting it short leaves only the first.
+		upper := spaces.Replace(strings.ToUpper(strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")))
 		for _, calendar := range calendars {
 			if m := calendar.FindStringSubmatch(upper); m != nil {
 				return m[1:], stamp, nil

@@ -5,10 +5,7 @@ package table
 
 import (
 	"bytes"
-	"encoding/csv"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -23,12 +20,15 @@ const maxCells = 25_000_000
 // Table is a file's rows under its header.
 type Table struct {
 	File string
-	// Header holds the columns' names, which differ and are not empty.
+	// Header holds the columns' names, which differ and are not empty. In a file without
+	// one, it has the names that were given, and the line of the first row.
 	Header Row
 	// Rows leaves out the empty ones. Each has a cell for every column.
 	Rows []Row
+	// Doubt is nil unless the rows are likely not those that were meant.
+	Doubt *Doubt
 
-	// format has the separator that was found.
+	// format has what was found: the separator, and whether there is a header.
 	format Format
 }
 
@@ -37,6 +37,14 @@ type Row struct {
 	// Line is where the row starts in the file, from 1.
 	Line  int
 	Cells []string
+}
+
+// Doubt is a reason to refuse a file that can be read. It is not Read's error, since
+// a file that was once accepted and stored must open again. It quotes no cell.
+type Doubt struct {
+	Line int
+	// Reason ends with the setting that settles it.
+	Reason string
 }
 
 func (t *Table) errorf(line int, format string, args ...any) error {
@@ -50,15 +58,45 @@ func Read(file string, content []byte, format Format) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := t.findLayout(text)
+	if t.lacksHeader(text) {
+		err = t.readWithoutHeader(text)
+	} else {
+		err = t.readWithHeader(text)
+	}
 	if err != nil {
 		return nil, err
 	}
-	t.format.separator = found.separator
-	if err := t.parse(fromLine(text, found.header), found.header); err != nil {
-		return nil, err
+	if t.Doubt == nil && !format.footerKnown {
+		t.Doubt = t.totalsDoubt()
 	}
-	return t, t.checkColumns()
+	return t, nil
+}
+
+func (t *Table) readWithHeader(text []byte) error {
+	found, err := t.findLayout(text)
+	if err != nil {
+		return err
+	}
+	t.format.separator = found.separator
+	text = fromLine(text, found.header)
+	// Spaces beside a separator are layout if the header has them too, and otherwise data.
+	first, _, _ := bytes.Cut(text, []byte("\n"))
+	separator := string(found.separator)
+	spaces := padding{before: bytes.Contains(first, []byte(" "+separator)), after: bytes.Contains(first, []byte(separator+" "))}
+	err = t.parse(text, found.header, spaces)
+	if err == nil {
+		err = t.checkColumns()
+	}
+	switch confirmed := slices.ContainsFunc(t.format.columns, t.Header.has); {
+	case found.mayBeOneColumn && !confirmed:
+		t.Doubt = oneColumnDoubt(found)
+	case err == nil && t.format.headerLine == 0:
+		t.Doubt = t.headerDoubt(confirmed)
+	}
+	if err != nil && t.Doubt != nil {
+		return t.errorf(t.Doubt.Line, "%s", t.Doubt.Reason)
+	}
+	return err
 }
 
 // decode returns UTF-8 with LF line ends.
@@ -102,40 +140,30 @@ func filled(cells []string) []string {
 	return cells
 }
 
-func newReader(text []byte, separator rune) *csv.Reader {
-	r := csv.NewReader(bytes.NewReader(text))
-	r.Comma, r.FieldsPerRecord = separator, -1
-	return r
-}
+// padding says on which sides of a separator spaces are layout, and not data.
+type padding struct{ before, after bool }
 
-// parse reads text, which starts with the header, on that line of the file.
-func (t *Table) parse(text []byte, line int) error {
-	r, separator := newReader(text, t.format.separator), string(t.format.separator)
-	// Spaces beside a separator are layout if the header has them too, and otherwise data.
-	first, _, _ := bytes.Cut(text, []byte("\n"))
-	r.TrimLeadingSpace = !isBlank(separator) && bytes.Contains(first, []byte(separator+" "))
-	padded := bytes.Contains(first, []byte(" "+separator))
+// parse reads text, which starts on that line of the file: with the header, unless t has one.
+func (t *Table) parse(text []byte, line int, spaces padding) error {
+	r := newRowReader(text, line, t.format.separator)
+	if spaces.after && !isBlank(string(t.format.separator)) {
+		r.csv.TrimLeadingSpace = true
+	}
 	t.Rows = make([]Row, 0, min(bytes.Count(text, []byte("\n")), maxCells))
 	for count := 0; ; {
-		cells, err := r.Read()
-		if errors.Is(err, io.EOF) {
-			return t.checkRows()
-		} else if fault, ok := errors.AsType[*csv.ParseError](err); ok {
-			return t.errorf(line-1+fault.StartLine, `%w; put such a value in double quotes, and write each " in it twice`, fault.Err)
-		} else if err != nil {
-			return err
+		row, err := r.next()
+		if err != nil {
+			break // the end: the reader takes any text
 		}
-		if len(filled(cells)) == 0 {
-			continue
+		if err := r.checkQuotes(row); err != nil {
+			return t.errorf(row.Line, `%w; put such a value in double quotes, and write each " in it twice`, err)
 		}
-		at, _ := r.FieldPos(0)
-		row := Row{line - 1 + at, cells}
-		if count += len(cells); count > maxCells {
+		if count += len(row.Cells); count > maxCells {
 			return t.errorf(row.Line, "the file has more than the limit of %d million cells; leave out the columns or rows that are not needed", maxCells/1_000_000)
 		}
-		if padded || t.Header.Cells == nil {
-			for i := range cells {
-				cells[i] = strings.TrimSpace(cells[i])
+		if spaces.before || t.Header.Cells == nil {
+			for i, cell := range row.Cells {
+				row.Cells[i] = strings.TrimSpace(cell)
 			}
 		}
 		if t.Header.Cells == nil {
@@ -144,6 +172,11 @@ func (t *Table) parse(text []byte, line int) error {
 			t.Rows = append(t.Rows, row)
 		}
 	}
+	if t.format.footerRows > len(t.Rows) {
+		return t.errorf(line, "footer_rows is %d, but there are only %d rows", t.format.footerRows, len(t.Rows))
+	}
+	t.Rows = t.Rows[:len(t.Rows)-t.format.footerRows]
+	return t.checkRows()
 }
 
 // checkRows also cuts off the empty cells to the right of the last name.
@@ -157,10 +190,10 @@ func (t *Table) checkRows() error {
 	for i, row := range t.Rows {
 		switch n := len(row.Cells); {
 		case n < len(names), n > width && (!allWider || len(filled(row.Cells)) > width):
-			return t.errorf(row.Line, "this row has %d values, but the header on line %d has %d, separated by %q%s", n, t.Header.Line, len(names), t.format.separator, t.layoutHint(i))
+			return t.misfit(i)
 		case len(filled(row.Cells)) > len(names):
 			return t.unnamed(len(filled(row.Cells)) - 1)
-		case len(names) > 1 && slices.EqualFunc(row.Cells[:len(names)], names, func(cell, name string) bool { return strings.Trim(cell, " \uFEFF") == name }):
+		case !t.format.noHeader && len(names) > 1 && slices.EqualFunc(row.Cells[:len(names)], names, func(cell, name string) bool { return strings.Trim(cell, " \uFEFF") == name }):
 			return t.errorf(row.Line, "this row repeats the header; remove it")
 		}
 		t.Rows[i].Cells = row.Cells[:len(names)]
@@ -169,13 +202,30 @@ func (t *Table) checkRows() error {
 	return nil
 }
 
-// layoutHint ends a message on a row that does not fit. If it is the first, the fault may be the header's.
-func (t *Table) layoutHint(row int) string {
-	if row > 0 {
-		return ""
+// misfit is the error for a row with too few or too many values. Its place tells which setting may help.
+func (t *Table) misfit(i int) error {
+	row, width := t.Rows[i], len(filled(t.Header.Cells))
+	expected := fmt.Sprintf("the header on line %d has %d", t.Header.Line, width)
+	if t.format.noHeader {
+		expected = fmt.Sprintf("columns names %d", width)
 	}
-	return "; if that is not the header, or not the separator, set header_line or separator"
+	hint := ""
+	switch rest := len(t.Rows) - i; {
+	case width == 1 && t.format.noHeader:
+		hint = "; name every column, or, if each line is one value, " + oneColumnRemedy
+	case width == 1:
+		hint = "; if that is not the header, set header_line, or, if each line is one value, " + oneColumnRemedy
+	case i == 0 && t.format.noHeader:
+		hint = "; name every column, or set separator"
+	case i == 0:
+		hint = "; if that is not the header, or not the separator, set header_line or separator"
+	case rest <= footerReach && len(row.Cells) < width:
+		hint = fmt.Sprintf("; if the data ends above it, set footer_rows = %d", rest+t.format.footerRows)
+	}
+	return t.errorf(row.Line, "this row has %d values, but %s, separated by %q%s", len(row.Cells), expected, t.format.separator, hint)
 }
+
+const oneColumnRemedy = `set separator to a character that the file lacks, such as "\t"`
 
 func (t *Table) unnamed(column int) error {
 	return t.errorf(t.Header.Line, "column %d has values but no name; name it, or, if the names are on another line, set header_line", column+1)

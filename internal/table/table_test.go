@@ -6,24 +6,29 @@ import (
 	"testing"
 )
 
-// formatOf takes settings as "name=text", with spaces between.
+// formatOf takes settings as "name=text", with spaces between. The text "space" stands for one.
 func formatOf(t testing.TB, settings string) (f Format) {
 	t.Helper()
 	for setting := range strings.FieldsSeq(settings) {
 		name, text, _ := strings.Cut(setting, "=")
-		if err := f.Set(name, text); err != nil {
+		if name == "columns" {
+			f.SetColumns(strings.Split(text, ","))
+		} else if err := f.Set(name, strings.ReplaceAll(text, "space", " ")); err != nil {
 			t.Fatal(err)
 		}
 	}
 	return f
 }
 
-// shown gives a table as its header and rows, or its error.
+// shown gives a table as its header and rows, or its error or doubt.
 func shown(t *testing.T, text, settings string) string {
 	t.Helper()
 	table, err := Read("f.csv", []byte(text), formatOf(t, settings))
 	if err != nil {
 		return err.Error()
+	}
+	if table.Doubt != nil {
+		return fmt.Sprintf("f.csv line %d: %s", table.Doubt.Line, table.Doubt.Reason)
 	}
 	out := strings.Join(table.Header.Cells, "|")
 	for _, row := range table.Rows {
@@ -115,7 +120,7 @@ func TestASettingSettlesAnAmbiguousLayout(t *testing.T) {
 		{"Exported:,2026-03-04\nid,name\n1,Ana\n2,Ben\n", "set header_line = 1 or 2", "header_line=2", "id|name 3:1|Ana 4:2|Ben"},
 		{"Users\n\nid\n1\n2\n", "set header_line = 1 or 3", "header_line=3", "id 4:1 5:2"},
 		{"name\nSmith, John\nDoe, Jane\n", "set header_line = 1 or 2", "separator=;", "name 2:Smith, John 3:Doe, Jane"},
-		{"agent\nA (X11; Linux)\nB (Win; x64)\n", "set header_line = 1 or 2", "header_line=1", "agent 2:A (X11; Linux) 3:B (Win; x64)"},
+		{"agent\nA X11; Linux\nB Win; x64\n", "set header_line = 1 or 2", "header_line=1", "agent 2:A X11; Linux 3:B Win; x64"},
 		{"id,name\nana,Ana,x\nben,Ben,y\n", "set header_line = 1 or 2", "header_line=1", "f.csv line 2: this row has 3 values"},
 		{"a,b\n\n1,2\n", "a|b 3:1|2", "header_line=2", "f.csv line 2: header_line names this line, but there is nothing on it"},
 	} {
@@ -136,7 +141,7 @@ func TestAColumnIsFoundInAnySpelling(t *testing.T) {
 	for name, want := range map[string]string{
 		"user_id": "0 <nil>", "userId": "0 <nil>", "ZIP": "2 <nil>",
 		"zip":      `0 f.csv line 1: "zip" could be column "Zip" or "ZIP"; spell it as the file does`,
-		"users id": `0 f.csv line 1: there is no column "users id"; if the names are on another line, set header_line. Did you mean "User ID"?`,
+		"users id": `0 f.csv line 1: there is no column "users id"; if the names are on another line, set header_line; if the file has none, set header_line = 0 and list all 3 in columns. Did you mean "User ID"?`,
 	} {
 		if i, err := table.Column(name); fmt.Sprint(i, " ", err) != want {
 			t.Errorf("%s: got %d %v, want %s", name, i, err, want)
@@ -146,7 +151,7 @@ func TestAColumnIsFoundInAnySpelling(t *testing.T) {
 
 func TestASettingRefusesWhatItCannotMean(t *testing.T) {
 	for _, pair := range [][2]string{
-		{"separator", ""}, {"separator", "tab"}, {"separator", `"`}, {"header_line", "0"}, {"header_line", "1.5"},
+		{"separator", ""}, {"separator", "tab"}, {"separator", `"`}, {"header_line", "-1"}, {"footer_rows", "-1"}, {"header_line", "1.5"},
 		{"decimal", "comma"}, {"date_order", "ydm"}, {"timezone", "Local"}, {"quote", "'"},
 	} {
 		if new(Format).Set(pair[0], pair[1]) == nil {
