@@ -169,7 +169,7 @@ func (l *itemList) hasColumn(name string, at hcl.Range) bool {
 		where = fmt.Sprintf("%s line %d has no column", l.file.File, l.file.Header.Line)
 		// In a file with no header, listing the columns would show an item's secrets.
 		if l.hasSecrets && !strings.HasSuffix(hint, "?") {
-			hint = " The first row of a file names its columns."
+			hint = " The first row of a file names its columns, unless csv() lists them all in columns."
 		}
 	}
 	l.errorf(at, "Unknown column", "%s named %q.%s", where, name, hint)

@@ -77,7 +77,12 @@ func TestColumnsNamesThoseOfAFileWithoutAHeader(t *testing.T) {
 		{"login,secret\nann,one\n", pair, "f.csv line 1: this looks like a header"},
 		{"zipcode\n02134\n", "columns=zip", "f.csv line 1: this looks like a header"},
 		{"Benutzer,Kennwort\na@b.de,x\nc@d.de,y\n", pair, "f.csv line 1: this looks like a header"},
+		{"Staff,March\nlogin,secret\nann,one\n", pair, "f.csv line 2: this looks like a header"},
+		{"Stores\n\nZip;Sales\n02134;7\n", "columns=city", "Zip|Sales 4:02134|7"},
 		// These cannot be read.
+		{"Test accounts,\nann,one\nbob,two\n", pair, "f.csv line 1: this looks like a title"},
+		{"# accounts\nann,1\nbob,2\n", pair, "f.csv line 1: this looks like a title"},
+		{"```\nann\n```\n", "columns=user", "f.csv line 1: this is the fence of a Markdown code block"},
 		{"ann,one\nbob\n", pair, "f.csv line 2: this row has 1 values, but columns names 2"},
 		{"ann,one,x\nbob,two,y\n", "header_line=0 " + pair, "f.csv line 1: this row has 3 values, but columns names 2"},
 		{"ann,one\nbob,two\n", "header_line=0 columns=user", "f.csv line 1: this row has 2 values, but columns names 1"},

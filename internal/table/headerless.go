@@ -25,8 +25,18 @@ func (t *Table) lacksHeader(text []byte) bool {
 			}
 		}
 	}
-	best := byFit(splits, len(names))[0]
-	return len(best.rows) > 0 && best.rows[0].fits(len(names))
+	if len(names) == 1 {
+		// Any file could be taken for a single column.
+		return len(splits[0].rows) > 0 && !slices.ContainsFunc(splits, split.occurs)
+	}
+	rows := byFit(splits, len(names))[0].rows
+	first := slices.IndexFunc(rows, func(row Row) bool { return row.fits(len(names)) })
+	return first == 0 || first > 0 && !rows.isNames(first)
+}
+
+// occurs reports whether any row has the separator between two values.
+func (s split) occurs() bool {
+	return slices.ContainsFunc(s.rows, func(row Row) bool { return !row.fits(1) })
 }
 
 func (r Row) fits(width int) bool { return len(r.Cells) >= width && len(filled(r.Cells)) <= width }
@@ -72,10 +82,36 @@ func (t *Table) readWithoutHeader(text []byte) error {
 	if len(names) > 1 && len(splits) > 1 && splits[1].fit(len(names))[0] >= len(best.rows) {
 		return t.errorf(t.Header.Line, "both %q and %q could separate the columns; set separator", best.separator, splits[1].separator)
 	}
-	if !declared && best.rows.startsWithNames(names) {
-		return t.errorf(t.Header.Line, "this looks like a header, but has none of the names in columns; list the file's own names there, or, if this row is data, set header_line = 0")
+	if !declared {
+		if err := t.checkFirstRows(best.rows); err != nil {
+			return err
+		}
 	}
 	return t.parse(text, start, paddingOfAll(text, best.separator))
+}
+
+// checkFirstRows refuses a title, and a header whose names are not those that were listed.
+func (t *Table) checkFirstRows(s sample) error {
+	const otherwise = "or, if it is data, set header_line = 0"
+	if s.startsWithTitle() {
+		return t.errorf(s[0].Line, "this looks like a title; remove it, %s", otherwise)
+	}
+	for i := 0; i < min(len(s), 2) && s.isNames(i); i++ {
+		if s[i:].startsWithNames(t.format.columns) {
+			return t.errorf(s[i].Line, "this looks like a header, but has none of the names in columns; list the file's own names there, %s", otherwise)
+		}
+	}
+	return nil
+}
+
+// startsWithTitle reports whether the first row is a single text, set off or of several words, above full rows.
+func (s sample) startsWithTitle() bool {
+	if len(s) < 3 || len(filled(s[0].Cells)) > 1 {
+		return false
+	}
+	isShort := func(row Row) bool { return len(filled(row.Cells)) == 1 }
+	hasWords := strings.Contains(strings.TrimSpace(s[0].Cells[0]), " ")
+	return s.apart(1) && !s.apart(2) || hasWords && !slices.ContainsFunc(s[1:], isShort)
 }
 
 func (t *Table) checkNames(line int) error {
@@ -103,11 +139,8 @@ func paddingOfAll(text []byte, separator rune) padding {
 	}
 }
 
-// startsWithNames reports whether the first row looks like a header, and unlike the second.
+// startsWithNames reports whether the first row, which has no figures, looks like a header and unlike the second.
 func (s sample) startsWithNames(listed []string) bool {
-	if !s.isNames(0) {
-		return false
-	}
 	likeness := func(row Row) (n int) {
 		for _, cell := range row.Cells {
 			resembles := func(name string) bool {

@@ -27,12 +27,13 @@ func (t *Table) Column(name string) (int, error) {
 	matches := func(other string) bool { return Fold(other) == folded }
 	i := slices.IndexFunc(names, matches)
 	if i < 0 && t.format.noHeader {
-		return 0, t.errorf(t.Header.Line, "%q is not among the names in columns.%s", name, suggest.Hint(name, names))
+		return 0, t.errorf(t.Header.Line, "%q is not among the names in columns, which are %q", name, names)
 	}
 	if i < 0 {
 		// The columns are not listed: in a file with no header, they are a row, which may hold secrets.
+		hint := strings.TrimSuffix("."+suggest.Guess(name, names), ".")
 		return 0, t.errorf(t.Header.Line, "there is no column %q; if the names are on another line, set header_line; "+
-			"if the file has none, set header_line = 0 and list all %d in columns.%s", name, len(names), suggest.Guess(name, names))
+			"if the file has none, set header_line = 0 and list all %d in columns%s", name, len(names), hint)
 	}
 	if j := slices.IndexFunc(names[i+1:], matches); j >= 0 {
 		return 0, t.errorf(t.Header.Line, "%q could be column %q or %q; spell it as the file does", name, names[i], names[i+1+j])

@@ -69,3 +69,54 @@ func (r *rowReader) source(cell int) []byte {
 	}
 	return r.text[r.lineStart+column-1:]
 }
+
+// padding says on which sides of a separator spaces are layout, and not data.
+type padding struct{ before, after bool }
+
+// parse reads text, which starts on that line of the file: with the header, unless t has one.
+func (t *Table) parse(text []byte, line int, spaces padding) error {
+	r := newRowReader(text, line, t.format.separator)
+	if spaces.after && !isBlank(string(t.format.separator)) {
+		r.csv.TrimLeadingSpace = true
+	}
+	padsLines := endsLinesInSpaces(text)
+	t.Rows = make([]Row, 0, min(bytes.Count(text, []byte("\n")), maxCells))
+	for count := 0; ; {
+		row, err := r.next()
+		if err != nil {
+			break // the end: the reader takes any text
+		}
+		if err := r.checkQuotes(row); err != nil {
+			return t.errorf(row.Line, `%w; put such a value in double quotes, and write each " in it twice`, err)
+		}
+		if count += len(row.Cells); count > maxCells {
+			return t.errorf(row.Line, "the file has more than the limit of %d million cells; leave out the columns or rows that are not needed", maxCells/1_000_000)
+		}
+		if spaces.before || t.Header.Cells == nil {
+			for i, cell := range row.Cells {
+				row.Cells[i] = strings.TrimSpace(cell)
+			}
+		}
+		if padsLines {
+			last := len(row.Cells) - 1
+			row.Cells[last] = strings.TrimRight(row.Cells[last], " ")
+		}
+		if t.Header.Cells == nil {
+			t.Header = row
+		} else {
+			t.Rows = append(t.Rows, row)
+		}
+	}
+	if t.format.footerRows > len(t.Rows) {
+		return t.errorf(line, "footer_rows is %d, but there are only %d rows", t.format.footerRows, len(t.Rows))
+	}
+	t.Rows = t.Rows[:len(t.Rows)-t.format.footerRows]
+	return t.checkRows()
+}
+
+// endsLinesInSpaces reports whether every line at the head of a text does, of which there are several.
+func endsLinesInSpaces(text []byte) bool {
+	text = bytes.TrimRight(text[:min(len(text), headBytes)], "\n")
+	lines := bytes.Count(text, []byte("\n"))
+	return lines > 1 && bytes.Count(text, []byte(" \n")) == lines
+}

@@ -3,7 +3,6 @@ package table
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -107,65 +106,6 @@ func (t *Table) seriesColumns(s Selection) (timeColumn, valueColumn int, err err
 		err = t.errorf(t.Header.Line, "column %q would be both the time and the value; name both", name)
 	}
 	return timeColumn, valueColumn, err
-}
-
-// findTimes returns the column of times: one of the first two, or, if that of the values is
-// known, any other. If several could be it, a name decides, or else the first is taken.
-func (t *Table) findTimes(valueColumn int) int {
-	width := len(t.Header.Cells)
-	if valueColumn < 0 {
-		width = 2
-	}
-	var others, possible []int
-	for column := range width {
-		if column == valueColumn {
-			continue
-		}
-		others = append(others, column)
-		if t.holdsTimes(column) {
-			possible = append(possible, column)
-		}
-	}
-	switch {
-	case len(possible) == 1 && width == len(t.Header.Cells):
-		return possible[0]
-	case len(possible) == 2 && width == 2 && valueColumn < 0:
-		return t.likelierTimes()
-	}
-	return others[0]
-}
-
-// holdsTimes goes by most of the first rows, so that one bad cell is reported as such.
-func (t *Table) holdsTimes(column int) bool {
-	balance := 0
-	for _, row := range t.head() {
-		if cell := row.Cells[column]; couldBeTime(cell) {
-			balance++
-		} else if !isGap(cell) {
-			balance--
-		}
-	}
-	return balance > 0
-}
-
-var timeName = regexp.MustCompile(`^(t|ts|at|msec|day|hour|minute)$|date|epoch|stamp|time$`)
-
-// likelierTimes chooses between the first two columns when both read as times, as a count of 40000 does.
-func (t *Table) likelierTimes() int {
-	var isText, isNamed [2]bool
-	for column := range 2 {
-		isText[column] = slices.ContainsFunc(t.head(), func(row Row) bool { return !isGap(row.Cells[column]) && !couldBeNumber(row.Cells[column]) })
-		isNamed[column] = timeName.MatchString(Fold(t.Header.Cells[column]))
-	}
-	for _, sign := range [][2]bool{isText, isNamed} {
-		if sign[0] != sign[1] {
-			return slices.Index(sign[:], true)
-		}
-	}
-	if t.Doubt == nil {
-		t.Doubt = &Doubt{t.Header.Line, "either of the first two columns could hold the times; set time to the name of the one that does"}
-	}
-	return 0
 }
 
 // window puts a selection's ends on the clock of the rows.

@@ -173,7 +173,10 @@ func TestTheTimesAreFoundInEitherColumn(t *testing.T) {
 		{"hits,time\n40000,1414780200\n41000,1414780260\n", "", "[0=40000][60=41000]"},
 		{"time,hits\n1414780200,40000\n1414780260,41000\n", "", "[0=40000][60=41000]"},
 		{"a,b\n40000,2014-01-01 00:00\n41000,2014-01-01 00:01\n", "", "[0=40000][60=41000]"},
-		{"a,b\n40000,1414780200\n41000,1414780260\n", "", "either of the first two columns could hold the times; set time"},
+		{"a,b\n40000,1414780200\n41000,1414780260\n", "", "columns 1 and 2 could both hold the times; set time"},
+		{"a,b\n1414780200,40000\n1414780260,41000\n", "", "[0=40000][60=41000]"},
+		{"a,b\n40000,1414780200\n42000,1414780260\n41000,1414780320\n", "", "[0=40000][60=42000][120=41000]"},
+		{"a,b\n1500000000,2014-01-01 00:00\n1600000000,2014-01-01 00:01\n", "", "[0=1.5e+09][60=1.6e+09]"},
 		{"hits,time\n7,soon\n8,2014-01-01\n9,2014-01-02\n", "", `line 2: in the time column, "time": "soon" is not a time`},
 		{"7,2014-01-01\n8,2014-01-02\n", "", `columns = ["value", "time"]`},
 		{"7,1414780200.250\n8,1414780201.750\n", "columns=value,time", "[0=7][1.5=8]"},
@@ -188,8 +191,9 @@ func TestTheTimesAreFoundInEitherColumn(t *testing.T) {
 
 func TestNamingOneColumnOfASeriesFindsTheOther(t *testing.T) {
 	for text, s := range map[string]Selection{
-		"n,at\n7,2014-01-01\n8,2014-01-02\n":         {Time: "at"},
-		"env,n,at\na,7,2014-01-01\na,8,2014-01-02\n": {Value: "n"},
+		"n,at\n7,2014-01-01\n8,2014-01-02\n":                {Time: "at"},
+		"id,n,at\n40001,7,2014-01-01\n40009,8,2014-01-02\n": {Value: "n"},
+		"env,n,at\na,7,2014-01-01\na,8,2014-01-02\n":        {Value: "n"},
 	} {
 		table, err := Read("f.csv", []byte(text), Format{})
 		if err != nil {

@@ -58,6 +58,9 @@ func Read(file string, content []byte, format Format) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
+	if bytes.HasPrefix(text, []byte("```")) {
+		return nil, t.errorf(1, "this is the fence of a Markdown code block; remove it, and the one at the end")
+	}
 	if t.lacksHeader(text) {
 		err = t.readWithoutHeader(text)
 	} else {
@@ -140,45 +143,6 @@ func filled(cells []string) []string {
 	return cells
 }
 
-// padding says on which sides of a separator spaces are layout, and not data.
-type padding struct{ before, after bool }
-
-// parse reads text, which starts on that line of the file: with the header, unless t has one.
-func (t *Table) parse(text []byte, line int, spaces padding) error {
-	r := newRowReader(text, line, t.format.separator)
-	if spaces.after && !isBlank(string(t.format.separator)) {
-		r.csv.TrimLeadingSpace = true
-	}
-	t.Rows = make([]Row, 0, min(bytes.Count(text, []byte("\n")), maxCells))
-	for count := 0; ; {
-		row, err := r.next()
-		if err != nil {
-			break // the end: the reader takes any text
-		}
-		if err := r.checkQuotes(row); err != nil {
-			return t.errorf(row.Line, `%w; put such a value in double quotes, and write each " in it twice`, err)
-		}
-		if count += len(row.Cells); count > maxCells {
-			return t.errorf(row.Line, "the file has more than the limit of %d million cells; leave out the columns or rows that are not needed", maxCells/1_000_000)
-		}
-		if spaces.before || t.Header.Cells == nil {
-			for i, cell := range row.Cells {
-				row.Cells[i] = strings.TrimSpace(cell)
-			}
-		}
-		if t.Header.Cells == nil {
-			t.Header = row
-		} else {
-			t.Rows = append(t.Rows, row)
-		}
-	}
-	if t.format.footerRows > len(t.Rows) {
-		return t.errorf(line, "footer_rows is %d, but there are only %d rows", t.format.footerRows, len(t.Rows))
-	}
-	t.Rows = t.Rows[:len(t.Rows)-t.format.footerRows]
-	return t.checkRows()
-}
-
 // checkRows also cuts off the empty cells to the right of the last name.
 func (t *Table) checkRows() error {
 	width, names := len(t.Header.Cells), filled(t.Header.Cells)
@@ -216,7 +180,7 @@ func (t *Table) misfit(i int) error {
 	case width == 1:
 		hint = "; if that is not the header, set header_line, or, if each line is one value, " + oneColumnRemedy
 	case i == 0 && t.format.noHeader:
-		hint = "; name every column, or set separator"
+		hint = "; name every column, set separator, or remove the row if it is a title"
 	case i == 0:
 		hint = "; if that is not the header, or not the separator, set header_line or separator"
 	case rest <= footerReach && len(row.Cells) < width:

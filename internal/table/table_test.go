@@ -83,7 +83,9 @@ func TestValuesAreNotTakenForLayout(t *testing.T) {
 		"id,secret\n1, a \n2,null\n":                  "id|secret 2:1| a  3:2|null",
 		"id,note\nana,\nben,late\ncy,\n":              "id|note 2:ana| 3:ben|late 4:cy|",
 		"a,b\r\n\r\n\"1\n2\",\"3\r\n4\"\"\"\r\n5,6\n": "a|b 3:1\n2|3\n4\" 6:5|6",
-		"a,b\n": "a|b",
+		"a,b \n1,x \n2,y \n":                          "a|b 2:1|x 3:2|y",
+		"a,b \n1,x\n2,y \n":                           "a|b 2:1|x 3:2|y ",
+		"a,b\n":                                       "a|b",
 	} {
 		if got := shown(t, text, ""); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)

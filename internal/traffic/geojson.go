@@ -22,10 +22,11 @@ func GeoJSON(text []byte) (Area, error) {
 	if err := limit.JSON(text); err != nil {
 		return nil, err
 	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
+		return nil, fmt.Errorf("line %d is not JSON: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), syntax)
+	}
 	polygons, err := decodePolygons(text)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, fmt.Errorf("line %d is not JSON: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if len(polygons) == 0 {
