@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/simload/simload/internal/fuzztest"
 )
@@ -50,7 +51,7 @@ func FuzzReadWithoutHeader(f *testing.F) {
 	corpus := []string{"ann,1\nbob,2\nTotal,3\n", "5\";\"a\"\"b\"\n(x; y);z\n", "a , b\n\nc , d\n"}
 	fuzztest.Run(f, 1000, corpus, func(t *testing.T, text string) {
 		table, err := Read("f.csv", []byte(text), formatOf(t, "header_line=0 columns=p,q"))
-		if err != nil || strings.ContainsAny(text, "\"\r=\x00\ufeff\xff\xfe") {
+		if err != nil || !utf8.ValidString(text) || strings.ContainsAny(text, "\"\r=\ufeff") {
 			return
 		}
 		rows := 0

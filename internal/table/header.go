@@ -92,8 +92,15 @@ func (s sample) outranksFirst(i int) bool {
 	case i > 1 || usualInFirst > 0 || !mayBeTitle:
 		return false
 	}
-	isLabel := strings.HasSuffix(first[0], ":") && !strings.HasSuffix(first[len(first)-1], ":")
-	return headsValues || isLabel || s.apart(i) && !s.apart(i+1)
+	return headsValues || s[0].readsAsTitle() || s.apart(i) && !s.apart(i+1)
+}
+
+var titleWords = regexp.MustCompile(`(?i)\w \b(report|export)\b|\b(report|export|exported|generated|created) (of|for|from|on|by)\b|\b(19|20)\d\d\b`)
+
+// readsAsTitle reports whether a row is a label and its text, or has a year or words such as "Sales report".
+func (r Row) readsAsTitle() bool {
+	isLabel := strings.HasSuffix(r.Cells[0], ":") && !strings.HasSuffix(r.Cells[len(r.Cells)-1], ":")
+	return isLabel || slices.ContainsFunc(r.Cells, titleWords.MatchString)
 }
 
 var year = regexp.MustCompile(`^(19|20)\d\d$`)
@@ -120,7 +127,8 @@ func (s sample) isUnits(i int) bool {
 	unkeyed := slices.IndexFunc(s[i].Cells, isFilled) > 0 && below.all(0, isFilled)
 	for column, cell := range s[i].Cells {
 		overFigures := below.all(column, figure.MatchString) && !figure.MatchString(cell) && !isGap(cell)
-		if isFilled(cell) && !bracketed.MatchString(cell) && !(unkeyed && overFigures) {
+		isUnit := bracketed.MatchString(cell) || unkeyed && overFigures
+		if isFilled(cell) && !isUnit {
 			return false
 		}
 		found = found || overFigures

@@ -200,8 +200,11 @@ func (s sample) underTitle(plain layout) layout {
 
 // isSurelyHeader reports whether a row under a line without separators shows that it is not a value.
 func (s sample) isSurelyHeader(i int) bool {
-	return s.apart(i) && !s.apart(i+1) || strings.HasPrefix(s[i-1].Cells[0], "#") ||
-		s.headsValues(i) || usualNames(s[i].Cells) > usualNames(s[i+1].Cells)
+	if s.apart(i) && !s.apart(i+1) || strings.HasPrefix(s[i-1].Cells[0], "#") || len(s) > i+2 && s.headsValues(i) {
+		return true
+	}
+	usual := usualNames(s[i].Cells)
+	return usual*2 > len(filled(s[i].Cells)) && usual > usualNames(s[i+1].Cells) && !isUsualName(s[0].Cells[0])
 }
 
 // apart reports whether there is an empty line above a row.
