@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/simload/simload/internal/fuzztest"
 )
@@ -41,6 +42,26 @@ func FuzzRead(f *testing.F) {
 		again, err := Read("f.csv", plain.Bytes(), Format{separator: ',', headerLine: 1})
 		if err != nil || !slices.EqualFunc(again.Rows, table.Rows, func(a, b Row) bool { return slices.Equal(a.Cells, b.Cells) }) {
 			t.Errorf("%v, written as %q, reads as %v, %v", table.Rows, &plain, again, err)
+		}
+	})
+}
+
+// No row is lost from a file without a header.
+func FuzzReadWithoutHeader(f *testing.F) {
+	corpus := []string{"ann,1\nbob,2\nTotal,3\n", "5\";\"a\"\"b\"\n(x; y);z\n", "a , b\n\nc , d\n"}
+	fuzztest.Run(f, 1000, corpus, func(t *testing.T, text string) {
+		table, err := Read("f.csv", []byte(text), formatOf(t, "header_line=0 columns=p,q"))
+		if err != nil || !utf8.ValidString(text) || strings.ContainsAny(text, "\"\r=\ufeff") {
+			return
+		}
+		rows := 0
+		for line := range strings.Lines(text) {
+			if !isBlank(strings.ReplaceAll(line, string(table.format.separator), "")) {
+				rows++
+			}
+		}
+		if len(table.Rows) != rows {
+			t.Errorf("%d lines gave %v", rows, table.Rows)
 		}
 	})
 }
