@@ -83,9 +83,9 @@ var literally = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]")
 
 // matchFolders returns the configuration files, by folder, that a pattern leads to.
 func (l *loader) matchFolders(pattern string, at hcl.Range) map[string][]string {
-	names, err := l.fsys.Glob(path.Join(beside(literally.Replace(at.Filename), pattern), sourcePattern))
+	names, err := l.list(path.Join(beside(literally.Replace(at.Filename), pattern), sourcePattern))
 	folders := map[string][]string{}
-	for _, name := range visible(names) {
+	for _, name := range names {
 		folders[path.Dir(name)] = append(folders[path.Dir(name)], name)
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -81,11 +82,38 @@ func (l *loader) parseConfiguration() []*hclsyntax.Body {
 }
 
 func (l *loader) glob(pattern string) []string {
-	names, err := l.fsys.Glob(pattern)
+	names, err := l.list(pattern)
 	if err != nil {
 		l.errorf(nil, "Cannot list files", "Looking for %s failed: %s.", pattern, err)
 	}
-	return visible(names)
+	return names
+}
+
+// list returns the visible files that match a pattern such as "folder/*.sim.hcl". It reports those
+// whose extension differs only in case, which would otherwise be left out without a word.
+func (l *loader) list(pattern string) ([]string, error) {
+	names, err := l.fsys.Glob(pattern)
+	if err != nil {
+		return nil, err
+	}
+	star := strings.LastIndex(pattern, "*")
+	extension := pattern[star+1:]
+	similar, err := l.fsys.Glob(pattern[:star+1] + inAnyCase(extension))
+	for _, name := range visible(similar) {
+		if !slices.Contains(names, name) {
+			l.guessf("File not read", "%s is not read, since its extension must be written %s. Rename it.", name, extension)
+		}
+	}
+	return visible(names), err
+}
+
+// inAnyCase returns a pattern that matches a lower-case text in any case.
+func inAnyCase(text string) string {
+	var pattern strings.Builder
+	for _, r := range text {
+		fmt.Fprintf(&pattern, "[%c%c]", r, unicode.ToUpper(r))
+	}
+	return pattern.String()
 }
 
 // visible sorts names, less the hidden files that editors and archivers put beside real ones.

@@ -52,3 +52,13 @@ func TestLoadThatWouldBeLeftOutOrEndedUnaskedIsRefused(t *testing.T) {
 	w.run(exitOK, "plan").complains("Unreachable step")
 	w.run(exitError, "plan", "-destroy", "-replace", "simulation.main").complains("-replace cannot be used with -destroy")
 }
+
+func TestAFileWithItsExtensionInCapitalsIsNotLeftOutSilently(t *testing.T) {
+	t.Parallel()
+	for name, command := range map[string]string{"more.sim.HCL": "plan", "site.AUTO.simvars": "plan", "more.SimTest.hcl": "test"} {
+		w := newWorkspace(t)
+		w.simulate("once", "clients = 1")
+		w.write(name, "# nothing\n")
+		w.run(exitError, command).complains(name + " is not read")
+	}
+}

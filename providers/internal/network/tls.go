@@ -68,7 +68,10 @@ func (t *TLS) ConfigFor(host string) (*tls.Config, error) {
 	return config, err
 }
 
-func pemBytes(file string) []byte { return []byte(strings.TrimPrefix(file, "\uFEFF")) }
+// pemText undoes what editors do to a PEM file. A byte order mark may stand anywhere in files that were joined.
+var pemText = strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n")
+
+func pemBytes(file string) []byte { return []byte(pemText.Replace(file)) }
 
 // HandshakeFailure names the error of a TLS handshake with address.
 func HandshakeFailure(err error, address string) error {

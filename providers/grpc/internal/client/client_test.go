@@ -254,6 +254,7 @@ func TestThePlanRefusesWhatItCanSee(t *testing.T) {
 		"leave out plaintext":    settings(plain + `,"tls":{}`),
 		"a.proto:2:":             settings(`,"proto_files":[` + file("a.proto", "syntax = 'proto3';\nmesage A {}") + "]"),
 		"b.proto is imported":    settings(`,"proto_files":[` + file("a.proto", "syntax = 'proto3'; import 'b.proto';") + "]"),
+		"carriage return alone":  settings(`,"proto_files":[` + file("a.proto", "// shop\rsyntax = 'proto3';\r") + "]"),
 		"package.Service/Method": call("grpc.health.v1.Health.Check", ""),
 		"printable ASCII":        call(check, `,"metadata":{"a":"b\nc"}`),
 		"set by gRPC":            call(check, `,"metadata":{"grpc-timeout":"1S"}`),

@@ -102,6 +102,10 @@ func (p protoFiles) byImportPath() (map[string][]byte, error) {
 
 func (p protoFiles) imports() (paths []string, _ error) {
 	for _, file := range p {
+		if bytes.ContainsRune(file.Content, '\r') && !bytes.ContainsRune(file.Content, '\n') {
+			// A comment would run to the end of the file.
+			return nil, fmt.Errorf("%s ends its lines with a carriage return alone; save it with LF or CRLF", file.Name)
+		}
 		syntax, err := parser.Parse(file.Name, bytes.NewReader(file.Content), reporter.NewHandler(nil))
 		if err != nil {
 			return nil, err

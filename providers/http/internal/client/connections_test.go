@@ -36,9 +36,11 @@ func TestTLS(t *testing.T) {
 		s, ca := secureSite(t, tls.RequestClientCert, func(w http.ResponseWriter, r *http.Request) {
 			fmt.Fprint(w, r.ProtoMajor == 2 == (setting != ""), " ", len(r.TLS.PeerCertificates), r.TLS.ServerName)
 		})
-		_, _, files := identity(t, s)
+		certificate, _, files := identity(t, s)
+		returns := strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})), "\n", "\r")
+		oldMac := fmt.Sprintf(`"ca_file":{"content":%q}`, base64.StdEncoding.EncodeToString([]byte(returns)))
 		for block, want := range map[string]string{
-			"": "tls", `"insecure":true`: "true 0", ca: "true 0", ca + "," + files: "true 1",
+			"": "tls", oldMac: "true 0", `"insecure":true`: "true 0", ca: "true 0", ca + "," + files: "true 1",
 			ca + `,"server_name":"example.com"`: "true 0example.com", ca + `,"server_name":"other.test"`: "tls",
 		} {
 			equal(t, want, read(start(t, s.URL, setting+`,"tls":{`+block+`}`), 1, "", "body"), want)
