@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"strconv"
 
 	"github.com/simload/simload/providers/internal/httptext"
 )
@@ -79,8 +78,11 @@ func (in *input) appendLine(dst []byte) ([]byte, error) {
 		case len(dst) > maxHeaderBytes:
 			return nil, errHeadersTooLarge
 		case err == nil:
-			line := bytes.TrimRight(dst[start:], "\r\n")
-			return dst[:start+len(line)], nil
+			end := len(dst) - 1
+			for end > start && dst[end-1] == '\r' {
+				end--
+			}
+			return dst[:end], nil
 		case errors.Is(err, io.EOF):
 			return nil, io.ErrUnexpectedEOF
 		case !errors.Is(err, bufio.ErrBufferFull):
@@ -99,10 +101,10 @@ func (in *input) appendFields(dst []byte) (_ []byte, err error) {
 		}
 		line := dst[start:]
 		switch {
+		case len(line) == 0 && bytes.IndexByte(dst, 0) >= 0:
+			return nil, errMalformed
 		case len(line) == 0:
 			return dst, nil
-		case bytes.IndexByte(line, 0) >= 0:
-			return nil, errMalformed
 		case start > 0 && (line[0] == ' ' || line[0] == '\t'):
 			previous := bytes.TrimRight(dst[:start-1], " \t")
 			dst = append(append(previous, ' '), trim(line)...)
@@ -118,12 +120,16 @@ func parseStatus(line []byte) (status, error) {
 	if len(version) <= len(prefix) || !is(version[:len(prefix)], prefix) {
 		return status{}, errMalformed
 	}
-	rest = trim(rest)
-	digits := rest[:len(rest)-len(bytes.TrimLeft(rest, "0123456789"))]
-	if len(digits) != 3 || digits[0] == '0' {
+	code := 0
+	for _, digit := range trim(rest) {
+		if digit < '0' || digit > '9' || code > 999 {
+			break
+		}
+		code = 10*code + int(digit-'0')
+	}
+	if code < 100 || code > 999 {
 		return status{}, errMalformed
 	}
-	code, _ := strconv.Atoi(string(digits))
 	return status{code: code, http10: string(version[len(prefix):]) == "1.0"}, nil
 }
 
@@ -162,7 +168,7 @@ func members(value []byte) iter.Seq[[]byte] {
 
 // is compares without regard to case.
 func is(text []byte, word string) bool {
-	return len(text) == len(word) && bytes.EqualFold(text, []byte(word))
+	return len(text) == len(word) && (string(text) == word || bytes.EqualFold(text, []byte(word)))
 }
 
 // trim removes spaces and tabs. bytes.Trim takes several times as long.
