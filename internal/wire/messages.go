@@ -9,6 +9,7 @@ package wire
 import (
 	"errors"
 	"math"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -264,7 +265,9 @@ func parseList[T integer](dst []T, f *fields) []T {
 	if f.tag&sized == 0 {
 		return append(dst, T(f.value))
 	}
-	for packed := f.nested(); len(packed.rest) > 0; {
+	packed := f.nested()
+	dst = slices.Grow(dst, countVarints(packed.rest))
+	for len(packed.rest) > 0 {
 		v, n := protowire.ConsumeVarint(packed.rest)
 		if !packed.skip(n) {
 			break
@@ -272,4 +275,14 @@ func parseList[T integer](dst []T, f *fields) []T {
 		dst = append(dst, T(v))
 	}
 	return dst
+}
+
+// countVarints counts the bytes that end a varint, so that a list is allocated once.
+func countVarints(packed []byte) (count int) {
+	for _, b := range packed {
+		if b < 0x80 {
+			count++
+		}
+	}
+	return count
 }

@@ -20,7 +20,11 @@ const prologBytes = 1024
 // charsetParameter finds the charset in a Content-Type. mime.ParseMediaType gives
 // up on the whole header for a fault in any parameter, which a browser does not.
 func charsetParameter(contentType string) string {
-	for parameter := range strings.SplitSeq(contentType, ";") {
+	_, parameters, found := strings.Cut(contentType, ";")
+	if !found {
+		return ""
+	}
+	for parameter := range strings.SplitSeq(parameters, ";") {
 		name, value, _ := strings.Cut(parameter, "=")
 		if strings.EqualFold(strings.TrimSpace(name), "charset") {
 			return strings.Trim(value, " \t\"'")

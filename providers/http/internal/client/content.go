@@ -23,16 +23,15 @@ func (a *arguments) impliedType() string {
 
 // content returns the body, in the charset that contentType declares, and the Content-Type to send it with.
 func (a *arguments) content(contentType string) (body, sentType string, err error) {
-	label := charsetParameter(contentType)
 	switch {
 	case a.Multipart != nil:
 		return a.Multipart.encode()
 	case a.BodyFile != nil:
 		body = *a.BodyFile
 	case a.JSON != "":
-		body, err = inCharset(string(a.JSON), label)
+		body, err = inCharset(string(a.JSON), charsetParameter(contentType))
 	case a.Form != nil:
-		body, err = encodeForm(a.Form, label)
+		body, err = encodeForm(a.Form, charsetParameter(contentType))
 	case a.Body != nil:
 		body, err = inCharset(*a.Body, textCharset(*a.Body, contentType))
 	}

@@ -29,9 +29,12 @@ func isTooLarge(err error) bool {
 
 // classify gives an error of the network or of the response its kind.
 func classify(err error, address string) error {
+	if err == nil {
+		return nil
+	}
 	_, idle := errors.AsType[idleClose](err)
 	switch {
-	case err == nil || idle || errors.Is(err, errStale):
+	case idle || errors.Is(err, errStale):
 		return err
 	case errors.Is(err, errMalformed):
 		return sdk.Kind(fmt.Errorf("the response from %s is not valid HTTP/1.1; check the URL's scheme and port", address), "bad_response")

@@ -151,7 +151,8 @@ func (b *chunkedBody) nextChunk() error {
 	if b.left > 0 {
 		return nil
 	}
-	_, err = b.in.appendFields(buffer[:0])
+	trailers := input{Reader: b.in.Reader}
+	err = trailers.readFields()
 	b.ended = err == nil
 	return err
 }

@@ -18,8 +18,9 @@ const maxHeaderBytes = httptext.MaxHeaderBytes
 // input is what a connection reads with.
 type input struct {
 	*bufio.Reader
-	// lines holds the header lines of the last head, unfolded, each ending in a line feed.
+	// lines holds the header lines of the last head, unfolded and without their ends. Each ends at one of ends.
 	lines []byte
+	ends  []int
 	// contentType is the last one that was kept.
 	contentType string
 }
@@ -44,8 +45,7 @@ func (in *input) readHead() (status, error) {
 	if err != nil {
 		return status{}, err
 	}
-	in.lines, err = in.appendFields(in.lines[:0])
-	return s, err
+	return s, in.readFields()
 }
 
 // skipEmptyLines passes the line end that some servers add to a body. It
@@ -91,25 +91,27 @@ func (in *input) appendLine(dst []byte) ([]byte, error) {
 	}
 }
 
-// appendFields appends lines up to an empty one. A line that starts with a space or a tab continues the one before it.
-func (in *input) appendFields(dst []byte) (_ []byte, err error) {
+// readFields reads lines up to an empty one. A line that starts with a space or a tab continues the one before it.
+func (in *input) readFields() (err error) {
+	in.lines, in.ends = in.lines[:0], in.ends[:0]
 	for {
-		start := len(dst)
-		dst, err = in.appendLine(dst)
+		start := len(in.lines)
+		in.lines, err = in.appendLine(in.lines)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		line := dst[start:]
+		line := in.lines[start:]
 		switch {
-		case len(line) == 0 && bytes.IndexByte(dst, 0) >= 0:
-			return nil, errMalformed
+		case len(line) == 0 && bytes.IndexByte(in.lines, 0) >= 0:
+			return errMalformed
 		case len(line) == 0:
-			return dst, nil
+			return nil
 		case start > 0 && (line[0] == ' ' || line[0] == '\t'):
-			previous := bytes.TrimRight(dst[:start-1], " \t")
-			dst = append(append(previous, ' '), trim(line)...)
+			line[0] = ' '
+			in.ends[len(in.ends)-1] = len(in.lines)
+		default:
+			in.ends = append(in.ends, len(in.lines))
 		}
-		dst = append(dst, '\n')
 	}
 }
 
@@ -136,9 +138,12 @@ func parseStatus(line []byte) (status, error) {
 // fields yields the name and the value of each header of the last head. A line with no name is skipped, as in a browser.
 func (in *input) fields() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
-		for line := range bytes.Lines(in.lines) {
+		start := 0
+		for _, end := range in.ends {
+			line := in.lines[start:end]
+			start = end
 			colon := bytes.IndexByte(line, ':')
-			if colon > 0 && !yield(trim(line[:colon]), trim(line[colon+1:len(line)-1])) {
+			if colon > 0 && !yield(trim(line[:colon]), trim(line[colon+1:])) {
 				return
 			}
 		}

@@ -48,6 +48,9 @@ func (p *Pool) Exchange(ctx context.Context, req *Request, keep Keep, t *Timings
 			return Response{}, err
 		}
 		resp, err := p.exchangeOn(ctx, c, req, keep, t)
+		if err == nil {
+			return resp, nil
+		}
 		if closed, ok := errors.AsType[idleClose](err); ok {
 			return p.resend(ctx, closed, req, keep, t)
 		}
