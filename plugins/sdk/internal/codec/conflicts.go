@@ -14,6 +14,16 @@ func (r *Record) addRivals(f *field) {
 	}
 }
 
+// mayConflict reports whether two fields in scope exclude each other.
+func (r *Record) mayConflict(scope Set) bool {
+	for _, pair := range r.rivals {
+		if scope&(1<<pair[0]) != 0 && scope&(1<<pair[1]) != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Conflicts finds the pairs of fields that exclude each other and are both
 // given, in v or by varying. A pair is only doubtful if both vary, since they
 // may take turns at being null; beside a constant, no value would ever do.

@@ -47,9 +47,12 @@ func (r *Record) Decode(object string, v reflect.Value, scope Set) []error {
 }
 
 // Validate checks a whole value: its one_of tags, then its own Validate method, if it has one.
-func (r *Record) Validate(v reflect.Value) error {
-	if certain, _ := r.Conflicts(v, 0); certain != nil {
-		return certain[0]
+// Only fields in scope are compared with each other, which is enough for a call: a constant's conflicts are found when it is prepared.
+func (r *Record) Validate(v reflect.Value, scope Set) error {
+	if r.mayConflict(scope) {
+		if certain, _ := r.Conflicts(v, 0); certain != nil {
+			return certain[0]
+		}
 	}
 	if !r.checked {
 		return nil
@@ -73,7 +76,7 @@ func (r *Record) decodeWhole(from gjson.Result, v reflect.Value) error {
 	if faults := r.decodeFields(from, v, All); faults != nil {
 		return faults[0]
 	}
-	return r.Validate(v)
+	return r.Validate(v, All)
 }
 
 func (r *Record) decodeFields(from gjson.Result, v reflect.Value, scope Set) (faults []error) {

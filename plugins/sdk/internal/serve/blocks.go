@@ -116,7 +116,7 @@ func (t *template) decode(b *proto.Block, constants reflect.Value) (faults, doub
 	faults = append(t.args.Decode(string(b.GetConstants()), constants, ^t.varying), t.args.Unsteady(t.varying)...)
 	conflicts, doubts := t.args.Conflicts(constants, t.varying)
 	if faults = append(faults, conflicts...); faults == nil && t.varying == 0 {
-		if err := t.args.Validate(constants); err != nil {
+		if err := t.args.Validate(constants, codec.All); err != nil {
 			faults = []error{err}
 		}
 	}

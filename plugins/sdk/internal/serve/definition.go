@@ -116,7 +116,7 @@ func (c *Call) decodeArguments(args reflect.Value) error {
 	if faults := t.args.Decode(wire.Text(c.args), args, t.varying); faults != nil {
 		return Kind(faults[0], "invalid_argument")
 	}
-	return Kind(t.args.Validate(args), "invalid_argument")
+	return Kind(t.args.Validate(args, t.varying), "invalid_argument")
 }
 
 // declare adds an operation to the schema, or a fault to d. message is nil unless it streams.
