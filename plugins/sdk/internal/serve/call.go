@@ -48,6 +48,9 @@ type callKey struct{}
 
 // From returns the call that ctx belongs to, or nil.
 func From(ctx context.Context) *Call {
+	if c, direct := ctx.(*Call); direct {
+		return c
+	}
 	c, _ := ctx.Value(callKey{}).(*Call)
 	return c
 }

@@ -33,11 +33,11 @@ type message struct {
 }
 
 // compose writes the request by hand, as net/http would add headers and tidy the path.
-func (c *Client) compose(a *arguments, h hop, v visit) (message, error) {
+func (c *Client) compose(a *arguments, h hop, v *visit) (message, error) {
 	if !httpguts.ValidHeaderFieldValue(v.run) {
 		return message{}, errors.New("the run's id cannot be sent in a header")
 	}
-	fields := c.fields(make(fieldList, 0, 16), a, h.Host, &v)
+	fields := c.fields(make(fieldList, 0, 16), a, h.Host, v)
 	body, contentType, err := a.content(fields.value("Content-Type"))
 	if err != nil {
 		return message{}, err
@@ -132,7 +132,14 @@ func field(name, value string) transport.Field { return transport.Field{Name: na
 type fieldList []transport.Field
 
 func (l fieldList) find(name string) int {
-	return slices.IndexFunc(l, func(f transport.Field) bool { return len(f.Name) == len(name) && strings.EqualFold(f.Name, name) })
+	const lowerCase = 0x20
+	for i := range l {
+		other := l[i].Name
+		if len(other) == len(name) && other[0]|lowerCase == name[0]|lowerCase && (other == name || strings.EqualFold(other, name)) {
+			return i
+		}
+	}
+	return -1
 }
 
 func (l fieldList) value(name string) string {

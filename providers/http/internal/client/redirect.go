@@ -38,7 +38,7 @@ func (c *Client) redirect(ctx context.Context, a *arguments, m *message, v *visi
 	if err = c.admit(h.Origin, "a redirect"); err != nil {
 		return next, err
 	}
-	if *m, err = c.compose(a, h, *v); err != nil {
+	if *m, err = c.compose(a, h, v); err != nil {
 		return next, err
 	}
 	if err = sdk.Ready(ctx); err == nil {

@@ -92,7 +92,7 @@ func (c *Client) first(ctx context.Context, a *arguments, v *visit) (message, er
 		if err != nil {
 			return message{}, err
 		}
-		return c.compose(a, hop{place: to, method: string(a.Method)}, *v)
+		return c.compose(a, hop{place: to, method: string(a.Method)}, v)
 	}
 	if v.jar != nil || v.tracing {
 		return compose()

@@ -2,10 +2,7 @@
 
 package transport
 
-import (
-	"errors"
-	"syscall"
-)
+import "syscall"
 
 // prober is the state of sendIfQuiet, kept so that it allocates nothing.
 type prober struct {
@@ -39,7 +36,7 @@ func (c *conn) probeThenWrite(fd uintptr) (done bool) {
 	if c.request = nil; request == nil {
 		return true
 	}
-	if _, err := syscall.Read(int(fd), c.scratch[:]); !errors.Is(err, syscall.EAGAIN) {
+	if _, err := syscall.Read(int(fd), c.scratch[:]); err != syscall.EAGAIN { //nolint:errorlint // it is never wrapped
 		return true
 	}
 	c.err = c.write(request)
