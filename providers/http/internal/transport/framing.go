@@ -151,8 +151,19 @@ func (b *chunkedBody) nextChunk() error {
 	if b.left > 0 {
 		return nil
 	}
-	trailers := input{Reader: b.in.Reader}
-	err = trailers.readFields()
+	err = b.skipTrailers()
 	b.ended = err == nil
 	return err
+}
+
+// skipTrailers collects the lines only so that the limit on headers applies to them together.
+func (b *chunkedBody) skipTrailers() (err error) {
+	var trailers []byte
+	for {
+		before := len(trailers)
+		trailers, err = b.in.appendLine(trailers)
+		if err != nil || len(trailers) == before {
+			return err
+		}
+	}
 }

@@ -18,12 +18,14 @@ const maxHeaderBytes = httptext.MaxHeaderBytes
 // input is what a connection reads with.
 type input struct {
 	*bufio.Reader
-	// lines holds the header lines of the last head, unfolded and without their ends. Each ends at one of ends.
-	lines []byte
-	ends  []int
+	// text holds the headers of the last head, and lines says where each is in it.
+	text  []byte
+	lines []span
 	// contentType is the last one that was kept.
 	contentType string
 }
+
+type span struct{ start, end int }
 
 // status is a response's first line.
 type status struct {
@@ -37,11 +39,11 @@ func (in *input) readHead() (status, error) {
 	if err != nil {
 		return status{}, err
 	}
-	in.lines, err = in.appendLine(in.lines[:0])
+	in.text, err = in.appendLine(in.text[:0])
 	if err != nil {
 		return status{}, err
 	}
-	s, err := parseStatus(in.lines)
+	s, err := parseStatus(in.text)
 	if err != nil {
 		return status{}, err
 	}
@@ -78,11 +80,7 @@ func (in *input) appendLine(dst []byte) ([]byte, error) {
 		case len(dst) > maxHeaderBytes:
 			return nil, errHeadersTooLarge
 		case err == nil:
-			end := len(dst) - 1
-			for end > start && dst[end-1] == '\r' {
-				end--
-			}
-			return dst[:end], nil
+			return dst[:start+len(trimLineEnd(dst[start:]))], nil
 		case errors.Is(err, io.EOF):
 			return nil, io.ErrUnexpectedEOF
 		case !errors.Is(err, bufio.ErrBufferFull):
@@ -91,28 +89,79 @@ func (in *input) appendLine(dst []byte) ([]byte, error) {
 	}
 }
 
-// readFields reads lines up to an empty one. A line that starts with a space or a tab continues the one before it.
-func (in *input) readFields() (err error) {
-	in.lines, in.ends = in.lines[:0], in.ends[:0]
-	for {
-		start := len(in.lines)
-		in.lines, err = in.appendLine(in.lines)
-		if err != nil {
-			return err
+// readFields reads lines up to an empty one. It copies all that is buffered at once, which is quicker than a line at a time.
+func (in *input) readFields() error {
+	in.text, in.lines = in.text[:0], in.lines[:0]
+	for start, searched := 0, 0; ; {
+		length := bytes.IndexByte(in.text[searched:], '\n')
+		if length < 0 {
+			searched = len(in.text)
+			if err := in.copyBuffered(); err != nil {
+				return err
+			}
+			continue
 		}
-		line := in.lines[start:]
-		switch {
-		case len(line) == 0 && bytes.IndexByte(in.lines, 0) >= 0:
-			return errMalformed
-		case len(line) == 0:
-			return nil
-		case start > 0 && (line[0] == ' ' || line[0] == '\t'):
-			line[0] = ' '
-			in.ends[len(in.ends)-1] = len(in.lines)
-		default:
-			in.ends = append(in.ends, len(in.lines))
+		next := searched + length + 1
+		end := len(trimLineEnd(in.text[start:next])) + start
+		if end == start {
+			return in.endFields(next)
 		}
+		in.addLine(start, end)
+		start, searched = next, next
 	}
+}
+
+// copyBuffered passes over what has been copied to text, and copies what comes next.
+func (in *input) copyBuffered() error {
+	if len(in.text) > maxHeaderBytes {
+		return errHeadersTooLarge
+	}
+	if len(in.text) > 0 {
+		_, _ = in.Discard(in.Buffered())
+	}
+	if _, err := in.Peek(1); errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	} else if err != nil {
+		return err
+	}
+	buffered, _ := in.Peek(in.Buffered())
+	in.text = append(in.text, buffered...)
+	return nil
+}
+
+// addLine notes a line of text. One that starts with a space or a tab continues the line before it.
+func (in *input) addLine(start, end int) {
+	folded := len(in.lines) > 0 && (in.text[start] == ' ' || in.text[start] == '\t')
+	if !folded {
+		in.lines = append(in.lines, span{start, end})
+		return
+	}
+	last := &in.lines[len(in.lines)-1]
+	for i := last.end; i <= start; i++ {
+		in.text[i] = ' '
+	}
+	last.end = end
+}
+
+// endFields leaves in the reader what text has from end on, which is the start of the body.
+func (in *input) endFields(end int) error {
+	_, _ = in.Discard(in.Buffered() - len(in.text[end:]))
+	switch {
+	case end > maxHeaderBytes:
+		return errHeadersTooLarge
+	case bytes.IndexByte(in.text[:end], 0) >= 0:
+		return errMalformed
+	}
+	return nil
+}
+
+// trimLineEnd removes a line feed, and any carriage returns before it.
+func trimLineEnd(line []byte) []byte {
+	end := len(line) - 1
+	for end > 0 && line[end-1] == '\r' {
+		end--
+	}
+	return line[:end]
 }
 
 // parseStatus reads "HTTP/1.1 200 OK". The reason is optional, and any version but 1.0 is read as 1.1.
@@ -138,10 +187,8 @@ func parseStatus(line []byte) (status, error) {
 // fields yields the name and the value of each header of the last head. A line with no name is skipped, as in a browser.
 func (in *input) fields() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
-		start := 0
-		for _, end := range in.ends {
-			line := in.lines[start:end]
-			start = end
+		for _, s := range in.lines {
+			line := in.text[s.start:s.end]
 			colon := bytes.IndexByte(line, ':')
 			if colon > 0 && !yield(trim(line[:colon]), trim(line[colon+1:])) {
 				return
