@@ -19,13 +19,13 @@ func redirected(status int, location string) script {
 	return script{urls: []string{"http://a.test/b/c"}, replies: []string{reply(status, "", "Location: "+location), reply(200, "ok")}}
 }
 
-// given asks a host twice, and the first answer sets cookies.
-func given(host string, cookies ...string) script {
+// given asks for a page twice, and the first answer sets cookies.
+func given(cookies ...string) script {
 	var headers []string
 	for _, cookie := range cookies {
 		headers = append(headers, "Set-Cookie: "+cookie)
 	}
-	return script{urls: []string{"http://" + host + "/a/", "http://" + host + "/a/"}, replies: []string{reply(200, "", headers...), reply(200, "ok")}}
+	return script{urls: []string{"http://a.test/a/", "http://a.test/a/"}, replies: []string{reply(200, "", headers...), reply(200, "ok")}}
 }
 
 // byteByByte makes each byte a chunk.
@@ -67,13 +67,13 @@ func differences() []difference {
 		{"Browsers read deflate without zlib's header, however it arrives.", answer(head + "Content-Encoding: deflate\r\nTransfer-Encoding: chunked\r\n\r\n" + byteByByte(compress("bare", "ok"))), "200 ok" + root},
 		{"result.body is text, and curl writes bytes.", answer(reply(200, "Z\xfcrich", "Content-Type: text/plain; charset=latin1")), "200 Zürich" + root},
 
-		{"By RFC 6265, the year 70 is 1970.", given("a.test", "a=1; Expires=Thu, 01-Jan-70 00:00:01 GMT"), second},
-		{"By RFC 6265, a Max-Age that is no number is ignored.", given("a.test", "a=1; Max-Age=soon"), second + " a=1"},
-		{"By RFC 6265, a date without a time is ignored.", given("a.test", "a=1; Expires=01 Jan 2020"), second + " a=1"},
-		{"By RFC 6265, a value may hold a tab.", given("a.test", "a=1\t2"), second + " a=1\t2"},
-		{"By RFC 6265, a cookie replaces one of its name, domain and path.", given("a.test", "a=1", "a=2; Domain=a.test"), second + " a=2"},
-		{"By RFC 6265, /a and /A are two paths.", given("a.test", "a=1; Path=/a", "a=2; Path=/A"), second + " a=1"},
-		{"By RFC 6265, /a and /a/ are two paths.", given("a.test", "a=1; Path=/a", "a=2; Path=/a/"), second + " a=1; a=2"},
+		{"By RFC 6265, the year 70 is 1970.", given("a=1; Expires=Thu, 01-Jan-70 00:00:01 GMT"), second},
+		{"By RFC 6265, a Max-Age that is no number is ignored.", given("a=1; Max-Age=soon"), second + " a=1"},
+		{"By RFC 6265, a date without a time is ignored.", given("a=1; Expires=01 Jan 2020"), second + " a=1"},
+		{"By RFC 6265, a value may hold a tab.", given("a=1\t2"), second + " a=1\t2"},
+		{"By RFC 6265, a cookie replaces one of its name, domain and path.", given("a=1", "a=2; Domain=a.test"), second + " a=2"},
+		{"By RFC 6265, /a and /A are two paths.", given("a=1; Path=/a", "a=2; Path=/A"), second + " a=1"},
+		{"By RFC 6265, /a and /a/ are two paths.", given("a=1; Path=/a", "a=2; Path=/a/"), second + " a=1; a=2"},
 
 		{"Browsers follow only 301, 302, 303, 307 and 308.", redirected(300, "/d"), "300  | GET http://a.test/b/c a.test"},
 		{"A loop should cost the target few requests, so the limit is 10.", loop, "failed" + root},

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/simload/simload/plugins/proto"
 )
 
@@ -61,7 +63,7 @@ func TestARequestThatMeetsAnIdleCloseIsSentAgain(t *testing.T) {
 			p.Do(call(1, ""))
 			time.Sleep(idling)
 			r := p.Do(call(1, fmt.Sprintf(`{"method":%q}`, c.method), "status"))
-			got := r.ErrorKind + strings.Trim(string(r.Result), `{"status":}`)
+			got := r.ErrorKind + gjson.GetBytes(r.Result, "status").Raw
 			if resent(r) {
 				got += ", resent"
 			}

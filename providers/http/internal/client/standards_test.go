@@ -21,13 +21,15 @@ func TestLinksResolve(t *testing.T) {
 		";x": "/b/c/;x", "": "/b/c/d;p?q", ".": "/b/c/", "..": "/b/", "../g": "/b/g", "../..": "/", "../../../../g": "/g", "/./g": "/g", "/../g": "/g",
 		"g.": "/b/c/g.", "..g": "/b/c/..g", "./g/.": "/b/c/g/", "g/../h": "/b/c/h", "g;x=1/../y": "/b/c/y", "g?y/../x": "/b/c/g?y/../x",
 		"//a/x/../g": "/g", "HTTP://A:80/g": "/g", "//a:?y": "/?y", "?": "/b/c/d;p?", "g//h/../i": "/b/c/g//i", "/g//../h": "/g/h",
-		" g\n": "/b/c/g", "100%/../%zz|%2F": "/b/c/%zz|%2F", "10:30": "/b/c/10:30", "./g:h": "/b/c/g:h",
+		"100%/../%zz|%2F": "/b/c/%zz|%2F", "10:30": "/b/c/10:30", "./g:h": "/b/c/g:h",
 	} {
 		got, err := page.locate(&arguments{URL: &link})
 		if err != nil || got.String() != "http://a"+want {
 			t.Errorf("%q leads to %s (%v), want %s", link, got, err, want)
 		}
 	}
+	padded, _ := page.resolve(" g\n")
+	equal(t, "a link between spaces", padded.target, "/b/c/g")
 	got, _ := page.resolve("https://Bücher.test:443/")
 	equal(t, "an international name", got.String(), "https://xn--bcher-kva.test/")
 	for _, link := range []string{"g:h", "http:g", "//", "ftp://a/"} {

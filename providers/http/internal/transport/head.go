@@ -11,7 +11,7 @@ import (
 )
 
 // The parsers of net/http and fasthttp refuse or misread heads that browsers and curl read.
-// net/textproto does not, but it would add a tenth to the CPU of a request.
+// net/textproto takes most of them, but would add a tenth to the CPU of a request.
 
 const maxHeaderBytes = httptext.MaxHeaderBytes
 

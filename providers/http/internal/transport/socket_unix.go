@@ -36,7 +36,7 @@ func (c *conn) probeThenWrite(fd uintptr) (done bool) {
 	if c.request = nil; request == nil {
 		return true
 	}
-	if _, err := syscall.Read(int(fd), c.scratch[:]); err != syscall.EAGAIN { //nolint:errorlint // it is never wrapped
+	if _, err := syscall.Read(int(fd), c.scratch[:]); err != syscall.EAGAIN {
 		return true
 	}
 	c.err = c.write(request)
