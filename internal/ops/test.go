@@ -78,8 +78,10 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 func (l *loaded) tests() ([]*compile.Test, error) {
 	blocks, diags := l.config.LoadTests()
 	tests, more := compile.Tests(l.config, l.schemas, l.program, blocks)
-	hclspec.RefuseGuesses(more)
-	if l.warnings = (Diagnostics{compile.Tidy(slices.Concat(l.warnings.Diagnostics, diags, more)), l.config.Files()}); l.warnings.HasErrors() {
+	diags = append(diags, more...)
+	hclspec.RefuseGuesses(diags)
+	l.warnings = Diagnostics{compile.Tidy(slices.Concat(l.warnings.Diagnostics, diags)), l.config.Files()}
+	if l.warnings.HasErrors() {
 		return nil, &l.warnings
 	}
 	return tests, nil
