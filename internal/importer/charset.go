@@ -26,7 +26,7 @@ var (
 // charsetOf follows http_request's rules: the Content-Type decides, or else the declaration of a body that is sent as XML.
 func charsetOf(contentType, body string) charset {
 	declared := charsetParameter.FindStringSubmatch(contentType)
-	if declared == nil && strings.Contains(contentType, "xml") {
+	if declared == nil && strings.Contains(strings.ToLower(contentType), "xml") {
 		declared = xmlDeclaration.FindStringSubmatch(body)
 	}
 	if declared == nil || slices.Contains([]string{"", "utf-8", "utf8"}, strings.ToLower(declared[1])) {

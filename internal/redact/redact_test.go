@@ -133,3 +133,10 @@ func TestSourceKeepsEveryPosition(t *testing.T) {
 		}
 	})
 }
+
+func TestASecretIsMaskedInAnOlderCharset(t *testing.T) {
+	const want = "p=(sensitive) (sensitive)."
+	if got := Values("p=p%E4ssw%F6rd pÃ¤sswÃ¶rd.", []string{"pässwörd"}); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

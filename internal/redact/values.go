@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
 
 	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/value"
@@ -74,6 +77,7 @@ func appendSpellings(spellings []string, secret string) []string {
 		secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret),
 		asJSON, strings.ReplaceAll(asJSON, "/", `\/`), unquoted(string(forHTML)), unquoted(strconv.Quote(secret)),
 		base64.StdEncoding.EncodeToString([]byte(secret)))
+	spellings = append(spellings, inWindows1252(secret)...)
 	if len(secret) < shortestPart {
 		return spellings
 	}
@@ -87,6 +91,20 @@ func appendSpellings(spellings []string, secret string) []string {
 		}
 	}
 	return spellings
+}
+
+// inWindows1252 returns what the commonest older charset makes of a secret that is not
+// ASCII: its bytes in a form, and its UTF-8 in a reply that is declared to be in that charset.
+func inWindows1252(secret string) []string {
+	if utf8.RuneCountInString(secret) == len(secret) {
+		return nil
+	}
+	misread, _ := charmap.Windows1252.NewDecoder().String(secret) // every byte has a reading
+	encoded, err := charmap.Windows1252.NewEncoder().String(secret)
+	if err != nil {
+		return []string{misread}
+	}
+	return []string{misread, url.QueryEscape(encoded)}
 }
 
 func unquoted(text string) string { return text[1 : len(text)-1] }

@@ -78,10 +78,17 @@ func replyCharset(body, contentType, label string) encoding.Encoding {
 		return unicode.UTF8
 	}
 	e, _, _ := charset.DetermineEncoding([]byte(body[:min(len(body), prologBytes)]), "")
+	if e == encoding.Nop {
+		// The start of the body looks like UTF-8, so the fault is in a few bytes.
+		return unicode.UTF8
+	}
 	return e
 }
 
-func isText(contentType string) bool { return strings.HasPrefix(strings.ToLower(contentType), "text/") }
+func isText(contentType string) bool {
+	lower := strings.ToLower(contentType)
+	return strings.HasPrefix(lower, "text/") || strings.HasPrefix(lower, "application/xhtml")
+}
 
 // inCharset returns text as the bytes of a charset. No label is UTF-8.
 func inCharset(text, label string) (string, error) {

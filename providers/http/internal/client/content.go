@@ -44,7 +44,7 @@ func (a *arguments) content(contentType string) (body, sentType string, err erro
 // textCharset returns the charset that is declared for a text: by its Content-Type, or else by the text itself if it is sent as XML.
 func textCharset(text, contentType string) string {
 	label := charsetParameter(contentType)
-	if label == "" && strings.Contains(contentType, "xml") {
+	if label == "" && strings.Contains(strings.ToLower(contentType), "xml") {
 		return xmlCharset(text)
 	}
 	return label

@@ -155,6 +155,15 @@ func TestAnAnswerBeforeTheUploadEndsIsRead(t *testing.T) {
 	})
 	equal(t, "refused", read(start(t, refusing, ""), 1, upload, "status"), "status_413413")
 
+	stalling := serveRaw(t, func(c net.Conn) {
+		_, _ = http.ReadRequest(bufio.NewReader(c))
+		say(reply(200, ""))(c)
+		<-hold
+	})
+	hurried := call(1, upload)
+	hurried.Timeout = time.Second
+	equal(t, "stalled", start(t, stalling, "").Do(hurried).ErrorKind, "timeout")
+
 	received := make(chan int64, 1)
 	eager := serveRaw(t, func(c net.Conn) {
 		if r, err := http.ReadRequest(bufio.NewReader(c)); err == nil {

@@ -106,6 +106,7 @@ func (c *Client) exchange(ctx context.Context, a *arguments, m *message, v *visi
 		return transport.Response{}, err
 	}
 	if v.tracing {
+		maskRecodedFields(ctx, a.Form, fieldList(m.request.Fields).value("Content-Type"))
 		sdk.Trace(ctx, describeRequest(a, m))
 	}
 	resendsBefore := v.timings.Resend

@@ -87,6 +87,8 @@ func TestRepliesAreDecodedByTheirCharset(t *testing.T) {
 		{"text/html", "<meta charset=windows-1251>\xc4\xe0", "<meta charset=windows-1251>Да"},
 		{"text/html; charset=koi8-r", "<meta charset=windows-1251>\xe4\xc1", "<meta charset=windows-1251>Да"},
 		{"application/soap+xml", "<?xml version='1.0' encoding='ISO-8859-2'?>\xb3", "<?xml version='1.0' encoding='ISO-8859-2'?>ł"},
+		{"application/xhtml+xml", "<meta charset='iso-8859-1'/>\xe9", "<meta charset='iso-8859-1'/>é"},
+		{"text/plain", "é" + padding + "\xe9", "é" + padding + "\uFFFD"},
 		{"text/html", padding + "é", padding + "é"},
 		{"text/html", padding + "\xe9", padding + "é"},
 		{"text/plain; charset=unheard-of", "é", "é"},
@@ -130,7 +132,7 @@ func TestBodiesAreSentInTheirDeclaredCharset(t *testing.T) {
 		{"text/plain" + latin, `"body_file":{"content":"w6k="}`, `"\u00e9"`},
 		{"application/json; charset=utf-16le", `"json":1`, `"1\x00"`},
 		{form + latin, `"form":{"é":["ü","a"]}`, `"%E9=%FC&%E9=a"`},
-		{"text/xml", `"body":"` + xml + `é"`, `"` + xml + `\xe9"`},
+		{"text/XML", `"body":"` + xml + `é"`, `"` + xml + `\xe9"`},
 		{"text/xml; charset=utf-8", `"body":"` + xml + `é"`, `"` + xml + `\u00e9"`},
 		{"a/b", `"multipart":{"a":{"content":"é","content_type":"text/plain` + latin + `"}}`, `"\xe9"`},
 		{"a/b", `"multipart":{"a":{"content_base64":"w6k=","content_type":"text/plain` + latin + `"}}`, `"\u00e9"`},
@@ -143,5 +145,22 @@ func TestBodiesAreSentInTheirDeclaredCharset(t *testing.T) {
 	traced := start(t, s.URL, "").Do(sdktest.Call{Action: "request", Trace: true, Constants: `{"form":{"a":"é"},"headers":{"Content-Type":"` + form + latin + `"}}`})
 	if !strings.Contains(traced.Trace, "> a=%C3%A9\n> (shown in UTF-8") {
 		t.Errorf("a secret in another charset would not be masked in\n%s", traced.Trace)
+	}
+	if len(traced.Secrets) != 1 || string(traced.Secrets[0].GetValue()) != "%E9" {
+		t.Errorf("an echo of the form would not be masked, with the secrets %v", traced.Secrets)
+	}
+}
+
+func TestATraceShowsTextInUTF8(t *testing.T) {
+	for _, c := range []struct{ contentType, sent, want string }{
+		{"text/plain; charset=koi8-r", "\xe4\xc1", "< Да"},
+		{"text/plain; charset=koi8-r", "pässwörd", "< pässwörd"},
+		{"application/json", "\xff\xfe{\x00}\x00", "< {}"},
+		{"image/png", "\x89PNG", "< (binary, 4 bytes)"},
+	} {
+		s := serve(t, reply(200, c.sent, "Content-Type: "+c.contentType), true)
+		if r := start(t, s.url, "").Do(sdktest.Call{Action: "request", Trace: true}); !strings.HasSuffix(r.Trace, c.want+"\n") {
+			t.Errorf("%q is shown as\n%s", c.sent, r.Trace)
+		}
 	}
 }

@@ -1,9 +1,14 @@
 package client
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strings"
+	"unicode/utf8"
 
+	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/providers/http/internal/transport"
 	"github.com/simload/simload/providers/internal/tracing"
 )
@@ -31,10 +36,33 @@ func describeResponse(r *transport.Response) string {
 	if err != nil && body == "" {
 		body = "(" + err.Error() + ")"
 	}
-	if charsetParameter(r.ContentType) != "" || isText(r.ContentType) {
-		body = replyText(body, r.ContentType)
+	// Text that is UTF-8 whatever it declares stays so, since a secret in it would not be masked once it was misread.
+	readable := utf8.ValidString(body) && !strings.ContainsRune(body, 0)
+	if !readable {
+		body = asTextIfItIs(body, r.ContentType)
 	}
 	return describe("< ", fmt.Sprint(r.Status, " ", http.StatusText(r.Status)), r.Headers, body, size)
+}
+
+// asTextIfItIs leaves a binary body as it is, so that it is shown by its size.
+func asTextIfItIs(body, contentType string) string {
+	text := replyText(body, contentType)
+	declared := charsetParameter(contentType) != "" || isText(contentType)
+	if declared || !strings.ContainsRune(text, utf8.RuneError) && contentType != "" {
+		return text
+	}
+	return body
+}
+
+// maskRecodedFields has simload mask a form's values as they are in another charset, where a target quotes them. Any of them may be a secret.
+func maskRecodedFields(ctx context.Context, form parameters, contentType string) {
+	form.Each(func(_, value string) {
+		encoded, err := inCharset(value, charsetParameter(contentType))
+		if err == nil && encoded != value {
+			escaped := url.QueryEscape(encoded)
+			sdk.Secret(ctx, "form "+escaped, escaped)
+		}
+	})
 }
 
 func describe(prefix, start string, fields []transport.Field, body, size string) string {

@@ -25,8 +25,8 @@ type conn struct {
 	used bool
 	// answering says that a byte has come since the last request was sent.
 	answering bool
-	// written is closed when a large request has been written. It is nil for a small one.
-	written chan struct{}
+	// written receives the outcome of writing a large request. It is nil for a small one.
+	written chan error
 
 	// idleSince is when the last exchange ended, by clock, and idled how long it was from then until the current one.
 	idleSince, idled time.Duration
@@ -78,13 +78,17 @@ func (c *conn) exchange(ctx context.Context, req *Request, keep Keep, t *Timings
 	if err != nil {
 		return Response{}, false, err
 	}
+	written := c.finishWriting(resp.Status)
+	if !written && !resp.Heard && resp.Status < http.StatusMultipleChoices && ctx.Err() != nil {
+		// The server accepted the request, and then stopped reading it.
+		return Response{}, false, ctx.Err()
+	}
 	if resp.Location == "" {
 		sdk.StopClock(ctx)
 	}
 	if keep.Headers {
 		resp.Headers = c.in.headers()
 	}
-	written := c.finishWriting(resp.Status)
 	return resp, reusable && written && unsent == nil, nil
 }
 
@@ -105,12 +109,11 @@ func (c *conn) write(request []byte) error {
 		_, err := c.stream.Write(request)
 		return err
 	}
-	written := make(chan struct{})
+	written := make(chan error, 1)
 	c.written = written
 	go func() {
-		// If the write fails, so does the read of the response, which reports it.
-		_, _ = c.stream.Write(request)
-		close(written)
+		_, err := c.stream.Write(request)
+		written <- err
 	}()
 	return nil
 }
@@ -121,11 +124,11 @@ func (c *conn) finishWriting(status int) bool {
 		return true
 	}
 	if status < http.StatusMultipleChoices {
-		<-c.written
+		return <-c.written == nil
 	}
 	select {
-	case <-c.written:
-		return true
+	case err := <-c.written:
+		return err == nil
 	default:
 		return false
 	}
