@@ -167,3 +167,24 @@ func TestAnInvariantThatATestNeverCheckedIsNamed(t *testing.T) {
 		t.Error(text)
 	}
 }
+
+func TestWhatATimeoutCutShortIsNoSecondFailure(t *testing.T) {
+	cutShort := Incident{Client: "stuck", Action: "hang", Kind: interrupted}
+	shared := Incident{Client: "client.admin", Action: "hang", Kind: interrupted}
+	for _, c := range []struct {
+		earlier  []Failure
+		incident Incident
+		want     int
+	}{
+		{[]Failure{{Kind: ofTimeout}}, cutShort, 1},
+		{[]Failure{{Kind: ofTimeout}}, shared, 2},
+		{nil, cutShort, 1},
+	} {
+		var r Result
+		r.Add(Outcome{Failures: c.earlier})
+		r.AddLateIncidents([]Incident{c.incident})
+		if len(r.Failures) != c.want || r.Passed {
+			t.Errorf("%v after %v gives %+v", c.incident, c.earlier, r.Failures)
+		}
+	}
+}

@@ -62,7 +62,12 @@ func (r *Result) AddUnhealthyItem(pool, why string) {
 
 // AddLateIncidents fails a test for what went wrong after its last pass, as its shared clients left.
 func (r *Result) AddLateIncidents(incidents []Incident) {
+	timedOut := slices.ContainsFunc(r.Failures, func(f Failure) bool { return f.Kind == ofTimeout })
 	for _, incident := range incidents {
+		// A provider may confirm only now that it has cancelled what the timeout cut short.
+		if timedOut && incident.Kind == interrupted && !incident.shared() {
+			continue
+		}
 		r.fail(Failure{Kind: ofAction, Message: incident.String()})
 	}
 }
