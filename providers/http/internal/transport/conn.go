@@ -28,7 +28,7 @@ type conn struct {
 	// written receives the outcome of writing a large request. It is nil for a small one.
 	written chan error
 
-	// idleSince is when the last exchange ended, by clock, and idled how long it was from then until the current one.
+	// idleSince is the value of clock() when the last exchange ended. idled is the time from then to the start of the current one.
 	idleSince, idled time.Duration
 	// maxIdle follows from the timeout that the server has announced.
 	maxIdle time.Duration

@@ -223,7 +223,7 @@ func is(text []byte, word string) bool {
 	return len(text) == len(word) && (string(text) == word || bytes.EqualFold(text, []byte(word)))
 }
 
-// trim removes spaces and tabs. bytes.Trim takes several times as long.
+// trim removes spaces and tabs. It runs for every header, and bytes.Trim would build a character set each time.
 func trim(text []byte) []byte {
 	for len(text) > 0 && (text[0] == ' ' || text[0] == '\t') {
 		text = text[1:]

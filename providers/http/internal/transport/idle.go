@@ -12,8 +12,8 @@ import (
 // A server closes a connection that has been idle for some time. A request that is sent in the
 // round trip around that moment gets no answer, through no fault of the server.
 const (
-	// leastIdle is from when a connection counts as idle. Servers wait a second or more,
-	// which simload sees as up to a round trip less.
+	// leastIdle is how long a connection must be unused to count as idle. Servers time out after
+	// a second or more, and the idle time that simload measures can be a round trip shorter.
 	leastIdle = 250 * time.Millisecond
 	// longestRoundTrip bounds how long after the request the close may come. A later one means that the server had the request.
 	longestRoundTrip = time.Second
@@ -23,7 +23,7 @@ const (
 
 var processStart = time.Now()
 
-// clock reads the monotonic time alone, at half the cost of time.Now.
+// clock returns the time since the process started. Unlike time.Now, it reads only the monotonic clock.
 func clock() time.Duration { return time.Since(processStart) }
 
 // maxIdleFor is how long a connection may be idle and still be used, if the server closes it after timeout.
