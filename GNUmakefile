@@ -1,7 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD_FLAGS = -trimpath -ldflags '-X main.version=$(VERSION)'
 
-# RACE=1 turns the race detector on, in the binary that internal/e2e builds too.
+# RACE=1 turns the race detector on, in the binary that internal/testing/e2e builds too.
 # `make lint` runs all of vet; go test would analyse every dependency again for a part of it.
 TEST_FLAGS = -vet=off $(if $(filter 1,$(RACE)),-race)
 
@@ -22,24 +22,24 @@ dist: build
 # They mostly wait, so several run at once even on two cores.
 test:
 	go test $(TEST_FLAGS) $$(go list ./... | grep -v '/internal/e2e$$')
-	go test $(TEST_FLAGS) -parallel 6 -timeout 20m ./internal/e2e
+	go test $(TEST_FLAGS) -parallel 6 -timeout 20m ./internal/testing/e2e
 
 # A whole cluster on virtual time, through the faults of each seed. SEEDS=1 prints that seed's trace.
 FROM ?= 1
 SEEDS ?= 10000
 simulate:
-	go test ./internal/simulator -run 'TestSeeds$$' -count 1 -v -timeout 0 -from $(FROM) -seeds $(SEEDS)
+	go test ./internal/testing/clustersim -run 'TestSeeds$$' -count 1 -v -timeout 0 -from $(FROM) -seeds $(SEEDS)
 
 # A search led by coverage, for FUZZTIME on each target that FUZZ matches. `make test` has their short seeded runs.
 FUZZ ?= .
 FUZZTIME ?= 30s
 fuzz:
-	sh internal/fuzztest/search.sh $(FUZZTIME) '$(FUZZ)' ./...
+	sh internal/testing/fuzztest/search.sh $(FUZZTIME) '$(FUZZ)' ./...
 
 # The race detector on what starts goroutines, and on a few whole runs. `make test RACE=1` takes several times as long.
 race:
-	go test -vet=off -race ./internal/agent ./internal/exporter ./internal/host ./internal/notify ./internal/store ./plugins/... ./providers/...
-	go test -vet=off -race -parallel 4 ./internal/e2e -run 'GrowingARun|LeasesOverHTTP|TakeLends|LinkCanOnly|NoticesOfARun|KilledProvider|SecondInterrupt'
+	go test -vet=off -race ./internal/agent ./internal/output/prometheus ./internal/plugin/host ./internal/output/notify ./internal/cluster/store ./plugins/... ./providers/...
+	go test -vet=off -race -parallel 4 ./internal/testing/e2e -run 'GrowingARun|LeasesOverHTTP|TakeLends|LinkCanOnly|NoticesOfARun|KilledProvider|SecondInterrupt'
 
 lint:
 	golangci-lint run ./...
@@ -47,17 +47,17 @@ lint:
 
 # A missed target fails it, but only once every part has run.
 bench: build
-	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-noop ./internal/bench/noop
+	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-noop ./internal/testing/bench/noop
 	CGO_ENABLED=0 go build -trimpath -o bin/simload-provider-rideshare ./examples/provider-rideshare
 	test -x bin/vegeta || GOBIN="$$PWD/bin" go install github.com/tsenart/vegeta/v12@v12.13.0
 	missed=0; \
-	go test ./internal/host -run '^$$' -bench NoOp -benchtime 1000000x || missed=1; \
-	go test ./internal/coordinator -run '^$$' -bench FiftyAgents -benchtime 20x || missed=1; \
+	go test ./internal/plugin/host -run '^$$' -bench NoOp -benchtime 1000000x || missed=1; \
+	go test ./internal/cluster/coordinator -run '^$$' -bench FiftyAgents -benchtime 20x || missed=1; \
 	go test ./internal/viewer -run '^$$' -bench DayReport -benchtime 5x || missed=1; \
-	go test ./internal/rehearsal -run '^$$' -bench SixHours -benchtime 1x || missed=1; \
+	go test ./internal/analysis/rehearsal -run '^$$' -bench SixHours -benchtime 1x || missed=1; \
 	go test ./internal/ops -run '^$$' -bench Isolated -benchtime 5x || missed=1; \
-	go test ./internal/proxying -run '^$$' -bench PassingThrough -benchtime 5000x || missed=1; \
-	go run ./internal/bench $(BENCH_FLAGS) || missed=1; \
+	go test ./internal/fault/proxyctl -run '^$$' -bench PassingThrough -benchtime 5000x || missed=1; \
+	go run ./internal/testing/bench $(BENCH_FLAGS) || missed=1; \
 	exit $$missed
 
 # An example without a service of its own runs against rideshare's.
@@ -74,4 +74,4 @@ demo: build
 # Writes this version's stored data as new test fixtures, on Linux. A store records its user and host, so these get other names.
 formats:
 	test -n '$(NAME)'
-	unshare --user --map-root-user --uts sh -c 'hostname fixture && go test ./internal/e2e -count=1 -run TestWriteFormats -write-formats "$(NAME)"'
+	unshare --user --map-root-user --uts sh -c 'hostname fixture && go test ./internal/testing/e2e -count=1 -run TestWriteFormats -write-formats "$(NAME)"'

@@ -11,9 +11,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/syntax"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/state"
 )
 
 // The bounds of heartbeat_timeout. The longest is how long load may outlast a halt that its agent cannot hear.

@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/base/limit"
 )
 
 // FS is where files come from. Names are slash paths, relative to the

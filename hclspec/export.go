@@ -7,7 +7,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/internal/syntax"
+	"github.com/simload/simload/internal/base/syntax"
 )
 
 var exportShape = &shape{labels: []string{"kind"}, required: []string{"listen"}}

@@ -12,7 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 
-	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/base/limit"
 )
 
 // These stand in for the functions of cty and HCL whose result, or whose work,

@@ -8,7 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 
-	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/base/limit"
 )
 
 var lengthFunc = function.New(&function.Spec{

@@ -10,8 +10,8 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 
-	"github.com/simload/simload/internal/suggest"
-	"github.com/simload/simload/internal/table"
+	"github.com/simload/simload/internal/base/datafile"
+	"github.com/simload/simload/internal/base/suggest"
 )
 
 // The settings of csv() that list columns, by how those are read.

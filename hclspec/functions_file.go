@@ -14,9 +14,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
-	"github.com/simload/simload/internal/limit"
-	"github.com/simload/simload/internal/suggest"
-	"github.com/simload/simload/internal/syntax"
+	"github.com/simload/simload/internal/base/limit"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
 )
 
 // fileFunctions returns those that syntax.FileFunctions names.

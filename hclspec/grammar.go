@@ -1,6 +1,6 @@
 package hclspec
 
-import "github.com/simload/simload/internal/table"
+import "github.com/simload/simload/internal/base/datafile"
 
 // A shape is what one type of block may hold.
 type shape struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/base/suggest"
 )
 
 // Guess is the Extra of a warning that the configuration may send other load than its author meant.

@@ -14,8 +14,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
-	"github.com/simload/simload/internal/limit"
-	"github.com/simload/simload/internal/syntax"
+	"github.com/simload/simload/internal/base/limit"
+	"github.com/simload/simload/internal/base/syntax"
 )
 
 const sourcePattern = "*.sim.hcl"

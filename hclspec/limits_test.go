@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/fuzztest"
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 // chained gives locals that each make something of the one before.

@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/internal/syntax"
+	"github.com/simload/simload/internal/base/syntax"
 )
 
 // Load reads every *.sim.hcl file at the top of fsys and in the folders that they

@@ -10,9 +10,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
-	"github.com/simload/simload/internal/limit"
-	"github.com/simload/simload/internal/suggest"
-	"github.com/simload/simload/internal/syntax"
+	"github.com/simload/simload/internal/base/limit"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
 )
 
 // runtimeNames have a value only while a simulation runs.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/syntax"
+	"github.com/simload/simload/internal/base/syntax"
 )
 
 // codeWord finds a name in backquotes, and whether it is bold.

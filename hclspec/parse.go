@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/base/limit"
 )
 
 // decodeText returns UTF-8 without a byte-order mark. It also refuses zeros: but for

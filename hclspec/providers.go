@@ -10,10 +10,10 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/internal/limit"
-	"github.com/simload/simload/internal/schema"
-	"github.com/simload/simload/internal/suggest"
-	"github.com/simload/simload/internal/syntax"
+	"github.com/simload/simload/internal/base/limit"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
 )
 
 // RequiredProvider is one entry of required_providers. It has a Path, or else a Source and a Version.

@@ -12,10 +12,10 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
-	"github.com/simload/simload/internal/limit"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/suggest"
-	"github.com/simload/simload/internal/syntax"
+	"github.com/simload/simload/internal/base/limit"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/state"
 )
 
 type variable struct {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/base/suggest"
 )
 
 // spellings returns the names that cover an instance: its own, and that without its key.

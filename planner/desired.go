@@ -9,7 +9,7 @@ package planner
 import (
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // Desired is what the files ask for.

@@ -1,6 +1,6 @@
 package planner
 
-import "github.com/simload/simload/internal/model"
+import "github.com/simload/simload/internal/state"
 
 // changedUnderLoad is the note on a variable that changes for a run that is under way.
 const changedUnderLoad = valueChanged + "; actions take it from each client's next session"

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/state"
 )
 
 const knownAfterApply = "known after apply"

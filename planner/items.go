@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/state"
 )
 
 // keysShown is how many keys a plan names for each kind of change.

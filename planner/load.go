@@ -10,10 +10,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/traffic"
-	"github.com/simload/simload/internal/tz"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/tz"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/traffic"
 )
 
 func (l Load) isCurve() bool { return len(l.Points) > 0 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // Action is what an apply does to a dependency, a pool, a simulation or a population.

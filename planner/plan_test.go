@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/planner"
 )
 

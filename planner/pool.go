@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
 )
 
 // Pool is all that a plan compares of one pool. It holds no secret, and survives

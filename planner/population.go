@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/value"
 )
 
 func diffPopulations(want *Simulation, r run) []item {

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/schedule"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/cron"
+	"github.com/simload/simload/internal/base/value"
 )
 
 // Schedule starts a run at each firing of a cron line.

@@ -3,8 +3,8 @@ package planner
 import (
 	"time"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/lang/traffic"
 )
 
 const sparkWidth = 16

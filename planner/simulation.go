@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/state"
 )
 
 const forcesReplacement = "forces replacement"

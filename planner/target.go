@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/value"
 )
 
 // Target is the rate of an outcome to which a population of clients is steered.

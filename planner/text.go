@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
 )
 
 // Layout, in columns.

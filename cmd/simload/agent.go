@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/collector"
+	"github.com/simload/simload/internal/base/gctune"
 )
 
 const allowDownloadEnv = "SIMLOAD_ALLOW_PROVIDER_DOWNLOAD"

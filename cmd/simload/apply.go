@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/report"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 

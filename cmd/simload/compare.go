@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/report"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) compare() *cobra.Command {

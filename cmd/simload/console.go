@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
 )
 

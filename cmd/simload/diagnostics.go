@@ -10,9 +10,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hcled"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/redact"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/fuzztest"
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 // FuzzFlags holds that the rewriting only ever adds a dash to a flag, and leaves none for cobra to read as short flags.

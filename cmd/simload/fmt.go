@@ -8,8 +8,8 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/limit"
+	"github.com/simload/simload/internal/base/limit"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
 )
 

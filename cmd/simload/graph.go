@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/graph"
+	"github.com/simload/simload/internal/output/graph"
 )
 
 var graphFormats = map[string]func(*graph.Graph) string{"dot": (*graph.Graph).DOT, "mermaid": (*graph.Graph).Mermaid}

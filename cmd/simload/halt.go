@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
 )
 
 // warnOfOtherStores keeps a halt of one store from passing for a halt of all that the folder knows.

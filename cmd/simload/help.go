@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
 )
 
 // fitHelp wraps descriptions and flags to the terminal, or without one to 80 columns.

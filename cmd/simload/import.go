@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/importer"
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/command/importer"
 	"github.com/simload/simload/internal/ops"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/importer"
+	"github.com/simload/simload/internal/command/importer"
 )
 
 func importHAR() *cobra.Command {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/importer"
+	"github.com/simload/simload/internal/command/importer"
 )
 
 func importOpenAPI() *cobra.Command {

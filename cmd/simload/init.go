@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/install"
-	"github.com/simload/simload/internal/scaffold"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/command/scaffold"
+	"github.com/simload/simload/internal/plugin/install"
 )
 
 const firstSteps = `.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/keyring"
+	"github.com/simload/simload/internal/cluster/keyring"
 )
 
 func keygen() *cobra.Command {

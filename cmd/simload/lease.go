@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/value"
-	"github.com/simload/simload/internal/web"
+	"github.com/simload/simload/internal/server/api"
 )
 
 func (a *app) lease() *cobra.Command {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/keyring"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/state"
 )
 
 // exit is an error that is nothing but an exit code: all has been said.

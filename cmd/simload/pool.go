@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/web"
+	"github.com/simload/simload/internal/server/api"
+	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) pool() *cobra.Command {

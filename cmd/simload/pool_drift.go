@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/state"
 )
 
 // plainEvery is how often progress is printed where it cannot be redrawn.

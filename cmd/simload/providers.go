@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/command/scaffold"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/reference"
-	"github.com/simload/simload/internal/scaffold"
+	"github.com/simload/simload/internal/output/reference"
 )
 
 func (a *app) providers() *cobra.Command {

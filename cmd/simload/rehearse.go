@@ -15,12 +15,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/analysis/rehearsal"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/rehearsal"
-	"github.com/simload/simload/internal/report"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) rehearse() *cobra.Command {

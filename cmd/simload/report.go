@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) report() *cobra.Command {

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/base/cron"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/schedule"
+	"github.com/simload/simload/internal/state"
 )
 
 // scheduleLines describe each armed simulation, and end in an empty line.

@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) search() *cobra.Command {

@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/collector"
-	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/base/gctune"
+	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/plugin/host"
 )
 
 // The commands here are how simload starts itself again as a child. They are

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/simload/simload/internal/model"
 	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/state"
 )
 
 type statusJSON struct {

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/state"
 )
 
 func TestStatusAndNoticesFitEightyColumns(t *testing.T) {

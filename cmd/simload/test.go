@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/acceptance"
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/analysis/acceptance"
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) test() *cobra.Command {

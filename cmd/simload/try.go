@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/engine"
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/ops"
-	"github.com/simload/simload/internal/report"
-	"github.com/simload/simload/internal/traffic"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) try() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/simload/simload/internal/install"
-	notice "github.com/simload/simload/internal/notify"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	notice "github.com/simload/simload/internal/output/notify"
+	"github.com/simload/simload/internal/plugin/install"
 )
 
 var errIdle = errors.New("nothing is left to run")

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/web"
+	"github.com/simload/simload/internal/server/api"
+	"github.com/simload/simload/internal/state"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"runtime"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/host"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/plugin/host"
 )
 
 // Platform is what a binary must have been built for to run here.

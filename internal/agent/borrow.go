@@ -8,9 +8,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/pool"
-	"github.com/simload/simload/internal/runner"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/state"
 )
 
 // borrower carries one runner's requests to the pools' keeper, one exchange at a

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/simload/simload/internal/coordinator"
-	"github.com/simload/simload/internal/membership"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/coordinator"
+	"github.com/simload/simload/internal/cluster/membership"
+	"github.com/simload/simload/internal/cluster/store"
 )
 
 const (

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/simload/simload/internal/install"
-	"github.com/simload/simload/internal/model"
-	notice "github.com/simload/simload/internal/notify"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	notice "github.com/simload/simload/internal/output/notify"
+	"github.com/simload/simload/internal/plugin/install"
+	"github.com/simload/simload/internal/state"
 )
 
 const (

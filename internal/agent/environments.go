@@ -4,8 +4,8 @@ import (
 	"os"
 	"sync"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 // environments holds, in memory alone, what env() reads for each applied configuration. The choice

@@ -6,9 +6,9 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/simload/simload/internal/exporter"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/output/prometheus"
+	"github.com/simload/simload/internal/state"
 )
 
 // ExportEnv gives one agent an address of its own, in place of the export block's.

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/simload/simload/internal/host"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/state"
 )
 
 // gaugeSpan is what CPU is averaged over, and how long a run's lag stands without a newer sample.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/web"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/server/api"
+	"github.com/simload/simload/internal/state"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/pool"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/load/pool"
 )
 
 // outside reports whether a call comes from a command rather than from an agent.

@@ -5,9 +5,9 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/pool"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
 )
 
 // settlePools makes the ledgers and records true of a store that has no agent.

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/natstest"
-	"github.com/simload/simload/internal/pool"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/natstest"
 )
 
 // succeed ends the keeper that there is, and starts another in a new term.

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/pool"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
 )
 
 // poolName has what neither a key nor a subject may.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/membership"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/cluster/membership"
+	"github.com/simload/simload/internal/state"
 )
 
 // recoverFromLapses ends the embedded agent's runs whenever its right to send has lapsed, as after a

@@ -8,12 +8,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/duty"
-	"github.com/simload/simload/internal/membership"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/runner"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/duty"
+	"github.com/simload/simload/internal/cluster/membership"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/state"
 )
 
 var (

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/simload/simload/internal/membership"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/membership"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 // leave waits until the agent is no longer staying, has its shards handed over, and returns errIdle.

@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/simload/simload/internal/duty"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/runner"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/duty"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/state"
 )
 
 // member runs this agent's share of each run, as the store's records say.

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/expr"
+	"github.com/simload/simload/internal/base/tz"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	notice "github.com/simload/simload/internal/notify"
-	"github.com/simload/simload/internal/report"
-	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/tz"
+	notice "github.com/simload/simload/internal/output/notify"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 )
 
 const (

@@ -12,11 +12,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/compile/compiletest"
-	"github.com/simload/simload/internal/model"
-	notice "github.com/simload/simload/internal/notify"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	notice "github.com/simload/simload/internal/output/notify"
+	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/compiletest"
 )
 
 // posted returns what a webhook gets while play changes the state, and has it reviewed.

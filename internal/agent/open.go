@@ -7,11 +7,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/coordinator"
-	"github.com/simload/simload/internal/keyring"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/coordinator"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
 )
 
 // Open opens a folder's store. If it has no agent, whatever it says is running

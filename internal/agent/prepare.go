@@ -9,12 +9,12 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/duty"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/cluster/duty"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/runner"
-	"github.com/simload/simload/internal/syntax"
+	"github.com/simload/simload/internal/state"
 )
 
 func (m *member) startRunner(ctx context.Context) {

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/duty"
-	"github.com/simload/simload/internal/host"
-	"github.com/simload/simload/internal/keyring"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/schema"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/cluster/duty"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/state"
 )
 
 // applied is a program, with the binaries of its outside providers by name.

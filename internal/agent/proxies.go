@@ -12,11 +12,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/simload/simload/internal/host"
-	"github.com/simload/simload/internal/injection"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/proxying"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/fault/proxyctl"
+	"github.com/simload/simload/internal/fault/window"
+	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/state"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/injection"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/fault/window"
+	"github.com/simload/simload/internal/state"
 )
 
 // proxyPatience is how long a proxy has to take its rules. One that does not may

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/simload/simload/internal/membership"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/runner"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/membership"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/state"
 )
 
 const (

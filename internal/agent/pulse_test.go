@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/membership"
+	"github.com/simload/simload/internal/cluster/membership"
 )
 
 func TestAnAgentIsReadyForNoRunUntilItHasRecoveredFromALapse(t *testing.T) {

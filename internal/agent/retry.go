@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/simload/simload/internal/keyring"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
 )
 
 const retryPause = 100 * time.Millisecond

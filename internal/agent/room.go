@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/state"
 )
 
 // watchRoom drains every run and disarms every schedule while a shared store is short of room. If the store is

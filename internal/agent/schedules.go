@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/schedule"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/base/cron"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 var errNothingDue = errors.New("no firing is due")

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/simload/simload/internal/membership"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/membership"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 var errNothingToStop = errors.New("nothing is left to stop")

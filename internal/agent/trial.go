@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
 )
 
 // A trial's verdict is in when its hold ends, so its sessions get a quarter of

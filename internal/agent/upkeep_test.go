@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 func TestALowDiskDrainsRuns(t *testing.T) {

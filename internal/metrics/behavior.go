@@ -3,7 +3,7 @@ package metrics
 import (
 	"errors"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // Behavior is the record of the passes through one behavior.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // MaxPaths is how many distinct paths are told apart. One more is kept, to know that there were more.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {

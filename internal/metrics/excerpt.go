@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // Excerpt is the part of a Summary that some paths lead to. Working out only

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/state"
 )
 
 func TestAnExcerptHasEveryFigureThatIsRead(t *testing.T) {

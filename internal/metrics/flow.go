@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // FlowFigures say which ways clients took through a behavior.

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/fuzztest"
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 // FuzzSample holds that stored figures are refused, or else can be added up, summarised and stored again.

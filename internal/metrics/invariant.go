@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // KeptViolations is how many of an invariant's are kept in full. All are counted.

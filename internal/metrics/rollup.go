@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // Span is the sum of samples that fell in one second, minute or hour of a run.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 func TestAgentsThatLagMakeNoFurtherSpans(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 func TestRoutesSurviveStorageAndAddUp(t *testing.T) {

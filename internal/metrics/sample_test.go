@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 func TestStoredSamplesAddUpExactly(t *testing.T) {

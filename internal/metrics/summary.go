@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // Summary is the `metrics` of a report, and what thresholds read. Its maps are

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // Tally is all that was recorded over some time, by one agent or many. The zero

@@ -3,7 +3,7 @@ package metrics
 import (
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // Totals is the sum of a run's samples up to some point. With the samples that

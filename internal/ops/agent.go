@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
 )
 
 // AgentCommand is the hidden command that runs the agent of a data folder.

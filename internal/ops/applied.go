@@ -8,9 +8,9 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/keyring"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/planner"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/simload/simload/internal/coordinator"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/report"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/coordinator"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 // Choice is what a command's flags and environment say of the store.

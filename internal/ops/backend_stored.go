@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // storedBackend is a backend as a file holds it.

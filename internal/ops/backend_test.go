@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/keyring"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 func TestCredentialsStayWithTheirServers(t *testing.T) {

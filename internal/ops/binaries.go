@@ -11,10 +11,10 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/host"
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/install"
-	"github.com/simload/simload/internal/schema"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/plugin/install"
 )
 
 func (w *Workspace) shelf() install.Shelf { return install.Shelf(w.folder.Providers()) }

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/forecast"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/analysis/forecast"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 

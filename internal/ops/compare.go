@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/report"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 )
 
 // Compare returns the differences from run a to run b. Each is named as for

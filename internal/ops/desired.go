@@ -6,12 +6,12 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/host"
-	"github.com/simload/simload/internal/ink"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/traffic"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 

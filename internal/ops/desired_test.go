@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/compile/compiletest"
-	"github.com/simload/simload/internal/traffic"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/testing/compiletest"
 	"github.com/simload/simload/planner"
 )
 

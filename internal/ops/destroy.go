@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 // destroy drains every run, or those of the plan's targets, gives back and

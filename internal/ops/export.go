@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
 )
 
 // Export is the address of the export block, as last applied and as planned. "" is none.

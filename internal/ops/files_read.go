@@ -12,10 +12,10 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/install"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/plugin/install"
+	"github.com/simload/simload/internal/state"
 )
 
 // filesRead names the files that the folder's configuration, its tests and its backend

@@ -7,9 +7,9 @@ import (
 	"os"
 	"slices"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/report"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/viewer"
 )
 

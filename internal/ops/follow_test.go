@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 func TestVerdictOnAnEndedRun(t *testing.T) {

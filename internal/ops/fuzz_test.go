@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/fuzztest"
-	"github.com/simload/simload/internal/keyring"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 // FuzzSavedPlan holds that a file which has changed is refused by name, or else is still the same plan.

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/graph"
+	"github.com/simload/simload/internal/output/graph"
 )
 
 // Graph draws the named behaviors, or all of them, after the checks of Validate,

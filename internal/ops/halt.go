@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 const (

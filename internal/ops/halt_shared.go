@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 // haltWait is how long after its start a halt stops waiting for agents that do not confirm it.

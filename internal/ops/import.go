@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/simload/simload/internal/importer"
+	"github.com/simload/simload/internal/command/importer"
 )
 
 // SaveBodies writes the files that an imported configuration names, under the working directory. It replaces none.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/internal/install"
+	"github.com/simload/simload/internal/plugin/install"
 )
 
 // Init installs the required providers and locks them, all or none. It returns

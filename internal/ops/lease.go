@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/web"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/server/api"
 )
 
 // firstChecks is how long a new agent gets to check the items that a lease asks for.

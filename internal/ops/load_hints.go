@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/internal/table"
+	"github.com/simload/simload/internal/base/datafile"
 )
 
 // HCL's own words, which cannot know that a value came from a file.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/keyring"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 // patience is how long a command waits for the store.

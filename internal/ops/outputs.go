@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/install"
+	"github.com/simload/simload/internal/plugin/install"
 )
 
 // FileFormat is a kind of file that a command writes, named as its flag is.

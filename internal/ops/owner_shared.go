@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
 )
 
 // sharedOwner is a configuration as a shared store knows it. A folder's path

@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/keyring"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 

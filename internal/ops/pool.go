@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/web"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/server/api"
+	"github.com/simload/simload/internal/state"
 )
 
 // noPools gives errNoStore its remedy, and leaves any other error as it is.

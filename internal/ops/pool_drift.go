@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/planner"
 )
 

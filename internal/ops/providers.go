@@ -9,9 +9,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/install"
-	"github.com/simload/simload/internal/reference"
-	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/output/reference"
+	"github.com/simload/simload/internal/plugin/install"
 )
 
 // Provider is one that a configuration here can use.

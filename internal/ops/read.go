@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/limit"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/base/limit"
+	"github.com/simload/simload/internal/cluster/store"
 )
 
 const (

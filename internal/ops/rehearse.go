@@ -15,11 +15,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/collector"
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/engine"
-	"github.com/simload/simload/internal/expr"
-	"github.com/simload/simload/internal/rehearsal"
+	"github.com/simload/simload/internal/analysis/rehearsal"
+	"github.com/simload/simload/internal/base/gctune"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/load/engine"
 )
 
 // Trace is the format of a rehearsal's events: a line of JSON for each.

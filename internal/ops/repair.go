@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
 )
 
 // Repaired is what a repair found.

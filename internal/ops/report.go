@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/hlog"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/page"
-	"github.com/simload/simload/internal/report"
-	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/view"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/server/dashboard"
+	"github.com/simload/simload/internal/server/view"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/viewer"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 // Runs returns the runs that are kept, newest first: those of a simulation, with

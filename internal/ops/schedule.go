@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/schedule"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/base/cron"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 

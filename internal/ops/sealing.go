@@ -9,12 +9,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/keyring"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/redact"
-	"github.com/simload/simload/internal/schema"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
 )
 
 // holdsSecrets reports whether sources must be sealed wherever they are stored.

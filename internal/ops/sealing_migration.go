@@ -8,11 +8,11 @@ import (
 	"io"
 	"slices"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/overview"
-	"github.com/simload/simload/internal/schema"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/output/overview"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 

@@ -10,10 +10,10 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/capacity"
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/analysis/capacity"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
 )
 
 // SearchOptions say what to search, and how.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/ink"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/state"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/runner"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/state"
 )
 
 // How often a sender looks for a halt in the data folder, and in a store that it has to connect to.

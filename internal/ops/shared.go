@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 // election is the longest that NATS servers take to choose a new leader, with some to spare.

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/acceptance"
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/faults"
-	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/analysis/acceptance"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/fault/cases"
+	"github.com/simload/simload/internal/lang/compile"
 )
 
 // TestOptions say which tests to run, and where to tell of them.

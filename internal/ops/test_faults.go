@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/acceptance"
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/faults"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/pool"
-	"github.com/simload/simload/internal/suggest"
+	"github.com/simload/simload/internal/analysis/acceptance"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/fault/cases"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
 )
 
 // chooseCase reads -case, which must be one that the one chosen test could have.

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/simload/simload/internal/acceptance"
+	"github.com/simload/simload/internal/analysis/acceptance"
 )
 
 // BenchmarkIsolated times a whole test, with the start of its providers and the check of an item after each

@@ -3,8 +3,8 @@ package ops
 import (
 	"sync"
 
-	"github.com/simload/simload/internal/acceptance"
-	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/analysis/acceptance"
+	"github.com/simload/simload/internal/load/engine"
 )
 
 // incidentLog is an acceptance.Recorder that the runner's loop writes and a command reads.

@@ -7,12 +7,12 @@ import (
 	"os"
 	"slices"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/faults"
-	"github.com/simload/simload/internal/host"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/proxying"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/fault/cases"
+	"github.com/simload/simload/internal/fault/proxyctl"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/state"
 )
 
 // proxies serve a configuration's dependencies for as long as its tests run.

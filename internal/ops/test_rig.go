@@ -9,12 +9,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/acceptance"
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/engine"
+	"github.com/simload/simload/internal/analysis/acceptance"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/pool"
-	"github.com/simload/simload/internal/runner"
 )
 
 // sharedStop is how long shared clients have to leave, which covers the engine's limit for on_stop.

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/simload/simload/internal/acceptance"
-	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/analysis/acceptance"
+	"github.com/simload/simload/internal/plugin/host"
 )
 
 // TestMain lets the test binary stand in for simload as a provider's process.

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/report"
-	"github.com/simload/simload/internal/store"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/report"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/state"
 )
 
 func TestOwnTroubleIsNotBlamedOnTheTarget(t *testing.T) {

@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/simload/simload/hclspec"
-	"github.com/simload/simload/internal/acceptance"
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/engine"
-	"github.com/simload/simload/internal/host"
+	"github.com/simload/simload/internal/analysis/acceptance"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/runner"
-	"github.com/simload/simload/internal/traffic"
+	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/state"
 )
 
 // tryLimit ends a session that would go on for ever: without its think times, a

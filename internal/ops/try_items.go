@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/pool"
-	"github.com/simload/simload/internal/web"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/server/api"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // stuckAfter is how long clients may fail to start, with none gained, before

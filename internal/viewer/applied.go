@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/simload/simload/internal/compile"
-	"github.com/simload/simload/internal/coordinator"
-	"github.com/simload/simload/internal/graph"
-	"github.com/simload/simload/internal/keyring"
+	"github.com/simload/simload/internal/cluster/coordinator"
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/view"
+	"github.com/simload/simload/internal/output/graph"
+	"github.com/simload/simload/internal/server/view"
+	"github.com/simload/simload/internal/state"
 )
 
 // applied is what is kept of a run's configuration. The sources, which hold its secrets, are not.

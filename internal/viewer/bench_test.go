@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/page"
-	"github.com/simload/simload/internal/view"
+	"github.com/simload/simload/internal/server/dashboard"
+	"github.com/simload/simload/internal/server/view"
+	"github.com/simload/simload/internal/state"
 )
 
 // busy returns so many seconds of 50 actions at 5 a second each, with widely spread times.

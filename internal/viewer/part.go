@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/view"
+	"github.com/simload/simload/internal/server/view"
+	"github.com/simload/simload/internal/state"
 )
 
 // part is the sum of the spans that a window touches.

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/view"
+	"github.com/simload/simload/internal/server/view"
+	"github.com/simload/simload/internal/state"
 )
 
 const (

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/report"
-	"github.com/simload/simload/internal/store"
-	"github.com/simload/simload/internal/view"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/server/view"
+	"github.com/simload/simload/internal/state"
 )
 
 const listedRuns = 200

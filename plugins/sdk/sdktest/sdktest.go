@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
-	"github.com/simload/simload/internal/wire"
+	"github.com/simload/simload/internal/plugin/wire"
 	"github.com/simload/simload/plugins/proto"
 	"github.com/simload/simload/plugins/sdk"
 	"github.com/simload/simload/plugins/sdk/internal/serve"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/simload/simload/internal/fuzztest"
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 type order struct {

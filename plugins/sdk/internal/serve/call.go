@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/simload/simload/internal/model"
+	"github.com/simload/simload/internal/state"
 )
 
 // Call is one call that is out, and its handler's context. It costs one

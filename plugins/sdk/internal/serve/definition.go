@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/simload/simload/internal/schema"
-	"github.com/simload/simload/internal/wire"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/plugin/wire"
 	"github.com/simload/simload/plugins/proto"
 	"github.com/simload/simload/plugins/sdk/internal/codec"
 )

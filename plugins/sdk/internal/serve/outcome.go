@@ -13,8 +13,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/wire"
+	"github.com/simload/simload/internal/plugin/wire"
+	"github.com/simload/simload/internal/state"
 )
 
 const maxErrorBytes = 1024

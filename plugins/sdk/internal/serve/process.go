@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/tap"
 
-	"github.com/simload/simload/internal/collector"
-	"github.com/simload/simload/internal/wire"
+	"github.com/simload/simload/internal/base/gctune"
+	"github.com/simload/simload/internal/plugin/wire"
 	"github.com/simload/simload/plugins/proto"
 )
 

@@ -1,6 +1,6 @@
 package serve
 
-import "github.com/simload/simload/internal/model"
+import "github.com/simload/simload/internal/state"
 
 // Secret adds a credential to those that the call's next reply carries.
 func (c *Call) Secret(name, value string) {

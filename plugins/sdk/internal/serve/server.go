@@ -14,8 +14,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/simload/simload/internal/model"
-	"github.com/simload/simload/internal/wire"
+	"github.com/simload/simload/internal/plugin/wire"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/plugins/proto"
 )
 

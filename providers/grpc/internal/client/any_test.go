@@ -18,7 +18,7 @@ import (
 	protobuf "google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/simload/simload/internal/value"
+	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/plugins/proto"
 	"github.com/simload/simload/plugins/sdk/sdktest"
 )

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/simload/simload/internal/fuzztest"
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 // FuzzLinks holds that a Location leads to the host that net/url reads in it, by a target that is one word of a request line.

@@ -9,7 +9,7 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/simload/simload/internal/fuzztest"
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 // parse reads a response, and returns its status and body.

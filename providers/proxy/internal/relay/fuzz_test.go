@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/fuzztest"
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 // FuzzCallNames holds that folding keeps a path's shape, is settled at once, and hides an id wherever one is put.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/dbtest"
+	"github.com/simload/simload/internal/testing/dbtest"
 	"github.com/simload/simload/plugins/proto"
 	"github.com/simload/simload/plugins/sdk/sdktest"
 )

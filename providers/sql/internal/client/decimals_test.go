@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/fuzztest"
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 func (d *dialect) testDecimals(t *testing.T) {

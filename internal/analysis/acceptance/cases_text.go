@@ -1,0 +1,168 @@
+package acceptance
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/fault/cases"
+)
+
+const (
+	// tableWidth is what an indented result has of 80 columns.
+	tableWidth = 74
+	// mostShown bounds the failing cases, and the undecided ones, that a result's text goes into.
+	mostShown = 20
+)
+
+func (r *Result) cases() string {
+	if len(r.Faults.Trials) == 0 {
+		return ""
+	}
+	counts, verdicts := string(r.Faults.Stage)+": ", []faults.Verdict{faults.Passed, faults.Failed, faults.Retried, faults.Missed}
+	if r.Error != "" { // a count of passes would read as the test's own
+		counts, verdicts = counts+"no verdict after ", verdicts[1:]
+	}
+	counts += ink.Count(int64(r.Cases)) + " case"
+	if r.Cases > 1 {
+		counts += "s"
+	}
+	for _, v := range verdicts {
+		if n := r.count(v); n > 0 {
+			counts += fmt.Sprintf(", %s %s", ink.Count(int64(n)), v)
+		}
+	}
+	sections := []string{counts + "\n", table(r.Faults), measurements(r.Faults), r.blame(), undecided(r.Faults)}
+	return strings.Join(slices.DeleteFunc(sections, func(s string) bool { return s == "" }), "\n")
+}
+
+// table has a row for each call that was failed, and in its cells the cases of one fault,
+// or the combinations of a fault that never ran alone.
+func table(found *faults.Findings) string {
+	cells := singles(found)
+	if len(cells) == 0 {
+		return ""
+	}
+	legend := ""
+	for f, count := range combinations(found) {
+		if cells[f] == "" {
+			cells[f], legend = count, "n/m: the call was failed only in combinations, and n of those m passed.\n"
+		}
+	}
+	head := ""
+	for _, kind := range found.Kinds {
+		head += "  " + ink.Pad(string(kind), len("retried"))
+	}
+	sites, widest := failedSites(found)
+	first := min(widest, tableWidth-len(head))
+	text := strings.TrimRight(ink.Pad("call", first)+head, " ") + "\n"
+	for _, site := range sites {
+		row := ink.Safe(site.String())
+		if ink.Width(row) > first { // a long name has lines of its own
+			text, row = text+strings.Join(ink.Wrap(row, tableWidth), "\n")+"\n", ""
+		}
+		row = ink.Pad(row, first)
+		for _, kind := range found.Kinds {
+			row += "  " + ink.Pad(cmp.Or(cells[faults.Fault{Site: site, Kind: kind}], "-"), max(len(kind), len("retried")))
+		}
+		text += strings.TrimRight(row, " ") + "\n"
+	}
+	return text + legend
+}
+
+// failedSites are in the order that they were first failed. widest is in columns.
+func failedSites(found *faults.Findings) (sites []faults.Site, widest int) {
+	for _, t := range found.Trials {
+		for _, f := range t.Injected {
+			if !slices.Contains(sites, f.Site) {
+				sites, widest = append(sites, f.Site), max(widest, ink.Width(ink.Safe(f.String())))
+			}
+		}
+	}
+	return sites, widest
+}
+
+// singles gives a word for each fault that ran alone.
+func singles(found *faults.Findings) map[faults.Fault]string {
+	words := map[faults.Verdict]string{faults.Passed: "ok", faults.Failed: "FAIL", faults.Retried: "retried", faults.Missed: "missed"}
+	cells := map[faults.Fault]string{}
+	for _, t := range found.Trials {
+		if len(t.Injected) == 1 {
+			cells[t.Injected[0]] = words[t.Verdict]
+		}
+	}
+	return cells
+}
+
+// combinations gives, for each fault, how many cases with it and another passed, of those that ran.
+func combinations(found *faults.Findings) map[faults.Fault]string {
+	passed, ran, counts := map[faults.Fault]int{}, map[faults.Fault]int{}, map[faults.Fault]string{}
+	for _, t := range found.Trials {
+		if len(t.Injected) < 2 {
+			continue
+		}
+		for _, f := range t.Injected {
+			if ran[f]++; t.Verdict == faults.Passed {
+				passed[f]++
+			}
+			counts[f] = fmt.Sprintf("%d/%d", passed[f], ran[f])
+		}
+	}
+	return counts
+}
+
+func measurements(found *faults.Findings) (text string) {
+	for _, t := range found.Trials {
+		if t.Observed == nil {
+			continue
+		}
+		text += t.Injected.String() + "\n"
+		for _, name := range []string{"attempts", "backoff_ms", "gave_up_after_ms", "circuit_opened_after", "recovered_after_ms"} {
+			text += fmt.Sprintf("  %-22s%s\n", name, read(encode(t.Observed), []string{name}).Value)
+		}
+	}
+	return text
+}
+
+func (r *Result) blame() string {
+	var b strings.Builder
+	blamed := 0
+	failures := r.Failures[:len(r.Failures)-len(r.outsidePasses)]
+	for i, f := range failures {
+		if i == 0 || !slices.Equal(f.Injected, failures[i-1].Injected) {
+			if blamed++; blamed <= mostShown {
+				b.WriteString(cmp.Or(f.Injected.String(), "Without a fault") + "\n")
+			}
+		}
+		if blamed > mostShown {
+			continue
+		}
+		if b.WriteString(f.text("  ")); f.Replay != "" && (i+1 == len(failures) || failures[i+1].Replay != f.Replay) {
+			b.WriteString("  Replay: " + f.Replay + "\n")
+		}
+	}
+	if blamed > mostShown {
+		fmt.Fprintf(&b, "And %s more; -json has them all.\n", ink.Count(int64(blamed-mostShown)))
+	}
+	if n := r.count(faults.Failed) - blamed; n > 0 {
+		fmt.Fprintf(&b, "Larger failing cases that hold one of these: %s.\n", ink.Count(int64(n)))
+	}
+	return b.String()
+}
+
+// undecided says once for each call why its cases have no verdict.
+func undecided(found *faults.Findings) string {
+	var lines []string
+	for _, t := range found.Trials {
+		line := fmt.Sprintf("%s was retried, which hides how its failure is handled. Switch retries off with resilience_off.", t.At)
+		if t.Verdict == faults.Missed {
+			line = fmt.Sprintf("%s did not come, so its fault never fired. Look for a cache, an open breaker, or a race between calls.", t.At)
+		}
+		if line = strings.Join(ink.Wrap(ink.Safe(line), tableWidth), "\n") + "\n"; !t.Verdict.Decided() && len(lines) < mostShown && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines, "")
+}

@@ -1,0 +1,91 @@
+package rehearsal
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// Seeds are tried in rounds that double up to largestRound. A seed leans by what
+	// earlier rounds reached, so the number of cores has no say in it.
+	firstRound, largestRound = 2, 64
+
+	// mostLeanings keeps the command that replays a seed short.
+	mostLeanings = 6
+)
+
+// Exploration is what many seeds found.
+type Exploration struct {
+	First int64
+	// Tried counts the seeds up to the first that failed, and Tally adds them up.
+	Tried int
+	Tally metrics.Tally
+	// Failure is nil if all passed. Options and Result are those of the seed that failed, or else of the first.
+	Failure *Failure
+	Options Options
+	Result  Result
+	// Unmet is set if the failure is of an invariant that no seed checked or made true.
+	Unmet bool
+
+	// usual adds up the seeds that were not varied.
+	usual metrics.Tally
+}
+
+// Explore rehearses seeds from o.Seed on, every second one varied, until one fails or is cut off.
+// each must call do for every number below n, in any order or at once, and return when all are done.
+func Explore(sim *compile.Simulation, o Options, seeds int, each func(n int, do func(i int))) *Exploration {
+	x := &Exploration{First: o.Seed}
+	for size := firstRound; x.Tried < seeds; size = min(2*size, largestRound) {
+		round := make([]Options, min(size, seeds-x.Tried))
+		for i := range round {
+			round[i] = x.options(sim, o, x.Tried+i)
+		}
+		results := make([]Result, len(round))
+		each(len(round), func(i int) { results[i] = Run(sim, round[i]) })
+		for i, r := range results {
+			if x.add(sim, round[i], r); x.Failure != nil || r.Cut {
+				return x
+			}
+		}
+	}
+	for _, f := range x.Tally.Findings(sim.Declared.Invariants) {
+		if f.Verdict != model.Passed {
+			what := " never came true"
+			if f.Kind == model.Always {
+				what = " had nothing to check"
+			}
+			x.Failure, x.Unmet = &Failure{Reason: "invariant " + f.Name + what + ", with any seed"}, true
+			break
+		}
+	}
+	return x
+}
+
+func (x *Exploration) add(sim *compile.Simulation, o Options, r Result) {
+	if x.Tally.Merge(r.Tally); !o.varied() {
+		x.usual.Merge(r.Tally)
+	}
+	if x.Failure = r.failure(sim); x.Failure != nil || r.Cut || x.Tried == 0 {
+		x.Options, x.Result = o, r
+	}
+	x.Tried++
+}
+
+// options are those of the nth seed. It leans towards what only leaning has reached
+// too, since one rare branch may lie behind another.
+func (x *Exploration) options(sim *compile.Simulation, o Options, n int) Options {
+	o.Seed, o.Variation = o.Seed+int64(n), Variation{Vary: n%2 == 1}
+	if !o.Vary || x.Tried == 0 {
+		return o
+	}
+	rare := slices.DeleteFunc(ways(sim), func(w Way) bool { return len(x.usual.Untaken(w.Behavior, []model.Edge{w.Edge})) == 0 })
+	lot := func(w Way) uint64 { return expr.Mix(uint64(o.Seed), expr.Hash(w.String())) }
+	slices.SortFunc(rare, func(a, b Way) int { return cmp.Compare(lot(a), lot(b)) })
+	o.Lean = rare[:min(len(rare), mostLeanings)]
+	return o
+}

@@ -1,0 +1,142 @@
+package rehearsal
+
+import (
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// shownSteps is how many of a client's last events LastSteps returns.
+const shownSteps = 20
+
+// Failure is the first thing that went wrong in a rehearsal.
+type Failure struct {
+	Reason string
+	// Client is nil if no one client is to blame. At is then 0, and otherwise on the run's clock.
+	Client *engine.Who
+	At     time.Duration
+}
+
+// blame returns the earlier of the first violation and the first expression that failed, or nil.
+func (w *world) blame() (first *Failure) {
+	if m := w.engine.FirstMistake(); m != nil {
+		first = &Failure{"an expression failed at " + m.Message, &m.Client, m.At - w.lead()}
+	}
+	for _, f := range w.tally.Findings(w.sim.Declared.Invariants) {
+		if len(f.Violations) == 0 || first != nil && first.At <= f.Violations[0].At {
+			continue
+		}
+		v := f.Violations[0]
+		who := engine.Who{Population: v.Population, ID: v.ClientID}
+		if who.Population == "" {
+			who.Population = "client." + f.Client
+		}
+		first = &Failure{"invariant " + f.Name + " did not hold", &who, v.At}
+	}
+	return first
+}
+
+// verdict is the coordinator's record, with what a rehearsal judges differently:
+// an expression that failed is a fault in the files, and a varied run's figures are not the plan's.
+func (w *world) verdict(blamed *Failure) *model.Run {
+	r := *w.record
+	r.Declared.Faults = w.sim.Declared.Faults
+	if w.varied() {
+		r.Thresholds = nil
+		r.Invariants = slices.DeleteFunc(slices.Clone(r.Invariants), func(f model.Finding) bool { return f.Kind == model.Sometimes && f.Violated == 0 })
+		if r.Result == model.ResultFailed {
+			r.Result = model.ResultPassed
+		}
+		if r.Result == model.ResultPassed {
+			r.Reason = "varied, so thresholds, guardrails and sometimes were not judged"
+		}
+		unchecked := slices.IndexFunc(r.Invariants, func(f model.Finding) bool { return f.Verdict == model.NoData })
+		if unchecked >= 0 && blamed == nil && r.Result == model.ResultPassed {
+			r.Result, r.Reason = model.ResultFailed, "invariant "+r.Invariants[unchecked].Name+" had nothing to check"
+		}
+	}
+	if blamed != nil && r.Result == model.ResultPassed {
+		r.Result, r.Reason = model.ResultFailed, blamed.Reason
+	}
+	return &r
+}
+
+// failure says why one of many seeds fails, or is nil.
+// Whether an invariant was checked, or came true, is judged over all of them.
+func (r Result) failure(sim *compile.Simulation) *Failure {
+	switch {
+	case r.Err != nil:
+		return &Failure{Reason: r.Err.Error()}
+	case r.Blamed != nil:
+		return r.Blamed
+	case r.Run.Result == model.ResultStopped:
+		return &Failure{Reason: r.Run.Reason}
+	}
+	for _, j := range r.Run.Thresholds {
+		if j.Verdict != model.Passed && !r.excused(sim, j) {
+			return &Failure{Reason: "threshold " + j.Name + " did not hold"}
+		}
+	}
+	for _, g := range r.Run.Guardrails {
+		switch {
+		case r.Run.GuardrailVerdict(g) == model.NoData:
+			return &Failure{Reason: "guardrail " + g.Name + " could never be judged"}
+		case r.Run.FalseAtEnd(g):
+			return &Failure{Reason: "guardrail " + g.Name + " did not hold"}
+		}
+	}
+	return nil
+}
+
+// excused reports whether a threshold is the built-in one on errors or on sessions, and holds but for fail_percent.
+func (r Result) excused(sim *compile.Simulation, j model.Judgement) bool {
+	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *compile.Threshold) bool { return t.Name == j.Name })]
+	// A built-in rule also stands in for the simulation's own errors, for failures that it does not read.
+	builtIn := t.IsDefault() || j.Condition != t.Source
+	if !builtIn || t.Name == compile.Delivered || j.Verdict != model.Failed {
+		return false
+	}
+	m := r.Tally.Summarize(r.Run.Elapsed, r.Run.Declared)
+	for _, p := range m.Population {
+		if failsWithoutInjection(t, p) {
+			return false
+		}
+	}
+	return m.Errors[injected] > 0
+}
+
+// failsWithoutInjection reports whether a population breaks a built-in threshold by more than fail_percent explains.
+func failsWithoutInjection(t *compile.Threshold, p metrics.PopulationFigures) bool {
+	const allowedShare = 0.01
+	if t.Name == compile.Sessions {
+		if rate := p.Sessions.BehaviorFailureRate; rate != nil && *rate > allowedShare {
+			return true
+		}
+	}
+	for _, a := range p.Action {
+		if a.OK == 0 && a.Failed > a.Errors[injected] {
+			return true
+		}
+	}
+	return float64(p.Failed-p.Errors[injected]) > allowedShare*float64(p.OK+p.Failed)
+}
+
+// LastSteps rehearses again, and returns what the client that is to blame did up to its failure.
+func LastSteps(sim *compile.Simulation, o Options, f *Failure) (events []engine.Event) {
+	if f == nil || f.Client == nil {
+		return nil
+	}
+	o.Only, o.OnSample = f.Client, nil
+	o.Observe = func(e engine.Event) {
+		if e.At <= f.At {
+			events = append(events[max(len(events)+1-shownSteps, 0):], e)
+		}
+	}
+	w := observed(sim, o)
+	w.play(func() bool { return !w.record.StartedAt.IsZero() && w.now-w.lead() > f.At })
+	return events
+}

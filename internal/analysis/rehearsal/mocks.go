@@ -1,0 +1,254 @@
+package rehearsal
+
+import (
+	"cmp"
+	"container/heap"
+	"time"
+
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// shortest is the least that anything takes, so that time passes for a client that never thinks.
+	shortest = 100 * time.Microsecond
+	// longest keeps sums of times from overflowing.
+	longest = 100 * 365 * 24 * time.Hour
+
+	defaultEvery = time.Second
+
+	// injected is the kind of error that fail_percent and a variation cause.
+	injected = "mock_failure"
+)
+
+var drawFailure = expr.Hash("mock.fail_percent")
+
+// mocks stand in for all the providers.
+type mocks struct {
+	options *Options
+	engine  *engine.Engine
+	now     *time.Duration
+
+	out     map[uint64]*exchange
+	agenda  agenda
+	spare   []*exchange
+	replies []model.Reply
+	served  int64
+	err     error
+}
+
+// exchange is a call that has yet to get its last reply.
+type exchange struct {
+	// at is when its next reply is due; order breaks ties, and place is its index in the agenda.
+	at    time.Duration
+	order int64
+	place int
+
+	call           model.Call
+	sent, deadline time.Duration
+	last           model.Reply
+	// messages come before the last reply, every apart.
+	messages []string
+	every    time.Duration
+	// held is set for a stream that stays open; rounds counts the times that its messages have run out.
+	held   bool
+	rounds uint64
+	// opened is set once its latency has passed.
+	opened bool
+}
+
+// serve works out the answer to a call as it is made.
+func (m *mocks) serve(call model.Call) {
+	m.served++
+	x := m.newExchange()
+	*x = exchange{order: m.served, call: call, sent: *m.now, deadline: traffic.Never}
+	if x.call.Args = nil; call.Timeout > 0 {
+		x.deadline = x.sent + min(call.Timeout, longest)
+	}
+	from := m.sender(x)
+	latency, err := m.latency(from)
+	if err == nil {
+		err = m.answer(x, from)
+	}
+	m.err = cmp.Or(m.err, err)
+	if x.last.ID = call.ID; call.Trace && from.Action.Mock.Result != nil && x.last.Result != "" {
+		x.last.Trace = "< " + x.last.Result
+	}
+	x.at, m.out[call.ID] = x.sent+latency, x
+	heap.Push(&m.agenda, x)
+}
+
+func (m *mocks) newExchange() (x *exchange) {
+	last := len(m.spare) - 1
+	if last < 0 {
+		return new(exchange)
+	}
+	x, m.spare = m.spare[last], m.spare[:last]
+	return x
+}
+
+func (m *mocks) sender(x *exchange) engine.Sender {
+	from, _ := m.engine.Sender(x.call.ID)
+	if from.Env.Turn += x.rounds << 44; from.Apart {
+		// Such a client starts again under the same id, and would meet the same failure for ever.
+		from.Env.Seed = expr.Mix(uint64(m.options.Seed), x.call.Client)
+	}
+	return from
+}
+
+func (m *mocks) latency(from engine.Sender) (time.Duration, error) {
+	d, err := duration(from.Action.Mock.Latency, from.Env, cmp.Or(m.options.Latency[from.Action.Name], DefaultLatency))
+	return m.options.slowed(d, from), err
+}
+
+func duration(x *expr.Expr, env *expr.Env, d time.Duration) (_ time.Duration, err error) {
+	if x != nil {
+		d, err = x.Duration(env)
+	}
+	return min(max(d, shortest), longest), err
+}
+
+func (m *mocks) answer(x *exchange, from engine.Sender) error {
+	a := from.Action
+	if fails, err := m.fails(from); fails || err != nil {
+		x.last = model.Reply{Status: model.StatusFailed, ErrorKind: injected, Error: "the rehearsal made it fail"}
+		return err
+	}
+	result, messages, err := a.Mock.Eval(from.Env)
+	if err != nil {
+		return err
+	}
+	x.last, x.messages, x.held = replyOf(a, result), messages, a.Held
+	if x.last.Status != model.StatusOK {
+		x.messages, x.held = nil, false
+	}
+	x.every, err = duration(a.Mock.Every, from.Env, defaultEvery)
+	return err
+}
+
+func (m *mocks) fails(from engine.Sender) (_ bool, err error) {
+	percent, written := 0.0, from.Action.Mock.FailPercent
+	if written != nil {
+		if percent, err = written.Float(from.Env); err == nil && (percent < 0 || percent > 100) {
+			err = &expr.Error{Range: written.Range(), Message: "fail_percent is not between 0 and 100"}
+		}
+	}
+	if written == nil || percent > 0 {
+		percent = max(percent, m.options.failPercent(from))
+	}
+	return percent > 0 && expr.Unit(drawFor(from, drawFailure))*100 < percent, err
+}
+
+// drawFor depends on the client and its turn alone, as the draws of expressions do.
+func drawFor(from engine.Sender, about uint64) uint64 {
+	return expr.Mix(expr.Mix(from.Env.Seed, from.Env.Turn), about)
+}
+
+func replyOf(a *compile.Action, result value.Value) model.Reply {
+	reply := model.Reply{Status: model.StatusOK, Result: "{}"}
+	if a.Role == schema.Checks {
+		reply.Result = `{"healthy":true}`
+	}
+	if result.IsNull() {
+		return reply
+	}
+	reply.Result = result.String()
+	if kind := a.Mock.Rejection(result); kind != "" {
+		reply.Status, reply.ErrorKind, reply.Error = model.StatusRejected, kind, "the mock's status"
+	}
+	return reply
+}
+
+// cancel cuts a call short. A stream that was open keeps its result.
+func (m *mocks) cancel(id uint64) {
+	x := m.out[id]
+	if x == nil {
+		return
+	}
+	if x.last.Status = model.StatusCancelled; !x.opened {
+		x.last = model.Reply{ID: id, Status: model.StatusCancelled}
+	}
+	x.at, x.messages, x.held = *m.now, nil, false
+	heap.Fix(&m.agenda, x.place)
+}
+
+func (m *mocks) next() time.Duration {
+	if len(m.agenda) == 0 {
+		return traffic.Never
+	}
+	return m.agenda[0].due()
+}
+
+// due returns the replies whose time has come. They are valid until it is next called.
+func (m *mocks) due() []model.Reply {
+	for m.replies = m.replies[:0]; m.next() <= *m.now; {
+		switch x := m.agenda[0]; {
+		case x.at > x.deadline:
+			m.finish(x, model.Reply{ID: x.call.ID, Status: model.StatusFailed, ErrorKind: "timeout", Error: "the mock took longer than the timeout"})
+		case x.held || len(x.messages) > 0:
+			m.stream(x)
+		default:
+			m.finish(x, x.last)
+		}
+	}
+	return m.replies
+}
+
+func (m *mocks) finish(x *exchange, reply model.Reply) {
+	reply.Service = *m.now - x.sent
+	m.replies = append(m.replies, reply)
+	delete(m.out, x.call.ID)
+	heap.Pop(&m.agenda)
+	m.spare = append(m.spare, x)
+}
+
+// stream gives the next message. A held stream that has run out asks its mock again, with the state of now.
+func (m *mocks) stream(x *exchange) {
+	if x.opened && len(x.messages) == 0 {
+		x.rounds++
+		from := m.sender(x)
+		_, messages, err := from.Action.Mock.Eval(from.Env)
+		x.messages, m.err = messages, cmp.Or(m.err, err)
+	}
+	if x.opened = true; len(x.messages) > 0 {
+		m.replies = append(m.replies, model.Reply{ID: x.call.ID, Status: model.StatusMessage, Result: x.messages[0], Service: *m.now - x.sent})
+		x.messages = x.messages[1:]
+	}
+	if x.held || len(x.messages) > 0 {
+		x.at += x.every
+	}
+	heap.Fix(&m.agenda, x.place)
+}
+
+func (x *exchange) due() time.Duration { return min(x.at, x.deadline) }
+
+// agenda is a heap of exchanges, by when they are due.
+type agenda []*exchange
+
+func (a agenda) Len() int { return len(a) }
+
+func (a agenda) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(a[i].due(), a[j].due()), cmp.Compare(a[i].order, a[j].order)) < 0
+}
+
+func (a agenda) Swap(i, j int) {
+	a[i], a[j] = a[j], a[i]
+	a[i].place, a[j].place = i, j
+}
+
+func (a *agenda) Push(v any) {
+	x := v.(*exchange)
+	x.place, *a = len(*a), append(*a, x)
+}
+
+func (a *agenda) Pop() any {
+	last := len(*a) - 1
+	x := (*a)[last]
+	(*a)[last], *a = nil, (*a)[:last]
+	return x
+}

@@ -1,0 +1,79 @@
+package rehearsal
+
+import (
+	"slices"
+
+	"github.com/simload/simload/internal/cluster/duty"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
+)
+
+// kept is a pool as it would be after its first apply.
+type kept struct {
+	*compile.Pool
+	ledger *pool.Ledger
+	peak   int
+}
+
+type pools []*kept
+
+func (all pools) named(name string) *kept {
+	return all[slices.IndexFunc(all, func(p *kept) bool { return p.Name == name })]
+}
+
+// The run that restores a pool has the pool's name after this.
+const restorePrefix = "restore-"
+
+func (w *world) openPools() {
+	for _, spec := range w.sim.UsedPools() {
+		p := &kept{Pool: spec, ledger: pool.Load(pool.Terms{}, nil, model.Pool{Name: spec.Name})}
+		p.ledger.Edit(w.Epoch, duty.PoolDefinition(model.PoolOrder{Revision: 1, Opened: 1}, spec))
+		w.pools = append(w.pools, p)
+		w.engine.Prime(0, restorePrefix+spec.Name, w.Seed, revisionOf(spec.Restoration))
+	}
+}
+
+// keep begins a pool's checks, once their shared clients are up.
+func (w *world) keep(primed engine.Primed) {
+	p := w.pools.named(primed.Run[len(restorePrefix):])
+	if primed.Err != nil {
+		p.ledger.Fail(1, primed.Err)
+		return
+	}
+	w.engine.Keep(w.now, primed.Run, revisionOf(p.Restoration), p.Pool)
+}
+
+func (w *world) reportPools() {
+	if w.record.Phase != model.Starting && !w.sim.EndsWithPopulations { // the coordinator has no use for them
+		return
+	}
+	for _, p := range w.pools {
+		w.coordinator.HearPool(new(p.ledger.Record(w.wall())))
+	}
+}
+
+func (w *world) advancePools() {
+	phase := w.record.Phase
+	for _, p := range w.pools {
+		p.ledger.Advance(w.wall(), pool.Circumstances{Halted: w.halted, Needed: !phase.Ended(), Running: !phase.Ended() && phase != model.Starting})
+	}
+}
+
+func (w *world) poolsBusy() bool {
+	return slices.ContainsFunc(w.pools, func(p *kept) bool { return p.ledger.Record(w.wall()).Busy })
+}
+
+// lend answers the engine's requests at once, and reports whether it got anything.
+func (w *world) lend() (granted bool) {
+	var replies []pool.Reply
+	for _, request := range w.engine.Borrow(w.now, true) {
+		p := w.pools.named(request.Pool)
+		reply := p.ledger.Borrow(w.wall(), agentID, request)
+		p.peak = max(p.peak, p.ledger.Record(w.wall()).Counts.Leased)
+		replies, granted = append(replies, reply), granted || len(reply.Leased)+len(reply.Restore) > 0
+	}
+	w.engine.Lend(w.now, replies)
+	return granted
+}

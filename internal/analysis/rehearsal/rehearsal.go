@@ -1,0 +1,122 @@
+// Package rehearsal runs a simulation on virtual time, with the real engine,
+// ledgers and coordinator, and mocks in place of the providers. It reads no
+// clock and does no I/O, so the same options always give the same result.
+package rehearsal
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// DefaultLatency is that of an action whose mock names none.
+	DefaultLatency = 50 * time.Millisecond
+
+	// DefaultLength is how long a simulation with no end is rehearsed.
+	DefaultLength = 10 * time.Minute
+
+	// overtime is how long past its end, or without one in sight, a run may go
+	// on: a hold may never lift, and total_sessions may never be reached.
+	overtime = 24 * time.Hour
+)
+
+// Options say how to rehearse. The zero value plays the whole simulation, as it is written.
+type Options struct {
+	Seed int64
+	// For is when to drain the run, on its own clock; 0 leaves that to the simulation.
+	For time.Duration
+	// MaxWork cuts the rehearsal off after so many attempts and turns of the engine; 0 is no bound.
+	MaxWork int64
+	// Latency replaces DefaultLatency, by action.
+	Latency map[string]time.Duration
+	// Epoch is the time at which the rehearsal begins. If it is zero, the seed decides.
+	Epoch time.Time
+	Variation
+
+	// Getenv serves the env function.
+	Getenv func(name string) (string, bool)
+	// OnSample is given the figures of each second, or of a part of one. It may keep them, and must not change them.
+	OnSample func(metrics.Sample)
+	// Observe is told what clients do, or what Only does, with times on the run's clock.
+	Observe func(engine.Event)
+	Only    *engine.Who
+	// Abandon is asked now and then whether to cut the rehearsal off.
+	Abandon func() bool
+}
+
+// Result is how a rehearsal went.
+type Result struct {
+	// Run is the coordinator's last record. Its Elapsed says how far the run came, and is what Tally covers.
+	Run   *model.Run
+	Tally *metrics.Tally
+	// Cut is set if MaxWork, Abandon or Err ended the rehearsal before the run had ended.
+	Cut bool
+	// PeakClients is the most that were active at the end of a second.
+	PeakClients int
+	// PeakLeased is the most items that clients held at once, by pool. Pools are as they were left, sorted by name.
+	PeakLeased map[string]int
+	Pools      []model.Pool
+	// Blamed is the first violation of an invariant or failure of an expression, or nil.
+	Blamed *Failure
+	// Mistake is the first expression that failed, other than a mock's.
+	Mistake *engine.Mistake
+	// Err is the *expr.Error of a mock that could not be evaluated.
+	Err error
+}
+
+// Run rehearses a simulation. Where Simulation.Unmocked finds fault, the result is an empty object.
+func Run(sim *compile.Simulation, o Options) Result {
+	w := observed(sim, o)
+	w.play(func() bool { return false })
+	return w.result()
+}
+
+// observed returns a world whose events are on the run's clock. Some come before
+// that has started, so it takes a first world to find out when it does.
+func observed(sim *compile.Simulation, o Options) *world {
+	if observe := o.Observe; observe != nil {
+		quiet := o
+		quiet.Observe, quiet.OnSample = nil, nil
+		first := newWorld(sim, quiet)
+		first.play(func() bool { return first.record.Phase != model.Starting })
+		lead := first.lead()
+		o.Observe = func(e engine.Event) {
+			e.At -= lead
+			observe(e)
+		}
+	}
+	return newWorld(sim, o)
+}
+
+// Endless reports whether only Options.For, or else DefaultLength, ends a simulation's rehearsal.
+func Endless(sim *compile.Simulation) bool { return !sim.Ends() && sim.Limits.MaxDuration == 0 }
+
+func length(sim *compile.Simulation, asked time.Duration) time.Duration {
+	switch end := sim.End; {
+	case asked > 0:
+		return asked
+	case Endless(sim):
+		return DefaultLength
+	case end == traffic.Never:
+		return sim.Limits.MaxDuration + overtime
+	default:
+		return end + overtime
+	}
+}
+
+// epochOf returns a whole second of the year 2030.
+func epochOf(seed int64) time.Time {
+	const seconds = 365 * 24 * 60 * 60
+	return time.Date(2030, 1, 1, 0, 0, int(expr.Mix(uint64(seed), expr.Hash("epoch"))%seconds), 0, time.UTC)
+}
+
+func runID(epoch time.Time, seed int64) string {
+	return fmt.Sprintf("%s-%06x", epoch.UTC().Format("20060102-150405"), expr.Mix(uint64(seed), expr.Hash("run"))>>40)
+}

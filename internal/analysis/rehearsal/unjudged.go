@@ -1,0 +1,64 @@
+package rehearsal
+
+import (
+	"slices"
+
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
+)
+
+// Unjudged is a check of the configuration that a rehearsal does not make.
+type Unjudged struct {
+	// Address is such as "pool.riders.check.card".
+	Address string `json:"address"`
+	// Reason is for people, and may be reworded.
+	Reason string `json:"reason"`
+}
+
+// NotJudged lists the checks of a simulation that a rehearsal with these options leaves out.
+func NotJudged(sim *compile.Simulation, o Options) []Unjudged {
+	all := providerChecks(sim)
+	for _, f := range sim.Faults {
+		all = append(all, Unjudged{"fault." + f.Name, "not injected: a rehearsal has mocks, and no proxy"})
+	}
+	const varied = "not judged, as the seed was varied"
+	for _, t := range sim.Thresholds {
+		if o.varied() {
+			all = append(all, Unjudged{"threshold." + t.Name, varied})
+		} else if o.endsBefore(t) {
+			reason := "not judged, as its window begins at " + value.FormatDuration(t.Window.After) + ", beyond -for"
+			all = append(all, Unjudged{"threshold." + t.Name, reason})
+		}
+	}
+	if !o.varied() {
+		return all
+	}
+	for _, g := range sim.Guardrails {
+		all = append(all, Unjudged{"guardrail." + g.Name, varied})
+	}
+	for _, i := range sim.Declared.Invariants {
+		if i.Kind == model.Sometimes {
+			all = append(all, Unjudged{"client." + i.Client + ".invariant." + i.Name, varied})
+		}
+	}
+	return all
+}
+
+func providerChecks(sim *compile.Simulation) []Unjudged {
+	const reason = "not made: it is a provider's check, and a rehearsal calls no provider. Items were used without it"
+	all := []Unjudged{}
+	for _, p := range sim.UsedPools() {
+		for _, check := range p.Checks {
+			isCheck := func(a *compile.Action) bool { return a.Role == schema.Checks && a.Name == "check."+check.Name }
+			if slices.ContainsFunc(p.Restoration.Actions, isCheck) {
+				all = append(all, Unjudged{model.PoolAddress(p.Name) + ".check." + check.Name, reason})
+			}
+		}
+	}
+	return all
+}
+
+// endsBefore reports whether the rehearsal is drained before a threshold's window begins.
+func (o Options) endsBefore(t *compile.Threshold) bool { return o.For > 0 && t.Window.After >= o.For }

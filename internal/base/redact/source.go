@@ -1,0 +1,79 @@
+package redact
+
+import (
+	"bytes"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// assignment has a name as its first group, and the rest of the line as its second.
+var assignment = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)([\w-]+)"?[ \t]*=[ \t]*("(?:[^"\\\n]|\\.)*"?|.*)`)
+})
+
+// Source returns the text of a file for a diagnostic to quote. It has a * for each byte of
+// a secret that is written out, so that every position stays. The file may have syntax errors.
+func Source(name string, file *hcl.File) []byte {
+	masked := model.MaskCredentials(file.Bytes)
+	for _, m := range userInfo().FindAllSubmatchIndex(file.Bytes, -1) {
+		blank(masked[m[4]:m[5]])
+	}
+	if strings.HasSuffix(name, ".simvars") {
+		// Which of its variables are sensitive is not known until all the files have been read.
+		blankStrings(masked)
+		return masked
+	}
+	for rest := masked; ; {
+		m := assignment().FindSubmatchIndex(rest)
+		if m == nil {
+			break
+		}
+		key, value := string(rest[m[2]:m[3]]), rest[m[4]:m[5]]
+		if bytes.HasPrefix(value, []byte(`"`)) && (IsCredentialHeader(key) || key == "bearer" || key == "dsn") {
+			blankStrings(value)
+		}
+		rest = rest[m[4]:]
+	}
+	for _, at := range sensitiveDefaults(file.Body) {
+		blankStrings(at.SliceBytes(masked))
+	}
+	return masked
+}
+
+func sensitiveDefaults(body hcl.Body) (ranges []hcl.Range) {
+	parsed, _ := body.(*hclsyntax.Body)
+	if parsed == nil {
+		return nil
+	}
+	for _, block := range parsed.Blocks {
+		attributes := block.Body.Attributes
+		if block.Type == "variable" && attributes["sensitive"] != nil && attributes["default"] != nil {
+			ranges = append(ranges, attributes["default"].Expr.Range())
+		}
+	}
+	return ranges
+}
+
+// blankStrings masks the written parts of each string, and leaves what is interpolated.
+func blankStrings(text []byte) {
+	tokens, _ := hclsyntax.LexConfig(bytes.Clone(text), "", hcl.InitialPos) // a string that is not closed is masked too
+	for _, t := range tokens {
+		if t.Type == hclsyntax.TokenQuotedLit || t.Type == hclsyntax.TokenStringLit {
+			blank(t.Range.SliceBytes(text))
+		}
+	}
+}
+
+func blank(text []byte) {
+	for i, b := range text {
+		if b != '\n' {
+			text[i] = '*'
+		}
+	}
+}

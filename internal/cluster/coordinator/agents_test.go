@@ -1,0 +1,199 @@
+package coordinator
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+const second = time.Second
+
+func TestElection(t *testing.T) {
+	var e Election
+	want := func(due bool, why string) {
+		t.Helper()
+		if e.Due() != due {
+			t.Fatalf("due is %v %s", !due, why)
+		}
+	}
+	want(true, "with no lease")
+	lease := model.Lease{Agent: "a", Epoch: 2, Timeout: 3 * second, Seen: epoch.Add(-time.Hour)}
+	e.HearLease(epoch, new(lease))
+	want(false, "by the store's clock, or with a watch that is behind")
+	e.HearCurrent(epoch.Add(3*second - 1))
+	want(false, "within the timeout")
+	e.HearLease(epoch.Add(2*second), new(lease))
+	e.HearCurrent(epoch.Add(3 * second))
+	want(true, "after the same write was heard twice")
+	lease.Seen = epoch
+	e.HearLease(epoch.Add(3*second), new(lease))
+	want(false, "after a renewal")
+	e.HearLease(epoch.Add(3*second), &model.Lease{Epoch: 1, Resigned: true})
+	want(false, "on news of an earlier term")
+	lease.Resigned = true
+	e.HearLease(epoch.Add(3*second), new(lease))
+	want(true, "after a resignation")
+}
+
+func TestAnAgentExpiresOnceAndForGood(t *testing.T) {
+	f := newFleet(t, 3*second)
+	f.start("a", "b")
+	f.pass(5*second-Tick, "a")
+	if len(f.removed) > 0 {
+		t.Fatalf("%v expired within the margin", f.removed)
+	}
+	f.pass(Tick, "a")
+	if !slices.Equal(f.removed, []string{"b"}) {
+		t.Fatalf("got %v", f.removed)
+	}
+	f.beat("b")
+	f.pass(second, "a")
+	if r := f.want(model.Running); r.Holds("b") || len(r.Gaps) != 1 || len(f.estate.Agents) != 1 {
+		t.Errorf("got hands %v, gaps %v and %d heartbeats", r.Hands, r.Gaps, len(f.estate.Agents))
+	}
+}
+
+func TestAnAgentThatIsGoneExpiresAtOnce(t *testing.T) {
+	f := newFleet(t, 15*second)
+	f.start("a", "b")
+	f.edit = func(a *model.Agent) { a.Gone = a.ID == "b" }
+	f.tick(Tick, "a", "b")
+	if !slices.Equal(f.removed, []string{"b"}) {
+		t.Errorf("got %v", f.removed)
+	}
+}
+
+func TestTheEmbeddedAgentNeverExpires(t *testing.T) {
+	w := running(t)
+	w.HearCurrent(w.now.Add(time.Hour))
+	w.pass(time.Minute)
+	if r := w.want("r", model.Running); len(w.Expired()) > 0 || !r.Holds("a") {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestAnOutageOfTheStoreIsNobodysSilence(t *testing.T) {
+	for _, window := range []string{"2s", "20s"} {
+		f := newFleet(t, 15*second, guardrail("metrics.per_second == 20", window, "halt"))
+		f.start("a", "b")
+		f.pass(25*second, "a", "b")
+		f.ask(func(o *model.Order) { o.Holders = []string{"x"} })
+		f.outage(9 * second)
+		f.pass(2*second, "a")
+		f.HearHolder(f.now, "x")
+		f.pass(10*second+figuresEvery, "a", "b")
+		if r := f.want(model.Running); len(f.removed)+len(r.Gaps) > 0 || r.Live.Count != 46*20 {
+			t.Errorf("removed %v, gaps %v, count %d", f.removed, r.Gaps, r.Live.Count)
+		}
+		f.pass(6*second, "a", "b")
+		f.want(model.Draining) // now the holder has been silent for a heartbeat
+	}
+}
+
+func TestADeadAgentNeitherBreachesNorBlindsAGuardrail(t *testing.T) {
+	rail := guardrail("metrics.error_rate < 0.05", "5s", "drain")
+	f := newFleet(t, 15*second, rail)
+	f.start("a", "b")
+	f.pass(30*second, "a")
+	f.want(model.Running)
+
+	f = newFleet(t, 15*second, rail)
+	f.start("a", "b")
+	f.requests(0, 20)
+	f.pass(4*second, "a")
+	f.want(model.Draining)
+}
+
+func TestALiveAgentWithoutFiguresBreachesAfterAHeartbeat(t *testing.T) {
+	f := newFleet(t, 15*second, guardrail("metrics.error_rate < 0.05", "5s", "drain"))
+	f.start("a")
+	f.tick(15*second, "a")
+	f.want(model.Running)
+	f.tick(Tick, "a")
+	if b := f.want(model.Draining).Breaches[0]; b.Error != "no figures came from agent a for 15 seconds" {
+		t.Errorf("got %+v", b)
+	}
+}
+
+func TestRefusedAndUnableAgentsTakeNoShards(t *testing.T) {
+	f := newFleet(t, 3*second)
+	f.edit = func(a *model.Agent) {
+		switch a.ID {
+		case "skewed":
+			a.Refused, a.Ready = "its clock is off", nil
+		case "arm":
+			a.Unable, a.Ready = map[string]string{"r": "another platform"}, nil
+		}
+	}
+	f.start("a", "skewed", "arm")
+	if hands := f.stored().Hands; hands["a"].Shards.Len() != 1024 || hands["skewed"].Shards.Len()+hands["arm"].Shards.Len() > 0 {
+		t.Errorf("got %v", hands)
+	}
+	f.tick(5*second, "skewed", "arm")
+	if r := f.want(model.Finished); !r.Stop.Error || r.Reason != "no agent can run it: another platform" {
+		t.Errorf("got %s", r.Reason)
+	}
+}
+
+func TestARunWithNoAgentIsLostForGood(t *testing.T) {
+	for _, started := range []bool{false, true} {
+		f, phase := newFleet(t, 3*second), model.Starting
+		if started {
+			f.start("a")
+			phase = model.Running
+		}
+		f.tick(model.LostAfter - Tick)
+		f.want(phase)
+		f.tick(3*second + Tick)
+		f.tick(second, "b")
+		if r := f.want(model.Lost); r.Result != model.ResultStopped || strings.Contains(r.Reason, "simload agent") == started {
+			t.Errorf("got %s (%s)", r.Result, r.Reason)
+		}
+	}
+}
+
+func TestAHaltEndsOnceEveryAgentHasConfirmedOrExpired(t *testing.T) {
+	f := newFleet(t, 3*second)
+	f.start("a", "b")
+	f.pass(second, "a", "b")
+	f.ask(func(o *model.Order) { o.Ask(halt) })
+	f.send("a", model.StageDone)
+	f.tick(5*second-Tick, "a")
+	f.want(model.Draining)
+	f.tick(Tick, "a")
+	if r := f.want(model.Halted); len(r.Gaps) != 1 {
+		t.Errorf("got gaps %v", r.Gaps)
+	}
+}
+
+func TestLiveFiguresAreOfWholeSecondsAndWrittenTwiceASecond(t *testing.T) {
+	f := newFleet(t, 15*second)
+	ids := strings.Split("a b c d e f g h", " ")
+	f.tally = func(id string) *metrics.Tally {
+		t := new(metrics.Tally)
+		s := t.Series(metrics.Key{Population: "users", Action: "work"})
+		s.OK = 1
+		s.Latency.Record(time.Duration('i'-id[0]) * time.Millisecond)
+		return t
+	}
+	f.start(ids...)
+	f.pass(2*second, ids...)
+	f.writes = 0
+	for i := range 10 * len(ids) {
+		f.now = f.now.Add(second / 8)
+		f.beat(ids...)
+		f.send(ids[i%len(ids)], model.StageSettled)
+		if live := f.stored().Live; live.PerSecond != 8 || *live.P99Millis != 8 {
+			t.Fatalf("got %d a second, with a p99 of %v", live.PerSecond, *live.P99Millis)
+		}
+	}
+	if f.writes < 19 || f.writes > 21 {
+		t.Errorf("%d records in 10 s", f.writes)
+	}
+	f.ask(func(o *model.Order) { o.Ask(halt) })
+	f.want(model.Draining)
+}

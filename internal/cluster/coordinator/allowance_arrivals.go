@@ -1,0 +1,60 @@
+package coordinator
+
+import (
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
+)
+
+// makeUp lets further arrivals take the place of those that were dropped or fell in a gap. It reports
+// whether the agents' allowances are final. moving says that shards are on their way to another agent.
+func (r *run) makeUp(p *compile.Population, ids []string, next map[string]model.Hand, moving bool) (settled bool) {
+	// Every agent has the same allowance, except for a newcomer, which has none.
+	var want model.Allowance
+	for _, id := range ids {
+		if a, granted := next[id].Allowances[p.Name]; granted {
+			want = model.Allowance{Sessions: a.Sessions, From: a.From}
+		}
+	}
+	settled = !moving
+	counting := true // an agent of an older release does not count its arrivals
+	for _, id := range ids {
+		a, total := next[id].Allowances[p.Name], r.progress[id].Stakes[p.Name].Arrivals.Total
+		sameRevision := total == 0 || total == p.TotalSessions
+		settled = settled && sameRevision && a.Sessions == want.Sessions && a.From == want.From
+		counting = counting && total > 0
+	}
+	switch {
+	case len(r.Gaps) == 0 || !counting:
+		want.Sessions = max(want.Sessions, r.totals.Tally.Sessions(p.Name).Dropped)
+	case settled:
+		want = r.coverGaps(p, want)
+	}
+	for _, id := range ids {
+		if a := next[id].Allowances[p.Name]; a.Sessions != want.Sessions || a.From != want.From {
+			settled = false
+			grant(next, id, p.Name, want)
+		}
+	}
+	return settled
+}
+
+// coverGaps corrects the allowance that all agents have answered, by what they would miss total_sessions by.
+// Some of the further arrivals may themselves have fallen in a gap, so it can take several rounds.
+func (r *run) coverGaps(p *compile.Population, a model.Allowance) model.Allowance {
+	var left, due int64
+	for _, id := range r.dealt() {
+		count := r.progress[id].Stakes[p.Name].Arrivals
+		left, due = left+count.Left, max(due, count.Due)
+	}
+	missing, end := r.unbooked(p)-left, p.TotalSessions+a.Sessions
+	switch {
+	case missing <= 0:
+		a.Sessions -= min(-missing, left)
+	case due <= end:
+		a.Sessions += missing
+	case left == 0:
+		// The population has paused. It goes on with the arrivals that are due from now on.
+		a.From, a.Sessions = due, due-p.TotalSessions+missing
+	}
+	return a
+}

@@ -1,0 +1,127 @@
+package coordinator
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// allowedOutOfReach is the share of a run for which a target may be too high to reach.
+	allowedOutOfReach = 0.05
+	// chanceErrors is how many standard errors of an outcome's count are put down to chance.
+	chanceErrors = 3
+	// fallenShare is the share of its peak under which meeting a target says nothing of the peak.
+	fallenShare = 0.5
+)
+
+// account adds a second to the record of how well the target has been met. The time
+// that the controller takes to find a new level is left out, once it has met one.
+func (c *controller) account(b beat, lead float64) {
+	a := &c.aim.Attainment
+	if c.ended {
+		return
+	}
+	below := c.aim.PerMinute != nil && *c.aim.PerMinute < c.aim.Wanted
+	if c.aim.OutOfReach != "" && below {
+		a.TooHigh += time.Second
+	}
+	if a.Met && !c.aim.Reached && c.aim.OutOfReach == "" {
+		return
+	}
+	switch {
+	case a.Met || a.Fallen:
+	case c.hasFallen():
+		c.overall.Fallen, c.overall.TooHigh = true, a.TooHigh
+		*a = c.overall
+	default:
+		c.followClients()
+		c.noteCaughtUp()
+	}
+	wanted := c.aim.Wanted / 60
+	slack := tolerance * wanted
+	if c.clients < c.maxClients && (a.Met || c.clients > 1) {
+		slack = max(slack, wholeClientSlack*c.yield)
+	}
+	for _, record := range []*model.Attainment{a, &c.overall} {
+		record.Wanted += wanted
+		record.Lead += lead
+		record.Counted += b.outcomes
+		record.Slack += slack
+		record.Variance += c.survey.spread * wanted
+	}
+}
+
+// hasFallen reports whether the clients are chosen for a rate far below the highest that was wanted.
+func (c *controller) hasFallen() bool { return c.wantedAhead() < fallenShare*c.peak }
+
+// followClients keeps the record to the latest correction of the clients while the target has yet to
+// be met, so that a run which ends before the next survey is judged by where it has come to.
+func (c *controller) followClients() {
+	a := &c.aim.Attainment
+	switch {
+	case c.clients != c.accounted && c.yield != c.accountedYield:
+		c.accounted, c.accountedYield, c.settlesAt = c.clients, c.yield, c.clock+c.settle
+	case c.settlesAt > 0 && c.clock >= c.settlesAt:
+		c.settlesAt = 0
+	default:
+		return
+	}
+	// Seconds that were on target are kept, since a longer record leaves less to chance.
+	if math.Abs(excess(a.Counted, a.Wanted, a.Lead)) > a.Slack {
+		a.Restart()
+	}
+}
+
+// noteCaughtUp leaves out of the overall record the time that it took to come to enough clients.
+func (c *controller) noteCaughtUp() {
+	switch {
+	case c.caughtUpAt == 0 && c.yieldKnown() && c.wantedAhead()/60/c.yield <= leap*c.proven:
+		c.caughtUpAt = c.clock + time.Duration(c.settleSeconds())*time.Second
+	case c.caughtUpAt == c.clock:
+		c.overall.Restart()
+	}
+}
+
+// noteMet starts the record afresh when a target above zero is first met, unless it has fallen to meet the rate.
+func (c *controller) noteMet() {
+	if a := &c.aim.Attainment; !a.Met && !c.hasFallen() {
+		a.Met = true
+		a.Restart()
+	}
+}
+
+// unmeasuredChance is what chance may add to or take from an amount whose variance has not been measured.
+// It takes the outcome for a count of random events, up to a quarter, since it may be any other amount.
+func unmeasuredChance(wanted float64) float64 { return min(2*math.Sqrt(wanted), wanted/4) }
+
+// measuredChance is the same for an outcome whose variance has been measured. It excuses half at most.
+func measuredChance(a *model.Attainment) float64 { return min(2*math.Sqrt(a.Variance), a.Wanted/2) }
+
+// missedTarget says how a population missed its target, or nothing if it did not.
+func missedTarget(r *model.Run, aim *model.Aim) string {
+	a := &aim.Attainment
+	if a.TooHigh.Seconds() > allowedOutOfReach*r.Elapsed.Seconds() {
+		return aim.Cause
+	}
+	short := -excess(a.Counted, a.Wanted, a.Lead)
+	counts := fmt.Sprintf("%s came of the %s asked for", figure(a.Counted), figure(a.Wanted))
+	remedy := "; if the run is too short for that, set start or lower settle"
+	if short < 0 {
+		counts = fmt.Sprintf("%s came, more than the %s asked for", figure(a.Counted), figure(a.Wanted))
+		remedy = "; lower start, or have each client bring less"
+	}
+	switch {
+	case a.Met && short > a.Slack+chanceErrors*math.Sqrt(a.Variance):
+		return "after it was first met, " + counts
+	case a.Met || !r.Phase.Ended() || r.Trial != nil: // a trial may be too short to find the level
+		return ""
+	case math.Abs(short) <= a.Slack+max(unmeasuredChance(a.Wanted), measuredChance(a)):
+		return ""
+	case a.Fallen:
+		return "it was not met before its curve fell, and " + counts + remedy
+	}
+	return "it was never met, and at its last number of clients " + counts + remedy
+}

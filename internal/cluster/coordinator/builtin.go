@@ -1,0 +1,302 @@
+package coordinator
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// A built-in threshold has a condition on the whole run, and the further rules of
+// this file. They look at each population by itself, so that a large healthy one hides nothing.
+
+const (
+	// allowedShare is how much may fail, or go unsent.
+	allowedShare = 0.01
+	// allowedFailingTime is more, since one timeout lasts as long as many answers.
+	allowedFailingTime = 0.05
+)
+
+// brokenRule is a rule that did not hold, as a condition on the figure that shows it.
+type brokenRule struct {
+	// path is under metrics, and requirement is such as "<= 0.01".
+	path, requirement string
+	value             float64
+	explanation       string
+	// noData is set if the rule had nothing to judge.
+	noData bool
+}
+
+func (b *brokenRule) judgement(t *compile.Threshold) model.Judgement {
+	j := model.Judgement{
+		Name: t.Name, Window: t.Window, Verdict: model.Failed, Error: b.explanation,
+		Condition: "metrics." + b.path + " " + b.requirement,
+		Figures:   []model.Figure{{Path: b.path, Value: strconv.FormatFloat(b.value, 'f', -1, 64)}},
+	}
+	if b.noData {
+		j.Verdict = model.NoData
+	}
+	return j
+}
+
+// firstBrokenRule returns the first of a built-in threshold's further rules that did not hold, or nil.
+func firstBrokenRule(t *compile.Threshold, r *model.Run, m *metrics.Summary, unread unreadFailures) *brokenRule {
+	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
+		path, p := "population."+name, m.Population[name]
+		var broken *brokenRule
+		switch t.Name {
+		case compile.Errors:
+			broken = errorRules(path, &p)
+		case compile.Sessions:
+			broken = sessionRules(path, &p, t.ExcusesFailedActions(), unread.ofPopulation(name))
+		case compile.Delivered:
+			broken = cmp.Or(deliveryRules(path, &p), totalRule(path, &p, r, t.TotalSessions[name]))
+		}
+		if broken != nil {
+			return broken
+		}
+	}
+	switch t.Name {
+	case compile.Errors:
+		return cmp.Or(routeRule(m.Route), sharedClientRule(m.Apart))
+	case compile.Sessions:
+		return endedRule(r, &m.Sessions)
+	case compile.Delivered:
+		return targetRule(r, m)
+	}
+	return nil
+}
+
+func errorRules(path string, p *metrics.PopulationFigures) *brokenRule {
+	return cmp.Or(errorRateRule(path, p), failingTimeRule(path, p), actionRule(path, p.Action))
+}
+
+func errorRateRule(path string, p *metrics.PopulationFigures) *brokenRule {
+	if p.ErrorRate != nil && *p.ErrorRate > allowedShare {
+		return &brokenRule{path: path + ".error_rate", requirement: atMost(allowedShare), value: *p.ErrorRate}
+	}
+	return nil
+}
+
+func failingTimeRule(path string, p *metrics.PopulationFigures) *brokenRule {
+	if share := p.Sessions.FailingTime; share > allowedFailingTime {
+		return &brokenRule{
+			path: path + ".sessions.failing_time", requirement: atMost(allowedFailingTime), value: share,
+			explanation: "its clients lost that share of their time to failed attempts, and sent less meanwhile",
+		}
+	}
+	return nil
+}
+
+// actionRule finds an action that never worked, however rare it is.
+func actionRule(path string, actions map[string]metrics.Figures) *brokenRule {
+	for _, name := range slices.Sorted(maps.Keys(actions)) {
+		if a := actions[name]; a.Failed > 0 && a.OK == 0 {
+			return &brokenRule{
+				path: path + ".action." + name + ".ok", requirement: "> 0", explanation: "the action failed every time",
+			}
+		}
+	}
+	return nil
+}
+
+func routeRule(routes map[string]metrics.RouteFigures) *brokenRule {
+	for _, name := range slices.Sorted(maps.Keys(routes)) {
+		if broken := actionRule("route."+name, routes[name].Action); broken != nil {
+			return broken
+		}
+	}
+	return nil
+}
+
+// sharedActions yields the figures of each action of each shared client, sorted by their names.
+func sharedActions(apart map[string]metrics.ApartFigures) iter.Seq2[metrics.Key, metrics.Figures] {
+	return func(yield func(metrics.Key, metrics.Figures) bool) {
+		for _, owner := range slices.Sorted(maps.Keys(apart)) {
+			if !strings.HasPrefix(owner, "client.") {
+				continue
+			}
+			actions := apart[owner].Action
+			for _, name := range slices.Sorted(maps.Keys(actions)) {
+				if !yield(metrics.Key{Apart: owner, Action: name}, actions[name]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func sharedClientRule(apart map[string]metrics.ApartFigures) *brokenRule {
+	for key, a := range sharedActions(apart) {
+		if broken := sharedActionRule(key, a, a.Failed); broken != nil {
+			return broken
+		}
+	}
+	return nil
+}
+
+// sharedActionRule breaks if over half of the attempts of a shared client's action failed.
+// There are too few of them for allowedShare, which a single failure would exceed.
+func sharedActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenRule {
+	all := a.OK + a.Failed
+	if failed <= all/2 {
+		return nil
+	}
+	return &brokenRule{
+		path: fmt.Sprintf("apart[%q].action.%s.failed", key.Apart, key.Action), requirement: atMost(float64(all / 2)),
+		value: float64(a.Failed), explanation: fmt.Sprintf("%d of the shared client's %d attempts failed", a.Failed, all),
+	}
+}
+
+// sessionRules judge one population's sessions. If the simulation has its own Errors threshold,
+// a failed action counts against a session only if that threshold does not read the failure.
+func sessionRules(path string, p *metrics.PopulationFigures, ownErrors bool, unread unreadFailures) *brokenRule {
+	s, unanswered := &p.Sessions, p.Errors[metrics.KindUnanswered]
+	// Failed actions are no excuse if nothing else ever happened.
+	excusesActions := ownErrors && (s.Completed > 0 || s.Interrupted > unanswered)
+	var byActions *brokenRule
+	if excusesActions {
+		byActions = unread.sessionRules(path, p)
+	} else {
+		byActions = unansweredRule(path, p, s.Failed, unanswered)
+	}
+	return cmp.Or(failureRules(path+".sessions", s, excusesActions), byActions, interruptionRules(path, p))
+}
+
+// unansweredRule counts the sessions that were cut off with an unanswered attempt among those that failed.
+func unansweredRule(path string, p *metrics.PopulationFigures, failed, unanswered int64) *brokenRule {
+	cutOff, all := min(unanswered, p.Sessions.Interrupted), allSessions(&p.Sessions)
+	allowed := int64(allowedShare * float64(all))
+	if cutOff == 0 || failed+cutOff <= allowed {
+		return nil
+	}
+	return &brokenRule{
+		path: path + ".errors." + metrics.KindUnanswered, requirement: atMost(float64(max(allowed-failed, 0))),
+		value:       float64(p.Errors[metrics.KindUnanswered]),
+		explanation: fmt.Sprintf("%d of %d sessions failed, or were cut off waiting for an answer", failed+cutOff, all),
+	}
+}
+
+// allSessions is the greater of those that started and those that ended. In a window of a run, more may end than start.
+func allSessions(s *metrics.SessionFigures) int64 {
+	return max(s.Started, s.Completed+s.Failed+s.Interrupted)
+}
+
+func failureRules(path string, s *metrics.SessionFigures, excusesActions bool) *brokenRule {
+	name, rate := "failure_rate", s.FailureRate
+	if excusesActions {
+		name, rate = "behavior_failure_rate", s.BehaviorFailureRate
+	}
+	if rate != nil && *rate > allowedShare {
+		return &brokenRule{path: path + "." + name, requirement: atMost(allowedShare), value: *rate}
+	}
+	if excusesActions {
+		return nil
+	}
+	return shareRule(path+".failed_starts", s.FailedStarts, s.Clients, "clients failed in on_start")
+}
+
+// stoppedInOnStart reports whether a run was told to stop before its first session
+// was due, and every client came through on_start, which is then all that there is to judge.
+func stoppedInOnStart(r *model.Run, s *metrics.SessionFigures) bool {
+	return r.Stop != nil && s.FailureRate == nil && s.Clients > 0 && s.FailedStarts == 0
+}
+
+// endedRule keeps a run that is going from passing before any of its sessions has ended.
+func endedRule(r *model.Run, s *metrics.SessionFigures) *brokenRule {
+	if r.Phase.Ended() || s.Completed+s.Failed+s.Interrupted > 0 {
+		return nil
+	}
+	return &brokenRule{
+		path: "sessions.completed", requirement: "> 0", noData: true, explanation: "no session has ended yet",
+	}
+}
+
+// interruptionRules find a population whose sessions were cut off before they showed anything.
+func interruptionRules(population string, p *metrics.PopulationFigures) *brokenRule {
+	path, s := population+".sessions", &p.Sessions
+	ended := s.Completed + s.Failed + s.Interrupted
+	switch {
+	case s.Stuck > ended/2:
+		return &brokenRule{
+			path: path + ".stuck", requirement: atMost(float64(ended / 2)), value: float64(s.Stuck), noData: true,
+			explanation: "most sessions were interrupted in a wait that no client ever got past",
+		}
+	case ended > 0 && ended == s.Interrupted && len(p.Action) > 0 && p.OK+p.Failed == 0:
+		return &brokenRule{
+			path: population + ".ok", requirement: "> 0", noData: true,
+			explanation: "every session was interrupted before any of its actions was answered",
+		}
+	}
+	return nil
+}
+
+func deliveryRules(path string, p *metrics.PopulationFigures) *brokenRule {
+	s := &p.Sessions
+	if p.Refused > 0 {
+		return &brokenRule{
+			path: path + ".refused", requirement: "== 0", value: float64(p.Refused),
+			explanation: "those actions failed before they could be sent",
+		}
+	}
+	if s.Shortfall > allowedShare {
+		return &brokenRule{path: path + ".sessions.shortfall", requirement: atMost(allowedShare), value: s.Shortfall}
+	}
+	if broken := shareRule(path+".sessions.missed", s.Missed, s.Started, "paced sessions were missed"); broken != nil {
+		return broken
+	}
+	return shareRule(path+".sessions.missed_ticks", s.MissedTicks, s.Ticks, "background ticks were missed")
+}
+
+// totalRule holds for a run that was stopped or is a search's trial, since neither was meant to get there.
+func totalRule(path string, p *metrics.PopulationFigures, r *model.Run, total int64) *brokenRule {
+	if p.Sessions.Started >= total || !r.Phase.Ended() || r.Stop != nil || r.Trial != nil {
+		return nil
+	}
+	return &brokenRule{
+		path: path + ".sessions.started", requirement: fmt.Sprint(">= ", total), value: float64(p.Sessions.Started),
+		explanation: "the population ended before it had started its total_sessions",
+	}
+}
+
+// shareRule breaks if more than the allowed share of bad and good together is bad.
+func shareRule(path string, bad, good int64, what string) *brokenRule {
+	all := bad + good
+	allowed := int64(allowedShare * float64(all))
+	if bad <= allowed {
+		return nil
+	}
+	return &brokenRule{
+		path: path, requirement: atMost(float64(allowed)), value: float64(bad),
+		explanation: fmt.Sprintf("%d of %d %s", bad, all, what),
+	}
+}
+
+func atMost(limit float64) string { return "<= " + strconv.FormatFloat(limit, 'f', -1, 64) }
+
+// targetRule finds a steered population that missed its target.
+func targetRule(r *model.Run, m *metrics.Summary) *brokenRule {
+	for _, name := range slices.Sorted(maps.Keys(r.Targets)) {
+		aim := r.Targets[name]
+		why := missedTarget(r, &aim)
+		if why == "" {
+			continue
+		}
+		broken := &brokenRule{
+			path: "outcome." + aim.Outcome + ".per_minute", requirement: "follows its target",
+			explanation: fmt.Sprintf("population.%s missed its target: %s", name, why),
+		}
+		if rate := m.Outcome[aim.Outcome].PerMinute; rate != nil {
+			broken.value = *rate
+		}
+		return broken
+	}
+	return nil
+}

@@ -1,0 +1,251 @@
+package coordinator
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// A simulation's own Errors threshold judges only the failures that its condition reads.
+// This file finds the other failures, and applies the built-in rules to them.
+
+// unreadFailures are the failed attempts that a simulation's own Errors does not read, by series.
+type unreadFailures map[metrics.Key]unreadSeries
+
+type unreadSeries struct {
+	kinds map[string]int64
+	// longest is the most time that one of them can have cost its client.
+	longest time.Duration
+}
+
+// findUnreadFailures returns none if the simulation has no Errors of its own.
+func findUnreadFailures(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) unreadFailures {
+	i := slices.IndexFunc(thresholds, isOwnErrors)
+	if i < 0 || thresholds[i].Condition == nil {
+		return nil
+	}
+	t := thresholds[i]
+	tally, _ := totals.Within(builtInWindow(r, t))
+	judged, over := totals.Within(t.Window)
+	if t.Window.Until == 0 {
+		judged = tally // what comes before `after` is a warm-up, whose failures of the same kinds are meant to pass
+	}
+	judgedSeries := maps.Collect(judged.EachSeries())
+	var paths [][]string
+	unread := unreadFailures{}
+	for key, series := range tally.EachSeries() {
+		if series.Failed == 0 {
+			continue
+		}
+		if paths == nil {
+			paths = figuresRead(t, judged.Summarize(over, r.Declared))
+		}
+		kinds := maps.Collect(series.EachError())
+		if seen := judgedSeries[key]; seen != nil {
+			for kind, count := range seen.EachError() {
+				if slices.ContainsFunc(paths, func(path []string) bool { return countsFailure(path, key, kind) }) {
+					kinds[kind] -= count
+				}
+			}
+		}
+		maps.DeleteFunc(kinds, func(_ string, count int64) bool { return count <= 0 })
+		longest := series.Service.Max()
+		if series.Unanswered > 0 {
+			longest += model.LongestBackoff
+		}
+		unread[key] = unreadSeries{kinds: kinds, longest: longest}
+	}
+	return unread
+}
+
+func isOwnErrors(t *compile.Threshold) bool { return t.Name == compile.Errors && !t.IsDefault() }
+
+// builtInWindow is the part of a run that built-in thresholds judge: a trial's hold, and otherwise all of it.
+func builtInWindow(r *model.Run, t *compile.Threshold) model.Window {
+	if r.Trial != nil {
+		return t.Window
+	}
+	return model.Window{}
+}
+
+// figuresRead returns the paths that a condition names, and those that it comes to within collections.
+func figuresRead(t *compile.Threshold, summary metrics.Summary) [][]string {
+	paths := append([][]string{}, t.Condition.Reads()...)
+	text, err := json.Marshal(summary)
+	if err != nil {
+		return paths // judgeSummary fails the threshold for that
+	}
+	figures := guardrailFigures(text, paths)
+	isCollection := func(path []string) bool { return figureAt(figures, path).Kind() == value.KindJSON }
+	if !slices.ContainsFunc(paths, isCollection) {
+		return paths
+	}
+	return append(paths, t.Condition.FiguresUsed(figures)...)
+}
+
+// countsFailure reports whether the figure at a path counts a series' failures of one kind.
+func countsFailure(path []string, key metrics.Key, kind string) bool {
+	if key.Apart != "" && (len(path) == 0 || path[0] != "apart") {
+		return false
+	}
+	owners := map[string]string{
+		"apart": key.Apart, "population": key.Population, "action": key.Action, "route": key.RouteName(),
+	}
+	for len(path) > 2 && owners[path[0]] == path[1] {
+		path = path[2:]
+	}
+	switch {
+	case len(path) == 1:
+		return slices.Contains([]string{"error_rate", "failed", "ok"}, path[0])
+	case len(path) != 2 || path[0] != "errors":
+		return false
+	case metrics.IsStatusClass(path[1]):
+		return strings.HasPrefix(kind, strings.TrimSuffix(path[1], "xx"))
+	}
+	return path[1] == kind
+}
+
+// where returns those of the series that match.
+func (u unreadFailures) where(match func(metrics.Key) bool) unreadFailures {
+	part := maps.Clone(u)
+	maps.DeleteFunc(part, func(key metrics.Key, _ unreadSeries) bool { return !match(key) })
+	return part
+}
+
+func (u unreadFailures) ofPopulation(name string) unreadFailures {
+	return u.where(func(key metrics.Key) bool { return key.Population == name })
+}
+
+func (u unreadFailures) ofAction(name string) unreadFailures {
+	return u.where(func(key metrics.Key) bool { return key.Action == name })
+}
+
+func (u unreadFailures) byKind() map[string]int64 {
+	kinds := map[string]int64{}
+	for _, series := range u {
+		for kind, count := range series.kinds {
+			kinds[kind] += count
+		}
+	}
+	return kinds
+}
+
+func (u unreadFailures) count() (sum int64) {
+	for _, count := range u.byKind() {
+		sum += count
+	}
+	return sum
+}
+
+// mostSeconds is the most time that they can have cost their clients.
+func (u unreadFailures) mostSeconds() (sum float64) {
+	for _, series := range u {
+		for _, count := range series.kinds {
+			sum += float64(count) * series.longest.Seconds()
+		}
+	}
+	return sum
+}
+
+// exceed reports whether they are more than the allowed share of some attempts.
+func (u unreadFailures) exceed(f *metrics.Figures) bool {
+	return float64(u.count()) > allowedShare*float64(f.OK+f.Failed)
+}
+
+// explain adds to a broken rule why it applies beside the simulation's own Errors.
+func (u unreadFailures) explain(broken *brokenRule) *brokenRule {
+	if broken == nil {
+		return nil
+	}
+	kinds := u.byKind()
+	var counts []string
+	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+		counts = append(counts, fmt.Sprintf("%d %s", kinds[kind], kind))
+	}
+	why := fmt.Sprintf(`your threshold "errors" does not read these failures, so the built-in rule holds for them: %s. `+
+		"To allow them, have its condition read them", strings.Join(counts, ", "))
+	if broken.explanation != "" {
+		why = broken.explanation + "; " + why
+	}
+	broken.explanation = why
+	return broken
+}
+
+// brokenRule returns the first rule of the built-in Errors that these failures break, or nil.
+func (u unreadFailures) brokenRule(r *model.Run, t *compile.Threshold, totals *metrics.Totals) *brokenRule {
+	if u.count() == 0 {
+		return nil
+	}
+	tally, over := totals.Within(builtInWindow(r, t))
+	m, sessions := tally.Summarize(over, r.Declared), maps.Collect(tally.EachSessions())
+	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
+		path, p, own := "population."+name, m.Population[name], u.ofPopulation(name)
+		if own.exceed(&p.Figures) {
+			return own.explain(errorRateRule(path, &p))
+		}
+		if s := sessions[name]; s != nil && own.mostSeconds() > allowedFailingTime*s.Wanted {
+			if broken := failingTimeRule(path, &p); broken != nil {
+				return own.explain(broken)
+			}
+		}
+		if broken := own.actionRule(path, p.Action); broken != nil {
+			return broken
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Route)) {
+		own := u.where(func(key metrics.Key) bool { return key.Apart == "" && key.RouteName() == name })
+		if broken := own.actionRule("route."+name, m.Route[name].Action); broken != nil {
+			return broken
+		}
+	}
+	for key, a := range sharedActions(m.Apart) {
+		own := u.where(func(k metrics.Key) bool { return k.Apart == key.Apart && k.Action == key.Action })
+		if broken := sharedActionRule(key, a, own.count()); broken != nil {
+			return own.explain(broken)
+		}
+	}
+	return nil
+}
+
+// actionRule finds an action that never worked, unless nearly all of its failures are read.
+func (u unreadFailures) actionRule(path string, actions map[string]metrics.Figures) *brokenRule {
+	for _, name := range slices.Sorted(maps.Keys(actions)) {
+		if a, own := actions[name], u.ofAction(name); a.OK == 0 && own.exceed(&a) {
+			return own.explain(actionRule(path, map[string]metrics.Figures{name: a}))
+		}
+	}
+	return nil
+}
+
+// sessionRules hold the sessions and clients that a population's unread failures can have ended to the built-in rules.
+func (u unreadFailures) sessionRules(path string, p *metrics.PopulationFigures) *brokenRule {
+	s := &p.Sessions
+	var failed int64
+	for name := range p.Action {
+		reason := metrics.ActionFailed(name)
+		failed += min(s.Failures[reason]+s.Failures["on_start: "+reason], u.ofAction(name).count())
+	}
+	all := allSessions(s)
+	if broken := shareRule(path+".sessions.failed", failed, all-failed, "sessions failed"); broken != nil {
+		broken.value = float64(s.Failed)
+		return u.explain(broken)
+	}
+	if broken := unansweredRule(path, p, failed, u.byKind()[metrics.KindUnanswered]); broken != nil {
+		return u.explain(broken)
+	}
+	// Which action failed a start is not recorded, so the failures that are read account for starts first.
+	starts := max(s.FailedStarts-(p.Failed-u.count()), 0)
+	broken := shareRule(path+".sessions.failed_starts", starts, s.Clients, "clients failed in on_start")
+	if broken != nil {
+		broken.value = float64(s.FailedStarts)
+	}
+	return u.explain(broken)
+}

@@ -1,0 +1,184 @@
+package coordinator
+
+import (
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+func failAttempts(s *metrics.Series, n int, kind string) {
+	for range n {
+		s.Failed++
+		s.Error(kind, "")
+	}
+}
+
+// notPassed names the thresholds that did not pass.
+func (p *twoPopulations) notPassed(t *testing.T, blocks string) string {
+	t.Helper()
+	var names []string
+	for _, j := range p.conclude(t, blocks) {
+		names = append(names, j.Name)
+	}
+	return strings.Join(names, " ")
+}
+
+func ownErrors(condition string) string {
+	return "threshold \"errors\" {\ncondition = " + condition + "\n}"
+}
+
+func TestOwnErrorsExcusesOnlyWhatItReads(t *testing.T) {
+	const excused, held = "", "errors sessions"
+	for condition, want := range map[string]string{
+		`metrics.error_rate < 0.5`:                                              excused,
+		`metrics.failed < 500`:                                                  excused,
+		`metrics.ok > 0`:                                                        excused,
+		`metrics.action.work.error_rate < 0.5`:                                  excused,
+		`metrics.population.small.action.work.failed < 500`:                     excused,
+		`metrics.errors.status_4xx < 500`:                                       excused,
+		`lookup(metrics.errors, "status_429", 0) < 500`:                         excused,
+		`sum(values(metrics.errors)) < 500`:                                     excused,
+		`metrics.errors.status_5xx == 0`:                                        held,
+		`metrics.errors.status_404 == 0`:                                        held,
+		`metrics.population.large.error_rate < 0.5`:                             held,
+		`metrics.action.rare.count == 0`:                                        held,
+		`metrics.sessions.started > 0`:                                          held,
+		"metrics.errors.status_5xx == 0\nuntil = \"10s\"":                       held,
+		`alltrue([for a in metrics.action : a.failed < 500])`:                   excused,
+		`alltrue([for a in metrics.action : a.skipped == 0])`:                   held,
+		`max(values(metrics.action)[*].failed...) < 500`:                        excused,
+		`alltrue([for a in values(metrics.action) : a.count >= 0])`:             held,
+		`length([for a in metrics.action : a if a.failed > 500]) == 0`:          excused,
+		`alltrue([for name in ["work"] : metrics.action[name].failed < 500])`:   excused,
+		`alltrue([for k, a in metrics.action : a.failed < 500 if k == "rare"])`: held,
+		`alltrue([for k, n in metrics.errors : n < 5 if k == "timeout"])`:       held,
+	} {
+		p := healthyPair()
+		failAttempts(p.action, 100, "status_429")
+		p.failSessions(100, metrics.ActionFailed("work"))
+		if got := p.notPassed(t, ownErrors(condition)); got != want {
+			t.Errorf("%s: %q did not pass, want %q", condition, got, want)
+		}
+	}
+}
+
+func TestTheBuiltInRulesHoldForUnreadFailures(t *testing.T) {
+	rare := metrics.Key{Population: "small", Action: "rare"}
+	for name, c := range map[string]struct {
+		change func(*twoPopulations)
+		want   string
+	}{
+		"a few timeouts": {func(p *twoPopulations) { failAttempts(p.action, 5, "timeout") }, ""},
+		"many timeouts":  {func(p *twoPopulations) { failAttempts(p.action, 50, "timeout") }, "errors"},
+		"a rare action never works": {func(p *twoPopulations) {
+			failAttempts(p.totals.Tally.Series(rare), 2, "timeout")
+		}, "errors"},
+		"time lost to failures that are read": {func(p *twoPopulations) {
+			failAttempts(p.action, 1, "timeout")
+			p.action.Service.Record(time.Second)
+			p.sessions.Failing = 300
+		}, ""},
+		"time lost to a hang": {func(p *twoPopulations) {
+			failAttempts(p.action, 10, "unanswered")
+			p.action.Service.Record(30 * time.Second)
+			p.sessions.Failing = 300
+		}, "errors"},
+		"sessions cut off": {func(p *twoPopulations) {
+			failAttempts(p.action, 11, "unanswered")
+			p.sessions.Completed, p.sessions.Interrupted = 989, 11
+		}, "sessions"},
+		"starts that failed as allowed": {func(p *twoPopulations) { p.sessions.FailedStarts = 100 }, ""},
+	} {
+		p := healthyPair()
+		failAttempts(p.action, 200, "status_429")
+		c.change(p)
+		if got := p.notPassed(t, ownErrors("metrics.errors.status_429 < 500")); got != c.want {
+			t.Errorf("%s: %q did not pass, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestSessionsThatWereCutOffUnansweredHaveFailed(t *testing.T) {
+	for _, c := range []struct {
+		cutOff       int
+		blocks, want string
+	}{
+		{10, "", ""},
+		{50, "", "sessions"},
+		{50, ownErrors("metrics.error_rate < 0.5"), ""},
+		{1000, ownErrors("metrics.error_rate < 0.5"), "sessions"},
+	} {
+		p := healthyPair()
+		p.action.OK = 100_000
+		failAttempts(p.action, c.cutOff, "unanswered")
+		p.sessions.Completed, p.sessions.Interrupted = int64(1000-c.cutOff), int64(c.cutOff)
+		if got := p.notPassed(t, c.blocks); got != c.want {
+			t.Errorf("%+v: %q did not pass", c, got)
+		}
+	}
+}
+
+func TestASharedClientMayNotFailMostOfTheTime(t *testing.T) {
+	for _, c := range []struct {
+		owner        string
+		ok, failed   int
+		blocks, want string
+	}{
+		{"client.auth", 0, 6, "", "errors"},
+		{"client.auth", 2, 4, "", "errors"},
+		{"client.auth", 5, 1, "", ""},
+		{"client.auth", 1, 1, "", ""},
+		{"guardrail.up", 0, 2, "", ""},
+		{"client.auth", 0, 6, ownErrors("metrics.error_rate < 0.5"), "errors"},
+		{"client.auth", 0, 6, ownErrors("alltrue([for c in metrics.apart : c.failed < 9])"), ""},
+	} {
+		p := healthyPair()
+		p.totals.Tally.Series(metrics.Key{Apart: c.owner, Action: "work"}).OK = 100
+		refresh := p.totals.Tally.Series(metrics.Key{Apart: c.owner, Action: "rare"})
+		refresh.OK = int64(c.ok)
+		failAttempts(refresh, c.failed, "status_500")
+		if got := p.notPassed(t, c.blocks); got != c.want {
+			t.Errorf("%+v: %q did not pass", c, got)
+		}
+	}
+}
+
+func TestAnEmptyListPassesOnlyAsAListOfOffenders(t *testing.T) {
+	const none = `[for k, a in metrics.action : a.count > 0 if k == "other"]`
+	for condition, want := range map[string]model.Verdict{
+		"alltrue(NONE)":                        model.NoData,
+		"!anytrue(NONE)":                       model.NoData,
+		"anytrue(NONE) == false":               model.NoData,
+		"try(alltrue(NONE), false)":            model.NoData,
+		"metrics.failed == 0 && alltrue(NONE)": model.NoData,
+		"alltrue(NONE) || metrics.failed == 0": model.Passed,
+		"length(NONE) == 0 || alltrue(NONE)":   model.Passed,
+		"anytrue(NONE)":                        model.Failed,
+		"alltrue(NONE) && metrics.failed > 0":  model.Failed,
+
+		"length([for a in metrics.action : a if a.failed > 0]) == 0":              model.Passed,
+		"alltrue([for a in metrics.action : a.error_rate < 0.1 if a.failed > 0])": model.Passed,
+		"!anytrue([for a in metrics.action : true if a.interrupted > 0])":         model.Passed,
+		"alltrue([for n in metrics.errors : n < 5])":                              model.Passed,
+	} {
+		full := strings.ReplaceAll(condition, "NONE", none)
+		got := model.Passed
+		for _, j := range healthyPair().conclude(t, "threshold \"mine\" {\ncondition = "+full+"\n}") {
+			got = j.Verdict
+		}
+		g := guardedBy(t, guardrail(full, "10s", "notify"))
+		g.seconds(12, 5, 0, func(s *metrics.Sample) {
+			for key := range maps.Collect(s.Tally.EachSeries()) {
+				key.Action = "rare"
+				s.Tally.Series(key).OK = 5
+			}
+		})
+		if guard := g.finish(5).Guardrails[0]; got != want || guard.Verdict != want {
+			t.Errorf("%s: got %s as a threshold and %+v as a guardrail, want %s", condition, got, guard, want)
+		}
+	}
+}

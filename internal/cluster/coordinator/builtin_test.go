@@ -1,0 +1,278 @@
+package coordinator
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/compiletest"
+)
+
+// twoPopulations is a finished run in which a large population and a small one were both healthy.
+type twoPopulations struct {
+	run      model.Run
+	totals   metrics.Totals
+	action   *metrics.Series
+	sessions *metrics.Sessions
+}
+
+func healthyPair() *twoPopulations {
+	p := &twoPopulations{run: model.Run{Phase: model.Finished}}
+	p.run.Declared.Actions = map[string][]string{"large": {"work"}, "small": {"work", "rare"}}
+	p.run.Declared.Behaviors = []string{"b"}
+	p.run.Declared.Edges = map[string][]model.Edge{"b": {{To: "s", Kind: model.EdgeStart}}}
+	p.totals.Elapsed = time.Minute
+	tally := &p.totals.Tally
+	tally.Series(metrics.Key{Population: "large", Action: "work"}).OK = 1_000_000
+	*tally.Sessions("large") = metrics.Sessions{Started: 1_000_000, Completed: 1_000_000, Clients: 1000, Wanted: 60_000}
+	p.action, p.sessions = tally.Series(metrics.Key{Population: "small", Action: "work"}), tally.Sessions("small")
+	p.action.OK = 1000
+	*p.sessions = metrics.Sessions{Started: 1000, Completed: 1000, Clients: 10, Ticks: 1000, Wanted: 600}
+	return p
+}
+
+func (p *twoPopulations) failSessions(n int64, reason string) {
+	p.sessions.Completed, p.sessions.Failed = p.sessions.Completed-n, n
+	for range n {
+		p.sessions.Failure(reason)
+	}
+}
+
+// conclude returns the thresholds that did not pass.
+func (p *twoPopulations) conclude(t *testing.T, blocks string) []model.Judgement {
+	t.Helper()
+	sim := compiletest.Program(t, `
+		provider "http" { base_url = "http://127.0.0.1:1" }
+		action "http_request" "work" { path = "/" }
+		action "http_request" "rare" { path = "/" }
+		behavior "b" {
+			step "s" {
+				do   = [action.work, action.rare]
+				fail = "no ${self.id}"
+			}
+		}
+		simulation "s" {
+			population "large" {
+				behaviors = { b = 1 }
+				clients   = 1000
+			}
+			population "small" {
+				behaviors      = { b = 1 }
+				clients        = 10
+				total_sessions = 1000
+			}
+			`+blocks+`
+		}`).Simulations[0]
+	for _, w := range Windows(sim.Thresholds) {
+		p.totals.Track(w, new(metrics.Sum))
+	}
+	Conclude(&p.run, sim.Thresholds, &p.totals)
+	return slices.DeleteFunc(p.run.Thresholds, func(j model.Judgement) bool { return j.Verdict == model.Passed })
+}
+
+func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
+	const ownErrors = `threshold "errors" { condition = metrics.error_rate < 0.5 }`
+	failedAction := metrics.ActionFailed("work")
+	for name, c := range map[string]struct {
+		change func(*twoPopulations)
+		blocks string
+		// threshold is the one that must not pass, on a figure of the small population.
+		threshold, figure string
+	}{
+		"healthy":      {change: func(*twoPopulations) {}},
+		"a few errors": {change: func(p *twoPopulations) { p.action.Failed = 10 }},
+		"errors":       {func(p *twoPopulations) { p.action.Failed = 11 }, "", compile.Errors, "error_rate"},
+		"time on failures": {
+			func(p *twoPopulations) { p.sessions.Failing = 60 }, "", compile.Errors, "sessions.failing_time",
+		},
+		"a rare action never works": {func(p *twoPopulations) {
+			p.totals.Tally.Series(metrics.Key{Population: "small", Action: "rare"}).Failed = 2
+		}, "", compile.Errors, "action.rare.ok"},
+
+		"failed sessions": {
+			func(p *twoPopulations) { p.failSessions(11, failedAction) }, "", compile.Sessions, "sessions.failure_rate",
+		},
+		"failed starts": {
+			func(p *twoPopulations) { p.sessions.FailedStarts = 5 }, "", compile.Sessions, "sessions.failed_starts",
+		},
+		"own errors excuse failed actions": {
+			change: func(p *twoPopulations) { p.failSessions(300, failedAction) }, blocks: ownErrors,
+		},
+		"but not a fail step": {
+			func(p *twoPopulations) { p.failSessions(300, "no ride") },
+			ownErrors, compile.Sessions, "sessions.behavior_failure_rate",
+		},
+		"nor every session": {
+			func(p *twoPopulations) { p.failSessions(1000, failedAction) },
+			ownErrors, compile.Sessions, "sessions.failure_rate",
+		},
+		"endless sessions": {
+			change: func(p *twoPopulations) { p.sessions.Completed, p.sessions.Interrupted = 0, 1000 },
+		},
+		"stuck sessions": {func(p *twoPopulations) {
+			p.sessions.Completed, p.sessions.Interrupted, p.sessions.Stuck = 0, 1000, 1000
+		}, "", compile.Sessions, "sessions.stuck"},
+		"nothing answered": {func(p *twoPopulations) {
+			p.sessions.Completed, p.sessions.Interrupted, p.action.OK = 0, 1000, 0
+		}, "", compile.Sessions, "ok"},
+
+		"refused": {
+			func(p *twoPopulations) { p.action.Failed, p.action.Refused = 1, 1 }, "", compile.Delivered, "refused",
+		},
+		"shortfall": {
+			func(p *twoPopulations) { p.sessions.Denied = 300 }, "", compile.Delivered, "sessions.shortfall",
+		},
+		"a few missed": {change: func(p *twoPopulations) { p.sessions.Missed, p.sessions.MissedTicks = 10, 10 }},
+		"missed":       {func(p *twoPopulations) { p.sessions.Missed = 11 }, "", compile.Delivered, "sessions.missed"},
+		"missed ticks": {
+			func(p *twoPopulations) { p.sessions.MissedTicks = 11 }, "", compile.Delivered, "sessions.missed_ticks",
+		},
+		"too few": {
+			func(p *twoPopulations) { p.sessions.Started = 999 }, "", compile.Delivered, "sessions.started",
+		},
+		"own delivered": {
+			change: func(p *twoPopulations) { p.sessions.Missed = 500 },
+			blocks: `threshold "delivered" { condition = metrics.sessions.dropped == 0 }`,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := healthyPair()
+			c.change(p)
+			var got, want []string
+			for _, j := range p.conclude(t, c.blocks) {
+				got = append(got, j.Name+" on "+j.Figures[0].Path)
+			}
+			if c.threshold != "" {
+				want = []string{c.threshold + " on population.small." + c.figure}
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		})
+	}
+}
+
+func TestARunWithoutSessionsPassesOnlyIfItWasStoppedFirst(t *testing.T) {
+	for stop, want := range map[*model.Stop]model.Result{
+		nil: model.ResultFailed, {Reason: "destroyed"}: model.ResultPassed,
+	} {
+		p := healthyPair()
+		p.run.Stop, p.run.StartedAt = stop, epoch
+		for _, sessions := range p.totals.Tally.EachSessions() {
+			sessions.Started, sessions.Completed = 0, 0
+		}
+		p.conclude(t, `threshold "delivered" { condition = true }`)
+		if p.run.Result != want {
+			t.Errorf("with the stop %v, got %s (%s)", stop, p.run.Result, p.run.Reason)
+		}
+	}
+}
+
+func TestAThresholdPassesOnlyOnEvidence(t *testing.T) {
+	const passed, failed, noData = model.Passed, model.Failed, model.NoData
+	for body, want := range map[string]model.Verdict{
+		`metrics.action.rare.failed == 0`:                       noData,
+		`metrics.action.rare.interrupted == 0`:                  noData,
+		`lookup(metrics.action.rare.errors, "timeout", 0) == 0`: noData,
+		`length(metrics.action.rare.errors) == 0`:               noData,
+		`metrics.flow.b.steps.s == 0`:                           noData,
+		`metrics.action.rare.count == 0`:                        passed,
+		`metrics.action.rare.count > 0`:                         failed,
+		"metrics.failed == 0\nafter = \"10s\"":                  noData,
+		"metrics.count < 5\nafter = \"10s\"":                    noData,
+		"metrics.sessions.failed == 0\nafter = \"10s\"":         noData,
+
+		`metrics.errors.status_5xx == 3`:                      passed,
+		`metrics.errors["status_5xx"] == 0`:                   failed,
+		`try(metrics.errors.status_5xx, 0) == 0`:              failed,
+		`lookup(metrics.errors, "status_5xx", 0) == 0`:        failed,
+		`metrics.population.small.errors.status_4xx == 1`:     passed,
+		`metrics.population.large.errors.status_5xx == 0`:     passed,
+		`metrics.errors.status_502 == 0`:                      passed,
+		`metrics.sessions.failures["no driver"] == 0`:         noData,
+		`metrics.sessions.failures["the card was void"] == 0`: passed,
+	} {
+		p := healthyPair()
+		p.failSessions(1, "no drivers")
+		for _, kind := range []string{"status_500", "status_503", "status_503", "status_404"} {
+			p.action.Failed++
+			p.action.Error(kind, "")
+		}
+		got := passed
+		for _, j := range p.conclude(t, "threshold \"mine\" {\ncondition = "+body+"\n}") {
+			got = j.Verdict
+		}
+		if got != want {
+			t.Errorf("%s: got %s, want %s", body, got, want)
+		}
+	}
+}
+
+func TestAThresholdIsPendingUntilItHasSomethingToJudge(t *testing.T) {
+	for body, want := range map[string]model.Verdict{
+		"metrics.failed == 0\nafter = \"2m\"":  model.Pending,
+		"metrics.action.rare.failed == 0":      model.Pending,
+		"metrics.failed == 0\nuntil = \"10s\"": model.NoData,
+	} {
+		p := healthyPair()
+		p.run.Phase = model.Running
+		got := p.conclude(t, "threshold \"mine\" {\ncondition = "+body+"\n}")
+		if len(got) != 1 || got[0].Verdict != want {
+			t.Errorf("%s: got %+v, want %s", body, got, want)
+		}
+	}
+}
+
+func TestOnlyAMissedTargetFailsTheRun(t *testing.T) {
+	for name, c := range map[string]struct {
+		perMinute float64
+		play      func(*plant)
+		want      string
+	}{
+		"met":                       {3000, func(p *plant) { p.pass(600) }, ""},
+		"met, and rare":             {30, func(p *plant) { p.perMinute = each(1); p.pass(3600) }, ""},
+		"whole clients":             {150, func(p *plant) { p.worth = 0.01; p.pass(600) }, ""},
+		"right from start":          {300, func(p *plant) { p.worth, p.lag = 0.01, 0; p.pass(5) }, ""},
+		"found just before the end": {600, func(p *plant) { p.worth, p.lag = 0.001, 0; p.pass(9) }, ""},
+		"a few short in a brief run": {1200, func(p *plant) {
+			p.step(beat{outcomes: 15, active: 5})
+			p.step(beat{outcomes: 20, active: 5})
+		}, ""},
+		"half short in a brief run": {1200, func(p *plant) {
+			p.step(beat{outcomes: 10, active: 5})
+			p.step(beat{outcomes: 10, active: 5})
+		}, "never met"},
+		"raised": {1000, func(p *plant) {
+			p.pass(120)
+			p.retarget(goal{"sale", traffic.Constant(20_000), p.settle, 1000})
+			p.pass(120)
+		}, ""},
+		"too few clients": {3000, func(p *plant) { p.maxClients = 5; p.pass(600) }, "max_clients"},
+		"too short a run": {3000, func(p *plant) { p.pass(5) }, "never met"},
+		"far too much":    {3, func(p *plant) { p.pass(600) }, "never met"},
+		"the outcome stops": {3000, func(p *plant) {
+			p.worth = 0.05
+			for !p.aim.Reached {
+				p.pass(1)
+			}
+			p.pass(10)
+			p.perMinute = each(0)
+			p.pass(10)
+		}, "after it was first met"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			plants(t, traffic.Constant(c.perMinute), 2*time.Second, func(p *plant) {
+				c.play(p)
+				got := missedTarget(&model.Run{Phase: model.Finished, Elapsed: p.clock}, &p.aim)
+				if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+					t.Errorf("got %q from %+v, want %q", got, p.aim, c.want)
+				}
+			})
+		})
+	}
+}

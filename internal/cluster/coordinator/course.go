@@ -1,0 +1,130 @@
+package coordinator
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/state"
+)
+
+const outlineParts = 72
+
+// outline is the last that was drawn, and what of.
+type outline struct {
+	simulation *compile.Simulation
+	// curves are the populations', on the run's clock.
+	curves       []*traffic.Curve
+	from, length time.Duration
+	parts        []byte
+}
+
+// curveClock turns a time of the run into one on its curves.
+func (r *run) curveClock(at time.Duration) time.Duration {
+	h := r.Sharing.Heading
+	if h.Hold {
+		at = min(at, h.HeldAt)
+	}
+	return max(at-h.Delay, 0)
+}
+
+// course says where the run is. It keeps a predecessor's until the simulation is compiled.
+func (r *run) course() model.Course {
+	s := r.simulation
+	if r.Phase.Ended() || r.StartedAt.IsZero() {
+		return model.Course{}
+	} else if s == nil {
+		return r.Course
+	}
+	if r.outline.simulation != s {
+		r.outline = outline{simulation: s}
+		for _, p := range s.Populations {
+			shape, _ := p.Shape()
+			r.outline.curves = append(r.outline.curves, shape.From(r.StartedAt))
+		}
+	}
+	at, end := r.curveClock(r.Elapsed), s.End
+	if longest := s.Limits.MaxDuration; longest > 0 {
+		end = min(end, max(longest-(r.Elapsed-at), 0))
+	}
+	c, from := model.Course{Length: end, Arrivals: r.arrivals()}, time.Duration(0)
+	if end != traffic.Never {
+		c.Left = new(max(end-at, 0))
+		c.AtMost = s.EndsWithPopulations && slices.ContainsFunc(s.Populations, func(p *compile.Population) bool { return p.TotalSessions > 0 })
+	} else if c.Length = longestLap(s); c.Length > 0 {
+		from = at.Truncate(c.Length)
+	}
+	if o := &r.outline; c.Length > 0 {
+		if o.from != from || o.length != c.Length {
+			o.from, o.length = from, c.Length
+			o.parts = o.draw()
+		}
+		c.Outline, c.At = o.parts, min(at-from, c.Length)
+	}
+	return c
+}
+
+func longestLap(s *compile.Simulation) (longest time.Duration) {
+	for _, p := range s.Populations {
+		shape, _ := p.Shape()
+		if repeats, _ := shape.Repeats(); repeats {
+			points := shape.Points()
+			longest = max(longest, points[len(points)-1].At)
+		}
+	}
+	return longest
+}
+
+// draw adds up the populations that share a unit, and gives each unit the same height.
+func (o *outline) draw() []byte {
+	type unit struct {
+		model   compile.Model
+		steered bool
+	}
+	units, step := map[unit]*[outlineParts]float64{}, o.length/outlineParts
+	for n, p := range o.simulation.Populations {
+		u := unit{p.Model, p.Target != nil}
+		if units[u] == nil {
+			units[u] = new([outlineParts]float64)
+		}
+		curve := o.curves[n]
+		end, ends := curve.End()
+		for i := range outlineParts {
+			if at := o.from + step*time.Duration(i); !ends || at < end {
+				units[u][i] += curve.High(at, at+step)
+			}
+		}
+	}
+	var sum [outlineParts]int
+	for _, highs := range units {
+		if peak := slices.Max(highs[:]); peak > 0 {
+			for i, high := range highs {
+				sum[i] += int(math.Round(math.MaxUint8 * high / peak))
+			}
+		}
+	}
+	parts, peak := make([]byte, outlineParts), max(slices.Max(sum[:]), 1)
+	for i, height := range sum {
+		parts[i] = byte(math.MaxUint8 * height / peak)
+	}
+	return parts
+}
+
+func (r *run) arrivals() map[string]model.Arrivals {
+	all, t := map[string]model.Arrivals{}, &r.ticker
+	middle := r.curveClock(time.Duration(t.next)*time.Second - time.Second/2)
+	for i, p := range r.simulation.Populations {
+		if p.Model != compile.Open {
+			continue
+		}
+		a := model.Arrivals{Started: t.started[p.Name]}
+		ended := !slices.ContainsFunc(r.dealt(), func(id string) bool { return !r.progress[id].Heading.Populations[p.Name].Ended })
+		if t.started != nil && r.Phase.Going() && !ended {
+			a.Wanted = r.outline.curves[i].At(middle)
+		}
+		all[p.Name] = a
+	}
+	return all
+}

@@ -1,0 +1,287 @@
+package coordinator
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/compiletest"
+)
+
+const (
+	// crewStep is the grain of a crew's time, and crewTimeout its agents' heartbeat timeout.
+	crewStep    = 20 * time.Millisecond
+	crewTimeout = time.Second
+)
+
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// crew is the real coordinator and real engines on virtual time, with a target that keeps its own log.
+type crew struct {
+	t      failer
+	c      *Coordinator
+	now    time.Duration
+	order  model.Order
+	sims   []*compile.Simulation
+	record *model.Run
+	peers  []*peer
+	// takes is how long the target takes to answer.
+	takes    time.Duration
+	sequence uint64
+	visits   []visit
+	// history is every sample, of which the stored totals have the first saved.
+	history []metrics.Sample
+	saved   uint64
+	// peak is the most clients that there have been at once.
+	peak int
+}
+
+// visit is a request as the target saw it.
+type visit struct {
+	at            time.Duration
+	agent, action string
+	id            int64
+	path          string
+}
+
+// peer is an agent whose every message takes delay.
+type peer struct {
+	id            string
+	engine        *engine.Engine
+	delay         time.Duration
+	leaving, dead bool
+	record        *model.Run
+	beat          *model.Agent
+	prepared      []engine.Revision
+	actions       []string
+	inbox         []timed[*model.Run]
+	outbox        []timed[metrics.Sample]
+	replies       []timed[model.Reply]
+	clients       map[uint64]bool
+	// slow is how much longer than the others it waits for the target.
+	slow time.Duration
+}
+
+type timed[T any] struct {
+	at time.Duration
+	it T
+}
+
+func due[T any](queue *[]timed[T], now time.Duration) (all []T) {
+	for ; len(*queue) > 0 && (*queue)[0].at <= now; *queue = (*queue)[1:] {
+		all = append(all, (*queue)[0].it)
+	}
+	return all
+}
+
+// visitors is a simulation whose requests tell a client's id and a random draw.
+func visitors(t *testing.T, blocks, population string) *compile.Simulation {
+	t.Helper()
+	source := `provider "http" { base_url = "http://127.0.0.1:1" }
+curve "up" { stages = [{ to = 1, over = "0s" }, { to = 25, over = "10s" }] }
+action "http_request" "health" { path = "/0/health" }
+`
+	for _, name := range []string{"a", "b", "c"} {
+		source += fmt.Sprintf(`action "http_request" %[1]q { path = "/${self.id}/${random_int(0, 1000000)}" }
+behavior %[1]q {
+  step "only" { do = [action.%[1]s] }
+}
+`, name)
+	}
+	return compiletest.Program(t, source+fmt.Sprintf(`simulation "main" {
+  %s
+  population "p" {
+    behaviors = { a = 35, b = 55, c = 10 }
+    %s
+  }
+}`, blocks, population)).Simulation("main")
+}
+
+func newCrew(t failer, sim *compile.Simulation, agents int) *crew {
+	f := &crew{t: t, c: New(Options{Shared: true, Lead: 200 * time.Millisecond}, nil), takes: 100 * time.Millisecond}
+	f.order = model.Order{Run: "r", Simulation: "main", Seed: 7}
+	for range agents {
+		f.join(crewStep)
+	}
+	f.apply(sim)
+	return f
+}
+
+func (f *crew) join(delay time.Duration) *peer {
+	p := &peer{id: fmt.Sprintf("a%02d", len(f.peers)), engine: engine.New(engine.Options{Epoch: epoch}), delay: delay, clients: map[uint64]bool{}}
+	f.peers = append(f.peers, p)
+	return p
+}
+
+func (f *crew) apply(sim *compile.Simulation) {
+	f.sims = append(f.sims, sim)
+	f.order.Revision, f.order.Declared, f.order.Config = len(f.sims), sim.Declared, strconv.Itoa(len(f.sims))
+	f.publish()
+	f.c.SetSimulation("r", sim)
+}
+
+func (f *crew) publish() {
+	f.c.SetWorkspace(epoch.Add(f.now), &model.Workspace{Orders: []model.Order{f.order}})
+}
+
+func (f *crew) ended() bool { return f.record != nil && f.record.Phase.Ended() }
+
+func (f *crew) pass(d time.Duration) {
+	for end := f.now + d; f.now < end && !f.ended(); {
+		f.now += crewStep
+		heard := f.sequence
+		for _, p := range f.peers {
+			if !p.dead {
+				f.stepPeer(p)
+			}
+		}
+		f.peak = max(f.peak, f.clients())
+		if f.sequence == heard && f.now%(5*crewStep) != 0 {
+			continue
+		}
+		f.c.HearCurrent(epoch.Add(f.now))
+		for _, d := range f.c.Decide(epoch.Add(f.now)) {
+			if f.store(d.Run); d.Totals != nil {
+				f.saved = d.Totals.Sequence
+			}
+		}
+	}
+}
+
+// store passes a record through JSON, as all that agents know must survive that.
+func (f *crew) store(r *model.Run) {
+	text, err := json.Marshal(r)
+	if f.record = new(model.Run); err != nil || json.Unmarshal(text, f.record) != nil {
+		f.t.Fatalf("the record cannot be stored: %v", err)
+	}
+	for _, p := range f.peers {
+		p.inbox = append(p.inbox, timed[*model.Run]{f.now + p.delay, f.record})
+	}
+}
+
+func (f *crew) stepPeer(p *peer) {
+	records := due(&p.inbox, f.now)
+	if len(records) > 0 {
+		p.record = records[len(records)-1]
+	}
+	if r := p.record; r != nil && r.Holds(p.id) {
+		news := len(records) > 0
+		if len(p.prepared) == 0 || p.prepared[len(p.prepared)-1].Number < len(f.sims) {
+			f.prepare(p)
+			news = true
+		}
+		if r.Stop != nil {
+			p.engine.Drain(f.now, r.ID)
+		} else if news {
+			p.engine.Follow(f.now, r.StartedAt.Sub(epoch), engine.Part{Record: r, Agent: p.id, Prepared: p.prepared})
+		}
+	}
+	for busy := true; busy; {
+		busy = f.take(p, p.engine.Step(f.now, due(&p.replies, f.now))) <= f.now
+	}
+	for _, s := range due(&p.outbox, f.now) {
+		f.sequence, f.history = f.sequence+1, append(f.history, s)
+		f.c.AddSample(f.sequence, s)
+	}
+	beat := &model.Agent{ID: p.id, Timeout: crewTimeout, Leaving: p.leaving}
+	if len(p.prepared) > 0 {
+		beat.Ready = []string{"r"}
+	}
+	p.dead = p.leaving && p.record != nil && !p.record.Holds(p.id)
+	beat.Gone, beat.Seen, p.beat = p.dead, epoch.Add(f.now), beat
+	f.c.HearAgent(epoch.Add(f.now), beat)
+}
+
+func (f *crew) prepare(p *peer) {
+	rev := engine.Revision{Number: len(f.sims), Simulation: f.sims[len(f.sims)-1], Generations: f.order.Generations}
+	for _, a := range rev.Simulation.Actions {
+		rev.Bindings = append(rev.Bindings, engine.Binding{Template: uint32(len(p.actions))})
+		p.actions = append(p.actions, a.Name)
+	}
+	p.engine.Prime(f.now, "r", f.order.Seed, rev)
+	p.prepared = append(slices.Clone(p.prepared), rev)
+}
+
+func (f *crew) take(p *peer, out *engine.Output) time.Duration {
+	for _, b := range out.Batches {
+		for _, call := range b.Calls {
+			f.serve(p, call)
+		}
+		for _, client := range b.EndedClients {
+			delete(p.clients, client)
+		}
+	}
+	for _, s := range out.Samples {
+		s.Agent = p.id
+		p.outbox = append(p.outbox, timed[metrics.Sample]{f.now + p.delay, s})
+	}
+	return out.Next
+}
+
+func (f *crew) serve(p *peer, call model.Call) {
+	v := visit{at: f.now, agent: p.id, action: p.actions[call.Template]}
+	if v.action != "health" {
+		var args struct{ Path string }
+		if err := json.Unmarshal(call.Args, &args); err != nil {
+			f.t.Fatalf("arguments %s: %v", call.Args, err)
+		}
+		if _, err := fmt.Sscanf(args.Path, "/%d/", &v.id); err != nil {
+			f.t.Fatalf("path %s: %v", args.Path, err)
+		}
+		v.path, p.clients[call.Client] = args.Path, true
+	}
+	f.visits = append(f.visits, v)
+	p.replies = append(p.replies, timed[model.Reply]{f.now + f.takes + p.slow, model.Reply{ID: call.ID, Status: model.StatusOK, Result: `{"status":200}`}})
+}
+
+func (f *crew) clients() (n int) {
+	for _, p := range f.peers {
+		if !p.dead {
+			n += len(p.clients)
+		}
+	}
+	return n
+}
+
+// finish runs to the end, and returns the requests in no order of time.
+func (f *crew) finish() []string {
+	f.t.Helper()
+	if f.pass(3 * time.Minute); f.record.Phase != model.Finished {
+		f.t.Fatalf("the run is %s at %s: %+v", f.record.Phase, f.now, f.record.Hands)
+	}
+	var all []string
+	for _, v := range f.visits {
+		all = append(all, v.action+v.path)
+	}
+	slices.Sort(all)
+	return all
+}
+
+// wantOneAgentAnID fails if two agents have used one id.
+func (f *crew) wantOneAgentAnID() {
+	f.t.Helper()
+	users := map[int64]string{}
+	for _, v := range f.visits {
+		if other := users[v.id]; other != "" && other != v.agent {
+			f.t.Fatalf("id %d was used by %s and by %s", v.id, other, v.agent)
+		}
+		users[v.id] = v.agent
+	}
+}
+
+func wantSame(t failer, got, want []string) {
+	t.Helper()
+	if len(want) == 0 || !slices.Equal(got, want) {
+		t.Fatalf("the target saw %d requests, which are not the %d of one agent", len(got), len(want))
+	}
+}

@@ -1,0 +1,53 @@
+package coordinator
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// served reports whether every dependency's proxy is up. It returns a stop if one cannot be.
+func (c *Coordinator) served(now time.Time) (bool, *model.Stop) {
+	var agents []*model.Agent
+	for _, id := range c.live(now) {
+		agents = append(agents, c.agents[id].Agent)
+	}
+	ready := true
+	for _, name := range slices.Sorted(maps.Keys(c.workspace.Dependencies)) {
+		answered, problem := c.workspace.Dependencies[name].Answer(name, agents)
+		if problem != "" {
+			return false, model.ErrorStop(problem)
+		}
+		ready = ready && answered
+	}
+	return ready, nil
+}
+
+// takeTolls gives a run's record what the agents' proxies have counted, and notes whether any
+// may still inject a fault. One that has expired cannot: its leases ran out with its heartbeat.
+func (c *Coordinator) takeTolls(r *run) {
+	if r.injecting = false; len(r.Declared.Faults) == 0 {
+		return
+	}
+	for _, a := range c.agents {
+		word, process := a.Proxies.Runs[r.ID], a.Proxies.Process
+		r.injecting = r.injecting || process != "" && !word.Over && !a.Gone
+		if len(word.Tolls) > 0 && !reflect.DeepEqual(word.Tolls, r.Tolls[process]) && !c.succeeded(a) {
+			r.Tolls = maps.Collect(maps.All(r.Tolls))
+			r.Tolls[process], r.changed = word.Tolls, true
+		}
+	}
+}
+
+// succeeded reports whether an agent's process has since been heard under another id.
+func (c *Coordinator) succeeded(a *member) bool {
+	for _, other := range c.agents {
+		if other.Proxies.Process == a.Proxies.Process && other.Seen.After(a.Seen) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,208 @@
+package coordinator
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/state"
+)
+
+// Rates and counts start from nothing, and mean little before a window is whole.
+// They need no samples: that nothing happened is their news.
+var (
+	rateFigures  = []string{"per_second", "per_minute"}
+	countFigures = []string{"total", "count", "ok", "started", "completed"}
+)
+
+// readiness says which figures of a window are fit to be judged.
+type readiness struct {
+	minSamples    int64
+	rates, counts bool
+}
+
+// evaluation is a guardrail's condition, held against one window.
+type evaluation struct {
+	// holds is nil if the condition depends on a figure that is not ready, or if it failed with err.
+	holds *bool
+	err   error
+	// figures are those that the condition names, and margin is as in a model.Reading.
+	figures []model.Figure
+	margin  *float64
+	// readsNull is set if one of figures has no samples at all.
+	readsNull bool
+	// partial is all that it read, with an unknown for each figure that was not ready.
+	partial cty.Value
+	// emptyList is set if it is undecided for want of elements, and shortage if it is undecided at all.
+	emptyList error
+	shortage  *shortage
+}
+
+// evaluateGuardrail decides a condition as soon as the figures that are ready are enough to decide it.
+func evaluateGuardrail(g *compile.Guardrail, summary []byte, ready readiness) (e evaluation) {
+	reads := g.Condition.Reads()
+	figures := guardrailFigures(summary, reads)
+	for _, path := range reads {
+		figure := figureAt(figures, path)
+		e.readsNull = e.readsNull || figure.IsNull()
+		if figure.Kind() != value.KindJSON {
+			e.figures = append(e.figures, model.Figure{Path: strings.Join(path, "."), Value: figure.String()})
+		}
+	}
+	env := &expr.Env{Result: figures}
+	holds, err := g.Condition.Judge(env)
+	if expr.JudgedNothing(err) {
+		e.emptyList, holds, err = err, true, nil
+	}
+	root := figureNode{value: figures, reads: reads}
+	e.partial = ready.hideUnready(root)
+	switch {
+	case e.partial.IsWhollyKnown() && err == nil:
+		e.holds = &holds
+	case e.partial.IsWhollyKnown():
+		e.err = err
+	default:
+		e.holds, e.err = g.Partial.Decide(e.partial)
+		if e.holds == nil && g.Partial.ChecksForNull {
+			root.showNulls = true
+			e.holds, _ = g.Partial.Decide(ready.hideUnready(root)) // a null that it does not check for is unknown
+		}
+		if e.holds != nil {
+			e.err = nil
+		} else if e.err != nil && err != nil {
+			e.err = err // it names the place and the cause
+		}
+	}
+	if e.emptyList != nil && e.holds != nil && *e.holds {
+		e.holds = nil
+	}
+	if e.holds == nil {
+		e.shortage = findShortage(g, figures)
+	} else {
+		e.margin = g.Margin.Of(env, *e.holds)
+	}
+	return e
+}
+
+// stillKnown reports whether every figure that was ready in one evaluation is ready in a later one.
+func stillKnown(before, after cty.Value) bool {
+	if !before.IsKnown() || !after.IsKnown() {
+		return !before.IsKnown()
+	}
+	if !before.Type().IsObjectType() || !after.Type().IsObjectType() {
+		return true
+	}
+	later := after.AsValueMap()
+	for name, figure := range before.AsValueMap() {
+		if now, ok := later[name]; ok && !stillKnown(figure, now) {
+			return false
+		}
+	}
+	return true
+}
+
+// figureNode is a place in the tree of figures.
+type figureNode struct {
+	name  string
+	value value.Value
+	// reads are the rest of the condition's paths that go through it. An empty one ends here.
+	reads [][]string
+	// inCollection is set below a place that the condition reads whole, as a for does.
+	inCollection bool
+	// samples is the size of the nearest set that it describes.
+	samples float64
+	// showNulls leaves the nulls and counts within a collection as they are, for the condition to check.
+	showNulls bool
+}
+
+func (n figureNode) named() bool {
+	return slices.ContainsFunc(n.reads, func(path []string) bool { return len(path) == 0 })
+}
+
+func (n figureNode) child(name string, v value.Value) figureNode {
+	child := figureNode{name: name, value: v, inCollection: n.inCollection, samples: n.samples, showNulls: n.showNulls}
+	for _, path := range n.reads {
+		if len(path) > 0 && path[0] == name {
+			child.reads = append(child.reads, path[1:])
+		}
+	}
+	return child
+}
+
+// hideUnready returns the part of a tree that a condition reads, with an unknown for each figure that is not ready.
+func (r readiness) hideUnready(n figureNode) cty.Value {
+	if !n.value.IsObject() && !n.value.IsArray() && !slices.ContainsFunc(n.reads, isLonger) {
+		return r.leaf(n)
+	}
+	if describesASet(n.value) {
+		n.samples = samplesOf(n.value, nil)
+	}
+	enough := n.samples >= float64(r.minSamples)
+	if n.named() {
+		n.inCollection = true
+		n.showNulls = n.showNulls && enough
+	}
+	if n.inCollection && !enough && (n.name == "errors" || n.name == "failures") {
+		return cty.DynamicVal // even which kinds it holds depends on the samples
+	}
+	if n.value.IsArray() {
+		var elements []cty.Value
+		for _, element := range n.value.Elements() {
+			elements = append(elements, r.hideUnready(n.child("", element)))
+		}
+		return cty.TupleVal(elements)
+	}
+	return cty.ObjectVal(r.fields(n))
+}
+
+func isLonger(path []string) bool { return len(path) > 0 }
+
+func describesASet(v value.Value) bool {
+	return figureAt(v, []string{"count"}).IsNumber() || figureAt(v, []string{"started"}).IsNumber()
+}
+
+func (r readiness) fields(n figureNode) map[string]cty.Value {
+	fields := map[string]cty.Value{}
+	if n.inCollection {
+		for key, field := range n.value.Elements() {
+			name, _ := key.AsString()
+			fields[name] = r.hideUnready(n.child(name, field))
+		}
+	}
+	for _, path := range n.reads {
+		if len(path) == 0 {
+			continue
+		}
+		if _, done := fields[path[0]]; !done {
+			fields[path[0]] = r.hideUnready(n.child(path[0], figureAt(n.value, path[:1])))
+		}
+	}
+	return fields
+}
+
+func (r readiness) leaf(n figureNode) cty.Value {
+	shown := n.showNulls && !n.named()
+	switch {
+	case n.value.IsNull() && shown:
+		return cty.NullVal(cty.Number)
+	case n.value.IsNull():
+		return cty.UnknownVal(cty.Number)
+	case !n.value.IsNumber():
+		text, _ := n.value.AsString()
+		return cty.StringVal(text)
+	}
+	ready := n.samples >= float64(r.minSamples)
+	if slices.Contains(rateFigures, n.name) {
+		ready = r.rates
+	} else if slices.Contains(countFigures, n.name) {
+		ready = r.counts || shown
+	}
+	if !ready {
+		return cty.UnknownVal(cty.Number)
+	}
+	return cty.NumberVal(n.value.Big())
+}

@@ -1,0 +1,174 @@
+package coordinator
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// In these tests action.work is sent and action.rare never is.
+var shorthand = strings.NewReplacer(
+	"HEALTHY", "metrics.action.work.error_rate < 0.05",
+	"RARE", "metrics.action.rare.latency_ms.p95 < 1000",
+)
+
+func TestAGuardrailIsDecidedByTheFiguresThatItHas(t *testing.T) {
+	const never = 0
+	// Five requests fail each second, so there are 20 samples at the fourth, and a whole window at the tenth.
+	for condition, second := range map[string]int{
+		"HEALTHY && RARE":                   4,
+		"RARE && HEALTHY":                   4,
+		"RARE && (RARE && (HEALTHY))":       4,
+		"!(!(HEALTHY) || !(RARE))":          4,
+		"HEALTHY && metrics.per_second > 1": 4,
+		"RARE && metrics.per_second > 100":  10,
+		"HEALTHY || RARE":                   never,
+		"HEALTHY || metrics.count < 5":      10,
+		"HEALTHY ? RARE : false":            4,
+		"RARE ? HEALTHY : HEALTHY":          4,
+		"RARE ? HEALTHY : true":             never,
+		"alltrue([RARE, HEALTHY])":          4,
+		"anytrue([RARE, HEALTHY])":          never,
+		"!anytrue([RARE, !(HEALTHY)])":      4,
+
+		"metrics.action.rare.failed == 0 && metrics.failed == 0":                            4,
+		"metrics.action.rare.failed + metrics.action.work.failed < 25":                      5,
+		"max(metrics.action.rare.error_rate, metrics.error_rate) <= 0.05":                   4,
+		"min(metrics.action.rare.latency_ms.p50, metrics.latency_ms.p50) > 50":              4,
+		"alltrue([for a in metrics.action : a.error_rate < 0.05])":                          4,
+		"alltrue([for a in values(metrics.action) : a.error_rate == 0])":                    4,
+		"max([for a in metrics.action : a.error_rate]...) < 0.05":                           4,
+		"alltrue([for a in metrics.action : a.per_second > 1])":                             10,
+		"alltrue([for a in metrics.action : a.error_rate < 0.05 if a.count > 0])":           4,
+		"alltrue([for a in metrics.action : a.error_rate < 0.05 if a.error_rate != null])":  4,
+		`alltrue([for name in ["rare", "work"] : metrics.action[name].latency_ms.p99 < 5])`: 4,
+		`RARE && lookup(metrics.errors, "status_500", 0) == 0`:                              4,
+		"RARE && length(metrics.errors) == 0":                                               4,
+		"metrics.action.rare.error_rate != null && metrics.action.rare.error_rate < 0.05":   never,
+	} {
+		t.Run(condition, func(t *testing.T) {
+			g := guardedBy(t, guardrail(shorthand.Replace(condition), "10s", "notify"))
+			if second == never {
+				g.seconds(20, 0, 5)
+				g.breaches(model.Running, 0)
+				return
+			}
+			g.seconds(second-1, 0, 5)
+			g.breaches(model.Running, 0)
+			g.seconds(1, 0, 5)
+			if b := g.breaches(model.Running, 1)[0]; b.Error != "" {
+				t.Errorf("got %+v", b)
+			}
+		})
+	}
+}
+
+func TestAHoldEndsWhenWhatBrokeItRecovers(t *testing.T) {
+	g := guardedBy(t, guardrail(shorthand.Replace("HEALTHY && RARE"), "3s", "hold"))
+	g.seconds(1, 0, 100)
+	g.seconds(5, 0, 0)
+	g.breaches(model.Holding, 1) // silence is no recovery
+	g.seconds(1, 100, 0)
+	g.breaches(model.Running, 1)
+}
+
+// finish ends the run with a last second of healthy requests.
+func (g guarded) finish(ok int64) model.Run {
+	g.seconds(1, ok, 0, func(s *metrics.Sample) { s.Stage = model.StageDone })
+	return g.want("r", model.Finished)
+}
+
+func TestAGuardrailsVerdictAtTheEnd(t *testing.T) {
+	for _, c := range []struct {
+		condition string
+		// The run has that many seconds of so many healthy requests.
+		seconds   int
+		perSecond int64
+		want      model.Verdict
+	}{
+		{"HEALTHY", 30, 5, model.Passed},
+		{"HEALTHY", 1, 20, model.Passed},
+		{"HEALTHY", 30, 1, model.NoData},
+		{"RARE", 30, 5, model.NoData},
+		{"HEALTHY && RARE", 30, 5, model.NoData},
+		{"HEALTHY || RARE", 30, 5, model.Passed},
+		{"metrics.action.rare.count == 0 || RARE", 3, 5, model.Passed},
+		{"alltrue([for a in metrics.action : a.error_rate == null || a.error_rate < 0.05])", 30, 5, model.Passed},
+		{"alltrue([for a in metrics.action : a.error_rate == null || a.error_rate < 0.05])", 30, 1, model.NoData},
+		{"metrics.per_second > 4", 3, 5, model.Passed},
+		{"metrics.per_second > 4", 10, 5, model.Passed},
+		{"metrics.per_second > 6", 3, 5, model.Failed},
+		{"metrics.count > 10", 3, 5, model.Passed},
+		{"metrics.count > 40", 3, 5, model.NoData},
+		{"metrics.latency_ms.p50 < 5", 4, 5, model.Failed},
+	} {
+		t.Run(c.condition, func(t *testing.T) {
+			g := guardedBy(t, guardrail(shorthand.Replace(c.condition), "10s", "halt"))
+			g.seconds(c.seconds-1, c.perSecond, 0)
+			r := g.finish(c.perSecond)
+			want := model.ResultFailed
+			if c.want == model.Passed {
+				want = model.ResultPassed
+			}
+			if r.Guardrails[0].Verdict != c.want || r.Result != want {
+				t.Errorf("got %+v and %s (%s), want %s", r.Guardrails[0], r.Result, r.Reason, c.want)
+			}
+		})
+	}
+}
+
+func TestALongDrainDoesNotLowerTheRateOfAShortRun(t *testing.T) {
+	g := guardedBy(t, guardrail("metrics.per_second > 4", "10s", "halt"))
+	draining := func(s *metrics.Sample) { s.Stage = model.StageDraining }
+	g.seconds(2, 5, 0)
+	g.seconds(1, 5, 0, draining)
+	g.seconds(20, 0, 0, draining)
+	if r := g.finish(0); r.Result != model.ResultPassed {
+		t.Errorf("got %s: %s", r.Result, r.Reason)
+	}
+}
+
+func TestAGuardrailIsPendingUntilItIsJudged(t *testing.T) {
+	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "10s", "halt"))
+	for _, want := range []model.Verdict{model.Pending, model.Passed} {
+		g.seconds(1, 10, 0)
+		if got := g.want("r", model.Running).Guardrails[0].Verdict; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAProbeThatNeverGaveAVerdictFailsTheRun(t *testing.T) {
+	const probe = "guardrail \"g\" {\nprobe = action.health\ncondition = result.status == 200\n}"
+	for want, p := range map[model.Verdict]model.Probe{
+		model.Passed: {Guardrail: "g", Held: true},
+		model.Failed: {Guardrail: "g"},
+		model.NoData: {Guardrail: "g", Error: "refused"},
+	} {
+		g := guardedBy(t, probe)
+		g.seconds(1, 1, 0, func(s *metrics.Sample) { s.Stage, s.Probes = model.StageDone, []model.Probe{p} })
+		r := g.want("r", model.Finished)
+		got := r.Guardrails[0]
+		if got.Verdict != want || got.Error != p.Error || (r.Result == model.ResultPassed) != p.Held {
+			t.Errorf("got %+v and %s, want %s", got, r.Result, want)
+		}
+	}
+}
+
+func TestInvariantsAndFaultsThatJudgedNothingFailTheRun(t *testing.T) {
+	always := model.Declared{Invariants: []model.Invariant{{InvariantKey: model.InvariantKey{Name: "i", Kind: model.Always}}}}
+	fault := model.Declared{Faults: []model.Fault{{Name: "f"}}}
+	for want, declared := range map[string]model.Declared{
+		"invariant i had nothing to check": always,
+		"fault f touched no call":          fault,
+		"ran to its end":                   always.With(fault).With(model.Declared{}), // later applies removed both
+	} {
+		w := running(t)
+		w.edit(func(o *model.Order) { o.Config, o.Declared = "changed", o.Declared.With(declared) })
+		if r := (guarded{w}).finish(10); r.Reason != want {
+			t.Errorf("got %s (%s), want %q", r.Result, r.Reason, want)
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package coordinator
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// lapseReason is why a run ends that was left with no agent that had the right to send.
+const lapseReason = "every agent had died or lost the store"
+
+// lapsedAfter reports whether there was a time with no agent that had the right to send, between some
+// earlier agents and one that began at since. It also returns when that time began.
+//
+// It is enough to ask as each term begins, since a coordinator gives a run only to agents that it overlaps.
+// The records may fall short of an agent's right, and never overstate it.
+func (e Estate) lapsedAfter(earlier []string, since time.Time) (at time.Time, lapsed bool) {
+	for _, id := range earlier {
+		a := e.Agents[id]
+		if a == nil {
+			continue
+		}
+		if a.SendUntil.IsZero() {
+			return time.Time{}, false // the record does not say, so only model.LostAfter applies
+		}
+		at = later(at, a.SendUntil)
+	}
+	if at.IsZero() {
+		return at, false
+	}
+	bySince := func(a, b *model.Agent) int { return a.Since.Compare(b.Since) }
+	for _, a := range slices.SortedFunc(maps.Values(e.Agents), bySince) {
+		if a.Refused == "" && a.Since.Before(at) {
+			at = later(at, a.SendUntil)
+		}
+	}
+	return at, !since.Before(at)
+}
+
+// formerCoordinators lists the agent of the term before, and the one that was last in charge. They
+// differ if that term ended before it had checked for a lapse, and each is then checked by itself.
+func (e Estate) formerCoordinators() []string {
+	if e.Before == nil {
+		return nil
+	}
+	return []string{e.Before.Agent, e.Before.LastInCharge()}
+}
+
+// runLapsed reports whether a run was left without an agent before the one that began at since.
+func (e Estate) runLapsed(r *model.Run, since time.Time) bool {
+	lapsedAfter := func(agents ...string) bool {
+		_, lapsed := e.lapsedAfter(agents, since)
+		return lapsed
+	}
+	if len(r.Hands) > 0 {
+		return lapsedAfter(slices.Collect(maps.Keys(r.Hands))...)
+	}
+	return slices.ContainsFunc(e.formerCoordinators(), func(id string) bool { return lapsedAfter(id) })
+}
+
+// schedulesLapsed is runLapsed for the schedules. Those that were armed later are still waiting for their first agent.
+func (e Estate) schedulesLapsed(since time.Time) bool {
+	return slices.ContainsFunc(e.formerCoordinators(), func(id string) bool {
+		at, lapsed := e.lapsedAfter([]string{id}, since)
+		return lapsed && e.lastArmed().Before(at)
+	})
+}
+
+// overlaps reports whether an agent is known to have begun while the coordinator's own agent had the right to send.
+// A term may outlast that right by a moment, and must not pass a run on across the lapse.
+func (c *Coordinator) overlaps(a *model.Agent) bool {
+	if c.options.Agent == "" || !a.Since.After(c.options.Since) {
+		return true
+	}
+	own := c.agents[c.options.Agent]
+	return own != nil && a.Since.Before(own.SendUntil)
+}

@@ -1,0 +1,98 @@
+package coordinator
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
+)
+
+// HearPool takes in a pool's record.
+func (c *Coordinator) HearPool(p *model.Pool) { c.pools[p.Name] = p }
+
+// supplied reports whether the pools can serve a run's first demand, or as much
+// of it as they ever will. It returns a stop if one can serve none of it.
+func (c *Coordinator) supplied(r *run) (bool, *model.Stop) {
+	ready := true
+	for _, name := range slices.Sorted(maps.Keys(r.order.Needs)) {
+		p := c.pools[name]
+		if p == nil || p.Revision < c.workspace.Pools[name].Revision {
+			ready = false
+			continue
+		}
+		if why := c.hopeless(p); why != "" {
+			return false, model.ErrorStop(fmt.Sprintf("pool.%s %s", name, why))
+		}
+		stillRestoring := p.Busy && p.Counts.Dirty+p.Counts.Restoring > 0
+		ready = ready && (p.Counts.Free >= r.order.Needs[name] || !stillRestoring)
+	}
+	return ready, nil
+}
+
+func (c *Coordinator) hopeless(p *model.Pool) string {
+	failure := p.Error
+	for _, id := range slices.Sorted(maps.Keys(c.agents)) {
+		failure = cmp.Or(failure, c.agents[id].Failures[model.PoolAddress(p.Name)])
+	}
+	switch n := p.Counts; {
+	case failure != "":
+		return "cannot be kept: " + failure
+	case n.Free+n.Leased+n.Restoring > 0 || n.Dirty > 0 && p.Busy:
+		return ""
+	case n.Dirty > 0:
+		return "could not be checked: " + cmp.Or(p.Problem, "no check reached a verdict")
+	default:
+		return fmt.Sprintf("has no item to lease: %d are quarantined and %d spent; see `simload pool status`", n.Quarantined, n.Spent)
+	}
+}
+
+// starved returns a stop if all that a run still waits for is sessions for which no item will come.
+func (c *Coordinator) starved(now time.Time, r *run) (stop *model.Stop) {
+	since := r.drySince
+	r.drySince = 0
+	if !r.Phase.Going() || r.simulation == nil || !r.simulation.EndsWithPopulations || r.Revision != r.order.Revision {
+		return nil
+	}
+	sending := slices.DeleteFunc(r.dealt(), r.closing)
+	for _, p := range r.simulation.Populations {
+		shape, _ := p.Shape()
+		_, ends := shape.End()
+		going := slices.ContainsFunc(sending, func(id string) bool { return !r.progress[id].Heading.Populations[p.Name].Ended })
+		if !going || !ends && p.TotalSessions == 0 {
+			continue
+		}
+		started := r.totals.Tally.Sessions(p.Name).Started
+		n, dry := c.dry(p.Pool)
+		if ends || !dry || started >= p.TotalSessions {
+			return nil
+		}
+		stop = &model.Stop{Early: true, Reason: fmt.Sprintf("pool.%s has no item left after %d of population.%s's %d sessions: %d are quarantined and %d spent",
+			p.Pool.Name, started, p.Name, p.TotalSessions, n.Quarantined, n.Spent)}
+	}
+	if stop == nil {
+		return nil
+	}
+	// The pool's record can be ahead of the samples that count the last sessions.
+	r.drySince = cmp.Or(since, max(now.Sub(r.StartedAt), 1))
+	if slices.ContainsFunc(sending, func(id string) bool { return r.progress[id].Elapsed <= r.drySince+model.MostSkew }) {
+		return nil
+	}
+	return stop
+}
+
+// dry reports whether every item of a pool, which may be nil, is spent or quarantined.
+func (c *Coordinator) dry(spec *compile.Pool) (model.Counts, bool) {
+	if spec == nil {
+		return model.Counts{}, false
+	}
+	p := c.pools[spec.Name]
+	if p == nil || p.Revision < c.workspace.Pools[spec.Name].Revision {
+		return model.Counts{}, false
+	}
+	n := p.Counts
+	return n, n.Free+n.Leased+n.Dirty+n.Restoring == 0
+}

@@ -1,0 +1,72 @@
+package coordinator
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// figuresEvery spaces the records of a shared store whose only news is figures.
+	figuresEvery = 500 * time.Millisecond
+
+	// saveAfter bounds how many samples a successor has to add up.
+	saveAfter = 250
+)
+
+// written is what the store has of a run.
+type written struct {
+	at time.Time
+	// gist is the record without its figures.
+	gist []byte
+	// unsaved counts the samples that the stored totals lack.
+	unsaved int
+}
+
+// record returns the decision to store for a run, if one is due.
+func (c *Coordinator) record(now time.Time, r *run) (Decision, bool) {
+	if !r.changed {
+		return Decision{}, false
+	}
+	w := &r.written
+	if c.options.Shared {
+		gist := gistOf(*r.Run)
+		if bytes.Equal(gist, w.gist) && now.Sub(w.at) < figuresEvery {
+			return Decision{}, false
+		}
+		w.at, w.gist = now, gist
+	}
+	r.Epoch, r.Standing = c.options.Epoch, r.standing()
+	r.Course, r.Guardrails = r.course(), r.readings()
+	d := r.decision()
+	if d.Totals != nil || c.options.Shared && w.unsaved >= saveAfter {
+		d.Totals, r.saved, w.unsaved = &r.totals, r.Elapsed, 0
+	}
+	return d, true
+}
+
+func gistOf(r model.Run) []byte {
+	r.Elapsed, r.Live, r.Populations, r.Targets, r.Tolls = 0, model.Live{}, nil, nil, nil
+	r.Epoch, r.Standing, r.Course, r.Guardrails = 0, model.Standing{}, model.Course{}, nil
+	text, _ := json.Marshal(r) // a record that cannot be encoded fails when it is stored
+	return text
+}
+
+func (r *run) standing() model.Standing {
+	st := &r.steering
+	s := model.Standing{
+		Before: r.Standing.Before, Sequence: max(r.Standing.Sequence, r.totals.Sequence), Held: r.held,
+		Strikes: map[string]int{}, Lessons: map[string]model.Lesson{}, Revision: max(st.revision, st.inherited), Second: st.next,
+	}
+	for _, g := range r.watch.rails {
+		if g.unanswered > 0 {
+			s.Strikes[g.Name] = g.unanswered
+		}
+	}
+	for name, c := range st.controllers {
+		s.Lessons[name] = model.Lesson{Generation: st.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.proven, Ceiling: c.ceiling}
+	}
+	return s
+}

@@ -1,0 +1,176 @@
+package coordinator
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// run is a run's record, with what the coordinator needs to keep it.
+type run struct {
+	*model.Run
+	order      *model.Order
+	thresholds []*compile.Threshold
+	// simulation is nil until it has been compiled.
+	simulation *compile.Simulation
+	// progress is the latest word from each agent.
+	progress map[string]model.Progress
+	totals   metrics.Totals
+	saved    time.Duration
+	tenure
+	changed  bool
+	steering steering
+	outline  outline
+
+	watch watch
+	// held is how long guardrails have frozen its curves.
+	held time.Duration
+	// drySince is when it began to wait only for exhausted pools, on its own clock, or 0.
+	drySince time.Duration
+	// halt is set until a decision has asked for the latch.
+	halt *model.Stop
+	// unread says why its latest revision could not be compiled.
+	unread error
+	// injecting is set until every agent has lifted its faults for good, and the run cannot end before.
+	injecting bool
+}
+
+func newRun(o *model.Order) *run {
+	return &run{Run: o.NewRun(), progress: map[string]model.Progress{}, changed: true, watch: newWatch()}
+}
+
+func (r *run) follow(o *model.Order) {
+	r.order = o
+	if r.Config != o.Config {
+		r.Config, r.Declared, r.Outlook, r.changed = o.Config, o.Declared, o.Outlook, true
+	}
+}
+
+// stop ends a run from outside. One that is draining already keeps its reason,
+// unless this is a halt.
+func (r *run) stop(stop *model.Stop) {
+	if r.Phase == model.Draining && (!stop.Halt || r.Stop != nil && r.Stop.Halt) {
+		return
+	}
+	r.Stop, r.changed = stop, true
+	if r.Phase.Going() {
+		r.Phase = model.Draining
+	}
+}
+
+func (r *run) add(sequence uint64, s metrics.Sample) {
+	if sequence <= r.totals.Sequence {
+		return
+	}
+	r.totals.Add(sequence, s)
+	r.progress[s.Agent], r.Elapsed, r.changed = s.Progress, r.totals.Elapsed, true
+	r.addLive(s)
+	r.watch.add(s)
+
+	r.noteHeading(s.Progress)
+	r.sumProgress()
+	r.steer(s)
+}
+
+// sumProgress adds up the levels and gaps of the agents that have a hand.
+func (r *run) sumProgress() {
+	levels, gaps := map[string]model.Level{}, slices.Clone(r.Sharing.PastGaps)
+	for name := range r.Populations {
+		levels[name] = model.Level{}
+	}
+	r.Live.Awaiting = false
+	for id := range r.Hands {
+		p := r.progress[id]
+		r.Live.Awaiting = r.Live.Awaiting || p.Awaiting
+		for name, level := range p.Populations {
+			levels[name] = levels[name].Plus(level)
+		}
+		gaps = append(gaps, p.Gaps...)
+	}
+	slices.SortFunc(gaps, func(a, b model.Gap) int {
+		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.For, b.For), cmp.Compare(a.Reason, b.Reason))
+	})
+	r.Populations, r.Gaps = levels, gaps
+}
+
+// advance follows the slowest agent.
+func (r *run) advance() {
+	stage, revision, playing := model.StageDone, r.order.Revision, false
+	moving := len(r.Sharing.Loose) > 0
+	for _, id := range r.dealt() {
+		h, p := r.Hands[id], r.progress[id]
+		if h.Dismissed && r.Phase.Going() {
+			stage = min(stage, model.StageDraining)
+			continue
+		}
+		stage, playing, moving = min(stage, p.Stage), true, moving || h.Waiting
+		if (p.Revision > 0 || p.Stage != model.StageDone) && !r.passedOver(id) {
+			revision = min(revision, p.Revision)
+		}
+	}
+	if !playing && r.Phase.Going() {
+		r.Settled = false // it waits for an agent
+		return
+	}
+	if playing && revision > r.Revision {
+		if r.Revision = revision; revision > 1 {
+			r.Revisions = model.WithRevision(r.Revisions, model.Revision{At: r.Elapsed, Changes: r.order.Changes})
+		}
+	}
+	r.Settled = stage == model.StageSettled && !moving
+	switch stage {
+	case model.StageDraining:
+		r.Phase = model.Draining
+	case model.StageDone:
+		if r.injecting {
+			r.Phase, r.changed = model.Draining, r.changed || r.Phase != model.Draining
+			return
+		}
+		for _, lot := range r.Sharing.Loose {
+			if lot.Lost {
+				r.noteGap(lot.At, r.Elapsed, noTaker)
+			}
+		}
+		r.end()
+	}
+}
+
+func (r *run) end() {
+	r.Phase, r.changed = model.Finished, true
+	switch {
+	case r.Stop != nil && r.Stop.Lost:
+		r.Phase = model.Lost
+	case r.Stop != nil && r.Stop.Halt:
+		r.Phase = model.Halted
+	}
+	Conclude(r.Run, r.thresholds, &r.totals)
+}
+
+func (r *run) decision() Decision {
+	d := Decision{Run: r.Run, Halt: r.halt}
+	r.halt = nil
+	if r.changed = false; r.Phase.Ended() || r.Elapsed-r.saved >= saveEvery {
+		d.Totals, r.saved = &r.totals, r.Elapsed
+	}
+	return d
+}
+
+// Lose ends a run whose agents were found dead at a time. What they had counted
+// since their last sample is gone, and the gap says so.
+func Lose(now time.Time, r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+	const reason = "its agent died"
+	r.Phase, r.Elapsed, r.Stop = model.Lost, totals.Elapsed, &model.Stop{Reason: reason, Early: true}
+	if !r.StartedAt.IsZero() {
+		r.Gaps = append(r.Gaps, model.Gap{At: r.Elapsed, For: max(now.Sub(r.StartedAt)-r.Elapsed, 0), Reason: reason})
+	}
+	sum := totals.Tally.Total() // the record may be a sample behind
+	r.Live.Count, r.Live.Failed = sum.Count(), sum.Failed
+	for name, level := range r.Populations {
+		r.Populations[name] = model.Level{Desired: level.Desired}
+	}
+	Conclude(r, thresholds, totals)
+}

@@ -1,0 +1,227 @@
+package coordinator
+
+import (
+	"maps"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// Estate is what a store holds when a term begins.
+type Estate struct {
+	Workspace *model.Workspace
+	Runs      map[string]*model.Run
+	Agents    map[string]*model.Agent
+	Pools     map[string]*model.Pool
+	// Totals are as last saved, for the runs that have a record and have not ended.
+	Totals map[string]*metrics.Totals
+	// Sequence is the place of the history's last sample.
+	Sequence uint64
+	// Before is the lease that this term replaced, or nil.
+	Before *model.Lease
+}
+
+// deserted reports whether the workspace had been without any agent for too
+// long at a time on the store's clock. Live agents replace a lease as it runs out.
+func (e Estate) deserted(storeNow time.Time) bool {
+	if e.Before == nil {
+		return true
+	}
+	limit := model.LostAfter
+	if !e.Before.Resigned {
+		limit = max(limit, 2*e.Before.Timeout)
+	}
+	return storeNow.Sub(e.Before.Seen) > limit
+}
+
+// LosesSchedules reports whether the schedules were left without an agent before the one that began at since.
+func (e Estate) LosesSchedules(storeNow, since time.Time) bool {
+	return e.schedulesLapsed(since) || e.deserted(storeNow) && storeNow.Sub(e.lastArmed()) > model.LostAfter
+}
+
+func (e Estate) lastArmed() (last time.Time) {
+	for _, s := range e.Workspace.Schedules {
+		last = later(last, s.Order.CreatedAt)
+	}
+	return last
+}
+
+// Silent reports whether no agent can be sending or coordinating, and there has
+// been no sign of one, nor a new order to wait for one, for a time.
+func (e Estate) Silent(storeNow time.Time, d time.Duration) bool {
+	if l := e.Before; l != nil && !l.Resigned && storeNow.Sub(l.Seen) < l.Timeout {
+		return false
+	}
+	last := e.lastArmed()
+	for _, a := range e.Agents {
+		if last = later(last, a.Seen); !a.Expired(storeNow.Sub(a.Seen)) {
+			return false
+		}
+	}
+	for _, o := range e.Workspace.Orders {
+		if r := e.Runs[o.Run]; r == nil {
+			last = later(last, o.CreatedAt)
+		} else if !r.Phase.Ended() {
+			last = later(last, r.Seen)
+		}
+	}
+	return d == 0 || storeNow.Sub(last) >= d
+}
+
+// Resume returns a coordinator that carries on where the last one stopped, and
+// takes the estate for its own. The store's clock read storeNow no later than
+// now. Before the first Decide, the caller sets each run's simulation and
+// thresholds, and adds the samples that follow the returned sequence.
+func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after uint64) {
+	c, after = New(o, nil), e.Sequence
+	c.decided, c.sequence = now, e.Sequence
+	maps.Copy(c.pools, e.Pools)
+	for id, a := range e.Agents {
+		c.agents[id] = &member{a, now.Add(-max(storeNow.Sub(a.Seen), 0))}
+	}
+	for i := range e.Workspace.Orders {
+		order := &e.Workspace.Orders[i]
+		record := e.Runs[order.Run]
+		if record != nil && record.Phase.Ended() {
+			c.ended[order.Run] = true
+			continue
+		}
+		r := c.newRun(now, order)
+		if record != nil {
+			r.inherit(record, e.Totals[order.Run], max(storeNow.Sub(record.Seen), 0))
+			after = min(after, max(r.totals.Complete(), r.Standing.Before))
+			if e.runLapsed(record, o.Since) {
+				stop := model.LostStop(lapseReason)
+				r.stop(&stop)
+			}
+		}
+		if !r.StartedAt.IsZero() {
+			r.attended = now.Add(-max(storeNow.Sub(e.lastSign(record)), 0))
+		} else if e.deserted(storeNow) {
+			r.attended = now.Add(-max(storeNow.Sub(order.CreatedAt), 0))
+		}
+		r.inherited = true
+		c.runs[order.Run] = r
+	}
+	c.SetWorkspace(now, e.Workspace)
+	return c, after
+}
+
+// lastSign is when a run was last known to have an agent, on the store's clock.
+func (e Estate) lastSign(r *model.Run) time.Time {
+	last := r.Seen
+	for id := range r.Hands {
+		if a := e.Agents[id]; a != nil && !a.Gone {
+			last = later(last, a.Seen)
+		}
+	}
+	return last
+}
+
+// inherit takes up a record that was written a while ago.
+func (r *run) inherit(record *model.Run, totals *metrics.Totals, ago time.Duration) {
+	r.Run, r.held = record, record.Standing.Held
+	if r.Phase == model.Holding {
+		r.held += ago
+	}
+	if totals != nil {
+		r.totals, r.saved = *totals, totals.Elapsed
+		maps.Copy(r.progress, totals.Progress)
+	}
+	if r.totals.Sequence > r.Standing.Sequence { // totals are saved first
+		var sum metrics.Attempts
+		sum.Add(&r.totals.Tally)
+		r.Elapsed, r.Live.Count, r.Live.Failed, r.Live.Unanswered = r.totals.Elapsed, sum.Count, sum.Failed, sum.Unanswered
+	}
+	// Some of each second that had begun is in the totals alone.
+	r.watch.through, r.ticker.next = secondsBegun(r.totals.Elapsed), secondsBegun(r.Elapsed)
+	r.inheritRails()
+	r.inheritLessons()
+}
+
+func secondsBegun(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+
+// inheritRails leaves the breaches that are open for setGuardrails to match.
+func (r *run) inheritRails() {
+	for _, b := range r.Breaches {
+		if b.Until == 0 {
+			g := &compile.Guardrail{Name: b.Guardrail, Source: b.Condition, OnBreach: b.Response}
+			r.watch.rails = append(r.watch.rails, &rail{Guardrail: g, breach: &b, inherited: true})
+		}
+	}
+	r.watch.strikes = r.Standing.Strikes
+}
+
+func (r *run) inheritLessons() {
+	s := r.Standing
+	if len(s.Lessons) == 0 {
+		return
+	}
+	r.steering = steering{
+		controllers: map[string]*controller{}, generations: map[string]int{}, inherited: s.Revision,
+		next: s.Second, beats: map[int64]map[string]beat{},
+	}
+	for name, lesson := range s.Lessons {
+		aim := r.Targets[name]
+		r.steering.generations[name] = lesson.Generation
+		r.steering.controllers[name] = &controller{
+			goal: goal{outcome: aim.Outcome}, aim: aim, clients: r.Steered[name],
+			clock: lesson.Clock, yield: lesson.Yield, proven: lesson.Proven, ceiling: lesson.Ceiling,
+		}
+	}
+}
+
+// recall takes in a sample that the inherited record has had, and the totals have not.
+func (r *run) recall(sequence uint64, s metrics.Sample) {
+	fresh := sequence > r.totals.Sequence
+	if r.totals.Add(sequence, s); !fresh {
+		return
+	}
+	r.progress[s.Agent] = s.Progress
+	if s.Probes = nil; s.Second >= r.watch.through {
+		r.watch.add(s)
+	}
+}
+
+// abandoned reports whether a run has been without an agent for too long. An
+// agent that has only just come does not make up for the time before this term.
+func (c *Coordinator) abandoned(now time.Time, r *run, t table) bool {
+	if !c.options.Shared {
+		return false
+	}
+	if r.inherited {
+		r.inherited = false
+		// A write that was held up may make a record look fresh, so the figures must be too.
+		stale := !r.StartedAt.IsZero() && now.Sub(r.StartedAt)-r.totals.Elapsed > model.LostAfter
+		if stale || now.Sub(r.attended) > model.LostAfter {
+			return true
+		}
+	}
+	if len(t.able) > 0 {
+		r.attended = now
+	}
+	sending := false
+	for _, id := range r.dealt() {
+		if a := c.agents[id]; a != nil {
+			r.attended, sending = later(r.attended, a.heard), true
+		}
+	}
+	return !sending && c.silence(now, r.attended) >= model.LostAfter
+}
+
+// Abandon ends a run that has no agent: as halted if it was asked to halt, and
+// otherwise as lost.
+func Abandon(now time.Time, o *model.Order, r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+	Lose(now, r, thresholds, totals)
+	switch {
+	case o.Stop != nil && o.Stop.Lost:
+		r.Stop = o.Stop
+	case o.Stop != nil && o.Stop.Halt:
+		r.Phase, r.Stop = model.Halted, o.Stop
+	case r.StartedAt.IsZero():
+		r.Stop = &model.Stop{Reason: "no agent took it; start one with `simload agent`, and see `simload status`", Early: true}
+	}
+	Conclude(r, thresholds, totals)
+}

@@ -1,0 +1,223 @@
+package coordinator
+
+import (
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// interregnum passes time with no coordinator, and then begins a term.
+func (f *fleet) interregnum(d time.Duration, ids ...string) {
+	f.vacant = true
+	f.pass(d, ids...)
+	f.succeed()
+}
+
+func TestSuccessorsCountEverySampleOnce(t *testing.T) {
+	f := newFleet(t, 3*second)
+	f.start("a", "b")
+	hands := f.stored().Hands
+	f.requests(9, 1)
+	for _, term := range []time.Duration{0, 4 * second, 53 * second, 0, 70 * second} {
+		f.pass(term, "a", "b")
+		f.interregnum(3*second, "a", "b")
+		if r := f.want(model.Running); !reflect.DeepEqual(r.Hands, hands) || !r.StartedAt.Equal(epoch) || r.Epoch != f.options.Epoch {
+			t.Fatalf("got %+v", r)
+		}
+	}
+	f.send("a", model.StageDone)
+	f.interregnum(0)
+	f.send("b", model.StageDone)
+	r, total, want := f.want(model.Finished), f.estate.Totals["r"].Tally.Total(), int64(10*len(f.history))
+	if r.Live.Count != want || total.Count() != want || r.Live.Failed != want/10 || len(r.Gaps) > 0 {
+		t.Errorf("got %+v, a total of %d and gaps %v, want %d", r.Live, total.Count(), r.Gaps, want)
+	}
+}
+
+func TestASuccessorKnowsWhoWasDoneBeforeTheTotalsWereSaved(t *testing.T) {
+	f := newFleet(t, 3*second)
+	f.start("a", "b")
+	f.send("a", model.StageDone)
+	for range 62 {
+		f.tick(second, "a", "b")
+		f.send("b", model.StageDraining)
+	}
+	f.succeed()
+	f.send("b", model.StageDone)
+	f.want(model.Finished)
+}
+
+func TestADeadCoordinatorsShardsMoveOnTime(t *testing.T) {
+	f := newFleet(t, 3*second)
+	f.start("a", "b")
+	f.pass(10*second, "a", "b")
+	f.interregnum(4*second, "b")
+	f.pass(second-Tick, "b")
+	if !f.stored().Holds("a") {
+		t.Fatal("they moved within the margin")
+	}
+	f.pass(Tick, "b")
+	f.succeed()
+	f.pass(second, "b")
+	if r := f.want(model.Running); r.Holds("a") || len(r.Gaps) != 1 {
+		t.Errorf("got hands %v and gaps %v", r.Hands, r.Gaps)
+	}
+}
+
+func TestASuccessorRefillsTheWindows(t *testing.T) {
+	f := newFleet(t, 3*second, guardrail("metrics.error_rate < 0.05", "10s", "drain"))
+	f.start("a", "b")
+	f.pass(75*second, "a", "b")
+	f.requests(8, 2)
+	f.pass(second, "a", "b")
+	f.interregnum(second, "a", "b")
+	f.want(model.Running)
+	f.interregnum(second, "a", "b")
+	if b := f.want(model.Draining).Breaches[0]; b.Figures[0].Value != "0.06" {
+		t.Errorf("got %+v", b)
+	}
+}
+
+func TestAHoldAndMaxDurationOutlastATerm(t *testing.T) {
+	f := newFleet(t, 3*second, `duration = "75s"`, `limits { max_duration = "80s" }`, guardrail("metrics.error_rate < 0.05", "10s", "hold"))
+	f.start("a")
+	f.pass(59*second, "a")
+	f.requests(0, 100)
+	f.pass(second, "a")
+	f.requests(100, 0)
+	f.interregnum(3*second, "a")
+	f.pass(6*second, "a")
+	f.want(model.Holding)
+	f.pass(second, "a")
+	if r := f.want(model.Running); len(r.Breaches) != 1 || r.Breaches[0].Until != 70*second || r.Standing.Held != 10*second {
+		t.Errorf("got %+v, held for %v", r.Breaches, r.Standing.Held)
+	}
+	f.interregnum(10*second, "a")
+	if stop := f.want(model.Draining).Stop; !stop.Early {
+		t.Errorf("the hold kept it from its end, yet: %+v", stop)
+	}
+}
+
+func TestASuccessorSteersOnFromWhereItWas(t *testing.T) {
+	f := newFleet(t, 3*second)
+	f.simulation.Populations = []*compile.Population{{
+		Name: "users", Load: traffic.Constant(5), MaxClients: 1000,
+		Target: &compile.Target{Outcome: "sale", PerMinute: traffic.Constant(360), Settle: 2 * second},
+	}}
+	f.tally = func(string) *metrics.Tally {
+		t := new(metrics.Tally)
+		*t.Outcome("sale") = 3
+		return t
+	}
+	f.start("a", "b")
+	f.pass(30*second, "a", "b")
+	f.interregnum(3*second, "a", "b")
+	r := f.stored()
+	if r.Steered["users"] != 10 || !r.Targets["users"].Reached || r.Standing.Lessons["users"].Clock != 33*second {
+		t.Errorf("got %v, %+v and %+v", r.Steered, r.Targets, r.Standing)
+	}
+}
+
+func TestATakeoverDoesNotTimeOutAHolder(t *testing.T) {
+	f := newFleet(t, 3*second)
+	f.start("a")
+	f.ask(func(o *model.Order) { o.Holders = []string{"x"} })
+	f.interregnum(5*second, "a")
+	f.pass(3*second, "a")
+	f.want(model.Running)
+	f.pass(Tick, "a")
+	f.want(model.Draining)
+}
+
+func TestLoadDoesNotComeBackAfterALongAbsence(t *testing.T) {
+	for _, c := range []struct {
+		away   time.Duration
+		stop   *model.Stop
+		held   bool
+		ending model.Phase
+	}{
+		{away: 29 * second, ending: model.Running},
+		{away: 31 * second, ending: model.Lost},
+		{away: 31 * second, held: true, ending: model.Lost},
+		{away: 31 * second, stop: &halt, ending: model.Halted},
+	} {
+		f := newFleet(t, 3*second)
+		f.start("a")
+		f.pass(5*second, "a")
+		f.vacant = true
+		f.tick(c.away)
+		if f.beat("new"); c.held {
+			f.beat("a") // a write that waited for the store
+		}
+		f.estate.Workspace.Orders[0].Stop = c.stop
+		f.succeed()
+		if r := f.want(c.ending); r.Live.Count != 50 || len(r.Gaps) == 0 {
+			t.Errorf("got %+v", r)
+		}
+	}
+}
+
+func TestAnOrderThatWaitedTooLongForItsFirstAgentIsLost(t *testing.T) {
+	for wait, phase := range map[time.Duration]model.Phase{29 * second: model.Running, 31 * second: model.Lost} {
+		f := newFleet(t, 3*second)
+		f.now, f.record = f.now.Add(wait), nil
+		f.estate.Before = &model.Lease{Timeout: 3 * second, Seen: epoch}
+		f.beat("a")
+		f.succeed()
+		f.want(phase)
+	}
+}
+
+func TestWhenACommandMaySettleAWorkspace(t *testing.T) {
+	now := epoch.Add(time.Hour)
+	ago := func(seconds time.Duration) time.Time { return now.Add(-seconds * second) }
+	agent := func(a model.Agent) map[string]*model.Agent {
+		a.Timeout = 15 * second
+		return map[string]*model.Agent{"a": &a}
+	}
+	ordered := func(at time.Time) *model.Workspace {
+		return &model.Workspace{Orders: []model.Order{{Run: "r", CreatedAt: at}}}
+	}
+	old := ordered(epoch)
+	for name, c := range map[string]struct {
+		Estate
+		atOnce, asLost bool
+	}{
+		"nobody":            {Estate{Workspace: old}, true, true},
+		"a new order":       {Estate{Workspace: ordered(ago(29))}, true, false},
+		"a fresh record":    {Estate{Workspace: old, Runs: map[string]*model.Run{"r": {Seen: ago(29)}}}, true, false},
+		"within the margin": {Estate{Workspace: old, Agents: agent(model.Agent{Seen: ago(16)})}, false, false},
+		"expired":           {Estate{Workspace: old, Agents: agent(model.Agent{Seen: ago(17)})}, true, false},
+		"gone":              {Estate{Workspace: old, Agents: agent(model.Agent{Seen: now, Gone: true})}, true, false},
+		"long dead":         {Estate{Workspace: old, Agents: agent(model.Agent{Seen: ago(30)})}, true, true},
+		"a lease":           {Estate{Workspace: old, Before: &model.Lease{Timeout: 15 * second, Seen: ago(14)}}, false, false},
+	} {
+		if atOnce, asLost := c.Silent(now, 0), c.Silent(now, model.LostAfter); atOnce != c.atOnce || asLost != c.asLost {
+			t.Errorf("%s: at once %v, as lost %v", name, atOnce, asLost)
+		}
+	}
+}
+
+func TestSchedulesAreLostWithTheLastAgent(t *testing.T) {
+	now := epoch.Add(time.Hour)
+	for name, c := range map[string]struct {
+		lease model.Lease
+		armed time.Time
+		lost  bool
+	}{
+		"a takeover":             {model.Lease{Timeout: 15 * second, Seen: now.Add(-16 * second)}, epoch, false},
+		"a slow takeover":        {model.Lease{Timeout: time.Minute, Seen: now.Add(-61 * second)}, epoch, false},
+		"nobody for long":        {model.Lease{Timeout: 15 * second, Seen: now.Add(-31 * second)}, epoch, true},
+		"armed before any agent": {model.Lease{Resigned: true, Seen: epoch}, now.Add(-29 * second), false},
+	} {
+		w := &model.Workspace{Schedules: map[string]model.Schedule{"main": {Order: model.Order{CreatedAt: c.armed}}}}
+		if got := (Estate{Workspace: w, Before: &c.lease}).LosesSchedules(now, now); got != c.lost {
+			t.Errorf("%s: lost is %v", name, got)
+		}
+	}
+}

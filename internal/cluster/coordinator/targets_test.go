@@ -1,0 +1,53 @@
+package coordinator
+
+import (
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
+	r := newRun(&model.Order{Run: "r", Revision: 1})
+	r.follow(&model.Order{Run: "r", Revision: 1})
+	r.Phase = model.Running
+	r.Hands = map[string]model.Hand{"a": {Shards: model.Shards{1}}, "b": {Shards: model.Shards{2}}}
+	r.simulation = &compile.Simulation{Populations: []*compile.Population{{
+		Name: "users", Load: traffic.Constant(10), MaxClients: 1000,
+		Target: &compile.Target{Outcome: "sale", PerMinute: traffic.Constant(3000), Settle: 2 * time.Second},
+	}}}
+	var second int64
+	var sequence uint64
+	// Each agent has half of the clients, and tells of each second in two parts.
+	pass := func(seconds int, each float64, want int) {
+		t.Helper()
+		for range seconds {
+			clients := max(r.Steered["users"], 10)
+			for i, agent := range []string{"a", "a", "b", "b"} {
+				s := metrics.Sample{Tally: new(metrics.Tally), Progress: model.Progress{
+					Run: "r", Agent: agent, Second: second, Elapsed: time.Duration(2*second+int64(i%2)+1) * time.Second / 2,
+					Populations: map[string]model.Level{"users": {Active: (clients + i/2) / 2}},
+				}}
+				*s.Tally.Outcome("sale") = each * float64(clients) / 4
+				sequence++
+				r.add(sequence, s)
+			}
+			second++
+		}
+		if got := r.Steered["users"]; got != want {
+			t.Fatalf("after %d s it asks for %d clients, want %d", second, got, want)
+		}
+	}
+	pass(1, 1, 10)
+	pass(30, 1, 50)
+	if aim := r.Targets["users"]; !aim.Reached || *aim.PerMinute != 3000 {
+		t.Errorf("got %+v, want it reached at 3000", aim)
+	}
+	r.Phase = model.Holding
+	pass(60, 0.5, 50)
+	r.Phase = model.Running
+	pass(120, 0.5, 100)
+}

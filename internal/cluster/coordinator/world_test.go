@@ -1,0 +1,143 @@
+package coordinator
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/compiletest"
+)
+
+var (
+	epoch   = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	options = Options{Lead: 30 * time.Millisecond}
+)
+
+// thresholds are the two defaults and, unless it is empty, the condition as "mine".
+func thresholds(t *testing.T, condition string) []*compile.Threshold {
+	t.Helper()
+	if condition != "" {
+		condition = `threshold "mine" { condition = ` + condition + ` }`
+	}
+	return compiletest.Program(t, `
+provider "http" { base_url = "http://127.0.0.1:1" }
+action "http_request" "work" { path = "/" }
+action "http_request" "rare" { path = "/" }
+behavior "browse" {
+  step "work" { do = [action.work, action.rare] }
+}
+simulation "main" {
+  population "users" {
+    behaviors = { browse = 1 }
+    arrivals  = 1
+  }
+  `+condition+`
+}`).Simulation("main").Thresholds
+}
+
+// world is a coordinator on virtual time, with what a store would hold of its decisions.
+type world struct {
+	*Coordinator
+	t        *testing.T
+	now      time.Time
+	orders   []model.Order
+	sequence uint64
+	stored   map[string]model.Run
+	// saves are the elapsed times at which totals were handed over.
+	saves []time.Duration
+}
+
+func newWorld(t *testing.T, earlier ...string) *world {
+	w := &world{Coordinator: New(options, earlier), t: t, now: epoch, stored: map[string]model.Run{}}
+	w.decide()
+	return w
+}
+
+func (w *world) decide() {
+	for _, d := range w.Decide(w.now) {
+		if w.stored[d.Run.ID] = *d.Run; d.Totals != nil {
+			w.saves = append(w.saves, d.Totals.Elapsed)
+		}
+	}
+}
+
+// pass moves time on in ticks, with these holders heard at each.
+func (w *world) pass(d time.Duration, holders ...string) {
+	for range d / Tick {
+		w.now = w.now.Add(Tick)
+		for _, id := range holders {
+			w.HearHolder(w.now, id)
+		}
+		w.decide()
+	}
+}
+
+func (w *world) order(run, simulation string, holders ...string) {
+	w.orders = append(w.orders, model.Order{
+		Run: run, Simulation: simulation, Revision: 1, Holders: holders,
+		Declared: model.Declared{Actions: map[string][]string{"users": {"rare", "work"}}},
+	})
+	w.SetWorkspace(w.now, &model.Workspace{Orders: slices.Clone(w.orders)})
+	w.SetThresholds(run, thresholds(w.t, ""))
+	w.decide()
+}
+
+// edit changes the first order.
+func (w *world) edit(change func(*model.Order)) {
+	change(&w.orders[0])
+	w.SetWorkspace(w.now, &model.Workspace{Orders: slices.Clone(w.orders)})
+	w.decide()
+}
+
+func (w *world) ask(stop model.Stop) { w.edit(func(o *model.Order) { o.Ask(stop) }) }
+
+func (w *world) beat(agent string, ready ...string) {
+	w.HearAgent(w.now, &model.Agent{ID: agent, Timeout: 3 * time.Second, Ready: ready})
+	w.decide()
+}
+
+// running returns a world in which agent "a" has begun run "r".
+func running(t *testing.T, holders ...string) *world {
+	w := newWorld(t)
+	w.order("r", "main", holders...)
+	w.beat("a", "r")
+	w.want("r", model.Running)
+	return w
+}
+
+// sample is agent "a" on run "r", with requests that took 10 ms.
+func (w *world) sample(stage model.Stage, ok, failed int64) metrics.Sample {
+	s := metrics.Sample{Tally: new(metrics.Tally), Progress: model.Progress{
+		Run: "r", Agent: "a", Revision: 1, Stage: stage, Elapsed: w.now.Sub(epoch),
+		Populations: map[string]model.Level{"users": {Desired: 5, Active: 4}},
+	}}
+	series := s.Tally.Series(metrics.Key{Population: "users", Action: "work"})
+	series.OK, series.Failed = ok, failed
+	for range failed {
+		series.Error("status_500", "it broke")
+	}
+	for range ok + failed {
+		series.Latency.Record(10 * time.Millisecond)
+	}
+	s.Tally.Sessions("users").Started = ok + failed
+	return s
+}
+
+func (w *world) add(s metrics.Sample) {
+	w.sequence++
+	w.AddSample(w.sequence, s)
+	w.decide()
+}
+
+func (w *world) reach(stage model.Stage) { w.add(w.sample(stage, 10, 0)) }
+
+func (w *world) want(run string, phase model.Phase) model.Run {
+	w.t.Helper()
+	if got := w.stored[run].Phase; got != phase {
+		w.t.Fatalf("at %v, run %s is %q, want %q", w.now.Sub(epoch), run, got, phase)
+	}
+	return w.stored[run]
+}

@@ -1,0 +1,140 @@
+package store
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// The server's error codes that the library has no name for.
+const (
+	codeNoPeers               jetstream.ErrorCode = 10005
+	codeInsufficientResources jetstream.ErrorCode = 10023
+	codeStorageExceeded       jetstream.ErrorCode = 10047
+	codeAccountExceeded       jetstream.ErrorCode = 10002
+	codeStoreFailed           jetstream.ErrorCode = 10077
+	codeTooManyStreams        jetstream.ErrorCode = 10027
+	codeMessageTooLarge       jetstream.ErrorCode = 10054
+	codeNoReplicas            jetstream.ErrorCode = 10074
+	codeStreamOffline         jetstream.ErrorCode = 10118
+)
+
+func codeOf(err error) jetstream.ErrorCode {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return refusal.ErrorCode
+	}
+	return 0
+}
+
+func mentions(err error, words ...string) bool {
+	text := strings.ToLower(err.Error())
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
+}
+
+func isRefusedCredentials(err error) bool { return mentions(err, "authoriz", "authentic") }
+
+// isRefusedConnection reports whether a connection failed for its credentials, and not for an outage.
+func isRefusedConnection(err error) bool {
+	return errors.Is(err, errBadFile) || isRefusedCredentials(err) || mentions(err, "certificate")
+}
+
+// explainDial adds the remedy to a failure to connect.
+func explainDial(b model.Backend, err error) error {
+	_, badURL := errors.AsType[*url.Error](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case badURL: // its text would quote the password
+		return errors.New("the address is not a URL such as nats://127.0.0.1:4222; a password in it must be percent-encoded")
+	case errors.Is(err, errBadFile):
+		return err
+	case untrusted:
+		return fmt.Errorf("the server's TLS certificate is not trusted (%w): check ca_file and server_name", err)
+	case errors.Is(err, nats.ErrSecureConnWanted):
+		return fmt.Errorf("TLS failed (%w): check that the server uses it", err)
+	case mentions(err, "tls", "certificate"):
+		return fmt.Errorf("TLS failed (%w): %s", err, certificateAdvice(b))
+	case isRefusedCredentials(err):
+		return fmt.Errorf("the server refused the credentials (%w): %s", err, credentialsAdvice(b))
+	case mentions(err, "maximum") && mentions(err, "connections"):
+		return fmt.Errorf("the server takes no more connections (%w): raise max_connections of the server or the account", err)
+	}
+	return fmt.Errorf("no NATS server answers there (%w): check the address, and that the server is running", err)
+}
+
+// certificateAdvice looks at the client's certificate, since a server does not say what is wrong with it.
+func certificateAdvice(b model.Backend) string {
+	if b.CertFile == "" {
+		return "if the server requires a client certificate, give cert_file and key_file"
+	}
+	pair, err := loadCertificate(b.CertFile, b.KeyFile)
+	if err != nil {
+		return err.Error()
+	}
+	if problem := outOfDate(pair.Leaf.NotBefore, pair.Leaf.NotAfter); problem != "" {
+		return fmt.Sprintf("the certificate in cert_file %s %s", b.CertFile, problem)
+	}
+	return fmt.Sprintf("check that the server trusts %q, which issued cert_file %s, and that the certificate is one for clients",
+		pair.Leaf.Issuer, b.CertFile)
+}
+
+// credentialsAdvice does the same for the user. Dates are looked at only after a refusal, so that a wrong clock cannot stop a halt.
+func credentialsAdvice(b model.Backend) string {
+	if b.CredentialsFile == "" && b.CertFile != "" {
+		return "with verify_and_map, cert_file " + b.CertFile + " must name one of the server's users; " +
+			"otherwise check the user and password in the URL, or give credentials_file"
+	}
+	if b.CredentialsFile == "" {
+		return "check the user and password in the URL, or give credentials_file"
+	}
+	user, err := loadUser(b.CredentialsFile)
+	if err != nil {
+		return err.Error()
+	}
+	var expires time.Time
+	if user.claims.Expires != 0 {
+		expires = time.Unix(user.claims.Expires, 0)
+	}
+	if problem := outOfDate(time.Unix(user.claims.NotBefore, 0), expires); problem != "" {
+		return fmt.Sprintf("the JWT in credentials_file %s %s", b.CredentialsFile, problem)
+	}
+	return "check that credentials_file " + b.CredentialsFile + " is for this server, and that its user and account are neither revoked nor expired"
+}
+
+// outOfDate is empty for what is valid now. until is zero for what never expires.
+func outOfDate(from, until time.Time) string {
+	switch now := time.Now(); {
+	case now.Before(from):
+		return "is not valid before " + from.UTC().Format(time.RFC3339)
+	case !until.IsZero() && now.After(until):
+		return "expired at " + until.UTC().Format(time.RFC3339) + "; renew it"
+	}
+	return ""
+}
+
+// explainBind adds the remedy to a failure to find or make a workspace's streams.
+func explainBind(err error) error {
+	code := codeOf(err)
+	switch {
+	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		return errors.New("JetStream is turned off on this NATS server, or for this account: start nats-server with --jetstream, " +
+			"or for a leaf node without it, name the hub's servers")
+	case code == codeTooManyStreams:
+		return fmt.Errorf("the account can have no more streams (%w): a workspace takes %d, so raise its max_streams", err, streamCount)
+	case code == codeStorageExceeded, code == codeAccountExceeded, code == codeNoPeers && strings.Contains(err.Error(), "storage"):
+		return fmt.Errorf("the server or the account has too little storage (%w): a workspace reserves up to %s on each node, so free some disk, "+
+			"or raise the server's max_file_store or the account's max_file (disk_storage in a JWT)", err, byteSize(workspaceBytes))
+	case code == codeNoPeers, code == codeInsufficientResources:
+		return fmt.Errorf("the cluster cannot hold a new workspace (%w): that takes three running nodes, each with up to %s of storage to spare",
+			err, byteSize(workspaceBytes))
+	}
+	return err
+}

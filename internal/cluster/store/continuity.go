@@ -1,0 +1,107 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
+)
+
+// ErrReplaced means that the store no longer has what this process read from it or wrote to it.
+var ErrReplaced = errors.New("the store has lost data: it was emptied, or went back to an earlier copy")
+
+// doubtLimit is how long a store's answers may contradict a watch. For a moment that is normal,
+// since a replica can deliver a write before the leader, which serves reads, has applied it.
+const doubtLimit = time.Second
+
+// confirmation holds the workspace record that a watch has delivered against the one that the store has.
+type confirmation struct {
+	// delivered is nil while the watch has met no workspace record. deliveredAt is a local time.
+	delivered   *message
+	deliveredAt time.Time
+	lineage     string
+	serial      int64
+	// doubted is when the checks began to disagree with the watch. It is zero while they agree.
+	doubted time.Time
+}
+
+// deliver takes in a workspace record that the watch is about to pass on.
+func (c *confirmation) deliver(now time.Time, m *message, w *model.Workspace) error {
+	if c.lineage != "" && (w.Lineage != c.lineage || w.Serial < c.serial) {
+		return ErrReplaced
+	}
+	c.delivered, c.deliveredAt, c.lineage, c.serial = m, now, w.Lineage, w.Serial
+	return nil
+}
+
+// confirm reports whether a check found the very record that was delivered.
+// The watch must have reached the check's sequence number.
+func (c *confirmation) confirm(k check) (confirmed bool, err error) {
+	switch {
+	case !k.streamGone && sameMessage(k.workspace, c.delivered):
+		c.doubted = time.Time{}
+		return true, nil
+	case c.deliveredAt.After(k.asked):
+		return false, nil // the check is older than the watch's news
+	case rewritten(k.workspace, c.delivered):
+		return false, ErrReplaced
+	case c.doubted.IsZero():
+		c.doubted = k.asked
+	case k.asked.Sub(c.doubted) >= doubtLimit:
+		return false, ErrReplaced
+	}
+	return false, nil
+}
+
+func sameMessage(a, b *message) bool {
+	return revisionOf(a) == revisionOf(b) && (a == nil || a.Header.Get(writeHeader) == b.Header.Get(writeHeader))
+}
+
+// rewritten reports whether a message is from another history of its stream than one that was known:
+// it is not among the writes that led to that one, yet its sequence number is no higher.
+func rewritten(m, known *message) bool {
+	return m != nil && known != nil && m.Sequence <= known.Sequence && m.Time.After(known.Time.Add(doubtLimit))
+}
+
+// Reopen forgets all that was learnt from a shared store, and creates the workspace again if it is gone.
+// Watches from before go on by themselves only if the store is still the same.
+func (s *Store) Reopen(ctx context.Context) error {
+	// Others are using this store's handles. They hold nothing but names, so they serve for new streams too.
+	scratch := &Store{name: s.name, shared: s.shared, backend: s.backend, conn: s.conn, serverErrors: s.serverErrors, js: s.js, closed: s.closed}
+	if err := scratch.bind(ctx, true); err != nil {
+		return err
+	}
+	s.newestWorkspace.forget()
+	s.tails.forget()
+	return nil
+}
+
+// HeartbeatWentBack reports whether the store has an earlier heartbeat of an agent than the
+// last one that it acknowledged, which proves a rollback. It must be asked before Reopen.
+func (s *Store) HeartbeatWentBack(ctx context.Context, agent string) (bool, error) {
+	subject := s.control.prefix + agentKey + agent
+	acknowledged := s.tails.get(subject).revision
+	for began := time.Now(); time.Since(began) < doubtLimit; {
+		found, err := s.control.latest(ctx, subject)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return false, nil
+		}
+		if err != nil || found == nil || found.Sequence >= acknowledged {
+			return false, err
+		}
+		if err := s.pause(ctx, retryPause); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// DistrustLedger marks a pool's ledger as one that has lost changes, so that none of its items is taken to be fresh.
+func (s *Store) DistrustLedger(ctx context.Context, name string) error {
+	_, _, err := s.openBook(ctx, token(name), func(*Book, map[int]pool.Page) bool { return true })
+	return err
+}

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/simload/simload/internal/state"
+)
+
+func second(n float64) time.Time { return time.Unix(1e9, int64(n*1e9)) }
+
+func written(id string, sequence uint64, at float64) *message {
+	return &message{Sequence: sequence, Time: second(at), Header: nats.Header{writeHeader: {id}}}
+}
+
+func TestOnlyTheDeliveredWorkspaceRecordIsConfirmed(t *testing.T) {
+	delivered := written("b", 20, 10)
+	for name, c := range map[string]struct {
+		check
+		// replacedAfter is how many checks, 0.25 s apart, it takes to end the watch; 0 is never.
+		replacedAfter int
+	}{
+		"the same record":                        {check{workspace: delivered}, 0},
+		"no stream":                              {check{streamGone: true}, 5},
+		"no record":                              {check{}, 5},
+		"an earlier record":                      {check{workspace: written("a", 15, 5)}, 5},
+		"a later one that the watch passed over": {check{workspace: written("c", 25, 30)}, 5},
+		"another one under the same number":      {check{workspace: written("c", 20, 30)}, 1},
+		"a later one under a lower number":       {check{workspace: written("c", 3, 30)}, 1},
+	} {
+		var watch confirmation
+		must(t, watch.deliver(second(10), delivered, &model.Workspace{Lineage: "one", Serial: 2}))
+		replacedAfter := 0
+		for n := 1; n <= 8 && replacedAfter == 0; n++ {
+			c.asked = second(40 + float64(n)/4)
+			confirmed, err := watch.confirm(c.check)
+			if confirmed != (c.replacedAfter == 0) {
+				t.Errorf("%s: check %d confirmed is %v", name, n, confirmed)
+			}
+			if errors.Is(err, ErrReplaced) {
+				replacedAfter = n
+			}
+		}
+		if replacedAfter != c.replacedAfter {
+			t.Errorf("%s: the watch ended after %d checks, want %d", name, replacedAfter, c.replacedAfter)
+		}
+	}
+}
+
+func TestALeaderThatIsBrieflyBehindEndsNoWatch(t *testing.T) {
+	var watch confirmation
+	before := written("a", 1, 0)
+	for n := 1.0; n < 20; n++ {
+		latest := written(second(n).String(), uint64(n)+1, n)
+		must(t, watch.deliver(second(n), latest, &model.Workspace{Lineage: "one", Serial: int64(n)}))
+		for _, k := range []check{
+			{asked: second(n - 0.1), workspace: before}, {asked: second(n + 0.1), workspace: before},
+			{asked: second(n + 0.4), workspace: latest},
+		} {
+			confirmed, err := watch.confirm(k)
+			if err != nil || confirmed != (k.workspace == latest) {
+				t.Fatalf("at %v: confirmed is %v, with %v", k.asked, confirmed, err)
+			}
+		}
+		before = latest
+	}
+}
+
+func TestAWatchDeliversNoRecordOfAnotherHistory(t *testing.T) {
+	for _, next := range []model.Workspace{{Lineage: "two", Serial: 9}, {Lineage: "one", Serial: 4}} {
+		var watch confirmation
+		must(t, watch.deliver(second(0), written("a", 1, 0), &model.Workspace{Lineage: "one", Serial: 5}))
+		if err := watch.deliver(second(1), written("b", 2, 1), &next); !errors.Is(err, ErrReplaced) {
+			t.Errorf("%+v gave %v", next, err)
+		}
+	}
+}

@@ -1,0 +1,200 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// The keys of the control bucket. Those that end in a separator are followed by an id.
+const (
+	workspaceKey = "workspace"
+	leaseKey     = "lease"
+	runKey       = "run/"
+	poolKey      = "pool/"
+	// ordersFilter matches the keys above, and none with a dot: a consumer of NATS 2.9 has one filter.
+	ordersFilter = "*"
+	agentKey     = "agent."
+	holderKey    = "holder."
+	clockKey     = "clock.now"
+)
+
+const (
+	// seenHeader has the time of a record that was written again unchanged.
+	seenHeader = "Simload-Seen"
+	// changesHeader lists the workspace's last changesKept writes, newest first,
+	// so that a writer can find its own after others have followed it.
+	changesHeader = "Simload-Changes"
+	changesKept   = 128
+)
+
+// record is what the control bucket holds, as JSON.
+type record interface {
+	model.Workspace | model.Run | model.Agent | model.Pool | model.Lease
+}
+
+func encode[R record](s *Store, key string, r *R) (*nats.Msg, error) {
+	data, err := json.Marshal(r)
+	return pack(s.control.prefix+key, data), err
+}
+
+// decode gives nil for no message, and for the empty one that stands in for a record not yet made.
+func decode[R record](m *message) (*R, error) {
+	if m == nil || len(m.Data) == 0 {
+		return nil, nil
+	}
+	r := new(R)
+	if err := unpackJSON(m.Header, m.Data, r); err != nil {
+		return nil, fmt.Errorf("the store's record %q is damaged (%w); run `simload repair`", m.Subject, err)
+	}
+	switch r := any(r).(type) {
+	case *model.Run:
+		r.Seen = seen(m)
+	case *model.Agent:
+		r.Seen = seen(m)
+	case *model.Lease:
+		r.Seen = seen(m)
+	}
+	return r, nil
+}
+
+func unpackJSON[T any](header nats.Header, data []byte, into *T) error {
+	data, err := unpack(header, data)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
+}
+
+func seen(m *message) time.Time {
+	if first, err := time.Parse(time.RFC3339Nano, m.Header.Get(seenHeader)); err == nil {
+		return first
+	}
+	return m.Time.UTC()
+}
+
+func get[R record](ctx context.Context, s *Store, key string) (*R, *message, error) {
+	m, err := s.control.latest(ctx, s.control.prefix+key)
+	if err != nil {
+		return nil, nil, err
+	}
+	r, err := decode[R](m)
+	return r, m, err
+}
+
+func decodeWorkspace(m *message) (*model.Workspace, error) {
+	if m == nil || len(m.Data) == 0 {
+		return &model.Workspace{}, nil
+	}
+	var header struct {
+		FormatVersion int `json:"format_version"`
+	}
+	_ = unpackJSON(m.Header, m.Data, &header) // decode reports damage
+	if err := model.CheckFormat("the store", header.FormatVersion, FormatVersion); err != nil {
+		return nil, err
+	}
+	return decode[model.Workspace](m)
+}
+
+func (s *Store) workspace(ctx context.Context) (*model.Workspace, *message, error) {
+	m, err := s.control.latest(ctx, s.control.prefix+workspaceKey)
+	if err != nil {
+		return nil, nil, err
+	}
+	m = s.newestWorkspace.meet(m)
+	w, err := decodeWorkspace(m)
+	return w, m, err
+}
+
+// Change edits the workspace by compare-and-set, once. It calls edit again whenever
+// another write came first, and writes nothing if edit fails.
+func (s *Store) Change(ctx context.Context, edit func(*model.Workspace) error) (*model.Workspace, error) {
+	for {
+		w, old, err := s.workspace(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if err := edit(w); err != nil {
+			return nil, err
+		}
+		if w.FormatVersion = FormatVersion; w.Lineage == "" {
+			w.Lineage = uuid.NewString()
+		}
+		if err := s.replaceWorkspace(ctx, old, w); !errors.Is(err, errChanged) {
+			return w, err
+		}
+	}
+}
+
+func (s *Store) replaceWorkspace(ctx context.Context, old *message, w *model.Workspace) error {
+	m, err := encode(s, workspaceKey, w)
+	if err != nil {
+		return err
+	}
+	id, before := newID(), changesOf(old)
+	m.Header.Set(changesHeader, strings.Join(prepend(id, before, changesKept), " "))
+	_, found, err := s.control.swap(ctx, m, revisionOf(old))
+	switch since := changesOf(found); {
+	case slices.Contains(since, id):
+		return nil
+	case len(since) == changesKept && (len(before) == 0 || !slices.Contains(since, before[0])):
+		return errors.New("the store was changed too often to tell whether this change was made: see `simload status`")
+	}
+	return err
+}
+
+func changesOf(m *message) []string {
+	if m == nil {
+		return nil
+	}
+	return strings.Fields(m.Header.Get(changesHeader))
+}
+
+// PutAgent records an agent's heartbeat. It fails with ErrReplaced if the store has lost the one before.
+// That is also so for an agent that was removed, which only happens once its right to send has lapsed.
+func (s *Store) PutAgent(ctx context.Context, a *model.Agent) error {
+	m, err := encode(s, agentKey+a.ID, a)
+	if err != nil {
+		return err
+	}
+	return s.control.appendIf(ctx, m, newID(), func(found *message, written uint64) error {
+		if found == nil && written > 0 {
+			return ErrReplaced
+		}
+		return nil
+	})
+}
+
+// RemoveAgent forgets an agent that has left or died.
+func (s *Store) RemoveAgent(ctx context.Context, id string) error { return s.forget(ctx, agentKey+id) }
+
+// Hold says that an attached apply is alive.
+func (s *Store) Hold(ctx context.Context, holder string) error {
+	_, err := s.control.publish(ctx, nats.NewMsg(s.control.prefix+holderKey+holder))
+	return err
+}
+
+// Release forgets an attached apply.
+func (s *Store) Release(ctx context.Context, holder string) error {
+	return s.forget(ctx, holderKey+holder)
+}
+
+// forget removes a key without the marker that a deletion would leave for good.
+func (s *Store) forget(ctx context.Context, key string) error {
+	return s.control.purge(ctx, s.control.prefix+key, 0)
+}
+
+// Workspace returns what commands have asked for, up to this moment.
+func (s *Store) Workspace(ctx context.Context) (*model.Workspace, error) {
+	w, _, err := s.workspace(ctx)
+	return w, err
+}

@@ -1,0 +1,188 @@
+package store
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// maxCredentialsBytes is far past any bundle of authorities.
+const maxCredentialsBytes = 16 << 20
+
+// errBadFile is in every error about one of a backend's files. None quotes the file's content.
+var errBadFile = errors.New("cannot be used")
+
+func badFile(setting, name, problem string) error {
+	return fmt.Errorf("%s %s %w: %s", setting, name, errBadFile, problem)
+}
+
+// credentialOptions read the files for each connection, so that a renewed one takes effect without a restart.
+func credentialOptions(b model.Backend) (options []nats.Option) {
+	if b.CredentialsFile != "" {
+		token := func() (string, error) {
+			user, err := loadUser(b.CredentialsFile)
+			return user.token, err
+		}
+		sign := func(nonce []byte) ([]byte, error) {
+			user, err := loadUser(b.CredentialsFile)
+			if err != nil {
+				return nil, err
+			}
+			return user.key.Sign(nonce)
+		}
+		options = append(options, nats.UserJWT(token, sign))
+	}
+	if b.ServerName != "" {
+		options = append(options, nats.Secure(&tls.Config{ServerName: b.ServerName, MinVersion: tls.VersionTLS12}))
+	}
+	if b.CAFile == "" && b.CertFile == "" && b.KeyFile == "" {
+		return options
+	}
+	var certificate nats.TLSCertHandler
+	var authorities nats.RootCAsHandler
+	if b.CertFile != "" || b.KeyFile != "" {
+		certificate = func() (tls.Certificate, error) { return loadCertificate(b.CertFile, b.KeyFile) }
+	}
+	if b.CAFile != "" {
+		authorities = func() (*x509.CertPool, error) { return loadAuthorities(b.CAFile) }
+	}
+	return append(options, nats.ClientTLSConfig(certificate, authorities))
+}
+
+// pastedSecret matches a file's content, plain or in base64, that was given in place of its name.
+var pastedSecret = regexp.MustCompile(`\n|---.?BEGIN|\bS[OAU][A-Z2-7]{56}\b|\beyJ[\w-]{20}|LS0tLS|^M[HI][\w+/]{60}|^[\w+/=]{200}`)
+
+// readCredentials returns a file's text without the blank lines, indentation and line ends that an editor may have added.
+func readCredentials(setting, name string) ([]byte, error) {
+	data, err := readText(name)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
+	}
+	if err != nil && pastedSecret.MatchString(name) {
+		return nil, fmt.Errorf("%s %w (%w): give the name of a file, and not its content", setting, errBadFile, err)
+	} else if err != nil {
+		return nil, badFile(setting, name, err.Error())
+	}
+	var text []byte
+	for line := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '\r' || r == '\n' }) {
+		// Files that were joined have a byte order mark in the middle.
+		if line = strings.Trim(line, " \t\uFEFF"); line != "" {
+			text = append(text, line+"\n"...)
+		}
+	}
+	if len(text) == 0 {
+		return nil, badFile(setting, name, "it is empty")
+	}
+	return text, nil
+}
+
+func readText(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(transform.NewReader(io.LimitReader(file, maxCredentialsBytes), unicode.BOMOverride(transform.Nop)))
+}
+
+// natsUser is what a credentials file holds.
+type natsUser struct {
+	token  string
+	claims *jwt.UserClaims
+	key    nkeys.KeyPair
+}
+
+func loadUser(name string) (natsUser, error) {
+	const setting = "credentials_file"
+	text, err := readCredentials(setting, expandPath(name))
+	if err != nil {
+		return natsUser{}, err
+	}
+	user, problem := parseUser(text)
+	if problem != "" {
+		return natsUser{}, badFile(setting, name, problem+"; `nsc generate creds` writes such a file")
+	}
+	return user, nil
+}
+
+// expandPath reads ~ and variables in the name of a credentials file, as NATS's own tools do.
+func expandPath(name string) string {
+	name = os.ExpandEnv(name)
+	rest, inHome := strings.CutPrefix(name, "~")
+	if home, err := os.UserHomeDir(); inHome && err == nil {
+		return filepath.Join(home, rest)
+	}
+	return name
+}
+
+// parseUser checks the JWT, since the library takes any other text for one, and would send it to the server.
+// The libraries' errors are left out, in case they quote the text.
+func parseUser(text []byte) (user natsUser, problem string) {
+	token, _ := nkeys.ParseDecoratedJWT(text) // it never fails
+	claims, badToken := jwt.DecodeUserClaims(strings.TrimSpace(token))
+	key, badSeed := nkeys.ParseDecoratedUserNKey(text)
+	switch {
+	case badToken != nil && badSeed == nil:
+		return user, "it has an nkey seed, but no valid user JWT before it"
+	case badToken != nil:
+		return user, "it must be text with a NATS user JWT and an nkey seed"
+	case badSeed != nil:
+		return user, "it has a user JWT, but no valid nkey seed after it"
+	}
+	if public, _ := key.PublicKey(); public != claims.Subject && !claims.BearerToken { // a key without one differs too
+		return user, "its nkey seed is another user's than its JWT"
+	}
+	return natsUser{token, claims, key}, ""
+}
+
+func loadAuthorities(name string) (*x509.CertPool, error) {
+	_, pool, err := readCertificates("ca_file", name)
+	return pool, err
+}
+
+func loadCertificate(certFile, keyFile string) (tls.Certificate, error) {
+	certificate, _, err := readCertificates("cert_file", certFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := readCredentials("key_file", keyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	pair, err := tls.X509KeyPair(certificate, key)
+	switch text := string(key); {
+	case err == nil:
+		return pair, nil
+	case strings.Contains(text, "ENCRYPTED"):
+		return pair, badFile("key_file", keyFile, "it has a passphrase; write a copy without one with `openssl pkey`")
+	case strings.Contains(err.Error(), "does not match"):
+		return pair, badFile("key_file", keyFile, "it is not the key of the first certificate in "+certFile)
+	}
+	return pair, badFile("key_file", keyFile, "it holds no whole private key in PEM form")
+}
+
+func readCertificates(setting, name string) (text []byte, pool *x509.CertPool, err error) {
+	if text, err = readCredentials(setting, name); err != nil {
+		return nil, nil, err
+	}
+	pool = x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(text) {
+		return nil, nil, badFile(setting, name, "it holds no whole certificate in PEM form, from a line -----BEGIN CERTIFICATE----- to its END line")
+	}
+	return text, pool, nil
+}

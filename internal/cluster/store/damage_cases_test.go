@@ -1,0 +1,285 @@
+//go:build unix
+
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/natstest"
+)
+
+const (
+	ledgersBlock = "store/jetstream/$G/streams/KV_simload_default_ledgers/msgs/1.blk"
+	controlBlock = "store/jetstream/$G/streams/KV_simload_default_control/msgs/1.blk"
+	secondsBlock = "store/jetstream/$G/streams/simload_default_history/msgs/1.blk"
+)
+
+// rewrite changes a block, given where its records end.
+func rewrite(t *testing.T, f Folder, name string, change func(block []byte, ends []int) []byte) {
+	t.Helper()
+	block, err := os.ReadFile(f.path(name))
+	must(t, err)
+	must(t, os.WriteFile(f.path(name), change(block, recordEnds(name, block)), 0o600))
+}
+
+func damageOf(t *testing.T, f Folder) *Damage {
+	t.Helper()
+	d, err := f.Damage()
+	must(t, err)
+	return d
+}
+
+func TestACrashIsNoDamage(t *testing.T) {
+	t.Parallel()
+	u := newUsedStore(t)
+	for _, name := range []string{ledgersBlock, controlBlock, secondsBlock} {
+		rewrite(t, u.crashed, name, func(block []byte, ends []int) []byte {
+			return append(block, block[:ends[1]/2]...)
+		})
+	}
+	s := open(t, u.crashed)
+	state := read(t, s)
+	whole := u.checkWorkspace(t, s, state) && u.checkFigures(t, s, state) && u.checkCoupons(t, s)
+	if d := damageOf(t, u.crashed); d != nil || !whole {
+		t.Errorf("half a write that was never acknowledged gave %+v, and a whole store: %t", d, whole)
+	}
+}
+
+// The server compacts and removes blocks, and simload removes old runs and objects.
+func TestWhatIsRemovedOnPurposeIsNoDamage(t *testing.T) {
+	t.Parallel()
+	u := newUsedStore(t)
+	f, ctx := u.closed, t.Context()
+	s := openOnce(t, f)
+	for n := range 30 {
+		m := nats.NewMsg(fmt.Sprint(s.ledgers.prefix, "other.page", n%3))
+		m.Data = make([]byte, 600<<10)
+		_, _ = rand.Read(m.Data)
+		_, err := s.ledgers.publish(ctx, m)
+		must(t, err)
+		wantNoDamage(t, f)
+	}
+	_, err := s.Change(ctx, func(w *model.Workspace) error {
+		w.Orders, w.Pools = nil, nil
+		return nil
+	})
+	must(t, err)
+	must(t, s.NewArchivist().Roll(ctx, time.Now().Add(2*secondsAge)))
+	wantNoDamage(t, f)
+	must(t, s.Expire(ctx, time.Now().Add(2*historyAge)))
+	if objects, err := s.listObjects(ctx); len(objects)+len(read(t, s).Runs) > 0 || err != nil {
+		t.Fatalf("%d objects, or the run, are left: %v", len(objects), err)
+	}
+	wantNoDamage(t, f)
+	s.Close()
+	wantNoDamage(t, f)
+	must(t, os.Remove(f.path(marksFile)))
+	wantNoDamage(t, f)
+}
+
+func TestAHoleInTheHistoryIsNamedOnce(t *testing.T) {
+	t.Parallel()
+	u := newUsedStore(t)
+	rewrite(t, u.crashed, secondsBlock, func(block []byte, ends []int) []byte {
+		return append(block[:ends[2]], block[ends[4]:]...)
+	})
+	s := open(t, u.crashed)
+	if d := damageOf(t, u.crashed); d == nil || d.Blocking || !strings.Contains(strings.Join(d.Losses, ""), couponRun) {
+		t.Errorf("got %+v", d)
+	}
+	u.checkFigures(t, s, read(t, s))
+	wantNoDamage(t, u.crashed)
+}
+
+func TestRecordsAfterADamagedOneAreKept(t *testing.T) {
+	t.Parallel()
+	u := newUsedStore(t)
+	// The first record has been replaced since.
+	rewrite(t, u.closed, controlBlock, func(block []byte, _ []int) []byte {
+		block[0] ^= 0x10
+		return block
+	})
+	s := open(t, u.closed)
+	state := read(t, s)
+	whole := u.checkWorkspace(t, s, state) && u.checkFigures(t, s, state) && u.checkCoupons(t, s)
+	if d := damageOf(t, u.closed); d == nil || d.Blocking || !strings.Contains(d.Summary(), "1.blk") || !whole {
+		t.Errorf("got %+v, and a whole store: %t", d, whole)
+	}
+}
+
+func TestDamageIsFoundInAStoreWithoutMarks(t *testing.T) {
+	t.Parallel()
+	u := newUsedStore(t)
+	for _, original := range []Folder{u.closed, u.crashed} {
+		for _, kind := range []string{"cut", "cut at a record", "emptied", "flipped", "deleted", "older"} {
+			f := copyFolder(t, original)
+			must(t, errors.Join(os.RemoveAll(f.path(marksFile)), os.RemoveAll(f.path(closedFile))))
+			u.harm(t, f, ledgersBlock, kind, seeded(kind))
+			s := openOnce(t, f)
+			if u.checkCoupons(t, s) {
+				t.Errorf("a ledger that was %s passed for whole", kind)
+			}
+			s.Close()
+		}
+	}
+}
+
+func TestDamageToEveryFileAtOnceIsNamed(t *testing.T) {
+	t.Parallel()
+	u := newUsedStore(t)
+	for _, original := range []Folder{u.closed, u.crashed} {
+		for _, kind := range []string{"cut", "emptied", "zeroed", "flipped"} {
+			f := copyFolder(t, original)
+			for _, name := range f.files(t) {
+				if name != formatFile {
+					u.harm(t, f, name, kind, seeded(kind, name))
+				}
+			}
+			s := openOnce(t, f)
+			state := read(t, s)
+			u.checkWorkspace(t, s, state)
+			d := damageOf(t, f)
+			if d == nil || !d.Blocking {
+				t.Fatalf("with every file %s, got %+v", kind, d)
+			}
+			if len(state.Pools) > 0 {
+				u.checkCoupons(t, s)
+			} else if !strings.Contains(strings.Join(d.Losses, " "), "pool") {
+				t.Errorf("with every file %s, nothing is said of the pool: %v", kind, d.Losses)
+			}
+			s.Close()
+		}
+	}
+}
+
+func TestARecoveryThatWasCutShortIsTakenUp(t *testing.T) {
+	t.Parallel()
+	u := newUsedStore(t)
+	for _, name := range []string{ledgersBlock, controlBlock} {
+		u.harm(t, u.closed, name, "older", nil)
+	}
+	_, err := u.closed.checkFiles()
+	must(t, err)
+	s := open(t, u.closed)
+	u.checkWorkspace(t, s, read(t, s))
+	u.checkCoupons(t, s)
+	if d := damageOf(t, u.closed); d == nil || !d.Blocking || len(d.Copies) != 1 {
+		t.Errorf("got %+v", d)
+	}
+}
+
+func TestAWriteThroughTheSocketIsMarked(t *testing.T) {
+	t.Parallel()
+	f, _, _ := served(t)
+	_, err := open(t, f).Change(t.Context(), bump)
+	must(t, err)
+	crashed := copyFolder(t, f)
+	must(t, os.Truncate(crashed.path(controlBlock), 0))
+	if !read(t, open(t, crashed)).Workspace.Halted() {
+		t.Error("the loss of a command's change went unnoticed")
+	}
+}
+
+func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
+	t.Parallel()
+	servers, ctx := natstest.Lone(t, natstest.Options{}), t.Context()
+	for name, harm := range map[string]func(s *Store, b *Book) error{
+		"emptied": func(s *Store, b *Book) error { return s.ledgers.purge(ctx, b.prefix+"*", 0) },
+		"behind":  func(s *Store, b *Book) error { return s.ledgers.purge(ctx, b.noteKey(b.next-1), 0) },
+		"deleted": func(s *Store, _ *Book) error {
+			if err := s.js.DeleteStream(ctx, s.ledgers.CachedInfo().Config.Name); err != nil {
+				return err
+			}
+			again, err := ConnectExisting(ctx, model.Backend{URLs: []string{servers.URL()}, Workspace: "deleted"})
+			if err == nil {
+				again.Close()
+			}
+			return err
+		},
+		"garbled": func(s *Store, b *Book) error {
+			_, err := s.ledgers.publish(ctx, pack(b.noteKey(b.next-2), []byte("garbage")))
+			return err
+		},
+	} {
+		s := join(t, model.Backend{URLs: []string{servers.URL()}, Workspace: name})
+		u := &usedStore{spent: map[string]bool{}}
+		u.play(t, s, &model.Run{ID: couponRun}, 0, 3)
+		book, _, err := s.readBook(ctx, token(coupons))
+		must(t, errors.Join(err, harm(s, book)))
+		if u.checkCoupons(t, s) {
+			t.Errorf("a ledger that was %s passed for whole", name)
+		}
+
+		book, ledger := loadCoupons(t, s)
+		_, err = ledger.Unspend(time.Now(), []string{"500"}, false)
+		must(t, errors.Join(err, book.Save(ctx, ledger), lead(t, s).PutPool(ctx, new(book.Record(ledger, time.Now())))))
+		_, ledger = loadCoupons(t, s)
+		if fresh := take(t, ledger, pool.PageSize); len(fresh) != 1 || fresh[0] != "500" {
+			t.Errorf("after one item of a ledger that was %s was freed, it handed out %v", name, fresh)
+		}
+	}
+}
+
+func TestRepairReplacesRecordsThatCannotBeDecoded(t *testing.T) {
+	t.Parallel()
+	u, ctx := newUsedStore(t), t.Context()
+	for _, key := range []string{workspaceKey, runKey + couponRun, poolKey + token(coupons), leaseKey} {
+		f := copyFolder(t, u.closed)
+		s := openOnce(t, f)
+		_, err := s.control.publish(ctx, pack(s.control.prefix+key, []byte("{garbage")))
+		must(t, err)
+		s.Close()
+
+		s = open(t, f)
+		if _, err := s.Read(ctx); err == nil || !strings.Contains(err.Error(), "simload repair") {
+			t.Errorf("reading with a damaged %s gave %v", key, err)
+		}
+		d, err := s.Repair(ctx, f, nil)
+		must(t, err)
+		state := read(t, s)
+		u.checkWorkspace(t, s, state)
+		u.checkFigures(t, s, state)
+		copies, _ := filepath.Glob(filepath.Join(d.Copies[0], "*"))
+		if !u.checkCoupons(t, s) || !strings.Contains(d.Summary(), key) || len(copies) != 1 {
+			t.Errorf("repairing %s gave %+v, and the copies %v", key, d, copies)
+		}
+	}
+}
+
+func TestOpeningGivesUpWithItsContext(t *testing.T) {
+	t.Parallel()
+	f := Folder(t.TempDir())
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := f.hold(ctx); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	open(t, f)
+}
+
+func TestTheFileSystemsRefusalsAreExplained(t *testing.T) {
+	f := Folder(t.TempDir())
+	for cause, want := range map[error]string{
+		syscall.ENOSPC: "disk is full", syscall.EDQUOT: "disk is full",
+		syscall.EROFS: "read-only file system", fs.ErrPermission: "chmod",
+	} {
+		err := f.ExplainAccess(&fs.PathError{Op: "open", Path: f.path(lockFile), Err: cause})
+		if !strings.Contains(err.Error(), want) {
+			t.Errorf("%v became %v", cause, err)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// checkFigures compares each run's figures with the count in its record.
+func (r *recovery) checkFigures(ctx context.Context) error {
+	for _, id := range slices.Sorted(maps.Keys(r.state.Runs)) {
+		run := r.state.Runs[id]
+		if !run.Phase.Ended() && !r.store.Held() {
+			continue
+		}
+		totals, err := r.bestTotals(ctx, run)
+		if err != nil {
+			return err
+		}
+		sum := totals.Tally.Total()
+		// A record that is not the run's last may not count the samples that were lost.
+		outdated := !run.Phase.Ended() || r.ended[id]
+		if sum.Count() < run.Live.Count || outdated && r.lost.under(r.store.history.prefix+id+".") {
+			run.Live.Count, run.Live.Failed = sum.Count(), sum.Failed
+			if err := r.markIncomplete(ctx, run); err != nil {
+				return err
+			}
+		} else if slices.ContainsFunc(r.lost.Subjects, r.store.isHistoryOf(id)) {
+			r.damage.lose("Part of the timeline of run %s is lost. That changes neither its totals nor its result.", id)
+		}
+	}
+	return nil
+}
+
+func (s *Store) isHistoryOf(run string) func(subject string) bool {
+	return func(subject string) bool {
+		return slices.ContainsFunc([]tier{s.history, s.minutes, s.hours}, func(t tier) bool {
+			return strings.HasPrefix(subject, t.prefix+run+".")
+		})
+	}
+}
+
+// bestTotals adds a run's totals up again from its minutes and hours, if those hold more.
+func (r *recovery) bestTotals(ctx context.Context, run *model.Run) (*metrics.Totals, error) {
+	totals, err := r.store.Totals(ctx, run.ID)
+	if err != nil {
+		return nil, err
+	}
+	if attempts(&totals.Tally) >= run.Live.Count {
+		return totals, nil
+	}
+	again := new(metrics.Totals)
+	err = r.store.spansOf(ctx, run.ID, func(span *metrics.Span) {
+		if again.First == 0 || span.First < again.First {
+			again.First = span.First
+		}
+		again.Sequence, again.Elapsed = max(again.Sequence, span.Last), max(again.Elapsed, span.Elapsed)
+		again.Tally.Merge(span.Tally)
+	})
+	if err != nil || attempts(&again.Tally) <= attempts(&totals.Tally) {
+		return totals, err
+	}
+	return again, r.store.putTotals(ctx, run.ID, again, func() error { return nil })
+}
+
+func attempts(t *metrics.Tally) int64 {
+	sum := t.Total()
+	return sum.Count()
+}
+
+func (r *recovery) markIncomplete(ctx context.Context, run *model.Run) error {
+	const reason = "some of its figures were lost when " + damageReason
+	run.Gaps = append(run.Gaps, model.Gap{For: run.Elapsed, Reason: reason})
+	if run.Result == model.ResultPassed {
+		run.Result, run.Reason = model.ResultStopped, "incomplete: "+reason
+	}
+	r.damage.Faults = appendNew(r.damage.Faults, fmt.Sprintf("the figures of run %s are incomplete", run.ID))
+	r.damage.lose("Some figures of run %s are lost. Its report shows a gap, and it does not count as passed.", run.ID)
+	return r.putRun(ctx, run)
+}

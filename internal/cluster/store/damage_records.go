@@ -1,0 +1,307 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// damageReason is why a workspace is halted, or a run is stopped, by a recovery.
+const damageReason = "the store was damaged"
+
+// recovery makes a store's records safe to use after some were lost. Wherever a record may be
+// outdated, it assumes what sends least. Each step may be done again after an interruption.
+type recovery struct {
+	store  *Store
+	damage *Damage
+	lost   *lostWrites
+	state  *State
+	// ended holds the runs that the recovery has ended.
+	ended map[string]bool
+}
+
+// recoverRecords deals with the damage that is pending.
+func (s *Store) recoverRecords(ctx context.Context, d *Damage) error {
+	r := &recovery{store: s, damage: d, lost: d.Pending, state: NewState(), ended: map[string]bool{}}
+	steps := []func(context.Context) error{
+		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropOrders, r.checkFigures,
+	}
+	// Opening a ledger would shut out a live agent's keeper, which makes the same check itself.
+	if s.Held() {
+		steps = append(steps, r.checkLedgers)
+	}
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return fmt.Errorf("recovering from damage: %w", err)
+		}
+	}
+	d.finish()
+	return nil
+}
+
+// Repair reads all of a store's records, objects and ledgers, and deals with those that are
+// damaged. It keeps copies in the folder, and adds what it finds to d, which may be nil.
+func (s *Store) Repair(ctx context.Context, f Folder, d *Damage) (*Damage, error) {
+	d = d.begin(f)
+	return d, s.recoverRecords(ctx, d)
+}
+
+// keep saves the content of a record or an object that is about to be replaced.
+func (r *recovery) keep(name string, data []byte) error {
+	if err := os.MkdirAll(r.lost.Copy, 0o700); err != nil {
+		return err
+	}
+	return writeSynced(filepath.Join(r.lost.Copy, url.QueryEscape(name)), data)
+}
+
+// readRecords reads the control records. One that cannot be decoded counts as lost.
+func (r *recovery) readRecords(ctx context.Context) error {
+	control := r.store.control
+	var unreadable []*message
+	err := control.each(ctx, control.prefix+">", func(m *message) error {
+		err := r.state.Apply(r.store.update(m))
+		if err != nil && !errors.Is(err, model.ErrNewerFormat) {
+			unreadable = append(unreadable, m)
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, m := range unreadable {
+		if err := r.keep(m.Subject, m.Data); err != nil {
+			return err
+		}
+		r.damage.Faults = appendNew(r.damage.Faults, "the record "+m.Subject+" cannot be decoded")
+		r.lost.Subjects = appendNew(r.lost.Subjects, m.Subject)
+		// Without a record, a run's order would ask for it afresh, so endRuns replaces that one.
+		if strings.HasPrefix(m.Subject, control.prefix+runKey) {
+			continue
+		}
+		_, _, err := control.swap(ctx, nats.NewMsg(m.Subject), m.Sequence)
+		if err != nil && !errors.Is(err, errChanged) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *recovery) workspaceLost() bool { return r.lost.under(r.store.control.prefix + workspaceKey) }
+
+// haltWorkspace sets the latch if the workspace may be outdated, since a halt or a destroy may be among what was lost.
+func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
+	if !r.workspaceLost() {
+		return nil
+	}
+	r.state.Workspace, err = r.store.Change(ctx, func(w *model.Workspace) error {
+		w.LastHalt = &model.Halt{By: "simload", At: time.Now().UTC(), Reason: damageReason}
+		w.Latch(model.Stop{Reason: damageReason, At: w.LastHalt.At, Halt: true, Early: true})
+		// The serial has gone back, and must not make an old saved plan fit again.
+		w.Lineage = uuid.NewString()
+		// Without one, halt and destroy would take it that nothing was ever applied.
+		w.WatchToken = cmp.Or(w.WatchToken, rand.Text())
+		return nil
+	})
+	r.damage.Blocking = true
+	r.damage.lose("The latest applies, destroys or halts may be lost. " +
+		"The workspace was halted, until the next apply or destroy.")
+	return err
+}
+
+// dropBrokenObjects removes the objects that lack content, so that storing them again makes them whole.
+func (r *recovery) dropBrokenObjects(ctx context.Context) error {
+	objects, err := r.store.listObjects(ctx)
+	if err != nil {
+		return err
+	}
+	for _, o := range objects {
+		_, err := r.store.object(ctx, o.Name)
+		if errors.Is(err, jetstream.ErrDigestMismatch) {
+			err = r.dropObject(ctx, o)
+		}
+		if err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *recovery) dropObject(ctx context.Context, o *object) error {
+	var rest strings.Builder
+	_ = r.store.copyObject(ctx, &rest, o) // it is known to fail at the end
+	if err := r.keep(o.Name, []byte(rest.String())); err != nil {
+		return err
+	}
+	r.damage.Faults = appendNew(r.damage.Faults, "the object "+o.Name+" does not match its checksum")
+	return r.store.removeObject(ctx, o)
+}
+
+// endRuns ends the runs whose records may be outdated, so that none is taken up again or shown as passed.
+func (r *recovery) endRuns(ctx context.Context) error {
+	prefix := r.store.control.prefix + runKey
+	runs, ordered := maps.Clone(r.state.Runs), map[string]bool{}
+	for _, order := range r.state.Workspace.Orders {
+		runs[order.Run], ordered[order.Run] = r.state.Run(&order), true
+	}
+	for _, subject := range r.lost.Subjects {
+		// This keeps an earlier run from passing for the latest.
+		if id, isRun := strings.CutPrefix(subject, prefix); isRun && runs[id] == nil {
+			runs[id] = &model.Run{ID: id, Simulation: "unknown", CreatedAt: createdAt(id)}
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(runs)) {
+		orphaned := !ordered[id] && r.workspaceLost()
+		if run := runs[id]; !run.Phase.Ended() && (orphaned || r.lost.under(prefix+id)) {
+			if err := r.endRun(ctx, run); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// createdAt is the end of the second that a run's id begins with.
+func createdAt(id string) time.Time {
+	const layout = "20060102-150405"
+	at, err := time.Parse(layout, id[:min(len(id), len(layout))])
+	if err != nil {
+		return time.Now()
+	}
+	return at.Add(time.Second - 1)
+}
+
+func (r *recovery) endRun(ctx context.Context, run *model.Run) error {
+	run.Phase, run.Result, run.Reason = model.Lost, model.ResultStopped, damageReason
+	run.Stop = &model.Stop{Reason: damageReason, Early: true}
+	for name, level := range run.Populations {
+		run.Populations[name] = model.Level{Desired: level.Desired}
+	}
+	if totals, err := r.store.Totals(ctx, run.ID); err == nil {
+		sum := totals.Tally.Total()
+		run.Elapsed = max(run.Elapsed, totals.Elapsed)
+		run.Live.Count, run.Live.Failed = max(run.Live.Count, sum.Count()), max(run.Live.Failed, sum.Failed)
+	}
+	r.ended[run.ID] = true
+	r.damage.lose("How run %s ended is not known. It counts as stopped.", run.ID)
+	return r.putRun(ctx, run)
+}
+
+func (r *recovery) putRun(ctx context.Context, run *model.Run) error {
+	r.state.Runs[run.ID] = run
+	return overwrite(ctx, r.store, runKey+run.ID, run)
+}
+
+// overwrite stores a record outside any coordinator's term.
+func overwrite[R record](ctx context.Context, s *Store, key string, r *R) error {
+	m, err := encode(s, key, r)
+	if err != nil {
+		return err
+	}
+	return s.control.append(ctx, m, newID())
+}
+
+// dropOrders takes out of the workspace what was applied from sources that are lost.
+// No plan could be made otherwise, not even one to destroy.
+func (r *recovery) dropOrders(ctx context.Context) error {
+	missing, err := r.missingBlobs(ctx)
+	if err != nil || len(missing) == 0 {
+		return err
+	}
+	for _, order := range r.state.Workspace.Orders {
+		run := r.state.Run(&order)
+		if r.store.Held() && !run.Phase.Ended() && (missing[order.Config] || missing[order.Applied]) {
+			if err := r.endRun(ctx, run); err != nil {
+				return err
+			}
+		}
+	}
+	r.damage.Faults = appendNew(r.damage.Faults, "a configuration that was applied is missing")
+	r.state.Workspace, err = r.store.Change(ctx, func(w *model.Workspace) error {
+		w.Serial++
+		r.dropFrom(w, missing)
+		return nil
+	})
+	return err
+}
+
+// missingBlobs returns the digests that the workspace names and the store lacks.
+func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
+	var digests []string
+	w := r.state.Workspace
+	for _, o := range w.Orders {
+		digests = append(digests, o.Config, o.Applied)
+	}
+	for _, s := range w.Schedules {
+		digests = append(digests, s.Order.Config, s.Order.Applied)
+	}
+	for _, p := range w.Pools {
+		digests = append(digests, p.Config, p.Applied)
+	}
+	for _, d := range w.Dependencies {
+		digests = append(digests, d.Config)
+	}
+	missing := map[string]bool{}
+	for _, digest := range digests {
+		_, err := r.store.findObject(ctx, blobKind+digest)
+		if errors.Is(err, jetstream.ErrObjectNotFound) {
+			missing[digest] = true
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return missing, nil
+}
+
+func (r *recovery) dropFrom(w *model.Workspace, missing map[string]bool) {
+	const forgotten = "What was applied as %s is lost. The next apply creates it again."
+	var kept []model.Order
+	for _, o := range w.Orders {
+		switch {
+		case !missing[o.Config] && !missing[o.Applied]:
+			kept = append(kept, o)
+		case r.state.Run(&o).Phase.Ended():
+			r.damage.lose(forgotten, "simulation."+o.Simulation)
+		default:
+			o.Ask(model.Stop{Reason: damageReason, Early: true})
+			kept = append(kept, o)
+			r.damage.lose("What was applied as simulation.%s is lost, so its run is draining. "+
+				"Repair again once it has ended.", o.Simulation)
+		}
+	}
+	w.Orders = kept
+	for name, s := range w.Schedules {
+		if missing[s.Order.Config] || missing[s.Order.Applied] {
+			delete(w.Schedules, name)
+			r.damage.lose(forgotten, "the schedule of simulation."+name)
+		}
+	}
+	for name, p := range w.Pools {
+		if missing[p.Config] || missing[p.Applied] {
+			delete(w.Pools, name)
+			r.damage.lose("What was applied as pool.%s is lost. "+
+				"The next apply opens it again, with the ledger that it had.", name)
+		}
+	}
+	for name, d := range w.Dependencies {
+		if missing[d.Config] {
+			delete(w.Dependencies, name)
+			r.damage.lose(forgotten, "dependency."+name)
+		}
+	}
+}

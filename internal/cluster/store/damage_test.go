@@ -1,0 +1,380 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"hash/fnv"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	coupons    = "coupons"
+	couponRun  = "20260101-120000-abcdef"
+	couponSize = 2*pool.PageSize + 10
+)
+
+func couponPool() pool.Definition {
+	d := pool.Definition{Terms: pool.Terms{Checks: "none", Opened: 1}, Revision: 1, Lease: time.Hour}
+	for n := range couponSize {
+		d.Keys = append(d.Keys, strconv.Itoa(n))
+	}
+	d.Rows = d.Keys
+	return d
+}
+
+// usedStore is a store in which a run spent coupons and passed, and that was then halted.
+type usedStore struct {
+	// older is a copy from the middle of the run.
+	// crashed is as a kill leaves it at the end, and closed as an exit does.
+	older, crashed, closed Folder
+	spent                  map[string]bool
+	attempts               int64
+	serial                 int64
+}
+
+func copyFolder(t *testing.T, f Folder) Folder {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "data")
+	must(t, os.CopyFS(dir, os.DirFS(string(f))))
+	return Folder(dir)
+}
+
+func openOnce(t *testing.T, f Folder) *Store {
+	t.Helper()
+	s, err := f.Open(t.Context(), patience)
+	must(t, err)
+	return s
+}
+
+func newUsedStore(t *testing.T) *usedStore {
+	u := &usedStore{closed: Folder(t.TempDir()), spent: map[string]bool{}}
+	s, ctx := openOnce(t, u.closed), t.Context()
+	config, err := s.PutBlob(ctx, bytes.Repeat([]byte("sources "), chunkSize/7))
+	must(t, err)
+	applied, err := s.PutBlob(ctx, []byte("{}"))
+	must(t, err)
+	order := model.Order{Run: couponRun, Simulation: "sale", Config: config, Applied: applied}
+	_, err = s.Change(ctx, func(w *model.Workspace) error {
+		w.Serial, w.Orders = 1, []model.Order{order}
+		w.Pools = map[string]model.PoolOrder{coupons: {Revision: 1, Opened: 1, Config: config, Applied: applied}}
+		return nil
+	})
+	must(t, err)
+	run := order.NewRun()
+	run.Phase, run.StartedAt = model.Running, time.Now()
+	u.play(t, s, run, 0, 4)
+	s.Close()
+	u.older = copyFolder(t, u.closed)
+
+	s = openOnce(t, u.closed)
+	u.play(t, s, run, 4, 8)
+	run.Phase, run.Result = model.Finished, model.ResultPassed
+	must(t, lead(t, s).PutRun(ctx, run))
+	must(t, s.NewArchivist().Roll(ctx, time.Now()))
+	w, err := s.Change(ctx, func(w *model.Workspace) error {
+		w.Latch(model.Stop{Reason: "halted", At: time.Now(), Halt: true})
+		return nil
+	})
+	must(t, err)
+	u.serial, u.crashed = w.Serial, copyFolder(t, u.closed)
+	s.Close()
+	return u
+}
+
+// play spends some coupons in each second of a part of the run.
+func (u *usedStore) play(t *testing.T, s *Store, run *model.Run, from, until int64) {
+	ctx, term := t.Context(), lead(t, s)
+	book, ledger := loadCoupons(t, s)
+	for second := from; second < until; second++ {
+		for _, key := range take(t, ledger, 40) {
+			u.spent[key] = true
+		}
+		must(t, book.Save(ctx, ledger))
+		must(t, term.PutPool(ctx, new(book.Record(ledger, time.Now()))))
+		figures := sample(run.ID, second+1, 40)
+		figures.Second = second
+		must(t, s.PutSample(ctx, fmt.Sprint(second), figures))
+		u.attempts += 40
+		run.Live.Count, run.Elapsed = u.attempts, figures.Elapsed
+		must(t, term.PutRun(ctx, run))
+	}
+	totals, err := s.Totals(ctx, run.ID)
+	must(t, err)
+	must(t, term.PutTotals(ctx, run.ID, totals))
+}
+
+// loadCoupons does what a keeper does for the pool.
+func loadCoupons(t *testing.T, s *Store) (*Book, *pool.Ledger) {
+	t.Helper()
+	book, ledger, err := s.OpenLedger(t.Context(), *read(t, s).Pool(coupons))
+	must(t, err)
+	ledger.Edit(time.Now(), couponPool())
+	return book, ledger
+}
+
+// take leases up to so many items, uses them and returns their keys.
+func take(t *testing.T, ledger *pool.Ledger, most int) (keys []string) {
+	for range min(most, ledger.Record(time.Now()).Counts.Free) {
+		leases, err := ledger.Acquire(time.Now(), 1, 0, newID)
+		must(t, err)
+		must(t, ledger.Release(time.Now(), leases[0].ID))
+		keys = append(keys, string(leases[0].Item))
+	}
+	return keys
+}
+
+// files lists, relative to the folder, the files of the store and each stream's folder.
+func (f Folder) files(t *testing.T) (names []string) {
+	must(t, fs.WalkDir(os.DirFS(string(f)), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && name != lockFile && (!entry.IsDir() || filepath.Base(filepath.Dir(name)) == "streams") {
+			names = append(names, name)
+		}
+		return err
+	}))
+	return names
+}
+
+func streamOf(name string) string {
+	_, rest, _ := strings.Cut(name, streamsFolder+"/")
+	stream, _, _ := strings.Cut(rest, "/")
+	return stream
+}
+
+// recordEnds returns where the records of a block end, after a 0 for the start.
+func recordEnds(name string, block []byte) []int {
+	ends := []int{0}
+	number, _ := strconv.Atoi(strings.TrimSuffix(filepath.Base(name), blockSuffix)) // another file has no records
+	sums := blockChecksummer(streamOf(name), number)
+	sums.readBlock(block, func(r blockRecord) { ends = append(ends, ends[len(ends)-1]+len(r.raw)) })
+	return ends
+}
+
+// garblings change the content of a file that is not empty.
+var garblings = map[string]func(random *rand.Rand, name string, data []byte) []byte{
+	"cut":     func(random *rand.Rand, _ string, data []byte) []byte { return data[:random.IntN(len(data))] },
+	"emptied": func(*rand.Rand, string, []byte) []byte { return nil },
+	"zeroed":  func(_ *rand.Rand, _ string, data []byte) []byte { return make([]byte, len(data)) },
+	"cut at a record": func(random *rand.Rand, name string, data []byte) []byte {
+		ends := recordEnds(name, data)
+		return data[:ends[random.IntN(max(len(ends)-1, 1))]]
+	},
+	"partly zeroed": func(random *rand.Rand, _ string, data []byte) []byte {
+		from := random.IntN(len(data))
+		clear(data[from:min(from+512, len(data))])
+		return data
+	},
+	"flipped": func(random *rand.Rand, _ string, data []byte) []byte {
+		data[random.IntN(len(data))] ^= 1 << random.IntN(8)
+		return data
+	},
+	"flipped at a record's start": func(random *rand.Rand, name string, data []byte) []byte {
+		ends := recordEnds(name, data)
+		data[(ends[random.IntN(len(ends))]+random.IntN(100))%len(data)] ^= 1 << random.IntN(8)
+		return data
+	},
+}
+
+// harm damages one file or folder, and reports whether that changed anything.
+func (u *usedStore) harm(t *testing.T, f Folder, name, kind string, random *rand.Rand) bool {
+	path := f.path(name)
+	before, notFile := os.ReadFile(path)
+	var after []byte
+	switch {
+	case kind == "deleted":
+		must(t, os.RemoveAll(path))
+		return notFile != nil || len(before) > 0
+	case kind == "older" && notFile != nil:
+		must(t, os.RemoveAll(path))
+		must(t, os.CopyFS(path, os.DirFS(u.older.path(name))))
+		return true
+	case kind == "older":
+		after, _ = os.ReadFile(u.older.path(name)) // a file that did not exist yet is emptied
+	case len(before) == 0:
+		return false
+	default:
+		after = garblings[kind](random, name, slices.Clone(before))
+	}
+	must(t, os.WriteFile(path, after, 0o600))
+	return !bytes.Equal(before, after)
+}
+
+// splitBlocks makes three blocks of each stream's one, as a store has that was used for longer.
+func splitBlocks(t *testing.T, f Folder) Folder {
+	f = copyFolder(t, f)
+	for _, name := range f.files(t) {
+		data, _ := os.ReadFile(f.path(name)) // a folder has none
+		if ends := recordEnds(name, data); strings.HasSuffix(name, blockSuffix) && len(ends) > 3 {
+			for n := range 3 {
+				part := data[ends[n*(len(ends)-1)/3]:ends[(n+1)*(len(ends)-1)/3]]
+				moveRecords(part, streamOf(name), n+1)
+				path := filepath.Join(filepath.Dir(f.path(name)), fmt.Sprint(n+1, blockSuffix))
+				must(t, os.WriteFile(path, part, 0o600))
+			}
+		}
+	}
+	return f
+}
+
+// moveRecords gives records of a stream's first block the checksums that they have in another.
+func moveRecords(records []byte, stream string, block int) {
+	blockChecksummer(stream, 1).readBlock(records, func(r blockRecord) {
+		end := len(r.raw) - checksumBytes
+		body := r.raw[recordStart+len(r.subject) : end]
+		if len(body) > len(r.data) {
+			body = body[4:]
+		}
+		copy(r.raw[end:], blockChecksummer(stream, block).sum(r.raw[4:20], r.subject, body))
+	})
+}
+
+// TestDamageToAnyFileIsContained crosses kinds of damage with the store's files, and plays a sample of
+// the pairs that takes in every file. DAMAGE_SEED draws other places for the damage, and plays all pairs.
+func TestDamageToAnyFileIsContained(t *testing.T) {
+	t.Parallel()
+	u, seed := newUsedStore(t), os.Getenv("DAMAGE_SEED")
+	kinds := append(slices.Sorted(maps.Keys(garblings)), "deleted", "older")
+	const moreBlocks = "kill with more blocks"
+	originals := map[string]Folder{"exit": u.closed, "kill": u.crashed, moreBlocks: splitBlocks(t, u.crashed)}
+	for ending, original := range originals {
+		for _, name := range original.files(t) {
+			random := seeded(seed, ending, name)
+			isBlock := strings.HasSuffix(name, blockSuffix)
+			random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
+			played := 0
+			for _, kind := range kinds {
+				if seed == "" && (played == 3 || played == 1 && !isBlock) || ending == moreBlocks && !isBlock {
+					break
+				}
+				// A higher version cannot be told from a later release's.
+				if name == formatFile && strings.HasPrefix(kind, "flipped") {
+					continue
+				}
+				f := copyFolder(t, original)
+				if !u.harm(t, f, name, kind, random) {
+					continue
+				}
+				played++
+				title := fmt.Sprintf("%s/%s %s/%s", ending, streamOf(name), filepath.Base(name), kind)
+				t.Run(title, func(t *testing.T) {
+					t.Parallel()
+					u.check(t, f, name, ending == "exit")
+				})
+			}
+			slices.Sort(kinds)
+		}
+	}
+}
+
+func seeded(texts ...string) *rand.Rand {
+	hash := fnv.New64()
+	hash.Write([]byte(strings.Join(texts, "\n")))
+	return rand.New(rand.NewPCG(hash.Sum64(), 0))
+}
+
+func (u *usedStore) check(t *testing.T, f Folder, name string, afterExit bool) {
+	asFound, _ := os.ReadFile(f.path(name)) // it may be deleted, or a folder
+	s := open(t, f)
+	d, err := f.Damage()
+	must(t, err)
+	state := read(t, s)
+	whole := u.checkWorkspace(t, s, state)
+	whole = u.checkFigures(t, s, state) && whole
+	whole = u.checkCoupons(t, s) && whole
+
+	stream, isBlock := streamOf(name), strings.HasSuffix(name, blockSuffix)
+	holdsRecords := isBlock || filepath.Base(name) == stream
+	switch {
+	case d == nil && (!whole || isBlock && afterExit || strings.Contains(name, "meta.")):
+		t.Fatal("the damage was not reported")
+	case d == nil:
+		return
+	case !holdsRecords && (!whole || d.Blocking || len(d.Losses) > 0):
+		t.Errorf("no record was touched, and yet something was lost: %+v", d)
+	case d.Blocking && !strings.HasPrefix(stream, "KV_"):
+		t.Errorf("neither the workspace nor a ledger was touched, and yet applies are blocked: %+v", d)
+	case !strings.Contains(strings.Join(d.Faults, "\n"), stream) || d.Pending != nil:
+		t.Errorf("got %+v", d)
+	}
+	_, inStream, _ := strings.Cut(name, streamsFolder)
+	if len(asFound) > 0 && stream != "" && strings.Contains(d.Summary(), name) {
+		if kept, err := os.ReadFile(filepath.Join(d.Copies[0], inStream)); !bytes.Equal(kept, asFound) {
+			t.Errorf("the copy is not the file as it was found: %v", err)
+		}
+	}
+	// Were the process killed now, the next would find nothing more.
+	must(t, f.ClearDamage(d))
+	wantNoDamage(t, f)
+}
+
+func wantNoDamage(t *testing.T, f Folder) {
+	t.Helper()
+	written, lines, err := f.readMarks()
+	must(t, err)
+	streams, err := f.inspect(written, lines)
+	must(t, err)
+	for _, in := range streams {
+		if len(in.faults) > 0 {
+			t.Fatalf("%s is taken to be damaged: %v, with %v lost", in.config.Name, in.faults, in.lost)
+		}
+	}
+}
+
+func (u *usedStore) checkWorkspace(t *testing.T, s *Store, state *State) (whole bool) {
+	if !state.Workspace.Halted() || !state.RunsEnded() {
+		t.Errorf("load could start again: %+v", state.Workspace)
+	}
+	digests, err := (&State{Workspace: state.Workspace}).digests()
+	must(t, err)
+	for digest := range digests {
+		if _, err := s.Blob(t.Context(), digest); err != nil {
+			t.Errorf("no plan can be made: %v", err)
+		}
+	}
+	return state.Workspace.Serial == u.serial && state.Workspace.LastHalt == nil && len(digests) == 2
+}
+
+func (u *usedStore) checkFigures(t *testing.T, s *Store, state *State) (whole bool) {
+	run := state.Runs[couponRun]
+	if run == nil || !run.Phase.Ended() {
+		t.Fatalf("the run is %+v", run)
+	}
+	totals, err := s.Totals(t.Context(), couponRun)
+	must(t, err)
+	if got := attempts(&totals.Tally); got != u.attempts && (run.Result == model.ResultPassed || len(run.Gaps) == 0) {
+		t.Errorf("with %d of %d attempts, the run is %s and has the gaps %v", got, u.attempts, run.Result, run.Gaps)
+	}
+	visited, start := int64(0), time.Hour
+	err = s.History(t.Context(), couponRun, func(span *metrics.Span) {
+		visited, start = visited+attempts(span.Tally), min(start, span.Start)
+	})
+	if err == nil && start == 0 && visited != u.attempts {
+		t.Errorf("the history passes for whole with %d of %d attempts", visited, u.attempts)
+	}
+	return run.Result == model.ResultPassed && err == nil
+}
+
+func (u *usedStore) checkCoupons(t *testing.T, s *Store) (whole bool) {
+	_, ledger := loadCoupons(t, s)
+	record := ledger.Record(time.Now())
+	fresh := take(t, ledger, couponSize)
+	if slices.ContainsFunc(fresh, func(key string) bool { return u.spent[key] }) {
+		t.Error("a spent item was handed out again")
+	}
+	if record.Counts.Total() != couponSize || record.Counts.Spent-record.Unknown > len(u.spent) {
+		t.Errorf("the pool has %+v, and %d were used", record, len(u.spent))
+	}
+	return len(fresh) == couponSize-len(u.spent)
+}

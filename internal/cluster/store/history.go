@@ -1,0 +1,211 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// storedTally makes a tally a base64 string inside a JSON record.
+type storedTally struct{ *metrics.Tally }
+
+func (t storedTally) MarshalJSON() ([]byte, error) {
+	data, err := t.MarshalBinary()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(data)
+}
+
+func (t *storedTally) UnmarshalJSON(text []byte) error {
+	var data []byte
+	if err := json.Unmarshal(text, &data); err != nil {
+		return err
+	}
+	t.Tally = new(metrics.Tally)
+	return t.UnmarshalBinary(data)
+}
+
+type storedSum struct {
+	Sequence uint64      `json:"sequence"`
+	Tally    storedTally `json:"tally"`
+}
+
+type storedWindow struct {
+	model.Window
+	storedSum
+	Partial bool `json:"partial,omitempty"`
+}
+
+type storedTotals struct {
+	storedSum
+	First   uint64         `json:"first,omitempty"`
+	Elapsed time.Duration  `json:"elapsed_ns"`
+	Windows []storedWindow `json:"windows,omitempty"`
+	// Progress is by agent.
+	Progress map[string]model.Progress `json:"progress,omitempty"`
+}
+
+func storeSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedTally{&s.Tally}} }
+
+func (s storedSum) into(sum *metrics.Sum) *metrics.Sum {
+	if sum.Sequence = s.Sequence; s.Tally.Tally != nil {
+		sum.Tally.Merge(s.Tally.Tally)
+	}
+	return sum
+}
+
+// PutSample adds a sample to the history. An agent puts its samples one at a time. Putting one
+// again under the same id, after a failure whose outcome is unknown, does not count it twice.
+func (s *Store) PutSample(ctx context.Context, id string, sample metrics.Sample) error {
+	data, err := sample.MarshalBinary()
+	if err != nil {
+		return err
+	}
+	return s.history.put(ctx, sample.Run, sample.Agent, id, data)
+}
+
+// Numbered is a sample with its place in the history.
+type Numbered struct {
+	metrics.Sample
+	Sequence uint64
+	Err      error
+}
+
+// sampleFeed is of a run's samples, or of all with "*", that come after a sequence number.
+func (s *Store) sampleFeed(ctx context.Context, run string, after uint64, visit func(Numbered) error) *feed {
+	return &feed{stream: s.history.stream, filter: s.history.entries(run), after: after, visit: func(m *message) error {
+		var sample metrics.Sample
+		if err := readEntry(ctx, s.history, m, &sample); errors.Is(err, errPartsGone) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return visit(Numbered{Sample: sample, Sequence: m.Sequence})
+	}}
+}
+
+// LastSample returns the sequence number of the newest sample, or 0.
+func (s *Store) LastSample(ctx context.Context) (uint64, error) {
+	last, err := s.history.latest(ctx, s.history.entries("*"))
+	return revisionOf(last), err
+}
+
+// Samples delivers in order every sample after a sequence number, until ctx
+// ends or one has Err. It outlasts any outage of a shared store.
+func (s *Store) Samples(ctx context.Context, after uint64) (<-chan Numbered, error) {
+	if s.conn.IsClosed() {
+		return nil, errLost
+	}
+	samples := make(chan Numbered)
+	f := s.sampleFeed(ctx, "*", after, func(n Numbered) error { return send(ctx, samples, n) })
+	go func() {
+		if err := f.follow(ctx, func(time.Time) error { return nil }); ctx.Err() == nil {
+			_ = send(ctx, samples, Numbered{Err: err}) // nobody listens once ctx has ended
+		}
+	}()
+	return samples, nil
+}
+
+// PutTotals saves the sum of a run's samples so far. It outlasts them.
+func (t *Term) PutTotals(ctx context.Context, run string, totals *metrics.Totals) error {
+	return t.store.putTotals(ctx, run, totals, func() error {
+		_, err := t.lease(ctx)
+		return err
+	})
+}
+
+// putTotals replaces the saved totals only if approve agrees.
+func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Totals, approve func() error) error {
+	stored := storedTotals{storedSum: storeSum(&totals.Sum), First: totals.First, Elapsed: totals.Elapsed, Progress: totals.Progress}
+	for w, sum := range totals.Windows {
+		stored.Windows = append(stored.Windows, storedWindow{w, storeSum(sum), sum.Partial})
+	}
+	data, err := json.Marshal(stored)
+	if err != nil {
+		return err
+	}
+	return s.putObject(ctx, "totals/"+run, nil, bytes.NewReader(data), func([]byte) error { return approve() })
+}
+
+// Totals returns a run's figures: the last saved sum, and every sample since.
+// A window that was not saved is added up from the seconds, and is Partial if
+// some that it needs are gone.
+func (s *Store) Totals(ctx context.Context, run string, windows ...model.Window) (*metrics.Totals, error) {
+	totals, err := s.SavedTotals(ctx, run)
+	if err != nil {
+		return nil, fmt.Errorf("reading the figures of run %s: %w", run, err)
+	}
+	windows = slices.DeleteFunc(slices.Clone(windows), func(w model.Window) bool { return totals.Windows[w] != nil || w == model.Window{} })
+	for _, w := range windows {
+		totals.Track(w, new(metrics.Sum))
+	}
+	err = s.eachSample(ctx, run, totals.Complete(), func(n Numbered) error {
+		totals.Add(n.Sequence, n.Sample)
+		return nil
+	})
+	if err != nil || len(windows) == 0 {
+		return totals, err
+	}
+	// Asked afterwards, so that seconds which went during the reading count as gone.
+	whole, err := s.wholeFrom(ctx, run, totals)
+	for _, w := range windows {
+		totals.Windows[w].Partial = w.After < whole
+	}
+	return totals, err
+}
+
+// wholeFrom returns the time in a run from which every sample is still kept.
+func (s *Store) wholeFrom(ctx context.Context, run string, totals *metrics.Totals) (time.Duration, error) {
+	var p metrics.Sample
+	oldest, err := readNext(ctx, s.history, run, 0, &p)
+	switch {
+	case err != nil || totals.First == 0 || oldest != 0 && oldest <= totals.First:
+		return 0, err
+	case oldest == 0:
+		return totals.Elapsed + time.Second, nil
+	}
+	return time.Duration(p.Second+1) * time.Second, nil // a second may have several samples
+}
+
+// eachSample visits the samples that a run has now, after a sequence number.
+func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit func(Numbered) error) error {
+	last, err := s.history.latest(ctx, s.history.entries(run))
+	if last == nil {
+		return err
+	}
+	f := s.sampleFeed(ctx, run, after, visit)
+	defer f.close()
+	if err = f.reach(ctx, last.Sequence); err == nil && f.after < last.Sequence {
+		return fmt.Errorf("the seconds of run %s expired while they were read; try again", run)
+	}
+	return err
+}
+
+// SavedTotals returns a run's figures as they were last saved, which may be none.
+func (s *Store) SavedTotals(ctx context.Context, run string) (*metrics.Totals, error) {
+	totals := new(metrics.Totals)
+	data, err := s.object(ctx, "totals/"+run)
+	if errors.Is(err, jetstream.ErrObjectNotFound) {
+		return totals, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var stored storedTotals
+	err = json.Unmarshal(data, &stored)
+	stored.into(&totals.Sum)
+	totals.First, totals.Elapsed, totals.Progress = stored.First, stored.Elapsed, stored.Progress
+	for _, w := range stored.Windows {
+		totals.Track(w.Window, w.into(&metrics.Sum{Partial: w.Partial}))
+	}
+	return totals, err
+}

@@ -1,0 +1,234 @@
+package store
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// longRun plays an agent and a coordinator on virtual time.
+type longRun struct {
+	*model.Run
+	t         *testing.T
+	store     *Store
+	archivist *Archivist
+	sent      int64
+}
+
+func newLongRun(t *testing.T) *longRun {
+	s, now := open(t, Folder(t.TempDir())), time.Now()
+	r := &longRun{t: t, store: s, archivist: s.NewArchivist(), Run: &model.Run{ID: "r", Phase: model.Running, CreatedAt: now, StartedAt: now}}
+	must(t, lead(t, s).PutRun(t.Context(), r.Run))
+	return r
+}
+
+func (r *longRun) send(at ...time.Duration) {
+	for _, at := range at {
+		second := int64(at / time.Second)
+		s := sample(r.ID, second+1, second%89+1)
+		s.Second, r.Elapsed, r.sent = second, s.Elapsed, r.sent+second%89+1
+		must(r.t, r.store.PutSample(r.t.Context(), strconv.FormatInt(second, 10), s))
+	}
+}
+
+func (r *longRun) save(windows ...model.Window) *metrics.Totals {
+	totals, err := r.store.Totals(r.t.Context(), r.ID, windows...)
+	must(r.t, err)
+	must(r.t, lead(r.t, r.store).PutTotals(r.t.Context(), r.ID, totals))
+	return totals
+}
+
+func (r *longRun) roll(at time.Duration) {
+	must(r.t, r.archivist.Roll(r.t.Context(), r.StartedAt.Add(at)))
+}
+
+// wantHistory requires so many spans of each width, in order, with all that was sent in them.
+func (r *longRun) wantHistory(want map[time.Duration]int) {
+	r.t.Helper()
+	wantNoDamage(r.t, r.store.server.folder)
+	got, sum, before := map[time.Duration]int{}, int64(0), time.Duration(-1)
+	must(r.t, r.store.History(r.t.Context(), r.ID, func(s *metrics.Span) {
+		if s.Start <= before {
+			r.t.Errorf("the span at %v follows that at %v", s.Start, before)
+		}
+		got[s.Width]++
+		sum, before = sum+s.Tally.Total().OK, s.Start
+	}))
+	if !maps.Equal(got, want) || sum != r.sent {
+		r.t.Errorf("got spans %v holding %d, want %v holding %d", got, sum, want, r.sent)
+	}
+	for _, fine := range []bool{true, false} {
+		sum = 0
+		_, err := r.store.Outlines(r.t.Context(), r.ID, fine, func(o *metrics.Outline) { sum += o.All.OK })
+		if err != nil || sum != r.sent {
+			r.t.Errorf("the outlines (fine: %t) hold %d, want %d: %v", fine, sum, r.sent, err)
+		}
+	}
+}
+
+func TestThirtyDaysOfHistoryStayExactAndCapped(t *testing.T) {
+	r, ctx := newLongRun(t), t.Context()
+	const day = 24 * time.Hour
+	window, inWindow := model.Window{After: day}, int64(0)
+	for at := time.Duration(0); at < 30*day; at += day {
+		before := r.sent
+		r.send(at, at+time.Second, at+time.Minute, at+23*time.Hour, at+23*time.Hour+time.Second)
+		if r.save(window); at > 0 {
+			inWindow += r.sent - before
+		}
+		r.roll(r.Elapsed)
+		if info, err := r.store.history.Info(ctx); err != nil || info.State.Msgs != 2 {
+			t.Fatalf("at %v, want only the last hour's two seconds: %+v, %v", at, info, err)
+		}
+	}
+	// The server's clock is real, so this stands in for the minutes' MaxAge.
+	for _, entries := range []string{r.ID, outlinesOf(r.ID)} {
+		must(t, r.store.minutes.drop(ctx, entries, 29*3*2))
+	}
+	r.wantHistory(map[time.Duration]int{time.Hour: 29 * 2, time.Minute: 2, time.Second: 2})
+	totals := r.save(window)
+	if tally, _ := totals.Within(window); totals.Tally.Total().OK != r.sent || tally.Total().OK != inWindow {
+		t.Errorf("got %d, and %d in the window; want %d and %d", totals.Tally.Total().OK, tally.Total().OK, r.sent, inWindow)
+	}
+
+	var bytes int64
+	for i, kept := range []tier{r.store.history, r.store.minutes, r.store.hours} {
+		config := kept.CachedInfo().Config
+		if bytes += config.MaxBytes; config.MaxBytes <= 0 || config.MaxAge != []time.Duration{0, day, 30 * day}[i] {
+			t.Errorf("%s keeps %d bytes for %v", config.Name, config.MaxBytes, config.MaxAge)
+		}
+	}
+	if bytes != 2<<30 {
+		t.Errorf("the caps add up to %d bytes", bytes)
+	}
+}
+
+func TestSecondsOutliveTheHourUntilTheTotalsHaveThem(t *testing.T) {
+	r := newLongRun(t)
+	r.send(0, time.Minute)
+	r.save()
+	r.send(2*time.Minute, 5*time.Hour)
+	r.roll(5 * time.Hour)
+	r.wantHistory(map[time.Duration]int{time.Minute: 2, time.Second: 2})
+	wantTotals(t, r.store, r.ID, 5*3600+1, r.sent)
+}
+
+func TestANewArchivistCountsNothingTwice(t *testing.T) {
+	r := newLongRun(t)
+	r.send(0, time.Minute, time.Hour, 61*time.Minute)
+	r.roll(r.Elapsed)
+	r.send(61*time.Minute + time.Second)
+	r.save()
+	r.Phase = model.Lost
+	must(t, lead(t, r.store).PutRun(t.Context(), r.Run))
+	for _, at := range []time.Duration{r.Elapsed, 3 * time.Hour} {
+		r.archivist = r.store.NewArchivist()
+		r.roll(at)
+	}
+	r.wantHistory(map[time.Duration]int{time.Minute: 4})
+	must(t, r.store.minutes.Purge(t.Context()))
+	r.wantHistory(map[time.Duration]int{time.Hour: 2})
+}
+
+func TestALateSampleIsReadInItsOwnMinuteAndHour(t *testing.T) {
+	r := newLongRun(t)
+	r.send(time.Hour-3*time.Second, time.Hour, time.Hour-2*time.Second, time.Hour+time.Second, time.Hour-time.Second)
+	r.wantHistory(map[time.Duration]int{time.Second: 5})
+	r.save()
+	r.Phase = model.Finished
+	must(t, lead(t, r.store).PutRun(t.Context(), r.Run))
+	r.roll(3 * time.Hour)
+	if info, err := r.store.hours.Info(t.Context()); err != nil || info.State.Msgs != 2 {
+		t.Fatalf("want two stored hours: %+v, %v", info, err)
+	}
+	r.wantHistory(map[time.Duration]int{time.Minute: 2})
+	must(t, r.store.minutes.Purge(t.Context()))
+	r.wantHistory(map[time.Duration]int{time.Hour: 2})
+}
+
+func TestALateWindowHasAllItsDataOrNone(t *testing.T) {
+	r := newLongRun(t)
+	r.send(0, time.Minute, 2*time.Hour)
+	before := r.sent
+	r.send(2*time.Hour + time.Minute)
+	early, late, kept := model.Window{Until: 3 * time.Hour}, model.Window{After: time.Minute}, model.Window{After: 2*time.Hour + time.Second}
+	r.save(early)
+	r.roll(r.Elapsed)
+	r.save(late, kept)
+	totals := r.save()
+	for w, want := range map[model.Window]int64{early: r.sent, late: 0, kept: r.sent - before} {
+		if tally, over := totals.Within(w); tally.Total().OK != want || (over == 0) != (want == 0) {
+			t.Errorf("%+v: got %d over %v, want %d", w, tally.Total().OK, over, want)
+		}
+	}
+}
+
+func TestExpiryTakesOnlyWhatNothingNeeds(t *testing.T) {
+	s, ctx, now := open(t, Folder(t.TempDir())), t.Context(), time.Now()
+	digests := map[string]string{}
+	for _, name := range []string{"old", "ordered", "long", "recent", "applied", "pool", "stray"} {
+		digest, err := s.PutBlob(ctx, []byte(name))
+		must(t, err)
+		digests[name] = digest
+	}
+	must(t, s.Expire(ctx, now.Add(time.Hour)))
+	_, err := s.Blob(ctx, digests["stray"])
+	must(t, err) // an apply may be about to name it
+
+	for id, phase := range map[string]model.Phase{"old": model.Finished, "ordered": model.Finished, "long": model.Running, "recent": model.Halted} {
+		run := &model.Run{ID: id, Phase: phase, CreatedAt: now, StartedAt: now, Config: digests[id]}
+		if id == "recent" {
+			run.Elapsed = 48 * time.Hour
+		}
+		must(t, lead(t, s).PutRun(ctx, run))
+		must(t, s.PutSample(ctx, id, sample(id, 1, 5)))
+		must(t, lead(t, s).PutTotals(ctx, id, wantTotals(t, s, id, 1, 5)))
+	}
+	_, err = s.Change(ctx, func(w *model.Workspace) error {
+		w.Orders = []model.Order{{Run: "ordered", Applied: digests["applied"]}}
+		w.Pools = map[string]model.PoolOrder{"p": {Checks: digests["pool"]}}
+		return nil
+	})
+	must(t, err)
+	must(t, s.Expire(ctx, now.Add(31*24*time.Hour)))
+
+	if state, err := s.Read(ctx); err != nil || len(state.Runs) != 3 || state.Runs["old"] != nil {
+		t.Errorf("want all runs but the old one: %+v, %v", state, err)
+	}
+	wantTotals(t, s, "old", 0, 0)
+	wantTotals(t, s, "recent", 1, 5)
+	for name, digest := range digests {
+		if _, err := s.Blob(ctx, digest); (err != nil) != (name == "old" || name == "stray") {
+			t.Errorf("reading blob %q: got the error %v", name, err)
+		}
+	}
+}
+
+func TestABlobStoredAgainSurvivesAnExpiryUnderWay(t *testing.T) {
+	s, ctx := open(t, Folder(t.TempDir())), t.Context()
+	digest, err := s.PutBlob(ctx, []byte("a"))
+	must(t, err)
+	listed, err := s.listObjects(ctx)
+	must(t, err)
+	err = s.putObject(ctx, listed[0].Name, nil, strings.NewReader("a"), func([]byte) error { return nil })
+	must(t, err)
+	must(t, s.removeObject(ctx, listed[0]))
+	_, err = s.Blob(ctx, digest)
+	must(t, err)
+}
+
+func TestADigestThatIsNoBlobNamesNoBinary(t *testing.T) {
+	s, ctx := open(t, Folder(t.TempDir())), t.Context()
+	config, err := s.PutSources(ctx, &Sources{Providers: map[string]string{"bank": "its checksum"}}, nil)
+	must(t, err)
+	w := &model.Workspace{Dependencies: map[string]model.DependencyOrder{"pricing": {Config: config, Digest: strings.Repeat("a", 64)}}}
+	if got, err := s.BinariesFor(ctx, w); err != nil || !slices.Equal(got, []string{"its checksum"}) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

@@ -1,0 +1,32 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+
+	"github.com/simload/simload/internal/load/pool"
+)
+
+// token stands for a pool in keys, which take neither any text nor any length.
+func token(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Quarantined lists a pool's quarantined items. It needs no agent.
+func (s *Store) Quarantined(ctx context.Context, name string) ([]pool.Quarantine, error) {
+	w, err := s.Workspace(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, ok := w.Pools[name]; !ok {
+		return nil, fmt.Errorf("%w: %q", pool.ErrUnknown, name)
+	}
+	b, pages, err := s.readBook(ctx, token(name))
+	if err != nil {
+		return nil, err
+	}
+	return pool.Quarantines(b.terms, inOrder(pages)), nil
+}

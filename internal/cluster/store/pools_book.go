@@ -1,0 +1,320 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
+)
+
+// A ledger's keys are the pool's token, a dot, and one of these. The last two are followed by a number.
+const (
+	termsKey = "terms"
+	pageKey  = "page"
+	noteKey  = "note"
+)
+
+const (
+	// notesKept is the size of the ring of notes.
+	notesKept = 512
+	// noteLimit is the most slots in a note. More are written as pages.
+	noteLimit = 2048
+	// pagesAhead is how many pages a save writes before they are due, so that they do not all fall due at once.
+	pagesAhead = 8
+	// writesAtOnce bounds the writes that are under way.
+	writesAtOnce = 32
+	// maxPages is past any real ledger, retired items included.
+	maxPages = 1 << 18
+)
+
+var errNoSuchSlot = errors.New("it names a slot that cannot exist")
+
+// bookDecoder takes any bytes as text, since a target may put them in a reason.
+var bookDecoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode() // the options are valid
+
+// note is the slots that one save changed, by their place in the ledger.
+type note struct {
+	Number int               `cbor:"1,keyasint"`
+	Slots  map[int]pool.Slot `cbor:"2,keyasint"`
+	// Pages are written right after the note, in place of slots.
+	Pages []int `cbor:"3,keyasint"`
+}
+
+// Book is where one pool's ledger is stored: in pages, and a ring of notes on
+// what has changed since each page was written. A block of items may lie on as
+// many pages, and a note stores it in one synced write. Every write is a
+// compare-and-set, and opening a book makes those of an earlier one fail.
+type Book struct {
+	store     *Store
+	prefix    string
+	terms     pool.Terms
+	revisions map[string]uint64
+	// next is the number of the next note.
+	next int
+	// behind holds, by page, the number of the oldest note that the page lacks.
+	behind map[int]int
+	// promised are the pages that the last note announced, and that were not yet written when it was read.
+	promised []int
+	// unreadable are the keys whose values could not be decoded.
+	unreadable []string
+}
+
+// Terms returns the ledger's terms as they are stored.
+func (b *Book) Terms() pool.Terms { return b.terms }
+
+// Record returns how the pool stands, for a ledger that has been saved.
+func (b *Book) Record(l *pool.Ledger, now time.Time) model.Pool {
+	record := l.Record(now)
+	record.Saves = b.next
+	return record
+}
+
+func (b *Book) pageKey(n int) string { return b.prefix + pageKey + strconv.Itoa(n) }
+func (b *Book) noteKey(n int) string { return b.prefix + noteKey + strconv.Itoa(n%notesKept) }
+
+// openBook reads the ledger with a token, which is empty if it was never written, and shuts out
+// the book that was opened before. The pages are in order. lostChanges tells a damaged ledger.
+func (s *Store) openBook(ctx context.Context, id string, lostChanges func(*Book, map[int]pool.Page) bool) (*Book, []pool.Page, error) {
+	for {
+		b, pages, err := s.readBook(ctx, id)
+		if err != nil {
+			return nil, nil, err
+		}
+		if len(b.unreadable) > 0 || lostChanges(b, pages) {
+			err = b.markDamaged(ctx)
+		}
+		if err == nil {
+			err = b.fence(ctx, pages)
+		}
+		if !errors.Is(err, errChanged) {
+			return b, inOrder(pages), err
+		}
+	}
+}
+
+func (s *Store) readBook(ctx context.Context, id string) (*Book, map[int]pool.Page, error) {
+	b := &Book{store: s, prefix: s.ledgers.prefix + id + ".", revisions: map[string]uint64{}, behind: map[int]int{}}
+	pages := map[int]pool.Page{}
+	return b, pages, s.ledgers.each(ctx, b.prefix+"*", func(m *message) error {
+		b.revisions[m.Subject] = m.Sequence
+		if err := b.replay(pages, m); err != nil {
+			b.unreadable = append(b.unreadable, m.Subject)
+		}
+		return nil
+	})
+}
+
+// inOrder leaves out the empty pages that a fence may have written.
+func inOrder(pages map[int]pool.Page) []pool.Page {
+	sorted := slices.SortedFunc(maps.Values(pages), func(a, b pool.Page) int { return a.Number - b.Number })
+	return slices.DeleteFunc(sorted, func(p pool.Page) bool { return len(p.Slots) == 0 })
+}
+
+// fence writes, unchanged, all that another book could write next: its terms, pages that are or may be due, and a note.
+func (b *Book) fence(ctx context.Context, pages map[int]pool.Page) error {
+	open := b.promised
+	for page, oldest := range b.behind {
+		if b.next-oldest >= notesKept/2 && !slices.Contains(b.promised, page) {
+			open = append(open, page)
+		}
+	}
+	if err := b.savePages(ctx, func(n int) pool.Page { return pool.Page{Number: n, Slots: pages[n].Slots} }, open); err != nil {
+		return err
+	}
+	if err := b.saveNote(ctx, note{Number: b.next}); err != nil {
+		return err
+	}
+	return b.saveTerms(ctx, b.terms)
+}
+
+func (b *Book) replay(pages map[int]pool.Page, m *message) error {
+	data, err := unpack(m.Header, m.Data)
+	if err != nil || len(data) == 0 { // an empty value stands in for one that could not be decoded, or that held secrets
+		return err
+	}
+	switch kind := strings.TrimPrefix(m.Subject, b.prefix); {
+	case kind == termsKey:
+		return bookDecoder.Unmarshal(data, &b.terms)
+	case strings.HasPrefix(kind, pageKey):
+		var page pool.Page
+		if err := bookDecoder.Unmarshal(data, &page); err != nil {
+			return err
+		}
+		if page.Number < 0 || page.Number > maxPages || len(page.Slots) > pool.PageSize ||
+			slices.ContainsFunc(page.Slots, func(s pool.Slot) bool { return !s.Known() }) {
+			return errNoSuchSlot
+		}
+		pages[page.Number] = page
+		delete(b.behind, page.Number)
+		b.promised = slices.DeleteFunc(b.promised, func(n int) bool { return n == page.Number })
+		return nil
+	}
+	var n note
+	if err := bookDecoder.Unmarshal(data, &n); err != nil {
+		return err
+	}
+	for i, slot := range n.Slots {
+		number, place := i/pool.PageSize, i%pool.PageSize
+		if i < 0 || number > maxPages || !slot.Known() {
+			return errNoSuchSlot
+		}
+		slots := pages[number].Slots
+		slots = append(slots, make([]pool.Slot, max(0, place+1-len(slots)))...)
+		slots[place], pages[number] = slot, pool.Page{Number: number, Slots: slots}
+		b.fallBehind(number, n.Number)
+	}
+	b.next, b.promised = n.Number+1, n.Pages
+	return nil
+}
+
+func (b *Book) fallBehind(page, note int) {
+	if _, already := b.behind[page]; !already {
+		b.behind[page] = note
+	}
+}
+
+// Save stores what has changed in a ledger. The terms go last, so that an edit
+// that was cut short is made again. A book whose save failed is of no more use.
+func (b *Book) Save(ctx context.Context, l *pool.Ledger) (err error) {
+	if changed := l.Changes(); len(changed) > 0 {
+		err = b.saveSlots(ctx, l, changed)
+	}
+	if err == nil && b.newlyHides(l.Terms()) {
+		err = b.dropOldCopies(ctx, l)
+	}
+	if err == nil && l.Terms() != b.terms {
+		err = b.saveTerms(ctx, l.Terms())
+	}
+	return err
+}
+
+// newlyHides reports whether some terms hide what a book that was in use has stored in clear.
+func (b *Book) newlyHides(next pool.Terms) bool {
+	wasUsed := b.terms != pool.Terms{}
+	return wasUsed && (b.terms.SaltID == "" && next.SaltID != "" || !b.terms.KeyIsSensitive && next.KeyIsSensitive)
+}
+
+// dropOldCopies writes every page, and then empties the notes, which the pages no longer need.
+func (b *Book) dropOldCopies(ctx context.Context, l *pool.Ledger) error {
+	if err := b.store.askForScrub(); err != nil {
+		return err
+	}
+	pages := make([]int, l.Pages())
+	for n := range pages {
+		pages[n] = n
+	}
+	if err := b.savePages(ctx, l.Page, pages); err != nil {
+		return err
+	}
+	if err := b.saveNote(ctx, note{Number: b.next}); err != nil {
+		return err
+	}
+	for n := range min(b.next, notesKept) {
+		if key := b.noteKey(n); key != b.noteKey(b.next-1) {
+			if err := b.empty(ctx, key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Book) empty(ctx context.Context, key string) error {
+	written, _, err := b.store.ledgers.swap(ctx, nats.NewMsg(key), b.revisions[key])
+	if err == nil {
+		b.revisions[key] = written
+	}
+	return err
+}
+
+func (b *Book) saveTerms(ctx context.Context, terms pool.Terms) (err error) {
+	key := b.prefix + termsKey
+	written, err := swap(ctx, b, key, terms)
+	if err == nil {
+		b.terms, b.revisions[key] = terms, written
+	}
+	return err
+}
+
+func (b *Book) saveNote(ctx context.Context, n note) error {
+	key := b.noteKey(n.Number)
+	written, err := swap(ctx, b, key, n)
+	if err == nil {
+		b.next, b.revisions[key] = n.Number+1, written
+	}
+	return err
+}
+
+func (b *Book) saveSlots(ctx context.Context, l *pool.Ledger, changed []int) (err error) {
+	if err := b.savePages(ctx, l.Page, b.due()); err != nil {
+		return err
+	}
+	// Even an empty note is written, for that is what shuts a second writer out.
+	n, unnoted := note{Number: b.next, Slots: map[int]pool.Slot{}}, map[int]bool{}
+	for _, i := range changed {
+		if page := i / pool.PageSize; len(changed) > noteLimit {
+			unnoted[page] = true
+		} else {
+			n.Slots[i] = l.Page(page).Slots[i%pool.PageSize]
+			b.fallBehind(page, n.Number)
+		}
+	}
+	n.Pages = slices.Collect(maps.Keys(unnoted))
+	if err := b.saveNote(ctx, n); err != nil {
+		return err
+	}
+	return b.savePages(ctx, l.Page, n.Pages)
+}
+
+// due returns the pages that depend on the note that the next one replaces, and a few that soon will.
+func (b *Book) due() (pages []int) {
+	for page, oldest := range b.behind {
+		if age := b.next - oldest; age >= notesKept || age >= notesKept/2 && len(pages) < pagesAhead {
+			pages = append(pages, page)
+		}
+	}
+	return pages
+}
+
+func (b *Book) savePages(ctx context.Context, content func(int) pool.Page, pages []int) error {
+	written := make([]uint64, len(pages))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(writesAtOnce)
+	for i, page := range pages {
+		group.Go(func() (err error) {
+			written[i], err = swap(ctx, b, b.pageKey(page), content(page))
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, page := range pages {
+		b.revisions[b.pageKey(page)] = written[i]
+		delete(b.behind, page)
+	}
+	return nil
+}
+
+// swap replaces a value that nobody else has changed.
+func swap[V pool.Page | pool.Terms | note](ctx context.Context, b *Book, key string, value V) (revision uint64, err error) {
+	data, err := cbor.Marshal(value)
+	if err == nil {
+		revision, _, err = b.store.ledgers.swap(ctx, pack(key, data), b.revisions[key])
+	}
+	if err != nil {
+		return 0, fmt.Errorf("storing a pool's ledger: %w", err)
+	}
+	return revision, nil
+}

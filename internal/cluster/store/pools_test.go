@@ -1,0 +1,45 @@
+package store
+
+import (
+	"reflect"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
+)
+
+func TestABookOutlastsItsNotes(t *testing.T) {
+	s, now := open(t, Folder(t.TempDir())), time.Now()
+	d := pool.Definition{Terms: pool.Terms{Checks: "a", Reuse: true}}
+	for n := range noteLimit + 3*pool.PageSize {
+		d.Keys = append(d.Keys, "\xff"+strconv.Itoa(n))
+	}
+	d.Rows = d.Keys
+	intact := func(*Book, map[int]pool.Page) bool { return false }
+	book, _, err := s.openBook(t.Context(), "p", intact)
+	must(t, err)
+	l := pool.Load(pool.Terms{}, nil, model.Pool{})
+	l.Edit(now, d)
+	must(t, book.Save(t.Context(), l))
+	// The first note touches many pages, and no later one touches them again.
+	l.Borrow(now, "a", pool.Request{Lease: noteLimit})
+	for n := range notesKept + 20 {
+		must(t, book.Save(t.Context(), l))
+		if n%131 == 0 || n == notesKept+19 {
+			var pages []pool.Page
+			book, pages, err = s.openBook(t.Context(), "p", intact)
+			must(t, err)
+			if len(pages) != len(d.Keys)/pool.PageSize || book.Terms() != d.Terms {
+				t.Fatalf("after %d saves: %d pages, and %+v", n, len(pages), book.Terms())
+			}
+			for _, page := range pages {
+				if !reflect.DeepEqual(page, l.Page(page.Number)) {
+					t.Fatalf("after %d saves, page %d is not what was saved", n, page.Number)
+				}
+			}
+		}
+		l.Borrow(now, "a", pool.Request{Lease: 1})
+	}
+}

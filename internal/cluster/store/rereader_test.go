@@ -1,0 +1,37 @@
+package store
+
+import (
+	"errors"
+	"reflect"
+	"strconv"
+	"testing"
+
+	"github.com/simload/simload/internal/state"
+)
+
+func TestRereadingGivesWhatReadingDoes(t *testing.T) {
+	_, s, _ := served(t)
+	ctx, r := t.Context(), s.NewRereader()
+	agree := func(when string) *State {
+		t.Helper()
+		got, err := r.Read(ctx)
+		must(t, err)
+		if want := read(t, s); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, want %+v", when, got, want)
+		}
+		return got
+	}
+	agree("empty")
+	_, err := s.Change(ctx, bump)
+	must(t, errors.Join(err, s.PutAgent(ctx, &model.Agent{ID: "a"})))
+	first := agree("after a few writes")
+	for i := range consumerBatch + 1 {
+		must(t, s.PutAgent(ctx, &model.Agent{ID: strconv.Itoa(i)}))
+	}
+	agree("after many")
+	must(t, s.RemoveAgent(ctx, "a"))
+	agree("after a removal")
+	if len(first.Agents) != 1 {
+		t.Errorf("a state that was returned has changed: %v", first.Agents)
+	}
+}

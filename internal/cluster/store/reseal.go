@@ -1,0 +1,134 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/cluster/keyring"
+)
+
+// Sealing says which of a store's objects may not be sealed as they should be.
+type Sealing struct {
+	store *Store
+	// Unjudged are the digests of the blobs that the first release stored, in clear and whatever they held.
+	Unjudged []string
+	sealed   []*object
+}
+
+// Sealing lists the objects, and reads none.
+func (s *Store) Sealing(ctx context.Context) (*Sealing, error) {
+	objects, err := s.listObjects(ctx)
+	sealing := &Sealing{store: s}
+	for _, o := range objects {
+		digest, isBlob := strings.CutPrefix(o.Name, blobKind)
+		if len(o.keyIDs()) > 0 {
+			sealing.sealed = append(sealing.sealed, o)
+		} else if isBlob && o.Metadata[keysField] == "" {
+			sealing.Unjudged = append(sealing.Unjudged, digest)
+		}
+	}
+	return sealing, err
+}
+
+// Renew seals again, with exactly the current keys, whatever other keys have sealed. It leaves what it cannot open.
+func (sl *Sealing) Renew(ctx context.Context) error {
+	if len(sl.sealed) == 0 {
+		return nil
+	}
+	s := sl.store
+	keys, err := s.keys.Keys()
+	if err != nil {
+		return nil //nolint:nilerr // without a key, nothing can be opened
+	}
+	for _, o := range sl.sealed {
+		if maps.Equal(o.Metadata, metadataFor(keys)) || s.keys.Require(o.keyIDs()) != nil {
+			continue
+		}
+		stored, err := s.object(ctx, o.Name)
+		if errors.Is(err, jetstream.ErrObjectNotFound) {
+			continue // it has expired
+		} else if err != nil {
+			return err
+		}
+		public, sealed := splitBlob(stored)
+		data, err := s.keys.Open(sealed)
+		if err == nil {
+			err = s.sealObject(ctx, o.Name, keys, data, public)
+		}
+		if err != nil {
+			return fmt.Errorf("sealing %s with the new keys: %w", o.Name, err)
+		}
+	}
+	return nil
+}
+
+// SealBlob replaces an unjudged blob that holds a secret, under the same digest.
+func (s *Store) SealBlob(ctx context.Context, digest string, data, public []byte) error {
+	keys, err := s.keys.Keys()
+	if err != nil {
+		return err
+	}
+	return s.sealObject(ctx, blobKind+digest, keys, data, public)
+}
+
+// PassBlob records that an unjudged blob holds no secret.
+func (s *Store) PassBlob(ctx context.Context, digest string) error {
+	o, err := s.findObject(ctx, blobKind+digest)
+	if err != nil || len(o.keyIDs()) > 0 {
+		return err
+	}
+	passed := *o
+	passed.Metadata = metadataFor(nil)
+	if err := s.replaceObject(ctx, o, &passed); !errors.Is(err, errChanged) {
+		return err
+	}
+	return nil // another command has judged it
+}
+
+// sealObject stores an object, and has the server overwrite any earlier content on its disk.
+func (s *Store) sealObject(ctx context.Context, name string, keys keyring.Keys, data, public []byte) error {
+	stored, err := sealBlob(keys, data, public)
+	if err != nil {
+		return err
+	}
+	if err := s.askForScrub(); err != nil {
+		return err
+	}
+	return s.putObject(ctx, name, metadataFor(keys), bytes.NewReader(stored), func([]byte) error { return nil })
+}
+
+// sealedCopySuffix ends the name of a copy that the age command opens.
+const sealedCopySuffix = ".age"
+
+// SealCopies seals the copies of damaged files, for a folder that has held secrets in clear.
+func (f Folder) SealCopies(keys keyring.Keys) error {
+	return filepath.WalkDir(f.path(copiesFolder), func(path string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err != nil || entry.IsDir() || entry.Name() == damageFile || strings.HasSuffix(path, sealedCopySuffix) {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		sealed, err := keys.Seal(data)
+		if err != nil {
+			return err
+		}
+		if err := writeSynced(path+sealedCopySuffix, sealed); err != nil {
+			return err
+		}
+		return os.Remove(path)
+	})
+}

@@ -1,0 +1,304 @@
+//go:build unix
+
+package store
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/natstest"
+)
+
+func TestSharedStore(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func(testing.TB, natstest.Options) *natstest.Servers{"cluster": natstest.Cluster, "debian": natstest.Debian} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			servers := start(t, natstest.Options{})
+			for name, test := range map[string]func(*testing.T, *natstest.Servers, model.Backend){
+				"create": testManyCreateAWorkspaceAtOnce, "terms": testACampaignFencesTheTermBefore, "books": testABookShutsOutTheOneBefore,
+				"leases": testALeaseNamesWhoWasLastInCharge,
+				"orders": testWatchOrdersHearsNoHeartbeat, "unacknowledged": testUnacknowledgedWritesAreMadeOnce,
+				"series": testASampleMayExceedMaxPayload, "binaries": testBinariesGoByChecksum, "calls": testLargeCalls,
+				"feed": testAFeedDoesWithoutItsConsumer,
+			} {
+				t.Run(name, func(t *testing.T) { test(t, servers, servers.Backend(name)) })
+			}
+		})
+	}
+}
+
+func read(t *testing.T, s *Store) *State {
+	t.Helper()
+	state, err := s.Read(t.Context())
+	must(t, err)
+	return state
+}
+
+// await applies updates until one is as wanted.
+func await(t *testing.T, state *State, updates <-chan Update, want func(Update) bool) {
+	t.Helper()
+	for timeout := time.After(patience); ; {
+		select {
+		case u := <-updates:
+			if must(t, state.Apply(u)); want(u) {
+				return
+			}
+		case <-timeout:
+			t.Fatal("the update did not come")
+		}
+	}
+}
+
+func currentFromNow() func(Update) bool {
+	now := time.Now()
+	return func(u Update) bool { return u.Current.After(now) }
+}
+
+func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b model.Backend) {
+	s, ctx := join(t, b), t.Context()
+	_, err := s.Change(ctx, func(w *model.Workspace) error {
+		w.Orders = []model.Order{{Run: "begun"}, {Run: "ordered"}}
+		return nil
+	})
+	must(t, err)
+	old, err := s.Campaign(ctx, "a", time.Second, nil)
+	must(t, err)
+	must(t, errors.Join(old.PutRun(ctx, &model.Run{ID: "begun", Phase: model.Running}), old.PutPool(ctx, &model.Pool{Name: "p"})))
+	stale := read(t, s).Lease
+	must(t, old.Renew(ctx, time.Second))
+	for _, over := range []*model.Lease{nil, stale} {
+		if _, err := s.Campaign(ctx, "b", time.Second, over); !errors.Is(err, ErrDeposed) {
+			t.Errorf("a campaign over %+v gave %v", over, err)
+		}
+	}
+	before, _, err := s.Watch(ctx)
+	must(t, err)
+	next, err := s.Campaign(ctx, "b", time.Second, before.Lease)
+	must(t, err)
+	// A first write that had passed its check of the lease, and was still on its way.
+	if _, _, err := s.control.swap(ctx, pack(s.control.prefix+runKey+"ordered", []byte("{}")), 0); !errors.Is(err, errChanged) {
+		t.Errorf("a late first write gave %v", err)
+	}
+	for i, err := range []error{
+		old.PutRun(ctx, &model.Run{ID: "begun"}), old.PutRun(ctx, &model.Run{ID: "ordered"}), old.PutPool(ctx, &model.Pool{Name: "p", Busy: true}),
+		old.PutTotals(ctx, "begun", new(metrics.Totals)), old.Renew(ctx, time.Second), old.Resign(ctx),
+	} {
+		if !errors.Is(err, ErrDeposed) {
+			t.Errorf("write %d of the old term gave %v", i, err)
+		}
+	}
+	after := read(t, s)
+	if r := after.Runs["begun"]; len(after.Runs) != 1 || r.Phase != model.Running || !r.Seen.Equal(before.Runs["begun"].Seen) || after.Pools["p"].Busy {
+		t.Errorf("the records became %+v and %+v", r, after.Pools["p"])
+	}
+	must(t, errors.Join(next.PutRun(ctx, &model.Run{ID: "ordered"}), next.Resign(ctx)))
+	if end := read(t, s); end.Runs["ordered"].Epoch != 2 || !end.Lease.Resigned || !next.Began.Equal(after.Lease.Seen) {
+		t.Errorf("got %+v under %+v", end.Runs["ordered"], end.Lease)
+	}
+}
+
+func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b model.Backend) {
+	s, ctx := join(t, b), t.Context()
+	campaign := func(agent string) *Term {
+		term, err := s.Campaign(ctx, agent, time.Second, read(t, s).Lease)
+		must(t, err)
+		return term
+	}
+	want := func(agent string, err error) {
+		t.Helper()
+		must(t, err)
+		if lease := read(t, s).Lease; lease.LastInCharge() != agent {
+			t.Errorf("got %+v, want %s to be last in charge", lease, agent)
+		}
+	}
+	campaign("a")
+	want("a", campaign("command").Resign(ctx))
+	want("a", campaign("b").Renew(ctx, time.Second))
+	want("a", s.ResignFor(ctx, "b"))
+	term := campaign("c")
+	term.TookOver()
+	want("c", term.Renew(ctx, time.Second))
+}
+
+func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b model.Backend) {
+	s, ctx, now := join(t, b), t.Context(), time.Now()
+	old, _, err := s.OpenLedger(ctx, model.Pool{Name: "p"})
+	must(t, err)
+	l := pool.Load(pool.Terms{}, nil, model.Pool{})
+	l.Edit(now, pool.Definition{Terms: pool.Terms{Reuse: true}, Keys: []string{"a", "b"}, Rows: []string{"a", "b"}})
+	must(t, old.Save(ctx, l))
+	// As if it were cut off between announcing a page and writing it.
+	must(t, old.saveNote(ctx, note{Number: old.next, Pages: []int{1}}))
+	_, pages, err := s.openBook(ctx, token("p"), func(*Book, map[int]pool.Page) bool { return false })
+	if must(t, err); len(pages) != 1 || len(pages[0].Slots) != 2 {
+		t.Errorf("got %+v", pages)
+	}
+	l.Borrow(now, "agent", pool.Request{Lease: 1})
+	for i, err := range []error{old.Save(ctx, l), old.saveTerms(ctx, pool.Terms{}), old.savePages(ctx, func(int) pool.Page { return pages[0] }, []int{1})} {
+		if !errors.Is(err, errChanged) {
+			t.Errorf("write %d of the old book gave %v", i, err)
+		}
+	}
+}
+
+func testWatchOrdersHearsNoHeartbeat(t *testing.T, _ *natstest.Servers, b model.Backend) {
+	s, ctx := join(t, b), t.Context()
+	state, updates, err := s.WatchOrders(ctx)
+	must(t, err)
+	_, err = s.Change(ctx, bump)
+	must(t, errors.Join(err, s.PutAgent(ctx, &model.Agent{ID: "a"})))
+	if await(t, state, updates, currentFromNow()); state.Workspace.Serial != 1 || len(state.Agents) != 0 {
+		t.Errorf("got serial %d and agents %v", state.Workspace.Serial, state.Agents)
+	}
+	if read(t, s).Agents["a"].Seen.IsZero() {
+		t.Error("the heartbeat has no time")
+	}
+	if must(t, s.RemoveAgent(ctx, "a")); len(read(t, s).Agents) != 0 {
+		t.Error("the agent is still there")
+	}
+	if err := s.PutAgent(ctx, &model.Agent{ID: "a"}); !errors.Is(err, ErrReplaced) {
+		t.Errorf("a heartbeat after the removal gave %v", err)
+	}
+}
+
+func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers, b model.Backend) {
+	relay, ctx := servers.Relay(), t.Context()
+	direct, cut := join(t, b), join(t, relay.Backend(b.Workspace))
+	config := direct.history.CachedInfo().Config
+	config.Duplicates = 100 * time.Millisecond
+	_, err := direct.js.UpdateStream(ctx, config)
+	must(t, err)
+	state, updates, err := direct.Watch(ctx)
+	must(t, err)
+	cutState, cutUpdates, err := cut.Watch(ctx)
+	must(t, err)
+	changed := make(chan error)
+	go func() {
+		_, err := cut.Change(ctx, func(w *model.Workspace) error {
+			if w.Serial == 0 {
+				relay.Deafen()
+			}
+			return bump(w)
+		})
+		changed <- err
+	}()
+	await(t, state, updates, func(u Update) bool { return u.Workspace != nil })
+	_, err = direct.Change(ctx, bump)
+	must(t, err)
+	brief, cancel := context.WithTimeout(ctx, 400*time.Millisecond)
+	defer cancel()
+	if cut.PutSample(brief, "1", sample("r", 1, 5)) == nil {
+		t.Error("a sample was acknowledged through a deaf relay")
+	}
+	relay.Mend()
+	must(t, errors.Join(<-changed, cut.PutSample(ctx, "1", sample("r", 1, 5))))
+	wantTotals(t, direct, "r", 1, 5)
+	if await(t, cutState, cutUpdates, currentFromNow()); cutState.Workspace.Serial != 2 {
+		t.Errorf("got serial %d after two changes", cutState.Workspace.Serial)
+	}
+}
+
+func testASampleMayExceedMaxPayload(t *testing.T, _ *natstest.Servers, b model.Backend) {
+	const series = 5000
+	s, ctx := join(t, b), t.Context()
+	large := sample("r", 1, 0)
+	for range series {
+		name := make([]byte, 250) // no compression helps with it
+		_, _ = rand.Read(name)
+		large.Tally.Series(metrics.Key{Population: "users", Action: fmt.Sprintf("%x", name)}).OK = 1
+	}
+	samples, err := s.Samples(ctx, 0)
+	must(t, errors.Join(err, s.PutSample(ctx, "1", large)))
+	if n := <-samples; n.Err != nil || n.Tally.Total().OK != series || n.Sequence < 3 {
+		t.Fatalf("got sample %d, %v; want the whole one after its parts", n.Sequence, n.Err)
+	}
+	term, err := s.Campaign(ctx, "a", time.Second, nil)
+	must(t, err)
+	must(t, term.PutTotals(ctx, "r", wantTotals(t, s, "r", 1, series)))
+	must(t, term.PutRun(ctx, &model.Run{ID: "r", Phase: model.Halted, CreatedAt: time.Now(), StartedAt: time.Now()}))
+	must(t, s.NewArchivist().Roll(ctx, time.Now().Add(2*time.Hour)))
+	var kept int64
+	must(t, s.History(ctx, "r", func(span *metrics.Span) { kept += span.Tally.Total().OK }))
+	if left, err := s.history.next(ctx, s.history.prefix+">", 0); kept != series || left != nil || err != nil {
+		t.Errorf("the history has %d, and of the seconds message %d is left: %v", kept, revisionOf(left), err)
+	}
+	wantTotals(t, s, "r", 1, series)
+}
+
+func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b model.Backend) {
+	s, ctx, content := join(t, b), t.Context(), make([]byte, 3<<20)
+	_, _ = rand.Read(content)
+	sum := fmt.Sprintf("%x", sha256.Sum256(content))
+	if err := s.PutBinary(ctx, sum, strings.NewReader("other")); err == nil || !strings.Contains(err.Error(), "should be "+sum) {
+		t.Errorf("storing other content gave %v", err)
+	}
+	must(t, s.PutBinary(ctx, sum, bytes.NewReader(content)))
+	digest, err := s.PutSources(ctx, &Sources{Providers: map[string]string{"p": sum}}, nil)
+	must(t, err)
+	term, err := s.Campaign(ctx, "a", time.Second, nil)
+	must(t, err)
+	run := &model.Run{ID: "r", Config: digest, Phase: model.Halted, CreatedAt: time.Now(), StartedAt: time.Now()}
+	must(t, errors.Join(term.PutRun(ctx, run), s.Expire(ctx, time.Now().Add(2*blobGrace))))
+	binary, err := s.Binary(ctx, sum)
+	must(t, err)
+	if got, err := io.ReadAll(binary); err != nil || !bytes.Equal(got, content) {
+		t.Errorf("got %d bytes, %v", len(got), err)
+	}
+	must(t, s.Expire(ctx, time.Now().Add(2*historyAge)))
+	if _, err := s.Binary(ctx, sum); err == nil || !strings.Contains(err.Error(), "apply again") {
+		t.Errorf("a binary that nothing names gave %v", err)
+	}
+}
+
+func testLargeCalls(t *testing.T, _ *natstest.Servers, b model.Backend) {
+	s, ctx := join(t, b), t.Context()
+	if _, err := s.Borrow(ctx, "a", 1, nil); !errors.Is(err, ErrNoKeeper) {
+		t.Errorf("got %v without a keeper", err)
+	}
+	calls, err := s.Calls(ctx, 1)
+	must(t, err)
+	go func() {
+		c := <-calls
+		c.Answer(Answer{Err: errors.New(c.Keys[0])})
+	}()
+	key := strings.Repeat("key", 1<<20)
+	if _, err := s.Restore(ctx, "p", []string{key}, false); err == nil || err.Error() != key {
+		t.Errorf("got %.100v, want the key back", err)
+	}
+	noise := make([]byte, 2<<20)
+	_, _ = rand.Read(noise)
+	if _, err := s.Restore(ctx, "p", []string{fmt.Sprintf("%x", noise)}, false); err == nil || !strings.Contains(err.Error(), "max_payload is 1.0 MiB") {
+		t.Errorf("got %v, want the limit named", err)
+	}
+}
+
+func testAFeedDoesWithoutItsConsumer(t *testing.T, _ *natstest.Servers, b model.Backend) {
+	s, ctx := join(t, b), t.Context()
+	for n := range int64(12) {
+		one := sample([]string{"r", "other"}[n%2], n, 1)
+		one.Agent = fmt.Sprint("agent", n%3)
+		must(t, s.PutSample(ctx, fmt.Sprint(n), one))
+	}
+	must(t, s.history.drop(ctx, "r", 5))
+	var got []uint64
+	f := s.sampleFeed(ctx, "*", 0, func(n Numbered) error {
+		got = append(got, n.Sequence)
+		return nil
+	})
+	f.pushed, f.subscribed = make(chan delivery), time.Now().Add(time.Hour)
+	if must(t, f.catchUp(ctx)); fmt.Sprint(got) != "[2 4 6 7 8 9 10 11 12]" {
+		t.Errorf("got the samples %v", got)
+	}
+}

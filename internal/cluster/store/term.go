@@ -1,0 +1,244 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// ErrDeposed is what a campaign or a term's write fails with when the lease is another's.
+var ErrDeposed = errors.New("another agent has become the coordinator")
+
+// Term is one agent's time as the coordinator. Its methods may be called at once, for different records.
+type Term struct {
+	Epoch int64
+	// Began is on the store's clock.
+	Began time.Time
+	// Before is the lease that the term replaced, or nil.
+	Before *model.Lease
+
+	store *Store
+	agent string
+
+	mu sync.Mutex
+	// former is the lease's Former.
+	former string
+	// revisions are by key. Each was the key's at a time when the lease was still this term's.
+	revisions map[string]uint64
+}
+
+// Campaign takes the lease if it is still the one that was seen, or if over is nil and there is
+// none. Once it has returned, an earlier term can change no pool and no run that is unfinished.
+func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duration, over *model.Lease) (*Term, error) {
+	lease, found, err := get[model.Lease](ctx, s, leaseKey)
+	if err != nil {
+		return nil, err
+	}
+	if (lease == nil) != (over == nil) || lease != nil && (lease.Epoch != over.Epoch || !lease.Seen.Equal(over.Seen)) {
+		return nil, ErrDeposed
+	}
+	t := &Term{Epoch: 1, Before: lease, store: s, agent: agent, revisions: map[string]uint64{}}
+	if lease != nil {
+		t.Epoch = lease.Epoch + 1
+	}
+	if lease != nil && s.shared {
+		t.former = lease.LastInCharge()
+	}
+	m, err := encode(s, leaseKey, t.leaseFor(timeout))
+	if err != nil {
+		return nil, err
+	}
+	if t.revisions[leaseKey], _, err = s.control.swap(ctx, m, revisionOf(found)); errors.Is(err, errChanged) {
+		return nil, ErrDeposed
+	} else if err != nil {
+		return nil, err
+	}
+	if lease, err = t.lease(ctx); err != nil {
+		return nil, err
+	}
+	if t.Began = lease.Seen; over != nil {
+		if err := t.fence(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+func (t *Term) leaseFor(timeout time.Duration) *model.Lease {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return &model.Lease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout, Former: t.former}
+}
+
+// TookOver notes that the term has ended all that earlier agents lost. The lease says so from its next write on.
+func (t *Term) TookOver() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.former = ""
+}
+
+// lease returns the stored lease, or ErrDeposed if this term is over.
+func (t *Term) lease(ctx context.Context) (*model.Lease, error) {
+	lease, _, err := get[model.Lease](ctx, t.store, leaseKey)
+	if err == nil && (lease == nil || lease.Epoch != t.Epoch || lease.Agent != t.agent || lease.Resigned) {
+		return nil, ErrDeposed
+	}
+	return lease, err
+}
+
+// fence gives a new revision to each record that an earlier term may be about to write.
+func (t *Term) fence(ctx context.Context) error {
+	state := NewState()
+	if err := t.store.control.each(ctx, t.store.control.prefix+ordersFilter, t.store.applyTo(state)); err != nil {
+		return err
+	}
+	keys := map[string]bool{}
+	for _, o := range state.Workspace.Orders {
+		keys[runKey+o.Run] = true
+	}
+	for id, r := range state.Runs {
+		keys[runKey+id] = !r.Phase.Ended()
+	}
+	for name := range state.Workspace.Pools {
+		keys[poolKey+token(name)] = true
+	}
+	for name := range state.Pools {
+		keys[poolKey+token(name)] = true
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(writesAtOnce)
+	for key, open := range keys {
+		if open {
+			group.Go(func() error {
+				return t.write(ctx, key, func(old *message) *nats.Msg { return t.store.again(key, old) })
+			})
+		}
+	}
+	return group.Wait()
+}
+
+// again is a record as it is, with the time at which it was written. A missing one is left empty.
+func (s *Store) again(key string, old *message) *nats.Msg {
+	m := nats.NewMsg(s.control.prefix + key)
+	if old != nil {
+		m.Data = old.Data
+		m.Header.Set(seenHeader, seen(old).Format(time.RFC3339Nano))
+		if encoding := old.Header.Get(encodingHeader); encoding != "" {
+			m.Header.Set(encodingHeader, encoding)
+		}
+	}
+	return m
+}
+
+// write replaces a record with what is made from it. It learns a revision first
+// and checks the lease afterwards, so that a later campaign is sure to outdate it.
+func (t *Term) write(ctx context.Context, key string, from func(old *message) *nats.Msg) error {
+	control := t.store.control
+	revision, known := t.recall(key)
+	for old := (*message)(nil); ; known = false {
+		if !known {
+			var err error
+			if old, err = control.latest(ctx, control.prefix+key); err != nil {
+				return err
+			}
+			if _, err := t.lease(ctx); err != nil {
+				return err
+			}
+			revision = revisionOf(old)
+		}
+		written, _, err := control.swap(ctx, from(old), revision)
+		if err == nil {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.revisions[key] = written
+		}
+		if !errors.Is(err, errChanged) {
+			return err
+		}
+	}
+}
+
+// recall forgets the revision that it returns.
+func (t *Term) recall(key string) (uint64, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	revision, known := t.revisions[key]
+	delete(t.revisions, key)
+	return revision, known
+}
+
+func putInTerm[R record](ctx context.Context, t *Term, key string, r *R) error {
+	m, err := encode(t.store, key, r)
+	if err != nil {
+		return err
+	}
+	return t.write(ctx, key, func(*message) *nats.Msg { return m })
+}
+
+// Renew shows that the coordinator is alive, and says how long to wait for it from now.
+func (t *Term) Renew(ctx context.Context, timeout time.Duration) error {
+	return putInTerm(ctx, t, leaseKey, t.leaseFor(timeout))
+}
+
+// Resign ends the term, so that another can begin at once.
+func (t *Term) Resign(ctx context.Context) error {
+	lease := t.leaseFor(0)
+	lease.Resigned = true
+	err := putInTerm(ctx, t, leaseKey, lease)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	clear(t.revisions)
+	return err
+}
+
+// ResignFor ends the term of an agent that has stopped, if its lease is still the latest.
+func (s *Store) ResignFor(ctx context.Context, agent string) error {
+	lease, _, err := get[model.Lease](ctx, s, leaseKey)
+	if err != nil || lease == nil || lease.Agent != agent || lease.Resigned {
+		return err
+	}
+	t := &Term{Epoch: lease.Epoch, store: s, agent: agent, former: lease.Former, revisions: map[string]uint64{}}
+	if err := t.Resign(ctx); !errors.Is(err, ErrDeposed) {
+		return err
+	}
+	return nil
+}
+
+// PutRun records a run, with the term's epoch.
+func (t *Term) PutRun(ctx context.Context, r *model.Run) error {
+	stamped := *r
+	stamped.Epoch = t.Epoch
+	err := putInTerm(ctx, t, runKey+r.ID, &stamped)
+	if r.Phase.Ended() {
+		t.recall(runKey + r.ID) // no campaign would outdate it
+	}
+	return err
+}
+
+// PutPool records how a pool stands.
+func (t *Term) PutPool(ctx context.Context, p *model.Pool) error {
+	return putInTerm(ctx, t, poolKey+token(p.Name), p)
+}
+
+// Now returns the time on the store's clock, as it was at some moment during the call.
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
+	if !s.shared {
+		return time.Now(), nil
+	}
+	subject := s.control.prefix + clockKey
+	if _, err := s.control.publish(ctx, nats.NewMsg(subject)); err != nil {
+		return time.Time{}, err
+	}
+	m, err := s.control.latest(ctx, subject)
+	if m == nil {
+		return time.Time{}, errors.Join(fmt.Errorf("the clock of %s could not be read", s.name), err)
+	}
+	return m.Time, nil
+}

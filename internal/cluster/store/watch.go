@@ -1,0 +1,81 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// Read returns the present state.
+func (s *Store) Read(ctx context.Context) (*State, error) {
+	state := NewState()
+	if err := s.control.each(ctx, s.control.prefix+">", s.applyTo(state)); err != nil {
+		return nil, err
+	}
+	return state, nil
+}
+
+// errLost is what a watch ends with when the connection to the store has ended for good.
+var errLost = errors.New("the connection to the store was lost")
+
+// Watch returns the present state, and every later write until ctx ends. A record that is written
+// twice in quick succession may be seen only once. It outlasts any outage of a shared store, and
+// ends with ErrReplaced if the store comes back without what the watch has delivered.
+func (s *Store) Watch(ctx context.Context) (*State, <-chan Update, error) { return s.watch(ctx, ">") }
+
+// WatchOrders is Watch without the heartbeats of agents and holders.
+func (s *Store) WatchOrders(ctx context.Context) (*State, <-chan Update, error) {
+	return s.watch(ctx, ordersFilter)
+}
+
+func (s *Store) watch(ctx context.Context, keys string) (*State, <-chan Update, error) {
+	state, updates := NewState(), make(chan Update)
+	f := &feed{stream: s.control, filter: s.control.prefix + keys, workspace: new(confirmation)}
+	pass := state.Apply
+	f.visit = func(m *message) error {
+		u := s.update(m)
+		if u.Workspace != nil && u.Err == nil {
+			u.Err = f.workspace.deliver(time.Now(), s.newestWorkspace.meet(m), u.Workspace)
+		}
+		if u.Err != nil || u == (Update{}) {
+			return u.Err
+		}
+		return pass(u)
+	}
+	if err := f.catchUp(ctx); err != nil {
+		f.close()
+		return nil, nil, err
+	}
+	pass = func(u Update) error { return send(ctx, updates, u) }
+	go func() {
+		err := f.follow(ctx, func(t time.Time) error { return pass(Update{Current: t}) })
+		_ = pass(Update{Err: err}) // nobody listens once ctx has ended
+	}()
+	return state, updates, nil
+}
+
+func (s *Store) applyTo(state *State) func(*message) error {
+	return func(m *message) error { return state.Apply(s.update(m)) }
+}
+
+// update is empty for a message that is no news to anybody.
+func (s *Store) update(m *message) (u Update) {
+	switch key := strings.TrimPrefix(m.Subject, s.control.prefix); {
+	case key == workspaceKey:
+		u.Workspace, u.Err = decodeWorkspace(s.newestWorkspace.meet(m))
+	case key == leaseKey:
+		u.Lease, u.Err = decode[model.Lease](m)
+	case strings.HasPrefix(key, runKey):
+		u.Run, u.Err = decode[model.Run](m)
+	case strings.HasPrefix(key, agentKey):
+		u.Agent, u.Err = decode[model.Agent](m)
+	case strings.HasPrefix(key, poolKey):
+		u.Pool, u.Err = decode[model.Pool](m)
+	case strings.HasPrefix(key, holderKey):
+		u.Holder = strings.TrimPrefix(key, holderKey)
+	}
+	return u
+}

@@ -1,0 +1,95 @@
+// Package scaffold writes what a user starts from: a first configuration, or a new provider's Go module.
+package scaffold
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/mod/modfile"
+	"golang.org/x/mod/module"
+
+	"github.com/simload/simload/internal/base/schema"
+)
+
+// Module is simload's own module path.
+const Module = "github.com/simload/simload"
+
+// A template's name has ".txt" added, and "NAME" in its text stands for the provider's.
+//
+//go:embed template
+var templates embed.FS
+
+// Provider writes a module into a new folder below the working one, and returns
+// that. checkout is simload's source, or "" to leave finding it to the user.
+func Provider(name, checkout string) (dir string, err error) {
+	if err := schema.CheckProviderName(name); err != nil {
+		return "", err
+	}
+	files, err := render(name)
+	if err == nil && checkout != "" {
+		err = pointAt(checkout, files)
+	}
+	if err != nil {
+		return "", err
+	}
+	dir = "simload-provider-" + name
+	if err := os.Mkdir(dir, 0o755); errors.Is(err, fs.ErrExist) {
+		return "", fmt.Errorf("%s exists already; move it, or choose another name", dir)
+	} else if err != nil {
+		return "", err
+	}
+	for file, content := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, file), content, 0o644))
+	}
+	return dir, err
+}
+
+func render(name string) (map[string][]byte, error) {
+	entries, err := templates.ReadDir("template")
+	files := map[string][]byte{}
+	for _, entry := range entries {
+		content, unread := templates.ReadFile("template/" + entry.Name())
+		files[strings.TrimSuffix(entry.Name(), ".txt")] = bytes.ReplaceAll(content, []byte("NAME"), []byte(name))
+		err = errors.Join(err, unread)
+	}
+	return files, err
+}
+
+// pointAt has the module build against a checkout. With the checkout's own
+// requirements and sums, it builds at once and fetches nothing new.
+func pointAt(checkout string, files map[string][]byte) error {
+	checkout, err := filepath.Abs(checkout)
+	if err != nil {
+		return err
+	}
+	data, err := os.ReadFile(filepath.Join(checkout, "go.mod"))
+	if err != nil || modfile.ModulePath(data) != Module {
+		return errors.Join(fmt.Errorf("%s is not a checkout of simload: it needs the go.mod of %s", checkout, Module), err)
+	}
+	theirs, err := modfile.Parse("go.mod", data, nil)
+	if err != nil {
+		return err
+	}
+	ours, err := modfile.Parse("go.mod", files["go.mod"], nil)
+	if err != nil {
+		return err
+	}
+	required := []*modfile.Require{{Mod: module.Version{Path: Module, Version: "v0.0.0"}}}
+	for _, r := range theirs.Require {
+		required = append(required, &modfile.Require{Mod: r.Mod, Indirect: true})
+	}
+	ours.SetRequireSeparateIndirect(required)
+	if err := errors.Join(ours.AddReplace(Module, "", checkout, ""), ours.AddGoStmt(theirs.Go.Version)); err != nil {
+		return err
+	}
+	ours.Cleanup()
+	files["go.mod"] = modfile.Format(ours.Syntax)
+	files["go.sum"], err = os.ReadFile(filepath.Join(checkout, "go.sum"))
+	return err
+}

@@ -1,0 +1,220 @@
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
+)
+
+// service is a Bench on virtual time. Each dependency has the one call "GET /", which takes 1 ms.
+type service struct {
+	// session reports whether it succeeded.
+	session func(*service) bool
+	lasting bool
+
+	now      time.Duration
+	faults   Case
+	log      Log
+	progress []string
+	// failures are in a row, by dependency, and openUntil is when its breaker lets a call through.
+	failures  map[string]int
+	openUntil map[string]time.Duration
+}
+
+func (s *service) Now() time.Duration { return s.now }
+func (s *service) Progress(done, known int) {
+	s.progress = append(s.progress, fmt.Sprintf("%d/%d", done, known))
+}
+func (s *service) Rest(d time.Duration) error { s.now += d; return nil }
+
+func (s *service) Play(c Case) (Pass, error) {
+	s.faults, s.log = c, nil
+	ok := s.session(s)
+	return Pass{s.log, func(Observations) bool { return ok }}, nil
+}
+
+// send gives the fault that the call met, or "". A held call is given up after 200 ms.
+func (s *service) send(dependency string) model.FaultKind {
+	c := model.ProxiedCall{Dependency: dependency, Method: "GET", Path: "/", Occurrence: len(s.log.to(dependency)) + 1, Start: time.Unix(0, int64(s.now))}
+	for _, f := range s.faults {
+		if f.Dependency == dependency && (f.Occurrence == c.Occurrence || s.lasting && f.Occurrence < c.Occurrence) {
+			c.Injected = f.Kind
+		}
+	}
+	if s.now += time.Millisecond; s.lasting && c.Injected == model.FaultTimeout {
+		s.now, c.GaveUp = s.now+199*time.Millisecond, true
+	}
+	c.End = time.Unix(0, int64(s.now))
+	s.log = append(s.log, c)
+	return c.Injected
+}
+
+func (s *service) call(dependency string) bool { return s.send(dependency) == "" }
+
+// guarded makes 3 attempts, 50 and 100 ms apart, behind a breaker that 6 failures open for 2 s.
+func (s *service) guarded(dependency string) bool {
+	for attempt := 0; attempt < 3 && s.now >= s.openUntil[dependency]; attempt++ {
+		if s.now += time.Duration(attempt) * 50 * time.Millisecond; s.call(dependency) {
+			s.failures[dependency] = 0
+			return true
+		}
+		if s.failures[dependency]++; s.failures[dependency] >= 6 {
+			s.openUntil[dependency] = s.now + 2*time.Second
+		}
+	}
+	return false
+}
+
+func settings(stage compile.Stage, atOnce int, dependencies string) *compile.TestFaults {
+	names := strings.Split(dependencies, "")
+	return &compile.TestFaults{Stage: stage, Dependencies: names, Served: names, Kinds: model.FaultKinds[:4], AtOnce: atOnce, MaxCases: 10_000, MaxSessions: 20, Recovery: time.Minute}
+}
+
+func run(f *compile.TestFaults, session func(*service) bool) (Findings, error) {
+	return Run(f, nil, &service{session: session, lasting: f.Stage != compile.Isolated, failures: map[string]int{}, openUntil: map[string]time.Duration{}})
+}
+
+func each(names string) func(*service) bool {
+	return func(s *service) bool {
+		for name := range strings.SplitSeq(names, "") {
+			s.call(name)
+		}
+		return true
+	}
+}
+
+func TestCaseCounts(t *testing.T) {
+	once := true
+	for _, c := range []struct {
+		name    string
+		faults  *compile.TestFaults
+		session func(*service) bool
+		want    map[Verdict]int
+	}{
+		{"two independent calls", settings(compile.Isolated, 2, "ab"), each("ab"), map[Verdict]int{Passed: 1 + 2*4 + 4*4}},
+		{"three independent calls", settings(compile.Isolated, 3, "abc"), each("abc"), map[Verdict]int{Passed: 5 * 5 * 5}},
+		{"a repeat is no retry", settings(compile.Isolated, 2, "a"), each("aa"), map[Verdict]int{Passed: 1 + 2*4 + 4*4}},
+		{"a chain has no combinations", settings(compile.Isolated, 3, "abc"),
+			func(s *service) bool { return s.call("a") && s.call("b") && s.call("c") }, map[Verdict]int{Passed: 1, Failed: 3 * 4}},
+		{"a gate before two calls", settings(compile.Isolated, 3, "abc"),
+			func(s *service) bool { return s.call("a") && each("bc")(s) }, map[Verdict]int{Passed: 1 + 2*4 + 4*4, Failed: 4}},
+		{"a fallback", settings(compile.Isolated, 2, "ab"),
+			func(s *service) bool { return s.call("a") || s.call("b") }, map[Verdict]int{Passed: 1 + 4, Failed: 4 * 4}},
+		{"a fallback for one kind", settings(compile.Isolated, 2, "ab"),
+			func(s *service) bool { return s.send("a") != model.FaultTimeout || s.call("b") }, map[Verdict]int{Passed: 1 + 4, Failed: 4}},
+		{"a retried call is not combined", settings(compile.Isolated, 2, "ab"),
+			func(s *service) bool { return s.guarded("a") && each("b")(s) }, map[Verdict]int{Passed: 1 + 4, Retried: 4}},
+		{"a cached call is missed", settings(compile.Isolated, 2, "a"),
+			func(s *service) bool { once = once && !s.call("a"); return true }, map[Verdict]int{Passed: 1, Missed: 4}},
+		{"open breakers spoil no case", settings(compile.Integrated, 2, "ab"),
+			func(s *service) bool { return s.guarded("a") || s.guarded("b") }, map[Verdict]int{Passed: 1 + 4, Failed: 4 * 4}},
+		{"nor do those that one session opens", settings(compile.Integrated, 2, "ab"),
+			func(s *service) bool {
+				s.failures["a"], s.failures["b"] = 5, 5
+				return s.guarded("a") || s.guarded("b")
+			}, map[Verdict]int{Passed: 1 + 4, Failed: 4 * 4}},
+	} {
+		found, err := run(c.faults, c.session)
+		got := map[Verdict]int{}
+		for _, trial := range found.Trials {
+			got[trial.Verdict]++
+		}
+		if err != nil || fmt.Sprint(got) != fmt.Sprint(c.want) {
+			t.Errorf("%s: got %v, %v; want %v", c.name, got, err, c.want)
+		}
+	}
+}
+
+func TestOnlyTheSmallestFailuresAreBlamed(t *testing.T) {
+	found, _ := run(settings(compile.Isolated, 3, "abc"), func(s *service) bool {
+		a, b, c := s.send("a"), s.send("b"), s.send("c")
+		return c != model.FaultReset && (a != model.FaultError || b != model.FaultTimeout)
+	})
+	var blamed []string
+	for _, trial := range found.Trials {
+		if trial.Blamed {
+			blamed = append(blamed, trial.Injected.String())
+		}
+	}
+	if want := []string{"c:GET /=reset", "a:GET /=error + b:GET /=timeout"}; !slices.Equal(blamed, want) {
+		t.Errorf("blamed %q, want %q", blamed, want)
+	}
+}
+
+func TestAFallbackThatIsNeverFailedIsNamed(t *testing.T) {
+	found, err := run(settings(compile.Isolated, 1, "ab"), func(s *service) bool { return s.call("a") || s.call("b") })
+	if got := fmt.Sprint(found.Unreached); err != nil || got != "[b:GET /]" {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestMechanismMeasuresRetriesAndTheBreaker(t *testing.T) {
+	found, err := run(settings(compile.Mechanism, 1, "a"), func(s *service) bool { return s.guarded("a") })
+	if err != nil || len(found.Trials) != 5 {
+		t.Fatal(found, err)
+	}
+	for _, trial := range found.Trials[1:] {
+		o := trial.Observed
+		if got := fmt.Sprint(*o.Attempts, o.BackoffMS, *o.CircuitOpenedAfter, *o.RecoveredAfterMS); got != "3 [50 100] 6 2000" {
+			t.Errorf("%s: got %s", trial.Injected, got)
+		}
+		if held := trial.Injected[0].Kind == model.FaultTimeout; held != (o.GaveUpAfterMS != nil) || held && *o.GaveUpAfterMS != 200 {
+			t.Errorf("%s: gave up after %v", trial.Injected, o.GaveUpAfterMS)
+		}
+	}
+}
+
+func TestMechanismLeavesNullWhatItDidNotSee(t *testing.T) {
+	found, _ := run(settings(compile.Mechanism, 1, "a"), each("aa"))
+	if o := found.Trials[1].Observed; o.Calls != 2 || o.Attempts != nil || o.CircuitOpenedAfter != nil || o.RecoveredAfterMS != nil {
+		t.Errorf("got %+v", o)
+	}
+}
+
+func TestAStageStopsWithItsCause(t *testing.T) {
+	few, hasty := settings(compile.Isolated, 3, "abc"), settings(compile.Integrated, 1, "a")
+	few.MaxCases, hasty.Recovery = 12, time.Second
+	for want, c := range map[string]struct {
+		faults  *compile.TestFaults
+		session func(*service) bool
+	}{
+		"at least 13 cases (125 if":     {few, each("abc")},
+		"dependency.b was never called": {settings(compile.Isolated, 1, "ab"), each("a")},
+		"dependency.c was never called": {settings(compile.Mechanism, 1, "ac"), each("a")},
+		"not called again within 1s":    {hasty, func(s *service) bool { s.failures["a"] = 5; return s.guarded("a") }},
+	} {
+		if _, err := run(c.faults, c.session); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if found, err := run(few, func(*service) bool { return false }); !errors.Is(err, errFaultFree) || len(found.Trials) != 1 {
+		t.Errorf("got %v, %v", found, err)
+	}
+}
+
+func TestACaseIsReadAsItIsWritten(t *testing.T) {
+	for _, text := range []string{"a:*=error", "a:GET /x=1/{id}:go#12=reset + b:POST /it's=open_circuit"} {
+		if c, err := ParseCase(text); err != nil || c.String() != text {
+			t.Errorf("%s: got %s, %v", text, c, err)
+		}
+	}
+	for _, text := range []string{"a", "a:GET /", "a:/x=reset", "a:GET /=reset + a:GET /=error"} {
+		if c, err := ParseCase(text); err == nil {
+			t.Errorf("%s was read as %s", text, c)
+		}
+	}
+}
+
+func TestProgressIsCompleteOnlyAtTheEnd(t *testing.T) {
+	f, s := settings(compile.Isolated, 2, "ab"), &service{session: each("ab")}
+	f.Kinds = f.Kinds[:1]
+	if _, err := Run(f, nil, s); err != nil || fmt.Sprint(s.progress) != "[1/3 2/3 3/4 4/4]" {
+		t.Errorf("got %v, %v", s.progress, err)
+	}
+}

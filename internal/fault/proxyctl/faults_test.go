@@ -1,0 +1,186 @@
+package proxying
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+func isReset(err error, major int) bool {
+	if major == 1 {
+		return errors.Is(err, syscall.ECONNRESET)
+	}
+	return err != nil && strings.Contains(err.Error(), "INTERNAL_ERROR; received from peer")
+}
+
+func TestKindsThatAnswerAtOnce(t *testing.T) {
+	eachVersion(t, func(t *testing.T, major int) {
+		r, c := newRig(t, echo), client(t, major)
+		for _, want := range []struct {
+			rule   model.Rule
+			status int
+		}{
+			{model.Rule{Kind: model.FaultError}, 500},
+			{model.Rule{Kind: model.FaultError, Status: 429}, 429},
+			{model.Rule{Kind: model.FaultTimeout}, 504},
+			{model.Rule{Kind: model.FaultOpenCircuit}, 503},
+			{model.Rule{Kind: model.FaultReset}, 0},
+		} {
+			for _, body := range []string{"", "order"} {
+				r.begin(want.rule)
+				got, kind := send(t.Context(), c, r.url+"/price", body), want.rule.Kind
+				if got.status != want.status || isReset(got.err, major) != (kind == model.FaultReset) ||
+					(got.header.Get("X-Envoy-Overloaded") != "") != (kind == model.FaultOpenCircuit) ||
+					got.err == nil && got.header.Get("X-Simload-Fault") != string(kind) {
+					t.Errorf("%s: got %+v", kind, got)
+				}
+				if call := r.ended(1)[0]; call.Injected != kind || call.Status != want.status || call.GaveUp || call.UpstreamError != "" {
+					t.Errorf("%s: logged %+v", kind, call)
+				}
+			}
+		}
+		if counts := r.counts(); r.served.Load() != 0 || counts.Calls != 10 || counts.Injected != 10 {
+			t.Errorf("the upstream served %d, and the proxy counts %+v", r.served.Load(), counts)
+		}
+	})
+}
+
+func TestKindsThatWait(t *testing.T) {
+	eachVersion(t, func(t *testing.T, major int) {
+		r, c := newRig(t, echo), client(t, major)
+		hold, delay := model.Rule{Kind: model.FaultTimeout, Hold: true}, model.Rule{Kind: model.FaultDelay, Delay: time.Hour}
+		for _, rule := range []model.Rule{hold, delay} {
+			r.begin(rule)
+			ctx, giveUp := context.WithCancel(t.Context())
+			answered := inBackground(func() answer { return send(ctx, c, r.url, "order") })
+			r.awaitWaiting()
+			r.set(rule) // a renewal releases nothing
+			giveUp()
+			if got, call := <-answered, r.ended(1)[0]; !errors.Is(got.err, context.Canceled) || !call.GaveUp || call.Status != 0 || r.served.Load() != 0 {
+				t.Errorf("giving up on %s: got %+v, logged %+v", rule.Kind, got, call)
+			}
+		}
+		for rule, status := range map[model.Rule]int{hold: 504, delay: 200} {
+			r.begin(rule)
+			answered := inBackground(func() answer { return send(t.Context(), c, r.url, "order") })
+			r.awaitWaiting()
+			r.set()
+			if got, call := <-answered, r.ended(1)[0]; got.status != status || call.GaveUp {
+				t.Errorf("lifting %s: got %+v, logged %+v", rule.Kind, got, call)
+			}
+		}
+		delay.Delay = 40 * time.Millisecond
+		r.begin(delay)
+		if got, call := send(t.Context(), c, r.url, "order"), r.ended(1)[0]; got.body != "realorder" || call.End.Sub(call.Start) < delay.Delay {
+			t.Errorf("delay: got %+v, logged %+v", got, call)
+		}
+	})
+}
+
+func TestRuleExpiresByItself(t *testing.T) {
+	t.Parallel()
+	r, c := newRig(t, echo), client(t, 1)
+	// On a busy machine the rule may be gone before the call comes.
+	for lifetime := 50 * time.Millisecond; ; lifetime *= 2 {
+		r.set(model.Rule{Kind: model.FaultTimeout, Hold: true, Lifetime: lifetime})
+		if got := send(t.Context(), c, r.url, ""); got.status == http.StatusGatewayTimeout {
+			break
+		} else if lifetime > 5*time.Second {
+			t.Fatalf("got %+v", got)
+		}
+	}
+	if got := send(t.Context(), c, r.url, ""); got.body != "real" {
+		t.Errorf("after its lifetime: got %+v", got)
+	}
+	if err := r.SetRules(t.Context(), []model.Rule{{Kind: model.FaultError, Percent: 100}}); err == nil || !strings.Contains(err.Error(), "lifetime") {
+		t.Errorf("a rule without an end: got %v", err)
+	}
+}
+
+func TestCallerCannotHideAResetByResending(t *testing.T) {
+	t.Parallel()
+	r, c := newRig(t, echo), client(t, 1)
+	// The first connection that could be reused is from before any case, and the second from within one.
+	for range 2 {
+		if got := send(t.Context(), c, r.url+"/price", ""); got.body != "real" {
+			t.Fatalf("got %+v", got)
+		}
+		r.begin(model.Rule{Path: "/price", Occurrence: 1, Kind: model.FaultReset})
+		if got := send(t.Context(), c, r.url+"/price", ""); !isReset(got.err, 1) {
+			t.Errorf("got %+v", got)
+		}
+		r.ended(1)
+	}
+}
+
+func TestRulePicksItsCalls(t *testing.T) {
+	t.Parallel()
+	r, c := newRig(t, echo), client(t, 1)
+	second := model.Rule{Method: "GET", Path: "/v1/riders/{id}", Occurrence: 2, Kind: model.FaultError}
+	onward := second
+	onward.Onward = true
+	for rule, want := range map[model.Rule][]int{
+		second:                              {200, 200, 200, 500, 200},
+		onward:                              {200, 200, 200, 500, 500},
+		{Run: "r3", Kind: model.FaultError}: {200, 200, 200, 500, 200},
+	} {
+		r.begin(rule)
+		var got []int
+		for i, call := range [][2]string{{"/v1/riders/7"}, {"/v1/riders/7", "post"}, {"/v1/drivers/7"}, {"/v1/riders/8?a=b"}, {"/v1/riders/9"}} {
+			got = append(got, send(t.Context(), c, r.url+call[0], call[1], "X-Simload-Run", fmt.Sprint("r", i)).status)
+		}
+		last := r.ended(5)[4]
+		if !slices.Equal(got, want) || last.Dependency != "pricing" || last.Name() != "GET /v1/riders/{id}" || last.Occurrence != 3 || last.Run != "r4" {
+			t.Errorf("%+v: got %v, and last logged %+v", rule, got, last)
+		}
+	}
+}
+
+func TestShareOfMarkedCallsIsCountedAndNotLogged(t *testing.T) {
+	t.Parallel()
+	r, c := newRig(t, echo), client(t, 1)
+	r.set(model.Rule{ID: "flaky", Run: "r1", Percent: 25, Kind: model.FaultError})
+	var failed int64
+	for range 400 {
+		if send(t.Context(), c, r.url, "", "X-Simload-Run", "r1").status == http.StatusInternalServerError {
+			failed++
+		}
+	}
+	for range 40 {
+		if got := send(t.Context(), c, r.url, ""); got.body != "real" {
+			t.Fatalf("real traffic got %+v", got)
+		}
+	}
+	// The bounds are six standard deviations from 100.
+	counts := r.counts()
+	if failed < 48 || failed > 152 || counts.ByRule["flaky"] != failed || counts.Marked != 400 || counts.Calls != 440 || r.served.Load() != 440-failed {
+		t.Errorf("%d failed, the upstream served %d, and the proxy counts %+v", failed, r.served.Load(), counts)
+	}
+	r.ended(0)
+}
+
+func TestDigestTellsARetryFromAnotherCall(t *testing.T) {
+	eachVersion(t, func(t *testing.T, major int) {
+		r, c := newRig(t, echo), client(t, major)
+		for _, body := range []string{"order", strings.Repeat("long", 50_000)} {
+			r.begin(model.Rule{Occurrence: 1, Kind: model.FaultError}, model.Rule{Occurrence: 2, Kind: model.FaultDelay})
+			for _, call := range [][2]string{{"/1", body}, {"/1", body}, {"/1", body}, {"/2", body}, {"/1?q", body}, {"/1", "x" + body}} {
+				must(t, send(t.Context(), c, r.url+call[0], call[1]).err)
+			}
+			calls := r.ended(6)
+			for i, call := range calls {
+				if (call.Digest == calls[0].Digest) != (i < 3) {
+					t.Errorf("call %d of %d bytes has %s, and the first %s", i, len(body), call.Digest, calls[0].Digest)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,85 @@
+package injection
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// mostSpells bounds a fault's record. Later ones are joined to the last.
+const mostSpells = 50
+
+// Book keeps the tolls of one agent's proxies. The zero Book is ready for use.
+type Book struct {
+	// tolls are by run, and then by fault.
+	tolls map[string]map[string]model.Toll
+	// granted holds, by dependency, the leases that its proxy last took.
+	granted map[string][]Lease
+}
+
+// Granted returns the leases that a dependency's proxy last took, which may have run out.
+func (b *Book) Granted(dependency string) []Lease { return b.granted[dependency] }
+
+// Grant takes in that a proxy has replaced its leases by these.
+func (b *Book) Grant(now time.Time, dependency string, leases []Lease) {
+	unbroken := map[string]bool{}
+	for _, l := range b.granted[dependency] {
+		unbroken[l.Key()] = now.Before(l.Until)
+		b.edit(l, func(t *model.Toll) {
+			t.Spells[len(t.Spells)-1].Until = min(now.Sub(l.Started), l.Until.Sub(l.Started))
+		})
+	}
+	for _, l := range leases {
+		b.edit(l, func(t *model.Toll) {
+			if at := now.Sub(l.Started); !unbroken[l.Key()] && len(t.Spells) < mostSpells {
+				t.Spells = append(t.Spells, model.Spell{At: at, Until: at})
+			}
+		})
+	}
+	if b.granted == nil {
+		b.granted = map[string][]Lease{}
+	}
+	b.granted[dependency] = leases
+}
+
+// Add takes in what a proxy has counted under a lease since it was last asked.
+func (b *Book) Add(l Lease, more model.Toll) {
+	b.edit(l, func(t *model.Toll) { *t = t.Plus(more) })
+}
+
+// edit changes a copy, since a heartbeat may hold the original.
+func (b *Book) edit(l Lease, change func(*model.Toll)) {
+	if b.tolls == nil {
+		b.tolls = map[string]map[string]model.Toll{}
+	}
+	tolls := maps.Collect(maps.All(b.tolls[l.Run]))
+	t := tolls[l.Name]
+	t.Spells = slices.Clone(t.Spells)
+	change(&t)
+	tolls[l.Name], b.tolls[l.Run] = t, tolls
+}
+
+// Standing returns the agent's word on each run that has had faults and has not
+// ended, and forgets the others.
+func (b *Book) Standing(r Records) map[string]model.Injection {
+	injecting := map[string]bool{}
+	for _, leases := range b.granted {
+		for _, l := range leases {
+			injecting[l.Run] = true
+		}
+	}
+	standing := map[string]model.Injection{}
+	for i := range r.Workspace.Orders {
+		order := &r.Workspace.Orders[i]
+		if run := r.Runs[order.Run]; len(order.Declared.Faults) > 0 && (run == nil || !run.Phase.Ended()) {
+			standing[order.Run] = model.Injection{Tolls: b.tolls[order.Run], Over: r.Over(order) && !injecting[order.Run]}
+		}
+	}
+	maps.DeleteFunc(b.tolls, func(run string, _ map[string]model.Toll) bool {
+		_, stands := standing[run]
+		return !stands && !injecting[run]
+	})
+	return standing
+}

@@ -1,0 +1,95 @@
+// Package injection decides which faults of the runs are in force at a time, and keeps
+// count of what they came to. Records and times go in; it reads no clock and does no I/O.
+package injection
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// Lease is a fault that is in force, but only until a time.
+type Lease struct {
+	Run string
+	model.Fault
+	// Started is the zero of the run's clock.
+	Started time.Time
+	Until   time.Time
+}
+
+// Key tells a fault from those of every run, and stays the same when an apply changes it.
+func (l Lease) Key() string { return l.Run + "/" + l.Name }
+
+// Rule is the lease as a proxy takes it now. Its Lifetime is not above 0 if the lease has run out.
+func (l Lease) Rule(now time.Time) model.Rule {
+	rule := model.Rule{
+		ID: l.Key(), Run: l.Run, Percent: l.Percent, Kind: l.Kind, Status: l.Status, Delay: l.Delay,
+		Hold: l.Kind == model.FaultTimeout, Lifetime: l.Until.Sub(now),
+	}
+	if l.AllTraffic {
+		rule.Run = ""
+	}
+	return rule
+}
+
+// Toll is what the lease came to between two readings of its proxy.
+func (l Lease) Toll(before, after model.ProxyCounts) model.Toll {
+	t := model.Toll{
+		Calls: after.Calls - before.Calls, Eligible: after.Marked - before.Marked,
+		Touched: after.ByRule[l.Key()] - before.ByRule[l.Key()], Overflowed: after.Overflowed - before.Overflowed,
+	}
+	if l.AllTraffic {
+		t.Eligible = t.Calls
+	}
+	return t
+}
+
+// Records are the store's, as far as an agent has heard.
+type Records struct {
+	Workspace *model.Workspace
+	Runs      map[string]*model.Run
+}
+
+// InForce returns the faults that apply now, none for longer than the agent's permit to
+// send. next is when the earliest window that is yet to open does, or zero.
+func (r Records) InForce(now, permit time.Time) (leases []Lease, next time.Time) {
+	for i := range r.Workspace.Orders {
+		order := &r.Workspace.Orders[i]
+		run := r.Runs[order.Run]
+		// A guardrail that holds the curves has found that the service has had enough.
+		if run == nil || run.Phase != model.Running || r.Over(order) {
+			continue
+		}
+		for _, f := range order.Faults {
+			from, until := run.StartedAt.Add(f.After), permit
+			if end := from.Add(f.Lasts); f.Lasts > 0 && end.Before(until) {
+				until = end
+			}
+			if now.Before(from) {
+				if next.IsZero() || from.Before(next) {
+					next = from
+				}
+			} else if now.Before(until) {
+				leases = append(leases, Lease{order.Run, f, run.StartedAt, until})
+			}
+		}
+	}
+	return leases, next
+}
+
+// Over reports whether a run's faults will never be in force again.
+func (r Records) Over(order *model.Order) bool {
+	run := r.Runs[order.Run]
+	return r.Workspace.Halted() || order.Stop != nil || run != nil && (run.Phase == model.Draining || run.Phase.Ended())
+}
+
+// Draining reports whether a run has been stopped and has yet to end.
+func (r Records) Draining() bool {
+	for i := range r.Workspace.Orders {
+		order := &r.Workspace.Orders[i]
+		if run := r.Runs[order.Run]; run != nil && !run.Phase.Ended() && r.Over(order) {
+			return true
+		}
+	}
+	return false
+}

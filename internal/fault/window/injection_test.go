@@ -1,0 +1,93 @@
+package injection_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/fault/window"
+	"github.com/simload/simload/internal/state"
+)
+
+const s = time.Second
+
+var start = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+func running(f model.Fault) injection.Records {
+	f.Name, f.Dependency = "f", "d"
+	faults := []model.Fault{f}
+	return injection.Records{
+		Workspace: &model.Workspace{Orders: []model.Order{{Run: "r", Faults: faults, Declared: model.Declared{Faults: faults}}}},
+		Runs:      map[string]*model.Run{"r": {ID: "r", Phase: model.Running, StartedAt: start}},
+	}
+}
+
+func TestLeaseEndsWithItsWindowOrThePermit(t *testing.T) {
+	const none = 0
+	for _, c := range []struct{ lasts, now, permit, until, next time.Duration }{
+		{10 * s, 5*s - 1, 8 * s, none, 5 * s},
+		{10 * s, 5 * s, 8 * s, 8 * s, none},
+		{10 * s, 14 * s, 17 * s, 15 * s, none},
+		{10 * s, 15 * s, 18 * s, none, none},
+		{10 * s, 9 * s, 9 * s, none, none},
+		{0, 900 * s, 903 * s, 903 * s, none},
+	} {
+		leases, opens := running(model.Fault{After: 5 * s, Lasts: c.lasts}).InForce(start.Add(c.now), start.Add(c.permit))
+		var until, next time.Duration
+		for _, l := range leases {
+			until += c.now + l.Rule(start.Add(c.now)).Lifetime
+		}
+		if !opens.IsZero() {
+			next = opens.Sub(start)
+		}
+		if until != c.until || next != c.next {
+			t.Errorf("%+v: got until %v, next %v", c, until, next)
+		}
+	}
+}
+
+func TestWhatLiftsAFault(t *testing.T) {
+	phase := func(p model.Phase) func(injection.Records) {
+		return func(r injection.Records) { r.Runs["r"].Phase = p }
+	}
+	for name, c := range map[string]struct {
+		change  func(injection.Records)
+		forGood bool
+	}{
+		"a halt":   {func(r injection.Records) { r.Workspace.HaltedAt = start }, true},
+		"a stop":   {func(r injection.Records) { r.Workspace.Orders[0].Ask(model.Stop{}) }, true},
+		"a drain":  {phase(model.Draining), true},
+		"a hold":   {phase(model.Holding), false},
+		"starting": {phase(model.Starting), false},
+		"an apply": {func(r injection.Records) { r.Workspace.Orders[0].Faults = nil }, false},
+	} {
+		var book injection.Book
+		r := running(model.Fault{})
+		leases, _ := r.InForce(start, start.Add(3*s))
+		book.Grant(start, "d", leases)
+		c.change(r)
+		if book.Standing(r)["r"].Over {
+			t.Errorf("%s: it is said to be over while the proxy has it", name)
+		}
+		after, _ := r.InForce(start.Add(s), start.Add(3*s))
+		book.Grant(start.Add(s), "d", after)
+		if over := book.Standing(r)["r"].Over; len(leases) != 1 || len(after) != 0 || over != c.forGood {
+			t.Errorf("%s: %d leases, then %d; over: %v", name, len(leases), len(after), over)
+		}
+	}
+}
+
+func TestBookShowsTheLapseOfAFrozenAgent(t *testing.T) {
+	var book injection.Book
+	r := running(model.Fault{After: 2 * s, Lasts: 20 * s})
+	for now := time.Duration(0); now < 30*s; now += s {
+		if frozen := now > 5*s && now < 15*s; !frozen {
+			leases, _ := r.InForce(start.Add(now), start.Add(now+3*s))
+			book.Grant(start.Add(now), "d", leases)
+		}
+	}
+	want := []model.Spell{{At: 2 * s, Until: 8 * s}, {At: 15 * s, Until: 22 * s}}
+	if got := book.Standing(r)["r"].Tolls["f"].Spells; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

@@ -1,0 +1,229 @@
+package compile
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/lang/traffic"
+)
+
+const (
+	defaultTestSeed    = 1
+	defaultTestTimeout = time.Minute
+	// testGrace is how long a client that is told to end has for the step that it is in.
+	testGrace = 5 * time.Second
+)
+
+// Test is a few clients that run together, and what must be true afterwards.
+type Test struct {
+	Name, File string
+	// Simulation has a population for each role, and always a Seed.
+	Simulation *Simulation
+	Roles      []*Role
+	Timeout    time.Duration
+	Assertions []*Assertion
+	// Faults is nil for a plain test.
+	Faults *TestFaults
+}
+
+// Role is one client of a test. It is named after its behavior if it has no block of its own.
+type Role struct {
+	*Population
+	// Repeats has it run session after session until the others have ended.
+	Repeats bool
+	// Thinks keeps its think times, which are otherwise skipped.
+	Thinks bool
+	// Forced gives the way out of each step whose choice is made for it.
+	Forced map[*Step]Way
+	// MayFail is set if an assertion judges whether its session failed.
+	MayFail bool
+}
+
+// Way is one way out of a step. To is nil for the end of the behavior.
+type Way struct {
+	To   *Step
+	Exit int
+}
+
+// Tests compiles test blocks against a program that had no errors. They may be
+// run only if this gave none either.
+func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, program *Program, blocks []*hclspec.Block) ([]*Test, hcl.Diagnostics) {
+	c := compilerBeside(program, cfg, schemas)
+	var tests []*Test
+	for _, b := range blocks {
+		tests = append(tests, c.test(b))
+	}
+	c.reportFileDoubts()
+	return tests, c.sorted()
+}
+
+// compilerBeside returns a compiler for more simulations that use a program's pools.
+func compilerBeside(program *Program, cfg *hclspec.Config, schemas map[string]*schema.Provider) *compiler {
+	c := newCompiler(cfg, schemas)
+	c.compileProviders()
+	for _, pool := range program.Pools {
+		c.pools[pool.Name] = pool
+	}
+	for _, d := range program.Dependencies {
+		c.dependencies[d.Name] = d
+	}
+	return c
+}
+
+func (c *compiler) test(b *hclspec.Block) *Test {
+	sim := &Simulation{Name: b.Name(), Seed: new(int64(defaultTestSeed)), Grace: testGrace, End: traffic.Never}
+	t := &Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim, Timeout: c.length(b, "timeout", isPositiveDuration, defaultTestTimeout)}
+	in, before := c.enter(sim), c.errors
+	in.test, in.anyParam = address(b), !c.params(sim, b)
+	c.seed(sim, b)
+	for _, block := range c.roleBlocks(b) {
+		if r := c.role(in, block); r != nil {
+			r.Thinks = r.Repeats || c.flag(b, "think")
+			t.Roles, sim.Populations = append(t.Roles, r), append(sim.Populations, r.Population)
+		}
+	}
+	if len(t.Roles) > 0 && !slices.ContainsFunc(t.Roles, func(r *Role) bool { return !r.Repeats }) && c.errors == before && !b.Incomplete {
+		c.errorf(b.Range, "Test never ends", "A client with repeat = true goes on until the others have ended, so at least one must be without it.")
+	}
+	c.finish(in)
+	known := c.errors == before && !b.Incomplete
+	for _, faults := range nested(b, "faults") {
+		t.Faults = c.testFaults(t, b, faults)
+	}
+	c.assertions(t, b, known)
+	return t
+}
+
+// roleBlocks returns a test's client blocks or, without any, the test itself.
+func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
+	clients := nested(test, "client")
+	if len(clients) == 0 {
+		if argument(test, "behavior") == nil && !test.Incomplete {
+			c.errorf(test.Range, "Missing argument", "A test needs behavior = behavior.NAME, or a client block for each of its clients.")
+		}
+		return []*hclspec.Block{test}
+	}
+	const misplaced = "This test has client blocks, so %s goes inside the one that it is for."
+	for _, name := range []string{"behavior", "pool"} {
+		if attr := test.Arguments[name]; attr != nil {
+			c.errorf(attr.NameRange, "Conflicting arguments", misplaced, name)
+		}
+	}
+	for _, b := range slices.Concat(nested(test, "area"), nested(test, "force")) {
+		c.errorf(b.Range, "Conflicting arguments", misplaced, b.Type)
+	}
+	return clients
+}
+
+// role is nil if its behavior is not known.
+func (c *compiler) role(in *setting, block *hclspec.Block) *Role {
+	e := argument(block, "behavior")
+	if e == nil {
+		c.errors++ // it has been reported
+		return nil
+	}
+	_, name, ok := c.reference(e, "behavior")
+	if !ok || c.find("behavior", name, e.Range()) == nil {
+		return nil
+	}
+	r := &Role{Population: newPopulation(name), Repeats: c.flag(block, "repeat"), Forced: map[*Step]Way{}}
+	if block.Type == "client" {
+		r.Name = block.Name()
+	}
+	b := c.bindMix(in, []entry{{name: name, at: e.Range()}})
+	r.Client, r.Mix = b.client, []Weighted{{Behavior: b.member(c.blocks["behavior"][name]), Weight: 1}}
+	c.lease(r.Population, block, b)
+	for _, area := range nested(block, "area") {
+		c.area(r.Population, area)
+	}
+	for _, force := range nested(block, "force") {
+		if !force.Incomplete {
+			c.force(r, force)
+		}
+	}
+	return r
+}
+
+func (c *compiler) force(r *Role, b *hclspec.Block) {
+	behavior := r.Mix[0].Behavior
+	if e := argument(b, "behavior"); e != nil {
+		if behavior = c.reachedBehavior(r, e); behavior == nil {
+			return
+		}
+	}
+	e := argument(b, "step")
+	switch step := c.stepOf(behavior, e); {
+	case step == nil:
+	case len(step.Branches) == 0:
+		c.errorf(e.Range(), "Nothing to force", "step.%s of behavior.%s has no branch, so it makes no choice.", step.Name, behavior.Name)
+	default:
+		if _, twice := r.Forced[step]; twice {
+			c.errorf(e.Range(), "Duplicate force", "step.%s is already forced for this client.", step.Name)
+		}
+		r.Forced[step] = c.way(behavior, step, argument(b, "to"))
+	}
+}
+
+func (c *compiler) reachedBehavior(r *Role, e hcl.Expression) *Behavior {
+	_, name, ok := c.reference(e, "behavior")
+	if !ok {
+		return nil
+	}
+	reached := reachOf(r.Population)
+	for b := range reached.behaviors {
+		if b.Name == name {
+			return b
+		}
+	}
+	c.errorf(e.Range(), "Unknown behavior", "This client runs no behavior named %q.%s", name, suggest.Hint(name, slices.Sorted(slices.Values(reached.behaviorNames()))))
+	return nil
+}
+
+func (c *compiler) stepOf(b *Behavior, e hcl.Expression) *Step {
+	_, name, ok := c.reference(e, "step")
+	if !ok {
+		return nil
+	}
+	var names []string
+	for _, step := range b.Steps {
+		if names = append(names, step.Name); step.Name == name {
+			return step
+		}
+	}
+	c.errorf(e.Range(), "Unknown step", "behavior.%s has no step named %q.%s For a step of a behavior that it calls, add behavior = behavior.NAME.",
+		b.Name, name, suggest.Hint(name, names))
+	return nil
+}
+
+// way finds the branch, or else the next, by which a step leads to the one that e names.
+func (c *compiler) way(b *Behavior, from *Step, e hcl.Expression) Way {
+	var to *Step
+	if !c.isNull(e) {
+		if to = c.stepOf(b, e); to == nil {
+			return Way{}
+		}
+	}
+	var ways []Way
+	for i, branch := range from.Branches {
+		ways = append(ways, Way{branch.To, ExitBranch + i})
+	}
+	var names []string
+	for _, way := range append(ways, Way{from.Next, ExitOnward}) {
+		switch way.To {
+		case to:
+			return way
+		case nil:
+			names = append(names, "null, for the end of the behavior")
+		default:
+			names = append(names, "step."+way.To.Name)
+		}
+	}
+	c.errorf(e.Range(), "No such branch", "step.%s does not lead there. It can go to %s.", from.Name, strings.Join(names, " or "))
+	return Way{}
+}

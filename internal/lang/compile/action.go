@@ -1,0 +1,248 @@
+package compile
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+// What an action holds that is not its provider's.
+var (
+	actionArguments = []string{"provider", "for_each", "parallel", "when", "percent", "timeout", "take", "let", "expect", "set", "outcomes", "measures"}
+	actionBlocks    = []string{"retry", "impatience", "on_message", "mock"}
+)
+
+const defaultTimeout = "30s"
+
+// providerOf returns the provider in the type of an action or defaults block, or in a check's uses.
+func providerOf(block *hclspec.Block) string {
+	provider, _, _ := strings.Cut(cmp.Or(block.Uses, block.Labels[0]), "_")
+	return provider
+}
+
+// operation looks up the type of an action or defaults block. The operation is
+// nil if there is none.
+func (c *compiler) operation(block *hclspec.Block) *schema.Operation {
+	name, kind, _ := strings.Cut(block.Labels[0], "_")
+	s := c.schemas[name]
+	if s == nil {
+		// A provider in use has been reported already; any other has no schema here.
+		if !c.cfg.Incomplete && !slices.ContainsFunc(c.withChecks(), func(b *hclspec.Block) bool {
+			return impliedProvider(b) == name || b.Type == "provider" && b.Labels[0] == name
+		}) {
+			c.errorf(block.LabelRanges[0], "Unknown action type", "No action is of the type %q.%s", block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
+		}
+		return nil
+	}
+	op, ok := s.Actions[kind]
+	if !ok {
+		c.errorf(block.LabelRanges[0], "Unknown action type", "The provider %q has no action of the type %q.%s",
+			name, block.Labels[0], suggest.Hint(block.Labels[0], c.actionTypes()))
+		return nil
+	}
+	op.Name = kind
+	return &op
+}
+
+// chosenProvider returns the provider block that an action or a check uses, or nil after an error.
+func (c *compiler) chosenProvider(action *hclspec.Block) *Provider {
+	kind, e := providerOf(action), argument(action, "provider")
+	if e == nil || hcl.ExprAsKeyword(e) == kind {
+		return c.providers[kind]
+	}
+	_, alias, ok := c.reference(e, kind)
+	if !ok || c.find("provider", kind+"."+alias, e.Range()) == nil {
+		return nil
+	}
+	return c.providers[kind+"."+alias]
+}
+
+func (c *compiler) actionTypes() []string {
+	types := []string{hclspec.SetAction}
+	for name, s := range c.schemas {
+		for kind := range s.Actions {
+			types = append(types, name+"_"+kind)
+		}
+	}
+	return types
+}
+
+// actionUse is an action block, and whether a background holds it open.
+type actionUse struct {
+	block *hclspec.Block
+	held  bool
+}
+
+func (b *binding) action(block *hclspec.Block, held bool) *Action {
+	use := actionUse{block, held}
+	if done := b.actions[use]; done != nil {
+		return done
+	}
+	a := &Action{Name: block.Name(), Index: len(b.in.sim.Actions), Held: held}
+	if !held {
+		a.Timeout = expr.Literal(value.String(defaultTimeout))
+	}
+	b.actions[use], b.bound[block] = a, true
+	b.in.sim.Actions = append(b.in.sim.Actions, a)
+
+	scope := b.place(address(block))
+	scope.Allow |= expr.Environment
+	scope = b.compileForEach(a, block, scope)
+	a.When = b.expression("when", argument(block, "when"), scope, isBool)
+	a.Percent = b.expression("percent", argument(block, "percent"), scope, between(0, 100))
+	scope, ok := b.compileLet(a, block, scope)
+	if block.Labels[0] == hclspec.SetAction {
+		b.checkSetOnly(block)
+	} else if op := b.operation(block); op != nil && ok {
+		scope = b.compileCall(a, block, op, scope)
+	} else {
+		ok = false
+	}
+	if ok { // else the rest would be wrongly blamed for reading let or result
+		b.scopes[a] = scope
+		b.compileEffects(a, block, scope)
+		b.checkTaken(a, scope.Let)
+	}
+	return a
+}
+
+// compileCall compiles what an action sends, and returns the scope that has its result.
+func (b *binding) compileCall(a *Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) expr.Scope {
+	a.Timeout = cmp.Or(b.expression("timeout", argument(block, "timeout"), scope, isPositiveDuration), a.Timeout)
+	a.Provider, a.Timings = b.chosenProvider(block), op.Timings
+	a.Args = b.arguments(op.Name, op.Args, b.bodies(block, scope), !b.anyone && (b.block == nil || !b.block.Incomplete))
+	if a.Provider != nil {
+		// What is secret by derivation from state is marked later, and only in a simulation.
+		flow{compiler: b.compiler}.mark(a.Args)
+		b.addCheck(a.Provider, a.Args)
+	}
+	scope.Result = op.Result
+	b.compileResending(a, block, scope)
+	b.compileMock(a, block, op, scope)
+	scope.Allow |= expr.Result
+	a.Expect = b.expression("expect", argument(block, "expect"), scope, isBool)
+	if a.Expect != nil {
+		a.expectFields = expectFieldsOf(argument(block, "expect"), op.Result)
+	}
+	b.compileStream(a, block, op, scope)
+	return scope
+}
+
+// compileLet returns the scope in which all of let can be read, and false if its
+// names are not known.
+func (b *binding) compileLet(a *Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
+	scope.Allow |= expr.Let
+	scope, takeKnown := b.compileTake(a, block, scope)
+	if !takeKnown {
+		return scope, false
+	}
+	entries, ok := b.entries("let", argument(block, "let"), scope)
+	for _, e := range entries {
+		if slices.Contains(scope.Let, e.name) {
+			b.errorf(e.at, "Duplicate name", "%q is already given in take, which is read as let.%s too.", e.name, e.name)
+		}
+		a.Let = append(a.Let, b.expression("let."+e.name, e.value, scope, nil))
+		scope.Let = append(scope.Let, e.name)
+	}
+	return scope, ok
+}
+
+// bodies returns what gives an action's provider its arguments, weakest first.
+func (b *binding) bodies(action *hclspec.Block, scope expr.Scope) []body {
+	var bodies []body
+	if b.block != nil {
+		for _, defaults := range nested(b.block, "defaults") {
+			if defaults.Labels[0] == action.Labels[0] {
+				bodies = append(bodies, body{block: defaults, scope: b.defaultsScope(defaults)})
+			}
+		}
+	}
+	return append(bodies, body{block: action, scope: scope, reserved: actionArguments, reservedBlocks: actionBlocks})
+}
+
+// compileEffects compiles what an action does with its result.
+func (b *binding) compileEffects(a *Action, block *hclspec.Block, scope expr.Scope) {
+	a.Effects = b.effects(block, scope)
+	a.Reads = unionOfReads(a.readers())
+}
+
+// readers lists the action's own expressions that see its result.
+func (a *Action) readers() []*expr.Expr {
+	readers := append(a.Effects.expressions(), a.Expect)
+	if a.Retry != nil {
+		readers = append(readers, a.Retry.When)
+	}
+	return readers
+}
+
+// effects compiles the set, outcomes and measures of an action or its on_message.
+func (b *binding) effects(block *hclspec.Block, scope expr.Scope) Effects {
+	effects := Effects{Outcomes: b.figures("outcomes", block, scope), Measures: b.figures("measures", block, scope)}
+	effects.Credentials = b.credentials().results[block]
+	set, _ := b.entries("set", argument(block, "set"), scope)
+	for _, e := range set {
+		effects.Set = append(effects.Set, Assignment{Slot: b.slot(e), Value: b.expression("set."+e.name, e.value, scope, nil)})
+	}
+	return effects
+}
+
+func (e Effects) expressions() (all []*expr.Expr) {
+	for _, set := range e.Set {
+		all = append(all, set.Value)
+	}
+	for _, figure := range slices.Concat(e.Outcomes, e.Measures) {
+		all = append(all, figure.Value)
+	}
+	return all
+}
+
+// figures compiles an action's outcomes or measures.
+func (b *binding) figures(name string, block *hclspec.Block, scope expr.Scope) (figures []Named) {
+	entries, _ := b.entries(name, argument(block, name), scope)
+	for _, e := range entries {
+		figures = append(figures, Named{Name: e.name, Value: b.expression(name+"."+e.name, e.value, scope, orNull(isNumber))})
+	}
+	return figures
+}
+
+func (b *binding) slot(e entry) int {
+	slot := slices.Index(b.base.State, e.name)
+	switch {
+	case slot >= 0, b.base.AnyState:
+	case b.block == nil:
+		b.errorf(e.at, "Unknown state name",
+			"There is no state to set, since this action runs without a client. Declare %q in a client block's state, and name that client in the behavior.", e.name)
+	default:
+		b.errorf(e.at, "Unknown state name", "%s declares no state named %q.%s", address(b.block), e.name, suggest.Hint(e.name, b.base.State))
+	}
+	return slot
+}
+
+// unionOfReads returns the paths that are read, sorted, less those inside another.
+func unionOfReads(readers []*expr.Expr) [][]string {
+	var all, union [][]string
+	for _, x := range readers {
+		if x != nil {
+			all = append(all, x.Reads()...)
+		}
+	}
+	slices.SortFunc(all, slices.Compare)
+	for _, path := range all {
+		if n := len(union); n == 0 || !hasPrefix(path, union[n-1]) {
+			union = append(union, path)
+		}
+	}
+	return union
+}
+
+func hasPrefix(path, prefix []string) bool {
+	return len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix)
+}

@@ -1,0 +1,69 @@
+package compile
+
+import (
+	"fmt"
+
+	"github.com/hashicorp/hcl/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/state"
+)
+
+// maxRadius is half way round the Earth, in metres.
+const maxRadius = 20_000_000
+
+func (c *compiler) area(p *Population, b *hclspec.Block) {
+	file, center, radius := c.written(b, "geojson"), c.written(b, "center"), c.written(b, "radius_m")
+	switch {
+	case file != nil && center == nil && radius == nil:
+		c.outline(p, file.Expr)
+	case file != nil:
+		// An unknown variable may yet make it null.
+		if _, known := c.constant("geojson", file.Expr, isString); known {
+			c.errorf(file.NameRange, "Conflicting arguments", "An area has geojson, or center and radius_m, not both.")
+		}
+	case center != nil && radius != nil:
+		c.circle(p, center.Expr, radius.Expr)
+	case !b.Incomplete:
+		c.errorf(b.Range, "Missing argument", "An area needs center and radius_m, or geojson.")
+	}
+}
+
+func (c *compiler) outline(p *Population, e hcl.Expression) {
+	name, content, ok := c.namedFile("geojson", e)
+	if !ok {
+		return
+	}
+	var area traffic.Area
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	if err == nil {
+		area, err = traffic.GeoJSON(text)
+	}
+	if err != nil {
+		c.errorf(e.Range(), "Invalid area", "%q cannot be used: %s.", name, err)
+		return
+	}
+	p.Area, p.AreaSetting = area, Setting{Name: "area", Text: name, Digest: digest(string(content))}
+}
+
+func (c *compiler) circle(p *Population, e, metres hcl.Expression) {
+	radius, hasRadius := c.number("radius_m", metres, between(0, maxRadius))
+	center, ok := c.record("center", e, "lat", "lon")
+	if ok && len(center) < 2 {
+		c.errorf(e.Range(), "Invalid value", "center needs both lat and lon, such as { lat = 41.88, lon = -87.63 }.")
+	}
+	lat, hasLat := c.number("lat", center["lat"], between(-90, 90))
+	lon, hasLon := c.number("lon", center["lon"], between(-360, 360))
+	if !hasRadius || !hasLat || !hasLon {
+		return
+	}
+	p.Area = traffic.Circle(lat, lon, radius)
+	text := fmt.Sprintf("%s m around %s, %s", plain(radius), plain(lat), plain(lon))
+	p.AreaSetting = Setting{Name: "area", Text: text, Digest: digest(text)}
+	if c.readsSecret(e) || c.readsSecret(metres) {
+		p.AreaSetting.Text = model.Masked
+	}
+}

@@ -1,0 +1,130 @@
+package compile
+
+import (
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+// Assertion is something that must be true after a test's pass. Its expressions
+// read their root names from the object in Env.Result.
+type Assertion struct {
+	// Message is nil if it is not written.
+	Condition, Message *expr.Expr
+	// Source is the condition as written.
+	Source string
+	// Reads are the paths that the condition reads, each from its root name.
+	Reads [][]string
+	// Figures is set if either expression reads metrics.
+	Figures bool
+}
+
+// facts is the tree of names that an assertion can read. Under a nil one, every name passes.
+type facts map[string]facts
+
+func factsNamed(names ...string) facts {
+	f := facts{}
+	for _, name := range names {
+		f[name] = nil
+	}
+	return f
+}
+
+func factsOf(t *Test) facts {
+	sim := t.Simulation
+	all := facts{"client": {}, "param": factsNamed(sim.ParamNames...), "outcome": factsNamed(sim.Declared.Outcomes...), "metrics": nil}
+	for _, r := range t.Roles {
+		own := facts{"state": factsNamed(r.Client.StateNames...), "session": factsNamed("ok", "error", "steps")}
+		if all["client"][r.Name] = own; len(t.Roles) == 1 {
+			all["state"], all["session"] = own["state"], own["session"]
+		}
+	}
+	if t.Faults != nil {
+		all["injected"], all["observed"] = nil, facts{}
+		for _, name := range t.Faults.Served {
+			all["observed"][name] = factsNamed("calls", "attempts", "backoff_ms", "gave_up_after_ms", "circuit_opened_after", "recovered_after_ms")
+		}
+	}
+	return all
+}
+
+// assertions checks the names under the roots only if the test's clients are known.
+func (c *compiler) assertions(t *Test, test *hclspec.Block, known bool) {
+	all, figures := factsOf(t), c.figuresOf(test)
+	figures.names["population"] = keys(all["client"])
+	scope := c.scope(address(test)+".assert", expr.Given)
+	scope.Given = append(keys(all), "state", "session")
+	for _, b := range nested(test, "assert") {
+		condition, ok := argument(b, "condition").(hclsyntax.Expression)
+		if !ok {
+			continue
+		}
+		resolved := c.resolveKeys(condition)
+		a := &Assertion{Source: c.sourceOf(condition), Reads: pathsRead(resolved, scope.Given)}
+		a.Condition = c.expression("condition", resolved, scope, isBool)
+		a.Message = c.expression("error_message", argument(b, "error_message"), scope, isString)
+		for _, attr := range b.Arguments {
+			a.Figures = a.Figures || len(pathsRead(attr.Expr, []string{"metrics"})) > 0
+			if known {
+				c.checkFacts(attr.Expr, all)
+				figures.check(c.resolvedIfNative(attr.Expr))
+			}
+		}
+		for _, r := range t.Roles {
+			r.MayFail = r.MayFail || slices.ContainsFunc(a.Reads, r.judgedBy)
+		}
+		t.Assertions = append(t.Assertions, a)
+	}
+}
+
+func (c *compiler) resolvedIfNative(e hcl.Expression) hcl.Expression {
+	if native, ok := e.(hclsyntax.Expression); ok {
+		return c.resolveKeys(native)
+	}
+	return e
+}
+
+// judgedBy reports whether a path leads to how the role's session ended.
+func (r *Role) judgedBy(path []string) bool {
+	if len(path) > 2 && path[0] == "client" && path[1] == r.Name {
+		path = path[2:]
+	}
+	return len(path) > 1 && path[0] == "session" && path[1] != "steps"
+}
+
+// pathsRead returns the distinct paths under some root names, each as far as it is written in names.
+func pathsRead(e hcl.Expression, roots []string) (paths [][]string) {
+	for _, t := range e.Variables() {
+		path := []string{t.RootName()}
+		for name, ok := syntax.NameAt(t, 1); ok; name, ok = syntax.NameAt(t, len(path)) {
+			path = append(path, name)
+		}
+		if slices.Contains(roots, path[0]) && !slices.ContainsFunc(paths, func(seen []string) bool { return slices.Equal(seen, path) }) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func (c *compiler) checkFacts(e hcl.Expression, all facts) {
+	for _, t := range e.Variables() {
+		path := t.RootName()
+		known, exists := all[path]
+		if !exists && (path == "state" || path == "session") {
+			c.errorf(t.SourceRange(), "Not available here", "This test has several clients, so say whose: client.%s.%s.", keys(all["client"])[0], path)
+		}
+		for i := 1; known != nil; i++ {
+			name, ok := syntax.NameAt(t, i)
+			if _, exists := known[name]; ok && !exists {
+				c.errorf(t[:i+1].SourceRange(), "Unknown name", "In this test, %s has nothing named %q.%s", path, name, suggest.Hint(name, keys(known)))
+			}
+			known, path = known[name], path+"."+name
+		}
+	}
+}

@@ -1,0 +1,246 @@
+package compile
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/limit"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+// clientOf returns the client that a behavior names, or nil. It returns false
+// if an error hides the answer.
+func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
+	e := argument(behavior, "client")
+	if e == nil {
+		return nil, !behavior.Incomplete
+	}
+	_, name, ok := c.reference(e, "client")
+	if !ok {
+		return nil, false
+	}
+	client := c.find("client", name, e.Range())
+	if c.isShared(client) {
+		c.errorf(e.Range(), "Behavior on a shared client",
+			"%s is shared, so it runs only its own on_start, background and on_stop. Give this behavior another client, and read client.%s.state.NAME from there.", address(client), name)
+		return nil, false
+	}
+	return client, client != nil
+}
+
+func (b *binding) behavior(block *hclspec.Block) *Behavior {
+	if done := b.behaviors[block]; done != nil {
+		return done
+	}
+	behavior := &Behavior{Name: block.Name(), depth: 1}
+	b.behaviors[block], b.bound[block] = behavior, true
+	b.calling = append(b.calling, block.Name())
+	defer func() { b.calling = b.calling[:len(b.calling)-1] }()
+
+	g := &graph{binding: b, source: block, steps: map[string]*Step{}, sources: map[*Step]*hclspec.Block{}, whole: !block.Incomplete}
+	for _, source := range nested(block, "step") {
+		step := &Step{Name: source.Name()}
+		g.steps[step.Name], g.sources[step] = step, source
+		behavior.Steps = append(behavior.Steps, step)
+	}
+	if len(behavior.Steps) == 0 && !block.Incomplete {
+		b.errorf(block.Range, "Behavior has no steps", `Give %s a step, such as step "first" { do = [action.NAME] }.`, address(block))
+	}
+	for _, step := range behavior.Steps {
+		g.compileStep(step)
+		for _, item := range step.Do {
+			if item.Behavior != nil {
+				behavior.depth = max(behavior.depth, 1+item.Behavior.depth)
+			}
+		}
+	}
+	behavior.placeExits()
+	g.checkLoops(behavior.Steps)
+	g.checkReach(behavior.Steps)
+	return behavior
+}
+
+// graph compiles the steps of one behavior.
+type graph struct {
+	*binding
+	source  *hclspec.Block
+	steps   map[string]*Step
+	sources map[*Step]*hclspec.Block
+	// whole says that no step or link between steps was lost to an error.
+	whole bool
+}
+
+func (g *graph) compileStep(step *Step) {
+	source, before := g.sources[step], g.errors
+	scope := g.place(address(g.source) + "." + address(source))
+	items, ok := g.items("do", argument(source, "do"), []string{"action", "behavior"}, false)
+	step.Do = items
+	step.OnFailure = g.link(source, "on_failure")
+	step.Think = g.expression("think", argument(source, "think"), scope, isDuration)
+	step.Fail = g.expression("fail", argument(source, "fail"), scope, isString)
+	if step.Fail != nil {
+		step.FailParts = g.reasonParts(argument(source, "fail"), under(scope, "fail"))
+	}
+	step.Next = g.link(source, "next")
+	for _, wait := range nested(source, "wait") {
+		step.Wait = g.wait(wait, under(scope, "wait"))
+	}
+	g.branches(step, scope)
+	if fail := source.Arguments["fail"]; fail != nil && (argument(source, "next") != nil || len(step.Branches) > 0) {
+		g.errorf(fail.NameRange, "Conflicting arguments",
+			"fail ends the session, so this step cannot also have next or a branch. Move fail to a step of its own.")
+	}
+	g.timeless[step] = ok && g.errors == before && !source.Incomplete && !g.takesTime(step)
+}
+
+// link resolves an argument that names a step; it is nil if not written.
+func (g *graph) link(block *hclspec.Block, name string) *Step {
+	g.whole = g.whole && !block.Incomplete
+	e := argument(block, name)
+	if e == nil {
+		return nil
+	}
+	_, target, ok := g.reference(e, "step")
+	step := g.steps[target]
+	if ok && step == nil && !g.source.Incomplete {
+		g.errorf(e.Range(), "Unknown step", "%s has no step named %q.%s", address(g.source), target, suggest.Key(target, g.steps))
+	}
+	g.whole = g.whole && step != nil
+	return step
+}
+
+func (g *graph) wait(block *hclspec.Block, scope expr.Scope) *Wait {
+	if attr := block.Arguments["on_timeout"]; attr != nil && argument(block, "timeout") == nil && !block.Incomplete {
+		g.errorf(attr.NameRange, "Missing argument", `on_timeout needs a timeout beside it, such as timeout = "30s".`)
+	}
+	return &Wait{
+		Until:     g.expression("until", argument(block, "until"), scope, isBool),
+		Timeout:   g.expression("timeout", argument(block, "timeout"), scope, isPositiveDuration),
+		OnTimeout: g.link(block, "on_timeout"),
+	}
+}
+
+func (g *graph) branches(step *Step, scope expr.Scope) {
+	const all = 100 + percentSlack
+	total := 0.0
+	for i, block := range nested(g.sources[step], "branch") {
+		scope := under(scope, indexed("branch", i))
+		branch := Branch{
+			When:    g.expression("when", argument(block, "when"), scope, isBool),
+			Percent: g.expression("percent", argument(block, "percent"), scope, between(0, 100)),
+			To:      g.link(block, "to"),
+		}
+		step.Branches = append(step.Branches, branch)
+		if branch.Percent == nil || argument(block, "when") != nil || block.Incomplete || total > all {
+			continue
+		}
+		v, _ := branch.Percent.Constant()
+		if percent, err := v.AsFloat(); err == nil {
+			total += percent
+		}
+		if total > all {
+			g.errorf(argument(block, "percent").Range(), "Branches exceed 100 percent",
+				"Each percent is a slice of one draw, and with this one the slices of step.%s come to more than 100.", step.Name)
+		}
+	}
+}
+
+// items compiles a do list, and returns false if some of it was left out.
+// With hold, its last entry is a stream that stays open.
+func (b *binding) items(name string, e hcl.Expression, kinds []string, hold bool) ([]Item, bool) {
+	if e == nil {
+		return nil, true
+	}
+	elements, diags := hcl.ExprList(syntax.Unwrap(e))
+	if diags.HasErrors() {
+		b.errorf(e.Range(), "Invalid value", "%s is a list, written out in brackets: %[1]s = [action.NAME].", name)
+		return nil, false
+	}
+	var items []Item
+	whole := true
+	for i, element := range elements {
+		item, ok := b.item(element, kinds, hold && i == len(elements)-1)
+		if item.Behavior != nil || len(item.Actions) > 0 {
+			items = append(items, item)
+		}
+		whole = whole && ok
+	}
+	return items, whole
+}
+
+func (b *binding) item(e hcl.Expression, kinds []string, held bool) (Item, bool) {
+	together, diags := hcl.ExprList(e)
+	if diags.HasErrors() {
+		together = []hcl.Expression{e}
+	} else {
+		kinds = []string{"action"}
+	}
+	var item Item
+	whole := true
+	for _, e := range together {
+		var block *hclspec.Block
+		if kind, name, ok := b.reference(e, kinds...); ok {
+			block = b.find(kind, name, e.Range())
+		}
+		switch {
+		case block == nil:
+			whole = false
+		case block.Type == "action":
+			if held && !b.mayStream(block) {
+				b.errorf(e.Range(), "Action does not stream", `Without every, a background block holds its last action open, and %s does not stream. To repeat it, add every, such as every = "3s".`, address(block))
+			}
+			item.Actions = append(item.Actions, b.action(block, held))
+		default:
+			item.Behavior = b.call(block, e.Range())
+			whole = item.Behavior != nil
+		}
+	}
+	return item, whole
+}
+
+// call binds a behavior that a do list names, or returns nil.
+func (b *binding) call(block *hclspec.Block, at hcl.Range) *Behavior {
+	if b.recursive[at] {
+		return nil
+	}
+	if i := slices.Index(b.calling, block.Name()); i >= 0 {
+		b.recursive[at] = true
+		b.errorf(at, "Behavior calls itself", "behavior.%s -> %s would never return. To repeat, point a step's next at an earlier step.",
+			strings.Join(b.calling[i:], " -> behavior."), address(block))
+		return nil
+	}
+	client, known := b.clientOf(block)
+	switch {
+	case b.anyone && client == nil, known && (client == nil || client == b.block):
+		return b.descend(b, block, at)
+	case b.anyone:
+		return b.descend(b.bind(b.in, client), block, at)
+	case known && b.block == nil:
+		b.errorf(at, "Behavior of another client", "%s is for %s, but its caller has no client. Add client = %[2]s to the calling behavior.", address(block), address(client))
+	case known:
+		b.errorf(at, "Behavior of another client", "%s is for %s, so %s cannot call it.", address(block), address(client), address(b.block))
+	}
+	return nil
+}
+
+// descend binds a called behavior to its owner, or returns nil if the calls would nest too deeply.
+// Only the first such call is reported, as a long chain passes the limit again and again.
+func (b *binding) descend(owner *binding, block *hclspec.Block, at hcl.Range) *Behavior {
+	if len(b.calling) < limit.Nesting {
+		if called := owner.behavior(block); len(b.calling)+called.depth <= limit.Nesting {
+			return called
+		}
+	}
+	if b.tooDeep {
+		b.errors++
+		return nil
+	}
+	b.tooDeep = true
+	b.errorf(at, "Calls nested too deeply", "Behaviors may call each other %d levels deep, and this call takes behavior.%s past that. To run behaviors one after another, list them in one do.", limit.Nesting, b.calling[0])
+	return nil
+}

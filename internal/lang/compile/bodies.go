@@ -1,0 +1,194 @@
+package compile
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+// body is a block that holds arguments for a provider.
+type body struct {
+	block *hclspec.Block
+	scope expr.Scope
+	// reserved and reservedBlocks name what the block holds that is not the provider's.
+	reserved, reservedBlocks []string
+}
+
+// given is what one body gives for a field: an expression, or nested blocks.
+type given struct {
+	e      hcl.Expression
+	blocks []*hclspec.Block
+	scope  expr.Scope
+}
+
+func (g given) at() hcl.Range {
+	if g.e != nil {
+		return g.e.Range()
+	}
+	return g.blocks[0].Range
+}
+
+// assembly matches what was written with a provider's schema.
+type assembly struct {
+	*compiler
+	places map[string]place
+	parts  []*part
+	// hidden says that what is being built is secret for where it is written.
+	hidden bool
+	// partial says that something written was refused, so what is required may
+	// only seem to be missing.
+	partial bool
+}
+
+// arguments binds bodies, weakest first, to fields. Unless they are complete,
+// required fields may come from elsewhere.
+func (c *compiler) arguments(kind string, fields []schema.Field, bodies []body, complete bool) *Arguments {
+	before, own := c.errors, bodies[len(bodies)-1].block
+	a := &assembly{compiler: c, places: map[string]place{pathKey(nil): {at: own.Range}}}
+	written := a.collect(fields, bodies)
+	required := fields
+	if !complete {
+		required = slices.Clone(fields)
+		for i := range required {
+			required[i].Required = required[i].Required && written[required[i].Name] != nil
+			a.partial = a.partial || required[i].Required != fields[i].Required
+		}
+	}
+	args := &Arguments{block: schema.Block{Action: kind}, all: a.fields(nil, required, written, own.Range), varying: &object{}, places: a.places}
+	args.parts = a.parts
+	constants := &object{}
+	for _, m := range args.all.members {
+		if isFixed(m.value) {
+			constants.members = append(constants.members, m)
+		} else {
+			args.varying.members = append(args.varying.members, m)
+			args.block.Varying = append(args.block.Varying, m.name)
+		}
+	}
+	args.block.Constants = encodeConstant(constants)
+	args.faulty = a.partial || c.errors > before
+	return args
+}
+
+// collect sorts what bodies hold by field, and reports what fits none.
+func (a *assembly) collect(fields []schema.Field, bodies []body) map[string][]given {
+	written := map[string][]given{}
+	for _, b := range bodies {
+		a.partial = a.partial || b.block.Incomplete
+		for name, attr := range b.block.Arguments {
+			if slices.Contains(b.reserved, name) {
+				continue
+			}
+			// A block may be cleared as any other default is.
+			if f := fieldNamed(fields, name); f != nil && (!f.Block || a.isNull(attr.Expr)) {
+				written[name] = append(written[name], given{e: attr.Expr, scope: b.scope})
+			} else {
+				a.misfit("argument", name, attr.NameRange, fields, b)
+			}
+		}
+		blocks := map[string][]*hclspec.Block{}
+		for _, block := range b.block.Blocks {
+			if slices.Contains(b.reservedBlocks, block.Type) {
+				continue
+			}
+			if f := fieldNamed(fields, block.Type); f != nil && f.Block {
+				blocks[block.Type] = append(blocks[block.Type], block)
+			} else {
+				a.misfit("block", block.Type, block.Range, fields, b)
+			}
+		}
+		for name, blocks := range blocks {
+			written[name] = append(written[name], given{blocks: blocks, scope: b.scope})
+		}
+	}
+	return written
+}
+
+func (a *assembly) misfit(form, name string, at hcl.Range, fields []schema.Field, b body) {
+	a.partial = true
+	switch known := append(fieldNames(fields), b.reserved...); {
+	case !slices.Contains(known, name):
+		known = append(known, b.reservedBlocks...)
+		a.errorf(at, "Unknown "+form, "There is no %s named %q in this %s block.%s", form, name, b.block.Type, suggest.Hint(name, known))
+	case form == "block":
+		a.errorf(at, "Unknown block", "%q is an argument: write it with an equals sign.", name)
+	default:
+		a.errorf(at, "Unknown argument", "%q is a block: write it without the equals sign.", name)
+	}
+}
+
+// fields builds an object of the given fields; at is where one that is missing belongs.
+func (a *assembly) fields(path []string, fields []schema.Field, written map[string][]given, at hcl.Range) *object {
+	o := &object{}
+	var missing []string
+	for i := range fields {
+		f, layers := &fields[i], written[fields[i].Name]
+		m := newMember(f.Name, fixed(nil))
+		before := a.errors
+		if len(layers) > 0 {
+			m.value, m.at = a.value(append(slices.Clip(path), f.Name), f, &f.Type, layers), layers[len(layers)-1].at()
+		}
+		m.fallback = f.Default
+		if constant, ok := m.value.(fixed); !ok {
+			m.required = f.Required
+		} else if len(constant) == 0 && f.Required && f.Default == "" && a.errors == before {
+			missing = append(missing, strconv.Quote(f.Name))
+		}
+		o.members = append(o.members, m)
+	}
+	if len(missing) > 0 && !a.partial {
+		a.errorf(at, "Missing argument", "The provider needs a value here for %s.", strings.Join(missing, " and "))
+	}
+	return o
+}
+
+// blocks builds a field that is written as nested blocks.
+func (a *assembly) blocks(path []string, t *schema.Type, g given) encoder {
+	if t.Kind != schema.List {
+		for _, extra := range g.blocks[1:] {
+			a.errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s.", extra.Type, syntax.Place(g.at()))
+		}
+		written := a.collect(t.Fields, []body{{block: g.blocks[0], scope: g.scope}})
+		return a.fields(path, t.Fields, written, g.at()).settled()
+	}
+	var elements list
+	for i := range g.blocks {
+		elements = append(elements, a.blocks(append(slices.Clip(path), strconv.Itoa(i)), t.Elem, given{blocks: g.blocks[i : i+1], scope: g.scope}))
+	}
+	return elements.settled()
+}
+
+func isFixed(e encoder) bool {
+	_, ok := e.(fixed)
+	return ok
+}
+
+// encodeConstant encodes what is made of fixed parts alone, which cannot fail.
+func encodeConstant(e encoder) fixed {
+	out, _ := e.encode(nil, nil)
+	return out
+}
+
+// settled returns o, encoded now if nothing in it varies.
+func (o *object) settled() encoder {
+	if slices.ContainsFunc(o.members, func(m member) bool { return !isFixed(m.value) }) {
+		return o
+	}
+	return encodeConstant(o)
+}
+
+// settled returns l, encoded now if nothing in it varies.
+func (l list) settled() encoder {
+	if slices.ContainsFunc(l, func(e encoder) bool { return !isFixed(e) }) {
+		return l
+	}
+	return encodeConstant(l)
+}

@@ -1,0 +1,156 @@
+package compile
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+// What may be read as a client is born, and for the rest of its life.
+const (
+	atBirth      = expr.Param | expr.Self | expr.Random | expr.Clock | expr.Shared
+	whileRunning = atBirth | expr.State
+)
+
+// setting is the simulation that blocks are being bound to.
+type setting struct {
+	sim *Simulation
+	// anyParam stands for params whose names are not known.
+	anyParam bool
+	// restores is the address of the pool whose checks are being bound, if any.
+	restores string
+	// test is the address of the test that sim stands for, if any.
+	test string
+	// clients has the key nil for the client of behaviors that name none.
+	clients map[*hclspec.Block]*binding
+	// shared describes sim.Shared, and starting names the shared clients being compiled.
+	shared   []expr.SharedClient
+	starting []string
+}
+
+// enter makes sim the simulation that blocks are bound to.
+func (c *compiler) enter(sim *Simulation) *setting {
+	c.current = &setting{sim: sim, clients: map[*hclspec.Block]*binding{}}
+	return c.current
+}
+
+// binding compiles behaviors and actions for one client in one simulation.
+type binding struct {
+	*compiler
+	in *setting
+	// block is nil if no client is named.
+	block  *hclspec.Block
+	client *Client
+	// anyone stands for a client that is not known, and so may have any state
+	// and any defaults.
+	anyone    bool
+	base      expr.Scope
+	behaviors map[*hclspec.Block]*Behavior
+	actions   map[actionUse]*Action
+	// pools are those that the client's item may come from.
+	pools []*Pool
+	// scopes holds the names that each action can read.
+	scopes map[*Action]expr.Scope
+	// calling holds the behaviors being compiled, outermost first.
+	calling []string
+	// timeless marks the steps that neither act nor let time pass.
+	timeless map[*Step]bool
+}
+
+func (c *compiler) newBinding(in *setting, block *hclspec.Block) *binding {
+	b := &binding{
+		compiler: c, in: in, block: block, client: &Client{}, base: c.scope("", whileRunning),
+		behaviors: map[*hclspec.Block]*Behavior{}, actions: map[actionUse]*Action{}, timeless: map[*Step]bool{},
+		scopes: map[*Action]expr.Scope{},
+	}
+	b.base.Params, b.base.AnyParam = in.sim.ParamNames, in.anyParam
+	if in.sim.Name != "" {
+		b.base.Simulation = cmp.Or(in.test, "simulation."+in.sim.Name)
+	}
+	return b
+}
+
+func (c *compiler) bindAnyone(in *setting) *binding {
+	b := c.newBinding(in, nil)
+	b.anyone, b.base.AnyState = true, true
+	return b
+}
+
+// bind returns the one binding of a client block, which may be nil, in a simulation.
+func (c *compiler) bind(in *setting, block *hclspec.Block) *binding {
+	if b := in.clients[block]; b != nil {
+		return b
+	}
+	b := c.newBinding(in, block)
+	in.clients[block] = b
+	c.bound[block] = true
+	if c.isShared(block) {
+		b.compileShared()
+	} else if block != nil {
+		b.compileClient("action", "behavior")
+	}
+	return b
+}
+
+// place returns the client's scope, for the expressions of one block.
+func (b *binding) place(name string) expr.Scope {
+	s := b.base
+	s.Place = name
+	return s
+}
+
+// compileIdentity compiles what a client is, as against what it runs.
+func (b *binding) compileIdentity() {
+	b.client.Name, b.base.Client = b.block.Name(), address(b.block)
+	b.compileState()
+	b.declareSensitive()
+}
+
+// compileClient lets on_start and on_stop name the given kinds of block.
+func (b *binding) compileClient(kinds ...string) {
+	b.compileIdentity()
+	for _, defaults := range nested(b.block, "defaults") {
+		// Checked alone too, since no action may take them or all may replace them.
+		if op := b.operation(defaults); op != nil {
+			b.arguments(op.Name, op.Args, []body{{block: defaults, scope: b.defaultsScope(defaults)}}, false)
+		}
+	}
+	b.client.OnStart = b.routine(b.block, "on_start", kinds...)
+	b.client.OnStop = b.routine(b.block, "on_stop", kinds...)
+	for _, block := range nested(b.block, "background") {
+		b.client.Backgrounds = append(b.client.Backgrounds, b.background(block))
+	}
+	b.compileInvariants()
+}
+
+func (b *binding) compileState() {
+	scope := b.place(address(b.block))
+	scope.Allow &= atBirth
+	state := argument(b.block, "state")
+	entries, ok := b.entries("state", state, scope)
+	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.name, y.name) })
+	for _, e := range entries {
+		b.client.StateNames = append(b.client.StateNames, e.name)
+		b.client.Initial = append(b.client.Initial, b.expression("state."+e.name, e.value, scope, nil))
+	}
+	b.base.State, b.base.AnyState = b.client.StateNames, !ok || state == nil && b.block.Incomplete
+}
+
+func (b *binding) defaultsScope(defaults *hclspec.Block) expr.Scope {
+	s := b.place(address(b.block) + "." + address(defaults))
+	s.Allow |= expr.Environment
+	return s
+}
+
+// routine wraps a do list as a nameless behavior; it is nil for an empty list.
+func (b *binding) routine(block *hclspec.Block, name string, kinds ...string) *Behavior {
+	items, ok := b.items(name, argument(block, name), kinds, false)
+	if ok && len(items) == 0 {
+		return nil
+	}
+	return oneStep(items...)
+}
+
+func oneStep(items ...Item) *Behavior { return &Behavior{Steps: []*Step{{Do: items}}} }

@@ -1,0 +1,144 @@
+package compile
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/tz"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/traffic"
+)
+
+// maxLength keeps sums of times far from overflowing.
+const maxLength = 36500 * 24 * time.Hour
+
+// curve returns nil if the block has an error or reads an unknown variable.
+func (c *compiler) curve(b *hclspec.Block) *traffic.Curve {
+	points := c.points(b)
+	whole := points != nil
+	repeat, _ := c.optional(b, "repeat", isBool, &whole).AsBool()
+	name, noZone := c.optional(b, "timezone", isZone, &whole).AsString()
+	if !whole {
+		return nil
+	}
+	curve := traffic.NewCurve(points)
+	switch length, _ := curve.End(); {
+	case noZone != nil && !repeat:
+		return curve
+	case noZone != nil:
+		return curve.Repeat(nil)
+	case !repeat:
+		c.errorf(argument(b, "timezone").Range(), "Time zone without repeat", "Only a repeating curve follows a wall clock. Add repeat = true, or remove timezone.")
+	case !traffic.FitsCalendar(length):
+		c.errorf(argument(b, "timezone").Range(), "Curve does not fit a day", "With a timezone, a curve must divide a day evenly or be whole days long, and this one lasts %s.", value.FormatDuration(length))
+	default:
+		zone, _ := tz.Load(name) // isZone has passed it
+		c.checkStartOfDay(b, zone, length)
+		return curve.Repeat(zone)
+	}
+	return nil
+}
+
+func isZone(v value.Value) error {
+	name, err := v.AsString()
+	if err != nil {
+		return err
+	}
+	if _, err := tz.Load(name); err != nil {
+		return fmt.Errorf(`%w; write one such as "America/Chicago" or "UTC"`, err)
+	}
+	return nil
+}
+
+// points returns one pass of a curve, or nil.
+func (c *compiler) points(b *hclspec.Block) []traffic.Point {
+	series, stages := nested(b, "series"), c.written(b, "stages")
+	switch other := cmp.Or(stages, c.written(b, "from")); {
+	case len(series) > 0 && other != nil:
+		c.errorf(other.NameRange, "Conflicting arguments", "A curve with a series takes its whole shape from that, so it cannot have %s.", other.Name)
+	case len(series) > 0:
+		return c.series(b.Name(), series[0])
+	case stages != nil:
+		return c.stages(b, stages.Expr)
+	case !b.Incomplete:
+		c.errorf(b.Range, "Missing argument", "A curve needs stages, or a series block.")
+	}
+	return nil
+}
+
+func (c *compiler) stages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
+	whole := true
+	from, _ := c.optional(b, "from", between(0, maxRate), &whole).AsFloat()
+	stages, ok := c.splitList(e)
+	if !ok {
+		c.wrongShape("stages", e, c.scope("", 0), `a list, such as [{ to = 100, over = "1m" }, { hold = "5m" }]`)
+		return nil
+	}
+	points := []traffic.Point{{Value: from}}
+	for _, stage := range stages {
+		point, ok := c.stage(stage, points[len(points)-1])
+		points, whole = append(points, point), whole && ok
+	}
+	if !whole {
+		return nil
+	}
+	if points[len(points)-1].At == 0 {
+		c.errorf(e.Range(), "Curve has no length", `A curve ends with its last stage, so one needs an over or a hold, such as { hold = "5m" }.`)
+		return nil
+	}
+	return points
+}
+
+// stage returns the point that a stage leads to from the one before.
+func (c *compiler) stage(e hcl.Expression, before traffic.Point) (traffic.Point, bool) {
+	fields, ok := c.record("a stage", e, "to", "over", "hold")
+	if !ok {
+		return before, false
+	}
+	to, over, hold := fields["to"], fields["over"], fields["hold"]
+	if (to == nil) == (hold == nil) || hold != nil && over != nil {
+		c.errorf(e.Range(), "Invalid stage", `A stage is a line, { to = 100, over = "1m" }, a jump, { to = 100 }, or a level stretch, { hold = "5m" }.`)
+		return before, false
+	}
+	point := before
+	if to != nil {
+		point.Value, ok = c.number("to", to, between(0, maxRate))
+	}
+	for _, name := range []string{"over", "hold"} {
+		if fields[name] == nil {
+			continue
+		}
+		length, known := c.duration(name, fields[name], isDuration)
+		if length > maxLength-point.At {
+			c.errorf(fields[name].Range(), "Curve is too long", "A curve may last at most 100 years.")
+			return before, false
+		}
+		point.At, ok = point.At+length, ok && known
+	}
+	return point, ok
+}
+
+// curveType is the type of curve.NAME, which holds the name.
+var curveType = cty.Capsule("curve", reflect.TypeFor[string]())
+
+func isCurveReference(t hcl.Traversal) bool { return t.RootName() == "curve" }
+
+// chosenCurve evaluates an expression that mentions curves, such as curve.peak
+// or a choice between two. It returns "" if the answer is not known.
+func (c *compiler) chosenCurve(e hcl.Expression) string {
+	v, failure := c.choose(e, "curve", curveType)
+	switch {
+	case !v.IsKnown():
+		return ""
+	case v.Type() == curveType && !v.IsNull():
+		return instanceName(v)
+	}
+	c.errorf(e.Range(), "Invalid use of a curve", "A curve can only be named, as in curve.NAME, or chosen from others.%s", failure)
+	return ""
+}

@@ -1,0 +1,298 @@
+package compile
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/state"
+)
+
+// secretHeader finds such a header in the text of a whole map.
+var secretHeader = regexp.MustCompile(`(?i)authorization|cookie`)
+
+// notifyFields marks the address of a webhook as a secret.
+var notifyFields = []schema.Field{{Name: "url", Sensitive: true}}
+
+// usedBlocks holds blocks by address.
+type usedBlocks map[string]*hclspec.Block
+
+// useClient adds a client and all that it reaches.
+func (c *compiler) useClient(used usedBlocks, client *Client, r reach) {
+	use := func(blockType, name string) {
+		if b := c.blocks[blockType][name]; b != nil {
+			used[address(b)] = b
+		}
+	}
+	use("client", client.Name)
+	for _, name := range r.behaviorNames() {
+		use("behavior", name)
+	}
+	for _, a := range r.actions {
+		use("action", a.Name)
+		if a.Provider != nil {
+			c.useProvider(used, a.Provider)
+		}
+	}
+}
+
+// useProvider adds a provider's block, which is empty if it is only implied.
+func (c *compiler) useProvider(used usedBlocks, p *Provider) {
+	used["provider."+p.Address] = cmp.Or(c.blocks["provider"][p.Address], &hclspec.Block{Type: "provider", Labels: []string{p.Type}})
+}
+
+// ownBlocks returns the blocks in a simulation, other than its populations.
+func ownBlocks(sim *hclspec.Block) usedBlocks {
+	own := usedBlocks{}
+	for _, b := range sim.Blocks {
+		if b.Type != "population" {
+			own[strings.TrimSuffix(address(b), ".")] = b
+		}
+	}
+	return own
+}
+
+func (c *compiler) describeAll(used usedBlocks) (definitions []Definition) {
+	for name, b := range used {
+		definitions = append(definitions, Definition{Address: name, Settings: c.describe("", b, nil)})
+	}
+	return definitions
+}
+
+// definitions describes the blocks that a simulation uses, sorted by address.
+func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definition {
+	own, used := ownBlocks(source), usedBlocks{}
+	definitions := c.describeAll(own)
+	for _, t := range sim.Thresholds {
+		if t.IsDefault() {
+			settings := []Setting{plainSetting("condition", t.Source)}
+			definitions = append(definitions, Definition{Address: "threshold." + t.Name, Settings: settings})
+		}
+	}
+	defer c.using(c.global)() // only its own blocks see the simulation's each
+	for _, p := range sim.Populations {
+		c.useClient(used, p.Client, reachOf(p))
+	}
+	for _, g := range sim.Guardrails {
+		if g.Probe != nil {
+			c.useClient(used, g.Probe, reachOfClient(g.Probe))
+		}
+	}
+	for _, r := range sim.Routes {
+		for _, p := range r.Providers {
+			c.useProvider(used, p)
+		}
+	}
+	for _, client := range sim.Shared {
+		c.useClient(used, client, reachOfClient(client))
+	}
+	return sortDefinitions(append(definitions, c.describeAll(used)...))
+}
+
+func sortDefinitions(definitions []Definition) []Definition {
+	slices.SortFunc(definitions, func(x, y Definition) int { return cmp.Compare(x.Address, y.Address) })
+	return definitions
+}
+
+func plainSetting(name, text string) Setting {
+	return Setting{Name: name, Text: text, Digest: digest(text)}
+}
+
+// describe flattens a block into settings, in the order written. Its parent's
+// schema gives the fields of a block that a provider defines.
+func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Field) []Setting {
+	var settings []Setting
+	switch b.Type {
+	case "provider":
+		if prefix == "" && c.schemas[b.Labels[0]] != nil {
+			fields = c.schemas[b.Labels[0]].Settings.Args
+		}
+	case "action", "defaults":
+		if len(b.Labels) > 0 {
+			if name, kind, _ := strings.Cut(b.Labels[0], "_"); c.schemas[name] != nil {
+				fields = c.schemas[name].Actions[kind].Args
+			}
+			if prefix == "" {
+				settings = append(settings, plainSetting("type", b.Labels[0]))
+			}
+		}
+	case "check":
+		if b.Uses != "" {
+			fields = c.withField(b)
+		}
+	case "notify":
+		if prefix == "" {
+			fields = notifyFields
+		}
+	case "behavior":
+		if len(b.Blocks) > 0 { // the order of steps matters only here
+			settings = append(settings, plainSetting("start", address(b.Blocks[0])))
+		}
+	}
+	for _, attr := range slices.SortedFunc(maps.Values(b.Arguments), func(x, y *hcl.Attribute) int { return compareRanges(x.Range, y.Range) }) {
+		settings = append(settings, c.describeArgument(prefix+attr.Name, attr.Expr, fieldNamed(fields, attr.Name))...)
+	}
+	return append(settings, c.describeNested(prefix, b, fields)...)
+}
+
+func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []schema.Field) []Setting {
+	var settings []Setting
+	count := map[string]int{}
+	for _, n := range b.Blocks {
+		name, f := n.Type, fieldNamed(fields, n.Type)
+		switch {
+		case n.Type == "mock" && b.Type == "action":
+			continue // it changes nothing that is sent
+		case n.Name() != "":
+			name = address(n)
+		case n.Type == "branch", f != nil && f.Type.Kind == schema.List:
+			name = indexed(n.Type, count[n.Type])
+			count[n.Type]++
+		}
+		inner := c.describe(prefix+name+".", n, fieldsInside(f))
+		if len(inner) == 0 {
+			inner = []Setting{plainSetting(prefix+name, "{}")}
+		}
+		for _, s := range inner {
+			if f != nil && f.Sensitive {
+				s.Text = model.Masked
+			}
+			settings = append(settings, s)
+		}
+	}
+	return settings
+}
+
+func indexed(name string, i int) string { return fmt.Sprintf("%s[%d]", name, i) }
+
+// describeArgument gives a provider's map one setting for each entry, so that
+// one secret header does not hide the others. f is nil for simload's own arguments.
+func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Field) []Setting {
+	isMap := f != nil && f.Type.Kind == schema.Map
+	if isMap && !holdsSecret(f) && !c.readsSecretKeys(e) {
+		if entries, ok := c.splitObject(e); ok && len(entries) > 0 {
+			var settings []Setting
+			for _, en := range entries {
+				s := c.describeValue(name+"."+en.name, en.value, f.Segments)
+				if redact.IsCredentialHeader(en.name) {
+					s.Text = model.Masked
+				}
+				settings = append(settings, s)
+			}
+			return settings
+		}
+	}
+	s := c.describeValue(name, e, f != nil && f.Segments)
+	if f != nil && holdsSecret(f) || isMap && secretHeader.MatchString(s.Text) || f == nil && c.spellsSecret(name, e) {
+		s.Text = model.Masked
+	}
+	return []Setting{s}
+}
+
+// spellsSecret reports whether a client's state or an action's set gives a
+// sensitive name a constant, other than null.
+func (c *compiler) spellsSecret(name string, e hcl.Expression) bool {
+	if name != "state" && name != "set" && name != "on_message.set" {
+		return false
+	}
+	entries, _ := c.splitObject(e)
+	return slices.ContainsFunc(entries, func(en entry) bool {
+		v, constant := c.fold(en.value)
+		return c.sensitiveNames[en.name] && constant && !v.IsNull()
+	})
+}
+
+// readsSecretKeys reports whether the keys of a map, and not only its values,
+// are sensitive.
+func (c *compiler) readsSecretKeys(e hcl.Expression) bool {
+	v, ok := c.fold(e)
+	return ok && v.IsMarked()
+}
+
+func fieldsInside(f *schema.Field) []schema.Field {
+	if f == nil {
+		return nil
+	}
+	t := &f.Type
+	for t.Elem != nil {
+		t = t.Elem
+	}
+	return t.Fields
+}
+
+func holdsSecret(f *schema.Field) bool {
+	return f.Sensitive || slices.ContainsFunc(fieldsInside(f), func(inner schema.Field) bool { return holdsSecret(&inner) })
+}
+
+func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) Setting {
+	s := Setting{Name: name}
+	var meaning []string
+	if text, secret, ok := c.constantText(e, segments); ok {
+		s.Text, meaning = text, []string{text}
+		if secret {
+			s.Text = model.Masked
+		}
+	} else {
+		s.Text = c.sourceOf(e)
+		meaning = append([]string{s.Text}, c.valuesRead(e)...)
+	}
+	var files []string
+	for file, sum := range c.files {
+		if file.at.Overlaps(e.Range()) {
+			files = append(files, file.name+sum)
+		}
+	}
+	slices.Sort(files)
+	s.Text = redact.URLPasswords(s.Text)
+	s.Digest = digest(append(meaning, files...)...)
+	return s
+}
+
+func (c *compiler) constantText(e hcl.Expression, segments bool) (text string, secret, ok bool) {
+	scope := c.scope("", 0)
+	x, diags := compilerFor(segments)(e, &scope)
+	if diags.HasErrors() {
+		return "", false, false
+	}
+	v, ok := x.Constant()
+	return v.String(), x.Sensitive(), ok
+}
+
+// valuesRead returns the variables, locals and files that e reads, as JSON.
+func (c *compiler) valuesRead(e hcl.Expression) []string {
+	var values []string
+	for _, v := range c.constantsRead(e) {
+		v, _ = v.UnmarkDeep()
+		if converted, err := expr.FromCty(v); err == nil {
+			values = append(values, converted.String())
+		}
+	}
+	syntax.Visit(e, func(n hclsyntax.Node) {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && slices.Contains(syntax.FileFunctions, call.Name) && len(call.Args) > 0 {
+			// The file's bytes stand for the call, whose other arguments may not be known yet.
+			content := *call
+			content.Name, content.Args = "filebase64", call.Args[:1]
+			text, _, _ := c.constantText(&content, false)
+			values = append(values, text)
+		}
+	})
+	return values
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:16])
+}

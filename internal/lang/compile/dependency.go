@@ -1,0 +1,158 @@
+package compile
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/state"
+)
+
+// Dependency is a proxy that the service under test is pointed at.
+type Dependency = model.Dependency
+
+// Dependency returns the dependency of that name, or nil.
+func (p *Program) Dependency(name string) *Dependency {
+	for _, d := range p.Dependencies {
+		if d.Name == name {
+			return d
+		}
+	}
+	return nil
+}
+
+// compileDependencies leaves Listen or Upstream empty where it is unknown or has an error.
+func (c *compiler) compileDependencies() (all []*Dependency) {
+	for _, b := range c.all("dependency") {
+		d := &Dependency{
+			Name: b.Name(), Listen: c.shown(b, "listen", isListenAddress), Upstream: c.shown(b, "upstream", isUpstream),
+			PreserveHost: c.flag(b, "preserve_host"),
+		}
+		if strings.HasPrefix(d.Listen, ":") {
+			d.Listen = "127.0.0.1" + d.Listen
+		}
+		if other := listenerAt(all, listenEndpoint(d)); other != nil {
+			c.errorf(argument(b, "listen").Range(), "Port used twice", "dependency.%s listens on %s already. Give each dependency a port of its own.", other.Name, other.Listen)
+		}
+		c.upstreamTLS(d, b)
+		c.dependencies[d.Name], all = d, append(all, d)
+	}
+	for _, d := range all {
+		c.checkLoop(d, all)
+	}
+	return all
+}
+
+// shown returns a constant text that plans and reports print, or "".
+func (c *compiler) shown(b *hclspec.Block, name string, check rule) string {
+	return c.public(name, argument(b, name), check, "Sensitive address", "is shown in plans and results, so it cannot be sensitive. The proxy passes on the credentials that the service sends.")
+}
+
+// tlsFields is the proxy provider's tls block.
+var tlsFields = []schema.Field{
+	{Name: "ca_file", Type: schema.Type{Kind: schema.File}},
+	{Name: "cert_file", Type: schema.Type{Kind: schema.File}},
+	{Name: "key_file", Type: schema.Type{Kind: schema.File}, Sensitive: true},
+	{Name: "server_name", Type: schema.Type{Kind: schema.String}},
+	{Name: "insecure", Type: schema.Type{Kind: schema.Bool}},
+}
+
+func (c *compiler) upstreamTLS(d *Dependency, source *hclspec.Block) {
+	for _, b := range nested(source, "tls") {
+		if strings.HasPrefix(strings.ToLower(d.Upstream), "http:") {
+			c.errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start with https://. The proxy itself listens without TLS.")
+		}
+		d.TLS = string(c.arguments("", tlsFields, []body{{block: b, scope: c.scope(address(source), 0)}}, true).Block().Constants)
+	}
+}
+
+// checkLoop follows a dependency's upstream through the other proxies.
+func (c *compiler) checkLoop(d *Dependency, all []*Dependency) {
+	next := d
+	for range all {
+		if next = listenerAt(all, upstreamEndpoint(next)); next == nil {
+			return
+		}
+		if next == d {
+			c.errorf(argument(c.blocks["dependency"][d.Name], "upstream").Range(), "Proxy pointed at itself",
+				"Calls to %s would come back to this proxy. upstream is where the real dependency is, and listen is what the service is pointed at.", d.Upstream)
+			return
+		}
+	}
+}
+
+// endpoint is a host and a port. The zero value is unknown.
+type endpoint struct {
+	host string
+	port uint64
+}
+
+func endpointOf(u *url.URL) endpoint {
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]), 10, 16)
+	if err != nil {
+		return endpoint{}
+	}
+	host := strings.ToLower(u.Hostname())
+	if host == "localhost" {
+		host = "127.0.0.1"
+	}
+	return endpoint{host, port}
+}
+
+func parseEndpoint(text string) endpoint {
+	u, err := url.Parse(text)
+	if err != nil {
+		return endpoint{}
+	}
+	return endpointOf(u)
+}
+
+func listenEndpoint(d *Dependency) endpoint   { return parseEndpoint("//" + d.Listen) }
+func upstreamEndpoint(d *Dependency) endpoint { return parseEndpoint(d.Upstream) }
+
+// meets reports whether two endpoints are surely one socket.
+func (e endpoint) meets(other endpoint) bool {
+	a, _ := netip.ParseAddr(e.host)
+	b, _ := netip.ParseAddr(other.host)
+	local := func(ip netip.Addr) bool { return ip.IsLoopback() || ip.IsUnspecified() }
+	return e.port != 0 && e.port == other.port &&
+		(e.host == other.host || a.IsUnspecified() && local(b) || b.IsUnspecified() && local(a))
+}
+
+func listenerAt(all []*Dependency, e endpoint) *Dependency {
+	if i := slices.IndexFunc(all, func(d *Dependency) bool { return listenEndpoint(d).meets(e) }); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+func isListenAddress(v value.Value) error {
+	text, _ := v.AsString()
+	u, err := url.Parse("//" + text)
+	if err != nil || u.Host != text || endpointOf(u).port == 0 || strings.Count(text, ":") > 1 && text[0] != '[' {
+		return errors.New(`it must be a host and a port from 1 to 65535, such as "127.0.0.1:19001"`)
+	}
+	return nil
+}
+
+// isUpstream never quotes the value, which may hold a secret.
+func isUpstream(v value.Value) error {
+	if err := isWebAddress(v); err != nil {
+		return err
+	}
+	text, _ := v.AsString()
+	switch u, _ := url.Parse(text); {
+	case u.User != nil || strings.ContainsAny(text, "?#"):
+		return errors.New("it may hold no user, password, query or fragment; the proxy passes on those that the service sends")
+	case u.Hostname() == "" || endpointOf(u).port == 0:
+		return errors.New("it needs a host, and a port from 1 to 65535 if it has one")
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package compile
+
+import (
+	"slices"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// The places of a step's ways out among its behavior's Edges, from Step.Exits on.
+const (
+	// ExitOnward is the step's fail, or else what no branch takes.
+	ExitOnward = iota
+	ExitFailure
+	ExitTimeout
+	ExitUncaught
+	// ExitBranch is the first branch's; the others follow.
+	ExitBranch
+)
+
+// Edges returns a named behavior's edges, the start first, and each step's from its Exits on.
+// One that a step does not have is left zero.
+func (b *Behavior) Edges() []model.Edge {
+	edges := []model.Edge{{To: b.Steps[0].Name, Kind: model.EdgeStart}}
+	for _, s := range b.Steps {
+		edges = append(edges, s.edges()...)
+	}
+	return edges
+}
+
+func (b *Behavior) placeExits() {
+	next := 1
+	for _, s := range b.Steps {
+		s.Exits, next = next, next+ExitBranch+len(s.Branches)
+	}
+}
+
+func (s *Step) edges() []model.Edge {
+	edge := func(kind model.EdgeKind, to *Step, branch int) model.Edge {
+		e := model.Edge{From: s.Name, Kind: kind, Branch: branch}
+		if to != nil {
+			e.To = to.Name
+		}
+		return e
+	}
+	edges := make([]model.Edge, ExitBranch)
+	edges[ExitOnward], edges[ExitUncaught] = edge(model.EdgeNext, s.Next, 0), edge(model.EdgeUncaught, nil, 0)
+	if s.Fail != nil {
+		edges[ExitOnward].Kind = model.EdgeFail
+	}
+	if s.OnFailure != nil {
+		edges[ExitFailure] = edge(model.EdgeOnFailure, s.OnFailure, 0)
+	}
+	if s.Wait != nil && s.Wait.OnTimeout != nil {
+		edges[ExitTimeout] = edge(model.EdgeOnTimeout, s.Wait.OnTimeout, 0)
+	}
+	for i, b := range s.Branches {
+		edges = append(edges, edge(model.EdgeBranch, b.To, i+1))
+	}
+	return edges
+}
+
+// declaredEdges are those that were written, less a next that the branches leave nothing to.
+func (b *Behavior) declaredEdges() []model.Edge {
+	edges := b.Edges()
+	for _, s := range b.Steps {
+		if edges[s.Exits+ExitUncaught] = (model.Edge{}); s.alwaysBranches() {
+			edges[s.Exits+ExitOnward] = model.Edge{}
+		}
+	}
+	edges = slices.DeleteFunc(edges, func(e model.Edge) bool { return e.Kind == "" })
+	slices.SortFunc(edges, model.Edge.Compare)
+	return edges
+}
+
+func (s *Step) alwaysBranches() bool {
+	left := 100.0
+	for _, b := range s.Branches {
+		switch {
+		case b.When != nil:
+		case b.Percent == nil:
+			return true
+		default:
+			v, _ := b.Percent.Constant()
+			if percent, err := v.AsFloat(); err == nil {
+				left -= percent
+			}
+		}
+	}
+	return left <= percentSlack
+}

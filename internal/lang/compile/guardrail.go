@@ -1,0 +1,137 @@
+package compile
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	defaultWindow       = 10 * time.Second
+	defaultEvery        = 5 * time.Second
+	longestProbeTimeout = 30 * time.Second
+)
+
+var (
+	notWithProbe = map[string]string{
+		"window":      "is how far back a guardrail reads metrics, and this one judges each answer of its probe.",
+		"min_samples": "is how many attempts a guardrail over metrics waits for, and this one judges each answer of its probe.",
+	}
+	onlyWithProbe = map[string]string{"every": "is how often a probe is sent, and this guardrail has none. Metrics are judged each second."}
+)
+
+// guardrails compiles those of a simulation, sorted by name.
+func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
+	for _, b := range nested(sim, "guardrail") {
+		e, ok := argument(b, "condition").(hclsyntax.Expression)
+		if !ok {
+			continue
+		}
+		g := &Guardrail{Name: b.Name(), Source: c.sourceOf(e), Window: defaultWindow, MinSamples: 1, OnBreach: model.OnBreachHalt}
+		if response := c.text(b, "on_breach", isAmong(model.OnBreachHalt, model.OnBreachDrain, model.OnBreachHold, model.OnBreachNotify)); response != "" {
+			g.OnBreach = model.Response(response)
+		}
+		place := address(sim) + "." + address(b)
+		if c.written(b, "probe") != nil {
+			c.conflicts(b, notWithProbe)
+			g.Probe = c.probe(in, b, place)
+		} else {
+			c.conflicts(b, onlyWithProbe)
+			g.Window = c.length(b, "window", inSeconds(isWindow), defaultWindow)
+			g.MinSamples = c.count(b, "min_samples", maxSessions, 1)
+			resolved := c.resolveKeys(e)
+			c.figuresOf(sim).check(resolved)
+			g.Condition = c.expression("condition", resolved, c.scope(place, expr.Metrics), isBool)
+			if g.Condition != nil {
+				g.Margin = c.margin(resolved, c.scope(place, expr.Metrics))
+				g.Partial = newPartialCondition(resolved, c.constants)
+			}
+		}
+		in.sim.Guardrails = append(in.sim.Guardrails, g)
+	}
+	slices.SortFunc(in.sim.Guardrails, func(x, y *Guardrail) int { return cmp.Compare(x.Name, y.Name) })
+}
+
+func isWindow(v value.Value) error {
+	if d, err := v.AsDuration(); err == nil && d > time.Hour {
+		return errors.New("it may be at most an hour")
+	}
+	return isPositiveDuration(v)
+}
+
+// probe returns the client that sends a guardrail's probe, or nil after an error.
+func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *Client {
+	every := c.length(guardrail, "every", isPositiveDuration, defaultEvery)
+	block := c.probeBlock(argument(guardrail, "probe"))
+	if block == nil {
+		return nil
+	}
+	restore := c.using(c.global) // the simulation's each is not the action's
+	b := c.newBinding(in, nil)
+	in.clients[guardrail] = b
+	a := b.action(block, false)
+	b.client.Backgrounds = []*Background{{Name: guardrail.Name(), Every: durationLiteral(every), Do: oneStep(Item{Actions: []*Action{a}})}}
+	c.checkItemUse(holder{nil, "a guardrail's probe has no pool"}, b.client, reachOfClient(b.client))
+	restore()
+	if argument(block, "timeout") == nil {
+		a.Timeout = durationLiteral(min(every, longestProbeTimeout))
+	}
+	if scope, ok := b.scopes[a]; ok {
+		scope.Constants, scope.Place = c.constants, place
+		a.Condition = c.expression("condition", argument(guardrail, "condition"), scope, isBool)
+		a.Reads = unionOfReads(append(a.readers(), a.Condition))
+		if a.Condition != nil {
+			a.Margin = c.margin(argument(guardrail, "condition"), scope)
+			a.Figures = c.resultFigures(argument(guardrail, "condition"), scope)
+		}
+	}
+	return b.client
+}
+
+// resultFigures compiles each reference to result in a condition that has compiled.
+func (c *compiler) resultFigures(condition hcl.Expression, scope expr.Scope) (figures []Named) {
+	for _, t := range condition.Variables() {
+		reference := &hclsyntax.ScopeTraversalExpr{Traversal: t, SrcRange: t.SourceRange()}
+		name := c.sourceOf(reference)
+		isNew := !slices.ContainsFunc(figures, func(f Named) bool { return f.Name == name })
+		if t.RootName() == "result" && isNew {
+			x, _ := expr.Compile(reference, &scope) // the condition had no error
+			figures = append(figures, Named{Name: name, Value: x})
+		}
+	}
+	return figures
+}
+
+// probeBlock returns the action that e names, if that gives one answer each time.
+func (c *compiler) probeBlock(e hcl.Expression) *hclspec.Block {
+	_, name, ok := c.reference(e, "action")
+	if !ok {
+		return nil
+	}
+	block := c.find("action", name, e.Range())
+	if block == nil {
+		return nil
+	}
+	if block.Labels[0] == hclspec.SetAction {
+		c.errorf(e.Range(), "Invalid probe", "%s sends nothing, so it has no result to judge.", address(block))
+		return nil
+	}
+	for _, name := range []string{"when", "percent", "for_each", "take"} {
+		if argument(block, name) != nil {
+			c.errorf(e.Range(), "Invalid probe", "A probe must be sent exactly once each time, so %s cannot have %s.", address(block), name)
+			return nil
+		}
+	}
+	return block
+}
+
+func durationLiteral(d time.Duration) *expr.Expr { return expr.Literal(value.String(d.String())) }

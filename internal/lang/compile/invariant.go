@@ -1,0 +1,64 @@
+package compile
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/state"
+)
+
+// Invariant is a claim about a client's state, judged after each set.
+type Invariant struct {
+	model.Invariant
+	// Holds reads the state before the set from Env.Previous.
+	Holds *expr.Expr
+	// Reads holds, by slot, the parts of the state that it reads.
+	Reads [][]Path
+}
+
+func (b *binding) compileInvariants() {
+	for _, block := range nested(b.block, "invariant") {
+		if kind, ok := b.invariantKind(block); ok {
+			e, scope := argument(block, string(kind)), b.place(address(b.block)+"."+address(block))
+			scope.Allow = scope.Allow&^expr.Random | expr.Previous
+			key := model.InvariantKey{Name: block.Name(), Client: b.client.Name, Kind: kind}
+			b.client.Invariants = append(b.client.Invariants, &Invariant{
+				Invariant: model.Invariant{InvariantKey: key, Condition: b.sourceOf(e)},
+				Holds:     b.expression(string(kind), e, scope, isBool),
+				Reads:     statePaths(e, b.client.StateNames),
+			})
+		}
+	}
+}
+
+func (b *binding) invariantKind(block *hclspec.Block) (model.InvariantKind, bool) {
+	always, sometimes := argument(block, "always"), argument(block, "sometimes")
+	switch {
+	case always != nil && sometimes != nil:
+		b.errorf(sometimes.Range(), "Invariant has two conditions", "%s has both always and sometimes. Give each an invariant block of its own.", address(block))
+	case always != nil:
+		return model.Always, true
+	case sometimes != nil:
+		return model.Sometimes, true
+	case !block.Incomplete:
+		b.errorf(block.Range, "Invariant has no condition", "%s needs always, for what must be true after each set, or sometimes, for what must be true at least once in a run.", address(block))
+	}
+	return "", false
+}
+
+// declaredInvariants are those of a simulation's load and its shared clients.
+func declaredInvariants(sim *Simulation) (all []model.Invariant) {
+	clients := slices.Clone(sim.Shared)
+	for _, p := range sim.Populations {
+		clients = append(clients, cmp.Or(p.Client, new(Client)))
+	}
+	for _, client := range clients {
+		for _, i := range client.Invariants {
+			all = append(all, i.Invariant)
+		}
+	}
+	slices.SortFunc(all, func(a, b model.Invariant) int { return a.Compare(b.InvariantKey) })
+	return slices.Compact(all)
+}

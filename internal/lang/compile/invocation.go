@@ -1,0 +1,75 @@
+package compile
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+const (
+	defaultAttempts = 3
+	defaultBackoff  = "100ms"
+	// maxAttempts and maxParallel bound what one invocation can have in flight.
+	maxAttempts = 1000
+	maxParallel = 10_000
+)
+
+// setArguments are all that simload_set takes.
+var setArguments = []string{"when", "percent", "take", "let", "for_each", "set", "outcomes", "measures"}
+
+// compileForEach returns the scope of the rest of the action.
+func (b *binding) compileForEach(a *Action, block *hclspec.Block, scope expr.Scope) expr.Scope {
+	a.Parallel = int(b.count(block, "parallel", maxParallel, 1))
+	if e := argument(block, "for_each"); e != nil {
+		a.ForEach = b.expression("for_each", e, scope, orNull(isCollection))
+		scope.Allow |= expr.Each
+	} else if attr := b.written(block, "parallel"); attr != nil && !block.Incomplete {
+		b.errorf(attr.NameRange, "Missing argument", "parallel says how many elements are sent at a time, so it needs a for_each beside it.")
+	}
+	return scope
+}
+
+func isCollection(v value.Value) error {
+	if !v.IsArray() && !v.IsObject() {
+		return fmt.Errorf("a list or an object is required, not %s", v.Describe())
+	}
+	return nil
+}
+
+// compileResending compiles retry and impatience, in a scope that has no result.
+func (b *binding) compileResending(a *Action, block *hclspec.Block, scope expr.Scope) {
+	for _, retry := range nested(block, "retry") {
+		scope := under(scope, "retry")
+		a.Retry = &Retry{
+			Attempts: int(b.count(retry, "attempts", maxAttempts, defaultAttempts)),
+			Backoff:  b.expression("backoff", argument(retry, "backoff"), scope, atMostMaxLength(isDuration)),
+		}
+		if a.Retry.Backoff == nil {
+			a.Retry.Backoff = expr.Literal(value.String(defaultBackoff))
+		}
+		scope.Allow |= expr.Result
+		a.Retry.When = b.expression("when", argument(retry, "when"), scope, isBool)
+	}
+	for _, impatience := range nested(block, "impatience") {
+		a.Impatience = &Impatience{
+			After:     b.expression("after", argument(impatience, "after"), under(scope, "impatience"), atMostMaxLength(isPositiveDuration)),
+			Refreshes: int(b.count(impatience, "refreshes", maxAttempts, 1)),
+		}
+	}
+}
+
+// checkSetOnly refuses what a simload_set action has no use for.
+func (b *binding) checkSetOnly(block *hclspec.Block) {
+	for name, attr := range block.Arguments {
+		if !slices.Contains(setArguments, name) {
+			b.errorf(attr.NameRange, "Unknown argument", "simload_set sends nothing, and has no argument named %q.%s", name, suggest.Hint(name, setArguments))
+		}
+	}
+	for _, inner := range block.Blocks {
+		b.errorf(inner.Range, "Unknown block", "simload_set sends nothing, and has no %s block.", inner.Type)
+	}
+}

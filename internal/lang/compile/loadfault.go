@@ -1,0 +1,63 @@
+package compile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/state"
+)
+
+// loadFaults compiles the fault blocks of a simulation, sorted by name.
+func (c *compiler) loadFaults(sim *Simulation, source *hclspec.Block) {
+	for _, b := range nested(source, "fault") {
+		f := model.Fault{
+			Name: b.Name(), Kind: model.FaultKind(c.text(b, "kind", isAmong(model.FaultKinds...))), Percent: 100,
+			After: c.length(b, "after", isDuration, 0), Lasts: c.length(b, "lasts", isPositiveDuration, 0),
+			AllTraffic: c.text(b, "traffic", isTraffic) == "all",
+		}
+		if e := argument(b, "dependency"); e != nil {
+			if _, name, ok := c.reference(e, "dependency"); ok && c.find("dependency", name, e.Range()) != nil {
+				f.Dependency = name
+			}
+		}
+		if percent, ok := c.number("percent", argument(b, "percent"), orNull(between(0, 100))); ok {
+			f.Percent = percent
+		}
+		if f.After >= sim.End {
+			c.errorf(argument(b, "after").Range(), "Empty window", "The simulation ends at %s, so this fault would never begin.", value.FormatDuration(sim.End))
+		}
+		c.faultEffect(&f, b)
+		sim.Faults = append(sim.Faults, f)
+	}
+	slices.SortFunc(sim.Faults, func(x, y model.Fault) int { return cmp.Compare(x.Name, y.Name) })
+}
+
+// faultEffect reads the arguments that only one kind takes.
+func (c *compiler) faultEffect(f *model.Fault, b *hclspec.Block) {
+	f.Delay = c.length(b, "delay", isPositiveDuration, 0)
+	if status, ok := c.number("status", argument(b, "status"), orNull(wholeBetween(400, 599))); ok {
+		f.Status = int(status)
+	}
+	if f.Kind == "" {
+		c.constant("kind", argument(b, "kind"), isString) // null
+		return
+	}
+	if f.Kind == model.FaultDelay && c.written(b, "delay") == nil && !b.Incomplete {
+		c.errorf(b.Range, "Missing argument", `A fault of the kind "delay" needs to know how long, as in delay = "2s".`)
+	}
+	for _, only := range [][2]string{{"delay", "delay"}, {"status", "error"}} {
+		if name, kind := only[0], only[1]; string(f.Kind) != kind && c.written(b, name) != nil {
+			c.errorf(b.Arguments[name].NameRange, "Unused argument", "%s is for a fault of the kind %q, and this one is %q.", name, kind, f.Kind)
+		}
+	}
+}
+
+func isTraffic(v value.Value) error {
+	if s, _ := v.AsString(); s != "run" && s != "all" {
+		return fmt.Errorf(`it must be "run", for the calls that carry the run's marker, or "all", not %s`, v)
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package compile
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+func (b *binding) check(block *hclspec.Block, pool instance) *PoolCheck {
+	scope := b.place(address(pool.Block) + "." + address(block))
+	scope.Constants = pool.constants
+	if argument(block, "uses") != nil {
+		b.refuse(block, "Conflicting arguments", "A provider's check brings its own verdict and fix, so %s cannot stand beside uses. Move it to a check of its own.", "do", "healthy", "fix")
+		defer b.using(pool.constants)()
+		return b.providerCheck(block, scope)
+	}
+	check := &PoolCheck{
+		Name:    block.Name(),
+		Do:      b.routine(block, "do", "action", "behavior"),
+		Healthy: b.expression("healthy", argument(block, "healthy"), scope, isBool),
+		Fix:     b.routine(block, "fix", "action", "behavior"),
+	}
+	if block.Incomplete || b.refuse(block, "Missing argument", `%s is for a provider's check, so it needs uses beside it, such as uses = "bank_has_credit".`, "with", "provider") {
+		return check
+	}
+	if check.Do == nil && argument(block, "healthy") == nil {
+		b.errorf(block.Range, "Nothing to check", "A check needs do, with actions that must succeed, or healthy, with a condition, or both.")
+	}
+	return check
+}
+
+// providerCheck binds a check that has uses.
+func (b *binding) providerCheck(block *hclspec.Block, scope expr.Scope) *PoolCheck {
+	check, op := &PoolCheck{Name: block.Name()}, b.checkOperation(block)
+	if op == nil {
+		return check
+	}
+	scope.Allow |= expr.Environment
+	fields := slices.Clone(op.Args)
+	for i := range fields {
+		fields[i].Block = false // with is an object, so it holds objects for blocks
+	}
+	provider := b.chosenProvider(block)
+	args := b.arguments(op.Name, fields, []body{{block: b.checkArguments(block, fields, scope), scope: under(scope, "with")}}, true)
+	bind := func(prefix string, role schema.Role) *Behavior {
+		own := *args
+		own.block.Role = role
+		a := &Action{Name: prefix + block.Name(), Index: len(b.in.sim.Actions), Provider: provider, Args: &own, Role: role, Timeout: expr.Literal(value.String(defaultTimeout))}
+		b.in.sim.Actions, b.scopes[a] = append(b.in.sim.Actions, a), scope
+		if provider != nil {
+			b.addCheck(provider, a.Args)
+		}
+		return oneStep(Item{Actions: []*Action{a}})
+	}
+	flow{compiler: b.compiler}.mark(args)
+	// The dot keeps these names apart from those of action blocks.
+	if check.Do = bind("check.", schema.Checks); op.Fixes {
+		check.Fix = bind("fix.", schema.Fixes)
+	}
+	return check
+}
+
+// checkOperation looks up what a check uses. It is nil after an error.
+func (c *compiler) checkOperation(block *hclspec.Block) *schema.Operation {
+	if block.Uses == "" {
+		return nil
+	}
+	provider, name, _ := strings.Cut(block.Uses, "_")
+	s := c.schemas[provider]
+	if s == nil {
+		c.chosenProvider(block) // reports an alias that no block declares; an unknown provider has been
+		return nil
+	}
+	op, ok := s.Checks[name]
+	if !ok {
+		var known []string
+		for _, name := range keys(s.Checks) {
+			known = append(known, provider+"_"+name)
+		}
+		c.errorf(argument(block, "uses").Range(), "Unknown check", "The provider %q has no check named %q.%s", provider, block.Uses, suggest.Hint(block.Uses, known))
+		return nil
+	}
+	op.Name = name
+	return &op
+}
+
+// checkArguments returns a check's with as a block, with the item's columns for
+// the Item fields that it leaves out.
+func (b *binding) checkArguments(check *hclspec.Block, fields []schema.Field, scope expr.Scope) *hclspec.Block {
+	entries, ok := b.entries("with", argument(check, "with"), scope)
+	block := &hclspec.Block{Type: check.Type, Range: check.Range, Arguments: map[string]*hcl.Attribute{}, Incomplete: check.Incomplete || !ok}
+	for _, e := range entries {
+		block.Arguments[e.name] = &hcl.Attribute{Name: e.name, Expr: e.value, NameRange: e.at}
+	}
+	pool, at := b.pools[0], argument(check, "uses").Range()
+	for _, f := range fields {
+		switch column := columnFor(f.Name, pool.columns); {
+		case !f.Item || block.Arguments[f.Name] != nil || check.Incomplete || !ok:
+		case pool.columns != nil && !slices.Contains(pool.columns, column):
+			block.Incomplete = true
+			b.errorf(at, "Unknown column", "%s reads the column %q, which the items of pool.%s lack. Add it, or give the value as with = { %[2]s = self.item.COLUMN }.%[4]s",
+				check.Uses, f.Name, pool.Name, suggest.Hint(f.Name, pool.columns))
+		default:
+			block.Arguments[f.Name] = &hcl.Attribute{Name: f.Name, Expr: columnAt(column, at), NameRange: at}
+		}
+	}
+	return block
+}
+
+// columnAt returns self.item.NAME, as if it were written at a place.
+func columnAt(name string, at hcl.Range) hcl.Expression {
+	return &hclsyntax.ScopeTraversalExpr{SrcRange: at, Traversal: hcl.Traversal{
+		hcl.TraverseRoot{Name: "self", SrcRange: at},
+		hcl.TraverseAttr{Name: "item", SrcRange: at},
+		hcl.TraverseAttr{Name: name, SrcRange: at},
+	}}
+}
+
+// withField describes a check's with as one argument, so that its secrets can be found.
+func (c *compiler) withField(check *hclspec.Block) []schema.Field {
+	provider, name, _ := strings.Cut(check.Uses, "_")
+	if s := c.schemas[provider]; s != nil {
+		return []schema.Field{{Name: "with", Type: schema.Type{Kind: schema.Object, Fields: s.Checks[name].Args}}}
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package compile
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+// poolType is that of pool.NAME, which holds the name of the instance.
+var poolType = cty.Capsule("pool", reflect.TypeFor[string]())
+
+func isPoolReference(t hcl.Traversal) bool { return t.RootName() == "pool" }
+
+// chosenPool returns the pool that e names. It is nil for null, and is nil and
+// not known after an error or for an unknown variable.
+func (c *compiler) chosenPool(e hcl.Expression) (p *Pool, known bool) {
+	v, failure := c.choose(e, "pool", poolType)
+	switch {
+	case !v.IsKnown(), v.IsNull():
+		return nil, v.IsKnown()
+	case v.Type() == poolType:
+		p = c.pools[instanceName(v)]
+		return p, p != nil // a check may name one that is not compiled yet
+	}
+	c.errorf(e.Range(), "Invalid use of a pool", `Write pool.NAME here, without quotes, or pool.NAME["key"] for one that has for_each.%s`, failure)
+	return nil, false
+}
+
+// lease gives a population, whose behaviors are bound, its pools.
+func (c *compiler) lease(p *Population, block *hclspec.Block, b *binding) {
+	known := !block.Incomplete
+	if e := argument(block, "pool"); e != nil {
+		p.Pool, known = c.chosenPool(e)
+		p.poolAt = e.Range()
+	}
+	b.lend(p)
+	if known {
+		c.checkItemUse(holder{p.Pool, address(block) + " has no pool. Give it one with pool = pool.NAME"}, p.Client, reachOf(p))
+	}
+}
+
+// lend notes the pools that a population of b's clients uses.
+func (b *binding) lend(p *Population) {
+	if p.Pool != nil && !slices.Contains(b.pools, p.Pool) {
+		b.pools = append(b.pools, p.Pool)
+	}
+	taken := map[string]bool{}
+	for _, a := range reachOf(p).actions {
+		for _, pool := range a.Take {
+			taken[pool.Name] = true
+		}
+	}
+	delete(taken, "")
+	p.Takes = keys(taken)
+}
+
+// compileTake gives the first slots of let to what an action takes, and returns
+// false if their names are not known.
+func (b *binding) compileTake(a *Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
+	e := argument(block, "take")
+	if e == nil || b.isNull(e) {
+		return scope, true
+	}
+	entries, ok := b.splitObject(e)
+	switch {
+	case !ok:
+		b.errorf(e.Range(), "Invalid value", "take must be an object that is written out, such as { coupon = pool.coupons }.")
+	case len(entries) == 0:
+	case b.isShared(b.block):
+		b.errorf(e.Range(), "Not available here", "%s runs %s, and a shared client cannot take from a pool.", address(b.block), address(block))
+	case b.in.restores != "":
+		b.errorf(e.Range(), "Not available here", "A check of %s runs %s, and checks cannot take from a pool. Give the check an action without take.", b.in.restores, address(block))
+	}
+	for _, en := range entries {
+		pool, known := b.chosenPool(en.value)
+		if pool == nil {
+			if known {
+				b.errorf(en.value.Range(), "Invalid use of a pool", "take.%s needs a pool, not null.", en.name)
+			}
+			pool = &Pool{} // it holds the slot, in a program that will not run
+		}
+		a.Take, scope.Let = append(a.Take, pool), append(scope.Let, en.name)
+	}
+	return scope, ok
+}
+
+// UsedPools returns those that a simulation leases or takes from, sorted by name.
+func (s *Simulation) UsedPools() (pools []*Pool) {
+	for _, p := range s.Populations {
+		if p.Pool != nil {
+			pools = append(pools, p.Pool)
+		}
+	}
+	for _, a := range s.Actions {
+		pools = append(pools, a.Take...)
+	}
+	slices.SortFunc(pools, func(a, b *Pool) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.Compact(pools)
+}

@@ -1,0 +1,83 @@
+package compile
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/state"
+)
+
+// percentSlack lets shares such as 33.4, 33.3 and 33.3 sum to 100.
+const percentSlack = 1e-9
+
+// routes compiles those of a simulation, sorted by name.
+func (c *compiler) routes(in *setting, sim *hclspec.Block) {
+	total := 0.0
+	for _, b := range nested(sim, "route") {
+		if b.Name() == model.DefaultRoute {
+			c.errorf(b.LabelRanges[0], "Reserved name", "%q stands for the clients that no route takes. Give this route another name.", b.Name())
+		}
+		r := &Route{Name: b.Name(), Providers: c.routeProviders(b)}
+		r.Percent, _ = c.number("percent", argument(b, "percent"), between(0, 100))
+		if total += r.Percent; r.Percent > 0 && total > 100+percentSlack {
+			c.errorf(argument(b, "percent").Range(), "Routes take too much", "With this one, the routes take %.6g%% of the clients. Together they may take at most 100%%.", total)
+		}
+		c.routeParams(in, r, b)
+		in.sim.Routes = append(in.sim.Routes, r)
+	}
+	slices.SortFunc(in.sim.Routes, func(x, y *Route) int { return cmp.Compare(x.Name, y.Name) })
+}
+
+func (c *compiler) routeProviders(b *hclspec.Block) map[string]*Provider {
+	providers := map[string]*Provider{}
+	entries, _ := c.entries("providers", argument(b, "providers"), c.scope("", 0))
+	for _, en := range entries {
+		from := c.providerAt(en.name, en.at)
+		if from == nil {
+			continue
+		}
+		name := from.Type
+		if hcl.ExprAsKeyword(en.value) != name {
+			t, diags := hcl.AbsTraversalForExpr(en.value)
+			alias, named := syntax.NameAt(t, 1)
+			if diags.HasErrors() || len(t) != 2 || !named || t.RootName() != name {
+				c.errorf(en.value.Range(), "Invalid reference", "Only another %s provider can take this one's place. Write %[1]s.ALIAS here, without quotes.", name)
+				continue
+			}
+			name += "." + alias
+		}
+		if to := c.providerAt(name, en.value.Range()); to != nil {
+			providers[from.Address] = to
+		}
+	}
+	return providers
+}
+
+// providerAt returns a provider, written or implied, or nil after an error.
+func (c *compiler) providerAt(name string, at hcl.Range) *Provider {
+	if c.providers[name] == nil {
+		c.find("provider", name, at)
+	}
+	return c.providers[name]
+}
+
+func (c *compiler) routeParams(in *setting, r *Route, b *hclspec.Block) {
+	sim, own := in.sim, &Simulation{}
+	c.params(own, b)
+	r.Params, sim.Secrets = slices.Clone(sim.Params), append(sim.Secrets, own.Secrets...)
+	entries, _ := c.entries("params", argument(b, "params"), c.scope(address(b), 0))
+	for _, en := range entries {
+		slot, i := slices.Index(sim.ParamNames, en.name), slices.Index(own.ParamNames, en.name)
+		if slot >= 0 {
+			r.Params[slot] = own.Params[i]
+			sim.ParamSensitive[slot] = sim.ParamSensitive[slot] || own.ParamSensitive[i]
+		} else if !in.anyParam {
+			c.errorf(en.at, "Unknown param", "A route can only change a name in its simulation's params, and %q is not one.%s", en.name, suggest.Hint(en.name, sim.ParamNames))
+		}
+	}
+}

@@ -1,0 +1,50 @@
+package compile
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/cron"
+	"github.com/simload/simload/internal/base/value"
+)
+
+// schedule reads a simulation's schedule. known says that its populations are
+// all known, and free of errors.
+func (c *compiler) schedule(sim *Simulation, source *hclspec.Block, known bool) {
+	for _, b := range nested(source, "schedule") {
+		sim.Schedule = &Schedule{
+			Timezone: cmp.Or(c.text(b, "timezone", isZone), "UTC"),
+			Announce: c.length(b, "announce", isDuration, 0),
+		}
+		line, _ := c.constant("cron", argument(b, "cron"), isCron)
+		text, _ := line.AsString()
+		sim.Schedule.Cron = strings.TrimSpace(text)
+		if known && !sim.Ends() && !c.mayEnd(sim, source) {
+			c.errorf(b.Range, "Scheduled run never ends", "Each firing starts a run, which must end by itself. Give the simulation a duration, a curve that ends, or max_duration in a limits block.")
+		}
+	}
+}
+
+// mayEnd reports whether something is written that ends a run, whatever its value turns out to be.
+func (c *compiler) mayEnd(sim *Simulation, source *hclspec.Block) bool {
+	ends := c.written(source, "duration") != nil
+	for _, b := range nested(source, "limits") {
+		ends = ends || c.written(b, "max_duration") != nil
+	}
+	for _, p := range sim.Populations {
+		_, curve := p.Shape()
+		ends = ends || curve != "" && c.curves[curve] == nil
+	}
+	return ends
+}
+
+// isCron tries a line from a fixed date.
+func isCron(v value.Value) error {
+	line, err := v.AsString()
+	if err == nil {
+		_, err = schedule.Next(line, "", time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC))
+	}
+	return err
+}

@@ -1,0 +1,263 @@
+package compile
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+// slots are the names under one root, such as state, and which of them are secret.
+type slots struct {
+	names  []string
+	secret []bool
+}
+
+// read reports whether step i of t may pick a secret. Without a name there, any may be picked.
+func (s slots) read(t hcl.Traversal, i int) bool {
+	name, named := syntax.NameAt(t, i)
+	if !named {
+		return slices.Contains(s.secret, true)
+	}
+	slot := slices.Index(s.names, name)
+	return slot >= 0 && slot < len(s.secret) && s.secret[slot]
+}
+
+// flow says which of the values that an expression can read are secret.
+type flow struct {
+	*compiler
+	state, params slots
+	// let holds the taint of each of its names, and self that of item.
+	let, self taint
+	each      bool
+	shared    []*Client
+	result    []schema.Field
+}
+
+// traceSecrets marks all that is derived from a secret in a bound simulation.
+func (c *compiler) traceSecrets(in *setting) {
+	// Marks are only ever added, so this ends.
+	for changed := true; changed; {
+		changed = false
+		for _, b := range in.clients {
+			changed = b.spread() || changed
+		}
+	}
+	c.listSecrets(in.sim)
+}
+
+// spread takes secrets one step through a client, and reports whether that marked new state.
+func (b *binding) spread() (changed bool) {
+	client, sim := b.client, b.in.sim
+	f := flow{compiler: b.compiler, state: slots{client.StateNames, client.Sensitive}, params: slots{sim.ParamNames, sim.ParamSensitive}, shared: sim.Shared}
+	f.self = taint{inside: map[string]taint{"item": taintOfItems(b.pools...)}}
+	write := func(f flow, slot int, x *expr.Expr) {
+		if slot >= 0 && !client.Sensitive[slot] && f.makesSecret(x) {
+			client.Sensitive[slot], changed = true, true
+		}
+	}
+	for slot, x := range client.Initial {
+		write(f, slot, x)
+	}
+	for _, behavior := range b.behaviors {
+		for _, step := range behavior.Steps {
+			step.FailIsSecret = f.makesSecret(step.Fail) || b.readsCredential(step.Fail)
+		}
+	}
+	for a, scope := range b.scopes {
+		f := f
+		f.each, f.let, f.result = f.makesSecret(a.ForEach), taint{inside: map[string]taint{}}, scope.Result
+		for slot, pool := range a.Take {
+			f.let.inside[scope.Let[slot]] = taintOfItems(pool)
+		}
+		for i, x := range a.Let {
+			if f.makesSecret(x) {
+				t := f.taintOf(f.origins[x])
+				t.all = t.all || !t.any()
+				f.let.inside[scope.Let[len(a.Take)+i]] = t
+			}
+		}
+		for _, set := range a.Set {
+			write(f, set.Slot, set.Value)
+		}
+		f.mark(a.Args)
+		if m := a.OnMessage; m != nil {
+			f.result = m.fields
+			for _, set := range m.Set {
+				write(f, set.Slot, set.Value)
+			}
+		}
+	}
+	return changed
+}
+
+// mark works out which parts of args, which may be nil, are derived from a secret.
+func (f flow) mark(args *Arguments) {
+	if args != nil {
+		for _, p := range args.parts {
+			p.derived = f.taintOf(f.origins[p.x])
+		}
+	}
+}
+
+func (f flow) makesSecret(x *expr.Expr) bool {
+	return x != nil && (x.Sensitive() || f.reads(f.origins[x]))
+}
+
+func (f flow) reads(e hcl.Expression) bool {
+	return f.readsSecret(e) || callsEnv(e) || slices.ContainsFunc(e.Variables(), f.isSecret)
+}
+
+func (f flow) isSecret(t hcl.Traversal) bool {
+	name, _ := syntax.NameAt(t, 1)
+	switch t.RootName() {
+	case "state":
+		return f.state.read(t, 1)
+	case "param":
+		return f.params.read(t, 1)
+	case "let":
+		return f.let.along(t).any()
+	case "self":
+		return f.self.along(t).any()
+	case "each":
+		return f.each
+	case "client":
+		return slices.ContainsFunc(f.shared, func(c *Client) bool { return c.Name == name && slots{c.StateNames, c.Sensitive}.read(t, 3) })
+	case "result":
+		header, _ := syntax.NameAt(t, 2)
+		return picksSecret(schema.Type{Kind: schema.Object, Fields: f.result}, t[1:]) || name == "cookies" || name == "headers" && redact.IsCredentialHeader(header)
+	}
+	return false
+}
+
+// picksSecret reports whether a path into a value of type t leads to a sensitive
+// field, or to something that holds one.
+func picksSecret(t schema.Type, path hcl.Traversal) bool {
+	name, named := syntax.NameAt(path, 0)
+	switch f := fieldNamed(t.Fields, name); {
+	case t.Elem != nil && len(path) > 0:
+		return picksSecret(*t.Elem, path[1:])
+	case !named:
+		return holdsSecret(&schema.Field{Type: t})
+	default:
+		return f != nil && (f.Sensitive || picksSecret(f.Type, path[1:]))
+	}
+}
+
+func callsEnv(e hcl.Expression) bool {
+	return syntax.AnyNode(e, func(n hclsyntax.Node) bool {
+		call, ok := n.(*hclsyntax.FunctionCallExpr)
+		return ok && call.Name == "env"
+	})
+}
+
+// taint says where the secrets are in a value: all of it, or in some elements, by
+// name or index. The zero taint has none.
+type taint struct {
+	all    bool
+	inside map[string]taint
+}
+
+func (t taint) any() bool {
+	return t.all || slices.ContainsFunc(slices.Collect(maps.Values(t.inside)), taint.any)
+}
+
+// along returns the taint of what a traversal picks, given that of its root. It
+// shares no map with the root's own, which may yet grow.
+func (t taint) along(path hcl.Traversal) taint {
+	for _, step := range path[1:] {
+		name, named := syntax.StepName(step)
+		if t.all || !named {
+			return taint{all: t.any()}
+		}
+		t = t.inside[name]
+	}
+	return taint{all: t.all, inside: maps.Clone(t.inside)}
+}
+
+// taintOfItems is that of an item from any one of the pools.
+func taintOfItems(pools ...*Pool) taint {
+	inside := map[string]taint{}
+	for _, p := range pools {
+		for _, column := range p.Sensitive {
+			inside[column] = taint{all: true}
+		}
+	}
+	return taint{inside: inside}
+}
+
+// taintOfMerge keeps secret each name that is so in any of the objects merged.
+func (f flow) taintOfMerge(call *hclsyntax.FunctionCallExpr) taint {
+	if call.Name != "merge" || call.ExpandFinal {
+		return taint{all: true}
+	}
+	merged := taint{inside: map[string]taint{}}
+	for _, arg := range call.Args {
+		t := f.taintOf(arg)
+		merged.all = merged.all || t.all
+		for name, inner := range t.inside {
+			if inner.any() {
+				merged.inside[name] = taint{all: true}
+			}
+		}
+	}
+	return merged
+}
+
+// taintOf follows what is written out, so that one password does not hide a whole body.
+func (f flow) taintOf(e hcl.Expression) taint {
+	if !f.reads(e) {
+		return taint{}
+	}
+	if v, ok := f.fold(e); ok {
+		return taintOfMarks(v)
+	}
+	inside := map[string]taint{}
+	switch e := syntax.Unwrap(e).(type) {
+	case *hclsyntax.ScopeTraversalExpr:
+		if root, ok := map[string]taint{"let": f.let, "self": f.self}[e.Traversal.RootName()]; ok {
+			return root.along(e.Traversal)
+		}
+		return taint{all: true}
+	case *hclsyntax.FunctionCallExpr:
+		return f.taintOfMerge(e)
+	case *hclsyntax.TupleConsExpr:
+		for i, element := range e.Exprs {
+			inside[strconv.Itoa(i)] = f.taintOf(element)
+		}
+	case *hclsyntax.ObjectConsExpr:
+		for _, item := range e.Items {
+			name, ok := f.key(item.KeyExpr)
+			if !ok {
+				return taint{all: true}
+			}
+			inside[name] = f.taintOf(item.ValueExpr)
+		}
+	default:
+		return taint{all: true}
+	}
+	return taint{inside: inside}
+}
+
+func taintOfMarks(v cty.Value) taint {
+	if v.IsMarked() || !v.ContainsMarked() {
+		return taint{all: v.IsMarked()}
+	}
+	inside := map[string]taint{}
+	for key, element := range v.Elements() {
+		name := strconv.Itoa(len(inside))
+		if key.Type() == cty.String {
+			name = key.AsString()
+		}
+		inside[name] = taintOfMarks(element)
+	}
+	return taint{inside: inside}
+}

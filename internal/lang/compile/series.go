@@ -1,0 +1,174 @@
+package compile
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/datafile"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/state"
+)
+
+// namedFile reads the data file that an argument names.
+func (c *compiler) namedFile(argumentName string, e hcl.Expression) (name string, content []byte, ok bool) {
+	v, ok := c.constant(argumentName, e, isString)
+	if !ok {
+		return "", nil, false
+	}
+	name, _ = v.AsString()
+	content, err := c.cfg.ReadFile(name, e.Range().Filename)
+	if c.readsSecret(e) {
+		name = model.Masked
+	}
+	if err != nil {
+		c.errorf(e.Range(), "Unreadable file", "%q cannot be read: %s.", name, err)
+	}
+	return name, content, err == nil
+}
+
+func isStamp(v value.Value) error {
+	text, err := v.AsString()
+	if err == nil {
+		_, err = table.ParseStamp(text)
+	}
+	return err
+}
+
+func stampOf(v value.Value) *table.Stamp {
+	text, _ := v.AsString()
+	if stamp, err := table.ParseStamp(text); err == nil {
+		return &stamp
+	}
+	return nil
+}
+
+// setsFormat is a rule that also keeps what it passes.
+func setsFormat(format *table.Format, setting string) rule {
+	return func(v value.Value) error {
+		text, err := v.AsString()
+		if err != nil {
+			return err
+		}
+		return format.Set(setting, text)
+	}
+}
+
+func isNames(v value.Value) error {
+	if !v.IsArray() || len(textsIn(v)) != v.Len() {
+		return errors.New(`a list of names is required, such as ["time", "value"]`)
+	}
+	return nil
+}
+
+// textsIn returns the texts in a list.
+func textsIn(list value.Value) (names []string) {
+	for _, element := range list.Elements() {
+		if name, err := element.AsString(); err == nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// samples returns the rows that a series block selects, or nil.
+func (c *compiler) samples(b *hclspec.Block) []table.Sample {
+	file := argument(b, "file")
+	name, content, whole := c.namedFile("file", file)
+	var s table.Selection
+	s.Time, _ = c.optional(b, "time", isString, &whole).AsString()
+	s.Value, _ = c.optional(b, "value", isString, &whole).AsString()
+	s.From = stampOf(c.optional(b, "from", isStamp, &whole))
+	s.Until = stampOf(c.optional(b, "until", isStamp, &whole))
+	var format table.Format
+	for _, setting := range table.Settings() {
+		c.optional(b, setting, setsFormat(&format, setting), &whole)
+	}
+	format.SetColumns(textsIn(c.optional(b, "columns", isNames, &whole)))
+	if !whole {
+		return nil
+	}
+	var samples []table.Sample
+	t, err := table.Read(name, content, format)
+	if err == nil {
+		samples, err = t.Series(s)
+		if t.Doubt != nil {
+			c.reportDoubt(file.Range().Ptr(), name, *t.Doubt)
+		}
+	}
+	switch {
+	case err == nil:
+		if columns := t.Header.Cells; s.Value == "" && len(columns) > 2 {
+			c.guessf(file.Range(), "Series has several columns",
+				"The file has %d columns. Set value to the name of the one to play, such as value = %.40q.",
+				len(columns), columns[1])
+		}
+		return samples
+	case !errors.Is(err, table.ErrEmptyWindow):
+		c.errorf(file.Range(), "Invalid series", "%s", sentence(err))
+	case s.From != nil:
+		c.errorf(argument(b, "from").Range(), "Series has no rows", "%s", sentence(err))
+	default:
+		c.errorf(argument(b, "until").Range(), "Series has no rows", "%s", sentence(err))
+	}
+	return nil
+}
+
+// sentence ends an error with a full stop, unless it has ended itself.
+func sentence(err error) string {
+	text := err.Error()
+	if strings.HasSuffix(text, ".") || strings.HasSuffix(text, "?") {
+		return text
+	}
+	return text + "."
+}
+
+// series returns recorded traffic as points, with its first row at 0, or nil.
+func (c *compiler) series(curve string, b *hclspec.Block) []traffic.Point {
+	samples := c.samples(b)
+	whole := samples != nil
+	length, _ := c.optional(b, "compress_to", atMostMaxLength(isPositiveDuration), &whole).AsDuration()
+	peak, noPeak := c.optional(b, "peak", between(0, maxRate), &whole).AsFloat()
+	if !whole {
+		return nil
+	}
+	start := samples[0].At
+	recorded := samples[len(samples)-1].At.Sub(start)
+	top := slices.MaxFunc(samples, func(x, y table.Sample) int { return cmp.Compare(x.Value, y.Value) })
+	switch at := argument(b, "file").Range(); {
+	case recorded > maxLength:
+		c.errorf(at, "Curve is too long", "Lines %d and %d are over 100 years apart.", samples[0].Line, samples[len(samples)-1].Line)
+		return nil
+	case noPeak != nil && top.Value > maxRate:
+		c.errorf(at, "Invalid series", "The value on line %d is above the limit of %d. Scale the series with peak.", top.Line, maxRate)
+		return nil
+	case noPeak == nil && peak > 0 && top.Value == 0:
+		c.errorf(argument(b, "peak").Range(), "Invalid series", "Every value is 0, so none can be scaled to this peak.")
+		return nil
+	}
+	spacing := usualSpacing(samples)
+	played := spacing
+	if length > 0 {
+		played = time.Duration(math.Round(float64(spacing) / float64(recorded) * float64(length)))
+	}
+	c.recordings[curve] = recording{spacing: spacing, played: played, start: start, hasPeak: noPeak == nil}
+	points := make([]traffic.Point, len(samples))
+	for i, s := range samples {
+		p := traffic.Point{At: s.At.Sub(start), Value: s.Value}
+		if length > 0 {
+			p.At = time.Duration(math.Round(float64(p.At) / float64(recorded) * float64(length)))
+		}
+		if noPeak == nil && top.Value > 0 {
+			p.Value = s.Value / top.Value * peak
+		}
+		points[i] = p
+	}
+	return points
+}

@@ -1,0 +1,182 @@
+package compile
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	defaultGrace = 30 * time.Second
+	// maxSeries bounds the histograms that an agent keeps, and stores each second.
+	maxSeries = 5000
+)
+
+func (c *compiler) simulation(i instance) *Simulation {
+	defer c.using(i.constants)()
+	b := i.Block
+	sim := &Simulation{Name: b.Name(), Grace: defaultGrace}
+	in := c.enter(sim)
+	in.anyParam = !c.params(sim, b)
+	c.seed(sim, b)
+	if grace, ok := c.duration("grace", argument(b, "grace"), orNull(atMostMaxLength(isDuration))); ok {
+		sim.Grace = grace
+	}
+	before := c.errors
+	known := c.populations(in, b) && c.errors == before
+	c.end(sim, b)
+	c.limits(sim, b)
+	c.guardrails(in, b)
+	c.routes(in, b)
+	c.loadFaults(sim, b)
+	c.schedule(sim, b, known)
+	c.notify(sim, b)
+	sim.Thresholds = c.thresholds(b, sim.End)
+	c.finish(in)
+	c.checkSeries(sim, b)
+	c.checkOutcomes(sim, known)
+	sim.Definitions = c.definitions(sim, b)
+	return sim
+}
+
+func (c *compiler) seed(sim *Simulation, b *hclspec.Block) {
+	if v, ok := c.constant("seed", argument(b, "seed"), orNull(isInt)); ok {
+		if seed, err := v.AsInt(); err == nil {
+			sim.Seed = &seed
+		}
+	}
+}
+
+// populations reports whether they are all known.
+func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
+	sim := in.sim
+	instances, known := c.expand(nested(b, "population"))
+	for _, i := range instances {
+		restore := c.using(i.constants)
+		if i.standIn { // what it binds must not become part of sim
+			aside := c.enter(&Simulation{Name: sim.Name, ParamNames: sim.ParamNames})
+			aside.anyParam = in.anyParam
+			c.population(aside, i.Block)
+			c.current = in
+		} else {
+			sim.Populations = append(sim.Populations, c.population(in, i.Block))
+		}
+		restore()
+	}
+	if len(sim.Populations) == 0 && known && !b.Incomplete {
+		c.errorf(b.Range, "Simulation has no population", "%s would send nothing. Give it a population block.", address(b))
+	}
+	slices.SortFunc(sim.Populations, func(x, y *Population) int { return cmp.Compare(x.Name, y.Name) })
+	return known && !b.Incomplete
+}
+
+// finish works out what follows from all of a simulation's clients together.
+func (c *compiler) finish(in *setting) {
+	defer c.using(c.global)()
+	c.traceSecrets(in)
+	in.sim.Declared, in.sim.Needs = declared(in.sim), needs(in.sim)
+}
+
+func (c *compiler) checkSeries(sim *Simulation, b *hclspec.Block) {
+	series := 0
+	for _, actions := range sim.Declared.Actions {
+		series += len(actions) * max(1, len(sim.Declared.Routes))
+	}
+	if series > maxSeries {
+		c.errorf(b.Range, "Too many series",
+			"%s has %d series, one for each action of each population on each route, and the limit is %d. Let one action take its path from state or a list, or use fewer populations.",
+			address(b), series, maxSeries)
+	}
+}
+
+// params reports whether the names of the simulation's params are known.
+func (c *compiler) params(sim *Simulation, b *hclspec.Block) bool {
+	scope, e := c.scope(address(b), 0), argument(b, "params")
+	entries, ok := c.entries("params", e, scope)
+	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.name, y.name) })
+	for _, param := range entries {
+		var v value.Value
+		x := c.expression("params."+param.name, param.value, scope, nil)
+		if x != nil {
+			v, _ = x.Constant()
+		}
+		if constant, ok := c.fold(param.value); ok {
+			(*texts)(&sim.Secrets).gatherMarked(constant)
+		}
+		sim.ParamNames = append(sim.ParamNames, param.name)
+		sim.Params = append(sim.Params, v)
+		sim.ParamSensitive = append(sim.ParamSensitive, x != nil && x.Sensitive() || c.credentials().params[param.name])
+	}
+	return ok && (e != nil || !b.Incomplete)
+}
+
+// end works out when a simulation ends. A plain number of clients or arrivals
+// does not hold it up, but a curve that repeats does, for ever.
+func (c *compiler) end(sim *Simulation, b *hclspec.Block) {
+	if sim.End = c.length(b, "duration", isPositiveDuration, 0); sim.End > 0 {
+		return
+	}
+	for _, p := range sim.Populations {
+		shape, curve := p.Shape()
+		end, ends := shape.End()
+		if ends || p.TotalSessions > 0 {
+			sim.End, sim.EndsWithPopulations = max(sim.End, end), true
+		} else if curve != "" {
+			sim.End, sim.EndsWithPopulations = traffic.Never, false
+			return
+		}
+	}
+	sim.End = cmp.Or(sim.End, traffic.Never)
+}
+
+func declareFigures(d *model.Declared, e Effects) {
+	for _, outcome := range e.Outcomes {
+		d.Outcomes = append(d.Outcomes, outcome.Name)
+	}
+	for _, measure := range e.Measures {
+		d.Measures = append(d.Measures, measure.Name)
+	}
+}
+
+func declared(sim *Simulation) model.Declared {
+	d := model.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}, Edges: map[string][]model.Edge{}}
+	for _, p := range sim.Populations {
+		r := reachOf(p)
+		d.Actions[p.Name] = slices.DeleteFunc(keys(r.actions), func(name string) bool { return r.actions[name].Args == nil })
+		d.Behaviors = append(d.Behaviors, r.behaviorNames()...)
+		for b := range r.behaviors {
+			if b.Name != "" && len(b.Steps) > 0 {
+				d.Edges[b.Name] = b.declaredEdges()
+			}
+		}
+		if p.Model == Closed && p.Pace == 0 {
+			d.Unpaced = append(d.Unpaced, p.Name)
+		}
+	}
+	d.Invariants, d.Faults = declaredInvariants(sim), sim.Faults
+	for _, r := range sim.Routes {
+		d.Routes = append(d.Routes, r.Name, model.DefaultRoute)
+	}
+	for _, a := range sim.Actions {
+		if a.Condition != nil {
+			continue
+		}
+		if len(a.Timings) > 0 {
+			d.Timings[a.Name] = a.Timings
+		}
+		declareFigures(&d, a.Effects)
+		if a.OnMessage != nil {
+			declareFigures(&d, a.OnMessage.Effects)
+		}
+	}
+	for _, names := range []*[]string{&d.Behaviors, &d.Outcomes, &d.Measures, &d.Routes} {
+		slices.Sort(*names)
+		*names = slices.Compact(*names)
+	}
+	return d
+}

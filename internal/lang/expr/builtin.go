@@ -1,0 +1,214 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
+
+	"github.com/simload/simload/internal/base/limit"
+	"github.com/simload/simload/internal/base/value"
+)
+
+// builtin is a function that works on values directly.
+type builtin struct {
+	arity int // at most len(invocation.args)
+	// uses is 0 for a faster form of a pure function. Any other is also named in syntax.RuntimeFunctions.
+	uses Uses
+	run  func(invocation) (value.Value, error)
+	// prepare, if set, converts each constant argument once.
+	prepare func(value.Value) value.Value
+}
+
+// invocation is what a builtin is handed.
+type invocation struct {
+	args   [3]value.Value
+	env    *Env
+	place  uint64
+	tables tables
+	// getenv is the scope's, and may be nil.
+	getenv func(string) (string, bool)
+}
+
+var builtins = map[string]builtin{
+	"contains": {arity: 2, run: contains},
+	"element":  {arity: 2, run: element},
+	"length":   {arity: 1, run: length},
+	"lookup":   {arity: 3, run: lookup},
+	"tonumber": {arity: 1, run: toNumber},
+	"tostring": {arity: 1, run: toString},
+
+	"env":    {arity: 1, uses: Environment, run: getenv},
+	"now":    {uses: Clock, run: now},
+	"now_ms": {uses: Clock, run: nowMillis},
+
+	"exponential": {arity: 1, uses: Random, run: exponential, prepare: parsedDuration},
+	"fake":        {arity: 1, uses: Random, run: fake},
+	"lognormal":   {arity: 2, uses: Random, run: lognormal, prepare: parsedDuration},
+	"normal":      {arity: 2, uses: Random, run: normal, prepare: parsedDuration},
+	"pick":        {arity: 1, uses: Random, run: pick},
+	"random_int":  {arity: 2, uses: Random, run: randomInt},
+	"uniform":     {arity: 2, uses: Random, run: uniform, prepare: parsedDuration},
+	"uuid":        {uses: Random, run: newUUID},
+}
+
+func (c *compiler) builtin(e *hclsyntax.FunctionCallExpr, b builtin) *node {
+	args := c.buildAll(e.Args)
+	for i, arg := range args {
+		if arg.constant && b.prepare != nil {
+			args[i] = literal(b.prepare(arg.value), arg.rng)
+		}
+	}
+	tables, place, lookup := c.indexed(args...), c.places[e], c.scope.Getenv
+	n := &node{rng: e.Range(), name: c.callName(e.Name, args)}
+	n.eval = func(env *Env) (v value.Value, err error) {
+		in := invocation{env: env, place: place, tables: tables, getenv: lookup}
+		for i, arg := range args {
+			if in.args[i], err = arg.eval(env); err != nil {
+				return v, err
+			}
+		}
+		if v, err = b.run(in); err != nil {
+			return v, n.blame(err)
+		}
+		return v, nil
+	}
+	if b.uses == Random && !slices.ContainsFunc(args, func(arg *node) bool { return !arg.constant }) {
+		_, err := n.eval(&Env{}) // constant arguments that fail one draw fail them all
+		c.reject(err)
+	}
+	return n
+}
+
+// callName writes a call for messages, such as length(state.items) or env("TOKEN").
+func (c *compiler) callName(function string, args []*node) string {
+	names := make([]string, len(args))
+	for i, arg := range args {
+		switch {
+		case arg.name != "":
+			names[i] = arg.name
+		case arg.constant && !c.sensitive && len(arg.value.String()) <= 64:
+			names[i] = arg.value.String()
+		default:
+			names[i] = "..."
+		}
+	}
+	return function + "(" + strings.Join(names, ", ") + ")"
+}
+
+var errEmpty = errors.New("the list is empty")
+
+// unsetError does not quote the name, which may be made from a secret.
+type unsetError struct{ name string }
+
+func (unsetError) Error() string { return "the environment variable is not set" }
+
+func required(what string, got value.Value) error {
+	return fmt.Errorf("%s is required, not %s", what, got.Describe())
+}
+
+// listSize returns the size of the first argument, which must be a list with something in it.
+func (in invocation) listSize() (int64, error) {
+	if !in.args[0].IsArray() {
+		return 0, required("a list", in.args[0])
+	}
+	if size := in.tables.length(in.args[0]); size > 0 {
+		return size, nil
+	}
+	return 0, errEmpty
+}
+
+func contains(in invocation) (value.Value, error) {
+	if !in.args[0].IsArray() {
+		return value.Value{}, required("a list", in.args[0])
+	}
+	if tooDeep(in.args[1]) {
+		return value.Value{}, limit.ErrNesting
+	}
+	return value.Bool(in.tables.contains(in.args[0], in.args[1])), nil
+}
+
+func element(in invocation) (value.Value, error) {
+	size, err := in.listSize()
+	if err != nil {
+		return value.Value{}, err
+	}
+	i, err := in.args[1].AsInt()
+	v, _ := in.tables.at(in.args[0], (i%size+size)%size)
+	return v, err
+}
+
+func lookup(in invocation) (value.Value, error) {
+	if !in.args[0].IsObject() {
+		return value.Value{}, required("an object", in.args[0])
+	}
+	name, err := in.args[1].AsString()
+	if v, ok := in.tables.field(in.args[0], name); ok {
+		return v, err
+	}
+	return in.args[2], err
+}
+
+func length(in invocation) (value.Value, error) {
+	v := in.args[0]
+	if isCollection(v) {
+		return value.Int(in.tables.length(v)), nil
+	}
+	if v.Kind() != value.KindString {
+		return v, required("a string, a list or an object", v)
+	}
+	// HCL counts grapheme clusters, which in ASCII are bytes, but for CR LF.
+	if text, _ := v.AsString(); !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return value.Int(int64(len(text) - strings.Count(text, "\r\n"))), nil
+	}
+	count, err := stdlib.Strlen(toCty(v))
+	if err != nil {
+		return v, err
+	}
+	return FromCty(count)
+}
+
+func toNumber(in invocation) (value.Value, error) {
+	if in.args[0].IsNull() {
+		return in.args[0], nil
+	}
+	return in.args[0].AsNumber()
+}
+
+func toString(in invocation) (value.Value, error) {
+	if in.args[0].IsNull() {
+		return in.args[0], nil
+	}
+	text, err := in.args[0].AsString()
+	return value.String(text), err
+}
+
+func getenv(in invocation) (value.Value, error) {
+	name, err := in.args[0].AsString()
+	if err != nil {
+		return value.Value{}, err
+	}
+	lookup := in.getenv
+	if lookup == nil {
+		lookup = in.env.Getenv
+	}
+	if lookup != nil {
+		if text, ok := lookup(name); ok {
+			return value.String(text), nil
+		}
+	}
+	return value.Value{}, unsetError{name}
+}
+
+func now(in invocation) (value.Value, error) {
+	return value.String(time.Unix(0, in.env.NowNanos).UTC().Format(time.RFC3339)), nil
+}
+
+func nowMillis(in invocation) (value.Value, error) {
+	return value.Int(in.env.NowNanos / int64(time.Millisecond)), nil
+}

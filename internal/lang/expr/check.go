@@ -1,0 +1,280 @@
+package expr
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/syntax"
+)
+
+var roots = map[string]Uses{
+	"state": State, "param": Param, "self": Self, "let": Let,
+	"each": Each, "result": Result, "client": Shared, "metrics": Metrics, "previous": Previous,
+}
+
+// availability says where each use belongs.
+var availability = map[Uses]string{
+	State:       "It holds a running client's state, for actions and steps.",
+	Param:       "It holds a running simulation's params, for its clients, actions and steps.",
+	Self:        "It describes a running client, for its first state, its actions and its steps.",
+	Let:         "It exists inside an action, once the action has been chosen to run.",
+	Each:        "It exists inside a block that has for_each.",
+	Result:      "It exists only once an answer has come, as in an action's expect, set and outcomes.",
+	Shared:      "A shared client's state can be read by the actions and steps of other clients.",
+	Metrics:     "It exists in conditions that judge a run, such as a threshold's.",
+	Random:      "Random values are drawn for a running client, in its first state, its actions and its steps.",
+	Clock:       "The clock can be read by a running client, in its first state, its actions and its steps.",
+	Previous:    "It holds the state before a set, for a client's invariants.",
+	Environment: "The environment is read on the agent, in providers and actions.",
+}
+
+// rootUse returns what a root name stands for while running, or 0 for any other name.
+func (c *compiler) rootUse(name string) Uses {
+	if slices.Contains(c.scope.Given, name) {
+		return Given
+	}
+	if _, own := c.variables()["each"]; name == "each" && own && c.scope.Allow&Each == 0 {
+		return 0
+	}
+	return roots[name]
+}
+
+func (c *compiler) variables() map[string]cty.Value {
+	all := map[string]cty.Value{}
+	for ctx := c.constants; ctx != nil; ctx = ctx.Parent() {
+		for name, v := range ctx.Variables {
+			if _, shadowed := all[name]; !shadowed {
+				all[name] = v
+			}
+		}
+	}
+	return all
+}
+
+func (c *compiler) function(name string) (function.Function, bool) {
+	for ctx := c.constants; ctx != nil; ctx = ctx.Parent() {
+		if f, ok := ctx.Functions[name]; ok {
+			return f, true
+		}
+	}
+	return function.Function{}, false
+}
+
+// check looks at every name in e, whether or not evaluating it would get there.
+func (c *compiler) check(e hcl.Expression) {
+	for _, t := range e.Variables() {
+		if use := c.rootUse(t.RootName()); use == 0 {
+			c.checkConstant(t)
+		} else if c.allow(use, fmt.Sprintf("%q", t.RootName()), t.SourceRange()) {
+			c.checkRunning(use, t)
+		}
+	}
+	syntax.Visit(e, func(n hclsyntax.Node) {
+		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok {
+			c.checkCall(call)
+		}
+	})
+	slices.SortStableFunc(c.diags, func(a, b *hcl.Diagnostic) int { return a.Subject.Start.Byte - b.Subject.Start.Byte })
+}
+
+func (c *compiler) allow(use Uses, what string, rng hcl.Range) bool {
+	if c.scope.Allow&use == 0 {
+		c.report(rng, "Not available here", what+" cannot be used here. "+availability[use])
+		return false
+	}
+	c.uses |= use
+	return true
+}
+
+// nameAt returns the name that step i of t asks for, written as .name or ["name"].
+func nameAt(t hcl.Traversal, i int) (string, bool) {
+	if i >= len(t) {
+		return "", false
+	}
+	switch step := t[i].(type) {
+	case hcl.TraverseAttr:
+		return step.Name, true
+	case hcl.TraverseIndex:
+		if key, err := FromCty(step.Key); err == nil {
+			name, err := key.AsString()
+			return name, err == nil
+		}
+	}
+	return "", false
+}
+
+// checkName reports step i of t unless it is among names. The message starts with lead.
+func (c *compiler) checkName(t hcl.Traversal, i int, names []string, summary, lead string) {
+	if name, ok := nameAt(t, i); ok && !slices.Contains(names, name) {
+		c.report(t[:i+1].SourceRange(), summary, fmt.Sprintf("%s named %q.%s", lead, name, suggest.Hint(name, names)))
+	}
+}
+
+func (c *compiler) checkConstant(t hcl.Traversal) {
+	variables, root := c.variables(), t.RootName()
+	v, exists := variables[root]
+	if !exists && root != "var" && root != "local" {
+		names := append(slices.Collect(maps.Keys(variables)), c.scope.Given...)
+		for name, use := range roots {
+			if c.scope.Allow&use != 0 {
+				names = append(names, name)
+			}
+		}
+		c.report(t[0].SourceRange(), "Unknown name", fmt.Sprintf("There is no value named %q here.%s", root, suggest.Hint(root, names)))
+		return
+	}
+	if !exists {
+		v = cty.EmptyObjectVal
+	}
+	name, named := nameAt(t, 1)
+	if !named || !v.Type().IsObjectType() || v.Type().HasAttribute(name) {
+		return
+	}
+	summary, lead := "Unknown attribute", root+" has no attribute"
+	switch root {
+	case "var":
+		summary, lead = "Unknown variable", "The configuration declares no variable"
+	case "local":
+		summary, lead = "Unknown local value", "The configuration declares no local value"
+	}
+	c.report(t[:2].SourceRange(), summary, fmt.Sprintf("%s named %q.%s", lead, name, suggest.Key(name, v.Type().AttributeTypes())))
+}
+
+func (c *compiler) checkRunning(use Uses, t hcl.Traversal) {
+	s := c.scope
+	switch {
+	case (use == State || use == Previous) && !s.AnyState:
+		c.checkName(t, 1, s.State, "Unknown state name", declarer(s.Client, "Without a client block, there is")+" no state")
+	case use == Param && !s.AnyParam:
+		c.checkName(t, 1, s.Params, "Unknown param name", declarer(s.Simulation, "There is")+" no param")
+	case use == Let:
+		c.checkName(t, 1, s.Let, "Unknown let name", "This action's let has no value")
+	case use == Each:
+		c.checkName(t, 1, eachNames, "Unknown attribute", "each has no attribute")
+	case use == Self:
+		c.checkName(t, 1, selfNames, "Unknown self name", "self has no attribute")
+		c.checkOrigin(t)
+	case use == Shared:
+		c.checkShared(t)
+	case use == Result:
+		c.checkResult(t, 1, s.Result)
+		c.read(t)
+	case use == Metrics:
+		c.read(t)
+	}
+}
+
+// checkOrigin names both attributes, since the usual slip, "lng", is as near to one as to the other.
+func (c *compiler) checkOrigin(t hcl.Traversal) {
+	name, _ := nameAt(t, 1)
+	if axis, ok := nameAt(t, 2); ok && name == "origin" && axis != "lat" && axis != "lon" {
+		c.report(t[:3].SourceRange(), "Unknown self name", fmt.Sprintf(`self.origin has no attribute named %q, only "lat" and "lon".`, axis))
+	}
+}
+
+func declarer(address, otherwise string) string {
+	if address == "" {
+		return otherwise
+	}
+	return address + " declares"
+}
+
+func (c *compiler) sharedNames() []string {
+	names := make([]string, len(c.scope.Shared))
+	for i, client := range c.scope.Shared {
+		names[i] = client.Name
+	}
+	return names
+}
+
+func (c *compiler) checkShared(t hcl.Traversal) {
+	name, named := nameAt(t, 1)
+	if part, _ := nameAt(t, 2); !named || part != "state" {
+		c.report(t.SourceRange(), "Invalid client reference", "A shared client's state is read as client.NAME.state.X.")
+		return
+	}
+	c.checkName(t, 1, c.sharedNames(), "Unknown shared client", "There is no shared client")
+	if i := slices.Index(c.sharedNames(), name); i >= 0 {
+		c.checkName(t, 3, c.scope.Shared[i].State, "Unknown state name", "client."+name+" declares no state")
+	}
+}
+
+func (c *compiler) checkResult(t hcl.Traversal, i int, fields []schema.Field) {
+	name, ok := nameAt(t, i)
+	if !ok || len(fields) == 0 {
+		return
+	}
+	names := make([]string, len(fields))
+	for j, field := range fields {
+		if names[j] = field.Name; field.Name == name {
+			c.checkResult(t, i+1, field.Type.Fields)
+			return
+		}
+	}
+	c.checkName(t, i, names, "Unknown result name", spell(t[:i])+" has no attribute")
+}
+
+func (c *compiler) read(t hcl.Traversal) {
+	path := []string{}
+	for i, step := range t[1:] {
+		name, ok := nameAt(t, i+1)
+		// Only metrics is sure to hold no list, so only there is a key sure to be a name.
+		if _, attr := step.(hcl.TraverseAttr); !ok || !attr && t.RootName() != "metrics" {
+			break
+		}
+		path = append(path, name)
+	}
+	if !slices.ContainsFunc(c.reads, func(seen []string) bool { return slices.Equal(seen, path) }) {
+		c.reads = append(c.reads, path)
+	}
+}
+
+func (c *compiler) checkCall(e *hclsyntax.FunctionCallExpr) {
+	b := builtins[e.Name]
+	f, pure := c.function(e.Name)
+	switch {
+	case e.ExpandFinal && (b.uses != 0 || e.Name == "try" || e.Name == "can"):
+		c.report(e.Range(), "Invalid expanding argument", fmt.Sprintf("The arguments of %s must be written out, without \"...\".", e.Name))
+	case b.uses != 0:
+		// Counting calls rather than bytes keeps the draws when a file is reformatted.
+		c.places[e] = Mix(Hash(c.scope.Place), uint64(len(c.places)))
+		c.allow(b.uses, e.Name+"()", e.Range())
+		c.checkCount(e, b.arity, false)
+	case !pure:
+		c.report(e.NameRange, "Unknown function", fmt.Sprintf("There is no function named %q.%s", e.Name, suggest.Hint(e.Name, c.functionNames())))
+	case e.Name == "try":
+		c.checkCount(e, 1, true)
+	case !e.ExpandFinal:
+		c.checkCount(e, len(f.Params()), f.VarParam() != nil)
+	}
+}
+
+func (c *compiler) functionNames() []string {
+	names := slices.Collect(maps.Keys(builtins))
+	for ctx := c.constants; ctx != nil; ctx = ctx.Parent() {
+		names = slices.AppendSeq(names, maps.Keys(ctx.Functions))
+	}
+	return names
+}
+
+func (c *compiler) checkCount(e *hclsyntax.FunctionCallExpr, want int, orMore bool) {
+	if len(e.Args) == want || orMore && len(e.Args) > want {
+		return
+	}
+	count := fmt.Sprintf("%d arguments", want)
+	if want == 1 {
+		count = "1 argument"
+	}
+	if orMore {
+		count = "at least " + count
+	}
+	c.report(e.Range(), "Wrong number of arguments", fmt.Sprintf("%s takes %s, not %d.", e.Name, count, len(e.Args)))
+}

@@ -1,0 +1,183 @@
+// Package expr checks HCL expressions and compiles them to closures over
+// internal/base/value. HCL's own evaluator folds what is constant, and cty serves
+// the functions and the outsize numbers that have no closure of their own.
+package expr
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/value"
+)
+
+// Uses is a set of the things that exist only while a simulation runs.
+type Uses uint16
+
+// The members of Uses. Random covers the draws and uuid.
+const (
+	State Uses = 1 << iota
+	Param
+	Self
+	Let
+	Each
+	Result
+	Shared
+	Metrics
+	Random
+	Clock
+	Environment
+	Given
+	Previous
+)
+
+// SharedClient names a shared client and its state, by slot.
+type SharedClient struct {
+	Name  string
+	State []string
+}
+
+// Scope says what an expression may refer to.
+type Scope struct {
+	// Constants holds var, local, a block's own `each`, and the pure functions.
+	Constants *hcl.EvalContext
+	// Place, such as "action.login.json", seeds the expression's random draws.
+	Place string
+	// Allow is what may be used here. With Each, `each` is the invocation's rather than the block's.
+	Allow Uses
+	// Client and Simulation are addresses for messages, or empty when there is none.
+	Client, Simulation string
+	// State, Params and Let are names by slot.
+	State, Params, Let []string
+	// AnyState and AnyParam let every name pass, for checking a block that nothing uses.
+	AnyState, AnyParam bool
+	Shared             []SharedClient
+	// Result lists the names under `result`. When it is empty, every name passes.
+	Result []schema.Field
+	// Given are root names that stand for the fields of Env.Result, whatever they mean elsewhere.
+	Given []string
+	// Getenv, if set, serves env() in place of Env.Getenv.
+	Getenv func(string) (string, bool)
+}
+
+// Identity is what `self` holds.
+type Identity struct {
+	ID, Session               int64
+	Behavior, Population, Run string
+	Item                      value.Value
+	HasOrigin                 bool
+	Lat, Lon                  float64
+}
+
+// Env is what an expression is evaluated against. It keeps working memory, so
+// reuse it, and keep it and its copies to one goroutine at a time.
+type Env struct {
+	State, Params, Let []value.Value
+	Shared             [][]value.Value
+	Self               Identity
+	EachKey, EachValue value.Value
+	// Previous is State as it was before the set that an invariant judges.
+	Previous []value.Value
+	// Result is `result`, or `metrics`.
+	Result value.Value
+	// Seed is the run's seed mixed with the client.
+	Seed uint64
+	Turn uint64
+	// Unique differs between runs even with one seed.
+	Unique uint64
+	// NowNanos is Unix time.
+	NowNanos int64
+	Getenv   func(string) (string, bool)
+
+	bound   []value.Value // the variables of the loops under way, outermost first
+	keys    uint64        // the keys of those loops, mixed
+	turns   int           // of the outermost loop and those in it
+	scratch []byte
+	// emptyList is set by Judge, and takes the error of an alltrue or an anytrue that has no elements.
+	emptyList *Error
+}
+
+// Error is an expression's failure while running. It quotes no run-time or sensitive value.
+type Error struct {
+	Range   hcl.Range
+	Message string
+
+	// unsetVariable is the name that env() did not find, if that is the cause.
+	unsetVariable *string
+	judgedNothing bool
+}
+
+// Place returns the file and line, as in "rider.sim.hcl:31".
+func (e *Error) Place() string { return fmt.Sprintf("%s:%d", e.Range.Filename, e.Range.Start.Line) }
+
+func (e *Error) Error() string { return e.Place() + ": " + e.Message }
+
+// Expr is a compiled expression. It is immutable, and every error from its methods is an *Error.
+type Expr struct {
+	root      *node
+	rng       hcl.Range
+	uses      Uses
+	reads     [][]string
+	sensitive bool
+	// quantifies is set if it has an alltrue or an anytrue that needs elements.
+	quantifies bool
+	// source and scope are kept for an expression that calls env() or reads metrics.
+	source hcl.Expression
+	scope  *Scope
+}
+
+// Compile checks every reference and call in e, and folds what is constant.
+// The Expr is never nil: after errors, evaluating it fails.
+func Compile(e hcl.Expression, s *Scope) (*Expr, hcl.Diagnostics) {
+	return compile(e, s, (*compiler).build)
+}
+
+// CompilePath is Compile for a URL's path. What is interpolated into a template
+// is escaped as one segment, or as part of the query after a literal "?".
+func CompilePath(e hcl.Expression, s *Scope) (*Expr, hcl.Diagnostics) {
+	return compile(e, s, (*compiler).path)
+}
+
+// Literal returns the expression that is always v.
+func Literal(v value.Value) *Expr { return &Expr{root: literal(v, hcl.Range{})} }
+
+// Constant returns the value of an expression that is known before a run.
+func (e *Expr) Constant() (value.Value, bool) { return e.root.value, e.root.constant }
+
+// Uses returns what the expression needs from its Env.
+func (e *Expr) Uses() Uses { return e.uses }
+
+// Range returns where the expression is written.
+func (e *Expr) Range() hcl.Range { return e.rng }
+
+// Sensitive reports whether the expression is made from a sensitive constant.
+func (e *Expr) Sensitive() bool { return e.sensitive }
+
+// Reads returns the paths read under `result` or `metrics`, each up to its first
+// index. An empty path stands for the whole.
+func (e *Expr) Reads() [][]string { return e.reads }
+
+// Eval returns the value, which may share memory with the values in env.
+func (e *Expr) Eval(env *Env) (value.Value, error) { return e.root.eval(env) }
+
+// Bool evaluates a condition.
+func (e *Expr) Bool(env *Env) (bool, error) { return evalAs(e.root, env, value.Value.AsBool) }
+
+// Float evaluates a number.
+func (e *Expr) Float(env *Env) (float64, error) { return evalAs(e.root, env, value.Value.AsFloat) }
+
+// Duration evaluates a duration.
+func (e *Expr) Duration(env *Env) (time.Duration, error) {
+	return evalAs(e.root, env, value.Value.AsDuration)
+}
+
+// AppendJSON appends the value as JSON text. On an error it returns dst as it was.
+func (e *Expr) AppendJSON(dst []byte, env *Env) ([]byte, error) {
+	out, err := e.root.appendJSON(dst, env)
+	if err != nil {
+		return dst, err
+	}
+	return out, nil
+}

@@ -1,0 +1,171 @@
+package expr
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"math/bits"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/google/uuid"
+
+	"github.com/simload/simload/internal/base/value"
+)
+
+var (
+	errOrder    = errors.New("the minimum is above the maximum")
+	errNegative = errors.New("no argument may be negative")
+	errSpread   = errors.New("the standard deviation cannot be negative")
+)
+
+// Mix combines two numbers, in order, into one that looks random.
+func Mix(a, b uint64) uint64 { return scramble(scramble(a) ^ b) }
+
+// scramble is one step of SplitMix64.
+func scramble(x uint64) uint64 {
+	x += 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+// Hash turns a name into a number that is the same in every process.
+func Hash(s string) uint64 { return xxhash.Sum64String(s) }
+
+// Unit turns a result of Mix or Hash into a number in [0,1).
+func Unit(h uint64) float64 { return float64(h>>11) / (1 << 53) }
+
+func (in invocation) draw() uint64 {
+	return Mix(Mix(Mix(in.env.Seed, in.env.Turn), in.place), in.env.keys)
+}
+
+// below draws from [0,n), where 0 stands for 2^64.
+func (in invocation) below(n uint64) uint64 {
+	if n == 0 {
+		return in.draw()
+	}
+	high, carry := bits.Mul64(in.draw(), n)
+	// A second word of fraction keeps the draw even when n is near 2^64.
+	extra, _ := bits.Mul64(scramble(in.draw()), n)
+	_, carry = bits.Add64(carry, extra, 0)
+	return high + carry
+}
+
+// gauss draws from the standard normal distribution, by the Box-Muller transform.
+func (in invocation) gauss() float64 {
+	h := in.draw()
+	return math.Sqrt(-2*math.Log(1-Unit(h))) * math.Cos(2*math.Pi*Unit(scramble(h)))
+}
+
+func pick(in invocation) (value.Value, error) {
+	size, err := in.listSize()
+	if err != nil {
+		return value.Value{}, err
+	}
+	v, _ := in.tables.at(in.args[0], int64(in.below(uint64(size))))
+	return v, nil
+}
+
+func randomInt(in invocation) (value.Value, error) {
+	low, err := in.args[0].AsInt()
+	if err != nil {
+		return value.Value{}, err
+	}
+	high, err := in.args[1].AsInt()
+	if err == nil && low > high {
+		err = errOrder
+	}
+	return value.Int(low + int64(in.below(uint64(high-low)+1))), err
+}
+
+// newUUID makes a version 4 UUID. Its halves are mixed apart, so they do not collide together.
+func newUUID(in invocation) (value.Value, error) {
+	var id uuid.UUID
+	env := in.env
+	binary.BigEndian.PutUint64(id[:8], Mix(in.draw(), env.Unique))
+	binary.BigEndian.PutUint64(id[8:], Mix(Mix(Mix(Mix(env.Unique, env.keys), in.place), env.Turn), env.Seed))
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
+	return value.String(id.String()), nil
+}
+
+func isDuration(v value.Value) bool {
+	if v.Kind() != value.KindString {
+		return false
+	}
+	_, err := v.AsNumber()
+	return err != nil
+}
+
+func parsedDuration(v value.Value) value.Value {
+	if d, err := v.AsDuration(); err == nil && isDuration(v) {
+		return value.Duration(d)
+	}
+	return v
+}
+
+// measures reads the first n arguments as numbers or, if any is a duration, as nanoseconds.
+func (in invocation) measures(n int) (m [2]float64, timed bool, err error) {
+	timed = isDuration(in.args[0]) || isDuration(in.args[n-1])
+	for i := 0; i < n && err == nil; i++ {
+		if timed {
+			var d time.Duration
+			d, err = in.args[i].AsDuration()
+			m[i] = float64(d)
+		} else {
+			m[i], err = in.args[i].AsFloat()
+		}
+	}
+	return m, timed, err
+}
+
+// measured returns a draw. A duration is kept between zero and the longest there is.
+func measured(x float64, timed bool, err error) (value.Value, error) {
+	switch {
+	case err != nil:
+		return value.Value{}, err
+	case timed && x >= math.MaxInt64:
+		return value.Duration(math.MaxInt64), nil
+	case math.IsNaN(x) || math.IsInf(x, 0):
+		return value.Value{}, errRange
+	case timed:
+		return value.Duration(time.Duration(max(x, 0))), nil
+	}
+	return value.Float(x), nil
+}
+
+func uniform(in invocation) (value.Value, error) {
+	m, timed, err := in.measures(2)
+	if err == nil && m[0] > m[1] {
+		err = errOrder
+	}
+	return measured(m[0]+(m[1]-m[0])*Unit(in.draw()), timed, err)
+}
+
+func exponential(in invocation) (value.Value, error) {
+	m, timed, err := in.measures(1)
+	if err == nil && m[0] < 0 {
+		err = errNegative
+	}
+	return measured(-m[0]*math.Log(1-Unit(in.draw())), timed, err)
+}
+
+func normal(in invocation) (value.Value, error) {
+	m, timed, err := in.measures(2)
+	if err == nil && m[1] < 0 {
+		err = errSpread
+	}
+	return measured(m[0]+m[1]*in.gauss(), timed, err)
+}
+
+func lognormal(in invocation) (value.Value, error) {
+	m, timed, err := in.measures(1)
+	if err != nil {
+		return value.Value{}, err
+	}
+	sigma, err := in.args[1].AsFloat()
+	if err == nil && (m[0] < 0 || sigma < 0) {
+		err = errNegative
+	}
+	return measured(m[0]*math.Exp(sigma*in.gauss()), timed, err)
+}

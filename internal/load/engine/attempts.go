@@ -1,0 +1,208 @@
+package engine
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/state"
+)
+
+// longestRetryPause caps the doubling of a retry's back-off.
+const longestRetryPause = time.Hour
+
+// attempt sends an invocation once, or queues it until there is room.
+func (e *Engine) attempt(v *invocation) {
+	v.began, v.deadline = e.now, later(e.now, v.timeout)
+	if i := v.action.Impatience; i != nil && int(v.refreshes) < i.Refreshes {
+		after, err := i.After.Duration(e.resume(v))
+		if err != nil {
+			e.failUnsent(v, err)
+			return
+		}
+		e.timers.set(&v.timer, later(e.now, after))
+	}
+	if s := v.action.script; !v.queued && (s.apart != "" || s.run.gate.admit(e, v)) {
+		e.send(v)
+	}
+}
+
+func (e *Engine) send(v *invocation) {
+	if e.calls.len() >= maxOutstanding || len(e.backlog) > 0 {
+		v.task.busy, v.queued, e.backlog = true, true, append(e.backlog, v)
+	} else {
+		e.dispatch(v)
+	}
+}
+
+// wake is the end of a back-off, of the client's patience, or of the wait for an item.
+func (v *invocation) wake(e *Engine, at time.Duration) {
+	switch {
+	case v.taking:
+		e.starve(v)
+		return
+	case v.backingOff:
+		v.backingOff, v.refreshes = false, 0
+	default:
+		v.refreshes++
+	}
+	v.due, v.held = at, 0
+	e.attempt(v)
+}
+
+func (e *Engine) sendBacklog() {
+	for len(e.backlog) > 0 {
+		v := e.backlog[0]
+		if !v.over && v.deadline > e.now && e.calls.len() >= maxOutstanding {
+			return
+		}
+		e.backlog[0], e.backlog, v.queued = nil, e.backlog[1:], false
+		switch {
+		case v.over:
+			e.recycle(v)
+		case v.deadline <= e.now:
+			e.expire(v, fault{kind: "generator_backlog", unanswered: true, message: "simload had 100,000 actions out and no room for more; lower the load or the timeout"})
+		default:
+			e.dispatch(v)
+		}
+	}
+}
+
+// expire fails an attempt whose whole timeout went by in a queue.
+func (e *Engine) expire(v *invocation, f fault) {
+	e.countRefusal(v, f)
+	if len(v.calls) == 0 {
+		v.task.moveTo(e.now)
+		e.conclude(v, f)
+	}
+}
+
+func (e *Engine) dispatch(v *invocation) {
+	a, t := v.action, v.task
+	if a.Held && t.ticker != nil && t.ticker.stopped { // nothing would close it
+		if len(v.calls) == 0 {
+			e.conclude(v, fault{})
+		}
+		return
+	}
+	args, err := a.Args.AppendVarying(e.args, e.resume(v))
+	if err != nil {
+		e.failUnsent(v, err)
+		return
+	}
+	slot := e.calls.add()
+	*slot = call{id: slot.id, invocation: v, due: v.due, held: v.held, sent: e.now, giveUp: later(v.deadline, patience)}
+	if t.ticker != nil {
+		slot.stamp = t.client.polling.stamp()
+	} else if t.client.phase == inSession {
+		slot.pace = t.script.Pace
+	}
+	a.script.run.out++
+	t.client.out++
+	v.sent++
+	t.busy = true
+	v.calls = append(v.calls, slot.id)
+	b := e.batch(a.Binding.Provider)
+	timeout := time.Duration(0)
+	if v.deadline != traffic.Never {
+		timeout = max(v.deadline-e.now, 1)
+	}
+	b.Calls = append(b.Calls, model.Call{
+		ID: slot.id, Template: a.Binding.Template, Client: t.client.number, Args: args[len(e.args):],
+		Timeout: timeout, Trace: e.observes(t.client),
+	})
+	if e.args = args; e.rehearsing != nil {
+		e.rehearsing.OnCall(b.Calls[len(b.Calls)-1])
+	}
+}
+
+// receive counts an attempt, once, and passes its reply to the invocation.
+func (e *Engine) receive(reply *model.Reply) {
+	slot := e.calls.find(reply.ID)
+	if slot == nil {
+		return
+	}
+	slot.invocation.task.client.noteSecrets(reply.Secrets)
+	if reply.Status == model.StatusMessage {
+		e.message(slot, reply)
+		return
+	}
+	c, v := *slot, slot.invocation
+	e.calls.remove(slot)
+	v.action.script.run.out--
+	v.task.client.out--
+	defer e.returnItem(v.task.client)
+	at := slices.Index(v.calls, c.id)
+	v.calls = slices.Delete(v.calls, at, at+1)
+
+	c.judgeCutoff(reply)
+	f, before := c.ending(reply), e.snapshot(v)
+	if reply.Status == model.StatusNotSent || reply.Status == model.StatusCancelled {
+		f = fault{kind: "interrupted", ours: true, unanswered: true}
+	} else if f.kind == "" && (!c.closed || !v.action.Held || reply.Result != "") {
+		f = e.judge(v, reply, c.stamp)
+	}
+	if reply.Status == model.StatusNotSent {
+		e.noteUnsent(&c)
+	} else {
+		e.count(&c, reply, f)
+		if r := v.task.client.population.role; r != nil && (reply.Status != model.StatusFailed || !cannotConnect(f.kind)) {
+			r.Connected = true
+		}
+		e.observeReply(v, Acted, reply, f, before)
+	}
+	if v.over {
+		e.recycle(v)
+		return
+	}
+	answered := reply.Status == model.StatusOK || reply.Status == model.StatusRejected
+	if f.kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || e.retry(v, reply, f)) {
+		return
+	}
+	if v.action.Condition != nil {
+		e.probed(v, f, reply.Result)
+	}
+	v.task.moveTo(e.now)
+	v.task.unreachable = !answered && cannotConnect(f.kind)
+	e.conclude(v, f)
+}
+
+// cannotConnect tells the failures that come back at once and cost the target
+// nothing. A closed client would otherwise repeat them as fast as it can.
+func cannotConnect(kind string) bool {
+	return kind == "connection_refused" || kind == "dns" || kind == "unreachable"
+}
+
+// retry sets the time of another attempt, if the action asks for one.
+func (e *Engine) retry(v *invocation, reply *model.Reply, f fault) bool {
+	r := v.action.Retry
+	if r == nil || f.ours || int(v.retries)+1 >= r.Attempts {
+		return false
+	}
+	env := e.resume(v)
+	if env.Result = (value.Value{}); reply.Status != model.StatusFailed {
+		env.Result = value.Parse(reply.Result)
+	}
+	if wanted, err := holds(r.When, env); !wanted || err != nil {
+		return false
+	}
+	first, err := r.Backoff.Duration(env)
+	if err != nil {
+		return false
+	}
+	at := later(e.now, backoff(first, max(first, longestRetryPause), int(v.retries), env))
+	e.timers.set(&v.timer, at)
+	v.task.countBackoff(e.now, at)
+	v.retries++
+	v.backingOff = true
+	return true
+}
+
+// backoff returns between half and all of a pause that has doubled so many times.
+func backoff(first, longest time.Duration, doublings int, env *expr.Env) time.Duration {
+	pause := min(math.Ldexp(float64(first), doublings), float64(longest))
+	return time.Duration(pause * (1 + draw(env.Seed, env.Turn, drawJitter)) / 2)
+}

@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// maxOutstanding is the most calls that one agent has out.
+	maxOutstanding = 100_000
+
+	// A call's id is its slot in the table under a count of that slot's uses, so
+	// that a repeated or stray reply finds nothing. It stays below 2^53.
+	slotBits = 17
+	slotMask = 1<<slotBits - 1
+
+	// patience is how long past its timeout or its cancellation a provider has
+	// to answer a call, before the call is given up.
+	patience = 5 * time.Second
+)
+
+// call is an attempt that is out.
+type call struct {
+	id uint64
+	// invocation is nil while the slot is free.
+	invocation        *invocation
+	due, sent, giveUp time.Duration
+	// held is the wait for room that came before it was due to be sent.
+	held time.Duration
+	// pace is that of the session that it is part of, or 0.
+	pace time.Duration
+	// stamp is a poll's place in the order of its client's writes.
+	stamp uint64
+	// cancelled is set once the provider has been asked to cut it short.
+	cancelled bool
+	cutoff    cutoff
+	stream
+}
+
+type calls struct {
+	slots []call
+	free  []int32
+}
+
+func (c *calls) len() int { return len(c.slots) - len(c.free) }
+
+func (c *calls) add() *call {
+	if len(c.free) == 0 {
+		c.free = append(c.free, int32(len(c.slots)))
+		c.slots = append(c.slots, call{id: uint64(len(c.slots))})
+	}
+	last := len(c.free) - 1
+	slot := &c.slots[c.free[last]]
+	c.free = c.free[:last]
+	slot.id += 1 << slotBits
+	return slot
+}
+
+func (c *calls) find(id uint64) *call {
+	if i := id & slotMask; i < uint64(len(c.slots)) && c.slots[i].id == id && c.slots[i].invocation != nil {
+		return &c.slots[i]
+	}
+	return nil
+}
+
+func (c *calls) remove(slot *call) {
+	*slot = call{id: slot.id}
+	c.free = append(c.free, int32(slot.id&slotMask))
+}
+
+// cancel cuts short the attempts of an invocation. Each is counted when its reply comes.
+func (e *Engine) cancel(v *invocation) {
+	for _, id := range v.calls {
+		e.cancelCall(e.calls.find(id))
+	}
+}
+
+func (e *Engine) cancelCall(c *call) {
+	b := e.batch(c.invocation.action.Binding.Provider)
+	c.cancelled = true
+	c.giveUp, b.Cancel = min(c.giveUp, e.now+patience), append(b.Cancel, c.id)
+}
+
+// cutLosers cancels the attempts of a draining run that lost to another and are
+// still out after grace. Their clients may be gone, so no departure covers them.
+func (e *Engine) cutLosers(r *run) {
+	if r.cutOff == 0 {
+		r.cutOff = later(e.now, r.grace)
+	}
+	if e.now < r.cutOff || r.out == 0 {
+		return
+	}
+	r.cutOff = e.now + time.Second // on_stop may leave more
+	for i := range e.calls.slots {
+		c := &e.calls.slots[i]
+		if v := c.invocation; v != nil && v.over && v.action.script.run == r && !c.cancelled {
+			if !r.halted {
+				c.cutoff = cutoff{at: e.now}
+			}
+			e.cancelCall(c)
+		}
+	}
+}
+
+// Lose counts as interrupted the calls that a provider which is gone will never
+// answer. They are not sent again.
+func (e *Engine) Lose(now time.Duration, provider int) {
+	e.begin(now)
+	e.abandon(func(c *call) bool { return c.invocation.action.Binding.Provider == provider }, false)
+	e.batch(provider).Reset()
+}
+
+// Withdraw takes out of every count the calls that a provider was given after a
+// time at which it had already stopped. It comes before Lose.
+func (e *Engine) Withdraw(now, after time.Duration, provider int) {
+	e.begin(now)
+	for i := range e.calls.slots {
+		c := &e.calls.slots[i]
+		if c.invocation != nil && c.invocation.action.Binding.Provider == provider && c.sent > after && c.messages == 0 {
+			c.cutoff = cutoff{}
+			e.receive(&model.Reply{ID: c.id, Status: model.StatusNotSent})
+		}
+	}
+}
+
+func (e *Engine) abandonOverdue() {
+	if e.now-e.swept >= time.Second {
+		// After a freeze, replies may be on their way: give them until the next sweep.
+		before := e.swept
+		e.swept = e.now
+		e.abandon(func(c *call) bool { return c.giveUp <= before }, true)
+	}
+}
+
+// abandon makes up the last reply of some calls. Those that are overdue, and were not cancelled, have timed out.
+func (e *Engine) abandon(lost func(*call) bool, overdue bool) {
+	var replies []model.Reply
+	for i := range e.calls.slots {
+		c := &e.calls.slots[i]
+		if c.invocation == nil || !lost(c) {
+			continue
+		}
+		c.closed, c.fault = false, fault{} // a reply that never came is no orderly end
+		reply := model.Reply{ID: c.id, Status: model.StatusCancelled, Service: e.now - c.sent}
+		if !overdue {
+			c.cutoff = cutoff{}
+		} else if !c.cancelled {
+			reply.Status, reply.ErrorKind = model.StatusFailed, "timeout"
+			reply.Error = "the provider gave no reply within the action's timeout"
+		}
+		replies = append(replies, reply)
+	}
+	for i := range replies {
+		e.receive(&replies[i])
+	}
+}

@@ -1,0 +1,361 @@
+package engine
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/state"
+)
+
+const (
+	// stopAllowance is how long on_stop may take once grace is over. With the
+	// time to collect last replies, it keeps a drain within grace plus a minute.
+	stopAllowance = 45 * time.Second
+
+	// A client whose on_start failed is replaced, and one that could not reach
+	// the target starts its next session, after a pause that doubles.
+	firstBackoff = 100 * time.Millisecond
+)
+
+// What a draw that no expression asked for is about. Each keeps its draws apart
+// from the others of the same turn.
+const (
+	drawOrigin uint64 = iota + 1
+	drawBehavior
+	drawBranch
+	drawPercent
+	drawJitter
+	drawBackground
+	drawElement
+)
+
+// draw returns a number in [0, 1) that depends on the client and the turn alone.
+func draw(seed, turn, about uint64) float64 {
+	return expr.Unit(expr.Mix(expr.Mix(seed, turn), about))
+}
+
+type phase uint8
+
+const (
+	restoring  phase = iota // checking an item
+	starting                // in on_start
+	backingOff              // on_start failed; holding the place of its replacement
+	resting                 // between sessions
+	inSession
+	settling // waiting for its last polls
+	stopping // in on_stop
+	gone
+)
+
+// client is one simulated device. It is a record, not a goroutine: main holds
+// its place in on_start, a session or on_stop.
+type client struct {
+	main          task
+	population    *population
+	before, after *client
+	id            int64
+	// number names the client to providers.
+	number   uint64
+	seed     uint64
+	session  int64
+	behavior *compile.Behavior
+	// slot is when its session was due, or between sessions when the next is.
+	slot     time.Duration
+	lat, lon float64
+	state    []value.Value
+	trail    trail
+	// polling is nil for a client that has no background blocks.
+	polling *polling
+	// departure is set once the client has been asked to leave.
+	departure *departure
+	// item is nil without a pool; restoration, for a client that is load.
+	item        *item
+	restoration *restoration
+	// secrets is nil until a provider reports one.
+	secrets *reportedSecrets
+	// waited is how long an arrival waited for room.
+	waited time.Duration
+	// lostUntil is the end of the last time that it lost to a failure or a stall.
+	lostUntil time.Duration
+	// out counts its calls that have not been answered.
+	out   int32
+	phase phase
+	// setbacks counts failures in a row that call for a back-off.
+	setbacks uint8
+	// booked is set while it holds one of total_sessions that it has not started.
+	booked bool
+	// worn is set once it has had its sessions_per_client.
+	worn bool
+	// replacement is set if it took the place, and so the pace, of another.
+	replacement bool
+}
+
+// departure holds a leaving client to its grace, then to its stopAllowance.
+type departure struct {
+	timer
+	client *client
+	// began is when it was asked to leave.
+	began     time.Duration
+	graceOver bool
+	// given is set if its place has gone to another agent.
+	given bool
+}
+
+// vacancy is what a client leaves to its replacement: its pace and its back-off.
+type vacancy struct {
+	slot     time.Duration
+	setbacks uint8
+	// route is set if the client left because its place is now another route's.
+	route string
+}
+
+// spawn starts a client of a closed population.
+func (e *Engine) spawn(p *population, id int64, due time.Duration) {
+	if len(p.vacancies) > 0 && p.vacancies[0].route != "" {
+		id = p.idOn(p.vacancies[0].route, id)
+	}
+	c := e.newClient(p, id, due)
+	if c.slot = p.firstSlot(id, due); len(p.vacancies) > 0 {
+		c.slot, c.setbacks, p.vacancies = p.vacancies[0].slot, p.vacancies[0].setbacks, p.vacancies[1:]
+		c.replacement = true
+	}
+	e.launch(c)
+}
+
+func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
+	e.work++
+	e.clients++
+	c := &client{population: p, id: id, number: e.clients, seed: expr.Mix(p.seed, uint64(id)), phase: starting}
+	c.main = task{client: c, script: p.script.forClient(id), due: due}
+	c.main.owner = &c.main
+	p.nextID = max(p.nextID, id+1)
+	p.roster.size++
+	p.staying.add(c)
+	if p.book(c); p.stock != nil {
+		c.item = e.take(p.stock)
+	}
+
+	if area := p.script.Area; area != nil {
+		draws := expr.Mix(c.seed, drawOrigin)
+		c.lat, c.lon = area.Point(func() float64 {
+			draws = expr.Mix(draws, drawOrigin)
+			return expr.Unit(draws)
+		})
+	}
+	return c
+}
+
+func (e *Engine) launch(c *client) {
+	if err := e.initState(c); err != nil {
+		e.noteMistake(c, faultOf(err))
+		e.failStart(c, err.Error())
+		return
+	}
+	e.playList(&c.main, "on_start", c.main.script.Client.OnStart)
+}
+
+func (e *Engine) playList(t *task, name string, list *compile.Behavior) {
+	if list != nil {
+		e.observe(t, Event{Kind: Entered, Name: name})
+	}
+	e.play(t, list)
+}
+
+func (e *Engine) initState(c *client) (err error) {
+	initial := c.main.script.Client.Initial
+	if sh := c.population.sharing; sh == nil {
+		c.state = make([]value.Value, len(initial))
+	} else if c.state = sh.state; sh.up {
+		return nil
+	}
+	env := e.enter(&c.main)
+	for slot, x := range initial {
+		if c.state[slot], err = x.Eval(env); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// carryOn moves a client on in its life when its main task has run out.
+func (e *Engine) carryOn(c *client, failure string) {
+	switch c.phase {
+	case restoring:
+		e.checked(c, failure)
+	case starting:
+		if failure != "" {
+			e.failStart(c, failure)
+			return
+		}
+		c.population.active++
+		c.population.sessions.Clients++
+		e.syncBackgrounds(c)
+		if sh := c.population.sharing; sh != nil && c.departure == nil {
+			c.phase, c.setbacks = resting, 0
+			e.started(sh)
+			return
+		}
+		if c.population.probe != nil {
+			c.phase = resting
+			return
+		}
+		if c.replacement {
+			c.countMissedTurns(c.slot, c.main.due)
+		}
+		e.rest(c, 0)
+	case inSession:
+		e.endSession(c, failure)
+	default:
+		e.replace(c)
+	}
+}
+
+func (e *Engine) failStart(c *client, failure string) {
+	p := c.population
+	p.sessions.FailedStarts++
+	e.observe(&c.main, Event{Kind: FailedToStart, Error: failure})
+	if sh := p.sharing; sh != nil {
+		sh.failures, sh.cause = sh.failures+1, cmp.Or(sh.cause, failure)
+	}
+	if p.script.Model == compile.Open {
+		c.booked = false
+		p.sessions.Started++
+		p.sessions.Failed++
+		p.sessions.Failure("on_start: " + failure)
+	}
+	if p.script.Model == compile.Open || c.departure != nil {
+		e.remove(c)
+		return
+	}
+	c.phase = backingOff
+	at := e.now + e.setback(c)
+	e.timers.set(&c.main.timer, at)
+	c.main.countBackoff(e.now, at)
+}
+
+// setback counts a failure, and returns the pause that it calls for.
+func (e *Engine) setback(c *client) time.Duration {
+	pause := backoff(firstBackoff, model.LongestBackoff, int(c.setbacks), e.enter(&c.main))
+	c.setbacks = min(c.setbacks+1, 16)
+	return pause
+}
+
+// replace removes a client, and keeps its place if another is to take it.
+func (e *Engine) replace(c *client) {
+	if p := c.population; c.departure == nil && (c.worn || c.phase == backingOff) {
+		place := vacancy{slot: c.slot, setbacks: c.setbacks}
+		if s := p.script.forClient(c.id); !s.sameRoute(c.main.script) {
+			place.route = s.route
+		}
+		p.vacancies = append(p.vacancies, place)
+	}
+	e.remove(c)
+}
+
+// retire asks a client to leave once its session is over, and within grace.
+func (e *Engine) retire(c *client) {
+	p := c.population
+	p.staying.remove(c)
+	p.leaving.add(c)
+	c.departure = &departure{client: c, began: e.now}
+	c.departure.owner = c.departure
+	e.timers.set(&c.departure.timer, later(e.now, p.run.grace))
+	switch c.phase {
+	case backingOff:
+		e.remove(c)
+	case resting:
+		e.leave(c)
+	}
+}
+
+func (d *departure) wake(e *Engine, _ time.Duration) {
+	c := d.client
+	if e.staysForAnswer(c) {
+		e.timers.set(&d.timer, e.now+overtimeStep)
+		return
+	}
+	if d.graceOver || c.phase <= starting {
+		e.endGrace(c)
+		e.interrupt(c)
+		e.remove(c)
+		return
+	}
+	d.graceOver = true
+	e.timers.set(&d.timer, e.now+stopAllowance)
+	if c.phase != stopping {
+		e.endGrace(c)
+		e.interrupt(c)
+		e.leave(c)
+	}
+}
+
+// leave ends a client's background work and then runs on_stop.
+func (e *Engine) leave(c *client) {
+	t := &c.main
+	e.timers.stop(&t.timer)
+	e.cutOffHeld(c)
+	if c.phase = settling; !e.stopBackgrounds(c) {
+		return
+	}
+	c.phase = stopping
+	if s := c.population.script.forClient(c.id); s.sameRoute(t.script) {
+		t.script = s
+	}
+	t.moveTo(e.now)
+	e.playList(t, "on_stop", t.script.Client.OnStop)
+}
+
+// interrupt cuts short whatever a client is doing.
+func (e *Engine) interrupt(c *client) {
+	e.interruptSession(c)
+	e.abortPolls(c)
+}
+
+// interruptSession cuts short all but a client's background work.
+func (e *Engine) interruptSession(c *client) {
+	sessions := c.population.sessions
+	if c.phase == starting && c.population.script.Model == compile.Open {
+		c.booked = false
+		sessions.Started++
+		sessions.Interrupted++
+	} else if c.phase == inSession {
+		sessions.Interrupted++
+	}
+	e.abort(&c.main)
+}
+
+func (e *Engine) remove(c *client) {
+	p := c.population
+	e.timers.stop(&c.main.timer)
+	if c.departure == nil {
+		p.staying.remove(c)
+	} else {
+		p.leaving.remove(c)
+		if e.timers.stop(&c.departure.timer); c.departure.given {
+			p.lingering--
+			p.run.news = p.run.news || p.lingering == 0
+		}
+	}
+	if c.phase > backingOff {
+		p.active--
+	}
+	if c.booked {
+		p.booked--
+	}
+	c.phase = gone
+	e.returnItem(c)
+	p.roster.size--
+	for _, provider := range p.run.providers {
+		b := e.batch(provider)
+		b.EndedClients = append(b.EndedClients, c.number)
+	}
+	e.refill(p.current)
+	if p.script.simulation.Limits.MaxClients > 0 {
+		for _, other := range p.run.populations {
+			e.refill(other)
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// stallLag is the lag from which simload has stood still, rather than been busy.
+const stallLag = time.Second
+
+// count records an attempt that a provider has replied to.
+func (e *Engine) count(c *call, reply *model.Reply, f fault) {
+	v := c.invocation
+	a, s := v.action, v.action.series
+	if wasRefused(a, reply) {
+		e.countRefusal(v, f)
+		return
+	}
+	if r := v.task.client.population.restorer; r != nil {
+		r.sent++
+	}
+	switch {
+	case reply.Status == model.StatusCancelled:
+		s.Interrupted++
+	case f.kind == "":
+		s.OK++
+	default:
+		e.countFailure(v, f)
+		v.task.countFailing(c.sent, e.now)
+		if reply.Status == model.StatusFailed && c.messages == 0 {
+			s.Unanswered++
+		}
+	}
+	if reply.Status == model.StatusOK || reply.Status == model.StatusRejected {
+		*a.slowest = max(*a.slowest, reply.Service, 1)
+	}
+	if !a.Held { // its length is the client's life, and says nothing of the target
+		c.time(s, e.now, reply)
+	}
+	for i, timing := range reply.Timings {
+		if timing > 0 && i < len(a.Timings) {
+			s.Timing(a.Timings[i]).Record(timing)
+		}
+	}
+}
+
+// wasRefused reports whether a provider failed a call without sending it.
+func wasRefused(a *boundAction, reply *model.Reply) bool {
+	if reply.Status != model.StatusFailed {
+		return false
+	}
+	switch reply.ErrorKind {
+	case "invalid_argument", "host_not_allowed", "unknown_method", "unsupported_method", "reflection", "not_connected",
+		"generator_late", "generator_no_ports", "generator_no_descriptors", metrics.KindUnsent:
+		// After a redirect, the first request has been sent and answered.
+		began, _ := answerBegan(a.Timings, reply)
+		return !began
+	}
+	return false
+}
+
+func (c *call) time(s *metrics.Series, now time.Duration, reply *model.Reply) {
+	took := max(now-c.due, reply.Service)
+	if c.pace > 0 {
+		s.Latency.RecordPaced(took+c.held, c.pace)
+	} else {
+		s.Latency.Record(took + c.held)
+	}
+	s.Service.Record(reply.Service)
+	lag := max(took-reply.Service-reply.Queued, 0)
+	s.Lag.Record(lag)
+	s.Waits.Connection += reply.Queued.Seconds()
+	if lag >= stallLag && c.pace == 0 { // a paced client misses turns instead
+		t := c.invocation.task
+		t.client.population.sessions.Denied += t.loseTime(now-lag, now)
+	}
+}
+
+func (e *Engine) countFailure(v *invocation, f fault) {
+	s, message := v.action.series, ""
+	if !s.Quotes(f.kind) {
+		message = e.mask(v, f.message)
+	}
+	e.noteMistake(v.task.client, f)
+	s.Failed++
+	s.Error(f.kind, message)
+}
+
+// countRefusal records a failure that sent nothing. It has no times, which would say nothing of the target.
+func (e *Engine) countRefusal(v *invocation, f fault) {
+	e.countFailure(v, f)
+	v.action.series.Refused++
+}
+
+// countFailing records time that a closed client loses to a failure. Such a client
+// sends less while it does, so the share of failed attempts understates an outage.
+func (t *task) countFailing(from, to time.Duration) {
+	t.client.population.sessions.Failing += t.loseTime(from, to)
+}
+
+// loseTime returns the seconds that a stretch of time costs a closed client, less any that it has lost already.
+func (t *task) loseTime(from, to time.Duration) float64 {
+	c := t.client
+	from = max(from, c.lostUntil)
+	if t.ticker != nil || t.script.Model != compile.Closed || to <= from {
+		return 0
+	}
+	c.lostUntil = to
+	return (to - from).Seconds()
+}
+
+// countBackoff is countFailing for a pause after a failure, as far as it falls within the run.
+func (t *task) countBackoff(from, to time.Duration) {
+	t.countFailing(from, min(to, t.client.population.end))
+}

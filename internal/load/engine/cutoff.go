@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// This file decides whether work that is cut off when a client must leave was
+// merely interrupted, or had already waited so long that it has failed.
+
+const (
+	// realGrace is the shortest wait that shows, with nothing to compare it to, that no answer was coming.
+	realGrace = time.Second
+	// firstAnswerWait is how much of a long grace an action gets for its first answer.
+	firstAnswerWait = 5 * time.Second
+	// A wait is far longer than usual from overdueFactor times the longest that
+	// ended in an answer, and never below overdueFloor, which a busy machine can add by itself.
+	overdueFactor = 3
+	overdueFloor  = 500 * time.Millisecond
+)
+
+// cutoff records that a call was cancelled because its time to finish had run
+// out. It is zero for a call that is cancelled by a halt or an outage.
+type cutoff struct {
+	at time.Duration
+	// handover is set if the client's place went to another agent, which shortens its grace.
+	handover bool
+}
+
+// longWait is how long something must have waited to have outwaited the run's grace.
+func (r *run) longWait() time.Duration { return max(r.grace, realGrace) }
+
+// hasGrace reports whether an attempt that outwaits grace fails. It does for the load and for shared clients.
+// Probes and pools' checks are judged by their own rules.
+func (p *population) hasGrace() bool { return p.script.apart == "" || p.sharing != nil }
+
+// endGrace judges all that a client is still waiting for, just before it is interrupted.
+func (e *Engine) endGrace(c *client) {
+	if !c.population.hasGrace() {
+		return
+	}
+	e.cutOffTask(&c.main)
+	if c.polling != nil {
+		for _, t := range c.polling.polls {
+			e.cutOffTask(t)
+		}
+	}
+	if c.phase == inSession {
+		e.countIfStuck(&c.main)
+		c.countMissedTurns(later(c.slot, c.population.script.Pace), e.now)
+	}
+}
+
+func (e *Engine) cutOffTask(t *task) {
+	for v := t.invocations; v != nil; v = v.next {
+		e.cutOffCalls(v)
+		if v.queued {
+			e.cutOffQueued(v)
+		}
+	}
+}
+
+// cutOffHeld marks the streams that a leaving client holds open, since some may never have opened.
+func (e *Engine) cutOffHeld(c *client) {
+	if c.polling == nil || !c.population.hasGrace() {
+		return
+	}
+	for _, t := range c.polling.polls {
+		for v := t.invocations; v != nil; v = v.next {
+			if v.action.Held {
+				e.cutOffCalls(v)
+			}
+		}
+	}
+}
+
+func (e *Engine) cutOffCalls(v *invocation) {
+	d := v.task.client.departure
+	for _, id := range v.calls {
+		if c := e.calls.find(id); !c.cancelled {
+			c.cutoff = cutoff{at: e.now, handover: d != nil && d.given}
+		}
+	}
+}
+
+// cutOffQueued fails an attempt that has waited in vain to be sent. Closed
+// clients are meant to queue behind a limit, so that wait does not count.
+func (e *Engine) cutOffQueued(v *invocation) {
+	s := v.action.script
+	switch {
+	case v.taking && e.now-v.deadline >= s.run.longWait(): // a wait for an item begins at deadline
+		pool := v.action.Take[len(v.items)].Name
+		e.countRefusal(v, fault{kind: "pool_empty", message: fmt.Sprintf("pool.%s had no free item within grace", pool)})
+	case !v.taking && s.Model == compile.Open && e.now-v.began >= s.run.longWait():
+		e.countRefusal(v, fault{kind: metrics.KindUnsent, message: "it was still queued behind a limit when grace ran out"})
+	}
+}
+
+// countIfStuck counts a session that is cut off in a wait which no client has ever got past.
+func (e *Engine) countIfStuck(t *task) {
+	r := t.script.run
+	if t.stage != waiting || r.passedWaits[t.step] || e.now-t.due < realGrace {
+		return
+	}
+	// A constant condition is a way to stay until the end.
+	if _, constant := t.step.Wait.Until.Constant(); !constant {
+		t.client.population.sessions.Stuck++
+	}
+}
+
+// judgeCutoff turns the reply to a cancelled call into a failure, if the call had waited too long.
+func (c *call) judgeCutoff(reply *model.Reply) {
+	if c.cutoff.at == 0 {
+		return
+	}
+	a, age := c.invocation.action, c.cutoff.at-c.sent
+	if reply.Status == model.StatusNotSent && a.script.Model == compile.Open && age >= a.script.run.longWait() {
+		reply.Status, reply.ErrorKind = model.StatusFailed, metrics.KindUnsent
+		reply.Error = "it was still waiting for a connection when grace ran out"
+		return
+	}
+	if reply.Status != model.StatusCancelled {
+		return
+	}
+	if a.Held && c.neverOpened(reply) {
+		c.closed = false // so that closing it is no success
+	}
+	silence := min(age-reply.Queued, c.cutoff.at-c.lastMessage)
+	if !c.closed && c.isOverdue(silence, reply) {
+		reply.Status, reply.ErrorKind = model.StatusFailed, metrics.KindUnanswered
+		reply.Error = fmt.Sprintf(
+			"no answer for %s when its client had to leave; if the target may take that long, raise grace",
+			silence.Round(100*time.Millisecond))
+	}
+}
+
+// isOverdue reports whether a call that has heard nothing for so long has failed.
+func (c *call) isOverdue(silence time.Duration, reply *model.Reply) bool {
+	a := c.invocation.action
+	if a.Held {
+		return c.neverOpened(reply) && silence >= realGrace
+	}
+	if silence < overdueFactor*c.longestPause {
+		return false // a stream that keeps its usual pace
+	}
+	grace := max(a.script.run.grace, a.script.run.fullGrace)
+	if slowest := *a.slowest; slowest > 0 {
+		outwaitedGrace := grace >= realGrace && silence >= grace
+		return outwaitedGrace || silence >= max(overdueFactor*slowest, overdueFloor)
+	}
+	// No attempt of this action has ended yet, so there is nothing to compare with.
+	open := a.OnMessage != nil && !c.neverOpened(reply)
+	wait := max(grace, realGrace)
+	switch {
+	case open && a.OnMessage.Until == nil:
+		return false // it may be meant to last
+	case open, c.cutoff.handover:
+		return silence >= wait
+	}
+	return silence >= min(wait, firstAnswerWait)
+}
+
+// neverOpened reports whether a stream is known to have had no answer at all.
+func (c *call) neverOpened(reply *model.Reply) bool {
+	began, known := answerBegan(c.invocation.action.Timings, reply)
+	return c.messages == 0 && known && !began
+}
+
+// answerBegan tells from a provider's timings whether the target began to answer, if they can tell.
+func answerBegan(timings []string, reply *model.Reply) (began, known bool) {
+	i := slices.IndexFunc(timings, func(name string) bool { return name == "first_byte" || name == "handshake" })
+	if i < 0 || i >= len(reply.Timings) {
+		return false, false
+	}
+	return reply.Timings[i] > 0, true
+}

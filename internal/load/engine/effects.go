@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/state"
+)
+
+// fault is why an attempt failed; the zero value is success.
+type fault struct {
+	kind, message string
+	// ours is set when an expression failed, which trying again would not mend.
+	ours bool
+	// unanswered is set when the target gave no answer.
+	unanswered bool
+}
+
+func faultOf(err error) fault {
+	if at, ok := errors.AsType[*expr.Error](err); ok {
+		return fault{kind: at.Place(), message: at.Message, ours: true}
+	}
+	return fault{kind: "expression", message: err.Error(), ours: true}
+}
+
+func providerFault(reply *model.Reply) fault {
+	return fault{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error, unanswered: reply.Status == model.StatusFailed}
+}
+
+// judge decides whether a reply is a success, and if so applies its effects,
+// unless the invocation is over.
+func (e *Engine) judge(v *invocation, reply *model.Reply, stamp uint64) fault {
+	a := v.action
+	if a.Role != schema.Acts {
+		return v.task.client.restoration.hear(a.Role, reply)
+	}
+	if reply.Status == model.StatusFailed || reply.Status == model.StatusRejected && !a.ExpectDecides(reply.ErrorKind) {
+		return providerFault(reply)
+	}
+	if a.Expect == nil && len(a.Set)+len(a.Outcomes)+len(a.Measures) == 0 {
+		return fault{}
+	}
+	env := e.resume(v)
+	env.Result = value.Parse(reply.Result)
+	expected, err := holds(a.Expect, env)
+	switch {
+	case !expected && reply.Status == model.StatusRejected:
+		return providerFault(reply)
+	case err == nil && !expected:
+		return fault{kind: "expect", message: "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Place()}
+	case err == nil && !v.over:
+		err = e.affect(v, &a.Effects, env, stamp)
+	}
+	if err != nil {
+		return faultOf(err)
+	}
+	return fault{}
+}
+
+// assign carries out a simload_set.
+func (e *Engine) assign(v *invocation) {
+	e.work++
+	before := e.snapshot(v)
+	if err := e.affect(v, &v.action.Effects, e.resume(v), v.task.client.polling.stamp()); err != nil {
+		e.failUnsent(v, err)
+		return
+	}
+	e.observe(v.task, Event{Kind: Acted, Name: v.action.Name, Changes: e.changes(v, before)})
+	e.conclude(v, fault{})
+}
+
+// apply evaluates every effect against the state as it was, and then makes all
+// of them or none. stamp is when the attempt was sent, in the client's order of writes.
+func (v *invocation) apply(a *compile.Effects, env *expr.Env, stamp uint64) error {
+	c := v.task.client
+	v.staged = v.staged[:0]
+	for _, set := range a.Set {
+		x, err := set.Value.Eval(env)
+		if err != nil {
+			return err
+		}
+		v.staged = append(v.staged, x)
+	}
+	if err := cmp.Or(v.stageNumbers(a.Outcomes, env), v.stageNumbers(a.Measures, env)); err != nil {
+		return err
+	}
+
+	if v.task.ticker == nil {
+		stamp = c.polling.stamp()
+	}
+	for i, set := range a.Set {
+		if x := v.staged[i]; c.polling.claim(set.Slot, stamp) && x != c.state[set.Slot] {
+			c.state[set.Slot] = x.Clone()
+		}
+	}
+	if v.action.script.apart == "" {
+		v.record(a, v.staged[len(a.Set):])
+	}
+	return nil
+}
+
+func (v *invocation) stageNumbers(figures []compile.Named, env *expr.Env) error {
+	for _, figure := range figures {
+		x, err := figure.Value.Eval(env)
+		if err != nil {
+			return err
+		}
+		if !x.IsNull() {
+			number, err := x.AsFloat()
+			if err != nil {
+				return &expr.Error{Range: figure.Value.Range(), Message: figure.Name + " must be a number or null"}
+			}
+			x = value.Float(number)
+		}
+		v.staged = append(v.staged, x)
+	}
+	return nil
+}
+
+// record counts the staged outcomes, and then the measures. Null adds nothing.
+func (v *invocation) record(a *compile.Effects, numbers []value.Value) {
+	tally := &v.action.script.run.tally
+	for i, x := range numbers {
+		if x.IsNull() {
+			continue
+		}
+		if number, _ := x.AsFloat(); i < len(a.Outcomes) {
+			*tally.Outcome(a.Outcomes[i].Name) += number
+		} else {
+			tally.Measure(a.Measures[i-len(a.Outcomes)].Name).Record(number)
+		}
+	}
+}

@@ -1,0 +1,142 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/state"
+)
+
+// EventKind is what a client did.
+type EventKind uint8
+
+// The kinds of event, with what their Name is.
+const (
+	Entered       EventKind = iota // a step, as "behavior.step"; or on_start or on_stop
+	Acted                          // an action, for each attempt
+	Received                       // an action, for each message of its stream
+	Skipped                        // an action
+	Waiting                        // nothing; Took is the timeout, or traffic.Never
+	TimedOut                       // nothing
+	Thinking                       // nothing; Took is the think time
+	FailedToStart                  // nothing; Error is why
+	Finished                       // the behavior of a session; Error is why it failed
+)
+
+// Who names a client of a run.
+type Who struct {
+	// Population is such as "client.admin", "pool.riders" or "guardrail.health" for a client that is not load.
+	Population string
+	// ID is self.id.
+	ID int64
+}
+
+func (c *client) who() Who {
+	s := c.main.script
+	return Who{cmp.Or(s.apart, s.Name), c.id}
+}
+
+// observes reports whether anyone is told what a client does.
+func (e *Engine) observes(c *client) bool {
+	return e.observer != nil && (e.only == nil || *e.only == c.who())
+}
+
+// Event is one thing that a client did, told to Options.Observe. Secrets are masked.
+type Event struct {
+	Kind   EventKind
+	At     time.Duration
+	Client Who
+	Name   string
+	// Beside names the background block or shared client that it happened in, if any.
+	Beside string
+	Took   time.Duration
+	// Exchange is the provider's account of an attempt.
+	Exchange string
+	Error    string
+	Changes  []Change
+
+	// InOnStop is set for an event of the client's on_stop.
+	InOnStop bool
+	// Invocation and ErrorKind are set for an attempt that had a reply.
+	Invocation InvocationID
+	ErrorKind  string
+	// Unhandled names the step of a wait that timed out with no on_timeout.
+	Unhandled string
+}
+
+// InvocationID is the same for all the attempts of one use of an action.
+type InvocationID struct{ client, turn uint64 }
+
+// Change is a new value of a state name, as JSON text.
+type Change struct{ Name, Before, After string }
+
+func (e *Engine) observe(t *task, event Event) {
+	if !e.observes(t.client) {
+		return
+	}
+	event.Client = t.client.who()
+	if event.At, event.Beside = e.now, t.script.apart; t.ticker != nil && event.Beside == "" {
+		event.Beside = "background." + t.ticker.spec.Name
+	}
+	event.InOnStop = t.ticker == nil && t.client.phase == stopping
+	if event.Kind == TimedOut && t.step.Wait.OnTimeout == nil {
+		event.Unhandled = t.behavior.Name + "." + t.step.Name
+	}
+	if r := t.client.population.role; r != nil {
+		e.note(r, event)
+	}
+	e.observer(event)
+}
+
+// snapshot copies a client's state, if anyone is watching it change.
+func (e *Engine) snapshot(v *invocation) []value.Value {
+	if !e.observes(v.task.client) {
+		return nil
+	}
+	return slices.Clone(v.task.client.state)
+}
+
+func (e *Engine) changes(v *invocation, before []value.Value) (changes []Change) {
+	client := v.action.script.Client
+	for slot, old := range before {
+		now := v.task.client.state[slot]
+		if !old.Equal(now) {
+			secrets := e.secrets(v)
+			changes = append(changes, Change{client.StateNames[slot], showState(client, slot, old, secrets), showState(client, slot, now, secrets)})
+		}
+	}
+	return changes
+}
+
+// observeReply comes after the reply's effects, so that a secret which the
+// reply brought is masked in the reply too.
+func (e *Engine) observeReply(v *invocation, kind EventKind, reply *model.Reply, f fault, before []value.Value) {
+	if !e.observes(v.task.client) {
+		return
+	}
+	if e.rehearsing != nil { // a mock remembers no secret, and those of a whole population would slow every mask
+		e.formerSecrets = nil
+	}
+	if v.task.client.population.role != nil {
+		e.formerSecrets = e.secrets(v) // the reply may have put one in the state that assertions show
+	}
+	e.formerSecrets = appendSensitive(e.formerSecrets, v.action.script.Client, before)
+	effects := &v.action.Effects
+	if kind == Received {
+		effects = &v.action.OnMessage.Effects
+	}
+	e.formerSecrets = appendCredentials(e.formerSecrets, effects.Credentials, value.Parse(reply.Result))
+	exchange, cookies := redact.Cookies(reply.Trace)
+	e.formerSecrets = slices.Compact(slices.Sorted(slices.Values(append(e.formerSecrets, cookies...))))
+	if kind == Received && exchange == "" {
+		exchange = "< " + cmp.Or(reply.Result, "{}")
+	}
+	e.observe(v.task, Event{
+		Kind: kind, Name: v.action.Name, Took: reply.Service,
+		Exchange: e.mask(v, exchange), Error: e.describe(v, f), Changes: e.changes(v, before),
+		Invocation: InvocationID{v.task.client.number, v.turn}, ErrorKind: f.kind,
+	})
+}

@@ -1,0 +1,50 @@
+package engine
+
+import (
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/metrics"
+)
+
+// boundBehavior is where the passes through a behavior are counted.
+type boundBehavior struct {
+	*compile.Behavior
+	// record and edges are nil for what is nameless, or not part of the load.
+	record *metrics.Behavior
+	edges  []boundEdge
+}
+
+type boundEdge struct {
+	count *int64
+	// bit is its place in a trail.
+	bit int
+}
+
+func (s *script) bind(b *compile.Behavior) *boundBehavior {
+	bound := s.behaviors[b]
+	if bound != nil {
+		return bound
+	}
+	bound = &boundBehavior{Behavior: b}
+	if s.behaviors[b] = bound; b.Name == "" || s.apart != "" {
+		return bound
+	}
+	edges := b.Edges()
+	bound.record, bound.edges = s.run.tally.Behavior(b.Name), make([]boundEdge, len(edges))
+	for i, edge := range edges {
+		if edge.Kind != "" {
+			bound.edges[i] = boundEdge{bound.record.Edge(edge), s.number(b.Name, edge)}
+		}
+	}
+	return bound
+}
+
+// follow notes that an edge was taken, by its place in the behavior's Edges.
+func (t *task) follow(edge int) {
+	if edges := t.behavior.edges; edges != nil {
+		*edges[edge].count++
+		t.client.trail.mark(edges[edge].bit)
+	}
+}
+
+// leave notes by which of its exits the task leaves its step.
+func (t *task) leave(exit int) { t.follow(t.step.Exits + exit) }

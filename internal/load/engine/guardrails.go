@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// probe is a guardrail's probe: a population of one client that only polls.
+type probe struct {
+	name       string
+	population *population
+	// answered is set once it has had a result.
+	answered bool
+}
+
+// watch takes up a revision's guardrails. The agent that has the first shard runs the probes.
+func (e *Engine) watch(r *run, rev Revision, params []value.Value, shared [][]value.Value, at time.Duration) {
+	r.windows = nil
+	old := r.probes
+	r.probes = nil
+	for _, g := range rev.Simulation.Guardrails {
+		if g.Probe == nil {
+			r.windows = append(r.windows, g.Window)
+		} else if r.share.Has(0) {
+			s := newScript(r, rev, &compile.Population{Name: g.Name, Client: g.Probe}, params, shared)
+			s.apart, s.providers = "guardrail."+g.Name, r.needed
+			p := &population{roster: newRoster(r, s.apart, new(metrics.Sessions)), run: r, script: s, end: traffic.Never}
+			p.probe = &probe{name: g.Name, population: p}
+			p.owner, p.current, r.probes = p.probe, p, append(r.probes, p)
+			e.timers.set(&p.timer, at)
+			e.followOutages(p)
+		}
+	}
+	r.windows = slices.Compact(slices.Sorted(slices.Values(r.windows)))
+	e.stopProbes(old)
+}
+
+func (e *Engine) stopProbes(probes []*population) {
+	for _, p := range probes {
+		e.stopAdding(p)
+		e.dropClients(p)
+	}
+}
+
+// finishProbes stops the probes of a run whose load has ended. One that is waiting for its first answer
+// gets the run's grace for it, unless the run was stopped, so that a very short run is judged too.
+func (e *Engine) finishProbes(r *run) {
+	var waiting []*population
+	for _, p := range r.probes {
+		callsOut := false
+		p.each(func(c *client) { callsOut = callsOut || c.out > 0 })
+		if callsOut && !p.probe.answered && !r.drained {
+			e.end(p)
+			waiting = append(waiting, p)
+		} else {
+			e.stopProbes([]*population{p})
+		}
+	}
+	r.probes = waiting
+}
+
+func (pr *probe) wake(e *Engine, at time.Duration) {
+	if p := pr.population; !p.ended && !p.paused && p.size() == 0 {
+		e.spawn(p, 0, at)
+		// The first probe is not worth waiting for.
+		e.timers.set(&p.staying.last.polling.tickers[0].timer, at)
+	}
+}
+
+// probed notes how a probe went.
+func (e *Engine) probed(v *invocation, f fault, result string) {
+	p := v.task.client.population
+	p.probe.answered = true
+	entry := model.Probe{Guardrail: p.probe.name}
+	if f.kind == "" {
+		env := e.resume(v)
+		env.Result = value.Parse(result)
+		var err error
+		if entry.Held, err = v.action.Condition.Judge(env); err != nil {
+			f = faultOf(err)
+		}
+		if entry.Empty = expr.JudgedNothing(err); entry.Empty {
+			f.message = "the probe's answer was empty: " + f.message +
+				". Correct the query or, if an empty answer is good, begin the condition with length(...) == 0 ||"
+		}
+		entry.Margin = v.action.Margin.Of(env, entry.Held)
+		entry.Figures = e.probeFigures(v, env)
+	}
+	entry.Error = e.describe(v, f)
+	p.run.probed = append(p.run.probed, entry)
+}
+
+// probeFigures returns the parts of a result that a probe's condition names.
+func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []model.Figure) {
+	for _, f := range v.action.Figures {
+		x, err := f.Value.Eval(env)
+		if err != nil {
+			continue // the condition did not need it, or has failed for it
+		}
+		var whole []compile.Path
+		if !x.IsArray() && !x.IsObject() {
+			whole = []compile.Path{{}}
+		}
+		figures = append(figures, model.Figure{Path: f.Name, Value: excerpt(x, whole, isFigure)})
+	}
+	// Finding the secrets changes env, so it comes after all the figures are evaluated.
+	secrets := e.secrets(v)
+	for i := range figures {
+		figures[i].Value = redact.Text(figures[i].Value, secrets)
+	}
+	return figures
+}
+
+// overdue counts the attempts that have been out for longer
+// than a guardrail's window. A target that only hangs shows in no other figure.
+func (e *Engine) overdue(r *run) (all []model.Overdue) {
+	if len(r.windows) == 0 {
+		return nil
+	}
+	counts := map[model.Overdue]int64{}
+	for i := range e.calls.slots {
+		c := &e.calls.slots[i]
+		if c.invocation == nil || c.messages > 0 {
+			continue
+		}
+		a := c.invocation.action
+		for _, window := range r.windows {
+			if s := a.script; s.run == r && s.apart == "" && !a.Held && e.now-c.sent > window {
+				counts[model.Overdue{Window: window, Population: s.Name, Route: s.route, Action: a.Name}]++
+			}
+		}
+	}
+	for key, count := range counts {
+		key.Count = count
+		all = append(all, key)
+	}
+	slices.SortFunc(all, func(a, b model.Overdue) int {
+		return cmp.Or(cmp.Compare(a.Window, b.Window), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Route, b.Route), cmp.Compare(a.Action, b.Action))
+	})
+	return all
+}

@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// boundInvariant is where an invariant is counted.
+type boundInvariant struct {
+	*compile.Invariant
+	record *metrics.Invariant
+}
+
+func bindInvariants(r *run, client *compile.Client) (bound []boundInvariant) {
+	for _, i := range client.Invariants {
+		bound = append(bound, boundInvariant{i, r.tally.Invariant(i.InvariantKey)})
+	}
+	return bound
+}
+
+// affect applies effects, and holds the state that they leave to the client's invariants.
+// A pool's checks are let off, since they are there to meet what is broken.
+func (e *Engine) affect(v *invocation, a *compile.Effects, env *expr.Env, stamp uint64) error {
+	c, s := v.task.client, v.action.script
+	if len(s.invariants) == 0 || len(a.Set) == 0 || s.apart != "" && c.population.sharing == nil {
+		return v.apply(a, env, stamp)
+	}
+	env.Previous = append(env.Previous[:0], c.state...)
+	if err := v.apply(a, env, stamp); err != nil {
+		return err
+	}
+	if sh := c.population.sharing; sh != nil {
+		for _, reader := range sh.scripts {
+			e.checkInvariants(v, reader)
+		}
+	} else {
+		e.checkInvariants(v, s)
+	}
+	return nil
+}
+
+// checkInvariants judges the state in the engine's environment for the run of s.
+func (e *Engine) checkInvariants(v *invocation, s *script) {
+	e.env.Shared = s.shared
+	for _, i := range s.invariants {
+		held, err := i.Holds.Bool(&e.env)
+		switch i.record.Checked++; {
+		case err == nil && held:
+			i.record.Held++
+		case err != nil || i.Kind == model.Always:
+			e.violate(v, s.run, i, err)
+		}
+	}
+	e.env.Shared = v.action.script.shared
+}
+
+// inherit gives a run that comes to a shared client the invariants that are true of it already.
+func (e *Engine) inherit(sh *sharing, s *script) {
+	c := sh.population.staying.last
+	if c == nil || !sh.up {
+		return
+	}
+	env := e.enter(&c.main)
+	env.Shared, env.Previous = s.shared, append(env.Previous[:0], c.state...)
+	for _, i := range s.invariants {
+		if held, err := i.Holds.Bool(env); held && err == nil {
+			i.record.Checked++
+			i.record.Held++
+		}
+	}
+}
+
+// violate counts a violation, and describes only a run's first few, since masking is slow.
+func (e *Engine) violate(v *invocation, r *run, i boundInvariant, err error) {
+	if i.record.Violated++; r.described[i.InvariantKey] == metrics.KeptViolations {
+		return
+	}
+	if r.described == nil {
+		r.described = map[model.InvariantKey]int{}
+	}
+	r.described[i.InvariantKey]++
+	c := v.task.client
+	violation := model.Violation{
+		Condition: i.Condition, ClientID: c.id, Session: c.session, Seed: int64(r.seed),
+		At: max(e.now-r.start, 0), Action: v.action.Name, State: e.stateAround(v, i.Reads),
+	}
+	if c.population.sharing == nil {
+		violation.Population = v.action.script.Name
+	}
+	if err != nil {
+		violation.Error = err.Error()
+	}
+	i.record.Keep(violation)
+}
+
+// stateAround shows a client's state before and after a set, without the secrets of either.
+// Of what came from a target, it shows the parts that an invariant reads.
+func (e *Engine) stateAround(v *invocation, reads [][]compile.Path) (state []model.StateChange) {
+	client, env := v.action.script.Client, e.env
+	secrets := appendSensitive(slices.Clip(e.secrets(v)), client, env.Previous)
+	e.env = env // finding the secrets moved it, and the caller is not done with it
+	for slot, name := range client.StateNames {
+		before, after := env.Previous[slot], env.State[slot]
+		show := func(x value.Value) string {
+			// A rehearsal's replies are the configuration's own mocks.
+			if origin := client.Origins[slot]; origin != compile.NoReply && e.rehearsing == nil {
+				x = value.Parse(excerpt(x, reads[slot], textShownOf[origin]))
+			}
+			return showState(client, slot, x, secrets)
+		}
+		state = append(state, model.StateChange{Name: name, Changed: !before.Equal(after), Before: show(before), After: show(after)})
+	}
+	return state
+}

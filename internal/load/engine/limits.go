@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"math"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+)
+
+// catchUp is how much unused time a gate lets through at once, so that a timer
+// which is a little late does not lower the rate.
+const catchUp = 5 * time.Millisecond
+
+// gate holds a run's attempts to its max_per_second, first come, first served.
+type gate struct {
+	timer
+	// interval is 0 without a limit.
+	interval time.Duration
+	// next is when the next attempt may go.
+	next  time.Duration
+	queue []*invocation
+}
+
+func (g *gate) setRate(perSecond float64, share traffic.Share) {
+	if g.interval = 0; perSecond > 0 {
+		own := perSecond * float64(max(share.Len(), 1)) / traffic.Shards
+		g.interval = time.Duration(min(max(float64(time.Second)/own, 1), float64(traffic.Never/2)))
+	}
+}
+
+// admit reports whether an attempt may go now. If not, it goes in its turn.
+func (g *gate) admit(e *Engine, v *invocation) bool {
+	if len(g.queue) == 0 && g.pass(e.now) {
+		return true
+	}
+	v.task.busy, v.queued, g.queue = true, true, append(g.queue, v)
+	if g.place == 0 {
+		e.timers.set(&g.timer, min(g.next, v.deadline))
+	}
+	return false
+}
+
+func (g *gate) pass(now time.Duration) bool {
+	if g.interval > 0 && now < g.next {
+		return false
+	}
+	g.next = max(g.next, now-catchUp) + g.interval
+	return true
+}
+
+func (g *gate) wake(e *Engine, _ time.Duration) {
+	for len(g.queue) > 0 {
+		v := g.queue[0]
+		expired := v.deadline <= e.now
+		if !v.over && !expired && !g.pass(e.now) {
+			e.timers.set(&g.timer, min(g.next, v.deadline))
+			return
+		}
+		g.queue[0], g.queue, v.queued = nil, g.queue[1:], false
+		if v.over {
+			e.recycle(v)
+			continue
+		}
+		// The wait is the limit's doing, so it counts as latency and not as lag.
+		waited := e.now - v.began
+		if v.held, v.due = v.held+waited, v.due+waited; expired {
+			e.expire(v, fault{kind: "limit", unanswered: true, message: "max_per_second had no room for it within its timeout"})
+		} else {
+			v.action.series.Waits.Limit += waited.Seconds()
+			e.send(v)
+		}
+	}
+}
+
+// limit gives this agent its part of a run's limits.
+func (e *Engine) limit(r *run) {
+	sim := r.latest.Simulation
+	if r.gate.setRate(sim.Limits.MaxPerSecond, r.share); len(r.gate.queue) > 0 {
+		r.gate.next = min(r.gate.next, e.now+r.gate.interval)
+		e.timers.set(&r.gate.timer, e.now)
+	}
+	if r.most = math.MaxInt; sim.Limits.MaxClients == 0 {
+		return
+	}
+	// Every closed population fills the low shards first, so each brings its own part of the limit.
+	rest := int64(sim.Limits.MaxClients)
+	r.most = 0
+	for _, p := range sim.Populations {
+		if p.Model == compile.Closed && p.Target == nil {
+			peak := min(int64(p.PeakClients(sim.End)), rest)
+			r.most, rest = r.most+int(r.share.Count(peak)), rest-peak
+		}
+	}
+	r.most += int(r.share.Count(rest))
+}
+
+// room is how many more clients a population may have, by its own max_clients
+// and its simulation's.
+func (p *population) room() int {
+	reserved := p.run.hand.Reserved
+	room := p.own(p.script.MaxClients) - p.roster.size - reserved[p.script.Name]
+	if p.script.simulation.Limits.MaxClients > 0 {
+		left := p.run.most
+		for name, r := range p.run.rosters {
+			left -= r.size + reserved[name]
+		}
+		room = min(room, left)
+	}
+	return room
+}

@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/state"
+)
+
+// mask hides every secret that an invocation could know of in a text that came
+// from a provider or a target, in the spellings that a protocol gives it.
+func (e *Engine) mask(v *invocation, text string) string {
+	if text == "" {
+		return ""
+	}
+	return redact.Text(text, e.secrets(v))
+}
+
+// showState returns a value of one of a client's state names as JSON text that is safe to show.
+func showState(client *compile.Client, slot int, x value.Value, secrets []string) string {
+	if client.Sensitive[slot] && !x.IsNull() {
+		return model.Masked
+	}
+	return redact.Text(x.String(), secrets)
+}
+
+// clientSecrets returns the secrets that a client knows of while it follows a script.
+func (e *Engine) clientSecrets(c *client, s *script) []string {
+	if s.secrets == nil {
+		s.secrets = s.simulation.SecretsIn(e.env.Getenv)
+	}
+	secrets := appendSensitive(slices.Concat(s.secrets, e.formerSecrets), s.Client, c.state)
+	for i, state := range s.shared {
+		secrets = appendSensitive(secrets, s.simulation.Shared[i], state)
+	}
+	secrets = c.secrets.appendTo(secrets)
+	for _, sh := range e.shared {
+		secrets = sh.secrets.appendTo(secrets)
+	}
+	return append(appendColumns(secrets, s.Pool, c.item), e.environment...)
+}
+
+// secrets returns those of an invocation's client, its items and its arguments.
+func (e *Engine) secrets(v *invocation) []string {
+	secrets := e.clientSecrets(v.task.client, v.action.script)
+	for i, it := range v.items {
+		secrets = appendColumns(secrets, v.action.Take[i], it)
+	}
+	if len(v.let) == len(v.action.Take)+len(v.action.Let) {
+		env := e.resume(v)
+		if v.sent > 0 {
+			env.Turn -= 1 << 32 // as the last attempt drew them
+		}
+		secrets = append(secrets, v.action.Args.Secrets(env)...)
+	}
+	return secrets
+}
+
+func appendSensitive(secrets []string, client *compile.Client, state []value.Value) []string {
+	for slot, x := range state {
+		if client.Sensitive[slot] {
+			secrets = append(secrets, compile.SecretTexts(x)...)
+		}
+		secrets = appendCredentials(secrets, client.Credentials[slot], x)
+	}
+	return secrets
+}
+
+func appendCredentials(secrets []string, paths []compile.Path, x value.Value) []string {
+	for _, path := range paths {
+		secrets = append(secrets, path.Secrets(x)...)
+	}
+	return secrets
+}
+
+func appendColumns(secrets []string, pool *compile.Pool, it *item) []string {
+	if it != nil {
+		for _, column := range pool.Sensitive {
+			x, _ := it.row.Field(column)
+			secrets = append(secrets, compile.SecretTexts(x)...)
+		}
+	}
+	return secrets
+}
+
+// describe puts a fault in words that are safe to show.
+func (e *Engine) describe(v *invocation, f fault) string {
+	if f.message == "" {
+		return f.kind
+	}
+	return f.kind + ": " + e.mask(v, f.message)
+}

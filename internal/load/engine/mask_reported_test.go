@@ -1,0 +1,30 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/simload/simload/internal/state"
+)
+
+func TestReportedSecretsAreBoundedAndKeepTheLoginsCookie(t *testing.T) {
+	var reported reportedSecrets
+	reported.add([]model.Secret{{Name: "sid", Value: "first"}})
+	for n := range 1000 {
+		reported.add([]model.Secret{
+			{Name: "csrf", Value: fmt.Sprint("csrf", n)},
+			{Name: "csrf", Value: fmt.Sprint("csrf", n)},
+			{Name: fmt.Sprint("nonce", n), Value: fmt.Sprint("nonce", n)},
+		})
+	}
+	if len(reported) != mostReportedNames {
+		t.Errorf("%d names are kept, want %d", len(reported), mostReportedNames)
+	}
+	secrets := reported.appendTo(nil)
+	for _, want := range []string{"first", "csrf999", "csrf998", "nonce999"} {
+		if !slices.Contains(secrets, want) {
+			t.Errorf("%q is no longer masked", want)
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/state"
+)
+
+// EveryProvider stands for an outage of the agent itself.
+const EveryProvider = -1
+
+// Suspend opens a gap: the clients that use the provider are dropped, and no
+// more are added until Resume. The gap counts from the last Step, since nothing
+// has been sent since.
+func (e *Engine) Suspend(now time.Duration, provider int, reason string) {
+	e.SuspendSince(now, e.now, provider, reason)
+}
+
+// SuspendSince is Suspend for an outage that may have begun well before it was noticed.
+func (e *Engine) SuspendSince(now, since time.Duration, provider int, reason string) {
+	since = min(since, e.now)
+	e.begin(now)
+	e.outages[provider] = true
+	for _, r := range e.runs {
+		if provider != EveryProvider && !slices.Contains(r.providers, provider) {
+			continue
+		}
+		if !r.inGap && r.start != traffic.Never {
+			r.openGap(since, reason)
+			r.inGap = true
+		}
+		r.eachPopulation(e.followOutages)
+		e.reviewGap(r)
+	}
+}
+
+// Resume closes a gap. Load that fell in it is never sent late, and clients
+// come back no faster than the spawn rate.
+func (e *Engine) Resume(now time.Duration, provider int) {
+	e.begin(now)
+	delete(e.outages, provider)
+	for _, r := range e.runs {
+		r.eachPopulation(e.followOutages)
+		e.reviewGap(r)
+	}
+}
+
+// leftUnsent is the reason for a gap that no outage explains, as when one turn of the engine outlasts its permit.
+const leftUnsent = "actions were left unsent, as simload or a provider had stalled"
+
+// noteUnsent lists as a gap a call that was wanted and never sent, since no count shows it.
+func (e *Engine) noteUnsent(c *call) {
+	v := c.invocation
+	if r := v.action.script.run; !v.over && !c.closed && !r.inGap && r.start != traffic.Never {
+		r.openGap(c.sent, leftUnsent)
+		r.stretchGap(e.now)
+	}
+}
+
+// openGap adds a gap. One of unsent calls that ended within the second before
+// becomes part of it: they are the first sign of most outages.
+func (r *run) openGap(since time.Duration, reason string) {
+	at := max(since-r.start, 0)
+	if n := len(r.gaps); n > 0 {
+		if last := &r.gaps[n-1]; last.Reason == leftUnsent && at < last.At+last.For+time.Second {
+			last.At, last.Reason = min(last.At, at), reason
+			return
+		}
+		at = max(at, r.gaps[n-1].At+r.gaps[n-1].For)
+	}
+	r.gaps = model.WithGap(r.gaps, model.Gap{At: at, Reason: reason})
+}
+
+// reviewGap ends a run's gap once nothing that it still needs is out.
+func (e *Engine) reviewGap(r *run) {
+	if r.inGap {
+		r.stretchGap(e.now)
+		r.inGap = e.isOut(r.needed)
+	}
+}
+
+func (r *run) stretchGap(now time.Duration) {
+	gap := &r.gaps[len(r.gaps)-1]
+	gap.For = max(now-r.start-gap.At, 0)
+}
+
+func (e *Engine) isOut(providers []int) bool {
+	return e.outages[EveryProvider] || slices.ContainsFunc(providers, func(i int) bool { return e.outages[i] })
+}
+
+// followOutages pauses or unpauses a population, as its providers require.
+func (e *Engine) followOutages(p *population) {
+	out := e.isOut(p.script.providers)
+	if out == p.paused {
+		return
+	}
+	if p.paused = out; out {
+		p.ask(demand{since: e.now})
+		e.dropClients(p)
+		return
+	}
+	if p.ended {
+		return
+	}
+	if e.noteLoadChange(p); p.script.apart != "" {
+		e.refill(p)
+		return
+	}
+	e.skipArrivals(p)
+	at := max(e.now, p.run.start)
+	p.ramp = traffic.Ramp{To: p.ramp.To, Start: at - p.run.start, PerSecond: p.script.SpawnRate}
+	if p.script.Curve != "" {
+		p.ramp.To, p.recovering = math.MaxInt32, true
+	}
+	e.timers.set(&p.timer, at)
+}
+
+// dropClients ends a population's clients where they stand, without on_stop.
+func (e *Engine) dropClients(p *population) {
+	p.each(func(c *client) {
+		e.interrupt(c)
+		e.remove(c)
+	})
+}

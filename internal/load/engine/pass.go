@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/metrics"
+)
+
+// Pass runs each client of a test once. Every pass of a run makes the same draws.
+type Pass struct {
+	Test *compile.Test
+	// Items are by role. That of a role without a pool is not looked at.
+	Items []pool.Grant
+	// Done is called within a Step, once the clients are gone and their calls answered.
+	Done func(Ending)
+}
+
+// Ending is how a pass ended.
+type Ending struct {
+	// Clients are by role.
+	Clients []Final
+	// Tally is what was counted since the pass before.
+	Tally *metrics.Tally
+	Took  time.Duration
+	// TimedOut is set if the test's timeout ended a session. Void is set if a drain,
+	// a halt or an outage did, so that the pass says nothing of the target.
+	TimedOut, Void bool
+
+	secrets []string
+}
+
+// Mask hides every secret that the pass has met in a text.
+func (e *Ending) Mask(text string) string { return redact.Text(text, e.secrets) }
+
+type pass struct {
+	timer
+	Pass
+	began    time.Duration
+	roles    []*role
+	timedOut bool
+}
+
+// Play begins a pass in a run that has been primed with the test's simulation. The run
+// is never started, and has one pass at a time. The engine needs an Observe.
+func (e *Engine) Play(now time.Duration, id string, rev Revision, spec Pass) {
+	e.begin(now)
+	r := e.run(id)
+	if r == nil || r.called || e.isOut(r.needed) {
+		spec.Done(Ending{Void: true})
+		return
+	}
+	p := &pass{Pass: spec, began: e.now}
+	p.owner, r.pass, r.share, r.unique = p, p, traffic.Whole(), expr.Mix(r.unique, 1)
+	e.formerSecrets, r.described = nil, nil
+	e.timers.set(&p.timer, later(e.now, spec.Test.Timeout))
+	shared := e.share(r, rev)
+	for i, part := range spec.Test.Roles {
+		p.roles = append(p.roles, e.cast(part, newScript(r, rev, part.Population, rev.Simulation.Params, shared), spec.Items[i]))
+	}
+}
+
+// cast starts the client of a role, in a population that never adds another.
+func (e *Engine) cast(part *compile.Role, s *script, it pool.Grant) *role {
+	r := s.run
+	p := &population{roster: newRoster(r, s.Name, r.tally.Sessions(s.Name)), run: r, script: s, end: traffic.Never, ended: true}
+	p.current, p.role, r.populations = p, &role{Role: part, Final: Final{Directed: map[*compile.Step]bool{}}}, append(r.populations, p)
+	if s.Pool != nil {
+		p.stock = e.stockOf(s.Pool.Name)
+		p.stock.idle = slices.Insert(p.stock.idle, 0, &item{it.Ticket, value.Parse(it.Item)})
+	}
+	c := e.newClient(p, 0, e.now)
+	p.role.client, p.role.secrets = c, appendColumns(nil, s.Pool, c.item)
+	e.launch(c)
+	return p.role
+}
+
+// wake is the test's timeout. It cuts the sessions short, and lets on_stop run.
+func (p *pass) wake(e *Engine, _ time.Duration) {
+	for _, r := range p.roles {
+		if c := r.client; r.playing() {
+			p.timedOut, r.Late = p.timedOut || !r.Repeats, !r.Repeats
+			e.end(c.population)
+			if c.phase != gone && !c.departure.graceOver {
+				e.timers.set(&c.departure.timer, e.now)
+			}
+		}
+	}
+}
+
+// reviewPass ends the clients that only kept the others company, and then the pass.
+func (e *Engine) reviewPass(run *run) {
+	p := run.pass
+	awaited := slices.ContainsFunc(p.roles, func(r *role) bool { return !r.Repeats && r.playing() })
+	for _, r := range p.roles {
+		if !awaited && r.client.departure == nil {
+			e.end(r.client.population)
+		}
+		e.hurry(r)
+	}
+	if slices.ContainsFunc(p.roles, func(r *role) bool { return r.client.phase != gone }) {
+		return
+	}
+	if slices.ContainsFunc(p.roles, func(r *role) bool { return r.client.out > 0 }) && p.place != 0 && !run.called {
+		return // the losers of an impatience are still out
+	}
+	e.timers.stop(&p.timer)
+	run.pass = nil
+	p.Done(e.ending(run, p))
+}
+
+func (e *Engine) ending(run *run, p *pass) Ending {
+	sim := p.Test.Simulation
+	end := Ending{Tally: run.tally.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Void: run.called, secrets: slices.Concat(sim.SecretsIn(e.env.Getenv), e.formerSecrets)}
+	for _, r := range p.roles {
+		c := r.client
+		if r.State == nil {
+			r.State = c.state
+		}
+		end.Void = end.Void || c.population.paused
+		end.Clients, end.secrets = append(end.Clients, r.Final), appendSensitive(append(end.secrets, r.secrets...), r.Client, r.State)
+		for i, state := range c.main.script.shared {
+			end.secrets = appendSensitive(end.secrets, sim.Shared[i], state)
+		}
+	}
+	return end
+}

@@ -1,0 +1,283 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/compiletest"
+)
+
+// shelf is the least that a ledger can be. It fails the test if an item is
+// returned that it has not given out.
+type shelf struct {
+	t           *testing.T
+	rows        []string
+	reuse       bool
+	free, dirty []int
+	out         map[int]bool
+	returns     []pool.Return
+	exchanges   int
+}
+
+func (s *shelf) answer(r pool.Request) pool.Reply {
+	s.exchanges++
+	for _, back := range r.Returns {
+		equal(s.t, "a returned item being out", s.out[back.Slot], true)
+		delete(s.out, back.Slot)
+		switch s.returns = append(s.returns, back); {
+		case back.Outcome == pool.Unused || back.Outcome == pool.Healthy:
+			s.free = append(s.free, back.Slot)
+		case back.Outcome == pool.NoVerdict || back.Outcome == pool.Used && s.reuse:
+			s.dirty = append(s.dirty, back.Slot)
+		}
+	}
+	return pool.Reply{Pool: r.Pool, Leased: s.grant(&s.free, r.Lease), Restore: s.grant(&s.dirty, r.Restore)}
+}
+
+func (s *shelf) grant(from *[]int, n int) (grants []pool.Grant) {
+	for ; n > 0 && len(*from) > 0; n-- {
+		slot := (*from)[0]
+		*from, s.out[slot] = (*from)[1:], true
+		grants = append(grants, pool.Grant{Ticket: pool.Ticket{Slot: slot}, Item: s.rows[slot]})
+	}
+	return grants
+}
+
+func (s *shelf) verdicts(outcome pool.Outcome) (returns []pool.Return) {
+	return slices.DeleteFunc(slices.Clone(s.returns), func(r pool.Return) bool { return r.Outcome != outcome })
+}
+
+// keep starts restoring pool "users" of a configuration, and its simulation if it has one.
+func keep(t *testing.T, source string, target func(request) answer) (*world, *shelf) {
+	t.Helper()
+	program := compiletest.Program(t, `provider "http" { base_url = "http://127.0.0.1:1" }`+"\n"+source)
+	spec := program.Pool("users")
+	s := &shelf{t: t, rows: spec.Rows, reuse: spec.Reuse, out: map[int]bool{}}
+	for slot := range spec.Rows {
+		s.dirty = append(s.dirty, slot)
+	}
+	w := &world{t: t, engine: New(Options{}), target: target, ledger: s.answer}
+	restoring := w.bind(spec.Restoration)
+	w.engine.Prime(0, "restore", 0, restoring)
+	w.engine.Keep(0, "restore", restoring, spec)
+	if len(program.Simulations) > 0 {
+		w.until(time.Second)
+		rev := w.bind(program.Simulations[0])
+		w.prime(rev)
+		w.engine.Start(w.now, Run{ID: testRun, Start: w.now + 30*ms, Share: traffic.Whole()}, rev)
+	}
+	return w, s
+}
+
+// users is a pool of n items with a check and its fix.
+func users(n int, settings string) string {
+	return fmt.Sprintf(`
+		client "c" { state = { sick = null } }
+		action "http_request" "examine" {
+			path = "/${self.item.id}"
+			set  = { sick = result.json }
+		}
+		action "http_request" "cure" { path = "/${self.item.id}" }
+		pool "users" {
+			items  = [for n in range(%d) : { id = "u${n}" }]
+			key    = "id"
+			client = client.c
+			%s
+			check "well" {
+				do      = [action.examine]
+				healthy = !state.sick
+				fix     = [action.cure]
+			}
+		}`, n, settings)
+}
+
+// clinic is a target at which use makes an item sick, and a cure works on all but the incurable.
+func clinic(t *testing.T, incurable string) func(request) answer {
+	sick := map[string]bool{incurable: true}
+	return func(r request) answer {
+		switch r.action {
+		case "cure":
+			sick[r.Path] = r.Path == incurable
+		case "get":
+			equal(t, r.Path+" being sick when it is used", sick[r.Path], false)
+			sick[r.Path] = true
+		}
+		return answer{after: ms, result: fmt.Sprintf(`{"json":%t}`, sick[r.Path])}
+	}
+}
+
+func leasing(simulation, population string) string {
+	return strings.Replace(pages(simulation, "pool = pool.users\n"+population), "${self.id}", "${self.item.id}", 1)
+}
+
+// settle ends the run, and then the restoring, and checks that every item came back.
+func (w *world) settle(s *shelf) {
+	w.finishing = true
+	w.until(w.now + time.Minute)
+	equal(w.t, "items still out", len(s.out), 0)
+}
+
+func TestItemsAreMendedBetweenHoldersOrQuarantined(t *testing.T) {
+	w, s := keep(t, users(8, "")+leasing("", "clients = 6\nsessions_per_client = 1\ntotal_sessions = 1000"), clinic(t, "/u3"))
+	w.settle(s)
+	sum := w.totals.Tally.Summarize(0, w.declared)
+	same(t, "sessions and count", []int64{sum.Sessions.Completed, sum.Count}, 1000, 1000)
+	equal(t, "free items", len(s.free), 7)
+	quarantined := s.verdicts(pool.Unhealthy)
+	equal(t, "the quarantine", fmt.Sprint(len(quarantined), quarantined[0].Slot, quarantined[0].Reason), "1 3check well: healthy is false")
+	equal(t, "its cures", len(slices.DeleteFunc(w.paths("cure"), func(p string) bool { return p != "/u3" })), 3)
+}
+
+func TestChecksGoRoundAfterAFixAndStopAtOneThatFails(t *testing.T) {
+	source := gets("login") + users(1, `check "can_log_in" { do = [action.login] }`)
+	w, s := keep(t, source, func(r request) answer {
+		return answer{result: fmt.Sprintf(`{"json":%t}`, r.client == 1 && r.at == 0), after: map[string]time.Duration{"cure": ms}[r.action]}
+	})
+	w.settle(s)
+	same(t, "with a fix", w.actions(), "login", "examine", "cure", "examine", "login")
+
+	w, s = keep(t, source, rejects("login"))
+	w.settle(s)
+	same(t, "when the first check fails", w.actions(), "login", "login", "login", "login")
+	equal(t, "the reason", s.verdicts(pool.Unhealthy)[0].Reason, "check can_log_in: action.login failed: status_500")
+}
+
+func TestAnUnreachableTargetIsNoVerdict(t *testing.T) {
+	for _, down := range []answer{{status: model.StatusFailed, kind: "connection_refused"}, status(503)} {
+		well := clinic(t, "")
+		w, s := keep(t, users(100, "restore_concurrency = 4"), func(r request) answer {
+			if r.at < 20*time.Second {
+				return down
+			}
+			return well(r)
+		})
+		w.until(20*time.Second - 1)
+		near(t, "requests while it was down", float64(len(w.log)), 17, 4)
+		w.settle(s)
+		equal(t, "free items", len(s.free), 100)
+	}
+}
+
+func TestRestorationsKeepToTheirConcurrency(t *testing.T) {
+	w, s := keep(t, users(12, "restore_concurrency = 4"), func(request) answer { return answer{after: time.Second, result: `{"json":false}`} })
+	w.settle(s)
+	same(t, "when checks began", slices.Compact(w.times("examine")), seconds(0, 1, 2)...)
+}
+
+func TestArrivalsLeaseInBlocksAndNeverWait(t *testing.T) {
+	w, s := keep(t, users(5000, "reuse = false")+leasing(`duration = "4s"`, "arrivals = 1000"), clinic(t, ""))
+	before := s.exchanges
+	w.roundTrip = 20 * ms
+	w.settle(s)
+	sum := w.totals.Tally.Summarize(0, w.declared)
+	equal(t, "distinct items", len(slices.Compact(slices.Sorted(slices.Values(w.paths("get"))))), 4000)
+	equal(t, "the longest start delay", *sum.Sessions.StartDelay.Max, 0)
+	equal(t, "items left free", len(s.free), 1000)
+	if exchanges := s.exchanges - before; exchanges > 220 {
+		t.Fatalf("4,000 leases took %d exchanges", exchanges)
+	}
+}
+
+func TestTheWaitForTheFirstItemsIsShortfallOnlyAsAStall(t *testing.T) {
+	for wait, shortfall := range map[time.Duration]float64{300 * ms: 0, 2030 * ms: 0.2} {
+		healthy := func(request) answer { return answer{after: ms, result: `{"json":false}`} }
+		w, s := keep(t, users(8, "")+leasing(`duration = "10s"`, "clients = 4\nspawn_rate = 1000"), healthy)
+		w.exchangeAt = w.now + wait
+		w.settle(s)
+		near(t, fmt.Sprint("shortfall after a wait of ", wait), w.totals.Tally.Summarize(0, w.declared).Sessions.Shortfall, shortfall, 0.001)
+	}
+}
+
+func TestTheWaitForItemsAfterAnUpdateIsShortfallOnlyAsAStall(t *testing.T) {
+	source := func(items int, population string) string {
+		return users(items, "") + leasing(`duration = "10s"`, population+"\nspawn_rate = 1e6")
+	}
+	for name, c := range map[string]struct {
+		items     int
+		update    string
+		wait      time.Duration
+		shortfall float64
+	}{
+		"a slow ledger":      {8, "clients = 4", 300 * ms, 0},
+		"a stalled ledger":   {8, "clients = 4", 2 * time.Second, 2 * 2 / 30.0},
+		"a cap on clients":   {8, "clients = 4\nmax_clients = 2", 300 * ms, 2 * 5 / 30.0},
+		"a pool that is out": {3, "clients = 4", 300 * ms, 4.7 / 30},
+	} {
+		healthy := func(request) answer { return answer{after: ms, result: `{"json":false}`} }
+		w, s := keep(t, source(8, "clients = 2"), healthy)
+		s.free = s.free[:c.items]
+		w.until(w.now + 5030*ms)
+		w.exchangeAt = w.now + c.wait
+		w.update(compiletest.Program(t, `provider "http" { base_url = "http://127.0.0.1:1" }`+"\n"+source(8, c.update)).Simulations[0])
+		w.until(w.now + 20*time.Second)
+		near(t, "shortfall with "+name, w.totals.Tally.Summarize(0, w.declared).Sessions.Shortfall, c.shortfall, 0.002)
+	}
+}
+
+func TestAnEmptyPoolDropsArrivalsAndShowsAsShortfall(t *testing.T) {
+	w, s := keep(t, users(10, "reuse = false")+leasing(`duration = "2s"`, "arrivals = 10\nmax_wait = \"1s\""), clinic(t, ""))
+	w.settle(s)
+	equal(t, "dropped", w.totals.Tally.Summarize(0, w.declared).Sessions.Dropped, 10)
+
+	well := clinic(t, "/u0")
+	w, s = keep(t, users(4, "")+leasing(`duration = "100s"`, "clients = 4"), func(r request) answer {
+		if r.action == "get" {
+			return answer{after: time.Second}
+		}
+		return well(r)
+	})
+	w.until(2 * time.Minute)
+	near(t, "shortfall", w.totals.Tally.Summarize(0, w.declared).Sessions.Shortfall, 0.25, 0.001)
+	w.settle(s)
+}
+
+func TestTakeBorrowsForOneInvocation(t *testing.T) {
+	w, s := keep(t, users(3, "reuse = false")+strings.Replace(pages("", "clients = 2\ntotal_sessions = 4"),
+		`{ path = "/${self.id}" }`, "{\ntake = { coupon = pool.users }\npath = \"/${let.coupon.id}\"\ntimeout = \"5s\"\n}", 1), clinic(t, ""))
+	w.settle(s)
+	same(t, "coupons", slices.Sorted(slices.Values(w.paths("get"))), "/u0", "/u1", "/u2")
+	sum := w.totals.Tally.Summarize(0, w.declared)
+	same(t, "errors", slices.Collect(maps.Keys(sum.Errors)), "pool_empty")
+	same(t, "sent and refused", []int64{sum.Count, sum.Refused}, 3, 1)
+	equal(t, "the session that waited", *sum.Behavior["visit"].Duration.Max, 5000)
+}
+
+func TestAHaltGivesEverythingBackAndRestoresNothing(t *testing.T) {
+	w, s := keep(t, users(50, "")+leasing("", "clients = 5\nsessions_per_client = 1"), clinic(t, ""))
+	w.until(2 * time.Second)
+	sent := len(w.log)
+	w.engine.Halt(w.now)
+	w.settle(s)
+	equal(t, "requests", len(w.log), sent)
+	equal(t, "items", len(s.free)+len(s.dirty), 50)
+}
+
+func TestAnAgentAmongOthersKeepsNoSpareItemOfAnEmptyPool(t *testing.T) {
+	w, s := keep(t, users(1, "")+`
+		action "http_request" "get" { path = "/" }
+		behavior "visit" {
+			step "only" { do = [action.get] }
+		}
+		simulation "main" {
+			population "p" {
+				behaviors = { visit = 1 }
+				pool      = pool.users
+				arrivals  = 0.01
+			}
+		}`, func(request) answer { return answer{result: `{"json":false}`} })
+	for _, together := range []bool{false, true} {
+		w.engine.run(testRun).together = together
+		w.until(w.now + time.Second)
+		equal(t, "items held ready", len(s.out), 1)
+		w.engine.Scarce(w.now, "users")
+		w.until(w.now + time.Second)
+		equal(t, "whether it was given back", len(s.free) == 1, together)
+	}
+}

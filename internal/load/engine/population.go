@@ -1,0 +1,264 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// roster is what a population shares with those that it replaced or that
+// replace it: the ids, the figures, and the room. Clients on their way out
+// take up room, so a replacement never doubles the load.
+type roster struct {
+	current  *population
+	sessions *metrics.Sessions
+	seed     uint64
+	nextID   int64
+	// size counts every client; active those between on_start and their end.
+	size, active int
+	// booked counts the sessions that have started, or that a client is about to.
+	booked int64
+	// lingering counts the clients whose places have gone to other agents.
+	lingering int
+	// overrun is the time by which paced sessions have overrun, less the turns that are counted as missed for it.
+	overrun time.Duration
+	claim   sessionClaim
+}
+
+// population adds and removes clients as its model says.
+type population struct {
+	timer
+	*roster
+	run    *run
+	script *script
+	// load is the script's, on this run's clock.
+	load *traffic.Curve
+	// sharing is nil except for a shared client.
+	sharing *sharing
+	// restorer is nil except where the clients are restorations.
+	restorer *restorer
+	// probe is nil except for a guardrail's.
+	probe *probe
+	// role is nil except for a client of a test.
+	role *role
+	// stock gives each client its item; it is nil without a pool.
+	stock *stock
+	// change is the latest change of load for which it had to borrow items from that pool.
+	change loadChange
+	// staying is in order of arrival; leaving have been asked to go.
+	staying, leaving clientList
+	// end is on the engine's clock.
+	end time.Duration
+	// bounded is set if it has an end of its own.
+	bounded bool
+	ended   bool
+	// paused is set during a gap.
+	paused bool
+
+	// ramp is a closed population's way to its plain number, on the run's clock.
+	// Under a curve it is the ceiling of the recovery from a gap, if recovering.
+	ramp       traffic.Ramp
+	recovering bool
+	// owed counts down the clients that came with shards and have yet to start.
+	owed   traffic.Ramp
+	demand demand
+	// vacancies are the places of clients that are to be replaced.
+	vacancies []vacancy
+
+	arrivals *traffic.Arrivals
+	lanes    []lane
+	// firstID is the id of arrival 0, and earlier counts the arrivals of those that it replaced.
+	firstID, earlier int64
+	// cut is the number at which it last gave up shards.
+	cut int64
+	// toldIdle is whether the last sample said that it was.
+	toldIdle bool
+	// blocked is set while an arrival waits for room.
+	blocked bool
+}
+
+// continued returns the population that can carry on under s, or nil.
+func (r *roster) continued(s *script) *population {
+	if r == nil || r.current.ended || !s.canFollow(r.current.script) {
+		return nil
+	}
+	return r.current
+}
+
+func (r *roster) level(now time.Duration) model.Level {
+	level := model.Level{Active: r.active}
+	switch p := r.current; {
+	case p.ended:
+	case p.script.Model == compile.Open || p.spent():
+		level.Desired = r.size
+	case p.script.Curve == "":
+		level.Desired = p.own(p.ramp.To)
+	default:
+		level.Desired = p.own(p.load.Level(max(now-p.run.start, 0)))
+	}
+	return level
+}
+
+func newRoster(r *run, name string, sessions *metrics.Sessions) *roster {
+	return &roster{sessions: sessions, seed: expr.Mix(r.seed, expr.Hash(name))}
+}
+
+func (r *run) addPopulation(s *script, at time.Duration) *population {
+	ro := r.rosters[s.Name]
+	if ro == nil {
+		ro = newRoster(r, s.Name, r.tally.Sessions(s.Name))
+		r.rosters[s.Name] = ro
+	}
+	p := &population{roster: ro, run: r}
+	p.succeed(ro.current, s, at-r.start)
+	p.owner, ro.current = p, p
+	r.populations = append(r.populations, p)
+	return p
+}
+
+func (p *population) size() int { return p.staying.len + p.leaving.len }
+
+// own is this agent's part of a number of clients.
+func (p *population) own(level int) int { return int(p.run.share.Count(int64(level))) }
+
+// settled reports whether the population is where the configuration puts it.
+func (p *population) settled(now time.Duration) bool {
+	switch {
+	case p.ended:
+		return p.size() == 0 || p == p.current
+	case p.paused || now < p.run.start:
+		return false
+	case p.script.Model == compile.Open || p.spent():
+		return true
+	case p.owed.Level(now-p.run.start) > 0:
+		return false
+	}
+	level := p.level(now)
+	want := min(level.Desired, p.roster.size+p.room())
+	return level.Active == want || p.script.Curve != "" && level.Active > want
+}
+
+// setLoad makes s the population's script from the time at.
+func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
+	clock := at - p.run.start
+	load, end, bounded := e.course(p.run, s)
+	if s.Model == compile.Open {
+		if p.arrivals == nil {
+			p.arrivals = traffic.NewArrivals(traffic.Constant(0), end)
+		}
+		p.arrivals.Space(s.Poisson, p.seed)
+		p.arrivals.Change(clock, load, end)
+	} else if s.Curve == "" {
+		p.rampTo(s, load.Level(clock), clock)
+	}
+	p.script, p.load, p.end, p.bounded = s, load, later(p.run.start, end), bounded
+	if s.Pool != nil {
+		p.stock = e.stockOf(s.Pool.Name)
+	}
+	e.noteLoadChange(p)
+	e.timers.set(&p.timer, at)
+	e.followOutages(p)
+}
+
+func (p *population) wake(e *Engine, at time.Duration) {
+	switch {
+	case p.paused && at < p.end:
+		e.timers.set(&p.timer, p.end)
+	case p.script.Model == compile.Open && !p.paused:
+		e.arrive(p, at)
+	case at >= p.end:
+		e.runOut(p)
+	default:
+		e.adjust(p, at)
+	}
+}
+
+// refill has a population look at its size again, now that there is room.
+func (e *Engine) refill(p *population) {
+	wants := p.script.Model == compile.Closed || p.blocked || p.spent()
+	if wants && !p.ended && (p.place == 0 || e.timers[p.place-1].at > e.now) {
+		at := e.now
+		if p.script.apart == "" {
+			at = max(at, p.run.start)
+		}
+		e.timers.set(&p.timer, at)
+	}
+}
+
+func (e *Engine) stopAdding(p *population) {
+	if !p.ended {
+		e.skipArrivals(p)
+		p.ask(demand{since: min(e.now, p.end)})
+	}
+	p.ended = true
+	e.tellStocks(p)
+	e.timers.stop(&p.timer)
+}
+
+// end drains a population.
+func (e *Engine) end(p *population) {
+	e.stopAdding(p)
+	for p.staying.last != nil {
+		e.retire(p.staying.last)
+	}
+}
+
+// runOut ends a population that has come to its own end, and with the last such
+// one those that only kept it company.
+func (e *Engine) runOut(p *population) {
+	e.end(p)
+	r, sim := p.run, p.script.simulation
+	if !sim.EndsWithPopulations || e.now >= later(r.start, later(sim.End, r.delay)) {
+		return
+	}
+	for _, other := range r.populations {
+		if !other.ended && other.bounded {
+			return
+		}
+	}
+	for _, other := range r.populations {
+		e.end(other)
+	}
+}
+
+// clientList is a doubly linked list through the clients themselves.
+type clientList struct {
+	last *client
+	len  int
+}
+
+func (l *clientList) add(c *client) {
+	if c.before, c.after = l.last, nil; l.last != nil {
+		l.last.after = c
+	}
+	l.last = c
+	l.len++
+}
+
+func (l *clientList) remove(c *client) {
+	if c.before != nil {
+		c.before.after = c.after
+	}
+	if c.after != nil {
+		c.after.before = c.before
+	} else {
+		l.last = c.before
+	}
+	c.before, c.after = nil, nil
+	l.len--
+}
+
+// each visits every client of the population; visit may remove the one it is given.
+func (p *population) each(visit func(*client)) {
+	for _, c := range []*client{p.leaving.last, p.staying.last} {
+		for c != nil {
+			before := c.before
+			visit(c)
+			c = before
+		}
+	}
+}

@@ -1,0 +1,45 @@
+package engine
+
+import (
+	"strings"
+
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/lang/compile"
+)
+
+// reason returns the text of a step's fail as reports may show it, or else the step's name.
+func (e *Engine) reason(t *task) (string, error) {
+	v, err := t.step.Fail.Eval(e.enter(t))
+	if err != nil {
+		return "", err
+	}
+	text, err := v.AsString()
+	switch {
+	case err != nil || text == "" || t.step.FailIsSecret:
+		return "step." + t.step.Name, nil
+	case t.step.FailParts == nil:
+		return text, nil
+	}
+	return e.reasonWithoutReplies(t)
+}
+
+// reasonWithoutReplies describes each part of a reason that holds more of a reply than a figure or an id.
+func (e *Engine) reasonWithoutReplies(t *task) (string, error) {
+	var reason strings.Builder
+	for _, part := range t.step.FailParts {
+		v, err := part.Text.Eval(e.enter(t))
+		if err != nil {
+			return "", err
+		}
+		text, _ := v.AsString() // a template gives a string
+		switch {
+		case part.Origin == compile.NoReply:
+		case !textShownOf[part.Origin](text):
+			text = describeText(text)
+		default:
+			text = redact.Text(text, e.clientSecrets(t.client, t.script))
+		}
+		reason.WriteString(text)
+	}
+	return reason.String(), nil
+}

@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/state"
+)
+
+// Rehearsing is what an engine needs when mocks stand in for its providers.
+type Rehearsing struct {
+	// OnCall is told of each call as it is made. Of the engine, it may use Sender alone.
+	OnCall func(model.Call)
+	// Lean holds, by behavior, the edges to favour: branches, and what no branch takes.
+	Lean map[string][]model.Edge
+}
+
+// Sender is where a call came from.
+type Sender struct {
+	Action *compile.Action
+	// Env is what the action's arguments see. It is valid until the engine is next used.
+	Env *expr.Env
+	// Behavior and Step are empty in on_start, on_stop and background blocks.
+	Behavior, Step string
+	// Apart is set for a client that is not load.
+	Apart bool
+}
+
+// Sender describes a call that is out.
+func (e *Engine) Sender(id uint64) (Sender, bool) {
+	c := e.calls.find(id)
+	if c == nil {
+		return Sender{}, false
+	}
+	v := c.invocation
+	s := Sender{Action: v.action.Action, Env: e.resume(v), Apart: v.action.script.apart != ""}
+	if t := v.task; t.step != nil {
+		s.Behavior, s.Step = t.behavior.Name, t.step.Name
+	}
+	return s, true
+}
+
+// Mistake is an expression that failed.
+type Mistake struct {
+	Client Who
+	At     time.Duration
+	// Message begins with the file and line.
+	Message string
+}
+
+// FirstMistake returns the first expression that failed in a rehearsal, or nil.
+func (e *Engine) FirstMistake() *Mistake { return e.mistake }
+
+func (e *Engine) noteMistake(c *client, f fault) {
+	if e.rehearsing != nil && e.mistake == nil && f.ours {
+		e.mistake = &Mistake{c.who(), e.now, f.kind + ": " + f.message}
+	}
+}
+
+// lean replaces a branch's draw, half of the time, by one that leads to a
+// favoured edge. An edge that no draw could lead to stays out of reach.
+func (e *Engine) lean(t *task, env *expr.Env, drawn float64) float64 {
+	var favoured []int
+	for _, edge := range e.rehearsing.Lean[t.behavior.Name] {
+		if edge.From == t.step.Name && (edge.Kind == model.EdgeBranch || edge.Kind == model.EdgeNext) {
+			favoured = append(favoured, edge.Branch)
+		}
+	}
+	pick := int(draw(env.Seed, env.Turn, expr.Hash("lean")) * 2 * float64(len(favoured)))
+	if pick >= len(favoured) {
+		return drawn
+	}
+	from, to := 0.0, 100.0
+	for i, b := range t.step.Branches {
+		share := 0.0
+		if open, _ := holds(b.When, env); open { // an error is met again when the branch is chosen
+			share, _ = percent(b.Percent, env)
+		}
+		if i+1 == favoured[pick] {
+			to = min(from+share, to)
+			break
+		}
+		from += share
+	}
+	if from >= to {
+		return drawn
+	}
+	return (from + to) / 2
+}
+
+// noteEnvironment keeps what env gives, to be masked. A mock may put it anywhere
+// in a result, where a target knows only the secrets that it was sent.
+func (e *Engine) noteEnvironment() {
+	getenv := e.env.Getenv
+	e.env.Getenv = func(name string) (string, bool) {
+		text, ok := getenv(name)
+		if ok && !slices.Contains(e.environment, text) {
+			e.environment = append(e.environment, text)
+		}
+		return text, ok
+	}
+}

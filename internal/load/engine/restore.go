@@ -1,0 +1,215 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// fixPauses holds, for each time that a check's fix may run on an item, how
+// long it has to take effect before the check is made again.
+var fixPauses = [...]time.Duration{0, 250 * time.Millisecond, time.Second}
+
+// restorer checks and fixes the dirty items of one pool. Each restoration is a
+// client of its population.
+type restorer struct {
+	population *population
+	stock      *stock
+	spec       *compile.Pool
+	revision   int
+	// setbacks counts restorations in a row that reached no verdict. While there
+	// are any, one item at a time is tried, and not before resumeAt.
+	setbacks int
+	resumeAt time.Duration
+	sent     int64
+}
+
+// restoration is how far one item's checks have come.
+type restoration struct {
+	checks []*compile.PoolCheck
+	// check is the one at hand, and passed how many in a row have found the item
+	// healthy. They go round until all have, since a fix may undo an earlier check.
+	check, passed int
+	// fixes counts the runs of each check's fix; fixFailure is why the last one failed.
+	fixes      []int
+	fixFailure string
+	fixing     bool
+	// cause is why the last action failed, and inconclusive that it says nothing of the item.
+	cause        string
+	inconclusive bool
+	// complaint is why a provider's check has just found the item unhealthy.
+	complaint string
+	verdict   pool.Return
+}
+
+// Keep has a primed run restore a pool, under a revision whose simulation is
+// the program's Restoration. The run needs no Start, and gives no figures.
+func (e *Engine) Keep(now time.Duration, id string, rev Revision, spec *compile.Pool) {
+	e.begin(now)
+	r := e.run(id)
+	if r == nil || r.called {
+		return
+	}
+	st := e.stockOf(spec.Name)
+	s := newScript(r, rev, &compile.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, e.share(r, rev))
+	s.apart, s.providers, r.grace = "pool."+spec.Name, r.needed, 0
+	if st.restorer == nil || st.restorer.population.run != r {
+		p := &population{roster: newRoster(r, s.apart, new(metrics.Sessions)), run: r, end: traffic.Never}
+		st.restorer = &restorer{population: p, stock: st}
+		p.owner, p.current, p.restorer = st.restorer, p, st.restorer
+		r.populations = append(r.populations, p)
+	}
+	st.restorer.spec, st.restorer.revision, st.restorer.population.script = spec, rev.Number, s
+	e.followOutages(st.restorer.population)
+	e.tell(st)
+}
+
+// ask adds to a request the dirty items that there is room for, and the attempts made since the last.
+func (r *restorer) ask(now time.Duration, request *pool.Request) {
+	if r == nil {
+		return
+	}
+	request.Revision, request.Sent, r.sent = r.revision, r.sent, 0
+	p, room := r.population, r.spec.Concurrency
+	if r.setbacks > 0 {
+		room = 1
+	}
+	if p.ended || p.paused || now < r.resumeAt {
+		room = 0
+	}
+	request.Restore = max(room-p.size(), 0)
+}
+
+// wake asks for more items, once any back-off is over.
+func (r *restorer) wake(e *Engine, _ time.Duration) {
+	if e.tell(r.stock); e.now < r.resumeAt {
+		e.timers.set(&r.population.timer, r.resumeAt)
+	}
+}
+
+func (e *Engine) restore(s *stock, it *item) {
+	noVerdict := pool.Return{Ticket: it.Ticket, Outcome: pool.NoVerdict}
+	r := s.restorer
+	if r == nil || r.population.ended || r.population.paused {
+		e.giveBack(s, noVerdict)
+		return
+	}
+	c := e.newClient(r.population, int64(it.Slot), e.now)
+	c.phase, c.item, c.restoration = restoring, it, &restoration{checks: r.spec.Checks, fixes: make([]int, len(r.spec.Checks)), verdict: noVerdict}
+	if err := e.initState(c); err != nil {
+		e.pronounce(c, pool.Unhealthy, err.Error())
+		return
+	}
+	e.beginCheck(c)
+}
+
+func (e *Engine) beginCheck(c *client) {
+	r := c.restoration
+	r.fixing, r.cause, r.inconclusive, r.complaint = false, "", false, ""
+	if r.passed == len(r.checks) {
+		e.pronounce(c, pool.Healthy, "")
+		return
+	}
+	e.play(&c.main, r.checks[r.check].Do)
+}
+
+// checked goes on from the end of a check's actions, or of its fix.
+func (e *Engine) checked(c *client, failure string) {
+	r := c.restoration
+	check := r.checks[r.check]
+	if r.inconclusive && failure != "" {
+		e.pronounce(c, pool.NoVerdict, r.cause)
+		return
+	}
+	if failure != "" {
+		failure = cmp.Or(r.cause, failure)
+	}
+	if r.fixing {
+		e.fixed(c, check, failure)
+		return
+	}
+	switch why := e.ailment(c, check, failure); {
+	case why == "":
+		r.check, r.passed, r.fixFailure = (r.check+1)%len(r.checks), r.passed+1, ""
+		e.beginCheck(c)
+	case r.fixes[r.check] == len(fixPauses):
+		e.pronounce(c, pool.Unhealthy, why+r.fixFailure)
+	default:
+		r.passed, r.fixing, r.cause, r.fixFailure = 0, true, "", ""
+		e.play(&c.main, check.Fix)
+	}
+}
+
+func (e *Engine) fixed(c *client, check *compile.PoolCheck, failure string) {
+	r := c.restoration
+	if failure != "" {
+		r.fixFailure = "; its fix: " + failure
+	} else if check.Fix != nil && !slices.Contains(r.verdict.Fixed, check.Name) {
+		r.verdict.Fixed = append(r.verdict.Fixed, check.Name)
+	}
+	e.timers.set(&c.main.timer, e.now+fixPauses[r.fixes[r.check]])
+	r.fixes[r.check]++
+}
+
+// hear takes the reply to a provider's check or fix. A check's error is no
+// verdict; a fix's is a failed try, since the check has just been answered.
+func (r *restoration) hear(role schema.Role, reply *model.Reply) fault {
+	if reply.Status != model.StatusOK {
+		f := providerFault(reply)
+		f.unanswered = role == schema.Checks || f.kind == "timeout" || cannotConnect(f.kind)
+		return f
+	}
+	if role == schema.Checks {
+		verdict := value.Parse(reply.Result)
+		healthy, _ := verdict.Field("healthy")
+		if is, err := healthy.AsBool(); err != nil {
+			return fault{kind: "bad_verdict", message: "the provider's check gave no verdict", unanswered: true}
+		} else if !is {
+			reason, _ := verdict.Field("reason")
+			text, _ := reason.AsString()
+			r.complaint = cmp.Or(text, "unhealthy")
+		}
+	}
+	return fault{}
+}
+
+// ailment says why a check finds its item unhealthy, if it does.
+func (e *Engine) ailment(c *client, check *compile.PoolCheck, failure string) string {
+	if failure = cmp.Or(failure, c.restoration.complaint); failure == "" {
+		switch healthy, err := holds(check.Healthy, e.enter(&c.main)); {
+		case err != nil:
+			failure = err.Error()
+		case healthy:
+			return ""
+		default:
+			failure = "healthy is false"
+		}
+	}
+	return "check " + check.Name + ": " + failure
+}
+
+func (e *Engine) pronounce(c *client, outcome pool.Outcome, reason string) {
+	c.restoration.verdict.Outcome, c.restoration.verdict.Reason = outcome, reason
+	switch r := c.population.restorer; {
+	case outcome != pool.NoVerdict:
+		r.setbacks, r.resumeAt = 0, 0
+	case e.now >= r.resumeAt: // those that were out together count as one
+		r.resumeAt = e.now + backoff(firstBackoff, model.LongestBackoff, r.setbacks, e.enter(&c.main))
+		r.setbacks++
+	}
+	e.remove(c)
+}
+
+// inconclusive reports whether a failure is about the target as a whole, or
+// about simload, and so is no verdict on an item.
+func inconclusive(f fault) bool {
+	return f.unanswered || slices.Contains([]string{"status_408", "status_429", "status_502", "status_503", "status_504"}, f.kind)
+}

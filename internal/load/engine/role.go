@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+)
+
+const (
+	// mostHurriedSteps ends a session that would go on for ever: without its think
+	// times, a loop is load. mostSteps bounds the memory of any other.
+	mostHurriedSteps = 1000
+	mostSteps        = 100_000
+
+	keptMishaps = 5
+)
+
+// Final is how one client of a pass ended.
+type Final struct {
+	// State is by slot, as its last session left it, before on_stop.
+	State []value.Value
+	// Steps are those that it entered. One of a behavior that it called is "behavior.step".
+	Steps []string
+	// Directed holds the forced steps that came to their branches.
+	Directed map[*compile.Step]bool
+	// Failure is why it could not start, or why its session failed.
+	Failure string
+	// Late is set if the test's timeout ended its session.
+	Late bool
+	// Mishaps are its last few failed attempts, masked.
+	Mishaps []string
+	// Connected is set once an attempt may have reached its target.
+	Connected bool
+}
+
+// role directs one client of a pass, and keeps its record.
+type role struct {
+	*compile.Role
+	Final
+	client *client
+	// secrets are those of its item.
+	secrets []string
+}
+
+// playing reports whether the client has a session, or may yet begin one.
+func (r *role) playing() bool { return r.client.phase <= inSession }
+
+func (r *role) skipsThinking() bool { return r != nil && !r.Thinks }
+
+// note hears each event of a role's client.
+func (e *Engine) note(r *role, event Event) {
+	c := r.client
+	switch {
+	case event.Kind == Entered && c.phase == inSession:
+		e.noteStep(r, event.Name)
+	case event.Kind == Acted && event.Error != "":
+		r.Mishaps = append(r.Mishaps[max(len(r.Mishaps)+1-keptMishaps, 0):], "action."+event.Name+": "+event.Error)
+	case event.Kind == FailedToStart:
+		r.Failure = "on_start: " + event.Error
+		e.end(c.population)
+	case event.Kind == Finished:
+		if r.State = slices.Clone(c.state); event.Error != "" {
+			r.Failure = event.Error
+		}
+		if r.Failure != "" || !r.Repeats {
+			e.end(c.population)
+		}
+	}
+}
+
+func (e *Engine) noteStep(r *role, name string) {
+	r.Steps = append(r.Steps, strings.TrimPrefix(name, r.Mix[0].Behavior.Name+"."))
+	if len(r.Steps) == mostSteps || len(r.Steps) == mostHurriedSteps && !r.Thinks {
+		r.Failure = fmt.Sprintf("it had not ended after %d steps", len(r.Steps))
+		e.end(r.client.population)
+	}
+}
+
+// direct has the last word on where a role's client goes from a step.
+func (r *role) direct(t *task, way compile.Way) compile.Way {
+	if forced, ok := r.Forced[t.step]; ok && way.Exit != compile.ExitFailure && way.Exit != compile.ExitUncaught {
+		way, r.Directed[t.step] = forced, true
+	}
+	if c := t.client; t == &c.main && c.phase == inSession && c.departure != nil {
+		t.callers, way.To = t.callers[:0], nil // it has been told to end
+	}
+	return way
+}
+
+// hurry takes a client that has been told to end out of a wait or a think time. One
+// that is in the middle of its step's actions has its grace, and so have the polls that are out.
+func (e *Engine) hurry(r *role) {
+	c := r.client
+	if c.departure == nil || c.phase != inSession {
+		return
+	}
+	if r.State = slices.Clone(c.state); c.main.invocations == nil {
+		e.interruptSession(c)
+		e.leave(c)
+	}
+}

@@ -1,0 +1,247 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// Run is this agent's part in one run.
+type Run struct {
+	ID string
+	// Start is the zero of the run's clock, which may be yet to come.
+	Start time.Duration
+	Share traffic.Share
+}
+
+// Revision is a simulation as one apply left it.
+type Revision struct {
+	Number     int
+	Simulation *compile.Simulation
+	// Bindings are indexed by compile.Action.Index.
+	Bindings []Binding
+	// Routes hold the bindings of each of the simulation's routes.
+	Routes [][]Binding
+	// Generations count each population's replacements; a change replaces it.
+	Generations map[string]int
+}
+
+// Binding says where the calls of an action go.
+type Binding struct {
+	Provider int
+	Template uint32
+}
+
+type run struct {
+	id     string
+	seed   uint64
+	unique uint64
+	// start is traffic.Never while the run is only primed.
+	start time.Duration
+	// called is set once the run has been started, or called off.
+	called bool
+	// drained is set by Drain, and halted by Halt.
+	drained, halted bool
+	// priming is set while a caller waits to hear of the shared clients.
+	priming  bool
+	shared   []*sharing
+	share    traffic.Share
+	revision int
+	grace    time.Duration
+	// fullGrace is the configured grace if a search has shortened grace, and otherwise 0.
+	fullGrace time.Duration
+
+	// populations holds the replaced and removed ones too, until they are empty.
+	populations []*population
+	// rosters outlive a population's replacement, by name.
+	rosters map[string]*roster
+	// params are by route, with "" for the simulation's own.
+	params map[string]params
+	// providers are all that any revision has used, and needed those of the latest.
+	providers, needed []int
+	out               int
+	// cutOff is when to cancel the attempts that no client waits for; 0 until the run drains.
+	cutOff time.Duration
+
+	gate     gate
+	steering steering
+	// heldAt is when the last hold began, on the run's clock, and delay how far
+	// the holds that are over have put its curves back.
+	heldAt, delay time.Duration
+	// windows are those of its guardrails; probed, the results since the last sample.
+	windows []time.Duration
+	probes  []*population
+	probed  []model.Probe
+
+	// pass is that of a test, while one is under way.
+	pass *pass
+
+	// latest is the revision in force, and states those of its shared clients.
+	latest Revision
+	states [][]value.Value
+	// most is this agent's part of the simulation's max_clients.
+	most int
+	// together is set once other agents have a part in the run.
+	together bool
+	// hand is the one in force, and offered the next if that has to wait.
+	hand    model.Hand
+	offered *model.Hand
+	// turn is the serial of the last that was made; turns are to come, with revisions out of prepared.
+	turn     int
+	turns    []model.Turn
+	turner   turner
+	prepared []Revision
+	// tracks are the populations' as this agent joined.
+	tracks map[string]model.Track
+	// primed is the number of the revision that was last primed, and ready of the last whose shared clients came up.
+	primed, ready int
+	// news is set when the coordinator may be waiting for a sample.
+	news bool
+
+	// paths are those that it has told of, and described counts the violations that it has.
+	paths     map[uint64]bool
+	described map[model.InvariantKey]int
+
+	// slowest holds, for each series, the longest service time of an attempt that was answered.
+	slowest map[metrics.Key]*time.Duration
+	// passedWaits are the steps whose wait some client has got past.
+	passedWaits map[*compile.Step]bool
+
+	tally  metrics.Tally
+	second int64
+	gaps   []model.Gap
+	inGap  bool
+	told   model.Stage
+	// toldRevision is the revision that the last sample spoke of.
+	toldRevision int
+}
+
+// Primed answers Prime.
+type Primed struct {
+	Run string
+	Err error
+}
+
+// Prime starts the shared clients that a revision of a run reads. A later Step
+// says in Output.Primed when they are up, and Start or Follow may come next.
+func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
+	e.begin(now)
+	if e.played[id] { // an update that comes after the end must not begin the run again
+		e.out.Primed = append(e.out.Primed, Primed{Run: id})
+		return
+	}
+	r := e.run(id)
+	if r == nil {
+		r = &run{id: id, seed: uint64(seed), unique: expr.Hash(id), start: traffic.Never, rosters: map[string]*roster{}, params: map[string]params{}}
+		r.slowest, r.passedWaits = map[metrics.Key]*time.Duration{}, map[*compile.Step]bool{}
+		r.gate.owner = &r.gate
+		e.runs = append(e.runs, r)
+	}
+	r.primed = rev.Number
+	r.use(rev)
+	if r.priming = true; r.roughStage() < model.StageDraining {
+		r.grace = max(r.grace, rev.Simulation.Grace)
+		e.share(r, rev)
+	}
+}
+
+func (r *run) use(rev Revision) {
+	r.needed = nil
+	for i, b := range slices.Concat(rev.Bindings, slices.Concat(rev.Routes...)) {
+		if rev.Simulation.Actions[i%len(rev.Bindings)].Provider == nil || slices.Contains(r.needed, b.Provider) {
+			continue
+		}
+		if r.needed = append(r.needed, b.Provider); !slices.Contains(r.providers, b.Provider) {
+			r.providers = append(r.providers, b.Provider)
+		}
+	}
+}
+
+// Start begins a run that has been primed.
+func (e *Engine) Start(now time.Duration, spec Run, rev Revision) {
+	e.begin(now)
+	if r := e.run(spec.ID); r != nil && !r.called {
+		r.start, r.share, r.called = spec.Start, spec.Share, true
+		if e.revise(r, rev, r.start); e.isOut(r.needed) {
+			r.gaps, r.inGap = append(r.gaps, model.Gap{Reason: "the agent or a provider was down at the start"}), true
+		}
+	}
+}
+
+// update changes a run in place. It does nothing to one that is draining.
+func (e *Engine) update(now time.Duration, id string, rev Revision) {
+	e.begin(now)
+	if r := e.run(id); r != nil && r.called && r.roughStage() < model.StageDraining {
+		e.revise(r, rev, max(e.now, r.start))
+		e.reviewGap(r)
+	}
+}
+
+// Drain starts no more sessions in a run, and gives the running ones their
+// grace. It reports whether the engine has the run.
+func (e *Engine) Drain(now time.Duration, id string) bool {
+	e.begin(now)
+	delete(e.played, id)
+	r := e.run(id)
+	if r == nil {
+		return false
+	}
+	r.called, r.drained = true, true
+	for _, p := range r.populations {
+		e.end(p)
+	}
+	return true
+}
+
+func (e *Engine) run(id string) *run {
+	if i := slices.IndexFunc(e.runs, func(r *run) bool { return r.id == id }); i >= 0 {
+		return e.runs[i]
+	}
+	return nil
+}
+
+func (e *Engine) revise(r *run, rev Revision, at time.Duration) {
+	sim := rev.Simulation
+	r.revision, r.grace, r.fullGrace = rev.Number, sim.Grace, sim.FullGrace
+	r.params[""] = r.params[""].with(sim.ParamNames, sim.Params)
+	for _, route := range sim.Routes {
+		r.params[route.Name] = r.params[route.Name].with(sim.ParamNames, route.Params)
+	}
+	shared := e.share(r, rev)
+	e.watch(r, rev, r.params[""].latest(), shared, at)
+	r.latest, r.states = rev, shared
+	e.limit(r)
+	var kept []*population
+	for _, spec := range sim.Populations {
+		s := newScripts(r, rev, spec, shared)
+		p := r.rosters[spec.Name].continued(s)
+		if p == nil {
+			p = r.addPopulation(s, at)
+		}
+		kept = append(kept, p)
+		e.setLoad(p, s, at)
+	}
+	for _, p := range r.populations {
+		if !slices.Contains(kept, p) {
+			p.end = min(p.end, at)
+			e.end(p)
+		}
+		p.each(e.recheck)
+	}
+}
+
+// eachPopulation visits a run's populations, its probes and its shared clients.
+func (r *run) eachPopulation(visit func(*population)) {
+	for _, p := range slices.Concat(r.populations, r.probes) {
+		visit(p)
+	}
+	for _, sh := range r.shared {
+		visit(sh.population)
+	}
+}

@@ -1,0 +1,175 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/metrics"
+)
+
+// sharedStarts is how often a shared client's on_start may fail before the runs
+// that wait for it do.
+const sharedStarts = 3
+
+// sharing is a shared client: a population of one, which runs no session, and
+// lives as long as any run reads it. Its traffic goes out for one of those runs.
+type sharing struct {
+	population *population
+	// state outlives the client, so that readers keep a token through its replacement.
+	state []value.Value
+	// secrets are kept here and not in the client, since the state may quote them.
+	secrets reportedSecrets
+	// scripts has one entry for each run that reads it.
+	scripts []*script
+	// needs are the shared clients that it may read, which start first.
+	needs []*sharing
+
+	up bool
+	// failures counts failed starts before the first success; cause is the last one's.
+	failures int
+	cause    string
+}
+
+// share makes a run a reader of its revision's shared clients, starting those
+// that are new. It returns their states, indexed as expr.Env.Shared is.
+func (e *Engine) share(r *run, rev Revision) [][]value.Value {
+	specs := rev.Simulation.Shared
+	states, all := make([][]value.Value, len(specs)), make([]*sharing, len(specs))
+	for i, spec := range specs {
+		s := newScript(r, rev, &compile.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
+		s.apart, s.providers = "client."+spec.Name, r.needed
+		all[i] = e.sharingFor(s)
+		if states[i] = all[i].state; !all[i].up && all[i].needs == nil {
+			all[i].needs = all[:i]
+		}
+		if !slices.Contains(r.shared, all[i]) {
+			r.shared = append(r.shared, all[i])
+		}
+	}
+	return states
+}
+
+func (e *Engine) sharingFor(s *script) *sharing {
+	i := slices.IndexFunc(e.shared, func(sh *sharing) bool {
+		p := sh.population
+		return !p.ended && p.script.Name == s.Name && slices.Equal(p.script.Client.StateNames, s.Client.StateNames)
+	})
+	if i < 0 {
+		sh := &sharing{state: make([]value.Value, len(s.Client.StateNames))}
+		p := &population{roster: newRoster(s.run, s.apart, new(metrics.Sessions)), sharing: sh, end: traffic.Never}
+		p.owner, p.current, sh.population = sh, p, p
+		i, e.shared = len(e.shared), append(e.shared, sh)
+	}
+	sh := e.shared[i]
+	sh.scripts = append(slices.DeleteFunc(sh.scripts, func(old *script) bool { return old.run == s.run }), s)
+	sh.follow(s)
+	e.inherit(sh, s)
+	e.followOutages(sh.population)
+	e.timers.set(&sh.population.timer, e.now)
+	return sh
+}
+
+// follow sends the client's traffic for the run of s from its next action on.
+func (sh *sharing) follow(s *script) { sh.population.script, sh.population.run = s, s.run }
+
+// wake starts the client if it is missing, and has it take up a new script.
+func (sh *sharing) wake(e *Engine, at time.Duration) {
+	p := sh.population
+	switch c := p.staying.last; {
+	case p.ended || p.paused || slices.ContainsFunc(sh.needs, func(n *sharing) bool { return !n.up }):
+	case c == nil:
+		e.spawn(p, 0, at)
+	case c.phase == resting:
+		e.takeOver(c)
+	}
+}
+
+// started is told that the client's on_start has succeeded.
+func (e *Engine) started(sh *sharing) {
+	sh.up = true
+	for _, other := range e.shared {
+		e.timers.set(&other.population.timer, e.now)
+	}
+}
+
+// sharedReady reports whether all of a run's shared clients are up, or why one will not be.
+func (r *run) sharedReady() (bool, error) {
+	for _, sh := range r.shared {
+		if !sh.up && sh.failures >= sharedStarts {
+			return false, fmt.Errorf("shared client %s could not start: %s", sh.population.script.Name, sh.cause)
+		}
+	}
+	return !slices.ContainsFunc(r.shared, func(sh *sharing) bool { return !sh.up }), nil
+}
+
+// unshare lets go of the shared clients of a run whose load is over. The last
+// reader stays for on_stop; any other, until nothing is under way in its name.
+func (e *Engine) unshare(r *run) {
+	r.shared = slices.DeleteFunc(r.shared, func(sh *sharing) bool {
+		p := sh.population
+		if len(sh.scripts) == 1 {
+			if e.end(p); p.size() > 0 {
+				return false
+			}
+			e.shared = slices.DeleteFunc(e.shared, func(other *sharing) bool { return other == sh })
+			return true
+		}
+		c := p.staying.last
+		if c != nil && c.uses(r) {
+			e.handOver(sh, c, r)
+			return false
+		}
+		sh.scripts = slices.DeleteFunc(sh.scripts, func(s *script) bool { return s.run == r })
+		if sh.follow(sh.scripts[len(sh.scripts)-1]); c != nil && c.phase == resting {
+			e.takeOver(c)
+		}
+		return true
+	})
+}
+
+// handOver has a shared client begin nothing more in a run's name, and closes
+// the streams that it holds for that run, which are then opened for another.
+func (e *Engine) handOver(sh *sharing, c *client, r *run) {
+	for _, s := range sh.scripts {
+		if s.run != r && sh.population.run == r {
+			sh.follow(s)
+		}
+	}
+	if c.phase != resting {
+		return
+	}
+	if e.takeOver(c); c.polling == nil {
+		return
+	}
+	for _, t := range c.polling.polls {
+		if t.script.run == r {
+			e.closeHeld(t)
+		}
+	}
+}
+
+// uses reports whether a client is in the middle of something for a run.
+func (c *client) uses(r *run) bool {
+	return c.main.step != nil && c.main.script.run == r ||
+		c.polling != nil && slices.ContainsFunc(c.polling.polls, func(t *task) bool { return t.script.run == r })
+}
+
+// stateChanged has the clients that may be waiting for what a task wrote look again.
+func (e *Engine) stateChanged(t *task) {
+	sh := t.client.population.sharing
+	if sh == nil {
+		if t.ticker != nil {
+			e.recheck(t.client)
+		}
+		return
+	}
+	for _, s := range sh.scripts {
+		for _, p := range s.run.populations {
+			p.each(e.recheck)
+		}
+	}
+}

@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/traffic"
+)
+
+// move does the next part of a task's step: do, wait, think, and then the way out.
+func (e *Engine) move(t *task) error {
+	switch t.stage {
+	case doing:
+		e.do(t)
+		return nil
+	case beforeWait:
+		return e.wait(t)
+	case beforeThink:
+		return e.think(t)
+	default:
+		e.work++
+		return e.choose(t)
+	}
+}
+
+func (e *Engine) do(t *task) {
+	switch phase := t.client.phase; {
+	case t.ticker == nil && phase == stopping:
+		t.failure = "" // on_stop cleans up all that it can
+	case t.ticker != nil && t.ticker.stopped:
+		t.item = int32(len(t.step.Do))
+	}
+	if t.failure != "" {
+		t.stage = beforeThink
+		return
+	}
+	if int(t.item) == len(t.step.Do) {
+		t.stage = beforeWait
+		return
+	}
+	item := &t.step.Do[t.item]
+	t.item++
+	if item.Behavior != nil {
+		t.callers = append(t.callers, t.frame)
+		e.beginPass(t, item.Behavior)
+		return
+	}
+	for _, a := range item.Actions {
+		e.invoke(t, a)
+	}
+}
+
+func (e *Engine) wait(t *task) error {
+	t.stage = beforeThink
+	w := t.step.Wait
+	if w == nil {
+		return nil
+	}
+	t.turn++
+	env := e.enter(t)
+	if met, err := w.Until.Bool(env); met || err != nil {
+		t.passWait()
+		return err
+	}
+	timeout := traffic.Never
+	if w.Timeout != nil {
+		var err error
+		if timeout, err = w.Timeout.Duration(env); err != nil {
+			return err
+		}
+	}
+	if timeout == 0 {
+		e.timeOut(t)
+		return nil
+	}
+	e.observe(t, Event{Kind: Waiting, Took: timeout})
+	t.stage, t.busy = waiting, true
+	e.timers.set(&t.timer, later(t.due, timeout))
+	return nil
+}
+
+// passWait notes that the wait of the task's step can end.
+func (t *task) passWait() { t.script.run.passedWaits[t.step] = true }
+
+func (e *Engine) timeOut(t *task) {
+	t.passWait()
+	e.observe(t, Event{Kind: TimedOut})
+	t.client.population.sessions.TimedOutWaits++
+	t.stage = beforeThink
+	if to := t.step.Wait.OnTimeout; to != nil {
+		t.leave(compile.ExitTimeout)
+		e.goTo(t, to)
+	}
+}
+
+// recheck lets a waiting client go on if its condition has come true.
+func (e *Engine) recheck(c *client) {
+	t := &c.main
+	if t.stage != waiting {
+		return
+	}
+	met, err := t.step.Wait.Until.Bool(e.enter(t))
+	if !met && err == nil {
+		return
+	}
+	e.timers.stop(&t.timer)
+	t.passWait()
+	t.stage, t.idle = beforeThink, t.idle+e.now-t.due
+	if t.moveTo(e.now); err != nil {
+		e.fail(t, err)
+		return
+	}
+	e.advance(t)
+}
+
+func (e *Engine) think(t *task) error {
+	t.stage = choosing
+	if t.step.Think == nil {
+		return nil
+	}
+	t.turn++
+	pause, err := t.step.Think.Duration(e.enter(t))
+	if err == nil && pause > 0 {
+		e.observe(t, Event{Kind: Thinking, Took: pause})
+		if t.busy = true; e.skipThinking || t.client.population.role.skipsThinking() {
+			pause = 0
+		}
+		// Even a think time too long for the clock must keep the timer armed.
+		e.timers.set(&t.timer, min(later(t.due, pause), traffic.Never-1))
+	}
+	return err
+}
+
+// choose leaves a step: for another, for the calling behavior, or for good.
+func (e *Engine) choose(t *task) (err error) {
+	var to *compile.Step
+	exit := compile.ExitOnward
+	switch step := t.step; {
+	case t.failure != "":
+		if to, exit = step.OnFailure, compile.ExitUncaught; to != nil {
+			t.failure, exit = "", compile.ExitFailure
+		}
+	case step.Fail != nil:
+		t.failure, err = e.reason(t)
+	default:
+		to, exit, err = e.branch(t)
+	}
+	if err != nil {
+		return err
+	}
+	if r := t.client.population.role; r != nil {
+		way := r.direct(t, compile.Way{To: to, Exit: exit})
+		to, exit = way.To, way.Exit
+	}
+	if t.leave(exit); to != nil {
+		e.goTo(t, to)
+	} else if !e.endPass(t, t.failure != "") {
+		e.finish(t, t.failure)
+	}
+	return nil
+}
+
+// branch makes one draw, of which each branch with a percent takes the next slice.
+func (e *Engine) branch(t *task) (to *compile.Step, exit int, err error) {
+	if len(t.step.Branches) == 0 {
+		return t.step.Next, compile.ExitOnward, nil
+	}
+	t.turn++
+	env, left := e.enter(t), draw(t.client.seed, t.turn, drawBranch)*100
+	if e.rehearsing != nil {
+		left = e.lean(t, env, left)
+	}
+	for i, b := range t.step.Branches {
+		if open, err := holds(b.When, env); err != nil {
+			return nil, 0, err
+		} else if !open {
+			continue
+		}
+		share, err := percent(b.Percent, env)
+		if left -= share; left < 0 || err != nil {
+			return b.To, compile.ExitBranch + i, err
+		}
+	}
+	return t.step.Next, compile.ExitOnward, nil
+}
+
+// holds evaluates a condition that is true when it is not written.
+func holds(condition *expr.Expr, env *expr.Env) (bool, error) {
+	if condition == nil {
+		return true, nil
+	}
+	return condition.Bool(env)
+}
+
+// percent evaluates a share that is 100 when it is not written.
+func percent(share *expr.Expr, env *expr.Env) (float64, error) {
+	if share == nil {
+		return 100, nil
+	}
+	p, err := share.Float(env)
+	if err == nil && (p < 0 || p > 100) {
+		err = &expr.Error{Range: share.Range(), Message: fmt.Sprintf("percent is %g, which is not between 0 and 100", p)}
+	}
+	return p, err
+}

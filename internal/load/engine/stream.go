@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/state"
+)
+
+// stream is what the engine keeps of a call's messages.
+type stream struct {
+	messages int64
+	// lastMessage is when the latest came, and longestPause the longest wait for one.
+	lastMessage, longestPause time.Duration
+	// closed is set once the engine has ended the stream, with the fault if that
+	// was not in good order.
+	closed bool
+	fault  fault
+}
+
+// message applies on_message to one message of a call that is out.
+func (e *Engine) message(c *call, reply *model.Reply) {
+	v := c.invocation
+	on := v.action.OnMessage
+	if on == nil || v.over || c.closed {
+		return
+	}
+	before, env, t := e.snapshot(v), e.resume(v), v.task
+	env.Result, env.Turn = numbered(reply, c.messages), env.Turn+uint64(c.messages+1)<<44
+	c.messages++
+	c.longestPause = max(c.longestPause, e.now-max(c.lastMessage, c.sent))
+	c.lastMessage = e.now
+
+	wanted, err := holds(on.When, env)
+	if wanted && err == nil {
+		// A message is news as it comes, however long ago its stream was opened.
+		err = e.affect(v, &on.Effects, env, t.client.polling.stamp())
+	}
+	done := false
+	if err == nil && on.Until != nil {
+		done, err = on.Until.Bool(env)
+	}
+	if err != nil {
+		c.fault = faultOf(err)
+	}
+	if done || err != nil {
+		e.closeStream(c)
+	}
+	e.observeReply(v, Received, reply, c.fault, before)
+	if wanted && err == nil && len(on.Set) > 0 {
+		e.stateChanged(t)
+	}
+}
+
+// numbered adds index and elapsed_ms to a message.
+func numbered(reply *model.Reply, index int64) value.Value {
+	text := append(strconv.AppendInt([]byte(`{"index":`), index, 10), `,"elapsed_ms":`...)
+	text = strconv.AppendFloat(text, float64(reply.Service/time.Microsecond)/1000, 'f', -1, 64)
+	if fields, ok := strings.CutPrefix(strings.TrimSpace(reply.Result), "{"); ok && strings.TrimSpace(fields) != "}" {
+		return value.Parse(string(append(append(text, ','), fields...)))
+	}
+	return value.Parse(string(append(text, '}')))
+}
+
+// closeStream ends a stream that has done its job. Its last reply concludes it.
+func (e *Engine) closeStream(c *call) {
+	if !c.closed {
+		c.closed = true
+		e.cancelCall(c)
+	}
+}
+
+// closeHeld ends the stream that a poll holds open, if it does.
+func (e *Engine) closeHeld(t *task) {
+	for v := t.invocations; v != nil; v = v.next {
+		if !v.action.Held {
+			continue
+		}
+		for _, id := range v.calls {
+			e.closeStream(e.calls.find(id))
+		}
+		if v.backingOff {
+			e.timers.set(&v.timer, e.now)
+		}
+		v.retries = math.MaxInt32 - 1 // and it is not opened again
+	}
+}
+
+// ending reads a stream's last reply in the light of how the stream went: it
+// may turn a cancellation into a success, or a success into a fault.
+func (c *call) ending(reply *model.Reply) fault {
+	on := c.invocation.action.OnMessage
+	switch {
+	case c.closed && (reply.Status == model.StatusCancelled || reply.Status == model.StatusOK || c.messages > 0):
+		reply.Status = model.StatusOK
+		return c.fault
+	case on != nil && on.Until != nil && reply.Status == model.StatusOK:
+		return fault{kind: "stream_ended", message: "the stream ended before until held"}
+	}
+	return fault{}
+}

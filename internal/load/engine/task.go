@@ -1,0 +1,192 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/expr"
+)
+
+// maxInstantSteps is how many steps a task may take without sending or waiting.
+const maxInstantSteps = 10_000
+
+// stage is the part of a step that a task does next.
+type stage uint8
+
+const (
+	doing stage = iota
+	beforeWait
+	waiting
+	beforeThink
+	choosing
+)
+
+// frame is a place in one behavior.
+type frame struct {
+	behavior *boundBehavior
+	// began is when the pass was due to begin, and idle the task's idle time by then.
+	began, idle time.Duration
+	step        *compile.Step
+	item        int32
+	stage       stage
+}
+
+func (e *Engine) goTo(t *task, step *compile.Step) {
+	t.step, t.item, t.stage = step, 0, doing
+	if e.observes(t.client) && t.behavior.Name != "" {
+		e.observe(t, Event{Kind: Entered, Name: t.behavior.Name + "." + step.Name})
+	}
+}
+
+// task is a thread of a client: its main one, or one tick of a background block.
+type task struct {
+	timer
+	client *client
+	script *script
+	// ticker is nil for the main task.
+	ticker *ticker
+	// frame has no step when the task is not in a behavior.
+	frame
+	callers []frame
+	// due is when the task should have done what it does next. Latency counts
+	// from here, so that lateness shows.
+	due time.Duration
+	// held is how long it waited for room before due, which its next attempt owns up to.
+	held time.Duration
+	// idle is all the time that it has spent thinking and waiting.
+	idle time.Duration
+	turn uint64
+	// invocations are those of the current item that have not finished.
+	invocations *invocation
+	// failure is why the current step has failed, if it has.
+	failure string
+	// busy is set once the session has sent or waited; unreachable, while its
+	// last call could not reach the target.
+	busy, unreachable bool
+	advancing         bool
+}
+
+// moveTo records that something the task was waiting for came at a time.
+func (t *task) moveTo(at time.Duration) { t.due, t.held = at, 0 }
+
+// enter points the engine's one environment at a task.
+func (e *Engine) enter(t *task) *expr.Env {
+	c, env := t.client, &e.env
+	env.State, env.Params, env.Shared = c.state, t.script.params, t.script.shared
+	env.Seed, env.Turn, env.Unique = c.seed, t.turn, c.population.run.unique
+	env.Self = expr.Identity{
+		ID: c.id, Session: c.session, Population: t.script.Name, Run: c.population.run.id,
+		HasOrigin: t.script.Area != nil, Lat: c.lat, Lon: c.lon,
+	}
+	if c.item != nil {
+		env.Self.Item = c.item.row
+	}
+	if c.behavior != nil {
+		env.Self.Behavior = c.behavior.Name
+	}
+	return env
+}
+
+// play starts a task on a behavior. A nil one is over at once.
+func (e *Engine) play(t *task, b *compile.Behavior) {
+	if b == nil {
+		e.finish(t, "")
+		return
+	}
+	e.beginPass(t, b)
+	e.advance(t)
+}
+
+func (e *Engine) beginPass(t *task, b *compile.Behavior) {
+	t.frame = frame{behavior: t.script.bind(b), began: t.due - t.held, idle: t.idle}
+	t.follow(0)
+	e.goTo(t, b.Steps[0])
+}
+
+// endPass times the behavior that a task has come to the end of, and returns to
+// its caller if it has one.
+func (e *Engine) endPass(t *task, failed bool) (returned bool) {
+	if b := t.behavior.record; b != nil {
+		took := e.now - t.began
+		if b.Count++; failed {
+			b.Failed++
+		}
+		b.Duration.Record(took)
+		b.Active.Record(max(took-(t.idle-t.frame.idle), 0))
+	}
+	last := len(t.callers) - 1
+	if last >= 0 {
+		t.frame, t.callers = t.callers[last], t.callers[:last]
+	}
+	return last >= 0
+}
+
+// fail ends a task whose own expression has failed, which no on_failure catches.
+func (e *Engine) fail(t *task, err error) {
+	e.noteMistake(t.client, faultOf(err))
+	for more := true; more; {
+		t.leave(compile.ExitUncaught)
+		more = e.endPass(t, true)
+	}
+	e.finish(t, err.Error())
+}
+
+func (e *Engine) finish(t *task, failure string) {
+	t.frame, t.callers, t.failure = frame{}, t.callers[:0], ""
+	if t.ticker != nil {
+		e.endPoll(t)
+	} else {
+		e.carryOn(t.client, failure)
+	}
+}
+
+// abort stops a task where it stands, and cancels its calls.
+func (e *Engine) abort(t *task) {
+	e.timers.stop(&t.timer)
+	for t.invocations != nil {
+		e.cancel(t.invocations)
+		e.release(t.invocations)
+	}
+	t.frame, t.callers, t.failure = frame{}, t.callers[:0], ""
+}
+
+func (t *task) wake(e *Engine, at time.Duration) {
+	t.idle, t.due = t.idle+at-t.due, at
+	switch {
+	case t.step != nil:
+		if t.stage == waiting {
+			e.timeOut(t)
+		}
+		e.advance(t)
+	case t.client.phase == restoring:
+		e.beginCheck(t.client)
+	case t.client.phase == backingOff:
+		e.replace(t.client)
+	default:
+		e.beginSession(t.client)
+	}
+}
+
+// advance runs a task until it has to wait for a reply, a condition or a time.
+// When one session ends and the next begins, it carries on in the same loop
+// rather than on a deeper stack.
+func (e *Engine) advance(t *task) {
+	if t.advancing {
+		return
+	}
+	t.advancing = true
+	for moves := 0; t.step != nil && t.invocations == nil && t.place == 0 && t.stage != waiting; moves++ {
+		var err error
+		if moves > maxInstantSteps*int(choosing+1) {
+			err, moves = fmt.Errorf("step %q is in a loop that neither acts nor lets time pass", t.step.Name), 0
+			t.busy = false
+		} else {
+			err = e.move(t)
+		}
+		if err != nil {
+			e.fail(t, err)
+		}
+	}
+	t.advancing = false
+}

@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/lang/traffic"
+)
+
+// A sleeper is woken with the time that it asked for, which is never later
+// than the engine's and is the time from which its lateness counts.
+type sleeper interface {
+	wake(e *Engine, at time.Duration)
+}
+
+// timer is embedded in its owner, so arming one allocates nothing.
+type timer struct {
+	owner sleeper
+	// place is the index in the heap plus one, or 0 when not armed.
+	place int
+}
+
+type alarm struct {
+	at    time.Duration
+	timer *timer
+}
+
+// timers is a four-way heap. container/heap would box every alarm.
+type timers []alarm
+
+const fanOut = 4
+
+func (h timers) next() time.Duration {
+	if len(h) == 0 {
+		return traffic.Never
+	}
+	return h[0].at
+}
+
+// set arms or moves t; traffic.Never disarms it.
+func (h *timers) set(t *timer, at time.Duration) {
+	if at == traffic.Never {
+		h.stop(t)
+		return
+	}
+	if t.place == 0 {
+		*h = append(*h, alarm{})
+		t.place = len(*h)
+	}
+	h.settle(t.place-1, alarm{at, t})
+}
+
+func (h *timers) stop(t *timer) {
+	if t.place == 0 {
+		return
+	}
+	i, end := t.place-1, len(*h)-1
+	last := (*h)[end]
+	(*h)[end], t.place = alarm{}, 0
+	*h = (*h)[:end]
+	if i < end {
+		h.settle(i, last)
+	}
+}
+
+func (h *timers) pop() (*timer, time.Duration) {
+	first := (*h)[0]
+	h.stop(first.timer)
+	return first.timer, first.at
+}
+
+// settle puts a where it belongs, starting from the hole at i.
+func (h timers) settle(i int, a alarm) {
+	for i > 0 && a.at < h[(i-1)/fanOut].at {
+		i = h.move((i-1)/fanOut, i)
+	}
+	for first := i*fanOut + 1; first < len(h); first = i*fanOut + 1 {
+		least := first
+		for c := first + 1; c < min(first+fanOut, len(h)); c++ {
+			if h[c].at < h[least].at {
+				least = c
+			}
+		}
+		if h[least].at >= a.at {
+			break
+		}
+		i = h.move(least, i)
+	}
+	h[i], a.timer.place = a, i+1
+}
+
+func (h timers) move(from, to int) int {
+	h[to] = h[from]
+	h[to].timer.place = to + 1
+	return from
+}

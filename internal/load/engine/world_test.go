@@ -1,0 +1,287 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/compiletest"
+)
+
+const ms = time.Millisecond
+
+// tester is the part of testing.T that rapid.T has too.
+type tester interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// request is a call as the target saw it.
+type request struct {
+	at     time.Duration
+	action string
+	client uint64
+	Path   string
+	JSON   json.RawMessage
+}
+
+// answer is what the target does with a request. The zero value succeeds at once.
+type answer struct {
+	after   time.Duration
+	status  model.Status
+	result  string
+	kind    string
+	message string
+	// messages come before the last reply, 100 ms apart.
+	messages []string
+}
+
+// world is an engine on virtual time, with a provider and a target that keeps its own log.
+type world struct {
+	t      tester
+	engine *Engine
+	target func(request) answer
+	now    time.Duration
+	// ledger answers for the pools, at most once in each roundTrip.
+	ledger                func(pool.Request) pool.Reply
+	roundTrip, exchangeAt time.Duration
+	// finishing carries on past the end of the run.
+	finishing bool
+
+	templates []string
+	revision  int
+	declared  model.Declared
+	pending   []pendingReply
+	log       []request
+	ended     []uint64
+	totals    metrics.Totals
+	samples   []metrics.Sample
+	added     uint64
+	primed    []Primed
+}
+
+type pendingReply struct {
+	sent, at time.Duration
+	model.Reply
+}
+
+const testRun = "run"
+
+func simulation(t *testing.T, source string) *compile.Simulation {
+	t.Helper()
+	return compiletest.Program(t, `provider "http" { base_url = "http://127.0.0.1:1" }`+"\n"+source).Simulations[0]
+}
+
+func start(t *testing.T, source string, target func(request) answer) *world {
+	t.Helper()
+	return startShare(t, simulation(t, source), traffic.Whole(), target)
+}
+
+func startShare(t tester, sim *compile.Simulation, share traffic.Share, target func(request) answer) *world {
+	w := &world{t: t, engine: New(Options{Epoch: time.Unix(1e9, 0)}), target: target}
+	rev := w.bind(sim)
+	w.prime(rev)
+	w.engine.Start(w.now, Run{ID: testRun, Start: w.now, Share: share}, rev)
+	return w
+}
+
+// prime waits for the run's shared clients.
+func (w *world) prime(rev Revision) {
+	w.engine.Prime(w.now, testRun, 1, rev)
+	for w.until(w.now); len(w.primed) == 0; {
+		w.until(w.now + ms)
+	}
+}
+
+// takes is a target that answers everything after the same time.
+func takes(d time.Duration) func(request) answer {
+	return func(request) answer { return answer{after: d} }
+}
+
+func (w *world) bind(sim *compile.Simulation) Revision {
+	w.revision++
+	w.declared = w.declared.With(sim.Declared)
+	rev := Revision{Number: w.revision, Simulation: sim}
+	for _, a := range sim.Actions {
+		rev.Bindings = append(rev.Bindings, Binding{Template: uint32(len(w.templates))})
+		w.templates = append(w.templates, a.Name)
+	}
+	for _, route := range sim.Routes {
+		var bindings []Binding
+		for _, a := range sim.Actions {
+			bindings = append(bindings, Binding{Template: uint32(len(w.templates))})
+			w.templates = append(w.templates, a.Name+" by "+route.Name)
+		}
+		rev.Routes = append(rev.Routes, bindings)
+	}
+	return rev
+}
+
+func (w *world) update(sim *compile.Simulation) { w.engine.update(w.now, testRun, w.bind(sim)) }
+
+// until runs everything that is due up to and including a time.
+func (w *world) until(end time.Duration) {
+	for {
+		due := 0
+		for due < len(w.pending) && w.pending[due].at <= w.now {
+			due++
+		}
+		var replies []model.Reply
+		for _, p := range w.pending[:due] {
+			replies = append(replies, p.Reply)
+		}
+		w.pending = w.pending[due:]
+		out := w.engine.Step(w.now, replies)
+		next := w.take(out)
+		if out.Borrowing {
+			next = min(next, w.exchange())
+		}
+		if len(w.pending) > 0 {
+			next = min(next, w.pending[0].at)
+		}
+		if w.done() && !w.finishing {
+			return
+		}
+		if next > end {
+			w.now = end
+			return
+		}
+		w.now = max(w.now, next)
+	}
+}
+
+// exchange talks to the ledger if it is time, and returns when to step next.
+func (w *world) exchange() time.Duration {
+	if w.now < w.exchangeAt {
+		return w.exchangeAt
+	}
+	var replies []pool.Reply
+	for _, r := range w.engine.Borrow(w.now, true) {
+		replies = append(replies, w.ledger(r))
+	}
+	w.engine.Lend(w.now, replies)
+	w.exchangeAt = w.now + w.roundTrip
+	return w.now
+}
+
+func (w *world) take(out *Output) time.Duration {
+	for _, b := range out.Batches {
+		for _, call := range b.Calls {
+			w.serve(call)
+		}
+		for _, id := range b.Cancel {
+			if i := slices.IndexFunc(w.pending, func(p pendingReply) bool { return p.ID == id }); i >= 0 {
+				sent := w.pending[i].sent
+				w.pending = slices.DeleteFunc(w.pending, func(p pendingReply) bool { return p.ID == id })
+				w.reply(sent, w.now, model.Reply{ID: id, Status: model.StatusCancelled})
+			}
+		}
+		w.ended = append(w.ended, b.EndedClients...)
+	}
+	for _, s := range out.Samples {
+		if s.Run == testRun {
+			w.added++
+			w.samples = append(w.samples, s)
+			w.totals.Add(w.added, s)
+		}
+	}
+	w.primed = append(w.primed, out.Primed...)
+	return out.Next
+}
+
+func (w *world) serve(call model.Call) {
+	r := request{at: w.now, action: w.templates[call.Template], client: call.Client}
+	if len(call.Args) > 0 {
+		if err := json.Unmarshal(call.Args, &r); err != nil {
+			w.t.Fatalf("arguments %s: %v", call.Args, err)
+		}
+	}
+	w.log = append(w.log, r)
+	a := w.target(r)
+	for i, message := range a.messages {
+		w.reply(w.now, w.now+time.Duration(i+1)*100*ms, model.Reply{ID: call.ID, Status: model.StatusMessage, Result: message})
+	}
+	if call.Timeout > 0 && a.after > call.Timeout {
+		a = answer{after: call.Timeout, status: model.StatusFailed, kind: "timeout"}
+	}
+	w.reply(w.now, w.now+a.after, model.Reply{ID: call.ID, Status: cmp.Or(a.status, model.StatusOK), Result: a.result, ErrorKind: a.kind, Error: a.message})
+}
+
+func (w *world) reply(sent, at time.Duration, r model.Reply) {
+	r.Service = at - sent
+	i, _ := slices.BinarySearchFunc(w.pending, at+1, func(p pendingReply, at time.Duration) int { return cmp.Compare(p.at, at) })
+	w.pending = slices.Insert(w.pending, i, pendingReply{sent, at, r})
+}
+
+func (w *world) last() model.Progress { return w.samples[len(w.samples)-1].Progress }
+
+func (w *world) done() bool { return len(w.samples) > 0 && w.last().Stage == model.StageDone }
+
+// finish runs to the end of the run, and checks what must hold for every one.
+func (w *world) finish() metrics.Summary {
+	w.t.Helper()
+	if w.until(w.now + 24*time.Hour); !w.done() {
+		w.t.Fatalf("the run has not ended by %s", w.now)
+	}
+	sum := w.totals.Tally.Summarize(w.totals.Elapsed, w.declared)
+	if s := sum.Sessions; s.Started != s.Completed+s.Failed+s.Interrupted {
+		w.t.Fatalf("every session must end once, but there are %+v", s)
+	}
+	if e := w.engine; len(e.timers) > 0 || e.calls.len() > 0 {
+		w.t.Fatalf("an ended run left %d timers and %d calls", len(e.timers), e.calls.len())
+	}
+	return sum
+}
+
+func (w *world) drain() metrics.Summary {
+	w.t.Helper()
+	w.engine.Drain(w.now, testRun)
+	return w.finish()
+}
+
+// times returns when the target saw an action.
+func (w *world) times(action string) (times []time.Duration) {
+	for _, r := range w.log {
+		if r.action == action {
+			times = append(times, r.at)
+		}
+	}
+	return times
+}
+
+func (w *world) paths(action string) (paths []string) {
+	for _, r := range w.log {
+		if r.action == action {
+			paths = append(paths, r.Path)
+		}
+	}
+	return paths
+}
+
+func equal[T comparable](t tester, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s is %v, want %v", what, got, want)
+	}
+}
+
+func same[T comparable](t tester, what string, got []T, want ...T) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("%s are %v, want %v", what, got, want)
+	}
+}
+
+func near(t tester, what string, got, want, within float64) {
+	t.Helper()
+	if got < want-within || got > want+within {
+		t.Fatalf("%s is %g, want %g within %g", what, got, want, within)
+	}
+}

@@ -1,0 +1,115 @@
+package pool
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// Desk serves agents for one keeper's term: each request once, however often and
+// however late it comes, and none of a holder whose items were taken back.
+type Desk struct {
+	ledgers   iter.Seq2[string, *Ledger]
+	exchanges map[string]exchange
+	// gone holds the agents whose items were taken back in this term.
+	gone map[string]bool
+}
+
+// exchange is the last that a borrower had, kept in case it asks again.
+type exchange struct {
+	sequence  uint64
+	replies   []Reply
+	forfeited bool
+	// inherited marks the first that this keeper saw, which may be a stray copy of an older one.
+	inherited bool
+}
+
+// NewDesk begins a term. ledgers yields, by pool, those that have been read so far.
+func NewDesk(ledgers iter.Seq2[string, *Ledger]) *Desk {
+	return &Desk{ledgers: ledgers, exchanges: map[string]exchange{}, gone: map[string]bool{}}
+}
+
+// Holder names one of an agent's borrowers.
+func Holder(agent, borrower string) string { return agent + "." + borrower }
+
+func agentOf(holder string) string {
+	id, _, _ := strings.Cut(holder, ".")
+	return id
+}
+
+// Borrow answers a holder's requests, which it numbers.
+func (d *Desk) Borrow(now time.Time, holder string, sequence uint64, requests []Request) ([]Reply, error) {
+	last, known := d.exchanges[holder]
+	switch {
+	case last.forfeited || d.gone[agentOf(holder)] || known && sequence < last.sequence:
+		return nil, fmt.Errorf("request %d of %s to the pools came too late", sequence, holder)
+	case known && sequence == last.sequence:
+		return last.replies, nil
+	}
+	replies := make([]Reply, len(requests))
+	for i, r := range requests {
+		replies[i].Pool, r.Sequence = r.Pool, sequence
+		for name, l := range d.ledgers {
+			if name == r.Pool {
+				replies[i] = l.serve(now, holder, r, !known || last.inherited)
+			}
+		}
+	}
+	d.exchanges[holder] = exchange{sequence: sequence, replies: replies, inherited: !known}
+	return replies, nil
+}
+
+// serve is Borrow, unless an earlier keeper stored its answer and died before it was heard.
+func (l *Ledger) serve(now time.Time, holder string, r Request, maybeServed bool) Reply {
+	if maybeServed {
+		if reply, served := l.Recall(holder, r); served {
+			// A large save may have been cut short, and a return counts only once.
+			l.Borrow(now, holder, Request{Returns: r.Returns, Stocked: r.Stocked})
+			return reply
+		}
+	}
+	return l.Borrow(now, holder, r)
+}
+
+// Forfeit takes back all that a holder has, and lends it nothing more.
+func (d *Desk) Forfeit(now time.Time, holder string) {
+	d.exchanges[holder] = exchange{forfeited: true}
+	for _, l := range d.ledgers {
+		l.Forfeit(now, holder)
+	}
+}
+
+// Expire is Forfeit for every holder of some agents.
+func (d *Desk) Expire(now time.Time, agents []string) {
+	if len(agents) == 0 {
+		return
+	}
+	for _, id := range agents {
+		d.gone[id] = true
+	}
+	gone := func(holder string) bool { return d.gone[agentOf(holder)] }
+	maps.DeleteFunc(d.exchanges, func(holder string, _ exchange) bool { return gone(holder) })
+	for _, l := range d.ledgers {
+		l.forfeitIf(now, gone)
+	}
+}
+
+// Inherit takes back, in a ledger that was just read, the items of agents that are
+// past using them. An agent's record is removed only once it has expired.
+func (d *Desk) Inherit(now time.Time, l *Ledger, agents map[string]*model.Agent) {
+	l.forfeitIf(now, func(holder string) bool {
+		a := agents[agentOf(holder)]
+		return a == nil || a.Gone || d.gone[a.ID]
+	})
+}
+
+// Unheard reports whether a holder's agent has no heartbeat, and must ask again once it has.
+// If it expired in an earlier term, nobody would take back what it was lent.
+func (d *Desk) Unheard(holder string, agents map[string]*model.Agent) bool {
+	id := agentOf(holder)
+	return agents[id] == nil && !d.gone[id]
+}

@@ -1,0 +1,188 @@
+package pool
+
+import (
+	"cmp"
+	"container/heap"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// Ledger is one pool's items. What it hands out counts only once its Changes are stored.
+type Ledger struct {
+	// checksSince is the revision that last changed the checks. An agent that is
+	// still on earlier ones gets nothing to restore.
+	checksSince int
+	terms       Terms
+	hasher      hasher
+	slots       []Slot
+	// rows are by slot, and are not stored: an Edit brings them.
+	rows   []string
+	edited bool
+	lease  time.Duration
+
+	queues    queues
+	byKey     map[string]int
+	byLease   map[string]int
+	deadlines deadlines
+	borrowers map[string]*borrower
+	// unknown counts the items that are only possibly spent.
+	unknown int
+	// changed lists the slots that are marked as not yet stored.
+	changed []int
+	marked  []bool
+
+	circumstances Circumstances
+	// progress is when restoring last got somewhere, or had no need to.
+	progress time.Time
+	// record holds the parts of the pool's record that the slots do not give.
+	record model.Pool
+}
+
+// borrower counts the items that an agent has leased, and those of them that no client has.
+type borrower struct{ leased, stocked int }
+
+// Load takes up a stored ledger, with the pool's last record. A page that is
+// missing, as after a crash, is vacant. Nothing is granted before an Edit.
+func Load(terms Terms, pages []Page, record model.Pool) *Ledger {
+	l := &Ledger{
+		terms: terms, record: record, byKey: map[string]int{}, byLease: map[string]int{},
+		borrowers: map[string]*borrower{}, deadlines: deadlines{place: map[int]int{}},
+	}
+	l.record.Fixes = maps.Clone(record.Fixes)
+	for _, page := range pages {
+		first := page.Number * PageSize
+		l.slots = append(l.slots, make([]Slot, max(0, first+len(page.Slots)-len(l.slots)))...)
+		copy(l.slots[first:], page.Slots)
+	}
+	l.rows, l.queues.links = make([]string, len(l.slots)), make([]link, len(l.slots))
+	l.marked = make([]bool, len(l.slots))
+	// The order of the queues is not stored. The least used go first.
+	order := make([]int, len(l.slots))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(l.slots[a].Epoch, l.slots[b].Epoch), a-b) })
+	for _, i := range order {
+		if l.slots[i].State != Vacant {
+			l.byKey[l.slots[i].Key] = i
+		}
+		l.enter(i)
+	}
+	if terms.Damaged {
+		l.record.Damaged = true
+		l.distrust(terms.singleUse())
+	}
+	return l
+}
+
+// Terms returns what must be stored beside the pages.
+func (l *Ledger) Terms() Terms { return l.terms }
+
+// Changes returns the slots that have changed since it was last called.
+func (l *Ledger) Changes() []int {
+	changed := l.changed
+	l.changed = nil
+	for _, i := range changed {
+		l.marked[i] = false
+	}
+	return changed
+}
+
+// Pages is how many pages the ledger has.
+func (l *Ledger) Pages() int { return (len(l.slots) + PageSize - 1) / PageSize }
+
+// Page returns a page, which is valid until the ledger next changes.
+func (l *Ledger) Page(n int) Page {
+	return Page{Number: n, Slots: l.slots[n*PageSize : min((n+1)*PageSize, len(l.slots))]}
+}
+
+func (l *Ledger) touch(i int) {
+	if !l.marked[i] {
+		l.marked[i], l.changed = true, append(l.changed, i)
+	}
+}
+
+// enter puts a slot in the indexes that its state calls for; leave takes it out.
+func (l *Ledger) enter(i int) {
+	s := &l.slots[i]
+	l.queues.push(s.State, i)
+	switch {
+	case s.unknown():
+		l.unknown++
+	case s.Expires != 0:
+		l.byLease[s.Holder] = i
+		heap.Push(&l.deadlines, deadline{slot: i, at: s.Expires})
+	case s.State == Leased:
+		if l.borrowers[s.Holder] == nil {
+			l.borrowers[s.Holder] = &borrower{}
+		}
+		l.borrowers[s.Holder].leased++
+	}
+}
+
+func (l *Ledger) leave(i int) {
+	s := &l.slots[i]
+	l.queues.remove(s.State, i)
+	l.touch(i)
+	switch {
+	case s.unknown():
+		l.unknown--
+	case s.Expires != 0:
+		delete(l.byLease, s.Holder)
+		heap.Remove(&l.deadlines, l.deadlines.place[i])
+	case s.State == Leased:
+		b := l.borrowers[s.Holder]
+		if b.leased--; b.leased == 0 {
+			delete(l.borrowers, s.Holder)
+		}
+	}
+}
+
+// grant hands over the item that has been free, or dirty, the longest.
+func (l *Ledger) grant(from, to State, holder string, expires int64) int {
+	i := l.queues.first(from)
+	l.leave(i)
+	s := &l.slots[i]
+	s.State, s.Holder, s.Expires, s.Once = to, holder, expires, to == Leased && !l.terms.Reuse
+	s.Epoch++
+	l.enter(i)
+	return i
+}
+
+// settle moves an item to a state in which nobody holds it, or to what that
+// state comes to after the edits that were made while it was held.
+func (l *Ledger) settle(i int, to State) {
+	s := &l.slots[i]
+	if s.Stale && to != Spent {
+		to = Dirty
+	}
+	switch {
+	case s.Removed && to == Spent:
+		to = Retired
+	case s.Removed:
+		to = Vacant
+	case to == Dirty && !l.terms.Checked:
+		to = Free
+	}
+	l.leave(i)
+	*s = Slot{Key: s.Key, Digest: s.Digest, Epoch: s.Epoch, State: to}
+	if to == Vacant {
+		delete(l.byKey, s.Key)
+		s.Key, s.Digest, l.rows[i] = "", 0, ""
+	}
+	l.enter(i)
+}
+
+// takeBack ends a lease or a restoration, assuming the worst of the item.
+func (l *Ledger) takeBack(i int) {
+	if s := &l.slots[i]; s.State == Leased && (s.Once || l.terms.singleUse()) {
+		l.settle(i, Spent)
+	} else {
+		l.settle(i, Dirty)
+	}
+}
+
+func (s *Slot) held() bool { return s.State == Leased || s.State == Restoring }

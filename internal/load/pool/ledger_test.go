@@ -1,0 +1,190 @@
+package pool
+
+import (
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+var start = time.Unix(1_700_000_000, 0)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// filled returns a ledger whose keys and rows are the numbers below size.
+func filled(size int, checked bool) *Ledger {
+	d := Definition{Terms: Terms{Checked: checked, Reuse: true}, Lease: time.Minute}
+	for n := range size {
+		d.Keys = append(d.Keys, strconv.Itoa(n))
+	}
+	d.Rows = d.Keys
+	l := Load(Terms{}, nil, model.Pool{})
+	l.Edit(start, d)
+	return l
+}
+
+func giveBack(l *Ledger, now time.Time, grants []Grant, r Return) {
+	for _, g := range grants {
+		r.Ticket = g.Ticket
+		l.Borrow(now, "a", Request{Returns: []Return{r}})
+	}
+}
+
+func TestItemsGoRoundInOrder(t *testing.T) {
+	l, order := filled(3, false), ""
+	for range 7 {
+		grants := l.Borrow(start, "a", Request{Lease: 1}).Leased
+		order += grants[0].Item
+		giveBack(l, start, grants, Return{Outcome: Used})
+	}
+	l = Load(l.Terms(), []Page{l.Page(0)}, model.Pool{})
+	if next := l.queues.first(Free); order != "0120120" || next != 1 {
+		t.Errorf("the order was %s, and after loading comes %d", order, next)
+	}
+}
+
+func TestOnlyChangedSlotsAreStored(t *testing.T) {
+	l := filled(3*PageSize+1, false)
+	all := l.Changes()
+	gapped := Load(l.Terms(), []Page{l.Page(3), l.Page(0)}, model.Pool{})
+	if free := gapped.Record(start).Counts.Free; len(all) != 3*PageSize+1 || free != PageSize+1 {
+		t.Errorf("%d slots changed, and the first and last page have %d items", len(all), free)
+	}
+	l.Borrow(start, "a", Request{Lease: 2})
+	if changed := l.Changes(); !slices.Equal(changed, []int{0, 1}) {
+		t.Errorf("the slots %v changed", changed)
+	}
+}
+
+func TestStockCountsAsFree(t *testing.T) {
+	l := filled(10, false)
+	for _, step := range []struct {
+		request Request
+		leased  int
+	}{{Request{Lease: 6, Waiting: 2}, 2}, {Request{Stocked: 1}, 5}, {Request{Stocked: 1, Lease: 9, Waiting: 1}, 6}} {
+		l.Borrow(start, "a", step.request)
+		if r := l.Record(start); r.Counts != (model.Counts{Leased: step.leased, Free: 10 - step.leased}) || !r.Busy {
+			t.Errorf("after %+v: %+v", step.request, r)
+		}
+	}
+}
+
+func TestWhenRestoringGoesOn(t *testing.T) {
+	late := giveUpAfter
+	for name, c := range map[string]struct {
+		Circumstances
+		after time.Duration
+		want  bool
+	}{
+		"at first":            {Circumstances{}, late - 1, true},
+		"with no verdict":     {Circumstances{}, late, false},
+		"for a starting run":  {Circumstances{Needed: true}, late, false},
+		"for a running one":   {Circumstances{Needed: true, Running: true}, time.Hour, true},
+		"under a halt":        {Circumstances{Halted: true}, 0, false},
+		"closed":              {Circumstances{CloseBy: start.Add(time.Second)}, 0, true},
+		"closed for too long": {Circumstances{CloseBy: start.Add(time.Second)}, time.Second, false},
+	} {
+		l, now := filled(2, true), start.Add(c.after)
+		l.Advance(start, c.Circumstances)
+		giveBack(l, start, l.Borrow(start, "a", Request{Restore: 1}).Restore, Return{Outcome: NoVerdict, Reason: "refused"})
+		l.Advance(now, c.Circumstances)
+		r := l.Record(now)
+		if granted := len(l.Borrow(now, "a", Request{Restore: 1}).Restore) > 0; granted != c.want || r.Busy != c.want || r.Counts.Dirty != 2 {
+			t.Errorf("%s: granted is %v, with %+v", name, granted, r)
+		}
+	}
+}
+
+func TestRestoringStartsAgain(t *testing.T) {
+	l, now := filled(3, true), start.Add(time.Hour)
+	grants := l.Borrow(start, "a", Request{Restore: 2}).Restore
+	giveBack(l, start, grants[:1], Return{Outcome: NoVerdict, Reason: "refused"})
+	if r := l.Record(now); !r.Busy || r.Problem != "refused" {
+		t.Errorf("while a check is under way: %+v", r)
+	}
+	giveBack(l, now, grants[1:], Return{Outcome: Unhealthy, Reason: "banned", Fixed: []string{"card"}})
+	if r := l.Record(now); !r.Busy || r.Problem != "" || r.Fixes["card"] != 1 {
+		t.Errorf("after a late verdict: %+v", r)
+	}
+	pages := []Page{l.Page(0)}
+	if got := slices.Concat(Quarantines(Terms{}, pages), Quarantines(Terms{KeyIsSensitive: true}, pages)); !slices.Equal(got, []Quarantine{{"1", "banned"}, {"(sensitive)", "banned"}}) {
+		t.Errorf("quarantined: %v", got)
+	}
+	now = now.Add(time.Hour)
+	if _, err := l.Restore(now, []string{"1", "9"}, false); !errors.Is(err, ErrNoItem) || l.Record(now).Busy {
+		t.Errorf("an unknown key: %v", err)
+	}
+	if n, err := l.Restore(now, []string{"1", "1"}, false); n != 1 || err != nil || !l.Record(now).Busy {
+		t.Errorf("restored %d: %v", n, err)
+	}
+}
+
+func TestOutsideLeasesUnderAHaltAndAClosing(t *testing.T) {
+	l := filled(3, false)
+	leases, err := l.Acquire(start, 2, 0, rand.Text)
+	must(t, err)
+	if _, err := l.Acquire(start, 2, 0, rand.Text); !errors.Is(err, ErrExhausted) || !strings.Contains(err.Error(), "1 free, 2 leased") {
+		t.Errorf("too many: %v", err)
+	}
+	if err := l.Release(start.Add(time.Minute), leases[0].ID); !errors.Is(err, ErrNoLease) {
+		t.Errorf("a late release: %v", err)
+	}
+	l.Advance(start, Circumstances{Halted: true})
+	if _, err := l.Acquire(start, 1, 0, rand.Text); !errors.Is(err, ErrHalted) {
+		t.Errorf("under a halt: %v", err)
+	}
+	must(t, l.Release(start, leases[0].ID))
+	l.Advance(start, Circumstances{CloseBy: start.Add(time.Minute)})
+	if _, err := l.Acquire(start, 1, 0, rand.Text); !errors.Is(err, ErrClosed) || l.Holds(leases[1].ID) {
+		t.Errorf("closed: %v", err)
+	}
+	if reply := l.Borrow(start, "a", Request{Lease: 1}); reply.Leased != nil {
+		t.Errorf("a closed pool lent %v", reply.Leased)
+	}
+}
+
+// BenchmarkLoad applies a pool to an empty ledger.
+func BenchmarkLoad(b *testing.B) {
+	for _, size := range []int{100_000, 1_000_000} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			for b.Loop() {
+				filled(size, true)
+			}
+		})
+	}
+}
+
+func TestAnAgentOnOldChecksRestoresNothing(t *testing.T) {
+	l := Load(Terms{}, nil, model.Pool{})
+	for revision, checks := range []string{"old", "new"} {
+		l.Edit(start, Definition{Terms: Terms{Checks: checks, Checked: true}, Revision: revision + 1, Keys: []string{"a"}, Rows: []string{"{}"}})
+	}
+	for _, c := range []struct{ revision, want int }{{1, 0}, {2, 1}} {
+		if got := len(l.Borrow(start, "a", Request{Restore: 1, Revision: c.revision}).Restore); got != c.want {
+			t.Errorf("an agent on revision %d got %d items, want %d", c.revision, got, c.want)
+		}
+	}
+}
+
+func TestAnotherKeyColumnKeepsItemsSpent(t *testing.T) {
+	d := Definition{Keys: []string{"1", "2", "3"}, Rows: []string{"1,a", "2,b", "3,c"}}
+	l := Load(Terms{}, nil, model.Pool{})
+	l.Edit(start, d)
+	grants := l.Borrow(start, "a", Request{Lease: 2}).Leased
+	giveBack(l, start, grants[:1], Return{Outcome: Used})
+	d.Keys = []string{"a", "b", "c"}
+	l.Edit(start, d)
+	if left := l.Borrow(start, "a", Request{Lease: 3}).Leased; len(left) != 1 || left[0].Item != "3,c" {
+		t.Errorf("with one item used and one held, got %+v", left)
+	}
+}

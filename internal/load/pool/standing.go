@@ -1,0 +1,85 @@
+package pool
+
+import (
+	"maps"
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// giveUpAfter is how long restoring goes on without a verdict, when no run depends on it.
+const giveUpAfter = 10 * time.Second
+
+// Circumstances are what the rest of the workspace means for a pool.
+type Circumstances struct {
+	Halted bool
+	// CloseBy is the order's.
+	CloseBy time.Time
+	// Needed is set while a run that has not ended needs the pool, and Running if
+	// such a run has started.
+	Needed, Running bool
+}
+
+// CircumstancesOf reads a pool's from the store's records. A run without one is starting.
+func CircumstancesOf(name string, w *model.Workspace, runs map[string]*model.Run) Circumstances {
+	c := Circumstances{Halted: w.Halted(), CloseBy: w.Pools[name].CloseBy}
+	for i := range w.Orders {
+		o := &w.Orders[i]
+		if r := runs[o.Run]; o.Needs[name] > 0 && (r == nil || !r.Phase.Ended()) {
+			c.Needed, c.Running = true, c.Running || r != nil && r.Phase != model.Starting
+		}
+	}
+	return c
+}
+
+func (c Circumstances) closed() bool { return !c.CloseBy.IsZero() }
+
+// Advance brings the ledger to a moment: it takes back the outside leases that
+// have expired, or all of them if the pool is closed.
+func (l *Ledger) Advance(now time.Time, c Circumstances) {
+	l.noteProgress(now)
+	l.circumstances = c
+	for l.deadlines.Len() > 0 && (c.closed() || l.deadlines.heap[0].at <= now.UnixNano()) {
+		l.endLease(now, l.deadlines.heap[0].slot)
+	}
+}
+
+// noteProgress keeps the time up to now from counting towards giving up, if it should not.
+func (l *Ledger) noteProgress(now time.Time) {
+	if l.circumstances.Running || l.queues.count[Dirty]+l.queues.count[Restoring] == 0 {
+		l.progress = now
+	}
+}
+
+// restores reports whether dirty items are handed out.
+func (l *Ledger) restores(now time.Time) bool {
+	c := l.circumstances
+	if !l.edited || c.Halted || c.closed() && !now.Before(c.CloseBy) {
+		return false
+	}
+	return c.Running || now.Sub(l.progress) < giveUpAfter
+}
+
+// Record returns how the pool stands. What agents have in stock counts as free.
+func (l *Ledger) Record(now time.Time) model.Pool {
+	n, stocked := &l.queues.count, 0
+	for _, b := range l.borrowers {
+		stocked += min(b.stocked, b.leased)
+	}
+	r := l.record
+	r.Fixes, r.Outside = maps.Clone(r.Fixes), len(l.byLease)
+	r.Counts = model.Counts{
+		Free: n[Free] + stocked, Leased: n[Leased] - stocked, Dirty: n[Dirty],
+		Restoring: n[Restoring], Quarantined: n[Quarantined], Spent: n[Spent],
+	}
+	r.Unknown = l.unknown
+	if l.terms.Damaged {
+		l.countUnlisted(&r)
+	}
+	r.Busy = len(l.borrowers) > 0 || n[Restoring] > 0 || n[Dirty] > 0 && l.restores(now)
+	// Once restoring is given up, a run that waits to start must be able to tell.
+	if c := l.circumstances; l.edited && c.Needed && !c.Halted && n[Dirty] == 0 && n[Free]+n[Leased] > 0 {
+		r.Busy = true
+	}
+	return r
+}

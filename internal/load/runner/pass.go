@@ -1,0 +1,12 @@
+package runner
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/load/engine"
+)
+
+// Play is engine.Engine.Play. The pass's Done is called on the loop, and must not block.
+func (r *Runner) Play(id string, rev engine.Revision, pass engine.Pass) {
+	r.post(func(l *loop, now time.Duration) { l.engine.Play(now, id, rev, pass) })
+}

@@ -1,0 +1,46 @@
+package runner
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/pool"
+)
+
+// Keep has a prepared run restore a pool's items, until it is drained.
+func (r *Runner) Keep(id string, rev engine.Revision, spec *compile.Pool) {
+	r.post(func(l *loop, now time.Duration) { l.engine.Keep(now, id, rev, spec) })
+}
+
+// Borrowing has a signal in it when Borrow has something to say.
+func (r *Runner) Borrowing() <-chan struct{} { return r.borrowing }
+
+// Closed is closed once the loop has ended. Borrow and Lend still work, so that
+// the last items can be given back.
+func (r *Runner) Closed() <-chan struct{} { return r.done }
+
+// Borrow is engine.Engine.Borrow. It waits for the loop.
+func (r *Runner) Borrow(all bool) (requests []pool.Request) {
+	ran := make(chan struct{})
+	r.post(func(l *loop, now time.Duration) {
+		requests = l.engine.Borrow(now, all)
+		close(ran)
+	})
+	select {
+	case <-ran:
+	case <-r.done:
+		r.loop.turn(nil)
+	}
+	return requests
+}
+
+// Lend is engine.Engine.Lend.
+func (r *Runner) Lend(replies []pool.Reply) {
+	r.post(func(l *loop, now time.Duration) { l.engine.Lend(now, replies) })
+}
+
+// Scarce is engine.Engine.Scarce.
+func (r *Runner) Scarce(name string) {
+	r.post(func(l *loop, now time.Duration) { l.engine.Scarce(now, name) })
+}

@@ -1,0 +1,44 @@
+package runner
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/plugin/host"
+)
+
+// Preparation says what a revision is being prepared for.
+type Preparation struct {
+	Run  string
+	Seed int64
+	// Serial orders applies, so that an earlier one's settings never replace a later one's.
+	Serial int64
+	// Binaries are those of the outside providers, by name.
+	Binaries map[string]host.Binary
+}
+
+// Prepare readies the providers and shared clients for a revision of a run, and
+// fills in its bindings. Provider settings take effect at once, for every run.
+// A run has one Prepare at a time.
+func (r *Runner) Prepare(p Preparation, rev *engine.Revision) (err error) {
+	if err = r.providers.bind(p, rev); err != nil {
+		// A provider may quote what it refuses.
+		return redact.Error(err, rev.Simulation.SecretsIn(os.LookupEnv))
+	}
+	primed, revision := make(chan error, 1), *rev
+	r.post(func(l *loop, now time.Duration) {
+		l.priming[p.Run] = primed
+		if l.engine.Prime(now, p.Run, p.Seed, revision); l.halted {
+			l.engine.Halt(now)
+		}
+	})
+	select {
+	case err = <-primed:
+		return err
+	case <-r.done:
+		return errors.New("the agent has stopped")
+	}
+}

@@ -1,0 +1,38 @@
+package notify
+
+import (
+	"time"
+
+	"github.com/simload/simload/internal/state"
+)
+
+// quietFor is how long, on the run's clock, a guardrail's notice stands for its further breaches.
+const quietFor = 5 * time.Minute
+
+// Breaches keeps a guardrail that flaps from paging people each time. It follows one run, by guardrail.
+type Breaches map[string]*history
+
+type history struct {
+	// seen is when the latest breach began.
+	seen   time.Duration
+	told   model.Breach
+	untold int
+}
+
+// News returns the notices that are due for the breaches that it has not seen.
+func (all Breaches) News(r *model.Run) (due []Notice) {
+	for _, b := range r.Breaches {
+		switch h := all[b.Guardrail]; {
+		case h != nil && b.At <= h.seen:
+		case h != nil && b.At-h.told.At < quietFor && b.Response == h.told.Response:
+			h.seen, h.untold = b.At, h.untold+1
+		default:
+			untold := 0
+			if h != nil {
+				untold = h.untold
+			}
+			all[b.Guardrail], due = &history{seen: b.At, told: b}, append(due, breachOf(r, b, untold))
+		}
+	}
+	return due
+}

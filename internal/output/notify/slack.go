@@ -1,0 +1,176 @@
+package notify
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/state"
+)
+
+// longestQuote is in characters.
+const longestQuote = 500
+
+// escape is all that Slack defines: html.EscapeString's other entities would show as written.
+var escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
+
+// quote sets outside text as code, in which chat programs see no markup, link or mention.
+func quote(text string) string {
+	runes := []rune(ink.Safe(strings.Join(strings.Fields(text), " ")))
+	if len(runes) > longestQuote {
+		runes = append(runes[:longestQuote], '…')
+	}
+	return "`" + escape(strings.ReplaceAll(string(runes), "`", "'")) + "`"
+}
+
+// slack returns the notice in Slack's mrkdwn.
+func (n Notice) slack() string {
+	var lines []string
+	switch name := quote(n.Simulation); n.Event {
+	case Announced:
+		lines = []string{fmt.Sprintf("Load test %s starts at %s.", name, n.At.Format("15:04 MST on Mon 2 Jan"))}
+	case Started:
+		lines = []string{fmt.Sprintf("Load test %s has started, as run %s.", name, quote(n.Run))}
+	case Breached:
+		lines = n.Breach.lines(name)
+	case Ended:
+		lines = n.Summary.lines(name, quote(n.Run))
+	case Disarmed:
+		lines = []string{fmt.Sprintf("The schedule of load test %s was disarmed. Apply to arm it again.", name), "Reason: " + quote(n.Reason)}
+	}
+	if n.Mention != "" {
+		lines[0] = n.Mention + " " + lines[0]
+	}
+	if n.Expected != nil {
+		lines = append(lines, "Expected length: "+n.Expected.length(), "Peak: "+n.Expected.peaks())
+	}
+	if len(n.Links) > 0 {
+		lines = append(lines, links(n.Links))
+	}
+	if n.Dashboard != "" {
+		lines = append(lines, links(map[string]string{"Watch or halt": n.Dashboard}))
+	}
+	if n.Halt != nil {
+		lines = append(lines, n.Halt.line())
+	}
+	return strings.Join(lines, "\n")
+}
+
+func links(byLabel map[string]string) string {
+	var all []string
+	for _, label := range slices.Sorted(maps.Keys(byLabel)) {
+		address := strings.ReplaceAll(escape(ink.Safe(byLabel[label])), "|", "%7C")
+		// Between angle brackets, anything but an address could be a mention.
+		if strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
+			all = append(all, "<"+address+"|"+escape(ink.Safe(label))+">")
+		} else {
+			all = append(all, quote(label+": "+byLabel[label]))
+		}
+	}
+	return strings.Join(all, " · ")
+}
+
+func length(seconds float64) string {
+	return value.FormatDuration(time.Duration(math.Round(seconds*1000)) * time.Millisecond)
+}
+
+func (e *Expected) length() string {
+	switch {
+	case e.AtMost && e.DurationS == nil:
+		return "until total_sessions is reached"
+	case e.AtMost:
+		return length(*e.DurationS) + " at most"
+	case e.DurationS == nil:
+		return "until destroyed"
+	}
+	return length(*e.DurationS)
+}
+
+func (e *Expected) peaks() string {
+	var all []string
+	for _, name := range slices.Sorted(maps.Keys(e.Peak)) {
+		p := e.Peak[name]
+		text := "up to " + counted(int64(p.MaxClients), "client")
+		if p.Clients != nil {
+			text = counted(int64(math.Round(*p.Clients)), "client")
+		} else if p.ArrivalsPerSecond != nil {
+			text = ink.Number(*p.ArrivalsPerSecond) + " arrivals/s"
+		}
+		all = append(all, quote(name)+" "+text)
+	}
+	return strings.Join(all, ", ")
+}
+
+func counted(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return ink.Count(n) + " " + noun
+}
+
+func (h *Halt) line() string {
+	if h.Host == "" && h.Directory == "" { // a cluster is halted from anywhere
+		return "To stop it, run " + quote(h.Command) + "."
+	}
+	line := fmt.Sprintf("To stop it, run %s in %s on %s", quote(h.Command), quote(h.Directory), quote(h.Host))
+	if h.DataDir != "" {
+		line += ", with " + quote("SIMLOAD_DATA_DIR="+h.DataDir)
+	}
+	return line + "."
+}
+
+var consequences = map[model.Response]string{
+	model.OnBreachHalt:   "The load is halted.",
+	model.OnBreachDrain:  "The run drains.",
+	model.OnBreachHold:   "The load is held at its level.",
+	model.OnBreachNotify: "The load goes on.",
+}
+
+func (b *Breach) lines(simulation string) []string {
+	lines := []string{
+		fmt.Sprintf("Load test %s breached guardrail %s after %s. %s", simulation, quote(b.Guardrail), length(b.AtS), consequences[b.Response]),
+		"Condition: " + quote(b.Condition),
+	}
+	for _, f := range b.Figures {
+		lines = append(lines, quote(f.Path+" = "+f.Shown(b.Condition)))
+	}
+	if b.Error != "" {
+		lines = append(lines, "It could not be judged: "+quote(b.Error))
+	}
+	if b.Untold > 0 {
+		lines = append(lines, "It was breached "+counted(int64(b.Untold), "more time")+" since its last notice.")
+	}
+	return lines
+}
+
+func (s *Summary) lines(simulation, run string) []string {
+	lines := []string{fmt.Sprintf("Load test %s *%s* after %s, as run %s.", simulation, s.Result, length(s.DurationS), run)}
+	if s.Reason != "" {
+		lines = append(lines, "Reason: "+quote(s.Reason))
+	}
+	if m := s.Metrics; m != nil {
+		lines = append(lines, fmt.Sprintf("%s, %s failed, %s/s; latency p50 %s, p99 %s",
+			counted(m.Count, "action"), ink.Count(m.Failed), ink.Number(m.PerSecond), ink.Millis(m.Latency.P50), ink.Millis(m.Latency.P99)))
+	}
+	lines = append(lines, notPassed("Threshold", s.Thresholds)...)
+	lines = append(lines, notPassed("Invariant", s.Invariants)...)
+	lines = append(lines, notPassed("Guardrail", s.Guardrails)...)
+	if s.Gaps > 0 {
+		lines = append(lines, "The figures have "+counted(int64(s.Gaps), "gap")+".")
+	}
+	return lines
+}
+
+func notPassed(kind string, verdicts map[string]model.Verdict) (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(verdicts)) {
+		if verdict := verdicts[name]; verdict != model.Passed {
+			lines = append(lines, fmt.Sprintf("%s %s: %s", kind, quote(name), verdict))
+		}
+	}
+	return lines
+}

@@ -1,0 +1,141 @@
+// Package overview is the part of a configuration that holds no secret, and that reports
+// and halts need. It is stored in clear beside sources that are sealed.
+package overview
+
+import (
+	"slices"
+	"time"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/base/tz"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/output/graph"
+	"github.com/simload/simload/internal/state"
+)
+
+// Overview stands for a configuration where there is no key.
+type Overview struct {
+	// Simulations are by name.
+	Simulations map[string]Simulation `json:"simulations,omitempty"`
+	Behaviors   []graph.Behavior      `json:"behaviors,omitempty"`
+	// Dependencies leaves out those with TLS settings, which may hold a key.
+	Dependencies []model.Dependency `json:"dependencies,omitempty"`
+}
+
+// Simulation is how much load one asks for, and how it is judged.
+type Simulation struct {
+	End         time.Duration               `json:"end_ns"`
+	MaxDuration time.Duration               `json:"max_duration_ns,omitempty"`
+	Populations []Population                `json:"populations"`
+	Thresholds  []compile.PortableThreshold `json:"thresholds"`
+}
+
+// Population is the load of one.
+type Population struct {
+	Name          string `json:"name"`
+	Open          bool   `json:"open,omitempty"`
+	Steered       bool   `json:"steered,omitempty"`
+	TotalSessions int64  `json:"total_sessions,omitempty"`
+	// Points has one value that holds for good, unless the load is a curve.
+	Points   []Point `json:"points"`
+	IsCurve  bool    `json:"is_curve,omitempty"`
+	Repeats  bool    `json:"repeats,omitempty"`
+	Timezone string  `json:"timezone,omitempty"`
+}
+
+// Point is a traffic.Point as it is stored.
+type Point struct {
+	At    time.Duration `json:"at_ns"`
+	Value float64       `json:"value"`
+}
+
+// New describes a configuration that has compiled to a program.
+func New(cfg *hclspec.Config, p *compile.Program) (*Overview, error) {
+	g, err := graph.New(cfg, nil)
+	if err != nil {
+		return nil, err
+	}
+	o := &Overview{Simulations: map[string]Simulation{}, Behaviors: g.Behaviors()}
+	var secrets []string
+	for _, sim := range p.Simulations {
+		o.Simulations[sim.Name] = newSimulation(sim)
+		secrets = append(secrets, redact.Distinctive(sim.Secrets)...)
+	}
+	slices.Sort(secrets)
+	graph.Mask(o.Behaviors, slices.Compact(secrets))
+	for _, d := range p.Dependencies {
+		if d.TLS == "" {
+			o.Dependencies = append(o.Dependencies, *d)
+		}
+	}
+	return o, nil
+}
+
+func newSimulation(sim *compile.Simulation) Simulation {
+	s := Simulation{End: sim.End, MaxDuration: sim.Limits.MaxDuration}
+	for _, t := range sim.Thresholds {
+		s.Thresholds = append(s.Thresholds, t.Portable())
+	}
+	for _, p := range sim.Populations {
+		s.Populations = append(s.Populations, newPopulation(p))
+	}
+	return s
+}
+
+func newPopulation(from *compile.Population) Population {
+	p := Population{Name: from.Name, Open: from.Model == compile.Open, Steered: from.Target != nil, TotalSessions: from.TotalSessions}
+	for _, point := range from.Load.Points() {
+		p.Points = append(p.Points, Point(point))
+	}
+	repeats, zone := from.Load.Repeats()
+	_, ends := from.Load.End()
+	p.IsCurve, p.Repeats = ends || repeats, repeats
+	if zone != nil {
+		p.Timezone = zone.String()
+	}
+	return p
+}
+
+// CompileThresholds returns what compile.Thresholds does, but for the conditions that read a secret.
+func (s Simulation) CompileThresholds() (thresholds []*compile.Threshold) {
+	for _, t := range s.Thresholds {
+		thresholds = append(thresholds, t.Compile())
+	}
+	return thresholds
+}
+
+// Loads returns what a view reads of the result of compile.Loads.
+func (s Simulation) Loads() *compile.Simulation {
+	sim := &compile.Simulation{End: s.End, Limits: compile.Limits{MaxDuration: s.MaxDuration}}
+	for _, p := range s.Populations {
+		loaded := &compile.Population{Name: p.Name, TotalSessions: p.TotalSessions, Load: p.curve()}
+		if p.Open {
+			loaded.Model = compile.Open
+		}
+		if p.Steered {
+			loaded.Target = new(compile.Target)
+		}
+		sim.Populations = append(sim.Populations, loaded)
+	}
+	return sim
+}
+
+func (p Population) curve() *traffic.Curve {
+	var points []traffic.Point
+	for _, point := range p.Points {
+		points = append(points, traffic.Point(point))
+	}
+	curve := traffic.NewCurve(points)
+	switch {
+	case !p.IsCurve:
+		return traffic.Constant(curve.At(0))
+	case !p.Repeats:
+		return curve
+	case p.Timezone == "":
+		return curve.Repeat(nil)
+	}
+	zone, _ := tz.Load(p.Timezone) // it loaded when it was applied
+	return curve.Repeat(zone)
+}

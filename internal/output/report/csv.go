@@ -1,0 +1,79 @@
+package report
+
+import (
+	"encoding/csv"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/metrics"
+)
+
+// CSV writes a row of figures for the whole load, then for each population, route
+// and owner of traffic counted apart. The rows of its actions follow each.
+func (r Report) CSV(w io.Writer) error {
+	header := strings.Fields("run simulation after_s until_s scope name action count ok failed interrupted skipped per_second error_rate")
+	for _, time := range []string{"latency", "service", "lag"} {
+		for _, figure := range strings.Fields("min mean p50 p90 p95 p99 p999 max") {
+			header = append(header, time+"_"+figure+"_ms")
+		}
+	}
+	header = append(header, "refused")
+	m, rows := &r.Metrics, [][]string{header}
+	rows = append(rows, r.csvRows("all", "", m.Figures, m.Action)...)
+	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
+		rows = append(rows, r.csvRows("population", name, m.Population[name].Figures, m.Population[name].Action)...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Route)) {
+		rows = append(rows, r.csvRows("route", name, m.Route[name].Figures, m.Route[name].Action)...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Apart)) {
+		rows = append(rows, r.csvRows("apart", name, m.Apart[name].Figures, m.Apart[name].Action)...)
+	}
+	return csv.NewWriter(w).WriteAll(rows)
+}
+
+func (r *Report) csvRows(scope, name string, total metrics.Figures, actions map[string]metrics.Figures) [][]string {
+	w := Window{UntilS: r.DurationS}
+	if r.Window != nil {
+		w = *r.Window
+	}
+	lead := []string{textCell(r.Run), textCell(r.Simulation), numberCell(&w.AfterS), numberCell(&w.UntilS), scope, textCell(name)}
+	rows := [][]string{slices.Concat(lead, []string{""}, figureCells(total))}
+	for _, action := range slices.Sorted(maps.Keys(actions)) {
+		rows = append(rows, slices.Concat(lead, []string{textCell(action)}, figureCells(actions[action])))
+	}
+	return rows
+}
+
+func figureCells(f metrics.Figures) []string {
+	var cells []string
+	for _, n := range []int64{f.Count, f.OK, f.Failed, f.Interrupted, f.Skipped} {
+		cells = append(cells, strconv.FormatInt(n, 10))
+	}
+	cells = append(cells, numberCell(&f.PerSecond), numberCell(f.ErrorRate))
+	for _, d := range []metrics.Distribution{f.Latency, f.Service, f.Lag} {
+		for _, ms := range []*float64{d.Min, d.Mean, d.P50, d.P90, d.P95, d.P99, d.P999, d.Max} {
+			cells = append(cells, numberCell(ms))
+		}
+	}
+	return append(cells, strconv.FormatInt(f.Refused, 10))
+}
+
+func numberCell(v *float64) string {
+	if v == nil {
+		return ""
+	}
+	return strconv.FormatFloat(*v, 'f', -1, 64)
+}
+
+// textCell puts an apostrophe before what a spreadsheet would take for a formula.
+func textCell(s string) string {
+	if s = ink.Safe(s); strings.IndexAny(strings.TrimSpace(s), "=+-@") == 0 {
+		return "'" + s
+	}
+	return s
+}

@@ -1,0 +1,66 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/output/junit"
+	"github.com/simload/simload/internal/state"
+)
+
+// JUnit writes the run as a suite: a case for its result, and one for each threshold, invariant, guardrail and fault.
+func (r Report) JUnit(w io.Writer) error {
+	took := time.Duration(r.DurationS * float64(time.Second))
+	suite := junit.Suite{
+		Name: "simulation." + ink.Safe(r.Simulation), Took: took, Output: r.Text(false),
+		Properties: []junit.Property{{Name: "run", Value: r.Run}, {Name: "seed", Value: fmt.Sprint(r.Seed)}},
+	}
+	if r.StartedAt != nil {
+		suite.Started = *r.StartedAt
+	}
+	result := junit.Case{Name: "result", Took: took}
+	switch cause := (&junit.Cause{Message: ink.Safe(cmp.Or(r.Reason, string(r.Result)))}); r.Result {
+	case model.ResultPassed:
+	case model.ResultFailed:
+		result.Failure = cause
+	case model.ResultRunning:
+		result.Error = &junit.Cause{Message: notEnded}
+	default:
+		result.Error = cause
+	}
+	suite.Cases = append(suite.Cases, result)
+	for _, j := range r.judgements {
+		suite.Cases = append(suite.Cases, r.thresholdCase(j))
+	}
+	for _, f := range r.Findings {
+		suite.Cases = append(suite.Cases, r.invariantCase(f))
+	}
+	for _, g := range r.GuardrailResults {
+		suite.Cases = append(suite.Cases, r.guardrailCase(g))
+	}
+	for _, f := range r.Faults {
+		cause := junit.Cause{Message: ink.Safe(f.Outcome), Detail: ink.Safe(f.summary())}
+		suite.Cases = append(suite.Cases, r.checkCase("fault."+ink.Safe(f.Name), f.Verdict, cause))
+	}
+	return junit.Write(w, suite)
+}
+
+const notEnded = "the run has not ended"
+
+func (r *Report) thresholdCase(j model.Judgement) junit.Case {
+	c := junit.Case{Name: "threshold." + ink.Safe(j.Name)}
+	switch {
+	case r.Result == model.ResultRunning:
+		c.Skipped = &junit.Cause{Message: notEnded}
+	case j.Verdict != model.Passed:
+		why := ink.Safe(strings.Join(grounds(j), "; "))
+		c.Failure = &junit.Cause{Message: cmp.Or(why, string(j.Verdict)), Detail: ink.Safe(oneLine(j.Condition)) + "\n" + why}
+	}
+	return c
+}
+
+func oneLine(source string) string { return strings.Join(strings.Fields(source), " ") }

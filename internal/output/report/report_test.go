@@ -1,0 +1,163 @@
+package report
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func passed() (*model.Run, *metrics.Tally) {
+	var tally metrics.Tally
+	for action, n := range map[string]int64{"login": 400, "request_ride": 12000} {
+		s := tally.Series(metrics.Key{Population: "riders", Action: action})
+		s.OK = n
+		for i := range n {
+			took := time.Duration(i+50) * 20 * time.Microsecond
+			s.Latency.Record(took)
+			s.Service.Record(took - 400*time.Microsecond)
+			s.Lag.Record(400 * time.Microsecond)
+		}
+	}
+	riders := tally.Sessions("riders")
+	riders.Started, riders.Completed = 12000, 12000
+	*tally.Outcome("dropoff") = 11480
+	return &model.Run{
+		ID: "r-7f3a", Simulation: "chicago", Seed: 42, Phase: model.Finished, Result: model.ResultPassed,
+		StartedAt: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC), Elapsed: 10*time.Minute + 250*time.Millisecond,
+		Thresholds: []model.Judgement{{
+			Name: "fast", Verdict: model.Passed, Condition: "metrics.action.request_ride.latency_ms.p99 <\n  500",
+			Figures: []model.Figure{{Path: "metrics.action.request_ride.latency_ms.p99", Value: "238.682"}},
+		}},
+	}, &tally
+}
+
+func troubled() (*model.Run, *metrics.Tally) {
+	run, tally := passed()
+	run.Result, run.Reason = model.ResultFailed, "thresholds failed: errors, cancels"
+	run.Declared.Actions = map[string][]string{"riders": {"cancel"}, "drivers": nil}
+	run.Thresholds = append(run.Thresholds,
+		model.Judgement{
+			Name: "errors", Verdict: model.Failed, Condition: "metrics.error_rate <= 0.01",
+			Figures: []model.Figure{{Path: "metrics.error_rate", Value: "0.0885"}},
+		},
+		model.Judgement{
+			Name: "cancels", Verdict: model.NoData, Condition: "metrics.action.cancel.latency_ms.p99 < 100",
+			Figures: []model.Figure{{Path: "metrics.action.cancel.latency_ms.p99", Value: "null"}},
+		})
+	run.Gaps = []model.Gap{{At: 61 * time.Second, For: 4 * time.Second, Reason: "the agent lost its heartbeat"}}
+	run.Revisions = []model.Revision{{At: 2 * time.Minute, Changes: []model.Change{
+		{Address: "simulation.chicago", Action: "update"}, {Address: "simulation.chicago.population.riders", Action: "update"},
+	}}}
+	s := tally.Series(metrics.Key{Population: "riders", Action: "request_ride"})
+	s.Failed, s.Interrupted, s.Skipped = 1204, 1, 30
+	for range 1200 {
+		s.Error("status_503", "503 Service Unavailable: \x1b[2J"+strings.Repeat("try later ", 9))
+	}
+	for range 4 {
+		s.Error("generator_no_ports", "no local ports are left; turn keep_alive on")
+	}
+	riders := tally.Sessions("riders")
+	riders.Completed, riders.Failed, riders.TimedOutWaits, riders.Wanted, riders.Denied = 11999, 1, 2, 100, 3
+	riders.Failure("no driver came")
+	return run, tally
+}
+
+// full has every section, and names and numbers that strain the page.
+func full() (*model.Run, *metrics.Tally) {
+	run, tally := passed()
+	run.Declared = model.Declared{
+		Behaviors: []string{"refund"}, Measures: []string{"tip"}, Unpaced: []string{"riders"},
+		Timings: map[string][]string{"login": {"tls"}},
+	}
+	run.Thresholds[0].Window = model.Window{After: 30 * time.Second}
+	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(`simulation "s" {}`)}}, hclspec.Options{})
+	defaults, _ := compile.Thresholds(cfg, "s")
+	for _, t := range defaults {
+		run.Thresholds = append(run.Thresholds, model.Judgement{Name: t.Name, Condition: t.Source, Verdict: model.Passed})
+	}
+	long := tally.Series(metrics.Key{Population: "riders", Action: "look_up_the_nearest_drivers_and_their_prices"})
+	attempts(long, 10, 12*ms, 11*ms, ms)
+	long.Timing("first_byte").Record(9 * ms)
+	attempts(tally.Series(metrics.Key{Apart: "client.oauth", Action: "token"}), 3, 40*ms, 39*ms, ms)
+	ride := tally.Behavior("ride")
+	ride.Count, ride.Failed = 12000, 3
+	ride.Duration.Record(95 * time.Second)
+	ride.Active.Record(310 * ms)
+	for _, v := range []float64{-2.5, 0, 240, 1200} {
+		tally.Measure("eta_s").Record(v)
+	}
+	tally.Measure("extreme").Record(-1.234e-300)
+	tally.Measure("extreme").Record(1.234e300)
+	return run, tally
+}
+
+func empty() (*model.Run, *metrics.Tally) {
+	return &model.Run{ID: "r-1", Simulation: "smoke", Phase: model.Halted, Result: model.ResultStopped, Reason: "halted"}, new(metrics.Tally)
+}
+
+func TestText(t *testing.T) {
+	colour := regexp.MustCompile("\x1b\\[[0-9;]*m")
+	for name, r := range map[string]Report{
+		"passed": New(passed()), "troubled": New(troubled()), "empty": New(empty()), "full": New(full()), "stalled": New(stalled()),
+	} {
+		got, file := r.Text(false), filepath.Join("testdata", name+".txt")
+		if *update {
+			if err := os.WriteFile(file, []byte(got), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if want, err := os.ReadFile(file); err != nil || got != string(want) {
+			t.Errorf("%s: got\n%s\nwant\n%s%v", name, got, want, err)
+		}
+		if ink.Width(got) > pageWidth || strings.Contains(got, "\x1b") {
+			t.Errorf("%s is %d columns wide, or holds an escape", name, ink.Width(got))
+		}
+		if painted := r.Text(true); painted == got || colour.ReplaceAllString(painted, "") != got {
+			t.Errorf("%s: colour is missing, or changes the text:\n%s", name, painted)
+		}
+	}
+}
+
+func TestJSON(t *testing.T) {
+	for _, tc := range []struct {
+		report     Report
+		path, want string
+	}{
+		{New(empty()), "[format_version,started_at,gaps,revisions,problems,thresholds,invariants]", "[1,null,[],[],[],{},{}]"},
+		{New(passed()), "notes", "[]"},
+		{New(stalled()), "notes.#.kind", `["latency_above_service","generator_lag","uncorrected_stall"]`},
+		{New(passed()), "[run,simulation,seed,duration_s,result,phase]", `["r-7f3a","chicago",42,600.25,"passed","finished"]`},
+		{New(passed()), "[started_at,metrics.count]", `["2030-01-01T12:00:00Z",12400]`},
+		{New(troubled()), "thresholds", `{"cancels":"no_data","errors":"failed","fast":"passed"}`},
+		{New(troubled()), "[gaps.0.at_s,gaps.0.for_s,revisions.0.at_s,problems.0.count]", "[61,4,120,1200]"},
+	} {
+		data, err := json.Marshal(tc.report)
+		if got := gjson.GetBytes(data, tc.path).Raw; err != nil || got != tc.want {
+			t.Errorf("%s is %s, want %s (%v)", tc.path, got, tc.want, err)
+		}
+	}
+}
+
+func TestPercentHidesNeitherAFailureNorASuccess(t *testing.T) {
+	for share, want := range map[float64]string{0: "0%", 1e-7: "<0.01%", 0.00123: "0.12%", 0.125: "12.5%", 0.99999: ">99.9%", 1: "100%"} {
+		if got := percent(&share); got != want {
+			t.Errorf("percent(%v) = %s, want %s", share, got, want)
+		}
+	}
+}

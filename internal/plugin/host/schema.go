@@ -1,0 +1,93 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/plugin/wire"
+	"github.com/simload/simload/plugins/proto"
+)
+
+// Schema describes the provider. It must not be changed.
+func (p *Process) Schema() *schema.Provider { return p.schema }
+
+func providerFrom(s *proto.Schema) (*schema.Provider, error) {
+	p := &schema.Provider{
+		Name: s.GetName(), Version: s.GetVersion(), Minor: s.GetMinor(),
+		Actions: map[string]schema.Operation{}, Checks: map[string]schema.Operation{},
+	}
+	for _, o := range s.GetOperations() {
+		op, err := operationFrom(o)
+		if err != nil {
+			return nil, fmt.Errorf("provider %q is declared wrongly, which is for its author to fix: %w", p.Name, err)
+		}
+		switch o.GetOp() {
+		case proto.Op_SETTINGS:
+			p.Settings = op
+		case proto.Op_ACTION:
+			p.Actions[op.Name] = op
+		case proto.Op_CHECK:
+			op.Fixes = slices.ContainsFunc(s.GetOperations(), func(fix *proto.Operation) bool {
+				return fix.GetOp() == proto.Op_FIX && fix.GetName() == op.Name
+			})
+			p.Checks[op.Name] = op
+		}
+	}
+	return p, nil
+}
+
+func operationFrom(o *proto.Operation) (schema.Operation, error) {
+	op := schema.Operation{Name: o.GetName(), Doc: o.GetDoc(), Timings: o.GetTimings(), Streams: o.GetStreams()}
+	var argsErr, resultErr, messageErr error
+	op.Args, argsErr = fieldsFrom(o.GetArgs())
+	op.Result, resultErr = fieldsFrom(o.GetResult())
+	op.Message, messageErr = fieldsFrom(o.GetMessage())
+	return op, errors.Join(argsErr, resultErr, messageErr, wire.CheckNames(o))
+}
+
+func fieldsFrom(described []*proto.Field) ([]schema.Field, error) {
+	var fields []schema.Field
+	for _, f := range described {
+		t, err := typeFrom(f.GetType(), f.GetFields())
+		if err != nil {
+			return nil, fmt.Errorf("field %q of its schema: %w", f.GetName(), err)
+		}
+		has := func(option string) bool { return slices.Contains(f.GetOptions(), option) }
+		fields = append(fields, schema.Field{
+			Name: f.GetName(), Doc: f.GetDoc(), Type: t, Default: string(f.GetDefaultValue()),
+			Required: has("required"), Sensitive: has("sensitive"), Block: has("block"),
+			Segments: has("segments"), Target: has("target"), Item: has("item"),
+		})
+	}
+	return fields, nil
+}
+
+var (
+	plainKinds = map[string]schema.Kind{
+		"string": schema.String, "int": schema.Int, "number": schema.Number, "bool": schema.Bool,
+		"duration": schema.Duration, "bytes": schema.Bytes, "file": schema.File, "json": schema.JSON,
+	}
+	collectionKinds = map[string]schema.Kind{"list": schema.List, "map": schema.Map}
+)
+
+// typeFrom reads a type such as "list(object)".
+func typeFrom(name string, fields []*proto.Field) (schema.Type, error) {
+	if kind, ok := plainKinds[name]; ok {
+		return schema.Type{Kind: kind}, nil
+	}
+	if name == "object" {
+		inner, err := fieldsFrom(fields)
+		return schema.Type{Kind: schema.Object, Fields: inner}, err
+	}
+	outer, rest, _ := strings.Cut(name, "(")
+	inner, balanced := strings.CutSuffix(rest, ")")
+	kind, ok := collectionKinds[outer]
+	if !ok || !balanced {
+		return schema.Type{}, fmt.Errorf("unknown type %q", name)
+	}
+	elem, err := typeFrom(inner, fields)
+	return schema.Type{Kind: kind, Elem: &elem}, err
+}

@@ -1,0 +1,119 @@
+package install
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/gohcl"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/state"
+)
+
+// LockFile is in the configuration's folder.
+const LockFile = ".simload.lock.hcl"
+
+const (
+	lockFormat = 1
+	platform   = runtime.GOOS + "_" + runtime.GOARCH
+)
+
+// Lock says exactly which programs a configuration's outside providers are.
+type Lock struct {
+	Entries []Entry `hcl:"provider,block"`
+}
+
+// Entry locks one provider: by Path and SHA256, or by Source, Requested and Sum.
+type Entry struct {
+	Name string `hcl:"name,label"`
+	// Version is the module's or, with a Path, the one that the program gives.
+	Version string `hcl:"version"`
+
+	Path string `hcl:"path,optional"`
+	// SHA256 is by platform, such as "linux_amd64".
+	SHA256 map[string]string `hcl:"sha256,optional"`
+
+	Source string `hcl:"source,optional"`
+	// Requested is the version in the configuration, which may be a query such as "latest".
+	Requested string `hcl:"requested,optional"`
+	// Sum is the module's hash, as in go.sum. A binary's own would differ with the toolchain.
+	Sum string `hcl:"sum,optional"`
+}
+
+// ReadLock reads the lock file of the working folder. A missing one is empty.
+func ReadLock() (Lock, error) {
+	data, err := os.ReadFile(LockFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Lock{}, nil
+	} else if err != nil {
+		return Lock{}, err
+	}
+	return parseLock(data)
+}
+
+func parseLock(data []byte) (lock Lock, err error) {
+	var head struct {
+		Format int      `hcl:"format_version"`
+		Rest   hcl.Body `hcl:",remain"`
+	}
+	file, diags := hclspec.Parse(LockFile, data)
+	if !diags.HasErrors() {
+		diags = gohcl.DecodeBody(file.Body, nil, &head)
+	}
+	if err := model.CheckFormat(LockFile, head.Format, lockFormat); err != nil {
+		return lock, err
+	}
+	if !diags.HasErrors() {
+		diags = gohcl.DecodeBody(head.Rest, nil, &lock)
+	}
+	if diags.HasErrors() {
+		return lock, fmt.Errorf("the lock file is damaged; restore it from version control, or delete it and run `simload init`: %s", strings.TrimPrefix(diags.Error(), "<nil>: "))
+	}
+	return lock, nil
+}
+
+// Entry returns what is locked for a requirement. An entry for another path,
+// source or version does not count.
+func (l Lock) Entry(r hclspec.RequiredProvider) (Entry, bool) {
+	for _, e := range l.Entries {
+		if e.Name == r.Name && e.Path == r.Path && e.Source == r.Source && e.Requested == r.Version {
+			return e, true
+		}
+	}
+	return Entry{}, false
+}
+
+// Bytes returns the lock file's text, which depends on the entries alone.
+func (l Lock) Bytes() []byte {
+	file := hclwrite.NewEmptyFile()
+	file.Body().SetAttributeValue("format_version", cty.NumberIntVal(lockFormat))
+	for _, e := range slices.SortedFunc(slices.Values(l.Entries), func(a, b Entry) int { return strings.Compare(a.Name, b.Name) }) {
+		file.Body().AppendNewline()
+		e.write(file.Body().AppendNewBlock("provider", []string{e.Name}).Body())
+	}
+	return append([]byte("# Written by `simload init`. Commit this file, and do not edit it.\n"), file.Bytes()...)
+}
+
+func (e Entry) write(body *hclwrite.Body) {
+	body.SetAttributeValue("version", cty.StringVal(e.Version))
+	for _, text := range [][2]string{{"path", e.Path}, {"source", e.Source}, {"requested", e.Requested}, {"sum", e.Sum}} {
+		if text[1] != "" {
+			body.SetAttributeValue(text[0], cty.StringVal(text[1]))
+		}
+	}
+	if len(e.SHA256) > 0 {
+		sums := map[string]cty.Value{}
+		for name, sum := range e.SHA256 {
+			sums[name] = cty.StringVal(sum)
+		}
+		body.SetAttributeValue("sha256", cty.MapVal(sums))
+	}
+}

@@ -1,0 +1,83 @@
+// Figures as the terminal writes them. A browser test holds these to internal/base/termfmt.
+
+/**
+ * Drops the last `extra` digits of an exact decimal if they are a tie that Go would round down.
+ * JavaScript rounds every tie up.
+ * @param {string} digits
+ * @param {number} extra
+ */
+function tieToEven(digits, extra) {
+  const kept = digits.slice(0, -extra).replace(/\.$/, "");
+  return /^50*$/.test(digits.slice(-extra)) && /[02468]$/.test(kept) ? kept : null;
+}
+
+/** @param {number} v @param {number} decimals */
+function fixed(v, decimals) {
+  return tieToEven(v.toFixed(decimals + 30), 30) ?? v.toFixed(decimals);
+}
+
+/** @param {number} v */
+function threeDigits(v) {
+  const [digits, exponent] = v.toExponential(32).split("e");
+  const even = tieToEven(digits, 30);
+  return Number(even ? `${even}e${exponent}` : v.toExponential(2));
+}
+
+const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+
+/** @param {Figure} n */
+function count(n) {
+  return n === null ? "-" : grouped.format(n);
+}
+
+/** @param {number} n @param {string} one @param {string} many */
+function counted(n, one, many) {
+  return `${count(n)} ${n === 1 ? one : many}`;
+}
+
+/** Writes a rate or an amount to three digits, or whole if it has more. @param {Figure} v */
+function number(v) {
+  return v === null || Math.abs(v) >= 100 ? count(v) : String(threeDigits(v));
+}
+
+/** @param {Figure} ms */
+function millis(ms) {
+  if (ms === null) return "-";
+  const [v, unit] = threeDigits(ms) >= 1000 ? [ms / 1000, "s"] : [ms, "ms"];
+  return fixed(v, [1, 10, 100].filter((limit) => threeDigits(v) < limit).length) + unit;
+}
+
+/** Never rounds some to none, nor most to all. @param {Figure} share */
+function percent(share) {
+  if (share === null) return "-";
+  if (share > 0 && share < 0.0001) return "<0.01%";
+  if (share > 0.999 && share < 1) return ">99.9%";
+  return `${number(share < 0.01 ? Math.trunc(share * 1e4 + 0.5) / 100 : share * 100)}%`;
+}
+
+/** Writes a duration to a precision that suits its length. @param {number} seconds */
+function span(seconds) {
+  if (seconds > 0 && seconds < 1) return `${Math.round(seconds * 1000)}ms`;
+  if (seconds < 59.95) return `${Math.round(seconds * 10) / 10}s`;
+  let rest = Math.round(seconds);
+  let text = "";
+  for (const [unit, size] of Object.entries({ d: 86400, h: 3600, m: 60, s: 1 })) {
+    if (rest >= size) text += Math.floor(rest / size) + unit;
+    rest %= size;
+  }
+  return text;
+}
+
+/** @param {string | number} time */
+function moment(time) {
+  return `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+}
+
+/** Spells out control characters and changes of writing direction. @param {string} text */
+function safe(text) {
+  return text.replace(/[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, (char) => {
+    const code = char.charCodeAt(0);
+    if (/[\n\r\t]/.test(char)) return " ";
+    return code < 0x80 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u${code.toString(16).padStart(4, "0")}`;
+  });
+}

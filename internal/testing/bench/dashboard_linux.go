@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/server/view"
+)
+
+const (
+	// dashboardPairs is odd, so that one pair is the median.
+	dashboardPairs = 7
+	dashboardPolls = 3
+	benchToken     = "bench"
+)
+
+// dashboard measures the share of a core that an open dashboard takes, which is what a run that
+// fills its core loses. The load is light, since the CPU time of a full one varies by far more than that.
+func (b *bench) dashboard() error {
+	w, err1 := b.workspace(gets(b.nginx.url, "/", lasting(2*dashboardPairs*dashboardPolls+10), "arrivals = 20"), b.toolCore)
+	address, err2 := freeAddress()
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	defer w.halt()
+	apply := append([]string{"SIMLOAD_LISTEN=" + address, "SIMLOAD_TOKEN=" + benchToken}, w.command("apply", "-auto-approve", "-detach")...)
+	if out, err := exec.CommandContext(b.ctx, "env", apply...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	pids, err := w.pids()
+	if err != nil {
+		return err
+	}
+	var percents []float64
+	for range dashboardPairs {
+		alone, err1 := b.percentOfACore(pids[0], func() error { return nil })
+		watched, err2 := b.percentOfACore(pids[0], func() error { return poll(b.ctx, "http://"+address) })
+		if err := errors.Join(err1, err2); err != nil {
+			return err
+		}
+		percents = append(percents, watched-alone)
+	}
+	slices.Sort(percents)
+	what := fmt.Sprintf("An open dashboard (pairs from %.2f to %.2f)", percents[0], percents[dashboardPairs-1])
+	b.atMost(what, "%.2f%% of a core", percents[dashboardPairs/2], 2)
+	return nil
+}
+
+// percentOfACore is what a process uses while something is done each second.
+func (b *bench) percentOfACore(pid string, do func() error) (float64, error) {
+	before, err := onCPU(pid)
+	for range dashboardPolls {
+		err = errors.Join(err, do())
+		b.pause(time.Second)
+	}
+	after, unread := onCPU(pid)
+	return 100 * (after - before).Seconds() / dashboardPolls, errors.Join(err, unread)
+}
+
+// onCPU adds up the scheduler's times for each thread, which are finer than the process's.
+func onCPU(pid string) (sum time.Duration, _ error) {
+	threads, _ := filepath.Glob("/proc/" + pid + "/task/*/schedstat")
+	for _, thread := range threads {
+		var d time.Duration
+		text, _ := os.ReadFile(thread) // a thread may have ended
+		if _, err := fmt.Sscan(string(text), &d); err == nil {
+			sum += d
+		}
+	}
+	if sum == 0 {
+		return 0, fmt.Errorf("process %s has no CPU time", pid)
+	}
+	return sum, nil
+}
+
+// poll asks for what the page does.
+func poll(ctx context.Context, url string) error {
+	var status view.Workspace
+	data, err := fetch(ctx, url+"/v1/status")
+	if err = errors.Join(err, json.Unmarshal(data, &status)); err != nil || len(status.Runs) == 0 {
+		return errors.Join(err, errors.New("the dashboard shows no run"))
+	}
+	_, err = fetch(ctx, url+"/v1/runs/"+status.Runs[0].Run)
+	return err
+}
+
+func fetch(ctx context.Context, url string) ([]byte, error) {
+	r, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	r.Header.Set("Authorization", "Bearer "+benchToken)
+	reply, err := http.DefaultClient.Do(r)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return nil, errors.New(reply.Status)
+	}
+	return io.ReadAll(reply.Body)
+}

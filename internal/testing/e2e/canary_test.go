@@ -1,0 +1,225 @@
+//go:build unix
+
+package e2e
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httputil"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"text/template"
+	"time"
+
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/simload/simload/internal/testing/natstest"
+)
+
+// The canaries that some place may rightly hold. No other may be found anywhere.
+const (
+	ageKey         = "age key"
+	dashboardToken = "dashboard's token"
+	accountBody    = "reply that an invariant does not read"
+)
+
+// leasedColumns are for a lease's holder, who gets the item.
+var leasedColumns = []string{"sensitive column", "unlisted column as bearer", "sensitive key"}
+
+// neverSent are the canaries that have no receiver to prove that they entered.
+var neverSent = []string{
+	"undeclared SIMLOAD_VAR_", "base_url's password", "mock's token", "mock's shared token",
+	"imported HAR", "imported OpenAPI", "imported curl",
+}
+
+func TestNoCanaryLeaks(t *testing.T) {
+	t.Parallel()
+	inParallel(t, "embedded", func(t *testing.T) {
+		c := newCanaryTest(t)
+		c.runCommands()
+		// It needs a shared store, and says so.
+		c.run(exitError, "agent")
+		c.addOwnKey()
+		c.judge("/.simload/agent.log", "/.simload/store/")
+	})
+	inParallel(t, "NATS", func(t *testing.T) {
+		c := newCanaryTest(t)
+		relay := c.joinCluster()
+		c.runCommands()
+		c.leaveCluster(relay)
+		c.judge("/.simload/backend.json", "/jetstream/", "traffic to NATS", "traffic from NATS")
+	})
+}
+
+// canaryTest is a workspace that keeps all that simload writes or sends, apart from what goes to the target.
+type canaryTest struct {
+	*fleet
+	canaries *canaries
+	// received has what the rightful receivers got.
+	received *lockedBuffer
+	notices  *lockedBuffer
+	// inputs holds the files that the test wrote, by path.
+	inputs     map[string]string
+	home, temp string
+	prometheus []string
+	// backend is what SIMLOAD_BACKEND holds for the commands that are given it.
+	backend     string
+	invocations [][]string
+	outputs     []canaryOutput
+}
+
+type canaryOutput struct {
+	place, data string
+	allowed     []string
+}
+
+func newCanaryTest(t *testing.T) *canaryTest {
+	c := &canaryTest{
+		fleet:    &fleet{workspace: newEmptyWorkspace(t), name: "canary"},
+		canaries: &canaries{}, received: &lockedBuffer{}, notices: &lockedBuffer{},
+		inputs: map[string]string{}, home: t.TempDir(), prometheus: []string{unusedAddress(t)},
+	}
+	// A test's own folder has too long a name for the sockets of providers.
+	temp, err := os.MkdirTemp("", "")
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(temp) })
+	c.temp = temp
+	target := canaryTarget{c.canaries, c.received}
+	hook := startServer(t, http.HandlerFunc(c.takeNotice))
+	c.writeFiles("workspace.txtar", map[string]string{
+		"HTTP":       strings.TrimPrefix(startServer(t, target), "http://"),
+		"HTTPS":      target.serveTLS(t, c.writeClientKey()),
+		"GRPC":       target.serveGRPC(t),
+		"SQL":        serveTCP(t, target.refuseLogin),
+		"Hook":       strings.TrimPrefix(hook, "http://"),
+		"Prometheus": c.prometheus[0],
+	})
+	plant := c.canaries.plant
+	c.env = append(c.env,
+		"HOME="+c.home, "XDG_CONFIG_HOME="+c.home, "XDG_CACHE_HOME="+c.home, "TMPDIR="+temp, "SIMLOAD_LOG=trace",
+		"SIMLOAD_VAR_by_environment="+plant("SIMLOAD_VAR_"),
+		"SIMLOAD_VAR_elsewhere="+plant("undeclared SIMLOAD_VAR_"),
+		"SIMLOAD_TOKEN="+plant("SIMLOAD_TOKEN"),
+		"CANARY_SETTING="+plant("env() in a provider"),
+		"CANARY_ARGUMENT="+plant("env() in an action"),
+		"CANARY_BEARER="+plant("env() as bearer"),
+		"CANARY_SLACK="+hook+"/slack/"+plant("Slack's path from env()"))
+	return c
+}
+
+func (c *canaryTest) writeInput(name, text string) {
+	c.write(name, text)
+	c.inputs[filepath.Join(c.dir, name)] = text
+}
+
+func (c *canaryTest) writeFiles(archive string, addresses map[string]string) {
+	functions := template.FuncMap{"canary": c.canaries.plant}
+	files, err := template.New(archive).Funcs(functions).ParseFiles("testdata/canary/" + archive)
+	must(c.t, err)
+	var text bytes.Buffer
+	must(c.t, files.Execute(&text, addresses))
+	for _, file := range txtar.Parse(text.Bytes()).Files {
+		c.writeInput(file.Name, string(file.Data))
+	}
+}
+
+// writeClientKey returns the secret end of the key's text.
+func (c *canaryTest) writeClientKey() string {
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	must(c.t, err)
+	fields := &x509.Certificate{NotAfter: time.Now().Add(time.Hour)}
+	certificate, err := x509.CreateCertificate(rand.Reader, fields, fields, public, private)
+	must(c.t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	must(c.t, err)
+	c.writeInput("client.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})))
+	c.writeInput("client.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	secret := base64.StdEncoding.EncodeToString(key[len(key)-30:])
+	c.canaries.add("TLS key_file", secret)
+	return secret
+}
+
+// takeNotice is the rightful receiver of its path, and of nothing else.
+func (c *canaryTest) takeNotice(_ http.ResponseWriter, r *http.Request) {
+	fmt.Fprintln(c.received, r.URL.Path)
+	r.RequestURI = "/" + strings.Split(r.URL.Path, "/")[1]
+	notice, _ := httputil.DumpRequest(r, true) // a notice that is cut short is missed by awaitNotices
+	fmt.Fprintf(c.notices, "%s\n", notice)
+}
+
+// addKey leaves out the prefix that every key has.
+func (c *canaryTest) addKey(text string) {
+	key := regexp.MustCompile(`AGE-SECRET-KEY-1(\w+)`).FindStringSubmatch(text)
+	if key == nil {
+		c.t.Fatalf("no key in %q", text)
+	}
+	c.canaries.add(ageKey, key[1])
+	fmt.Fprintln(c.received, key[1])
+}
+
+func (c *canaryTest) ownKeyFile() string { return filepath.Join(c.home, "simload", "key") }
+
+func (c *canaryTest) addOwnKey() {
+	text, err := os.ReadFile(c.ownKeyFile())
+	if err != nil {
+		c.t.Errorf("simload made no key: %v", err)
+		return
+	}
+	c.addKey(string(text))
+}
+
+// joinCluster starts two agents. The server asks for no password, so that each way to give one can have its own.
+func (c *canaryTest) joinCluster() *recordingRelay {
+	relay := &recordingRelay{server: natstest.Lone(c.t, natstest.Options{}).Nodes[0].Address}
+	address := serveTCP(c.t, relay.carry)
+	urlWith := func(name string) string { return fmt.Sprintf("nats://ada:%s@%s", c.canaries.plant(name), address) }
+	block := "simload {\n  backend \"nats\" {\n    url       = %q\n    workspace = %q\n  }\n}\n"
+	c.writeInput("backend.sim.hcl", fmt.Sprintf(block, urlWith("backend block's password"), c.name))
+	c.backend = urlWith("SIMLOAD_BACKEND of a command")
+
+	// keygen is there to print a key.
+	key := c.allowing(ageKey).run(exitOK, "keygen").stdout.String()
+	c.addKey(key)
+	c.writeInput("agents.key", key)
+	c.prometheus = append(c.prometheus, unusedAddress(c.t))
+	for _, listen := range c.prometheus {
+		machine := c.elsewhere("SIMLOAD_BACKEND="+urlWith("SIMLOAD_BACKEND of an agent"), "SIMLOAD_WORKSPACE="+c.name,
+			"SIMLOAD_KEY_FILE="+filepath.Join(c.dir, "agents.key"), "SIMLOAD_PROMETHEUS_LISTEN="+listen)
+		c.members = append(c.members, &member{command: machine.start("agent"), name: "the agent at " + listen})
+	}
+	c.t.Cleanup(c.disband)
+	c.env = append(c.env, "SIMLOAD_KEY="+strings.TrimSpace(key))
+	c.growTo(len(c.members))
+	return relay
+}
+
+func (c *canaryTest) leaveCluster(relay *recordingRelay) {
+	for _, m := range c.members {
+		m.signal(syscall.SIGTERM)
+	}
+	for _, m := range c.members {
+		c.keepCommand(m.exits(exitOK), nil)
+	}
+	// NATS is the rightful receiver of the password in a client's CONNECT.
+	connect := regexp.MustCompile(`^CONNECT .*"pass":"(\w+)"`)
+	for _, connection := range relay.recorded() {
+		sent := connection.sent.String()
+		if password := connect.FindStringSubmatch(sent); password != nil {
+			fmt.Fprintln(c.received, password[1])
+			sent = strings.Replace(sent, password[1], "", 1)
+		}
+		// The store holds the dashboard's token in clear, since status gives the link without the key.
+		c.keep("traffic to NATS", sent, dashboardToken)
+		c.keep("traffic from NATS", connection.answered.String(), dashboardToken)
+	}
+}

@@ -1,0 +1,130 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/testing/natstest"
+)
+
+func killingTheLeadingNodeLosesNothing(t *testing.T) {
+	servers := natstest.Cluster(t, natstest.Options{})
+	f := newFleet(t, plainBinary, servers.URL())
+	f.growTo(3)
+	// It outlasts the default heartbeat, so an agent that had lost the store would show.
+	f.simulate("visit", steadyLoad, `duration = "19s"`, "guardrail \"errors\" {\ncondition = metrics.error_rate < 0.2\nwindow = \"3s\"\n}")
+	apply := f.start("apply", "-auto-approve")
+	f.awaitAllSending()
+	servers.Leader(f.name).Kill()
+	killed := time.Now()
+	servers.Leader(f.name)
+	t.Logf("until NATS had another leader: %v", time.Since(killed).Round(time.Millisecond))
+
+	apply.exits(exitOK)
+	f.wholeReport()
+	equal(t, "arrivals", len(f.arrivals()), 1900)
+	_, late := f.arrivals().latest(time.Time{})
+	f.within(time.Second, "the latest arrival", late)
+}
+
+func losingTheStoreStopsTheLoad(t *testing.T, start starter) {
+	servers := start(t, natstest.Options{})
+	f := newFleet(t, plainBinary, servers.URL(), shortHeartbeat)
+	f.startSteady(3)
+	servers.Kill()
+	lost := time.Now()
+	f.within(heartbeatTimeout+transit, "until the last request", f.wantSilenceAfter(lost.Add(heartbeatTimeout)).Sub(lost))
+	for _, m := range f.members {
+		if m.hasEnded() {
+			t.Errorf("%s did not wait for the store: %s", m.name, m.command)
+		}
+	}
+}
+
+func agentThatIsCutOffStops(t *testing.T, servers *natstest.Servers) {
+	f, relay := newFleet(t, plainBinary, servers.URL(), shortHeartbeat), servers.Relay()
+	victim := f.launch(relay.URL())
+	f.growTo(1) // so that it is the coordinator too
+	f.startSteady(3)
+	relay.Cut()
+	cut := time.Now()
+	f.within(8*time.Second, "until the load was back", f.awaitRecovery(cut.Add(heartbeatTimeout)).Sub(cut))
+	sent := f.sentBy(victim)
+	f.within(heartbeatTimeout+transit, "until its last request", sent[len(sent)-1].at.Sub(cut))
+
+	relay.Mend()
+	await(t, "the agent to take part again", func() bool { return len(f.sentBy(victim)) > len(sent)+20 })
+	f.wantGapAndNothingStale(cut)
+}
+
+func TestAnAgentOverTLSIsReadyOnlyWithItsStore(t *testing.T) {
+	t.Parallel()
+	servers := natstest.Lone(t, natstest.Options{TLS: true})
+	f := newFleet(t, usualBinary, servers.URL(), shortHeartbeat, fmt.Sprintf("tls { ca_file = %q }", servers.CAFile))
+	f.run(exitError, "agent", "--backend", f.url).complains("certificate")
+	address := unusedAddress(t)
+	f.growTo(1, "--tls-ca-file", servers.CAFile, "--listen", address)
+	f.simulate("visit", steadyLoad, `duration = "500ms"`)
+	f.apply(exitOK)
+
+	agent := "http://" + address
+	equal(t, "/readyz", probe(agent+"/readyz"), http.StatusOK)
+	servers.Kill()
+	await(t, "the agent to be unready", func() bool { return probe(agent+"/readyz") == http.StatusServiceUnavailable })
+	equal(t, "/healthz without the store", probe(agent+"/healthz"), http.StatusOK)
+	servers.Restart()
+	await(t, "the agent to be ready again", func() bool { return probe(agent+"/readyz") == http.StatusOK })
+	equal(t, "requests", f.wholeReport().Metrics.Count, 50)
+}
+
+func TestAnUnusableStoreIsNamedQuickly(t *testing.T) {
+	t.Parallel()
+	const password = "mist4ken"
+	for name, c := range map[string]struct {
+		url       func(*testing.T) string
+		complaint string
+	}{
+		"wrong address": {func(t *testing.T) string {
+			servers := natstest.Lone(t, natstest.Options{User: "tester", Password: password})
+			servers.Kill()
+			return servers.URL()
+		}, "127.0.0.1:"},
+		"wrong credentials": {func(t *testing.T) string {
+			return strings.Replace(natstest.Lone(t, natstest.Options{User: "tester", Password: "s3cret"}).URL(), "s3cret", password, 1)
+		}, "credentials"},
+		"no JetStream": {func(t *testing.T) string { return natstest.Lone(t, natstest.Options{NoJetStream: true}).URL() }, "JetStream"},
+	} {
+		t.Run(name, func(t *testing.T) { newFleet(t, plainBinary, c.url(t)).wantRefusals(c.complaint, password) })
+	}
+	t.Run("newer format", func(t *testing.T) {
+		servers := natstest.Lone(t, natstest.Options{})
+		f := newFleet(t, plainBinary, servers.URL())
+		f.growTo(1)
+		f.disband()
+		control, err := servers.JetStream().KeyValue(t.Context(), fmt.Sprintf("simload_%s_control", f.name))
+		must(t, err)
+		_, err = control.PutString(t.Context(), "workspace", `{"format_version": 99}`)
+		must(t, err)
+		f.wantRefusals("upgrade simload", password)
+	})
+}
+
+// wantRefusals requires every command that needs the store to fail at once, and to keep the secret.
+func (f *fleet) wantRefusals(complaint, secret string) {
+	f.t.Helper()
+	f.simulate("visit", steadyLoad, `duration = "1s"`)
+	for _, args := range [][]string{{"plan"}, {"apply", "-auto-approve"}, {"status"}, {"halt"}, {"agent", "--backend", f.url, "--workspace", f.name}} {
+		started := time.Now()
+		c := f.run(exitError, args...)
+		f.within(5*time.Second, args[0], time.Since(started))
+		if c.complains(complaint); strings.Contains(c.stdout.String()+c.stderr.String(), secret) {
+			f.t.Errorf("printed the password: %s", c)
+		}
+	}
+	f.target.wantUntouched()
+}

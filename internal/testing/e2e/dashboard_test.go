@@ -1,0 +1,187 @@
+//go:build unix
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/simload/simload/internal/base/termfmt"
+)
+
+// markup is why some sessions fail, and shownMarkup is how a page must show it.
+const (
+	markup      = `</script><script>window.obeyed=1</script><img src=x onerror=obeyed=1>=cmd()\u001b[2J`
+	shownMarkup = `</script><script>window.obeyed=1</script><img src=x onerror=obeyed=1>=cmd()\x1b[2J`
+	markedName  = `<img src=x onerror=obeyed=1>`
+)
+
+const watched = `
+behavior "watched" {
+  step "look" {
+    do    = [action.slow]
+    think = "50ms"
+    next  = step.stumble
+    branch {
+      percent = 50
+      to      = step.give_up
+    }
+  }
+  step "stumble" { do = [action.fail] }
+  step "give_up" { fail = "` + markup + `" }
+}
+
+simulation "main" {
+  duration = "3m"
+  population "users" {
+    for_each  = toset(["` + markedName + `"])
+    behaviors = { watched = 1 }
+    arrivals  = 20
+  }
+}`
+
+func TestDashboardWatchesAndHaltsARunAndItsReportAgrees(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	w := newWorkspace(t)
+	w.write("watched.sim.hcl", watched)
+	apply := w.start("apply", "-auto-approve")
+	w.target.awaitCount("/fail", 1)
+	addresses := decode[struct {
+		Bare string `json:"dashboard"`
+		Link string `json:"dashboard_link"`
+	}](w.run(exitOK, "status", "-json"))
+
+	equal(t, "the answer with no token", pageStatus(t, addresses.Bare, ""), http.StatusUnauthorized)
+	equal(t, "the answer for a foreign Host", pageStatus(t, addresses.Link, "elsewhere.example"), http.StatusForbidden)
+
+	b.do(chromedp.Navigate(addresses.Link), chromedp.Reload())
+	counts := map[string]bool{"": true, "0": true}
+	await(t, "two counts on the page", func() bool {
+		counts[b.text("#count")] = true
+		return len(counts) >= 4
+	})
+	equal(t, "the load chart is drawn", len(b.texts(`[data-chart^="Load"] canvas`)), 1)
+	b.visitViews()
+
+	b.do(chromedp.Click("#halt"))
+	await(t, "the page to say so", func() bool { return strings.Contains(b.text("#notices"), "Halted") })
+	apply.exits(exitStopped)
+	sent := w.target.count(everything)
+	time.Sleep(500 * time.Millisecond)
+	equal(t, "requests after the halt", w.target.count(everything)-sent, 0)
+	w.awaitQuiet()
+	await(t, "the page to miss the agent", func() bool { return strings.Contains(b.text("#notices"), "The agent has gone") })
+	b.do(chromedp.Evaluate[chromedp.Void](`location.hash = "run=another"`))
+	await(t, "the page not to pass one run off as another", func() bool { return strings.Contains(b.text("main"), "cannot be shown") })
+
+	file := filepath.Join(w.dir, "report.html")
+	w.run(exitOK, "report", "-html", file)
+	requests := b.open("file://" + file)
+	equal(t, "the verdict", b.text(".verdict .badge"), "stopped")
+	equal(t, "the percentile plot is drawn", len(b.texts(`[data-chart="All actions"] canvas`)), 1)
+	b.wantMarkupAsText()
+	b.wantFiguresOf(w)
+	b.wantInksFormats()
+	b.useKeys()
+	equal(t, "all that the report asked for", strings.Join(requests(), " "), "file://"+file)
+}
+
+// useKeys sorts a table and reads a chart without the pointer.
+func (b *browser) useKeys() {
+	b.t.Helper()
+	const table, chart = `table[aria-label="Actions"] `, `[data-chart="Throughput"] `
+	for _, want := range []string{"fail slow", "slow fail"} {
+		b.press(table+"thead button", kb.Enter)
+		equal(b.t, "actions by name", strings.Join(b.texts(table+"tbody th"), " "), want)
+	}
+	b.press(chart+"[tabindex]", kb.ArrowRight)
+	await(b.t, "the first point in the legend", func() bool { return b.text(chart+".legend > span") == "at 500ms" })
+}
+
+// pageStatus asks for url under the name host, unless that is empty.
+func pageStatus(t *testing.T, url, host string) int {
+	t.Helper()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+	must(t, err)
+	request.Host = host
+	answer, err := http.DefaultClient.Do(request)
+	must(t, err)
+	must(t, answer.Body.Close())
+	return answer.StatusCode
+}
+
+func (b *browser) visitViews() {
+	b.t.Helper()
+	for view, text := range map[string]string{
+		"actions": "slow", "errors": shownMarkup, "behaviors": "stumble", "workspace": "coordinates", "runs": "running",
+	} {
+		b.do(chromedp.Click(`#views a[href*="` + view + `"]`))
+		await(b.t, "the view of "+view, func() bool {
+			return b.text("#views [aria-current]") == view && strings.Contains(b.text("main"), text)
+		})
+		if view == "errors" {
+			b.wantMarkupAsText()
+		}
+	}
+}
+
+func (b *browser) wantMarkupAsText() {
+	b.t.Helper()
+	if text := b.text(`[aria-label="Why sessions failed"]`); !strings.Contains(text, shownMarkup) {
+		b.t.Errorf("the reasons are %q, want %q among them", text, shownMarkup)
+	}
+	if text := b.text(`[aria-label="Sessions"]`); !strings.Contains(text, markedName) {
+		b.t.Errorf("the populations are %q, want %q among them", text, markedName)
+	}
+	equal(b.t, "markup was obeyed", evaluate[bool](b, `"obeyed" in window || document.images.length > 0`), false)
+}
+
+// wantFiguresOf compares the page with the terminal, row by row, and with the JSON.
+func (b *browser) wantFiguresOf(w *workspace) {
+	b.t.Helper()
+	terminal := strings.Join(strings.Fields(w.run(exitOK, "report").String()), " ")
+	for _, row := range []string{"tbody tr:first-child", "tbody tr:last-child", "tfoot tr"} {
+		cells := b.texts(`table[aria-label="Actions"] ` + row + " > :nth-child(-n+8)")
+		if len(cells) != 8 || !strings.Contains(terminal, strings.Join(cells, " ")) {
+			b.t.Errorf("the page has the row %q, and the terminal has not:\n%s", cells, terminal)
+		}
+	}
+	latency := decode[struct {
+		Metrics struct {
+			Latency map[string]*float64 `json:"latency_ms"`
+		}
+	}](w.run(exitOK, "report", "-json")).Metrics.Latency
+	for _, rank := range []string{"p50", "p95", "p99"} {
+		equal(b.t, rank, b.text("#"+rank), ink.Millis(latency[rank]))
+		plotted := evaluate[float64](b, "carried.percentiles.latency_ms[carried.percentiles.percent.indexOf("+rank[1:]+")]")
+		equal(b.t, rank+" in the plot", plotted, *latency[rank])
+	}
+}
+
+// wantInksFormats tries the script on ties, on changes of unit and on a sweep of sizes.
+func (b *browser) wantInksFormats() {
+	b.t.Helper()
+	values := []float64{0, 0.0625, 0.9995, 1.015, 1.125, 1.375, 9.995, 12.25, 99.95, 100.5, 101.5, 999.4, 999.5, 1125, 12250, 1234567.5}
+	for v := 0.001; v < 1e7; v *= 1.01 {
+		values = append(values, math.Round(v*1000)/1000)
+	}
+	list, err := json.Marshal(values)
+	must(b.t, err)
+	got := evaluate[[][]string](b, fmt.Sprintf("%s.map(v => [millis(v), number(v), count(Math.trunc(v))])", list))
+	for i, v := range values {
+		if want := []string{ink.Millis(&v), ink.Number(v), ink.Count(int64(v))}; !slices.Equal(got[i], want) {
+			b.t.Errorf("the page writes %v as %q, and the terminal as %q", v, got[i], want)
+		}
+	}
+}

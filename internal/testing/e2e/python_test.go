@@ -1,0 +1,200 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/state"
+)
+
+const python = "/usr/bin/python3"
+
+// buildPythonProvider builds examples/provider-python under dir, and returns its path.
+func buildPythonProvider(t *testing.T, dir string) string {
+	t.Helper()
+	must(t, watchSources())
+	if exec.Command("sh", "-c", python+" -c 'import grpc, google.protobuf' && command -v protoc").Run() != nil {
+		const missing = "the Python provider needs Debian's python3-grpcio, python3-protobuf and protobuf-compiler"
+		if os.Getenv("CI") != "" {
+			t.Fatal(missing)
+		}
+		t.Skip(missing)
+	}
+	path := filepath.Join(dir, "bin", "simload-provider-counter")
+	if out, err := exec.Command("sh", examplesDir+"provider-python/build.sh", path).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return path
+}
+
+// pythonWorkspace has the configuration in the example's README, installed and aimed at a server.
+func pythonWorkspace(t *testing.T) (*workspace, *counterServer) {
+	t.Helper()
+	w, server := newEmptyWorkspace(t), newCounterServer(t)
+	buildPythonProvider(t, w.dir)
+	w.write("main.sim.hcl", strings.Replace(filesOf(t, "examples/provider-python/README.md")["main.sim.hcl"], "127.0.0.1:6379", server.address, 1))
+	w.run(exitOK, "init")
+	return w, server
+}
+
+// counterBehavior replaces the README's action and simulation with the behavior "count", which does the actions in order.
+func (w *workspace) counterBehavior(load, actions string, do ...string) {
+	w.t.Helper()
+	head, _, _ := strings.Cut(w.read("main.sim.hcl"), `action "`)
+	w.write("counter.sim.hcl", fmt.Sprintf("%s%s\nbehavior \"count\" {\n  step \"count\" { do = [%s] }\n}\n", head, actions, strings.Join(do, ", ")))
+	w.simulate("count", load)
+}
+
+func TestPythonProviderUnderLoad(t *testing.T) {
+	t.Parallel()
+	w, server := pythonWorkspace(t)
+	w.wantValidAndFormatted()
+	w.run(exitOK, "plan").prints(server.address)
+	w.apply(exitOK)
+	w.awaitQuiet()
+	server.awaitNoConnections(t)
+	r := w.report()
+	equal(t, "the server's count", server.value("simload:visits"), 2000)
+	equal(t, "the report's count", r.Metrics.Count, 2000)
+	equal(t, "ok", r.Metrics.OK, 2000)
+	equal(t, "gaps", len(r.Gaps), 0)
+}
+
+func TestPythonProviderKeepsDigitsAndNamesFailures(t *testing.T) {
+	t.Parallel()
+	w, server := pythonWorkspace(t)
+	w.counterBehavior("clients = 1\ntotal_sessions = 1", `
+action "counter_add" "big" {
+  key    = "big"
+  by     = 9007199254740993 + self.session
+  expect = result.value == 9007199254740993
+}
+action "counter_add" "refused" { key = "text" }
+action "counter_add" "unanswered" {
+  key     = "hang"
+  timeout = "1s"
+}`, "action.big", "[action.refused, action.unanswered]")
+	w.apply(exitFailed)
+	m := w.report().Metrics
+	equal(t, "the server's value", server.value("big"), 9007199254740993)
+	equal(t, "sums that came back intact", m.Action["big"].OK, 1)
+	equal(t, "refusals", m.Errors["error_reply"], 1)
+	equal(t, "timeouts", m.Errors["timeout"], 1)
+
+	w.write("bad.sim.hcl", "action \"counter_add\" \"bad\" {\n  key = \"\"\n}\n")
+	w.run(exitError, "validate").says("bad.sim.hcl line 2", "the key must not be empty")
+}
+
+func TestPythonProviderEndsWithItsAgent(t *testing.T) {
+	t.Parallel()
+	w, server := pythonWorkspace(t)
+	w.counterBehavior("clients = 5", `action "counter_add" "stuck" { key = "hang" }`, "action.stuck")
+	w.apply(exitOK, "-detach")
+	await(t, "five calls", func() bool { return server.count("hang") == 5 })
+
+	interpreter, err := filepath.EvalSymlinks(python)
+	must(t, err)
+	agent := w.status().Agents[0].PID
+	running, err := processesOf(interpreter)
+	must(t, err)
+	provider := slices.IndexFunc(running, func(p process) bool { return p.parent == agent })
+	if provider < 0 {
+		t.Fatalf("want a child of %d among %+v", agent, running)
+	}
+	must(t, syscall.Kill(agent, syscall.SIGKILL))
+	server.awaitNoConnections(t)
+	await(t, "the provider to exit", func() bool {
+		left, err := processesOf(interpreter)
+		must(t, err)
+		return !slices.ContainsFunc(left, func(p process) bool { return p.pid == running[provider].pid })
+	})
+}
+
+// startPythonProvider runs the provider with no engine. Template 1 takes a key with each call.
+func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-chan model.Reply) {
+	t.Helper()
+	path := buildPythonProvider(t, t.TempDir())
+	sum, err := host.Checksum(path)
+	must(t, err)
+	p, err := host.Start(t.Context(), host.Options{Name: "counter", Binary: host.Binary{Path: path, Checksum: sum, Plain: true}})
+	must(t, err)
+	t.Cleanup(p.Close)
+	_, err = p.Configure(t.Context(), fmt.Appendf(nil, `{"address": %q}`, server.address))
+	must(t, err)
+	_, err = p.Prepare(t.Context(), 1, schema.Template{Block: schema.Block{Action: "add", Constants: []byte(`{"by": 1}`), Varying: []string{"key"}}})
+	must(t, err)
+	replies := make(chan model.Reply, 16)
+	must(t, p.Run(func(some []model.Reply) {
+		for _, r := range some {
+			replies <- r
+		}
+	}))
+	return p, replies
+}
+
+func TestPythonProviderAnswersEveryCallOnce(t *testing.T) {
+	t.Parallel()
+	server := newCounterServer(t)
+	p, replies := startPythonProvider(t, server)
+	hang := func(id uint64) model.Call {
+		return model.Call{ID: id, Client: id, Template: 1, Args: []byte(`{"key": "hang"}`)}
+	}
+	want := func(what string, id uint64, status model.Status) {
+		t.Helper()
+		select {
+		case r := <-replies:
+			if r.ID != id || r.Status != status {
+				t.Fatalf("%s: got %+v, want status %v for call %d", what, r, status, id)
+			}
+		case <-time.After(patience):
+			t.Fatalf("%s: no reply", what)
+		}
+	}
+
+	p.Send(&model.Batch{Calls: []model.Call{hang(1)}}, time.Now().Add(-time.Second))
+	want("past start_by", 1, model.StatusNotSent)
+	p.Send(&model.Batch{Calls: []model.Call{hang(2), hang(3), hang(4)}}, time.Time{})
+	await(t, "three calls", func() bool { return server.count("hang") >= 3 })
+	p.Send(&model.Batch{Cancel: []uint64{1, 2}}, time.Time{})
+	want("cancelled", 2, model.StatusCancelled)
+	p.Send(&model.Batch{EndedClients: []uint64{3}}, time.Time{})
+	want("its client ended", 3, model.StatusCancelled)
+	p.Halt()
+	want("halted", 4, model.StatusCancelled)
+
+	<-p.Done()
+	server.awaitNoConnections(t)
+	equal(t, "further replies", len(replies), 0)
+	equal(t, "calls that reached the server", server.count("hang"), 3)
+}
+
+func TestPythonProviderExtendsOnlyAPermitThatHolds(t *testing.T) {
+	t.Parallel()
+	const script = `
+import sys, time
+sys.path.insert(0, sys.argv[1])
+from permit import Permit
+time.time = lambda: now
+now = 1
+first = Permit().renew(2000)
+latest = first.renew(4000)
+now = 3
+print(first.holds())
+now = 5
+latest = latest.renew(7000)
+print(first.holds(), latest.holds())`
+	out, err := exec.Command(python, "-c", script, buildPythonProvider(t, t.TempDir())).CombinedOutput()
+	equal(t, "renewed in time, then too late", string(out), "True\nFalse True\n")
+	must(t, err)
+}

@@ -1,0 +1,294 @@
+//go:build unix
+
+package e2e
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/simload/simload/internal/testing/natstest"
+)
+
+// filesHolding lists the files under a folder that have a text, in clear or in base64.
+func filesHolding(t *testing.T, dir, text string) (names []string) {
+	t.Helper()
+	const shortest = 14
+	if len(text) < shortest {
+		t.Fatalf("%q has under %d bytes, so a timestamp or a digest could hold it by chance", text, shortest)
+	}
+	forms := []string{text}
+	for offset := range 3 {
+		part := text[offset:]
+		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(part[:len(part)/3*3])))
+	}
+	must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		if slices.ContainsFunc(forms, func(form string) bool { return bytes.Contains(data, []byte(form)) }) {
+			names = append(names, path)
+		}
+		return err
+	}))
+	return names
+}
+
+func (w *workspace) wantInNoFile(text string) {
+	w.t.Helper()
+	if names := filesHolding(w.t, w.dir, text); len(names) > 0 {
+		w.t.Errorf("%q is in %v", text, names)
+	}
+}
+
+// withOwnHome gives the workspace a configuration folder that has no key yet, and returns where its key would be.
+func (w *workspace) withOwnHome() (keyFile string) {
+	dir := w.t.TempDir()
+	w.env = append(slices.Clip(w.env), "XDG_CONFIG_HOME="+dir)
+	return filepath.Join(dir, "simload", "key")
+}
+
+const password = "hunter2-of-the-test"
+
+// sendPassword writes the behavior "tell", which sends a sensitive variable to /work.
+func (w *workspace) sendPassword() {
+	w.env = append(w.env, "SIMLOAD_VAR_password="+password)
+	w.write("tell.sim.hcl", `
+variable "password" { sensitive = true }
+action "http_request" "tell" {
+  path  = "/work"
+  query = { said = var.password }
+}
+behavior "tell" {
+  step "tell" {
+    do    = [action.tell]
+    think = "20ms"
+  }
+}`)
+}
+
+const twoSessions = "clients = 1\ntotal_sessions = 2"
+
+func TestASensitiveVariableIsInNoFile(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	keyFile := w.withOwnHome()
+	w.sendPassword()
+	w.env = append(w.env, "SIMLOAD_VAR_for_another_folder="+password+"-stray")
+	w.simulate("tell", twoSessions)
+	w.run(exitOK, "plan")
+	if _, err := os.Stat(keyFile); err == nil {
+		t.Error("a plan that was not saved made a key")
+	}
+	w.run(exitOK, "plan", "-out", "saved").says("Made a key", keyFile)
+	w.apply(exitOK, "saved")
+	w.destroy()
+	equal(t, "what the target heard", w.target.requests("/work")[0].query.Get("said"), password)
+	w.wantInNoFile(password)
+	info, err := os.Stat(keyFile)
+	must(t, err)
+	equal(t, "the key's mode", info.Mode().Perm(), 0o600)
+}
+
+func TestAWorkspaceWithoutSecretsNeedsNoKey(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	keyFile := w.withOwnHome()
+	w.env = append(w.env, "TOKEN="+password, "SIMLOAD_VAR_for_another_folder="+password)
+	w.write("env.sim.hcl", `
+action "http_request" "private" {
+  path   = "/work"
+  bearer = env("TOKEN")
+}
+behavior "private" {
+  step "one" { do = [action.private] }
+}`)
+	w.simulate("private", twoSessions)
+	w.run(exitOK, "plan", "-out", "saved")
+	w.apply(exitOK, "saved")
+	w.destroy()
+	w.wantInNoFile(password)
+	if _, err := os.Stat(filepath.Dir(keyFile)); err == nil {
+		t.Error("a key was made")
+	}
+}
+
+func TestGitStagesNothingOfTheDataFolder(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.simulate("browse", twoSessions)
+	git := func(args ...string) string {
+		cmd := exec.Command("git", args...)
+		cmd.Dir = w.dir
+		out, err := cmd.CombinedOutput()
+		must(t, err)
+		return string(out)
+	}
+	git("init")
+	w.apply(exitOK)
+	git("add", "-A")
+	equal(t, "what is staged", git("ls-files"), "common.sim.hcl\nmain.sim.hcl\nprovider.sim.hcl\n")
+
+	// A folder of the first release has no such file.
+	w.awaitQuiet()
+	must(t, os.Remove(filepath.Join(w.dir, ".simload", ".gitignore")))
+	w.run(exitOK, "status")
+	equal(t, "what is untracked", git("ls-files", "--others", "--exclude-standard"), "")
+}
+
+func TestTheStoresPasswordIsInNoFile(t *testing.T) {
+	t.Parallel()
+	server := natstest.Lone(t, natstest.Options{User: "simload", Password: password})
+	f := newFleet(t, plainBinary, server.URL())
+	must(t, os.Remove(filepath.Join(f.dir, "backend.sim.hcl")))
+	keyFile := f.withOwnHome()
+	named := []string{"SIMLOAD_BACKEND=" + server.URL(), "SIMLOAD_WORKSPACE=" + f.name}
+	bare := f.with()
+	f.env = append(f.env, named...)
+	f.growTo(1)
+	f.simulate("browse", "clients = 1")
+	f.run(exitOK, "plan", "-out", "saved")
+	bare.apply(exitOK, "saved")
+	f.wantInNoFile(password)
+	bare.run(exitOK, "status").prints("main")
+
+	must(t, os.Remove(keyFile))
+	bare.run(exitError, "halt").complains("SIMLOAD_BACKEND")
+	f.run(exitOK, "halt")
+}
+
+// with returns the workspace with more in its environment.
+func (w *workspace) with(env ...string) *workspace {
+	other := *w
+	other.env = slices.Concat(w.env, env)
+	return &other
+}
+
+const (
+	capturedToken = "tok_9f8e7d6c5b4a"
+	privateRemark = "a remark about a customer"
+)
+
+// loggingIn aims the workspace at a server whose every reply has a token and a remark.
+func (w *workspace) loggingIn() {
+	w.aimAt(startServer(w.t, http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
+		out.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(out, fmt.Sprintf(`{"jwt_like":%q,"remark":%q,"n":7,"mood":"sick"}`, capturedToken, privateRemark))
+	})))
+}
+
+// exports returns what a run's reports hold, in every format for people.
+func (w *workspace) exports() string {
+	w.run(exitOK, "report", "-html", "r.html", "-markdown", "r.md", "-junit", "r.xml")
+	return w.run(exitOK, "report", "-json").stdout.String() + w.read("r.html") + w.read("r.md") + w.read("r.xml")
+}
+
+func wantNone(t *testing.T, what, text string, secrets ...string) {
+	t.Helper()
+	for _, secret := range secrets {
+		if strings.Contains(text, secret) {
+			t.Errorf("%q is in %s", secret, what)
+		}
+	}
+}
+
+func TestACapturedTokenIsMaskedWithoutBeingListed(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.loggingIn()
+	w.write("user.sim.hcl", `
+client "member" {
+  state    = { auth = null, n = 0, remark = null }
+  on_start = [action.login]
+  invariant "few" { always = state.n < 1 }
+}
+action "http_request" "login" {
+  path = "/login"
+  set  = { auth = "Bearer ${result.json.jwt_like}", n = result.json.n, remark = result.json.remark }
+}
+action "http_request" "private" { headers = { Authorization = state.auth } }
+behavior "use" {
+  client = client.member
+  step "one" { do = [action.private] }
+}`)
+	w.simulate("use", twoSessions)
+	tried := w.run(exitFailed, "try", "use")
+	tried.prints("state.auth: null -> (sensitive)", `{"jwt_like":"(sensitive)","remark":"`+privateRemark)
+	wantNone(t, "try", tried.String(), capturedToken)
+	applied := w.apply(exitFailed)
+	applied.prints("state.n: 0 -> 7", `state.remark: null -> "(text of 25 bytes)"`)
+	wantNone(t, "the reports", applied.String()+w.exports(), capturedToken, privateRemark)
+	w.wantInNoFile(capturedToken)
+}
+
+func TestAProbeTellsItsFiguresAndNotItsReply(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.loggingIn()
+	hook := newWebhook(t, nil)
+	w.simulate("browse", "clients = 1", `duration = "1s"`, hook.block("webhook"), `guardrail "healthy" {
+    probe     = action.work
+    condition = result.json.n < 5 || result.json.mood == "well" || strcontains(result.body, "healthy")
+    on_breach = "notify"
+  }`)
+	applied := w.apply(exitOK)
+	applied.prints("result.json.n is 7", `result.json.mood is "sick"`, `result.body is "(text of 88 bytes)"`)
+	told := fmt.Sprint(hook.wantEvents(t, "start", "breach", "end"))
+	if !strings.Contains(told, "result.json.n") {
+		t.Errorf("the notices lack the figures: %s", told)
+	}
+	wantNone(t, "the reports and notices", applied.String()+w.exports()+told, capturedToken, privateRemark)
+}
+
+func TestTheLinkEndsWithADestroyAndWithTheAPIToken(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.simulate("browse", "clients = 1")
+	applied := w.apply(exitOK)
+	first := w.watcher()
+	applied.says("Dashboard: "+first.url+"/?token=(sensitive)", "simload status")
+	wantNone(t, "what apply printed", applied.String(), first.token)
+
+	wantRefused := func(old apiClient) apiClient {
+		now := w.watcher()
+		old.url = now.url
+		old.wantFault("POST", "/v1/halt", "{}", 401, "unauthorized")
+		return now
+	}
+	w.destroy()
+	w.apply(exitOK)
+	second := wantRefused(first)
+
+	w.run(exitOK, "halt")
+	w.awaitQuiet()
+	w.apply(exitOK)
+	equal(t, "the token after a halt", w.watcher().token, second.token)
+	w.run(exitOK, "halt")
+	w.awaitQuiet()
+	w.with("SIMLOAD_TOKEN=another-token-0123456789").apply(exitOK)
+	wantRefused(second)
+}
+
+func TestAClustersLinkEndsWithADestroy(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, plainBinary, natstest.Lone(t, natstest.Options{}).URL())
+	f.growTo(1)
+	f.simulate("browse", "clients = 1")
+	f.apply(exitOK)
+	old := f.watcher()
+	f.destroy()
+	await(t, "the old link to be refused", func() bool {
+		status, _ := old.send("GET", "/v1/status", "")
+		return status == http.StatusUnauthorized
+	})
+}
