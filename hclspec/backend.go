@@ -84,11 +84,11 @@ func (l *loader) readBackend(b *Block) Backend {
 	}
 	l.backendUnknown = l.backendUnknown || b.Incomplete
 	backend := Backend{
-		URLs: l.backendURLs(b.Arguments["url"]), Workspace: model.DefaultWorkspace,
+		URLs: l.backendURLs(b.Arguments["url"]), Workspace: state.DefaultWorkspace,
 		CredentialsFile: l.backendFile(b.Arguments["credentials_file"]), HeartbeatTimeout: l.heartbeat(b.Arguments["heartbeat_timeout"]),
 	}
 	if name, given := l.backendText(b.Arguments["workspace"]); given {
-		if err := model.CheckWorkspaceName(name); err != nil {
+		if err := state.CheckWorkspaceName(name); err != nil {
 			l.refuseBackend(b.Arguments["workspace"].Expr.Range(), "Invalid value", "This will not do: "+err.Error()+".")
 		}
 		backend.Workspace = name
@@ -154,7 +154,7 @@ func (l *loader) backendURLs(attr *hcl.Attribute) []string {
 	for _, element := range list.AsValueSlice() {
 		texts = append(texts, element.AsString())
 	}
-	urls, err := model.ParseURLs(texts...)
+	urls, err := state.ParseURLs(texts...)
 	if err != nil {
 		l.refuseBackend(attr.Expr.Range(), "Invalid value", "url cannot be used: "+err.Error()+".")
 	}

@@ -28,14 +28,14 @@ var appliesTo = map[string]string{"decimal": numberColumns, "date_order": timeCo
 
 // csvSettings are csv()'s second argument.
 type csvSettings struct {
-	format table.Format
+	format datafile.Format
 	lists  map[string][]string
 }
 
 // FileDoubt is a reason to refuse a file that csv() has read. A function cannot warn, so the Config keeps these.
 type FileDoubt struct {
 	File string
-	table.Doubt
+	datafile.Doubt
 }
 
 // FileDoubts returns those of all calls so far, in any order.
@@ -62,7 +62,7 @@ func (c *Config) csvFunction() function.Function {
 		if err != nil {
 			return cty.NilVal, err
 		}
-		t, err := table.Read(args[0].AsString(), content, settings.format)
+		t, err := datafile.Read(args[0].AsString(), content, settings.format)
 		if err != nil {
 			return cty.NilVal, err
 		}
@@ -100,7 +100,7 @@ func (s *csvSettings) read(object cty.Value) error {
 }
 
 func (s *csvSettings) set(name string, v cty.Value) error {
-	switch known := slices.Concat(table.Settings(), columnLists); {
+	switch known := slices.Concat(datafile.Settings(), columnLists); {
 	case !slices.Contains(known, name):
 		return fmt.Errorf("there is no such setting.%s", suggest.Hint(name, known))
 	case !slices.Contains(columnLists, name):
@@ -128,7 +128,7 @@ type csvColumn struct {
 }
 
 // columns names each listed column as its list does, and every other as the file does.
-func (s *csvSettings) columns(t *table.Table) ([]csvColumn, error) {
+func (s *csvSettings) columns(t *datafile.Table) ([]csvColumn, error) {
 	columns := make([]csvColumn, len(t.Header.Cells))
 	for i, name := range t.Header.Cells {
 		columns[i] = csvColumn{name, cty.String, func(row int) cty.Value { return cty.StringVal(t.Rows[row].Cells[i]) }}
@@ -150,7 +150,7 @@ func (s *csvSettings) columns(t *table.Table) ([]csvColumn, error) {
 	return columns, nil
 }
 
-func numbersOf(t *table.Table, column int) (csvColumn, error) {
+func numbersOf(t *datafile.Table, column int) (csvColumn, error) {
 	numbers, err := t.Numbers(column)
 	return csvColumn{of: cty.Number, cell: func(row int) cty.Value {
 		if numbers[row] == "" {
@@ -160,7 +160,7 @@ func numbersOf(t *table.Table, column int) (csvColumn, error) {
 	}}, err
 }
 
-func timesOf(t *table.Table, column int) (csvColumn, error) {
+func timesOf(t *datafile.Table, column int) (csvColumn, error) {
 	times, err := t.Times(column)
 	return csvColumn{of: cty.String, cell: func(row int) cty.Value {
 		if times[row].IsZero() {

@@ -83,7 +83,7 @@ var stepShape = &shape{
 	},
 }
 
-var seriesShape = &shape{required: []string{"file"}, optional: append([]string{"time", "value", "from", "until", "compress_to", "peak", "columns"}, table.Settings()...)}
+var seriesShape = &shape{required: []string{"file"}, optional: append([]string{"time", "value", "from", "until", "compress_to", "peak", "columns"}, datafile.Settings()...)}
 
 var areaShape = &shape{optional: []string{"center", "radius_m", "geojson"}}
 

@@ -260,7 +260,7 @@ func (c *Config) Declares(variable string) bool {
 func (c *Config) Masked(inputs []Input) (masked []Input) {
 	for _, in := range inputs {
 		if v, ok := c.variables[in.Name]; ok && v.ContainsMarked() {
-			in.Text = model.Masked
+			in.Text = state.Masked
 		}
 		masked = append(masked, in)
 	}

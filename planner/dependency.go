@@ -51,7 +51,7 @@ func (d Desired) checkDependencies(c Current) error {
 			if r := observe(c, occasion{name: simulation}); r.live {
 				faults = r.Applied.Faults
 			}
-			if !slices.Contains(d.Selected(c), simulation) && slices.ContainsFunc(faults, func(f model.Fault) bool { return f.Dependency == name }) {
+			if !slices.Contains(d.Selected(c), simulation) && slices.ContainsFunc(faults, func(f state.Fault) bool { return f.Dependency == name }) {
 				return inUse(dependencyAddress(name), simulation)
 			}
 		}
@@ -100,11 +100,11 @@ func diffDependency(want *Dependency, served *ServedDependency) item {
 }
 
 // addFaults lists those of a simulation, changed or not.
-func (p *Plan) addFaults(simulation string, faults []model.Fault) {
+func (p *Plan) addFaults(simulation string, faults []state.Fault) {
 	for _, f := range faults {
 		address := simulationAddress(simulation) + ".fault." + f.Name
 		if p.faults == nil {
-			p.faults = map[string]model.ShownFault{}
+			p.faults = map[string]state.ShownFault{}
 		}
 		if p.faults[address] = f.Shown(); f.AllTraffic {
 			p.warnings = append(p.warnings, fmt.Sprintf("%s touches ALL traffic through %s, real users' included.", address, dependencyAddress(f.Dependency)))

@@ -77,7 +77,7 @@ type Simulation struct {
 	// Pools names, in order, those that it leases or takes from.
 	Pools []string `json:"pools,omitempty"`
 	// Faults are compared by their Definitions.
-	Faults []model.Fault `json:"faults,omitempty"`
+	Faults []state.Fault `json:"faults,omitempty"`
 	// Definitions holds the settings of each block that the simulation uses, by
 	// its address: "action.login".
 	Definitions map[string][]Setting `json:"definitions,omitempty"`

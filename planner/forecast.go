@@ -12,7 +12,7 @@ import (
 const knownAfterApply = "known after apply"
 
 // forecast writes the peak, a line for each action, and then what the figures rest on.
-func (w *writer) forecast(simulation string, f model.Forecast) {
+func (w *writer) forecast(simulation string, f state.Forecast) {
 	shown := figures{}
 	parts := peak(f, shown)
 	for _, name := range slices.Sorted(maps.Keys(f.Pool)) {
@@ -21,9 +21,9 @@ func (w *writer) forecast(simulation string, f model.Forecast) {
 	}
 	parts[len(parts)-1] += "."
 	w.list("  "+w.Bold("Forecast at peak:"), parts, "")
-	rows := [][3]string{{simulationAddress(ink.Safe(simulation)), "count", "peak/s"}}
+	rows := [][3]string{{simulationAddress(termfmt.Safe(simulation)), "count", "peak/s"}}
 	for _, name := range slices.Sorted(maps.Keys(f.Action)) {
-		row, e := [3]string{"action." + ink.Safe(name)}, f.Action[name]
+		row, e := [3]string{"action." + termfmt.Safe(name)}, f.Action[name]
 		if f.Counted {
 			row[1] = shown.of(e.Count, e.CountBasis)
 		}
@@ -35,15 +35,15 @@ func (w *writer) forecast(simulation string, f model.Forecast) {
 	}
 	w.columns(rows)
 	for _, note := range append(shown.legend(f.Run), f.Notes...) {
-		w.paragraph(ink.Safe(note), 2+indentStep, w.Faint)
+		w.paragraph(termfmt.Safe(note), 2+indentStep, w.Faint)
 	}
 	w.WriteString("\n")
 }
 
 // peak gives the rate and the clients, in parts that a line may break between. What is not known comes last.
-func peak(f model.Forecast, shown figures) (parts []string) {
+func peak(f state.Forecast, shown figures) (parts []string) {
 	var known, open []string
-	add := func(v *float64, basis model.Basis, unit string) {
+	add := func(v *float64, basis state.Basis, unit string) {
 		if v == nil {
 			open = append(open, unit)
 		} else {
@@ -52,8 +52,8 @@ func peak(f model.Forecast, shown figures) (parts []string) {
 	}
 	rate, clients := "actions/s", "clients"
 	if f.Now != nil {
-		rate += " (now " + ink.Count(f.Now.PerSecond) + ")"
-		clients += " (now " + ink.Count(int64(f.Now.Clients)) + ")"
+		rate += " (now " + termfmt.Count(f.Now.PerSecond) + ")"
+		clients += " (now " + termfmt.Count(int64(f.Now.Clients)) + ")"
 	}
 	add(f.PeakPerSecond, f.PeakBasis, rate)
 	add(f.PeakClients, f.ClientsBasis, clients)
@@ -66,8 +66,8 @@ func peak(f model.Forecast, shown figures) (parts []string) {
 	return []string{rate + " and " + clients, "are " + knownAfterApply}
 }
 
-func (w *writer) poolNeed(name string, need model.PoolNeed, shown figures) string {
-	text := poolAddress(ink.Safe(name)) + " has " + ink.Count(int64(need.Has))
+func (w *writer) poolNeed(name string, need state.PoolNeed, shown figures) string {
+	text := poolAddress(termfmt.Safe(name)) + " has " + termfmt.Count(int64(need.Has))
 	if need.Needed == nil {
 		return text + ", and its need is " + knownAfterApply
 	}
@@ -82,14 +82,14 @@ func (w *writer) columns(rows [][3]string) {
 	var widths [3]int
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], ink.Width(cell))
+			widths[i] = max(widths[i], termfmt.Width(cell))
 		}
 	}
 	for n, row := range rows {
-		line := ink.Pad(row[0], widths[0])
+		line := termfmt.Pad(row[0], widths[0])
 		for i := 1; i < len(row); i++ {
 			if widths[i] > 0 {
-				line += strings.Repeat(" ", 3+widths[i]-ink.Width(row[i])) + row[i]
+				line += strings.Repeat(" ", 3+widths[i]-termfmt.Width(row[i])) + row[i]
 			}
 		}
 		if n == 0 {
@@ -100,23 +100,23 @@ func (w *writer) columns(rows [][3]string) {
 }
 
 // figures writes a forecast's, and remembers their bases.
-type figures map[model.Basis]bool
+type figures map[state.Basis]bool
 
-func (shown figures) of(v *float64, basis model.Basis) string {
+func (shown figures) of(v *float64, basis state.Basis) string {
 	if shown[basis] = true; v == nil {
 		return "(" + knownAfterApply + ")"
 	}
-	return basis.Mark() + ink.Number(*v)
+	return basis.Mark() + termfmt.Number(*v)
 }
 
 func (shown figures) legend(run string) (lines []string) {
-	if shown[model.Exact] {
+	if shown[state.Exact] {
 		lines = append(lines, "Plain figures are exact expectations, if every action succeeds in good time.")
 	}
-	if shown[model.FromLastRun] {
+	if shown[state.FromLastRun] {
 		lines = append(lines, "~ is estimated from the last run, "+run+", scaled to this load.")
 	}
-	if shown[model.FromRehearsal] {
+	if shown[state.FromRehearsal] {
 		lines = append(lines, "~ is estimated from a rehearsal with the mocks, scaled to this load.")
 	}
 	return lines

@@ -8,18 +8,18 @@ import (
 )
 
 func TestTheForecastSaysInWordsWhatIsNotKnown(t *testing.T) {
-	rate := model.Expected{PeakPerSecond: new(20.0), PeakBasis: model.Exact}
-	for want, f := range map[string]model.Forecast{
-		"20 actions/s, ~3 clients.":                                    {Expected: rate, PeakClients: new(3.0), ClientsBasis: model.FromLastRun},
+	rate := state.Expected{PeakPerSecond: new(20.0), PeakBasis: state.Exact}
+	for want, f := range map[string]state.Forecast{
+		"20 actions/s, ~3 clients.":                                    {Expected: rate, PeakClients: new(3.0), ClientsBasis: state.FromLastRun},
 		"20 actions/s; clients are known after apply.":                 {Expected: rate},
-		"3 clients; actions/s are known after apply.":                  {PeakClients: new(3.0), ClientsBasis: model.Exact},
-		"actions/s (now 7) and clients (now 2) are known after apply.": {Now: &model.Present{PerSecond: 7, Clients: 2}},
+		"3 clients; actions/s are known after apply.":                  {PeakClients: new(3.0), ClientsBasis: state.Exact},
+		"actions/s (now 7) and clients (now 2) are known after apply.": {Now: &state.Present{PerSecond: 7, Clients: 2}},
 		"actions/s and clients are known after apply; pool.p has 9, and its need is known after apply.": {
-			Pool: map[string]model.PoolNeed{"p": {Has: 9}},
+			Pool: map[string]state.PoolNeed{"p": {Has: 9}},
 		},
 	} {
 		p := plan(t, cases["create"])
-		p.Forecasts = map[string]model.Forecast{"chicago": f}
+		p.Forecasts = map[string]state.Forecast{"chicago": f}
 		if got := p.Text(false); !strings.Contains(strings.Join(strings.Fields(got), " "), "Forecast at peak: "+want) {
 			t.Errorf("want %q in:\n%s", want, got)
 		}

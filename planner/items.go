@@ -86,7 +86,7 @@ func (c itemChanges) lines() (lines []item) {
 
 func (c itemChanges) sample(keys []string) string {
 	if c.hidden {
-		return model.Masked
+		return state.Masked
 	}
 	var shown []string
 	for _, key := range keys[:min(len(keys), keysShown)] {
@@ -102,5 +102,5 @@ func itemsText(n int) string {
 	if n == 1 {
 		return "1 item"
 	}
-	return ink.Count(int64(n)) + " items"
+	return termfmt.Count(int64(n)) + " items"
 }

@@ -176,10 +176,10 @@ func (p *Population) jump(from float64, r run) string {
 	if end, ends := p.Load.curve(r).End(); ends && end < r.elapsed {
 		return fmt.Sprintf("The curve is already over, %s: the load is 0 from now.", when)
 	}
-	if p.amount(from, ink.Number) == p.amount(to, ink.Number) {
+	if p.amount(from, termfmt.Number) == p.amount(to, termfmt.Number) {
 		return ""
 	}
-	return fmt.Sprintf("The load jumps from %s to %s, %s.", ink.Number(from*p.per().Seconds()), p.amount(to, ink.Number), when)
+	return fmt.Sprintf("The load jumps from %s to %s, %s.", termfmt.Number(from*p.per().Seconds()), p.amount(to, termfmt.Number), when)
 }
 
 func clientsText(n float64) string {

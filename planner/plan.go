@@ -35,7 +35,7 @@ type Plan struct {
 	// those of its populations that do, in order of name.
 	Changes []Change
 	// Forecasts are by simulation. Diff leaves them to its caller.
-	Forecasts map[string]model.Forecast
+	Forecasts map[string]state.Forecast
 
 	items   []item
 	targets []string
@@ -44,7 +44,7 @@ type Plan struct {
 	scope []string
 	// warnings are about pools and faults, and faults are by address, changed or not.
 	warnings []string
-	faults   map[string]model.ShownFault
+	faults   map[string]state.ShownFault
 	// firings are the next few of each scheduled simulation, changed or not.
 	firings map[string][]time.Time
 }
@@ -143,8 +143,8 @@ func (p Plan) JSON() ([]byte, error) {
 		FormatVersion int                         `json:"format_version"`
 		Changes       []Change                    `json:"changes"`
 		Firings       map[string][]time.Time      `json:"firings,omitempty"`
-		Forecast      map[string]model.Forecast   `json:"forecast"`
-		Faults        map[string]model.ShownFault `json:"faults,omitempty"`
+		Forecast      map[string]state.Forecast   `json:"forecast"`
+		Faults        map[string]state.ShownFault `json:"faults,omitempty"`
 		Warnings      []string                    `json:"warnings,omitempty"`
 	}{1, append([]Change{}, p.Changes...), p.firings, maps.Collect(maps.All(p.Forecasts)), p.faults, p.warnings}, "", "  ")
 }

@@ -130,7 +130,7 @@ func TestText(t *testing.T) {
 				t.Errorf("got\n%s\nwant\n%s%v", got, want, err)
 			}
 			for line := range strings.Lines(got) {
-				if ink.Width(strings.TrimSuffix(line, "\n")) > 80 {
+				if termfmt.Width(strings.TrimSuffix(line, "\n")) > 80 {
 					t.Errorf("over 80 columns: %s", line)
 				}
 			}

@@ -104,7 +104,7 @@ func tally(counts ...stateCount) string {
 	var parts []string
 	for _, c := range counts {
 		if c.n > 0 {
-			parts = append(parts, ink.Count(int64(c.n))+" "+c.state)
+			parts = append(parts, termfmt.Count(int64(c.n))+" "+c.state)
 		}
 	}
 	return strings.Join(parts, ", ")
@@ -142,5 +142,5 @@ func (k *KeptPool) shortage(want *Pool, removed int) string {
 		return ""
 	}
 	return fmt.Sprintf("has at most %s to lease (%s), and its populations need %s at their peak.",
-		itemsText(usable), tally(k.retired()...), ink.Count(int64(want.Peak)))
+		itemsText(usable), tally(k.retired()...), termfmt.Count(int64(want.Peak)))
 }

@@ -136,7 +136,7 @@ func (p *Population) settings() []Setting {
 	settings.add(p.Load.Repeat, "repeat", "true")
 	settings.add(p.Load.Timezone != "", "timezone", p.Load.Timezone)
 	settings.add(p.per() != time.Second, "per", value.FormatDuration(p.per()))
-	settings.add(p.TotalSessions > 0, "total_sessions", ink.Count(p.TotalSessions))
+	settings.add(p.TotalSessions > 0, "total_sessions", termfmt.Count(p.TotalSessions))
 	return append(settings, p.Settings...)
 }
 

@@ -89,14 +89,14 @@ func (p *Plan) addFirings(name string, s *Schedule, now time.Time) {
 	if p.firings == nil {
 		p.firings = map[string][]time.Time{}
 	}
-	p.firings[name] = schedule.Upcoming(s.Cron, s.Timezone, now)
+	p.firings[name] = cron.Upcoming(s.Cron, s.Timezone, now)
 }
 
 // firingsText lists a simulation's next firings, one a line.
 func firingsText(name string, firings []time.Time) string {
 	lines := []string{"Next firings of " + simulationAddress(name) + ":"}
 	for _, at := range firings {
-		lines = append(lines, at.Format(schedule.Layout))
+		lines = append(lines, at.Format(cron.Layout))
 	}
 	return strings.Join(lines, "\n      ")
 }

@@ -23,8 +23,8 @@ func sparkline(c *traffic.Curve) string {
 				high = max(high, points[0].Value)
 			}
 		}
-		if line[i] = ink.Bar(0); peak > 0 {
-			line[i] = ink.Bar(high / peak)
+		if line[i] = termfmt.Bar(0); peak > 0 {
+			line[i] = termfmt.Bar(high / peak)
 		}
 	}
 	return string(line)
@@ -65,5 +65,5 @@ func arrivalsText(n int64) string {
 	if n == 1 {
 		return "1 arrival"
 	}
-	return ink.Count(n) + " arrivals"
+	return termfmt.Count(n) + " arrivals"
 }

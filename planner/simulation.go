@@ -44,11 +44,11 @@ func observe(c Current, o occasion) run {
 		return r
 	}
 	// The halt is in force even if the run's record has yet to catch up.
-	if c.Halted && !model.Phase(r.Phase).Ended() {
-		r.Phase = string(model.Halted)
+	if c.Halted && !state.Phase(r.Phase).Ended() {
+		r.Phase = string(state.Halted)
 	}
-	phase := model.Phase(r.Phase)
-	r.live = !phase.Ended() && phase != model.Draining
+	phase := state.Phase(r.Phase)
+	r.live = !phase.Ended() && phase != state.Draining
 	if !r.StartedAt.IsZero() {
 		r.elapsed = max(o.now.Sub(r.StartedAt), 0)
 	}
@@ -93,14 +93,14 @@ func newRun(want *Simulation, r run) item {
 	if want.Duration != nil && !want.EndsWithSessions {
 		it.value = "runs for " + want.length()
 	}
-	switch model.Phase(r.Phase) {
-	case model.Finished:
+	switch state.Phase(r.Phase) {
+	case state.Finished:
 		it.warning = "A new run: the last one finished."
-	case model.Halted:
+	case state.Halted:
 		it.warning = "A new run: the last one was halted."
-	case model.Draining:
+	case state.Draining:
 		it.warning = "A new run, after the drain: the last one is still draining."
-	case model.Lost:
+	case state.Lost:
 		it.warning = "Drift: the last run was lost, as its agent died. This is a new run."
 	default:
 	}

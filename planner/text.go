@@ -22,13 +22,13 @@ const (
 
 // Text returns the plan as `simload plan` prints it. It ends in a newline.
 func (p Plan) Text(color bool) string {
-	w := &writer{Palette: ink.New(color)}
+	w := &writer{Palette: termfmt.New(color)}
 	for _, it := range p.items {
 		w.item(it, 2)
 		w.WriteString("\n")
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.firings)) {
-		fmt.Fprintf(w, "  %s\n\n", firingsText(ink.Safe(name), p.firings[name]))
+		fmt.Fprintf(w, "  %s\n\n", firingsText(termfmt.Safe(name), p.firings[name]))
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Forecasts)) {
 		if _, changes := p.Simulation(name); changes {
@@ -38,13 +38,13 @@ func (p Plan) Text(color bool) string {
 	if len(p.targets) > 0 {
 		var targets []string
 		for _, target := range p.targets {
-			targets = append(targets, w.Bold(ink.Safe(target)))
+			targets = append(targets, w.Bold(termfmt.Safe(target)))
 		}
 		w.list("  Sends to:", targets, ",")
 		w.WriteString("\n")
 	}
 	for _, note := range slices.Concat(p.warnings, p.scope) {
-		w.paragraph(ink.Safe(note), 2, w.Warn)
+		w.paragraph(termfmt.Safe(note), 2, w.Warn)
 		w.WriteString("\n")
 	}
 	if p.halted {
@@ -65,16 +65,16 @@ func (p Plan) Text(color bool) string {
 
 type writer struct {
 	strings.Builder
-	ink.Palette
+	termfmt.Palette
 }
 
 func (w *writer) item(it item, indent int) {
-	mark, name := w.mark(it.action), ink.Safe(it.name)
+	mark, name := w.mark(it.action), termfmt.Safe(it.name)
 	if it.listed {
 		name = w.Bold(name)
 	}
 	// Marks are set flush right, so that names line up under a wide one.
-	line := strings.Repeat(" ", indent+1-ink.Width(mark)) + mark + " " + name
+	line := strings.Repeat(" ", indent+1-termfmt.Width(mark)) + mark + " " + name
 	w.detail(line, it, indent+2+indentStep)
 	if it.warning != "" {
 		w.paragraph(it.warning, indent+2, w.Warn)
@@ -99,14 +99,14 @@ func (w *writer) mark(a Action) string {
 
 // detail writes an item's line with its values: in their column if each fits there, and else under its name, from the column under.
 func (w *writer) detail(line string, it item, under int) {
-	was, text, note := ink.Safe(it.was), ink.Safe(it.value), ""
-	if !strings.ContainsAny(was+text, ink.Bars) { // a curve's summary is short, and needed whole
+	was, text, note := termfmt.Safe(it.was), termfmt.Safe(it.value), ""
+	if !strings.ContainsAny(was+text, termfmt.Bars) { // a curve's summary is short, and needed whole
 		was, text = excerpts(was, text)
 	}
 	if it.note != "" {
 		note = "(" + it.note + ")"
 	}
-	at, widest := max(ink.Width(line)+2, valueColumn), max(ink.Width(was), ink.Width(text), ink.Width(note))
+	at, widest := max(termfmt.Width(line)+2, valueColumn), max(termfmt.Width(was), termfmt.Width(text), termfmt.Width(note))
 	if at+widest > pageWidth && widest > 0 {
 		w.WriteString(line + "\n")
 		line, at = "", under
@@ -131,28 +131,28 @@ func place(lines []string, at int, text, gap string, paint func(string) string) 
 		return lines
 	}
 	last := &lines[len(lines)-1]
-	if used := ink.Width(*last); used > at && used+ink.Width(gap+text) <= pageWidth {
+	if used := termfmt.Width(*last); used > at && used+termfmt.Width(gap+text) <= pageWidth {
 		*last += gap + paint(text)
 		return lines
 	}
 	for _, part := range wrap(text, pageWidth-at) {
-		if ink.Width(lines[len(lines)-1]) > at {
+		if termfmt.Width(lines[len(lines)-1]) > at {
 			lines = append(lines, "")
 		}
 		if last = &lines[len(lines)-1]; *last == "" {
-			*last = strings.Repeat(" ", at-ink.Width(gap)) + gap
+			*last = strings.Repeat(" ", at-termfmt.Width(gap)) + gap
 		}
-		*last, gap = ink.Pad(*last, at)+paint(part), ""
+		*last, gap = termfmt.Pad(*last, at)+paint(part), ""
 	}
 	return lines
 }
 
 // wrap leaves a text whole if it has a word that no line could hold, such as an address.
 func wrap(text string, width int) []string {
-	if ink.Width(text) <= width || slices.ContainsFunc(strings.Fields(text), func(word string) bool { return ink.Width(word) > width }) {
+	if termfmt.Width(text) <= width || slices.ContainsFunc(strings.Fields(text), func(word string) bool { return termfmt.Width(word) > width }) {
 		return []string{text}
 	}
-	lines := ink.Wrap(text, width)
+	lines := termfmt.Wrap(text, width)
 	for i := range lines {
 		lines[i] = strings.TrimRight(lines[i], " ")
 	}
@@ -172,7 +172,7 @@ func (w *writer) list(label string, parts []string, separator string) {
 		if i < len(parts)-1 {
 			part += separator
 		}
-		if i > 0 && ink.Width(line)+1+ink.Width(part) > pageWidth {
+		if i > 0 && termfmt.Width(line)+1+termfmt.Width(part) > pageWidth {
 			w.WriteString(line + "\n")
 			line = strings.Repeat(" ", indentStep-1)
 		}

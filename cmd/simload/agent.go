@@ -34,7 +34,7 @@ func (a *app) agent() *cobra.Command {
 			}
 			o.Listen = cmp.Or(o.Listen, os.Getenv("SIMLOAD_LISTEN"))
 			o.ProviderDir = cmp.Or(o.ProviderDir, os.Getenv("SIMLOAD_PROVIDER_DIR"))
-			collector.Tune()
+			gctune.Tune()
 			outliveReader()
 			signals, release := catchSignals()
 			defer release()

@@ -127,7 +127,7 @@ func (a *app) printOutcome(o *ops.Outcome) {
 	for _, pool := range o.Pools {
 		fmt.Println(poolLine(p, pool))
 		if n := pool.Counts; !pool.Busy && n.Dirty > 0 {
-			fmt.Printf("  %s were not restored, and stay dirty until the next apply or destroy.\n", ink.Count(int64(n.Dirty)))
+			fmt.Printf("  %s were not restored, and stay dirty until the next apply or destroy.\n", termfmt.Count(int64(n.Dirty)))
 		}
 	}
 	if len(o.Armed) > 0 {
@@ -138,7 +138,7 @@ func (a *app) printOutcome(o *ops.Outcome) {
 	}
 	fmt.Println()
 	for _, r := range o.Running {
-		fmt.Printf("%s is running, as run %s.\n", p.Good("simulation."+ink.Safe(r.Simulation)), r.ID)
+		fmt.Printf("%s is running, as run %s.\n", p.Good("simulation."+termfmt.Safe(r.Simulation)), r.ID)
 	}
 	fmt.Println("See it with `simload status`; end it with `simload destroy`.")
 }
@@ -148,7 +148,7 @@ type outcomeJSON struct {
 	Changes       []planner.Change                `json:"changes"`
 	Reports       []report.Report                 `json:"reports"`
 	Simulations   map[string]simulationJSON       `json:"simulations"`
-	Pools         map[string]model.Counts         `json:"pools"`
+	Pools         map[string]state.Counts         `json:"pools"`
 	Dependencies  map[string]ops.DependencyStatus `json:"dependencies,omitempty"`
 }
 

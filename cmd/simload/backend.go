@@ -17,7 +17,7 @@ const embeddedBackend = "embedded"
 // backendFlags say which store a command is for, and how to reach it.
 type backendFlags struct {
 	urls  string
-	given model.Backend
+	given state.Backend
 }
 
 type backendFlag struct {
@@ -47,19 +47,19 @@ func (a *app) withBackendFlags(c *cobra.Command) *cobra.Command {
 }
 
 // read returns what the flags, or else the environment, say; the rest is left empty.
-func (f *backendFlags) read() (given model.Backend, embedded bool, err error) {
+func (f *backendFlags) read() (given state.Backend, embedded bool, err error) {
 	for _, flag := range f.list() {
 		*flag.value = cmp.Or(*flag.value, os.Getenv(flag.env))
 	}
 	if given = f.given; f.urls == embeddedBackend {
-		return model.Backend{}, true, nil
+		return state.Backend{}, true, nil
 	}
 	if f.urls != "" {
-		if given.URLs, err = model.ParseURLs(f.urls); err != nil {
+		if given.URLs, err = state.ParseURLs(f.urls); err != nil {
 			return given, false, fmt.Errorf("-backend: %w", err)
 		}
 	}
-	if err := model.CheckWorkspaceName(cmp.Or(given.Workspace, model.DefaultWorkspace)); err != nil {
+	if err := state.CheckWorkspaceName(cmp.Or(given.Workspace, state.DefaultWorkspace)); err != nil {
 		return given, false, fmt.Errorf("-workspace: %w", err)
 	}
 	if (given.CertFile == "") != (given.KeyFile == "") {
@@ -70,11 +70,11 @@ func (f *backendFlags) read() (given model.Backend, embedded bool, err error) {
 
 // backend is the shared store that the flags and the environment alone name,
 // for a command that has no files to ask.
-func (a *app) backend() (model.Backend, error) {
+func (a *app) backend() (state.Backend, error) {
 	b, _, err := a.store.read()
 	if err == nil && !b.Shared() {
 		err = errors.New("name the NATS servers with -backend URL, or in SIMLOAD_BACKEND")
 	}
-	b.Workspace = cmp.Or(b.Workspace, model.DefaultWorkspace)
+	b.Workspace = cmp.Or(b.Workspace, state.DefaultWorkspace)
 	return b, err
 }

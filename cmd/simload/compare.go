@@ -18,7 +18,7 @@ import (
 func (a *app) compare() *cobra.Command {
 	var (
 		asJSON   bool
-		window   model.Window
+		window   state.Window
 		failOver *float64
 	)
 	c := &cobra.Command{

@@ -35,7 +35,7 @@ func (c *console) color(f *os.File) bool {
 	return !c.noColor && os.Getenv("NO_COLOR") == "" && canDraw(f)
 }
 
-func (c *console) ink(f *os.File) ink.Palette { return ink.New(c.color(f)) }
+func (c *console) ink(f *os.File) termfmt.Palette { return termfmt.New(c.color(f)) }
 
 func printJSON[T any](v T) error {
 	encoder := json.NewEncoder(os.Stdout)
@@ -51,7 +51,7 @@ func (c *console) printError(err error) {
 	}
 	fmt.Fprint(os.Stderr, c.ink(os.Stderr).Bad("Error:"), " ")
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
-		fmt.Fprintln(os.Stderr, ink.Safe(line))
+		fmt.Fprintln(os.Stderr, termfmt.Safe(line))
 	}
 }
 

@@ -33,7 +33,7 @@ func (c *console) printDiagnostics(d ops.Diagnostics) {
 		_ = writer.WriteDiagnostic(&plain) // there is nowhere else to say it
 	}
 	if rest := len(d.Diagnostics) - len(shown); rest > 0 {
-		fmt.Fprintf(os.Stderr, "Problems not shown: %s. Fix those above, or list all with `simload validate -json`.\n", ink.Count(int64(rest)))
+		fmt.Fprintf(os.Stderr, "Problems not shown: %s. Fix those above, or list all with `simload validate -json`.\n", termfmt.Count(int64(rest)))
 	}
 }
 

@@ -30,7 +30,7 @@ func (a *app) format() *cobra.Command {
 			changed, err := ops.Format(o)
 			for _, f := range changed {
 				if list {
-					fmt.Println(ink.Safe(f.Name))
+					fmt.Println(termfmt.Safe(f.Name))
 				}
 				if showDiff {
 					fmt.Printf("%s", diff.Diff("old/"+f.Name, f.Before, "new/"+f.Name, f.After))

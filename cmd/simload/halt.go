@@ -13,7 +13,7 @@ import (
 // warnOfOtherStores keeps a halt of one store from passing for a halt of all that the folder knows.
 func (a *app) warnOfOtherStores() {
 	for _, flags := range a.workspace.Elsewhere() {
-		fmt.Fprintf(os.Stderr, "%s this folder also knows another store, which was left as it is: `simload halt %s` halts it.\n", a.ink(os.Stderr).Warn("Warning:"), ink.Safe(flags))
+		fmt.Fprintf(os.Stderr, "%s this folder also knows another store, which was left as it is: `simload halt %s` halts it.\n", a.ink(os.Stderr).Warn("Warning:"), termfmt.Safe(flags))
 	}
 }
 
@@ -40,14 +40,14 @@ func (a *app) halt() *cobra.Command {
 				fmt.Printf("The agent (process %d) did not answer, and was killed.\n", halted.Killed)
 			}
 			for _, r := range halted.Runs {
-				fmt.Printf("simulation.%s was stopped; `simload report %s` has its figures.\n", ink.Safe(r.Simulation), r.ID)
+				fmt.Printf("simulation.%s was stopped; `simload report %s` has its figures.\n", termfmt.Safe(r.Simulation), r.ID)
 			}
 			if err == nil && len(halted.Runs) == 0 && halted.Killed == 0 {
 				fmt.Println("It found no simulation running.")
 			}
 			where := "this workspace"
 			if halted.Backend.Shared() {
-				where = ink.Safe(halted.Backend.String())
+				where = termfmt.Safe(halted.Backend.String())
 			}
 			if err == nil {
 				fmt.Println(a.ink(os.Stdout).Bold("Halted."), "Nothing is sent from", where, "until the next apply.")

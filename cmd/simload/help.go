@@ -15,7 +15,7 @@ func fitHelp(root *cobra.Command) {
 	columns := func() int { return min(cmp.Or(width(os.Stdout), 80), 110) }
 	cobra.AddTemplateFunc("columns", columns)
 	cobra.AddTemplateFunc("reflow", func(text string) string {
-		return strings.Join(ink.Wrap(strings.ReplaceAll(text, "\n", " "), columns()), "\n")
+		return strings.Join(termfmt.Wrap(strings.ReplaceAll(text, "\n", " "), columns()), "\n")
 	})
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", ".FlagUsagesWrapped columns"))
 	root.SetHelpTemplate("{{or .Long .Short | reflow}}\n\n{{.UsageString}}")

@@ -19,7 +19,7 @@ func TestHelpFitsEightyColumns(t *testing.T) {
 		}
 		for line := range strings.SplitSeq(out.String(), "\n") {
 			// An example stays whole, to be copied.
-			if ink.Width(line) > 80 && !strings.Contains(c.Example, line) {
+			if termfmt.Width(line) > 80 && !strings.Contains(c.Example, line) {
 				t.Errorf("%s: %q is too wide", c.CommandPath(), line)
 			}
 		}

@@ -39,7 +39,7 @@ func printImport(result importer.Result) error {
 		return err
 	}
 	for _, note := range result.Notes {
-		fmt.Fprintln(os.Stderr, ink.Safe(note))
+		fmt.Fprintln(os.Stderr, termfmt.Safe(note))
 	}
 	_, err := os.Stdout.Write(result.HCL)
 	return err

@@ -44,7 +44,7 @@ func (a *app) init() *cobra.Command {
 				return err
 			}
 			for _, e := range lock.Entries {
-				fmt.Println(ink.Safe(fmt.Sprintf("  %s %s, from %s", e.Name, e.Version, cmp.Or(e.Path, e.Source))))
+				fmt.Println(termfmt.Safe(fmt.Sprintf("  %s %s, from %s", e.Name, e.Version, cmp.Or(e.Path, e.Source))))
 			}
 			switch success := a.ink(os.Stdout).Good("Success!"); {
 			case len(lock.Entries) == 0:

@@ -21,7 +21,7 @@ func (a *app) lease() *cobra.Command {
 }
 
 func (a *app) acquire() *cobra.Command {
-	var d web.Demand
+	var d api.Demand
 	var asJSON, asApplied bool
 	c := &cobra.Command{
 		Use:   "acquire POOL",
@@ -39,7 +39,7 @@ func (a *app) acquire() *cobra.Command {
 			if err := a.checkDrift(c, d.Pool, refuses); err != nil {
 				return err
 			}
-			d.OnWait = func(reason error) { fmt.Fprintln(os.Stderr, "Waiting:", ink.Safe(reason.Error())) }
+			d.OnWait = func(reason error) { fmt.Fprintln(os.Stderr, "Waiting:", termfmt.Safe(reason.Error())) }
 			leases, err := a.workspace.Acquire(c.Context(), d)
 			if err != nil {
 				return err
@@ -94,7 +94,7 @@ func (a *app) release() *cobra.Command {
 				return errors.Join(err, printJSON(released))
 			}
 			for _, id := range released.IDs {
-				fmt.Printf("Released %s.\n", ink.Safe(id))
+				fmt.Printf("Released %s.\n", termfmt.Safe(id))
 			}
 			return err
 		},
@@ -105,19 +105,19 @@ func (a *app) release() *cobra.Command {
 
 func addTermFlag(c *cobra.Command, term *time.Duration) {
 	c.Flags().Func("for", "expire after this `time`, such as 10m (default: the pool's lease)", func(text string) error {
-		return (*web.Term)(term).UnmarshalText([]byte(text))
+		return (*api.Term)(term).UnmarshalText([]byte(text))
 	})
 }
 
 // poolName takes a pool's name or its address.
 func poolName(arg string) string { return strings.TrimPrefix(arg, "pool.") }
 
-func printLeases(leases web.Leases, asJSON bool) error {
+func printLeases(leases api.Leases, asJSON bool) error {
 	if asJSON {
 		return printJSON(leases)
 	}
 	for _, l := range leases.Leases {
-		if _, err := fmt.Println(l.ID, l.Expires.Format(time.RFC3339), ink.Safe(string(l.Item))); err != nil {
+		if _, err := fmt.Println(l.ID, l.Expires.Format(time.RFC3339), termfmt.Safe(string(l.Item))); err != nil {
 			return err
 		}
 	}

@@ -26,11 +26,11 @@ const (
 func (e exit) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
 // exitFor returns nil for a result that is no cause for an exit code.
-func exitFor(result model.Result) error {
+func exitFor(result state.Result) error {
 	switch result {
-	case model.ResultFailed:
+	case state.ResultFailed:
 		return exitFailed
-	case model.ResultStopped:
+	case state.ResultStopped:
 		return exitStopped
 	}
 	return nil

@@ -25,7 +25,7 @@ const (
 
 // panel draws a run in a few lines, none wider than columns.
 type panel struct {
-	ink     ink.Palette
+	ink     termfmt.Palette
 	columns int
 	// wholeNames is for a panel that is printed once, and may be copied from.
 	wholeNames bool
@@ -36,7 +36,7 @@ func (p panel) run(r ops.RunStatus) []string {
 		return p.fill("", p.silentParts(r))
 	}
 	lines := p.fill("", append([]string{p.name(r.Simulation)}, timeParts(p.ink, r)...))
-	if r.Phase == model.Starting {
+	if r.Phase == state.Starting {
 		return lines
 	}
 	if curve := p.curve(r.Course); curve != "" {
@@ -48,7 +48,7 @@ func (p panel) run(r ops.RunStatus) []string {
 		lines = append(lines, p.fill(gutter, breachParts(p.ink, g))...)
 	}
 	for _, f := range inForce(r) {
-		lines = append(lines, p.fill(gutter, []string{faultText(p.ink, f), ink.Safe(f.Effect)})...)
+		lines = append(lines, p.fill(gutter, []string{faultText(p.ink, f), termfmt.Safe(f.Effect)})...)
 	}
 	return lines
 }
@@ -65,7 +65,7 @@ func (p panel) brief(r ops.RunStatus) string {
 	if len(inForce(r)) > 0 {
 		parts = append(parts, p.ink.Warn("fault in force"))
 	}
-	if parts = append(parts, phaseText(p.ink, r)); r.Phase != model.Starting {
+	if parts = append(parts, phaseText(p.ink, r)); r.Phase != state.Starting {
 		traffic := trafficParts(p.ink, r)
 		parts = slices.Concat(parts, traffic[len(traffic)-1:], traffic[:len(traffic)-2], loadParts(r))
 	}
@@ -78,16 +78,16 @@ func (p panel) silentParts(r ops.RunStatus) []string {
 	return []string{p.name(r.Simulation), p.ink.Warn(silence), "its agents are dead, frozen or unable to write"}
 }
 
-func (p panel) pool(pool *model.Pool) []string {
+func (p panel) pool(pool *state.Pool) []string {
 	parts := poolParts(p.ink, pool)
-	parts[0] = p.name(model.PoolAddress(pool.Name))
+	parts[0] = p.name(state.PoolAddress(pool.Name))
 	return p.fill("", parts)
 }
 
 // name loses its middle, as instances differ at the end.
 func (p panel) name(name string) string {
-	name = ink.Safe(name)
-	if width, room := ink.Width(name), min(shownName, max(p.columns/2, 8)); width > room && !p.wholeNames {
+	name = termfmt.Safe(name)
+	if width, room := termfmt.Width(name), min(shownName, max(p.columns/2, 8)); width > room && !p.wholeNames {
 		name = ansi.Truncate(name, room/2, "…") + ansi.TruncateLeft(name, width-room/2, "")
 	}
 	return p.ink.Bold(name)
@@ -96,7 +96,7 @@ func (p panel) name(name string) string {
 // fill sets parts side by side, and starts a new line rather than split one.
 func (p panel) fill(indent string, parts []string) (lines []string) {
 	for _, part := range parts {
-		if last := len(lines) - 1; last >= 0 && ink.Width(lines[last]+gutter+part) <= p.columns {
+		if last := len(lines) - 1; last >= 0 && termfmt.Width(lines[last]+gutter+part) <= p.columns {
 			lines[last] += gutter + part
 		} else {
 			lines, indent = append(lines, ansi.Truncate(indent+part, p.columns, "…")), gutter
@@ -106,7 +106,7 @@ func (p panel) fill(indent string, parts []string) (lines []string) {
 }
 
 // curve is the wanted load, with a mark between what is past and what is to come.
-func (p panel) curve(c model.Course) string {
+func (p panel) curve(c state.Course) string {
 	width := min(p.columns-len(gutter)-1, len(c.Outline))
 	if width < 1 || c.Length <= 0 {
 		return ""
@@ -114,16 +114,16 @@ func (p panel) curve(c model.Course) string {
 	bars := make([]rune, width)
 	for i := range bars {
 		high := slices.Max(c.Outline[i*len(c.Outline)/width : (i+1)*len(c.Outline)/width])
-		bars[i] = ink.Bar(float64(high) / math.MaxUint8)
+		bars[i] = termfmt.Bar(float64(high) / math.MaxUint8)
 	}
 	at := int(math.Round(float64(width) * float64(c.At) / float64(c.Length)))
 	return string(bars[:at]) + p.ink.Warn("┃") + p.ink.Faint(string(bars[at:]))
 }
 
 // runLine is a run at a glance, where there is no width to keep to.
-func runLine(p ink.Palette, r ops.RunStatus) string {
-	parts := append([]string{p.Bold(ink.Safe(r.Simulation))}, timeParts(p, r)...)
-	if r.Phase != model.Starting {
+func runLine(p termfmt.Palette, r ops.RunStatus) string {
+	parts := append([]string{p.Bold(termfmt.Safe(r.Simulation))}, timeParts(p, r)...)
+	if r.Phase != state.Starting {
 		parts = slices.Concat(parts, loadParts(r), trafficParts(p, r))
 	}
 	for _, g := range breached(r) {
@@ -135,19 +135,19 @@ func runLine(p ink.Palette, r ops.RunStatus) string {
 	return strings.Join(parts, gutter)
 }
 
-func phaseText(p ink.Palette, r ops.RunStatus) string {
+func phaseText(p termfmt.Palette, r ops.RunStatus) string {
 	phase := string(r.Phase)
 	switch r.Phase {
-	case model.Starting:
+	case state.Starting:
 		return phase
-	case model.Holding:
+	case state.Holding:
 		phase = p.Warn(phase)
 	default:
 	}
 	return phase + " " + value.FormatDuration(r.Elapsed.Round(time.Second))
 }
 
-func timeParts(p ink.Palette, r ops.RunStatus) []string {
+func timeParts(p termfmt.Palette, r ops.RunStatus) []string {
 	parts := []string{phaseText(p, r)}
 	if c := r.Course; c.Left != nil && r.Phase.Going() {
 		left := value.FormatDuration(c.Left.Round(time.Second)) + " left"
@@ -164,8 +164,8 @@ func loadParts(r ops.RunStatus) (parts []string) {
 	if r.Phase.Ended() {
 		return nil
 	}
-	var closed model.Level
-	var open model.Arrivals
+	var closed state.Level
+	var open state.Arrivals
 	var busy int
 	hasClosed := len(r.Course.Arrivals) == 0
 	for name, level := range r.Populations {
@@ -183,44 +183,44 @@ func loadParts(r ops.RunStatus) (parts []string) {
 		parts = append(parts, clientsText(closed))
 	}
 	if len(r.Course.Arrivals) > 0 {
-		parts = append(parts, arrivalsText(open), ink.Count(int64(busy))+" in session")
+		parts = append(parts, arrivalsText(open), termfmt.Count(int64(busy))+" in session")
 	}
 	return parts
 }
 
-func clientsText(level model.Level) string {
-	return fmt.Sprintf("%s of %s clients", ink.Count(int64(level.Active)), ink.Count(int64(level.Desired)))
+func clientsText(level state.Level) string {
+	return fmt.Sprintf("%s of %s clients", termfmt.Count(int64(level.Active)), termfmt.Count(int64(level.Desired)))
 }
 
-func arrivalsText(a model.Arrivals) string {
-	return fmt.Sprintf("%s of %s arrivals/s", ink.Count(a.Started), ink.Number(a.Wanted))
+func arrivalsText(a state.Arrivals) string {
+	return fmt.Sprintf("%s of %s arrivals/s", termfmt.Count(a.Started), termfmt.Number(a.Wanted))
 }
 
 // trafficParts end with what was sent and what failed.
-func trafficParts(p ink.Palette, r ops.RunStatus) (parts []string) {
+func trafficParts(p termfmt.Palette, r ops.RunStatus) (parts []string) {
 	if !r.Phase.Ended() {
-		parts = append(parts, ink.Count(r.Live.PerSecond)+"/s", "p99 "+ink.Millis(r.Live.P99Millis))
+		parts = append(parts, termfmt.Count(r.Live.PerSecond)+"/s", "p99 "+termfmt.Millis(r.Live.P99Millis))
 	}
-	failed := ink.Count(r.Live.Failed) + " failed"
+	failed := termfmt.Count(r.Live.Failed) + " failed"
 	if r.Live.Failed > 0 {
 		failed = p.Bad(failed)
 	}
-	return append(parts, ink.Count(r.Live.Count)+" sent", failed)
+	return append(parts, termfmt.Count(r.Live.Count)+" sent", failed)
 }
 
-func breached(r ops.RunStatus) []model.Reading {
-	return slices.DeleteFunc(slices.Clone(r.Guardrails), func(g model.Reading) bool {
+func breached(r ops.RunStatus) []state.Reading {
+	return slices.DeleteFunc(slices.Clone(r.Guardrails), func(g state.Reading) bool {
 		return r.Phase.Ended() || g.Holds == nil || *g.Holds
 	})
 }
 
-func breachParts(p ink.Palette, g model.Reading) []string {
-	parts := []string{p.Bad(fmt.Sprintf("breached guardrail %s (%s)", ink.Safe(g.Name), g.Response))}
+func breachParts(p termfmt.Palette, g state.Reading) []string {
+	parts := []string{p.Bad(fmt.Sprintf("breached guardrail %s (%s)", termfmt.Safe(g.Name), g.Response))}
 	for _, f := range g.Figures {
-		parts = append(parts, ink.Safe(f.Path+" = "+f.Shown(g.Condition)))
+		parts = append(parts, termfmt.Safe(f.Path+" = "+f.Shown(g.Condition)))
 	}
 	if g.Error != "" {
-		parts = append(parts, ink.Safe(g.Error))
+		parts = append(parts, termfmt.Safe(g.Error))
 	}
 	return parts
 }
@@ -229,6 +229,6 @@ func inForce(r ops.RunStatus) []report.Fault {
 	return slices.DeleteFunc(report.NewFaults(r.Run), func(f report.Fault) bool { return !r.InForce(f.Name) })
 }
 
-func faultText(p ink.Palette, f report.Fault) string {
-	return p.Warn("fault." + ink.Safe(f.Name) + " in force")
+func faultText(p termfmt.Palette, f report.Fault) string {
+	return p.Warn("fault." + termfmt.Safe(f.Name) + " in force")
 }

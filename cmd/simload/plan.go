@@ -86,13 +86,13 @@ func (a *app) plan() *cobra.Command {
 
 func (a *app) printPlanText(p *ops.Plan) {
 	if p.Backend.Shared() {
-		fmt.Printf("In %s:\n\n", ink.Safe(p.Backend.String()))
+		fmt.Printf("In %s:\n\n", termfmt.Safe(p.Backend.String()))
 	}
 	if p.FormerHeartbeat > 0 {
-		fmt.Printf("  ~ heartbeat_timeout  %s -> %s\n\n", value.FormatDuration(p.FormerHeartbeat), value.FormatDuration(cmp.Or(p.Backend.HeartbeatTimeout, model.SharedTimeout)))
+		fmt.Printf("  ~ heartbeat_timeout  %s -> %s\n\n", value.FormatDuration(p.FormerHeartbeat), value.FormatDuration(cmp.Or(p.Backend.HeartbeatTimeout, state.SharedTimeout)))
 	}
 	if e := p.Export; e.Changes() {
-		fmt.Printf("  ~ export.prometheus  %s -> %s\n\n", ink.Safe(cmp.Or(e.Former, "none")), ink.Safe(cmp.Or(e.Planned, "none")))
+		fmt.Printf("  ~ export.prometheus  %s -> %s\n\n", termfmt.Safe(cmp.Or(e.Former, "none")), termfmt.Safe(cmp.Or(e.Planned, "none")))
 	}
 	fmt.Print(p.Text(a.color(os.Stdout)))
 }

@@ -59,7 +59,7 @@ func (a *app) poolRestore() *cobra.Command {
 			if err := a.checkDrift(c, o.Pool, func(ops.PoolDrift) bool { return !asApplied }); err != nil {
 				return err
 			}
-			o.Progress = func(record *model.Pool) { progress.show([]string{poolLine(progress.ink, record)}) }
+			o.Progress = func(record *state.Pool) { progress.show([]string{poolLine(progress.ink, record)}) }
 			r, err := a.workspace.RestorePool(c.Context(), o)
 			if progress.show(nil); err != nil {
 				return err
@@ -97,7 +97,7 @@ func (a *app) poolUnspend() *cobra.Command {
 			}
 			count, err := a.workspace.Unspend(c.Context(), name, args[1:], all)
 			if err == nil {
-				fmt.Printf("Items of pool.%s that no longer count as spent: %s.\n", ink.Safe(name), ink.Count(int64(count)))
+				fmt.Printf("Items of pool.%s that no longer count as spent: %s.\n", termfmt.Safe(name), termfmt.Count(int64(count)))
 			}
 			return err
 		},
@@ -107,9 +107,9 @@ func (a *app) poolUnspend() *cobra.Command {
 	return c
 }
 
-func leftDirty(pools web.Pools, name string) error {
+func leftDirty(pools api.Pools, name string) error {
 	p := pools.Pools[name]
-	left := ink.Count(int64(p.Dirty + p.Restoring))
+	left := termfmt.Count(int64(p.Dirty + p.Restoring))
 	switch {
 	case p.Dirty+p.Restoring == 0:
 		return nil
@@ -121,7 +121,7 @@ func leftDirty(pools web.Pools, name string) error {
 	return fmt.Errorf("restoring was given up, with %s still dirty; run this again once the target answers", left)
 }
 
-func poolsText(p ink.Palette, pools web.Pools) (lines []string) {
+func poolsText(p termfmt.Palette, pools api.Pools) (lines []string) {
 	if len(pools.Pools) == 0 {
 		return []string{"No pool has been applied."}
 	}
@@ -136,37 +136,37 @@ func poolsText(p ink.Palette, pools web.Pools) (lines []string) {
 	}
 	token := "the agent's SIMLOAD_TOKEN"
 	if file := pools.API.TokenFile; file != nil {
-		token = ink.Safe(*file)
+		token = termfmt.Safe(*file)
 	}
 	return append(lines, fmt.Sprintf("HTTP API: %s/v1/pools", pools.API.URL), "Token:    in "+token)
 }
 
-func poolText(p ink.Palette, pool web.Pool) []string {
+func poolText(p termfmt.Palette, pool api.Pool) []string {
 	lines := []string{poolLine(p, pool.Record)}
 	add := func(format string, args ...any) { lines = append(lines, "  "+fmt.Sprintf(format, args...)) }
 	if pool.Closed {
 		add("closed: nothing is leased until it is applied again")
 	}
 	if pool.Error != "" {
-		add("%s %s", p.Bad("error:"), ink.Safe(pool.Error))
+		add("%s %s", p.Bad("error:"), termfmt.Safe(pool.Error))
 	}
 	if pool.Damaged {
 		add("%s changes to its ledger were lost, so no item was taken to be fresh", p.Warn("damaged:"))
 	}
 	if pool.Unknown > 0 {
-		add("possibly spent: %s; `simload pool unspend` frees those that you know to be unused", ink.Count(int64(pool.Unknown)))
+		add("possibly spent: %s; `simload pool unspend` frees those that you know to be unused", termfmt.Count(int64(pool.Unknown)))
 	}
 	if pool.Outside > 0 {
-		add("leased to other tools: %s", ink.Count(int64(pool.Outside)))
+		add("leased to other tools: %s", termfmt.Count(int64(pool.Outside)))
 	}
 	if pool.Requests > 0 {
-		add("items restored: %s; requests of checks and fixes: %s", ink.Count(pool.Restored), ink.Count(pool.Requests))
+		add("items restored: %s; requests of checks and fixes: %s", termfmt.Count(pool.Restored), termfmt.Count(pool.Requests))
 	}
 	for _, check := range slices.Sorted(maps.Keys(pool.Fixes)) {
-		add("fixes by check.%s: %s", ink.Safe(check), ink.Count(pool.Fixes[check]))
+		add("fixes by check.%s: %s", termfmt.Safe(check), termfmt.Count(pool.Fixes[check]))
 	}
 	for _, q := range pool.Quarantine {
-		add("%s %s: %s", p.Bad("quarantined"), ink.Safe(q.Key), ink.Safe(q.Reason))
+		add("%s %s: %s", p.Bad("quarantined"), termfmt.Safe(q.Key), termfmt.Safe(q.Reason))
 	}
 	return lines
 }

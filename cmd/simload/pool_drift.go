@@ -29,6 +29,6 @@ func (a *app) checkDrift(c *cobra.Command, pool string, refuses func(ops.PoolDri
 
 func printNotice(text string) {
 	if text != "" {
-		fmt.Fprintln(os.Stderr, ink.Safe(text))
+		fmt.Fprintln(os.Stderr, termfmt.Safe(text))
 	}
 }

@@ -24,7 +24,7 @@ const fullWidth = 80
 // progress shows runs on standard error: redrawn in place on a terminal, and
 // otherwise as a plain line now and then.
 type progress struct {
-	ink     ink.Palette
+	ink     termfmt.Palette
 	redraws bool
 	// drawn holds the width of each line on the screen.
 	drawn   []int
@@ -37,7 +37,7 @@ func (c *console) newProgress() *progress {
 	return &progress{ink: c.ink(os.Stderr), redraws: canDraw(os.Stderr), printed: time.Now(), warned: map[string]bool{}}
 }
 
-func (p *progress) Progress(runs []ops.RunStatus, pools []*model.Pool) {
+func (p *progress) Progress(runs []ops.RunStatus, pools []*state.Pool) {
 	var lines []string
 	for _, r := range runs {
 		if r.Ends && r.Live.Problem != "" && !p.warned[r.ID] {
@@ -74,7 +74,7 @@ func (p *progress) show(lines []string) {
 
 func (p *progress) Notice(sentence string) {
 	p.draw(nil)
-	lines := []string{ink.Safe(sentence)}
+	lines := []string{termfmt.Safe(sentence)}
 	if p.redraws {
 		columns, _ := screen()
 		lines = wrapNotice(lines[0], min(columns, fullWidth))
@@ -96,7 +96,7 @@ func (p *progress) Dashboard(link string) {
 func withoutToken(link string) string {
 	const before = "?token="
 	if address, _, found := strings.Cut(link, before); found {
-		return address + before + model.Masked
+		return address + before + state.Masked
 	}
 	return link
 }
@@ -106,7 +106,7 @@ func wrapNotice(sentence string, columns int) []string {
 	if strings.Contains(sentence, "://") {
 		return []string{sentence}
 	}
-	return ink.Wrap(sentence, columns)
+	return termfmt.Wrap(sentence, columns)
 }
 
 // draw replaces the lines that were drawn last.
@@ -143,13 +143,13 @@ func (p *progress) frame(lines []string, columns, rows int) string {
 	for _, line := range lines {
 		line = ansi.Truncate(line, columns-1, "…")
 		b.WriteString(line + "\n")
-		p.drawn = append(p.drawn, ink.Width(line))
+		p.drawn = append(p.drawn, termfmt.Width(line))
 	}
 	return b.String()
 }
 
 // panels gives each run its panel if there are rows enough, and else a line.
-func panels(palette ink.Palette, runs []ops.RunStatus, pools []*model.Pool, columns, rows int) []string {
+func panels(palette termfmt.Palette, runs []ops.RunStatus, pools []*state.Pool, columns, rows int) []string {
 	p := panel{ink: palette, columns: min(columns, fullWidth) - 1}
 	var full, brief []string
 	for _, r := range runs {
@@ -165,28 +165,28 @@ func panels(palette ink.Palette, runs []ops.RunStatus, pools []*model.Pool, colu
 }
 
 // poolLine is a pool at a glance, with a bar while some of it is being restored.
-func poolLine(p ink.Palette, pool *model.Pool) string {
+func poolLine(p termfmt.Palette, pool *state.Pool) string {
 	return strings.Join(poolParts(p, pool), gutter)
 }
 
-func poolParts(p ink.Palette, pool *model.Pool) []string {
+func poolParts(p termfmt.Palette, pool *state.Pool) []string {
 	const barWidth = 10
-	n, parts := pool.Counts, []string{p.Bold(ink.Safe(model.PoolAddress(pool.Name)))}
+	n, parts := pool.Counts, []string{p.Bold(termfmt.Safe(state.PoolAddress(pool.Name)))}
 	if done, left := n.Free+n.Leased+n.Quarantined+n.Spent, n.Dirty+n.Restoring; pool.Busy && left > 0 {
 		full := barWidth * done / (done + left)
 		parts = append(parts, strings.Repeat("█", full)+p.Faint(strings.Repeat("░", barWidth-full)))
 	}
-	parts = append(parts, ink.Count(int64(n.Free))+" free")
+	parts = append(parts, termfmt.Count(int64(n.Free))+" free")
 	for _, state := range []struct {
 		count int
 		name  string
 	}{{n.Leased, "leased"}, {n.Dirty, "dirty"}, {n.Restoring, "restoring"}, {n.Quarantined, "quarantined"}, {n.Spent, "spent"}} {
 		if state.count > 0 {
-			parts = append(parts, ink.Count(int64(state.count))+" "+state.name)
+			parts = append(parts, termfmt.Count(int64(state.count))+" "+state.name)
 		}
 	}
 	if pool.Problem != "" {
-		parts = append(parts, p.Warn(ink.Safe(pool.Problem)))
+		parts = append(parts, p.Warn(termfmt.Safe(pool.Problem)))
 	}
 	return parts
 }

@@ -14,23 +14,23 @@ import (
 )
 
 func busyRun() ops.RunStatus {
-	return ops.RunStatus{Phase: model.Running, Run: &model.Run{
+	return ops.RunStatus{Phase: state.Running, Run: &state.Run{
 		Simulation: "\x1b[2J" + strings.Repeat("東京", 40) + `["west"]`, Elapsed: time.Minute,
-		Populations: map[string]model.Level{"closed": {Desired: 400, Active: 212}, "open": {Desired: 9, Active: 9}},
-		Live:        model.Live{Count: 123456789, Failed: 17, PerSecond: 31000, P99Millis: new(42.0)},
-		Guardrails:  []model.Reading{{Name: "slow", Response: model.OnBreachNotify, Holds: new(false), Error: "\x1b[2J\n"}, {Name: "fine", Holds: new(true)}},
-		Course: model.Course{
+		Populations: map[string]state.Level{"closed": {Desired: 400, Active: 212}, "open": {Desired: 9, Active: 9}},
+		Live:        state.Live{Count: 123456789, Failed: 17, PerSecond: 31000, P99Millis: new(42.0)},
+		Guardrails:  []state.Reading{{Name: "slow", Response: state.OnBreachNotify, Holds: new(false), Error: "\x1b[2J\n"}, {Name: "fine", Holds: new(true)}},
+		Course: state.Course{
 			Outline: []byte{0, 255, 255, 0}, Length: 4 * time.Minute, At: time.Minute, Left: new(3 * time.Minute),
-			Arrivals: map[string]model.Arrivals{"open": {Wanted: 20, Started: 18}},
+			Arrivals: map[string]state.Arrivals{"open": {Wanted: 20, Started: 18}},
 		},
 	}}
 }
 
 func TestAPanelKeepsEveryFigureAtAnyWidth(t *testing.T) {
 	for columns := 40; columns <= 120; columns++ {
-		lines := panels(ink.Palette{}, []ops.RunStatus{busyRun()}, nil, columns, 24)
+		lines := panels(termfmt.Palette{}, []ops.RunStatus{busyRun()}, nil, columns, 24)
 		for _, line := range lines {
-			if ink.Width(line) >= min(columns, 80) || strings.ContainsAny(line, "\x1b\n") {
+			if termfmt.Width(line) >= min(columns, 80) || strings.ContainsAny(line, "\x1b\n") {
 				t.Fatalf("at %d columns: %q", columns, line)
 			}
 		}
@@ -65,12 +65,12 @@ func TestAFaultShowsOnlyWhileItIsInForce(t *testing.T) {
 		"after it":          {func(r *ops.RunStatus) { r.Elapsed = 2 * time.Minute }, false},
 		"taken by no proxy": {func(r *ops.RunStatus) { r.Tolls = nil }, false},
 		"removed":           {func(r *ops.RunStatus) { r.Faults = nil }, false},
-		"holding":           {func(r *ops.RunStatus) { r.Phase = model.Holding }, false},
-		"draining":          {func(r *ops.RunStatus) { r.Phase = model.Draining }, false},
+		"holding":           {func(r *ops.RunStatus) { r.Phase = state.Holding }, false},
+		"draining":          {func(r *ops.RunStatus) { r.Phase = state.Draining }, false},
 	} {
 		r := busyRun()
-		r.Faults = []model.Fault{{Name: "bad", Dependency: "pricing", Kind: model.FaultReset, Percent: 50, After: time.Minute, Lasts: time.Minute}}
-		r.Declared.Faults, r.Tolls = r.Faults, map[string]map[string]model.Toll{"agent": {"bad": {Spells: []model.Spell{{At: time.Minute}}}}}
+		r.Faults = []state.Fault{{Name: "bad", Dependency: "pricing", Kind: state.FaultReset, Percent: 50, After: time.Minute, Lasts: time.Minute}}
+		r.Declared.Faults, r.Tolls = r.Faults, map[string]map[string]state.Toll{"agent": {"bad": {Spells: []state.Spell{{At: time.Minute}}}}}
 		c.change(&r)
 		p := panel{columns: 79}
 		for want, text := range map[string]string{

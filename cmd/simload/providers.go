@@ -48,7 +48,7 @@ func printProviders(list []ops.Provider) error {
 		if p.Problem != "" {
 			about += ": " + p.Problem
 		}
-		fmt.Fprintf(out, "%s\t%s\n", p.Name, ink.Safe(about))
+		fmt.Fprintf(out, "%s\t%s\n", p.Name, termfmt.Safe(about))
 	}
 	return out.Flush()
 }

@@ -81,7 +81,7 @@ func (a *app) runRehearsal(ctx context.Context, o ops.RehearseOptions, asJSON bo
 		return err
 	case err != nil:
 		a.printError(err)
-		fmt.Fprintln(os.Stderr, "Replay it with:", ink.Safe(a.replay(o, r)))
+		fmt.Fprintln(os.Stderr, "Replay it with:", termfmt.Safe(a.replay(o, r)))
 		return exitError
 	case asJSON:
 		err = printJSON(newRehearsalJSON(r, a.replay(o, r)))
@@ -99,9 +99,9 @@ func exitOfRehearsal(r *ops.Rehearsal) error {
 }
 
 // resultOfRehearsal is that of all the seeds, where the run's is that of one by itself.
-func resultOfRehearsal(r *ops.Rehearsal) model.Result {
+func resultOfRehearsal(r *ops.Rehearsal) state.Result {
 	if r.Explored != nil && r.Failure == nil {
-		return model.ResultPassed
+		return state.ResultPassed
 	}
 	return r.Run.Result
 }
@@ -156,7 +156,7 @@ func (a *app) printRehearsal(r *ops.Rehearsal, replay string) {
 		fmt.Print(seedsText(p, r))
 	}
 	if f := r.Failure; f != nil && f.Client != nil {
-		fmt.Println(p.Bold(fmt.Sprintf("The last steps of client %d of %s", f.Client.ID, ink.Safe(f.Client.Population))))
+		fmt.Println(p.Bold(fmt.Sprintf("The last steps of client %d of %s", f.Client.ID, termfmt.Safe(f.Client.Population))))
 		for _, e := range r.LastSteps {
 			at := fmt.Sprintf("%9.3fs", e.At.Seconds())
 			for line := range strings.Lines(eventText(p, e)) {
@@ -170,52 +170,52 @@ func (a *app) printRehearsal(r *ops.Rehearsal, replay string) {
 	if r.Explored != nil && r.Failure == nil {
 		fmt.Println(p.Faint("These were rehearsals: nothing was sent."))
 	} else {
-		fmt.Printf("%s\n  %s\n", p.Faint("This was a rehearsal: nothing was sent. Replay it with"), ink.Safe(replay))
+		fmt.Printf("%s\n  %s\n", p.Faint("This was a rehearsal: nothing was sent. Replay it with"), termfmt.Safe(replay))
 	}
 }
 
 // checksNotMade qualifies a pool's counts, which would otherwise say that its items are healthy.
-func checksNotMade(p ink.Palette, pool string, checks []rehearsal.Unjudged) (text string) {
+func checksNotMade(p termfmt.Palette, pool string, checks []rehearsal.Unjudged) (text string) {
 	for _, check := range checks {
-		if name, ok := strings.CutPrefix(check.Address, model.PoolAddress(pool)+".check."); ok {
-			text += gutter + p.Warn("check "+ink.Safe(name)+" not made")
+		if name, ok := strings.CutPrefix(check.Address, state.PoolAddress(pool)+".check."); ok {
+			text += gutter + p.Warn("check "+termfmt.Safe(name)+" not made")
 		}
 	}
 	return text
 }
 
-func notJudgedText(p ink.Palette, checks []rehearsal.Unjudged) string {
+func notJudgedText(p termfmt.Palette, checks []rehearsal.Unjudged) string {
 	if len(checks) == 0 {
 		return ""
 	}
 	var text strings.Builder
 	text.WriteString(p.Bold("Not judged in this rehearsal") + "\n")
 	for _, check := range checks {
-		fmt.Fprintf(&text, "  - %s\n    %s\n", ink.Safe(check.Address), p.Warn(check.Reason))
+		fmt.Fprintf(&text, "  - %s\n    %s\n", termfmt.Safe(check.Address), p.Warn(check.Reason))
 	}
 	return text.String() + "\n"
 }
 
-func seedsText(p ink.Palette, r *ops.Rehearsal) string {
+func seedsText(p termfmt.Palette, r *ops.Rehearsal) string {
 	s := newSeedsJSON(r)
 	if r.Failure != nil && s.Failing != nil {
-		return p.Bad(fmt.Sprintf("Seed %d failed, after %s passed: %s", *s.Failing, ink.Count(int64(s.Tried-1)), ink.Safe(r.Failure.Reason))) + "\n\n"
+		return p.Bad(fmt.Sprintf("Seed %d failed, after %s passed: %s", *s.Failing, termfmt.Count(int64(s.Tried-1)), termfmt.Safe(r.Failure.Reason))) + "\n\n"
 	}
-	text := fmt.Sprintf("%s  %s\n", p.Bold(p.Good("PASSED")), p.Bold("simulation."+ink.Safe(r.Run.Simulation)))
+	text := fmt.Sprintf("%s  %s\n", p.Bold(p.Good("PASSED")), p.Bold("simulation."+termfmt.Safe(r.Run.Simulation)))
 	if r.Failure != nil {
-		text = p.Bad(ink.Safe(r.Failure.Reason)) + "\n"
+		text = p.Bad(termfmt.Safe(r.Failure.Reason)) + "\n"
 	}
 	text += fmt.Sprintf("Seeds %d to %d reached %d of %d steps and %d of %d branches.\n", s.First, s.First+int64(s.Tried-1),
 		s.Steps.Reached, s.Steps.Total, s.Branches.Reached, s.Branches.Total)
 	for _, name := range slices.Concat(s.Steps.Never, s.Branches.Never) {
-		text += p.Warn("  never  ") + ink.Safe(name) + "\n"
+		text += p.Warn("  never  ") + termfmt.Safe(name) + "\n"
 	}
 	return text + "\n"
 }
 
 type rehearsalJSON struct {
 	report.Report
-	Pools     map[string]model.Counts `json:"pools"`
+	Pools     map[string]state.Counts `json:"pools"`
 	NotJudged []rehearsal.Unjudged    `json:"not_judged"`
 	Replay    string                  `json:"replay"`
 	Failure   *failureJSON            `json:"failure,omitempty"`
@@ -236,7 +236,7 @@ type seedsJSON struct {
 }
 
 func newRehearsalJSON(r *ops.Rehearsal, replay string) rehearsalJSON {
-	j := rehearsalJSON{Report: report.New(r.Run, r.Tally).Rehearsed(), Pools: map[string]model.Counts{}, Replay: replay}
+	j := rehearsalJSON{Report: report.New(r.Run, r.Tally).Rehearsed(), Pools: map[string]state.Counts{}, Replay: replay}
 	j.NotJudged = r.NotJudged
 	for _, p := range r.Pools {
 		j.Pools[p.Name] = p.Counts

@@ -29,14 +29,14 @@ func (a *app) repair() *cobra.Command {
 	}
 }
 
-func repairText(p ink.Palette, r ops.Repaired) (lines []string) {
+func repairText(p termfmt.Palette, r ops.Repaired) (lines []string) {
 	section := func(title string, items []string) {
 		if len(items) == 0 {
 			return
 		}
 		lines = append(lines, p.Bold(title))
 		for _, item := range items {
-			lines = append(lines, "  "+ink.Safe(item))
+			lines = append(lines, "  "+termfmt.Safe(item))
 		}
 		lines = append(lines, "")
 	}
@@ -69,6 +69,6 @@ func (a *app) warnOfDamage(failure error) {
 	}
 	fmt.Fprint(os.Stderr, a.ink(os.Stderr).Warn("Warning:"), " ")
 	for line := range strings.SplitSeq(damage.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, ink.Safe(line))
+		fmt.Fprintln(os.Stderr, termfmt.Safe(line))
 	}
 }

@@ -17,7 +17,7 @@ import (
 func (a *app) report() *cobra.Command {
 	var (
 		asJSON  bool
-		window  model.Window
+		window  state.Window
 		outputs []ops.Output
 	)
 	c := &cobra.Command{
@@ -89,7 +89,7 @@ func takesStdout(outputs []ops.Output, asJSON bool) (bool, error) {
 	return piped, nil
 }
 
-func addWindowFlags(c *cobra.Command, window *model.Window) {
+func addWindowFlags(c *cobra.Command, window *state.Window) {
 	bound := func(to *time.Duration, least time.Duration) func(string) error {
 		return func(text string) (err error) {
 			switch *to, err = value.ParseDuration(text); {

@@ -35,7 +35,7 @@ func (a *app) runs() *cobra.Command {
 	return c
 }
 
-func printRuns(runs []*model.Run) error {
+func printRuns(runs []*state.Run) error {
 	if len(runs) == 0 {
 		fmt.Println("Nothing has run.")
 		return nil
@@ -47,8 +47,8 @@ func printRuns(runs []*model.Run) error {
 		if !r.StartedAt.IsZero() {
 			started = r.StartedAt.Local().Format("2006-01-02 15:04:05 MST")
 		}
-		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", r.ID, ink.Safe(r.Simulation), started,
-			r.Elapsed.Round(time.Second), r.Result, ink.Count(r.Live.Count), ink.Count(r.Live.Failed))
+		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", r.ID, termfmt.Safe(r.Simulation), started,
+			r.Elapsed.Round(time.Second), r.Result, termfmt.Count(r.Live.Count), termfmt.Count(r.Live.Failed))
 	}
 	return out.Flush()
 }
@@ -63,13 +63,13 @@ type listedRunJSON struct {
 	Simulation string       `json:"simulation"`
 	StartedAt  *time.Time   `json:"started_at"`
 	DurationS  float64      `json:"duration_s"`
-	Result     model.Result `json:"result"`
+	Result     state.Result `json:"result"`
 	Reason     string       `json:"reason"`
 	Count      int64        `json:"count"`
 	Failed     int64        `json:"failed"`
 }
 
-func newRunsJSON(runs []*model.Run) runsJSON {
+func newRunsJSON(runs []*state.Run) runsJSON {
 	out := runsJSON{FormatVersion: formatVersion, Runs: []listedRunJSON{}}
 	for _, r := range runs {
 		listed := listedRunJSON{

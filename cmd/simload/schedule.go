@@ -13,15 +13,15 @@ import (
 )
 
 // scheduleLines describe each armed simulation, and end in an empty line.
-func scheduleLines(p ink.Palette, armed map[string]ops.Armed) (lines []string) {
+func scheduleLines(p termfmt.Palette, armed map[string]ops.Armed) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(armed)) {
 		s := armed[name]
-		lines = append(lines, p.Good("simulation."+ink.Safe(name))+" is scheduled. Next firings:")
+		lines = append(lines, p.Good("simulation."+termfmt.Safe(name))+" is scheduled. Next firings:")
 		for _, at := range s.Firings {
-			lines = append(lines, "  "+at.Format(schedule.Layout))
+			lines = append(lines, "  "+at.Format(cron.Layout))
 		}
 		if s.Skipped > 0 {
-			lines = append(lines, p.Warn(fmt.Sprintf("  %s skipped; the latest, because %s", ink.Count(int64(s.Skipped)), s.LastSkip)))
+			lines = append(lines, p.Warn(fmt.Sprintf("  %s skipped; the latest, because %s", termfmt.Count(int64(s.Skipped)), s.LastSkip)))
 		}
 		lines = append(lines, "")
 	}
@@ -40,7 +40,7 @@ func withSchedules(out map[string]simulationJSON, armed map[string]ops.Armed) ma
 	for name, s := range armed {
 		sim, ran := out[name]
 		if !ran || sim.Phase.Ended() {
-			sim.Phase, sim.Populations = model.Scheduled, map[string]model.Level{}
+			sim.Phase, sim.Populations = state.Scheduled, map[string]state.Level{}
 		}
 		sim.Schedule = &scheduleJSON{s.Cron, s.Timezone, s.Firings, s.Skipped}
 		out[name] = sim

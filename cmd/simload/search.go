@@ -86,7 +86,7 @@ func (a *app) runSearch(ctx context.Context, p *ops.SearchPlan, how applyFlags) 
 func (a *app) approveSearch(p *ops.SearchPlan, how applyFlags) error {
 	if !how.asJSON {
 		fmt.Printf("The search runs population.%s from %s to %s, holding each level for %s and resting for %s.\nIts highest trial would be:\n\n%s",
-			ink.Safe(p.Population), levelNumber(p.Min), levelText(p, p.Max), value.FormatDuration(p.Hold), value.FormatDuration(p.Rest),
+			termfmt.Safe(p.Population), levelNumber(p.Min), levelText(p, p.Max), value.FormatDuration(p.Hold), value.FormatDuration(p.Rest),
 			p.Peak.Text(a.color(os.Stdout)))
 	}
 	if how.approved {
@@ -110,7 +110,7 @@ func levelText(p *ops.SearchPlan, level float64) string {
 	return levelNumber(level) + " arrivals every " + value.FormatDuration(p.Per)
 }
 
-func trialVerdict(p ink.Palette, t ops.SearchTrial) string {
+func trialVerdict(p termfmt.Palette, t ops.SearchTrial) string {
 	switch {
 	case t.Passed && t.Confirming:
 		return p.Good("confirmed")
@@ -119,10 +119,10 @@ func trialVerdict(p ink.Palette, t ops.SearchTrial) string {
 	case t.Bottleneck != "":
 		return p.Warn("unknown: simload was the bottleneck")
 	}
-	return p.Bad("failed: " + ink.Safe(t.Reason))
+	return p.Bad("failed: " + termfmt.Safe(t.Reason))
 }
 
-func printTrials(p ink.Palette, trials []ops.SearchTrial) {
+func printTrials(p termfmt.Palette, trials []ops.SearchTrial) {
 	const row = "%9s %9s %7s %8s %8s %8s  %s"
 	if len(trials) > 0 {
 		fmt.Println("\n" + p.Faint(fmt.Sprintf(row, "level", "ok/s", "errors", "p50", "p95", "p99", "result")))
@@ -130,14 +130,14 @@ func printTrials(p ink.Palette, trials []ops.SearchTrial) {
 	for _, t := range trials {
 		failed, latency := "-", t.Figures.Latency
 		if rate := t.Figures.ErrorRate; rate != nil {
-			failed = ink.Number(100**rate) + "%"
+			failed = termfmt.Number(100**rate) + "%"
 		}
-		fmt.Printf(row+"\n", levelNumber(t.Level), ink.Number(t.Throughput), failed,
-			ink.Millis(latency.P50), ink.Millis(latency.P95), ink.Millis(latency.P99), trialVerdict(p, t))
+		fmt.Printf(row+"\n", levelNumber(t.Level), termfmt.Number(t.Throughput), failed,
+			termfmt.Millis(latency.P50), termfmt.Millis(latency.P95), termfmt.Millis(latency.P99), trialVerdict(p, t))
 	}
 }
 
-func printContradictions(p ink.Palette, all []ops.Contradiction) {
+func printContradictions(p termfmt.Palette, all []ops.Contradiction) {
 	if len(all) == 0 {
 		return
 	}
@@ -149,26 +149,26 @@ func printContradictions(p ink.Palette, all []ops.Contradiction) {
 	fmt.Println("The target does not behave the same from trial to trial. Try a longer -hold or -rest.")
 }
 
-func printFinding(p ink.Palette, plan *ops.SearchPlan, f *ops.Finding) {
+func printFinding(p termfmt.Palette, plan *ops.SearchPlan, f *ops.Finding) {
 	capacity := levelText(plan, f.Capacity)
 	switch fmt.Println(); {
-	case f.Result == model.ResultFailed:
-		fmt.Printf("%s %s.\n", p.Bad("No capacity found:"), ink.Safe(f.Reason))
-	case f.Result == model.ResultStopped:
-		fmt.Printf("%s %s\n", p.Warn("The search stopped without an answer:"), ink.Safe(f.Reason))
+	case f.Result == state.ResultFailed:
+		fmt.Printf("%s %s.\n", p.Bad("No capacity found:"), termfmt.Safe(f.Reason))
+	case f.Result == state.ResultStopped:
+		fmt.Printf("%s %s\n", p.Warn("The search stopped without an answer:"), termfmt.Safe(f.Reason))
 	case f.Ceiling == nil:
 		fmt.Printf("%s at least %s. The highest level passed; raise -max to find the limit.\n", p.Good("Capacity:"), capacity)
 	case f.Ceiling.Bottleneck != "":
-		fmt.Printf("%s at least %s. At %s, %s\n", p.Warn("Capacity:"), capacity, levelNumber(f.Ceiling.Level), ink.Safe(f.Ceiling.Bottleneck))
+		fmt.Printf("%s at least %s. At %s, %s\n", p.Warn("Capacity:"), capacity, levelNumber(f.Ceiling.Level), termfmt.Safe(f.Ceiling.Bottleneck))
 	default:
 		fmt.Printf("%s %s. At %s, %s; see `simload report %s`.\n",
-			p.Good("Capacity:"), capacity, levelNumber(f.Ceiling.Level), ink.Safe(f.Ceiling.Reason), f.Ceiling.Run)
+			p.Good("Capacity:"), capacity, levelNumber(f.Ceiling.Level), termfmt.Safe(f.Ceiling.Reason), f.Ceiling.Run)
 	}
 }
 
 type searchJSON struct {
 	FormatVersion int          `json:"format_version"`
-	Result        model.Result `json:"result"`
+	Result        state.Result `json:"result"`
 	Reason        string       `json:"reason"`
 	Capacity      *float64     `json:"capacity"`
 	LimitedBy     *string      `json:"limited_by"`
@@ -197,7 +197,7 @@ type trialJSON struct {
 
 func newSearchJSON(f *ops.Finding) searchJSON {
 	j := searchJSON{FormatVersion: formatVersion, Result: f.Result, Reason: f.Reason, Trials: []trialJSON{}}
-	if f.Result == model.ResultPassed {
+	if f.Result == state.ResultPassed {
 		j.Capacity, j.LimitedBy = &f.Capacity, new("target")
 		if f.Ceiling == nil {
 			j.LimitedBy = new("max")

@@ -19,7 +19,7 @@ func serveAgent() *cobra.Command {
 	return &cobra.Command{
 		Use: ops.AgentCommand + " FOLDER", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			collector.Tune()
+			gctune.Tune()
 			signals, release := catchSignals()
 			defer release()
 			folder := store.Folder(args[0])

@@ -66,7 +66,7 @@ func (a *app) watchStatus(ctx context.Context) error {
 	}
 }
 
-func statusLines(p ink.Palette, s ops.Status) (lines []string) {
+func statusLines(p termfmt.Palette, s ops.Status) (lines []string) {
 	if s.Halted {
 		line := p.Warn("Halted.") + " Nothing is sent until the next apply."
 		if slices.ContainsFunc(s.Runs, func(r ops.RunStatus) bool { return !r.Phase.Ended() }) {
@@ -74,19 +74,19 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 		}
 		lines = append(lines, line)
 		if h := s.Halt; h != nil {
-			lines = append(lines, "  "+ink.Safe(strings.TrimSuffix(h.Signature()+": "+h.Reason, ": ")))
+			lines = append(lines, "  "+termfmt.Safe(strings.TrimSuffix(h.Signature()+": "+h.Reason, ": ")))
 		}
 		lines = append(lines, "")
 	}
 	if s.DiskLow != "" {
-		lines = append(lines, p.Warn("No load can run,")+" because "+ink.Safe(s.DiskLow)+".", "")
+		lines = append(lines, p.Warn("No load can run,")+" because "+termfmt.Safe(s.DiskLow)+".", "")
 	}
 	lines = append(lines, scheduleLines(p, s.Armed)...)
 	for _, name := range s.LostSchedules {
-		lines = append(lines, p.Warn("The schedule of simulation."+ink.Safe(name)+" was lost with its agent.")+" Apply to arm it again.", "")
+		lines = append(lines, p.Warn("The schedule of simulation."+termfmt.Safe(name)+" was lost with its agent.")+" Apply to arm it again.", "")
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Disarmed)) {
-		lines = append(lines, p.Warn("The schedule of simulation."+ink.Safe(name)+" was disarmed.")+" Apply to arm it again.", "  "+ink.Safe(s.Disarmed[name]), "")
+		lines = append(lines, p.Warn("The schedule of simulation."+termfmt.Safe(name)+" was disarmed.")+" Apply to arm it again.", "  "+termfmt.Safe(s.Disarmed[name]), "")
 	}
 	for _, r := range s.Runs {
 		lines = append(append(lines, runLines(p, r)...), "")
@@ -101,24 +101,24 @@ func statusLines(p ink.Palette, s ops.Status) (lines []string) {
 		lines = append(lines, agentLines(p, agent)...)
 	}
 	if api := s.Dashboard(); api.Link != "" {
-		lines = append(lines, "Dashboard: "+ink.Safe(api.Link))
+		lines = append(lines, "Dashboard: "+termfmt.Safe(api.Link))
 	}
 	switch {
 	case len(s.Agents) > 0:
 	case s.Backend.Shared():
-		lines = append(lines, "No agent is running in "+ink.Safe(s.Backend.String())+".")
+		lines = append(lines, "No agent is running in "+termfmt.Safe(s.Backend.String())+".")
 	default:
 		lines = append(lines, "Nothing is running.")
 	}
 	return lines
 }
 
-func runLines(p ink.Palette, r ops.RunStatus) []string {
+func runLines(p termfmt.Palette, r ops.RunStatus) []string {
 	id := p.Faint("  run " + r.ID)
 	printed := panel{ink: p, columns: fullWidth - 1, wholeNames: true}
 	if r.Phase.Ended() {
 		parts := slices.Concat([]string{printed.name(r.Simulation), phaseText(p, r)}, trafficParts(p, r))
-		return append(printed.fill("", parts), id, fmt.Sprintf("  %s: %s", r.Result, ink.Safe(r.Reason)))
+		return append(printed.fill("", parts), id, fmt.Sprintf("  %s: %s", r.Result, termfmt.Safe(r.Reason)))
 	}
 	lines := append(printed.run(r), id)
 	for _, name := range slices.Sorted(maps.Keys(r.Populations)) {
@@ -126,49 +126,49 @@ func runLines(p ink.Palette, r ops.RunStatus) []string {
 		if arrivals, open := r.Course.Arrivals[name]; open {
 			load = arrivalsText(arrivals)
 		}
-		lines = append(lines, "  population."+ink.Safe(name)+"  "+load)
+		lines = append(lines, "  population."+termfmt.Safe(name)+"  "+load)
 		if aim, steered := r.Targets[name]; steered {
 			lines = append(lines, "    "+aimLine(p, aim))
 		}
 	}
 	for _, f := range report.NewFaults(r.Run) {
-		lines = append(lines, "  fault."+ink.Safe(f.Name+"  "+f.Outcome))
+		lines = append(lines, "  fault."+termfmt.Safe(f.Name+"  "+f.Outcome))
 	}
 	return lines
 }
 
-func proxyRoute(p ink.Palette, d ops.DependencyStatus) string {
-	return p.Bold("dependency."+ink.Safe(d.Name)) + "  " + ink.Safe(d.Listen) + " -> " + ink.Safe(d.Upstream) + "  "
+func proxyRoute(p termfmt.Palette, d ops.DependencyStatus) string {
+	return p.Bold("dependency."+termfmt.Safe(d.Name)) + "  " + termfmt.Safe(d.Listen) + " -> " + termfmt.Safe(d.Upstream) + "  "
 }
 
-func dependencyLine(p ink.Palette, d ops.DependencyStatus) string {
+func dependencyLine(p termfmt.Palette, d ops.DependencyStatus) string {
 	line := proxyRoute(p, d)
 	if d.Served {
 		return line + p.Good("served")
 	}
-	return line + p.Warn(ink.Safe(cmp.Or(d.Problem, "starting")))
+	return line + p.Warn(termfmt.Safe(cmp.Or(d.Problem, "starting")))
 }
 
-func agentLines(p ink.Palette, a ops.AgentStatus) []string {
-	who := fmt.Sprintf("Agent %s: process %d on %s", ink.Safe(a.ID), a.PID, ink.Safe(a.Host))
+func agentLines(p termfmt.Palette, a ops.AgentStatus) []string {
+	who := fmt.Sprintf("Agent %s: process %d on %s", termfmt.Safe(a.ID), a.PID, termfmt.Safe(a.Host))
 	if a.Coordinates {
 		who += "; coordinator"
 	}
 	lines := []string{who + ".", fmt.Sprintf("  %.0f%% share, %s clients, CPU %.0f%% of %d cores, lag %s",
-		100*a.Share, ink.Count(int64(a.Clients)), 100*a.CPU, a.Cores, ink.Millis(a.LagMillis))}
+		100*a.Share, termfmt.Count(int64(a.Clients)), 100*a.CPU, a.Cores, termfmt.Millis(a.LagMillis))}
 	if a.Idle != "" {
-		lines = append(lines, "  "+p.Warn("takes no shards: ")+ink.Safe(a.Idle))
+		lines = append(lines, "  "+p.Warn("takes no shards: ")+termfmt.Safe(a.Idle))
 	}
 	return lines
 }
 
-func aimLine(p ink.Palette, aim model.Aim) string {
+func aimLine(p termfmt.Palette, aim state.Aim) string {
 	if aim.OutOfReach != "" {
-		return p.Warn("target out of reach: ") + ink.Safe(aim.OutOfReach)
+		return p.Warn("target out of reach: ") + termfmt.Safe(aim.OutOfReach)
 	}
 	measured := "not measured yet"
 	if aim.PerMinute != nil {
 		measured = fmt.Sprintf("last measured at %.1f", *aim.PerMinute)
 	}
-	return fmt.Sprintf("target: %s at %.1f a minute; %s", ink.Safe(aim.Outcome), aim.Wanted, measured)
+	return fmt.Sprintf("target: %s at %.1f a minute; %s", termfmt.Safe(aim.Outcome), aim.Wanted, measured)
 }

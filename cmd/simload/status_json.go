@@ -11,12 +11,12 @@ import (
 type statusJSON struct {
 	FormatVersion int                             `json:"format_version"`
 	Halted        bool                            `json:"halted"`
-	Halt          *model.Halt                     `json:"halt,omitempty"`
+	Halt          *state.Halt                     `json:"halt,omitempty"`
 	Simulations   map[string]simulationJSON       `json:"simulations"`
 	LostSchedules []string                        `json:"lost_schedules,omitempty"`
 	Disarmed      map[string]string               `json:"disarmed,omitempty"`
 	DiskLow       string                          `json:"disk_low,omitempty"`
-	Pools         map[string]model.Counts         `json:"pools"`
+	Pools         map[string]state.Counts         `json:"pools"`
 	Dependencies  map[string]ops.DependencyStatus `json:"dependencies,omitempty"`
 	Agents        []agentJSON                     `json:"agents"`
 	Dashboard     *string                         `json:"dashboard"`
@@ -25,10 +25,10 @@ type statusJSON struct {
 
 type simulationJSON struct {
 	Run           string                 `json:"run"`
-	Phase         model.Phase            `json:"phase"`
-	Populations   map[string]model.Level `json:"populations"`
+	Phase         state.Phase            `json:"phase"`
+	Populations   map[string]state.Level `json:"populations"`
 	Schedule      *scheduleJSON          `json:"schedule,omitempty"`
-	Targets       map[string]model.Aim   `json:"targets,omitempty"`
+	Targets       map[string]state.Aim   `json:"targets,omitempty"`
 	SilentSeconds float64                `json:"silent_s,omitempty"`
 }
 
@@ -64,8 +64,8 @@ func newStatusJSON(s ops.Status) statusJSON {
 	return out
 }
 
-func newPoolsJSON(pools []*model.Pool) map[string]model.Counts {
-	out := map[string]model.Counts{}
+func newPoolsJSON(pools []*state.Pool) map[string]state.Counts {
+	out := map[string]state.Counts{}
 	for _, p := range pools {
 		out[p.Name] = p.Counts
 	}

@@ -10,15 +10,15 @@ import (
 )
 
 func TestStatusAndNoticesFitEightyColumns(t *testing.T) {
-	ended := &model.Run{ID: "20261226-085219-a35652", Simulation: `evening_rush_in_every_city["lisbon"]`, Reason: "halted: \x1b[2J"}
+	ended := &state.Run{ID: "20261226-085219-a35652", Simulation: `evening_rush_in_every_city["lisbon"]`, Reason: "halted: \x1b[2J"}
 	ended.Live.Count, ended.Live.Failed = 123_456_789, 12_345_678
-	agent := &model.Agent{ID: "69a0417b", PID: 1234567, Host: "load-runner-17.example", Clients: 2_000_000, Cores: 64, LagMillis: new(0.71)}
-	lines := statusLines(ink.Palette{}, ops.Status{
-		Runs: []ops.RunStatus{{Run: ended, Phase: model.Halted}}, Agents: []ops.AgentStatus{{Agent: agent, Coordinates: true, Share: 1}},
+	agent := &state.Agent{ID: "69a0417b", PID: 1234567, Host: "load-runner-17.example", Clients: 2_000_000, Cores: 64, LagMillis: new(0.71)}
+	lines := statusLines(termfmt.Palette{}, ops.Status{
+		Runs: []ops.RunStatus{{Run: ended, Phase: state.Halted}}, Agents: []ops.AgentStatus{{Agent: agent, Coordinates: true, Share: 1}},
 	})
 	for _, line := range append(lines, wrapNotice(strings.Repeat("the target answered 500 ", 9), fullWidth)...) {
-		if ink.Width(line) > fullWidth || strings.Contains(line, "\x1b") {
-			t.Errorf("the line %q takes %d columns, or has an escape", line, ink.Width(line))
+		if termfmt.Width(line) > fullWidth || strings.Contains(line, "\x1b") {
+			t.Errorf("the line %q takes %d columns, or has an escape", line, termfmt.Width(line))
 		}
 	}
 	if link := "Dashboard: http://load-runner-17.example:38913/?token=" + strings.Repeat("A", 40); wrapNotice(link, fullWidth)[0] != link {
@@ -29,7 +29,7 @@ func TestStatusAndNoticesFitEightyColumns(t *testing.T) {
 func TestStatusSaysWhyAScheduleWasDisarmed(t *testing.T) {
 	const why = "the disk is nearly full"
 	s := ops.Status{Disarmed: map[string]string{"weekly": why}}
-	var plain ink.Palette
+	var plain termfmt.Palette
 	if text := strings.Join(statusLines(plain, s), "\n"); !strings.Contains(text, "simulation.weekly was disarmed") || !strings.Contains(text, why) {
 		t.Errorf("want the schedule and the reason, got:\n%s", text)
 	}

@@ -74,7 +74,7 @@ func (a *app) replayCase(c *cobra.Command) func(test, only string, inputs []hcls
 			words = append(words, "-workspace", f.Value.String())
 		}
 		if f := c.Flag("backend"); f != nil && f.Changed {
-			words = append(words, "-backend", strings.Join(model.Backend{URLs: strings.Split(f.Value.String(), ",")}.Addresses(), ","))
+			words = append(words, "-backend", strings.Join(state.Backend{URLs: strings.Split(f.Value.String(), ",")}.Addresses(), ","))
 		}
 		return a.commandLine(words, inputs)
 	}
@@ -84,7 +84,7 @@ func (a *app) replayCase(c *cobra.Command) func(test, only string, inputs []hcls
 func (p *progress) cases() func(test string, done, known int) {
 	var drawn time.Time
 	return func(test string, done, known int) {
-		line := fmt.Sprintf("%s: %s of %s cases", ink.Safe(test), ink.Count(int64(done)), ink.Count(int64(known)))
+		line := fmt.Sprintf("%s: %s of %s cases", termfmt.Safe(test), termfmt.Count(int64(done)), termfmt.Count(int64(known)))
 		if !p.redraws && done == known && known > 1 {
 			fmt.Fprintln(os.Stderr, line)
 		} else if done == known || time.Since(drawn) >= 50*time.Millisecond {

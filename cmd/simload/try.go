@@ -45,10 +45,10 @@ func (a *app) try() *cobra.Command {
 				fmt.Println()
 			}
 			for _, failure := range trial.Failures {
-				fmt.Println(p.Bad(ink.Safe(failure)))
+				fmt.Println(p.Bad(termfmt.Safe(failure)))
 			}
-			verdict := map[model.Result]string{
-				model.ResultPassed: p.Good("PASSED"), model.ResultFailed: p.Bad("FAILED"), model.ResultStopped: p.Warn("STOPPED") + "  " + trial.Reason,
+			verdict := map[state.Result]string{
+				state.ResultPassed: p.Good("PASSED"), state.ResultFailed: p.Bad("FAILED"), state.ResultStopped: p.Warn("STOPPED") + "  " + trial.Reason,
 			}
 			fmt.Printf("\n%s  %s\n", verdict[trial.Result], p.Faint(fmt.Sprintf("(-seed %d repeats these choices)", trial.Seed)))
 			return exitFor(trial.Result)
@@ -60,10 +60,10 @@ func (a *app) try() *cobra.Command {
 	return c
 }
 
-func eventText(p ink.Palette, e engine.Event) string {
-	name, problem, beside := ink.Safe(e.Name), ink.Safe(e.Error), ""
+func eventText(p termfmt.Palette, e engine.Event) string {
+	name, problem, beside := termfmt.Safe(e.Name), termfmt.Safe(e.Error), ""
 	if e.Beside != "" {
-		beside = p.Faint("  in " + ink.Safe(e.Beside))
+		beside = p.Faint("  in " + termfmt.Safe(e.Beside))
 	}
 	switch e.Kind {
 	case engine.Entered:
@@ -90,7 +90,7 @@ func eventText(p ink.Palette, e engine.Event) string {
 	return "The session completed.\n"
 }
 
-func actionText(p ink.Palette, e engine.Event, beside string) string {
+func actionText(p termfmt.Palette, e engine.Event, beside string) string {
 	var b strings.Builder
 	mark, took := p.Good("✓"), ""
 	if e.Error != "" {
@@ -99,17 +99,17 @@ func actionText(p ink.Palette, e engine.Event, beside string) string {
 		mark = "←"
 	}
 	if e.Took > 0 {
-		took = "  " + ink.Millis(new(e.Took.Seconds()*1000))
+		took = "  " + termfmt.Millis(new(e.Took.Seconds()*1000))
 	}
-	fmt.Fprintf(&b, "  %s action.%s%s%s\n", mark, ink.Safe(e.Name), p.Faint(took), beside)
+	fmt.Fprintf(&b, "  %s action.%s%s%s\n", mark, termfmt.Safe(e.Name), p.Faint(took), beside)
 	for line := range strings.Lines(e.Exchange) {
-		fmt.Fprintf(&b, "      %s\n", p.Faint(ink.Safe(strings.TrimRight(line, "\r\n"))))
+		fmt.Fprintf(&b, "      %s\n", p.Faint(termfmt.Safe(strings.TrimRight(line, "\r\n"))))
 	}
 	if e.Error != "" {
-		fmt.Fprintf(&b, "      %s\n", p.Bad(ink.Safe(e.Error)))
+		fmt.Fprintf(&b, "      %s\n", p.Bad(termfmt.Safe(e.Error)))
 	}
 	for _, c := range e.Changes {
-		fmt.Fprintf(&b, "      state.%s: %s -> %s\n", ink.Safe(c.Name), ink.Safe(c.Before), ink.Safe(c.After))
+		fmt.Fprintf(&b, "      state.%s: %s -> %s\n", termfmt.Safe(c.Name), termfmt.Safe(c.Before), termfmt.Safe(c.After))
 	}
 	return b.String()
 }

@@ -28,7 +28,7 @@ type process struct {
 
 	store   *store.Store
 	shelf   install.Shelf
-	api     *api
+	api     *served
 	export  export
 	proxies proxies
 	log     *log.Logger

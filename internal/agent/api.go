@@ -26,18 +26,18 @@ const (
 )
 
 // api is the agent's HTTP server.
-type api struct {
-	*web.Server
+type served struct {
+	*api.Server
 	token string
 	// lasting says that the token stays the same after a restart. One that a cluster's agent makes up does not.
 	lasting bool
 	// record tells commands where to find it.
-	record model.API
+	record state.API
 	// watch is the workspace's token for watching and halting, as last heard.
 	watch atomic.Pointer[string]
 }
 
-func (p *api) watchToken() string {
+func (p *served) watchToken() string {
 	if token := p.watch.Load(); token != nil {
 		return *token
 	}
@@ -45,7 +45,7 @@ func (p *api) watchToken() string {
 }
 
 // linkToken returns the token of the dashboard's link. It changes with the workspace's and with the API's.
-func (p *api) linkToken(w *model.Workspace) string {
+func (p *served) linkToken(w *state.Workspace) string {
 	if w.WatchToken == "" || !p.lasting {
 		return w.WatchToken
 	}
@@ -55,18 +55,18 @@ func (p *api) linkToken(w *model.Workspace) string {
 }
 
 // share takes up the workspace's watch token, and puts its link in the heartbeat.
-func (m *member) share(w *model.Workspace) {
+func (m *member) share(w *state.Workspace) {
 	token := m.api.linkToken(w)
 	m.api.watch.Store(&token)
 	if link := m.api.Link(token); link != m.pulse.standing().API.Link {
-		m.pulse.amend(func(a *model.Agent) { a.API.Link = link })
+		m.pulse.amend(func(a *state.Agent) { a.API.Link = link })
 	}
 }
 
 // listen comes before the store is served, so that the command which started the
 // agent hears of a bad address or token. setting names where the address came from.
-func listen(folder, address, setting string) (_ *api, err error) {
-	p := &api{token: strings.TrimSpace(os.Getenv("SIMLOAD_TOKEN"))}
+func listen(folder, address, setting string) (_ *served, err error) {
+	p := &served{token: strings.TrimSpace(os.Getenv("SIMLOAD_TOKEN"))}
 	p.lasting = p.token != ""
 	if p.token == "" {
 		p.record.TokenFile = filepath.Join(folder, tokenFile)
@@ -74,7 +74,7 @@ func listen(folder, address, setting string) (_ *api, err error) {
 			return nil, fmt.Errorf("keeping the token of the HTTP API: %w", err)
 		}
 	}
-	if p.Server, err = web.Listen(cmp.Or(address, freeLoopbackPort)); err != nil {
+	if p.Server, err = api.Listen(cmp.Or(address, freeLoopbackPort)); err != nil {
 		return nil, fmt.Errorf("serving the HTTP API: %w; set %s to a free host:port", err, setting)
 	}
 	p.record.URL = p.URL()
@@ -98,7 +98,7 @@ func keepToken(file string) (string, error) {
 }
 
 func (p *process) serveAPI(stay func() (func(), bool), ready func() error) {
-	p.api.Serve(web.Options{
+	p.api.Serve(api.Options{
 		Store: p.store, Token: p.api.token, WatchToken: p.api.watchToken, Halt: p.haltAsked, Stay: stay, Ready: ready, Log: p.log,
 	})
 }

@@ -73,7 +73,7 @@ func (b *borrower) exchange(ctx context.Context, requests []pool.Request) error 
 
 // ask waits out a dead keeper's lease and the election after it.
 func (b *borrower) ask(ctx context.Context, request func(context.Context) error) error {
-	return b.badger(ctx, b.timeout()+model.LostAfter, request)
+	return b.badger(ctx, b.timeout()+state.LostAfter, request)
 }
 
 // outlast gives an agent that leaves a cluster in good order the time to give back its unused items.

@@ -78,7 +78,7 @@ func (a *agent) newCoordination(ctx context.Context, term *store.Term) (c *coord
 	return c, err
 }
 
-func estateOf(state *store.State, lease *model.Lease) coordinator.Estate {
+func estateOf(state *store.State, lease *state.Lease) coordinator.Estate {
 	return coordinator.Estate{
 		Workspace: state.Workspace, Runs: maps.Clone(state.Runs), Agents: state.Agents, Pools: state.Pools,
 		Totals: map[string]*metrics.Totals{}, Before: lease,
@@ -124,7 +124,7 @@ func (c *coordination) follow(ctx context.Context, u store.Update) error {
 }
 
 func (c *coordination) take(ctx context.Context, s store.Numbered) (err error) {
-	if err = s.Err; err == nil && s.Stage >= model.StageDraining {
+	if err = s.Err; err == nil && s.Stage >= state.StageDraining {
 		err = c.catchUp(ctx)
 	}
 	if err == nil {
@@ -186,7 +186,7 @@ func (c *coordination) hear(ctx context.Context, u store.Update) error {
 	return c.state.Apply(u)
 }
 
-func (c *coordination) loadThresholds(ctx context.Context, w *model.Workspace) error {
+func (c *coordination) loadThresholds(ctx context.Context, w *state.Workspace) error {
 	for i := range w.Orders {
 		o := &w.Orders[i]
 		if c.state.Run(o).Phase.Ended() || c.judged[o.Run] == o.Config {
@@ -215,7 +215,7 @@ func (c *coordination) loadThresholds(ctx context.Context, w *model.Workspace) e
 	return ctx.Err()
 }
 
-func (c *coordination) loadSimulation(ctx context.Context, o *model.Order) {
+func (c *coordination) loadSimulation(ctx context.Context, o *state.Order) {
 	var sim *compile.Simulation
 	err := persist(ctx, func() error {
 		program, err := c.program(ctx, o.Config)
@@ -266,8 +266,8 @@ func (c *coordination) decide(ctx context.Context) error {
 }
 
 // latch halts the whole workspace, as `simload halt` does.
-func (c *coordination) latch(ctx context.Context, stop model.Stop) error {
-	_, err := c.store.Change(ctx, func(w *model.Workspace) error {
+func (c *coordination) latch(ctx context.Context, stop state.Stop) error {
+	_, err := c.store.Change(ctx, func(w *state.Workspace) error {
 		w.Latch(stop)
 		return nil
 	})

@@ -108,8 +108,8 @@ func (a *agent) obey(ctx context.Context, signals <-chan os.Signal) error {
 			return nil
 		case sig := <-signals:
 			a.signals.Add(1)
-			stop := model.Stop{Reason: fmt.Sprintf("its agent got the signal %q", sig), Early: true, Halt: halt}
-			_, err := a.store.Change(ctx, func(w *model.Workspace) error {
+			stop := state.Stop{Reason: fmt.Sprintf("its agent got the signal %q", sig), Early: true, Halt: halt}
+			_, err := a.store.Change(ctx, func(w *state.Workspace) error {
 				w.LoseSchedules()
 				w.StopAll(stop)
 				return nil

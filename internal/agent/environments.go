@@ -14,18 +14,18 @@ import (
 type environments struct {
 	mu sync.Mutex
 	// byConfig is by the digest of the sources. A nil entry stands for the agent's own environment.
-	byConfig map[string]*model.Environment
+	byConfig map[string]*state.Environment
 }
 
 // choose makes the choice for a configuration unless it has been made, and returns it.
-func (es *environments) choose(config string, offered *model.Environment) *model.Environment {
+func (es *environments) choose(config string, offered *state.Environment) *state.Environment {
 	es.mu.Lock()
 	defer es.mu.Unlock()
 	if chosen, made := es.byConfig[config]; made {
 		return chosen
 	}
 	if es.byConfig == nil {
-		es.byConfig = map[string]*model.Environment{}
+		es.byConfig = map[string]*state.Environment{}
 	}
 	es.byConfig[config] = offered
 	return offered
@@ -40,7 +40,7 @@ func (es *environments) lookup(config string) func(string) (string, bool) {
 }
 
 func (es *environments) compare(request store.EnvironmentRequest) []string {
-	var offered *model.Environment
+	var offered *state.Environment
 	if request.Adopt {
 		offered = &request.Environment
 	}

@@ -16,8 +16,8 @@ const ExportEnv = "SIMLOAD_PROMETHEUS_LISTEN"
 
 // export outlasts an incarnation, so that its counters do. Only the member changes it.
 type export struct {
-	serving  atomic.Pointer[exporter.Exporter]
-	standing model.Export
+	serving  atomic.Pointer[prometheus.Exporter]
+	standing state.Export
 }
 
 func (e *export) add(s metrics.Sample) {
@@ -35,10 +35,10 @@ func (e *export) close() {
 // open moves to an address, or to none.
 func (e *export) open(asked string) {
 	e.close()
-	if e.standing = (model.Export{Asked: asked}); asked == "" {
+	if e.standing = (state.Export{Asked: asked}); asked == "" {
 		return
 	}
-	serving, err := exporter.Listen(cmp.Or(os.Getenv(ExportEnv), asked))
+	serving, err := prometheus.Listen(cmp.Or(os.Getenv(ExportEnv), asked))
 	if err != nil {
 		e.standing.Problem = fmt.Sprintf("%v; free the port, or give the agent its own in %s", err, ExportEnv)
 		return
@@ -48,7 +48,7 @@ func (e *export) open(asked string) {
 }
 
 // reconcileExport stops no load over a port that is taken. It tries again whenever the records change.
-func (m *member) reconcileExport(w *model.Workspace) {
+func (m *member) reconcileExport(w *state.Workspace) {
 	e := &m.export
 	if was := e.standing; was.Asked != w.Prometheus || was.Problem != "" {
 		if e.open(w.Prometheus); e.standing.Problem != "" && e.standing != was {
@@ -59,6 +59,6 @@ func (m *member) reconcileExport(w *model.Workspace) {
 		serving.Follow(w)
 	}
 	if m.pulse.standing().Export != e.standing {
-		m.pulse.amend(func(a *model.Agent) { a.Export = e.standing })
+		m.pulse.amend(func(a *state.Agent) { a.Export = e.standing })
 	}
 }

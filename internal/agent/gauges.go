@@ -43,7 +43,7 @@ func (g *gauges) hear(s metrics.Sample) {
 }
 
 // read fills in a heartbeat. Its lag is that of the run which has the most.
-func (g *gauges) read(a *model.Agent) {
+func (g *gauges) read(a *state.Agent) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()

@@ -28,21 +28,21 @@ var errNotRecorded = errors.New("the store has not recorded the halt yet. This a
 	"others stop once it is recorded, or when they lose the store too")
 
 // Latch sets the halt latch, and records who asked for it and why.
-func Latch(ctx context.Context, s *store.Store, by, reason string) (*model.Workspace, error) {
-	asked, summary := &model.Halt{By: by, Reason: fmt.Sprintf("%.*s", longestReason, reason)}, "halted"
+func Latch(ctx context.Context, s *store.Store, by, reason string) (*state.Workspace, error) {
+	asked, summary := &state.Halt{By: by, Reason: fmt.Sprintf("%.*s", longestReason, reason)}, "halted"
 	if reason != "" {
 		summary += ": " + asked.Reason
 	}
-	return s.Change(ctx, func(ws *model.Workspace) error {
+	return s.Change(ctx, func(ws *state.Workspace) error {
 		asked.At, ws.LastHalt = time.Now().UTC(), asked
-		ws.Latch(model.Stop{Reason: summary, At: asked.At, Halt: true, Asked: asked, Early: true})
+		ws.Latch(state.Stop{Reason: summary, At: asked.At, Halt: true, Asked: asked, Early: true})
 		return nil
 	})
 }
 
 // haltAsked carries out a halt that came over HTTP. The work outlasts the request.
-func (p *process) haltAsked(by, reason string) (web.Halted, error) {
-	recorded, confirmed := make(chan *model.Halt, 1), make(chan bool, 1)
+func (p *process) haltAsked(by, reason string) (api.Halted, error) {
+	recorded, confirmed := make(chan *state.Halt, 1), make(chan bool, 1)
 	go func() {
 		defer p.brakeLater()()
 		if latched := p.latchAtLast(by, reason); latched != nil {
@@ -52,9 +52,9 @@ func (p *process) haltAsked(by, reason string) (web.Halted, error) {
 	}()
 	select {
 	case halt := <-recorded:
-		return web.Halted{Halt: halt, Confirmed: <-confirmed}, nil
+		return api.Halted{Halt: halt, Confirmed: <-confirmed}, nil
 	case <-time.After(haltAnswer):
-		return web.Halted{}, errNotRecorded
+		return api.Halted{}, errNotRecorded
 	}
 }
 
@@ -81,7 +81,7 @@ func (p *process) brakeLater() (release func()) {
 }
 
 // latchAtLast gives up, and returns nil, only if the store is gone for good.
-func (p *process) latchAtLast(by, reason string) *model.Workspace {
+func (p *process) latchAtLast(by, reason string) *state.Workspace {
 	for said := false; p.store.Shared() || !p.store.Lost(); said = true {
 		ctx, cancel := context.WithTimeout(context.Background(), latchPatience)
 		latched, err := Latch(ctx, p.store, by, reason)
@@ -97,14 +97,14 @@ func (p *process) latchAtLast(by, reason string) *model.Workspace {
 }
 
 // awaitEnd reports whether the runs that a halt found have ended in time.
-func (p *process) awaitEnd(latched *model.Workspace) bool {
+func (p *process) awaitEnd(latched *state.Workspace) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), haltAnswer)
 	defer cancel()
-	state, updates, err := p.store.WatchOrders(ctx)
-	for err == nil && slices.ContainsFunc(latched.Orders, func(o model.Order) bool { return !state.Run(&o).Phase.Ended() }) {
+	stored, updates, err := p.store.WatchOrders(ctx)
+	for err == nil && slices.ContainsFunc(latched.Orders, func(o state.Order) bool { return !stored.Run(&o).Phase.Ended() }) {
 		select {
 		case u := <-updates:
-			err = state.Apply(u)
+			err = stored.Apply(u)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}

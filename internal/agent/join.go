@@ -30,7 +30,7 @@ var errSecondSignal = errors.New("it got a second signal")
 
 // JoinOptions are what `simload agent` was given.
 type JoinOptions struct {
-	Backend model.Backend
+	Backend state.Backend
 	// Listen is the HTTP API's host:port, or empty for a free loopback port.
 	Listen string
 	// ProviderDir, if set, is a folder of outside providers' binaries.
@@ -119,7 +119,7 @@ func (t *tenure) run(ctx context.Context) error {
 	}()
 	for said := ""; staying.Err() == nil; sleep(staying, rejoinPause) {
 		switch err := t.incarnate(ctx, staying); {
-		case errors.Is(err, model.ErrNewerFormat):
+		case errors.Is(err, state.ErrNewerFormat):
 			return err
 		case err == nil:
 			said = ""

@@ -29,7 +29,7 @@ func settlePools(ctx context.Context, s *store.Store, term *store.Term, state *s
 	return nil
 }
 
-func settlePool(ctx context.Context, s *store.Store, order model.PoolOrder, record model.Pool) (model.Pool, error) {
+func settlePool(ctx context.Context, s *store.Store, order state.PoolOrder, record state.Pool) (state.Pool, error) {
 	book, ledger, err := s.OpenLedger(ctx, record)
 	if err != nil {
 		// One unreadable ledger must not keep every command out of the store.
@@ -74,7 +74,7 @@ func (k *keeper) ledgers(yield func(string, *pool.Ledger) bool) {
 }
 
 // survivors are the agents that may still use what an earlier keeper lent them. The embedded agent has no peers.
-func (k *keeper) survivors() map[string]*model.Agent {
+func (k *keeper) survivors() map[string]*state.Agent {
 	if !k.store.Shared() {
 		return nil
 	}

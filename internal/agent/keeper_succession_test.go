@@ -44,9 +44,9 @@ func TestSuccessorKeepsWhatTheLivingHold(t *testing.T) {
 	k := &keeping{TB: t, store: s, stop: func() {}}
 	k.must(err)
 	t.Cleanup(s.Close)
-	k.change(func(w *model.Workspace) { w.Pools = map[string]model.PoolOrder{poolName: {Revision: 1, Opened: 1}} })
+	k.change(func(w *state.Workspace) { w.Pools = map[string]state.PoolOrder{poolName: {Revision: 1, Opened: 1}} })
 	for _, id := range []string{"live", "left", "removed"} {
-		k.must(s.PutAgent(ctx, &model.Agent{ID: id, Timeout: time.Minute}))
+		k.must(s.PutAgent(ctx, &state.Agent{ID: id, Timeout: time.Minute}))
 	}
 	p := numbered(20)
 	p.Reuse = false
@@ -56,7 +56,7 @@ func TestSuccessorKeepsWhatTheLivingHold(t *testing.T) {
 		k.must(err)
 		return replies[0].Leased
 	}
-	expect := func(want model.Counts) {
+	expect := func(want state.Counts) {
 		t.Helper()
 		_, err := s.Restore(ctx, poolName, nil, false) // which has the record written
 		k.must(err)
@@ -73,7 +73,7 @@ func TestSuccessorKeepsWhatTheLivingHold(t *testing.T) {
 	borrow("removed.1", 1, pool.Request{Lease: 4})
 	outside, err := s.Acquire(ctx, poolName, 1, time.Hour)
 	k.must(err)
-	k.must(s.PutAgent(ctx, &model.Agent{ID: "left", Gone: true}))
+	k.must(s.PutAgent(ctx, &state.Agent{ID: "left", Gone: true}))
 	k.must(s.RemoveAgent(ctx, "removed"))
 
 	successor := k.succeed(p)
@@ -82,11 +82,11 @@ func TestSuccessorKeepsWhatTheLivingHold(t *testing.T) {
 	}
 	_, err = s.Renew(ctx, "", outside[0].ID, time.Hour)
 	k.must(err)
-	expect(model.Counts{Free: 8, Leased: 5, Spent: 7})
+	expect(state.Counts{Free: 8, Leased: 5, Spent: 7})
 
 	successor.forfeitAgent("live")
 	if _, err := s.Borrow(ctx, "live.2", 1, []pool.Request{{Pool: poolName, Lease: 1}}); err == nil {
 		t.Error("an expired agent was served")
 	}
-	expect(model.Counts{Free: 8, Leased: 1, Spent: 11})
+	expect(state.Counts{Free: 8, Leased: 1, Spent: 11})
 }

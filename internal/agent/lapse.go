@@ -23,22 +23,22 @@ func (m *member) recoverFromLapses(ctx context.Context) error {
 
 // endRuns stops the runs that have started, and reports whether none is left.
 func (m *member) endRuns(ctx context.Context) bool {
-	state, err := m.store.Read(ctx)
+	stored, err := m.store.Read(ctx)
 	if err != nil {
 		return false // an agent whose store stays away ends with its heartbeat
 	}
-	sending := func(o model.Order) bool {
-		phase := state.Run(&o).Phase
-		return phase != model.Starting && !phase.Ended()
+	sending := func(o state.Order) bool {
+		phase := stored.Run(&o).Phase
+		return phase != state.Starting && !phase.Ended()
 	}
-	unstopped := func(o model.Order) bool { return sending(o) && (o.Stop == nil || !o.Stop.Halt) }
-	if !slices.ContainsFunc(state.Workspace.Orders, unstopped) {
-		return !slices.ContainsFunc(state.Workspace.Orders, sending)
+	unstopped := func(o state.Order) bool { return sending(o) && (o.Stop == nil || !o.Stop.Halt) }
+	if !slices.ContainsFunc(stored.Workspace.Orders, unstopped) {
+		return !slices.ContainsFunc(stored.Workspace.Orders, sending)
 	}
-	_, err = m.store.Change(ctx, func(w *model.Workspace) error {
+	_, err = m.store.Change(ctx, func(w *state.Workspace) error {
 		for i, o := range w.Orders {
 			if unstopped(o) {
-				w.Orders[i].Ask(model.LostStop(membership.Lapse))
+				w.Orders[i].Ask(state.LostStop(membership.Lapse))
 			}
 		}
 		return nil

@@ -19,7 +19,7 @@ func (a *agent) leave(ctx, staying context.Context, p *pulse) error {
 	}
 	why := context.Cause(staying)
 	a.log.Printf("agent %s %v, and is leaving; another stops its load at once", a.id, why)
-	p.amend(func(record *model.Agent) { record.Leaving = true })
+	p.amend(func(record *state.Agent) { record.Leaving = true })
 
 	var state *store.State
 	var updates <-chan store.Update
@@ -45,26 +45,26 @@ func (a *agent) leave(ctx, staying context.Context, p *pulse) error {
 }
 
 // depart drains what nobody else can carry on, and returns errIdle if the agent may go.
-func (a *agent) depart(ctx context.Context, state *store.State, self *model.Agent, why error) error {
-	var runs []*model.Run
-	for i := range state.Workspace.Orders {
-		if r := state.Run(&state.Workspace.Orders[i]); !r.Phase.Ended() {
+func (a *agent) depart(ctx context.Context, stored *store.State, self *state.Agent, why error) error {
+	var runs []*state.Run
+	for i := range stored.Workspace.Orders {
+		if r := stored.Run(&stored.Workspace.Orders[i]); !r.Phase.Ended() {
 			runs = append(runs, r)
 		}
 	}
-	d := membership.PeersOf(self, state.Agents).Depart(self, runs)
-	orphaned := func(o model.Order) bool {
-		return o.Stop == nil && (d.Last && !state.Run(&o).Phase.Ended() || slices.Contains(d.Drain, o.Run))
+	d := membership.PeersOf(self, stored.Agents).Depart(self, runs)
+	orphaned := func(o state.Order) bool {
+		return o.Stop == nil && (d.Last && !stored.Run(&o).Phase.Ended() || slices.Contains(d.Drain, o.Run))
 	}
-	if w := state.Workspace; !slices.ContainsFunc(w.Orders, orphaned) && (!d.Last || len(w.Schedules) == 0) {
-		if d.Free || d.Last && atRest(state) {
+	if w := stored.Workspace; !slices.ContainsFunc(w.Orders, orphaned) && (!d.Last || len(w.Schedules) == 0) {
+		if d.Free || d.Last && atRest(stored) {
 			return errIdle
 		}
 		return nil
 	}
-	stop := model.Stop{Reason: fmt.Sprintf("its last agent %v", why), Early: true}
+	stop := state.Stop{Reason: fmt.Sprintf("its last agent %v", why), Early: true}
 	return a.insist(ctx, func() error {
-		w, err := a.store.Change(ctx, func(w *model.Workspace) error {
+		w, err := a.store.Change(ctx, func(w *state.Workspace) error {
 			if d.Last {
 				w.LoseSchedules()
 			}
@@ -76,7 +76,7 @@ func (a *agent) depart(ctx context.Context, state *store.State, self *model.Agen
 			return nil
 		})
 		if err == nil {
-			state.Workspace = w
+			stored.Workspace = w
 		}
 		return err
 	})

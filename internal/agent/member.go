@@ -33,7 +33,7 @@ type member struct {
 	served chan struct{}
 	// workspace is the latest that it followed, and confirmed when it last knew that to be current.
 	// Others may read them once run has returned.
-	workspace *model.Workspace
+	workspace *state.Workspace
 	confirmed time.Time
 }
 
@@ -92,7 +92,7 @@ func (m *member) linger(ctx context.Context) {
 		return
 	}
 	m.duties.DropAll()
-	m.runner.AwaitIdle(model.EmbeddedTimeout / 2)
+	m.runner.AwaitIdle(state.EmbeddedTimeout / 2)
 }
 
 func (m *member) reconcile(state *store.State) {

@@ -40,7 +40,7 @@ type notices struct {
 	told      map[string]*told
 	announced map[string]announcement
 	// armed are the schedules as last reviewed.
-	armed map[string]model.Schedule
+	armed map[string]state.Schedule
 }
 
 // told is what has been said of one run.
@@ -58,7 +58,7 @@ type announcement struct {
 }
 
 // newNotices follows on from the lease before this term's, which may be nil.
-func (l *leader) newNotices(ctx context.Context, before *model.Lease) (n *notices, err error) {
+func (l *leader) newNotices(ctx context.Context, before *state.Lease) (n *notices, err error) {
 	n = &notices{agent: l.agent, program: l.program, holds: l.holds, told: map[string]*told{}, announced: map[string]announcement{}}
 	if n.state, n.updates, err = l.store.WatchOrders(ctx); err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func (l *leader) newNotices(ctx context.Context, before *model.Lease) (n *notice
 
 // succeed counts as told whatever an earlier leader could see. A notice that it
 // died with is lost, which is better than paging people twice.
-func (n *notices) succeed(before *model.Lease) {
+func (n *notices) succeed(before *state.Lease) {
 	for id, r := range n.state.Runs {
 		if r.Phase.Ended() {
 			continue
@@ -142,7 +142,7 @@ func (n *notices) review(ctx context.Context) {
 			}
 		}
 	}
-	var going []*model.Run
+	var going []*state.Run
 	for id, t := range n.told {
 		if r := n.state.Runs[id]; r != nil && !t.ended {
 			going = append(going, r)
@@ -151,13 +151,13 @@ func (n *notices) review(ctx context.Context) {
 			delete(n.state.Runs, id)
 		}
 	}
-	slices.SortFunc(going, func(a, b *model.Run) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	slices.SortFunc(going, func(a, b *state.Run) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	for _, r := range going {
 		n.tell(ctx, r, n.told[r.ID])
 	}
 }
 
-func (n *notices) tell(ctx context.Context, r *model.Run, t *told) {
+func (n *notices) tell(ctx context.Context, r *state.Run, t *told) {
 	if t.config != r.Config {
 		if s := n.simulation(ctx, r.Config, r.Simulation); s != nil {
 			t.simulation = s
@@ -179,7 +179,7 @@ func (n *notices) tell(ctx context.Context, r *model.Run, t *told) {
 	}
 }
 
-func (n *notices) ending(ctx context.Context, r *model.Run) notice.Notice {
+func (n *notices) ending(ctx context.Context, r *state.Run) notice.Notice {
 	totals, err := n.store.Totals(ctx, r.ID)
 	if err != nil {
 		n.log.Printf("run %s: its last notice goes without figures: %v", r.ID, err)

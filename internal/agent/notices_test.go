@@ -54,7 +54,7 @@ simulation "main" {
 		agent:   &agent{process: &process{api: api, log: logger, sender: notice.NewSender(logger)}},
 		program: func(context.Context, string) (*compile.Program, error) { return program, nil },
 		holds:   func() bool { return true }, told: map[string]*told{},
-		state: &store.State{Workspace: &model.Workspace{}, Runs: map[string]*model.Run{}},
+		state: &store.State{Workspace: &state.Workspace{}, Runs: map[string]*state.Run{}},
 	}
 	play(n.state, func() { n.review(t.Context()) })
 	n.sender.Close(time.Minute)
@@ -63,19 +63,19 @@ simulation "main" {
 
 func TestAFlappingGuardrailIsToldOfEveryFiveMinutes(t *testing.T) {
 	var got []string
-	for _, n := range posted(t, func(state *store.State, review func()) {
-		order := model.Order{Run: "r", Simulation: "main", Config: "c"}
+	for _, n := range posted(t, func(stored *store.State, review func()) {
+		order := state.Order{Run: "r", Simulation: "main", Config: "c"}
 		r := order.NewRun()
-		state.Workspace.Orders, state.Runs["r"] = []model.Order{order}, r
-		breach := func(name string, response model.Response, at time.Duration) {
-			r.Breaches = append(r.Breaches, model.Breach{Guardrail: name, Response: response, At: at})
+		stored.Workspace.Orders, stored.Runs["r"] = []state.Order{order}, r
+		breach := func(name string, response state.Response, at time.Duration) {
+			r.Breaches = append(r.Breaches, state.Breach{Guardrail: name, Response: response, At: at})
 			review()
 		}
 		for at := time.Duration(0); at < 11*time.Minute; at += 20 * time.Second {
-			breach("flaps", model.OnBreachNotify, at)
+			breach("flaps", state.OnBreachNotify, at)
 		}
-		breach("other", model.OnBreachHold, 661*time.Second)
-		breach("flaps", model.OnBreachHalt, 662*time.Second)
+		breach("other", state.OnBreachHold, 661*time.Second)
+		breach("flaps", state.OnBreachHalt, 662*time.Second)
 	}) {
 		got = append(got, fmt.Sprint(n.Breach.Guardrail, " ", n.Breach.AtS, " ", n.Breach.Untold))
 	}
@@ -85,14 +85,14 @@ func TestAFlappingGuardrailIsToldOfEveryFiveMinutes(t *testing.T) {
 }
 
 func TestAScheduleThatTheAgentDisarmsIsToldOfOnce(t *testing.T) {
-	got := posted(t, func(state *store.State, review func()) {
-		for _, disarm := range []func(*model.Workspace){
-			func(w *model.Workspace) { w.Disarm("main") },
-			func(w *model.Workspace) { w.DisarmAll("no room") },
+	got := posted(t, func(stored *store.State, review func()) {
+		for _, disarm := range []func(*state.Workspace){
+			func(w *state.Workspace) { w.Disarm("main") },
+			func(w *state.Workspace) { w.DisarmAll("no room") },
 		} {
-			state.Workspace.Schedules = map[string]model.Schedule{"main": {Order: model.Order{Config: "c"}}}
+			stored.Workspace.Schedules = map[string]state.Schedule{"main": {Order: state.Order{Config: "c"}}}
 			review()
-			disarm(state.Workspace)
+			disarm(stored.Workspace)
 			review()
 			review()
 		}

@@ -111,7 +111,7 @@ func settle(ctx context.Context, s *store.Store, term *store.Term, state *store.
 	return nil
 }
 
-func lose(ctx context.Context, s *store.Store, term *store.Term, order *model.Order, run *model.Run) error {
+func lose(ctx context.Context, s *store.Store, term *store.Term, order *state.Order, run *state.Run) error {
 	// A lost run is stopped whatever its thresholds say, so it can do without them.
 	thresholds, _ := appliedThresholds(ctx, s, run.Config, run.Simulation, run.Trial)
 	totals, err := s.Totals(ctx, run.ID, coordinator.Windows(thresholds)...)
@@ -130,7 +130,7 @@ func lose(ctx context.Context, s *store.Store, term *store.Term, order *model.Or
 }
 
 // appliedThresholds compiles the thresholds of a simulation as it was applied. trial may be nil.
-func appliedThresholds(ctx context.Context, s *store.Store, config, simulation string, trial *model.Trial) ([]*compile.Threshold, error) {
+func appliedThresholds(ctx context.Context, s *store.Store, config, simulation string, trial *state.Trial) ([]*compile.Threshold, error) {
 	thresholds, err := readThresholds(ctx, s, config, simulation)
 	if trial != nil {
 		for _, t := range thresholds {

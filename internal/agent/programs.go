@@ -43,21 +43,21 @@ func (m *member) program(ctx context.Context, config string) (*compile.Program, 
 }
 
 // dependency does without the key if it can, since a halt that has killed the agent brings the proxies back.
-func (m *member) dependency(ctx context.Context, config, name string) (model.Dependency, error) {
+func (m *member) dependency(ctx context.Context, config, name string) (state.Dependency, error) {
 	program, err := m.program(ctx, config)
 	if keyring.IsKeyError(err) {
 		o, _ := m.store.Overview(ctx, config) // it is empty after a failure
-		if i := slices.IndexFunc(o.Dependencies, func(d model.Dependency) bool { return d.Name == name }); i >= 0 {
+		if i := slices.IndexFunc(o.Dependencies, func(d state.Dependency) bool { return d.Name == name }); i >= 0 {
 			return o.Dependencies[i], nil
 		}
 	}
 	if err != nil {
-		return model.Dependency{}, err
+		return state.Dependency{}, err
 	}
 	if d := program.Dependency(name); d != nil {
 		return *d, nil
 	}
-	return model.Dependency{}, fmt.Errorf("the applied configuration has no dependency %q", name)
+	return state.Dependency{}, fmt.Errorf("the applied configuration has no dependency %q", name)
 }
 
 func (m *member) applied(ctx context.Context, config string) (applied, error) {

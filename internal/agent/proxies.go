@@ -36,14 +36,14 @@ type proxies struct {
 
 	// The rest belongs to run.
 	posts    map[string]*post
-	book     injection.Book
+	book     window.Book
 	opened   chan opening
 	starting sync.WaitGroup
 }
 
 // proxyNews is what a member has heard. Nothing in it is changed afterwards.
 type proxyNews struct {
-	injection.Records
+	window.Records
 	member *member
 	// restoring is set while a closed pool is, which needs the service whole.
 	restoring bool
@@ -54,19 +54,19 @@ type proxyNews struct {
 // post is one dependency at this agent.
 type post struct {
 	name  string
-	order model.DependencyOrder
+	order state.DependencyOrder
 	// proxy is nil unless it is up, and answer is zero until the order has been tried.
-	proxy   *proxying.Proxy
-	answer  model.Served
+	proxy   *proxyctl.Proxy
+	answer  state.Served
 	opening bool
 	retry   time.Time
 	// counted is the proxy's last reading.
-	counted model.ProxyCounts
+	counted state.ProxyCounts
 }
 
 type opening struct {
 	post  *post
-	proxy *proxying.Proxy
+	proxy *proxyctl.Proxy
 	err   error
 }
 
@@ -84,14 +84,14 @@ func (p *process) serveProxies(ctx context.Context) (stop func()) {
 	}
 }
 
-func (ps *proxies) follow(m *member, state *store.State) {
-	news := &proxyNews{Records: injection.Records{Workspace: state.Workspace, Runs: map[string]*model.Run{}}, member: m}
-	for i := range state.Workspace.Orders {
-		order := &state.Workspace.Orders[i]
-		news.Runs[order.Run] = state.Run(order)
+func (ps *proxies) follow(m *member, stored *store.State) {
+	news := &proxyNews{Records: window.Records{Workspace: stored.Workspace, Runs: map[string]*state.Run{}}, member: m}
+	for i := range stored.Workspace.Orders {
+		order := &stored.Workspace.Orders[i]
+		news.Runs[order.Run] = stored.Run(order)
 	}
-	for name, order := range state.Workspace.Pools {
-		record := state.Pools[name]
+	for name, order := range stored.Workspace.Pools {
+		record := stored.Pools[name]
 		news.restoring = news.restoring || order.Closed() && record != nil && (record.Busy || record.Revision < order.Revision)
 	}
 	ps.news.Store(news)
@@ -141,7 +141,7 @@ func (ps *proxies) reconcile(ctx context.Context, news *proxyNews) {
 	orders := news.Workspace.Dependencies
 	for name, p := range ps.posts {
 		order, wanted := orders[name]
-		displaced := slices.ContainsFunc(slices.Collect(maps.Values(orders)), func(o model.DependencyOrder) bool { return o.Listen == p.order.Listen })
+		displaced := slices.ContainsFunc(slices.Collect(maps.Values(orders)), func(o state.DependencyOrder) bool { return o.Listen == p.order.Listen })
 		switch {
 		case wanted && order.Digest == p.order.Digest && (p.proxy != nil || order.Serial == p.order.Serial):
 			p.order = order
@@ -182,12 +182,12 @@ func (ps *proxies) open(ctx context.Context, m *member, p *post) {
 	})
 }
 
-func (m *member) startProxy(ctx context.Context, config, name string) (*proxying.Proxy, error) {
+func (m *member) startProxy(ctx context.Context, config, name string) (*proxyctl.Proxy, error) {
 	d, err := m.dependency(ctx, config, name)
 	if err != nil {
 		return nil, err
 	}
-	return proxying.Start(ctx, d, host.Options{SocketDir: m.private, Log: m.log.Writer()})
+	return proxyctl.Start(ctx, d, host.Options{SocketDir: m.private, Log: m.log.Writer()})
 }
 
 func (ps *proxies) admit(o opening) {
@@ -202,10 +202,10 @@ func (ps *proxies) admit(o opening) {
 		if problem != p.answer.Problem {
 			ps.log.Printf("dependency.%s is not served here: %s", p.name, problem)
 		}
-		p.answer, p.retry = model.Served{Listen: p.order.Listen, Problem: problem}, time.Now().Add(listenAgain)
+		p.answer, p.retry = state.Served{Listen: p.order.Listen, Problem: problem}, time.Now().Add(listenAgain)
 	default:
 		ps.log.Printf("dependency.%s is served at %s", p.name, o.proxy.Address())
-		p.proxy, p.answer, p.counted = o.proxy, model.Served{Listen: o.proxy.Address()}, model.ProxyCounts{}
+		p.proxy, p.answer, p.counted = o.proxy, state.Served{Listen: o.proxy.Address()}, state.ProxyCounts{}
 	}
 }
 
@@ -219,7 +219,7 @@ func (ps *proxies) close(p *post) {
 }
 
 // unserved reports whether this agent has yet to answer for a dependency.
-func (m *member) unserved(w *model.Workspace) bool {
+func (m *member) unserved(w *state.Workspace) bool {
 	served := m.pulse.standing().Proxies.Served
 	for name, order := range w.Dependencies {
 		if served[name].Serial != order.Serial {
@@ -231,9 +231,9 @@ func (m *member) unserved(w *model.Workspace) bool {
 
 // publish hurries the heartbeat only for what others wait on. Tolls go with the next.
 func (ps *proxies) publish(news *proxyNews) {
-	word := model.Proxies{Process: ps.id, Served: map[string]model.Served{}, Runs: ps.book.Standing(news.Records)}
+	word := state.Proxies{Process: ps.id, Served: map[string]state.Served{}, Runs: ps.book.Standing(news.Records)}
 	for name, p := range ps.posts {
-		if answer := p.answer; answer != (model.Served{}) {
+		if answer := p.answer; answer != (state.Served{}) {
 			answer.Serial = p.order.Serial
 			word.Served[name] = answer
 		}
@@ -243,7 +243,7 @@ func (ps *proxies) publish(news *proxyNews) {
 	was := pulse.record.Proxies
 	pulse.record.Proxies = word
 	pulse.mu.Unlock()
-	if !maps.Equal(was.Served, word.Served) || !maps.EqualFunc(was.Runs, word.Runs, func(a, b model.Injection) bool { return a.Over == b.Over }) {
+	if !maps.Equal(was.Served, word.Served) || !maps.EqualFunc(was.Runs, word.Runs, func(a, b state.Injection) bool { return a.Over == b.Over }) {
 		notify(pulse.changed)
 		notify(news.member.served)
 	}

@@ -17,7 +17,7 @@ const proxyPatience = 2 * time.Second
 func (ps *proxies) inject(ctx context.Context, news *proxyNews) time.Time {
 	now := time.Now()
 	next := now.Add(tendEvery)
-	var leases []injection.Lease
+	var leases []window.Lease
 	// An agent that is refused for its clock cannot tell when a window is.
 	if pulse := news.member.pulse; !news.last && pulse.standing().Refused == "" {
 		var opens time.Time
@@ -34,11 +34,11 @@ func (ps *proxies) inject(ctx context.Context, news *proxyNews) time.Time {
 		if p.proxy == nil {
 			continue
 		}
-		own := slices.DeleteFunc(slices.Clone(leases), func(l injection.Lease) bool { return l.Dependency != p.name })
+		own := slices.DeleteFunc(slices.Clone(leases), func(l window.Lease) bool { return l.Dependency != p.name })
 		if err := ps.grant(ctx, p, own); err != nil && ctx.Err() == nil {
 			ps.log.Printf("%v; restarting its proxy", err)
 			for _, l := range ps.book.Granted(p.name) {
-				ps.book.Add(l, model.Toll{Crashes: 1})
+				ps.book.Add(l, state.Toll{Crashes: 1})
 			}
 			ps.close(p)
 		}
@@ -47,7 +47,7 @@ func (ps *proxies) inject(ctx context.Context, news *proxyNews) time.Time {
 }
 
 // grant reads the counts on both sides of the change, so that a fault's calls take in all that it touched.
-func (ps *proxies) grant(ctx context.Context, p *post, leases []injection.Lease) error {
+func (ps *proxies) grant(ctx context.Context, p *post, leases []window.Lease) error {
 	old := ps.book.Granted(p.name)
 	if len(old)+len(leases) == 0 {
 		return p.proxy.Err()
@@ -55,7 +55,7 @@ func (ps *proxies) grant(ctx context.Context, p *post, leases []injection.Lease)
 	if err := ps.count(ctx, p, old); err != nil {
 		return err
 	}
-	var rules []model.Rule
+	var rules []state.Rule
 	now := time.Now()
 	for _, l := range leases {
 		if rule := l.Rule(now); rule.Lifetime > 0 {
@@ -66,14 +66,14 @@ func (ps *proxies) grant(ctx context.Context, p *post, leases []injection.Lease)
 		return err
 	}
 	ps.book.Grant(now, p.name, leases)
-	either := slices.DeleteFunc(slices.Clone(old), func(o injection.Lease) bool {
-		return slices.ContainsFunc(leases, func(l injection.Lease) bool { return l.Key() == o.Key() })
+	either := slices.DeleteFunc(slices.Clone(old), func(o window.Lease) bool {
+		return slices.ContainsFunc(leases, func(l window.Lease) bool { return l.Key() == o.Key() })
 	})
 	return ps.count(ctx, p, append(either, leases...))
 }
 
 // count books what the proxy has seen since its last reading to the leases that it had meanwhile.
-func (ps *proxies) count(ctx context.Context, p *post, leases []injection.Lease) error {
+func (ps *proxies) count(ctx context.Context, p *post, leases []window.Lease) error {
 	return patiently(ctx, func(ctx context.Context) error {
 		counts, err := p.proxy.Counts(ctx)
 		if err != nil {

@@ -36,7 +36,7 @@ type pulse struct {
 	mu        sync.Mutex
 	heartbeat *membership.Heartbeat
 	// record is the next heartbeat. Its slices and maps are replaced, never changed.
-	record model.Agent
+	record state.Agent
 	// clients are by run.
 	clients map[string]int
 	// joined is set by the first heartbeat that is stored.
@@ -48,7 +48,7 @@ func (a *agent) newPulse() *pulse {
 	p := &pulse{
 		agent: a, changed: make(chan struct{}, 1), clients: map[string]int{},
 		heartbeat: membership.NewHeartbeat(a.since, timeout, a.store.Shared()),
-		record: model.Agent{
+		record: state.Agent{
 			ID: a.id, Since: a.since.UTC(), PID: os.Getpid(), Platform: Platform, Descriptors: Descriptors(),
 			API: a.api.record,
 		},
@@ -102,7 +102,7 @@ func (p *pulse) run(ctx context.Context) error {
 	}
 }
 
-func (p *pulse) next() model.Agent {
+func (p *pulse) next() state.Agent {
 	p.mu.Lock()
 	record := p.record
 	record.SendUntil = p.heartbeat.Until().UTC()
@@ -118,7 +118,7 @@ func (p *pulse) next() model.Agent {
 	return record
 }
 
-func (p *pulse) beat(ctx context.Context, began time.Time, record *model.Agent) error {
+func (p *pulse) beat(ctx context.Context, began time.Time, record *state.Agent) error {
 	p.reckon(func(now time.Time) { p.heartbeat.Declare(now, record.Timeout) })
 	patience := record.Timeout
 	if p.store.Shared() {
@@ -165,14 +165,14 @@ func (p *pulse) current(t time.Time) {
 }
 
 // amend sends a heartbeat now, with a change.
-func (p *pulse) amend(change func(*model.Agent)) {
+func (p *pulse) amend(change func(*state.Agent)) {
 	p.mu.Lock()
 	change(&p.record)
 	p.mu.Unlock()
 	notify(p.changed)
 }
 
-func (p *pulse) standing() model.Agent {
+func (p *pulse) standing() state.Agent {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.record
@@ -180,7 +180,7 @@ func (p *pulse) standing() model.Agent {
 
 // tell gives news of the runs being prepared.
 func (p *pulse) tell(ready []string, failures, unable map[string]string) {
-	p.amend(func(a *model.Agent) { a.Ready, a.Failures, a.Unable = ready, failures, unable })
+	p.amend(func(a *state.Agent) { a.Ready, a.Failures, a.Unable = ready, failures, unable })
 }
 
 // tellUnreadable says whether some sources are beyond this agent.
@@ -188,7 +188,7 @@ func (p *pulse) tellUnreadable(config string, unreadable bool) {
 	if slices.Contains(p.standing().Unreadable, config) == unreadable {
 		return
 	}
-	p.amend(func(a *model.Agent) {
+	p.amend(func(a *state.Agent) {
 		kept := slices.DeleteFunc(slices.Clone(a.Unreadable), func(c string) bool { return c == config })
 		if unreadable {
 			kept = append(kept, config)
@@ -197,7 +197,7 @@ func (p *pulse) tellUnreadable(config string, unreadable bool) {
 	})
 }
 
-func (p *pulse) note(progress model.Progress) {
+func (p *pulse) note(progress state.Progress) {
 	clients := 0
 	for _, level := range progress.Populations {
 		clients += level.Active
@@ -208,7 +208,7 @@ func (p *pulse) note(progress model.Progress) {
 		delete(p.clients, progress.Run)
 	}
 	p.mu.Unlock()
-	if changed && progress.Stage != model.StageRamping {
+	if changed && progress.Stage != state.StageRamping {
 		notify(p.changed)
 	}
 }
@@ -243,7 +243,7 @@ func (p *pulse) checkClock(ctx context.Context) error {
 		p.log.Printf("agent %s takes load again: its clock agrees with the store's", p.id)
 	}
 	if refused != was {
-		p.amend(func(a *model.Agent) { a.Refused = refused })
+		p.amend(func(a *state.Agent) { a.Refused = refused })
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func (a *agent) watchRoom(ctx context.Context) error {
 
 // saveTotals lets a run end although the store has no room for its totals. Its figures
 // then last only as long as its seconds, so it does not count as passed.
-func saveTotals(ctx context.Context, term *store.Term, run *model.Run, totals *metrics.Totals) error {
+func saveTotals(ctx context.Context, term *store.Term, run *state.Run, totals *metrics.Totals) error {
 	err := term.PutTotals(ctx, run.ID, totals)
 	if !errors.Is(err, store.ErrFull) {
 		return err
@@ -41,9 +41,9 @@ func saveTotals(ctx context.Context, term *store.Term, run *model.Run, totals *m
 		return nil // watchRoom drains it
 	}
 	reason := "its totals could not be saved, because " + err.Error()
-	run.Gaps = append(run.Gaps, model.Gap{At: run.Elapsed, Reason: reason})
-	if run.Result == model.ResultPassed {
-		run.Result, run.Reason = model.ResultStopped, "incomplete: "+reason
+	run.Gaps = append(run.Gaps, state.Gap{At: run.Elapsed, Reason: reason})
+	if run.Result == state.ResultPassed {
+		run.Result, run.Reason = state.ResultStopped, "incomplete: "+reason
 	}
 	return nil
 }

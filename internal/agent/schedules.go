@@ -40,7 +40,7 @@ func (a *agent) keepSchedules(ctx context.Context) error {
 
 // alarm rings at the next firing, or within a second: a timer does not notice a
 // machine's sleep, or its clock being set. It never rings if nothing is armed.
-func alarm(w *model.Workspace) <-chan time.Time {
+func alarm(w *state.Workspace) <-chan time.Time {
 	if len(w.Schedules) == 0 {
 		return nil
 	}
@@ -51,12 +51,12 @@ func alarm(w *model.Workspace) <-chan time.Time {
 	return time.After(wait)
 }
 
-func (a *agent) claim(ctx context.Context, state *store.State) error {
-	ended := func(o *model.Order) bool { return state.Run(o).Phase.Ended() }
-	var firings []schedule.Firing
-	w, err := a.store.Change(ctx, func(w *model.Workspace) error {
-		if firings = schedule.Claim(w, schedule.Occasion{Now: time.Now(), Ended: ended, Draw: DrawRun}); len(firings) == 0 {
-			state.Workspace = w
+func (a *agent) claim(ctx context.Context, stored *store.State) error {
+	ended := func(o *state.Order) bool { return stored.Run(o).Phase.Ended() }
+	var firings []cron.Firing
+	w, err := a.store.Change(ctx, func(w *state.Workspace) error {
+		if firings = cron.Claim(w, cron.Occasion{Now: time.Now(), Ended: ended, Draw: DrawRun}); len(firings) == 0 {
+			stored.Workspace = w
 			return errNothingDue
 		}
 		return nil
@@ -66,12 +66,12 @@ func (a *agent) claim(ctx context.Context, state *store.State) error {
 	} else if err != nil {
 		return err
 	}
-	state.Workspace = w
-	maps.DeleteFunc(state.Runs, func(id string, _ *model.Run) bool {
-		return !slices.ContainsFunc(w.Orders, func(o model.Order) bool { return o.Run == id })
+	stored.Workspace = w
+	maps.DeleteFunc(stored.Runs, func(id string, _ *state.Run) bool {
+		return !slices.ContainsFunc(w.Orders, func(o state.Order) bool { return o.Run == id })
 	})
 	for _, f := range firings {
-		if at := f.At.Format(schedule.Layout); f.Skipped != "" {
+		if at := f.At.Format(cron.Layout); f.Skipped != "" {
 			a.log.Printf("schedule of %s: skipped the firing of %s, as %s", f.Simulation, at, f.Skipped)
 		} else {
 			a.log.Printf("schedule of %s: the firing of %s is run %s", f.Simulation, at, f.Run)
@@ -81,9 +81,9 @@ func (a *agent) claim(ctx context.Context, state *store.State) error {
 }
 
 // loseSchedules disarms what a dead agent left, so that no later one takes it up.
-func loseSchedules(ctx context.Context, s *store.Store, state *store.State) (err error) {
-	if len(state.Workspace.Schedules) > 0 {
-		_, err = s.Change(ctx, func(w *model.Workspace) error {
+func loseSchedules(ctx context.Context, s *store.Store, stored *store.State) (err error) {
+	if len(stored.Workspace.Schedules) > 0 {
+		_, err = s.Change(ctx, func(w *state.Workspace) error {
 			w.LoseSchedules()
 			return nil
 		})

@@ -52,7 +52,7 @@ func (m *member) awaitStore(staying context.Context, dataLost bool) (sameWorkspa
 		}
 		dataLost = dataLost || wentBack
 		sameWorkspace, err = m.reopenStore(staying, dataLost)
-		if err == nil || errors.Is(err, model.ErrNewerFormat) {
+		if err == nil || errors.Is(err, state.ErrNewerFormat) {
 			return sameWorkspace
 		}
 	}
@@ -71,7 +71,7 @@ func (m *member) reopenStore(ctx context.Context, dataLost bool) (sameWorkspace 
 	if !membership.RolledBack(w, m.workspace, dataLost) {
 		return w.Lineage == m.workspace.Lineage, nil
 	}
-	_, err = m.store.Change(ctx, func(w *model.Workspace) error {
+	_, err = m.store.Change(ctx, func(w *state.Workspace) error {
 		if !membership.StopAppliedBefore(w, m.confirmed) {
 			return errNothingToStop
 		}

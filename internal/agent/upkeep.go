@@ -58,15 +58,15 @@ func (a *agent) watchDisk(ctx context.Context, room func() error) error {
 
 func (a *agent) drainAll(ctx context.Context, reason string) error {
 	// The store does not answer a write for which the disk has no room.
-	ctx, cancel := context.WithTimeout(ctx, model.EmbeddedTimeout)
+	ctx, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
 	w, err := a.store.Workspace(ctx)
-	if err != nil || len(w.Schedules) == 0 && !slices.ContainsFunc(w.Orders, func(o model.Order) bool { return o.Stop == nil }) {
+	if err != nil || len(w.Schedules) == 0 && !slices.ContainsFunc(w.Orders, func(o state.Order) bool { return o.Stop == nil }) {
 		return err
 	}
-	_, err = a.store.Change(ctx, func(w *model.Workspace) error {
+	_, err = a.store.Change(ctx, func(w *state.Workspace) error {
 		w.DisarmAll(reason)
-		w.StopAll(model.Stop{Reason: reason, Early: true})
+		w.StopAll(state.Stop{Reason: reason, Early: true})
 		return nil
 	})
 	return err

@@ -21,8 +21,8 @@ func TestALowDiskDrainsRuns(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	if _, err := s.Change(t.Context(), func(w *model.Workspace) error {
-		w.Orders = []model.Order{{Run: "r"}}
+	if _, err := s.Change(t.Context(), func(w *state.Workspace) error {
+		w.Orders = []state.Order{{Run: "r"}}
 		return nil
 	}); err != nil {
 		t.Fatal(err)
@@ -58,8 +58,8 @@ func TestALowDiskDisarmsSchedulesAndSaysWhy(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	if _, err := s.Change(t.Context(), func(w *model.Workspace) error {
-		w.Schedules = map[string]model.Schedule{"daily": {}, "weekly": {}}
+	if _, err := s.Change(t.Context(), func(w *state.Workspace) error {
+		w.Schedules = map[string]state.Schedule{"daily": {}, "weekly": {}}
 		return nil
 	}); err != nil {
 		t.Fatal(err)

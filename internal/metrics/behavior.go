@@ -12,7 +12,7 @@ type Behavior struct {
 	Count, Failed int64
 	// Duration runs from when a pass was due. Active leaves out thinking and waiting.
 	Duration, Active Histogram
-	edges            map[model.Edge]*int64
+	edges            map[state.Edge]*int64
 }
 
 // BehaviorFigures describe the passes through a behavior.
@@ -72,7 +72,7 @@ func (b *Behavior) stored() storedBehavior {
 func (b *Behavior) load(stored storedBehavior) error {
 	*b = Behavior{Count: stored.Count, Failed: stored.Failed}
 	for _, e := range stored.Edges {
-		*b.Edge(model.Edge{From: e.From, To: e.To, Kind: e.Kind, Branch: e.Branch}) = e.Count
+		*b.Edge(state.Edge{From: e.From, To: e.To, Kind: e.Kind, Branch: e.Branch}) = e.Count
 	}
 	return errors.Join(b.Duration.load(stored.Duration), b.Active.load(stored.Active))
 }

@@ -41,9 +41,9 @@ func (p *paths) merge(other paths) {
 }
 
 // Untaken returns those of a behavior's edges that no client took.
-func (t *Tally) Untaken(behavior string, edges []model.Edge) []model.Edge {
+func (t *Tally) Untaken(behavior string, edges []state.Edge) []state.Edge {
 	b := cmp.Or(t.behaviors[behavior], new(Behavior))
-	return slices.DeleteFunc(slices.Clone(edges), func(e model.Edge) bool { return b.edges[e] != nil && *b.edges[e] > 0 })
+	return slices.DeleteFunc(slices.Clone(edges), func(e state.Edge) bool { return b.edges[e] != nil && *b.edges[e] > 0 })
 }
 
 // Coverage is how much of its behaviors a run has reached. Its lists are never nil.
@@ -85,7 +85,7 @@ type PathPoint struct {
 }
 
 // Coverage returns how much of what is declared t has reached.
-func (t *Tally) Coverage(names model.Declared) Coverage {
+func (t *Tally) Coverage(names state.Declared) Coverage {
 	c := Coverage{Steps: Reach{Never: []string{}}, Branches: Reach{Never: []string{}}, Paths: t.paths.figures()}
 	for _, name := range slices.Sorted(maps.Keys(names.Edges)) {
 		declared := names.Edges[name]
@@ -103,11 +103,11 @@ func (t *Tally) Coverage(names model.Declared) Coverage {
 }
 
 // IsChoice is true of a way that a step may or may not take. What its branches leave to next is one.
-func IsChoice(e model.Edge, all []model.Edge) bool {
-	if e.Kind == model.EdgeNext {
-		return slices.ContainsFunc(all, func(other model.Edge) bool { return other.From == e.From && other.Kind == model.EdgeBranch })
+func IsChoice(e state.Edge, all []state.Edge) bool {
+	if e.Kind == state.EdgeNext {
+		return slices.ContainsFunc(all, func(other state.Edge) bool { return other.From == e.From && other.Kind == state.EdgeBranch })
 	}
-	return e.Kind == model.EdgeBranch || e.Kind == model.EdgeOnFailure || e.Kind == model.EdgeOnTimeout
+	return e.Kind == state.EdgeBranch || e.Kind == state.EdgeOnFailure || e.Kind == state.EdgeOnTimeout
 }
 
 func (p paths) figures() *PathFigures {

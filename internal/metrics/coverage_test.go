@@ -10,7 +10,7 @@ import (
 )
 
 func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {
-	declared := []model.Invariant{{InvariantKey: model.InvariantKey{Name: "i", Client: "c", Kind: model.Always}}}
+	declared := []state.Invariant{{InvariantKey: state.InvariantKey{Name: "i", Client: "c", Kind: state.Always}}}
 	agents := make([]Tally, 2)
 	for a := range agents {
 		var tally Tally
@@ -20,7 +20,7 @@ func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {
 		i := tally.Invariant(declared[0].InvariantKey)
 		i.Checked, i.Violated = 9, 5
 		for n := range 5 {
-			i.Keep(model.Violation{At: time.Duration(2*n + a), State: []model.StateChange{{After: strings.Repeat("x", 1e5)}}})
+			i.Keep(state.Violation{At: time.Duration(2*n + a), State: []state.StateChange{{After: strings.Repeat("x", 1e5)}}})
 		}
 		data, err := tally.Take().MarshalBinary()
 		if err != nil || agents[a].UnmarshalBinary(data) != nil || len(data) > 40_000 {
@@ -32,7 +32,7 @@ func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {
 		for _, a := range order {
 			sum.Merge(&agents[a])
 		}
-		p, f := sum.Coverage(model.Declared{}).Paths, sum.Findings(declared)[0]
+		p, f := sum.Coverage(state.Declared{}).Paths, sum.Findings(declared)[0]
 		got := []any{p.Distinct, p.BoundMet, len(p.OverTime), p.OverTime[0], p.OverTime[99], f.Violated, len(f.Violations), f.Violations[2].At}
 		want := []any{MaxPaths, true, 100, PathPoint{19, 20}, PathPoint{2000, 2000}, int64(10), 3, time.Duration(2)}
 		if !reflect.DeepEqual(got, want) {

@@ -61,7 +61,7 @@ func (x Excerpt) Merge(into, from *Tally) {
 }
 
 // Summarize is Tally.Summarize, right only within the excerpt. It uses t up.
-func (x Excerpt) Summarize(t *Tally, over time.Duration, names model.Declared) Summary {
+func (x Excerpt) Summarize(t *Tally, over time.Duration, names state.Declared) Summary {
 	x.dropTimes(t)
 	return t.summarize(over, names, x.sections)
 }

@@ -22,13 +22,13 @@ func TestAnExcerptHasEveryFigureThatIsRead(t *testing.T) {
 			}
 		}
 		*tally.Outcome("o")++
-		*tally.Behavior("b").Edge(model.Edge{To: "s"})++
+		*tally.Behavior("b").Edge(state.Edge{To: "s"})++
 		tally.Sessions("p").Started++
 		tally.Measure("m").Record(1)
 		var sum Tally
 		excerpt := ExcerptOf(paths)
 		excerpt.Merge(&sum, &tally)
-		text, err := json.Marshal(excerpt.Summarize(&sum, time.Second, model.Declared{}))
+		text, err := json.Marshal(excerpt.Summarize(&sum, time.Second, state.Declared{}))
 		if err != nil {
 			t.Fatal(err)
 		}

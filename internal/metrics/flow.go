@@ -16,12 +16,12 @@ type FlowFigures struct {
 
 // EdgeFigures say how often an edge was taken.
 type EdgeFigures struct {
-	model.Edge
+	state.Edge
 	Count int64 `json:"count"`
 }
 
 // Taken returns how often an edge was taken.
-func (f FlowFigures) Taken(edge model.Edge) int64 {
+func (f FlowFigures) Taken(edge state.Edge) int64 {
 	if i := slices.IndexFunc(f.Edges, func(e EdgeFigures) bool { return e.Edge == edge }); i >= 0 {
 		return f.Edges[i].Count
 	}
@@ -29,11 +29,11 @@ func (f FlowFigures) Taken(edge model.Edge) int64 {
 }
 
 // Edge returns the counter of an edge, to be added to.
-func (b *Behavior) Edge(edge model.Edge) *int64 { return entry(&b.edges, edge) }
+func (b *Behavior) Edge(edge state.Edge) *int64 { return entry(&b.edges, edge) }
 
 // flow lists the edges that were declared or taken. A step is entered only by an edge, so it needs no counter.
-func (b *Behavior) flow(declared []model.Edge) FlowFigures {
-	counts := map[model.Edge]int64{}
+func (b *Behavior) flow(declared []state.Edge) FlowFigures {
+	counts := map[state.Edge]int64{}
 	for _, edge := range declared {
 		counts[edge] = 0
 	}
@@ -43,7 +43,7 @@ func (b *Behavior) flow(declared []model.Edge) FlowFigures {
 		}
 	}
 	f := FlowFigures{Steps: map[string]int64{}, Edges: make([]EdgeFigures, 0, len(counts))}
-	for _, edge := range slices.SortedFunc(maps.Keys(counts), model.Edge.Compare) {
+	for _, edge := range slices.SortedFunc(maps.Keys(counts), state.Edge.Compare) {
 		f.Edges = append(f.Edges, EdgeFigures{edge, counts[edge]})
 		f.Steps[edge.From] += 0
 		f.Steps[edge.To] += counts[edge]
@@ -56,13 +56,13 @@ func (b *Behavior) flow(declared []model.Edge) FlowFigures {
 type storedEdge struct {
 	_        struct{} `cbor:",toarray"`
 	From, To string
-	Kind     model.EdgeKind
+	Kind     state.EdgeKind
 	Branch   int
 	Count    int64
 }
 
 func (b *Behavior) storedEdges() (stored []storedEdge) {
-	for _, e := range slices.SortedFunc(maps.Keys(b.edges), model.Edge.Compare) {
+	for _, e := range slices.SortedFunc(maps.Keys(b.edges), state.Edge.Compare) {
 		if n := *b.edges[e]; n != 0 {
 			stored = append(stored, storedEdge{From: e.From, To: e.To, Kind: e.Kind, Branch: e.Branch, Count: n})
 		}

@@ -28,7 +28,7 @@ func FuzzSample(f *testing.F) {
 		}
 		var sum, again Tally
 		sum.Merge(s.Tally)
-		sum.Summarize(time.Second, model.Declared{})
+		sum.Summarize(time.Second, state.Declared{})
 		stored := encode(t, &sum)
 		if err := again.UnmarshalBinary(stored); err != nil || !bytes.Equal(encode(t, &again), stored) {
 			t.Fatalf("what was read cannot be stored and read again: %v", err)

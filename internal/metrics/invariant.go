@@ -20,19 +20,19 @@ const (
 // Invariant is the record of the times that one was judged.
 type Invariant struct {
 	Checked, Held, Violated int64
-	kept                    []model.Violation
+	kept                    []state.Violation
 }
 
 // Invariant returns the record of an invariant.
-func (t *Tally) Invariant(key model.InvariantKey) *Invariant { return entry(&t.invariants, key) }
+func (t *Tally) Invariant(key state.InvariantKey) *Invariant { return entry(&t.invariants, key) }
 
 // Keep takes over the account of a violation that has been counted.
-func (i *Invariant) Keep(v model.Violation) {
+func (i *Invariant) Keep(v state.Violation) {
 	for slot := range v.State {
 		s, limit := &v.State[slot], max(stateBytes/len(v.State), leastValueText)
 		s.Before, s.After = clip(s.Before, limit), clip(s.After, limit)
 	}
-	i.merge(&Invariant{kept: []model.Violation{v}})
+	i.merge(&Invariant{kept: []state.Violation{v}})
 }
 
 // merge keeps the earliest violations, in whatever order samples come. Their states are never written again.
@@ -42,27 +42,27 @@ func (i *Invariant) merge(other *Invariant) {
 		return
 	}
 	all := slices.Concat(i.kept, other.kept)
-	slices.SortStableFunc(all, func(a, b model.Violation) int {
+	slices.SortStableFunc(all, func(a, b state.Violation) int {
 		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Population, b.Population), cmp.Compare(a.ClientID, b.ClientID))
 	})
 	i.kept = all[:min(len(all), KeptViolations)]
 }
 
 // Findings judges the declared invariants by what t holds.
-func (t *Tally) Findings(declared []model.Invariant) (findings []model.Finding) {
+func (t *Tally) Findings(declared []state.Invariant) (findings []state.Finding) {
 	for _, d := range declared {
 		i := cmp.Or(t.invariants[d.InvariantKey], new(Invariant))
-		f := model.Finding{
-			Invariant: d, Verdict: model.Passed, Checked: i.Checked, Held: i.Held, Violated: i.Violated,
-			Violations: append([]model.Violation{}, i.kept...),
+		f := state.Finding{
+			Invariant: d, Verdict: state.Passed, Checked: i.Checked, Held: i.Held, Violated: i.Violated,
+			Violations: append([]state.Violation{}, i.kept...),
 		}
 		switch {
 		case i.Checked == 0 && d.Removed:
 			continue
 		case i.Checked == 0:
-			f.Verdict = model.NoData
-		case i.Violated > 0 || d.Kind == model.Sometimes && i.Held == 0:
-			f.Verdict = model.Failed
+			f.Verdict = state.NoData
+		case i.Violated > 0 || d.Kind == state.Sometimes && i.Held == 0:
+			f.Verdict = state.Failed
 		}
 		findings = append(findings, f)
 	}
@@ -70,15 +70,15 @@ func (t *Tally) Findings(declared []model.Invariant) (findings []model.Finding) 
 }
 
 type storedInvariant struct {
-	Key      model.InvariantKey `cbor:"1,keyasint"`
+	Key      state.InvariantKey `cbor:"1,keyasint"`
 	Checked  int64              `cbor:"2,keyasint,omitempty"`
 	Held     int64              `cbor:"3,keyasint,omitempty"`
 	Violated int64              `cbor:"4,keyasint,omitempty"`
-	Kept     []model.Violation  `cbor:"5,keyasint,omitempty"`
+	Kept     []state.Violation  `cbor:"5,keyasint,omitempty"`
 }
 
 func (t *Tally) storedInvariants() (stored []storedInvariant) {
-	for _, key := range slices.SortedFunc(maps.Keys(t.invariants), model.InvariantKey.Compare) {
+	for _, key := range slices.SortedFunc(maps.Keys(t.invariants), state.InvariantKey.Compare) {
 		if i := t.invariants[key]; i.Checked > 0 {
 			stored = append(stored, storedInvariant{key, i.Checked, i.Held, i.Violated, i.kept})
 		}

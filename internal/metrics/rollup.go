@@ -21,8 +21,8 @@ type Span struct {
 	Last  uint64 `json:"last"`
 	// ClientSeconds sums each agent's levels at the end of each second, and
 	// Populations is their mean. A second that has not ended has neither.
-	ClientSeconds map[string]model.Level `json:"client_seconds,omitempty"`
-	Populations   map[string]model.Level `json:"populations,omitempty"`
+	ClientSeconds map[string]state.Level `json:"client_seconds,omitempty"`
+	Populations   map[string]state.Level `json:"populations,omitempty"`
 	Tally         *Tally                 `json:"-"`
 	// Late holds the samples between First and Last that belong to earlier spans, until a Sorter puts them there.
 	Late []*Span `json:"-"`
@@ -39,7 +39,7 @@ func SpanOf(sequence uint64, s Sample) *Span {
 }
 
 // Overlaps reports whether any of the span is in a window. The zero window is the whole run.
-func (s *Span) Overlaps(w model.Window) bool {
+func (s *Span) Overlaps(w state.Window) bool {
 	return s.Start+s.Width > w.After && (w.Until == 0 || s.Start < w.Until)
 }
 
@@ -50,17 +50,17 @@ func (s *Span) holds(other *Span) bool {
 func (s *Span) merge(other *Span) {
 	s.Tally.Merge(other.Tally)
 	s.Elapsed, s.Last = max(s.Elapsed, other.Elapsed), max(s.Last, other.Last)
-	sums := make(map[string]model.Level, len(s.ClientSeconds))
-	for _, levels := range []map[string]model.Level{s.ClientSeconds, other.ClientSeconds} {
+	sums := make(map[string]state.Level, len(s.ClientSeconds))
+	for _, levels := range []map[string]state.Level{s.ClientSeconds, other.ClientSeconds} {
 		for name, level := range levels {
 			sums[name] = sums[name].Plus(level)
 		}
 	}
 	seconds := float64(max(min(s.Elapsed-s.Start, s.Width)/time.Second, 1))
 	mean := func(n int) int { return int(math.Round(float64(n) / seconds)) }
-	s.ClientSeconds, s.Populations = sums, make(map[string]model.Level, len(sums))
+	s.ClientSeconds, s.Populations = sums, make(map[string]state.Level, len(sums))
 	for name, sum := range sums {
-		s.Populations[name] = model.Level{Desired: mean(sum.Desired), Active: mean(sum.Active)}
+		s.Populations[name] = state.Level{Desired: mean(sum.Desired), Active: mean(sum.Active)}
 	}
 }
 

@@ -22,8 +22,8 @@ func TestAgentsThatLagMakeNoFurtherSpans(t *testing.T) {
 		for tick := range int64(length + 14) {
 			for agent, behind := range []int64{0, 7, 14} {
 				if second := tick - behind; second >= 0 && second < length {
-					s := Sample{model.Progress{Second: second, Elapsed: time.Duration(second+1) * time.Second}, new(Tally)}
-					s.Populations = map[string]model.Level{"p": {Desired: 11, Active: 10}}
+					s := Sample{state.Progress{Second: second, Elapsed: time.Duration(second+1) * time.Second}, new(Tally)}
+					s.Populations = map[string]state.Level{"p": {Desired: 11, Active: 10}}
 					s.Tally.Series(Key{}).OK = second
 					for range 2 { // the second offer must be ignored
 						keep(r.Add(uint64(tick*3)+uint64(agent)+1, s))
@@ -39,7 +39,7 @@ func TestAgentsThatLagMakeNoFurtherSpans(t *testing.T) {
 		}
 		for i, s := range spans {
 			want := 3 * (int64(i)*n*n + n*(n-1)/2)
-			if ok := s.Tally.Total().OK; s.Start != time.Duration(i)*width || ok != want || s.Populations["p"] != (model.Level{Desired: 33, Active: 30}) {
+			if ok := s.Tally.Total().OK; s.Start != time.Duration(i)*width || ok != want || s.Populations["p"] != (state.Level{Desired: 33, Active: 30}) {
 				t.Errorf("%v, span %d: got %d at %v with %v, want %d", width, i, ok, s.Start, s.Populations, want)
 			}
 		}

@@ -9,7 +9,7 @@ import (
 
 func TestRoutesSurviveStorageAndAddUp(t *testing.T) {
 	var written, read Tally
-	for route, ok := range map[string]int64{"": 1, model.DefaultRoute: 20, "mine": 300} {
+	for route, ok := range map[string]int64{"": 1, state.DefaultRoute: 20, "mine": 300} {
 		written.Series(Key{Population: "users", Action: "get", Route: route}).OK = ok
 	}
 	written.Series(Key{Apart: "client.oauth", Action: "get"}).OK = 4000
@@ -20,10 +20,10 @@ func TestRoutesSurviveStorageAndAddUp(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m := read.Summarize(time.Second, model.Declared{
-		Actions: map[string][]string{"users": {"get"}}, Routes: []string{model.DefaultRoute, "idle", "mine"},
+	m := read.Summarize(time.Second, state.Declared{
+		Actions: map[string][]string{"users": {"get"}}, Routes: []string{state.DefaultRoute, "idle", "mine"},
 	})
-	for route, want := range map[string]int64{model.DefaultRoute: 21, "mine": 300, "idle": 0} {
+	for route, want := range map[string]int64{state.DefaultRoute: 21, "mine": 300, "idle": 0} {
 		if get, listed := m.Route[route].Action["get"]; !listed || get.Count != want || m.Route[route].Count != want {
 			t.Errorf("route %s: got %+v, want a count of %d", route, m.Route[route], want)
 		}

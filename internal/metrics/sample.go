@@ -9,7 +9,7 @@ import (
 
 // Sample is what one agent counted in a run since its sample before.
 type Sample struct {
-	model.Progress
+	state.Progress
 	Tally *Tally
 }
 

@@ -14,7 +14,7 @@ func TestStoredSamplesAddUpExactly(t *testing.T) {
 	rng, key := rand.New(rand.NewPCG(1, 2)), Key{Population: "users", Action: "work"}
 	var direct, summed Tally
 	for i := range 300 { // enough to pass maxBacklog several times
-		s := Sample{Progress: model.Progress{Agent: "line\nbreak", Second: int64(i)}, Tally: new(Tally)}
+		s := Sample{Progress: state.Progress{Agent: "line\nbreak", Second: int64(i)}, Tally: new(Tally)}
 		for range 1 + rng.IntN(100) {
 			d := time.Duration(rng.Int64N(1e9))
 			s.Tally.Series(key).Latency.Record(d)

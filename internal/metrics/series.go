@@ -19,7 +19,7 @@ type Key struct {
 }
 
 // RouteName is the route under which a summary counts the series.
-func (k Key) RouteName() string { return cmp.Or(k.Route, model.DefaultRoute) }
+func (k Key) RouteName() string { return cmp.Or(k.Route, state.DefaultRoute) }
 
 // Series is the record of one action in one population.
 type Series struct {

@@ -108,12 +108,12 @@ type OutcomeFigures struct {
 
 // Summarize returns the figures of t, with rates taken over the given time.
 // What names declares is listed even if it never ran.
-func (t *Tally) Summarize(over time.Duration, names model.Declared) Summary {
+func (t *Tally) Summarize(over time.Duration, names state.Declared) Summary {
 	return t.summarize(over, names, nil)
 }
 
 // summarize leaves out the costly sections that are not listed, unless the list is nil.
-func (t *Tally) summarize(over time.Duration, names model.Declared, sections []string) Summary {
+func (t *Tally) summarize(over time.Duration, names state.Declared, sections []string) Summary {
 	z := summarizer{over: over, timings: names.Timings}
 	all := t.padded(names)
 	byOwner := group(all.keys(), func(k Key) string { return k.Apart })
@@ -161,7 +161,7 @@ func describe[R, F any](records map[string]R, figures func(R) F) map[string]F {
 
 // padded returns a view of t, for reading, with an empty record for whatever is
 // declared and missing. Every population in it has a record of sessions.
-func (t *Tally) padded(names model.Declared) *Tally {
+func (t *Tally) padded(names state.Declared) *Tally {
 	all := &Tally{
 		series: maps.Clone(t.series), sessions: maps.Clone(t.sessions), outcomes: maps.Clone(t.outcomes),
 		behaviors: maps.Clone(t.behaviors), measures: maps.Clone(t.measures),

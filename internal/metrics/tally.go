@@ -18,7 +18,7 @@ type Tally struct {
 	behaviors map[string]*Behavior
 	measures  map[string]*Measure
 
-	invariants map[model.InvariantKey]*Invariant
+	invariants map[state.InvariantKey]*Invariant
 	paths      paths
 }
 

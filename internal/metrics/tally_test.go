@@ -59,7 +59,7 @@ func encode(t *testing.T, tally *Tally) []byte {
 func TestSummaryJSON(t *testing.T) {
 	tally := fill(new(Tally))
 	*tally.Outcome("huge") = math.Inf(1)
-	data, err := json.Marshal(tally.Summarize(2*time.Second, model.Declared{
+	data, err := json.Marshal(tally.Summarize(2*time.Second, state.Declared{
 		Actions:   map[string][]string{"riders": {"login", "cancel"}, "idle": nil},
 		Timings:   map[string][]string{"cancel": {"first_byte"}},
 		Outcomes:  []string{"tips"},
@@ -98,7 +98,7 @@ func TestSummaryJSON(t *testing.T) {
 }
 
 func TestRatesHaveSixDigits(t *testing.T) {
-	sum := fill(new(Tally)).Summarize(7*time.Second, model.Declared{})
+	sum := fill(new(Tally)).Summarize(7*time.Second, state.Declared{})
 	if perMinute := *sum.Outcome["rides"].PerMinute; sum.PerSecond != 1.42857 || perMinute != 21.4286 {
 		t.Errorf("%v a second, %v a minute", sum.PerSecond, perMinute)
 	}
@@ -186,7 +186,7 @@ func TestStoredFormLosesNothing(t *testing.T) {
 	if err := back.UnmarshalBinary(encode(t, tally)); err != nil {
 		t.Fatal(err)
 	}
-	if !reflect.DeepEqual(back.Summarize(time.Second, model.Declared{}), tally.Summarize(time.Second, model.Declared{})) {
+	if !reflect.DeepEqual(back.Summarize(time.Second, state.Declared{}), tally.Summarize(time.Second, state.Declared{})) {
 		t.Error("the figures changed")
 	}
 	if total := back.Total(); total.Unanswered != 1 || total.Lag.beyond != 1 || back.Problems()[0].Message != "no answer" {
@@ -220,7 +220,7 @@ func TestDamagedBytesAreRefusedOrUsable(t *testing.T) {
 		if tally.UnmarshalBinary(data) != nil {
 			return
 		}
-		if d := tally.Summarize(time.Second, model.Declared{}).Latency; d.Min != nil && (*d.Min > *d.P50 || *d.P50 > *d.Max) {
+		if d := tally.Summarize(time.Second, state.Declared{}).Latency; d.Min != nil && (*d.Min > *d.P50 || *d.P50 > *d.Max) {
 			t.Fatalf("min %v, p50 %v, max %v", *d.Min, *d.P50, *d.Max)
 		}
 	})

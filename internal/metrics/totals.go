@@ -14,9 +14,9 @@ type Totals struct {
 	First   uint64
 	Elapsed time.Duration
 	// Windows sum the parts of the run that thresholds judge by themselves.
-	Windows map[model.Window]*Sum
+	Windows map[state.Window]*Sum
 	// Progress is the last word of each agent.
-	Progress map[string]model.Progress
+	Progress map[string]state.Progress
 }
 
 // Sum is some of a run's samples added up.
@@ -42,7 +42,7 @@ func (t *Totals) Add(sequence uint64, s Sample) {
 	}
 	if sequence > t.Sequence {
 		if t.Progress == nil {
-			t.Progress = map[string]model.Progress{}
+			t.Progress = map[string]state.Progress{}
 		}
 		t.Progress[s.Agent] = s.Progress
 	}
@@ -55,11 +55,11 @@ func (t *Totals) Add(sequence uint64, s Sample) {
 }
 
 // Track keeps a sum for a window, unless there is one.
-func (t *Totals) Track(w model.Window, sum *Sum) {
+func (t *Totals) Track(w state.Window, sum *Sum) {
 	if t.Windows == nil {
-		t.Windows = map[model.Window]*Sum{}
+		t.Windows = map[state.Window]*Sum{}
 	}
-	if t.Windows[w] == nil && w != (model.Window{}) {
+	if t.Windows[w] == nil && w != (state.Window{}) {
 		t.Windows[w] = sum
 	}
 }
@@ -75,14 +75,14 @@ func (t *Totals) Complete() uint64 {
 
 // Within returns the figures of a tracked window, and how much of it the run
 // has covered. The zero window is the whole run.
-func (t *Totals) Within(w model.Window) (*Tally, time.Duration) {
+func (t *Totals) Within(w state.Window) (*Tally, time.Duration) {
 	end := t.Elapsed
 	if w.Until > 0 {
 		end = min(end, w.Until)
 	}
 	if sum := t.Windows[w]; sum != nil && !sum.Partial {
 		return &sum.Tally, max(end-w.After, 0)
-	} else if w != (model.Window{}) {
+	} else if w != (state.Window{}) {
 		return new(Tally), 0
 	}
 	return &t.Tally, end

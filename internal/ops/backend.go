@@ -18,17 +18,17 @@ import (
 // Choice is what a command's flags and environment say of the store.
 type Choice struct {
 	// Backend is empty where they say nothing.
-	model.Backend
+	state.Backend
 	// Embedded names the store in the data folder.
 	Embedded bool
 }
 
 // over returns a backend with the choice in place of its settings. Its
 // credentials are not offered to servers that it does not name.
-func (c Choice) over(b model.Backend) (model.Backend, error) {
+func (c Choice) over(b state.Backend) (state.Backend, error) {
 	switch {
 	case c.Embedded:
-		return model.Backend{}, nil
+		return state.Backend{}, nil
 	case !c.Shared() && !b.Shared() && c.Workspace != "":
 		return b, fmt.Errorf("workspace %s was asked for, but no backend that holds it; name the NATS servers with -backend URL", c.Workspace)
 	case !c.Shared() && !b.Shared():
@@ -36,10 +36,10 @@ func (c Choice) over(b model.Backend) (model.Backend, error) {
 	case !c.Shared():
 		c.URLs = b.URLs
 	case !c.SharesServer(b):
-		b = model.Backend{Workspace: b.Workspace, HeartbeatTimeout: b.HeartbeatTimeout}
+		b = state.Backend{Workspace: b.Workspace, HeartbeatTimeout: b.HeartbeatTimeout}
 	}
-	return model.Backend{
-		URLs: c.URLs, Workspace: cmp.Or(c.Workspace, b.Workspace, model.DefaultWorkspace),
+	return state.Backend{
+		URLs: c.URLs, Workspace: cmp.Or(c.Workspace, b.Workspace, state.DefaultWorkspace),
 		CredentialsFile: cmp.Or(c.CredentialsFile, b.CredentialsFile), CAFile: cmp.Or(c.CAFile, b.CAFile),
 		CertFile: cmp.Or(c.CertFile, b.CertFile), KeyFile: cmp.Or(c.KeyFile, b.KeyFile),
 		ServerName: cmp.Or(c.ServerName, b.ServerName), HeartbeatTimeout: b.HeartbeatTimeout,
@@ -47,7 +47,7 @@ func (c Choice) over(b model.Backend) (model.Backend, error) {
 }
 
 // use settles which store the command is for, from a configuration's or a saved plan's backend.
-func (w *Workspace) use(b model.Backend) (err error) {
+func (w *Workspace) use(b state.Backend) (err error) {
 	w.backend, err = w.choice.over(b)
 	w.found = err == nil
 	return err
@@ -73,7 +73,7 @@ func (w *Workspace) find() error {
 // With a record that cannot be read, it goes by the files.
 func (w *Workspace) findToHalt() error {
 	last, _, err := w.lastApplied()
-	if errors.Is(err, model.ErrNewerFormat) && last.Backend.Shared() {
+	if errors.Is(err, state.ErrNewerFormat) && last.Backend.Shared() {
 		return w.use(last.Backend)
 	}
 	if err != nil && !w.found {
@@ -82,20 +82,20 @@ func (w *Workspace) findToHalt() error {
 			return w.use(declared)
 		}
 		if w.folder.Agent() != 0 {
-			return w.use(model.Backend{})
+			return w.use(state.Backend{})
 		}
 	}
 	return w.find()
 }
 
 // declared returns the backend of the files, which may be broken elsewhere.
-func (w *Workspace) declared() (model.Backend, error) {
+func (w *Workspace) declared() (state.Backend, error) {
 	_, cfg, _ := read(w.inputs, true)
 	b, known := cfg.Backend()
 	if !known {
-		return model.Backend{}, errors.New("the files have a backend block, but it has an error or needs a variable; name the store with -backend URL -workspace NAME")
+		return state.Backend{}, errors.New("the files have a backend block, but it has an error or needs a variable; name the store with -backend URL -workspace NAME")
 	}
-	return model.Backend(b), nil
+	return state.Backend(b), nil
 }
 
 const lastApplyFormat = 1
@@ -125,7 +125,7 @@ func (w *Workspace) lastApplied() (last lastApply, applied bool, err error) {
 	if errors.Is(err, fs.ErrPermission) {
 		return lastApply{}, false, w.folder.ExplainAccess(err)
 	}
-	if err := model.CheckFormat(w.lastApplyFile(), last.FormatVersion, lastApplyFormat); err != nil {
+	if err := state.CheckFormat(w.lastApplyFile(), last.FormatVersion, lastApplyFormat); err != nil {
 		return last, false, err
 	}
 	if err != nil {
@@ -209,7 +209,7 @@ func (w *Workspace) checkLedgersKept(p *Plan) error {
 }
 
 // flagsFor returns the flags that name a store, less any password.
-func flagsFor(b model.Backend) string {
+func flagsFor(b state.Backend) string {
 	if !b.Shared() {
 		return "-backend embedded"
 	}
@@ -220,20 +220,20 @@ func flagsFor(b model.Backend) string {
 func (w *Workspace) Elsewhere() (flags []string) {
 	last, _, _ := w.lastApplied() // what cannot be read names no store
 	declared, _ := w.declared()
-	for _, b := range []model.Backend{last.Backend, declared} {
+	for _, b := range []state.Backend{last.Backend, declared} {
 		if b.Shared() && !b.SameAs(w.backend) {
 			flags = append(flags, flagsFor(b))
 		}
 	}
 	if w.backend.Shared() && w.folder.Agent() != 0 {
-		flags = append(flags, flagsFor(model.Backend{}))
+		flags = append(flags, flagsFor(state.Backend{}))
 	}
 	return slices.Compact(flags)
 }
 
 // keepCredentialsOut refuses sources that hold the backend's own secrets,
 // since sources go into the store and into saved plans.
-func keepCredentialsOut(sources *store.Sources, b model.Backend) error {
+func keepCredentialsOut(sources *store.Sources, b state.Backend) error {
 	for _, name := range []string{b.CredentialsFile, b.KeyFile} {
 		secret, err := os.Stat(name)
 		if err != nil {

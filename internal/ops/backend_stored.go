@@ -11,15 +11,15 @@ import (
 // storedBackend is a backend as a file holds it.
 type storedBackend struct {
 	// Backend has no password or token in its URLs, unless the first release wrote it.
-	Backend model.Backend `json:"backend,omitzero"`
+	Backend state.Backend `json:"backend,omitzero"`
 	// SealedURLs is an age file of the URLs with those, a line each.
 	SealedURLs []byte `json:"sealed_urls,omitempty"`
 }
 
-func hasCredentials(b model.Backend) bool { return !slices.Equal(b.URLs, b.Addresses()) }
+func hasCredentials(b state.Backend) bool { return !slices.Equal(b.URLs, b.Addresses()) }
 
 // storeBackend leaves the credentials out if it cannot seal them, since the environment can give them again.
-func (w *Workspace) storeBackend(b model.Backend) (stored storedBackend) {
+func (w *Workspace) storeBackend(b state.Backend) (stored storedBackend) {
 	stored.Backend = b
 	if !hasCredentials(b) {
 		return stored
@@ -32,7 +32,7 @@ func (w *Workspace) storeBackend(b model.Backend) (stored storedBackend) {
 }
 
 // openBackend returns a backend with its credentials. Without the key it takes those of the files, if they name the same store.
-func (w *Workspace) openBackend(stored storedBackend) model.Backend {
+func (w *Workspace) openBackend(stored storedBackend) state.Backend {
 	b := stored.Backend
 	if len(stored.SealedURLs) == 0 {
 		return b

@@ -13,14 +13,14 @@ import (
 )
 
 func TestCredentialsStayWithTheirServers(t *testing.T) {
-	declared := model.Backend{URLs: []string{"nats://me:pw@a:1", "nats://b:1"}, Workspace: "staging", CredentialsFile: "ci.creds"}
+	declared := state.Backend{URLs: []string{"nats://me:pw@a:1", "nats://b:1"}, Workspace: "staging", CredentialsFile: "ci.creds"}
 	for url, want := range map[string]string{"nats://a:1": "ci.creds", "nats://c:1": ""} {
-		got, err := Choice{Backend: model.Backend{URLs: []string{url}}}.over(declared)
-		if err != nil || !reflect.DeepEqual(got, model.Backend{URLs: []string{url}, Workspace: "staging", CredentialsFile: want}) {
+		got, err := Choice{Backend: state.Backend{URLs: []string{url}}}.over(declared)
+		if err != nil || !reflect.DeepEqual(got, state.Backend{URLs: []string{url}, Workspace: "staging", CredentialsFile: want}) {
 			t.Errorf("%s: got %#v, %v", url, got, err)
 		}
 	}
-	if _, err := (Choice{Backend: model.Backend{Workspace: "staging"}}).over(model.Backend{}); err == nil {
+	if _, err := (Choice{Backend: state.Backend{Workspace: "staging"}}).over(state.Backend{}); err == nil {
 		t.Error("a workspace without servers passed for the embedded store")
 	}
 }
@@ -42,16 +42,16 @@ func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 		return w.backend.String()
 	}
 	got := []string{found(Choice{})}
-	applied := &Workspace{folder: folder, keys: keys, log: io.Discard, backend: model.Backend{URLs: []string{"nats://me:pw@last:1"}, Workspace: "w"}}
+	applied := &Workspace{folder: folder, keys: keys, log: io.Discard, backend: state.Backend{URLs: []string{"nats://me:pw@last:1"}, Workspace: "w"}}
 	if err := applied.remember("", 0); err != nil {
 		t.Fatal(err)
 	}
-	got = append(got, found(Choice{}), found(Choice{Backend: model.Backend{Workspace: "x"}}), found(Choice{Embedded: true}))
+	got = append(got, found(Choice{}), found(Choice{Backend: state.Backend{Workspace: "x"}}), found(Choice{Embedded: true}))
 	want := []string{"workspace default at nats://files:1", "workspace w at nats://last:1", "workspace x at nats://last:1", "the embedded store"}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if keepCredentialsOut(&store.Sources{Files: map[string][]byte{"./a.sim.hcl": nil}}, model.Backend{KeyFile: "a.sim.hcl"}) == nil {
+	if keepCredentialsOut(&store.Sources{Files: map[string][]byte{"./a.sim.hcl": nil}}, state.Backend{KeyFile: "a.sim.hcl"}) == nil {
 		t.Error("sources that hold the backend's key were let through")
 	}
 }
@@ -67,15 +67,15 @@ func TestOneRepositoryHasOneName(t *testing.T) {
 }
 
 func TestShortages(t *testing.T) {
-	on := func(hosts ...string) (agents []*model.Agent) {
+	on := func(hosts ...string) (agents []*state.Agent) {
 		for _, host := range hosts {
-			agents = append(agents, &model.Agent{Host: host, Cores: 2, Descriptors: 20_064})
+			agents = append(agents, &state.Agent{Host: host, Cores: 2, Descriptors: 20_064})
 		}
 		return agents
 	}
 	for _, c := range []struct {
 		demand demand
-		agents []*model.Agent
+		agents []*state.Agent
 		want   string
 	}{
 		{demand{sessionsPerSecond: 80_000, clients: 2e6, connections: 40_000}, on("a", "b"), ""},

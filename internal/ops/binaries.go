@@ -53,7 +53,7 @@ func findEach(required []hclspec.RequiredProvider, find func(hclspec.RequiredPro
 func unusable(r hclspec.RequiredProvider, err error) *hcl.Diagnostic {
 	lines := strings.Split(err.Error(), "\n")
 	for i, line := range lines {
-		lines[i] = ink.Safe(strings.ReplaceAll(line, "\t", "  "))
+		lines[i] = termfmt.Safe(strings.ReplaceAll(line, "\t", "  "))
 	}
 	return &hcl.Diagnostic{
 		Severity: hcl.DiagError, Subject: &r.Range,

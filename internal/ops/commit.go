@@ -32,7 +32,7 @@ type commit struct {
 	applied, appliedPools, checks map[string]string
 
 	// replaced is the workspace's record as the commit found it.
-	replaced *model.Workspace
+	replaced *state.Workspace
 
 	lineage      string
 	waits        []*wait
@@ -66,20 +66,20 @@ func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error
 	if len(signals) > 0 {
 		return errUnchanged
 	}
-	changed, err := c.store.Change(ctx, func(w *model.Workspace) error { return c.edit(ctx, w) })
+	changed, err := c.store.Change(ctx, func(w *state.Workspace) error { return c.edit(ctx, w) })
 	if err == nil {
 		c.lineage = changed.Lineage
 	}
 	return err
 }
 
-func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
-	state, err := c.store.Read(ctx)
+func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
+	stored, err := c.store.Read(ctx)
 	if err != nil {
 		return err
 	}
-	c.replaced, state.Workspace = state.Workspace, w
-	current, err := describe(ctx, &appliedReader{store: c.store}, state)
+	c.replaced, stored.Workspace = stored.Workspace, w
+	current, err := describe(ctx, &appliedReader{store: c.store}, stored)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 	if err := staleness(w.Lineage == c.plan.lineage && w.Serial == c.plan.serial, c.plan.Changes, now.Changes); err != nil {
 		return err
 	}
-	if err := c.checkExport(state); err != nil {
+	if err := c.checkExport(stored); err != nil {
 		return err
 	}
 	if err := c.plan.spareTrials(w); err != nil {
@@ -115,26 +115,26 @@ func (c *commit) edit(ctx context.Context, w *model.Workspace) error {
 	for _, sim := range c.plan.loaded.program.Simulations {
 		if sim.Schedule == nil {
 			c.order(w, sim)
-		} else if err := c.arm(state, sim); err != nil {
+		} else if err := c.arm(stored, sim); err != nil {
 			return err
 		}
 	}
-	w.Orders = slices.DeleteFunc(slices.Clone(w.Orders), func(o model.Order) bool {
+	w.Orders = slices.DeleteFunc(slices.Clone(w.Orders), func(o state.Order) bool {
 		_, wanted := c.plan.desired.Simulations[o.Simulation]
-		return state.Run(&o).Phase.Ended() && (!wanted || w.Latest(o.Simulation).Run != o.Run)
+		return stored.Run(&o).Phase.Ended() && (!wanted || w.Latest(o.Simulation).Run != o.Run)
 	})
 	return nil
 }
 
-func drawWatchToken(w *model.Workspace) { w.WatchToken, w.WatchExpiring = rand.Text(), false }
+func drawWatchToken(w *state.Workspace) { w.WatchToken, w.WatchExpiring = rand.Text(), false }
 
 // markChecks has the items of a pool checked again when a variable that its checks read has changed, as
 // they are when a check has. A pool's digest of its checks is followed by the serial of the last such change.
-func (c *commit) markChecks(w *model.Workspace) {
+func (c *commit) markChecks(w *state.Workspace) {
 	for name, marked := range c.checks {
 		digest, _, _ := strings.Cut(marked, "@") // an earlier attempt to commit may have marked it
 		switch former := w.Pools[name].Checks; {
-		case len(c.plan.desired.EnvChanges[model.PoolAddress(name)]) > 0:
+		case len(c.plan.desired.EnvChanges[state.PoolAddress(name)]) > 0:
 			c.checks[name] = fmt.Sprintf("%s@%d", digest, w.Serial)
 		case strings.HasPrefix(former, digest):
 			c.checks[name] = former
@@ -143,20 +143,20 @@ func (c *commit) markChecks(w *model.Workspace) {
 }
 
 // retire stops a run that the plan deletes or replaces.
-func (c *commit) retire(order *model.Order) {
+func (c *commit) retire(order *state.Order) {
 	action, _ := c.plan.Simulation(order.Simulation)
 	reason, ok := map[planner.Action]string{planner.Delete: removed, planner.Replace: replaced}[action]
 	if !ok {
 		return
 	}
-	order.Ask(model.Stop{Reason: reason, Early: order.Ends})
+	order.Ask(state.Stop{Reason: reason, Early: order.Ends})
 	if !c.detach {
 		c.waits = append(c.waits, &wait{run: order.Run, until: ended})
 	}
 }
 
 // order asks for a new run of a simulation, or a new revision of its present one.
-func (c *commit) order(w *model.Workspace, sim *compile.Simulation) {
+func (c *commit) order(w *state.Workspace, sim *compile.Simulation) {
 	action, changes := c.plan.Simulation(sim.Name)
 	if !changes {
 		return
@@ -181,7 +181,7 @@ func (c *commit) order(w *model.Workspace, sim *compile.Simulation) {
 }
 
 // revise brings an order up to the plan.
-func (c *commit) revise(w *model.Workspace, o *model.Order, sim *compile.Simulation) {
+func (c *commit) revise(w *state.Workspace, o *state.Order, sim *compile.Simulation) {
 	o.Revision++
 	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
 	o.Serial, o.Grace, o.Needs, o.Trial = w.Serial, max(sim.Grace, sim.FullGrace), sim.Needs, c.plan.trial
@@ -193,8 +193,8 @@ func (c *commit) revise(w *model.Workspace, o *model.Order, sim *compile.Simulat
 	}
 }
 
-func newOrder(sim *compile.Simulation) model.Order {
-	o := model.Order{Simulation: sim.Name, CreatedAt: time.Now()}
+func newOrder(sim *compile.Simulation) state.Order {
+	o := state.Order{Simulation: sim.Name, CreatedAt: time.Now()}
 	o.Run, o.Seed = agent.DrawRun(o.CreatedAt)
 	if sim.Seed != nil {
 		o.Seed = *sim.Seed
@@ -202,11 +202,11 @@ func newOrder(sim *compile.Simulation) model.Order {
 	return o
 }
 
-func (c *commit) changes(simulation string) (changes []model.Change) {
+func (c *commit) changes(simulation string) (changes []state.Change) {
 	address := "simulation." + simulation
 	for _, change := range c.plan.Changes {
 		if change.Address == address || strings.HasPrefix(change.Address, address+".") {
-			changes = append(changes, model.Change{Address: change.Address, Action: string(change.Action)})
+			changes = append(changes, state.Change{Address: change.Address, Action: string(change.Action)})
 		}
 	}
 	return changes

@@ -11,7 +11,7 @@ import (
 
 // Compare returns the differences from run a to run b. Each is named as for
 // Report, or is a saved report whose name ends in .json.
-func (w *Workspace) Compare(ctx context.Context, a, b string, window model.Window, failOver *float64) (report.Comparison, error) {
+func (w *Workspace) Compare(ctx context.Context, a, b string, window state.Window, failOver *float64) (report.Comparison, error) {
 	var sides [2]report.Report
 	for i, name := range []string{a, b} {
 		var err error
@@ -26,7 +26,7 @@ func (w *Workspace) Compare(ctx context.Context, a, b string, window model.Windo
 }
 
 // runOrFile takes a file's figures as they are, so a window must be the one that it was saved with.
-func (w *Workspace) runOrFile(ctx context.Context, name string, window model.Window) (report.Report, error) {
+func (w *Workspace) runOrFile(ctx context.Context, name string, window state.Window) (report.Report, error) {
 	if !strings.HasSuffix(strings.ToLower(name), ".json") {
 		return w.Report(ctx, name, window, nil)
 	}
@@ -38,7 +38,7 @@ func (w *Workspace) runOrFile(ctx context.Context, name string, window model.Win
 	if err != nil {
 		return r, fmt.Errorf("reading %s: %w", name, err)
 	}
-	if window != (model.Window{}) && r.Window == nil {
+	if window != (state.Window{}) && r.Window == nil {
 		return r, fmt.Errorf("%s holds a whole run's figures; save it with the same -after and -until, or leave them out", name)
 	}
 	return r, nil

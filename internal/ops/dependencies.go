@@ -62,7 +62,7 @@ func servedDependencies(state *store.State) map[string]planner.ServedDependency 
 }
 
 // formerOrders holds, for each dependency that a command changes, what it was before. A new one has the zero order.
-type formerOrders map[string]model.DependencyOrder
+type formerOrders map[string]state.DependencyOrder
 
 // closed lists those that are gone from the workspace and from its agents.
 func (former formerOrders) closed(state *store.State) (all []DependencyStatus) {
@@ -84,7 +84,7 @@ func stillServed(state *store.State, name string) bool {
 }
 
 // orderDependencies opens, changes and closes those that the plan does. config is the digest of its sources.
-func (p *Plan) orderDependencies(w *model.Workspace, config string) formerOrders {
+func (p *Plan) orderDependencies(w *state.Workspace, config string) formerOrders {
 	former, orders := formerOrders{}, maps.Collect(maps.All(w.Dependencies))
 	for name, order := range w.Dependencies {
 		if action, _ := p.Dependency(name); action == planner.Delete || p.Destroys() && len(p.desired.Only) == 0 {
@@ -95,7 +95,7 @@ func (p *Plan) orderDependencies(w *model.Workspace, config string) formerOrders
 	for name, d := range p.desired.Dependencies {
 		if _, changes := p.Dependency(name); changes {
 			former[name] = orders[name]
-			orders[name] = model.DependencyOrder{Listen: d.Listen, Upstream: d.Upstream, Digest: d.Digest, Config: config, Serial: w.Serial}
+			orders[name] = state.DependencyOrder{Listen: d.Listen, Upstream: d.Upstream, Digest: d.Digest, Config: config, Serial: w.Serial}
 		}
 	}
 	w.Dependencies = orders
@@ -124,12 +124,12 @@ func (f *follower) awaitsDependencies(ctx context.Context) (waiting bool, err er
 
 // withdraw puts back what a dependency was, so that no agent seizes the port
 // when it falls free, and stops the runs that this apply was to start.
-func (f *follower) withdraw(ctx context.Context, name string, failed model.DependencyOrder, problem string) error {
+func (f *follower) withdraw(ctx context.Context, name string, failed state.DependencyOrder, problem string) error {
 	starts := func(w *wait) bool { return w.own && w.revision == 1 }
 	if !slices.ContainsFunc(f.waits, starts) {
 		f.failure = errors.Join(f.failure, errors.New(problem))
 	}
-	changed, err := f.store.Change(ctx, func(ws *model.Workspace) error {
+	changed, err := f.store.Change(ctx, func(ws *state.Workspace) error {
 		if ws.Dependencies[name] == failed {
 			ws.Dependencies = maps.Clone(ws.Dependencies)
 			if ws.Dependencies[name] = f.dependencies[name]; f.dependencies[name].Serial == 0 {
@@ -138,7 +138,7 @@ func (f *follower) withdraw(ctx context.Context, name string, failed model.Depen
 		}
 		for i, o := range ws.Orders {
 			if slices.ContainsFunc(f.waits, func(w *wait) bool { return w.run == o.Run && starts(w) }) {
-				ws.Orders[i].Ask(model.Stop{Reason: problem, Early: true, Error: true})
+				ws.Orders[i].Ask(state.Stop{Reason: problem, Early: true, Error: true})
 			}
 		}
 		return nil

@@ -95,7 +95,7 @@ func desiredParam(s *compile.Simulation, slot int) planner.Setting {
 	text := s.Params[slot].String()
 	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 	if s.ParamSensitive[slot] {
-		text = model.Masked
+		text = state.Masked
 	}
 	return planner.Setting{Name: s.ParamNames[slot], Text: text, Digest: digest}
 }
@@ -140,9 +140,9 @@ func populationSettings(p *compile.Population) (settings []planner.Setting) {
 		}
 	}
 	add(p.Pace > 0, "pace", value.FormatDuration(p.Pace))
-	add(p.SessionsPerClient > 0, "sessions_per_client", ink.Count(p.SessionsPerClient))
+	add(p.SessionsPerClient > 0, "sessions_per_client", termfmt.Count(p.SessionsPerClient))
 	add(p.Poisson, "spacing", "poisson")
-	add(p.Target != nil || p.MaxClients != defaultMaxClients[p.Model], "max_clients", ink.Count(int64(p.MaxClients)))
+	add(p.Target != nil || p.MaxClients != defaultMaxClients[p.Model], "max_clients", termfmt.Count(int64(p.MaxClients)))
 	add(p.Model == compile.Open && p.MaxWait != compile.DefaultMaxWait, "max_wait", value.FormatDuration(p.MaxWait))
 	return settings
 }

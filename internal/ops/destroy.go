@@ -24,8 +24,8 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 	var pools []string
 	var dependencies formerOrders
 	var inUse bool
-	_, err = s.Change(ctx, func(ws *model.Workspace) error {
-		state, err := s.Read(ctx)
+	_, err = s.Change(ctx, func(ws *state.Workspace) error {
+		stored, err := s.Read(ctx)
 		if err != nil {
 			return err
 		}
@@ -33,17 +33,17 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, nil
 		ws.WatchExpiring = ws.WatchExpiring || ws.WatchToken != "" && len(p.desired.Only) == 0
 		p.disarm(ws)
-		pools, dependencies = closePools(ws, state, p.pools), p.orderDependencies(ws, "")
+		pools, dependencies = closePools(ws, stored, p.pools), p.orderDependencies(ws, "")
 		for i := range ws.Orders {
 			order := &ws.Orders[i]
 			if _, targeted := p.Simulation(order.Simulation); !targeted && len(p.desired.Only) > 0 {
 				continue
 			}
-			over := state.Run(order).Phase.Ended()
+			over := stored.Run(order).Phase.Ended()
 			if !over || endedUnseen(order) && ws.Latest(order.Simulation) == order {
 				waits = append(waits, &wait{run: order.Run, until: ended, over: over})
 			}
-			order.Ask(model.Stop{Reason: destroyed, Early: order.Ends})
+			order.Ask(state.Stop{Reason: destroyed, Early: order.Ends})
 			order.Reported = true
 		}
 		return nil
@@ -79,12 +79,12 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 func (w *Workspace) expireLink(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return w.visit(ctx, func(s *store.Store, state *store.State) error {
+	return w.visit(ctx, func(s *store.Store, stored *store.State) error {
 		// An embedded agent that is still there is showing the end to an open dashboard, and is about to exit.
-		if !state.Workspace.WatchExpiring || !state.RunsEnded() || !s.Shared() && !s.Held() {
+		if !stored.Workspace.WatchExpiring || !stored.RunsEnded() || !s.Shared() && !s.Held() {
 			return nil
 		}
-		_, err := s.Change(ctx, func(ws *model.Workspace) error {
+		_, err := s.Change(ctx, func(ws *state.Workspace) error {
 			if ws.WatchExpiring {
 				drawWatchToken(ws)
 			}
@@ -99,7 +99,7 @@ func (w *Workspace) nothingDestroyed() error {
 }
 
 // endedUnseen reports whether a run that has ended did so in the background, with no command to give its result.
-func endedUnseen(o *model.Order) bool {
+func endedUnseen(o *state.Order) bool {
 	byCommand := o.Stop != nil && (o.Stop.Asked != nil || o.Stop.Reason == destroyed)
 	return len(o.Holders) == 0 && !o.Reported && !byCommand
 }

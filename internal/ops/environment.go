@@ -18,7 +18,7 @@ import (
 	"github.com/simload/simload/planner"
 )
 
-func captureEnvironment(reads compile.EnvReads) model.Environment {
+func captureEnvironment(reads compile.EnvReads) state.Environment {
 	return reads.Selection().Capture(os.Environ(), os.LookupEnv)
 }
 
@@ -71,15 +71,15 @@ type envComparison struct {
 // envChanges returns a planner.Desired's EnvChanges. Nothing in the store depends on the values,
 // so only a live agent can tell; without one, nothing is running that could have old values.
 func envChanges(
-	ctx context.Context, s *store.Store, state *store.State, p *compile.Program,
+	ctx context.Context, s *store.Store, stored *store.State, p *compile.Program,
 ) (map[string][]string, error) {
 	if s.Shared() || s.Held() {
 		return nil, nil
 	}
 	c := envComparison{store: s, changes: map[string][]string{}}
-	w := state.Workspace
+	w := stored.Workspace
 	for _, sim := range p.Simulations {
-		if order := w.Latest(sim.Name); order != nil && !state.Phase(order).Ended() {
+		if order := w.Latest(sim.Name); order != nil && !stored.Phase(order).Ended() {
 			c.compareSimulation(ctx, "simulation."+sim.Name, sim, order.Config)
 		}
 		if schedule, armed := w.Schedules[sim.Name]; armed {
@@ -88,7 +88,7 @@ func envChanges(
 	}
 	for _, pool := range p.Pools {
 		if order, known := w.Pools[pool.Name]; known && !order.Closed() {
-			c.compareSimulation(ctx, model.PoolAddress(pool.Name), pool.Restoration, order.Config)
+			c.compareSimulation(ctx, state.PoolAddress(pool.Name), pool.Restoration, order.Config)
 		}
 	}
 	return c.changes, c.err

@@ -36,7 +36,7 @@ func (w *Workspace) filesRead(ctx context.Context, inputs []hclspec.Input) []str
 	}
 	declared, _ := cfg.Backend()  // one with an error may still name its files
 	last, _, _ := w.lastApplied() // a record that cannot be read names none
-	for _, b := range []model.Backend{model.Backend(declared), last.Backend, w.choice.Backend} {
+	for _, b := range []state.Backend{state.Backend(declared), last.Backend, w.choice.Backend} {
 		names = append(names, b.CredentialsFile, b.CAFile, b.CertFile, b.KeyFile)
 	}
 	return append(names, install.LockFile)

@@ -66,13 +66,13 @@ func connectsPerClient(sim *compile.Simulation) bool {
 
 // shortages says in what ways some agents look too few. Shards are dealt evenly,
 // so it is the weakest that counts, and agents on one host share its cores and ports.
-func (d demand) shortages(agents []*model.Agent) (found []string) {
+func (d demand) shortages(agents []*state.Agent) (found []string) {
 	onHost := map[string]float64{}
 	for _, a := range agents {
 		onHost[a.Host]++
 	}
 	n := float64(len(agents))
-	check := func(asked float64, what, bound string, each func(a *model.Agent) float64) {
+	check := func(asked float64, what, bound string, each func(a *state.Agent) float64) {
 		most := asked
 		for _, a := range agents {
 			if carries := each(a); carries > 0 { // 0 is unknown
@@ -80,24 +80,24 @@ func (d demand) shortages(agents []*model.Agent) (found []string) {
 			}
 		}
 		if asked > most {
-			found = append(found, fmt.Sprintf("The peak is %s %s, and the agents' %s allow about %s.", ink.Count(int64(asked)), what, bound, ink.Count(int64(most))))
+			found = append(found, fmt.Sprintf("The peak is %s %s, and the agents' %s allow about %s.", termfmt.Count(int64(asked)), what, bound, termfmt.Count(int64(most))))
 		}
 	}
-	cores := func(a *model.Agent) float64 { return float64(a.Cores) / onHost[a.Host] }
-	check(d.sessionsPerSecond, "sessions a second", "cores", func(a *model.Agent) float64 { return cores(a) * sessionsPerCore })
-	check(d.clients, "clients", "cores", func(a *model.Agent) float64 { return min(cores(a)*clientsPerCore, compile.ClientsPerAgent) })
-	check(d.connections, "per_client connections", "limits on open files (ulimit -n)", func(a *model.Agent) float64 { return float64(a.Descriptors - spareDescriptors) })
-	check(d.connections, "per_client connections", "ports, in Linux's default range,", func(a *model.Agent) float64 { return portsPerHost / onHost[a.Host] })
+	cores := func(a *state.Agent) float64 { return float64(a.Cores) / onHost[a.Host] }
+	check(d.sessionsPerSecond, "sessions a second", "cores", func(a *state.Agent) float64 { return cores(a) * sessionsPerCore })
+	check(d.clients, "clients", "cores", func(a *state.Agent) float64 { return min(cores(a)*clientsPerCore, compile.ClientsPerAgent) })
+	check(d.connections, "per_client connections", "limits on open files (ulimit -n)", func(a *state.Agent) float64 { return float64(a.Descriptors - spareDescriptors) })
+	check(d.connections, "per_client connections", "ports, in Linux's default range,", func(a *state.Agent) float64 { return portsPerHost / onHost[a.Host] })
 	return found
 }
 
 // fleetWarnings are those of a plan for some live agents.
-func fleetWarnings(program *compile.Program, agents []*model.Agent, b model.Backend) (warnings hcl.Diagnostics) {
-	agents = slices.DeleteFunc(slices.Clone(agents), func(a *model.Agent) bool { return a.Leaving || a.Refused != "" })
+func fleetWarnings(program *compile.Program, agents []*state.Agent, b state.Backend) (warnings hcl.Diagnostics) {
+	agents = slices.DeleteFunc(slices.Clone(agents), func(a *state.Agent) bool { return a.Leaving || a.Refused != "" })
 	if len(agents) == 0 {
 		return warnings.Append(&hcl.Diagnostic{
 			Severity: hcl.DiagWarning, Summary: "No agents",
-			Detail: ink.Safe(fmt.Sprintf("No agent is ready in %s, and nothing runs without one. Start some with `simload agent %s`.", b, flagsFor(b))),
+			Detail: termfmt.Safe(fmt.Sprintf("No agent is ready in %s, and nothing runs without one. Start some with `simload agent %s`.", b, flagsFor(b))),
 		})
 	}
 	if found := demandOf(program).shortages(agents); len(found) > 0 {

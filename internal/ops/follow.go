@@ -59,14 +59,14 @@ func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 
 // markReported notes the runs whose end this command is about to report, so that no destroy reports them again.
 func (f *follower) markReported(ctx context.Context) {
-	unmarked := func(o model.Order) bool {
+	unmarked := func(o state.Order) bool {
 		waited := slices.ContainsFunc(f.waits, func(w *wait) bool { return w.run == o.Run })
 		return waited && f.state.Run(&o).Phase.Ended() && endedUnseen(&o)
 	}
 	if !slices.ContainsFunc(f.state.Workspace.Orders, unmarked) {
 		return
 	}
-	_, _ = f.store.Change(ctx, func(ws *model.Workspace) error { // at worst a result is given twice
+	_, _ = f.store.Change(ctx, func(ws *state.Workspace) error { // at worst a result is given twice
 		for i, o := range ws.Orders {
 			ws.Orders[i].Reported = o.Reported || unmarked(o)
 		}
@@ -82,7 +82,7 @@ func (f *follower) afterAgent(ctx context.Context) (outcome *Outcome, err error)
 	})
 	if errors.Is(err, errNoStore) {
 		f.options.Watcher.Notice("The data folder was deleted, so the agent halted. The run's figures went with it.")
-		return &Outcome{Result: model.ResultStopped}, nil
+		return &Outcome{Result: state.ResultStopped}, nil
 	}
 	return outcome, err
 }
@@ -154,7 +154,7 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 				return false, err
 			}
 		}
-		if status.Trial != nil && w.own && status.Phase == model.Holding {
+		if status.Trial != nil && w.own && status.Phase == state.Holding {
 			// A held trial has failed, and at its fixed level it might never be let go.
 			if err := f.drain(ctx, []*wait{w}, "a guardrail held the trial"); err != nil {
 				return false, err
@@ -164,7 +164,7 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 			open = append(open, status)
 		}
 	}
-	var pools []*model.Pool
+	var pools []*state.Pool
 	if !f.options.Detach {
 		pools = f.poolsToWaitFor()
 	}
@@ -185,9 +185,9 @@ func (f *follower) tellLink() {
 	}
 }
 
-func (f *follower) tellBreaches(w *wait, run *model.Run) {
+func (f *follower) tellBreaches(w *wait, run *state.Run) {
 	for _, b := range run.Breaches {
-		if !slices.ContainsFunc(w.breaches, func(told model.Breach) bool { return told.Guardrail == b.Guardrail && told.At == b.At }) {
+		if !slices.ContainsFunc(w.breaches, func(told state.Breach) bool { return told.Guardrail == b.Guardrail && told.At == b.At }) {
 			f.options.Watcher.Notice(run.Simulation + ": " + report.NewBreach(b).Sentence())
 		}
 	}
@@ -201,7 +201,7 @@ func (f *follower) obey(ctx context.Context, sig os.Signal) (err error) {
 	limit := election
 	if f.store.Shared() {
 		// By the end of a heartbeat, either the store is back or its outage has ended the runs.
-		limit = max(limit, min(f.state.Workspace.Timeout(true), model.SharedTimeout)+model.ExpiryMargin)
+		limit = max(limit, min(f.state.Workspace.Timeout(true), state.SharedTimeout)+state.ExpiryMargin)
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -225,10 +225,10 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 	for _, w := range waits {
 		w.until = ended
 	}
-	changed, err := f.store.Change(ctx, func(ws *model.Workspace) error {
+	changed, err := f.store.Change(ctx, func(ws *state.Workspace) error {
 		for i := range ws.Orders {
 			if slices.ContainsFunc(waits, func(w *wait) bool { return w.run == ws.Orders[i].Run }) {
-				ws.Orders[i].Ask(model.Stop{Reason: reason, Early: true})
+				ws.Orders[i].Ask(state.Stop{Reason: reason, Early: true})
 			}
 		}
 		return nil
@@ -239,19 +239,19 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 	return err
 }
 
-func (f *follower) outcome(ctx context.Context, s *store.Store, state *store.State) (*Outcome, error) {
-	pools, failure := f.poolOutcome(state)
-	outcome := &Outcome{Pools: pools, Armed: armedIn(state.Workspace), Dependencies: dependenciesIn(state), Closed: f.dependencies.closed(state)}
+func (f *follower) outcome(ctx context.Context, s *store.Store, stored *store.State) (*Outcome, error) {
+	pools, failure := f.poolOutcome(stored)
+	outcome := &Outcome{Pools: pools, Armed: armedIn(stored.Workspace), Dependencies: dependenciesIn(stored), Closed: f.dependencies.closed(stored)}
 	f.failure = errors.Join(f.failure, failure)
 	for _, w := range f.waits {
-		status := statusOf(state, w.run)
+		status := statusOf(stored, w.run)
 		if !status.Phase.Ended() {
 			outcome.Running = append(outcome.Running, status)
 			continue
 		}
 		result, failure := w.verdict(status.Run)
 		outcome.Result, f.failure = worse(outcome.Result, result), errors.Join(f.failure, failure)
-		v, err := viewer.Read(ctx, s, status.Run, model.Window{})
+		v, err := viewer.Read(ctx, s, status.Run, state.Window{})
 		if err != nil {
 			return nil, err
 		}
@@ -260,8 +260,8 @@ func (f *follower) outcome(ctx context.Context, s *store.Store, state *store.Sta
 	return outcome, nil
 }
 
-func worse(a, b model.Result) model.Result {
-	order := []model.Result{model.ResultPassed, model.ResultFailed, model.ResultStopped}
+func worse(a, b state.Result) state.Result {
+	order := []state.Result{state.ResultPassed, state.ResultFailed, state.ResultStopped}
 	if slices.Index(order, a) > slices.Index(order, b) {
 		return a
 	}

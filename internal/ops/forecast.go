@@ -21,11 +21,11 @@ const (
 )
 
 // readPasts finds the run that each simulation's forecast can learn from. A plan does not fail for want of one.
-func readPasts(ctx context.Context, s *store.Store, state *store.State, program *compile.Program) map[string]forecast.Input {
+func readPasts(ctx context.Context, s *store.Store, stored *store.State, program *compile.Program) map[string]forecast.Input {
 	ctx, cancel := context.WithTimeout(ctx, readingTime)
 	defer cancel()
-	runs := map[string][]*model.Run{}
-	for _, run := range state.Runs {
+	runs := map[string][]*state.Run{}
+	for _, run := range stored.Runs {
 		if run.Trial == nil {
 			runs[run.Simulation] = append(runs[run.Simulation], run)
 		}
@@ -47,10 +47,10 @@ func readPasts(ctx context.Context, s *store.Store, state *store.State, program 
 }
 
 // forecast gives one to each of the named simulations that the configuration has.
-func (p *Plan) forecast(names []string, state *store.State, pasts map[string]forecast.Input) {
-	p.outlooks, p.Forecasts = map[string]*model.Outlook{}, map[string]model.Forecast{}
+func (p *Plan) forecast(names []string, stored *store.State, pasts map[string]forecast.Input) {
+	p.outlooks, p.Forecasts = map[string]*state.Outlook{}, map[string]state.Forecast{}
 	now, unusable := time.Now(), map[string]int{}
-	for name, pool := range state.Pools {
+	for name, pool := range stored.Pools {
 		unusable[name] = pool.Counts.Spent + pool.Counts.Quarantined
 	}
 	for _, name := range names {
@@ -61,10 +61,10 @@ func (p *Plan) forecast(names []string, state *store.State, pasts map[string]for
 		in.Start, in.Unusable, in.Getenv = now, unusable, os.LookupEnv
 		in.Abandon = func() bool { return time.Since(now) > rehearsingTime }
 		if s := in.Simulation.Schedule; s != nil {
-			if next, err := schedule.Next(s.Cron, s.Timezone, now); err == nil {
+			if next, err := cron.Next(s.Cron, s.Timezone, now); err == nil {
 				in.Start = next
 			}
-		} else if in.Running = p.continued(name, state); in.Running != nil {
+		} else if in.Running = p.continued(name, stored); in.Running != nil {
 			in.Start = in.Running.StartedAt
 		}
 		p.outlooks[name] = forecast.Make(in)
@@ -73,7 +73,7 @@ func (p *Plan) forecast(names []string, state *store.State, pasts map[string]for
 }
 
 // continued returns a simulation's run if that goes on after the plan is applied.
-func (p *Plan) continued(simulation string, state *store.State) *model.Run {
+func (p *Plan) continued(simulation string, state *store.State) *state.Run {
 	order := state.Workspace.Latest(simulation)
 	if action, changes := p.Simulation(simulation); order == nil || changes && action != planner.Update {
 		return nil

@@ -31,7 +31,7 @@ type Halted struct {
 	// Proxied is set if dependencies are applied, whose proxies go on passing calls through.
 	Proxied bool
 	// Backend is the store that holds the latch.
-	Backend model.Backend
+	Backend state.Backend
 	// neverApplied is set if nothing was ever applied to that store.
 	neverApplied bool
 }
@@ -44,7 +44,7 @@ func (w *Workspace) Halt(ctx context.Context, reason string) (*Halted, error) {
 	w.folder.HaltSenders()
 	halted, err := w.haltStore(ctx, reason)
 	w.folder.HaltSenders()
-	if !w.folder.AwaitSenders(model.EmbeddedTimeout) {
+	if !w.folder.AwaitSenders(state.EmbeddedTimeout) {
 		const unconfirmed = "a `simload test` or `simload try` in this folder has not stopped; end its process"
 		return halted, errors.Join(err, errors.New(unconfirmed))
 	}
@@ -68,7 +68,7 @@ func (w *Workspace) noteHaltedTest(ctx context.Context) {
 		return // destroy lifts the halt all the same
 	}
 	defer s.Close()
-	_, _ = s.Change(ctx, func(ws *model.Workspace) error { // as above
+	_, _ = s.Change(ctx, func(ws *state.Workspace) error { // as above
 		ws.HaltedTest = ws.Halted()
 		return nil
 	})
@@ -153,7 +153,7 @@ func (w *Workspace) halt(ctx context.Context, reason string, halted *Halted, pat
 		return err
 	}
 	halted.Proxied, halted.neverApplied = len(latched.Dependencies) > 0, !latched.EverApplied()
-	confirming, cancel := context.WithTimeout(ctx, model.EmbeddedTimeout)
+	confirming, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
 	runs, err := w.awaitHalt(confirming, s, latched)
 	halted.Runs = append(halted.Runs, runs...)
@@ -162,7 +162,7 @@ func (w *Workspace) halt(ctx context.Context, reason string, halted *Halted, pat
 
 // confirmed reports whether a halt has taken effect. A later apply may lift it at
 // once, so it looks only at the runs that there were.
-func confirmed(state *store.State, latched *model.Workspace) bool {
+func confirmed(state *store.State, latched *state.Workspace) bool {
 	for _, order := range latched.Orders {
 		if !statusOf(state, order.Run).Phase.Ended() {
 			return false
@@ -176,7 +176,7 @@ func confirmed(state *store.State, latched *model.Workspace) bool {
 	return true
 }
 
-func latch(ctx context.Context, s *store.Store, reason string) (*model.Workspace, error) {
+func latch(ctx context.Context, s *store.Store, reason string) (*state.Workspace, error) {
 	return agent.Latch(ctx, s, whoAmI(), reason)
 }
 
@@ -203,27 +203,27 @@ func kill(pid int) error {
 }
 
 // awaitHalt waits until a halt has taken effect, and returns the runs that it stopped.
-func (w *Workspace) awaitHalt(ctx context.Context, s *store.Store, latched *model.Workspace) (runs []RunStatus, err error) {
+func (w *Workspace) awaitHalt(ctx context.Context, s *store.Store, latched *state.Workspace) (runs []RunStatus, err error) {
 	v, err := w.keepVigil(ctx, s, func(string) {})
 	if err != nil {
 		return nil, err
 	}
-	state, updates, err := s.Watch(ctx)
+	stored, updates, err := s.Watch(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for err == nil && !confirmed(state, latched) {
+	for err == nil && !confirmed(stored, latched) {
 		select {
 		case u := <-updates:
-			err = v.hear(state, u)
+			err = v.hear(stored, u)
 		case <-v.ticks:
-			err = v.look(ctx, state)
+			err = v.look(ctx, stored)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
 	}
 	for _, order := range latched.Orders {
-		if status := statusOf(state, order.Run); status.Phase == model.Halted && status.Stop != nil && status.Stop.At.Equal(latched.HaltedAt) {
+		if status := statusOf(stored, order.Run); status.Phase == state.Halted && status.Stop != nil && status.Stop.At.Equal(latched.HaltedAt) {
 			runs = append(runs, status)
 		}
 	}

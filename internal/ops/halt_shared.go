@@ -24,7 +24,7 @@ func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, err
 	switch {
 	case errors.Is(err, errNoStore):
 		return nil, fmt.Errorf("nothing was halted: %w", w.neverApplied())
-	case errors.Is(err, model.ErrNewerFormat):
+	case errors.Is(err, state.ErrNewerFormat):
 		return w.haltThroughAgents(ctx, reason, err)
 	case err != nil:
 		return nil, w.unrecorded(err)
@@ -89,5 +89,5 @@ func (w *Workspace) heartbeatText() string {
 	if w.backend.HeartbeatTimeout > 0 {
 		return "the heartbeat, " + value.FormatDuration(w.backend.HeartbeatTimeout)
 	}
-	return "heartbeat_timeout (" + value.FormatDuration(model.SharedTimeout) + " unless set)"
+	return "heartbeat_timeout (" + value.FormatDuration(state.SharedTimeout) + " unless set)"
 }

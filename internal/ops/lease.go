@@ -13,35 +13,35 @@ import (
 const firstChecks = 5 * time.Second
 
 // Acquire leases all the items asked for, or none.
-func (w *Workspace) Acquire(ctx context.Context, d web.Demand) (web.Leases, error) {
+func (w *Workspace) Acquire(ctx context.Context, d api.Demand) (api.Leases, error) {
 	if err := w.find(); err != nil {
-		return web.Leases{}, err
+		return api.Leases{}, err
 	}
 	if err := w.checkDamage(); err != nil {
-		return web.Leases{}, err
+		return api.Leases{}, err
 	}
 	if !w.backend.Shared() && w.folder.Agent() == 0 {
 		if err := w.serves(ctx, d.Pool); err != nil {
-			return web.Leases{}, err
+			return api.Leases{}, err
 		}
 		d.Settle = firstChecks
 	}
-	return throughAgent(ctx, w, func(s *store.Store) (web.Leases, error) { return web.Acquire(ctx, s, d) })
+	return throughAgent(ctx, w, func(s *store.Store) (api.Leases, error) { return api.Acquire(ctx, s, d) })
 }
 
 // Renew makes a lease last for d from now; 0 means the pool's own setting.
-func (w *Workspace) Renew(ctx context.Context, id string, d time.Duration) (web.Leases, error) {
-	return throughAgent(ctx, w, func(s *store.Store) (web.Leases, error) { return web.Renew(ctx, s, "", id, d) })
+func (w *Workspace) Renew(ctx context.Context, id string, d time.Duration) (api.Leases, error) {
+	return throughAgent(ctx, w, func(s *store.Store) (api.Leases, error) { return api.Renew(ctx, s, "", id, d) })
 }
 
 // Release gives leases back. With an error for some, it returns the others.
-func (w *Workspace) Release(ctx context.Context, ids []string) (web.Released, error) {
-	return throughAgent(ctx, w, func(s *store.Store) (web.Released, error) { return web.Release(ctx, s, "", ids...) })
+func (w *Workspace) Release(ctx context.Context, ids []string) (api.Released, error) {
+	return throughAgent(ctx, w, func(s *store.Store) (api.Released, error) { return api.Release(ctx, s, "", ids...) })
 }
 
 // serves saves starting an agent that could only refuse.
 func (w *Workspace) serves(ctx context.Context, pool string) error {
-	err := w.visit(ctx, func(_ *store.Store, state *store.State) error { return web.Serves(state.Workspace, pool) })
+	err := w.visit(ctx, func(_ *store.Store, state *store.State) error { return api.Serves(state.Workspace, pool) })
 	return cmp.Or(w.checkDamage(), noPools(err))
 }
 

@@ -36,7 +36,7 @@ var BuiltIn = map[string]func(version string){"grpc": grpc.Serve, "http": http.S
 // Served returns what serves a provider of simload's own, or nil. The proxy is
 // not in BuiltIn, since a configuration reaches it through dependency blocks alone.
 func Served(name string) func(version string) {
-	if name == proxying.Provider {
+	if name == proxyctl.Provider {
 		return proxy.Serve
 	}
 	return BuiltIn[name]
@@ -59,7 +59,7 @@ type loaded struct {
 	targets  []string
 	warnings Diagnostics
 	// environment holds what the program's env() reads here. It is never stored.
-	environment model.Environment
+	environment state.Environment
 	// secret says that the sources must be sealed wherever they are stored.
 	secret bool
 }
@@ -120,10 +120,10 @@ func (w *Workspace) loadToPlan(ctx context.Context, flags []hclspec.Input) (*loa
 		return nil, err
 	}
 	declared, _ := l.config.Backend() // it is known, since nothing had an error
-	if err := w.use(model.Backend(declared)); err != nil {
+	if err := w.use(state.Backend(declared)); err != nil {
 		return nil, err
 	}
-	return l, cmp.Or(keepCredentialsOut(l.sources, w.backend), keepCredentialsOut(l.sources, model.Backend(declared)))
+	return l, cmp.Or(keepCredentialsOut(l.sources, w.backend), keepCredentialsOut(l.sources, state.Backend(declared)))
 }
 
 // read loads the files of the working folder, and checks no more than their structure.

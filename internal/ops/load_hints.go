@@ -22,7 +22,7 @@ var (
 
 // hintAtDataFiles adds csv()'s setting to the errors that a file's way of writing a name or a number explains.
 func hintAtDataFiles(diags hcl.Diagnostics, files map[string][]byte) {
-	tables := sync.OnceValue(func() []*table.Table { return tablesAmong(files) })
+	tables := sync.OnceValue(func() []*datafile.Table { return tablesAmong(files) })
 	for _, d := range diags {
 		if m := missingAttribute.FindStringSubmatch(d.Detail); m != nil {
 			d.Detail += spellingHint(m[1], tables())
@@ -32,12 +32,12 @@ func hintAtDataFiles(diags hcl.Diagnostics, files map[string][]byte) {
 	}
 }
 
-func tablesAmong(files map[string][]byte) (tables []*table.Table) {
+func tablesAmong(files map[string][]byte) (tables []*datafile.Table) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if !slices.Contains([]string{".csv", ".tsv", ".txt"}, strings.ToLower(path.Ext(name))) {
 			continue
 		}
-		if t, err := table.Read(name, files[name], table.Format{}); err == nil {
+		if t, err := datafile.Read(name, files[name], datafile.Format{}); err == nil {
 			t.Rows = nil // only the names are needed
 			tables = append(tables, t)
 		}
@@ -45,7 +45,7 @@ func tablesAmong(files map[string][]byte) (tables []*table.Table) {
 	return tables
 }
 
-func spellingHint(name string, tables []*table.Table) string {
+func spellingHint(name string, tables []*datafile.Table) string {
 	for _, t := range tables {
 		if i, err := t.Column(name); err == nil && t.Header.Cells[i] != name {
 			return fmt.Sprintf(" %s spells that column %q; to read it as you do, give csv() the setting { columns = [%q] }.", t.File, t.Header.Cells[i], name)

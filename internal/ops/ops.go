@@ -31,7 +31,7 @@ type Workspace struct {
 	// inputs are for the files' backend block, should the store have to be found by that.
 	inputs []hclspec.Input
 	// backend is the store that the command is for, once it is found.
-	backend model.Backend
+	backend state.Backend
 	found   bool
 
 	keys *keyring.Keyring

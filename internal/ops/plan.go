@@ -25,7 +25,7 @@ var errStale = errors.New("the plan is stale")
 type Plan struct {
 	planner.Plan
 	Warnings Diagnostics
-	Backend  model.Backend
+	Backend  state.Backend
 	// FormerHeartbeat is set if applying changes a shared store's heartbeat_timeout.
 	FormerHeartbeat time.Duration
 	Export          Export
@@ -43,9 +43,9 @@ type Plan struct {
 	// served are the dependencies as the plan found them.
 	served map[string]planner.ServedDependency
 	// trial is set in a plan that a search made.
-	trial *model.Trial
+	trial *state.Trial
 	// outlooks are by simulation. A search makes none.
-	outlooks map[string]*model.Outlook
+	outlooks map[string]*state.Outlook
 }
 
 // Scope narrows or forces a plan, by addresses.
@@ -124,7 +124,7 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 }
 
 // review holds a configuration against the store that it is for: its owner, its agents and its heartbeat.
-func (w *Workspace) review(ctx context.Context, p *Plan, state *store.State) (err error) {
+func (w *Workspace) review(ctx context.Context, p *Plan, stored *store.State) (err error) {
 	if err := w.checkDamage(); err != nil {
 		return err
 	}
@@ -134,16 +134,16 @@ func (w *Workspace) review(ctx context.Context, p *Plan, state *store.State) (er
 	if err := w.checkLedgersKept(p); err != nil {
 		return err
 	}
-	p.Export = Export{state.Workspace.Prometheus, p.loaded.config.Prometheus()}
-	agents := []*model.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
+	p.Export = Export{stored.Workspace.Prometheus, p.loaded.config.Prometheus()}
+	agents := []*state.Agent{{Cores: runtime.GOMAXPROCS(0), Descriptors: agent.Descriptors()}}
 	if w.backend.Shared() {
-		agents = slices.Collect(maps.Values(state.Agents))
-		if former := state.Workspace.Timeout(true); p.serial > 0 && former != cmp.Or(w.backend.HeartbeatTimeout, model.SharedTimeout) {
+		agents = slices.Collect(maps.Values(stored.Agents))
+		if former := stored.Workspace.Timeout(true); p.serial > 0 && former != cmp.Or(w.backend.HeartbeatTimeout, state.SharedTimeout) {
 			p.FormerHeartbeat = former
 		}
 	}
 	p.Warnings.Diagnostics = slices.Concat(p.Warnings.Diagnostics, fleetWarnings(p.loaded.program, agents, w.backend))
-	p.otherOwner, err = w.otherOwner(ctx, p.loaded, state.Workspace.Owner)
+	p.otherOwner, err = w.otherOwner(ctx, p.loaded, stored.Workspace.Owner)
 	return err
 }
 
@@ -170,7 +170,7 @@ func describe(ctx context.Context, r *appliedReader, state *store.State) (curren
 }
 
 // latestOrders returns the newest order of each simulation, oldest first.
-func latestOrders(w *model.Workspace) (orders []*model.Order) {
+func latestOrders(w *state.Workspace) (orders []*state.Order) {
 	for i := range w.Orders {
 		if o := &w.Orders[i]; o == w.Latest(o.Simulation) {
 			orders = append(orders, o)

@@ -91,7 +91,7 @@ func (w *Workspace) readPlan(name string) (file planFile, err error) {
 	}
 	var envelope planEnvelope
 	err = json.Unmarshal(data, &envelope)
-	if err := model.CheckFormat(name, envelope.FormatVersion, planFormatVersion); err != nil {
+	if err := state.CheckFormat(name, envelope.FormatVersion, planFormatVersion); err != nil {
 		return file, err
 	}
 	intact := err == nil && envelope.SHA256 == checksum(envelope.Plan)

@@ -38,7 +38,7 @@ func keptPools(ctx context.Context, r *appliedReader, state *store.State) (map[s
 
 // orderPools opens, updates and closes the pools that the plan covers. An
 // unchanged one gets a new revision too, which has its restoring tried again.
-func (c *commit) orderPools(w *model.Workspace) {
+func (c *commit) orderPools(w *state.Workspace) {
 	w.Pools = maps.Collect(maps.All(w.Pools))
 	for _, name := range c.plan.pools {
 		order, known := w.Pools[name]
@@ -68,7 +68,7 @@ func withoutItems(pools map[string]planner.Pool) map[string]planner.Pool {
 	return bare
 }
 
-func closePool(w *model.Workspace, name string) {
+func closePool(w *state.Workspace, name string) {
 	grace := time.Duration(0)
 	for _, o := range w.Orders {
 		if o.Needs[name] > 0 {
@@ -82,7 +82,7 @@ func closePool(w *model.Workspace, name string) {
 }
 
 // closePools closes those of the pools that are open or not clean, and returns them.
-func closePools(w *model.Workspace, state *store.State, names []string) (closed []string) {
+func closePools(w *state.Workspace, state *store.State, names []string) (closed []string) {
 	for _, name := range names {
 		order, known := w.Pools[name]
 		record := state.Pool(name)
@@ -96,7 +96,7 @@ func closePools(w *model.Workspace, state *store.State, names []string) (closed 
 
 // poolsToWaitFor returns the pools that are still being restored for the sake
 // of this command. One that a run still uses never comes to rest.
-func (f *follower) poolsToWaitFor() (pools []*model.Pool) {
+func (f *follower) poolsToWaitFor() (pools []*state.Pool) {
 	for _, name := range f.pools {
 		record := f.state.Pool(name)
 		behind := record.Revision < f.state.Workspace.Pools[name].Revision
@@ -107,16 +107,16 @@ func (f *follower) poolsToWaitFor() (pools []*model.Pool) {
 	return pools
 }
 
-func inUse(state *store.State, pool string) bool {
-	return state.Workspace.ScheduleNeeds(pool) || slices.ContainsFunc(state.Workspace.Orders, func(o model.Order) bool {
-		return o.Needs[pool] > 0 && !state.Run(&o).Phase.Ended()
+func inUse(stored *store.State, pool string) bool {
+	return stored.Workspace.ScheduleNeeds(pool) || slices.ContainsFunc(stored.Workspace.Orders, func(o state.Order) bool {
+		return o.Needs[pool] > 0 && !stored.Run(&o).Phase.Ended()
 	})
 }
 
 // poolOutcome returns the pools as the command leaves them. A pool that was
 // applied for its own sake and could not be checked is an error, as is a closed one
 // that is left dirty because its checks could not even be run.
-func (f *follower) poolOutcome(state *store.State) (pools []*model.Pool, failure error) {
+func (f *follower) poolOutcome(state *store.State) (pools []*state.Pool, failure error) {
 	for _, name := range f.pools {
 		record, order := state.Pool(name), state.Workspace.Pools[name]
 		pools = append(pools, record)

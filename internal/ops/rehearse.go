@@ -70,7 +70,7 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 	if diags := sim.Unmocked(); diags.HasErrors() {
 		return nil, &Diagnostics{diags, l.config.Files()}
 	}
-	collector.Tune()
+	gctune.Tune()
 	r := &Rehearsal{Inputs: l.config.Masked(o.Inputs)}
 	if r.Options, err = o.settle(ctx, sim); err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ const (
 // Report returns the report of a run, or of a window of it, and writes it to the
 // outputs. The run is the one with that id, the latest of the simulation with
 // that name, or with "" the latest of all. If an output fails, no file is replaced.
-func (w *Workspace) Report(ctx context.Context, name string, window model.Window, outputs []Output) (r report.Report, err error) {
+func (w *Workspace) Report(ctx context.Context, name string, window state.Window, outputs []Output) (r report.Report, err error) {
 	err = w.visit(ctx, func(s *store.Store, state *store.State) error {
 		run, err := w.findRun(state, name)
 		if err != nil {
@@ -48,10 +48,10 @@ func (w *Workspace) Report(ctx context.Context, name string, window model.Window
 	return r, err
 }
 
-func writeReport(ctx context.Context, s *store.Store, v view.Run, window model.Window, format FileFormat, out io.Writer) error {
+func writeReport(ctx context.Context, s *store.Store, v view.Run, window state.Window, format FileFormat, out io.Writer) error {
 	switch format {
 	case HTML:
-		return page.Report(out, v)
+		return dashboard.Report(out, v)
 	case HLog:
 		return writeLog(ctx, s, v.Report, window, out)
 	case JUnit:
@@ -65,7 +65,7 @@ func writeReport(ctx context.Context, s *store.Store, v view.Run, window model.W
 }
 
 // writeLog refuses to write a log that lacks part of what the report counts.
-func writeLog(ctx context.Context, s *store.Store, r report.Report, window model.Window, out io.Writer) error {
+func writeLog(ctx context.Context, s *store.Store, r report.Report, window state.Window, out io.Writer) error {
 	if r.StartedAt == nil {
 		return fmt.Errorf("run %s has not started", r.Run)
 	}

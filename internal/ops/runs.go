@@ -14,7 +14,7 @@ import (
 
 // Runs returns the runs that are kept, newest first: those of a simulation, with
 // its for_each instances, or with "" all.
-func (w *Workspace) Runs(ctx context.Context, simulation string) (runs []*model.Run, err error) {
+func (w *Workspace) Runs(ctx context.Context, simulation string) (runs []*state.Run, err error) {
 	err = w.visit(ctx, func(_ *store.Store, state *store.State) error {
 		runs = nil
 		for _, r := range state.Runs {
@@ -33,15 +33,15 @@ func (w *Workspace) Runs(ctx context.Context, simulation string) (runs []*model.
 	return newestFirst(runs), nil
 }
 
-func newestFirst(runs []*model.Run) []*model.Run {
-	slices.SortFunc(runs, func(a, b *model.Run) int { return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(b.ID, a.ID)) })
+func newestFirst(runs []*state.Run) []*state.Run {
+	slices.SortFunc(runs, func(a, b *state.Run) int { return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(b.ID, a.ID)) })
 	return runs
 }
 
 // findRun returns the run with an id, the latest of the simulation with that name, or with "" the latest of all.
-func (w *Workspace) findRun(state *store.State, name string) (*model.Run, error) {
-	var latest *model.Run
-	for _, run := range state.Runs {
+func (w *Workspace) findRun(stored *store.State, name string) (*state.Run, error) {
+	var latest *state.Run
+	for _, run := range stored.Runs {
 		if (name == "" || name == run.ID || name == run.Simulation) && (latest == nil || run.CreatedAt.After(latest.CreatedAt)) {
 			latest = run
 		}

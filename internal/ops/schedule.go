@@ -16,22 +16,22 @@ import (
 
 // Armed is a simulation's schedule as it stands.
 type Armed struct {
-	model.Schedule
+	state.Schedule
 	// Firings are the next few, in the schedule's time zone.
 	Firings []time.Time
 }
 
 // armedIn returns a workspace's schedules, by simulation.
-func armedIn(w *model.Workspace) map[string]Armed {
+func armedIn(w *state.Workspace) map[string]Armed {
 	armed := map[string]Armed{}
 	for name, s := range w.Schedules {
-		armed[name] = Armed{s, schedule.Upcoming(s.Cron, s.Timezone, s.Next.Add(-time.Nanosecond))}
+		armed[name] = Armed{s, cron.Upcoming(s.Cron, s.Timezone, s.Next.Add(-time.Nanosecond))}
 	}
 	return armed
 }
 
 // describeArmed tells the planner what each schedule would run.
-func describeArmed(ctx context.Context, r *appliedReader, w *model.Workspace) (map[string]planner.Simulation, error) {
+func describeArmed(ctx context.Context, r *appliedReader, w *state.Workspace) (map[string]planner.Simulation, error) {
 	armed := map[string]planner.Simulation{}
 	for name, schedule := range w.Schedules {
 		var err error
@@ -43,7 +43,7 @@ func describeArmed(ctx context.Context, r *appliedReader, w *model.Workspace) (m
 }
 
 // disarm removes the schedules that the plan covers and does not want.
-func (p *Plan) disarm(w *model.Workspace) {
+func (p *Plan) disarm(w *state.Workspace) {
 	for _, name := range slices.Concat(w.LostSchedules, slices.Collect(maps.Keys(w.Disarmed)), slices.Collect(maps.Keys(w.Schedules))) {
 		_, changes := p.Simulation(name)
 		if covered := changes || len(p.desired.Only) == 0; covered && p.desired.Simulations[name].Schedule == nil {
@@ -54,21 +54,21 @@ func (p *Plan) disarm(w *model.Workspace) {
 
 // arm sets what a simulation's firings run, and changes a run that is under way.
 // It starts none, and the apply does not stay for one.
-func (c *commit) arm(state *store.State, sim *compile.Simulation) (err error) {
+func (c *commit) arm(stored *store.State, sim *compile.Simulation) (err error) {
 	action, changes := c.plan.Simulation(sim.Name)
 	if !changes {
 		return nil
 	}
-	w := state.Workspace
+	w := stored.Workspace
 	s := w.Schedules[sim.Name]
 	// A line that is unchanged keeps its place, so that a firing that is due is not lost.
 	if s.Cron != sim.Schedule.Cron || s.Timezone != sim.Schedule.Timezone {
-		if s.Next, err = schedule.Next(sim.Schedule.Cron, sim.Schedule.Timezone, time.Now()); err != nil {
+		if s.Next, err = cron.Next(sim.Schedule.Cron, sim.Schedule.Timezone, time.Now()); err != nil {
 			return fmt.Errorf("the schedule of simulation %s: %w", sim.Name, err)
 		}
 	}
 	s.Cron, s.Timezone, s.Announce = sim.Schedule.Cron, sim.Schedule.Timezone, sim.Schedule.Announce
-	s.Order, s.FixedSeed = model.Order{Simulation: sim.Name, CreatedAt: time.Now()}, sim.Seed != nil
+	s.Order, s.FixedSeed = state.Order{Simulation: sim.Name, CreatedAt: time.Now()}, sim.Seed != nil
 	if s.FixedSeed {
 		s.Order.Seed = *sim.Seed
 	}
@@ -79,7 +79,7 @@ func (c *commit) arm(state *store.State, sim *compile.Simulation) (err error) {
 	w.Schedules[sim.Name] = s
 
 	if o := w.Latest(sim.Name); o != nil && action == planner.Update {
-		if now := state.Phase(o); !now.Ended() && now != model.Draining {
+		if now := stored.Phase(o); !now.Ended() && now != state.Draining {
 			c.revise(w, o, sim)
 			c.waits = append(c.waits, &wait{run: o.Run, revision: o.Revision, until: started, scheduled: true})
 		}

@@ -33,7 +33,7 @@ func holdsSecrets(sources *store.Sources, program *compile.Program) bool {
 }
 
 func hasBackendCredentials(text []byte) bool {
-	return bytes.Contains(text, []byte("@")) && !bytes.Equal(model.MaskCredentials(text), text)
+	return bytes.Contains(text, []byte("@")) && !bytes.Equal(state.MaskCredentials(text), text)
 }
 
 // ensureKey returns the keys to seal with, and makes the user's own if there is none.

@@ -119,7 +119,7 @@ func (old *oldBlobs) seal(ctx context.Context) (revised bool, err error) {
 			}
 		}
 	}
-	_, err = s.Change(ctx, func(ws *model.Workspace) error {
+	_, err = s.Change(ctx, func(ws *state.Workspace) error {
 		for name, order := range ws.Pools {
 			if old.secret[order.Config] != nil {
 				order.Revision++

@@ -54,7 +54,7 @@ type Finding struct {
 	Trials []SearchTrial
 	// Result is passed with a capacity, failed if even Min fails, and stopped
 	// if there is no answer, for the Reason.
-	Result   model.Result
+	Result   state.Result
 	Reason   string
 	Capacity float64
 	// Ceiling is the failed trial that bounds the capacity; it is nil if Max passed.
@@ -119,13 +119,13 @@ func (p *SearchPlan) checkLevels() error {
 			return fmt.Errorf("population %s counts clients, so -min and -max must be whole numbers", p.Population)
 		}
 	}
-	_, err := agent.Ordered(program, p.Simulation, &model.Trial{Population: p.Population, Level: p.Max, Hold: p.Hold})
+	_, err := agent.Ordered(program, p.Simulation, &state.Trial{Population: p.Population, Level: p.Max, Hold: p.Hold})
 	return err
 }
 
 // checkFree refuses to lift a halt, or to take the place of what was applied.
-func (p *SearchPlan) checkFree(ctx context.Context, s *store.Store, state *store.State) error {
-	current, err := describe(ctx, &appliedReader{store: s}, state)
+func (p *SearchPlan) checkFree(ctx context.Context, s *store.Store, stored *store.State) error {
+	current, err := describe(ctx, &appliedReader{store: s}, stored)
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func (p *SearchPlan) checkFree(ctx context.Context, s *store.Store, state *store
 	if _, armed := current.Armed[p.Simulation]; armed {
 		return fmt.Errorf("simulation %s is scheduled, and a search needs it to itself; run `simload destroy` first", p.Simulation)
 	}
-	if running, known := current.Simulations[p.Simulation]; known && !model.Phase(running.Phase).Ended() {
+	if running, known := current.Simulations[p.Simulation]; known && !state.Phase(running.Phase).Ended() {
 		return fmt.Errorf("simulation %s is %s, and a search needs it to itself; run `simload destroy` first", p.Simulation, running.Phase)
 	}
 	return nil
@@ -149,7 +149,7 @@ func (w *Workspace) Search(ctx context.Context, p *SearchPlan, o ApplyOptions, t
 	s := &searcher{workspace: w, plan: p, options: o, serial: p.Peak.serial}
 	s.relaySignals(ctx)
 
-	found := &Finding{Result: model.ResultStopped}
+	found := &Finding{Result: state.ResultStopped}
 	levels := capacity.New(p.Min, p.Max, p.Per == 0)
 	for level, more := levels.Next(); more; level, more = levels.Next() {
 		trial, err := s.try(ctx, level)
@@ -181,10 +181,10 @@ func (f *Finding) conclude(levels *capacity.Search) {
 	var ok bool
 	switch f.Capacity, ok = levels.Answer(); {
 	case ok:
-		f.Result = model.ResultPassed
+		f.Result = state.ResultPassed
 	case f.Ceiling.Bottleneck != "":
 		f.Reason = "the lowest level says nothing of the target, since " + f.Ceiling.Bottleneck
 	default:
-		f.Result, f.Reason = model.ResultFailed, "even the lowest level fails: "+f.Ceiling.Reason
+		f.Result, f.Reason = state.ResultFailed, "even the lowest level fails: "+f.Ceiling.Reason
 	}
 }

@@ -33,16 +33,16 @@ type trialLoad struct {
 
 // checkLoad fails a trial whose thresholds held, if the target did not carry the trial's level.
 func (s *searcher) checkLoad(ctx context.Context, t *SearchTrial) error {
-	return s.workspace.visit(ctx, func(db *store.Store, state *store.State) error {
-		run, p := statusOf(state, t.Run).Run, s.plan
+	return s.workspace.visit(ctx, func(db *store.Store, stored *store.State) error {
+		run, p := statusOf(stored, t.Run).Run, s.plan
 		judged := run.Trial.Judged
 		middle := judged.After + max((p.Hold/2).Truncate(time.Second), time.Second)
-		early, late := model.Window{After: judged.After, Until: middle}, model.Window{After: middle}
+		early, late := state.Window{After: judged.After, Until: middle}, state.Window{After: middle}
 		totals, err := db.Totals(ctx, run.ID, judged, early, late)
 		if err != nil {
 			return err
 		}
-		within := func(window model.Window) metrics.PopulationFigures {
+		within := func(window state.Window) metrics.PopulationFigures {
 			tally, over := totals.Within(window)
 			return tally.Summarize(over, run.Declared).Population[p.Population]
 		}
@@ -75,7 +75,7 @@ func (l trialLoad) judge(t *SearchTrial) error {
 		early, late := l.early.Action[action], l.late.Action[action]
 		t.Passed = false
 		t.Reason = fmt.Sprintf("a queue grew: the quickest %s took %s in the first half, and %s in the second",
-			action, ink.Millis(early.Latency.Min), ink.Millis(late.Latency.Min))
+			action, termfmt.Millis(early.Latency.Min), termfmt.Millis(late.Latency.Min))
 		if 1000*late.Waits.Limit/float64(late.Count) >= riseMs/2 {
 			t.Bottleneck = limited
 		} else if lag := late.Lag.P50; lag != nil && *lag >= riseMs/2 {

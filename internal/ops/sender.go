@@ -64,8 +64,8 @@ func (w *Workspace) newSender(ctx context.Context, signals <-chan os.Signal, o r
 }
 
 // latchState is the workspace's record, which is empty if it has none.
-func (w *Workspace) latchState(ctx context.Context) (*model.Workspace, error) {
-	record := &model.Workspace{}
+func (w *Workspace) latchState(ctx context.Context) (*state.Workspace, error) {
+	record := &state.Workspace{}
 	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
 		record = state.Workspace
 		return nil
@@ -105,7 +105,7 @@ func (s *sender) watchHere(ctx context.Context, signals <-chan os.Signal, called
 			case s.permit.Lapsed() >= 0:
 				s.haltFor(errStoreLost)
 			case !s.workspace.backend.Shared():
-				s.permit.Renew(time.Now().Add(model.EmbeddedTimeout))
+				s.permit.Renew(time.Now().Add(state.EmbeddedTimeout))
 			}
 		}
 	}
@@ -113,7 +113,7 @@ func (s *sender) watchHere(ctx context.Context, signals <-chan os.Signal, called
 
 // watchStore looks for a halt that came through an agent or a shared store. Like
 // an agent, a sender that cannot read a shared store loses its permit.
-func (s *sender) watchStore(ctx context.Context, first *model.Workspace) {
+func (s *sender) watchStore(ctx context.Context, first *state.Workspace) {
 	w, shared := s.workspace, s.workspace.backend.Shared()
 	for ticks, wasServed := time.Tick(lookAtStore), first.Serial > 0; ; {
 		select {

@@ -18,7 +18,7 @@ import (
 const election = 12 * time.Second
 
 // noWorkspace is errNoStore for a shared store.
-type noWorkspace struct{ model.Backend }
+type noWorkspace struct{ state.Backend }
 
 func (e noWorkspace) Error() string      { return "nothing has been applied to " + e.String() }
 func (noWorkspace) Is(target error) bool { return target == errNoStore }
@@ -85,45 +85,45 @@ func storeTime(ctx context.Context, s *store.Store) (time.Time, error) {
 }
 
 // dropExpired takes a time on the store's clock up to which the state is complete.
-func dropExpired(state *store.State, now time.Time) {
-	maps.DeleteFunc(state.Agents, func(_ string, a *model.Agent) bool { return a.Expired(now.Sub(a.Seen)) })
+func dropExpired(stored *store.State, now time.Time) {
+	maps.DeleteFunc(stored.Agents, func(_ string, a *state.Agent) bool { return a.Expired(now.Sub(a.Seen)) })
 }
 
 // awaitsFirstAgent reports whether a run was ordered too lately to be called lost.
-func awaitsFirstAgent(state *store.State, now time.Time) bool {
-	return slices.ContainsFunc(state.Workspace.Orders, func(o model.Order) bool {
-		return o.Stop == nil && state.Runs[o.Run] == nil && now.Sub(o.CreatedAt) < model.LostAfter
+func awaitsFirstAgent(stored *store.State, now time.Time) bool {
+	return slices.ContainsFunc(stored.Workspace.Orders, func(o state.Order) bool {
+		return o.Stop == nil && stored.Runs[o.Run] == nil && now.Sub(o.CreatedAt) < state.LostAfter
 	})
 }
 
 // settle ends what a workspace without agents has left unfinished: at once if a run
 // has lost its agents or all was asked to stop, and otherwise once no first agent may take it up.
-func settle(ctx context.Context, s *store.Store, state *store.State) error {
+func settle(ctx context.Context, s *store.Store, stored *store.State) error {
 	ctx, cancel := context.WithTimeout(ctx, election+patience)
 	defer cancel()
-	if stillWanted(state) && !hadAgents(state) {
-		return agent.Settle(ctx, s, model.LostAfter)
+	if stillWanted(stored) && !hadAgents(stored) {
+		return agent.Settle(ctx, s, state.LostAfter)
 	}
 	return agent.Settle(ctx, s, 0)
 }
 
 // hadAgents reports whether some run that has not ended was given to an agent.
-func hadAgents(state *store.State) bool {
-	return slices.ContainsFunc(state.Workspace.Orders, func(o model.Order) bool {
-		run := state.Run(&o)
+func hadAgents(stored *store.State) bool {
+	return slices.ContainsFunc(stored.Workspace.Orders, func(o state.Order) bool {
+		run := stored.Run(&o)
 		return len(run.Hands) > 0 && !run.Phase.Ended()
 	})
 }
 
-func stillWanted(state *store.State) bool {
-	w := state.Workspace
+func stillWanted(stored *store.State) bool {
+	w := stored.Workspace
 	if len(w.Schedules) > 0 {
 		return true
 	}
-	if !state.RunsEnded() {
-		return slices.ContainsFunc(w.Orders, func(o model.Order) bool { return o.Stop == nil && !state.Run(&o).Phase.Ended() })
+	if !stored.RunsEnded() {
+		return slices.ContainsFunc(w.Orders, func(o state.Order) bool { return o.Stop == nil && !stored.Run(&o).Phase.Ended() })
 	}
-	return !w.Halted() && slices.ContainsFunc(slices.Collect(maps.Values(w.Pools)), func(p model.PoolOrder) bool { return !p.Closed() })
+	return !w.Halted() && slices.ContainsFunc(slices.Collect(maps.Values(w.Pools)), func(p state.PoolOrder) bool { return !p.Closed() })
 }
 
 // checkRoom refuses to start load that the agents would drain at once.

@@ -15,15 +15,15 @@ import (
 
 // RunStatus is a run as it stands.
 type RunStatus struct {
-	*model.Run
+	*state.Run
 	// Phase allows for a stop that the coordinator has yet to act on.
-	Phase model.Phase
+	Phase state.Phase
 	// Ends tells that the run has an end of its own.
 	Ends bool
 	// Pools are those that it uses, by name.
-	Pools []*model.Pool
+	Pools []*state.Pool
 	// Faults are those of its latest revision.
-	Faults []model.Fault
+	Faults []state.Fault
 	// Silent is for how long a run that should be sending has had no figures, or 0 if they are fresh. Only Status sets it.
 	Silent time.Duration
 }
@@ -45,28 +45,28 @@ func (s RunStatus) asOf(now time.Time) RunStatus {
 
 // InForce reports whether a fault's window is open, and a proxy has said that it took the fault. A hold lifts it.
 func (s RunStatus) InForce(name string) bool {
-	return s.Phase == model.Running && len(s.Toll(name).Spells) > 0 && slices.ContainsFunc(s.Faults, func(f model.Fault) bool {
+	return s.Phase == state.Running && len(s.Toll(name).Spells) > 0 && slices.ContainsFunc(s.Faults, func(f state.Fault) bool {
 		return f.Name == name && s.Elapsed >= f.After && (f.Lasts == 0 || s.Elapsed < f.After+f.Lasts)
 	})
 }
 
-func statusOf(state *store.State, id string) RunStatus {
-	for i := range state.Workspace.Orders {
-		if order := &state.Workspace.Orders[i]; order.Run == id {
-			run, pools := state.Run(order), poolRecords(state, maps.Keys(order.Needs))
-			return RunStatus{Run: run, Phase: state.Phase(order), Ends: order.Ends, Pools: pools, Faults: order.Faults}
+func statusOf(stored *store.State, id string) RunStatus {
+	for i := range stored.Workspace.Orders {
+		if order := &stored.Workspace.Orders[i]; order.Run == id {
+			run, pools := stored.Run(order), poolRecords(stored, maps.Keys(order.Needs))
+			return RunStatus{Run: run, Phase: stored.Phase(order), Ends: order.Ends, Pools: pools, Faults: order.Faults}
 		}
 	}
 	// An apply drops an order only once its run has ended, but news of the one
 	// may come before news of the other.
-	run := state.Runs[id]
+	run := stored.Runs[id]
 	if run == nil {
-		run = (&model.Order{Run: id}).NewRun()
+		run = (&state.Order{Run: id}).NewRun()
 	}
 	return RunStatus{Run: run, Phase: run.Phase}
 }
 
-func poolRecords(state *store.State, names iter.Seq[string]) (pools []*model.Pool) {
+func poolRecords(state *store.State, names iter.Seq[string]) (pools []*state.Pool) {
 	for _, name := range slices.Sorted(names) {
 		pools = append(pools, state.Pool(name))
 	}
@@ -77,7 +77,7 @@ func poolRecords(state *store.State, names iter.Seq[string]) (pools []*model.Poo
 type Status struct {
 	Halted bool
 	// Halt is set while one that a command asked for is in force.
-	Halt *model.Halt
+	Halt *state.Halt
 	// Armed are the schedules, by simulation; LostSchedules names those that went with their agent.
 	Armed         map[string]Armed
 	LostSchedules []string
@@ -87,15 +87,15 @@ type Status struct {
 	DiskLow string
 	// Runs holds the latest of each simulation, by name.
 	Runs         []RunStatus
-	Pools        []*model.Pool
+	Pools        []*state.Pool
 	Dependencies []DependencyStatus
 	// Agents are those that are alive, by id.
 	Agents  []AgentStatus
-	Backend model.Backend
+	Backend state.Backend
 }
 
 // Dashboard is the API of an agent that serves one: the coordinator's if it does. It is zero if none does.
-func (s Status) Dashboard() (api model.API) {
+func (s Status) Dashboard() (api state.API) {
 	for _, a := range s.Agents {
 		if a.API.Link != "" && (api.Link == "" || a.Coordinates) {
 			api = a.API
@@ -106,7 +106,7 @@ func (s Status) Dashboard() (api model.API) {
 
 // AgentStatus is an agent, and its part in the workspace.
 type AgentStatus struct {
-	*model.Agent
+	*state.Agent
 	Coordinates bool
 	// Share is its part of the shards of the runs that have not ended, from 0 to 1.
 	Share float64
@@ -114,7 +114,7 @@ type AgentStatus struct {
 	Idle string
 }
 
-func agentStatusOf(state *store.State, a *model.Agent) AgentStatus {
+func agentStatusOf(state *store.State, a *state.Agent) AgentStatus {
 	status := AgentStatus{Agent: a, Coordinates: state.Coordinates(a.ID)}
 	status.Share, status.Idle = state.Part(a)
 	return status

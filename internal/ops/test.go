@@ -116,7 +116,7 @@ func chooseTests(tests []*compile.Test, filters []string) ([]*compile.Test, erro
 // testRun is what the tests of one command share.
 type testRun struct {
 	TestOptions
-	only    faults.Case
+	only    cases.Case
 	proxies *proxies
 }
 

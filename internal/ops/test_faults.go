@@ -18,7 +18,7 @@ import (
 )
 
 // chooseCase reads -case, which must be one that the one chosen test could have.
-func chooseCase(tests []*compile.Test, text string) (faults.Case, error) {
+func chooseCase(tests []*compile.Test, text string) (cases.Case, error) {
 	if text == "" {
 		return nil, nil
 	}
@@ -26,7 +26,7 @@ func chooseCase(tests []*compile.Test, text string) (faults.Case, error) {
 		return nil, errors.New("-case is for one test that has a faults block; choose it with -filter")
 	}
 	t := tests[0]
-	c, err := faults.ParseCase(text)
+	c, err := cases.ParseCase(text)
 	if err != nil {
 		return nil, fmt.Errorf("-case: %w", err)
 	}
@@ -36,9 +36,9 @@ func chooseCase(tests []*compile.Test, text string) (faults.Case, error) {
 			return nil, fmt.Errorf("-case: test.%s fails no dependency named %q.%s", t.Name, f.Dependency, suggest.Hint(f.Dependency, t.Faults.Dependencies))
 		case !slices.Contains(t.Faults.Kinds, f.Kind):
 			return nil, fmt.Errorf("-case: the kinds of test.%s are %q, and not %q", t.Name, t.Faults.Kinds, f.Kind)
-		case whole && f.Call != faults.AnyCall:
+		case whole && f.Call != cases.AnyCall:
 			return nil, fmt.Errorf("-case: the mechanism stage fails a whole dependency, as in '%s:*=%s'", f.Dependency, f.Kind)
-		case !whole && f.Call == faults.AnyCall:
+		case !whole && f.Call == cases.AnyCall:
 			return nil, fmt.Errorf("-case: the %s stage fails one call, as in '%s:GET /path=%s'", t.Faults.Stage, f.Dependency, f.Kind)
 		}
 	}
@@ -62,10 +62,10 @@ func (run *testRun) withFaults(ctx context.Context, r *rig, result *acceptance.R
 	err := r.open()
 	if err == nil {
 		b := &bench{rig: r, run: run, began: time.Now(), outcomes: map[string]acceptance.Outcome{}}
-		var found faults.Findings
-		found, err = faults.Run(f, run.only, b)
+		var found cases.Findings
+		found, err = cases.Run(f, run.only, b)
 		inputs := r.loaded.config.Masked(run.Inputs)
-		result.AddCases(found, b.outcomes, func(c faults.Case) string { return run.Replay(r.test.Name, c.String(), inputs) })
+		result.AddCases(found, b.outcomes, func(c cases.Case) string { return run.Replay(r.test.Name, c.String(), inputs) })
 		if err == nil && run.only == nil {
 			result.RequireJudged(r.test)
 		}
@@ -134,7 +134,7 @@ func (b *bench) Rest(d time.Duration) error {
 }
 
 // Play has the faults in force only while the clients run, and not while items are checked.
-func (b *bench) Play(c faults.Case) (p faults.Pass, err error) {
+func (b *bench) Play(c cases.Case) (p cases.Pass, err error) {
 	r, proxies := b.rig, b.run.proxies
 	end, err := r.passWith(func(items []pool.Grant) (end *acceptance.Pass, err error) {
 		lift := func() error { return proxies.lift(context.WithoutCancel(r.halted), c) }
@@ -149,7 +149,7 @@ func (b *bench) Play(c faults.Case) (p faults.Pass, err error) {
 		}
 		return end, errors.Join(err, lift())
 	})
-	p.Judge = func(seen faults.Observations) bool {
+	p.Judge = func(seen cases.Observations) bool {
 		o := acceptance.JudgeCase(r.test, *end, c, seen)
 		if len(o.Failures) > 0 {
 			b.outcomes[c.String()] = o
@@ -160,19 +160,19 @@ func (b *bench) Play(c faults.Case) (p faults.Pass, err error) {
 }
 
 // ruleFor lasts as long as a pass can, so a frozen command leaves no fault behind.
-func ruleFor(f faults.Fault, t *compile.Test) model.Rule {
+func ruleFor(f cases.Fault, t *compile.Test) state.Rule {
 	realistic := t.Faults.Stage != compile.Isolated
-	rule := model.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStop}
-	if f.Call != faults.AnyCall {
+	rule := state.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStop}
+	if f.Call != cases.AnyCall {
 		rule.Method, rule.Path, _ = strings.Cut(f.Call, " ")
 		rule.Occurrence, rule.Onward = f.Occurrence, realistic
 	}
 	switch f.Kind {
-	case model.FaultError:
+	case state.FaultError:
 		rule.Status = t.Faults.Status
-	case model.FaultDelay:
+	case state.FaultDelay:
 		rule.Delay = t.Faults.Delay
-	case model.FaultTimeout:
+	case state.FaultTimeout:
 		rule.Hold = realistic
 	default:
 	}

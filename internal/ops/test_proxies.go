@@ -17,7 +17,7 @@ import (
 
 // proxies serve a configuration's dependencies for as long as its tests run.
 type proxies struct {
-	own []*proxying.Proxy
+	own []*proxyctl.Proxy
 	// applied names those that the workspace's agent serves already.
 	applied []string
 	// told is set once the user has heard of those.
@@ -29,7 +29,7 @@ type proxies struct {
 func (w *Workspace) serveDependencies(ctx context.Context, all []*compile.Dependency) *proxies {
 	ps := &proxies{}
 	for _, d := range all {
-		switch p, err := proxying.Start(ctx, *d, host.Options{Log: w.log}); {
+		switch p, err := proxyctl.Start(ctx, *d, host.Options{Log: w.log}); {
 		case err == nil:
 			ps.own = append(ps.own, p)
 		case w.agentServes(ctx, d):
@@ -56,9 +56,9 @@ func (ps *proxies) ready(t *compile.Test, notice func(string)) error {
 }
 
 // begin empties the logs, and puts a case's faults in force.
-func (ps *proxies) begin(ctx context.Context, c faults.Case, t *compile.Test) error {
+func (ps *proxies) begin(ctx context.Context, c cases.Case, t *compile.Test) error {
 	for _, p := range ps.own {
-		var rules []model.Rule
+		var rules []state.Rule
 		for _, f := range c {
 			if f.Dependency == p.Dependency().Name {
 				rules = append(rules, ruleFor(f, t))
@@ -75,11 +75,11 @@ func (ps *proxies) begin(ctx context.Context, c faults.Case, t *compile.Test) er
 	return nil
 }
 
-func (ps *proxies) lift(ctx context.Context, c faults.Case) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, model.EmbeddedTimeout)
+func (ps *proxies) lift(ctx context.Context, c cases.Case) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
 	for _, p := range ps.own {
-		if slices.ContainsFunc(c, func(f faults.Fault) bool { return f.Dependency == p.Dependency().Name }) {
+		if slices.ContainsFunc(c, func(f cases.Fault) bool { return f.Dependency == p.Dependency().Name }) {
 			err = errors.Join(err, p.SetRules(ctx, nil))
 		}
 	}
@@ -87,7 +87,7 @@ func (ps *proxies) lift(ctx context.Context, c faults.Case) (err error) {
 }
 
 // calls refuses a log with a failure that was not injected, which the case would be blamed for.
-func (ps *proxies) calls(ctx context.Context) (log faults.Log, err error) {
+func (ps *proxies) calls(ctx context.Context) (log cases.Log, err error) {
 	for _, p := range ps.own {
 		calls, err := p.Calls(ctx)
 		if err != nil {

@@ -82,7 +82,7 @@ func (s *searcher) relaySignals(ctx context.Context) {
 
 // planTrial plans the simulation alone, at a level.
 func (w *Workspace) planTrial(ctx context.Context, p *SearchPlan, level float64) (*Plan, error) {
-	trial := &model.Trial{Population: p.Population, Level: level, Hold: p.Hold}
+	trial := &state.Trial{Population: p.Population, Level: level, Hold: p.Hold}
 	sim, err := agent.Ordered(p.loaded.program, p.Simulation, trial)
 	if err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func (w *Workspace) planTrial(ctx context.Context, p *SearchPlan, level float64)
 
 // spareTrials refuses to change a trial in place, which would leave a run that
 // is neither the search's nor the configuration's.
-func (p *Plan) spareTrials(w *model.Workspace) error {
+func (p *Plan) spareTrials(w *state.Workspace) error {
 	for _, o := range latestOrders(w) {
 		if action, changes := p.Simulation(o.Simulation); changes && action == planner.Update && (o.Trial != nil || p.trial != nil) {
 			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`", o.Simulation)
@@ -171,14 +171,14 @@ func (s *searcher) stopped(halted bool, serial int64) error {
 	return nil
 }
 
-func (s *searcher) judge(ctx context.Context, asked *model.Trial, r report.Report) (SearchTrial, error) {
+func (s *searcher) judge(ctx context.Context, asked *state.Trial, r report.Report) (SearchTrial, error) {
 	t := SearchTrial{Level: asked.Level, Run: r.Run}
-	err := s.workspace.visit(ctx, func(db *store.Store, state *store.State) error {
-		run := statusOf(state, r.Run).Run
-		if run.Phase == model.Halted {
+	err := s.workspace.visit(ctx, func(db *store.Store, stored *store.State) error {
+		run := statusOf(stored, r.Run).Run
+		if run.Phase == state.Halted {
 			return searchStopped(run.Reason)
 		}
-		if err := s.stopped(state.Workspace.Halted(), state.Workspace.Serial); err != nil {
+		if err := s.stopped(stored.Workspace.Halted(), stored.Workspace.Serial); err != nil {
 			return err
 		}
 		if err := t.verdict(run, r.Notes); err != nil {
@@ -208,18 +208,18 @@ func commonestError(counts map[string]int64) string {
 	return fmt.Sprintf(" (%s: %d of %d errors)", kind, most, all)
 }
 
-func (t *SearchTrial) verdict(run *model.Run, notes []report.Note) error {
-	breach := slices.IndexFunc(run.Breaches, func(b model.Breach) bool { return b.Response != model.OnBreachNotify })
+func (t *SearchTrial) verdict(run *state.Run, notes []report.Note) error {
+	breach := slices.IndexFunc(run.Breaches, func(b state.Breach) bool { return b.Response != state.OnBreachNotify })
 	switch {
 	case breach >= 0:
 		t.Reason = "guardrail " + run.Breaches[breach].Guardrail + " was breached"
-	case run.Result == model.ResultPassed:
+	case run.Result == state.ResultPassed:
 		t.Passed = true
 		return nil
-	case run.Result == model.ResultFailed && !brokeACheck(run):
+	case run.Result == state.ResultFailed && !brokeACheck(run):
 		// A guardrail, an invariant or a fault judged nothing, which says nothing of the target's capacity.
 		return searchStopped("the trial came to no verdict: " + run.Reason)
-	case run.Result == model.ResultFailed:
+	case run.Result == state.ResultFailed:
 		t.Reason = run.Reason
 	default:
 		return searchStopped(run.Reason)
@@ -233,9 +233,9 @@ func (t *SearchTrial) verdict(run *model.Run, notes []report.Note) error {
 }
 
 // brokeACheck reports whether a run has more against it than guardrails, invariants and faults without data.
-func brokeACheck(run *model.Run) bool {
-	return slices.ContainsFunc(run.Thresholds, func(j model.Judgement) bool { return j.Verdict != model.Passed }) ||
-		slices.ContainsFunc(run.Invariants, func(f model.Finding) bool { return f.Verdict == model.Failed }) ||
+func brokeACheck(run *state.Run) bool {
+	return slices.ContainsFunc(run.Thresholds, func(j state.Judgement) bool { return j.Verdict != state.Passed }) ||
+		slices.ContainsFunc(run.Invariants, func(f state.Finding) bool { return f.Verdict == state.Failed }) ||
 		slices.ContainsFunc(run.Guardrails, run.FalseAtEnd)
 }
 
@@ -243,28 +243,28 @@ func brokeACheck(run *model.Run) bool {
 var lagless = regexp.MustCompile(`(^|\.)(error_rate|failure_rate|failing_time|failed|errors\..+|service_ms\.\w+)$`)
 
 // failsWithoutLag reports whether a condition broke that reads only such figures, or none.
-func failsWithoutLag(run *model.Run) bool {
-	if slices.ContainsFunc(run.Invariants, func(f model.Finding) bool { return f.Violated > 0 }) {
+func failsWithoutLag(run *state.Run) bool {
+	if slices.ContainsFunc(run.Invariants, func(f state.Finding) bool { return f.Violated > 0 }) {
 		return true
 	}
-	var broken [][]model.Figure
+	var broken [][]state.Figure
 	for _, j := range run.Thresholds {
-		if j.Verdict == model.Failed {
+		if j.Verdict == state.Failed {
 			broken = append(broken, j.Figures)
 		}
 	}
 	for _, b := range run.Breaches {
-		if b.Response != model.OnBreachNotify {
+		if b.Response != state.OnBreachNotify {
 			broken = append(broken, b.Figures)
 		}
 	}
-	return slices.ContainsFunc(broken, func(read []model.Figure) bool {
-		return len(read) > 0 && !slices.ContainsFunc(read, func(f model.Figure) bool { return !lagless.MatchString(f.Path) })
+	return slices.ContainsFunc(broken, func(read []state.Figure) bool {
+		return len(read) > 0 && !slices.ContainsFunc(read, func(f state.Figure) bool { return !lagless.MatchString(f.Path) })
 	})
 }
 
-func (t *SearchTrial) measure(ctx context.Context, db *store.Store, run *model.Run, asked *model.Trial) error {
-	hold := model.Window{After: asked.Judged.After, Until: asked.Judged.After + asked.Hold}
+func (t *SearchTrial) measure(ctx context.Context, db *store.Store, run *state.Run, asked *state.Trial) error {
+	hold := state.Window{After: asked.Judged.After, Until: asked.Judged.After + asked.Hold}
 	totals, err := db.Totals(ctx, run.ID, asked.Judged, hold)
 	if err != nil {
 		return err

@@ -39,13 +39,13 @@ type TryOptions struct {
 // Trial is how one session went.
 type Trial struct {
 	Seed   int64
-	Result model.Result
+	Result state.Result
 	// Reason is set for a trial that was stopped.
 	Reason string
 	// Failures are what failed it, other than its session and its invariants.
 	Failures []string
 	// Invariants fail it only by a violation, since one session need not make a sometimes true.
-	Invariants []model.Finding
+	Invariants []state.Finding
 }
 
 // Try runs one client through one session, in this process, without thinking.
@@ -76,8 +76,8 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 
 	sum := t.totals.Summarize(0, sim.Declared)
 	trial.Invariants = t.totals.Findings(sim.Declared.Invariants)
-	violated := slices.ContainsFunc(trial.Invariants, func(f model.Finding) bool { return f.Violated > 0 })
-	if trial.Result != model.ResultPassed {
+	violated := slices.ContainsFunc(trial.Invariants, func(f state.Finding) bool { return f.Violated > 0 })
+	if trial.Result != state.ResultPassed {
 		return trial, err
 	}
 	completed := sum.Sessions.Completed > 0
@@ -90,7 +90,7 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 		trial.Failures = append(trial.Failures, "The session sent nothing, so it says nothing of the target.")
 	}
 	if !completed || violated || len(trial.Failures) > 0 {
-		trial.Result = model.ResultFailed
+		trial.Result = state.ResultFailed
 	}
 	return trial, err
 }
@@ -120,7 +120,7 @@ type trying struct {
 }
 
 func (t *trying) add(s metrics.Sample) {
-	if t.totals.Merge(s.Tally); s.Stage == model.StageDone {
+	if t.totals.Merge(s.Tally); s.Stage == state.StageDone {
 		close(t.done)
 	}
 }
@@ -137,14 +137,14 @@ func (t *trying) observe(e engine.Event) {
 	t.options.Observe(e)
 }
 
-func (t *trying) run(ctx context.Context, order model.Order, sim *compile.Simulation) (Trial, error) {
+func (t *trying) run(ctx context.Context, order state.Order, sim *compile.Simulation) (Trial, error) {
 	t.id = order.Run
-	trial, rev := Trial{Seed: order.Seed, Result: model.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
+	trial, rev := Trial{Seed: order.Seed, Result: state.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
 	prepared := make(chan error, 1)
 	purpose := runner.Preparation{Run: t.id, Seed: order.Seed, Binaries: t.binaries}
 	go func() { prepared <- t.runner.Prepare(purpose, &rev) }()
 	stop := func(reason string) {
-		trial.Result, trial.Reason = model.ResultStopped, reason
+		trial.Result, trial.Reason = state.ResultStopped, reason
 		t.runner.Drain(t.id)
 	}
 	for tooLong, stopping := t.tooLong, t.runner.stopping.Done(); ; {

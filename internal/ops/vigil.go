@@ -21,7 +21,7 @@ var errNoAgent = errors.New("no agent is running")
 // tells: that the store has gone quiet, or that every agent has.
 type vigil struct {
 	store   *store.Store
-	backend model.Backend
+	backend state.Backend
 	notice  func(string)
 	// ticks is nil for the embedded store, whose watch ends with its agent.
 	ticks <-chan time.Time
@@ -39,7 +39,7 @@ type vigil struct {
 }
 
 func (w *Workspace) keepVigil(ctx context.Context, s *store.Store, notice func(string)) (*vigil, error) {
-	v := &vigil{store: s, backend: w.backend, notice: notice, patience: model.LostAfter}
+	v := &vigil{store: s, backend: w.backend, notice: notice, patience: state.LostAfter}
 	if !s.Shared() {
 		return v, nil
 	}
@@ -83,21 +83,21 @@ func (v *vigil) look(ctx context.Context, state *store.State) error {
 	return v.withoutAgents(ctx, state, now)
 }
 
-func (v *vigil) withoutAgents(ctx context.Context, state *store.State, now time.Time) error {
+func (v *vigil) withoutAgents(ctx context.Context, stored *store.State, now time.Time) error {
 	if v.alone.IsZero() {
 		v.alone = time.Now()
-		if v.patience > 0 && !hadAgents(state) {
-			v.notice(fmt.Sprintf("No agent is running; waiting up to %s for one. Start it with `simload agent %s`.", value.FormatDuration(model.LostAfter), flagsFor(v.backend)))
+		if v.patience > 0 && !hadAgents(stored) {
+			v.notice(fmt.Sprintf("No agent is running; waiting up to %s for one. Start it with `simload agent %s`.", value.FormatDuration(state.LostAfter), flagsFor(v.backend)))
 		}
 	}
-	if time.Since(v.settled) < time.Second || awaitsFirstAgent(state, now) {
+	if time.Since(v.settled) < time.Second || awaitsFirstAgent(stored, now) {
 		return nil
 	}
-	if !v.settled.IsZero() && state.RunsEnded() && time.Since(v.alone) > v.patience {
+	if !v.settled.IsZero() && stored.RunsEnded() && time.Since(v.alone) > v.patience {
 		return errNoAgent
 	}
 	// After any other failure it is tried again, and a store that stays away ends the wait.
-	if err := settle(ctx, v.store, state); errors.Is(err, store.ErrFull) {
+	if err := settle(ctx, v.store, stored); errors.Is(err, store.ErrFull) {
 		return fmt.Errorf("the agents have stopped, and that cannot be recorded: %w", err)
 	}
 	v.settled = time.Now()

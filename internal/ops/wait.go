@@ -43,11 +43,11 @@ type wait struct {
 
 	// best is the most clients seen; gained, the run's record when that last rose.
 	best   int
-	gained *model.Run
+	gained *state.Run
 	// settled is the run's record when the load was first seen reached.
-	settled *model.Run
+	settled *state.Run
 	// breaches are those that the watcher has been told of.
-	breaches []model.Breach
+	breaches []state.Breach
 }
 
 func (w *wait) met(s RunStatus) bool {
@@ -105,7 +105,7 @@ func (w *wait) outOfReach(s RunStatus) string {
 
 // verdict is what the end of a run means to the command that waited for it. A
 // run may pass without the command having got what it asked for.
-func (w *wait) verdict(r *model.Run) (result model.Result, failure error) {
+func (w *wait) verdict(r *state.Run) (result state.Result, failure error) {
 	switch {
 	case w.over:
 	case r.Stop != nil && r.Stop.Error:
@@ -117,25 +117,25 @@ func (w *wait) verdict(r *model.Run) (result model.Result, failure error) {
 	case !w.own:
 		return resultOfStopping(r, w.over), failure
 	case r.Stop != nil:
-		return model.ResultStopped, failure
+		return state.ResultStopped, failure
 	}
 	return r.Result, failure
 }
 
 // resultOfStopping is a run's result for a command that set out to end it, or found it over.
 // That the command cut it short is not held against it; what went wrong before is.
-func resultOfStopping(r *model.Run, over bool) model.Result {
+func resultOfStopping(r *state.Run, over bool) state.Result {
 	planned := r.Stop != nil && slices.Contains([]string{destroyed, removed, replaced}, r.Stop.Reason)
 	cutShort := planned && !over && len(r.Gaps) == 0
-	if r.Result != model.ResultStopped || !cutShort {
+	if r.Result != state.ResultStopped || !cutShort {
 		return r.Result
 	}
-	failed := slices.ContainsFunc(r.Thresholds, func(j model.Judgement) bool { return j.Verdict == model.Failed })
-	violated := slices.ContainsFunc(r.Invariants, func(f model.Finding) bool { return f.Violated > 0 })
+	failed := slices.ContainsFunc(r.Thresholds, func(j state.Judgement) bool { return j.Verdict == state.Failed })
+	violated := slices.ContainsFunc(r.Invariants, func(f state.Finding) bool { return f.Violated > 0 })
 	if failed || violated {
-		return model.ResultFailed
+		return state.ResultFailed
 	}
-	return model.ResultPassed
+	return state.ResultPassed
 }
 
 // onTarget reports whether every population with a target has met it.

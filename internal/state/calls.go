@@ -1,6 +1,6 @@
-// Package model holds the records of a run: what the engine exchanges with
+// Package state holds the records of a run: what the engine exchanges with
 // providers, and what commands, agents and the coordinator keep in the store.
-package model
+package state
 
 import "time"
 

@@ -1,4 +1,4 @@
-package model
+package state
 
 // Basis is what a forecast's figure rests on.
 type Basis string

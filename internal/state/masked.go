@@ -1,4 +1,4 @@
-package model
+package state
 
 // Masked stands for a secret wherever it would be shown.
 const Masked = "(sensitive)"

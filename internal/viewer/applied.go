@@ -24,7 +24,7 @@ type applied struct {
 
 // readApplied needs no provider and no key. A run that has ended keeps its view, but for
 // curves and graphs, when its files are lost or another version of simload cannot read them.
-func readApplied(ctx context.Context, s *store.Store, run *model.Run) (*applied, error) {
+func readApplied(ctx context.Context, s *store.Store, run *state.Run) (*applied, error) {
 	a := &applied{config: run.Config}
 	sources, err := s.Sources(ctx, run.Config)
 	switch {
@@ -45,7 +45,7 @@ func readApplied(ctx context.Context, s *store.Store, run *model.Run) (*applied,
 	return a, err
 }
 
-func (a *applied) readSources(sources *store.Sources, run *model.Run) error {
+func (a *applied) readSources(sources *store.Sources, run *state.Run) error {
 	cfg, diags := sources.Load()
 	if !diags.HasErrors() {
 		a.thresholds, diags = compile.Thresholds(cfg, run.Simulation)
@@ -67,7 +67,7 @@ func (a *applied) readSources(sources *store.Sources, run *model.Run) error {
 	return nil
 }
 
-func (a *applied) readOverview(ctx context.Context, s *store.Store, run *model.Run) error {
+func (a *applied) readOverview(ctx context.Context, s *store.Store, run *state.Run) error {
 	o, err := s.Overview(ctx, run.Config)
 	if err != nil {
 		return fmt.Errorf("reading the configuration of run %s: %w", run.ID, err)
@@ -79,7 +79,7 @@ func (a *applied) readOverview(ctx context.Context, s *store.Store, run *model.R
 	return nil
 }
 
-func (a *applied) totals(ctx context.Context, s *store.Store, run *model.Run) (*metrics.Totals, error) {
+func (a *applied) totals(ctx context.Context, s *store.Store, run *state.Run) (*metrics.Totals, error) {
 	if !run.Phase.Ended() {
 		return s.Totals(ctx, run.ID, coordinator.Windows(a.thresholds)...)
 	}
@@ -95,7 +95,7 @@ func (a *applied) totals(ctx context.Context, s *store.Store, run *model.Run) (*
 }
 
 // judged returns a copy of a record, with the verdicts so far if it has not ended.
-func (a *applied) judged(run *model.Run, totals *metrics.Totals) *model.Run {
+func (a *applied) judged(run *state.Run, totals *metrics.Totals) *state.Run {
 	judged := *run
 	if !run.Phase.Ended() {
 		coordinator.Conclude(&judged, a.thresholds, totals)

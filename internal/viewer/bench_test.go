@@ -73,10 +73,10 @@ func (p *played) writeReport(name string) view.Run {
 	p.store, err = p.folder.Open(p.t.Context(), time.Minute)
 	must(p.t, err)
 	defer p.store.Close()
-	v := p.read(model.Window{})
+	v := p.read(state.Window{})
 	file, err := os.Create(name)
 	must(p.t, err)
-	must(p.t, page.Report(file, v))
+	must(p.t, dashboard.Report(file, v))
 	must(p.t, file.Close())
 	return v
 }

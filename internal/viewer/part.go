@@ -15,7 +15,7 @@ import (
 // part is the sum of the spans that a window touches.
 type part struct {
 	// asked is cut off at the run's end. covered is wider where a span crosses its bounds.
-	asked, covered model.Window
+	asked, covered state.Window
 	spans          int
 	tally          metrics.Tally
 	builder        view.Builder
@@ -29,7 +29,7 @@ func (p *part) add(span *metrics.Span) {
 	p.spans++
 }
 
-func readPart(ctx context.Context, s *store.Store, run *model.Run, window model.Window) (view.Run, error) {
+func readPart(ctx context.Context, s *store.Store, run *state.Run, window state.Window) (view.Run, error) {
 	a, err := readApplied(ctx, s, run)
 	if err != nil {
 		return view.Run{}, err
@@ -48,8 +48,8 @@ func readPart(ctx context.Context, s *store.Store, run *model.Run, window model.
 }
 
 // sum takes the number of the run's first sample, to tell whether the history still begins there.
-func sum(ctx context.Context, s *store.Store, run *model.Run, window model.Window, first uint64) (*part, error) {
-	p := &part{asked: model.Window{After: window.After, Until: min(cmp.Or(window.Until, run.Elapsed), run.Elapsed)}}
+func sum(ctx context.Context, s *store.Store, run *state.Run, window state.Window, first uint64) (*part, error) {
+	p := &part{asked: state.Window{After: window.After, Until: min(cmp.Or(window.Until, run.Elapsed), run.Elapsed)}}
 	if p.covered = p.asked; p.asked.After >= p.asked.Until {
 		return nil, fmt.Errorf("run %s has nothing after %s and before %s; it lasted %s",
 			run.ID, window.After, cmp.Or(window.Until, run.Elapsed).Round(time.Millisecond), run.Elapsed.Round(time.Millisecond))

@@ -37,7 +37,7 @@ type Viewer struct {
 func New(s *store.Store) *Viewer { return &Viewer{store: s} }
 
 // Run returns the view of a run as it stands. The record is only read, and so must the view be.
-func (v *Viewer) Run(ctx context.Context, run *model.Run) (view.Run, error) {
+func (v *Viewer) Run(ctx context.Context, run *state.Run) (view.Run, error) {
 	r := v.reading(run.ID)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -60,8 +60,8 @@ func (v *Viewer) reading(id string) *reading {
 
 // Read returns the view of a run, or of a window of it, and keeps nothing. It is the one
 // source of a command's figures, so that all outputs agree.
-func Read(ctx context.Context, s *store.Store, run *model.Run, window model.Window) (view.Run, error) {
-	if window != (model.Window{}) {
+func Read(ctx context.Context, s *store.Store, run *state.Run, window state.Window) (view.Run, error) {
+	if window != (state.Window{}) {
 		return readPart(ctx, s, run, window)
 	}
 	return New(s).Run(ctx, run)
@@ -88,13 +88,13 @@ type reading struct {
 
 // occasion is what a report must show at once when it changes.
 type occasion struct {
-	phase                    model.Phase
+	phase                    state.Phase
 	config                   string
 	revision, breaches, gaps int
 	stopping                 bool
 }
 
-func (r *reading) view(ctx context.Context, run *model.Run) (view.Run, error) {
+func (r *reading) view(ctx context.Context, run *state.Run) (view.Run, error) {
 	if r.applied == nil || r.applied.config != run.Config {
 		a, err := readApplied(ctx, r.store, run)
 		if err != nil {
@@ -113,7 +113,7 @@ func (r *reading) view(ctx context.Context, run *model.Run) (view.Run, error) {
 	return r.builder.Run(run, r.applied.Applied, r.figures, view.Reach(run, r.totals)), nil
 }
 
-func (r *reading) catchUp(ctx context.Context, run *model.Run) error {
+func (r *reading) catchUp(ctx context.Context, run *state.Run) error {
 	if r.totals == nil {
 		totals, err := r.applied.totals(ctx, r.store, run)
 		if err != nil {

@@ -47,7 +47,7 @@ simulation "s" {
 
 // played is a run whose agents and coordinator the test plays.
 type played struct {
-	*model.Run
+	*state.Run
 	t      testing.TB
 	folder store.Folder
 	store  *store.Store
@@ -73,16 +73,16 @@ func play(t testing.TB) *played {
 	must(t, err)
 	term, err := s.Campaign(t.Context(), "a", time.Hour, nil)
 	must(t, err)
-	return &played{t: t, folder: folder, store: s, term: term, Run: &model.Run{
-		ID: "r", Simulation: "s", Phase: model.Running, Config: digest, StartedAt: time.Now(),
-		Declared: model.Declared{Actions: map[string][]string{"open": nil, "closed": nil}, Behaviors: []string{"visit"}},
+	return &played{t: t, folder: folder, store: s, term: term, Run: &state.Run{
+		ID: "r", Simulation: "s", Phase: state.Running, Config: digest, StartedAt: time.Now(),
+		Declared: state.Declared{Actions: map[string][]string{"open": nil, "closed": nil}, Behaviors: []string{"visit"}},
 	}}
 }
 
 func (p *played) put(agent string, second int64, elapsed time.Duration, tally *metrics.Tally) {
 	p.sent, p.Elapsed = p.sent+1, max(p.Elapsed, elapsed)
-	must(p.t, p.store.PutSample(p.t.Context(), fmt.Sprint(p.sent), metrics.Sample{Tally: tally, Progress: model.Progress{
-		Run: p.ID, Agent: agent, Second: second, Elapsed: elapsed, Populations: map[string]model.Level{"closed": {Desired: 5, Active: 4}},
+	must(p.t, p.store.PutSample(p.t.Context(), fmt.Sprint(p.sent), metrics.Sample{Tally: tally, Progress: state.Progress{
+		Run: p.ID, Agent: agent, Second: second, Elapsed: elapsed, Populations: map[string]state.Level{"closed": {Desired: 5, Active: 4}},
 	}}))
 }
 
@@ -101,13 +101,13 @@ func attempts(n int64) *metrics.Tally {
 		s.Latency.Record(time.Duration(s.OK) * time.Millisecond)
 	}
 	tally.Sessions("open").Started = 1
-	*tally.Behavior("visit").Edge(model.Edge{To: "one", Kind: model.EdgeStart}) = 1
+	*tally.Behavior("visit").Edge(state.Edge{To: "one", Kind: state.EdgeStart}) = 1
 	return tally
 }
 
 // end finishes the run, and rolls its history up as it would be after a time.
 func (p *played) end(after time.Duration) {
-	p.Phase = model.Finished
+	p.Phase = state.Finished
 	totals, err := p.store.Totals(p.t.Context(), p.ID)
 	must(p.t, err)
 	must(p.t, p.term.PutTotals(p.t.Context(), p.ID, totals))
@@ -115,7 +115,7 @@ func (p *played) end(after time.Duration) {
 	must(p.t, p.store.NewArchivist().Roll(p.t.Context(), p.StartedAt.Add(p.Elapsed+after)))
 }
 
-func (p *played) read(w model.Window) view.Run {
+func (p *played) read(w state.Window) view.Run {
 	v, err := Read(p.t.Context(), p.store, p.Run, w)
 	must(p.t, err)
 	return v
@@ -152,12 +152,12 @@ func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
 	wantJSON(t, "arrivals", []view.Column{open.Wanted, open.Actual}, "[[0.5,1.5,2.5,4,5.5],[2,2,2,null,2]]")
 	wantJSON(t, "to come", []float64{open.Ahead.AtS[0], open.Ahead.Wanted[0], slices.Max(open.Ahead.Wanted), *v.EndS}, "[6,6,99.999,100]")
 
-	p.Standing.Held, p.Breaches = 2*time.Second, []model.Breach{{Response: model.OnBreachHold, At: time.Second, Until: 3 * time.Second}}
+	p.Standing.Held, p.Breaches = 2*time.Second, []state.Breach{{Response: state.OnBreachHold, At: time.Second, Until: 3 * time.Second}}
 	v = look()
 	wantJSON(t, "wanted around a hold", v.Timeline.Populations["open"].Wanted, "[2,2,2,null,3.5]")
 	wantJSON(t, "the end after a hold", v.EndS, "102")
 
-	p.Phase = model.Finished
+	p.Phase = state.Finished
 	v = look()
 	wantJSON(t, "the last fifth of a second", []view.Column{v.Timeline.WidthS, v.Timeline.PerSecond}, "[[1,1,1,2,1.2],[20,20,20,null,20]]")
 	if len(v.Graphs) != 1 || *v.Graphs[0].Edges[0].Count != 9 || *v.Graphs[0].Edges[1].Count != 0 || v.Report.Metrics.Count != 84 {
@@ -166,7 +166,7 @@ func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
 	if got := v.Percentiles.Latency[slices.Index(v.Percentiles.Percent, 90)]; got != *v.Report.Metrics.Latency.P90 {
 		t.Errorf("p90 is %v on the curve, and %v in the report", got, *v.Report.Metrics.Latency.P90)
 	}
-	afresh, err := json.Marshal(p.read(model.Window{}))
+	afresh, err := json.Marshal(p.read(state.Window{}))
 	must(t, err)
 	if wantJSON(t, "a view that was built up", v, string(afresh)); strings.Contains(string(afresh), "hunter2") {
 		t.Error("the view holds a secret")
@@ -176,26 +176,26 @@ func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
 func TestAWindowIsExactFromSecondsAndSaysWhenItIsNot(t *testing.T) {
 	p := play(t)
 	p.send("a", 0, 59, 60, 61, 62, 119, 120, 130)
-	window := model.Window{After: 61 * time.Second, Until: 63 * time.Second}
+	window := state.Window{After: 61 * time.Second, Until: 63 * time.Second}
 	v := p.read(window)
 	wantJSON(t, "from seconds", []any{v.Window, v.Report.Metrics.Count, v.Report.Metrics.PerSecond, v.Timeline.AtS},
 		`[{"after_s":61,"until_s":63,"exact":true},20,10,[61,62]]`)
 	p.end(2 * time.Hour)
 	v = p.read(window)
 	wantJSON(t, "from minutes", []any{v.Window, v.Report.Metrics.Count, v.Timeline.WidthS}, `[{"after_s":60,"until_s":120,"exact":false},40,[60]]`)
-	wantJSON(t, "to the end", p.read(model.Window{After: 2 * time.Minute}).Window, `{"after_s":120,"until_s":131,"exact":true}`)
-	wantJSON(t, "the whole", p.read(model.Window{}).Timeline.WidthS, "[60,60,11]")
-	if _, err := Read(t.Context(), p.store, p.Run, model.Window{After: time.Hour}); err == nil || !strings.Contains(err.Error(), "it lasted 2m11s") {
+	wantJSON(t, "to the end", p.read(state.Window{After: 2 * time.Minute}).Window, `{"after_s":120,"until_s":131,"exact":true}`)
+	wantJSON(t, "the whole", p.read(state.Window{}).Timeline.WidthS, "[60,60,11]")
+	if _, err := Read(t.Context(), p.store, p.Run, state.Window{After: time.Hour}); err == nil || !strings.Contains(err.Error(), "it lasted 2m11s") {
 		t.Errorf("a window after the end gave the error %v", err)
 	}
 }
 
 func TestTheWorkspaceListsOrderedRunsAndNoTokens(t *testing.T) {
-	state := store.NewState()
-	state.Runs["old"] = &model.Run{ID: "old", Simulation: "s", Phase: model.Finished}
-	state.Workspace.Orders = []model.Order{{Run: "new", Simulation: "s", CreatedAt: time.Unix(1, 0), Stop: &model.Stop{}}}
-	state.Agents["a"] = &model.Agent{ID: "a", API: model.API{Link: "http://127.0.0.1/?token=hunter2"}}
-	v := Workspace(state)
+	stored := store.NewState()
+	stored.Runs["old"] = &state.Run{ID: "old", Simulation: "s", Phase: state.Finished}
+	stored.Workspace.Orders = []state.Order{{Run: "new", Simulation: "s", CreatedAt: time.Unix(1, 0), Stop: &state.Stop{}}}
+	stored.Agents["a"] = &state.Agent{ID: "a", API: state.API{Link: "http://127.0.0.1/?token=hunter2"}}
+	v := Workspace(stored)
 	wantJSON(t, "runs", []any{len(v.Simulations), v.Simulations[0].Phase, v.Runs[0].Run, v.Runs[1].Run, v.Agents[0].ID}, `[1,"draining","new","old","a"]`)
 	if text, _ := json.Marshal(v); strings.Contains(string(text), "hunter2") {
 		t.Errorf("a token is in %s", text)

@@ -45,8 +45,8 @@ type Failure struct {
 	// Remedy says how a test can expect an action or a wait to fail.
 	Remedy string `json:"remedy,omitempty"`
 	// Injected is the case that failed, in a test with faults, and Replay the command that runs just that.
-	Injected faults.Case `json:"injected,omitzero"`
-	Replay   string      `json:"replay,omitempty"`
+	Injected cases.Case `json:"injected,omitzero"`
+	Replay   string     `json:"replay,omitempty"`
 }
 
 // Reading is a value that a condition read, as JSON text that may be cut short.
@@ -155,7 +155,7 @@ func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
 			Kind: ofInvariant, Condition: v.Condition, Error: v.Error,
 			Message: fmt.Sprintf("%s broke the invariant %s in action.%s.", cmp.Or(v.Population, "client."+finding.Client), finding.Name, v.Action),
 		}
-		for _, s := range slices.DeleteFunc(slices.Clone(v.State), func(s model.StateChange) bool { return !s.Changed }) {
+		for _, s := range slices.DeleteFunc(slices.Clone(v.State), func(s state.StateChange) bool { return !s.Changed }) {
 			f.Values = append(f.Values, Reading{"previous." + s.Name, s.Before}, Reading{"state." + s.Name, s.After})
 		}
 		failures = append(failures, f)
@@ -166,7 +166,7 @@ func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
 // unchecked fails nothing, since an invariant belongs to all of its client's behaviors, and a test runs one.
 func unchecked(t *compile.Test, end *engine.Ending) (sentences []string) {
 	for _, f := range end.Tally.Findings(t.Simulation.Declared.Invariants) {
-		if f.Kind == model.Always && f.Verdict == model.NoData {
+		if f.Kind == state.Always && f.Verdict == state.NoData {
 			const sentence = "invariant %s was not checked, as no client.%s set its state."
 			sentences = append(sentences, fmt.Sprintf(sentence, f.Name, f.Client))
 		}

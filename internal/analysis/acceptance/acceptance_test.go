@@ -155,20 +155,20 @@ func newWorld(t *testing.T, body string) *world {
 func (w *world) pass() Pass {
 	var end *engine.Ending
 	w.engine.Play(w.now, "run", w.rev, engine.Pass{Test: w.test, Items: make([]pool.Grant, len(w.test.Roles)), Done: func(e engine.Ending) { end = &e }})
-	for replies := []model.Reply(nil); end == nil; {
+	for replies := []state.Reply(nil); end == nil; {
 		out := w.engine.Step(w.now, replies)
 		replies = nil
 		for _, b := range out.Batches {
 			for _, id := range b.Cancel {
-				replies = append(replies, model.Reply{ID: id, Status: model.StatusCancelled})
+				replies = append(replies, state.Reply{ID: id, Status: state.StatusCancelled})
 			}
 			for _, call := range b.Calls {
-				reply := model.Reply{ID: call.ID, Status: model.StatusOK, Result: `{"json":{"page":"<p>Hi</p>","token":"top-secret"}}`}
+				reply := state.Reply{ID: call.ID, Status: state.StatusOK, Result: `{"json":{"page":"<p>Hi</p>","token":"top-secret"}}`}
 				switch name := w.test.Simulation.Actions[call.Template].Name; {
 				case name == "hung":
 					continue
 				case name == "refused", name == "flaky" && len(w.sent) == 0:
-					reply = model.Reply{ID: call.ID, Status: model.StatusRejected, ErrorKind: "status_500"}
+					reply = state.Reply{ID: call.ID, Status: state.StatusRejected, ErrorKind: "status_500"}
 				}
 				replies, w.sent = append(replies, reply), append(w.sent, string(call.Args))
 			}
@@ -234,7 +234,7 @@ func TestVerdicts(t *testing.T) {
 			w := newWorld(t, c.body)
 			end, result := w.pass(), Result{}
 			result.Add(Judge(w.test, end))
-			text := result.Text(ink.New(false))
+			text := result.Text(termfmt.New(false))
 			if end.Void || result.Passed != (c.failure == nil) || c.took != 0 && end.Took != c.took || strings.Contains(text, "top-secret") ||
 				slices.ContainsFunc(c.failure, func(line string) bool { return !strings.Contains(text, line) }) {
 				t.Errorf("want %q in %v; got, in %v:\n%s", c.failure, c.took, end.Took, text)

@@ -12,12 +12,12 @@ import (
 
 // JudgeCase is Judge for a test with faults. Under a fault, actions may fail and a session may be
 // turned away from a forced step. The fault-free pass has shown that neither happens otherwise.
-func JudgeCase(t *compile.Test, p Pass, c faults.Case, seen faults.Observations) Outcome {
+func JudgeCase(t *compile.Test, p Pass, c cases.Case, seen cases.Observations) Outcome {
 	staged := t
 	if t.Faults.Stage == compile.Mechanism {
 		staged = forMechanism(*t, len(c) > 0)
 	}
-	more := fields{"injected": encode(append(faults.Case{}, c...)), "observed": encode(seen)}
+	more := fields{"injected": encode(append(cases.Case{}, c...)), "observed": encode(seen)}
 	o := judgeClients(staged, p.Ending, more)
 	if len(c) == 0 {
 		o.requireAnswers(t, p)
@@ -41,7 +41,7 @@ func forMechanism(t compile.Test, faulty bool) *compile.Test {
 }
 
 // AddCases takes in what a stage found. outcomes has the failed cases, by their text.
-func (r *Result) AddCases(found faults.Findings, outcomes map[string]Outcome, replay func(faults.Case) string) {
+func (r *Result) AddCases(found cases.Findings, outcomes map[string]Outcome, replay func(cases.Case) string) {
 	r.Faults = &found
 	for _, t := range found.Trials {
 		var o Outcome
@@ -60,8 +60,8 @@ func (r *Result) AddCases(found faults.Findings, outcomes map[string]Outcome, re
 	for _, site := range found.Unreached {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("%s came only under a fault, and was never failed itself; raise at_once.", site))
 	}
-	if n := r.count(faults.Retried) + r.count(faults.Missed); n > 0 && r.Passed {
-		r.Abandon(Broken, fmt.Sprintf("No verdict on %s of the cases.", ink.Count(int64(n))))
+	if n := r.count(cases.Retried) + r.count(cases.Missed); n > 0 && r.Passed {
+		r.Abandon(Broken, fmt.Sprintf("No verdict on %s of the cases.", termfmt.Count(int64(n))))
 	}
 }
 
@@ -98,7 +98,7 @@ func (r *Result) LeftOff(why string, stopped bool) {
 	r.Abandon(status, strings.TrimSpace(r.Error+"\nRESILIENCE MAY STILL BE OFF in the service; switch it on yourself.\n"+why))
 }
 
-func (r *Result) count(v faults.Verdict) (n int) {
+func (r *Result) count(v cases.Verdict) (n int) {
 	for _, t := range r.Faults.Trials {
 		if t.Verdict == v {
 			n++

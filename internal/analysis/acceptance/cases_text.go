@@ -21,17 +21,17 @@ func (r *Result) cases() string {
 	if len(r.Faults.Trials) == 0 {
 		return ""
 	}
-	counts, verdicts := string(r.Faults.Stage)+": ", []faults.Verdict{faults.Passed, faults.Failed, faults.Retried, faults.Missed}
+	counts, verdicts := string(r.Faults.Stage)+": ", []cases.Verdict{cases.Passed, cases.Failed, cases.Retried, cases.Missed}
 	if r.Error != "" { // a count of passes would read as the test's own
 		counts, verdicts = counts+"no verdict after ", verdicts[1:]
 	}
-	counts += ink.Count(int64(r.Cases)) + " case"
+	counts += termfmt.Count(int64(r.Cases)) + " case"
 	if r.Cases > 1 {
 		counts += "s"
 	}
 	for _, v := range verdicts {
 		if n := r.count(v); n > 0 {
-			counts += fmt.Sprintf(", %s %s", ink.Count(int64(n)), v)
+			counts += fmt.Sprintf(", %s %s", termfmt.Count(int64(n)), v)
 		}
 	}
 	sections := []string{counts + "\n", table(r.Faults), measurements(r.Faults), r.blame(), undecided(r.Faults)}
@@ -40,7 +40,7 @@ func (r *Result) cases() string {
 
 // table has a row for each call that was failed, and in its cells the cases of one fault,
 // or the combinations of a fault that never ran alone.
-func table(found *faults.Findings) string {
+func table(found *cases.Findings) string {
 	cells := singles(found)
 	if len(cells) == 0 {
 		return ""
@@ -53,19 +53,19 @@ func table(found *faults.Findings) string {
 	}
 	head := ""
 	for _, kind := range found.Kinds {
-		head += "  " + ink.Pad(string(kind), len("retried"))
+		head += "  " + termfmt.Pad(string(kind), len("retried"))
 	}
 	sites, widest := failedSites(found)
 	first := min(widest, tableWidth-len(head))
-	text := strings.TrimRight(ink.Pad("call", first)+head, " ") + "\n"
+	text := strings.TrimRight(termfmt.Pad("call", first)+head, " ") + "\n"
 	for _, site := range sites {
-		row := ink.Safe(site.String())
-		if ink.Width(row) > first { // a long name has lines of its own
-			text, row = text+strings.Join(ink.Wrap(row, tableWidth), "\n")+"\n", ""
+		row := termfmt.Safe(site.String())
+		if termfmt.Width(row) > first { // a long name has lines of its own
+			text, row = text+strings.Join(termfmt.Wrap(row, tableWidth), "\n")+"\n", ""
 		}
-		row = ink.Pad(row, first)
+		row = termfmt.Pad(row, first)
 		for _, kind := range found.Kinds {
-			row += "  " + ink.Pad(cmp.Or(cells[faults.Fault{Site: site, Kind: kind}], "-"), max(len(kind), len("retried")))
+			row += "  " + termfmt.Pad(cmp.Or(cells[cases.Fault{Site: site, Kind: kind}], "-"), max(len(kind), len("retried")))
 		}
 		text += strings.TrimRight(row, " ") + "\n"
 	}
@@ -73,11 +73,11 @@ func table(found *faults.Findings) string {
 }
 
 // failedSites are in the order that they were first failed. widest is in columns.
-func failedSites(found *faults.Findings) (sites []faults.Site, widest int) {
+func failedSites(found *cases.Findings) (sites []cases.Site, widest int) {
 	for _, t := range found.Trials {
 		for _, f := range t.Injected {
 			if !slices.Contains(sites, f.Site) {
-				sites, widest = append(sites, f.Site), max(widest, ink.Width(ink.Safe(f.String())))
+				sites, widest = append(sites, f.Site), max(widest, termfmt.Width(termfmt.Safe(f.String())))
 			}
 		}
 	}
@@ -85,9 +85,9 @@ func failedSites(found *faults.Findings) (sites []faults.Site, widest int) {
 }
 
 // singles gives a word for each fault that ran alone.
-func singles(found *faults.Findings) map[faults.Fault]string {
-	words := map[faults.Verdict]string{faults.Passed: "ok", faults.Failed: "FAIL", faults.Retried: "retried", faults.Missed: "missed"}
-	cells := map[faults.Fault]string{}
+func singles(found *cases.Findings) map[cases.Fault]string {
+	words := map[cases.Verdict]string{cases.Passed: "ok", cases.Failed: "FAIL", cases.Retried: "retried", cases.Missed: "missed"}
+	cells := map[cases.Fault]string{}
 	for _, t := range found.Trials {
 		if len(t.Injected) == 1 {
 			cells[t.Injected[0]] = words[t.Verdict]
@@ -97,14 +97,14 @@ func singles(found *faults.Findings) map[faults.Fault]string {
 }
 
 // combinations gives, for each fault, how many cases with it and another passed, of those that ran.
-func combinations(found *faults.Findings) map[faults.Fault]string {
-	passed, ran, counts := map[faults.Fault]int{}, map[faults.Fault]int{}, map[faults.Fault]string{}
+func combinations(found *cases.Findings) map[cases.Fault]string {
+	passed, ran, counts := map[cases.Fault]int{}, map[cases.Fault]int{}, map[cases.Fault]string{}
 	for _, t := range found.Trials {
 		if len(t.Injected) < 2 {
 			continue
 		}
 		for _, f := range t.Injected {
-			if ran[f]++; t.Verdict == faults.Passed {
+			if ran[f]++; t.Verdict == cases.Passed {
 				passed[f]++
 			}
 			counts[f] = fmt.Sprintf("%d/%d", passed[f], ran[f])
@@ -113,7 +113,7 @@ func combinations(found *faults.Findings) map[faults.Fault]string {
 	return counts
 }
 
-func measurements(found *faults.Findings) (text string) {
+func measurements(found *cases.Findings) (text string) {
 	for _, t := range found.Trials {
 		if t.Observed == nil {
 			continue
@@ -144,23 +144,23 @@ func (r *Result) blame() string {
 		}
 	}
 	if blamed > mostShown {
-		fmt.Fprintf(&b, "And %s more; -json has them all.\n", ink.Count(int64(blamed-mostShown)))
+		fmt.Fprintf(&b, "And %s more; -json has them all.\n", termfmt.Count(int64(blamed-mostShown)))
 	}
-	if n := r.count(faults.Failed) - blamed; n > 0 {
-		fmt.Fprintf(&b, "Larger failing cases that hold one of these: %s.\n", ink.Count(int64(n)))
+	if n := r.count(cases.Failed) - blamed; n > 0 {
+		fmt.Fprintf(&b, "Larger failing cases that hold one of these: %s.\n", termfmt.Count(int64(n)))
 	}
 	return b.String()
 }
 
 // undecided says once for each call why its cases have no verdict.
-func undecided(found *faults.Findings) string {
+func undecided(found *cases.Findings) string {
 	var lines []string
 	for _, t := range found.Trials {
 		line := fmt.Sprintf("%s was retried, which hides how its failure is handled. Switch retries off with resilience_off.", t.At)
-		if t.Verdict == faults.Missed {
+		if t.Verdict == cases.Missed {
 			line = fmt.Sprintf("%s did not come, so its fault never fired. Look for a cache, an open breaker, or a race between calls.", t.At)
 		}
-		if line = strings.Join(ink.Wrap(ink.Safe(line), tableWidth), "\n") + "\n"; !t.Verdict.Decided() && len(lines) < mostShown && !slices.Contains(lines, line) {
+		if line = strings.Join(termfmt.Wrap(termfmt.Safe(line), tableWidth), "\n") + "\n"; !t.Verdict.Decided() && len(lines) < mostShown && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}

@@ -132,13 +132,13 @@ func TestActionsMayFailOnlyUnderAFault(t *testing.T) {
 	if o := JudgeCase(w.test, w.pass(), nil, nil); len(o.Failures) != 1 {
 		t.Errorf("without a fault, got %+v", o.Failures)
 	}
-	if o := JudgeCase(w.test, w.pass(), faults.Case{{}}, nil); len(o.Failures) != 0 {
+	if o := JudgeCase(w.test, w.pass(), cases.Case{{}}, nil); len(o.Failures) != 0 {
 		t.Errorf("under a fault, got %+v", o.Failures)
 	}
 }
 
 func TestAStageThatCouldNotHaveFailedHasNoVerdict(t *testing.T) {
-	trials := []faults.Trial{{Verdict: faults.Passed, Injected: faults.Case{{Site: faults.Site{Dependency: "pricing"}}}}}
+	trials := []cases.Trial{{Verdict: cases.Passed, Injected: cases.Case{{Site: cases.Site{Dependency: "pricing"}}}}}
 	both := []string{"pricing", "tariffs"}
 	for name, c := range map[string]struct {
 		stage compile.TestFaults
@@ -150,7 +150,7 @@ func TestAStageThatCouldNotHaveFailedHasNoVerdict(t *testing.T) {
 		"no list":                        {compile.TestFaults{Dependencies: both}, Passed},
 	} {
 		var r Result
-		r.AddCases(faults.Findings{Trials: slices.Clone(trials)}, nil, nil)
+		r.AddCases(cases.Findings{Trials: slices.Clone(trials)}, nil, nil)
 		r.RequireJudged(&compile.Test{Faults: &c.stage})
 		if r.Status != c.want {
 			t.Errorf("%s: got %s (%s), want %s", name, r.Status, r.Error, c.want)
@@ -163,7 +163,7 @@ func TestAnInvariantThatATestNeverCheckedIsNamed(t *testing.T) {
 	w.test.Roles[0].Client.OnStop = nil // it sets the state
 	var r Result
 	r.Add(Judge(w.test, w.pass()))
-	if text := r.Text(ink.New(false)); !strings.Contains(text, "invariant few was not checked") {
+	if text := r.Text(termfmt.New(false)); !strings.Contains(text, "invariant few was not checked") {
 		t.Error(text)
 	}
 }

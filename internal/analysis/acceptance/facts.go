@@ -70,7 +70,7 @@ func (f facts) slots(names []string, values []value.Value, sensitive []bool, mas
 	named := fields{}
 	for slot, name := range names {
 		if named[name] = f.shown(values[slot], masked); masked && sensitive[slot] && !values[slot].IsNull() {
-			named[name] = value.String(model.Masked)
+			named[name] = value.String(state.Masked)
 		}
 	}
 	return object(named)

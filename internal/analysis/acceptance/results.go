@@ -32,13 +32,13 @@ type Result struct {
 	Passed bool   `json:"passed"`
 	Status Status `json:"status"`
 	// Cases counts the passes that were judged.
-	Cases    int              `json:"cases"`
-	Seed     int64            `json:"seed"`
-	Seconds  float64          `json:"duration_s"`
-	Failures []Failure        `json:"failures"`
-	Mishaps  []string         `json:"failed_actions,omitempty"`
-	Warnings []string         `json:"warnings,omitempty"`
-	Faults   *faults.Findings `json:"faults,omitempty"`
+	Cases    int             `json:"cases"`
+	Seed     int64           `json:"seed"`
+	Seconds  float64         `json:"duration_s"`
+	Failures []Failure       `json:"failures"`
+	Mishaps  []string        `json:"failed_actions,omitempty"`
+	Warnings []string        `json:"warnings,omitempty"`
+	Faults   *cases.Findings `json:"faults,omitempty"`
 	// Error is why it is Broken, Stopped or Skipped.
 	Error string `json:"error,omitempty"`
 
@@ -89,15 +89,15 @@ func (r *Result) Abandon(status Status, why string) { r.Passed, r.Status, r.Erro
 func (r *Result) took() time.Duration { return time.Duration(r.Seconds * float64(time.Second)) }
 
 // Text is a line for the test, and under it why it did not pass.
-func (r *Result) Text(p ink.Palette) string {
+func (r *Result) Text(p termfmt.Palette) string {
 	word := map[Status]string{Passed: p.Good("PASS"), Failed: p.Bad("FAIL"), Broken: p.Bad("ERROR"), Stopped: p.Warn("STOP"), Skipped: p.Faint("SKIP")}[r.Status]
-	text := ink.Pad(word, len("ERROR")) + " " + ink.Safe(r.Name)
+	text := termfmt.Pad(word, len("ERROR")) + " " + termfmt.Safe(r.Name)
 	if r.Status == Skipped {
 		return text + "\n"
 	}
 	text += "  " + p.Faint(value.FormatDuration(r.took().Round(time.Millisecond))) + "\n"
 	for line := range strings.Lines(r.detail()) {
-		text += strings.TrimRight("      "+ink.Safe(strings.TrimSuffix(line, "\n")), " ") + "\n"
+		text += strings.TrimRight("      "+termfmt.Safe(strings.TrimSuffix(line, "\n")), " ") + "\n"
 	}
 	return text
 }

@@ -23,7 +23,7 @@ const (
 
 // Past is an earlier run of a simulation, or its present one, with its figures.
 type Past struct {
-	Run   *model.Run
+	Run   *state.Run
 	Tally *metrics.Tally
 }
 
@@ -59,8 +59,8 @@ func digest(sim *compile.Simulation, text string, kinds ...string) string {
 
 // Choose returns the newest of a simulation's runs that a forecast can learn
 // from, or nil, and a sentence if that is not the newest of all.
-func Choose(sim *compile.Simulation, newestFirst []*model.Run) (chosen *model.Run, passedOver string) {
-	want := model.Outlook{Conduct: conduct(sim), Providers: providersDigest(sim)}
+func Choose(sim *compile.Simulation, newestFirst []*state.Run) (chosen *state.Run, passedOver string) {
+	want := state.Outlook{Conduct: conduct(sim), Providers: providersDigest(sim)}
 	for _, run := range newestFirst {
 		why := unfit(run, &want)
 		if why == "" {
@@ -73,7 +73,7 @@ func Choose(sim *compile.Simulation, newestFirst []*model.Run) (chosen *model.Ru
 	return nil, passedOver
 }
 
-func unfit(run *model.Run, want *model.Outlook) string {
+func unfit(run *state.Run, want *state.Outlook) string {
 	switch {
 	case run.Outlook == nil:
 		return "nothing says what its behaviors were"
@@ -87,7 +87,7 @@ func unfit(run *model.Run, want *model.Outlook) string {
 		return "it injected faults"
 	case float64(run.Live.Failed) > mostFailures*float64(run.Live.Count):
 		return fmt.Sprintf("%.0f%% of its actions failed", 100*float64(run.Live.Failed)/float64(run.Live.Count))
-	case run.Result == model.ResultStopped || run.Phase.Ended() && run.Phase != model.Finished || run.Stop != nil && (run.Stop.Early || run.Stop.Error):
+	case run.Result == state.ResultStopped || run.Phase.Ended() && run.Phase != state.Finished || run.Stop != nil && (run.Stop.Early || run.Stop.Error):
 		return "it was cut short"
 	case len(run.Gaps) > 0:
 		return "it has gaps"
@@ -97,11 +97,11 @@ func unfit(run *model.Run, want *model.Outlook) string {
 	return ""
 }
 
-func ranItsCourse(run *model.Run) bool { return run.Phase.Ended() && run.Stop == nil }
+func ranItsCourse(run *state.Run) bool { return run.Phase.Ended() && run.Stop == nil }
 
 // evidence is what the clients of a run, real or rehearsed, were seen to do.
 type evidence struct {
-	basis   model.Basis
+	basis   state.Basis
 	summary metrics.Summary
 	tally   *metrics.Tally
 	// joins are as in model.Outlook.
@@ -211,7 +211,7 @@ func (s *sighting) clients(sessionsEach int64) float64 {
 }
 
 // Revise returns the outlook of a run to which another has been applied. Either may be nil.
-func Revise(was, now *model.Outlook) *model.Outlook {
+func Revise(was, now *state.Outlook) *state.Outlook {
 	if was == nil || now == nil {
 		return now
 	}

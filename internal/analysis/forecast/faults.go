@@ -1,11 +1,9 @@
 package forecast
 
-import (
-	"github.com/simload/simload/internal/state"
-)
+import "github.com/simload/simload/internal/state"
 
 // faulty reports whether faults hit more of a run's calls than may fail. Its length may be unknown.
-func faulty(faults []model.Fault, seconds float64) bool {
+func faulty(faults []state.Fault, seconds float64) bool {
 	var share float64
 	for _, fault := range faults {
 		part := 1.0

@@ -56,7 +56,7 @@ func (f figure) or(g figure) figure {
 }
 
 // publish rounds to a thousandth, or an estimate of 100 or more to a whole number.
-func (f figure) publish(evidence model.Basis) (*float64, model.Basis) {
+func (f figure) publish(evidence state.Basis) (*float64, state.Basis) {
 	rounded := math.Round(f.value*1e3) / 1e3
 	if f.value < 1 {
 		rounded = math.Round(f.value*1e9) / 1e9
@@ -65,7 +65,7 @@ func (f figure) publish(evidence model.Basis) (*float64, model.Basis) {
 	case !f.known():
 		return nil, ""
 	case !f.estimated:
-		return &rounded, model.Exact
+		return &rounded, state.Exact
 	case f.value >= 100:
 		rounded = math.Round(f.value)
 	}

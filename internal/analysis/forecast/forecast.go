@@ -21,7 +21,7 @@ type Input struct {
 	// Start is the zero of the run's clock, for curves that follow a wall clock.
 	Start time.Time
 	// Running is the run that the simulation is applied to, if it is under way.
-	Running *model.Run
+	Running *state.Run
 	// Past is the run that Choose chose, if any, and PassedOver what else it said.
 	Past       *Past
 	PassedOver string
@@ -34,9 +34,9 @@ type Input struct {
 
 // Make returns a simulation's forecast. It turns to evidence for what the configuration leaves
 // open, and gives no figure where the evidence does not hold at the planned load.
-func Make(in Input) *model.Outlook {
+func Make(in Input) *state.Outlook {
 	sim, w := in.Simulation, newWalker(in.Simulation)
-	o := &model.Outlook{Conduct: conduct(sim), Providers: providersDigest(sim)}
+	o := &state.Outlook{Conduct: conduct(sim), Providers: providersDigest(sim)}
 	f := newForecaster(in, w, nil)
 	f.fill(o)
 	var seen *evidence
@@ -46,7 +46,7 @@ func Make(in Input) *model.Outlook {
 	}
 	if past := in.Past; past != nil {
 		summary := past.Tally.Summarize(past.Run.Elapsed, past.Run.Declared)
-		seen = &evidence{basis: model.FromLastRun, summary: summary, tally: past.Tally, joins: past.Run.Outlook.Joins}
+		seen = &evidence{basis: state.FromLastRun, summary: summary, tally: past.Tally, joins: past.Run.Outlook.Joins}
 	} else if f.open {
 		var note string
 		seen, note = rehearse(in, w)
@@ -73,7 +73,7 @@ func Make(in Input) *model.Outlook {
 
 type forecaster struct {
 	Input
-	basis       model.Basis
+	basis       state.Basis
 	populations []*population
 	profiles    []profile
 	// sure is 1, or unknown if a limit will hold the load back.
@@ -114,13 +114,13 @@ func newForecaster(in Input, w *walker, seen *evidence) *forecaster {
 	return f
 }
 
-func (f *forecaster) publish(x figure) (*float64, model.Basis) {
+func (f *forecaster) publish(x figure) (*float64, state.Basis) {
 	f.open, f.used = f.open || !x.known(), f.used || x.known() && x.estimated
 	return x.publish(f.basis)
 }
 
-func (f *forecaster) fill(o *model.Outlook) {
-	out := model.Forecast{Action: map[string]model.Expected{}}
+func (f *forecaster) fill(o *state.Outlook) {
+	out := state.Forecast{Action: map[string]state.Expected{}}
 	end := f.duration()
 	if out.Counted = f.Running == nil && (f.Simulation.Ends() || f.Simulation.Limits.MaxDuration > 0); end.known() || out.Counted {
 		out.DurationS, _ = f.publish(end)
@@ -132,7 +132,7 @@ func (f *forecaster) fill(o *model.Outlook) {
 			"Faults will change the counts, which are known after apply. Peaks are those without a fault.")
 	}
 	if _, rate := f.sum(total); f.Simulation.Limits.MaxPerSecond > 0 && rate.value > f.Simulation.Limits.MaxPerSecond*(1+negligible) {
-		f.holdBack("The load asks for %s actions/s, and max_per_second allows %s.", ink.Number(rate.value), ink.Number(f.Simulation.Limits.MaxPerSecond))
+		f.holdBack("The load asks for %s actions/s, and max_per_second allows %s.", termfmt.Number(rate.value), termfmt.Number(f.Simulation.Limits.MaxPerSecond))
 	}
 	out.Pool = f.pools(demands, out.Counted)
 	out.Expected = f.expect(total, out.Counted)
@@ -141,7 +141,7 @@ func (f *forecaster) fill(o *model.Outlook) {
 	}
 	out.PeakClients, out.ClientsBasis = f.publish(f.peakClients(func(*population) bool { return true }))
 	out.Now, out.Notes = present(f.Running), f.notes
-	o.Forecast, o.Joins, o.Levels = out, map[string]float64{}, map[string]model.LoadLevel{}
+	o.Forecast, o.Joins, o.Levels = out, map[string]float64{}, map[string]state.LoadLevel{}
 	for _, p := range f.populations {
 		o.Levels[p.Name] = p.level()
 		if p.Model == compile.Closed {
@@ -158,7 +158,7 @@ func (f *forecaster) demands() (byAction map[string][]demand, total []demand) {
 		for _, action := range f.Simulation.Declared.Actions[p.Name] {
 			best := p.demand(action)
 			given := best
-			if f.basis == model.FromLastRun && p.contradicted(action) {
+			if f.basis == state.FromLastRun && p.contradicted(action) {
 				contradicted, given = append(contradicted, action), unknownDemand()
 			} else if best.estimated() && p.seen != nil && !p.seenEnough(action) {
 				rare, given = append(rare, action), best.exactPart()
@@ -185,11 +185,11 @@ func (f *forecaster) noteActions(format string, actions []string) {
 	}
 }
 
-func present(run *model.Run) *model.Present {
+func present(run *state.Run) *state.Present {
 	if run == nil {
 		return nil
 	}
-	now := &model.Present{PerSecond: run.Live.PerSecond}
+	now := &state.Present{PerSecond: run.Live.PerSecond}
 	for _, level := range run.Populations {
 		now.Clients += level.Active
 	}
@@ -225,7 +225,7 @@ func (f *forecaster) sum(parts []demand) (count, rate figure) {
 	return count.times(f.sure), peak(terms).times(f.sure)
 }
 
-func (f *forecaster) expect(parts []demand, counted bool) (e model.Expected) {
+func (f *forecaster) expect(parts []demand, counted bool) (e state.Expected) {
 	count, rate := f.sum(parts)
 	if counted && f.sureOfCounts {
 		e.Count, e.CountBasis = f.publish(count)
@@ -266,7 +266,7 @@ func (f *forecaster) checkRoom() {
 			room, limit = f.usable(p.Pool), "pool."+p.Pool.Name
 		}
 		if clients.value > float64(room) {
-			f.holdBack("population.%s needs about %s clients at once, and %s has room for %s.", p.Name, ink.Number(clients.whole().value), limit, ink.Count(int64(room)))
+			f.holdBack("population.%s needs about %s clients at once, and %s has room for %s.", p.Name, termfmt.Number(clients.whole().value), limit, termfmt.Count(int64(room)))
 		}
 	}
 }
@@ -276,7 +276,7 @@ func (f *forecaster) usable(pool *compile.Pool) int {
 }
 
 // pools needs the items that are held at once, or all that are ever used if they are not reused.
-func (f *forecaster) pools(demands map[string][]demand, counted bool) map[string]model.PoolNeed {
+func (f *forecaster) pools(demands map[string][]demand, counted bool) map[string]state.PoolNeed {
 	pools, used := map[string]*compile.Pool{}, map[string]figure{}
 	for _, p := range f.populations {
 		if p.Pool != nil {
@@ -296,9 +296,9 @@ func (f *forecaster) pools(demands map[string][]demand, counted bool) map[string
 			pools[pool.Name], used[pool.Name], taken[pool.Name] = pool, used[pool.Name].plus(count), true
 		}
 	}
-	needs := map[string]model.PoolNeed{}
+	needs := map[string]state.PoolNeed{}
 	for _, name := range slices.Sorted(maps.Keys(pools)) {
-		need, needed := model.PoolNeed{Has: f.usable(pools[name])}, exactly(unknown)
+		need, needed := state.PoolNeed{Has: f.usable(pools[name])}, exactly(unknown)
 		if !pools[name].Reuse && counted {
 			if needed = used[name].whole(); needed.value > float64(need.Has) {
 				f.holdBack("pool.%s will run out.", name)

@@ -93,11 +93,11 @@ simulation "s" {
 	return compiletest.Program(t, strings.NewReplacer(edits...).Replace(source)).Simulations[0]
 }
 
-func forecastOf(sim *compile.Simulation) model.Forecast { return Make(Input{Simulation: sim}).Forecast }
+func forecastOf(sim *compile.Simulation) state.Forecast { return Make(Input{Simulation: sim}).Forecast }
 
-func wantExact(t *testing.T, what string, got *float64, basis model.Basis, want float64) {
+func wantExact(t *testing.T, what string, got *float64, basis state.Basis, want float64) {
 	t.Helper()
-	if got == nil || basis != model.Exact || math.Abs(*got-want) > 1e-3 {
+	if got == nil || basis != state.Exact || math.Abs(*got-want) > 1e-3 {
 		t.Errorf("%s: got %s, want exactly %v", what, show(got, basis), want)
 	}
 }
@@ -109,7 +109,7 @@ func wantUnknown(t *testing.T, what string, got *float64) {
 	}
 }
 
-func show(v *float64, basis model.Basis) string {
+func show(v *float64, basis state.Basis) string {
 	if v == nil {
 		return "unknown"
 	}
@@ -124,7 +124,7 @@ func played(sim *compile.Simulation, seed int64) *Past {
 }
 
 // wantLike holds counts to the engine's, within a share of them and four standard deviations.
-func wantLike(t *testing.T, f model.Forecast, sim *compile.Simulation, basis model.Basis, share float64, actions ...string) {
+func wantLike(t *testing.T, f state.Forecast, sim *compile.Simulation, basis state.Basis, share float64, actions ...string) {
 	t.Helper()
 	run := played(sim, 7)
 	actual := run.Tally.Summarize(run.Run.Elapsed, sim.Declared).Action
@@ -146,9 +146,9 @@ func TestArrivalsAreExact(t *testing.T) {
 		wantExact(t, name+" a second", f.Action[name].PeakPerSecond, f.Action[name].PeakBasis, 100*each)
 	}
 	wantExact(t, "login", f.Action["login"].Count, f.Action["login"].CountBasis, 8000)
-	wantExact(t, "duration", f.DurationS, model.Exact, 120)
+	wantExact(t, "duration", f.DurationS, state.Exact, 120)
 	wantUnknown(t, "clients", f.PeakClients)
-	wantLike(t, f, sim, model.Exact, 0, "login", "view", "image", "pay", "receipt", "help")
+	wantLike(t, f, sim, state.Exact, 0, "login", "view", "image", "pay", "receipt", "help")
 }
 
 func TestPacedClientsAreExact(t *testing.T) {
@@ -161,7 +161,7 @@ func TestPacedClientsAreExact(t *testing.T) {
 	wantExact(t, "login a second", f.Action["login"].PeakPerSecond, f.Action["login"].PeakBasis, 10)
 	wantExact(t, "clients", f.PeakClients, f.ClientsBasis, 100)
 	wantExact(t, "items", f.Pool["users"].Needed, f.Pool["users"].Basis, 100)
-	wantLike(t, f, sim, model.Exact, 0, "login", "view", "pay")
+	wantLike(t, f, sim, state.Exact, 0, "login", "view", "pay")
 }
 
 func TestEndsAndTheirAbsence(t *testing.T) {
@@ -211,21 +211,21 @@ func TestTheLastRunIsScaledToAnotherLoad(t *testing.T) {
 	const turnover = "\nsessions_per_client = 3"
 	past := played(simulation(t, `duration = "100s"`, "clients = 90"+turnover, polling...), 1)
 	sim := simulation(t, "", "clients = curve.hill"+turnover, polling...)
-	if run, why := Choose(sim, []*model.Run{past.Run}); run == nil {
+	if run, why := Choose(sim, []*state.Run{past.Run}); run == nil {
 		t.Fatal(why)
 	}
 	f := Make(Input{Simulation: sim, Past: past}).Forecast
-	wantLike(t, f, sim, model.FromLastRun, 0.03, "login", "view", "poll", "pay")
+	wantLike(t, f, sim, state.FromLastRun, 0.03, "login", "view", "poll", "pay")
 	wantExact(t, "polls a second", f.Action["poll"].PeakPerSecond, f.Action["poll"].PeakBasis, 100)
 }
 
 func TestARehearsalIsScaledToTheLoad(t *testing.T) {
 	sim := simulation(t, "", "clients = curve.hill", "# mock", `mock { latency = "1s" }`)
-	wantLike(t, forecastOf(sim), sim, model.FromRehearsal, 0.03, "view", "pay")
+	wantLike(t, forecastOf(sim), sim, state.FromRehearsal, 0.03, "view", "pay")
 
 	// 100 a second stay for ¾ × (2 × 1.2 s + 25 ms) + ¼ × 1 s.
 	f := forecastOf(simulation(t, "", "arrivals = curve.hill", "# mock", `mock { latency = "1s" }`))
-	if f.PeakClients == nil || f.ClientsBasis != model.FromRehearsal || math.Abs(*f.PeakClients-207) > 15 {
+	if f.PeakClients == nil || f.ClientsBasis != state.FromRehearsal || math.Abs(*f.PeakClients-207) > 15 {
 		t.Errorf("got %s clients, want about 207", show(f.PeakClients, f.ClientsBasis))
 	}
 }
@@ -234,19 +234,19 @@ func TestAnUnfitRunIsPassedOver(t *testing.T) {
 	sim := simulation(t, `duration = "5s"`, "clients = 2")
 	good := played(sim, 1).Run
 	other := Make(Input{Simulation: simulation(t, `duration = "5s"`, "clients = 2", `"300ms"`, `"3s"`)})
-	for why, spoil := range map[string]func(*model.Run){
-		"were different":     func(r *model.Run) { r.Outlook = other },
-		"weights were":       func(r *model.Run) { r.Outlook = Revise(other, r.Outlook) },
-		"its actions failed": func(r *model.Run) { r.Live.Failed = r.Live.Count / 2 },
-		"cut short":          func(r *model.Run) { r.Phase = model.Halted },
-		"changed while":      func(r *model.Run) { r.Revisions = []model.Revision{{}} },
-		"injected faults":    func(r *model.Run) { r.Declared.Faults = []model.Fault{{Percent: 50}} },
-		"provider settings":  func(r *model.Run) { r.Outlook = &model.Outlook{Conduct: r.Outlook.Conduct} },
-		"gaps":               func(r *model.Run) { r.Gaps = []model.Gap{{}} },
+	for why, spoil := range map[string]func(*state.Run){
+		"were different":     func(r *state.Run) { r.Outlook = other },
+		"weights were":       func(r *state.Run) { r.Outlook = Revise(other, r.Outlook) },
+		"its actions failed": func(r *state.Run) { r.Live.Failed = r.Live.Count / 2 },
+		"cut short":          func(r *state.Run) { r.Phase = state.Halted },
+		"changed while":      func(r *state.Run) { r.Revisions = []state.Revision{{}} },
+		"injected faults":    func(r *state.Run) { r.Declared.Faults = []state.Fault{{Percent: 50}} },
+		"provider settings":  func(r *state.Run) { r.Outlook = &state.Outlook{Conduct: r.Outlook.Conduct} },
+		"gaps":               func(r *state.Run) { r.Gaps = []state.Gap{{}} },
 	} {
 		bad := *good
 		spoil(&bad)
-		if run, note := Choose(sim, []*model.Run{&bad, good}); run != good || !strings.Contains(note, why) {
+		if run, note := Choose(sim, []*state.Run{&bad, good}); run != good || !strings.Contains(note, why) {
 			t.Errorf("want the older run and %q, got %q", why, note)
 		}
 	}

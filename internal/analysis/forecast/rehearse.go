@@ -45,7 +45,7 @@ func rehearse(in Input, w *walker) (e *evidence, note string) {
 		small = miniature(sim, shorter)
 		result = rehearsal.Run(small, options)
 	}
-	e = &evidence{basis: model.FromRehearsal, tally: result.Tally, joins: map[string]float64{}}
+	e = &evidence{basis: state.FromRehearsal, tally: result.Tally, joins: map[string]float64{}}
 	e.summary = result.Tally.Summarize(result.Run.Elapsed, sim.Declared)
 	switch {
 	case result.Err != nil || result.Mistake != nil:

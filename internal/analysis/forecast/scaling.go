@@ -28,13 +28,13 @@ const (
 )
 
 // level is a population's planned load, in clients or in arrivals a second.
-func (l *load) level() model.LoadLevel {
+func (l *load) level() state.LoadLevel {
 	end := min(l.end, farthest)
-	return model.LoadLevel{Mean: l.areaBy(end) / max(end.Seconds(), negligible), Peak: l.curve.Peak(l.end)}
+	return state.LoadLevel{Mean: l.areaBy(end) / max(end.Seconds(), negligible), Peak: l.curve.Peak(l.end)}
 }
 
 // pastLevel is a population's load in the last run, and the area under it.
-func (f *forecaster) pastLevel(p *population) (level model.LoadLevel, area float64) {
+func (f *forecaster) pastLevel(p *population) (level state.LoadLevel, area float64) {
 	run, record := f.Past.Run, f.Past.Tally.Sessions(p.Name)
 	area = record.Wanted - record.Denied
 	if p.Model == compile.Open {
@@ -44,7 +44,7 @@ func (f *forecaster) pastLevel(p *population) (level model.LoadLevel, area float
 		return planned, area
 	}
 	mean := area / run.Elapsed.Seconds()
-	return model.LoadLevel{Mean: mean, Peak: mean}, area
+	return state.LoadLevel{Mean: mean, Peak: mean}, area
 }
 
 // growth is the range of some ratios of the planned load to the measured one.
@@ -89,7 +89,7 @@ const (
 func (f *forecaster) weigh() (relied map[string]reliance, notes []string) {
 	relied = map[string]reliance{}
 	g, alike := growth{1, 1}, true
-	if f.basis == model.FromLastRun {
+	if f.basis == state.FromLastRun {
 		g, alike = f.growth()
 	}
 	for _, p := range f.populations {
@@ -100,7 +100,7 @@ func (f *forecaster) weigh() (relied map[string]reliance, notes []string) {
 		case !alike && reacts(p.Population):
 			relied[p.Name] = onNothing
 			why = "it may depend on the other populations, which were in other proportions in the last run"
-		case f.basis == model.FromRehearsal && s.guessedShare(f.Simulation.Actions) > mostTimeChange:
+		case f.basis == state.FromRehearsal && s.guessedShare(f.Simulation.Actions) > mostTimeChange:
 			relied[p.Name], why = onCounts, "its speed depends on actions whose latency no mock gives"
 		case !s.keepsSpeed(g, f.Past):
 			relied[p.Name], why = onCounts, "the target's speed was measured under too different a load"

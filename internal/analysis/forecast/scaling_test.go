@@ -11,11 +11,11 @@ import (
 )
 
 // afterRunning is the forecast of a simulation that has one earlier run.
-func afterRunning(past, sim *compile.Simulation) model.Forecast {
+func afterRunning(past, sim *compile.Simulation) state.Forecast {
 	return Make(Input{Simulation: sim, Past: played(past, 1)}).Forecast
 }
 
-func wantNote(t *testing.T, f model.Forecast, text string) {
+func wantNote(t *testing.T, f state.Forecast, text string) {
 	t.Helper()
 	if !strings.Contains(strings.Join(f.Notes, " "), text) {
 		t.Errorf("want %q among the notes %q", text, f.Notes)
@@ -42,9 +42,9 @@ func TestPopulationsThatMayDependOnEachOtherMustGrowAlike(t *testing.T) {
 	wantUnknown(t, "beside a population that was idle", woken.Action["pay"].Count)
 
 	alike := at(onState, 50, 50)
-	wantLike(t, afterRunning(at(onState, 10, 10), alike), alike, model.FromLastRun, 0.1, "pay")
+	wantLike(t, afterRunning(at(onState, 10, 10), alike), alike, state.FromLastRun, 0.1, "pay")
 	independent := at(onID, 50, 10)
-	wantLike(t, afterRunning(at(onID, 10, 10), independent), independent, model.FromLastRun, 0.1, "pay")
+	wantLike(t, afterRunning(at(onID, 10, 10), independent), independent, state.FromLastRun, 0.1, "pay")
 }
 
 func TestTheTargetsSpeedIsNotScaledFar(t *testing.T) {
@@ -69,7 +69,7 @@ func TestTheTargetsSpeedIsNotScaledFar(t *testing.T) {
 		f := afterRunning(at(c.from), at(c.to))
 		wantExact(t, "logins", f.Action["login"].Count, f.Action["login"].CountBasis, float64(c.to))
 		if c.estimated {
-			wantLike(t, f, at(c.to), model.FromLastRun, 0.1, "view")
+			wantLike(t, f, at(c.to), state.FromLastRun, 0.1, "view")
 			continue
 		}
 		wantUnknown(t, fmt.Sprint("the count of ", c), f.Action["view"].Count)
@@ -88,7 +88,7 @@ func TestCountsBySessionNeedNoSpeed(t *testing.T) {
 			return simulation(t, settings, fmt.Sprintf("clients = %d\n%s", clients, load),
 				"percent  = 10", "when = state.keen")
 		}
-		wantLike(t, afterRunning(at(20), at(200)), at(200), model.FromLastRun, 0.15, "image")
+		wantLike(t, afterRunning(at(20), at(200)), at(200), state.FromLastRun, 0.15, "image")
 	}
 }
 
@@ -99,7 +99,7 @@ func TestTooFewSamplesGiveNoFigure(t *testing.T) {
 	f := afterRunning(at(`"40s"`), at(`"10m"`))
 	wantUnknown(t, "a rare action", f.Action["help"].Count)
 	wantNote(t, f, "Too few of these were seen")
-	wantLike(t, f, at(`"10m"`), model.FromLastRun, 0.25, "view")
+	wantLike(t, f, at(`"10m"`), state.FromLastRun, 0.25, "view")
 	if f.Count == nil {
 		t.Error("rare actions left the sum of all unknown")
 	}
@@ -114,7 +114,7 @@ func TestWhatClientsDoOnlyAtFirstIsNotScaledByTime(t *testing.T) {
 		return simulation(t, "duration = "+length, "clients = 100", "percent  = 10", "when = self.session == 0")
 	}
 	wantUnknown(t, "in a longer run", afterRunning(at(`"5s"`), at(`"50s"`)).Action["image"].Count)
-	wantLike(t, afterRunning(at(`"5s"`), at(`"5s"`)), at(`"5s"`), model.FromLastRun, 0.1, "image")
+	wantLike(t, afterRunning(at(`"5s"`), at(`"5s"`)), at(`"5s"`), state.FromLastRun, 0.1, "image")
 }
 
 func TestAFigureThatTheLastRunContradictsIsNotExact(t *testing.T) {
@@ -126,7 +126,7 @@ func TestAFigureThatTheLastRunContradictsIsNotExact(t *testing.T) {
 	wantExact(t, "the action itself", f.Action["pay"].Count, f.Action["pay"].CountBasis, 375)
 
 	overrun := simulation(t, `duration = "200s"`, "clients = 10\npace = \"5s\"", "# mock", `mock { latency = "5s" }`)
-	wantLike(t, afterRunning(overrun, overrun), overrun, model.FromLastRun, 0.1, "view")
+	wantLike(t, afterRunning(overrun, overrun), overrun, state.FromLastRun, 0.1, "view")
 }
 
 func TestARehearsalDoesNotGuessAtTheTargetsSpeed(t *testing.T) {
@@ -137,7 +137,7 @@ func TestARehearsalDoesNotGuessAtTheTargetsSpeed(t *testing.T) {
 
 func TestFaultsLeaveCountsOpen(t *testing.T) {
 	sim := simulation(t, `duration = "100s"`, "arrivals = 10")
-	sim.Faults = []model.Fault{{Percent: 100, Lasts: 5 * time.Second}}
+	sim.Faults = []state.Fault{{Percent: 100, Lasts: 5 * time.Second}}
 	f := forecastOf(sim)
 	wantExact(t, "with a short fault", f.Action["view"].Count, f.Action["view"].CountBasis, 1750)
 	sim.Faults[0].Lasts = 0

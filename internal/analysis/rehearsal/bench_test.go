@@ -62,10 +62,10 @@ simulation "main" {
 func BenchmarkSixHours(b *testing.B) {
 	const target = 2000
 	sim := simulation(b, sixHours)
-	collector.Tune() // as the command does
+	gctune.Tune() // as the command does
 	for b.Loop() {
 		r := Run(sim, Options{Seed: 1})
-		equal(b, "result", r.Run.Result, model.ResultPassed)
+		equal(b, "result", r.Run.Result, state.ResultPassed)
 		between(b, "attempts", float64(summary(r).Count), 2.1e6, 2.2e6)
 	}
 	speed := float64(b.N) * float64(6*time.Hour) / float64(b.Elapsed())

@@ -54,9 +54,9 @@ func Explore(sim *compile.Simulation, o Options, seeds int, each func(n int, do 
 		}
 	}
 	for _, f := range x.Tally.Findings(sim.Declared.Invariants) {
-		if f.Verdict != model.Passed {
+		if f.Verdict != state.Passed {
 			what := " never came true"
-			if f.Kind == model.Always {
+			if f.Kind == state.Always {
 				what = " had nothing to check"
 			}
 			x.Failure, x.Unmet = &Failure{Reason: "invariant " + f.Name + what + ", with any seed"}, true
@@ -83,7 +83,7 @@ func (x *Exploration) options(sim *compile.Simulation, o Options, n int) Options
 	if !o.Vary || x.Tried == 0 {
 		return o
 	}
-	rare := slices.DeleteFunc(ways(sim), func(w Way) bool { return len(x.usual.Untaken(w.Behavior, []model.Edge{w.Edge})) == 0 })
+	rare := slices.DeleteFunc(ways(sim), func(w Way) bool { return len(x.usual.Untaken(w.Behavior, []state.Edge{w.Edge})) == 0 })
 	lot := func(w Way) uint64 { return expr.Mix(uint64(o.Seed), expr.Hash(w.String())) }
 	slices.SortFunc(rare, func(a, b Way) int { return cmp.Compare(lot(a), lot(b)) })
 	o.Lean = rare[:min(len(rare), mostLeanings)]

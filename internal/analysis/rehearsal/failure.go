@@ -42,25 +42,25 @@ func (w *world) blame() (first *Failure) {
 
 // verdict is the coordinator's record, with what a rehearsal judges differently:
 // an expression that failed is a fault in the files, and a varied run's figures are not the plan's.
-func (w *world) verdict(blamed *Failure) *model.Run {
+func (w *world) verdict(blamed *Failure) *state.Run {
 	r := *w.record
 	r.Declared.Faults = w.sim.Declared.Faults
 	if w.varied() {
 		r.Thresholds = nil
-		r.Invariants = slices.DeleteFunc(slices.Clone(r.Invariants), func(f model.Finding) bool { return f.Kind == model.Sometimes && f.Violated == 0 })
-		if r.Result == model.ResultFailed {
-			r.Result = model.ResultPassed
+		r.Invariants = slices.DeleteFunc(slices.Clone(r.Invariants), func(f state.Finding) bool { return f.Kind == state.Sometimes && f.Violated == 0 })
+		if r.Result == state.ResultFailed {
+			r.Result = state.ResultPassed
 		}
-		if r.Result == model.ResultPassed {
+		if r.Result == state.ResultPassed {
 			r.Reason = "varied, so thresholds, guardrails and sometimes were not judged"
 		}
-		unchecked := slices.IndexFunc(r.Invariants, func(f model.Finding) bool { return f.Verdict == model.NoData })
-		if unchecked >= 0 && blamed == nil && r.Result == model.ResultPassed {
-			r.Result, r.Reason = model.ResultFailed, "invariant "+r.Invariants[unchecked].Name+" had nothing to check"
+		unchecked := slices.IndexFunc(r.Invariants, func(f state.Finding) bool { return f.Verdict == state.NoData })
+		if unchecked >= 0 && blamed == nil && r.Result == state.ResultPassed {
+			r.Result, r.Reason = state.ResultFailed, "invariant "+r.Invariants[unchecked].Name+" had nothing to check"
 		}
 	}
-	if blamed != nil && r.Result == model.ResultPassed {
-		r.Result, r.Reason = model.ResultFailed, blamed.Reason
+	if blamed != nil && r.Result == state.ResultPassed {
+		r.Result, r.Reason = state.ResultFailed, blamed.Reason
 	}
 	return &r
 }
@@ -73,17 +73,17 @@ func (r Result) failure(sim *compile.Simulation) *Failure {
 		return &Failure{Reason: r.Err.Error()}
 	case r.Blamed != nil:
 		return r.Blamed
-	case r.Run.Result == model.ResultStopped:
+	case r.Run.Result == state.ResultStopped:
 		return &Failure{Reason: r.Run.Reason}
 	}
 	for _, j := range r.Run.Thresholds {
-		if j.Verdict != model.Passed && !r.excused(sim, j) {
+		if j.Verdict != state.Passed && !r.excused(sim, j) {
 			return &Failure{Reason: "threshold " + j.Name + " did not hold"}
 		}
 	}
 	for _, g := range r.Run.Guardrails {
 		switch {
-		case r.Run.GuardrailVerdict(g) == model.NoData:
+		case r.Run.GuardrailVerdict(g) == state.NoData:
 			return &Failure{Reason: "guardrail " + g.Name + " could never be judged"}
 		case r.Run.FalseAtEnd(g):
 			return &Failure{Reason: "guardrail " + g.Name + " did not hold"}
@@ -93,11 +93,11 @@ func (r Result) failure(sim *compile.Simulation) *Failure {
 }
 
 // excused reports whether a threshold is the built-in one on errors or on sessions, and holds but for fail_percent.
-func (r Result) excused(sim *compile.Simulation, j model.Judgement) bool {
+func (r Result) excused(sim *compile.Simulation, j state.Judgement) bool {
 	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *compile.Threshold) bool { return t.Name == j.Name })]
 	// A built-in rule also stands in for the simulation's own errors, for failures that it does not read.
 	builtIn := t.IsDefault() || j.Condition != t.Source
-	if !builtIn || t.Name == compile.Delivered || j.Verdict != model.Failed {
+	if !builtIn || t.Name == compile.Delivered || j.Verdict != state.Failed {
 		return false
 	}
 	m := r.Tally.Summarize(r.Run.Elapsed, r.Run.Declared)

@@ -28,8 +28,8 @@ const restorePrefix = "restore-"
 
 func (w *world) openPools() {
 	for _, spec := range w.sim.UsedPools() {
-		p := &kept{Pool: spec, ledger: pool.Load(pool.Terms{}, nil, model.Pool{Name: spec.Name})}
-		p.ledger.Edit(w.Epoch, duty.PoolDefinition(model.PoolOrder{Revision: 1, Opened: 1}, spec))
+		p := &kept{Pool: spec, ledger: pool.Load(pool.Terms{}, nil, state.Pool{Name: spec.Name})}
+		p.ledger.Edit(w.Epoch, duty.PoolDefinition(state.PoolOrder{Revision: 1, Opened: 1}, spec))
 		w.pools = append(w.pools, p)
 		w.engine.Prime(0, restorePrefix+spec.Name, w.Seed, revisionOf(spec.Restoration))
 	}
@@ -46,7 +46,7 @@ func (w *world) keep(primed engine.Primed) {
 }
 
 func (w *world) reportPools() {
-	if w.record.Phase != model.Starting && !w.sim.EndsWithPopulations { // the coordinator has no use for them
+	if w.record.Phase != state.Starting && !w.sim.EndsWithPopulations { // the coordinator has no use for them
 		return
 	}
 	for _, p := range w.pools {
@@ -57,7 +57,7 @@ func (w *world) reportPools() {
 func (w *world) advancePools() {
 	phase := w.record.Phase
 	for _, p := range w.pools {
-		p.ledger.Advance(w.wall(), pool.Circumstances{Halted: w.halted, Needed: !phase.Ended(), Running: !phase.Ended() && phase != model.Starting})
+		p.ledger.Advance(w.wall(), pool.Circumstances{Halted: w.halted, Needed: !phase.Ended(), Running: !phase.Ended() && phase != state.Starting})
 	}
 }
 

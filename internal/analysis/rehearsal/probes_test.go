@@ -7,7 +7,7 @@ import (
 )
 
 func TestARunThatEndsBeforeItsFirstProbeWaitsForIt(t *testing.T) {
-	for latency, want := range map[string]model.Result{"2s": model.ResultPassed, "1m": model.ResultFailed} {
+	for latency, want := range map[string]state.Result{"2s": state.ResultPassed, "1m": state.ResultFailed} {
 		r := Run(simulation(t, `
 action "http_request" "work" { path = "/" }
 action "http_request" "health" {

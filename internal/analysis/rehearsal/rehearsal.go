@@ -54,7 +54,7 @@ type Options struct {
 // Result is how a rehearsal went.
 type Result struct {
 	// Run is the coordinator's last record. Its Elapsed says how far the run came, and is what Tally covers.
-	Run   *model.Run
+	Run   *state.Run
 	Tally *metrics.Tally
 	// Cut is set if MaxWork, Abandon or Err ended the rehearsal before the run had ended.
 	Cut bool
@@ -62,7 +62,7 @@ type Result struct {
 	PeakClients int
 	// PeakLeased is the most items that clients held at once, by pool. Pools are as they were left, sorted by name.
 	PeakLeased map[string]int
-	Pools      []model.Pool
+	Pools      []state.Pool
 	// Blamed is the first violation of an invariant or failure of an expression, or nil.
 	Blamed *Failure
 	// Mistake is the first expression that failed, other than a mock's.
@@ -85,7 +85,7 @@ func observed(sim *compile.Simulation, o Options) *world {
 		quiet := o
 		quiet.Observe, quiet.OnSample = nil, nil
 		first := newWorld(sim, quiet)
-		first.play(func() bool { return first.record.Phase != model.Starting })
+		first.play(func() bool { return first.record.Phase != state.Starting })
 		lead := first.lead()
 		o.Observe = func(e engine.Event) {
 			e.At -= lead

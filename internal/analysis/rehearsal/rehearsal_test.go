@@ -64,7 +64,7 @@ func TestAnActionWithoutAMockSucceeds(t *testing.T) {
 	sim := working(t, "", `duration = "20s"`)
 	equal(t, "diagnostics", len(sim.Unmocked()), 0)
 	r := Run(sim, Options{})
-	equal(t, "result", r.Run.Result, model.ResultPassed)
+	equal(t, "result", r.Run.Result, state.ResultPassed)
 	between(t, "successes", float64(summary(r).OK), 199, 200)
 	between(t, "latency", *summary(r).Latency.P50, 49.9, 50.1)
 	equal(t, "peak", r.PeakClients, 10)
@@ -130,10 +130,10 @@ func TestARunWithNoEndIsBounded(t *testing.T) {
 }
 
 func TestGuardrailsStopARehearsal(t *testing.T) {
-	for guardrail, want := range map[string]model.Phase{
-		"condition = metrics.error_rate < 0.5":                        model.Halted,
-		"condition = metrics.error_rate < 0.5\non_breach = \"drain\"": model.Finished,
-		"probe = action.health\ncondition = result.json.lag < 5\n":    model.Halted,
+	for guardrail, want := range map[string]state.Phase{
+		"condition = metrics.error_rate < 0.5":                        state.Halted,
+		"condition = metrics.error_rate < 0.5\non_breach = \"drain\"": state.Finished,
+		"probe = action.health\ncondition = result.json.lag < 5\n":    state.Halted,
 	} {
 		r := Run(simulation(t, `
 action "http_request" "health" {
@@ -158,7 +158,7 @@ simulation "main" {
   }
 }`), Options{})
 		equal(t, "phase", r.Run.Phase, want)
-		equal(t, "result", r.Run.Result, model.ResultStopped)
+		equal(t, "result", r.Run.Result, state.ResultStopped)
 		between(t, "seconds", r.Run.Elapsed.Seconds(), 0, 20)
 	}
 }
@@ -273,7 +273,7 @@ simulation "main" {
 func TestPoolsSharedClientsAndHeldStreams(t *testing.T) {
 	r := Run(simulation(t, market), Options{Seed: 1})
 	equal(t, "reason", r.Run.Reason, "ran to its end")
-	equal(t, "items", r.Pools[0].Counts, model.Counts{Free: 29, Quarantined: 1})
+	equal(t, "items", r.Pools[0].Counts, state.Counts{Free: 29, Quarantined: 1})
 	between(t, "peak of leases", float64(r.PeakLeased["users"]), 10, 12)
 	between(t, "sessions", float64(summary(r).Sessions.Completed), 80, 200)
 	equal(t, "waits that timed out", summary(r).Sessions.TimedOutWaits, 0)
@@ -307,7 +307,7 @@ func TestAMockThatFailsEndsTheRehearsal(t *testing.T) {
 func TestAnExpressionThatFailsOnceFailsTheRehearsal(t *testing.T) {
 	sim := working(t, "set = { n = self.id == 4 && self.session == 30 ? state.last.id : 1 }", `duration = "1m"`)
 	r := Run(sim, Options{})
-	equal(t, "result", r.Run.Result, model.ResultFailed)
+	equal(t, "result", r.Run.Result, state.ResultFailed)
 	equal(t, "client", *r.Blamed.Client, engine.Who{Population: "p", ID: 4})
 	steps := LastSteps(sim, Options{}, r.Blamed)
 	equal(t, "steps", len(steps), shownSteps)
@@ -347,7 +347,7 @@ simulation "main" {
   %s
 }`, c.population, c.more)), Options{})
 		if equal(t, "stopped", r.Run.Stop != nil, c.reason != ""); r.Run.Stop != nil {
-			equal(t, "the stop", *r.Run.Stop, model.Stop{Reason: c.reason, Early: true})
+			equal(t, "the stop", *r.Run.Stop, state.Stop{Reason: c.reason, Early: true})
 		}
 		between(t, "seconds", r.Run.Elapsed.Seconds(), c.lasts, c.lasts+3)
 	}

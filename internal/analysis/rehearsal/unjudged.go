@@ -39,7 +39,7 @@ func NotJudged(sim *compile.Simulation, o Options) []Unjudged {
 		all = append(all, Unjudged{"guardrail." + g.Name, varied})
 	}
 	for _, i := range sim.Declared.Invariants {
-		if i.Kind == model.Sometimes {
+		if i.Kind == state.Sometimes {
 			all = append(all, Unjudged{"client." + i.Client + ".invariant." + i.Name, varied})
 		}
 	}
@@ -53,7 +53,7 @@ func providerChecks(sim *compile.Simulation) []Unjudged {
 		for _, check := range p.Checks {
 			isCheck := func(a *compile.Action) bool { return a.Role == schema.Checks && a.Name == "check."+check.Name }
 			if slices.ContainsFunc(p.Restoration.Actions, isCheck) {
-				all = append(all, Unjudged{model.PoolAddress(p.Name) + ".check." + check.Name, reason})
+				all = append(all, Unjudged{state.PoolAddress(p.Name) + ".check." + check.Name, reason})
 			}
 		}
 	}

@@ -37,7 +37,7 @@ guardrail "g" {
   condition   = metrics.error_rate < 0.5
   min_samples = 1000
 }`)
-	equal(t, "one seed", Run(sim, Options{}).Run.Result, model.ResultFailed)
+	equal(t, "one seed", Run(sim, Options{}).Run.Result, state.ResultFailed)
 	x := Explore(sim, Options{}, 2, func(n int, do func(int)) {
 		for i := range n {
 			do(i)

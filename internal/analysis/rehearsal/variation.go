@@ -42,13 +42,13 @@ type Variation struct {
 // Way is an edge of a behavior.
 type Way struct {
 	Behavior string
-	model.Edge
+	state.Edge
 }
 
 // String is such as "browse.look.2" for a second branch, or "browse.look.on_failure".
 func (w Way) String() string {
 	last := string(w.Kind)
-	if w.Kind == model.EdgeBranch {
+	if w.Kind == state.EdgeBranch {
 		last = strconv.Itoa(w.Branch)
 	}
 	return w.Behavior + "." + w.From + "." + last
@@ -59,7 +59,7 @@ func ways(sim *compile.Simulation) (all []Way) {
 	for _, behavior := range slices.Sorted(maps.Keys(sim.Declared.Edges)) {
 		edges := sim.Declared.Edges[behavior]
 		for _, edge := range edges {
-			if metrics.IsChoice(edge, edges) && edge.Kind != model.EdgeOnTimeout {
+			if metrics.IsChoice(edge, edges) && edge.Kind != state.EdgeOnTimeout {
 				all = append(all, Way{behavior, edge})
 			}
 		}
@@ -90,8 +90,8 @@ func (v Variation) simulation(sim *compile.Simulation) *compile.Simulation {
 	return &unguarded
 }
 
-func (v Variation) edgesByBehavior() map[string][]model.Edge {
-	edges := map[string][]model.Edge{}
+func (v Variation) edgesByBehavior() map[string][]state.Edge {
+	edges := map[string][]state.Edge{}
 	for _, w := range v.Lean {
 		edges[w.Behavior] = append(edges[w.Behavior], w.Edge)
 	}
@@ -107,7 +107,7 @@ func (o *Options) failPercent(from engine.Sender) float64 {
 	case from.Apart:
 		return 0
 	case slices.ContainsFunc(o.Lean, func(w Way) bool {
-		return w.Kind == model.EdgeOnFailure && w.Behavior == from.Behavior && w.From == from.Step
+		return w.Kind == state.EdgeOnFailure && w.Behavior == from.Behavior && w.From == from.Step
 	}):
 		return leanFailPercent
 	case o.Vary:

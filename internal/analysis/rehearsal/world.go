@@ -22,8 +22,8 @@ type world struct {
 	revision    engine.Revision
 	engine      *engine.Engine
 	coordinator *coordinator.Coordinator
-	workspace   model.Workspace
-	record      *model.Run
+	workspace   state.Workspace
+	record      *state.Run
 	mocks       *mocks
 	pools       pools
 
@@ -69,7 +69,7 @@ func (w *world) apply() {
 	id := runID(w.Epoch, w.Seed)
 	declared := w.sim.Declared
 	declared.Faults = nil // none is injected, and the coordinator would fail the run for that
-	w.workspace.Orders = []model.Order{{
+	w.workspace.Orders = []state.Order{{
 		Run: id, Simulation: w.sim.Name, Seed: w.Seed, CreatedAt: w.Epoch, Revision: 1,
 		Declared: declared, Needs: w.sim.Needs, Ends: w.sim.Ends(), Grace: w.sim.Grace,
 	}}
@@ -78,17 +78,17 @@ func (w *world) apply() {
 	// A window that would begin after For has nothing to judge.
 	w.coordinator.SetThresholds(id, slices.DeleteFunc(slices.Clone(w.sim.Thresholds), w.endsBefore))
 	w.coordinator.SetSimulation(id, w.sim)
-	windows := map[model.Window]*metrics.Sum{}
+	windows := map[state.Window]*metrics.Sum{}
 	for _, window := range coordinator.Windows(w.sim.Thresholds) {
 		windows[window] = new(metrics.Sum)
 	}
 	w.coordinator.AddWindows(id, windows)
-	w.coordinator.HearAgent(w.Epoch, &model.Agent{ID: agentID})
+	w.coordinator.HearAgent(w.Epoch, &state.Agent{ID: agentID})
 	w.openPools()
 	w.engine.Prime(0, id, w.Seed, w.revision)
 }
 
-func (w *world) order() *model.Order { return &w.workspace.Orders[0] }
+func (w *world) order() *state.Order { return &w.workspace.Orders[0] }
 
 func (w *world) wall() time.Time { return w.Epoch.Add(w.now) }
 
@@ -159,9 +159,9 @@ func (w *world) primed(p engine.Primed) {
 	case p.Run != w.record.ID:
 		w.keep(p)
 	case p.Err != nil:
-		w.coordinator.HearAgent(w.wall(), &model.Agent{ID: agentID, Failures: map[string]string{p.Run: p.Err.Error()}})
+		w.coordinator.HearAgent(w.wall(), &state.Agent{ID: agentID, Failures: map[string]string{p.Run: p.Err.Error()}})
 	default:
-		w.coordinator.HearAgent(w.wall(), &model.Agent{ID: agentID, Ready: []string{p.Run}})
+		w.coordinator.HearAgent(w.wall(), &state.Agent{ID: agentID, Ready: []string{p.Run}})
 	}
 }
 
@@ -183,10 +183,10 @@ func (w *world) decide() {
 func (w *world) bound() {
 	switch limit := length(w.sim, w.For); {
 	case w.order().Stop != nil:
-	case w.record.Phase == model.Starting && w.now >= overtime:
-		w.order().Ask(model.Stop{Reason: "it had not started after " + value.FormatDuration(overtime), Early: true})
+	case w.record.Phase == state.Starting && w.now >= overtime:
+		w.order().Ask(state.Stop{Reason: "it had not started after " + value.FormatDuration(overtime), Early: true})
 	case w.record.Phase.Going() && w.wall().Sub(w.record.StartedAt) >= limit:
-		w.order().Ask(model.Stop{Reason: "rehearsed for " + value.FormatDuration(limit), Early: w.For == 0 && !Endless(w.sim)})
+		w.order().Ask(state.Stop{Reason: "rehearsed for " + value.FormatDuration(limit), Early: w.For == 0 && !Endless(w.sim)})
 	}
 }
 

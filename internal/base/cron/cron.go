@@ -1,6 +1,6 @@
-// Package schedule says when a cron line fires, and turns each firing into one
+// Package cron says when a cron line fires, and turns each firing into one
 // order. It reads no clock.
-package schedule
+package cron
 
 import (
 	"errors"

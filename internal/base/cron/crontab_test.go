@@ -1,4 +1,4 @@
-package schedule_test
+package cron_test
 
 import (
 	"fmt"
@@ -35,7 +35,7 @@ func TestDaysAreThoseOfCrontab(t *testing.T) {
 		"@annually":           "Fri 2027-01-01, Sat 2028-01-01, Mon 2029-01-01",
 	} {
 		var got []string
-		for _, at := range schedule.Upcoming(line, chicago, instant(t, "2026-06-01T00:00:00-05:00")) {
+		for _, at := range cron.Upcoming(line, chicago, instant(t, "2026-06-01T00:00:00-05:00")) {
 			got = append(got, at.Format("Mon 2006-01-02"))
 		}
 		if strings.Join(got, ", ") != want {
@@ -56,7 +56,7 @@ func TestARefusedLineNamesTheCause(t *testing.T) {
 		", * * * * *":            `"," is not a value`,
 		"0 10 * * 1 root backup": "it has 7 fields",
 	} {
-		_, err := schedule.Next(line, "", instant(t, "2026-01-01T00:00:00Z"))
+		_, err := cron.Next(line, "", instant(t, "2026-01-01T00:00:00Z"))
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", line, err, want)
 		}
@@ -182,7 +182,7 @@ func TestRandomLinesFireAsADaemonThatWakesEveryMinuteWould(t *testing.T) {
 			if len(want) > 0 && random.IntN(2) == 0 {
 				after = want[random.IntN(len(want))].Add(-time.Duration(random.IntN(2)) * time.Second)
 			}
-			got, err := schedule.Next(c.String(), name, after)
+			got, err := cron.Next(c.String(), name, after)
 			if next := slices.IndexFunc(want, after.Before); next >= 0 {
 				compared++
 				if !got.Equal(want[next]) {

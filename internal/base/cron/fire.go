@@ -1,4 +1,4 @@
-package schedule
+package cron
 
 import (
 	"maps"
@@ -37,7 +37,7 @@ type Firing struct {
 type Occasion struct {
 	Now time.Time
 	// Ended reports whether an order's run has ended.
-	Ended func(*model.Order) bool
+	Ended func(*state.Order) bool
 	// Draw returns an id and a seed for a new run.
 	Draw func(now time.Time) (id string, seed int64)
 }
@@ -45,7 +45,7 @@ type Occasion struct {
 // Claim orders a run for each firing that is due, or skips it, and moves its
 // schedule on. Both happen in the one record, so that if the workspace is stored
 // by compare-and-set, no firing is claimed twice, or after a halt.
-func Claim(w *model.Workspace, o Occasion) (firings []Firing) {
+func Claim(w *state.Workspace, o Occasion) (firings []Firing) {
 	for _, name := range slices.Sorted(maps.Keys(w.Schedules)) {
 		for s, armed := w.Schedules[name]; armed && !s.Next.After(o.Now); s, armed = w.Schedules[name] {
 			f := Firing{Simulation: name, At: s.Next, Skipped: obstacle(w, name, o)}
@@ -66,7 +66,7 @@ func Claim(w *model.Workspace, o Occasion) (firings []Firing) {
 	return firings
 }
 
-func obstacle(w *model.Workspace, simulation string, o Occasion) string {
+func obstacle(w *state.Workspace, simulation string, o Occasion) string {
 	switch last := w.Latest(simulation); {
 	case w.Halted():
 		return "the workspace was halted"
@@ -79,13 +79,13 @@ func obstacle(w *model.Workspace, simulation string, o Occasion) string {
 }
 
 // order adds a firing's order in place of those that have ended, and returns its run's id.
-func order(w *model.Workspace, s model.Schedule, o Occasion) string {
+func order(w *state.Workspace, s state.Schedule, o Occasion) string {
 	next := s.Order
 	id, seed := o.Draw(o.Now)
 	if next.Run, next.CreatedAt = id, o.Now; !s.FixedSeed {
 		next.Seed = seed
 	}
-	w.Orders = append(slices.DeleteFunc(w.Orders, func(earlier model.Order) bool {
+	w.Orders = append(slices.DeleteFunc(w.Orders, func(earlier state.Order) bool {
 		return earlier.Simulation == next.Simulation && o.Ended(&earlier)
 	}), next)
 	// As at an apply, restoring that was given up is tried again, and the run waits for it.

@@ -1,4 +1,4 @@
-package schedule_test
+package cron_test
 
 import (
 	"fmt"
@@ -37,7 +37,7 @@ func TestUpcoming(t *testing.T) {
 		{"*/20 * * * * *", "", "2026-01-01T00:00:19.5Z", "01-01 00:00:20 +00, 01-01 00:00:40 +00, 01-01 00:01:00 +00"},
 	} {
 		var got []string
-		for _, at := range schedule.Upcoming(c.line, c.zone, instant(t, c.after)) {
+		for _, at := range cron.Upcoming(c.line, c.zone, instant(t, c.after)) {
 			got = append(got, at.Format("01-02 15:04:05 -07"))
 		}
 		if strings.Join(got, ", ") != c.want {
@@ -48,7 +48,7 @@ func TestUpcoming(t *testing.T) {
 
 func TestBadLinesAreErrors(t *testing.T) {
 	for _, c := range [][2]string{{""}, {"* * *"}, {"61 * * * *"}, {"0 0 30 2 *"}, {"TZ=UTC"}, {"@every 1h"}, {"@daily", "Mars/Olympus"}, {"@daily", "Local"}} {
-		if at, err := schedule.Next(c[0], c[1], instant(t, "2026-01-01T00:00:00Z")); err == nil {
+		if at, err := cron.Next(c[0], c[1], instant(t, "2026-01-01T00:00:00Z")); err == nil {
 			t.Errorf("%q: got %v, want an error", c, at)
 		}
 	}
@@ -56,28 +56,28 @@ func TestBadLinesAreErrors(t *testing.T) {
 
 // world is a workspace with one schedule, on virtual time.
 type world struct {
-	model.Workspace
+	state.Workspace
 	length time.Duration // of each run
 	drawn  int64
 }
 
 func armed(t *testing.T, line string, now time.Time, length time.Duration) *world {
 	t.Helper()
-	next, err := schedule.Next(line, chicago, now)
+	next, err := cron.Next(line, chicago, now)
 	if err != nil {
 		t.Fatal(err)
 	}
-	order := model.Order{Simulation: "main", Seed: 7, Needs: map[string]int{"users": 1}}
-	return &world{length: length, Workspace: model.Workspace{
-		Schedules: map[string]model.Schedule{"main": {Cron: line, Timezone: chicago, Next: next, Order: order}},
-		Pools:     map[string]model.PoolOrder{"users": {}},
+	order := state.Order{Simulation: "main", Seed: 7, Needs: map[string]int{"users": 1}}
+	return &world{length: length, Workspace: state.Workspace{
+		Schedules: map[string]state.Schedule{"main": {Cron: line, Timezone: chicago, Next: next, Order: order}},
+		Pools:     map[string]state.PoolOrder{"users": {}},
 	}}
 }
 
-func (w *world) claim(now time.Time) []schedule.Firing {
-	return schedule.Claim(&w.Workspace, schedule.Occasion{
+func (w *world) claim(now time.Time) []cron.Firing {
+	return cron.Claim(&w.Workspace, cron.Occasion{
 		Now:   now,
-		Ended: func(o *model.Order) bool { return now.Sub(o.CreatedAt) >= w.length },
+		Ended: func(o *state.Order) bool { return now.Sub(o.CreatedAt) >= w.length },
 		Draw:  func(time.Time) (string, int64) { w.drawn++; return fmt.Sprint("run-", w.drawn), w.drawn },
 	})
 }

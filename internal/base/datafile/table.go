@@ -1,7 +1,7 @@
-// Package table reads delimited data files, as people and spreadsheets save
+// Package datafile reads delimited data files, as people and spreadsheets save
 // them. What could be read in two ways is an error that names the setting
 // which settles it, never a guess.
-package table
+package datafile
 
 import (
 	"bytes"

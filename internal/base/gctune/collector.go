@@ -1,5 +1,5 @@
-// Package collector sets how often a process that makes load collects garbage.
-package collector
+// Package gctune sets how often a process that makes load collects garbage.
+package gctune
 
 import (
 	"os"

@@ -26,7 +26,7 @@ func Cookies(trace string) (masked string, values []string) {
 		}
 		for j, pair := range pairs {
 			kept, value := splitCookie(pair)
-			pairs[j] = kept + model.Masked
+			pairs[j] = kept + state.Masked
 			if len(value) >= shortestCookie {
 				values = append(values, value)
 			}

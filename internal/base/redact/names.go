@@ -91,7 +91,7 @@ func NamedValues(text string) (values []string) {
 	for _, pattern := range namedValues() {
 		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
 			name, value := match[1], match[2]
-			if name != "token" && IsCredentialField(name) && !strings.Contains(value, "${") && value != model.Masked {
+			if name != "token" && IsCredentialField(name) && !strings.Contains(value, "${") && value != state.Masked {
 				values = append(values, value)
 			}
 		}
@@ -118,7 +118,7 @@ func Passwords(address string) (found []string) {
 
 // URLPasswords masks the password of each URL in a text.
 func URLPasswords(text string) string {
-	return userInfo().ReplaceAllString(text, "${1}"+model.Masked+"@")
+	return userInfo().ReplaceAllString(text, "${1}"+state.Masked+"@")
 }
 
 // HoldsSecret reports whether a file has a private key or a URL with a password. A password

@@ -20,7 +20,7 @@ var assignment = sync.OnceValue(func() *regexp.Regexp {
 // Source returns the text of a file for a diagnostic to quote. It has a * for each byte of
 // a secret that is written out, so that every position stays. The file may have syntax errors.
 func Source(name string, file *hcl.File) []byte {
-	masked := model.MaskCredentials(file.Bytes)
+	masked := state.MaskCredentials(file.Bytes)
 	for _, m := range userInfo().FindAllSubmatchIndex(file.Bytes, -1) {
 		blank(masked[m[4]:m[5]])
 	}

@@ -36,10 +36,10 @@ func Values(text string, secrets []string) string {
 	// Longest first, or a secret that begins with another would show its tail.
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
 	spellings = slices.Compact(spellings)
-	pairs := []string{model.Masked, model.Masked}
+	pairs := []string{state.Masked, state.Masked}
 	for _, spelling := range spellings {
 		if strings.Contains(text, spelling) {
-			pairs = append(pairs, spelling, model.Masked)
+			pairs = append(pairs, spelling, state.Masked)
 		}
 	}
 	lines := strings.Split(strings.NewReplacer(pairs...).Replace(text), "\n")
@@ -114,7 +114,7 @@ func maskCut(line string, spellings []string) string {
 	for _, spelling := range spellings {
 		for n := min(len(spelling), len(line)); n >= shortestPart; n-- {
 			if start, found := strings.CutSuffix(line, spelling[:n]); found {
-				return start + model.Masked
+				return start + state.Masked
 			}
 		}
 	}

@@ -1,6 +1,6 @@
-// Package ink writes for a terminal: colour, figures for people to read, and
+// Package termfmt writes for a terminal: colour, figures for people to read, and
 // outside text that must stay text.
-package ink
+package termfmt
 
 import (
 	"math"

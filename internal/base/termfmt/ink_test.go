@@ -1,4 +1,4 @@
-package ink
+package termfmt
 
 import (
 	"strings"

@@ -13,13 +13,13 @@ import (
 const remembered = 10 * time.Minute
 
 type member struct {
-	*model.Agent
+	*state.Agent
 	// heard is never before the heartbeat was written.
 	heard time.Time
 }
 
 // HearAgent takes in a heartbeat. One that is Gone must come after its agent's samples.
-func (c *Coordinator) HearAgent(now time.Time, a *model.Agent) {
+func (c *Coordinator) HearAgent(now time.Time, a *state.Agent) {
 	if _, expired := c.expired[a.ID]; expired {
 		c.unnamed = append(c.unnamed, a.ID) // it has a record again
 		return
@@ -130,7 +130,7 @@ func (c *Coordinator) mute(now time.Time, r *run, passed time.Duration) (id stri
 			}
 			quiet = min(quiet-now.Sub(a.heard), quiet-now.Sub(c.current))
 		}
-		if quiet >= limit && r.progress[dealt].Stage != model.StageDone {
+		if quiet >= limit && r.progress[dealt].Stage != state.StageDone {
 			id = dealt
 		}
 	}

@@ -21,7 +21,7 @@ func TestElection(t *testing.T) {
 		}
 	}
 	want(true, "with no lease")
-	lease := model.Lease{Agent: "a", Epoch: 2, Timeout: 3 * second, Seen: epoch.Add(-time.Hour)}
+	lease := state.Lease{Agent: "a", Epoch: 2, Timeout: 3 * second, Seen: epoch.Add(-time.Hour)}
 	e.HearLease(epoch, new(lease))
 	want(false, "by the store's clock, or with a watch that is behind")
 	e.HearCurrent(epoch.Add(3*second - 1))
@@ -32,7 +32,7 @@ func TestElection(t *testing.T) {
 	lease.Seen = epoch
 	e.HearLease(epoch.Add(3*second), new(lease))
 	want(false, "after a renewal")
-	e.HearLease(epoch.Add(3*second), &model.Lease{Epoch: 1, Resigned: true})
+	e.HearLease(epoch.Add(3*second), &state.Lease{Epoch: 1, Resigned: true})
 	want(false, "on news of an earlier term")
 	lease.Resigned = true
 	e.HearLease(epoch.Add(3*second), new(lease))
@@ -52,7 +52,7 @@ func TestAnAgentExpiresOnceAndForGood(t *testing.T) {
 	}
 	f.beat("b")
 	f.pass(second, "a")
-	if r := f.want(model.Running); r.Holds("b") || len(r.Gaps) != 1 || len(f.estate.Agents) != 1 {
+	if r := f.want(state.Running); r.Holds("b") || len(r.Gaps) != 1 || len(f.estate.Agents) != 1 {
 		t.Errorf("got hands %v, gaps %v and %d heartbeats", r.Hands, r.Gaps, len(f.estate.Agents))
 	}
 }
@@ -60,7 +60,7 @@ func TestAnAgentExpiresOnceAndForGood(t *testing.T) {
 func TestAnAgentThatIsGoneExpiresAtOnce(t *testing.T) {
 	f := newFleet(t, 15*second)
 	f.start("a", "b")
-	f.edit = func(a *model.Agent) { a.Gone = a.ID == "b" }
+	f.edit = func(a *state.Agent) { a.Gone = a.ID == "b" }
 	f.tick(Tick, "a", "b")
 	if !slices.Equal(f.removed, []string{"b"}) {
 		t.Errorf("got %v", f.removed)
@@ -71,7 +71,7 @@ func TestTheEmbeddedAgentNeverExpires(t *testing.T) {
 	w := running(t)
 	w.HearCurrent(w.now.Add(time.Hour))
 	w.pass(time.Minute)
-	if r := w.want("r", model.Running); len(w.Expired()) > 0 || !r.Holds("a") {
+	if r := w.want("r", state.Running); len(w.Expired()) > 0 || !r.Holds("a") {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -81,16 +81,16 @@ func TestAnOutageOfTheStoreIsNobodysSilence(t *testing.T) {
 		f := newFleet(t, 15*second, guardrail("metrics.per_second == 20", window, "halt"))
 		f.start("a", "b")
 		f.pass(25*second, "a", "b")
-		f.ask(func(o *model.Order) { o.Holders = []string{"x"} })
+		f.ask(func(o *state.Order) { o.Holders = []string{"x"} })
 		f.outage(9 * second)
 		f.pass(2*second, "a")
 		f.HearHolder(f.now, "x")
 		f.pass(10*second+figuresEvery, "a", "b")
-		if r := f.want(model.Running); len(f.removed)+len(r.Gaps) > 0 || r.Live.Count != 46*20 {
+		if r := f.want(state.Running); len(f.removed)+len(r.Gaps) > 0 || r.Live.Count != 46*20 {
 			t.Errorf("removed %v, gaps %v, count %d", f.removed, r.Gaps, r.Live.Count)
 		}
 		f.pass(6*second, "a", "b")
-		f.want(model.Draining) // now the holder has been silent for a heartbeat
+		f.want(state.Draining) // now the holder has been silent for a heartbeat
 	}
 }
 
@@ -99,29 +99,29 @@ func TestADeadAgentNeitherBreachesNorBlindsAGuardrail(t *testing.T) {
 	f := newFleet(t, 15*second, rail)
 	f.start("a", "b")
 	f.pass(30*second, "a")
-	f.want(model.Running)
+	f.want(state.Running)
 
 	f = newFleet(t, 15*second, rail)
 	f.start("a", "b")
 	f.requests(0, 20)
 	f.pass(4*second, "a")
-	f.want(model.Draining)
+	f.want(state.Draining)
 }
 
 func TestALiveAgentWithoutFiguresBreachesAfterAHeartbeat(t *testing.T) {
 	f := newFleet(t, 15*second, guardrail("metrics.error_rate < 0.05", "5s", "drain"))
 	f.start("a")
 	f.tick(15*second, "a")
-	f.want(model.Running)
+	f.want(state.Running)
 	f.tick(Tick, "a")
-	if b := f.want(model.Draining).Breaches[0]; b.Error != "no figures came from agent a for 15 seconds" {
+	if b := f.want(state.Draining).Breaches[0]; b.Error != "no figures came from agent a for 15 seconds" {
 		t.Errorf("got %+v", b)
 	}
 }
 
 func TestRefusedAndUnableAgentsTakeNoShards(t *testing.T) {
 	f := newFleet(t, 3*second)
-	f.edit = func(a *model.Agent) {
+	f.edit = func(a *state.Agent) {
 		switch a.ID {
 		case "skewed":
 			a.Refused, a.Ready = "its clock is off", nil
@@ -134,23 +134,23 @@ func TestRefusedAndUnableAgentsTakeNoShards(t *testing.T) {
 		t.Errorf("got %v", hands)
 	}
 	f.tick(5*second, "skewed", "arm")
-	if r := f.want(model.Finished); !r.Stop.Error || r.Reason != "no agent can run it: another platform" {
+	if r := f.want(state.Finished); !r.Stop.Error || r.Reason != "no agent can run it: another platform" {
 		t.Errorf("got %s", r.Reason)
 	}
 }
 
 func TestARunWithNoAgentIsLostForGood(t *testing.T) {
 	for _, started := range []bool{false, true} {
-		f, phase := newFleet(t, 3*second), model.Starting
+		f, phase := newFleet(t, 3*second), state.Starting
 		if started {
 			f.start("a")
-			phase = model.Running
+			phase = state.Running
 		}
-		f.tick(model.LostAfter - Tick)
+		f.tick(state.LostAfter - Tick)
 		f.want(phase)
 		f.tick(3*second + Tick)
 		f.tick(second, "b")
-		if r := f.want(model.Lost); r.Result != model.ResultStopped || strings.Contains(r.Reason, "simload agent") == started {
+		if r := f.want(state.Lost); r.Result != state.ResultStopped || strings.Contains(r.Reason, "simload agent") == started {
 			t.Errorf("got %s (%s)", r.Result, r.Reason)
 		}
 	}
@@ -160,12 +160,12 @@ func TestAHaltEndsOnceEveryAgentHasConfirmedOrExpired(t *testing.T) {
 	f := newFleet(t, 3*second)
 	f.start("a", "b")
 	f.pass(second, "a", "b")
-	f.ask(func(o *model.Order) { o.Ask(halt) })
-	f.send("a", model.StageDone)
+	f.ask(func(o *state.Order) { o.Ask(halt) })
+	f.send("a", state.StageDone)
 	f.tick(5*second-Tick, "a")
-	f.want(model.Draining)
+	f.want(state.Draining)
 	f.tick(Tick, "a")
-	if r := f.want(model.Halted); len(r.Gaps) != 1 {
+	if r := f.want(state.Halted); len(r.Gaps) != 1 {
 		t.Errorf("got gaps %v", r.Gaps)
 	}
 }
@@ -186,7 +186,7 @@ func TestLiveFiguresAreOfWholeSecondsAndWrittenTwiceASecond(t *testing.T) {
 	for i := range 10 * len(ids) {
 		f.now = f.now.Add(second / 8)
 		f.beat(ids...)
-		f.send(ids[i%len(ids)], model.StageSettled)
+		f.send(ids[i%len(ids)], state.StageSettled)
 		if live := f.stored().Live; live.PerSecond != 8 || *live.P99Millis != 8 {
 			t.Fatalf("got %d a second, with a p99 of %v", live.PerSecond, *live.P99Millis)
 		}
@@ -194,6 +194,6 @@ func TestLiveFiguresAreOfWholeSecondsAndWrittenTwiceASecond(t *testing.T) {
 	if f.writes < 19 || f.writes > 21 {
 		t.Errorf("%d records in 10 s", f.writes)
 	}
-	f.ask(func(o *model.Order) { o.Ask(halt) })
-	f.want(model.Draining)
+	f.ask(func(o *state.Order) { o.Ask(halt) })
+	f.want(state.Draining)
 }

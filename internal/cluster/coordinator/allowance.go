@@ -27,7 +27,7 @@ func (r *run) counted() (all []*compile.Population) {
 }
 
 // allowFirst divides each closed population's sessions as its clients will be.
-func (r *run) allowFirst(hands map[string]model.Hand) {
+func (r *run) allowFirst(hands map[string]state.Hand) {
 	ids := slices.Sorted(maps.Keys(hands))
 	for _, p := range r.counted() {
 		if p.Model == compile.Open {
@@ -38,12 +38,12 @@ func (r *run) allowFirst(hands map[string]model.Hand) {
 			seats[i] = traffic.Share(hands[id].Shards).Count(int64(max(p.PeakClients(r.simulation.End), 1)))
 		}
 		for i, n := range divide(p.TotalSessions, seats) {
-			grant(hands, ids[i], p.Name, model.Allowance{Sessions: n})
+			grant(hands, ids[i], p.Name, state.Allowance{Sessions: n})
 		}
 	}
 }
 
-func grant(hands map[string]model.Hand, id, population string, a model.Allowance) {
+func grant(hands map[string]state.Hand, id, population string, a state.Allowance) {
 	if h := hands[id]; h.Allowances[population] != a {
 		h.Allowances = with(h.Allowances, population, a)
 		hands[id] = h
@@ -71,7 +71,7 @@ func sum(numbers []int64) (total int64) {
 
 // allow keeps total_sessions exact. It acts only while every agent has answered
 // its hand, as only then is it known what each can still book.
-func (r *run) allow(next map[string]model.Hand) {
+func (r *run) allow(next map[string]state.Hand) {
 	counted := r.counted()
 	if len(counted) == 0 {
 		return
@@ -102,7 +102,7 @@ func (r *run) allow(next map[string]model.Hand) {
 // ration moves a closed population's sessions to where its clients are, and
 // reports whether all have been booked. What is taken from one agent is free for
 // another only once it has answered.
-func (r *run) ration(p *compile.Population, ids []string, next map[string]model.Hand) (settled bool) {
+func (r *run) ration(p *compile.Population, ids []string, next map[string]state.Hand) (settled bool) {
 	free := r.unbooked(p)
 	seats, left, hungry := make([]int64, len(ids)), make([]int64, len(ids)), false
 	for i, id := range ids {
@@ -128,9 +128,9 @@ func (r *run) ration(p *compile.Population, ids []string, next map[string]model.
 			keep = min(keep, fair[i])
 		}
 		if keep != left[i] {
-			grant(next, id, p.Name, model.Allowance{Sessions: r.progress[id].Stakes[p.Name].Booked + keep, Before: old.Sessions})
+			grant(next, id, p.Name, state.Allowance{Sessions: r.progress[id].Stakes[p.Name].Booked + keep, Before: old.Sessions})
 		} else if old.Before > old.Sessions {
-			grant(next, id, p.Name, model.Allowance{Sessions: old.Sessions})
+			grant(next, id, p.Name, state.Allowance{Sessions: old.Sessions})
 		}
 	}
 	return unbooked == 0

@@ -7,12 +7,12 @@ import (
 
 // makeUp lets further arrivals take the place of those that were dropped or fell in a gap. It reports
 // whether the agents' allowances are final. moving says that shards are on their way to another agent.
-func (r *run) makeUp(p *compile.Population, ids []string, next map[string]model.Hand, moving bool) (settled bool) {
+func (r *run) makeUp(p *compile.Population, ids []string, next map[string]state.Hand, moving bool) (settled bool) {
 	// Every agent has the same allowance, except for a newcomer, which has none.
-	var want model.Allowance
+	var want state.Allowance
 	for _, id := range ids {
 		if a, granted := next[id].Allowances[p.Name]; granted {
-			want = model.Allowance{Sessions: a.Sessions, From: a.From}
+			want = state.Allowance{Sessions: a.Sessions, From: a.From}
 		}
 	}
 	settled = !moving
@@ -40,7 +40,7 @@ func (r *run) makeUp(p *compile.Population, ids []string, next map[string]model.
 
 // coverGaps corrects the allowance that all agents have answered, by what they would miss total_sessions by.
 // Some of the further arrivals may themselves have fallen in a gap, so it can take several rounds.
-func (r *run) coverGaps(p *compile.Population, a model.Allowance) model.Allowance {
+func (r *run) coverGaps(p *compile.Population, a state.Allowance) state.Allowance {
 	var left, due int64
 	for _, id := range r.dealt() {
 		count := r.progress[id].Stakes[p.Name].Arrivals

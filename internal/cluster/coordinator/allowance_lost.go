@@ -25,7 +25,7 @@ func (r *run) chargeLost(id string) {
 }
 
 // claimed takes the booked sessions for the claim of an agent that makes none.
-func claimed(s model.Stake) int64 { return cmp.Or(s.Claimed, s.Booked) }
+func claimed(s state.Stake) int64 { return cmp.Or(s.Claimed, s.Booked) }
 
 // reportedLate counts the sessions that lost agents have told of beyond their charge. An agent that was
 // cut off from the store delivers its last samples when it is back.

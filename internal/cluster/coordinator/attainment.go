@@ -45,7 +45,7 @@ func (c *controller) account(b beat, lead float64) {
 	if c.clients < c.maxClients && (a.Met || c.clients > 1) {
 		slack = max(slack, wholeClientSlack*c.yield)
 	}
-	for _, record := range []*model.Attainment{a, &c.overall} {
+	for _, record := range []*state.Attainment{a, &c.overall} {
 		record.Wanted += wanted
 		record.Lead += lead
 		record.Counted += b.outcomes
@@ -98,10 +98,10 @@ func (c *controller) noteMet() {
 func unmeasuredChance(wanted float64) float64 { return min(2*math.Sqrt(wanted), wanted/4) }
 
 // measuredChance is the same for an outcome whose variance has been measured. It excuses half at most.
-func measuredChance(a *model.Attainment) float64 { return min(2*math.Sqrt(a.Variance), a.Wanted/2) }
+func measuredChance(a *state.Attainment) float64 { return min(2*math.Sqrt(a.Variance), a.Wanted/2) }
 
 // missedTarget says how a population missed its target, or nothing if it did not.
-func missedTarget(r *model.Run, aim *model.Aim) string {
+func missedTarget(r *state.Run, aim *state.Aim) string {
 	a := &aim.Attainment
 	if a.TooHigh.Seconds() > allowedOutOfReach*r.Elapsed.Seconds() {
 		return aim.Cause

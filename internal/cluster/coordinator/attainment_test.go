@@ -14,7 +14,7 @@ func (p *plant) startWithOneClient() { p.controller = newController(p.goal, 1, 0
 
 func (p *plant) wantMissed(want string) {
 	p.t.Helper()
-	got := missedTarget(&model.Run{Phase: model.Finished, Elapsed: p.clock}, &p.aim)
+	got := missedTarget(&state.Run{Phase: state.Finished, Elapsed: p.clock}, &p.aim)
 	if (got == "") != (want == "") || !strings.Contains(got, want) {
 		p.t.Errorf("got %q from %+v, want %q", got, p.aim, want)
 	}
@@ -88,9 +88,9 @@ func TestTooMuchOfAnOutcomeIsNotCalledTooLittle(t *testing.T) {
 }
 
 func TestATargetMayBeOutOfReachForATwentiethOfARun(t *testing.T) {
-	aim := &model.Aim{Cause: "at max_clients", Attainment: model.Attainment{Met: true, TooHigh: 5 * time.Second}}
+	aim := &state.Aim{Cause: "at max_clients", Attainment: state.Attainment{Met: true, TooHigh: 5 * time.Second}}
 	for elapsed, want := range map[time.Duration]string{100 * time.Second: "", 99 * time.Second: "at max_clients"} {
-		if got := missedTarget(&model.Run{Elapsed: elapsed}, aim); got != want {
+		if got := missedTarget(&state.Run{Elapsed: elapsed}, aim); got != want {
 			t.Errorf("after %v: got the cause %q, want %q", elapsed, got, want)
 		}
 	}

@@ -34,20 +34,20 @@ type brokenRule struct {
 	noData bool
 }
 
-func (b *brokenRule) judgement(t *compile.Threshold) model.Judgement {
-	j := model.Judgement{
-		Name: t.Name, Window: t.Window, Verdict: model.Failed, Error: b.explanation,
+func (b *brokenRule) judgement(t *compile.Threshold) state.Judgement {
+	j := state.Judgement{
+		Name: t.Name, Window: t.Window, Verdict: state.Failed, Error: b.explanation,
 		Condition: "metrics." + b.path + " " + b.requirement,
-		Figures:   []model.Figure{{Path: b.path, Value: strconv.FormatFloat(b.value, 'f', -1, 64)}},
+		Figures:   []state.Figure{{Path: b.path, Value: strconv.FormatFloat(b.value, 'f', -1, 64)}},
 	}
 	if b.noData {
-		j.Verdict = model.NoData
+		j.Verdict = state.NoData
 	}
 	return j
 }
 
 // firstBrokenRule returns the first of a built-in threshold's further rules that did not hold, or nil.
-func firstBrokenRule(t *compile.Threshold, r *model.Run, m *metrics.Summary, unread unreadFailures) *brokenRule {
+func firstBrokenRule(t *compile.Threshold, r *state.Run, m *metrics.Summary, unread unreadFailures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
 		path, p := "population."+name, m.Population[name]
 		var broken *brokenRule
@@ -205,12 +205,12 @@ func failureRules(path string, s *metrics.SessionFigures, excusesActions bool) *
 
 // stoppedInOnStart reports whether a run was told to stop before its first session
 // was due, and every client came through on_start, which is then all that there is to judge.
-func stoppedInOnStart(r *model.Run, s *metrics.SessionFigures) bool {
+func stoppedInOnStart(r *state.Run, s *metrics.SessionFigures) bool {
 	return r.Stop != nil && s.FailureRate == nil && s.Clients > 0 && s.FailedStarts == 0
 }
 
 // endedRule keeps a run that is going from passing before any of its sessions has ended.
-func endedRule(r *model.Run, s *metrics.SessionFigures) *brokenRule {
+func endedRule(r *state.Run, s *metrics.SessionFigures) *brokenRule {
 	if r.Phase.Ended() || s.Completed+s.Failed+s.Interrupted > 0 {
 		return nil
 	}
@@ -256,7 +256,7 @@ func deliveryRules(path string, p *metrics.PopulationFigures) *brokenRule {
 }
 
 // totalRule holds for a run that was stopped or is a search's trial, since neither was meant to get there.
-func totalRule(path string, p *metrics.PopulationFigures, r *model.Run, total int64) *brokenRule {
+func totalRule(path string, p *metrics.PopulationFigures, r *state.Run, total int64) *brokenRule {
 	if p.Sessions.Started >= total || !r.Phase.Ended() || r.Stop != nil || r.Trial != nil {
 		return nil
 	}
@@ -282,7 +282,7 @@ func shareRule(path string, bad, good int64, what string) *brokenRule {
 func atMost(limit float64) string { return "<= " + strconv.FormatFloat(limit, 'f', -1, 64) }
 
 // targetRule finds a steered population that missed its target.
-func targetRule(r *model.Run, m *metrics.Summary) *brokenRule {
+func targetRule(r *state.Run, m *metrics.Summary) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(r.Targets)) {
 		aim := r.Targets[name]
 		why := missedTarget(r, &aim)

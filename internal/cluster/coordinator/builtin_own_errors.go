@@ -27,7 +27,7 @@ type unreadSeries struct {
 }
 
 // findUnreadFailures returns none if the simulation has no Errors of its own.
-func findUnreadFailures(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) unreadFailures {
+func findUnreadFailures(r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) unreadFailures {
 	i := slices.IndexFunc(thresholds, isOwnErrors)
 	if i < 0 || thresholds[i].Condition == nil {
 		return nil
@@ -59,7 +59,7 @@ func findUnreadFailures(r *model.Run, thresholds []*compile.Threshold, totals *m
 		maps.DeleteFunc(kinds, func(_ string, count int64) bool { return count <= 0 })
 		longest := series.Service.Max()
 		if series.Unanswered > 0 {
-			longest += model.LongestBackoff
+			longest += state.LongestBackoff
 		}
 		unread[key] = unreadSeries{kinds: kinds, longest: longest}
 	}
@@ -69,11 +69,11 @@ func findUnreadFailures(r *model.Run, thresholds []*compile.Threshold, totals *m
 func isOwnErrors(t *compile.Threshold) bool { return t.Name == compile.Errors && !t.IsDefault() }
 
 // builtInWindow is the part of a run that built-in thresholds judge: a trial's hold, and otherwise all of it.
-func builtInWindow(r *model.Run, t *compile.Threshold) model.Window {
+func builtInWindow(r *state.Run, t *compile.Threshold) state.Window {
 	if r.Trial != nil {
 		return t.Window
 	}
-	return model.Window{}
+	return state.Window{}
 }
 
 // figuresRead returns the paths that a condition names, and those that it comes to within collections.
@@ -180,7 +180,7 @@ func (u unreadFailures) explain(broken *brokenRule) *brokenRule {
 }
 
 // brokenRule returns the first rule of the built-in Errors that these failures break, or nil.
-func (u unreadFailures) brokenRule(r *model.Run, t *compile.Threshold, totals *metrics.Totals) *brokenRule {
+func (u unreadFailures) brokenRule(r *state.Run, t *compile.Threshold, totals *metrics.Totals) *brokenRule {
 	if u.count() == 0 {
 		return nil
 	}

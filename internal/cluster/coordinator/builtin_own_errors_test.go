@@ -149,24 +149,24 @@ func TestASharedClientMayNotFailMostOfTheTime(t *testing.T) {
 
 func TestAnEmptyListPassesOnlyAsAListOfOffenders(t *testing.T) {
 	const none = `[for k, a in metrics.action : a.count > 0 if k == "other"]`
-	for condition, want := range map[string]model.Verdict{
-		"alltrue(NONE)":                        model.NoData,
-		"!anytrue(NONE)":                       model.NoData,
-		"anytrue(NONE) == false":               model.NoData,
-		"try(alltrue(NONE), false)":            model.NoData,
-		"metrics.failed == 0 && alltrue(NONE)": model.NoData,
-		"alltrue(NONE) || metrics.failed == 0": model.Passed,
-		"length(NONE) == 0 || alltrue(NONE)":   model.Passed,
-		"anytrue(NONE)":                        model.Failed,
-		"alltrue(NONE) && metrics.failed > 0":  model.Failed,
+	for condition, want := range map[string]state.Verdict{
+		"alltrue(NONE)":                        state.NoData,
+		"!anytrue(NONE)":                       state.NoData,
+		"anytrue(NONE) == false":               state.NoData,
+		"try(alltrue(NONE), false)":            state.NoData,
+		"metrics.failed == 0 && alltrue(NONE)": state.NoData,
+		"alltrue(NONE) || metrics.failed == 0": state.Passed,
+		"length(NONE) == 0 || alltrue(NONE)":   state.Passed,
+		"anytrue(NONE)":                        state.Failed,
+		"alltrue(NONE) && metrics.failed > 0":  state.Failed,
 
-		"length([for a in metrics.action : a if a.failed > 0]) == 0":              model.Passed,
-		"alltrue([for a in metrics.action : a.error_rate < 0.1 if a.failed > 0])": model.Passed,
-		"!anytrue([for a in metrics.action : true if a.interrupted > 0])":         model.Passed,
-		"alltrue([for n in metrics.errors : n < 5])":                              model.Passed,
+		"length([for a in metrics.action : a if a.failed > 0]) == 0":              state.Passed,
+		"alltrue([for a in metrics.action : a.error_rate < 0.1 if a.failed > 0])": state.Passed,
+		"!anytrue([for a in metrics.action : true if a.interrupted > 0])":         state.Passed,
+		"alltrue([for n in metrics.errors : n < 5])":                              state.Passed,
 	} {
 		full := strings.ReplaceAll(condition, "NONE", none)
-		got := model.Passed
+		got := state.Passed
 		for _, j := range healthyPair().conclude(t, "threshold \"mine\" {\ncondition = "+full+"\n}") {
 			got = j.Verdict
 		}

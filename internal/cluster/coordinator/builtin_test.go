@@ -15,17 +15,17 @@ import (
 
 // twoPopulations is a finished run in which a large population and a small one were both healthy.
 type twoPopulations struct {
-	run      model.Run
+	run      state.Run
 	totals   metrics.Totals
 	action   *metrics.Series
 	sessions *metrics.Sessions
 }
 
 func healthyPair() *twoPopulations {
-	p := &twoPopulations{run: model.Run{Phase: model.Finished}}
+	p := &twoPopulations{run: state.Run{Phase: state.Finished}}
 	p.run.Declared.Actions = map[string][]string{"large": {"work"}, "small": {"work", "rare"}}
 	p.run.Declared.Behaviors = []string{"b"}
-	p.run.Declared.Edges = map[string][]model.Edge{"b": {{To: "s", Kind: model.EdgeStart}}}
+	p.run.Declared.Edges = map[string][]state.Edge{"b": {{To: "s", Kind: state.EdgeStart}}}
 	p.totals.Elapsed = time.Minute
 	tally := &p.totals.Tally
 	tally.Series(metrics.Key{Population: "large", Action: "work"}).OK = 1_000_000
@@ -44,7 +44,7 @@ func (p *twoPopulations) failSessions(n int64, reason string) {
 }
 
 // conclude returns the thresholds that did not pass.
-func (p *twoPopulations) conclude(t *testing.T, blocks string) []model.Judgement {
+func (p *twoPopulations) conclude(t *testing.T, blocks string) []state.Judgement {
 	t.Helper()
 	sim := compiletest.Program(t, `
 		provider "http" { base_url = "http://127.0.0.1:1" }
@@ -72,7 +72,7 @@ func (p *twoPopulations) conclude(t *testing.T, blocks string) []model.Judgement
 		p.totals.Track(w, new(metrics.Sum))
 	}
 	Conclude(&p.run, sim.Thresholds, &p.totals)
-	return slices.DeleteFunc(p.run.Thresholds, func(j model.Judgement) bool { return j.Verdict == model.Passed })
+	return slices.DeleteFunc(p.run.Thresholds, func(j state.Judgement) bool { return j.Verdict == state.Passed })
 }
 
 func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
@@ -158,8 +158,8 @@ func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
 }
 
 func TestARunWithoutSessionsPassesOnlyIfItWasStoppedFirst(t *testing.T) {
-	for stop, want := range map[*model.Stop]model.Result{
-		nil: model.ResultFailed, {Reason: "destroyed"}: model.ResultPassed,
+	for stop, want := range map[*state.Stop]state.Result{
+		nil: state.ResultFailed, {Reason: "destroyed"}: state.ResultPassed,
 	} {
 		p := healthyPair()
 		p.run.Stop, p.run.StartedAt = stop, epoch
@@ -174,8 +174,8 @@ func TestARunWithoutSessionsPassesOnlyIfItWasStoppedFirst(t *testing.T) {
 }
 
 func TestAThresholdPassesOnlyOnEvidence(t *testing.T) {
-	const passed, failed, noData = model.Passed, model.Failed, model.NoData
-	for body, want := range map[string]model.Verdict{
+	const passed, failed, noData = state.Passed, state.Failed, state.NoData
+	for body, want := range map[string]state.Verdict{
 		`metrics.action.rare.failed == 0`:                       noData,
 		`metrics.action.rare.interrupted == 0`:                  noData,
 		`lookup(metrics.action.rare.errors, "timeout", 0) == 0`: noData,
@@ -214,13 +214,13 @@ func TestAThresholdPassesOnlyOnEvidence(t *testing.T) {
 }
 
 func TestAThresholdIsPendingUntilItHasSomethingToJudge(t *testing.T) {
-	for body, want := range map[string]model.Verdict{
-		"metrics.failed == 0\nafter = \"2m\"":  model.Pending,
-		"metrics.action.rare.failed == 0":      model.Pending,
-		"metrics.failed == 0\nuntil = \"10s\"": model.NoData,
+	for body, want := range map[string]state.Verdict{
+		"metrics.failed == 0\nafter = \"2m\"":  state.Pending,
+		"metrics.action.rare.failed == 0":      state.Pending,
+		"metrics.failed == 0\nuntil = \"10s\"": state.NoData,
 	} {
 		p := healthyPair()
-		p.run.Phase = model.Running
+		p.run.Phase = state.Running
 		got := p.conclude(t, "threshold \"mine\" {\ncondition = "+body+"\n}")
 		if len(got) != 1 || got[0].Verdict != want {
 			t.Errorf("%s: got %+v, want %s", body, got, want)
@@ -268,7 +268,7 @@ func TestOnlyAMissedTargetFailsTheRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			plants(t, traffic.Constant(c.perMinute), 2*time.Second, func(p *plant) {
 				c.play(p)
-				got := missedTarget(&model.Run{Phase: model.Finished, Elapsed: p.clock}, &p.aim)
+				got := missedTarget(&state.Run{Phase: state.Finished, Elapsed: p.clock}, &p.aim)
 				if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
 					t.Errorf("got %q from %+v, want %q", got, p.aim, c.want)
 				}

@@ -41,7 +41,7 @@ type goal struct {
 // by that. Nothing is integrated, so nothing winds up while a change is on its way.
 type controller struct {
 	goal
-	aim     model.Aim
+	aim     state.Aim
 	clients int
 	// ended is set once the population has come to its end.
 	ended bool
@@ -50,7 +50,7 @@ type controller struct {
 	accountedYield float64
 	settlesAt      time.Duration
 	// overall is the attainment since caughtUpAt, when enough clients first had their effect, or else since the start.
-	overall    model.Attainment
+	overall    state.Attainment
 	caughtUpAt time.Duration
 	// peak is the highest rate that was wanted since the last apply.
 	peak float64
@@ -88,7 +88,7 @@ func (c *controller) retarget(g goal) {
 		c.yield, c.proven, c.survey, c.sparse = 0, 0, survey{}, survey{}
 	}
 	c.goal, c.base, c.ceiling, c.peak = g, survey{}, 0, 0
-	c.aim = model.Aim{
+	c.aim = state.Aim{
 		Outcome: g.outcome, Wanted: g.perMinute.At(c.clock),
 		Missed: c.aim.Missed, Cause: c.aim.Cause, Attainment: c.aim.Attainment,
 	}

@@ -45,7 +45,7 @@ type Options struct {
 // Coordinator follows one workspace.
 type Coordinator struct {
 	options   Options
-	workspace *model.Workspace
+	workspace *state.Workspace
 	agents    map[string]*member
 	// expired holds when each agent did; unnamed are those that Expired has yet to return.
 	expired map[string]time.Time
@@ -57,7 +57,7 @@ type Coordinator struct {
 	// holders are by id, with when each was last heard.
 	holders map[string]time.Time
 	runs    map[string]*run
-	pools   map[string]*model.Pool
+	pools   map[string]*state.Pool
 	// ended holds the runs that need nothing more.
 	ended   map[string]bool
 	decided time.Time
@@ -76,18 +76,18 @@ type tenure struct {
 // Decision is a run's new record. Totals, when set, must be saved before it.
 // Both are valid until the coordinator is next used.
 type Decision struct {
-	Run    *model.Run
+	Run    *state.Run
 	Totals *metrics.Totals
 	// Halt, when set, must first be given to the workspace's latch.
-	Halt *model.Stop
+	Halt *state.Stop
 }
 
 // New returns a coordinator for a workspace whose earlier runs have all ended.
 func New(o Options, earlier []string) *Coordinator {
 	c := &Coordinator{
-		options: o, workspace: &model.Workspace{},
+		options: o, workspace: &state.Workspace{},
 		agents: map[string]*member{}, holders: map[string]time.Time{}, runs: map[string]*run{}, ended: map[string]bool{},
-		pools: map[string]*model.Pool{}, expired: map[string]time.Time{},
+		pools: map[string]*state.Pool{}, expired: map[string]time.Time{},
 	}
 	for _, id := range earlier {
 		c.ended[id] = true
@@ -96,7 +96,7 @@ func New(o Options, earlier []string) *Coordinator {
 }
 
 // SetWorkspace takes in what commands have asked for.
-func (c *Coordinator) SetWorkspace(now time.Time, w *model.Workspace) {
+func (c *Coordinator) SetWorkspace(now time.Time, w *state.Workspace) {
 	c.workspace = w
 	holders, ended := map[string]time.Time{}, map[string]bool{}
 	for i := range w.Orders {
@@ -117,7 +117,7 @@ func (c *Coordinator) SetWorkspace(now time.Time, w *model.Workspace) {
 	c.holders, c.ended = holders, ended
 }
 
-func (c *Coordinator) newRun(now time.Time, o *model.Order) *run {
+func (c *Coordinator) newRun(now time.Time, o *state.Order) *run {
 	r := newRun(o)
 	r.attended, r.Standing.Before = now, c.sequence
 	return r
@@ -147,14 +147,14 @@ func (c *Coordinator) SetUnreadable(id string, why error) {
 }
 
 // Untracked returns those of some windows that a run has no sum for.
-func (c *Coordinator) Untracked(id string, windows []model.Window) []model.Window {
+func (c *Coordinator) Untracked(id string, windows []state.Window) []state.Window {
 	r := c.runs[id]
-	return slices.DeleteFunc(slices.Clone(windows), func(w model.Window) bool { return r == nil || r.totals.Windows[w] != nil })
+	return slices.DeleteFunc(slices.Clone(windows), func(w state.Window) bool { return r == nil || r.totals.Windows[w] != nil })
 }
 
 // AddWindows takes in what the history holds of the windows that a run's
 // thresholds judge. Later samples are added to them.
-func (c *Coordinator) AddWindows(id string, windows map[model.Window]*metrics.Sum) {
+func (c *Coordinator) AddWindows(id string, windows map[state.Window]*metrics.Sum) {
 	if r := c.runs[id]; r != nil {
 		for w, sum := range windows {
 			r.totals.Track(w, sum)
@@ -233,7 +233,7 @@ func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 		r.stop(stop)
 	}
 	switch {
-	case r.Phase != model.Starting:
+	case r.Phase != state.Starting:
 		c.carryOn(now, r, t)
 	case r.Stop != nil:
 		r.end()
@@ -245,7 +245,7 @@ func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 			r.stop(stop)
 			r.end()
 		} else if served && supplied && r.prepared(t) {
-			r.Phase, r.StartedAt, r.changed = model.Running, now.Add(c.options.Lead), true
+			r.Phase, r.StartedAt, r.changed = state.Running, now.Add(c.options.Lead), true
 		}
 	}
 }
@@ -265,7 +265,7 @@ func (r *run) prepared(t table) bool {
 }
 
 // stopFor returns the reason, if there is one, to end a run from outside.
-func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *model.Stop {
+func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *state.Stop {
 	if r.Stop != nil && r.Stop.Lost {
 		return nil // nothing that comes later changes why it ended
 	}
@@ -274,18 +274,18 @@ func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *model.Stop 
 	}
 	for _, id := range slices.Sorted(maps.Keys(r.Hands)) {
 		if a := c.agents[id]; a != nil && a.Failures[r.ID] != "" {
-			return model.ErrorStop(a.Failures[r.ID])
+			return state.ErrorStop(a.Failures[r.ID])
 		}
 	}
 	if unable != "" {
-		return model.ErrorStop("no agent can run it: " + unable)
+		return state.ErrorStop("no agent can run it: " + unable)
 	}
 	if r.unread != nil && r.Phase.Going() {
-		return model.ErrorStop(r.unread.Error())
+		return state.ErrorStop(r.unread.Error())
 	}
 	for _, id := range r.order.Holders {
 		if c.silence(now, c.holders[id]) > c.patience(HolderTimeout) {
-			return &model.Stop{Reason: "the apply that was attached to it is gone", Early: true}
+			return &state.Stop{Reason: "the apply that was attached to it is gone", Early: true}
 		}
 	}
 	return c.starved(now, r)

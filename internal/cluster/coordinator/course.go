@@ -31,10 +31,10 @@ func (r *run) curveClock(at time.Duration) time.Duration {
 }
 
 // course says where the run is. It keeps a predecessor's until the simulation is compiled.
-func (r *run) course() model.Course {
+func (r *run) course() state.Course {
 	s := r.simulation
 	if r.Phase.Ended() || r.StartedAt.IsZero() {
-		return model.Course{}
+		return state.Course{}
 	} else if s == nil {
 		return r.Course
 	}
@@ -49,7 +49,7 @@ func (r *run) course() model.Course {
 	if longest := s.Limits.MaxDuration; longest > 0 {
 		end = min(end, max(longest-(r.Elapsed-at), 0))
 	}
-	c, from := model.Course{Length: end, Arrivals: r.arrivals()}, time.Duration(0)
+	c, from := state.Course{Length: end, Arrivals: r.arrivals()}, time.Duration(0)
 	if end != traffic.Never {
 		c.Left = new(max(end-at, 0))
 		c.AtMost = s.EndsWithPopulations && slices.ContainsFunc(s.Populations, func(p *compile.Population) bool { return p.TotalSessions > 0 })
@@ -112,14 +112,14 @@ func (o *outline) draw() []byte {
 	return parts
 }
 
-func (r *run) arrivals() map[string]model.Arrivals {
-	all, t := map[string]model.Arrivals{}, &r.ticker
+func (r *run) arrivals() map[string]state.Arrivals {
+	all, t := map[string]state.Arrivals{}, &r.ticker
 	middle := r.curveClock(time.Duration(t.next)*time.Second - time.Second/2)
 	for i, p := range r.simulation.Populations {
 		if p.Model != compile.Open {
 			continue
 		}
-		a := model.Arrivals{Started: t.started[p.Name]}
+		a := state.Arrivals{Started: t.started[p.Name]}
 		ended := !slices.ContainsFunc(r.dealt(), func(id string) bool { return !r.progress[id].Heading.Populations[p.Name].Ended })
 		if t.started != nil && r.Phase.Going() && !ended {
 			a.Wanted = r.outline.curves[i].At(middle)

@@ -27,11 +27,11 @@ func TestAReadingGivesTheMargin(t *testing.T) {
 	} {
 		g := guardedBy(t, guardrail(condition, "2s", "notify"))
 		g.seconds(1, 0, 0)
-		if r := g.want("r", model.Running).Guardrails[0]; r.Holds != nil || r.Name != "g" || r.Condition != condition {
+		if r := g.want("r", state.Running).Guardrails[0]; r.Holds != nil || r.Name != "g" || r.Condition != condition {
 			t.Errorf("%s: with nothing to read, got %+v", condition, r)
 		}
 		g.seconds(3, 90, 10)
-		r, margin := g.want("r", model.Running).Guardrails[0], none
+		r, margin := g.want("r", state.Running).Guardrails[0], none
 		if r.Margin != nil {
 			margin = math.Round(*r.Margin*1e6) / 1e6
 		}
@@ -44,14 +44,14 @@ func TestAReadingGivesTheMargin(t *testing.T) {
 func TestAHoldStopsTheCourse(t *testing.T) {
 	g := guardedBy(t, `duration = "60s"`)
 	g.seconds(10, 1, 0, func(s *metrics.Sample) { s.Tally.Sessions("users").Started = 3 })
-	c := g.want("r", model.Running).Course
-	if *c.Left != 50*time.Second || c.At != 10*time.Second || c.Arrivals["users"] != (model.Arrivals{Wanted: 1, Started: 3}) || c.Outline[0] != 255 {
+	c := g.want("r", state.Running).Course
+	if *c.Left != 50*time.Second || c.At != 10*time.Second || c.Arrivals["users"] != (state.Arrivals{Wanted: 1, Started: 3}) || c.Outline[0] != 255 {
 		t.Errorf("after 10 s, got %+v", c)
 	}
 	g.seconds(5, 1, 0, func(s *metrics.Sample) {
-		s.Heading = model.Heading{Turn: model.Turn{Serial: 1, Revision: 1, Hold: true}, HeldAt: 10 * time.Second}
+		s.Heading = state.Heading{Turn: state.Turn{Serial: 1, Revision: 1, Hold: true}, HeldAt: 10 * time.Second}
 	})
-	if c := g.want("r", model.Running).Course; *c.Left != 50*time.Second || c.At != 10*time.Second {
+	if c := g.want("r", state.Running).Course; *c.Left != 50*time.Second || c.At != 10*time.Second {
 		t.Errorf("held for 5 s, got %+v", c)
 	}
 }

@@ -24,7 +24,7 @@ type table struct {
 // Each step follows from the record and the agents' progress alone, so that a
 // successor can take the next.
 func (r *run) deal(now time.Time, t table) {
-	if r.Phase == model.Starting {
+	if r.Phase == state.Starting {
 		r.dealFirst(t.able)
 		return
 	}
@@ -48,11 +48,11 @@ func (r *run) deal(now time.Time, t table) {
 
 // dealFirst deals a run that has not started, in which nothing needs handing over.
 func (r *run) dealFirst(able []string) {
-	hands, shares := map[string]model.Hand{}, traffic.Deal(nil, able[:min(len(able), r.mostTakers())])
+	hands, shares := map[string]state.Hand{}, traffic.Deal(nil, able[:min(len(able), r.mostTakers())])
 	for _, id := range able {
-		hands[id] = model.Hand{Serial: 1, Shards: model.Shards(shares[id]), Alone: len(able) == 1}
+		hands[id] = state.Hand{Serial: 1, Shards: state.Shards(shares[id]), Alone: len(able) == 1}
 	}
-	sharing := model.Sharing{Shared: len(able) > 1, Heading: model.Heading{Turn: model.Turn{Revision: r.order.Revision}}}
+	sharing := state.Sharing{Shared: len(able) > 1, Heading: state.Heading{Turn: state.Turn{Revision: r.order.Revision}}}
 	if sharing.Shared {
 		r.allowFirst(hands)
 	}
@@ -65,7 +65,7 @@ func (r *run) dealFirst(able []string) {
 func (r *run) dealt() []string {
 	ids := make([]string, 0, len(r.Hands))
 	for id, h := range r.Hands {
-		if h.Held() != (model.Shards{}) || h.Serial > 0 && r.progress[id].Hand > 0 {
+		if h.Held() != (state.Shards{}) || h.Serial > 0 && r.progress[id].Hand > 0 {
 			ids = append(ids, id)
 		}
 	}
@@ -80,10 +80,10 @@ func (r *run) answered(id string) bool {
 }
 
 // closing reports whether an agent will start no more sessions.
-func (r *run) closing(id string) bool { return r.progress[id].Stage >= model.StageDraining }
+func (r *run) closing(id string) bool { return r.progress[id].Stage >= state.StageDraining }
 
 // setHand and dropHand leave the earlier map as it was, for those who still hold a record with it.
-func (r *run) setHand(id string, h model.Hand) { r.Hands, r.changed = with(r.Hands, id, h), true }
+func (r *run) setHand(id string, h state.Hand) { r.Hands, r.changed = with(r.Hands, id, h), true }
 
 func (r *run) dropHand(id string) {
 	r.Hands, r.changed = maps.Clone(r.Hands), true
@@ -93,7 +93,7 @@ func (r *run) dropHand(id string) {
 }
 
 // offer gives each agent its next hand, if that differs.
-func (r *run) offer(next map[string]model.Hand) {
+func (r *run) offer(next map[string]state.Hand) {
 	for id, h := range next {
 		old := r.Hands[id]
 		if reflect.DeepEqual(h, old) {
@@ -110,7 +110,7 @@ func (r *run) invite(t table) {
 	for _, id := range t.able {
 		if _, has := r.Hands[id]; !has {
 			delete(r.progress, id)
-			r.setHand(id, model.Hand{})
+			r.setHand(id, state.Hand{})
 		}
 	}
 	if r.Sharing.Shared {
@@ -124,21 +124,21 @@ func (r *run) invite(t table) {
 	}
 	for id, h := range r.Hands {
 		if h.Alone && r.Sharing.Shared {
-			lone := map[string]model.Hand{id: h}
+			lone := map[string]state.Hand{id: h}
 			r.allowFirst(lone)
-			r.setHand(id, model.Hand{Serial: h.Serial + 1, Shards: h.Shards, Alone: true, Allowances: lone[id].Allowances})
+			r.setHand(id, state.Hand{Serial: h.Serial + 1, Shards: h.Shards, Alone: true, Allowances: lone[id].Allowances})
 		}
 	}
 }
 
 // seat lets the newcomers that are ready start, with no shards yet.
-func (r *run) seat(next map[string]model.Hand, t table) {
+func (r *run) seat(next map[string]state.Hand, t table) {
 	if r.undecided() {
 		return
 	}
 	for _, id := range t.able {
 		if next[id].Serial == 0 && t.ready(id) {
-			next[id] = model.Hand{Serial: 1, Waiting: true}
+			next[id] = state.Hand{Serial: 1, Waiting: true}
 		}
 	}
 }
@@ -159,12 +159,12 @@ func (r *run) settleHands(clock time.Duration, t table) {
 		r.rescue(id, clock)
 		h, p := r.Hands[id], r.progress[id]
 		if r.answered(id) && (h.Giving.Len() > 0 || len(h.Gains) > 0 || h.Alone && r.Sharing.Shared) {
-			r.loosen(model.Lot{Shards: h.Giving, From: nextIDs(p), At: clock})
-			h.Giving, h.Gains, h.Alone = model.Shards{}, nil, false
+			r.loosen(state.Lot{Shards: h.Giving, From: nextIDs(p), At: clock})
+			h.Giving, h.Gains, h.Alone = state.Shards{}, nil, false
 			r.setHand(id, h)
 		}
 		able, playing := slices.Contains(t.able, id), h.Held().Len() > 0 || p.Hand > 0
-		switch done := p.Stage == model.StageDone; {
+		switch done := p.Stage == state.StageDone; {
 		case done && (h.Dismissed || !able && len(r.dealt()) > 1):
 			r.keepRemnant(id, clock)
 			r.leave(id)

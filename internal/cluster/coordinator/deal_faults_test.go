@@ -15,7 +15,7 @@ func (f *crew) succeed() {
 	if f.record == nil || f.ended() {
 		return
 	}
-	now, record, totals := epoch.Add(f.now), new(model.Run), new(metrics.Totals)
+	now, record, totals := epoch.Add(f.now), new(state.Run), new(metrics.Totals)
 	if text, err := json.Marshal(f.record); err != nil || json.Unmarshal(text, record) != nil {
 		f.t.Fatalf("the record cannot be read: %v", err)
 	}
@@ -24,9 +24,9 @@ func (f *crew) succeed() {
 		totals.Add(uint64(i+1), s)
 	}
 	e := Estate{
-		Workspace: &model.Workspace{Orders: []model.Order{f.order}}, Runs: map[string]*model.Run{"r": record},
-		Totals: map[string]*metrics.Totals{"r": totals}, Agents: map[string]*model.Agent{},
-		Sequence: f.sequence, Before: &model.Lease{Resigned: true, Seen: now},
+		Workspace: &state.Workspace{Orders: []state.Order{f.order}}, Runs: map[string]*state.Run{"r": record},
+		Totals: map[string]*metrics.Totals{"r": totals}, Agents: map[string]*state.Agent{},
+		Sequence: f.sequence, Before: &state.Lease{Resigned: true, Seen: now},
 	}
 	for _, p := range f.peers {
 		if p.beat != nil {
@@ -68,7 +68,7 @@ func TestAnExtensionHeardTooLateLeavesAGapAndTheLoadMoves(t *testing.T) {
 		f.apply(visitors(t, `duration = "8s"`, "arrivals = 100"))
 		f.pass(crewStep)
 		f.peers[1].delay = 0
-		f.peers[1].inbox = append(f.peers[1].inbox, timed[*model.Run]{f.now + 1500*time.Millisecond, f.record})
+		f.peers[1].inbox = append(f.peers[1].inbox, timed[*state.Run]{f.now + 1500*time.Millisecond, f.record})
 		sent := len(slices.Compact(f.finish()))
 		gaps := f.record.Gaps
 		if len(gaps) != 1 || (gaps[0].At-3*time.Second).Abs() > 100*time.Millisecond || gaps[0].For > takes+500*time.Millisecond {
@@ -86,7 +86,7 @@ func backlog(t *testing.T, goes func(*peer)) *crew {
 	f.peers[0].slow = 900 * time.Millisecond
 	f.pass(3500 * time.Millisecond)
 	goes(f.peers[1])
-	if f.pass(3200 * time.Millisecond); len(f.record.Hands) != 1 || f.record.Phase != model.Running {
+	if f.pass(3200 * time.Millisecond); len(f.record.Hands) != 1 || f.record.Phase != state.Running {
 		t.Fatalf("the run is %s, with hands %+v", f.record.Phase, f.record.Hands)
 	}
 	return f

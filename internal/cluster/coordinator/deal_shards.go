@@ -74,27 +74,27 @@ func (r *run) wanted(takers []string) map[string]traffic.Share {
 
 // moveShards hands loose shards to their takers, and asks givers for theirs. A
 // taker is told to wait first, lest it end just before arrivals come its way.
-func (r *run) moveShards(clock time.Duration, next map[string]model.Hand, t table) {
+func (r *run) moveShards(clock time.Duration, next map[string]state.Hand, t table) {
 	if r.undecided() {
 		return
 	}
 	wanted, dealt := r.wanted(r.takers(t)), r.dealt()
 	// movable leaves out the shards of agents that have come to their end, whether or not those are still there.
-	var movable, unexpected model.Shards
+	var movable, unexpected state.Shards
 	for _, lot := range r.Sharing.Loose {
 		movable = movable.With(lot.Shards)
 	}
 	for _, id := range dealt {
 		if h := r.Hands[id]; !r.closing(id) {
 			if movable = movable.With(h.Held()); !h.Waiting || !r.answered(id) {
-				unexpected = unexpected.With(model.Shards(wanted[id]))
+				unexpected = unexpected.With(state.Shards(wanted[id]))
 			}
 		}
 	}
 	r.spoil(clock)
 	loose, revising := r.Sharing.Loose, r.revising()
 	for _, id := range dealt {
-		h, want := next[id], model.Shards(wanted[id])
+		h, want := next[id], state.Shards(wanted[id])
 		if !r.answered(id) || r.closing(id) || h.Dismissed {
 			continue
 		}
@@ -116,8 +116,8 @@ func (r *run) moveShards(clock time.Duration, next map[string]model.Hand, t tabl
 
 // take removes from the loose shards those that an agent wants. all are those
 // that were loose as the deal began, whose takers share spawn_rate.
-func (r *run) take(want model.Shards, all []model.Lot, clock time.Duration) (gains []model.Lot) {
-	var rest []model.Lot
+func (r *run) take(want state.Shards, all []state.Lot, clock time.Duration) (gains []state.Lot) {
+	var rest []state.Lot
 	gained, moving := 0, 0
 	for _, lot := range r.Sharing.Loose {
 		gain := lot
@@ -145,7 +145,7 @@ func (r *run) take(want model.Shards, all []model.Lot, clock time.Duration) (gai
 }
 
 // reserve keeps takers out of the room that givers' clients have yet to leave.
-func (r *run) reserve(next map[string]model.Hand) {
+func (r *run) reserve(next map[string]state.Hand) {
 	for id, h := range next {
 		if !r.answered(id) || len(h.Gains)+len(h.Reserved) == 0 {
 			continue
@@ -170,7 +170,7 @@ func with[V any](m map[string]V, key string, v V) map[string]V {
 	return next
 }
 
-func (r *run) loosen(lot model.Lot) {
+func (r *run) loosen(lot state.Lot) {
 	if lot.Shards.Len() > 0 {
 		r.Sharing.Loose, r.changed = append(slices.Clone(r.Sharing.Loose), lot), true
 	}
@@ -186,7 +186,7 @@ func (r *run) spoil(clock time.Duration) {
 	}
 }
 
-func nextIDs(p model.Progress) map[string]int64 {
+func nextIDs(p state.Progress) map[string]int64 {
 	ids := map[string]int64{}
 	for name, stake := range p.Stakes {
 		ids[name] = stake.NextID
@@ -195,7 +195,7 @@ func nextIDs(p model.Progress) map[string]int64 {
 }
 
 // unusedIDs are above those known to be used in a hand, which its agent may not have taken up.
-func unusedIDs(h model.Hand, p model.Progress) map[string]int64 {
+func unusedIDs(h state.Hand, p state.Progress) map[string]int64 {
 	ids := nextIDs(p)
 	for _, lot := range h.Gains {
 		for name, from := range lot.From {
@@ -212,7 +212,7 @@ func (r *run) leave(id string) {
 		r.Sharing.Used = with(r.Sharing.Used, name, r.Sharing.Used[name]+stake.Booked)
 	}
 	for _, g := range p.Gaps {
-		r.Sharing.PastGaps = model.WithGap(slices.Clone(r.Sharing.PastGaps), g)
+		r.Sharing.PastGaps = state.WithGap(slices.Clone(r.Sharing.PastGaps), g)
 	}
 	r.dropHand(id)
 }
@@ -232,7 +232,7 @@ func (r *run) bury(id string, clock time.Duration) {
 	for _, level := range p.Populations {
 		sending = sending || level.Active > 0
 	}
-	r.loosen(model.Lot{Shards: shards, From: ids, At: clock, Lost: true})
+	r.loosen(state.Lot{Shards: shards, From: ids, At: clock, Lost: true})
 	if r.leave(id); shards.Len() > 0 || sending {
 		r.noteGap(min(p.Elapsed, clock-1), clock, "agent "+id+" was lost")
 	}
@@ -247,11 +247,11 @@ func (r *run) noteGap(from, until time.Duration, reason string) {
 		return
 	}
 	gaps := slices.Clone(r.Sharing.PastGaps)
-	i := slices.IndexFunc(gaps, func(g model.Gap) bool { return reason == noTaker && g.At <= from && from <= g.At+g.For })
+	i := slices.IndexFunc(gaps, func(g state.Gap) bool { return reason == noTaker && g.At <= from && from <= g.At+g.For })
 	if i >= 0 {
 		gaps[i].For = max(gaps[i].For, until-gaps[i].At)
 	} else {
-		gaps = model.WithGap(gaps, model.Gap{At: from, For: until - from, Reason: reason})
+		gaps = state.WithGap(gaps, state.Gap{At: from, For: until - from, Reason: reason})
 	}
 	r.Sharing.PastGaps, r.changed = gaps, true
 	r.sumProgress()

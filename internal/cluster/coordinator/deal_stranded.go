@@ -14,7 +14,7 @@ func (r *run) stranded(id string) bool {
 }
 
 // goesOnPast reports whether an agent is still sending under a later course than one that came to its end.
-func (r *run) goesOnPast(own model.Heading) bool {
+func (r *run) goesOnPast(own state.Heading) bool {
 	if !r.Phase.Going() {
 		return false
 	}
@@ -35,9 +35,9 @@ func (r *run) rescue(id string, clock time.Duration) {
 	if shards.Len() == 0 || !r.stranded(id) {
 		return
 	}
-	done, reason := p.Stage == model.StageDone, "agent "+id+" heard too late that the run goes on"
+	done, reason := p.Stage == state.StageDone, "agent "+id+" heard too late that the run goes on"
 	gaps := slices.Clone(r.Sharing.PastGaps)
-	if i := slices.IndexFunc(gaps, func(g model.Gap) bool { return g.Reason == reason }); i < 0 {
+	if i := slices.IndexFunc(gaps, func(g state.Gap) bool { return g.Reason == reason }); i < 0 {
 		r.noteGap(min(p.Elapsed, clock-1), clock, reason)
 	} else if g := &gaps[i]; done || clock-g.At-g.For >= figuresEvery {
 		g.For = clock - g.At
@@ -45,8 +45,8 @@ func (r *run) rescue(id string, clock time.Duration) {
 		r.sumProgress()
 	}
 	if done {
-		r.loosen(model.Lot{Shards: shards, From: unusedIDs(h, p), At: clock, Lost: true})
-		r.setHand(id, model.Hand{Serial: h.Serial, Allowances: h.Allowances})
+		r.loosen(state.Lot{Shards: shards, From: unusedIDs(h, p), At: clock, Lost: true})
+		r.setHand(id, state.Hand{Serial: h.Serial, Allowances: h.Allowances})
 	}
 }
 
@@ -55,15 +55,15 @@ func (r *run) rescue(id string, clock time.Duration) {
 func (r *run) keepRemnant(id string, clock time.Duration) {
 	h, p := r.Hands[id], r.progress[id]
 	if shards := h.Held(); shards.Len() > 0 {
-		lot := model.Lot{Shards: shards, From: unusedIDs(h, p), At: min(p.Elapsed, clock-1), Lost: true}
+		lot := state.Lot{Shards: shards, From: unusedIDs(h, p), At: min(p.Elapsed, clock-1), Lost: true}
 		p.Heading.Populations = nil
-		r.Sharing.Remnants = append(slices.Clone(r.Sharing.Remnants), model.Remnant{Agent: id, Lot: lot, Heading: p.Heading})
+		r.Sharing.Remnants = append(slices.Clone(r.Sharing.Remnants), state.Remnant{Agent: id, Lot: lot, Heading: p.Heading})
 	}
 }
 
 // loosenRemnants frees the shards that a run has gone on without.
 func (r *run) loosenRemnants(clock time.Duration) {
-	var kept []model.Remnant
+	var kept []state.Remnant
 	for _, left := range r.Sharing.Remnants {
 		if !r.goesOnPast(left.Heading) {
 			kept = append(kept, left)

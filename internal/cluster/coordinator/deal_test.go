@@ -146,7 +146,7 @@ func TestAJoinerContinuesTheNumberingAfterUpdatesAndHolds(t *testing.T) {
 		f.pass(3 * time.Second)
 		f.apply(at(110))
 		f.pass(2 * time.Second)
-		f.c.runs["r"].watch.rails = []*rail{{Guardrail: &compile.Guardrail{OnBreach: model.OnBreachHold, Probe: new(compile.Client)}, breach: new(model.Breach)}}
+		f.c.runs["r"].watch.rails = []*rail{{Guardrail: &compile.Guardrail{OnBreach: state.OnBreachHold, Probe: new(compile.Client)}, breach: new(state.Breach)}}
 		f.pass(time.Second)
 		last := f.join(crewStep)
 		f.pass(3 * time.Second)
@@ -173,7 +173,7 @@ func TestADeadAgentsClientsComeBackAtTheSpawnRate(t *testing.T) {
 	f.takes = time.Second
 	f.pass(4 * time.Second)
 	f.peers[1].dead = true
-	f.pass(crewTimeout + model.ExpiryMargin)
+	f.pass(crewTimeout + state.ExpiryMargin)
 	for passed := time.Duration(0); passed < 1200*time.Millisecond; passed += crewStep {
 		if most := 200 + int(passed.Seconds()*100); f.clients() > most {
 			t.Fatalf("%d clients %s after the deal, want at most %d", f.clients(), passed, most)
@@ -206,7 +206,7 @@ func TestADrainingRunOutlivesItsAgents(t *testing.T) {
 		f := newCrew(t, visitors(t, "", "clients = 4"), 2)
 		f.takes = 2 * time.Second
 		f.pass(time.Second)
-		f.order.Ask(model.Stop{Reason: "destroyed"})
+		f.order.Ask(state.Stop{Reason: "destroyed"})
 		f.publish()
 		f.pass(5 * crewStep)
 		for _, p := range f.peers[:dying] {

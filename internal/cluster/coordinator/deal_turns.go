@@ -12,7 +12,7 @@ import (
 const turnLead = 250 * time.Millisecond
 
 // noteHeading keeps what a joiner needs, from the first agent to have made each turn.
-func (r *run) noteHeading(p model.Progress) {
+func (r *run) noteHeading(p state.Progress) {
 	known := r.Sharing.Heading
 	if p.Heading.Revision > 0 && (r.Hands[p.Agent].Alone || p.Heading.Serial > known.Serial ||
 		p.Heading.Serial == known.Serial && known.Populations == nil) {
@@ -20,7 +20,7 @@ func (r *run) noteHeading(p model.Progress) {
 	}
 }
 
-func (r *run) lastTurn() model.Turn {
+func (r *run) lastTurn() state.Turn {
 	if turns := r.Sharing.Turns; len(turns) > 0 {
 		return turns[len(turns)-1]
 	}
@@ -37,9 +37,9 @@ func (r *run) turn(clock time.Duration) {
 	}
 	last := r.lastTurn()
 	r.forgetTurns()
-	next := model.Turn{
+	next := state.Turn{
 		Serial: last.Serial + 1, At: max(clock+turnLead, last.At),
-		Revision: last.Revision, Hold: r.Phase == model.Holding, Clients: r.Steered,
+		Revision: last.Revision, Hold: r.Phase == state.Holding, Clients: r.Steered,
 	}
 	if last.Revision < r.order.Revision && r.canRevise() {
 		next.Revision = r.order.Revision
@@ -66,7 +66,7 @@ func (r *run) forgetTurns() {
 // shard is on its way: a revision may replace the population whose numbers it goes by.
 func (r *run) canRevise() bool {
 	dealt := r.dealt()
-	if len(dealt) == 0 || slices.ContainsFunc(r.Sharing.Loose, func(lot model.Lot) bool { return !lot.Lost }) {
+	if len(dealt) == 0 || slices.ContainsFunc(r.Sharing.Loose, func(lot state.Lot) bool { return !lot.Lost }) {
 		return false
 	}
 	return !slices.ContainsFunc(dealt, func(id string) bool {
@@ -86,10 +86,10 @@ func (r *run) revising() bool {
 func (r *run) startAfresh() {
 	const beyond = 1000 * unreported
 	old := r.Sharing.Heading
-	heading := model.Heading{Turn: old.Turn, HeldAt: old.HeldAt, Delay: old.Delay, Populations: map[string]model.Track{}}
+	heading := state.Heading{Turn: old.Turn, HeldAt: old.HeldAt, Delay: old.Delay, Populations: map[string]state.Track{}}
 	heading.Serial, heading.Revision = r.lastTurn().Serial+1, r.order.Revision
 	for name := range r.Declared.Actions {
-		heading.Populations[name] = model.Track{FirstID: (old.Populations[name].FirstID/beyond + 1) * beyond}
+		heading.Populations[name] = state.Track{FirstID: (old.Populations[name].FirstID/beyond + 1) * beyond}
 	}
 	loose := slices.Clone(r.Sharing.Loose)
 	for i := range loose {

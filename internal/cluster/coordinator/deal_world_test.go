@@ -31,9 +31,9 @@ type crew struct {
 	t      failer
 	c      *Coordinator
 	now    time.Duration
-	order  model.Order
+	order  state.Order
 	sims   []*compile.Simulation
-	record *model.Run
+	record *state.Run
 	peers  []*peer
 	// takes is how long the target takes to answer.
 	takes    time.Duration
@@ -60,13 +60,13 @@ type peer struct {
 	engine        *engine.Engine
 	delay         time.Duration
 	leaving, dead bool
-	record        *model.Run
-	beat          *model.Agent
+	record        *state.Run
+	beat          *state.Agent
 	prepared      []engine.Revision
 	actions       []string
-	inbox         []timed[*model.Run]
+	inbox         []timed[*state.Run]
 	outbox        []timed[metrics.Sample]
-	replies       []timed[model.Reply]
+	replies       []timed[state.Reply]
 	clients       map[uint64]bool
 	// slow is how much longer than the others it waits for the target.
 	slow time.Duration
@@ -109,7 +109,7 @@ behavior %[1]q {
 
 func newCrew(t failer, sim *compile.Simulation, agents int) *crew {
 	f := &crew{t: t, c: New(Options{Shared: true, Lead: 200 * time.Millisecond}, nil), takes: 100 * time.Millisecond}
-	f.order = model.Order{Run: "r", Simulation: "main", Seed: 7}
+	f.order = state.Order{Run: "r", Simulation: "main", Seed: 7}
 	for range agents {
 		f.join(crewStep)
 	}
@@ -131,7 +131,7 @@ func (f *crew) apply(sim *compile.Simulation) {
 }
 
 func (f *crew) publish() {
-	f.c.SetWorkspace(epoch.Add(f.now), &model.Workspace{Orders: []model.Order{f.order}})
+	f.c.SetWorkspace(epoch.Add(f.now), &state.Workspace{Orders: []state.Order{f.order}})
 }
 
 func (f *crew) ended() bool { return f.record != nil && f.record.Phase.Ended() }
@@ -159,13 +159,13 @@ func (f *crew) pass(d time.Duration) {
 }
 
 // store passes a record through JSON, as all that agents know must survive that.
-func (f *crew) store(r *model.Run) {
+func (f *crew) store(r *state.Run) {
 	text, err := json.Marshal(r)
-	if f.record = new(model.Run); err != nil || json.Unmarshal(text, f.record) != nil {
+	if f.record = new(state.Run); err != nil || json.Unmarshal(text, f.record) != nil {
 		f.t.Fatalf("the record cannot be stored: %v", err)
 	}
 	for _, p := range f.peers {
-		p.inbox = append(p.inbox, timed[*model.Run]{f.now + p.delay, f.record})
+		p.inbox = append(p.inbox, timed[*state.Run]{f.now + p.delay, f.record})
 	}
 }
 
@@ -193,7 +193,7 @@ func (f *crew) stepPeer(p *peer) {
 		f.sequence, f.history = f.sequence+1, append(f.history, s)
 		f.c.AddSample(f.sequence, s)
 	}
-	beat := &model.Agent{ID: p.id, Timeout: crewTimeout, Leaving: p.leaving}
+	beat := &state.Agent{ID: p.id, Timeout: crewTimeout, Leaving: p.leaving}
 	if len(p.prepared) > 0 {
 		beat.Ready = []string{"r"}
 	}
@@ -228,7 +228,7 @@ func (f *crew) take(p *peer, out *engine.Output) time.Duration {
 	return out.Next
 }
 
-func (f *crew) serve(p *peer, call model.Call) {
+func (f *crew) serve(p *peer, call state.Call) {
 	v := visit{at: f.now, agent: p.id, action: p.actions[call.Template]}
 	if v.action != "health" {
 		var args struct{ Path string }
@@ -241,7 +241,7 @@ func (f *crew) serve(p *peer, call model.Call) {
 		v.path, p.clients[call.Client] = args.Path, true
 	}
 	f.visits = append(f.visits, v)
-	p.replies = append(p.replies, timed[model.Reply]{f.now + f.takes + p.slow, model.Reply{ID: call.ID, Status: model.StatusOK, Result: `{"status":200}`}})
+	p.replies = append(p.replies, timed[state.Reply]{f.now + f.takes + p.slow, state.Reply{ID: call.ID, Status: state.StatusOK, Result: `{"status":200}`}})
 }
 
 func (f *crew) clients() (n int) {
@@ -256,7 +256,7 @@ func (f *crew) clients() (n int) {
 // finish runs to the end, and returns the requests in no order of time.
 func (f *crew) finish() []string {
 	f.t.Helper()
-	if f.pass(3 * time.Minute); f.record.Phase != model.Finished {
+	if f.pass(3 * time.Minute); f.record.Phase != state.Finished {
 		f.t.Fatalf("the run is %s at %s: %+v", f.record.Phase, f.now, f.record.Hands)
 	}
 	var all []string

@@ -10,8 +10,8 @@ import (
 )
 
 // served reports whether every dependency's proxy is up. It returns a stop if one cannot be.
-func (c *Coordinator) served(now time.Time) (bool, *model.Stop) {
-	var agents []*model.Agent
+func (c *Coordinator) served(now time.Time) (bool, *state.Stop) {
+	var agents []*state.Agent
 	for _, id := range c.live(now) {
 		agents = append(agents, c.agents[id].Agent)
 	}
@@ -19,7 +19,7 @@ func (c *Coordinator) served(now time.Time) (bool, *model.Stop) {
 	for _, name := range slices.Sorted(maps.Keys(c.workspace.Dependencies)) {
 		answered, problem := c.workspace.Dependencies[name].Answer(name, agents)
 		if problem != "" {
-			return false, model.ErrorStop(problem)
+			return false, state.ErrorStop(problem)
 		}
 		ready = ready && answered
 	}

@@ -19,7 +19,7 @@ type fleet struct {
 	simulation *compile.Simulation
 	// tally gives an agent's next second, and edit changes its heartbeats.
 	tally func(agent string) *metrics.Tally
-	edit  func(*model.Agent)
+	edit  func(*state.Agent)
 	// vacant is set while there is no coordinator, and forgetful keeps no history.
 	vacant, forgetful bool
 
@@ -34,15 +34,15 @@ type fleet struct {
 }
 
 func newFleet(t testing.TB, timeout time.Duration, lines ...string) *fleet {
-	f := &fleet{t: t, now: epoch, simulation: simulationWith(t, lines...), told: map[string]int64{}, edit: func(*model.Agent) {}}
+	f := &fleet{t: t, now: epoch, simulation: simulationWith(t, lines...), told: map[string]int64{}, edit: func(*state.Agent) {}}
 	f.requests(10, 0)
-	order := model.Order{
+	order := state.Order{
 		Run: "r", Simulation: "main", Revision: 1, CreatedAt: epoch,
-		Declared: model.Declared{Actions: map[string][]string{"users": {"rare", "work"}}},
+		Declared: state.Declared{Actions: map[string][]string{"users": {"rare", "work"}}},
 	}
 	f.estate = Estate{
-		Workspace: &model.Workspace{HeartbeatTimeout: timeout, Orders: []model.Order{order}},
-		Agents:    map[string]*model.Agent{}, Totals: map[string]*metrics.Totals{},
+		Workspace: &state.Workspace{HeartbeatTimeout: timeout, Orders: []state.Order{order}},
+		Agents:    map[string]*state.Agent{}, Totals: map[string]*metrics.Totals{},
 	}
 	f.succeed()
 	return f
@@ -68,8 +68,8 @@ func (f *fleet) must(err error) {
 	}
 }
 
-func (f *fleet) stored() *model.Run {
-	r := &model.Run{Seen: f.seen}
+func (f *fleet) stored() *state.Run {
+	r := &state.Run{Seen: f.seen}
 	f.must(json.Unmarshal(f.record, r))
 	return r
 }
@@ -91,7 +91,7 @@ func (f *fleet) succeed() {
 		e.Totals["r"] = f.copyTotals(saved)
 	}
 	if f.record != nil {
-		e.Runs = map[string]*model.Run{"r": f.stored()}
+		e.Runs = map[string]*state.Run{"r": f.stored()}
 	}
 	var after uint64
 	f.Coordinator, after = Resume(Options{Shared: true, Epoch: int64(f.writes) + 1}, f.now, f.now, e)
@@ -126,7 +126,7 @@ func (f *fleet) decide() {
 
 func (f *fleet) beat(ids ...string) {
 	for _, id := range ids {
-		a := &model.Agent{ID: id, Timeout: f.estate.Workspace.HeartbeatTimeout, Ready: []string{"r"}, Seen: f.now}
+		a := &state.Agent{ID: id, Timeout: f.estate.Workspace.HeartbeatTimeout, Ready: []string{"r"}, Seen: f.now}
 		f.edit(a)
 		if f.estate.Agents[id] = a; !f.vacant {
 			f.HearAgent(f.now, a)
@@ -137,16 +137,16 @@ func (f *fleet) beat(ids ...string) {
 func (f *fleet) start(ids ...string) {
 	f.beat(ids...)
 	f.decide()
-	f.want(model.Running)
+	f.want(state.Running)
 }
 
 // send stores an agent's next second.
-func (f *fleet) send(id string, stage model.Stage) {
+func (f *fleet) send(id string, stage state.Stage) {
 	second := f.told[id]
 	f.told[id]++
-	s := metrics.Sample{Tally: f.tally(id), Progress: model.Progress{
+	s := metrics.Sample{Tally: f.tally(id), Progress: state.Progress{
 		Run: "r", Agent: id, Revision: 1, Stage: stage, Second: second, Elapsed: time.Duration(second+1) * time.Second,
-		Populations: map[string]model.Level{"users": {Desired: 5, Active: 5}},
+		Populations: map[string]state.Level{"users": {Desired: 5, Active: 5}},
 	}}
 	if f.estate.Sequence++; !f.forgetful {
 		f.history = append(f.history, s)
@@ -173,7 +173,7 @@ func (f *fleet) pass(d time.Duration, ids ...string) {
 		f.tick(Tick, ids...)
 		for _, id := range ids {
 			for f.told[id] < int64(f.now.Sub(epoch)/time.Second) {
-				f.send(id, model.StageSettled)
+				f.send(id, state.StageSettled)
 			}
 		}
 	}
@@ -187,13 +187,13 @@ func (f *fleet) outage(d time.Duration) {
 	}
 }
 
-func (f *fleet) ask(change func(*model.Order)) {
+func (f *fleet) ask(change func(*state.Order)) {
 	change(&f.estate.Workspace.Orders[0])
 	f.SetWorkspace(f.now, f.estate.Workspace)
 	f.decide()
 }
 
-func (f *fleet) want(phase model.Phase) *model.Run {
+func (f *fleet) want(phase state.Phase) *state.Run {
 	f.t.Helper()
 	r := f.stored()
 	if r.Phase != phase {

@@ -30,7 +30,7 @@ type watch struct {
 	// later figures, by second.
 	through int64
 	pending map[int64]*metrics.Tally
-	probes  []model.Probe
+	probes  []state.Probe
 	// silent is how long each agent has sent no sample, while the coordinator was awake.
 	silent map[string]time.Duration
 	// short counts the seconds running in which figures were missing or out of place.
@@ -48,13 +48,13 @@ type rail struct {
 	window     *window
 	unanswered int
 	// breach is set while it does not hold.
-	breach *model.Breach
+	breach *state.Breach
 	// inherited is set for a predecessor's breach, which only a full window can end.
 	inherited bool
 	// reading lacks what the guardrail itself says.
-	reading model.Reading
+	reading state.Reading
 	// verdict is pending until it has been judged, and failed for good once it has been breached.
-	verdict model.Verdict
+	verdict state.Verdict
 	// lastError is the latest reason that it could not be judged.
 	lastError string
 	// shortage is the nearest that a figure which lacked samples came to having enough.
@@ -153,8 +153,8 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 		switch {
 		case r.simulation == nil:
 		case mute != "":
-			g.reading = model.Reading{}
-			r.breach(g, model.Breach{At: at, Error: fmt.Sprintf("no figures came from agent %s for %d seconds", mute, limit/time.Second)})
+			g.reading = state.Reading{}
+			r.breach(g, state.Breach{At: at, Error: fmt.Sprintf("no figures came from agent %s for %d seconds", mute, limit/time.Second)})
 		case g.Probe != nil:
 			r.judgeProbes(g, at, probes)
 		case moved:
@@ -169,7 +169,7 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 }
 
 // overdue returns the attempts that the run's present agents have had out for long.
-func (r *run) overdue() (all []model.Overdue) {
+func (r *run) overdue() (all []state.Overdue) {
 	for _, id := range r.dealt() {
 		all = append(all, r.progress[id].Overdue...)
 	}
@@ -201,7 +201,7 @@ func (r *run) fillWindows() bool {
 
 func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 	if in.err != nil {
-		r.strike(g, model.Breach{At: at, Error: in.err.Error()})
+		r.strike(g, state.Breach{At: at, Error: in.err.Error()})
 		return
 	}
 	ready := readiness{minSamples: g.MinSamples, rates: in.whole, counts: in.whole}
@@ -210,7 +210,7 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 	}
 	e := evaluateGuardrail(g.Guardrail, in.text, ready)
 	g.noteUndecided(e)
-	b := model.Breach{At: at, Figures: e.figures, Overdue: in.overdue}
+	b := state.Breach{At: at, Figures: e.figures, Overdue: in.overdue}
 	switch {
 	case e.holds == nil && e.readsNull && in.overdue > 0: // a target that hangs is the likely cause
 		b.Error = fmt.Sprintf("it had nothing to read for %d seconds running", strikes)
@@ -219,7 +219,7 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 		b.Error = fmt.Sprintf("it could not be evaluated for %d seconds running: %s", strikes, e.err)
 		r.strike(g, b)
 	case e.holds == nil:
-		g.unanswered, g.reading = 0, model.Reading{}
+		g.unanswered, g.reading = 0, state.Reading{}
 		// What made the condition false has recovered, and the rest was never needed for the breach.
 		if g.breach != nil && g.lastFalse != nil && stillKnown(*g.lastFalse, e.partial) {
 			r.mend(g, at)
@@ -234,32 +234,32 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 	}
 }
 
-func (r *run) judgeProbes(g *rail, at time.Duration, probes []model.Probe) {
+func (r *run) judgeProbes(g *rail, at time.Duration, probes []state.Probe) {
 	for _, p := range probes {
 		switch {
 		case p.Guardrail != g.Name:
-		case g.breach != nil && (g.OnBreach == model.OnBreachHalt || g.OnBreach == model.OnBreachDrain):
+		case g.breach != nil && (g.OnBreach == state.OnBreachHalt || g.OnBreach == state.OnBreachDrain):
 			// A good probe in the same sample does not take back a stop.
-		case p.Empty && g.verdict == model.Pending:
+		case p.Empty && g.verdict == state.Pending:
 			// What it asks about may not exist until the load has run for a while.
 			g.lastError, g.unanswered = p.Error, 0
 		case p.Error != "":
 			g.lastError = p.Error
-			r.strike(g, model.Breach{At: at, Error: fmt.Sprintf("%d probes in a row failed: %s", strikes, p.Error)})
+			r.strike(g, state.Breach{At: at, Error: fmt.Sprintf("%d probes in a row failed: %s", strikes, p.Error)})
 		default:
-			r.answer(g, evaluation{holds: &p.Held, figures: p.Figures, margin: p.Margin}, model.Breach{At: at})
+			r.answer(g, evaluation{holds: &p.Held, figures: p.Figures, margin: p.Margin}, state.Breach{At: at})
 		}
 	}
 }
 
-func (r *run) strike(g *rail, b model.Breach) {
-	g.reading = model.Reading{}
+func (r *run) strike(g *rail, b state.Breach) {
+	g.reading = state.Reading{}
 	if g.unanswered++; g.unanswered >= strikes {
 		r.breach(g, b)
 	}
 }
 
-func (r *run) answer(g *rail, e evaluation, b model.Breach) {
+func (r *run) answer(g *rail, e evaluation, b state.Breach) {
 	g.settle(e)
 	g.unanswered, b.Figures = 0, e.figures
 	if *e.holds {
@@ -271,18 +271,18 @@ func (r *run) answer(g *rail, e evaluation, b model.Breach) {
 
 // breach records the start of a breach. Like mend, it leaves the earlier list
 // as it was, for those who still hold a record with it.
-func (r *run) breach(g *rail, b model.Breach) {
+func (r *run) breach(g *rail, b state.Breach) {
 	if g.breach != nil {
 		return
 	}
 	b.Guardrail, b.Response, b.Condition = g.Name, g.OnBreach, g.Source
-	g.breach, g.verdict, r.changed = &b, model.Failed, true
+	g.breach, g.verdict, r.changed = &b, state.Failed, true
 	r.Breaches = append(slices.Clone(r.Breaches), b)
 	if len(r.Breaches) <= maxBreaches {
 		return
 	}
 	const first = maxBreaches / 2
-	if i := slices.IndexFunc(r.Breaches[first:], func(b model.Breach) bool { return b.Until > 0 }); i >= 0 {
+	if i := slices.IndexFunc(r.Breaches[first:], func(b state.Breach) bool { return b.Until > 0 }); i >= 0 {
 		r.Breaches = slices.Delete(r.Breaches, first+i, first+i+1)
 	}
 }
@@ -301,18 +301,18 @@ func (r *run) mend(g *rail, at time.Duration) {
 }
 
 // readings says how each guardrail stands. A breach stands until a reading ends it.
-func (r *run) readings() (all []model.Reading) {
+func (r *run) readings() (all []state.Reading) {
 	if r.simulation == nil {
 		return r.Guardrails
 	}
 	for _, g := range r.watch.rails {
 		reading := g.reading
 		if b := g.breach; b != nil && reading.Holds == nil {
-			reading = model.Reading{Holds: new(false), Figures: b.Figures, Error: b.Error}
+			reading = state.Reading{Holds: new(false), Figures: b.Figures, Error: b.Error}
 		}
 		reading.Name, reading.Condition, reading.Response = g.Name, g.Source, g.OnBreach
 		reading.Verdict = g.verdict.InPhase(r.Phase)
-		if reading.Verdict == model.NoData {
+		if reading.Verdict == state.NoData {
 			reading.Error = g.whyUnjudged()
 		}
 		all = append(all, reading)
@@ -322,21 +322,21 @@ func (r *run) readings() (all []model.Reading) {
 
 // respond does what the guardrails that are breached ask for.
 func (r *run) respond(now time.Time) {
-	phase := model.Running
+	phase := state.Running
 	for _, g := range r.watch.rails {
 		if g.breach == nil {
 			continue
 		}
 		reason := "guardrail " + g.Name + " was breached"
 		switch g.OnBreach {
-		case model.OnBreachHalt:
-			r.stop(&model.Stop{Reason: reason, At: now, Halt: true, Early: true})
+		case state.OnBreachHalt:
+			r.stop(&state.Stop{Reason: reason, At: now, Halt: true, Early: true})
 			r.halt = r.Stop
-		case model.OnBreachDrain:
-			r.stop(&model.Stop{Reason: reason, Early: true})
-		case model.OnBreachHold:
-			phase = model.Holding
-		case model.OnBreachNotify:
+		case state.OnBreachDrain:
+			r.stop(&state.Stop{Reason: reason, Early: true})
+		case state.OnBreachHold:
+			phase = state.Holding
+		case state.OnBreachNotify:
 		}
 	}
 	if r.Phase.Going() && r.Phase != phase {

@@ -31,7 +31,7 @@ type evaluation struct {
 	holds *bool
 	err   error
 	// figures are those that the condition names, and margin is as in a model.Reading.
-	figures []model.Figure
+	figures []state.Figure
 	margin  *float64
 	// readsNull is set if one of figures has no samples at all.
 	readsNull bool
@@ -50,7 +50,7 @@ func evaluateGuardrail(g *compile.Guardrail, summary []byte, ready readiness) (e
 		figure := figureAt(figures, path)
 		e.readsNull = e.readsNull || figure.IsNull()
 		if figure.Kind() != value.KindJSON {
-			e.figures = append(e.figures, model.Figure{Path: strings.Join(path, "."), Value: figure.String()})
+			e.figures = append(e.figures, state.Figure{Path: strings.Join(path, "."), Value: figure.String()})
 		}
 	}
 	env := &expr.Env{Result: figures}

@@ -33,7 +33,7 @@ func (r *run) judgeAtEnd() {
 	}
 	for _, g := range w.rails {
 		switch {
-		case g.verdict != model.Pending:
+		case g.verdict != state.Pending:
 		case g.Probe != nil:
 			g.judgeLastProbes(w.probes)
 		default:
@@ -44,10 +44,10 @@ func (r *run) judgeAtEnd() {
 	Conclude(r.Run, r.thresholds, &r.totals)
 }
 
-func (g *rail) judgeLastProbes(probes []model.Probe) {
+func (g *rail) judgeLastProbes(probes []state.Probe) {
 	for _, p := range probes {
 		switch {
-		case p.Guardrail != g.Name || g.verdict == model.Failed:
+		case p.Guardrail != g.Name || g.verdict == state.Failed:
 		case p.Error != "":
 			g.lastError = p.Error
 		default:
@@ -81,26 +81,26 @@ func (g *rail) judgeLastWindow(in *snapshot) {
 
 // settle takes an evaluation as the guardrail's reading, and as its verdict unless it has failed before.
 func (g *rail) settle(e evaluation) {
-	g.reading = model.Reading{Holds: e.holds, Figures: e.figures, Margin: e.margin}
+	g.reading = state.Reading{Holds: e.holds, Figures: e.figures, Margin: e.margin}
 	switch {
 	case e.holds == nil:
 	case !*e.holds:
-		g.verdict = model.Failed
-	case g.verdict == model.Pending:
-		g.verdict = model.Passed
+		g.verdict = state.Failed
+	case g.verdict == state.Pending:
+		g.verdict = state.Passed
 	}
 }
 
 // recordedVerdict returns what an earlier coordinator found of a guardrail.
-func (r *run) recordedVerdict(g *rail) model.Verdict {
-	i := slices.IndexFunc(r.Guardrails, func(reading model.Reading) bool {
+func (r *run) recordedVerdict(g *rail) state.Verdict {
+	i := slices.IndexFunc(r.Guardrails, func(reading state.Reading) bool {
 		return reading.Name == g.Name && reading.Condition == g.Source && reading.Response == g.OnBreach
 	})
 	if i < 0 {
-		return model.Pending
+		return state.Pending
 	}
 	if verdict := r.GuardrailVerdict(r.Guardrails[i]); verdict != "" {
 		return verdict
 	}
-	return model.Pending
+	return state.Pending
 }

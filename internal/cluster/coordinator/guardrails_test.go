@@ -49,7 +49,7 @@ func guardedBy(t *testing.T, lines ...string) guarded {
 func (g guarded) seconds(n int, ok, failed int64, edits ...func(*metrics.Sample)) {
 	for range n {
 		g.pass(time.Second)
-		s := g.sample(model.StageSettled, ok, failed)
+		s := g.sample(state.StageSettled, ok, failed)
 		s.Second = int64(s.Elapsed/time.Second) - 1
 		for _, edit := range edits {
 			edit(&s)
@@ -58,7 +58,7 @@ func (g guarded) seconds(n int, ok, failed int64, edits ...func(*metrics.Sample)
 	}
 }
 
-func (g guarded) breaches(phase model.Phase, n int) []model.Breach {
+func (g guarded) breaches(phase state.Phase, n int) []state.Breach {
 	g.t.Helper()
 	breaches := g.want("r", phase).Breaches
 	if len(breaches) != n {
@@ -70,14 +70,14 @@ func (g guarded) breaches(phase model.Phase, n int) []model.Breach {
 func TestEarlierSuccessesDoNotHideErrors(t *testing.T) {
 	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "10s", "drain"))
 	g.seconds(100, 10, 0)
-	g.breaches(model.Running, 0)
+	g.breaches(state.Running, 0)
 	g.seconds(1, 0, 10)
-	b := g.breaches(model.Draining, 1)[0]
-	if b.At != 101*time.Second || !slices.Equal(b.Figures, []model.Figure{{Path: "error_rate", Value: "0.1"}}) {
+	b := g.breaches(state.Draining, 1)[0]
+	if b.At != 101*time.Second || !slices.Equal(b.Figures, []state.Figure{{Path: "error_rate", Value: "0.1"}}) {
 		t.Errorf("got %+v", b)
 	}
-	g.reach(model.StageDone)
-	if r := g.want("r", model.Finished); r.Result != model.ResultStopped || r.Reason != "guardrail g was breached" {
+	g.reach(state.StageDone)
+	if r := g.want("r", state.Finished); r.Result != state.ResultStopped || r.Reason != "guardrail g was breached" {
 		t.Errorf("got %s: %s", r.Result, r.Reason)
 	}
 }
@@ -85,12 +85,12 @@ func TestEarlierSuccessesDoNotHideErrors(t *testing.T) {
 func TestAHaltingGuardrailAsksForTheLatchOnce(t *testing.T) {
 	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "10s", "halt"))
 	g.pass(time.Second)
-	g.AddSample(1, g.sample(model.StageSettled, 0, 20))
+	g.AddSample(1, g.sample(state.StageSettled, 0, 20))
 	if d := g.Decide(g.now); len(d) != 1 || d[0].Halt == nil || !d[0].Halt.Halt || !d[0].Halt.At.Equal(g.now) || d[0].Run.Stop != d[0].Halt {
 		t.Fatalf("got %+v", d)
 	}
-	g.AddSample(2, g.sample(model.StageDone, 0, 0))
-	if d := g.Decide(g.now); len(d) != 1 || d[0].Halt != nil || d[0].Run.Phase != model.Halted {
+	g.AddSample(2, g.sample(state.StageDone, 0, 0))
+	if d := g.Decide(g.now); len(d) != 1 || d[0].Halt != nil || d[0].Run.Phase != state.Halted {
 		t.Fatalf("got %+v", d)
 	}
 }
@@ -108,9 +108,9 @@ func TestWhenAGuardrailIsFirstJudged(t *testing.T) {
 		t.Run(condition, func(t *testing.T) {
 			g := guardedBy(t, guardrail(condition, "10s", "notify"))
 			g.seconds(second-1, 0, 5)
-			g.breaches(model.Running, 0)
+			g.breaches(state.Running, 0)
 			g.seconds(1, 0, 5)
-			g.breaches(model.Running, 1)
+			g.breaches(state.Running, 1)
 		})
 	}
 }
@@ -119,7 +119,7 @@ func TestWhatNeverHappenedIsNoBreach(t *testing.T) {
 	for _, condition := range []string{"metrics.action.rare.error_rate < 0.05", "metrics.errors.timeout < 1"} {
 		g := guardedBy(t, guardrail(condition, "3s", "halt"))
 		g.seconds(10, 100, 0)
-		g.breaches(model.Running, 0)
+		g.breaches(state.Running, 0)
 	}
 }
 
@@ -128,13 +128,13 @@ func TestOverdueAttemptsCountAsFailedAndSlow(t *testing.T) {
 		g := guardedBy(t, guardrail(condition, "3s", "drain"))
 		overdue := func(window time.Duration) func(*metrics.Sample) {
 			return func(s *metrics.Sample) {
-				s.Overdue = []model.Overdue{{Window: window, Population: "users", Action: "work", Count: 2}}
+				s.Overdue = []state.Overdue{{Window: window, Population: "users", Action: "work", Count: 2}}
 			}
 		}
 		g.seconds(3, 0, 0, overdue(time.Second))
-		g.breaches(model.Running, 0)
+		g.breaches(state.Running, 0)
 		g.seconds(1, 0, 0, overdue(3*time.Second))
-		if b := g.breaches(model.Draining, 1)[0]; b.Overdue != 2 || b.Error != "" {
+		if b := g.breaches(state.Draining, 1)[0]; b.Overdue != 2 || b.Error != "" {
 			t.Errorf("got %+v", b)
 		}
 	}
@@ -147,38 +147,38 @@ func TestSilenceIsABreachButTheCoordinatorsOwnStallIsNot(t *testing.T) {
 	g.decide()
 	g.seconds(1, 100, 0)
 	g.pass(3 * time.Second)
-	g.breaches(model.Running, 0)
+	g.breaches(state.Running, 0)
 	g.pass(Tick)
-	if b := g.breaches(model.Draining, 1)[0]; !strings.Contains(b.Error, "no figures came from agent a") {
+	if b := g.breaches(state.Draining, 1)[0]; !strings.Contains(b.Error, "no figures came from agent a") {
 		t.Errorf("got %+v", b)
 	}
 }
 
 func TestADrainIsNotJudged(t *testing.T) {
 	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "10s", "halt"))
-	g.seconds(5, 0, 100, func(s *metrics.Sample) { s.Stage = model.StageDraining })
+	g.seconds(5, 0, 100, func(s *metrics.Sample) { s.Stage = state.StageDraining })
 	g.pass(5 * time.Second)
-	g.breaches(model.Draining, 0)
+	g.breaches(state.Draining, 0)
 }
 
 func TestProbes(t *testing.T) {
 	const probe = "guardrail \"g\" {\nprobe = action.health\nevery = \"1s\"\ncondition = result.status == 200\non_breach = \"hold\"\n}"
-	gives := func(p model.Probe) func(*metrics.Sample) {
+	gives := func(p state.Probe) func(*metrics.Sample) {
 		p.Guardrail = "g"
-		return func(s *metrics.Sample) { s.Probes = []model.Probe{p} }
+		return func(s *metrics.Sample) { s.Probes = []state.Probe{p} }
 	}
-	good, failed := gives(model.Probe{Held: true}), gives(model.Probe{Error: "refused"})
+	good, failed := gives(state.Probe{Held: true}), gives(state.Probe{Error: "refused"})
 	g := guardedBy(t, probe)
 	g.seconds(2, 1, 0, failed)
 	g.seconds(1, 1, 0, good)
 	g.seconds(2, 1, 0, failed)
-	g.breaches(model.Running, 0)
+	g.breaches(state.Running, 0)
 	g.seconds(1, 1, 0, failed)
-	g.breaches(model.Holding, 1)
+	g.breaches(state.Holding, 1)
 	g.seconds(1, 1, 0, good)
-	g.breaches(model.Running, 1)
-	g.seconds(1, 1, 0, gives(model.Probe{Figures: []model.Figure{{Path: "result.status", Value: "7"}}}))
-	if b := g.breaches(model.Holding, 2); b[0].Error != "3 probes in a row failed: refused" || b[0].Until != 7*time.Second || b[1].Figures[0].Value != "7" {
+	g.breaches(state.Running, 1)
+	g.seconds(1, 1, 0, gives(state.Probe{Figures: []state.Figure{{Path: "result.status", Value: "7"}}}))
+	if b := g.breaches(state.Holding, 2); b[0].Error != "3 probes in a row failed: refused" || b[0].Until != 7*time.Second || b[1].Figures[0].Value != "7" {
 		t.Errorf("got %+v", b)
 	}
 }
@@ -189,14 +189,14 @@ func TestAHoldLastsUntilItIsTrueAgainOrRemoved(t *testing.T) {
 	g.seconds(1, 0, 100)
 	g.SetSimulation("r", simulationWith(t, rail))
 	g.seconds(2, 100, 0)
-	g.breaches(model.Holding, 1)
+	g.breaches(state.Holding, 1)
 	g.seconds(1, 100, 0)
-	g.breaches(model.Running, 1)
+	g.breaches(state.Running, 1)
 	g.seconds(1, 0, 100)
-	g.breaches(model.Holding, 2)
+	g.breaches(state.Holding, 2)
 	g.SetSimulation("r", simulationWith(t))
 	g.decide()
-	if b := g.breaches(model.Running, 2); b[0].Until != 4*time.Second || b[1].Until != 5*time.Second {
+	if b := g.breaches(state.Running, 2); b[0].Until != 4*time.Second || b[1].Until != 5*time.Second {
 		t.Errorf("got %+v", b)
 	}
 }
@@ -217,8 +217,8 @@ func TestMaxDuration(t *testing.T) {
 			if !g.stored["r"].Phase.Going() {
 				t.Fatal("it stopped too soon")
 			}
-			g.seconds(1, 100, c.failed, func(s *metrics.Sample) { s.Stage = model.StageDraining })
-			if stop := g.want("r", model.Draining).Stop; stop == nil || stop.Early != c.early || stop.Reason != "it reached its max_duration of 10s" {
+			g.seconds(1, 100, c.failed, func(s *metrics.Sample) { s.Stage = state.StageDraining })
+			if stop := g.want("r", state.Draining).Stop; stop == nil || stop.Early != c.early || stop.Reason != "it reached its max_duration of 10s" {
 				t.Errorf("got %+v", stop)
 			}
 		})
@@ -229,7 +229,7 @@ func TestARunDoesNotGoOnWithoutItsGuardrails(t *testing.T) {
 	w := running(t)
 	w.SetUnreadable("r", errors.New("no sources"))
 	w.decide()
-	if stop := w.want("r", model.Draining).Stop; !stop.Error || stop.Reason != "no sources" {
+	if stop := w.want("r", state.Draining).Stop; !stop.Error || stop.Reason != "no sources" {
 		t.Errorf("got %+v", stop)
 	}
 }
@@ -240,7 +240,7 @@ func TestBreachesAreBounded(t *testing.T) {
 		g.seconds(1, 20, 0)
 		g.seconds(1, 0, 20)
 	}
-	if b := g.breaches(model.Running, maxBreaches); b[0].At != 2*time.Second || b[maxBreaches-1].At != g.now.Sub(epoch) {
+	if b := g.breaches(state.Running, maxBreaches); b[0].At != 2*time.Second || b[maxBreaches-1].At != g.now.Sub(epoch) {
 		t.Errorf("got %v to %v", b[0].At, b[maxBreaches-1].At)
 	}
 }

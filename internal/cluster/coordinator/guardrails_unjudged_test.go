@@ -20,21 +20,21 @@ func TestAnUnjudgedGuardrailNamesItsOwnCause(t *testing.T) {
 	} {
 		g := guardedBy(t, block)
 		g.seconds(30, 1, 0)
-		if got := g.finish(0).Guardrails[0]; got.Verdict != model.NoData || !strings.Contains(got.Error, want) {
+		if got := g.finish(0).Guardrails[0]; got.Verdict != state.NoData || !strings.Contains(got.Error, want) {
 			t.Errorf("got %+v, want %q", got, want)
 		}
 	}
 }
 
 func TestEmptyAnswersBreachAProbeOnceItHasBeenJudged(t *testing.T) {
-	answer := func(p model.Probe) func(*metrics.Sample) {
-		return func(s *metrics.Sample) { s.Probes = []model.Probe{p} }
+	answer := func(p state.Probe) func(*metrics.Sample) {
+		return func(s *metrics.Sample) { s.Probes = []state.Probe{p} }
 	}
-	empty := answer(model.Probe{Guardrail: "g", Error: "empty", Empty: true})
+	empty := answer(state.Probe{Guardrail: "g", Error: "empty", Empty: true})
 	g := guardedBy(t, strings.Replace(probeGuardrail, "\n}", "\non_breach = \"notify\"\n}", 1))
 	g.seconds(5, 1, 0, empty)
-	g.breaches(model.Running, 0)
-	g.seconds(1, 1, 0, answer(model.Probe{Guardrail: "g", Held: true}))
+	g.breaches(state.Running, 0)
+	g.seconds(1, 1, 0, answer(state.Probe{Guardrail: "g", Held: true}))
 	g.seconds(strikes, 1, 0, empty)
-	g.breaches(model.Running, 1)
+	g.breaches(state.Running, 1)
 }

@@ -52,13 +52,13 @@ func TestAGuardrailIsDecidedByTheFiguresThatItHas(t *testing.T) {
 			g := guardedBy(t, guardrail(shorthand.Replace(condition), "10s", "notify"))
 			if second == never {
 				g.seconds(20, 0, 5)
-				g.breaches(model.Running, 0)
+				g.breaches(state.Running, 0)
 				return
 			}
 			g.seconds(second-1, 0, 5)
-			g.breaches(model.Running, 0)
+			g.breaches(state.Running, 0)
 			g.seconds(1, 0, 5)
-			if b := g.breaches(model.Running, 1)[0]; b.Error != "" {
+			if b := g.breaches(state.Running, 1)[0]; b.Error != "" {
 				t.Errorf("got %+v", b)
 			}
 		})
@@ -69,15 +69,15 @@ func TestAHoldEndsWhenWhatBrokeItRecovers(t *testing.T) {
 	g := guardedBy(t, guardrail(shorthand.Replace("HEALTHY && RARE"), "3s", "hold"))
 	g.seconds(1, 0, 100)
 	g.seconds(5, 0, 0)
-	g.breaches(model.Holding, 1) // silence is no recovery
+	g.breaches(state.Holding, 1) // silence is no recovery
 	g.seconds(1, 100, 0)
-	g.breaches(model.Running, 1)
+	g.breaches(state.Running, 1)
 }
 
 // finish ends the run with a last second of healthy requests.
-func (g guarded) finish(ok int64) model.Run {
-	g.seconds(1, ok, 0, func(s *metrics.Sample) { s.Stage = model.StageDone })
-	return g.want("r", model.Finished)
+func (g guarded) finish(ok int64) state.Run {
+	g.seconds(1, ok, 0, func(s *metrics.Sample) { s.Stage = state.StageDone })
+	return g.want("r", state.Finished)
 }
 
 func TestAGuardrailsVerdictAtTheEnd(t *testing.T) {
@@ -86,31 +86,31 @@ func TestAGuardrailsVerdictAtTheEnd(t *testing.T) {
 		// The run has that many seconds of so many healthy requests.
 		seconds   int
 		perSecond int64
-		want      model.Verdict
+		want      state.Verdict
 	}{
-		{"HEALTHY", 30, 5, model.Passed},
-		{"HEALTHY", 1, 20, model.Passed},
-		{"HEALTHY", 30, 1, model.NoData},
-		{"RARE", 30, 5, model.NoData},
-		{"HEALTHY && RARE", 30, 5, model.NoData},
-		{"HEALTHY || RARE", 30, 5, model.Passed},
-		{"metrics.action.rare.count == 0 || RARE", 3, 5, model.Passed},
-		{"alltrue([for a in metrics.action : a.error_rate == null || a.error_rate < 0.05])", 30, 5, model.Passed},
-		{"alltrue([for a in metrics.action : a.error_rate == null || a.error_rate < 0.05])", 30, 1, model.NoData},
-		{"metrics.per_second > 4", 3, 5, model.Passed},
-		{"metrics.per_second > 4", 10, 5, model.Passed},
-		{"metrics.per_second > 6", 3, 5, model.Failed},
-		{"metrics.count > 10", 3, 5, model.Passed},
-		{"metrics.count > 40", 3, 5, model.NoData},
-		{"metrics.latency_ms.p50 < 5", 4, 5, model.Failed},
+		{"HEALTHY", 30, 5, state.Passed},
+		{"HEALTHY", 1, 20, state.Passed},
+		{"HEALTHY", 30, 1, state.NoData},
+		{"RARE", 30, 5, state.NoData},
+		{"HEALTHY && RARE", 30, 5, state.NoData},
+		{"HEALTHY || RARE", 30, 5, state.Passed},
+		{"metrics.action.rare.count == 0 || RARE", 3, 5, state.Passed},
+		{"alltrue([for a in metrics.action : a.error_rate == null || a.error_rate < 0.05])", 30, 5, state.Passed},
+		{"alltrue([for a in metrics.action : a.error_rate == null || a.error_rate < 0.05])", 30, 1, state.NoData},
+		{"metrics.per_second > 4", 3, 5, state.Passed},
+		{"metrics.per_second > 4", 10, 5, state.Passed},
+		{"metrics.per_second > 6", 3, 5, state.Failed},
+		{"metrics.count > 10", 3, 5, state.Passed},
+		{"metrics.count > 40", 3, 5, state.NoData},
+		{"metrics.latency_ms.p50 < 5", 4, 5, state.Failed},
 	} {
 		t.Run(c.condition, func(t *testing.T) {
 			g := guardedBy(t, guardrail(shorthand.Replace(c.condition), "10s", "halt"))
 			g.seconds(c.seconds-1, c.perSecond, 0)
 			r := g.finish(c.perSecond)
-			want := model.ResultFailed
-			if c.want == model.Passed {
-				want = model.ResultPassed
+			want := state.ResultFailed
+			if c.want == state.Passed {
+				want = state.ResultPassed
 			}
 			if r.Guardrails[0].Verdict != c.want || r.Result != want {
 				t.Errorf("got %+v and %s (%s), want %s", r.Guardrails[0], r.Result, r.Reason, c.want)
@@ -121,20 +121,20 @@ func TestAGuardrailsVerdictAtTheEnd(t *testing.T) {
 
 func TestALongDrainDoesNotLowerTheRateOfAShortRun(t *testing.T) {
 	g := guardedBy(t, guardrail("metrics.per_second > 4", "10s", "halt"))
-	draining := func(s *metrics.Sample) { s.Stage = model.StageDraining }
+	draining := func(s *metrics.Sample) { s.Stage = state.StageDraining }
 	g.seconds(2, 5, 0)
 	g.seconds(1, 5, 0, draining)
 	g.seconds(20, 0, 0, draining)
-	if r := g.finish(0); r.Result != model.ResultPassed {
+	if r := g.finish(0); r.Result != state.ResultPassed {
 		t.Errorf("got %s: %s", r.Result, r.Reason)
 	}
 }
 
 func TestAGuardrailIsPendingUntilItIsJudged(t *testing.T) {
 	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "10s", "halt"))
-	for _, want := range []model.Verdict{model.Pending, model.Passed} {
+	for _, want := range []state.Verdict{state.Pending, state.Passed} {
 		g.seconds(1, 10, 0)
-		if got := g.want("r", model.Running).Guardrails[0].Verdict; got != want {
+		if got := g.want("r", state.Running).Guardrails[0].Verdict; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -142,31 +142,31 @@ func TestAGuardrailIsPendingUntilItIsJudged(t *testing.T) {
 
 func TestAProbeThatNeverGaveAVerdictFailsTheRun(t *testing.T) {
 	const probe = "guardrail \"g\" {\nprobe = action.health\ncondition = result.status == 200\n}"
-	for want, p := range map[model.Verdict]model.Probe{
-		model.Passed: {Guardrail: "g", Held: true},
-		model.Failed: {Guardrail: "g"},
-		model.NoData: {Guardrail: "g", Error: "refused"},
+	for want, p := range map[state.Verdict]state.Probe{
+		state.Passed: {Guardrail: "g", Held: true},
+		state.Failed: {Guardrail: "g"},
+		state.NoData: {Guardrail: "g", Error: "refused"},
 	} {
 		g := guardedBy(t, probe)
-		g.seconds(1, 1, 0, func(s *metrics.Sample) { s.Stage, s.Probes = model.StageDone, []model.Probe{p} })
-		r := g.want("r", model.Finished)
+		g.seconds(1, 1, 0, func(s *metrics.Sample) { s.Stage, s.Probes = state.StageDone, []state.Probe{p} })
+		r := g.want("r", state.Finished)
 		got := r.Guardrails[0]
-		if got.Verdict != want || got.Error != p.Error || (r.Result == model.ResultPassed) != p.Held {
+		if got.Verdict != want || got.Error != p.Error || (r.Result == state.ResultPassed) != p.Held {
 			t.Errorf("got %+v and %s, want %s", got, r.Result, want)
 		}
 	}
 }
 
 func TestInvariantsAndFaultsThatJudgedNothingFailTheRun(t *testing.T) {
-	always := model.Declared{Invariants: []model.Invariant{{InvariantKey: model.InvariantKey{Name: "i", Kind: model.Always}}}}
-	fault := model.Declared{Faults: []model.Fault{{Name: "f"}}}
-	for want, declared := range map[string]model.Declared{
+	always := state.Declared{Invariants: []state.Invariant{{InvariantKey: state.InvariantKey{Name: "i", Kind: state.Always}}}}
+	fault := state.Declared{Faults: []state.Fault{{Name: "f"}}}
+	for want, declared := range map[string]state.Declared{
 		"invariant i had nothing to check": always,
 		"fault f touched no call":          fault,
-		"ran to its end":                   always.With(fault).With(model.Declared{}), // later applies removed both
+		"ran to its end":                   always.With(fault).With(state.Declared{}), // later applies removed both
 	} {
 		w := running(t)
-		w.edit(func(o *model.Order) { o.Config, o.Declared = "changed", o.Declared.With(declared) })
+		w.edit(func(o *state.Order) { o.Config, o.Declared = "changed", o.Declared.With(declared) })
 		if r := (guarded{w}).finish(10); r.Reason != want {
 			t.Errorf("got %s (%s), want %q", r.Result, r.Reason, want)
 		}

@@ -16,14 +16,14 @@ import (
 
 // Conclude judges a run's thresholds and invariants by its figures so far and, if it has
 // ended, gives it its result.
-func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+func Conclude(r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
 	r.Elapsed, r.Thresholds = totals.Elapsed, nil
 	var failed []string
 	unread := findUnreadFailures(r, thresholds, totals)
 	for _, t := range thresholds {
 		j := judgeThreshold(r, t, totals, unread)
 		r.Thresholds = append(r.Thresholds, j)
-		if j.Verdict != model.Passed {
+		if j.Verdict != state.Passed {
 			failed = append(failed, t.Name)
 		}
 	}
@@ -34,29 +34,29 @@ func Conclude(r *model.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 }
 
 // judgeThreshold gives a threshold its verdict on the figures so far.
-func judgeThreshold(r *model.Run, t *compile.Threshold, totals *metrics.Totals, unread unreadFailures) model.Judgement {
+func judgeThreshold(r *state.Run, t *compile.Threshold, totals *metrics.Totals, unread unreadFailures) state.Judgement {
 	if t.Condition == nil {
 		const sealed = "it reads a sensitive value, which is sealed"
-		return model.Judgement{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: model.Pending.InPhase(r.Phase), Error: sealed}
+		return state.Judgement{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Pending.InPhase(r.Phase), Error: sealed}
 	}
 	tally, over := totals.Within(t.Window)
 	summary := tally.Summarize(over, r.Declared)
 	j := judgeSummary(t, &summary)
 	if t.IsDefault() && t.Name == compile.Sessions && stoppedInOnStart(r, &summary.Sessions) {
-		return model.Judgement{
-			Name: t.Name, Window: t.Window, Verdict: model.Passed, Condition: "metrics.sessions.failed_starts == 0",
-			Figures: []model.Figure{{Path: "sessions.failed_starts", Value: "0"}},
+		return state.Judgement{
+			Name: t.Name, Window: t.Window, Verdict: state.Passed, Condition: "metrics.sessions.failed_starts == 0",
+			Figures: []state.Figure{{Path: "sessions.failed_starts", Value: "0"}},
 		}
 	}
-	if t.IsDefault() && j.Verdict != model.Failed {
+	if t.IsDefault() && j.Verdict != state.Failed {
 		if broken := firstBrokenRule(t, r, &summary, unread); broken != nil {
 			j = broken.judgement(t)
 		}
 	}
-	if over == 0 && t.Window != (model.Window{}) {
-		j.Verdict = model.NoData // its window has not begun
+	if over == 0 && t.Window != (state.Window{}) {
+		j.Verdict = state.NoData // its window has not begun
 	}
-	if isOwnErrors(t) && j.Verdict != model.Failed {
+	if isOwnErrors(t) && j.Verdict != state.Failed {
 		if broken := unread.brokenRule(r, t, totals); broken != nil {
 			j = broken.judgement(t)
 			j.Window = builtInWindow(r, t)
@@ -68,33 +68,33 @@ func judgeThreshold(r *model.Run, t *compile.Threshold, totals *metrics.Totals, 
 	switch {
 	case sum != nil && sum.Partial:
 		j.Error = "it was added after the first seconds of its window had left the history"
-	case j.Verdict == model.NoData && !r.Phase.Ended() && !windowIsOver:
-		j.Verdict = model.Pending
+	case j.Verdict == state.NoData && !r.Phase.Ended() && !windowIsOver:
+		j.Verdict = state.Pending
 	}
 	return j
 }
 
 // judgeSummary evaluates a threshold's condition, which passes only on evidence.
-func judgeSummary(t *compile.Threshold, summary *metrics.Summary) model.Judgement {
+func judgeSummary(t *compile.Threshold, summary *metrics.Summary) state.Judgement {
 	// A threshold reads the very JSON that a report prints, so the two cannot differ.
 	text, err := json.Marshal(summary)
 	figures := thresholdFigures(text, t.Condition.Reads())
 	j := judge(t, figures)
 	if err != nil {
-		j.Verdict, j.Error = model.Failed, err.Error()
+		j.Verdict, j.Error = state.Failed, err.Error()
 	}
-	if j.Verdict != model.Passed {
+	if j.Verdict != state.Passed {
 		return j
 	}
 	for _, path := range t.Condition.Reads() {
 		if !hasEvidence(figures, path) {
-			j.Verdict, j.Error = model.NoData, "nothing happened that "+strings.Join(path, ".")+" could have counted"
+			j.Verdict, j.Error = state.NoData, "nothing happened that "+strings.Join(path, ".")+" could have counted"
 			return j
 		}
 	}
 	for _, path := range t.Unverified {
 		if doubt := misspelling(value.Parse(string(text)), path); doubt != "" {
-			j.Verdict, j.Error = model.NoData, doubt
+			j.Verdict, j.Error = state.NoData, doubt
 			return j
 		}
 	}
@@ -117,34 +117,34 @@ func misspelling(figures value.Value, path []string) string {
 }
 
 // Windows returns the parts of a run that thresholds judge by themselves.
-func Windows(thresholds []*compile.Threshold) (windows []model.Window) {
+func Windows(thresholds []*compile.Threshold) (windows []state.Window) {
 	for _, t := range thresholds {
-		if t.Window != (model.Window{}) {
+		if t.Window != (state.Window{}) {
 			windows = append(windows, t.Window)
 		}
 	}
 	return windows
 }
 
-func judge(t *compile.Threshold, figures value.Value) model.Judgement {
-	j := model.Judgement{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: model.Failed}
+func judge(t *compile.Threshold, figures value.Value) state.Judgement {
+	j := state.Judgement{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Failed}
 	empty := false
 	for _, path := range t.Condition.Reads() {
 		figure := figureAt(figures, path)
 		empty = empty || figure.IsNull()
 		if figure.Kind() != value.KindJSON {
-			j.Figures = append(j.Figures, model.Figure{Path: strings.Join(path, "."), Value: figure.String()})
+			j.Figures = append(j.Figures, state.Figure{Path: strings.Join(path, "."), Value: figure.String()})
 		}
 	}
 	switch held, err := t.Condition.Judge(&expr.Env{Result: figures}); {
 	case empty:
-		j.Verdict = model.NoData
+		j.Verdict = state.NoData
 	case expr.JudgedNothing(err):
-		j.Verdict, j.Error = model.NoData, err.Error()
+		j.Verdict, j.Error = state.NoData, err.Error()
 	case err != nil:
 		j.Error = err.Error()
 	case held:
-		j.Verdict = model.Passed
+		j.Verdict = state.Passed
 	}
 	return j
 }

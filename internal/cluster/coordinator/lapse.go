@@ -30,7 +30,7 @@ func (e Estate) lapsedAfter(earlier []string, since time.Time) (at time.Time, la
 	if at.IsZero() {
 		return at, false
 	}
-	bySince := func(a, b *model.Agent) int { return a.Since.Compare(b.Since) }
+	bySince := func(a, b *state.Agent) int { return a.Since.Compare(b.Since) }
 	for _, a := range slices.SortedFunc(maps.Values(e.Agents), bySince) {
 		if a.Refused == "" && a.Since.Before(at) {
 			at = later(at, a.SendUntil)
@@ -49,7 +49,7 @@ func (e Estate) formerCoordinators() []string {
 }
 
 // runLapsed reports whether a run was left without an agent before the one that began at since.
-func (e Estate) runLapsed(r *model.Run, since time.Time) bool {
+func (e Estate) runLapsed(r *state.Run, since time.Time) bool {
 	lapsedAfter := func(agents ...string) bool {
 		_, lapsed := e.lapsedAfter(agents, since)
 		return lapsed
@@ -70,7 +70,7 @@ func (e Estate) schedulesLapsed(since time.Time) bool {
 
 // overlaps reports whether an agent is known to have begun while the coordinator's own agent had the right to send.
 // A term may outlast that right by a moment, and must not pass a run on across the lapse.
-func (c *Coordinator) overlaps(a *model.Agent) bool {
+func (c *Coordinator) overlaps(a *state.Agent) bool {
 	if c.options.Agent == "" || !a.Since.After(c.options.Since) {
 		return true
 	}

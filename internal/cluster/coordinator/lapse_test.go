@@ -9,29 +9,29 @@ import (
 
 func TestARunIsOverOnceNoAgentHadTheRightToSend(t *testing.T) {
 	at := func(seconds time.Duration) time.Time { return epoch.Add(seconds * second) }
-	right := func(since, until time.Duration) *model.Agent {
-		return &model.Agent{Since: at(since), SendUntil: at(until)}
+	right := func(since, until time.Duration) *state.Agent {
+		return &state.Agent{Since: at(since), SendUntil: at(until)}
 	}
 	refused := right(5, 40)
 	refused.Refused = "its clock"
 	// Agent a had the run, and the new coordinator began at 20 s.
 	for name, c := range map[string]struct {
-		agents map[string]*model.Agent
+		agents map[string]*state.Agent
 		lapsed bool
 	}{
-		"it began in time":              {map[string]*model.Agent{"a": right(0, 21)}, false},
-		"it began as the right ran out": {map[string]*model.Agent{"a": right(0, 20)}, true},
-		"another spans the time":        {map[string]*model.Agent{"a": right(0, 10), "b": right(9, 25)}, false},
-		"two others span it":            {map[string]*model.Agent{"a": right(0, 10), "c": right(14, 25), "b": right(9, 15)}, false},
-		"another came too late":         {map[string]*model.Agent{"a": right(0, 10), "b": right(11, 25)}, true},
-		"one with a wrong clock":        {map[string]*model.Agent{"a": right(0, 10), "b": refused}, true},
-		"a record that does not say":    {map[string]*model.Agent{"a": {}}, false},
+		"it began in time":              {map[string]*state.Agent{"a": right(0, 21)}, false},
+		"it began as the right ran out": {map[string]*state.Agent{"a": right(0, 20)}, true},
+		"another spans the time":        {map[string]*state.Agent{"a": right(0, 10), "b": right(9, 25)}, false},
+		"two others span it":            {map[string]*state.Agent{"a": right(0, 10), "c": right(14, 25), "b": right(9, 15)}, false},
+		"another came too late":         {map[string]*state.Agent{"a": right(0, 10), "b": right(11, 25)}, true},
+		"one with a wrong clock":        {map[string]*state.Agent{"a": right(0, 10), "b": refused}, true},
+		"a record that does not say":    {map[string]*state.Agent{"a": {}}, false},
 	} {
 		e := Estate{
-			Agents: c.agents, Before: &model.Lease{Agent: "a", Timeout: time.Minute, Seen: at(0)},
-			Workspace: &model.Workspace{Schedules: map[string]model.Schedule{"main": {Order: model.Order{CreatedAt: at(1)}}}},
+			Agents: c.agents, Before: &state.Lease{Agent: "a", Timeout: time.Minute, Seen: at(0)},
+			Workspace: &state.Workspace{Schedules: map[string]state.Schedule{"main": {Order: state.Order{CreatedAt: at(1)}}}},
 		}
-		dealt, queued := &model.Run{Hands: map[string]model.Hand{"a": {}}}, &model.Run{}
+		dealt, queued := &state.Run{Hands: map[string]state.Hand{"a": {}}}, &state.Run{}
 		// A command's term, or one of the new agent itself, may have come between and done nothing.
 		c.agents["new"] = right(20, 30)
 		for _, between := range []string{"", "command", "new"} {
@@ -50,7 +50,7 @@ func TestALeaseThatRanOutBeforeAnAgentJoinedIsDueAtOnce(t *testing.T) {
 	storeNow := epoch.Add(time.Hour) // the store's clock need not agree with the agent's
 	for age, due := range map[time.Duration]bool{14 * second: false, 15 * second: true} {
 		var e Election
-		e.HearFirst(epoch, storeNow, &model.Lease{Epoch: 1, Timeout: 15 * second, Seen: storeNow.Add(-age)})
+		e.HearFirst(epoch, storeNow, &state.Lease{Epoch: 1, Timeout: 15 * second, Seen: storeNow.Add(-age)})
 		e.HearCurrent(epoch)
 		if e.Due() != due {
 			t.Errorf("with a lease that is %v old, due is %v", age, e.Due())
@@ -62,7 +62,7 @@ func TestACoordinatorThatHasLapsedGivesARunToNoNewcomer(t *testing.T) {
 	f := newFleet(t, 3*second)
 	f.options.Agent, f.options.Since = "a", epoch
 	rightUntil := epoch.Add(2 * second)
-	f.edit = func(a *model.Agent) {
+	f.edit = func(a *state.Agent) {
 		a.Since, a.SendUntil = epoch, rightUntil
 		if a.ID == "new" {
 			a.Since = epoch.Add(2 * second)

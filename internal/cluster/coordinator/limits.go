@@ -10,7 +10,7 @@ import (
 // limit stops a run that has reached max_duration, holds included. The engine
 // drains at that time by itself; this gives the run its reason and its result.
 func (r *run) limit(now time.Time, passed time.Duration) {
-	if r.Phase == model.Holding {
+	if r.Phase == state.Holding {
 		r.held += passed
 	}
 	if r.simulation == nil || !r.Phase.Going() {
@@ -21,5 +21,5 @@ func (r *run) limit(now time.Time, passed time.Duration) {
 	if longest == 0 || max(r.Elapsed, now.Sub(r.StartedAt)) < longest {
 		return
 	}
-	r.stop(&model.Stop{Reason: "it reached its max_duration of " + value.FormatDuration(longest), Early: s.Ends() && s.End > longest-r.held})
+	r.stop(&state.Stop{Reason: "it reached its max_duration of " + value.FormatDuration(longest), Early: s.Ends() && s.End > longest-r.held})
 }

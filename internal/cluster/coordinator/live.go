@@ -30,7 +30,7 @@ func (r *run) wholeSeconds() (through int64, behind bool) {
 	newest := int64(r.Elapsed / time.Second)
 	through = newest
 	for _, id := range r.dealt() {
-		if p := r.progress[id]; p.Stage != model.StageDone {
+		if p := r.progress[id]; p.Stage != state.StageDone {
 			through = min(through, int64(p.Elapsed/time.Second))
 		}
 	}

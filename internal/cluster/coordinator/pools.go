@@ -12,11 +12,11 @@ import (
 )
 
 // HearPool takes in a pool's record.
-func (c *Coordinator) HearPool(p *model.Pool) { c.pools[p.Name] = p }
+func (c *Coordinator) HearPool(p *state.Pool) { c.pools[p.Name] = p }
 
 // supplied reports whether the pools can serve a run's first demand, or as much
 // of it as they ever will. It returns a stop if one can serve none of it.
-func (c *Coordinator) supplied(r *run) (bool, *model.Stop) {
+func (c *Coordinator) supplied(r *run) (bool, *state.Stop) {
 	ready := true
 	for _, name := range slices.Sorted(maps.Keys(r.order.Needs)) {
 		p := c.pools[name]
@@ -25,7 +25,7 @@ func (c *Coordinator) supplied(r *run) (bool, *model.Stop) {
 			continue
 		}
 		if why := c.hopeless(p); why != "" {
-			return false, model.ErrorStop(fmt.Sprintf("pool.%s %s", name, why))
+			return false, state.ErrorStop(fmt.Sprintf("pool.%s %s", name, why))
 		}
 		stillRestoring := p.Busy && p.Counts.Dirty+p.Counts.Restoring > 0
 		ready = ready && (p.Counts.Free >= r.order.Needs[name] || !stillRestoring)
@@ -33,10 +33,10 @@ func (c *Coordinator) supplied(r *run) (bool, *model.Stop) {
 	return ready, nil
 }
 
-func (c *Coordinator) hopeless(p *model.Pool) string {
+func (c *Coordinator) hopeless(p *state.Pool) string {
 	failure := p.Error
 	for _, id := range slices.Sorted(maps.Keys(c.agents)) {
-		failure = cmp.Or(failure, c.agents[id].Failures[model.PoolAddress(p.Name)])
+		failure = cmp.Or(failure, c.agents[id].Failures[state.PoolAddress(p.Name)])
 	}
 	switch n := p.Counts; {
 	case failure != "":
@@ -51,7 +51,7 @@ func (c *Coordinator) hopeless(p *model.Pool) string {
 }
 
 // starved returns a stop if all that a run still waits for is sessions for which no item will come.
-func (c *Coordinator) starved(now time.Time, r *run) (stop *model.Stop) {
+func (c *Coordinator) starved(now time.Time, r *run) (stop *state.Stop) {
 	since := r.drySince
 	r.drySince = 0
 	if !r.Phase.Going() || r.simulation == nil || !r.simulation.EndsWithPopulations || r.Revision != r.order.Revision {
@@ -70,7 +70,7 @@ func (c *Coordinator) starved(now time.Time, r *run) (stop *model.Stop) {
 		if ends || !dry || started >= p.TotalSessions {
 			return nil
 		}
-		stop = &model.Stop{Early: true, Reason: fmt.Sprintf("pool.%s has no item left after %d of population.%s's %d sessions: %d are quarantined and %d spent",
+		stop = &state.Stop{Early: true, Reason: fmt.Sprintf("pool.%s has no item left after %d of population.%s's %d sessions: %d are quarantined and %d spent",
 			p.Pool.Name, started, p.Name, p.TotalSessions, n.Quarantined, n.Spent)}
 	}
 	if stop == nil {
@@ -78,20 +78,20 @@ func (c *Coordinator) starved(now time.Time, r *run) (stop *model.Stop) {
 	}
 	// The pool's record can be ahead of the samples that count the last sessions.
 	r.drySince = cmp.Or(since, max(now.Sub(r.StartedAt), 1))
-	if slices.ContainsFunc(sending, func(id string) bool { return r.progress[id].Elapsed <= r.drySince+model.MostSkew }) {
+	if slices.ContainsFunc(sending, func(id string) bool { return r.progress[id].Elapsed <= r.drySince+state.MostSkew }) {
 		return nil
 	}
 	return stop
 }
 
 // dry reports whether every item of a pool, which may be nil, is spent or quarantined.
-func (c *Coordinator) dry(spec *compile.Pool) (model.Counts, bool) {
+func (c *Coordinator) dry(spec *compile.Pool) (state.Counts, bool) {
 	if spec == nil {
-		return model.Counts{}, false
+		return state.Counts{}, false
 	}
 	p := c.pools[spec.Name]
 	if p == nil || p.Revision < c.workspace.Pools[spec.Name].Revision {
-		return model.Counts{}, false
+		return state.Counts{}, false
 	}
 	n := p.Counts
 	return n, n.Free+n.Leased+n.Dirty+n.Restoring == 0

@@ -47,18 +47,18 @@ func (c *Coordinator) record(now time.Time, r *run) (Decision, bool) {
 	return d, true
 }
 
-func gistOf(r model.Run) []byte {
-	r.Elapsed, r.Live, r.Populations, r.Targets, r.Tolls = 0, model.Live{}, nil, nil, nil
-	r.Epoch, r.Standing, r.Course, r.Guardrails = 0, model.Standing{}, model.Course{}, nil
+func gistOf(r state.Run) []byte {
+	r.Elapsed, r.Live, r.Populations, r.Targets, r.Tolls = 0, state.Live{}, nil, nil, nil
+	r.Epoch, r.Standing, r.Course, r.Guardrails = 0, state.Standing{}, state.Course{}, nil
 	text, _ := json.Marshal(r) // a record that cannot be encoded fails when it is stored
 	return text
 }
 
-func (r *run) standing() model.Standing {
+func (r *run) standing() state.Standing {
 	st := &r.steering
-	s := model.Standing{
+	s := state.Standing{
 		Before: r.Standing.Before, Sequence: max(r.Standing.Sequence, r.totals.Sequence), Held: r.held,
-		Strikes: map[string]int{}, Lessons: map[string]model.Lesson{}, Revision: max(st.revision, st.inherited), Second: st.next,
+		Strikes: map[string]int{}, Lessons: map[string]state.Lesson{}, Revision: max(st.revision, st.inherited), Second: st.next,
 	}
 	for _, g := range r.watch.rails {
 		if g.unanswered > 0 {
@@ -66,7 +66,7 @@ func (r *run) standing() model.Standing {
 		}
 	}
 	for name, c := range st.controllers {
-		s.Lessons[name] = model.Lesson{Generation: st.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.proven, Ceiling: c.ceiling}
+		s.Lessons[name] = state.Lesson{Generation: st.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.proven, Ceiling: c.ceiling}
 	}
 	return s
 }

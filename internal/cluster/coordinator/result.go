@@ -8,15 +8,15 @@ import (
 )
 
 // failures says in a clause each which thresholds and invariants fail a run.
-func failures(thresholds []string, invariants []model.Finding) []string {
+func failures(thresholds []string, invariants []state.Finding) []string {
 	var violated, unmet, unchecked []string
 	for _, f := range invariants {
 		switch {
 		case f.Violated > 0:
 			violated = append(violated, f.Name)
-		case f.Verdict == model.NoData:
+		case f.Verdict == state.NoData:
 			unchecked = append(unchecked, f.Name)
-		case f.Verdict != model.Passed:
+		case f.Verdict != state.Passed:
 			unmet = append(unmet, f.Name)
 		}
 	}
@@ -30,18 +30,18 @@ func failures(thresholds []string, invariants []model.Finding) []string {
 
 // guardrailAndFaultFailures does the same for guardrails and faults. A breach is not among them,
 // since its on_breach has said what becomes of the run.
-func guardrailAndFaultFailures(r *model.Run) []string {
+func guardrailAndFaultFailures(r *state.Run) []string {
 	var falseAtEnd, unjudged, idle []string
 	for _, g := range r.Guardrails {
 		switch {
-		case r.GuardrailVerdict(g) == model.NoData:
+		case r.GuardrailVerdict(g) == state.NoData:
 			unjudged = append(unjudged, g.Name)
 		case r.FalseAtEnd(g):
 			falseAtEnd = append(falseAtEnd, g.Name)
 		}
 	}
 	for _, f := range r.Declared.Faults {
-		if r.FaultVerdict(f) == model.NoData {
+		if r.FaultVerdict(f) == state.NoData {
 			idle = append(idle, f.Name)
 		}
 	}
@@ -64,19 +64,19 @@ func clause(noun string, names []string, what string) []string {
 	return []string{noun + " " + strings.Join(names, ", ") + " " + what}
 }
 
-func result(r *model.Run, failed []string) (model.Result, string) {
+func result(r *state.Run, failed []string) (state.Result, string) {
 	failed = slices.Concat(failed, guardrailAndFaultFailures(r))
 	switch {
 	case r.Stop != nil && (r.Stop.Early || r.StartedAt.IsZero()):
-		return model.ResultStopped, r.Stop.Reason
+		return state.ResultStopped, r.Stop.Reason
 	case len(r.Gaps) > 0:
-		return model.ResultStopped, "incomplete: " + r.Gaps[0].Reason
+		return state.ResultStopped, "incomplete: " + r.Gaps[0].Reason
 	case len(r.Thresholds) == 0: // every simulation has some
-		return model.ResultStopped, "incomplete: its thresholds could not be read"
+		return state.ResultStopped, "incomplete: its thresholds could not be read"
 	case len(failed) > 0:
-		return model.ResultFailed, strings.Join(failed, "; ")
+		return state.ResultFailed, strings.Join(failed, "; ")
 	case r.Stop != nil:
-		return model.ResultPassed, r.Stop.Reason
+		return state.ResultPassed, r.Stop.Reason
 	}
-	return model.ResultPassed, "ran to its end"
+	return state.ResultPassed, "ran to its end"
 }

@@ -12,13 +12,13 @@ import (
 
 // run is a run's record, with what the coordinator needs to keep it.
 type run struct {
-	*model.Run
-	order      *model.Order
+	*state.Run
+	order      *state.Order
 	thresholds []*compile.Threshold
 	// simulation is nil until it has been compiled.
 	simulation *compile.Simulation
 	// progress is the latest word from each agent.
-	progress map[string]model.Progress
+	progress map[string]state.Progress
 	totals   metrics.Totals
 	saved    time.Duration
 	tenure
@@ -32,18 +32,18 @@ type run struct {
 	// drySince is when it began to wait only for exhausted pools, on its own clock, or 0.
 	drySince time.Duration
 	// halt is set until a decision has asked for the latch.
-	halt *model.Stop
+	halt *state.Stop
 	// unread says why its latest revision could not be compiled.
 	unread error
 	// injecting is set until every agent has lifted its faults for good, and the run cannot end before.
 	injecting bool
 }
 
-func newRun(o *model.Order) *run {
-	return &run{Run: o.NewRun(), progress: map[string]model.Progress{}, changed: true, watch: newWatch()}
+func newRun(o *state.Order) *run {
+	return &run{Run: o.NewRun(), progress: map[string]state.Progress{}, changed: true, watch: newWatch()}
 }
 
-func (r *run) follow(o *model.Order) {
+func (r *run) follow(o *state.Order) {
 	r.order = o
 	if r.Config != o.Config {
 		r.Config, r.Declared, r.Outlook, r.changed = o.Config, o.Declared, o.Outlook, true
@@ -52,13 +52,13 @@ func (r *run) follow(o *model.Order) {
 
 // stop ends a run from outside. One that is draining already keeps its reason,
 // unless this is a halt.
-func (r *run) stop(stop *model.Stop) {
-	if r.Phase == model.Draining && (!stop.Halt || r.Stop != nil && r.Stop.Halt) {
+func (r *run) stop(stop *state.Stop) {
+	if r.Phase == state.Draining && (!stop.Halt || r.Stop != nil && r.Stop.Halt) {
 		return
 	}
 	r.Stop, r.changed = stop, true
 	if r.Phase.Going() {
-		r.Phase = model.Draining
+		r.Phase = state.Draining
 	}
 }
 
@@ -78,9 +78,9 @@ func (r *run) add(sequence uint64, s metrics.Sample) {
 
 // sumProgress adds up the levels and gaps of the agents that have a hand.
 func (r *run) sumProgress() {
-	levels, gaps := map[string]model.Level{}, slices.Clone(r.Sharing.PastGaps)
+	levels, gaps := map[string]state.Level{}, slices.Clone(r.Sharing.PastGaps)
 	for name := range r.Populations {
-		levels[name] = model.Level{}
+		levels[name] = state.Level{}
 	}
 	r.Live.Awaiting = false
 	for id := range r.Hands {
@@ -91,7 +91,7 @@ func (r *run) sumProgress() {
 		}
 		gaps = append(gaps, p.Gaps...)
 	}
-	slices.SortFunc(gaps, func(a, b model.Gap) int {
+	slices.SortFunc(gaps, func(a, b state.Gap) int {
 		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.For, b.For), cmp.Compare(a.Reason, b.Reason))
 	})
 	r.Populations, r.Gaps = levels, gaps
@@ -99,16 +99,16 @@ func (r *run) sumProgress() {
 
 // advance follows the slowest agent.
 func (r *run) advance() {
-	stage, revision, playing := model.StageDone, r.order.Revision, false
+	stage, revision, playing := state.StageDone, r.order.Revision, false
 	moving := len(r.Sharing.Loose) > 0
 	for _, id := range r.dealt() {
 		h, p := r.Hands[id], r.progress[id]
 		if h.Dismissed && r.Phase.Going() {
-			stage = min(stage, model.StageDraining)
+			stage = min(stage, state.StageDraining)
 			continue
 		}
 		stage, playing, moving = min(stage, p.Stage), true, moving || h.Waiting
-		if (p.Revision > 0 || p.Stage != model.StageDone) && !r.passedOver(id) {
+		if (p.Revision > 0 || p.Stage != state.StageDone) && !r.passedOver(id) {
 			revision = min(revision, p.Revision)
 		}
 	}
@@ -118,16 +118,16 @@ func (r *run) advance() {
 	}
 	if playing && revision > r.Revision {
 		if r.Revision = revision; revision > 1 {
-			r.Revisions = model.WithRevision(r.Revisions, model.Revision{At: r.Elapsed, Changes: r.order.Changes})
+			r.Revisions = state.WithRevision(r.Revisions, state.Revision{At: r.Elapsed, Changes: r.order.Changes})
 		}
 	}
-	r.Settled = stage == model.StageSettled && !moving
+	r.Settled = stage == state.StageSettled && !moving
 	switch stage {
-	case model.StageDraining:
-		r.Phase = model.Draining
-	case model.StageDone:
+	case state.StageDraining:
+		r.Phase = state.Draining
+	case state.StageDone:
 		if r.injecting {
-			r.Phase, r.changed = model.Draining, r.changed || r.Phase != model.Draining
+			r.Phase, r.changed = state.Draining, r.changed || r.Phase != state.Draining
 			return
 		}
 		for _, lot := range r.Sharing.Loose {
@@ -140,12 +140,12 @@ func (r *run) advance() {
 }
 
 func (r *run) end() {
-	r.Phase, r.changed = model.Finished, true
+	r.Phase, r.changed = state.Finished, true
 	switch {
 	case r.Stop != nil && r.Stop.Lost:
-		r.Phase = model.Lost
+		r.Phase = state.Lost
 	case r.Stop != nil && r.Stop.Halt:
-		r.Phase = model.Halted
+		r.Phase = state.Halted
 	}
 	Conclude(r.Run, r.thresholds, &r.totals)
 }
@@ -161,16 +161,16 @@ func (r *run) decision() Decision {
 
 // Lose ends a run whose agents were found dead at a time. What they had counted
 // since their last sample is gone, and the gap says so.
-func Lose(now time.Time, r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+func Lose(now time.Time, r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
 	const reason = "its agent died"
-	r.Phase, r.Elapsed, r.Stop = model.Lost, totals.Elapsed, &model.Stop{Reason: reason, Early: true}
+	r.Phase, r.Elapsed, r.Stop = state.Lost, totals.Elapsed, &state.Stop{Reason: reason, Early: true}
 	if !r.StartedAt.IsZero() {
-		r.Gaps = append(r.Gaps, model.Gap{At: r.Elapsed, For: max(now.Sub(r.StartedAt)-r.Elapsed, 0), Reason: reason})
+		r.Gaps = append(r.Gaps, state.Gap{At: r.Elapsed, For: max(now.Sub(r.StartedAt)-r.Elapsed, 0), Reason: reason})
 	}
 	sum := totals.Tally.Total() // the record may be a sample behind
 	r.Live.Count, r.Live.Failed = sum.Count(), sum.Failed
 	for name, level := range r.Populations {
-		r.Populations[name] = model.Level{Desired: level.Desired}
+		r.Populations[name] = state.Level{Desired: level.Desired}
 	}
 	Conclude(r, thresholds, totals)
 }

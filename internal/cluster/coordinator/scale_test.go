@@ -87,7 +87,7 @@ func BenchmarkFiftyAgents(b *testing.B) {
 		f.pass(time.Second, ids...)
 	}
 	b.ReportMetric((cpu(b)-before).Seconds()/float64(b.N), "cores")
-	if r := f.want(model.Running); r.Live.PerSecond != 500_000 {
+	if r := f.want(state.Running); r.Live.PerSecond != 500_000 {
 		b.Fatalf("it counted %d requests a second", r.Live.PerSecond)
 	}
 }

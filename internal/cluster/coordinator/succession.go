@@ -11,16 +11,16 @@ import (
 
 // Estate is what a store holds when a term begins.
 type Estate struct {
-	Workspace *model.Workspace
-	Runs      map[string]*model.Run
-	Agents    map[string]*model.Agent
-	Pools     map[string]*model.Pool
+	Workspace *state.Workspace
+	Runs      map[string]*state.Run
+	Agents    map[string]*state.Agent
+	Pools     map[string]*state.Pool
 	// Totals are as last saved, for the runs that have a record and have not ended.
 	Totals map[string]*metrics.Totals
 	// Sequence is the place of the history's last sample.
 	Sequence uint64
 	// Before is the lease that this term replaced, or nil.
-	Before *model.Lease
+	Before *state.Lease
 }
 
 // deserted reports whether the workspace had been without any agent for too
@@ -29,7 +29,7 @@ func (e Estate) deserted(storeNow time.Time) bool {
 	if e.Before == nil {
 		return true
 	}
-	limit := model.LostAfter
+	limit := state.LostAfter
 	if !e.Before.Resigned {
 		limit = max(limit, 2*e.Before.Timeout)
 	}
@@ -38,7 +38,7 @@ func (e Estate) deserted(storeNow time.Time) bool {
 
 // LosesSchedules reports whether the schedules were left without an agent before the one that began at since.
 func (e Estate) LosesSchedules(storeNow, since time.Time) bool {
-	return e.schedulesLapsed(since) || e.deserted(storeNow) && storeNow.Sub(e.lastArmed()) > model.LostAfter
+	return e.schedulesLapsed(since) || e.deserted(storeNow) && storeNow.Sub(e.lastArmed()) > state.LostAfter
 }
 
 func (e Estate) lastArmed() (last time.Time) {
@@ -93,7 +93,7 @@ func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after
 			r.inherit(record, e.Totals[order.Run], max(storeNow.Sub(record.Seen), 0))
 			after = min(after, max(r.totals.Complete(), r.Standing.Before))
 			if e.runLapsed(record, o.Since) {
-				stop := model.LostStop(lapseReason)
+				stop := state.LostStop(lapseReason)
 				r.stop(&stop)
 			}
 		}
@@ -110,7 +110,7 @@ func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after
 }
 
 // lastSign is when a run was last known to have an agent, on the store's clock.
-func (e Estate) lastSign(r *model.Run) time.Time {
+func (e Estate) lastSign(r *state.Run) time.Time {
 	last := r.Seen
 	for id := range r.Hands {
 		if a := e.Agents[id]; a != nil && !a.Gone {
@@ -121,9 +121,9 @@ func (e Estate) lastSign(r *model.Run) time.Time {
 }
 
 // inherit takes up a record that was written a while ago.
-func (r *run) inherit(record *model.Run, totals *metrics.Totals, ago time.Duration) {
+func (r *run) inherit(record *state.Run, totals *metrics.Totals, ago time.Duration) {
 	r.Run, r.held = record, record.Standing.Held
-	if r.Phase == model.Holding {
+	if r.Phase == state.Holding {
 		r.held += ago
 	}
 	if totals != nil {
@@ -194,8 +194,8 @@ func (c *Coordinator) abandoned(now time.Time, r *run, t table) bool {
 	if r.inherited {
 		r.inherited = false
 		// A write that was held up may make a record look fresh, so the figures must be too.
-		stale := !r.StartedAt.IsZero() && now.Sub(r.StartedAt)-r.totals.Elapsed > model.LostAfter
-		if stale || now.Sub(r.attended) > model.LostAfter {
+		stale := !r.StartedAt.IsZero() && now.Sub(r.StartedAt)-r.totals.Elapsed > state.LostAfter
+		if stale || now.Sub(r.attended) > state.LostAfter {
 			return true
 		}
 	}
@@ -208,20 +208,20 @@ func (c *Coordinator) abandoned(now time.Time, r *run, t table) bool {
 			r.attended, sending = later(r.attended, a.heard), true
 		}
 	}
-	return !sending && c.silence(now, r.attended) >= model.LostAfter
+	return !sending && c.silence(now, r.attended) >= state.LostAfter
 }
 
 // Abandon ends a run that has no agent: as halted if it was asked to halt, and
 // otherwise as lost.
-func Abandon(now time.Time, o *model.Order, r *model.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+func Abandon(now time.Time, o *state.Order, r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
 	Lose(now, r, thresholds, totals)
 	switch {
 	case o.Stop != nil && o.Stop.Lost:
 		r.Stop = o.Stop
 	case o.Stop != nil && o.Stop.Halt:
-		r.Phase, r.Stop = model.Halted, o.Stop
+		r.Phase, r.Stop = state.Halted, o.Stop
 	case r.StartedAt.IsZero():
-		r.Stop = &model.Stop{Reason: "no agent took it; start one with `simload agent`, and see `simload status`", Early: true}
+		r.Stop = &state.Stop{Reason: "no agent took it; start one with `simload agent`, and see `simload status`", Early: true}
 	}
 	Conclude(r, thresholds, totals)
 }

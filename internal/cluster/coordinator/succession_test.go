@@ -26,14 +26,14 @@ func TestSuccessorsCountEverySampleOnce(t *testing.T) {
 	for _, term := range []time.Duration{0, 4 * second, 53 * second, 0, 70 * second} {
 		f.pass(term, "a", "b")
 		f.interregnum(3*second, "a", "b")
-		if r := f.want(model.Running); !reflect.DeepEqual(r.Hands, hands) || !r.StartedAt.Equal(epoch) || r.Epoch != f.options.Epoch {
+		if r := f.want(state.Running); !reflect.DeepEqual(r.Hands, hands) || !r.StartedAt.Equal(epoch) || r.Epoch != f.options.Epoch {
 			t.Fatalf("got %+v", r)
 		}
 	}
-	f.send("a", model.StageDone)
+	f.send("a", state.StageDone)
 	f.interregnum(0)
-	f.send("b", model.StageDone)
-	r, total, want := f.want(model.Finished), f.estate.Totals["r"].Tally.Total(), int64(10*len(f.history))
+	f.send("b", state.StageDone)
+	r, total, want := f.want(state.Finished), f.estate.Totals["r"].Tally.Total(), int64(10*len(f.history))
 	if r.Live.Count != want || total.Count() != want || r.Live.Failed != want/10 || len(r.Gaps) > 0 {
 		t.Errorf("got %+v, a total of %d and gaps %v, want %d", r.Live, total.Count(), r.Gaps, want)
 	}
@@ -42,14 +42,14 @@ func TestSuccessorsCountEverySampleOnce(t *testing.T) {
 func TestASuccessorKnowsWhoWasDoneBeforeTheTotalsWereSaved(t *testing.T) {
 	f := newFleet(t, 3*second)
 	f.start("a", "b")
-	f.send("a", model.StageDone)
+	f.send("a", state.StageDone)
 	for range 62 {
 		f.tick(second, "a", "b")
-		f.send("b", model.StageDraining)
+		f.send("b", state.StageDraining)
 	}
 	f.succeed()
-	f.send("b", model.StageDone)
-	f.want(model.Finished)
+	f.send("b", state.StageDone)
+	f.want(state.Finished)
 }
 
 func TestADeadCoordinatorsShardsMoveOnTime(t *testing.T) {
@@ -64,7 +64,7 @@ func TestADeadCoordinatorsShardsMoveOnTime(t *testing.T) {
 	f.pass(Tick, "b")
 	f.succeed()
 	f.pass(second, "b")
-	if r := f.want(model.Running); r.Holds("a") || len(r.Gaps) != 1 {
+	if r := f.want(state.Running); r.Holds("a") || len(r.Gaps) != 1 {
 		t.Errorf("got hands %v and gaps %v", r.Hands, r.Gaps)
 	}
 }
@@ -76,9 +76,9 @@ func TestASuccessorRefillsTheWindows(t *testing.T) {
 	f.requests(8, 2)
 	f.pass(second, "a", "b")
 	f.interregnum(second, "a", "b")
-	f.want(model.Running)
+	f.want(state.Running)
 	f.interregnum(second, "a", "b")
-	if b := f.want(model.Draining).Breaches[0]; b.Figures[0].Value != "0.06" {
+	if b := f.want(state.Draining).Breaches[0]; b.Figures[0].Value != "0.06" {
 		t.Errorf("got %+v", b)
 	}
 }
@@ -92,13 +92,13 @@ func TestAHoldAndMaxDurationOutlastATerm(t *testing.T) {
 	f.requests(100, 0)
 	f.interregnum(3*second, "a")
 	f.pass(6*second, "a")
-	f.want(model.Holding)
+	f.want(state.Holding)
 	f.pass(second, "a")
-	if r := f.want(model.Running); len(r.Breaches) != 1 || r.Breaches[0].Until != 70*second || r.Standing.Held != 10*second {
+	if r := f.want(state.Running); len(r.Breaches) != 1 || r.Breaches[0].Until != 70*second || r.Standing.Held != 10*second {
 		t.Errorf("got %+v, held for %v", r.Breaches, r.Standing.Held)
 	}
 	f.interregnum(10*second, "a")
-	if stop := f.want(model.Draining).Stop; !stop.Early {
+	if stop := f.want(state.Draining).Stop; !stop.Early {
 		t.Errorf("the hold kept it from its end, yet: %+v", stop)
 	}
 }
@@ -126,25 +126,25 @@ func TestASuccessorSteersOnFromWhereItWas(t *testing.T) {
 func TestATakeoverDoesNotTimeOutAHolder(t *testing.T) {
 	f := newFleet(t, 3*second)
 	f.start("a")
-	f.ask(func(o *model.Order) { o.Holders = []string{"x"} })
+	f.ask(func(o *state.Order) { o.Holders = []string{"x"} })
 	f.interregnum(5*second, "a")
 	f.pass(3*second, "a")
-	f.want(model.Running)
+	f.want(state.Running)
 	f.pass(Tick, "a")
-	f.want(model.Draining)
+	f.want(state.Draining)
 }
 
 func TestLoadDoesNotComeBackAfterALongAbsence(t *testing.T) {
 	for _, c := range []struct {
 		away   time.Duration
-		stop   *model.Stop
+		stop   *state.Stop
 		held   bool
-		ending model.Phase
+		ending state.Phase
 	}{
-		{away: 29 * second, ending: model.Running},
-		{away: 31 * second, ending: model.Lost},
-		{away: 31 * second, held: true, ending: model.Lost},
-		{away: 31 * second, stop: &halt, ending: model.Halted},
+		{away: 29 * second, ending: state.Running},
+		{away: 31 * second, ending: state.Lost},
+		{away: 31 * second, held: true, ending: state.Lost},
+		{away: 31 * second, stop: &halt, ending: state.Halted},
 	} {
 		f := newFleet(t, 3*second)
 		f.start("a")
@@ -163,10 +163,10 @@ func TestLoadDoesNotComeBackAfterALongAbsence(t *testing.T) {
 }
 
 func TestAnOrderThatWaitedTooLongForItsFirstAgentIsLost(t *testing.T) {
-	for wait, phase := range map[time.Duration]model.Phase{29 * second: model.Running, 31 * second: model.Lost} {
+	for wait, phase := range map[time.Duration]state.Phase{29 * second: state.Running, 31 * second: state.Lost} {
 		f := newFleet(t, 3*second)
 		f.now, f.record = f.now.Add(wait), nil
-		f.estate.Before = &model.Lease{Timeout: 3 * second, Seen: epoch}
+		f.estate.Before = &state.Lease{Timeout: 3 * second, Seen: epoch}
 		f.beat("a")
 		f.succeed()
 		f.want(phase)
@@ -176,12 +176,12 @@ func TestAnOrderThatWaitedTooLongForItsFirstAgentIsLost(t *testing.T) {
 func TestWhenACommandMaySettleAWorkspace(t *testing.T) {
 	now := epoch.Add(time.Hour)
 	ago := func(seconds time.Duration) time.Time { return now.Add(-seconds * second) }
-	agent := func(a model.Agent) map[string]*model.Agent {
+	agent := func(a state.Agent) map[string]*state.Agent {
 		a.Timeout = 15 * second
-		return map[string]*model.Agent{"a": &a}
+		return map[string]*state.Agent{"a": &a}
 	}
-	ordered := func(at time.Time) *model.Workspace {
-		return &model.Workspace{Orders: []model.Order{{Run: "r", CreatedAt: at}}}
+	ordered := func(at time.Time) *state.Workspace {
+		return &state.Workspace{Orders: []state.Order{{Run: "r", CreatedAt: at}}}
 	}
 	old := ordered(epoch)
 	for name, c := range map[string]struct {
@@ -190,14 +190,14 @@ func TestWhenACommandMaySettleAWorkspace(t *testing.T) {
 	}{
 		"nobody":            {Estate{Workspace: old}, true, true},
 		"a new order":       {Estate{Workspace: ordered(ago(29))}, true, false},
-		"a fresh record":    {Estate{Workspace: old, Runs: map[string]*model.Run{"r": {Seen: ago(29)}}}, true, false},
-		"within the margin": {Estate{Workspace: old, Agents: agent(model.Agent{Seen: ago(16)})}, false, false},
-		"expired":           {Estate{Workspace: old, Agents: agent(model.Agent{Seen: ago(17)})}, true, false},
-		"gone":              {Estate{Workspace: old, Agents: agent(model.Agent{Seen: now, Gone: true})}, true, false},
-		"long dead":         {Estate{Workspace: old, Agents: agent(model.Agent{Seen: ago(30)})}, true, true},
-		"a lease":           {Estate{Workspace: old, Before: &model.Lease{Timeout: 15 * second, Seen: ago(14)}}, false, false},
+		"a fresh record":    {Estate{Workspace: old, Runs: map[string]*state.Run{"r": {Seen: ago(29)}}}, true, false},
+		"within the margin": {Estate{Workspace: old, Agents: agent(state.Agent{Seen: ago(16)})}, false, false},
+		"expired":           {Estate{Workspace: old, Agents: agent(state.Agent{Seen: ago(17)})}, true, false},
+		"gone":              {Estate{Workspace: old, Agents: agent(state.Agent{Seen: now, Gone: true})}, true, false},
+		"long dead":         {Estate{Workspace: old, Agents: agent(state.Agent{Seen: ago(30)})}, true, true},
+		"a lease":           {Estate{Workspace: old, Before: &state.Lease{Timeout: 15 * second, Seen: ago(14)}}, false, false},
 	} {
-		if atOnce, asLost := c.Silent(now, 0), c.Silent(now, model.LostAfter); atOnce != c.atOnce || asLost != c.asLost {
+		if atOnce, asLost := c.Silent(now, 0), c.Silent(now, state.LostAfter); atOnce != c.atOnce || asLost != c.asLost {
 			t.Errorf("%s: at once %v, as lost %v", name, atOnce, asLost)
 		}
 	}
@@ -206,16 +206,16 @@ func TestWhenACommandMaySettleAWorkspace(t *testing.T) {
 func TestSchedulesAreLostWithTheLastAgent(t *testing.T) {
 	now := epoch.Add(time.Hour)
 	for name, c := range map[string]struct {
-		lease model.Lease
+		lease state.Lease
 		armed time.Time
 		lost  bool
 	}{
-		"a takeover":             {model.Lease{Timeout: 15 * second, Seen: now.Add(-16 * second)}, epoch, false},
-		"a slow takeover":        {model.Lease{Timeout: time.Minute, Seen: now.Add(-61 * second)}, epoch, false},
-		"nobody for long":        {model.Lease{Timeout: 15 * second, Seen: now.Add(-31 * second)}, epoch, true},
-		"armed before any agent": {model.Lease{Resigned: true, Seen: epoch}, now.Add(-29 * second), false},
+		"a takeover":             {state.Lease{Timeout: 15 * second, Seen: now.Add(-16 * second)}, epoch, false},
+		"a slow takeover":        {state.Lease{Timeout: time.Minute, Seen: now.Add(-61 * second)}, epoch, false},
+		"nobody for long":        {state.Lease{Timeout: 15 * second, Seen: now.Add(-31 * second)}, epoch, true},
+		"armed before any agent": {state.Lease{Resigned: true, Seen: epoch}, now.Add(-29 * second), false},
 	} {
-		w := &model.Workspace{Schedules: map[string]model.Schedule{"main": {Order: model.Order{CreatedAt: c.armed}}}}
+		w := &state.Workspace{Schedules: map[string]state.Schedule{"main": {Order: state.Order{CreatedAt: c.armed}}}}
 		if got := (Estate{Workspace: w, Before: &c.lease}).LosesSchedules(now, now); got != c.lost {
 			t.Errorf("%s: lost is %v", name, got)
 		}

@@ -41,7 +41,7 @@ func (r *run) steer(s metrics.Sample) {
 			b, heard := st.beats[st.next][name]
 			b.active, c.ended = r.Populations[name].Active, r.hasEnded(name)
 			switch {
-			case r.Phase == model.Holding:
+			case r.Phase == state.Holding:
 				c.pause()
 			case !heard || st.next < st.spoilt:
 				c.pause()
@@ -53,7 +53,7 @@ func (r *run) steer(s metrics.Sample) {
 		delete(st.beats, st.next)
 		st.next++
 	}
-	r.Steered, r.Targets = map[string]int{}, map[string]model.Aim{}
+	r.Steered, r.Targets = map[string]int{}, map[string]state.Aim{}
 	for name, c := range st.controllers {
 		r.Steered[name], r.Targets[name] = c.clients, c.aim
 	}

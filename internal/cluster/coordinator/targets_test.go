@@ -11,10 +11,10 @@ import (
 )
 
 func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
-	r := newRun(&model.Order{Run: "r", Revision: 1})
-	r.follow(&model.Order{Run: "r", Revision: 1})
-	r.Phase = model.Running
-	r.Hands = map[string]model.Hand{"a": {Shards: model.Shards{1}}, "b": {Shards: model.Shards{2}}}
+	r := newRun(&state.Order{Run: "r", Revision: 1})
+	r.follow(&state.Order{Run: "r", Revision: 1})
+	r.Phase = state.Running
+	r.Hands = map[string]state.Hand{"a": {Shards: state.Shards{1}}, "b": {Shards: state.Shards{2}}}
 	r.simulation = &compile.Simulation{Populations: []*compile.Population{{
 		Name: "users", Load: traffic.Constant(10), MaxClients: 1000,
 		Target: &compile.Target{Outcome: "sale", PerMinute: traffic.Constant(3000), Settle: 2 * time.Second},
@@ -27,9 +27,9 @@ func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
 		for range seconds {
 			clients := max(r.Steered["users"], 10)
 			for i, agent := range []string{"a", "a", "b", "b"} {
-				s := metrics.Sample{Tally: new(metrics.Tally), Progress: model.Progress{
+				s := metrics.Sample{Tally: new(metrics.Tally), Progress: state.Progress{
 					Run: "r", Agent: agent, Second: second, Elapsed: time.Duration(2*second+int64(i%2)+1) * time.Second / 2,
-					Populations: map[string]model.Level{"users": {Active: (clients + i/2) / 2}},
+					Populations: map[string]state.Level{"users": {Active: (clients + i/2) / 2}},
 				}}
 				*s.Tally.Outcome("sale") = each * float64(clients) / 4
 				sequence++
@@ -46,8 +46,8 @@ func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
 	if aim := r.Targets["users"]; !aim.Reached || *aim.PerMinute != 3000 {
 		t.Errorf("got %+v, want it reached at 3000", aim)
 	}
-	r.Phase = model.Holding
+	r.Phase = state.Holding
 	pass(60, 0.5, 50)
-	r.Phase = model.Running
+	r.Phase = state.Running
 	pass(120, 0.5, 100)
 }

@@ -113,12 +113,12 @@ type snapshot struct {
 
 // read counts each overdue attempt as one that failed after the window's length.
 // It has only the figures that are read.
-func (w *window) read(overdue []model.Overdue, names model.Declared, reads [][]string) *snapshot {
+func (w *window) read(overdue []state.Overdue, names state.Declared, reads [][]string) *snapshot {
 	return w.summarize(time.Duration(w.through-w.slices[0].from)*time.Second, overdue, names, reads)
 }
 
 func (w *window) summarize(
-	covered time.Duration, overdue []model.Overdue, names model.Declared, reads [][]string,
+	covered time.Duration, overdue []state.Overdue, names state.Declared, reads [][]string,
 ) *snapshot {
 	var sum metrics.Tally
 	excerpt := metrics.ExcerptOf(reads)
@@ -145,7 +145,7 @@ func (w *window) summarize(
 }
 
 // readToEnd reads a closed window, with all that the drain added. Its rates are over the time until the load ended.
-func (w *window) readToEnd(loadEnded time.Duration, names model.Declared, reads [][]string) *snapshot {
+func (w *window) readToEnd(loadEnded time.Duration, names state.Declared, reads [][]string) *snapshot {
 	from := w.through
 	if len(w.slices) > 0 {
 		from = w.slices[0].from

@@ -43,15 +43,15 @@ type world struct {
 	*Coordinator
 	t        *testing.T
 	now      time.Time
-	orders   []model.Order
+	orders   []state.Order
 	sequence uint64
-	stored   map[string]model.Run
+	stored   map[string]state.Run
 	// saves are the elapsed times at which totals were handed over.
 	saves []time.Duration
 }
 
 func newWorld(t *testing.T, earlier ...string) *world {
-	w := &world{Coordinator: New(options, earlier), t: t, now: epoch, stored: map[string]model.Run{}}
+	w := &world{Coordinator: New(options, earlier), t: t, now: epoch, stored: map[string]state.Run{}}
 	w.decide()
 	return w
 }
@@ -76,26 +76,26 @@ func (w *world) pass(d time.Duration, holders ...string) {
 }
 
 func (w *world) order(run, simulation string, holders ...string) {
-	w.orders = append(w.orders, model.Order{
+	w.orders = append(w.orders, state.Order{
 		Run: run, Simulation: simulation, Revision: 1, Holders: holders,
-		Declared: model.Declared{Actions: map[string][]string{"users": {"rare", "work"}}},
+		Declared: state.Declared{Actions: map[string][]string{"users": {"rare", "work"}}},
 	})
-	w.SetWorkspace(w.now, &model.Workspace{Orders: slices.Clone(w.orders)})
+	w.SetWorkspace(w.now, &state.Workspace{Orders: slices.Clone(w.orders)})
 	w.SetThresholds(run, thresholds(w.t, ""))
 	w.decide()
 }
 
 // edit changes the first order.
-func (w *world) edit(change func(*model.Order)) {
+func (w *world) edit(change func(*state.Order)) {
 	change(&w.orders[0])
-	w.SetWorkspace(w.now, &model.Workspace{Orders: slices.Clone(w.orders)})
+	w.SetWorkspace(w.now, &state.Workspace{Orders: slices.Clone(w.orders)})
 	w.decide()
 }
 
-func (w *world) ask(stop model.Stop) { w.edit(func(o *model.Order) { o.Ask(stop) }) }
+func (w *world) ask(stop state.Stop) { w.edit(func(o *state.Order) { o.Ask(stop) }) }
 
 func (w *world) beat(agent string, ready ...string) {
-	w.HearAgent(w.now, &model.Agent{ID: agent, Timeout: 3 * time.Second, Ready: ready})
+	w.HearAgent(w.now, &state.Agent{ID: agent, Timeout: 3 * time.Second, Ready: ready})
 	w.decide()
 }
 
@@ -104,15 +104,15 @@ func running(t *testing.T, holders ...string) *world {
 	w := newWorld(t)
 	w.order("r", "main", holders...)
 	w.beat("a", "r")
-	w.want("r", model.Running)
+	w.want("r", state.Running)
 	return w
 }
 
 // sample is agent "a" on run "r", with requests that took 10 ms.
-func (w *world) sample(stage model.Stage, ok, failed int64) metrics.Sample {
-	s := metrics.Sample{Tally: new(metrics.Tally), Progress: model.Progress{
+func (w *world) sample(stage state.Stage, ok, failed int64) metrics.Sample {
+	s := metrics.Sample{Tally: new(metrics.Tally), Progress: state.Progress{
 		Run: "r", Agent: "a", Revision: 1, Stage: stage, Elapsed: w.now.Sub(epoch),
-		Populations: map[string]model.Level{"users": {Desired: 5, Active: 4}},
+		Populations: map[string]state.Level{"users": {Desired: 5, Active: 4}},
 	}}
 	series := s.Tally.Series(metrics.Key{Population: "users", Action: "work"})
 	series.OK, series.Failed = ok, failed
@@ -132,9 +132,9 @@ func (w *world) add(s metrics.Sample) {
 	w.decide()
 }
 
-func (w *world) reach(stage model.Stage) { w.add(w.sample(stage, 10, 0)) }
+func (w *world) reach(stage state.Stage) { w.add(w.sample(stage, 10, 0)) }
 
-func (w *world) want(run string, phase model.Phase) model.Run {
+func (w *world) want(run string, phase state.Phase) state.Run {
 	w.t.Helper()
 	if got := w.stored[run].Phase; got != phase {
 		w.t.Fatalf("at %v, run %s is %q, want %q", w.now.Sub(epoch), run, got, phase)

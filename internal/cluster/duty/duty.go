@@ -36,9 +36,9 @@ type Host interface {
 
 // Records are the store's, as far as the agent has heard.
 type Records struct {
-	Workspace *model.Workspace
-	Runs      map[string]*model.Run
-	Pools     map[string]*model.Pool
+	Workspace *state.Workspace
+	Runs      map[string]*state.Run
+	Pools     map[string]*state.Pool
 	// Unserved is set while a dependency's proxy is on its way up. A check would then blame the item.
 	Unserved bool
 }
@@ -69,7 +69,7 @@ type part struct {
 	pool *compile.Pool
 	// revisions are those that are ready and may yet be needed; followed is the record that the engine last had.
 	revisions []engine.Revision
-	followed  *model.Run
+	followed  *state.Run
 	failure   string
 	// unable is set if the failure is this agent's, and not the plan's.
 	unable  bool
@@ -101,7 +101,7 @@ func (m *Member) Reconcile(r Records) {
 			p = &part{id: order.Run}
 			m.parts[order.Run] = p
 		}
-		if order.Stop != nil || run.Phase == model.Draining {
+		if order.Stop != nil || run.Phase == state.Draining {
 			m.stop(p, order, run)
 		} else {
 			m.advance(p, order, run)
@@ -135,7 +135,7 @@ func (m *Member) drop(key string) {
 	m.tell()
 }
 
-func (m *Member) advance(p *part, order *model.Order, run *model.Run) {
+func (m *Member) advance(p *part, order *state.Order, run *state.Run) {
 	if p.asked < order.Revision && p.failure == "" && !m.preparing {
 		m.prepareRun(p, *order)
 	}
@@ -150,13 +150,13 @@ func (m *Member) advance(p *part, order *model.Order, run *model.Run) {
 	p.runner.Follow(engine.Part{Record: run, Agent: m.id, Prepared: p.revisions})
 }
 
-func (m *Member) stop(p *part, order *model.Order, run *model.Run) {
+func (m *Member) stop(p *part, order *state.Order, run *state.Run) {
 	if order.Stop != nil && order.Stop.Halt && p.runner == m.runner {
 		m.Halt()
 	}
 	// A run that is draining by itself has no Stop, and other agents may be further on than this one.
 	// But it deals no more, so an agent that waits for shards would wait for ever.
-	if p.stopped || run.Phase == model.Starting || order.Stop == nil && run.Stop == nil && !run.Hands[m.id].Waiting {
+	if p.stopped || run.Phase == state.Starting || order.Stop == nil && run.Stop == nil && !run.Hands[m.id].Waiting {
 		return
 	}
 	if p.stopped = true; p.running > 0 {
@@ -179,7 +179,7 @@ func (m *Member) Halt() {
 // dirty items. To the runner that is a run, with an id but no record.
 func (m *Member) reconcilePools(r Records) {
 	for _, name := range slices.Sorted(maps.Keys(r.Workspace.Pools)) {
-		key, order, record := model.PoolAddress(name), r.Workspace.Pools[name], r.Pools[name]
+		key, order, record := state.PoolAddress(name), r.Workspace.Pools[name], r.Pools[name]
 		p := m.parts[key]
 		if r.Workspace.Halted() || record == nil || !record.Busy && (!order.Served || order.Closed()) {
 			m.drop(key)

@@ -59,7 +59,7 @@ func (h *Heartbeat) Recover(now time.Time) {
 // agent can take over, so it has model.LostAfter in which to recover.
 func (h *Heartbeat) Ended(now time.Time) bool {
 	if h.Lapsed(now) {
-		limit := h.lapsedAt.Add(max(model.LostAfter-h.timeout, 0))
+		limit := h.lapsedAt.Add(max(state.LostAfter-h.timeout, 0))
 		h.ended = h.ended || h.shared || !beforeByBothClocks(now, limit)
 	}
 	return h.ended
@@ -111,11 +111,11 @@ func BeatEvery(timeout time.Duration) time.Duration { return min(timeout/6, time
 func JudgeClock(was string, before, stored, after time.Time) string {
 	const refusal = "its clock is at least %s %s the store's, and %s is the most allowed; set both by NTP"
 	switch least, most := before.Sub(stored), after.Sub(stored); {
-	case least > model.MostSkew:
-		return fmt.Sprintf(refusal, least.Round(time.Millisecond), "ahead of", model.MostSkew)
-	case most < -model.MostSkew:
-		return fmt.Sprintf(refusal, -most.Round(time.Millisecond), "behind", model.MostSkew)
-	case least >= -model.MostSkew && most <= model.MostSkew:
+	case least > state.MostSkew:
+		return fmt.Sprintf(refusal, least.Round(time.Millisecond), "ahead of", state.MostSkew)
+	case most < -state.MostSkew:
+		return fmt.Sprintf(refusal, -most.Round(time.Millisecond), "behind", state.MostSkew)
+	case least >= -state.MostSkew && most <= state.MostSkew:
 		return ""
 	}
 	return was

@@ -87,8 +87,8 @@ func TestClockIsRefusedOnlyOnProof(t *testing.T) {
 }
 
 func TestOnlyAgentsThatStayArePeers(t *testing.T) {
-	self := &model.Agent{ID: "self", Seen: at(100), Leaving: true}
-	agents := map[string]*model.Agent{
+	self := &state.Agent{ID: "self", Seen: at(100), Leaving: true}
+	agents := map[string]*state.Agent{
 		"self":    self,
 		"leaving": {Seen: at(100), Leaving: true},
 		"gone":    {Seen: at(100), Gone: true},
@@ -98,9 +98,9 @@ func TestOnlyAgentsThatStayArePeers(t *testing.T) {
 	if d := PeersOf(self, agents).Depart(self, nil); !d.Last || d.Free {
 		t.Errorf("with nobody staying: %+v", d)
 	}
-	agents["live"] = &model.Agent{Seen: at(99), Timeout: 3 * time.Second, Unreadable: []string{"x"}, Unable: map[string]string{"r": "no binary"}}
+	agents["live"] = &state.Agent{Seen: at(99), Timeout: 3 * time.Second, Unreadable: []string{"x"}, Unable: map[string]string{"r": "no binary"}}
 	p := PeersOf(self, agents)
-	if d := p.Depart(self, []*model.Run{{ID: "r"}}); d.Last || !d.Free {
+	if d := p.Depart(self, []*state.Run{{ID: "r"}}); d.Last || !d.Free {
 		t.Errorf("holding nothing, with one staying: %+v", d)
 	}
 	if p.canRun("r") || !p.canRun("s") || p.CanLead([]string{"y", "x"}) || !p.CanLead([]string{"y"}) {

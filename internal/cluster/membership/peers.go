@@ -7,10 +7,10 @@ import (
 )
 
 // Peers are the other agents that are alive and there to stay.
-type Peers []*model.Agent
+type Peers []*state.Agent
 
 // PeersOf picks them from the records. An agent's own last heartbeat stands for the store's clock.
-func PeersOf(self *model.Agent, agents map[string]*model.Agent) (peers Peers) {
+func PeersOf(self *state.Agent, agents map[string]*state.Agent) (peers Peers) {
 	for id, a := range agents {
 		if id != self.ID && !a.Leaving && a.Refused == "" && !a.Expired(self.Seen.Sub(a.Seen)) {
 			peers = append(peers, a)
@@ -21,13 +21,13 @@ func PeersOf(self *model.Agent, agents map[string]*model.Agent) (peers Peers) {
 
 // canRun reports whether any of them may take a run's shards.
 func (p Peers) canRun(run string) bool {
-	return slices.ContainsFunc(p, func(a *model.Agent) bool { return a.Unable[run] == "" })
+	return slices.ContainsFunc(p, func(a *state.Agent) bool { return a.Unable[run] == "" })
 }
 
 // CanLead reports whether any of them may be able to compile all of these
 // sources. A leader that cannot gives way to it; with none, it stays to fail the run.
 func (p Peers) CanLead(configs []string) bool {
-	return slices.ContainsFunc(p, func(a *model.Agent) bool { return Reads(a.Unreadable, configs) })
+	return slices.ContainsFunc(p, func(a *state.Agent) bool { return Reads(a.Unreadable, configs) })
 }
 
 // Reads reports whether none of the configs is known to be unreadable.
@@ -46,7 +46,7 @@ type Departure struct {
 }
 
 // Depart judges a leaving agent, given the runs that have not ended.
-func (p Peers) Depart(self *model.Agent, runs []*model.Run) Departure {
+func (p Peers) Depart(self *state.Agent, runs []*state.Run) Departure {
 	if len(p) == 0 && self.Refused == "" {
 		return Departure{Last: true}
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 func TestARollbackStopsOnlyWhatItMayHaveBroughtBack(t *testing.T) {
-	known := &model.Workspace{Lineage: "one", Serial: 5}
+	known := &state.Workspace{Lineage: "one", Serial: 5}
 	for name, c := range map[string]struct {
 		lineage           string
 		serial            int64
@@ -20,10 +20,10 @@ func TestARollbackStopsOnlyWhatItMayHaveBroughtBack(t *testing.T) {
 		"a rollback, and an apply":    {"one", 6, true, true},
 		"an emptied store, reapplied": {"two", 1, true, false},
 	} {
-		w := &model.Workspace{
+		w := &state.Workspace{
 			Lineage: c.lineage, Serial: c.serial,
-			Orders:    []model.Order{{CreatedAt: at(1)}, {CreatedAt: at(11)}},
-			Schedules: map[string]model.Schedule{"nightly": {Order: model.Order{CreatedAt: at(1)}}},
+			Orders:    []state.Order{{CreatedAt: at(1)}, {CreatedAt: at(11)}},
+			Schedules: map[string]state.Schedule{"nightly": {Order: state.Order{CreatedAt: at(1)}}},
 		}
 		changed := RolledBack(w, known, c.dataLost) && StopAppliedBefore(w, at(10))
 		if changed != c.stopped || (w.Orders[0].Stop != nil) != c.stopped || (len(w.Schedules) == 0) != c.stopped {

@@ -18,23 +18,23 @@ var ErrNoWorkspace = errors.New("there is no such workspace")
 
 // Connect opens a workspace on a NATS server or cluster, and creates it if it is
 // missing. The connection comes back by itself for as long as the store is open.
-func Connect(ctx context.Context, b model.Backend) (*Store, error) {
+func Connect(ctx context.Context, b state.Backend) (*Store, error) {
 	return connectShared(ctx, b, true)
 }
 
 // ConnectExisting is Connect, but it creates nothing.
-func ConnectExisting(ctx context.Context, b model.Backend) (*Store, error) {
+func ConnectExisting(ctx context.Context, b state.Backend) (*Store, error) {
 	return connectShared(ctx, b, false)
 }
 
 // Shared reports whether the store is a NATS server of its own, and not the embedded one.
 func (s *Store) Shared() bool { return s.shared }
 
-func connectShared(ctx context.Context, b model.Backend, create bool) (*Store, error) {
+func connectShared(ctx context.Context, b state.Backend, create bool) (*Store, error) {
 	if b.Workspace == "" {
-		b.Workspace = model.DefaultWorkspace
+		b.Workspace = state.DefaultWorkspace
 	}
-	if err := model.CheckWorkspaceName(b.Workspace); err != nil {
+	if err := state.CheckWorkspaceName(b.Workspace); err != nil {
 		return nil, fmt.Errorf("%q cannot name a workspace: %w", b.Workspace, err)
 	}
 	if !b.Shared() {
@@ -55,7 +55,7 @@ func connectShared(ctx context.Context, b model.Backend, create bool) (*Store, e
 	return s, nil
 }
 
-func dialShared(b model.Backend) (*Store, error) {
+func dialShared(b state.Backend) (*Store, error) {
 	s, err := dial(b.Workspace, strings.Join(b.URLs, ","), sharedOptions(b)...)
 	if errors.Is(err, nats.ErrNoServers) && len(b.URLs) > 1 {
 		err = cmp.Or(firstRefusal(b), err)
@@ -69,7 +69,7 @@ func dialShared(b model.Backend) (*Store, error) {
 
 // firstRefusal tries each server alone. The library reports only the last one
 // that it tried, so a server that is down can hide why the others refused.
-func firstRefusal(b model.Backend) error {
+func firstRefusal(b state.Backend) error {
 	for _, url := range b.URLs {
 		conn, err := nats.Connect(url, append(sharedOptions(b), nats.Timeout(quickTry))...)
 		if err == nil {
@@ -81,7 +81,7 @@ func firstRefusal(b model.Backend) error {
 	return nil
 }
 
-func sharedOptions(b model.Backend) []nats.Option {
+func sharedOptions(b state.Backend) []nats.Option {
 	options := []nats.Option{
 		nats.Name("simload"), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(200 * time.Millisecond), nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),

@@ -48,7 +48,7 @@ func isRefusedConnection(err error) bool {
 }
 
 // explainDial adds the remedy to a failure to connect.
-func explainDial(b model.Backend, err error) error {
+func explainDial(b state.Backend, err error) error {
 	_, badURL := errors.AsType[*url.Error](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
@@ -71,7 +71,7 @@ func explainDial(b model.Backend, err error) error {
 }
 
 // certificateAdvice looks at the client's certificate, since a server does not say what is wrong with it.
-func certificateAdvice(b model.Backend) string {
+func certificateAdvice(b state.Backend) string {
 	if b.CertFile == "" {
 		return "if the server requires a client certificate, give cert_file and key_file"
 	}
@@ -87,7 +87,7 @@ func certificateAdvice(b model.Backend) string {
 }
 
 // credentialsAdvice does the same for the user. Dates are looked at only after a refusal, so that a wrong clock cannot stop a halt.
-func credentialsAdvice(b model.Backend) string {
+func credentialsAdvice(b state.Backend) string {
 	if b.CredentialsFile == "" && b.CertFile != "" {
 		return "with verify_and_map, cert_file " + b.CertFile + " must name one of the server's users; " +
 			"otherwise check the user and password in the URL, or give credentials_file"

@@ -15,7 +15,7 @@ import (
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
-func join(t *testing.T, b model.Backend) *Store {
+func join(t *testing.T, b state.Backend) *Store {
 	t.Helper()
 	s, err := Connect(t.Context(), b)
 	must(t, err)
@@ -23,7 +23,7 @@ func join(t *testing.T, b model.Backend) *Store {
 	return s
 }
 
-func refused(t *testing.T, b model.Backend, want string) {
+func refused(t *testing.T, b state.Backend, want string) {
 	t.Helper()
 	s, err := Connect(t.Context(), b)
 	if err == nil {
@@ -43,8 +43,8 @@ func TestConnectNamesWhatIsWrong(t *testing.T) {
 			refused(t, start(t, natstest.Options{MaxStore: "100MB"}).Backend("w"), "too little storage")
 
 			locked := start(t, natstest.Options{User: "ada", Password: "sesame"})
-			at := func(user string) model.Backend {
-				return model.Backend{URLs: []string{"nats://" + user + locked.Nodes[0].Address}}
+			at := func(user string) state.Backend {
+				return state.Backend{URLs: []string{"nats://" + user + locked.Nodes[0].Address}}
 			}
 			refused(t, at(""), "refused the credentials")
 			refused(t, at("ada:sesame2@"), "refused the credentials")
@@ -81,7 +81,7 @@ func TestConnectChecksTheServersCertificate(t *testing.T) {
 	refused(t, b, "empty.pem")
 }
 
-func testManyCreateAWorkspaceAtOnce(t *testing.T, servers *natstest.Servers, b model.Backend) {
+func testManyCreateAWorkspaceAtOnce(t *testing.T, servers *natstest.Servers, b state.Backend) {
 	for range 2 {
 		if _, err := ConnectExisting(t.Context(), b); !errors.Is(err, ErrNoWorkspace) {
 			t.Fatalf("got %v, want no workspace", err)

@@ -30,7 +30,7 @@ type confirmation struct {
 }
 
 // deliver takes in a workspace record that the watch is about to pass on.
-func (c *confirmation) deliver(now time.Time, m *message, w *model.Workspace) error {
+func (c *confirmation) deliver(now time.Time, m *message, w *state.Workspace) error {
 	if c.lineage != "" && (w.Lineage != c.lineage || w.Serial < c.serial) {
 		return ErrReplaced
 	}

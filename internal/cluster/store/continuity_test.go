@@ -32,7 +32,7 @@ func TestOnlyTheDeliveredWorkspaceRecordIsConfirmed(t *testing.T) {
 		"a later one under a lower number":       {check{workspace: written("c", 3, 30)}, 1},
 	} {
 		var watch confirmation
-		must(t, watch.deliver(second(10), delivered, &model.Workspace{Lineage: "one", Serial: 2}))
+		must(t, watch.deliver(second(10), delivered, &state.Workspace{Lineage: "one", Serial: 2}))
 		replacedAfter := 0
 		for n := 1; n <= 8 && replacedAfter == 0; n++ {
 			c.asked = second(40 + float64(n)/4)
@@ -55,7 +55,7 @@ func TestALeaderThatIsBrieflyBehindEndsNoWatch(t *testing.T) {
 	before := written("a", 1, 0)
 	for n := 1.0; n < 20; n++ {
 		latest := written(second(n).String(), uint64(n)+1, n)
-		must(t, watch.deliver(second(n), latest, &model.Workspace{Lineage: "one", Serial: int64(n)}))
+		must(t, watch.deliver(second(n), latest, &state.Workspace{Lineage: "one", Serial: int64(n)}))
 		for _, k := range []check{
 			{asked: second(n - 0.1), workspace: before}, {asked: second(n + 0.1), workspace: before},
 			{asked: second(n + 0.4), workspace: latest},
@@ -70,9 +70,9 @@ func TestALeaderThatIsBrieflyBehindEndsNoWatch(t *testing.T) {
 }
 
 func TestAWatchDeliversNoRecordOfAnotherHistory(t *testing.T) {
-	for _, next := range []model.Workspace{{Lineage: "two", Serial: 9}, {Lineage: "one", Serial: 4}} {
+	for _, next := range []state.Workspace{{Lineage: "two", Serial: 9}, {Lineage: "one", Serial: 4}} {
 		var watch confirmation
-		must(t, watch.deliver(second(0), written("a", 1, 0), &model.Workspace{Lineage: "one", Serial: 5}))
+		must(t, watch.deliver(second(0), written("a", 1, 0), &state.Workspace{Lineage: "one", Serial: 5}))
 		if err := watch.deliver(second(1), written("b", 2, 1), &next); !errors.Is(err, ErrReplaced) {
 			t.Errorf("%+v gave %v", next, err)
 		}

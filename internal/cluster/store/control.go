@@ -39,7 +39,7 @@ const (
 
 // record is what the control bucket holds, as JSON.
 type record interface {
-	model.Workspace | model.Run | model.Agent | model.Pool | model.Lease
+	state.Workspace | state.Run | state.Agent | state.Pool | state.Lease
 }
 
 func encode[R record](s *Store, key string, r *R) (*nats.Msg, error) {
@@ -57,11 +57,11 @@ func decode[R record](m *message) (*R, error) {
 		return nil, fmt.Errorf("the store's record %q is damaged (%w); run `simload repair`", m.Subject, err)
 	}
 	switch r := any(r).(type) {
-	case *model.Run:
+	case *state.Run:
 		r.Seen = seen(m)
-	case *model.Agent:
+	case *state.Agent:
 		r.Seen = seen(m)
-	case *model.Lease:
+	case *state.Lease:
 		r.Seen = seen(m)
 	}
 	return r, nil
@@ -91,21 +91,21 @@ func get[R record](ctx context.Context, s *Store, key string) (*R, *message, err
 	return r, m, err
 }
 
-func decodeWorkspace(m *message) (*model.Workspace, error) {
+func decodeWorkspace(m *message) (*state.Workspace, error) {
 	if m == nil || len(m.Data) == 0 {
-		return &model.Workspace{}, nil
+		return &state.Workspace{}, nil
 	}
 	var header struct {
 		FormatVersion int `json:"format_version"`
 	}
 	_ = unpackJSON(m.Header, m.Data, &header) // decode reports damage
-	if err := model.CheckFormat("the store", header.FormatVersion, FormatVersion); err != nil {
+	if err := state.CheckFormat("the store", header.FormatVersion, FormatVersion); err != nil {
 		return nil, err
 	}
-	return decode[model.Workspace](m)
+	return decode[state.Workspace](m)
 }
 
-func (s *Store) workspace(ctx context.Context) (*model.Workspace, *message, error) {
+func (s *Store) workspace(ctx context.Context) (*state.Workspace, *message, error) {
 	m, err := s.control.latest(ctx, s.control.prefix+workspaceKey)
 	if err != nil {
 		return nil, nil, err
@@ -117,7 +117,7 @@ func (s *Store) workspace(ctx context.Context) (*model.Workspace, *message, erro
 
 // Change edits the workspace by compare-and-set, once. It calls edit again whenever
 // another write came first, and writes nothing if edit fails.
-func (s *Store) Change(ctx context.Context, edit func(*model.Workspace) error) (*model.Workspace, error) {
+func (s *Store) Change(ctx context.Context, edit func(*state.Workspace) error) (*state.Workspace, error) {
 	for {
 		w, old, err := s.workspace(ctx)
 		if err != nil {
@@ -135,7 +135,7 @@ func (s *Store) Change(ctx context.Context, edit func(*model.Workspace) error) (
 	}
 }
 
-func (s *Store) replaceWorkspace(ctx context.Context, old *message, w *model.Workspace) error {
+func (s *Store) replaceWorkspace(ctx context.Context, old *message, w *state.Workspace) error {
 	m, err := encode(s, workspaceKey, w)
 	if err != nil {
 		return err
@@ -161,7 +161,7 @@ func changesOf(m *message) []string {
 
 // PutAgent records an agent's heartbeat. It fails with ErrReplaced if the store has lost the one before.
 // That is also so for an agent that was removed, which only happens once its right to send has lapsed.
-func (s *Store) PutAgent(ctx context.Context, a *model.Agent) error {
+func (s *Store) PutAgent(ctx context.Context, a *state.Agent) error {
 	m, err := encode(s, agentKey+a.ID, a)
 	if err != nil {
 		return err
@@ -194,7 +194,7 @@ func (s *Store) forget(ctx context.Context, key string) error {
 }
 
 // Workspace returns what commands have asked for, up to this moment.
-func (s *Store) Workspace(ctx context.Context) (*model.Workspace, error) {
+func (s *Store) Workspace(ctx context.Context) (*state.Workspace, error) {
 	w, _, err := s.workspace(ctx)
 	return w, err
 }

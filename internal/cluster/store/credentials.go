@@ -32,7 +32,7 @@ func badFile(setting, name, problem string) error {
 }
 
 // credentialOptions read the files for each connection, so that a renewed one takes effect without a restart.
-func credentialOptions(b model.Backend) (options []nats.Option) {
+func credentialOptions(b state.Backend) (options []nats.Option) {
 	if b.CredentialsFile != "" {
 		token := func() (string, error) {
 			user, err := loadUser(b.CredentialsFile)

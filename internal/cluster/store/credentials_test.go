@@ -35,7 +35,7 @@ func fileWith(t *testing.T, text string) string {
 }
 
 // refusedInSecret is refused, and also requires that no line of a secret shows.
-func refusedInSecret(t *testing.T, b model.Backend, want, secret string) {
+func refusedInSecret(t *testing.T, b state.Backend, want, secret string) {
 	t.Helper()
 	s, err := Connect(t.Context(), b)
 	if err == nil {

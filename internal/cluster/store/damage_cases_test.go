@@ -73,7 +73,7 @@ func TestWhatIsRemovedOnPurposeIsNoDamage(t *testing.T) {
 		must(t, err)
 		wantNoDamage(t, f)
 	}
-	_, err := s.Change(ctx, func(w *model.Workspace) error {
+	_, err := s.Change(ctx, func(w *state.Workspace) error {
 		w.Orders, w.Pools = nil, nil
 		return nil
 	})
@@ -204,7 +204,7 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 			if err := s.js.DeleteStream(ctx, s.ledgers.CachedInfo().Config.Name); err != nil {
 				return err
 			}
-			again, err := ConnectExisting(ctx, model.Backend{URLs: []string{servers.URL()}, Workspace: "deleted"})
+			again, err := ConnectExisting(ctx, state.Backend{URLs: []string{servers.URL()}, Workspace: "deleted"})
 			if err == nil {
 				again.Close()
 			}
@@ -215,9 +215,9 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 			return err
 		},
 	} {
-		s := join(t, model.Backend{URLs: []string{servers.URL()}, Workspace: name})
+		s := join(t, state.Backend{URLs: []string{servers.URL()}, Workspace: name})
 		u := &usedStore{spent: map[string]bool{}}
-		u.play(t, s, &model.Run{ID: couponRun}, 0, 3)
+		u.play(t, s, &state.Run{ID: couponRun}, 0, 3)
 		book, _, err := s.readBook(ctx, token(coupons))
 		must(t, errors.Join(err, harm(s, book)))
 		if u.checkCoupons(t, s) {

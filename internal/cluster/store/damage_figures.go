@@ -46,7 +46,7 @@ func (s *Store) isHistoryOf(run string) func(subject string) bool {
 }
 
 // bestTotals adds a run's totals up again from its minutes and hours, if those hold more.
-func (r *recovery) bestTotals(ctx context.Context, run *model.Run) (*metrics.Totals, error) {
+func (r *recovery) bestTotals(ctx context.Context, run *state.Run) (*metrics.Totals, error) {
 	totals, err := r.store.Totals(ctx, run.ID)
 	if err != nil {
 		return nil, err
@@ -73,11 +73,11 @@ func attempts(t *metrics.Tally) int64 {
 	return sum.Count()
 }
 
-func (r *recovery) markIncomplete(ctx context.Context, run *model.Run) error {
+func (r *recovery) markIncomplete(ctx context.Context, run *state.Run) error {
 	const reason = "some of its figures were lost when " + damageReason
-	run.Gaps = append(run.Gaps, model.Gap{For: run.Elapsed, Reason: reason})
-	if run.Result == model.ResultPassed {
-		run.Result, run.Reason = model.ResultStopped, "incomplete: "+reason
+	run.Gaps = append(run.Gaps, state.Gap{For: run.Elapsed, Reason: reason})
+	if run.Result == state.ResultPassed {
+		run.Result, run.Reason = state.ResultStopped, "incomplete: "+reason
 	}
 	r.damage.Faults = appendNew(r.damage.Faults, fmt.Sprintf("the figures of run %s are incomplete", run.ID))
 	r.damage.lose("Some figures of run %s are lost. Its report shows a gap, and it does not count as passed.", run.ID)

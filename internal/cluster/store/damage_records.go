@@ -75,7 +75,7 @@ func (r *recovery) readRecords(ctx context.Context) error {
 	var unreadable []*message
 	err := control.each(ctx, control.prefix+">", func(m *message) error {
 		err := r.state.Apply(r.store.update(m))
-		if err != nil && !errors.Is(err, model.ErrNewerFormat) {
+		if err != nil && !errors.Is(err, state.ErrNewerFormat) {
 			unreadable = append(unreadable, m)
 			return nil
 		}
@@ -109,9 +109,9 @@ func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
 	if !r.workspaceLost() {
 		return nil
 	}
-	r.state.Workspace, err = r.store.Change(ctx, func(w *model.Workspace) error {
-		w.LastHalt = &model.Halt{By: "simload", At: time.Now().UTC(), Reason: damageReason}
-		w.Latch(model.Stop{Reason: damageReason, At: w.LastHalt.At, Halt: true, Early: true})
+	r.state.Workspace, err = r.store.Change(ctx, func(w *state.Workspace) error {
+		w.LastHalt = &state.Halt{By: "simload", At: time.Now().UTC(), Reason: damageReason}
+		w.Latch(state.Stop{Reason: damageReason, At: w.LastHalt.At, Halt: true, Early: true})
 		// The serial has gone back, and must not make an old saved plan fit again.
 		w.Lineage = uuid.NewString()
 		// Without one, halt and destroy would take it that nothing was ever applied.
@@ -162,7 +162,7 @@ func (r *recovery) endRuns(ctx context.Context) error {
 	for _, subject := range r.lost.Subjects {
 		// This keeps an earlier run from passing for the latest.
 		if id, isRun := strings.CutPrefix(subject, prefix); isRun && runs[id] == nil {
-			runs[id] = &model.Run{ID: id, Simulation: "unknown", CreatedAt: createdAt(id)}
+			runs[id] = &state.Run{ID: id, Simulation: "unknown", CreatedAt: createdAt(id)}
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(runs)) {
@@ -186,11 +186,11 @@ func createdAt(id string) time.Time {
 	return at.Add(time.Second - 1)
 }
 
-func (r *recovery) endRun(ctx context.Context, run *model.Run) error {
-	run.Phase, run.Result, run.Reason = model.Lost, model.ResultStopped, damageReason
-	run.Stop = &model.Stop{Reason: damageReason, Early: true}
+func (r *recovery) endRun(ctx context.Context, run *state.Run) error {
+	run.Phase, run.Result, run.Reason = state.Lost, state.ResultStopped, damageReason
+	run.Stop = &state.Stop{Reason: damageReason, Early: true}
 	for name, level := range run.Populations {
-		run.Populations[name] = model.Level{Desired: level.Desired}
+		run.Populations[name] = state.Level{Desired: level.Desired}
 	}
 	if totals, err := r.store.Totals(ctx, run.ID); err == nil {
 		sum := totals.Tally.Total()
@@ -202,7 +202,7 @@ func (r *recovery) endRun(ctx context.Context, run *model.Run) error {
 	return r.putRun(ctx, run)
 }
 
-func (r *recovery) putRun(ctx context.Context, run *model.Run) error {
+func (r *recovery) putRun(ctx context.Context, run *state.Run) error {
 	r.state.Runs[run.ID] = run
 	return overwrite(ctx, r.store, runKey+run.ID, run)
 }
@@ -232,7 +232,7 @@ func (r *recovery) dropOrders(ctx context.Context) error {
 		}
 	}
 	r.damage.Faults = appendNew(r.damage.Faults, "a configuration that was applied is missing")
-	r.state.Workspace, err = r.store.Change(ctx, func(w *model.Workspace) error {
+	r.state.Workspace, err = r.store.Change(ctx, func(w *state.Workspace) error {
 		w.Serial++
 		r.dropFrom(w, missing)
 		return nil
@@ -268,9 +268,9 @@ func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 	return missing, nil
 }
 
-func (r *recovery) dropFrom(w *model.Workspace, missing map[string]bool) {
+func (r *recovery) dropFrom(w *state.Workspace, missing map[string]bool) {
 	const forgotten = "What was applied as %s is lost. The next apply creates it again."
-	var kept []model.Order
+	var kept []state.Order
 	for _, o := range w.Orders {
 		switch {
 		case !missing[o.Config] && !missing[o.Applied]:
@@ -278,7 +278,7 @@ func (r *recovery) dropFrom(w *model.Workspace, missing map[string]bool) {
 		case r.state.Run(&o).Phase.Ended():
 			r.damage.lose(forgotten, "simulation."+o.Simulation)
 		default:
-			o.Ask(model.Stop{Reason: damageReason, Early: true})
+			o.Ask(state.Stop{Reason: damageReason, Early: true})
 			kept = append(kept, o)
 			r.damage.lose("What was applied as simulation.%s is lost, so its run is draining. "+
 				"Repair again once it has ended.", o.Simulation)

@@ -66,26 +66,26 @@ func newUsedStore(t *testing.T) *usedStore {
 	must(t, err)
 	applied, err := s.PutBlob(ctx, []byte("{}"))
 	must(t, err)
-	order := model.Order{Run: couponRun, Simulation: "sale", Config: config, Applied: applied}
-	_, err = s.Change(ctx, func(w *model.Workspace) error {
-		w.Serial, w.Orders = 1, []model.Order{order}
-		w.Pools = map[string]model.PoolOrder{coupons: {Revision: 1, Opened: 1, Config: config, Applied: applied}}
+	order := state.Order{Run: couponRun, Simulation: "sale", Config: config, Applied: applied}
+	_, err = s.Change(ctx, func(w *state.Workspace) error {
+		w.Serial, w.Orders = 1, []state.Order{order}
+		w.Pools = map[string]state.PoolOrder{coupons: {Revision: 1, Opened: 1, Config: config, Applied: applied}}
 		return nil
 	})
 	must(t, err)
 	run := order.NewRun()
-	run.Phase, run.StartedAt = model.Running, time.Now()
+	run.Phase, run.StartedAt = state.Running, time.Now()
 	u.play(t, s, run, 0, 4)
 	s.Close()
 	u.older = copyFolder(t, u.closed)
 
 	s = openOnce(t, u.closed)
 	u.play(t, s, run, 4, 8)
-	run.Phase, run.Result = model.Finished, model.ResultPassed
+	run.Phase, run.Result = state.Finished, state.ResultPassed
 	must(t, lead(t, s).PutRun(ctx, run))
 	must(t, s.NewArchivist().Roll(ctx, time.Now()))
-	w, err := s.Change(ctx, func(w *model.Workspace) error {
-		w.Latch(model.Stop{Reason: "halted", At: time.Now(), Halt: true})
+	w, err := s.Change(ctx, func(w *state.Workspace) error {
+		w.Latch(state.Stop{Reason: "halted", At: time.Now(), Halt: true})
 		return nil
 	})
 	must(t, err)
@@ -95,7 +95,7 @@ func newUsedStore(t *testing.T) *usedStore {
 }
 
 // play spends some coupons in each second of a part of the run.
-func (u *usedStore) play(t *testing.T, s *Store, run *model.Run, from, until int64) {
+func (u *usedStore) play(t *testing.T, s *Store, run *state.Run, from, until int64) {
 	ctx, term := t.Context(), lead(t, s)
 	book, ledger := loadCoupons(t, s)
 	for second := from; second < until; second++ {
@@ -346,14 +346,14 @@ func (u *usedStore) checkWorkspace(t *testing.T, s *Store, state *State) (whole 
 	return state.Workspace.Serial == u.serial && state.Workspace.LastHalt == nil && len(digests) == 2
 }
 
-func (u *usedStore) checkFigures(t *testing.T, s *Store, state *State) (whole bool) {
-	run := state.Runs[couponRun]
+func (u *usedStore) checkFigures(t *testing.T, s *Store, stored *State) (whole bool) {
+	run := stored.Runs[couponRun]
 	if run == nil || !run.Phase.Ended() {
 		t.Fatalf("the run is %+v", run)
 	}
 	totals, err := s.Totals(t.Context(), couponRun)
 	must(t, err)
-	if got := attempts(&totals.Tally); got != u.attempts && (run.Result == model.ResultPassed || len(run.Gaps) == 0) {
+	if got := attempts(&totals.Tally); got != u.attempts && (run.Result == state.ResultPassed || len(run.Gaps) == 0) {
 		t.Errorf("with %d of %d attempts, the run is %s and has the gaps %v", got, u.attempts, run.Result, run.Gaps)
 	}
 	visited, start := int64(0), time.Hour
@@ -363,7 +363,7 @@ func (u *usedStore) checkFigures(t *testing.T, s *Store, state *State) (whole bo
 	if err == nil && start == 0 && visited != u.attempts {
 		t.Errorf("the history passes for whole with %d of %d attempts", visited, u.attempts)
 	}
-	return run.Result == model.ResultPassed && err == nil
+	return run.Result == state.ResultPassed && err == nil
 }
 
 func (u *usedStore) checkCoupons(t *testing.T, s *Store) (whole bool) {

@@ -22,11 +22,11 @@ const fieldsFile = "testdata/fields.txt"
 
 // roots are the types that are stored, or sent between processes that may be of different versions.
 var roots = map[string]any{
-	"workspace": model.Workspace{}, "run": model.Run{}, "agent": model.Agent{}, "pool": model.Pool{}, "lease": model.Lease{},
-	"progress": model.Progress{}, "totals": storedTotals{}, "span": storedSpan{}, "outlines": metrics.Outlines{},
+	"workspace": state.Workspace{}, "run": state.Run{}, "agent": state.Agent{}, "pool": state.Pool{}, "lease": state.Lease{},
+	"progress": state.Progress{}, "totals": storedTotals{}, "span": storedSpan{}, "outlines": metrics.Outlines{},
 	"sources": Sources{}, "public_sources": publicSources{}, "applied_simulation": planner.Simulation{}, "applied_pool": planner.Pool{},
 	"terms": pool.Terms{}, "page": pool.Page{}, "note": note{}, "call": Call{}, "answer": sentAnswer{},
-	"address": address{}, "backend": model.Backend{}, "change": planner.Change{},
+	"address": address{}, "backend": state.Backend{}, "change": planner.Change{},
 }
 
 // fields lists the path and kind of each value in a type. A tally has a stored form of its own.
@@ -86,7 +86,7 @@ func TestStoredNumbersKeepTheirMeaning(t *testing.T) {
 	for what, tc := range map[string][2]string{
 		"states":   {fmt.Sprintf("%d", []pool.State{pool.Vacant, pool.Dirty, pool.Restoring, pool.Free, pool.Leased, pool.Quarantined, pool.Spent, pool.Retired}), "[0 1 2 3 4 5 6 7]"},
 		"outcomes": {fmt.Sprintf("%d", []pool.Outcome{pool.Unused, pool.Used, pool.Healthy, pool.Unhealthy, pool.NoVerdict}), "[1 2 3 4 5]"},
-		"stages":   {fmt.Sprintf("%d", []model.Stage{model.StageRamping, model.StageSettled, model.StageDraining, model.StageDone}), "[1 2 3 4]"},
+		"stages":   {fmt.Sprintf("%d", []state.Stage{state.StageRamping, state.StageSettled, state.StageDraining, state.StageDone}), "[1 2 3 4]"},
 		"sizes":    {fmt.Sprint(pool.PageSize, notesKept), "256 512"},
 	} {
 		if tc[0] != tc[1] {

@@ -17,7 +17,7 @@ import (
 type EnvironmentRequest struct {
 	// Config is the digest of the sources.
 	Config      string
-	Environment model.Environment
+	Environment state.Environment
 	// Adopt has the agent use this environment for the sources, unless it already uses one for them.
 	Adopt bool
 }

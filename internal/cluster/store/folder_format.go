@@ -21,7 +21,7 @@ func (f Folder) format() (int, error) {
 		return 0, f.ExplainAccess(err)
 	}
 	version, _ := strconv.Atoi(strings.TrimSpace(string(data)))
-	if err := model.CheckFormat("the store in "+string(f), version, FormatVersion); err != nil {
+	if err := state.CheckFormat("the store in "+string(f), version, FormatVersion); err != nil {
 		return version, fmt.Errorf("%w; if no later simload has used this folder, %s is damaged: delete it", err, f.path(formatFile))
 	}
 	return version, nil

@@ -49,7 +49,7 @@ func (s *Store) ServeHalts(halt func(by, reason string) (confirmed bool, err err
 
 // RelayHalt has a shared workspace's agents set its latch, and touches no record
 // itself. It reports whether they have seen all traffic stop.
-func RelayHalt(ctx context.Context, b model.Backend, by, reason string) (confirmed bool, err error) {
+func RelayHalt(ctx context.Context, b state.Backend, by, reason string) (confirmed bool, err error) {
 	s, err := dialShared(b)
 	if err != nil {
 		return false, fmt.Errorf("%w: %w", ErrNoAnswer, err)

@@ -41,7 +41,7 @@ type storedSum struct {
 }
 
 type storedWindow struct {
-	model.Window
+	state.Window
 	storedSum
 	Partial bool `json:"partial,omitempty"`
 }
@@ -52,7 +52,7 @@ type storedTotals struct {
 	Elapsed time.Duration  `json:"elapsed_ns"`
 	Windows []storedWindow `json:"windows,omitempty"`
 	// Progress is by agent.
-	Progress map[string]model.Progress `json:"progress,omitempty"`
+	Progress map[string]state.Progress `json:"progress,omitempty"`
 }
 
 func storeSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedTally{&s.Tally}} }
@@ -140,12 +140,12 @@ func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Total
 // Totals returns a run's figures: the last saved sum, and every sample since.
 // A window that was not saved is added up from the seconds, and is Partial if
 // some that it needs are gone.
-func (s *Store) Totals(ctx context.Context, run string, windows ...model.Window) (*metrics.Totals, error) {
+func (s *Store) Totals(ctx context.Context, run string, windows ...state.Window) (*metrics.Totals, error) {
 	totals, err := s.SavedTotals(ctx, run)
 	if err != nil {
 		return nil, fmt.Errorf("reading the figures of run %s: %w", run, err)
 	}
-	windows = slices.DeleteFunc(slices.Clone(windows), func(w model.Window) bool { return totals.Windows[w] != nil || w == model.Window{} })
+	windows = slices.DeleteFunc(slices.Clone(windows), func(w state.Window) bool { return totals.Windows[w] != nil || w == state.Window{} })
 	for _, w := range windows {
 		totals.Track(w, new(metrics.Sum))
 	}

@@ -57,7 +57,7 @@ func (a *Archivist) Roll(ctx context.Context, now time.Time) error {
 
 func (a *Archivist) roll(ctx context.Context, now time.Time, id string) error {
 	// The record is read first: if it says that the run has ended, every sample is in.
-	run, _, err := get[model.Run](ctx, a.store, runKey+id)
+	run, _, err := get[state.Run](ctx, a.store, runKey+id)
 	if run == nil {
 		return cmp.Or(err, errors.New("it has no record"))
 	}
@@ -119,7 +119,7 @@ func (a *Archivist) keep(ctx context.Context, id string, r *rolling, minute, hou
 }
 
 // thin drops a run's old seconds, as far as both its hours and its saved totals hold them.
-func (a *Archivist) thin(ctx context.Context, now time.Time, run *model.Run, r *rolling) error {
+func (a *Archivist) thin(ctx context.Context, now time.Time, run *state.Run, r *rolling) error {
 	old, through := now.Add(-secondsAge), uint64(0)
 	for len(r.marks) > 0 && run.StartedAt.Add(r.marks[0].elapsed).Before(old) {
 		through, r.marks = r.marks[0].sequence, r.marks[1:]

@@ -65,8 +65,8 @@ func (s *Store) Expire(ctx context.Context, now time.Time) error {
 }
 
 // expired spares a run that has an order: without its record, the order would ask for it afresh.
-func (st *State) expired(r *model.Run, now time.Time) bool {
-	return r.EndedBefore(now.Add(-historyAge)) && !slices.ContainsFunc(st.Workspace.Orders, func(o model.Order) bool { return o.Run == r.ID })
+func (st *State) expired(r *state.Run, now time.Time) bool {
+	return r.EndedBefore(now.Add(-historyAge)) && !slices.ContainsFunc(st.Workspace.Orders, func(o state.Order) bool { return o.Run == r.ID })
 }
 
 // forgetExpired keeps the state of a watch that lasts for months from growing.
@@ -74,7 +74,7 @@ func (st *State) expired(r *model.Run, now time.Time) bool {
 func (st *State) forgetExpired() {
 	if orders := st.Workspace.Orders; len(orders) > 0 {
 		now := orders[len(orders)-1].CreatedAt
-		maps.DeleteFunc(st.Runs, func(_ string, r *model.Run) bool { return st.expired(r, now) })
+		maps.DeleteFunc(st.Runs, func(_ string, r *state.Run) bool { return st.expired(r, now) })
 	}
 }
 
@@ -128,7 +128,7 @@ func (s *Store) nameBinaries(ctx context.Context, objects []*object, named map[s
 }
 
 // BinariesFor returns the checksums of the outside providers of every configuration that a workspace's record names.
-func (s *Store) BinariesFor(ctx context.Context, w *model.Workspace) (all []string, err error) {
+func (s *Store) BinariesFor(ctx context.Context, w *state.Workspace) (all []string, err error) {
 	named, err := (&State{Workspace: w}).digests()
 	if err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 
 // longRun plays an agent and a coordinator on virtual time.
 type longRun struct {
-	*model.Run
+	*state.Run
 	t         *testing.T
 	store     *Store
 	archivist *Archivist
@@ -23,7 +23,7 @@ type longRun struct {
 
 func newLongRun(t *testing.T) *longRun {
 	s, now := open(t, Folder(t.TempDir())), time.Now()
-	r := &longRun{t: t, store: s, archivist: s.NewArchivist(), Run: &model.Run{ID: "r", Phase: model.Running, CreatedAt: now, StartedAt: now}}
+	r := &longRun{t: t, store: s, archivist: s.NewArchivist(), Run: &state.Run{ID: "r", Phase: state.Running, CreatedAt: now, StartedAt: now}}
 	must(t, lead(t, s).PutRun(t.Context(), r.Run))
 	return r
 }
@@ -37,7 +37,7 @@ func (r *longRun) send(at ...time.Duration) {
 	}
 }
 
-func (r *longRun) save(windows ...model.Window) *metrics.Totals {
+func (r *longRun) save(windows ...state.Window) *metrics.Totals {
 	totals, err := r.store.Totals(r.t.Context(), r.ID, windows...)
 	must(r.t, err)
 	must(r.t, lead(r.t, r.store).PutTotals(r.t.Context(), r.ID, totals))
@@ -75,7 +75,7 @@ func (r *longRun) wantHistory(want map[time.Duration]int) {
 func TestThirtyDaysOfHistoryStayExactAndCapped(t *testing.T) {
 	r, ctx := newLongRun(t), t.Context()
 	const day = 24 * time.Hour
-	window, inWindow := model.Window{After: day}, int64(0)
+	window, inWindow := state.Window{After: day}, int64(0)
 	for at := time.Duration(0); at < 30*day; at += day {
 		before := r.sent
 		r.send(at, at+time.Second, at+time.Minute, at+23*time.Hour, at+23*time.Hour+time.Second)
@@ -125,7 +125,7 @@ func TestANewArchivistCountsNothingTwice(t *testing.T) {
 	r.roll(r.Elapsed)
 	r.send(61*time.Minute + time.Second)
 	r.save()
-	r.Phase = model.Lost
+	r.Phase = state.Lost
 	must(t, lead(t, r.store).PutRun(t.Context(), r.Run))
 	for _, at := range []time.Duration{r.Elapsed, 3 * time.Hour} {
 		r.archivist = r.store.NewArchivist()
@@ -141,7 +141,7 @@ func TestALateSampleIsReadInItsOwnMinuteAndHour(t *testing.T) {
 	r.send(time.Hour-3*time.Second, time.Hour, time.Hour-2*time.Second, time.Hour+time.Second, time.Hour-time.Second)
 	r.wantHistory(map[time.Duration]int{time.Second: 5})
 	r.save()
-	r.Phase = model.Finished
+	r.Phase = state.Finished
 	must(t, lead(t, r.store).PutRun(t.Context(), r.Run))
 	r.roll(3 * time.Hour)
 	if info, err := r.store.hours.Info(t.Context()); err != nil || info.State.Msgs != 2 {
@@ -157,12 +157,12 @@ func TestALateWindowHasAllItsDataOrNone(t *testing.T) {
 	r.send(0, time.Minute, 2*time.Hour)
 	before := r.sent
 	r.send(2*time.Hour + time.Minute)
-	early, late, kept := model.Window{Until: 3 * time.Hour}, model.Window{After: time.Minute}, model.Window{After: 2*time.Hour + time.Second}
+	early, late, kept := state.Window{Until: 3 * time.Hour}, state.Window{After: time.Minute}, state.Window{After: 2*time.Hour + time.Second}
 	r.save(early)
 	r.roll(r.Elapsed)
 	r.save(late, kept)
 	totals := r.save()
-	for w, want := range map[model.Window]int64{early: r.sent, late: 0, kept: r.sent - before} {
+	for w, want := range map[state.Window]int64{early: r.sent, late: 0, kept: r.sent - before} {
 		if tally, over := totals.Within(w); tally.Total().OK != want || (over == 0) != (want == 0) {
 			t.Errorf("%+v: got %d over %v, want %d", w, tally.Total().OK, over, want)
 		}
@@ -181,8 +181,8 @@ func TestExpiryTakesOnlyWhatNothingNeeds(t *testing.T) {
 	_, err := s.Blob(ctx, digests["stray"])
 	must(t, err) // an apply may be about to name it
 
-	for id, phase := range map[string]model.Phase{"old": model.Finished, "ordered": model.Finished, "long": model.Running, "recent": model.Halted} {
-		run := &model.Run{ID: id, Phase: phase, CreatedAt: now, StartedAt: now, Config: digests[id]}
+	for id, phase := range map[string]state.Phase{"old": state.Finished, "ordered": state.Finished, "long": state.Running, "recent": state.Halted} {
+		run := &state.Run{ID: id, Phase: phase, CreatedAt: now, StartedAt: now, Config: digests[id]}
 		if id == "recent" {
 			run.Elapsed = 48 * time.Hour
 		}
@@ -190,9 +190,9 @@ func TestExpiryTakesOnlyWhatNothingNeeds(t *testing.T) {
 		must(t, s.PutSample(ctx, id, sample(id, 1, 5)))
 		must(t, lead(t, s).PutTotals(ctx, id, wantTotals(t, s, id, 1, 5)))
 	}
-	_, err = s.Change(ctx, func(w *model.Workspace) error {
-		w.Orders = []model.Order{{Run: "ordered", Applied: digests["applied"]}}
-		w.Pools = map[string]model.PoolOrder{"p": {Checks: digests["pool"]}}
+	_, err = s.Change(ctx, func(w *state.Workspace) error {
+		w.Orders = []state.Order{{Run: "ordered", Applied: digests["applied"]}}
+		w.Pools = map[string]state.PoolOrder{"p": {Checks: digests["pool"]}}
 		return nil
 	})
 	must(t, err)
@@ -227,7 +227,7 @@ func TestADigestThatIsNoBlobNamesNoBinary(t *testing.T) {
 	s, ctx := open(t, Folder(t.TempDir())), t.Context()
 	config, err := s.PutSources(ctx, &Sources{Providers: map[string]string{"bank": "its checksum"}}, nil)
 	must(t, err)
-	w := &model.Workspace{Dependencies: map[string]model.DependencyOrder{"pricing": {Config: config, Digest: strings.Repeat("a", 64)}}}
+	w := &state.Workspace{Dependencies: map[string]state.DependencyOrder{"pricing": {Config: config, Digest: strings.Repeat("a", 64)}}}
 	if got, err := s.BinariesFor(ctx, w); err != nil || !slices.Equal(got, []string{"its checksum"}) {
 		t.Errorf("got %q, %v", got, err)
 	}

@@ -271,12 +271,12 @@ func TestAFullAccountLosesNoRecord(t *testing.T) {
 			}
 		}
 		wantError(t, s.Room(ctx), ErrNoRoom, "the account uses 64 MiB of its 64 MiB")
-		_, err = s.Change(ctx, func(w *model.Workspace) error {
+		_, err = s.Change(ctx, func(w *state.Workspace) error {
 			w.Owner = strings.Repeat("longer", 100)
 			return nil
 		})
 		wantError(t, err, ErrFull, "raise the account's max_file")
-		if w, _, err := get[model.Workspace](ctx, s, workspaceKey); w == nil || w.Serial != 1 {
+		if w, _, err := get[state.Workspace](ctx, s, workspaceKey); w == nil || w.Serial != 1 {
 			t.Errorf("the record is %+v: %v", w, err)
 		}
 	})
@@ -296,7 +296,7 @@ func TestALargeRecordFitsTheLeastPayload(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
 		s := join(t, start(t, account("", "limits { max_payload: 64KB }")).Backend("w"))
 		for size := 58 << 10; size < 66<<10; size += 1 << 10 {
-			must(t, s.PutAgent(t.Context(), &model.Agent{ID: "a", Host: strings.Repeat("h", size)}))
+			must(t, s.PutAgent(t.Context(), &state.Agent{ID: "a", Host: strings.Repeat("h", size)}))
 		}
 		if _, err := s.control.publish(t.Context(), &nats.Msg{Subject: "x", Data: noise(65 << 10)}); err == nil || !strings.Contains(err.Error(), "max_payload") {
 			t.Errorf("got %v, want max_payload named", err)

@@ -80,7 +80,7 @@ func writeRound(ctx context.Context, s *Store, term *Term, n int64) error {
 	}
 	_, unstored := s.PutBlob(ctx, []byte{byte(n)})
 	return errors.Join(unchanged, unanswered, unstored, s.PutSample(ctx, strconv.FormatInt(n, 10), sample("r", n, 1)),
-		s.PutAgent(ctx, &model.Agent{ID: "a"}), term.Renew(ctx, time.Second), term.PutRun(ctx, &model.Run{ID: "r", Elapsed: time.Duration(n)}))
+		s.PutAgent(ctx, &state.Agent{ID: "a"}), term.Renew(ctx, time.Second), term.PutRun(ctx, &state.Run{ID: "r", Elapsed: time.Duration(n)}))
 }
 
 func answerBorrows(t *testing.T, s *Store) {

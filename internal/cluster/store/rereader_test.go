@@ -23,10 +23,10 @@ func TestRereadingGivesWhatReadingDoes(t *testing.T) {
 	}
 	agree("empty")
 	_, err := s.Change(ctx, bump)
-	must(t, errors.Join(err, s.PutAgent(ctx, &model.Agent{ID: "a"})))
+	must(t, errors.Join(err, s.PutAgent(ctx, &state.Agent{ID: "a"})))
 	first := agree("after a few writes")
 	for i := range consumerBatch + 1 {
-		must(t, s.PutAgent(ctx, &model.Agent{ID: strconv.Itoa(i)}))
+		must(t, s.PutAgent(ctx, &state.Agent{ID: strconv.Itoa(i)}))
 	}
 	agree("after many")
 	must(t, s.RemoveAgent(ctx, "a"))

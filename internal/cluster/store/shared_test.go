@@ -26,7 +26,7 @@ func TestSharedStore(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			servers := start(t, natstest.Options{})
-			for name, test := range map[string]func(*testing.T, *natstest.Servers, model.Backend){
+			for name, test := range map[string]func(*testing.T, *natstest.Servers, state.Backend){
 				"create": testManyCreateAWorkspaceAtOnce, "terms": testACampaignFencesTheTermBefore, "books": testABookShutsOutTheOneBefore,
 				"leases": testALeaseNamesWhoWasLastInCharge,
 				"orders": testWatchOrdersHearsNoHeartbeat, "unacknowledged": testUnacknowledgedWritesAreMadeOnce,
@@ -66,19 +66,19 @@ func currentFromNow() func(Update) bool {
 	return func(u Update) bool { return u.Current.After(now) }
 }
 
-func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b model.Backend) {
+func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := join(t, b), t.Context()
-	_, err := s.Change(ctx, func(w *model.Workspace) error {
-		w.Orders = []model.Order{{Run: "begun"}, {Run: "ordered"}}
+	_, err := s.Change(ctx, func(w *state.Workspace) error {
+		w.Orders = []state.Order{{Run: "begun"}, {Run: "ordered"}}
 		return nil
 	})
 	must(t, err)
 	old, err := s.Campaign(ctx, "a", time.Second, nil)
 	must(t, err)
-	must(t, errors.Join(old.PutRun(ctx, &model.Run{ID: "begun", Phase: model.Running}), old.PutPool(ctx, &model.Pool{Name: "p"})))
+	must(t, errors.Join(old.PutRun(ctx, &state.Run{ID: "begun", Phase: state.Running}), old.PutPool(ctx, &state.Pool{Name: "p"})))
 	stale := read(t, s).Lease
 	must(t, old.Renew(ctx, time.Second))
-	for _, over := range []*model.Lease{nil, stale} {
+	for _, over := range []*state.Lease{nil, stale} {
 		if _, err := s.Campaign(ctx, "b", time.Second, over); !errors.Is(err, ErrDeposed) {
 			t.Errorf("a campaign over %+v gave %v", over, err)
 		}
@@ -92,7 +92,7 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b model
 		t.Errorf("a late first write gave %v", err)
 	}
 	for i, err := range []error{
-		old.PutRun(ctx, &model.Run{ID: "begun"}), old.PutRun(ctx, &model.Run{ID: "ordered"}), old.PutPool(ctx, &model.Pool{Name: "p", Busy: true}),
+		old.PutRun(ctx, &state.Run{ID: "begun"}), old.PutRun(ctx, &state.Run{ID: "ordered"}), old.PutPool(ctx, &state.Pool{Name: "p", Busy: true}),
 		old.PutTotals(ctx, "begun", new(metrics.Totals)), old.Renew(ctx, time.Second), old.Resign(ctx),
 	} {
 		if !errors.Is(err, ErrDeposed) {
@@ -100,16 +100,16 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b model
 		}
 	}
 	after := read(t, s)
-	if r := after.Runs["begun"]; len(after.Runs) != 1 || r.Phase != model.Running || !r.Seen.Equal(before.Runs["begun"].Seen) || after.Pools["p"].Busy {
+	if r := after.Runs["begun"]; len(after.Runs) != 1 || r.Phase != state.Running || !r.Seen.Equal(before.Runs["begun"].Seen) || after.Pools["p"].Busy {
 		t.Errorf("the records became %+v and %+v", r, after.Pools["p"])
 	}
-	must(t, errors.Join(next.PutRun(ctx, &model.Run{ID: "ordered"}), next.Resign(ctx)))
+	must(t, errors.Join(next.PutRun(ctx, &state.Run{ID: "ordered"}), next.Resign(ctx)))
 	if end := read(t, s); end.Runs["ordered"].Epoch != 2 || !end.Lease.Resigned || !next.Began.Equal(after.Lease.Seen) {
 		t.Errorf("got %+v under %+v", end.Runs["ordered"], end.Lease)
 	}
 }
 
-func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b model.Backend) {
+func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := join(t, b), t.Context()
 	campaign := func(agent string) *Term {
 		term, err := s.Campaign(ctx, agent, time.Second, read(t, s).Lease)
@@ -132,11 +132,11 @@ func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b mode
 	want("c", term.Renew(ctx, time.Second))
 }
 
-func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b model.Backend) {
+func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx, now := join(t, b), t.Context(), time.Now()
-	old, _, err := s.OpenLedger(ctx, model.Pool{Name: "p"})
+	old, _, err := s.OpenLedger(ctx, state.Pool{Name: "p"})
 	must(t, err)
-	l := pool.Load(pool.Terms{}, nil, model.Pool{})
+	l := pool.Load(pool.Terms{}, nil, state.Pool{})
 	l.Edit(now, pool.Definition{Terms: pool.Terms{Reuse: true}, Keys: []string{"a", "b"}, Rows: []string{"a", "b"}})
 	must(t, old.Save(ctx, l))
 	// As if it were cut off between announcing a page and writing it.
@@ -153,14 +153,14 @@ func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b model.Ba
 	}
 }
 
-func testWatchOrdersHearsNoHeartbeat(t *testing.T, _ *natstest.Servers, b model.Backend) {
+func testWatchOrdersHearsNoHeartbeat(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := join(t, b), t.Context()
-	state, updates, err := s.WatchOrders(ctx)
+	stored, updates, err := s.WatchOrders(ctx)
 	must(t, err)
 	_, err = s.Change(ctx, bump)
-	must(t, errors.Join(err, s.PutAgent(ctx, &model.Agent{ID: "a"})))
-	if await(t, state, updates, currentFromNow()); state.Workspace.Serial != 1 || len(state.Agents) != 0 {
-		t.Errorf("got serial %d and agents %v", state.Workspace.Serial, state.Agents)
+	must(t, errors.Join(err, s.PutAgent(ctx, &state.Agent{ID: "a"})))
+	if await(t, stored, updates, currentFromNow()); stored.Workspace.Serial != 1 || len(stored.Agents) != 0 {
+		t.Errorf("got serial %d and agents %v", stored.Workspace.Serial, stored.Agents)
 	}
 	if read(t, s).Agents["a"].Seen.IsZero() {
 		t.Error("the heartbeat has no time")
@@ -168,25 +168,25 @@ func testWatchOrdersHearsNoHeartbeat(t *testing.T, _ *natstest.Servers, b model.
 	if must(t, s.RemoveAgent(ctx, "a")); len(read(t, s).Agents) != 0 {
 		t.Error("the agent is still there")
 	}
-	if err := s.PutAgent(ctx, &model.Agent{ID: "a"}); !errors.Is(err, ErrReplaced) {
+	if err := s.PutAgent(ctx, &state.Agent{ID: "a"}); !errors.Is(err, ErrReplaced) {
 		t.Errorf("a heartbeat after the removal gave %v", err)
 	}
 }
 
-func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers, b model.Backend) {
+func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers, b state.Backend) {
 	relay, ctx := servers.Relay(), t.Context()
 	direct, cut := join(t, b), join(t, relay.Backend(b.Workspace))
 	config := direct.history.CachedInfo().Config
 	config.Duplicates = 100 * time.Millisecond
 	_, err := direct.js.UpdateStream(ctx, config)
 	must(t, err)
-	state, updates, err := direct.Watch(ctx)
+	stored, updates, err := direct.Watch(ctx)
 	must(t, err)
 	cutState, cutUpdates, err := cut.Watch(ctx)
 	must(t, err)
 	changed := make(chan error)
 	go func() {
-		_, err := cut.Change(ctx, func(w *model.Workspace) error {
+		_, err := cut.Change(ctx, func(w *state.Workspace) error {
 			if w.Serial == 0 {
 				relay.Deafen()
 			}
@@ -194,7 +194,7 @@ func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers
 		})
 		changed <- err
 	}()
-	await(t, state, updates, func(u Update) bool { return u.Workspace != nil })
+	await(t, stored, updates, func(u Update) bool { return u.Workspace != nil })
 	_, err = direct.Change(ctx, bump)
 	must(t, err)
 	brief, cancel := context.WithTimeout(ctx, 400*time.Millisecond)
@@ -210,7 +210,7 @@ func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers
 	}
 }
 
-func testASampleMayExceedMaxPayload(t *testing.T, _ *natstest.Servers, b model.Backend) {
+func testASampleMayExceedMaxPayload(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	const series = 5000
 	s, ctx := join(t, b), t.Context()
 	large := sample("r", 1, 0)
@@ -227,7 +227,7 @@ func testASampleMayExceedMaxPayload(t *testing.T, _ *natstest.Servers, b model.B
 	term, err := s.Campaign(ctx, "a", time.Second, nil)
 	must(t, err)
 	must(t, term.PutTotals(ctx, "r", wantTotals(t, s, "r", 1, series)))
-	must(t, term.PutRun(ctx, &model.Run{ID: "r", Phase: model.Halted, CreatedAt: time.Now(), StartedAt: time.Now()}))
+	must(t, term.PutRun(ctx, &state.Run{ID: "r", Phase: state.Halted, CreatedAt: time.Now(), StartedAt: time.Now()}))
 	must(t, s.NewArchivist().Roll(ctx, time.Now().Add(2*time.Hour)))
 	var kept int64
 	must(t, s.History(ctx, "r", func(span *metrics.Span) { kept += span.Tally.Total().OK }))
@@ -237,7 +237,7 @@ func testASampleMayExceedMaxPayload(t *testing.T, _ *natstest.Servers, b model.B
 	wantTotals(t, s, "r", 1, series)
 }
 
-func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b model.Backend) {
+func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx, content := join(t, b), t.Context(), make([]byte, 3<<20)
 	_, _ = rand.Read(content)
 	sum := fmt.Sprintf("%x", sha256.Sum256(content))
@@ -249,7 +249,7 @@ func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b model.Backend
 	must(t, err)
 	term, err := s.Campaign(ctx, "a", time.Second, nil)
 	must(t, err)
-	run := &model.Run{ID: "r", Config: digest, Phase: model.Halted, CreatedAt: time.Now(), StartedAt: time.Now()}
+	run := &state.Run{ID: "r", Config: digest, Phase: state.Halted, CreatedAt: time.Now(), StartedAt: time.Now()}
 	must(t, errors.Join(term.PutRun(ctx, run), s.Expire(ctx, time.Now().Add(2*blobGrace))))
 	binary, err := s.Binary(ctx, sum)
 	must(t, err)
@@ -262,7 +262,7 @@ func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b model.Backend
 	}
 }
 
-func testLargeCalls(t *testing.T, _ *natstest.Servers, b model.Backend) {
+func testLargeCalls(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := join(t, b), t.Context()
 	if _, err := s.Borrow(ctx, "a", 1, nil); !errors.Is(err, ErrNoKeeper) {
 		t.Errorf("got %v without a keeper", err)
@@ -284,7 +284,7 @@ func testLargeCalls(t *testing.T, _ *natstest.Servers, b model.Backend) {
 	}
 }
 
-func testAFeedDoesWithoutItsConsumer(t *testing.T, _ *natstest.Servers, b model.Backend) {
+func testAFeedDoesWithoutItsConsumer(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := join(t, b), t.Context()
 	for n := range int64(12) {
 		one := sample([]string{"r", "other"}[n%2], n, 1)

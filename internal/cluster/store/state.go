@@ -13,30 +13,30 @@ import (
 
 // State is the control records as they stand.
 type State struct {
-	Workspace *model.Workspace
-	Runs      map[string]*model.Run
-	Agents    map[string]*model.Agent
+	Workspace *state.Workspace
+	Runs      map[string]*state.Run
+	Agents    map[string]*state.Agent
 	// Pools are by name. A pool that was only just ordered has no record.
-	Pools map[string]*model.Pool
+	Pools map[string]*state.Pool
 	// Lease is nil until a coordinator has been elected.
-	Lease *model.Lease
+	Lease *state.Lease
 }
 
 // NewState returns the state of a workspace that nothing was ever applied to.
 func NewState() *State {
 	return &State{
-		Workspace: &model.Workspace{}, Runs: map[string]*model.Run{},
-		Agents: map[string]*model.Agent{}, Pools: map[string]*model.Pool{},
+		Workspace: &state.Workspace{}, Runs: map[string]*state.Run{},
+		Agents: map[string]*state.Agent{}, Pools: map[string]*state.Pool{},
 	}
 }
 
 // Update is one write to the control records. Exactly one field is set.
 type Update struct {
-	Workspace *model.Workspace
-	Run       *model.Run
-	Agent     *model.Agent
-	Pool      *model.Pool
-	Lease     *model.Lease
+	Workspace *state.Workspace
+	Run       *state.Run
+	Agent     *state.Agent
+	Pool      *state.Pool
+	Lease     *state.Lease
 	Holder    string
 	// Current, on a shared store, is a local time: every write from before it has been delivered.
 	Current time.Time
@@ -63,7 +63,7 @@ func (st *State) Apply(u Update) error {
 
 // Run returns the record of an order's run, which is starting if the
 // coordinator has not yet made one.
-func (st *State) Run(o *model.Order) *model.Run {
+func (st *State) Run(o *state.Order) *state.Run {
 	if r := st.Runs[o.Run]; r != nil {
 		return r
 	}
@@ -71,17 +71,17 @@ func (st *State) Run(o *model.Order) *model.Run {
 }
 
 // Phase is that of an order's run, allowing for a stop that the coordinator has yet to act on.
-func (st *State) Phase(o *model.Order) model.Phase {
+func (st *State) Phase(o *state.Order) state.Phase {
 	phase := st.Run(o).Phase
 	if o.Stop != nil && !phase.Ended() {
-		return model.Draining
+		return state.Draining
 	}
 	return phase
 }
 
 // Pool returns a pool's record, which is empty if the keeper has not yet made one.
-func (st *State) Pool(name string) *model.Pool {
-	return cmp.Or(st.Pools[name], &model.Pool{Name: name})
+func (st *State) Pool(name string) *state.Pool {
+	return cmp.Or(st.Pools[name], &state.Pool{Name: name})
 }
 
 // PoolProblem says why a pool's items get no verdict: an agent cannot run its checks, or the target did not answer.
@@ -95,7 +95,7 @@ func (st *State) PoolProblem(name string) string {
 // PoolFailure says why an agent cannot run a pool's checks, or is empty.
 func (st *State) PoolFailure(name string) string {
 	for _, id := range slices.Sorted(maps.Keys(st.Agents)) {
-		if failure := st.Agents[id].Failures[model.PoolAddress(name)]; failure != "" {
+		if failure := st.Agents[id].Failures[state.PoolAddress(name)]; failure != "" {
 			return failure
 		}
 	}
@@ -139,7 +139,7 @@ func (st *State) Coordinates(agent string) bool {
 
 // Part returns an agent's share of the shards of the runs that have not ended,
 // from 0 to 1, and why it takes none, of all runs or of some.
-func (st *State) Part(a *model.Agent) (share float64, idle string) {
+func (st *State) Part(a *state.Agent) (share float64, idle string) {
 	var held, all int
 	var reasons []string
 	for i := range st.Workspace.Orders {

@@ -28,7 +28,7 @@ type Store struct {
 	name   string
 	shared bool
 	// backend is empty for the embedded store.
-	backend      model.Backend
+	backend      state.Backend
 	conn         *nats.Conn
 	serverErrors *serverErrors
 	js           jetstream.JetStream
@@ -135,7 +135,7 @@ func (s *Store) checkFormat(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := decodeWorkspace(m); errors.Is(err, model.ErrNewerFormat) {
+	if _, err := decodeWorkspace(m); errors.Is(err, state.ErrNewerFormat) {
 		return err
 	}
 	return nil

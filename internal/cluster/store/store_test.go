@@ -45,14 +45,14 @@ func served(t *testing.T) (Folder, *Store, *Socket) {
 // lead takes the lease from whoever has it.
 func lead(t *testing.T, s *Store) *Term {
 	t.Helper()
-	lease, _, err := get[model.Lease](t.Context(), s, leaseKey)
+	lease, _, err := get[state.Lease](t.Context(), s, leaseKey)
 	must(t, err)
 	term, err := s.Campaign(t.Context(), "coordinator", time.Second, lease)
 	must(t, err)
 	return term
 }
 
-func bump(w *model.Workspace) error {
+func bump(w *state.Workspace) error {
 	w.Serial++
 	return nil
 }
@@ -98,7 +98,7 @@ func TestChangeLosesNoWriteUnderContention(t *testing.T) {
 func TestChangeEditsAgainWhatAnotherWroteFirst(t *testing.T) {
 	s := open(t, Folder(t.TempDir()))
 	stale := errors.New("stale")
-	_, err := s.Change(t.Context(), func(w *model.Workspace) error {
+	_, err := s.Change(t.Context(), func(w *state.Workspace) error {
 		if w.Serial != 0 {
 			return stale
 		}
@@ -146,7 +146,7 @@ func TestWatchEndsLostWithItsAgent(t *testing.T) {
 }
 
 func sample(run string, second, ok int64) metrics.Sample {
-	s := metrics.Sample{Progress: model.Progress{Run: run, Elapsed: time.Duration(second) * time.Second}, Tally: new(metrics.Tally)}
+	s := metrics.Sample{Progress: state.Progress{Run: run, Elapsed: time.Duration(second) * time.Second}, Tally: new(metrics.Tally)}
 	s.Tally.Series(metrics.Key{Population: "users", Action: "work"}).OK = ok
 	return s
 }

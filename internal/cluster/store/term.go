@@ -22,7 +22,7 @@ type Term struct {
 	// Began is on the store's clock.
 	Began time.Time
 	// Before is the lease that the term replaced, or nil.
-	Before *model.Lease
+	Before *state.Lease
 
 	store *Store
 	agent string
@@ -36,8 +36,8 @@ type Term struct {
 
 // Campaign takes the lease if it is still the one that was seen, or if over is nil and there is
 // none. Once it has returned, an earlier term can change no pool and no run that is unfinished.
-func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duration, over *model.Lease) (*Term, error) {
-	lease, found, err := get[model.Lease](ctx, s, leaseKey)
+func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duration, over *state.Lease) (*Term, error) {
+	lease, found, err := get[state.Lease](ctx, s, leaseKey)
 	if err != nil {
 		return nil, err
 	}
@@ -71,10 +71,10 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 	return t, nil
 }
 
-func (t *Term) leaseFor(timeout time.Duration) *model.Lease {
+func (t *Term) leaseFor(timeout time.Duration) *state.Lease {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return &model.Lease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout, Former: t.former}
+	return &state.Lease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout, Former: t.former}
 }
 
 // TookOver notes that the term has ended all that earlier agents lost. The lease says so from its next write on.
@@ -85,8 +85,8 @@ func (t *Term) TookOver() {
 }
 
 // lease returns the stored lease, or ErrDeposed if this term is over.
-func (t *Term) lease(ctx context.Context) (*model.Lease, error) {
-	lease, _, err := get[model.Lease](ctx, t.store, leaseKey)
+func (t *Term) lease(ctx context.Context) (*state.Lease, error) {
+	lease, _, err := get[state.Lease](ctx, t.store, leaseKey)
 	if err == nil && (lease == nil || lease.Epoch != t.Epoch || lease.Agent != t.agent || lease.Resigned) {
 		return nil, ErrDeposed
 	}
@@ -200,7 +200,7 @@ func (t *Term) Resign(ctx context.Context) error {
 
 // ResignFor ends the term of an agent that has stopped, if its lease is still the latest.
 func (s *Store) ResignFor(ctx context.Context, agent string) error {
-	lease, _, err := get[model.Lease](ctx, s, leaseKey)
+	lease, _, err := get[state.Lease](ctx, s, leaseKey)
 	if err != nil || lease == nil || lease.Agent != agent || lease.Resigned {
 		return err
 	}
@@ -212,7 +212,7 @@ func (s *Store) ResignFor(ctx context.Context, agent string) error {
 }
 
 // PutRun records a run, with the term's epoch.
-func (t *Term) PutRun(ctx context.Context, r *model.Run) error {
+func (t *Term) PutRun(ctx context.Context, r *state.Run) error {
 	stamped := *r
 	stamped.Epoch = t.Epoch
 	err := putInTerm(ctx, t, runKey+r.ID, &stamped)
@@ -223,7 +223,7 @@ func (t *Term) PutRun(ctx context.Context, r *model.Run) error {
 }
 
 // PutPool records how a pool stands.
-func (t *Term) PutPool(ctx context.Context, p *model.Pool) error {
+func (t *Term) PutPool(ctx context.Context, p *state.Pool) error {
 	return putInTerm(ctx, t, poolKey+token(p.Name), p)
 }
 

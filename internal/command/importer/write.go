@@ -52,7 +52,7 @@ func set(b *hclwrite.Body, name string, v value) {
 
 func comment(b *hclwrite.Body, text string) {
 	for line := range strings.Lines(strings.TrimSpace(text)) {
-		line = strings.TrimSpace("# " + ink.Safe(strings.TrimRight(line, "\r\n")))
+		line = strings.TrimSpace("# " + termfmt.Safe(strings.TrimRight(line, "\r\n")))
 		b.AppendUnstructuredTokens(hclwrite.Tokens{{Type: hclsyntax.TokenComment, Bytes: []byte(line + "\n")}})
 	}
 }
@@ -69,7 +69,7 @@ func address(name, origin, path string) variable {
 	v := variable{name: name, description: "Where the requests go.", defaultValue: text(loopback + path)}
 	v.source = "the address " + cmp.Or(withoutSecrets(origin, redacted)+path, "of a server")
 	if origin != "" {
-		v.comment = "Imported from " + ink.Safe(origin) + ". The default is this machine, so that nothing is sent there by accident."
+		v.comment = "Imported from " + termfmt.Safe(origin) + ". The default is this machine, so that nothing is sent there by accident."
 	}
 	return v
 }

@@ -1,6 +1,6 @@
-// Package faults decides which cases a test with faults runs, and what the
+// Package cases decides which cases a test with faults runs, and what the
 // proxies' logs say of each.
-package faults
+package cases
 
 import (
 	"cmp"
@@ -40,7 +40,7 @@ func (s Site) compare(t Site) int {
 // Fault is one way for one call to fail.
 type Fault struct {
 	Site
-	Kind model.FaultKind `json:"kind"`
+	Kind state.FaultKind `json:"kind"`
 }
 
 // Case is the faults of one pass, in the order of their sites.
@@ -67,7 +67,7 @@ func ParseCase(text string) (c Case, err error) {
 			return nil, fmt.Errorf("%q is not a fault; write DEPENDENCY:CALL=KIND, such as 'pricing:GET /price=reset', with %q between faults", part, joiner)
 		}
 		occurrence, _ := strconv.Atoi(cmp.Or(m[3], "1")) // the pattern admits only numbers
-		f := Fault{Site{m[1], m[2], occurrence}, model.FaultKind(m[4])}
+		f := Fault{Site{m[1], m[2], occurrence}, state.FaultKind(m[4])}
 		if c.hits(f.Site) {
 			return nil, fmt.Errorf("%s is given two faults", f.Site)
 		}

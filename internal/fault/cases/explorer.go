@@ -1,4 +1,4 @@
-package faults
+package cases
 
 import (
 	"slices"
@@ -10,7 +10,7 @@ import (
 // round has one more fault than a case of the round before, on a call that that case made.
 type explorer struct {
 	dependencies []string
-	kinds        []model.FaultKind
+	kinds        []state.FaultKind
 	// lasting is set if a fault also fails the later calls of its name.
 	lasting bool
 
@@ -23,7 +23,7 @@ type explorer struct {
 	via   map[Site]Case
 }
 
-func newExplorer(dependencies []string, kinds []model.FaultKind, lasting bool) *explorer {
+func newExplorer(dependencies []string, kinds []state.FaultKind, lasting bool) *explorer {
 	return &explorer{dependencies: dependencies, kinds: kinds, lasting: lasting, logs: map[string]Log{}, deadEnds: map[string]bool{}, via: map[Site]Case{}}
 }
 

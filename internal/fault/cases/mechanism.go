@@ -1,4 +1,4 @@
-package faults
+package cases
 
 func (s *stage) measureAll() error {
 	if err := s.neverCalled(); err != nil {

@@ -1,4 +1,4 @@
-package faults
+package cases
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package faults
+package cases
 
 import (
 	"cmp"
@@ -64,7 +64,7 @@ type Trial struct {
 // Findings are all that a stage found, in so far as it ran.
 type Findings struct {
 	Stage compile.Stage     `json:"stage"`
-	Kinds []model.FaultKind `json:"kinds"`
+	Kinds []state.FaultKind `json:"kinds"`
 	// Trials have the smallest cases first.
 	Trials []Trial `json:"cases"`
 	// Unreached are calls that were seen only in cases that had no room for another fault.
@@ -161,14 +161,14 @@ func (s *stage) runRound(round []Case) error {
 }
 
 func (s *stage) tooMany(size int) error {
-	number := ink.Count(int64(s.known)) + " cases"
+	number := termfmt.Count(int64(s.known)) + " cases"
 	if size < s.AtOnce {
 		number = "at least " + number
 		if all := independent(len(s.sites), len(s.Kinds), s.AtOnce); all > float64(s.known) {
-			number += " (" + ink.Number(all) + " if no fault prevents a call)"
+			number += " (" + termfmt.Number(all) + " if no fault prevents a call)"
 		}
 	}
-	return fmt.Errorf("there are %s, and max_cases is %s: lower at_once, list fewer kinds or dependencies, or raise max_cases", number, ink.Count(int64(s.MaxCases)))
+	return fmt.Errorf("there are %s, and max_cases is %s: lower at_once, list fewer kinds or dependencies, or raise max_cases", number, termfmt.Count(int64(s.MaxCases)))
 }
 
 func (s *stage) try(c Case) error {

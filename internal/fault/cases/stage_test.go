@@ -1,4 +1,4 @@
-package faults
+package cases
 
 import (
 	"errors"
@@ -40,14 +40,14 @@ func (s *service) Play(c Case) (Pass, error) {
 }
 
 // send gives the fault that the call met, or "". A held call is given up after 200 ms.
-func (s *service) send(dependency string) model.FaultKind {
-	c := model.ProxiedCall{Dependency: dependency, Method: "GET", Path: "/", Occurrence: len(s.log.to(dependency)) + 1, Start: time.Unix(0, int64(s.now))}
+func (s *service) send(dependency string) state.FaultKind {
+	c := state.ProxiedCall{Dependency: dependency, Method: "GET", Path: "/", Occurrence: len(s.log.to(dependency)) + 1, Start: time.Unix(0, int64(s.now))}
 	for _, f := range s.faults {
 		if f.Dependency == dependency && (f.Occurrence == c.Occurrence || s.lasting && f.Occurrence < c.Occurrence) {
 			c.Injected = f.Kind
 		}
 	}
-	if s.now += time.Millisecond; s.lasting && c.Injected == model.FaultTimeout {
+	if s.now += time.Millisecond; s.lasting && c.Injected == state.FaultTimeout {
 		s.now, c.GaveUp = s.now+199*time.Millisecond, true
 	}
 	c.End = time.Unix(0, int64(s.now))
@@ -73,7 +73,7 @@ func (s *service) guarded(dependency string) bool {
 
 func settings(stage compile.Stage, atOnce int, dependencies string) *compile.TestFaults {
 	names := strings.Split(dependencies, "")
-	return &compile.TestFaults{Stage: stage, Dependencies: names, Served: names, Kinds: model.FaultKinds[:4], AtOnce: atOnce, MaxCases: 10_000, MaxSessions: 20, Recovery: time.Minute}
+	return &compile.TestFaults{Stage: stage, Dependencies: names, Served: names, Kinds: state.FaultKinds[:4], AtOnce: atOnce, MaxCases: 10_000, MaxSessions: 20, Recovery: time.Minute}
 }
 
 func run(f *compile.TestFaults, session func(*service) bool) (Findings, error) {
@@ -107,7 +107,7 @@ func TestCaseCounts(t *testing.T) {
 		{"a fallback", settings(compile.Isolated, 2, "ab"),
 			func(s *service) bool { return s.call("a") || s.call("b") }, map[Verdict]int{Passed: 1 + 4, Failed: 4 * 4}},
 		{"a fallback for one kind", settings(compile.Isolated, 2, "ab"),
-			func(s *service) bool { return s.send("a") != model.FaultTimeout || s.call("b") }, map[Verdict]int{Passed: 1 + 4, Failed: 4}},
+			func(s *service) bool { return s.send("a") != state.FaultTimeout || s.call("b") }, map[Verdict]int{Passed: 1 + 4, Failed: 4}},
 		{"a retried call is not combined", settings(compile.Isolated, 2, "ab"),
 			func(s *service) bool { return s.guarded("a") && each("b")(s) }, map[Verdict]int{Passed: 1 + 4, Retried: 4}},
 		{"a cached call is missed", settings(compile.Isolated, 2, "a"),
@@ -134,7 +134,7 @@ func TestCaseCounts(t *testing.T) {
 func TestOnlyTheSmallestFailuresAreBlamed(t *testing.T) {
 	found, _ := run(settings(compile.Isolated, 3, "abc"), func(s *service) bool {
 		a, b, c := s.send("a"), s.send("b"), s.send("c")
-		return c != model.FaultReset && (a != model.FaultError || b != model.FaultTimeout)
+		return c != state.FaultReset && (a != state.FaultError || b != state.FaultTimeout)
 	})
 	var blamed []string
 	for _, trial := range found.Trials {
@@ -164,7 +164,7 @@ func TestMechanismMeasuresRetriesAndTheBreaker(t *testing.T) {
 		if got := fmt.Sprint(*o.Attempts, o.BackoffMS, *o.CircuitOpenedAfter, *o.RecoveredAfterMS); got != "3 [50 100] 6 2000" {
 			t.Errorf("%s: got %s", trial.Injected, got)
 		}
-		if held := trial.Injected[0].Kind == model.FaultTimeout; held != (o.GaveUpAfterMS != nil) || held && *o.GaveUpAfterMS != 200 {
+		if held := trial.Injected[0].Kind == state.FaultTimeout; held != (o.GaveUpAfterMS != nil) || held && *o.GaveUpAfterMS != 200 {
 			t.Errorf("%s: gave up after %v", trial.Injected, o.GaveUpAfterMS)
 		}
 	}

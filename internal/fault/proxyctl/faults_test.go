@@ -1,4 +1,4 @@
-package proxying
+package proxyctl
 
 import (
 	"context"
@@ -25,20 +25,20 @@ func TestKindsThatAnswerAtOnce(t *testing.T) {
 	eachVersion(t, func(t *testing.T, major int) {
 		r, c := newRig(t, echo), client(t, major)
 		for _, want := range []struct {
-			rule   model.Rule
+			rule   state.Rule
 			status int
 		}{
-			{model.Rule{Kind: model.FaultError}, 500},
-			{model.Rule{Kind: model.FaultError, Status: 429}, 429},
-			{model.Rule{Kind: model.FaultTimeout}, 504},
-			{model.Rule{Kind: model.FaultOpenCircuit}, 503},
-			{model.Rule{Kind: model.FaultReset}, 0},
+			{state.Rule{Kind: state.FaultError}, 500},
+			{state.Rule{Kind: state.FaultError, Status: 429}, 429},
+			{state.Rule{Kind: state.FaultTimeout}, 504},
+			{state.Rule{Kind: state.FaultOpenCircuit}, 503},
+			{state.Rule{Kind: state.FaultReset}, 0},
 		} {
 			for _, body := range []string{"", "order"} {
 				r.begin(want.rule)
 				got, kind := send(t.Context(), c, r.url+"/price", body), want.rule.Kind
-				if got.status != want.status || isReset(got.err, major) != (kind == model.FaultReset) ||
-					(got.header.Get("X-Envoy-Overloaded") != "") != (kind == model.FaultOpenCircuit) ||
+				if got.status != want.status || isReset(got.err, major) != (kind == state.FaultReset) ||
+					(got.header.Get("X-Envoy-Overloaded") != "") != (kind == state.FaultOpenCircuit) ||
 					got.err == nil && got.header.Get("X-Simload-Fault") != string(kind) {
 					t.Errorf("%s: got %+v", kind, got)
 				}
@@ -56,8 +56,8 @@ func TestKindsThatAnswerAtOnce(t *testing.T) {
 func TestKindsThatWait(t *testing.T) {
 	eachVersion(t, func(t *testing.T, major int) {
 		r, c := newRig(t, echo), client(t, major)
-		hold, delay := model.Rule{Kind: model.FaultTimeout, Hold: true}, model.Rule{Kind: model.FaultDelay, Delay: time.Hour}
-		for _, rule := range []model.Rule{hold, delay} {
+		hold, delay := state.Rule{Kind: state.FaultTimeout, Hold: true}, state.Rule{Kind: state.FaultDelay, Delay: time.Hour}
+		for _, rule := range []state.Rule{hold, delay} {
 			r.begin(rule)
 			ctx, giveUp := context.WithCancel(t.Context())
 			answered := inBackground(func() answer { return send(ctx, c, r.url, "order") })
@@ -68,7 +68,7 @@ func TestKindsThatWait(t *testing.T) {
 				t.Errorf("giving up on %s: got %+v, logged %+v", rule.Kind, got, call)
 			}
 		}
-		for rule, status := range map[model.Rule]int{hold: 504, delay: 200} {
+		for rule, status := range map[state.Rule]int{hold: 504, delay: 200} {
 			r.begin(rule)
 			answered := inBackground(func() answer { return send(t.Context(), c, r.url, "order") })
 			r.awaitWaiting()
@@ -90,7 +90,7 @@ func TestRuleExpiresByItself(t *testing.T) {
 	r, c := newRig(t, echo), client(t, 1)
 	// On a busy machine the rule may be gone before the call comes.
 	for lifetime := 50 * time.Millisecond; ; lifetime *= 2 {
-		r.set(model.Rule{Kind: model.FaultTimeout, Hold: true, Lifetime: lifetime})
+		r.set(state.Rule{Kind: state.FaultTimeout, Hold: true, Lifetime: lifetime})
 		if got := send(t.Context(), c, r.url, ""); got.status == http.StatusGatewayTimeout {
 			break
 		} else if lifetime > 5*time.Second {
@@ -100,7 +100,7 @@ func TestRuleExpiresByItself(t *testing.T) {
 	if got := send(t.Context(), c, r.url, ""); got.body != "real" {
 		t.Errorf("after its lifetime: got %+v", got)
 	}
-	if err := r.SetRules(t.Context(), []model.Rule{{Kind: model.FaultError, Percent: 100}}); err == nil || !strings.Contains(err.Error(), "lifetime") {
+	if err := r.SetRules(t.Context(), []state.Rule{{Kind: state.FaultError, Percent: 100}}); err == nil || !strings.Contains(err.Error(), "lifetime") {
 		t.Errorf("a rule without an end: got %v", err)
 	}
 }
@@ -113,7 +113,7 @@ func TestCallerCannotHideAResetByResending(t *testing.T) {
 		if got := send(t.Context(), c, r.url+"/price", ""); got.body != "real" {
 			t.Fatalf("got %+v", got)
 		}
-		r.begin(model.Rule{Path: "/price", Occurrence: 1, Kind: model.FaultReset})
+		r.begin(state.Rule{Path: "/price", Occurrence: 1, Kind: state.FaultReset})
 		if got := send(t.Context(), c, r.url+"/price", ""); !isReset(got.err, 1) {
 			t.Errorf("got %+v", got)
 		}
@@ -124,13 +124,13 @@ func TestCallerCannotHideAResetByResending(t *testing.T) {
 func TestRulePicksItsCalls(t *testing.T) {
 	t.Parallel()
 	r, c := newRig(t, echo), client(t, 1)
-	second := model.Rule{Method: "GET", Path: "/v1/riders/{id}", Occurrence: 2, Kind: model.FaultError}
+	second := state.Rule{Method: "GET", Path: "/v1/riders/{id}", Occurrence: 2, Kind: state.FaultError}
 	onward := second
 	onward.Onward = true
-	for rule, want := range map[model.Rule][]int{
+	for rule, want := range map[state.Rule][]int{
 		second:                              {200, 200, 200, 500, 200},
 		onward:                              {200, 200, 200, 500, 500},
-		{Run: "r3", Kind: model.FaultError}: {200, 200, 200, 500, 200},
+		{Run: "r3", Kind: state.FaultError}: {200, 200, 200, 500, 200},
 	} {
 		r.begin(rule)
 		var got []int
@@ -147,7 +147,7 @@ func TestRulePicksItsCalls(t *testing.T) {
 func TestShareOfMarkedCallsIsCountedAndNotLogged(t *testing.T) {
 	t.Parallel()
 	r, c := newRig(t, echo), client(t, 1)
-	r.set(model.Rule{ID: "flaky", Run: "r1", Percent: 25, Kind: model.FaultError})
+	r.set(state.Rule{ID: "flaky", Run: "r1", Percent: 25, Kind: state.FaultError})
 	var failed int64
 	for range 400 {
 		if send(t.Context(), c, r.url, "", "X-Simload-Run", "r1").status == http.StatusInternalServerError {
@@ -171,7 +171,7 @@ func TestDigestTellsARetryFromAnotherCall(t *testing.T) {
 	eachVersion(t, func(t *testing.T, major int) {
 		r, c := newRig(t, echo), client(t, major)
 		for _, body := range []string{"order", strings.Repeat("long", 50_000)} {
-			r.begin(model.Rule{Occurrence: 1, Kind: model.FaultError}, model.Rule{Occurrence: 2, Kind: model.FaultDelay})
+			r.begin(state.Rule{Occurrence: 1, Kind: state.FaultError}, state.Rule{Occurrence: 2, Kind: state.FaultDelay})
 			for _, call := range [][2]string{{"/1", body}, {"/1", body}, {"/1", body}, {"/2", body}, {"/1?q", body}, {"/1", "x" + body}} {
 				must(t, send(t.Context(), c, r.url+call[0], call[1]).err)
 			}

@@ -1,4 +1,4 @@
-package proxying
+package proxyctl
 
 import (
 	"context"
@@ -34,7 +34,7 @@ func newGRPCRig(t testing.TB) (r *rig, server *grpc.Server, address string) {
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	address = listener.Addr().String()
-	return r.start(t, model.Dependency{Upstream: "http://" + address}), server, address
+	return r.start(t, state.Dependency{Upstream: "http://" + address}), server, address
 }
 
 func dial(t testing.TB, address string) *grpc.ClientConn {
@@ -77,7 +77,7 @@ func TestGRPCStreamHasOneDigestWhetherFailedOrPassed(t *testing.T) {
 	t.Parallel()
 	r, _, _ := newGRPCRig(t)
 	reflector := reflectionpb.NewServerReflectionClient(dial(t, r.Address()))
-	r.begin(model.Rule{Occurrence: 1, Kind: model.FaultError})
+	r.begin(state.Rule{Occurrence: 1, Kind: state.FaultError})
 	for _, want := range []codes.Code{codes.Internal, codes.OK} {
 		stream, err := reflector.ServerReflectionInfo(t.Context())
 		must(t, err)
@@ -98,18 +98,18 @@ func TestKindsOverGRPC(t *testing.T) {
 	t.Parallel()
 	r, _, _ := newGRPCRig(t)
 	conn, marked := dial(t, r.Address()), metadata.AppendToOutgoingContext(t.Context(), "x-simload-run", "r1")
-	for kind, want := range map[model.FaultKind]string{
-		model.FaultError:       "Internal desc = simload injected error into pricing",
-		model.FaultReset:       "Internal desc = stream terminated by RST_STREAM",
-		model.FaultTimeout:     "DeadlineExceeded desc = simload injected",
-		model.FaultOpenCircuit: "Unavailable desc = simload injected",
+	for kind, want := range map[state.FaultKind]string{
+		state.FaultError:       "Internal desc = simload injected error into pricing",
+		state.FaultReset:       "Internal desc = stream terminated by RST_STREAM",
+		state.FaultTimeout:     "DeadlineExceeded desc = simload injected",
+		state.FaultOpenCircuit: "Unavailable desc = simload injected",
 	} {
-		r.begin(model.Rule{Kind: kind, Run: "r1"})
+		r.begin(state.Rule{Kind: kind, Run: "r1"})
 		if err := check(marked, conn, ""); err == nil || !strings.Contains(err.Error(), want) || r.ended(1)[0].Injected != kind {
 			t.Errorf("%s: got %v", kind, err)
 		}
 	}
-	r.begin(model.Rule{Kind: model.FaultTimeout, Hold: true})
+	r.begin(state.Rule{Kind: state.FaultTimeout, Hold: true})
 	ctx, giveUp := context.WithCancel(t.Context())
 	answered := inBackground(func() error { return check(ctx, conn, "") })
 	r.awaitWaiting()
@@ -118,7 +118,7 @@ func TestKindsOverGRPC(t *testing.T) {
 		t.Errorf("held: got %v, and the upstream served %d", err, r.served.Load())
 	}
 	const delay = 40 * time.Millisecond
-	r.begin(model.Rule{Kind: model.FaultDelay, Delay: delay})
+	r.begin(state.Rule{Kind: state.FaultDelay, Delay: delay})
 	if start, err := time.Now(), check(t.Context(), conn, ""); err != nil || time.Since(start) < delay || r.served.Load() != 1 {
 		t.Errorf("delayed: got %v after %v", err, time.Since(start))
 	}

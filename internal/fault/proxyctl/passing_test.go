@@ -1,4 +1,4 @@
-package proxying
+package proxyctl
 
 import (
 	"encoding/json"
@@ -98,7 +98,7 @@ func TestTLSUpstream(t *testing.T) {
 	t.Cleanup(server.Close)
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	content, _ := json.Marshal(ca)
-	r := new(rig).start(t, model.Dependency{
+	r := new(rig).start(t, state.Dependency{
 		Upstream: server.URL + "/base", PreserveHost: true, TLS: fmt.Sprintf(`{"ca_file":{"name":"ca.pem","content":%s}}`, content),
 	})
 	for _, major := range []int{1, 2} {
@@ -106,7 +106,7 @@ func TestTLSUpstream(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 	}
-	r = new(rig).start(t, model.Dependency{Upstream: server.URL})
+	r = new(rig).start(t, state.Dependency{Upstream: server.URL})
 	if got := send(t.Context(), client(t, 1), r.url, ""); got.status != http.StatusBadGateway || !strings.Contains(got.body, "certificate") {
 		t.Errorf("without ca_file: got %+v", got)
 	}
@@ -155,7 +155,7 @@ func TestListening(t *testing.T) {
 	if !strings.HasPrefix(address, "127.0.0.1:") {
 		t.Errorf("without a host it listens on %s", address)
 	}
-	d := model.Dependency{Name: "other", Listen: address, Upstream: r.url}
+	d := state.Dependency{Name: "other", Listen: address, Upstream: r.url}
 	if _, err := Start(t.Context(), d, host.Options{}); err == nil || !strings.HasPrefix(err.Error(), "dependency.other: "+address+" is already in use") {
 		t.Errorf("got %v", err)
 	}

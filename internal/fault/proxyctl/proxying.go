@@ -1,5 +1,5 @@
-// Package proxying starts the proxy of a dependency, sets its faults and reads what it saw.
-package proxying
+// Package proxyctl starts the proxy of a dependency, sets its faults and reads what it saw.
+package proxyctl
 
 import (
 	"cmp"
@@ -39,20 +39,20 @@ var controls = []schema.Block{
 
 // Proxy is the running proxy of one dependency. Its methods are safe for concurrent use.
 type Proxy struct {
-	dependency model.Dependency
+	dependency state.Dependency
 	address    string
 	process    *host.Process
 
 	mu      sync.Mutex
 	lastID  uint64
-	waiting map[uint64]chan<- model.Reply
+	waiting map[uint64]chan<- state.Reply
 }
 
 // Start returns once the proxy listens, passing everything through. Of o, only SocketDir and Log
 // are read. The proxy outlives ctx, but not this process; the caller must Close it.
-func Start(ctx context.Context, d model.Dependency, o host.Options) (*Proxy, error) {
+func Start(ctx context.Context, d state.Dependency, o host.Options) (*Proxy, error) {
 	process, err := host.Start(ctx, host.Options{Name: Provider, SocketDir: o.SocketDir, Log: o.Log})
-	p := &Proxy{dependency: d, process: process, waiting: map[uint64]chan<- model.Reply{}}
+	p := &Proxy{dependency: d, process: process, waiting: map[uint64]chan<- state.Reply{}}
 	if err != nil {
 		return nil, p.named(err)
 	}
@@ -70,7 +70,7 @@ func Start(ctx context.Context, d model.Dependency, o host.Options) (*Proxy, err
 
 func (p *Proxy) prepare(ctx context.Context) error {
 	settings, err := json.Marshal(struct {
-		model.Dependency
+		state.Dependency
 		TLS json.RawMessage `json:"tls,omitempty"`
 	}{p.dependency, json.RawMessage(p.dependency.TLS)})
 	if err != nil {
@@ -97,15 +97,15 @@ func refusal(report schema.Report, err error) error {
 }
 
 // Dependency is what the proxy was started with.
-func (p *Proxy) Dependency() model.Dependency { return p.dependency }
+func (p *Proxy) Dependency() state.Dependency { return p.dependency }
 
 // Address is where it listens, with the port that the system chose if it was given 0.
 func (p *Proxy) Address() string { return p.address }
 
 // SetRules replaces all rules; none lifts every fault. A rule that differs from one in force only
 // by its Lifetime renews it. Calls that wait under any other rule are released.
-func (p *Proxy) SetRules(ctx context.Context, rules []model.Rule) error {
-	args, err := json.Marshal(map[string][]model.Rule{"rules": append([]model.Rule{}, rules...)})
+func (p *Proxy) SetRules(ctx context.Context, rules []state.Rule) error {
+	args, err := json.Marshal(map[string][]state.Rule{"rules": append([]state.Rule{}, rules...)})
 	if err != nil {
 		return p.named(err)
 	}
@@ -120,9 +120,9 @@ func (p *Proxy) Begin(ctx context.Context) error { return p.ask(ctx, begin, nil,
 
 // Calls returns the case's calls in the order that they came. It gives those that are open 20 ms to end.
 // If the case had more than the log holds, the first come with an error.
-func (p *Proxy) Calls(ctx context.Context) ([]model.ProxiedCall, error) {
+func (p *Proxy) Calls(ctx context.Context) ([]state.ProxiedCall, error) {
 	var log struct {
-		Calls   []model.ProxiedCall
+		Calls   []state.ProxiedCall
 		Dropped int
 	}
 	err := p.ask(ctx, readCalls, nil, &log)
@@ -133,8 +133,8 @@ func (p *Proxy) Calls(ctx context.Context) ([]model.ProxiedCall, error) {
 }
 
 // Counts returns the totals since the proxy started.
-func (p *Proxy) Counts(ctx context.Context) (model.ProxyCounts, error) {
-	var counts model.ProxyCounts
+func (p *Proxy) Counts(ctx context.Context) (state.ProxyCounts, error) {
+	var counts state.ProxyCounts
 	err := p.ask(ctx, readCounts, nil, &counts)
 	return counts, err
 }
@@ -160,7 +160,7 @@ func (p *Proxy) ask(ctx context.Context, c control, args []byte, result any) err
 	if err := ctx.Err(); err != nil {
 		return p.named(err)
 	}
-	replies := make(chan model.Reply, 1)
+	replies := make(chan state.Reply, 1)
 	p.mu.Lock()
 	p.lastID++
 	id := p.lastID
@@ -168,10 +168,10 @@ func (p *Proxy) ask(ctx context.Context, c control, args []byte, result any) err
 	p.mu.Unlock()
 	defer p.take(id)
 
-	p.process.Send(&model.Batch{Calls: []model.Call{{ID: id, Template: uint32(c), Args: args}}}, time.Time{})
+	p.process.Send(&state.Batch{Calls: []state.Call{{ID: id, Template: uint32(c), Args: args}}}, time.Time{})
 	select {
 	case reply := <-replies:
-		if reply.Status != model.StatusOK {
+		if reply.Status != state.StatusOK {
 			return p.named(errors.New(cmp.Or(reply.Error, "its proxy has stopped")))
 		}
 		return p.named(json.Unmarshal([]byte(cmp.Or(reply.Result, "{}")), result))
@@ -182,7 +182,7 @@ func (p *Proxy) ask(ctx context.Context, c control, args []byte, result any) err
 	}
 }
 
-func (p *Proxy) deliver(replies []model.Reply) {
+func (p *Proxy) deliver(replies []state.Reply) {
 	for _, reply := range replies {
 		if waiter := p.take(reply.ID); waiter != nil {
 			waiter <- reply
@@ -190,7 +190,7 @@ func (p *Proxy) deliver(replies []model.Reply) {
 	}
 }
 
-func (p *Proxy) take(id uint64) chan<- model.Reply {
+func (p *Proxy) take(id uint64) chan<- state.Reply {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	waiter := p.waiting[id]

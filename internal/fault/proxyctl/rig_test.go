@@ -1,4 +1,4 @@
-package proxying
+package proxyctl
 
 import (
 	"context"
@@ -65,10 +65,10 @@ func newRig(t testing.TB, handler http.HandlerFunc) *rig {
 	r.upstream.Config.Protocols = protocols(1, 2)
 	r.upstream.Start()
 	t.Cleanup(r.upstream.Close)
-	return r.start(t, model.Dependency{Upstream: r.upstream.URL})
+	return r.start(t, state.Dependency{Upstream: r.upstream.URL})
 }
 
-func (r *rig) start(t testing.TB, d model.Dependency) *rig {
+func (r *rig) start(t testing.TB, d state.Dependency) *rig {
 	d.Name, d.Listen = "pricing", ":0"
 	p, err := Start(t.Context(), d, host.Options{})
 	must(t, err)
@@ -78,7 +78,7 @@ func (r *rig) start(t testing.TB, d model.Dependency) *rig {
 }
 
 // set gives rules a lifetime of a minute and every call, unless they say otherwise.
-func (r *rig) set(rules ...model.Rule) {
+func (r *rig) set(rules ...state.Rule) {
 	r.t.Helper()
 	for i := range rules {
 		if rules[i].Lifetime == 0 {
@@ -91,13 +91,13 @@ func (r *rig) set(rules ...model.Rule) {
 	must(r.t, r.SetRules(r.t.Context(), rules))
 }
 
-func (r *rig) begin(rules ...model.Rule) {
+func (r *rig) begin(rules ...state.Rule) {
 	r.t.Helper()
 	r.set(rules...)
 	must(r.t, r.Begin(r.t.Context()))
 }
 
-func (r *rig) await(done func([]model.ProxiedCall) bool) []model.ProxiedCall {
+func (r *rig) await(done func([]state.ProxiedCall) bool) []state.ProxiedCall {
 	r.t.Helper()
 	for limit := time.Now().Add(20 * time.Second); ; time.Sleep(time.Millisecond) {
 		calls, err := r.Calls(r.t.Context())
@@ -111,9 +111,9 @@ func (r *rig) await(done func([]model.ProxiedCall) bool) []model.ProxiedCall {
 }
 
 // ended returns the log once it has n calls, all over.
-func (r *rig) ended(n int) []model.ProxiedCall {
+func (r *rig) ended(n int) []state.ProxiedCall {
 	r.t.Helper()
-	return r.await(func(calls []model.ProxiedCall) bool {
+	return r.await(func(calls []state.ProxiedCall) bool {
 		for _, c := range calls {
 			if c.End.IsZero() {
 				return false
@@ -125,10 +125,10 @@ func (r *rig) ended(n int) []model.ProxiedCall {
 
 func (r *rig) awaitWaiting() {
 	r.t.Helper()
-	r.await(func(calls []model.ProxiedCall) bool { return len(calls) == 1 && calls[0].Injected != "" })
+	r.await(func(calls []state.ProxiedCall) bool { return len(calls) == 1 && calls[0].Injected != "" })
 }
 
-func (r *rig) counts() model.ProxyCounts {
+func (r *rig) counts() state.ProxyCounts {
 	counts, err := r.Counts(r.t.Context())
 	must(r.t, err)
 	return counts

@@ -1,6 +1,6 @@
-// Package injection decides which faults of the runs are in force at a time, and keeps
+// Package window decides which faults of the runs are in force at a time, and keeps
 // count of what they came to. Records and times go in; it reads no clock and does no I/O.
-package injection
+package window
 
 import (
 	"time"
@@ -11,7 +11,7 @@ import (
 // Lease is a fault that is in force, but only until a time.
 type Lease struct {
 	Run string
-	model.Fault
+	state.Fault
 	// Started is the zero of the run's clock.
 	Started time.Time
 	Until   time.Time
@@ -21,10 +21,10 @@ type Lease struct {
 func (l Lease) Key() string { return l.Run + "/" + l.Name }
 
 // Rule is the lease as a proxy takes it now. Its Lifetime is not above 0 if the lease has run out.
-func (l Lease) Rule(now time.Time) model.Rule {
-	rule := model.Rule{
+func (l Lease) Rule(now time.Time) state.Rule {
+	rule := state.Rule{
 		ID: l.Key(), Run: l.Run, Percent: l.Percent, Kind: l.Kind, Status: l.Status, Delay: l.Delay,
-		Hold: l.Kind == model.FaultTimeout, Lifetime: l.Until.Sub(now),
+		Hold: l.Kind == state.FaultTimeout, Lifetime: l.Until.Sub(now),
 	}
 	if l.AllTraffic {
 		rule.Run = ""
@@ -33,8 +33,8 @@ func (l Lease) Rule(now time.Time) model.Rule {
 }
 
 // Toll is what the lease came to between two readings of its proxy.
-func (l Lease) Toll(before, after model.ProxyCounts) model.Toll {
-	t := model.Toll{
+func (l Lease) Toll(before, after state.ProxyCounts) state.Toll {
+	t := state.Toll{
 		Calls: after.Calls - before.Calls, Eligible: after.Marked - before.Marked,
 		Touched: after.ByRule[l.Key()] - before.ByRule[l.Key()], Overflowed: after.Overflowed - before.Overflowed,
 	}
@@ -46,8 +46,8 @@ func (l Lease) Toll(before, after model.ProxyCounts) model.Toll {
 
 // Records are the store's, as far as an agent has heard.
 type Records struct {
-	Workspace *model.Workspace
-	Runs      map[string]*model.Run
+	Workspace *state.Workspace
+	Runs      map[string]*state.Run
 }
 
 // InForce returns the faults that apply now, none for longer than the agent's permit to
@@ -57,7 +57,7 @@ func (r Records) InForce(now, permit time.Time) (leases []Lease, next time.Time)
 		order := &r.Workspace.Orders[i]
 		run := r.Runs[order.Run]
 		// A guardrail that holds the curves has found that the service has had enough.
-		if run == nil || run.Phase != model.Running || r.Over(order) {
+		if run == nil || run.Phase != state.Running || r.Over(order) {
 			continue
 		}
 		for _, f := range order.Faults {
@@ -78,9 +78,9 @@ func (r Records) InForce(now, permit time.Time) (leases []Lease, next time.Time)
 }
 
 // Over reports whether a run's faults will never be in force again.
-func (r Records) Over(order *model.Order) bool {
+func (r Records) Over(order *state.Order) bool {
 	run := r.Runs[order.Run]
-	return r.Workspace.Halted() || order.Stop != nil || run != nil && (run.Phase == model.Draining || run.Phase.Ended())
+	return r.Workspace.Halted() || order.Stop != nil || run != nil && (run.Phase == state.Draining || run.Phase.Ended())
 }
 
 // Draining reports whether a run has been stopped and has yet to end.

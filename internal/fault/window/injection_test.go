@@ -1,4 +1,4 @@
-package injection_test
+package window_test
 
 import (
 	"slices"
@@ -13,12 +13,12 @@ const s = time.Second
 
 var start = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-func running(f model.Fault) injection.Records {
+func running(f state.Fault) window.Records {
 	f.Name, f.Dependency = "f", "d"
-	faults := []model.Fault{f}
-	return injection.Records{
-		Workspace: &model.Workspace{Orders: []model.Order{{Run: "r", Faults: faults, Declared: model.Declared{Faults: faults}}}},
-		Runs:      map[string]*model.Run{"r": {ID: "r", Phase: model.Running, StartedAt: start}},
+	faults := []state.Fault{f}
+	return window.Records{
+		Workspace: &state.Workspace{Orders: []state.Order{{Run: "r", Faults: faults, Declared: state.Declared{Faults: faults}}}},
+		Runs:      map[string]*state.Run{"r": {ID: "r", Phase: state.Running, StartedAt: start}},
 	}
 }
 
@@ -32,7 +32,7 @@ func TestLeaseEndsWithItsWindowOrThePermit(t *testing.T) {
 		{10 * s, 9 * s, 9 * s, none, none},
 		{0, 900 * s, 903 * s, 903 * s, none},
 	} {
-		leases, opens := running(model.Fault{After: 5 * s, Lasts: c.lasts}).InForce(start.Add(c.now), start.Add(c.permit))
+		leases, opens := running(state.Fault{After: 5 * s, Lasts: c.lasts}).InForce(start.Add(c.now), start.Add(c.permit))
 		var until, next time.Duration
 		for _, l := range leases {
 			until += c.now + l.Rule(start.Add(c.now)).Lifetime
@@ -47,22 +47,22 @@ func TestLeaseEndsWithItsWindowOrThePermit(t *testing.T) {
 }
 
 func TestWhatLiftsAFault(t *testing.T) {
-	phase := func(p model.Phase) func(injection.Records) {
-		return func(r injection.Records) { r.Runs["r"].Phase = p }
+	phase := func(p state.Phase) func(window.Records) {
+		return func(r window.Records) { r.Runs["r"].Phase = p }
 	}
 	for name, c := range map[string]struct {
-		change  func(injection.Records)
+		change  func(window.Records)
 		forGood bool
 	}{
-		"a halt":   {func(r injection.Records) { r.Workspace.HaltedAt = start }, true},
-		"a stop":   {func(r injection.Records) { r.Workspace.Orders[0].Ask(model.Stop{}) }, true},
-		"a drain":  {phase(model.Draining), true},
-		"a hold":   {phase(model.Holding), false},
-		"starting": {phase(model.Starting), false},
-		"an apply": {func(r injection.Records) { r.Workspace.Orders[0].Faults = nil }, false},
+		"a halt":   {func(r window.Records) { r.Workspace.HaltedAt = start }, true},
+		"a stop":   {func(r window.Records) { r.Workspace.Orders[0].Ask(state.Stop{}) }, true},
+		"a drain":  {phase(state.Draining), true},
+		"a hold":   {phase(state.Holding), false},
+		"starting": {phase(state.Starting), false},
+		"an apply": {func(r window.Records) { r.Workspace.Orders[0].Faults = nil }, false},
 	} {
-		var book injection.Book
-		r := running(model.Fault{})
+		var book window.Book
+		r := running(state.Fault{})
 		leases, _ := r.InForce(start, start.Add(3*s))
 		book.Grant(start, "d", leases)
 		c.change(r)
@@ -78,15 +78,15 @@ func TestWhatLiftsAFault(t *testing.T) {
 }
 
 func TestBookShowsTheLapseOfAFrozenAgent(t *testing.T) {
-	var book injection.Book
-	r := running(model.Fault{After: 2 * s, Lasts: 20 * s})
+	var book window.Book
+	r := running(state.Fault{After: 2 * s, Lasts: 20 * s})
 	for now := time.Duration(0); now < 30*s; now += s {
 		if frozen := now > 5*s && now < 15*s; !frozen {
 			leases, _ := r.InForce(start.Add(now), start.Add(now+3*s))
 			book.Grant(start.Add(now), "d", leases)
 		}
 	}
-	want := []model.Spell{{At: 2 * s, Until: 8 * s}, {At: 15 * s, Until: 22 * s}}
+	want := []state.Spell{{At: 2 * s, Until: 8 * s}, {At: 15 * s, Until: 22 * s}}
 	if got := book.Standing(r)["r"].Tolls["f"].Spells; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

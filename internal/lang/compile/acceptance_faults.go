@@ -35,7 +35,7 @@ type TestFaults struct {
 	Dependencies, Served []string
 	// Listed is set if the block names its Dependencies.
 	Listed bool
-	Kinds  []model.FaultKind
+	Kinds  []state.FaultKind
 	// Status and Delay are 0 unless written.
 	Status int
 	Delay  time.Duration
@@ -75,7 +75,7 @@ func (c *compiler) testFaults(t *Test, test, b *hclspec.Block) *TestFaults {
 }
 
 func (c *compiler) checkTestFaults(f *TestFaults, b *hclspec.Block) {
-	if delays := slices.Contains(f.Kinds, model.FaultDelay); delays && c.written(b, "delay") == nil {
+	if delays := slices.Contains(f.Kinds, state.FaultDelay); delays && c.written(b, "delay") == nil {
 		c.errorf(b.Range, "Missing argument", `The kind "delay" needs to know for how long, such as delay = "2s".`)
 	} else if !delays {
 		c.conflicts(b, map[string]string{"delay": `is for the kind "delay", which is not among kinds.`})
@@ -105,21 +105,21 @@ func (c *compiler) faultedDependencies(b *hclspec.Block) (names []string) {
 	return names
 }
 
-func (c *compiler) testedKinds(b *hclspec.Block, stage Stage) (kinds []model.FaultKind) {
+func (c *compiler) testedKinds(b *hclspec.Block, stage Stage) (kinds []state.FaultKind) {
 	attr := c.written(b, "kinds")
 	if attr == nil && stage == Mechanism {
-		return []model.FaultKind{model.FaultError}
+		return []state.FaultKind{state.FaultError}
 	} else if attr == nil {
-		return []model.FaultKind{model.FaultError, model.FaultReset, model.FaultTimeout, model.FaultOpenCircuit}
+		return []state.FaultKind{state.FaultError, state.FaultReset, state.FaultTimeout, state.FaultOpenCircuit}
 	}
 	elements, isList := c.splitList(attr.Expr)
 	if v, folds := c.fold(attr.Expr); len(elements) == 0 && (isList || !folds || v.IsKnown()) {
 		c.errorf(attr.Expr.Range(), "Invalid value", `kinds must be a list of at least one, such as ["error", "reset"].`)
 	}
 	for _, e := range elements {
-		v, ok := c.constant("a kind", e, isAmong(model.FaultKinds...))
-		if kind, _ := v.AsString(); ok && !slices.Contains(kinds, model.FaultKind(kind)) {
-			kinds = append(kinds, model.FaultKind(kind))
+		v, ok := c.constant("a kind", e, isAmong(state.FaultKinds...))
+		if kind, _ := v.AsString(); ok && !slices.Contains(kinds, state.FaultKind(kind)) {
+			kinds = append(kinds, state.FaultKind(kind))
 		}
 	}
 	return kinds

@@ -64,6 +64,6 @@ func (c *compiler) circle(p *Population, e, metres hcl.Expression) {
 	text := fmt.Sprintf("%s m around %s, %s", plain(radius), plain(lat), plain(lon))
 	p.AreaSetting = Setting{Name: "area", Text: text, Digest: digest(text)}
 	if c.readsSecret(e) || c.readsSecret(metres) {
-		p.AreaSetting.Text = model.Masked
+		p.AreaSetting.Text = state.Masked
 	}
 }

@@ -168,7 +168,7 @@ func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []sche
 		}
 		for _, s := range inner {
 			if f != nil && f.Sensitive {
-				s.Text = model.Masked
+				s.Text = state.Masked
 			}
 			settings = append(settings, s)
 		}
@@ -188,7 +188,7 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 			for _, en := range entries {
 				s := c.describeValue(name+"."+en.name, en.value, f.Segments)
 				if redact.IsCredentialHeader(en.name) {
-					s.Text = model.Masked
+					s.Text = state.Masked
 				}
 				settings = append(settings, s)
 			}
@@ -197,7 +197,7 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 	}
 	s := c.describeValue(name, e, f != nil && f.Segments)
 	if f != nil && holdsSecret(f) || isMap && secretHeader.MatchString(s.Text) || f == nil && c.spellsSecret(name, e) {
-		s.Text = model.Masked
+		s.Text = state.Masked
 	}
 	return []Setting{s}
 }
@@ -243,7 +243,7 @@ func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) S
 	if text, secret, ok := c.constantText(e, segments); ok {
 		s.Text, meaning = text, []string{text}
 		if secret {
-			s.Text = model.Masked
+			s.Text = state.Masked
 		}
 	} else {
 		s.Text = c.sourceOf(e)

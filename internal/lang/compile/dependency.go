@@ -16,7 +16,7 @@ import (
 )
 
 // Dependency is a proxy that the service under test is pointed at.
-type Dependency = model.Dependency
+type Dependency = state.Dependency
 
 // Dependency returns the dependency of that name, or nil.
 func (p *Program) Dependency(name string) *Dependency {

@@ -19,8 +19,8 @@ const (
 
 // Edges returns a named behavior's edges, the start first, and each step's from its Exits on.
 // One that a step does not have is left zero.
-func (b *Behavior) Edges() []model.Edge {
-	edges := []model.Edge{{To: b.Steps[0].Name, Kind: model.EdgeStart}}
+func (b *Behavior) Edges() []state.Edge {
+	edges := []state.Edge{{To: b.Steps[0].Name, Kind: state.EdgeStart}}
 	for _, s := range b.Steps {
 		edges = append(edges, s.edges()...)
 	}
@@ -34,41 +34,41 @@ func (b *Behavior) placeExits() {
 	}
 }
 
-func (s *Step) edges() []model.Edge {
-	edge := func(kind model.EdgeKind, to *Step, branch int) model.Edge {
-		e := model.Edge{From: s.Name, Kind: kind, Branch: branch}
+func (s *Step) edges() []state.Edge {
+	edge := func(kind state.EdgeKind, to *Step, branch int) state.Edge {
+		e := state.Edge{From: s.Name, Kind: kind, Branch: branch}
 		if to != nil {
 			e.To = to.Name
 		}
 		return e
 	}
-	edges := make([]model.Edge, ExitBranch)
-	edges[ExitOnward], edges[ExitUncaught] = edge(model.EdgeNext, s.Next, 0), edge(model.EdgeUncaught, nil, 0)
+	edges := make([]state.Edge, ExitBranch)
+	edges[ExitOnward], edges[ExitUncaught] = edge(state.EdgeNext, s.Next, 0), edge(state.EdgeUncaught, nil, 0)
 	if s.Fail != nil {
-		edges[ExitOnward].Kind = model.EdgeFail
+		edges[ExitOnward].Kind = state.EdgeFail
 	}
 	if s.OnFailure != nil {
-		edges[ExitFailure] = edge(model.EdgeOnFailure, s.OnFailure, 0)
+		edges[ExitFailure] = edge(state.EdgeOnFailure, s.OnFailure, 0)
 	}
 	if s.Wait != nil && s.Wait.OnTimeout != nil {
-		edges[ExitTimeout] = edge(model.EdgeOnTimeout, s.Wait.OnTimeout, 0)
+		edges[ExitTimeout] = edge(state.EdgeOnTimeout, s.Wait.OnTimeout, 0)
 	}
 	for i, b := range s.Branches {
-		edges = append(edges, edge(model.EdgeBranch, b.To, i+1))
+		edges = append(edges, edge(state.EdgeBranch, b.To, i+1))
 	}
 	return edges
 }
 
 // declaredEdges are those that were written, less a next that the branches leave nothing to.
-func (b *Behavior) declaredEdges() []model.Edge {
+func (b *Behavior) declaredEdges() []state.Edge {
 	edges := b.Edges()
 	for _, s := range b.Steps {
-		if edges[s.Exits+ExitUncaught] = (model.Edge{}); s.alwaysBranches() {
-			edges[s.Exits+ExitOnward] = model.Edge{}
+		if edges[s.Exits+ExitUncaught] = (state.Edge{}); s.alwaysBranches() {
+			edges[s.Exits+ExitOnward] = state.Edge{}
 		}
 	}
-	edges = slices.DeleteFunc(edges, func(e model.Edge) bool { return e.Kind == "" })
-	slices.SortFunc(edges, model.Edge.Compare)
+	edges = slices.DeleteFunc(edges, func(e state.Edge) bool { return e.Kind == "" })
+	slices.SortFunc(edges, state.Edge.Compare)
 	return edges
 }
 

@@ -90,7 +90,7 @@ func (a *Action) envReads(getenv Getenv, params []value.Value) (reads EnvReads) 
 }
 
 // Selection returns the variables that are read.
-func (reads EnvReads) Selection() (s model.EnvSelection) {
+func (reads EnvReads) Selection() (s state.EnvSelection) {
 	for _, read := range reads {
 		if read.Computed {
 			s.Prefixes = append(s.Prefixes, read.Name)
@@ -100,13 +100,13 @@ func (reads EnvReads) Selection() (s model.EnvSelection) {
 	}
 	slices.Sort(s.Names)
 	slices.Sort(s.Prefixes)
-	return model.EnvSelection{Names: slices.Compact(s.Names), Prefixes: slices.Compact(s.Prefixes)}
+	return state.EnvSelection{Names: slices.Compact(s.Names), Prefixes: slices.Compact(s.Prefixes)}
 }
 
 // Label returns a variable's name as it may be shown.
 func (reads EnvReads) Label(name string) string {
 	if slices.ContainsFunc(reads, func(r expr.EnvRead) bool { return r.Sensitive && r.Name == name }) {
-		return model.Masked
+		return state.Masked
 	}
 	return name
 }

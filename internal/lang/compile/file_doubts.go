@@ -16,7 +16,7 @@ import (
 )
 
 // reportDoubt takes the place that names the file, or nil.
-func (c *compiler) reportDoubt(at *hcl.Range, file string, doubt table.Doubt) {
+func (c *compiler) reportDoubt(at *hcl.Range, file string, doubt datafile.Doubt) {
 	// add would keep only one of those that have no place.
 	c.diags = append(c.diags, &hcl.Diagnostic{
 		Severity: hcl.DiagWarning, Summary: "Ambiguous data file", Subject: at, Extra: hclspec.Guess{},
@@ -29,7 +29,7 @@ func (c *compiler) reportFileDoubts() {
 	for _, doubt := range c.cfg.FileDoubts() {
 		name := doubt.File
 		if slices.ContainsFunc(c.markedTexts(), func(secret string) bool { return strings.Contains(doubt.File, secret) }) {
-			name = model.Masked
+			name = state.Masked
 		}
 		c.reportDoubt(c.onlyCallOfCSV(doubt.File), name, doubt.Doubt)
 	}

@@ -36,9 +36,9 @@ func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
 		if !ok {
 			continue
 		}
-		g := &Guardrail{Name: b.Name(), Source: c.sourceOf(e), Window: defaultWindow, MinSamples: 1, OnBreach: model.OnBreachHalt}
-		if response := c.text(b, "on_breach", isAmong(model.OnBreachHalt, model.OnBreachDrain, model.OnBreachHold, model.OnBreachNotify)); response != "" {
-			g.OnBreach = model.Response(response)
+		g := &Guardrail{Name: b.Name(), Source: c.sourceOf(e), Window: defaultWindow, MinSamples: 1, OnBreach: state.OnBreachHalt}
+		if response := c.text(b, "on_breach", isAmong(state.OnBreachHalt, state.OnBreachDrain, state.OnBreachHold, state.OnBreachNotify)); response != "" {
+			g.OnBreach = state.Response(response)
 		}
 		place := address(sim) + "." + address(b)
 		if c.written(b, "probe") != nil {

@@ -11,7 +11,7 @@ import (
 
 // Invariant is a claim about a client's state, judged after each set.
 type Invariant struct {
-	model.Invariant
+	state.Invariant
 	// Holds reads the state before the set from Env.Previous.
 	Holds *expr.Expr
 	// Reads holds, by slot, the parts of the state that it reads.
@@ -23,9 +23,9 @@ func (b *binding) compileInvariants() {
 		if kind, ok := b.invariantKind(block); ok {
 			e, scope := argument(block, string(kind)), b.place(address(b.block)+"."+address(block))
 			scope.Allow = scope.Allow&^expr.Random | expr.Previous
-			key := model.InvariantKey{Name: block.Name(), Client: b.client.Name, Kind: kind}
+			key := state.InvariantKey{Name: block.Name(), Client: b.client.Name, Kind: kind}
 			b.client.Invariants = append(b.client.Invariants, &Invariant{
-				Invariant: model.Invariant{InvariantKey: key, Condition: b.sourceOf(e)},
+				Invariant: state.Invariant{InvariantKey: key, Condition: b.sourceOf(e)},
 				Holds:     b.expression(string(kind), e, scope, isBool),
 				Reads:     statePaths(e, b.client.StateNames),
 			})
@@ -33,15 +33,15 @@ func (b *binding) compileInvariants() {
 	}
 }
 
-func (b *binding) invariantKind(block *hclspec.Block) (model.InvariantKind, bool) {
+func (b *binding) invariantKind(block *hclspec.Block) (state.InvariantKind, bool) {
 	always, sometimes := argument(block, "always"), argument(block, "sometimes")
 	switch {
 	case always != nil && sometimes != nil:
 		b.errorf(sometimes.Range(), "Invariant has two conditions", "%s has both always and sometimes. Give each an invariant block of its own.", address(block))
 	case always != nil:
-		return model.Always, true
+		return state.Always, true
 	case sometimes != nil:
-		return model.Sometimes, true
+		return state.Sometimes, true
 	case !block.Incomplete:
 		b.errorf(block.Range, "Invariant has no condition", "%s needs always, for what must be true after each set, or sometimes, for what must be true at least once in a run.", address(block))
 	}
@@ -49,7 +49,7 @@ func (b *binding) invariantKind(block *hclspec.Block) (model.InvariantKind, bool
 }
 
 // declaredInvariants are those of a simulation's load and its shared clients.
-func declaredInvariants(sim *Simulation) (all []model.Invariant) {
+func declaredInvariants(sim *Simulation) (all []state.Invariant) {
 	clients := slices.Clone(sim.Shared)
 	for _, p := range sim.Populations {
 		clients = append(clients, cmp.Or(p.Client, new(Client)))
@@ -59,6 +59,6 @@ func declaredInvariants(sim *Simulation) (all []model.Invariant) {
 			all = append(all, i.Invariant)
 		}
 	}
-	slices.SortFunc(all, func(a, b model.Invariant) int { return a.Compare(b.InvariantKey) })
+	slices.SortFunc(all, func(a, b state.Invariant) int { return a.Compare(b.InvariantKey) })
 	return slices.Compact(all)
 }

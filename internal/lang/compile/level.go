@@ -71,7 +71,7 @@ func (s *Simulation) holding(ramp, hold time.Duration) *Simulation {
 	at.Populations, at.Thresholds = slices.Clone(s.Populations), nil
 	for _, t := range s.Thresholds {
 		judged := *t
-		judged.Window = model.Window{After: ramp}
+		judged.Window = state.Window{After: ramp}
 		at.Thresholds = append(at.Thresholds, &judged)
 	}
 	at.Definitions = slices.DeleteFunc(slices.Clone(s.Definitions), func(d Definition) bool {

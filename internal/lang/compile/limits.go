@@ -51,7 +51,7 @@ func (s *Simulation) excesses(durationAt hcl.Range) (all []excess) {
 	}
 	l := s.Limits
 	if peak, at := s.peak(Closed); l.MaxClients > 0 && peak > float64(l.MaxClients) {
-		add(at, "max_clients", "peaks at %s clients, and its limits have max_clients = %d", ink.Count(int64(peak)), l.MaxClients)
+		add(at, "max_clients", "peaks at %s clients, and its limits have max_clients = %d", termfmt.Count(int64(peak)), l.MaxClients)
 	}
 	if peak, at := s.peak(Open); l.MaxPerSecond > 0 && peak > l.MaxPerSecond*(1+rateSlack) {
 		add(at, "max_per_second", "peaks at %s arrivals a second, and its limits have max_per_second = %s", plain(math.Round(peak*1e4)/1e4), plain(l.MaxPerSecond))

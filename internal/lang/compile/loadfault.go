@@ -13,8 +13,8 @@ import (
 // loadFaults compiles the fault blocks of a simulation, sorted by name.
 func (c *compiler) loadFaults(sim *Simulation, source *hclspec.Block) {
 	for _, b := range nested(source, "fault") {
-		f := model.Fault{
-			Name: b.Name(), Kind: model.FaultKind(c.text(b, "kind", isAmong(model.FaultKinds...))), Percent: 100,
+		f := state.Fault{
+			Name: b.Name(), Kind: state.FaultKind(c.text(b, "kind", isAmong(state.FaultKinds...))), Percent: 100,
 			After: c.length(b, "after", isDuration, 0), Lasts: c.length(b, "lasts", isPositiveDuration, 0),
 			AllTraffic: c.text(b, "traffic", isTraffic) == "all",
 		}
@@ -32,11 +32,11 @@ func (c *compiler) loadFaults(sim *Simulation, source *hclspec.Block) {
 		c.faultEffect(&f, b)
 		sim.Faults = append(sim.Faults, f)
 	}
-	slices.SortFunc(sim.Faults, func(x, y model.Fault) int { return cmp.Compare(x.Name, y.Name) })
+	slices.SortFunc(sim.Faults, func(x, y state.Fault) int { return cmp.Compare(x.Name, y.Name) })
 }
 
 // faultEffect reads the arguments that only one kind takes.
-func (c *compiler) faultEffect(f *model.Fault, b *hclspec.Block) {
+func (c *compiler) faultEffect(f *state.Fault, b *hclspec.Block) {
 	f.Delay = c.length(b, "delay", isPositiveDuration, 0)
 	if status, ok := c.number("status", argument(b, "status"), orNull(wholeBetween(400, 599))); ok {
 		f.Status = int(status)
@@ -45,7 +45,7 @@ func (c *compiler) faultEffect(f *model.Fault, b *hclspec.Block) {
 		c.constant("kind", argument(b, "kind"), isString) // null
 		return
 	}
-	if f.Kind == model.FaultDelay && c.written(b, "delay") == nil && !b.Incomplete {
+	if f.Kind == state.FaultDelay && c.written(b, "delay") == nil && !b.Incomplete {
 		c.errorf(b.Range, "Missing argument", `A fault of the kind "delay" needs to know how long, as in delay = "2s".`)
 	}
 	for _, only := range [][2]string{{"delay", "delay"}, {"status", "error"}} {

@@ -68,7 +68,7 @@ func (c *compiler) checkSizes(program *Program) {
 		if pool.Peak = peakOf(users[pool]); pool.Keys != nil && pool.Peak > len(pool.Keys) {
 			c.errorf(users[pool][0].poolAt, "Pool too small",
 				"pool.%s needs %s items, one for each client at the peak of the populations that use it, and has %s. Add items, or lower clients or max_clients.",
-				pool.Name, ink.Count(int64(pool.Peak)), ink.Count(int64(len(pool.Keys))))
+				pool.Name, termfmt.Count(int64(pool.Peak)), termfmt.Count(int64(len(pool.Keys))))
 		}
 	}
 }

@@ -31,7 +31,7 @@ type itemList struct {
 	// hasSecrets says that the pool lists sensitive columns.
 	hasSecrets bool
 	// file is where the items came from. It is looked for only after a fault.
-	file *table.Table
+	file *datafile.Table
 	// written is nil unless the items come from a file. names caches what it says of each column.
 	written spellings
 	names   map[string]string
@@ -120,7 +120,7 @@ func (l *itemList) read(v cty.Value) bool {
 	case v.LengthInt() == 0:
 		return l.refuse("A pool needs at least one item, and this list is empty.")
 	case v.LengthInt() > limit.Elements:
-		return l.refuse("A pool may have at most %s items, and this one has %s.", ink.Count(limit.Elements), ink.Count(int64(v.LengthInt())))
+		return l.refuse("A pool may have at most %s items, and this one has %s.", termfmt.Count(limit.Elements), termfmt.Count(int64(v.LengthInt())))
 	}
 	l.rows = make([]string, 0, v.LengthInt())
 	for _, row := range v.Elements() {

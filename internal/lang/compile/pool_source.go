@@ -26,7 +26,7 @@ func (l *itemList) findFile(column string) {
 }
 
 // reread returns the table behind a call of csv(), or nil if that is secret or unknown.
-func (c *compiler) reread(call *hclsyntax.FunctionCallExpr) *table.Table {
+func (c *compiler) reread(call *hclsyntax.FunctionCallExpr) *datafile.Table {
 	var args [2]value.Value
 	for i, arg := range call.Args[:min(len(call.Args), len(args))] {
 		v, ok := c.fold(arg)
@@ -35,8 +35,8 @@ func (c *compiler) reread(call *hclsyntax.FunctionCallExpr) *table.Table {
 		}
 		args[i], _ = expr.FromCty(v) // null then names no file
 	}
-	var format table.Format
-	for _, setting := range table.Settings() {
+	var format datafile.Format
+	for _, setting := range datafile.Settings() {
 		if v, has := args[1].Field(setting); has && !v.IsNull() && format.Set(setting, textOf(v)) != nil {
 			return nil
 		}
@@ -47,16 +47,16 @@ func (c *compiler) reread(call *hclsyntax.FunctionCallExpr) *table.Table {
 	if err != nil {
 		return nil
 	}
-	t, err := table.Read(textOf(args[0]), content, format)
+	t, err := datafile.Read(textOf(args[0]), content, format)
 	if err != nil {
 		return nil
 	}
 	return t
 }
 
-func (l *itemList) agrees(t *table.Table, column string) bool {
+func (l *itemList) agrees(t *datafile.Table, column string) bool {
 	at := slices.Index(t.Header.Cells, columnFor(column, t.Header.Cells))
-	return slices.EqualFunc(l.rows, t.Rows, func(row string, source table.Row) bool {
+	return slices.EqualFunc(l.rows, t.Rows, func(row string, source datafile.Row) bool {
 		cell, has := value.Parse(row).Field(column)
 		if !has || at < 0 {
 			return !has && at < 0

@@ -75,7 +75,7 @@ type Simulation struct {
 	Limits     Limits
 	Guardrails []*Guardrail
 	Routes     []*Route
-	Faults     []model.Fault
+	Faults     []state.Fault
 	// Schedule is nil for a simulation that runs when it is applied.
 	Schedule *Schedule
 	Notify   []*Notify
@@ -84,7 +84,7 @@ type Simulation struct {
 	Needs map[string]int
 	// Actions holds every action that the simulation can reach, at its Index.
 	Actions  []*Action
-	Declared model.Declared
+	Declared state.Declared
 	// Definitions describe the providers, clients, behaviors, actions and
 	// thresholds that the simulation uses, for plans to compare.
 	Definitions []Definition
@@ -356,7 +356,7 @@ type Threshold struct {
 	// Source is the condition as written.
 	Source string
 	// Window is the part of the run that it judges; the zero one is all of it.
-	Window model.Window
+	Window state.Window
 	// TotalSessions is set in the built-in threshold Delivered, by population.
 	TotalSessions map[string]int64
 	// Unverified are the paths that it reads whose last name could not be checked before the run.

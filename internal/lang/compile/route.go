@@ -19,7 +19,7 @@ const percentSlack = 1e-9
 func (c *compiler) routes(in *setting, sim *hclspec.Block) {
 	total := 0.0
 	for _, b := range nested(sim, "route") {
-		if b.Name() == model.DefaultRoute {
+		if b.Name() == state.DefaultRoute {
 			c.errorf(b.LabelRanges[0], "Reserved name", "%q stands for the clients that no route takes. Give this route another name.", b.Name())
 		}
 		r := &Route{Name: b.Name(), Providers: c.routeProviders(b)}

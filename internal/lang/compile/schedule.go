@@ -44,7 +44,7 @@ func (c *compiler) mayEnd(sim *Simulation, source *hclspec.Block) bool {
 func isCron(v value.Value) error {
 	line, err := v.AsString()
 	if err == nil {
-		_, err = schedule.Next(line, "", time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC))
+		_, err = cron.Next(line, "", time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC))
 	}
 	return err
 }

@@ -26,7 +26,7 @@ func (c *compiler) namedFile(argumentName string, e hcl.Expression) (name string
 	name, _ = v.AsString()
 	content, err := c.cfg.ReadFile(name, e.Range().Filename)
 	if c.readsSecret(e) {
-		name = model.Masked
+		name = state.Masked
 	}
 	if err != nil {
 		c.errorf(e.Range(), "Unreadable file", "%q cannot be read: %s.", name, err)
@@ -37,21 +37,21 @@ func (c *compiler) namedFile(argumentName string, e hcl.Expression) (name string
 func isStamp(v value.Value) error {
 	text, err := v.AsString()
 	if err == nil {
-		_, err = table.ParseStamp(text)
+		_, err = datafile.ParseStamp(text)
 	}
 	return err
 }
 
-func stampOf(v value.Value) *table.Stamp {
+func stampOf(v value.Value) *datafile.Stamp {
 	text, _ := v.AsString()
-	if stamp, err := table.ParseStamp(text); err == nil {
+	if stamp, err := datafile.ParseStamp(text); err == nil {
 		return &stamp
 	}
 	return nil
 }
 
 // setsFormat is a rule that also keeps what it passes.
-func setsFormat(format *table.Format, setting string) rule {
+func setsFormat(format *datafile.Format, setting string) rule {
 	return func(v value.Value) error {
 		text, err := v.AsString()
 		if err != nil {
@@ -79,24 +79,24 @@ func textsIn(list value.Value) (names []string) {
 }
 
 // samples returns the rows that a series block selects, or nil.
-func (c *compiler) samples(b *hclspec.Block) []table.Sample {
+func (c *compiler) samples(b *hclspec.Block) []datafile.Sample {
 	file := argument(b, "file")
 	name, content, whole := c.namedFile("file", file)
-	var s table.Selection
+	var s datafile.Selection
 	s.Time, _ = c.optional(b, "time", isString, &whole).AsString()
 	s.Value, _ = c.optional(b, "value", isString, &whole).AsString()
 	s.From = stampOf(c.optional(b, "from", isStamp, &whole))
 	s.Until = stampOf(c.optional(b, "until", isStamp, &whole))
-	var format table.Format
-	for _, setting := range table.Settings() {
+	var format datafile.Format
+	for _, setting := range datafile.Settings() {
 		c.optional(b, setting, setsFormat(&format, setting), &whole)
 	}
 	format.SetColumns(textsIn(c.optional(b, "columns", isNames, &whole)))
 	if !whole {
 		return nil
 	}
-	var samples []table.Sample
-	t, err := table.Read(name, content, format)
+	var samples []datafile.Sample
+	t, err := datafile.Read(name, content, format)
 	if err == nil {
 		samples, err = t.Series(s)
 		if t.Doubt != nil {
@@ -111,7 +111,7 @@ func (c *compiler) samples(b *hclspec.Block) []table.Sample {
 				len(columns), columns[1])
 		}
 		return samples
-	case !errors.Is(err, table.ErrEmptyWindow):
+	case !errors.Is(err, datafile.ErrEmptyWindow):
 		c.errorf(file.Range(), "Invalid series", "%s", sentence(err))
 	case s.From != nil:
 		c.errorf(argument(b, "from").Range(), "Series has no rows", "%s", sentence(err))
@@ -141,7 +141,7 @@ func (c *compiler) series(curve string, b *hclspec.Block) []traffic.Point {
 	}
 	start := samples[0].At
 	recorded := samples[len(samples)-1].At.Sub(start)
-	top := slices.MaxFunc(samples, func(x, y table.Sample) int { return cmp.Compare(x.Value, y.Value) })
+	top := slices.MaxFunc(samples, func(x, y datafile.Sample) int { return cmp.Compare(x.Value, y.Value) })
 	switch at := argument(b, "file").Range(); {
 	case recorded > maxLength:
 		c.errorf(at, "Curve is too long", "Lines %d and %d are over 100 years apart.", samples[0].Line, samples[len(samples)-1].Line)

@@ -22,7 +22,7 @@ type recording struct {
 }
 
 // usualSpacing returns the median of the times between samples, so that a few missing rows do not count.
-func usualSpacing(samples []table.Sample) time.Duration {
+func usualSpacing(samples []datafile.Sample) time.Duration {
 	gaps := make([]time.Duration, len(samples)-1)
 	for i := range gaps {
 		gaps[i] = samples[i+1].At.Sub(samples[i].At)

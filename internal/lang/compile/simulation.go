@@ -134,7 +134,7 @@ func (c *compiler) end(sim *Simulation, b *hclspec.Block) {
 	sim.End = cmp.Or(sim.End, traffic.Never)
 }
 
-func declareFigures(d *model.Declared, e Effects) {
+func declareFigures(d *state.Declared, e Effects) {
 	for _, outcome := range e.Outcomes {
 		d.Outcomes = append(d.Outcomes, outcome.Name)
 	}
@@ -143,8 +143,8 @@ func declareFigures(d *model.Declared, e Effects) {
 	}
 }
 
-func declared(sim *Simulation) model.Declared {
-	d := model.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}, Edges: map[string][]model.Edge{}}
+func declared(sim *Simulation) state.Declared {
+	d := state.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}, Edges: map[string][]state.Edge{}}
 	for _, p := range sim.Populations {
 		r := reachOf(p)
 		d.Actions[p.Name] = slices.DeleteFunc(keys(r.actions), func(name string) bool { return r.actions[name].Args == nil })
@@ -160,7 +160,7 @@ func declared(sim *Simulation) model.Declared {
 	}
 	d.Invariants, d.Faults = declaredInvariants(sim), sim.Faults
 	for _, r := range sim.Routes {
-		d.Routes = append(d.Routes, r.Name, model.DefaultRoute)
+		d.Routes = append(d.Routes, r.Name, state.DefaultRoute)
 	}
 	for _, a := range sim.Actions {
 		if a.Condition != nil {

@@ -126,7 +126,7 @@ func (c *compiler) figuresOf(sim *hclspec.Block) figures {
 		names["route"] = append(names["route"], route.Name())
 	}
 	if len(names["route"]) > 0 {
-		names["route"] = append(names["route"], model.DefaultRoute)
+		names["route"] = append(names["route"], state.DefaultRoute)
 	}
 	if populations, known := c.expand(nested(sim, "population")); known && !sim.Incomplete {
 		names["population"] = namesOf(populations)

@@ -25,7 +25,7 @@ type PortableThreshold struct {
 	// File and Line say where the condition is written.
 	File          string           `json:"file"`
 	Line          int              `json:"line"`
-	Window        model.Window     `json:"window,omitzero"`
+	Window        state.Window     `json:"window,omitzero"`
 	TotalSessions map[string]int64 `json:"total_sessions,omitempty"`
 	Unverified    [][]string       `json:"unverified,omitempty"`
 	BuiltIn       bool             `json:"built_in,omitempty"`

@@ -16,8 +16,8 @@ import (
 )
 
 // window reads the part that a threshold judges of a run that is over by end.
-func (c *compiler) window(b *hclspec.Block, end time.Duration) model.Window {
-	w := model.Window{After: c.length(b, "after", inSeconds(isDuration), 0), Until: c.length(b, "until", inSeconds(isPositiveDuration), 0)}
+func (c *compiler) window(b *hclspec.Block, end time.Duration) state.Window {
+	w := state.Window{After: c.length(b, "after", inSeconds(isDuration), 0), Until: c.length(b, "until", inSeconds(isPositiveDuration), 0)}
 	switch {
 	case w.Until > 0 && w.Until <= w.After:
 		c.errorf(argument(b, "until").Range(), "Empty window", "until must be later than after. Both count from the start of the run.")

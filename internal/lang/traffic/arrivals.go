@@ -91,13 +91,13 @@ func (s *stretch) spread() {
 }
 
 // Stretch returns what another cursor needs to number arrivals as this one does from the last Change on.
-func (a *Arrivals) Stretch() *model.Stretch {
+func (a *Arrivals) Stretch() *state.Stretch {
 	s := a.last()
-	return &model.Stretch{From: s.from, End: s.end, Offset: s.offset, First: s.first, Limit: s.limit}
+	return &state.Stretch{From: s.from, End: s.end, Offset: s.offset, First: s.first, Limit: s.limit}
 }
 
 // Continue takes up the Stretch of a cursor that has the same curve and spacing.
-func (a *Arrivals) Continue(m *model.Stretch) {
+func (a *Arrivals) Continue(m *state.Stretch) {
 	a.stretches = []stretch{{curve: a.last().curve, from: m.From, end: m.End, offset: m.Offset, first: m.First, limit: m.Limit, spacing: a.spacing}}
 	a.last().spread()
 	a.MoveTo(m.First)

@@ -14,7 +14,7 @@ const Shards = 1024
 
 // Share is a set of shards: the part of the load that one agent runs. The zero
 // Share is empty.
-type Share model.Shards
+type Share state.Shards
 
 // Whole returns the share that holds every shard.
 func Whole() Share {
@@ -61,7 +61,7 @@ func (s Share) Count(n int64) int64 {
 }
 
 // Len returns the number of shards in the share.
-func (s Share) Len() int { return model.Shards(s).Len() }
+func (s Share) Len() int { return state.Shards(s).Len() }
 
 // hand is one agent's part in a deal, counted in shards.
 type hand struct {

@@ -110,7 +110,7 @@ func (e *Engine) dispatch(v *invocation) {
 	if v.deadline != traffic.Never {
 		timeout = max(v.deadline-e.now, 1)
 	}
-	b.Calls = append(b.Calls, model.Call{
+	b.Calls = append(b.Calls, state.Call{
 		ID: slot.id, Template: a.Binding.Template, Client: t.client.number, Args: args[len(e.args):],
 		Timeout: timeout, Trace: e.observes(t.client),
 	})
@@ -120,13 +120,13 @@ func (e *Engine) dispatch(v *invocation) {
 }
 
 // receive counts an attempt, once, and passes its reply to the invocation.
-func (e *Engine) receive(reply *model.Reply) {
+func (e *Engine) receive(reply *state.Reply) {
 	slot := e.calls.find(reply.ID)
 	if slot == nil {
 		return
 	}
 	slot.invocation.task.client.noteSecrets(reply.Secrets)
-	if reply.Status == model.StatusMessage {
+	if reply.Status == state.StatusMessage {
 		e.message(slot, reply)
 		return
 	}
@@ -140,16 +140,16 @@ func (e *Engine) receive(reply *model.Reply) {
 
 	c.judgeCutoff(reply)
 	f, before := c.ending(reply), e.snapshot(v)
-	if reply.Status == model.StatusNotSent || reply.Status == model.StatusCancelled {
+	if reply.Status == state.StatusNotSent || reply.Status == state.StatusCancelled {
 		f = fault{kind: "interrupted", ours: true, unanswered: true}
 	} else if f.kind == "" && (!c.closed || !v.action.Held || reply.Result != "") {
 		f = e.judge(v, reply, c.stamp)
 	}
-	if reply.Status == model.StatusNotSent {
+	if reply.Status == state.StatusNotSent {
 		e.noteUnsent(&c)
 	} else {
 		e.count(&c, reply, f)
-		if r := v.task.client.population.role; r != nil && (reply.Status != model.StatusFailed || !cannotConnect(f.kind)) {
+		if r := v.task.client.population.role; r != nil && (reply.Status != state.StatusFailed || !cannotConnect(f.kind)) {
 			r.Connected = true
 		}
 		e.observeReply(v, Acted, reply, f, before)
@@ -158,7 +158,7 @@ func (e *Engine) receive(reply *model.Reply) {
 		e.recycle(v)
 		return
 	}
-	answered := reply.Status == model.StatusOK || reply.Status == model.StatusRejected
+	answered := reply.Status == state.StatusOK || reply.Status == state.StatusRejected
 	if f.kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || e.retry(v, reply, f)) {
 		return
 	}
@@ -177,13 +177,13 @@ func cannotConnect(kind string) bool {
 }
 
 // retry sets the time of another attempt, if the action asks for one.
-func (e *Engine) retry(v *invocation, reply *model.Reply, f fault) bool {
+func (e *Engine) retry(v *invocation, reply *state.Reply, f fault) bool {
 	r := v.action.Retry
 	if r == nil || f.ours || int(v.retries)+1 >= r.Attempts {
 		return false
 	}
 	env := e.resume(v)
-	if env.Result = (value.Value{}); reply.Status != model.StatusFailed {
+	if env.Result = (value.Value{}); reply.Status != state.StatusFailed {
 		env.Result = value.Parse(reply.Result)
 	}
 	if wanted, err := holds(r.When, env); !wanted || err != nil {

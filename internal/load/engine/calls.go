@@ -119,7 +119,7 @@ func (e *Engine) Withdraw(now, after time.Duration, provider int) {
 		c := &e.calls.slots[i]
 		if c.invocation != nil && c.invocation.action.Binding.Provider == provider && c.sent > after && c.messages == 0 {
 			c.cutoff = cutoff{}
-			e.receive(&model.Reply{ID: c.id, Status: model.StatusNotSent})
+			e.receive(&state.Reply{ID: c.id, Status: state.StatusNotSent})
 		}
 	}
 }
@@ -135,18 +135,18 @@ func (e *Engine) abandonOverdue() {
 
 // abandon makes up the last reply of some calls. Those that are overdue, and were not cancelled, have timed out.
 func (e *Engine) abandon(lost func(*call) bool, overdue bool) {
-	var replies []model.Reply
+	var replies []state.Reply
 	for i := range e.calls.slots {
 		c := &e.calls.slots[i]
 		if c.invocation == nil || !lost(c) {
 			continue
 		}
 		c.closed, c.fault = false, fault{} // a reply that never came is no orderly end
-		reply := model.Reply{ID: c.id, Status: model.StatusCancelled, Service: e.now - c.sent}
+		reply := state.Reply{ID: c.id, Status: state.StatusCancelled, Service: e.now - c.sent}
 		if !overdue {
 			c.cutoff = cutoff{}
 		} else if !c.cancelled {
-			reply.Status, reply.ErrorKind = model.StatusFailed, "timeout"
+			reply.Status, reply.ErrorKind = state.StatusFailed, "timeout"
 			reply.Error = "the provider gave no reply within the action's timeout"
 		}
 		replies = append(replies, reply)

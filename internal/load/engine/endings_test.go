@@ -22,7 +22,7 @@ func TestASessionWhoseArgumentsFailRestsBeforeTheNext(t *testing.T) {
 
 func TestAHeldStreamIsNotOpenedOnceItsClientIsLeaving(t *testing.T) {
 	for settings, first := range map[string]answer{
-		"retry {\nattempts = 3\nbackoff = \"1m\"\n}": {status: model.StatusFailed, kind: "reset"},
+		"retry {\nattempts = 3\nbackoff = \"1m\"\n}": {status: state.StatusFailed, kind: "reset"},
 		"for_each = [1, 2]":                          words(time.Hour),
 	} {
 		w := start(t, arrivals(1, gets("logout")+`

@@ -47,7 +47,7 @@ func TestEdgesAgreeWithWhatTheTargetSaw(t *testing.T) {
 			step "try" { do = [action.broken] }
 		}`), func(r request) answer {
 		if r.action == "buy" || r.action == "broken" {
-			return answer{after: time.Millisecond, status: model.StatusRejected, kind: "status_500"}
+			return answer{after: time.Millisecond, status: state.StatusRejected, kind: "status_500"}
 		}
 		return answer{}
 	})

@@ -11,7 +11,7 @@ import (
 
 // Part is all that an agent knows of a run.
 type Part struct {
-	Record *model.Run
+	Record *state.Run
 	Agent  string
 	// Prepared are the revisions that have been primed, oldest first.
 	Prepared []Revision
@@ -37,7 +37,7 @@ func (e *Engine) Follow(now, start time.Duration, part Part) {
 		return
 	}
 	r.together, r.prepared = true, part.Prepared
-	r.turns = slices.DeleteFunc(slices.Clone(record.Sharing.Turns), func(t model.Turn) bool { return t.Serial <= r.turn })
+	r.turns = slices.DeleteFunc(slices.Clone(record.Sharing.Turns), func(t state.Turn) bool { return t.Serial <= r.turn })
 	e.awaitTurn(r)
 	if hand.Serial > r.hand.Serial {
 		r.offered = &hand
@@ -46,14 +46,14 @@ func (e *Engine) Follow(now, start time.Duration, part Part) {
 }
 
 // followAlone takes every change up at once, as nobody else has to agree.
-func (e *Engine) followAlone(r *run, start time.Duration, hand model.Hand, part Part) {
+func (e *Engine) followAlone(r *run, start time.Duration, hand state.Hand, part Part) {
 	if newest := part.Prepared[len(part.Prepared)-1]; !r.called {
 		r.hand = hand
 		e.Start(e.now, Run{ID: r.id, Start: start, Share: traffic.Share(hand.Shards)}, newest)
 	} else if r.revision < newest.Number {
 		e.update(e.now, r.id, newest)
 	}
-	s := steering{Hold: part.Record.Phase == model.Holding, Clients: part.Record.Steered}
+	s := steering{Hold: part.Record.Phase == state.Holding, Clients: part.Record.Steered}
 	if !s.equal(r.steering) {
 		e.steerNow(e.now, r.id, s)
 	}
@@ -88,7 +88,7 @@ func (e *Engine) awaitTurn(r *run) {
 // wake makes a turn as of its own time, even if the agent has heard of it late.
 func (t *turner) wake(e *Engine, at time.Duration) {
 	r := t.run
-	if len(r.turns) == 0 || r.roughStage() >= model.StageDraining {
+	if len(r.turns) == 0 || r.roughStage() >= state.StageDraining {
 		return
 	}
 	turn := r.turns[0]
@@ -111,7 +111,7 @@ func (t *turner) wake(e *Engine, at time.Duration) {
 
 // join starts a shared run from where the others have come. It reports false if
 // they are on a revision that this agent does not have.
-func (e *Engine) join(r *run, start time.Duration, hand model.Hand, part Part) bool {
+func (e *Engine) join(r *run, start time.Duration, hand state.Hand, part Part) bool {
 	b := part.Record.Sharing.Heading
 	rev, prepared := atLeast(part.Prepared, b.Revision)
 	// Only an agent that was there at the start has shards before it has answered.
@@ -148,7 +148,7 @@ func (r *run) leftBehind(part Part) bool {
 	rev, prepared := atLeast(part.Prepared, s.Heading.Revision)
 	return r.called && !r.drained && r.hand.Serial == 1 && r.hand.Waiting &&
 		prepared && rev.Number == s.Heading.Revision && r.revision < rev.Number &&
-		!slices.ContainsFunc(s.Turns, func(t model.Turn) bool { return t.Serial > r.turn && t.Serial <= s.Heading.Serial })
+		!slices.ContainsFunc(s.Turns, func(t state.Turn) bool { return t.Serial > r.turn && t.Serial <= s.Heading.Serial })
 }
 
 // unjoin takes back a join that has brought no shards yet.
@@ -161,19 +161,19 @@ func (e *Engine) unjoin(r *run) {
 }
 
 // heading is what join needs on another agent.
-func (r *run) heading() model.Heading {
-	b := model.Heading{
-		Turn:   model.Turn{Serial: r.turn, Revision: r.revision, Hold: r.steering.Hold, Clients: r.steering.Clients},
-		HeldAt: r.heldAt, Delay: r.delay, Populations: map[string]model.Track{},
+func (r *run) heading() state.Heading {
+	b := state.Heading{
+		Turn:   state.Turn{Serial: r.turn, Revision: r.revision, Hold: r.steering.Hold, Clients: r.steering.Clients},
+		HeldAt: r.heldAt, Delay: r.delay, Populations: map[string]state.Track{},
 	}
 	maps.Copy(b.Populations, r.tracks)
 	for name, ro := range r.rosters {
 		p := ro.current
-		track := model.Track{FirstID: p.firstID, Earlier: p.earlier, Ended: p.ended}
+		track := state.Track{FirstID: p.firstID, Earlier: p.earlier, Ended: p.ended}
 		if p.arrivals != nil {
 			track.Stretch = p.arrivals.Stretch()
 		} else {
-			ramp := model.Ramp(p.ramp)
+			ramp := state.Ramp(p.ramp)
 			track.Ramp = &ramp
 		}
 		b.Populations[name] = track

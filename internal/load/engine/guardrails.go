@@ -80,7 +80,7 @@ func (pr *probe) wake(e *Engine, at time.Duration) {
 func (e *Engine) probed(v *invocation, f fault, result string) {
 	p := v.task.client.population
 	p.probe.answered = true
-	entry := model.Probe{Guardrail: p.probe.name}
+	entry := state.Probe{Guardrail: p.probe.name}
 	if f.kind == "" {
 		env := e.resume(v)
 		env.Result = value.Parse(result)
@@ -100,7 +100,7 @@ func (e *Engine) probed(v *invocation, f fault, result string) {
 }
 
 // probeFigures returns the parts of a result that a probe's condition names.
-func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []model.Figure) {
+func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []state.Figure) {
 	for _, f := range v.action.Figures {
 		x, err := f.Value.Eval(env)
 		if err != nil {
@@ -110,7 +110,7 @@ func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []model.Fig
 		if !x.IsArray() && !x.IsObject() {
 			whole = []compile.Path{{}}
 		}
-		figures = append(figures, model.Figure{Path: f.Name, Value: excerpt(x, whole, isFigure)})
+		figures = append(figures, state.Figure{Path: f.Name, Value: excerpt(x, whole, isFigure)})
 	}
 	// Finding the secrets changes env, so it comes after all the figures are evaluated.
 	secrets := e.secrets(v)
@@ -122,11 +122,11 @@ func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []model.Fig
 
 // overdue counts the attempts that have been out for longer
 // than a guardrail's window. A target that only hangs shows in no other figure.
-func (e *Engine) overdue(r *run) (all []model.Overdue) {
+func (e *Engine) overdue(r *run) (all []state.Overdue) {
 	if len(r.windows) == 0 {
 		return nil
 	}
-	counts := map[model.Overdue]int64{}
+	counts := map[state.Overdue]int64{}
 	for i := range e.calls.slots {
 		c := &e.calls.slots[i]
 		if c.invocation == nil || c.messages > 0 {
@@ -135,7 +135,7 @@ func (e *Engine) overdue(r *run) (all []model.Overdue) {
 		a := c.invocation.action
 		for _, window := range r.windows {
 			if s := a.script; s.run == r && s.apart == "" && !a.Held && e.now-c.sent > window {
-				counts[model.Overdue{Window: window, Population: s.Name, Route: s.route, Action: a.Name}]++
+				counts[state.Overdue{Window: window, Population: s.Name, Route: s.route, Action: a.Name}]++
 			}
 		}
 	}
@@ -143,7 +143,7 @@ func (e *Engine) overdue(r *run) (all []model.Overdue) {
 		key.Count = count
 		all = append(all, key)
 	}
-	slices.SortFunc(all, func(a, b model.Overdue) int {
+	slices.SortFunc(all, func(a, b state.Overdue) int {
 		return cmp.Or(cmp.Compare(a.Window, b.Window), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Route, b.Route), cmp.Compare(a.Action, b.Action))
 	})
 	return all

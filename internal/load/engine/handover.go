@@ -29,7 +29,7 @@ func (e *Engine) takeHand(r *run) {
 	}
 	probing := r.share.Has(0)
 	r.hand, r.offered, r.share, r.news = hand, nil, traffic.Share(hand.Shards), true
-	if e.limit(r); probing != r.share.Has(0) && r.roughStage() < model.StageDraining {
+	if e.limit(r); probing != r.share.Has(0) && r.roughStage() < state.StageDraining {
 		e.watch(r, r.latest, r.params[""].latest(), r.states, max(e.now, r.start))
 	}
 	if giving {
@@ -103,7 +103,7 @@ func (e *Engine) letGo(ro *roster, keep int) {
 }
 
 // gain takes a lot over at a time on the run's clock.
-func (p *population) gain(lot model.Lot, clock time.Duration) {
+func (p *population) gain(lot state.Lot, clock time.Duration) {
 	share, id := traffic.Share(lot.Shards), lot.From[p.script.Name]
 	if p.script.Model == compile.Open {
 		from := max(id-p.firstID, 0)
@@ -123,7 +123,7 @@ func (p *population) gain(lot model.Lot, clock time.Duration) {
 func (p *population) reach(clock time.Duration) int {
 	level, _ := p.wanted(clock)
 	recovering := p.recovering
-	ahead, _ := p.wanted(clock + 2*model.MostSkew)
+	ahead, _ := p.wanted(clock + 2*state.MostSkew)
 	p.recovering = recovering
 	return max(level, ahead)
 }
@@ -142,9 +142,9 @@ func (p *population) seats(now time.Duration) int {
 	return p.own(min(level, p.script.MaxClients))
 }
 
-func (ro *roster) stake(now time.Duration) model.Stake {
+func (ro *roster) stake(now time.Duration) state.Stake {
 	p := ro.current
-	s := model.Stake{NextID: ro.nextID, Lingering: ro.lingering, Booked: ro.booked, Idle: p.idle()}
+	s := state.Stake{NextID: ro.nextID, Lingering: ro.lingering, Booked: ro.booked, Idle: p.idle()}
 	s.Claimed = p.renewClaim()
 	if p.script.Model == compile.Open {
 		s.NextID, s.Arrivals = p.firstID+p.cut, p.arrivalCount(now)
@@ -154,12 +154,12 @@ func (ro *roster) stake(now time.Duration) model.Stake {
 	return s
 }
 
-func (p *population) arrivalCount(now time.Duration) model.ArrivalCount {
+func (p *population) arrivalCount(now time.Duration) state.ArrivalCount {
 	if p.script.TotalSessions == 0 {
-		return model.ArrivalCount{}
+		return state.ArrivalCount{}
 	}
 	due := p.earlier + p.arrivals.Before(max(now-p.run.start, 0))
-	return model.ArrivalCount{Total: p.script.TotalSessions, Left: max(p.left(), 0), Due: due}
+	return state.ArrivalCount{Total: p.script.TotalSessions, Left: max(p.left(), 0), Due: due}
 }
 
 // left is how many more sessions this agent may start of a population's total_sessions.

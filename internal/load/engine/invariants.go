@@ -52,7 +52,7 @@ func (e *Engine) checkInvariants(v *invocation, s *script) {
 		switch i.record.Checked++; {
 		case err == nil && held:
 			i.record.Held++
-		case err != nil || i.Kind == model.Always:
+		case err != nil || i.Kind == state.Always:
 			e.violate(v, s.run, i, err)
 		}
 	}
@@ -81,11 +81,11 @@ func (e *Engine) violate(v *invocation, r *run, i boundInvariant, err error) {
 		return
 	}
 	if r.described == nil {
-		r.described = map[model.InvariantKey]int{}
+		r.described = map[state.InvariantKey]int{}
 	}
 	r.described[i.InvariantKey]++
 	c := v.task.client
-	violation := model.Violation{
+	violation := state.Violation{
 		Condition: i.Condition, ClientID: c.id, Session: c.session, Seed: int64(r.seed),
 		At: max(e.now-r.start, 0), Action: v.action.Name, State: e.stateAround(v, i.Reads),
 	}
@@ -100,7 +100,7 @@ func (e *Engine) violate(v *invocation, r *run, i boundInvariant, err error) {
 
 // stateAround shows a client's state before and after a set, without the secrets of either.
 // Of what came from a target, it shows the parts that an invariant reads.
-func (e *Engine) stateAround(v *invocation, reads [][]compile.Path) (state []model.StateChange) {
+func (e *Engine) stateAround(v *invocation, reads [][]compile.Path) (stored []state.StateChange) {
 	client, env := v.action.script.Client, e.env
 	secrets := appendSensitive(slices.Clip(e.secrets(v)), client, env.Previous)
 	e.env = env // finding the secrets moved it, and the caller is not done with it
@@ -113,7 +113,7 @@ func (e *Engine) stateAround(v *invocation, reads [][]compile.Path) (state []mod
 			}
 			return showState(client, slot, x, secrets)
 		}
-		state = append(state, model.StateChange{Name: name, Changed: !before.Equal(after), Before: show(before), After: show(after)})
+		stored = append(stored, state.StateChange{Name: name, Changed: !before.Equal(after), Before: show(before), After: show(after)})
 	}
-	return state
+	return stored
 }

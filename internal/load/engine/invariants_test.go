@@ -54,7 +54,7 @@ func drops(r request) answer {
 	return answer{after: ms, result: `{"json":{"n":-1,"echo":"is second-secret"}}`}
 }
 
-func (w *world) findings() []model.Finding {
+func (w *world) findings() []state.Finding {
 	w.finish()
 	return w.totals.Tally.Findings(w.declared.Invariants)
 }
@@ -74,7 +74,7 @@ func TestAlwaysIsJudgedWhoeverSets(t *testing.T) {
 		f := start(t, watched(rises+c.client, c.do), drops).findings()[0]
 		equal(t, "violations of "+c.client+c.do, f.Violated, c.violated)
 		equal(t, "checks", f.Checked, f.Held+f.Violated)
-		equal(t, "passed", f.Verdict == model.Passed, c.violated == 0)
+		equal(t, "passed", f.Verdict == state.Passed, c.violated == 0)
 		equal(t, "those kept", int64(len(f.Violations)), min(c.violated, metrics.KeptViolations))
 		for _, v := range f.Violations {
 			equal(t, "the action", v.Action, c.action)
@@ -87,17 +87,17 @@ func TestAViolationShowsItsClientWithoutSecrets(t *testing.T) {
 	v := start(t, watched(readsEcho, "action.read"), drops).findings()[0].Violations[1]
 	equal(t, "who", fmt.Sprint(v.Population, v.ClientID, v.Session, v.Seed), "p1 0 1")
 	same(t, "state", v.State,
-		model.StateChange{Name: "echo", Before: `"is (sensitive)"`, After: `"is (sensitive)"`, Changed: true},
-		model.StateChange{Name: "n", Before: "0", After: "-1", Changed: true},
-		model.StateChange{Name: "token", Before: model.Masked, After: model.Masked, Changed: true})
+		state.StateChange{Name: "echo", Before: `"is (sensitive)"`, After: `"is (sensitive)"`, Changed: true},
+		state.StateChange{Name: "n", Before: "0", After: "-1", Changed: true},
+		state.StateChange{Name: "token", Before: state.Masked, After: state.Masked, Changed: true})
 }
 
 func TestSometimesNeedsOneTruthAndNoError(t *testing.T) {
-	for condition, want := range map[string]model.Verdict{
-		"state.n == 3 && self.id == 1":      model.Passed,
-		"state.n == 30":                     model.Failed,
-		"state.n > 1 ? true : state.n.part": model.Failed,
-		"state.n":                           model.Failed,
+	for condition, want := range map[string]state.Verdict{
+		"state.n == 3 && self.id == 1":      state.Passed,
+		"state.n == 30":                     state.Failed,
+		"state.n > 1 ? true : state.n.part": state.Failed,
+		"state.n":                           state.Failed,
 	} {
 		f := start(t, watched(`invariant "i" { sometimes = `+condition+" }", "action.up"), drops).findings()[0]
 		equal(t, condition, f.Verdict, want)
@@ -118,7 +118,7 @@ func TestAChangedInvariantTakesOverInPlace(t *testing.T) {
 	equal(t, "invariants", len(all), 2)
 	same(t, "checks and violations", []int64{all[0].Checked, all[0].Violated}, 10, 2)
 	same(t, "conditions", []string{all[0].Violations[0].Condition, all[0].Condition}, "state.n < 2", "state.n > 2")
-	equal(t, "what came true before the apply", all[1].Verdict, model.Passed)
+	equal(t, "what came true before the apply", all[1].Verdict, state.Passed)
 }
 
 func TestASharedClientIsJudgedForEveryRunThatReadsIt(t *testing.T) {
@@ -134,10 +134,10 @@ func TestASharedClientIsJudgedForEveryRunThatReadsIt(t *testing.T) {
 	w.until(time.Second)
 	w.engine.Prime(w.now, "later", 1, w.bind(simulation(t, source)))
 	later := w.engine.run("later").tally.Findings(w.declared.Invariants)
-	equal(t, "what was true before the run came", later[2].Verdict, model.Passed)
+	equal(t, "what was true before the run came", later[2].Verdict, state.Passed)
 
 	all := start(t, source, drops).findings()
-	same(t, "verdicts", []model.Verdict{all[0].Verdict, all[1].Verdict, all[2].Verdict}, model.Passed, model.Failed, model.Passed)
+	same(t, "verdicts", []state.Verdict{all[0].Verdict, all[1].Verdict, all[2].Verdict}, state.Passed, state.Failed, state.Passed)
 }
 
 // coins is a behavior of steps that each toss a coin, and that loops at its end.

@@ -21,7 +21,7 @@ func (e *Engine) mask(v *invocation, text string) string {
 // showState returns a value of one of a client's state names as JSON text that is safe to show.
 func showState(client *compile.Client, slot int, x value.Value, secrets []string) string {
 	if client.Sensitive[slot] && !x.IsNull() {
-		return model.Masked
+		return state.Masked
 	}
 	return redact.Text(x.String(), secrets)
 }

@@ -20,7 +20,7 @@ type reportedSecret struct {
 }
 
 // noteSecrets keeps the credentials that came with a reply to one of a client's calls.
-func (c *client) noteSecrets(secrets []model.Secret) {
+func (c *client) noteSecrets(secrets []state.Secret) {
 	if len(secrets) == 0 {
 		return
 	}
@@ -34,7 +34,7 @@ func (c *client) noteSecrets(secrets []model.Secret) {
 	c.secrets.add(secrets)
 }
 
-func (r *reportedSecrets) add(secrets []model.Secret) {
+func (r *reportedSecrets) add(secrets []state.Secret) {
 	for _, s := range secrets {
 		i := slices.IndexFunc(*r, func(old reportedSecret) bool { return old.name == s.Name })
 		if i < 0 {

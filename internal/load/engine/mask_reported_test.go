@@ -10,9 +10,9 @@ import (
 
 func TestReportedSecretsAreBoundedAndKeepTheLoginsCookie(t *testing.T) {
 	var reported reportedSecrets
-	reported.add([]model.Secret{{Name: "sid", Value: "first"}})
+	reported.add([]state.Secret{{Name: "sid", Value: "first"}})
 	for n := range 1000 {
-		reported.add([]model.Secret{
+		reported.add([]state.Secret{
 			{Name: "csrf", Value: fmt.Sprint("csrf", n)},
 			{Name: "csrf", Value: fmt.Sprint("csrf", n)},
 			{Name: fmt.Sprint("nonce", n), Value: fmt.Sprint("nonce", n)},

@@ -142,7 +142,7 @@ func TestPoissonArrivalsAreIrregularAndExact(t *testing.T) {
 
 func TestThresholdWindowsSumTheirOwnSeconds(t *testing.T) {
 	w := start(t, pages(`duration = "10s"`, "arrivals = 10"), takes(ms))
-	window := model.Window{After: 2 * time.Second, Until: 5 * time.Second}
+	window := state.Window{After: 2 * time.Second, Until: 5 * time.Second}
 	w.totals.Track(window, new(metrics.Sum))
 	w.finish()
 	tally, over := w.totals.Within(window)

@@ -71,7 +71,7 @@ func (r *run) openGap(since time.Duration, reason string) {
 		}
 		at = max(at, r.gaps[n-1].At+r.gaps[n-1].For)
 	}
-	r.gaps = model.WithGap(r.gaps, model.Gap{At: at, Reason: reason})
+	r.gaps = state.WithGap(r.gaps, state.Gap{At: at, Reason: reason})
 }
 
 // reviewGap ends a run's gap once nothing that it still needs is out.

@@ -10,7 +10,7 @@ import (
 // refusesInTheThirdSecond stands for a provider whose calls came after their start_by.
 func refusesInTheThirdSecond(r request) answer {
 	if r.at >= 2*time.Second && r.at < 3*time.Second {
-		return answer{after: ms, status: model.StatusNotSent}
+		return answer{after: ms, status: state.StatusNotSent}
 	}
 	return answer{after: ms}
 }
@@ -48,6 +48,6 @@ func TestAGapCoversTheSilenceBeforeAnOutageWasNoticed(t *testing.T) {
 	w.until(6 * time.Second)
 	w.engine.Resume(w.now, 0)
 	sum := w.finish()
-	same(t, "gaps", w.last().Gaps, model.Gap{At: 2 * time.Second, For: 4 * time.Second, Reason: "frozen"})
+	same(t, "gaps", w.last().Gaps, state.Gap{At: 2 * time.Second, For: 4 * time.Second, Reason: "frozen"})
 	same(t, "answered, and perhaps sent", []int64{sum.OK, sum.Interrupted}, 40, 5)
 }

@@ -44,5 +44,5 @@ func (c *call) mayBeAnswered(now time.Duration) bool {
 	if a.OnMessage != nil && a.OnMessage.Until == nil && *a.slowest == 0 {
 		return c.messages == 0 && silence < firstAnswerWait // the stream may be meant to last
 	}
-	return !c.isOverdue(silence, new(model.Reply))
+	return !c.isOverdue(silence, new(state.Reply))
 }

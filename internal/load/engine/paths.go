@@ -42,7 +42,7 @@ func (t *trail) hash(edgeHashes []uint64) (sum uint64) {
 }
 
 // number gives an edge its bit in the trails of a script's clients.
-func (s *script) number(behavior string, edge model.Edge) int {
+func (s *script) number(behavior string, edge state.Edge) int {
 	s.edgeHashes = append(s.edgeHashes, expr.Mix(expr.Hash(behavior), expr.Hash(edge.String())))
 	return len(s.edgeHashes) - 1
 }

@@ -41,7 +41,7 @@ func TestEveryItemComesBackAndEveryRunEnds(t *testing.T) {
 			if a.result = `{"json":false,"body":"t"}`; r.action == "token" || r.at < time.Second {
 				a.after = ms
 			} else if random.IntN(5) == 0 {
-				a.status = model.StatusFailed
+				a.status = state.StatusFailed
 			} else if r.action == "feed" && a.after > ms {
 				a.messages = []string{"{}", "{}"}
 			}

@@ -89,8 +89,8 @@ func (r *roster) continued(s *script) *population {
 	return r.current
 }
 
-func (r *roster) level(now time.Duration) model.Level {
-	level := model.Level{Active: r.active}
+func (r *roster) level(now time.Duration) state.Level {
+	level := state.Level{Active: r.active}
 	switch p := r.current; {
 	case p.ended:
 	case p.script.Model == compile.Open || p.spent():

@@ -61,7 +61,7 @@ func TestClientsFollowTheirSpawnAndDrainRates(t *testing.T) {
 	}
 	w := start(t, load(3), takes(10*ms))
 	w.until(2 * time.Second)
-	equal(t, "stage", w.last().Stage, model.StageSettled)
+	equal(t, "stage", w.last().Stage, state.StageSettled)
 	w.update(simulation(t, load(5)))
 	w.until(4 * time.Second)
 	same(t, "logins", w.times("login"), 0, 500*ms, 1000*ms, 2000*ms, 2500*ms)
@@ -70,7 +70,7 @@ func TestClientsFollowTheirSpawnAndDrainRates(t *testing.T) {
 	w.until(8 * time.Second)
 	same(t, "those who left", w.paths("logout"), "/logout/4", "/logout/3")
 	near(t, "seconds between them", (w.times("logout")[1] - w.times("logout")[0]).Seconds(), 1, 0.011)
-	equal(t, "level", w.last().Populations["p"], model.Level{Desired: 3, Active: 3})
+	equal(t, "level", w.last().Populations["p"], state.Level{Desired: 3, Active: 3})
 	w.drain()
 	equal(t, "logouts", len(w.times("logout")), 5)
 	equal(t, "clients that the provider was told had ended", len(w.ended), 5)
@@ -122,7 +122,7 @@ func TestGraceInterruptsAndOnStopStillRuns(t *testing.T) {
 func TestFailedStartsAreReplacedAfterABackoff(t *testing.T) {
 	w := start(t, visitors(`duration = "30s"`, `clients = 1`), func(r request) answer {
 		if r.at < 10*time.Second {
-			return answer{status: model.StatusRejected, kind: "status_503"}
+			return answer{status: state.StatusRejected, kind: "status_503"}
 		}
 		return answer{after: time.Second}
 	})
@@ -134,7 +134,7 @@ func TestFailedStartsAreReplacedAfterABackoff(t *testing.T) {
 func TestAnUnreachableTargetIsNotHammered(t *testing.T) {
 	w := start(t, visitors(`duration = "10s"`, `clients = 1`), func(r request) answer {
 		if r.action == "get" {
-			return answer{status: model.StatusFailed, kind: "connection_refused"}
+			return answer{status: state.StatusFailed, kind: "connection_refused"}
 		}
 		return answer{}
 	})
@@ -162,7 +162,7 @@ func TestLoadInAGapIsReportedAndNeverSentLate(t *testing.T) {
 	equal(t, "started", sum.Sessions.Started, 50)
 	equal(t, "dropped", sum.Sessions.Dropped, 50)
 	equal(t, "the first arrival after", w.times("login")[20].Round(ms), 7050*ms)
-	same(t, "gaps", w.last().Gaps, model.Gap{At: 2 * time.Second, For: 5 * time.Second, Reason: "frozen"})
+	same(t, "gaps", w.last().Gaps, state.Gap{At: 2 * time.Second, For: 5 * time.Second, Reason: "frozen"})
 }
 
 func TestRecoveryObeysTheSpawnRate(t *testing.T) {

@@ -15,23 +15,23 @@ func (r *run) nextSecond() time.Duration {
 	return later(r.start, time.Duration(r.second+1)*time.Second)
 }
 
-func (r *run) stage(now time.Duration) model.Stage {
+func (r *run) stage(now time.Duration) state.Stage {
 	stage := r.roughStage()
-	if stage == model.StageRamping && r.called && !slices.ContainsFunc(r.populations, func(p *population) bool { return !p.settled(now) }) {
-		return model.StageSettled
+	if stage == state.StageRamping && r.called && !slices.ContainsFunc(r.populations, func(p *population) bool { return !p.settled(now) }) {
+		return state.StageSettled
 	}
 	return stage
 }
 
 // roughStage takes a settled run for one that is ramping, which is far cheaper to tell.
-func (r *run) roughStage() model.Stage {
+func (r *run) roughStage() state.Stage {
 	switch {
 	case !r.called || r.adding():
-		return model.StageRamping
+		return state.StageRamping
 	case len(r.populations)+len(r.shared)+r.out > 0:
-		return model.StageDraining
+		return state.StageDraining
 	}
-	return model.StageDone
+	return state.StageDone
 }
 
 // adding reports whether any population has yet to end.
@@ -66,22 +66,22 @@ func (e *Engine) review(r *run) bool {
 		e.unshare(r)
 	}
 	stage := r.roughStage()
-	if r.told < model.StageSettled {
+	if r.told < state.StageSettled {
 		stage = r.stage(e.now)
 	}
-	if stage == model.StageDraining {
+	if stage == state.StageDraining {
 		e.cutLosers(r)
 	}
 	if r.news || stage > r.told || len(r.probed) > 0 || r.revision != r.toldRevision {
 		e.sample(r)
 	}
-	if stage != model.StageDone {
+	if stage != state.StageDone {
 		e.out.Next = min(e.out.Next, r.nextSecond())
 	}
-	if stage == model.StageDone && r.hand.Serial > 0 && !r.drained {
+	if stage == state.StageDone && r.hand.Serial > 0 && !r.drained {
 		e.played[r.id] = true
 	}
-	return stage == model.StageDone
+	return stage == state.StageDone
 }
 
 // reviewPart sees to what other agents may be waiting for.
@@ -120,14 +120,14 @@ func (e *Engine) sample(r *run) {
 	for _, p := range r.populations {
 		p.countDemand(e.now)
 	}
-	progress := model.Progress{
+	progress := state.Progress{
 		Run: r.id, Revision: r.revision, Second: r.second, Elapsed: max(e.now-r.start, 0),
-		Stage: r.stage(e.now), Populations: map[string]model.Level{}, Gaps: slices.Clone(r.gaps),
+		Stage: r.stage(e.now), Populations: map[string]state.Level{}, Gaps: slices.Clone(r.gaps),
 	}
 	progress.Overdue, progress.Probes, r.probed = e.overdue(r), r.probed, nil
 	progress.Hand, progress.Prepared, progress.Heading, r.news = r.hand.Serial, r.ready, r.heading(), false
 	progress.Awaiting = e.awaitsAnswer(r)
-	progress.Stakes = map[string]model.Stake{}
+	progress.Stakes = map[string]state.Stake{}
 	for name, roster := range r.rosters {
 		progress.Populations[name], progress.Stakes[name] = roster.level(e.now), roster.stake(e.now)
 	}

@@ -82,7 +82,7 @@ func TestEveryAttemptIsCountedExactlyOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		w := startShare(t, rapid.SampledFrom(sims).Draw(t, "simulation"), traffic.Whole(), func(request) answer {
-			statuses := []model.Status{model.StatusOK, model.StatusOK, model.StatusOK, model.StatusOK, model.StatusRejected, model.StatusFailed}
+			statuses := []state.Status{state.StatusOK, state.StatusOK, state.StatusOK, state.StatusOK, state.StatusRejected, state.StatusFailed}
 			delays := []time.Duration{ms, ms, 50 * ms, 400 * ms, time.Hour}
 			return answer{status: statuses[random.IntN(len(statuses))], after: delays[random.IntN(len(delays))]}
 		})
@@ -125,7 +125,7 @@ func TestEveryAttemptIsCountedExactlyOnce(t *testing.T) {
 
 func TestDistinctURLsAndErrorsTakeNoMemory(t *testing.T) {
 	w := start(t, pages("", "arrivals = 10000"), func(r request) answer {
-		return answer{status: model.StatusFailed, kind: "no" + r.Path, message: "there is no " + r.Path}
+		return answer{status: state.StatusFailed, kind: "no" + r.Path, message: "there is no " + r.Path}
 	})
 	heapAfter := func(end time.Duration) float64 {
 		for w.now < end {

@@ -12,9 +12,9 @@ import (
 // Rehearsing is what an engine needs when mocks stand in for its providers.
 type Rehearsing struct {
 	// OnCall is told of each call as it is made. Of the engine, it may use Sender alone.
-	OnCall func(model.Call)
+	OnCall func(state.Call)
 	// Lean holds, by behavior, the edges to favour: branches, and what no branch takes.
-	Lean map[string][]model.Edge
+	Lean map[string][]state.Edge
 }
 
 // Sender is where a call came from.
@@ -64,7 +64,7 @@ func (e *Engine) noteMistake(c *client, f fault) {
 func (e *Engine) lean(t *task, env *expr.Env, drawn float64) float64 {
 	var favoured []int
 	for _, edge := range e.rehearsing.Lean[t.behavior.Name] {
-		if edge.From == t.step.Name && (edge.Kind == model.EdgeBranch || edge.Kind == model.EdgeNext) {
+		if edge.From == t.step.Name && (edge.Kind == state.EdgeBranch || edge.Kind == state.EdgeNext) {
 			favoured = append(favoured, edge.Branch)
 		}
 	}

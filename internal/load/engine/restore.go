@@ -161,8 +161,8 @@ func (e *Engine) fixed(c *client, check *compile.PoolCheck, failure string) {
 
 // hear takes the reply to a provider's check or fix. A check's error is no
 // verdict; a fix's is a failed try, since the check has just been answered.
-func (r *restoration) hear(role schema.Role, reply *model.Reply) fault {
-	if reply.Status != model.StatusOK {
+func (r *restoration) hear(role schema.Role, reply *state.Reply) fault {
+	if reply.Status != state.StatusOK {
 		f := providerFault(reply)
 		f.unanswered = role == schema.Checks || f.kind == "timeout" || cannotConnect(f.kind)
 		return f
@@ -202,7 +202,7 @@ func (e *Engine) pronounce(c *client, outcome pool.Outcome, reason string) {
 	case outcome != pool.NoVerdict:
 		r.setbacks, r.resumeAt = 0, 0
 	case e.now >= r.resumeAt: // those that were out together count as one
-		r.resumeAt = e.now + backoff(firstBackoff, model.LongestBackoff, r.setbacks, e.enter(&c.main))
+		r.resumeAt = e.now + backoff(firstBackoff, state.LongestBackoff, r.setbacks, e.enter(&c.main))
 		r.setbacks++
 	}
 	e.remove(c)

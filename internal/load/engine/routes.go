@@ -17,7 +17,7 @@ func newScripts(r *run, rev Revision, spec *compile.Population, shared [][]value
 		routed := rev
 		routed.Bindings = rev.Routes[i]
 		other := newScript(r, routed, spec, r.params[route.Name].latest(), shared)
-		other.route, s.route = route.Name, model.DefaultRoute
+		other.route, s.route = route.Name, state.DefaultRoute
 		s.routes, s.providers = append(s.routes, other), append(s.providers, other.providers...)
 	}
 	return s
@@ -53,6 +53,6 @@ func (p *population) idOn(route string, from int64) int64 {
 // sameRoute reports whether a client of one script can carry on under another.
 // Its cookies and tokens belong to where it has been sending.
 func (s *script) sameRoute(other *script) bool {
-	unrouted := func(route string) bool { return route == "" || route == model.DefaultRoute }
+	unrouted := func(route string) bool { return route == "" || route == state.DefaultRoute }
 	return s.route == other.route || unrouted(s.route) && unrouted(other.route)
 }

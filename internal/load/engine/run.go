@@ -77,7 +77,7 @@ type run struct {
 	// windows are those of its guardrails; probed, the results since the last sample.
 	windows []time.Duration
 	probes  []*population
-	probed  []model.Probe
+	probed  []state.Probe
 
 	// pass is that of a test, while one is under way.
 	pass *pass
@@ -90,15 +90,15 @@ type run struct {
 	// together is set once other agents have a part in the run.
 	together bool
 	// hand is the one in force, and offered the next if that has to wait.
-	hand    model.Hand
-	offered *model.Hand
+	hand    state.Hand
+	offered *state.Hand
 	// turn is the serial of the last that was made; turns are to come, with revisions out of prepared.
 	turn     int
-	turns    []model.Turn
+	turns    []state.Turn
 	turner   turner
 	prepared []Revision
 	// tracks are the populations' as this agent joined.
-	tracks map[string]model.Track
+	tracks map[string]state.Track
 	// primed is the number of the revision that was last primed, and ready of the last whose shared clients came up.
 	primed, ready int
 	// news is set when the coordinator may be waiting for a sample.
@@ -106,7 +106,7 @@ type run struct {
 
 	// paths are those that it has told of, and described counts the violations that it has.
 	paths     map[uint64]bool
-	described map[model.InvariantKey]int
+	described map[state.InvariantKey]int
 
 	// slowest holds, for each series, the longest service time of an attempt that was answered.
 	slowest map[metrics.Key]*time.Duration
@@ -115,9 +115,9 @@ type run struct {
 
 	tally  metrics.Tally
 	second int64
-	gaps   []model.Gap
+	gaps   []state.Gap
 	inGap  bool
-	told   model.Stage
+	told   state.Stage
 	// toldRevision is the revision that the last sample spoke of.
 	toldRevision int
 }
@@ -145,7 +145,7 @@ func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
 	}
 	r.primed = rev.Number
 	r.use(rev)
-	if r.priming = true; r.roughStage() < model.StageDraining {
+	if r.priming = true; r.roughStage() < state.StageDraining {
 		r.grace = max(r.grace, rev.Simulation.Grace)
 		e.share(r, rev)
 	}
@@ -169,7 +169,7 @@ func (e *Engine) Start(now time.Duration, spec Run, rev Revision) {
 	if r := e.run(spec.ID); r != nil && !r.called {
 		r.start, r.share, r.called = spec.Start, spec.Share, true
 		if e.revise(r, rev, r.start); e.isOut(r.needed) {
-			r.gaps, r.inGap = append(r.gaps, model.Gap{Reason: "the agent or a provider was down at the start"}), true
+			r.gaps, r.inGap = append(r.gaps, state.Gap{Reason: "the agent or a provider was down at the start"}), true
 		}
 	}
 }
@@ -177,7 +177,7 @@ func (e *Engine) Start(now time.Duration, spec Run, rev Revision) {
 // update changes a run in place. It does nothing to one that is draining.
 func (e *Engine) update(now time.Duration, id string, rev Revision) {
 	e.begin(now)
-	if r := e.run(id); r != nil && r.called && r.roughStage() < model.StageDraining {
+	if r := e.run(id); r != nil && r.called && r.roughStage() < state.StageDraining {
 		e.revise(r, rev, max(e.now, r.start))
 		e.reviewGap(r)
 	}

@@ -89,19 +89,19 @@ func TestAttemptsOutForLongerThanAWindowAreOverdue(t *testing.T) {
 	w.until(3 * time.Second)
 	equal(t, "kinds overdue within the window", len(w.last().Overdue), 0)
 	w.until(4 * time.Second)
-	same(t, "overdue", w.last().Overdue, model.Overdue{Window: 3 * time.Second, Population: "p", Action: "get", Count: 4})
+	same(t, "overdue", w.last().Overdue, state.Overdue{Window: 3 * time.Second, Population: "p", Action: "get", Count: 4})
 }
 
 func TestProbesAreToldAtOnceAndCountedApart(t *testing.T) {
 	w := start(t, gets("a")+pages("duration = \"5s\"\nguardrail \"g\" {\nprobe = action.a\nevery = \"2s\"\ncondition = result.json.up\n}", "arrivals = 1"),
 		inTurn(answer{result: `{"json":{"up":true}}`}, status(503), answer{result: `{"json":{"up":false}}`}))
 	sum := w.finish()
-	var probes []model.Probe
+	var probes []state.Probe
 	for _, s := range w.samples {
 		probes = append(probes, s.Probes...)
 	}
-	up := func(text string) []model.Figure { return []model.Figure{{Path: "result.json.up", Value: text}} }
-	want := []model.Probe{
+	up := func(text string) []state.Figure { return []state.Figure{{Path: "result.json.up", Value: text}} }
+	want := []state.Probe{
 		{Guardrail: "g", Held: true, Figures: up("true")}, {Guardrail: "g", Error: "status_503"}, {Guardrail: "g", Figures: up("false")},
 	}
 	if !reflect.DeepEqual(probes, want) {

@@ -19,7 +19,7 @@ type steering struct {
 func (e *Engine) steerNow(now time.Duration, id string, s steering) {
 	e.begin(now)
 	r := e.run(id)
-	if r == nil || !r.called || r.roughStage() >= model.StageDraining {
+	if r == nil || !r.called || r.roughStage() >= state.StageDraining {
 		return
 	}
 	e.steer(r, s, max(e.now, r.start))

@@ -81,7 +81,7 @@ func TestAProvidersCheckDecidesAndItsErrorsDoNot(t *testing.T) {
 			key   = "user"
 			check "credit" { uses = "bank_has_credit" }
 		}`
-	poor, rich, broken := answer{result: `{"healthy":false,"reason":"too little"}`}, answer{result: `{"healthy":true}`}, answer{status: model.StatusFailed, kind: "oops"}
+	poor, rich, broken := answer{result: `{"healthy":false,"reason":"too little"}`}, answer{result: `{"healthy":true}`}, answer{status: state.StatusFailed, kind: "oops"}
 	replay := func(answers ...answer) *shelf {
 		w, s := keep(t, source, func(request) (a answer) {
 			a, answers = answers[0], answers[1:]

@@ -35,7 +35,7 @@ type request struct {
 // answer is what the target does with a request. The zero value succeeds at once.
 type answer struct {
 	after   time.Duration
-	status  model.Status
+	status  state.Status
 	result  string
 	kind    string
 	message string
@@ -57,7 +57,7 @@ type world struct {
 
 	templates []string
 	revision  int
-	declared  model.Declared
+	declared  state.Declared
 	pending   []pendingReply
 	log       []request
 	ended     []uint64
@@ -69,7 +69,7 @@ type world struct {
 
 type pendingReply struct {
 	sent, at time.Duration
-	model.Reply
+	state.Reply
 }
 
 const testRun = "run"
@@ -133,7 +133,7 @@ func (w *world) until(end time.Duration) {
 		for due < len(w.pending) && w.pending[due].at <= w.now {
 			due++
 		}
-		var replies []model.Reply
+		var replies []state.Reply
 		for _, p := range w.pending[:due] {
 			replies = append(replies, p.Reply)
 		}
@@ -180,7 +180,7 @@ func (w *world) take(out *Output) time.Duration {
 			if i := slices.IndexFunc(w.pending, func(p pendingReply) bool { return p.ID == id }); i >= 0 {
 				sent := w.pending[i].sent
 				w.pending = slices.DeleteFunc(w.pending, func(p pendingReply) bool { return p.ID == id })
-				w.reply(sent, w.now, model.Reply{ID: id, Status: model.StatusCancelled})
+				w.reply(sent, w.now, state.Reply{ID: id, Status: state.StatusCancelled})
 			}
 		}
 		w.ended = append(w.ended, b.EndedClients...)
@@ -196,7 +196,7 @@ func (w *world) take(out *Output) time.Duration {
 	return out.Next
 }
 
-func (w *world) serve(call model.Call) {
+func (w *world) serve(call state.Call) {
 	r := request{at: w.now, action: w.templates[call.Template], client: call.Client}
 	if len(call.Args) > 0 {
 		if err := json.Unmarshal(call.Args, &r); err != nil {
@@ -206,23 +206,23 @@ func (w *world) serve(call model.Call) {
 	w.log = append(w.log, r)
 	a := w.target(r)
 	for i, message := range a.messages {
-		w.reply(w.now, w.now+time.Duration(i+1)*100*ms, model.Reply{ID: call.ID, Status: model.StatusMessage, Result: message})
+		w.reply(w.now, w.now+time.Duration(i+1)*100*ms, state.Reply{ID: call.ID, Status: state.StatusMessage, Result: message})
 	}
 	if call.Timeout > 0 && a.after > call.Timeout {
-		a = answer{after: call.Timeout, status: model.StatusFailed, kind: "timeout"}
+		a = answer{after: call.Timeout, status: state.StatusFailed, kind: "timeout"}
 	}
-	w.reply(w.now, w.now+a.after, model.Reply{ID: call.ID, Status: cmp.Or(a.status, model.StatusOK), Result: a.result, ErrorKind: a.kind, Error: a.message})
+	w.reply(w.now, w.now+a.after, state.Reply{ID: call.ID, Status: cmp.Or(a.status, state.StatusOK), Result: a.result, ErrorKind: a.kind, Error: a.message})
 }
 
-func (w *world) reply(sent, at time.Duration, r model.Reply) {
+func (w *world) reply(sent, at time.Duration, r state.Reply) {
 	r.Service = at - sent
 	i, _ := slices.BinarySearchFunc(w.pending, at+1, func(p pendingReply, at time.Duration) int { return cmp.Compare(p.at, at) })
 	w.pending = slices.Insert(w.pending, i, pendingReply{sent, at, r})
 }
 
-func (w *world) last() model.Progress { return w.samples[len(w.samples)-1].Progress }
+func (w *world) last() state.Progress { return w.samples[len(w.samples)-1].Progress }
 
-func (w *world) done() bool { return len(w.samples) > 0 && w.last().Stage == model.StageDone }
+func (w *world) done() bool { return len(w.samples) > 0 && w.last().Stage == state.StageDone }
 
 // finish runs to the end of the run, and checks what must hold for every one.
 func (w *world) finish() metrics.Summary {

@@ -100,7 +100,7 @@ func (d *Desk) Expire(now time.Time, agents []string) {
 
 // Inherit takes back, in a ledger that was just read, the items of agents that are
 // past using them. An agent's record is removed only once it has expired.
-func (d *Desk) Inherit(now time.Time, l *Ledger, agents map[string]*model.Agent) {
+func (d *Desk) Inherit(now time.Time, l *Ledger, agents map[string]*state.Agent) {
 	l.forfeitIf(now, func(holder string) bool {
 		a := agents[agentOf(holder)]
 		return a == nil || a.Gone || d.gone[a.ID]
@@ -109,7 +109,7 @@ func (d *Desk) Inherit(now time.Time, l *Ledger, agents map[string]*model.Agent)
 
 // Unheard reports whether a holder's agent has no heartbeat, and must ask again once it has.
 // If it expired in an earlier term, nobody would take back what it was lent.
-func (d *Desk) Unheard(holder string, agents map[string]*model.Agent) bool {
+func (d *Desk) Unheard(holder string, agents map[string]*state.Agent) bool {
 	id := agentOf(holder)
 	return agents[id] == nil && !d.gone[id]
 }

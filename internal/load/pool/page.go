@@ -79,7 +79,7 @@ func Quarantines(terms Terms, pages []Page) []Quarantine {
 				continue
 			}
 			if terms.KeyIsSensitive {
-				s.Key = model.Masked
+				s.Key = state.Masked
 			}
 			found = append(found, Quarantine{Key: s.Key, Reason: s.Reason})
 		}

@@ -21,12 +21,12 @@ type Circumstances struct {
 }
 
 // CircumstancesOf reads a pool's from the store's records. A run without one is starting.
-func CircumstancesOf(name string, w *model.Workspace, runs map[string]*model.Run) Circumstances {
+func CircumstancesOf(name string, w *state.Workspace, runs map[string]*state.Run) Circumstances {
 	c := Circumstances{Halted: w.Halted(), CloseBy: w.Pools[name].CloseBy}
 	for i := range w.Orders {
 		o := &w.Orders[i]
 		if r := runs[o.Run]; o.Needs[name] > 0 && (r == nil || !r.Phase.Ended()) {
-			c.Needed, c.Running = true, c.Running || r != nil && r.Phase != model.Starting
+			c.Needed, c.Running = true, c.Running || r != nil && r.Phase != state.Starting
 		}
 	}
 	return c
@@ -61,14 +61,14 @@ func (l *Ledger) restores(now time.Time) bool {
 }
 
 // Record returns how the pool stands. What agents have in stock counts as free.
-func (l *Ledger) Record(now time.Time) model.Pool {
+func (l *Ledger) Record(now time.Time) state.Pool {
 	n, stocked := &l.queues.count, 0
 	for _, b := range l.borrowers {
 		stocked += min(b.stocked, b.leased)
 	}
 	r := l.record
 	r.Fixes, r.Outside = maps.Clone(r.Fixes), len(l.byLease)
-	r.Counts = model.Counts{
+	r.Counts = state.Counts{
 		Free: n[Free] + stocked, Leased: n[Leased] - stocked, Dirty: n[Dirty],
 		Restoring: n[Restoring], Quarantined: n[Quarantined], Spent: n[Spent],
 	}

@@ -35,7 +35,7 @@ func (l *loop) run(ctx context.Context) {
 	defer alarm.bell.close()
 	stop := context.AfterFunc(ctx, func() { nudge(l.wake) })
 	defer stop()
-	var replies []model.Reply
+	var replies []state.Reply
 	for last := false; !last; {
 		<-l.wake
 		last = ctx.Err() != nil // one more turn, for what closing the providers left
@@ -51,7 +51,7 @@ func (l *loop) run(ctx context.Context) {
 
 // turn feeds the engine all that has come. It trades an empty buffer of
 // replies for the next, and returns the time and when the engine is next due.
-func (l *loop) turn(empty []model.Reply) (spent []model.Reply, now, next time.Duration) {
+func (l *loop) turn(empty []state.Reply) (spent []state.Reply, now, next time.Duration) {
 	l.mu.Lock()
 	replies, commands := l.replies, l.commands
 	l.replies, l.commands, l.waiting = empty, nil, 0
@@ -111,7 +111,7 @@ func (l *loop) flush(out *engine.Output) time.Duration {
 		}
 	}
 	for _, s := range out.Samples {
-		if l.options.OnSample(s); s.Stage == model.StageDone {
+		if l.options.OnSample(s); s.Stage == state.StageDone {
 			l.providers.forget(s.Run)
 		}
 	}
@@ -125,7 +125,7 @@ func (l *loop) flush(out *engine.Output) time.Duration {
 	return out.Next
 }
 
-func (l *loop) send(provider int, b *model.Batch) {
+func (l *loop) send(provider int, b *state.Batch) {
 	if provider < len(l.processes) && l.processes[provider] != nil {
 		l.processes[provider].Send(b, l.gate.Grant.Until)
 	}

@@ -197,7 +197,7 @@ func (ps *providers) forget(run string) {
 		ps.mu.Lock()
 		defer ps.mu.Unlock()
 		for _, p := range ps.running {
-			var batch model.Batch
+			var batch state.Batch
 			for id, t := range p.templates {
 				if t.Run == run {
 					batch.ForgetTemplates = append(batch.ForgetTemplates, id)

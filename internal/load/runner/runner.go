@@ -51,7 +51,7 @@ type Runner struct {
 	done      chan struct{}
 
 	mu       sync.Mutex
-	replies  []model.Reply
+	replies  []state.Reply
 	commands []command
 	// waiting is roughly the bytes in replies; taken is signalled when the loop takes them.
 	waiting int
@@ -148,7 +148,7 @@ func (r *Runner) post(c command) {
 }
 
 // deliver waits while the loop is behind, which is what slows a provider's streams down.
-func (r *Runner) deliver(replies []model.Reply) {
+func (r *Runner) deliver(replies []state.Reply) {
 	r.mu.Lock()
 	for r.waiting > mostWaiting {
 		r.taken.Wait()

@@ -33,7 +33,7 @@ type Edge struct {
 	To    string `json:"to"`
 	Label string `json:"label,omitempty"`
 	// Key is what metrics.FlowFigures.Taken counts it by.
-	Key model.Edge `json:"key"`
+	Key state.Edge `json:"key"`
 }
 
 // Mask hides secrets that are written out in the labels.

@@ -3,7 +3,6 @@ package graph
 import (
 	"slices"
 	"testing"
-
 	"testing/fstest"
 
 	"github.com/simload/simload/hclspec"
@@ -49,11 +48,11 @@ simulation "s" {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var got []model.Edge
+	var got []state.Edge
 	for _, e := range g.Behaviors()[0].Edges {
 		got = append(got, e.Key)
 	}
-	if slices.SortFunc(got, model.Edge.Compare); len(got) != 7 || !slices.Equal(got, want) {
+	if slices.SortFunc(got, state.Edge.Compare); len(got) != 7 || !slices.Equal(got, want) {
 		t.Errorf("drawn: %v\ncounted: %v", got, want)
 	}
 }

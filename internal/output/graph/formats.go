@@ -14,7 +14,7 @@ const labelWidth = 44
 func quoted(escape *strings.Replacer, lineBreak string, label ...string) string {
 	var lines []string
 	for _, text := range label {
-		for _, line := range ink.Wrap(ink.Safe(text), labelWidth) {
+		for _, line := range termfmt.Wrap(termfmt.Safe(text), labelWidth) {
 			lines = append(lines, escape.Replace(strings.TrimSpace(line)))
 		}
 	}

@@ -118,7 +118,7 @@ func (d *drawer) behavior(name string) string {
 	for i, step := range steps {
 		w.steps[step.Name()] = c.add(fmt.Sprint("step", i), stepShape, d.describe(step)...)
 		if i == 0 {
-			w.draw(model.Edge{To: step.Name(), Kind: model.EdgeStart}, "")
+			w.draw(state.Edge{To: step.Name(), Kind: state.EdgeStart}, "")
 		}
 	}
 	for _, step := range steps {
@@ -145,14 +145,14 @@ func target(e hcl.Expression) (name string) {
 }
 
 // draw adds an edge. That of a fail leads to a node of its own, which takes the label.
-func (w ways) draw(key model.Edge, label string) {
+func (w ways) draw(key state.Edge, label string) {
 	from, to, s := w.steps[key.From], w.steps[key.To], flow
 	switch {
-	case key.Kind == model.EdgeFail:
+	case key.Kind == state.EdgeFail:
 		to, label = w.cluster.add("fail_"+from, failShape, label), ""
 	case key.To == "":
 		to = w.cluster.add("end", terminalShape, "end")
-	case key.Kind == model.EdgeOnFailure || key.Kind == model.EdgeOnTimeout:
+	case key.Kind == state.EdgeOnFailure || key.Kind == state.EdgeOnTimeout:
 		s = trouble
 	}
 	w.link(from, to, s, label)
@@ -170,25 +170,25 @@ func (w ways) detours(step *hclspec.Block) {
 		}
 	}
 	if e := argument(step, "on_failure"); e != nil {
-		w.draw(model.Edge{From: step.Name(), To: target(e), Kind: model.EdgeOnFailure}, "on_failure")
+		w.draw(state.Edge{From: step.Name(), To: target(e), Kind: state.EdgeOnFailure}, "on_failure")
 	}
 	for _, wait := range nested(step, "wait") {
 		if e := argument(wait, "on_timeout"); e != nil {
-			w.draw(model.Edge{From: step.Name(), To: target(e), Kind: model.EdgeOnTimeout}, "on_timeout")
+			w.draw(state.Edge{From: step.Name(), To: target(e), Kind: state.EdgeOnTimeout}, "on_timeout")
 		}
 	}
 }
 
 func (w ways) onward(step *hclspec.Block) {
 	if reason := argument(step, "fail"); reason != nil {
-		w.draw(model.Edge{From: step.Name(), Kind: model.EdgeFail}, "fail "+w.text(reason))
+		w.draw(state.Edge{From: step.Name(), Kind: state.EdgeFail}, "fail "+w.text(reason))
 		return
 	}
 	// left is the percent that no branch takes, while that is known.
 	left, known, rest := 100.0, true, ""
 	for i, branch := range nested(step, "branch") {
 		label := w.chance(branch)
-		key := model.Edge{From: step.Name(), To: target(argument(branch, "to")), Kind: model.EdgeBranch, Branch: i + 1}
+		key := state.Edge{From: step.Name(), To: target(argument(branch, "to")), Kind: state.EdgeBranch, Branch: i + 1}
 		if label == "" {
 			w.draw(key, rest)
 			return
@@ -197,11 +197,11 @@ func (w ways) onward(step *hclspec.Block) {
 		percent, written := number(argument(branch, "percent"))
 		left, known, rest = left-percent, known && written && argument(branch, "when") == nil, "otherwise"
 		if known {
-			rest = ink.Number(left) + "%"
+			rest = termfmt.Number(left) + "%"
 		}
 	}
 	// Rounding must not leave a way open after 33.3 + 33.3 + 33.4.
 	if !known || left > 1e-9 {
-		w.draw(model.Edge{From: step.Name(), To: target(argument(step, "next")), Kind: model.EdgeNext}, rest)
+		w.draw(state.Edge{From: step.Name(), To: target(argument(step, "next")), Kind: state.EdgeNext}, rest)
 	}
 }

@@ -15,12 +15,12 @@ type Breaches map[string]*history
 type history struct {
 	// seen is when the latest breach began.
 	seen   time.Duration
-	told   model.Breach
+	told   state.Breach
 	untold int
 }
 
 // News returns the notices that are due for the breaches that it has not seen.
-func (all Breaches) News(r *model.Run) (due []Notice) {
+func (all Breaches) News(r *state.Run) (due []Notice) {
 	for _, b := range r.Breaches {
 		switch h := all[b.Guardrail]; {
 		case h != nil && b.At <= h.seen:

@@ -77,10 +77,10 @@ type Halt struct {
 // Breach is a guardrail that stopped holding.
 type Breach struct {
 	Guardrail string         `json:"guardrail"`
-	Response  model.Response `json:"response"`
+	Response  state.Response `json:"response"`
 	AtS       float64        `json:"at_s"`
 	Condition string         `json:"condition"`
-	Figures   []model.Figure `json:"figures"`
+	Figures   []state.Figure `json:"figures"`
 	Error     string         `json:"error,omitempty"`
 	// Untold counts its breaches since its last notice, other than this one.
 	Untold int `json:"untold"`
@@ -88,12 +88,12 @@ type Breach struct {
 
 // Summary is how a run ended.
 type Summary struct {
-	Result     model.Result             `json:"result"`
+	Result     state.Result             `json:"result"`
 	Reason     string                   `json:"reason"`
 	DurationS  float64                  `json:"duration_s"`
-	Thresholds map[string]model.Verdict `json:"thresholds"`
-	Guardrails map[string]model.Verdict `json:"guardrails"`
-	Invariants map[string]model.Verdict `json:"invariants"`
+	Thresholds map[string]state.Verdict `json:"thresholds"`
+	Guardrails map[string]state.Verdict `json:"guardrails"`
+	Invariants map[string]state.Verdict `json:"invariants"`
 	Gaps       int                      `json:"gaps"`
 	// Metrics is nil if the run's figures could not be read.
 	Metrics *Metrics `json:"metrics"`
@@ -117,7 +117,7 @@ func Announcement(s *compile.Simulation, start time.Time, halt Halt) Notice {
 }
 
 // Start tells that a run has started, and what to expect unless that was announced.
-func Start(s *compile.Simulation, r *model.Run, announced bool, halt Halt) Notice {
+func Start(s *compile.Simulation, r *state.Run, announced bool, halt Halt) Notice {
 	n := Notice{Event: Started, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt, Halt: &halt}
 	if !announced {
 		n.Expected = expect(s, r.StartedAt)
@@ -130,10 +130,10 @@ func Disarming(simulation, reason string, at time.Time) Notice {
 	return Notice{Event: Disarmed, Simulation: simulation, At: at, Reason: reason}
 }
 
-func breachOf(r *model.Run, b model.Breach, untold int) Notice {
+func breachOf(r *state.Run, b state.Breach, untold int) Notice {
 	return Notice{Event: Breached, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt.Add(b.At), Breach: &Breach{
 		Guardrail: b.Guardrail, Response: b.Response, AtS: report.Seconds(b.At),
-		Condition: b.Condition, Figures: append([]model.Figure{}, b.Figures...), Error: b.Error, Untold: untold,
+		Condition: b.Condition, Figures: append([]state.Figure{}, b.Figures...), Error: b.Error, Untold: untold,
 	}}
 }
 

@@ -157,7 +157,7 @@ func TestSlackText(t *testing.T) {
 	const links = "<https://example.com/?a=1&amp;b=%7C&gt;|A&lt;b&gt;> · `x: !channel`"
 	const halting = "To stop it, run `simload halt` in `/srv` on `box`."
 	halt, at := Halt{Command: "simload halt", Host: "box", Directory: "/srv"}, time.Date(2030, 1, 1, 10, 0, 0, 0, time.UTC)
-	run := &model.Run{ID: "r1", Simulation: "main", StartedAt: at}
+	run := &state.Run{ID: "r1", Simulation: "main", StartedAt: at}
 	s := &compile.Simulation{Name: "main", End: traffic.Never, Limits: compile.Limits{MaxDuration: time.Hour}, Populations: []*compile.Population{
 		{Name: "a", Load: traffic.NewCurve([]traffic.Point{{}, {At: 2 * time.Hour, Value: 100}})},
 		{Name: "b", Load: traffic.Constant(2.5), Model: compile.Open},
@@ -172,9 +172,9 @@ func TestSlackText(t *testing.T) {
 			"Peak: `a` 50 clients, `b` 2.5 arrivals/s, `c` up to 900 clients", links, halting,
 		}},
 		{Start(s, run, true, halt), []string{"Load test `main` has started, as run `r1`.", links, halting}},
-		{breachOf(run, model.Breach{
-			Guardrail: "g", Response: model.OnBreachHalt, At: 3 * time.Second, Condition: "a < 1",
-			Figures: []model.Figure{{Path: "a", Value: "2"}}, Error: "` <!channel>\n*x* &",
+		{breachOf(run, state.Breach{
+			Guardrail: "g", Response: state.OnBreachHalt, At: 3 * time.Second, Condition: "a < 1",
+			Figures: []state.Figure{{Path: "a", Value: "2"}}, Error: "` <!channel>\n*x* &",
 		}, 14), []string{
 			"<@U1> Load test `main` breached guardrail `g` after 3s. The load is halted.", "Condition: `a &lt; 1`", "`a = 2`",
 			"It could not be judged: `' &lt;!channel&gt; *x* &amp;`", "It was breached 14 more times since its last notice.", links,

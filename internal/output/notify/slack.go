@@ -21,7 +21,7 @@ var escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 
 // quote sets outside text as code, in which chat programs see no markup, link or mention.
 func quote(text string) string {
-	runes := []rune(ink.Safe(strings.Join(strings.Fields(text), " ")))
+	runes := []rune(termfmt.Safe(strings.Join(strings.Fields(text), " ")))
 	if len(runes) > longestQuote {
 		runes = append(runes[:longestQuote], '…')
 	}
@@ -64,10 +64,10 @@ func (n Notice) slack() string {
 func links(byLabel map[string]string) string {
 	var all []string
 	for _, label := range slices.Sorted(maps.Keys(byLabel)) {
-		address := strings.ReplaceAll(escape(ink.Safe(byLabel[label])), "|", "%7C")
+		address := strings.ReplaceAll(escape(termfmt.Safe(byLabel[label])), "|", "%7C")
 		// Between angle brackets, anything but an address could be a mention.
 		if strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
-			all = append(all, "<"+address+"|"+escape(ink.Safe(label))+">")
+			all = append(all, "<"+address+"|"+escape(termfmt.Safe(label))+">")
 		} else {
 			all = append(all, quote(label+": "+byLabel[label]))
 		}
@@ -99,7 +99,7 @@ func (e *Expected) peaks() string {
 		if p.Clients != nil {
 			text = counted(int64(math.Round(*p.Clients)), "client")
 		} else if p.ArrivalsPerSecond != nil {
-			text = ink.Number(*p.ArrivalsPerSecond) + " arrivals/s"
+			text = termfmt.Number(*p.ArrivalsPerSecond) + " arrivals/s"
 		}
 		all = append(all, quote(name)+" "+text)
 	}
@@ -110,7 +110,7 @@ func counted(n int64, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return ink.Count(n) + " " + noun
+	return termfmt.Count(n) + " " + noun
 }
 
 func (h *Halt) line() string {
@@ -124,11 +124,11 @@ func (h *Halt) line() string {
 	return line + "."
 }
 
-var consequences = map[model.Response]string{
-	model.OnBreachHalt:   "The load is halted.",
-	model.OnBreachDrain:  "The run drains.",
-	model.OnBreachHold:   "The load is held at its level.",
-	model.OnBreachNotify: "The load goes on.",
+var consequences = map[state.Response]string{
+	state.OnBreachHalt:   "The load is halted.",
+	state.OnBreachDrain:  "The run drains.",
+	state.OnBreachHold:   "The load is held at its level.",
+	state.OnBreachNotify: "The load goes on.",
 }
 
 func (b *Breach) lines(simulation string) []string {
@@ -155,7 +155,7 @@ func (s *Summary) lines(simulation, run string) []string {
 	}
 	if m := s.Metrics; m != nil {
 		lines = append(lines, fmt.Sprintf("%s, %s failed, %s/s; latency p50 %s, p99 %s",
-			counted(m.Count, "action"), ink.Count(m.Failed), ink.Number(m.PerSecond), ink.Millis(m.Latency.P50), ink.Millis(m.Latency.P99)))
+			counted(m.Count, "action"), termfmt.Count(m.Failed), termfmt.Number(m.PerSecond), termfmt.Millis(m.Latency.P50), termfmt.Millis(m.Latency.P99)))
 	}
 	lines = append(lines, notPassed("Threshold", s.Thresholds)...)
 	lines = append(lines, notPassed("Invariant", s.Invariants)...)
@@ -166,9 +166,9 @@ func (s *Summary) lines(simulation, run string) []string {
 	return lines
 }
 
-func notPassed(kind string, verdicts map[string]model.Verdict) (lines []string) {
+func notPassed(kind string, verdicts map[string]state.Verdict) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(verdicts)) {
-		if verdict := verdicts[name]; verdict != model.Passed {
+		if verdict := verdicts[name]; verdict != state.Passed {
 			lines = append(lines, fmt.Sprintf("%s %s: %s", kind, quote(name), verdict))
 		}
 	}

@@ -21,7 +21,7 @@ type Overview struct {
 	Simulations map[string]Simulation `json:"simulations,omitempty"`
 	Behaviors   []graph.Behavior      `json:"behaviors,omitempty"`
 	// Dependencies leaves out those with TLS settings, which may hold a key.
-	Dependencies []model.Dependency `json:"dependencies,omitempty"`
+	Dependencies []state.Dependency `json:"dependencies,omitempty"`
 }
 
 // Simulation is how much load one asks for, and how it is judged.

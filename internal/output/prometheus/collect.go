@@ -1,4 +1,4 @@
-package exporter
+package prometheus
 
 import (
 	"maps"
@@ -88,7 +88,7 @@ func (s *simulation) collect(to scrape) {
 	}
 	for population, level := range s.levels {
 		if time.Since(s.heard) > levelsStand {
-			level = model.Level{}
+			level = state.Level{}
 		}
 		to.with(population).value(activeDesc, prometheus.GaugeValue, float64(level.Active))
 		to.with(population).value(desiredDesc, prometheus.GaugeValue, float64(level.Desired))

@@ -1,5 +1,5 @@
-// Package exporter serves one agent's share of the figures to Prometheus.
-package exporter
+// Package prometheus serves one agent's share of the figures to Prometheus.
+package prometheus
 
 import (
 	"maps"
@@ -56,7 +56,7 @@ func (e *Exporter) Close() {
 }
 
 // Follow learns which runs there are, and forgets the simulations that have left the workspace.
-func (e *Exporter) Follow(w *model.Workspace) {
+func (e *Exporter) Follow(w *state.Workspace) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.simulations, func(name string, _ *simulation) bool { return w.Latest(name) == nil })

@@ -1,4 +1,4 @@
-package exporter
+package prometheus
 
 import (
 	"maps"
@@ -48,7 +48,7 @@ func (s *series) add(from *metrics.Series) {
 	s.latency.add(&from.Latency)
 	s.service.add(&from.Service)
 	for kind, n := range from.EachError() {
-		kind = ink.Safe(kind)
+		kind = termfmt.Safe(kind)
 		if _, known := s.errors[kind]; !known && len(s.errors) >= mostKinds {
 			kind = metrics.OtherKind
 		}
@@ -73,7 +73,7 @@ type simulation struct {
 	outcomes map[string]float64
 	lag      histogram
 	// levels are by population, as of the sample that came at heard.
-	levels map[string]model.Level
+	levels map[string]state.Level
 	heard  time.Time
 }
 
@@ -83,7 +83,7 @@ func newSimulation() *simulation {
 
 func (s *simulation) add(sample metrics.Sample) {
 	s.levels, s.heard = maps.Clone(sample.Populations), time.Now()
-	if sample.Stage == model.StageDone {
+	if sample.Stage == state.StageDone {
 		s.levels = nil
 	}
 	for key, from := range sample.Tally.EachSeries() {
@@ -100,12 +100,12 @@ func (s *simulation) add(sample metrics.Sample) {
 		s.sessions[population] = s.sessions[population].plus(from)
 	}
 	for name, n := range sample.Tally.EachOutcome() {
-		s.outcomes[ink.Safe(name)] += *n
+		s.outcomes[termfmt.Safe(name)] += *n
 	}
 }
 
 // keep forgets what a new run no longer names, or labels would grow with every edit.
-func (s *simulation) keep(names model.Declared) {
+func (s *simulation) keep(names state.Declared) {
 	maps.DeleteFunc(s.series, func(key metrics.Key, _ *series) bool {
 		return !slices.Contains(names.Actions[key.Population], key.Action) || key.Route != "" && !slices.Contains(names.Routes, key.Route)
 	})
@@ -114,6 +114,6 @@ func (s *simulation) keep(names model.Declared) {
 		return !named
 	})
 	maps.DeleteFunc(s.outcomes, func(label string, _ float64) bool {
-		return !slices.ContainsFunc(names.Outcomes, func(name string) bool { return ink.Safe(name) == label })
+		return !slices.ContainsFunc(names.Outcomes, func(name string) bool { return termfmt.Safe(name) == label })
 	})
 }

@@ -50,7 +50,7 @@ func newSection(title, doc string, tables ...table) section {
 	return section{title, oneLine(doc), slices.DeleteFunc(tables, func(t table) bool { return len(t.rows) == 0 })}
 }
 
-func oneLine(text string) string { return ink.Safe(strings.Join(strings.Fields(text), " ")) }
+func oneLine(text string) string { return termfmt.Safe(strings.Join(strings.Fields(text), " ")) }
 
 func rows(prefix string, fields []Field) (all []row) {
 	for _, f := range fields {
@@ -82,11 +82,11 @@ func (p Provider) Text(name string) string {
 func (t table) writeText(b *strings.Builder) {
 	var names, kinds int
 	for _, r := range t.rows {
-		names, kinds = max(names, ink.Width(r.name)), max(kinds, ink.Width(r.kind))
+		names, kinds = max(names, termfmt.Width(r.name)), max(kinds, termfmt.Width(r.kind))
 	}
 	fmt.Fprintf(b, "  %s:\n", t.heading)
 	for _, r := range t.rows {
-		fmt.Fprintln(b, "   ", strings.TrimSpace(ink.Pad(r.name, names+2)+ink.Pad(r.kind, kinds+2)+r.doc))
+		fmt.Fprintln(b, "   ", strings.TrimSpace(termfmt.Pad(r.name, names+2)+termfmt.Pad(r.kind, kinds+2)+r.doc))
 	}
 }
 

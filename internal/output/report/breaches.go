@@ -14,7 +14,7 @@ const shownBreaches = 10
 // Breach is a stretch of the run in which a guardrail did not hold.
 type Breach struct {
 	Guardrail string         `json:"guardrail"`
-	OnBreach  model.Response `json:"on_breach"`
+	OnBreach  state.Response `json:"on_breach"`
 	AtS       float64        `json:"at_s"`
 	// UntilS is nil if the guardrail was not true again.
 	UntilS    *float64 `json:"until_s"`
@@ -28,11 +28,11 @@ type Breach struct {
 }
 
 // NewBreach presents one breach.
-func NewBreach(b model.Breach) Breach {
+func NewBreach(b state.Breach) Breach {
 	shown := Breach{
 		Guardrail: b.Guardrail, OnBreach: b.Response, AtS: Seconds(b.At), Condition: b.Condition,
 		Figures: map[string]json.RawMessage{}, Overdue: b.Overdue, Error: b.Error,
-		grounds: grounds(model.Judgement{Condition: b.Condition, Figures: b.Figures, Error: b.Error}),
+		grounds: grounds(state.Judgement{Condition: b.Condition, Figures: b.Figures, Error: b.Error}),
 	}
 	if b.Until > 0 {
 		shown.UntilS = new(Seconds(b.Until))
@@ -50,11 +50,11 @@ func NewBreach(b model.Breach) Breach {
 	return shown
 }
 
-var responses = map[model.Response]string{
-	model.OnBreachHalt:   "halted the workspace",
-	model.OnBreachDrain:  "drained the run",
-	model.OnBreachHold:   "froze the curves",
-	model.OnBreachNotify: "left the load as it was",
+var responses = map[state.Response]string{
+	state.OnBreachHalt:   "halted the workspace",
+	state.OnBreachDrain:  "drained the run",
+	state.OnBreachHold:   "froze the curves",
+	state.OnBreachNotify: "left the load as it was",
 }
 
 func (b Breach) event() string {

@@ -11,13 +11,13 @@ import (
 )
 
 func TestABreachSaysWhatBrokeWhenAndWithWhatValues(t *testing.T) {
-	r := New(&model.Run{Breaches: []model.Breach{
+	r := New(&state.Run{Breaches: []state.Breach{
 		{
-			Guardrail: "errors", Response: model.OnBreachHold, At: 4 * time.Second, Until: 9 * time.Second,
-			Condition: "metrics.error_rate < 0.2", Figures: []model.Figure{{Path: "error_rate", Value: "0.25"}}, Overdue: 2,
+			Guardrail: "errors", Response: state.OnBreachHold, At: 4 * time.Second, Until: 9 * time.Second,
+			Condition: "metrics.error_rate < 0.2", Figures: []state.Figure{{Path: "error_rate", Value: "0.25"}}, Overdue: 2,
 		},
-		{Guardrail: "third", Condition: "metrics.error_rate < 0.3", Figures: []model.Figure{{Path: "error_rate", Value: "0.3333333333333333"}}},
-		{Guardrail: "slo", Response: model.OnBreachHalt, At: time.Minute, Figures: []model.Figure{{Path: "result", Value: "{\"cut\x1b"}}},
+		{Guardrail: "third", Condition: "metrics.error_rate < 0.3", Figures: []state.Figure{{Path: "error_rate", Value: "0.3333333333333333"}}},
+		{Guardrail: "slo", Response: state.OnBreachHalt, At: time.Minute, Figures: []state.Figure{{Path: "result", Value: "{\"cut\x1b"}}},
 	}}, new(metrics.Tally))
 	data, err := json.Marshal(r.Breaches)
 	if err != nil {

@@ -45,7 +45,7 @@ type Comparison struct {
 type Side struct {
 	Run        string       `json:"run"`
 	Simulation string       `json:"simulation"`
-	Result     model.Result `json:"result"`
+	Result     state.Result `json:"result"`
 	Reason     string       `json:"reason"`
 	DurationS  float64      `json:"duration_s"`
 	Window     *Window      `json:"window,omitempty"`
@@ -100,10 +100,10 @@ func (c *Comparison) doubt(format string, args ...any) {
 	c.Doubts = append(c.Doubts, fmt.Sprintf(format, args...))
 }
 
-func (c *Comparison) doubtRun(side string, result model.Result) {
+func (c *Comparison) doubtRun(side string, result state.Result) {
 	switch result {
-	case model.ResultPassed, model.ResultFailed:
-	case model.ResultRunning:
+	case state.ResultPassed, state.ResultFailed:
+	case state.ResultRunning:
 		c.doubt("run %s has not ended", side)
 	default:
 		c.doubt("run %s was stopped early, or has a gap", side)
@@ -146,7 +146,7 @@ func (c *Comparison) doubtAction(name string, a, b metrics.Figures) {
 
 func (c *Comparison) conclude() {
 	regressed := len(c.found(Regressed)) > 0 || c.newlyFailed()
-	if c.B.Result == model.ResultFailed && !c.newlyFailed() {
+	if c.B.Result == state.ResultFailed && !c.newlyFailed() {
 		c.doubt("run B failed: %s", c.B.Reason)
 	}
 	for _, figures := range listed(c.found(Inconclusive)) {
@@ -168,7 +168,7 @@ func (c *Comparison) conclude() {
 
 // newlyFailed reports whether B failed its own checks where A passed them.
 func (c *Comparison) newlyFailed() bool {
-	return c.A.Result == model.ResultPassed && c.B.Result == model.ResultFailed
+	return c.A.Result == state.ResultPassed && c.B.Result == state.ResultFailed
 }
 
 // found returns the names of the figures with a finding, by action.

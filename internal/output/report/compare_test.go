@@ -28,7 +28,7 @@ func measured(all ...attemptsOf) Report {
 	}
 	n := latency.Count()
 	f := metrics.Figures{Count: n, OK: n, PerSecond: float64(n) / 10, Latency: latency.Distribution()}
-	r := Report{Result: model.ResultPassed, Metrics: metrics.Summary{Action: map[string]metrics.Figures{"buy": f}}}
+	r := Report{Result: state.ResultPassed, Metrics: metrics.Summary{Action: map[string]metrics.Figures{"buy": f}}}
 	return r.withOutcomes(0, 0)
 }
 
@@ -49,7 +49,7 @@ func (r Report) withOutcomes(failed, interrupted int64) Report {
 	return r
 }
 
-func (r Report) withResult(result model.Result) Report {
+func (r Report) withResult(result state.Result) Report {
 	r.Result, r.Reason = result, "threshold quick did not hold"
 	return r
 }
@@ -98,11 +98,11 @@ func TestWhatCountsAsARegression(t *testing.T) {
 		"unanswered":           {usual(), usual().withOutcomes(0, 900), Regressed, "buy (interrupted)"},
 		"a few more cut short": {usual().withOutcomes(0, 4), usual().withOutcomes(0, 9), Passed, "interrupted"},
 
-		"a stopped run": {usual(), usual().withResult(model.ResultStopped), Inconclusive, "run B was stopped"},
-		"B failed":      {usual(), usual().withResult(model.ResultFailed), Regressed, "threshold quick"},
-		"only A failed": {usual().withResult(model.ResultFailed), usual(), Passed, "same"},
+		"a stopped run": {usual(), usual().withResult(state.ResultStopped), Inconclusive, "run B was stopped"},
+		"B failed":      {usual(), usual().withResult(state.ResultFailed), Regressed, "threshold quick"},
+		"only A failed": {usual().withResult(state.ResultFailed), usual(), Passed, "same"},
 		"both failed": {
-			usual().withResult(model.ResultFailed), usual().withResult(model.ResultFailed),
+			usual().withResult(state.ResultFailed), usual().withResult(state.ResultFailed),
 			Inconclusive, "run B failed",
 		},
 
@@ -181,9 +181,9 @@ func TestOutsideTextIsNoFormulaOrMarkup(t *testing.T) {
 }
 
 func TestJUnitPassesNoRunThatIsIncomplete(t *testing.T) {
-	for result, want := range map[model.Result]string{
-		model.ResultPassed: `failures="0" errors="0"`, model.ResultFailed: `failures="1" errors="0"`,
-		model.ResultStopped: `failures="0" errors="1"`, model.ResultRunning: `failures="0" errors="1"`,
+	for result, want := range map[state.Result]string{
+		state.ResultPassed: `failures="0" errors="0"`, state.ResultFailed: `failures="1" errors="0"`,
+		state.ResultStopped: `failures="0" errors="1"`, state.ResultRunning: `failures="0" errors="1"`,
 	} {
 		var out strings.Builder
 		if err := (Report{Result: result}).JUnit(&out); err != nil || strings.Count(out.String(), want) != 2 {

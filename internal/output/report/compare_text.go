@@ -18,11 +18,11 @@ type figure struct {
 }
 
 func (d Differences) figures() []figure {
-	number := func(v *float64) string { return ink.Number(*v) }
+	number := func(v *float64) string { return termfmt.Number(*v) }
 	return []figure{
 		{d.Count, "count", number}, {d.PerSecond, "rate/s", number}, {d.ErrorRate, "errors", percent},
 		{d.InterruptedRate, interruptedColumn, percent},
-		{d.P50, "p50", ink.Millis}, {d.P95, "p95", ink.Millis}, {d.P99, "p99", ink.Millis},
+		{d.P50, "p50", termfmt.Millis}, {d.P95, "p95", termfmt.Millis}, {d.P99, "p99", termfmt.Millis},
 	}
 }
 
@@ -39,7 +39,7 @@ func (c *Comparison) columns(d Differences) []figure {
 
 // Text returns the comparison for people, led by its result if it has one.
 func (c Comparison) Text(color bool) string {
-	p := &page{Palette: ink.New(color)}
+	p := &page{Palette: termfmt.New(color)}
 	p.conclusion(&c)
 	p.side("A", c.A)
 	p.side("B", c.B)
@@ -49,7 +49,7 @@ func (c Comparison) Text(color bool) string {
 	}
 	var rows [][]string
 	for _, name := range slices.Sorted(maps.Keys(c.Actions)) {
-		rows = append(rows, p.differenceRows(ink.Safe(name), c.columns(c.Actions[name]))...)
+		rows = append(rows, p.differenceRows(termfmt.Safe(name), c.columns(c.Actions[name]))...)
 	}
 	if len(c.Actions) != 1 || len(c.OnlyInA)+len(c.OnlyInB) > 0 {
 		rows = append(rows, p.differenceRows(p.Bold("(all)"), c.columns(c.Total))...)
@@ -66,7 +66,7 @@ func (p *page) conclusion(c *Comparison) {
 	if c.FailOver == nil {
 		return
 	}
-	lead, limit := strings.ToUpper(string(c.Result))+"  ", ink.Number(*c.FailOver*100)+"%"
+	lead, limit := strings.ToUpper(string(c.Result))+"  ", termfmt.Number(*c.FailOver*100)+"%"
 	switch c.Result {
 	case Regressed:
 		var grounds []string
@@ -119,9 +119,9 @@ func change(d Difference) string {
 	case *d.Change == 0:
 		return "same"
 	case *d.Change < 0:
-		return "-" + ink.Number(math.Abs(*d.Change)*100) + "%"
+		return "-" + termfmt.Number(math.Abs(*d.Change)*100) + "%"
 	}
-	return "+" + ink.Number(*d.Change*100) + "%"
+	return "+" + termfmt.Number(*d.Change*100) + "%"
 }
 
 func listed(figures map[string][]string) []string {

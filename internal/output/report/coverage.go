@@ -21,7 +21,7 @@ func (r *Report) reached() string {
 	switch p := c.Paths; {
 	case p == nil || len(p.OverTime) == 0:
 	case p.BoundMet:
-		s += fmt.Sprintf("; more than %s distinct paths by %s, where counting stopped", ink.Count(int64(p.Distinct)), lastNew(p))
+		s += fmt.Sprintf("; more than %s distinct paths by %s, where counting stopped", termfmt.Count(int64(p.Distinct)), lastNew(p))
 	default:
 		s += fmt.Sprintf("; %s, the last new one at %s of %s", counted(int64(p.Distinct), "distinct path", "distinct paths"), lastNew(p), span(r.DurationS))
 	}

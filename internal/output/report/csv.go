@@ -72,7 +72,7 @@ func numberCell(v *float64) string {
 
 // textCell puts an apostrophe before what a spreadsheet would take for a formula.
 func textCell(s string) string {
-	if s = ink.Safe(s); strings.IndexAny(strings.TrimSpace(s), "=+-@") == 0 {
+	if s = termfmt.Safe(s); strings.IndexAny(strings.TrimSpace(s), "=+-@") == 0 {
 		return "'" + s
 	}
 	return s

@@ -13,9 +13,9 @@ import (
 // Fault is a fault block as last applied, with what the proxies counted over the whole run.
 type Fault struct {
 	Name string `json:"name"`
-	model.ShownFault
+	state.ShownFault
 	// Verdict is passed once it has touched a call. It is left out in a rehearsal, and if it was removed before then.
-	Verdict model.Verdict `json:"verdict,omitempty"`
+	Verdict state.Verdict `json:"verdict,omitempty"`
 	InForce []Stretch     `json:"in_force"`
 	// Calls came to the proxy while it was in force. Of those, Eligible carried a run's marker or needed none, and Touched got the fault.
 	Calls    int64 `json:"calls"`
@@ -33,7 +33,7 @@ type Stretch struct {
 }
 
 // NewFaults presents those of a run.
-func NewFaults(run *model.Run) []Fault {
+func NewFaults(run *state.Run) []Fault {
 	all := []Fault{}
 	for _, f := range run.Declared.Faults {
 		t := run.Toll(f.Name)
@@ -65,7 +65,7 @@ func (r Report) Rehearsed() Report {
 }
 
 // effect is such as "delay of 2s for 20% of the run's calls to dependency.pricing".
-func effect(f model.Fault) string {
+func effect(f state.Fault) string {
 	what, whose := string(f.Kind), "the run's"
 	if f.Delay > 0 {
 		what += " of " + value.FormatDuration(f.Delay)
@@ -78,13 +78,13 @@ func effect(f model.Fault) string {
 	return fmt.Sprintf("%s for %g%% of %s calls to dependency.%s", what, f.Percent, whose, f.Dependency)
 }
 
-func outcome(f model.Fault, t model.Toll, phase model.Phase) string {
+func outcome(f state.Fault, t state.Toll, phase state.Phase) string {
 	const nothing = "touched nothing: "
 	switch {
 	case t.Touched > 0 && t.Calls > t.Eligible:
-		return fmt.Sprintf("touched %s of %s; %s more had no marker, and passed", ink.Count(t.Touched), counted(t.Eligible, "call", "calls"), ink.Count(t.Calls-t.Eligible))
+		return fmt.Sprintf("touched %s of %s; %s more had no marker, and passed", termfmt.Count(t.Touched), counted(t.Eligible, "call", "calls"), termfmt.Count(t.Calls-t.Eligible))
 	case t.Touched > 0:
-		return fmt.Sprintf("touched %s of %s", ink.Count(t.Touched), counted(t.Eligible, "call", "calls"))
+		return fmt.Sprintf("touched %s of %s", termfmt.Count(t.Touched), counted(t.Eligible, "call", "calls"))
 	case f.Removed:
 		return nothing + "a later apply removed it"
 	case len(t.Spells) == 0 && !phase.Ended():

@@ -33,11 +33,11 @@ func (p *page) actionCells(f metrics.Figures) []string {
 	if f.Failed > 0 {
 		errors = p.Bad(errors)
 	}
-	return append([]string{ink.Count(f.Count), ink.Number(f.PerSecond), errors}, spread(f.Latency)...)
+	return append([]string{termfmt.Count(f.Count), termfmt.Number(f.PerSecond), errors}, spread(f.Latency)...)
 }
 
 func spread(d metrics.Distribution) []string {
-	return []string{ink.Millis(d.P50), ink.Millis(d.P95), ink.Millis(d.P99), ink.Millis(d.Max)}
+	return []string{termfmt.Millis(d.P50), termfmt.Millis(d.P95), termfmt.Millis(d.P99), termfmt.Millis(d.Max)}
 }
 
 // sideBySide gives the p50 and p99 of each, padded so that a title fits over them.
@@ -45,7 +45,7 @@ func sideBySide(distributions ...metrics.Distribution) []string {
 	var cells []string
 	for _, d := range distributions {
 		for _, ms := range []*float64{d.P50, d.P99} {
-			cell := ink.Millis(ms)
+			cell := termfmt.Millis(ms)
 			cells = append(cells, strings.Repeat(" ", max(6-len(cell), 0))+cell)
 		}
 	}
@@ -85,7 +85,7 @@ func (p *page) behaviors(behaviors map[string]metrics.BehaviorFigures) {
 		header: []string{"Behaviors", "count", "failed", "p50", "p99", "p50", "p99"},
 		pairs:  []string{"duration", "active"},
 		rows: byName(behaviors, func(b metrics.BehaviorFigures) []string {
-			return append([]string{ink.Count(b.Count), p.trouble(b.Failed)}, sideBySide(b.Duration, b.Active)...)
+			return append([]string{termfmt.Count(b.Count), p.trouble(b.Failed)}, sideBySide(b.Duration, b.Active)...)
 		}),
 	})
 	p.hang("  ", "Active time leaves out thinking and waiting.", p.Faint)
@@ -111,7 +111,7 @@ func (p *page) mention(n int64, one, many string, paint func(string) string) {
 // trouble is a count that ought to be 0.
 func (p *page) trouble(n int64) string {
 	if n > 0 {
-		return p.Bad(ink.Count(n))
+		return p.Bad(termfmt.Count(n))
 	}
 	return "0"
 }
@@ -132,7 +132,7 @@ func (p *page) sessions(m *metrics.Summary) {
 }
 
 func (p *page) sessionCells(s metrics.SessionFigures) []string {
-	return []string{ink.Count(s.Started), ink.Count(s.Completed), p.trouble(s.Failed), ink.Count(s.Interrupted)}
+	return []string{termfmt.Count(s.Started), termfmt.Count(s.Completed), p.trouble(s.Failed), termfmt.Count(s.Interrupted)}
 }
 
 // byCount returns the keys, most frequent first.
@@ -144,7 +144,7 @@ func byCount(counts map[string]int64) []string {
 
 func (p *page) failures(counts map[string]int64) {
 	for _, reason := range byCount(counts) {
-		p.hang("  "+p.Bad(ink.Count(counts[reason])+" failed:")+" ", reason, plain)
+		p.hang("  "+p.Bad(termfmt.Count(counts[reason])+" failed:")+" ", reason, plain)
 	}
 }
 
@@ -163,7 +163,7 @@ func (p *page) measures(measures map[string]metrics.MeasureFigures) {
 	p.table(table{
 		header: []string{"Measures", "count", "min", "mean", "p50", "p95", "p99", "max"},
 		rows: byName(measures, func(m metrics.MeasureFigures) []string {
-			cells := []string{ink.Count(m.Count)}
+			cells := []string{termfmt.Count(m.Count)}
 			for _, v := range []*float64{m.Min, m.Mean, m.P50, m.P95, m.P99, m.Max} {
 				cells = append(cells, amount(v, widest))
 			}
@@ -180,5 +180,5 @@ func amount(v *float64, limit float64) string {
 	if size := math.Abs(*v); size >= limit || size > 0 && size < 1e-4 {
 		return strconv.FormatFloat(*v, 'g', 3, 64)
 	}
-	return ink.Number(*v)
+	return termfmt.Number(*v)
 }

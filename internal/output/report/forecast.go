@@ -13,7 +13,7 @@ import (
 
 // Forecast is the one that was last applied, with what each action really did.
 type Forecast struct {
-	model.Forecast
+	state.Forecast
 	Action map[string]Outturn `json:"action"`
 	// Caveat says why the run cannot be held to it.
 	Caveat string `json:"caveat,omitempty"`
@@ -21,7 +21,7 @@ type Forecast struct {
 
 // Outturn is an action's forecast beside its actual figures.
 type Outturn struct {
-	model.Expected
+	state.Expected
 	ActualCount     int64   `json:"actual_count"`
 	ActualPerSecond float64 `json:"actual_per_second"`
 	// OffBy is (forecast − actual) / actual, of the counts of a whole run.
@@ -29,7 +29,7 @@ type Outturn struct {
 }
 
 // newForecast returns nil if nothing was known of any action, and no note says why.
-func newForecast(run *model.Run, m *metrics.Summary) *Forecast {
+func newForecast(run *state.Run, m *metrics.Summary) *Forecast {
 	if run.Outlook == nil {
 		return nil
 	}
@@ -60,7 +60,7 @@ func (f *Forecast) hasFigure() bool {
 	return false
 }
 
-func caveat(run *model.Run) string {
+func caveat(run *state.Run) string {
 	switch {
 	case len(run.Revisions) > 0:
 		return "The forecast is that of the last change to the run."
@@ -68,7 +68,7 @@ func caveat(run *model.Run) string {
 		return ""
 	case !run.Phase.Ended():
 		return "The forecast is for the whole run, which is still going."
-	case run.Stop != nil || run.Phase != model.Finished:
+	case run.Stop != nil || run.Phase != state.Finished:
 		return "The forecast is for the whole run, which was cut short."
 	}
 	return ""
@@ -82,16 +82,16 @@ func (f *Forecast) header() []string {
 }
 
 func (f *Forecast) cells(o Outturn) []string {
-	expected, basis, actual := o.PeakPerSecond, o.PeakBasis, []string{ink.Number(o.ActualPerSecond)}
+	expected, basis, actual := o.PeakPerSecond, o.PeakBasis, []string{termfmt.Number(o.ActualPerSecond)}
 	if f.Counted {
-		expected, basis, actual = o.Count, o.CountBasis, []string{ink.Count(o.ActualCount), "-"}
+		expected, basis, actual = o.Count, o.CountBasis, []string{termfmt.Count(o.ActualCount), "-"}
 	}
 	if o.OffBy != nil {
 		actual[1] = fmt.Sprintf("%+.1f%%", *o.OffBy*100)
 	}
 	text := "-"
 	if expected != nil {
-		text = basis.Mark() + ink.Number(*expected)
+		text = basis.Mark() + termfmt.Number(*expected)
 	}
 	return append(append([]string{text}, actual...), strings.ReplaceAll(cmp.Or(string(basis), "not known"), "_", " "))
 }

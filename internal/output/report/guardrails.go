@@ -13,15 +13,15 @@ import (
 type Guardrail struct {
 	Name      string         `json:"name"`
 	Condition string         `json:"condition"`
-	OnBreach  model.Response `json:"on_breach"`
-	Verdict   model.Verdict  `json:"verdict"`
+	OnBreach  state.Response `json:"on_breach"`
+	Verdict   state.Verdict  `json:"verdict"`
 	// Summary is for people, and may be reworded.
 	Summary string `json:"summary"`
 }
 
 // addGuardrails leaves out a guardrail of which the run's record does not say how it fared.
-func (r *Report) addGuardrails(run *model.Run) {
-	r.Guardrails, r.GuardrailResults = map[string]model.Verdict{}, []Guardrail{}
+func (r *Report) addGuardrails(run *state.Run) {
+	r.Guardrails, r.GuardrailResults = map[string]state.Verdict{}, []Guardrail{}
 	for _, reading := range run.Guardrails {
 		verdict := run.GuardrailVerdict(reading)
 		if verdict == "" {
@@ -36,19 +36,19 @@ func (r *Report) addGuardrails(run *model.Run) {
 }
 
 // GuardrailSummary says in words how a guardrail has fared over the whole run.
-func GuardrailSummary(run *model.Run, g model.Reading) string {
-	figures := grounds(model.Judgement{Condition: g.Condition, Figures: g.Figures})
+func GuardrailSummary(run *state.Run, g state.Reading) string {
+	figures := grounds(state.Judgement{Condition: g.Condition, Figures: g.Figures})
 	switch run.GuardrailVerdict(g) {
-	case model.Passed:
+	case state.Passed:
 		return "held each time that it was judged"
-	case model.Pending:
+	case state.Pending:
 		return "pending: it has had too little to judge so far"
-	case model.Failed:
+	case state.Failed:
 		if run.Breached(g.Name) {
 			return "was breached"
 		}
 		return strings.Join(slices.Insert(figures, 0, "false at the end of the run"), "; ")
-	case model.NoData:
+	case state.NoData:
 		if g.Error != "" {
 			return "never judged: " + g.Error
 		}
@@ -64,7 +64,7 @@ func GuardrailSummary(run *model.Run, g model.Reading) string {
 // unbreached returns the guardrails that no entry of Breaches speaks for.
 func (r *Report) unbreached() []Guardrail {
 	return slices.DeleteFunc(slices.Clone(r.GuardrailResults), func(g Guardrail) bool {
-		return g.Verdict == model.Failed && len(r.breachesOf(g.Name)) > 0
+		return g.Verdict == state.Failed && len(r.breachesOf(g.Name)) > 0
 	})
 }
 
@@ -82,7 +82,7 @@ func (p *page) guardrails(r *Report) {
 	for _, g := range others {
 		mark, paint := p.sign(g.Verdict)
 		p.hang("  "+mark+" ", g.Name+": "+oneLine(g.Condition), plain)
-		if g.Verdict != model.Passed {
+		if g.Verdict != state.Passed {
 			p.hang("    ", g.Summary, paint)
 		}
 	}
@@ -97,6 +97,6 @@ func (r *Report) guardrailItems() []string {
 
 func (r *Report) guardrailCase(g Guardrail) junit.Case {
 	lines := append([]string{oneLine(g.Condition)}, each(r.breachesOf(g.Name), Breach.Sentence)...)
-	cause := junit.Cause{Message: ink.Safe(g.Summary), Detail: strings.Join(each(lines, ink.Safe), "\n")}
-	return r.checkCase("guardrail."+ink.Safe(g.Name), g.Verdict, cause)
+	cause := junit.Cause{Message: termfmt.Safe(g.Summary), Detail: strings.Join(each(lines, termfmt.Safe), "\n")}
+	return r.checkCase("guardrail."+termfmt.Safe(g.Name), g.Verdict, cause)
 }

@@ -12,8 +12,8 @@ import (
 
 // Invariant is the verdict on one, with its grounds.
 type Invariant struct {
-	model.Invariant
-	Verdict  model.Verdict `json:"verdict"`
+	state.Invariant
+	Verdict  state.Verdict `json:"verdict"`
 	Checked  int64         `json:"checked"`
 	Held     int64         `json:"held"`
 	Violated int64         `json:"violated"`
@@ -36,14 +36,14 @@ type Violation struct {
 	Error      string `json:"error"`
 	// Summary says all that in words.
 	Summary string              `json:"summary"`
-	State   []model.StateChange `json:"state"`
+	State   []state.StateChange `json:"state"`
 }
 
 // worstFirst orders the verdicts of invariants that share a name.
-var worstFirst = []model.Verdict{model.Failed, model.NoData, model.Pending, model.Passed}
+var worstFirst = []state.Verdict{state.Failed, state.NoData, state.Pending, state.Passed}
 
 // addFindings gives a name the worst verdict of any client's invariant that bears it.
-func (r *Report) addFindings(findings []model.Finding, phase model.Phase) {
+func (r *Report) addFindings(findings []state.Finding, phase state.Phase) {
 	r.Findings = []Invariant{}
 	for _, f := range findings {
 		f.Verdict = f.VerdictInPhase(phase)
@@ -55,7 +55,7 @@ func (r *Report) addFindings(findings []model.Finding, phase model.Phase) {
 	}
 }
 
-func newFinding(from model.Finding) Invariant {
+func newFinding(from state.Finding) Invariant {
 	f := Invariant{from.Invariant, from.Verdict, from.Checked, from.Held, from.Violated, summarize(from), []Violation{}}
 	for _, v := range from.Violations {
 		who := "shared client." + f.Client
@@ -74,26 +74,26 @@ func newFinding(from model.Finding) Invariant {
 	return f
 }
 
-func summarize(f model.Finding) string {
+func summarize(f state.Finding) string {
 	checks := counted(f.Checked, "check", "checks")
 	switch {
 	case f.Checked == 0:
 		return "never checked: no client." + f.Client + " set its state"
 	case f.Violated > int64(len(f.Violations)):
-		return fmt.Sprintf("%s violations in %s; the first %d are kept", ink.Count(f.Violated), checks, len(f.Violations))
+		return fmt.Sprintf("%s violations in %s; the first %d are kept", termfmt.Count(f.Violated), checks, len(f.Violations))
 	case f.Violated > 0:
 		return counted(f.Violated, "violation", "violations") + " in " + checks
 	case f.Held == 0:
 		return "never true in " + checks
 	}
-	return "true in " + ink.Count(f.Held) + " of " + checks
+	return "true in " + termfmt.Count(f.Held) + " of " + checks
 }
 
 func (f Invariant) address() string { return "client." + f.Client + ".invariant." + f.Name }
 
 func (f Invariant) claim() string { return string(f.Kind) + " " + f.Condition }
 
-func stateLine(s model.StateChange) string {
+func stateLine(s state.StateChange) string {
 	if s.Changed {
 		return "state." + s.Name + ": " + s.Before + " -> " + s.After
 	}
@@ -102,10 +102,10 @@ func stateLine(s model.StateChange) string {
 
 // InvariantsText returns the part of a report that tells of invariants, which is empty without any.
 // It is for less than a whole run, so one that has not been checked, or has not come true, is pending.
-func InvariantsText(findings []model.Finding, palette ink.Palette) string {
+func InvariantsText(findings []state.Finding, palette termfmt.Palette) string {
 	p := &page{Palette: palette}
-	p.invariants(each(findings, func(f model.Finding) Invariant {
-		f.Verdict = f.VerdictInPhase(model.Running)
+	p.invariants(each(findings, func(f state.Finding) Invariant {
+		f.Verdict = f.VerdictInPhase(state.Running)
 		return newFinding(f)
 	}))
 	return p.String()
@@ -146,16 +146,16 @@ func findingItem(f Invariant) string {
 }
 
 func (r *Report) invariantCase(f Invariant) junit.Case {
-	c := junit.Case{Name: ink.Safe(f.address())}
+	c := junit.Case{Name: termfmt.Safe(f.address())}
 	switch {
-	case r.Result == model.ResultRunning && f.Violated == 0:
+	case r.Result == state.ResultRunning && f.Violated == 0:
 		c.Skipped = &junit.Cause{Message: notEnded}
-	case f.Verdict != model.Passed:
+	case f.Verdict != state.Passed:
 		lines := []string{f.claim()}
 		for _, v := range f.Violations {
 			lines = slices.Concat(lines, []string{v.Summary}, each(v.State, stateLine))
 		}
-		c.Failure = &junit.Cause{Message: ink.Safe(f.Summary), Detail: strings.Join(each(lines, ink.Safe), "\n")}
+		c.Failure = &junit.Cause{Message: termfmt.Safe(f.Summary), Detail: strings.Join(each(lines, termfmt.Safe), "\n")}
 	}
 	return c
 }

@@ -9,12 +9,12 @@ import (
 
 func TestANameFailsIfAnyClientsInvariantDoes(t *testing.T) {
 	run, tally := passed()
-	finding := func(client string, kind model.InvariantKind, verdict model.Verdict) model.Finding {
-		return model.Finding{Invariant: model.Invariant{InvariantKey: model.InvariantKey{Name: "i", Client: client, Kind: kind}}, Verdict: verdict}
+	finding := func(client string, kind state.InvariantKind, verdict state.Verdict) state.Finding {
+		return state.Finding{Invariant: state.Invariant{InvariantKey: state.InvariantKey{Name: "i", Client: client, Kind: kind}}, Verdict: verdict}
 	}
-	run.Invariants = []model.Finding{finding("driver", model.Sometimes, model.Failed), finding("rider", model.Always, model.Passed)}
+	run.Invariants = []state.Finding{finding("driver", state.Sometimes, state.Failed), finding("rider", state.Always, state.Passed)}
 	r := New(run, tally)
-	if r.Invariants["i"] != model.Failed {
+	if r.Invariants["i"] != state.Failed {
 		t.Errorf("got %v, want i to have failed", r.Invariants)
 	}
 	for _, want := range []string{"✗ i of client.driver", "never checked: no client.rider set its state"} {

@@ -16,18 +16,18 @@ import (
 func (r Report) JUnit(w io.Writer) error {
 	took := time.Duration(r.DurationS * float64(time.Second))
 	suite := junit.Suite{
-		Name: "simulation." + ink.Safe(r.Simulation), Took: took, Output: r.Text(false),
+		Name: "simulation." + termfmt.Safe(r.Simulation), Took: took, Output: r.Text(false),
 		Properties: []junit.Property{{Name: "run", Value: r.Run}, {Name: "seed", Value: fmt.Sprint(r.Seed)}},
 	}
 	if r.StartedAt != nil {
 		suite.Started = *r.StartedAt
 	}
 	result := junit.Case{Name: "result", Took: took}
-	switch cause := (&junit.Cause{Message: ink.Safe(cmp.Or(r.Reason, string(r.Result)))}); r.Result {
-	case model.ResultPassed:
-	case model.ResultFailed:
+	switch cause := (&junit.Cause{Message: termfmt.Safe(cmp.Or(r.Reason, string(r.Result)))}); r.Result {
+	case state.ResultPassed:
+	case state.ResultFailed:
 		result.Failure = cause
-	case model.ResultRunning:
+	case state.ResultRunning:
 		result.Error = &junit.Cause{Message: notEnded}
 	default:
 		result.Error = cause
@@ -43,22 +43,22 @@ func (r Report) JUnit(w io.Writer) error {
 		suite.Cases = append(suite.Cases, r.guardrailCase(g))
 	}
 	for _, f := range r.Faults {
-		cause := junit.Cause{Message: ink.Safe(f.Outcome), Detail: ink.Safe(f.summary())}
-		suite.Cases = append(suite.Cases, r.checkCase("fault."+ink.Safe(f.Name), f.Verdict, cause))
+		cause := junit.Cause{Message: termfmt.Safe(f.Outcome), Detail: termfmt.Safe(f.summary())}
+		suite.Cases = append(suite.Cases, r.checkCase("fault."+termfmt.Safe(f.Name), f.Verdict, cause))
 	}
 	return junit.Write(w, suite)
 }
 
 const notEnded = "the run has not ended"
 
-func (r *Report) thresholdCase(j model.Judgement) junit.Case {
-	c := junit.Case{Name: "threshold." + ink.Safe(j.Name)}
+func (r *Report) thresholdCase(j state.Judgement) junit.Case {
+	c := junit.Case{Name: "threshold." + termfmt.Safe(j.Name)}
 	switch {
-	case r.Result == model.ResultRunning:
+	case r.Result == state.ResultRunning:
 		c.Skipped = &junit.Cause{Message: notEnded}
-	case j.Verdict != model.Passed:
-		why := ink.Safe(strings.Join(grounds(j), "; "))
-		c.Failure = &junit.Cause{Message: cmp.Or(why, string(j.Verdict)), Detail: ink.Safe(oneLine(j.Condition)) + "\n" + why}
+	case j.Verdict != state.Passed:
+		why := termfmt.Safe(strings.Join(grounds(j), "; "))
+		c.Failure = &junit.Cause{Message: cmp.Or(why, string(j.Verdict)), Detail: termfmt.Safe(oneLine(j.Condition)) + "\n" + why}
 	}
 	return c
 }

@@ -38,7 +38,7 @@ func (r Report) Markdown(w io.Writer) error {
 	m.coverage(&r)
 	m.list("Errors", each(r.Problems, problemItem), shownItems)
 	failures := r.Metrics.Sessions.Failures
-	m.list("Failed sessions", each(byCount(failures), func(reason string) string { return ink.Count(failures[reason]) + " × " + code(reason) }), shownItems)
+	m.list("Failed sessions", each(byCount(failures), func(reason string) string { return termfmt.Count(failures[reason]) + " × " + code(reason) }), shownItems)
 	m.list("Gaps, in which load was not sent or not counted", each(r.Gaps, func(g Gap) string {
 		return "at " + span(g.AtS) + " for " + span(g.ForS) + ": " + prose(g.Reason)
 	}), shownItems)
@@ -48,7 +48,7 @@ func (r Report) Markdown(w io.Writer) error {
 }
 
 func (m *markdown) verdict(r *Report) {
-	m.line(fmt.Sprintf("### %s %s %s", mark(r.Result == model.ResultPassed, r.Result == model.ResultFailed), code("simulation."+r.Simulation), r.Result))
+	m.line(fmt.Sprintf("### %s %s %s", mark(r.Result == state.ResultPassed, r.Result == state.ResultFailed), code("simulation."+r.Simulation), r.Result))
 	if r.Reason != "" {
 		m.line("\nReason: " + prose(r.Reason))
 	}
@@ -71,7 +71,7 @@ func mark(passed, failed bool) string {
 	return "⚠️"
 }
 
-func thresholdItem(j model.Judgement) string {
+func thresholdItem(j state.Judgement) string {
 	item := emoji(j.Verdict) + " " + code(j.Name) + ": " + code(oneLine(j.Condition))
 	for _, line := range grounds(j) {
 		item += "\n  - " + code(line)
@@ -80,7 +80,7 @@ func thresholdItem(j model.Judgement) string {
 }
 
 func problemItem(p metrics.Problem) string {
-	item := ink.Count(p.Count) + " × " + code(p.Kind) + " in " + code(someOf(p.Actions))
+	item := termfmt.Count(p.Count) + " × " + code(p.Kind) + " in " + code(someOf(p.Actions))
 	if p.Message != "" {
 		item += ": " + code(p.Message)
 	}
@@ -126,7 +126,7 @@ func (m *markdown) figures(title string, named map[string]metrics.Figures, total
 
 // code is the one form in which GitHub finds no markup, link or mention in outside text.
 func code(s string) string {
-	s = ink.Safe(s)
+	s = termfmt.Safe(s)
 	fence := "`"
 	for strings.Contains(s, fence) {
 		fence += "`"

@@ -97,7 +97,7 @@ func gapNote(m *metrics.Summary) []Note {
 		return nil
 	}
 	return []Note{{LatencyAboveService, fmt.Sprintf("%s is well above service time: %s against %s at %s. The difference comes from %s.",
-		g.subject, ink.Millis(g.of(g.Latency)), ink.Millis(g.of(g.Service)), g.name, strings.Join(g.causes(m.Sessions), ", and from "))}}
+		g.subject, termfmt.Millis(g.of(g.Latency)), termfmt.Millis(g.of(g.Service)), g.name, strings.Join(g.causes(m.Sessions), ", and from "))}}
 }
 
 // causes names what made up the difference.
@@ -113,13 +113,13 @@ func (g *gap) causes(sessions metrics.SessionFigures) []string {
 		causes = append(causes, counted(g.FilledIn, "sample", "samples")+" filled in for the sessions that paced clients missed while they were held up")
 	case g.ms-lag < realShare*g.ms: // lag explains it
 	case delay != nil && *delay >= realShare*g.ms:
-		causes = append(causes, "waiting for a free client (sessions started up to "+ink.Millis(delay)+" late)")
+		causes = append(causes, "waiting for a free client (sessions started up to "+termfmt.Millis(delay)+" late)")
 	case len(waits) == 0:
 		causes = append(causes, "waiting to be sent")
 	}
 	causes = append(causes, waits...)
 	if lag >= realShare*g.ms {
-		causes = append(causes, "simload's own lag ("+ink.Millis(&lag)+")")
+		causes = append(causes, "simload's own lag ("+termfmt.Millis(&lag)+")")
 	}
 	return causes
 }
@@ -150,7 +150,7 @@ func lagNote(f metrics.Figures) []Note {
 		if lag != nil && latency != nil && *lag >= r.lagFloor && *lag >= realShare**latency {
 			return []Note{{GeneratorLag, fmt.Sprintf("simload itself was a bottleneck: at %s it ran %s late, against a latency of %s, "+
 				"so latency overstates the target's delay. Lower the load, or give simload more cores or a machine of its own.",
-				r.name, ink.Millis(lag), ink.Millis(latency))}}
+				r.name, termfmt.Millis(lag), termfmt.Millis(latency))}}
 		}
 	}
 	return nil
@@ -176,7 +176,7 @@ func resentNote(f metrics.Figures) []Note {
 		return nil
 	}
 	return []Note{{Resent, fmt.Sprintf("%s of %s sent again, as a browser would, because the target closed an idle connection just as the request went out.",
-		ink.Count(f.Resent), counted(f.Count, "request was", "requests were"))}}
+		termfmt.Count(f.Resent), counted(f.Count, "request was", "requests were"))}}
 }
 
 func unpacedNotes(m *metrics.Summary, unpaced []string) []Note {
@@ -190,7 +190,7 @@ func unpacedNotes(m *metrics.Summary, unpaced []string) []Note {
 		}
 		notes = append(notes, Note{UncorrectedStall, fmt.Sprintf("Do not trust the percentiles of population.%s: %s stalled for %s, against a median of %s. "+
 			"Clients without pace send nothing while they wait, so latency is not corrected and a stall counts only once for each. Set pace, or use arrivals.",
-			name, action, ink.Millis(d.Max), ink.Millis(d.P50))})
+			name, action, termfmt.Millis(d.Max), termfmt.Millis(d.P50))})
 	}
 	if len(calm) > 0 {
 		notes = append(notes, Note{Uncorrected, "Latency is not corrected for " + someOf(calm) + ": clients without pace slow down with the target, which can hide delay."})

@@ -24,15 +24,15 @@ func series(t *metrics.Tally, action string) *metrics.Series {
 	return t.Series(metrics.Key{Population: "users", Action: action})
 }
 
-func stalled() (*model.Run, *metrics.Tally) {
+func stalled() (*state.Run, *metrics.Tally) {
 	var tally metrics.Tally
 	attempts(series(&tally, "get"), 990, 60*ms, 2*ms, 58*ms)
 	attempts(series(&tally, "get"), 5, 3*time.Second, 3*time.Second, 0)
 	users := tally.Sessions("users")
 	users.Started, users.Completed, users.Dropped, users.Missed = 995, 995, 4, 290
-	return &model.Run{
-		ID: "r-2", Simulation: "freeze", Result: model.ResultPassed, Elapsed: 9 * time.Second,
-		Declared: model.Declared{Unpaced: []string{"users"}},
+	return &state.Run{
+		ID: "r-2", Simulation: "freeze", Result: state.ResultPassed, Elapsed: 9 * time.Second,
+		Declared: state.Declared{Unpaced: []string{"users"}},
 	}, &tally
 }
 
@@ -91,7 +91,7 @@ func TestNotes(t *testing.T) {
 	} {
 		var tally metrics.Tally
 		tc.record(&tally, series(&tally, "get"))
-		got := New(&model.Run{Declared: model.Declared{Unpaced: tc.unpaced}}, &tally).Notes
+		got := New(&state.Run{Declared: state.Declared{Unpaced: tc.unpaced}}, &tally).Notes
 		if len(got) != len(tc.want) {
 			t.Errorf("%s: got %v, want %v", name, got, tc.want)
 		}

@@ -14,7 +14,7 @@ const pageWidth = 80
 // page is the text of a report as it is being written.
 type page struct {
 	strings.Builder
-	ink.Palette
+	termfmt.Palette
 }
 
 func (p *page) line(s string) { p.WriteString(strings.TrimRight(s, " ") + "\n") }
@@ -25,8 +25,8 @@ func (p *page) heading(title string) { p.line("\n" + p.Bold(title)) }
 // its own first column.
 func (p *page) hang(lead, text string, paint func(string) string) {
 	const narrowest = 30
-	indent := ink.Width(lead)
-	for _, line := range ink.Wrap(ink.Safe(text), max(pageWidth-indent, narrowest)) {
+	indent := termfmt.Width(lead)
+	for _, line := range termfmt.Wrap(termfmt.Safe(text), max(pageWidth-indent, narrowest)) {
 		p.line(lead + paint(strings.TrimRight(line, " ")))
 		lead = strings.Repeat(" ", indent)
 	}
@@ -44,9 +44,9 @@ func percent(share *float64) string {
 	case *share > 0.999 && *share < 1:
 		return ">99.9%"
 	case *share < 0.01:
-		return ink.Number(float64(int(*share*1e4+0.5))/100) + "%"
+		return termfmt.Number(float64(int(*share*1e4+0.5))/100) + "%"
 	}
-	return ink.Number(*share*100) + "%"
+	return termfmt.Number(*share*100) + "%"
 }
 
 // span writes seconds as a duration, to a precision that suits its length.
@@ -65,5 +65,5 @@ func counted(n int64, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}
-	return ink.Count(n) + " " + many
+	return termfmt.Count(n) + " " + many
 }

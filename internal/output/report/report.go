@@ -20,27 +20,27 @@ type Report struct {
 	Run           string      `json:"run"`
 	Simulation    string      `json:"simulation"`
 	Seed          int64       `json:"seed"`
-	Phase         model.Phase `json:"phase"`
+	Phase         state.Phase `json:"phase"`
 	// StartedAt is nil if the run's clock never started.
 	StartedAt *time.Time   `json:"started_at"`
 	DurationS float64      `json:"duration_s"`
-	Result    model.Result `json:"result"`
+	Result    state.Result `json:"result"`
 	Reason    string       `json:"reason"`
 	// Window is set if the figures and DurationS are those of a part of the run.
 	Window *Window `json:"window,omitempty"`
 	// Halt is set if a command halted the run.
-	Halt       *model.Halt              `json:"halt,omitempty"`
+	Halt       *state.Halt              `json:"halt,omitempty"`
 	Gaps       []Gap                    `json:"gaps"`
 	Breaches   []Breach                 `json:"breaches"`
 	Faults     []Fault                  `json:"faults,omitempty"`
 	Revisions  []Revision               `json:"revisions"`
 	Metrics    metrics.Summary          `json:"metrics"`
-	Thresholds map[string]model.Verdict `json:"thresholds"`
-	Invariants map[string]model.Verdict `json:"invariants"`
+	Thresholds map[string]state.Verdict `json:"thresholds"`
+	Invariants map[string]state.Verdict `json:"invariants"`
 	// Findings are the grounds for Invariants.
 	Findings []Invariant `json:"findings"`
 	// Guardrails has the verdict on each, and GuardrailResults the grounds.
-	Guardrails       map[string]model.Verdict `json:"guardrails"`
+	Guardrails       map[string]state.Verdict `json:"guardrails"`
 	GuardrailResults []Guardrail              `json:"guardrail_results"`
 	Coverage         metrics.Coverage         `json:"coverage"`
 	Problems         []metrics.Problem        `json:"problems"`
@@ -49,7 +49,7 @@ type Report struct {
 	Forecast *Forecast `json:"forecast,omitempty"`
 
 	// judgements are the grounds for Thresholds, which the text shows.
-	judgements []model.Judgement
+	judgements []state.Judgement
 }
 
 // Window is the part of a run that a report's figures cover. Its result and its
@@ -82,18 +82,18 @@ type Gap struct {
 // Revision is an apply that changed the run while it was going.
 type Revision struct {
 	AtS     float64        `json:"at_s"`
-	Changes []model.Change `json:"changes"`
+	Changes []state.Change `json:"changes"`
 }
 
 // New returns the report of a run, given all that was recorded in it.
-func New(run *model.Run, tally *metrics.Tally) Report {
+func New(run *state.Run, tally *metrics.Tally) Report {
 	r := Report{
 		FormatVersion: formatVersion,
 		Run:           run.ID, Simulation: run.Simulation, Seed: run.Seed, Phase: run.Phase,
 		DurationS: Seconds(run.Elapsed), Result: run.Result, Reason: run.Reason,
 		Gaps: []Gap{}, Breaches: []Breach{}, Revisions: []Revision{},
 		Metrics:    tally.Summarize(run.Elapsed, run.Declared),
-		Thresholds: map[string]model.Verdict{}, Invariants: map[string]model.Verdict{},
+		Thresholds: map[string]state.Verdict{}, Invariants: map[string]state.Verdict{},
 		Problems:   tally.Problems(),
 		judgements: run.Thresholds,
 	}
@@ -117,7 +117,7 @@ func New(run *model.Run, tally *metrics.Tally) Report {
 		r.Breaches = append(r.Breaches, NewBreach(b))
 	}
 	for _, v := range run.Revisions {
-		r.Revisions = append(r.Revisions, Revision{Seconds(v.At), append([]model.Change{}, v.Changes...)})
+		r.Revisions = append(r.Revisions, Revision{Seconds(v.At), append([]state.Change{}, v.Changes...)})
 	}
 	for _, j := range run.Thresholds {
 		r.Thresholds[j.Name] = j.Verdict

@@ -22,7 +22,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func passed() (*model.Run, *metrics.Tally) {
+func passed() (*state.Run, *metrics.Tally) {
 	var tally metrics.Tally
 	for action, n := range map[string]int64{"login": 400, "request_ride": 12000} {
 		s := tally.Series(metrics.Key{Population: "riders", Action: action})
@@ -37,31 +37,31 @@ func passed() (*model.Run, *metrics.Tally) {
 	riders := tally.Sessions("riders")
 	riders.Started, riders.Completed = 12000, 12000
 	*tally.Outcome("dropoff") = 11480
-	return &model.Run{
-		ID: "r-7f3a", Simulation: "chicago", Seed: 42, Phase: model.Finished, Result: model.ResultPassed,
+	return &state.Run{
+		ID: "r-7f3a", Simulation: "chicago", Seed: 42, Phase: state.Finished, Result: state.ResultPassed,
 		StartedAt: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC), Elapsed: 10*time.Minute + 250*time.Millisecond,
-		Thresholds: []model.Judgement{{
-			Name: "fast", Verdict: model.Passed, Condition: "metrics.action.request_ride.latency_ms.p99 <\n  500",
-			Figures: []model.Figure{{Path: "metrics.action.request_ride.latency_ms.p99", Value: "238.682"}},
+		Thresholds: []state.Judgement{{
+			Name: "fast", Verdict: state.Passed, Condition: "metrics.action.request_ride.latency_ms.p99 <\n  500",
+			Figures: []state.Figure{{Path: "metrics.action.request_ride.latency_ms.p99", Value: "238.682"}},
 		}},
 	}, &tally
 }
 
-func troubled() (*model.Run, *metrics.Tally) {
+func troubled() (*state.Run, *metrics.Tally) {
 	run, tally := passed()
-	run.Result, run.Reason = model.ResultFailed, "thresholds failed: errors, cancels"
+	run.Result, run.Reason = state.ResultFailed, "thresholds failed: errors, cancels"
 	run.Declared.Actions = map[string][]string{"riders": {"cancel"}, "drivers": nil}
 	run.Thresholds = append(run.Thresholds,
-		model.Judgement{
-			Name: "errors", Verdict: model.Failed, Condition: "metrics.error_rate <= 0.01",
-			Figures: []model.Figure{{Path: "metrics.error_rate", Value: "0.0885"}},
+		state.Judgement{
+			Name: "errors", Verdict: state.Failed, Condition: "metrics.error_rate <= 0.01",
+			Figures: []state.Figure{{Path: "metrics.error_rate", Value: "0.0885"}},
 		},
-		model.Judgement{
-			Name: "cancels", Verdict: model.NoData, Condition: "metrics.action.cancel.latency_ms.p99 < 100",
-			Figures: []model.Figure{{Path: "metrics.action.cancel.latency_ms.p99", Value: "null"}},
+		state.Judgement{
+			Name: "cancels", Verdict: state.NoData, Condition: "metrics.action.cancel.latency_ms.p99 < 100",
+			Figures: []state.Figure{{Path: "metrics.action.cancel.latency_ms.p99", Value: "null"}},
 		})
-	run.Gaps = []model.Gap{{At: 61 * time.Second, For: 4 * time.Second, Reason: "the agent lost its heartbeat"}}
-	run.Revisions = []model.Revision{{At: 2 * time.Minute, Changes: []model.Change{
+	run.Gaps = []state.Gap{{At: 61 * time.Second, For: 4 * time.Second, Reason: "the agent lost its heartbeat"}}
+	run.Revisions = []state.Revision{{At: 2 * time.Minute, Changes: []state.Change{
 		{Address: "simulation.chicago", Action: "update"}, {Address: "simulation.chicago.population.riders", Action: "update"},
 	}}}
 	s := tally.Series(metrics.Key{Population: "riders", Action: "request_ride"})
@@ -79,17 +79,17 @@ func troubled() (*model.Run, *metrics.Tally) {
 }
 
 // full has every section, and names and numbers that strain the page.
-func full() (*model.Run, *metrics.Tally) {
+func full() (*state.Run, *metrics.Tally) {
 	run, tally := passed()
-	run.Declared = model.Declared{
+	run.Declared = state.Declared{
 		Behaviors: []string{"refund"}, Measures: []string{"tip"}, Unpaced: []string{"riders"},
 		Timings: map[string][]string{"login": {"tls"}},
 	}
-	run.Thresholds[0].Window = model.Window{After: 30 * time.Second}
+	run.Thresholds[0].Window = state.Window{After: 30 * time.Second}
 	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(`simulation "s" {}`)}}, hclspec.Options{})
 	defaults, _ := compile.Thresholds(cfg, "s")
 	for _, t := range defaults {
-		run.Thresholds = append(run.Thresholds, model.Judgement{Name: t.Name, Condition: t.Source, Verdict: model.Passed})
+		run.Thresholds = append(run.Thresholds, state.Judgement{Name: t.Name, Condition: t.Source, Verdict: state.Passed})
 	}
 	long := tally.Series(metrics.Key{Population: "riders", Action: "look_up_the_nearest_drivers_and_their_prices"})
 	attempts(long, 10, 12*ms, 11*ms, ms)
@@ -107,8 +107,8 @@ func full() (*model.Run, *metrics.Tally) {
 	return run, tally
 }
 
-func empty() (*model.Run, *metrics.Tally) {
-	return &model.Run{ID: "r-1", Simulation: "smoke", Phase: model.Halted, Result: model.ResultStopped, Reason: "halted"}, new(metrics.Tally)
+func empty() (*state.Run, *metrics.Tally) {
+	return &state.Run{ID: "r-1", Simulation: "smoke", Phase: state.Halted, Result: state.ResultStopped, Reason: "halted"}, new(metrics.Tally)
 }
 
 func TestText(t *testing.T) {
@@ -125,8 +125,8 @@ func TestText(t *testing.T) {
 		if want, err := os.ReadFile(file); err != nil || got != string(want) {
 			t.Errorf("%s: got\n%s\nwant\n%s%v", name, got, want, err)
 		}
-		if ink.Width(got) > pageWidth || strings.Contains(got, "\x1b") {
-			t.Errorf("%s is %d columns wide, or holds an escape", name, ink.Width(got))
+		if termfmt.Width(got) > pageWidth || strings.Contains(got, "\x1b") {
+			t.Errorf("%s is %d columns wide, or holds an escape", name, termfmt.Width(got))
 		}
 		if painted := r.Text(true); painted == got || colour.ReplaceAllString(painted, "") != got {
 			t.Errorf("%s: colour is missing, or changes the text:\n%s", name, painted)

@@ -15,20 +15,20 @@ func (p *page) routes(routes map[string]metrics.RouteFigures) {
 		return
 	}
 	names := slices.Sorted(maps.Keys(routes))
-	if i := slices.Index(names, model.DefaultRoute); i > 0 {
-		names = slices.Insert(slices.Delete(names, i, i+1), 0, model.DefaultRoute)
+	if i := slices.Index(names, state.DefaultRoute); i > 0 {
+		names = slices.Insert(slices.Delete(names, i, i+1), 0, state.DefaultRoute)
 	}
 	var rows [][]string
 	var actions []string
 	for _, name := range names {
-		rows = append(rows, append([]string{ink.Safe(name)}, p.actionCells(routes[name].Figures)...))
+		rows = append(rows, append([]string{termfmt.Safe(name)}, p.actionCells(routes[name].Figures)...))
 		actions = slices.AppendSeq(actions, maps.Keys(routes[name].Action))
 	}
 	slices.Sort(actions)
 	if actions = slices.Compact(actions); len(actions) > 1 {
 		for _, action := range actions {
 			for _, name := range names {
-				rows = append(rows, append([]string{ink.Safe(action + " via " + name)}, p.actionCells(routes[name].Action[action])...))
+				rows = append(rows, append([]string{termfmt.Safe(action + " via " + name)}, p.actionCells(routes[name].Action[action])...))
 			}
 		}
 	}

@@ -17,7 +17,7 @@ func Parse(data []byte) (r Report, err error) {
 		err = json.Unmarshal(data, &r)
 	}
 	const remedy = "save one with `simload report -json`"
-	switch newer := model.CheckFormat("it", r.FormatVersion, formatVersion); {
+	switch newer := state.CheckFormat("it", r.FormatVersion, formatVersion); {
 	case newer != nil:
 		return r, newer
 	case err != nil:

@@ -21,7 +21,7 @@ type table struct {
 func byName[F any](entries map[string]F, cells func(F) []string) [][]string {
 	var rows [][]string
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		rows = append(rows, append([]string{ink.Safe(name)}, cells(entries[name])...))
+		rows = append(rows, append([]string{termfmt.Safe(name)}, cells(entries[name])...))
 	}
 	return rows
 }
@@ -54,13 +54,13 @@ func (p *page) table(t table) {
 	}
 	for _, row := range rows {
 		line := row[0]
-		if ink.Width(line) > widths[0] {
+		if termfmt.Width(line) > widths[0] {
 			p.line(line)
 			line = ""
 		}
-		line = ink.Pad(line, widths[0])
+		line = termfmt.Pad(line, widths[0])
 		for i := 1; i < len(row); i++ {
-			line += strings.Repeat(" ", gap+widths[i]-ink.Width(row[i])) + row[i]
+			line += strings.Repeat(" ", gap+widths[i]-termfmt.Width(row[i])) + row[i]
 		}
 		p.line(line)
 	}
@@ -73,12 +73,12 @@ func layOut(rows [][]string) (widths []int, gap int) {
 	spare, gaps := pageWidth, len(widths)-1
 	for i := 1; i < len(widths); i++ {
 		for _, row := range rows {
-			widths[i] = max(widths[i], ink.Width(row[i]))
+			widths[i] = max(widths[i], termfmt.Width(row[i]))
 		}
 		spare -= widths[i]
 	}
 	for _, row := range rows {
-		if w := ink.Width(row[0]); w <= spare-gaps {
+		if w := termfmt.Width(row[0]); w <= spare-gaps {
 			widths[0] = max(widths[0], w)
 		}
 	}

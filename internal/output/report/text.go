@@ -13,7 +13,7 @@ import (
 // Text returns the summary that people read after a run: the verdict first,
 // then its grounds. It ends in a newline.
 func (r Report) Text(color bool) string {
-	p := &page{Palette: ink.New(color)}
+	p := &page{Palette: termfmt.New(color)}
 	p.verdict(&r)
 	p.guardrails(&r)
 	p.thresholds(r.judgements)
@@ -40,15 +40,15 @@ func (r Report) Text(color bool) string {
 func (p *page) verdict(r *Report) {
 	paint := p.Warn
 	switch r.Result {
-	case model.ResultPassed:
+	case state.ResultPassed:
 		paint = p.Good
-	case model.ResultFailed:
+	case state.ResultFailed:
 		paint = p.Bad
 	default:
 	}
-	word := ink.Safe(strings.ToUpper(string(r.Result))) + "  "
-	under := strings.Repeat(" ", ink.Width(word))
-	p.line(p.Bold(paint(word)) + p.Bold("simulation."+ink.Safe(r.Simulation)))
+	word := termfmt.Safe(strings.ToUpper(string(r.Result))) + "  "
+	under := strings.Repeat(" ", termfmt.Width(word))
+	p.line(p.Bold(paint(word)) + p.Bold("simulation."+termfmt.Safe(r.Simulation)))
 	if r.Reason != "" {
 		p.hang(under, r.Reason, paint)
 	}
@@ -67,7 +67,7 @@ func (p *page) verdict(r *Report) {
 }
 
 func (r *Report) extent() string {
-	return counted(r.Metrics.Count, "action", "actions") + " in " + span(r.DurationS) + ", " + ink.Count(r.Metrics.Failed) + " failed"
+	return counted(r.Metrics.Count, "action", "actions") + " in " + span(r.DurationS) + ", " + termfmt.Count(r.Metrics.Failed) + " failed"
 }
 
 // inWords says what the conditions of the default thresholds mean when they hold.
@@ -78,25 +78,25 @@ var inWords = map[string]string{
 	"metrics.sessions.behavior_failure_rate <= 0.01":                      "at most 1% of sessions failed other than by a failed action",
 }
 
-func (p *page) thresholds(judgements []model.Judgement) {
+func (p *page) thresholds(judgements []state.Judgement) {
 	if len(judgements) == 0 {
 		return
 	}
 	p.heading("Thresholds")
 	width := 0
 	for _, j := range judgements {
-		width = max(width, ink.Width(ink.Safe(j.Name)))
+		width = max(width, termfmt.Width(termfmt.Safe(j.Name)))
 	}
 	for _, j := range judgements {
 		mark, paint := p.sign(j.Verdict)
-		lead := "  " + mark + " " + ink.Pad(ink.Safe(j.Name), width) + "  "
-		if words := inWords[j.Condition]; words != "" && j.Verdict == model.Passed && j.Window == (model.Window{}) {
+		lead := "  " + mark + " " + termfmt.Pad(termfmt.Safe(j.Name), width) + "  "
+		if words := inWords[j.Condition]; words != "" && j.Verdict == state.Passed && j.Window == (state.Window{}) {
 			p.hang(lead, words, plain)
 			continue
 		}
 		p.hang(lead, oneLine(j.Condition), plain)
 		for _, line := range grounds(j) {
-			p.hang(strings.Repeat(" ", ink.Width(lead)), line, paint)
+			p.hang(strings.Repeat(" ", termfmt.Width(lead)), line, paint)
 		}
 	}
 }
@@ -104,9 +104,9 @@ func (p *page) thresholds(judgements []model.Judgement) {
 const noSamples = " has no samples"
 
 // grounds are the figures that a threshold read, and whatever else explains its verdict.
-func grounds(j model.Judgement) []string {
+func grounds(j state.Judgement) []string {
 	var lines []string
-	if j.Window != (model.Window{}) {
+	if j.Window != (state.Window{}) {
 		lines = append(lines, window(j.Window))
 	}
 	for _, f := range j.Figures {
@@ -120,16 +120,16 @@ func grounds(j model.Judgement) []string {
 	if j.Error != "" {
 		lines = append(lines, j.Error)
 	}
-	if j.Verdict == model.NoData {
+	if j.Verdict == state.NoData {
 		lines = append(lines, "no data, which fails")
 	}
-	if j.Verdict == model.Pending {
+	if j.Verdict == state.Pending {
 		lines = append(lines, "pending: there is nothing to judge yet")
 	}
 	return lines
 }
 
-func window(w model.Window) string {
+func window(w state.Window) string {
 	from, to := "the start", "the end"
 	if w.After > 0 {
 		from = value.FormatDuration(w.After)
@@ -191,12 +191,12 @@ func (p *page) problemList(title string, problems []metrics.Problem) {
 		return
 	}
 	p.heading(title)
-	width := len(ink.Count(problems[0].Count)) // the most frequent comes first
+	width := len(termfmt.Count(problems[0].Count)) // the most frequent comes first
 	for _, problem := range problems {
-		lead := "  " + p.Bad(fmt.Sprintf("%*s", width, ink.Count(problem.Count))) + "  "
+		lead := "  " + p.Bad(fmt.Sprintf("%*s", width, termfmt.Count(problem.Count))) + "  "
 		p.hang(lead, problem.Kind+" in "+someOf(problem.Actions), plain)
 		if problem.Message != "" {
-			p.hang(strings.Repeat(" ", ink.Width(lead)), problem.Message, p.Faint)
+			p.hang(strings.Repeat(" ", termfmt.Width(lead)), problem.Message, p.Faint)
 		}
 	}
 }

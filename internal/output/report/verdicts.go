@@ -6,11 +6,11 @@ import (
 )
 
 // sign returns the mark that stands before a check in the text, and the color of its grounds.
-func (p *page) sign(v model.Verdict) (mark string, paint func(string) string) {
+func (p *page) sign(v state.Verdict) (mark string, paint func(string) string) {
 	switch v {
-	case model.Passed:
+	case state.Passed:
 		return p.Good("✓"), p.Faint
-	case model.Failed, model.NoData:
+	case state.Failed, state.NoData:
 		return p.Bad("✗"), p.Bad
 	default:
 		return p.Faint("-"), p.Faint
@@ -18,11 +18,11 @@ func (p *page) sign(v model.Verdict) (mark string, paint func(string) string) {
 }
 
 // emoji is sign for Markdown.
-func emoji(v model.Verdict) string {
+func emoji(v state.Verdict) string {
 	switch v {
-	case model.Passed:
+	case state.Passed:
 		return "✅"
-	case model.Failed, model.NoData:
+	case state.Failed, state.NoData:
 		return "❌"
 	default:
 		return "⏳"
@@ -31,13 +31,13 @@ func emoji(v model.Verdict) string {
 
 // checkCase returns the JUnit case of a guardrail or a fault. One that did not pass is skipped unless it
 // counts against the run, so that a suite has a failure only if its run did not pass.
-func (r *Report) checkCase(name string, v model.Verdict, cause junit.Cause) junit.Case {
+func (r *Report) checkCase(name string, v state.Verdict, cause junit.Cause) junit.Case {
 	c := junit.Case{Name: name}
 	switch {
-	case r.Result == model.ResultRunning && v != model.Failed:
+	case r.Result == state.ResultRunning && v != state.Failed:
 		c.Skipped = &junit.Cause{Message: notEnded}
-	case v == model.Passed:
-	case r.Result == model.ResultPassed || v == "":
+	case v == state.Passed:
+	case r.Result == state.ResultPassed || v == "":
 		c.Skipped = &cause
 	default:
 		c.Failure = &cause

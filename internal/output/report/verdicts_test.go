@@ -23,23 +23,23 @@ func formats(t *testing.T, r Report) map[string]string {
 
 func TestChecksThatJudgedNothingAreNeverShownAsPassed(t *testing.T) {
 	for _, c := range []struct {
-		phase   model.Phase
-		result  model.Result
-		verdict model.Verdict
+		phase   state.Phase
+		result  state.Result
+		verdict state.Verdict
 		// marks are shown once for each of the four checks.
 		marks map[string]string
 	}{
-		{model.Running, model.ResultRunning, model.Pending, map[string]string{"text": "\n  - ", "markdown": "- ⏳", "junit": "<skipped"}},
-		{model.Finished, model.ResultFailed, model.NoData, map[string]string{"text": "✗", "markdown": "- ❌", "junit": "</failure>"}},
+		{state.Running, state.ResultRunning, state.Pending, map[string]string{"text": "\n  - ", "markdown": "- ⏳", "junit": "<skipped"}},
+		{state.Finished, state.ResultFailed, state.NoData, map[string]string{"text": "✗", "markdown": "- ❌", "junit": "</failure>"}},
 	} {
 		run, tally := passed()
 		run.Phase, run.Result = c.phase, c.result
-		run.Thresholds = []model.Judgement{{Name: "t", Verdict: c.verdict}}
-		run.Invariants = []model.Finding{{Invariant: model.Invariant{InvariantKey: model.InvariantKey{Name: "i"}}, Verdict: model.NoData}}
-		run.Guardrails = []model.Reading{{Name: "g", Verdict: model.Pending}}
-		run.Declared.Faults = []model.Fault{{Name: "f"}}
+		run.Thresholds = []state.Judgement{{Name: "t", Verdict: c.verdict}}
+		run.Invariants = []state.Finding{{Invariant: state.Invariant{InvariantKey: state.InvariantKey{Name: "i"}}, Verdict: state.NoData}}
+		run.Guardrails = []state.Reading{{Name: "g", Verdict: state.Pending}}
+		run.Declared.Faults = []state.Fault{{Name: "f"}}
 		r := New(run, tally)
-		for _, got := range []model.Verdict{r.Thresholds["t"], r.Invariants["i"], r.Guardrails["g"], r.Faults[0].Verdict} {
+		for _, got := range []state.Verdict{r.Thresholds["t"], r.Invariants["i"], r.Guardrails["g"], r.Faults[0].Verdict} {
 			if got != c.verdict {
 				t.Errorf("%s: got %s, want %s", c.phase, got, c.verdict)
 			}
@@ -57,13 +57,13 @@ func TestChecksThatJudgedNothingAreNeverShownAsPassed(t *testing.T) {
 
 func TestARecordWithoutGuardrailVerdictsSaysOnlyWhatItKnows(t *testing.T) {
 	run, tally := passed()
-	run.Guardrails = []model.Reading{{Name: "held", Holds: new(true)}, {Name: "broke", Holds: new(true)}, {Name: "unknown"}}
-	run.Breaches = []model.Breach{{Guardrail: "broke", Response: model.OnBreachNotify}}
+	run.Guardrails = []state.Reading{{Name: "held", Holds: new(true)}, {Name: "broke", Holds: new(true)}, {Name: "unknown"}}
+	run.Breaches = []state.Breach{{Guardrail: "broke", Response: state.OnBreachNotify}}
 	r := New(run, tally)
-	if len(r.Guardrails) != 2 || r.Guardrails["held"] != model.Passed || r.Guardrails["broke"] != model.Failed {
+	if len(r.Guardrails) != 2 || r.Guardrails["held"] != state.Passed || r.Guardrails["broke"] != state.Failed {
 		t.Errorf("got %v", r.Guardrails)
 	}
-	if junit := formats(t, r)["junit"]; r.Result != model.ResultPassed || strings.Contains(junit, "<failure") {
+	if junit := formats(t, r)["junit"]; r.Result != state.ResultPassed || strings.Contains(junit, "<failure") {
 		t.Errorf("the run passed, but got %s:\n%s", r.Result, junit)
 	}
 }

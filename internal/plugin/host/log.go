@@ -55,7 +55,7 @@ func levelOf(line string) hclog.Level {
 }
 
 func (l *logTail) add(line string) {
-	line = ink.Safe(strings.ReplaceAll(strings.TrimSuffix(line, "\r"), "\t", "    "))
+	line = termfmt.Safe(strings.ReplaceAll(strings.TrimSuffix(line, "\r"), "\t", "    "))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.least != hclog.Off && levelOf(line) >= l.least {

@@ -30,7 +30,7 @@ func TestWhatAHandlerPrintsDoesNoHarm(t *testing.T) {
 		send(p, id, noisy)
 		select {
 		case r := <-replies:
-			if r.Status != model.StatusOK {
+			if r.Status != state.StatusOK {
 				t.Fatalf("got %+v", r)
 			}
 		case <-p.Done():

@@ -48,13 +48,13 @@ type Process struct {
 	ending  bool // it is too late for Run
 
 	deliverMu sync.Mutex
-	deliver   func([]model.Reply)
+	deliver   func([]state.Reply)
 }
 
 // Run opens the stream of calls and returns. Calls of deliver never overlap.
 // It must copy the elements that it keeps, whose strings stay valid, and must
 // not call Close.
-func (p *Process) Run(deliver func([]model.Reply)) error {
+func (p *Process) Run(deliver func([]state.Reply)) error {
 	p.mu.Lock()
 	refused := p.running || p.ending
 	p.running = p.running || !refused
@@ -84,7 +84,7 @@ func (p *Process) Run(deliver func([]model.Reply)) error {
 
 func (p *Process) receive(stream grpc.ClientStream) error {
 	var message wire.Message
-	var replies []model.Reply
+	var replies []state.Reply
 	for {
 		err := stream.RecvMsg(&message)
 		if err == nil {
@@ -99,13 +99,13 @@ func (p *Process) receive(stream grpc.ClientStream) error {
 	}
 }
 
-func (p *Process) setDeliver(deliver func([]model.Reply)) {
+func (p *Process) setDeliver(deliver func([]state.Reply)) {
 	p.deliverMu.Lock()
 	defer p.deliverMu.Unlock()
 	p.deliver = deliver
 }
 
-func (p *Process) handOver(replies []model.Reply) {
+func (p *Process) handOver(replies []state.Reply) {
 	p.deliverMu.Lock()
 	defer p.deliverMu.Unlock()
 	if p.deliver != nil {
@@ -118,21 +118,21 @@ func (p *Process) handOver(replies []model.Reply) {
 // A call that has not begun by startBy is not sent; the zero time is no limit.
 // A later startBy that reaches the provider in time also extends the calls
 // that still wait there, so an empty batch is worth sending when it moves.
-func (p *Process) Send(b *model.Batch, startBy time.Time) {
+func (p *Process) Send(b *state.Batch, startBy time.Time) {
 	var limit int64
 	if !startBy.IsZero() {
 		limit = startBy.UnixMilli()
 	}
-	var refused []model.Reply
+	var refused []state.Reply
 	for i := range b.Calls {
 		c := &b.Calls[i]
 		if len(c.Args) > wire.MaxValueBytes {
-			refused = append(refused, model.Reply{
-				ID: c.ID, Status: model.StatusFailed, ErrorKind: "invalid_argument",
+			refused = append(refused, state.Reply{
+				ID: c.ID, Status: state.StatusFailed, ErrorKind: "invalid_argument",
 				Error: fmt.Sprintf("the arguments are over the limit of %d MiB", wire.MaxValueBytes>>20),
 			})
 		} else if !p.write(limit, func(m []byte) []byte { return wire.AppendCall(m, c) }) {
-			refused = append(refused, model.Reply{ID: c.ID, Status: model.StatusNotSent})
+			refused = append(refused, state.Reply{ID: c.ID, Status: state.StatusNotSent})
 		}
 	}
 	p.write(limit, func(m []byte) []byte { return wire.AppendEndings(m, b) })

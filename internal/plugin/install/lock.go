@@ -68,7 +68,7 @@ func parseLock(data []byte) (lock Lock, err error) {
 	if !diags.HasErrors() {
 		diags = gohcl.DecodeBody(file.Body, nil, &head)
 	}
-	if err := model.CheckFormat(LockFile, head.Format, lockFormat); err != nil {
+	if err := state.CheckFormat(LockFile, head.Format, lockFormat); err != nil {
 		return lock, err
 	}
 	if !diags.HasErrors() {

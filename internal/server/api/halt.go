@@ -1,4 +1,4 @@
-package web
+package api
 
 import (
 	"net"
@@ -10,7 +10,7 @@ import (
 // Halted answers a halt, once the latch is stored.
 type Halted struct {
 	Format
-	Halt *model.Halt `json:"halt"`
+	Halt *state.Halt `json:"halt"`
 	// Confirmed tells that every run had ended by the time of the answer.
 	Confirmed bool `json:"confirmed"`
 }

@@ -1,6 +1,6 @@
-// Package web is simload as other tools see it: the HTTP API that an agent
+// Package api is simload as other tools see it: the HTTP API that an agent
 // serves, and the answers that it shares with the commands.
-package web
+package api
 
 import (
 	"context"
@@ -40,7 +40,7 @@ type API struct {
 
 // Pool is the state of one pool.
 type Pool struct {
-	model.Counts
+	state.Counts
 	Outside    int              `json:"outside"`
 	Closed     bool             `json:"closed"`
 	Restored   int64            `json:"restored"`
@@ -52,7 +52,7 @@ type Pool struct {
 	Damaged    bool             `json:"damaged"`
 	Unknown    int              `json:"unknown"`
 	// Record is what the rest was taken from.
-	Record *model.Pool `json:"-"`
+	Record *state.Pool `json:"-"`
 }
 
 // Quarantine is an item that could not be fixed. A sensitive key is masked.
@@ -110,7 +110,7 @@ func apiOf(state *store.State) *API {
 	return nil
 }
 
-func known(w *model.Workspace, name string) error {
+func known(w *state.Workspace, name string) error {
 	if _, ok := w.Pools[name]; ok {
 		return nil
 	}
@@ -122,7 +122,7 @@ func known(w *model.Workspace, name string) error {
 }
 
 // Serves returns nil if a pool's items may be leased and restored, and otherwise why not.
-func Serves(w *model.Workspace, name string) error {
+func Serves(w *state.Workspace, name string) error {
 	switch err := known(w, name); {
 	case err != nil:
 		return err

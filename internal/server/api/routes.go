@@ -1,4 +1,4 @@
-package web
+package api
 
 import (
 	"bytes"
@@ -38,7 +38,7 @@ func (s *Server) routes() http.Handler {
 	route("GET", "/v1/status", watchAndHalt, http.HandlerFunc(s.workspaceView))
 	route("GET", "/v1/runs/{id}", watchAndHalt, http.HandlerFunc(s.runView))
 
-	dashboard := page.Dashboard()
+	dashboard := dashboard.Dashboard()
 	mux.Handle("/{$}", s.shell(dashboard))
 	mux.Handle("/assets/", dashboard) // they hold no data, and a script tag sends no token
 	mux.Handle("/", s.needs(watchAndHalt, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fail(w, errNoRoute) })))

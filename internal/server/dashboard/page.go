@@ -1,6 +1,6 @@
-// Package page draws a view in a browser: as the dashboard, which polls for it,
+// Package dashboard draws a view in a browser: as the dashboard, which polls for it,
 // and as a report, which carries it. One script and one style sheet serve both.
-package page
+package dashboard
 
 import (
 	"crypto/sha256"

@@ -29,7 +29,7 @@ type Figures struct {
 }
 
 // NewFigures returns those of a run whose thresholds have been judged.
-func NewFigures(run *model.Run, tally *metrics.Tally) *Figures {
+func NewFigures(run *state.Run, tally *metrics.Tally) *Figures {
 	f := &Figures{report: report.New(run, tally), thresholds: []Threshold{}, percentiles: percentiles(tally)}
 	for _, j := range run.Thresholds {
 		f.thresholds = append(f.thresholds, Threshold{
@@ -57,13 +57,13 @@ func percentiles(tally *metrics.Tally) Percentiles {
 
 // Reach returns how far a run's timeline can be drawn, given each agent's last
 // word. While it is going, that is the last second that all who keep up have finished.
-func Reach(run *model.Run, totals *metrics.Totals) time.Duration {
+func Reach(run *state.Run, totals *metrics.Totals) time.Duration {
 	reach := totals.Elapsed
 	if run.Phase.Ended() {
 		return max(reach, run.Elapsed)
 	}
 	for _, p := range totals.Progress {
-		if p.Stage != model.StageDone && totals.Elapsed-p.Elapsed < straggle {
+		if p.Stage != state.StageDone && totals.Elapsed-p.Elapsed < straggle {
 			reach = min(reach, p.Elapsed)
 		}
 	}
@@ -71,7 +71,7 @@ func Reach(run *model.Run, totals *metrics.Totals) time.Duration {
 }
 
 // Run returns the view of a run up to a time. It shares no memory that the builder will change.
-func (b *Builder) Run(run *model.Run, applied Applied, f *Figures, reach time.Duration) Run {
+func (b *Builder) Run(run *state.Run, applied Applied, f *Figures, reach time.Duration) Run {
 	b.settle(reach)
 	if run.Phase.Ended() {
 		b.settle(traffic.Never)
@@ -85,7 +85,7 @@ func (b *Builder) Run(run *model.Run, applied Applied, f *Figures, reach time.Du
 }
 
 // Part returns the view of a window, from a builder that has had nothing outside it.
-func (b *Builder) Part(run *model.Run, applied Applied, f *Figures, w model.Window, exact bool) Run {
+func (b *Builder) Part(run *state.Run, applied Applied, f *Figures, w state.Window, exact bool) Run {
 	b.settle(traffic.Never)
 	v := b.assemble(newCourse(run, applied.Loads, w.Until, false), applied, f, w.After)
 	v.Window = &report.Window{AfterS: report.Seconds(w.After), UntilS: report.Seconds(w.Until), Exact: exact}
@@ -103,7 +103,7 @@ func (b *Builder) assemble(c *course, applied Applied, f *Figures, from time.Dur
 	}
 }
 
-func guardrails(run *model.Run) []Guardrail {
+func guardrails(run *state.Run) []Guardrail {
 	all := []Guardrail{}
 	for _, r := range run.Guardrails {
 		g := Guardrail{Name: r.Name, Condition: r.Condition, Response: r.Response, Holds: r.Holds, Margin: r.Margin}
@@ -119,7 +119,7 @@ func guardrails(run *model.Run) []Guardrail {
 	return all
 }
 
-func marks(run *model.Run) []Mark {
+func marks(run *state.Run) []Mark {
 	all := []Mark{}
 	for _, r := range run.Revisions {
 		var changes []string

@@ -28,7 +28,7 @@ func TestPointsWidenWithoutLosingOrAveraging(t *testing.T) {
 	for at := time.Hour + time.Minute; at < end; at += time.Second {
 		add(at, time.Second)
 	}
-	run := &model.Run{Phase: model.Finished, Elapsed: end}
+	run := &state.Run{Phase: state.Finished, Elapsed: end}
 	line := b.Run(run, Applied{}, NewFigures(run, &total), end).Timeline
 	if len(line.AtS) != 2+59*5 || line.StepS != 12 {
 		t.Fatalf("got %d points, %v s apart", len(line.AtS), line.StepS)

@@ -19,7 +19,7 @@ const (
 
 // course is what the latest apply asks of a run, as holds have left it.
 type course struct {
-	run *model.Run
+	run *state.Run
 	// sim may be nil.
 	sim *compile.Simulation
 	// since is when the last apply or hold took effect. What was wanted before then is known only from the samples.
@@ -29,16 +29,16 @@ type course struct {
 	looking bool
 }
 
-func newCourse(run *model.Run, sim *compile.Simulation, now time.Duration, whole bool) *course {
+func newCourse(run *state.Run, sim *compile.Simulation, now time.Duration, whole bool) *course {
 	c := &course{run: run, sim: sim, now: now}
-	c.looking = whole && run.Stop == nil && (run.Phase == model.Starting || run.Phase.Going())
+	c.looking = whole && run.Stop == nil && (run.Phase == state.Starting || run.Phase.Going())
 	for _, r := range run.Revisions {
 		c.since = max(c.since, r.At+time.Second)
 	}
 	for _, b := range run.Breaches {
-		if b.Response == model.OnBreachHold && b.Until == 0 {
+		if b.Response == state.OnBreachHold && b.Until == 0 {
 			c.since = traffic.Never
-		} else if b.Response == model.OnBreachHold {
+		} else if b.Response == state.OnBreachHold {
 			c.since = max(c.since, b.Until+time.Second)
 		}
 	}
@@ -111,7 +111,7 @@ func (c *course) load(name string, slots []slot) Load {
 }
 
 func (c *course) inGap(s slot) bool {
-	return s.point == nil || slices.ContainsFunc(c.run.Gaps, func(g model.Gap) bool { return g.At < s.to && g.At+g.For > s.from })
+	return s.point == nil || slices.ContainsFunc(c.run.Gaps, func(g state.Gap) bool { return g.At < s.to && g.At+g.For > s.from })
 }
 
 // ahead samples a curve evenly, and on both sides of its corners if they are few, so that a short spike is not missed.

@@ -29,7 +29,7 @@ type Run struct {
 // Threshold is a verdict with its grounds.
 type Threshold struct {
 	Name      string        `json:"name"`
-	Verdict   model.Verdict `json:"verdict"`
+	Verdict   state.Verdict `json:"verdict"`
 	Condition string        `json:"condition"`
 	// AfterS and UntilS are its own window; 0 is no bound.
 	AfterS  float64   `json:"after_s"`
@@ -40,12 +40,12 @@ type Threshold struct {
 
 // Reading is a figure that a condition read.
 type Reading struct {
-	model.Figure
+	state.Figure
 	// Shown is its value, cut short for people.
 	Shown string `json:"shown"`
 }
 
-func readings(figures []model.Figure, condition string) []Reading {
+func readings(figures []state.Figure, condition string) []Reading {
 	all := make([]Reading, len(figures))
 	for i, f := range figures {
 		all[i] = Reading{f, f.Shown(condition)}
@@ -57,9 +57,9 @@ func readings(figures []model.Figure, condition string) []Reading {
 type Guardrail struct {
 	Name      string         `json:"name"`
 	Condition string         `json:"condition"`
-	Response  model.Response `json:"response"`
+	Response  state.Response `json:"response"`
 	// Verdict and Summary cover the whole run. They are empty if its record does not tell.
-	Verdict model.Verdict `json:"verdict"`
+	Verdict state.Verdict `json:"verdict"`
 	Summary string        `json:"summary"`
 	// Holds is nil until there is enough to judge it by.
 	Holds   *bool     `json:"holds"`

@@ -10,7 +10,7 @@ import (
 type Workspace struct {
 	Halted bool `json:"halted"`
 	// Halt is set while one that somebody asked for is in force.
-	Halt *model.Halt `json:"halt"`
+	Halt *state.Halt `json:"halt"`
 	// Simulations holds the latest run of each, by name.
 	Simulations []Entry    `json:"simulations"`
 	Schedules   []Schedule `json:"schedules"`
@@ -24,15 +24,15 @@ type Workspace struct {
 type Entry struct {
 	Run        string       `json:"run"`
 	Simulation string       `json:"simulation"`
-	Phase      model.Phase  `json:"phase"`
-	Result     model.Result `json:"result"`
+	Phase      state.Phase  `json:"phase"`
+	Result     state.Result `json:"result"`
 	Reason     string       `json:"reason"`
 	CreatedAt  time.Time    `json:"created_at"`
 	DurationS  float64      `json:"duration_s"`
 	Count      int64        `json:"count"`
 	Failed     int64        `json:"failed"`
 	// Clients is over all populations.
-	Clients model.Level `json:"clients"`
+	Clients state.Level `json:"clients"`
 }
 
 // Schedule is a simulation that is armed.
@@ -48,7 +48,7 @@ type Schedule struct {
 // Pool is a pool's items by state. It says nothing of what they hold.
 type Pool struct {
 	Name    string       `json:"name"`
-	Counts  model.Counts `json:"counts"`
+	Counts  state.Counts `json:"counts"`
 	Closed  bool         `json:"closed"`
 	Problem string       `json:"problem"`
 }

@@ -1,4 +1,4 @@
-package simulator
+package clustersim
 
 import (
 	"errors"
@@ -26,7 +26,7 @@ type agent struct {
 	duties *duty.Member
 	runner *runner
 
-	record    model.Agent
+	record    state.Agent
 	heartbeat *membership.Heartbeat
 	grant     membership.Grant
 	// beats counts the heartbeats that have begun; beating is set while one is out, and amended if the record has changed since.
@@ -44,7 +44,7 @@ type agent struct {
 }
 
 func (m *machine) incarnate() {
-	a := &agent{scope: m.process.child(), record: model.Agent{ID: m.newID(m.name), Timeout: m.timeout}}
+	a := &agent{scope: m.process.child(), record: state.Agent{ID: m.newID(m.name), Timeout: m.timeout}}
 	var from snapshot
 	var storeNow time.Time
 	a.ask(time.Second, atStore(func() { from, storeNow = m.store.snapshot(), m.trueTime() }), func(answered bool) {
@@ -199,7 +199,7 @@ func (a *agent) Tell(ready []string, failures, unable map[string]string) {
 }
 
 func (a *agent) Skip(run string) {
-	a.send(metrics.Sample{Progress: model.Progress{Run: run, Stage: model.StageDone}, Tally: new(metrics.Tally)})
+	a.send(metrics.Sample{Progress: state.Progress{Run: run, Stage: state.StageDone}, Tally: new(metrics.Tally)})
 }
 
 func (a *agent) NewID() string { return a.newID("") }

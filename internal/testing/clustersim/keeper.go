@@ -1,4 +1,4 @@
-package simulator
+package clustersim
 
 import (
 	"maps"
@@ -37,7 +37,7 @@ type keeper struct {
 	ledger   *pool.Ledger
 	revision int
 	terms    pool.Terms
-	record   model.Pool
+	record   state.Pool
 	written  time.Duration
 
 	calls   []call
@@ -45,12 +45,12 @@ type keeper struct {
 	busy    bool
 }
 
-func newKeeper(l *leader, state *store.State) *keeper {
-	k := &keeper{leader: l, state: state, record: model.Pool{Name: poolName}}
+func newKeeper(l *leader, stored *store.State) *keeper {
+	k := &keeper{leader: l, state: stored, record: state.Pool{Name: poolName}}
 	if l.shape.items == 0 {
 		return k
 	}
-	if record := state.Pools[poolName]; record != nil {
+	if record := stored.Pools[poolName]; record != nil {
 		k.record = *record
 	}
 	l.keepers = append(slices.DeleteFunc(l.keepers, (*keeper).ended), k)
@@ -58,7 +58,7 @@ func newKeeper(l *leader, state *store.State) *keeper {
 	l.write([]func(){func() { k.terms, pages = l.store.terms, l.store.pages }}, func() {
 		k.ledger = pool.Load(k.terms, pages, k.record)
 		k.desk = pool.NewDesk(maps.All(map[string]*pool.Ledger{poolName: k.ledger}))
-		k.desk.Inherit(k.clock(), k.ledger, state.Agents)
+		k.desk.Inherit(k.clock(), k.ledger, stored.Agents)
 		k.every(keeperTick, k.step)
 	})
 	return k
@@ -83,7 +83,7 @@ func (k *keeper) receive(c call) {
 		return
 	}
 	// A command must find the apply or halt that came before it.
-	var w *model.Workspace
+	var w *state.Workspace
 	k.write([]func(){func() { w = k.store.Workspace }}, func() {
 		k.hear(store.Update{Workspace: w})
 		queue()

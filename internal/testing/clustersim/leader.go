@@ -1,4 +1,4 @@
-package simulator
+package clustersim
 
 import (
 	"maps"
@@ -21,7 +21,7 @@ const (
 type leader struct {
 	*scope
 	owner       *agent
-	lease       model.Lease
+	lease       state.Lease
 	mandate     membership.Grant
 	coordinator *coordinator.Coordinator
 	keeper      *keeper
@@ -31,7 +31,7 @@ type leader struct {
 
 func (a *agent) campaign() {
 	over := a.election.Lease()
-	l := &leader{scope: a.child(), owner: a, lease: model.Lease{Agent: a.record.ID, Epoch: 1, Timeout: a.timeout}}
+	l := &leader{scope: a.child(), owner: a, lease: state.Lease{Agent: a.record.ID, Epoch: 1, Timeout: a.timeout}}
 	l.mandate, a.leader = membership.Grant{Until: a.clock().Add(a.timeout)}, l
 	if over != nil {
 		l.lease.Epoch, l.lease.Former = over.Epoch+1, over.LastInCharge()
@@ -88,7 +88,7 @@ func (l *leader) stepDown(why string) {
 	l.over, l.owner.leader, l.owner.standAt = true, nil, l.now+campaignPause
 	l.carry(func() {
 		if l.reigns() {
-			l.store.putLease(model.Lease{Agent: l.lease.Agent, Epoch: l.lease.Epoch, Resigned: true, Former: l.lease.Former})
+			l.store.putLease(state.Lease{Agent: l.lease.Agent, Epoch: l.lease.Epoch, Resigned: true, Former: l.lease.Former})
 		}
 	})
 }
@@ -114,10 +114,10 @@ func (l *leader) write(changes []func(), done func()) {
 	})
 }
 
-func (l *leader) inherit(before *model.Lease) {
+func (l *leader) inherit(before *state.Lease) {
 	var from snapshot
 	var storeNow time.Time
-	estate := coordinator.Estate{Runs: map[string]*model.Run{}, Totals: map[string]*metrics.Totals{}, Before: before}
+	estate := coordinator.Estate{Runs: map[string]*state.Run{}, Totals: map[string]*metrics.Totals{}, Before: before}
 	l.write([]func(){func() {
 		from, storeNow, estate.Sequence = l.store.snapshot(), l.trueTime(), uint64(len(l.store.history))
 		for id, t := range l.store.totals {
@@ -145,7 +145,7 @@ func (l *leader) inherit(before *model.Lease) {
 	})
 }
 
-func (l *leader) hearWorkspace(w *model.Workspace) {
+func (l *leader) hearWorkspace(w *state.Workspace) {
 	l.coordinator.SetWorkspace(l.clock(), w)
 	for _, o := range w.Orders {
 		l.coordinator.SetSimulation(o.Run, l.programs[o.Config].Simulation(o.Simulation))
@@ -201,7 +201,7 @@ func (l *leader) decide() {
 	})
 }
 
-func (l *leader) putRun(r *model.Run) {
+func (l *leader) putRun(r *state.Run) {
 	r.Seen = l.trueTime()
 	l.target.hearRun(r)
 	l.store.write(store.Update{Run: r})

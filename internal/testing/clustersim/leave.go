@@ -1,4 +1,4 @@
-package simulator
+package clustersim
 
 import (
 	"time"
@@ -29,7 +29,7 @@ func (a *agent) depart() bool {
 	if self == nil || !self.Leaving {
 		return false
 	}
-	var runs []*model.Run
+	var runs []*state.Run
 	stopped := true
 	for _, o := range a.store.Workspace.Orders {
 		if r := a.store.Run(&o); !r.Phase.Ended() {
@@ -38,7 +38,7 @@ func (a *agent) depart() bool {
 	}
 	d := membership.PeersOf(self, a.store.Agents).Depart(self, runs)
 	if !stopped && (d.Last || len(d.Drain) > 0) {
-		a.store.change(func(w *model.Workspace) { w.StopAll(model.Stop{Reason: "its last agent left", Early: true}) })
+		a.store.change(func(w *state.Workspace) { w.StopAll(state.Stop{Reason: "its last agent left", Early: true}) })
 	}
 	return d.Free || d.Last && len(runs) == 0
 }

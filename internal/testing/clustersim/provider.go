@@ -1,4 +1,4 @@
-package simulator
+package clustersim
 
 import (
 	"fmt"
@@ -22,7 +22,7 @@ type attempt struct {
 	sent bool
 }
 
-func (p *provider) take(b *model.Batch) {
+func (p *provider) take(b *state.Batch) {
 	for _, c := range b.Calls {
 		// The path is /ID/ITEM, and neither needs escaping.
 		path := strings.Split(strings.TrimSuffix(string(c.Args), `"}`), "/")
@@ -48,19 +48,19 @@ func (p *provider) begin(a *attempt, v visit) {
 		return
 	}
 	a.sent = true
-	reply := model.Reply{Status: model.StatusOK, Result: p.target.serve(v), Service: p.between(5*ms, 60*ms)}
+	reply := state.Reply{Status: state.StatusOK, Result: p.target.serve(v), Service: p.between(5*ms, 60*ms)}
 	p.schedule(reply.Service, func() { p.reply(a, reply) })
 }
 
 func (p *provider) cancel(a *attempt) {
 	if a.sent {
-		p.reply(a, model.Reply{Status: model.StatusCancelled})
+		p.reply(a, state.Reply{Status: state.StatusCancelled})
 	} else {
-		p.reply(a, model.Reply{Status: model.StatusNotSent})
+		p.reply(a, state.Reply{Status: state.StatusNotSent})
 	}
 }
 
-func (p *provider) reply(a *attempt, reply model.Reply) {
+func (p *provider) reply(a *attempt, reply state.Reply) {
 	if i := slices.Index(p.calls, a); i >= 0 {
 		reply.ID, p.calls = a.id, slices.Delete(p.calls, i, i+1)
 		p.replies = append(p.replies, reply)

@@ -1,4 +1,4 @@
-package simulator
+package clustersim
 
 import (
 	"slices"
@@ -44,18 +44,18 @@ func script(t *testing.T, shapeName string, machines int, trouble func(w *world,
 func TestARunOutlivesALoneAgentThatIsReplacedInTime(t *testing.T) {
 	script(t, "open", 1, func(w *world, _ time.Duration) {
 		w.machines[0].restart(w.timeout/3, 0)
-		w.schedule(3*w.timeout, func() { wantFirstRun(t, w, model.Running) })
+		w.schedule(3*w.timeout, func() { wantFirstRun(t, w, state.Running) })
 	})
 }
 
 func TestARunEndsWithItsLoneAgentsRightToSend(t *testing.T) {
 	script(t, "open", 1, func(w *world, _ time.Duration) {
 		w.machines[0].cutUntil = w.now + w.timeout + time.Second
-		w.schedule(3*w.timeout, func() { wantFirstRun(t, w, model.Lost) })
+		w.schedule(3*w.timeout, func() { wantFirstRun(t, w, state.Lost) })
 	})
 }
 
-func wantFirstRun(t *testing.T, w *world, phase model.Phase) {
+func wantFirstRun(t *testing.T, w *world, phase state.Phase) {
 	t.Helper()
 	if r := w.store.Runs[w.target.runs[0].id]; r.Phase != phase {
 		t.Errorf("the run is %s (%s), want %s", r.Phase, r.Reason, phase)

@@ -1,4 +1,4 @@
-package simulator
+package clustersim
 
 import (
 	"time"
@@ -27,7 +27,7 @@ type runner struct {
 	templates []template
 	halted    bool
 
-	replies  []model.Reply
+	replies  []state.Reply
 	commands []func(now time.Duration)
 	priming  map[string]func(error)
 	// alarm is when the next turn is due.
@@ -170,7 +170,7 @@ func (r *runner) step(now time.Duration) (next time.Duration) {
 	return out.Next
 }
 
-func (r *runner) hearPool(p *model.Pool) {
+func (r *runner) hearPool(p *state.Pool) {
 	r.post(func(now time.Duration) {
 		if r.changed = true; p.Counts.Free == 0 {
 			r.engine.Scarce(now, p.Name)
@@ -198,7 +198,7 @@ func (r *runner) borrow() {
 
 func (r *runner) exchange(c call) {
 	var replies []pool.Reply
-	r.insist(r.timeout+model.LostAfter, func(answer func()) {
+	r.insist(r.timeout+state.LostAfter, func(answer func()) {
 		c := c
 		c.answer = func(got []pool.Reply) {
 			replies = got

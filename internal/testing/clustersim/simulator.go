@@ -1,7 +1,7 @@
-// Package simulator runs a whole cluster on virtual time, in one goroutine, through
+// Package clustersim runs a whole cluster on virtual time, in one goroutine, through
 // faults that a seed chooses. The rules are the product's own; the store, the
 // network, the providers and the target are models. A seed replays exactly.
-package simulator
+package clustersim
 
 import (
 	"container/heap"

@@ -1,4 +1,4 @@
-package simulator
+package clustersim
 
 import (
 	"encoding/json"
@@ -77,7 +77,7 @@ func (r *records) append(e entry) {
 	}
 }
 
-func (r *records) putAgent(a model.Agent) {
+func (r *records) putAgent(a state.Agent) {
 	a.Seen = r.world.trueTime()
 	r.write(store.Update{Agent: &a})
 }
@@ -91,13 +91,13 @@ func (r *records) putSample(n int, s metrics.Sample) {
 	}
 }
 
-func (r *records) putLease(l model.Lease) {
+func (r *records) putLease(l state.Lease) {
 	l.Seen = r.world.trueTime()
 	r.write(store.Update{Lease: &l})
 }
 
 // change edits the workspace as a command does, by a compare-and-set that has won.
-func (r *records) change(edit func(*model.Workspace)) {
+func (r *records) change(edit func(*state.Workspace)) {
 	w := recoded(r.Workspace)
 	edit(w)
 	r.write(store.Update{Workspace: w})

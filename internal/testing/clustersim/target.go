@@ -1,4 +1,4 @@
-package simulator
+package clustersim
 
 import (
 	"slices"
@@ -98,7 +98,7 @@ func (t *target) hearHalt() {
 }
 
 // hearRun holds a record to its word: that a run has ended, or has left a revision behind.
-func (t *target) hearRun(r *model.Run) {
+func (t *target) hearRun(r *state.Run) {
 	l := t.run(r.ID)
 	if r.Phase.Ended() {
 		l.silentFrom = min(l.silentFrom, t.now)
@@ -177,8 +177,8 @@ func (t *target) count(l *load, v visit) {
 		t.fail(withinPlan, "%s began %d sessions of %d, and lost agents %d unclaimed", l.id, begun, s.total, l.excused)
 	case s.paced && c.sessions > int((t.now-c.first)/pace)+2:
 		t.fail(withinPlan, "client %s of %s began %d sessions in %s", v.id, l.id, c.sessions, t.now-c.first)
-	case s.open && float64(begun) > l.arrivals(t.now+2*model.MostSkew):
-		t.fail(withinPlan, "%s had %d arrivals, where its plans allow %.1f", l.id, begun, l.arrivals(t.now+2*model.MostSkew))
+	case s.open && float64(begun) > l.arrivals(t.now+2*state.MostSkew):
+		t.fail(withinPlan, "%s had %d arrivals, where its plans allow %.1f", l.id, begun, l.arrivals(t.now+2*state.MostSkew))
 	}
 }
 
@@ -209,7 +209,7 @@ func (l *load) arrivals(by time.Duration) float64 {
 	const grain = 100 * ms
 	n := float64(len(l.plans))
 	for at := l.started; at < by; at += grain {
-		n += float64(l.ceiling(at-model.MostSkew, at+grain+model.MostSkew)) * min(grain, by-at).Seconds()
+		n += float64(l.ceiling(at-state.MostSkew, at+grain+state.MostSkew)) * min(grain, by-at).Seconds()
 	}
 	return n
 }

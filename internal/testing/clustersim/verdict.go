@@ -1,4 +1,4 @@
-package simulator
+package clustersim
 
 import (
 	"maps"
@@ -20,7 +20,7 @@ func (w *world) awaitConvergence() {
 	if !w.await(func() bool {
 		r := w.store.Run(order)
 		if w.shape.ends() {
-			return r.Phase == model.Finished && r.Stop == nil
+			return r.Phase == state.Finished && r.Stop == nil
 		}
 		return w.now > healed+steady && r.Settled && r.Revision == order.Revision && w.atLevel(l)
 	}) {
@@ -43,7 +43,7 @@ func (w *world) atLevel(l *load) bool {
 		}
 	}
 	began, ended := l.clients[strconv.Itoa(first)].first, l.clients[strconv.Itoa(last)].first
-	return w.now-ended < time.Second && (ended-began-steady).Abs() <= 2*model.MostSkew
+	return w.now-ended < time.Second && (ended-began-steady).Abs() <= 2*state.MostSkew
 }
 
 // awaitRest destroys everything, and waits for the runs to end and the items to be free.
@@ -67,7 +67,7 @@ func (w *world) awaitRest() {
 
 func (w *world) allFree() bool {
 	record := w.store.Pools[poolName]
-	return record != nil && !record.Busy && record.Counts == model.Counts{Free: w.shape.items} &&
+	return record != nil && !record.Busy && record.Counts == state.Counts{Free: w.shape.items} &&
 		!slices.ContainsFunc(w.store.pages[0].Slots, func(s pool.Slot) bool { return s.State != pool.Free })
 }
 
@@ -100,7 +100,7 @@ func (w *world) checkCounts() {
 		case len(r.Gaps) == 0 && l.requests > 0:
 			w.happened["exact count"]++
 		}
-		if w.shape.total > 0 && r.Phase == model.Finished && r.Stop == nil {
+		if w.shape.total > 0 && r.Phase == state.Finished && r.Stop == nil {
 			w.checkTotal(r)
 		}
 	}
@@ -108,7 +108,7 @@ func (w *world) checkCounts() {
 
 // checkTotal holds a run that came to its end to total_sessions. Each lost agent may take with it the
 // sessions that it had claimed and not started.
-func (w *world) checkTotal(r *model.Run) {
+func (w *world) checkTotal(r *state.Run) {
 	started, claimed := map[string]int64{}, map[string]int64{}
 	for _, s := range w.store.history {
 		if s.Run == r.ID {

@@ -163,7 +163,7 @@ func (b *browser) wantFiguresOf(w *workspace) {
 		}
 	}](w.run(exitOK, "report", "-json")).Metrics.Latency
 	for _, rank := range []string{"p50", "p95", "p99"} {
-		equal(b.t, rank, b.text("#"+rank), ink.Millis(latency[rank]))
+		equal(b.t, rank, b.text("#"+rank), termfmt.Millis(latency[rank]))
 		plotted := evaluate[float64](b, "carried.percentiles.latency_ms[carried.percentiles.percent.indexOf("+rank[1:]+")]")
 		equal(b.t, rank+" in the plot", plotted, *latency[rank])
 	}
@@ -180,7 +180,7 @@ func (b *browser) wantInksFormats() {
 	must(b.t, err)
 	got := evaluate[[][]string](b, fmt.Sprintf("%s.map(v => [millis(v), number(v), count(Math.trunc(v))])", list))
 	for i, v := range values {
-		if want := []string{ink.Millis(&v), ink.Number(v), ink.Count(int64(v))}; !slices.Equal(got[i], want) {
+		if want := []string{termfmt.Millis(&v), termfmt.Number(v), termfmt.Count(int64(v))}; !slices.Equal(got[i], want) {
 			b.t.Errorf("the page writes %v as %q, and the terminal as %q", v, got[i], want)
 		}
 	}

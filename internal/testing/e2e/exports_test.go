@@ -112,8 +112,8 @@ func (w *workspace) wantOnePercentile(r exportedReport) {
 		for _, name := range []string{"summary.txt", "r.txt", "r.md"} {
 			text := strings.NewReplacer("|", "", "`", "").Replace(w.read(name))
 			cells := strings.Fields(regexp.MustCompile(`(?m)^ +` + action + ` +\d.*`).FindString(text))
-			if len(cells) != 8 || cells[6] != ink.Millis(p99) {
-				w.t.Errorf("%s has %q, want a p99 of %s", name, cells, ink.Millis(p99))
+			if len(cells) != 8 || cells[6] != termfmt.Millis(p99) {
+				w.t.Errorf("%s has %q, want a p99 of %s", name, cells, termfmt.Millis(p99))
 			}
 		}
 	}

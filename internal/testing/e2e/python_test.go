@@ -122,7 +122,7 @@ func TestPythonProviderEndsWithItsAgent(t *testing.T) {
 }
 
 // startPythonProvider runs the provider with no engine. Template 1 takes a key with each call.
-func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-chan model.Reply) {
+func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-chan state.Reply) {
 	t.Helper()
 	path := buildPythonProvider(t, t.TempDir())
 	sum, err := host.Checksum(path)
@@ -134,8 +134,8 @@ func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-
 	must(t, err)
 	_, err = p.Prepare(t.Context(), 1, schema.Template{Block: schema.Block{Action: "add", Constants: []byte(`{"by": 1}`), Varying: []string{"key"}}})
 	must(t, err)
-	replies := make(chan model.Reply, 16)
-	must(t, p.Run(func(some []model.Reply) {
+	replies := make(chan state.Reply, 16)
+	must(t, p.Run(func(some []state.Reply) {
 		for _, r := range some {
 			replies <- r
 		}
@@ -147,10 +147,10 @@ func TestPythonProviderAnswersEveryCallOnce(t *testing.T) {
 	t.Parallel()
 	server := newCounterServer(t)
 	p, replies := startPythonProvider(t, server)
-	hang := func(id uint64) model.Call {
-		return model.Call{ID: id, Client: id, Template: 1, Args: []byte(`{"key": "hang"}`)}
+	hang := func(id uint64) state.Call {
+		return state.Call{ID: id, Client: id, Template: 1, Args: []byte(`{"key": "hang"}`)}
 	}
-	want := func(what string, id uint64, status model.Status) {
+	want := func(what string, id uint64, status state.Status) {
 		t.Helper()
 		select {
 		case r := <-replies:
@@ -162,16 +162,16 @@ func TestPythonProviderAnswersEveryCallOnce(t *testing.T) {
 		}
 	}
 
-	p.Send(&model.Batch{Calls: []model.Call{hang(1)}}, time.Now().Add(-time.Second))
-	want("past start_by", 1, model.StatusNotSent)
-	p.Send(&model.Batch{Calls: []model.Call{hang(2), hang(3), hang(4)}}, time.Time{})
+	p.Send(&state.Batch{Calls: []state.Call{hang(1)}}, time.Now().Add(-time.Second))
+	want("past start_by", 1, state.StatusNotSent)
+	p.Send(&state.Batch{Calls: []state.Call{hang(2), hang(3), hang(4)}}, time.Time{})
 	await(t, "three calls", func() bool { return server.count("hang") >= 3 })
-	p.Send(&model.Batch{Cancel: []uint64{1, 2}}, time.Time{})
-	want("cancelled", 2, model.StatusCancelled)
-	p.Send(&model.Batch{EndedClients: []uint64{3}}, time.Time{})
-	want("its client ended", 3, model.StatusCancelled)
+	p.Send(&state.Batch{Cancel: []uint64{1, 2}}, time.Time{})
+	want("cancelled", 2, state.StatusCancelled)
+	p.Send(&state.Batch{EndedClients: []uint64{3}}, time.Time{})
+	want("its client ended", 3, state.StatusCancelled)
 	p.Halt()
-	want("halted", 4, model.StatusCancelled)
+	want("halted", 4, state.StatusCancelled)
 
 	<-p.Done()
 	server.awaitNoConnections(t)

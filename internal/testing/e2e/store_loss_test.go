@@ -165,7 +165,7 @@ func TestAScheduleStaysLostAfterATermThatDidNothing(t *testing.T) {
 	sent := f.target.awaitSilence()
 	time.Sleep(heartbeatTimeout)
 
-	s, err := store.Connect(t.Context(), model.Backend{URLs: []string{f.url}, Workspace: f.name})
+	s, err := store.Connect(t.Context(), state.Backend{URLs: []string{f.url}, Workspace: f.name})
 	must(t, err)
 	defer s.Close()
 	for _, command := range []string{"command-1", "command-2"} {

@@ -155,8 +155,8 @@ func (s *Servers) url(address string) string {
 }
 
 // Backend reaches a workspace on these servers.
-func (s *Servers) Backend(workspace string) model.Backend {
-	return model.Backend{URLs: s.URLs(), Workspace: workspace, CAFile: s.CAFile, CredentialsFile: s.options.CredentialsFile}
+func (s *Servers) Backend(workspace string) state.Backend {
+	return state.Backend{URLs: s.URLs(), Workspace: workspace, CAFile: s.CAFile, CredentialsFile: s.options.CredentialsFile}
 }
 
 // Kill kills every node.

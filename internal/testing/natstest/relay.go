@@ -37,7 +37,7 @@ func (s *Servers) Relay() *Relay {
 func (r *Relay) URL() string { return strings.Join(r.urls, ",") }
 
 // Backend reaches a workspace through the relay.
-func (r *Relay) Backend(workspace string) model.Backend {
+func (r *Relay) Backend(workspace string) state.Backend {
 	b := r.servers.Backend(workspace)
 	b.URLs = r.urls
 	return b

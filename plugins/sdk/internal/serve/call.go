@@ -38,7 +38,7 @@ type Call struct {
 	done   chan struct{}
 	closer io.Closer
 	// secrets is a pointer to keep a Call small, since few calls have any.
-	secrets *[]model.Secret
+	secrets *[]state.Secret
 	// Times are counted from received.
 	started, stopped, queued time.Duration
 	begun, frozen            bool // of the service clock

@@ -28,7 +28,7 @@ var errOrphaned = errors.New("simload is gone")
 // Process serves a provider to the process that started this one. It returns
 // when this process should exit.
 func Process(d *Definition) error {
-	collector.Tune()
+	gctune.Tune()
 	s, err := NewServer(d)
 	if err != nil {
 		return err

@@ -7,13 +7,13 @@ func (c *Call) Secret(name, value string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.secrets == nil {
-		c.secrets = new([]model.Secret)
+		c.secrets = new([]state.Secret)
 	}
-	*c.secrets = append(*c.secrets, model.Secret{Name: excerpt(name), Value: value})
+	*c.secrets = append(*c.secrets, state.Secret{Name: excerpt(name), Value: value})
 }
 
 // takeSecrets returns the credentials that no reply has carried yet. It needs c.mu.
-func (c *Call) takeSecrets() (secrets []model.Secret) {
+func (c *Call) takeSecrets() (secrets []state.Secret) {
 	if c.secrets != nil {
 		secrets, c.secrets = *c.secrets, nil
 	}

@@ -87,8 +87,8 @@ func (s *stream) queue(message []byte) error {
 	case len(message) > wire.MaxValueBytes:
 		s.refusal = errMessageTooLarge
 	case message != nil:
-		c.server.send(&model.Reply{
-			ID: c.id, Status: model.StatusMessage, Result: wire.Text(message), Service: time.Since(c.received) - c.started,
+		c.server.send(&state.Reply{
+			ID: c.id, Status: state.StatusMessage, Result: wire.Text(message), Service: time.Since(c.received) - c.started,
 			Trace: c.takeTrace(), Secrets: c.takeSecrets(),
 		})
 	}

@@ -61,7 +61,7 @@ func entries(state *store.State) (latest, all []view.Entry) {
 	return latest, all[:min(len(all), listedRuns)]
 }
 
-func entry(run *model.Run) view.Entry {
+func entry(run *state.Run) view.Entry {
 	return view.Entry{
 		Run: run.ID, Simulation: run.Simulation, Phase: run.Phase, Result: run.Result, Reason: run.Reason, CreatedAt: run.CreatedAt,
 		DurationS: report.Seconds(run.Elapsed), Count: run.Live.Count, Failed: run.Live.Failed, Clients: run.Level(),
