@@ -13,9 +13,9 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/simload/simload/internal/base/limit"
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/syntax"
-	"github.com/simload/simload/internal/state"
 )
 
 type variable struct {
@@ -260,7 +260,7 @@ func (c *Config) Declares(variable string) bool {
 func (c *Config) Masked(inputs []Input) (masked []Input) {
 	for _, in := range inputs {
 		if v, ok := c.variables[in.Name]; ok && v.ContainsMarked() {
-			in.Text = state.Masked
+			in.Text = redact.Masked
 		}
 		masked = append(masked, in)
 	}

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/state"
 )
 
 // keysShown is how many keys a plan names for each kind of change.
@@ -86,7 +86,7 @@ func (c itemChanges) lines() (lines []item) {
 
 func (c itemChanges) sample(keys []string) string {
 	if c.hidden {
-		return state.Masked
+		return redact.Masked
 	}
 	var shown []string
 	for _, key := range keys[:min(len(keys), keysShown)] {

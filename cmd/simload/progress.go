@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/state"
@@ -96,7 +97,7 @@ func (p *progress) Dashboard(link string) {
 func withoutToken(link string) string {
 	const before = "?token="
 	if address, _, found := strings.Cut(link, before); found {
-		return address + before + state.Masked
+		return address + before + redact.Masked
 	}
 	return link
 }

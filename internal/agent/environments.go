@@ -4,8 +4,8 @@ import (
 	"os"
 	"sync"
 
+	"github.com/simload/simload/internal/base/environ"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/state"
 )
 
 // environments holds, in memory alone, what env() reads for each applied configuration. The choice
@@ -14,18 +14,18 @@ import (
 type environments struct {
 	mu sync.Mutex
 	// byConfig is by the digest of the sources. A nil entry stands for the agent's own environment.
-	byConfig map[string]*state.Environment
+	byConfig map[string]*environ.Environment
 }
 
 // choose makes the choice for a configuration unless it has been made, and returns it.
-func (es *environments) choose(config string, offered *state.Environment) *state.Environment {
+func (es *environments) choose(config string, offered *environ.Environment) *environ.Environment {
 	es.mu.Lock()
 	defer es.mu.Unlock()
 	if chosen, made := es.byConfig[config]; made {
 		return chosen
 	}
 	if es.byConfig == nil {
-		es.byConfig = map[string]*state.Environment{}
+		es.byConfig = map[string]*environ.Environment{}
 	}
 	es.byConfig[config] = offered
 	return offered
@@ -40,7 +40,7 @@ func (es *environments) lookup(config string) func(string) (string, bool) {
 }
 
 func (es *environments) compare(request store.EnvironmentRequest) []string {
-	var offered *state.Environment
+	var offered *environ.Environment
 	if request.Adopt {
 		offered = &request.Environment
 	}

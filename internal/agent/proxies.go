@@ -14,6 +14,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/fault/proxyctl"
+	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/fault/window"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
@@ -61,7 +62,7 @@ type post struct {
 	opening bool
 	retry   time.Time
 	// counted is the proxy's last reading.
-	counted state.ProxyCounts
+	counted proxymsg.ProxyCounts
 }
 
 type opening struct {
@@ -205,7 +206,7 @@ func (ps *proxies) admit(o opening) {
 		p.answer, p.retry = state.Served{Listen: p.order.Listen, Problem: problem}, time.Now().Add(listenAgain)
 	default:
 		ps.log.Printf("dependency.%s is served at %s", p.name, o.proxy.Address())
-		p.proxy, p.answer, p.counted = o.proxy, state.Served{Listen: o.proxy.Address()}, state.ProxyCounts{}
+		p.proxy, p.answer, p.counted = o.proxy, state.Served{Listen: o.proxy.Address()}, proxymsg.ProxyCounts{}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/fault/window"
 	"github.com/simload/simload/internal/state"
 )
@@ -55,7 +56,7 @@ func (ps *proxies) grant(ctx context.Context, p *post, leases []window.Lease) er
 	if err := ps.count(ctx, p, old); err != nil {
 		return err
 	}
-	var rules []state.Rule
+	var rules []proxymsg.Rule
 	now := time.Now()
 	for _, l := range leases {
 		if rule := l.Rule(now); rule.Lifetime > 0 {

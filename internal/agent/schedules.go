@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/simload/simload/internal/base/cron"
+	"github.com/simload/simload/internal/cluster/node"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/state"
 )
@@ -53,9 +54,9 @@ func alarm(w *state.Workspace) <-chan time.Time {
 
 func (a *agent) claim(ctx context.Context, stored *store.State) error {
 	ended := func(o *state.Order) bool { return stored.Run(o).Phase.Ended() }
-	var firings []cron.Firing
+	var firings []node.Firing
 	w, err := a.store.Change(ctx, func(w *state.Workspace) error {
-		if firings = cron.Claim(w, cron.Occasion{Now: time.Now(), Ended: ended, Draw: DrawRun}); len(firings) == 0 {
+		if firings = node.Claim(w, node.Occasion{Now: time.Now(), Ended: ended, Draw: DrawRun}); len(firings) == 0 {
 			stored.Workspace = w
 			return errNothingDue
 		}

@@ -6,12 +6,12 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/plugin/host"
-	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 
@@ -95,7 +95,7 @@ func desiredParam(s *compile.Simulation, slot int) planner.Setting {
 	text := s.Params[slot].String()
 	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 	if s.ParamSensitive[slot] {
-		text = state.Masked
+		text = redact.Masked
 	}
 	return planner.Setting{Name: s.ParamNames[slot], Text: text, Digest: digest}
 }

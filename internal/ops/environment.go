@@ -12,13 +12,14 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/simload/simload/internal/base/environ"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 
-func captureEnvironment(reads compile.EnvReads) state.Environment {
+func captureEnvironment(reads compile.EnvReads) environ.Environment {
 	return reads.Selection().Capture(os.Environ(), os.LookupEnv)
 }
 

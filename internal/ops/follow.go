@@ -9,8 +9,8 @@ import (
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/internal/viewer"
 )
 
 // follower stays with runs until each has met its goal. It closes its store.
@@ -251,7 +251,7 @@ func (f *follower) outcome(ctx context.Context, s *store.Store, stored *store.St
 		}
 		result, failure := w.verdict(status.Run)
 		outcome.Result, f.failure = worse(outcome.Result, result), errors.Join(f.failure, failure)
-		v, err := viewer.Read(ctx, s, status.Run, state.Window{})
+		v, err := view.Read(ctx, s, status.Run, state.Window{})
 		if err != nil {
 			return nil, err
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/agent"
+	"github.com/simload/simload/internal/base/environ"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/cluster/store"
@@ -59,7 +60,7 @@ type loaded struct {
 	targets  []string
 	warnings Diagnostics
 	// environment holds what the program's env() reads here. It is never stored.
-	environment state.Environment
+	environment environ.Environment
 	// secret says that the sources must be sealed wherever they are stored.
 	secret bool
 }

@@ -8,13 +8,11 @@ import (
 	"io"
 
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/hlog"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/server/dashboard"
 	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/internal/viewer"
 )
 
 // The formats of a report.
@@ -35,7 +33,7 @@ func (w *Workspace) Report(ctx context.Context, name string, window state.Window
 		if err != nil {
 			return err
 		}
-		v, err := viewer.Read(ctx, s, run, window)
+		v, err := view.Read(ctx, s, run, window)
 		if err != nil {
 			return err
 		}
@@ -69,7 +67,7 @@ func writeLog(ctx context.Context, s *store.Store, r report.Report, window state
 	if r.StartedAt == nil {
 		return fmt.Errorf("run %s has not started", r.Run)
 	}
-	log := hlog.NewWriter(out, *r.StartedAt)
+	log := report.NewHistogramLog(out, *r.StartedAt)
 	err := s.History(ctx, r.Run, func(span *metrics.Span) {
 		if span.Overlaps(window) {
 			log.Add(span)

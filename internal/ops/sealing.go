@@ -14,7 +14,6 @@ import (
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
-	"github.com/simload/simload/internal/state"
 )
 
 // holdsSecrets reports whether sources must be sealed wherever they are stored.
@@ -33,7 +32,7 @@ func holdsSecrets(sources *store.Sources, program *compile.Program) bool {
 }
 
 func hasBackendCredentials(text []byte) bool {
-	return bytes.Contains(text, []byte("@")) && !bytes.Equal(state.MaskCredentials(text), text)
+	return bytes.Contains(text, []byte("@")) && !bytes.Equal(redact.MaskCredentials(text), text)
 }
 
 // ensureKey returns the keys to seal with, and makes the user's own if there is none.

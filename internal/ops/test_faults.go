@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/analysis/acceptance"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/fault/cases"
+	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
@@ -160,9 +161,9 @@ func (b *bench) Play(c cases.Case) (p cases.Pass, err error) {
 }
 
 // ruleFor lasts as long as a pass can, so a frozen command leaves no fault behind.
-func ruleFor(f cases.Fault, t *compile.Test) state.Rule {
+func ruleFor(f cases.Fault, t *compile.Test) proxymsg.Rule {
 	realistic := t.Faults.Stage != compile.Isolated
-	rule := state.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStop}
+	rule := proxymsg.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStop}
 	if f.Call != cases.AnyCall {
 		rule.Method, rule.Path, _ = strings.Cut(f.Call, " ")
 		rule.Occurrence, rule.Onward = f.Occurrence, realistic

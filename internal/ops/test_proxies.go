@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/fault/cases"
 	"github.com/simload/simload/internal/fault/proxyctl"
+	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
@@ -58,7 +59,7 @@ func (ps *proxies) ready(t *compile.Test, notice func(string)) error {
 // begin empties the logs, and puts a case's faults in force.
 func (ps *proxies) begin(ctx context.Context, c cases.Case, t *compile.Test) error {
 	for _, p := range ps.own {
-		var rules []state.Rule
+		var rules []proxymsg.Rule
 		for _, f := range c {
 			if f.Dependency == p.Dependency().Name {
 				rules = append(rules, ruleFor(f, t))

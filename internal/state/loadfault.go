@@ -129,3 +129,18 @@ func (r *Run) FaultVerdict(f Fault) Verdict {
 	}
 	return NoData.InPhase(r.Phase)
 }
+
+// FaultKind is a way for a call to fail.
+type FaultKind string
+
+// The kinds of fault.
+const (
+	FaultError       FaultKind = "error"
+	FaultReset       FaultKind = "reset"
+	FaultTimeout     FaultKind = "timeout"
+	FaultOpenCircuit FaultKind = "open_circuit"
+	FaultDelay       FaultKind = "delay"
+)
+
+// FaultKinds lists every kind, in the manual's order.
+var FaultKinds = []FaultKind{FaultError, FaultReset, FaultTimeout, FaultOpenCircuit, FaultDelay}

@@ -1,3 +1,4 @@
+// Package state holds the records that commands, agents and the coordinator keep in the store.
 package state
 
 import (

@@ -15,7 +15,7 @@ import (
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/testing/compiletest"
 )
 
@@ -155,22 +155,22 @@ func newWorld(t *testing.T, body string) *world {
 func (w *world) pass() Pass {
 	var end *engine.Ending
 	w.engine.Play(w.now, "run", w.rev, engine.Pass{Test: w.test, Items: make([]pool.Grant, len(w.test.Roles)), Done: func(e engine.Ending) { end = &e }})
-	for replies := []state.Reply(nil); end == nil; {
+	for replies := []call.Reply(nil); end == nil; {
 		out := w.engine.Step(w.now, replies)
 		replies = nil
 		for _, b := range out.Batches {
 			for _, id := range b.Cancel {
-				replies = append(replies, state.Reply{ID: id, Status: state.StatusCancelled})
+				replies = append(replies, call.Reply{ID: id, Status: call.StatusCancelled})
 			}
-			for _, call := range b.Calls {
-				reply := state.Reply{ID: call.ID, Status: state.StatusOK, Result: `{"json":{"page":"<p>Hi</p>","token":"top-secret"}}`}
-				switch name := w.test.Simulation.Actions[call.Template].Name; {
+			for _, sent := range b.Calls {
+				reply := call.Reply{ID: sent.ID, Status: call.StatusOK, Result: `{"json":{"page":"<p>Hi</p>","token":"top-secret"}}`}
+				switch name := w.test.Simulation.Actions[sent.Template].Name; {
 				case name == "hung":
 					continue
 				case name == "refused", name == "flaky" && len(w.sent) == 0:
-					reply = state.Reply{ID: call.ID, Status: state.StatusRejected, ErrorKind: "status_500"}
+					reply = call.Reply{ID: sent.ID, Status: call.StatusRejected, ErrorKind: "status_500"}
 				}
-				replies, w.sent = append(replies, reply), append(w.sent, string(call.Args))
+				replies, w.sent = append(replies, reply), append(w.sent, string(sent.Args))
 			}
 		}
 		if replies != nil {

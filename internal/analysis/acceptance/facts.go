@@ -5,11 +5,11 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/state"
 )
 
 // facts are all that the assertions of a pass can read.
@@ -70,7 +70,7 @@ func (f facts) slots(names []string, values []value.Value, sensitive []bool, mas
 	named := fields{}
 	for slot, name := range names {
 		if named[name] = f.shown(values[slot], masked); masked && sensitive[slot] && !values[slot].IsNull() {
-			named[name] = value.String(state.Masked)
+			named[name] = value.String(redact.Masked)
 		}
 	}
 	return object(named)

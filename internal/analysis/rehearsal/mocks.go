@@ -11,7 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 const (
@@ -37,7 +37,7 @@ type mocks struct {
 	out     map[uint64]*exchange
 	agenda  agenda
 	spare   []*exchange
-	replies []state.Reply
+	replies []call.Reply
 	served  int64
 	err     error
 }
@@ -49,9 +49,9 @@ type exchange struct {
 	order int64
 	place int
 
-	call           state.Call
+	call           call.Call
 	sent, deadline time.Duration
-	last           state.Reply
+	last           call.Reply
 	// messages come before the last reply, every apart.
 	messages []string
 	every    time.Duration
@@ -63,7 +63,7 @@ type exchange struct {
 }
 
 // serve works out the answer to a call as it is made.
-func (m *mocks) serve(call state.Call) {
+func (m *mocks) serve(call call.Call) {
 	m.served++
 	x := m.newExchange()
 	*x = exchange{order: m.served, call: call, sent: *m.now, deadline: traffic.Never}
@@ -116,7 +116,7 @@ func duration(x *expr.Expr, env *expr.Env, d time.Duration) (_ time.Duration, er
 func (m *mocks) answer(x *exchange, from engine.Sender) error {
 	a := from.Action
 	if fails, err := m.fails(from); fails || err != nil {
-		x.last = state.Reply{Status: state.StatusFailed, ErrorKind: injected, Error: "the rehearsal made it fail"}
+		x.last = call.Reply{Status: call.StatusFailed, ErrorKind: injected, Error: "the rehearsal made it fail"}
 		return err
 	}
 	result, messages, err := a.Mock.Eval(from.Env)
@@ -124,7 +124,7 @@ func (m *mocks) answer(x *exchange, from engine.Sender) error {
 		return err
 	}
 	x.last, x.messages, x.held = replyOf(a, result), messages, a.Held
-	if x.last.Status != state.StatusOK {
+	if x.last.Status != call.StatusOK {
 		x.messages, x.held = nil, false
 	}
 	x.every, err = duration(a.Mock.Every, from.Env, defaultEvery)
@@ -149,8 +149,8 @@ func drawFor(from engine.Sender, about uint64) uint64 {
 	return expr.Mix(expr.Mix(from.Env.Seed, from.Env.Turn), about)
 }
 
-func replyOf(a *compile.Action, result value.Value) state.Reply {
-	reply := state.Reply{Status: state.StatusOK, Result: "{}"}
+func replyOf(a *compile.Action, result value.Value) call.Reply {
+	reply := call.Reply{Status: call.StatusOK, Result: "{}"}
 	if a.Role == schema.Checks {
 		reply.Result = `{"healthy":true}`
 	}
@@ -159,7 +159,7 @@ func replyOf(a *compile.Action, result value.Value) state.Reply {
 	}
 	reply.Result = result.String()
 	if kind := a.Mock.Rejection(result); kind != "" {
-		reply.Status, reply.ErrorKind, reply.Error = state.StatusRejected, kind, "the mock's status"
+		reply.Status, reply.ErrorKind, reply.Error = call.StatusRejected, kind, "the mock's status"
 	}
 	return reply
 }
@@ -170,8 +170,8 @@ func (m *mocks) cancel(id uint64) {
 	if x == nil {
 		return
 	}
-	if x.last.Status = state.StatusCancelled; !x.opened {
-		x.last = state.Reply{ID: id, Status: state.StatusCancelled}
+	if x.last.Status = call.StatusCancelled; !x.opened {
+		x.last = call.Reply{ID: id, Status: call.StatusCancelled}
 	}
 	x.at, x.messages, x.held = *m.now, nil, false
 	heap.Fix(&m.agenda, x.place)
@@ -185,11 +185,11 @@ func (m *mocks) next() time.Duration {
 }
 
 // due returns the replies whose time has come. They are valid until it is next called.
-func (m *mocks) due() []state.Reply {
+func (m *mocks) due() []call.Reply {
 	for m.replies = m.replies[:0]; m.next() <= *m.now; {
 		switch x := m.agenda[0]; {
 		case x.at > x.deadline:
-			m.finish(x, state.Reply{ID: x.call.ID, Status: state.StatusFailed, ErrorKind: "timeout", Error: "the mock took longer than the timeout"})
+			m.finish(x, call.Reply{ID: x.call.ID, Status: call.StatusFailed, ErrorKind: "timeout", Error: "the mock took longer than the timeout"})
 		case x.held || len(x.messages) > 0:
 			m.stream(x)
 		default:
@@ -199,7 +199,7 @@ func (m *mocks) due() []state.Reply {
 	return m.replies
 }
 
-func (m *mocks) finish(x *exchange, reply state.Reply) {
+func (m *mocks) finish(x *exchange, reply call.Reply) {
 	reply.Service = *m.now - x.sent
 	m.replies = append(m.replies, reply)
 	delete(m.out, x.call.ID)
@@ -216,7 +216,7 @@ func (m *mocks) stream(x *exchange) {
 		x.messages, m.err = messages, cmp.Or(m.err, err)
 	}
 	if x.opened = true; len(x.messages) > 0 {
-		m.replies = append(m.replies, state.Reply{ID: x.call.ID, Status: state.StatusMessage, Result: x.messages[0], Service: *m.now - x.sent})
+		m.replies = append(m.replies, call.Reply{ID: x.call.ID, Status: call.StatusMessage, Result: x.messages[0], Service: *m.now - x.sent})
 		x.messages = x.messages[1:]
 	}
 	if x.held || len(x.messages) > 0 {

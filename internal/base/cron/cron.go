@@ -80,3 +80,18 @@ func nextChange(t time.Time) time.Time {
 	}
 	return end
 }
+
+// Layout is how a firing is written for people.
+const Layout = "Mon 2006-01-02 15:04:05 MST"
+
+// Upcoming returns the next three firings, or as many as there are.
+func Upcoming(line, timezone string, after time.Time) (firings []time.Time) {
+	for range 3 {
+		next, err := Next(line, timezone, after)
+		if err != nil {
+			break
+		}
+		firings, after = append(firings, next), next
+	}
+	return firings
+}

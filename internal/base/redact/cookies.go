@@ -1,10 +1,6 @@
 package redact
 
-import (
-	"strings"
-
-	"github.com/simload/simload/internal/state"
-)
+import "strings"
 
 // shortestCookie leaves out such values as "en", which a text has by chance.
 const shortestCookie = 8
@@ -26,7 +22,7 @@ func Cookies(trace string) (masked string, values []string) {
 		}
 		for j, pair := range pairs {
 			kept, value := splitCookie(pair)
-			pairs[j] = kept + state.Masked
+			pairs[j] = kept + Masked
 			if len(value) >= shortestCookie {
 				values = append(values, value)
 			}

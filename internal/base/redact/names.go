@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/simload/simload/internal/state"
 )
 
 // credentialEndings end the name of a credential, once that is in lower case and has lost its punctuation.
@@ -91,7 +89,7 @@ func NamedValues(text string) (values []string) {
 	for _, pattern := range namedValues() {
 		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
 			name, value := match[1], match[2]
-			if name != "token" && IsCredentialField(name) && !strings.Contains(value, "${") && value != state.Masked {
+			if name != "token" && IsCredentialField(name) && !strings.Contains(value, "${") && value != Masked {
 				values = append(values, value)
 			}
 		}
@@ -118,7 +116,7 @@ func Passwords(address string) (found []string) {
 
 // URLPasswords masks the password of each URL in a text.
 func URLPasswords(text string) string {
-	return userInfo().ReplaceAllString(text, "${1}"+state.Masked+"@")
+	return userInfo().ReplaceAllString(text, "${1}"+Masked+"@")
 }
 
 // HoldsSecret reports whether a file has a private key or a URL with a password. A password

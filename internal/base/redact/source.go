@@ -8,8 +8,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-
-	"github.com/simload/simload/internal/state"
 )
 
 // assignment has a name as its first group, and the rest of the line as its second.
@@ -20,7 +18,7 @@ var assignment = sync.OnceValue(func() *regexp.Regexp {
 // Source returns the text of a file for a diagnostic to quote. It has a * for each byte of
 // a secret that is written out, so that every position stays. The file may have syntax errors.
 func Source(name string, file *hcl.File) []byte {
-	masked := state.MaskCredentials(file.Bytes)
+	masked := MaskCredentials(file.Bytes)
 	for _, m := range userInfo().FindAllSubmatchIndex(file.Bytes, -1) {
 		blank(masked[m[4]:m[5]])
 	}

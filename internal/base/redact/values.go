@@ -15,7 +15,6 @@ import (
 	"golang.org/x/text/encoding/charmap"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/state"
 )
 
 // shortestPart is the least of a secret that is masked where only a part of it can be recognised.
@@ -36,10 +35,10 @@ func Values(text string, secrets []string) string {
 	// Longest first, or a secret that begins with another would show its tail.
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
 	spellings = slices.Compact(spellings)
-	pairs := []string{state.Masked, state.Masked}
+	pairs := []string{Masked, Masked}
 	for _, spelling := range spellings {
 		if strings.Contains(text, spelling) {
-			pairs = append(pairs, spelling, state.Masked)
+			pairs = append(pairs, spelling, Masked)
 		}
 	}
 	lines := strings.Split(strings.NewReplacer(pairs...).Replace(text), "\n")
@@ -114,7 +113,7 @@ func maskCut(line string, spellings []string) string {
 	for _, spelling := range spellings {
 		for n := min(len(spelling), len(line)); n >= shortestPart; n-- {
 			if start, found := strings.CutSuffix(line, spelling[:n]); found {
-				return start + state.Masked
+				return start + Masked
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/compiletest"
 )
@@ -66,7 +67,7 @@ type peer struct {
 	actions       []string
 	inbox         []timed[*state.Run]
 	outbox        []timed[metrics.Sample]
-	replies       []timed[state.Reply]
+	replies       []timed[call.Reply]
 	clients       map[uint64]bool
 	// slow is how much longer than the others it waits for the target.
 	slow time.Duration
@@ -228,20 +229,20 @@ func (f *crew) take(p *peer, out *engine.Output) time.Duration {
 	return out.Next
 }
 
-func (f *crew) serve(p *peer, call state.Call) {
-	v := visit{at: f.now, agent: p.id, action: p.actions[call.Template]}
+func (f *crew) serve(p *peer, sent call.Call) {
+	v := visit{at: f.now, agent: p.id, action: p.actions[sent.Template]}
 	if v.action != "health" {
 		var args struct{ Path string }
-		if err := json.Unmarshal(call.Args, &args); err != nil {
-			f.t.Fatalf("arguments %s: %v", call.Args, err)
+		if err := json.Unmarshal(sent.Args, &args); err != nil {
+			f.t.Fatalf("arguments %s: %v", sent.Args, err)
 		}
 		if _, err := fmt.Sscanf(args.Path, "/%d/", &v.id); err != nil {
 			f.t.Fatalf("path %s: %v", args.Path, err)
 		}
-		v.path, p.clients[call.Client] = args.Path, true
+		v.path, p.clients[sent.Client] = args.Path, true
 	}
 	f.visits = append(f.visits, v)
-	p.replies = append(p.replies, timed[state.Reply]{f.now + f.takes + p.slow, state.Reply{ID: call.ID, Status: state.StatusOK, Result: `{"status":200}`}})
+	p.replies = append(p.replies, timed[call.Reply]{f.now + f.takes + p.slow, call.Reply{ID: sent.ID, Status: call.StatusOK, Result: `{"status":200}`}})
 }
 
 func (f *crew) clients() (n int) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/base/environ"
 )
 
 // EnvironmentRequest asks the embedded agent how an environment differs from the one that it uses for
@@ -17,7 +17,7 @@ import (
 type EnvironmentRequest struct {
 	// Config is the digest of the sources.
 	Config      string
-	Environment state.Environment
+	Environment environ.Environment
 	// Adopt has the agent use this environment for the sources, unless it already uses one for them.
 	Adopt bool
 }

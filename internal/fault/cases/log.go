@@ -4,29 +4,29 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/fault/proxymsg"
 )
 
-func siteOf(c state.ProxiedCall) Site { return Site{c.Dependency, c.Name(), c.Occurrence} }
+func siteOf(c proxymsg.ProxiedCall) Site { return Site{c.Dependency, c.Name(), c.Occurrence} }
 
 // Log is the calls of a pass. Those to one dependency are in the order that they came.
-type Log []state.ProxiedCall
+type Log []proxymsg.ProxiedCall
 
-func (l Log) where(keep func(state.ProxiedCall) bool) Log {
-	return slices.DeleteFunc(slices.Clone(l), func(c state.ProxiedCall) bool { return !keep(c) })
+func (l Log) where(keep func(proxymsg.ProxiedCall) bool) Log {
+	return slices.DeleteFunc(slices.Clone(l), func(c proxymsg.ProxiedCall) bool { return !keep(c) })
 }
 
 func (l Log) to(dependency string) Log {
-	return l.where(func(c state.ProxiedCall) bool { return c.Dependency == dependency })
+	return l.where(func(c proxymsg.ProxiedCall) bool { return c.Dependency == dependency })
 }
 
-func (l Log) at(s Site) (state.ProxiedCall, bool) {
+func (l Log) at(s Site) (proxymsg.ProxiedCall, bool) {
 	for _, c := range l {
 		if c.Dependency == s.Dependency && (s.Call == AnyCall || siteOf(c) == s) {
 			return c, true
 		}
 	}
-	return state.ProxiedCall{}, false
+	return proxymsg.ProxiedCall{}, false
 }
 
 func (l Log) has(s Site) bool {
@@ -43,7 +43,7 @@ func (l Log) fired(f Fault) bool {
 // is never compared between passes, as a call may carry a new id in each.
 func (l Log) copies(s Site) Log {
 	first, found := l.at(s)
-	return l.where(func(c state.ProxiedCall) bool {
+	return l.where(func(c proxymsg.ProxiedCall) bool {
 		return found && c.Dependency == first.Dependency && c.Digest == first.Digest && c.Occurrence >= first.Occurrence
 	})
 }
@@ -63,7 +63,7 @@ type Observations map[string]Observed
 
 // observe measures the first call that was failed, among those to one dependency.
 func observe(calls, faultFree Log) Observed {
-	o, failed := Observed{Calls: len(calls)}, calls.where(func(c state.ProxiedCall) bool { return c.Injected != "" })
+	o, failed := Observed{Calls: len(calls)}, calls.where(func(c proxymsg.ProxiedCall) bool { return c.Injected != "" })
 	if len(failed) == 0 {
 		return o
 	}
@@ -83,7 +83,7 @@ func observe(calls, faultFree Log) Observed {
 }
 
 // gap is in milliseconds, and 0 if the later call began before the earlier had ended, as a hedged one does.
-func gap(earlier, later state.ProxiedCall) float64 {
+func gap(earlier, later proxymsg.ProxiedCall) float64 {
 	if earlier.End.IsZero() {
 		return 0
 	}

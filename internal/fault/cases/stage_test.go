@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/state"
 )
@@ -41,7 +42,7 @@ func (s *service) Play(c Case) (Pass, error) {
 
 // send gives the fault that the call met, or "". A held call is given up after 200 ms.
 func (s *service) send(dependency string) state.FaultKind {
-	c := state.ProxiedCall{Dependency: dependency, Method: "GET", Path: "/", Occurrence: len(s.log.to(dependency)) + 1, Start: time.Unix(0, int64(s.now))}
+	c := proxymsg.ProxiedCall{Dependency: dependency, Method: "GET", Path: "/", Occurrence: len(s.log.to(dependency)) + 1, Start: time.Unix(0, int64(s.now))}
 	for _, f := range s.faults {
 		if f.Dependency == dependency && (f.Occurrence == c.Occurrence || s.lasting && f.Occurrence < c.Occurrence) {
 			c.Injected = f.Kind

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -25,14 +26,14 @@ func TestKindsThatAnswerAtOnce(t *testing.T) {
 	eachVersion(t, func(t *testing.T, major int) {
 		r, c := newRig(t, echo), client(t, major)
 		for _, want := range []struct {
-			rule   state.Rule
+			rule   proxymsg.Rule
 			status int
 		}{
-			{state.Rule{Kind: state.FaultError}, 500},
-			{state.Rule{Kind: state.FaultError, Status: 429}, 429},
-			{state.Rule{Kind: state.FaultTimeout}, 504},
-			{state.Rule{Kind: state.FaultOpenCircuit}, 503},
-			{state.Rule{Kind: state.FaultReset}, 0},
+			{proxymsg.Rule{Kind: state.FaultError}, 500},
+			{proxymsg.Rule{Kind: state.FaultError, Status: 429}, 429},
+			{proxymsg.Rule{Kind: state.FaultTimeout}, 504},
+			{proxymsg.Rule{Kind: state.FaultOpenCircuit}, 503},
+			{proxymsg.Rule{Kind: state.FaultReset}, 0},
 		} {
 			for _, body := range []string{"", "order"} {
 				r.begin(want.rule)
@@ -56,8 +57,8 @@ func TestKindsThatAnswerAtOnce(t *testing.T) {
 func TestKindsThatWait(t *testing.T) {
 	eachVersion(t, func(t *testing.T, major int) {
 		r, c := newRig(t, echo), client(t, major)
-		hold, delay := state.Rule{Kind: state.FaultTimeout, Hold: true}, state.Rule{Kind: state.FaultDelay, Delay: time.Hour}
-		for _, rule := range []state.Rule{hold, delay} {
+		hold, delay := proxymsg.Rule{Kind: state.FaultTimeout, Hold: true}, proxymsg.Rule{Kind: state.FaultDelay, Delay: time.Hour}
+		for _, rule := range []proxymsg.Rule{hold, delay} {
 			r.begin(rule)
 			ctx, giveUp := context.WithCancel(t.Context())
 			answered := inBackground(func() answer { return send(ctx, c, r.url, "order") })
@@ -68,7 +69,7 @@ func TestKindsThatWait(t *testing.T) {
 				t.Errorf("giving up on %s: got %+v, logged %+v", rule.Kind, got, call)
 			}
 		}
-		for rule, status := range map[state.Rule]int{hold: 504, delay: 200} {
+		for rule, status := range map[proxymsg.Rule]int{hold: 504, delay: 200} {
 			r.begin(rule)
 			answered := inBackground(func() answer { return send(t.Context(), c, r.url, "order") })
 			r.awaitWaiting()
@@ -90,7 +91,7 @@ func TestRuleExpiresByItself(t *testing.T) {
 	r, c := newRig(t, echo), client(t, 1)
 	// On a busy machine the rule may be gone before the call comes.
 	for lifetime := 50 * time.Millisecond; ; lifetime *= 2 {
-		r.set(state.Rule{Kind: state.FaultTimeout, Hold: true, Lifetime: lifetime})
+		r.set(proxymsg.Rule{Kind: state.FaultTimeout, Hold: true, Lifetime: lifetime})
 		if got := send(t.Context(), c, r.url, ""); got.status == http.StatusGatewayTimeout {
 			break
 		} else if lifetime > 5*time.Second {
@@ -100,7 +101,7 @@ func TestRuleExpiresByItself(t *testing.T) {
 	if got := send(t.Context(), c, r.url, ""); got.body != "real" {
 		t.Errorf("after its lifetime: got %+v", got)
 	}
-	if err := r.SetRules(t.Context(), []state.Rule{{Kind: state.FaultError, Percent: 100}}); err == nil || !strings.Contains(err.Error(), "lifetime") {
+	if err := r.SetRules(t.Context(), []proxymsg.Rule{{Kind: state.FaultError, Percent: 100}}); err == nil || !strings.Contains(err.Error(), "lifetime") {
 		t.Errorf("a rule without an end: got %v", err)
 	}
 }
@@ -113,7 +114,7 @@ func TestCallerCannotHideAResetByResending(t *testing.T) {
 		if got := send(t.Context(), c, r.url+"/price", ""); got.body != "real" {
 			t.Fatalf("got %+v", got)
 		}
-		r.begin(state.Rule{Path: "/price", Occurrence: 1, Kind: state.FaultReset})
+		r.begin(proxymsg.Rule{Path: "/price", Occurrence: 1, Kind: state.FaultReset})
 		if got := send(t.Context(), c, r.url+"/price", ""); !isReset(got.err, 1) {
 			t.Errorf("got %+v", got)
 		}
@@ -124,10 +125,10 @@ func TestCallerCannotHideAResetByResending(t *testing.T) {
 func TestRulePicksItsCalls(t *testing.T) {
 	t.Parallel()
 	r, c := newRig(t, echo), client(t, 1)
-	second := state.Rule{Method: "GET", Path: "/v1/riders/{id}", Occurrence: 2, Kind: state.FaultError}
+	second := proxymsg.Rule{Method: "GET", Path: "/v1/riders/{id}", Occurrence: 2, Kind: state.FaultError}
 	onward := second
 	onward.Onward = true
-	for rule, want := range map[state.Rule][]int{
+	for rule, want := range map[proxymsg.Rule][]int{
 		second:                              {200, 200, 200, 500, 200},
 		onward:                              {200, 200, 200, 500, 500},
 		{Run: "r3", Kind: state.FaultError}: {200, 200, 200, 500, 200},
@@ -147,7 +148,7 @@ func TestRulePicksItsCalls(t *testing.T) {
 func TestShareOfMarkedCallsIsCountedAndNotLogged(t *testing.T) {
 	t.Parallel()
 	r, c := newRig(t, echo), client(t, 1)
-	r.set(state.Rule{ID: "flaky", Run: "r1", Percent: 25, Kind: state.FaultError})
+	r.set(proxymsg.Rule{ID: "flaky", Run: "r1", Percent: 25, Kind: state.FaultError})
 	var failed int64
 	for range 400 {
 		if send(t.Context(), c, r.url, "", "X-Simload-Run", "r1").status == http.StatusInternalServerError {
@@ -171,7 +172,7 @@ func TestDigestTellsARetryFromAnotherCall(t *testing.T) {
 	eachVersion(t, func(t *testing.T, major int) {
 		r, c := newRig(t, echo), client(t, major)
 		for _, body := range []string{"order", strings.Repeat("long", 50_000)} {
-			r.begin(state.Rule{Occurrence: 1, Kind: state.FaultError}, state.Rule{Occurrence: 2, Kind: state.FaultDelay})
+			r.begin(proxymsg.Rule{Occurrence: 1, Kind: state.FaultError}, proxymsg.Rule{Occurrence: 2, Kind: state.FaultDelay})
 			for _, call := range [][2]string{{"/1", body}, {"/1", body}, {"/1", body}, {"/2", body}, {"/1?q", body}, {"/1", "x" + body}} {
 				must(t, send(t.Context(), c, r.url+call[0], call[1]).err)
 			}

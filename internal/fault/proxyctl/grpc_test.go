@@ -17,6 +17,7 @@ import (
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -77,7 +78,7 @@ func TestGRPCStreamHasOneDigestWhetherFailedOrPassed(t *testing.T) {
 	t.Parallel()
 	r, _, _ := newGRPCRig(t)
 	reflector := reflectionpb.NewServerReflectionClient(dial(t, r.Address()))
-	r.begin(state.Rule{Occurrence: 1, Kind: state.FaultError})
+	r.begin(proxymsg.Rule{Occurrence: 1, Kind: state.FaultError})
 	for _, want := range []codes.Code{codes.Internal, codes.OK} {
 		stream, err := reflector.ServerReflectionInfo(t.Context())
 		must(t, err)
@@ -104,12 +105,12 @@ func TestKindsOverGRPC(t *testing.T) {
 		state.FaultTimeout:     "DeadlineExceeded desc = simload injected",
 		state.FaultOpenCircuit: "Unavailable desc = simload injected",
 	} {
-		r.begin(state.Rule{Kind: kind, Run: "r1"})
+		r.begin(proxymsg.Rule{Kind: kind, Run: "r1"})
 		if err := check(marked, conn, ""); err == nil || !strings.Contains(err.Error(), want) || r.ended(1)[0].Injected != kind {
 			t.Errorf("%s: got %v", kind, err)
 		}
 	}
-	r.begin(state.Rule{Kind: state.FaultTimeout, Hold: true})
+	r.begin(proxymsg.Rule{Kind: state.FaultTimeout, Hold: true})
 	ctx, giveUp := context.WithCancel(t.Context())
 	answered := inBackground(func() error { return check(ctx, conn, "") })
 	r.awaitWaiting()
@@ -118,7 +119,7 @@ func TestKindsOverGRPC(t *testing.T) {
 		t.Errorf("held: got %v, and the upstream served %d", err, r.served.Load())
 	}
 	const delay = 40 * time.Millisecond
-	r.begin(state.Rule{Kind: state.FaultDelay, Delay: delay})
+	r.begin(proxymsg.Rule{Kind: state.FaultDelay, Delay: delay})
 	if start, err := time.Now(), check(t.Context(), conn, ""); err != nil || time.Since(start) < delay || r.served.Load() != 1 {
 		t.Errorf("delayed: got %v after %v", err, time.Since(start))
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/fault/proxymsg"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
 )
@@ -45,14 +47,14 @@ type Proxy struct {
 
 	mu      sync.Mutex
 	lastID  uint64
-	waiting map[uint64]chan<- state.Reply
+	waiting map[uint64]chan<- call.Reply
 }
 
 // Start returns once the proxy listens, passing everything through. Of o, only SocketDir and Log
 // are read. The proxy outlives ctx, but not this process; the caller must Close it.
 func Start(ctx context.Context, d state.Dependency, o host.Options) (*Proxy, error) {
 	process, err := host.Start(ctx, host.Options{Name: Provider, SocketDir: o.SocketDir, Log: o.Log})
-	p := &Proxy{dependency: d, process: process, waiting: map[uint64]chan<- state.Reply{}}
+	p := &Proxy{dependency: d, process: process, waiting: map[uint64]chan<- call.Reply{}}
 	if err != nil {
 		return nil, p.named(err)
 	}
@@ -104,8 +106,8 @@ func (p *Proxy) Address() string { return p.address }
 
 // SetRules replaces all rules; none lifts every fault. A rule that differs from one in force only
 // by its Lifetime renews it. Calls that wait under any other rule are released.
-func (p *Proxy) SetRules(ctx context.Context, rules []state.Rule) error {
-	args, err := json.Marshal(map[string][]state.Rule{"rules": append([]state.Rule{}, rules...)})
+func (p *Proxy) SetRules(ctx context.Context, rules []proxymsg.Rule) error {
+	args, err := json.Marshal(map[string][]proxymsg.Rule{"rules": append([]proxymsg.Rule{}, rules...)})
 	if err != nil {
 		return p.named(err)
 	}
@@ -120,9 +122,9 @@ func (p *Proxy) Begin(ctx context.Context) error { return p.ask(ctx, begin, nil,
 
 // Calls returns the case's calls in the order that they came. It gives those that are open 20 ms to end.
 // If the case had more than the log holds, the first come with an error.
-func (p *Proxy) Calls(ctx context.Context) ([]state.ProxiedCall, error) {
+func (p *Proxy) Calls(ctx context.Context) ([]proxymsg.ProxiedCall, error) {
 	var log struct {
-		Calls   []state.ProxiedCall
+		Calls   []proxymsg.ProxiedCall
 		Dropped int
 	}
 	err := p.ask(ctx, readCalls, nil, &log)
@@ -133,8 +135,8 @@ func (p *Proxy) Calls(ctx context.Context) ([]state.ProxiedCall, error) {
 }
 
 // Counts returns the totals since the proxy started.
-func (p *Proxy) Counts(ctx context.Context) (state.ProxyCounts, error) {
-	var counts state.ProxyCounts
+func (p *Proxy) Counts(ctx context.Context) (proxymsg.ProxyCounts, error) {
+	var counts proxymsg.ProxyCounts
 	err := p.ask(ctx, readCounts, nil, &counts)
 	return counts, err
 }
@@ -160,7 +162,7 @@ func (p *Proxy) ask(ctx context.Context, c control, args []byte, result any) err
 	if err := ctx.Err(); err != nil {
 		return p.named(err)
 	}
-	replies := make(chan state.Reply, 1)
+	replies := make(chan call.Reply, 1)
 	p.mu.Lock()
 	p.lastID++
 	id := p.lastID
@@ -168,10 +170,10 @@ func (p *Proxy) ask(ctx context.Context, c control, args []byte, result any) err
 	p.mu.Unlock()
 	defer p.take(id)
 
-	p.process.Send(&state.Batch{Calls: []state.Call{{ID: id, Template: uint32(c), Args: args}}}, time.Time{})
+	p.process.Send(&call.Batch{Calls: []call.Call{{ID: id, Template: uint32(c), Args: args}}}, time.Time{})
 	select {
 	case reply := <-replies:
-		if reply.Status != state.StatusOK {
+		if reply.Status != call.StatusOK {
 			return p.named(errors.New(cmp.Or(reply.Error, "its proxy has stopped")))
 		}
 		return p.named(json.Unmarshal([]byte(cmp.Or(reply.Result, "{}")), result))
@@ -182,7 +184,7 @@ func (p *Proxy) ask(ctx context.Context, c control, args []byte, result any) err
 	}
 }
 
-func (p *Proxy) deliver(replies []state.Reply) {
+func (p *Proxy) deliver(replies []call.Reply) {
 	for _, reply := range replies {
 		if waiter := p.take(reply.ID); waiter != nil {
 			waiter <- reply
@@ -190,7 +192,7 @@ func (p *Proxy) deliver(replies []state.Reply) {
 	}
 }
 
-func (p *Proxy) take(id uint64) chan<- state.Reply {
+func (p *Proxy) take(id uint64) chan<- call.Reply {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	waiter := p.waiting[id]

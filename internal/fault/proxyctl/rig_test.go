@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/providers/proxy"
@@ -78,7 +79,7 @@ func (r *rig) start(t testing.TB, d state.Dependency) *rig {
 }
 
 // set gives rules a lifetime of a minute and every call, unless they say otherwise.
-func (r *rig) set(rules ...state.Rule) {
+func (r *rig) set(rules ...proxymsg.Rule) {
 	r.t.Helper()
 	for i := range rules {
 		if rules[i].Lifetime == 0 {
@@ -91,13 +92,13 @@ func (r *rig) set(rules ...state.Rule) {
 	must(r.t, r.SetRules(r.t.Context(), rules))
 }
 
-func (r *rig) begin(rules ...state.Rule) {
+func (r *rig) begin(rules ...proxymsg.Rule) {
 	r.t.Helper()
 	r.set(rules...)
 	must(r.t, r.Begin(r.t.Context()))
 }
 
-func (r *rig) await(done func([]state.ProxiedCall) bool) []state.ProxiedCall {
+func (r *rig) await(done func([]proxymsg.ProxiedCall) bool) []proxymsg.ProxiedCall {
 	r.t.Helper()
 	for limit := time.Now().Add(20 * time.Second); ; time.Sleep(time.Millisecond) {
 		calls, err := r.Calls(r.t.Context())
@@ -111,9 +112,9 @@ func (r *rig) await(done func([]state.ProxiedCall) bool) []state.ProxiedCall {
 }
 
 // ended returns the log once it has n calls, all over.
-func (r *rig) ended(n int) []state.ProxiedCall {
+func (r *rig) ended(n int) []proxymsg.ProxiedCall {
 	r.t.Helper()
-	return r.await(func(calls []state.ProxiedCall) bool {
+	return r.await(func(calls []proxymsg.ProxiedCall) bool {
 		for _, c := range calls {
 			if c.End.IsZero() {
 				return false
@@ -125,10 +126,10 @@ func (r *rig) ended(n int) []state.ProxiedCall {
 
 func (r *rig) awaitWaiting() {
 	r.t.Helper()
-	r.await(func(calls []state.ProxiedCall) bool { return len(calls) == 1 && calls[0].Injected != "" })
+	r.await(func(calls []proxymsg.ProxiedCall) bool { return len(calls) == 1 && calls[0].Injected != "" })
 }
 
-func (r *rig) counts() state.ProxyCounts {
+func (r *rig) counts() proxymsg.ProxyCounts {
 	counts, err := r.Counts(r.t.Context())
 	must(r.t, err)
 	return counts

@@ -5,6 +5,7 @@ package window
 import (
 	"time"
 
+	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -21,8 +22,8 @@ type Lease struct {
 func (l Lease) Key() string { return l.Run + "/" + l.Name }
 
 // Rule is the lease as a proxy takes it now. Its Lifetime is not above 0 if the lease has run out.
-func (l Lease) Rule(now time.Time) state.Rule {
-	rule := state.Rule{
+func (l Lease) Rule(now time.Time) proxymsg.Rule {
+	rule := proxymsg.Rule{
 		ID: l.Key(), Run: l.Run, Percent: l.Percent, Kind: l.Kind, Status: l.Status, Delay: l.Delay,
 		Hold: l.Kind == state.FaultTimeout, Lifetime: l.Until.Sub(now),
 	}
@@ -33,7 +34,7 @@ func (l Lease) Rule(now time.Time) state.Rule {
 }
 
 // Toll is what the lease came to between two readings of its proxy.
-func (l Lease) Toll(before, after state.ProxyCounts) state.Toll {
+func (l Lease) Toll(before, after proxymsg.ProxyCounts) state.Toll {
 	t := state.Toll{
 		Calls: after.Calls - before.Calls, Eligible: after.Marked - before.Marked,
 		Touched: after.ByRule[l.Key()] - before.ByRule[l.Key()], Overflowed: after.Overflowed - before.Overflowed,

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/state"
 )
 
 // maxRadius is half way round the Earth, in metres.
@@ -64,6 +64,6 @@ func (c *compiler) circle(p *Population, e, metres hcl.Expression) {
 	text := fmt.Sprintf("%s m around %s, %s", plain(radius), plain(lat), plain(lon))
 	p.AreaSetting = Setting{Name: "area", Text: text, Digest: digest(text)}
 	if c.readsSecret(e) || c.readsSecret(metres) {
-		p.AreaSetting.Text = state.Masked
+		p.AreaSetting.Text = redact.Masked
 	}
 }

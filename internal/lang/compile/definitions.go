@@ -18,7 +18,6 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
-	"github.com/simload/simload/internal/state"
 )
 
 // secretHeader finds such a header in the text of a whole map.
@@ -168,7 +167,7 @@ func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []sche
 		}
 		for _, s := range inner {
 			if f != nil && f.Sensitive {
-				s.Text = state.Masked
+				s.Text = redact.Masked
 			}
 			settings = append(settings, s)
 		}
@@ -188,7 +187,7 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 			for _, en := range entries {
 				s := c.describeValue(name+"."+en.name, en.value, f.Segments)
 				if redact.IsCredentialHeader(en.name) {
-					s.Text = state.Masked
+					s.Text = redact.Masked
 				}
 				settings = append(settings, s)
 			}
@@ -197,7 +196,7 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 	}
 	s := c.describeValue(name, e, f != nil && f.Segments)
 	if f != nil && holdsSecret(f) || isMap && secretHeader.MatchString(s.Text) || f == nil && c.spellsSecret(name, e) {
-		s.Text = state.Masked
+		s.Text = redact.Masked
 	}
 	return []Setting{s}
 }
@@ -243,7 +242,7 @@ func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) S
 	if text, secret, ok := c.constantText(e, segments); ok {
 		s.Text, meaning = text, []string{text}
 		if secret {
-			s.Text = state.Masked
+			s.Text = redact.Masked
 		}
 	} else {
 		s.Text = c.sourceOf(e)

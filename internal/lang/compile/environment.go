@@ -7,10 +7,10 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/simload/simload/internal/base/environ"
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
-	"github.com/simload/simload/internal/state"
 )
 
 // Getenv looks up an environment variable, as os.LookupEnv does.
@@ -90,7 +90,7 @@ func (a *Action) envReads(getenv Getenv, params []value.Value) (reads EnvReads) 
 }
 
 // Selection returns the variables that are read.
-func (reads EnvReads) Selection() (s state.EnvSelection) {
+func (reads EnvReads) Selection() (s environ.EnvSelection) {
 	for _, read := range reads {
 		if read.Computed {
 			s.Prefixes = append(s.Prefixes, read.Name)
@@ -100,13 +100,13 @@ func (reads EnvReads) Selection() (s state.EnvSelection) {
 	}
 	slices.Sort(s.Names)
 	slices.Sort(s.Prefixes)
-	return state.EnvSelection{Names: slices.Compact(s.Names), Prefixes: slices.Compact(s.Prefixes)}
+	return environ.EnvSelection{Names: slices.Compact(s.Names), Prefixes: slices.Compact(s.Prefixes)}
 }
 
 // Label returns a variable's name as it may be shown.
 func (reads EnvReads) Label(name string) string {
 	if slices.ContainsFunc(reads, func(r expr.EnvRead) bool { return r.Sensitive && r.Name == name }) {
-		return state.Masked
+		return redact.Masked
 	}
 	return name
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/datafile"
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/syntax"
-	"github.com/simload/simload/internal/state"
 )
 
 // reportDoubt takes the place that names the file, or nil.
@@ -29,7 +29,7 @@ func (c *compiler) reportFileDoubts() {
 	for _, doubt := range c.cfg.FileDoubts() {
 		name := doubt.File
 		if slices.ContainsFunc(c.markedTexts(), func(secret string) bool { return strings.Contains(doubt.File, secret) }) {
-			name = state.Masked
+			name = redact.Masked
 		}
 		c.reportDoubt(c.onlyCallOfCSV(doubt.File), name, doubt.Doubt)
 	}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/datafile"
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/state"
 )
 
 // namedFile reads the data file that an argument names.
@@ -26,7 +26,7 @@ func (c *compiler) namedFile(argumentName string, e hcl.Expression) (name string
 	name, _ = v.AsString()
 	content, err := c.cfg.ReadFile(name, e.Range().Filename)
 	if c.readsSecret(e) {
-		name = state.Masked
+		name = redact.Masked
 	}
 	if err != nil {
 		c.errorf(e.Range(), "Unreadable file", "%q cannot be read: %s.", name, err)

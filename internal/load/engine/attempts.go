@@ -8,7 +8,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // longestRetryPause caps the doubling of a retry's back-off.
@@ -94,7 +94,7 @@ func (e *Engine) dispatch(v *invocation) {
 		return
 	}
 	slot := e.calls.add()
-	*slot = call{id: slot.id, invocation: v, due: v.due, held: v.held, sent: e.now, giveUp: later(v.deadline, patience)}
+	*slot = pendingCall{id: slot.id, invocation: v, due: v.due, held: v.held, sent: e.now, giveUp: later(v.deadline, patience)}
 	if t.ticker != nil {
 		slot.stamp = t.client.polling.stamp()
 	} else if t.client.phase == inSession {
@@ -110,7 +110,7 @@ func (e *Engine) dispatch(v *invocation) {
 	if v.deadline != traffic.Never {
 		timeout = max(v.deadline-e.now, 1)
 	}
-	b.Calls = append(b.Calls, state.Call{
+	b.Calls = append(b.Calls, call.Call{
 		ID: slot.id, Template: a.Binding.Template, Client: t.client.number, Args: args[len(e.args):],
 		Timeout: timeout, Trace: e.observes(t.client),
 	})
@@ -120,13 +120,13 @@ func (e *Engine) dispatch(v *invocation) {
 }
 
 // receive counts an attempt, once, and passes its reply to the invocation.
-func (e *Engine) receive(reply *state.Reply) {
+func (e *Engine) receive(reply *call.Reply) {
 	slot := e.calls.find(reply.ID)
 	if slot == nil {
 		return
 	}
 	slot.invocation.task.client.noteSecrets(reply.Secrets)
-	if reply.Status == state.StatusMessage {
+	if reply.Status == call.StatusMessage {
 		e.message(slot, reply)
 		return
 	}
@@ -140,16 +140,16 @@ func (e *Engine) receive(reply *state.Reply) {
 
 	c.judgeCutoff(reply)
 	f, before := c.ending(reply), e.snapshot(v)
-	if reply.Status == state.StatusNotSent || reply.Status == state.StatusCancelled {
+	if reply.Status == call.StatusNotSent || reply.Status == call.StatusCancelled {
 		f = fault{kind: "interrupted", ours: true, unanswered: true}
 	} else if f.kind == "" && (!c.closed || !v.action.Held || reply.Result != "") {
 		f = e.judge(v, reply, c.stamp)
 	}
-	if reply.Status == state.StatusNotSent {
+	if reply.Status == call.StatusNotSent {
 		e.noteUnsent(&c)
 	} else {
 		e.count(&c, reply, f)
-		if r := v.task.client.population.role; r != nil && (reply.Status != state.StatusFailed || !cannotConnect(f.kind)) {
+		if r := v.task.client.population.role; r != nil && (reply.Status != call.StatusFailed || !cannotConnect(f.kind)) {
 			r.Connected = true
 		}
 		e.observeReply(v, Acted, reply, f, before)
@@ -158,7 +158,7 @@ func (e *Engine) receive(reply *state.Reply) {
 		e.recycle(v)
 		return
 	}
-	answered := reply.Status == state.StatusOK || reply.Status == state.StatusRejected
+	answered := reply.Status == call.StatusOK || reply.Status == call.StatusRejected
 	if f.kind != "" && (v.backingOff || !answered && len(v.calls) > 0 || e.retry(v, reply, f)) {
 		return
 	}
@@ -177,13 +177,13 @@ func cannotConnect(kind string) bool {
 }
 
 // retry sets the time of another attempt, if the action asks for one.
-func (e *Engine) retry(v *invocation, reply *state.Reply, f fault) bool {
+func (e *Engine) retry(v *invocation, reply *call.Reply, f fault) bool {
 	r := v.action.Retry
 	if r == nil || f.ours || int(v.retries)+1 >= r.Attempts {
 		return false
 	}
 	env := e.resume(v)
-	if env.Result = (value.Value{}); reply.Status != state.StatusFailed {
+	if env.Result = (value.Value{}); reply.Status != call.StatusFailed {
 		env.Result = value.Parse(reply.Result)
 	}
 	if wanted, err := holds(r.When, env); !wanted || err != nil {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // once is one arrival, at 500 ms, that does action "a" and then shows state.v.
@@ -34,7 +34,7 @@ func inTurn(answers ...answer) func(request) answer {
 }
 
 func status(code int) answer {
-	return answer{status: state.StatusRejected, kind: fmt.Sprint("status_", code), result: fmt.Sprintf(`{"status":%d}`, code)}
+	return answer{status: call.StatusRejected, kind: fmt.Sprint("status_", code), result: fmt.Sprintf(`{"status":%d}`, code)}
 }
 
 const retrying = `
@@ -47,7 +47,7 @@ const retrying = `
 	}`
 
 func TestRetriesBackOffAndKeepTheirLet(t *testing.T) {
-	w := start(t, once(retrying), inTurn(status(503), answer{status: state.StatusFailed, kind: "connection_reset"}, status(503), answer{}))
+	w := start(t, once(retrying), inTurn(status(503), answer{status: call.StatusFailed, kind: "connection_reset"}, status(503), answer{}))
 	sum := w.finish()
 	same(t, "failed, ok and completed", []int64{sum.Action["a"].Failed, sum.Action["a"].OK, sum.Sessions.Completed}, 3, 1, 1)
 	times, paths := w.times("a"), w.paths("a")
@@ -76,7 +76,7 @@ func TestTheFirstAnswerToAnImpatientClientWins(t *testing.T) {
 		impatience {
 			after     = "2s"
 			refreshes = 2
-		}`), inTurn(body(9*time.Second, "first"), body(5*time.Second, "second"), answer{after: ms, status: state.StatusFailed}))
+		}`), inTurn(body(9*time.Second, "first"), body(5*time.Second, "second"), answer{after: ms, status: call.StatusFailed}))
 	sum := w.finish()
 	near(t, "the refreshes' spacing", (w.times("a")[2] - w.times("a")[0]).Seconds(), 4, 0)
 	same(t, "state", w.paths("show"), "/second")
@@ -140,7 +140,7 @@ func TestBehaviorsAreTimedWithAndWithoutThinking(t *testing.T) {
 func TestErrorsNeverQuoteASecret(t *testing.T) {
 	source := strings.Replace(once(`path = "/${var.key}/${state.v}"`), `{ state = { v = "unset" } }`, "{\nstate = { v = \"to ken\" }\nsensitive = [\"v\"]\n}", 1)
 	w := start(t, "variable \"key\" {\ndefault = \"hunter2\"\nsensitive = true\n}"+source, func(r request) answer {
-		return answer{status: state.StatusFailed, kind: "odd", message: "no " + r.Path + " for to+ken, nor hunter"}
+		return answer{status: call.StatusFailed, kind: "odd", message: "no " + r.Path + " for to+ken, nor hunter"}
 	})
 	w.finish()
 	message := w.totals.Tally.Problems()[0].Message

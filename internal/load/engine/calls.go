@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 const (
@@ -20,8 +20,8 @@ const (
 	patience = 5 * time.Second
 )
 
-// call is an attempt that is out.
-type call struct {
+// pendingCall is an attempt that is out.
+type pendingCall struct {
 	id uint64
 	// invocation is nil while the slot is free.
 	invocation        *invocation
@@ -39,16 +39,16 @@ type call struct {
 }
 
 type calls struct {
-	slots []call
+	slots []pendingCall
 	free  []int32
 }
 
 func (c *calls) len() int { return len(c.slots) - len(c.free) }
 
-func (c *calls) add() *call {
+func (c *calls) add() *pendingCall {
 	if len(c.free) == 0 {
 		c.free = append(c.free, int32(len(c.slots)))
-		c.slots = append(c.slots, call{id: uint64(len(c.slots))})
+		c.slots = append(c.slots, pendingCall{id: uint64(len(c.slots))})
 	}
 	last := len(c.free) - 1
 	slot := &c.slots[c.free[last]]
@@ -57,15 +57,15 @@ func (c *calls) add() *call {
 	return slot
 }
 
-func (c *calls) find(id uint64) *call {
+func (c *calls) find(id uint64) *pendingCall {
 	if i := id & slotMask; i < uint64(len(c.slots)) && c.slots[i].id == id && c.slots[i].invocation != nil {
 		return &c.slots[i]
 	}
 	return nil
 }
 
-func (c *calls) remove(slot *call) {
-	*slot = call{id: slot.id}
+func (c *calls) remove(slot *pendingCall) {
+	*slot = pendingCall{id: slot.id}
 	c.free = append(c.free, int32(slot.id&slotMask))
 }
 
@@ -76,7 +76,7 @@ func (e *Engine) cancel(v *invocation) {
 	}
 }
 
-func (e *Engine) cancelCall(c *call) {
+func (e *Engine) cancelCall(c *pendingCall) {
 	b := e.batch(c.invocation.action.Binding.Provider)
 	c.cancelled = true
 	c.giveUp, b.Cancel = min(c.giveUp, e.now+patience), append(b.Cancel, c.id)
@@ -107,7 +107,7 @@ func (e *Engine) cutLosers(r *run) {
 // answer. They are not sent again.
 func (e *Engine) Lose(now time.Duration, provider int) {
 	e.begin(now)
-	e.abandon(func(c *call) bool { return c.invocation.action.Binding.Provider == provider }, false)
+	e.abandon(func(c *pendingCall) bool { return c.invocation.action.Binding.Provider == provider }, false)
 	e.batch(provider).Reset()
 }
 
@@ -119,7 +119,7 @@ func (e *Engine) Withdraw(now, after time.Duration, provider int) {
 		c := &e.calls.slots[i]
 		if c.invocation != nil && c.invocation.action.Binding.Provider == provider && c.sent > after && c.messages == 0 {
 			c.cutoff = cutoff{}
-			e.receive(&state.Reply{ID: c.id, Status: state.StatusNotSent})
+			e.receive(&call.Reply{ID: c.id, Status: call.StatusNotSent})
 		}
 	}
 }
@@ -129,24 +129,24 @@ func (e *Engine) abandonOverdue() {
 		// After a freeze, replies may be on their way: give them until the next sweep.
 		before := e.swept
 		e.swept = e.now
-		e.abandon(func(c *call) bool { return c.giveUp <= before }, true)
+		e.abandon(func(c *pendingCall) bool { return c.giveUp <= before }, true)
 	}
 }
 
 // abandon makes up the last reply of some calls. Those that are overdue, and were not cancelled, have timed out.
-func (e *Engine) abandon(lost func(*call) bool, overdue bool) {
-	var replies []state.Reply
+func (e *Engine) abandon(lost func(*pendingCall) bool, overdue bool) {
+	var replies []call.Reply
 	for i := range e.calls.slots {
 		c := &e.calls.slots[i]
 		if c.invocation == nil || !lost(c) {
 			continue
 		}
 		c.closed, c.fault = false, fault{} // a reply that never came is no orderly end
-		reply := state.Reply{ID: c.id, Status: state.StatusCancelled, Service: e.now - c.sent}
+		reply := call.Reply{ID: c.id, Status: call.StatusCancelled, Service: e.now - c.sent}
 		if !overdue {
 			c.cutoff = cutoff{}
 		} else if !c.cancelled {
-			reply.Status, reply.ErrorKind = state.StatusFailed, "timeout"
+			reply.Status, reply.ErrorKind = call.StatusFailed, "timeout"
 			reply.Error = "the provider gave no reply within the action's timeout"
 		}
 		replies = append(replies, reply)

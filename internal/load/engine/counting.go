@@ -5,14 +5,14 @@ import (
 
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // stallLag is the lag from which simload has stood still, rather than been busy.
 const stallLag = time.Second
 
 // count records an attempt that a provider has replied to.
-func (e *Engine) count(c *call, reply *state.Reply, f fault) {
+func (e *Engine) count(c *pendingCall, reply *call.Reply, f fault) {
 	v := c.invocation
 	a, s := v.action, v.action.series
 	if wasRefused(a, reply) {
@@ -23,18 +23,18 @@ func (e *Engine) count(c *call, reply *state.Reply, f fault) {
 		r.sent++
 	}
 	switch {
-	case reply.Status == state.StatusCancelled:
+	case reply.Status == call.StatusCancelled:
 		s.Interrupted++
 	case f.kind == "":
 		s.OK++
 	default:
 		e.countFailure(v, f)
 		v.task.countFailing(c.sent, e.now)
-		if reply.Status == state.StatusFailed && c.messages == 0 {
+		if reply.Status == call.StatusFailed && c.messages == 0 {
 			s.Unanswered++
 		}
 	}
-	if reply.Status == state.StatusOK || reply.Status == state.StatusRejected {
+	if reply.Status == call.StatusOK || reply.Status == call.StatusRejected {
 		*a.slowest = max(*a.slowest, reply.Service, 1)
 	}
 	if !a.Held { // its length is the client's life, and says nothing of the target
@@ -48,8 +48,8 @@ func (e *Engine) count(c *call, reply *state.Reply, f fault) {
 }
 
 // wasRefused reports whether a provider failed a call without sending it.
-func wasRefused(a *boundAction, reply *state.Reply) bool {
-	if reply.Status != state.StatusFailed {
+func wasRefused(a *boundAction, reply *call.Reply) bool {
+	if reply.Status != call.StatusFailed {
 		return false
 	}
 	switch reply.ErrorKind {
@@ -62,7 +62,7 @@ func wasRefused(a *boundAction, reply *state.Reply) bool {
 	return false
 }
 
-func (c *call) time(s *metrics.Series, now time.Duration, reply *state.Reply) {
+func (c *pendingCall) time(s *metrics.Series, now time.Duration, reply *call.Reply) {
 	took := max(now-c.due, reply.Service)
 	if c.pace > 0 {
 		s.Latency.RecordPaced(took+c.held, c.pace)

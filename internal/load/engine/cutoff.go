@@ -7,7 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // This file decides whether work that is cut off when a client must leave was
@@ -114,17 +114,17 @@ func (e *Engine) countIfStuck(t *task) {
 }
 
 // judgeCutoff turns the reply to a cancelled call into a failure, if the call had waited too long.
-func (c *call) judgeCutoff(reply *state.Reply) {
+func (c *pendingCall) judgeCutoff(reply *call.Reply) {
 	if c.cutoff.at == 0 {
 		return
 	}
 	a, age := c.invocation.action, c.cutoff.at-c.sent
-	if reply.Status == state.StatusNotSent && a.script.Model == compile.Open && age >= a.script.run.longWait() {
-		reply.Status, reply.ErrorKind = state.StatusFailed, metrics.KindUnsent
+	if reply.Status == call.StatusNotSent && a.script.Model == compile.Open && age >= a.script.run.longWait() {
+		reply.Status, reply.ErrorKind = call.StatusFailed, metrics.KindUnsent
 		reply.Error = "it was still waiting for a connection when grace ran out"
 		return
 	}
-	if reply.Status != state.StatusCancelled {
+	if reply.Status != call.StatusCancelled {
 		return
 	}
 	if a.Held && c.neverOpened(reply) {
@@ -132,7 +132,7 @@ func (c *call) judgeCutoff(reply *state.Reply) {
 	}
 	silence := min(age-reply.Queued, c.cutoff.at-c.lastMessage)
 	if !c.closed && c.isOverdue(silence, reply) {
-		reply.Status, reply.ErrorKind = state.StatusFailed, metrics.KindUnanswered
+		reply.Status, reply.ErrorKind = call.StatusFailed, metrics.KindUnanswered
 		reply.Error = fmt.Sprintf(
 			"no answer for %s when its client had to leave; if the target may take that long, raise grace",
 			silence.Round(100*time.Millisecond))
@@ -140,7 +140,7 @@ func (c *call) judgeCutoff(reply *state.Reply) {
 }
 
 // isOverdue reports whether a call that has heard nothing for so long has failed.
-func (c *call) isOverdue(silence time.Duration, reply *state.Reply) bool {
+func (c *pendingCall) isOverdue(silence time.Duration, reply *call.Reply) bool {
 	a := c.invocation.action
 	if a.Held {
 		return c.neverOpened(reply) && silence >= realGrace
@@ -166,13 +166,13 @@ func (c *call) isOverdue(silence time.Duration, reply *state.Reply) bool {
 }
 
 // neverOpened reports whether a stream is known to have had no answer at all.
-func (c *call) neverOpened(reply *state.Reply) bool {
+func (c *pendingCall) neverOpened(reply *call.Reply) bool {
 	began, known := answerBegan(c.invocation.action.Timings, reply)
 	return c.messages == 0 && known && !began
 }
 
 // answerBegan tells from a provider's timings whether the target began to answer, if they can tell.
-func answerBegan(timings []string, reply *state.Reply) (began, known bool) {
+func answerBegan(timings []string, reply *call.Reply) (began, known bool) {
 	i := slices.IndexFunc(timings, func(name string) bool { return name == "first_byte" || name == "handshake" })
 	if i < 0 || i >= len(reply.Timings) {
 		return false, false

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // hangsFrom is a target that answers after 10 ms until a time, and then never.
@@ -164,8 +164,8 @@ func TestPacedTurnsThatGoToReplacingAClientAreMissed(t *testing.T) {
 func TestClosedClientsCountTheTimeThatFailuresCost(t *testing.T) {
 	for name, failure := range map[string]answer{
 		"hung": {after: time.Hour},
-		"dead": {status: state.StatusFailed, kind: "connection_refused"},
-		"slow": {after: time.Second, status: state.StatusRejected, kind: "status_504"},
+		"dead": {status: call.StatusFailed, kind: "connection_refused"},
+		"slow": {after: time.Second, status: call.StatusRejected, kind: "status_504"},
 	} {
 		sum := start(t, pages("duration = \"20s\"\ngrace = \"0s\"", "clients = 2"), func(r request) answer {
 			if r.at >= 10*time.Second {
@@ -193,8 +193,8 @@ func TestARefusedActionIsAFailureWithNoCountAndNoTimes(t *testing.T) {
 		answer answer
 	}{
 		"an expression": {`"/${["a"][self.id + 1]}"`, answer{}},
-		"a host":        {`"/"`, answer{status: state.StatusFailed, kind: "host_not_allowed"}},
-		"an argument":   {`"/"`, answer{status: state.StatusFailed, kind: "invalid_argument"}},
+		"a host":        {`"/"`, answer{status: call.StatusFailed, kind: "host_not_allowed"}},
+		"an argument":   {`"/"`, answer{status: call.StatusFailed, kind: "invalid_argument"}},
 	} {
 		source := pageWith("path = "+c.path, `duration = "2s"`, "arrivals = 10")
 		sum := start(t, source, func(request) answer { return c.answer }).finish()

@@ -8,7 +8,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // fault is why an attempt failed; the zero value is success.
@@ -27,18 +27,18 @@ func faultOf(err error) fault {
 	return fault{kind: "expression", message: err.Error(), ours: true}
 }
 
-func providerFault(reply *state.Reply) fault {
-	return fault{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error, unanswered: reply.Status == state.StatusFailed}
+func providerFault(reply *call.Reply) fault {
+	return fault{kind: cmp.Or(reply.ErrorKind, "error"), message: reply.Error, unanswered: reply.Status == call.StatusFailed}
 }
 
 // judge decides whether a reply is a success, and if so applies its effects,
 // unless the invocation is over.
-func (e *Engine) judge(v *invocation, reply *state.Reply, stamp uint64) fault {
+func (e *Engine) judge(v *invocation, reply *call.Reply, stamp uint64) fault {
 	a := v.action
 	if a.Role != schema.Acts {
 		return v.task.client.restoration.hear(a.Role, reply)
 	}
-	if reply.Status == state.StatusFailed || reply.Status == state.StatusRejected && !a.ExpectDecides(reply.ErrorKind) {
+	if reply.Status == call.StatusFailed || reply.Status == call.StatusRejected && !a.ExpectDecides(reply.ErrorKind) {
 		return providerFault(reply)
 	}
 	if a.Expect == nil && len(a.Set)+len(a.Outcomes)+len(a.Measures) == 0 {
@@ -48,7 +48,7 @@ func (e *Engine) judge(v *invocation, reply *state.Reply, stamp uint64) fault {
 	env.Result = value.Parse(reply.Result)
 	expected, err := holds(a.Expect, env)
 	switch {
-	case !expected && reply.Status == state.StatusRejected:
+	case !expected && reply.Status == call.StatusRejected:
 		return providerFault(reply)
 	case err == nil && !expected:
 		return fault{kind: "expect", message: "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Place()}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // pageWith is pages, with another body for its action.
@@ -22,7 +22,7 @@ func TestASessionWhoseArgumentsFailRestsBeforeTheNext(t *testing.T) {
 
 func TestAHeldStreamIsNotOpenedOnceItsClientIsLeaving(t *testing.T) {
 	for settings, first := range map[string]answer{
-		"retry {\nattempts = 3\nbackoff = \"1m\"\n}": {status: state.StatusFailed, kind: "reset"},
+		"retry {\nattempts = 3\nbackoff = \"1m\"\n}": {status: call.StatusFailed, kind: "reset"},
 		"for_each = [1, 2]":                          words(time.Hour),
 	} {
 		w := start(t, arrivals(1, gets("logout")+`

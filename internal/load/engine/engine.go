@@ -12,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // workPerStep bounds the steps and timers of one Step, so that a halt or a
@@ -81,7 +81,7 @@ type Engine struct {
 // engine is next used, except for the samples, which the caller may keep.
 type Output struct {
 	// Batches are indexed by Binding.Provider.
-	Batches []state.Batch
+	Batches []call.Batch
 	Samples []metrics.Sample
 	Primed  []Primed
 	// Borrowing tells that Borrow has something to say.
@@ -103,7 +103,7 @@ func New(o Options) *Engine {
 }
 
 // Step moves time on to now and takes in the replies that have come.
-func (e *Engine) Step(now time.Duration, replies []state.Reply) *Output {
+func (e *Engine) Step(now time.Duration, replies []call.Reply) *Output {
 	e.begin(now)
 	for e.work < workPerStep && e.timers.next() <= e.now {
 		e.work++
@@ -158,9 +158,9 @@ func (e *Engine) Halt(now time.Duration) {
 	}
 }
 
-func (e *Engine) batch(provider int) *state.Batch {
+func (e *Engine) batch(provider int) *call.Batch {
 	for provider >= len(e.out.Batches) {
-		e.out.Batches = append(e.out.Batches, state.Batch{})
+		e.out.Batches = append(e.out.Batches, call.Batch{})
 	}
 	return &e.out.Batches[provider]
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // EventKind is what a client did.
@@ -113,7 +113,7 @@ func (e *Engine) changes(v *invocation, before []value.Value) (changes []Change)
 
 // observeReply comes after the reply's effects, so that a secret which the
 // reply brought is masked in the reply too.
-func (e *Engine) observeReply(v *invocation, kind EventKind, reply *state.Reply, f fault, before []value.Value) {
+func (e *Engine) observeReply(v *invocation, kind EventKind, reply *call.Reply, f fault, before []value.Value) {
 	if !e.observes(v.task.client) {
 		return
 	}

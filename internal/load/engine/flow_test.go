@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 func TestEdgesAgreeWithWhatTheTargetSaw(t *testing.T) {
@@ -47,7 +47,7 @@ func TestEdgesAgreeWithWhatTheTargetSaw(t *testing.T) {
 			step "try" { do = [action.broken] }
 		}`), func(r request) answer {
 		if r.action == "buy" || r.action == "broken" {
-			return answer{after: time.Millisecond, status: state.StatusRejected, kind: "status_500"}
+			return answer{after: time.Millisecond, status: call.StatusRejected, kind: "status_500"}
 		}
 		return answer{}
 	})

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -89,7 +90,7 @@ func TestAViolationShowsItsClientWithoutSecrets(t *testing.T) {
 	same(t, "state", v.State,
 		state.StateChange{Name: "echo", Before: `"is (sensitive)"`, After: `"is (sensitive)"`, Changed: true},
 		state.StateChange{Name: "n", Before: "0", After: "-1", Changed: true},
-		state.StateChange{Name: "token", Before: state.Masked, After: state.Masked, Changed: true})
+		state.StateChange{Name: "token", Before: redact.Masked, After: redact.Masked, Changed: true})
 }
 
 func TestSometimesNeedsOneTruthAndNoError(t *testing.T) {

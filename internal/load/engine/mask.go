@@ -6,7 +6,6 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/compile"
-	"github.com/simload/simload/internal/state"
 )
 
 // mask hides every secret that an invocation could know of in a text that came
@@ -21,7 +20,7 @@ func (e *Engine) mask(v *invocation, text string) string {
 // showState returns a value of one of a client's state names as JSON text that is safe to show.
 func showState(client *compile.Client, slot int, x value.Value, secrets []string) string {
 	if client.Sensitive[slot] && !x.IsNull() {
-		return state.Masked
+		return redact.Masked
 	}
 	return redact.Text(x.String(), secrets)
 }

@@ -4,7 +4,7 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // mostReportedNames bounds a client's reported secrets, against a target that names each cookie afresh.
@@ -20,7 +20,7 @@ type reportedSecret struct {
 }
 
 // noteSecrets keeps the credentials that came with a reply to one of a client's calls.
-func (c *client) noteSecrets(secrets []state.Secret) {
+func (c *client) noteSecrets(secrets []call.Secret) {
 	if len(secrets) == 0 {
 		return
 	}
@@ -34,7 +34,7 @@ func (c *client) noteSecrets(secrets []state.Secret) {
 	c.secrets.add(secrets)
 }
 
-func (r *reportedSecrets) add(secrets []state.Secret) {
+func (r *reportedSecrets) add(secrets []call.Secret) {
 	for _, s := range secrets {
 		i := slices.IndexFunc(*r, func(old reportedSecret) bool { return old.name == s.Name })
 		if i < 0 {

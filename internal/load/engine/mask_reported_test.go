@@ -5,14 +5,14 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 func TestReportedSecretsAreBoundedAndKeepTheLoginsCookie(t *testing.T) {
 	var reported reportedSecrets
-	reported.add([]state.Secret{{Name: "sid", Value: "first"}})
+	reported.add([]call.Secret{{Name: "sid", Value: "first"}})
 	for n := range 1000 {
-		reported.add([]state.Secret{
+		reported.add([]call.Secret{
 			{Name: "csrf", Value: fmt.Sprint("csrf", n)},
 			{Name: "csrf", Value: fmt.Sprint("csrf", n)},
 			{Name: fmt.Sprint("nonce", n), Value: fmt.Sprint("nonce", n)},

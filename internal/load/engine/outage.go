@@ -52,7 +52,7 @@ func (e *Engine) Resume(now time.Duration, provider int) {
 const leftUnsent = "actions were left unsent, as simload or a provider had stalled"
 
 // noteUnsent lists as a gap a call that was wanted and never sent, since no count shows it.
-func (e *Engine) noteUnsent(c *call) {
+func (e *Engine) noteUnsent(c *pendingCall) {
 	v := c.invocation
 	if r := v.action.script.run; !v.over && !c.closed && !r.inGap && r.start != traffic.Never {
 		r.openGap(c.sent, leftUnsent)

@@ -4,13 +4,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
 )
 
 // refusesInTheThirdSecond stands for a provider whose calls came after their start_by.
 func refusesInTheThirdSecond(r request) answer {
 	if r.at >= 2*time.Second && r.at < 3*time.Second {
-		return answer{after: ms, status: state.StatusNotSent}
+		return answer{after: ms, status: call.StatusNotSent}
 	}
 	return answer{after: ms}
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // A search shortens grace so that its trials end soon, which says nothing of how long an answer may take.
@@ -35,7 +35,7 @@ func (e *Engine) taskAwaitsAnswer(t *task, sentBy time.Duration) bool {
 }
 
 // mayBeAnswered reports whether waiting longer can still tell a slow answer from none.
-func (c *call) mayBeAnswered(now time.Duration) bool {
+func (c *pendingCall) mayBeAnswered(now time.Duration) bool {
 	a := c.invocation.action
 	if c.cancelled || c.closed || a.Held {
 		return false
@@ -44,5 +44,5 @@ func (c *call) mayBeAnswered(now time.Duration) bool {
 	if a.OnMessage != nil && a.OnMessage.Until == nil && *a.slowest == 0 {
 		return c.messages == 0 && silence < firstAnswerWait // the stream may be meant to last
 	}
-	return !c.isOverdue(silence, new(state.Reply))
+	return !c.isOverdue(silence, new(call.Reply))
 }

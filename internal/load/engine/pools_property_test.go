@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // borrowing is everything, with a pool, a shared client and a held stream.
@@ -41,7 +41,7 @@ func TestEveryItemComesBackAndEveryRunEnds(t *testing.T) {
 			if a.result = `{"json":false,"body":"t"}`; r.action == "token" || r.at < time.Second {
 				a.after = ms
 			} else if random.IntN(5) == 0 {
-				a.status = state.StatusFailed
+				a.status = call.StatusFailed
 			} else if r.action == "feed" && a.after > ms {
 				a.messages = []string{"{}", "{}"}
 			}

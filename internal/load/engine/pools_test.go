@@ -10,7 +10,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/testing/compiletest"
 )
 
@@ -150,7 +150,7 @@ func TestChecksGoRoundAfterAFixAndStopAtOneThatFails(t *testing.T) {
 }
 
 func TestAnUnreachableTargetIsNoVerdict(t *testing.T) {
-	for _, down := range []answer{{status: state.StatusFailed, kind: "connection_refused"}, status(503)} {
+	for _, down := range []answer{{status: call.StatusFailed, kind: "connection_refused"}, status(503)} {
 		well := clinic(t, "")
 		w, s := keep(t, users(100, "restore_concurrency = 4"), func(r request) answer {
 			if r.at < 20*time.Second {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -122,7 +123,7 @@ func TestGraceInterruptsAndOnStopStillRuns(t *testing.T) {
 func TestFailedStartsAreReplacedAfterABackoff(t *testing.T) {
 	w := start(t, visitors(`duration = "30s"`, `clients = 1`), func(r request) answer {
 		if r.at < 10*time.Second {
-			return answer{status: state.StatusRejected, kind: "status_503"}
+			return answer{status: call.StatusRejected, kind: "status_503"}
 		}
 		return answer{after: time.Second}
 	})
@@ -134,7 +135,7 @@ func TestFailedStartsAreReplacedAfterABackoff(t *testing.T) {
 func TestAnUnreachableTargetIsNotHammered(t *testing.T) {
 	w := start(t, visitors(`duration = "10s"`, `clients = 1`), func(r request) answer {
 		if r.action == "get" {
-			return answer{status: state.StatusFailed, kind: "connection_refused"}
+			return answer{status: call.StatusFailed, kind: "connection_refused"}
 		}
 		return answer{}
 	})

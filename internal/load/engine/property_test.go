@@ -11,7 +11,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // everything uses each way in which a client can send.
@@ -82,7 +82,7 @@ func TestEveryAttemptIsCountedExactlyOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		w := startShare(t, rapid.SampledFrom(sims).Draw(t, "simulation"), traffic.Whole(), func(request) answer {
-			statuses := []state.Status{state.StatusOK, state.StatusOK, state.StatusOK, state.StatusOK, state.StatusRejected, state.StatusFailed}
+			statuses := []call.Status{call.StatusOK, call.StatusOK, call.StatusOK, call.StatusOK, call.StatusRejected, call.StatusFailed}
 			delays := []time.Duration{ms, ms, 50 * ms, 400 * ms, time.Hour}
 			return answer{status: statuses[random.IntN(len(statuses))], after: delays[random.IntN(len(delays))]}
 		})
@@ -125,7 +125,7 @@ func TestEveryAttemptIsCountedExactlyOnce(t *testing.T) {
 
 func TestDistinctURLsAndErrorsTakeNoMemory(t *testing.T) {
 	w := start(t, pages("", "arrivals = 10000"), func(r request) answer {
-		return answer{status: state.StatusFailed, kind: "no" + r.Path, message: "there is no " + r.Path}
+		return answer{status: call.StatusFailed, kind: "no" + r.Path, message: "there is no " + r.Path}
 	})
 	heapAfter := func(end time.Duration) float64 {
 		for w.now < end {

@@ -6,13 +6,14 @@ import (
 
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
 )
 
 // Rehearsing is what an engine needs when mocks stand in for its providers.
 type Rehearsing struct {
 	// OnCall is told of each call as it is made. Of the engine, it may use Sender alone.
-	OnCall func(state.Call)
+	OnCall func(call.Call)
 	// Lean holds, by behavior, the edges to favour: branches, and what no branch takes.
 	Lean map[string][]state.Edge
 }

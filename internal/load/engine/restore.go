@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -161,8 +162,8 @@ func (e *Engine) fixed(c *client, check *compile.PoolCheck, failure string) {
 
 // hear takes the reply to a provider's check or fix. A check's error is no
 // verdict; a fix's is a failed try, since the check has just been answered.
-func (r *restoration) hear(role schema.Role, reply *state.Reply) fault {
-	if reply.Status != state.StatusOK {
+func (r *restoration) hear(role schema.Role, reply *call.Reply) fault {
+	if reply.Status != call.StatusOK {
 		f := providerFault(reply)
 		f.unanswered = role == schema.Checks || f.kind == "timeout" || cannotConnect(f.kind)
 		return f

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 var oauth = `
@@ -63,7 +63,7 @@ func TestRunsShareOneClientUntilTheLastEnds(t *testing.T) {
 
 func TestASharedClientThatCannotStartFailsTheRun(t *testing.T) {
 	w := &world{t: t, engine: New(Options{}), target: func(request) answer {
-		return answer{status: state.StatusRejected, kind: "status_401"}
+		return answer{status: call.StatusRejected, kind: "status_401"}
 	}}
 	w.prime(w.bind(simulation(t, oauth)))
 	equal(t, "the cause", fmt.Sprint(w.primed[0].Err), "shared client oauth could not start: action.token failed: status_401")

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // stream is what the engine keeps of a call's messages.
@@ -22,7 +22,7 @@ type stream struct {
 }
 
 // message applies on_message to one message of a call that is out.
-func (e *Engine) message(c *call, reply *state.Reply) {
+func (e *Engine) message(c *pendingCall, reply *call.Reply) {
 	v := c.invocation
 	on := v.action.OnMessage
 	if on == nil || v.over || c.closed {
@@ -56,7 +56,7 @@ func (e *Engine) message(c *call, reply *state.Reply) {
 }
 
 // numbered adds index and elapsed_ms to a message.
-func numbered(reply *state.Reply, index int64) value.Value {
+func numbered(reply *call.Reply, index int64) value.Value {
 	text := append(strconv.AppendInt([]byte(`{"index":`), index, 10), `,"elapsed_ms":`...)
 	text = strconv.AppendFloat(text, float64(reply.Service/time.Microsecond)/1000, 'f', -1, 64)
 	if fields, ok := strings.CutPrefix(strings.TrimSpace(reply.Result), "{"); ok && strings.TrimSpace(fields) != "}" {
@@ -66,7 +66,7 @@ func numbered(reply *state.Reply, index int64) value.Value {
 }
 
 // closeStream ends a stream that has done its job. Its last reply concludes it.
-func (e *Engine) closeStream(c *call) {
+func (e *Engine) closeStream(c *pendingCall) {
 	if !c.closed {
 		c.closed = true
 		e.cancelCall(c)
@@ -91,13 +91,13 @@ func (e *Engine) closeHeld(t *task) {
 
 // ending reads a stream's last reply in the light of how the stream went: it
 // may turn a cancellation into a success, or a success into a fault.
-func (c *call) ending(reply *state.Reply) fault {
+func (c *pendingCall) ending(reply *call.Reply) fault {
 	on := c.invocation.action.OnMessage
 	switch {
-	case c.closed && (reply.Status == state.StatusCancelled || reply.Status == state.StatusOK || c.messages > 0):
-		reply.Status = state.StatusOK
+	case c.closed && (reply.Status == call.StatusCancelled || reply.Status == call.StatusOK || c.messages > 0):
+		reply.Status = call.StatusOK
 		return c.fault
-	case on != nil && on.Until != nil && reply.Status == state.StatusOK:
+	case on != nil && on.Until != nil && reply.Status == call.StatusOK:
 		return fault{kind: "stream_ended", message: "the stream ended before until held"}
 	}
 	return fault{}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/load/pool"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // words is a stream of these messages, 100 ms apart, that ends after a time.
@@ -81,7 +81,7 @@ func TestAProvidersCheckDecidesAndItsErrorsDoNot(t *testing.T) {
 			key   = "user"
 			check "credit" { uses = "bank_has_credit" }
 		}`
-	poor, rich, broken := answer{result: `{"healthy":false,"reason":"too little"}`}, answer{result: `{"healthy":true}`}, answer{status: state.StatusFailed, kind: "oops"}
+	poor, rich, broken := answer{result: `{"healthy":false,"reason":"too little"}`}, answer{result: `{"healthy":true}`}, answer{status: call.StatusFailed, kind: "oops"}
 	replay := func(answers ...answer) *shelf {
 		w, s := keep(t, source, func(request) (a answer) {
 			a, answers = answers[0], answers[1:]

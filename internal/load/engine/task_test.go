@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // arrivals makes n clients run behavior "b", the first at 500 ms if n is 1.
@@ -42,7 +42,7 @@ func (w *world) actions() (names []string) {
 func rejects(action string) func(request) answer {
 	return func(r request) answer {
 		if r.action == action {
-			return answer{after: ms, status: state.StatusRejected, kind: "status_500", result: `{"status":500}`}
+			return answer{after: ms, status: call.StatusRejected, kind: "status_500", result: `{"status":500}`}
 		}
 		return answer{after: ms}
 	}
@@ -147,7 +147,7 @@ func TestSetAppliesTogetherAndOnlyOnSuccess(t *testing.T) {
 			step "show" { do = [action.show] }
 		}`), func(r request) answer {
 		if r.action == "swap" {
-			return answer{status: state.StatusRejected, kind: "status_409", result: `{"status":409,"json":{"id":2733382000000000049}}`}
+			return answer{status: call.StatusRejected, kind: "status_409", result: `{"status":409,"json":{"id":2733382000000000049}}`}
 		}
 		return answer{result: `{"json":{}}`}
 	})

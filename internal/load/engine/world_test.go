@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/compiletest"
 )
@@ -35,7 +36,7 @@ type request struct {
 // answer is what the target does with a request. The zero value succeeds at once.
 type answer struct {
 	after   time.Duration
-	status  state.Status
+	status  call.Status
 	result  string
 	kind    string
 	message string
@@ -69,7 +70,7 @@ type world struct {
 
 type pendingReply struct {
 	sent, at time.Duration
-	state.Reply
+	call.Reply
 }
 
 const testRun = "run"
@@ -133,7 +134,7 @@ func (w *world) until(end time.Duration) {
 		for due < len(w.pending) && w.pending[due].at <= w.now {
 			due++
 		}
-		var replies []state.Reply
+		var replies []call.Reply
 		for _, p := range w.pending[:due] {
 			replies = append(replies, p.Reply)
 		}
@@ -180,7 +181,7 @@ func (w *world) take(out *Output) time.Duration {
 			if i := slices.IndexFunc(w.pending, func(p pendingReply) bool { return p.ID == id }); i >= 0 {
 				sent := w.pending[i].sent
 				w.pending = slices.DeleteFunc(w.pending, func(p pendingReply) bool { return p.ID == id })
-				w.reply(sent, w.now, state.Reply{ID: id, Status: state.StatusCancelled})
+				w.reply(sent, w.now, call.Reply{ID: id, Status: call.StatusCancelled})
 			}
 		}
 		w.ended = append(w.ended, b.EndedClients...)
@@ -196,25 +197,25 @@ func (w *world) take(out *Output) time.Duration {
 	return out.Next
 }
 
-func (w *world) serve(call state.Call) {
-	r := request{at: w.now, action: w.templates[call.Template], client: call.Client}
-	if len(call.Args) > 0 {
-		if err := json.Unmarshal(call.Args, &r); err != nil {
-			w.t.Fatalf("arguments %s: %v", call.Args, err)
+func (w *world) serve(sent call.Call) {
+	r := request{at: w.now, action: w.templates[sent.Template], client: sent.Client}
+	if len(sent.Args) > 0 {
+		if err := json.Unmarshal(sent.Args, &r); err != nil {
+			w.t.Fatalf("arguments %s: %v", sent.Args, err)
 		}
 	}
 	w.log = append(w.log, r)
 	a := w.target(r)
 	for i, message := range a.messages {
-		w.reply(w.now, w.now+time.Duration(i+1)*100*ms, state.Reply{ID: call.ID, Status: state.StatusMessage, Result: message})
+		w.reply(w.now, w.now+time.Duration(i+1)*100*ms, call.Reply{ID: sent.ID, Status: call.StatusMessage, Result: message})
 	}
-	if call.Timeout > 0 && a.after > call.Timeout {
-		a = answer{after: call.Timeout, status: state.StatusFailed, kind: "timeout"}
+	if sent.Timeout > 0 && a.after > sent.Timeout {
+		a = answer{after: sent.Timeout, status: call.StatusFailed, kind: "timeout"}
 	}
-	w.reply(w.now, w.now+a.after, state.Reply{ID: call.ID, Status: cmp.Or(a.status, state.StatusOK), Result: a.result, ErrorKind: a.kind, Error: a.message})
+	w.reply(w.now, w.now+a.after, call.Reply{ID: sent.ID, Status: cmp.Or(a.status, call.StatusOK), Result: a.result, ErrorKind: a.kind, Error: a.message})
 }
 
-func (w *world) reply(sent, at time.Duration, r state.Reply) {
+func (w *world) reply(sent, at time.Duration, r call.Reply) {
 	r.Service = at - sent
 	i, _ := slices.BinarySearchFunc(w.pending, at+1, func(p pendingReply, at time.Duration) int { return cmp.Compare(p.at, at) })
 	w.pending = slices.Insert(w.pending, i, pendingReply{sent, at, r})

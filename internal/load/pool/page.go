@@ -1,6 +1,6 @@
 package pool
 
-import "github.com/simload/simload/internal/state"
+import "github.com/simload/simload/internal/base/redact"
 
 // PageSize is the number of slots that are stored together.
 const PageSize = 256
@@ -79,7 +79,7 @@ func Quarantines(terms Terms, pages []Page) []Quarantine {
 				continue
 			}
 			if terms.KeyIsSensitive {
-				s.Key = state.Masked
+				s.Key = redact.Masked
 			}
 			found = append(found, Quarantine{Key: s.Key, Reason: s.Reason})
 		}

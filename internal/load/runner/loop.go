@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/membership"
 	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
 )
@@ -35,7 +36,7 @@ func (l *loop) run(ctx context.Context) {
 	defer alarm.bell.close()
 	stop := context.AfterFunc(ctx, func() { nudge(l.wake) })
 	defer stop()
-	var replies []state.Reply
+	var replies []call.Reply
 	for last := false; !last; {
 		<-l.wake
 		last = ctx.Err() != nil // one more turn, for what closing the providers left
@@ -51,7 +52,7 @@ func (l *loop) run(ctx context.Context) {
 
 // turn feeds the engine all that has come. It trades an empty buffer of
 // replies for the next, and returns the time and when the engine is next due.
-func (l *loop) turn(empty []state.Reply) (spent []state.Reply, now, next time.Duration) {
+func (l *loop) turn(empty []call.Reply) (spent []call.Reply, now, next time.Duration) {
 	l.mu.Lock()
 	replies, commands := l.replies, l.commands
 	l.replies, l.commands, l.waiting = empty, nil, 0
@@ -125,7 +126,7 @@ func (l *loop) flush(out *engine.Output) time.Duration {
 	return out.Next
 }
 
-func (l *loop) send(provider int, b *state.Batch) {
+func (l *loop) send(provider int, b *call.Batch) {
 	if provider < len(l.processes) && l.processes[provider] != nil {
 		l.processes[provider].Send(b, l.gate.Grant.Until)
 	}

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/host"
-	"github.com/simload/simload/internal/state"
 )
 
 // A provider that died is started again after a pause that doubles, and starts
@@ -197,7 +197,7 @@ func (ps *providers) forget(run string) {
 		ps.mu.Lock()
 		defer ps.mu.Unlock()
 		for _, p := range ps.running {
-			var batch state.Batch
+			var batch call.Batch
 			for id, t := range p.templates {
 				if t.Run == run {
 					batch.ForgetTemplates = append(batch.ForgetTemplates, id)

@@ -12,7 +12,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // haltFallback is how long a halt waits for the loop before going round it.
@@ -51,7 +51,7 @@ type Runner struct {
 	done      chan struct{}
 
 	mu       sync.Mutex
-	replies  []state.Reply
+	replies  []call.Reply
 	commands []command
 	// waiting is roughly the bytes in replies; taken is signalled when the loop takes them.
 	waiting int
@@ -148,7 +148,7 @@ func (r *Runner) post(c command) {
 }
 
 // deliver waits while the loop is behind, which is what slows a provider's streams down.
-func (r *Runner) deliver(replies []state.Reply) {
+func (r *Runner) deliver(replies []call.Reply) {
 	r.mu.Lock()
 	for r.waiting > mostWaiting {
 		r.taken.Wait()

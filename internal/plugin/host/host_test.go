@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/schema"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/plugins/sdk"
 )
 
@@ -71,7 +71,7 @@ func TestMain(m *testing.M) {
 func beParent(running bool) {
 	p, err := Start(context.Background(), Options{Name: "test"})
 	if err == nil && running {
-		err = p.Run(func([]state.Reply) {})
+		err = p.Run(func([]call.Reply) {})
 	}
 	if err != nil {
 		panic(err)
@@ -117,9 +117,9 @@ func ready(t testing.TB, reads [][]string) *Process {
 	return p
 }
 
-func run(t *testing.T) (*Process, chan state.Reply) {
-	p, replies := ready(t, [][]string{{"run"}}), make(chan state.Reply, 10000)
-	must(t, p.Run(func(batch []state.Reply) {
+func run(t *testing.T) (*Process, chan call.Reply) {
+	p, replies := ready(t, [][]string{{"run"}}), make(chan call.Reply, 10000)
+	must(t, p.Run(func(batch []call.Reply) {
 		for _, r := range batch {
 			replies <- r
 		}
@@ -128,7 +128,7 @@ func run(t *testing.T) (*Process, chan state.Reply) {
 }
 
 func send(p *Process, id uint64, template uint32) {
-	p.Send(&state.Batch{Calls: []state.Call{{ID: id, Template: template, Client: id % 7}}}, time.Time{})
+	p.Send(&call.Batch{Calls: []call.Call{{ID: id, Template: template, Client: id % 7}}}, time.Time{})
 }
 
 func TestSchemaAndDiagnostics(t *testing.T) {
@@ -158,7 +158,7 @@ func TestEveryCallGetsOneReply(t *testing.T) {
 			seen := map[uint64]bool{}
 			for range n / 2 {
 				r := <-replies
-				if seen[r.ID] = true; r.Status != state.StatusOK || r.Result != `{"run":"r1"}` {
+				if seen[r.ID] = true; r.Status != call.StatusOK || r.Result != `{"run":"r1"}` {
 					t.Fatalf("got %+v", r)
 				}
 			}
@@ -166,7 +166,7 @@ func TestEveryCallGetsOneReply(t *testing.T) {
 			<-p.Done()
 			close(replies)
 			for r := range replies {
-				if seen[r.ID] || (r.Status != state.StatusCancelled && r.Status != state.StatusNotSent) {
+				if seen[r.ID] || (r.Status != call.StatusCancelled && r.Status != call.StatusNotSent) {
 					t.Fatalf("got %+v", r)
 				}
 				seen[r.ID] = true
@@ -180,9 +180,9 @@ func TestEveryCallGetsOneReply(t *testing.T) {
 
 func TestCallsThatCannotBeSent(t *testing.T) {
 	p, replies := run(t)
-	p.Send(&state.Batch{Calls: []state.Call{{ID: 1}}}, time.Now().Add(-time.Second))
-	p.Send(&state.Batch{Calls: []state.Call{{ID: 2, Args: make([]byte, 64<<20)}, {ID: 3}}}, time.Now().Add(time.Hour))
-	want := map[uint64]state.Status{1: state.StatusNotSent, 2: state.StatusFailed, 3: state.StatusOK}
+	p.Send(&call.Batch{Calls: []call.Call{{ID: 1}}}, time.Now().Add(-time.Second))
+	p.Send(&call.Batch{Calls: []call.Call{{ID: 2, Args: make([]byte, 64<<20)}, {ID: 3}}}, time.Now().Add(time.Hour))
+	want := map[uint64]call.Status{1: call.StatusNotSent, 2: call.StatusFailed, 3: call.StatusOK}
 	for range want {
 		if r := <-replies; r.Status != want[r.ID] {
 			t.Errorf("got %+v", r)
@@ -249,14 +249,14 @@ func ownCPU() time.Duration {
 // BenchmarkNoOp keeps 64 calls out. cpu-ns/op is the time of both processes.
 func BenchmarkNoOp(b *testing.B) {
 	p, answered := ready(b, nil), make(chan int, 64)
-	must(b, p.Run(func(replies []state.Reply) { answered <- len(replies) }))
-	var batch state.Batch
+	must(b, p.Run(func(replies []call.Reply) { answered <- len(replies) }))
+	var batch call.Batch
 	b.ReportAllocs()
 	b.ResetTimer()
 	before := ownCPU()
 	for sent, done := 0, 0; done < b.N; done += <-answered {
 		for batch.Reset(); sent < min(done+64, b.N); sent++ {
-			batch.Calls = append(batch.Calls, state.Call{ID: uint64(sent), Client: uint64(sent % 64), Timeout: 30 * time.Second})
+			batch.Calls = append(batch.Calls, call.Call{ID: uint64(sent), Client: uint64(sent % 64), Timeout: 30 * time.Second})
 		}
 		p.Send(&batch, time.Time{})
 	}

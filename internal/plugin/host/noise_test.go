@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/simload/simload/internal/base/schema"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // earlyFiles are what a logger holds that was made before the provider was served.
@@ -30,7 +30,7 @@ func TestWhatAHandlerPrintsDoesNoHarm(t *testing.T) {
 		send(p, id, noisy)
 		select {
 		case r := <-replies:
-			if r.Status != state.StatusOK {
+			if r.Status != call.StatusOK {
 				t.Fatalf("got %+v", r)
 			}
 		case <-p.Done():

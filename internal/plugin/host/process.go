@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/wire"
-	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/plugins/proto"
 )
 
@@ -48,13 +48,13 @@ type Process struct {
 	ending  bool // it is too late for Run
 
 	deliverMu sync.Mutex
-	deliver   func([]state.Reply)
+	deliver   func([]call.Reply)
 }
 
 // Run opens the stream of calls and returns. Calls of deliver never overlap.
 // It must copy the elements that it keeps, whose strings stay valid, and must
 // not call Close.
-func (p *Process) Run(deliver func([]state.Reply)) error {
+func (p *Process) Run(deliver func([]call.Reply)) error {
 	p.mu.Lock()
 	refused := p.running || p.ending
 	p.running = p.running || !refused
@@ -84,7 +84,7 @@ func (p *Process) Run(deliver func([]state.Reply)) error {
 
 func (p *Process) receive(stream grpc.ClientStream) error {
 	var message wire.Message
-	var replies []state.Reply
+	var replies []call.Reply
 	for {
 		err := stream.RecvMsg(&message)
 		if err == nil {
@@ -99,13 +99,13 @@ func (p *Process) receive(stream grpc.ClientStream) error {
 	}
 }
 
-func (p *Process) setDeliver(deliver func([]state.Reply)) {
+func (p *Process) setDeliver(deliver func([]call.Reply)) {
 	p.deliverMu.Lock()
 	defer p.deliverMu.Unlock()
 	p.deliver = deliver
 }
 
-func (p *Process) handOver(replies []state.Reply) {
+func (p *Process) handOver(replies []call.Reply) {
 	p.deliverMu.Lock()
 	defer p.deliverMu.Unlock()
 	if p.deliver != nil {
@@ -118,21 +118,21 @@ func (p *Process) handOver(replies []state.Reply) {
 // A call that has not begun by startBy is not sent; the zero time is no limit.
 // A later startBy that reaches the provider in time also extends the calls
 // that still wait there, so an empty batch is worth sending when it moves.
-func (p *Process) Send(b *state.Batch, startBy time.Time) {
+func (p *Process) Send(b *call.Batch, startBy time.Time) {
 	var limit int64
 	if !startBy.IsZero() {
 		limit = startBy.UnixMilli()
 	}
-	var refused []state.Reply
+	var refused []call.Reply
 	for i := range b.Calls {
 		c := &b.Calls[i]
 		if len(c.Args) > wire.MaxValueBytes {
-			refused = append(refused, state.Reply{
-				ID: c.ID, Status: state.StatusFailed, ErrorKind: "invalid_argument",
+			refused = append(refused, call.Reply{
+				ID: c.ID, Status: call.StatusFailed, ErrorKind: "invalid_argument",
 				Error: fmt.Sprintf("the arguments are over the limit of %d MiB", wire.MaxValueBytes>>20),
 			})
 		} else if !p.write(limit, func(m []byte) []byte { return wire.AppendCall(m, c) }) {
-			refused = append(refused, state.Reply{ID: c.ID, Status: state.StatusNotSent})
+			refused = append(refused, call.Reply{ID: c.ID, Status: call.StatusNotSent})
 		}
 	}
 	p.write(limit, func(m []byte) []byte { return wire.AppendEndings(m, b) })

@@ -15,14 +15,14 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // The Append functions each add to one message, since protobuf reads
 // concatenated messages as one. Field numbers are those of provider.proto.
 
 // AppendCall adds a call to a Batch.
-func AppendCall(dst []byte, c *state.Call) []byte {
+func AppendCall(dst []byte, c *call.Call) []byte {
 	dst, start := openMessage(dst, 1)
 	dst = appendNumber(dst, 1, c.ID)
 	dst = appendNumber(dst, 2, uint64(c.Template))
@@ -34,7 +34,7 @@ func AppendCall(dst []byte, c *state.Call) []byte {
 }
 
 // AppendEndings adds all of b but its calls to a Batch.
-func AppendEndings(dst []byte, b *state.Batch) []byte {
+func AppendEndings(dst []byte, b *call.Batch) []byte {
 	dst = appendList(dst, 2, b.Cancel)
 	dst = appendList(dst, 3, b.EndedClients)
 	return appendList(dst, 4, b.ForgetTemplates)
@@ -46,7 +46,7 @@ func AppendStartBy(dst []byte, unixMilli int64) []byte {
 }
 
 // AppendReply adds a reply to a Replies.
-func AppendReply(dst []byte, r *state.Reply) []byte {
+func AppendReply(dst []byte, r *call.Reply) []byte {
 	dst, start := openMessage(dst, 1)
 	dst = appendNumber(dst, 1, r.ID)
 	dst = appendNumber(dst, 2, uint64(r.Status))
@@ -63,7 +63,7 @@ func AppendReply(dst []byte, r *state.Reply) []byte {
 	return closeMessage(dst, start)
 }
 
-func appendSecret(dst []byte, s state.Secret) []byte {
+func appendSecret(dst []byte, s call.Secret) []byte {
 	dst, start := openMessage(dst, 10)
 	dst = appendText(dst, 1, s.Name)
 	dst = appendText(dst, 2, s.Value)
@@ -71,7 +71,7 @@ func appendSecret(dst []byte, s state.Secret) []byte {
 }
 
 // ParseBatch replaces b with the Batch in msg, which its calls then refer to.
-func ParseBatch(msg []byte, b *state.Batch) (startByUnixMilli int64, err error) {
+func ParseBatch(msg []byte, b *call.Batch) (startByUnixMilli int64, err error) {
 	b.Reset()
 	for f := (fields{rest: msg, err: &err}); f.next(); {
 		switch f.tag {
@@ -90,7 +90,7 @@ func ParseBatch(msg []byte, b *state.Batch) (startByUnixMilli int64, err error) 
 	return startByUnixMilli, err
 }
 
-func parseCall(f fields) (c state.Call) {
+func parseCall(f fields) (c call.Call) {
 	for f.next() {
 		switch f.tag {
 		case number | 1:
@@ -112,7 +112,7 @@ func parseCall(f fields) (c state.Call) {
 
 // ParseReplies appends the replies in msg to dst. Their strings share msg's
 // memory, so it must never change afterwards.
-func ParseReplies(msg []byte, dst []state.Reply) ([]state.Reply, error) {
+func ParseReplies(msg []byte, dst []call.Reply) ([]call.Reply, error) {
 	var err error
 	for f := (fields{rest: msg, err: &err}); f.next(); {
 		if f.tag == sized|1 {
@@ -122,13 +122,13 @@ func ParseReplies(msg []byte, dst []state.Reply) ([]state.Reply, error) {
 	return dst, err
 }
 
-func parseReply(f fields) (r state.Reply) {
+func parseReply(f fields) (r call.Reply) {
 	for f.next() {
 		switch f.tag {
 		case number | 1:
 			r.ID = f.value
 		case number | 2:
-			r.Status = state.Status(min(f.value, math.MaxUint8)) // cut short, an unknown one could pass for success
+			r.Status = call.Status(min(f.value, math.MaxUint8)) // cut short, an unknown one could pass for success
 		case sized | 3:
 			r.Result = Text(f.bytes)
 		case number | 4:
@@ -151,7 +151,7 @@ func parseReply(f fields) (r state.Reply) {
 	return r
 }
 
-func parseSecret(f fields) (s state.Secret) {
+func parseSecret(f fields) (s call.Secret) {
 	for f.next() {
 		switch f.tag {
 		case sized | 1:

@@ -8,7 +8,7 @@ import (
 	protobuf "google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/plugins/proto"
 )
 
@@ -38,7 +38,7 @@ func TestBatchAgreesWithGeneratedCode(t *testing.T) {
 			})
 		}
 		generated, _ := protobuf.Marshal(want)
-		var b state.Batch
+		var b call.Batch
 		startBy, err := ParseBatch(generated, &b)
 		if err != nil {
 			t.Fatal(err)
@@ -82,7 +82,7 @@ func TestRepliesAgreeWithGeneratedCode(t *testing.T) {
 }
 
 func TestTruncatedMessageIsAnError(t *testing.T) {
-	whole := AppendReply(nil, &state.Reply{ID: 300, Result: "{}", Timings: []time.Duration{1, 1000}})
+	whole := AppendReply(nil, &call.Reply{ID: 300, Result: "{}", Timings: []time.Duration{1, 1000}})
 	for n := 1; n < len(whole); n++ {
 		if _, err := ParseReplies(whole[:n], nil); err == nil {
 			t.Errorf("the first %d of %d bytes were accepted", n, len(whole))

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/viewer"
+	"github.com/simload/simload/internal/server/view"
 )
 
 const (
@@ -58,18 +58,18 @@ type views struct {
 	runs   shared[[]byte]
 
 	mu     sync.Mutex
-	viewer *viewer.Viewer
+	viewer *view.Reader
 	reader *store.Rereader
 	asked  time.Time
 	expiry *time.Timer
 }
 
 // visit notes that somebody is watching, and returns the readers that all share.
-func (v *views) visit(s *store.Store) (*viewer.Viewer, *store.Rereader) {
+func (v *views) visit(s *store.Store) (*view.Reader, *store.Rereader) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.asked = time.Now(); v.viewer == nil {
-		v.viewer, v.reader = viewer.New(s), s.NewRereader()
+		v.viewer, v.reader = view.NewReader(s), s.NewRereader()
 		v.expiry = time.AfterFunc(forgetAfter, func() {
 			v.mu.Lock()
 			defer v.mu.Unlock()
@@ -96,7 +96,7 @@ func (s *Server) workspaceView(w http.ResponseWriter, _ *http.Request) {
 	if state, err := s.state(); err != nil {
 		fail(w, err)
 	} else {
-		send(w, http.StatusOK, viewer.Workspace(state))
+		send(w, http.StatusOK, view.OfWorkspace(state))
 	}
 }
 
@@ -111,7 +111,7 @@ func (s *Server) runView(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *Server) encodeRun(ctx context.Context, v *viewer.Viewer, id string) ([]byte, error) {
+func (s *Server) encodeRun(ctx context.Context, v *view.Reader, id string) ([]byte, error) {
 	state, err := s.state()
 	if err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ const (
 )
 
 // call is a request to the keeper: a borrower's, or else an outside tool's.
-type call struct {
+type sent struct {
 	holder   string
 	sequence uint64
 	requests []pool.Request
@@ -40,7 +40,7 @@ type keeper struct {
 	record   state.Pool
 	written  time.Duration
 
-	calls   []call
+	calls   []sent
 	expired []string
 	busy    bool
 }
@@ -65,7 +65,7 @@ func newKeeper(l *leader, stored *store.State) *keeper {
 }
 
 // publish takes a call from the store to whoever listens for it.
-func (w *world) publish(c call) {
+func (w *world) publish(c sent) {
 	for _, k := range w.keepers {
 		if !k.ended() {
 			k.carry(func() { k.do(func() { k.receive(c) }) })
@@ -73,7 +73,7 @@ func (w *world) publish(c call) {
 	}
 }
 
-func (k *keeper) receive(c call) {
+func (k *keeper) receive(c sent) {
 	queue := func() {
 		k.calls = append(k.calls, c)
 		k.step()
@@ -133,7 +133,7 @@ func (k *keeper) step() {
 }
 
 // serve returns nil for a call whose caller has to ask again.
-func (k *keeper) serve(now time.Time, c call) (answer func()) {
+func (k *keeper) serve(now time.Time, c sent) (answer func()) {
 	switch {
 	case c.outside != nil:
 		return c.outside(now, k.ledger)

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/cluster/membership"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // provider is a process of its own, which goes on while its agent is frozen.
@@ -22,7 +22,7 @@ type attempt struct {
 	sent bool
 }
 
-func (p *provider) take(b *state.Batch) {
+func (p *provider) take(b *call.Batch) {
 	for _, c := range b.Calls {
 		// The path is /ID/ITEM, and neither needs escaping.
 		path := strings.Split(strings.TrimSuffix(string(c.Args), `"}`), "/")
@@ -48,19 +48,19 @@ func (p *provider) begin(a *attempt, v visit) {
 		return
 	}
 	a.sent = true
-	reply := state.Reply{Status: state.StatusOK, Result: p.target.serve(v), Service: p.between(5*ms, 60*ms)}
+	reply := call.Reply{Status: call.StatusOK, Result: p.target.serve(v), Service: p.between(5*ms, 60*ms)}
 	p.schedule(reply.Service, func() { p.reply(a, reply) })
 }
 
 func (p *provider) cancel(a *attempt) {
 	if a.sent {
-		p.reply(a, state.Reply{Status: state.StatusCancelled})
+		p.reply(a, call.Reply{Status: call.StatusCancelled})
 	} else {
-		p.reply(a, state.Reply{Status: state.StatusNotSent})
+		p.reply(a, call.Reply{Status: call.StatusNotSent})
 	}
 }
 
-func (p *provider) reply(a *attempt, reply state.Reply) {
+func (p *provider) reply(a *attempt, reply call.Reply) {
 	if i := slices.Index(p.calls, a); i >= 0 {
 		reply.ID, p.calls = a.id, slices.Delete(p.calls, i, i+1)
 		p.replies = append(p.replies, reply)

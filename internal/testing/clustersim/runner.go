@@ -9,6 +9,7 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -27,7 +28,7 @@ type runner struct {
 	templates []template
 	halted    bool
 
-	replies  []state.Reply
+	replies  []call.Reply
 	commands []func(now time.Duration)
 	priming  map[string]func(error)
 	// alarm is when the next turn is due.
@@ -185,7 +186,7 @@ func (r *runner) borrow() {
 	}
 	r.exchanging = true
 	r.post(func(now time.Duration) {
-		c := call{holder: r.holder, requests: r.engine.Borrow(now, r.changed || r.halted)}
+		c := sent{holder: r.holder, requests: r.engine.Borrow(now, r.changed || r.halted)}
 		if r.changed, c.forfeit = false, len(c.requests) == 0; c.forfeit && !r.halted {
 			r.exchanging = false
 			return
@@ -196,7 +197,7 @@ func (r *runner) borrow() {
 	})
 }
 
-func (r *runner) exchange(c call) {
+func (r *runner) exchange(c sent) {
 	var replies []pool.Reply
 	r.insist(r.timeout+state.LostAfter, func(answer func()) {
 		c := c

@@ -158,7 +158,7 @@ func (w *world) destroy() {
 // leaseOutside is another tool, which uses an item for as long as it may, and then releases it or not.
 func (w *world) leaseOutside() {
 	asked, length := w.now, w.between(400*ms, 2*time.Second)
-	w.publish(call{outside: func(now time.Time, l *pool.Ledger) func() {
+	w.publish(sent{outside: func(now time.Time, l *pool.Ledger) func() {
 		leases, err := l.Acquire(now, 1, length, func() string { return w.newID("lease") })
 		if err != nil {
 			return nil
@@ -181,7 +181,7 @@ func (w *world) useOutside(lease pool.Lease, asked, until time.Duration) {
 		w.happen("expiry", "awaits %s, of %s", lease.ID, row.ID)
 	default:
 		w.happen("release", "of %s", lease.ID)
-		w.publish(call{outside: func(now time.Time, l *pool.Ledger) func() {
+		w.publish(sent{outside: func(now time.Time, l *pool.Ledger) func() {
 			_ = l.Release(now, lease.ID) // it may have expired
 			return nil
 		}})

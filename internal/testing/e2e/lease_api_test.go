@@ -53,7 +53,7 @@ func (c apiClient) send(method, path, body string) (status int, answer string) {
 	return reply.StatusCode, string(data)
 }
 
-func call[T any](c apiClient, method, path, body string, want int) (result T) {
+func sent[T any](c apiClient, method, path, body string, want int) (result T) {
 	c.t.Helper()
 	status, answer := c.send(method, path, body)
 	if status != want || !strings.Contains(answer, `"format_version":1`) {
@@ -65,32 +65,32 @@ func call[T any](c apiClient, method, path, body string, want int) (result T) {
 
 func (c apiClient) wantFault(method, path, body string, status int, code string) {
 	c.t.Helper()
-	equal(c.t, method+" "+path, call[struct{ Code string }](c, method, path, body, status).Code, code)
+	equal(c.t, method+" "+path, sent[struct{ Code string }](c, method, path, body, status).Code, code)
 }
 
 func TestLeasesOverHTTP(t *testing.T) {
 	t.Parallel()
 	w, b := lending(t, 3)
 	api, path := w.client(), "/v1/pools/accounts/leases"
-	held := call[leases](api, "POST", path, `{"count": 2, "for": "1h"}`, 201).Leases
+	held := sent[leases](api, "POST", path, `{"count": 2, "for": "1h"}`, 201).Leases
 	api.wantFault("POST", path, `{"count": 2}`, 409, "exhausted")
-	last := call[leases](api, "POST", path, "", 201).Leases[0]
-	if renewed := call[leases](api, "POST", path+"/"+held[0].ID+"/renew", `{"for": "2h"}`, 200).Leases[0]; !renewed.Expires.After(held[0].Expires) {
+	last := sent[leases](api, "POST", path, "", 201).Leases[0]
+	if renewed := sent[leases](api, "POST", path+"/"+held[0].ID+"/renew", `{"for": "2h"}`, 200).Leases[0]; !renewed.Expires.After(held[0].Expires) {
 		t.Errorf("renewed %+v to %+v", held[0], renewed)
 	}
-	call[struct{}](api, "DELETE", path+"/"+held[0].ID, "", 200)
+	sent[struct{}](api, "DELETE", path+"/"+held[0].ID, "", 200)
 	api.wantFault("DELETE", path+"/"+held[0].ID, "", 410, "no_lease")
 
-	call[leases](api, "POST", path+"/"+last.ID+"/renew", `{"for": "300ms"}`, 200)
+	sent[leases](api, "POST", path+"/"+last.ID+"/renew", `{"for": "300ms"}`, 200)
 	checks := b.account(last.Item["id"]).checks
-	held = call[leases](api, "POST", path, `{"count": 2, "wait": "1m"}`, 201).Leases
+	held = sent[leases](api, "POST", path, `{"count": 2, "wait": "1m"}`, 201).Leases
 	equal(t, "checks after the expiry", b.account(last.Item["id"]).checks, checks+1)
 
 	w.run(exitOK, "lease", "release", held[0].ID)
 	w.awaitPool("accounts", counts{Free: 1, Leased: 2})
-	equal(t, "outside", call[poolStatus](api, "GET", "/v1/pools", "", 200).Pools["accounts"].Outside, 2)
+	equal(t, "outside", sent[poolStatus](api, "GET", "/v1/pools", "", 200).Pools["accounts"].Outside, 2)
 	checks = b.count("/check")
-	equal(t, "marked", call[struct{ Marked int }](api, "POST", "/v1/pools/accounts/restore", `{"all": true}`, 202).Marked, 1)
+	equal(t, "marked", sent[struct{ Marked int }](api, "POST", "/v1/pools/accounts/restore", `{"all": true}`, 202).Marked, 1)
 	b.awaitCount("/check", checks+1)
 }
 
@@ -114,7 +114,7 @@ func TestAPIRefusesBadRequestsAndLeasesNothing(t *testing.T) {
 	api.wantFault("POST", "/v1/pools/accounts/restore", `{"keys": ["a9"]}`, 404, "not_found")
 
 	api.host = "localhost:1234"
-	equal(t, "counts", call[poolStatus](api, "GET", "/v1/pools/accounts", "", 200).Pools["accounts"].counts, counts{Free: 1})
+	equal(t, "counts", sent[poolStatus](api, "GET", "/v1/pools/accounts", "", 200).Pools["accounts"].counts, counts{Free: 1})
 	file, err := os.Stat(*w.poolStatus().API.TokenFile)
 	must(t, err)
 	equal(t, "the token's mode", file.Mode().Perm(), 0o600)
@@ -136,7 +136,7 @@ func TestAPITakesItsAddressAndTokenFromTheEnvironment(t *testing.T) {
 	w.run(exitOK, "pool", "status").prints("http://127.0.0.1:", "SIMLOAD_TOKEN")
 	api := w.client()
 	api.token = "chosen"
-	call[leases](api, "POST", "/v1/pools/"+url.PathEscape(`seats["a/b"]`)+"/leases", "", 201)
+	sent[leases](api, "POST", "/v1/pools/"+url.PathEscape(`seats["a/b"]`)+"/leases", "", 201)
 }
 
 func TestRequestInFlightKeepsTheAgent(t *testing.T) {
@@ -160,7 +160,7 @@ func TestRequestInFlightKeepsTheAgent(t *testing.T) {
 	}
 	equal(t, "the answer to the head", exchange("POST /v1/pools/accounts/leases HTTP/1.1\r\nHost: localhost\r\n"+
 		"Authorization: Bearer "+api.token+"\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\n"), 100)
-	call[struct{}](api, "DELETE", "/v1/pools/accounts/leases/"+held.ID, "", 200)
+	sent[struct{}](api, "DELETE", "/v1/pools/accounts/leases/"+held.ID, "", 200)
 	time.Sleep(time.Second) // in which an agent with nothing to do would leave
 	equal(t, "the answer to the body", exchange("{}"), 201)
 }
@@ -180,5 +180,5 @@ pool "cards" {
 	api, id := w.client(), w.acquire()[0].ID
 	api.wantFault("POST", "/v1/pools/cards/leases/"+id+"/renew", "", 410, "no_lease")
 	api.wantFault("DELETE", "/v1/pools/cards/leases/"+id, "", 410, "no_lease")
-	call[struct{}](api, "DELETE", "/v1/pools/accounts/leases/"+id, "", 200)
+	sent[struct{}](api, "DELETE", "/v1/pools/accounts/leases/"+id, "", 200)
 }

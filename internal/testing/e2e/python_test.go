@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/host"
-	"github.com/simload/simload/internal/state"
 )
 
 const python = "/usr/bin/python3"
@@ -122,7 +122,7 @@ func TestPythonProviderEndsWithItsAgent(t *testing.T) {
 }
 
 // startPythonProvider runs the provider with no engine. Template 1 takes a key with each call.
-func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-chan state.Reply) {
+func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-chan call.Reply) {
 	t.Helper()
 	path := buildPythonProvider(t, t.TempDir())
 	sum, err := host.Checksum(path)
@@ -134,8 +134,8 @@ func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-
 	must(t, err)
 	_, err = p.Prepare(t.Context(), 1, schema.Template{Block: schema.Block{Action: "add", Constants: []byte(`{"by": 1}`), Varying: []string{"key"}}})
 	must(t, err)
-	replies := make(chan state.Reply, 16)
-	must(t, p.Run(func(some []state.Reply) {
+	replies := make(chan call.Reply, 16)
+	must(t, p.Run(func(some []call.Reply) {
 		for _, r := range some {
 			replies <- r
 		}
@@ -147,10 +147,10 @@ func TestPythonProviderAnswersEveryCallOnce(t *testing.T) {
 	t.Parallel()
 	server := newCounterServer(t)
 	p, replies := startPythonProvider(t, server)
-	hang := func(id uint64) state.Call {
-		return state.Call{ID: id, Client: id, Template: 1, Args: []byte(`{"key": "hang"}`)}
+	hang := func(id uint64) call.Call {
+		return call.Call{ID: id, Client: id, Template: 1, Args: []byte(`{"key": "hang"}`)}
 	}
-	want := func(what string, id uint64, status state.Status) {
+	want := func(what string, id uint64, status call.Status) {
 		t.Helper()
 		select {
 		case r := <-replies:
@@ -162,16 +162,16 @@ func TestPythonProviderAnswersEveryCallOnce(t *testing.T) {
 		}
 	}
 
-	p.Send(&state.Batch{Calls: []state.Call{hang(1)}}, time.Now().Add(-time.Second))
-	want("past start_by", 1, state.StatusNotSent)
-	p.Send(&state.Batch{Calls: []state.Call{hang(2), hang(3), hang(4)}}, time.Time{})
+	p.Send(&call.Batch{Calls: []call.Call{hang(1)}}, time.Now().Add(-time.Second))
+	want("past start_by", 1, call.StatusNotSent)
+	p.Send(&call.Batch{Calls: []call.Call{hang(2), hang(3), hang(4)}}, time.Time{})
 	await(t, "three calls", func() bool { return server.count("hang") >= 3 })
-	p.Send(&state.Batch{Cancel: []uint64{1, 2}}, time.Time{})
-	want("cancelled", 2, state.StatusCancelled)
-	p.Send(&state.Batch{EndedClients: []uint64{3}}, time.Time{})
-	want("its client ended", 3, state.StatusCancelled)
+	p.Send(&call.Batch{Cancel: []uint64{1, 2}}, time.Time{})
+	want("cancelled", 2, call.StatusCancelled)
+	p.Send(&call.Batch{EndedClients: []uint64{3}}, time.Time{})
+	want("its client ended", 3, call.StatusCancelled)
 	p.Halt()
-	want("halted", 4, state.StatusCancelled)
+	want("halted", 4, call.StatusCancelled)
 
 	<-p.Done()
 	server.awaitNoConnections(t)

@@ -61,7 +61,7 @@ func TestLinkCanOnlyWatchAndHalt(t *testing.T) {
 	}
 	w.target.awaitMore()
 
-	halted := call[haltAnswer](api, "POST", "/v1/halt", `{"reason": "too hot"}`, 200)
+	halted := sent[haltAnswer](api, "POST", "/v1/halt", `{"reason": "too hot"}`, 200)
 	equal(t, "the answer", halted, haltAnswer{struct{ By, Reason string }{"dashboard@127.0.0.1", "too hot"}, true})
 	await(t, "the agent to leave a dashboard that stays open", func() bool {
 		r, _ := http.NewRequest("GET", api.url+"/v1/status", nil)
@@ -153,7 +153,7 @@ func linkHaltsAtAnyAgent(t *testing.T, url string) {
 	api.wantFault("GET", "/v1/pools", "", 403, "watch_only")
 	status, _ := api.send("GET", "/v1/runs/"+f.status().Simulations["main"].Run, "")
 	equal(t, "the view's status", status, 200)
-	equal(t, "confirmed", call[haltAnswer](api, "POST", "/v1/halt", "", 200).Confirmed, true)
+	equal(t, "confirmed", sent[haltAnswer](api, "POST", "/v1/halt", "", 200).Confirmed, true)
 	f.wantSilenceAfter(time.Now())
 	equal(t, "the phase", f.phase(), "halted")
 }

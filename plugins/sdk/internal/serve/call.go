@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // Call is one call that is out, and its handler's context. It costs one
@@ -38,7 +38,7 @@ type Call struct {
 	done   chan struct{}
 	closer io.Closer
 	// secrets is a pointer to keep a Call small, since few calls have any.
-	secrets *[]state.Secret
+	secrets *[]call.Secret
 	// Times are counted from received.
 	started, stopped, queued time.Duration
 	begun, frozen            bool // of the service clock

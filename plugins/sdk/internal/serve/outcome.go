@@ -13,8 +13,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/wire"
-	"github.com/simload/simload/internal/state"
 )
 
 const maxErrorBytes = 1024
@@ -52,8 +52,8 @@ func Kind(err error, kind string) error {
 }
 
 // outcome is the reply to a call that ended with err, but for its result.
-func (c *Call) outcome(err error) state.Reply {
-	r := state.Reply{ID: c.id, Status: state.StatusOK}
+func (c *Call) outcome(err error) call.Reply {
+	r := call.Reply{ID: c.id, Status: call.StatusOK}
 	if err != nil {
 		// An error's own methods are the provider's code too, and may panic.
 		if fault := guard(func() error { c.classify(&r, err); return nil }); fault != nil {
@@ -68,18 +68,18 @@ func (c *Call) outcome(err error) state.Reply {
 	return r
 }
 
-func (c *Call) classify(r *state.Reply, err error) {
-	r.Status, r.ErrorKind = state.StatusFailed, "error"
+func (c *Call) classify(r *call.Reply, err error) {
+	r.Status, r.ErrorKind = call.StatusFailed, "error"
 	if rejection, ok := errors.AsType[Rejection](err); ok {
-		r.Status, r.ErrorKind, r.Error = state.StatusRejected, excerpt(string(rejection)), excerpt(err.Error())
+		r.Status, r.ErrorKind, r.Error = call.StatusRejected, excerpt(string(rejection)), excerpt(err.Error())
 		return
 	}
 	named, _ := errors.AsType[*kindError](err)
 	switch {
 	case errors.Is(err, ErrNotSent):
-		r.Status, r.ErrorKind = state.StatusNotSent, ""
+		r.Status, r.ErrorKind = call.StatusNotSent, ""
 	case errors.Is(c.Err(), context.Canceled):
-		r.Status, r.ErrorKind = state.StatusCancelled, ""
+		r.Status, r.ErrorKind = call.StatusCancelled, ""
 	case c.overdue(time.Now()) && (named == nil || !strings.HasPrefix(named.kind, "generator_")):
 		r.ErrorKind, r.Error = "timeout", fmt.Sprintf("no answer within %s", c.timeout)
 	case named != nil:
@@ -109,12 +109,12 @@ func unnamedKind(err error) string {
 }
 
 // attach adds what the worker holds to a reply, which must be sent before its next call.
-func (w *worker) attach(r *state.Reply) {
+func (w *worker) attach(r *call.Reply) {
 	r.Timings = w.timings
 	if len(w.result) > wire.MaxValueBytes {
-		r.Status, r.ErrorKind = state.StatusFailed, "reply_too_large"
+		r.Status, r.ErrorKind = call.StatusFailed, "reply_too_large"
 		r.Error = fmt.Sprintf("the result is over the limit of %d MiB", wire.MaxValueBytes>>20)
-	} else if r.Status != state.StatusFailed && r.Status != state.StatusNotSent {
+	} else if r.Status != call.StatusFailed && r.Status != call.StatusNotSent {
 		r.Result = wire.Text(w.result)
 	}
 }

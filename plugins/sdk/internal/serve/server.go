@@ -14,8 +14,8 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/wire"
-	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/plugins/proto"
 )
 
@@ -99,7 +99,7 @@ func (s *Server) Run(stream grpc.BidiStreamingServer[proto.Batch, proto.Replies]
 
 func (s *Server) receive(stream grpc.ServerStream) error {
 	var message wire.Message
-	var batch state.Batch
+	var batch call.Batch
 	for {
 		if err := stream.RecvMsg(&message); err != nil {
 			return err
@@ -112,7 +112,7 @@ func (s *Server) receive(stream grpc.ServerStream) error {
 	}
 }
 
-func (s *Server) apply(b *state.Batch, startBy int64) {
+func (s *Server) apply(b *call.Batch, startBy int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
@@ -137,14 +137,14 @@ func (s *Server) apply(b *state.Batch, startBy int64) {
 }
 
 // admit starts a call, or answers it at once. It needs s.mu.
-func (s *Server) admit(from *state.Call, now time.Time) {
+func (s *Server) admit(from *call.Call, now time.Time) {
 	t := s.templates[from.Template]
 	switch {
 	case s.halted:
-		s.send(&state.Reply{ID: from.ID, Status: state.StatusNotSent})
+		s.send(&call.Reply{ID: from.ID, Status: call.StatusNotSent})
 	case t == nil || s.instance == nil || s.calls[from.ID] != nil:
-		s.send(&state.Reply{
-			ID: from.ID, Status: state.StatusFailed, ErrorKind: "generator_bad_call",
+		s.send(&call.Reply{
+			ID: from.ID, Status: call.StatusFailed, ErrorKind: "generator_bad_call",
 			Error: "the call came before its template or the settings, or reused an id; this is a fault in simload",
 		})
 	default:
@@ -175,7 +175,7 @@ func (s *Server) enter(c *Call) {
 }
 
 // answer sends a call's last reply, unless it has had it. It needs s.mu.
-func (s *Server) answer(c *Call, r *state.Reply) {
+func (s *Server) answer(c *Call, r *call.Reply) {
 	if c.answered {
 		return
 	}
@@ -201,7 +201,7 @@ func (s *Server) answer(c *Call, r *state.Reply) {
 	}
 }
 
-func (s *Server) send(r *state.Reply) {
+func (s *Server) send(r *call.Reply) {
 	s.out.Write(0, func(message []byte) []byte { return wire.AppendReply(message, r) })
 }
 

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/plugin/wire"
-	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/plugins/proto"
 )
 
@@ -87,8 +87,8 @@ func (s *stream) queue(message []byte) error {
 	case len(message) > wire.MaxValueBytes:
 		s.refusal = errMessageTooLarge
 	case message != nil:
-		c.server.send(&state.Reply{
-			ID: c.id, Status: state.StatusMessage, Result: wire.Text(message), Service: time.Since(c.received) - c.started,
+		c.server.send(&call.Reply{
+			ID: c.id, Status: call.StatusMessage, Result: wire.Text(message), Service: time.Since(c.received) - c.started,
 			Trace: c.takeTrace(), Secrets: c.takeSecrets(),
 		})
 	}

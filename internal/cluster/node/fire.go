@@ -1,30 +1,16 @@
-package cron
+package node
 
 import (
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/state"
 )
 
 // tolerance is how late a firing may be and still start a run.
 const tolerance = time.Minute
-
-// Layout is how a firing is written for people.
-const Layout = "Mon 2006-01-02 15:04:05 MST"
-
-// Upcoming returns the next three firings, or as many as there are.
-func Upcoming(line, timezone string, after time.Time) (firings []time.Time) {
-	for range 3 {
-		next, err := Next(line, timezone, after)
-		if err != nil {
-			break
-		}
-		firings, after = append(firings, next), next
-	}
-	return firings
-}
 
 // Firing is what became of one firing: a run, or a reason for none.
 type Firing struct {
@@ -57,7 +43,7 @@ func Claim(w *state.Workspace, o Occasion) (firings []Firing) {
 			firings = append(firings, f)
 
 			var err error
-			s.Next, err = Next(s.Cron, s.Timezone, s.Next)
+			s.Next, err = cron.Next(s.Cron, s.Timezone, s.Next)
 			if w.Schedules[name] = s; err != nil {
 				delete(w.Schedules, name) // it has no firing left
 			}

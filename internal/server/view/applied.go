@@ -1,4 +1,4 @@
-package viewer
+package view
 
 import (
 	"context"
@@ -11,13 +11,12 @@ import (
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/output/graph"
-	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
 )
 
 // applied is what is kept of a run's configuration. The sources, which hold its secrets, are not.
 type applied struct {
-	view.Applied
+	Applied
 	config     string
 	thresholds []*compile.Threshold
 }

@@ -1,4 +1,4 @@
-package viewer
+package view
 
 import (
 	"encoding/json"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -115,7 +114,7 @@ func (p *played) end(after time.Duration) {
 	must(p.t, p.store.NewArchivist().Roll(p.t.Context(), p.StartedAt.Add(p.Elapsed+after)))
 }
 
-func (p *played) read(w state.Window) view.Run {
+func (p *played) read(w state.Window) Run {
 	v, err := Read(p.t.Context(), p.store, p.Run, w)
 	must(p.t, err)
 	return v
@@ -130,8 +129,8 @@ func wantJSON(t *testing.T, what string, got any, want string) {
 
 func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
 	p := play(t)
-	viewer := New(p.store)
-	look := func() view.Run {
+	viewer := NewReader(p.store)
+	look := func() Run {
 		v, err := viewer.Run(t.Context(), p.Run)
 		must(t, err)
 		return v
@@ -149,7 +148,7 @@ func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
 	wantJSON(t, "clients", v.Timeline.Populations["closed"].Actual, "[8,8,8,null,8]")
 	wantJSON(t, "clients wanted", v.Timeline.Populations["closed"].Wanted, "[10,10,10,10,10]")
 	open := v.Timeline.Populations["open"]
-	wantJSON(t, "arrivals", []view.Column{open.Wanted, open.Actual}, "[[0.5,1.5,2.5,4,5.5],[2,2,2,null,2]]")
+	wantJSON(t, "arrivals", []Column{open.Wanted, open.Actual}, "[[0.5,1.5,2.5,4,5.5],[2,2,2,null,2]]")
 	wantJSON(t, "to come", []float64{open.Ahead.AtS[0], open.Ahead.Wanted[0], slices.Max(open.Ahead.Wanted), *v.EndS}, "[6,6,99.999,100]")
 
 	p.Standing.Held, p.Breaches = 2*time.Second, []state.Breach{{Response: state.OnBreachHold, At: time.Second, Until: 3 * time.Second}}
@@ -159,7 +158,7 @@ func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
 
 	p.Phase = state.Finished
 	v = look()
-	wantJSON(t, "the last fifth of a second", []view.Column{v.Timeline.WidthS, v.Timeline.PerSecond}, "[[1,1,1,2,1.2],[20,20,20,null,20]]")
+	wantJSON(t, "the last fifth of a second", []Column{v.Timeline.WidthS, v.Timeline.PerSecond}, "[[1,1,1,2,1.2],[20,20,20,null,20]]")
 	if len(v.Graphs) != 1 || *v.Graphs[0].Edges[0].Count != 9 || *v.Graphs[0].Edges[1].Count != 0 || v.Report.Metrics.Count != 84 {
 		t.Errorf("got %d attempts and the graphs %+v", v.Report.Metrics.Count, v.Graphs)
 	}
@@ -195,7 +194,7 @@ func TestTheWorkspaceListsOrderedRunsAndNoTokens(t *testing.T) {
 	stored.Runs["old"] = &state.Run{ID: "old", Simulation: "s", Phase: state.Finished}
 	stored.Workspace.Orders = []state.Order{{Run: "new", Simulation: "s", CreatedAt: time.Unix(1, 0), Stop: &state.Stop{}}}
 	stored.Agents["a"] = &state.Agent{ID: "a", API: state.API{Link: "http://127.0.0.1/?token=hunter2"}}
-	v := Workspace(stored)
+	v := OfWorkspace(stored)
 	wantJSON(t, "runs", []any{len(v.Simulations), v.Simulations[0].Phase, v.Runs[0].Run, v.Runs[1].Run, v.Agents[0].ID}, `[1,"draining","new","old","a"]`)
 	if text, _ := json.Marshal(v); strings.Contains(string(text), "hunter2") {
 		t.Errorf("a token is in %s", text)

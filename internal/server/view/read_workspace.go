@@ -1,4 +1,4 @@
-package viewer
+package view
 
 import (
 	"cmp"
@@ -8,31 +8,30 @@ import (
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/output/report"
-	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
 )
 
 const listedRuns = 200
 
-// Workspace returns the view of a state, which it only reads.
-func Workspace(state *store.State) view.Workspace {
+// OfWorkspace returns the view of a state, which it only reads.
+func OfWorkspace(state *store.State) Workspace {
 	w := state.Workspace
-	v := view.Workspace{Halted: w.Halted(), Halt: w.HaltInForce(), Schedules: []view.Schedule{}, Pools: []view.Pool{}, Agents: []view.Agent{}}
+	v := Workspace{Halted: w.Halted(), Halt: w.HaltInForce(), Schedules: []Schedule{}, Pools: []Pool{}, Agents: []Agent{}}
 	v.Simulations, v.Runs = entries(state)
 	for _, name := range slices.Sorted(maps.Keys(w.Schedules)) {
 		s := w.Schedules[name]
-		v.Schedules = append(v.Schedules, view.Schedule{
+		v.Schedules = append(v.Schedules, Schedule{
 			Simulation: name, Cron: s.Cron, Timezone: s.Timezone, Next: s.Next, Skipped: s.Skipped, LastSkip: s.LastSkip,
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.Pools)) {
 		p := state.Pool(name)
-		v.Pools = append(v.Pools, view.Pool{Name: name, Counts: p.Counts, Closed: w.Pools[name].Closed(), Problem: cmp.Or(p.Error, p.Problem)})
+		v.Pools = append(v.Pools, Pool{Name: name, Counts: p.Counts, Closed: w.Pools[name].Closed(), Problem: cmp.Or(p.Error, p.Problem)})
 	}
 	for _, id := range slices.Sorted(maps.Keys(state.Agents)) {
 		a := state.Agents[id]
 		share, idle := state.Part(a)
-		v.Agents = append(v.Agents, view.Agent{
+		v.Agents = append(v.Agents, Agent{
 			ID: id, Host: a.Host, Coordinates: state.Coordinates(id), Clients: a.Clients, Cores: a.Cores,
 			CPU: a.CPU, Share: share, LagMillis: a.LagMillis, Idle: idle,
 		})
@@ -40,8 +39,8 @@ func Workspace(state *store.State) view.Workspace {
 	return v
 }
 
-func entries(state *store.State) (latest, all []view.Entry) {
-	latest, byID := []view.Entry{}, map[string]view.Entry{}
+func entries(state *store.State) (latest, all []Entry) {
+	latest, byID := []Entry{}, map[string]Entry{}
 	for id, run := range state.Runs {
 		byID[id] = entry(run)
 	}
@@ -53,16 +52,16 @@ func entries(state *store.State) (latest, all []view.Entry) {
 			latest = append(latest, e)
 		}
 	}
-	slices.SortFunc(latest, func(a, b view.Entry) int { return strings.Compare(a.Simulation, b.Simulation) })
-	all = slices.AppendSeq([]view.Entry{}, maps.Values(byID))
-	slices.SortFunc(all, func(a, b view.Entry) int {
+	slices.SortFunc(latest, func(a, b Entry) int { return strings.Compare(a.Simulation, b.Simulation) })
+	all = slices.AppendSeq([]Entry{}, maps.Values(byID))
+	slices.SortFunc(all, func(a, b Entry) int {
 		return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), strings.Compare(a.Run, b.Run))
 	})
 	return latest, all[:min(len(all), listedRuns)]
 }
 
-func entry(run *state.Run) view.Entry {
-	return view.Entry{
+func entry(run *state.Run) Entry {
+	return Entry{
 		Run: run.ID, Simulation: run.Simulation, Phase: run.Phase, Result: run.Result, Reason: run.Reason, CreatedAt: run.CreatedAt,
 		DurationS: report.Seconds(run.Elapsed), Count: run.Live.Count, Failed: run.Live.Failed, Clients: run.Level(),
 	}

@@ -1,5 +1,4 @@
-// Package hlog writes a run's latencies as an HdrHistogram interval log.
-package hlog
+package report
 
 import (
 	"cmp"
@@ -17,9 +16,9 @@ import (
 
 const digits = 3
 
-// Writer writes, for each span, an untagged histogram of all the load and a
+// HistogramLog writes, for each span, an untagged histogram of all the load and a
 // tagged one for each action. Values are in nanoseconds.
-type Writer struct {
+type HistogramLog struct {
 	log *hdrhistogram.HistogramLogWriter
 	// edges holds the highest time of each of the library's buckets, and counts is scratch space beside it.
 	edges    []time.Duration
@@ -29,9 +28,9 @@ type Writer struct {
 	err      error
 }
 
-// NewWriter writes the log's header. Intervals are timed from started.
-func NewWriter(out io.Writer, started time.Time) *Writer {
-	w := &Writer{log: hdrhistogram.NewHistogramLogWriter(out), packed: hdrhistogram.NewPacked(1, int64(metrics.Top), digits)}
+// NewHistogramLog writes the log's header. Intervals are timed from started.
+func NewHistogramLog(out io.Writer, started time.Time) *HistogramLog {
+	w := &HistogramLog{log: hdrhistogram.NewHistogramLogWriter(out), packed: hdrhistogram.NewPacked(1, int64(metrics.Top), digits)}
 	full := hdrhistogram.New(1, int64(metrics.Top), digits)
 	_ = full.RecordValue(int64(metrics.Top)) // in range
 	for _, bar := range full.Distribution() {
@@ -51,7 +50,7 @@ func NewWriter(out io.Writer, started time.Time) *Writer {
 }
 
 // Add writes a span. What is counted apart is left out, as it is from a report's totals.
-func (w *Writer) Add(span *metrics.Span) {
+func (w *HistogramLog) Add(span *metrics.Span) {
 	var all metrics.Histogram
 	actions := map[string]*metrics.Histogram{}
 	for key, series := range span.Tally.EachSeries() {
@@ -73,7 +72,7 @@ func (w *Writer) Add(span *metrics.Span) {
 	}
 }
 
-func (w *Writer) interval(span *metrics.Span, tag string, h *metrics.Histogram) {
+func (w *HistogramLog) interval(span *metrics.Span, tag string, h *metrics.Histogram) {
 	if w.err != nil {
 		return
 	}
@@ -95,7 +94,7 @@ func (w *Writer) interval(span *metrics.Span, tag string, h *metrics.Histogram) 
 }
 
 // Attempts returns how many the spans so far counted, with a latency or without.
-func (w *Writer) Attempts() int64 { return w.attempts }
+func (w *HistogramLog) Attempts() int64 { return w.attempts }
 
 // Err returns the first error in writing.
-func (w *Writer) Err() error { return w.err }
+func (w *HistogramLog) Err() error { return w.err }

@@ -1,4 +1,5 @@
-package state
+// Package environ selects and captures the environment variables that a configuration reads with env().
+package environ
 
 import (
 	"maps"

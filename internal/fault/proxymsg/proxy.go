@@ -1,34 +1,11 @@
-package state
+// Package proxymsg holds the messages that simload exchanges with a dependency's proxy: rules, logged calls and counts.
+package proxymsg
 
-import "time"
+import (
+	"time"
 
-// Dependency is a proxy that the service under test is pointed at. Two that are equal need the same proxy.
-type Dependency struct {
-	Name string `json:"name"`
-	// Listen is a host and a port. The host is never empty.
-	Listen string `json:"listen"`
-	// Upstream is a URL, which holds no secret.
-	Upstream string `json:"upstream"`
-	// PreserveHost passes on the caller's Host, in place of the upstream's own.
-	PreserveHost bool `json:"preserve_host,omitempty"`
-	// TLS is the tls block as the provider takes it, or "". It may hold a key, so it is never stored or shown.
-	TLS string `json:"-"`
-}
-
-// FaultKind is a way for a call to fail.
-type FaultKind string
-
-// The kinds of fault.
-const (
-	FaultError       FaultKind = "error"
-	FaultReset       FaultKind = "reset"
-	FaultTimeout     FaultKind = "timeout"
-	FaultOpenCircuit FaultKind = "open_circuit"
-	FaultDelay       FaultKind = "delay"
+	"github.com/simload/simload/internal/state"
 )
-
-// FaultKinds lists every kind, in the manual's order.
-var FaultKinds = []FaultKind{FaultError, FaultReset, FaultTimeout, FaultOpenCircuit, FaultDelay}
 
 // Rule has a proxy inject a fault. A call gets the first rule that matches it and wins its draw.
 type Rule struct {
@@ -46,7 +23,7 @@ type Rule struct {
 	// Percent is the chance for each matching call: 100 for all, 0 for none.
 	Percent float64 `json:"percent"`
 
-	Kind FaultKind `json:"kind"`
+	Kind state.FaultKind `json:"kind"`
 	// Status is what FaultError answers over HTTP, from 400 to 599. 0 is 500.
 	Status int `json:"status,omitempty"`
 	// Delay is the wait of FaultDelay. Lifting the rule passes the call on at once.
@@ -78,7 +55,7 @@ type ProxiedCall struct {
 	// call was OK, and otherwise the HTTP status that stands for its code.
 	Status int `json:"status"`
 	// Injected is empty for a call that no rule touched.
-	Injected FaultKind `json:"injected"`
+	Injected state.FaultKind `json:"injected"`
 	// GaveUp says that the caller left before the answer was complete.
 	GaveUp bool `json:"gave_up"`
 	// UpstreamError says why the upstream gave no answer. That is never an injected fault.

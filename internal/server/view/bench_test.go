@@ -1,4 +1,4 @@
-package viewer
+package view
 
 import (
 	"encoding/json"
@@ -12,7 +12,6 @@ import (
 
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/server/dashboard"
-	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -68,7 +67,7 @@ func BenchmarkDayReport(b *testing.B) {
 	}
 }
 
-func (p *played) writeReport(name string) view.Run {
+func (p *played) writeReport(name string) Run {
 	var err error
 	p.store, err = p.folder.Open(p.t.Context(), time.Minute)
 	must(p.t, err)
@@ -84,7 +83,7 @@ func (p *played) writeReport(name string) view.Run {
 // BenchmarkLiveView is one poll of a full timeline with 50 actions, a sample after the last.
 func BenchmarkLiveView(b *testing.B) {
 	p, random := play(b), rand.New(rand.NewPCG(1, 2))
-	viewer := New(p.store)
+	viewer := NewReader(p.store)
 	step := func() { p.put("a", int64(p.sent), time.Duration(p.sent+1)*time.Second, busy(random, 1)) }
 	poll := func() {
 		v, err := viewer.Run(b.Context(), p.Run)

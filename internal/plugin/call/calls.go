@@ -1,6 +1,5 @@
-// Package state holds the records of a run: what the engine exchanges with
-// providers, and what commands, agents and the coordinator keep in the store.
-package state
+// Package call holds the messages that the engine exchanges with a provider: calls, batches and replies.
+package call
 
 import "time"
 

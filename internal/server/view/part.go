@@ -1,4 +1,4 @@
-package viewer
+package view
 
 import (
 	"cmp"
@@ -8,7 +8,6 @@ import (
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -18,7 +17,7 @@ type part struct {
 	asked, covered state.Window
 	spans          int
 	tally          metrics.Tally
-	builder        view.Builder
+	builder        Builder
 }
 
 func (p *part) add(span *metrics.Span) {
@@ -29,22 +28,22 @@ func (p *part) add(span *metrics.Span) {
 	p.spans++
 }
 
-func readPart(ctx context.Context, s *store.Store, run *state.Run, window state.Window) (view.Run, error) {
+func readPart(ctx context.Context, s *store.Store, run *state.Run, window state.Window) (Run, error) {
 	a, err := readApplied(ctx, s, run)
 	if err != nil {
-		return view.Run{}, err
+		return Run{}, err
 	}
 	totals, err := a.totals(ctx, s, run)
 	if err != nil {
-		return view.Run{}, err
+		return Run{}, err
 	}
 	judged := a.judged(run, totals)
 	p, err := sum(ctx, s, judged, window, totals.First)
 	if err != nil {
-		return view.Run{}, err
+		return Run{}, err
 	}
 	judged.Elapsed = p.covered.Until - p.covered.After
-	return p.builder.Part(run, a.Applied, view.NewFigures(judged, &p.tally), p.covered, p.covered == p.asked), nil
+	return p.builder.Part(run, a.Applied, NewFigures(judged, &p.tally), p.covered, p.covered == p.asked), nil
 }
 
 // sum takes the number of the run's first sample, to tell whether the history still begins there.

@@ -1,5 +1,4 @@
-// Package viewer reads the views of runs and of the workspace from a store.
-package viewer
+package view
 
 import (
 	"context"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/server/view"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -23,9 +21,9 @@ const (
 	longestRest = 5 * time.Second
 )
 
-// Viewer keeps what it has read of the last few runs, so that asking again
+// Reader keeps what it has read of the last few runs, so that asking again
 // costs only the samples since. It is safe for concurrent use, and does nothing between calls.
-type Viewer struct {
+type Reader struct {
 	store *store.Store
 
 	mu sync.Mutex
@@ -33,18 +31,18 @@ type Viewer struct {
 	kept []*reading
 }
 
-// New returns a viewer of a store.
-func New(s *store.Store) *Viewer { return &Viewer{store: s} }
+// NewReader returns a viewer of a store.
+func NewReader(s *store.Store) *Reader { return &Reader{store: s} }
 
 // Run returns the view of a run as it stands. The record is only read, and so must the view be.
-func (v *Viewer) Run(ctx context.Context, run *state.Run) (view.Run, error) {
+func (v *Reader) Run(ctx context.Context, run *state.Run) (Run, error) {
 	r := v.reading(run.ID)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.view(ctx, run)
 }
 
-func (v *Viewer) reading(id string) *reading {
+func (v *Reader) reading(id string) *reading {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.kept = slices.DeleteFunc(v.kept, func(r *reading) bool { return time.Since(r.asked) > keptFor })
@@ -60,11 +58,11 @@ func (v *Viewer) reading(id string) *reading {
 
 // Read returns the view of a run, or of a window of it, and keeps nothing. It is the one
 // source of a command's figures, so that all outputs agree.
-func Read(ctx context.Context, s *store.Store, run *state.Run, window state.Window) (view.Run, error) {
+func Read(ctx context.Context, s *store.Store, run *state.Run, window state.Window) (Run, error) {
 	if window != (state.Window{}) {
 		return readPart(ctx, s, run, window)
 	}
-	return New(s).Run(ctx, run)
+	return NewReader(s).Run(ctx, run)
 }
 
 // reading is all that has been read of one run.
@@ -78,10 +76,10 @@ type reading struct {
 	applied *applied
 	totals  *metrics.Totals
 	// builder has had the samples up to drawn.
-	builder *view.Builder
+	builder *Builder
 	drawn   uint64
 
-	figures *view.Figures
+	figures *Figures
 	figured occasion
 	stale   time.Time
 }
@@ -94,23 +92,23 @@ type occasion struct {
 	stopping                 bool
 }
 
-func (r *reading) view(ctx context.Context, run *state.Run) (view.Run, error) {
+func (r *reading) view(ctx context.Context, run *state.Run) (Run, error) {
 	if r.applied == nil || r.applied.config != run.Config {
 		a, err := readApplied(ctx, r.store, run)
 		if err != nil {
-			return view.Run{}, err
+			return Run{}, err
 		}
 		r.applied, r.totals = a, nil // its thresholds may have other windows
 	}
 	if err := r.catchUp(ctx, run); err != nil {
-		return view.Run{}, err
+		return Run{}, err
 	}
 	now := occasion{run.Phase, run.Config, run.Revision, len(run.Breaches), len(run.Gaps), run.Stop != nil}
 	if began := time.Now(); r.figures == nil || r.figured != now || !run.Phase.Ended() && began.After(r.stale) {
-		r.figures, r.figured = view.NewFigures(r.applied.judged(run, r.totals), &r.totals.Tally), now
+		r.figures, r.figured = NewFigures(r.applied.judged(run, r.totals), &r.totals.Tally), now
 		r.stale = began.Add(min(time.Since(began)*restFactor, longestRest))
 	}
-	return r.builder.Run(run, r.applied.Applied, r.figures, view.Reach(run, r.totals)), nil
+	return r.builder.Run(run, r.applied.Applied, r.figures, Reach(run, r.totals)), nil
 }
 
 func (r *reading) catchUp(ctx context.Context, run *state.Run) error {
@@ -122,8 +120,8 @@ func (r *reading) catchUp(ctx context.Context, run *state.Run) error {
 		r.totals = totals
 	}
 	if r.builder == nil {
-		builder := new(view.Builder)
-		drawn, err := r.store.Outlines(ctx, run.ID, r.totals.Elapsed <= view.FineFor, builder.Add)
+		builder := new(Builder)
+		drawn, err := r.store.Outlines(ctx, run.ID, r.totals.Elapsed <= FineFor, builder.Add)
 		if err != nil {
 			return err
 		}
