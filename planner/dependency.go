@@ -104,9 +104,9 @@ func (p *Plan) addFaults(simulation string, faults []state.Fault) {
 	for _, f := range faults {
 		address := simulationAddress(simulation) + ".fault." + f.Name
 		if p.faults == nil {
-			p.faults = map[string]state.ShownFault{}
+			p.faults = map[string]state.FaultJSON{}
 		}
-		if p.faults[address] = f.Shown(); f.AllTraffic {
+		if p.faults[address] = f.JSON(); f.AllTraffic {
 			p.warnings = append(p.warnings, fmt.Sprintf("%s touches ALL traffic through %s, real users' included.", address, dependencyAddress(f.Dependency)))
 		}
 	}

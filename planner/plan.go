@@ -44,7 +44,7 @@ type Plan struct {
 	scope []string
 	// warnings are about pools and faults, and faults are by address, changed or not.
 	warnings []string
-	faults   map[string]state.ShownFault
+	faults   map[string]state.FaultJSON
 	// firings are the next few of each scheduled simulation, changed or not.
 	firings map[string][]time.Time
 }
@@ -140,12 +140,12 @@ func (p Plan) Replaced(simulation string) []string {
 // JSON returns the plan as `simload plan -json` prints it.
 func (p Plan) JSON() ([]byte, error) {
 	return json.MarshalIndent(struct {
-		FormatVersion int                         `json:"format_version"`
-		Changes       []Change                    `json:"changes"`
-		Firings       map[string][]time.Time      `json:"firings,omitempty"`
-		Forecast      map[string]state.Forecast   `json:"forecast"`
-		Faults        map[string]state.ShownFault `json:"faults,omitempty"`
-		Warnings      []string                    `json:"warnings,omitempty"`
+		FormatVersion int                        `json:"format_version"`
+		Changes       []Change                   `json:"changes"`
+		Firings       map[string][]time.Time     `json:"firings,omitempty"`
+		Forecast      map[string]state.Forecast  `json:"forecast"`
+		Faults        map[string]state.FaultJSON `json:"faults,omitempty"`
+		Warnings      []string                   `json:"warnings,omitempty"`
 	}{1, append([]Change{}, p.Changes...), p.firings, maps.Collect(maps.All(p.Forecasts)), p.faults, p.warnings}, "", "  ")
 }
 

@@ -148,7 +148,7 @@ type outcomeJSON struct {
 	Changes       []planner.Change                `json:"changes"`
 	Reports       []report.Report                 `json:"reports"`
 	Simulations   map[string]simulationJSON       `json:"simulations"`
-	Pools         map[string]state.Counts         `json:"pools"`
+	Pools         map[string]state.ItemCounts     `json:"pools"`
 	Dependencies  map[string]ops.DependencyStatus `json:"dependencies,omitempty"`
 }
 

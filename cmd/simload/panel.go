@@ -39,7 +39,7 @@ func (p panel) run(r ops.RunStatus) []string {
 	if r.Phase == state.Starting {
 		return lines
 	}
-	if curve := p.curve(r.Course); curve != "" {
+	if curve := p.curve(r.Position); curve != "" {
 		lines = append(lines, gutter+curve)
 	}
 	lines = append(lines, p.fill(gutter, loadParts(r))...)
@@ -78,7 +78,7 @@ func (p panel) silentParts(r ops.RunStatus) []string {
 	return []string{p.name(r.Simulation), p.ink.Warn(silence), "its agents are dead, frozen or unable to write"}
 }
 
-func (p panel) pool(pool *state.Pool) []string {
+func (p panel) pool(pool *state.PoolStatus) []string {
 	parts := poolParts(p.ink, pool)
 	parts[0] = p.name(state.PoolAddress(pool.Name))
 	return p.fill("", parts)
@@ -106,7 +106,7 @@ func (p panel) fill(indent string, parts []string) (lines []string) {
 }
 
 // curve is the wanted load, with a mark between what is past and what is to come.
-func (p panel) curve(c state.Course) string {
+func (p panel) curve(c state.CurvePosition) string {
 	width := min(p.columns-len(gutter)-1, len(c.Outline))
 	if width < 1 || c.Length <= 0 {
 		return ""
@@ -149,7 +149,7 @@ func phaseText(p termfmt.Palette, r ops.RunStatus) string {
 
 func timeParts(p termfmt.Palette, r ops.RunStatus) []string {
 	parts := []string{phaseText(p, r)}
-	if c := r.Course; c.Left != nil && r.Phase.Going() {
+	if c := r.Position; c.Left != nil && r.Phase.Active() {
 		left := value.FormatDuration(c.Left.Round(time.Second)) + " left"
 		if c.AtMost {
 			left = "at most " + left
@@ -167,22 +167,22 @@ func loadParts(r ops.RunStatus) (parts []string) {
 	var closed state.Level
 	var open state.Arrivals
 	var busy int
-	hasClosed := len(r.Course.Arrivals) == 0
+	hasClosed := len(r.Position.Arrivals) == 0
 	for name, level := range r.Populations {
-		if _, isOpen := r.Course.Arrivals[name]; isOpen {
+		if _, isOpen := r.Position.Arrivals[name]; isOpen {
 			busy += level.Active
 		} else {
 			closed.Active, closed.Desired, hasClosed = closed.Active+level.Active, closed.Desired+level.Desired, true
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.Course.Arrivals)) {
-		a := r.Course.Arrivals[name]
+	for _, name := range slices.Sorted(maps.Keys(r.Position.Arrivals)) {
+		a := r.Position.Arrivals[name]
 		open.Wanted, open.Started = open.Wanted+a.Wanted, open.Started+a.Started
 	}
 	if hasClosed {
 		parts = append(parts, clientsText(closed))
 	}
-	if len(r.Course.Arrivals) > 0 {
+	if len(r.Position.Arrivals) > 0 {
 		parts = append(parts, arrivalsText(open), termfmt.Count(int64(busy))+" in session")
 	}
 	return parts
@@ -208,16 +208,16 @@ func trafficParts(p termfmt.Palette, r ops.RunStatus) (parts []string) {
 	return append(parts, termfmt.Count(r.Live.Count)+" sent", failed)
 }
 
-func breached(r ops.RunStatus) []state.Reading {
-	return slices.DeleteFunc(slices.Clone(r.Guardrails), func(g state.Reading) bool {
+func breached(r ops.RunStatus) []state.GuardrailStatus {
+	return slices.DeleteFunc(slices.Clone(r.Guardrails), func(g state.GuardrailStatus) bool {
 		return r.Phase.Ended() || g.Holds == nil || *g.Holds
 	})
 }
 
-func breachParts(p termfmt.Palette, g state.Reading) []string {
-	parts := []string{p.Bad(fmt.Sprintf("breached guardrail %s (%s)", termfmt.Safe(g.Name), g.Response))}
+func breachParts(p termfmt.Palette, g state.GuardrailStatus) []string {
+	parts := []string{p.Bad(fmt.Sprintf("breached guardrail %s (%s)", termfmt.Safe(g.Name), g.OnBreach))}
 	for _, f := range g.Figures {
-		parts = append(parts, termfmt.Safe(f.Path+" = "+f.Shown(g.Condition)))
+		parts = append(parts, termfmt.Safe(f.Path+" = "+f.Format(g.Condition)))
 	}
 	if g.Error != "" {
 		parts = append(parts, termfmt.Safe(g.Error))

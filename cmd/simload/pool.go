@@ -59,7 +59,7 @@ func (a *app) poolRestore() *cobra.Command {
 			if err := a.checkDrift(c, o.Pool, func(ops.PoolDrift) bool { return !asApplied }); err != nil {
 				return err
 			}
-			o.Progress = func(record *state.Pool) { progress.show([]string{poolLine(progress.ink, record)}) }
+			o.Progress = func(record *state.PoolStatus) { progress.show([]string{poolLine(progress.ink, record)}) }
 			r, err := a.workspace.RestorePool(c.Context(), o)
 			if progress.show(nil); err != nil {
 				return err

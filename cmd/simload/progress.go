@@ -38,7 +38,7 @@ func (c *console) newProgress() *progress {
 	return &progress{ink: c.ink(os.Stderr), redraws: canDraw(os.Stderr), printed: time.Now(), warned: map[string]bool{}}
 }
 
-func (p *progress) Progress(runs []ops.RunStatus, pools []*state.Pool) {
+func (p *progress) Progress(runs []ops.RunStatus, pools []*state.PoolStatus) {
 	var lines []string
 	for _, r := range runs {
 		if r.Ends && r.Live.Problem != "" && !p.warned[r.ID] {
@@ -150,7 +150,7 @@ func (p *progress) frame(lines []string, columns, rows int) string {
 }
 
 // panels gives each run its panel if there are rows enough, and else a line.
-func panels(palette termfmt.Palette, runs []ops.RunStatus, pools []*state.Pool, columns, rows int) []string {
+func panels(palette termfmt.Palette, runs []ops.RunStatus, pools []*state.PoolStatus, columns, rows int) []string {
 	p := panel{ink: palette, columns: min(columns, fullWidth) - 1}
 	var full, brief []string
 	for _, r := range runs {
@@ -166,11 +166,11 @@ func panels(palette termfmt.Palette, runs []ops.RunStatus, pools []*state.Pool, 
 }
 
 // poolLine is a pool at a glance, with a bar while some of it is being restored.
-func poolLine(p termfmt.Palette, pool *state.Pool) string {
+func poolLine(p termfmt.Palette, pool *state.PoolStatus) string {
 	return strings.Join(poolParts(p, pool), gutter)
 }
 
-func poolParts(p termfmt.Palette, pool *state.Pool) []string {
+func poolParts(p termfmt.Palette, pool *state.PoolStatus) []string {
 	const barWidth = 10
 	n, parts := pool.Counts, []string{p.Bold(termfmt.Safe(state.PoolAddress(pool.Name)))}
 	if done, left := n.Free+n.Leased+n.Quarantined+n.Spent, n.Dirty+n.Restoring; pool.Busy && left > 0 {

@@ -18,8 +18,8 @@ func busyRun() ops.RunStatus {
 		Simulation: "\x1b[2J" + strings.Repeat("東京", 40) + `["west"]`, Elapsed: time.Minute,
 		Populations: map[string]state.Level{"closed": {Desired: 400, Active: 212}, "open": {Desired: 9, Active: 9}},
 		Live:        state.Live{Count: 123456789, Failed: 17, PerSecond: 31000, P99Millis: new(42.0)},
-		Guardrails:  []state.Reading{{Name: "slow", Response: state.OnBreachNotify, Holds: new(false), Error: "\x1b[2J\n"}, {Name: "fine", Holds: new(true)}},
-		Course: state.Course{
+		Guardrails:  []state.GuardrailStatus{{Name: "slow", OnBreach: state.OnBreachNotify, Holds: new(false), Error: "\x1b[2J\n"}, {Name: "fine", Holds: new(true)}},
+		Position: state.CurvePosition{
 			Outline: []byte{0, 255, 255, 0}, Length: 4 * time.Minute, At: time.Minute, Left: new(3 * time.Minute),
 			Arrivals: map[string]state.Arrivals{"open": {Wanted: 20, Started: 18}},
 		},
@@ -63,14 +63,14 @@ func TestAFaultShowsOnlyWhileItIsInForce(t *testing.T) {
 	}{
 		"in its window":     {func(*ops.RunStatus) {}, true},
 		"after it":          {func(r *ops.RunStatus) { r.Elapsed = 2 * time.Minute }, false},
-		"taken by no proxy": {func(r *ops.RunStatus) { r.Tolls = nil }, false},
+		"taken by no proxy": {func(r *ops.RunStatus) { r.FaultStats = nil }, false},
 		"removed":           {func(r *ops.RunStatus) { r.Faults = nil }, false},
 		"holding":           {func(r *ops.RunStatus) { r.Phase = state.Holding }, false},
 		"draining":          {func(r *ops.RunStatus) { r.Phase = state.Draining }, false},
 	} {
 		r := busyRun()
 		r.Faults = []state.Fault{{Name: "bad", Dependency: "pricing", Kind: state.FaultReset, Percent: 50, After: time.Minute, Lasts: time.Minute}}
-		r.Declared.Faults, r.Tolls = r.Faults, map[string]map[string]state.Toll{"agent": {"bad": {Spells: []state.Spell{{At: time.Minute}}}}}
+		r.Declared.Faults, r.FaultStats = r.Faults, map[string]map[string]state.FaultStats{"agent": {"bad": {Intervals: []state.Interval{{At: time.Minute}}}}}
 		c.change(&r)
 		p := panel{columns: 79}
 		for want, text := range map[string]string{

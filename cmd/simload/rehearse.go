@@ -215,11 +215,11 @@ func seedsText(p termfmt.Palette, r *ops.Rehearsal) string {
 
 type rehearsalJSON struct {
 	report.Report
-	Pools     map[string]state.Counts `json:"pools"`
-	NotJudged []rehearsal.Unjudged    `json:"not_judged"`
-	Replay    string                  `json:"replay"`
-	Failure   *failureJSON            `json:"failure,omitempty"`
-	Seeds     *seedsJSON              `json:"seeds,omitempty"`
+	Pools     map[string]state.ItemCounts `json:"pools"`
+	NotJudged []rehearsal.Unjudged        `json:"not_judged"`
+	Replay    string                      `json:"replay"`
+	Failure   *failureJSON                `json:"failure,omitempty"`
+	Seeds     *seedsJSON                  `json:"seeds,omitempty"`
 }
 
 type failureJSON struct {
@@ -236,7 +236,7 @@ type seedsJSON struct {
 }
 
 func newRehearsalJSON(r *ops.Rehearsal, replay string) rehearsalJSON {
-	j := rehearsalJSON{Report: report.New(r.Run, r.Tally).Rehearsed(), Pools: map[string]state.Counts{}, Replay: replay}
+	j := rehearsalJSON{Report: report.New(r.Run, r.Tally).Rehearsed(), Pools: map[string]state.ItemCounts{}, Replay: replay}
 	j.NotJudged = r.NotJudged
 	for _, p := range r.Pools {
 		j.Pools[p.Name] = p.Counts

@@ -74,7 +74,7 @@ func statusLines(p termfmt.Palette, s ops.Status) (lines []string) {
 		}
 		lines = append(lines, line)
 		if h := s.Halt; h != nil {
-			lines = append(lines, "  "+termfmt.Safe(strings.TrimSuffix(h.Signature()+": "+h.Reason, ": ")))
+			lines = append(lines, "  "+termfmt.Safe(strings.TrimSuffix(h.Attribution()+": "+h.Reason, ": ")))
 		}
 		lines = append(lines, "")
 	}
@@ -123,7 +123,7 @@ func runLines(p termfmt.Palette, r ops.RunStatus) []string {
 	lines := append(printed.run(r), id)
 	for _, name := range slices.Sorted(maps.Keys(r.Populations)) {
 		load := clientsText(r.Populations[name])
-		if arrivals, open := r.Course.Arrivals[name]; open {
+		if arrivals, open := r.Position.Arrivals[name]; open {
 			load = arrivalsText(arrivals)
 		}
 		lines = append(lines, "  population."+termfmt.Safe(name)+"  "+load)
@@ -162,7 +162,7 @@ func agentLines(p termfmt.Palette, a ops.AgentStatus) []string {
 	return lines
 }
 
-func aimLine(p termfmt.Palette, aim state.Aim) string {
+func aimLine(p termfmt.Palette, aim state.TargetStatus) string {
 	if aim.OutOfReach != "" {
 		return p.Warn("target out of reach: ") + termfmt.Safe(aim.OutOfReach)
 	}

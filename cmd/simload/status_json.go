@@ -16,7 +16,7 @@ type statusJSON struct {
 	LostSchedules []string                        `json:"lost_schedules,omitempty"`
 	Disarmed      map[string]string               `json:"disarmed,omitempty"`
 	DiskLow       string                          `json:"disk_low,omitempty"`
-	Pools         map[string]state.Counts         `json:"pools"`
+	Pools         map[string]state.ItemCounts     `json:"pools"`
 	Dependencies  map[string]ops.DependencyStatus `json:"dependencies,omitempty"`
 	Agents        []agentJSON                     `json:"agents"`
 	Dashboard     *string                         `json:"dashboard"`
@@ -24,12 +24,12 @@ type statusJSON struct {
 }
 
 type simulationJSON struct {
-	Run           string                 `json:"run"`
-	Phase         state.Phase            `json:"phase"`
-	Populations   map[string]state.Level `json:"populations"`
-	Schedule      *scheduleJSON          `json:"schedule,omitempty"`
-	Targets       map[string]state.Aim   `json:"targets,omitempty"`
-	SilentSeconds float64                `json:"silent_s,omitempty"`
+	Run           string                        `json:"run"`
+	Phase         state.Phase                   `json:"phase"`
+	Populations   map[string]state.Level        `json:"populations"`
+	Schedule      *scheduleJSON                 `json:"schedule,omitempty"`
+	Targets       map[string]state.TargetStatus `json:"targets,omitempty"`
+	SilentSeconds float64                       `json:"silent_s,omitempty"`
 }
 
 type agentJSON struct {
@@ -64,8 +64,8 @@ func newStatusJSON(s ops.Status) statusJSON {
 	return out
 }
 
-func newPoolsJSON(pools []*state.Pool) map[string]state.Counts {
-	out := map[string]state.Counts{}
+func newPoolsJSON(pools []*state.PoolStatus) map[string]state.ItemCounts {
+	out := map[string]state.ItemCounts{}
 	for _, p := range pools {
 		out[p.Name] = p.Counts
 	}

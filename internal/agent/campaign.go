@@ -126,8 +126,8 @@ func (c *candidate) stepDown(ctx context.Context, cause error) error {
 // configsInUse lists the digests of the sources that a leader has to compile.
 func configsInUse(state *store.State) (configs []string) {
 	w := state.Workspace
-	for i := range w.Orders {
-		if o := &w.Orders[i]; !state.Run(o).Phase.Ended() {
+	for i := range w.Specs {
+		if o := &w.Specs[i]; !state.Run(o).Phase.Ended() {
 			configs = append(configs, o.Config)
 		}
 	}
@@ -140,7 +140,7 @@ func configsInUse(state *store.State) (configs []string) {
 		configs = append(configs, d.Config)
 	}
 	for _, s := range w.Schedules {
-		configs = append(configs, s.Order.Config)
+		configs = append(configs, s.Spec.Config)
 	}
 	return configs
 }

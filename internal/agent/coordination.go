@@ -78,7 +78,7 @@ func (a *agent) newCoordination(ctx context.Context, term *store.Term) (c *coord
 	return c, err
 }
 
-func estateOf(state *store.State, lease *state.Lease) coordinator.Estate {
+func estateOf(state *store.State, lease *state.LeaderLease) coordinator.Estate {
 	return coordinator.Estate{
 		Workspace: state.Workspace, Runs: maps.Clone(state.Runs), Agents: state.Agents, Pools: state.Pools,
 		Totals: map[string]*metrics.Totals{}, Before: lease,
@@ -187,14 +187,14 @@ func (c *coordination) hear(ctx context.Context, u store.Update) error {
 }
 
 func (c *coordination) loadThresholds(ctx context.Context, w *state.Workspace) error {
-	for i := range w.Orders {
-		o := &w.Orders[i]
+	for i := range w.Specs {
+		o := &w.Specs[i]
 		if c.state.Run(o).Phase.Ended() || c.judged[o.Run] == o.Config {
 			continue
 		}
 		var thresholds []*compile.Threshold
 		err := persist(ctx, func() (err error) {
-			thresholds, err = appliedThresholds(ctx, c.store, o.Config, o.Simulation, o.Trial)
+			thresholds, err = appliedThresholds(ctx, c.store, o.Config, o.Simulation, o.SearchStep)
 			if windows := c.coordinator.Untracked(o.Run, coordinator.Windows(thresholds)); len(windows) > 0 {
 				var totals *metrics.Totals
 				if totals, err = c.store.Totals(ctx, o.Run, windows...); err == nil {
@@ -215,12 +215,12 @@ func (c *coordination) loadThresholds(ctx context.Context, w *state.Workspace) e
 	return ctx.Err()
 }
 
-func (c *coordination) loadSimulation(ctx context.Context, o *state.Order) {
+func (c *coordination) loadSimulation(ctx context.Context, o *state.RunSpec) {
 	var sim *compile.Simulation
 	err := persist(ctx, func() error {
 		program, err := c.program(ctx, o.Config)
 		if err == nil {
-			sim, err = Ordered(program, o.Simulation, o.Trial)
+			sim, err = Ordered(program, o.Simulation, o.SearchStep)
 		}
 		return err
 	})

@@ -69,6 +69,6 @@ func (c *courier) cutShort() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i := range c.queue {
-		c.queue[i].CutShort()
+		c.queue[i].MarkInterrupted()
 	}
 }

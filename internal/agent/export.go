@@ -35,7 +35,7 @@ func (e *export) close() {
 // open moves to an address, or to none.
 func (e *export) open(asked string) {
 	e.close()
-	if e.standing = (state.Export{Asked: asked}); asked == "" {
+	if e.standing = (state.Export{Address: asked}); asked == "" {
 		return
 	}
 	serving, err := prometheus.Listen(cmp.Or(os.Getenv(ExportEnv), asked))
@@ -50,7 +50,7 @@ func (e *export) open(asked string) {
 // reconcileExport stops no load over a port that is taken. It tries again whenever the records change.
 func (m *member) reconcileExport(w *state.Workspace) {
 	e := &m.export
-	if was := e.standing; was.Asked != w.Prometheus || was.Problem != "" {
+	if was := e.standing; was.Address != w.Prometheus || was.Problem != "" {
 		if e.open(w.Prometheus); e.standing.Problem != "" && e.standing != was {
 			m.log.Printf("agent %s exports no metrics: %s", m.id, e.standing.Problem)
 		}

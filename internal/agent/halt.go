@@ -35,7 +35,7 @@ func Latch(ctx context.Context, s *store.Store, by, reason string) (*state.Works
 	}
 	return s.Change(ctx, func(ws *state.Workspace) error {
 		asked.At, ws.LastHalt = time.Now().UTC(), asked
-		ws.Latch(state.Stop{Reason: summary, At: asked.At, Halt: true, Asked: asked, Early: true})
+		ws.Latch(state.Stop{Reason: summary, At: asked.At, Halt: true, Request: asked, Early: true})
 		return nil
 	})
 }
@@ -101,7 +101,7 @@ func (p *process) awaitEnd(latched *state.Workspace) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), haltAnswer)
 	defer cancel()
 	stored, updates, err := p.store.WatchOrders(ctx)
-	for err == nil && slices.ContainsFunc(latched.Orders, func(o state.Order) bool { return !stored.Run(&o).Phase.Ended() }) {
+	for err == nil && slices.ContainsFunc(latched.Specs, func(o state.RunSpec) bool { return !stored.Run(&o).Phase.Ended() }) {
 		select {
 		case u := <-updates:
 			err = stored.Apply(u)

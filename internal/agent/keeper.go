@@ -65,7 +65,7 @@ type kept struct {
 	// secret says that its items are sealed on their way through a NATS server.
 	secret bool
 
-	record  state.Pool
+	record  state.PoolStatus
 	written time.Time
 	// urgent has the record written without delay, even if it is the same.
 	urgent bool
@@ -74,7 +74,7 @@ type kept struct {
 // loading is the slow part of catching up with an order.
 type loading struct {
 	name       string
-	order      state.PoolOrder
+	order      state.PoolSpec
 	book       *store.Book
 	ledger     *pool.Ledger
 	definition *compile.Pool
@@ -198,7 +198,7 @@ func (k *keeper) circumstances(name string, p *kept) pool.Circumstances {
 }
 
 // follow starts to load a pool that is behind its order.
-func (k *keeper) follow(ctx context.Context, program compiler, name string, order state.PoolOrder) {
+func (k *keeper) follow(ctx context.Context, program compiler, name string, order state.PoolSpec) {
 	p := k.pools[name]
 	if p == nil {
 		p = &kept{revision: -1, record: *k.state.Pool(name)}
@@ -219,7 +219,7 @@ func (k *keeper) follow(ctx context.Context, program compiler, name string, orde
 	})
 }
 
-func (k *keeper) load(ctx context.Context, l *loading, program compiler, record state.Pool) error {
+func (k *keeper) load(ctx context.Context, l *loading, program compiler, record state.PoolStatus) error {
 	if l.ledger == nil {
 		err := k.insist(ctx, func() (err error) {
 			l.book, l.ledger, err = k.store.OpenLedger(ctx, record)

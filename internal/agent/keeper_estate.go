@@ -29,7 +29,7 @@ func settlePools(ctx context.Context, s *store.Store, term *store.Term, state *s
 	return nil
 }
 
-func settlePool(ctx context.Context, s *store.Store, order state.PoolOrder, record state.Pool) (state.Pool, error) {
+func settlePool(ctx context.Context, s *store.Store, order state.PoolSpec, record state.PoolStatus) (state.PoolStatus, error) {
 	book, ledger, err := s.OpenLedger(ctx, record)
 	if err != nil {
 		// One unreadable ledger must not keep every command out of the store.

@@ -44,7 +44,7 @@ func TestSuccessorKeepsWhatTheLivingHold(t *testing.T) {
 	k := &keeping{TB: t, store: s, stop: func() {}}
 	k.must(err)
 	t.Cleanup(s.Close)
-	k.change(func(w *state.Workspace) { w.Pools = map[string]state.PoolOrder{poolName: {Revision: 1, Opened: 1}} })
+	k.change(func(w *state.Workspace) { w.Pools = map[string]state.PoolSpec{poolName: {Revision: 1, Opened: 1}} })
 	for _, id := range []string{"live", "left", "removed"} {
 		k.must(s.PutAgent(ctx, &state.Agent{ID: id, Timeout: time.Minute}))
 	}
@@ -56,7 +56,7 @@ func TestSuccessorKeepsWhatTheLivingHold(t *testing.T) {
 		k.must(err)
 		return replies[0].Leased
 	}
-	expect := func(want state.Counts) {
+	expect := func(want state.ItemCounts) {
 		t.Helper()
 		_, err := s.Restore(ctx, poolName, nil, false) // which has the record written
 		k.must(err)
@@ -82,11 +82,11 @@ func TestSuccessorKeepsWhatTheLivingHold(t *testing.T) {
 	}
 	_, err = s.Renew(ctx, "", outside[0].ID, time.Hour)
 	k.must(err)
-	expect(state.Counts{Free: 8, Leased: 5, Spent: 7})
+	expect(state.ItemCounts{Free: 8, Leased: 5, Spent: 7})
 
 	successor.forfeitAgent("live")
 	if _, err := s.Borrow(ctx, "live.2", 1, []pool.Request{{Pool: poolName, Lease: 1}}); err == nil {
 		t.Error("an expired agent was served")
 	}
-	expect(state.Counts{Free: 8, Leased: 1, Spent: 11})
+	expect(state.ItemCounts{Free: 8, Leased: 1, Spent: 11})
 }

@@ -51,7 +51,7 @@ func keep(tb testing.TB, p *compile.Pool) *keeping {
 	k := &keeping{TB: tb, folder: store.Folder(tb.TempDir())}
 	k.start(p)
 	k.change(func(w *state.Workspace) {
-		w.Pools = map[string]state.PoolOrder{poolName: {Revision: 1, Opened: 1}}
+		w.Pools = map[string]state.PoolSpec{poolName: {Revision: 1, Opened: 1}}
 	})
 	_, err := k.store.Restore(k.Context(), poolName, nil, false) // it is answered once the pool is loaded
 	k.must(err)
@@ -139,7 +139,7 @@ func TestWhatADeadAgentHeldGoesDirty(t *testing.T) {
 
 	k.store, err = Open(t.Context(), k.folder, time.Minute)
 	k.must(err)
-	want := state.Counts{Free: pool.PageSize - 1, Leased: 1, Dirty: 9, Quarantined: 1}
+	want := state.ItemCounts{Free: pool.PageSize - 1, Leased: 1, Dirty: 9, Quarantined: 1}
 	if r := k.state().Pools[poolName]; r.Counts != want || r.Busy || r.Outside != 1 {
 		t.Errorf("with no agent, the record is %+v", r)
 	}
@@ -176,7 +176,7 @@ func TestRefusalsCrossTheConnection(t *testing.T) {
 	refused(poolName, 1, pool.ErrHalted)
 	k.must(s.ReleaseLease(t.Context(), "", leases[0].ID))
 	k.change(func(w *state.Workspace) {
-		w.Pools[poolName] = state.PoolOrder{Revision: 2, Opened: 1, CloseBy: time.Now()}
+		w.Pools[poolName] = state.PoolSpec{Revision: 2, Opened: 1, CloseBy: time.Now()}
 	})
 	refused(poolName, 1, pool.ErrClosed)
 	if err := s.ReleaseLease(t.Context(), "", leases[1].ID); !errors.Is(err, pool.ErrNoLease) || !k.state().Idle() {
@@ -203,9 +203,9 @@ func TestAPoolThatCannotBeLoadedStillTakesItemsBack(t *testing.T) {
 func TestASecondWriterOfALedgerFails(t *testing.T) {
 	k := keep(t, numbered(2))
 	k.borrow(1, pool.Request{Lease: 1})
-	book, ledger, err := k.store.OpenLedger(t.Context(), state.Pool{Name: poolName})
+	book, ledger, err := k.store.OpenLedger(t.Context(), state.PoolStatus{Name: poolName})
 	k.must(err)
-	_, _, err = k.store.OpenLedger(t.Context(), state.Pool{Name: poolName})
+	_, _, err = k.store.OpenLedger(t.Context(), state.PoolStatus{Name: poolName})
 	k.must(err)
 	if ledger.ForfeitAll(); book.Save(t.Context(), ledger) == nil {
 		t.Error("a ledger was overwritten unread")

@@ -27,18 +27,18 @@ func (m *member) endRuns(ctx context.Context) bool {
 	if err != nil {
 		return false // an agent whose store stays away ends with its heartbeat
 	}
-	sending := func(o state.Order) bool {
+	sending := func(o state.RunSpec) bool {
 		phase := stored.Run(&o).Phase
 		return phase != state.Starting && !phase.Ended()
 	}
-	unstopped := func(o state.Order) bool { return sending(o) && (o.Stop == nil || !o.Stop.Halt) }
-	if !slices.ContainsFunc(stored.Workspace.Orders, unstopped) {
-		return !slices.ContainsFunc(stored.Workspace.Orders, sending)
+	unstopped := func(o state.RunSpec) bool { return sending(o) && (o.Stop == nil || !o.Stop.Halt) }
+	if !slices.ContainsFunc(stored.Workspace.Specs, unstopped) {
+		return !slices.ContainsFunc(stored.Workspace.Specs, sending)
 	}
 	_, err = m.store.Change(ctx, func(w *state.Workspace) error {
-		for i, o := range w.Orders {
+		for i, o := range w.Specs {
 			if unstopped(o) {
-				w.Orders[i].Ask(state.LostStop(membership.Lapse))
+				w.Specs[i].RequestStop(state.LostStop(membership.Lapse))
 			}
 		}
 		return nil

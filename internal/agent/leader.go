@@ -36,7 +36,7 @@ type leader struct {
 }
 
 // lead campaigns over a lease, and returns why it did not win or leads no longer.
-func (c *candidate) lead(ctx context.Context, over *state.Lease) error {
+func (c *candidate) lead(ctx context.Context, over *state.LeaderLease) error {
 	began, timeout := time.Now(), c.timeout()
 	term, err := c.store.Campaign(ctx, c.id, timeout, over)
 	if errors.Is(err, store.ErrDeposed) {
@@ -72,7 +72,7 @@ func (c *candidate) lead(ctx context.Context, over *state.Lease) error {
 }
 
 // listen readies the duties. None has acted yet, so none misses what another does.
-func (l *leader) listen(ctx context.Context, over *state.Lease) (err error) {
+func (l *leader) listen(ctx context.Context, over *state.LeaderLease) (err error) {
 	if l.keeper, err = l.newKeeper(ctx, l.term, l.holds); err != nil {
 		return err
 	}

@@ -47,16 +47,16 @@ func (a *agent) leave(ctx, staying context.Context, p *pulse) error {
 // depart drains what nobody else can carry on, and returns errIdle if the agent may go.
 func (a *agent) depart(ctx context.Context, stored *store.State, self *state.Agent, why error) error {
 	var runs []*state.Run
-	for i := range stored.Workspace.Orders {
-		if r := stored.Run(&stored.Workspace.Orders[i]); !r.Phase.Ended() {
+	for i := range stored.Workspace.Specs {
+		if r := stored.Run(&stored.Workspace.Specs[i]); !r.Phase.Ended() {
 			runs = append(runs, r)
 		}
 	}
 	d := membership.PeersOf(self, stored.Agents).Depart(self, runs)
-	orphaned := func(o state.Order) bool {
+	orphaned := func(o state.RunSpec) bool {
 		return o.Stop == nil && (d.Last && !stored.Run(&o).Phase.Ended() || slices.Contains(d.Drain, o.Run))
 	}
-	if w := stored.Workspace; !slices.ContainsFunc(w.Orders, orphaned) && (!d.Last || len(w.Schedules) == 0) {
+	if w := stored.Workspace; !slices.ContainsFunc(w.Specs, orphaned) && (!d.Last || len(w.Schedules) == 0) {
 		if d.Free || d.Last && atRest(stored) {
 			return errIdle
 		}
@@ -68,9 +68,9 @@ func (a *agent) depart(ctx context.Context, stored *store.State, self *state.Age
 			if d.Last {
 				w.LoseSchedules()
 			}
-			for i, o := range w.Orders {
+			for i, o := range w.Specs {
 				if orphaned(o) {
-					w.Orders[i].Ask(stop)
+					w.Specs[i].RequestStop(stop)
 				}
 			}
 			return nil

@@ -58,7 +58,7 @@ type announcement struct {
 }
 
 // newNotices follows on from the lease before this term's, which may be nil.
-func (l *leader) newNotices(ctx context.Context, before *state.Lease) (n *notices, err error) {
+func (l *leader) newNotices(ctx context.Context, before *state.LeaderLease) (n *notices, err error) {
 	n = &notices{agent: l.agent, program: l.program, holds: l.holds, told: map[string]*told{}, announced: map[string]announcement{}}
 	if n.state, n.updates, err = l.store.WatchOrders(ctx); err != nil {
 		return nil, err
@@ -82,18 +82,18 @@ func (l *leader) newNotices(ctx context.Context, before *state.Lease) (n *notice
 
 // succeed counts as told whatever an earlier leader could see. A notice that it
 // died with is lost, which is better than paging people twice.
-func (n *notices) succeed(before *state.Lease) {
+func (n *notices) succeed(before *state.LeaderLease) {
 	for id, r := range n.state.Runs {
 		if r.Phase.Ended() {
 			continue
 		}
-		t := &told{started: !r.StartedAt.IsZero(), ended: r.Trial != nil, breaches: notice.Breaches{}}
+		t := &told{started: !r.StartedAt.IsZero(), ended: r.SearchStep != nil, breaches: notice.Breaches{}}
 		t.breaches.News(r)
 		n.told[id] = t
 	}
 	for name, s := range n.state.Workspace.Schedules {
-		if before != nil && s.Announce > 0 && s.Next.Sub(before.Seen) <= s.Announce && s.Order.CreatedAt.Before(before.Seen) {
-			n.announced[name] = announcement{s.Next, s.Order.Config}
+		if before != nil && s.Announce > 0 && s.Next.Sub(before.Seen) <= s.Announce && s.Spec.CreatedAt.Before(before.Seen) {
+			n.announced[name] = announcement{s.Next, s.Spec.Config}
 		}
 	}
 }
@@ -133,12 +133,12 @@ func (n *notices) catchUp(ctx context.Context) {
 func (n *notices) review(ctx context.Context) {
 	n.tellDisarmed(ctx)
 	ordered := map[string]bool{}
-	for _, o := range n.state.Workspace.Orders {
+	for _, o := range n.state.Workspace.Specs {
 		if ordered[o.Run] = true; n.told[o.Run] == nil {
 			a := n.announced[o.Simulation]
 			n.told[o.Run] = &told{
 				announced: a.config == o.Config && !o.CreatedAt.Before(a.firing), breaches: notice.Breaches{},
-				ended: o.Trial != nil, // nothing is said of a search's trials
+				ended: o.SearchStep != nil, // nothing is said of a search's trials
 			}
 		}
 	}
@@ -192,7 +192,7 @@ func (n *notices) ending(ctx context.Context, r *state.Run) notice.Notice {
 func (n *notices) tellDisarmed(ctx context.Context) {
 	for name, reason := range n.state.Workspace.Disarmed {
 		if s, was := n.armed[name]; was {
-			if simulation := n.simulation(ctx, s.Order.Config, name); simulation != nil {
+			if simulation := n.simulation(ctx, s.Spec.Config, name); simulation != nil {
 				n.send(simulation, notice.Disarming(name, reason, time.Now()))
 			}
 		}
@@ -207,12 +207,12 @@ func (n *notices) announce(ctx context.Context, now time.Time) {
 		if ahead := s.Next.Sub(now); ahead <= 0 || ahead > s.Announce || n.announced[name].firing.Equal(s.Next) {
 			continue
 		}
-		n.announced[name] = announcement{s.Next, s.Order.Config}
+		n.announced[name] = announcement{s.Next, s.Spec.Config}
 		start := s.Next.UTC()
 		if zone, err := tz.Load(s.Timezone); err == nil {
 			start = start.In(zone)
 		}
-		if simulation := n.simulation(ctx, s.Order.Config, name); simulation != nil {
+		if simulation := n.simulation(ctx, s.Spec.Config, name); simulation != nil {
 			n.send(simulation, notice.Announcement(simulation, start, n.halt))
 		}
 	}

@@ -64,11 +64,11 @@ simulation "main" {
 func TestAFlappingGuardrailIsToldOfEveryFiveMinutes(t *testing.T) {
 	var got []string
 	for _, n := range posted(t, func(stored *store.State, review func()) {
-		order := state.Order{Run: "r", Simulation: "main", Config: "c"}
+		order := state.RunSpec{Run: "r", Simulation: "main", Config: "c"}
 		r := order.NewRun()
-		stored.Workspace.Orders, stored.Runs["r"] = []state.Order{order}, r
-		breach := func(name string, response state.Response, at time.Duration) {
-			r.Breaches = append(r.Breaches, state.Breach{Guardrail: name, Response: response, At: at})
+		stored.Workspace.Specs, stored.Runs["r"] = []state.RunSpec{order}, r
+		breach := func(name string, response state.BreachAction, at time.Duration) {
+			r.Breaches = append(r.Breaches, state.Breach{Guardrail: name, OnBreach: response, At: at})
 			review()
 		}
 		for at := time.Duration(0); at < 11*time.Minute; at += 20 * time.Second {
@@ -90,7 +90,7 @@ func TestAScheduleThatTheAgentDisarmsIsToldOfOnce(t *testing.T) {
 			func(w *state.Workspace) { w.Disarm("main") },
 			func(w *state.Workspace) { w.DisarmAll("no room") },
 		} {
-			stored.Workspace.Schedules = map[string]state.Schedule{"main": {Order: state.Order{Config: "c"}}}
+			stored.Workspace.Schedules = map[string]state.Schedule{"main": {Spec: state.RunSpec{Config: "c"}}}
 			review()
 			disarm(stored.Workspace)
 			review()

@@ -89,8 +89,8 @@ func asCoordinator(ctx context.Context, s *store.Store, state *store.State, work
 }
 
 func settle(ctx context.Context, s *store.Store, term *store.Term, state *store.State) error {
-	for i := range state.Workspace.Orders {
-		order := &state.Workspace.Orders[i]
+	for i := range state.Workspace.Specs {
+		order := &state.Workspace.Specs[i]
 		if run := state.Run(order); !run.Phase.Ended() {
 			if err := lose(ctx, s, term, order, run); err != nil {
 				return err
@@ -111,9 +111,9 @@ func settle(ctx context.Context, s *store.Store, term *store.Term, state *store.
 	return nil
 }
 
-func lose(ctx context.Context, s *store.Store, term *store.Term, order *state.Order, run *state.Run) error {
+func lose(ctx context.Context, s *store.Store, term *store.Term, order *state.RunSpec, run *state.Run) error {
 	// A lost run is stopped whatever its thresholds say, so it can do without them.
-	thresholds, _ := appliedThresholds(ctx, s, run.Config, run.Simulation, run.Trial)
+	thresholds, _ := appliedThresholds(ctx, s, run.Config, run.Simulation, run.SearchStep)
 	totals, err := s.Totals(ctx, run.ID, coordinator.Windows(thresholds)...)
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func lose(ctx context.Context, s *store.Store, term *store.Term, order *state.Or
 }
 
 // appliedThresholds compiles the thresholds of a simulation as it was applied. trial may be nil.
-func appliedThresholds(ctx context.Context, s *store.Store, config, simulation string, trial *state.Trial) ([]*compile.Threshold, error) {
+func appliedThresholds(ctx context.Context, s *store.Store, config, simulation string, trial *state.SearchStep) ([]*compile.Threshold, error) {
 	thresholds, err := readThresholds(ctx, s, config, simulation)
 	if trial != nil {
 		for _, t := range thresholds {

@@ -21,7 +21,7 @@ func (m *member) startRunner(ctx context.Context) {
 	m.runner = runner.New(runner.Options{
 		SocketDir: m.private, Log: m.log.Writer(), Permit: &m.pulse.permit,
 		OnSample: func(s metrics.Sample) {
-			if s.OfARun() {
+			if s.IsRun() {
 				m.pulse.note(s.Progress)
 				m.courier.send(s)
 			}
@@ -63,7 +63,7 @@ func (h dutyHost) prepare(r *runner.Runner, t *duty.Task) error {
 		return err
 	}
 	if t.Order != nil {
-		if t.Revision.Simulation, err = Ordered(a.program, t.Order.Simulation, t.Order.Trial); err != nil {
+		if t.Revision.Simulation, err = Ordered(a.program, t.Order.Simulation, t.Order.SearchStep); err != nil {
 			return err
 		}
 	} else if t.Pool = a.program.Pool(t.Restores); t.Pool != nil {

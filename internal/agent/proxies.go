@@ -55,10 +55,10 @@ type proxyNews struct {
 // post is one dependency at this agent.
 type post struct {
 	name  string
-	order state.DependencyOrder
+	order state.DependencySpec
 	// proxy is nil unless it is up, and answer is zero until the order has been tried.
 	proxy   *proxyctl.Proxy
-	answer  state.Served
+	answer  state.ProxyStatus
 	opening bool
 	retry   time.Time
 	// counted is the proxy's last reading.
@@ -87,8 +87,8 @@ func (p *process) serveProxies(ctx context.Context) (stop func()) {
 
 func (ps *proxies) follow(m *member, stored *store.State) {
 	news := &proxyNews{Records: window.Records{Workspace: stored.Workspace, Runs: map[string]*state.Run{}}, member: m}
-	for i := range stored.Workspace.Orders {
-		order := &stored.Workspace.Orders[i]
+	for i := range stored.Workspace.Specs {
+		order := &stored.Workspace.Specs[i]
 		news.Runs[order.Run] = stored.Run(order)
 	}
 	for name, order := range stored.Workspace.Pools {
@@ -142,7 +142,7 @@ func (ps *proxies) reconcile(ctx context.Context, news *proxyNews) {
 	orders := news.Workspace.Dependencies
 	for name, p := range ps.posts {
 		order, wanted := orders[name]
-		displaced := slices.ContainsFunc(slices.Collect(maps.Values(orders)), func(o state.DependencyOrder) bool { return o.Listen == p.order.Listen })
+		displaced := slices.ContainsFunc(slices.Collect(maps.Values(orders)), func(o state.DependencySpec) bool { return o.Listen == p.order.Listen })
 		switch {
 		case wanted && order.Digest == p.order.Digest && (p.proxy != nil || order.Serial == p.order.Serial):
 			p.order = order
@@ -203,10 +203,10 @@ func (ps *proxies) admit(o opening) {
 		if problem != p.answer.Problem {
 			ps.log.Printf("dependency.%s is not served here: %s", p.name, problem)
 		}
-		p.answer, p.retry = state.Served{Listen: p.order.Listen, Problem: problem}, time.Now().Add(listenAgain)
+		p.answer, p.retry = state.ProxyStatus{Listen: p.order.Listen, Problem: problem}, time.Now().Add(listenAgain)
 	default:
 		ps.log.Printf("dependency.%s is served at %s", p.name, o.proxy.Address())
-		p.proxy, p.answer, p.counted = o.proxy, state.Served{Listen: o.proxy.Address()}, proxymsg.ProxyCounts{}
+		p.proxy, p.answer, p.counted = o.proxy, state.ProxyStatus{Listen: o.proxy.Address()}, proxymsg.ProxyCounts{}
 	}
 }
 
@@ -221,7 +221,7 @@ func (ps *proxies) close(p *post) {
 
 // unserved reports whether this agent has yet to answer for a dependency.
 func (m *member) unserved(w *state.Workspace) bool {
-	served := m.pulse.standing().Proxies.Served
+	served := m.pulse.standing().Proxies.Status
 	for name, order := range w.Dependencies {
 		if served[name].Serial != order.Serial {
 			return true
@@ -232,11 +232,11 @@ func (m *member) unserved(w *state.Workspace) bool {
 
 // publish hurries the heartbeat only for what others wait on. Tolls go with the next.
 func (ps *proxies) publish(news *proxyNews) {
-	word := state.Proxies{Process: ps.id, Served: map[string]state.Served{}, Runs: ps.book.Standing(news.Records)}
+	word := state.Proxies{Process: ps.id, Status: map[string]state.ProxyStatus{}, Runs: ps.book.Standing(news.Records)}
 	for name, p := range ps.posts {
-		if answer := p.answer; answer != (state.Served{}) {
+		if answer := p.answer; answer != (state.ProxyStatus{}) {
 			answer.Serial = p.order.Serial
-			word.Served[name] = answer
+			word.Status[name] = answer
 		}
 	}
 	pulse := news.member.pulse
@@ -244,7 +244,7 @@ func (ps *proxies) publish(news *proxyNews) {
 	was := pulse.record.Proxies
 	pulse.record.Proxies = word
 	pulse.mu.Unlock()
-	if !maps.Equal(was.Served, word.Served) || !maps.EqualFunc(was.Runs, word.Runs, func(a, b state.Injection) bool { return a.Over == b.Over }) {
+	if !maps.Equal(was.Status, word.Status) || !maps.EqualFunc(was.Runs, word.Runs, func(a, b state.FaultReport) bool { return a.Over == b.Over }) {
 		notify(pulse.changed)
 		notify(news.member.served)
 	}

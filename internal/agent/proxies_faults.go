@@ -39,7 +39,7 @@ func (ps *proxies) inject(ctx context.Context, news *proxyNews) time.Time {
 		if err := ps.grant(ctx, p, own); err != nil && ctx.Err() == nil {
 			ps.log.Printf("%v; restarting its proxy", err)
 			for _, l := range ps.book.Granted(p.name) {
-				ps.book.Add(l, state.Toll{Crashes: 1})
+				ps.book.Add(l, state.FaultStats{Crashes: 1})
 			}
 			ps.close(p)
 		}

@@ -180,7 +180,7 @@ func (p *pulse) standing() state.Agent {
 
 // tell gives news of the runs being prepared.
 func (p *pulse) tell(ready []string, failures, unable map[string]string) {
-	p.amend(func(a *state.Agent) { a.Ready, a.Failures, a.Unable = ready, failures, unable })
+	p.amend(func(a *state.Agent) { a.Ready, a.Failures, a.CannotRun = ready, failures, unable })
 }
 
 // tellUnreadable says whether some sources are beyond this agent.

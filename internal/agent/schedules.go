@@ -53,7 +53,7 @@ func alarm(w *state.Workspace) <-chan time.Time {
 }
 
 func (a *agent) claim(ctx context.Context, stored *store.State) error {
-	ended := func(o *state.Order) bool { return stored.Run(o).Phase.Ended() }
+	ended := func(o *state.RunSpec) bool { return stored.Run(o).Phase.Ended() }
 	var firings []node.Firing
 	w, err := a.store.Change(ctx, func(w *state.Workspace) error {
 		if firings = node.Claim(w, node.Occasion{Now: time.Now(), Ended: ended, Draw: DrawRun}); len(firings) == 0 {
@@ -69,7 +69,7 @@ func (a *agent) claim(ctx context.Context, stored *store.State) error {
 	}
 	stored.Workspace = w
 	maps.DeleteFunc(stored.Runs, func(id string, _ *state.Run) bool {
-		return !slices.ContainsFunc(w.Orders, func(o state.Order) bool { return o.Run == id })
+		return !slices.ContainsFunc(w.Specs, func(o state.RunSpec) bool { return o.Run == id })
 	})
 	for _, f := range firings {
 		if at := f.At.Format(cron.Layout); f.Skipped != "" {

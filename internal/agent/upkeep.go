@@ -61,7 +61,7 @@ func (a *agent) drainAll(ctx context.Context, reason string) error {
 	ctx, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
 	w, err := a.store.Workspace(ctx)
-	if err != nil || len(w.Schedules) == 0 && !slices.ContainsFunc(w.Orders, func(o state.Order) bool { return o.Stop == nil }) {
+	if err != nil || len(w.Schedules) == 0 && !slices.ContainsFunc(w.Specs, func(o state.RunSpec) bool { return o.Stop == nil }) {
 		return err
 	}
 	_, err = a.store.Change(ctx, func(w *state.Workspace) error {

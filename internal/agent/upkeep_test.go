@@ -22,7 +22,7 @@ func TestALowDiskDrainsRuns(t *testing.T) {
 	}
 	defer s.Close()
 	if _, err := s.Change(t.Context(), func(w *state.Workspace) error {
-		w.Orders = []state.Order{{Run: "r"}}
+		w.Specs = []state.RunSpec{{Run: "r"}}
 		return nil
 	}); err != nil {
 		t.Fatal(err)
@@ -36,7 +36,7 @@ func TestALowDiskDrainsRuns(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		stop := w.Orders[0].Stop
+		stop := w.Specs[0].Stop
 		if len(settings) == 0 {
 			if cancel(); stop == nil || stop.Halt || !stop.Early || !strings.Contains(stop.Reason, "the disk is nearly full") {
 				t.Errorf("want a drain that names the disk, got %+v", stop)

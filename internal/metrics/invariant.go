@@ -49,10 +49,10 @@ func (i *Invariant) merge(other *Invariant) {
 }
 
 // Findings judges the declared invariants by what t holds.
-func (t *Tally) Findings(declared []state.Invariant) (findings []state.Finding) {
+func (t *Tally) Findings(declared []state.Invariant) (findings []state.InvariantResult) {
 	for _, d := range declared {
 		i := cmp.Or(t.invariants[d.InvariantKey], new(Invariant))
-		f := state.Finding{
+		f := state.InvariantResult{
 			Invariant: d, Verdict: state.Passed, Checked: i.Checked, Held: i.Held, Violated: i.Violated,
 			Violations: append([]state.Violation{}, i.kept...),
 		}

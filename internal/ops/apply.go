@@ -18,7 +18,7 @@ import (
 // Watcher follows a workflow that takes a while.
 type Watcher interface {
 	// Progress is given the runs and pools that are being waited for, whenever one changes.
-	Progress([]RunStatus, []*state.Pool)
+	Progress([]RunStatus, []*state.PoolStatus)
 	// Notice is given a sentence about something that has just happened.
 	Notice(string)
 	// Dashboard is given the link to watch and halt the runs.
@@ -45,7 +45,7 @@ type Outcome struct {
 	// Armed are the workspace's schedules, as the command left them.
 	Armed map[string]Armed
 	// Pools are those that the command covered, as it left them.
-	Pools []*state.Pool
+	Pools []*state.PoolStatus
 	// Dependencies are the workspace's, as the command left them.
 	Dependencies []DependencyStatus
 	// Closed are those that it took out, and that no agent serves any more.

@@ -119,7 +119,7 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 			return err
 		}
 	}
-	w.Orders = slices.DeleteFunc(slices.Clone(w.Orders), func(o state.Order) bool {
+	w.Specs = slices.DeleteFunc(slices.Clone(w.Specs), func(o state.RunSpec) bool {
 		_, wanted := c.plan.desired.Simulations[o.Simulation]
 		return stored.Run(&o).Phase.Ended() && (!wanted || w.Latest(o.Simulation).Run != o.Run)
 	})
@@ -143,13 +143,13 @@ func (c *commit) markChecks(w *state.Workspace) {
 }
 
 // retire stops a run that the plan deletes or replaces.
-func (c *commit) retire(order *state.Order) {
+func (c *commit) retire(order *state.RunSpec) {
 	action, _ := c.plan.Simulation(order.Simulation)
 	reason, ok := map[planner.Action]string{planner.Delete: removed, planner.Replace: replaced}[action]
 	if !ok {
 		return
 	}
-	order.Ask(state.Stop{Reason: reason, Early: order.Ends})
+	order.RequestStop(state.Stop{Reason: reason, Early: order.Ends})
 	if !c.detach {
 		c.waits = append(c.waits, &wait{run: order.Run, until: ended})
 	}
@@ -162,7 +162,7 @@ func (c *commit) order(w *state.Workspace, sim *compile.Simulation) {
 		return
 	}
 	if action != planner.Update {
-		w.Orders = append(w.Orders, newOrder(sim))
+		w.Specs = append(w.Specs, newOrder(sim))
 	}
 	o := w.Latest(sim.Name)
 	c.revise(w, o, sim)
@@ -172,29 +172,29 @@ func (c *commit) order(w *state.Workspace, sim *compile.Simulation) {
 	case c.detach:
 		wait.until = started
 	case o.Ends:
-		wait.until, o.Holders, c.holds = ended, append(o.Holders, c.holder), true
+		wait.until, o.Attached, c.holds = ended, append(o.Attached, c.holder), true
 	}
 	if !o.Ends {
-		o.Holders = nil
+		o.Attached = nil
 	}
 	c.waits = append(c.waits, wait)
 }
 
 // revise brings an order up to the plan.
-func (c *commit) revise(w *state.Workspace, o *state.Order, sim *compile.Simulation) {
+func (c *commit) revise(w *state.Workspace, o *state.RunSpec, sim *compile.Simulation) {
 	o.Revision++
 	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
-	o.Serial, o.Grace, o.Needs, o.Trial = w.Serial, max(sim.Grace, sim.FullGrace), sim.Needs, c.plan.trial
-	o.Declared, o.Changes, o.Faults = o.Declared.With(sim.Declared), c.changes(sim.Name), sim.Faults
-	o.Outlook = forecast.Revise(o.Outlook, c.plan.outlooks[sim.Name])
+	o.Serial, o.Grace, o.Needs, o.SearchStep = w.Serial, max(sim.Grace, sim.FullGrace), sim.Needs, c.plan.trial
+	o.Declared, o.Changes, o.Faults = o.Declared.Merge(sim.Declared), c.changes(sim.Name), sim.Faults
+	o.Forecast = forecast.Revise(o.Forecast, c.plan.outlooks[sim.Name])
 	o.Generations = maps.Collect(maps.All(o.Generations))
 	for _, population := range c.plan.Replaced(sim.Name) {
 		o.Generations[population]++
 	}
 }
 
-func newOrder(sim *compile.Simulation) state.Order {
-	o := state.Order{Simulation: sim.Name, CreatedAt: time.Now()}
+func newOrder(sim *compile.Simulation) state.RunSpec {
+	o := state.RunSpec{Simulation: sim.Name, CreatedAt: time.Now()}
 	o.Run, o.Seed = agent.DrawRun(o.CreatedAt)
 	if sim.Seed != nil {
 		o.Seed = *sim.Seed

@@ -29,12 +29,12 @@ func dependenciesIn(state *store.State) (all []DependencyStatus) {
 	for _, name := range slices.Sorted(maps.Keys(state.Workspace.Dependencies)) {
 		order := state.Workspace.Dependencies[name]
 		d := DependencyStatus{Name: name, Listen: order.Listen, Upstream: order.Upstream}
-		answered, problem := order.Answer(name, agents)
+		answered, problem := order.Acknowledged(name, agents)
 		if d.Served, d.Problem = answered && problem == "", problem; len(agents) == 0 {
 			d.Problem = "no agent is running to serve it"
 		}
 		if d.Served && len(agents) == 1 {
-			d.Listen = agents[0].Proxies.Served[name].Listen // with the port that the system chose for 0
+			d.Listen = agents[0].Proxies.Status[name].Listen // with the port that the system chose for 0
 		}
 		all = append(all, d)
 	}
@@ -62,7 +62,7 @@ func servedDependencies(state *store.State) map[string]planner.ServedDependency 
 }
 
 // formerOrders holds, for each dependency that a command changes, what it was before. A new one has the zero order.
-type formerOrders map[string]state.DependencyOrder
+type formerOrders map[string]state.DependencySpec
 
 // closed lists those that are gone from the workspace and from its agents.
 func (former formerOrders) closed(state *store.State) (all []DependencyStatus) {
@@ -76,7 +76,7 @@ func (former formerOrders) closed(state *store.State) (all []DependencyStatus) {
 
 func stillServed(state *store.State, name string) bool {
 	for _, a := range state.Agents {
-		if _, listed := a.Proxies.Served[name]; listed && !a.Gone {
+		if _, listed := a.Proxies.Status[name]; listed && !a.Gone {
 			return true
 		}
 	}
@@ -95,7 +95,7 @@ func (p *Plan) orderDependencies(w *state.Workspace, config string) formerOrders
 	for name, d := range p.desired.Dependencies {
 		if _, changes := p.Dependency(name); changes {
 			former[name] = orders[name]
-			orders[name] = state.DependencyOrder{Listen: d.Listen, Upstream: d.Upstream, Digest: d.Digest, Config: config, Serial: w.Serial}
+			orders[name] = state.DependencySpec{Listen: d.Listen, Upstream: d.Upstream, Digest: d.Digest, Config: config, Serial: w.Serial}
 		}
 	}
 	w.Dependencies = orders
@@ -111,7 +111,7 @@ func (f *follower) awaitsDependencies(ctx context.Context) (waiting bool, err er
 			waiting = waiting || !f.options.Detach && stillServed(f.state, name)
 			continue
 		}
-		answered, problem := order.Answer(name, agents)
+		answered, problem := order.Acknowledged(name, agents)
 		if waiting = waiting || !answered; answered && problem != "" {
 			err = errors.Join(err, f.withdraw(ctx, name, order, problem))
 		}
@@ -124,7 +124,7 @@ func (f *follower) awaitsDependencies(ctx context.Context) (waiting bool, err er
 
 // withdraw puts back what a dependency was, so that no agent seizes the port
 // when it falls free, and stops the runs that this apply was to start.
-func (f *follower) withdraw(ctx context.Context, name string, failed state.DependencyOrder, problem string) error {
+func (f *follower) withdraw(ctx context.Context, name string, failed state.DependencySpec, problem string) error {
 	starts := func(w *wait) bool { return w.own && w.revision == 1 }
 	if !slices.ContainsFunc(f.waits, starts) {
 		f.failure = errors.Join(f.failure, errors.New(problem))
@@ -136,9 +136,9 @@ func (f *follower) withdraw(ctx context.Context, name string, failed state.Depen
 				delete(ws.Dependencies, name)
 			}
 		}
-		for i, o := range ws.Orders {
+		for i, o := range ws.Specs {
 			if slices.ContainsFunc(f.waits, func(w *wait) bool { return w.run == o.Run && starts(w) }) {
-				ws.Orders[i].Ask(state.Stop{Reason: problem, Early: true, Error: true})
+				ws.Specs[i].RequestStop(state.Stop{Reason: problem, Early: true, Error: true})
 			}
 		}
 		return nil

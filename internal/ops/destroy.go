@@ -34,8 +34,8 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		ws.WatchExpiring = ws.WatchExpiring || ws.WatchToken != "" && len(p.desired.Only) == 0
 		p.disarm(ws)
 		pools, dependencies = closePools(ws, stored, p.pools), p.orderDependencies(ws, "")
-		for i := range ws.Orders {
-			order := &ws.Orders[i]
+		for i := range ws.Specs {
+			order := &ws.Specs[i]
 			if _, targeted := p.Simulation(order.Simulation); !targeted && len(p.desired.Only) > 0 {
 				continue
 			}
@@ -43,7 +43,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 			if !over || endedUnseen(order) && ws.Latest(order.Simulation) == order {
 				waits = append(waits, &wait{run: order.Run, until: ended, over: over})
 			}
-			order.Ask(state.Stop{Reason: destroyed, Early: order.Ends})
+			order.RequestStop(state.Stop{Reason: destroyed, Early: order.Ends})
 			order.Reported = true
 		}
 		return nil
@@ -99,7 +99,7 @@ func (w *Workspace) nothingDestroyed() error {
 }
 
 // endedUnseen reports whether a run that has ended did so in the background, with no command to give its result.
-func endedUnseen(o *state.Order) bool {
-	byCommand := o.Stop != nil && (o.Stop.Asked != nil || o.Stop.Reason == destroyed)
-	return len(o.Holders) == 0 && !o.Reported && !byCommand
+func endedUnseen(o *state.RunSpec) bool {
+	byCommand := o.Stop != nil && (o.Stop.Request != nil || o.Stop.Reason == destroyed)
+	return len(o.Attached) == 0 && !o.Reported && !byCommand
 }

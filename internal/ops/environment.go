@@ -84,7 +84,7 @@ func envChanges(
 			c.compareSimulation(ctx, "simulation."+sim.Name, sim, order.Config)
 		}
 		if schedule, armed := w.Schedules[sim.Name]; armed {
-			c.compareSimulation(ctx, "simulation."+sim.Name, sim, schedule.Order.Config)
+			c.compareSimulation(ctx, "simulation."+sim.Name, sim, schedule.Spec.Config)
 		}
 	}
 	for _, pool := range p.Pools {

@@ -28,7 +28,7 @@ func (c *commit) checkExport(state *store.State) error {
 	address := cmp.Or(os.Getenv(agent.ExportEnv), asked)
 	for _, a := range state.Agents {
 		// The agent lets go of its own port before it takes another.
-		if a.Export.URL != "" && (portOf(a.Export.Asked) == portOf(asked) || address != asked) {
+		if a.Export.URL != "" && (portOf(a.Export.Address) == portOf(asked) || address != asked) {
 			return nil
 		}
 	}
@@ -48,7 +48,7 @@ func portOf(address string) string {
 func (f *follower) tellExports() {
 	for _, id := range slices.Sorted(maps.Keys(f.state.Agents)) {
 		e := f.state.Agents[id].Export
-		if !f.destroys && e.Problem != "" && e.Asked == f.state.Workspace.Prometheus && !slices.Contains(f.unexported, id) {
+		if !f.destroys && e.Problem != "" && e.Address == f.state.Workspace.Prometheus && !slices.Contains(f.unexported, id) {
 			f.unexported = append(f.unexported, id)
 			f.options.Watcher.Notice(fmt.Sprintf("Agent %s exports no metrics, so Prometheus lacks its share: %s.", id, e.Problem))
 		}

@@ -59,16 +59,16 @@ func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 
 // markReported notes the runs whose end this command is about to report, so that no destroy reports them again.
 func (f *follower) markReported(ctx context.Context) {
-	unmarked := func(o state.Order) bool {
+	unmarked := func(o state.RunSpec) bool {
 		waited := slices.ContainsFunc(f.waits, func(w *wait) bool { return w.run == o.Run })
 		return waited && f.state.Run(&o).Phase.Ended() && endedUnseen(&o)
 	}
-	if !slices.ContainsFunc(f.state.Workspace.Orders, unmarked) {
+	if !slices.ContainsFunc(f.state.Workspace.Specs, unmarked) {
 		return
 	}
 	_, _ = f.store.Change(ctx, func(ws *state.Workspace) error { // at worst a result is given twice
-		for i, o := range ws.Orders {
-			ws.Orders[i].Reported = o.Reported || unmarked(o)
+		for i, o := range ws.Specs {
+			ws.Specs[i].Reported = o.Reported || unmarked(o)
 		}
 		return nil
 	})
@@ -154,7 +154,7 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 				return false, err
 			}
 		}
-		if status.Trial != nil && w.own && status.Phase == state.Holding {
+		if status.SearchStep != nil && w.own && status.Phase == state.Holding {
 			// A held trial has failed, and at its fixed level it might never be let go.
 			if err := f.drain(ctx, []*wait{w}, "a guardrail held the trial"); err != nil {
 				return false, err
@@ -164,7 +164,7 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 			open = append(open, status)
 		}
 	}
-	var pools []*state.Pool
+	var pools []*state.PoolStatus
 	if !f.options.Detach {
 		pools = f.poolsToWaitFor()
 	}
@@ -174,7 +174,7 @@ func (f *follower) look(ctx context.Context) (done bool, err error) {
 
 // tellLink names the dashboard once, at the coordinator's address.
 func (f *follower) tellLink() {
-	if f.linked || !slices.ContainsFunc(f.waits, func(w *wait) bool { return w.own && w.revision > 0 && statusOf(f.state, w.run).Trial == nil }) {
+	if f.linked || !slices.ContainsFunc(f.waits, func(w *wait) bool { return w.own && w.revision > 0 && statusOf(f.state, w.run).SearchStep == nil }) {
 		return
 	}
 	if lease := f.state.Lease; lease != nil {
@@ -226,9 +226,9 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 		w.until = ended
 	}
 	changed, err := f.store.Change(ctx, func(ws *state.Workspace) error {
-		for i := range ws.Orders {
-			if slices.ContainsFunc(waits, func(w *wait) bool { return w.run == ws.Orders[i].Run }) {
-				ws.Orders[i].Ask(state.Stop{Reason: reason, Early: true})
+		for i := range ws.Specs {
+			if slices.ContainsFunc(waits, func(w *wait) bool { return w.run == ws.Specs[i].Run }) {
+				ws.Specs[i].RequestStop(state.Stop{Reason: reason, Early: true})
 			}
 		}
 		return nil

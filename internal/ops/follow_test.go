@@ -11,7 +11,7 @@ func TestVerdictOnAnEndedRun(t *testing.T) {
 	const passed, failed, stopped = state.ResultPassed, state.ResultFailed, state.ResultStopped
 	first, second := wait{own: true, revision: 1}, wait{own: true, revision: 2}
 	destroyed, broken := &state.Stop{Reason: "destroyed"}, &state.Stop{Reason: "no provider", Early: true, Error: true}
-	unmet := []state.Judgement{{Verdict: state.Failed}}
+	unmet := []state.ThresholdResult{{Verdict: state.Failed}}
 	for _, c := range []struct {
 		name    string
 		wait    wait

@@ -26,7 +26,7 @@ func readPasts(ctx context.Context, s *store.Store, stored *store.State, program
 	defer cancel()
 	runs := map[string][]*state.Run{}
 	for _, run := range stored.Runs {
-		if run.Trial == nil {
+		if run.SearchStep == nil {
 			runs[run.Simulation] = append(runs[run.Simulation], run)
 		}
 	}
@@ -48,7 +48,7 @@ func readPasts(ctx context.Context, s *store.Store, stored *store.State, program
 
 // forecast gives one to each of the named simulations that the configuration has.
 func (p *Plan) forecast(names []string, stored *store.State, pasts map[string]forecast.Input) {
-	p.outlooks, p.Forecasts = map[string]*state.Outlook{}, map[string]state.Forecast{}
+	p.outlooks, p.Forecasts = map[string]*state.RunForecast{}, map[string]state.Forecast{}
 	now, unusable := time.Now(), map[string]int{}
 	for name, pool := range stored.Pools {
 		unusable[name] = pool.Counts.Spent + pool.Counts.Quarantined
@@ -68,7 +68,7 @@ func (p *Plan) forecast(names []string, stored *store.State, pasts map[string]fo
 			in.Start = in.Running.StartedAt
 		}
 		p.outlooks[name] = forecast.Make(in)
-		p.Forecasts[name] = p.outlooks[name].Forecast
+		p.Forecasts[name] = p.outlooks[name].Figures
 	}
 }
 
@@ -78,7 +78,7 @@ func (p *Plan) continued(simulation string, state *store.State) *state.Run {
 	if action, changes := p.Simulation(simulation); order == nil || changes && action != planner.Update {
 		return nil
 	}
-	if state.Phase(order).Going() {
+	if state.Phase(order).Active() {
 		return state.Run(order)
 	}
 	return nil

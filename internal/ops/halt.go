@@ -163,7 +163,7 @@ func (w *Workspace) halt(ctx context.Context, reason string, halted *Halted, pat
 // confirmed reports whether a halt has taken effect. A later apply may lift it at
 // once, so it looks only at the runs that there were.
 func confirmed(state *store.State, latched *state.Workspace) bool {
-	for _, order := range latched.Orders {
+	for _, order := range latched.Specs {
 		if !statusOf(state, order.Run).Phase.Ended() {
 			return false
 		}
@@ -222,7 +222,7 @@ func (w *Workspace) awaitHalt(ctx context.Context, s *store.Store, latched *stat
 			err = ctx.Err()
 		}
 	}
-	for _, order := range latched.Orders {
+	for _, order := range latched.Specs {
 		if status := statusOf(stored, order.Run); status.Phase == state.Halted && status.Stop != nil && status.Stop.At.Equal(latched.HaltedAt) {
 			runs = append(runs, status)
 		}

@@ -43,9 +43,9 @@ type Plan struct {
 	// served are the dependencies as the plan found them.
 	served map[string]planner.ServedDependency
 	// trial is set in a plan that a search made.
-	trial *state.Trial
+	trial *state.SearchStep
 	// outlooks are by simulation. A search makes none.
-	outlooks map[string]*state.Outlook
+	outlooks map[string]*state.RunForecast
 }
 
 // Scope narrows or forces a plan, by addresses.
@@ -170,9 +170,9 @@ func describe(ctx context.Context, r *appliedReader, state *store.State) (curren
 }
 
 // latestOrders returns the newest order of each simulation, oldest first.
-func latestOrders(w *state.Workspace) (orders []*state.Order) {
-	for i := range w.Orders {
-		if o := &w.Orders[i]; o == w.Latest(o.Simulation) {
+func latestOrders(w *state.Workspace) (orders []*state.RunSpec) {
+	for i := range w.Specs {
+		if o := &w.Specs[i]; o == w.Latest(o.Simulation) {
 			orders = append(orders, o)
 		}
 	}

@@ -38,7 +38,7 @@ type RestoreOptions struct {
 	Keys []string
 	All  bool
 	// Progress is given the pool's record whenever there is news.
-	Progress func(*state.Pool)
+	Progress func(*state.PoolStatus)
 }
 
 // Restoration is what came of restoring a pool.

@@ -70,7 +70,7 @@ func withoutItems(pools map[string]planner.Pool) map[string]planner.Pool {
 
 func closePool(w *state.Workspace, name string) {
 	grace := time.Duration(0)
-	for _, o := range w.Orders {
+	for _, o := range w.Specs {
 		if o.Needs[name] > 0 {
 			grace = max(grace, o.Grace)
 		}
@@ -96,7 +96,7 @@ func closePools(w *state.Workspace, state *store.State, names []string) (closed 
 
 // poolsToWaitFor returns the pools that are still being restored for the sake
 // of this command. One that a run still uses never comes to rest.
-func (f *follower) poolsToWaitFor() (pools []*state.Pool) {
+func (f *follower) poolsToWaitFor() (pools []*state.PoolStatus) {
 	for _, name := range f.pools {
 		record := f.state.Pool(name)
 		behind := record.Revision < f.state.Workspace.Pools[name].Revision
@@ -108,7 +108,7 @@ func (f *follower) poolsToWaitFor() (pools []*state.Pool) {
 }
 
 func inUse(stored *store.State, pool string) bool {
-	return stored.Workspace.ScheduleNeeds(pool) || slices.ContainsFunc(stored.Workspace.Orders, func(o state.Order) bool {
+	return stored.Workspace.ScheduleNeeds(pool) || slices.ContainsFunc(stored.Workspace.Specs, func(o state.RunSpec) bool {
 		return o.Needs[pool] > 0 && !stored.Run(&o).Phase.Ended()
 	})
 }
@@ -116,7 +116,7 @@ func inUse(stored *store.State, pool string) bool {
 // poolOutcome returns the pools as the command leaves them. A pool that was
 // applied for its own sake and could not be checked is an error, as is a closed one
 // that is left dirty because its checks could not even be run.
-func (f *follower) poolOutcome(state *store.State) (pools []*state.Pool, failure error) {
+func (f *follower) poolOutcome(state *store.State) (pools []*state.PoolStatus, failure error) {
 	for _, name := range f.pools {
 		record, order := state.Pool(name), state.Workspace.Pools[name]
 		pools = append(pools, record)

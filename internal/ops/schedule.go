@@ -35,7 +35,7 @@ func describeArmed(ctx context.Context, r *appliedReader, w *state.Workspace) (m
 	armed := map[string]planner.Simulation{}
 	for name, schedule := range w.Schedules {
 		var err error
-		if armed[name], err = r.simulation(ctx, schedule.Order.Applied, true); err != nil {
+		if armed[name], err = r.simulation(ctx, schedule.Spec.Applied, true); err != nil {
 			return nil, fmt.Errorf("simulation %s: %w", name, err)
 		}
 	}
@@ -68,12 +68,12 @@ func (c *commit) arm(stored *store.State, sim *compile.Simulation) (err error) {
 		}
 	}
 	s.Cron, s.Timezone, s.Announce = sim.Schedule.Cron, sim.Schedule.Timezone, sim.Schedule.Announce
-	s.Order, s.FixedSeed = state.Order{Simulation: sim.Name, CreatedAt: time.Now()}, sim.Seed != nil
+	s.Spec, s.FixedSeed = state.RunSpec{Simulation: sim.Name, CreatedAt: time.Now()}, sim.Seed != nil
 	if s.FixedSeed {
-		s.Order.Seed = *sim.Seed
+		s.Spec.Seed = *sim.Seed
 	}
-	c.revise(w, &s.Order, sim)
-	s.Order.Changes, s.Order.Generations = nil, nil
+	c.revise(w, &s.Spec, sim)
+	s.Spec.Changes, s.Spec.Generations = nil, nil
 	w.Disarm(sim.Name)
 	w.Schedules = maps.Collect(maps.All(w.Schedules))
 	w.Schedules[sim.Name] = s

@@ -119,7 +119,7 @@ func (p *SearchPlan) checkLevels() error {
 			return fmt.Errorf("population %s counts clients, so -min and -max must be whole numbers", p.Population)
 		}
 	}
-	_, err := agent.Ordered(program, p.Simulation, &state.Trial{Population: p.Population, Level: p.Max, Hold: p.Hold})
+	_, err := agent.Ordered(program, p.Simulation, &state.SearchStep{Population: p.Population, Level: p.Max, Hold: p.Hold})
 	return err
 }
 

@@ -35,7 +35,7 @@ type trialLoad struct {
 func (s *searcher) checkLoad(ctx context.Context, t *SearchTrial) error {
 	return s.workspace.visit(ctx, func(db *store.Store, stored *store.State) error {
 		run, p := statusOf(stored, t.Run).Run, s.plan
-		judged := run.Trial.Judged
+		judged := run.SearchStep.Judged
 		middle := judged.After + max((p.Hold/2).Truncate(time.Second), time.Second)
 		early, late := state.Window{After: judged.After, Until: middle}, state.Window{After: middle}
 		totals, err := db.Totals(ctx, run.ID, judged, early, late)

@@ -91,7 +91,7 @@ func dropExpired(stored *store.State, now time.Time) {
 
 // awaitsFirstAgent reports whether a run was ordered too lately to be called lost.
 func awaitsFirstAgent(stored *store.State, now time.Time) bool {
-	return slices.ContainsFunc(stored.Workspace.Orders, func(o state.Order) bool {
+	return slices.ContainsFunc(stored.Workspace.Specs, func(o state.RunSpec) bool {
 		return o.Stop == nil && stored.Runs[o.Run] == nil && now.Sub(o.CreatedAt) < state.LostAfter
 	})
 }
@@ -109,9 +109,9 @@ func settle(ctx context.Context, s *store.Store, stored *store.State) error {
 
 // hadAgents reports whether some run that has not ended was given to an agent.
 func hadAgents(stored *store.State) bool {
-	return slices.ContainsFunc(stored.Workspace.Orders, func(o state.Order) bool {
+	return slices.ContainsFunc(stored.Workspace.Specs, func(o state.RunSpec) bool {
 		run := stored.Run(&o)
-		return len(run.Hands) > 0 && !run.Phase.Ended()
+		return len(run.Assignments) > 0 && !run.Phase.Ended()
 	})
 }
 
@@ -121,9 +121,9 @@ func stillWanted(stored *store.State) bool {
 		return true
 	}
 	if !stored.RunsEnded() {
-		return slices.ContainsFunc(w.Orders, func(o state.Order) bool { return o.Stop == nil && !stored.Run(&o).Phase.Ended() })
+		return slices.ContainsFunc(w.Specs, func(o state.RunSpec) bool { return o.Stop == nil && !stored.Run(&o).Phase.Ended() })
 	}
-	return !w.Halted() && slices.ContainsFunc(slices.Collect(maps.Values(w.Pools)), func(p state.PoolOrder) bool { return !p.Closed() })
+	return !w.Halted() && slices.ContainsFunc(slices.Collect(maps.Values(w.Pools)), func(p state.PoolSpec) bool { return !p.Closed() })
 }
 
 // checkRoom refuses to start load that the agents would drain at once.

@@ -21,7 +21,7 @@ type RunStatus struct {
 	// Ends tells that the run has an end of its own.
 	Ends bool
 	// Pools are those that it uses, by name.
-	Pools []*state.Pool
+	Pools []*state.PoolStatus
 	// Faults are those of its latest revision.
 	Faults []state.Fault
 	// Silent is for how long a run that should be sending has had no figures, or 0 if they are fresh. Only Status sets it.
@@ -45,14 +45,14 @@ func (s RunStatus) asOf(now time.Time) RunStatus {
 
 // InForce reports whether a fault's window is open, and a proxy has said that it took the fault. A hold lifts it.
 func (s RunStatus) InForce(name string) bool {
-	return s.Phase == state.Running && len(s.Toll(name).Spells) > 0 && slices.ContainsFunc(s.Faults, func(f state.Fault) bool {
+	return s.Phase == state.Running && len(s.FaultTotal(name).Intervals) > 0 && slices.ContainsFunc(s.Faults, func(f state.Fault) bool {
 		return f.Name == name && s.Elapsed >= f.After && (f.Lasts == 0 || s.Elapsed < f.After+f.Lasts)
 	})
 }
 
 func statusOf(stored *store.State, id string) RunStatus {
-	for i := range stored.Workspace.Orders {
-		if order := &stored.Workspace.Orders[i]; order.Run == id {
+	for i := range stored.Workspace.Specs {
+		if order := &stored.Workspace.Specs[i]; order.Run == id {
 			run, pools := stored.Run(order), poolRecords(stored, maps.Keys(order.Needs))
 			return RunStatus{Run: run, Phase: stored.Phase(order), Ends: order.Ends, Pools: pools, Faults: order.Faults}
 		}
@@ -61,12 +61,12 @@ func statusOf(stored *store.State, id string) RunStatus {
 	// may come before news of the other.
 	run := stored.Runs[id]
 	if run == nil {
-		run = (&state.Order{Run: id}).NewRun()
+		run = (&state.RunSpec{Run: id}).NewRun()
 	}
 	return RunStatus{Run: run, Phase: run.Phase}
 }
 
-func poolRecords(state *store.State, names iter.Seq[string]) (pools []*state.Pool) {
+func poolRecords(state *store.State, names iter.Seq[string]) (pools []*state.PoolStatus) {
 	for _, name := range slices.Sorted(names) {
 		pools = append(pools, state.Pool(name))
 	}
@@ -87,7 +87,7 @@ type Status struct {
 	DiskLow string
 	// Runs holds the latest of each simulation, by name.
 	Runs         []RunStatus
-	Pools        []*state.Pool
+	Pools        []*state.PoolStatus
 	Dependencies []DependencyStatus
 	// Agents are those that are alive, by id.
 	Agents  []AgentStatus
@@ -136,7 +136,7 @@ func (w *Workspace) Status(ctx context.Context) (Status, error) {
 				status.DiskLow = low.Error()
 			}
 		}
-		status.Halt = state.Workspace.HaltInForce()
+		status.Halt = state.Workspace.ActiveHalt()
 		for _, order := range latestOrders(state.Workspace) {
 			status.Runs = append(status.Runs, statusOf(state, order.Run).asOf(now))
 		}

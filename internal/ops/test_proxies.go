@@ -116,7 +116,7 @@ func (w *Workspace) agentServes(ctx context.Context, d *compile.Dependency) (ser
 	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
 		order := state.Workspace.Dependencies[d.Name]
 		for _, a := range state.Agents {
-			served, has := a.Proxies.Served[d.Name]
+			served, has := a.Proxies.Status[d.Name]
 			serves = serves || has && served.Problem == "" && !a.Gone && a.Host == here && order.Listen == d.Listen && order.Upstream == d.Upstream
 		}
 		return nil

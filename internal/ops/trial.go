@@ -82,7 +82,7 @@ func (s *searcher) relaySignals(ctx context.Context) {
 
 // planTrial plans the simulation alone, at a level.
 func (w *Workspace) planTrial(ctx context.Context, p *SearchPlan, level float64) (*Plan, error) {
-	trial := &state.Trial{Population: p.Population, Level: level, Hold: p.Hold}
+	trial := &state.SearchStep{Population: p.Population, Level: level, Hold: p.Hold}
 	sim, err := agent.Ordered(p.loaded.program, p.Simulation, trial)
 	if err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func (w *Workspace) planTrial(ctx context.Context, p *SearchPlan, level float64)
 // is neither the search's nor the configuration's.
 func (p *Plan) spareTrials(w *state.Workspace) error {
 	for _, o := range latestOrders(w) {
-		if action, changes := p.Simulation(o.Simulation); changes && action == planner.Update && (o.Trial != nil || p.trial != nil) {
+		if action, changes := p.Simulation(o.Simulation); changes && action == planner.Update && (o.SearchStep != nil || p.trial != nil) {
 			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`", o.Simulation)
 		}
 	}
@@ -171,7 +171,7 @@ func (s *searcher) stopped(halted bool, serial int64) error {
 	return nil
 }
 
-func (s *searcher) judge(ctx context.Context, asked *state.Trial, r report.Report) (SearchTrial, error) {
+func (s *searcher) judge(ctx context.Context, asked *state.SearchStep, r report.Report) (SearchTrial, error) {
 	t := SearchTrial{Level: asked.Level, Run: r.Run}
 	err := s.workspace.visit(ctx, func(db *store.Store, stored *store.State) error {
 		run := statusOf(stored, r.Run).Run
@@ -209,7 +209,7 @@ func commonestError(counts map[string]int64) string {
 }
 
 func (t *SearchTrial) verdict(run *state.Run, notes []report.Note) error {
-	breach := slices.IndexFunc(run.Breaches, func(b state.Breach) bool { return b.Response != state.OnBreachNotify })
+	breach := slices.IndexFunc(run.Breaches, func(b state.Breach) bool { return b.OnBreach != state.OnBreachNotify })
 	switch {
 	case breach >= 0:
 		t.Reason = "guardrail " + run.Breaches[breach].Guardrail + " was breached"
@@ -234,8 +234,8 @@ func (t *SearchTrial) verdict(run *state.Run, notes []report.Note) error {
 
 // brokeACheck reports whether a run has more against it than guardrails, invariants and faults without data.
 func brokeACheck(run *state.Run) bool {
-	return slices.ContainsFunc(run.Thresholds, func(j state.Judgement) bool { return j.Verdict != state.Passed }) ||
-		slices.ContainsFunc(run.Invariants, func(f state.Finding) bool { return f.Verdict == state.Failed }) ||
+	return slices.ContainsFunc(run.Thresholds, func(j state.ThresholdResult) bool { return j.Verdict != state.Passed }) ||
+		slices.ContainsFunc(run.Invariants, func(f state.InvariantResult) bool { return f.Verdict == state.Failed }) ||
 		slices.ContainsFunc(run.Guardrails, run.FalseAtEnd)
 }
 
@@ -244,7 +244,7 @@ var lagless = regexp.MustCompile(`(^|\.)(error_rate|failure_rate|failing_time|fa
 
 // failsWithoutLag reports whether a condition broke that reads only such figures, or none.
 func failsWithoutLag(run *state.Run) bool {
-	if slices.ContainsFunc(run.Invariants, func(f state.Finding) bool { return f.Violated > 0 }) {
+	if slices.ContainsFunc(run.Invariants, func(f state.InvariantResult) bool { return f.Violated > 0 }) {
 		return true
 	}
 	var broken [][]state.Figure
@@ -254,7 +254,7 @@ func failsWithoutLag(run *state.Run) bool {
 		}
 	}
 	for _, b := range run.Breaches {
-		if b.Response != state.OnBreachNotify {
+		if b.OnBreach != state.OnBreachNotify {
 			broken = append(broken, b.Figures)
 		}
 	}
@@ -263,7 +263,7 @@ func failsWithoutLag(run *state.Run) bool {
 	})
 }
 
-func (t *SearchTrial) measure(ctx context.Context, db *store.Store, run *state.Run, asked *state.Trial) error {
+func (t *SearchTrial) measure(ctx context.Context, db *store.Store, run *state.Run, asked *state.SearchStep) error {
 	hold := state.Window{After: asked.Judged.After, Until: asked.Judged.After + asked.Hold}
 	totals, err := db.Totals(ctx, run.ID, asked.Judged, hold)
 	if err != nil {

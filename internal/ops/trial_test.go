@@ -21,7 +21,7 @@ func TestOwnTroubleIsNotBlamedOnTheTarget(t *testing.T) {
 		{"metrics.error_rate", report.GeneratorLag, false},
 		{"metrics.action.get.service_ms.p99", report.GeneratorLag, false},
 	} {
-		run := &state.Run{Result: state.ResultFailed, Thresholds: []state.Judgement{{Verdict: state.Failed, Figures: []state.Figure{{Path: c.figure}}}}}
+		run := &state.Run{Result: state.ResultFailed, Thresholds: []state.ThresholdResult{{Verdict: state.Failed, Figures: []state.Figure{{Path: c.figure}}}}}
 		var trial SearchTrial
 		err := trial.verdict(run, []report.Note{{Kind: c.note, Text: "a remedy"}})
 		if err != nil || trial.Passed || (trial.Bottleneck != "") != c.own {
@@ -33,7 +33,7 @@ func TestOwnTroubleIsNotBlamedOnTheTarget(t *testing.T) {
 func TestAGuardrailWithoutDataIsNoLimitOfTheTarget(t *testing.T) {
 	run := &state.Run{
 		Phase: state.Finished, Result: state.ResultFailed, Reason: "guardrail g could never be judged",
-		Thresholds: []state.Judgement{{Verdict: state.Passed}}, Guardrails: []state.Reading{{Name: "g", Verdict: state.NoData}},
+		Thresholds: []state.ThresholdResult{{Verdict: state.Passed}}, Guardrails: []state.GuardrailStatus{{Name: "g", Verdict: state.NoData}},
 	}
 	var trial SearchTrial
 	if err := trial.verdict(run, nil); !errors.Is(err, searchStopped("the trial came to no verdict: "+run.Reason)) {

@@ -45,7 +45,7 @@ type Trial struct {
 	// Failures are what failed it, other than its session and its invariants.
 	Failures []string
 	// Invariants fail it only by a violation, since one session need not make a sometimes true.
-	Invariants []state.Finding
+	Invariants []state.InvariantResult
 }
 
 // Try runs one client through one session, in this process, without thinking.
@@ -76,7 +76,7 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 
 	sum := t.totals.Summarize(0, sim.Declared)
 	trial.Invariants = t.totals.Findings(sim.Declared.Invariants)
-	violated := slices.ContainsFunc(trial.Invariants, func(f state.Finding) bool { return f.Violated > 0 })
+	violated := slices.ContainsFunc(trial.Invariants, func(f state.InvariantResult) bool { return f.Violated > 0 })
 	if trial.Result != state.ResultPassed {
 		return trial, err
 	}
@@ -137,7 +137,7 @@ func (t *trying) observe(e engine.Event) {
 	t.options.Observe(e)
 }
 
-func (t *trying) run(ctx context.Context, order state.Order, sim *compile.Simulation) (Trial, error) {
+func (t *trying) run(ctx context.Context, order state.RunSpec, sim *compile.Simulation) (Trial, error) {
 	t.id = order.Run
 	trial, rev := Trial{Seed: order.Seed, Result: state.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
 	prepared := make(chan error, 1)

@@ -51,10 +51,10 @@ type wait struct {
 }
 
 func (w *wait) met(s RunStatus) bool {
-	if w.until == ended && w.own && !s.Ends && s.Phase.Going() {
+	if w.until == ended && w.own && !s.Ends && s.Phase.Active() {
 		w.until = reached // a later apply took away the run's end
 	}
-	if !s.Phase.Going() || s.Revision < w.revision || w.until == ended {
+	if !s.Phase.Active() || s.Revision < w.revision || w.until == ended {
 		return false
 	}
 	if w.until == started {
@@ -75,7 +75,7 @@ func (w *wait) met(s RunStatus) bool {
 
 // outOfReach says why a run without an end will not get to its load, if it will not.
 func (w *wait) outOfReach(s RunStatus) string {
-	if w.until != reached || !s.Phase.Going() || s.Revision < w.revision {
+	if w.until != reached || !s.Phase.Active() || s.Revision < w.revision {
 		return ""
 	}
 	if s.Live.Count == 0 && s.Live.Failed > 0 {
@@ -130,8 +130,8 @@ func resultOfStopping(r *state.Run, over bool) state.Result {
 	if r.Result != state.ResultStopped || !cutShort {
 		return r.Result
 	}
-	failed := slices.ContainsFunc(r.Thresholds, func(j state.Judgement) bool { return j.Verdict == state.Failed })
-	violated := slices.ContainsFunc(r.Invariants, func(f state.Finding) bool { return f.Violated > 0 })
+	failed := slices.ContainsFunc(r.Thresholds, func(j state.ThresholdResult) bool { return j.Verdict == state.Failed })
+	violated := slices.ContainsFunc(r.Invariants, func(f state.InvariantResult) bool { return f.Violated > 0 })
 	if failed || violated {
 		return state.ResultFailed
 	}

@@ -12,8 +12,8 @@ const (
 	// shards and items move.
 	ExpiryMargin = 2 * time.Second
 
-	// MostSkew is how far a clock may be from the store's, which keeps any two agents within twice that.
-	MostSkew = 125 * time.Millisecond
+	// MaxSkew is how far a clock may be from the store's, which keeps any two agents within twice that.
+	MaxSkew = 125 * time.Millisecond
 
 	// LostAfter is how long a new run or schedule waits for an agent that can take it.
 	LostAfter = 30 * time.Second
@@ -51,8 +51,8 @@ type Agent struct {
 
 	// Ready lists the runs that the agent could start now.
 	Ready []string `json:"ready,omitempty"`
-	// Unable says, by run, why this agent cannot run a plan that another might.
-	Unable map[string]string `json:"unable,omitempty"`
+	// CannotRun says, by run, why this agent cannot run a plan that another might.
+	CannotRun map[string]string `json:"unable,omitempty"`
 	// Unreadable holds the digests of the latest sources that it could not compile,
 	// and whose runs it would rather not coordinate.
 	Unreadable []string `json:"unreadable,omitempty"`
@@ -74,8 +74,8 @@ func (a *Agent) Expired(silence time.Duration) bool {
 
 // Export is how an agent stands with the workspace's export block.
 type Export struct {
-	// Asked is the block's address, as the agent last heard it.
-	Asked string `json:"asked"`
+	// Address is the block's address, as the agent last heard it.
+	Address string `json:"asked"`
 	// URL is where it serves its metrics, or else Problem says why it does not.
 	URL     string `json:"url,omitempty"`
 	Problem string `json:"problem,omitempty"`

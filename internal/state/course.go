@@ -2,8 +2,8 @@ package state
 
 import "time"
 
-// Course is where a run is on its curves. Its times are on their clock, which a hold stops.
-type Course struct {
+// CurvePosition is where a run is on its curves. Its times are on their clock, which a hold stops.
+type CurvePosition struct {
 	// Outline is the wanted load over Length, in equal parts, from 0 to 255 at its peak. It
 	// covers the whole run, or the present lap of one that repeats for ever. An endless, level run has none.
 	Outline []byte        `json:"outline,omitempty"`

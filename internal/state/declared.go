@@ -27,8 +27,8 @@ type Declared struct {
 	Faults []Fault `json:"faults,omitempty"`
 }
 
-// With returns all that either declares, as a run that was changed has had both.
-func (d Declared) With(other Declared) Declared {
+// Merge returns all that either declares, as a run that was changed has had both.
+func (d Declared) Merge(other Declared) Declared {
 	return Declared{
 		Actions:   unionByKey(d.Actions, other.Actions),
 		Timings:   unionByKey(d.Timings, other.Timings),

@@ -22,10 +22,10 @@ var (
 	literal  = regexp.MustCompile(`\b\d[\d.]*`)
 )
 
-// Shown is the value for people to read beside the condition that read it. A long fraction
+// Format is the value for people to read beside the condition that read it. A long fraction
 // is cut and marked, as in 0.111111…, and never rounded, which could take it to its limit.
 // It keeps more digits than any number in the condition has, and ends in one that is not 0.
-func (f Figure) Shown(condition string) string {
+func (f Figure) Format(condition string) string {
 	parts := fraction.FindStringSubmatch(f.Value)
 	if parts == nil {
 		return f.Value

@@ -26,7 +26,7 @@ func TestLongFiguresAreCut(t *testing.T) {
 		{"null", "1", "null"},
 		{`{"load":0.1111111111111111}`, "1", `{"load":0.1111111111111111}`},
 	} {
-		if got := (Figure{Value: c.value}).Shown("metrics.p99 < " + c.limit); got != c.want {
+		if got := (Figure{Value: c.value}).Format("metrics.p99 < " + c.limit); got != c.want {
 			t.Errorf("%s against %s: got %s, want %s", c.value, c.limit, got, c.want)
 		}
 	}
@@ -42,7 +42,7 @@ func TestAShownFigureStaysOnItsSideOfTheLimit(t *testing.T) {
 			b, _ := new(big.Rat).SetString(limit)
 			return a.Cmp(b)
 		}
-		if shown := f.Shown("metrics.error_rate <= " + limit); side(shown) != side(f.Value) {
+		if shown := f.Format("metrics.error_rate <= " + limit); side(shown) != side(f.Value) {
 			t.Fatalf("%s is shown as %s against %s", f.Value, shown, limit)
 		}
 	})

@@ -25,21 +25,21 @@ type Forecast struct {
 	Counted   bool     `json:"counted"`
 	DurationS *float64 `json:"duration_s"`
 	// Expected is of all actions together.
-	Expected
-	PeakClients  *float64            `json:"peak_clients"`
-	ClientsBasis Basis               `json:"peak_clients_basis,omitempty"`
-	Action       map[string]Expected `json:"action"`
-	Pool         map[string]PoolNeed `json:"pool,omitempty"`
+	ActionForecast
+	PeakClients  *float64                  `json:"peak_clients"`
+	ClientsBasis Basis                     `json:"peak_clients_basis,omitempty"`
+	Action       map[string]ActionForecast `json:"action"`
+	Pool         map[string]PoolNeed       `json:"pool,omitempty"`
 	// Now is set for a simulation that is running.
-	Now *Present `json:"now,omitempty"`
+	Now *CurrentLoad `json:"now,omitempty"`
 	// Run is the one that FromLastRun means.
 	Run string `json:"run,omitempty"`
 	// Notes are sentences on what the figures rest on, and on what was passed over.
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Expected is the forecast of an action.
-type Expected struct {
+// ActionForecast is the forecast of an action.
+type ActionForecast struct {
 	Count         *float64 `json:"count"`
 	CountBasis    Basis    `json:"count_basis,omitempty"`
 	PeakPerSecond *float64 `json:"peak_per_second"`
@@ -53,19 +53,19 @@ type PoolNeed struct {
 	Has    int      `json:"has"`
 }
 
-// Present is a running simulation's last whole second.
-type Present struct {
+// CurrentLoad is a running simulation's last whole second.
+type CurrentLoad struct {
 	PerSecond int64 `json:"per_second"`
 	Clients   int   `json:"clients"`
 }
 
-// Outlook is kept with a run: its forecast, and what later ones need in order to learn from it.
-type Outlook struct {
-	Forecast Forecast `json:"forecast"`
-	// Conduct is a digest of all that decides what a client does. It is empty if that changed during the run.
-	Conduct string `json:"conduct,omitempty"`
-	// Providers is a digest of the providers' settings.
-	Providers string `json:"providers,omitempty"`
+// RunForecast is kept with a run: its forecast, and what later ones need in order to learn from it.
+type RunForecast struct {
+	Figures Forecast `json:"forecast"`
+	// BehaviorDigest is a digest of all that decides what a client does. It is empty if that changed during the run.
+	BehaviorDigest string `json:"conduct,omitempty"`
+	// ProvidersDigest is a digest of the providers' settings.
+	ProvidersDigest string `json:"providers,omitempty"`
 	// Joins holds, for each closed population, the clients that its rises start.
 	Joins map[string]float64 `json:"joins,omitempty"`
 	// Levels holds each population's planned load.

@@ -5,21 +5,21 @@ import (
 	"time"
 )
 
-// Response is what a guardrail does when it is breached.
-type Response string
+// BreachAction is what a guardrail does when it is breached.
+type BreachAction string
 
 // The responses to a breach.
 const (
-	OnBreachHalt   Response = "halt"
-	OnBreachDrain  Response = "drain"
-	OnBreachHold   Response = "hold"
-	OnBreachNotify Response = "notify"
+	OnBreachHalt   BreachAction = "halt"
+	OnBreachDrain  BreachAction = "drain"
+	OnBreachHold   BreachAction = "hold"
+	OnBreachNotify BreachAction = "notify"
 )
 
 // Breach is a stretch of a run in which a guardrail did not hold.
 type Breach struct {
 	Guardrail string        `json:"guardrail"`
-	Response  Response      `json:"response"`
+	OnBreach  BreachAction  `json:"response"`
 	At        time.Duration `json:"at_ns"`
 	// Until is 0 if it has not been true again.
 	Until time.Duration `json:"until_ns,omitempty"`
@@ -32,11 +32,11 @@ type Breach struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Reading is how a guardrail stood when it was last judged.
-type Reading struct {
-	Name      string   `json:"name"`
-	Condition string   `json:"condition"`
-	Response  Response `json:"response"`
+// GuardrailStatus is how a guardrail stood when it was last judged.
+type GuardrailStatus struct {
+	Name      string       `json:"name"`
+	Condition string       `json:"condition"`
+	OnBreach  BreachAction `json:"response"`
 	// Holds is nil until it has been judged, and while it has too little to read.
 	Holds   *bool    `json:"holds"`
 	Figures []Figure `json:"figures,omitempty"`
@@ -51,7 +51,7 @@ type Reading struct {
 
 // GuardrailVerdict returns the verdict on a guardrail over the whole run. A stored record may lack
 // one, and then it is "" unless a breach or the last reading tells.
-func (r *Run) GuardrailVerdict(g Reading) Verdict {
+func (r *Run) GuardrailVerdict(g GuardrailStatus) Verdict {
 	switch {
 	case g.Verdict != "":
 		return g.Verdict.InPhase(r.Phase)
@@ -64,8 +64,8 @@ func (r *Run) GuardrailVerdict(g Reading) Verdict {
 }
 
 // FalseAtEnd reports whether a guardrail fails the run for being false when it was too late to stop or hold the load.
-func (r *Run) FalseAtEnd(g Reading) bool {
-	return g.Verdict == Failed && g.Response != OnBreachNotify && !r.Breached(g.Name)
+func (r *Run) FalseAtEnd(g GuardrailStatus) bool {
+	return g.Verdict == Failed && g.OnBreach != OnBreachNotify && !r.Breached(g.Name)
 }
 
 // Breached reports whether a guardrail has been breached at any time in the run.

@@ -10,7 +10,7 @@ type Halt struct {
 	Reason string    `json:"reason"`
 }
 
-// Signature is such as "by ops@build-3 at 2026-03-10 15:04:05 UTC".
-func (h *Halt) Signature() string {
+// Attribution is such as "by ops@build-3 at 2026-03-10 15:04:05 UTC".
+func (h *Halt) Attribution() string {
 	return "by " + h.By + " at " + h.At.UTC().Format("2006-01-02 15:04:05 MST")
 }

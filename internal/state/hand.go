@@ -16,52 +16,52 @@ func (s Shards) Len() (n int) {
 	return n
 }
 
-// With returns the shards that are in either set.
-func (s Shards) With(other Shards) Shards {
+// Union returns the shards that are in either set.
+func (s Shards) Union(other Shards) Shards {
 	for i := range s {
 		s[i] |= other[i]
 	}
 	return s
 }
 
-// Without returns the shards that are not in other.
-func (s Shards) Without(other Shards) Shards {
+// Minus returns the shards that are not in other.
+func (s Shards) Minus(other Shards) Shards {
 	for i := range s {
 		s[i] &^= other[i]
 	}
 	return s
 }
 
-// Within returns the shards that are in both sets.
-func (s Shards) Within(other Shards) Shards { return s.Without(s.Without(other)) }
+// Intersect returns the shards that are in both sets.
+func (s Shards) Intersect(other Shards) Shards { return s.Minus(s.Minus(other)) }
 
-// Hand is one agent's part in a run. An agent prepares the run once it has a
+// Assignment is one agent's part in a run. An agent prepares the run once it has a
 // hand, which is empty at first.
-type Hand struct {
+type Assignment struct {
 	// Serial counts the hand's changes, and is 0 until the agent may start. There
-	// is no next change before Progress.Hand has answered the last.
+	// is no next change before Progress.Assignment has answered the last.
 	Serial int    `json:"serial,omitempty"`
 	Shards Shards `json:"shards,omitzero"`
-	// Gains are the shards that the last change added, and Giving those that it took away.
-	Gains  []Lot  `json:"gains,omitempty"`
-	Giving Shards `json:"giving,omitzero"`
+	// Incoming are the shards that the last change added, and Giving those that it took away.
+	Incoming []Transfer `json:"gains,omitempty"`
+	Outgoing Shards     `json:"giving,omitzero"`
 	// Alone is set while the agent may be taking up revisions and holds by itself.
 	Alone bool `json:"alone,omitempty"`
 	// Waiting tells that shards are on their way, with arrivals that may be due before the end.
 	Waiting bool `json:"waiting,omitempty"`
 	// Reserved is the room that givers' clients still take up, by population.
 	Reserved map[string]int `json:"reserved,omitempty"`
-	// Allowances are for the populations of a shared run that have total_sessions.
-	Allowances map[string]Allowance `json:"allowances,omitempty"`
+	// Quotas are for the populations of a shared run that have total_sessions.
+	Quotas map[string]SessionQuota `json:"allowances,omitempty"`
 	// Dismissed tells an agent that has handed everything over to end its part.
 	Dismissed bool `json:"dismissed,omitempty"`
 }
 
 // Held returns the shards that the agent may be playing: its own, and those that it is giving up.
-func (h *Hand) Held() Shards { return h.Shards.With(h.Giving) }
+func (h *Assignment) Held() Shards { return h.Shards.Union(h.Outgoing) }
 
-// Lot is shards on their way from one agent to another.
-type Lot struct {
+// Transfer is shards on their way from one agent to another.
+type Transfer struct {
 	Shards Shards `json:"shards"`
 	// From is the first id that has not been used in them, by population.
 	From map[string]int64 `json:"from,omitempty"`
@@ -73,16 +73,16 @@ type Lot struct {
 	Pace float64 `json:"pace,omitempty"`
 }
 
-// Remnant is the shards of an agent that came to a run's end and has gone.
-type Remnant struct {
-	Agent string `json:"agent"`
-	Lot   Lot    `json:"lot"`
-	// Heading is the one under which it ended, less the populations.
-	Heading Heading `json:"heading"`
+// FinishedShards is the shards of an agent that came to a run's end and has gone.
+type FinishedShards struct {
+	Agent    string   `json:"agent"`
+	Transfer Transfer `json:"lot"`
+	// Snapshot is the one under which it ended, less the populations.
+	Snapshot Snapshot `json:"heading"`
 }
 
-// Allowance is an agent's part of a population's total_sessions.
-type Allowance struct {
+// SessionQuota is an agent's part of a population's total_sessions.
+type SessionQuota struct {
 	// Sessions is how many the agent may book in the whole run. Under arrivals,
 	// whose numbers say who sends them, it is how many make up for those not sent.
 	Sessions int64 `json:"sessions"`
@@ -95,9 +95,9 @@ type Allowance struct {
 	Reached int64 `json:"reached,omitempty"`
 }
 
-// Turn is a change of course that every agent makes at one time of the run's
+// ScheduledUpdate is a change of course that every agent makes at one time of the run's
 // clock, so that all go on numbering arrivals alike.
-type Turn struct {
+type ScheduledUpdate struct {
 	Serial   int           `json:"serial,omitempty"`
 	At       time.Duration `json:"at_ns,omitempty"`
 	Revision int           `json:"revision"`
@@ -106,27 +106,27 @@ type Turn struct {
 	Clients map[string]int `json:"clients,omitempty"`
 }
 
-// Heading is where a run's turns have led: all that an agent needs to join it.
-type Heading struct {
-	Turn
+// Snapshot is where a run's turns have led: all that an agent needs to join it.
+type Snapshot struct {
+	ScheduledUpdate
 	// HeldAt is when the last hold began, and Delay how far earlier ones have put the curves back.
-	HeldAt      time.Duration    `json:"held_at_ns,omitempty"`
-	Delay       time.Duration    `json:"delay_ns,omitempty"`
-	Populations map[string]Track `json:"populations,omitempty"`
+	HeldAt      time.Duration                 `json:"held_at_ns,omitempty"`
+	Delay       time.Duration                 `json:"delay_ns,omitempty"`
+	Populations map[string]PopulationSnapshot `json:"populations,omitempty"`
 }
 
-// Track is one population's part of a Heading.
-type Track struct {
+// PopulationSnapshot is one population's part of a Heading.
+type PopulationSnapshot struct {
 	// FirstID is the id of arrival 0, and Earlier counts the arrivals of the populations that it replaced.
-	FirstID int64    `json:"first_id,omitempty"`
-	Earlier int64    `json:"earlier,omitempty"`
-	Ended   bool     `json:"ended,omitempty"`
-	Stretch *Stretch `json:"stretch,omitempty"`
-	Ramp    *Ramp    `json:"ramp,omitempty"`
+	FirstID int64           `json:"first_id,omitempty"`
+	Earlier int64           `json:"earlier,omitempty"`
+	Ended   bool            `json:"ended,omitempty"`
+	Segment *ArrivalSegment `json:"stretch,omitempty"`
+	Ramp    *Ramp           `json:"ramp,omitempty"`
 }
 
-// Stretch places the arrivals from First up to Limit under the curve that is in force.
-type Stretch struct {
+// ArrivalSegment places the arrivals from First up to Limit under the curve that is in force.
+type ArrivalSegment struct {
 	From time.Duration `json:"from_ns"`
 	End  time.Duration `json:"end_ns"`
 	// Offset is the run's integral less the curve's own, in arrivals.
@@ -143,16 +143,16 @@ type Ramp struct {
 	PerSecond float64       `json:"per_second"`
 }
 
-// Stake is what one agent has of one population.
-type Stake struct {
+// PopulationStatus is what one agent has of one population.
+type PopulationStatus struct {
 	// NextID is above the ids that its clients have had. Under arrivals, it is the
 	// first that it left to the taker of the shards that it last gave up.
 	NextID int64 `json:"next_id,omitempty"`
-	// Lingering counts the clients that it has given up and that are not gone yet.
-	Lingering int `json:"lingering,omitempty"`
-	// Seats is how many clients a closed population would have here, sessions allowing.
-	Seats  int   `json:"seats,omitempty"`
-	Booked int64 `json:"booked,omitempty"`
+	// Stopping counts the clients that it has given up and that are not gone yet.
+	Stopping int `json:"lingering,omitempty"`
+	// Desired is how many clients a closed population would have here, sessions allowing.
+	Desired  int   `json:"seats,omitempty"`
+	Admitted int64 `json:"booked,omitempty"`
 	// Idle tells that it has no client, and no session left of total_sessions.
 	Idle bool `json:"idle,omitempty"`
 	// Claimed is how many of total_sessions it may have started by its next sample.
@@ -174,14 +174,14 @@ type ArrivalCount struct {
 // Sharing is what the agents of a run have to agree on, besides their hands.
 type Sharing struct {
 	// Shared is set for good once a second agent has had a part in the run.
-	Shared  bool    `json:"shared,omitempty"`
-	Heading Heading `json:"heading,omitzero"`
-	// Turns are those that Heading, or any agent, has yet to make.
-	Turns []Turn `json:"turns,omitempty"`
-	// Loose are the shards that no agent has.
-	Loose []Lot `json:"loose,omitempty"`
-	// Remnants become loose if the run turns out to go on.
-	Remnants []Remnant `json:"remnants,omitempty"`
+	Shared   bool     `json:"shared,omitempty"`
+	Snapshot Snapshot `json:"heading,omitzero"`
+	// Updates are those that Heading, or any agent, has yet to make.
+	Updates []ScheduledUpdate `json:"turns,omitempty"`
+	// Unassigned are the shards that no agent has.
+	Unassigned []Transfer `json:"loose,omitempty"`
+	// Finished become loose if the run turns out to go on.
+	Finished []FinishedShards `json:"remnants,omitempty"`
 	// Used counts, by population, the sessions of the agents that have gone; PastGaps are their gaps.
 	Used     map[string]int64 `json:"used,omitempty"`
 	PastGaps []Gap            `json:"past_gaps,omitempty"`
@@ -189,8 +189,8 @@ type Sharing struct {
 	Charged map[string]map[string]int64 `json:"charged,omitempty"`
 }
 
-// Holds reports whether an agent has anything of the run still to hand over or to finish.
-func (r *Run) Holds(agent string) bool {
-	_, dealt := r.Hands[agent]
+// HasAssignment reports whether an agent has anything of the run still to hand over or to finish.
+func (r *Run) HasAssignment(agent string) bool {
+	_, dealt := r.Assignments[agent]
 	return dealt && !r.Phase.Ended()
 }

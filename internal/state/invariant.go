@@ -61,8 +61,8 @@ type StateChange struct {
 	Changed bool `json:"changed"`
 }
 
-// Finding is an invariant's verdict with the grounds for it.
-type Finding struct {
+// InvariantResult is an invariant's verdict with the grounds for it.
+type InvariantResult struct {
 	Invariant
 	Verdict Verdict `json:"verdict"`
 	// Checked counts the times that it was judged, Held those when it was true, and Violated every violation.
@@ -74,7 +74,7 @@ type Finding struct {
 }
 
 // VerdictInPhase is the verdict as it stands in a phase of a run: a sometimes may come true until the run has ended.
-func (f Finding) VerdictInPhase(p Phase) Verdict {
+func (f InvariantResult) VerdictInPhase(p Phase) Verdict {
 	if f.Verdict == Failed && f.Violated == 0 && !p.Ended() {
 		return Pending
 	}

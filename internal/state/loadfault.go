@@ -24,8 +24,8 @@ type Fault struct {
 	Removed bool `json:"removed,omitempty"`
 }
 
-// ShownFault is a Fault as the JSON of plans and reports gives it.
-type ShownFault struct {
+// FaultJSON is a Fault as the JSON of plans and reports gives it.
+type FaultJSON struct {
 	Dependency string  `json:"dependency"`
 	Kind       string  `json:"kind"`
 	Status     int     `json:"status,omitempty"`
@@ -38,9 +38,9 @@ type ShownFault struct {
 	Traffic string `json:"traffic"`
 }
 
-// Shown presents the fault.
-func (f Fault) Shown() ShownFault {
-	shown := ShownFault{
+// JSON presents the fault.
+func (f Fault) JSON() FaultJSON {
+	shown := FaultJSON{
 		Dependency: f.Dependency, Kind: string(f.Kind), Status: f.Status, DelayS: f.Delay.Seconds(),
 		Percent: f.Percent, AfterS: f.After.Seconds(), Traffic: "run",
 	}
@@ -64,16 +64,16 @@ func laterFaults(earlier, later []Fault) []Fault {
 	return slices.CompactFunc(all, func(a, b Fault) bool { return a.Name == b.Name })
 }
 
-// Spell is a part of a run, on its clock.
-type Spell struct {
+// Interval is a part of a run, on its clock.
+type Interval struct {
 	At    time.Duration `json:"at_ns"`
 	Until time.Duration `json:"until_ns"`
 }
 
-// Toll is what one fault has come to at a proxy.
-type Toll struct {
-	// Spells are when it was in force, in order.
-	Spells []Spell `json:"spells,omitempty"`
+// FaultStats is what one fault has come to at a proxy.
+type FaultStats struct {
+	// Intervals are when it was in force, in order.
+	Intervals []Interval `json:"spells,omitempty"`
 	// Calls came to the proxy meanwhile. Of those, Eligible carried a run's marker or needed none, and Touched got the fault.
 	Calls    int64 `json:"calls"`
 	Eligible int64 `json:"eligible"`
@@ -85,34 +85,34 @@ type Toll struct {
 }
 
 // Plus adds up the tolls of two proxies.
-func (t Toll) Plus(other Toll) Toll {
-	sum := Toll{
+func (t FaultStats) Plus(other FaultStats) FaultStats {
+	sum := FaultStats{
 		Calls: t.Calls + other.Calls, Eligible: t.Eligible + other.Eligible, Touched: t.Touched + other.Touched,
 		Overflowed: t.Overflowed + other.Overflowed, Crashes: t.Crashes + other.Crashes,
 	}
-	all := slices.Concat(t.Spells, other.Spells)
-	slices.SortFunc(all, func(a, b Spell) int { return cmp.Compare(a.At, b.At) })
+	all := slices.Concat(t.Intervals, other.Intervals)
+	slices.SortFunc(all, func(a, b Interval) int { return cmp.Compare(a.At, b.At) })
 	for _, s := range all {
-		if last := len(sum.Spells) - 1; last >= 0 && s.At <= sum.Spells[last].Until {
-			sum.Spells[last].Until = max(sum.Spells[last].Until, s.Until)
+		if last := len(sum.Intervals) - 1; last >= 0 && s.At <= sum.Intervals[last].Until {
+			sum.Intervals[last].Until = max(sum.Intervals[last].Until, s.Until)
 		} else {
-			sum.Spells = append(sum.Spells, s)
+			sum.Intervals = append(sum.Intervals, s)
 		}
 	}
 	return sum
 }
 
-// Injection is an agent's word on the faults of one run.
-type Injection struct {
-	// Tolls are by fault, and cover the whole run.
-	Tolls map[string]Toll `json:"tolls,omitempty"`
+// FaultReport is an agent's word on the faults of one run.
+type FaultReport struct {
+	// Stats are by fault, and cover the whole run.
+	Stats map[string]FaultStats `json:"tolls,omitempty"`
 	// Over tells that the faults are lifted for good, and the tolls final.
 	Over bool `json:"over,omitempty"`
 }
 
-// Toll adds up what a fault has come to at every agent.
-func (r *Run) Toll(fault string) (sum Toll) {
-	for _, tolls := range r.Tolls {
+// FaultTotal adds up what a fault has come to at every agent.
+func (r *Run) FaultTotal(fault string) (sum FaultStats) {
+	for _, tolls := range r.FaultStats {
 		sum = sum.Plus(tolls[fault])
 	}
 	return sum
@@ -122,7 +122,7 @@ func (r *Run) Toll(fault string) (sum Toll) {
 // that was removed before it had.
 func (r *Run) FaultVerdict(f Fault) Verdict {
 	switch {
-	case r.Toll(f.Name).Touched > 0:
+	case r.FaultTotal(f.Name).Touched > 0:
 		return Passed
 	case f.Removed:
 		return ""

@@ -2,8 +2,8 @@ package state
 
 import "time"
 
-// PoolOrder asks for a pool to be kept. Its ledger outlasts the order.
-type PoolOrder struct {
+// PoolSpec asks for a pool to be kept. Its ledger outlasts the order.
+type PoolSpec struct {
 	// Revision counts the applies and destroys that have touched the pool.
 	Revision int `json:"revision"`
 	// Config and Applied are the digests of the sources, and of the pool as the
@@ -25,13 +25,13 @@ type PoolOrder struct {
 }
 
 // Closed reports whether the pool has been destroyed or removed.
-func (o PoolOrder) Closed() bool { return !o.CloseBy.IsZero() }
+func (o PoolSpec) Closed() bool { return !o.CloseBy.IsZero() }
 
 // PoolAddress is how a pool is named among other things, as in Agent.Failures.
 func PoolAddress(name string) string { return "pool." + name }
 
-// Counts are a pool's items by state.
-type Counts struct {
+// ItemCounts are a pool's items by state.
+type ItemCounts struct {
 	Free        int `json:"free"`
 	Leased      int `json:"leased"`
 	Dirty       int `json:"dirty"`
@@ -41,16 +41,16 @@ type Counts struct {
 }
 
 // Total is the number of items.
-func (c Counts) Total() int {
+func (c ItemCounts) Total() int {
 	return c.Free + c.Leased + c.Dirty + c.Restoring + c.Quarantined + c.Spent
 }
 
-// Pool is the record of a pool as it stands.
-type Pool struct {
+// PoolStatus is the record of a pool as it stands.
+type PoolStatus struct {
 	Name string `json:"name"`
 	// Revision is the order's that the ledger has caught up with.
-	Revision int    `json:"revision"`
-	Counts   Counts `json:"counts"`
+	Revision int        `json:"revision"`
+	Counts   ItemCounts `json:"counts"`
 	// Outside is how many of the leased items other tools hold.
 	Outside int `json:"outside"`
 	// Busy is set while agents hold items, or there is restoring to do that has

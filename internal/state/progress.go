@@ -37,21 +37,21 @@ type Progress struct {
 	// Gaps are all that the agent has had in this run.
 	Gaps []Gap `json:"gaps,omitempty"`
 
-	// Hand is the serial of the last that the agent has taken up, and Prepared its newest revision that is ready.
-	Hand     int     `json:"hand,omitempty"`
-	Prepared int     `json:"prepared,omitempty"`
-	Heading  Heading `json:"heading,omitzero"`
-	// Stakes are by population.
-	Stakes map[string]Stake `json:"stakes,omitempty"`
+	// Assignment is the serial of the last that the agent has taken up, and Prepared its newest revision that is ready.
+	Assignment int      `json:"hand,omitempty"`
+	Prepared   int      `json:"prepared,omitempty"`
+	Snapshot   Snapshot `json:"heading,omitzero"`
+	// Statuses are by population.
+	Statuses map[string]PopulationStatus `json:"stakes,omitempty"`
 }
 
-// OfARun is false for a run that the agent was never to start, and for the restoring of a pool.
-func (p *Progress) OfARun() bool { return p.Revision > 0 || p.Hand > 0 }
+// IsRun is false for a run that the agent was never to start, and for the restoring of a pool.
+func (p *Progress) IsRun() bool { return p.Revision > 0 || p.Assignment > 0 }
 
-// CutShort keeps the last samples of a halted incarnation from saying that it has done
+// MarkInterrupted keeps the last samples of a halted incarnation from saying that it has done
 // its part, or that its populations have ended. That would end the run, or hide the gap.
-func (p *Progress) CutShort() {
+func (p *Progress) MarkInterrupted() {
 	if p.Stage >= StageDraining {
-		p.Stage, p.Heading = StageRamping, Heading{}
+		p.Stage, p.Snapshot = StageRamping, Snapshot{}
 	}
 }

@@ -17,14 +17,14 @@ const (
 	Lost     Phase = "lost"
 )
 
-// Going reports whether a run has started, and is neither draining nor over.
-func (p Phase) Going() bool { return p == Running || p == Holding }
+// Active reports whether a run has started, and is neither draining nor over.
+func (p Phase) Active() bool { return p == Running || p == Holding }
 
 // DefaultRoute names the clients that no route takes, in a simulation that has routes.
 const DefaultRoute = "default"
 
-// LongestBackoff is the most that a client pauses after an attempt that did not reach the target.
-const LongestBackoff = 3 * time.Second
+// MaxBackoff is the most that a client pauses after an attempt that did not reach the target.
+const MaxBackoff = 3 * time.Second
 
 // Ended reports whether the phase is final.
 func (p Phase) Ended() bool { return p == Finished || p == Halted || p == Lost }
@@ -77,10 +77,10 @@ type Run struct {
 	CreatedAt time.Time `json:"created_at"`
 	// Config is the digest of the sources that it was last applied from.
 	Config string `json:"config"`
-	// Trial is set for a run of a search.
-	Trial *Trial `json:"trial,omitempty"`
-	// Outlook is as last applied, or nil.
-	Outlook *Outlook `json:"outlook,omitempty"`
+	// SearchStep is set for a run of a search.
+	SearchStep *SearchStep `json:"trial,omitempty"`
+	// Forecast is as last applied, or nil.
+	Forecast *RunForecast `json:"outlook,omitempty"`
 	// StartedAt is the zero of the run's clock; it is unset while starting.
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// Elapsed is the time that the figures cover, the drain included.
@@ -88,13 +88,13 @@ type Run struct {
 
 	Result Result `json:"result"`
 	// Reason says in a few words why the run ended, or failed.
-	Reason     string      `json:"reason,omitempty"`
-	Thresholds []Judgement `json:"thresholds,omitempty"`
-	Invariants []Finding   `json:"invariants,omitempty"`
-	Gaps       []Gap       `json:"gaps,omitempty"`
-	Revisions  []Revision  `json:"revisions,omitempty"`
-	// Tolls are by the process whose proxies counted them, and then by fault.
-	Tolls map[string]map[string]Toll `json:"tolls,omitempty"`
+	Reason     string            `json:"reason,omitempty"`
+	Thresholds []ThresholdResult `json:"thresholds,omitempty"`
+	Invariants []InvariantResult `json:"invariants,omitempty"`
+	Gaps       []Gap             `json:"gaps,omitempty"`
+	Revisions  []Revision        `json:"revisions,omitempty"`
+	// FaultStats are by the process whose proxies counted them, and then by fault.
+	FaultStats map[string]map[string]FaultStats `json:"tolls,omitempty"`
 
 	Declared    Declared         `json:"declared"`
 	Populations map[string]Level `json:"populations,omitempty"`
@@ -102,26 +102,26 @@ type Run struct {
 	// Epoch is the term of the coordinator that wrote the record, and Seen the store's clock at the write.
 	Epoch int64     `json:"epoch"`
 	Seen  time.Time `json:"-"`
-	// Hands are by agent.
-	Hands   map[string]Hand `json:"hands,omitempty"`
-	Sharing Sharing         `json:"sharing,omitzero"`
+	// Assignments are by agent.
+	Assignments map[string]Assignment `json:"hands,omitempty"`
+	Sharing     Sharing               `json:"sharing,omitzero"`
 	// Revision is the one that every agent has reached, and Settled tells that
 	// the load is where that revision puts it.
 	Revision int      `json:"revision"`
 	Settled  bool     `json:"settled"`
 	Breaches []Breach `json:"breaches,omitempty"`
 	// Guardrails holds the latest reading of each, by name.
-	Guardrails []Reading `json:"guardrails,omitempty"`
+	Guardrails []GuardrailStatus `json:"guardrails,omitempty"`
 	// Steered holds the clients that the coordinator asks of each population with a target.
 	Steered map[string]int `json:"steered,omitempty"`
 	// Targets says how each of those populations is doing.
-	Targets map[string]Aim `json:"targets,omitempty"`
+	Targets map[string]TargetStatus `json:"targets,omitempty"`
 	// Stop is set when something other than its own end is stopping the run.
-	Stop   *Stop  `json:"stop,omitempty"`
-	Live   Live   `json:"live"`
-	Course Course `json:"course,omitzero"`
+	Stop     *Stop         `json:"stop,omitempty"`
+	Live     Live          `json:"live"`
+	Position CurvePosition `json:"course,omitzero"`
 
-	Standing Standing `json:"standing,omitzero"`
+	Checkpoint Checkpoint `json:"standing,omitzero"`
 }
 
 // Live is the few figures that a line of progress shows.

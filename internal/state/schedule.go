@@ -17,9 +17,9 @@ type Schedule struct {
 	Announce time.Duration `json:"announce_ns,omitempty"`
 	// Next is the firing that has yet to be claimed.
 	Next time.Time `json:"next"`
-	// Order is copied for each firing, with a new id and, unless FixedSeed is set, a new seed.
-	Order     Order `json:"order"`
-	FixedSeed bool  `json:"fixed_seed,omitempty"`
+	// Spec is copied for each firing, with a new id and, unless FixedSeed is set, a new seed.
+	Spec      RunSpec `json:"order"`
+	FixedSeed bool    `json:"fixed_seed,omitempty"`
 	// Skipped counts the firings that started no run, and LastSkip says why the latest did not.
 	Skipped  int    `json:"skipped,omitempty"`
 	LastSkip string `json:"last_skip,omitempty"`
@@ -49,7 +49,7 @@ func (w *Workspace) Disarm(simulation string) {
 // ScheduleNeeds reports whether an armed simulation uses a pool.
 func (w *Workspace) ScheduleNeeds(pool string) bool {
 	for _, s := range w.Schedules {
-		if s.Order.Needs[pool] > 0 {
+		if s.Spec.Needs[pool] > 0 {
 			return true
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// DependencyOrder asks every agent to serve a dependency's proxy.
-type DependencyOrder struct {
+// DependencySpec asks every agent to serve a dependency's proxy.
+type DependencySpec struct {
 	Listen   string `json:"listen"`
 	Upstream string `json:"upstream"`
 	// Digest changes with any setting, and Config is that of the sources which hold them.
@@ -21,27 +21,27 @@ type Proxies struct {
 	// Process tells them from other agents', and outlasts an incarnation as they do.
 	// It is empty for an agent that cannot have any, as in a rehearsal.
 	Process string `json:"process"`
-	// Served is by dependency, and Runs by run.
-	Served map[string]Served    `json:"served,omitempty"`
-	Runs   map[string]Injection `json:"runs,omitempty"`
+	// Status is by dependency, and Runs by run.
+	Status map[string]ProxyStatus `json:"served,omitempty"`
+	Runs   map[string]FaultReport `json:"runs,omitempty"`
 }
 
-// Served is an agent's answer to a DependencyOrder.
-type Served struct {
+// ProxyStatus is an agent's answer to a DependencySpec.
+type ProxyStatus struct {
 	Serial int64  `json:"serial"`
 	Listen string `json:"listen"`
 	// Problem says why the proxy is not as ordered.
 	Problem string `json:"problem,omitempty"`
 }
 
-// Answer says whether every agent has answered an order, and if so, why some machine
+// Acknowledged says whether every agent has answered an order, and if so, why some machine
 // does not serve it. Agents on one machine share its ports, so one of them is enough.
-func (o DependencyOrder) Answer(name string, agents []*Agent) (answered bool, problem string) {
-	serves := func(a *Agent) bool { return a.Proxies.Served[name].Problem == "" }
+func (o DependencySpec) Acknowledged(name string, agents []*Agent) (answered bool, problem string) {
+	serves := func(a *Agent) bool { return a.Proxies.Status[name].Problem == "" }
 	agents = slices.DeleteFunc(slices.Clone(agents), func(a *Agent) bool { return a.Gone || a.Leaving })
 	slices.SortFunc(agents, func(a, b *Agent) int { return cmp.Compare(a.ID, b.ID) })
 	for _, a := range agents {
-		served := a.Proxies.Served[name]
+		served := a.Proxies.Status[name]
 		if served.Serial != o.Serial {
 			return false, ""
 		}

@@ -2,8 +2,8 @@ package state
 
 import "time"
 
-// Aim is how a population with a target is doing.
-type Aim struct {
+// TargetStatus is how a population with a target is doing.
+type TargetStatus struct {
 	Outcome string `json:"outcome"`
 	// Wanted is the rate asked for now. PerMinute is the one last measured, and
 	// is nil until there is one.

@@ -2,8 +2,8 @@ package state
 
 import "time"
 
-// Trial makes a run one step of a search: one population is held at a plain level.
-type Trial struct {
+// SearchStep makes a run one step of a search: one population is held at a plain level.
+type SearchStep struct {
 	Population string `json:"population"`
 	// Level is in clients, or in arrivals for each `per` of the population.
 	Level float64       `json:"level"`

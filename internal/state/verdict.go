@@ -43,8 +43,8 @@ type Window struct {
 	Until time.Duration `json:"until_ns"`
 }
 
-// Judgement is a threshold's verdict with the grounds for it.
-type Judgement struct {
+// ThresholdResult is a threshold's verdict with the grounds for it.
+type ThresholdResult struct {
 	Name    string  `json:"name"`
 	Verdict Verdict `json:"verdict"`
 	// Condition is the threshold's source text.

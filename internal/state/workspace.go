@@ -20,13 +20,13 @@ type Workspace struct {
 	LastHalt *Halt `json:"last_halt,omitempty"`
 	// HaltedTest is set while the latch is one that stopped a test or a try where nothing was ever applied.
 	HaltedTest bool `json:"halted_test,omitempty"`
-	// Orders are oldest first. They hold every run that has not ended, and the
+	// Specs are oldest first. They hold every run that has not ended, and the
 	// latest of each simulation.
-	Orders []Order `json:"orders"`
+	Specs []RunSpec `json:"orders"`
 	// Pools are by name, closed ones included.
-	Pools map[string]PoolOrder `json:"pools,omitempty"`
+	Pools map[string]PoolSpec `json:"pools,omitempty"`
 	// Dependencies are by name. One that is taken out is served until the drains are over.
-	Dependencies map[string]DependencyOrder `json:"dependencies,omitempty"`
+	Dependencies map[string]DependencySpec `json:"dependencies,omitempty"`
 	// Schedules are by simulation. Only an apply adds one.
 	Schedules map[string]Schedule `json:"schedules,omitempty"`
 	// LostSchedules names the simulations whose schedules went with their agent.
@@ -60,13 +60,13 @@ func (w *Workspace) Timeout(shared bool) time.Duration {
 }
 
 // EverApplied reports whether anything was ever applied to the workspace. A halt alone also makes a record.
-func (w *Workspace) EverApplied() bool { return w.WatchToken != "" || len(w.Orders)+len(w.Pools) > 0 }
+func (w *Workspace) EverApplied() bool { return w.WatchToken != "" || len(w.Specs)+len(w.Pools) > 0 }
 
 // Halted reports whether the halt latch is set.
 func (w *Workspace) Halted() bool { return !w.HaltedAt.IsZero() }
 
-// HaltInForce returns who asked for the halt that is set. It is nil if none is, or if a guardrail set it.
-func (w *Workspace) HaltInForce() *Halt {
+// ActiveHalt returns who asked for the halt that is set. It is nil if none is, or if a guardrail set it.
+func (w *Workspace) ActiveHalt() *Halt {
 	if h := w.LastHalt; h != nil && h.At.Equal(w.HaltedAt) {
 		return h
 	}
@@ -80,10 +80,10 @@ func (w *Workspace) Latch(halt Stop) {
 }
 
 // Latest returns the newest order for a simulation, or nil.
-func (w *Workspace) Latest(simulation string) *Order {
-	for i, o := range slices.Backward(w.Orders) {
+func (w *Workspace) Latest(simulation string) *RunSpec {
+	for i, o := range slices.Backward(w.Specs) {
 		if o.Simulation == simulation {
-			return &w.Orders[i]
+			return &w.Specs[i]
 		}
 	}
 	return nil
@@ -93,13 +93,13 @@ func (w *Workspace) Latest(simulation string) *Order {
 // ended keeps its result.
 func (w *Workspace) StopAll(stop Stop) {
 	w.Schedules = nil
-	for i := range w.Orders {
-		w.Orders[i].Ask(stop)
+	for i := range w.Specs {
+		w.Specs[i].RequestStop(stop)
 	}
 }
 
-// Order asks for one run.
-type Order struct {
+// RunSpec asks for one run.
+type RunSpec struct {
 	Run        string    `json:"run"`
 	Simulation string    `json:"simulation"`
 	Seed       int64     `json:"seed"`
@@ -112,8 +112,8 @@ type Order struct {
 	Config   string   `json:"config"`
 	Applied  string   `json:"applied"`
 	Declared Declared `json:"declared"`
-	// Outlook is nil in a run of a search.
-	Outlook *Outlook `json:"outlook,omitempty"`
+	// Forecast is nil in a run of a search.
+	Forecast *RunForecast `json:"outlook,omitempty"`
 	// Serial is the workspace's when the order was last applied.
 	Serial int64 `json:"serial"`
 	// Needs holds, for each pool that the run uses, the free items that it needs to start.
@@ -125,25 +125,25 @@ type Order struct {
 	// Ends tells that the run has an end of its own.
 	Ends  bool          `json:"ends"`
 	Grace time.Duration `json:"grace_ns"`
-	// Trial is set for a run of a search.
-	Trial *Trial `json:"trial,omitempty"`
-	// Holders are the attached applies. The run drains if one falls silent.
-	Holders []string `json:"holders,omitempty"`
-	Stop    *Stop    `json:"stop,omitempty"`
+	// SearchStep is set for a run of a search.
+	SearchStep *SearchStep `json:"trial,omitempty"`
+	// Attached are the attached applies. The run drains if one falls silent.
+	Attached []string `json:"holders,omitempty"`
+	Stop     *Stop    `json:"stop,omitempty"`
 	// Reported is set once a command that was not attached to the run has given its result.
 	Reported bool `json:"reported,omitempty"`
 }
 
 // NewRun returns the first record of the order's run.
-func (o *Order) NewRun() *Run {
+func (o *RunSpec) NewRun() *Run {
 	return &Run{
 		ID: o.Run, Simulation: o.Simulation, Seed: o.Seed, CreatedAt: o.CreatedAt, Config: o.Config,
-		Phase: Starting, Result: ResultRunning, Declared: o.Declared, Trial: o.Trial, Outlook: o.Outlook,
+		Phase: Starting, Result: ResultRunning, Declared: o.Declared, SearchStep: o.SearchStep, Forecast: o.Forecast,
 	}
 }
 
-// Ask records a stop. A halt overrides a drain; otherwise the first one stands.
-func (o *Order) Ask(stop Stop) {
+// RequestStop records a stop. A halt overrides a drain; otherwise the first one stands.
+func (o *RunSpec) RequestStop(stop Stop) {
 	if o.Stop == nil || stop.Halt && !o.Stop.Halt {
 		o.Stop = &stop
 	}
@@ -156,8 +156,8 @@ type Stop struct {
 	At time.Time `json:"at,omitzero"`
 	// Halt stops all traffic at once, where otherwise the run drains.
 	Halt bool `json:"halt,omitempty"`
-	// Asked is set for a halt that a command asked for.
-	Asked *Halt `json:"asked,omitempty"`
+	// Request is set for a halt that a command asked for.
+	Request *Halt `json:"asked,omitempty"`
 	// Early makes the result "stopped". It is unset when a run that has no end
 	// of its own is ended on purpose.
 	Early bool `json:"early,omitempty"`

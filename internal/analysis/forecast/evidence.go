@@ -60,7 +60,7 @@ func digest(sim *compile.Simulation, text string, kinds ...string) string {
 // Choose returns the newest of a simulation's runs that a forecast can learn
 // from, or nil, and a sentence if that is not the newest of all.
 func Choose(sim *compile.Simulation, newestFirst []*state.Run) (chosen *state.Run, passedOver string) {
-	want := state.Outlook{Conduct: conduct(sim), Providers: providersDigest(sim)}
+	want := state.RunForecast{BehaviorDigest: conduct(sim), ProvidersDigest: providersDigest(sim)}
 	for _, run := range newestFirst {
 		why := unfit(run, &want)
 		if why == "" {
@@ -73,13 +73,13 @@ func Choose(sim *compile.Simulation, newestFirst []*state.Run) (chosen *state.Ru
 	return nil, passedOver
 }
 
-func unfit(run *state.Run, want *state.Outlook) string {
+func unfit(run *state.Run, want *state.RunForecast) string {
 	switch {
-	case run.Outlook == nil:
+	case run.Forecast == nil:
 		return "nothing says what its behaviors were"
-	case run.Outlook.Conduct != want.Conduct:
+	case run.Forecast.BehaviorDigest != want.BehaviorDigest:
 		return "its behaviors, params or weights were different"
-	case run.Outlook.Providers != want.Providers:
+	case run.Forecast.ProvidersDigest != want.ProvidersDigest:
 		return "its provider settings or routes were different"
 	case len(run.Revisions) > 0:
 		return "it was changed while it ran"
@@ -211,13 +211,13 @@ func (s *sighting) clients(sessionsEach int64) float64 {
 }
 
 // Revise returns the outlook of a run to which another has been applied. Either may be nil.
-func Revise(was, now *state.Outlook) *state.Outlook {
+func Revise(was, now *state.RunForecast) *state.RunForecast {
 	if was == nil || now == nil {
 		return now
 	}
 	revised := *now
-	if was.Conduct != now.Conduct {
-		revised.Conduct = ""
+	if was.BehaviorDigest != now.BehaviorDigest {
+		revised.BehaviorDigest = ""
 	}
 	return &revised
 }

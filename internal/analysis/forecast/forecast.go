@@ -34,9 +34,9 @@ type Input struct {
 
 // Make returns a simulation's forecast. It turns to evidence for what the configuration leaves
 // open, and gives no figure where the evidence does not hold at the planned load.
-func Make(in Input) *state.Outlook {
+func Make(in Input) *state.RunForecast {
 	sim, w := in.Simulation, newWalker(in.Simulation)
-	o := &state.Outlook{Conduct: conduct(sim), Providers: providersDigest(sim)}
+	o := &state.RunForecast{BehaviorDigest: conduct(sim), ProvidersDigest: providersDigest(sim)}
 	f := newForecaster(in, w, nil)
 	f.fill(o)
 	var seen *evidence
@@ -46,7 +46,7 @@ func Make(in Input) *state.Outlook {
 	}
 	if past := in.Past; past != nil {
 		summary := past.Tally.Summarize(past.Run.Elapsed, past.Run.Declared)
-		seen = &evidence{basis: state.FromLastRun, summary: summary, tally: past.Tally, joins: past.Run.Outlook.Joins}
+		seen = &evidence{basis: state.FromLastRun, summary: summary, tally: past.Tally, joins: past.Run.Forecast.Joins}
 	} else if f.open {
 		var note string
 		seen, note = rehearse(in, w)
@@ -62,12 +62,12 @@ func Make(in Input) *state.Outlook {
 		}
 	}
 	if in.Past != nil && f.used {
-		o.Forecast.Run = in.Past.Run.ID
+		o.Figures.Run = in.Past.Run.ID
 		if !in.Past.Run.Phase.Ended() {
 			notes = append(notes, "That run is still going.")
 		}
 	}
-	o.Forecast.Notes = slices.DeleteFunc(append(notes, o.Forecast.Notes...), func(note string) bool { return note == "" })
+	o.Figures.Notes = slices.DeleteFunc(append(notes, o.Figures.Notes...), func(note string) bool { return note == "" })
 	return o
 }
 
@@ -119,8 +119,8 @@ func (f *forecaster) publish(x figure) (*float64, state.Basis) {
 	return x.publish(f.basis)
 }
 
-func (f *forecaster) fill(o *state.Outlook) {
-	out := state.Forecast{Action: map[string]state.Expected{}}
+func (f *forecaster) fill(o *state.RunForecast) {
+	out := state.Forecast{Action: map[string]state.ActionForecast{}}
 	end := f.duration()
 	if out.Counted = f.Running == nil && (f.Simulation.Ends() || f.Simulation.Limits.MaxDuration > 0); end.known() || out.Counted {
 		out.DurationS, _ = f.publish(end)
@@ -135,13 +135,13 @@ func (f *forecaster) fill(o *state.Outlook) {
 		f.holdBack("The load asks for %s actions/s, and max_per_second allows %s.", termfmt.Number(rate.value), termfmt.Number(f.Simulation.Limits.MaxPerSecond))
 	}
 	out.Pool = f.pools(demands, out.Counted)
-	out.Expected = f.expect(total, out.Counted)
+	out.ActionForecast = f.expect(total, out.Counted)
 	for action, parts := range demands {
 		out.Action[action] = f.expect(parts, out.Counted)
 	}
 	out.PeakClients, out.ClientsBasis = f.publish(f.peakClients(func(*population) bool { return true }))
 	out.Now, out.Notes = present(f.Running), f.notes
-	o.Forecast, o.Joins, o.Levels = out, map[string]float64{}, map[string]state.LoadLevel{}
+	o.Figures, o.Joins, o.Levels = out, map[string]float64{}, map[string]state.LoadLevel{}
 	for _, p := range f.populations {
 		o.Levels[p.Name] = p.level()
 		if p.Model == compile.Closed {
@@ -185,11 +185,11 @@ func (f *forecaster) noteActions(format string, actions []string) {
 	}
 }
 
-func present(run *state.Run) *state.Present {
+func present(run *state.Run) *state.CurrentLoad {
 	if run == nil {
 		return nil
 	}
-	now := &state.Present{PerSecond: run.Live.PerSecond}
+	now := &state.CurrentLoad{PerSecond: run.Live.PerSecond}
 	for _, level := range run.Populations {
 		now.Clients += level.Active
 	}
@@ -225,7 +225,7 @@ func (f *forecaster) sum(parts []demand) (count, rate figure) {
 	return count.times(f.sure), peak(terms).times(f.sure)
 }
 
-func (f *forecaster) expect(parts []demand, counted bool) (e state.Expected) {
+func (f *forecaster) expect(parts []demand, counted bool) (e state.ActionForecast) {
 	count, rate := f.sum(parts)
 	if counted && f.sureOfCounts {
 		e.Count, e.CountBasis = f.publish(count)

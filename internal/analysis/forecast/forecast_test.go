@@ -93,7 +93,7 @@ simulation "s" {
 	return compiletest.Program(t, strings.NewReplacer(edits...).Replace(source)).Simulations[0]
 }
 
-func forecastOf(sim *compile.Simulation) state.Forecast { return Make(Input{Simulation: sim}).Forecast }
+func forecastOf(sim *compile.Simulation) state.Forecast { return Make(Input{Simulation: sim}).Figures }
 
 func wantExact(t *testing.T, what string, got *float64, basis state.Basis, want float64) {
 	t.Helper()
@@ -119,7 +119,7 @@ func show(v *float64, basis state.Basis) string {
 // played is a run of the real engine, as it would be stored.
 func played(sim *compile.Simulation, seed int64) *Past {
 	result := rehearsal.Run(sim, rehearsal.Options{Seed: seed})
-	result.Run.Outlook = Make(Input{Simulation: sim})
+	result.Run.Forecast = Make(Input{Simulation: sim})
 	return &Past{result.Run, result.Tally}
 }
 
@@ -214,7 +214,7 @@ func TestTheLastRunIsScaledToAnotherLoad(t *testing.T) {
 	if run, why := Choose(sim, []*state.Run{past.Run}); run == nil {
 		t.Fatal(why)
 	}
-	f := Make(Input{Simulation: sim, Past: past}).Forecast
+	f := Make(Input{Simulation: sim, Past: past}).Figures
 	wantLike(t, f, sim, state.FromLastRun, 0.03, "login", "view", "poll", "pay")
 	wantExact(t, "polls a second", f.Action["poll"].PeakPerSecond, f.Action["poll"].PeakBasis, 100)
 }
@@ -235,13 +235,13 @@ func TestAnUnfitRunIsPassedOver(t *testing.T) {
 	good := played(sim, 1).Run
 	other := Make(Input{Simulation: simulation(t, `duration = "5s"`, "clients = 2", `"300ms"`, `"3s"`)})
 	for why, spoil := range map[string]func(*state.Run){
-		"were different":     func(r *state.Run) { r.Outlook = other },
-		"weights were":       func(r *state.Run) { r.Outlook = Revise(other, r.Outlook) },
+		"were different":     func(r *state.Run) { r.Forecast = other },
+		"weights were":       func(r *state.Run) { r.Forecast = Revise(other, r.Forecast) },
 		"its actions failed": func(r *state.Run) { r.Live.Failed = r.Live.Count / 2 },
 		"cut short":          func(r *state.Run) { r.Phase = state.Halted },
 		"changed while":      func(r *state.Run) { r.Revisions = []state.Revision{{}} },
 		"injected faults":    func(r *state.Run) { r.Declared.Faults = []state.Fault{{Percent: 50}} },
-		"provider settings":  func(r *state.Run) { r.Outlook = &state.Outlook{Conduct: r.Outlook.Conduct} },
+		"provider settings":  func(r *state.Run) { r.Forecast = &state.RunForecast{BehaviorDigest: r.Forecast.BehaviorDigest} },
 		"gaps":               func(r *state.Run) { r.Gaps = []state.Gap{{}} },
 	} {
 		bad := *good

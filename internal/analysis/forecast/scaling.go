@@ -40,7 +40,7 @@ func (f *forecaster) pastLevel(p *population) (level state.LoadLevel, area float
 	if p.Model == compile.Open {
 		area = float64(record.Started)
 	}
-	if planned, known := run.Outlook.Levels[p.Name]; known && ranItsCourse(run) && p.Target == nil {
+	if planned, known := run.Forecast.Levels[p.Name]; known && ranItsCourse(run) && p.Target == nil {
 		return planned, area
 	}
 	mean := area / run.Elapsed.Seconds()

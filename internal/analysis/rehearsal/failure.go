@@ -47,14 +47,14 @@ func (w *world) verdict(blamed *Failure) *state.Run {
 	r.Declared.Faults = w.sim.Declared.Faults
 	if w.varied() {
 		r.Thresholds = nil
-		r.Invariants = slices.DeleteFunc(slices.Clone(r.Invariants), func(f state.Finding) bool { return f.Kind == state.Sometimes && f.Violated == 0 })
+		r.Invariants = slices.DeleteFunc(slices.Clone(r.Invariants), func(f state.InvariantResult) bool { return f.Kind == state.Sometimes && f.Violated == 0 })
 		if r.Result == state.ResultFailed {
 			r.Result = state.ResultPassed
 		}
 		if r.Result == state.ResultPassed {
 			r.Reason = "varied, so thresholds, guardrails and sometimes were not judged"
 		}
-		unchecked := slices.IndexFunc(r.Invariants, func(f state.Finding) bool { return f.Verdict == state.NoData })
+		unchecked := slices.IndexFunc(r.Invariants, func(f state.InvariantResult) bool { return f.Verdict == state.NoData })
 		if unchecked >= 0 && blamed == nil && r.Result == state.ResultPassed {
 			r.Result, r.Reason = state.ResultFailed, "invariant "+r.Invariants[unchecked].Name+" had nothing to check"
 		}
@@ -93,7 +93,7 @@ func (r Result) failure(sim *compile.Simulation) *Failure {
 }
 
 // excused reports whether a threshold is the built-in one on errors or on sessions, and holds but for fail_percent.
-func (r Result) excused(sim *compile.Simulation, j state.Judgement) bool {
+func (r Result) excused(sim *compile.Simulation, j state.ThresholdResult) bool {
 	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *compile.Threshold) bool { return t.Name == j.Name })]
 	// A built-in rule also stands in for the simulation's own errors, for failures that it does not read.
 	builtIn := t.IsDefault() || j.Condition != t.Source

@@ -28,8 +28,8 @@ const restorePrefix = "restore-"
 
 func (w *world) openPools() {
 	for _, spec := range w.sim.UsedPools() {
-		p := &kept{Pool: spec, ledger: pool.Load(pool.Terms{}, nil, state.Pool{Name: spec.Name})}
-		p.ledger.Edit(w.Epoch, duty.PoolDefinition(state.PoolOrder{Revision: 1, Opened: 1}, spec))
+		p := &kept{Pool: spec, ledger: pool.Load(pool.Terms{}, nil, state.PoolStatus{Name: spec.Name})}
+		p.ledger.Edit(w.Epoch, duty.PoolDefinition(state.PoolSpec{Revision: 1, Opened: 1}, spec))
 		w.pools = append(w.pools, p)
 		w.engine.Prime(0, restorePrefix+spec.Name, w.Seed, revisionOf(spec.Restoration))
 	}

@@ -62,7 +62,7 @@ type Result struct {
 	PeakClients int
 	// PeakLeased is the most items that clients held at once, by pool. Pools are as they were left, sorted by name.
 	PeakLeased map[string]int
-	Pools      []state.Pool
+	Pools      []state.PoolStatus
 	// Blamed is the first violation of an invariant or failure of an expression, or nil.
 	Blamed *Failure
 	// Mistake is the first expression that failed, other than a mock's.

@@ -273,7 +273,7 @@ simulation "main" {
 func TestPoolsSharedClientsAndHeldStreams(t *testing.T) {
 	r := Run(simulation(t, market), Options{Seed: 1})
 	equal(t, "reason", r.Run.Reason, "ran to its end")
-	equal(t, "items", r.Pools[0].Counts, state.Counts{Free: 29, Quarantined: 1})
+	equal(t, "items", r.Pools[0].Counts, state.ItemCounts{Free: 29, Quarantined: 1})
 	between(t, "peak of leases", float64(r.PeakLeased["users"]), 10, 12)
 	between(t, "sessions", float64(summary(r).Sessions.Completed), 80, 200)
 	equal(t, "waits that timed out", summary(r).Sessions.TimedOutWaits, 0)

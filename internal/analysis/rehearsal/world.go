@@ -69,7 +69,7 @@ func (w *world) apply() {
 	id := runID(w.Epoch, w.Seed)
 	declared := w.sim.Declared
 	declared.Faults = nil // none is injected, and the coordinator would fail the run for that
-	w.workspace.Orders = []state.Order{{
+	w.workspace.Specs = []state.RunSpec{{
 		Run: id, Simulation: w.sim.Name, Seed: w.Seed, CreatedAt: w.Epoch, Revision: 1,
 		Declared: declared, Needs: w.sim.Needs, Ends: w.sim.Ends(), Grace: w.sim.Grace,
 	}}
@@ -88,7 +88,7 @@ func (w *world) apply() {
 	w.engine.Prime(0, id, w.Seed, w.revision)
 }
 
-func (w *world) order() *state.Order { return &w.workspace.Orders[0] }
+func (w *world) order() *state.RunSpec { return &w.workspace.Specs[0] }
 
 func (w *world) wall() time.Time { return w.Epoch.Add(w.now) }
 
@@ -184,9 +184,9 @@ func (w *world) bound() {
 	switch limit := length(w.sim, w.For); {
 	case w.order().Stop != nil:
 	case w.record.Phase == state.Starting && w.now >= overtime:
-		w.order().Ask(state.Stop{Reason: "it had not started after " + value.FormatDuration(overtime), Early: true})
-	case w.record.Phase.Going() && w.wall().Sub(w.record.StartedAt) >= limit:
-		w.order().Ask(state.Stop{Reason: "rehearsed for " + value.FormatDuration(limit), Early: w.For == 0 && !Endless(w.sim)})
+		w.order().RequestStop(state.Stop{Reason: "it had not started after " + value.FormatDuration(overtime), Early: true})
+	case w.record.Phase.Active() && w.wall().Sub(w.record.StartedAt) >= limit:
+		w.order().RequestStop(state.Stop{Reason: "rehearsed for " + value.FormatDuration(limit), Early: w.For == 0 && !Endless(w.sim)})
 	}
 }
 
@@ -200,7 +200,7 @@ func (w *world) follow() {
 	case r.Stop != nil:
 		w.draining = true
 		w.engine.Drain(w.now, r.ID)
-	case r.Phase.Going():
+	case r.Phase.Active():
 		stored := *r // the coordinator goes on writing to its own
 		stored.Steered = maps.Clone(r.Steered)
 		w.engine.Follow(w.now, r.StartedAt.Sub(w.Epoch), engine.Part{Record: &stored, Agent: agentID, Prepared: []engine.Revision{w.revision}})

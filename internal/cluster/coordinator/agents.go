@@ -94,15 +94,15 @@ func (c *Coordinator) table(now time.Time, r *run) (t table, unable string) {
 	for _, id := range c.live(now) {
 		switch a := c.agents[id]; {
 		case a.Leaving || a.Refused != "":
-		case !r.Holds(id) && !c.overlaps(a.Agent):
-		case a.Unable[r.ID] != "":
-			unable = a.Unable[r.ID]
+		case !r.HasAssignment(id) && !c.overlaps(a.Agent):
+		case a.CannotRun[r.ID] != "":
+			unable = a.CannotRun[r.ID]
 		default:
 			t.able = append(t.able, id)
 		}
 	}
 	// Only an agent with a heartbeat is given a hand, so one without has expired.
-	for _, id := range slices.Sorted(maps.Keys(r.Hands)) {
+	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
 		if c.agents[id] == nil {
 			t.expired = append(t.expired, id)
 		}

@@ -21,7 +21,7 @@ func TestElection(t *testing.T) {
 		}
 	}
 	want(true, "with no lease")
-	lease := state.Lease{Agent: "a", Epoch: 2, Timeout: 3 * second, Seen: epoch.Add(-time.Hour)}
+	lease := state.LeaderLease{Agent: "a", Epoch: 2, Timeout: 3 * second, Seen: epoch.Add(-time.Hour)}
 	e.HearLease(epoch, new(lease))
 	want(false, "by the store's clock, or with a watch that is behind")
 	e.HearCurrent(epoch.Add(3*second - 1))
@@ -32,7 +32,7 @@ func TestElection(t *testing.T) {
 	lease.Seen = epoch
 	e.HearLease(epoch.Add(3*second), new(lease))
 	want(false, "after a renewal")
-	e.HearLease(epoch.Add(3*second), &state.Lease{Epoch: 1, Resigned: true})
+	e.HearLease(epoch.Add(3*second), &state.LeaderLease{Epoch: 1, Resigned: true})
 	want(false, "on news of an earlier term")
 	lease.Resigned = true
 	e.HearLease(epoch.Add(3*second), new(lease))
@@ -52,8 +52,8 @@ func TestAnAgentExpiresOnceAndForGood(t *testing.T) {
 	}
 	f.beat("b")
 	f.pass(second, "a")
-	if r := f.want(state.Running); r.Holds("b") || len(r.Gaps) != 1 || len(f.estate.Agents) != 1 {
-		t.Errorf("got hands %v, gaps %v and %d heartbeats", r.Hands, r.Gaps, len(f.estate.Agents))
+	if r := f.want(state.Running); r.HasAssignment("b") || len(r.Gaps) != 1 || len(f.estate.Agents) != 1 {
+		t.Errorf("got hands %v, gaps %v and %d heartbeats", r.Assignments, r.Gaps, len(f.estate.Agents))
 	}
 }
 
@@ -71,7 +71,7 @@ func TestTheEmbeddedAgentNeverExpires(t *testing.T) {
 	w := running(t)
 	w.HearCurrent(w.now.Add(time.Hour))
 	w.pass(time.Minute)
-	if r := w.want("r", state.Running); len(w.Expired()) > 0 || !r.Holds("a") {
+	if r := w.want("r", state.Running); len(w.Expired()) > 0 || !r.HasAssignment("a") {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -81,7 +81,7 @@ func TestAnOutageOfTheStoreIsNobodysSilence(t *testing.T) {
 		f := newFleet(t, 15*second, guardrail("metrics.per_second == 20", window, "halt"))
 		f.start("a", "b")
 		f.pass(25*second, "a", "b")
-		f.ask(func(o *state.Order) { o.Holders = []string{"x"} })
+		f.ask(func(o *state.RunSpec) { o.Attached = []string{"x"} })
 		f.outage(9 * second)
 		f.pass(2*second, "a")
 		f.HearHolder(f.now, "x")
@@ -126,11 +126,11 @@ func TestRefusedAndUnableAgentsTakeNoShards(t *testing.T) {
 		case "skewed":
 			a.Refused, a.Ready = "its clock is off", nil
 		case "arm":
-			a.Unable, a.Ready = map[string]string{"r": "another platform"}, nil
+			a.CannotRun, a.Ready = map[string]string{"r": "another platform"}, nil
 		}
 	}
 	f.start("a", "skewed", "arm")
-	if hands := f.stored().Hands; hands["a"].Shards.Len() != 1024 || hands["skewed"].Shards.Len()+hands["arm"].Shards.Len() > 0 {
+	if hands := f.stored().Assignments; hands["a"].Shards.Len() != 1024 || hands["skewed"].Shards.Len()+hands["arm"].Shards.Len() > 0 {
 		t.Errorf("got %v", hands)
 	}
 	f.tick(5*second, "skewed", "arm")
@@ -160,7 +160,7 @@ func TestAHaltEndsOnceEveryAgentHasConfirmedOrExpired(t *testing.T) {
 	f := newFleet(t, 3*second)
 	f.start("a", "b")
 	f.pass(second, "a", "b")
-	f.ask(func(o *state.Order) { o.Ask(halt) })
+	f.ask(func(o *state.RunSpec) { o.RequestStop(halt) })
 	f.send("a", state.StageDone)
 	f.tick(5*second-Tick, "a")
 	f.want(state.Draining)
@@ -194,6 +194,6 @@ func TestLiveFiguresAreOfWholeSecondsAndWrittenTwiceASecond(t *testing.T) {
 	if f.writes < 19 || f.writes > 21 {
 		t.Errorf("%d records in 10 s", f.writes)
 	}
-	f.ask(func(o *state.Order) { o.Ask(halt) })
+	f.ask(func(o *state.RunSpec) { o.RequestStop(halt) })
 	f.want(state.Draining)
 }

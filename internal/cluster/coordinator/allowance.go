@@ -27,7 +27,7 @@ func (r *run) counted() (all []*compile.Population) {
 }
 
 // allowFirst divides each closed population's sessions as its clients will be.
-func (r *run) allowFirst(hands map[string]state.Hand) {
+func (r *run) allowFirst(hands map[string]state.Assignment) {
 	ids := slices.Sorted(maps.Keys(hands))
 	for _, p := range r.counted() {
 		if p.Model == compile.Open {
@@ -38,14 +38,14 @@ func (r *run) allowFirst(hands map[string]state.Hand) {
 			seats[i] = traffic.Share(hands[id].Shards).Count(int64(max(p.PeakClients(r.simulation.End), 1)))
 		}
 		for i, n := range divide(p.TotalSessions, seats) {
-			grant(hands, ids[i], p.Name, state.Allowance{Sessions: n})
+			grant(hands, ids[i], p.Name, state.SessionQuota{Sessions: n})
 		}
 	}
 }
 
-func grant(hands map[string]state.Hand, id, population string, a state.Allowance) {
-	if h := hands[id]; h.Allowances[population] != a {
-		h.Allowances = with(h.Allowances, population, a)
+func grant(hands map[string]state.Assignment, id, population string, a state.SessionQuota) {
+	if h := hands[id]; h.Quotas[population] != a {
+		h.Quotas = with(h.Quotas, population, a)
 		hands[id] = h
 	}
 }
@@ -71,7 +71,7 @@ func sum(numbers []int64) (total int64) {
 
 // allow keeps total_sessions exact. It acts only while every agent has answered
 // its hand, as only then is it known what each can still book.
-func (r *run) allow(next map[string]state.Hand) {
+func (r *run) allow(next map[string]state.Assignment) {
 	counted := r.counted()
 	if len(counted) == 0 {
 		return
@@ -80,7 +80,7 @@ func (r *run) allow(next map[string]state.Hand) {
 	if len(ids) == 0 || slices.ContainsFunc(ids, func(id string) bool { return !r.answered(id) }) {
 		return
 	}
-	moving := len(r.Sharing.Loose) > 0 || slices.ContainsFunc(ids, func(id string) bool { return next[id].Shards != r.Hands[id].Shards })
+	moving := len(r.Sharing.Unassigned) > 0 || slices.ContainsFunc(ids, func(id string) bool { return next[id].Shards != r.Assignments[id].Shards })
 	for _, p := range counted {
 		var settled bool
 		if p.Model == compile.Open {
@@ -88,11 +88,11 @@ func (r *run) allow(next map[string]state.Hand) {
 		} else {
 			settled = r.ration(p, ids, next)
 		}
-		if !settled || slices.ContainsFunc(ids, func(id string) bool { return !r.progress[id].Stakes[p.Name].Idle }) {
+		if !settled || slices.ContainsFunc(ids, func(id string) bool { return !r.progress[id].Statuses[p.Name].Idle }) {
 			continue
 		}
 		for _, id := range ids {
-			a := next[id].Allowances[p.Name]
+			a := next[id].Quotas[p.Name]
 			a.Reached = p.TotalSessions
 			grant(next, id, p.Name, a)
 		}
@@ -102,12 +102,12 @@ func (r *run) allow(next map[string]state.Hand) {
 // ration moves a closed population's sessions to where its clients are, and
 // reports whether all have been booked. What is taken from one agent is free for
 // another only once it has answered.
-func (r *run) ration(p *compile.Population, ids []string, next map[string]state.Hand) (settled bool) {
+func (r *run) ration(p *compile.Population, ids []string, next map[string]state.Assignment) (settled bool) {
 	free := r.unbooked(p)
 	seats, left, hungry := make([]int64, len(ids)), make([]int64, len(ids)), false
 	for i, id := range ids {
-		stake := r.progress[id].Stakes[p.Name]
-		seats[i], left[i] = int64(stake.Seats), max(next[id].Allowances[p.Name].Sessions-stake.Booked, 0)
+		stake := r.progress[id].Statuses[p.Name]
+		seats[i], left[i] = int64(stake.Desired), max(next[id].Quotas[p.Name].Sessions-stake.Admitted, 0)
 		hungry = hungry || seats[i] > 0 && left[i] == 0
 	}
 	unbooked := max(free, 0)
@@ -119,7 +119,7 @@ func (r *run) ration(p *compile.Population, ids []string, next map[string]state.
 	plenty := unbooked > max(p.TotalSessions/lastPart, 2*sum(seats))
 	granting := free > 0 && sum(wanting) > 0
 	for i, id := range ids {
-		old := next[id].Allowances[p.Name]
+		old := next[id].Quotas[p.Name]
 		keep := left[i]
 		if granting {
 			more := min(wanting[i], free)
@@ -128,9 +128,9 @@ func (r *run) ration(p *compile.Population, ids []string, next map[string]state.
 			keep = min(keep, fair[i])
 		}
 		if keep != left[i] {
-			grant(next, id, p.Name, state.Allowance{Sessions: r.progress[id].Stakes[p.Name].Booked + keep, Before: old.Sessions})
+			grant(next, id, p.Name, state.SessionQuota{Sessions: r.progress[id].Statuses[p.Name].Admitted + keep, Before: old.Sessions})
 		} else if old.Before > old.Sessions {
-			grant(next, id, p.Name, state.Allowance{Sessions: old.Sessions})
+			grant(next, id, p.Name, state.SessionQuota{Sessions: old.Sessions})
 		}
 	}
 	return unbooked == 0
@@ -139,8 +139,8 @@ func (r *run) ration(p *compile.Population, ids []string, next map[string]state.
 // unbooked is how many of total_sessions no agent has booked. It is negative if they have gone over.
 func (r *run) unbooked(p *compile.Population) int64 {
 	n := p.TotalSessions - r.Sharing.Used[p.Name] - r.reportedLate(p.Name)
-	for id := range r.Hands {
-		n -= r.progress[id].Stakes[p.Name].Booked
+	for id := range r.Assignments {
+		n -= r.progress[id].Statuses[p.Name].Admitted
 	}
 	return n
 }

@@ -7,18 +7,18 @@ import (
 
 // makeUp lets further arrivals take the place of those that were dropped or fell in a gap. It reports
 // whether the agents' allowances are final. moving says that shards are on their way to another agent.
-func (r *run) makeUp(p *compile.Population, ids []string, next map[string]state.Hand, moving bool) (settled bool) {
+func (r *run) makeUp(p *compile.Population, ids []string, next map[string]state.Assignment, moving bool) (settled bool) {
 	// Every agent has the same allowance, except for a newcomer, which has none.
-	var want state.Allowance
+	var want state.SessionQuota
 	for _, id := range ids {
-		if a, granted := next[id].Allowances[p.Name]; granted {
-			want = state.Allowance{Sessions: a.Sessions, From: a.From}
+		if a, granted := next[id].Quotas[p.Name]; granted {
+			want = state.SessionQuota{Sessions: a.Sessions, From: a.From}
 		}
 	}
 	settled = !moving
 	counting := true // an agent of an older release does not count its arrivals
 	for _, id := range ids {
-		a, total := next[id].Allowances[p.Name], r.progress[id].Stakes[p.Name].Arrivals.Total
+		a, total := next[id].Quotas[p.Name], r.progress[id].Statuses[p.Name].Arrivals.Total
 		sameRevision := total == 0 || total == p.TotalSessions
 		settled = settled && sameRevision && a.Sessions == want.Sessions && a.From == want.From
 		counting = counting && total > 0
@@ -30,7 +30,7 @@ func (r *run) makeUp(p *compile.Population, ids []string, next map[string]state.
 		want = r.coverGaps(p, want)
 	}
 	for _, id := range ids {
-		if a := next[id].Allowances[p.Name]; a.Sessions != want.Sessions || a.From != want.From {
+		if a := next[id].Quotas[p.Name]; a.Sessions != want.Sessions || a.From != want.From {
 			settled = false
 			grant(next, id, p.Name, want)
 		}
@@ -40,10 +40,10 @@ func (r *run) makeUp(p *compile.Population, ids []string, next map[string]state.
 
 // coverGaps corrects the allowance that all agents have answered, by what they would miss total_sessions by.
 // Some of the further arrivals may themselves have fallen in a gap, so it can take several rounds.
-func (r *run) coverGaps(p *compile.Population, a state.Allowance) state.Allowance {
+func (r *run) coverGaps(p *compile.Population, a state.SessionQuota) state.SessionQuota {
 	var left, due int64
 	for _, id := range r.dealt() {
-		count := r.progress[id].Stakes[p.Name].Arrivals
+		count := r.progress[id].Statuses[p.Name].Arrivals
 		left, due = left+count.Left, max(due, count.Due)
 	}
 	missing, end := r.unbooked(p)-left, p.TotalSessions+a.Sessions

@@ -15,9 +15,9 @@ func (r *run) chargeLost(id string) {
 	}
 	charged := map[string]int64{}
 	for _, p := range r.counted() {
-		stake := r.progress[id].Stakes[p.Name]
+		stake := r.progress[id].Statuses[p.Name]
 		charged[p.Name] = claimed(stake)
-		r.Sharing.Used = with(r.Sharing.Used, p.Name, r.Sharing.Used[p.Name]+claimed(stake)-stake.Booked)
+		r.Sharing.Used = with(r.Sharing.Used, p.Name, r.Sharing.Used[p.Name]+claimed(stake)-stake.Admitted)
 	}
 	if len(charged) > 0 {
 		r.Sharing.Charged = with(r.Sharing.Charged, id, charged)
@@ -25,14 +25,14 @@ func (r *run) chargeLost(id string) {
 }
 
 // claimed takes the booked sessions for the claim of an agent that makes none.
-func claimed(s state.Stake) int64 { return cmp.Or(s.Claimed, s.Booked) }
+func claimed(s state.PopulationStatus) int64 { return cmp.Or(s.Claimed, s.Admitted) }
 
 // reportedLate counts the sessions that lost agents have told of beyond their charge. An agent that was
 // cut off from the store delivers its last samples when it is back.
 func (r *run) reportedLate(population string) (n int64) {
 	for id, charged := range r.Sharing.Charged {
-		if _, dealt := r.Hands[id]; !dealt {
-			n += max(claimed(r.progress[id].Stakes[population])-charged[population], 0)
+		if _, dealt := r.Assignments[id]; !dealt {
+			n += max(claimed(r.progress[id].Statuses[population])-charged[population], 0)
 		}
 	}
 	return n

@@ -101,7 +101,7 @@ func unmeasuredChance(wanted float64) float64 { return min(2*math.Sqrt(wanted), 
 func measuredChance(a *state.Attainment) float64 { return min(2*math.Sqrt(a.Variance), a.Wanted/2) }
 
 // missedTarget says how a population missed its target, or nothing if it did not.
-func missedTarget(r *state.Run, aim *state.Aim) string {
+func missedTarget(r *state.Run, aim *state.TargetStatus) string {
 	a := &aim.Attainment
 	if a.TooHigh.Seconds() > allowedOutOfReach*r.Elapsed.Seconds() {
 		return aim.Cause
@@ -116,7 +116,7 @@ func missedTarget(r *state.Run, aim *state.Aim) string {
 	switch {
 	case a.Met && short > a.Slack+chanceErrors*math.Sqrt(a.Variance):
 		return "after it was first met, " + counts
-	case a.Met || !r.Phase.Ended() || r.Trial != nil: // a trial may be too short to find the level
+	case a.Met || !r.Phase.Ended() || r.SearchStep != nil: // a trial may be too short to find the level
 		return ""
 	case math.Abs(short) <= a.Slack+max(unmeasuredChance(a.Wanted), measuredChance(a)):
 		return ""

@@ -34,8 +34,8 @@ type brokenRule struct {
 	noData bool
 }
 
-func (b *brokenRule) judgement(t *compile.Threshold) state.Judgement {
-	j := state.Judgement{
+func (b *brokenRule) judgement(t *compile.Threshold) state.ThresholdResult {
+	j := state.ThresholdResult{
 		Name: t.Name, Window: t.Window, Verdict: state.Failed, Error: b.explanation,
 		Condition: "metrics." + b.path + " " + b.requirement,
 		Figures:   []state.Figure{{Path: b.path, Value: strconv.FormatFloat(b.value, 'f', -1, 64)}},
@@ -257,7 +257,7 @@ func deliveryRules(path string, p *metrics.PopulationFigures) *brokenRule {
 
 // totalRule holds for a run that was stopped or is a search's trial, since neither was meant to get there.
 func totalRule(path string, p *metrics.PopulationFigures, r *state.Run, total int64) *brokenRule {
-	if p.Sessions.Started >= total || !r.Phase.Ended() || r.Stop != nil || r.Trial != nil {
+	if p.Sessions.Started >= total || !r.Phase.Ended() || r.Stop != nil || r.SearchStep != nil {
 		return nil
 	}
 	return &brokenRule{

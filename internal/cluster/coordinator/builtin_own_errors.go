@@ -59,7 +59,7 @@ func findUnreadFailures(r *state.Run, thresholds []*compile.Threshold, totals *m
 		maps.DeleteFunc(kinds, func(_ string, count int64) bool { return count <= 0 })
 		longest := series.Service.Max()
 		if series.Unanswered > 0 {
-			longest += state.LongestBackoff
+			longest += state.MaxBackoff
 		}
 		unread[key] = unreadSeries{kinds: kinds, longest: longest}
 	}
@@ -70,7 +70,7 @@ func isOwnErrors(t *compile.Threshold) bool { return t.Name == compile.Errors &&
 
 // builtInWindow is the part of a run that built-in thresholds judge: a trial's hold, and otherwise all of it.
 func builtInWindow(r *state.Run, t *compile.Threshold) state.Window {
-	if r.Trial != nil {
+	if r.SearchStep != nil {
 		return t.Window
 	}
 	return state.Window{}

@@ -44,7 +44,7 @@ func (p *twoPopulations) failSessions(n int64, reason string) {
 }
 
 // conclude returns the thresholds that did not pass.
-func (p *twoPopulations) conclude(t *testing.T, blocks string) []state.Judgement {
+func (p *twoPopulations) conclude(t *testing.T, blocks string) []state.ThresholdResult {
 	t.Helper()
 	sim := compiletest.Program(t, `
 		provider "http" { base_url = "http://127.0.0.1:1" }
@@ -72,7 +72,7 @@ func (p *twoPopulations) conclude(t *testing.T, blocks string) []state.Judgement
 		p.totals.Track(w, new(metrics.Sum))
 	}
 	Conclude(&p.run, sim.Thresholds, &p.totals)
-	return slices.DeleteFunc(p.run.Thresholds, func(j state.Judgement) bool { return j.Verdict == state.Passed })
+	return slices.DeleteFunc(p.run.Thresholds, func(j state.ThresholdResult) bool { return j.Verdict == state.Passed })
 }
 
 func TestALargeHealthyPopulationHidesNothing(t *testing.T) {

@@ -41,7 +41,7 @@ type goal struct {
 // by that. Nothing is integrated, so nothing winds up while a change is on its way.
 type controller struct {
 	goal
-	aim     state.Aim
+	aim     state.TargetStatus
 	clients int
 	// ended is set once the population has come to its end.
 	ended bool
@@ -88,7 +88,7 @@ func (c *controller) retarget(g goal) {
 		c.yield, c.proven, c.survey, c.sparse = 0, 0, survey{}, survey{}
 	}
 	c.goal, c.base, c.ceiling, c.peak = g, survey{}, 0, 0
-	c.aim = state.Aim{
+	c.aim = state.TargetStatus{
 		Outcome: g.outcome, Wanted: g.perMinute.At(c.clock),
 		Missed: c.aim.Missed, Cause: c.aim.Cause, Attainment: c.aim.Attainment,
 	}

@@ -57,7 +57,7 @@ type Coordinator struct {
 	// holders are by id, with when each was last heard.
 	holders map[string]time.Time
 	runs    map[string]*run
-	pools   map[string]*state.Pool
+	pools   map[string]*state.PoolStatus
 	// ended holds the runs that need nothing more.
 	ended   map[string]bool
 	decided time.Time
@@ -87,7 +87,7 @@ func New(o Options, earlier []string) *Coordinator {
 	c := &Coordinator{
 		options: o, workspace: &state.Workspace{},
 		agents: map[string]*member{}, holders: map[string]time.Time{}, runs: map[string]*run{}, ended: map[string]bool{},
-		pools: map[string]*state.Pool{}, expired: map[string]time.Time{},
+		pools: map[string]*state.PoolStatus{}, expired: map[string]time.Time{},
 	}
 	for _, id := range earlier {
 		c.ended[id] = true
@@ -99,8 +99,8 @@ func New(o Options, earlier []string) *Coordinator {
 func (c *Coordinator) SetWorkspace(now time.Time, w *state.Workspace) {
 	c.workspace = w
 	holders, ended := map[string]time.Time{}, map[string]bool{}
-	for i := range w.Orders {
-		o := &w.Orders[i]
+	for i := range w.Specs {
+		o := &w.Specs[i]
 		if ended[o.Run] = c.ended[o.Run]; ended[o.Run] {
 			continue
 		}
@@ -108,7 +108,7 @@ func (c *Coordinator) SetWorkspace(now time.Time, w *state.Workspace) {
 			c.runs[o.Run] = c.newRun(now, o)
 		}
 		c.runs[o.Run].follow(o)
-		for _, id := range o.Holders {
+		for _, id := range o.Attached {
 			if holders[id] = c.holders[id]; holders[id].IsZero() {
 				holders[id] = now
 			}
@@ -117,9 +117,9 @@ func (c *Coordinator) SetWorkspace(now time.Time, w *state.Workspace) {
 	c.holders, c.ended = holders, ended
 }
 
-func (c *Coordinator) newRun(now time.Time, o *state.Order) *run {
+func (c *Coordinator) newRun(now time.Time, o *state.RunSpec) *run {
 	r := newRun(o)
-	r.attended, r.Standing.Before = now, c.sequence
+	r.attended, r.Checkpoint.Before = now, c.sequence
 	return r
 }
 
@@ -176,7 +176,7 @@ func (c *Coordinator) AddSample(sequence uint64, s metrics.Sample) {
 	if r == nil {
 		return
 	}
-	if r.written.unsaved++; sequence <= max(r.Standing.Sequence, r.totals.Sequence) {
+	if r.written.unsaved++; sequence <= max(r.Checkpoint.Sequence, r.totals.Sequence) {
 		r.recall(sequence, s)
 	} else {
 		r.add(sequence, s)
@@ -200,7 +200,7 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 	var decisions []Decision
 	// going holds the simulations with a run that a later one has to wait for.
 	going := map[string]bool{}
-	for _, o := range c.workspace.Orders {
+	for _, o := range c.workspace.Specs {
 		r := c.runs[o.Run]
 		if r == nil {
 			continue
@@ -272,7 +272,7 @@ func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *state.Stop 
 	if r.order.Stop != nil {
 		return r.order.Stop
 	}
-	for _, id := range slices.Sorted(maps.Keys(r.Hands)) {
+	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
 		if a := c.agents[id]; a != nil && a.Failures[r.ID] != "" {
 			return state.ErrorStop(a.Failures[r.ID])
 		}
@@ -280,10 +280,10 @@ func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *state.Stop 
 	if unable != "" {
 		return state.ErrorStop("no agent can run it: " + unable)
 	}
-	if r.unread != nil && r.Phase.Going() {
+	if r.unread != nil && r.Phase.Active() {
 		return state.ErrorStop(r.unread.Error())
 	}
-	for _, id := range r.order.Holders {
+	for _, id := range r.order.Attached {
 		if c.silence(now, c.holders[id]) > c.patience(HolderTimeout) {
 			return &state.Stop{Reason: "the apply that was attached to it is gone", Early: true}
 		}

@@ -19,8 +19,8 @@ func TestRunGoesThroughItsPhases(t *testing.T) {
 	w.order("r", "main")
 	w.pass(time.Second)
 	w.beat("a")
-	if r := w.want("r", state.Starting); len(r.Hands) != 1 || !r.StartedAt.IsZero() {
-		t.Errorf("before the agent is ready: %d shares, started at %v", len(r.Hands), r.StartedAt)
+	if r := w.want("r", state.Starting); len(r.Assignments) != 1 || !r.StartedAt.IsZero() {
+		t.Errorf("before the agent is ready: %d shares, started at %v", len(r.Assignments), r.StartedAt)
 	}
 	w.beat("a", "r")
 	if r := w.want("r", state.Running); r.StartedAt.Sub(w.now) != options.Lead {
@@ -62,8 +62,8 @@ func TestRunFollowsItsSlowestLiveAgent(t *testing.T) {
 	s := w.sample(state.StageDone, 7, 0)
 	s.Agent = "b"
 	w.add(s)
-	if r := w.want("r", state.Finished); len(r.Hands) != 2 || r.Live.Count != 17 || r.Populations["users"].Desired != 10 {
-		t.Errorf("got %d shares, a count of %d and %+v", len(r.Hands), r.Live.Count, r.Populations)
+	if r := w.want("r", state.Finished); len(r.Assignments) != 2 || r.Live.Count != 17 || r.Populations["users"].Desired != 10 {
+		t.Errorf("got %d shares, a count of %d and %+v", len(r.Assignments), r.Live.Count, r.Populations)
 	}
 }
 
@@ -85,7 +85,7 @@ func TestHolders(t *testing.T) {
 			w.pass(Tick)
 		}, state.Draining},
 		{"let go", []string{"x"}, func(w *world) {
-			w.edit(func(o *state.Order) { o.Holders = nil })
+			w.edit(func(o *state.RunSpec) { o.Attached = nil })
 			w.pass(time.Minute)
 		}, state.Running},
 		{"the coordinator was frozen", []string{"x"}, func(w *world) {
@@ -114,7 +114,7 @@ func TestRunWaitsForItsPredecessorAlone(t *testing.T) {
 	w.order("other", "other")
 	w.beat("a", "r", "next", "other")
 	w.want("other", state.Running)
-	if r := w.want("next", state.Starting); len(r.Hands) > 0 {
+	if r := w.want("next", state.Starting); len(r.Assignments) > 0 {
 		t.Error("it was dealt, so its provider settings would reach the draining run")
 	}
 	w.reach(state.StageDone)
@@ -200,7 +200,7 @@ func TestRevisionIsRecordedOnceItIsRunning(t *testing.T) {
 	w := running(t)
 	w.reach(state.StageSettled)
 	changes := []state.Change{{Address: "simulation.main", Action: "update"}}
-	w.edit(func(o *state.Order) { o.Revision, o.Changes = 2, changes })
+	w.edit(func(o *state.RunSpec) { o.Revision, o.Changes = 2, changes })
 	if r := w.stored["r"]; r.Revision != 1 || len(r.Revisions) > 0 {
 		t.Errorf("too early: revision %d, %+v", r.Revision, r.Revisions)
 	}

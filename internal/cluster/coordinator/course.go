@@ -23,7 +23,7 @@ type outline struct {
 
 // curveClock turns a time of the run into one on its curves.
 func (r *run) curveClock(at time.Duration) time.Duration {
-	h := r.Sharing.Heading
+	h := r.Sharing.Snapshot
 	if h.Hold {
 		at = min(at, h.HeldAt)
 	}
@@ -31,12 +31,12 @@ func (r *run) curveClock(at time.Duration) time.Duration {
 }
 
 // course says where the run is. It keeps a predecessor's until the simulation is compiled.
-func (r *run) course() state.Course {
+func (r *run) course() state.CurvePosition {
 	s := r.simulation
 	if r.Phase.Ended() || r.StartedAt.IsZero() {
-		return state.Course{}
+		return state.CurvePosition{}
 	} else if s == nil {
-		return r.Course
+		return r.Position
 	}
 	if r.outline.simulation != s {
 		r.outline = outline{simulation: s}
@@ -49,7 +49,7 @@ func (r *run) course() state.Course {
 	if longest := s.Limits.MaxDuration; longest > 0 {
 		end = min(end, max(longest-(r.Elapsed-at), 0))
 	}
-	c, from := state.Course{Length: end, Arrivals: r.arrivals()}, time.Duration(0)
+	c, from := state.CurvePosition{Length: end, Arrivals: r.arrivals()}, time.Duration(0)
 	if end != traffic.Never {
 		c.Left = new(max(end-at, 0))
 		c.AtMost = s.EndsWithPopulations && slices.ContainsFunc(s.Populations, func(p *compile.Population) bool { return p.TotalSessions > 0 })
@@ -120,8 +120,8 @@ func (r *run) arrivals() map[string]state.Arrivals {
 			continue
 		}
 		a := state.Arrivals{Started: t.started[p.Name]}
-		ended := !slices.ContainsFunc(r.dealt(), func(id string) bool { return !r.progress[id].Heading.Populations[p.Name].Ended })
-		if t.started != nil && r.Phase.Going() && !ended {
+		ended := !slices.ContainsFunc(r.dealt(), func(id string) bool { return !r.progress[id].Snapshot.Populations[p.Name].Ended })
+		if t.started != nil && r.Phase.Active() && !ended {
 			a.Wanted = r.outline.curves[i].At(middle)
 		}
 		all[p.Name] = a

@@ -44,14 +44,14 @@ func TestAReadingGivesTheMargin(t *testing.T) {
 func TestAHoldStopsTheCourse(t *testing.T) {
 	g := guardedBy(t, `duration = "60s"`)
 	g.seconds(10, 1, 0, func(s *metrics.Sample) { s.Tally.Sessions("users").Started = 3 })
-	c := g.want("r", state.Running).Course
+	c := g.want("r", state.Running).Position
 	if *c.Left != 50*time.Second || c.At != 10*time.Second || c.Arrivals["users"] != (state.Arrivals{Wanted: 1, Started: 3}) || c.Outline[0] != 255 {
 		t.Errorf("after 10 s, got %+v", c)
 	}
 	g.seconds(5, 1, 0, func(s *metrics.Sample) {
-		s.Heading = state.Heading{Turn: state.Turn{Serial: 1, Revision: 1, Hold: true}, HeldAt: 10 * time.Second}
+		s.Snapshot = state.Snapshot{ScheduledUpdate: state.ScheduledUpdate{Serial: 1, Revision: 1, Hold: true}, HeldAt: 10 * time.Second}
 	})
-	if c := g.want("r", state.Running).Course; *c.Left != 50*time.Second || c.At != 10*time.Second {
+	if c := g.want("r", state.Running).Position; *c.Left != 50*time.Second || c.At != 10*time.Second {
 		t.Errorf("held for 5 s, got %+v", c)
 	}
 }

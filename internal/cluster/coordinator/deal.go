@@ -30,14 +30,14 @@ func (r *run) deal(now time.Time, t table) {
 	}
 	clock := max(now.Sub(r.StartedAt), 0)
 	r.settleHands(clock, t)
-	if !r.Phase.Going() {
+	if !r.Phase.Active() {
 		return
 	}
 	r.invite(t)
 	if !r.Sharing.Shared {
 		return
 	}
-	next := maps.Clone(r.Hands)
+	next := maps.Clone(r.Assignments)
 	r.turn(clock)
 	r.seat(next, t)
 	r.moveShards(clock, next, t)
@@ -48,24 +48,24 @@ func (r *run) deal(now time.Time, t table) {
 
 // dealFirst deals a run that has not started, in which nothing needs handing over.
 func (r *run) dealFirst(able []string) {
-	hands, shares := map[string]state.Hand{}, traffic.Deal(nil, able[:min(len(able), r.mostTakers())])
+	hands, shares := map[string]state.Assignment{}, traffic.Deal(nil, able[:min(len(able), r.mostTakers())])
 	for _, id := range able {
-		hands[id] = state.Hand{Serial: 1, Shards: state.Shards(shares[id]), Alone: len(able) == 1}
+		hands[id] = state.Assignment{Serial: 1, Shards: state.Shards(shares[id]), Alone: len(able) == 1}
 	}
-	sharing := state.Sharing{Shared: len(able) > 1, Heading: state.Heading{Turn: state.Turn{Revision: r.order.Revision}}}
+	sharing := state.Sharing{Shared: len(able) > 1, Snapshot: state.Snapshot{ScheduledUpdate: state.ScheduledUpdate{Revision: r.order.Revision}}}
 	if sharing.Shared {
 		r.allowFirst(hands)
 	}
-	if len(hands)+len(r.Hands) > 0 && !reflect.DeepEqual(hands, r.Hands) || !reflect.DeepEqual(sharing, r.Sharing) {
-		r.Hands, r.Sharing, r.changed = hands, sharing, true
+	if len(hands)+len(r.Assignments) > 0 && !reflect.DeepEqual(hands, r.Assignments) || !reflect.DeepEqual(sharing, r.Sharing) {
+		r.Assignments, r.Sharing, r.changed = hands, sharing, true
 	}
 }
 
 // dealt returns, in order, the agents whose samples are expected now.
 func (r *run) dealt() []string {
-	ids := make([]string, 0, len(r.Hands))
-	for id, h := range r.Hands {
-		if h.Held() != (state.Shards{}) || h.Serial > 0 && r.progress[id].Hand > 0 {
+	ids := make([]string, 0, len(r.Assignments))
+	for id, h := range r.Assignments {
+		if h.Held() != (state.Shards{}) || h.Serial > 0 && r.progress[id].Assignment > 0 {
 			ids = append(ids, id)
 		}
 	}
@@ -75,27 +75,29 @@ func (r *run) dealt() []string {
 
 // answered reports whether an agent has taken up its hand, and so may be given the next.
 func (r *run) answered(id string) bool {
-	serial := r.Hands[id].Serial
-	return serial > 0 && r.progress[id].Hand >= serial
+	serial := r.Assignments[id].Serial
+	return serial > 0 && r.progress[id].Assignment >= serial
 }
 
 // closing reports whether an agent will start no more sessions.
 func (r *run) closing(id string) bool { return r.progress[id].Stage >= state.StageDraining }
 
 // setHand and dropHand leave the earlier map as it was, for those who still hold a record with it.
-func (r *run) setHand(id string, h state.Hand) { r.Hands, r.changed = with(r.Hands, id, h), true }
+func (r *run) setHand(id string, h state.Assignment) {
+	r.Assignments, r.changed = with(r.Assignments, id, h), true
+}
 
 func (r *run) dropHand(id string) {
-	r.Hands, r.changed = maps.Clone(r.Hands), true
-	delete(r.Hands, id)
+	r.Assignments, r.changed = maps.Clone(r.Assignments), true
+	delete(r.Assignments, id)
 	delete(r.progress, id)
 	r.sumProgress()
 }
 
 // offer gives each agent its next hand, if that differs.
-func (r *run) offer(next map[string]state.Hand) {
+func (r *run) offer(next map[string]state.Assignment) {
 	for id, h := range next {
-		old := r.Hands[id]
+		old := r.Assignments[id]
 		if reflect.DeepEqual(h, old) {
 			continue
 		}
@@ -108,44 +110,44 @@ func (r *run) offer(next map[string]state.Hand) {
 // its shards have to move.
 func (r *run) invite(t table) {
 	for _, id := range t.able {
-		if _, has := r.Hands[id]; !has {
+		if _, has := r.Assignments[id]; !has {
 			delete(r.progress, id)
-			r.setHand(id, state.Hand{})
+			r.setHand(id, state.Assignment{})
 		}
 	}
 	if r.Sharing.Shared {
 		return
 	}
-	for id, h := range r.Hands {
+	for id, h := range r.Assignments {
 		able := slices.Contains(t.able, id)
 		if h.Alone && !able || !h.Alone && able && t.ready(id) {
 			r.Sharing.Shared, r.changed = true, true
 		}
 	}
-	for id, h := range r.Hands {
+	for id, h := range r.Assignments {
 		if h.Alone && r.Sharing.Shared {
-			lone := map[string]state.Hand{id: h}
+			lone := map[string]state.Assignment{id: h}
 			r.allowFirst(lone)
-			r.setHand(id, state.Hand{Serial: h.Serial + 1, Shards: h.Shards, Alone: true, Allowances: lone[id].Allowances})
+			r.setHand(id, state.Assignment{Serial: h.Serial + 1, Shards: h.Shards, Alone: true, Quotas: lone[id].Quotas})
 		}
 	}
 }
 
 // seat lets the newcomers that are ready start, with no shards yet.
-func (r *run) seat(next map[string]state.Hand, t table) {
+func (r *run) seat(next map[string]state.Assignment, t table) {
 	if r.undecided() {
 		return
 	}
 	for _, id := range t.able {
 		if next[id].Serial == 0 && t.ready(id) {
-			next[id] = state.Hand{Serial: 1, Waiting: true}
+			next[id] = state.Assignment{Serial: 1, Waiting: true}
 		}
 	}
 }
 
 // undecided reports whether an agent that was alone has yet to say where it had come.
 func (r *run) undecided() bool {
-	for _, h := range r.Hands {
+	for _, h := range r.Assignments {
 		if h.Alone {
 			return true
 		}
@@ -155,15 +157,15 @@ func (r *run) undecided() bool {
 
 // settleHands takes in what agents have answered, and lets go of those that are gone.
 func (r *run) settleHands(clock time.Duration, t table) {
-	for _, id := range slices.Sorted(maps.Keys(r.Hands)) {
+	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
 		r.rescue(id, clock)
-		h, p := r.Hands[id], r.progress[id]
-		if r.answered(id) && (h.Giving.Len() > 0 || len(h.Gains) > 0 || h.Alone && r.Sharing.Shared) {
-			r.loosen(state.Lot{Shards: h.Giving, From: nextIDs(p), At: clock})
-			h.Giving, h.Gains, h.Alone = state.Shards{}, nil, false
+		h, p := r.Assignments[id], r.progress[id]
+		if r.answered(id) && (h.Outgoing.Len() > 0 || len(h.Incoming) > 0 || h.Alone && r.Sharing.Shared) {
+			r.loosen(state.Transfer{Shards: h.Outgoing, From: nextIDs(p), At: clock})
+			h.Outgoing, h.Incoming, h.Alone = state.Shards{}, nil, false
 			r.setHand(id, h)
 		}
-		able, playing := slices.Contains(t.able, id), h.Held().Len() > 0 || p.Hand > 0
+		able, playing := slices.Contains(t.able, id), h.Held().Len() > 0 || p.Assignment > 0
 		switch done := p.Stage == state.StageDone; {
 		case done && (h.Dismissed || !able && len(r.dealt()) > 1):
 			r.keepRemnant(id, clock)

@@ -24,9 +24,9 @@ func (f *crew) succeed() {
 		totals.Add(uint64(i+1), s)
 	}
 	e := Estate{
-		Workspace: &state.Workspace{Orders: []state.Order{f.order}}, Runs: map[string]*state.Run{"r": record},
+		Workspace: &state.Workspace{Specs: []state.RunSpec{f.order}}, Runs: map[string]*state.Run{"r": record},
 		Totals: map[string]*metrics.Totals{"r": totals}, Agents: map[string]*state.Agent{},
-		Sequence: f.sequence, Before: &state.Lease{Resigned: true, Seen: now},
+		Sequence: f.sequence, Before: &state.LeaderLease{Resigned: true, Seen: now},
 	}
 	for _, p := range f.peers {
 		if p.beat != nil {
@@ -86,8 +86,8 @@ func backlog(t *testing.T, goes func(*peer)) *crew {
 	f.peers[0].slow = 900 * time.Millisecond
 	f.pass(3500 * time.Millisecond)
 	goes(f.peers[1])
-	if f.pass(3200 * time.Millisecond); len(f.record.Hands) != 1 || f.record.Phase != state.Running {
-		t.Fatalf("the run is %s, with hands %+v", f.record.Phase, f.record.Hands)
+	if f.pass(3200 * time.Millisecond); len(f.record.Assignments) != 1 || f.record.Phase != state.Running {
+		t.Fatalf("the run is %s, with hands %+v", f.record.Phase, f.record.Assignments)
 	}
 	return f
 }

@@ -44,9 +44,9 @@ func (r *run) mostTakers() int {
 // takers returns the agents that are to have shards, those that hold most first.
 func (r *run) takers(t table) []string {
 	ids := slices.DeleteFunc(r.dealt(), func(id string) bool {
-		return !slices.Contains(t.able, id) || r.closing(id) || r.Hands[id].Dismissed
+		return !slices.Contains(t.able, id) || r.closing(id) || r.Assignments[id].Dismissed
 	})
-	slices.SortStableFunc(ids, func(a, b string) int { return r.Hands[b].Shards.Len() - r.Hands[a].Shards.Len() })
+	slices.SortStableFunc(ids, func(a, b string) int { return r.Assignments[b].Shards.Len() - r.Assignments[a].Shards.Len() })
 	return ids[:min(len(ids), r.mostTakers())]
 }
 
@@ -58,7 +58,7 @@ func (r *run) wanted(takers []string) map[string]traffic.Share {
 	}
 	held, even := map[string]traffic.Share{}, 0
 	for _, id := range takers {
-		held[id] = traffic.Share(r.Hands[id].Shards)
+		held[id] = traffic.Share(r.Assignments[id].Shards)
 		if n := held[id].Len(); n == traffic.Shards/len(takers) || n == traffic.Shards/len(takers)+1 {
 			even += n
 		}
@@ -74,41 +74,41 @@ func (r *run) wanted(takers []string) map[string]traffic.Share {
 
 // moveShards hands loose shards to their takers, and asks givers for theirs. A
 // taker is told to wait first, lest it end just before arrivals come its way.
-func (r *run) moveShards(clock time.Duration, next map[string]state.Hand, t table) {
+func (r *run) moveShards(clock time.Duration, next map[string]state.Assignment, t table) {
 	if r.undecided() {
 		return
 	}
 	wanted, dealt := r.wanted(r.takers(t)), r.dealt()
 	// movable leaves out the shards of agents that have come to their end, whether or not those are still there.
 	var movable, unexpected state.Shards
-	for _, lot := range r.Sharing.Loose {
-		movable = movable.With(lot.Shards)
+	for _, lot := range r.Sharing.Unassigned {
+		movable = movable.Union(lot.Shards)
 	}
 	for _, id := range dealt {
-		if h := r.Hands[id]; !r.closing(id) {
-			if movable = movable.With(h.Held()); !h.Waiting || !r.answered(id) {
-				unexpected = unexpected.With(state.Shards(wanted[id]))
+		if h := r.Assignments[id]; !r.closing(id) {
+			if movable = movable.Union(h.Held()); !h.Waiting || !r.answered(id) {
+				unexpected = unexpected.Union(state.Shards(wanted[id]))
 			}
 		}
 	}
 	r.spoil(clock)
-	loose, revising := r.Sharing.Loose, r.revising()
+	loose, revising := r.Sharing.Unassigned, r.revising()
 	for _, id := range dealt {
 		h, want := next[id], state.Shards(wanted[id])
 		if !r.answered(id) || r.closing(id) || h.Dismissed {
 			continue
 		}
 		if !revising {
-			h.Gains = r.take(want, loose, clock)
-			for _, lot := range h.Gains {
-				h.Shards = h.Shards.With(lot.Shards)
+			h.Incoming = r.take(want, loose, clock)
+			for _, lot := range h.Incoming {
+				h.Shards = h.Shards.Union(lot.Shards)
 			}
 			// Giving and gaining at once would count the gained seats against the given clients.
-			if surplus := h.Shards.Without(want); len(h.Gains) == 0 && surplus.Within(unexpected).Len() == 0 {
-				h.Giving, h.Shards = surplus, h.Shards.Without(surplus)
+			if surplus := h.Shards.Minus(want); len(h.Incoming) == 0 && surplus.Intersect(unexpected).Len() == 0 {
+				h.Outgoing, h.Shards = surplus, h.Shards.Minus(surplus)
 			}
 		}
-		h.Waiting = want.Without(h.Shards).Within(movable).Len() > 0
+		h.Waiting = want.Minus(h.Shards).Intersect(movable).Len() > 0
 		h.Dismissed = !slices.Contains(t.able, id) && h.Held().Len() == 0
 		next[id] = h
 	}
@@ -116,45 +116,45 @@ func (r *run) moveShards(clock time.Duration, next map[string]state.Hand, t tabl
 
 // take removes from the loose shards those that an agent wants. all are those
 // that were loose as the deal began, whose takers share spawn_rate.
-func (r *run) take(want state.Shards, all []state.Lot, clock time.Duration) (gains []state.Lot) {
-	var rest []state.Lot
+func (r *run) take(want state.Shards, all []state.Transfer, clock time.Duration) (gains []state.Transfer) {
+	var rest []state.Transfer
 	gained, moving := 0, 0
-	for _, lot := range r.Sharing.Loose {
+	for _, lot := range r.Sharing.Unassigned {
 		gain := lot
-		if gain.Shards = lot.Shards.Within(want); gain.Shards.Len() > 0 {
+		if gain.Shards = lot.Shards.Intersect(want); gain.Shards.Len() > 0 {
 			if gain.Lost {
 				r.noteGap(lot.At, clock, noTaker)
 				gain.At = clock
 			}
 			gains, gained = append(gains, gain), gained+gain.Shards.Len()
 		}
-		if lot.Shards = lot.Shards.Without(want); lot.Shards.Len() > 0 {
+		if lot.Shards = lot.Shards.Minus(want); lot.Shards.Len() > 0 {
 			rest = append(rest, lot)
 		}
 	}
 	for _, lot := range all {
 		moving += lot.Shards.Len()
 	}
-	for _, h := range r.Hands {
-		moving += h.Giving.Len()
+	for _, h := range r.Assignments {
+		moving += h.Outgoing.Len()
 	}
 	for i := range gains {
-		gains[i].Pace, r.Sharing.Loose = float64(gained)/float64(moving), rest
+		gains[i].Pace, r.Sharing.Unassigned = float64(gained)/float64(moving), rest
 	}
 	return gains
 }
 
 // reserve keeps takers out of the room that givers' clients have yet to leave.
-func (r *run) reserve(next map[string]state.Hand) {
+func (r *run) reserve(next map[string]state.Assignment) {
 	for id, h := range next {
-		if !r.answered(id) || len(h.Gains)+len(h.Reserved) == 0 {
+		if !r.answered(id) || len(h.Incoming)+len(h.Reserved) == 0 {
 			continue
 		}
 		h.Reserved = nil
-		for other := range r.Hands {
-			for name, stake := range r.progress[other].Stakes {
-				if other != id && stake.Lingering > 0 {
-					h.Reserved = with(h.Reserved, name, h.Reserved[name]+stake.Lingering)
+		for other := range r.Assignments {
+			for name, stake := range r.progress[other].Statuses {
+				if other != id && stake.Stopping > 0 {
+					h.Reserved = with(h.Reserved, name, h.Reserved[name]+stake.Stopping)
 				}
 			}
 		}
@@ -170,34 +170,34 @@ func with[V any](m map[string]V, key string, v V) map[string]V {
 	return next
 }
 
-func (r *run) loosen(lot state.Lot) {
+func (r *run) loosen(lot state.Transfer) {
 	if lot.Shards.Len() > 0 {
-		r.Sharing.Loose, r.changed = append(slices.Clone(r.Sharing.Loose), lot), true
+		r.Sharing.Unassigned, r.changed = append(slices.Clone(r.Sharing.Unassigned), lot), true
 	}
 }
 
 // spoil gives up on the arrivals that have waited too long for a taker.
 func (r *run) spoil(clock time.Duration) {
-	for i, lot := range r.Sharing.Loose {
+	for i, lot := range r.Sharing.Unassigned {
 		if !lot.Lost && clock-lot.At > freshFor {
-			r.Sharing.Loose, r.changed = slices.Clone(r.Sharing.Loose), true
-			r.Sharing.Loose[i].Lost = true
+			r.Sharing.Unassigned, r.changed = slices.Clone(r.Sharing.Unassigned), true
+			r.Sharing.Unassigned[i].Lost = true
 		}
 	}
 }
 
 func nextIDs(p state.Progress) map[string]int64 {
 	ids := map[string]int64{}
-	for name, stake := range p.Stakes {
+	for name, stake := range p.Statuses {
 		ids[name] = stake.NextID
 	}
 	return ids
 }
 
 // unusedIDs are above those known to be used in a hand, which its agent may not have taken up.
-func unusedIDs(h state.Hand, p state.Progress) map[string]int64 {
+func unusedIDs(h state.Assignment, p state.Progress) map[string]int64 {
 	ids := nextIDs(p)
-	for _, lot := range h.Gains {
+	for _, lot := range h.Incoming {
 		for name, from := range lot.From {
 			ids[name] = max(ids[name], from)
 		}
@@ -208,8 +208,8 @@ func unusedIDs(h state.Hand, p state.Progress) map[string]int64 {
 // leave lets go of an agent whose every session is accounted for.
 func (r *run) leave(id string) {
 	p := r.progress[id]
-	for name, stake := range p.Stakes {
-		r.Sharing.Used = with(r.Sharing.Used, name, r.Sharing.Used[name]+stake.Booked)
+	for name, stake := range p.Statuses {
+		r.Sharing.Used = with(r.Sharing.Used, name, r.Sharing.Used[name]+stake.Admitted)
 	}
 	for _, g := range p.Gaps {
 		r.Sharing.PastGaps = state.WithGap(slices.Clone(r.Sharing.PastGaps), g)
@@ -219,7 +219,7 @@ func (r *run) leave(id string) {
 
 // bury lets go of an agent that has died.
 func (r *run) bury(id string, clock time.Duration) {
-	h, p := r.Hands[id], r.progress[id]
+	h, p := r.Assignments[id], r.progress[id]
 	ids := unusedIDs(h, p)
 	for name := range r.Declared.Actions {
 		ids[name] += unreported
@@ -232,7 +232,7 @@ func (r *run) bury(id string, clock time.Duration) {
 	for _, level := range p.Populations {
 		sending = sending || level.Active > 0
 	}
-	r.loosen(state.Lot{Shards: shards, From: ids, At: clock, Lost: true})
+	r.loosen(state.Transfer{Shards: shards, From: ids, At: clock, Lost: true})
 	if r.leave(id); shards.Len() > 0 || sending {
 		r.noteGap(min(p.Elapsed, clock-1), clock, "agent "+id+" was lost")
 	}

@@ -10,16 +10,16 @@ import (
 // stranded reports whether an agent came to the run's old end before it heard of
 // a revision or a hold under which another goes on. An agent never starts again.
 func (r *run) stranded(id string) bool {
-	return r.closing(id) && r.goesOnPast(r.progress[id].Heading)
+	return r.closing(id) && r.goesOnPast(r.progress[id].Snapshot)
 }
 
 // goesOnPast reports whether an agent is still sending under a later course than one that came to its end.
-func (r *run) goesOnPast(own state.Heading) bool {
-	if !r.Phase.Going() {
+func (r *run) goesOnPast(own state.Snapshot) bool {
+	if !r.Phase.Active() {
 		return false
 	}
-	for other := range r.Hands {
-		h := r.progress[other].Heading
+	for other := range r.Assignments {
+		h := r.progress[other].Snapshot
 		if !r.closing(other) && h.Serial > own.Serial && (h.Revision > own.Revision || h.Hold != own.Hold || h.Delay != own.Delay) {
 			return true
 		}
@@ -30,7 +30,7 @@ func (r *run) goesOnPast(own state.Heading) bool {
 // rescue records the load that a stranded agent leaves unsent, and frees its
 // shards once its clients are gone, so that the total never goes over.
 func (r *run) rescue(id string, clock time.Duration) {
-	h, p := r.Hands[id], r.progress[id]
+	h, p := r.Assignments[id], r.progress[id]
 	shards := h.Held()
 	if shards.Len() == 0 || !r.stranded(id) {
 		return
@@ -45,37 +45,37 @@ func (r *run) rescue(id string, clock time.Duration) {
 		r.sumProgress()
 	}
 	if done {
-		r.loosen(state.Lot{Shards: shards, From: unusedIDs(h, p), At: clock, Lost: true})
-		r.setHand(id, state.Hand{Serial: h.Serial, Allowances: h.Allowances})
+		r.loosen(state.Transfer{Shards: shards, From: unusedIDs(h, p), At: clock, Lost: true})
+		r.setHand(id, state.Assignment{Serial: h.Serial, Quotas: h.Quotas})
 	}
 }
 
 // keepRemnant sets aside the shards of an agent that is done and about to leave. They
 // are not loose, as nothing is missing unless the run is extended before the others end.
 func (r *run) keepRemnant(id string, clock time.Duration) {
-	h, p := r.Hands[id], r.progress[id]
+	h, p := r.Assignments[id], r.progress[id]
 	if shards := h.Held(); shards.Len() > 0 {
-		lot := state.Lot{Shards: shards, From: unusedIDs(h, p), At: min(p.Elapsed, clock-1), Lost: true}
-		p.Heading.Populations = nil
-		r.Sharing.Remnants = append(slices.Clone(r.Sharing.Remnants), state.Remnant{Agent: id, Lot: lot, Heading: p.Heading})
+		lot := state.Transfer{Shards: shards, From: unusedIDs(h, p), At: min(p.Elapsed, clock-1), Lost: true}
+		p.Snapshot.Populations = nil
+		r.Sharing.Finished = append(slices.Clone(r.Sharing.Finished), state.FinishedShards{Agent: id, Transfer: lot, Snapshot: p.Snapshot})
 	}
 }
 
 // loosenRemnants frees the shards that a run has gone on without.
 func (r *run) loosenRemnants(clock time.Duration) {
-	var kept []state.Remnant
-	for _, left := range r.Sharing.Remnants {
-		if !r.goesOnPast(left.Heading) {
+	var kept []state.FinishedShards
+	for _, left := range r.Sharing.Finished {
+		if !r.goesOnPast(left.Snapshot) {
 			kept = append(kept, left)
 			continue
 		}
-		r.noteGap(left.Lot.At, clock, "agent "+left.Agent+" had left before the run was extended")
-		r.loosen(left.Lot)
+		r.noteGap(left.Transfer.At, clock, "agent "+left.Agent+" had left before the run was extended")
+		r.loosen(left.Transfer)
 	}
-	r.Sharing.Remnants = kept
+	r.Sharing.Finished = kept
 }
 
 // passedOver reports whether an agent has no more to do with the revision that the run is on.
 func (r *run) passedOver(id string) bool {
-	return r.closing(id) && r.Hands[id].Shards.Len() == 0 && r.progress[id].Revision < r.Sharing.Heading.Revision
+	return r.closing(id) && r.Assignments[id].Shards.Len() == 0 && r.progress[id].Revision < r.Sharing.Snapshot.Revision
 }

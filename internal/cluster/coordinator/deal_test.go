@@ -67,7 +67,7 @@ func churn(t *rapid.T, f *crew, deaths bool) {
 			f.join(delays.Draw(t, "delay"))
 		case kind == 1 && deaths:
 			staying[rapid.IntRange(0, len(staying)-1).Draw(t, "dying")].dead = true
-		case len(f.record.Hands) > 0 && f.record.Hands[staying[0].id].Serial > 0:
+		case len(f.record.Assignments) > 0 && f.record.Assignments[staying[0].id].Serial > 0:
 			staying[rapid.IntRange(0, len(staying)-1).Draw(t, "leaving")].leaving = true
 		}
 		if rapid.Bool().Draw(t, "succession") {
@@ -206,7 +206,7 @@ func TestADrainingRunOutlivesItsAgents(t *testing.T) {
 		f := newCrew(t, visitors(t, "", "clients = 4"), 2)
 		f.takes = 2 * time.Second
 		f.pass(time.Second)
-		f.order.Ask(state.Stop{Reason: "destroyed"})
+		f.order.RequestStop(state.Stop{Reason: "destroyed"})
 		f.publish()
 		f.pass(5 * crewStep)
 		for _, p := range f.peers[:dying] {

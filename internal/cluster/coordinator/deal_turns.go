@@ -13,18 +13,18 @@ const turnLead = 250 * time.Millisecond
 
 // noteHeading keeps what a joiner needs, from the first agent to have made each turn.
 func (r *run) noteHeading(p state.Progress) {
-	known := r.Sharing.Heading
-	if p.Heading.Revision > 0 && (r.Hands[p.Agent].Alone || p.Heading.Serial > known.Serial ||
-		p.Heading.Serial == known.Serial && known.Populations == nil) {
-		r.Sharing.Heading = p.Heading
+	known := r.Sharing.Snapshot
+	if p.Snapshot.Revision > 0 && (r.Assignments[p.Agent].Alone || p.Snapshot.Serial > known.Serial ||
+		p.Snapshot.Serial == known.Serial && known.Populations == nil) {
+		r.Sharing.Snapshot = p.Snapshot
 	}
 }
 
-func (r *run) lastTurn() state.Turn {
-	if turns := r.Sharing.Turns; len(turns) > 0 {
+func (r *run) lastTurn() state.ScheduledUpdate {
+	if turns := r.Sharing.Updates; len(turns) > 0 {
 		return turns[len(turns)-1]
 	}
-	return r.Sharing.Heading.Turn
+	return r.Sharing.Snapshot.ScheduledUpdate
 }
 
 // turn sets a time for what has changed since the last turn.
@@ -32,12 +32,12 @@ func (r *run) turn(clock time.Duration) {
 	if r.undecided() {
 		return
 	}
-	if len(r.dealt()) == 0 && r.Sharing.Heading.Revision != r.order.Revision {
+	if len(r.dealt()) == 0 && r.Sharing.Snapshot.Revision != r.order.Revision {
 		r.startAfresh()
 	}
 	last := r.lastTurn()
 	r.forgetTurns()
-	next := state.Turn{
+	next := state.ScheduledUpdate{
 		Serial: last.Serial + 1, At: max(clock+turnLead, last.At),
 		Revision: last.Revision, Hold: r.Phase == state.Holding, Clients: r.Steered,
 	}
@@ -45,20 +45,20 @@ func (r *run) turn(clock time.Duration) {
 		next.Revision = r.order.Revision
 	}
 	if next.Revision != last.Revision || next.Hold != last.Hold || !maps.Equal(next.Clients, last.Clients) {
-		r.Sharing.Turns, r.changed = append(slices.Clone(r.Sharing.Turns), next), true
+		r.Sharing.Updates, r.changed = append(slices.Clone(r.Sharing.Updates), next), true
 	}
 }
 
 // forgetTurns drops those that every agent has made.
 func (r *run) forgetTurns() {
-	made := r.Sharing.Heading.Serial
-	for id, h := range r.Hands {
+	made := r.Sharing.Snapshot.Serial
+	for id, h := range r.Assignments {
 		if h.Serial > 0 && !r.closing(id) {
-			made = min(made, r.progress[id].Heading.Serial)
+			made = min(made, r.progress[id].Snapshot.Serial)
 		}
 	}
-	for len(r.Sharing.Turns) > 0 && r.Sharing.Turns[0].Serial <= made {
-		r.Sharing.Turns = r.Sharing.Turns[1:]
+	for len(r.Sharing.Updates) > 0 && r.Sharing.Updates[0].Serial <= made {
+		r.Sharing.Updates = r.Sharing.Updates[1:]
 	}
 }
 
@@ -66,12 +66,12 @@ func (r *run) forgetTurns() {
 // shard is on its way: a revision may replace the population whose numbers it goes by.
 func (r *run) canRevise() bool {
 	dealt := r.dealt()
-	if len(dealt) == 0 || slices.ContainsFunc(r.Sharing.Loose, func(lot state.Lot) bool { return !lot.Lost }) {
+	if len(dealt) == 0 || slices.ContainsFunc(r.Sharing.Unassigned, func(lot state.Transfer) bool { return !lot.Lost }) {
 		return false
 	}
 	return !slices.ContainsFunc(dealt, func(id string) bool {
-		h := r.Hands[id]
-		return !r.closing(id) && (r.progress[id].Prepared != r.order.Revision || h.Giving.Len()+len(h.Gains) > 0)
+		h := r.Assignments[id]
+		return !r.closing(id) && (r.progress[id].Prepared != r.order.Revision || h.Outgoing.Len()+len(h.Incoming) > 0)
 	})
 }
 
@@ -85,15 +85,15 @@ func (r *run) revising() bool {
 // continue the old numbering, so ids go on from well beyond it.
 func (r *run) startAfresh() {
 	const beyond = 1000 * unreported
-	old := r.Sharing.Heading
-	heading := state.Heading{Turn: old.Turn, HeldAt: old.HeldAt, Delay: old.Delay, Populations: map[string]state.Track{}}
+	old := r.Sharing.Snapshot
+	heading := state.Snapshot{ScheduledUpdate: old.ScheduledUpdate, HeldAt: old.HeldAt, Delay: old.Delay, Populations: map[string]state.PopulationSnapshot{}}
 	heading.Serial, heading.Revision = r.lastTurn().Serial+1, r.order.Revision
 	for name := range r.Declared.Actions {
-		heading.Populations[name] = state.Track{FirstID: (old.Populations[name].FirstID/beyond + 1) * beyond}
+		heading.Populations[name] = state.PopulationSnapshot{FirstID: (old.Populations[name].FirstID/beyond + 1) * beyond}
 	}
-	loose := slices.Clone(r.Sharing.Loose)
+	loose := slices.Clone(r.Sharing.Unassigned)
 	for i := range loose {
 		loose[i].Lost = true
 	}
-	r.Sharing.Heading, r.Sharing.Turns, r.Sharing.Loose, r.changed = heading, nil, loose, true
+	r.Sharing.Snapshot, r.Sharing.Updates, r.Sharing.Unassigned, r.changed = heading, nil, loose, true
 }

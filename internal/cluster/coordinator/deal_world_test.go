@@ -32,7 +32,7 @@ type crew struct {
 	t      failer
 	c      *Coordinator
 	now    time.Duration
-	order  state.Order
+	order  state.RunSpec
 	sims   []*compile.Simulation
 	record *state.Run
 	peers  []*peer
@@ -110,7 +110,7 @@ behavior %[1]q {
 
 func newCrew(t failer, sim *compile.Simulation, agents int) *crew {
 	f := &crew{t: t, c: New(Options{Shared: true, Lead: 200 * time.Millisecond}, nil), takes: 100 * time.Millisecond}
-	f.order = state.Order{Run: "r", Simulation: "main", Seed: 7}
+	f.order = state.RunSpec{Run: "r", Simulation: "main", Seed: 7}
 	for range agents {
 		f.join(crewStep)
 	}
@@ -132,7 +132,7 @@ func (f *crew) apply(sim *compile.Simulation) {
 }
 
 func (f *crew) publish() {
-	f.c.SetWorkspace(epoch.Add(f.now), &state.Workspace{Orders: []state.Order{f.order}})
+	f.c.SetWorkspace(epoch.Add(f.now), &state.Workspace{Specs: []state.RunSpec{f.order}})
 }
 
 func (f *crew) ended() bool { return f.record != nil && f.record.Phase.Ended() }
@@ -175,7 +175,7 @@ func (f *crew) stepPeer(p *peer) {
 	if len(records) > 0 {
 		p.record = records[len(records)-1]
 	}
-	if r := p.record; r != nil && r.Holds(p.id) {
+	if r := p.record; r != nil && r.HasAssignment(p.id) {
 		news := len(records) > 0
 		if len(p.prepared) == 0 || p.prepared[len(p.prepared)-1].Number < len(f.sims) {
 			f.prepare(p)
@@ -198,7 +198,7 @@ func (f *crew) stepPeer(p *peer) {
 	if len(p.prepared) > 0 {
 		beat.Ready = []string{"r"}
 	}
-	p.dead = p.leaving && p.record != nil && !p.record.Holds(p.id)
+	p.dead = p.leaving && p.record != nil && !p.record.HasAssignment(p.id)
 	beat.Gone, beat.Seen, p.beat = p.dead, epoch.Add(f.now), beat
 	f.c.HearAgent(epoch.Add(f.now), beat)
 }
@@ -258,7 +258,7 @@ func (f *crew) clients() (n int) {
 func (f *crew) finish() []string {
 	f.t.Helper()
 	if f.pass(3 * time.Minute); f.record.Phase != state.Finished {
-		f.t.Fatalf("the run is %s at %s: %+v", f.record.Phase, f.now, f.record.Hands)
+		f.t.Fatalf("the run is %s at %s: %+v", f.record.Phase, f.now, f.record.Assignments)
 	}
 	var all []string
 	for _, v := range f.visits {

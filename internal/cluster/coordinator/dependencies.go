@@ -17,7 +17,7 @@ func (c *Coordinator) served(now time.Time) (bool, *state.Stop) {
 	}
 	ready := true
 	for _, name := range slices.Sorted(maps.Keys(c.workspace.Dependencies)) {
-		answered, problem := c.workspace.Dependencies[name].Answer(name, agents)
+		answered, problem := c.workspace.Dependencies[name].Acknowledged(name, agents)
 		if problem != "" {
 			return false, state.ErrorStop(problem)
 		}
@@ -35,9 +35,9 @@ func (c *Coordinator) takeTolls(r *run) {
 	for _, a := range c.agents {
 		word, process := a.Proxies.Runs[r.ID], a.Proxies.Process
 		r.injecting = r.injecting || process != "" && !word.Over && !a.Gone
-		if len(word.Tolls) > 0 && !reflect.DeepEqual(word.Tolls, r.Tolls[process]) && !c.succeeded(a) {
-			r.Tolls = maps.Collect(maps.All(r.Tolls))
-			r.Tolls[process], r.changed = word.Tolls, true
+		if len(word.Stats) > 0 && !reflect.DeepEqual(word.Stats, r.FaultStats[process]) && !c.succeeded(a) {
+			r.FaultStats = maps.Collect(maps.All(r.FaultStats))
+			r.FaultStats[process], r.changed = word.Stats, true
 		}
 	}
 }

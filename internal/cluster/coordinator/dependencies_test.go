@@ -15,10 +15,10 @@ func (w *world) beatWith(agent, host string, p state.Proxies) {
 
 func TestHaltedRunEndsOnlyOnceEveryAgentHasLiftedItsFaults(t *testing.T) {
 	w := running(t)
-	w.edit(func(o *state.Order) { o.Config, o.Declared.Faults = "with a fault", []state.Fault{{Name: "f"}} })
+	w.edit(func(o *state.RunSpec) { o.Config, o.Declared.Faults = "with a fault", []state.Fault{{Name: "f"}} })
 	say := func(agent string, touched int64, over bool) {
-		word := state.Injection{Tolls: map[string]state.Toll{"f": {Touched: touched}}, Over: over}
-		w.beatWith(agent, agent, state.Proxies{Runs: map[string]state.Injection{"r": word}})
+		word := state.FaultReport{Stats: map[string]state.FaultStats{"f": {Touched: touched}}, Over: over}
+		w.beatWith(agent, agent, state.Proxies{Runs: map[string]state.FaultReport{"r": word}})
 	}
 	w.ask(halt)
 	say("a", 5, true)
@@ -26,8 +26,8 @@ func TestHaltedRunEndsOnlyOnceEveryAgentHasLiftedItsFaults(t *testing.T) {
 	w.reach(state.StageDone)
 	w.want("r", state.Draining)
 	say("without shards", 2, true)
-	if r := w.want("r", state.Halted); r.Toll("f").Touched != 7 {
-		t.Errorf("got %+v, want 7 touched", r.Tolls)
+	if r := w.want("r", state.Halted); r.FaultTotal("f").Touched != 7 {
+		t.Errorf("got %+v, want 7 touched", r.FaultStats)
 	}
 }
 
@@ -35,11 +35,11 @@ func TestRunStartsOnceEveryMachineServesTheDependency(t *testing.T) {
 	for host, want := range map[string]state.Phase{"one": state.Running, "another": state.Finished} {
 		w := newWorld(t)
 		w.order("r", "main")
-		w.SetWorkspace(w.now, &state.Workspace{Orders: w.orders, Dependencies: map[string]state.DependencyOrder{"d": {Serial: 1}}})
+		w.SetWorkspace(w.now, &state.Workspace{Specs: w.orders, Dependencies: map[string]state.DependencySpec{"d": {Serial: 1}}})
 		w.beatWith("b", host, state.Proxies{})
-		w.beatWith("a", "one", state.Proxies{Served: map[string]state.Served{"d": {Serial: 1}}})
+		w.beatWith("a", "one", state.Proxies{Status: map[string]state.ProxyStatus{"d": {Serial: 1}}})
 		w.want("r", state.Starting)
-		w.beatWith("b", host, state.Proxies{Served: map[string]state.Served{"d": {Serial: 1, Problem: "in use"}}})
+		w.beatWith("b", host, state.Proxies{Status: map[string]state.ProxyStatus{"d": {Serial: 1, Problem: "in use"}}})
 		w.want("r", want)
 	}
 }

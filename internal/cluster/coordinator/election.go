@@ -10,7 +10,7 @@ import (
 // compare-and-set picks the winner. Its zero value has seen no lease. It never
 // compares readings of two clocks.
 type Election struct {
-	lease *state.Lease
+	lease *state.LeaderLease
 	// heard is when the lease was first seen as it now is.
 	heard time.Time
 	// current is the time up to which every write has been heard.
@@ -19,7 +19,7 @@ type Election struct {
 
 // HearLease takes in the lease as it was read or watched; nil changes nothing.
 // Hearing a write again, as from a watch that has healed, is no renewal.
-func (e *Election) HearLease(now time.Time, l *state.Lease) {
+func (e *Election) HearLease(now time.Time, l *state.LeaderLease) {
 	if l == nil {
 		return
 	}
@@ -34,7 +34,7 @@ func (e *Election) HearLease(now time.Time, l *state.Lease) {
 
 // HearFirst takes in the lease as an agent finds it on joining, when the store's clock read storeNow.
 // A lease that ran out before then need not be watched for another timeout.
-func (e *Election) HearFirst(now, storeNow time.Time, l *state.Lease) {
+func (e *Election) HearFirst(now, storeNow time.Time, l *state.LeaderLease) {
 	if l != nil {
 		e.HearLease(now.Add(-max(storeNow.Sub(l.Seen), 0)), l)
 	}
@@ -44,7 +44,7 @@ func (e *Election) HearFirst(now, storeNow time.Time, l *state.Lease) {
 func (e *Election) HearCurrent(t time.Time) { e.current = later(e.current, t) }
 
 // Lease is the one to campaign over, or nil if there has been none.
-func (e *Election) Lease() *state.Lease { return e.lease }
+func (e *Election) Lease() *state.LeaderLease { return e.lease }
 
 // Due reports whether to campaign: nobody holds the lease, or its holder is
 // known not to have renewed it in time. A watch that is behind proves nothing.

@@ -36,12 +36,12 @@ type fleet struct {
 func newFleet(t testing.TB, timeout time.Duration, lines ...string) *fleet {
 	f := &fleet{t: t, now: epoch, simulation: simulationWith(t, lines...), told: map[string]int64{}, edit: func(*state.Agent) {}}
 	f.requests(10, 0)
-	order := state.Order{
+	order := state.RunSpec{
 		Run: "r", Simulation: "main", Revision: 1, CreatedAt: epoch,
 		Declared: state.Declared{Actions: map[string][]string{"users": {"rare", "work"}}},
 	}
 	f.estate = Estate{
-		Workspace: &state.Workspace{HeartbeatTimeout: timeout, Orders: []state.Order{order}},
+		Workspace: &state.Workspace{HeartbeatTimeout: timeout, Specs: []state.RunSpec{order}},
 		Agents:    map[string]*state.Agent{}, Totals: map[string]*metrics.Totals{},
 	}
 	f.succeed()
@@ -187,8 +187,8 @@ func (f *fleet) outage(d time.Duration) {
 	}
 }
 
-func (f *fleet) ask(change func(*state.Order)) {
-	change(&f.estate.Workspace.Orders[0])
+func (f *fleet) ask(change func(*state.RunSpec)) {
+	change(&f.estate.Workspace.Specs[0])
 	f.SetWorkspace(f.now, f.estate.Workspace)
 	f.decide()
 }

@@ -52,7 +52,7 @@ type rail struct {
 	// inherited is set for a predecessor's breach, which only a full window can end.
 	inherited bool
 	// reading lacks what the guardrail itself says.
-	reading state.Reading
+	reading state.GuardrailStatus
 	// verdict is pending until it has been judged, and failed for good once it has been breached.
 	verdict state.Verdict
 	// lastError is the latest reason that it could not be judged.
@@ -134,7 +134,7 @@ func (w *watch) add(s metrics.Sample) {
 // which was `passed` ago.
 func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 	w := &r.watch
-	if !r.Phase.Going() {
+	if !r.Phase.Active() {
 		r.closeWindows(now)
 		r.fillWindows()
 		if r.Phase.Ended() {
@@ -153,7 +153,7 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 		switch {
 		case r.simulation == nil:
 		case mute != "":
-			g.reading = state.Reading{}
+			g.reading = state.GuardrailStatus{}
 			r.breach(g, state.Breach{At: at, Error: fmt.Sprintf("no figures came from agent %s for %d seconds", mute, limit/time.Second)})
 		case g.Probe != nil:
 			r.judgeProbes(g, at, probes)
@@ -219,7 +219,7 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 		b.Error = fmt.Sprintf("it could not be evaluated for %d seconds running: %s", strikes, e.err)
 		r.strike(g, b)
 	case e.holds == nil:
-		g.unanswered, g.reading = 0, state.Reading{}
+		g.unanswered, g.reading = 0, state.GuardrailStatus{}
 		// What made the condition false has recovered, and the rest was never needed for the breach.
 		if g.breach != nil && g.lastFalse != nil && stillKnown(*g.lastFalse, e.partial) {
 			r.mend(g, at)
@@ -253,7 +253,7 @@ func (r *run) judgeProbes(g *rail, at time.Duration, probes []state.Probe) {
 }
 
 func (r *run) strike(g *rail, b state.Breach) {
-	g.reading = state.Reading{}
+	g.reading = state.GuardrailStatus{}
 	if g.unanswered++; g.unanswered >= strikes {
 		r.breach(g, b)
 	}
@@ -275,7 +275,7 @@ func (r *run) breach(g *rail, b state.Breach) {
 	if g.breach != nil {
 		return
 	}
-	b.Guardrail, b.Response, b.Condition = g.Name, g.OnBreach, g.Source
+	b.Guardrail, b.OnBreach, b.Condition = g.Name, g.OnBreach, g.Source
 	g.breach, g.verdict, r.changed = &b, state.Failed, true
 	r.Breaches = append(slices.Clone(r.Breaches), b)
 	if len(r.Breaches) <= maxBreaches {
@@ -301,16 +301,16 @@ func (r *run) mend(g *rail, at time.Duration) {
 }
 
 // readings says how each guardrail stands. A breach stands until a reading ends it.
-func (r *run) readings() (all []state.Reading) {
+func (r *run) readings() (all []state.GuardrailStatus) {
 	if r.simulation == nil {
 		return r.Guardrails
 	}
 	for _, g := range r.watch.rails {
 		reading := g.reading
 		if b := g.breach; b != nil && reading.Holds == nil {
-			reading = state.Reading{Holds: new(false), Figures: b.Figures, Error: b.Error}
+			reading = state.GuardrailStatus{Holds: new(false), Figures: b.Figures, Error: b.Error}
 		}
-		reading.Name, reading.Condition, reading.Response = g.Name, g.Source, g.OnBreach
+		reading.Name, reading.Condition, reading.OnBreach = g.Name, g.Source, g.OnBreach
 		reading.Verdict = g.verdict.InPhase(r.Phase)
 		if reading.Verdict == state.NoData {
 			reading.Error = g.whyUnjudged()
@@ -339,7 +339,7 @@ func (r *run) respond(now time.Time) {
 		case state.OnBreachNotify:
 		}
 	}
-	if r.Phase.Going() && r.Phase != phase {
+	if r.Phase.Active() && r.Phase != phase {
 		r.Phase, r.changed = phase, true
 	}
 }

@@ -81,7 +81,7 @@ func (g *rail) judgeLastWindow(in *snapshot) {
 
 // settle takes an evaluation as the guardrail's reading, and as its verdict unless it has failed before.
 func (g *rail) settle(e evaluation) {
-	g.reading = state.Reading{Holds: e.holds, Figures: e.figures, Margin: e.margin}
+	g.reading = state.GuardrailStatus{Holds: e.holds, Figures: e.figures, Margin: e.margin}
 	switch {
 	case e.holds == nil:
 	case !*e.holds:
@@ -93,8 +93,8 @@ func (g *rail) settle(e evaluation) {
 
 // recordedVerdict returns what an earlier coordinator found of a guardrail.
 func (r *run) recordedVerdict(g *rail) state.Verdict {
-	i := slices.IndexFunc(r.Guardrails, func(reading state.Reading) bool {
-		return reading.Name == g.Name && reading.Condition == g.Source && reading.Response == g.OnBreach
+	i := slices.IndexFunc(r.Guardrails, func(reading state.GuardrailStatus) bool {
+		return reading.Name == g.Name && reading.Condition == g.Source && reading.OnBreach == g.OnBreach
 	})
 	if i < 0 {
 		return state.Pending

@@ -214,7 +214,7 @@ func TestMaxDuration(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := guardedBy(t, c.duration, `limits { max_duration = "10s" }`, guardrail("metrics.error_rate < 0.05", "3s", "hold"))
 			g.seconds(9, 100, c.failed)
-			if !g.stored["r"].Phase.Going() {
+			if !g.stored["r"].Phase.Active() {
 				t.Fatal("it stopped too soon")
 			}
 			g.seconds(1, 100, c.failed, func(s *metrics.Sample) { s.Stage = state.StageDraining })

@@ -163,10 +163,10 @@ func TestInvariantsAndFaultsThatJudgedNothingFailTheRun(t *testing.T) {
 	for want, declared := range map[string]state.Declared{
 		"invariant i had nothing to check": always,
 		"fault f touched no call":          fault,
-		"ran to its end":                   always.With(fault).With(state.Declared{}), // later applies removed both
+		"ran to its end":                   always.Merge(fault).Merge(state.Declared{}), // later applies removed both
 	} {
 		w := running(t)
-		w.edit(func(o *state.Order) { o.Config, o.Declared = "changed", o.Declared.With(declared) })
+		w.edit(func(o *state.RunSpec) { o.Config, o.Declared = "changed", o.Declared.Merge(declared) })
 		if r := (guarded{w}).finish(10); r.Reason != want {
 			t.Errorf("got %s (%s), want %q", r.Result, r.Reason, want)
 		}

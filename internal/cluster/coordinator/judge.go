@@ -34,16 +34,16 @@ func Conclude(r *state.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 }
 
 // judgeThreshold gives a threshold its verdict on the figures so far.
-func judgeThreshold(r *state.Run, t *compile.Threshold, totals *metrics.Totals, unread unreadFailures) state.Judgement {
+func judgeThreshold(r *state.Run, t *compile.Threshold, totals *metrics.Totals, unread unreadFailures) state.ThresholdResult {
 	if t.Condition == nil {
 		const sealed = "it reads a sensitive value, which is sealed"
-		return state.Judgement{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Pending.InPhase(r.Phase), Error: sealed}
+		return state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Pending.InPhase(r.Phase), Error: sealed}
 	}
 	tally, over := totals.Within(t.Window)
 	summary := tally.Summarize(over, r.Declared)
 	j := judgeSummary(t, &summary)
 	if t.IsDefault() && t.Name == compile.Sessions && stoppedInOnStart(r, &summary.Sessions) {
-		return state.Judgement{
+		return state.ThresholdResult{
 			Name: t.Name, Window: t.Window, Verdict: state.Passed, Condition: "metrics.sessions.failed_starts == 0",
 			Figures: []state.Figure{{Path: "sessions.failed_starts", Value: "0"}},
 		}
@@ -75,7 +75,7 @@ func judgeThreshold(r *state.Run, t *compile.Threshold, totals *metrics.Totals, 
 }
 
 // judgeSummary evaluates a threshold's condition, which passes only on evidence.
-func judgeSummary(t *compile.Threshold, summary *metrics.Summary) state.Judgement {
+func judgeSummary(t *compile.Threshold, summary *metrics.Summary) state.ThresholdResult {
 	// A threshold reads the very JSON that a report prints, so the two cannot differ.
 	text, err := json.Marshal(summary)
 	figures := thresholdFigures(text, t.Condition.Reads())
@@ -126,8 +126,8 @@ func Windows(thresholds []*compile.Threshold) (windows []state.Window) {
 	return windows
 }
 
-func judge(t *compile.Threshold, figures value.Value) state.Judgement {
-	j := state.Judgement{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Failed}
+func judge(t *compile.Threshold, figures value.Value) state.ThresholdResult {
+	j := state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Failed}
 	empty := false
 	for _, path := range t.Condition.Reads() {
 		figure := figureAt(figures, path)

@@ -44,7 +44,7 @@ func TestResults(t *testing.T) {
 			if r.Result != c.result || r.Reason != c.reason || !slices.Equal(r.Gaps, c.gaps) {
 				t.Errorf("got %s (%s) with gaps %v, want %s (%s)", r.Result, r.Reason, r.Gaps, c.result, c.reason)
 			}
-			if !slices.ContainsFunc(r.Thresholds, func(j state.Judgement) bool { return j.Name == "mine" && j.Verdict == c.verdict }) {
+			if !slices.ContainsFunc(r.Thresholds, func(j state.ThresholdResult) bool { return j.Name == "mine" && j.Verdict == c.verdict }) {
 				t.Errorf("want mine %s, got %+v", c.verdict, r.Thresholds)
 			}
 		})
@@ -114,7 +114,7 @@ func TestAKindOfErrorThatDidNotOccurCountsAsZero(t *testing.T) {
 		r := &state.Run{Phase: state.Finished}
 		r.Declared.Actions = map[string][]string{"users": {"work", "rare"}}
 		Conclude(r, thresholds(t, c.condition), &totals)
-		if !slices.ContainsFunc(r.Thresholds, func(j state.Judgement) bool { return j.Name == "mine" && j.Verdict == c.verdict }) {
+		if !slices.ContainsFunc(r.Thresholds, func(j state.ThresholdResult) bool { return j.Name == "mine" && j.Verdict == c.verdict }) {
 			t.Errorf("%s: want %s, got %+v", c.condition, c.verdict, r.Thresholds)
 		}
 	}

@@ -45,7 +45,7 @@ func (e Estate) formerCoordinators() []string {
 	if e.Before == nil {
 		return nil
 	}
-	return []string{e.Before.Agent, e.Before.LastInCharge()}
+	return []string{e.Before.Agent, e.Before.LastLeader()}
 }
 
 // runLapsed reports whether a run was left without an agent before the one that began at since.
@@ -54,8 +54,8 @@ func (e Estate) runLapsed(r *state.Run, since time.Time) bool {
 		_, lapsed := e.lapsedAfter(agents, since)
 		return lapsed
 	}
-	if len(r.Hands) > 0 {
-		return lapsedAfter(slices.Collect(maps.Keys(r.Hands))...)
+	if len(r.Assignments) > 0 {
+		return lapsedAfter(slices.Collect(maps.Keys(r.Assignments))...)
 	}
 	return slices.ContainsFunc(e.formerCoordinators(), func(id string) bool { return lapsedAfter(id) })
 }

@@ -28,15 +28,15 @@ func TestARunIsOverOnceNoAgentHadTheRightToSend(t *testing.T) {
 		"a record that does not say":    {map[string]*state.Agent{"a": {}}, false},
 	} {
 		e := Estate{
-			Agents: c.agents, Before: &state.Lease{Agent: "a", Timeout: time.Minute, Seen: at(0)},
-			Workspace: &state.Workspace{Schedules: map[string]state.Schedule{"main": {Order: state.Order{CreatedAt: at(1)}}}},
+			Agents: c.agents, Before: &state.LeaderLease{Agent: "a", Timeout: time.Minute, Seen: at(0)},
+			Workspace: &state.Workspace{Schedules: map[string]state.Schedule{"main": {Spec: state.RunSpec{CreatedAt: at(1)}}}},
 		}
-		dealt, queued := &state.Run{Hands: map[string]state.Hand{"a": {}}}, &state.Run{}
+		dealt, queued := &state.Run{Assignments: map[string]state.Assignment{"a": {}}}, &state.Run{}
 		// A command's term, or one of the new agent itself, may have come between and done nothing.
 		c.agents["new"] = right(20, 30)
 		for _, between := range []string{"", "command", "new"} {
 			if between != "" {
-				e.Before.Agent, e.Before.Former = between, "a"
+				e.Before.Agent, e.Before.PreviousLeader = between, "a"
 			}
 			got := [3]bool{e.runLapsed(dealt, at(20)), e.runLapsed(queued, at(20)), e.LosesSchedules(at(21), at(20))}
 			if got != [3]bool{c.lapsed, c.lapsed, c.lapsed} {
@@ -50,7 +50,7 @@ func TestALeaseThatRanOutBeforeAnAgentJoinedIsDueAtOnce(t *testing.T) {
 	storeNow := epoch.Add(time.Hour) // the store's clock need not agree with the agent's
 	for age, due := range map[time.Duration]bool{14 * second: false, 15 * second: true} {
 		var e Election
-		e.HearFirst(epoch, storeNow, &state.Lease{Epoch: 1, Timeout: 15 * second, Seen: storeNow.Add(-age)})
+		e.HearFirst(epoch, storeNow, &state.LeaderLease{Epoch: 1, Timeout: 15 * second, Seen: storeNow.Add(-age)})
 		e.HearCurrent(epoch)
 		if e.Due() != due {
 			t.Errorf("with a lease that is %v old, due is %v", age, e.Due())
@@ -71,12 +71,12 @@ func TestACoordinatorThatHasLapsedGivesARunToNoNewcomer(t *testing.T) {
 	f.start("a")
 	f.pass(2*second, "a")
 	f.tick(second, "a", "new")
-	if f.stored().Holds("new") {
+	if f.stored().HasAssignment("new") {
 		t.Fatal("it began as the coordinator's right to send ran out, and was given the run")
 	}
 	rightUntil = f.now.Add(3 * second)
 	f.tick(second, "a", "new")
-	if !f.stored().Holds("new") {
+	if !f.stored().HasAssignment("new") {
 		t.Error("it began within the coordinator's right to send, and was left out")
 	}
 }

@@ -13,7 +13,7 @@ func (r *run) limit(now time.Time, passed time.Duration) {
 	if r.Phase == state.Holding {
 		r.held += passed
 	}
-	if r.simulation == nil || !r.Phase.Going() {
+	if r.simulation == nil || !r.Phase.Active() {
 		return
 	}
 	s := r.simulation

@@ -12,7 +12,7 @@ import (
 )
 
 // HearPool takes in a pool's record.
-func (c *Coordinator) HearPool(p *state.Pool) { c.pools[p.Name] = p }
+func (c *Coordinator) HearPool(p *state.PoolStatus) { c.pools[p.Name] = p }
 
 // supplied reports whether the pools can serve a run's first demand, or as much
 // of it as they ever will. It returns a stop if one can serve none of it.
@@ -33,7 +33,7 @@ func (c *Coordinator) supplied(r *run) (bool, *state.Stop) {
 	return ready, nil
 }
 
-func (c *Coordinator) hopeless(p *state.Pool) string {
+func (c *Coordinator) hopeless(p *state.PoolStatus) string {
 	failure := p.Error
 	for _, id := range slices.Sorted(maps.Keys(c.agents)) {
 		failure = cmp.Or(failure, c.agents[id].Failures[state.PoolAddress(p.Name)])
@@ -54,14 +54,14 @@ func (c *Coordinator) hopeless(p *state.Pool) string {
 func (c *Coordinator) starved(now time.Time, r *run) (stop *state.Stop) {
 	since := r.drySince
 	r.drySince = 0
-	if !r.Phase.Going() || r.simulation == nil || !r.simulation.EndsWithPopulations || r.Revision != r.order.Revision {
+	if !r.Phase.Active() || r.simulation == nil || !r.simulation.EndsWithPopulations || r.Revision != r.order.Revision {
 		return nil
 	}
 	sending := slices.DeleteFunc(r.dealt(), r.closing)
 	for _, p := range r.simulation.Populations {
 		shape, _ := p.Shape()
 		_, ends := shape.End()
-		going := slices.ContainsFunc(sending, func(id string) bool { return !r.progress[id].Heading.Populations[p.Name].Ended })
+		going := slices.ContainsFunc(sending, func(id string) bool { return !r.progress[id].Snapshot.Populations[p.Name].Ended })
 		if !going || !ends && p.TotalSessions == 0 {
 			continue
 		}
@@ -78,20 +78,20 @@ func (c *Coordinator) starved(now time.Time, r *run) (stop *state.Stop) {
 	}
 	// The pool's record can be ahead of the samples that count the last sessions.
 	r.drySince = cmp.Or(since, max(now.Sub(r.StartedAt), 1))
-	if slices.ContainsFunc(sending, func(id string) bool { return r.progress[id].Elapsed <= r.drySince+state.MostSkew }) {
+	if slices.ContainsFunc(sending, func(id string) bool { return r.progress[id].Elapsed <= r.drySince+state.MaxSkew }) {
 		return nil
 	}
 	return stop
 }
 
 // dry reports whether every item of a pool, which may be nil, is spent or quarantined.
-func (c *Coordinator) dry(spec *compile.Pool) (state.Counts, bool) {
+func (c *Coordinator) dry(spec *compile.Pool) (state.ItemCounts, bool) {
 	if spec == nil {
-		return state.Counts{}, false
+		return state.ItemCounts{}, false
 	}
 	p := c.pools[spec.Name]
 	if p == nil || p.Revision < c.workspace.Pools[spec.Name].Revision {
-		return state.Counts{}, false
+		return state.ItemCounts{}, false
 	}
 	n := p.Counts
 	return n, n.Free+n.Leased+n.Dirty+n.Restoring == 0

@@ -38,8 +38,8 @@ func (c *Coordinator) record(now time.Time, r *run) (Decision, bool) {
 		}
 		w.at, w.gist = now, gist
 	}
-	r.Epoch, r.Standing = c.options.Epoch, r.standing()
-	r.Course, r.Guardrails = r.course(), r.readings()
+	r.Epoch, r.Checkpoint = c.options.Epoch, r.standing()
+	r.Position, r.Guardrails = r.course(), r.readings()
 	d := r.decision()
 	if d.Totals != nil || c.options.Shared && w.unsaved >= saveAfter {
 		d.Totals, r.saved, w.unsaved = &r.totals, r.Elapsed, 0
@@ -48,25 +48,25 @@ func (c *Coordinator) record(now time.Time, r *run) (Decision, bool) {
 }
 
 func gistOf(r state.Run) []byte {
-	r.Elapsed, r.Live, r.Populations, r.Targets, r.Tolls = 0, state.Live{}, nil, nil, nil
-	r.Epoch, r.Standing, r.Course, r.Guardrails = 0, state.Standing{}, state.Course{}, nil
+	r.Elapsed, r.Live, r.Populations, r.Targets, r.FaultStats = 0, state.Live{}, nil, nil, nil
+	r.Epoch, r.Checkpoint, r.Position, r.Guardrails = 0, state.Checkpoint{}, state.CurvePosition{}, nil
 	text, _ := json.Marshal(r) // a record that cannot be encoded fails when it is stored
 	return text
 }
 
-func (r *run) standing() state.Standing {
+func (r *run) standing() state.Checkpoint {
 	st := &r.steering
-	s := state.Standing{
-		Before: r.Standing.Before, Sequence: max(r.Standing.Sequence, r.totals.Sequence), Held: r.held,
-		Strikes: map[string]int{}, Lessons: map[string]state.Lesson{}, Revision: max(st.revision, st.inherited), Second: st.next,
+	s := state.Checkpoint{
+		Before: r.Checkpoint.Before, Sequence: max(r.Checkpoint.Sequence, r.totals.Sequence), Held: r.held,
+		Misses: map[string]int{}, Controllers: map[string]state.ControllerState{}, Revision: max(st.revision, st.inherited), Second: st.next,
 	}
 	for _, g := range r.watch.rails {
 		if g.unanswered > 0 {
-			s.Strikes[g.Name] = g.unanswered
+			s.Misses[g.Name] = g.unanswered
 		}
 	}
 	for name, c := range st.controllers {
-		s.Lessons[name] = state.Lesson{Generation: st.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.proven, Ceiling: c.ceiling}
+		s.Controllers[name] = state.ControllerState{Generation: st.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.proven, Ceiling: c.ceiling}
 	}
 	return s
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // failures says in a clause each which thresholds and invariants fail a run.
-func failures(thresholds []string, invariants []state.Finding) []string {
+func failures(thresholds []string, invariants []state.InvariantResult) []string {
 	var violated, unmet, unchecked []string
 	for _, f := range invariants {
 		switch {

@@ -13,7 +13,7 @@ import (
 // run is a run's record, with what the coordinator needs to keep it.
 type run struct {
 	*state.Run
-	order      *state.Order
+	order      *state.RunSpec
 	thresholds []*compile.Threshold
 	// simulation is nil until it has been compiled.
 	simulation *compile.Simulation
@@ -39,14 +39,14 @@ type run struct {
 	injecting bool
 }
 
-func newRun(o *state.Order) *run {
+func newRun(o *state.RunSpec) *run {
 	return &run{Run: o.NewRun(), progress: map[string]state.Progress{}, changed: true, watch: newWatch()}
 }
 
-func (r *run) follow(o *state.Order) {
+func (r *run) follow(o *state.RunSpec) {
 	r.order = o
 	if r.Config != o.Config {
-		r.Config, r.Declared, r.Outlook, r.changed = o.Config, o.Declared, o.Outlook, true
+		r.Config, r.Declared, r.Forecast, r.changed = o.Config, o.Declared, o.Forecast, true
 	}
 }
 
@@ -57,7 +57,7 @@ func (r *run) stop(stop *state.Stop) {
 		return
 	}
 	r.Stop, r.changed = stop, true
-	if r.Phase.Going() {
+	if r.Phase.Active() {
 		r.Phase = state.Draining
 	}
 }
@@ -83,7 +83,7 @@ func (r *run) sumProgress() {
 		levels[name] = state.Level{}
 	}
 	r.Live.Awaiting = false
-	for id := range r.Hands {
+	for id := range r.Assignments {
 		p := r.progress[id]
 		r.Live.Awaiting = r.Live.Awaiting || p.Awaiting
 		for name, level := range p.Populations {
@@ -100,10 +100,10 @@ func (r *run) sumProgress() {
 // advance follows the slowest agent.
 func (r *run) advance() {
 	stage, revision, playing := state.StageDone, r.order.Revision, false
-	moving := len(r.Sharing.Loose) > 0
+	moving := len(r.Sharing.Unassigned) > 0
 	for _, id := range r.dealt() {
-		h, p := r.Hands[id], r.progress[id]
-		if h.Dismissed && r.Phase.Going() {
+		h, p := r.Assignments[id], r.progress[id]
+		if h.Dismissed && r.Phase.Active() {
 			stage = min(stage, state.StageDraining)
 			continue
 		}
@@ -112,7 +112,7 @@ func (r *run) advance() {
 			revision = min(revision, p.Revision)
 		}
 	}
-	if !playing && r.Phase.Going() {
+	if !playing && r.Phase.Active() {
 		r.Settled = false // it waits for an agent
 		return
 	}
@@ -130,7 +130,7 @@ func (r *run) advance() {
 			r.Phase, r.changed = state.Draining, r.changed || r.Phase != state.Draining
 			return
 		}
-		for _, lot := range r.Sharing.Loose {
+		for _, lot := range r.Sharing.Unassigned {
 			if lot.Lost {
 				r.noteGap(lot.At, r.Elapsed, noTaker)
 			}

@@ -14,13 +14,13 @@ type Estate struct {
 	Workspace *state.Workspace
 	Runs      map[string]*state.Run
 	Agents    map[string]*state.Agent
-	Pools     map[string]*state.Pool
+	Pools     map[string]*state.PoolStatus
 	// Totals are as last saved, for the runs that have a record and have not ended.
 	Totals map[string]*metrics.Totals
 	// Sequence is the place of the history's last sample.
 	Sequence uint64
 	// Before is the lease that this term replaced, or nil.
-	Before *state.Lease
+	Before *state.LeaderLease
 }
 
 // deserted reports whether the workspace had been without any agent for too
@@ -43,7 +43,7 @@ func (e Estate) LosesSchedules(storeNow, since time.Time) bool {
 
 func (e Estate) lastArmed() (last time.Time) {
 	for _, s := range e.Workspace.Schedules {
-		last = later(last, s.Order.CreatedAt)
+		last = later(last, s.Spec.CreatedAt)
 	}
 	return last
 }
@@ -60,7 +60,7 @@ func (e Estate) Silent(storeNow time.Time, d time.Duration) bool {
 			return false
 		}
 	}
-	for _, o := range e.Workspace.Orders {
+	for _, o := range e.Workspace.Specs {
 		if r := e.Runs[o.Run]; r == nil {
 			last = later(last, o.CreatedAt)
 		} else if !r.Phase.Ended() {
@@ -81,8 +81,8 @@ func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after
 	for id, a := range e.Agents {
 		c.agents[id] = &member{a, now.Add(-max(storeNow.Sub(a.Seen), 0))}
 	}
-	for i := range e.Workspace.Orders {
-		order := &e.Workspace.Orders[i]
+	for i := range e.Workspace.Specs {
+		order := &e.Workspace.Specs[i]
 		record := e.Runs[order.Run]
 		if record != nil && record.Phase.Ended() {
 			c.ended[order.Run] = true
@@ -91,7 +91,7 @@ func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after
 		r := c.newRun(now, order)
 		if record != nil {
 			r.inherit(record, e.Totals[order.Run], max(storeNow.Sub(record.Seen), 0))
-			after = min(after, max(r.totals.Complete(), r.Standing.Before))
+			after = min(after, max(r.totals.Complete(), r.Checkpoint.Before))
 			if e.runLapsed(record, o.Since) {
 				stop := state.LostStop(lapseReason)
 				r.stop(&stop)
@@ -112,7 +112,7 @@ func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after
 // lastSign is when a run was last known to have an agent, on the store's clock.
 func (e Estate) lastSign(r *state.Run) time.Time {
 	last := r.Seen
-	for id := range r.Hands {
+	for id := range r.Assignments {
 		if a := e.Agents[id]; a != nil && !a.Gone {
 			last = later(last, a.Seen)
 		}
@@ -122,7 +122,7 @@ func (e Estate) lastSign(r *state.Run) time.Time {
 
 // inherit takes up a record that was written a while ago.
 func (r *run) inherit(record *state.Run, totals *metrics.Totals, ago time.Duration) {
-	r.Run, r.held = record, record.Standing.Held
+	r.Run, r.held = record, record.Checkpoint.Held
 	if r.Phase == state.Holding {
 		r.held += ago
 	}
@@ -130,7 +130,7 @@ func (r *run) inherit(record *state.Run, totals *metrics.Totals, ago time.Durati
 		r.totals, r.saved = *totals, totals.Elapsed
 		maps.Copy(r.progress, totals.Progress)
 	}
-	if r.totals.Sequence > r.Standing.Sequence { // totals are saved first
+	if r.totals.Sequence > r.Checkpoint.Sequence { // totals are saved first
 		var sum metrics.Attempts
 		sum.Add(&r.totals.Tally)
 		r.Elapsed, r.Live.Count, r.Live.Failed, r.Live.Unanswered = r.totals.Elapsed, sum.Count, sum.Failed, sum.Unanswered
@@ -147,23 +147,23 @@ func secondsBegun(d time.Duration) int64 { return int64((d + time.Second - 1) / 
 func (r *run) inheritRails() {
 	for _, b := range r.Breaches {
 		if b.Until == 0 {
-			g := &compile.Guardrail{Name: b.Guardrail, Source: b.Condition, OnBreach: b.Response}
+			g := &compile.Guardrail{Name: b.Guardrail, Source: b.Condition, OnBreach: b.OnBreach}
 			r.watch.rails = append(r.watch.rails, &rail{Guardrail: g, breach: &b, inherited: true})
 		}
 	}
-	r.watch.strikes = r.Standing.Strikes
+	r.watch.strikes = r.Checkpoint.Misses
 }
 
 func (r *run) inheritLessons() {
-	s := r.Standing
-	if len(s.Lessons) == 0 {
+	s := r.Checkpoint
+	if len(s.Controllers) == 0 {
 		return
 	}
 	r.steering = steering{
 		controllers: map[string]*controller{}, generations: map[string]int{}, inherited: s.Revision,
 		next: s.Second, beats: map[int64]map[string]beat{},
 	}
-	for name, lesson := range s.Lessons {
+	for name, lesson := range s.Controllers {
 		aim := r.Targets[name]
 		r.steering.generations[name] = lesson.Generation
 		r.steering.controllers[name] = &controller{
@@ -213,7 +213,7 @@ func (c *Coordinator) abandoned(now time.Time, r *run, t table) bool {
 
 // Abandon ends a run that has no agent: as halted if it was asked to halt, and
 // otherwise as lost.
-func Abandon(now time.Time, o *state.Order, r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+func Abandon(now time.Time, o *state.RunSpec, r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
 	Lose(now, r, thresholds, totals)
 	switch {
 	case o.Stop != nil && o.Stop.Lost:

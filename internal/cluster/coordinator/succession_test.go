@@ -21,12 +21,12 @@ func (f *fleet) interregnum(d time.Duration, ids ...string) {
 func TestSuccessorsCountEverySampleOnce(t *testing.T) {
 	f := newFleet(t, 3*second)
 	f.start("a", "b")
-	hands := f.stored().Hands
+	hands := f.stored().Assignments
 	f.requests(9, 1)
 	for _, term := range []time.Duration{0, 4 * second, 53 * second, 0, 70 * second} {
 		f.pass(term, "a", "b")
 		f.interregnum(3*second, "a", "b")
-		if r := f.want(state.Running); !reflect.DeepEqual(r.Hands, hands) || !r.StartedAt.Equal(epoch) || r.Epoch != f.options.Epoch {
+		if r := f.want(state.Running); !reflect.DeepEqual(r.Assignments, hands) || !r.StartedAt.Equal(epoch) || r.Epoch != f.options.Epoch {
 			t.Fatalf("got %+v", r)
 		}
 	}
@@ -58,14 +58,14 @@ func TestADeadCoordinatorsShardsMoveOnTime(t *testing.T) {
 	f.pass(10*second, "a", "b")
 	f.interregnum(4*second, "b")
 	f.pass(second-Tick, "b")
-	if !f.stored().Holds("a") {
+	if !f.stored().HasAssignment("a") {
 		t.Fatal("they moved within the margin")
 	}
 	f.pass(Tick, "b")
 	f.succeed()
 	f.pass(second, "b")
-	if r := f.want(state.Running); r.Holds("a") || len(r.Gaps) != 1 {
-		t.Errorf("got hands %v and gaps %v", r.Hands, r.Gaps)
+	if r := f.want(state.Running); r.HasAssignment("a") || len(r.Gaps) != 1 {
+		t.Errorf("got hands %v and gaps %v", r.Assignments, r.Gaps)
 	}
 }
 
@@ -94,8 +94,8 @@ func TestAHoldAndMaxDurationOutlastATerm(t *testing.T) {
 	f.pass(6*second, "a")
 	f.want(state.Holding)
 	f.pass(second, "a")
-	if r := f.want(state.Running); len(r.Breaches) != 1 || r.Breaches[0].Until != 70*second || r.Standing.Held != 10*second {
-		t.Errorf("got %+v, held for %v", r.Breaches, r.Standing.Held)
+	if r := f.want(state.Running); len(r.Breaches) != 1 || r.Breaches[0].Until != 70*second || r.Checkpoint.Held != 10*second {
+		t.Errorf("got %+v, held for %v", r.Breaches, r.Checkpoint.Held)
 	}
 	f.interregnum(10*second, "a")
 	if stop := f.want(state.Draining).Stop; !stop.Early {
@@ -118,15 +118,15 @@ func TestASuccessorSteersOnFromWhereItWas(t *testing.T) {
 	f.pass(30*second, "a", "b")
 	f.interregnum(3*second, "a", "b")
 	r := f.stored()
-	if r.Steered["users"] != 10 || !r.Targets["users"].Reached || r.Standing.Lessons["users"].Clock != 33*second {
-		t.Errorf("got %v, %+v and %+v", r.Steered, r.Targets, r.Standing)
+	if r.Steered["users"] != 10 || !r.Targets["users"].Reached || r.Checkpoint.Controllers["users"].Clock != 33*second {
+		t.Errorf("got %v, %+v and %+v", r.Steered, r.Targets, r.Checkpoint)
 	}
 }
 
 func TestATakeoverDoesNotTimeOutAHolder(t *testing.T) {
 	f := newFleet(t, 3*second)
 	f.start("a")
-	f.ask(func(o *state.Order) { o.Holders = []string{"x"} })
+	f.ask(func(o *state.RunSpec) { o.Attached = []string{"x"} })
 	f.interregnum(5*second, "a")
 	f.pass(3*second, "a")
 	f.want(state.Running)
@@ -154,7 +154,7 @@ func TestLoadDoesNotComeBackAfterALongAbsence(t *testing.T) {
 		if f.beat("new"); c.held {
 			f.beat("a") // a write that waited for the store
 		}
-		f.estate.Workspace.Orders[0].Stop = c.stop
+		f.estate.Workspace.Specs[0].Stop = c.stop
 		f.succeed()
 		if r := f.want(c.ending); r.Live.Count != 50 || len(r.Gaps) == 0 {
 			t.Errorf("got %+v", r)
@@ -166,7 +166,7 @@ func TestAnOrderThatWaitedTooLongForItsFirstAgentIsLost(t *testing.T) {
 	for wait, phase := range map[time.Duration]state.Phase{29 * second: state.Running, 31 * second: state.Lost} {
 		f := newFleet(t, 3*second)
 		f.now, f.record = f.now.Add(wait), nil
-		f.estate.Before = &state.Lease{Timeout: 3 * second, Seen: epoch}
+		f.estate.Before = &state.LeaderLease{Timeout: 3 * second, Seen: epoch}
 		f.beat("a")
 		f.succeed()
 		f.want(phase)
@@ -181,7 +181,7 @@ func TestWhenACommandMaySettleAWorkspace(t *testing.T) {
 		return map[string]*state.Agent{"a": &a}
 	}
 	ordered := func(at time.Time) *state.Workspace {
-		return &state.Workspace{Orders: []state.Order{{Run: "r", CreatedAt: at}}}
+		return &state.Workspace{Specs: []state.RunSpec{{Run: "r", CreatedAt: at}}}
 	}
 	old := ordered(epoch)
 	for name, c := range map[string]struct {
@@ -195,7 +195,7 @@ func TestWhenACommandMaySettleAWorkspace(t *testing.T) {
 		"expired":           {Estate{Workspace: old, Agents: agent(state.Agent{Seen: ago(17)})}, true, false},
 		"gone":              {Estate{Workspace: old, Agents: agent(state.Agent{Seen: now, Gone: true})}, true, false},
 		"long dead":         {Estate{Workspace: old, Agents: agent(state.Agent{Seen: ago(30)})}, true, true},
-		"a lease":           {Estate{Workspace: old, Before: &state.Lease{Timeout: 15 * second, Seen: ago(14)}}, false, false},
+		"a lease":           {Estate{Workspace: old, Before: &state.LeaderLease{Timeout: 15 * second, Seen: ago(14)}}, false, false},
 	} {
 		if atOnce, asLost := c.Silent(now, 0), c.Silent(now, state.LostAfter); atOnce != c.atOnce || asLost != c.asLost {
 			t.Errorf("%s: at once %v, as lost %v", name, atOnce, asLost)
@@ -206,16 +206,16 @@ func TestWhenACommandMaySettleAWorkspace(t *testing.T) {
 func TestSchedulesAreLostWithTheLastAgent(t *testing.T) {
 	now := epoch.Add(time.Hour)
 	for name, c := range map[string]struct {
-		lease state.Lease
+		lease state.LeaderLease
 		armed time.Time
 		lost  bool
 	}{
-		"a takeover":             {state.Lease{Timeout: 15 * second, Seen: now.Add(-16 * second)}, epoch, false},
-		"a slow takeover":        {state.Lease{Timeout: time.Minute, Seen: now.Add(-61 * second)}, epoch, false},
-		"nobody for long":        {state.Lease{Timeout: 15 * second, Seen: now.Add(-31 * second)}, epoch, true},
-		"armed before any agent": {state.Lease{Resigned: true, Seen: epoch}, now.Add(-29 * second), false},
+		"a takeover":             {state.LeaderLease{Timeout: 15 * second, Seen: now.Add(-16 * second)}, epoch, false},
+		"a slow takeover":        {state.LeaderLease{Timeout: time.Minute, Seen: now.Add(-61 * second)}, epoch, false},
+		"nobody for long":        {state.LeaderLease{Timeout: 15 * second, Seen: now.Add(-31 * second)}, epoch, true},
+		"armed before any agent": {state.LeaderLease{Resigned: true, Seen: epoch}, now.Add(-29 * second), false},
 	} {
-		w := &state.Workspace{Schedules: map[string]state.Schedule{"main": {Order: state.Order{CreatedAt: c.armed}}}}
+		w := &state.Workspace{Schedules: map[string]state.Schedule{"main": {Spec: state.RunSpec{CreatedAt: c.armed}}}}
 		if got := (Estate{Workspace: w, Before: &c.lease}).LosesSchedules(now, now); got != c.lost {
 			t.Errorf("%s: lost is %v", name, got)
 		}

@@ -28,7 +28,7 @@ type steering struct {
 
 // steer takes in a sample, once the run's progress has it.
 func (r *run) steer(s metrics.Sample) {
-	if r.simulation == nil || !r.Phase.Going() {
+	if r.simulation == nil || !r.Phase.Active() {
 		return
 	}
 	st := &r.steering
@@ -53,7 +53,7 @@ func (r *run) steer(s metrics.Sample) {
 		delete(st.beats, st.next)
 		st.next++
 	}
-	r.Steered, r.Targets = map[string]int{}, map[string]state.Aim{}
+	r.Steered, r.Targets = map[string]int{}, map[string]state.TargetStatus{}
 	for name, c := range st.controllers {
 		r.Steered[name], r.Targets[name] = c.clients, c.aim
 	}
@@ -75,7 +75,7 @@ func (st *steering) gather(s metrics.Sample) {
 // hasEnded reports whether any agent has seen a population come to its end.
 func (r *run) hasEnded(population string) bool {
 	return slices.ContainsFunc(r.dealt(), func(id string) bool {
-		return !r.Hands[id].Dismissed && r.progress[id].Heading.Populations[population].Ended
+		return !r.Assignments[id].Dismissed && r.progress[id].Snapshot.Populations[population].Ended
 	})
 }
 

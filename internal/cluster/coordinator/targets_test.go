@@ -11,10 +11,10 @@ import (
 )
 
 func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
-	r := newRun(&state.Order{Run: "r", Revision: 1})
-	r.follow(&state.Order{Run: "r", Revision: 1})
+	r := newRun(&state.RunSpec{Run: "r", Revision: 1})
+	r.follow(&state.RunSpec{Run: "r", Revision: 1})
 	r.Phase = state.Running
-	r.Hands = map[string]state.Hand{"a": {Shards: state.Shards{1}}, "b": {Shards: state.Shards{2}}}
+	r.Assignments = map[string]state.Assignment{"a": {Shards: state.Shards{1}}, "b": {Shards: state.Shards{2}}}
 	r.simulation = &compile.Simulation{Populations: []*compile.Population{{
 		Name: "users", Load: traffic.Constant(10), MaxClients: 1000,
 		Target: &compile.Target{Outcome: "sale", PerMinute: traffic.Constant(3000), Settle: 2 * time.Second},

@@ -43,7 +43,7 @@ type world struct {
 	*Coordinator
 	t        *testing.T
 	now      time.Time
-	orders   []state.Order
+	orders   []state.RunSpec
 	sequence uint64
 	stored   map[string]state.Run
 	// saves are the elapsed times at which totals were handed over.
@@ -76,23 +76,23 @@ func (w *world) pass(d time.Duration, holders ...string) {
 }
 
 func (w *world) order(run, simulation string, holders ...string) {
-	w.orders = append(w.orders, state.Order{
-		Run: run, Simulation: simulation, Revision: 1, Holders: holders,
+	w.orders = append(w.orders, state.RunSpec{
+		Run: run, Simulation: simulation, Revision: 1, Attached: holders,
 		Declared: state.Declared{Actions: map[string][]string{"users": {"rare", "work"}}},
 	})
-	w.SetWorkspace(w.now, &state.Workspace{Orders: slices.Clone(w.orders)})
+	w.SetWorkspace(w.now, &state.Workspace{Specs: slices.Clone(w.orders)})
 	w.SetThresholds(run, thresholds(w.t, ""))
 	w.decide()
 }
 
 // edit changes the first order.
-func (w *world) edit(change func(*state.Order)) {
+func (w *world) edit(change func(*state.RunSpec)) {
 	change(&w.orders[0])
-	w.SetWorkspace(w.now, &state.Workspace{Orders: slices.Clone(w.orders)})
+	w.SetWorkspace(w.now, &state.Workspace{Specs: slices.Clone(w.orders)})
 	w.decide()
 }
 
-func (w *world) ask(stop state.Stop) { w.edit(func(o *state.Order) { o.Ask(stop) }) }
+func (w *world) ask(stop state.Stop) { w.edit(func(o *state.RunSpec) { o.RequestStop(stop) }) }
 
 func (w *world) beat(agent string, ready ...string) {
 	w.HearAgent(w.now, &state.Agent{ID: agent, Timeout: 3 * time.Second, Ready: ready})

@@ -38,7 +38,7 @@ type Host interface {
 type Records struct {
 	Workspace *state.Workspace
 	Runs      map[string]*state.Run
-	Pools     map[string]*state.Pool
+	Pools     map[string]*state.PoolStatus
 	// Unserved is set while a dependency's proxy is on its way up. A check would then blame the item.
 	Unserved bool
 }
@@ -87,10 +87,10 @@ func (m *Member) Reconcile(r Records) {
 	if r.Workspace.Halted() {
 		m.Halt()
 	}
-	for i := range r.Workspace.Orders {
-		order := &r.Workspace.Orders[i]
+	for i := range r.Workspace.Specs {
+		order := &r.Workspace.Specs[i]
 		run, p := r.Runs[order.Run], m.parts[order.Run]
-		if run == nil || !run.Holds(m.id) {
+		if run == nil || !run.HasAssignment(m.id) {
 			// An agent that cannot run the plan goes on saying so, until there is another.
 			if p != nil && (p.failure == "" || p.asked < order.Revision) {
 				m.drop(order.Run)
@@ -135,28 +135,28 @@ func (m *Member) drop(key string) {
 	m.tell()
 }
 
-func (m *Member) advance(p *part, order *state.Order, run *state.Run) {
+func (m *Member) advance(p *part, order *state.RunSpec, run *state.Run) {
 	if p.asked < order.Revision && p.failure == "" && !m.preparing {
 		m.prepareRun(p, *order)
 	}
-	if !run.Phase.Going() || p.prepared.Number == 0 || run == p.followed && p.running == p.prepared.Number {
+	if !run.Phase.Active() || p.prepared.Number == 0 || run == p.followed && p.running == p.prepared.Number {
 		return
 	}
 	// A shared run may still have a turn to make to a revision that is not the newest.
 	p.revisions = slices.DeleteFunc(slices.Clone(p.revisions), func(rev engine.Revision) bool {
-		return rev.Number < p.prepared.Number && (!run.Sharing.Shared || rev.Number < run.Sharing.Heading.Revision)
+		return rev.Number < p.prepared.Number && (!run.Sharing.Shared || rev.Number < run.Sharing.Snapshot.Revision)
 	})
 	p.followed, p.running = run, p.prepared.Number
 	p.runner.Follow(engine.Part{Record: run, Agent: m.id, Prepared: p.revisions})
 }
 
-func (m *Member) stop(p *part, order *state.Order, run *state.Run) {
+func (m *Member) stop(p *part, order *state.RunSpec, run *state.Run) {
 	if order.Stop != nil && order.Stop.Halt && p.runner == m.runner {
 		m.Halt()
 	}
 	// A run that is draining by itself has no Stop, and other agents may be further on than this one.
 	// But it deals no more, so an agent that waits for shards would wait for ever.
-	if p.stopped || run.Phase == state.Starting || order.Stop == nil && run.Stop == nil && !run.Hands[m.id].Waiting {
+	if p.stopped || run.Phase == state.Starting || order.Stop == nil && run.Stop == nil && !run.Assignments[m.id].Waiting {
 		return
 	}
 	if p.stopped = true; p.running > 0 {

@@ -20,7 +20,7 @@ type Task struct {
 	Serial int64
 	Config string
 	// Either Order is set, or Restores names a pool.
-	Order    *state.Order
+	Order    *state.RunSpec
 	Restores string
 
 	// The host fills in the revision's simulation and bindings, and Pool if it restores one; or else Err.
@@ -31,7 +31,7 @@ type Task struct {
 	part *part
 }
 
-func (m *Member) prepareRun(p *part, order state.Order) {
+func (m *Member) prepareRun(p *part, order state.RunSpec) {
 	m.prepare(p, &Task{
 		Order: &order, Seed: order.Seed, Serial: order.Serial, Config: order.Config,
 		Revision: engine.Revision{Number: order.Revision, Generations: order.Generations},
@@ -80,7 +80,7 @@ func (m *Member) tell() {
 }
 
 // PoolDefinition is what the keeper's ledger needs of an order, and of the pool that its sources compiled to.
-func PoolDefinition(order state.PoolOrder, p *compile.Pool) pool.Definition {
+func PoolDefinition(order state.PoolSpec, p *compile.Pool) pool.Definition {
 	return pool.Definition{
 		Terms: pool.Terms{
 			Checks: order.Checks, Opened: order.Opened,

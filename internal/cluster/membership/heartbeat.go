@@ -111,11 +111,11 @@ func BeatEvery(timeout time.Duration) time.Duration { return min(timeout/6, time
 func JudgeClock(was string, before, stored, after time.Time) string {
 	const refusal = "its clock is at least %s %s the store's, and %s is the most allowed; set both by NTP"
 	switch least, most := before.Sub(stored), after.Sub(stored); {
-	case least > state.MostSkew:
-		return fmt.Sprintf(refusal, least.Round(time.Millisecond), "ahead of", state.MostSkew)
-	case most < -state.MostSkew:
-		return fmt.Sprintf(refusal, -most.Round(time.Millisecond), "behind", state.MostSkew)
-	case least >= -state.MostSkew && most <= state.MostSkew:
+	case least > state.MaxSkew:
+		return fmt.Sprintf(refusal, least.Round(time.Millisecond), "ahead of", state.MaxSkew)
+	case most < -state.MaxSkew:
+		return fmt.Sprintf(refusal, -most.Round(time.Millisecond), "behind", state.MaxSkew)
+	case least >= -state.MaxSkew && most <= state.MaxSkew:
 		return ""
 	}
 	return was

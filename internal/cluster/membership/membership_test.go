@@ -98,7 +98,7 @@ func TestOnlyAgentsThatStayArePeers(t *testing.T) {
 	if d := PeersOf(self, agents).Depart(self, nil); !d.Last || d.Free {
 		t.Errorf("with nobody staying: %+v", d)
 	}
-	agents["live"] = &state.Agent{Seen: at(99), Timeout: 3 * time.Second, Unreadable: []string{"x"}, Unable: map[string]string{"r": "no binary"}}
+	agents["live"] = &state.Agent{Seen: at(99), Timeout: 3 * time.Second, Unreadable: []string{"x"}, CannotRun: map[string]string{"r": "no binary"}}
 	p := PeersOf(self, agents)
 	if d := p.Depart(self, []*state.Run{{ID: "r"}}); d.Last || !d.Free {
 		t.Errorf("holding nothing, with one staying: %+v", d)

@@ -21,7 +21,7 @@ func PeersOf(self *state.Agent, agents map[string]*state.Agent) (peers Peers) {
 
 // canRun reports whether any of them may take a run's shards.
 func (p Peers) canRun(run string) bool {
-	return slices.ContainsFunc(p, func(a *state.Agent) bool { return a.Unable[run] == "" })
+	return slices.ContainsFunc(p, func(a *state.Agent) bool { return a.CannotRun[run] == "" })
 }
 
 // CanLead reports whether any of them may be able to compile all of these
@@ -52,7 +52,7 @@ func (p Peers) Depart(self *state.Agent, runs []*state.Run) Departure {
 	}
 	d := Departure{Free: true}
 	for _, r := range runs {
-		if !r.Holds(self.ID) {
+		if !r.HasAssignment(self.ID) {
 			continue
 		}
 		if d.Free = false; !p.canRun(r.ID) {

@@ -18,16 +18,16 @@ func RolledBack(w, known *state.Workspace, dataLost bool) bool {
 // StopAppliedBefore stops the runs and schedules that a rollback may have brought back, since a halt or a destroy
 // may be among what was lost. What was applied after the given time is left alone. It reports whether it changed w.
 func StopAppliedBefore(w *state.Workspace, confirmed time.Time) (changed bool) {
-	for i := range w.Orders {
-		o := &w.Orders[i]
+	for i := range w.Specs {
+		o := &w.Specs[i]
 		halted := o.Stop != nil && o.Stop.Halt
 		if !halted && o.CreatedAt.Before(confirmed) {
-			o.Ask(state.LostStop(rollbackReason))
+			o.RequestStop(state.LostStop(rollbackReason))
 			changed = true
 		}
 	}
 	for _, s := range w.Schedules {
-		if s.Order.CreatedAt.Before(confirmed) {
+		if s.Spec.CreatedAt.Before(confirmed) {
 			w.LoseSchedules()
 			return true
 		}

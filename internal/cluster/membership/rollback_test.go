@@ -22,14 +22,14 @@ func TestARollbackStopsOnlyWhatItMayHaveBroughtBack(t *testing.T) {
 	} {
 		w := &state.Workspace{
 			Lineage: c.lineage, Serial: c.serial,
-			Orders:    []state.Order{{CreatedAt: at(1)}, {CreatedAt: at(11)}},
-			Schedules: map[string]state.Schedule{"nightly": {Order: state.Order{CreatedAt: at(1)}}},
+			Specs:     []state.RunSpec{{CreatedAt: at(1)}, {CreatedAt: at(11)}},
+			Schedules: map[string]state.Schedule{"nightly": {Spec: state.RunSpec{CreatedAt: at(1)}}},
 		}
 		changed := RolledBack(w, known, c.dataLost) && StopAppliedBefore(w, at(10))
-		if changed != c.stopped || (w.Orders[0].Stop != nil) != c.stopped || (len(w.Schedules) == 0) != c.stopped {
+		if changed != c.stopped || (w.Specs[0].Stop != nil) != c.stopped || (len(w.Schedules) == 0) != c.stopped {
 			t.Errorf("%s: changed is %v, leaving %+v", name, changed, w)
 		}
-		if w.Orders[1].Stop != nil {
+		if w.Specs[1].Stop != nil {
 			t.Errorf("%s: a run that was applied afterwards was stopped", name)
 		}
 	}

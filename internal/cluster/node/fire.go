@@ -23,7 +23,7 @@ type Firing struct {
 type Occasion struct {
 	Now time.Time
 	// Ended reports whether an order's run has ended.
-	Ended func(*state.Order) bool
+	Ended func(*state.RunSpec) bool
 	// Draw returns an id and a seed for a new run.
 	Draw func(now time.Time) (id string, seed int64)
 }
@@ -66,12 +66,12 @@ func obstacle(w *state.Workspace, simulation string, o Occasion) string {
 
 // order adds a firing's order in place of those that have ended, and returns its run's id.
 func order(w *state.Workspace, s state.Schedule, o Occasion) string {
-	next := s.Order
+	next := s.Spec
 	id, seed := o.Draw(o.Now)
 	if next.Run, next.CreatedAt = id, o.Now; !s.FixedSeed {
 		next.Seed = seed
 	}
-	w.Orders = append(slices.DeleteFunc(w.Orders, func(earlier state.Order) bool {
+	w.Specs = append(slices.DeleteFunc(w.Specs, func(earlier state.RunSpec) bool {
 		return earlier.Simulation == next.Simulation && o.Ended(&earlier)
 	}), next)
 	// As at an apply, restoring that was given up is tried again, and the run waits for it.

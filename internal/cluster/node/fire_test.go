@@ -25,17 +25,17 @@ func armed(t *testing.T, line string, now time.Time, length time.Duration) *worl
 	if err != nil {
 		t.Fatal(err)
 	}
-	order := state.Order{Simulation: "main", Seed: 7, Needs: map[string]int{"users": 1}}
+	order := state.RunSpec{Simulation: "main", Seed: 7, Needs: map[string]int{"users": 1}}
 	return &world{length: length, Workspace: state.Workspace{
-		Schedules: map[string]state.Schedule{"main": {Cron: line, Timezone: chicago, Next: next, Order: order}},
-		Pools:     map[string]state.PoolOrder{"users": {}},
+		Schedules: map[string]state.Schedule{"main": {Cron: line, Timezone: chicago, Next: next, Spec: order}},
+		Pools:     map[string]state.PoolSpec{"users": {}},
 	}}
 }
 
 func (w *world) claim(now time.Time) []node.Firing {
 	return node.Claim(&w.Workspace, node.Occasion{
 		Now:   now,
-		Ended: func(o *state.Order) bool { return now.Sub(o.CreatedAt) >= w.length },
+		Ended: func(o *state.RunSpec) bool { return now.Sub(o.CreatedAt) >= w.length },
 		Draw:  func(time.Time) (string, int64) { w.drawn++; return fmt.Sprint("run-", w.drawn), w.drawn },
 	})
 }
@@ -48,8 +48,8 @@ func TestThirtyDaysFireOnceADayAcrossDaylightSavingChanges(t *testing.T) {
 			for now := start; now.Sub(start) < 30*24*time.Hour; now = now.Add(47 * time.Second) {
 				for _, f := range slices.Concat(w.claim(now), w.claim(now)) {
 					days[f.At.YearDay()]++
-					if len(w.Orders) != 1 || w.Orders[0].Run != f.Run || w.Orders[0].Seed != w.drawn {
-						t.Fatalf("%q: firing %+v left the orders %+v", line, f, w.Orders)
+					if len(w.Specs) != 1 || w.Specs[0].Run != f.Run || w.Specs[0].Seed != w.drawn {
+						t.Fatalf("%q: firing %+v left the orders %+v", line, f, w.Specs)
 					}
 				}
 			}
@@ -90,8 +90,8 @@ func TestAWrittenSeedIsKeptAndAHaltLetsNothingFire(t *testing.T) {
 	w.claim(start.Add(time.Hour))
 	w.HaltedAt = start
 	w.claim(start.Add(2 * time.Hour))
-	if w.drawn != 1 || w.Orders[0].Seed != 7 {
-		t.Errorf("got %d runs, the last %+v; want one, with the seed 7", w.drawn, w.Orders)
+	if w.drawn != 1 || w.Specs[0].Seed != 7 {
+		t.Errorf("got %d runs, the last %+v; want one, with the seed 7", w.drawn, w.Specs)
 	}
 }
 

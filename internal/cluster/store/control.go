@@ -39,7 +39,7 @@ const (
 
 // record is what the control bucket holds, as JSON.
 type record interface {
-	state.Workspace | state.Run | state.Agent | state.Pool | state.Lease
+	state.Workspace | state.Run | state.Agent | state.PoolStatus | state.LeaderLease
 }
 
 func encode[R record](s *Store, key string, r *R) (*nats.Msg, error) {
@@ -61,7 +61,7 @@ func decode[R record](m *message) (*R, error) {
 		r.Seen = seen(m)
 	case *state.Agent:
 		r.Seen = seen(m)
-	case *state.Lease:
+	case *state.LeaderLease:
 		r.Seen = seen(m)
 	}
 	return r, nil

@@ -74,7 +74,7 @@ func TestWhatIsRemovedOnPurposeIsNoDamage(t *testing.T) {
 		wantNoDamage(t, f)
 	}
 	_, err := s.Change(ctx, func(w *state.Workspace) error {
-		w.Orders, w.Pools = nil, nil
+		w.Specs, w.Pools = nil, nil
 		return nil
 	})
 	must(t, err)

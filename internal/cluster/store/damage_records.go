@@ -156,7 +156,7 @@ func (r *recovery) dropObject(ctx context.Context, o *object) error {
 func (r *recovery) endRuns(ctx context.Context) error {
 	prefix := r.store.control.prefix + runKey
 	runs, ordered := maps.Clone(r.state.Runs), map[string]bool{}
-	for _, order := range r.state.Workspace.Orders {
+	for _, order := range r.state.Workspace.Specs {
 		runs[order.Run], ordered[order.Run] = r.state.Run(&order), true
 	}
 	for _, subject := range r.lost.Subjects {
@@ -223,7 +223,7 @@ func (r *recovery) dropOrders(ctx context.Context) error {
 	if err != nil || len(missing) == 0 {
 		return err
 	}
-	for _, order := range r.state.Workspace.Orders {
+	for _, order := range r.state.Workspace.Specs {
 		run := r.state.Run(&order)
 		if r.store.Held() && !run.Phase.Ended() && (missing[order.Config] || missing[order.Applied]) {
 			if err := r.endRun(ctx, run); err != nil {
@@ -244,11 +244,11 @@ func (r *recovery) dropOrders(ctx context.Context) error {
 func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 	var digests []string
 	w := r.state.Workspace
-	for _, o := range w.Orders {
+	for _, o := range w.Specs {
 		digests = append(digests, o.Config, o.Applied)
 	}
 	for _, s := range w.Schedules {
-		digests = append(digests, s.Order.Config, s.Order.Applied)
+		digests = append(digests, s.Spec.Config, s.Spec.Applied)
 	}
 	for _, p := range w.Pools {
 		digests = append(digests, p.Config, p.Applied)
@@ -270,23 +270,23 @@ func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 
 func (r *recovery) dropFrom(w *state.Workspace, missing map[string]bool) {
 	const forgotten = "What was applied as %s is lost. The next apply creates it again."
-	var kept []state.Order
-	for _, o := range w.Orders {
+	var kept []state.RunSpec
+	for _, o := range w.Specs {
 		switch {
 		case !missing[o.Config] && !missing[o.Applied]:
 			kept = append(kept, o)
 		case r.state.Run(&o).Phase.Ended():
 			r.damage.lose(forgotten, "simulation."+o.Simulation)
 		default:
-			o.Ask(state.Stop{Reason: damageReason, Early: true})
+			o.RequestStop(state.Stop{Reason: damageReason, Early: true})
 			kept = append(kept, o)
 			r.damage.lose("What was applied as simulation.%s is lost, so its run is draining. "+
 				"Repair again once it has ended.", o.Simulation)
 		}
 	}
-	w.Orders = kept
+	w.Specs = kept
 	for name, s := range w.Schedules {
-		if missing[s.Order.Config] || missing[s.Order.Applied] {
+		if missing[s.Spec.Config] || missing[s.Spec.Applied] {
 			delete(w.Schedules, name)
 			r.damage.lose(forgotten, "the schedule of simulation."+name)
 		}

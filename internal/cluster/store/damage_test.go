@@ -66,10 +66,10 @@ func newUsedStore(t *testing.T) *usedStore {
 	must(t, err)
 	applied, err := s.PutBlob(ctx, []byte("{}"))
 	must(t, err)
-	order := state.Order{Run: couponRun, Simulation: "sale", Config: config, Applied: applied}
+	order := state.RunSpec{Run: couponRun, Simulation: "sale", Config: config, Applied: applied}
 	_, err = s.Change(ctx, func(w *state.Workspace) error {
-		w.Serial, w.Orders = 1, []state.Order{order}
-		w.Pools = map[string]state.PoolOrder{coupons: {Revision: 1, Opened: 1, Config: config, Applied: applied}}
+		w.Serial, w.Specs = 1, []state.RunSpec{order}
+		w.Pools = map[string]state.PoolSpec{coupons: {Revision: 1, Opened: 1, Config: config, Applied: applied}}
 		return nil
 	})
 	must(t, err)

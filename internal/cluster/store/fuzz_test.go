@@ -25,7 +25,7 @@ func FuzzLedger(f *testing.F) {
 			if len(stored) > 0 && stored[len(stored)-1].Number > 10 {
 				continue // sound, but slow to make room for
 			}
-			ledger := pool.Load(b.terms, stored, state.Pool{})
+			ledger := pool.Load(b.terms, stored, state.PoolStatus{})
 			for _, p := range stored {
 				if got := ledger.Page(p.Number).Slots; len(got) < len(p.Slots) || got[0].Key != p.Slots[0].Key {
 					t.Fatalf("page %d is %+v, and was stored as %+v", p.Number, got, p.Slots)

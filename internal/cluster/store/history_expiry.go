@@ -66,13 +66,13 @@ func (s *Store) Expire(ctx context.Context, now time.Time) error {
 
 // expired spares a run that has an order: without its record, the order would ask for it afresh.
 func (st *State) expired(r *state.Run, now time.Time) bool {
-	return r.EndedBefore(now.Add(-historyAge)) && !slices.ContainsFunc(st.Workspace.Orders, func(o state.Order) bool { return o.Run == r.ID })
+	return r.EndedBefore(now.Add(-historyAge)) && !slices.ContainsFunc(st.Workspace.Specs, func(o state.RunSpec) bool { return o.Run == r.ID })
 }
 
 // forgetExpired keeps the state of a watch that lasts for months from growing.
 // It hears of no removal, so it goes by the time of the newest order.
 func (st *State) forgetExpired() {
-	if orders := st.Workspace.Orders; len(orders) > 0 {
+	if orders := st.Workspace.Specs; len(orders) > 0 {
 		now := orders[len(orders)-1].CreatedAt
 		maps.DeleteFunc(st.Runs, func(_ string, r *state.Run) bool { return st.expired(r, now) })
 	}

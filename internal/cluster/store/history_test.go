@@ -191,8 +191,8 @@ func TestExpiryTakesOnlyWhatNothingNeeds(t *testing.T) {
 		must(t, lead(t, s).PutTotals(ctx, id, wantTotals(t, s, id, 1, 5)))
 	}
 	_, err = s.Change(ctx, func(w *state.Workspace) error {
-		w.Orders = []state.Order{{Run: "ordered", Applied: digests["applied"]}}
-		w.Pools = map[string]state.PoolOrder{"p": {Checks: digests["pool"]}}
+		w.Specs = []state.RunSpec{{Run: "ordered", Applied: digests["applied"]}}
+		w.Pools = map[string]state.PoolSpec{"p": {Checks: digests["pool"]}}
 		return nil
 	})
 	must(t, err)
@@ -227,7 +227,7 @@ func TestADigestThatIsNoBlobNamesNoBinary(t *testing.T) {
 	s, ctx := open(t, Folder(t.TempDir())), t.Context()
 	config, err := s.PutSources(ctx, &Sources{Providers: map[string]string{"bank": "its checksum"}}, nil)
 	must(t, err)
-	w := &state.Workspace{Dependencies: map[string]state.DependencyOrder{"pricing": {Config: config, Digest: strings.Repeat("a", 64)}}}
+	w := &state.Workspace{Dependencies: map[string]state.DependencySpec{"pricing": {Config: config, Digest: strings.Repeat("a", 64)}}}
 	if got, err := s.BinariesFor(ctx, w); err != nil || !slices.Equal(got, []string{"its checksum"}) {
 		t.Errorf("got %q, %v", got, err)
 	}

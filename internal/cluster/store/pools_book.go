@@ -74,7 +74,7 @@ type Book struct {
 func (b *Book) Terms() pool.Terms { return b.terms }
 
 // Record returns how the pool stands, for a ledger that has been saved.
-func (b *Book) Record(l *pool.Ledger, now time.Time) state.Pool {
+func (b *Book) Record(l *pool.Ledger, now time.Time) state.PoolStatus {
 	record := l.Record(now)
 	record.Saves = b.next
 	return record

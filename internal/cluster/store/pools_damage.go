@@ -14,7 +14,7 @@ import (
 
 // OpenLedger reads the ledger of the pool that a record is for, and shuts out the book that was opened
 // before. A record is written after the ledger, so a ledger that is behind it has lost changes.
-func (s *Store) OpenLedger(ctx context.Context, record state.Pool) (*Book, *pool.Ledger, error) {
+func (s *Store) OpenLedger(ctx context.Context, record state.PoolStatus) (*Book, *pool.Ledger, error) {
 	book, pages, err := s.openBook(ctx, token(record.Name), func(b *Book, pages map[int]pool.Page) bool {
 		return b.isBehind(record, pages)
 	})
@@ -24,7 +24,7 @@ func (s *Store) OpenLedger(ctx context.Context, record state.Pool) (*Book, *pool
 	return book, pool.Load(book.terms, pages, record), nil
 }
 
-func (b *Book) isBehind(record state.Pool, pages map[int]pool.Page) bool {
+func (b *Book) isBehind(record state.PoolStatus, pages map[int]pool.Page) bool {
 	if record.Saves > 0 {
 		return b.next < record.Saves
 	}

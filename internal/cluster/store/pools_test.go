@@ -20,7 +20,7 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 	intact := func(*Book, map[int]pool.Page) bool { return false }
 	book, _, err := s.openBook(t.Context(), "p", intact)
 	must(t, err)
-	l := pool.Load(pool.Terms{}, nil, state.Pool{})
+	l := pool.Load(pool.Terms{}, nil, state.PoolStatus{})
 	l.Edit(now, d)
 	must(t, book.Save(t.Context(), l))
 	// The first note touches many pages, and no later one touches them again.

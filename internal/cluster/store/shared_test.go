@@ -69,16 +69,16 @@ func currentFromNow() func(Update) bool {
 func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := join(t, b), t.Context()
 	_, err := s.Change(ctx, func(w *state.Workspace) error {
-		w.Orders = []state.Order{{Run: "begun"}, {Run: "ordered"}}
+		w.Specs = []state.RunSpec{{Run: "begun"}, {Run: "ordered"}}
 		return nil
 	})
 	must(t, err)
 	old, err := s.Campaign(ctx, "a", time.Second, nil)
 	must(t, err)
-	must(t, errors.Join(old.PutRun(ctx, &state.Run{ID: "begun", Phase: state.Running}), old.PutPool(ctx, &state.Pool{Name: "p"})))
+	must(t, errors.Join(old.PutRun(ctx, &state.Run{ID: "begun", Phase: state.Running}), old.PutPool(ctx, &state.PoolStatus{Name: "p"})))
 	stale := read(t, s).Lease
 	must(t, old.Renew(ctx, time.Second))
-	for _, over := range []*state.Lease{nil, stale} {
+	for _, over := range []*state.LeaderLease{nil, stale} {
 		if _, err := s.Campaign(ctx, "b", time.Second, over); !errors.Is(err, ErrDeposed) {
 			t.Errorf("a campaign over %+v gave %v", over, err)
 		}
@@ -92,7 +92,7 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state
 		t.Errorf("a late first write gave %v", err)
 	}
 	for i, err := range []error{
-		old.PutRun(ctx, &state.Run{ID: "begun"}), old.PutRun(ctx, &state.Run{ID: "ordered"}), old.PutPool(ctx, &state.Pool{Name: "p", Busy: true}),
+		old.PutRun(ctx, &state.Run{ID: "begun"}), old.PutRun(ctx, &state.Run{ID: "ordered"}), old.PutPool(ctx, &state.PoolStatus{Name: "p", Busy: true}),
 		old.PutTotals(ctx, "begun", new(metrics.Totals)), old.Renew(ctx, time.Second), old.Resign(ctx),
 	} {
 		if !errors.Is(err, ErrDeposed) {
@@ -119,7 +119,7 @@ func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b stat
 	want := func(agent string, err error) {
 		t.Helper()
 		must(t, err)
-		if lease := read(t, s).Lease; lease.LastInCharge() != agent {
+		if lease := read(t, s).Lease; lease.LastLeader() != agent {
 			t.Errorf("got %+v, want %s to be last in charge", lease, agent)
 		}
 	}
@@ -134,9 +134,9 @@ func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b stat
 
 func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx, now := join(t, b), t.Context(), time.Now()
-	old, _, err := s.OpenLedger(ctx, state.Pool{Name: "p"})
+	old, _, err := s.OpenLedger(ctx, state.PoolStatus{Name: "p"})
 	must(t, err)
-	l := pool.Load(pool.Terms{}, nil, state.Pool{})
+	l := pool.Load(pool.Terms{}, nil, state.PoolStatus{})
 	l.Edit(now, pool.Definition{Terms: pool.Terms{Reuse: true}, Keys: []string{"a", "b"}, Rows: []string{"a", "b"}})
 	must(t, old.Save(ctx, l))
 	// As if it were cut off between announcing a page and writing it.

@@ -17,16 +17,16 @@ type State struct {
 	Runs      map[string]*state.Run
 	Agents    map[string]*state.Agent
 	// Pools are by name. A pool that was only just ordered has no record.
-	Pools map[string]*state.Pool
+	Pools map[string]*state.PoolStatus
 	// Lease is nil until a coordinator has been elected.
-	Lease *state.Lease
+	Lease *state.LeaderLease
 }
 
 // NewState returns the state of a workspace that nothing was ever applied to.
 func NewState() *State {
 	return &State{
 		Workspace: &state.Workspace{}, Runs: map[string]*state.Run{},
-		Agents: map[string]*state.Agent{}, Pools: map[string]*state.Pool{},
+		Agents: map[string]*state.Agent{}, Pools: map[string]*state.PoolStatus{},
 	}
 }
 
@@ -35,8 +35,8 @@ type Update struct {
 	Workspace *state.Workspace
 	Run       *state.Run
 	Agent     *state.Agent
-	Pool      *state.Pool
-	Lease     *state.Lease
+	Pool      *state.PoolStatus
+	Lease     *state.LeaderLease
 	Holder    string
 	// Current, on a shared store, is a local time: every write from before it has been delivered.
 	Current time.Time
@@ -63,7 +63,7 @@ func (st *State) Apply(u Update) error {
 
 // Run returns the record of an order's run, which is starting if the
 // coordinator has not yet made one.
-func (st *State) Run(o *state.Order) *state.Run {
+func (st *State) Run(o *state.RunSpec) *state.Run {
 	if r := st.Runs[o.Run]; r != nil {
 		return r
 	}
@@ -71,7 +71,7 @@ func (st *State) Run(o *state.Order) *state.Run {
 }
 
 // Phase is that of an order's run, allowing for a stop that the coordinator has yet to act on.
-func (st *State) Phase(o *state.Order) state.Phase {
+func (st *State) Phase(o *state.RunSpec) state.Phase {
 	phase := st.Run(o).Phase
 	if o.Stop != nil && !phase.Ended() {
 		return state.Draining
@@ -80,8 +80,8 @@ func (st *State) Phase(o *state.Order) state.Phase {
 }
 
 // Pool returns a pool's record, which is empty if the keeper has not yet made one.
-func (st *State) Pool(name string) *state.Pool {
-	return cmp.Or(st.Pools[name], &state.Pool{Name: name})
+func (st *State) Pool(name string) *state.PoolStatus {
+	return cmp.Or(st.Pools[name], &state.PoolStatus{Name: name})
 }
 
 // PoolProblem says why a pool's items get no verdict: an agent cannot run its checks, or the target did not answer.
@@ -115,8 +115,8 @@ func (st *State) Idle() bool {
 
 // RunsEnded reports whether every run has ended.
 func (st *State) RunsEnded() bool {
-	for i := range st.Workspace.Orders {
-		if !st.Run(&st.Workspace.Orders[i]).Phase.Ended() {
+	for i := range st.Workspace.Specs {
+		if !st.Run(&st.Workspace.Specs[i]).Phase.Ended() {
 			return false
 		}
 	}
@@ -142,13 +142,13 @@ func (st *State) Coordinates(agent string) bool {
 func (st *State) Part(a *state.Agent) (share float64, idle string) {
 	var held, all int
 	var reasons []string
-	for i := range st.Workspace.Orders {
-		run := st.Run(&st.Workspace.Orders[i])
-		if why := a.Unable[run.ID]; why != "" {
+	for i := range st.Workspace.Specs {
+		run := st.Run(&st.Workspace.Specs[i])
+		if why := a.CannotRun[run.ID]; why != "" {
 			reasons = append(reasons, "simulation."+run.Simulation+": "+why)
 		}
 		if !run.Phase.Ended() {
-			held, all = held+run.Hands[a.ID].Shards.Len(), all+traffic.Shards
+			held, all = held+run.Assignments[a.ID].Shards.Len(), all+traffic.Shards
 		}
 	}
 	if a.Leaving {

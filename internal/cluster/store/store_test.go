@@ -45,7 +45,7 @@ func served(t *testing.T) (Folder, *Store, *Socket) {
 // lead takes the lease from whoever has it.
 func lead(t *testing.T, s *Store) *Term {
 	t.Helper()
-	lease, _, err := get[state.Lease](t.Context(), s, leaseKey)
+	lease, _, err := get[state.LeaderLease](t.Context(), s, leaseKey)
 	must(t, err)
 	term, err := s.Campaign(t.Context(), "coordinator", time.Second, lease)
 	must(t, err)

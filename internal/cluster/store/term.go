@@ -22,7 +22,7 @@ type Term struct {
 	// Began is on the store's clock.
 	Began time.Time
 	// Before is the lease that the term replaced, or nil.
-	Before *state.Lease
+	Before *state.LeaderLease
 
 	store *Store
 	agent string
@@ -36,8 +36,8 @@ type Term struct {
 
 // Campaign takes the lease if it is still the one that was seen, or if over is nil and there is
 // none. Once it has returned, an earlier term can change no pool and no run that is unfinished.
-func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duration, over *state.Lease) (*Term, error) {
-	lease, found, err := get[state.Lease](ctx, s, leaseKey)
+func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duration, over *state.LeaderLease) (*Term, error) {
+	lease, found, err := get[state.LeaderLease](ctx, s, leaseKey)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 		t.Epoch = lease.Epoch + 1
 	}
 	if lease != nil && s.shared {
-		t.former = lease.LastInCharge()
+		t.former = lease.LastLeader()
 	}
 	m, err := encode(s, leaseKey, t.leaseFor(timeout))
 	if err != nil {
@@ -71,10 +71,10 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 	return t, nil
 }
 
-func (t *Term) leaseFor(timeout time.Duration) *state.Lease {
+func (t *Term) leaseFor(timeout time.Duration) *state.LeaderLease {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return &state.Lease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout, Former: t.former}
+	return &state.LeaderLease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout, PreviousLeader: t.former}
 }
 
 // TookOver notes that the term has ended all that earlier agents lost. The lease says so from its next write on.
@@ -85,8 +85,8 @@ func (t *Term) TookOver() {
 }
 
 // lease returns the stored lease, or ErrDeposed if this term is over.
-func (t *Term) lease(ctx context.Context) (*state.Lease, error) {
-	lease, _, err := get[state.Lease](ctx, t.store, leaseKey)
+func (t *Term) lease(ctx context.Context) (*state.LeaderLease, error) {
+	lease, _, err := get[state.LeaderLease](ctx, t.store, leaseKey)
 	if err == nil && (lease == nil || lease.Epoch != t.Epoch || lease.Agent != t.agent || lease.Resigned) {
 		return nil, ErrDeposed
 	}
@@ -100,7 +100,7 @@ func (t *Term) fence(ctx context.Context) error {
 		return err
 	}
 	keys := map[string]bool{}
-	for _, o := range state.Workspace.Orders {
+	for _, o := range state.Workspace.Specs {
 		keys[runKey+o.Run] = true
 	}
 	for id, r := range state.Runs {
@@ -200,11 +200,11 @@ func (t *Term) Resign(ctx context.Context) error {
 
 // ResignFor ends the term of an agent that has stopped, if its lease is still the latest.
 func (s *Store) ResignFor(ctx context.Context, agent string) error {
-	lease, _, err := get[state.Lease](ctx, s, leaseKey)
+	lease, _, err := get[state.LeaderLease](ctx, s, leaseKey)
 	if err != nil || lease == nil || lease.Agent != agent || lease.Resigned {
 		return err
 	}
-	t := &Term{Epoch: lease.Epoch, store: s, agent: agent, former: lease.Former, revisions: map[string]uint64{}}
+	t := &Term{Epoch: lease.Epoch, store: s, agent: agent, former: lease.PreviousLeader, revisions: map[string]uint64{}}
 	if err := t.Resign(ctx); !errors.Is(err, ErrDeposed) {
 		return err
 	}
@@ -223,7 +223,7 @@ func (t *Term) PutRun(ctx context.Context, r *state.Run) error {
 }
 
 // PutPool records how a pool stands.
-func (t *Term) PutPool(ctx context.Context, p *state.Pool) error {
+func (t *Term) PutPool(ctx context.Context, p *state.PoolStatus) error {
 	return putInTerm(ctx, t, poolKey+token(p.Name), p)
 }
 

@@ -67,13 +67,13 @@ func (s *Store) update(m *message) (u Update) {
 	case key == workspaceKey:
 		u.Workspace, u.Err = decodeWorkspace(s.newestWorkspace.meet(m))
 	case key == leaseKey:
-		u.Lease, u.Err = decode[state.Lease](m)
+		u.Lease, u.Err = decode[state.LeaderLease](m)
 	case strings.HasPrefix(key, runKey):
 		u.Run, u.Err = decode[state.Run](m)
 	case strings.HasPrefix(key, agentKey):
 		u.Agent, u.Err = decode[state.Agent](m)
 	case strings.HasPrefix(key, poolKey):
-		u.Pool, u.Err = decode[state.Pool](m)
+		u.Pool, u.Err = decode[state.PoolStatus](m)
 	case strings.HasPrefix(key, holderKey):
 		u.Holder = strings.TrimPrefix(key, holderKey)
 	}

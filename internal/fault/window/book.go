@@ -14,7 +14,7 @@ const mostSpells = 50
 // Book keeps the tolls of one agent's proxies. The zero Book is ready for use.
 type Book struct {
 	// tolls are by run, and then by fault.
-	tolls map[string]map[string]state.Toll
+	tolls map[string]map[string]state.FaultStats
 	// granted holds, by dependency, the leases that its proxy last took.
 	granted map[string][]Lease
 }
@@ -27,14 +27,14 @@ func (b *Book) Grant(now time.Time, dependency string, leases []Lease) {
 	unbroken := map[string]bool{}
 	for _, l := range b.granted[dependency] {
 		unbroken[l.Key()] = now.Before(l.Until)
-		b.edit(l, func(t *state.Toll) {
-			t.Spells[len(t.Spells)-1].Until = min(now.Sub(l.Started), l.Until.Sub(l.Started))
+		b.edit(l, func(t *state.FaultStats) {
+			t.Intervals[len(t.Intervals)-1].Until = min(now.Sub(l.Started), l.Until.Sub(l.Started))
 		})
 	}
 	for _, l := range leases {
-		b.edit(l, func(t *state.Toll) {
-			if at := now.Sub(l.Started); !unbroken[l.Key()] && len(t.Spells) < mostSpells {
-				t.Spells = append(t.Spells, state.Spell{At: at, Until: at})
+		b.edit(l, func(t *state.FaultStats) {
+			if at := now.Sub(l.Started); !unbroken[l.Key()] && len(t.Intervals) < mostSpells {
+				t.Intervals = append(t.Intervals, state.Interval{At: at, Until: at})
 			}
 		})
 	}
@@ -45,39 +45,39 @@ func (b *Book) Grant(now time.Time, dependency string, leases []Lease) {
 }
 
 // Add takes in what a proxy has counted under a lease since it was last asked.
-func (b *Book) Add(l Lease, more state.Toll) {
-	b.edit(l, func(t *state.Toll) { *t = t.Plus(more) })
+func (b *Book) Add(l Lease, more state.FaultStats) {
+	b.edit(l, func(t *state.FaultStats) { *t = t.Plus(more) })
 }
 
 // edit changes a copy, since a heartbeat may hold the original.
-func (b *Book) edit(l Lease, change func(*state.Toll)) {
+func (b *Book) edit(l Lease, change func(*state.FaultStats)) {
 	if b.tolls == nil {
-		b.tolls = map[string]map[string]state.Toll{}
+		b.tolls = map[string]map[string]state.FaultStats{}
 	}
 	tolls := maps.Collect(maps.All(b.tolls[l.Run]))
 	t := tolls[l.Name]
-	t.Spells = slices.Clone(t.Spells)
+	t.Intervals = slices.Clone(t.Intervals)
 	change(&t)
 	tolls[l.Name], b.tolls[l.Run] = t, tolls
 }
 
 // Standing returns the agent's word on each run that has had faults and has not
 // ended, and forgets the others.
-func (b *Book) Standing(r Records) map[string]state.Injection {
+func (b *Book) Standing(r Records) map[string]state.FaultReport {
 	injecting := map[string]bool{}
 	for _, leases := range b.granted {
 		for _, l := range leases {
 			injecting[l.Run] = true
 		}
 	}
-	standing := map[string]state.Injection{}
-	for i := range r.Workspace.Orders {
-		order := &r.Workspace.Orders[i]
+	standing := map[string]state.FaultReport{}
+	for i := range r.Workspace.Specs {
+		order := &r.Workspace.Specs[i]
 		if run := r.Runs[order.Run]; len(order.Declared.Faults) > 0 && (run == nil || !run.Phase.Ended()) {
-			standing[order.Run] = state.Injection{Tolls: b.tolls[order.Run], Over: r.Over(order) && !injecting[order.Run]}
+			standing[order.Run] = state.FaultReport{Stats: b.tolls[order.Run], Over: r.Over(order) && !injecting[order.Run]}
 		}
 	}
-	maps.DeleteFunc(b.tolls, func(run string, _ map[string]state.Toll) bool {
+	maps.DeleteFunc(b.tolls, func(run string, _ map[string]state.FaultStats) bool {
 		_, stands := standing[run]
 		return !stands && !injecting[run]
 	})

@@ -34,8 +34,8 @@ func (l Lease) Rule(now time.Time) proxymsg.Rule {
 }
 
 // Toll is what the lease came to between two readings of its proxy.
-func (l Lease) Toll(before, after proxymsg.ProxyCounts) state.Toll {
-	t := state.Toll{
+func (l Lease) Toll(before, after proxymsg.ProxyCounts) state.FaultStats {
+	t := state.FaultStats{
 		Calls: after.Calls - before.Calls, Eligible: after.Marked - before.Marked,
 		Touched: after.ByRule[l.Key()] - before.ByRule[l.Key()], Overflowed: after.Overflowed - before.Overflowed,
 	}
@@ -54,8 +54,8 @@ type Records struct {
 // InForce returns the faults that apply now, none for longer than the agent's permit to
 // send. next is when the earliest window that is yet to open does, or zero.
 func (r Records) InForce(now, permit time.Time) (leases []Lease, next time.Time) {
-	for i := range r.Workspace.Orders {
-		order := &r.Workspace.Orders[i]
+	for i := range r.Workspace.Specs {
+		order := &r.Workspace.Specs[i]
 		run := r.Runs[order.Run]
 		// A guardrail that holds the curves has found that the service has had enough.
 		if run == nil || run.Phase != state.Running || r.Over(order) {
@@ -79,15 +79,15 @@ func (r Records) InForce(now, permit time.Time) (leases []Lease, next time.Time)
 }
 
 // Over reports whether a run's faults will never be in force again.
-func (r Records) Over(order *state.Order) bool {
+func (r Records) Over(order *state.RunSpec) bool {
 	run := r.Runs[order.Run]
 	return r.Workspace.Halted() || order.Stop != nil || run != nil && (run.Phase == state.Draining || run.Phase.Ended())
 }
 
 // Draining reports whether a run has been stopped and has yet to end.
 func (r Records) Draining() bool {
-	for i := range r.Workspace.Orders {
-		order := &r.Workspace.Orders[i]
+	for i := range r.Workspace.Specs {
+		order := &r.Workspace.Specs[i]
 		if run := r.Runs[order.Run]; run != nil && !run.Phase.Ended() && r.Over(order) {
 			return true
 		}

@@ -17,7 +17,7 @@ func running(f state.Fault) window.Records {
 	f.Name, f.Dependency = "f", "d"
 	faults := []state.Fault{f}
 	return window.Records{
-		Workspace: &state.Workspace{Orders: []state.Order{{Run: "r", Faults: faults, Declared: state.Declared{Faults: faults}}}},
+		Workspace: &state.Workspace{Specs: []state.RunSpec{{Run: "r", Faults: faults, Declared: state.Declared{Faults: faults}}}},
 		Runs:      map[string]*state.Run{"r": {ID: "r", Phase: state.Running, StartedAt: start}},
 	}
 }
@@ -55,11 +55,11 @@ func TestWhatLiftsAFault(t *testing.T) {
 		forGood bool
 	}{
 		"a halt":   {func(r window.Records) { r.Workspace.HaltedAt = start }, true},
-		"a stop":   {func(r window.Records) { r.Workspace.Orders[0].Ask(state.Stop{}) }, true},
+		"a stop":   {func(r window.Records) { r.Workspace.Specs[0].RequestStop(state.Stop{}) }, true},
 		"a drain":  {phase(state.Draining), true},
 		"a hold":   {phase(state.Holding), false},
 		"starting": {phase(state.Starting), false},
-		"an apply": {func(r window.Records) { r.Workspace.Orders[0].Faults = nil }, false},
+		"an apply": {func(r window.Records) { r.Workspace.Specs[0].Faults = nil }, false},
 	} {
 		var book window.Book
 		r := running(state.Fault{})
@@ -86,8 +86,8 @@ func TestBookShowsTheLapseOfAFrozenAgent(t *testing.T) {
 			book.Grant(start.Add(now), "d", leases)
 		}
 	}
-	want := []state.Spell{{At: 2 * s, Until: 8 * s}, {At: 15 * s, Until: 22 * s}}
-	if got := book.Standing(r)["r"].Tolls["f"].Spells; !slices.Equal(got, want) {
+	want := []state.Interval{{At: 2 * s, Until: 8 * s}, {At: 15 * s, Until: 22 * s}}
+	if got := book.Standing(r)["r"].Stats["f"].Intervals; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -38,7 +38,7 @@ func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
 		}
 		g := &Guardrail{Name: b.Name(), Source: c.sourceOf(e), Window: defaultWindow, MinSamples: 1, OnBreach: state.OnBreachHalt}
 		if response := c.text(b, "on_breach", isAmong(state.OnBreachHalt, state.OnBreachDrain, state.OnBreachHold, state.OnBreachNotify)); response != "" {
-			g.OnBreach = state.Response(response)
+			g.OnBreach = state.BreachAction(response)
 		}
 		place := address(sim) + "." + address(b)
 		if c.written(b, "probe") != nil {

@@ -32,7 +32,7 @@ type Guardrail struct {
 	Source     string
 	Window     time.Duration
 	MinSamples int64
-	OnBreach   state.Response
+	OnBreach   state.BreachAction
 	// Probe has no state, and one Background of one action, which has the
 	// guardrail's condition as its Condition. That action is among
 	// Simulation.Actions, and not in Declared.

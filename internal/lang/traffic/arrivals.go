@@ -91,13 +91,13 @@ func (s *stretch) spread() {
 }
 
 // Stretch returns what another cursor needs to number arrivals as this one does from the last Change on.
-func (a *Arrivals) Stretch() *state.Stretch {
+func (a *Arrivals) Stretch() *state.ArrivalSegment {
 	s := a.last()
-	return &state.Stretch{From: s.from, End: s.end, Offset: s.offset, First: s.first, Limit: s.limit}
+	return &state.ArrivalSegment{From: s.from, End: s.end, Offset: s.offset, First: s.first, Limit: s.limit}
 }
 
 // Continue takes up the Stretch of a cursor that has the same curve and spacing.
-func (a *Arrivals) Continue(m *state.Stretch) {
+func (a *Arrivals) Continue(m *state.ArrivalSegment) {
 	a.stretches = []stretch{{curve: a.last().curve, from: m.From, end: m.End, offset: m.Offset, first: m.First, limit: m.Limit, spacing: a.spacing}}
 	a.last().spread()
 	a.MoveTo(m.First)

@@ -137,10 +137,10 @@ func (e *Engine) endPoll(t *task) {
 
 // reopen holds a stream again after a pause, which grows while streams do not last.
 func (e *Engine) reopen(k *ticker, t *task) {
-	if e.now-k.opened > state.LongestBackoff {
+	if e.now-k.opened > state.MaxBackoff {
 		k.setbacks = 0
 	}
-	e.timers.set(&k.timer, e.now+backoff(firstBackoff, state.LongestBackoff, k.setbacks, e.enter(t)))
+	e.timers.set(&k.timer, e.now+backoff(firstBackoff, state.MaxBackoff, k.setbacks, e.enter(t)))
 	k.setbacks++
 }
 

@@ -238,7 +238,7 @@ func (e *Engine) failStart(c *client, failure string) {
 
 // setback counts a failure, and returns the pause that it calls for.
 func (e *Engine) setback(c *client) time.Duration {
-	pause := backoff(firstBackoff, state.LongestBackoff, int(c.setbacks), e.enter(&c.main))
+	pause := backoff(firstBackoff, state.MaxBackoff, int(c.setbacks), e.enter(&c.main))
 	c.setbacks = min(c.setbacks+1, 16)
 	return pause
 }

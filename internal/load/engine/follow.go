@@ -22,8 +22,8 @@ type Part struct {
 func (e *Engine) Follow(now, start time.Duration, part Part) {
 	e.begin(now)
 	record := part.Record
-	r, hand := e.run(record.ID), record.Hands[part.Agent]
-	if r == nil || hand.Serial == 0 || len(part.Prepared) == 0 || !record.Phase.Going() {
+	r, hand := e.run(record.ID), record.Assignments[part.Agent]
+	if r == nil || hand.Serial == 0 || len(part.Prepared) == 0 || !record.Phase.Active() {
 		return
 	}
 	if !record.Sharing.Shared {
@@ -37,7 +37,7 @@ func (e *Engine) Follow(now, start time.Duration, part Part) {
 		return
 	}
 	r.together, r.prepared = true, part.Prepared
-	r.turns = slices.DeleteFunc(slices.Clone(record.Sharing.Turns), func(t state.Turn) bool { return t.Serial <= r.turn })
+	r.turns = slices.DeleteFunc(slices.Clone(record.Sharing.Updates), func(t state.ScheduledUpdate) bool { return t.Serial <= r.turn })
 	e.awaitTurn(r)
 	if hand.Serial > r.hand.Serial {
 		r.offered = &hand
@@ -46,7 +46,7 @@ func (e *Engine) Follow(now, start time.Duration, part Part) {
 }
 
 // followAlone takes every change up at once, as nobody else has to agree.
-func (e *Engine) followAlone(r *run, start time.Duration, hand state.Hand, part Part) {
+func (e *Engine) followAlone(r *run, start time.Duration, hand state.Assignment, part Part) {
 	if newest := part.Prepared[len(part.Prepared)-1]; !r.called {
 		r.hand = hand
 		e.Start(e.now, Run{ID: r.id, Start: start, Share: traffic.Share(hand.Shards)}, newest)
@@ -111,8 +111,8 @@ func (t *turner) wake(e *Engine, at time.Duration) {
 
 // join starts a shared run from where the others have come. It reports false if
 // they are on a revision that this agent does not have.
-func (e *Engine) join(r *run, start time.Duration, hand state.Hand, part Part) bool {
-	b := part.Record.Sharing.Heading
+func (e *Engine) join(r *run, start time.Duration, hand state.Assignment, part Part) bool {
+	b := part.Record.Sharing.Snapshot
 	rev, prepared := atLeast(part.Prepared, b.Revision)
 	// Only an agent that was there at the start has shards before it has answered.
 	share := traffic.Share(hand.Shards)
@@ -126,8 +126,8 @@ func (e *Engine) join(r *run, start time.Duration, hand state.Hand, part Part) b
 	for _, p := range r.populations {
 		track := b.Populations[p.script.Name]
 		p.firstID, p.nextID, p.earlier = track.FirstID, track.FirstID, track.Earlier
-		if track.Stretch != nil && p.arrivals != nil {
-			p.arrivals.Continue(track.Stretch)
+		if track.Segment != nil && p.arrivals != nil {
+			p.arrivals.Continue(track.Segment)
 		}
 		if track.Ramp != nil {
 			p.ramp = traffic.Ramp(*track.Ramp)
@@ -145,10 +145,10 @@ func (e *Engine) join(r *run, start time.Duration, hand state.Hand, part Part) b
 // agent has, while its answer to its first hand was on the way. No turn leads there.
 func (r *run) leftBehind(part Part) bool {
 	s := &part.Record.Sharing
-	rev, prepared := atLeast(part.Prepared, s.Heading.Revision)
+	rev, prepared := atLeast(part.Prepared, s.Snapshot.Revision)
 	return r.called && !r.drained && r.hand.Serial == 1 && r.hand.Waiting &&
-		prepared && rev.Number == s.Heading.Revision && r.revision < rev.Number &&
-		!slices.ContainsFunc(s.Turns, func(t state.Turn) bool { return t.Serial > r.turn && t.Serial <= s.Heading.Serial })
+		prepared && rev.Number == s.Snapshot.Revision && r.revision < rev.Number &&
+		!slices.ContainsFunc(s.Updates, func(t state.ScheduledUpdate) bool { return t.Serial > r.turn && t.Serial <= s.Snapshot.Serial })
 }
 
 // unjoin takes back a join that has brought no shards yet.
@@ -161,17 +161,17 @@ func (e *Engine) unjoin(r *run) {
 }
 
 // heading is what join needs on another agent.
-func (r *run) heading() state.Heading {
-	b := state.Heading{
-		Turn:   state.Turn{Serial: r.turn, Revision: r.revision, Hold: r.steering.Hold, Clients: r.steering.Clients},
-		HeldAt: r.heldAt, Delay: r.delay, Populations: map[string]state.Track{},
+func (r *run) heading() state.Snapshot {
+	b := state.Snapshot{
+		ScheduledUpdate: state.ScheduledUpdate{Serial: r.turn, Revision: r.revision, Hold: r.steering.Hold, Clients: r.steering.Clients},
+		HeldAt:          r.heldAt, Delay: r.delay, Populations: map[string]state.PopulationSnapshot{},
 	}
 	maps.Copy(b.Populations, r.tracks)
 	for name, ro := range r.rosters {
 		p := ro.current
-		track := state.Track{FirstID: p.firstID, Earlier: p.earlier, Ended: p.ended}
+		track := state.PopulationSnapshot{FirstID: p.firstID, Earlier: p.earlier, Ended: p.ended}
 		if p.arrivals != nil {
-			track.Stretch = p.arrivals.Stretch()
+			track.Segment = p.arrivals.Stretch()
 		} else {
 			ramp := state.Ramp(p.ramp)
 			track.Ramp = &ramp

@@ -18,7 +18,7 @@ const handoverGrace = 1500 * time.Millisecond
 // has to wait while some that were taken over earlier are still catching up.
 func (e *Engine) takeHand(r *run) {
 	hand := *r.offered
-	giving := hand.Giving.Len() > 0
+	giving := hand.Outgoing.Len() > 0
 	for _, p := range r.populations {
 		if giving && p.paused {
 			e.skipArrivals(p)
@@ -42,10 +42,10 @@ func (e *Engine) takeHand(r *run) {
 		if p.ended {
 			continue
 		}
-		for _, lot := range hand.Gains {
+		for _, lot := range hand.Incoming {
 			p.gain(lot, max(e.now-r.start, 0))
 		}
-		if from := hand.Allowances[p.script.Name].From; from > 0 {
+		if from := hand.Quotas[p.script.Name].From; from > 0 {
 			p.pass(from - p.earlier)
 		}
 		p.mergeLanes()
@@ -103,7 +103,7 @@ func (e *Engine) letGo(ro *roster, keep int) {
 }
 
 // gain takes a lot over at a time on the run's clock.
-func (p *population) gain(lot state.Lot, clock time.Duration) {
+func (p *population) gain(lot state.Transfer, clock time.Duration) {
 	share, id := traffic.Share(lot.Shards), lot.From[p.script.Name]
 	if p.script.Model == compile.Open {
 		from := max(id-p.firstID, 0)
@@ -123,7 +123,7 @@ func (p *population) gain(lot state.Lot, clock time.Duration) {
 func (p *population) reach(clock time.Duration) int {
 	level, _ := p.wanted(clock)
 	recovering := p.recovering
-	ahead, _ := p.wanted(clock + 2*state.MostSkew)
+	ahead, _ := p.wanted(clock + 2*state.MaxSkew)
 	p.recovering = recovering
 	return max(level, ahead)
 }
@@ -142,14 +142,14 @@ func (p *population) seats(now time.Duration) int {
 	return p.own(min(level, p.script.MaxClients))
 }
 
-func (ro *roster) stake(now time.Duration) state.Stake {
+func (ro *roster) stake(now time.Duration) state.PopulationStatus {
 	p := ro.current
-	s := state.Stake{NextID: ro.nextID, Lingering: ro.lingering, Booked: ro.booked, Idle: p.idle()}
+	s := state.PopulationStatus{NextID: ro.nextID, Stopping: ro.lingering, Admitted: ro.booked, Idle: p.idle()}
 	s.Claimed = p.renewClaim()
 	if p.script.Model == compile.Open {
 		s.NextID, s.Arrivals = p.firstID+p.cut, p.arrivalCount(now)
 	} else if !p.ended {
-		s.Seats = p.seats(now)
+		s.Desired = p.seats(now)
 	}
 	return s
 }
@@ -168,7 +168,7 @@ func (p *population) left() int64 {
 	if !r.together {
 		return r.share.Count(total) - p.booked
 	}
-	allowed := r.hand.Allowances[p.script.Name].Sessions
+	allowed := r.hand.Quotas[p.script.Name].Sessions
 	if p.script.Model == compile.Closed {
 		return allowed - p.booked
 	}
@@ -188,7 +188,7 @@ func (p *population) idle() bool { return p.spent() && p.size() == 0 }
 // over reports whether total_sessions has ended a population. Among several
 // agents, only the coordinator knows that no more will come this way.
 func (p *population) over() bool {
-	return p.idle() && (!p.run.together || p.run.hand.Allowances[p.script.Name].Reached == p.script.TotalSessions)
+	return p.idle() && (!p.run.together || p.run.hand.Quotas[p.script.Name].Reached == p.script.TotalSessions)
 }
 
 // era parts the ids of a population from those of a forerunner whose last id no one agent knows.

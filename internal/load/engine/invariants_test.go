@@ -55,7 +55,7 @@ func drops(r request) answer {
 	return answer{after: ms, result: `{"json":{"n":-1,"echo":"is second-secret"}}`}
 }
 
-func (w *world) findings() []state.Finding {
+func (w *world) findings() []state.InvariantResult {
 	w.finish()
 	return w.totals.Tally.Findings(w.declared.Invariants)
 }

@@ -125,11 +125,11 @@ func (e *Engine) sample(r *run) {
 		Stage: r.stage(e.now), Populations: map[string]state.Level{}, Gaps: slices.Clone(r.gaps),
 	}
 	progress.Overdue, progress.Probes, r.probed = e.overdue(r), r.probed, nil
-	progress.Hand, progress.Prepared, progress.Heading, r.news = r.hand.Serial, r.ready, r.heading(), false
+	progress.Assignment, progress.Prepared, progress.Snapshot, r.news = r.hand.Serial, r.ready, r.heading(), false
 	progress.Awaiting = e.awaitsAnswer(r)
-	progress.Stakes = map[string]state.Stake{}
+	progress.Statuses = map[string]state.PopulationStatus{}
 	for name, roster := range r.rosters {
-		progress.Populations[name], progress.Stakes[name] = roster.level(e.now), roster.stake(e.now)
+		progress.Populations[name], progress.Statuses[name] = roster.level(e.now), roster.stake(e.now)
 	}
 	if r.revision != r.toldRevision {
 		r.told, r.toldRevision = progress.Stage, r.revision

@@ -203,7 +203,7 @@ func (e *Engine) pronounce(c *client, outcome pool.Outcome, reason string) {
 	case outcome != pool.NoVerdict:
 		r.setbacks, r.resumeAt = 0, 0
 	case e.now >= r.resumeAt: // those that were out together count as one
-		r.resumeAt = e.now + backoff(firstBackoff, state.LongestBackoff, r.setbacks, e.enter(&c.main))
+		r.resumeAt = e.now + backoff(firstBackoff, state.MaxBackoff, r.setbacks, e.enter(&c.main))
 		r.setbacks++
 	}
 	e.remove(c)

@@ -90,15 +90,15 @@ type run struct {
 	// together is set once other agents have a part in the run.
 	together bool
 	// hand is the one in force, and offered the next if that has to wait.
-	hand    state.Hand
-	offered *state.Hand
+	hand    state.Assignment
+	offered *state.Assignment
 	// turn is the serial of the last that was made; turns are to come, with revisions out of prepared.
 	turn     int
-	turns    []state.Turn
+	turns    []state.ScheduledUpdate
 	turner   turner
 	prepared []Revision
 	// tracks are the populations' as this agent joined.
-	tracks map[string]state.Track
+	tracks map[string]state.PopulationSnapshot
 	// primed is the number of the revision that was last primed, and ready of the last whose shared clients came up.
 	primed, ready int
 	// news is set when the coordinator may be waiting for a sample.

@@ -108,7 +108,7 @@ func takes(d time.Duration) func(request) answer {
 
 func (w *world) bind(sim *compile.Simulation) Revision {
 	w.revision++
-	w.declared = w.declared.With(sim.Declared)
+	w.declared = w.declared.Merge(sim.Declared)
 	rev := Revision{Number: w.revision, Simulation: sim}
 	for _, a := range sim.Actions {
 		rev.Bindings = append(rev.Bindings, Binding{Template: uint32(len(w.templates))})

@@ -43,7 +43,7 @@ func (l *Ledger) settleUnknown(i int) {
 }
 
 // countUnlisted adds to a record the items that the last one had and a damaged ledger lacks. An Edit brings them back.
-func (l *Ledger) countUnlisted(r *state.Pool) {
+func (l *Ledger) countUnlisted(r *state.PoolStatus) {
 	unlisted := max(l.record.Counts.Total()-r.Counts.Total(), 0)
 	if l.terms.singleUse() || !l.terms.Reuse && l.record.Counts.Spent > 0 {
 		r.Counts.Spent += unlisted

@@ -29,14 +29,14 @@ func loadDamaged(termsLost bool, d Definition) *Ledger {
 	for i := range slots {
 		slots[i].Digest = xxhash.Sum64String(slots[i].Key)
 	}
-	l := Load(terms, []Page{{Slots: slots}}, state.Pool{Counts: state.Counts{Free: 5, Spent: 1}})
+	l := Load(terms, []Page{{Slots: slots}}, state.PoolStatus{Counts: state.ItemCounts{Free: 5, Spent: 1}})
 	l.ForfeitAll()
 	return l
 }
 
 func TestADamagedLedgerTakesNoItemToBeFresh(t *testing.T) {
 	for _, termsLost := range []bool{false, true} {
-		for reuse, want := range map[bool]state.Counts{false: {Spent: 6}, true: {Dirty: 4, Quarantined: 1, Spent: 1}} {
+		for reuse, want := range map[bool]state.ItemCounts{false: {Spent: 6}, true: {Dirty: 4, Quarantined: 1, Spent: 1}} {
 			d := definitionOf(reuse, "free", "dirty", "bad", "held", "spent", "lost")
 			l := loadDamaged(termsLost, d)
 			if got := l.Record(start); got.Counts.Total() != 6 || !got.Damaged {
@@ -73,7 +73,7 @@ func TestOnlyWhatIsPossiblySpentCanBeUnspent(t *testing.T) {
 	}
 	n, err := l.Unspend(start, nil, true)
 	got := l.Record(start)
-	if n != 4 || err != nil || got.Counts != (state.Counts{Free: 4, Leased: 2, Spent: 1}) || got.Unknown != 0 {
+	if n != 4 || err != nil || got.Counts != (state.ItemCounts{Free: 4, Leased: 2, Spent: 1}) || got.Unknown != 0 {
 		t.Errorf("unspending all freed %d (%v), and left %+v", n, err, got)
 	}
 }

@@ -38,7 +38,7 @@ type Ledger struct {
 	// progress is when restoring last got somewhere, or had no need to.
 	progress time.Time
 	// record holds the parts of the pool's record that the slots do not give.
-	record state.Pool
+	record state.PoolStatus
 }
 
 // borrower counts the items that an agent has leased, and those of them that no client has.
@@ -46,7 +46,7 @@ type borrower struct{ leased, stocked int }
 
 // Load takes up a stored ledger, with the pool's last record. A page that is
 // missing, as after a crash, is vacant. Nothing is granted before an Edit.
-func Load(terms Terms, pages []Page, record state.Pool) *Ledger {
+func Load(terms Terms, pages []Page, record state.PoolStatus) *Ledger {
 	l := &Ledger{
 		terms: terms, record: record, byKey: map[string]int{}, byLease: map[string]int{},
 		borrowers: map[string]*borrower{}, deadlines: deadlines{place: map[int]int{}},

@@ -28,7 +28,7 @@ func filled(size int, checked bool) *Ledger {
 		d.Keys = append(d.Keys, strconv.Itoa(n))
 	}
 	d.Rows = d.Keys
-	l := Load(Terms{}, nil, state.Pool{})
+	l := Load(Terms{}, nil, state.PoolStatus{})
 	l.Edit(start, d)
 	return l
 }
@@ -47,7 +47,7 @@ func TestItemsGoRoundInOrder(t *testing.T) {
 		order += grants[0].Item
 		giveBack(l, start, grants, Return{Outcome: Used})
 	}
-	l = Load(l.Terms(), []Page{l.Page(0)}, state.Pool{})
+	l = Load(l.Terms(), []Page{l.Page(0)}, state.PoolStatus{})
 	if next := l.queues.first(Free); order != "0120120" || next != 1 {
 		t.Errorf("the order was %s, and after loading comes %d", order, next)
 	}
@@ -56,7 +56,7 @@ func TestItemsGoRoundInOrder(t *testing.T) {
 func TestOnlyChangedSlotsAreStored(t *testing.T) {
 	l := filled(3*PageSize+1, false)
 	all := l.Changes()
-	gapped := Load(l.Terms(), []Page{l.Page(3), l.Page(0)}, state.Pool{})
+	gapped := Load(l.Terms(), []Page{l.Page(3), l.Page(0)}, state.PoolStatus{})
 	if free := gapped.Record(start).Counts.Free; len(all) != 3*PageSize+1 || free != PageSize+1 {
 		t.Errorf("%d slots changed, and the first and last page have %d items", len(all), free)
 	}
@@ -73,7 +73,7 @@ func TestStockCountsAsFree(t *testing.T) {
 		leased  int
 	}{{Request{Lease: 6, Waiting: 2}, 2}, {Request{Stocked: 1}, 5}, {Request{Stocked: 1, Lease: 9, Waiting: 1}, 6}} {
 		l.Borrow(start, "a", step.request)
-		if r := l.Record(start); r.Counts != (state.Counts{Leased: step.leased, Free: 10 - step.leased}) || !r.Busy {
+		if r := l.Record(start); r.Counts != (state.ItemCounts{Leased: step.leased, Free: 10 - step.leased}) || !r.Busy {
 			t.Errorf("after %+v: %+v", step.request, r)
 		}
 	}
@@ -165,7 +165,7 @@ func BenchmarkLoad(b *testing.B) {
 }
 
 func TestAnAgentOnOldChecksRestoresNothing(t *testing.T) {
-	l := Load(Terms{}, nil, state.Pool{})
+	l := Load(Terms{}, nil, state.PoolStatus{})
 	for revision, checks := range []string{"old", "new"} {
 		l.Edit(start, Definition{Terms: Terms{Checks: checks, Checked: true}, Revision: revision + 1, Keys: []string{"a"}, Rows: []string{"{}"}})
 	}
@@ -178,7 +178,7 @@ func TestAnAgentOnOldChecksRestoresNothing(t *testing.T) {
 
 func TestAnotherKeyColumnKeepsItemsSpent(t *testing.T) {
 	d := Definition{Keys: []string{"1", "2", "3"}, Rows: []string{"1,a", "2,b", "3,c"}}
-	l := Load(Terms{}, nil, state.Pool{})
+	l := Load(Terms{}, nil, state.PoolStatus{})
 	l.Edit(start, d)
 	grants := l.Borrow(start, "a", Request{Lease: 2}).Leased
 	giveBack(l, start, grants[:1], Return{Outcome: Used})

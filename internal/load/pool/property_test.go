@@ -180,13 +180,13 @@ func (w *world) forfeit(*rapid.T) {
 }
 
 func (w *world) crash(*rapid.T) {
-	w.ledger = Load(w.ledger.Terms(), []Page{{Slots: w.stored}}, state.Pool{})
+	w.ledger = Load(w.ledger.Terms(), []Page{{Slots: w.stored}}, state.PoolStatus{})
 	w.ledger.ForfeitAll()
 	w.ledger.Edit(w.now, w.definition)
 	w.endIf(func(h *holding) bool { return h.expires.IsZero() })
 }
 
-func (w *world) counts() (n state.Counts) {
+func (w *world) counts() (n state.ItemCounts) {
 	for _, f := range w.facts {
 		switch {
 		case f.holding != nil && f.holding.restoring:
@@ -227,7 +227,7 @@ func TestLedgerAgreesWithTheFacts(t *testing.T) {
 		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{ledger: Load(Terms{}, nil, state.Pool{}), now: start, facts: map[string]*fact{}, keyOf: map[string]string{}}
+		w := &world{ledger: Load(Terms{}, nil, state.PoolStatus{}), now: start, facts: map[string]*fact{}, keyOf: map[string]string{}}
 		for _, key := range anyKeys {
 			w.facts[key] = &fact{}
 		}

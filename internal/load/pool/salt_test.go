@@ -9,12 +9,12 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-func reloaded(l *Ledger) *Ledger { return Load(l.Terms(), []Page{l.Page(0)}, state.Pool{}) }
+func reloaded(l *Ledger) *Ledger { return Load(l.Terms(), []Page{l.Page(0)}, state.PoolStatus{}) }
 
 func TestASaltHidesKeysAndRowsAndForgetsNoSpentItem(t *testing.T) {
 	now, d := time.Now(), definitionOf(false, "code-a", "code-b", "code-c")
 	d.Checked = false
-	l := Load(Terms{}, nil, state.Pool{})
+	l := Load(Terms{}, nil, state.PoolStatus{})
 	l.Edit(now, d)
 	leases, err := l.Acquire(now, 1, time.Minute, func() string { return "lease" })
 	must(t, err)

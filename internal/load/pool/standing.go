@@ -23,8 +23,8 @@ type Circumstances struct {
 // CircumstancesOf reads a pool's from the store's records. A run without one is starting.
 func CircumstancesOf(name string, w *state.Workspace, runs map[string]*state.Run) Circumstances {
 	c := Circumstances{Halted: w.Halted(), CloseBy: w.Pools[name].CloseBy}
-	for i := range w.Orders {
-		o := &w.Orders[i]
+	for i := range w.Specs {
+		o := &w.Specs[i]
 		if r := runs[o.Run]; o.Needs[name] > 0 && (r == nil || !r.Phase.Ended()) {
 			c.Needed, c.Running = true, c.Running || r != nil && r.Phase != state.Starting
 		}
@@ -61,14 +61,14 @@ func (l *Ledger) restores(now time.Time) bool {
 }
 
 // Record returns how the pool stands. What agents have in stock counts as free.
-func (l *Ledger) Record(now time.Time) state.Pool {
+func (l *Ledger) Record(now time.Time) state.PoolStatus {
 	n, stocked := &l.queues.count, 0
 	for _, b := range l.borrowers {
 		stocked += min(b.stocked, b.leased)
 	}
 	r := l.record
 	r.Fixes, r.Outside = maps.Clone(r.Fixes), len(l.byLease)
-	r.Counts = state.Counts{
+	r.Counts = state.ItemCounts{
 		Free: n[Free] + stocked, Leased: n[Leased] - stocked, Dirty: n[Dirty],
 		Restoring: n[Restoring], Quarantined: n[Quarantined], Spent: n[Spent],
 	}

@@ -24,7 +24,7 @@ func (all Breaches) News(r *state.Run) (due []Notice) {
 	for _, b := range r.Breaches {
 		switch h := all[b.Guardrail]; {
 		case h != nil && b.At <= h.seen:
-		case h != nil && b.At-h.told.At < quietFor && b.Response == h.told.Response:
+		case h != nil && b.At-h.told.At < quietFor && b.OnBreach == h.told.OnBreach:
 			h.seen, h.untold = b.At, h.untold+1
 		default:
 			untold := 0

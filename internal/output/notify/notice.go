@@ -76,12 +76,12 @@ type Halt struct {
 
 // Breach is a guardrail that stopped holding.
 type Breach struct {
-	Guardrail string         `json:"guardrail"`
-	Response  state.Response `json:"response"`
-	AtS       float64        `json:"at_s"`
-	Condition string         `json:"condition"`
-	Figures   []state.Figure `json:"figures"`
-	Error     string         `json:"error,omitempty"`
+	Guardrail string             `json:"guardrail"`
+	Response  state.BreachAction `json:"response"`
+	AtS       float64            `json:"at_s"`
+	Condition string             `json:"condition"`
+	Figures   []state.Figure     `json:"figures"`
+	Error     string             `json:"error,omitempty"`
 	// Untold counts its breaches since its last notice, other than this one.
 	Untold int `json:"untold"`
 }
@@ -132,7 +132,7 @@ func Disarming(simulation, reason string, at time.Time) Notice {
 
 func breachOf(r *state.Run, b state.Breach, untold int) Notice {
 	return Notice{Event: Breached, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt.Add(b.At), Breach: &Breach{
-		Guardrail: b.Guardrail, Response: b.Response, AtS: report.Seconds(b.At),
+		Guardrail: b.Guardrail, Response: b.OnBreach, AtS: report.Seconds(b.At),
 		Condition: b.Condition, Figures: append([]state.Figure{}, b.Figures...), Error: b.Error, Untold: untold,
 	}}
 }

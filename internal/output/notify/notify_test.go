@@ -173,7 +173,7 @@ func TestSlackText(t *testing.T) {
 		}},
 		{Start(s, run, true, halt), []string{"Load test `main` has started, as run `r1`.", links, halting}},
 		{breachOf(run, state.Breach{
-			Guardrail: "g", Response: state.OnBreachHalt, At: 3 * time.Second, Condition: "a < 1",
+			Guardrail: "g", OnBreach: state.OnBreachHalt, At: 3 * time.Second, Condition: "a < 1",
 			Figures: []state.Figure{{Path: "a", Value: "2"}}, Error: "` <!channel>\n*x* &",
 		}, 14), []string{
 			"<@U1> Load test `main` breached guardrail `g` after 3s. The load is halted.", "Condition: `a &lt; 1`", "`a = 2`",

@@ -124,7 +124,7 @@ func (h *Halt) line() string {
 	return line + "."
 }
 
-var consequences = map[state.Response]string{
+var consequences = map[state.BreachAction]string{
 	state.OnBreachHalt:   "The load is halted.",
 	state.OnBreachDrain:  "The run drains.",
 	state.OnBreachHold:   "The load is held at its level.",
@@ -137,7 +137,7 @@ func (b *Breach) lines(simulation string) []string {
 		"Condition: " + quote(b.Condition),
 	}
 	for _, f := range b.Figures {
-		lines = append(lines, quote(f.Path+" = "+f.Shown(b.Condition)))
+		lines = append(lines, quote(f.Path+" = "+f.Format(b.Condition)))
 	}
 	if b.Error != "" {
 		lines = append(lines, "It could not be judged: "+quote(b.Error))

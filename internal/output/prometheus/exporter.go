@@ -61,7 +61,7 @@ func (e *Exporter) Follow(w *state.Workspace) {
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.simulations, func(name string, _ *simulation) bool { return w.Latest(name) == nil })
 	runs := map[string]*simulation{}
-	for _, o := range w.Orders {
+	for _, o := range w.Specs {
 		s := e.simulations[o.Simulation]
 		if s == nil {
 			s = newSimulation()

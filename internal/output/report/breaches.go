@@ -13,9 +13,9 @@ const shownBreaches = 10
 
 // Breach is a stretch of the run in which a guardrail did not hold.
 type Breach struct {
-	Guardrail string         `json:"guardrail"`
-	OnBreach  state.Response `json:"on_breach"`
-	AtS       float64        `json:"at_s"`
+	Guardrail string             `json:"guardrail"`
+	OnBreach  state.BreachAction `json:"on_breach"`
+	AtS       float64            `json:"at_s"`
 	// UntilS is nil if the guardrail was not true again.
 	UntilS    *float64 `json:"until_s"`
 	Condition string   `json:"condition"`
@@ -30,9 +30,9 @@ type Breach struct {
 // NewBreach presents one breach.
 func NewBreach(b state.Breach) Breach {
 	shown := Breach{
-		Guardrail: b.Guardrail, OnBreach: b.Response, AtS: Seconds(b.At), Condition: b.Condition,
+		Guardrail: b.Guardrail, OnBreach: b.OnBreach, AtS: Seconds(b.At), Condition: b.Condition,
 		Figures: map[string]json.RawMessage{}, Overdue: b.Overdue, Error: b.Error,
-		grounds: grounds(state.Judgement{Condition: b.Condition, Figures: b.Figures, Error: b.Error}),
+		grounds: grounds(state.ThresholdResult{Condition: b.Condition, Figures: b.Figures, Error: b.Error}),
 	}
 	if b.Until > 0 {
 		shown.UntilS = new(Seconds(b.Until))
@@ -50,7 +50,7 @@ func NewBreach(b state.Breach) Breach {
 	return shown
 }
 
-var responses = map[state.Response]string{
+var responses = map[state.BreachAction]string{
 	state.OnBreachHalt:   "halted the workspace",
 	state.OnBreachDrain:  "drained the run",
 	state.OnBreachHold:   "froze the curves",

@@ -13,11 +13,11 @@ import (
 func TestABreachSaysWhatBrokeWhenAndWithWhatValues(t *testing.T) {
 	r := New(&state.Run{Breaches: []state.Breach{
 		{
-			Guardrail: "errors", Response: state.OnBreachHold, At: 4 * time.Second, Until: 9 * time.Second,
+			Guardrail: "errors", OnBreach: state.OnBreachHold, At: 4 * time.Second, Until: 9 * time.Second,
 			Condition: "metrics.error_rate < 0.2", Figures: []state.Figure{{Path: "error_rate", Value: "0.25"}}, Overdue: 2,
 		},
 		{Guardrail: "third", Condition: "metrics.error_rate < 0.3", Figures: []state.Figure{{Path: "error_rate", Value: "0.3333333333333333"}}},
-		{Guardrail: "slo", Response: state.OnBreachHalt, At: time.Minute, Figures: []state.Figure{{Path: "result", Value: "{\"cut\x1b"}}},
+		{Guardrail: "slo", OnBreach: state.OnBreachHalt, At: time.Minute, Figures: []state.Figure{{Path: "result", Value: "{\"cut\x1b"}}},
 	}}, new(metrics.Tally))
 	data, err := json.Marshal(r.Breaches)
 	if err != nil {

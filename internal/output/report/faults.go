@@ -13,7 +13,7 @@ import (
 // Fault is a fault block as last applied, with what the proxies counted over the whole run.
 type Fault struct {
 	Name string `json:"name"`
-	state.ShownFault
+	state.FaultJSON
 	// Verdict is passed once it has touched a call. It is left out in a rehearsal, and if it was removed before then.
 	Verdict state.Verdict `json:"verdict,omitempty"`
 	InForce []Stretch     `json:"in_force"`
@@ -36,12 +36,12 @@ type Stretch struct {
 func NewFaults(run *state.Run) []Fault {
 	all := []Fault{}
 	for _, f := range run.Declared.Faults {
-		t := run.Toll(f.Name)
+		t := run.FaultTotal(f.Name)
 		shown := Fault{
-			Name: f.Name, ShownFault: f.Shown(), Verdict: run.FaultVerdict(f), InForce: []Stretch{},
+			Name: f.Name, FaultJSON: f.JSON(), Verdict: run.FaultVerdict(f), InForce: []Stretch{},
 			Calls: t.Calls, Eligible: t.Eligible, Touched: t.Touched, Effect: effect(f), Outcome: outcome(f, t, run.Phase),
 		}
-		for _, s := range t.Spells {
+		for _, s := range t.Intervals {
 			shown.InForce = append(shown.InForce, Stretch{Seconds(s.At), Seconds(s.Until - s.At)})
 		}
 		if t.Overflowed > 0 {
@@ -78,7 +78,7 @@ func effect(f state.Fault) string {
 	return fmt.Sprintf("%s for %g%% of %s calls to dependency.%s", what, f.Percent, whose, f.Dependency)
 }
 
-func outcome(f state.Fault, t state.Toll, phase state.Phase) string {
+func outcome(f state.Fault, t state.FaultStats, phase state.Phase) string {
 	const nothing = "touched nothing: "
 	switch {
 	case t.Touched > 0 && t.Calls > t.Eligible:
@@ -87,9 +87,9 @@ func outcome(f state.Fault, t state.Toll, phase state.Phase) string {
 		return fmt.Sprintf("touched %s of %s", termfmt.Count(t.Touched), counted(t.Eligible, "call", "calls"))
 	case f.Removed:
 		return nothing + "a later apply removed it"
-	case len(t.Spells) == 0 && !phase.Ended():
+	case len(t.Intervals) == 0 && !phase.Ended():
 		return "not in force so far; it is due at " + value.FormatDuration(f.After)
-	case len(t.Spells) == 0:
+	case len(t.Intervals) == 0:
 		return nothing + "it was never in force; it was due at " + value.FormatDuration(f.After)
 	case t.Calls == 0:
 		return nothing + "no call came to the proxy. Most likely the service is not pointed at it"

@@ -21,7 +21,7 @@ type Forecast struct {
 
 // Outturn is an action's forecast beside its actual figures.
 type Outturn struct {
-	state.Expected
+	state.ActionForecast
 	ActualCount     int64   `json:"actual_count"`
 	ActualPerSecond float64 `json:"actual_per_second"`
 	// OffBy is (forecast − actual) / actual, of the counts of a whole run.
@@ -30,12 +30,12 @@ type Outturn struct {
 
 // newForecast returns nil if nothing was known of any action, and no note says why.
 func newForecast(run *state.Run, m *metrics.Summary) *Forecast {
-	if run.Outlook == nil {
+	if run.Forecast == nil {
 		return nil
 	}
-	f := &Forecast{Forecast: run.Outlook.Forecast, Action: map[string]Outturn{}, Caveat: caveat(run)}
+	f := &Forecast{Forecast: run.Forecast.Figures, Action: map[string]Outturn{}, Caveat: caveat(run)}
 	for name, e := range f.Forecast.Action {
-		o := Outturn{Expected: e, ActualCount: m.Action[name].Count, ActualPerSecond: m.Action[name].PerSecond}
+		o := Outturn{ActionForecast: e, ActualCount: m.Action[name].Count, ActualPerSecond: m.Action[name].PerSecond}
 		if e.Count != nil && o.ActualCount > 0 && f.Caveat == "" {
 			o.OffBy = new(math.Round((*e.Count/float64(o.ActualCount)-1)*1e4) / 1e4)
 		}
@@ -64,7 +64,7 @@ func caveat(run *state.Run) string {
 	switch {
 	case len(run.Revisions) > 0:
 		return "The forecast is that of the last change to the run."
-	case !run.Outlook.Forecast.Counted:
+	case !run.Forecast.Figures.Counted:
 		return ""
 	case !run.Phase.Ended():
 		return "The forecast is for the whole run, which is still going."

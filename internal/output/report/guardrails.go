@@ -11,10 +11,10 @@ import (
 
 // Guardrail is the verdict on one over the whole run, with its grounds.
 type Guardrail struct {
-	Name      string         `json:"name"`
-	Condition string         `json:"condition"`
-	OnBreach  state.Response `json:"on_breach"`
-	Verdict   state.Verdict  `json:"verdict"`
+	Name      string             `json:"name"`
+	Condition string             `json:"condition"`
+	OnBreach  state.BreachAction `json:"on_breach"`
+	Verdict   state.Verdict      `json:"verdict"`
 	// Summary is for people, and may be reworded.
 	Summary string `json:"summary"`
 }
@@ -29,15 +29,15 @@ func (r *Report) addGuardrails(run *state.Run) {
 		}
 		r.Guardrails[reading.Name] = verdict
 		r.GuardrailResults = append(r.GuardrailResults, Guardrail{
-			Name: reading.Name, Condition: reading.Condition, OnBreach: reading.Response,
+			Name: reading.Name, Condition: reading.Condition, OnBreach: reading.OnBreach,
 			Verdict: verdict, Summary: GuardrailSummary(run, reading),
 		})
 	}
 }
 
 // GuardrailSummary says in words how a guardrail has fared over the whole run.
-func GuardrailSummary(run *state.Run, g state.Reading) string {
-	figures := grounds(state.Judgement{Condition: g.Condition, Figures: g.Figures})
+func GuardrailSummary(run *state.Run, g state.GuardrailStatus) string {
+	figures := grounds(state.ThresholdResult{Condition: g.Condition, Figures: g.Figures})
 	switch run.GuardrailVerdict(g) {
 	case state.Passed:
 		return "held each time that it was judged"

@@ -43,7 +43,7 @@ type Violation struct {
 var worstFirst = []state.Verdict{state.Failed, state.NoData, state.Pending, state.Passed}
 
 // addFindings gives a name the worst verdict of any client's invariant that bears it.
-func (r *Report) addFindings(findings []state.Finding, phase state.Phase) {
+func (r *Report) addFindings(findings []state.InvariantResult, phase state.Phase) {
 	r.Findings = []Invariant{}
 	for _, f := range findings {
 		f.Verdict = f.VerdictInPhase(phase)
@@ -55,7 +55,7 @@ func (r *Report) addFindings(findings []state.Finding, phase state.Phase) {
 	}
 }
 
-func newFinding(from state.Finding) Invariant {
+func newFinding(from state.InvariantResult) Invariant {
 	f := Invariant{from.Invariant, from.Verdict, from.Checked, from.Held, from.Violated, summarize(from), []Violation{}}
 	for _, v := range from.Violations {
 		who := "shared client." + f.Client
@@ -74,7 +74,7 @@ func newFinding(from state.Finding) Invariant {
 	return f
 }
 
-func summarize(f state.Finding) string {
+func summarize(f state.InvariantResult) string {
 	checks := counted(f.Checked, "check", "checks")
 	switch {
 	case f.Checked == 0:
@@ -102,9 +102,9 @@ func stateLine(s state.StateChange) string {
 
 // InvariantsText returns the part of a report that tells of invariants, which is empty without any.
 // It is for less than a whole run, so one that has not been checked, or has not come true, is pending.
-func InvariantsText(findings []state.Finding, palette termfmt.Palette) string {
+func InvariantsText(findings []state.InvariantResult, palette termfmt.Palette) string {
 	p := &page{Palette: palette}
-	p.invariants(each(findings, func(f state.Finding) Invariant {
+	p.invariants(each(findings, func(f state.InvariantResult) Invariant {
 		f.Verdict = f.VerdictInPhase(state.Running)
 		return newFinding(f)
 	}))

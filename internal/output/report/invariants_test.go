@@ -9,10 +9,10 @@ import (
 
 func TestANameFailsIfAnyClientsInvariantDoes(t *testing.T) {
 	run, tally := passed()
-	finding := func(client string, kind state.InvariantKind, verdict state.Verdict) state.Finding {
-		return state.Finding{Invariant: state.Invariant{InvariantKey: state.InvariantKey{Name: "i", Client: client, Kind: kind}}, Verdict: verdict}
+	finding := func(client string, kind state.InvariantKind, verdict state.Verdict) state.InvariantResult {
+		return state.InvariantResult{Invariant: state.Invariant{InvariantKey: state.InvariantKey{Name: "i", Client: client, Kind: kind}}, Verdict: verdict}
 	}
-	run.Invariants = []state.Finding{finding("driver", state.Sometimes, state.Failed), finding("rider", state.Always, state.Passed)}
+	run.Invariants = []state.InvariantResult{finding("driver", state.Sometimes, state.Failed), finding("rider", state.Always, state.Passed)}
 	r := New(run, tally)
 	if r.Invariants["i"] != state.Failed {
 		t.Errorf("got %v, want i to have failed", r.Invariants)

@@ -51,7 +51,7 @@ func (r Report) JUnit(w io.Writer) error {
 
 const notEnded = "the run has not ended"
 
-func (r *Report) thresholdCase(j state.Judgement) junit.Case {
+func (r *Report) thresholdCase(j state.ThresholdResult) junit.Case {
 	c := junit.Case{Name: "threshold." + termfmt.Safe(j.Name)}
 	switch {
 	case r.Result == state.ResultRunning:

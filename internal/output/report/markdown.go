@@ -53,7 +53,7 @@ func (m *markdown) verdict(r *Report) {
 		m.line("\nReason: " + prose(r.Reason))
 	}
 	if r.Halt != nil {
-		m.line("\n" + code(r.Halt.Signature()))
+		m.line("\n" + code(r.Halt.Attribution()))
 	}
 	m.line(fmt.Sprintf("\n%s. Run %s, seed %d.", r.extent(), code(r.Run), r.Seed))
 	if r.Window != nil {
@@ -71,7 +71,7 @@ func mark(passed, failed bool) string {
 	return "⚠️"
 }
 
-func thresholdItem(j state.Judgement) string {
+func thresholdItem(j state.ThresholdResult) string {
 	item := emoji(j.Verdict) + " " + code(j.Name) + ": " + code(oneLine(j.Condition))
 	for _, line := range grounds(j) {
 		item += "\n  - " + code(line)

@@ -49,7 +49,7 @@ type Report struct {
 	Forecast *Forecast `json:"forecast,omitempty"`
 
 	// judgements are the grounds for Thresholds, which the text shows.
-	judgements []state.Judgement
+	judgements []state.ThresholdResult
 }
 
 // Window is the part of a run that a report's figures cover. Its result and its
@@ -105,7 +105,7 @@ func New(run *state.Run, tally *metrics.Tally) Report {
 	r.Notes = append(r.Notes, targetNotes(run.Targets)...)
 	r.Forecast = newForecast(run, &r.Metrics)
 	if run.Stop != nil {
-		r.Halt = run.Stop.Asked
+		r.Halt = run.Stop.Request
 	}
 	if !run.StartedAt.IsZero() {
 		r.StartedAt = new(run.StartedAt.UTC())

@@ -40,7 +40,7 @@ func passed() (*state.Run, *metrics.Tally) {
 	return &state.Run{
 		ID: "r-7f3a", Simulation: "chicago", Seed: 42, Phase: state.Finished, Result: state.ResultPassed,
 		StartedAt: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC), Elapsed: 10*time.Minute + 250*time.Millisecond,
-		Thresholds: []state.Judgement{{
+		Thresholds: []state.ThresholdResult{{
 			Name: "fast", Verdict: state.Passed, Condition: "metrics.action.request_ride.latency_ms.p99 <\n  500",
 			Figures: []state.Figure{{Path: "metrics.action.request_ride.latency_ms.p99", Value: "238.682"}},
 		}},
@@ -52,11 +52,11 @@ func troubled() (*state.Run, *metrics.Tally) {
 	run.Result, run.Reason = state.ResultFailed, "thresholds failed: errors, cancels"
 	run.Declared.Actions = map[string][]string{"riders": {"cancel"}, "drivers": nil}
 	run.Thresholds = append(run.Thresholds,
-		state.Judgement{
+		state.ThresholdResult{
 			Name: "errors", Verdict: state.Failed, Condition: "metrics.error_rate <= 0.01",
 			Figures: []state.Figure{{Path: "metrics.error_rate", Value: "0.0885"}},
 		},
-		state.Judgement{
+		state.ThresholdResult{
 			Name: "cancels", Verdict: state.NoData, Condition: "metrics.action.cancel.latency_ms.p99 < 100",
 			Figures: []state.Figure{{Path: "metrics.action.cancel.latency_ms.p99", Value: "null"}},
 		})
@@ -89,7 +89,7 @@ func full() (*state.Run, *metrics.Tally) {
 	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(`simulation "s" {}`)}}, hclspec.Options{})
 	defaults, _ := compile.Thresholds(cfg, "s")
 	for _, t := range defaults {
-		run.Thresholds = append(run.Thresholds, state.Judgement{Name: t.Name, Condition: t.Source, Verdict: state.Passed})
+		run.Thresholds = append(run.Thresholds, state.ThresholdResult{Name: t.Name, Condition: t.Source, Verdict: state.Passed})
 	}
 	long := tally.Series(metrics.Key{Population: "riders", Action: "look_up_the_nearest_drivers_and_their_prices"})
 	attempts(long, 10, 12*ms, 11*ms, ms)

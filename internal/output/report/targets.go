@@ -8,7 +8,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-func targetNotes(targets map[string]state.Aim) (notes []Note) {
+func targetNotes(targets map[string]state.TargetStatus) (notes []Note) {
 	for _, name := range slices.Sorted(maps.Keys(targets)) {
 		switch aim := targets[name]; {
 		case aim.Missed > 0:

@@ -53,7 +53,7 @@ func (p *page) verdict(r *Report) {
 		p.hang(under, r.Reason, paint)
 	}
 	if r.Halt != nil {
-		p.hang(under, r.Halt.Signature(), paint)
+		p.hang(under, r.Halt.Attribution(), paint)
 	}
 	if r.Window != nil {
 		p.hang(under, r.Window.sentence(), p.Warn)
@@ -78,7 +78,7 @@ var inWords = map[string]string{
 	"metrics.sessions.behavior_failure_rate <= 0.01":                      "at most 1% of sessions failed other than by a failed action",
 }
 
-func (p *page) thresholds(judgements []state.Judgement) {
+func (p *page) thresholds(judgements []state.ThresholdResult) {
 	if len(judgements) == 0 {
 		return
 	}
@@ -104,7 +104,7 @@ func (p *page) thresholds(judgements []state.Judgement) {
 const noSamples = " has no samples"
 
 // grounds are the figures that a threshold read, and whatever else explains its verdict.
-func grounds(j state.Judgement) []string {
+func grounds(j state.ThresholdResult) []string {
 	var lines []string
 	if j.Window != (state.Window{}) {
 		lines = append(lines, window(j.Window))
@@ -114,7 +114,7 @@ func grounds(j state.Judgement) []string {
 		if f.Value == "null" {
 			lines = append(lines, path+noSamples)
 		} else {
-			lines = append(lines, path+" is "+f.Shown(j.Condition))
+			lines = append(lines, path+" is "+f.Format(j.Condition))
 		}
 	}
 	if j.Error != "" {

@@ -34,9 +34,9 @@ func TestChecksThatJudgedNothingAreNeverShownAsPassed(t *testing.T) {
 	} {
 		run, tally := passed()
 		run.Phase, run.Result = c.phase, c.result
-		run.Thresholds = []state.Judgement{{Name: "t", Verdict: c.verdict}}
-		run.Invariants = []state.Finding{{Invariant: state.Invariant{InvariantKey: state.InvariantKey{Name: "i"}}, Verdict: state.NoData}}
-		run.Guardrails = []state.Reading{{Name: "g", Verdict: state.Pending}}
+		run.Thresholds = []state.ThresholdResult{{Name: "t", Verdict: c.verdict}}
+		run.Invariants = []state.InvariantResult{{Invariant: state.Invariant{InvariantKey: state.InvariantKey{Name: "i"}}, Verdict: state.NoData}}
+		run.Guardrails = []state.GuardrailStatus{{Name: "g", Verdict: state.Pending}}
 		run.Declared.Faults = []state.Fault{{Name: "f"}}
 		r := New(run, tally)
 		for _, got := range []state.Verdict{r.Thresholds["t"], r.Invariants["i"], r.Guardrails["g"], r.Faults[0].Verdict} {
@@ -57,8 +57,8 @@ func TestChecksThatJudgedNothingAreNeverShownAsPassed(t *testing.T) {
 
 func TestARecordWithoutGuardrailVerdictsSaysOnlyWhatItKnows(t *testing.T) {
 	run, tally := passed()
-	run.Guardrails = []state.Reading{{Name: "held", Holds: new(true)}, {Name: "broke", Holds: new(true)}, {Name: "unknown"}}
-	run.Breaches = []state.Breach{{Guardrail: "broke", Response: state.OnBreachNotify}}
+	run.Guardrails = []state.GuardrailStatus{{Name: "held", Holds: new(true)}, {Name: "broke", Holds: new(true)}, {Name: "unknown"}}
+	run.Breaches = []state.Breach{{Guardrail: "broke", OnBreach: state.OnBreachNotify}}
 	r := New(run, tally)
 	if len(r.Guardrails) != 2 || r.Guardrails["held"] != state.Passed || r.Guardrails["broke"] != state.Failed {
 		t.Errorf("got %v", r.Guardrails)

@@ -40,7 +40,7 @@ type API struct {
 
 // Pool is the state of one pool.
 type Pool struct {
-	state.Counts
+	state.ItemCounts
 	Outside    int              `json:"outside"`
 	Closed     bool             `json:"closed"`
 	Restored   int64            `json:"restored"`
@@ -52,7 +52,7 @@ type Pool struct {
 	Damaged    bool             `json:"damaged"`
 	Unknown    int              `json:"unknown"`
 	// Record is what the rest was taken from.
-	Record *state.Pool `json:"-"`
+	Record *state.PoolStatus `json:"-"`
 }
 
 // Quarantine is an item that could not be fixed. A sensitive key is masked.
@@ -82,7 +82,7 @@ func Status(ctx context.Context, s *store.Store, state *store.State, names ...st
 func describe(ctx context.Context, s *store.Store, state *store.State, name string) (Pool, error) {
 	r := state.Pool(name)
 	p := Pool{
-		Counts: r.Counts, Outside: r.Outside, Closed: state.Workspace.Pools[name].Closed(),
+		ItemCounts: r.Counts, Outside: r.Outside, Closed: state.Workspace.Pools[name].Closed(),
 		Restored: r.Restored, Requests: r.Requests, Fixes: maps.Collect(maps.All(r.Fixes)),
 		Problem: state.PoolProblem(name), Error: r.Error, Quarantine: []Quarantine{}, Record: r,
 		Damaged: r.Damaged, Unknown: r.Unknown,

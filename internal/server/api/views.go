@@ -117,8 +117,8 @@ func (s *Server) encodeRun(ctx context.Context, v *view.Reader, id string) ([]by
 		return nil, err
 	}
 	run := state.Runs[id]
-	for i := range state.Workspace.Orders {
-		if order := &state.Workspace.Orders[i]; order.Run == id {
+	for i := range state.Workspace.Specs {
+		if order := &state.Workspace.Specs[i]; order.Run == id {
 			run = state.Run(order)
 		}
 	}

@@ -37,8 +37,8 @@ func readApplied(ctx context.Context, s *store.Store, run *state.Run) (*applied,
 		err = fmt.Errorf("reading the configuration of run %s: %w", run.ID, err)
 	}
 	for _, t := range a.thresholds {
-		if run.Trial != nil {
-			t.Window = run.Trial.Judged
+		if run.SearchStep != nil {
+			t.Window = run.SearchStep.Judged
 		}
 	}
 	return a, err

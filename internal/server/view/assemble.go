@@ -106,7 +106,7 @@ func (b *Builder) assemble(c *course, applied Applied, f *Figures, from time.Dur
 func guardrails(run *state.Run) []Guardrail {
 	all := []Guardrail{}
 	for _, r := range run.Guardrails {
-		g := Guardrail{Name: r.Name, Condition: r.Condition, Response: r.Response, Holds: r.Holds, Margin: r.Margin}
+		g := Guardrail{Name: r.Name, Condition: r.Condition, Response: r.OnBreach, Holds: r.Holds, Margin: r.Margin}
 		g.Verdict, g.Summary = run.GuardrailVerdict(r), report.GuardrailSummary(run, r)
 		g.Figures, g.Error = readings(r.Figures, r.Condition), r.Error
 		for _, b := range run.Breaches {
@@ -130,7 +130,7 @@ func marks(run *state.Run) []Mark {
 	}
 	for _, b := range run.Breaches {
 		lasted := max(cmp.Or(b.Until, run.Elapsed)-b.At, 0)
-		all = append(all, Mark{markBreach, report.Seconds(b.At), report.Seconds(lasted), "guardrail." + b.Guardrail + ": " + string(b.Response)})
+		all = append(all, Mark{markBreach, report.Seconds(b.At), report.Seconds(lasted), "guardrail." + b.Guardrail + ": " + string(b.OnBreach)})
 	}
 	for _, f := range report.NewFaults(run) {
 		for _, s := range f.InForce {

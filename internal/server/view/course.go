@@ -31,14 +31,14 @@ type course struct {
 
 func newCourse(run *state.Run, sim *compile.Simulation, now time.Duration, whole bool) *course {
 	c := &course{run: run, sim: sim, now: now}
-	c.looking = whole && run.Stop == nil && (run.Phase == state.Starting || run.Phase.Going())
+	c.looking = whole && run.Stop == nil && (run.Phase == state.Starting || run.Phase.Active())
 	for _, r := range run.Revisions {
 		c.since = max(c.since, r.At+time.Second)
 	}
 	for _, b := range run.Breaches {
-		if b.Response == state.OnBreachHold && b.Until == 0 {
+		if b.OnBreach == state.OnBreachHold && b.Until == 0 {
 			c.since = traffic.Never
-		} else if b.Response == state.OnBreachHold {
+		} else if b.OnBreach == state.OnBreachHold {
 			c.since = max(c.since, b.Until+time.Second)
 		}
 	}
@@ -47,14 +47,14 @@ func newCourse(run *state.Run, sim *compile.Simulation, now time.Duration, whole
 
 // end is the latest that the load is due to stop, if no hold lasts any longer.
 func (c *course) end() time.Duration {
-	if c.run.Trial != nil && c.run.Trial.Judged.Until > 0 {
-		return c.run.Trial.Judged.Until
-	} else if c.sim == nil || c.run.Trial != nil {
+	if c.run.SearchStep != nil && c.run.SearchStep.Judged.Until > 0 {
+		return c.run.SearchStep.Judged.Until
+	} else if c.sim == nil || c.run.SearchStep != nil {
 		return traffic.Never
 	}
 	end := c.sim.End
 	if end != traffic.Never {
-		end += c.run.Standing.Held
+		end += c.run.Checkpoint.Held
 	}
 	if longest := c.sim.Limits.MaxDuration; longest > 0 {
 		end = min(end, longest)
@@ -73,10 +73,10 @@ func (c *course) curve(name string) (string, *traffic.Curve) {
 		unit = Arrivals
 	}
 	_, zone := p.Load.Repeats()
-	if p.Target != nil || p.TotalSessions > 0 || c.run.Trial != nil || zone != nil && c.run.StartedAt.IsZero() {
+	if p.Target != nil || p.TotalSessions > 0 || c.run.SearchStep != nil || zone != nil && c.run.StartedAt.IsZero() {
 		return unit, nil
 	}
-	return unit, p.Load.From(c.run.StartedAt).Delay(c.run.Standing.Held)
+	return unit, p.Load.From(c.run.StartedAt).Delay(c.run.Checkpoint.Held)
 }
 
 // load takes the clients wanted from the samples, which allow for every apply, hold and target.

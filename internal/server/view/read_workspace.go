@@ -16,7 +16,7 @@ const listedRuns = 200
 // OfWorkspace returns the view of a state, which it only reads.
 func OfWorkspace(state *store.State) Workspace {
 	w := state.Workspace
-	v := Workspace{Halted: w.Halted(), Halt: w.HaltInForce(), Schedules: []Schedule{}, Pools: []Pool{}, Agents: []Agent{}}
+	v := Workspace{Halted: w.Halted(), Halt: w.ActiveHalt(), Schedules: []Schedule{}, Pools: []Pool{}, Agents: []Agent{}}
 	v.Simulations, v.Runs = entries(state)
 	for _, name := range slices.Sorted(maps.Keys(w.Schedules)) {
 		s := w.Schedules[name]
@@ -44,8 +44,8 @@ func entries(state *store.State) (latest, all []Entry) {
 	for id, run := range state.Runs {
 		byID[id] = entry(run)
 	}
-	for i := range state.Workspace.Orders {
-		order := &state.Workspace.Orders[i]
+	for i := range state.Workspace.Specs {
+		order := &state.Workspace.Specs[i]
 		e := entry(state.Run(order))
 		e.Phase = state.Phase(order)
 		if byID[order.Run] = e; order == state.Workspace.Latest(order.Simulation) {

@@ -48,16 +48,16 @@ type Reading struct {
 func readings(figures []state.Figure, condition string) []Reading {
 	all := make([]Reading, len(figures))
 	for i, f := range figures {
-		all[i] = Reading{f, f.Shown(condition)}
+		all[i] = Reading{f, f.Format(condition)}
 	}
 	return all
 }
 
 // Guardrail is the verdict on one, with its latest reading.
 type Guardrail struct {
-	Name      string         `json:"name"`
-	Condition string         `json:"condition"`
-	Response  state.Response `json:"response"`
+	Name      string             `json:"name"`
+	Condition string             `json:"condition"`
+	Response  state.BreachAction `json:"response"`
 	// Verdict and Summary cover the whole run. They are empty if its record does not tell.
 	Verdict state.Verdict `json:"verdict"`
 	Summary string        `json:"summary"`

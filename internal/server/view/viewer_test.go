@@ -151,7 +151,7 @@ func TestALiveViewDrawsWholeSecondsAndGaps(t *testing.T) {
 	wantJSON(t, "arrivals", []Column{open.Wanted, open.Actual}, "[[0.5,1.5,2.5,4,5.5],[2,2,2,null,2]]")
 	wantJSON(t, "to come", []float64{open.Ahead.AtS[0], open.Ahead.Wanted[0], slices.Max(open.Ahead.Wanted), *v.EndS}, "[6,6,99.999,100]")
 
-	p.Standing.Held, p.Breaches = 2*time.Second, []state.Breach{{Response: state.OnBreachHold, At: time.Second, Until: 3 * time.Second}}
+	p.Checkpoint.Held, p.Breaches = 2*time.Second, []state.Breach{{OnBreach: state.OnBreachHold, At: time.Second, Until: 3 * time.Second}}
 	v = look()
 	wantJSON(t, "wanted around a hold", v.Timeline.Populations["open"].Wanted, "[2,2,2,null,3.5]")
 	wantJSON(t, "the end after a hold", v.EndS, "102")
@@ -192,7 +192,7 @@ func TestAWindowIsExactFromSecondsAndSaysWhenItIsNot(t *testing.T) {
 func TestTheWorkspaceListsOrderedRunsAndNoTokens(t *testing.T) {
 	stored := store.NewState()
 	stored.Runs["old"] = &state.Run{ID: "old", Simulation: "s", Phase: state.Finished}
-	stored.Workspace.Orders = []state.Order{{Run: "new", Simulation: "s", CreatedAt: time.Unix(1, 0), Stop: &state.Stop{}}}
+	stored.Workspace.Specs = []state.RunSpec{{Run: "new", Simulation: "s", CreatedAt: time.Unix(1, 0), Stop: &state.Stop{}}}
 	stored.Agents["a"] = &state.Agent{ID: "a", API: state.API{Link: "http://127.0.0.1/?token=hunter2"}}
 	v := OfWorkspace(stored)
 	wantJSON(t, "runs", []any{len(v.Simulations), v.Simulations[0].Phase, v.Runs[0].Run, v.Runs[1].Run, v.Agents[0].ID}, `[1,"draining","new","old","a"]`)

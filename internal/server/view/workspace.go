@@ -47,10 +47,10 @@ type Schedule struct {
 
 // Pool is a pool's items by state. It says nothing of what they hold.
 type Pool struct {
-	Name    string       `json:"name"`
-	Counts  state.Counts `json:"counts"`
-	Closed  bool         `json:"closed"`
-	Problem string       `json:"problem"`
+	Name    string           `json:"name"`
+	Counts  state.ItemCounts `json:"counts"`
+	Closed  bool             `json:"closed"`
+	Problem string           `json:"problem"`
 }
 
 // Agent is one that is alive.

@@ -194,7 +194,7 @@ func (a *agent) Halt() {
 }
 
 func (a *agent) Tell(ready []string, failures, unable map[string]string) {
-	a.record.Ready, a.record.Failures, a.record.Unable = ready, failures, unable
+	a.record.Ready, a.record.Failures, a.record.CannotRun = ready, failures, unable
 	a.amend()
 }
 
@@ -239,7 +239,7 @@ func (a *agent) end(why string) {
 	a.happened["lapse"]++
 	a.stop(why)
 	for i := range a.queue {
-		a.queue[i].CutShort()
+		a.queue[i].MarkInterrupted()
 	}
 	a.bidFarewell(false, func() { a.process.after(rejoinPause, a.incarnate) })
 }

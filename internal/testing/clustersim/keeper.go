@@ -37,7 +37,7 @@ type keeper struct {
 	ledger   *pool.Ledger
 	revision int
 	terms    pool.Terms
-	record   state.Pool
+	record   state.PoolStatus
 	written  time.Duration
 
 	calls   []sent
@@ -46,7 +46,7 @@ type keeper struct {
 }
 
 func newKeeper(l *leader, stored *store.State) *keeper {
-	k := &keeper{leader: l, state: stored, record: state.Pool{Name: poolName}}
+	k := &keeper{leader: l, state: stored, record: state.PoolStatus{Name: poolName}}
 	if l.shape.items == 0 {
 		return k
 	}

@@ -10,7 +10,7 @@ import (
 // noteRight takes in how far an agent's right to send reaches, on true time. If every earlier right has
 // lapsed by more than clocks may differ, the runs that the store has a record of must never send again.
 func (w *world) noteRight(until time.Duration) {
-	if w.now > w.rightUntil+2*state.MostSkew {
+	if w.now > w.rightUntil+2*state.MaxSkew {
 		for _, l := range w.target.runs {
 			if w.store.Runs[l.id] != nil {
 				l.silentFrom = min(l.silentFrom, w.now)

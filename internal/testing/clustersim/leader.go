@@ -21,7 +21,7 @@ const (
 type leader struct {
 	*scope
 	owner       *agent
-	lease       state.Lease
+	lease       state.LeaderLease
 	mandate     membership.Grant
 	coordinator *coordinator.Coordinator
 	keeper      *keeper
@@ -31,10 +31,10 @@ type leader struct {
 
 func (a *agent) campaign() {
 	over := a.election.Lease()
-	l := &leader{scope: a.child(), owner: a, lease: state.Lease{Agent: a.record.ID, Epoch: 1, Timeout: a.timeout}}
+	l := &leader{scope: a.child(), owner: a, lease: state.LeaderLease{Agent: a.record.ID, Epoch: 1, Timeout: a.timeout}}
 	l.mandate, a.leader = membership.Grant{Until: a.clock().Add(a.timeout)}, l
 	if over != nil {
-		l.lease.Epoch, l.lease.Former = over.Epoch+1, over.LastInCharge()
+		l.lease.Epoch, l.lease.PreviousLeader = over.Epoch+1, over.LastLeader()
 	}
 	won := false
 	l.ask(a.timeout, atStore(func() {
@@ -88,7 +88,7 @@ func (l *leader) stepDown(why string) {
 	l.over, l.owner.leader, l.owner.standAt = true, nil, l.now+campaignPause
 	l.carry(func() {
 		if l.reigns() {
-			l.store.putLease(state.Lease{Agent: l.lease.Agent, Epoch: l.lease.Epoch, Resigned: true, Former: l.lease.Former})
+			l.store.putLease(state.LeaderLease{Agent: l.lease.Agent, Epoch: l.lease.Epoch, Resigned: true, PreviousLeader: l.lease.PreviousLeader})
 		}
 	})
 }
@@ -114,7 +114,7 @@ func (l *leader) write(changes []func(), done func()) {
 	})
 }
 
-func (l *leader) inherit(before *state.Lease) {
+func (l *leader) inherit(before *state.LeaderLease) {
 	var from snapshot
 	var storeNow time.Time
 	estate := coordinator.Estate{Runs: map[string]*state.Run{}, Totals: map[string]*metrics.Totals{}, Before: before}
@@ -147,7 +147,7 @@ func (l *leader) inherit(before *state.Lease) {
 
 func (l *leader) hearWorkspace(w *state.Workspace) {
 	l.coordinator.SetWorkspace(l.clock(), w)
-	for _, o := range w.Orders {
+	for _, o := range w.Specs {
 		l.coordinator.SetSimulation(o.Run, l.programs[o.Config].Simulation(o.Simulation))
 	}
 }
@@ -187,7 +187,7 @@ func (l *leader) decide() {
 	}
 	l.writing = true
 	l.write(changes, func() {
-		changes, l.lease.Former = nil, ""
+		changes, l.lease.PreviousLeader = nil, ""
 		for _, id := range l.coordinator.Expired() {
 			l.note("%s has expired", id)
 			l.keeper.expired = append(l.keeper.expired, id)
@@ -209,8 +209,8 @@ func (l *leader) putRun(r *state.Run) {
 		return
 	}
 	l.note("%s is %s at revision %d, with gaps %v %s", r.ID, r.Phase, r.Revision, r.Gaps, r.Reason)
-	for _, id := range slices.Sorted(maps.Keys(r.Hands)) {
-		h := r.Hands[id]
-		l.note("    hand %d of %s: %d shards, giving %d, reserved %v", h.Serial, id, h.Shards.Len(), h.Giving.Len(), h.Reserved)
+	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
+		h := r.Assignments[id]
+		l.note("    hand %d of %s: %d shards, giving %d, reserved %v", h.Serial, id, h.Shards.Len(), h.Outgoing.Len(), h.Reserved)
 	}
 }

@@ -31,7 +31,7 @@ func (a *agent) depart() bool {
 	}
 	var runs []*state.Run
 	stopped := true
-	for _, o := range a.store.Workspace.Orders {
+	for _, o := range a.store.Workspace.Specs {
 		if r := a.store.Run(&o); !r.Phase.Ended() {
 			runs, stopped = append(runs, r), stopped && o.Stop != nil
 		}

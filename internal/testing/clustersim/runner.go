@@ -158,7 +158,7 @@ func (r *runner) step(now time.Duration) (next time.Duration) {
 		}
 	}
 	for _, s := range out.Samples {
-		if s.OfARun() {
+		if s.IsRun() {
 			r.owner.send(s)
 		}
 	}
@@ -171,7 +171,7 @@ func (r *runner) step(now time.Duration) (next time.Duration) {
 	return out.Next
 }
 
-func (r *runner) hearPool(p *state.Pool) {
+func (r *runner) hearPool(p *state.PoolStatus) {
 	r.post(func(now time.Duration) {
 		if r.changed = true; p.Counts.Free == 0 {
 			r.engine.Scarce(now, p.Name)

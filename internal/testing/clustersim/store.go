@@ -86,12 +86,12 @@ func (r *records) putAgent(a state.Agent) {
 func (r *records) putSample(n int, s metrics.Sample) {
 	if n > r.delivered[s.Agent] {
 		r.delivered[s.Agent], r.history = n, append(r.history, s)
-		r.world.note("sample of %s from %s: second %d, stage %d, revision %d, hand %d, %v", s.Run, s.Agent, s.Second, s.Stage, s.Revision, s.Hand, s.Populations)
+		r.world.note("sample of %s from %s: second %d, stage %d, revision %d, hand %d, %v", s.Run, s.Agent, s.Second, s.Stage, s.Revision, s.Assignment, s.Populations)
 		r.append(entry{sequence: uint64(len(r.history))})
 	}
 }
 
-func (r *records) putLease(l state.Lease) {
+func (r *records) putLease(l state.LeaderLease) {
 	l.Seen = r.world.trueTime()
 	r.write(store.Update{Lease: &l})
 }

@@ -177,8 +177,8 @@ func (t *target) count(l *load, v visit) {
 		t.fail(withinPlan, "%s began %d sessions of %d, and lost agents %d unclaimed", l.id, begun, s.total, l.excused)
 	case s.paced && c.sessions > int((t.now-c.first)/pace)+2:
 		t.fail(withinPlan, "client %s of %s began %d sessions in %s", v.id, l.id, c.sessions, t.now-c.first)
-	case s.open && float64(begun) > l.arrivals(t.now+2*state.MostSkew):
-		t.fail(withinPlan, "%s had %d arrivals, where its plans allow %.1f", l.id, begun, l.arrivals(t.now+2*state.MostSkew))
+	case s.open && float64(begun) > l.arrivals(t.now+2*state.MaxSkew):
+		t.fail(withinPlan, "%s had %d arrivals, where its plans allow %.1f", l.id, begun, l.arrivals(t.now+2*state.MaxSkew))
 	}
 }
 
@@ -187,7 +187,7 @@ func (t *target) countClaim(l *load, v visit) {
 	agent, _, _ := strings.Cut(v.holder, ".")
 	l.begun[agent]++
 	for _, s := range slices.Backward(t.store.history) {
-		if s.Run == l.id && s.Agent == agent && s.Stakes[populationName].Claimed >= int64(l.begun[agent]) {
+		if s.Run == l.id && s.Agent == agent && s.Statuses[populationName].Claimed >= int64(l.begun[agent]) {
 			return
 		}
 	}
@@ -209,7 +209,7 @@ func (l *load) arrivals(by time.Duration) float64 {
 	const grain = 100 * ms
 	n := float64(len(l.plans))
 	for at := l.started; at < by; at += grain {
-		n += float64(l.ceiling(at-state.MostSkew, at+grain+state.MostSkew)) * min(grain, by-at).Seconds()
+		n += float64(l.ceiling(at-state.MaxSkew, at+grain+state.MaxSkew)) * min(grain, by-at).Seconds()
 	}
 	return n
 }

@@ -21,7 +21,7 @@ type fault struct {
 var faults = []fault{
 	{"crash", func(m *machine, d time.Duration) { m.restart(d, m.tolerableSkew()) }},
 	{"wrong clock", func(m *machine, d time.Duration) {
-		m.restart(d/4, pick[time.Duration](m.world, -1, 1)*m.between(state.MostSkew, 5*time.Second))
+		m.restart(d/4, pick[time.Duration](m.world, -1, 1)*m.between(state.MaxSkew, 5*time.Second))
 	}},
 	{"leave", func(m *machine, d time.Duration) {
 		if a := m.agent; a != nil && !a.record.Leaving {
@@ -44,7 +44,7 @@ var faults = []fault{
 }
 
 func (w *world) tolerableSkew() time.Duration {
-	const most = state.MostSkew - 5*ms
+	const most = state.MaxSkew - 5*ms
 	return pick(w, 0, -most, most, w.between(-most, most))
 }
 
@@ -93,7 +93,7 @@ func (w *world) heal() {
 	w.ambush = nil
 	for _, m := range w.machines {
 		m.cutUntil, m.slowUntil, m.frozenUntil = 0, 0, 0
-		if m.process.over || m.agent != nil && m.agent.record.Leaving || m.skew.Abs() >= state.MostSkew {
+		if m.process.over || m.agent != nil && m.agent.record.Leaving || m.skew.Abs() >= state.MaxSkew {
 			m.process.over = true
 			m.boot(w.tolerableSkew())
 		}
@@ -104,7 +104,7 @@ func (w *world) heal() {
 }
 
 // going reports whether an apply would update an order, which may be nil, and not begin another.
-func (w *world) going(o *state.Order) bool {
+func (w *world) going(o *state.RunSpec) bool {
 	return o != nil && o.Stop == nil && w.store.Run(o).Phase != state.Draining && !w.store.Run(o).Phase.Ended()
 }
 
@@ -115,7 +115,7 @@ func (w *world) apply() {
 	w.store.change(func(ws *state.Workspace) {
 		ws.Serial, ws.HaltedAt = ws.Serial+1, time.Time{}
 		if !w.going(ws.Latest(sim.Name)) {
-			ws.Orders = append(ws.Orders, state.Order{Run: w.newID("run"), Simulation: sim.Name, Seed: w.random.Int64(), CreatedAt: w.trueTime()})
+			ws.Specs = append(ws.Specs, state.RunSpec{Run: w.newID("run"), Simulation: sim.Name, Seed: w.random.Int64(), CreatedAt: w.trueTime()})
 		}
 		o := ws.Latest(sim.Name)
 		o.Revision, o.Config, o.Ends, o.Serial = o.Revision+1, config, sim.Ends(), ws.Serial
@@ -164,7 +164,7 @@ func (w *world) leaseOutside() {
 			return nil
 		}
 		// The keeper that ends a lease may be another, whose clock is ahead.
-		return func() { w.useOutside(leases[0], asked, asked+length-2*state.MostSkew) }
+		return func() { w.useOutside(leases[0], asked, asked+length-2*state.MaxSkew) }
 	}})
 }
 

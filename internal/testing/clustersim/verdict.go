@@ -43,7 +43,7 @@ func (w *world) atLevel(l *load) bool {
 		}
 	}
 	began, ended := l.clients[strconv.Itoa(first)].first, l.clients[strconv.Itoa(last)].first
-	return w.now-ended < time.Second && (ended-began-steady).Abs() <= 2*state.MostSkew
+	return w.now-ended < time.Second && (ended-began-steady).Abs() <= 2*state.MaxSkew
 }
 
 // awaitRest destroys everything, and waits for the runs to end and the items to be free.
@@ -67,7 +67,7 @@ func (w *world) awaitRest() {
 
 func (w *world) allFree() bool {
 	record := w.store.Pools[poolName]
-	return record != nil && !record.Busy && record.Counts == state.Counts{Free: w.shape.items} &&
+	return record != nil && !record.Busy && record.Counts == state.ItemCounts{Free: w.shape.items} &&
 		!slices.ContainsFunc(w.store.pages[0].Slots, func(s pool.Slot) bool { return s.State != pool.Free })
 }
 
@@ -113,7 +113,7 @@ func (w *world) checkTotal(r *state.Run) {
 	for _, s := range w.store.history {
 		if s.Run == r.ID {
 			started[s.Agent] += s.Tally.Sessions(populationName).Started
-			claimed[s.Agent] = max(claimed[s.Agent], s.Stakes[populationName].Claimed)
+			claimed[s.Agent] = max(claimed[s.Agent], s.Statuses[populationName].Claimed)
 		}
 	}
 	var total, forfeited int64
