@@ -19,43 +19,47 @@ const (
 	root   = "../../.."
 )
 
-type row struct {
-	pure bool
-	// A path that ends in "/..." takes in everything below it.
-	paths []string
+// layers lists the module from the ground up. A package imports from its own layer and earlier ones.
+// A path that ends in "/..." takes in everything below it.
+var layers = [][]string{
+	{"internal/base/..."},
+	{"internal/plugin/call", "internal/plugin/wire", "plugins/..."},
+	{"providers/..."},
+	{"internal/state", "internal/metrics/..."},
+	{"hclspec/..."},
+	{"internal/lang/..."},
+	{"planner/..."},
+	{"internal/plugin/..."},
+	{"internal/load/..."},
+	{"internal/fault/..."},
+	{"internal/output/..."},
+	{"internal/cluster/..."},
+	{"internal/analysis/..."},
+	{"internal/server/..."},
+	{"internal/agent/..."},
+	{"internal/command/...", "internal/ops"},
+	{"cmd/simload"},
+	{"examples/..."},
+	// Being last, the code for tests and benchmarks is out of the product's reach.
+	{"internal/testing/..."},
 }
 
-// rows lists the layers from the ground up. A package imports from its own row and earlier ones.
-var rows = []row{
-	{true, []string{"internal/base/value", "internal/base/schema", "internal/state", "internal/base/termfmt", "internal/base/limit", "internal/base/syntax", "internal/base/suggest", "internal/base/tz", "internal/base/datafile", "internal/base/redact"}},
-	{false, []string{"plugins/...", "internal/plugin/wire", "internal/base/gctune"}},
-	{false, []string{"providers/..."}},
-	{true, []string{"hclspec/..."}},
-	{true, []string{"internal/lang/traffic", "internal/base/cron"}},
-	{true, []string{"internal/metrics"}},
-	{true, []string{"internal/lang/expr", "internal/lang/compile"}},
-	{true, []string{"planner", "internal/output/graph", "internal/output/reference", "internal/output/overview"}},
-	{true, []string{"internal/load/engine", "internal/load/pool", "internal/analysis/capacity"}},
-	{true, []string{"internal/cluster/coordinator", "internal/cluster/membership", "internal/cluster/duty", "internal/fault/window"}},
-	{true, []string{"internal/analysis/rehearsal"}},
-	{true, []string{"internal/analysis/forecast"}},
-	{false, []string{"internal/plugin/host", "internal/cluster/keyring"}},
-	{false, []string{"internal/plugin/install", "internal/command/scaffold", "internal/fault/proxyctl"}},
-	{false, []string{"internal/cluster/store"}},
-	{false, []string{"internal/load/runner"}},
-	{true, []string{"internal/output/junit", "internal/hlog", "internal/fault/cases"}},
-	{true, []string{"internal/output/report", "internal/analysis/acceptance"}},
-	{true, []string{"internal/server/view"}},
-	{true, []string{"internal/command/importer"}},
-	{false, []string{"internal/viewer", "internal/server/dashboard"}},
-	{false, []string{"internal/server/api", "internal/output/notify", "internal/output/prometheus"}},
-	{false, []string{"internal/agent"}},
-	{false, []string{"internal/ops"}},
-	{false, []string{"cmd/simload"}},
-	{false, []string{"examples/..."}},
-	// For tests and benchmarks: being last, these are out of the product's reach.
-	{false, []string{"internal/testing/compiletest", "internal/testing/dbtest", "internal/testing/fuzztest", "internal/testing/natstest", "internal/testing/clustersim", "internal/testing/e2e", "internal/testing/bench/...", "internal/testing/layout"}},
-}
+// pure lists the packages that do no I/O, read no clock, start no goroutine and use no global randomness.
+// impure lists the exceptions within those groups.
+var (
+	pure = []string{
+		"internal/base/...", "internal/plugin/call", "internal/state", "internal/metrics/...", "hclspec/...",
+		"internal/lang/...", "planner/...", "internal/load/...", "internal/fault/...", "internal/output/...",
+		"internal/cluster/...", "internal/analysis/...", "internal/command/importer/...",
+	}
+	impure = []string{
+		"internal/base/gctune", "internal/load/runner", "internal/fault/proxyctl", "internal/output/notify",
+		"internal/output/prometheus", "internal/output/terminal/...", "internal/cluster/store/...",
+		"internal/cluster/keyring",
+	}
+)
+
+func isPure(pkg string) bool { return matches(pkg, pure...) && !matches(pkg, impure...) }
 
 // impureImports do I/O. net/url and net/netip only parse, and so are not here.
 var impureImports = []string{
@@ -80,9 +84,9 @@ func matches(pkg string, patterns ...string) bool {
 	})
 }
 
-// rowOf is -1 for a package that is in no row.
-func rowOf(pkg string) int {
-	return slices.IndexFunc(rows, func(r row) bool { return matches(pkg, r.paths...) })
+// layerOf is -1 for a package that is in no layer.
+func layerOf(pkg string) int {
+	return slices.IndexFunc(layers, func(paths []string) bool { return matches(pkg, paths...) })
 }
 
 type source struct {
@@ -131,9 +135,9 @@ func sources(t *testing.T) (all []source) {
 }
 
 func (s source) faults() []string {
-	own := rowOf(s.pkg)
+	own := layerOf(s.pkg)
 	if own < 0 {
-		return []string{"is in a package that has no row in internal/testing/layout"}
+		return []string{"is in a package that has no layer in internal/testing/layout"}
 	}
 	var faults []string
 	for imported := range s.imports {
@@ -141,7 +145,7 @@ func (s source) faults() []string {
 			faults = append(faults, "imports "+imported+": "+fault)
 		}
 	}
-	if rows[own].pure {
+	if isPure(s.pkg) {
 		faults = append(faults, s.impurities()...)
 	}
 	return faults
@@ -150,15 +154,15 @@ func (s source) faults() []string {
 func (s source) importFault(own int, imported string) string {
 	pkg, ours := strings.CutPrefix(imported, module)
 	switch {
-	case !ours && rows[own].pure && matches(imported, impureImports...):
+	case !ours && isPure(s.pkg) && matches(imported, impureImports...):
 		return "a pure package does no I/O"
 	case !ours:
 		return ""
-	case rowOf(pkg) > own:
-		return "that is a later row"
-	case rows[own].pure && rowOf(pkg) >= 0 && !rows[rowOf(pkg)].pure:
+	case layerOf(pkg) > own:
+		return "that is a later layer"
+	case isPure(s.pkg) && !isPure(pkg):
 		return "a pure package builds on pure ones"
-	case strings.HasPrefix(s.pkg, "providers/") && !matches(pkg, "plugins/sdk", "providers/internal/...", "providers/"+strings.Split(s.pkg, "/")[1]+"/..."):
+	case strings.HasPrefix(s.pkg, "providers/") && !matches(pkg, "plugins/sdk/...", "providers/internal/...", "providers/"+strings.Split(s.pkg, "/")[1]+"/..."):
 		return "a provider is written on the SDK alone"
 	}
 	return ""
@@ -193,7 +197,7 @@ func (s source) impure(qualifier, name string) bool {
 	return false
 }
 
-func TestPackagesKeepToTheirRows(t *testing.T) {
+func TestPackagesKeepToTheirLayers(t *testing.T) {
 	for _, s := range sources(t) {
 		for _, fault := range s.faults() {
 			t.Errorf("%s %s", s.name, fault)
@@ -203,8 +207,8 @@ func TestPackagesKeepToTheirRows(t *testing.T) {
 
 func TestEachRuleCatchesABreach(t *testing.T) {
 	for _, breach := range []struct{ pkg, code, want string }{
-		{"internal/unlisted", ``, "no row"},
-		{"internal/base/value", `import "` + module + `internal/lang/expr"`, "later row"},
+		{"internal/unlisted", ``, "no layer"},
+		{"internal/base/value", `import "` + module + `internal/lang/expr"`, "later layer"},
 		{"internal/load/engine", `import "` + module + `plugins/sdk"`, "builds on pure"},
 		{"providers/http", `import "` + module + `internal/base/value"`, "SDK alone"},
 		{"planner", `import "os/exec"`, "no I/O"},
