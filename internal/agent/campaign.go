@@ -7,7 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/coordinator"
 	"github.com/simload/simload/internal/cluster/membership"
-	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 const (
@@ -21,8 +21,8 @@ const (
 type candidate struct {
 	*agent
 	member   *member
-	state    *store.State
-	updates  <-chan store.Update
+	state    *state.Records
+	updates  <-chan state.Update
 	election coordinator.Election
 	// due is since when the lease has been there for the taking.
 	due time.Time
@@ -80,7 +80,7 @@ func (c *candidate) run(ctx context.Context) (err error) {
 	return err
 }
 
-func (c *candidate) hear(u store.Update) error {
+func (c *candidate) hear(u state.Update) error {
 	c.election.HearLease(time.Now(), u.Lease)
 	c.election.HearCurrent(u.Current)
 	if u.Workspace != nil {
@@ -124,7 +124,7 @@ func (c *candidate) stepDown(ctx context.Context, cause error) error {
 }
 
 // configsInUse lists the digests of the sources that a leader has to compile.
-func configsInUse(state *store.State) (configs []string) {
+func configsInUse(state *state.Records) (configs []string) {
 	w := state.Workspace
 	for i := range w.Specs {
 		if o := &w.Specs[i]; !state.Run(o).Phase.Ended() {

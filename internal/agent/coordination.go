@@ -26,8 +26,8 @@ type coordination struct {
 	*agent
 	term        *store.Term
 	coordinator *coordinator.Coordinator
-	state       *store.State
-	updates     <-chan store.Update
+	state       *state.Records
+	updates     <-chan state.Update
 	samples     <-chan store.Numbered
 	// sequence is the place of the last sample that was taken in.
 	sequence uint64
@@ -78,7 +78,7 @@ func (a *agent) newCoordination(ctx context.Context, term *store.Term) (c *coord
 	return c, err
 }
 
-func estateOf(state *store.State, lease *state.LeaderLease) coordinator.Estate {
+func estateOf(state *state.Records, lease *state.LeaderLease) coordinator.Estate {
 	return coordinator.Estate{
 		Workspace: state.Workspace, Runs: maps.Clone(state.Runs), Agents: state.Agents, Pools: state.Pools,
 		Totals: map[string]*metrics.Totals{}, Before: lease,
@@ -88,7 +88,7 @@ func estateOf(state *store.State, lease *state.LeaderLease) coordinator.Estate {
 func (c *coordination) run(ctx context.Context) error {
 	tick := time.NewTicker(coordinator.Tick)
 	defer tick.Stop()
-	err := c.hear(ctx, store.Update{Workspace: c.state.Workspace})
+	err := c.hear(ctx, state.Update{Workspace: c.state.Workspace})
 	if err == nil {
 		err = c.takeStored(ctx)
 	}
@@ -110,7 +110,7 @@ func (c *coordination) run(ctx context.Context) error {
 	return err
 }
 
-func (c *coordination) follow(ctx context.Context, u store.Update) error {
+func (c *coordination) follow(ctx context.Context, u state.Update) error {
 	if u.Workspace != nil {
 		return c.catchUp(ctx) // what the watch brings may be older than what was last read
 	}
@@ -156,7 +156,7 @@ func (c *coordination) takeStored(ctx context.Context) error {
 // catchUp reads the workspace as it is now. News that a run has stopped can
 // overtake the halt or drain that stopped it, and would pass for its own end.
 func (c *coordination) catchUp(ctx context.Context) error {
-	var u store.Update
+	var u state.Update
 	err := persist(ctx, func() (err error) {
 		u.Workspace, err = c.store.Workspace(ctx)
 		return err
@@ -167,7 +167,7 @@ func (c *coordination) catchUp(ctx context.Context) error {
 	return c.hear(ctx, u)
 }
 
-func (c *coordination) hear(ctx context.Context, u store.Update) error {
+func (c *coordination) hear(ctx context.Context, u state.Update) error {
 	switch now := time.Now(); {
 	case u.Workspace != nil:
 		c.coordinator.SetWorkspace(now, u.Workspace)

@@ -123,14 +123,14 @@ func (a *agent) obey(ctx context.Context, signals <-chan os.Signal) error {
 
 // finished reports whether the agent may end. After a signal it stays only to
 // restore the pools, and not to serve them.
-func (a *agent) finished(state *store.State) bool {
+func (a *agent) finished(state *state.Records) bool {
 	if a.signals.Load() == 0 {
 		return state.Idle()
 	}
 	return atRest(state)
 }
 
-func atRest(state *store.State) bool {
+func atRest(state *state.Records) bool {
 	for _, p := range state.Pools {
 		if p.Busy {
 			return false

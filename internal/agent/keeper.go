@@ -35,8 +35,8 @@ type keeper struct {
 	term *store.Term
 	// holds reports whether the term is still running.
 	holds   func() bool
-	state   *store.State
-	updates <-chan store.Update
+	state   *state.Records
+	updates <-chan state.Update
 	calls   <-chan *store.Call
 	pools   map[string]*kept
 	// parked calls wait for a pool to be loaded.
@@ -154,7 +154,7 @@ func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call
 	now := time.Now()
 	k.forfeitExpired(now)
 	for name, order := range k.state.Workspace.Pools {
-		asked := slices.ContainsFunc(calls, func(c *store.Call) bool { return c.Verb == store.Unspend && c.Pool == name })
+		asked := slices.ContainsFunc(calls, func(c *store.Call) bool { return c.Verb == pool.VerbUnspend && c.Pool == name })
 		// A closed pool that is at rest is left unread.
 		if k.pools[name] != nil || asked || !order.Closed() || !k.state.PoolIdle(name) {
 			k.follow(ctx, program, name, order)
@@ -163,10 +163,10 @@ func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call
 			p.ledger.Advance(now, k.circumstances(name, p))
 		}
 	}
-	answers := make(map[*store.Call]store.Answer, len(calls))
+	answers := make(map[*store.Call]pool.Answer, len(calls))
 	for _, c := range calls {
 		switch {
-		case c.Verb == store.Borrow && k.store.Shared() && k.desk.Unheard(c.Holder, k.state.Agents):
+		case c.Verb == pool.VerbBorrow && k.store.Shared() && k.desk.Unheard(c.Holder, k.state.Agents):
 		case k.mustWait(c):
 			k.parked = append(k.parked, c)
 		default:

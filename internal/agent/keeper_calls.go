@@ -12,21 +12,21 @@ import (
 )
 
 // outside reports whether a call comes from a command rather than from an agent.
-func outside(c *store.Call) bool { return c.Verb != store.Borrow && c.Verb != store.Forfeit }
+func outside(c *store.Call) bool { return c.Verb != pool.VerbBorrow && c.Verb != pool.VerbForfeit }
 
 // mustWait reports whether a call's answer depends on a pool that is being loaded.
 func (k *keeper) mustWait(c *store.Call) bool {
 	switch c.Verb {
-	case store.Borrow:
+	case pool.VerbBorrow:
 		return slices.ContainsFunc(c.Requests, func(r pool.Request) bool { return k.pools[r.Pool].unread() })
-	case store.Forfeit:
+	case pool.VerbForfeit:
 		return k.reading()
-	case store.Acquire, store.Restore, store.Unspend:
+	case pool.VerbAcquire, pool.VerbRestore, pool.VerbUnspend:
 		p := k.pools[c.Pool]
 		return p != nil && p.loading
-	case store.Renew, store.Release:
+	case pool.VerbRenew, pool.VerbRelease:
 		if p := k.lessor(c); p != nil {
-			return p.loading && c.Verb == store.Renew
+			return p.loading && c.Verb == pool.VerbRenew
 		}
 		return k.reading()
 	}
@@ -50,54 +50,54 @@ func (k *keeper) lessor(c *store.Call) *kept {
 	return nil
 }
 
-func (k *keeper) answer(now time.Time, c *store.Call) store.Answer {
+func (k *keeper) answer(now time.Time, c *store.Call) pool.Answer {
 	switch c.Verb {
-	case store.Borrow:
+	case pool.VerbBorrow:
 		replies, err := k.desk.Borrow(now, c.Holder, c.Sequence, c.Requests)
-		return store.Answer{Replies: replies, Err: err}
-	case store.Forfeit:
+		return pool.Answer{Replies: replies, Err: err}
+	case pool.VerbForfeit:
 		k.desk.Forfeit(now, c.Holder)
-		return store.Answer{}
-	case store.Acquire, store.Restore, store.Unspend:
+		return pool.Answer{}
+	case pool.VerbAcquire, pool.VerbRestore, pool.VerbUnspend:
 		a := k.answerForPool(now, c)
 		if a.Err != nil {
 			a.Err = fmt.Errorf("pool %q: %w", c.Pool, a.Err)
 		}
 		return a
-	case store.Renew, store.Release:
+	case pool.VerbRenew, pool.VerbRelease:
 		return k.answerForLease(now, c)
 	}
-	return store.Answer{Err: fmt.Errorf("the agent does not know the request %q; it may be another version of simload", c.Verb)}
+	return pool.Answer{Err: fmt.Errorf("the agent does not know the request %q; it may be another version of simload", c.Verb)}
 }
 
 // mayHoldSecrets reports whether an answer has items, or quotes keys, of a pool with sensitive columns.
-func (k *keeper) mayHoldSecrets(c *store.Call, a store.Answer) bool {
+func (k *keeper) mayHoldSecrets(c *store.Call, a pool.Answer) bool {
 	isSecret := func(p *kept) bool { return p != nil && p.secret }
 	switch c.Verb {
-	case store.Borrow:
+	case pool.VerbBorrow:
 		return slices.ContainsFunc(a.Replies, func(r pool.Reply) bool {
 			return len(r.Leased)+len(r.Restore) > 0 && isSecret(k.pools[r.Pool])
 		})
-	case store.Renew:
+	case pool.VerbRenew:
 		return isSecret(k.lessor(c))
 	}
 	return isSecret(k.pools[c.Pool]) && (len(a.Leases) > 0 || len(c.Keys) > 0)
 }
 
-func (k *keeper) answerForPool(now time.Time, c *store.Call) (a store.Answer) {
+func (k *keeper) answerForPool(now time.Time, c *store.Call) (a pool.Answer) {
 	order, ordered := k.state.Workspace.Pools[c.Pool]
 	p := k.pools[c.Pool]
 	switch {
 	case !ordered:
 		a.Err = pool.ErrUnknown
-	case order.Closed() && c.Verb != store.Unspend:
+	case order.Closed() && c.Verb != pool.VerbUnspend:
 		a.Err = pool.ErrClosed
 	case p.ledger == nil:
 		a.Err = p.failure
-	case c.Verb == store.Acquire:
+	case c.Verb == pool.VerbAcquire:
 		// The text is 26 letters and digits, with 128 random bits.
 		a.Leases, a.Err = p.ledger.Acquire(now, c.Count, c.For, rand.Text)
-	case c.Verb == store.Unspend:
+	case c.Verb == pool.VerbUnspend:
 		a.Count, a.Err = p.ledger.Unspend(now, c.Keys, c.All)
 	default:
 		a.Count, a.Err = p.ledger.Restore(now, c.Keys, c.All)
@@ -108,14 +108,14 @@ func (k *keeper) answerForPool(now time.Time, c *store.Call) (a store.Answer) {
 	return a
 }
 
-func (k *keeper) answerForLease(now time.Time, c *store.Call) store.Answer {
+func (k *keeper) answerForLease(now time.Time, c *store.Call) pool.Answer {
 	p := k.lessor(c)
 	if p == nil {
-		return store.Answer{Err: pool.ErrNoLease}
+		return pool.Answer{Err: pool.ErrNoLease}
 	}
-	if c.Verb == store.Release {
-		return store.Answer{Err: p.ledger.Release(now, c.Lease)}
+	if c.Verb == pool.VerbRelease {
+		return pool.Answer{Err: p.ledger.Release(now, c.Lease)}
 	}
 	lease, err := p.ledger.Renew(now, c.Lease, c.For)
-	return store.Answer{Leases: []pool.Lease{lease}, Err: err}
+	return pool.Answer{Leases: []pool.Lease{lease}, Err: err}
 }

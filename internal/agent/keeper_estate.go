@@ -12,7 +12,7 @@ import (
 
 // settlePools makes the ledgers and records true of a store that has no agent.
 // An agent that left its heartbeat behind may have died between a page and a record.
-func settlePools(ctx context.Context, s *store.Store, term *store.Term, state *store.State) error {
+func settlePools(ctx context.Context, s *store.Store, term *store.Term, state *state.Records) error {
 	for name, order := range state.Workspace.Pools {
 		record := *state.Pool(name)
 		if len(state.Agents) == 0 && !record.Busy && record.Outside == 0 {

@@ -20,7 +20,7 @@ import (
 const historyItems = 5
 
 type asked struct {
-	verb  store.Verb
+	verb  pool.Verb
 	count int
 	id    string
 }
@@ -55,14 +55,14 @@ var leaseModel = porcupine.Model{
 	Init: func() any { return holders{} },
 	Step: func(state, input, output any) (bool, any) {
 		h, in, out := state.(holders), input.(asked), output.(answered)
-		if in.verb == store.Acquire {
+		if in.verb == pool.VerbAcquire {
 			return h.acquire(in.count, out)
 		}
 		item := slices.Index(h[:], in.id)
 		if item < 0 || out.refused {
 			return item < 0 && out.refused, h
 		}
-		if in.verb == store.Renew {
+		if in.verb == pool.VerbRenew {
 			return itemOf(out.leases[0]) == item, h
 		}
 		h[item] = ""
@@ -72,9 +72,9 @@ var leaseModel = porcupine.Model{
 
 func perform(ctx context.Context, s *store.Store, in asked) (out answered, err error) {
 	switch in.verb {
-	case store.Acquire:
+	case pool.VerbAcquire:
 		out.leases, err = s.Acquire(ctx, poolName, in.count, 0)
-	case store.Renew:
+	case pool.VerbRenew:
 		out.leases = make([]pool.Lease, 1)
 		out.leases[0], err = s.Renew(ctx, "", in.id, 0)
 	default:
@@ -98,13 +98,13 @@ type history struct {
 func (h *history) choose(random *rand.Rand) asked {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	verb := []store.Verb{store.Acquire, store.Renew, store.Release, store.Release}[random.IntN(4)]
-	if verb == store.Acquire || len(h.ids) == 0 {
-		return asked{verb: store.Acquire, count: 1 + random.IntN(2)}
+	verb := []pool.Verb{pool.VerbAcquire, pool.VerbRenew, pool.VerbRelease, pool.VerbRelease}[random.IntN(4)]
+	if verb == pool.VerbAcquire || len(h.ids) == 0 {
+		return asked{verb: pool.VerbAcquire, count: 1 + random.IntN(2)}
 	}
 	n := random.IntN(len(h.ids))
 	in := asked{verb: verb, id: h.ids[n]}
-	if verb == store.Release && random.IntN(2) == 0 {
+	if verb == pool.VerbRelease && random.IntN(2) == 0 {
 		h.ids = slices.Delete(h.ids, n, n+1)
 	}
 	return in
@@ -126,7 +126,7 @@ func (h *history) record(t *testing.T, pools ...*keeping) {
 				}
 				h.mu.Lock()
 				for _, l := range out.leases {
-					if in.verb == store.Acquire {
+					if in.verb == pool.VerbAcquire {
 						h.ids = append(h.ids, l.ID)
 					}
 				}

@@ -110,7 +110,7 @@ func (k *keeping) borrow(sequence uint64, r pool.Request) pool.Reply {
 	return replies[0]
 }
 
-func (k *keeping) state() *store.State {
+func (k *keeping) state() *state.Records {
 	state, err := k.store.Read(k.Context())
 	k.must(err)
 	return state

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/cluster/membership"
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -21,16 +20,16 @@ func (a *agent) leave(ctx, staying context.Context, p *pulse) error {
 	a.log.Printf("agent %s %v, and is leaving; another stops its load at once", a.id, why)
 	p.amend(func(record *state.Agent) { record.Leaving = true })
 
-	var state *store.State
-	var updates <-chan store.Update
+	var stored *state.Records
+	var updates <-chan state.Update
 	err := a.insist(ctx, func() (err error) {
-		state, updates, err = a.store.Watch(ctx)
+		stored, updates, err = a.store.Watch(ctx)
 		return err
 	})
 	for err == nil {
 		// Until its own word is in the store, it may yet be dealt shards.
-		if self := state.Agents[a.id]; self != nil && self.Leaving {
-			if err = a.depart(ctx, state, self, why); err != nil {
+		if self := stored.Agents[a.id]; self != nil && self.Leaving {
+			if err = a.depart(ctx, stored, self, why); err != nil {
 				break
 			}
 		}
@@ -38,14 +37,14 @@ func (a *agent) leave(ctx, staying context.Context, p *pulse) error {
 		case <-ctx.Done():
 			return nil
 		case u := <-updates:
-			err = state.Apply(u)
+			err = stored.Apply(u)
 		}
 	}
 	return err
 }
 
 // depart drains what nobody else can carry on, and returns errIdle if the agent may go.
-func (a *agent) depart(ctx context.Context, stored *store.State, self *state.Agent, why error) error {
+func (a *agent) depart(ctx context.Context, stored *state.Records, self *state.Agent, why error) error {
 	var runs []*state.Run
 	for i := range stored.Workspace.Specs {
 		if r := stored.Run(&stored.Workspace.Specs[i]); !r.Phase.Ended() {

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/simload/simload/internal/cluster/duty"
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/state"
 )
@@ -72,7 +71,7 @@ func (m *member) run(ctx context.Context) error {
 }
 
 // hear passes on what an update means to the pulse and the borrower.
-func (m *member) hear(u store.Update) {
+func (m *member) hear(u state.Update) {
 	if !u.Current.IsZero() {
 		m.confirmed = u.Current
 		m.pulse.current(u.Current)
@@ -95,7 +94,7 @@ func (m *member) linger(ctx context.Context) {
 	m.runner.AwaitIdle(state.EmbeddedTimeout / 2)
 }
 
-func (m *member) reconcile(state *store.State) {
+func (m *member) reconcile(state *state.Records) {
 	m.workspace = state.Workspace
 	m.proxies.follow(m, state)
 	m.duties.Reconcile(duty.Records{Workspace: state.Workspace, Runs: state.Runs, Pools: state.Pools, Unserved: m.unserved(state.Workspace)})

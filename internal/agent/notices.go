@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/tz"
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/metrics"
@@ -33,8 +32,8 @@ type notices struct {
 	program func(ctx context.Context, config string) (*compile.Program, error)
 	// holds reports whether the term is still running. After it, the successor tells.
 	holds   func() bool
-	state   *store.State
-	updates <-chan store.Update
+	state   *state.Records
+	updates <-chan state.Update
 	halt    notice.Halt
 	// told is by run, and announced by simulation.
 	told      map[string]*told

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
 	notice "github.com/simload/simload/internal/output/notify"
 	"github.com/simload/simload/internal/state"
@@ -20,7 +19,7 @@ import (
 )
 
 // posted returns what a webhook gets while play changes the state, and has it reviewed.
-func posted(t *testing.T, play func(state *store.State, review func())) (got []notice.Notice) {
+func posted(t *testing.T, play func(state *state.Records, review func())) (got []notice.Notice) {
 	t.Helper()
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		var n notice.Notice
@@ -54,7 +53,7 @@ simulation "main" {
 		agent:   &agent{process: &process{api: api, log: logger, sender: notice.NewSender(logger)}},
 		program: func(context.Context, string) (*compile.Program, error) { return program, nil },
 		holds:   func() bool { return true }, told: map[string]*told{},
-		state: &store.State{Workspace: &state.Workspace{}, Runs: map[string]*state.Run{}},
+		state: &state.Records{Workspace: &state.Workspace{}, Runs: map[string]*state.Run{}},
 	}
 	play(n.state, func() { n.review(t.Context()) })
 	n.sender.Close(time.Minute)
@@ -63,7 +62,7 @@ simulation "main" {
 
 func TestAFlappingGuardrailIsToldOfEveryFiveMinutes(t *testing.T) {
 	var got []string
-	for _, n := range posted(t, func(stored *store.State, review func()) {
+	for _, n := range posted(t, func(stored *state.Records, review func()) {
 		order := state.RunSpec{Run: "r", Simulation: "main", Config: "c"}
 		r := order.NewRun()
 		stored.Workspace.Specs, stored.Runs["r"] = []state.RunSpec{order}, r
@@ -85,7 +84,7 @@ func TestAFlappingGuardrailIsToldOfEveryFiveMinutes(t *testing.T) {
 }
 
 func TestAScheduleThatTheAgentDisarmsIsToldOfOnce(t *testing.T) {
-	got := posted(t, func(stored *store.State, review func()) {
+	got := posted(t, func(stored *state.Records, review func()) {
 		for _, disarm := range []func(*state.Workspace){
 			func(w *state.Workspace) { w.Disarm("main") },
 			func(w *state.Workspace) { w.DisarmAll("no room") },

@@ -48,11 +48,11 @@ func Settle(ctx context.Context, s *store.Store, silentFor time.Duration) error 
 	if err != nil {
 		return err
 	}
-	state, err := s.Read(ctx)
-	if err != nil || !unsettled(state) || !estateOf(state, state.Lease).Silent(now, silentFor) {
+	stored, err := s.Read(ctx)
+	if err != nil || !unsettled(stored) || !estateOf(stored, stored.Lease).Silent(now, silentFor) {
 		return err
 	}
-	err = asCoordinator(ctx, s, state, func(term *store.Term) error {
+	err = asCoordinator(ctx, s, stored, func(term *store.Term) error {
 		// An agent or an order may have come before the term began.
 		state, err := s.Read(ctx)
 		if err != nil || !estateOf(state, nil).Silent(term.Began, silentFor) {
@@ -64,14 +64,14 @@ func Settle(ctx context.Context, s *store.Store, silentFor time.Duration) error 
 		term.TookOver()
 		return nil
 	})
-	if errors.Is(err, store.ErrDeposed) {
+	if errors.Is(err, state.ErrDeposed) {
 		return nil // it is now up to whoever has the lease
 	}
 	return err
 }
 
 // unsettled reports whether the records speak of anything that needs an agent.
-func unsettled(state *store.State) bool {
+func unsettled(state *state.Records) bool {
 	for _, p := range state.Pools {
 		if p.Busy || p.Outside > 0 {
 			return true
@@ -80,7 +80,7 @@ func unsettled(state *store.State) bool {
 	return len(state.Agents)+len(state.Workspace.Schedules) > 0 || !state.RunsEnded()
 }
 
-func asCoordinator(ctx context.Context, s *store.Store, state *store.State, work func(*store.Term) error) error {
+func asCoordinator(ctx context.Context, s *store.Store, state *state.Records, work func(*store.Term) error) error {
 	term, err := s.Campaign(ctx, "command-"+uuid.NewString()[:8], settleTerm, state.Lease)
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func asCoordinator(ctx context.Context, s *store.Store, state *store.State, work
 	return errors.Join(work(term), term.Resign(ctx))
 }
 
-func settle(ctx context.Context, s *store.Store, term *store.Term, state *store.State) error {
+func settle(ctx context.Context, s *store.Store, term *store.Term, state *state.Records) error {
 	for i := range state.Workspace.Specs {
 		order := &state.Workspace.Specs[i]
 		if run := state.Run(order); !run.Phase.Ended() {

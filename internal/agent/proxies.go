@@ -12,7 +12,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/fault/proxyctl"
 	"github.com/simload/simload/internal/fault/proxymsg"
 	"github.com/simload/simload/internal/fault/window"
@@ -85,7 +84,7 @@ func (p *process) serveProxies(ctx context.Context) (stop func()) {
 	}
 }
 
-func (ps *proxies) follow(m *member, stored *store.State) {
+func (ps *proxies) follow(m *member, stored *state.Records) {
 	news := &proxyNews{Records: window.Records{Workspace: stored.Workspace, Runs: map[string]*state.Run{}}, member: m}
 	for i := range stored.Workspace.Specs {
 		order := &stored.Workspace.Specs[i]

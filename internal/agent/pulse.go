@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/membership"
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/state"
 )
@@ -83,7 +82,7 @@ func (p *pulse) run(ctx context.Context) error {
 			return fmt.Errorf("halted, because %w for %s", errLapsed, (p.permit.Lapsed() + record.Timeout).Round(time.Second))
 		}
 		err := p.beat(ctx, began, &record)
-		if errors.Is(err, store.ErrReplaced) && !p.lapsed() {
+		if errors.Is(err, state.ErrReplaced) && !p.lapsed() {
 			return err
 		}
 		if err != nil && !failing && ctx.Err() == nil {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/keyring"
-	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 const retryPause = 100 * time.Millisecond
@@ -19,7 +19,7 @@ func (a *agent) insist(ctx context.Context, request func() error) error {
 	}
 	for began := time.Now(); ; {
 		err := request()
-		if err == nil || keyring.IsKeyError(err) || errors.Is(err, store.ErrFull) || time.Since(began) > a.timeout() || !sleep(ctx, retryPause) {
+		if err == nil || keyring.IsKeyError(err) || errors.Is(err, state.ErrFull) || time.Since(began) > a.timeout() || !sleep(ctx, retryPause) {
 			return err
 		}
 	}

@@ -14,7 +14,7 @@ import (
 func (a *agent) watchRoom(ctx context.Context) error {
 	for said := false; sleep(ctx, diskEvery); {
 		low := a.store.Room(ctx)
-		if !errors.Is(low, store.ErrNoRoom) {
+		if !errors.Is(low, state.ErrNoRoom) {
 			said = false
 			continue
 		}
@@ -23,7 +23,7 @@ func (a *agent) watchRoom(ctx context.Context) error {
 			a.log.Printf("no load may run: %v", low)
 		}
 		// After any other failure, the next round tries again.
-		if err := a.drainAll(ctx, low.Error()); errors.Is(err, store.ErrFull) && a.brakes.Load() == 0 {
+		if err := a.drainAll(ctx, low.Error()); errors.Is(err, state.ErrFull) && a.brakes.Load() == 0 {
 			_, _ = a.haltAsked("agent "+a.id, low.Error()) // it goes on trying, and logs that
 		}
 	}
@@ -34,7 +34,7 @@ func (a *agent) watchRoom(ctx context.Context) error {
 // then last only as long as its seconds, so it does not count as passed.
 func saveTotals(ctx context.Context, term *store.Term, run *state.Run, totals *metrics.Totals) error {
 	err := term.PutTotals(ctx, run.ID, totals)
-	if !errors.Is(err, store.ErrFull) {
+	if !errors.Is(err, state.ErrFull) {
 		return err
 	}
 	if !run.Phase.Ended() {

@@ -52,7 +52,7 @@ func alarm(w *state.Workspace) <-chan time.Time {
 	return time.After(wait)
 }
 
-func (a *agent) claim(ctx context.Context, stored *store.State) error {
+func (a *agent) claim(ctx context.Context, stored *state.Records) error {
 	ended := func(o *state.RunSpec) bool { return stored.Run(o).Phase.Ended() }
 	var firings []node.Firing
 	w, err := a.store.Change(ctx, func(w *state.Workspace) error {
@@ -82,7 +82,7 @@ func (a *agent) claim(ctx context.Context, stored *store.State) error {
 }
 
 // loseSchedules disarms what a dead agent left, so that no later one takes it up.
-func loseSchedules(ctx context.Context, s *store.Store, stored *store.State) (err error) {
+func loseSchedules(ctx context.Context, s *store.Store, stored *state.Records) (err error) {
 	if len(stored.Workspace.Schedules) > 0 {
 		_, err = s.Change(ctx, func(w *state.Workspace) error {
 			w.LoseSchedules()

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/membership"
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -22,7 +21,7 @@ func (m *member) signOff(staying context.Context, cause error) {
 	graceful := errors.Is(cause, errIdle)
 	record.Gone, record.Leaving, record.Clients, record.Ready = true, graceful, 0, nil
 
-	sameWorkspace := graceful || m.awaitStore(staying, errors.Is(cause, store.ErrReplaced))
+	sameWorkspace := graceful || m.awaitStore(staying, errors.Is(cause, state.ErrReplaced))
 	write := func(what string, request func(context.Context) error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(staying), lastWords)
 		defer cancel()

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -43,7 +42,7 @@ func (a *agent) upkeep(ctx context.Context) error {
 // the disk is low. It is apart from upkeep, whose rounds may be long.
 func (a *agent) watchDisk(ctx context.Context, room func() error) error {
 	for {
-		if low := room(); errors.Is(low, store.ErrDiskLow) {
+		if low := room(); errors.Is(low, state.ErrDiskLow) {
 			if err := a.drainAll(ctx, low.Error()); err != nil && ctx.Err() == nil {
 				a.log.Printf("%v, and draining failed: %v", low, err)
 			}

@@ -175,7 +175,7 @@ func (w *Workspace) checkMove(ctx context.Context, lineage string) error {
 		return err
 	}
 	former, idle := &Workspace{folder: w.folder, backend: last.Backend, found: true, keys: w.keys}, true
-	err = former.visit(ctx, func(_ *store.Store, state *store.State) error {
+	err = former.visit(ctx, func(_ *store.Store, state *state.Records) error {
 		idle = state.Idle()
 		return nil
 	})

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
@@ -24,7 +23,7 @@ type DependencyStatus struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-func dependenciesIn(state *store.State) (all []DependencyStatus) {
+func dependenciesIn(state *state.Records) (all []DependencyStatus) {
 	agents := slices.Collect(maps.Values(state.Agents))
 	for _, name := range slices.Sorted(maps.Keys(state.Workspace.Dependencies)) {
 		order := state.Workspace.Dependencies[name]
@@ -50,7 +49,7 @@ func desiredDependencies(p *compile.Program) map[string]planner.Dependency {
 }
 
 // servedDependencies describes the applied dependencies to the planner.
-func servedDependencies(state *store.State) map[string]planner.ServedDependency {
+func servedDependencies(state *state.Records) map[string]planner.ServedDependency {
 	all := map[string]planner.ServedDependency{}
 	for _, d := range dependenciesIn(state) {
 		order := state.Workspace.Dependencies[d.Name]
@@ -65,7 +64,7 @@ func servedDependencies(state *store.State) map[string]planner.ServedDependency 
 type formerOrders map[string]state.DependencySpec
 
 // closed lists those that are gone from the workspace and from its agents.
-func (former formerOrders) closed(state *store.State) (all []DependencyStatus) {
+func (former formerOrders) closed(state *state.Records) (all []DependencyStatus) {
 	for _, name := range slices.Sorted(maps.Keys(former)) {
 		if _, wanted := state.Workspace.Dependencies[name]; !wanted && !stillServed(state, name) {
 			all = append(all, DependencyStatus{Name: name, Listen: former[name].Listen, Upstream: former[name].Upstream})
@@ -74,7 +73,7 @@ func (former formerOrders) closed(state *store.State) (all []DependencyStatus) {
 	return all
 }
 
-func stillServed(state *store.State, name string) bool {
+func stillServed(state *state.Records, name string) bool {
 	for _, a := range state.Agents {
 		if _, listed := a.Proxies.Status[name]; listed && !a.Gone {
 			return true

@@ -48,7 +48,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		}
 		return nil
 	})
-	if errors.Is(err, store.ErrFull) {
+	if errors.Is(err, state.ErrFull) {
 		s.Close()
 		return nil, fmt.Errorf("the destroy was not recorded: %w", w.haltWithoutRoom(ctx, "a destroy found the store full", err))
 	} else if err != nil {
@@ -79,7 +79,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 func (w *Workspace) expireLink(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return w.visit(ctx, func(s *store.Store, stored *store.State) error {
+	return w.visit(ctx, func(s *store.Store, stored *state.Records) error {
 		// An embedded agent that is still there is showing the end to an open dashboard, and is about to exit.
 		if !stored.Workspace.WatchExpiring || !stored.RunsEnded() || !s.Shared() && !s.Held() {
 			return nil

@@ -72,7 +72,7 @@ type envComparison struct {
 // envChanges returns a planner.Desired's EnvChanges. Nothing in the store depends on the values,
 // so only a live agent can tell; without one, nothing is running that could have old values.
 func envChanges(
-	ctx context.Context, s *store.Store, stored *store.State, p *compile.Program,
+	ctx context.Context, s *store.Store, stored *state.Records, p *compile.Program,
 ) (map[string][]string, error) {
 	if s.Shared() || s.Held() {
 		return nil, nil

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/agent"
-	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 )
 
 // Export is the address of the export block, as last applied and as planned. "" is none.
@@ -20,7 +20,7 @@ func (e Export) Changes() bool { return e.Former != e.Planned }
 
 // checkExport refuses, before anything is changed, an address that the embedded agent
 // could not take. A cluster's agents are elsewhere, and answer for themselves.
-func (c *commit) checkExport(state *store.State) error {
+func (c *commit) checkExport(state *state.Records) error {
 	asked := c.plan.Export.Planned
 	if asked == "" || c.store.Shared() {
 		return nil

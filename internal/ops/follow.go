@@ -25,7 +25,7 @@ type follower struct {
 	// destroys is set for a destroy, which waits for no agent to join.
 	destroys bool
 
-	state      *store.State
+	state      *state.Records
 	interrupts int
 	// linked is set once the dashboard's link has been told.
 	linked bool
@@ -76,7 +76,7 @@ func (f *follower) markReported(ctx context.Context) {
 
 // afterAgent finds out what became of the runs when the agent went away.
 func (f *follower) afterAgent(ctx context.Context) (outcome *Outcome, err error) {
-	err = f.workspace.visit(ctx, func(s *store.Store, state *store.State) (err error) {
+	err = f.workspace.visit(ctx, func(s *store.Store, state *state.Records) (err error) {
 		outcome, err = f.outcome(ctx, s, state)
 		return err
 	})
@@ -96,17 +96,17 @@ func (f *follower) watch(ctx context.Context) error {
 	} else if f.destroys {
 		v.patience = 0
 	}
-	state, updates, err := f.store.Watch(ctx)
-	for f.state = state; err == nil; {
+	stored, updates, err := f.store.Watch(ctx)
+	for f.state = stored; err == nil; {
 		var done bool
 		if done, err = f.look(ctx); done || err != nil {
 			break
 		}
 		select {
 		case u := <-updates:
-			err = v.hear(state, u)
+			err = v.hear(stored, u)
 		case <-v.ticks:
-			err = v.look(ctx, state)
+			err = v.look(ctx, stored)
 		case sig := <-f.options.Signals:
 			if err = f.obey(ctx, sig); err != nil && !agentDied(f.store) {
 				// The load must not outlive a signal just because its agent is stuck.
@@ -115,7 +115,7 @@ func (f *follower) watch(ctx context.Context) error {
 			}
 		}
 	}
-	if errors.Is(err, store.ErrReplaced) {
+	if errors.Is(err, state.ErrReplaced) {
 		return fmt.Errorf("%w. Its agents stop sending by themselves, and only an apply starts the load again", err)
 	}
 	if errors.Is(err, errNoAgent) {
@@ -239,7 +239,7 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 	return err
 }
 
-func (f *follower) outcome(ctx context.Context, s *store.Store, stored *store.State) (*Outcome, error) {
+func (f *follower) outcome(ctx context.Context, s *store.Store, stored *state.Records) (*Outcome, error) {
 	pools, failure := f.poolOutcome(stored)
 	outcome := &Outcome{Pools: pools, Armed: armedIn(stored.Workspace), Dependencies: dependenciesIn(stored), Closed: f.dependencies.closed(stored)}
 	f.failure = errors.Join(f.failure, failure)

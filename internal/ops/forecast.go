@@ -21,7 +21,7 @@ const (
 )
 
 // readPasts finds the run that each simulation's forecast can learn from. A plan does not fail for want of one.
-func readPasts(ctx context.Context, s *store.Store, stored *store.State, program *compile.Program) map[string]forecast.Input {
+func readPasts(ctx context.Context, s *store.Store, stored *state.Records, program *compile.Program) map[string]forecast.Input {
 	ctx, cancel := context.WithTimeout(ctx, readingTime)
 	defer cancel()
 	runs := map[string][]*state.Run{}
@@ -47,7 +47,7 @@ func readPasts(ctx context.Context, s *store.Store, stored *store.State, program
 }
 
 // forecast gives one to each of the named simulations that the configuration has.
-func (p *Plan) forecast(names []string, stored *store.State, pasts map[string]forecast.Input) {
+func (p *Plan) forecast(names []string, stored *state.Records, pasts map[string]forecast.Input) {
 	p.outlooks, p.Forecasts = map[string]*state.RunForecast{}, map[string]state.Forecast{}
 	now, unusable := time.Now(), map[string]int{}
 	for name, pool := range stored.Pools {
@@ -73,7 +73,7 @@ func (p *Plan) forecast(names []string, stored *store.State, pasts map[string]fo
 }
 
 // continued returns a simulation's run if that goes on after the plan is applied.
-func (p *Plan) continued(simulation string, state *store.State) *state.Run {
+func (p *Plan) continued(simulation string, state *state.Records) *state.Run {
 	order := state.Workspace.Latest(simulation)
 	if action, changes := p.Simulation(simulation); order == nil || changes && action != planner.Update {
 		return nil

@@ -162,7 +162,7 @@ func (w *Workspace) halt(ctx context.Context, reason string, halted *Halted, pat
 
 // confirmed reports whether a halt has taken effect. A later apply may lift it at
 // once, so it looks only at the runs that there were.
-func confirmed(state *store.State, latched *state.Workspace) bool {
+func confirmed(state *state.Records, latched *state.Workspace) bool {
 	for _, order := range latched.Specs {
 		if !statusOf(state, order.Run).Phase.Ended() {
 			return false

@@ -31,7 +31,7 @@ func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, err
 	}
 	defer s.Close()
 	latched, err := latch(latching, s, reason)
-	if errors.Is(err, store.ErrFull) {
+	if errors.Is(err, state.ErrFull) {
 		return nil, fmt.Errorf("the halt was not recorded: %w", w.haltWithoutRoom(ctx, reason, err))
 	} else if err != nil {
 		return nil, w.unrecorded(err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/server/api"
+	"github.com/simload/simload/internal/state"
 )
 
 // firstChecks is how long a new agent gets to check the items that a lease asks for.
@@ -41,7 +42,7 @@ func (w *Workspace) Release(ctx context.Context, ids []string) (api.Released, er
 
 // serves saves starting an agent that could only refuse.
 func (w *Workspace) serves(ctx context.Context, pool string) error {
-	err := w.visit(ctx, func(_ *store.Store, state *store.State) error { return api.Serves(state.Workspace, pool) })
+	err := w.visit(ctx, func(_ *store.Store, state *state.Records) error { return api.Serves(state.Workspace, pool) })
 	return cmp.Or(w.checkDamage(), noPools(err))
 }
 

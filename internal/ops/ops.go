@@ -68,7 +68,7 @@ func (w *Workspace) openExisting(ctx context.Context, embedded func(context.Cont
 
 // visit reads the store and lets go of it, since a command that holds it keeps
 // every other waiting.
-func (w *Workspace) visit(ctx context.Context, read func(*store.Store, *store.State) error) error {
+func (w *Workspace) visit(ctx context.Context, read func(*store.Store, *state.Records) error) error {
 	if err := w.find(); err != nil {
 		return err
 	} else if w.backend.Shared() {

@@ -82,11 +82,11 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 	p.desired.Only, p.desired.Replace = scope.Only, scope.Replace
 	var current planner.Current
 	var pasts map[string]forecast.Input
-	state := store.NewState()
-	err := w.visit(ctx, func(s *store.Store, found *store.State) (err error) {
-		state = found
+	stored := state.NewRecords()
+	err := w.visit(ctx, func(s *store.Store, found *state.Records) (err error) {
+		stored = found
 		reader := &appliedReader{store: s, destroys: l == nil}
-		current, err = describe(ctx, reader, state)
+		current, err = describe(ctx, reader, stored)
 		if err != nil || l == nil {
 			return err
 		}
@@ -95,18 +95,18 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 		}
 		p.Warnings.Diagnostics = slices.Concat(l.warnings.Diagnostics, reader.warnings())
 		if withForecast {
-			pasts = readPasts(ctx, s, state, l.program)
+			pasts = readPasts(ctx, s, stored, l.program)
 		}
-		p.desired.EnvChanges, err = envChanges(ctx, s, state, l.program)
+		p.desired.EnvChanges, err = envChanges(ctx, s, stored, l.program)
 		return err
 	})
 	// A mistyped workspace must not pass for one that has nothing to destroy.
 	if mistyped := l == nil && w.choice.Workspace != ""; err != nil && (mistyped || !errors.Is(err, errNoStore)) {
 		return nil, err
 	}
-	p.Backend, p.lineage, p.serial, p.halted = w.backend, state.Workspace.Lineage, state.Workspace.Serial, state.Workspace.Halted()
+	p.Backend, p.lineage, p.serial, p.halted = w.backend, stored.Workspace.Lineage, stored.Workspace.Serial, stored.Workspace.Halted()
 	if l != nil {
-		if err := w.review(ctx, p, state); err != nil {
+		if err := w.review(ctx, p, stored); err != nil {
 			return nil, err
 		}
 	}
@@ -118,13 +118,13 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 	}
 	p.Plan, p.pools = planner.Diff(p.desired, current, time.Now()), p.desired.SelectedPools(current)
 	if p.served = current.Dependencies; withForecast {
-		p.forecast(p.desired.Selected(current), state, pasts)
+		p.forecast(p.desired.Selected(current), stored, pasts)
 	}
 	return p, p.desired.Check(current)
 }
 
 // review holds a configuration against the store that it is for: its owner, its agents and its heartbeat.
-func (w *Workspace) review(ctx context.Context, p *Plan, stored *store.State) (err error) {
+func (w *Workspace) review(ctx context.Context, p *Plan, stored *state.Records) (err error) {
 	if err := w.checkDamage(); err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (w *Workspace) review(ctx context.Context, p *Plan, stored *store.State) (e
 }
 
 // describe tells the planner what was applied, and how it is doing.
-func describe(ctx context.Context, r *appliedReader, state *store.State) (current planner.Current, err error) {
+func describe(ctx context.Context, r *appliedReader, state *state.Records) (current planner.Current, err error) {
 	current = planner.Current{Simulations: map[string]planner.Running{}, Halted: state.Workspace.Halted()}
 	for _, order := range latestOrders(state.Workspace) {
 		run := state.Run(order)

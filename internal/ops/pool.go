@@ -21,7 +21,7 @@ func noPools(err error) error {
 // PoolStatus describes the pools named, or all of them. It starts no agent.
 func (w *Workspace) PoolStatus(ctx context.Context, names ...string) (api.Pools, error) {
 	pools := api.Pools{Format: api.Current, Pools: map[string]api.Pool{}}
-	err := w.visit(ctx, func(s *store.Store, state *store.State) (err error) {
+	err := w.visit(ctx, func(s *store.Store, state *state.Records) (err error) {
 		pools, err = api.Status(ctx, s, state, names...)
 		return err
 	})
@@ -79,7 +79,7 @@ func (w *Workspace) Unspend(ctx context.Context, pool string, keys []string, all
 	return throughAgent(ctx, w, func(s *store.Store) (int, error) { return s.Unspend(ctx, pool, keys, all) })
 }
 
-func (w *Workspace) awaitRestoring(ctx context.Context, s *store.Store, o RestoreOptions) (*store.State, error) {
+func (w *Workspace) awaitRestoring(ctx context.Context, s *store.Store, o RestoreOptions) (*state.Records, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	v, err := w.keepVigil(ctx, s, func(string) {})

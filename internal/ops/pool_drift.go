@@ -14,6 +14,7 @@ import (
 
 	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
 
@@ -55,7 +56,7 @@ func (d PoolDrift) Notice() string {
 func (w *Workspace) PoolDrift(ctx context.Context, name string) (PoolDrift, error) {
 	var sources *store.Sources
 	var kept planner.Pool
-	err := w.visit(ctx, func(s *store.Store, state *store.State) (err error) {
+	err := w.visit(ctx, func(s *store.Store, state *state.Records) (err error) {
 		order, known := state.Workspace.Pools[name]
 		if !known {
 			return nil // the command itself says so
@@ -184,7 +185,7 @@ func isRegular(name string) bool {
 // an open pool has checks and the files are not those that it was applied from. It evaluates no file.
 func (w *Workspace) StaleChecksNotice(ctx context.Context) string {
 	var stale []string
-	err := w.visit(ctx, func(s *store.Store, state *store.State) (failure error) {
+	err := w.visit(ctx, func(s *store.Store, state *state.Records) (failure error) {
 		stale = nil
 		same := map[string]bool{}
 		for name, order := range state.Workspace.Pools {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
@@ -18,7 +17,7 @@ import (
 const restoreAllowance = 55 * time.Second
 
 // keptPools describes the applied pools to the planner.
-func keptPools(ctx context.Context, r *appliedReader, state *store.State) (map[string]planner.KeptPool, error) {
+func keptPools(ctx context.Context, r *appliedReader, state *state.Records) (map[string]planner.KeptPool, error) {
 	kept := map[string]planner.KeptPool{}
 	for name, order := range state.Workspace.Pools {
 		record := state.Pool(name)
@@ -82,7 +81,7 @@ func closePool(w *state.Workspace, name string) {
 }
 
 // closePools closes those of the pools that are open or not clean, and returns them.
-func closePools(w *state.Workspace, state *store.State, names []string) (closed []string) {
+func closePools(w *state.Workspace, state *state.Records, names []string) (closed []string) {
 	for _, name := range names {
 		order, known := w.Pools[name]
 		record := state.Pool(name)
@@ -107,7 +106,7 @@ func (f *follower) poolsToWaitFor() (pools []*state.PoolStatus) {
 	return pools
 }
 
-func inUse(stored *store.State, pool string) bool {
+func inUse(stored *state.Records, pool string) bool {
 	return stored.Workspace.ScheduleNeeds(pool) || slices.ContainsFunc(stored.Workspace.Specs, func(o state.RunSpec) bool {
 		return o.Needs[pool] > 0 && !stored.Run(&o).Phase.Ended()
 	})
@@ -116,7 +115,7 @@ func inUse(stored *store.State, pool string) bool {
 // poolOutcome returns the pools as the command leaves them. A pool that was
 // applied for its own sake and could not be checked is an error, as is a closed one
 // that is left dirty because its checks could not even be run.
-func (f *follower) poolOutcome(state *store.State) (pools []*state.PoolStatus, failure error) {
+func (f *follower) poolOutcome(state *state.Records) (pools []*state.PoolStatus, failure error) {
 	for _, name := range f.pools {
 		record, order := state.Pool(name), state.Workspace.Pools[name]
 		pools = append(pools, record)

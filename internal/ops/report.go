@@ -28,7 +28,7 @@ const (
 // outputs. The run is the one with that id, the latest of the simulation with
 // that name, or with "" the latest of all. If an output fails, no file is replaced.
 func (w *Workspace) Report(ctx context.Context, name string, window state.Window, outputs []Output) (r report.Report, err error) {
-	err = w.visit(ctx, func(s *store.Store, state *store.State) error {
+	err = w.visit(ctx, func(s *store.Store, state *state.Records) error {
 		run, err := w.findRun(state, name)
 		if err != nil {
 			return err

@@ -15,7 +15,7 @@ import (
 // Runs returns the runs that are kept, newest first: those of a simulation, with
 // its for_each instances, or with "" all.
 func (w *Workspace) Runs(ctx context.Context, simulation string) (runs []*state.Run, err error) {
-	err = w.visit(ctx, func(_ *store.Store, state *store.State) error {
+	err = w.visit(ctx, func(_ *store.Store, state *state.Records) error {
 		runs = nil
 		for _, r := range state.Runs {
 			if simulation == "" || r.Simulation == simulation || strings.HasPrefix(r.Simulation, simulation+"[") {
@@ -39,7 +39,7 @@ func newestFirst(runs []*state.Run) []*state.Run {
 }
 
 // findRun returns the run with an id, the latest of the simulation with that name, or with "" the latest of all.
-func (w *Workspace) findRun(stored *store.State, name string) (*state.Run, error) {
+func (w *Workspace) findRun(stored *state.Records, name string) (*state.Run, error) {
 	var latest *state.Run
 	for _, run := range stored.Runs {
 		if (name == "" || name == run.ID || name == run.Simulation) && (latest == nil || run.CreatedAt.After(latest.CreatedAt)) {

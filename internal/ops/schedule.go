@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/cron"
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
@@ -54,7 +53,7 @@ func (p *Plan) disarm(w *state.Workspace) {
 
 // arm sets what a simulation's firings run, and changes a run that is under way.
 // It starts none, and the apply does not stay for one.
-func (c *commit) arm(stored *store.State, sim *compile.Simulation) (err error) {
+func (c *commit) arm(stored *state.Records, sim *compile.Simulation) (err error) {
 	action, changes := c.plan.Simulation(sim.Name)
 	if !changes {
 		return nil

@@ -94,7 +94,7 @@ func (w *Workspace) PlanSearch(ctx context.Context, inputs []hclspec.Input, o Se
 	if err := p.checkLevels(); err != nil {
 		return nil, err
 	}
-	if err := w.visit(ctx, func(s *store.Store, state *store.State) error { return p.checkFree(ctx, s, state) }); err != nil && !errors.Is(err, errNoStore) {
+	if err := w.visit(ctx, func(s *store.Store, state *state.Records) error { return p.checkFree(ctx, s, state) }); err != nil && !errors.Is(err, errNoStore) {
 		return nil, err
 	}
 	if p.Peak, err = w.planTrial(ctx, p, o.Max); err != nil {
@@ -124,7 +124,7 @@ func (p *SearchPlan) checkLevels() error {
 }
 
 // checkFree refuses to lift a halt, or to take the place of what was applied.
-func (p *SearchPlan) checkFree(ctx context.Context, s *store.Store, stored *store.State) error {
+func (p *SearchPlan) checkFree(ctx context.Context, s *store.Store, stored *state.Records) error {
 	current, err := describe(ctx, &appliedReader{store: s}, stored)
 	if err != nil {
 		return err

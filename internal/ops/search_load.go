@@ -33,7 +33,7 @@ type trialLoad struct {
 
 // checkLoad fails a trial whose thresholds held, if the target did not carry the trial's level.
 func (s *searcher) checkLoad(ctx context.Context, t *SearchTrial) error {
-	return s.workspace.visit(ctx, func(db *store.Store, stored *store.State) error {
+	return s.workspace.visit(ctx, func(db *store.Store, stored *state.Records) error {
 		run, p := statusOf(stored, t.Run).Run, s.plan
 		judged := run.SearchStep.Judged
 		middle := judged.After + max((p.Hold/2).Truncate(time.Second), time.Second)

@@ -66,7 +66,7 @@ func (w *Workspace) newSender(ctx context.Context, signals <-chan os.Signal, o r
 // latchState is the workspace's record, which is empty if it has none.
 func (w *Workspace) latchState(ctx context.Context) (*state.Workspace, error) {
 	record := &state.Workspace{}
-	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
+	err := w.visit(ctx, func(_ *store.Store, state *state.Records) error {
 		record = state.Workspace
 		return nil
 	})

@@ -41,7 +41,7 @@ func (w *Workspace) connect(ctx context.Context) (*store.Store, error) {
 
 // visitShared is visit for a shared store. Load whose agents have long been
 // gone is recorded as lost first, so that it is never shown as running.
-func (w *Workspace) visitShared(ctx context.Context, read func(*store.Store, *store.State) error) error {
+func (w *Workspace) visitShared(ctx context.Context, read func(*store.Store, *state.Records) error) error {
 	s, err := w.connect(ctx)
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (w *Workspace) visitShared(ctx context.Context, read func(*store.Store, *st
 }
 
 // readLive returns the state without the agents that have expired, and the store's time.
-func readLive(ctx context.Context, s *store.Store) (*store.State, time.Time, error) {
+func readLive(ctx context.Context, s *store.Store) (*state.Records, time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, election+patience)
 	defer cancel()
 	now, err := storeTime(ctx, s)
@@ -78,19 +78,19 @@ func readLive(ctx context.Context, s *store.Store) (*store.State, time.Time, err
 // destroyed, so this machine's clock stands in.
 func storeTime(ctx context.Context, s *store.Store) (time.Time, error) {
 	now, err := s.Now(ctx)
-	if errors.Is(err, store.ErrFull) {
+	if errors.Is(err, state.ErrFull) {
 		return time.Now(), nil
 	}
 	return now, err
 }
 
 // dropExpired takes a time on the store's clock up to which the state is complete.
-func dropExpired(stored *store.State, now time.Time) {
+func dropExpired(stored *state.Records, now time.Time) {
 	maps.DeleteFunc(stored.Agents, func(_ string, a *state.Agent) bool { return a.Expired(now.Sub(a.Seen)) })
 }
 
 // awaitsFirstAgent reports whether a run was ordered too lately to be called lost.
-func awaitsFirstAgent(stored *store.State, now time.Time) bool {
+func awaitsFirstAgent(stored *state.Records, now time.Time) bool {
 	return slices.ContainsFunc(stored.Workspace.Specs, func(o state.RunSpec) bool {
 		return o.Stop == nil && stored.Runs[o.Run] == nil && now.Sub(o.CreatedAt) < state.LostAfter
 	})
@@ -98,7 +98,7 @@ func awaitsFirstAgent(stored *store.State, now time.Time) bool {
 
 // settle ends what a workspace without agents has left unfinished: at once if a run
 // has lost its agents or all was asked to stop, and otherwise once no first agent may take it up.
-func settle(ctx context.Context, s *store.Store, stored *store.State) error {
+func settle(ctx context.Context, s *store.Store, stored *state.Records) error {
 	ctx, cancel := context.WithTimeout(ctx, election+patience)
 	defer cancel()
 	if stillWanted(stored) && !hadAgents(stored) {
@@ -108,14 +108,14 @@ func settle(ctx context.Context, s *store.Store, stored *store.State) error {
 }
 
 // hadAgents reports whether some run that has not ended was given to an agent.
-func hadAgents(stored *store.State) bool {
+func hadAgents(stored *state.Records) bool {
 	return slices.ContainsFunc(stored.Workspace.Specs, func(o state.RunSpec) bool {
 		run := stored.Run(&o)
 		return len(run.Assignments) > 0 && !run.Phase.Ended()
 	})
 }
 
-func stillWanted(stored *store.State) bool {
+func stillWanted(stored *state.Records) bool {
 	w := stored.Workspace
 	if len(w.Schedules) > 0 {
 		return true

@@ -50,7 +50,7 @@ func (s RunStatus) InForce(name string) bool {
 	})
 }
 
-func statusOf(stored *store.State, id string) RunStatus {
+func statusOf(stored *state.Records, id string) RunStatus {
 	for i := range stored.Workspace.Specs {
 		if order := &stored.Workspace.Specs[i]; order.Run == id {
 			run, pools := stored.Run(order), poolRecords(stored, maps.Keys(order.Needs))
@@ -66,7 +66,7 @@ func statusOf(stored *store.State, id string) RunStatus {
 	return RunStatus{Run: run, Phase: run.Phase}
 }
 
-func poolRecords(state *store.State, names iter.Seq[string]) (pools []*state.PoolStatus) {
+func poolRecords(state *state.Records, names iter.Seq[string]) (pools []*state.PoolStatus) {
 	for _, name := range slices.Sorted(names) {
 		pools = append(pools, state.Pool(name))
 	}
@@ -114,7 +114,7 @@ type AgentStatus struct {
 	Idle string
 }
 
-func agentStatusOf(state *store.State, a *state.Agent) AgentStatus {
+func agentStatusOf(state *state.Records, a *state.Agent) AgentStatus {
 	status := AgentStatus{Agent: a, Coordinates: state.Coordinates(a.ID)}
 	status.Share, status.Idle = state.Part(a)
 	return status
@@ -123,26 +123,26 @@ func agentStatusOf(state *store.State, a *state.Agent) AgentStatus {
 // Status reads what is running, and needs no configuration.
 func (w *Workspace) Status(ctx context.Context) (Status, error) {
 	var status Status
-	err := w.visit(ctx, func(s *store.Store, state *store.State) error {
+	err := w.visit(ctx, func(s *store.Store, stored *state.Records) error {
 		now, err := storeTime(ctx, s)
 		if err != nil {
 			return err
 		}
-		status = Status{Halted: state.Workspace.Halted(), Pools: poolRecords(state, maps.Keys(state.Workspace.Pools))}
-		status.Armed, status.LostSchedules = armedIn(state.Workspace), state.Workspace.LostSchedules
-		status.Disarmed, status.Dependencies = state.Workspace.Disarmed, dependenciesIn(state)
+		status = Status{Halted: stored.Workspace.Halted(), Pools: poolRecords(stored, maps.Keys(stored.Workspace.Pools))}
+		status.Armed, status.LostSchedules = armedIn(stored.Workspace), stored.Workspace.LostSchedules
+		status.Disarmed, status.Dependencies = stored.Workspace.Disarmed, dependenciesIn(stored)
 		if !s.Shared() {
-			if low := w.folder.Room(); errors.Is(low, store.ErrDiskLow) {
+			if low := w.folder.Room(); errors.Is(low, state.ErrDiskLow) {
 				status.DiskLow = low.Error()
 			}
 		}
-		status.Halt = state.Workspace.ActiveHalt()
-		for _, order := range latestOrders(state.Workspace) {
-			status.Runs = append(status.Runs, statusOf(state, order.Run).asOf(now))
+		status.Halt = stored.Workspace.ActiveHalt()
+		for _, order := range latestOrders(stored.Workspace) {
+			status.Runs = append(status.Runs, statusOf(stored, order.Run).asOf(now))
 		}
 		slices.SortFunc(status.Runs, func(a, b RunStatus) int { return strings.Compare(a.Simulation, b.Simulation) })
-		for _, id := range slices.Sorted(maps.Keys(state.Agents)) {
-			status.Agents = append(status.Agents, agentStatusOf(state, state.Agents[id]))
+		for _, id := range slices.Sorted(maps.Keys(stored.Agents)) {
+			status.Agents = append(status.Agents, agentStatusOf(stored, stored.Agents[id]))
 		}
 		return nil
 	})

@@ -113,7 +113,7 @@ func (ps *proxies) close() {
 // agentServes reports whether a live agent on this machine has a dependency's proxy, just as the files describe it.
 func (w *Workspace) agentServes(ctx context.Context, d *compile.Dependency) (serves bool) {
 	here, _ := os.Hostname() // without a name, no agent is taken to be here
-	err := w.visit(ctx, func(_ *store.Store, state *store.State) error {
+	err := w.visit(ctx, func(_ *store.Store, state *state.Records) error {
 		order := state.Workspace.Dependencies[d.Name]
 		for _, a := range state.Agents {
 			served, has := a.Proxies.Status[d.Name]

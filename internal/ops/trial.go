@@ -148,7 +148,7 @@ func (s *searcher) rest(ctx context.Context) error {
 		if time.Until(s.rested) <= 0 {
 			return nil
 		}
-		err := s.workspace.visit(ctx, func(_ *store.Store, state *store.State) error {
+		err := s.workspace.visit(ctx, func(_ *store.Store, state *state.Records) error {
 			return s.stopped(state.Workspace.Halted(), state.Workspace.Serial)
 		})
 		if err != nil {
@@ -173,7 +173,7 @@ func (s *searcher) stopped(halted bool, serial int64) error {
 
 func (s *searcher) judge(ctx context.Context, asked *state.SearchStep, r report.Report) (SearchTrial, error) {
 	t := SearchTrial{Level: asked.Level, Run: r.Run}
-	err := s.workspace.visit(ctx, func(db *store.Store, stored *store.State) error {
+	err := s.workspace.visit(ctx, func(db *store.Store, stored *state.Records) error {
 		run := statusOf(stored, r.Run).Run
 		if run.Phase == state.Halted {
 			return searchStopped(run.Reason)

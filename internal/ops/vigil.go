@@ -50,7 +50,7 @@ func (w *Workspace) keepVigil(ctx context.Context, s *store.Store, notice func(s
 }
 
 // hear applies an update.
-func (v *vigil) hear(state *store.State, u store.Update) error {
+func (v *vigil) hear(state *state.Records, u state.Update) error {
 	if u.Current.After(v.current) {
 		v.current, v.silence = u.Current, 0
 	}
@@ -58,7 +58,7 @@ func (v *vigil) hear(state *store.State, u store.Update) error {
 }
 
 // look is called on each tick, and fails when there is no use in waiting on.
-func (v *vigil) look(ctx context.Context, state *store.State) error {
+func (v *vigil) look(ctx context.Context, state *state.Records) error {
 	v.silence += vigilEvery
 	heartbeat, silence := state.Workspace.Timeout(true), v.silence
 	switch refusal := v.store.Refusal(); {
@@ -83,7 +83,7 @@ func (v *vigil) look(ctx context.Context, state *store.State) error {
 	return v.withoutAgents(ctx, state, now)
 }
 
-func (v *vigil) withoutAgents(ctx context.Context, stored *store.State, now time.Time) error {
+func (v *vigil) withoutAgents(ctx context.Context, stored *state.Records, now time.Time) error {
 	if v.alone.IsZero() {
 		v.alone = time.Now()
 		if v.patience > 0 && !hadAgents(stored) {
@@ -97,7 +97,7 @@ func (v *vigil) withoutAgents(ctx context.Context, stored *store.State, now time
 		return errNoAgent
 	}
 	// After any other failure it is tried again, and a store that stays away ends the wait.
-	if err := settle(ctx, v.store, stored); errors.Is(err, store.ErrFull) {
+	if err := settle(ctx, v.store, stored); errors.Is(err, state.ErrFull) {
 		return fmt.Errorf("the agents have stopped, and that cannot be recorded: %w", err)
 	}
 	v.settled = time.Now()

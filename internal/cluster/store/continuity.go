@@ -11,9 +11,6 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// ErrReplaced means that the store no longer has what this process read from it or wrote to it.
-var ErrReplaced = errors.New("the store has lost data: it was emptied, or went back to an earlier copy")
-
 // doubtLimit is how long a store's answers may contradict a watch. For a moment that is normal,
 // since a replica can deliver a write before the leader, which serves reads, has applied it.
 const doubtLimit = time.Second
@@ -32,7 +29,7 @@ type confirmation struct {
 // deliver takes in a workspace record that the watch is about to pass on.
 func (c *confirmation) deliver(now time.Time, m *message, w *state.Workspace) error {
 	if c.lineage != "" && (w.Lineage != c.lineage || w.Serial < c.serial) {
-		return ErrReplaced
+		return state.ErrReplaced
 	}
 	c.delivered, c.deliveredAt, c.lineage, c.serial = m, now, w.Lineage, w.Serial
 	return nil
@@ -48,11 +45,11 @@ func (c *confirmation) confirm(k check) (confirmed bool, err error) {
 	case c.deliveredAt.After(k.asked):
 		return false, nil // the check is older than the watch's news
 	case rewritten(k.workspace, c.delivered):
-		return false, ErrReplaced
+		return false, state.ErrReplaced
 	case c.doubted.IsZero():
 		c.doubted = k.asked
 	case k.asked.Sub(c.doubted) >= doubtLimit:
-		return false, ErrReplaced
+		return false, state.ErrReplaced
 	}
 	return false, nil
 }

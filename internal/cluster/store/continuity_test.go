@@ -40,7 +40,7 @@ func TestOnlyTheDeliveredWorkspaceRecordIsConfirmed(t *testing.T) {
 			if confirmed != (c.replacedAfter == 0) {
 				t.Errorf("%s: check %d confirmed is %v", name, n, confirmed)
 			}
-			if errors.Is(err, ErrReplaced) {
+			if errors.Is(err, state.ErrReplaced) {
 				replacedAfter = n
 			}
 		}
@@ -73,7 +73,7 @@ func TestAWatchDeliversNoRecordOfAnotherHistory(t *testing.T) {
 	for _, next := range []state.Workspace{{Lineage: "two", Serial: 9}, {Lineage: "one", Serial: 4}} {
 		var watch confirmation
 		must(t, watch.deliver(second(0), written("a", 1, 0), &state.Workspace{Lineage: "one", Serial: 5}))
-		if err := watch.deliver(second(1), written("b", 2, 1), &next); !errors.Is(err, ErrReplaced) {
+		if err := watch.deliver(second(1), written("b", 2, 1), &next); !errors.Is(err, state.ErrReplaced) {
 			t.Errorf("%+v gave %v", next, err)
 		}
 	}

@@ -168,7 +168,7 @@ func (s *Store) PutAgent(ctx context.Context, a *state.Agent) error {
 	}
 	return s.control.appendIf(ctx, m, newID(), func(found *message, written uint64) error {
 		if found == nil && written > 0 {
-			return ErrReplaced
+			return state.ErrReplaced
 		}
 		return nil
 	})

@@ -30,14 +30,14 @@ type recovery struct {
 	store  *Store
 	damage *Damage
 	lost   *lostWrites
-	state  *State
+	state  *state.Records
 	// ended holds the runs that the recovery has ended.
 	ended map[string]bool
 }
 
 // recoverRecords deals with the damage that is pending.
 func (s *Store) recoverRecords(ctx context.Context, d *Damage) error {
-	r := &recovery{store: s, damage: d, lost: d.Pending, state: NewState(), ended: map[string]bool{}}
+	r := &recovery{store: s, damage: d, lost: d.Pending, state: state.NewRecords(), ended: map[string]bool{}}
 	steps := []func(context.Context) error{
 		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropOrders, r.checkFigures,
 	}

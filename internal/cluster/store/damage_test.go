@@ -332,21 +332,21 @@ func wantNoDamage(t *testing.T, f Folder) {
 	}
 }
 
-func (u *usedStore) checkWorkspace(t *testing.T, s *Store, state *State) (whole bool) {
-	if !state.Workspace.Halted() || !state.RunsEnded() {
-		t.Errorf("load could start again: %+v", state.Workspace)
+func (u *usedStore) checkWorkspace(t *testing.T, s *Store, stored *state.Records) (whole bool) {
+	if !stored.Workspace.Halted() || !stored.RunsEnded() {
+		t.Errorf("load could start again: %+v", stored.Workspace)
 	}
-	digests, err := (&State{Workspace: state.Workspace}).digests()
+	digests, err := namedDigests(&state.Records{Workspace: stored.Workspace})
 	must(t, err)
 	for digest := range digests {
 		if _, err := s.Blob(t.Context(), digest); err != nil {
 			t.Errorf("no plan can be made: %v", err)
 		}
 	}
-	return state.Workspace.Serial == u.serial && state.Workspace.LastHalt == nil && len(digests) == 2
+	return stored.Workspace.Serial == u.serial && stored.Workspace.LastHalt == nil && len(digests) == 2
 }
 
-func (u *usedStore) checkFigures(t *testing.T, s *Store, stored *State) (whole bool) {
+func (u *usedStore) checkFigures(t *testing.T, s *Store, stored *state.Records) (whole bool) {
 	run := stored.Runs[couponRun]
 	if run == nil || !run.Phase.Ended() {
 		t.Fatalf("the run is %+v", run)

@@ -2,15 +2,13 @@ package store
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 
 	"github.com/dustin/go-humanize"
-)
 
-// ErrDiskLow is what Room fails with when load must not run.
-var ErrDiskLow = errors.New("the disk is nearly full")
+	"github.com/simload/simload/internal/state"
+)
 
 // Room reports an error if the folder's disk has less free than 512 MiB, or
 // than SIMLOAD_MIN_FREE_DISK. A store on a full disk could not record a halt.
@@ -25,7 +23,7 @@ func (f Folder) Room() error {
 		return fmt.Errorf("measuring the free disk of %s: %w", f, err)
 	}
 	if free < least {
-		return fmt.Errorf("%w: %s has %s free, and load needs %s", ErrDiskLow, f, humanize.IBytes(free), humanize.IBytes(least))
+		return fmt.Errorf("%w: %s has %s free, and load needs %s", state.ErrDiskLow, f, humanize.IBytes(free), humanize.IBytes(least))
 	}
 	return nil
 }

@@ -38,14 +38,14 @@ func (s *Store) Expire(ctx context.Context, now time.Time) error {
 		return err
 	}
 	for id, run := range state.Runs {
-		if state.expired(run, now) {
+		if state.Expired(run, now) {
 			if err := s.removeRun(ctx, id); err != nil {
 				return err
 			}
 			delete(state.Runs, id)
 		}
 	}
-	named, err := state.digests()
+	named, err := namedDigests(state)
 	if err != nil {
 		return err
 	}
@@ -64,23 +64,9 @@ func (s *Store) Expire(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-// expired spares a run that has an order: without its record, the order would ask for it afresh.
-func (st *State) expired(r *state.Run, now time.Time) bool {
-	return r.EndedBefore(now.Add(-historyAge)) && !slices.ContainsFunc(st.Workspace.Specs, func(o state.RunSpec) bool { return o.Run == r.ID })
-}
-
-// forgetExpired keeps the state of a watch that lasts for months from growing.
-// It hears of no removal, so it goes by the time of the newest order.
-func (st *State) forgetExpired() {
-	if orders := st.Workspace.Specs; len(orders) > 0 {
-		now := orders[len(orders)-1].CreatedAt
-		maps.DeleteFunc(st.Runs, func(_ string, r *state.Run) bool { return st.expired(r, now) })
-	}
-}
-
-// digests returns all that the records name. It searches the workspace's text,
+// namedDigests returns all that the records name. It searches the workspace's text,
 // so that no field which holds one can be overlooked.
-func (st *State) digests() (map[string]bool, error) {
+func namedDigests(st *state.Records) (map[string]bool, error) {
 	text, err := json.Marshal(st.Workspace)
 	named := map[string]bool{}
 	for _, digest := range digestPattern.FindAll(text, -1) {
@@ -129,7 +115,7 @@ func (s *Store) nameBinaries(ctx context.Context, objects []*object, named map[s
 
 // BinariesFor returns the checksums of the outside providers of every configuration that a workspace's record names.
 func (s *Store) BinariesFor(ctx context.Context, w *state.Workspace) (all []string, err error) {
-	named, err := (&State{Workspace: w}).digests()
+	named, err := namedDigests(&state.Records{Workspace: w})
 	if err != nil {
 		return nil, err
 	}

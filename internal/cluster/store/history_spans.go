@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
 )
 
 // How long each resolution is kept, and its part of the 2 GiB. These streams are
@@ -16,7 +17,7 @@ import (
 const (
 	secondsAge = time.Hour
 	minutesAge = 24 * time.Hour
-	historyAge = 30 * 24 * time.Hour
+	historyAge = state.HistoryAge
 
 	secondsBytes = 1 << 30
 	minutesBytes = 512 << 20

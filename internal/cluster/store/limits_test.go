@@ -56,11 +56,11 @@ func wantWorking(t *testing.T, s *Store) {
 	ctx := t.Context()
 	must(t, s.CheckPermissions(ctx))
 	must(t, s.Room(ctx))
-	state, updates, err := s.Watch(ctx)
+	stored, updates, err := s.Watch(ctx)
 	must(t, err)
 	_, err = s.Change(ctx, bump)
 	must(t, err)
-	await(t, state, updates, func(Update) bool { return state.Workspace.Serial == 1 })
+	await(t, stored, updates, func(state.Update) bool { return stored.Workspace.Serial == 1 })
 	data := noise(300 << 10)
 	digest, err := s.PutBlob(ctx, data)
 	must(t, err)
@@ -235,8 +235,8 @@ func TestAFullStreamLosesNoRecord(t *testing.T) {
 		for ; stored < 1000 && err == nil; stored++ {
 			err = s.Hold(ctx, fmt.Sprint(stored))
 		}
-		wantError(t, err, ErrFull, "nats stream edit KV_simload_w_control --max-bytes")
-		wantError(t, s.Room(ctx), ErrNoRoom, "max_bytes is 8.0 KiB")
+		wantError(t, err, state.ErrFull, "nats stream edit KV_simload_w_control --max-bytes")
+		wantError(t, s.Room(ctx), state.ErrNoRoom, "max_bytes is 8.0 KiB")
 		info, err := s.control.measure(ctx)
 		must(t, err)
 		if info.State.FirstSeq != 1 || info.State.Msgs != uint64(stored) {
@@ -251,7 +251,7 @@ func TestAnUploadLeavesRoomForTotals(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
 		s, ctx := join(t, start(t, account("max_file: 48MB")).Backend("w")), t.Context()
 		_, err := s.PutBlob(ctx, noise(7<<20))
-		wantError(t, err, ErrFull, "OBJ_simload_w_objects")
+		wantError(t, err, state.ErrFull, "OBJ_simload_w_objects")
 		must(t, s.Room(ctx))
 		_, err = s.PutBlob(ctx, noise(5<<20))
 		must(t, err)
@@ -270,12 +270,12 @@ func TestAFullAccountLosesNoRecord(t *testing.T) {
 				size /= 4
 			}
 		}
-		wantError(t, s.Room(ctx), ErrNoRoom, "the account uses 64 MiB of its 64 MiB")
+		wantError(t, s.Room(ctx), state.ErrNoRoom, "the account uses 64 MiB of its 64 MiB")
 		_, err = s.Change(ctx, func(w *state.Workspace) error {
 			w.Owner = strings.Repeat("longer", 100)
 			return nil
 		})
-		wantError(t, err, ErrFull, "raise the account's max_file")
+		wantError(t, err, state.ErrFull, "raise the account's max_file")
 		if w, _, err := get[state.Workspace](ctx, s, workspaceKey); w == nil || w.Serial != 1 {
 			t.Errorf("the record is %+v: %v", w, err)
 		}
@@ -285,10 +285,10 @@ func TestAFullAccountLosesNoRecord(t *testing.T) {
 func TestRoomRefusesStreamsThatWouldDropWhatIsNeeded(t *testing.T) {
 	now := time.Now()
 	for _, config := range []jetstream.StreamConfig{{MaxBytes: 1 << 30}, {MaxMsgs: 9}, {MaxAge: time.Hour, Discard: jetstream.DiscardNew}} {
-		wantError(t, roomForRecords(&jetstream.StreamInfo{Config: config}), ErrNoRoom, "would drop records")
+		wantError(t, roomForRecords(&jetstream.StreamInfo{Config: config}), state.ErrNoRoom, "would drop records")
 	}
 	seconds := &jetstream.StreamInfo{Config: jetstream.StreamConfig{MaxBytes: 1000}, State: jetstream.StreamState{Bytes: 999, FirstTime: now}}
-	wantError(t, roomForSeconds(seconds, now.Add(time.Minute)), ErrNoRoom, "faster than they can be kept")
+	wantError(t, roomForSeconds(seconds, now.Add(time.Minute)), state.ErrNoRoom, "faster than they can be kept")
 	must(t, roomForSeconds(seconds, now.Add(time.Hour)))
 }
 

@@ -39,7 +39,7 @@ func testOutage(t *testing.T, servers *natstest.Servers, strike func(*natstest.N
 		writer.Close()
 		writer = join(t, servers.Backend("w"))
 	}
-	state, updates, err := reader.Watch(ctx)
+	stored, updates, err := reader.Watch(ctx)
 	must(t, err)
 	samples, err := reader.Samples(ctx, 0)
 	must(t, err)
@@ -54,15 +54,15 @@ func testOutage(t *testing.T, servers *natstest.Servers, strike func(*natstest.N
 		}
 		written <- err
 	}()
-	await(t, state, updates, func(u Update) bool { return u.Workspace != nil && u.Workspace.Serial >= 3 })
+	await(t, stored, updates, func(u state.Update) bool { return u.Workspace != nil && u.Workspace.Serial >= 3 })
 	struck := time.Now()
 	strike(leader)
-	await(t, state, updates, currentFromNow())
+	await(t, stored, updates, currentFromNow())
 	t.Logf("the watch was current again after %v", time.Since(struck))
 	must(t, <-written)
 	t.Logf("the writes were done after %v", time.Since(struck))
-	if await(t, state, updates, currentFromNow()); state.Workspace.Serial != rounds || state.Runs["r"].Elapsed != rounds || state.Lease.Epoch != 1 {
-		t.Errorf("got serial %d, %+v and %+v", state.Workspace.Serial, state.Runs["r"], state.Lease)
+	if await(t, stored, updates, currentFromNow()); stored.Workspace.Serial != rounds || stored.Runs["r"].Elapsed != rounds || stored.Lease.Epoch != 1 {
+		t.Errorf("got serial %d, %+v and %+v", stored.Workspace.Serial, stored.Runs["r"], stored.Lease)
 	}
 	for n := range time.Duration(rounds) {
 		if got := <-samples; got.Err != nil || got.Elapsed != (n+1)*time.Second {
@@ -90,7 +90,7 @@ func answerBorrows(t *testing.T, s *Store) {
 		for {
 			select {
 			case c := <-calls:
-				c.Answer(Answer{Replies: []pool.Reply{}})
+				c.Answer(pool.Answer{Replies: []pool.Reply{}})
 			case <-t.Context().Done():
 				return
 			}
@@ -102,7 +102,7 @@ func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 	t.Parallel()
 	relay := natstest.Lone(t, natstest.Options{}).Relay()
 	s := join(t, relay.Backend("w"))
-	state, updates, err := s.WatchOrders(t.Context())
+	stored, updates, err := s.WatchOrders(t.Context())
 	must(t, err)
 	relay.Cut()
 	cut := time.Now()
@@ -113,7 +113,7 @@ func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 	}
 	mended := time.Now()
 	relay.Mend()
-	await(t, state, updates, func(u Update) bool {
+	await(t, stored, updates, func(u state.Update) bool {
 		// A check that is asked just before the mend may leave just after it.
 		if u.Current.After(cut) && u.Current.Before(mended.Add(-sharedCheck)) {
 			t.Errorf("it was current %v into the cut", u.Current.Sub(cut))

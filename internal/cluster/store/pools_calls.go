@@ -22,49 +22,15 @@ var ErrNoKeeper = errors.New("no agent is keeping the pools")
 // refusals are the errors that keep their identity across the connection, by position.
 var refusals = []error{pool.ErrUnknown, pool.ErrClosed, pool.ErrHalted, pool.ErrExhausted, pool.ErrNoLease, pool.ErrNoItem}
 
-// Verb says what a Call asks for.
-type Verb string
-
-// The verbs, each sent by the method of Store that is named after it.
-const (
-	Borrow  Verb = "borrow"
-	Forfeit Verb = "forfeit"
-	Acquire Verb = "acquire"
-	Renew   Verb = "renew"
-	Release Verb = "release"
-	Restore Verb = "restore"
-	Unspend Verb = "unspend"
-)
-
-// Call is a request to the keeper of the pools. Its verb says which fields count.
+// Call is a request as the allocator receives it.
 type Call struct {
-	Verb     Verb           `json:"verb"`
-	Holder   string         `json:"holder,omitempty"`
-	Sequence uint64         `json:"sequence,omitempty"`
-	Requests []pool.Request `json:"requests,omitempty"`
-	Pool     string         `json:"pool,omitempty"`
-	Count    int            `json:"count,omitempty"`
-	For      time.Duration  `json:"for_ns,omitempty"`
-	Lease    string         `json:"lease,omitempty"`
-	Keys     []string       `json:"keys,omitempty"`
-	All      bool           `json:"all,omitempty"`
-
+	pool.Call
 	message *nats.Msg
 	store   *Store
 }
 
-// Answer is the keeper's to a Call.
-type Answer struct {
-	Replies []pool.Reply `json:"replies,omitempty"`
-	Leases  []pool.Lease `json:"leases,omitempty"`
-	Count   int          `json:"count,omitempty"`
-	Err     error        `json:"-"`
-	// Secret says that it may hold items with sensitive columns.
-	Secret bool `json:"-"`
-}
-
 type sentAnswer struct {
-	Answer
+	pool.Answer
 	Refusal *refusal `json:"refusal,omitempty"`
 }
 
@@ -82,42 +48,42 @@ func (r *refusal) Is(target error) bool {
 
 func (s *Store) keeperSubject() string { return s.name + ".keeper" }
 
-func (s *Store) call(ctx context.Context, c Call) (Answer, error) {
+func (s *Store) call(ctx context.Context, c pool.Call) (pool.Answer, error) {
 	data, err := json.Marshal(c)
 	if err != nil {
-		return Answer{}, err
+		return pool.Answer{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
 	defer cancel()
 	secret, err := s.isAboutSecrets(ctx, c)
 	if err != nil {
-		return Answer{}, err
+		return pool.Answer{}, err
 	}
 	request, err := s.packSecret(s.keeperSubject(), data, secret)
 	if err != nil {
-		return Answer{}, err
+		return pool.Answer{}, err
 	}
 	message, err := s.request(ctx, c.Verb, request)
 	switch {
 	case errors.Is(err, ErrNoKeeper):
-		return Answer{}, ErrNoKeeper
+		return pool.Answer{}, ErrNoKeeper
 	case err != nil && s.Lost():
-		return Answer{}, errLost
+		return pool.Answer{}, errLost
 	case err != nil:
-		return Answer{}, fmt.Errorf("asking the agent about its pools: %w", err)
+		return pool.Answer{}, fmt.Errorf("asking the agent about its pools: %w", err)
 	}
 	var sent sentAnswer
 	if err := unpackSecret(s, message, &sent); err != nil {
-		return Answer{}, err
+		return pool.Answer{}, err
 	}
 	if sent.Refusal != nil {
-		return Answer{}, sent.Refusal
+		return pool.Answer{}, sent.Refusal
 	}
 	return sent.Answer, nil
 }
 
 // request sends a call again, if it or its answer was lost, only where that changes nothing.
-func (s *Store) request(ctx context.Context, verb Verb, m *nats.Msg) (answer *nats.Msg, err error) {
+func (s *Store) request(ctx context.Context, verb pool.Verb, m *nats.Msg) (answer *nats.Msg, err error) {
 	if err := s.fits(m); err != nil {
 		return nil, err
 	}
@@ -127,7 +93,7 @@ func (s *Store) request(ctx context.Context, verb Verb, m *nats.Msg) (answer *na
 		}
 		return err
 	}
-	if verb == Borrow || verb == Forfeit || verb == Renew {
+	if verb == pool.VerbBorrow || verb == pool.VerbForfeit || verb == pool.VerbRenew {
 		err = s.retry(ctx, len(m.Data), once)
 	} else {
 		err = s.unlessDenied(ctx, once)
@@ -139,26 +105,26 @@ func (s *Store) request(ctx context.Context, verb Verb, m *nats.Msg) (answer *na
 // request. A holder's sequence numbers must rise; sending the last again gives
 // the same replies and changes nothing. A pool that cannot serve grants nothing.
 func (s *Store) Borrow(ctx context.Context, holder string, sequence uint64, requests []pool.Request) ([]pool.Reply, error) {
-	a, err := s.call(ctx, Call{Verb: Borrow, Holder: holder, Sequence: sequence, Requests: requests})
+	a, err := s.call(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: holder, Sequence: sequence, Requests: requests})
 	return a.Replies, err
 }
 
 // Forfeit gives up, as used, all that a holder has borrowed. It is granted nothing afterwards.
 func (s *Store) Forfeit(ctx context.Context, holder string) error {
-	_, err := s.call(ctx, Call{Verb: Forfeit, Holder: holder})
+	_, err := s.call(ctx, pool.Call{Verb: pool.VerbForfeit, Holder: holder})
 	return err
 }
 
 // Acquire leases count items to another tool, or none. A d of 0 is the pool's own lease.
 func (s *Store) Acquire(ctx context.Context, name string, count int, d time.Duration) ([]pool.Lease, error) {
-	a, err := s.call(ctx, Call{Verb: Acquire, Pool: name, Count: count, For: d})
+	a, err := s.call(ctx, pool.Call{Verb: pool.VerbAcquire, Pool: name, Count: count, For: d})
 	return a.Leases, err
 }
 
 // Renew makes a lease last for d from now. A d of 0 is the pool's own lease.
 // A lease of another pool than the one named is not found; an empty name is any pool.
 func (s *Store) Renew(ctx context.Context, name, id string, d time.Duration) (pool.Lease, error) {
-	a, err := s.call(ctx, Call{Verb: Renew, Pool: name, Lease: id, For: d})
+	a, err := s.call(ctx, pool.Call{Verb: pool.VerbRenew, Pool: name, Lease: id, For: d})
 	if err != nil {
 		return pool.Lease{}, err
 	}
@@ -167,20 +133,20 @@ func (s *Store) Renew(ctx context.Context, name, id string, d time.Duration) (po
 
 // ReleaseLease gives a lease's item back. The name is as for Renew.
 func (s *Store) ReleaseLease(ctx context.Context, name, id string) error {
-	_, err := s.call(ctx, Call{Verb: Release, Pool: name, Lease: id})
+	_, err := s.call(ctx, pool.Call{Verb: pool.VerbRelease, Pool: name, Lease: id})
 	return err
 }
 
 // Restore has items checked again and says how many: the quarantined, or those
 // named, or with all the free ones too. Restoring that was given up starts again.
 func (s *Store) Restore(ctx context.Context, name string, keys []string, all bool) (int, error) {
-	a, err := s.call(ctx, Call{Verb: Restore, Pool: name, Keys: keys, All: all})
+	a, err := s.call(ctx, pool.Call{Verb: pool.VerbRestore, Pool: name, Keys: keys, All: all})
 	return a.Count, err
 }
 
 // Unspend frees the items, of those that are only possibly spent, that are named, or all of them. It says how many.
 func (s *Store) Unspend(ctx context.Context, name string, keys []string, all bool) (int, error) {
-	a, err := s.call(ctx, Call{Verb: Unspend, Pool: name, Keys: keys, All: all})
+	a, err := s.call(ctx, pool.Call{Verb: pool.VerbUnspend, Pool: name, Keys: keys, All: all})
 	return a.Count, err
 }
 
@@ -191,7 +157,7 @@ func (s *Store) Calls(ctx context.Context, backlog int) (<-chan *Call, error) {
 	subscription, err := s.conn.Subscribe(s.keeperSubject(), func(message *nats.Msg) {
 		c := &Call{message: message, store: s}
 		if err := unpackSecret(s, message, c); err != nil {
-			c.Answer(Answer{Err: err})
+			c.Answer(pool.Answer{Err: err})
 			return
 		}
 		select {
@@ -207,13 +173,13 @@ func (s *Store) Calls(ctx context.Context, backlog int) (<-chan *Call, error) {
 }
 
 // Answer replies to a call. If the answer cannot be sent, the caller is told why.
-func (c *Call) Answer(a Answer) {
+func (c *Call) Answer(a pool.Answer) {
 	if err := c.send(a); err != nil {
-		_ = c.send(Answer{Err: fmt.Errorf("the agent could not send its answer: %w", err)}) // or else it times out
+		_ = c.send(pool.Answer{Err: fmt.Errorf("the agent could not send its answer: %w", err)}) // or else it times out
 	}
 }
 
-func (c *Call) send(a Answer) error {
+func (c *Call) send(a pool.Answer) error {
 	sent := sentAnswer{Answer: a}
 	if a.Err != nil {
 		sent.Refusal = &refusal{a.Err.Error(), slices.IndexFunc(refusals, func(kind error) bool { return errors.Is(a.Err, kind) })}

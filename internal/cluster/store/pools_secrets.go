@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/simload/simload/internal/load/pool"
 )
 
 // sealedMessage is the header of a request or an answer whose data is an age file.
@@ -12,8 +14,8 @@ const sealedMessage = "Simload-Sealed"
 
 // isAboutSecrets reports whether a command's call names a pool on a shared store whose configuration is sealed.
 // It fails if this process has no key for that, so that no item is leased which could not be read.
-func (s *Store) isAboutSecrets(ctx context.Context, c Call) (bool, error) {
-	if !s.shared || c.Verb != Acquire && len(c.Keys) == 0 {
+func (s *Store) isAboutSecrets(ctx context.Context, c pool.Call) (bool, error) {
+	if !s.shared || c.Verb != pool.VerbAcquire && len(c.Keys) == 0 {
 		return false, nil
 	}
 	w, err := s.Workspace(ctx)

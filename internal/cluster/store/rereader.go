@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 	"sync"
+
+	"github.com/simload/simload/internal/state"
 )
 
 // Rereader reads the state again and again, at the cost of what has changed and
@@ -12,21 +14,21 @@ type Rereader struct {
 	store *Store
 
 	mu    sync.Mutex
-	state *State
+	state *state.Records
 	after uint64
 	// generation is the store's when state was begun.
 	generation int64
 }
 
 // NewRereader returns a rereader that has read nothing.
-func (s *Store) NewRereader() *Rereader { return &Rereader{store: s, state: NewState()} }
+func (s *Store) NewRereader() *Rereader { return &Rereader{store: s, state: state.NewRecords()} }
 
 // Read returns the present state, whose records must not be changed.
-func (r *Rereader) Read(ctx context.Context) (*State, error) {
+func (r *Rereader) Read(ctx context.Context) (*state.Records, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now := r.store.newestWorkspace.generation.Load(); now != r.generation {
-		r.state, r.after, r.generation = NewState(), 0, now
+		r.state, r.after, r.generation = state.NewRecords(), 0, now
 	}
 	before := maps.Clone(r.state.Agents)
 	if err := r.catchUp(ctx); err != nil {

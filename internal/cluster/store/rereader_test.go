@@ -12,7 +12,7 @@ import (
 func TestRereadingGivesWhatReadingDoes(t *testing.T) {
 	_, s, _ := served(t)
 	ctx, r := t.Context(), s.NewRereader()
-	agree := func(when string) *State {
+	agree := func(when string) *state.Records {
 		t.Helper()
 		got, err := r.Read(ctx)
 		must(t, err)

@@ -9,13 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-)
 
-var (
-	// ErrFull is what a write fails with when a limit on a shared store's storage is reached.
-	ErrFull = errors.New("the store is full")
-	// ErrNoRoom is what Store.Room fails with when load must not run.
-	ErrNoRoom = errors.New("the store is short of room")
+	"github.com/simload/simload/internal/state"
 )
 
 const (
@@ -45,7 +40,7 @@ const (
 // noRoomError is ErrNoRoom in the words of a write that was refused.
 type noRoomError struct{ error }
 
-func (noRoomError) Is(target error) bool { return target == ErrNoRoom }
+func (noRoomError) Is(target error) bool { return target == state.ErrNoRoom }
 
 // roomReport is the latest answer of Room.
 type roomReport struct {
@@ -74,7 +69,7 @@ func (s *Store) Room(ctx context.Context) error {
 	}
 	limited, err := s.measureRoom(ctx)
 	switch {
-	case err != nil && !errors.Is(err, ErrNoRoom):
+	case err != nil && !errors.Is(err, state.ErrNoRoom):
 	case limited:
 		s.lastRoom.set(err, limitedRoomFor)
 	default:
@@ -116,17 +111,17 @@ func (s *Store) noteQuota(account *jetstream.AccountInfo) quota {
 func roomForRecords(info *jetstream.StreamInfo) error {
 	config := info.Config
 	if config.MaxAge > 0 || config.Discard == jetstream.DiscardOld && (config.MaxBytes > 0 || config.MaxMsgs > 0) {
-		return fmt.Errorf("%w: stream %s would drop records to make room; give it the discard policy \"new\" and no max_age", ErrNoRoom, config.Name)
+		return fmt.Errorf("%w: stream %s would drop records to make room; give it the discard policy \"new\" and no max_age", state.ErrNoRoom, config.Name)
 	}
 	if isLow(info) {
-		return fmt.Errorf("%w: %s", ErrNoRoom, describeUsage(info))
+		return fmt.Errorf("%w: %s", state.ErrNoRoom, describeUsage(info))
 	}
 	return nil
 }
 
 func roomForSeconds(info *jetstream.StreamInfo, now time.Time) error {
 	if info.Config.MaxBytes < secondsBytes && isLow(info) && now.Sub(info.State.FirstTime) < leastSampleAge {
-		return fmt.Errorf("%w: figures come faster than they can be kept, as %s", ErrNoRoom, describeUsage(info))
+		return fmt.Errorf("%w: figures come faster than they can be kept, as %s", state.ErrNoRoom, describeUsage(info))
 	}
 	return nil
 }
@@ -138,7 +133,7 @@ func isLow(info *jetstream.StreamInfo) bool {
 func roomInAccount(q quota) error {
 	limit := q.limits.MaxStore
 	if limit >= 0 && limit-q.used <= min(accountReserve, int64((1-fullShare)*float64(limit))) {
-		return fmt.Errorf("%w: the account uses %s of its %s; %s", ErrNoRoom, byteSize(q.used), byteSize(limit), raiseAccountStorage)
+		return fmt.Errorf("%w: the account uses %s of its %s; %s", state.ErrNoRoom, byteSize(q.used), byteSize(limit), raiseAccountStorage)
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/state"
 )
 
 // usage estimates the bytes in a stream of records, which must never lose one to make room.
@@ -71,7 +73,7 @@ func (st stream) admit(ctx context.Context, share float64, size int) error {
 	case err != nil:
 		return err
 	}
-	return fmt.Errorf("%w: no room for %s more, as %s", ErrFull, byteSize(int64(size)), describeUsage(info))
+	return fmt.Errorf("%w: no room for %s more, as %s", state.ErrFull, byteSize(int64(size)), describeUsage(info))
 }
 
 // admitToAccount fails with ErrFull if a record might not fit the account. NATS 2.9 checks that only after
@@ -107,7 +109,7 @@ func raiseMaxBytes(stream string) string {
 
 const raiseAccountStorage = "raise the account's max_file (disk_storage in a JWT), or delete streams that it does not need"
 
-var errAccountFull = fmt.Errorf("%w: the account has used up its storage; %s", ErrFull, raiseAccountStorage)
+var errAccountFull = fmt.Errorf("%w: the account has used up its storage; %s", state.ErrFull, raiseAccountStorage)
 
 // explainWrite names the limit for which the server refused a write.
 func (st stream) explainWrite(err error) error {
@@ -115,13 +117,13 @@ func (st stream) explainWrite(err error) error {
 	case code == codeAccountExceeded:
 		return errAccountFull
 	case code == codeInsufficientResources:
-		return fmt.Errorf("%w: the server has used up its storage; raise its max_file_store", ErrFull)
+		return fmt.Errorf("%w: the server has used up its storage; raise its max_file_store", state.ErrFull)
 	case code == codeStoreFailed && strings.Contains(err.Error(), "maximum bytes"):
-		return fmt.Errorf("%w: stream %s has reached its max_bytes; %s", ErrFull, st.name(), raiseMaxBytes(st.name()))
+		return fmt.Errorf("%w: stream %s has reached its max_bytes; %s", state.ErrFull, st.name(), raiseMaxBytes(st.name()))
 	case code == codeStoreFailed && strings.Contains(err.Error(), "maximum messages"):
-		return fmt.Errorf("%w: stream %s has reached its max_msgs; take that limit off", ErrFull, st.name())
+		return fmt.Errorf("%w: stream %s has reached its max_msgs; take that limit off", state.ErrFull, st.name())
 	case code == codeMessageTooLarge:
-		return fmt.Errorf("%w: stream %s has too low a max_msg_size; take that limit off", ErrFull, st.name())
+		return fmt.Errorf("%w: stream %s has too low a max_msg_size; take that limit off", state.ErrFull, st.name())
 	}
 	return err
 }

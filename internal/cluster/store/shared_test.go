@@ -39,7 +39,7 @@ func TestSharedStore(t *testing.T) {
 	}
 }
 
-func read(t *testing.T, s *Store) *State {
+func read(t *testing.T, s *Store) *state.Records {
 	t.Helper()
 	state, err := s.Read(t.Context())
 	must(t, err)
@@ -47,7 +47,7 @@ func read(t *testing.T, s *Store) *State {
 }
 
 // await applies updates until one is as wanted.
-func await(t *testing.T, state *State, updates <-chan Update, want func(Update) bool) {
+func await(t *testing.T, state *state.Records, updates <-chan state.Update, want func(state.Update) bool) {
 	t.Helper()
 	for timeout := time.After(patience); ; {
 		select {
@@ -61,9 +61,9 @@ func await(t *testing.T, state *State, updates <-chan Update, want func(Update) 
 	}
 }
 
-func currentFromNow() func(Update) bool {
+func currentFromNow() func(state.Update) bool {
 	now := time.Now()
-	return func(u Update) bool { return u.Current.After(now) }
+	return func(u state.Update) bool { return u.Current.After(now) }
 }
 
 func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state.Backend) {
@@ -79,7 +79,7 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state
 	stale := read(t, s).Lease
 	must(t, old.Renew(ctx, time.Second))
 	for _, over := range []*state.LeaderLease{nil, stale} {
-		if _, err := s.Campaign(ctx, "b", time.Second, over); !errors.Is(err, ErrDeposed) {
+		if _, err := s.Campaign(ctx, "b", time.Second, over); !errors.Is(err, state.ErrDeposed) {
 			t.Errorf("a campaign over %+v gave %v", over, err)
 		}
 	}
@@ -95,7 +95,7 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state
 		old.PutRun(ctx, &state.Run{ID: "begun"}), old.PutRun(ctx, &state.Run{ID: "ordered"}), old.PutPool(ctx, &state.PoolStatus{Name: "p", Busy: true}),
 		old.PutTotals(ctx, "begun", new(metrics.Totals)), old.Renew(ctx, time.Second), old.Resign(ctx),
 	} {
-		if !errors.Is(err, ErrDeposed) {
+		if !errors.Is(err, state.ErrDeposed) {
 			t.Errorf("write %d of the old term gave %v", i, err)
 		}
 	}
@@ -168,7 +168,7 @@ func testWatchOrdersHearsNoHeartbeat(t *testing.T, _ *natstest.Servers, b state.
 	if must(t, s.RemoveAgent(ctx, "a")); len(read(t, s).Agents) != 0 {
 		t.Error("the agent is still there")
 	}
-	if err := s.PutAgent(ctx, &state.Agent{ID: "a"}); !errors.Is(err, ErrReplaced) {
+	if err := s.PutAgent(ctx, &state.Agent{ID: "a"}); !errors.Is(err, state.ErrReplaced) {
 		t.Errorf("a heartbeat after the removal gave %v", err)
 	}
 }
@@ -194,7 +194,7 @@ func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers
 		})
 		changed <- err
 	}()
-	await(t, stored, updates, func(u Update) bool { return u.Workspace != nil })
+	await(t, stored, updates, func(u state.Update) bool { return u.Workspace != nil })
 	_, err = direct.Change(ctx, bump)
 	must(t, err)
 	brief, cancel := context.WithTimeout(ctx, 400*time.Millisecond)
@@ -271,7 +271,7 @@ func testLargeCalls(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	must(t, err)
 	go func() {
 		c := <-calls
-		c.Answer(Answer{Err: errors.New(c.Keys[0])})
+		c.Answer(pool.Answer{Err: errors.New(c.Keys[0])})
 	}()
 	key := strings.Repeat("key", 1<<20)
 	if _, err := s.Restore(ctx, "p", []string{key}, false); err == nil || err.Error() != key {

@@ -14,6 +14,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/state"
 )
 
 // The headers of stored messages.
@@ -133,7 +135,7 @@ func (st stream) publish(ctx context.Context, m *nats.Msg, options ...jetstream.
 		return 0, err
 	}
 	sequence, err = st.send(ctx, m, options...)
-	if errors.Is(err, ErrFull) {
+	if errors.Is(err, state.ErrFull) {
 		st.store.lastRoom.set(noRoomError{err}, fullFor)
 	} else if st.usage != nil {
 		st.usage.add(m.Size())
@@ -185,7 +187,7 @@ func (st stream) swap(ctx context.Context, m *nats.Msg, revision uint64) (uint64
 		case revisionOf(found) > revision, found == nil && revision > 0:
 			return 0, found, errChanged
 		case revisionOf(found) < revision && time.Since(behind) > doubtLimit:
-			return 0, nil, ErrReplaced
+			return 0, nil, state.ErrReplaced
 		case tries >= 3 && time.Since(began) > outage:
 			return 0, nil, err
 		}

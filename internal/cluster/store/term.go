@@ -13,9 +13,6 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// ErrDeposed is what a campaign or a term's write fails with when the lease is another's.
-var ErrDeposed = errors.New("another agent has become the coordinator")
-
 // Term is one agent's time as the coordinator. Its methods may be called at once, for different records.
 type Term struct {
 	Epoch int64
@@ -42,7 +39,7 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 		return nil, err
 	}
 	if (lease == nil) != (over == nil) || lease != nil && (lease.Epoch != over.Epoch || !lease.Seen.Equal(over.Seen)) {
-		return nil, ErrDeposed
+		return nil, state.ErrDeposed
 	}
 	t := &Term{Epoch: 1, Before: lease, store: s, agent: agent, revisions: map[string]uint64{}}
 	if lease != nil {
@@ -56,7 +53,7 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 		return nil, err
 	}
 	if t.revisions[leaseKey], _, err = s.control.swap(ctx, m, revisionOf(found)); errors.Is(err, errChanged) {
-		return nil, ErrDeposed
+		return nil, state.ErrDeposed
 	} else if err != nil {
 		return nil, err
 	}
@@ -88,14 +85,14 @@ func (t *Term) TookOver() {
 func (t *Term) lease(ctx context.Context) (*state.LeaderLease, error) {
 	lease, _, err := get[state.LeaderLease](ctx, t.store, leaseKey)
 	if err == nil && (lease == nil || lease.Epoch != t.Epoch || lease.Agent != t.agent || lease.Resigned) {
-		return nil, ErrDeposed
+		return nil, state.ErrDeposed
 	}
 	return lease, err
 }
 
 // fence gives a new revision to each record that an earlier term may be about to write.
 func (t *Term) fence(ctx context.Context) error {
-	state := NewState()
+	state := state.NewRecords()
 	if err := t.store.control.each(ctx, t.store.control.prefix+ordersFilter, t.store.applyTo(state)); err != nil {
 		return err
 	}
@@ -205,7 +202,7 @@ func (s *Store) ResignFor(ctx context.Context, agent string) error {
 		return err
 	}
 	t := &Term{Epoch: lease.Epoch, store: s, agent: agent, former: lease.PreviousLeader, revisions: map[string]uint64{}}
-	if err := t.Resign(ctx); !errors.Is(err, ErrDeposed) {
+	if err := t.Resign(ctx); !errors.Is(err, state.ErrDeposed) {
 		return err
 	}
 	return nil

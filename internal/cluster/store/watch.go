@@ -10,8 +10,8 @@ import (
 )
 
 // Read returns the present state.
-func (s *Store) Read(ctx context.Context) (*State, error) {
-	state := NewState()
+func (s *Store) Read(ctx context.Context) (*state.Records, error) {
+	state := state.NewRecords()
 	if err := s.control.each(ctx, s.control.prefix+">", s.applyTo(state)); err != nil {
 		return nil, err
 	}
@@ -24,23 +24,25 @@ var errLost = errors.New("the connection to the store was lost")
 // Watch returns the present state, and every later write until ctx ends. A record that is written
 // twice in quick succession may be seen only once. It outlasts any outage of a shared store, and
 // ends with ErrReplaced if the store comes back without what the watch has delivered.
-func (s *Store) Watch(ctx context.Context) (*State, <-chan Update, error) { return s.watch(ctx, ">") }
+func (s *Store) Watch(ctx context.Context) (*state.Records, <-chan state.Update, error) {
+	return s.watch(ctx, ">")
+}
 
 // WatchOrders is Watch without the heartbeats of agents and holders.
-func (s *Store) WatchOrders(ctx context.Context) (*State, <-chan Update, error) {
+func (s *Store) WatchOrders(ctx context.Context) (*state.Records, <-chan state.Update, error) {
 	return s.watch(ctx, ordersFilter)
 }
 
-func (s *Store) watch(ctx context.Context, keys string) (*State, <-chan Update, error) {
-	state, updates := NewState(), make(chan Update)
+func (s *Store) watch(ctx context.Context, keys string) (*state.Records, <-chan state.Update, error) {
+	stored, updates := state.NewRecords(), make(chan state.Update)
 	f := &feed{stream: s.control, filter: s.control.prefix + keys, workspace: new(confirmation)}
-	pass := state.Apply
+	pass := stored.Apply
 	f.visit = func(m *message) error {
 		u := s.update(m)
 		if u.Workspace != nil && u.Err == nil {
 			u.Err = f.workspace.deliver(time.Now(), s.newestWorkspace.meet(m), u.Workspace)
 		}
-		if u.Err != nil || u == (Update{}) {
+		if u.Err != nil || u == (state.Update{}) {
 			return u.Err
 		}
 		return pass(u)
@@ -49,20 +51,20 @@ func (s *Store) watch(ctx context.Context, keys string) (*State, <-chan Update, 
 		f.close()
 		return nil, nil, err
 	}
-	pass = func(u Update) error { return send(ctx, updates, u) }
+	pass = func(u state.Update) error { return send(ctx, updates, u) }
 	go func() {
-		err := f.follow(ctx, func(t time.Time) error { return pass(Update{Current: t}) })
-		_ = pass(Update{Err: err}) // nobody listens once ctx has ended
+		err := f.follow(ctx, func(t time.Time) error { return pass(state.Update{Current: t}) })
+		_ = pass(state.Update{Err: err}) // nobody listens once ctx has ended
 	}()
-	return state, updates, nil
+	return stored, updates, nil
 }
 
-func (s *Store) applyTo(state *State) func(*message) error {
+func (s *Store) applyTo(state *state.Records) func(*message) error {
 	return func(m *message) error { return state.Apply(s.update(m)) }
 }
 
 // update is empty for a message that is no news to anybody.
-func (s *Store) update(m *message) (u Update) {
+func (s *Store) update(m *message) (u state.Update) {
 	switch key := strings.TrimPrefix(m.Subject, s.control.prefix); {
 	case key == workspaceKey:
 		u.Workspace, u.Err = decodeWorkspace(s.newestWorkspace.meet(m))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/state"
 )
 
 // askEvery catches an item that is free before its pool's record says so.
@@ -95,7 +96,7 @@ func (d Demand) ask(ctx context.Context, s *store.Store) (Leases, error) {
 }
 
 // giveUp returns nil while there is reason to wait for an exhausted pool.
-func (d Demand) giveUp(state *store.State, waited time.Duration, exhausted error) error {
+func (d Demand) giveUp(state *state.Records, waited time.Duration, exhausted error) error {
 	limit := max(d.Wait, d.Settle)
 	if r := state.Pools[d.Pool]; r != nil && r.Revision == state.Workspace.Pools[d.Pool].Revision {
 		c := r.Counts
@@ -120,7 +121,7 @@ func (d Demand) giveUp(state *store.State, waited time.Duration, exhausted error
 }
 
 // awaitNews returns when the pool may have more to give.
-func awaitNews(ctx context.Context, state *store.State, updates <-chan store.Update, name string) error {
+func awaitNews(ctx context.Context, state *state.Records, updates <-chan state.Update, name string) error {
 	for again := time.After(askEvery); ; {
 		select {
 		case <-ctx.Done():

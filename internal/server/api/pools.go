@@ -62,7 +62,7 @@ type Quarantine struct {
 }
 
 // Status describes the pools named, or all of them. It needs no agent.
-func Status(ctx context.Context, s *store.Store, state *store.State, names ...string) (Pools, error) {
+func Status(ctx context.Context, s *store.Store, state *state.Records, names ...string) (Pools, error) {
 	out := Pools{Format: Current, Halted: state.Workspace.Halted(), Pools: map[string]Pool{}, API: apiOf(state)}
 	if len(names) == 0 {
 		names = slices.Collect(maps.Keys(state.Workspace.Pools))
@@ -79,7 +79,7 @@ func Status(ctx context.Context, s *store.Store, state *store.State, names ...st
 	return out, nil
 }
 
-func describe(ctx context.Context, s *store.Store, state *store.State, name string) (Pool, error) {
+func describe(ctx context.Context, s *store.Store, state *state.Records, name string) (Pool, error) {
 	r := state.Pool(name)
 	p := Pool{
 		ItemCounts: r.Counts, Outside: r.Outside, Closed: state.Workspace.Pools[name].Closed(),
@@ -97,7 +97,7 @@ func describe(ctx context.Context, s *store.Store, state *store.State, name stri
 	return p, err
 }
 
-func apiOf(state *store.State) *API {
+func apiOf(state *state.Records) *API {
 	for _, id := range slices.Sorted(maps.Keys(state.Agents)) {
 		if at := state.Agents[id].API; at.URL != "" {
 			api := &API{URL: at.URL}

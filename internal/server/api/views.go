@@ -10,6 +10,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/server/view"
+	"github.com/simload/simload/internal/state"
 )
 
 const (
@@ -54,7 +55,7 @@ func (s *shared[T]) forget(key string) {
 
 // views answers the dashboard. It works only when asked, and never holds the agent.
 type views struct {
-	states shared[*store.State]
+	states shared[*state.Records]
 	runs   shared[[]byte]
 
 	mu     sync.Mutex
@@ -87,7 +88,7 @@ func (s *Server) Watched(within time.Duration) bool {
 	return time.Since(s.views.asked) < within
 }
 
-func (s *Server) state() (*store.State, error) {
+func (s *Server) state() (*state.Records, error) {
 	_, reader := s.views.visit(s.options.Store)
 	return s.views.states.get("", reader.Read)
 }

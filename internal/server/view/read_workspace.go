@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
@@ -14,7 +13,7 @@ import (
 const listedRuns = 200
 
 // OfWorkspace returns the view of a state, which it only reads.
-func OfWorkspace(state *store.State) Workspace {
+func OfWorkspace(state *state.Records) Workspace {
 	w := state.Workspace
 	v := Workspace{Halted: w.Halted(), Halt: w.ActiveHalt(), Schedules: []Schedule{}, Pools: []Pool{}, Agents: []Agent{}}
 	v.Simulations, v.Runs = entries(state)
@@ -39,7 +38,7 @@ func OfWorkspace(state *store.State) Workspace {
 	return v
 }
 
-func entries(state *store.State) (latest, all []Entry) {
+func entries(state *state.Records) (latest, all []Entry) {
 	latest, byID := []Entry{}, map[string]Entry{}
 	for id, run := range state.Runs {
 		byID[id] = entry(run)

@@ -190,7 +190,7 @@ func TestAWindowIsExactFromSecondsAndSaysWhenItIsNot(t *testing.T) {
 }
 
 func TestTheWorkspaceListsOrderedRunsAndNoTokens(t *testing.T) {
-	stored := store.NewState()
+	stored := state.NewRecords()
 	stored.Runs["old"] = &state.Run{ID: "old", Simulation: "s", Phase: state.Finished}
 	stored.Workspace.Specs = []state.RunSpec{{Run: "new", Simulation: "s", CreatedAt: time.Unix(1, 0), Stop: &state.Stop{}}}
 	stored.Agents["a"] = &state.Agent{ID: "a", API: state.API{Link: "http://127.0.0.1/?token=hunter2"}}

@@ -7,7 +7,6 @@ import (
 	"github.com/simload/simload/internal/cluster/coordinator"
 	"github.com/simload/simload/internal/cluster/duty"
 	"github.com/simload/simload/internal/cluster/membership"
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -22,7 +21,7 @@ const (
 // agent is one incarnation, wired as package agent wires it. It is a duty.Host.
 type agent struct {
 	*scope
-	state  *store.State
+	state  *state.Records
 	duties *duty.Member
 	runner *runner
 
@@ -52,7 +51,7 @@ func (m *machine) incarnate() {
 			m.process.after(rejoinPause, m.incarnate)
 			return
 		}
-		a.state, a.duties = from.State, duty.New(a.record.ID, a)
+		a.state, a.duties = from.Records, duty.New(a.record.ID, a)
 		a.record.Since = a.clock()
 		a.election.HearFirst(a.clock(), storeNow, from.Lease)
 		a.heartbeat = membership.NewHeartbeat(a.clock(), m.timeout, true)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/duty"
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
@@ -31,7 +30,7 @@ type sent struct {
 // keeper drives a real desk and ledger, and answers only once what they changed is stored.
 type keeper struct {
 	*leader
-	state *store.State
+	state *state.Records
 	desk  *pool.Desk
 	// ledger is nil until it has been read; revision is the order's that it has.
 	ledger   *pool.Ledger
@@ -45,7 +44,7 @@ type keeper struct {
 	busy    bool
 }
 
-func newKeeper(l *leader, stored *store.State) *keeper {
+func newKeeper(l *leader, stored *state.Records) *keeper {
 	k := &keeper{leader: l, state: stored, record: state.PoolStatus{Name: poolName}}
 	if l.shape.items == 0 {
 		return k
@@ -85,12 +84,12 @@ func (k *keeper) receive(c sent) {
 	// A command must find the apply or halt that came before it.
 	var w *state.Workspace
 	k.write([]func(){func() { w = k.store.Workspace }}, func() {
-		k.hear(store.Update{Workspace: w})
+		k.hear(state.Update{Workspace: w})
 		queue()
 	})
 }
 
-func (k *keeper) hear(u store.Update) {
+func (k *keeper) hear(u state.Update) {
 	if u.Workspace == nil || u.Workspace.Serial >= k.state.Workspace.Serial {
 		_ = k.state.Apply(u) // the model's watches do not fail
 	}
@@ -174,7 +173,7 @@ func (k *keeper) changes(now time.Time) (writes []func()) {
 		k.record, k.written = record, k.now
 		writes = append(writes, func() {
 			k.note("the pool is %+v, busy %t", record.Counts, record.Busy)
-			k.store.write(store.Update{Pool: &record})
+			k.store.write(state.Update{Pool: &record})
 		})
 	}
 	return writes

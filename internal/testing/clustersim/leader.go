@@ -7,7 +7,6 @@ import (
 
 	"github.com/simload/simload/internal/cluster/coordinator"
 	"github.com/simload/simload/internal/cluster/membership"
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -138,7 +137,7 @@ func (l *leader) inherit(before *state.LeaderLease) {
 		for ; after < estate.Sequence; after++ {
 			l.coordinator.AddSample(after+1, l.store.history[after])
 		}
-		l.keeper = newKeeper(l, from.State)
+		l.keeper = newKeeper(l, from.Records)
 		l.watch(from, true, l.hear)
 		l.every(coordinator.Tick, l.decide)
 		l.decide()
@@ -204,7 +203,7 @@ func (l *leader) decide() {
 func (l *leader) putRun(r *state.Run) {
 	r.Seen = l.trueTime()
 	l.target.hearRun(r)
-	l.store.write(store.Update{Run: r})
+	l.store.write(state.Update{Run: r})
 	if !l.tracing {
 		return
 	}

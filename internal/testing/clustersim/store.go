@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -17,7 +16,7 @@ const checkEvery = 250 * ms
 
 // records is the store. It loses nothing that it has taken, and what it holds is never changed in place.
 type records struct {
-	*store.State
+	*state.Records
 	world *world
 	// log is every write, in order, and history every sample.
 	log     []entry
@@ -32,12 +31,12 @@ type records struct {
 
 // entry is a write to a record or, if it has a sequence, a sample.
 type entry struct {
-	store.Update
+	state.Update
 	sequence uint64
 }
 
 func newRecords(w *world) *records {
-	r := &records{State: store.NewState(), world: w, delivered: map[string]int{}, totals: map[string]*metrics.Totals{}}
+	r := &records{Records: state.NewRecords(), world: w, delivered: map[string]int{}, totals: map[string]*metrics.Totals{}}
 	r.Workspace.HeartbeatTimeout = w.timeout
 	return r
 }
@@ -61,7 +60,7 @@ func copyTotals(t *metrics.Totals) *metrics.Totals {
 	return c
 }
 
-func (r *records) write(u store.Update) {
+func (r *records) write(u state.Update) {
 	_ = r.Apply(u) // it returns the update's error, and a write has none
 	r.append(entry{Update: u})
 }
@@ -79,7 +78,7 @@ func (r *records) append(e entry) {
 
 func (r *records) putAgent(a state.Agent) {
 	a.Seen = r.world.trueTime()
-	r.write(store.Update{Agent: &a})
+	r.write(state.Update{Agent: &a})
 }
 
 // putSample takes an agent's nth sample, unless it has it.
@@ -93,25 +92,25 @@ func (r *records) putSample(n int, s metrics.Sample) {
 
 func (r *records) putLease(l state.LeaderLease) {
 	l.Seen = r.world.trueTime()
-	r.write(store.Update{Lease: &l})
+	r.write(state.Update{Lease: &l})
 }
 
 // change edits the workspace as a command does, by a compare-and-set that has won.
 func (r *records) change(edit func(*state.Workspace)) {
 	w := recoded(r.Workspace)
 	edit(w)
-	r.write(store.Update{Workspace: w})
+	r.write(state.Update{Workspace: w})
 }
 
 // snapshot is the store as it was at one moment.
 type snapshot struct {
-	*store.State
+	*state.Records
 	// mark is the length of the log.
 	mark int
 }
 
 func (r *records) snapshot() snapshot {
-	s := *r.State
+	s := *r.Records
 	s.Runs, s.Agents, s.Pools = maps.Clone(s.Runs), maps.Clone(s.Agents), maps.Clone(s.Pools)
 	return snapshot{&s, len(r.log)}
 }
@@ -147,7 +146,7 @@ func (w *watch) check() {
 	w.ask(time.Second, atStore(func() { mark = len(w.store.log) }), func(answered bool) {
 		if answered {
 			w.reach(mark)
-			w.do(func() { w.hear(entry{Update: store.Update{Current: asked}}) })
+			w.do(func() { w.hear(entry{Update: state.Update{Current: asked}}) })
 		}
 		w.after(checkEvery, w.check)
 	})

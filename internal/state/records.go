@@ -1,4 +1,4 @@
-package store
+package state
 
 import (
 	"cmp"
@@ -6,37 +6,37 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/state"
 )
 
-// State is the control records as they stand.
-type State struct {
-	Workspace *state.Workspace
-	Runs      map[string]*state.Run
-	Agents    map[string]*state.Agent
+// HistoryAge is how long a run is kept after it has ended.
+const HistoryAge = 30 * 24 * time.Hour
+
+// Records is the control records as they stand.
+type Records struct {
+	Workspace *Workspace
+	Runs      map[string]*Run
+	Agents    map[string]*Agent
 	// Pools are by name. A pool that was only just ordered has no record.
-	Pools map[string]*state.PoolStatus
+	Pools map[string]*PoolStatus
 	// Lease is nil until a coordinator has been elected.
-	Lease *state.LeaderLease
+	Lease *LeaderLease
 }
 
-// NewState returns the state of a workspace that nothing was ever applied to.
-func NewState() *State {
-	return &State{
-		Workspace: &state.Workspace{}, Runs: map[string]*state.Run{},
-		Agents: map[string]*state.Agent{}, Pools: map[string]*state.PoolStatus{},
+// NewRecords returns the state of a workspace that nothing was ever applied to.
+func NewRecords() *Records {
+	return &Records{
+		Workspace: &Workspace{}, Runs: map[string]*Run{},
+		Agents: map[string]*Agent{}, Pools: map[string]*PoolStatus{},
 	}
 }
 
 // Update is one write to the control records. Exactly one field is set.
 type Update struct {
-	Workspace *state.Workspace
-	Run       *state.Run
-	Agent     *state.Agent
-	Pool      *state.PoolStatus
-	Lease     *state.LeaderLease
+	Workspace *Workspace
+	Run       *Run
+	Agent     *Agent
+	Pool      *PoolStatus
+	Lease     *LeaderLease
 	Holder    string
 	// Current, on a shared store, is a local time: every write from before it has been delivered.
 	Current time.Time
@@ -44,7 +44,7 @@ type Update struct {
 }
 
 // Apply brings the state up to date.
-func (st *State) Apply(u Update) error {
+func (st *Records) Apply(u Update) error {
 	switch {
 	case u.Workspace != nil:
 		st.Workspace = u.Workspace
@@ -63,7 +63,7 @@ func (st *State) Apply(u Update) error {
 
 // Run returns the record of an order's run, which is starting if the
 // coordinator has not yet made one.
-func (st *State) Run(o *state.RunSpec) *state.Run {
+func (st *Records) Run(o *RunSpec) *Run {
 	if r := st.Runs[o.Run]; r != nil {
 		return r
 	}
@@ -71,21 +71,21 @@ func (st *State) Run(o *state.RunSpec) *state.Run {
 }
 
 // Phase is that of an order's run, allowing for a stop that the coordinator has yet to act on.
-func (st *State) Phase(o *state.RunSpec) state.Phase {
+func (st *Records) Phase(o *RunSpec) Phase {
 	phase := st.Run(o).Phase
 	if o.Stop != nil && !phase.Ended() {
-		return state.Draining
+		return Draining
 	}
 	return phase
 }
 
 // Pool returns a pool's record, which is empty if the keeper has not yet made one.
-func (st *State) Pool(name string) *state.PoolStatus {
-	return cmp.Or(st.Pools[name], &state.PoolStatus{Name: name})
+func (st *Records) Pool(name string) *PoolStatus {
+	return cmp.Or(st.Pools[name], &PoolStatus{Name: name})
 }
 
 // PoolProblem says why a pool's items get no verdict: an agent cannot run its checks, or the target did not answer.
-func (st *State) PoolProblem(name string) string {
+func (st *Records) PoolProblem(name string) string {
 	if failure := st.PoolFailure(name); failure != "" {
 		return failure
 	}
@@ -93,9 +93,9 @@ func (st *State) PoolProblem(name string) string {
 }
 
 // PoolFailure says why an agent cannot run a pool's checks, or is empty.
-func (st *State) PoolFailure(name string) string {
+func (st *Records) PoolFailure(name string) string {
 	for _, id := range slices.Sorted(maps.Keys(st.Agents)) {
-		if failure := st.Agents[id].Failures[state.PoolAddress(name)]; failure != "" {
+		if failure := st.Agents[id].Failures[PoolAddress(name)]; failure != "" {
 			return failure
 		}
 	}
@@ -104,7 +104,7 @@ func (st *State) PoolFailure(name string) string {
 
 // Idle reports whether there is nothing for an agent to do: every run has ended,
 // nothing is armed, no dependency is served, and no pool needs keeping.
-func (st *State) Idle() bool {
+func (st *Records) Idle() bool {
 	for name := range st.Workspace.Pools {
 		if !st.PoolIdle(name) {
 			return false
@@ -114,7 +114,7 @@ func (st *State) Idle() bool {
 }
 
 // RunsEnded reports whether every run has ended.
-func (st *State) RunsEnded() bool {
+func (st *Records) RunsEnded() bool {
 	for i := range st.Workspace.Specs {
 		if !st.Run(&st.Workspace.Specs[i]).Phase.Ended() {
 			return false
@@ -124,7 +124,7 @@ func (st *State) RunsEnded() bool {
 }
 
 // PoolIdle reports whether an ordered pool can do without an agent.
-func (st *State) PoolIdle(name string) bool {
+func (st *Records) PoolIdle(name string) bool {
 	order, p := st.Workspace.Pools[name], st.Pools[name]
 	if p == nil || p.Revision < order.Revision || p.Busy || p.Outside > 0 {
 		return false
@@ -133,13 +133,13 @@ func (st *State) PoolIdle(name string) bool {
 }
 
 // Coordinates reports whether an agent holds the coordinator's lease.
-func (st *State) Coordinates(agent string) bool {
+func (st *Records) Coordinates(agent string) bool {
 	return st.Lease != nil && st.Lease.Agent == agent && !st.Lease.Resigned
 }
 
 // Part returns an agent's share of the shards of the runs that have not ended,
 // from 0 to 1, and why it takes none, of all runs or of some.
-func (st *State) Part(a *state.Agent) (share float64, idle string) {
+func (st *Records) Part(a *Agent) (share float64, idle string) {
 	var held, all int
 	var reasons []string
 	for i := range st.Workspace.Specs {
@@ -148,11 +148,25 @@ func (st *State) Part(a *state.Agent) (share float64, idle string) {
 			reasons = append(reasons, "simulation."+run.Simulation+": "+why)
 		}
 		if !run.Phase.Ended() {
-			held, all = held+run.Assignments[a.ID].Shards.Len(), all+traffic.Shards
+			held, all = held+run.Assignments[a.ID].Shards.Len(), all+len(Shards{})*64
 		}
 	}
 	if a.Leaving {
 		reasons = []string{"it is leaving"}
 	}
 	return float64(held) / float64(max(all, 1)), cmp.Or(a.Refused, strings.Join(reasons, "; "))
+}
+
+// Expired spares a run that has an order: without its record, the order would ask for it afresh.
+func (st *Records) Expired(r *Run, now time.Time) bool {
+	return r.EndedBefore(now.Add(-HistoryAge)) && !slices.ContainsFunc(st.Workspace.Specs, func(o RunSpec) bool { return o.Run == r.ID })
+}
+
+// forgetExpired keeps the state of a watch that lasts for months from growing.
+// It hears of no removal, so it goes by the time of the newest order.
+func (st *Records) forgetExpired() {
+	if orders := st.Workspace.Specs; len(orders) > 0 {
+		now := orders[len(orders)-1].CreatedAt
+		maps.DeleteFunc(st.Runs, func(_ string, r *Run) bool { return st.Expired(r, now) })
+	}
 }
