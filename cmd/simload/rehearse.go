@@ -14,9 +14,9 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/analysis/rehearsal"
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/output/report"

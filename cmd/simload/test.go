@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/analysis/acceptance"
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/state"
 )

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"runtime"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/plugin/host"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/plugin/install"
 	"github.com/simload/simload/internal/state"
 )

@@ -3,7 +3,7 @@ package ops
 import (
 	"context"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/output/graph"
 )
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/base/environ"
 	"github.com/simload/simload/internal/base/schema"
@@ -19,6 +18,7 @@ import (
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/fault/proxyctl"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/output/overview"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"

@@ -11,10 +11,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/state"
 )
 

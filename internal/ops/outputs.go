@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/plugin/install"
 )
 

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/analysis/forecast"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )

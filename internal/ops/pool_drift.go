@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )

@@ -8,8 +8,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/output/reference"
 	"github.com/simload/simload/internal/plugin/install"
 )

@@ -14,11 +14,11 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/analysis/rehearsal"
 	"github.com/simload/simload/internal/base/gctune"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/load/engine"
 )
 

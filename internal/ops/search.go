@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/analysis/capacity"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/state"
 )
 

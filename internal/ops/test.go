@@ -12,11 +12,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/analysis/acceptance"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/fault/cases"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // TestOptions say which tests to run, and where to tell of them.

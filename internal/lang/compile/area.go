@@ -7,8 +7,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/redact"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 

@@ -6,10 +6,10 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // Assertion is something that must be true after a test's pass. Its expressions

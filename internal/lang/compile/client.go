@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // What may be read as a client is born, and for the rest of its life.

@@ -9,10 +9,10 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 

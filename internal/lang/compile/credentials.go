@@ -7,12 +7,12 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // credentials says where the values come from that a configuration sends as credentials. It goes by names

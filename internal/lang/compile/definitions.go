@@ -13,11 +13,11 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // secretHeader finds such a header in the text of a whole map.

@@ -9,10 +9,10 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/datafile"
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // reportDoubt takes the place that names the file, or nil.

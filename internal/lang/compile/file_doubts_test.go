@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // A command refuses a guess, and an agent still runs what was stored with one.

@@ -8,9 +8,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // maxInstances bounds one block's for_each, and the populations in all, since each instance is compiled.

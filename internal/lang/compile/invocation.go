@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 const (

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // compileAct compiles a simulation of one action of a provider, whose result has some fields.

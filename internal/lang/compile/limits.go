@@ -8,9 +8,9 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/state"
 )
 

@@ -3,7 +3,7 @@ package compile
 import (
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // Loads compiles how much load a simulation asks for and when, without the providers'

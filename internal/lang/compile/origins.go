@@ -4,8 +4,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // Origin says how much of a target's reply a state name may hold.

@@ -10,7 +10,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/datafile"
 	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/suggest"
@@ -18,6 +17,7 @@ import (
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // itemList is a pool's items while they are read.

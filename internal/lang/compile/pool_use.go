@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // poolType is that of pool.NAME, which holds the name of the instance.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // problems collects diagnostics. A block is compiled once for each client that

@@ -7,9 +7,9 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/testing/compiletest"
 )

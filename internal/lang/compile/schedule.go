@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // schedule reads a simulation's schedule. known says that its populations are

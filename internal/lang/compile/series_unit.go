@@ -7,9 +7,9 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/datafile"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // recording is what the rows of a series suggest about the unit of its values.

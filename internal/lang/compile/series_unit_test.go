@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // playSeries builds a population that plays rows of 3,600, which are some time apart, as a command would.

@@ -3,9 +3,9 @@ package compile
 import (
 	"slices"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // messageExtras are what the engine adds to each message.

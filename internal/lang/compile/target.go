@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 

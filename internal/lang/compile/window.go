@@ -8,9 +8,9 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )

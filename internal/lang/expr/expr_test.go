@@ -12,9 +12,9 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 func testScope() *Scope {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")

@@ -9,9 +9,9 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // source reads a configuration as it was written.

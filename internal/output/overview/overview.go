@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/tz"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/output/graph"
 	"github.com/simload/simload/internal/state"

@@ -11,7 +11,7 @@ import (
 	"maps"
 	"path/filepath"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/plugin/host"
 )
 

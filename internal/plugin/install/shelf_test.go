@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 func TestShelfTakesOnlyThePlansBinary(t *testing.T) {

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/simload/simload/hclspec"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 // Program compiles source, as main.sim.hcl, against Schemas. An error fails the test.

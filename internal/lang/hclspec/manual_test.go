@@ -16,7 +16,7 @@ var codeWord = regexp.MustCompile("(\\*\\*)?`([\\w.]+)[`(]")
 
 func manualPage(t *testing.T, name string) string {
 	t.Helper()
-	text, err := os.ReadFile("../docs/" + name)
+	text, err := os.ReadFile("../../../docs/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 type files = map[string]string

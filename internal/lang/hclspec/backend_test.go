@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/hclspec"
+	"github.com/simload/simload/internal/lang/hclspec"
 )
 
 func backendBlock(body string) string { return "simload {\nbackend \"nats\" {\n" + body + "\n}\n}\n" }
