@@ -33,7 +33,7 @@ func (a *app) init() *cobra.Command {
 			"Built-in providers need no init.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			if started, err := scaffold.Starter(); err != nil {
+			if started, err := scaffold.WriteStarter(); err != nil {
 				return err
 			} else if started {
 				fmt.Print(a.ink(os.Stdout).Good("Success!"), " Wrote ", scaffold.StarterFile, firstSteps)

@@ -96,7 +96,7 @@ func providersNew() *cobra.Command {
 			if name := args[0]; ops.BuiltIn[name] != nil || name == "simload" {
 				return fmt.Errorf("%q is built into simload; choose another name", name)
 			}
-			dir, err := scaffold.Provider(args[0], checkout)
+			dir, err := scaffold.WriteProvider(args[0], checkout)
 			if err != nil {
 				return err
 			}

@@ -27,7 +27,7 @@ type process struct {
 	private string
 
 	store   *store.Store
-	shelf   install.Shelf
+	shelf   install.Cache
 	api     *served
 	export  export
 	proxies proxies

@@ -16,7 +16,7 @@ const Platform = runtime.GOOS + "/" + runtime.GOARCH
 // binary returns an outside provider's, which has the plan's checksum. The embedded
 // agent finds it where apply put it; any other has to get it first.
 func (a *agent) binary(ctx context.Context, r hclspec.RequiredProvider, sources *store.Sources) (host.Binary, error) {
-	kept := a.shelf.Kept(r, sources.Providers[r.Name])
+	kept := a.shelf.Binary(r, sources.Providers[r.Name])
 	if !a.store.Shared() || kept.Verify() == nil {
 		return kept, nil
 	}
@@ -24,7 +24,7 @@ func (a *agent) binary(ctx context.Context, r hclspec.RequiredProvider, sources 
 		return kept, fmt.Errorf("provider %q was built for %s, and the agent is on %s; apply from that platform", r.Name, sources.Platform, Platform)
 	}
 	if folder := a.options.ProviderDir; folder != "" {
-		if found, err := a.shelf.Gather(r, kept.Checksum, folder); found || err != nil {
+		if found, err := a.shelf.AddFromFolder(r, kept.Checksum, folder); found || err != nil {
 			return kept, err
 		}
 	}
@@ -37,7 +37,7 @@ func (a *agent) binary(ctx context.Context, r hclspec.RequiredProvider, sources 
 			return err
 		}
 		defer content.Close()
-		return a.shelf.Receive(kept, content)
+		return a.shelf.Write(kept, content)
 	})
 	if err != nil {
 		return kept, fmt.Errorf("downloading provider %q: %w", r.Name, err)

@@ -46,7 +46,7 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 	if !s.Held() {
 		return nil
 	}
-	a := (&process{folder: folder, store: s, shelf: install.Shelf(folder.Providers()), log: logger, sender: sender}).newAgent()
+	a := (&process{folder: folder, store: s, shelf: install.Cache(folder.Providers()), log: logger, sender: sender}).newAgent()
 	if a.api, err = listen(string(folder), os.Getenv("SIMLOAD_LISTEN"), "SIMLOAD_LISTEN"); err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func Join(ctx context.Context, o JoinOptions) error {
 	}
 	defer os.RemoveAll(private) //nolint:errcheck // at worst it takes up room
 	p := &process{
-		options: o, private: private, shelf: install.Shelf(filepath.Join(private, "providers")),
+		options: o, private: private, shelf: install.Cache(filepath.Join(private, "providers")),
 		log: log.New(o.Log, "", log.LstdFlags|log.LUTC),
 	}
 	if p.api, err = listen(private, o.Listen, "-listen"); err != nil {

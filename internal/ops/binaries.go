@@ -17,7 +17,7 @@ import (
 	"github.com/simload/simload/internal/plugin/install"
 )
 
-func (w *Workspace) shelf() install.Shelf { return install.Shelf(w.folder.Providers()) }
+func (w *Workspace) shelf() install.Cache { return install.Cache(w.folder.Providers()) }
 
 // locked finds the binaries that the lock file has for some providers.
 func (w *Workspace) locked(required []hclspec.RequiredProvider) (map[string]host.Binary, hcl.Diagnostics, error) {
@@ -34,7 +34,9 @@ func (w *Workspace) locked(required []hclspec.RequiredProvider) (map[string]host
 
 // planned finds the binaries that a saved plan was made with.
 func (w *Workspace) planned(cfg *hclspec.Config, checksums map[string]string) (map[string]host.Binary, hcl.Diagnostics) {
-	return findEach(cfg.RequiredProviders(), func(r hclspec.RequiredProvider) (host.Binary, error) { return w.shelf().Recall(r, checksums[r.Name]) })
+	return findEach(cfg.RequiredProviders(), func(r hclspec.RequiredProvider) (host.Binary, error) {
+		return w.shelf().FindByChecksum(r, checksums[r.Name])
+	})
 }
 
 func findEach(required []hclspec.RequiredProvider, find func(hclspec.RequiredProvider) (host.Binary, error)) (binaries map[string]host.Binary, problems hcl.Diagnostics) {
@@ -72,7 +74,7 @@ func checksums(binaries map[string]host.Binary) map[string]string {
 // keep copies a configuration's binaries to where its agent runs them from.
 func (w *Workspace) keep(l *loaded) error {
 	for _, r := range l.config.RequiredProviders() {
-		if _, err := w.shelf().Keep(r, l.binaries[r.Name]); err != nil {
+		if _, err := w.shelf().Add(r, l.binaries[r.Name]); err != nil {
 			return &Diagnostics{hcl.Diagnostics{unusable(r, err)}, l.config.Files()}
 		}
 	}

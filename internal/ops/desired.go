@@ -55,7 +55,7 @@ func defineBinaries(d planner.Desired, p *compile.Program, binaries map[string]h
 			}
 			b := binaries[a.Provider.Type]
 			settings := []planner.Setting{{Name: "sha256", Text: b.Checksum[:12], Digest: b.Checksum}}
-			if b.Plain {
+			if b.NoTLS {
 				settings = append(settings, planner.Setting{Name: "mtls", Text: "false", Digest: "false"})
 			}
 			definitions["required_providers."+a.Provider.Type] = settings

@@ -179,7 +179,7 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 	diags = diags.Extend(more)
 	for _, c := range program.Checks() {
 		process := processes[c.Provider.Type]
-		process.Hide(c.Secrets())
+		process.SetSecrets(c.Secrets())
 		report, err := process.Validate(ctx, c.Block)
 		if err != nil {
 			return nil, err

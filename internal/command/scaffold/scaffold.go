@@ -25,9 +25,9 @@ const Module = "github.com/simload/simload"
 //go:embed template
 var templates embed.FS
 
-// Provider writes a module into a new folder below the working one, and returns
+// WriteProvider writes a module into a new folder below the working one, and returns
 // that. checkout is simload's source, or "" to leave finding it to the user.
-func Provider(name, checkout string) (dir string, err error) {
+func WriteProvider(name, checkout string) (dir string, err error) {
 	if err := schema.CheckProviderName(name); err != nil {
 		return "", err
 	}

@@ -13,8 +13,8 @@ const StarterFile = "main.sim.hcl"
 //go:embed starter.sim.hcl.txt
 var starter []byte
 
-// Starter writes a first configuration into the working folder, unless that has one.
-func Starter() (written bool, err error) {
+// WriteStarter writes a first configuration into the working folder, unless that has one.
+func WriteStarter() (written bool, err error) {
 	if existing, err := filepath.Glob("*.sim.hcl"); err != nil || len(existing) > 0 {
 		return false, err
 	}

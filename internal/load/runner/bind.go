@@ -92,7 +92,7 @@ func (b binder) ask(p *provider, settings []byte, question func(*host.Process) (
 		return refusal(question(standIn))
 	}
 	report, err := question(p.process)
-	if !host.Unanswered(err) || b.ctx.Err() != nil {
+	if !host.IsUnreachable(err) || b.ctx.Err() != nil {
 		return refusal(report, err)
 	}
 	p.process.Kill() // it has missed the question, so it must not go on

@@ -102,7 +102,7 @@ func (ps *providers) start(p *provider) (*host.Process, error) {
 	o := ps.runner.options
 	process, err := host.Start(ps.ctx, host.Options{Name: p.kind, Binary: p.binary, SocketDir: o.SocketDir, Log: o.Log})
 	if err == nil {
-		process.Hide(ps.secrets)
+		process.SetSecrets(ps.secrets)
 	}
 	return process, err
 }
@@ -111,7 +111,7 @@ func (ps *providers) start(p *provider) (*host.Process, error) {
 func (ps *providers) hide(secrets []string) {
 	ps.secrets = slices.Compact(slices.Sorted(slices.Values(slices.Concat(ps.secrets, secrets))))
 	for _, p := range ps.running {
-		p.process.Hide(ps.secrets)
+		p.process.SetSecrets(ps.secrets)
 	}
 }
 
@@ -149,14 +149,14 @@ func (ps *providers) watch(p *provider) {
 	for pause := firstRestart; ; {
 		began := time.Now()
 		err := outlive(p.ctx, p.process)
-		lastHeard := p.process.LastHeard()
+		lastHeard := p.process.LastSeen()
 		ps.runner.post(func(l *loop, now time.Duration) {
 			l.setProcess(p.index, nil)
 			if err != nil {
 				silentSince := lastHeard.Sub(l.epoch)
 				reason := fmt.Sprintf("provider %s stopped unexpectedly", p.address)
 				l.engine.SuspendSince(now, silentSince, p.index, reason)
-				l.engine.Withdraw(now, silentSince+host.LongestSilence, p.index)
+				l.engine.Withdraw(now, silentSince+host.MaxSilence, p.index)
 			}
 			l.engine.Lose(now, p.index)
 		})

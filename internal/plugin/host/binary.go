@@ -14,8 +14,8 @@ type Binary struct {
 	Path string
 	// Checksum is what the file must have, each time that it is started.
 	Checksum string
-	// Plain has it serve a Unix socket without TLS.
-	Plain bool
+	// NoTLS has it serve a Unix socket without TLS.
+	NoTLS bool
 }
 
 // Checksum returns the SHA-256 of a file, in hexadecimal.

@@ -65,7 +65,7 @@ func (p *Process) report(r *proto.Report, err error) (schema.Report, error) {
 
 // failed explains an error of a request. If the provider is dying, its exit and last words say more.
 func (p *Process) failed(err error) error {
-	if Unanswered(err) {
+	if IsUnreachable(err) {
 		select {
 		case <-p.exited:
 			err = fmt.Errorf("it has ended (%s): %w", p.cmd.ProcessState, err)

@@ -12,8 +12,8 @@ import (
 
 const pingEvery = 500 * time.Millisecond
 
-// LongestSilence is how long a provider that works goes without a sign of life.
-const LongestSilence = pingEvery + 100*time.Millisecond
+// MaxSilence is how long a provider that works goes without a sign of life.
+const MaxSilence = pingEvery + 100*time.Millisecond
 
 // noteAnswer records a sign of life.
 func (p *Process) noteAnswer() {
@@ -21,8 +21,8 @@ func (p *Process) noteAnswer() {
 	p.heardAfter.Store(int64(time.Since(p.began)))
 }
 
-// LastHeard is when the provider last gave a sign of life. If it has stopped, it did so within LongestSilence of that.
-func (p *Process) LastHeard() time.Time { return p.began.Add(time.Duration(p.heardAfter.Load())) }
+// LastSeen is when the provider last gave a sign of life. If it has stopped, it did so within MaxSilence of that.
+func (p *Process) LastSeen() time.Time { return p.began.Add(time.Duration(p.heardAfter.Load())) }
 
 // These count beats of pingEvery, so that time in which simload itself stood still is not held against a provider.
 const (
@@ -84,14 +84,14 @@ func (p *Process) ping() {
 		case <-time.After(pingEvery):
 		}
 		_, err := p.health.Check(context.Background(), &grpc_health_v1.HealthCheckRequest{Service: plugin.GRPCServiceName})
-		if !Unanswered(err) {
+		if !IsUnreachable(err) {
 			p.noteAnswer()
 		}
 	}
 }
 
-// Unanswered tells a provider's silence or death from an error that it has sent.
-func Unanswered(err error) bool {
+// IsUnreachable tells a provider's silence or death from an error that it has sent.
+func IsUnreachable(err error) bool {
 	code := status.Code(err)
 	return code == codes.DeadlineExceeded || code == codes.Unavailable || code == codes.Canceled
 }

@@ -81,8 +81,8 @@ func (l *logTail) explain(err error) error {
 	return fmt.Errorf("%w; it last printed:\n%s", err, redact.Text(string(lines), l.secrets))
 }
 
-// Hide has some secrets masked in what the provider prints, in place of those that were given before.
-func (p *Process) Hide(secrets []string) {
+// SetSecrets has some secrets masked in what the provider prints, in place of those that were given before.
+func (p *Process) SetSecrets(secrets []string) {
 	p.log.mu.Lock()
 	defer p.log.mu.Unlock()
 	p.log.secrets = secrets

@@ -135,7 +135,7 @@ func (p *Process) Send(b *call.Batch, startBy time.Time) {
 			refused = append(refused, call.Reply{ID: c.ID, Status: call.StatusNotSent})
 		}
 	}
-	p.write(limit, func(m []byte) []byte { return wire.AppendEndings(m, b) })
+	p.write(limit, func(m []byte) []byte { return wire.AppendCleanup(m, b) })
 	if refused != nil {
 		go p.handOver(refused)
 	}

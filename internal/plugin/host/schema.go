@@ -45,7 +45,7 @@ func operationFrom(o *proto.Operation) (schema.Operation, error) {
 	op.Args, argsErr = fieldsFrom(o.GetArgs())
 	op.Result, resultErr = fieldsFrom(o.GetResult())
 	op.Message, messageErr = fieldsFrom(o.GetMessage())
-	return op, errors.Join(argsErr, resultErr, messageErr, wire.CheckNames(o))
+	return op, errors.Join(argsErr, resultErr, messageErr, wire.ValidateNames(o))
 }
 
 func fieldsFrom(described []*proto.Field) ([]schema.Field, error) {

@@ -100,7 +100,7 @@ func newProcess(o Options) (*Process, error) {
 		return nil, err
 	}
 	life, abort := context.WithCancel(context.Background())
-	c := &child{cmd: exec.CommandContext(life, program, args...), abort: abort, log: log, plain: o.Binary.Plain, exited: make(chan struct{})}
+	c := &child{cmd: exec.CommandContext(life, program, args...), abort: abort, log: log, plain: o.Binary.NoTLS, exited: make(chan struct{})}
 	isolate(c.cmd)
 	return &Process{
 		child:    c,

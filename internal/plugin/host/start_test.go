@@ -38,7 +38,7 @@ func TestFailuresToStartNameTheirCause(t *testing.T) {
 		{text: "words", want: "a program for this platform"},
 	} {
 		b := script(t, c.text)
-		b.Plain = c.plain
+		b.NoTLS = c.plain
 		if _, err := Start(t.Context(), Options{Name: "test", Binary: b}); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q gave %v, want %q", c.text, err, c.want)
 		}
@@ -59,7 +59,7 @@ func TestNoiseBeforeTheHandshakeDoesNoHarm(t *testing.T) {
 	self, err := os.Executable()
 	must(t, err)
 	b := script(t, fmt.Sprintf("#!/bin/sh\nseq 50000\nprintf 'a|b|c|d|e\\nv1'\nexec '%s' %s test", self, ServeCommand))
-	for _, b.Plain = range []bool{false, true} {
+	for _, b.NoTLS = range []bool{false, true} {
 		p, err := Start(t.Context(), Options{Name: "test", Binary: b})
 		must(t, err)
 		p.Close()

@@ -24,7 +24,7 @@ type Options struct {
 }
 
 // Install puts a provider on the shelf, starts it once, and returns its new entry for the lock.
-func (s Shelf) Install(ctx context.Context, r hclspec.RequiredProvider, lock Lock, o Options) (Entry, error) {
+func (s Cache) Install(ctx context.Context, r hclspec.RequiredProvider, lock Lock, o Options) (Entry, error) {
 	locked, _ := lock.Entry(r)
 	if r.Path == "" {
 		return s.installSource(ctx, r, locked, o)
@@ -50,8 +50,8 @@ func (s Shelf) Install(ctx context.Context, r hclspec.RequiredProvider, lock Loc
 
 // prove keeps a binary and asks the copy for its version. The copy is what agents
 // run, so a script that needs the files beside it fails here and not under load.
-func (s Shelf) prove(ctx context.Context, r hclspec.RequiredProvider, b host.Binary, o Options) (version string, err error) {
-	kept, err := s.Keep(r, b)
+func (s Cache) prove(ctx context.Context, r hclspec.RequiredProvider, b host.Binary, o Options) (version string, err error) {
+	kept, err := s.Add(r, b)
 	if err != nil {
 		return "", err
 	}
@@ -64,7 +64,7 @@ func (s Shelf) prove(ctx context.Context, r hclspec.RequiredProvider, b host.Bin
 }
 
 // Find returns the binary that the lock has for a provider. It changes nothing.
-func (s Shelf) Find(r hclspec.RequiredProvider, lock Lock) (host.Binary, error) {
+func (s Cache) Find(r hclspec.RequiredProvider, lock Lock) (host.Binary, error) {
 	locked, ok := lock.Entry(r)
 	unlocked := fmt.Errorf("%s has no entry for it as it is required here; run `simload init`", LockFile)
 	if r.Path == "" {
@@ -87,9 +87,9 @@ func (s Shelf) Find(r hclspec.RequiredProvider, lock Lock) (host.Binary, error) 
 	return b, nil
 }
 
-// Recall returns the binary with the checksum that a saved plan gives, whatever is locked by now.
-func (s Shelf) Recall(r hclspec.RequiredProvider, checksum string) (host.Binary, error) {
-	if kept := s.Kept(r, checksum); kept.Verify() == nil {
+// FindByChecksum returns the binary with the checksum that a saved plan gives, whatever is locked by now.
+func (s Cache) FindByChecksum(r hclspec.RequiredProvider, checksum string) (host.Binary, error) {
+	if kept := s.Binary(r, checksum); kept.Verify() == nil {
 		return kept, nil
 	}
 	if b, err := atPath(r); err == nil && b.Checksum == checksum {
@@ -102,7 +102,7 @@ func atPath(r hclspec.RequiredProvider) (b host.Binary, err error) {
 	if b.Path, err = filepath.Abs(filepath.FromSlash(r.Path)); err != nil {
 		return b, err
 	}
-	b.Plain = !r.MTLS
+	b.NoTLS = !r.MTLS
 	if b.Checksum, err = host.Checksum(b.Path); errors.Is(err, fs.ErrNotExist) {
 		return b, fmt.Errorf("%s does not exist; build it or correct the path, then run `simload init`", r.Path)
 	}

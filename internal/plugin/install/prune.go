@@ -13,7 +13,7 @@ var keptName = regexp.MustCompile(`^.+-([0-9a-f]{64})(\.exe)?$`)
 
 // Prune removes the binaries that are neither locked nor in use. inUse gives
 // checksums, and is asked only if a binary could go.
-func (s Shelf) Prune(lock Lock, inUse func() ([]string, error)) error {
+func (s Cache) Prune(lock Lock, inUse func() ([]string, error)) error {
 	files, err := os.ReadDir(string(s))
 	needed := func(checksums []string) func(os.DirEntry) bool {
 		return func(file os.DirEntry) bool {
@@ -35,7 +35,7 @@ func (s Shelf) Prune(lock Lock, inUse func() ([]string, error)) error {
 }
 
 // locked returns the checksums that a lock stands for here.
-func (s Shelf) locked(lock Lock) (checksums []string) {
+func (s Cache) locked(lock Lock) (checksums []string) {
 	for _, e := range lock.Entries {
 		if e.Path != "" {
 			checksums = append(checksums, e.SHA256[platform])

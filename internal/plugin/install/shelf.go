@@ -12,22 +12,22 @@ import (
 	"github.com/simload/simload/internal/plugin/host"
 )
 
-// Shelf is a folder of binaries, each under its checksum, so that none is ever
+// Cache is a folder of binaries, each under its checksum, so that none is ever
 // replaced by another. Its path is absolute.
-type Shelf string
+type Cache string
 
-// Kept is where the shelf has the binary with a checksum, if it has it.
-func (s Shelf) Kept(r hclspec.RequiredProvider, checksum string) host.Binary {
+// Binary is where the shelf has the binary with a checksum, if it has it.
+func (s Cache) Binary(r hclspec.RequiredProvider, checksum string) host.Binary {
 	name := r.Name + "-" + checksum
 	if runtime.GOOS == "windows" {
 		name += ".exe"
 	}
-	return host.Binary{Path: filepath.Join(string(s), filepath.Base(name)), Checksum: checksum, Plain: !r.MTLS}
+	return host.Binary{Path: filepath.Join(string(s), filepath.Base(name)), Checksum: checksum, NoTLS: !r.MTLS}
 }
 
-// Keep copies a binary to the shelf, unless a sound copy is there.
-func (s Shelf) Keep(r hclspec.RequiredProvider, b host.Binary) (host.Binary, error) {
-	kept := s.Kept(r, b.Checksum)
+// Add copies a binary to the shelf, unless a sound copy is there.
+func (s Cache) Add(r hclspec.RequiredProvider, b host.Binary) (host.Binary, error) {
+	kept := s.Binary(r, b.Checksum)
 	if kept.Verify() == nil {
 		return kept, nil
 	}
@@ -36,7 +36,7 @@ func (s Shelf) Keep(r hclspec.RequiredProvider, b host.Binary) (host.Binary, err
 		return kept, err
 	}
 	defer in.Close()
-	if err = s.Receive(kept, in); errors.Is(err, errChecksum) {
+	if err = s.Write(kept, in); errors.Is(err, errChecksum) {
 		err = fmt.Errorf("%s has changed since it was checked; run `simload init -upgrade`, and plan again", b.Path)
 	}
 	return kept, err
@@ -44,8 +44,8 @@ func (s Shelf) Keep(r hclspec.RequiredProvider, b host.Binary) (host.Binary, err
 
 var errChecksum = errors.New("it does not have the checksum that the plan gives")
 
-// Receive writes a binary to where Kept puts it, if it has that checksum.
-func (s Shelf) Receive(kept host.Binary, content io.Reader) error {
+// Write writes a binary to where Kept puts it, if it has that checksum.
+func (s Cache) Write(kept host.Binary, content io.Reader) error {
 	scratch, err := s.scratch()
 	if err != nil {
 		return err
@@ -61,12 +61,12 @@ func (s Shelf) Receive(kept host.Binary, content io.Reader) error {
 	return os.Rename(copied.Path, kept.Path)
 }
 
-// Gather keeps the file in a folder that has a checksum, whatever its name, and reports whether there is one.
-func (s Shelf) Gather(r hclspec.RequiredProvider, checksum, folder string) (bool, error) {
+// AddFromFolder keeps the file in a folder that has a checksum, whatever its name, and reports whether there is one.
+func (s Cache) AddFromFolder(r hclspec.RequiredProvider, checksum, folder string) (bool, error) {
 	files, err := os.ReadDir(folder)
 	for _, file := range files {
 		if b := (host.Binary{Path: filepath.Join(folder, file.Name()), Checksum: checksum}); b.Verify() == nil {
-			_, err := s.Keep(r, b)
+			_, err := s.Add(r, b)
 			return err == nil, err
 		}
 	}
@@ -74,7 +74,7 @@ func (s Shelf) Gather(r hclspec.RequiredProvider, checksum, folder string) (bool
 }
 
 // scratch makes a folder from which a file can be renamed onto the shelf.
-func (s Shelf) scratch() (string, error) {
+func (s Cache) scratch() (string, error) {
 	if err := os.MkdirAll(string(s), 0o700); err != nil {
 		return "", err
 	}

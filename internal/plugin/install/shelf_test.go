@@ -13,9 +13,9 @@ import (
 )
 
 func TestShelfTakesOnlyThePlansBinary(t *testing.T) {
-	shelf, r := Shelf(t.TempDir()), hclspec.RequiredProvider{Name: "queue"}
-	kept := shelf.Kept(r, fmt.Sprintf("%x", sha256.Sum256([]byte("meant"))))
-	if err := shelf.Receive(kept, strings.NewReader("other")); !errors.Is(err, errChecksum) {
+	shelf, r := Cache(t.TempDir()), hclspec.RequiredProvider{Name: "queue"}
+	kept := shelf.Binary(r, fmt.Sprintf("%x", sha256.Sum256([]byte("meant"))))
+	if err := shelf.Write(kept, strings.NewReader("other")); !errors.Is(err, errChecksum) {
 		t.Errorf("receiving another binary: %v", err)
 	}
 	if left, _ := os.ReadDir(string(shelf)); len(left) > 0 {
@@ -26,7 +26,7 @@ func TestShelfTakesOnlyThePlansBinary(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(folder, content), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		found, err := shelf.Gather(r, kept.Checksum, folder)
+		found, err := shelf.AddFromFolder(r, kept.Checksum, folder)
 		if want := content == "meant"; err != nil || found != want || (kept.Verify() == nil) != want {
 			t.Errorf("with %q in the folder: found %v, %v", content, found, err)
 		}

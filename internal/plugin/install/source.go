@@ -16,7 +16,7 @@ import (
 	"github.com/simload/simload/internal/plugin/host"
 )
 
-func (s Shelf) installSource(ctx context.Context, r hclspec.RequiredProvider, locked Entry, o Options) (Entry, error) {
+func (s Cache) installSource(ctx context.Context, r hclspec.RequiredProvider, locked Entry, o Options) (Entry, error) {
 	version, pinned := r.Version, locked.Name != "" && !o.Upgrade
 	if pinned {
 		if b, err := s.built(r, locked); err == nil {
@@ -45,16 +45,16 @@ func (s Shelf) installSource(ctx context.Context, r hclspec.RequiredProvider, lo
 }
 
 // receipt is the file with the checksum of what was built here for an entry.
-func (s Shelf) receipt(e Entry) string {
+func (s Cache) receipt(e Entry) string {
 	return filepath.Join(string(s), fmt.Sprintf("%x.built", sha256.Sum256(fmt.Appendln(nil, e.Source, e.Version, e.Sum, platform))))
 }
 
-func (s Shelf) built(r hclspec.RequiredProvider, locked Entry) (host.Binary, error) {
+func (s Cache) built(r hclspec.RequiredProvider, locked Entry) (host.Binary, error) {
 	checksum, err := os.ReadFile(s.receipt(locked))
 	if err != nil {
 		return host.Binary{}, fmt.Errorf("%s@%s has not been built here; run `simload init`", r.Source, locked.Version)
 	}
-	b := s.Kept(r, string(checksum))
+	b := s.Binary(r, string(checksum))
 	if err := b.Verify(); err != nil {
 		return b, fmt.Errorf("%w; run `simload init` to build it again", err)
 	}

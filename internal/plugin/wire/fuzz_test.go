@@ -25,11 +25,11 @@ func expectSameMeaning(t *testing.T, want protobuf.Message, original, rewritten 
 
 func FuzzBatch(f *testing.F) {
 	sent := AppendCall(nil, &call.Call{ID: 300, Template: 2, Client: 3, Args: []byte(`{}`), Timeout: 1e9, Trace: true})
-	endings := AppendEndings(AppendStartBy(sent, 1e12), &call.Batch{Cancel: []uint64{1, 200}, EndedClients: []uint64{4}, ForgetTemplates: []uint32{5}})
+	endings := AppendCleanup(AppendStartBy(sent, 1e12), &call.Batch{Cancel: []uint64{1, 200}, EndedClients: []uint64{4}, ForgetTemplates: []uint32{5}})
 	fuzztest.Run(f, 1000, [][]byte{sent, endings}, func(t *testing.T, message []byte) {
 		var b call.Batch
 		startBy, err := ParseBatch(message, &b)
-		rewritten := AppendEndings(AppendStartBy(nil, startBy), &b)
+		rewritten := AppendCleanup(AppendStartBy(nil, startBy), &b)
 		for _, c := range b.Calls {
 			rewritten = AppendCall(rewritten, &c)
 		}

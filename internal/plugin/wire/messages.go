@@ -27,14 +27,14 @@ func AppendCall(dst []byte, c *call.Call) []byte {
 	dst = appendNumber(dst, 1, c.ID)
 	dst = appendNumber(dst, 2, uint64(c.Template))
 	dst = appendNumber(dst, 3, c.Client)
-	dst = appendText(dst, 4, Text(c.Args))
+	dst = appendText(dst, 4, UnsafeString(c.Args))
 	dst = appendNumber(dst, 5, uint64(c.Timeout))
 	dst = appendNumber(dst, 6, protowire.EncodeBool(c.Trace))
 	return closeMessage(dst, start)
 }
 
-// AppendEndings adds all of b but its calls to a Batch.
-func AppendEndings(dst []byte, b *call.Batch) []byte {
+// AppendCleanup adds all of b but its calls to a Batch.
+func AppendCleanup(dst []byte, b *call.Batch) []byte {
 	dst = appendList(dst, 2, b.Cancel)
 	dst = appendList(dst, 3, b.EndedClients)
 	return appendList(dst, 4, b.ForgetTemplates)
@@ -130,7 +130,7 @@ func parseReply(f fields) (r call.Reply) {
 		case number | 2:
 			r.Status = call.Status(min(f.value, math.MaxUint8)) // cut short, an unknown one could pass for success
 		case sized | 3:
-			r.Result = Text(f.bytes)
+			r.Result = UnsafeString(f.bytes)
 		case number | 4:
 			r.Service = time.Duration(f.value)
 		case number | 5:
@@ -143,7 +143,7 @@ func parseReply(f fields) (r call.Reply) {
 		case sized | 8:
 			r.Error = string(f.bytes)
 		case sized | 9:
-			r.Trace = Text(f.bytes)
+			r.Trace = UnsafeString(f.bytes)
 		case sized | 10:
 			r.Secrets = append(r.Secrets, parseSecret(f.nested()))
 		}
@@ -163,8 +163,8 @@ func parseSecret(f fields) (s call.Secret) {
 	return s
 }
 
-// Text views b as a string. b must not change while the string is in use.
-func Text(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+// UnsafeString views b as a string. b must not change while the string is in use.
+func UnsafeString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 type integer interface{ ~uint32 | ~uint64 | ~int64 }
 

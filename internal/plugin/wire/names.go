@@ -17,8 +17,8 @@ var (
 	}
 )
 
-// CheckNames refuses an operation that uses one of simload's own names.
-func CheckNames(o *proto.Operation) error {
+// ValidateNames refuses an operation that uses one of simload's own names.
+func ValidateNames(o *proto.Operation) error {
 	if o.GetOp() == proto.Op_SETTINGS {
 		return refuse(reservedInSettings, o.GetArgs(), "it has a setting")
 	}

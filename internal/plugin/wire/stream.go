@@ -103,9 +103,9 @@ func (o *Outbox) Write(key int64, add func(message []byte) []byte) bool {
 	return true
 }
 
-// Crowded returns nil while little is queued. Otherwise it returns a channel
+// Backpressure returns nil while little is queued. Otherwise it returns a channel
 // that is closed when the sender has taken what is.
-func (o *Outbox) Crowded() <-chan struct{} {
+func (o *Outbox) Backpressure() <-chan struct{} {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.full) == 0 && len(o.open) < crowdedBytes {

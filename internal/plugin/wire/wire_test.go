@@ -43,7 +43,7 @@ func TestBatchAgreesWithGeneratedCode(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		encoded := AppendEndings(AppendStartBy(nil, startBy), &b)
+		encoded := AppendCleanup(AppendStartBy(nil, startBy), &b)
 		for i, c := range b.Calls {
 			if c.ID != want.Calls[i].Id || c.Client != c.ID/5 || c.Timeout != time.Duration(c.ID/7) {
 				t.Fatalf("call %d is %+v", i, c)

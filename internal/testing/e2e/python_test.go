@@ -127,7 +127,7 @@ func startPythonProvider(t *testing.T, server *counterServer) (*host.Process, <-
 	path := buildPythonProvider(t, t.TempDir())
 	sum, err := host.Checksum(path)
 	must(t, err)
-	p, err := host.Start(t.Context(), host.Options{Name: "counter", Binary: host.Binary{Path: path, Checksum: sum, Plain: true}})
+	p, err := host.Start(t.Context(), host.Options{Name: "counter", Binary: host.Binary{Path: path, Checksum: sum, NoTLS: true}})
 	must(t, err)
 	t.Cleanup(p.Close)
 	_, err = p.Configure(t.Context(), fmt.Appendf(nil, `{"address": %q}`, server.address))

@@ -113,7 +113,7 @@ func (c *Call) decodeArguments(args reflect.Value) error {
 	if t.varying == 0 {
 		return nil
 	}
-	if faults := t.args.Decode(wire.Text(c.args), args, t.varying); faults != nil {
+	if faults := t.args.Decode(wire.UnsafeString(c.args), args, t.varying); faults != nil {
 		return Kind(faults[0], "invalid_argument")
 	}
 	return Kind(t.args.Validate(args, t.varying), "invalid_argument")
@@ -181,7 +181,7 @@ func (o *operation) describe(key operationKey, result, message reflect.Type) (_ 
 			return nil, fmt.Errorf("%q has the option item, which is for a check's arguments", f.Name)
 		}
 	}
-	return described, wire.CheckNames(described)
+	return described, wire.ValidateNames(described)
 }
 
 func untimedRecord(t reflect.Type) (*codec.Record, error) {

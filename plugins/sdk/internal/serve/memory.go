@@ -26,7 +26,7 @@ func (c *Call) AwaitMemory() error {
 		}
 		c.expanding = true
 	}
-	room := c.server.out.Crowded()
+	room := c.server.out.Backpressure()
 	if room == nil {
 		return nil
 	}

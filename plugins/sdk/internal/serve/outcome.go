@@ -115,7 +115,7 @@ func (w *worker) attach(r *call.Reply) {
 		r.Status, r.ErrorKind = call.StatusFailed, "reply_too_large"
 		r.Error = fmt.Sprintf("the result is over the limit of %d MiB", wire.MaxValueBytes>>20)
 	} else if r.Status != call.StatusFailed && r.Status != call.StatusNotSent {
-		r.Result = wire.Text(w.result)
+		r.Result = wire.UnsafeString(w.result)
 	}
 }
 

@@ -63,7 +63,7 @@ func (s *stream) hand(message []byte) error {
 	if err := s.queue(message); err != nil || message == nil {
 		return err
 	}
-	if room := s.call.server.out.Crowded(); room != nil {
+	if room := s.call.server.out.Backpressure(); room != nil {
 		select {
 		case <-room:
 		case <-s.call.Done():
@@ -88,7 +88,7 @@ func (s *stream) queue(message []byte) error {
 		s.refusal = errMessageTooLarge
 	case message != nil:
 		c.server.send(&call.Reply{
-			ID: c.id, Status: call.StatusMessage, Result: wire.Text(message), Service: time.Since(c.received) - c.started,
+			ID: c.id, Status: call.StatusMessage, Result: wire.UnsafeString(message), Service: time.Since(c.received) - c.started,
 			Trace: c.takeTrace(), Secrets: c.takeSecrets(),
 		})
 	}
