@@ -27,7 +27,7 @@ func (l Load) curve(r run) *traffic.Curve {
 		return l.lap()
 	}
 	zone, _ := tz.Load(l.Timezone) // nil when there is none
-	return l.lap().Repeat(zone).From(r.now.Add(-r.elapsed))
+	return l.lap().Repeat(zone).StartingAt(r.now.Add(-r.elapsed))
 }
 
 // lap returns one pass of a load that is a curve.

@@ -94,7 +94,7 @@ func (h dutyHost) checkEnvironment(t *duty.Task, reads compile.EnvReads) error {
 	var missing []string
 	for _, read := range reads {
 		if read.Missing {
-			missing = append(missing, fmt.Sprintf("%s (%s)", reads.Label(read.Name), syntax.Place(read.Range)))
+			missing = append(missing, fmt.Sprintf("%s (%s)", reads.Label(read.Name), syntax.Location(read.Range)))
 		}
 	}
 	if len(missing) == 0 {

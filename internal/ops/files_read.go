@@ -22,7 +22,7 @@ import (
 // read. It goes as far as it can with broken files and unset variables, and does not use the store.
 func (w *Workspace) filesRead(ctx context.Context, inputs []hclspec.Input) []string {
 	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}
-	options := hclspec.Options{Inputs: append(environmentInputs(), inputs...), Unset: true}
+	options := hclspec.Options{Inputs: append(environmentInputs(), inputs...), AllowUnset: true}
 	cfg, diags := hclspec.Load(regularRecorder{recorder{sources}}, options)
 	diags = diags.Extend(w.compileToRead(ctx, cfg))
 

@@ -97,7 +97,7 @@ func (w *Workspace) load(ctx context.Context, flags []hclspec.Input, unset bool)
 	if err == nil {
 		err = l.refuseGuesses()
 	} else if refused, ok := errors.AsType[*Diagnostics](err); ok {
-		hclspec.RefuseGuesses(refused.Diagnostics)
+		hclspec.RejectLikelyMistakes(refused.Diagnostics)
 	}
 	if err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func (w *Workspace) load(ctx context.Context, flags []hclspec.Input, unset bool)
 
 // refuseGuesses is for the files in the folder. A saved plan has been reviewed, and only warns of them.
 func (l *loaded) refuseGuesses() error {
-	hclspec.RefuseGuesses(l.warnings.Diagnostics)
+	hclspec.RejectLikelyMistakes(l.warnings.Diagnostics)
 	if l.warnings.HasErrors() {
 		return &l.warnings
 	}
@@ -134,7 +134,7 @@ func read(flags []hclspec.Input, unset bool) (*store.Sources, *hclspec.Config, h
 	for _, in := range inputs {
 		sources.Inputs = append(sources.Inputs, store.NewInput(in))
 	}
-	options := hclspec.Options{Inputs: inputs, Unset: unset, EnvNames: environmentNames()}
+	options := hclspec.Options{Inputs: inputs, AllowUnset: unset, EnvNames: environmentNames()}
 	cfg, diags := hclspec.Load(recorder{sources}, options)
 	return sources, cfg, diags
 }

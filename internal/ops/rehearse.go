@@ -71,7 +71,7 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 		return nil, &Diagnostics{diags, l.config.Files()}
 	}
 	gctune.Tune()
-	r := &Rehearsal{Inputs: l.config.Masked(o.Inputs)}
+	r := &Rehearsal{Inputs: l.config.MaskInputs(o.Inputs)}
 	if r.Options, err = o.settle(ctx, sim); err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func (l *loaded) tests() ([]*compile.Test, error) {
 	blocks, diags := l.config.LoadTests()
 	tests, more := compile.Tests(l.config, l.schemas, l.program, blocks)
 	diags = append(diags, more...)
-	hclspec.RefuseGuesses(diags)
+	hclspec.RejectLikelyMistakes(diags)
 	l.warnings = Diagnostics{compile.Tidy(slices.Concat(l.warnings.Diagnostics, diags)), l.config.Files()}
 	if l.warnings.HasErrors() {
 		return nil, &l.warnings

@@ -65,7 +65,7 @@ func (run *testRun) withFaults(ctx context.Context, r *rig, result *acceptance.R
 		b := &bench{rig: r, run: run, began: time.Now(), outcomes: map[string]acceptance.Outcome{}}
 		var found cases.Findings
 		found, err = cases.Run(f, run.only, b)
-		inputs := r.loaded.config.Masked(run.Inputs)
+		inputs := r.loaded.config.MaskInputs(run.Inputs)
 		result.AddCases(found, b.outcomes, func(c cases.Case) string { return run.Replay(r.test.Name, c.String(), inputs) })
 		if err == nil && run.only == nil {
 			result.RequireJudged(r.test)

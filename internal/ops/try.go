@@ -161,7 +161,7 @@ func (t *trying) run(ctx context.Context, order state.RunSpec, sim *compile.Simu
 			} else if err != nil {
 				return trial, err
 			}
-			t.runner.Start(runner.Run{ID: t.id, StartAt: time.Now(), Share: traffic.Whole()}, rev)
+			t.runner.Start(runner.Run{ID: t.id, StartAt: time.Now(), Share: traffic.AllShards()}, rev)
 		case <-tooLong:
 			tooLong = nil
 			stop(fmt.Sprintf("the session had not ended after %d steps and actions", tryLimit))

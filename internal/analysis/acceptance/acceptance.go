@@ -176,7 +176,7 @@ func unchecked(t *compile.Test, end *engine.Ending) (sentences []string) {
 
 // assertionFailure is made from the masked facts alone.
 func assertionFailure(a *compile.Assertion, shown value.Value, err error) Failure {
-	f := Failure{Kind: ofAssertion, Message: "The condition is false.", Condition: a.Source, Place: (&expr.Error{Range: a.Condition.Range()}).Place()}
+	f := Failure{Kind: ofAssertion, Message: "The condition is false.", Condition: a.Source, Place: (&expr.Error{Range: a.Condition.Range()}).Location()}
 	if err != nil {
 		f.Message, f.Error = "The condition could not be evaluated.", err.Error()
 	}

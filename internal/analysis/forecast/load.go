@@ -26,7 +26,7 @@ type load struct {
 }
 
 func newLoad(sim *compile.Simulation, p *compile.Population, start time.Time, session pass, seen *sighting) *load {
-	l := &load{Population: p, curve: p.Load.From(start), scale: exactly(1), ends: exactly(1), sessions: exactly(1)}
+	l := &load{Population: p, curve: p.Load.StartingAt(start), scale: exactly(1), ends: exactly(1), sessions: exactly(1)}
 	shape, _ := p.Shape()
 	l.end, l.bounded = shape.End()
 	if l.end = min(l.end, sim.End); sim.Limits.MaxDuration > 0 {
@@ -62,7 +62,7 @@ func paced(p *compile.Population, session pass) figure {
 func (l *load) steer(start time.Time, seen *sighting) {
 	clients := seen.clientSecondsEach(l.Target.Outcome).times(exactly(1 / time.Minute.Seconds()))
 	if l.scale = exactly(unknown); clients.known() {
-		l.curve, l.scale = l.Target.PerMinute.From(start).Scale(clients.value), about(1)
+		l.curve, l.scale = l.Target.PerMinute.StartingAt(start).Scale(clients.value), about(1)
 	}
 }
 

@@ -92,7 +92,7 @@ func (w *walker) think(x *expr.Expr) (all events) {
 		return after(w.seconds(x))
 	}
 	for range thinkDraws {
-		w.env.Turn++
+		w.env.Draw++
 		d, err := x.Duration(&w.env)
 		if w.budget--; err != nil || w.budget < 0 {
 			return after(unknown)

@@ -94,7 +94,7 @@ func (m *mocks) newExchange() (x *exchange) {
 
 func (m *mocks) sender(x *exchange) engine.Sender {
 	from, _ := m.engine.Sender(x.call.ID)
-	if from.Env.Turn += x.rounds << 44; from.Apart {
+	if from.Env.Draw += x.rounds << 44; from.Apart {
 		// Such a client starts again under the same id, and would meet the same failure for ever.
 		from.Env.Seed = expr.Mix(uint64(m.options.Seed), x.call.Client)
 	}
@@ -141,17 +141,17 @@ func (m *mocks) fails(from engine.Sender) (_ bool, err error) {
 	if written == nil || percent > 0 {
 		percent = max(percent, m.options.failPercent(from))
 	}
-	return percent > 0 && expr.Unit(drawFor(from, drawFailure))*100 < percent, err
+	return percent > 0 && expr.UnitFloat(drawFor(from, drawFailure))*100 < percent, err
 }
 
 // drawFor depends on the client and its turn alone, as the draws of expressions do.
 func drawFor(from engine.Sender, about uint64) uint64 {
-	return expr.Mix(expr.Mix(from.Env.Seed, from.Env.Turn), about)
+	return expr.Mix(expr.Mix(from.Env.Seed, from.Env.Draw), about)
 }
 
 func replyOf(a *compile.Action, result value.Value) call.Reply {
 	reply := call.Reply{Status: call.StatusOK, Result: "{}"}
-	if a.Role == schema.Checks {
+	if a.Role == schema.RoleCheck {
 		reply.Result = `{"healthy":true}`
 	}
 	if result.IsNull() {

@@ -51,7 +51,7 @@ func providerChecks(sim *compile.Simulation) []Unjudged {
 	all := []Unjudged{}
 	for _, p := range sim.UsedPools() {
 		for _, check := range p.Checks {
-			isCheck := func(a *compile.Action) bool { return a.Role == schema.Checks && a.Name == "check."+check.Name }
+			isCheck := func(a *compile.Action) bool { return a.Role == schema.RoleCheck && a.Name == "check."+check.Name }
 			if slices.ContainsFunc(p.Restoration.Actions, isCheck) {
 				all = append(all, Unjudged{state.PoolAddress(p.Name) + ".check." + check.Name, reason})
 			}

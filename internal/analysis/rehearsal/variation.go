@@ -121,7 +121,7 @@ func (o *Options) slowed(d time.Duration, from engine.Sender) time.Duration {
 		return d
 	}
 	factor := slowdowns[o.pick("delays", from, len(slowdowns))]
-	if factor > 1 && expr.Unit(drawFor(from, expr.Hash("stall"))) < stallShare {
+	if factor > 1 && expr.UnitFloat(drawFor(from, expr.Hash("stall"))) < stallShare {
 		factor *= stallFactor
 	}
 	return time.Duration(min(float64(d)*factor, float64(longest)))

@@ -116,12 +116,12 @@ func TestARowOfTotalsIsDoubtedUntilFooterRowsSettlesIt(t *testing.T) {
 		"id,credit\n" + strings.Repeat("ana,1\n", 500) + "Total,500": 1,
 	} {
 		table, err := Read("f.csv", []byte(text), Format{})
-		if err != nil || table.Doubt == nil || !strings.Contains(table.Doubt.Reason, fmt.Sprint("totals; set footer_rows = ", footerRows)) {
+		if err != nil || table.Ambiguity == nil || !strings.Contains(table.Ambiguity.Reason, fmt.Sprint("totals; set footer_rows = ", footerRows)) {
 			t.Fatalf("%.80q: got %s", text, shown(t, text, ""))
 		}
 		for _, left := range []int{0, footerRows} {
 			settled, err := Read("f.csv", []byte(text), formatOf(t, fmt.Sprint("footer_rows=", left)))
-			if err != nil || settled.Doubt != nil || len(settled.Rows) != len(table.Rows)-left {
+			if err != nil || settled.Ambiguity != nil || len(settled.Rows) != len(table.Rows)-left {
 				t.Errorf("%.80q with footer_rows = %d: got %v, %v", text, left, settled, err)
 			}
 		}
@@ -187,7 +187,7 @@ func TestOrdinaryFilesAreReadWholeAndNotDoubted(t *testing.T) {
 		"face,mood\n:(,sad\n:),glad\n",
 	} {
 		table, err := Read("f.csv", []byte(text), Format{})
-		if err != nil || table.Doubt != nil || table.Header.Line != 1 || len(table.Rows) != strings.Count(text, "\n")-1 {
+		if err != nil || table.Ambiguity != nil || table.Header.Line != 1 || len(table.Rows) != strings.Count(text, "\n")-1 {
 			t.Errorf("%q: got %s", text, shown(t, text, ""))
 		}
 	}

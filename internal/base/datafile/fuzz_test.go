@@ -95,12 +95,12 @@ func FuzzSeries(f *testing.F) {
 // A time reads the same once it is written in ISO 8601.
 func FuzzStamp(f *testing.F) {
 	fuzztest.Run(f, 1500, writtenTimes, func(t *testing.T, text string) {
-		stamp, err := ParseStamp(text)
+		stamp, err := ParseTimestamp(text)
 		if err != nil {
 			return
 		}
 		iso := stamp.at.Format(time.RFC3339Nano)
-		if again, err := ParseStamp(iso); err != nil || !again.at.Equal(stamp.at) {
+		if again, err := ParseTimestamp(iso); err != nil || !again.at.Equal(stamp.at) {
 			t.Errorf("%s reads as %v, %v", iso, again, err)
 		}
 	})

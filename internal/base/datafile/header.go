@@ -31,7 +31,7 @@ func isUsualName(cell string) bool {
 	if len(cell) > 40 || strings.ContainsAny(cell, "0123456789@/.") {
 		return false
 	}
-	return columnWords[Fold(cell)] || columnWords[strings.ToLower(lastWord.FindString(cell))]
+	return columnWords[NormalizeName(cell)] || columnWords[strings.ToLower(lastWord.FindString(cell))]
 }
 
 func usualNames(cells []string) (n int) {
@@ -46,8 +46,8 @@ func usualNames(cells []string) (n int) {
 // head returns the first rows.
 func (t *Table) head() sample { return t.Rows[:min(len(t.Rows), headRows)] }
 
-func oneColumnDoubt(l layout) *Doubt {
-	return &Doubt{l.first, fmt.Sprintf("this could be the header of one column whose values hold %q, or a title above a header on line %d; set header_line = %d or %[2]d",
+func oneColumnDoubt(l layout) *Ambiguity {
+	return &Ambiguity{l.first, fmt.Sprintf("this could be the header of one column whose values hold %q, or a title above a header on line %d; set header_line = %d or %[2]d",
 		l.separator, l.header, l.first)}
 }
 
@@ -56,21 +56,21 @@ const titleRows = 10
 
 // headerDoubt looks for signs that the row taken for the header is not it, or
 // not all of it. confirmed says that it has names which the configuration lists.
-func (t *Table) headerDoubt(confirmed bool) *Doubt {
+func (t *Table) headerDoubt(confirmed bool) *Ambiguity {
 	s, line := slices.Concat(sample{t.Header}, t.head()), t.Header.Line
 	if len(s) > 2 && s.isUnits(1) {
-		return &Doubt{s[1].Line, fmt.Sprintf("this looks like a row of units or a second row of the header; remove it, or, if it is data, set header_line = %d", line)}
+		return &Ambiguity{s[1].Line, fmt.Sprintf("this looks like a row of units or a second row of the header; remove it, or, if it is data, set header_line = %d", line)}
 	}
 	if confirmed {
 		return nil
 	}
 	for i := 1; i < min(len(s)-1, titleRows); i++ {
 		if s.outranksFirst(i) {
-			return &Doubt{line, fmt.Sprintf("this could be the header, or a title above a header on line %d; set header_line = %d or %[1]d", s[i].Line, line)}
+			return &Ambiguity{line, fmt.Sprintf("this could be the header, or a title above a header on line %d; set header_line = %d or %[1]d", s[i].Line, line)}
 		}
 	}
 	if len(s) > 1 && s.startsWithValues() {
-		return &Doubt{line, fmt.Sprintf("this looks like data, and not like the names of columns; list the names in columns, or, if it is the header, set header_line = %d", line)}
+		return &Ambiguity{line, fmt.Sprintf("this looks like data, and not like the names of columns; list the names in columns, or, if it is the header, set header_line = %d", line)}
 	}
 	return nil
 }

@@ -144,7 +144,7 @@ func (s sample) startsWithNames(listed []string) bool {
 	likeness := func(row Row) (n int) {
 		for _, cell := range row.Cells {
 			resembles := func(name string) bool {
-				return strings.Contains(Fold(cell), Fold(name)) && len(name) > 2 || suggest.Resembles(cell, name)
+				return strings.Contains(NormalizeName(cell), NormalizeName(name)) && len(name) > 2 || suggest.Resembles(cell, name)
 			}
 			if isUsualName(cell) || !strings.ContainsFunc(cell, isDigit) && slices.ContainsFunc(listed, resembles) {
 				n++

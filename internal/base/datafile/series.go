@@ -20,7 +20,7 @@ type Selection struct {
 	// Time and Value name columns; one that is empty is found among the first two.
 	Time, Value string
 	// From and Until are both included; nil leaves that side open.
-	From, Until *Stamp
+	From, Until *Timestamp
 }
 
 // ErrEmptyWindow is in the error for a Selection that leaves out every row.
@@ -109,10 +109,10 @@ func (t *Table) seriesColumns(s Selection) (timeColumn, valueColumn int, err err
 }
 
 // window puts a selection's ends on the clock of the rows.
-func (t *Table) window(s Selection, stamps []Stamp) (from, until time.Time, err error) {
+func (t *Table) window(s Selection, stamps []Timestamp) (from, until time.Time, err error) {
 	ends := [2]time.Time{{}, time.Date(10000, 1, 3, 0, 0, 0, 0, time.UTC)}
-	first := slices.IndexFunc(stamps, func(s Stamp) bool { return !s.isGap() })
-	for i, end := range []*Stamp{s.From, s.Until} {
+	first := slices.IndexFunc(stamps, func(s Timestamp) bool { return !s.isGap() })
+	for i, end := range []*Timestamp{s.From, s.Until} {
 		switch {
 		case end == nil, first < 0:
 		case !end.zoned && t.format.zone != nil:
@@ -127,7 +127,7 @@ func (t *Table) window(s Selection, stamps []Stamp) (from, until time.Time, err 
 			return from, until, t.errorf(t.Rows[first].Line, "the times have no zone, but the window's %s has one; leave that out, or set timezone", end)
 		default:
 			offset := stamps[first].offset()
-			if other := slices.IndexFunc(stamps, func(s Stamp) bool { return !s.isGap() && s.offset() != offset }); other >= 0 {
+			if other := slices.IndexFunc(stamps, func(s Timestamp) bool { return !s.isGap() && s.offset() != offset }); other >= 0 {
 				return from, until, t.errorf(t.Rows[other].Line, "the offset from UTC changes here, so the window's %s needs one too, such as -05:00 or Z; or set timezone", end)
 			}
 			ends[i] = end.at.Add(-offset)
@@ -136,11 +136,11 @@ func (t *Table) window(s Selection, stamps []Stamp) (from, until time.Time, err 
 	return ends[0], ends[1], nil
 }
 
-func (s Stamp) within(from, until time.Time) bool {
+func (s Timestamp) within(from, until time.Time) bool {
 	return !s.isGap() && !s.at.Before(from) && !s.at.After(until)
 }
 
-func (t *Table) samples(column int, stamps []Stamp, from, until time.Time) (samples []Sample, err error) {
+func (t *Table) samples(column int, stamps []Timestamp, from, until time.Time) (samples []Sample, err error) {
 	decimal, err := t.decimalMark(column)
 	if err != nil {
 		return nil, err
@@ -166,12 +166,12 @@ func (t *Table) samples(column int, stamps []Stamp, from, until time.Time) (samp
 	return samples, nil
 }
 
-func (t *Table) nothingToPlay(column int, stamps []Stamp, from, until time.Time) error {
-	stamps = slices.DeleteFunc(stamps, Stamp.isGap)
-	if len(stamps) == 0 || slices.ContainsFunc(stamps, func(s Stamp) bool { return s.within(from, until) }) {
+func (t *Table) nothingToPlay(column int, stamps []Timestamp, from, until time.Time) error {
+	stamps = slices.DeleteFunc(stamps, Timestamp.isGap)
+	if len(stamps) == 0 || slices.ContainsFunc(stamps, func(s Timestamp) bool { return s.within(from, until) }) {
 		return t.errorf(t.Header.Line, "column %q has only gaps in the rows to play", t.Header.Cells[column])
 	}
-	order := func(a, b Stamp) int { return a.at.Compare(b.at) }
+	order := func(a, b Timestamp) int { return a.at.Compare(b.at) }
 	return fmt.Errorf("%s has %w; its times run from %s to %s", t.File, ErrEmptyWindow, slices.MinFunc(stamps, order), slices.MaxFunc(stamps, order))
 }
 

@@ -16,7 +16,7 @@ func played(t *testing.T, text, settings, from string) string {
 	}
 	var s Selection
 	if from != "" {
-		stamp, err := ParseStamp(from)
+		stamp, err := ParseTimestamp(from)
 		if err != nil {
 			return err.Error()
 		}
@@ -26,8 +26,8 @@ func played(t *testing.T, text, settings, from string) string {
 	if err != nil {
 		return err.Error()
 	}
-	if table.Doubt != nil {
-		return table.Doubt.Reason
+	if table.Ambiguity != nil {
+		return table.Ambiguity.Reason
 	}
 	out := ""
 	for _, sample := range samples {
@@ -52,7 +52,7 @@ var writtenTimes = []string{
 func TestTimesAsTheyAreWritten(t *testing.T) {
 	want := time.Date(2014, 10, 31, 18, 30, 0, 0, time.UTC)
 	for _, text := range writtenTimes {
-		if got, err := ParseStamp(text); err != nil || !got.at.Equal(want) {
+		if got, err := ParseTimestamp(text); err != nil || !got.at.Equal(want) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
@@ -60,7 +60,7 @@ func TestTimesAsTheyAreWritten(t *testing.T) {
 		"12/31/2014 12:05 AM": "2014-12-31T00:05:00Z", "12/31/2014 12:05 PM": "2014-12-31T12:05:00Z", "04.03.2026": "2026-03-04T00:00:00Z",
 		"4/4/2026": "2026-04-04T00:00:00Z", "1414780200,25": "2014-10-31T18:30:00.25Z", "1414780200250": "2014-10-31T18:30:00.25Z", "20141031": "2014-10-31T00:00:00Z",
 	} {
-		if got, err := ParseStamp(text); err != nil || got.at.Format(time.RFC3339Nano) != want {
+		if got, err := ParseTimestamp(text); err != nil || got.at.Format(time.RFC3339Nano) != want {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// Stamp is a time as a file gives it.
-type Stamp struct {
+// Timestamp is a time as a file gives it.
+type Timestamp struct {
 	// at is in UTC if no zone was given, so that its clock never changes.
 	at    time.Time
 	zoned bool
@@ -45,21 +45,21 @@ var (
 	spaces  = strings.NewReplacer("\u00A0", " ", "\u202F", " ")
 )
 
-// ParseStamp reads a time that reads in one way only.
-func ParseStamp(text string) (Stamp, error) {
+// ParseTimestamp reads a time that reads in one way only.
+func ParseTimestamp(text string) (Timestamp, error) {
 	readings, err := readStamp(text, ordersOf(text))
 	if err != nil {
-		return Stamp{}, err
+		return Timestamp{}, err
 	}
 	if a, b, differ := disagreement(readings); differ {
-		return Stamp{}, fmt.Errorf("%q could be %s or %s; write it with the year first", text, a.Stamp, b.Stamp)
+		return Timestamp{}, fmt.Errorf("%q could be %s or %s; write it with the year first", text, a.Timestamp, b.Timestamp)
 	}
-	return readings[0].Stamp, nil
+	return readings[0].Timestamp, nil
 }
 
 // reading is a time by one order of a date's parts.
 type reading struct {
-	Stamp
+	Timestamp
 	order string
 }
 
@@ -105,10 +105,10 @@ func readStamp(text string, orders []string) (readings []reading, err error) {
 var errNoSuchTime = errors.New("there is no such date or time")
 
 // splitStamp returns the groups of one of the calendars, or else the time that a number stands for.
-func splitStamp(text string) (parts []string, stamp Stamp, err error) {
+func splitStamp(text string) (parts []string, stamp Timestamp, err error) {
 	if len(text) <= maxFigureBytes {
 		if at, err := time.Parse(time.DateTime, text); err == nil && at.Year() >= firstYear { // the usual case, at a tenth of the cost
-			return nil, Stamp{at: at}, nil
+			return nil, Timestamp{at: at}, nil
 		}
 		// Logs put a time in brackets, and cutting it short leaves only the first.
 		upper := spaces.Replace(strings.ToUpper(strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")))
@@ -142,7 +142,7 @@ func date(parts []string, order string) (year, month, day string) {
 }
 
 // assemble leaves it to the time package to say which dates and times there are.
-func assemble(parts []string, order string) (Stamp, bool) {
+func assemble(parts []string, order string) (Timestamp, bool) {
 	year, month, day := date(parts, order)
 	hour, minute, second, fraction, half, utc, offsetHours, offsetMinutes := parts[3], parts[4], parts[5], parts[6], parts[7], parts[8], parts[9], parts[10]
 	yearLayout, monthLayout, clockLayout := "2006", "1", "15:04:05"
@@ -160,7 +160,7 @@ func assemble(parts []string, order string) (Stamp, bool) {
 	at, err := time.ParseInLocation(yearLayout+" "+monthLayout+" 2 "+clockLayout+" -0700",
 		year+" "+month+" "+day+" "+cmp.Or(hour, "0")+":"+cmp.Or(minute, "00")+":"+cmp.Or(second, "00")+"."+cmp.Or(fraction, "0")+half+
 			" "+cmp.Or(offsetHours, "+00")+cmp.Or(offsetMinutes, "00"), time.UTC)
-	return Stamp{at, utc != "" || offsetHours != ""}, err == nil && at.Year() >= firstYear
+	return Timestamp{at, utc != "" || offsetHours != ""}, err == nil && at.Year() >= firstYear
 }
 
 // firstYear keeps out the placeholders, such as 0001-01-01, that programs write for no time.
@@ -173,7 +173,7 @@ const firstSerial, lastSerial = 32874, 73050
 var epochUnits = map[int]time.Duration{9: time.Second, 10: time.Second, 13: time.Millisecond, 16: time.Microsecond, 19: time.Nanosecond}
 
 // countedStamp reads Unix time, or a spreadsheet's count of days.
-func countedStamp(digits, fraction string) (Stamp, error) {
+func countedStamp(digits, fraction string) (Timestamp, error) {
 	n, err := strconv.ParseInt(digits, 10, 64)
 	part, _ := strconv.ParseFloat("0."+fraction+"0", 64) // only digits have got here
 	if n >= firstSerial && n <= lastSerial {
@@ -182,25 +182,25 @@ func countedStamp(digits, fraction string) (Stamp, error) {
 		if len(fraction) >= 8 {
 			precision = time.Millisecond
 		}
-		return Stamp{at: time.Date(1899, 12, 30+int(n), 0, 0, 0, 0, time.UTC).Add(time.Duration(part * float64(24*time.Hour)).Round(precision))}, nil
+		return Timestamp{at: time.Date(1899, 12, 30+int(n), 0, 0, 0, 0, time.UTC).Add(time.Duration(part * float64(24*time.Hour)).Round(precision))}, nil
 	}
 	unit, known := epochUnits[len(digits)]
 	if !known || err != nil {
-		return Stamp{}, fmt.Errorf("%s is not a time: as a number, it must be Unix time or a spreadsheet's count of days", digits)
+		return Timestamp{}, fmt.Errorf("%s is not a time: as a number, it must be Unix time or a spreadsheet's count of days", digits)
 	}
 	if at, err := time.Parse("2006010215", digits); err == nil && at.Year() >= 1970 && at.Year() < 2100 {
-		return Stamp{}, fmt.Errorf("%q could be Unix time or %q; write it as a date", digits, at.Format("2006-01-02 15:04"))
+		return Timestamp{}, fmt.Errorf("%q could be Unix time or %q; write it as a date", digits, at.Format("2006-01-02 15:04"))
 	}
 	perSecond := int64(time.Second / unit)
-	return Stamp{time.Unix(n/perSecond, n%perSecond*int64(unit)+int64(math.Round(part*float64(unit)))).UTC(), true}, nil
+	return Timestamp{time.Unix(n/perSecond, n%perSecond*int64(unit)+int64(math.Round(part*float64(unit)))).UTC(), true}, nil
 }
 
-func (s Stamp) offset() time.Duration {
+func (s Timestamp) offset() time.Duration {
 	_, seconds := s.at.Zone()
 	return time.Duration(seconds) * time.Second
 }
 
-func (s Stamp) String() string {
+func (s Timestamp) String() string {
 	if s.zoned {
 		return s.at.Format(time.DateTime + "Z07:00")
 	}

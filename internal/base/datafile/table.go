@@ -25,8 +25,8 @@ type Table struct {
 	Header Row
 	// Rows leaves out the empty ones. Each has a cell for every column.
 	Rows []Row
-	// Doubt is nil unless the rows are likely not those that were meant.
-	Doubt *Doubt
+	// Ambiguity is nil unless the rows are likely not those that were meant.
+	Ambiguity *Ambiguity
 
 	// format has what was found: the separator, and whether there is a header.
 	format Format
@@ -39,9 +39,9 @@ type Row struct {
 	Cells []string
 }
 
-// Doubt is a reason to refuse a file that can be read. It is not Read's error, since
+// Ambiguity is a reason to refuse a file that can be read. It is not Read's error, since
 // a file that was once accepted and stored must open again. It quotes no cell.
-type Doubt struct {
+type Ambiguity struct {
 	Line int
 	// Reason ends with the setting that settles it.
 	Reason string
@@ -69,8 +69,8 @@ func Read(file string, content []byte, format Format) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.Doubt == nil && !format.footerKnown {
-		t.Doubt = t.totalsDoubt()
+	if t.Ambiguity == nil && !format.footerKnown {
+		t.Ambiguity = t.totalsDoubt()
 	}
 	return t, nil
 }
@@ -92,12 +92,12 @@ func (t *Table) readWithHeader(text []byte) error {
 	}
 	switch confirmed := slices.ContainsFunc(t.format.columns, t.Header.has); {
 	case found.mayBeOneColumn && !confirmed:
-		t.Doubt = oneColumnDoubt(found)
+		t.Ambiguity = oneColumnDoubt(found)
 	case err == nil && t.format.headerLine == 0:
-		t.Doubt = t.headerDoubt(confirmed)
+		t.Ambiguity = t.headerDoubt(confirmed)
 	}
-	if err != nil && t.Doubt != nil {
-		return t.errorf(t.Doubt.Line, "%s", t.Doubt.Reason)
+	if err != nil && t.Ambiguity != nil {
+		return t.errorf(t.Ambiguity.Line, "%s", t.Ambiguity.Reason)
 	}
 	return err
 }

@@ -27,8 +27,8 @@ func shown(t *testing.T, text, settings string) string {
 	if err != nil {
 		return err.Error()
 	}
-	if table.Doubt != nil {
-		return fmt.Sprintf("f.csv line %d: %s", table.Doubt.Line, table.Doubt.Reason)
+	if table.Ambiguity != nil {
+		return fmt.Sprintf("f.csv line %d: %s", table.Ambiguity.Line, table.Ambiguity.Reason)
 	}
 	out := strings.Join(table.Header.Cells, "|")
 	for _, row := range table.Rows {

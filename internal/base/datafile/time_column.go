@@ -58,7 +58,7 @@ func (t *Table) likelierTimes(first, second int) int {
 	isText := func(column int) bool {
 		return !rows.all(column, func(cell string) bool { return isGap(cell) || couldBeNumber(cell) })
 	}
-	isNamed := func(column int) bool { return timeName.MatchString(Fold(t.Header.Cells[column])) }
+	isNamed := func(column int) bool { return timeName.MatchString(NormalizeName(t.Header.Cells[column])) }
 	for _, sign := range []func(column int) bool{isText, isNamed, rows.isOrdered} {
 		switch {
 		case sign(first) && !sign(second):
@@ -67,8 +67,8 @@ func (t *Table) likelierTimes(first, second int) int {
 			return second
 		}
 	}
-	if t.Doubt == nil && rows.all(first, isDayCount) {
-		t.Doubt = &Doubt{t.Header.Line, fmt.Sprintf("columns %d and %d could both hold the times; set time to the name of the one that does", first+1, second+1)}
+	if t.Ambiguity == nil && rows.all(first, isDayCount) {
+		t.Ambiguity = &Ambiguity{t.Header.Line, fmt.Sprintf("columns %d and %d could both hold the times; set time to the name of the one that does", first+1, second+1)}
 	}
 	return first
 }

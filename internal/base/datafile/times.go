@@ -17,15 +17,15 @@ func (t *Table) Times(column int) ([]time.Time, error) {
 	return times, err
 }
 
-func (s Stamp) isGap() bool { return s.at.IsZero() }
+func (s Timestamp) isGap() bool { return s.at.IsZero() }
 
 // stamps reads a column. Either all of its times have a zone, or none has.
-func (t *Table) stamps(column int) ([]Stamp, error) {
+func (t *Table) stamps(column int) ([]Timestamp, error) {
 	order, err := t.dateOrder(column)
 	if err != nil {
 		return nil, err
 	}
-	stamps, first := make([]Stamp, len(t.Rows)), -1
+	stamps, first := make([]Timestamp, len(t.Rows)), -1
 	for i, row := range t.Rows {
 		cell := row.Cells[column]
 		if isGap(cell) {
@@ -35,7 +35,7 @@ func (t *Table) stamps(column int) ([]Stamp, error) {
 		if err != nil {
 			return nil, t.badTime(row, column, order, err)
 		}
-		if stamps[i] = readings[0].Stamp; first < 0 {
+		if stamps[i] = readings[0].Timestamp; first < 0 {
 			first = i
 		}
 		if stamps[i].zoned != stamps[first].zoned {
@@ -103,8 +103,8 @@ func fitting(cell string, orders []string) (left []string) {
 // inZone returns when the clocks of a zone show a time: never, once, or, as they go back, twice.
 func inZone(wall time.Time, zone *time.Location) (instants []time.Time) {
 	for _, near := range []time.Duration{-24 * time.Hour, 24 * time.Hour} {
-		offset := Stamp{at: wall.Add(near).In(zone)}.offset()
-		if at := wall.Add(-offset).In(zone); (Stamp{at: at}).offset() == offset && !slices.ContainsFunc(instants, at.Equal) {
+		offset := Timestamp{at: wall.Add(near).In(zone)}.offset()
+		if at := wall.Add(-offset).In(zone); (Timestamp{at: at}).offset() == offset && !slices.ContainsFunc(instants, at.Equal) {
 			instants = append(instants, at)
 		}
 	}
@@ -113,7 +113,7 @@ func inZone(wall time.Time, zone *time.Location) (instants []time.Time) {
 
 // localise puts times in the zone that is set. Those of an hour that comes twice
 // are told apart by their place in the file, which must then be in order of time.
-func (t *Table) localise(stamps []Stamp) error {
+func (t *Table) localise(stamps []Timestamp) error {
 	var rows []int
 	for i, s := range stamps {
 		if !s.isGap() {
@@ -138,7 +138,7 @@ func (t *Table) localise(stamps []Stamp) error {
 		if !at.After(previous) {
 			at = instants[len(instants)-1]
 		}
-		stamps[i], previous, inOrder = Stamp{at, true}, at, inOrder && !at.Before(previous)
+		stamps[i], previous, inOrder = Timestamp{at, true}, at, inOrder && !at.Before(previous)
 	}
 	if inOrder {
 		return nil

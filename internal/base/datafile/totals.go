@@ -55,7 +55,7 @@ func (t *Table) labelOf(i int) (l label, found bool) {
 }
 
 // totalsDoubt looks at the first row that has a label, and at the last rows. A label alone is not enough.
-func (t *Table) totalsDoubt() *Doubt {
+func (t *Table) totalsDoubt() *Ambiguity {
 	if len(t.Rows) < 2 {
 		return nil
 	}
@@ -64,9 +64,9 @@ func (t *Table) totalsDoubt() *Doubt {
 		isTotals := labelled && t.isLabelledTotals(i, l) || !labelled && i == len(t.Rows)-1 && t.isUnlabelledTotals(i)
 		switch {
 		case isTotals && t.startsFooter(i):
-			return &Doubt{t.Rows[i].Line, fmt.Sprintf("this looks like a row of totals; set footer_rows = %d to leave it out, or footer_rows = 0 if it is data", len(t.Rows)-i)}
+			return &Ambiguity{t.Rows[i].Line, fmt.Sprintf("this looks like a row of totals; set footer_rows = %d to leave it out, or footer_rows = 0 if it is data", len(t.Rows)-i)}
 		case isTotals:
-			return &Doubt{t.Rows[i].Line, "this looks like a row of totals; remove such rows, or set footer_rows = 0 if they are data"}
+			return &Ambiguity{t.Rows[i].Line, "this looks like a row of totals; remove such rows, or set footer_rows = 0 if they are data"}
 		case labelled:
 			i = max(i, len(t.Rows)-footerReach-1)
 		}

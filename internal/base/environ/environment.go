@@ -10,18 +10,18 @@ import (
 // shellVariables differ from one command to the next without the user setting them.
 var shellVariables = []string{"_", "OLDPWD", "PWD", "SHLVL"}
 
-// EnvSelection names the environment variables that a configuration may read with env().
-type EnvSelection struct {
+// Selection names the environment variables that a configuration may read with env().
+type Selection struct {
 	Names []string
 	// Prefixes stand for the names that are computed during a run, by the text that they start with.
 	Prefixes []string
 }
 
 // Empty reports whether no variable is selected.
-func (s EnvSelection) Empty() bool { return len(s.Names)+len(s.Prefixes) == 0 }
+func (s Selection) Empty() bool { return len(s.Names)+len(s.Prefixes) == 0 }
 
 // Covers reports whether a variable is selected.
-func (s EnvSelection) Covers(name string) bool {
+func (s Selection) Covers(name string) bool {
 	if slices.Contains(s.Names, name) {
 		return true
 	}
@@ -30,7 +30,7 @@ func (s EnvSelection) Covers(name string) bool {
 }
 
 // Capture returns the selected variables of a process, given its os.Environ and its os.LookupEnv.
-func (s EnvSelection) Capture(environ []string, lookup func(string) (string, bool)) Environment {
+func (s Selection) Capture(environ []string, lookup func(string) (string, bool)) Environment {
 	names := slices.Clone(s.Names)
 	for _, entry := range environ {
 		name, _, _ := strings.Cut(entry, "=")
@@ -50,7 +50,7 @@ func (s EnvSelection) Capture(environ []string, lookup func(string) (string, boo
 // Environment holds the values of some environment variables. They may be secrets, so it is
 // never stored or logged, and neither is anything computed from it.
 type Environment struct {
-	Selection EnvSelection
+	Selection Selection
 	// Values lacks the selected variables that are not set.
 	Values map[string]string
 }

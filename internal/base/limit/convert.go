@@ -16,7 +16,7 @@ type side struct {
 
 func (s side) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	v, diags := s.Expression.Value(ctx)
-	return Towards(s.want, v), diags
+	return Preconvert(s.want, v), diags
 }
 
 func against(other, e hclsyntax.Expression) hclsyntax.Expression {
@@ -41,18 +41,18 @@ func (a argument) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	for ; ctx != nil && v.Type().IsTupleType(); ctx = ctx.Parent() {
 		if f, ok := ctx.Functions[a.function]; ok {
 			if params := f.Params(); a.position < len(params) {
-				return Towards(params[a.position].Type, v), diags
+				return Preconvert(params[a.position].Type, v), diags
 			} else if rest := f.VarParam(); rest != nil {
-				return Towards(rest.Type, v), diags
+				return Preconvert(rest.Type, v), diags
 			}
 		}
 	}
 	return v, diags
 }
 
-// Towards makes a list of a tuple, or a map of an object, if its elements are of one type
+// Preconvert makes a list of a tuple, or a map of an object, if its elements are of one type
 // and it is about to be converted to a collection. cty would compare each pair of their types.
-func Towards(want cty.Type, v cty.Value) cty.Value {
+func Preconvert(want cty.Type, v cty.Value) cty.Value {
 	plain, marks := v.Unmark()
 	isList := (want.IsListType() || want.IsSetType()) && v.Type().IsTupleType()
 	isMap := want.IsMapType() && v.Type().IsObjectType()

@@ -111,7 +111,7 @@ func (m *meter) loop(c *hclsyntax.ForExpr) {
 		} else if l.outer != nil {
 			ahead *= l.outer.times
 		}
-		if m.check(max(m.turns, ahead) <= Turns, ErrTurns); c.CondExpr == nil {
+		if m.check(max(m.turns, ahead) <= Iterations, ErrIterations); c.CondExpr == nil {
 			l.times = ahead
 		}
 	})

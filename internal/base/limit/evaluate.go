@@ -8,8 +8,8 @@ import (
 
 const tooLarge = "Expression too large"
 
-// Passed reports whether a diagnostic is Evaluate's refusal.
-func Passed(d *hcl.Diagnostic) bool { return d.Summary == tooLarge }
+// IsExceeded reports whether a diagnostic is Evaluate's refusal.
+func IsExceeded(d *hcl.Diagnostic) bool { return d.Summary == tooLarge }
 
 // Evaluate is e.Value(ctx), within the limits. HCL's evaluator has no hook, so
 // it is given a copy of the expression whose parts report to a meter.

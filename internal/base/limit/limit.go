@@ -11,8 +11,8 @@ const (
 	Nesting     = 200
 	// Elements is the length of a list that a function makes out of less, and the size of a pool.
 	Elements = 1_000_000
-	// Turns counts the elements that an expression's loops go through, all together.
-	Turns = 5_000_000
+	// Iterations counts the elements that an expression's loops go through, all together.
+	Iterations = 5_000_000
 	// NumberBits bounds a number's exponent, since its digits may be written out.
 	NumberBits = 1 << 14
 
@@ -29,10 +29,10 @@ const (
 
 // The ways in which a value passes a limit.
 var (
-	ErrTurns    = fmt.Errorf("the loops take more than the limit of %d turns", Turns)
-	ErrElements = fmt.Errorf("the list would be over the limit of %d elements", Elements)
-	ErrText     = fmt.Errorf("the text would be over the limit of %d MiB", DataBytes>>20)
-	ErrNesting  = fmt.Errorf("it is nested more deeply than the limit of %d levels", Nesting)
+	ErrIterations = fmt.Errorf("the loops take more than the limit of %d turns", Iterations)
+	ErrElements   = fmt.Errorf("the list would be over the limit of %d elements", Elements)
+	ErrText       = fmt.Errorf("the text would be over the limit of %d MiB", DataBytes>>20)
+	ErrNesting    = fmt.Errorf("it is nested more deeply than the limit of %d levels", Nesting)
 
 	errValues = fmt.Errorf("the lists and objects would hold more than the limit of %d values", values)
 	errNumber = fmt.Errorf("a number's exponent is beyond the limit of %d bits", NumberBits)
@@ -41,9 +41,9 @@ var (
 // TooLarge is the error for a file of more than these bytes.
 func TooLarge(bytes int) error { return fmt.Errorf("it is over the limit of %d MiB", bytes>>20) }
 
-// JSON returns ErrNesting for text that nests too deeply for code that recurses
+// CheckJSONDepth returns ErrNesting for text that nests too deeply for code that recurses
 // over it, or that reads it again at each level. The text need not be valid.
-func JSON[Text string | []byte](text Text) error {
+func CheckJSONDepth[Text string | []byte](text Text) error {
 	depth, quoted := 0, false
 	for i := 0; i < len(text) && depth <= Nesting; i++ {
 		switch c := text[i]; {

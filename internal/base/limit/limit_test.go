@@ -20,7 +20,7 @@ func TestEveryKindOfNestingIsCounted(t *testing.T) {
 	} {
 		for depth, refused := range map[int]bool{Nesting: false, Nesting + 1: true} {
 			source := strings.Repeat(kind[0], depth) + "1" + strings.Repeat(kind[1], depth)
-			if got := Syntax(hclsyntax.LexConfig, []byte(source), ""); (got != nil) != refused {
+			if got := CheckSyntax(hclsyntax.LexConfig, []byte(source), ""); (got != nil) != refused {
 				t.Errorf("%d of %q: got %v", depth, kind[0], got)
 			}
 		}
@@ -45,7 +45,7 @@ func TestTemplatesAndChains(t *testing.T) {
 		{"", "line\n", lines, ""},
 		{"", "line\n", lines + 1, "20000 lines"},
 	} {
-		got := Syntax(hclsyntax.LexTemplate, []byte(c.before+strings.Repeat(c.repeated, c.times)), "")
+		got := CheckSyntax(hclsyntax.LexTemplate, []byte(c.before+strings.Repeat(c.repeated, c.times)), "")
 		if (got == nil) != (c.want == "") || got != nil && !strings.Contains(got.Detail, c.want) {
 			t.Errorf("%d of %q: got %v, want %q", c.times, c.repeated, got, c.want)
 		}
@@ -65,7 +65,7 @@ func TestLexingStopsSoonAfterTheLimit(t *testing.T) {
 func TestJSONDepthLeavesStringsOut(t *testing.T) {
 	deep := strings.Repeat(`{"a":[`, Nesting/2)
 	for text, want := range map[string]error{deep: nil, deep + "[": ErrNesting, deep + `"\"[{"`: nil, `"\\"` + deep + "{": ErrNesting, deep + "]}[[": nil} {
-		if got := JSON(text); !errors.Is(got, want) {
+		if got := CheckJSONDepth(text); !errors.Is(got, want) {
 			t.Errorf("…%s: got %v, want %v", text[len(text)-8:], got, want)
 		}
 	}
@@ -95,21 +95,21 @@ func context() *hcl.EvalContext {
 func TestExpansionIsRefused(t *testing.T) {
 	ctx := context()
 	for source, want := range map[string]error{
-		`[for a in many : [for b in many : 1]]`:                  ErrTurns,
-		`"%{for a in many}%{for b in many}x%{endfor}%{endfor}"`:  ErrTurns,
+		`[for a in many : [for b in many : 1]]`:                  ErrIterations,
+		`"%{for a in many}%{for b in many}x%{endfor}%{endfor}"`:  ErrIterations,
 		`[for a in many : [for b in many : 1] if a != 0]`:        nil,
 		`[for a in many : [for b in [a] : b]]`:                   nil,
 		`[for a in many : [many, many]]`:                         errValues,
 		`{ a = [for a in many : mebibyte] }`:                     ErrText,
-		`[for a in many : [for b in many : 1 if false] if true]`: ErrTurns,
+		`[for a in many : [for b in many : 1 if false] if true]`: ErrIterations,
 		`[deep]`:         ErrNesting,
 		`[deep[0]]`:      nil,
 		`"${1e9999}."`:   errNumber,
 		`"1e-99999" + 0`: errNumber,
-		`(true ? [[for a in many : [for b in many : 1]]] : [])[*][0].a`: ErrTurns,
+		`(true ? [[for a in many : [for b in many : 1]]] : [])[*][0].a`: ErrIterations,
 	} {
 		e, _ := hclsyntax.ParseExpression([]byte(source), "", hcl.InitialPos)
-		_, diags := (&meter{values: values - 20_000, turns: Turns - 20_000}).evaluate(e, ctx) // nearly used up, to be quick
+		_, diags := (&meter{values: values - 20_000, turns: Iterations - 20_000}).evaluate(e, ctx) // nearly used up, to be quick
 		if want == nil && diags.HasErrors() || want != nil && (len(diags) != 1 || !strings.Contains(diags[0].Detail, want.Error())) {
 			t.Errorf("%s: got %v, want %v", source, diags, want)
 		}
@@ -128,7 +128,7 @@ func FuzzEvaluate(f *testing.F) {
 			return
 		}
 		got, diags := Evaluate(e, ctx)
-		if len(diags) == 1 && Passed(diags[0]) {
+		if len(diags) == 1 && IsExceeded(diags[0]) {
 			return
 		}
 		if want, plain := e.Value(ctx); len(diags) != len(plain) || !plain.HasErrors() && !got.RawEquals(want) {

@@ -21,9 +21,9 @@ var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 // Lexer is hclsyntax.LexConfig or one of its kin.
 type Lexer func(src []byte, name string, start hcl.Pos) (hclsyntax.Tokens, hcl.Diagnostics)
 
-// Syntax returns the first place at which src is too much for HCL's parser, or nil.
+// CheckSyntax returns the first place at which src is too much for HCL's parser, or nil.
 // It looks at tokens because the lexer, unlike the parser, does not recurse.
-func Syntax(lex Lexer, src []byte, name string) *hcl.Diagnostic {
+func CheckSyntax(lex Lexer, src []byte, name string) *hcl.Diagnostic {
 	tokens := lexUpTo(tokenCount, lex, src, name)
 	s := scan{open: []level{{closer: hclsyntax.TokenEOF}}}
 	for i, t := range tokens {

@@ -83,9 +83,9 @@ func EndsInCredentialName(text string) bool {
 	return match != nil && IsCredentialField(match[1])
 }
 
-// NamedValues returns the values in JSON, forms, queries and traced headers that stand under a credential's name.
+// CredentialValues returns the values in JSON, forms, queries and traced headers that stand under a credential's name.
 // The bare name "token" does not count, since a stream of text may call its pieces that.
-func NamedValues(text string) (values []string) {
+func CredentialValues(text string) (values []string) {
 	for _, pattern := range namedValues() {
 		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
 			name, value := match[1], match[2]

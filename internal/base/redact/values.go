@@ -50,7 +50,7 @@ func Values(text string, secrets []string) string {
 
 // Text is Values, and also masks what the text itself names as a credential.
 func Text(text string, secrets []string) string {
-	return Values(text, slices.Concat(secrets, Distinctive(NamedValues(text))))
+	return Values(text, slices.Concat(secrets, DropShort(CredentialValues(text))))
 }
 
 // Error returns an error like err, whose message is masked.
@@ -64,8 +64,8 @@ type maskedError struct {
 func (e maskedError) Error() string        { return e.message }
 func (e maskedError) Is(target error) bool { return errors.Is(e.cause, target) }
 
-// Distinctive returns the secrets that are too long for an ordinary text to have by chance.
-func Distinctive(secrets []string) []string {
+// DropShort returns the secrets that are too long for an ordinary text to have by chance.
+func DropShort(secrets []string) []string {
 	return slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return len(secret) < shortestPart })
 }
 

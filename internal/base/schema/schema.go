@@ -94,9 +94,9 @@ type Role uint8
 
 // The roles of a block that is not a provider's settings.
 const (
-	Acts Role = iota
-	Checks
-	Fixes
+	RoleAction Role = iota
+	RoleCheck
+	RoleFix
 )
 
 // Template is an action made ready for the calls of one run.

@@ -18,7 +18,7 @@ const maxListed = 12
 // else nothing.
 func Hint(name string, known []string) string {
 	known = slices.Compact(slices.Sorted(slices.Values(known)))
-	if guess := Guess(name, known); guess != "" {
+	if guess := DidYouMean(name, known); guess != "" {
 		return guess
 	}
 	if len(known) == 0 || len(known) > maxListed {
@@ -30,16 +30,16 @@ func Hint(name string, known []string) string {
 // maxKeys bounds a search: with thousands of names, thousands of errors would each look through them all.
 const maxKeys = 500
 
-// Key is Hint for the keys of a map that a configuration fills.
-func Key[V any](name string, known map[string]V) string {
+// HintFromKeys is Hint for the keys of a map that a configuration fills.
+func HintFromKeys[V any](name string, known map[string]V) string {
 	if len(known) > maxKeys {
 		return ""
 	}
 	return Hint(name, slices.Collect(maps.Keys(known)))
 }
 
-// Guess is Hint for a message that lists the choices itself.
-func Guess(name string, known []string) string {
+// DidYouMean is Hint for a message that lists the choices itself.
+func DidYouMean(name string, known []string) string {
 	if best := closest(name, known); best != "" {
 		return fmt.Sprintf(" Did you mean %q?", best)
 	}

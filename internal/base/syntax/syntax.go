@@ -72,12 +72,12 @@ func NameAt(t hcl.Traversal, i int) (string, bool) {
 	return StepName(t[i])
 }
 
-// Place writes where something is, for a message: "main.sim.hcl line 3".
-func Place(r hcl.Range) string { return fmt.Sprintf("%s line %d", r.Filename, r.Start.Line) }
+// Location writes where something is, for a message: "main.sim.hcl line 3".
+func Location(r hcl.Range) string { return fmt.Sprintf("%s line %d", r.Filename, r.Start.Line) }
 
-// Conceal takes the details out of the errors that evaluating e gave, if e reads
+// HideSensitive takes the details out of the errors that evaluating e gave, if e reads
 // a sensitive value: HCL and its functions quote what they refuse.
-func Conceal(diags hcl.Diagnostics, e hcl.Expression, ctx *hcl.EvalContext) {
+func HideSensitive(diags hcl.Diagnostics, e hcl.Expression, ctx *hcl.EvalContext) {
 	if len(diags) == 0 || !slices.ContainsFunc(e.Variables(), func(t hcl.Traversal) bool {
 		v, _ := t[:min(len(t), 2)].TraverseAbs(ctx)
 		return v.ContainsMarked()
@@ -85,7 +85,7 @@ func Conceal(diags hcl.Diagnostics, e hcl.Expression, ctx *hcl.EvalContext) {
 		return
 	}
 	for _, d := range diags {
-		if !limit.Passed(d) {
+		if !limit.IsExceeded(d) {
 			d.Detail, d.Expression, d.EvalContext = "The details are hidden, because the expression uses a sensitive value.", nil, nil
 		}
 	}

@@ -42,7 +42,7 @@ func (r *run) course() state.CurvePosition {
 		r.outline = outline{simulation: s}
 		for _, p := range s.Populations {
 			shape, _ := p.Shape()
-			r.outline.curves = append(r.outline.curves, shape.From(r.StartedAt))
+			r.outline.curves = append(r.outline.curves, shape.StartingAt(r.StartedAt))
 		}
 	}
 	at, end := r.curveClock(r.Elapsed), s.End
@@ -93,7 +93,7 @@ func (o *outline) draw() []byte {
 		end, ends := curve.End()
 		for i := range outlineParts {
 			if at := o.from + step*time.Duration(i); !ends || at < end {
-				units[u][i] += curve.High(at, at+step)
+				units[u][i] += curve.MaxBetween(at, at+step)
 			}
 		}
 	}

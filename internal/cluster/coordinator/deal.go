@@ -48,7 +48,7 @@ func (r *run) deal(now time.Time, t table) {
 
 // dealFirst deals a run that has not started, in which nothing needs handing over.
 func (r *run) dealFirst(able []string) {
-	hands, shares := map[string]state.Assignment{}, traffic.Deal(nil, able[:min(len(able), r.mostTakers())])
+	hands, shares := map[string]state.Assignment{}, traffic.Rebalance(nil, able[:min(len(able), r.mostTakers())])
 	for _, id := range able {
 		hands[id] = state.Assignment{Serial: 1, Shards: state.Shards(shares[id]), Alone: len(able) == 1}
 	}

@@ -64,10 +64,10 @@ func (r *run) wanted(takers []string) map[string]traffic.Share {
 		}
 	}
 	if even < traffic.Shards {
-		held = traffic.Deal(held, takers)
+		held = traffic.Rebalance(held, takers)
 	}
 	if roomless(held) {
-		return traffic.Deal(nil, takers)
+		return traffic.Rebalance(nil, takers)
 	}
 	return held
 }

@@ -54,8 +54,8 @@ func evaluateGuardrail(g *compile.Guardrail, summary []byte, ready readiness) (e
 		}
 	}
 	env := &expr.Env{Result: figures}
-	holds, err := g.Condition.Judge(env)
-	if expr.JudgedNothing(err) {
+	holds, err := g.Condition.StrictBool(env)
+	if expr.IsEmptyListError(err) {
 		e.emptyList, holds, err = err, true, nil
 	}
 	root := figureNode{value: figures, reads: reads}

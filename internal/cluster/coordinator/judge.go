@@ -109,7 +109,7 @@ func misspelling(figures value.Value, path []string) string {
 		kind, _ := key.AsString()
 		occurred = append(occurred, kind)
 	}
-	guess := suggest.Guess(name, occurred)
+	guess := suggest.DidYouMean(name, occurred)
 	if guess == "" || slices.Contains(occurred, name) {
 		return ""
 	}
@@ -136,10 +136,10 @@ func judge(t *compile.Threshold, figures value.Value) state.ThresholdResult {
 			j.Figures = append(j.Figures, state.Figure{Path: strings.Join(path, "."), Value: figure.String()})
 		}
 	}
-	switch held, err := t.Condition.Judge(&expr.Env{Result: figures}); {
+	switch held, err := t.Condition.StrictBool(&expr.Env{Result: figures}); {
 	case empty:
 		j.Verdict = state.NoData
-	case expr.JudgedNothing(err):
+	case expr.IsEmptyListError(err):
 		j.Verdict, j.Error = state.NoData, err.Error()
 	case err != nil:
 		j.Error = err.Error()

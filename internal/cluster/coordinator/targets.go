@@ -106,7 +106,7 @@ func (r *run) retarget(second int64) {
 
 func (r *run) controllerFor(p *compile.Population) *controller {
 	st := &r.steering
-	g := goal{p.Target.Outcome, p.Target.PerMinute.From(r.StartedAt), p.Target.Settle, p.MaxClients}
+	g := goal{p.Target.Outcome, p.Target.PerMinute.StartingAt(r.StartedAt), p.Target.Settle, p.MaxClients}
 	g.maxClients = min(g.maxClients, cmp.Or(r.simulation.Limits.MaxClients, g.maxClients))
 	c := st.controllers[p.Name]
 	// The clients that replace a population may yield anything.

@@ -42,7 +42,7 @@ func wantValid(t *testing.T, result Result) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cfg, diags := hclspec.Load(folder, hclspec.Options{Unset: true})
+	cfg, diags := hclspec.Load(folder, hclspec.Options{AllowUnset: true})
 	program, more := compile.Compile(cfg, map[string]*schema.Provider{"http": provider.Schema()})
 	diags = diags.Extend(more)
 	for _, c := range program.Checks() {

@@ -36,7 +36,7 @@ func noSuchCall(site Site, seen Log) error {
 		names = append(names, siteOf(call).String())
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	guess := suggest.Guess(site.String(), names)
+	guess := suggest.DidYouMean(site.String(), names)
 	if more := len(names) - mostListed; more > 0 {
 		names = append(names[:mostListed], fmt.Sprintf("and %d more", more))
 	}

@@ -83,7 +83,7 @@ func TestArgumentsFailAtTheirLine(t *testing.T) {
 		if !ok {
 			t.Fatalf("%s: error = %v", body, err)
 		}
-		equal(t, body, []string{string(got), failure.Place(), failure.Message}, []string{"before", "main.sim.hcl:2", want})
+		equal(t, body, []string{string(got), failure.Location(), failure.Message}, []string{"before", "main.sim.hcl:2", want})
 	}
 }
 

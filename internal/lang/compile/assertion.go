@@ -58,15 +58,15 @@ func factsOf(t *Test) facts {
 func (c *compiler) assertions(t *Test, test *hclspec.Block, known bool) {
 	all, figures := factsOf(t), c.figuresOf(test)
 	figures.names["population"] = keys(all["client"])
-	scope := c.scope(address(test)+".assert", expr.Given)
-	scope.Given = append(keys(all), "state", "session")
+	scope := c.scope(address(test)+".assert", expr.ResultRoot)
+	scope.ResultRoots = append(keys(all), "state", "session")
 	for _, b := range nested(test, "assert") {
 		condition, ok := argument(b, "condition").(hclsyntax.Expression)
 		if !ok {
 			continue
 		}
 		resolved := c.resolveKeys(condition)
-		a := &Assertion{Source: c.sourceOf(condition), Reads: pathsRead(resolved, scope.Given)}
+		a := &Assertion{Source: c.sourceOf(condition), Reads: pathsRead(resolved, scope.ResultRoots)}
 		a.Condition = c.expression("condition", resolved, scope, isBool)
 		a.Message = c.expression("error_message", argument(b, "error_message"), scope, isString)
 		for _, attr := range b.Arguments {

@@ -108,7 +108,7 @@ func (g *graph) link(block *hclspec.Block, name string) *Step {
 	_, target, ok := g.reference(e, "step")
 	step := g.steps[target]
 	if ok && step == nil && !g.source.Incomplete {
-		g.errorf(e.Range(), "Unknown step", "%s has no step named %q.%s", address(g.source), target, suggest.Key(target, g.steps))
+		g.errorf(e.Range(), "Unknown step", "%s has no step named %q.%s", address(g.source), target, suggest.HintFromKeys(target, g.steps))
 	}
 	g.whole = g.whole && step != nil
 	return step

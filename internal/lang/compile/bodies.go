@@ -154,7 +154,7 @@ func (a *assembly) fields(path []string, fields []schema.Field, written map[stri
 func (a *assembly) blocks(path []string, t *schema.Type, g given) encoder {
 	if t.Kind != schema.List {
 		for _, extra := range g.blocks[1:] {
-			a.errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s.", extra.Type, syntax.Place(g.at()))
+			a.errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s.", extra.Type, syntax.Location(g.at()))
 		}
 		written := a.collect(t.Fields, []body{{block: g.blocks[0], scope: g.scope}})
 		return a.fields(path, t.Fields, written, g.at()).settled()

@@ -97,7 +97,7 @@ func (c *compiler) bind(in *setting, block *hclspec.Block) *binding {
 // place returns the client's scope, for the expressions of one block.
 func (b *binding) place(name string) expr.Scope {
 	s := b.base
-	s.Place = name
+	s.Address = name
 	return s
 }
 

@@ -111,7 +111,7 @@ func (c *compiler) distinct(entries []entry) []entry {
 	return slices.DeleteFunc(entries, func(e entry) bool {
 		at, repeated := first[e.name]
 		if repeated {
-			c.errorf(e.at, "Duplicate name", "%q is already given at %s.", e.name, syntax.Place(at))
+			c.errorf(e.at, "Duplicate name", "%q is already given at %s.", e.name, syntax.Location(at))
 		} else {
 			first[e.name] = e.at
 		}

@@ -152,7 +152,7 @@ func (c *compiler) all(blockType string) []*hclspec.Block {
 func (c *compiler) find(blockType, name string, at hcl.Range) *hclspec.Block {
 	b := c.blocks[blockType][name]
 	if b == nil && !c.cfg.Incomplete {
-		c.errorf(at, "Unknown "+blockType, "There is no %s named %q.%s", blockType, name, suggest.Key(name, c.blocks[blockType]))
+		c.errorf(at, "Unknown "+blockType, "There is no %s named %q.%s", blockType, name, suggest.HintFromKeys(name, c.blocks[blockType]))
 	}
 	return b
 }

@@ -183,7 +183,7 @@ func (f *credentialFinder) searchTemplate(w writer, e *hclsyntax.TemplateExpr) {
 	for _, part := range e.Parts {
 		text, written := literalText(part)
 		if written {
-			f.addTexts(redact.NamedValues(text))
+			f.addTexts(redact.CredentialValues(text))
 		} else if redact.EndsInCredentialName(before) {
 			f.follow(w.with(part), nil)
 		}

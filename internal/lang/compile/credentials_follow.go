@@ -61,7 +61,7 @@ func (f *credentialFinder) followElement(w writer, name string, path Path) {
 func (f *credentialFinder) followTemplate(w writer, e *hclsyntax.TemplateExpr) {
 	for _, part := range e.Parts {
 		if text, written := literalText(part); written {
-			f.addTexts(redact.NamedValues(text))
+			f.addTexts(redact.CredentialValues(text))
 			f.found.configured = f.found.configured || strings.Contains(text, ":") && strings.Contains(text, "@tcp(")
 		} else {
 			f.follow(w.with(part), nil)

@@ -55,7 +55,7 @@ func build(files map[string]string) (*compile.Program, hcl.Diagnostics) {
 	for name, text := range files {
 		fsys[name] = &fstest.MapFile{Data: []byte(text)}
 	}
-	cfg, diags := hclspec.Load(fsys, hclspec.Options{Unset: true})
+	cfg, diags := hclspec.Load(fsys, hclspec.Options{AllowUnset: true})
 	program, more := compile.Compile(cfg, schemas())
 	return program, compile.Tidy(append(diags, more...))
 }

@@ -90,7 +90,7 @@ func (a *Action) envReads(getenv Getenv, params []value.Value) (reads EnvReads) 
 }
 
 // Selection returns the variables that are read.
-func (reads EnvReads) Selection() (s environ.EnvSelection) {
+func (reads EnvReads) Selection() (s environ.Selection) {
 	for _, read := range reads {
 		if read.Computed {
 			s.Prefixes = append(s.Prefixes, read.Name)
@@ -100,7 +100,7 @@ func (reads EnvReads) Selection() (s environ.EnvSelection) {
 	}
 	slices.Sort(s.Names)
 	slices.Sort(s.Prefixes)
-	return environ.EnvSelection{Names: slices.Compact(s.Names), Prefixes: slices.Compact(s.Prefixes)}
+	return environ.Selection{Names: slices.Compact(s.Names), Prefixes: slices.Compact(s.Prefixes)}
 }
 
 // Label returns a variable's name as it may be shown.

@@ -12,12 +12,12 @@ import (
 
 // scope is the scope of an expression that belongs to no client.
 func (c *compiler) scope(place string, allow expr.Uses) expr.Scope {
-	return expr.Scope{Constants: c.constants, Place: place, Allow: allow, Getenv: c.getenv}
+	return expr.Scope{Constants: c.constants, Address: place, Allow: allow, Getenv: c.getenv}
 }
 
 // under returns the scope of one named part of what s is the scope of.
 func under(s expr.Scope, name string) expr.Scope {
-	s.Place += "." + name
+	s.Address += "." + name
 	return s
 }
 

@@ -16,22 +16,22 @@ import (
 )
 
 // reportDoubt takes the place that names the file, or nil.
-func (c *compiler) reportDoubt(at *hcl.Range, file string, doubt datafile.Doubt) {
+func (c *compiler) reportDoubt(at *hcl.Range, file string, doubt datafile.Ambiguity) {
 	// add would keep only one of those that have no place.
 	c.diags = append(c.diags, &hcl.Diagnostic{
-		Severity: hcl.DiagWarning, Summary: "Ambiguous data file", Subject: at, Extra: hclspec.Guess{},
+		Severity: hcl.DiagWarning, Summary: "Ambiguous data file", Subject: at, Extra: hclspec.LikelyMistake{},
 		Detail: fmt.Sprintf("%s line %d: %s.", file, doubt.Line, doubt.Reason),
 	})
 }
 
 // reportFileDoubts comes after all expressions have been compiled, and with them every call of csv().
 func (c *compiler) reportFileDoubts() {
-	for _, doubt := range c.cfg.FileDoubts() {
+	for _, doubt := range c.cfg.FileAmbiguities() {
 		name := doubt.File
 		if slices.ContainsFunc(c.markedTexts(), func(secret string) bool { return strings.Contains(doubt.File, secret) }) {
 			name = redact.Masked
 		}
-		c.reportDoubt(c.onlyCallOfCSV(doubt.File), name, doubt.Doubt)
+		c.reportDoubt(c.onlyCallOfCSV(doubt.File), name, doubt.Ambiguity)
 	}
 	for _, call := range c.callsOf("csvdecode") {
 		c.checkDecodedFile(call)
@@ -83,8 +83,8 @@ func (c *compiler) checkDecodedFile(call *hclsyntax.FunctionCallExpr) {
 	columns := rows.Type().ElementType()
 	isMissing := func(name string) bool { return !columns.HasAttribute(name) }
 	switch {
-	case t.Doubt != nil:
-		c.guessf(call.Range(), "Ambiguous data file", "%s line %d: %s. Those are settings of csv(), so read the file with that.", t.File, t.Doubt.Line, t.Doubt.Reason)
+	case t.Ambiguity != nil:
+		c.guessf(call.Range(), "Ambiguous data file", "%s line %d: %s. Those are settings of csv(), so read the file with that.", t.File, t.Ambiguity.Line, t.Ambiguity.Reason)
 	case rows.LengthInt() != len(t.Rows), slices.ContainsFunc(t.Header.Cells, isMissing):
 		c.guessf(call.Range(), "Ambiguous data file", "%s has another separator or other line ends than csvdecode takes, or a title, "+
 			"empty rows or spaces around its names. Read it with csv(%[1]q).", t.File)

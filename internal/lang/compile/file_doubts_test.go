@@ -33,7 +33,7 @@ locals { rows = ` + tc.rows + ` }
 `})
 		var guesses hcl.Diagnostics
 		for _, d := range diags {
-			if _, isGuess := d.Extra.(hclspec.Guess); isGuess {
+			if _, isGuess := d.Extra.(hclspec.LikelyMistake); isGuess {
 				guesses = append(guesses, d)
 			}
 		}

@@ -86,7 +86,7 @@ func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *C
 		a.Timeout = durationLiteral(min(every, longestProbeTimeout))
 	}
 	if scope, ok := b.scopes[a]; ok {
-		scope.Constants, scope.Place = c.constants, place
+		scope.Constants, scope.Address = c.constants, place
 		a.Condition = c.expression("condition", argument(guardrail, "condition"), scope, isBool)
 		a.Reads = unionOfReads(append(a.readers(), a.Condition))
 		if a.Condition != nil {

@@ -62,8 +62,8 @@ func (b *binding) providerCheck(block *hclspec.Block, scope expr.Scope) *PoolChe
 	}
 	flow{compiler: b.compiler}.mark(args)
 	// The dot keeps these names apart from those of action blocks.
-	if check.Do = bind("check.", schema.Checks); op.Fixes {
-		check.Fix = bind("fix.", schema.Fixes)
+	if check.Do = bind("check.", schema.RoleCheck); op.Fixes {
+		check.Fix = bind("fix.", schema.RoleFix)
 	}
 	return check
 }

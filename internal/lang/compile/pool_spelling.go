@@ -15,14 +15,14 @@ import (
 type spellings map[string][]string
 
 func (s spellings) add(name string) {
-	if folded := datafile.Fold(name); !slices.Contains(s[folded], name) {
+	if folded := datafile.NormalizeName(name); !slices.Contains(s[folded], name) {
 		s[folded] = append(s[folded], name)
 	}
 }
 
 // of returns the configuration's name for a file's column: the file's own, unless there is just one other.
 func (s spellings) of(column string) string {
-	if written := s[datafile.Fold(column)]; len(written) == 1 {
+	if written := s[datafile.NormalizeName(column)]; len(written) == 1 {
 		return written[0]
 	}
 	return column
@@ -58,8 +58,8 @@ func (c *compiler) columnsRead() spellings {
 
 // spelledLike returns the columns that have a name, in any spelling.
 func spelledLike(name string, columns []string) []string {
-	folded := datafile.Fold(name)
-	return slices.DeleteFunc(slices.Clone(columns), func(column string) bool { return datafile.Fold(column) != folded })
+	folded := datafile.NormalizeName(name)
+	return slices.DeleteFunc(slices.Clone(columns), func(column string) bool { return datafile.NormalizeName(column) != folded })
 }
 
 // columnFor returns the only column that is a spelling of name, and otherwise name.
@@ -75,7 +75,7 @@ func columnFor(name string, columns []string) string {
 func (l *itemList) respell(own []entry) {
 	l.written, l.names = l.columnsRead(), map[string]string{}
 	for _, column := range own {
-		if l.written[datafile.Fold(column.name)] == nil {
+		if l.written[datafile.NormalizeName(column.name)] == nil {
 			l.written.add(column.name)
 		}
 	}

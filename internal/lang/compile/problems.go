@@ -48,7 +48,7 @@ func (p *problems) warnf(at hcl.Range, summary, format string, args ...any) {
 func (p *problems) guessf(at hcl.Range, summary, format string, args ...any) {
 	p.add(&hcl.Diagnostic{
 		Severity: hcl.DiagWarning, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at,
-		Extra: hclspec.Guess{},
+		Extra: hclspec.LikelyMistake{},
 	})
 }
 

@@ -286,7 +286,7 @@ type Action struct {
 	// Held marks a stream that a background block without every holds open. The
 	// same block used elsewhere is another Action.
 	Held bool
-	// Role is schema.Checks or schema.Fixes for the action that stands for a
+	// Role is schema.RoleCheck or schema.RoleFix for the action that stands for a
 	// provider's check or its fix; it has Name, Provider, Args and Timeout alone.
 	Role schema.Role
 }
@@ -327,7 +327,7 @@ type Impatience struct {
 // Template is what the provider is told about the action once, for a run.
 func (a *Action) Template(run string) schema.Template {
 	t := schema.Template{Block: a.Args.Block(), Reads: a.Reads, Run: run}
-	if t.Block.Role = a.Role; a.Role == schema.Checks {
+	if t.Block.Role = a.Role; a.Role == schema.RoleCheck {
 		t.Reads = [][]string{{}}
 	}
 	if a.OnMessage != nil {

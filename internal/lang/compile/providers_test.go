@@ -104,7 +104,7 @@ pool "users" {
 			roles = append(roles, c.Block.Role)
 		}
 	}
-	equal(t, "validated", roles, []schema.Role{schema.Checks, schema.Fixes, schema.Checks, schema.Fixes})
+	equal(t, "validated", roles, []schema.Role{schema.RoleCheck, schema.RoleFix, schema.RoleCheck, schema.RoleFix})
 }
 
 // vaultSchema nests each kind of field in the others.

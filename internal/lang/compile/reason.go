@@ -56,5 +56,5 @@ func (c *compiler) readsCredential(x *expr.Expr) bool {
 			written += "\n" + strings.Join(SecretTexts(v), "\n")
 		}
 	}
-	return slices.ContainsFunc(redact.Distinctive(c.credentials().texts), func(secret string) bool { return strings.Contains(written, secret) })
+	return slices.ContainsFunc(redact.DropShort(c.credentials().texts), func(secret string) bool { return strings.Contains(written, secret) })
 }

@@ -203,10 +203,10 @@ func (p *Pool) HoldsSecrets() bool {
 
 // maskDefinitions hides, in what a plan shows, the secrets that stand in other places than their own.
 func maskDefinitions(definitions []Definition, secrets []string) {
-	secrets = redact.Distinctive(secrets)
+	secrets = redact.DropShort(secrets)
 	for _, d := range definitions {
 		for i, s := range d.Settings {
-			shown := redact.NamedValues(s.Text)
+			shown := redact.CredentialValues(s.Text)
 			for _, secret := range secrets {
 				if strings.Contains(s.Text, secret) {
 					shown = append(shown, secret)

@@ -37,14 +37,14 @@ func (c *compiler) namedFile(argumentName string, e hcl.Expression) (name string
 func isStamp(v value.Value) error {
 	text, err := v.AsString()
 	if err == nil {
-		_, err = datafile.ParseStamp(text)
+		_, err = datafile.ParseTimestamp(text)
 	}
 	return err
 }
 
-func stampOf(v value.Value) *datafile.Stamp {
+func stampOf(v value.Value) *datafile.Timestamp {
 	text, _ := v.AsString()
-	if stamp, err := datafile.ParseStamp(text); err == nil {
+	if stamp, err := datafile.ParseTimestamp(text); err == nil {
 		return &stamp
 	}
 	return nil
@@ -99,8 +99,8 @@ func (c *compiler) samples(b *hclspec.Block) []datafile.Sample {
 	t, err := datafile.Read(name, content, format)
 	if err == nil {
 		samples, err = t.Series(s)
-		if t.Doubt != nil {
-			c.reportDoubt(file.Range().Ptr(), name, *t.Doubt)
+		if t.Ambiguity != nil {
+			c.reportDoubt(file.Range().Ptr(), name, *t.Ambiguity)
 		}
 	}
 	switch {

@@ -40,7 +40,7 @@ simulation "s" {
 	if diags.HasErrors() {
 		return nil, "an error for stored sources too: " + render(diags)
 	}
-	hclspec.RefuseGuesses(diags)
+	hclspec.RejectLikelyMistakes(diags)
 	if diags.HasErrors() {
 		return nil, render(diags)
 	}

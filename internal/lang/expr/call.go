@@ -116,7 +116,7 @@ func (l *libraryCall) run(env *Env) (value.Value, error) {
 			const format = "%s: %s: a number is required, and this string is %q"
 			return value.Value{}, l.errorf(format, l.name, l.argumentName(i), name)
 		}
-		if args[i], err = convert.Convert(limit.Towards(param.Type, args[i]), param.Type); err != nil {
+		if args[i], err = convert.Convert(limit.Preconvert(param.Type, args[i]), param.Type); err != nil {
 			return value.Value{}, l.errorf("%s: %s: %v", l.name, l.argumentName(i), err)
 		}
 	}

@@ -38,8 +38,8 @@ var availability = map[Uses]string{
 
 // rootUse returns what a root name stands for while running, or 0 for any other name.
 func (c *compiler) rootUse(name string) Uses {
-	if slices.Contains(c.scope.Given, name) {
-		return Given
+	if slices.Contains(c.scope.ResultRoots, name) {
+		return ResultRoot
 	}
 	if _, own := c.variables()["each"]; name == "each" && own && c.scope.Allow&Each == 0 {
 		return 0
@@ -122,7 +122,7 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 	variables, root := c.variables(), t.RootName()
 	v, exists := variables[root]
 	if !exists && root != "var" && root != "local" {
-		names := append(slices.Collect(maps.Keys(variables)), c.scope.Given...)
+		names := append(slices.Collect(maps.Keys(variables)), c.scope.ResultRoots...)
 		for name, use := range roots {
 			if c.scope.Allow&use != 0 {
 				names = append(names, name)
@@ -145,7 +145,7 @@ func (c *compiler) checkConstant(t hcl.Traversal) {
 	case "local":
 		summary, lead = "Unknown local value", "The configuration declares no local value"
 	}
-	c.report(t[:2].SourceRange(), summary, fmt.Sprintf("%s named %q.%s", lead, name, suggest.Key(name, v.Type().AttributeTypes())))
+	c.report(t[:2].SourceRange(), summary, fmt.Sprintf("%s named %q.%s", lead, name, suggest.HintFromKeys(name, v.Type().AttributeTypes())))
 }
 
 func (c *compiler) checkRunning(use Uses, t hcl.Traversal) {
@@ -245,7 +245,7 @@ func (c *compiler) checkCall(e *hclsyntax.FunctionCallExpr) {
 		c.report(e.Range(), "Invalid expanding argument", fmt.Sprintf("The arguments of %s must be written out, without \"...\".", e.Name))
 	case b.uses != 0:
 		// Counting calls rather than bytes keeps the draws when a file is reformatted.
-		c.places[e] = Mix(Hash(c.scope.Place), uint64(len(c.places)))
+		c.places[e] = Mix(Hash(c.scope.Address), uint64(len(c.places)))
 		c.allow(b.uses, e.Name+"()", e.Range())
 		c.checkCount(e, b.arity, false)
 	case !pure:

@@ -193,7 +193,7 @@ func shapeOf(t cty.Type) shape {
 }
 
 func (c *compiler) foldFailure(e hcl.Expression, diags hcl.Diagnostics) *node {
-	syntax.Conceal(diags, e, c.constants)
+	syntax.HideSensitive(diags, e, c.constants)
 	for _, d := range diags {
 		if strings.Contains(d.Detail, "panic in function implementation") {
 			d.Detail = "The operation has no result for these values."

@@ -29,7 +29,7 @@ const (
 	Random
 	Clock
 	Environment
-	Given
+	ResultRoot
 	Previous
 )
 
@@ -43,8 +43,8 @@ type SharedClient struct {
 type Scope struct {
 	// Constants holds var, local, a block's own `each`, and the pure functions.
 	Constants *hcl.EvalContext
-	// Place, such as "action.login.json", seeds the expression's random draws.
-	Place string
+	// Address, such as "action.login.json", seeds the expression's random draws.
+	Address string
 	// Allow is what may be used here. With Each, `each` is the invocation's rather than the block's.
 	Allow Uses
 	// Client and Simulation are addresses for messages, or empty when there is none.
@@ -56,8 +56,8 @@ type Scope struct {
 	Shared             []SharedClient
 	// Result lists the names under `result`. When it is empty, every name passes.
 	Result []schema.Field
-	// Given are root names that stand for the fields of Env.Result, whatever they mean elsewhere.
-	Given []string
+	// ResultRoots are root names that stand for the fields of Env.Result, whatever they mean elsewhere.
+	ResultRoots []string
 	// Getenv, if set, serves env() in place of Env.Getenv.
 	Getenv func(string) (string, bool)
 }
@@ -84,9 +84,9 @@ type Env struct {
 	Result value.Value
 	// Seed is the run's seed mixed with the client.
 	Seed uint64
-	Turn uint64
-	// Unique differs between runs even with one seed.
-	Unique uint64
+	Draw uint64
+	// Nonce differs between runs even with one seed.
+	Nonce uint64
 	// NowNanos is Unix time.
 	NowNanos int64
 	Getenv   func(string) (string, bool)
@@ -109,10 +109,10 @@ type Error struct {
 	judgedNothing bool
 }
 
-// Place returns the file and line, as in "rider.sim.hcl:31".
-func (e *Error) Place() string { return fmt.Sprintf("%s:%d", e.Range.Filename, e.Range.Start.Line) }
+// Location returns the file and line, as in "rider.sim.hcl:31".
+func (e *Error) Location() string { return fmt.Sprintf("%s:%d", e.Range.Filename, e.Range.Start.Line) }
 
-func (e *Error) Error() string { return e.Place() + ": " + e.Message }
+func (e *Error) Error() string { return e.Location() + ": " + e.Message }
 
 // Expr is a compiled expression. It is immutable, and every error from its methods is an *Error.
 type Expr struct {

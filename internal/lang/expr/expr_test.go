@@ -29,7 +29,7 @@ func testScope() *Scope {
 			}),
 			"local": cty.ObjectVal(map[string]cty.Value{"tags": cty.SetVal([]cty.Value{cty.StringVal("a"), cty.StringVal("b")})}),
 		}},
-		Place: "action.a.json", Allow: ^Metrics, Client: "client.rider", Simulation: "simulation.s",
+		Address: "action.a.json", Allow: ^Metrics, Client: "client.rider", Simulation: "simulation.s",
 		State: []string{"ride", "none", "token", "n"}, Params: []string{"percent"}, Let: []string{"key"},
 		Shared: []SharedClient{{Name: "auth", State: []string{"token"}}},
 		Result: []schema.Field{{Name: "status"}, {Name: "json"}},
@@ -162,7 +162,7 @@ func TestFailuresNameTheCauseAndNoSecret(t *testing.T) {
 	} {
 		_, err := compiled(t, source, testScope()).Eval(testEnv())
 		failure, ok := errors.AsType[*Error](err)
-		if !ok || failure.Place() != "a.sim.hcl:1" || !strings.Contains(failure.Message, want) || strings.Contains(strings.ToLower(failure.Message), "hunter2") {
+		if !ok || failure.Location() != "a.sim.hcl:1" || !strings.Contains(failure.Message, want) || strings.Contains(strings.ToLower(failure.Message), "hunter2") {
 			t.Errorf("%s: got %v, want %q", source, err, want)
 		}
 	}

@@ -13,9 +13,9 @@ import (
 	"github.com/simload/simload/internal/base/value"
 )
 
-// Judge is Bool for the condition of a threshold or a guardrail. If the condition is true only because
-// an alltrue or an anytrue had no elements, it fails with an error for which JudgedNothing is true.
-func (e *Expr) Judge(env *Env) (bool, error) {
+// StrictBool is Bool for the condition of a threshold or a guardrail. If the condition is true only because
+// an alltrue or an anytrue had no elements, it fails with an error for which IsEmptyListError is true.
+func (e *Expr) StrictBool(env *Env) (bool, error) {
 	held, err := e.Bool(env)
 	if err != nil || !held || !e.quantifies {
 		return held, err
@@ -29,8 +29,8 @@ func (e *Expr) Judge(env *Env) (bool, error) {
 	return false, strict.emptyList
 }
 
-// JudgedNothing reports whether an error from Judge says that the condition had no elements to judge.
-func JudgedNothing(err error) bool {
+// IsEmptyListError reports whether an error from Judge says that the condition had no elements to judge.
+func IsEmptyListError(err error) bool {
 	failure, ok := errors.AsType[*Error](err)
 	return ok && failure.judgedNothing
 }

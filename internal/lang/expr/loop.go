@@ -72,8 +72,8 @@ func fieldsOf(object value.Value) map[string]value.Value {
 }
 
 func (l loop) turn(env *Env, key, element value.Value, body func() error) error {
-	if env.turns++; env.turns > limit.Turns {
-		return l.source.errorf("%v", limit.ErrTurns)
+	if env.turns++; env.turns > limit.Iterations {
+		return l.source.errorf("%v", limit.ErrIterations)
 	}
 	depth, keys := len(env.bound), env.keys
 	env.bound, env.keys = append(env.bound, key, element), Mix(keys, hashKey(key))

@@ -69,7 +69,7 @@ func equality(n, left, right *node, want bool) evaluator {
 }
 
 // tooDeep reports whether going through all of v could hold up the engine, as each level reads its text again.
-func tooDeep(v value.Value) bool { return isCollection(v) && limit.JSON(v.String()) != nil }
+func tooDeep(v value.Value) bool { return isCollection(v) && limit.CheckJSONDepth(v.String()) != nil }
 
 func numeric(n, left, right *node, apply func(a, b value.Value) (value.Value, error)) evaluator {
 	return func(env *Env) (value.Value, error) {

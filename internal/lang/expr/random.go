@@ -33,11 +33,11 @@ func scramble(x uint64) uint64 {
 // Hash turns a name into a number that is the same in every process.
 func Hash(s string) uint64 { return xxhash.Sum64String(s) }
 
-// Unit turns a result of Mix or Hash into a number in [0,1).
-func Unit(h uint64) float64 { return float64(h>>11) / (1 << 53) }
+// UnitFloat turns a result of Mix or Hash into a number in [0,1).
+func UnitFloat(h uint64) float64 { return float64(h>>11) / (1 << 53) }
 
 func (in invocation) draw() uint64 {
-	return Mix(Mix(Mix(in.env.Seed, in.env.Turn), in.place), in.env.keys)
+	return Mix(Mix(Mix(in.env.Seed, in.env.Draw), in.place), in.env.keys)
 }
 
 // below draws from [0,n), where 0 stands for 2^64.
@@ -55,7 +55,7 @@ func (in invocation) below(n uint64) uint64 {
 // gauss draws from the standard normal distribution, by the Box-Muller transform.
 func (in invocation) gauss() float64 {
 	h := in.draw()
-	return math.Sqrt(-2*math.Log(1-Unit(h))) * math.Cos(2*math.Pi*Unit(scramble(h)))
+	return math.Sqrt(-2*math.Log(1-UnitFloat(h))) * math.Cos(2*math.Pi*UnitFloat(scramble(h)))
 }
 
 func pick(in invocation) (value.Value, error) {
@@ -83,8 +83,8 @@ func randomInt(in invocation) (value.Value, error) {
 func newUUID(in invocation) (value.Value, error) {
 	var id uuid.UUID
 	env := in.env
-	binary.BigEndian.PutUint64(id[:8], Mix(in.draw(), env.Unique))
-	binary.BigEndian.PutUint64(id[8:], Mix(Mix(Mix(Mix(env.Unique, env.keys), in.place), env.Turn), env.Seed))
+	binary.BigEndian.PutUint64(id[:8], Mix(in.draw(), env.Nonce))
+	binary.BigEndian.PutUint64(id[8:], Mix(Mix(Mix(Mix(env.Nonce, env.keys), in.place), env.Draw), env.Seed))
 	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
 	return value.String(id.String()), nil
 }
@@ -139,7 +139,7 @@ func uniform(in invocation) (value.Value, error) {
 	if err == nil && m[0] > m[1] {
 		err = errOrder
 	}
-	return measured(m[0]+(m[1]-m[0])*Unit(in.draw()), timed, err)
+	return measured(m[0]+(m[1]-m[0])*UnitFloat(in.draw()), timed, err)
 }
 
 func exponential(in invocation) (value.Value, error) {
@@ -147,7 +147,7 @@ func exponential(in invocation) (value.Value, error) {
 	if err == nil && m[0] < 0 {
 		err = errNegative
 	}
-	return measured(-m[0]*math.Log(1-Unit(in.draw())), timed, err)
+	return measured(-m[0]*math.Log(1-UnitFloat(in.draw())), timed, err)
 }
 
 func normal(in invocation) (value.Value, error) {

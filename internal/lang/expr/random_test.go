@@ -33,7 +33,7 @@ func TestDistributions(t *testing.T) {
 	} {
 		e, env := compiled(t, source, testScope()), testEnv()
 		var sum, squares float64
-		for env.Turn = range draws {
+		for env.Draw = range draws {
 			x, err := e.Float(env)
 			if err != nil {
 				t.Fatal(err)
@@ -55,7 +55,7 @@ func TestDurationsStayInRange(t *testing.T) {
 		`lognormal("99d", 500)`: {0, math.MaxInt64},
 	} {
 		e, env := compiled(t, source, testScope()), testEnv()
-		for env.Turn = range 500 {
+		for env.Draw = range 500 {
 			d, err := e.Duration(env)
 			v, _ := e.Eval(env)
 			seen, _ := value.Parse(v.String()).AsDuration()
@@ -83,14 +83,14 @@ func TestWhatADrawDependsOn(t *testing.T) {
 	same := func(*Scope, *Env) {}
 	first := drawn(t, source, same)
 	for _, other := range []string{"(  random_int( 0,\n1e15 ))", `abs(try(random_int(0, 1e15)))`} {
-		if got := drawn(t, other, func(_ *Scope, env *Env) { env.Unique++ }); got != first {
+		if got := drawn(t, other, func(_ *Scope, env *Env) { env.Nonce++ }); got != first {
 			t.Errorf("%s drew %s, want %s", other, got, first)
 		}
 	}
 	for name, change := range map[string]func(*Scope, *Env){
 		"seed":  func(_ *Scope, env *Env) { env.Seed++ },
-		"turn":  func(_ *Scope, env *Env) { env.Turn++ },
-		"place": func(s *Scope, _ *Env) { s.Place += "2" },
+		"turn":  func(_ *Scope, env *Env) { env.Draw++ },
+		"place": func(s *Scope, _ *Env) { s.Address += "2" },
 	} {
 		if drawn(t, source, change) == first {
 			t.Errorf("the %s changes nothing", name)
@@ -100,7 +100,7 @@ func TestWhatADrawDependsOn(t *testing.T) {
 		t.Errorf("nested loops drew %s different values", got)
 	}
 	id := drawn(t, `uuid()`, same)
-	if parsed, err := uuid.Parse(id); err != nil || parsed.Version() != 4 || id == drawn(t, `uuid()`, func(_ *Scope, env *Env) { env.Unique++ }) {
+	if parsed, err := uuid.Parse(id); err != nil || parsed.Version() != 4 || id == drawn(t, `uuid()`, func(_ *Scope, env *Env) { env.Nonce++ }) {
 		t.Errorf("uuid %s is malformed or repeats between runs (%v)", id, err)
 	}
 }

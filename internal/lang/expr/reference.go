@@ -63,7 +63,7 @@ func (c *compiler) reference(t hcl.Traversal) *node {
 		return c.member(t, 1, eachNames, eachMember)
 	case Result, Metrics:
 		return c.traverse(&node{rng: rng, name: root, eval: func(env *Env) (value.Value, error) { return env.Result, nil }}, t[1:])
-	case Given:
+	case ResultRoot:
 		return c.traverse(&node{rng: rng, name: root, eval: func(env *Env) (value.Value, error) {
 			v, _ := env.Result.Field(root)
 			return v, nil

@@ -61,7 +61,7 @@ func (l *loader) readBackends(settings []*Block) {
 			if backend := l.readBackend(b); first == nil {
 				first, l.backend = b, backend
 			} else if !l.backendUnknown && !reflect.DeepEqual(backend, l.backend) {
-				l.refuseBackend(b.Range, "Conflicting backends", "Another backend is at "+syntax.Place(first.Range)+". Make the two agree, or remove one.")
+				l.refuseBackend(b.Range, "Conflicting backends", "Another backend is at "+syntax.Location(first.Range)+". Make the two agree, or remove one.")
 			}
 		}
 	}

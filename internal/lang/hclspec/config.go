@@ -41,8 +41,8 @@ type Options struct {
 	// Inputs are listed weakest first. Files named *.auto.simvars rank above
 	// those from the environment and below the rest.
 	Inputs []Input
-	// Unset makes a variable with no value unknown, rather than an error.
-	Unset bool
+	// AllowUnset makes a variable with no value unknown, rather than an error.
+	AllowUnset bool
 	// EnvNames are those of all environment variables, among which a misspelt SIMLOAD_VAR_ name is looked for.
 	EnvNames []string
 }
@@ -63,7 +63,7 @@ type Config struct {
 	// sourceFolders are those whose files were read, in that order.
 	sourceFolders []string
 	setsSensitive bool
-	// doubts is a set of FileDoubt.
+	// doubts is a set of FileAmbiguity.
 	doubts sync.Map
 
 	backend        Backend

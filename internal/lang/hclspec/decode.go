@@ -160,9 +160,9 @@ func (l *loader) declare(parent, b *Block) bool {
 	case first == nil:
 		l.declared[key] = b
 	case b.Name() == "":
-		l.errorf(&b.Range, "Duplicate "+b.Type, "There may be only one %s block here, and the first is at %s.", b.Type, syntax.Place(first.Range))
+		l.errorf(&b.Range, "Duplicate "+b.Type, "There may be only one %s block here, and the first is at %s.", b.Type, syntax.Location(first.Range))
 	default:
-		l.errorf(&b.Range, "Duplicate "+b.Type, "The %s %q is already declared at %s. Rename or remove one of them.", b.Type, b.Name(), syntax.Place(first.Range))
+		l.errorf(&b.Range, "Duplicate "+b.Type, "The %s %q is already declared at %s. Rename or remove one of them.", b.Type, b.Name(), syntax.Location(first.Range))
 	}
 	return first == nil
 }

@@ -28,7 +28,7 @@ func (l *loader) readExports(settings []*Block) {
 			} else if address := l.listenAddress(b.Arguments["listen"]); first == nil {
 				first, l.prometheus = b, address
 			} else if address != l.prometheus {
-				l.errorf(&b.Range, "Conflicting exports", "Another export is at %s. Make the two agree, or remove one.", syntax.Place(first.Range))
+				l.errorf(&b.Range, "Conflicting exports", "Another export is at %s. Make the two agree, or remove one.", syntax.Location(first.Range))
 			}
 		}
 	}

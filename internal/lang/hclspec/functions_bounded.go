@@ -23,7 +23,7 @@ var (
 	formatListFunc = bounded(stdlib.FormatListFunc, formatFits)
 	indentFunc     = bounded(stdlib.IndentFunc, indentFits)
 	joinFunc       = bounded(stdlib.JoinFunc, joinFits)
-	jsonDecodeFunc = bounded(stdlib.JSONDecodeFunc, func(args []cty.Value) error { return limit.JSON(textIn(args[0])) })
+	jsonDecodeFunc = bounded(stdlib.JSONDecodeFunc, func(args []cty.Value) error { return limit.CheckJSONDepth(textIn(args[0])) })
 	setProductFunc = bounded(stdlib.SetProductFunc, productFits)
 )
 
@@ -53,7 +53,7 @@ func bounded(f function.Function, fits func(args []cty.Value) error) function.Fu
 
 func toCollection(want cty.Type) function.Function {
 	return before(stdlib.MakeToFunc(want), func(args []cty.Value) ([]cty.Value, error) {
-		return []cty.Value{limit.Towards(want, args[0])}, nil
+		return []cty.Value{limit.Preconvert(want, args[0])}, nil
 	})
 }
 

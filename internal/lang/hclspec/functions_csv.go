@@ -32,16 +32,16 @@ type csvSettings struct {
 	lists  map[string][]string
 }
 
-// FileDoubt is a reason to refuse a file that csv() has read. A function cannot warn, so the Config keeps these.
-type FileDoubt struct {
+// FileAmbiguity is a reason to refuse a file that csv() has read. A function cannot warn, so the Config keeps these.
+type FileAmbiguity struct {
 	File string
-	datafile.Doubt
+	datafile.Ambiguity
 }
 
-// FileDoubts returns those of all calls so far, in any order.
-func (c *Config) FileDoubts() (doubts []FileDoubt) {
+// FileAmbiguities returns those of all calls so far, in any order.
+func (c *Config) FileAmbiguities() (doubts []FileAmbiguity) {
 	for doubt := range c.doubts.Range {
-		doubts = append(doubts, doubt.(FileDoubt))
+		doubts = append(doubts, doubt.(FileAmbiguity))
 	}
 	return doubts
 }
@@ -66,8 +66,8 @@ func (c *Config) csvFunction() function.Function {
 		if err != nil {
 			return cty.NilVal, err
 		}
-		if t.Doubt != nil {
-			c.doubts.Store(FileDoubt{File: t.File, Doubt: *t.Doubt}, nil)
+		if t.Ambiguity != nil {
+			c.doubts.Store(FileAmbiguity{File: t.File, Ambiguity: *t.Ambiguity}, nil)
 		}
 		columns, err := settings.columns(t)
 		if err != nil {

@@ -96,7 +96,7 @@ func (c *Config) parseTemplate(name string) (hcl.Expression, error) {
 	if !ok {
 		return nil, notText(name)
 	}
-	if refusal := limit.Syntax(hclsyntax.LexTemplate, content, name); refusal != nil {
+	if refusal := limit.CheckSyntax(hclsyntax.LexTemplate, content, name); refusal != nil {
 		return nil, firstError(hcl.Diagnostics{refusal})
 	}
 	template, diags := hclsyntax.ParseTemplate(content, name, hcl.InitialPos)
@@ -114,7 +114,7 @@ func render(template hcl.Expression, vars cty.Value, functions map[string]functi
 	for _, use := range template.Variables() {
 		if _, given := variables[use.RootName()]; !given {
 			hint := suggest.Hint(use.RootName(), slices.Sorted(maps.Keys(variables)))
-			return cty.NilVal, fmt.Errorf("%s uses %s, which is not among the values given%s", syntax.Place(use.SourceRange()), use.RootName(), strings.TrimSuffix("."+hint, "."))
+			return cty.NilVal, fmt.Errorf("%s uses %s, which is not among the values given%s", syntax.Location(use.SourceRange()), use.RootName(), strings.TrimSuffix("."+hint, "."))
 		}
 	}
 	v, diags := limit.Evaluate(template, &hcl.EvalContext{Variables: variables, Functions: functions})

@@ -15,14 +15,14 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 )
 
-// Guess is the Extra of a warning that the configuration may send other load than its author meant.
+// LikelyMistake is the Extra of a warning that the configuration may send other load than its author meant.
 // A command refuses files that have one. What was applied or saved as a plan loads in spite of it.
-type Guess struct{}
+type LikelyMistake struct{}
 
-// RefuseGuesses turns each warning that is a Guess into an error.
-func RefuseGuesses(diags hcl.Diagnostics) {
+// RejectLikelyMistakes turns each warning that is a Guess into an error.
+func RejectLikelyMistakes(diags hcl.Diagnostics) {
 	for _, d := range diags {
-		if _, isGuess := d.Extra.(Guess); isGuess {
+		if _, isGuess := d.Extra.(LikelyMistake); isGuess {
 			d.Severity = hcl.DiagError
 		}
 	}
@@ -31,7 +31,7 @@ func RefuseGuesses(diags hcl.Diagnostics) {
 // guessf points at no line, since a variable's value may be a secret.
 func (l *loader) guessf(summary, format string, args ...any) {
 	l.diags = append(l.diags, &hcl.Diagnostic{
-		Severity: hcl.DiagWarning, Summary: summary, Detail: fmt.Sprintf(format, args...), Extra: Guess{},
+		Severity: hcl.DiagWarning, Summary: summary, Detail: fmt.Sprintf(format, args...), Extra: LikelyMistake{},
 	})
 }
 

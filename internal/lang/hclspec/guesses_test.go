@@ -24,7 +24,7 @@ variable "sites" {
 	if diags.HasErrors() {
 		t.Fatalf("stored sources would not load: %v", diags)
 	}
-	hclspec.RefuseGuesses(diags)
+	hclspec.RejectLikelyMistakes(diags)
 	if !diags.HasErrors() {
 		return ""
 	}

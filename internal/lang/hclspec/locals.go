@@ -28,7 +28,7 @@ func (l *loader) declareLocals(blocks []*Block) []*hcl.Attribute {
 		}
 		for _, attr := range inOrder(b.Arguments) {
 			if first := seen[attr.Name]; first != nil {
-				l.errorf(&attr.NameRange, "Duplicate local", "The local %q is already declared at %s. Rename or remove one of them.", attr.Name, syntax.Place(first.Range))
+				l.errorf(&attr.NameRange, "Duplicate local", "The local %q is already declared at %s. Rename or remove one of them.", attr.Name, syntax.Location(first.Range))
 				continue
 			}
 			seen[attr.Name] = attr
@@ -89,7 +89,7 @@ func (r *resolver) resolve(name string) {
 	r.ctx.Variables["local"] = cty.ObjectVal(reads)
 	if before := len(r.diags); !r.stopped {
 		r.locals[name] = r.constant(attr.Expr, r.ctx)
-		r.stopped = slices.ContainsFunc(r.diags[before:], limit.Passed)
+		r.stopped = slices.ContainsFunc(r.diags[before:], limit.IsExceeded)
 	}
 }
 
@@ -105,7 +105,7 @@ func (l *loader) constant(e hcl.Expression, ctx *hcl.EvalContext) cty.Value {
 		return cty.DynamicVal
 	}
 	val, diags := limit.Evaluate(e, ctx)
-	syntax.Conceal(diags, e, ctx)
+	syntax.HideSensitive(diags, e, ctx)
 	for _, d := range diags {
 		d.Expression, d.EvalContext = nil, nil // printing them could show a secret
 	}
@@ -144,7 +144,7 @@ func (l *loader) checkReferences(e hcl.Expression) {
 			l.errorf(&at, "Incomplete reference", "Name one value, as in %s.NAME.", root)
 		default:
 			noun := map[string]string{"var": "variable", "local": "local"}[root]
-			l.errorf(&at, "Unknown "+noun, "There is no %s named %q.%s", noun, name, suggest.Key(name, values))
+			l.errorf(&at, "Unknown "+noun, "There is no %s named %q.%s", noun, name, suggest.HintFromKeys(name, values))
 		}
 	}
 }

@@ -68,7 +68,7 @@ func Parse(name string, src []byte) (*hcl.File, hcl.Diagnostics) {
 		l.errorf(nil, "File is not UTF-8", "%s is in another encoding, such as Latin-1. Save it as UTF-8.", name)
 		return nil, l.diags
 	}
-	if refusal := limit.Syntax(hclsyntax.LexConfig, src, name); refusal != nil {
+	if refusal := limit.CheckSyntax(hclsyntax.LexConfig, src, name); refusal != nil {
 		return nil, hcl.Diagnostics{refusal}
 	}
 	file, diags := hclsyntax.ParseConfig(src, name, hcl.InitialPos)

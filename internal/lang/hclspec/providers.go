@@ -117,7 +117,7 @@ func (l *loader) require(p RequiredProvider) {
 	if !seen {
 		l.required[p.Name] = p
 	} else if p.Range = first.Range; p != first {
-		l.errorf(&at, "Conflicting providers", "The provider %q is required in another way at %s. Make the two agree, or remove one.", p.Name, syntax.Place(first.Range))
+		l.errorf(&at, "Conflicting providers", "The provider %q is required in another way at %s. Make the two agree, or remove one.", p.Name, syntax.Location(first.Range))
 	}
 }
 

@@ -46,7 +46,7 @@ func (l *loader) evaluate(variableBlocks, localsBlocks []*Block, opts Options) {
 	complete := l.takeInputs(variables, opts.Inputs)
 	l.checkEnvironment(variables, opts.EnvNames)
 	for _, b := range variableBlocks {
-		l.variables[b.Name()] = l.settle(variables[b.Name()], opts.Unset || !complete)
+		l.variables[b.Name()] = l.settle(variables[b.Name()], opts.AllowUnset || !complete)
 	}
 	locals := l.declareLocals(localsBlocks)
 	before := len(l.diags)
@@ -125,7 +125,7 @@ func (l *loader) takeText(variables map[string]*variable, in Input) {
 		v.given = &given{from, v.Range, func() (cty.Value, error) { return v.parse(in.Text) }}
 	case !in.FromEnv && !l.Incomplete:
 		l.errorf(nil, "Unknown variable", "-var sets %q, but there is no variable of that name.%s",
-			in.Name, suggest.Key(in.Name, variables))
+			in.Name, suggest.HintFromKeys(in.Name, variables))
 	}
 }
 
@@ -135,7 +135,7 @@ func (v *variable) parse(text string) (cty.Value, error) {
 	if v.Arguments["type"] == nil || v.typ.IsPrimitiveType() {
 		return cty.StringVal(text), nil
 	}
-	if refusal := limit.Syntax(hclsyntax.LexExpression, []byte(text), ""); refusal != nil {
+	if refusal := limit.CheckSyntax(hclsyntax.LexExpression, []byte(text), ""); refusal != nil {
 		return cty.NilVal, errors.New(strings.ToLower(strings.TrimSuffix(refusal.Detail, ".")))
 	}
 	e, diags := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
@@ -167,7 +167,7 @@ func (l *loader) takeFile(variables map[string]*variable, name string) {
 			at = v.Range // a diagnostic prints the line that it points at
 		}
 		v.set = true
-		v.given = &given{syntax.Place(attr.Range), at, func() (cty.Value, error) {
+		v.given = &given{syntax.Location(attr.Range), at, func() (cty.Value, error) {
 			val, diags := limit.Evaluate(attr.Expr, nil)
 			if diags.HasErrors() {
 				return val, fmt.Errorf("it must be a plain value, with text in quotes (%s)", strings.ToLower(diags[0].Summary))
@@ -184,7 +184,7 @@ func (l *loader) reportUndeclared(attr *hcl.Attribute, variables map[string]*var
 	}
 	l.guessf("Unknown variable", "%s sets %q, but there is no variable of that name.%s "+
 		"Correct the name, remove the line, or declare the variable.",
-		syntax.Place(attr.Range), attr.Name, suggest.Key(attr.Name, variables))
+		syntax.Location(attr.Range), attr.Name, suggest.HintFromKeys(attr.Name, variables))
 }
 
 func (l *loader) settle(v *variable, mayBeUnset bool) cty.Value {
@@ -212,7 +212,7 @@ func (l *loader) fit(v *variable, g *given) cty.Value {
 		if v.defaults != nil && !val.IsNull() {
 			val = v.defaults.Apply(val)
 		}
-		val, err = convert.Convert(limit.Towards(v.typ, val), v.typ)
+		val, err = convert.Convert(limit.Preconvert(v.typ, val), v.typ)
 	}
 	if err != nil {
 		l.errorf(&g.at, "Invalid value for variable", "The value from %s does not suit var.%s, of type %s: %s.",
@@ -256,8 +256,8 @@ func (c *Config) Declares(variable string) bool {
 	return declared
 }
 
-// Masked returns the inputs, without the values of sensitive variables.
-func (c *Config) Masked(inputs []Input) (masked []Input) {
+// MaskInputs returns the inputs, without the values of sensitive variables.
+func (c *Config) MaskInputs(inputs []Input) (masked []Input) {
 	for _, in := range inputs {
 		if v, ok := c.variables[in.Name]; ok && v.ContainsMarked() {
 			in.Text = redact.Masked

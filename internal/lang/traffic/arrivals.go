@@ -90,21 +90,21 @@ func (s *stretch) spread() {
 	}
 }
 
-// Stretch returns what another cursor needs to number arrivals as this one does from the last Change on.
-func (a *Arrivals) Stretch() *state.ArrivalSegment {
+// Segment returns what another cursor needs to number arrivals as this one does from the last Change on.
+func (a *Arrivals) Segment() *state.ArrivalSegment {
 	s := a.last()
 	return &state.ArrivalSegment{From: s.from, End: s.end, Offset: s.offset, First: s.first, Limit: s.limit}
 }
 
-// Continue takes up the Stretch of a cursor that has the same curve and spacing.
-func (a *Arrivals) Continue(m *state.ArrivalSegment) {
+// Restore takes up the Stretch of a cursor that has the same curve and spacing.
+func (a *Arrivals) Restore(m *state.ArrivalSegment) {
 	a.stretches = []stretch{{curve: a.last().curve, from: m.From, end: m.End, offset: m.Offset, first: m.First, limit: m.Limit, spacing: a.spacing}}
 	a.last().spread()
 	a.MoveTo(m.First)
 }
 
-// Before returns how many arrivals are due before t.
-func (a *Arrivals) Before(t time.Duration) int64 {
+// CountBefore returns how many arrivals are due before t.
+func (a *Arrivals) CountBefore(t time.Duration) int64 {
 	return first(a.stretches[0].first, a.last().limit, func(k int64) bool { return a.dueAt(k) >= t })
 }
 
@@ -125,9 +125,9 @@ func Total(perSecond *Curve, end time.Duration) int64 {
 // Peek returns the next arrival. Its time is Never when there are no more.
 func (a *Arrivals) Peek() (number int64, due time.Duration) { return a.next, a.due }
 
-// Space chooses the spacing from the next Change on. Cursors with one seed and
+// SetSpacing chooses the spacing from the next Change on. Cursors with one seed and
 // the same changes give the same times.
-func (a *Arrivals) Space(poisson bool, seed uint64) {
+func (a *Arrivals) SetSpacing(poisson bool, seed uint64) {
 	if a.spacing = (spacing{}); poisson {
 		a.spacing = spacing{poisson, seed}
 	}

@@ -115,13 +115,13 @@ func TestArrivalsFollowTheIntegral(t *testing.T) {
 
 // skipTo passes over the arrivals before a time, as an engine does after a gap.
 func skipTo(a *Arrivals, t time.Duration) (skipped int64) {
-	skipped = a.Before(t)
+	skipped = a.CountBefore(t)
 	a.MoveTo(skipped)
 	return skipped
 }
 
 func TestBeforeDoesNotWalk(t *testing.T) {
-	if n := NewArrivals(Constant(1e6), Never).Before(1000 * time.Hour); n != 3600e9 {
+	if n := NewArrivals(Constant(1e6), Never).CountBefore(1000 * time.Hour); n != 3600e9 {
 		t.Errorf("skipped %d", n)
 	}
 }

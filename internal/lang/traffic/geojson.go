@@ -19,7 +19,7 @@ import (
 // GeoJSON returns the area that the polygons of a geometry, a feature or a
 // collection cover. Where they overlap it counts once; points and lines add nothing.
 func GeoJSON(text []byte) (Area, error) {
-	if err := limit.JSON(text); err != nil {
+	if err := limit.CheckJSONDepth(text); err != nil {
 		return nil, err
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {

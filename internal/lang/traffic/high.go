@@ -2,9 +2,9 @@ package traffic
 
 import "time"
 
-// High returns the highest value from one time up to a later one, for drawing.
+// MaxBetween returns the highest value from one time up to a later one, for drawing.
 // A curve that repeats is sampled, so its narrowest spikes may be missed.
-func (c *Curve) High(from, to time.Duration) float64 {
+func (c *Curve) MaxBetween(from, to time.Duration) float64 {
 	const samples = 64
 	high := max(c.At(from), c.At(max(to-1, from)))
 	if repeats, _ := c.Repeats(); repeats {

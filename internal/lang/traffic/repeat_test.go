@@ -27,7 +27,7 @@ func clockFace(length time.Duration) *Curve {
 func TestAZonedCurveReadsTheWallClock(t *testing.T) {
 	zone := chicago(t)
 	start := time.Date(2026, 1, 7, 13, 20, 0, 0, zone)
-	daily, weekly := clockFace(day).Repeat(zone).From(start), clockFace(week).Repeat(zone).From(start)
+	daily, weekly := clockFace(day).Repeat(zone).StartingAt(start), clockFace(week).Repeat(zone).StartingAt(start)
 	for at := time.Duration(0); at < 40*365*day; at += 7*time.Hour + 11*time.Minute {
 		wall := start.Add(at)
 		hours := float64(wall.Hour()) + float64(wall.Minute())/60
@@ -46,7 +46,7 @@ func TestArrivalsAcrossDaylightSaving(t *testing.T) {
 	night := NewCurve([]Point{{time.Hour, 1}, {3 * time.Hour, 1}, {3 * time.Hour, 0}, {day, 0}}).Repeat(zone)
 	for date, hours := range map[string]int{"2026-03-07": 2, "2026-03-08": 1, "2026-11-01": 3} {
 		start, _ := time.ParseInLocation(time.DateOnly, date, zone)
-		times := until(NewArrivals(night.From(start), 20*time.Hour), Never)
+		times := until(NewArrivals(night.StartingAt(start), 20*time.Hour), Never)
 		if len(times) != hours*3600 {
 			t.Errorf("%s: %d arrivals, want %d", date, len(times), hours*3600)
 		}
@@ -55,7 +55,7 @@ func TestArrivalsAcrossDaylightSaving(t *testing.T) {
 				t.Fatalf("%s: arrival %d at %v, want %v", date, k, at, want)
 			}
 		}
-		if c := night.From(start); c.NextLevel(time.Hour) != time.Duration(1+hours)*time.Hour || c.Peak(time.Minute) != 0 || c.Peak(5*time.Hour) != 1 {
+		if c := night.StartingAt(start); c.NextLevel(time.Hour) != time.Duration(1+hours)*time.Hour || c.Peak(time.Minute) != 0 || c.Peak(5*time.Hour) != 1 {
 			t.Errorf("%s: falls at %v, peak %v", date, c.NextLevel(time.Hour), c.Peak(5*time.Hour))
 		}
 	}
@@ -72,7 +72,7 @@ func TestArrivalsEqualTheIntegralHoweverSpaced(t *testing.T) {
 		case 1:
 			c = c.Repeat(nil)
 		case 2: // up to 200 s before the clocks go back
-			c = c.Repeat(chicago(t)).From(time.Date(2026, 11, 1, 7, 0, -rapid.IntRange(0, 200).Draw(t, "lead"), 0, time.UTC))
+			c = c.Repeat(chicago(t)).StartingAt(time.Date(2026, 11, 1, 7, 0, -rapid.IntRange(0, 200).Draw(t, "lead"), 0, time.UTC))
 		}
 		end := time.Duration(rapid.IntRange(1, 300).Draw(t, "end")) * second
 		area := 0.0 // the midpoint rule is exact between whole seconds
@@ -92,7 +92,7 @@ func TestArrivalsEqualTheIntegralHoweverSpaced(t *testing.T) {
 		// Neither skipping nor an apply that changes nothing moves an arrival.
 		a, cut := spaced(c, end, poisson, seed), time.Duration(rapid.Int64Range(0, int64(end)).Draw(t, "cut"))
 		skipped := skipTo(a, cut)
-		a.Space(poisson, seed)
+		a.SetSpacing(poisson, seed)
 		a.Change(cut, c, end)
 		if before, _ := slices.BinarySearch(times, cut); int64(before) != skipped || !slices.Equal(until(a, Never), times[before:]) {
 			t.Fatalf("skipped %d of %d, or the rest moved", skipped, before)
@@ -102,7 +102,7 @@ func TestArrivalsEqualTheIntegralHoweverSpaced(t *testing.T) {
 
 func spaced(c *Curve, end time.Duration, poisson bool, seed uint64) *Arrivals {
 	a := NewArrivals(Constant(0), end)
-	a.Space(poisson, seed)
+	a.SetSpacing(poisson, seed)
 	a.Change(0, c, end)
 	return a
 }
@@ -138,7 +138,7 @@ func TestPoissonAcrossAChange(t *testing.T) {
 		}
 		a := spaced(Constant(100), 100*second, true, seed)
 		until(a, 10*second)
-		a.Space(false, seed)
+		a.SetSpacing(false, seed)
 		a.Change(10*second, Constant(100), 20*second)
 		if times := until(a, Never); len(times) != 1000 || times[0] != 10005*time.Millisecond {
 			t.Errorf("seed %d, to even: %d arrivals from %v", seed, len(times), times[0])

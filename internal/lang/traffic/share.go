@@ -16,8 +16,8 @@ const Shards = 1024
 // Share is empty.
 type Share state.Shards
 
-// Whole returns the share that holds every shard.
-func Whole() Share {
+// AllShards returns the share that holds every shard.
+func AllShards() Share {
 	var s Share
 	for i := range s {
 		s[i] = ^uint64(0)
@@ -75,10 +75,10 @@ type hand struct {
 // surplus is how many shards the hand must still give up; below 0, take.
 func (h *hand) surplus() int { return h.dealt + h.ahead - h.quota }
 
-// Deal divides all shards among agents, in shares that differ by one shard at
+// Rebalance divides all shards among agents, in shares that differ by one shard at
 // most, moving as few as it can from those held before. The order of agents
 // does not matter. A few consecutive numbers already spread evenly.
-func Deal(before map[string]Share, agents []string) map[string]Share {
+func Rebalance(before map[string]Share, agents []string) map[string]Share {
 	shares := map[string]Share{}
 	if len(agents) == 0 {
 		return shares

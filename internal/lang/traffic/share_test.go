@@ -29,7 +29,7 @@ func TestShareAgreesWithHas(t *testing.T) {
 			t.Fatalf("%s does not come back: %v", data, err)
 		}
 	})
-	if (Share{}).Next(5) != -1 || Whole().Count(5000) != 5000 {
+	if (Share{}).Next(5) != -1 || AllShards().Count(5000) != 5000 {
 		t.Error("the empty or the whole share is wrong")
 	}
 }
@@ -40,8 +40,8 @@ func TestDealIsWholeEvenAndMovesLittle(t *testing.T) {
 		var before map[string]Share
 		for range 4 {
 			agents := names.Draw(t, "agents")
-			after := Deal(before, agents)
-			if slices.Reverse(agents); !maps.Equal(after, Deal(before, agents)) {
+			after := Rebalance(before, agents)
+			if slices.Reverse(agents); !maps.Equal(after, Rebalance(before, agents)) {
 				t.Fatal("the order of agents matters")
 			}
 			var all Share
@@ -60,7 +60,7 @@ func TestDealIsWholeEvenAndMovesLittle(t *testing.T) {
 					t.Fatalf("%s both gave and took shards", agent)
 				}
 			}
-			if all != Whole() || total != Shards {
+			if all != AllShards() || total != Shards {
 				t.Fatal("a shard has no owner, or two")
 			}
 			before = after
@@ -77,7 +77,7 @@ func TestFewClientsSpreadAsAgentsComeAndGo(t *testing.T) {
 		if n < len(shares) {
 			bound = 3
 		}
-		shares = Deal(shares, all[:n])
+		shares = Rebalance(shares, all[:n])
 		for clients := range int64(Shards) {
 			for agent, s := range shares {
 				if off := float64(s.Count(clients)) - float64(clients)/float64(n); off <= -bound || off >= bound {

@@ -13,11 +13,11 @@ func FitsCalendar(length time.Duration) bool {
 	return length > 0 && (day%length == 0 || length%day == 0)
 }
 
-// From returns the curve on the clock of a run that starts then. It is c itself
+// StartingAt returns the curve on the clock of a run that starts then. It is c itself
 // unless c has a time zone. Such a curve begins at the local midnight before
 // start, Monday's if it is whole weeks long, and follows the wall clock: an hour
 // that the clock skips is not played, and one that it repeats is played twice.
-func (c *Curve) From(start time.Time) *Curve {
+func (c *Curve) StartingAt(start time.Time) *Curve {
 	l := c.loop
 	if l == nil || l.zone == nil {
 		return c

@@ -105,7 +105,7 @@ func (e *Engine) skipArrivals(p *population) {
 	if p.script.Model != compile.Open || p.spent() || e.now <= p.run.start {
 		return
 	}
-	upTo := p.arrivals.Before(min(e.now, later(p.end, 1)) - p.run.start)
+	upTo := p.arrivals.CountBefore(min(e.now, later(p.end, 1)) - p.run.start)
 	for _, l := range p.lanes {
 		p.sessions.Dropped += max(l.share.Count(upTo)-l.share.Count(l.from), 0)
 	}

@@ -204,5 +204,5 @@ func (e *Engine) retry(v *invocation, reply *call.Reply, f fault) bool {
 // backoff returns between half and all of a pause that has doubled so many times.
 func backoff(first, longest time.Duration, doublings int, env *expr.Env) time.Duration {
 	pause := min(math.Ldexp(float64(first), doublings), float64(longest))
-	return time.Duration(pause * (1 + draw(env.Seed, env.Turn, drawJitter)) / 2)
+	return time.Duration(pause * (1 + draw(env.Seed, env.Draw, drawJitter)) / 2)
 }

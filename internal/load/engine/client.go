@@ -34,7 +34,7 @@ const (
 
 // draw returns a number in [0, 1) that depends on the client and the turn alone.
 func draw(seed, turn, about uint64) float64 {
-	return expr.Unit(expr.Mix(expr.Mix(seed, turn), about))
+	return expr.UnitFloat(expr.Mix(expr.Mix(seed, turn), about))
 }
 
 type phase uint8
@@ -142,7 +142,7 @@ func (e *Engine) newClient(p *population, id int64, due time.Duration) *client {
 		draws := expr.Mix(c.seed, drawOrigin)
 		c.lat, c.lon = area.Point(func() float64 {
 			draws = expr.Mix(draws, drawOrigin)
-			return expr.Unit(draws)
+			return expr.UnitFloat(draws)
 		})
 	}
 	return c

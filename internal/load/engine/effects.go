@@ -22,7 +22,7 @@ type fault struct {
 
 func faultOf(err error) fault {
 	if at, ok := errors.AsType[*expr.Error](err); ok {
-		return fault{kind: at.Place(), message: at.Message, ours: true}
+		return fault{kind: at.Location(), message: at.Message, ours: true}
 	}
 	return fault{kind: "expression", message: err.Error(), ours: true}
 }
@@ -35,7 +35,7 @@ func providerFault(reply *call.Reply) fault {
 // unless the invocation is over.
 func (e *Engine) judge(v *invocation, reply *call.Reply, stamp uint64) fault {
 	a := v.action
-	if a.Role != schema.Acts {
+	if a.Role != schema.RoleAction {
 		return v.task.client.restoration.hear(a.Role, reply)
 	}
 	if reply.Status == call.StatusFailed || reply.Status == call.StatusRejected && !a.ExpectDecides(reply.ErrorKind) {
@@ -51,7 +51,7 @@ func (e *Engine) judge(v *invocation, reply *call.Reply, stamp uint64) fault {
 	case !expected && reply.Status == call.StatusRejected:
 		return providerFault(reply)
 	case err == nil && !expected:
-		return fault{kind: "expect", message: "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Place()}
+		return fault{kind: "expect", message: "the answer did not meet expect at " + (&expr.Error{Range: a.Expect.Range()}).Location()}
 	case err == nil && !v.over:
 		err = e.affect(v, &a.Effects, env, stamp)
 	}

@@ -54,13 +54,13 @@ func TestARunEndsWhileAnotherKeepsItsSharedClientBusy(t *testing.T) {
 		}`
 	for _, source := range []string{endless, held} {
 		sim := simulation(t, source)
-		w := startShare(t, sim, traffic.Whole(), func(r request) answer {
+		w := startShare(t, sim, traffic.AllShards(), func(r request) answer {
 			return answer{after: map[string]time.Duration{"token": 3 * time.Second, "feed": time.Hour}[r.action], result: `{"body":"t"}`}
 		})
 		w.until(w.now + time.Second)
 		other := w.bind(sim)
 		w.engine.Prime(w.now, "other", 2, other)
-		w.engine.Start(w.now, Run{ID: "other", Start: w.now, Share: traffic.Whole()}, other)
+		w.engine.Start(w.now, Run{ID: "other", Start: w.now, Share: traffic.AllShards()}, other)
 		w.update(sim)
 		w.until(w.now + 5*time.Second)
 		w.engine.Drain(w.now, testRun)

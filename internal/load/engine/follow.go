@@ -127,7 +127,7 @@ func (e *Engine) join(r *run, start time.Duration, hand state.Assignment, part P
 		track := b.Populations[p.script.Name]
 		p.firstID, p.nextID, p.earlier = track.FirstID, track.FirstID, track.Earlier
 		if track.Segment != nil && p.arrivals != nil {
-			p.arrivals.Continue(track.Segment)
+			p.arrivals.Restore(track.Segment)
 		}
 		if track.Ramp != nil {
 			p.ramp = traffic.Ramp(*track.Ramp)
@@ -171,7 +171,7 @@ func (r *run) heading() state.Snapshot {
 		p := ro.current
 		track := state.PopulationSnapshot{FirstID: p.firstID, Earlier: p.earlier, Ended: p.ended}
 		if p.arrivals != nil {
-			track.Segment = p.arrivals.Stretch()
+			track.Segment = p.arrivals.Segment()
 		} else {
 			ramp := state.Ramp(p.ramp)
 			track.Ramp = &ramp

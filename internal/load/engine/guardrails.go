@@ -85,10 +85,10 @@ func (e *Engine) probed(v *invocation, f fault, result string) {
 		env := e.resume(v)
 		env.Result = value.Parse(result)
 		var err error
-		if entry.Held, err = v.action.Condition.Judge(env); err != nil {
+		if entry.Held, err = v.action.Condition.StrictBool(env); err != nil {
 			f = faultOf(err)
 		}
-		if entry.Empty = expr.JudgedNothing(err); entry.Empty {
+		if entry.Empty = expr.IsEmptyListError(err); entry.Empty {
 			f.message = "the probe's answer was empty: " + f.message +
 				". Correct the query or, if an empty answer is good, begin the condition with length(...) == 0 ||"
 		}

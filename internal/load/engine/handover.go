@@ -108,7 +108,7 @@ func (p *population) gain(lot state.Transfer, clock time.Duration) {
 	if p.script.Model == compile.Open {
 		from := max(id-p.firstID, 0)
 		if lot.Lost {
-			from = p.arrivals.Before(lot.At)
+			from = p.arrivals.CountBefore(lot.At)
 		}
 		p.lanes = append(p.lanes, lane{share, from})
 		return
@@ -158,7 +158,7 @@ func (p *population) arrivalCount(now time.Duration) state.ArrivalCount {
 	if p.script.TotalSessions == 0 {
 		return state.ArrivalCount{}
 	}
-	due := p.earlier + p.arrivals.Before(max(now-p.run.start, 0))
+	due := p.earlier + p.arrivals.CountBefore(max(now-p.run.start, 0))
 	return state.ArrivalCount{Total: p.script.TotalSessions, Left: max(p.left(), 0), Due: due}
 }
 
@@ -200,8 +200,8 @@ func (p *population) succeed(old *population, s *script, clock time.Duration) {
 	switch {
 	case old != nil && old.arrivals != nil && !old.ended:
 		// An agent that hears of the change late has gone on with the old numbers meanwhile.
-		p.nextID = max(p.nextID, old.firstID+old.arrivals.Before(clock+latest))
-		p.earlier = old.earlier + old.arrivals.Before(clock+1)
+		p.nextID = max(p.nextID, old.firstID+old.arrivals.CountBefore(clock+latest))
+		p.earlier = old.earlier + old.arrivals.CountBefore(clock+1)
 	case p.run.together && (old != nil || joinedSince) && (s.Model == compile.Open || old == nil || old.arrivals != nil):
 		p.nextID = (max(p.nextID, track.FirstID)/era + 1) * era
 	}

@@ -92,7 +92,7 @@ func admit(a *boundAction, env *expr.Env, forElement bool) (bool, error) {
 		return true, nil
 	}
 	share, err := percent(a.Percent, env)
-	return draw(env.Seed, env.Turn, drawPercent)*100 < share, err
+	return draw(env.Seed, env.Draw, drawPercent)*100 < share, err
 }
 
 func (e *Engine) skip(t *task, a *boundAction) {
@@ -123,7 +123,7 @@ func (e *Engine) feed(t *task, a *boundAction, l *loop) {
 		// An element's draws follow from its place, not from the order of replies.
 		l.turn = expr.Mix(l.turn, drawElement)
 		env, each := e.enter(t), l.elements[0]
-		env.Turn, env.EachKey, env.EachValue, l.elements = l.turn, each.key, each.value, l.elements[1:]
+		env.Draw, env.EachKey, env.EachValue, l.elements = l.turn, each.key, each.value, l.elements[1:]
 		wanted, err := admit(a, env, true)
 		if err == nil && !wanted {
 			e.skip(t, a)
@@ -194,7 +194,7 @@ func (e *Engine) prepare(v *invocation) (err error) {
 func (e *Engine) resume(v *invocation) *expr.Env {
 	env := e.enter(v.task)
 	env.Params, env.Shared = v.action.script.params, v.action.script.shared
-	env.Turn, env.Let, env.EachKey, env.EachValue = v.turn+uint64(v.sent)<<32, v.let, v.each.key, v.each.value
+	env.Draw, env.Let, env.EachKey, env.EachValue = v.turn+uint64(v.sent)<<32, v.let, v.each.key, v.each.value
 	return env
 }
 

@@ -50,7 +50,7 @@ func (e *Engine) secrets(v *invocation) []string {
 	if len(v.let) == len(v.action.Take)+len(v.action.Let) {
 		env := e.resume(v)
 		if v.sent > 0 {
-			env.Turn -= 1 << 32 // as the last attempt drew them
+			env.Draw -= 1 << 32 // as the last attempt drew them
 		}
 		secrets = append(secrets, v.action.Args.Secrets(env)...)
 	}

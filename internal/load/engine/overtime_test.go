@@ -28,7 +28,7 @@ func TestAShortenedGraceFailsOnlyAttemptsThatAreOverdue(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sim := simulation(t, pages("duration = \"3s\"\ngrace = \"1s\"", "clients = 2"))
 			sim.FullGrace = 30 * time.Second
-			w := startShare(t, sim, traffic.Whole(), c.target)
+			w := startShare(t, sim, traffic.AllShards(), c.target)
 			w.until(c.endsBy)
 			equal(t, "attempts still out", w.engine.calls.len(), 0)
 			sum := w.finish()

@@ -57,7 +57,7 @@ func (e *Engine) Play(now time.Duration, id string, rev Revision, spec Pass) {
 		return
 	}
 	p := &pass{Pass: spec, began: e.now}
-	p.owner, r.pass, r.share, r.unique = p, p, traffic.Whole(), expr.Mix(r.unique, 1)
+	p.owner, r.pass, r.share, r.unique = p, p, traffic.AllShards(), expr.Mix(r.unique, 1)
 	e.formerSecrets, r.described = nil, nil
 	e.timers.set(&p.timer, later(e.now, spec.Test.Timeout))
 	shared := e.share(r, rev)

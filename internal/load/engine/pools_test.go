@@ -71,7 +71,7 @@ func keep(t *testing.T, source string, target func(request) answer) (*world, *sh
 		w.until(time.Second)
 		rev := w.bind(program.Simulations[0])
 		w.prime(rev)
-		w.engine.Start(w.now, Run{ID: testRun, Start: w.now + 30*ms, Share: traffic.Whole()}, rev)
+		w.engine.Start(w.now, Run{ID: testRun, Start: w.now + 30*ms, Share: traffic.AllShards()}, rev)
 	}
 	return w, s
 }

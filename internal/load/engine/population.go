@@ -150,7 +150,7 @@ func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 		if p.arrivals == nil {
 			p.arrivals = traffic.NewArrivals(traffic.Constant(0), end)
 		}
-		p.arrivals.Space(s.Poisson, p.seed)
+		p.arrivals.SetSpacing(s.Poisson, p.seed)
 		p.arrivals.Change(clock, load, end)
 	} else if s.Curve == "" {
 		p.rampTo(s, load.Level(clock), clock)

@@ -46,7 +46,7 @@ func TestArrivalsKeepTheirTimesWhateverTheRepliesDo(t *testing.T) {
 
 func TestReapplyingARampChangesNothing(t *testing.T) {
 	sim := simulation(t, `curve "up" { stages = [{ to = 4, over = "10s" }] }`+visitors("", `arrivals = curve.up`))
-	w := startShare(t, sim, traffic.Whole(), takes(ms))
+	w := startShare(t, sim, traffic.AllShards(), takes(ms))
 	for w.now < 10*time.Second {
 		if w.until(w.now + 100*ms); w.now == 5*time.Second {
 			equal(t, "arrivals in the first half", len(w.times("login")), 5)
@@ -88,7 +88,7 @@ func TestClientsFollowACurve(t *testing.T) {
 
 func TestReplacementNeverDoublesTheLoad(t *testing.T) {
 	sim := simulation(t, visitors("", `clients = 4`))
-	w := startShare(t, sim, traffic.Whole(), takes(time.Second))
+	w := startShare(t, sim, traffic.AllShards(), takes(time.Second))
 	w.until(2500 * ms)
 	rev := w.bind(sim)
 	rev.Generations = map[string]int{"p": 1}
@@ -183,7 +183,7 @@ func TestRecoveryObeysTheSpawnRate(t *testing.T) {
 func TestAgentsTogetherSendWhatOneWould(t *testing.T) {
 	sim := simulation(t, `curve "up" { stages = [{ to = 250, over = "10s" }] }`+visitors("", `arrivals = curve.up`))
 	arrivals := func(agents ...string) (seen []string) {
-		for _, share := range traffic.Deal(nil, agents) {
+		for _, share := range traffic.Rebalance(nil, agents) {
 			w := startShare(t, sim, share, takes(ms))
 			w.finish()
 			for _, r := range w.log {

@@ -81,7 +81,7 @@ func TestEveryAttemptIsCountedExactlyOnce(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		w := startShare(t, rapid.SampledFrom(sims).Draw(t, "simulation"), traffic.Whole(), func(request) answer {
+		w := startShare(t, rapid.SampledFrom(sims).Draw(t, "simulation"), traffic.AllShards(), func(request) answer {
 			statuses := []call.Status{call.StatusOK, call.StatusOK, call.StatusOK, call.StatusOK, call.StatusRejected, call.StatusFailed}
 			delays := []time.Duration{ms, ms, 50 * ms, 400 * ms, time.Hour}
 			return answer{status: statuses[random.IntN(len(statuses))], after: delays[random.IntN(len(delays))]}

@@ -69,7 +69,7 @@ func (e *Engine) lean(t *task, env *expr.Env, drawn float64) float64 {
 			favoured = append(favoured, edge.Branch)
 		}
 	}
-	pick := int(draw(env.Seed, env.Turn, expr.Hash("lean")) * 2 * float64(len(favoured)))
+	pick := int(draw(env.Seed, env.Draw, expr.Hash("lean")) * 2 * float64(len(favoured)))
 	if pick >= len(favoured) {
 		return drawn
 	}

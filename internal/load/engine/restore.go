@@ -165,10 +165,10 @@ func (e *Engine) fixed(c *client, check *compile.PoolCheck, failure string) {
 func (r *restoration) hear(role schema.Role, reply *call.Reply) fault {
 	if reply.Status != call.StatusOK {
 		f := providerFault(reply)
-		f.unanswered = role == schema.Checks || f.kind == "timeout" || cannotConnect(f.kind)
+		f.unanswered = role == schema.RoleCheck || f.kind == "timeout" || cannotConnect(f.kind)
 		return f
 	}
-	if role == schema.Checks {
+	if role == schema.RoleCheck {
 		verdict := value.Parse(reply.Result)
 		healthy, _ := verdict.Field("healthy")
 		if is, err := healthy.AsBool(); err != nil {

@@ -48,11 +48,11 @@ func TestASharedClientStartsFirstAndIsCountedApart(t *testing.T) {
 
 func TestRunsShareOneClientUntilTheLastEnds(t *testing.T) {
 	sim := simulation(t, oauth)
-	w := startShare(t, sim, traffic.Whole(), tokens())
+	w := startShare(t, sim, traffic.AllShards(), tokens())
 	w.until(time.Second)
 	other := w.bind(sim)
 	w.engine.Prime(w.now, "other", 2, other)
-	w.engine.Start(w.now, Run{ID: "other", Start: w.now, Share: traffic.Whole()}, other)
+	w.engine.Start(w.now, Run{ID: "other", Start: w.now, Share: traffic.AllShards()}, other)
 	w.until(2500 * ms)
 	w.engine.Drain(w.now, "other")
 	w.finish()

@@ -42,7 +42,7 @@ func (e *Engine) steer(r *run, s steering, at time.Duration) {
 // course returns a population's load and its end, on the run's clock, as holds,
 // targets and limits leave them, and whether it has an end of its own.
 func (e *Engine) course(r *run, s *script) (load *traffic.Curve, end time.Duration, ends bool) {
-	load = s.Load.From(time.Unix(0, e.epochNanos).Add(r.start)).Delay(r.delay)
+	load = s.Load.StartingAt(time.Unix(0, e.epochNanos).Add(r.start)).Delay(r.delay)
 	curveEnd, ends := load.End()
 	if s.Target != nil {
 		curveEnd, ends = s.Target.PerMinute.Delay(r.delay).End()

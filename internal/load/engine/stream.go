@@ -29,7 +29,7 @@ func (e *Engine) message(c *pendingCall, reply *call.Reply) {
 		return
 	}
 	before, env, t := e.snapshot(v), e.resume(v), v.task
-	env.Result, env.Turn = numbered(reply, c.messages), env.Turn+uint64(c.messages+1)<<44
+	env.Result, env.Draw = numbered(reply, c.messages), env.Draw+uint64(c.messages+1)<<44
 	c.messages++
 	c.longestPause = max(c.longestPause, e.now-max(c.lastMessage, c.sent))
 	c.lastMessage = e.now

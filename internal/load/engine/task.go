@@ -74,7 +74,7 @@ func (t *task) moveTo(at time.Duration) { t.due, t.held = at, 0 }
 func (e *Engine) enter(t *task) *expr.Env {
 	c, env := t.client, &e.env
 	env.State, env.Params, env.Shared = c.state, t.script.params, t.script.shared
-	env.Seed, env.Turn, env.Unique = c.seed, t.turn, c.population.run.unique
+	env.Seed, env.Draw, env.Nonce = c.seed, t.turn, c.population.run.unique
 	env.Self = expr.Identity{
 		ID: c.id, Session: c.session, Population: t.script.Name, Run: c.population.run.id,
 		HasOrigin: t.script.Area != nil, Lat: c.lat, Lon: c.lon,

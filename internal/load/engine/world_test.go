@@ -82,7 +82,7 @@ func simulation(t *testing.T, source string) *compile.Simulation {
 
 func start(t *testing.T, source string, target func(request) answer) *world {
 	t.Helper()
-	return startShare(t, simulation(t, source), traffic.Whole(), target)
+	return startShare(t, simulation(t, source), traffic.AllShards(), target)
 }
 
 func startShare(t tester, sim *compile.Simulation, share traffic.Share, target func(request) answer) *world {

@@ -158,7 +158,7 @@ func expect(s *compile.Simulation, start time.Time) *Expected {
 	}
 	for _, p := range s.Populations {
 		e.AtMost = e.AtMost || s.EndsWithPopulations && p.TotalSessions > 0
-		switch peak := p.Load.From(start).Peak(end); {
+		switch peak := p.Load.StartingAt(start).Peak(end); {
 		case p.Target != nil:
 			e.Peak[p.Name] = Peak{MaxClients: min(p.MaxClients, cmp.Or(s.Limits.MaxClients, p.MaxClients))}
 		case p.Model == compile.Open:

@@ -61,7 +61,7 @@ func New(cfg *hclspec.Config, p *compile.Program) (*Overview, error) {
 	var secrets []string
 	for _, sim := range p.Simulations {
 		o.Simulations[sim.Name] = newSimulation(sim)
-		secrets = append(secrets, redact.Distinctive(sim.Secrets)...)
+		secrets = append(secrets, redact.DropShort(sim.Secrets)...)
 	}
 	slices.Sort(secrets)
 	graph.Mask(o.Behaviors, slices.Compact(secrets))

@@ -106,8 +106,8 @@ func wantSameVerdicts(t *testing.T, got, want *compile.Threshold) {
 	}
 	for _, count := range "45678" {
 		figures := value.Parse(strings.ReplaceAll(`{"count":N,"action":{"get":{"count":N}}}`, "N", string(count)))
-		held, err := got.Condition.Judge(&expr.Env{Result: figures})
-		wanted, wantedErr := want.Condition.Judge(&expr.Env{Result: figures})
+		held, err := got.Condition.StrictBool(&expr.Env{Result: figures})
+		wanted, wantedErr := want.Condition.StrictBool(&expr.Env{Result: figures})
 		if held != wanted || (err == nil) != (wantedErr == nil) {
 			t.Errorf("%s at %c: got %v (%v), want %v (%v)", got.Name, count, held, err, wanted, wantedErr)
 		}

@@ -36,7 +36,7 @@ func pathsTo(reads [][]string) []*proto.Path {
 	return paths
 }
 
-var ops = map[schema.Role]proto.Op{schema.Acts: proto.Op_ACTION, schema.Checks: proto.Op_CHECK, schema.Fixes: proto.Op_FIX}
+var ops = map[schema.Role]proto.Op{schema.RoleAction: proto.Op_ACTION, schema.RoleCheck: proto.Op_CHECK, schema.RoleFix: proto.Op_FIX}
 
 func blockTo(b schema.Block) *proto.Block {
 	op := ops[b.Role]

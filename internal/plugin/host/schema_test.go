@@ -26,7 +26,7 @@ func TestStreamsAndChecksInASchema(t *testing.T) {
 	if !listen.Streams || listen.Message[0].Name != "text" || !paid.Fixes || !paid.Args[0].Item || p.Checks["known"].Fixes {
 		t.Errorf("got %+v", p)
 	}
-	for role, want := range []proto.Op{schema.Acts: proto.Op_ACTION, schema.Checks: proto.Op_CHECK, schema.Fixes: proto.Op_FIX} {
+	for role, want := range []proto.Op{schema.RoleAction: proto.Op_ACTION, schema.RoleCheck: proto.Op_CHECK, schema.RoleFix: proto.Op_FIX} {
 		if got := blockTo(schema.Block{Action: "paid", Role: schema.Role(role)}).GetOp(); got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}

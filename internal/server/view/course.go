@@ -76,7 +76,7 @@ func (c *course) curve(name string) (string, *traffic.Curve) {
 	if p.Target != nil || p.TotalSessions > 0 || c.run.SearchStep != nil || zone != nil && c.run.StartedAt.IsZero() {
 		return unit, nil
 	}
-	return unit, p.Load.From(c.run.StartedAt).Delay(c.run.Checkpoint.Held)
+	return unit, p.Load.StartingAt(c.run.StartedAt).Delay(c.run.Checkpoint.Held)
 }
 
 // load takes the clients wanted from the samples, which allow for every apply, hold and target.
