@@ -21,7 +21,7 @@ func (a *app) lease() *cobra.Command {
 }
 
 func (a *app) acquire() *cobra.Command {
-	var d api.Demand
+	var d api.AcquireRequest
 	var asJSON, asApplied bool
 	c := &cobra.Command{
 		Use:   "acquire POOL",
@@ -47,7 +47,7 @@ func (a *app) acquire() *cobra.Command {
 			return printLeases(leases, asJSON)
 		},
 	}
-	addTermFlag(c, &d.For)
+	addTermFlag(c, &d.Duration)
 	c.Flags().IntVar(&d.Count, "count", 1, "lease this `number` of items")
 	c.Flags().Func("wait", "wait for items; -wait=30s gives up after that `time`", func(text string) (err error) {
 		if d.Wait = math.MaxInt64; text != "forever" {
@@ -105,14 +105,14 @@ func (a *app) release() *cobra.Command {
 
 func addTermFlag(c *cobra.Command, term *time.Duration) {
 	c.Flags().Func("for", "expire after this `time`, such as 10m (default: the pool's lease)", func(text string) error {
-		return (*api.Term)(term).UnmarshalText([]byte(text))
+		return (*api.LeaseDuration)(term).UnmarshalText([]byte(text))
 	})
 }
 
 // poolName takes a pool's name or its address.
 func poolName(arg string) string { return strings.TrimPrefix(arg, "pool.") }
 
-func printLeases(leases api.Leases, asJSON bool) error {
+func printLeases(leases api.LeasesResponse, asJSON bool) error {
 	if asJSON {
 		return printJSON(leases)
 	}

@@ -65,15 +65,15 @@ func (a *app) poolRestore() *cobra.Command {
 				return err
 			}
 			if !asJSON {
-				fmt.Println(strings.Join(poolText(a.ink(os.Stdout), r.Pools.Pools[o.Pool]), "\n"))
-			} else if err := printJSON(r.Restoring); err != nil {
+				fmt.Println(strings.Join(poolText(a.ink(os.Stdout), r.PoolsResponse.Pools[o.Pool]), "\n"))
+			} else if err := printJSON(r.RestoreResponse); err != nil {
 				return err
 			}
 			if r.InUse {
 				progress.Notice("A run is using the pool, so restoring goes on beside it; `simload pool status` shows how far it is.")
 				return nil
 			}
-			return leftDirty(r.Pools, o.Pool)
+			return leftDirty(r.PoolsResponse, o.Pool)
 		},
 	}
 	c.Flags().BoolVar(&o.All, "all", false, "check the free items too")
@@ -107,7 +107,7 @@ func (a *app) poolUnspend() *cobra.Command {
 	return c
 }
 
-func leftDirty(pools api.Pools, name string) error {
+func leftDirty(pools api.PoolsResponse, name string) error {
 	p := pools.Pools[name]
 	left := termfmt.Count(int64(p.Dirty + p.Restoring))
 	switch {
@@ -121,7 +121,7 @@ func leftDirty(pools api.Pools, name string) error {
 	return fmt.Errorf("restoring was given up, with %s still dirty; run this again once the target answers", left)
 }
 
-func poolsText(p termfmt.Palette, pools api.Pools) (lines []string) {
+func poolsText(p termfmt.Palette, pools api.PoolsResponse) (lines []string) {
 	if len(pools.Pools) == 0 {
 		return []string{"No pool has been applied."}
 	}

@@ -143,7 +143,7 @@ func (a *app) commandLine(words []string, inputs []hclspec.Input) string {
 func (a *app) printRehearsal(r *ops.Rehearsal, replay string) {
 	p := a.ink(os.Stdout)
 	if r.Explored == nil || r.Failure != nil {
-		fmt.Print(report.New(r.Run, r.Tally).Rehearsed().Text(a.color(os.Stdout)))
+		fmt.Print(report.New(r.Run, r.Tally).AsRehearsal().Text(a.color(os.Stdout)))
 		if len(r.Pools) > 0 {
 			fmt.Println()
 		}
@@ -236,7 +236,7 @@ type seedsJSON struct {
 }
 
 func newRehearsalJSON(r *ops.Rehearsal, replay string) rehearsalJSON {
-	j := rehearsalJSON{Report: report.New(r.Run, r.Tally).Rehearsed(), Pools: map[string]state.ItemCounts{}, Replay: replay}
+	j := rehearsalJSON{Report: report.New(r.Run, r.Tally).AsRehearsal(), Pools: map[string]state.ItemCounts{}, Replay: replay}
 	j.NotJudged = r.NotJudged
 	for _, p := range r.Pools {
 		j.Pools[p.Name] = p.Counts

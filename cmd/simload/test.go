@@ -103,7 +103,7 @@ func exitForTests(results acceptance.Results) error {
 	switch {
 	case results.Count(acceptance.Stopped)+results.Count(acceptance.Skipped) > 0:
 		return exitStopped
-	case results.Count(acceptance.Broken) > 0:
+	case results.Count(acceptance.Errored) > 0:
 		return exitError
 	case results.Count(acceptance.Failed) > 0:
 		return exitFailed

@@ -58,7 +58,7 @@ func (p *served) linkToken(w *state.Workspace) string {
 func (m *member) share(w *state.Workspace) {
 	token := m.api.linkToken(w)
 	m.api.watch.Store(&token)
-	if link := m.api.Link(token); link != m.pulse.standing().API.Link {
+	if link := m.api.DashboardLink(token); link != m.pulse.standing().API.Link {
 		m.pulse.amend(func(a *state.Agent) { a.API.Link = link })
 	}
 }
@@ -99,6 +99,6 @@ func keepToken(file string) (string, error) {
 
 func (p *process) serveAPI(stay func() (func(), bool), ready func() error) {
 	p.api.Serve(api.Options{
-		Store: p.store, Token: p.api.token, WatchToken: p.api.watchToken, Halt: p.haltAsked, Stay: stay, Ready: ready, Log: p.log,
+		Store: p.store, Token: p.api.token, WatchToken: p.api.watchToken, Halt: p.haltAsked, KeepAlive: stay, Ready: ready, Log: p.log,
 	})
 }

@@ -157,7 +157,7 @@ func (a *agent) awaitIdle(ctx context.Context, c *coordination, k *keeper) error
 		if !a.socket.Intact() {
 			return errors.New("halted, because the data folder, or a part of it, was deleted or damaged")
 		}
-		if time.Since(busy) < lastLook && a.signals.Load() == 0 && a.api.Watched(lastLook) {
+		if time.Since(busy) < lastLook && a.signals.Load() == 0 && a.api.ViewedWithin(lastLook) {
 			continue
 		}
 		if c.idle.Load() && k.idle.Load() && a.socket.CloseIfUnused(func(used bool) bool {

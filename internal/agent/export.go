@@ -22,7 +22,7 @@ type export struct {
 
 func (e *export) add(s metrics.Sample) {
 	if serving := e.serving.Load(); serving != nil {
-		serving.Add(s)
+		serving.AddSample(s)
 	}
 }
 
@@ -56,7 +56,7 @@ func (m *member) reconcileExport(w *state.Workspace) {
 		}
 	}
 	if serving := e.serving.Load(); serving != nil {
-		serving.Follow(w)
+		serving.SetWorkspace(w)
 	}
 	if m.pulse.standing().Export != e.standing {
 		m.pulse.amend(func(a *state.Agent) { a.Export = e.standing })

@@ -41,7 +41,7 @@ func Latch(ctx context.Context, s *store.Store, by, reason string) (*state.Works
 }
 
 // haltAsked carries out a halt that came over HTTP. The work outlasts the request.
-func (p *process) haltAsked(by, reason string) (api.Halted, error) {
+func (p *process) haltAsked(by, reason string) (api.HaltResponse, error) {
 	recorded, confirmed := make(chan *state.Halt, 1), make(chan bool, 1)
 	go func() {
 		defer p.brakeLater()()
@@ -52,9 +52,9 @@ func (p *process) haltAsked(by, reason string) (api.Halted, error) {
 	}()
 	select {
 	case halt := <-recorded:
-		return api.Halted{Halt: halt, Confirmed: <-confirmed}, nil
+		return api.HaltResponse{Halt: halt, Confirmed: <-confirmed}, nil
 	case <-time.After(haltAnswer):
-		return api.Halted{}, errNotRecorded
+		return api.HaltResponse{}, errNotRecorded
 	}
 }
 

@@ -34,7 +34,7 @@ type notices struct {
 	holds   func() bool
 	state   *state.Records
 	updates <-chan state.Update
-	halt    notice.Halt
+	halt    notice.HaltInstructions
 	// told is by run, and announced by simulation.
 	told      map[string]*told
 	announced map[string]announcement
@@ -48,7 +48,7 @@ type told struct {
 	simulation                *compile.Simulation
 	config                    string
 	announced, started, ended bool
-	breaches                  notice.Breaches
+	breaches                  notice.BreachFilter
 }
 
 type announcement struct {
@@ -67,9 +67,9 @@ func (l *leader) newNotices(ctx context.Context, before *state.LeaderLease) (n *
 			n.told[id] = &told{ended: true}
 		}
 	}
-	n.halt = notice.Halt{Command: "simload halt", DataDir: os.Getenv("SIMLOAD_DATA_DIR")}
+	n.halt = notice.HaltInstructions{Command: "simload halt", DataDir: os.Getenv("SIMLOAD_DATA_DIR")}
 	if b := l.options.Backend; l.store.Shared() {
-		n.halt = notice.Halt{Command: "simload halt --backend " + strings.Join(b.Addresses(), ",") + " --workspace " + b.Workspace}
+		n.halt = notice.HaltInstructions{Command: "simload halt --backend " + strings.Join(b.Addresses(), ",") + " --workspace " + b.Workspace}
 		n.succeed(before)
 		return n, nil
 	}
@@ -86,8 +86,8 @@ func (n *notices) succeed(before *state.LeaderLease) {
 		if r.Phase.Ended() {
 			continue
 		}
-		t := &told{started: !r.StartedAt.IsZero(), ended: r.SearchStep != nil, breaches: notice.Breaches{}}
-		t.breaches.News(r)
+		t := &told{started: !r.StartedAt.IsZero(), ended: r.SearchStep != nil, breaches: notice.BreachFilter{}}
+		t.breaches.Notices(r)
 		n.told[id] = t
 	}
 	for name, s := range n.state.Workspace.Schedules {
@@ -136,7 +136,7 @@ func (n *notices) review(ctx context.Context) {
 		if ordered[o.Run] = true; n.told[o.Run] == nil {
 			a := n.announced[o.Simulation]
 			n.told[o.Run] = &told{
-				announced: a.config == o.Config && !o.CreatedAt.Before(a.firing), breaches: notice.Breaches{},
+				announced: a.config == o.Config && !o.CreatedAt.Before(a.firing), breaches: notice.BreachFilter{},
 				ended: o.SearchStep != nil, // nothing is said of a search's trials
 			}
 		}
@@ -168,9 +168,9 @@ func (n *notices) tell(ctx context.Context, r *state.Run, t *told) {
 	}
 	if !t.started && !r.StartedAt.IsZero() {
 		t.started = true
-		n.send(t.simulation, notice.Start(t.simulation, r, t.announced, n.halt))
+		n.send(t.simulation, notice.StartNotice(t.simulation, r, t.announced, n.halt))
 	}
-	for _, breach := range t.breaches.News(r) {
+	for _, breach := range t.breaches.Notices(r) {
 		n.send(t.simulation, breach)
 	}
 	if t.ended && len(t.simulation.Notify) > 0 {
@@ -184,7 +184,7 @@ func (n *notices) ending(ctx context.Context, r *state.Run) notice.Notice {
 		n.log.Printf("run %s: its last notice goes without figures: %v", r.ID, err)
 		totals = new(metrics.Totals)
 	}
-	return notice.End(report.New(r, &totals.Tally), err == nil, time.Now())
+	return notice.EndNotice(report.New(r, &totals.Tally), err == nil, time.Now())
 }
 
 // tellDisarmed leaves out the schedules that a command disarmed, as someone knows of those.
@@ -192,7 +192,7 @@ func (n *notices) tellDisarmed(ctx context.Context) {
 	for name, reason := range n.state.Workspace.Disarmed {
 		if s, was := n.armed[name]; was {
 			if simulation := n.simulation(ctx, s.Spec.Config, name); simulation != nil {
-				n.send(simulation, notice.Disarming(name, reason, time.Now()))
+				n.send(simulation, notice.DisarmNotice(name, reason, time.Now()))
 			}
 		}
 	}
@@ -212,7 +212,7 @@ func (n *notices) announce(ctx context.Context, now time.Time) {
 			start = start.In(zone)
 		}
 		if simulation := n.simulation(ctx, s.Spec.Config, name); simulation != nil {
-			n.send(simulation, notice.Announcement(simulation, start, n.halt))
+			n.send(simulation, notice.AnnounceNotice(simulation, start, n.halt))
 		}
 	}
 }
@@ -232,7 +232,7 @@ func (n *notices) send(s *compile.Simulation, what notice.Notice) {
 		return
 	}
 	if what.Event != notice.Ended && what.Event != notice.Disarmed {
-		what.Dashboard = n.api.Link(n.api.linkToken(n.state.Workspace))
+		what.Dashboard = n.api.DashboardLink(n.api.linkToken(n.state.Workspace))
 	}
 	for _, block := range s.Notify {
 		if address, ok := addressOf(block, s, n.log); ok {

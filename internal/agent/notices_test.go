@@ -76,7 +76,7 @@ func TestAFlappingGuardrailIsToldOfEveryFiveMinutes(t *testing.T) {
 		breach("other", state.OnBreachHold, 661*time.Second)
 		breach("flaps", state.OnBreachHalt, 662*time.Second)
 	}) {
-		got = append(got, fmt.Sprint(n.Breach.Guardrail, " ", n.Breach.AtS, " ", n.Breach.Untold))
+		got = append(got, fmt.Sprint(n.Breach.Guardrail, " ", n.Breach.AtS, " ", n.Breach.Suppressed))
 	}
 	if want := []string{"flaps 0 0", "flaps 300 14", "flaps 600 14", "other 661 0", "flaps 662 2"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)

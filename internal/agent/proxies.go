@@ -36,14 +36,14 @@ type proxies struct {
 
 	// The rest belongs to run.
 	posts    map[string]*post
-	book     window.Book
+	book     window.Tracker
 	opened   chan opening
 	starting sync.WaitGroup
 }
 
 // proxyNews is what a member has heard. Nothing in it is changed afterwards.
 type proxyNews struct {
-	window.Records
+	window.Input
 	member *member
 	// restoring is set while a closed pool is, which needs the service whole.
 	restoring bool
@@ -61,7 +61,7 @@ type post struct {
 	opening bool
 	retry   time.Time
 	// counted is the proxy's last reading.
-	counted proxymsg.ProxyCounts
+	counted proxymsg.Counts
 }
 
 type opening struct {
@@ -85,7 +85,7 @@ func (p *process) serveProxies(ctx context.Context) (stop func()) {
 }
 
 func (ps *proxies) follow(m *member, stored *state.Records) {
-	news := &proxyNews{Records: window.Records{Workspace: stored.Workspace, Runs: map[string]*state.Run{}}, member: m}
+	news := &proxyNews{Input: window.Input{Workspace: stored.Workspace, Runs: map[string]*state.Run{}}, member: m}
 	for i := range stored.Workspace.Specs {
 		order := &stored.Workspace.Specs[i]
 		news.Runs[order.Run] = stored.Run(order)
@@ -145,7 +145,7 @@ func (ps *proxies) reconcile(ctx context.Context, news *proxyNews) {
 		switch {
 		case wanted && order.Digest == p.order.Digest && (p.proxy != nil || order.Serial == p.order.Serial):
 			p.order = order
-		case !wanted && !displaced && (news.Draining() || news.restoring):
+		case !wanted && !displaced && (news.AnyDraining() || news.restoring):
 		default:
 			ps.close(p)
 			delete(ps.posts, name)
@@ -205,7 +205,7 @@ func (ps *proxies) admit(o opening) {
 		p.answer, p.retry = state.ProxyStatus{Listen: p.order.Listen, Problem: problem}, time.Now().Add(listenAgain)
 	default:
 		ps.log.Printf("dependency.%s is served at %s", p.name, o.proxy.Address())
-		p.proxy, p.answer, p.counted = o.proxy, state.ProxyStatus{Listen: o.proxy.Address()}, proxymsg.ProxyCounts{}
+		p.proxy, p.answer, p.counted = o.proxy, state.ProxyStatus{Listen: o.proxy.Address()}, proxymsg.Counts{}
 	}
 }
 
@@ -214,7 +214,7 @@ func (ps *proxies) close(p *post) {
 	if p.proxy != nil {
 		p.proxy.Close()
 		p.proxy = nil
-		ps.book.Grant(time.Now(), p.name, nil)
+		ps.book.SetApplied(time.Now(), p.name, nil)
 	}
 }
 
@@ -231,7 +231,7 @@ func (m *member) unserved(w *state.Workspace) bool {
 
 // publish hurries the heartbeat only for what others wait on. Tolls go with the next.
 func (ps *proxies) publish(news *proxyNews) {
-	word := state.Proxies{Process: ps.id, Status: map[string]state.ProxyStatus{}, Runs: ps.book.Standing(news.Records)}
+	word := state.Proxies{Process: ps.id, Status: map[string]state.ProxyStatus{}, Runs: ps.book.Reports(news.Input)}
 	for name, p := range ps.posts {
 		if answer := p.answer; answer != (state.ProxyStatus{}) {
 			answer.Serial = p.order.Serial

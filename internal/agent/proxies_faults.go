@@ -18,11 +18,11 @@ const proxyPatience = 2 * time.Second
 func (ps *proxies) inject(ctx context.Context, news *proxyNews) time.Time {
 	now := time.Now()
 	next := now.Add(tendEvery)
-	var leases []window.Lease
+	var leases []window.ActiveFault
 	// An agent that is refused for its clock cannot tell when a window is.
 	if pulse := news.member.pulse; !news.last && pulse.standing().Refused == "" {
 		var opens time.Time
-		if leases, opens = news.InForce(now, now.Add(-pulse.permit.Lapsed())); !opens.IsZero() && opens.Before(next) {
+		if leases, opens = news.ActiveFaults(now, now.Add(-pulse.permit.Lapsed())); !opens.IsZero() && opens.Before(next) {
 			next = opens
 		}
 	}
@@ -35,11 +35,11 @@ func (ps *proxies) inject(ctx context.Context, news *proxyNews) time.Time {
 		if p.proxy == nil {
 			continue
 		}
-		own := slices.DeleteFunc(slices.Clone(leases), func(l window.Lease) bool { return l.Dependency != p.name })
+		own := slices.DeleteFunc(slices.Clone(leases), func(l window.ActiveFault) bool { return l.Dependency != p.name })
 		if err := ps.grant(ctx, p, own); err != nil && ctx.Err() == nil {
 			ps.log.Printf("%v; restarting its proxy", err)
-			for _, l := range ps.book.Granted(p.name) {
-				ps.book.Add(l, state.FaultStats{Crashes: 1})
+			for _, l := range ps.book.Applied(p.name) {
+				ps.book.AddStats(l, state.FaultStats{Crashes: 1})
 			}
 			ps.close(p)
 		}
@@ -48,8 +48,8 @@ func (ps *proxies) inject(ctx context.Context, news *proxyNews) time.Time {
 }
 
 // grant reads the counts on both sides of the change, so that a fault's calls take in all that it touched.
-func (ps *proxies) grant(ctx context.Context, p *post, leases []window.Lease) error {
-	old := ps.book.Granted(p.name)
+func (ps *proxies) grant(ctx context.Context, p *post, leases []window.ActiveFault) error {
+	old := ps.book.Applied(p.name)
 	if len(old)+len(leases) == 0 {
 		return p.proxy.Err()
 	}
@@ -66,22 +66,22 @@ func (ps *proxies) grant(ctx context.Context, p *post, leases []window.Lease) er
 	if err := patiently(ctx, func(ctx context.Context) error { return p.proxy.SetRules(ctx, rules) }); err != nil {
 		return err
 	}
-	ps.book.Grant(now, p.name, leases)
-	either := slices.DeleteFunc(slices.Clone(old), func(o window.Lease) bool {
-		return slices.ContainsFunc(leases, func(l window.Lease) bool { return l.Key() == o.Key() })
+	ps.book.SetApplied(now, p.name, leases)
+	either := slices.DeleteFunc(slices.Clone(old), func(o window.ActiveFault) bool {
+		return slices.ContainsFunc(leases, func(l window.ActiveFault) bool { return l.Key() == o.Key() })
 	})
 	return ps.count(ctx, p, append(either, leases...))
 }
 
 // count books what the proxy has seen since its last reading to the leases that it had meanwhile.
-func (ps *proxies) count(ctx context.Context, p *post, leases []window.Lease) error {
+func (ps *proxies) count(ctx context.Context, p *post, leases []window.ActiveFault) error {
 	return patiently(ctx, func(ctx context.Context) error {
 		counts, err := p.proxy.Counts(ctx)
 		if err != nil {
 			return err
 		}
 		for _, l := range leases {
-			ps.book.Add(l, l.Toll(p.counted, counts))
+			ps.book.AddStats(l, l.StatsBetween(p.counted, counts))
 		}
 		p.counted = counts
 		return nil

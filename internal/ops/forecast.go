@@ -32,13 +32,13 @@ func readPasts(ctx context.Context, s *store.Store, stored *state.Records, progr
 	}
 	pasts := map[string]forecast.Input{}
 	for _, sim := range program.Simulations {
-		run, passedOver := forecast.Choose(sim, newestFirst(runs[sim.Name]))
-		in := forecast.Input{PassedOver: passedOver}
+		run, passedOver := forecast.ChoosePastRun(sim, newestFirst(runs[sim.Name]))
+		in := forecast.Input{SkippedRunNote: passedOver}
 		if run != nil {
 			if totals, err := s.Totals(ctx, run.ID); err == nil {
-				in.Past = &forecast.Past{Run: run, Tally: &totals.Tally}
+				in.Past = &forecast.PastRun{Run: run, Tally: &totals.Tally}
 			} else {
-				in.PassedOver = fmt.Sprintf("Run %s is passed over: its figures could not be read (%v).", run.ID, err)
+				in.SkippedRunNote = fmt.Sprintf("Run %s is passed over: its figures could not be read (%v).", run.ID, err)
 			}
 		}
 		pasts[sim.Name] = in
@@ -59,7 +59,7 @@ func (p *Plan) forecast(names []string, stored *state.Records, pasts map[string]
 			continue
 		}
 		in.Start, in.Unusable, in.Getenv = now, unusable, os.LookupEnv
-		in.Abandon = func() bool { return time.Since(now) > rehearsingTime }
+		in.Canceled = func() bool { return time.Since(now) > rehearsingTime }
 		if s := in.Simulation.Schedule; s != nil {
 			if next, err := cron.Next(s.Cron, s.Timezone, now); err == nil {
 				in.Start = next
@@ -67,7 +67,7 @@ func (p *Plan) forecast(names []string, stored *state.Records, pasts map[string]
 		} else if in.Running = p.continued(name, stored); in.Running != nil {
 			in.Start = in.Running.StartedAt
 		}
-		p.outlooks[name] = forecast.Make(in)
+		p.outlooks[name] = forecast.Compute(in)
 		p.Forecasts[name] = p.outlooks[name].Figures
 	}
 }

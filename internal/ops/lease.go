@@ -14,35 +14,35 @@ import (
 const firstChecks = 5 * time.Second
 
 // Acquire leases all the items asked for, or none.
-func (w *Workspace) Acquire(ctx context.Context, d api.Demand) (api.Leases, error) {
+func (w *Workspace) Acquire(ctx context.Context, d api.AcquireRequest) (api.LeasesResponse, error) {
 	if err := w.find(); err != nil {
-		return api.Leases{}, err
+		return api.LeasesResponse{}, err
 	}
 	if err := w.checkDamage(); err != nil {
-		return api.Leases{}, err
+		return api.LeasesResponse{}, err
 	}
 	if !w.backend.Shared() && w.folder.Agent() == 0 {
 		if err := w.serves(ctx, d.Pool); err != nil {
-			return api.Leases{}, err
+			return api.LeasesResponse{}, err
 		}
-		d.Settle = firstChecks
+		d.InternalWait = firstChecks
 	}
-	return throughAgent(ctx, w, func(s *store.Store) (api.Leases, error) { return api.Acquire(ctx, s, d) })
+	return throughAgent(ctx, w, func(s *store.Store) (api.LeasesResponse, error) { return api.Acquire(ctx, s, d) })
 }
 
 // Renew makes a lease last for d from now; 0 means the pool's own setting.
-func (w *Workspace) Renew(ctx context.Context, id string, d time.Duration) (api.Leases, error) {
-	return throughAgent(ctx, w, func(s *store.Store) (api.Leases, error) { return api.Renew(ctx, s, "", id, d) })
+func (w *Workspace) Renew(ctx context.Context, id string, d time.Duration) (api.LeasesResponse, error) {
+	return throughAgent(ctx, w, func(s *store.Store) (api.LeasesResponse, error) { return api.Renew(ctx, s, "", id, d) })
 }
 
 // Release gives leases back. With an error for some, it returns the others.
-func (w *Workspace) Release(ctx context.Context, ids []string) (api.Released, error) {
-	return throughAgent(ctx, w, func(s *store.Store) (api.Released, error) { return api.Release(ctx, s, "", ids...) })
+func (w *Workspace) Release(ctx context.Context, ids []string) (api.ReleaseResponse, error) {
+	return throughAgent(ctx, w, func(s *store.Store) (api.ReleaseResponse, error) { return api.Release(ctx, s, "", ids...) })
 }
 
 // serves saves starting an agent that could only refuse.
 func (w *Workspace) serves(ctx context.Context, pool string) error {
-	err := w.visit(ctx, func(_ *store.Store, state *state.Records) error { return api.Serves(state.Workspace, pool) })
+	err := w.visit(ctx, func(_ *store.Store, state *state.Records) error { return api.CheckPoolOpen(state.Workspace, pool) })
 	return cmp.Or(w.checkDamage(), noPools(err))
 }
 

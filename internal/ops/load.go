@@ -37,7 +37,7 @@ var BuiltIn = map[string]func(version string){"grpc": grpc.Serve, "http": http.S
 // Served returns what serves a provider of simload's own, or nil. The proxy is
 // not in BuiltIn, since a configuration reaches it through dependency blocks alone.
 func Served(name string) func(version string) {
-	if name == proxyctl.Provider {
+	if name == proxyctl.ProviderName {
 		return proxy.Serve
 	}
 	return BuiltIn[name]

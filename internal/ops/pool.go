@@ -19,10 +19,10 @@ func noPools(err error) error {
 }
 
 // PoolStatus describes the pools named, or all of them. It starts no agent.
-func (w *Workspace) PoolStatus(ctx context.Context, names ...string) (api.Pools, error) {
-	pools := api.Pools{Format: api.Current, Pools: map[string]api.Pool{}}
+func (w *Workspace) PoolStatus(ctx context.Context, names ...string) (api.PoolsResponse, error) {
+	pools := api.PoolsResponse{Format: api.CurrentFormat, Pools: map[string]api.Pool{}}
 	err := w.visit(ctx, func(s *store.Store, state *state.Records) (err error) {
-		pools, err = api.Status(ctx, s, state, names...)
+		pools, err = api.DescribePools(ctx, s, state, names...)
 		return err
 	})
 	if errors.Is(err, errNoStore) && len(names) == 0 {
@@ -43,7 +43,7 @@ type RestoreOptions struct {
 
 // Restoration is what came of restoring a pool.
 type Restoration struct {
-	api.Restoring
+	api.RestoreResponse
 	// InUse tells that a run uses the pool, so that restoring goes on.
 	InUse bool
 }
@@ -55,7 +55,7 @@ func (w *Workspace) RestorePool(ctx context.Context, o RestoreOptions) (Restorat
 		return Restoration{}, err
 	}
 	return throughAgent(ctx, w, func(s *store.Store) (r Restoration, err error) {
-		if r.Restoring, err = api.Restore(ctx, s, o.Pool, o.Keys, o.All); err != nil {
+		if r.RestoreResponse, err = api.Restore(ctx, s, o.Pool, o.Keys, o.All); err != nil {
 			return r, err
 		}
 		state, err := w.awaitRestoring(ctx, s, o)
@@ -63,7 +63,7 @@ func (w *Workspace) RestorePool(ctx context.Context, o RestoreOptions) (Restorat
 			return r, err
 		}
 		r.InUse = inUse(state, o.Pool)
-		r.Pools, err = api.Status(ctx, s, state, o.Pool)
+		r.PoolsResponse, err = api.DescribePools(ctx, s, state, o.Pool)
 		return r, err
 	})
 }

@@ -49,7 +49,7 @@ func (w *Workspace) Report(ctx context.Context, name string, window state.Window
 func writeReport(ctx context.Context, s *store.Store, v view.Run, window state.Window, format FileFormat, out io.Writer) error {
 	switch format {
 	case HTML:
-		return dashboard.Report(out, v)
+		return dashboard.WriteReport(out, v)
 	case HLog:
 		return writeLog(ctx, s, v.Report, window, out)
 	case JUnit:

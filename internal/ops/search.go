@@ -174,7 +174,7 @@ func (w *Workspace) Search(ctx context.Context, p *SearchPlan, o ApplyOptions, t
 func (f *Finding) conclude(levels *capacity.Search) {
 	for i, t := range f.Trials {
 		// Only two failures that are both the target's show its limit.
-		if !t.Passed && t.Level == levels.Ceiling() && (f.Ceiling == nil || t.Bottleneck != "") {
+		if !t.Passed && t.Level == levels.LowestFailed() && (f.Ceiling == nil || t.Bottleneck != "") {
 			f.Ceiling = &f.Trials[i]
 		}
 	}

@@ -124,7 +124,7 @@ func (run *testRun) test(ctx context.Context, r *rig) acceptance.Result {
 	t, began := r.test, time.Now()
 	result := acceptance.Result{Name: t.Name, File: t.File, Seed: *t.Simulation.Seed, Failures: []acceptance.Failure{}}
 	if cause := context.Cause(r.stopping); cause != nil {
-		result.Abandon(acceptance.Skipped, cause.Error())
+		result.Abort(acceptance.Skipped, cause.Error())
 		return result
 	}
 	var afterwards error
@@ -134,15 +134,15 @@ func (run *testRun) test(ctx context.Context, r *rig) acceptance.Result {
 	case t.Faults != nil:
 		err, afterwards = run.withFaults(ctx, r, &result), r.switchBackOn(ctx)
 	default:
-		err = r.once(ctx, result.Add)
+		err = r.once(ctx, result.AddPass)
 	}
 	if err != nil && r.stopping.Err() != nil {
-		result.Abandon(acceptance.Stopped, context.Cause(r.stopping).Error())
+		result.Abort(acceptance.Stopped, context.Cause(r.stopping).Error())
 	} else if err != nil {
-		result.Abandon(acceptance.Broken, err.Error())
+		result.Abort(acceptance.Errored, err.Error())
 	}
 	if afterwards != nil {
-		result.LeftOff(afterwards.Error(), r.stopping.Err() != nil)
+		result.AbortWithResilienceOff(afterwards.Error(), r.stopping.Err() != nil)
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.unhealthy)) {
 		result.AddUnhealthyItem(name, r.unhealthy[name])

@@ -62,13 +62,13 @@ func (run *testRun) withFaults(ctx context.Context, r *rig, result *acceptance.R
 	}
 	err := r.open()
 	if err == nil {
-		b := &bench{rig: r, run: run, began: time.Now(), outcomes: map[string]acceptance.Outcome{}}
-		var found cases.Findings
+		b := &bench{rig: r, run: run, began: time.Now(), outcomes: map[string]acceptance.PassResult{}}
+		var found cases.StageResult
 		found, err = cases.Run(f, run.only, b)
 		inputs := r.loaded.config.MaskInputs(run.Inputs)
 		result.AddCases(found, b.outcomes, func(c cases.Case) string { return run.Replay(r.test.Name, c.String(), inputs) })
 		if err == nil && run.only == nil {
-			result.RequireJudged(r.test)
+			result.RequireConclusive(r.test)
 		}
 	}
 	return errors.Join(err, r.close(ctx))
@@ -98,10 +98,10 @@ func (r *rig) flip(ctx, stopping context.Context, actions *compile.Test) (reache
 	}
 	own := newRig(r.sender, r.incidents, r.loaded, actions)
 	own.stopping = stopping
-	err := own.once(ctx, func(o acceptance.Outcome) {
+	err := own.once(ctx, func(o acceptance.PassResult) {
 		if reached = o.Connected; len(o.Failures) > 0 {
 			text := strings.Replace(o.Failures[0].Message, " in step "+name, "", 1)
-			for _, mishap := range slices.Compact(o.Mishaps) {
+			for _, mishap := range slices.Compact(o.FailedActions) {
 				text += "\n  " + strings.TrimPrefix(mishap, name+": ")
 			}
 			failed = errors.New(text)
@@ -119,7 +119,7 @@ type bench struct {
 	run   *testRun
 	began time.Time
 	// outcomes are those of the failed cases.
-	outcomes map[string]acceptance.Outcome
+	outcomes map[string]acceptance.PassResult
 }
 
 func (b *bench) Now() time.Duration { return time.Since(b.began) }
@@ -166,7 +166,7 @@ func ruleFor(f cases.Fault, t *compile.Test) proxymsg.Rule {
 	rule := proxymsg.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStop}
 	if f.Call != cases.AnyCall {
 		rule.Method, rule.Path, _ = strings.Cut(f.Call, " ")
-		rule.Occurrence, rule.Onward = f.Occurrence, realistic
+		rule.Occurrence, rule.MatchLater = f.Occurrence, realistic
 	}
 	switch f.Kind {
 	case state.FaultError:

@@ -7,10 +7,10 @@ import (
 	"github.com/simload/simload/internal/load/engine"
 )
 
-// incidentLog is an acceptance.Recorder that the runner's loop writes and a command reads.
+// incidentLog is an acceptance.IncidentRecorder that the runner's loop writes and a command reads.
 type incidentLog struct {
 	mu       sync.Mutex
-	recorder acceptance.Recorder
+	recorder acceptance.IncidentRecorder
 }
 
 func (l *incidentLog) observe(e engine.Event) {

@@ -65,7 +65,7 @@ func (ps *proxies) begin(ctx context.Context, c cases.Case, t *compile.Test) err
 				rules = append(rules, ruleFor(f, t))
 			}
 		}
-		err := p.Begin(ctx)
+		err := p.BeginCase(ctx)
 		if err == nil && len(rules) > 0 {
 			err = p.SetRules(ctx, rules)
 		}
@@ -88,7 +88,7 @@ func (ps *proxies) lift(ctx context.Context, c cases.Case) (err error) {
 }
 
 // calls refuses a log with a failure that was not injected, which the case would be blamed for.
-func (ps *proxies) calls(ctx context.Context) (log cases.Log, err error) {
+func (ps *proxies) calls(ctx context.Context) (log cases.CallLog, err error) {
 	for _, p := range ps.own {
 		calls, err := p.Calls(ctx)
 		if err != nil {

@@ -43,7 +43,7 @@ type rig struct {
 	revision engine.Revision
 	// runs are the test's own, and one for each pool that it has restored.
 	runs    []string
-	shelves map[string]*acceptance.Shelf
+	shelves map[string]*acceptance.LocalPool
 	// unhealthy says, by pool, why an item that a pass had used was beyond repair.
 	unhealthy map[string]string
 	// late are the incidents after the last pass.
@@ -53,7 +53,7 @@ type rig struct {
 }
 
 func newRig(s *sender, incidents *incidentLog, l *loaded, t *compile.Test) *rig {
-	r := &rig{sender: s, stopping: s.stopping, loaded: l, test: t, id: newOrder(t.Simulation).Run, shelves: map[string]*acceptance.Shelf{}}
+	r := &rig{sender: s, stopping: s.stopping, loaded: l, test: t, id: newOrder(t.Simulation).Run, shelves: map[string]*acceptance.LocalPool{}}
 	r.incidents, r.unhealthy = incidents, map[string]string{}
 	r.lender = &lender{workspace: s.workspace, program: l.program, term: t.Timeout + leaseMargin, unleased: map[string]int{}}
 	return r
@@ -65,7 +65,7 @@ func (r *rig) open() (err error) {
 }
 
 // once opens the rig for one pass, and hands on the verdict if there is one.
-func (r *rig) once(ctx context.Context, judged func(acceptance.Outcome)) error {
+func (r *rig) once(ctx context.Context, judged func(acceptance.PassResult)) error {
 	err := r.open()
 	if err == nil {
 		var end *acceptance.Pass
@@ -112,9 +112,9 @@ func (r *rig) passWith(play func([]pool.Grant) (*acceptance.Pass, error)) (end *
 	end, err = play(items)
 	for _, name := range slices.Sorted(maps.Keys(r.shelves)) {
 		s := r.shelves[name]
-		s.Unhealthy = ""
-		if err = errors.Join(err, r.restore(r.loaded.program.Pool(name))); s.Unhealthy != "" {
-			r.unhealthy[name] = s.Unhealthy
+		s.UnhealthyReason = ""
+		if err = errors.Join(err, r.restore(r.loaded.program.Pool(name))); s.UnhealthyReason != "" {
+			r.unhealthy[name] = s.UnhealthyReason
 		}
 	}
 	return end, err
@@ -147,13 +147,13 @@ func (r *rig) play(items []pool.Grant) (_ *acceptance.Pass, err error) {
 // listen passes on to the shelves what the engine has to say.
 func (r *rig) listen() {
 	for _, request := range r.Borrow(true) {
-		r.shelf(request.Pool).Hear(request)
+		r.shelf(request.Pool).HandleRequest(request)
 	}
 }
 
-func (r *rig) shelf(name string) *acceptance.Shelf {
+func (r *rig) shelf(name string) *acceptance.LocalPool {
 	if r.shelves[name] == nil {
-		r.shelves[name] = &acceptance.Shelf{Reuse: r.loaded.program.Pool(name).Reuse}
+		r.shelves[name] = &acceptance.LocalPool{Reuse: r.loaded.program.Pool(name).Reuse}
 	}
 	return r.shelves[name]
 }
@@ -161,9 +161,9 @@ func (r *rig) shelf(name string) *acceptance.Shelf {
 // supply gives an item to each pool's first action that waits to take one.
 func (r *rig) supply() error {
 	for _, name := range slices.Sorted(maps.Keys(r.shelves)) {
-		if s := r.shelves[name]; s.Awaited {
+		if s := r.shelves[name]; s.HasWaiters {
 			item, err := r.healthy(r.loaded.program.Pool(name))
-			if s.Awaited = false; err != nil {
+			if s.HasWaiters = false; err != nil {
 				return err
 			}
 			r.Lend([]pool.Reply{{Pool: name, Leased: []pool.Grant{item}}})
@@ -185,9 +185,9 @@ func (r *rig) healthy(p *compile.Pool) (pool.Grant, error) {
 			if s.Add(row, checked); checked {
 				continue
 			}
-		case s.Settled() && s.Unhealthy != "":
-			return pool.Grant{}, fmt.Errorf("%w; the last one to be checked was unhealthy: %s", err, s.Unhealthy)
-		case s.Settled():
+		case s.Idle() && s.UnhealthyReason != "":
+			return pool.Grant{}, fmt.Errorf("%w; the last one to be checked was unhealthy: %s", err, s.UnhealthyReason)
+		case s.Idle():
 			return pool.Grant{}, err
 		}
 		if err := cmp.Or(r.restore(p), context.Cause(r.stopping)); err != nil {
@@ -199,21 +199,21 @@ func (r *rig) healthy(p *compile.Pool) (pool.Grant, error) {
 // restore checks and fixes a pool's used items, in this process. Only a halt cuts it short.
 func (r *rig) restore(p *compile.Pool) error {
 	s, id := r.shelf(p.Name), r.id+"-"+p.Name
-	if !s.Settled() && !slices.Contains(r.runs, id) {
+	if !s.Idle() && !slices.Contains(r.runs, id) {
 		if err := r.keep(id, p); err != nil {
 			return err
 		}
 	}
-	for s.Doubt = ""; !s.Settled(); r.listen() {
-		r.Lend([]pool.Reply{{Pool: p.Name, Restore: s.Restore(p.Concurrency)}})
+	for s.NoVerdictReason = ""; !s.Idle(); r.listen() {
+		r.Lend([]pool.Reply{{Pool: p.Name, Restore: s.TakeForRestore(p.Concurrency)}})
 		select {
 		case <-r.Borrowing():
 		case <-r.halted.Done():
 			return context.Cause(r.halted)
 		}
 	}
-	if s.Doubt != "" {
-		return fmt.Errorf("the checks of pool.%s came to no verdict: %s", p.Name, s.Doubt)
+	if s.NoVerdictReason != "" {
+		return fmt.Errorf("the checks of pool.%s came to no verdict: %s", p.Name, s.NoVerdictReason)
 	}
 	return nil
 }

@@ -82,7 +82,7 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	}
 	completed := sum.Sessions.Completed > 0
 	for _, incident := range t.incidents.Take() {
-		if completed || incident.Place != "" {
+		if completed || incident.Block != "" {
 			trial.Failures = append(trial.Failures, incident.String())
 		}
 	}
@@ -114,7 +114,7 @@ type trying struct {
 	binaries map[string]host.Binary
 
 	totals        metrics.Tally
-	incidents     acceptance.Recorder
+	incidents     acceptance.IncidentRecorder
 	events        int
 	done, tooLong chan struct{}
 }

@@ -59,7 +59,7 @@ func (l *lender) fresh(ctx context.Context, p *compile.Pool) (row string, leased
 
 func (l *lender) item(ctx context.Context, p *compile.Pool) (row string, leased bool, err error) {
 	if l.unleased[p.Name] == 0 {
-		got, err := l.workspace.Acquire(ctx, api.Demand{Pool: p.Name, Count: 1, For: l.term, Settle: firstChecks})
+		got, err := l.workspace.Acquire(ctx, api.AcquireRequest{Pool: p.Name, Count: 1, Duration: l.term, InternalWait: firstChecks})
 		if err == nil {
 			if l.leases = append(l.leases, got.Leases[0].ID); len(l.leases) == 1 {
 				l.renewed = time.Now()

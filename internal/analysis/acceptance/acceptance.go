@@ -16,30 +16,30 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Kind is what a failure is of.
-type Kind string
+// FailureKind is what a failure is of.
+type FailureKind string
 
 // The kinds of failure.
 const (
-	ofAssertion   Kind = "assertion"
-	ofSession     Kind = "session"
-	ofInvariant   Kind = "invariant"
-	ofTimeout     Kind = "timeout"
-	ofForce       Kind = "force"
-	ofAction      Kind = "action"
-	ofWait        Kind = "wait"
-	ofNothingSent Kind = "nothing_sent"
-	ofItem        Kind = "item"
+	ofAssertion   FailureKind = "assertion"
+	ofSession     FailureKind = "session"
+	ofInvariant   FailureKind = "invariant"
+	ofTimeout     FailureKind = "timeout"
+	ofForce       FailureKind = "force"
+	ofAction      FailureKind = "action"
+	ofWait        FailureKind = "wait"
+	ofNothingSent FailureKind = "nothing_sent"
+	ofItem        FailureKind = "item"
 )
 
 // Failure is one reason that a pass did not pass. Secrets are masked.
 type Failure struct {
-	Kind    Kind   `json:"kind"`
-	Message string `json:"message"`
-	// Place is an assertion's file and line.
-	Place     string    `json:"place,omitempty"`
-	Condition string    `json:"condition,omitempty"`
-	Values    []Reading `json:"values,omitempty"`
+	Kind    FailureKind `json:"kind"`
+	Message string      `json:"message"`
+	// Location is an assertion's file and line.
+	Location  string       `json:"place,omitempty"`
+	Condition string       `json:"condition,omitempty"`
+	Values    []NamedValue `json:"values,omitempty"`
 	// Error is why the condition could not be evaluated.
 	Error string `json:"error,omitempty"`
 	// Remedy says how a test can expect an action or a wait to fail.
@@ -49,17 +49,17 @@ type Failure struct {
 	Replay   string     `json:"replay,omitempty"`
 }
 
-// Reading is a value that a condition read, as JSON text that may be cut short.
-type Reading struct {
+// NamedValue is a value that a condition read, as JSON text that may be cut short.
+type NamedValue struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
 }
 
-// Outcome is the verdict on one pass. It passed if it has no Failures.
-type Outcome struct {
+// PassResult is the verdict on one pass. It passed if it has no Failures.
+type PassResult struct {
 	Failures []Failure
-	// Mishaps are each client's last failed attempts, expected or not.
-	Mishaps []string
+	// FailedActions are each client's last failed attempts, expected or not.
+	FailedActions []string
 	// Unchecked has a sentence for each always invariant that the pass never came to check.
 	Unchecked []string
 	// Connected is set if any client's attempt may have reached its target.
@@ -73,14 +73,14 @@ type Pass struct {
 }
 
 // Judge holds a pass that is not void, and had no fault injected, to its test.
-func Judge(t *compile.Test, p Pass) Outcome {
+func Judge(t *compile.Test, p Pass) PassResult {
 	o := judgeClients(t, p.Ending, nil)
 	o.requireAnswers(t, p)
 	return o
 }
 
 // requireAnswers fails a pass in which something went wrong that the test does not expect, or nothing was sent.
-func (o *Outcome) requireAnswers(t *compile.Test, p Pass) {
+func (o *PassResult) requireAnswers(t *compile.Test, p Pass) {
 	o.Failures = append(o.Failures, unexpected(t, p.Ending, p.Incidents)...)
 	sent := p.Tally.Summarize(p.Took, t.Simulation.Declared).Count
 	if len(o.Failures) == 0 && sent == 0 {
@@ -90,7 +90,7 @@ func (o *Outcome) requireAnswers(t *compile.Test, p Pass) {
 }
 
 // judgeClients judges the sessions, the invariants and the assertions. more gives those further root names.
-func judgeClients(t *compile.Test, end *engine.Ending, more map[string]value.Value) (o Outcome) {
+func judgeClients(t *compile.Test, end *engine.Ending, more map[string]value.Value) (o PassResult) {
 	for i, r := range t.Roles {
 		final := end.Clients[i]
 		o.Connected = o.Connected || final.Connected
@@ -101,7 +101,7 @@ func judgeClients(t *compile.Test, end *engine.Ending, more map[string]value.Val
 			o.Failures = append(o.Failures, unreached(r, final)...)
 		}
 		for _, mishap := range final.Mishaps {
-			o.Mishaps = append(o.Mishaps, r.Name+": "+mishap)
+			o.FailedActions = append(o.FailedActions, r.Name+": "+mishap)
 		}
 	}
 	o.Failures = append(o.Failures, violations(t, end)...)
@@ -156,7 +156,7 @@ func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
 			Message: fmt.Sprintf("%s broke the invariant %s in action.%s.", cmp.Or(v.Population, "client."+finding.Client), finding.Name, v.Action),
 		}
 		for _, s := range slices.DeleteFunc(slices.Clone(v.State), func(s state.StateChange) bool { return !s.Changed }) {
-			f.Values = append(f.Values, Reading{"previous." + s.Name, s.Before}, Reading{"state." + s.Name, s.After})
+			f.Values = append(f.Values, NamedValue{"previous." + s.Name, s.Before}, NamedValue{"state." + s.Name, s.After})
 		}
 		failures = append(failures, f)
 	}
@@ -176,7 +176,7 @@ func unchecked(t *compile.Test, end *engine.Ending) (sentences []string) {
 
 // assertionFailure is made from the masked facts alone.
 func assertionFailure(a *compile.Assertion, shown value.Value, err error) Failure {
-	f := Failure{Kind: ofAssertion, Message: "The condition is false.", Condition: a.Source, Place: (&expr.Error{Range: a.Condition.Range()}).Location()}
+	f := Failure{Kind: ofAssertion, Message: "The condition is false.", Condition: a.Source, Location: (&expr.Error{Range: a.Condition.Range()}).Location()}
 	if err != nil {
 		f.Message, f.Error = "The condition could not be evaluated.", err.Error()
 	}
@@ -200,7 +200,7 @@ func assertionFailure(a *compile.Assertion, shown value.Value, err error) Failur
 const longestValue = 1000
 
 // read follows a path as far as it goes, so a null on the way is what is shown.
-func read(v value.Value, path []string) Reading {
+func read(v value.Value, path []string) NamedValue {
 	n := 0
 	for ; n < len(path); n++ {
 		inner, ok := v.Field(path[n])
@@ -213,5 +213,5 @@ func read(v value.Value, path []string) Reading {
 	if short := fmt.Sprintf("%.*s", longestValue, text); short != text {
 		text = short + "…"
 	}
-	return Reading{strings.Join(path[:n], "."), text}
+	return NamedValue{strings.Join(path[:n], "."), text}
 }

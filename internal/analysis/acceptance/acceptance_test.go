@@ -134,7 +134,7 @@ type world struct {
 	now    time.Duration
 	// sent holds the arguments of each call.
 	sent     []string
-	recorder Recorder
+	recorder IncidentRecorder
 }
 
 func newWorld(t *testing.T, body string) *world {
@@ -233,7 +233,7 @@ func TestVerdicts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, c.body)
 			end, result := w.pass(), Result{}
-			result.Add(Judge(w.test, end))
+			result.AddPass(Judge(w.test, end))
 			text := result.Text(termfmt.New(false))
 			if end.Void || result.Passed != (c.failure == nil) || c.took != 0 && end.Took != c.took || strings.Contains(text, "top-secret") ||
 				slices.ContainsFunc(c.failure, func(line string) bool { return !strings.Contains(text, line) }) {

@@ -12,7 +12,7 @@ import (
 
 // JudgeCase is Judge for a test with faults. Under a fault, actions may fail and a session may be
 // turned away from a forced step. The fault-free pass has shown that neither happens otherwise.
-func JudgeCase(t *compile.Test, p Pass, c cases.Case, seen cases.Observations) Outcome {
+func JudgeCase(t *compile.Test, p Pass, c cases.Case, seen cases.Observations) PassResult {
 	staged := t
 	if t.Faults.Stage == compile.Mechanism {
 		staged = forMechanism(*t, len(c) > 0)
@@ -41,42 +41,42 @@ func forMechanism(t compile.Test, faulty bool) *compile.Test {
 }
 
 // AddCases takes in what a stage found. outcomes has the failed cases, by their text.
-func (r *Result) AddCases(found cases.Findings, outcomes map[string]Outcome, replay func(cases.Case) string) {
+func (r *Result) AddCases(found cases.StageResult, outcomes map[string]PassResult, replay func(cases.Case) string) {
 	r.Faults = &found
-	for _, t := range found.Trials {
-		var o Outcome
-		if t.Blamed {
+	for _, t := range found.Cases {
+		var o PassResult
+		if t.Minimal {
 			o.Failures = outcomes[t.Injected.String()].Failures
 		}
 		for i := range o.Failures {
 			if o.Failures[i].Injected = t.Injected; len(t.Injected) > 0 {
 				o.Failures[i].Replay = replay(t.Injected)
 			} else {
-				o.Mishaps = outcomes[""].Mishaps
+				o.FailedActions = outcomes[""].FailedActions
 			}
 		}
-		r.Add(o)
+		r.AddPass(o)
 	}
 	for _, site := range found.Unreached {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("%s came only under a fault, and was never failed itself; raise at_once.", site))
 	}
 	if n := r.count(cases.Retried) + r.count(cases.Missed); n > 0 && r.Passed {
-		r.Abandon(Broken, fmt.Sprintf("No verdict on %s of the cases.", termfmt.Count(int64(n))))
+		r.Abort(Errored, fmt.Sprintf("No verdict on %s of the cases.", termfmt.Count(int64(n))))
 	}
 }
 
-// RequireJudged withdraws the pass of a whole stage that could not have failed: one that never failed a
+// RequireConclusive withdraws the pass of a whole stage that could not have failed: one that never failed a
 // dependency that it lists, or a mechanism stage with no assertion.
-func (r *Result) RequireJudged(t *compile.Test) {
+func (r *Result) RequireConclusive(t *compile.Test) {
 	if !r.Passed {
 		return
 	}
 	if t.Faults.Stage == compile.Mechanism && len(t.Assertions) == 0 {
-		r.Abandon(Broken, "No verdict: the mechanism stage only measures. Add an assert block that reads observed.")
+		r.Abort(Errored, "No verdict: the mechanism stage only measures. Add an assert block that reads observed.")
 		return
 	}
 	failed := map[string]bool{}
-	for _, trial := range r.Faults.Trials {
+	for _, trial := range r.Faults.Cases {
 		for _, f := range trial.Injected {
 			failed[f.Dependency] = true
 		}
@@ -84,22 +84,22 @@ func (r *Result) RequireJudged(t *compile.Test) {
 	for _, name := range t.Faults.Dependencies {
 		if t.Faults.Listed && !failed[name] {
 			const remedy = "raise at_once, or leave it out of dependencies."
-			r.Abandon(Broken, "No verdict on dependency."+name+", which was never failed: "+remedy)
+			r.Abort(Errored, "No verdict on dependency."+name+", which was never failed: "+remedy)
 		}
 	}
 }
 
-// LeftOff says why resilience_on did not follow resilience_off.
-func (r *Result) LeftOff(why string, stopped bool) {
-	status := Broken
+// AbortWithResilienceOff says why resilience_on did not follow resilience_off.
+func (r *Result) AbortWithResilienceOff(why string, stopped bool) {
+	status := Errored
 	if stopped {
 		status = Stopped
 	}
-	r.Abandon(status, strings.TrimSpace(r.Error+"\nRESILIENCE MAY STILL BE OFF in the service; switch it on yourself.\n"+why))
+	r.Abort(status, strings.TrimSpace(r.Error+"\nRESILIENCE MAY STILL BE OFF in the service; switch it on yourself.\n"+why))
 }
 
 func (r *Result) count(v cases.Verdict) (n int) {
-	for _, t := range r.Faults.Trials {
+	for _, t := range r.Faults.Cases {
 		if t.Verdict == v {
 			n++
 		}

@@ -18,7 +18,7 @@ const (
 )
 
 func (r *Result) cases() string {
-	if len(r.Faults.Trials) == 0 {
+	if len(r.Faults.Cases) == 0 {
 		return ""
 	}
 	counts, verdicts := string(r.Faults.Stage)+": ", []cases.Verdict{cases.Passed, cases.Failed, cases.Retried, cases.Missed}
@@ -40,7 +40,7 @@ func (r *Result) cases() string {
 
 // table has a row for each call that was failed, and in its cells the cases of one fault,
 // or the combinations of a fault that never ran alone.
-func table(found *cases.Findings) string {
+func table(found *cases.StageResult) string {
 	cells := singles(found)
 	if len(cells) == 0 {
 		return ""
@@ -65,7 +65,7 @@ func table(found *cases.Findings) string {
 		}
 		row = termfmt.Pad(row, first)
 		for _, kind := range found.Kinds {
-			row += "  " + termfmt.Pad(cmp.Or(cells[cases.Fault{Site: site, Kind: kind}], "-"), max(len(kind), len("retried")))
+			row += "  " + termfmt.Pad(cmp.Or(cells[cases.Fault{CallSite: site, Kind: kind}], "-"), max(len(kind), len("retried")))
 		}
 		text += strings.TrimRight(row, " ") + "\n"
 	}
@@ -73,11 +73,11 @@ func table(found *cases.Findings) string {
 }
 
 // failedSites are in the order that they were first failed. widest is in columns.
-func failedSites(found *cases.Findings) (sites []cases.Site, widest int) {
-	for _, t := range found.Trials {
+func failedSites(found *cases.StageResult) (sites []cases.CallSite, widest int) {
+	for _, t := range found.Cases {
 		for _, f := range t.Injected {
-			if !slices.Contains(sites, f.Site) {
-				sites, widest = append(sites, f.Site), max(widest, termfmt.Width(termfmt.Safe(f.String())))
+			if !slices.Contains(sites, f.CallSite) {
+				sites, widest = append(sites, f.CallSite), max(widest, termfmt.Width(termfmt.Safe(f.String())))
 			}
 		}
 	}
@@ -85,10 +85,10 @@ func failedSites(found *cases.Findings) (sites []cases.Site, widest int) {
 }
 
 // singles gives a word for each fault that ran alone.
-func singles(found *cases.Findings) map[cases.Fault]string {
+func singles(found *cases.StageResult) map[cases.Fault]string {
 	words := map[cases.Verdict]string{cases.Passed: "ok", cases.Failed: "FAIL", cases.Retried: "retried", cases.Missed: "missed"}
 	cells := map[cases.Fault]string{}
-	for _, t := range found.Trials {
+	for _, t := range found.Cases {
 		if len(t.Injected) == 1 {
 			cells[t.Injected[0]] = words[t.Verdict]
 		}
@@ -97,9 +97,9 @@ func singles(found *cases.Findings) map[cases.Fault]string {
 }
 
 // combinations gives, for each fault, how many cases with it and another passed, of those that ran.
-func combinations(found *cases.Findings) map[cases.Fault]string {
+func combinations(found *cases.StageResult) map[cases.Fault]string {
 	passed, ran, counts := map[cases.Fault]int{}, map[cases.Fault]int{}, map[cases.Fault]string{}
-	for _, t := range found.Trials {
+	for _, t := range found.Cases {
 		if len(t.Injected) < 2 {
 			continue
 		}
@@ -113,8 +113,8 @@ func combinations(found *cases.Findings) map[cases.Fault]string {
 	return counts
 }
 
-func measurements(found *cases.Findings) (text string) {
-	for _, t := range found.Trials {
+func measurements(found *cases.StageResult) (text string) {
+	for _, t := range found.Cases {
 		if t.Observed == nil {
 			continue
 		}
@@ -153,14 +153,14 @@ func (r *Result) blame() string {
 }
 
 // undecided says once for each call why its cases have no verdict.
-func undecided(found *cases.Findings) string {
+func undecided(found *cases.StageResult) string {
 	var lines []string
-	for _, t := range found.Trials {
+	for _, t := range found.Cases {
 		line := fmt.Sprintf("%s was retried, which hides how its failure is handled. Switch retries off with resilience_off.", t.At)
 		if t.Verdict == cases.Missed {
 			line = fmt.Sprintf("%s did not come, so its fault never fired. Look for a cache, an open breaker, or a race between calls.", t.At)
 		}
-		if line = strings.Join(termfmt.Wrap(termfmt.Safe(line), tableWidth), "\n") + "\n"; !t.Verdict.Decided() && len(lines) < mostShown && !slices.Contains(lines, line) {
+		if line = strings.Join(termfmt.Wrap(termfmt.Safe(line), tableWidth), "\n") + "\n"; !t.Verdict.IsConclusive() && len(lines) < mostShown && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}

@@ -38,7 +38,7 @@ func endedItsSession(t *compile.Test, end *engine.Ending, incident Incident) boo
 		return false
 	}
 	final := end.Clients[i]
-	return final.Failure != "" && incident.Place == "" || final.Late && incident.Kind == interrupted
+	return final.Failure != "" && incident.Block == "" || final.Late && incident.Kind == interrupted
 }
 
 // figure is the narrowest one that counts the incident.

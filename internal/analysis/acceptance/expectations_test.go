@@ -90,7 +90,7 @@ func TestWhatGoesWrongFailsATestUnlessItIsExpected(t *testing.T) {
 	for _, c := range []struct {
 		behavior, condition string
 		// want is the kind of the one failure, or empty for a pass.
-		want Kind
+		want FailureKind
 	}{
 		{"polls", "true", ofAction},
 		{"polls", "session.ok", ofAction},
@@ -138,20 +138,20 @@ func TestActionsMayFailOnlyUnderAFault(t *testing.T) {
 }
 
 func TestAStageThatCouldNotHaveFailedHasNoVerdict(t *testing.T) {
-	trials := []cases.Trial{{Verdict: cases.Passed, Injected: cases.Case{{Site: cases.Site{Dependency: "pricing"}}}}}
+	trials := []cases.CaseResult{{Verdict: cases.Passed, Injected: cases.Case{{CallSite: cases.CallSite{Dependency: "pricing"}}}}}
 	both := []string{"pricing", "tariffs"}
 	for name, c := range map[string]struct {
 		stage compile.TestFaults
 		want  Status
 	}{
-		"a mechanism with no assertion":  {compile.TestFaults{Stage: compile.Mechanism}, Broken},
-		"a listed dependency not failed": {compile.TestFaults{Dependencies: both, Listed: true}, Broken},
+		"a mechanism with no assertion":  {compile.TestFaults{Stage: compile.Mechanism}, Errored},
+		"a listed dependency not failed": {compile.TestFaults{Dependencies: both, Listed: true}, Errored},
 		"every listed dependency failed": {compile.TestFaults{Dependencies: both[:1], Listed: true}, Passed},
 		"no list":                        {compile.TestFaults{Dependencies: both}, Passed},
 	} {
 		var r Result
-		r.AddCases(cases.Findings{Trials: slices.Clone(trials)}, nil, nil)
-		r.RequireJudged(&compile.Test{Faults: &c.stage})
+		r.AddCases(cases.StageResult{Cases: slices.Clone(trials)}, nil, nil)
+		r.RequireConclusive(&compile.Test{Faults: &c.stage})
 		if r.Status != c.want {
 			t.Errorf("%s: got %s (%s), want %s", name, r.Status, r.Error, c.want)
 		}
@@ -162,7 +162,7 @@ func TestAnInvariantThatATestNeverCheckedIsNamed(t *testing.T) {
 	w := newWorld(t, "behavior = behavior.sets_nothing")
 	w.test.Roles[0].Client.OnStop = nil // it sets the state
 	var r Result
-	r.Add(Judge(w.test, w.pass()))
+	r.AddPass(Judge(w.test, w.pass()))
 	if text := r.Text(termfmt.New(false)); !strings.Contains(text, "invariant few was not checked") {
 		t.Error(text)
 	}
@@ -181,7 +181,7 @@ func TestWhatATimeoutCutShortIsNoSecondFailure(t *testing.T) {
 		{nil, cutShort, 1},
 	} {
 		var r Result
-		r.Add(Outcome{Failures: c.earlier})
+		r.AddPass(PassResult{Failures: c.earlier})
 		r.AddLateIncidents([]Incident{c.incident})
 		if len(r.Failures) != c.want || r.Passed {
 			t.Errorf("%v after %v gives %+v", c.incident, c.earlier, r.Failures)

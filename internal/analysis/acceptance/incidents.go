@@ -13,8 +13,8 @@ import (
 type Incident struct {
 	// Client is a role's name, or such as "client.admin" for a shared client.
 	Client string
-	// Place is "on_stop" or such as "background.poll", and is empty in on_start and in a session.
-	Place string
+	// Block is "on_stop" or such as "background.poll", and is empty in on_start and in a session.
+	Block string
 	// Action is empty for a wait, and Step for an action.
 	Action, Step string
 	// Kind is the kind of an action's error, if it was sent. Error is masked.
@@ -35,14 +35,14 @@ func (i Incident) String() string {
 		return fmt.Sprintf("action.%s of %s was never answered", i.Action, i.Client)
 	}
 	place := ""
-	if i.Place != "" {
-		place = " in " + i.Place
+	if i.Block != "" {
+		place = " in " + i.Block
 	}
 	return fmt.Sprintf("action.%s of %s failed%s: %s", i.Action, i.Client, place, i.Error)
 }
 
-// Recorder finds the incidents among the engine's events. The zero Recorder is ready for use.
-type Recorder struct {
+// IncidentRecorder finds the incidents among the engine's events. The zero IncidentRecorder is ready for use.
+type IncidentRecorder struct {
 	failed    []recorded
 	succeeded map[engine.InvocationID]bool
 }
@@ -53,15 +53,15 @@ type recorded struct {
 }
 
 // Observe takes in an event. It passes over a pool's checks, which are there to meet broken items.
-func (r *Recorder) Observe(e engine.Event) {
+func (r *IncidentRecorder) Observe(e engine.Event) {
 	if strings.HasPrefix(e.Client.Population, "pool.") {
 		return
 	}
 	incident := Incident{Client: e.Client.Population}
 	if e.InOnStop {
-		incident.Place = "on_stop"
+		incident.Block = "on_stop"
 	} else if e.Beside != incident.Client {
-		incident.Place = e.Beside
+		incident.Block = e.Beside
 	}
 	switch {
 	case e.Kind == engine.TimedOut && e.Unhandled != "":
@@ -80,7 +80,7 @@ func (r *Recorder) Observe(e engine.Event) {
 
 // Take returns the distinct incidents since it was last called. A failed attempt is none if
 // another attempt of the same action succeeded, as under retry or impatience.
-func (r *Recorder) Take() (incidents []Incident) {
+func (r *IncidentRecorder) Take() (incidents []Incident) {
 	seen := map[Incident]bool{}
 	for _, f := range r.failed {
 		key := f.Incident
@@ -90,6 +90,6 @@ func (r *Recorder) Take() (incidents []Incident) {
 			incidents = append(incidents, f.Incident)
 		}
 	}
-	*r = Recorder{}
+	*r = IncidentRecorder{}
 	return incidents
 }

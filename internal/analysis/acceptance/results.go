@@ -16,11 +16,11 @@ import (
 // Status is what became of a test.
 type Status string
 
-// A test that is Broken came to no verdict; one that is Skipped came after a stop.
+// A test that is Errored came to no verdict; one that is Skipped came after a stop.
 const (
 	Passed  Status = "passed"
 	Failed  Status = "failed"
-	Broken  Status = "error"
+	Errored Status = "error"
 	Stopped Status = "stopped"
 	Skipped Status = "skipped"
 )
@@ -32,13 +32,13 @@ type Result struct {
 	Passed bool   `json:"passed"`
 	Status Status `json:"status"`
 	// Cases counts the passes that were judged.
-	Cases    int             `json:"cases"`
-	Seed     int64           `json:"seed"`
-	Seconds  float64         `json:"duration_s"`
-	Failures []Failure       `json:"failures"`
-	Mishaps  []string        `json:"failed_actions,omitempty"`
-	Warnings []string        `json:"warnings,omitempty"`
-	Faults   *cases.Findings `json:"faults,omitempty"`
+	Cases         int                `json:"cases"`
+	Seed          int64              `json:"seed"`
+	Seconds       float64            `json:"duration_s"`
+	Failures      []Failure          `json:"failures"`
+	FailedActions []string           `json:"failed_actions,omitempty"`
+	Warnings      []string           `json:"warnings,omitempty"`
+	Faults        *cases.StageResult `json:"faults,omitempty"`
 	// Error is why it is Broken, Stopped or Skipped.
 	Error string `json:"error,omitempty"`
 
@@ -46,9 +46,9 @@ type Result struct {
 	outsidePasses []Failure
 }
 
-// Add counts a pass.
-func (r *Result) Add(o Outcome) {
-	r.Cases, r.Failures, r.Mishaps = r.Cases+1, append(r.Failures, o.Failures...), append(r.Mishaps, o.Mishaps...)
+// AddPass counts a pass.
+func (r *Result) AddPass(o PassResult) {
+	r.Cases, r.Failures, r.FailedActions = r.Cases+1, append(r.Failures, o.Failures...), append(r.FailedActions, o.FailedActions...)
 	r.Warnings = append(r.Warnings, o.Unchecked...)
 	if r.Passed, r.Status = len(r.Failures) == 0, Failed; r.Passed {
 		r.Status = Passed
@@ -83,14 +83,14 @@ func (r *Result) fail(f Failure) {
 	}
 }
 
-// Abandon says why a test did not come to its end.
-func (r *Result) Abandon(status Status, why string) { r.Passed, r.Status, r.Error = false, status, why }
+// Abort says why a test did not come to its end.
+func (r *Result) Abort(status Status, why string) { r.Passed, r.Status, r.Error = false, status, why }
 
 func (r *Result) took() time.Duration { return time.Duration(r.Seconds * float64(time.Second)) }
 
 // Text is a line for the test, and under it why it did not pass.
 func (r *Result) Text(p termfmt.Palette) string {
-	word := map[Status]string{Passed: p.Good("PASS"), Failed: p.Bad("FAIL"), Broken: p.Bad("ERROR"), Stopped: p.Warn("STOP"), Skipped: p.Faint("SKIP")}[r.Status]
+	word := map[Status]string{Passed: p.Good("PASS"), Failed: p.Bad("FAIL"), Errored: p.Bad("ERROR"), Stopped: p.Warn("STOP"), Skipped: p.Faint("SKIP")}[r.Status]
 	text := termfmt.Pad(word, len("ERROR")) + " " + termfmt.Safe(r.Name)
 	if r.Status == Skipped {
 		return text + "\n"
@@ -120,8 +120,8 @@ func (r *Result) detail() string {
 			b.WriteString(f.text(""))
 		}
 	}
-	if len(r.Failures) > 0 && len(r.Mishaps) > 0 {
-		line("Failed actions:\n  ", strings.Join(r.Mishaps, "\n  "))
+	if len(r.Failures) > 0 && len(r.FailedActions) > 0 {
+		line("Failed actions:\n  ", strings.Join(r.FailedActions, "\n  "))
 	}
 	for _, warning := range r.Warnings {
 		line("Warning: ", warning)
@@ -136,8 +136,8 @@ func (f Failure) text(indent string) string {
 			text += indent + lead + rest + "\n"
 		}
 	}
-	if f.Place != "" {
-		line("  "+f.Place+": ", f.Condition)
+	if f.Location != "" {
+		line("  "+f.Location+": ", f.Condition)
 	} else {
 		line("  ", f.Condition)
 	}
@@ -165,8 +165,8 @@ func (all Results) Count(status Status) (n int) {
 // Summary is such as "2 passed, 1 failed."
 func (all Results) Summary() string {
 	text := fmt.Sprintf("%d passed, %d failed", all.Count(Passed), all.Count(Failed))
-	for _, status := range []Status{Broken, Stopped, Skipped} {
-		if n := all.Count(status); n > 0 && status == Broken {
+	for _, status := range []Status{Errored, Stopped, Skipped} {
+		if n := all.Count(status); n > 0 && status == Errored {
 			text += fmt.Sprintf(", %d with an error", n)
 		} else if n > 0 {
 			text += fmt.Sprintf(", %d %s", n, status)
@@ -183,18 +183,18 @@ func (all Results) JUnit(w io.Writer) error {
 		if i < 0 {
 			i, suites = len(suites), append(suites, junit.Suite{Name: r.File})
 		}
-		suites[i].Cases, suites[i].Took = append(suites[i].Cases, r.junit()), suites[i].Took+r.took()
+		suites[i].Cases, suites[i].Duration = append(suites[i].Cases, r.junit()), suites[i].Duration+r.took()
 	}
 	return junit.Write(w, suites...)
 }
 
 func (r *Result) junit() junit.Case {
-	c := junit.Case{Name: r.Name, Took: r.took()}
+	c := junit.Case{Name: r.Name, Duration: r.took()}
 	switch r.Status {
 	case Passed:
 	case Failed:
 		c.Failure = &junit.Cause{Message: r.Failures[0].Message, Detail: r.detail()}
-	case Broken, Stopped:
+	case Errored, Stopped:
 		c.Error = &junit.Cause{Message: r.Error, Detail: r.detail()}
 	case Skipped:
 		c.Skipped = &junit.Cause{Message: r.Error}

@@ -7,23 +7,23 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 )
 
-// Shelf holds the items that a test has drawn from one pool, from pass to pass.
+// LocalPool holds the items that a test has drawn from one pool, from pass to pass.
 // An item is healthy, out with the engine, or used and waiting to be restored.
-type Shelf struct {
+type LocalPool struct {
 	// Reuse is the pool's. Without it, a used item is let go.
 	Reuse bool
 
 	rows          []string
 	healthy, used []int
 	restoring     int
-	// Awaited is set while an action waits to take an item.
-	Awaited bool
-	// Unhealthy is why the last item was given up, and Doubt why the last check came to no verdict.
-	Unhealthy, Doubt string
+	// HasWaiters is set while an action waits to take an item.
+	HasWaiters bool
+	// UnhealthyReason is why the last item was given up, and NoVerdictReason why the last check came to no verdict.
+	UnhealthyReason, NoVerdictReason string
 }
 
 // Add shelves a row, which is to be checked first unless it is known to be healthy.
-func (s *Shelf) Add(row string, healthy bool) {
+func (s *LocalPool) Add(row string, healthy bool) {
 	if healthy {
 		s.healthy = append(s.healthy, len(s.rows))
 	} else {
@@ -33,7 +33,7 @@ func (s *Shelf) Add(row string, healthy bool) {
 }
 
 // Take gives the earliest healthy item, so that the order of verdicts decides nothing.
-func (s *Shelf) Take() (pool.Grant, bool) {
+func (s *LocalPool) Take() (pool.Grant, bool) {
 	if len(s.healthy) == 0 {
 		return pool.Grant{}, false
 	}
@@ -43,24 +43,24 @@ func (s *Shelf) Take() (pool.Grant, bool) {
 	return s.grant(slot), true
 }
 
-func (s *Shelf) grant(slot int) pool.Grant {
+func (s *LocalPool) grant(slot int) pool.Grant {
 	return pool.Grant{Ticket: pool.Ticket{Slot: slot}, Item: s.rows[slot]}
 }
 
-// Restore gives up to that many used items, for the engine to check and fix.
-func (s *Shelf) Restore(most int) (grants []pool.Grant) {
+// TakeForRestore gives up to that many used items, for the engine to check and fix.
+func (s *LocalPool) TakeForRestore(most int) (grants []pool.Grant) {
 	for ; len(s.used) > 0 && s.restoring < most; s.restoring++ {
 		grants, s.used = append(grants, s.grant(s.used[0])), s.used[1:]
 	}
 	return grants
 }
 
-// Settled reports whether no item needs, or is waiting for, a verdict.
-func (s *Shelf) Settled() bool { return s.restoring+len(s.used) == 0 }
+// Idle reports whether no item needs, or is waiting for, a verdict.
+func (s *LocalPool) Idle() bool { return s.restoring+len(s.used) == 0 }
 
-// Hear takes in what the engine has to say to the pool.
-func (s *Shelf) Hear(request pool.Request) {
-	s.Awaited = min(request.Lease, request.Waiting) > 0
+// HandleRequest takes in what the engine has to say to the pool.
+func (s *LocalPool) HandleRequest(request pool.Request) {
+	s.HasWaiters = min(request.Lease, request.Waiting) > 0
 	for _, r := range request.Returns {
 		switch r.Outcome {
 		case pool.Unused:
@@ -72,9 +72,9 @@ func (s *Shelf) Hear(request pool.Request) {
 		case pool.Healthy:
 			s.healthy, s.restoring = append(s.healthy, r.Slot), s.restoring-1
 		case pool.Unhealthy:
-			s.Unhealthy, s.restoring = r.Reason, s.restoring-1
+			s.UnhealthyReason, s.restoring = r.Reason, s.restoring-1
 		case pool.NoVerdict:
-			s.Doubt, s.restoring = cmp.Or(r.Reason, "they were cut short"), s.restoring-1
+			s.NoVerdictReason, s.restoring = cmp.Or(r.Reason, "they were cut short"), s.restoring-1
 		}
 	}
 }

@@ -87,8 +87,8 @@ func (s *Search) moveOn(passed bool) {
 // Answer returns the confirmed level, or false if there is none.
 func (s *Search) Answer() (level float64, ok bool) { return s.passed, s.done && s.passed > 0 }
 
-// Ceiling returns the lowest level that failed, or 0 if none has.
-func (s *Search) Ceiling() float64 { return s.failed }
+// LowestFailed returns the lowest level that failed, or 0 if none has.
+func (s *Search) LowestFailed() float64 { return s.failed }
 
 // round goes down to a level that is easy to read: a whole number where that is
 // fine enough, and otherwise three digits.

@@ -51,8 +51,8 @@ func TestStepsDownFromAnAnswerThatDoesNotHold(t *testing.T) {
 	for _, c := range []struct{ later, answer, ceiling float64 }{{67, 66, 70}, {60, 59, 66}, {0, 0, 10}} {
 		s := New(10, 200, true)
 		levels(t, s, func(level float64) bool { return level <= c.later || !s.confirming && level <= 70 })
-		if answer, _ := s.Answer(); answer != c.answer || s.Ceiling() != c.ceiling {
-			t.Errorf("got %v under %v, want %+v", answer, s.Ceiling(), c)
+		if answer, _ := s.Answer(); answer != c.answer || s.LowestFailed() != c.ceiling {
+			t.Errorf("got %v under %v, want %+v", answer, s.LowestFailed(), c)
 		}
 	}
 }

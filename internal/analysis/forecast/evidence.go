@@ -21,8 +21,8 @@ const (
 	leastElapsed = 10 * time.Second
 )
 
-// Past is an earlier run of a simulation, or its present one, with its figures.
-type Past struct {
+// PastRun is an earlier run of a simulation, or its present one, with its figures.
+type PastRun struct {
 	Run   *state.Run
 	Tally *metrics.Tally
 }
@@ -57,9 +57,9 @@ func digest(sim *compile.Simulation, text string, kinds ...string) string {
 	return fmt.Sprintf("%.12x", sum.Sum(nil))
 }
 
-// Choose returns the newest of a simulation's runs that a forecast can learn
+// ChoosePastRun returns the newest of a simulation's runs that a forecast can learn
 // from, or nil, and a sentence if that is not the newest of all.
-func Choose(sim *compile.Simulation, newestFirst []*state.Run) (chosen *state.Run, passedOver string) {
+func ChoosePastRun(sim *compile.Simulation, newestFirst []*state.Run) (chosen *state.Run, passedOver string) {
 	want := state.RunForecast{BehaviorDigest: conduct(sim), ProvidersDigest: providersDigest(sim)}
 	for _, run := range newestFirst {
 		why := unfit(run, &want)

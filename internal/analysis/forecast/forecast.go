@@ -22,19 +22,19 @@ type Input struct {
 	Start time.Time
 	// Running is the run that the simulation is applied to, if it is under way.
 	Running *state.Run
-	// Past is the run that Choose chose, if any, and PassedOver what else it said.
-	Past       *Past
-	PassedOver string
+	// Past is the run that Choose chose, if any, and SkippedRunNote what else it said.
+	Past           *PastRun
+	SkippedRunNote string
 	// Unusable counts each pool's spent and quarantined items.
 	Unusable map[string]int
 	// Getenv and Abandon are for the rehearsal, as in its options.
-	Getenv  func(name string) (string, bool)
-	Abandon func() bool
+	Getenv   func(name string) (string, bool)
+	Canceled func() bool
 }
 
-// Make returns a simulation's forecast. It turns to evidence for what the configuration leaves
+// Compute returns a simulation's forecast. It turns to evidence for what the configuration leaves
 // open, and gives no figure where the evidence does not hold at the planned load.
-func Make(in Input) *state.RunForecast {
+func Compute(in Input) *state.RunForecast {
 	sim, w := in.Simulation, newWalker(in.Simulation)
 	o := &state.RunForecast{BehaviorDigest: conduct(sim), ProvidersDigest: providersDigest(sim)}
 	f := newForecaster(in, w, nil)
@@ -42,7 +42,7 @@ func Make(in Input) *state.RunForecast {
 	var seen *evidence
 	var notes []string
 	if f.open {
-		notes = append(notes, in.PassedOver)
+		notes = append(notes, in.SkippedRunNote)
 	}
 	if past := in.Past; past != nil {
 		summary := past.Tally.Summarize(past.Run.Elapsed, past.Run.Declared)

@@ -93,7 +93,9 @@ simulation "s" {
 	return compiletest.Program(t, strings.NewReplacer(edits...).Replace(source)).Simulations[0]
 }
 
-func forecastOf(sim *compile.Simulation) state.Forecast { return Make(Input{Simulation: sim}).Figures }
+func forecastOf(sim *compile.Simulation) state.Forecast {
+	return Compute(Input{Simulation: sim}).Figures
+}
 
 func wantExact(t *testing.T, what string, got *float64, basis state.Basis, want float64) {
 	t.Helper()
@@ -117,10 +119,10 @@ func show(v *float64, basis state.Basis) string {
 }
 
 // played is a run of the real engine, as it would be stored.
-func played(sim *compile.Simulation, seed int64) *Past {
+func played(sim *compile.Simulation, seed int64) *PastRun {
 	result := rehearsal.Run(sim, rehearsal.Options{Seed: seed})
-	result.Run.Forecast = Make(Input{Simulation: sim})
-	return &Past{result.Run, result.Tally}
+	result.Run.Forecast = Compute(Input{Simulation: sim})
+	return &PastRun{result.Run, result.Tally}
 }
 
 // wantLike holds counts to the engine's, within a share of them and four standard deviations.
@@ -211,10 +213,10 @@ func TestTheLastRunIsScaledToAnotherLoad(t *testing.T) {
 	const turnover = "\nsessions_per_client = 3"
 	past := played(simulation(t, `duration = "100s"`, "clients = 90"+turnover, polling...), 1)
 	sim := simulation(t, "", "clients = curve.hill"+turnover, polling...)
-	if run, why := Choose(sim, []*state.Run{past.Run}); run == nil {
+	if run, why := ChoosePastRun(sim, []*state.Run{past.Run}); run == nil {
 		t.Fatal(why)
 	}
-	f := Make(Input{Simulation: sim, Past: past}).Figures
+	f := Compute(Input{Simulation: sim, Past: past}).Figures
 	wantLike(t, f, sim, state.FromLastRun, 0.03, "login", "view", "poll", "pay")
 	wantExact(t, "polls a second", f.Action["poll"].PeakPerSecond, f.Action["poll"].PeakBasis, 100)
 }
@@ -233,7 +235,7 @@ func TestARehearsalIsScaledToTheLoad(t *testing.T) {
 func TestAnUnfitRunIsPassedOver(t *testing.T) {
 	sim := simulation(t, `duration = "5s"`, "clients = 2")
 	good := played(sim, 1).Run
-	other := Make(Input{Simulation: simulation(t, `duration = "5s"`, "clients = 2", `"300ms"`, `"3s"`)})
+	other := Compute(Input{Simulation: simulation(t, `duration = "5s"`, "clients = 2", `"300ms"`, `"3s"`)})
 	for why, spoil := range map[string]func(*state.Run){
 		"were different":     func(r *state.Run) { r.Forecast = other },
 		"weights were":       func(r *state.Run) { r.Forecast = Revise(other, r.Forecast) },
@@ -246,7 +248,7 @@ func TestAnUnfitRunIsPassedOver(t *testing.T) {
 	} {
 		bad := *good
 		spoil(&bad)
-		if run, note := Choose(sim, []*state.Run{&bad, good}); run != good || !strings.Contains(note, why) {
+		if run, note := ChoosePastRun(sim, []*state.Run{&bad, good}); run != good || !strings.Contains(note, why) {
 			t.Errorf("want the older run and %q, got %q", why, note)
 		}
 	}

@@ -38,7 +38,7 @@ func rehearse(in Input, w *walker) (e *evidence, note string) {
 			length = time.Duration(min(mean*rehearsalSessions, farthest.Seconds()) * float64(time.Second))
 		}
 	}
-	options := rehearsal.Options{MaxWork: rehearsalWork, Getenv: in.Getenv, Abandon: in.Abandon}
+	options := rehearsal.Options{MaxWork: rehearsalWork, Getenv: in.Getenv, Abandon: in.Canceled}
 	small := miniature(sim, min(length, sim.End))
 	result := rehearsal.Run(small, options)
 	if shorter := result.Run.Elapsed / 2; result.Cut && result.Err == nil && shorter > 0 {

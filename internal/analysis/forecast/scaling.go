@@ -116,7 +116,7 @@ func (f *forecaster) weigh() (relied map[string]reliance, notes []string) {
 
 // keepsSpeed reports whether the population's sessions will take about as long after the load has grown.
 // At worst the target was at its limit, so that its latency goes up and down with the load.
-func (s *sighting) keepsSpeed(g growth, past *Past) bool {
+func (s *sighting) keepsSpeed(g growth, past *PastRun) bool {
 	if s.figures.Latency.Mean == nil || g == (growth{1, 1}) {
 		return true
 	}

@@ -17,8 +17,8 @@ import (
 // AnyCall stands for every call to a dependency.
 const AnyCall = "*"
 
-// Site is a call as it is known from one pass to the next.
-type Site struct {
+// CallSite is a call as it is known from one pass to the next.
+type CallSite struct {
 	Dependency string `json:"dependency"`
 	// Call is the method and the folded path.
 	Call string `json:"call"`
@@ -26,20 +26,20 @@ type Site struct {
 	Occurrence int `json:"occurrence"`
 }
 
-func (s Site) String() string {
+func (s CallSite) String() string {
 	if s.Occurrence > 1 {
 		return fmt.Sprintf("%s:%s#%d", s.Dependency, s.Call, s.Occurrence)
 	}
 	return s.Dependency + ":" + s.Call
 }
 
-func (s Site) compare(t Site) int {
+func (s CallSite) compare(t CallSite) int {
 	return cmp.Or(cmp.Compare(s.Dependency, t.Dependency), cmp.Compare(s.Call, t.Call), cmp.Compare(s.Occurrence, t.Occurrence))
 }
 
 // Fault is one way for one call to fail.
 type Fault struct {
-	Site
+	CallSite
 	Kind state.FaultKind `json:"kind"`
 }
 
@@ -67,21 +67,21 @@ func ParseCase(text string) (c Case, err error) {
 			return nil, fmt.Errorf("%q is not a fault; write DEPENDENCY:CALL=KIND, such as 'pricing:GET /price=reset', with %q between faults", part, joiner)
 		}
 		occurrence, _ := strconv.Atoi(cmp.Or(m[3], "1")) // the pattern admits only numbers
-		f := Fault{Site{m[1], m[2], occurrence}, state.FaultKind(m[4])}
-		if c.hits(f.Site) {
-			return nil, fmt.Errorf("%s is given two faults", f.Site)
+		f := Fault{CallSite{m[1], m[2], occurrence}, state.FaultKind(m[4])}
+		if c.hits(f.CallSite) {
+			return nil, fmt.Errorf("%s is given two faults", f.CallSite)
 		}
 		c = c.with(f)
 	}
 	return c, nil
 }
 
-func (c Case) hits(s Site) bool {
-	return slices.ContainsFunc(c, func(f Fault) bool { return f.Site == s })
+func (c Case) hits(s CallSite) bool {
+	return slices.ContainsFunc(c, func(f Fault) bool { return f.CallSite == s })
 }
 
 func (c Case) with(f Fault) Case {
-	i, _ := slices.BinarySearchFunc(c, f, func(x, y Fault) int { return x.compare(y.Site) })
+	i, _ := slices.BinarySearchFunc(c, f, func(x, y Fault) int { return x.compare(y.CallSite) })
 	return slices.Concat(c[:i], Case{f}, c[i:])
 }
 

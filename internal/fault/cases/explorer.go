@@ -15,21 +15,21 @@ type explorer struct {
 	lasting bool
 
 	// logs holds, by case, the calls that it made or would make.
-	logs map[string]Log
+	logs map[string]CallLog
 	// deadEnds are the cases that came to no verdict, nor would any that holds them.
 	deadEnds map[string]bool
 	// sites are in the order that they were first seen, and via has the case that each was seen in.
-	sites []Site
-	via   map[Site]Case
+	sites []CallSite
+	via   map[CallSite]Case
 }
 
 func newExplorer(dependencies []string, kinds []state.FaultKind, lasting bool) *explorer {
-	return &explorer{dependencies: dependencies, kinds: kinds, lasting: lasting, logs: map[string]Log{}, deadEnds: map[string]bool{}, via: map[Site]Case{}}
+	return &explorer{dependencies: dependencies, kinds: kinds, lasting: lasting, logs: map[string]CallLog{}, deadEnds: map[string]bool{}, via: map[CallSite]Case{}}
 }
 
 // learn takes in a case that has run.
-func (e *explorer) learn(c Case, log Log, v Verdict) {
-	if !v.Decided() {
+func (e *explorer) learn(c Case, log CallLog, v Verdict) {
+	if !v.IsConclusive() {
 		e.deadEnds[c.String()] = true
 		return
 	}
@@ -42,9 +42,9 @@ func (e *explorer) learn(c Case, log Log, v Verdict) {
 }
 
 // open reports whether a case could have one more fault, at that site.
-func (e *explorer) open(c Case, s Site) bool {
+func (e *explorer) open(c Case, s CallSite) bool {
 	return slices.Contains(e.dependencies, s.Dependency) && !slices.ContainsFunc(c, func(f Fault) bool {
-		return f.Site == s || e.lasting && f.Dependency == s.Dependency && f.Call == s.Call
+		return f.CallSite == s || e.lasting && f.Dependency == s.Dependency && f.Call == s.Call
 	})
 }
 
@@ -79,12 +79,12 @@ func (e *explorer) worthRunning(c Case) bool {
 
 // foresee gives the calls of a case that has run, or that need not: if the other
 // faults prevent one fault's call, the case goes as it does without that fault.
-func (e *explorer) foresee(c Case) (Log, bool) {
+func (e *explorer) foresee(c Case) (CallLog, bool) {
 	if log, known := e.logs[c.String()]; known {
 		return log, true
 	}
 	for i, f := range c {
-		if log, known := e.foresee(c.without(i)); known && !log.has(f.Site) {
+		if log, known := e.foresee(c.without(i)); known && !log.has(f.CallSite) {
 			return log, true
 		}
 	}
@@ -92,17 +92,17 @@ func (e *explorer) foresee(c Case) (Log, bool) {
 }
 
 // retried finds a fault whose call was sent more often than it is without that fault.
-func (e *explorer) retried(c Case, log Log) (Site, bool) {
+func (e *explorer) retried(c Case, log CallLog) (CallSite, bool) {
 	for i, f := range c {
 		without, known := e.foresee(c.without(i))
 		if !known {
 			without = e.logs[""]
 		}
-		if len(log.copies(f.Site)) > max(len(without.copies(f.Site)), 1) {
-			return f.Site, true
+		if len(log.copies(f.CallSite)) > max(len(without.copies(f.CallSite)), 1) {
+			return f.CallSite, true
 		}
 	}
-	return Site{}, false
+	return CallSite{}, false
 }
 
 // independent is how many cases there are if no fault prevents or brings out a call.

@@ -7,43 +7,43 @@ import (
 	"github.com/simload/simload/internal/fault/proxymsg"
 )
 
-func siteOf(c proxymsg.ProxiedCall) Site { return Site{c.Dependency, c.Name(), c.Occurrence} }
+func siteOf(c proxymsg.Call) CallSite { return CallSite{c.Dependency, c.Name(), c.Occurrence} }
 
-// Log is the calls of a pass. Those to one dependency are in the order that they came.
-type Log []proxymsg.ProxiedCall
+// CallLog is the calls of a pass. Those to one dependency are in the order that they came.
+type CallLog []proxymsg.Call
 
-func (l Log) where(keep func(proxymsg.ProxiedCall) bool) Log {
-	return slices.DeleteFunc(slices.Clone(l), func(c proxymsg.ProxiedCall) bool { return !keep(c) })
+func (l CallLog) where(keep func(proxymsg.Call) bool) CallLog {
+	return slices.DeleteFunc(slices.Clone(l), func(c proxymsg.Call) bool { return !keep(c) })
 }
 
-func (l Log) to(dependency string) Log {
-	return l.where(func(c proxymsg.ProxiedCall) bool { return c.Dependency == dependency })
+func (l CallLog) to(dependency string) CallLog {
+	return l.where(func(c proxymsg.Call) bool { return c.Dependency == dependency })
 }
 
-func (l Log) at(s Site) (proxymsg.ProxiedCall, bool) {
+func (l CallLog) at(s CallSite) (proxymsg.Call, bool) {
 	for _, c := range l {
 		if c.Dependency == s.Dependency && (s.Call == AnyCall || siteOf(c) == s) {
 			return c, true
 		}
 	}
-	return proxymsg.ProxiedCall{}, false
+	return proxymsg.Call{}, false
 }
 
-func (l Log) has(s Site) bool {
+func (l CallLog) has(s CallSite) bool {
 	_, found := l.at(s)
 	return found
 }
 
-func (l Log) fired(f Fault) bool {
-	c, _ := l.at(f.Site)
+func (l CallLog) fired(f Fault) bool {
+	c, _ := l.at(f.CallSite)
 	return c.Injected != ""
 }
 
 // copies are the call at a site and the later ones that are just like it. A digest
 // is never compared between passes, as a call may carry a new id in each.
-func (l Log) copies(s Site) Log {
+func (l CallLog) copies(s CallSite) CallLog {
 	first, found := l.at(s)
-	return l.where(func(c proxymsg.ProxiedCall) bool {
+	return l.where(func(c proxymsg.Call) bool {
 		return found && c.Dependency == first.Dependency && c.Digest == first.Digest && c.Occurrence >= first.Occurrence
 	})
 }
@@ -62,8 +62,8 @@ type Observed struct {
 type Observations map[string]Observed
 
 // observe measures the first call that was failed, among those to one dependency.
-func observe(calls, faultFree Log) Observed {
-	o, failed := Observed{Calls: len(calls)}, calls.where(func(c proxymsg.ProxiedCall) bool { return c.Injected != "" })
+func observe(calls, faultFree CallLog) Observed {
+	o, failed := Observed{Calls: len(calls)}, calls.where(func(c proxymsg.Call) bool { return c.Injected != "" })
 	if len(failed) == 0 {
 		return o
 	}
@@ -83,7 +83,7 @@ func observe(calls, faultFree Log) Observed {
 }
 
 // gap is in milliseconds, and 0 if the later call began before the earlier had ended, as a hedged one does.
-func gap(earlier, later proxymsg.ProxiedCall) float64 {
+func gap(earlier, later proxymsg.Call) float64 {
 	if earlier.End.IsZero() {
 		return 0
 	}

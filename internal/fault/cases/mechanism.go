@@ -7,7 +7,7 @@ func (s *stage) measureAll() error {
 	var round []Case
 	for _, name := range s.Dependencies {
 		for _, kind := range s.Kinds {
-			round = append(round, Case{{Site{name, AnyCall, 1}, kind}})
+			round = append(round, Case{{CallSite{name, AnyCall, 1}, kind}})
 		}
 	}
 	return s.runRound(round)
@@ -15,7 +15,7 @@ func (s *stage) measureAll() error {
 
 // measure fails a whole dependency until its breaker opens, and then waits for that to close.
 func (s *stage) measure(c Case) error {
-	site := c[0].Site
+	site := c[0].CallSite
 	first, err := s.bench.Play(c)
 	if err != nil {
 		return err
@@ -43,7 +43,7 @@ func (s *stage) measure(c Case) error {
 }
 
 // trip goes on failing sessions until one makes no call, and returns all the calls that were failed.
-func (s *stage) trip(c Case, failed Log) (_ Log, opened bool, _ error) {
+func (s *stage) trip(c Case, failed CallLog) (_ CallLog, opened bool, _ error) {
 	for range s.MaxSessions - 1 {
 		p, err := s.bench.Play(c)
 		calls := p.Log.to(c[0].Dependency)

@@ -13,21 +13,21 @@ const mostListed = 20
 
 // replay runs one case. If it names a call that neither pass made, it is no case of this service.
 func (s *stage) replay(c Case) error {
-	s.found.Trials, s.known = s.found.Trials[:0], 0
+	s.found.Cases, s.known = s.found.Cases[:0], 0
 	if err := s.runRound([]Case{c}); err != nil {
 		return err
 	}
 	seen := slices.Concat(s.faultFree, s.latest)
 	for _, f := range c {
-		if !seen.has(f.Site) {
-			s.found.Trials = s.found.Trials[:0]
-			return noSuchCall(f.Site, seen)
+		if !seen.has(f.CallSite) {
+			s.found.Cases = s.found.Cases[:0]
+			return noSuchCall(f.CallSite, seen)
 		}
 	}
 	return nil
 }
 
-func noSuchCall(site Site, seen Log) error {
+func noSuchCall(site CallSite, seen CallLog) error {
 	if len(seen) == 0 {
 		return fmt.Errorf("-case: the service made no call %s, nor any other: point it at the dependencies' listen addresses", site)
 	}

@@ -18,8 +18,8 @@ const probePause = 20 * time.Millisecond
 
 var errFaultFree = errors.New("the fault-free pass failed, so no fault was injected")
 
-// Bench is the service, its proxies and the clock.
-type Bench interface {
+// Harness is the service, its proxies and the clock.
+type Harness interface {
 	// Play runs the test's clients once, under a case's faults.
 	Play(Case) (Pass, error)
 	Rest(time.Duration) error
@@ -30,7 +30,7 @@ type Bench interface {
 
 // Pass is one run of a test's clients.
 type Pass struct {
-	Log Log
+	Log CallLog
 	// Judge reports whether it passed. It is called at most once for a case.
 	Judge func(Observations) bool
 }
@@ -46,46 +46,46 @@ const (
 	Missed  Verdict = "missed"
 )
 
-// Decided reports whether the case says anything of how its faults are handled.
-func (v Verdict) Decided() bool { return v == Passed || v == Failed }
+// IsConclusive reports whether the case says anything of how its faults are handled.
+func (v Verdict) IsConclusive() bool { return v == Passed || v == Failed }
 
-// Trial is a case that has run.
-type Trial struct {
+// CaseResult is a case that has run.
+type CaseResult struct {
 	Injected Case    `json:"injected"`
 	Verdict  Verdict `json:"verdict"`
-	// Blamed is set for a failed case that holds no smaller failed one.
-	Blamed bool `json:"blamed,omitempty"`
+	// Minimal is set for a failed case that holds no smaller failed one.
+	Minimal bool `json:"blamed,omitempty"`
 	// Observed is kept for the mechanism stage, and is of the failed dependency.
 	Observed *Observed `json:"observed,omitempty"`
 	// At is the call that was Retried or Missed.
-	At Site `json:"at,omitzero"`
+	At CallSite `json:"at,omitzero"`
 }
 
-// Findings are all that a stage found, in so far as it ran.
-type Findings struct {
+// StageResult are all that a stage found, in so far as it ran.
+type StageResult struct {
 	Stage compile.Stage     `json:"stage"`
 	Kinds []state.FaultKind `json:"kinds"`
-	// Trials have the smallest cases first.
-	Trials []Trial `json:"cases"`
+	// Cases have the smallest cases first.
+	Cases []CaseResult `json:"cases"`
 	// Unreached are calls that were seen only in cases that had no room for another fault.
-	Unreached []Site `json:"unreached,omitempty"`
+	Unreached []CallSite `json:"unreached,omitempty"`
 }
 
 type stage struct {
 	*compile.TestFaults
 	*explorer
-	bench     Bench
-	found     Findings
-	faultFree Log
-	latest    Log
+	bench     Harness
+	found     StageResult
+	faultFree CallLog
+	latest    CallLog
 	failed    map[string]bool
 	known     int
 }
 
 // Run goes through the cases of a stage or, if one is given, only that.
-func Run(f *compile.TestFaults, only Case, b Bench) (Findings, error) {
+func Run(f *compile.TestFaults, only Case, b Harness) (StageResult, error) {
 	s := &stage{TestFaults: f, explorer: newExplorer(f.Dependencies, f.Kinds, f.Stage != compile.Isolated), bench: b, failed: map[string]bool{}, known: 1}
-	s.found = Findings{Stage: f.Stage, Kinds: f.Kinds, Trials: []Trial{}}
+	s.found = StageResult{Stage: f.Stage, Kinds: f.Kinds, Cases: []CaseResult{}}
 	err := s.passFaultFree()
 	switch {
 	case err != nil:
@@ -108,7 +108,7 @@ func (s *stage) passFaultFree() error {
 		return err
 	}
 	s.faultFree = p.Log
-	if s.record(Trial{Injected: Case{}}, p, s.observe(p.Log)); s.failed[""] {
+	if s.record(CaseResult{Injected: Case{}}, p, s.observe(p.Log)); s.failed[""] {
 		return errFaultFree
 	}
 	return nil
@@ -121,13 +121,13 @@ func (s *stage) explore() error {
 			return err
 		}
 	}
-	tried := map[Site]bool{}
-	for _, t := range s.found.Trials {
+	tried := map[CallSite]bool{}
+	for _, t := range s.found.Cases {
 		for _, f := range t.Injected {
-			tried[f.Site] = true
+			tried[f.CallSite] = true
 		}
 	}
-	s.found.Unreached = slices.DeleteFunc(slices.Clone(s.sites), func(site Site) bool { return tried[site] })
+	s.found.Unreached = slices.DeleteFunc(slices.Clone(s.sites), func(site CallSite) bool { return tried[site] })
 	if len(s.deadEnds) > 0 {
 		return nil // what those cases would have brought out is not known
 	}
@@ -136,7 +136,7 @@ func (s *stage) explore() error {
 
 func (s *stage) neverCalled() error {
 	for _, name := range s.Dependencies {
-		if !slices.ContainsFunc(s.sites, func(site Site) bool { return site.Dependency == name }) {
+		if !slices.ContainsFunc(s.sites, func(site CallSite) bool { return site.Dependency == name }) {
 			return fmt.Errorf("dependency.%s was never called: point the service at its listen address, or leave it out of the faults block's dependencies", name)
 		}
 	}
@@ -187,16 +187,16 @@ func (s *stage) try(c Case) error {
 }
 
 // missed is a trial that has its verdict only if one of its faults never fired.
-func missed(c Case, log Log) Trial {
+func missed(c Case, log CallLog) CaseResult {
 	for _, f := range c {
 		if !log.fired(f) {
-			return Trial{Injected: c, Verdict: Missed, At: f.Site}
+			return CaseResult{Injected: c, Verdict: Missed, At: f.CallSite}
 		}
 	}
-	return Trial{Injected: c}
+	return CaseResult{Injected: c}
 }
 
-func (s *stage) observe(log Log) Observations {
+func (s *stage) observe(log CallLog) Observations {
 	all := Observations{}
 	for _, name := range s.Served {
 		all[name] = observe(log.to(name), s.faultFree)
@@ -205,25 +205,25 @@ func (s *stage) observe(log Log) Observations {
 }
 
 // record judges a trial that has no verdict yet.
-func (s *stage) record(t Trial, p Pass, seen Observations) {
+func (s *stage) record(t CaseResult, p Pass, seen Observations) {
 	switch {
 	case t.Verdict != "":
 	case p.Judge(seen):
 		t.Verdict = Passed
 	default:
-		t.Verdict, t.Blamed, s.failed[t.Injected.String()] = Failed, true, true
+		t.Verdict, t.Minimal, s.failed[t.Injected.String()] = Failed, true, true
 		for part := range t.Injected.parts() {
-			t.Blamed = t.Blamed && !s.failed[part.String()]
+			t.Minimal = t.Minimal && !s.failed[part.String()]
 		}
 	}
 	s.learn(t.Injected, p.Log, t.Verdict)
-	s.found.Trials, s.latest = append(s.found.Trials, t), p.Log
+	s.found.Cases, s.latest = append(s.found.Cases, t), p.Log
 	s.tellProgress()
 }
 
 // tellProgress is silent at the end of a round, as another may follow.
 func (s *stage) tellProgress() {
-	if done := len(s.found.Trials); done < s.known {
+	if done := len(s.found.Cases); done < s.known {
 		s.bench.Progress(done, s.known)
 	}
 }
@@ -231,14 +231,14 @@ func (s *stage) tellProgress() {
 // heal waits until each call that was failed is made again. A fallback is made
 // only under the faults that bring it out, so it comes before the calls that those fail.
 func (s *stage) heal(c Case) error {
-	var sites []Site
+	var sites []CallSite
 	for ; len(c) > 0; c = c[1:] {
-		if via, seen := s.via[c[0].Site]; seen && !slices.Contains(sites, c[0].Site) {
-			sites, c = append(sites, c[0].Site), slices.Concat(c, via)
+		if via, seen := s.via[c[0].CallSite]; seen && !slices.Contains(sites, c[0].CallSite) {
+			sites, c = append(sites, c[0].CallSite), slices.Concat(c, via)
 		}
 	}
-	slices.SortStableFunc(sites, func(x, y Site) int { return cmp.Compare(len(s.via[y]), len(s.via[x])) })
-	var last Log
+	slices.SortStableFunc(sites, func(x, y CallSite) int { return cmp.Compare(len(s.via[y]), len(s.via[x])) })
+	var last CallLog
 	for i, site := range sites {
 		if i > 0 && s.via[site].String() == s.via[sites[i-1]].String() && last.has(site) {
 			continue
@@ -252,7 +252,7 @@ func (s *stage) heal(c Case) error {
 }
 
 // await plays a case, unjudged, until it makes a call.
-func (s *stage) await(site Site, under Case) (Log, error) {
+func (s *stage) await(site CallSite, under Case) (CallLog, error) {
 	for deadline := s.bench.Now() + s.Recovery; ; {
 		p, err := s.bench.Play(under)
 		if err != nil || p.Log.has(site) {

@@ -21,7 +21,7 @@ type service struct {
 
 	now      time.Duration
 	faults   Case
-	log      Log
+	log      CallLog
 	progress []string
 	// failures are in a row, by dependency, and openUntil is when its breaker lets a call through.
 	failures  map[string]int
@@ -42,7 +42,7 @@ func (s *service) Play(c Case) (Pass, error) {
 
 // send gives the fault that the call met, or "". A held call is given up after 200 ms.
 func (s *service) send(dependency string) state.FaultKind {
-	c := proxymsg.ProxiedCall{Dependency: dependency, Method: "GET", Path: "/", Occurrence: len(s.log.to(dependency)) + 1, Start: time.Unix(0, int64(s.now))}
+	c := proxymsg.Call{Dependency: dependency, Method: "GET", Path: "/", Occurrence: len(s.log.to(dependency)) + 1, Start: time.Unix(0, int64(s.now))}
 	for _, f := range s.faults {
 		if f.Dependency == dependency && (f.Occurrence == c.Occurrence || s.lasting && f.Occurrence < c.Occurrence) {
 			c.Injected = f.Kind
@@ -77,7 +77,7 @@ func settings(stage compile.Stage, atOnce int, dependencies string) *compile.Tes
 	return &compile.TestFaults{Stage: stage, Dependencies: names, Served: names, Kinds: state.FaultKinds[:4], AtOnce: atOnce, MaxCases: 10_000, MaxSessions: 20, Recovery: time.Minute}
 }
 
-func run(f *compile.TestFaults, session func(*service) bool) (Findings, error) {
+func run(f *compile.TestFaults, session func(*service) bool) (StageResult, error) {
 	return Run(f, nil, &service{session: session, lasting: f.Stage != compile.Isolated, failures: map[string]int{}, openUntil: map[string]time.Duration{}})
 }
 
@@ -123,7 +123,7 @@ func TestCaseCounts(t *testing.T) {
 	} {
 		found, err := run(c.faults, c.session)
 		got := map[Verdict]int{}
-		for _, trial := range found.Trials {
+		for _, trial := range found.Cases {
 			got[trial.Verdict]++
 		}
 		if err != nil || fmt.Sprint(got) != fmt.Sprint(c.want) {
@@ -138,8 +138,8 @@ func TestOnlyTheSmallestFailuresAreBlamed(t *testing.T) {
 		return c != state.FaultReset && (a != state.FaultError || b != state.FaultTimeout)
 	})
 	var blamed []string
-	for _, trial := range found.Trials {
-		if trial.Blamed {
+	for _, trial := range found.Cases {
+		if trial.Minimal {
 			blamed = append(blamed, trial.Injected.String())
 		}
 	}
@@ -157,10 +157,10 @@ func TestAFallbackThatIsNeverFailedIsNamed(t *testing.T) {
 
 func TestMechanismMeasuresRetriesAndTheBreaker(t *testing.T) {
 	found, err := run(settings(compile.Mechanism, 1, "a"), func(s *service) bool { return s.guarded("a") })
-	if err != nil || len(found.Trials) != 5 {
+	if err != nil || len(found.Cases) != 5 {
 		t.Fatal(found, err)
 	}
-	for _, trial := range found.Trials[1:] {
+	for _, trial := range found.Cases[1:] {
 		o := trial.Observed
 		if got := fmt.Sprint(*o.Attempts, o.BackoffMS, *o.CircuitOpenedAfter, *o.RecoveredAfterMS); got != "3 [50 100] 6 2000" {
 			t.Errorf("%s: got %s", trial.Injected, got)
@@ -173,7 +173,7 @@ func TestMechanismMeasuresRetriesAndTheBreaker(t *testing.T) {
 
 func TestMechanismLeavesNullWhatItDidNotSee(t *testing.T) {
 	found, _ := run(settings(compile.Mechanism, 1, "a"), each("aa"))
-	if o := found.Trials[1].Observed; o.Calls != 2 || o.Attempts != nil || o.CircuitOpenedAfter != nil || o.RecoveredAfterMS != nil {
+	if o := found.Cases[1].Observed; o.Calls != 2 || o.Attempts != nil || o.CircuitOpenedAfter != nil || o.RecoveredAfterMS != nil {
 		t.Errorf("got %+v", o)
 	}
 }
@@ -194,7 +194,7 @@ func TestAStageStopsWithItsCause(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if found, err := run(few, func(*service) bool { return false }); !errors.Is(err, errFaultFree) || len(found.Trials) != 1 {
+	if found, err := run(few, func(*service) bool { return false }); !errors.Is(err, errFaultFree) || len(found.Cases) != 1 {
 		t.Errorf("got %v, %v", found, err)
 	}
 }

@@ -127,7 +127,7 @@ func TestRulePicksItsCalls(t *testing.T) {
 	r, c := newRig(t, echo), client(t, 1)
 	second := proxymsg.Rule{Method: "GET", Path: "/v1/riders/{id}", Occurrence: 2, Kind: state.FaultError}
 	onward := second
-	onward.Onward = true
+	onward.MatchLater = true
 	for rule, want := range map[proxymsg.Rule][]int{
 		second:                              {200, 200, 200, 500, 200},
 		onward:                              {200, 200, 200, 500, 500},

@@ -163,7 +163,7 @@ func TestListening(t *testing.T) {
 	if conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", address); err == nil {
 		t.Errorf("it still listens: %v", conn.Close())
 	}
-	if err := r.Begin(t.Context()); err == nil {
+	if err := r.BeginCase(t.Context()); err == nil {
 		t.Error("a closed proxy began a case")
 	}
 	looped, err := Start(t.Context(), d, host.Options{})

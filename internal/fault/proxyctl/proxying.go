@@ -17,8 +17,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Provider is the name under which simload serves the proxy.
-const Provider = "proxy"
+// ProviderName is the name under which simload serves the proxy.
+const ProviderName = "proxy"
 
 // A control is one of the provider's actions, by the number of its template.
 type control uint32
@@ -53,7 +53,7 @@ type Proxy struct {
 // Start returns once the proxy listens, passing everything through. Of o, only SocketDir and Log
 // are read. The proxy outlives ctx, but not this process; the caller must Close it.
 func Start(ctx context.Context, d state.Dependency, o host.Options) (*Proxy, error) {
-	process, err := host.Start(ctx, host.Options{Name: Provider, SocketDir: o.SocketDir, Log: o.Log})
+	process, err := host.Start(ctx, host.Options{Name: ProviderName, SocketDir: o.SocketDir, Log: o.Log})
 	p := &Proxy{dependency: d, process: process, waiting: map[uint64]chan<- call.Reply{}}
 	if err != nil {
 		return nil, p.named(err)
@@ -114,17 +114,17 @@ func (p *Proxy) SetRules(ctx context.Context, rules []proxymsg.Rule) error {
 	return p.ask(ctx, setRules, args, &struct{}{})
 }
 
-// Begin starts a case: the log is empty and occurrences count from 1. Rules stay as they are.
+// BeginCase starts a case: the log is empty and occurrences count from 1. Rules stay as they are.
 //
-// Until the first Begin nothing is logged. From then on each HTTP/1.1 connection serves one call,
+// Until the first BeginCase nothing is logged. From then on each HTTP/1.1 connection serves one call,
 // because client libraries hide the reset of a reused one by sending the request again.
-func (p *Proxy) Begin(ctx context.Context) error { return p.ask(ctx, begin, nil, &struct{}{}) }
+func (p *Proxy) BeginCase(ctx context.Context) error { return p.ask(ctx, begin, nil, &struct{}{}) }
 
 // Calls returns the case's calls in the order that they came. It gives those that are open 20 ms to end.
 // If the case had more than the log holds, the first come with an error.
-func (p *Proxy) Calls(ctx context.Context) ([]proxymsg.ProxiedCall, error) {
+func (p *Proxy) Calls(ctx context.Context) ([]proxymsg.Call, error) {
 	var log struct {
-		Calls   []proxymsg.ProxiedCall
+		Calls   []proxymsg.Call
 		Dropped int
 	}
 	err := p.ask(ctx, readCalls, nil, &log)
@@ -135,8 +135,8 @@ func (p *Proxy) Calls(ctx context.Context) ([]proxymsg.ProxiedCall, error) {
 }
 
 // Counts returns the totals since the proxy started.
-func (p *Proxy) Counts(ctx context.Context) (proxymsg.ProxyCounts, error) {
-	var counts proxymsg.ProxyCounts
+func (p *Proxy) Counts(ctx context.Context) (proxymsg.Counts, error) {
+	var counts proxymsg.Counts
 	err := p.ask(ctx, readCounts, nil, &counts)
 	return counts, err
 }

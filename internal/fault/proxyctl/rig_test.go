@@ -95,10 +95,10 @@ func (r *rig) set(rules ...proxymsg.Rule) {
 func (r *rig) begin(rules ...proxymsg.Rule) {
 	r.t.Helper()
 	r.set(rules...)
-	must(r.t, r.Begin(r.t.Context()))
+	must(r.t, r.BeginCase(r.t.Context()))
 }
 
-func (r *rig) await(done func([]proxymsg.ProxiedCall) bool) []proxymsg.ProxiedCall {
+func (r *rig) await(done func([]proxymsg.Call) bool) []proxymsg.Call {
 	r.t.Helper()
 	for limit := time.Now().Add(20 * time.Second); ; time.Sleep(time.Millisecond) {
 		calls, err := r.Calls(r.t.Context())
@@ -112,9 +112,9 @@ func (r *rig) await(done func([]proxymsg.ProxiedCall) bool) []proxymsg.ProxiedCa
 }
 
 // ended returns the log once it has n calls, all over.
-func (r *rig) ended(n int) []proxymsg.ProxiedCall {
+func (r *rig) ended(n int) []proxymsg.Call {
 	r.t.Helper()
-	return r.await(func(calls []proxymsg.ProxiedCall) bool {
+	return r.await(func(calls []proxymsg.Call) bool {
 		for _, c := range calls {
 			if c.End.IsZero() {
 				return false
@@ -126,10 +126,10 @@ func (r *rig) ended(n int) []proxymsg.ProxiedCall {
 
 func (r *rig) awaitWaiting() {
 	r.t.Helper()
-	r.await(func(calls []proxymsg.ProxiedCall) bool { return len(calls) == 1 && calls[0].Injected != "" })
+	r.await(func(calls []proxymsg.Call) bool { return len(calls) == 1 && calls[0].Injected != "" })
 }
 
-func (r *rig) counts() proxymsg.ProxyCounts {
+func (r *rig) counts() proxymsg.Counts {
 	counts, err := r.Counts(r.t.Context())
 	must(r.t, err)
 	return counts

@@ -11,13 +11,13 @@ import (
 type Rule struct {
 	// ID, if set, is what ProxyCounts.ByRule counts the rule's faults under.
 	ID string `json:"id,omitempty"`
-	// Method and Path are those of a ProxiedCall. Empty matches any.
+	// Method and Path are those of a Call. Empty matches any.
 	Method string `json:"method,omitempty"`
 	Path   string `json:"path,omitempty"`
 	// Occurrence counts from 1, and only once a case has begun. 0 matches any.
 	Occurrence int `json:"occurrence,omitempty"`
-	// Onward also matches every later occurrence.
-	Onward bool `json:"onward,omitempty"`
+	// MatchLater also matches every later occurrence.
+	MatchLater bool `json:"onward,omitempty"`
 	// Run keeps the rule to requests with this X-Simload-Run. Empty touches all traffic.
 	Run string `json:"run,omitempty"`
 	// Percent is the chance for each matching call: 100 for all, 0 for none.
@@ -35,8 +35,8 @@ type Rule struct {
 	Lifetime time.Duration `json:"lifetime"`
 }
 
-// ProxiedCall is one request that reached a proxy during a case.
-type ProxiedCall struct {
+// Call is one request that reached a proxy during a case.
+type Call struct {
 	Dependency string `json:"dependency"`
 	Method     string `json:"method"`
 	// Path has its ids folded, as in /riders/{id}, and no query.
@@ -63,10 +63,10 @@ type ProxiedCall struct {
 }
 
 // Name is the method and the folded path, such as "GET /riders/{id}".
-func (c ProxiedCall) Name() string { return c.Method + " " + c.Path }
+func (c Call) Name() string { return c.Method + " " + c.Path }
 
-// ProxyCounts are a proxy's totals since it started.
-type ProxyCounts struct {
+// Counts are a proxy's totals since it started.
+type Counts struct {
 	Calls int64 `json:"calls"`
 	// Marked counts the calls that carried any X-Simload-Run.
 	Marked   int64 `json:"marked"`

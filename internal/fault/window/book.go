@@ -11,19 +11,19 @@ import (
 // mostSpells bounds a fault's record. Later ones are joined to the last.
 const mostSpells = 50
 
-// Book keeps the tolls of one agent's proxies. The zero Book is ready for use.
-type Book struct {
+// Tracker keeps the tolls of one agent's proxies. The zero Tracker is ready for use.
+type Tracker struct {
 	// tolls are by run, and then by fault.
 	tolls map[string]map[string]state.FaultStats
 	// granted holds, by dependency, the leases that its proxy last took.
-	granted map[string][]Lease
+	granted map[string][]ActiveFault
 }
 
-// Granted returns the leases that a dependency's proxy last took, which may have run out.
-func (b *Book) Granted(dependency string) []Lease { return b.granted[dependency] }
+// Applied returns the leases that a dependency's proxy last took, which may have run out.
+func (b *Tracker) Applied(dependency string) []ActiveFault { return b.granted[dependency] }
 
-// Grant takes in that a proxy has replaced its leases by these.
-func (b *Book) Grant(now time.Time, dependency string, leases []Lease) {
+// SetApplied takes in that a proxy has replaced its leases by these.
+func (b *Tracker) SetApplied(now time.Time, dependency string, leases []ActiveFault) {
 	unbroken := map[string]bool{}
 	for _, l := range b.granted[dependency] {
 		unbroken[l.Key()] = now.Before(l.Until)
@@ -39,18 +39,18 @@ func (b *Book) Grant(now time.Time, dependency string, leases []Lease) {
 		})
 	}
 	if b.granted == nil {
-		b.granted = map[string][]Lease{}
+		b.granted = map[string][]ActiveFault{}
 	}
 	b.granted[dependency] = leases
 }
 
-// Add takes in what a proxy has counted under a lease since it was last asked.
-func (b *Book) Add(l Lease, more state.FaultStats) {
+// AddStats takes in what a proxy has counted under a lease since it was last asked.
+func (b *Tracker) AddStats(l ActiveFault, more state.FaultStats) {
 	b.edit(l, func(t *state.FaultStats) { *t = t.Plus(more) })
 }
 
 // edit changes a copy, since a heartbeat may hold the original.
-func (b *Book) edit(l Lease, change func(*state.FaultStats)) {
+func (b *Tracker) edit(l ActiveFault, change func(*state.FaultStats)) {
 	if b.tolls == nil {
 		b.tolls = map[string]map[string]state.FaultStats{}
 	}
@@ -61,9 +61,9 @@ func (b *Book) edit(l Lease, change func(*state.FaultStats)) {
 	tolls[l.Name], b.tolls[l.Run] = t, tolls
 }
 
-// Standing returns the agent's word on each run that has had faults and has not
+// Reports returns the agent's word on each run that has had faults and has not
 // ended, and forgets the others.
-func (b *Book) Standing(r Records) map[string]state.FaultReport {
+func (b *Tracker) Reports(r Input) map[string]state.FaultReport {
 	injecting := map[string]bool{}
 	for _, leases := range b.granted {
 		for _, l := range leases {
@@ -74,7 +74,7 @@ func (b *Book) Standing(r Records) map[string]state.FaultReport {
 	for i := range r.Workspace.Specs {
 		order := &r.Workspace.Specs[i]
 		if run := r.Runs[order.Run]; len(order.Declared.Faults) > 0 && (run == nil || !run.Phase.Ended()) {
-			standing[order.Run] = state.FaultReport{Stats: b.tolls[order.Run], Over: r.Over(order) && !injecting[order.Run]}
+			standing[order.Run] = state.FaultReport{Stats: b.tolls[order.Run], Over: r.FaultsEnded(order) && !injecting[order.Run]}
 		}
 	}
 	maps.DeleteFunc(b.tolls, func(run string, _ map[string]state.FaultStats) bool {

@@ -9,8 +9,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Lease is a fault that is in force, but only until a time.
-type Lease struct {
+// ActiveFault is a fault that is in force, but only until a time.
+type ActiveFault struct {
 	Run string
 	state.Fault
 	// Started is the zero of the run's clock.
@@ -19,10 +19,10 @@ type Lease struct {
 }
 
 // Key tells a fault from those of every run, and stays the same when an apply changes it.
-func (l Lease) Key() string { return l.Run + "/" + l.Name }
+func (l ActiveFault) Key() string { return l.Run + "/" + l.Name }
 
 // Rule is the lease as a proxy takes it now. Its Lifetime is not above 0 if the lease has run out.
-func (l Lease) Rule(now time.Time) proxymsg.Rule {
+func (l ActiveFault) Rule(now time.Time) proxymsg.Rule {
 	rule := proxymsg.Rule{
 		ID: l.Key(), Run: l.Run, Percent: l.Percent, Kind: l.Kind, Status: l.Status, Delay: l.Delay,
 		Hold: l.Kind == state.FaultTimeout, Lifetime: l.Until.Sub(now),
@@ -33,8 +33,8 @@ func (l Lease) Rule(now time.Time) proxymsg.Rule {
 	return rule
 }
 
-// Toll is what the lease came to between two readings of its proxy.
-func (l Lease) Toll(before, after proxymsg.ProxyCounts) state.FaultStats {
+// StatsBetween is what the lease came to between two readings of its proxy.
+func (l ActiveFault) StatsBetween(before, after proxymsg.Counts) state.FaultStats {
 	t := state.FaultStats{
 		Calls: after.Calls - before.Calls, Eligible: after.Marked - before.Marked,
 		Touched: after.ByRule[l.Key()] - before.ByRule[l.Key()], Overflowed: after.Overflowed - before.Overflowed,
@@ -45,20 +45,20 @@ func (l Lease) Toll(before, after proxymsg.ProxyCounts) state.FaultStats {
 	return t
 }
 
-// Records are the store's, as far as an agent has heard.
-type Records struct {
+// Input are the store's, as far as an agent has heard.
+type Input struct {
 	Workspace *state.Workspace
 	Runs      map[string]*state.Run
 }
 
-// InForce returns the faults that apply now, none for longer than the agent's permit to
+// ActiveFaults returns the faults that apply now, none for longer than the agent's permit to
 // send. next is when the earliest window that is yet to open does, or zero.
-func (r Records) InForce(now, permit time.Time) (leases []Lease, next time.Time) {
+func (r Input) ActiveFaults(now, permit time.Time) (leases []ActiveFault, next time.Time) {
 	for i := range r.Workspace.Specs {
 		order := &r.Workspace.Specs[i]
 		run := r.Runs[order.Run]
 		// A guardrail that holds the curves has found that the service has had enough.
-		if run == nil || run.Phase != state.Running || r.Over(order) {
+		if run == nil || run.Phase != state.Running || r.FaultsEnded(order) {
 			continue
 		}
 		for _, f := range order.Faults {
@@ -71,24 +71,24 @@ func (r Records) InForce(now, permit time.Time) (leases []Lease, next time.Time)
 					next = from
 				}
 			} else if now.Before(until) {
-				leases = append(leases, Lease{order.Run, f, run.StartedAt, until})
+				leases = append(leases, ActiveFault{order.Run, f, run.StartedAt, until})
 			}
 		}
 	}
 	return leases, next
 }
 
-// Over reports whether a run's faults will never be in force again.
-func (r Records) Over(order *state.RunSpec) bool {
+// FaultsEnded reports whether a run's faults will never be in force again.
+func (r Input) FaultsEnded(order *state.RunSpec) bool {
 	run := r.Runs[order.Run]
 	return r.Workspace.Halted() || order.Stop != nil || run != nil && (run.Phase == state.Draining || run.Phase.Ended())
 }
 
-// Draining reports whether a run has been stopped and has yet to end.
-func (r Records) Draining() bool {
+// AnyDraining reports whether a run has been stopped and has yet to end.
+func (r Input) AnyDraining() bool {
 	for i := range r.Workspace.Specs {
 		order := &r.Workspace.Specs[i]
-		if run := r.Runs[order.Run]; run != nil && !run.Phase.Ended() && r.Over(order) {
+		if run := r.Runs[order.Run]; run != nil && !run.Phase.Ended() && r.FaultsEnded(order) {
 			return true
 		}
 	}

@@ -13,10 +13,10 @@ const s = time.Second
 
 var start = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-func running(f state.Fault) window.Records {
+func running(f state.Fault) window.Input {
 	f.Name, f.Dependency = "f", "d"
 	faults := []state.Fault{f}
-	return window.Records{
+	return window.Input{
 		Workspace: &state.Workspace{Specs: []state.RunSpec{{Run: "r", Faults: faults, Declared: state.Declared{Faults: faults}}}},
 		Runs:      map[string]*state.Run{"r": {ID: "r", Phase: state.Running, StartedAt: start}},
 	}
@@ -32,7 +32,7 @@ func TestLeaseEndsWithItsWindowOrThePermit(t *testing.T) {
 		{10 * s, 9 * s, 9 * s, none, none},
 		{0, 900 * s, 903 * s, 903 * s, none},
 	} {
-		leases, opens := running(state.Fault{After: 5 * s, Lasts: c.lasts}).InForce(start.Add(c.now), start.Add(c.permit))
+		leases, opens := running(state.Fault{After: 5 * s, Lasts: c.lasts}).ActiveFaults(start.Add(c.now), start.Add(c.permit))
 		var until, next time.Duration
 		for _, l := range leases {
 			until += c.now + l.Rule(start.Add(c.now)).Lifetime
@@ -47,47 +47,47 @@ func TestLeaseEndsWithItsWindowOrThePermit(t *testing.T) {
 }
 
 func TestWhatLiftsAFault(t *testing.T) {
-	phase := func(p state.Phase) func(window.Records) {
-		return func(r window.Records) { r.Runs["r"].Phase = p }
+	phase := func(p state.Phase) func(window.Input) {
+		return func(r window.Input) { r.Runs["r"].Phase = p }
 	}
 	for name, c := range map[string]struct {
-		change  func(window.Records)
+		change  func(window.Input)
 		forGood bool
 	}{
-		"a halt":   {func(r window.Records) { r.Workspace.HaltedAt = start }, true},
-		"a stop":   {func(r window.Records) { r.Workspace.Specs[0].RequestStop(state.Stop{}) }, true},
+		"a halt":   {func(r window.Input) { r.Workspace.HaltedAt = start }, true},
+		"a stop":   {func(r window.Input) { r.Workspace.Specs[0].RequestStop(state.Stop{}) }, true},
 		"a drain":  {phase(state.Draining), true},
 		"a hold":   {phase(state.Holding), false},
 		"starting": {phase(state.Starting), false},
-		"an apply": {func(r window.Records) { r.Workspace.Specs[0].Faults = nil }, false},
+		"an apply": {func(r window.Input) { r.Workspace.Specs[0].Faults = nil }, false},
 	} {
-		var book window.Book
+		var book window.Tracker
 		r := running(state.Fault{})
-		leases, _ := r.InForce(start, start.Add(3*s))
-		book.Grant(start, "d", leases)
+		leases, _ := r.ActiveFaults(start, start.Add(3*s))
+		book.SetApplied(start, "d", leases)
 		c.change(r)
-		if book.Standing(r)["r"].Over {
+		if book.Reports(r)["r"].Over {
 			t.Errorf("%s: it is said to be over while the proxy has it", name)
 		}
-		after, _ := r.InForce(start.Add(s), start.Add(3*s))
-		book.Grant(start.Add(s), "d", after)
-		if over := book.Standing(r)["r"].Over; len(leases) != 1 || len(after) != 0 || over != c.forGood {
+		after, _ := r.ActiveFaults(start.Add(s), start.Add(3*s))
+		book.SetApplied(start.Add(s), "d", after)
+		if over := book.Reports(r)["r"].Over; len(leases) != 1 || len(after) != 0 || over != c.forGood {
 			t.Errorf("%s: %d leases, then %d; over: %v", name, len(leases), len(after), over)
 		}
 	}
 }
 
 func TestBookShowsTheLapseOfAFrozenAgent(t *testing.T) {
-	var book window.Book
+	var book window.Tracker
 	r := running(state.Fault{After: 2 * s, Lasts: 20 * s})
 	for now := time.Duration(0); now < 30*s; now += s {
 		if frozen := now > 5*s && now < 15*s; !frozen {
-			leases, _ := r.InForce(start.Add(now), start.Add(now+3*s))
-			book.Grant(start.Add(now), "d", leases)
+			leases, _ := r.ActiveFaults(start.Add(now), start.Add(now+3*s))
+			book.SetApplied(start.Add(now), "d", leases)
 		}
 	}
 	want := []state.Interval{{At: 2 * s, Until: 8 * s}, {At: 15 * s, Until: 22 * s}}
-	if got := book.Standing(r)["r"].Stats["f"].Intervals; !slices.Equal(got, want) {
+	if got := book.Reports(r)["r"].Stats["f"].Intervals; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

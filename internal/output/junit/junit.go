@@ -13,7 +13,7 @@ type Suite struct {
 	Name string
 	// Started is left out if it is zero.
 	Started    time.Time
-	Took       time.Duration
+	Duration   time.Duration
 	Properties []Property
 	Cases      []Case
 	Output     string
@@ -27,8 +27,8 @@ type Property struct {
 
 // Case is one test. It passed unless one of Failure, Error and Skipped is set.
 type Case struct {
-	Name string
-	Took time.Duration
+	Name     string
+	Duration time.Duration
 	// Failure says that the test ran and did not hold; Error, that it came to no verdict.
 	Failure, Error, Skipped *Cause
 }
@@ -85,7 +85,7 @@ func Write(w io.Writer, suites ...Suite) error {
 	var all testsuites
 	var took time.Duration
 	for _, s := range suites {
-		all.Suites, took = append(all.Suites, s.element()), took+s.Took
+		all.Suites, took = append(all.Suites, s.element()), took+s.Duration
 		for _, c := range s.Cases {
 			all.count(c)
 		}
@@ -99,12 +99,12 @@ func Write(w io.Writer, suites ...Suite) error {
 }
 
 func (s Suite) element() testsuite {
-	e := testsuite{Name: s.Name, totals: totals{Time: seconds(s.Took)}, Properties: s.Properties, Output: s.Output}
+	e := testsuite{Name: s.Name, totals: totals{Time: seconds(s.Duration)}, Properties: s.Properties, Output: s.Output}
 	if !s.Started.IsZero() {
 		e.Timestamp = s.Started.UTC().Format("2006-01-02T15:04:05") // Ant's schema allows no zone
 	}
 	for _, c := range s.Cases {
-		e.Cases = append(e.Cases, testcase{c.Name, s.Name, seconds(c.Took), c.Failure, c.Error, c.Skipped})
+		e.Cases = append(e.Cases, testcase{c.Name, s.Name, seconds(c.Duration), c.Failure, c.Error, c.Skipped})
 		if e.count(c); c.Skipped != nil {
 			e.Skipped++
 		}

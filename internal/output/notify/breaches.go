@@ -9,8 +9,8 @@ import (
 // quietFor is how long, on the run's clock, a guardrail's notice stands for its further breaches.
 const quietFor = 5 * time.Minute
 
-// Breaches keeps a guardrail that flaps from paging people each time. It follows one run, by guardrail.
-type Breaches map[string]*history
+// BreachFilter keeps a guardrail that flaps from paging people each time. It follows one run, by guardrail.
+type BreachFilter map[string]*history
 
 type history struct {
 	// seen is when the latest breach began.
@@ -19,8 +19,8 @@ type history struct {
 	untold int
 }
 
-// News returns the notices that are due for the breaches that it has not seen.
-func (all Breaches) News(r *state.Run) (due []Notice) {
+// Notices returns the notices that are due for the breaches that it has not seen.
+func (all BreachFilter) Notices(r *state.Run) (due []Notice) {
 	for _, b := range r.Breaches {
 		switch h := all[b.Guardrail]; {
 		case h != nil && b.At <= h.seen:

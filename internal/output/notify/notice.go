@@ -41,16 +41,16 @@ type Notice struct {
 	// Dashboard is the link that can only watch and halt. An end or a disarming has none, as its agent may be gone.
 	Dashboard string `json:"dashboard,omitempty"`
 
-	Expected *Expected `json:"expected,omitempty"`
-	Halt     *Halt     `json:"halt,omitempty"`
-	Breach   *Breach   `json:"breach,omitempty"`
-	Summary  *Summary  `json:"summary,omitempty"`
+	Expected *ExpectedLoad     `json:"expected,omitempty"`
+	Halt     *HaltInstructions `json:"halt,omitempty"`
+	Breach   *Breach           `json:"breach,omitempty"`
+	Summary  *Summary          `json:"summary,omitempty"`
 	// Reason is why a schedule was disarmed.
 	Reason string `json:"reason,omitempty"`
 }
 
-// Expected is the load that a run is to send.
-type Expected struct {
+// ExpectedLoad is the load that a run is to send.
+type ExpectedLoad struct {
 	// DurationS is nil for a run with no set end. AtMost tells that it may end sooner.
 	DurationS *float64        `json:"duration_s"`
 	AtMost    bool            `json:"at_most"`
@@ -65,8 +65,8 @@ type Peak struct {
 	MaxClients int `json:"max_clients,omitempty"`
 }
 
-// Halt says how to stop the load.
-type Halt struct {
+// HaltInstructions says how to stop the load.
+type HaltInstructions struct {
 	Command   string `json:"command"`
 	Host      string `json:"host"`
 	Directory string `json:"directory"`
@@ -82,8 +82,8 @@ type Breach struct {
 	Condition string             `json:"condition"`
 	Figures   []state.Figure     `json:"figures"`
 	Error     string             `json:"error,omitempty"`
-	// Untold counts its breaches since its last notice, other than this one.
-	Untold int `json:"untold"`
+	// Suppressed counts its breaches since its last notice, other than this one.
+	Suppressed int `json:"untold"`
 }
 
 // Summary is how a run ended.
@@ -111,13 +111,13 @@ type Metrics struct {
 	} `json:"latency_ms"`
 }
 
-// Announcement tells of a run that a schedule will start then.
-func Announcement(s *compile.Simulation, start time.Time, halt Halt) Notice {
+// AnnounceNotice tells of a run that a schedule will start then.
+func AnnounceNotice(s *compile.Simulation, start time.Time, halt HaltInstructions) Notice {
 	return Notice{Event: Announced, Simulation: s.Name, At: start, Expected: expect(s, start), Halt: &halt}
 }
 
-// Start tells that a run has started, and what to expect unless that was announced.
-func Start(s *compile.Simulation, r *state.Run, announced bool, halt Halt) Notice {
+// StartNotice tells that a run has started, and what to expect unless that was announced.
+func StartNotice(s *compile.Simulation, r *state.Run, announced bool, halt HaltInstructions) Notice {
 	n := Notice{Event: Started, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt, Halt: &halt}
 	if !announced {
 		n.Expected = expect(s, r.StartedAt)
@@ -125,20 +125,20 @@ func Start(s *compile.Simulation, r *state.Run, announced bool, halt Halt) Notic
 	return n
 }
 
-// Disarming tells that a simulation's schedule will not fire again until it is applied.
-func Disarming(simulation, reason string, at time.Time) Notice {
+// DisarmNotice tells that a simulation's schedule will not fire again until it is applied.
+func DisarmNotice(simulation, reason string, at time.Time) Notice {
 	return Notice{Event: Disarmed, Simulation: simulation, At: at, Reason: reason}
 }
 
 func breachOf(r *state.Run, b state.Breach, untold int) Notice {
 	return Notice{Event: Breached, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt.Add(b.At), Breach: &Breach{
 		Guardrail: b.Guardrail, Response: b.OnBreach, AtS: report.Seconds(b.At),
-		Condition: b.Condition, Figures: append([]state.Figure{}, b.Figures...), Error: b.Error, Untold: untold,
+		Condition: b.Condition, Figures: append([]state.Figure{}, b.Figures...), Error: b.Error, Suppressed: untold,
 	}}
 }
 
-// End tells how a run ended. Unless counted, it leaves out the report's figures.
-func End(r report.Report, counted bool, at time.Time) Notice {
+// EndNotice tells how a run ended. Unless counted, it leaves out the report's figures.
+func EndNotice(r report.Report, counted bool, at time.Time) Notice {
 	s := &Summary{Result: r.Result, Reason: r.Reason, DurationS: r.DurationS, Thresholds: r.Thresholds, Gaps: len(r.Gaps)}
 	s.Guardrails, s.Invariants = r.Guardrails, r.Invariants
 	if m := r.Metrics; counted {
@@ -148,8 +148,8 @@ func End(r report.Report, counted bool, at time.Time) Notice {
 	return Notice{Event: Ended, Simulation: r.Simulation, Run: r.Run, At: at, Summary: s}
 }
 
-func expect(s *compile.Simulation, start time.Time) *Expected {
-	e, end := &Expected{Peak: map[string]Peak{}}, s.End
+func expect(s *compile.Simulation, start time.Time) *ExpectedLoad {
+	e, end := &ExpectedLoad{Peak: map[string]Peak{}}, s.End
 	if most := s.Limits.MaxDuration; most > 0 {
 		end = min(end, most)
 	}

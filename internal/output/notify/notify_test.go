@@ -156,7 +156,7 @@ func TestSlackText(t *testing.T) {
 	to := Webhook{Kind: "slack", Mention: "<@U1>", Links: map[string]string{"A<b>": "https://example.com/?a=1&b=|>", "x": "!channel"}}
 	const links = "<https://example.com/?a=1&amp;b=%7C&gt;|A&lt;b&gt;> · `x: !channel`"
 	const halting = "To stop it, run `simload halt` in `/srv` on `box`."
-	halt, at := Halt{Command: "simload halt", Host: "box", Directory: "/srv"}, time.Date(2030, 1, 1, 10, 0, 0, 0, time.UTC)
+	halt, at := HaltInstructions{Command: "simload halt", Host: "box", Directory: "/srv"}, time.Date(2030, 1, 1, 10, 0, 0, 0, time.UTC)
 	run := &state.Run{ID: "r1", Simulation: "main", StartedAt: at}
 	s := &compile.Simulation{Name: "main", End: traffic.Never, Limits: compile.Limits{MaxDuration: time.Hour}, Populations: []*compile.Population{
 		{Name: "a", Load: traffic.NewCurve([]traffic.Point{{}, {At: 2 * time.Hour, Value: 100}})},
@@ -167,11 +167,11 @@ func TestSlackText(t *testing.T) {
 		notice Notice
 		want   []string
 	}{
-		{Announcement(s, at, halt), []string{
+		{AnnounceNotice(s, at, halt), []string{
 			"<@U1> Load test `main` starts at 10:00 UTC on Tue 1 Jan.", "Expected length: 1h",
 			"Peak: `a` 50 clients, `b` 2.5 arrivals/s, `c` up to 900 clients", links, halting,
 		}},
-		{Start(s, run, true, halt), []string{"Load test `main` has started, as run `r1`.", links, halting}},
+		{StartNotice(s, run, true, halt), []string{"Load test `main` has started, as run `r1`.", links, halting}},
 		{breachOf(run, state.Breach{
 			Guardrail: "g", OnBreach: state.OnBreachHalt, At: 3 * time.Second, Condition: "a < 1",
 			Figures: []state.Figure{{Path: "a", Value: "2"}}, Error: "` <!channel>\n*x* &",
@@ -179,7 +179,7 @@ func TestSlackText(t *testing.T) {
 			"<@U1> Load test `main` breached guardrail `g` after 3s. The load is halted.", "Condition: `a &lt; 1`", "`a = 2`",
 			"It could not be judged: `' &lt;!channel&gt; *x* &amp;`", "It was breached 14 more times since its last notice.", links,
 		}},
-		{Disarming("main", "no room", at), []string{"<@U1> The schedule of load test `main` was disarmed. Apply to arm it again.", "Reason: `no room`", links}},
+		{DisarmNotice("main", "no room", at), []string{"<@U1> The schedule of load test `main` was disarmed. Apply to arm it again.", "Reason: `no room`", links}},
 	} {
 		var got struct{ Text string }
 		body, _ := to.body(c.notice)

@@ -79,7 +79,7 @@ func length(seconds float64) string {
 	return value.FormatDuration(time.Duration(math.Round(seconds*1000)) * time.Millisecond)
 }
 
-func (e *Expected) length() string {
+func (e *ExpectedLoad) length() string {
 	switch {
 	case e.AtMost && e.DurationS == nil:
 		return "until total_sessions is reached"
@@ -91,7 +91,7 @@ func (e *Expected) length() string {
 	return length(*e.DurationS)
 }
 
-func (e *Expected) peaks() string {
+func (e *ExpectedLoad) peaks() string {
 	var all []string
 	for _, name := range slices.Sorted(maps.Keys(e.Peak)) {
 		p := e.Peak[name]
@@ -113,7 +113,7 @@ func counted(n int64, noun string) string {
 	return termfmt.Count(n) + " " + noun
 }
 
-func (h *Halt) line() string {
+func (h *HaltInstructions) line() string {
 	if h.Host == "" && h.Directory == "" { // a cluster is halted from anywhere
 		return "To stop it, run " + quote(h.Command) + "."
 	}
@@ -142,8 +142,8 @@ func (b *Breach) lines(simulation string) []string {
 	if b.Error != "" {
 		lines = append(lines, "It could not be judged: "+quote(b.Error))
 	}
-	if b.Untold > 0 {
-		lines = append(lines, "It was breached "+counted(int64(b.Untold), "more time")+" since its last notice.")
+	if b.Suppressed > 0 {
+		lines = append(lines, "It was breached "+counted(int64(b.Suppressed), "more time")+" since its last notice.")
 	}
 	return lines
 }

@@ -55,8 +55,8 @@ func (e *Exporter) Close() {
 	e.listener.Close()
 }
 
-// Follow learns which runs there are, and forgets the simulations that have left the workspace.
-func (e *Exporter) Follow(w *state.Workspace) {
+// SetWorkspace learns which runs there are, and forgets the simulations that have left the workspace.
+func (e *Exporter) SetWorkspace(w *state.Workspace) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.simulations, func(name string, _ *simulation) bool { return w.Latest(name) == nil })
@@ -74,8 +74,8 @@ func (e *Exporter) Follow(w *state.Workspace) {
 	e.runs = runs
 }
 
-// Add counts a sample of a run that Follow has been told of.
-func (e *Exporter) Add(sample metrics.Sample) {
+// AddSample counts a sample of a run that Follow has been told of.
+func (e *Exporter) AddSample(sample metrics.Sample) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if s := e.runs[sample.Run]; s != nil {

@@ -13,25 +13,25 @@ import (
 // An action that ran fewer times than this in one run may be missing from the other by chance.
 const fewestToMiss = 5
 
-// Finding is what a limit makes of one figure, or of a whole comparison.
-type Finding string
+// CompareVerdict is what a limit makes of one figure, or of a whole comparison.
+type CompareVerdict string
 
 // The findings. TooFew is only of a figure.
 const (
-	Passed       Finding = "passed"
-	Regressed    Finding = "regressed"
-	TooFew       Finding = "too_few"
-	Inconclusive Finding = "inconclusive"
+	Passed       CompareVerdict = "passed"
+	Regressed    CompareVerdict = "regressed"
+	TooFew       CompareVerdict = "too_few"
+	Inconclusive CompareVerdict = "inconclusive"
 )
 
 // Comparison is run B against its baseline A, as `simload compare -json` prints it.
 type Comparison struct {
-	FormatVersion int  `json:"format_version"`
-	A             Side `json:"a"`
-	B             Side `json:"b"`
+	FormatVersion int         `json:"format_version"`
+	A             ComparedRun `json:"a"`
+	B             ComparedRun `json:"b"`
 	// FailOver is a share: 0.1 is 10%. Without it nothing is judged, and there is no Result.
-	FailOver *float64 `json:"fail_over"`
-	Result   Finding  `json:"result,omitempty"`
+	FailOver *float64       `json:"fail_over"`
+	Result   CompareVerdict `json:"result,omitempty"`
 	// Doubts are why the runs cannot show that nothing regressed.
 	Doubts []string `json:"doubts"`
 	// Total is never judged, since it moves with the mix of actions.
@@ -41,8 +41,8 @@ type Comparison struct {
 	OnlyInB []string               `json:"only_in_b"`
 }
 
-// Side names one of the runs.
-type Side struct {
+// ComparedRun names one of the runs.
+type ComparedRun struct {
 	Run        string       `json:"run"`
 	Simulation string       `json:"simulation"`
 	Result     state.Result `json:"result"`
@@ -68,8 +68,8 @@ type Difference struct {
 	A *float64 `json:"a"`
 	B *float64 `json:"b"`
 	// Change is a share of A. It is nil if a figure is missing, or rose from 0.
-	Change  *float64 `json:"change"`
-	Finding Finding  `json:"finding,omitempty"`
+	Change  *float64       `json:"change"`
+	Verdict CompareVerdict `json:"finding,omitempty"`
 }
 
 // Compare returns the differences from a to b, judged if there is a limit.
@@ -92,8 +92,8 @@ func Compare(a, b Report, failOver *float64) Comparison {
 	return c
 }
 
-func (r *Report) side() Side {
-	return Side{r.Run, r.Simulation, r.Result, r.Reason, r.DurationS, r.Window}
+func (r *Report) side() ComparedRun {
+	return ComparedRun{r.Run, r.Simulation, r.Result, r.Reason, r.DurationS, r.Window}
 }
 
 func (c *Comparison) doubt(format string, args ...any) {
@@ -172,11 +172,11 @@ func (c *Comparison) newlyFailed() bool {
 }
 
 // found returns the names of the figures with a finding, by action.
-func (c *Comparison) found(finding Finding) map[string][]string {
+func (c *Comparison) found(finding CompareVerdict) map[string][]string {
 	all := map[string][]string{}
 	for action, d := range c.Actions {
 		for _, f := range d.figures() {
-			if f.Finding == finding {
+			if f.Verdict == finding {
 				all[action] = append(all[action], f.name)
 			}
 		}

@@ -56,16 +56,16 @@ type actionJudge struct {
 
 func (j actionJudge) judge(d *Differences) {
 	a, b := j.a, j.b
-	d.P50.Finding = j.percentile(d.P50, 0.5)
-	d.P95.Finding = j.percentile(d.P95, 0.95)
-	d.P99.Finding = j.percentile(d.P99, 0.99)
-	d.ErrorRate.Finding = j.share(d.ErrorRate, slightErrors,
+	d.P50.Verdict = j.percentile(d.P50, 0.5)
+	d.P95.Verdict = j.percentile(d.P95, 0.95)
+	d.P99.Verdict = j.percentile(d.P99, 0.99)
+	d.ErrorRate.Verdict = j.share(d.ErrorRate, slightErrors,
 		proportion{a.Failed, ended(a)}, proportion{b.Failed, ended(b)})
 	if a.Interrupted+b.Interrupted > 0 {
-		d.InterruptedRate.Finding = j.share(d.InterruptedRate, slightInterruptions,
+		d.InterruptedRate.Verdict = j.share(d.InterruptedRate, slightInterruptions,
 			proportion{a.Interrupted, attempted(a)}, proportion{b.Interrupted, attempted(b)})
 	}
-	d.PerSecond.Finding = j.rate()
+	d.PerSecond.Verdict = j.rate()
 }
 
 // rise is by how much a figure went up, if that is over the limit, and otherwise 0.
@@ -77,14 +77,14 @@ func (j actionJudge) rise(d Difference) float64 {
 }
 
 // notWorse is the finding on a figure that shows no rise, and that needs so many samples to pass.
-func (j actionJudge) notWorse(d Difference, samples int64) Finding {
+func (j actionJudge) notWorse(d Difference, samples int64) CompareVerdict {
 	if d.A == nil || d.B == nil || min(ended(j.a), ended(j.b)) < samples {
 		return TooFew
 	}
 	return Passed
 }
 
-func (j actionJudge) percentile(d Difference, quantile float64) Finding {
+func (j actionJudge) percentile(d Difference, quantile float64) CompareVerdict {
 	rise, otherwise := j.rise(d), j.notWorse(d, int64(math.Round(tailSamples/(1-quantile))))
 	if rise < jitterMs {
 		return otherwise
@@ -105,7 +105,7 @@ func (j actionJudge) percentile(d Difference, quantile float64) Finding {
 	return otherwise
 }
 
-func (j actionJudge) share(d Difference, slight float64, a, b proportion) Finding {
+func (j actionJudge) share(d Difference, slight float64, a, b proportion) CompareVerdict {
 	switch rise := j.rise(d); {
 	case rise > 0 && supportsRise(a, b):
 		return Regressed
@@ -116,7 +116,7 @@ func (j actionJudge) share(d Difference, slight float64, a, b proportion) Findin
 }
 
 // rate has no finding unless the rate fell, since the configuration sets it as much as the target does.
-func (j actionJudge) rate() Finding {
+func (j actionJudge) rate() CompareVerdict {
 	a, b := j.a, j.b
 	if b.PerSecond <= 0 || tidy(a.PerSecond/b.PerSecond-1) <= j.limit {
 		return ""

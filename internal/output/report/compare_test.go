@@ -70,7 +70,7 @@ func TestWhatCountsAsARegression(t *testing.T) {
 	closed := func(r Report) Report { return r.withNote(Uncorrected) }
 	for name, c := range map[string]struct {
 		a, b Report
-		want Finding
+		want CompareVerdict
 		says string
 	}{
 		"just the limit":      {steady(1000, 33), steady(1000, 36.3), Passed, "+10%"},
@@ -124,7 +124,7 @@ func TestWhatCountsAsARegression(t *testing.T) {
 		if text := got.Text(false); got.Result != c.want || !strings.Contains(text, c.says) {
 			t.Errorf("%s: want %s and %q, got:\n%s", name, c.want, c.says, text)
 		}
-		if unjudged := Compare(c.a, c.b, nil); unjudged.Result != "" || unjudged.Actions["buy"].P95.Finding != "" {
+		if unjudged := Compare(c.a, c.b, nil); unjudged.Result != "" || unjudged.Actions["buy"].P95.Verdict != "" {
 			t.Errorf("%s was judged without a limit", name)
 		}
 	}

@@ -85,7 +85,7 @@ func (p *page) conclusion(c *Comparison) {
 	p.line("")
 }
 
-func (p *page) side(letter string, s Side) {
+func (p *page) side(letter string, s ComparedRun) {
 	text := fmt.Sprintf("simulation.%s, run %s, %s, %s", s.Simulation, s.Run, s.Result, span(s.DurationS))
 	if s.Window != nil {
 		text += " from " + span(s.Window.AfterS)
@@ -97,7 +97,7 @@ func (p *page) differenceRows(name string, figures []figure) [][]string {
 	a, b, changes := []string{name, p.Faint("A")}, []string{"", p.Faint("B")}, []string{"", ""}
 	for _, f := range figures {
 		cell := change(f.Difference)
-		switch f.Finding {
+		switch f.Verdict {
 		case Regressed:
 			cell = p.Bad("✗ " + cell)
 		case Inconclusive:

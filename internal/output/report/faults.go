@@ -16,7 +16,7 @@ type Fault struct {
 	state.FaultJSON
 	// Verdict is passed once it has touched a call. It is left out in a rehearsal, and if it was removed before then.
 	Verdict state.Verdict `json:"verdict,omitempty"`
-	InForce []Stretch     `json:"in_force"`
+	InForce []Interval    `json:"in_force"`
 	// Calls came to the proxy while it was in force. Of those, Eligible carried a run's marker or needed none, and Touched got the fault.
 	Calls    int64 `json:"calls"`
 	Eligible int64 `json:"eligible"`
@@ -26,8 +26,8 @@ type Fault struct {
 	Outcome string `json:"outcome"`
 }
 
-// Stretch is a part of the run.
-type Stretch struct {
+// Interval is a part of the run.
+type Interval struct {
 	AtS  float64 `json:"at_s"`
 	ForS float64 `json:"for_s"`
 }
@@ -38,11 +38,11 @@ func NewFaults(run *state.Run) []Fault {
 	for _, f := range run.Declared.Faults {
 		t := run.FaultTotal(f.Name)
 		shown := Fault{
-			Name: f.Name, FaultJSON: f.JSON(), Verdict: run.FaultVerdict(f), InForce: []Stretch{},
+			Name: f.Name, FaultJSON: f.JSON(), Verdict: run.FaultVerdict(f), InForce: []Interval{},
 			Calls: t.Calls, Eligible: t.Eligible, Touched: t.Touched, Effect: effect(f), Outcome: outcome(f, t, run.Phase),
 		}
 		for _, s := range t.Intervals {
-			shown.InForce = append(shown.InForce, Stretch{Seconds(s.At), Seconds(s.Until - s.At)})
+			shown.InForce = append(shown.InForce, Interval{Seconds(s.At), Seconds(s.Until - s.At)})
 		}
 		if t.Overflowed > 0 {
 			shown.Outcome += "; the proxy was full, and refused or did not hold " + counted(t.Overflowed, "call", "calls") + ". Lower the share or the delay"
@@ -55,8 +55,8 @@ func NewFaults(run *state.Run) []Fault {
 	return all
 }
 
-// Rehearsed returns the report as that of a rehearsal.
-func (r Report) Rehearsed() Report {
+// AsRehearsal returns the report as that of a rehearsal.
+func (r Report) AsRehearsal() Report {
 	for i := range r.Faults {
 		r.Faults[i].Verdict = ""
 		r.Faults[i].Outcome = "not injected: a rehearsal has mocks, and no proxy"

@@ -14,13 +14,13 @@ import (
 // Forecast is the one that was last applied, with what each action really did.
 type Forecast struct {
 	state.Forecast
-	Action map[string]Outturn `json:"action"`
+	Action map[string]ForecastAndActual `json:"action"`
 	// Caveat says why the run cannot be held to it.
 	Caveat string `json:"caveat,omitempty"`
 }
 
-// Outturn is an action's forecast beside its actual figures.
-type Outturn struct {
+// ForecastAndActual is an action's forecast beside its actual figures.
+type ForecastAndActual struct {
 	state.ActionForecast
 	ActualCount     int64   `json:"actual_count"`
 	ActualPerSecond float64 `json:"actual_per_second"`
@@ -33,9 +33,9 @@ func newForecast(run *state.Run, m *metrics.Summary) *Forecast {
 	if run.Forecast == nil {
 		return nil
 	}
-	f := &Forecast{Forecast: run.Forecast.Figures, Action: map[string]Outturn{}, Caveat: caveat(run)}
+	f := &Forecast{Forecast: run.Forecast.Figures, Action: map[string]ForecastAndActual{}, Caveat: caveat(run)}
 	for name, e := range f.Forecast.Action {
-		o := Outturn{ActionForecast: e, ActualCount: m.Action[name].Count, ActualPerSecond: m.Action[name].PerSecond}
+		o := ForecastAndActual{ActionForecast: e, ActualCount: m.Action[name].Count, ActualPerSecond: m.Action[name].PerSecond}
 		if e.Count != nil && o.ActualCount > 0 && f.Caveat == "" {
 			o.OffBy = new(math.Round((*e.Count/float64(o.ActualCount)-1)*1e4) / 1e4)
 		}
@@ -81,7 +81,7 @@ func (f *Forecast) header() []string {
 	return []string{"forecast peak/s", "actual mean/s", "basis"}
 }
 
-func (f *Forecast) cells(o Outturn) []string {
+func (f *Forecast) cells(o ForecastAndActual) []string {
 	expected, basis, actual := o.PeakPerSecond, o.PeakBasis, []string{termfmt.Number(o.ActualPerSecond)}
 	if f.Counted {
 		expected, basis, actual = o.Count, o.CountBasis, []string{termfmt.Count(o.ActualCount), "-"}

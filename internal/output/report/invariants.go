@@ -44,10 +44,10 @@ var worstFirst = []state.Verdict{state.Failed, state.NoData, state.Pending, stat
 
 // addFindings gives a name the worst verdict of any client's invariant that bears it.
 func (r *Report) addFindings(findings []state.InvariantResult, phase state.Phase) {
-	r.Findings = []Invariant{}
+	r.InvariantResults = []Invariant{}
 	for _, f := range findings {
 		f.Verdict = f.VerdictInPhase(phase)
-		r.Findings = append(r.Findings, newFinding(f))
+		r.InvariantResults = append(r.InvariantResults, newFinding(f))
 		other, shared := r.Invariants[f.Name]
 		if !shared || slices.Index(worstFirst, f.Verdict) < slices.Index(worstFirst, other) {
 			r.Invariants[f.Name] = f.Verdict

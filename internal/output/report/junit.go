@@ -16,13 +16,13 @@ import (
 func (r Report) JUnit(w io.Writer) error {
 	took := time.Duration(r.DurationS * float64(time.Second))
 	suite := junit.Suite{
-		Name: "simulation." + termfmt.Safe(r.Simulation), Took: took, Output: r.Text(false),
+		Name: "simulation." + termfmt.Safe(r.Simulation), Duration: took, Output: r.Text(false),
 		Properties: []junit.Property{{Name: "run", Value: r.Run}, {Name: "seed", Value: fmt.Sprint(r.Seed)}},
 	}
 	if r.StartedAt != nil {
 		suite.Started = *r.StartedAt
 	}
-	result := junit.Case{Name: "result", Took: took}
+	result := junit.Case{Name: "result", Duration: took}
 	switch cause := (&junit.Cause{Message: termfmt.Safe(cmp.Or(r.Reason, string(r.Result)))}); r.Result {
 	case state.ResultPassed:
 	case state.ResultFailed:
@@ -36,7 +36,7 @@ func (r Report) JUnit(w io.Writer) error {
 	for _, j := range r.judgements {
 		suite.Cases = append(suite.Cases, r.thresholdCase(j))
 	}
-	for _, f := range r.Findings {
+	for _, f := range r.InvariantResults {
 		suite.Cases = append(suite.Cases, r.invariantCase(f))
 	}
 	for _, g := range r.GuardrailResults {

@@ -24,7 +24,7 @@ func (r Report) Markdown(w io.Writer) error {
 	var m markdown
 	m.verdict(&r)
 	m.list("Thresholds", each(r.judgements, thresholdItem), len(r.judgements))
-	m.list("Invariants", each(r.Findings, findingItem), len(r.Findings))
+	m.list("Invariants", each(r.InvariantResults, findingItem), len(r.InvariantResults))
 	m.list("Guardrails", r.guardrailItems(), len(r.GuardrailResults))
 	m.list("Breaches", each(r.Breaches, func(b Breach) string { return prose(b.Sentence()) }), shownItems)
 	m.list("Faults", each(r.Faults, faultItem), len(r.Faults))

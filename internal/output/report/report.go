@@ -37,8 +37,8 @@ type Report struct {
 	Metrics    metrics.Summary          `json:"metrics"`
 	Thresholds map[string]state.Verdict `json:"thresholds"`
 	Invariants map[string]state.Verdict `json:"invariants"`
-	// Findings are the grounds for Invariants.
-	Findings []Invariant `json:"findings"`
+	// InvariantResults are the grounds for Invariants.
+	InvariantResults []Invariant `json:"findings"`
 	// Guardrails has the verdict on each, and GuardrailResults the grounds.
 	Guardrails       map[string]state.Verdict `json:"guardrails"`
 	GuardrailResults []Guardrail              `json:"guardrail_results"`

@@ -17,7 +17,7 @@ func (r Report) Text(color bool) string {
 	p.verdict(&r)
 	p.guardrails(&r)
 	p.thresholds(r.judgements)
-	p.invariants(r.Findings)
+	p.invariants(r.InvariantResults)
 	p.faults(r.Faults)
 	p.actions(&r.Metrics)
 	p.forecast(r.Forecast)

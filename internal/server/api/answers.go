@@ -57,11 +57,11 @@ type failure struct {
 func fail(w http.ResponseWriter, err error) {
 	for _, f := range faults {
 		if errors.Is(err, f.kind) {
-			send(w, f.status, failure{Current, f.code, err.Error()})
+			send(w, f.status, failure{CurrentFormat, f.code, err.Error()})
 			return
 		}
 	}
-	send(w, http.StatusInternalServerError, failure{Current, "internal", err.Error()})
+	send(w, http.StatusInternalServerError, failure{CurrentFormat, "internal", err.Error()})
 }
 
 func send[T any](w http.ResponseWriter, status int, body T) {

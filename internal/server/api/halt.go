@@ -7,8 +7,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Halted answers a halt, once the latch is stored.
-type Halted struct {
+// HaltResponse answers a halt, once the latch is stored.
+type HaltResponse struct {
 	Format
 	Halt *state.Halt `json:"halt"`
 	// Confirmed tells that every run had ended by the time of the answer.
@@ -16,12 +16,12 @@ type Halted struct {
 }
 
 // halt shares no lock and no queue with the views.
-func (s *Server) halt(r *http.Request) (Halted, error) {
+func (s *Server) halt(r *http.Request) (HaltResponse, error) {
 	var body struct {
 		Reason string `json:"reason"`
 	}
 	if err := decode(r, &body); err != nil {
-		return Halted{}, err
+		return HaltResponse{}, err
 	}
 	// A token names nobody, so the record says which one it was, and from where.
 	who := "dashboard"
@@ -31,9 +31,9 @@ func (s *Server) halt(r *http.Request) (Halted, error) {
 	from, _, _ := net.SplitHostPort(r.RemoteAddr)
 	halted, err := s.options.Halt(who+"@"+from, body.Reason)
 	if err != nil {
-		return Halted{}, refusal{errNotRecorded, err.Error()}
+		return HaltResponse{}, refusal{errNotRecorded, err.Error()}
 	}
 	s.views.states.forget("")
-	halted.Format = Current
+	halted.Format = CurrentFormat
 	return halted, nil
 }

@@ -15,89 +15,89 @@ import (
 // askEvery catches an item that is free before its pool's record says so.
 const askEvery = 250 * time.Millisecond
 
-// Leases answers an acquisition or a renewal.
-type Leases struct {
+// LeasesResponse answers an acquisition or a renewal.
+type LeasesResponse struct {
 	Format
-	Leases []Lease `json:"leases"`
+	Leases []GrantedLease `json:"leases"`
 }
 
-// Lease is for its holder's eyes alone: Item has the sensitive columns too.
-type Lease struct {
+// GrantedLease is for its holder's eyes alone: Item has the sensitive columns too.
+type GrantedLease struct {
 	ID      string          `json:"id"`
 	Item    json.RawMessage `json:"item"`
 	Expires time.Time       `json:"expires"`
 }
 
-// Released answers a release.
-type Released struct {
+// ReleaseResponse answers a release.
+type ReleaseResponse struct {
 	Format
 	IDs []string `json:"released"`
 }
 
-func newLeases(leases ...pool.Lease) Leases {
-	out := Leases{Format: Current}
+func newLeases(leases ...pool.Lease) LeasesResponse {
+	out := LeasesResponse{Format: CurrentFormat}
 	for _, l := range leases {
-		out.Leases = append(out.Leases, Lease{l.ID, l.Item, l.Expires.UTC()})
+		out.Leases = append(out.Leases, GrantedLease{l.ID, l.Item, l.Expires.UTC()})
 	}
 	return out
 }
 
-// Demand asks for items.
-type Demand struct {
+// AcquireRequest asks for items.
+type AcquireRequest struct {
 	Pool  string
 	Count int
-	// For is how long the leases last; 0 means the pool's own setting.
-	For time.Duration
-	// Wait is how long to wait for items, whoever has them. Settle is how long to
+	// Duration is how long the leases last; 0 means the pool's own setting.
+	Duration time.Duration
+	// Wait is how long to wait for items, whoever has them. InternalWait is how long to
 	// wait only for those that no other tool holds.
-	Wait, Settle time.Duration
+	Wait, InternalWait time.Duration
 	// OnWait, if set, is told once why there is a wait.
 	OnWait func(reason error)
 }
 
 // Acquire leases all the items asked for, or none.
-func Acquire(ctx context.Context, s *store.Store, d Demand) (Leases, error) {
+func Acquire(ctx context.Context, s *store.Store, d AcquireRequest) (LeasesResponse, error) {
 	if d.Count < 1 {
-		return Leases{}, refusal{errBadRequest, fmt.Sprintf("the count must be at least 1, not %d", d.Count)}
+		return LeasesResponse{}, refusal{errBadRequest, fmt.Sprintf("the count must be at least 1, not %d", d.Count)}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	state, updates, err := s.Watch(ctx)
 	for began := time.Now(); err == nil; err = awaitNews(ctx, state, updates, d.Pool) {
-		if err := Serves(state.Workspace, d.Pool); err != nil {
-			return Leases{}, err
+		if err := CheckPoolOpen(state.Workspace, d.Pool); err != nil {
+			return LeasesResponse{}, err
 		}
 		leases, err := d.ask(ctx, s)
 		if !errors.Is(err, pool.ErrExhausted) {
 			return leases, err
 		}
 		if err := d.giveUp(state, time.Since(began), err); err != nil {
-			return Leases{}, err
+			return LeasesResponse{}, err
 		}
 		if d.OnWait != nil && d.Wait > 0 {
 			d.OnWait(err)
 			d.OnWait = nil
 		}
 	}
-	return Leases{}, err
+	return LeasesResponse{}, err
 }
 
 // ask hears the keeper out even if the caller has left, so as to give back what nobody will hold.
-func (d Demand) ask(ctx context.Context, s *store.Store) (Leases, error) {
+func (d AcquireRequest) ask(ctx context.Context, s *store.Store) (LeasesResponse, error) {
 	asking := context.WithoutCancel(ctx)
-	leases, err := s.Acquire(asking, d.Pool, d.Count, d.For)
+	leases, err := s.Acquire(asking, d.Pool, d.Count, d.Duration)
 	if err != nil || ctx.Err() == nil {
 		return newLeases(leases...), err
 	}
 	for _, l := range leases {
 		_ = s.ReleaseLease(asking, d.Pool, l.ID) // failing that, it expires
 	}
-	return Leases{}, ctx.Err()
+	return LeasesResponse{}, ctx.Err()
 }
 
 // giveUp returns nil while there is reason to wait for an exhausted pool.
-func (d Demand) giveUp(state *state.Records, waited time.Duration, exhausted error) error {
-	limit := max(d.Wait, d.Settle)
+func (d AcquireRequest) giveUp(state *state.Records, waited time.Duration, exhausted error) error {
+	limit := max(d.Wait, d.InternalWait)
 	if r := state.Pools[d.Pool]; r != nil && r.Revision == state.Workspace.Pools[d.Pool].Revision {
 		c := r.Counts
 		switch usable := c.Free + c.Leased + c.Dirty + c.Restoring; {
@@ -137,14 +137,14 @@ func awaitNews(ctx context.Context, state *state.Records, updates <-chan state.U
 }
 
 // Renew makes a lease last for d from now; 0 means the pool's own setting. An empty name is any pool.
-func Renew(ctx context.Context, s *store.Store, name, id string, d time.Duration) (Leases, error) {
+func Renew(ctx context.Context, s *store.Store, name, id string, d time.Duration) (LeasesResponse, error) {
 	lease, err := s.Renew(ctx, name, id, d)
 	return newLeases(lease), err
 }
 
 // Release gives back leases of the named pool, or of any. One that is refused does not keep the others from it.
-func Release(ctx context.Context, s *store.Store, name string, ids ...string) (Released, error) {
-	out := Released{Format: Current, IDs: []string{}}
+func Release(ctx context.Context, s *store.Store, name string, ids ...string) (ReleaseResponse, error) {
+	out := ReleaseResponse{Format: CurrentFormat, IDs: []string{}}
 	var refused []error
 	for _, id := range ids {
 		if err := s.ReleaseLease(ctx, name, id); err != nil {

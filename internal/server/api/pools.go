@@ -19,20 +19,20 @@ type Format struct {
 	Version int `json:"format_version"`
 }
 
-// Current is the format that this simload answers in.
-var Current = Format{Version: 1}
+// CurrentFormat is the format that this simload answers in.
+var CurrentFormat = Format{Version: 1}
 
-// Pools is the state of some pools.
-type Pools struct {
+// PoolsResponse is the state of some pools.
+type PoolsResponse struct {
 	Format
 	Halted bool            `json:"halted"`
 	Pools  map[string]Pool `json:"pools"`
 	// API is null when there is no agent.
-	API *API `json:"api"`
+	API *Endpoint `json:"api"`
 }
 
-// API says how to reach an agent. It never holds the token.
-type API struct {
+// Endpoint says how to reach an agent. It never holds the token.
+type Endpoint struct {
 	URL string `json:"url"`
 	// TokenFile is null if the token came from SIMLOAD_TOKEN.
 	TokenFile *string `json:"token_file"`
@@ -41,29 +41,29 @@ type API struct {
 // Pool is the state of one pool.
 type Pool struct {
 	state.ItemCounts
-	Outside    int              `json:"outside"`
-	Closed     bool             `json:"closed"`
-	Restored   int64            `json:"restored"`
-	Requests   int64            `json:"requests"`
-	Fixes      map[string]int64 `json:"fixes"`
-	Problem    string           `json:"problem"`
-	Error      string           `json:"error"`
-	Quarantine []Quarantine     `json:"quarantine"`
-	Damaged    bool             `json:"damaged"`
-	Unknown    int              `json:"unknown"`
+	Outside    int               `json:"outside"`
+	Closed     bool              `json:"closed"`
+	Restored   int64             `json:"restored"`
+	Requests   int64             `json:"requests"`
+	Fixes      map[string]int64  `json:"fixes"`
+	Problem    string            `json:"problem"`
+	Error      string            `json:"error"`
+	Quarantine []QuarantinedItem `json:"quarantine"`
+	Damaged    bool              `json:"damaged"`
+	Unknown    int               `json:"unknown"`
 	// Record is what the rest was taken from.
 	Record *state.PoolStatus `json:"-"`
 }
 
-// Quarantine is an item that could not be fixed. A sensitive key is masked.
-type Quarantine struct {
+// QuarantinedItem is an item that could not be fixed. A sensitive key is masked.
+type QuarantinedItem struct {
 	Key    string `json:"key"`
 	Reason string `json:"reason"`
 }
 
-// Status describes the pools named, or all of them. It needs no agent.
-func Status(ctx context.Context, s *store.Store, state *state.Records, names ...string) (Pools, error) {
-	out := Pools{Format: Current, Halted: state.Workspace.Halted(), Pools: map[string]Pool{}, API: apiOf(state)}
+// DescribePools describes the pools named, or all of them. It needs no agent.
+func DescribePools(ctx context.Context, s *store.Store, state *state.Records, names ...string) (PoolsResponse, error) {
+	out := PoolsResponse{Format: CurrentFormat, Halted: state.Workspace.Halted(), Pools: map[string]Pool{}, API: apiOf(state)}
 	if len(names) == 0 {
 		names = slices.Collect(maps.Keys(state.Workspace.Pools))
 	}
@@ -73,7 +73,7 @@ func Status(ctx context.Context, s *store.Store, state *state.Records, names ...
 			out.Pools[name], err = describe(ctx, s, state, name)
 		}
 		if err != nil {
-			return Pools{}, err
+			return PoolsResponse{}, err
 		}
 	}
 	return out, nil
@@ -84,7 +84,7 @@ func describe(ctx context.Context, s *store.Store, state *state.Records, name st
 	p := Pool{
 		ItemCounts: r.Counts, Outside: r.Outside, Closed: state.Workspace.Pools[name].Closed(),
 		Restored: r.Restored, Requests: r.Requests, Fixes: maps.Collect(maps.All(r.Fixes)),
-		Problem: state.PoolProblem(name), Error: r.Error, Quarantine: []Quarantine{}, Record: r,
+		Problem: state.PoolProblem(name), Error: r.Error, Quarantine: []QuarantinedItem{}, Record: r,
 		Damaged: r.Damaged, Unknown: r.Unknown,
 	}
 	if r.Counts.Quarantined == 0 {
@@ -92,15 +92,15 @@ func describe(ctx context.Context, s *store.Store, state *state.Records, name st
 	}
 	items, err := s.Quarantined(ctx, name)
 	for _, item := range items {
-		p.Quarantine = append(p.Quarantine, Quarantine{item.Key, item.Reason})
+		p.Quarantine = append(p.Quarantine, QuarantinedItem{item.Key, item.Reason})
 	}
 	return p, err
 }
 
-func apiOf(state *state.Records) *API {
+func apiOf(state *state.Records) *Endpoint {
 	for _, id := range slices.Sorted(maps.Keys(state.Agents)) {
 		if at := state.Agents[id].API; at.URL != "" {
-			api := &API{URL: at.URL}
+			api := &Endpoint{URL: at.URL}
 			if at.TokenFile != "" {
 				api.TokenFile = &at.TokenFile
 			}
@@ -121,8 +121,8 @@ func known(w *state.Workspace, name string) error {
 	return refusal{pool.ErrUnknown, fmt.Sprintf("no pool named %q has been applied.%s", name, hint)}
 }
 
-// Serves returns nil if a pool's items may be leased and restored, and otherwise why not.
-func Serves(w *state.Workspace, name string) error {
+// CheckPoolOpen returns nil if a pool's items may be leased and restored, and otherwise why not.
+func CheckPoolOpen(w *state.Workspace, name string) error {
 	switch err := known(w, name); {
 	case err != nil:
 		return err
@@ -134,33 +134,33 @@ func Serves(w *state.Workspace, name string) error {
 	return nil
 }
 
-// Restoring answers a request to restore.
-type Restoring struct {
-	Pools
+// RestoreResponse answers a request to restore.
+type RestoreResponse struct {
+	PoolsResponse
 	// Marked is how many items were made dirty.
 	Marked int `json:"marked"`
 }
 
 // Restore has items checked again: those with the keys given, else the
 // quarantined ones, and with all the free ones too. It does not wait for that.
-func Restore(ctx context.Context, s *store.Store, name string, keys []string, all bool) (Restoring, error) {
+func Restore(ctx context.Context, s *store.Store, name string, keys []string, all bool) (RestoreResponse, error) {
 	if all && len(keys) > 0 {
-		return Restoring{}, refusal{errBadRequest, "ask for some keys or for all items, not both"}
+		return RestoreResponse{}, refusal{errBadRequest, "ask for some keys or for all items, not both"}
 	}
 	state, err := s.Read(ctx)
 	if err == nil {
-		err = Serves(state.Workspace, name)
+		err = CheckPoolOpen(state.Workspace, name)
 	}
 	if err != nil {
-		return Restoring{}, err
+		return RestoreResponse{}, err
 	}
 	marked, err := s.Restore(ctx, name, keys, all)
 	if err == nil {
 		state, err = s.Read(ctx)
 	}
 	if err != nil {
-		return Restoring{}, err
+		return RestoreResponse{}, err
 	}
-	pools, err := Status(ctx, s, state, name)
-	return Restoring{pools, marked}, err
+	pools, err := DescribePools(ctx, s, state, name)
+	return RestoreResponse{pools, marked}, err
 }

@@ -38,7 +38,7 @@ func (s *Server) routes() http.Handler {
 	route("GET", "/v1/status", watchAndHalt, http.HandlerFunc(s.workspaceView))
 	route("GET", "/v1/runs/{id}", watchAndHalt, http.HandlerFunc(s.runView))
 
-	dashboard := dashboard.Dashboard()
+	dashboard := dashboard.Handler()
 	mux.Handle("/{$}", s.shell(dashboard))
 	mux.Handle("/assets/", dashboard) // they hold no data, and a script tag sends no token
 	mux.Handle("/", s.needs(watchAndHalt, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fail(w, errNoRoute) })))
@@ -55,51 +55,51 @@ func answer[T any](status int, handle func(*http.Request) (T, error)) http.Handl
 	}
 }
 
-func (s *Server) status(r *http.Request) (Pools, error) {
+func (s *Server) status(r *http.Request) (PoolsResponse, error) {
 	state, err := s.options.Store.Read(r.Context())
 	if err != nil {
-		return Pools{}, err
+		return PoolsResponse{}, err
 	}
 	if name := r.PathValue("pool"); name != "" {
-		return Status(r.Context(), s.options.Store, state, name)
+		return DescribePools(r.Context(), s.options.Store, state, name)
 	}
-	return Status(r.Context(), s.options.Store, state)
+	return DescribePools(r.Context(), s.options.Store, state)
 }
 
-func (s *Server) acquire(r *http.Request) (Leases, error) {
+func (s *Server) acquire(r *http.Request) (LeasesResponse, error) {
 	body := struct {
-		Count int      `json:"count"`
-		For   Term     `json:"for"`
-		Wait  duration `json:"wait"`
+		Count int           `json:"count"`
+		For   LeaseDuration `json:"for"`
+		Wait  duration      `json:"wait"`
 	}{Count: 1}
 	if err := decode(r, &body); err != nil {
-		return Leases{}, err
+		return LeasesResponse{}, err
 	}
-	d := Demand{Pool: r.PathValue("pool"), Count: body.Count, For: time.Duration(body.For), Wait: time.Duration(body.Wait)}
+	d := AcquireRequest{Pool: r.PathValue("pool"), Count: body.Count, Duration: time.Duration(body.For), Wait: time.Duration(body.Wait)}
 	if d.Wait > maxWait {
-		return Leases{}, refusal{errBadRequest, "a request may wait for at most " + value.FormatDuration(maxWait)}
+		return LeasesResponse{}, refusal{errBadRequest, "a request may wait for at most " + value.FormatDuration(maxWait)}
 	}
 	return Acquire(r.Context(), s.options.Store, d)
 }
 
-func (s *Server) renew(r *http.Request) (Leases, error) {
+func (s *Server) renew(r *http.Request) (LeasesResponse, error) {
 	var body struct {
-		For Term `json:"for"`
+		For LeaseDuration `json:"for"`
 	}
 	if err := decode(r, &body); err != nil {
-		return Leases{}, err
+		return LeasesResponse{}, err
 	}
 	id, err := s.lease(r)
 	if err != nil {
-		return Leases{}, err
+		return LeasesResponse{}, err
 	}
 	return Renew(r.Context(), s.options.Store, r.PathValue("pool"), id, time.Duration(body.For))
 }
 
-func (s *Server) release(r *http.Request) (Released, error) {
+func (s *Server) release(r *http.Request) (ReleaseResponse, error) {
 	id, err := s.lease(r)
 	if err != nil {
-		return Released{}, err
+		return ReleaseResponse{}, err
 	}
 	return Release(r.Context(), s.options.Store, r.PathValue("pool"), id)
 }
@@ -113,13 +113,13 @@ func (s *Server) lease(r *http.Request) (string, error) {
 	return r.PathValue("id"), known(state.Workspace, r.PathValue("pool"))
 }
 
-func (s *Server) restore(r *http.Request) (Restoring, error) {
+func (s *Server) restore(r *http.Request) (RestoreResponse, error) {
 	var body struct {
 		Keys []string `json:"keys"`
 		All  bool     `json:"all"`
 	}
 	if err := decode(r, &body); err != nil {
-		return Restoring{}, err
+		return RestoreResponse{}, err
 	}
 	return Restore(r.Context(), s.options.Store, r.PathValue("pool"), body.Keys, body.All)
 }
@@ -159,11 +159,11 @@ func (d *duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Term is how long a lease lasts. It is 0 only if it was not given.
-type Term time.Duration
+// LeaseDuration is how long a lease lasts. It is 0 only if it was not given.
+type LeaseDuration time.Duration
 
 // UnmarshalText reads a duration such as "10m".
-func (t *Term) UnmarshalText(text []byte) error {
+func (t *LeaseDuration) UnmarshalText(text []byte) error {
 	err := (*duration)(t).UnmarshalText(text)
 	if err == nil && *t == 0 {
 		return errors.New("a lease must last longer than 0s")

@@ -31,9 +31,9 @@ type Options struct {
 	// WatchToken returns the token that can only watch and halt, or "" while there is none. It must not wait for the store.
 	WatchToken func() string
 	// Halt sets the latch.
-	Halt func(by, reason string) (Halted, error)
-	// Stay keeps the agent from leaving until done is called. It reports false if that is too late.
-	Stay func() (done func(), ok bool)
+	Halt func(by, reason string) (HaltResponse, error)
+	// KeepAlive keeps the agent from leaving until done is called. It reports false if that is too late.
+	KeepAlive func() (done func(), ok bool)
 	// Ready says why the agent would take no load, or returns nil.
 	Ready func() error
 	Log   *log.Logger
@@ -78,9 +78,9 @@ func (s *Server) URL() string {
 	return "http://" + at.String()
 }
 
-// Link opens the dashboard with a token. It is for other people, so a server that
+// DashboardLink opens the dashboard with a token. It is for other people, so a server that
 // listens on every address goes by the machine's name.
-func (s *Server) Link(token string) string {
+func (s *Server) DashboardLink(token string) string {
 	if token == "" {
 		return ""
 	}
@@ -125,7 +125,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 // staying keeps the agent until the request is answered.
 func (s *Server) staying(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		done, ok := s.options.Stay()
+		done, ok := s.options.KeepAlive()
 		if !ok {
 			fail(w, errLeaving)
 			return
@@ -144,7 +144,7 @@ func (s *Server) probe(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	send(w, http.StatusOK, Current)
+	send(w, http.StatusOK, CurrentFormat)
 }
 
 // addressed refuses a name that a stranger has pointed at this machine. Any

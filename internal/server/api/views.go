@@ -81,8 +81,8 @@ func (v *views) visit(s *store.Store) (*view.Reader, *store.Rereader) {
 	return v.viewer, v.reader
 }
 
-// Watched reports whether a dashboard has asked for a view within that time.
-func (s *Server) Watched(within time.Duration) bool {
+// ViewedWithin reports whether a dashboard has asked for a view within that time.
+func (s *Server) ViewedWithin(within time.Duration) bool {
 	s.views.mu.Lock()
 	defer s.views.mu.Unlock()
 	return time.Since(s.views.asked) < within
@@ -97,7 +97,7 @@ func (s *Server) workspaceView(w http.ResponseWriter, _ *http.Request) {
 	if state, err := s.state(); err != nil {
 		fail(w, err)
 	} else {
-		send(w, http.StatusOK, view.OfWorkspace(state))
+		send(w, http.StatusOK, view.NewWorkspace(state))
 	}
 }
 

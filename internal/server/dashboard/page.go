@@ -43,8 +43,8 @@ func joined(patterns ...string) string {
 	return all.String()
 }
 
-// Report writes run as one HTML file, whose own policy lets it fetch nothing.
-func Report(w io.Writer, run view.Run) error {
+// WriteReport writes run as one HTML file, whose own policy lets it fetch nothing.
+func WriteReport(w io.Writer, run view.Run) error {
 	return templates().ExecuteTemplate(w, "report", struct {
 		Run    view.Run
 		Policy string
@@ -63,9 +63,9 @@ func digest(text string) string {
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
-// Dashboard serves the shell at / and its files under /assets/. None holds any
+// Handler serves the shell at / and its files under /assets/. None holds any
 // data, and none is inline, so a policy of default-src 'self' is enough.
-func Dashboard() http.Handler {
+func Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")

@@ -75,7 +75,7 @@ func (p *played) writeReport(name string) Run {
 	v := p.read(state.Window{})
 	file, err := os.Create(name)
 	must(p.t, err)
-	must(p.t, dashboard.Report(file, v))
+	must(p.t, dashboard.WriteReport(file, v))
 	must(p.t, file.Close())
 	return v
 }

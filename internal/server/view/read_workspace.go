@@ -12,8 +12,8 @@ import (
 
 const listedRuns = 200
 
-// OfWorkspace returns the view of a state, which it only reads.
-func OfWorkspace(state *state.Records) Workspace {
+// NewWorkspace returns the view of a state, which it only reads.
+func NewWorkspace(state *state.Records) Workspace {
 	w := state.Workspace
 	v := Workspace{Halted: w.Halted(), Halt: w.ActiveHalt(), Schedules: []Schedule{}, Pools: []Pool{}, Agents: []Agent{}}
 	v.Simulations, v.Runs = entries(state)

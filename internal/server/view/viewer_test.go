@@ -194,7 +194,7 @@ func TestTheWorkspaceListsOrderedRunsAndNoTokens(t *testing.T) {
 	stored.Runs["old"] = &state.Run{ID: "old", Simulation: "s", Phase: state.Finished}
 	stored.Workspace.Specs = []state.RunSpec{{Run: "new", Simulation: "s", CreatedAt: time.Unix(1, 0), Stop: &state.Stop{}}}
 	stored.Agents["a"] = &state.Agent{ID: "a", API: state.API{Link: "http://127.0.0.1/?token=hunter2"}}
-	v := OfWorkspace(stored)
+	v := NewWorkspace(stored)
 	wantJSON(t, "runs", []any{len(v.Simulations), v.Simulations[0].Phase, v.Runs[0].Run, v.Runs[1].Run, v.Agents[0].ID}, `[1,"draining","new","old","a"]`)
 	if text, _ := json.Marshal(v); strings.Contains(string(text), "hunter2") {
 		t.Errorf("a token is in %s", text)
