@@ -106,7 +106,7 @@ func (shown figures) of(v *float64, basis state.Basis) string {
 	if shown[basis] = true; v == nil {
 		return "(" + knownAfterApply + ")"
 	}
-	return basis.Mark() + termfmt.Number(*v)
+	return basis.Prefix() + termfmt.Number(*v)
 }
 
 func (shown figures) legend(run string) (lines []string) {

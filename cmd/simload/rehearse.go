@@ -228,11 +228,11 @@ type failureJSON struct {
 }
 
 type seedsJSON struct {
-	First    int64         `json:"first"`
-	Tried    int           `json:"tried"`
-	Failing  *int64        `json:"failing"`
-	Steps    metrics.Reach `json:"steps"`
-	Branches metrics.Reach `json:"branches"`
+	First    int64                 `json:"first"`
+	Tried    int                   `json:"tried"`
+	Failing  *int64                `json:"failing"`
+	Steps    metrics.CoverageCount `json:"steps"`
+	Branches metrics.CoverageCount `json:"branches"`
 }
 
 func newRehearsalJSON(r *ops.Rehearsal, replay string) rehearsalJSON {

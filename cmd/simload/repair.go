@@ -40,11 +40,11 @@ func repairText(p termfmt.Palette, r ops.Repaired) (lines []string) {
 		}
 		lines = append(lines, "")
 	}
-	section("Damaged", r.Faults)
+	section("Damaged", r.Problems)
 	section("Lost", r.Losses)
 	section("Copies of what was damaged, which you may delete", r.Copies)
 	switch {
-	case len(r.Faults) == 0:
+	case len(r.Problems) == 0:
 		lines = append(lines, "No damage was found.")
 	case len(r.Losses) == 0:
 		lines = append(lines, "The store is repaired. No pool, result or total was affected.")

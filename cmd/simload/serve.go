@@ -23,7 +23,7 @@ func serveAgent() *cobra.Command {
 			signals, release := catchSignals()
 			defer release()
 			folder := store.Folder(args[0])
-			log, err := agent.OpenLog(folder.Log())
+			log, err := agent.OpenLog(folder.LogPath())
 			if err != nil {
 				return err
 			}

@@ -33,7 +33,7 @@ type candidate struct {
 // newCandidate comes before the member, whose first heartbeat needs the workspace's timeout.
 func (a *agent) newCandidate(ctx context.Context) (c *candidate, err error) {
 	c = &candidate{agent: a, seated: func(*leader) error { return nil }}
-	if c.state, c.updates, err = a.store.WatchOrders(ctx); err != nil {
+	if c.state, c.updates, err = a.store.WatchWithoutHeartbeats(ctx); err != nil {
 		return nil, err
 	}
 	storeNow, err := a.store.Now(ctx)

@@ -24,11 +24,11 @@ const (
 // coordination feeds the coordinator from the store, and stores its decisions.
 type coordination struct {
 	*agent
-	term        *store.Term
+	term        *store.LeaderTerm
 	coordinator *coordinator.Coordinator
 	state       *state.Records
 	updates     <-chan state.Update
-	samples     <-chan store.Numbered
+	samples     <-chan store.SequencedSample
 	// sequence is the place of the last sample that was taken in.
 	sequence uint64
 	// judged holds, by run, the sources whose thresholds the coordinator has.
@@ -43,13 +43,13 @@ type coordination struct {
 
 // newCoordination takes up what earlier terms left. It must return before the
 // term's schedules are kept. The caller sets program and forfeit.
-func (a *agent) newCoordination(ctx context.Context, term *store.Term) (c *coordination, err error) {
+func (a *agent) newCoordination(ctx context.Context, term *store.LeaderTerm) (c *coordination, err error) {
 	c = &coordination{agent: a, term: term, judged: map[string]string{}, fellIdle: make(chan struct{}, 1)}
 	if c.state, c.updates, err = a.store.Watch(ctx); err != nil {
 		return nil, err
 	}
-	estate := estateOf(c.state, term.Before)
-	if estate.Sequence, err = a.store.LastSample(ctx); err != nil {
+	estate := estateOf(c.state, term.Previous)
+	if estate.Sequence, err = a.store.LastSampleSequence(ctx); err != nil {
 		return nil, err
 	}
 	for id, r := range c.state.Runs {
@@ -74,7 +74,7 @@ func (a *agent) newCoordination(ctx context.Context, term *store.Term) (c *coord
 			return nil, err
 		}
 	}
-	c.samples, err = a.store.Samples(ctx, c.sequence)
+	c.samples, err = a.store.WatchSamples(ctx, c.sequence)
 	return c, err
 }
 
@@ -96,7 +96,7 @@ func (c *coordination) run(ctx context.Context) error {
 		if err = c.decide(ctx); err != nil {
 			break
 		}
-		c.term.TookOver()
+		c.term.MarkTakeoverDone()
 		select {
 		case <-ctx.Done():
 			return nil
@@ -123,7 +123,7 @@ func (c *coordination) follow(ctx context.Context, u state.Update) error {
 	return c.hear(ctx, u)
 }
 
-func (c *coordination) take(ctx context.Context, s store.Numbered) (err error) {
+func (c *coordination) take(ctx context.Context, s store.SequencedSample) (err error) {
 	if err = s.Err; err == nil && s.Stage >= state.StageDraining {
 		err = c.catchUp(ctx)
 	}
@@ -139,7 +139,7 @@ func (c *coordination) takeStored(ctx context.Context) error {
 	if !c.store.Shared() || c.coordinator.Idle() {
 		return nil
 	}
-	last, err := c.store.LastSample(ctx)
+	last, err := c.store.LastSampleSequence(ctx)
 	for err == nil && c.sequence < last {
 		select {
 		case <-ctx.Done():
@@ -147,7 +147,7 @@ func (c *coordination) takeStored(ctx context.Context) error {
 		case s := <-c.samples:
 			err = c.take(ctx, s)
 		case <-time.After(samplePatience):
-			last, err = c.store.LastSample(ctx)
+			last, err = c.store.LastSampleSequence(ctx)
 		}
 	}
 	return err
@@ -180,8 +180,8 @@ func (c *coordination) hear(ctx context.Context, u state.Update) error {
 		c.coordinator.HearCurrent(u.Current)
 	case u.Pool != nil:
 		c.coordinator.HearPool(u.Pool)
-	case u.Holder != "":
-		c.coordinator.HearHolder(now, u.Holder)
+	case u.AttachedApply != "":
+		c.coordinator.HearHolder(now, u.AttachedApply)
 	}
 	return c.state.Apply(u)
 }
@@ -267,7 +267,7 @@ func (c *coordination) decide(ctx context.Context) error {
 
 // latch halts the whole workspace, as `simload halt` does.
 func (c *coordination) latch(ctx context.Context, stop state.Stop) error {
-	_, err := c.store.Change(ctx, func(w *state.Workspace) error {
+	_, err := c.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.Latch(stop)
 		return nil
 	})

@@ -43,10 +43,10 @@ func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, l
 		return err
 	}
 	defer s.Close()
-	if !s.Held() {
+	if !s.OwnsServer() {
 		return nil
 	}
-	a := (&process{folder: folder, store: s, shelf: install.Cache(folder.Providers()), log: logger, sender: sender}).newAgent()
+	a := (&process{folder: folder, store: s, shelf: install.Cache(folder.ProvidersDir()), log: logger, sender: sender}).newAgent()
 	if a.api, err = listen(string(folder), os.Getenv("SIMLOAD_LISTEN"), "SIMLOAD_LISTEN"); err != nil {
 		return err
 	}
@@ -93,8 +93,8 @@ func (a *agent) work(ctx context.Context, signals <-chan os.Signal) error {
 		group.Go(func() error { return c.member.recoverFromLapses(ctx) })
 		group.Go(func() error { return a.obey(ctx, signals) })
 		group.Go(func() error { return a.awaitIdle(ctx, l.coordination, l.keeper) })
-		group.Go(func() error { return a.watchDisk(ctx, a.folder.Room) })
-		go a.serveAPI(a.socket.Use, c.member.pulse.ready)
+		group.Go(func() error { return a.watchDisk(ctx, a.folder.CheckFreeSpace) })
+		go a.serveAPI(a.socket.KeepOpen, c.member.pulse.ready)
 		return nil
 	}
 	group.Go(func() error { return c.run(ctx) })
@@ -109,7 +109,7 @@ func (a *agent) obey(ctx context.Context, signals <-chan os.Signal) error {
 		case sig := <-signals:
 			a.signals.Add(1)
 			stop := state.Stop{Reason: fmt.Sprintf("its agent got the signal %q", sig), Early: true, Halt: halt}
-			_, err := a.store.Change(ctx, func(w *state.Workspace) error {
+			_, err := a.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 				w.LoseSchedules()
 				w.StopAll(stop)
 				return nil
@@ -154,7 +154,7 @@ func (a *agent) awaitIdle(ctx context.Context, c *coordination, k *keeper) error
 		case <-k.fellIdle:
 		case <-time.After(pause):
 		}
-		if !a.socket.Intact() {
+		if !a.socket.VerifyFolder() {
 			return errors.New("halted, because the data folder, or a part of it, was deleted or damaged")
 		}
 		if time.Since(busy) < lastLook && a.signals.Load() == 0 && a.api.ViewedWithin(lastLook) {

@@ -31,7 +31,7 @@ type lag struct {
 }
 
 func (g *gauges) hear(s metrics.Sample) {
-	p99 := s.Tally.Lag().P99
+	p99 := s.Metrics.Lag().P99
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.lags == nil {

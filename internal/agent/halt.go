@@ -33,7 +33,7 @@ func Latch(ctx context.Context, s *store.Store, by, reason string) (*state.Works
 	if reason != "" {
 		summary += ": " + asked.Reason
 	}
-	return s.Change(ctx, func(ws *state.Workspace) error {
+	return s.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
 		asked.At, ws.LastHalt = time.Now().UTC(), asked
 		ws.Latch(state.Stop{Reason: summary, At: asked.At, Halt: true, Request: asked, Early: true})
 		return nil
@@ -82,7 +82,7 @@ func (p *process) brakeLater() (release func()) {
 
 // latchAtLast gives up, and returns nil, only if the store is gone for good.
 func (p *process) latchAtLast(by, reason string) *state.Workspace {
-	for said := false; p.store.Shared() || !p.store.Lost(); said = true {
+	for said := false; p.store.Shared() || !p.store.Disconnected(); said = true {
 		ctx, cancel := context.WithTimeout(context.Background(), latchPatience)
 		latched, err := Latch(ctx, p.store, by, reason)
 		if cancel(); err == nil {
@@ -100,7 +100,7 @@ func (p *process) latchAtLast(by, reason string) *state.Workspace {
 func (p *process) awaitEnd(latched *state.Workspace) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), haltAnswer)
 	defer cancel()
-	stored, updates, err := p.store.WatchOrders(ctx)
+	stored, updates, err := p.store.WatchWithoutHeartbeats(ctx)
 	for err == nil && slices.ContainsFunc(latched.Specs, func(o state.RunSpec) bool { return !stored.Run(&o).Phase.Ended() }) {
 		select {
 		case u := <-updates:

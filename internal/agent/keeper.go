@@ -32,15 +32,15 @@ type compiler func(ctx context.Context, config string) (*compile.Program, error)
 // calls that are waiting, stores what they changed, and only then answers them.
 type keeper struct {
 	*agent
-	term *store.Term
+	term *store.LeaderTerm
 	// holds reports whether the term is still running.
 	holds   func() bool
 	state   *state.Records
 	updates <-chan state.Update
-	calls   <-chan *store.Call
+	calls   <-chan *store.PoolCall
 	pools   map[string]*kept
 	// parked calls wait for a pool to be loaded.
-	parked  []*store.Call
+	parked  []*store.PoolCall
 	desk    *pool.Desk
 	loaded  chan loading
 	loaders sync.WaitGroup
@@ -56,7 +56,7 @@ type keeper struct {
 
 // kept is one pool. Its book and ledger are nil until they have been read.
 type kept struct {
-	book   *store.Book
+	book   *store.LedgerStore
 	ledger *pool.Ledger
 	// revision is the order's that was last loaded, and failure why that failed.
 	revision int
@@ -75,7 +75,7 @@ type kept struct {
 type loading struct {
 	name       string
 	order      state.PoolSpec
-	book       *store.Book
+	book       *store.LedgerStore
 	ledger     *pool.Ledger
 	definition *compile.Pool
 	// salted says that the ledger has had a salt so far.
@@ -85,13 +85,13 @@ type loading struct {
 }
 
 // newKeeper takes calls from now on, so it must come before any caller can connect.
-func (a *agent) newKeeper(ctx context.Context, term *store.Term, holds func() bool) (k *keeper, err error) {
+func (a *agent) newKeeper(ctx context.Context, term *store.LeaderTerm, holds func() bool) (k *keeper, err error) {
 	k = &keeper{
 		agent: a, term: term, holds: holds, pools: map[string]*kept{},
 		loaded: make(chan loading), fellIdle: make(chan struct{}, 1),
 	}
 	k.desk = pool.NewDesk(k.ledgers)
-	if k.calls, err = a.store.Calls(ctx, batchLimit); err != nil {
+	if k.calls, err = a.store.PoolCalls(ctx, batchLimit); err != nil {
 		return nil, err
 	}
 	k.state, k.updates, err = a.store.Watch(ctx)
@@ -104,7 +104,7 @@ func (k *keeper) run(ctx context.Context, program compiler) error {
 	defer cancel()
 	tick := time.NewTicker(keeperTick)
 	defer tick.Stop()
-	for calls, err := []*store.Call(nil), error(nil); ctx.Err() == nil; {
+	for calls, err := []*store.PoolCall(nil), error(nil); ctx.Err() == nil; {
 		if err == nil {
 			err = k.step(ctx, program, calls)
 		}
@@ -117,7 +117,7 @@ func (k *keeper) run(ctx context.Context, program compiler) error {
 }
 
 // await takes in the next event, and returns the calls that there are to answer.
-func (k *keeper) await(ctx context.Context, tick <-chan time.Time) (calls []*store.Call, err error) {
+func (k *keeper) await(ctx context.Context, tick <-chan time.Time) (calls []*store.PoolCall, err error) {
 	stale := false
 	select {
 	case <-ctx.Done():
@@ -147,14 +147,14 @@ func (k *keeper) await(ctx context.Context, tick <-chan time.Time) (calls []*sto
 	return calls, err
 }
 
-func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call) error {
+func (k *keeper) step(ctx context.Context, program compiler, calls []*store.PoolCall) error {
 	if !k.holds() {
 		return errLeaseEnded
 	}
 	now := time.Now()
 	k.forfeitExpired(now)
 	for name, order := range k.state.Workspace.Pools {
-		asked := slices.ContainsFunc(calls, func(c *store.Call) bool { return c.Verb == pool.VerbUnspend && c.Pool == name })
+		asked := slices.ContainsFunc(calls, func(c *store.PoolCall) bool { return c.Verb == pool.VerbUnspend && c.Pool == name })
 		// A closed pool that is at rest is left unread.
 		if k.pools[name] != nil || asked || !order.Closed() || !k.state.PoolIdle(name) {
 			k.follow(ctx, program, name, order)
@@ -163,7 +163,7 @@ func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call
 			p.ledger.Advance(now, k.circumstances(name, p))
 		}
 	}
-	answers := make(map[*store.Call]pool.Answer, len(calls))
+	answers := make(map[*store.PoolCall]pool.Answer, len(calls))
 	for _, c := range calls {
 		switch {
 		case c.Verb == pool.VerbBorrow && k.store.Shared() && k.desk.Unheard(c.Holder, k.state.Agents):
@@ -180,7 +180,7 @@ func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Call
 	}
 	for c, a := range answers {
 		a.Secret = k.mayHoldSecrets(c, a)
-		c.Answer(a)
+		c.Respond(a)
 	}
 	if idle := k.finished(k.state); k.idle.Swap(idle) != idle && idle {
 		notify(k.fellIdle)
@@ -278,7 +278,7 @@ func (k *keeper) save(ctx context.Context, now time.Time, p *kept) error {
 		if err := p.book.Save(ctx, p.ledger); err != nil {
 			return err
 		}
-		record = p.book.Record(p.ledger, now)
+		record = p.book.Status(p.ledger, now)
 		// The agent's record goes with the agent, and the reason must outlast it.
 		if failure := k.state.PoolFailure(record.Name); failure != "" && record.Counts.Dirty > 0 {
 			record.Problem = failure

@@ -12,10 +12,10 @@ import (
 )
 
 // outside reports whether a call comes from a command rather than from an agent.
-func outside(c *store.Call) bool { return c.Verb != pool.VerbBorrow && c.Verb != pool.VerbForfeit }
+func outside(c *store.PoolCall) bool { return c.Verb != pool.VerbBorrow && c.Verb != pool.VerbForfeit }
 
 // mustWait reports whether a call's answer depends on a pool that is being loaded.
-func (k *keeper) mustWait(c *store.Call) bool {
+func (k *keeper) mustWait(c *store.PoolCall) bool {
 	switch c.Verb {
 	case pool.VerbBorrow:
 		return slices.ContainsFunc(c.Requests, func(r pool.Request) bool { return k.pools[r.Pool].unread() })
@@ -41,7 +41,7 @@ func (k *keeper) reading() bool {
 }
 
 // lessor returns the pool that has a call's lease, or nil. If the call names a pool, no other counts.
-func (k *keeper) lessor(c *store.Call) *kept {
+func (k *keeper) lessor(c *store.PoolCall) *kept {
 	for name, p := range k.pools {
 		if (c.Pool == "" || c.Pool == name) && p.ledger != nil && p.ledger.Holds(c.Lease) {
 			return p
@@ -50,7 +50,7 @@ func (k *keeper) lessor(c *store.Call) *kept {
 	return nil
 }
 
-func (k *keeper) answer(now time.Time, c *store.Call) pool.Answer {
+func (k *keeper) answer(now time.Time, c *store.PoolCall) pool.Answer {
 	switch c.Verb {
 	case pool.VerbBorrow:
 		replies, err := k.desk.Borrow(now, c.Holder, c.Sequence, c.Requests)
@@ -71,7 +71,7 @@ func (k *keeper) answer(now time.Time, c *store.Call) pool.Answer {
 }
 
 // mayHoldSecrets reports whether an answer has items, or quotes keys, of a pool with sensitive columns.
-func (k *keeper) mayHoldSecrets(c *store.Call, a pool.Answer) bool {
+func (k *keeper) mayHoldSecrets(c *store.PoolCall, a pool.Answer) bool {
 	isSecret := func(p *kept) bool { return p != nil && p.secret }
 	switch c.Verb {
 	case pool.VerbBorrow:
@@ -84,7 +84,7 @@ func (k *keeper) mayHoldSecrets(c *store.Call, a pool.Answer) bool {
 	return isSecret(k.pools[c.Pool]) && (len(a.Leases) > 0 || len(c.Keys) > 0)
 }
 
-func (k *keeper) answerForPool(now time.Time, c *store.Call) (a pool.Answer) {
+func (k *keeper) answerForPool(now time.Time, c *store.PoolCall) (a pool.Answer) {
 	order, ordered := k.state.Workspace.Pools[c.Pool]
 	p := k.pools[c.Pool]
 	switch {
@@ -108,7 +108,7 @@ func (k *keeper) answerForPool(now time.Time, c *store.Call) (a pool.Answer) {
 	return a
 }
 
-func (k *keeper) answerForLease(now time.Time, c *store.Call) pool.Answer {
+func (k *keeper) answerForLease(now time.Time, c *store.PoolCall) pool.Answer {
 	p := k.lessor(c)
 	if p == nil {
 		return pool.Answer{Err: pool.ErrNoLease}

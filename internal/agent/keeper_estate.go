@@ -12,7 +12,7 @@ import (
 
 // settlePools makes the ledgers and records true of a store that has no agent.
 // An agent that left its heartbeat behind may have died between a page and a record.
-func settlePools(ctx context.Context, s *store.Store, term *store.Term, state *state.Records) error {
+func settlePools(ctx context.Context, s *store.Store, term *store.LeaderTerm, state *state.Records) error {
 	for name, order := range state.Workspace.Pools {
 		record := *state.Pool(name)
 		if len(state.Agents) == 0 && !record.Busy && record.Outside == 0 {
@@ -42,7 +42,7 @@ func settlePool(ctx context.Context, s *store.Store, order state.PoolSpec, recor
 	if err := book.Save(ctx, ledger); err != nil {
 		return record, err
 	}
-	return book.Record(ledger, now), nil
+	return book.Status(ledger, now), nil
 }
 
 // forfeitAgent takes back all that an agent holds, and lends it nothing more.

@@ -99,7 +99,7 @@ func (k *keeping) dial() *store.Store {
 }
 
 func (k *keeping) change(edit func(*state.Workspace)) {
-	_, err := k.store.Change(k.Context(), func(w *state.Workspace) error { edit(w); return nil })
+	_, err := k.store.UpdateWorkspace(k.Context(), func(w *state.Workspace) error { edit(w); return nil })
 	k.must(err)
 }
 
@@ -146,7 +146,7 @@ func TestWhatADeadAgentHeldGoesDirty(t *testing.T) {
 	if q, err := k.store.Quarantined(t.Context(), poolName); len(q) != 1 || q[0] != (pool.Quarantine{Key: "0", Reason: "banned"}) {
 		t.Errorf("quarantined: %v, %v", q, err)
 	}
-	if err := k.store.ReleaseLease(t.Context(), "", lasting[0].ID); !errors.Is(err, store.ErrNoKeeper) {
+	if err := k.store.ReleaseLease(t.Context(), "", lasting[0].ID); !errors.Is(err, store.ErrNoAllocator) {
 		t.Errorf("with no agent: %v", err)
 	}
 	k.store.Close()

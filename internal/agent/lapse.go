@@ -35,7 +35,7 @@ func (m *member) endRuns(ctx context.Context) bool {
 	if !slices.ContainsFunc(stored.Workspace.Specs, unstopped) {
 		return !slices.ContainsFunc(stored.Workspace.Specs, sending)
 	}
-	_, err = m.store.Change(ctx, func(w *state.Workspace) error {
+	_, err = m.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		for i, o := range w.Specs {
 			if unstopped(o) {
 				w.Specs[i].RequestStop(state.LostStop(membership.Lapse))

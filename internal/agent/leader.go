@@ -25,7 +25,7 @@ var (
 type leader struct {
 	*agent
 	member *member
-	term   *store.Term
+	term   *store.LeaderTerm
 	// mandate runs as long as the lease.
 	mandate runner.Permit
 	quit    context.CancelCauseFunc
@@ -39,7 +39,7 @@ type leader struct {
 func (c *candidate) lead(ctx context.Context, over *state.LeaderLease) error {
 	began, timeout := time.Now(), c.timeout()
 	term, err := c.store.Campaign(ctx, c.id, timeout, over)
-	if errors.Is(err, state.ErrDeposed) {
+	if errors.Is(err, state.ErrNotLeader) {
 		return errOutrun
 	} else if err != nil {
 		return fmt.Errorf("campaigning: %w", err)
@@ -112,7 +112,7 @@ func (l *leader) renew(ctx context.Context) error {
 		attempt, cancel := context.WithTimeout(ctx, min(left, timeout, longestBeat))
 		err := l.term.Renew(attempt, timeout)
 		cancel()
-		if pause = retryPause; errors.Is(err, state.ErrDeposed) {
+		if pause = retryPause; errors.Is(err, state.ErrNotLeader) {
 			return err
 		} else if err == nil && l.holds() {
 			l.mandate.Renew(until)

@@ -63,7 +63,7 @@ func (a *agent) depart(ctx context.Context, stored *state.Records, self *state.A
 	}
 	stop := state.Stop{Reason: fmt.Sprintf("its last agent %v", why), Early: true}
 	return a.insist(ctx, func() error {
-		w, err := a.store.Change(ctx, func(w *state.Workspace) error {
+		w, err := a.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 			if d.Last {
 				w.LoseSchedules()
 			}

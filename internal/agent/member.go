@@ -48,7 +48,7 @@ func (m *member) run(ctx context.Context) error {
 	defer m.closing.Wait()
 	defer m.duties.Halt()
 	defer m.proxies.unfollow()
-	state, updates, err := m.store.WatchOrders(ctx)
+	state, updates, err := m.store.WatchWithoutHeartbeats(ctx)
 	for err == nil {
 		m.reconcile(state)
 		select {

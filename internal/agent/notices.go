@@ -59,7 +59,7 @@ type announcement struct {
 // newNotices follows on from the lease before this term's, which may be nil.
 func (l *leader) newNotices(ctx context.Context, before *state.LeaderLease) (n *notices, err error) {
 	n = &notices{agent: l.agent, program: l.program, holds: l.holds, told: map[string]*told{}, announced: map[string]announcement{}}
-	if n.state, n.updates, err = l.store.WatchOrders(ctx); err != nil {
+	if n.state, n.updates, err = l.store.WatchWithoutHeartbeats(ctx); err != nil {
 		return nil, err
 	}
 	for id, r := range n.state.Runs {
@@ -184,7 +184,7 @@ func (n *notices) ending(ctx context.Context, r *state.Run) notice.Notice {
 		n.log.Printf("run %s: its last notice goes without figures: %v", r.ID, err)
 		totals = new(metrics.Totals)
 	}
-	return notice.EndNotice(report.New(r, &totals.Tally), err == nil, time.Now())
+	return notice.EndNotice(report.New(r, &totals.Metrics), err == nil, time.Now())
 }
 
 // tellDisarmed leaves out the schedules that a command disarmed, as someone knows of those.

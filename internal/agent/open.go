@@ -19,7 +19,7 @@ import (
 // it up. What it held of the pools goes dirty.
 func Open(ctx context.Context, folder store.Folder, patience time.Duration) (*store.Store, error) {
 	s, err := folder.Open(ctx, patience)
-	if err != nil || !s.Held() {
+	if err != nil || !s.OwnsServer() {
 		return s, err
 	}
 	if err := bury(ctx, s); err != nil {
@@ -37,7 +37,7 @@ func bury(ctx context.Context, s *store.Store) error {
 	if err != nil || !unsettled(state) {
 		return err
 	}
-	return asCoordinator(ctx, s, state, func(term *store.Term) error { return settle(ctx, s, term, state) })
+	return asCoordinator(ctx, s, state, func(term *store.LeaderTerm) error { return settle(ctx, s, term, state) })
 }
 
 // Settle does for a shared store what Open does for a folder's, if no agent can
@@ -52,19 +52,19 @@ func Settle(ctx context.Context, s *store.Store, silentFor time.Duration) error 
 	if err != nil || !unsettled(stored) || !estateOf(stored, stored.Lease).Silent(now, silentFor) {
 		return err
 	}
-	err = asCoordinator(ctx, s, stored, func(term *store.Term) error {
+	err = asCoordinator(ctx, s, stored, func(term *store.LeaderTerm) error {
 		// An agent or an order may have come before the term began.
 		state, err := s.Read(ctx)
-		if err != nil || !estateOf(state, nil).Silent(term.Began, silentFor) {
+		if err != nil || !estateOf(state, nil).Silent(term.StartedAt, silentFor) {
 			return err
 		}
 		if err := settle(ctx, s, term, state); err != nil {
 			return err
 		}
-		term.TookOver()
+		term.MarkTakeoverDone()
 		return nil
 	})
-	if errors.Is(err, state.ErrDeposed) {
+	if errors.Is(err, state.ErrNotLeader) {
 		return nil // it is now up to whoever has the lease
 	}
 	return err
@@ -80,7 +80,7 @@ func unsettled(state *state.Records) bool {
 	return len(state.Agents)+len(state.Workspace.Schedules) > 0 || !state.RunsEnded()
 }
 
-func asCoordinator(ctx context.Context, s *store.Store, state *state.Records, work func(*store.Term) error) error {
+func asCoordinator(ctx context.Context, s *store.Store, state *state.Records, work func(*store.LeaderTerm) error) error {
 	term, err := s.Campaign(ctx, "command-"+uuid.NewString()[:8], settleTerm, state.Lease)
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func asCoordinator(ctx context.Context, s *store.Store, state *state.Records, wo
 	return errors.Join(work(term), term.Resign(ctx))
 }
 
-func settle(ctx context.Context, s *store.Store, term *store.Term, state *state.Records) error {
+func settle(ctx context.Context, s *store.Store, term *store.LeaderTerm, state *state.Records) error {
 	for i := range state.Workspace.Specs {
 		order := &state.Workspace.Specs[i]
 		if run := state.Run(order); !run.Phase.Ended() {
@@ -111,7 +111,7 @@ func settle(ctx context.Context, s *store.Store, term *store.Term, state *state.
 	return nil
 }
 
-func lose(ctx context.Context, s *store.Store, term *store.Term, order *state.RunSpec, run *state.Run) error {
+func lose(ctx context.Context, s *store.Store, term *store.LeaderTerm, order *state.RunSpec, run *state.Run) error {
 	// A lost run is stopped whatever its thresholds say, so it can do without them.
 	thresholds, _ := appliedThresholds(ctx, s, run.Config, run.Simulation, run.SearchStep)
 	totals, err := s.Totals(ctx, run.ID, coordinator.Windows(thresholds)...)

@@ -123,7 +123,7 @@ func (h dutyHost) Tell(ready []string, failures, unable map[string]string) {
 }
 
 func (h dutyHost) Skip(run string) {
-	h.courier.send(metrics.Sample{Progress: state.Progress{Run: run, Stage: state.StageDone}, Tally: new(metrics.Tally)})
+	h.courier.send(metrics.Sample{Progress: state.Progress{Run: run, Stage: state.StageDone}, Metrics: new(metrics.Set)})
 }
 
 func (dutyHost) NewID() string { return uuid.NewString()[:8] }

@@ -243,7 +243,7 @@ func (ps *proxies) publish(news *proxyNews) {
 	was := pulse.record.Proxies
 	pulse.record.Proxies = word
 	pulse.mu.Unlock()
-	if !maps.Equal(was.Status, word.Status) || !maps.EqualFunc(was.Runs, word.Runs, func(a, b state.FaultReport) bool { return a.Over == b.Over }) {
+	if !maps.Equal(was.Status, word.Status) || !maps.EqualFunc(was.Runs, word.Runs, func(a, b state.FaultReport) bool { return a.Final == b.Final }) {
 		notify(pulse.changed)
 		notify(news.member.served)
 	}

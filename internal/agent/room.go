@@ -13,8 +13,8 @@ import (
 // too full to record even that, no guardrail could stop the load either, so the agent halts without the store.
 func (a *agent) watchRoom(ctx context.Context) error {
 	for said := false; sleep(ctx, diskEvery); {
-		low := a.store.Room(ctx)
-		if !errors.Is(low, state.ErrNoRoom) {
+		low := a.store.CheckCapacity(ctx)
+		if !errors.Is(low, state.ErrNearlyFull) {
 			said = false
 			continue
 		}
@@ -32,7 +32,7 @@ func (a *agent) watchRoom(ctx context.Context) error {
 
 // saveTotals lets a run end although the store has no room for its totals. Its figures
 // then last only as long as its seconds, so it does not count as passed.
-func saveTotals(ctx context.Context, term *store.Term, run *state.Run, totals *metrics.Totals) error {
+func saveTotals(ctx context.Context, term *store.LeaderTerm, run *state.Run, totals *metrics.Totals) error {
 	err := term.PutTotals(ctx, run.ID, totals)
 	if !errors.Is(err, state.ErrFull) {
 		return err

@@ -25,7 +25,7 @@ func DrawRun(now time.Time) (id string, seed int64) {
 
 // keepSchedules claims each firing as it falls due.
 func (a *agent) keepSchedules(ctx context.Context) error {
-	state, updates, err := a.store.WatchOrders(ctx)
+	state, updates, err := a.store.WatchWithoutHeartbeats(ctx)
 	for err == nil {
 		select {
 		case <-ctx.Done():
@@ -55,7 +55,7 @@ func alarm(w *state.Workspace) <-chan time.Time {
 func (a *agent) claim(ctx context.Context, stored *state.Records) error {
 	ended := func(o *state.RunSpec) bool { return stored.Run(o).Phase.Ended() }
 	var firings []node.Firing
-	w, err := a.store.Change(ctx, func(w *state.Workspace) error {
+	w, err := a.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		if firings = node.Claim(w, node.Occasion{Now: time.Now(), Ended: ended, Draw: DrawRun}); len(firings) == 0 {
 			stored.Workspace = w
 			return errNothingDue
@@ -84,7 +84,7 @@ func (a *agent) claim(ctx context.Context, stored *state.Records) error {
 // loseSchedules disarms what a dead agent left, so that no later one takes it up.
 func loseSchedules(ctx context.Context, s *store.Store, stored *state.Records) (err error) {
 	if len(stored.Workspace.Schedules) > 0 {
-		_, err = s.Change(ctx, func(w *state.Workspace) error {
+		_, err = s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 			w.LoseSchedules()
 			return nil
 		})

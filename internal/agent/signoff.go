@@ -45,7 +45,7 @@ func (m *member) signOff(staying context.Context, cause error) {
 // have lost data. It reports false if the store no longer has the workspace that the member followed.
 func (m *member) awaitStore(staying context.Context, dataLost bool) (sameWorkspace bool) {
 	for ; staying.Err() == nil; sleep(staying, rejoinPause) {
-		wentBack, err := m.store.HeartbeatWentBack(staying, m.id)
+		wentBack, err := m.store.HeartbeatRolledBack(staying, m.id)
 		if err != nil {
 			continue
 		}
@@ -70,7 +70,7 @@ func (m *member) reopenStore(ctx context.Context, dataLost bool) (sameWorkspace 
 	if !membership.RolledBack(w, m.workspace, dataLost) {
 		return w.Lineage == m.workspace.Lineage, nil
 	}
-	_, err = m.store.Change(ctx, func(w *state.Workspace) error {
+	_, err = m.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		if !membership.StopAppliedBefore(w, m.confirmed) {
 			return errNothingToStop
 		}
@@ -80,7 +80,7 @@ func (m *member) reopenStore(ctx context.Context, dataLost bool) (sameWorkspace 
 		return true, err
 	}
 	for name := range m.workspace.Pools {
-		if err := m.store.DistrustLedger(ctx, name); err != nil {
+		if err := m.store.MarkLedgerDamaged(ctx, name); err != nil {
 			return true, err
 		}
 	}

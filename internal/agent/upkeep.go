@@ -19,7 +19,7 @@ const (
 
 // upkeep keeps the history within its caps. A failure stops no load: the next round tries again.
 func (a *agent) upkeep(ctx context.Context) error {
-	archivist := a.store.NewArchivist()
+	archivist := a.store.NewCompactor()
 	var expired time.Time
 	for pause := upkeepDelay; ; pause = rollEvery {
 		select {
@@ -32,7 +32,7 @@ func (a *agent) upkeep(ctx context.Context) error {
 		if now.Sub(expired) >= expireEvery {
 			expired, err = now, a.store.Expire(ctx, now)
 		}
-		if err = errors.Join(err, archivist.Roll(ctx, now)); err != nil && ctx.Err() == nil {
+		if err = errors.Join(err, archivist.Compact(ctx, now)); err != nil && ctx.Err() == nil {
 			a.log.Printf("history: %v", err)
 		}
 	}
@@ -63,7 +63,7 @@ func (a *agent) drainAll(ctx context.Context, reason string) error {
 	if err != nil || len(w.Schedules) == 0 && !slices.ContainsFunc(w.Specs, func(o state.RunSpec) bool { return o.Stop == nil }) {
 		return err
 	}
-	_, err = a.store.Change(ctx, func(w *state.Workspace) error {
+	_, err = a.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.DisarmAll(reason)
 		w.StopAll(state.Stop{Reason: reason, Early: true})
 		return nil

@@ -21,7 +21,7 @@ func TestALowDiskDrainsRuns(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	if _, err := s.Change(t.Context(), func(w *state.Workspace) error {
+	if _, err := s.UpdateWorkspace(t.Context(), func(w *state.Workspace) error {
 		w.Specs = []state.RunSpec{{Run: "r"}}
 		return nil
 	}); err != nil {
@@ -48,7 +48,7 @@ func TestALowDiskDrainsRuns(t *testing.T) {
 		}
 		t.Setenv("SIMLOAD_MIN_FREE_DISK", settings[0])
 		settings = settings[1:]
-		return folder.Room()
+		return folder.CheckFreeSpace()
 	})
 }
 
@@ -58,7 +58,7 @@ func TestALowDiskDisarmsSchedulesAndSaysWhy(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	if _, err := s.Change(t.Context(), func(w *state.Workspace) error {
+	if _, err := s.UpdateWorkspace(t.Context(), func(w *state.Workspace) error {
 		w.Schedules = map[string]state.Schedule{"daily": {}, "weekly": {}}
 		return nil
 	}); err != nil {

@@ -18,8 +18,8 @@ const pathPoints = 100
 // paths holds when each path was first finished, on the run's clock, by its hash.
 type paths map[uint64]time.Duration
 
-// Path notes that a session finished a path. An agent need only tell of each once.
-func (t *Tally) Path(hash uint64, at time.Duration) { t.paths.merge(paths{hash: at}) }
+// RecordPath notes that a session finished a path. An agent need only tell of each once.
+func (t *Set) RecordPath(hash uint64, at time.Duration) { t.paths.merge(paths{hash: at}) }
 
 // merge keeps the earliest, so that the result is the same in any order, and exact up to the bound.
 func (p *paths) merge(other paths) {
@@ -40,28 +40,28 @@ func (p *paths) merge(other paths) {
 	}
 }
 
-// Untaken returns those of a behavior's edges that no client took.
-func (t *Tally) Untaken(behavior string, edges []state.Edge) []state.Edge {
+// UntakenEdges returns those of a behavior's edges that no client took.
+func (t *Set) UntakenEdges(behavior string, edges []state.Edge) []state.Edge {
 	b := cmp.Or(t.behaviors[behavior], new(Behavior))
 	return slices.DeleteFunc(slices.Clone(edges), func(e state.Edge) bool { return b.edges[e] != nil && *b.edges[e] > 0 })
 }
 
 // Coverage is how much of its behaviors a run has reached. Its lists are never nil.
 type Coverage struct {
-	Steps    Reach `json:"steps"`
-	Branches Reach `json:"branches"`
+	Steps    CoverageCount `json:"steps"`
+	Branches CoverageCount `json:"branches"`
 	// Paths is nil for a part of a run, since each is recorded only when it is first met.
 	Paths *PathFigures `json:"paths"`
 }
 
-// Reach counts the steps or the branches, and names those that were never reached.
-type Reach struct {
+// CoverageCount counts the steps or the branches, and names those that were never reached.
+type CoverageCount struct {
 	Reached int      `json:"reached"`
 	Total   int      `json:"total"`
 	Never   []string `json:"never"`
 }
 
-func (r *Reach) add(name string, reached bool) {
+func (r *CoverageCount) add(name string, reached bool) {
 	if r.Total++; reached {
 		r.Reached++
 	} else {
@@ -85,8 +85,8 @@ type PathPoint struct {
 }
 
 // Coverage returns how much of what is declared t has reached.
-func (t *Tally) Coverage(names state.Declared) Coverage {
-	c := Coverage{Steps: Reach{Never: []string{}}, Branches: Reach{Never: []string{}}, Paths: t.paths.figures()}
+func (t *Set) Coverage(names state.Declared) Coverage {
+	c := Coverage{Steps: CoverageCount{Never: []string{}}, Branches: CoverageCount{Never: []string{}}, Paths: t.paths.figures()}
 	for _, name := range slices.Sorted(maps.Keys(names.Edges)) {
 		declared := names.Edges[name]
 		flow := cmp.Or(t.behaviors[name], new(Behavior)).flow(declared)

@@ -11,16 +11,16 @@ import (
 
 func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {
 	declared := []state.Invariant{{InvariantKey: state.InvariantKey{Name: "i", Client: "c", Kind: state.Always}}}
-	agents := make([]Tally, 2)
+	agents := make([]Set, 2)
 	for a := range agents {
-		var tally Tally
+		var tally Set
 		for n := range 1500 { // half of each agent's paths are the other's too
-			tally.Path(uint64(n+750*a), time.Duration(n+751*a)*time.Second)
+			tally.RecordPath(uint64(n+750*a), time.Duration(n+751*a)*time.Second)
 		}
 		i := tally.Invariant(declared[0].InvariantKey)
 		i.Checked, i.Violated = 9, 5
 		for n := range 5 {
-			i.Keep(state.Violation{At: time.Duration(2*n + a), State: []state.StateChange{{After: strings.Repeat("x", 1e5)}}})
+			i.AddViolation(state.Violation{At: time.Duration(2*n + a), State: []state.StateChange{{After: strings.Repeat("x", 1e5)}}})
 		}
 		data, err := tally.Take().MarshalBinary()
 		if err != nil || agents[a].UnmarshalBinary(data) != nil || len(data) > 40_000 {
@@ -28,11 +28,11 @@ func TestPathsAndViolationsAddUpAcrossAgentsInAnyOrder(t *testing.T) {
 		}
 	}
 	for _, order := range [][]int{{0, 1}, {1, 0}} {
-		var sum Tally
+		var sum Set
 		for _, a := range order {
 			sum.Merge(&agents[a])
 		}
-		p, f := sum.Coverage(state.Declared{}).Paths, sum.Findings(declared)[0]
+		p, f := sum.Coverage(state.Declared{}).Paths, sum.InvariantResults(declared)[0]
 		got := []any{p.Distinct, p.BoundMet, len(p.OverTime), p.OverTime[0], p.OverTime[99], f.Violated, len(f.Violations), f.Violations[2].At}
 		want := []any{MaxPaths, true, 100, PathPoint{19, 20}, PathPoint{2000, 2000}, int64(10), 3, time.Duration(2)}
 		if !reflect.DeepEqual(got, want) {

@@ -16,8 +16,8 @@ func (h *Histogram) percentiles(percents []float64) []float64 {
 	return times
 }
 
-// Curves returns the percentiles of all the load's latency and service time, and of each action's latency.
-func (t *Tally) Curves(percents []float64) (latency, service []float64, actions map[string][]float64) {
+// PercentileCurves returns the percentiles of all the load's latency and service time, and of each action's latency.
+func (t *Set) PercentileCurves(percents []float64) (latency, service []float64, actions map[string][]float64) {
 	var all Series
 	var byAction map[string]*Histogram
 	for key, s := range t.series {

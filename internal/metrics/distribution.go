@@ -34,7 +34,7 @@ func (h *Histogram) Distribution() Distribution {
 // within bounds the upper edge of a bucket by what was really seen. The last
 // bucket has no upper edge but the maximum.
 func (h *Histogram) within(edge time.Duration) time.Duration {
-	if edge >= Top {
+	if edge >= MaxTrackable {
 		return h.max
 	}
 	return min(max(edge, h.min), h.max)
@@ -46,7 +46,7 @@ func millis(d time.Duration) *float64 {
 }
 
 // Lag is simload's own lateness, over every series.
-func (t *Tally) Lag() Distribution {
+func (t *Set) Lag() Distribution {
 	var lag Histogram
 	for _, s := range t.series {
 		lag.Merge(&s.Lag)

@@ -7,19 +7,19 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Excerpt is the part of a Summary that some paths lead to. Working out only
-// that costs a fraction of the whole. The zero Excerpt is the whole.
-type Excerpt struct {
+// Projection is the part of a Summary that some paths lead to. Working out only
+// that costs a fraction of the whole. The zero Projection is the whole.
+type Projection struct {
 	// sections are the paths' first names, and figures the first that name no owner. Either is nil for all.
 	sections, figures []string
 }
 
-// ExcerptOf returns the excerpt that holds all that the paths lead to.
-func ExcerptOf(paths [][]string) Excerpt {
-	x := Excerpt{[]string{}, []string{}}
+// NewProjection returns the excerpt that holds all that the paths lead to.
+func NewProjection(paths [][]string) Projection {
+	x := Projection{[]string{}, []string{}}
 	for _, path := range paths {
 		if len(path) == 0 {
-			return Excerpt{}
+			return Projection{}
 		}
 		x.sections = append(x.sections, path[0])
 		if figure := figurePath(path); len(figure) == 0 || x.figures == nil {
@@ -36,7 +36,7 @@ func among(read []string, names ...string) bool {
 }
 
 // Merge is Tally.Merge, less what the excerpt's figures do not depend on.
-func (x Excerpt) Merge(into, from *Tally) {
+func (x Projection) Merge(into, from *Set) {
 	timed := among(x.figures, "latency_ms", "filled_in", "service_ms", "lag_ms", "timing", "resent")
 	for key, s := range from.series {
 		switch {
@@ -47,7 +47,7 @@ func (x Excerpt) Merge(into, from *Tally) {
 			into.Series(key).mergeCounts(s)
 		}
 	}
-	rest := Tally{outcomes: from.outcomes}
+	rest := Set{outcomes: from.outcomes}
 	if among(x.sections, "sessions", "population") {
 		rest.sessions = from.sessions
 	}
@@ -61,13 +61,13 @@ func (x Excerpt) Merge(into, from *Tally) {
 }
 
 // Summarize is Tally.Summarize, right only within the excerpt. It uses t up.
-func (x Excerpt) Summarize(t *Tally, over time.Duration, names state.Declared) Summary {
+func (x Projection) Summarize(t *Set, over time.Duration, names state.Declared) Summary {
 	x.dropTimes(t)
 	return t.summarize(over, names, x.sections)
 }
 
 // dropTimes empties the histograms that are not read. Ranking them is most of what a Summary costs.
-func (x Excerpt) dropTimes(t *Tally) {
+func (x Projection) dropTimes(t *Set) {
 	drop := func(h *Histogram, names ...string) {
 		if !among(x.figures, names...) {
 			*h = Histogram{}

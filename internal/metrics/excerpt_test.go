@@ -12,7 +12,7 @@ import (
 
 func TestAnExcerptHasEveryFigureThatIsRead(t *testing.T) {
 	summary := func(paths ...[]string) value.Value {
-		var tally Tally
+		var tally Set
 		for _, key := range []Key{{Population: "p", Action: "count", Route: "r"}, {Apart: "client.c", Action: "a"}} {
 			s := tally.Series(key)
 			s.OK++
@@ -25,8 +25,8 @@ func TestAnExcerptHasEveryFigureThatIsRead(t *testing.T) {
 		*tally.Behavior("b").Edge(state.Edge{To: "s"})++
 		tally.Sessions("p").Started++
 		tally.Measure("m").Record(1)
-		var sum Tally
-		excerpt := ExcerptOf(paths)
+		var sum Set
+		excerpt := NewProjection(paths)
 		excerpt.Merge(&sum, &tally)
 		text, err := json.Marshal(excerpt.Summarize(&sum, time.Second, state.Declared{}))
 		if err != nil {

@@ -11,10 +11,10 @@ import (
 
 // FuzzSample holds that stored figures are refused, or else can be added up, summarised and stored again.
 func FuzzSample(f *testing.F) {
-	small := new(Tally)
+	small := new(Set)
 	small.Series(Key{Action: "a"}).Latency.RecordPaced(3*time.Second, time.Second)
 	var corpus [][]byte
-	for _, tally := range []*Tally{small, fill(new(Tally))} {
+	for _, tally := range []*Set{small, fill(new(Set))} {
 		data, err := tally.MarshalBinary()
 		if err != nil {
 			f.Fatal(err)
@@ -26,8 +26,8 @@ func FuzzSample(f *testing.F) {
 		if s.UnmarshalBinary(data) != nil {
 			return
 		}
-		var sum, again Tally
-		sum.Merge(s.Tally)
+		var sum, again Set
+		sum.Merge(s.Metrics)
 		sum.Summarize(time.Second, state.Declared{})
 		stored := encode(t, &sum)
 		if err := again.UnmarshalBinary(stored); err != nil || !bytes.Equal(encode(t, &again), stored) {

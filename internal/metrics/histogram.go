@@ -28,8 +28,8 @@ const (
 	// fewSamples are copied packed, since most would need a page of their own.
 	fewSamples = 1000
 
-	// Top is the longest time that has a bucket of its own, about 73 minutes.
-	Top = time.Duration(1<<(rowCount-1+rowBits) - 1)
+	// MaxTrackable is the longest time that has a bucket of its own, about 73 minutes.
+	MaxTrackable = time.Duration(1<<(rowCount-1+rowBits) - 1)
 )
 
 // Histogram holds times to three digits, and their exact count, sum, minimum
@@ -78,9 +78,9 @@ func (h *Histogram) Record(d time.Duration) {
 	d = max(d, 0)
 	h.widen(d, d)
 	h.addSum(0, uint64(d))
-	if d > Top {
+	if d > MaxTrackable {
 		h.beyond++
-		d = Top
+		d = MaxTrackable
 	}
 	h.add(bucketOf(d), 1)
 }
@@ -95,8 +95,8 @@ func (h *Histogram) RecordPaced(d, interval time.Duration) {
 	}
 	// A bucket at a time, so that a long stall at a short pace takes bounded work.
 	for most := d - interval; most >= interval; {
-		bucket, floor := bucketCount-1, Top+1
-		if most <= Top {
+		bucket, floor := bucketCount-1, MaxTrackable+1
+		if most <= MaxTrackable {
 			bucket = bucketOf(most)
 			floor = lowestIn(bucket)
 		}
@@ -105,7 +105,7 @@ func (h *Histogram) RecordPaced(d, interval time.Duration) {
 		h.widen(least, most)
 		high, low := bits.Mul64(uint64(n), uint64(least)+uint64(most))
 		h.addSum(high>>1, high<<63|low>>1)
-		if most > Top {
+		if most > MaxTrackable {
 			h.beyond += int64(n)
 		}
 		h.add(bucket, int64(n))

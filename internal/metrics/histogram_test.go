@@ -27,8 +27,8 @@ func about(t *testing.T, name string, got *float64, want float64) {
 func TestBucketsAreHdrHistograms(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var h Histogram
-		oracle := hdrhistogram.New(1, int64(Top), 3)
-		for _, v := range rapid.SliceOf(rapid.Int64Range(0, int64(Top))).Draw(t, "samples") {
+		oracle := hdrhistogram.New(1, int64(MaxTrackable), 3)
+		for _, v := range rapid.SliceOf(rapid.Int64Range(0, int64(MaxTrackable))).Draw(t, "samples") {
 			h.Record(time.Duration(v))
 			if err := oracle.RecordValue(v); err != nil {
 				t.Fatal(err)
@@ -79,9 +79,9 @@ func TestLateSlowSamplesAreNotDrowned(t *testing.T) {
 func TestBeyondTheTopIsCountedWithItsTrueSize(t *testing.T) {
 	var h Histogram
 	h.Record(0)
-	h.Record(10 * Top)
+	h.Record(10 * MaxTrackable)
 	d := h.Distribution()
-	if h.Count() != 2 || h.beyond != 1 || h.Max() != 10*Top || h.mean() != 5*Top || *d.P99 != *d.Max {
+	if h.Count() != 2 || h.beyond != 1 || h.Max() != 10*MaxTrackable || h.mean() != 5*MaxTrackable || *d.P99 != *d.Max {
 		t.Errorf("count %d, beyond %d, max %v, mean %v, p99 %v", h.Count(), h.beyond, h.Max(), h.mean(), *d.P99)
 	}
 }
@@ -99,7 +99,7 @@ func TestAgentsMergeByCountNotByAverage(t *testing.T) {
 
 func TestPacedIsTheExpectedIntervalRule(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		interval := time.Duration(rapid.Int64Range(1, int64(Top)).Draw(t, "interval"))
+		interval := time.Duration(rapid.Int64Range(1, int64(MaxTrackable)).Draw(t, "interval"))
 		d := time.Duration(rapid.Int64Range(0, 5000*int64(interval)).Draw(t, "latency"))
 		var got, want Histogram
 		got.RecordPaced(d, interval)

@@ -8,8 +8,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// KeptViolations is how many of an invariant's are kept in full. All are counted.
-const KeptViolations = 3
+// MaxViolations is how many of an invariant's are kept in full. All are counted.
+const MaxViolations = 3
 
 // A violation's state has about stateBytes for each side, shared among its names.
 const (
@@ -24,10 +24,10 @@ type Invariant struct {
 }
 
 // Invariant returns the record of an invariant.
-func (t *Tally) Invariant(key state.InvariantKey) *Invariant { return entry(&t.invariants, key) }
+func (t *Set) Invariant(key state.InvariantKey) *Invariant { return entry(&t.invariants, key) }
 
-// Keep takes over the account of a violation that has been counted.
-func (i *Invariant) Keep(v state.Violation) {
+// AddViolation takes over the account of a violation that has been counted.
+func (i *Invariant) AddViolation(v state.Violation) {
 	for slot := range v.State {
 		s, limit := &v.State[slot], max(stateBytes/len(v.State), leastValueText)
 		s.Before, s.After = clip(s.Before, limit), clip(s.After, limit)
@@ -45,11 +45,11 @@ func (i *Invariant) merge(other *Invariant) {
 	slices.SortStableFunc(all, func(a, b state.Violation) int {
 		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Population, b.Population), cmp.Compare(a.ClientID, b.ClientID))
 	})
-	i.kept = all[:min(len(all), KeptViolations)]
+	i.kept = all[:min(len(all), MaxViolations)]
 }
 
-// Findings judges the declared invariants by what t holds.
-func (t *Tally) Findings(declared []state.Invariant) (findings []state.InvariantResult) {
+// InvariantResults judges the declared invariants by what t holds.
+func (t *Set) InvariantResults(declared []state.Invariant) (findings []state.InvariantResult) {
 	for _, d := range declared {
 		i := cmp.Or(t.invariants[d.InvariantKey], new(Invariant))
 		f := state.InvariantResult{
@@ -77,7 +77,7 @@ type storedInvariant struct {
 	Kept     []state.Violation  `cbor:"5,keyasint,omitempty"`
 }
 
-func (t *Tally) storedInvariants() (stored []storedInvariant) {
+func (t *Set) storedInvariants() (stored []storedInvariant) {
 	for _, key := range slices.SortedFunc(maps.Keys(t.invariants), state.InvariantKey.Compare) {
 		if i := t.invariants[key]; i.Checked > 0 {
 			stored = append(stored, storedInvariant{key, i.Checked, i.Held, i.Violated, i.kept})

@@ -20,9 +20,9 @@ const (
 // IsStatusClass reports whether a name stands for a hundred kinds of error, as status_5xx does.
 func IsStatusClass(name string) bool { return statusClass.MatchString(name) }
 
-// NamesKind reports whether a path in a Summary leads to the count of a kind of
+// IsKindPath reports whether a path in a Summary leads to the count of a kind of
 // error, or of a reason why sessions failed.
-func NamesKind(path []string) bool {
+func IsKindPath(path []string) bool {
 	if len(path) < 2 {
 		return false
 	}
@@ -34,7 +34,7 @@ func NamesKind(path []string) bool {
 // name and that it lacks: the sum for a class such as status_5xx, and otherwise 0.
 func WithErrorKinds(summary []byte, paths [][]string) []byte {
 	for _, path := range paths {
-		if NamesKind(path) {
+		if IsKindPath(path) {
 			summary = withKind(summary, path)
 		}
 	}

@@ -13,7 +13,7 @@ func TestMeasuresKeepAnyFiniteNumberThroughMergingAndStoring(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		edges := rapid.SampledFrom([]float64{0, math.MaxFloat64, -math.MaxFloat64, math.SmallestNonzeroFloat64})
 		values := rapid.SliceOfN(rapid.OneOf(rapid.Float64(), edges), 1, 40).Draw(t, "values")
-		var live, total, back Tally
+		var live, total, back Set
 		sum := new(big.Rat)
 		for i, v := range values {
 			live.Measure("m").Record(v)

@@ -6,56 +6,56 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// Outline is the little of a span that a chart needs. Outlines add up in any
+// ChartPoint is the little of a span that a chart needs. Outlines add up in any
 // order. Traffic that is counted apart is not in them.
-type Outline struct {
-	Start       time.Duration                 `cbor:"1,keyasint"`
-	Width       time.Duration                 `cbor:"2,keyasint"`
-	All         ActionOutline                 `cbor:"3,keyasint"`
-	Service     Sketch                        `cbor:"4,keyasint"`
-	Lag         Sketch                        `cbor:"5,keyasint"`
-	Actions     map[string]*ActionOutline     `cbor:"6,keyasint,omitempty"`
-	Populations map[string]*PopulationOutline `cbor:"7,keyasint,omitempty"`
-	Outcomes    map[string]*float64           `cbor:"8,keyasint,omitempty"`
+type ChartPoint struct {
+	Start       time.Duration               `cbor:"1,keyasint"`
+	Width       time.Duration               `cbor:"2,keyasint"`
+	All         ActionPoint                 `cbor:"3,keyasint"`
+	Service     Sketch                      `cbor:"4,keyasint"`
+	Lag         Sketch                      `cbor:"5,keyasint"`
+	Actions     map[string]*ActionPoint     `cbor:"6,keyasint,omitempty"`
+	Populations map[string]*PopulationPoint `cbor:"7,keyasint,omitempty"`
+	Outcomes    map[string]*float64         `cbor:"8,keyasint,omitempty"`
 }
 
-// ActionOutline is a set of attempts.
-type ActionOutline struct {
+// ActionPoint is a set of attempts.
+type ActionPoint struct {
 	Count   int64  `cbor:"1,keyasint,omitempty"`
 	OK      int64  `cbor:"2,keyasint,omitempty"`
 	Failed  int64  `cbor:"3,keyasint,omitempty"`
 	Latency Sketch `cbor:"4,keyasint"`
 }
 
-// PopulationOutline has Desired and Active in client-seconds, and the rest in sessions.
-type PopulationOutline struct {
+// PopulationPoint has Desired and Active in client-seconds, and the rest in sessions.
+type PopulationPoint struct {
 	Desired int64 `cbor:"1,keyasint,omitempty"`
 	Active  int64 `cbor:"2,keyasint,omitempty"`
 	Started int64 `cbor:"3,keyasint,omitempty"`
 	Dropped int64 `cbor:"4,keyasint,omitempty"`
 }
 
-// Outlines are those of the samples from First to Last: of a span, and of its late parts.
-type Outlines struct {
-	First uint64     `cbor:"1,keyasint"`
-	Last  uint64     `cbor:"2,keyasint"`
-	Parts []*Outline `cbor:"3,keyasint"`
+// ChartPoints are those of the samples from First to Last: of a span, and of its late parts.
+type ChartPoints struct {
+	First  uint64        `cbor:"1,keyasint"`
+	Last   uint64        `cbor:"2,keyasint"`
+	Points []*ChartPoint `cbor:"3,keyasint"`
 }
 
-// Outlines returns those of the span and its late parts.
-func (s *Span) Outlines() *Outlines {
-	all := &Outlines{First: s.First, Last: s.Last}
+// ChartPoints returns those of the span and its late parts.
+func (s *Span) ChartPoints() *ChartPoints {
+	all := &ChartPoints{First: s.First, Last: s.Last}
 	for _, late := range s.Late {
-		all.Parts = append(all.Parts, late.Outline())
+		all.Points = append(all.Points, late.ChartPoint())
 	}
-	all.Parts = append(all.Parts, s.Outline())
+	all.Points = append(all.Points, s.ChartPoint())
 	return all
 }
 
-// Outline returns that of the span, without its late parts.
-func (s *Span) Outline() *Outline {
-	o := &Outline{Start: s.Start, Width: s.Width}
-	for key, series := range s.Tally.series {
+// ChartPoint returns that of the span, without its late parts.
+func (s *Span) ChartPoint() *ChartPoint {
+	o := &ChartPoint{Start: s.Start, Width: s.Width}
+	for key, series := range s.Metrics.series {
 		if key.Apart == "" {
 			o.All.add(series, fineSketch)
 			o.Service.add(&series.Service, fineSketch)
@@ -64,30 +64,30 @@ func (s *Span) Outline() *Outline {
 		}
 	}
 	for name, level := range s.ClientSeconds {
-		*entry(&o.Populations, name) = PopulationOutline{Desired: int64(level.Desired), Active: int64(level.Active)}
+		*entry(&o.Populations, name) = PopulationPoint{Desired: int64(level.Desired), Active: int64(level.Active)}
 	}
-	for name, sessions := range s.Tally.sessions {
+	for name, sessions := range s.Metrics.sessions {
 		p := entry(&o.Populations, name)
 		p.Started, p.Dropped = sessions.Started, sessions.Dropped
 	}
-	for name, total := range s.Tally.outcomes {
+	for name, total := range s.Metrics.outcomes {
 		*entry(&o.Outcomes, name) = *total
 	}
 	return o
 }
 
-func (a *ActionOutline) add(s *Series, dropped int) {
+func (a *ActionPoint) add(s *Series, dropped int) {
 	a.Count, a.OK, a.Failed = a.Count+s.Count(), a.OK+s.OK, a.Failed+s.Failed
 	a.Latency.add(&s.Latency, dropped)
 }
 
-func (a *ActionOutline) merge(other *ActionOutline) {
+func (a *ActionPoint) merge(other *ActionPoint) {
 	a.Count, a.OK, a.Failed = a.Count+other.Count, a.OK+other.OK, a.Failed+other.Failed
 	a.Latency.merge(&other.Latency)
 }
 
 // Merge adds what other holds, and leaves Start and Width alone.
-func (o *Outline) Merge(other *Outline) {
+func (o *ChartPoint) Merge(other *ChartPoint) {
 	o.All.merge(&other.All)
 	o.Service.merge(&other.Service)
 	o.Lag.merge(&other.Lag)
@@ -96,7 +96,7 @@ func (o *Outline) Merge(other *Outline) {
 	}
 	for name, p := range other.Populations {
 		sum := entry(&o.Populations, name)
-		*sum = PopulationOutline{sum.Desired + p.Desired, sum.Active + p.Active, sum.Started + p.Started, sum.Dropped + p.Dropped}
+		*sum = PopulationPoint{sum.Desired + p.Desired, sum.Active + p.Active, sum.Started + p.Started, sum.Dropped + p.Dropped}
 	}
 	for name, total := range other.Outcomes {
 		*entry(&o.Outcomes, name) += *total
@@ -104,12 +104,12 @@ func (o *Outline) Merge(other *Outline) {
 }
 
 // storedOutlines has none of the methods, which the codec would call again.
-type storedOutlines Outlines
+type storedOutlines ChartPoints
 
 // MarshalBinary returns the stored form.
-func (o *Outlines) MarshalBinary() ([]byte, error) { return cbor.Marshal((*storedOutlines)(o)) }
+func (o *ChartPoints) MarshalBinary() ([]byte, error) { return cbor.Marshal((*storedOutlines)(o)) }
 
 // UnmarshalBinary reads the stored form.
-func (o *Outlines) UnmarshalBinary(data []byte) error {
+func (o *ChartPoints) UnmarshalBinary(data []byte) error {
 	return cbor.Unmarshal(data, (*storedOutlines)(o))
 }

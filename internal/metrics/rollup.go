@@ -23,7 +23,7 @@ type Span struct {
 	// Populations is their mean. A second that has not ended has neither.
 	ClientSeconds map[string]state.Level `json:"client_seconds,omitempty"`
 	Populations   map[string]state.Level `json:"populations,omitempty"`
-	Tally         *Tally                 `json:"-"`
+	Metrics       *Set                   `json:"-"`
 	// Late holds the samples between First and Last that belong to earlier spans, until a Sorter puts them there.
 	Late []*Span `json:"-"`
 }
@@ -31,7 +31,7 @@ type Span struct {
 // SpanOf returns the second that holds one sample. It shares the sample's memory.
 func SpanOf(sequence uint64, s Sample) *Span {
 	start := time.Duration(s.Second) * time.Second
-	span := &Span{Start: start, Width: time.Second, Elapsed: s.Elapsed, First: sequence, Last: sequence, Tally: s.Tally}
+	span := &Span{Start: start, Width: time.Second, Elapsed: s.Elapsed, First: sequence, Last: sequence, Metrics: s.Metrics}
 	if s.Elapsed >= start+time.Second {
 		span.ClientSeconds, span.Populations = s.Populations, s.Populations
 	}
@@ -48,7 +48,7 @@ func (s *Span) holds(other *Span) bool {
 }
 
 func (s *Span) merge(other *Span) {
-	s.Tally.Merge(other.Tally)
+	s.Metrics.Merge(other.Metrics)
 	s.Elapsed, s.Last = max(s.Elapsed, other.Elapsed), max(s.Last, other.Last)
 	sums := make(map[string]state.Level, len(s.ClientSeconds))
 	for _, levels := range []map[string]state.Level{s.ClientSeconds, other.ClientSeconds} {
@@ -81,7 +81,7 @@ func (r *Rollup) Add(sequence uint64, s Sample) (closed *Span) {
 	}
 	second := SpanOf(sequence, s)
 	start := second.Start.Truncate(r.Width)
-	empty := func() *Span { return &Span{Start: start, Width: r.Width, First: sequence, Tally: new(Tally)} }
+	empty := func() *Span { return &Span{Start: start, Width: r.Width, First: sequence, Metrics: new(Set)} }
 	if r.open == nil || start > r.open.Start {
 		closed, r.open = r.open, empty()
 	}
@@ -107,15 +107,15 @@ func (r *Rollup) Flush() (closed *Span) {
 // patience is how far behind the others an agent's samples may be and still be sorted in.
 const patience = 2 * time.Minute
 
-// Sorter gives spans to Visit in order of time, each stretch once. A sample that
+// SpanSorter gives spans to Visit in order of time, each stretch once. A sample that
 // is over two minutes late is not lost: it makes a further span.
-type Sorter struct {
+type SpanSorter struct {
 	Visit func(*Span)
 	held  []*Span
 }
 
 // Add takes a span over, with its late parts.
-func (o *Sorter) Add(span *Span) {
+func (o *SpanSorter) Add(span *Span) {
 	for _, part := range append(span.Late, span) {
 		part.Late = nil
 		if i := slices.IndexFunc(o.held, func(s *Span) bool { return s.holds(part) }); i >= 0 {
@@ -132,7 +132,7 @@ func (o *Sorter) Add(span *Span) {
 }
 
 // Flush visits the spans that are still held.
-func (o *Sorter) Flush() {
+func (o *SpanSorter) Flush() {
 	for _, span := range o.held {
 		o.Visit(span)
 	}

@@ -11,7 +11,7 @@ import (
 func TestAgentsThatLagMakeNoFurtherSpans(t *testing.T) {
 	for _, width := range []time.Duration{time.Second, time.Minute} {
 		var spans []*Span
-		r, sorter, stored := Rollup{Width: width}, Sorter{Visit: func(s *Span) { spans = append(spans, s) }}, 0
+		r, sorter, stored := Rollup{Width: width}, SpanSorter{Visit: func(s *Span) { spans = append(spans, s) }}, 0
 		keep := func(s *Span) {
 			if s != nil {
 				stored++
@@ -22,9 +22,9 @@ func TestAgentsThatLagMakeNoFurtherSpans(t *testing.T) {
 		for tick := range int64(length + 14) {
 			for agent, behind := range []int64{0, 7, 14} {
 				if second := tick - behind; second >= 0 && second < length {
-					s := Sample{state.Progress{Second: second, Elapsed: time.Duration(second+1) * time.Second}, new(Tally)}
+					s := Sample{state.Progress{Second: second, Elapsed: time.Duration(second+1) * time.Second}, new(Set)}
 					s.Populations = map[string]state.Level{"p": {Desired: 11, Active: 10}}
-					s.Tally.Series(Key{}).OK = second
+					s.Metrics.Series(Key{}).OK = second
 					for range 2 { // the second offer must be ignored
 						keep(r.Add(uint64(tick*3)+uint64(agent)+1, s))
 					}
@@ -39,7 +39,7 @@ func TestAgentsThatLagMakeNoFurtherSpans(t *testing.T) {
 		}
 		for i, s := range spans {
 			want := 3 * (int64(i)*n*n + n*(n-1)/2)
-			if ok := s.Tally.Total().OK; s.Start != time.Duration(i)*width || ok != want || s.Populations["p"] != (state.Level{Desired: 33, Active: 30}) {
+			if ok := s.Metrics.Total().OK; s.Start != time.Duration(i)*width || ok != want || s.Populations["p"] != (state.Level{Desired: 33, Active: 30}) {
 				t.Errorf("%v, span %d: got %d at %v with %v, want %d", width, i, ok, s.Start, s.Populations, want)
 			}
 		}
@@ -57,17 +57,17 @@ func TestThirtyDaysRollUpExactlyInSteadyMemory(t *testing.T) {
 	const day, step = 24 * 60 * 60, 10
 	minutes, hours := Rollup{Width: time.Minute}, Rollup{Width: time.Hour}
 	var totals Totals
-	var ofMinutes, ofHours Tally
-	spans := map[*Tally]int{}
-	sum := func(into *Tally, span *Span) {
+	var ofMinutes, ofHours Set
+	spans := map[*Set]int{}
+	sum := func(into *Set, span *Span) {
 		if span != nil {
-			into.Merge(span.Tally)
+			into.Merge(span.Metrics)
 			spans[into]++
 		}
 	}
 	var sent, afterADay int64
-	s := Sample{Tally: new(Tally)}
-	series := s.Tally.Series(Key{Population: "p", Action: "a"})
+	s := Sample{Metrics: new(Set)}
+	series := s.Metrics.Series(Key{Population: "p", Action: "a"})
 	for second := int64(0); second < 30*day; second += step {
 		series.reset()
 		series.OK = second%97 + 1
@@ -88,7 +88,7 @@ func TestThirtyDaysRollUpExactlyInSteadyMemory(t *testing.T) {
 	if spans[&ofMinutes] != 30*24*60 || spans[&ofHours] != 30*24 {
 		t.Errorf("got %d minutes and %d hours", spans[&ofMinutes], spans[&ofHours])
 	}
-	for name, tally := range map[string]*Tally{"totals": &totals.Tally, "minutes": &ofMinutes, "hours": &ofHours} {
+	for name, tally := range map[string]*Set{"totals": &totals.Metrics, "minutes": &ofMinutes, "hours": &ofHours} {
 		if got := tally.Total(); got.OK != sent || got.Latency.count != 30*day/step {
 			t.Errorf("%s: got %d attempts and %d latencies, want %d and %d", name, got.OK, got.Latency.count, sent, 30*day/step)
 		}

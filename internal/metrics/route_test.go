@@ -8,7 +8,7 @@ import (
 )
 
 func TestRoutesSurviveStorageAndAddUp(t *testing.T) {
-	var written, read Tally
+	var written, read Set
 	for route, ok := range map[string]int64{"": 1, state.DefaultRoute: 20, "mine": 300} {
 		written.Series(Key{Population: "users", Action: "get", Route: route}).OK = ok
 	}

@@ -10,7 +10,7 @@ import (
 // Sample is what one agent counted in a run since its sample before.
 type Sample struct {
 	state.Progress
-	Tally *Tally
+	Metrics *Set
 }
 
 // MarshalBinary returns a line of JSON and then the stored tally, which would
@@ -20,16 +20,16 @@ func (s *Sample) MarshalBinary() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	tally, err := s.Tally.MarshalBinary()
+	tally, err := s.Metrics.MarshalBinary()
 	return append(append(line, '\n'), tally...), err
 }
 
 // UnmarshalBinary replaces s by a stored sample.
 func (s *Sample) UnmarshalBinary(data []byte) error {
 	line, tally, _ := bytes.Cut(data, []byte{'\n'})
-	*s = Sample{Tally: new(Tally)}
+	*s = Sample{Metrics: new(Set)}
 	if err := json.Unmarshal(line, &s.Progress); err != nil {
 		return err
 	}
-	return s.Tally.UnmarshalBinary(tally)
+	return s.Metrics.UnmarshalBinary(tally)
 }

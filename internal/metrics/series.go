@@ -48,13 +48,13 @@ type Waits struct {
 // Count returns the number of attempts that were sent.
 func (s *Series) Count() int64 { return s.OK + s.Failed + s.Interrupted - s.Refused }
 
-// Error counts an error under its kind, keeping the kind's first message as a
+// RecordError counts an error under its kind, keeping the kind's first message as a
 // sample. Kinds after the first 32 count as OtherKind. It leaves Failed alone.
-func (s *Series) Error(kind, message string) { s.errors.add(kind, message, 1) }
+func (s *Series) RecordError(kind, message string) { s.errors.add(kind, message, 1) }
 
-// Quotes reports whether Error would throw a message of this kind away, having
+// HasErrorMessage reports whether Error would throw a message of this kind away, having
 // a sample already, so that the caller need not prepare one.
-func (s *Series) Quotes(kind string) bool { return s.errors.quotes(kind) }
+func (s *Series) HasErrorMessage(kind string) bool { return s.errors.quotes(kind) }
 
 // Timing returns the histogram of one of the provider's own timings, named
 // without a unit: "first_byte".
@@ -126,9 +126,9 @@ type Sessions struct {
 	failures causes
 }
 
-// Failure counts a reason why a session failed. Reasons after the first 32
+// RecordFailure counts a reason why a session failed. Reasons after the first 32
 // count as OtherKind. It leaves Failed alone.
-func (s *Sessions) Failure(reason string) { s.failures.add(reason, "", 1) }
+func (s *Sessions) RecordFailure(reason string) { s.failures.add(reason, "", 1) }
 
 // ActionFailed returns the reason for which a failed action ends a session.
 func ActionFailed(action string) string { return "action." + action + " failed" }

@@ -46,7 +46,7 @@ func (s *Sketch) add(h *Histogram, dropped int) {
 		return
 	}
 	s.dropped, s.max = dropped, max(s.max, h.max)
-	s.cover(bucketOf(min(h.min, Top))>>dropped, bucketOf(min(h.max, Top))>>dropped)
+	s.cover(bucketOf(min(h.min, MaxTrackable))>>dropped, bucketOf(min(h.max, MaxTrackable))>>dropped)
 	for bucket, n := range h.paged() {
 		s.count(bucket>>dropped, uint64(n))
 	}

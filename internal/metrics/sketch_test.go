@@ -11,8 +11,8 @@ import (
 func TestCurvesMatchTheReportAndSketchesComeClose(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, n := range []int{1, 2, 7, 1000, 20001} {
-		span := Span{Tally: new(Tally)}
-		h := &span.Tally.Series(Key{Action: "a"}).Latency
+		span := Span{Metrics: new(Set)}
+		h := &span.Metrics.Series(Key{Action: "a"}).Latency
 		for range n {
 			h.Record(time.Duration(2e7 * math.Exp(random.NormFloat64())))
 		}
@@ -21,11 +21,11 @@ func TestCurvesMatchTheReportAndSketchesComeClose(t *testing.T) {
 		if got := h.percentiles(percents); !slices.Equal(got, want) {
 			t.Errorf("%d samples: got %v, want %v", n, got, want)
 		}
-		var read Outlines
-		if data, err := span.Outlines().MarshalBinary(); err != nil || read.UnmarshalBinary(data) != nil {
+		var read ChartPoints
+		if data, err := span.ChartPoints().MarshalBinary(); err != nil || read.UnmarshalBinary(data) != nil {
 			t.Fatal("an outline does not survive storing", err)
 		}
-		for sketch, most := range map[*Sketch]float64{&read.Parts[0].All.Latency: 1.008, &read.Parts[0].Actions["a"].Latency: 1.032} {
+		for sketch, most := range map[*Sketch]float64{&read.Points[0].All.Latency: 1.008, &read.Points[0].Actions["a"].Latency: 1.032} {
 			for i := 1; i < len(percents); i++ {
 				if got := sketch.Percentile(percents[i]); got < want[i] || got > min(want[i]*most, *d.Max) {
 					t.Errorf("%d samples: p%v is %v in a sketch, and %v in truth", n, percents[i], got, want[i])

@@ -67,7 +67,7 @@ type storedHistogram struct {
 
 // MarshalBinary returns the stored form of t, which is the same for tallies
 // that hold the same.
-func (t *Tally) MarshalBinary() ([]byte, error) {
+func (t *Set) MarshalBinary() ([]byte, error) {
 	mode, err := cbor.CoreDetEncOptions().EncMode()
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (t *Tally) MarshalBinary() ([]byte, error) {
 	return append([]byte{storedVersion}, data...), err
 }
 
-func (t *Tally) stored() storedTally {
+func (t *Set) stored() storedTally {
 	stored := storedTally{
 		Sessions: map[string]storedSessions{}, Outcomes: map[string]float64{},
 		Behaviors: map[string]storedBehavior{}, Measures: map[string]storedMeasure{},
@@ -111,14 +111,14 @@ func (t *Tally) stored() storedTally {
 }
 
 // UnmarshalBinary replaces t by a stored tally. After an error t is unchanged.
-func (t *Tally) UnmarshalBinary(data []byte) error {
+func (t *Set) UnmarshalBinary(data []byte) error {
 	if len(data) == 0 {
 		return errors.New("stored figures are empty")
 	}
 	if data[0] != storedVersion {
 		return fmt.Errorf("stored figures are in format %d, and this simload reads format %d", data[0], storedVersion)
 	}
-	var loaded Tally
+	var loaded Set
 	if err := loaded.load(data[1:]); err != nil {
 		return fmt.Errorf("stored figures are damaged: %w", err)
 	}
@@ -126,7 +126,7 @@ func (t *Tally) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
-func (t *Tally) load(data []byte) error {
+func (t *Set) load(data []byte) error {
 	// Whatever could be written must be readable, however large or oddly named.
 	mode, err := cbor.DecOptions{
 		MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32, UTF8: cbor.UTF8DecodeInvalid,

@@ -108,12 +108,12 @@ type OutcomeFigures struct {
 
 // Summarize returns the figures of t, with rates taken over the given time.
 // What names declares is listed even if it never ran.
-func (t *Tally) Summarize(over time.Duration, names state.Declared) Summary {
+func (t *Set) Summarize(over time.Duration, names state.Declared) Summary {
 	return t.summarize(over, names, nil)
 }
 
 // summarize leaves out the costly sections that are not listed, unless the list is nil.
-func (t *Tally) summarize(over time.Duration, names state.Declared, sections []string) Summary {
+func (t *Set) summarize(over time.Duration, names state.Declared, sections []string) Summary {
 	z := summarizer{over: over, timings: names.Timings}
 	all := t.padded(names)
 	byOwner := group(all.keys(), func(k Key) string { return k.Apart })
@@ -137,7 +137,7 @@ func (t *Tally) summarize(over time.Duration, names state.Declared, sections []s
 	return sum
 }
 
-func (z *summarizer) populations(t *Tally, keys []Key) (SessionFigures, map[string]PopulationFigures) {
+func (z *summarizer) populations(t *Set, keys []Key) (SessionFigures, map[string]PopulationFigures) {
 	var sessions Sessions
 	figures, byPopulation := map[string]PopulationFigures{}, group(keys, func(k Key) string { return k.Population })
 	for _, name := range slices.Sorted(maps.Keys(t.sessions)) {
@@ -161,8 +161,8 @@ func describe[R, F any](records map[string]R, figures func(R) F) map[string]F {
 
 // padded returns a view of t, for reading, with an empty record for whatever is
 // declared and missing. Every population in it has a record of sessions.
-func (t *Tally) padded(names state.Declared) *Tally {
-	all := &Tally{
+func (t *Set) padded(names state.Declared) *Set {
+	all := &Set{
 		series: maps.Clone(t.series), sessions: maps.Clone(t.sessions), outcomes: maps.Clone(t.outcomes),
 		behaviors: maps.Clone(t.behaviors), measures: maps.Clone(t.measures),
 	}
@@ -207,13 +207,13 @@ type summarizer struct {
 	timings map[string][]string
 }
 
-func (z *summarizer) actions(t *Tally, keys []Key) map[string]Figures {
+func (z *summarizer) actions(t *Set, keys []Key) map[string]Figures {
 	byAction := group(keys, func(k Key) string { return k.Action })
 	return describe(byAction, func(keys []Key) Figures { return z.merged(t, keys) })
 }
 
 // routes counts as the default what was sent before a run was given its routes.
-func (z *summarizer) routes(t *Tally, keys []Key) map[string]RouteFigures {
+func (z *summarizer) routes(t *Set, keys []Key) map[string]RouteFigures {
 	if !slices.ContainsFunc(keys, func(k Key) bool { return k.Route != "" }) {
 		return map[string]RouteFigures{}
 	}
@@ -226,7 +226,7 @@ func (z *summarizer) outcome(total *float64) OutcomeFigures {
 }
 
 // merged adds up buckets and ranks them afresh: percentiles cannot be averaged.
-func (z *summarizer) merged(t *Tally, keys []Key) Figures {
+func (z *summarizer) merged(t *Set, keys []Key) Figures {
 	var s Series
 	for _, key := range keys {
 		s.merge(t.series[key])

@@ -8,10 +8,10 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Tally is all that was recorded over some time, by one agent or many. The zero
-// Tally is empty and ready. The pointers that it hands out stay valid across
+// Set is all that was recorded over some time, by one agent or many. The zero
+// Set is empty and ready. The pointers that it hands out stay valid across
 // Take, so the hot path looks nothing up. It is not safe for concurrent use.
-type Tally struct {
+type Set struct {
 	series    map[Key]*Series
 	sessions  map[string]*Sessions
 	outcomes  map[string]*float64
@@ -36,23 +36,23 @@ func entry[K comparable, V any](m *map[K]*V, key K) *V {
 }
 
 // Series returns the record of an action in a population.
-func (t *Tally) Series(key Key) *Series { return entry(&t.series, key) }
+func (t *Set) Series(key Key) *Series { return entry(&t.series, key) }
 
 // Sessions returns the record of a population's sessions.
-func (t *Tally) Sessions(population string) *Sessions { return entry(&t.sessions, population) }
+func (t *Set) Sessions(population string) *Sessions { return entry(&t.sessions, population) }
 
 // Outcome returns a business counter, to be added to.
-func (t *Tally) Outcome(name string) *float64 { return entry(&t.outcomes, name) }
+func (t *Set) Outcome(name string) *float64 { return entry(&t.outcomes, name) }
 
 // Behavior returns the record of a behavior.
-func (t *Tally) Behavior(name string) *Behavior { return entry(&t.behaviors, name) }
+func (t *Set) Behavior(name string) *Behavior { return entry(&t.behaviors, name) }
 
 // Measure returns the record of a measure.
-func (t *Tally) Measure(name string) *Measure { return entry(&t.measures, name) }
+func (t *Set) Measure(name string) *Measure { return entry(&t.measures, name) }
 
 // Take returns what was recorded since the last Take, and empties t.
-func (t *Tally) Take() *Tally {
-	taken := new(Tally)
+func (t *Set) Take() *Set {
+	taken := new(Set)
 	taken.Merge(t)
 	for _, s := range t.series {
 		s.reset()
@@ -77,7 +77,7 @@ func (t *Tally) Take() *Tally {
 }
 
 // Merge adds what other holds, and shares no memory with it afterwards.
-func (t *Tally) Merge(other *Tally) {
+func (t *Set) Merge(other *Set) {
 	for key, s := range other.series {
 		if !s.empty() {
 			t.Series(key).merge(s)
@@ -88,7 +88,7 @@ func (t *Tally) Merge(other *Tally) {
 
 // MergeNamed is Merge, except that the actions that are not named count as one
 // without a name. Totals stay exact, in far less room.
-func (t *Tally) MergeNamed(other *Tally, actions []string) {
+func (t *Set) MergeNamed(other *Set, actions []string) {
 	for _, key := range other.keys() {
 		s := other.series[key]
 		if !slices.Contains(actions, key.Action) {
@@ -101,7 +101,7 @@ func (t *Tally) MergeNamed(other *Tally, actions []string) {
 	t.mergeRest(other)
 }
 
-func (t *Tally) mergeRest(other *Tally) {
+func (t *Set) mergeRest(other *Set) {
 	for population, s := range other.sessions {
 		if !s.empty() {
 			t.Sessions(population).merge(s)
@@ -132,7 +132,7 @@ func (t *Tally) mergeRest(other *Tally) {
 
 // keys is sorted, so that capped kinds and sample messages come out the same
 // every time.
-func (t *Tally) keys() []Key {
+func (t *Set) keys() []Key {
 	return slices.SortedFunc(maps.Keys(t.series), func(a, b Key) int {
 		return cmp.Or(cmp.Compare(a.Apart, b.Apart), cmp.Compare(a.Population, b.Population), cmp.Compare(a.Action, b.Action),
 			cmp.Compare(a.Route, b.Route))
@@ -140,7 +140,7 @@ func (t *Tally) keys() []Key {
 }
 
 // Total returns all series but those counted apart, merged into one.
-func (t *Tally) Total() Series {
+func (t *Set) Total() Series {
 	var total Series
 	for _, key := range t.keys() {
 		if key.Apart == "" {
@@ -157,7 +157,7 @@ type Attempts struct {
 }
 
 // Add takes in all series but those counted apart.
-func (a *Attempts) Add(t *Tally) {
+func (a *Attempts) Add(t *Set) {
 	for key, s := range t.series {
 		if key.Apart == "" {
 			a.Count, a.Failed, a.Unanswered = a.Count+s.Count(), a.Failed+s.Failed, a.Unanswered+s.Unanswered
@@ -176,7 +176,7 @@ type Problem struct {
 }
 
 // Problems returns the kinds of error over all series, most frequent first.
-func (t *Tally) Problems() []Problem {
+func (t *Set) Problems() []Problem {
 	var byKind map[string]*Problem
 	for _, key := range t.keys() {
 		for kind, c := range t.series[key].errors {

@@ -19,14 +19,14 @@ import (
 )
 
 // fill touches every field.
-func fill(t *Tally) *Tally {
+func fill(t *Set) *Set {
 	s := t.Series(Key{Population: "riders", Action: "login"})
 	s.OK, s.Failed, s.Interrupted, s.Skipped, s.Unanswered = 3, 1, 2, 5, 1
 	s.Latency.Record(1234567 * time.Nanosecond)
 	s.Service.Record(time.Millisecond)
-	s.Lag.Record(2 * Top)
+	s.Lag.Record(2 * MaxTrackable)
 	s.Timing("first_byte").Record(time.Microsecond)
-	s.Error("timeout", "no answer")
+	s.RecordError("timeout", "no answer")
 	t.Series(Key{Population: "drivers", Action: "login"}).OK = 4
 	p := t.Sessions("riders")
 	for i, n := range p.counters() {
@@ -34,7 +34,7 @@ func fill(t *Tally) *Tally {
 	}
 	p.Wanted, p.Denied = 10, 1
 	p.StartDelay.Record(time.Second)
-	p.Failure("no driver")
+	p.RecordFailure("no driver")
 	*t.Outcome("rides") += 2.5
 	b := t.Behavior("ride")
 	b.Count, b.Failed = 2, 1
@@ -47,7 +47,7 @@ func fill(t *Tally) *Tally {
 	return t
 }
 
-func encode(t *testing.T, tally *Tally) []byte {
+func encode(t *testing.T, tally *Set) []byte {
 	t.Helper()
 	data, err := tally.MarshalBinary()
 	if err != nil {
@@ -57,7 +57,7 @@ func encode(t *testing.T, tally *Tally) []byte {
 }
 
 func TestSummaryJSON(t *testing.T) {
-	tally := fill(new(Tally))
+	tally := fill(new(Set))
 	*tally.Outcome("huge") = math.Inf(1)
 	data, err := json.Marshal(tally.Summarize(2*time.Second, state.Declared{
 		Actions:   map[string][]string{"riders": {"login", "cancel"}, "idle": nil},
@@ -98,7 +98,7 @@ func TestSummaryJSON(t *testing.T) {
 }
 
 func TestRatesHaveSixDigits(t *testing.T) {
-	sum := fill(new(Tally)).Summarize(7*time.Second, state.Declared{})
+	sum := fill(new(Set)).Summarize(7*time.Second, state.Declared{})
 	if perMinute := *sum.Outcome["rides"].PerMinute; sum.PerSecond != 1.42857 || perMinute != 21.4286 {
 		t.Errorf("%v a second, %v a minute", sum.PerSecond, perMinute)
 	}
@@ -108,8 +108,8 @@ func TestQuotesForetellsWhetherAMessageIsKept(t *testing.T) {
 	var s Series
 	for i := range 200 {
 		kind, message := fmt.Sprint(i/2, strings.Repeat("x", i/2*9)), fmt.Sprint("message ", i)
-		quoted, kept := s.Quotes(kind), false
-		s.Error(kind, message)
+		quoted, kept := s.HasErrorMessage(kind), false
+		s.RecordError(kind, message)
 		for _, c := range s.errors {
 			kept = kept || c.Message == message
 		}
@@ -120,11 +120,11 @@ func TestQuotesForetellsWhetherAMessageIsKept(t *testing.T) {
 }
 
 func TestTakeCountsEverythingOnce(t *testing.T) {
-	live, want := fill(new(Tally)), encode(t, fill(new(Tally)))
+	live, want := fill(new(Set)), encode(t, fill(new(Set)))
 	s := live.Series(Key{Population: "riders", Action: "login"})
 	timing := s.Timing("first_byte")
 	first := live.Take()
-	if !bytes.Equal(encode(t, live.Take()), encode(t, new(Tally))) {
+	if !bytes.Equal(encode(t, live.Take()), encode(t, new(Set))) {
 		t.Error("a second Take is not empty")
 	}
 	if fill(live); s.OK != 3 || timing.Count() != 1 {
@@ -136,7 +136,7 @@ func TestTakeCountsEverythingOnce(t *testing.T) {
 }
 
 func TestRecordingAllocatesNothingAfterATake(t *testing.T) {
-	live := fill(new(Tally))
+	live := fill(new(Set))
 	s := live.Series(Key{Population: "riders", Action: "login"})
 	allocs := testing.AllocsPerRun(10, func() {
 		s.reset()
@@ -149,9 +149,9 @@ func TestRecordingAllocatesNothingAfterATake(t *testing.T) {
 }
 
 func TestKindsAndMessagesAreBounded(t *testing.T) {
-	var live, total Tally
+	var live, total Set
 	for i := range 1000 {
-		live.Series(Key{Population: "p", Action: "a"}).Error(fmt.Sprint("kind", i), "\xff"+strings.Repeat("é", 1000))
+		live.Series(Key{Population: "p", Action: "a"}).RecordError(fmt.Sprint("kind", i), "\xff"+strings.Repeat("é", 1000))
 		if i%100 == 99 {
 			total.Merge(live.Take())
 		}
@@ -166,11 +166,11 @@ func TestKindsAndMessagesAreBounded(t *testing.T) {
 }
 
 func TestProblemsAndTotalSpanSeries(t *testing.T) {
-	tally := fill(new(Tally))
-	tally.Series(Key{Population: "drivers", Action: "login"}).Error("timeout", "slow")
-	tally.Series(Key{Population: "riders", Action: "cancel"}).Error("timeout", "late")
-	tally.Series(Key{Population: "riders", Action: "cancel"}).Error("dns", "no host")
-	tally.Series(Key{Apart: "client.oauth", Action: "token"}).Error("timeout", "apart")
+	tally := fill(new(Set))
+	tally.Series(Key{Population: "drivers", Action: "login"}).RecordError("timeout", "slow")
+	tally.Series(Key{Population: "riders", Action: "cancel"}).RecordError("timeout", "late")
+	tally.Series(Key{Population: "riders", Action: "cancel"}).RecordError("dns", "no host")
+	tally.Series(Key{Apart: "client.oauth", Action: "token"}).RecordError("timeout", "apart")
 	want := []Problem{{"timeout", "slow", 4, []string{"cancel", "login", "token"}}, {"dns", "no host", 1, []string{"cancel"}}}
 	if got := tally.Problems(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -181,8 +181,8 @@ func TestProblemsAndTotalSpanSeries(t *testing.T) {
 }
 
 func TestStoredFormLosesNothing(t *testing.T) {
-	tally := fill(new(Tally))
-	var back Tally
+	tally := fill(new(Set))
+	var back Set
 	if err := back.UnmarshalBinary(encode(t, tally)); err != nil {
 		t.Fatal(err)
 	}
@@ -197,7 +197,7 @@ func TestStoredFormLosesNothing(t *testing.T) {
 func TestStoredFormStaysReadable(t *testing.T) {
 	// Series p, a: 1 ok, with a latency of 5 ns. Field 23 is from a later version.
 	data, _ := hex.DecodeString("01" + "a20181" + "a4016170026161030108" + "a401820501020503050505" + "17f5")
-	var tally Tally
+	var tally Set
 	if err := tally.UnmarshalBinary(data); err != nil {
 		t.Fatal(err)
 	}
@@ -212,11 +212,11 @@ func TestStoredFormStaysReadable(t *testing.T) {
 }
 
 func TestDamagedBytesAreRefusedOrUsable(t *testing.T) {
-	good := encode(t, fill(new(Tally)))
+	good := encode(t, fill(new(Set)))
 	rapid.Check(t, func(t *rapid.T) {
 		data := bytes.Clone(good)
 		data[rapid.IntRange(0, len(data)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "byte")
-		var tally Tally
+		var tally Set
 		if tally.UnmarshalBinary(data) != nil {
 			return
 		}
@@ -230,7 +230,7 @@ func TestDamagedBytesAreRefusedOrUsable(t *testing.T) {
 func BenchmarkManySeries(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
-		var tally Tally
+		var tally Set
 		for i := range 5000 {
 			s := tally.Series(Key{Population: "p", Action: fmt.Sprint(i)})
 			for j := range time.Duration(100) {

@@ -23,14 +23,14 @@ type Totals struct {
 type Sum struct {
 	// Sequence is the store's number for the last sample that it has been offered.
 	Sequence uint64
-	Tally    Tally
+	Metrics  Set
 	// Partial marks a window that was added when some of its samples were gone. It has no figures.
 	Partial bool
 }
 
-func (s *Sum) add(sequence uint64, t *Tally, wanted bool) {
+func (s *Sum) add(sequence uint64, t *Set, wanted bool) {
 	if sequence > s.Sequence && wanted {
-		s.Tally.Merge(t)
+		s.Metrics.Merge(t)
 	}
 	s.Sequence = max(s.Sequence, sequence)
 }
@@ -46,11 +46,11 @@ func (t *Totals) Add(sequence uint64, s Sample) {
 		}
 		t.Progress[s.Agent] = s.Progress
 	}
-	t.add(sequence, s.Tally, true)
+	t.add(sequence, s.Metrics, true)
 	t.Elapsed = max(t.Elapsed, s.Elapsed)
 	at := time.Duration(s.Second) * time.Second
 	for w, sum := range t.Windows {
-		sum.add(sequence, s.Tally, at >= w.After && (w.Until == 0 || at < w.Until))
+		sum.add(sequence, s.Metrics, at >= w.After && (w.Until == 0 || at < w.Until))
 	}
 }
 
@@ -64,8 +64,8 @@ func (t *Totals) Track(w state.Window, sum *Sum) {
 	}
 }
 
-// Complete returns the last sample that every sum has been offered.
-func (t *Totals) Complete() uint64 {
+// CompleteThrough returns the last sample that every sum has been offered.
+func (t *Totals) CompleteThrough() uint64 {
 	sequence := t.Sequence
 	for _, sum := range t.Windows {
 		sequence = min(sequence, sum.Sequence)
@@ -73,17 +73,17 @@ func (t *Totals) Complete() uint64 {
 	return sequence
 }
 
-// Within returns the figures of a tracked window, and how much of it the run
+// ForWindow returns the figures of a tracked window, and how much of it the run
 // has covered. The zero window is the whole run.
-func (t *Totals) Within(w state.Window) (*Tally, time.Duration) {
+func (t *Totals) ForWindow(w state.Window) (*Set, time.Duration) {
 	end := t.Elapsed
 	if w.Until > 0 {
 		end = min(end, w.Until)
 	}
 	if sum := t.Windows[w]; sum != nil && !sum.Partial {
-		return &sum.Tally, max(end-w.After, 0)
+		return &sum.Metrics, max(end-w.After, 0)
 	} else if w != (state.Window{}) {
-		return new(Tally), 0
+		return new(Set), 0
 	}
-	return &t.Tally, end
+	return &t.Metrics, end
 }

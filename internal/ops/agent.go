@@ -48,12 +48,12 @@ func (w *Workspace) reachAgent(ctx context.Context) (*store.Store, error) {
 		case <-time.After(pollEvery):
 		case err := <-exited:
 			if err != nil {
-				return nil, fmt.Errorf("the agent could not start (%w): %s", err, lastLine(w.folder.Log()))
+				return nil, fmt.Errorf("the agent could not start (%w): %s", err, lastLine(w.folder.LogPath()))
 			}
 			exited = nil // it gave way to another, which may be leaving
 		}
 	}
-	return nil, fmt.Errorf("the agent did not start within %s; see %s", agentStart, w.folder.Log())
+	return nil, fmt.Errorf("the agent did not start within %s; see %s", agentStart, w.folder.LogPath())
 }
 
 func (w *Workspace) startAgent() (exited <-chan error, err error) {
@@ -61,7 +61,7 @@ func (w *Workspace) startAgent() (exited <-chan error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	log, err := os.OpenFile(w.folder.Log(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	log, err := os.OpenFile(w.folder.LogPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -78,14 +78,14 @@ func (w *Workspace) startAgent() (exited <-chan error, err error) {
 }
 
 // agentDied tells a lost connection that is for good, as the embedded agent's is, from one that will be made again.
-func agentDied(s *store.Store) bool { return !s.Shared() && s.Lost() }
+func agentDied(s *store.Store) bool { return !s.Shared() && s.Disconnected() }
 
 // blameAgent names the cause of an error that came of the agent's death.
 func (w *Workspace) blameAgent(s *store.Store, err error) error {
 	if !agentDied(s) {
 		return err
 	}
-	return fmt.Errorf("the agent died, and its load with it (%w); see %s, and run the command again", err, w.folder.Log())
+	return fmt.Errorf("the agent died, and its load with it (%w); see %s, and run the command again", err, w.folder.LogPath())
 }
 
 func lastLine(file string) string {
@@ -97,7 +97,7 @@ func lastLine(file string) string {
 // awaitAgentExit gives an agent with nothing to do a moment to leave, so that a
 // command which ended the last run leaves nothing behind.
 func (w *Workspace) awaitAgentExit() {
-	for deadline := time.Now().Add(agentExit); !w.backend.Shared() && w.folder.Agent() != 0 && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(agentExit); !w.backend.Shared() && w.folder.AgentPID() != 0 && time.Now().Before(deadline); {
 		time.Sleep(pollEvery)
 	}
 }

@@ -105,7 +105,7 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	f := &follower{workspace: w, store: s, options: o, waits: c.waits, pools: c.pools, dependencies: c.dependencies}
 	return f.follow(ctx, func() {
 		release()
-		_ = s.Release(ctx, c.holder) // a key that stays behind is ignored
+		_ = s.RemoveApplyHeartbeat(ctx, c.holder) // a key that stays behind is ignored
 	})
 }
 
@@ -121,7 +121,7 @@ func hold(ctx context.Context, s *store.Store, holder string) {
 	for ctx.Err() == nil {
 		// A write that an election swallowed must not hold up the next.
 		attempt, cancel := context.WithTimeout(ctx, coordinator.HolderTimeout/3)
-		_ = s.Hold(attempt, holder) // if it keeps failing the run drains, as it should
+		_ = s.PutApplyHeartbeat(attempt, holder) // if it keeps failing the run drains, as it should
 		cancel()
 		select {
 		case <-ctx.Done():
@@ -140,7 +140,7 @@ func (w *Workspace) roomFor(p *Plan) error {
 			if err := w.folder.Create(); err != nil {
 				return err
 			}
-			return w.folder.Room()
+			return w.folder.CheckFreeSpace()
 		}
 	}
 	return nil

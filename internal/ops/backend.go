@@ -81,7 +81,7 @@ func (w *Workspace) findToHalt() error {
 		if declared.Shared() {
 			return w.use(declared)
 		}
-		if w.folder.Agent() != 0 {
+		if w.folder.AgentPID() != 0 {
 			return w.use(state.Backend{})
 		}
 	}
@@ -225,7 +225,7 @@ func (w *Workspace) Elsewhere() (flags []string) {
 			flags = append(flags, flagsFor(b))
 		}
 	}
-	if w.backend.Shared() && w.folder.Agent() != 0 {
+	if w.backend.Shared() && w.folder.AgentPID() != 0 {
 		flags = append(flags, flagsFor(state.Backend{}))
 	}
 	return slices.Compact(flags)

@@ -17,7 +17,7 @@ import (
 	"github.com/simload/simload/internal/plugin/install"
 )
 
-func (w *Workspace) shelf() install.Cache { return install.Cache(w.folder.Providers()) }
+func (w *Workspace) shelf() install.Cache { return install.Cache(w.folder.ProvidersDir()) }
 
 // locked finds the binaries that the lock file has for some providers.
 func (w *Workspace) locked(required []hclspec.RequiredProvider) (map[string]host.Binary, hcl.Diagnostics, error) {

@@ -66,7 +66,7 @@ func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error
 	if len(signals) > 0 {
 		return errUnchanged
 	}
-	changed, err := c.store.Change(ctx, func(w *state.Workspace) error { return c.edit(ctx, w) })
+	changed, err := c.store.UpdateWorkspace(ctx, func(w *state.Workspace) error { return c.edit(ctx, w) })
 	if err == nil {
 		c.lineage = changed.Lineage
 	}

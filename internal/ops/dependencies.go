@@ -128,7 +128,7 @@ func (f *follower) withdraw(ctx context.Context, name string, failed state.Depen
 	if !slices.ContainsFunc(f.waits, starts) {
 		f.failure = errors.Join(f.failure, errors.New(problem))
 	}
-	changed, err := f.store.Change(ctx, func(ws *state.Workspace) error {
+	changed, err := f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
 		if ws.Dependencies[name] == failed {
 			ws.Dependencies = maps.Clone(ws.Dependencies)
 			if ws.Dependencies[name] = f.dependencies[name]; f.dependencies[name].Serial == 0 {

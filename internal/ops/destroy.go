@@ -24,7 +24,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 	var pools []string
 	var dependencies formerOrders
 	var inUse bool
-	_, err = s.Change(ctx, func(ws *state.Workspace) error {
+	_, err = s.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
 		stored, err := s.Read(ctx)
 		if err != nil {
 			return err
@@ -59,7 +59,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		s.Close()
 		return nil, w.nothingDestroyed()
 	}
-	if s.Held() && len(pools) > 0 {
+	if s.OwnsServer() && len(pools) > 0 {
 		// Only an agent can restore. It starts no load: every order has been stopped.
 		s.Close()
 		if s, err = w.reachAgent(ctx); err != nil {
@@ -81,10 +81,10 @@ func (w *Workspace) expireLink(ctx context.Context) error {
 	defer cancel()
 	return w.visit(ctx, func(s *store.Store, stored *state.Records) error {
 		// An embedded agent that is still there is showing the end to an open dashboard, and is about to exit.
-		if !stored.Workspace.WatchExpiring || !stored.RunsEnded() || !s.Shared() && !s.Held() {
+		if !stored.Workspace.WatchExpiring || !stored.RunsEnded() || !s.Shared() && !s.OwnsServer() {
 			return nil
 		}
-		_, err := s.Change(ctx, func(ws *state.Workspace) error {
+		_, err := s.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
 			if ws.WatchExpiring {
 				drawWatchToken(ws)
 			}

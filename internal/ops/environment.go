@@ -74,7 +74,7 @@ type envComparison struct {
 func envChanges(
 	ctx context.Context, s *store.Store, stored *state.Records, p *compile.Program,
 ) (map[string][]string, error) {
-	if s.Shared() || s.Held() {
+	if s.Shared() || s.OwnsServer() {
 		return nil, nil
 	}
 	c := envComparison{store: s, changes: map[string][]string{}}

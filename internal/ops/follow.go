@@ -66,7 +66,7 @@ func (f *follower) markReported(ctx context.Context) {
 	if !slices.ContainsFunc(f.state.Workspace.Specs, unmarked) {
 		return
 	}
-	_, _ = f.store.Change(ctx, func(ws *state.Workspace) error { // at worst a result is given twice
+	_, _ = f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error { // at worst a result is given twice
 		for i, o := range ws.Specs {
 			ws.Specs[i].Reported = o.Reported || unmarked(o)
 		}
@@ -225,7 +225,7 @@ func (f *follower) drain(ctx context.Context, waits []*wait, reason string) erro
 	for _, w := range waits {
 		w.until = ended
 	}
-	changed, err := f.store.Change(ctx, func(ws *state.Workspace) error {
+	changed, err := f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
 		for i := range ws.Specs {
 			if slices.ContainsFunc(waits, func(w *wait) bool { return w.run == ws.Specs[i].Run }) {
 				ws.Specs[i].RequestStop(state.Stop{Reason: reason, Early: true})

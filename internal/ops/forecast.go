@@ -36,7 +36,7 @@ func readPasts(ctx context.Context, s *store.Store, stored *state.Records, progr
 		in := forecast.Input{SkippedRunNote: passedOver}
 		if run != nil {
 			if totals, err := s.Totals(ctx, run.ID); err == nil {
-				in.Past = &forecast.PastRun{Run: run, Tally: &totals.Tally}
+				in.Past = &forecast.PastRun{Run: run, Tally: &totals.Metrics}
 			} else {
 				in.SkippedRunNote = fmt.Sprintf("Run %s is passed over: its figures could not be read (%v).", run.ID, err)
 			}

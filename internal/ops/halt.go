@@ -68,7 +68,7 @@ func (w *Workspace) noteHaltedTest(ctx context.Context) {
 		return // destroy lifts the halt all the same
 	}
 	defer s.Close()
-	_, _ = s.Change(ctx, func(ws *state.Workspace) error { // as above
+	_, _ = s.UpdateWorkspace(ctx, func(ws *state.Workspace) error { // as above
 		ws.HaltedTest = ws.Halted()
 		return nil
 	})
@@ -114,7 +114,7 @@ func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, e
 		}
 		return halted, nil
 	}
-	if pid := w.folder.Agent(); pid != 0 {
+	if pid := w.folder.AgentPID(); pid != 0 {
 		if err := kill(pid); err != nil {
 			return nil, fmt.Errorf("the agent (process %d) did not take the halt, and could not be killed: %w", pid, err)
 		}
@@ -122,7 +122,7 @@ func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, e
 		w.awaitAgentExit()
 	}
 	if err := w.halt(ctx, reason, halted, afterKill); err != nil {
-		if held, unknown := w.folder.Held(); held || unknown != nil {
+		if held, unknown := w.folder.Locked(); held || unknown != nil {
 			return halted, fmt.Errorf("the halt was not recorded, and load may still be sent: %w", err)
 		}
 		return halted, fmt.Errorf("no agent is running, but the halt could not be recorded: %w", err)

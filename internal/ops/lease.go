@@ -21,7 +21,7 @@ func (w *Workspace) Acquire(ctx context.Context, d api.AcquireRequest) (api.Leas
 	if err := w.checkDamage(); err != nil {
 		return api.LeasesResponse{}, err
 	}
-	if !w.backend.Shared() && w.folder.Agent() == 0 {
+	if !w.backend.Shared() && w.folder.AgentPID() == 0 {
 		if err := w.serves(ctx, d.Pool); err != nil {
 			return api.LeasesResponse{}, err
 		}

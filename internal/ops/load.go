@@ -203,7 +203,7 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 func forgetStrayInputs(sources *store.Sources, cfg *hclspec.Config) {
 	for i, in := range sources.Inputs {
 		if in.FromEnv && !cfg.Declares(in.Name) {
-			sources.Inputs[i] = store.Input{Name: in.Name, FromEnv: true, Stray: true}
+			sources.Inputs[i] = store.Input{Name: in.Name, FromEnv: true, Undeclared: true}
 		}
 	}
 }

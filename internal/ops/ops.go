@@ -83,7 +83,7 @@ func (w *Workspace) visit(ctx context.Context, read func(*store.Store, *state.Re
 		if err == nil {
 			err = read(s, state)
 		}
-		agentDied := s.Lost()
+		agentDied := s.Disconnected()
 		if s.Close(); err == nil || !agentDied || retried {
 			return err
 		}

@@ -95,7 +95,7 @@ func (w *Workspace) PoolDrift(ctx context.Context, name string) (PoolDrift, erro
 // those no longer fit, what depends on a missing one counts as different.
 func (w *Workspace) loadAsApplied(ctx context.Context, applied *store.Sources) (*loaded, error) {
 	var inputs []hclspec.Input
-	for _, in := range applied.Given() {
+	for _, in := range applied.DeclaredInputs() {
 		_, replaced := os.LookupEnv(variablePrefix + in.Name)
 		if in.FromEnv && replaced || in.File != "" && !isRegular(in.File) {
 			continue
@@ -153,7 +153,7 @@ func differingSettings(kept, wanted []planner.Setting) (names []string) {
 // sameFiles reports whether the working folder and the environment's variables are, byte for byte, what was applied.
 func sameFiles(applied *store.Sources) bool {
 	for _, in := range environmentInputs() {
-		stray := store.Input{Name: in.Name, FromEnv: true, Stray: true}
+		stray := store.Input{Name: in.Name, FromEnv: true, Undeclared: true}
 		if !slices.Contains(applied.Inputs, store.NewInput(in)) && !slices.Contains(applied.Inputs, stray) {
 			return false
 		}

@@ -33,18 +33,18 @@ func (w *Workspace) Repair(ctx context.Context) (Repaired, error) {
 	if err != nil {
 		return Repaired{}, err
 	}
-	return Repaired{Damage: damage, FilesUnread: !s.Held()}, w.folder.ClearDamage(damage)
+	return Repaired{Damage: damage, FilesUnread: !s.OwnsServer()}, w.folder.ClearDamage(damage)
 }
 
 // openToRepair opens the embedded store twice. The first time compares its
 // files with how they were left, and the second reads those that look untouched.
 func (w *Workspace) openToRepair(ctx context.Context) (*store.Store, error) {
 	s, err := w.folder.Open(ctx, patience)
-	if err != nil || !s.Held() {
+	if err != nil || !s.OwnsServer() {
 		return s, err
 	}
 	s.Close()
-	w.folder.ForgetClosing()
+	w.folder.ForceFullCheck()
 	return w.folder.Open(ctx, patience)
 }
 

@@ -51,7 +51,7 @@ func (w *Workspace) ensureKey() (keyring.Keys, error) {
 // secrets is applied even if what is in the store cannot be sealed.
 func (w *Workspace) prepareSealing(ctx context.Context, s *store.Store, p *Plan, watcher Watcher) error {
 	if p.loaded.secret {
-		if err := s.OfferKeys(ctx); err != nil {
+		if err := s.SendKeys(ctx); err != nil {
 			return err
 		}
 	}
@@ -67,19 +67,19 @@ func (w *Workspace) prepareSealing(ctx context.Context, s *store.Store, p *Plan,
 // left in clear and, with renew, seals again what other keys have sealed. It reports whether some
 // pool was given a new revision, at which its keeper hides the secrets in its ledger.
 func (w *Workspace) sealStored(ctx context.Context, s *store.Store, renew bool) (revised bool, err error) {
-	sealing, err := s.Sealing(ctx)
+	sealing, err := s.SealInventory(ctx)
 	if err == nil && renew {
-		err = sealing.Renew(ctx)
+		err = sealing.Reseal(ctx)
 	}
-	if err != nil || len(sealing.Unjudged) == 0 {
+	if err != nil || len(sealing.Unclassified) == 0 {
 		return false, err
 	}
 	old := oldBlobs{workspace: w, store: s, schemas: map[string]*schema.Provider{}}
-	if err := old.judge(ctx, sealing.Unjudged); err != nil {
+	if err := old.judge(ctx, sealing.Unclassified); err != nil {
 		return false, err
 	}
 	if len(old.secret) == 0 {
-		return false, old.pass(ctx, sealing.Unjudged)
+		return false, old.pass(ctx, sealing.Unclassified)
 	}
 	return old.seal(ctx)
 }
@@ -93,7 +93,7 @@ func (w *Workspace) sealAtRest(ctx context.Context, renew bool) error {
 		return err
 	}
 	revised, err := w.sealStored(ctx, s, renew)
-	needsAgent := revised && s.Held()
+	needsAgent := revised && s.OwnsServer()
 	if s.Close(); err != nil || !needsAgent {
 		return err
 	}

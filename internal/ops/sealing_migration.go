@@ -91,7 +91,7 @@ func (old *oldBlobs) judgeSources(ctx context.Context, digest string, sources *s
 
 func (old *oldBlobs) pass(ctx context.Context, digests []string) error {
 	for _, digest := range digests {
-		if err := old.store.PassBlob(ctx, digest); err != nil {
+		if err := old.store.MarkBlobPublic(ctx, digest); err != nil {
 			return err
 		}
 	}
@@ -105,7 +105,7 @@ func (old *oldBlobs) seal(ctx context.Context) (revised bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("the store holds secrets in clear from an earlier release: %w", err)
 	}
-	if err := errors.Join(s.OfferKeys(ctx), w.folder.SealCopies(keys)); err != nil {
+	if err := errors.Join(s.SendKeys(ctx), w.folder.SealCopies(keys)); err != nil {
 		return false, err
 	}
 	for _, blobs := range []map[string][]byte{old.compared, old.secret} {
@@ -119,7 +119,7 @@ func (old *oldBlobs) seal(ctx context.Context) (revised bool, err error) {
 			}
 		}
 	}
-	_, err = s.Change(ctx, func(ws *state.Workspace) error {
+	_, err = s.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
 		for name, order := range ws.Pools {
 			if old.secret[order.Config] != nil {
 				order.Revision++

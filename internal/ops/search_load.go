@@ -43,7 +43,7 @@ func (s *searcher) checkLoad(ctx context.Context, t *SearchTrial) error {
 			return err
 		}
 		within := func(window state.Window) metrics.PopulationFigures {
-			tally, over := totals.Within(window)
+			tally, over := totals.ForWindow(window)
 			return tally.Summarize(over, run.Declared).Population[p.Population]
 		}
 		load := trialLoad{

@@ -42,7 +42,7 @@ type sender struct {
 // newSender is refused in a halted workspace. It fills in the options' log and permit.
 func (w *Workspace) newSender(ctx context.Context, signals <-chan os.Signal, o runner.Options) (*sender, error) {
 	// A halt latches before its last call to the folder, so one of these two sees it.
-	called, delist := w.folder.Enlist(ctx)
+	called, delist := w.folder.RegisterSender(ctx)
 	first, err := w.latchState(ctx)
 	if err == nil && first.Halted() {
 		err = errLatched
@@ -122,7 +122,7 @@ func (s *sender) watchStore(ctx context.Context, first *state.Workspace) {
 		case <-ticks:
 		}
 		// An agent leaves after a halt, so there is one more look once it has gone.
-		served := shared || w.folder.Agent() != 0
+		served := shared || w.folder.AgentPID() != 0
 		if !served && !wasServed {
 			continue
 		}

@@ -131,7 +131,7 @@ func (c *commit) checkRoom(ctx context.Context) error {
 	if len(c.plan.desired.Simulations) == 0 {
 		return nil
 	}
-	return c.store.Room(ctx)
+	return c.store.CheckCapacity(ctx)
 }
 
 // upload stores the binaries of outside providers, for agents on other machines.

@@ -115,8 +115,8 @@ type AgentStatus struct {
 }
 
 func agentStatusOf(state *state.Records, a *state.Agent) AgentStatus {
-	status := AgentStatus{Agent: a, Coordinates: state.Coordinates(a.ID)}
-	status.Share, status.Idle = state.Part(a)
+	status := AgentStatus{Agent: a, Coordinates: state.IsLeader(a.ID)}
+	status.Share, status.Idle = state.ShardShare(a)
 	return status
 }
 
@@ -132,7 +132,7 @@ func (w *Workspace) Status(ctx context.Context) (Status, error) {
 		status.Armed, status.LostSchedules = armedIn(stored.Workspace), stored.Workspace.LostSchedules
 		status.Disarmed, status.Dependencies = stored.Workspace.Disarmed, dependenciesIn(stored)
 		if !s.Shared() {
-			if low := w.folder.Room(); errors.Is(low, state.ErrDiskLow) {
+			if low := w.folder.CheckFreeSpace(); errors.Is(low, state.ErrDiskLow) {
 				status.DiskLow = low.Error()
 			}
 		}

@@ -121,5 +121,5 @@ func (w *Workspace) agentServes(ctx context.Context, d *compile.Dependency) (ser
 		}
 		return nil
 	})
-	return err == nil && serves && (w.backend.Shared() || w.folder.Agent() != 0)
+	return err == nil && serves && (w.backend.Shared() || w.folder.AgentPID() != 0)
 }

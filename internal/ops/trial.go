@@ -269,9 +269,9 @@ func (t *SearchTrial) measure(ctx context.Context, db *store.Store, run *state.R
 	if err != nil {
 		return err
 	}
-	judged, over := totals.Within(asked.Judged)
+	judged, over := totals.ForWindow(asked.Judged)
 	t.Figures = judged.Summarize(over, run.Declared).Figures
-	if held, over := totals.Within(hold); over > 0 {
+	if held, over := totals.ForWindow(hold); over > 0 {
 		t.Throughput = float64(held.Total().OK) / over.Seconds()
 	}
 	return nil

@@ -75,7 +75,7 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	err = errors.Join(err, t.lender.release(ctx, t.runner))
 
 	sum := t.totals.Summarize(0, sim.Declared)
-	trial.Invariants = t.totals.Findings(sim.Declared.Invariants)
+	trial.Invariants = t.totals.InvariantResults(sim.Declared.Invariants)
 	violated := slices.ContainsFunc(trial.Invariants, func(f state.InvariantResult) bool { return f.Violated > 0 })
 	if trial.Result != state.ResultPassed {
 		return trial, err
@@ -113,14 +113,14 @@ type trying struct {
 	id       string
 	binaries map[string]host.Binary
 
-	totals        metrics.Tally
+	totals        metrics.Set
 	incidents     acceptance.IncidentRecorder
 	events        int
 	done, tooLong chan struct{}
 }
 
 func (t *trying) add(s metrics.Sample) {
-	if t.totals.Merge(s.Tally); s.Stage == state.StageDone {
+	if t.totals.Merge(s.Metrics); s.Stage == state.StageDone {
 		close(t.done)
 	}
 }

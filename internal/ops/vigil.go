@@ -61,7 +61,7 @@ func (v *vigil) hear(state *state.Records, u state.Update) error {
 func (v *vigil) look(ctx context.Context, state *state.Records) error {
 	v.silence += vigilEvery
 	heartbeat, silence := state.Workspace.Timeout(true), v.silence
-	switch refusal := v.store.Refusal(); {
+	switch refusal := v.store.ConnectionRejection(); {
 	case silence > heartbeat && refusal != nil:
 		return fmt.Errorf("%s has shut this command out: %w. Agents will drain what it was holding", v.backend, refusal)
 	case silence > heartbeat+election:

@@ -11,8 +11,8 @@ const (
 	FromRehearsal Basis = "rehearsal"
 )
 
-// Mark goes before a figure in text, so that an estimate cannot pass for exact.
-func (b Basis) Mark() string {
+// Prefix goes before a figure in text, so that an estimate cannot pass for exact.
+func (b Basis) Prefix() string {
 	if b == Exact {
 		return ""
 	}

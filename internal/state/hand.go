@@ -69,8 +69,8 @@ type Transfer struct {
 	// arrivals go on from that time and not from an id.
 	At   time.Duration `json:"at_ns"`
 	Lost bool          `json:"lost,omitempty"`
-	// Pace is the part of spawn_rate at which their taker may start their clients.
-	Pace float64 `json:"pace,omitempty"`
+	// SpawnShare is the part of spawn_rate at which their taker may start their clients.
+	SpawnShare float64 `json:"pace,omitempty"`
 }
 
 // FinishedShards is the shards of an agent that came to a run's end and has gone.

@@ -106,8 +106,8 @@ func (t FaultStats) Plus(other FaultStats) FaultStats {
 type FaultReport struct {
 	// Stats are by fault, and cover the whole run.
 	Stats map[string]FaultStats `json:"tolls,omitempty"`
-	// Over tells that the faults are lifted for good, and the tolls final.
-	Over bool `json:"over,omitempty"`
+	// Final tells that the faults are lifted for good, and the tolls final.
+	Final bool `json:"over,omitempty"`
 }
 
 // FaultTotal adds up what a fault has come to at every agent.

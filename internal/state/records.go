@@ -32,12 +32,12 @@ func NewRecords() *Records {
 
 // Update is one write to the control records. Exactly one field is set.
 type Update struct {
-	Workspace *Workspace
-	Run       *Run
-	Agent     *Agent
-	Pool      *PoolStatus
-	Lease     *LeaderLease
-	Holder    string
+	Workspace     *Workspace
+	Run           *Run
+	Agent         *Agent
+	Pool          *PoolStatus
+	Lease         *LeaderLease
+	AttachedApply string
 	// Current, on a shared store, is a local time: every write from before it has been delivered.
 	Current time.Time
 	Err     error
@@ -132,14 +132,14 @@ func (st *Records) PoolIdle(name string) bool {
 	return !order.Served || order.Closed() || st.Workspace.Halted() || p.Error != ""
 }
 
-// Coordinates reports whether an agent holds the coordinator's lease.
-func (st *Records) Coordinates(agent string) bool {
+// IsLeader reports whether an agent holds the coordinator's lease.
+func (st *Records) IsLeader(agent string) bool {
 	return st.Lease != nil && st.Lease.Agent == agent && !st.Lease.Resigned
 }
 
-// Part returns an agent's share of the shards of the runs that have not ended,
+// ShardShare returns an agent's share of the shards of the runs that have not ended,
 // from 0 to 1, and why it takes none, of all runs or of some.
-func (st *Records) Part(a *Agent) (share float64, idle string) {
+func (st *Records) ShardShare(a *Agent) (share float64, idle string) {
 	var held, all int
 	var reasons []string
 	for i := range st.Workspace.Specs {

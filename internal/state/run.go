@@ -112,8 +112,8 @@ type Run struct {
 	Breaches []Breach `json:"breaches,omitempty"`
 	// Guardrails holds the latest reading of each, by name.
 	Guardrails []GuardrailStatus `json:"guardrails,omitempty"`
-	// Steered holds the clients that the coordinator asks of each population with a target.
-	Steered map[string]int `json:"steered,omitempty"`
+	// TargetClients holds the clients that the coordinator asks of each population with a target.
+	TargetClients map[string]int `json:"steered,omitempty"`
 	// Targets says how each of those populations is doing.
 	Targets map[string]TargetStatus `json:"targets,omitempty"`
 	// Stop is set when something other than its own end is stopping the run.

@@ -4,10 +4,10 @@ import "time"
 
 // Checkpoint is what a coordinator's successor needs of a run besides its figures.
 type Checkpoint struct {
-	// Before is a place in the history that none of the run's samples precedes,
+	// StartSequence is a place in the history that none of the run's samples precedes,
 	// and Sequence that of the last one which the record has taken in.
-	Before   uint64 `json:"before,omitempty"`
-	Sequence uint64 `json:"sequence,omitempty"`
+	StartSequence uint64 `json:"before,omitempty"`
+	Sequence      uint64 `json:"sequence,omitempty"`
 	// Held is how long guardrails have frozen the curves.
 	Held time.Duration `json:"held_ns,omitempty"`
 	// Misses count, by guardrail, the times running that it had no answer.

@@ -146,7 +146,7 @@ func unreached(r *compile.Role, final engine.Final) (failures []Failure) {
 
 // violations leaves out a sometimes that never came true, which is a claim about many sessions.
 func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
-	for _, finding := range end.Tally.Findings(t.Simulation.Declared.Invariants) {
+	for _, finding := range end.Tally.InvariantResults(t.Simulation.Declared.Invariants) {
 		if len(finding.Violations) == 0 {
 			continue
 		}
@@ -165,7 +165,7 @@ func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
 
 // unchecked fails nothing, since an invariant belongs to all of its client's behaviors, and a test runs one.
 func unchecked(t *compile.Test, end *engine.Ending) (sentences []string) {
-	for _, f := range end.Tally.Findings(t.Simulation.Declared.Invariants) {
+	for _, f := range end.Tally.InvariantResults(t.Simulation.Declared.Invariants) {
 		if f.Kind == state.Always && f.Verdict == state.NoData {
 			const sentence = "invariant %s was not checked, as no client.%s set its state."
 			sentences = append(sentences, fmt.Sprintf(sentence, f.Name, f.Client))

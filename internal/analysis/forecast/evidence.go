@@ -24,7 +24,7 @@ const (
 // PastRun is an earlier run of a simulation, or its present one, with its figures.
 type PastRun struct {
 	Run   *state.Run
-	Tally *metrics.Tally
+	Tally *metrics.Set
 }
 
 // conduct digests what decides the doings of one client, and leaves out how many there are and for how long.
@@ -103,7 +103,7 @@ func ranItsCourse(run *state.Run) bool { return run.Phase.Ended() && run.Stop ==
 type evidence struct {
 	basis   state.Basis
 	summary metrics.Summary
-	tally   *metrics.Tally
+	tally   *metrics.Set
 	// joins are as in model.Outlook.
 	joins map[string]float64
 	// relied is by population. All of the evidence holds for one that is not listed.

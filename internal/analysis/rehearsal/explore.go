@@ -24,7 +24,7 @@ type Exploration struct {
 	First int64
 	// Tried counts the seeds up to the first that failed, and Tally adds them up.
 	Tried int
-	Tally metrics.Tally
+	Tally metrics.Set
 	// Failure is nil if all passed. Options and Result are those of the seed that failed, or else of the first.
 	Failure *Failure
 	Options Options
@@ -33,7 +33,7 @@ type Exploration struct {
 	Unmet bool
 
 	// usual adds up the seeds that were not varied.
-	usual metrics.Tally
+	usual metrics.Set
 }
 
 // Explore rehearses seeds from o.Seed on, every second one varied, until one fails or is cut off.
@@ -53,7 +53,7 @@ func Explore(sim *compile.Simulation, o Options, seeds int, each func(n int, do 
 			}
 		}
 	}
-	for _, f := range x.Tally.Findings(sim.Declared.Invariants) {
+	for _, f := range x.Tally.InvariantResults(sim.Declared.Invariants) {
 		if f.Verdict != state.Passed {
 			what := " never came true"
 			if f.Kind == state.Always {
@@ -83,7 +83,7 @@ func (x *Exploration) options(sim *compile.Simulation, o Options, n int) Options
 	if !o.Vary || x.Tried == 0 {
 		return o
 	}
-	rare := slices.DeleteFunc(ways(sim), func(w Way) bool { return len(x.usual.Untaken(w.Behavior, []state.Edge{w.Edge})) == 0 })
+	rare := slices.DeleteFunc(ways(sim), func(w Way) bool { return len(x.usual.UntakenEdges(w.Behavior, []state.Edge{w.Edge})) == 0 })
 	lot := func(w Way) uint64 { return expr.Mix(uint64(o.Seed), expr.Hash(w.String())) }
 	slices.SortFunc(rare, func(a, b Way) int { return cmp.Compare(lot(a), lot(b)) })
 	o.Lean = rare[:min(len(rare), mostLeanings)]

@@ -26,7 +26,7 @@ func (w *world) blame() (first *Failure) {
 	if m := w.engine.FirstMistake(); m != nil {
 		first = &Failure{"an expression failed at " + m.Message, &m.Client, m.At - w.lead()}
 	}
-	for _, f := range w.tally.Findings(w.sim.Declared.Invariants) {
+	for _, f := range w.tally.InvariantResults(w.sim.Declared.Invariants) {
 		if len(f.Violations) == 0 || first != nil && first.At <= f.Violations[0].At {
 			continue
 		}

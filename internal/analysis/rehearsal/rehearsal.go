@@ -55,7 +55,7 @@ type Options struct {
 type Result struct {
 	// Run is the coordinator's last record. Its Elapsed says how far the run came, and is what Tally covers.
 	Run   *state.Run
-	Tally *metrics.Tally
+	Tally *metrics.Set
 	// Cut is set if MaxWork, Abandon or Err ended the rehearsal before the run had ended.
 	Cut bool
 	// PeakClients is the most that were active at the end of a second.

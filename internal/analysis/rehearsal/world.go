@@ -31,7 +31,7 @@ type world struct {
 	now, tick time.Duration
 	turns     int64
 	sequence  uint64
-	tally     metrics.Tally
+	tally     metrics.Set
 	peak      int
 	// draining and halted say what the engine has been told.
 	draining, halted bool
@@ -144,7 +144,7 @@ func (w *world) add(s metrics.Sample) {
 	s.Agent = agentID
 	w.sequence++
 	w.coordinator.AddSample(w.sequence, s)
-	w.tally.Merge(s.Tally)
+	w.tally.Merge(s.Metrics)
 	active := 0
 	for _, level := range s.Populations {
 		active += level.Active
@@ -202,7 +202,7 @@ func (w *world) follow() {
 		w.engine.Drain(w.now, r.ID)
 	case r.Phase.Active():
 		stored := *r // the coordinator goes on writing to its own
-		stored.Steered = maps.Clone(r.Steered)
+		stored.TargetClients = maps.Clone(r.TargetClients)
 		w.engine.Follow(w.now, r.StartedAt.Sub(w.Epoch), engine.Part{Record: &stored, Agent: agentID, Prepared: []engine.Revision{w.revision}})
 	}
 }

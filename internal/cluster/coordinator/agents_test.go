@@ -173,8 +173,8 @@ func TestAHaltEndsOnceEveryAgentHasConfirmedOrExpired(t *testing.T) {
 func TestLiveFiguresAreOfWholeSecondsAndWrittenTwiceASecond(t *testing.T) {
 	f := newFleet(t, 15*second)
 	ids := strings.Split("a b c d e f g h", " ")
-	f.tally = func(id string) *metrics.Tally {
-		t := new(metrics.Tally)
+	f.tally = func(id string) *metrics.Set {
+		t := new(metrics.Set)
 		s := t.Series(metrics.Key{Population: "users", Action: "work"})
 		s.OK = 1
 		s.Latency.Record(time.Duration('i'-id[0]) * time.Millisecond)

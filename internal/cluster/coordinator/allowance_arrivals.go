@@ -25,7 +25,7 @@ func (r *run) makeUp(p *compile.Population, ids []string, next map[string]state.
 	}
 	switch {
 	case len(r.Gaps) == 0 || !counting:
-		want.Sessions = max(want.Sessions, r.totals.Tally.Sessions(p.Name).Dropped)
+		want.Sessions = max(want.Sessions, r.totals.Metrics.Sessions(p.Name).Dropped)
 	case settled:
 		want = r.coverGaps(p, want)
 	}

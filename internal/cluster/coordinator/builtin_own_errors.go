@@ -33,8 +33,8 @@ func findUnreadFailures(r *state.Run, thresholds []*compile.Threshold, totals *m
 		return nil
 	}
 	t := thresholds[i]
-	tally, _ := totals.Within(builtInWindow(r, t))
-	judged, over := totals.Within(t.Window)
+	tally, _ := totals.ForWindow(builtInWindow(r, t))
+	judged, over := totals.ForWindow(t.Window)
 	if t.Window.Until == 0 {
 		judged = tally // what comes before `after` is a warm-up, whose failures of the same kinds are meant to pass
 	}
@@ -184,7 +184,7 @@ func (u unreadFailures) brokenRule(r *state.Run, t *compile.Threshold, totals *m
 	if u.count() == 0 {
 		return nil
 	}
-	tally, over := totals.Within(builtInWindow(r, t))
+	tally, over := totals.ForWindow(builtInWindow(r, t))
 	m, sessions := tally.Summarize(over, r.Declared), maps.Collect(tally.EachSessions())
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
 		path, p, own := "population."+name, m.Population[name], u.ofPopulation(name)

@@ -13,7 +13,7 @@ import (
 func failAttempts(s *metrics.Series, n int, kind string) {
 	for range n {
 		s.Failed++
-		s.Error(kind, "")
+		s.RecordError(kind, "")
 	}
 }
 
@@ -75,7 +75,7 @@ func TestTheBuiltInRulesHoldForUnreadFailures(t *testing.T) {
 		"a few timeouts": {func(p *twoPopulations) { failAttempts(p.action, 5, "timeout") }, ""},
 		"many timeouts":  {func(p *twoPopulations) { failAttempts(p.action, 50, "timeout") }, "errors"},
 		"a rare action never works": {func(p *twoPopulations) {
-			failAttempts(p.totals.Tally.Series(rare), 2, "timeout")
+			failAttempts(p.totals.Metrics.Series(rare), 2, "timeout")
 		}, "errors"},
 		"time lost to failures that are read": {func(p *twoPopulations) {
 			failAttempts(p.action, 1, "timeout")
@@ -137,8 +137,8 @@ func TestASharedClientMayNotFailMostOfTheTime(t *testing.T) {
 		{"client.auth", 0, 6, ownErrors("alltrue([for c in metrics.apart : c.failed < 9])"), ""},
 	} {
 		p := healthyPair()
-		p.totals.Tally.Series(metrics.Key{Apart: c.owner, Action: "work"}).OK = 100
-		refresh := p.totals.Tally.Series(metrics.Key{Apart: c.owner, Action: "rare"})
+		p.totals.Metrics.Series(metrics.Key{Apart: c.owner, Action: "work"}).OK = 100
+		refresh := p.totals.Metrics.Series(metrics.Key{Apart: c.owner, Action: "rare"})
 		refresh.OK = int64(c.ok)
 		failAttempts(refresh, c.failed, "status_500")
 		if got := p.notPassed(t, c.blocks); got != c.want {
@@ -172,9 +172,9 @@ func TestAnEmptyListPassesOnlyAsAListOfOffenders(t *testing.T) {
 		}
 		g := guardedBy(t, guardrail(full, "10s", "notify"))
 		g.seconds(12, 5, 0, func(s *metrics.Sample) {
-			for key := range maps.Collect(s.Tally.EachSeries()) {
+			for key := range maps.Collect(s.Metrics.EachSeries()) {
 				key.Action = "rare"
-				s.Tally.Series(key).OK = 5
+				s.Metrics.Series(key).OK = 5
 			}
 		})
 		if guard := g.finish(5).Guardrails[0]; got != want || guard.Verdict != want {

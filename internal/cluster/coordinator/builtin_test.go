@@ -27,7 +27,7 @@ func healthyPair() *twoPopulations {
 	p.run.Declared.Behaviors = []string{"b"}
 	p.run.Declared.Edges = map[string][]state.Edge{"b": {{To: "s", Kind: state.EdgeStart}}}
 	p.totals.Elapsed = time.Minute
-	tally := &p.totals.Tally
+	tally := &p.totals.Metrics
 	tally.Series(metrics.Key{Population: "large", Action: "work"}).OK = 1_000_000
 	*tally.Sessions("large") = metrics.Sessions{Started: 1_000_000, Completed: 1_000_000, Clients: 1000, Wanted: 60_000}
 	p.action, p.sessions = tally.Series(metrics.Key{Population: "small", Action: "work"}), tally.Sessions("small")
@@ -39,7 +39,7 @@ func healthyPair() *twoPopulations {
 func (p *twoPopulations) failSessions(n int64, reason string) {
 	p.sessions.Completed, p.sessions.Failed = p.sessions.Completed-n, n
 	for range n {
-		p.sessions.Failure(reason)
+		p.sessions.RecordFailure(reason)
 	}
 }
 
@@ -91,7 +91,7 @@ func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
 			func(p *twoPopulations) { p.sessions.Failing = 60 }, "", compile.Errors, "sessions.failing_time",
 		},
 		"a rare action never works": {func(p *twoPopulations) {
-			p.totals.Tally.Series(metrics.Key{Population: "small", Action: "rare"}).Failed = 2
+			p.totals.Metrics.Series(metrics.Key{Population: "small", Action: "rare"}).Failed = 2
 		}, "", compile.Errors, "action.rare.ok"},
 
 		"failed sessions": {
@@ -163,7 +163,7 @@ func TestARunWithoutSessionsPassesOnlyIfItWasStoppedFirst(t *testing.T) {
 	} {
 		p := healthyPair()
 		p.run.Stop, p.run.StartedAt = stop, epoch
-		for _, sessions := range p.totals.Tally.EachSessions() {
+		for _, sessions := range p.totals.Metrics.EachSessions() {
 			sessions.Started, sessions.Completed = 0, 0
 		}
 		p.conclude(t, `threshold "delivered" { condition = true }`)
@@ -201,7 +201,7 @@ func TestAThresholdPassesOnlyOnEvidence(t *testing.T) {
 		p.failSessions(1, "no drivers")
 		for _, kind := range []string{"status_500", "status_503", "status_503", "status_404"} {
 			p.action.Failed++
-			p.action.Error(kind, "")
+			p.action.RecordError(kind, "")
 		}
 		got := passed
 		for _, j := range p.conclude(t, "threshold \"mine\" {\ncondition = "+body+"\n}") {

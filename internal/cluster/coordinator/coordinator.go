@@ -119,7 +119,7 @@ func (c *Coordinator) SetWorkspace(now time.Time, w *state.Workspace) {
 
 func (c *Coordinator) newRun(now time.Time, o *state.RunSpec) *run {
 	r := newRun(o)
-	r.attended, r.Checkpoint.Before = now, c.sequence
+	r.attended, r.Checkpoint.StartSequence = now, c.sequence
 	return r
 }
 

@@ -43,7 +43,7 @@ func TestAReadingGivesTheMargin(t *testing.T) {
 
 func TestAHoldStopsTheCourse(t *testing.T) {
 	g := guardedBy(t, `duration = "60s"`)
-	g.seconds(10, 1, 0, func(s *metrics.Sample) { s.Tally.Sessions("users").Started = 3 })
+	g.seconds(10, 1, 0, func(s *metrics.Sample) { s.Metrics.Sessions("users").Started = 3 })
 	c := g.want("r", state.Running).Position
 	if *c.Left != 50*time.Second || c.At != 10*time.Second || c.Arrivals["users"] != (state.Arrivals{Wanted: 1, Started: 3}) || c.Outline[0] != 255 {
 		t.Errorf("after 10 s, got %+v", c)

@@ -139,7 +139,7 @@ func (r *run) take(want state.Shards, all []state.Transfer, clock time.Duration)
 		moving += h.Outgoing.Len()
 	}
 	for i := range gains {
-		gains[i].Pace, r.Sharing.Unassigned = float64(gained)/float64(moving), rest
+		gains[i].SpawnShare, r.Sharing.Unassigned = float64(gained)/float64(moving), rest
 	}
 	return gains
 }

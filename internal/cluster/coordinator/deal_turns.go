@@ -39,7 +39,7 @@ func (r *run) turn(clock time.Duration) {
 	r.forgetTurns()
 	next := state.ScheduledUpdate{
 		Serial: last.Serial + 1, At: max(clock+turnLead, last.At),
-		Revision: last.Revision, Hold: r.Phase == state.Holding, Clients: r.Steered,
+		Revision: last.Revision, Hold: r.Phase == state.Holding, Clients: r.TargetClients,
 	}
 	if last.Revision < r.order.Revision && r.canRevise() {
 		next.Revision = r.order.Revision

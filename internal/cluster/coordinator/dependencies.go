@@ -34,7 +34,7 @@ func (c *Coordinator) takeTolls(r *run) {
 	}
 	for _, a := range c.agents {
 		word, process := a.Proxies.Runs[r.ID], a.Proxies.Process
-		r.injecting = r.injecting || process != "" && !word.Over && !a.Gone
+		r.injecting = r.injecting || process != "" && !word.Final && !a.Gone
 		if len(word.Stats) > 0 && !reflect.DeepEqual(word.Stats, r.FaultStats[process]) && !c.succeeded(a) {
 			r.FaultStats = maps.Collect(maps.All(r.FaultStats))
 			r.FaultStats[process], r.changed = word.Stats, true

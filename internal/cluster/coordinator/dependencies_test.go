@@ -17,7 +17,7 @@ func TestHaltedRunEndsOnlyOnceEveryAgentHasLiftedItsFaults(t *testing.T) {
 	w := running(t)
 	w.edit(func(o *state.RunSpec) { o.Config, o.Declared.Faults = "with a fault", []state.Fault{{Name: "f"}} })
 	say := func(agent string, touched int64, over bool) {
-		word := state.FaultReport{Stats: map[string]state.FaultStats{"f": {Touched: touched}}, Over: over}
+		word := state.FaultReport{Stats: map[string]state.FaultStats{"f": {Touched: touched}}, Final: over}
 		w.beatWith(agent, agent, state.Proxies{Runs: map[string]state.FaultReport{"r": word}})
 	}
 	w.ask(halt)

@@ -37,7 +37,7 @@ func guardrailFigures(text []byte, reads [][]string) value.Value {
 func thresholdFigures(text []byte, reads [][]string) value.Value {
 	figures := value.Parse(string(text))
 	provable := slices.DeleteFunc(slices.Clone(reads), func(path []string) bool {
-		if !metrics.NamesKind(path) || !hasEvidence(figures, path) {
+		if !metrics.IsKindPath(path) || !hasEvidence(figures, path) {
 			return true
 		}
 		return hasFigure(figureAt(figures, path[:len(path)-1]), metrics.OtherKind)
@@ -68,7 +68,7 @@ func hasEvidence(figures value.Value, path []string) bool {
 	if len(path) > 1 && path[0] == "flow" {
 		return anyAboveZero(figureAt(figures, []string{"flow", path[1], "steps"}))
 	}
-	if len(path) == 0 || !metrics.NamesKind(path) && slices.Contains(amounts, path[len(path)-1]) {
+	if len(path) == 0 || !metrics.IsKindPath(path) && slices.Contains(amounts, path[len(path)-1]) {
 		return sumOf(figures, "count", "refused", "skipped") > 0 || hasSessions(figureAt(figures, []string{"sessions"}))
 	}
 	for n := len(path); n >= 0; n-- {

@@ -18,7 +18,7 @@ type fleet struct {
 	now        time.Time
 	simulation *compile.Simulation
 	// tally gives an agent's next second, and edit changes its heartbeats.
-	tally func(agent string) *metrics.Tally
+	tally func(agent string) *metrics.Set
 	edit  func(*state.Agent)
 	// vacant is set while there is no coordinator, and forgetful keeps no history.
 	vacant, forgetful bool
@@ -50,12 +50,12 @@ func newFleet(t testing.TB, timeout time.Duration, lines ...string) *fleet {
 
 // requests sets what each agent does in a second.
 func (f *fleet) requests(ok, failed int64) {
-	f.tally = func(string) *metrics.Tally {
-		t := new(metrics.Tally)
+	f.tally = func(string) *metrics.Set {
+		t := new(metrics.Set)
 		s := t.Series(metrics.Key{Population: "users", Action: "work"})
 		s.OK, s.Failed = ok, failed
 		for range failed {
-			s.Error("status_500", "it broke")
+			s.RecordError("status_500", "it broke")
 		}
 		return t
 	}
@@ -76,9 +76,9 @@ func (f *fleet) stored() *state.Run {
 
 func (f *fleet) copyTotals(t *metrics.Totals) *metrics.Totals {
 	c := &metrics.Totals{Sum: metrics.Sum{Sequence: t.Sequence}, Elapsed: t.Elapsed, Progress: maps.Clone(t.Progress)}
-	data, err := t.Tally.MarshalBinary()
+	data, err := t.Metrics.MarshalBinary()
 	if f.must(err); !f.forgetful {
-		f.must(c.Tally.UnmarshalBinary(data))
+		f.must(c.Metrics.UnmarshalBinary(data))
 	}
 	return c
 }
@@ -144,7 +144,7 @@ func (f *fleet) start(ids ...string) {
 func (f *fleet) send(id string, stage state.Stage) {
 	second := f.told[id]
 	f.told[id]++
-	s := metrics.Sample{Tally: f.tally(id), Progress: state.Progress{
+	s := metrics.Sample{Metrics: f.tally(id), Progress: state.Progress{
 		Run: "r", Agent: id, Revision: 1, Stage: stage, Second: second, Elapsed: time.Duration(second+1) * time.Second,
 		Populations: map[string]state.Level{"users": {Desired: 5, Active: 5}},
 	}}

@@ -29,7 +29,7 @@ type watch struct {
 	// through is the second up to which the windows are filled; pending holds
 	// later figures, by second.
 	through int64
-	pending map[int64]*metrics.Tally
+	pending map[int64]*metrics.Set
 	probes  []state.Probe
 	// silent is how long each agent has sent no sample, while the coordinator was awake.
 	silent map[string]time.Duration
@@ -64,7 +64,7 @@ type rail struct {
 }
 
 func newWatch() watch {
-	return watch{pending: map[int64]*metrics.Tally{}, silent: map[string]time.Duration{}}
+	return watch{pending: map[int64]*metrics.Set{}, silent: map[string]time.Duration{}}
 }
 
 // setGuardrails takes up a revision's. Those that it leaves alone keep their standing.
@@ -120,14 +120,14 @@ func (w *watch) add(s metrics.Sample) {
 	}
 	if s.Second < w.through {
 		for _, window := range w.windows {
-			window.amend(s.Second, s.Tally)
+			window.amend(s.Second, s.Metrics)
 		}
 		return
 	}
 	if w.pending[s.Second] == nil {
-		w.pending[s.Second] = new(metrics.Tally)
+		w.pending[s.Second] = new(metrics.Set)
 	}
-	w.pending[s.Second].Merge(s.Tally)
+	w.pending[s.Second].Merge(s.Metrics)
 }
 
 // guard judges a run's guardrails on what has come in since the last decision,
@@ -190,7 +190,7 @@ func (r *run) fillWindows() bool {
 		w.short = 0
 	}
 	for ; w.through < through; w.through++ {
-		sum := cmp.Or(w.pending[w.through], new(metrics.Tally))
+		sum := cmp.Or(w.pending[w.through], new(metrics.Set))
 		delete(w.pending, w.through)
 		for _, window := range w.windows {
 			window.extend(w.through+1, sum)

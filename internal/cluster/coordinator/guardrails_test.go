@@ -246,7 +246,7 @@ func TestBreachesAreBounded(t *testing.T) {
 }
 
 func TestALongWindowIsBounded(t *testing.T) {
-	w, second := window{length: time.Hour, focus: focus{any: true}}, new(metrics.Tally)
+	w, second := window{length: time.Hour, focus: focus{any: true}}, new(metrics.Set)
 	second.Series(metrics.Key{Population: "users", Action: "work"}).OK = 1
 	for at := range int64(3 * 3600) {
 		w.extend(at+1, second)

@@ -27,7 +27,7 @@ func Conclude(r *state.Run, thresholds []*compile.Threshold, totals *metrics.Tot
 			failed = append(failed, t.Name)
 		}
 	}
-	r.Invariants = totals.Tally.Findings(r.Declared.Invariants)
+	r.Invariants = totals.Metrics.InvariantResults(r.Declared.Invariants)
 	if r.Phase.Ended() {
 		r.Result, r.Reason = result(r, failures(failed, r.Invariants))
 	}
@@ -39,7 +39,7 @@ func judgeThreshold(r *state.Run, t *compile.Threshold, totals *metrics.Totals, 
 		const sealed = "it reads a sensitive value, which is sealed"
 		return state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Pending.InPhase(r.Phase), Error: sealed}
 	}
-	tally, over := totals.Within(t.Window)
+	tally, over := totals.ForWindow(t.Window)
 	summary := tally.Summarize(over, r.Declared)
 	j := judgeSummary(t, &summary)
 	if t.IsDefault() && t.Name == compile.Sessions && stoppedInOnStart(r, &summary.Sessions) {

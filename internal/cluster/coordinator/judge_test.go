@@ -106,10 +106,10 @@ func TestAKindOfErrorThatDidNotOccurCountsAsZero(t *testing.T) {
 		{"metrics.errors.status_439 == 0", 40, state.NoData},         // it is among the others
 	} {
 		var totals metrics.Totals
-		work := totals.Tally.Series(metrics.Key{Population: "users", Action: "work"})
+		work := totals.Metrics.Series(metrics.Key{Population: "users", Action: "work"})
 		work.OK, work.Failed = 100, int64(c.kinds)
 		for i := range c.kinds {
-			work.Error(fmt.Sprint("status_", 400+i), "")
+			work.RecordError(fmt.Sprint("status_", 400+i), "")
 		}
 		r := &state.Run{Phase: state.Finished}
 		r.Declared.Actions = map[string][]string{"users": {"work", "rare"}}

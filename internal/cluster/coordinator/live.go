@@ -49,16 +49,16 @@ func (r *run) addLive(s metrics.Sample) {
 		t.seconds[s.Second] = sum
 	}
 	count, failed, unanswered := sum.Count, sum.Failed, sum.Unanswered
-	sum.Add(s.Tally)
+	sum.Add(s.Metrics)
 	live.Count += sum.Count - count
 	live.Failed += sum.Failed - failed
 	live.Unanswered += sum.Unanswered - unanswered
 	for name := range s.Populations {
-		live.FailedStarts += s.Tally.Sessions(name).FailedStarts
-		sum.started[name] += s.Tally.Sessions(name).Started
+		live.FailedStarts += s.Metrics.Sessions(name).FailedStarts
+		sum.started[name] += s.Metrics.Sessions(name).Started
 	}
 	if sum.Failed > failed {
-		worst := r.totals.Tally.Problems()[0]
+		worst := r.totals.Metrics.Problems()[0]
 		live.Problem = cmp.Or(worst.Message, worst.Kind)
 	}
 	r.showSecond()

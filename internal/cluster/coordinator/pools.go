@@ -65,7 +65,7 @@ func (c *Coordinator) starved(now time.Time, r *run) (stop *state.Stop) {
 		if !going || !ends && p.TotalSessions == 0 {
 			continue
 		}
-		started := r.totals.Tally.Sessions(p.Name).Started
+		started := r.totals.Metrics.Sessions(p.Name).Started
 		n, dry := c.dry(p.Pool)
 		if ends || !dry || started >= p.TotalSessions {
 			return nil

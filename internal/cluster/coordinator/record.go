@@ -57,7 +57,7 @@ func gistOf(r state.Run) []byte {
 func (r *run) standing() state.Checkpoint {
 	st := &r.steering
 	s := state.Checkpoint{
-		Before: r.Checkpoint.Before, Sequence: max(r.Checkpoint.Sequence, r.totals.Sequence), Held: r.held,
+		StartSequence: r.Checkpoint.StartSequence, Sequence: max(r.Checkpoint.Sequence, r.totals.Sequence), Held: r.held,
 		Misses: map[string]int{}, Controllers: map[string]state.ControllerState{}, Revision: max(st.revision, st.inherited), Second: st.next,
 	}
 	for _, g := range r.watch.rails {

@@ -167,7 +167,7 @@ func Lose(now time.Time, r *state.Run, thresholds []*compile.Threshold, totals *
 	if !r.StartedAt.IsZero() {
 		r.Gaps = append(r.Gaps, state.Gap{At: r.Elapsed, For: max(now.Sub(r.StartedAt)-r.Elapsed, 0), Reason: reason})
 	}
-	sum := totals.Tally.Total() // the record may be a sample behind
+	sum := totals.Metrics.Total() // the record may be a sample behind
 	r.Live.Count, r.Live.Failed = sum.Count(), sum.Failed
 	for name, level := range r.Populations {
 		r.Populations[name] = state.Level{Desired: level.Desired}

@@ -24,7 +24,7 @@ func storedSecond(b *testing.B, rng *rand.Rand) []byte {
 	around := func(median time.Duration) time.Duration {
 		return time.Duration(float64(median) * math.Exp(0.6*rng.NormFloat64()))
 	}
-	var t metrics.Tally
+	var t metrics.Set
 	for i := range 200 {
 		s := t.Series(metrics.Key{Population: fmt.Sprint("population", i%4), Action: "work" + strings.Repeat("s", i/4)})
 		for range 50 {
@@ -37,11 +37,11 @@ func storedSecond(b *testing.B, rng *rand.Rand) []byte {
 				s.OK++
 			} else {
 				s.Failed++
-				s.Error("status_503", "Service Unavailable")
+				s.RecordError("status_503", "Service Unavailable")
 			}
 		}
 	}
-	data, err := (&metrics.Sample{Tally: &t}).MarshalBinary()
+	data, err := (&metrics.Sample{Metrics: &t}).MarshalBinary()
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -72,13 +72,13 @@ func BenchmarkFiftyAgents(b *testing.B) {
 		ids[i] = fmt.Sprint("agent", i)
 	}
 	f.start(ids...)
-	f.tally = func(string) *metrics.Tally {
+	f.tally = func(string) *metrics.Set {
 		var s metrics.Sample
 		data, err := zstd.DecodeTo(nil, stored[rng.IntN(len(stored))])
 		if err := errors.Join(err, s.UnmarshalBinary(data)); err != nil {
 			b.Fatal(err)
 		}
-		return s.Tally
+		return s.Metrics
 	}
 	f.forgetful = true
 	f.pass(30*time.Second, ids...)

@@ -91,7 +91,7 @@ func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after
 		r := c.newRun(now, order)
 		if record != nil {
 			r.inherit(record, e.Totals[order.Run], max(storeNow.Sub(record.Seen), 0))
-			after = min(after, max(r.totals.Complete(), r.Checkpoint.Before))
+			after = min(after, max(r.totals.CompleteThrough(), r.Checkpoint.StartSequence))
 			if e.runLapsed(record, o.Since) {
 				stop := state.LostStop(lapseReason)
 				r.stop(&stop)
@@ -132,7 +132,7 @@ func (r *run) inherit(record *state.Run, totals *metrics.Totals, ago time.Durati
 	}
 	if r.totals.Sequence > r.Checkpoint.Sequence { // totals are saved first
 		var sum metrics.Attempts
-		sum.Add(&r.totals.Tally)
+		sum.Add(&r.totals.Metrics)
 		r.Elapsed, r.Live.Count, r.Live.Failed, r.Live.Unanswered = r.totals.Elapsed, sum.Count, sum.Failed, sum.Unanswered
 	}
 	// Some of each second that had begun is in the totals alone.
@@ -167,7 +167,7 @@ func (r *run) inheritLessons() {
 		aim := r.Targets[name]
 		r.steering.generations[name] = lesson.Generation
 		r.steering.controllers[name] = &controller{
-			goal: goal{outcome: aim.Outcome}, aim: aim, clients: r.Steered[name],
+			goal: goal{outcome: aim.Outcome}, aim: aim, clients: r.TargetClients[name],
 			clock: lesson.Clock, yield: lesson.Yield, proven: lesson.Proven, ceiling: lesson.Ceiling,
 		}
 	}

@@ -33,7 +33,7 @@ func TestSuccessorsCountEverySampleOnce(t *testing.T) {
 	f.send("a", state.StageDone)
 	f.interregnum(0)
 	f.send("b", state.StageDone)
-	r, total, want := f.want(state.Finished), f.estate.Totals["r"].Tally.Total(), int64(10*len(f.history))
+	r, total, want := f.want(state.Finished), f.estate.Totals["r"].Metrics.Total(), int64(10*len(f.history))
 	if r.Live.Count != want || total.Count() != want || r.Live.Failed != want/10 || len(r.Gaps) > 0 {
 		t.Errorf("got %+v, a total of %d and gaps %v, want %d", r.Live, total.Count(), r.Gaps, want)
 	}
@@ -109,8 +109,8 @@ func TestASuccessorSteersOnFromWhereItWas(t *testing.T) {
 		Name: "users", Load: traffic.Constant(5), MaxClients: 1000,
 		Target: &compile.Target{Outcome: "sale", PerMinute: traffic.Constant(360), Settle: 2 * second},
 	}}
-	f.tally = func(string) *metrics.Tally {
-		t := new(metrics.Tally)
+	f.tally = func(string) *metrics.Set {
+		t := new(metrics.Set)
 		*t.Outcome("sale") = 3
 		return t
 	}
@@ -118,8 +118,8 @@ func TestASuccessorSteersOnFromWhereItWas(t *testing.T) {
 	f.pass(30*second, "a", "b")
 	f.interregnum(3*second, "a", "b")
 	r := f.stored()
-	if r.Steered["users"] != 10 || !r.Targets["users"].Reached || r.Checkpoint.Controllers["users"].Clock != 33*second {
-		t.Errorf("got %v, %+v and %+v", r.Steered, r.Targets, r.Checkpoint)
+	if r.TargetClients["users"] != 10 || !r.Targets["users"].Reached || r.Checkpoint.Controllers["users"].Clock != 33*second {
+		t.Errorf("got %v, %+v and %+v", r.TargetClients, r.Targets, r.Checkpoint)
 	}
 }
 

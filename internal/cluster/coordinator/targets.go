@@ -53,9 +53,9 @@ func (r *run) steer(s metrics.Sample) {
 		delete(st.beats, st.next)
 		st.next++
 	}
-	r.Steered, r.Targets = map[string]int{}, map[string]state.TargetStatus{}
+	r.TargetClients, r.Targets = map[string]int{}, map[string]state.TargetStatus{}
 	for name, c := range st.controllers {
-		r.Steered[name], r.Targets[name] = c.clients, c.aim
+		r.TargetClients[name], r.Targets[name] = c.clients, c.aim
 	}
 }
 
@@ -66,8 +66,8 @@ func (st *steering) gather(s metrics.Sample) {
 	}
 	for name, c := range st.controllers {
 		b := st.beats[second][name]
-		b.outcomes += *s.Tally.Outcome(c.outcome)
-		b.denied += s.Tally.Sessions(name).Denied
+		b.outcomes += *s.Metrics.Outcome(c.outcome)
+		b.denied += s.Metrics.Sessions(name).Denied
 		st.beats[second][name] = b
 	}
 }

@@ -25,19 +25,19 @@ func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
 	pass := func(seconds int, each float64, want int) {
 		t.Helper()
 		for range seconds {
-			clients := max(r.Steered["users"], 10)
+			clients := max(r.TargetClients["users"], 10)
 			for i, agent := range []string{"a", "a", "b", "b"} {
-				s := metrics.Sample{Tally: new(metrics.Tally), Progress: state.Progress{
+				s := metrics.Sample{Metrics: new(metrics.Set), Progress: state.Progress{
 					Run: "r", Agent: agent, Second: second, Elapsed: time.Duration(2*second+int64(i%2)+1) * time.Second / 2,
 					Populations: map[string]state.Level{"users": {Active: (clients + i/2) / 2}},
 				}}
-				*s.Tally.Outcome("sale") = each * float64(clients) / 4
+				*s.Metrics.Outcome("sale") = each * float64(clients) / 4
 				sequence++
 				r.add(sequence, s)
 			}
 			second++
 		}
-		if got := r.Steered["users"]; got != want {
+		if got := r.TargetClients["users"]; got != want {
 			t.Fatalf("after %d s it asks for %d clients, want %d", second, got, want)
 		}
 	}

@@ -22,7 +22,7 @@ type window struct {
 	slices  []*slice
 	through int64
 	// stragglers came too late for their own second. They count in the next reading, as due.
-	stragglers, due *metrics.Tally
+	stragglers, due *metrics.Set
 	// closed is set once the load has ended. From then on, no slice leaves the window.
 	closed bool
 }
@@ -53,7 +53,7 @@ func (f focus) covers(other focus) bool {
 	return f.any || !other.any && !slices.ContainsFunc(other.actions, func(a string) bool { return !slices.Contains(f.actions, a) })
 }
 
-func (f focus) merge(into, from *metrics.Tally) {
+func (f focus) merge(into, from *metrics.Set) {
 	if f.any {
 		into.Merge(from)
 	} else {
@@ -63,13 +63,13 @@ func (f focus) merge(into, from *metrics.Tally) {
 
 type slice struct {
 	from  int64
-	tally metrics.Tally
+	tally metrics.Set
 }
 
 func (w *window) seconds() int64 { return max(secondsBegun(w.length), 1) }
 
 // extend adds what was counted between the window's end and a later second.
-func (w *window) extend(through int64, t *metrics.Tally) {
+func (w *window) extend(through int64, t *metrics.Set) {
 	width := (w.seconds() + maxSlices - 1) / maxSlices
 	if n := len(w.slices); n == 0 || w.through-w.slices[n-1].from >= width {
 		w.slices = append(w.slices, &slice{from: w.through})
@@ -82,7 +82,7 @@ func (w *window) extend(through int64, t *metrics.Tally) {
 }
 
 // amend adds figures of a second that the window has gone past.
-func (w *window) amend(second int64, t *metrics.Tally) {
+func (w *window) amend(second int64, t *metrics.Set) {
 	for _, s := range slices.Backward(w.slices) {
 		if s.from <= second && (w.closed || second > w.through-w.seconds()) {
 			w.focus.merge(&s.tally, t)
@@ -90,7 +90,7 @@ func (w *window) amend(second int64, t *metrics.Tally) {
 		}
 	}
 	if w.stragglers == nil {
-		w.stragglers = new(metrics.Tally)
+		w.stragglers = new(metrics.Set)
 	}
 	w.focus.merge(w.stragglers, t)
 }
@@ -120,8 +120,8 @@ func (w *window) read(overdue []state.Overdue, names state.Declared, reads [][]s
 func (w *window) summarize(
 	covered time.Duration, overdue []state.Overdue, names state.Declared, reads [][]string,
 ) *snapshot {
-	var sum metrics.Tally
-	excerpt := metrics.ExcerptOf(reads)
+	var sum metrics.Set
+	excerpt := metrics.NewProjection(reads)
 	for _, s := range w.slices {
 		excerpt.Merge(&sum, &s.tally)
 	}

@@ -110,19 +110,19 @@ func running(t *testing.T, holders ...string) *world {
 
 // sample is agent "a" on run "r", with requests that took 10 ms.
 func (w *world) sample(stage state.Stage, ok, failed int64) metrics.Sample {
-	s := metrics.Sample{Tally: new(metrics.Tally), Progress: state.Progress{
+	s := metrics.Sample{Metrics: new(metrics.Set), Progress: state.Progress{
 		Run: "r", Agent: "a", Revision: 1, Stage: stage, Elapsed: w.now.Sub(epoch),
 		Populations: map[string]state.Level{"users": {Desired: 5, Active: 4}},
 	}}
-	series := s.Tally.Series(metrics.Key{Population: "users", Action: "work"})
+	series := s.Metrics.Series(metrics.Key{Population: "users", Action: "work"})
 	series.OK, series.Failed = ok, failed
 	for range failed {
-		series.Error("status_500", "it broke")
+		series.RecordError("status_500", "it broke")
 	}
 	for range ok + failed {
 		series.Latency.Record(10 * time.Millisecond)
 	}
-	s.Tally.Sessions("users").Started = ok + failed
+	s.Metrics.Sessions("users").Started = ok + failed
 	return s
 }
 

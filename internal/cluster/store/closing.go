@@ -42,8 +42,8 @@ func (f Folder) writeClosing() {
 	}
 }
 
-// ForgetClosing makes the next process that holds the store read all of its files, whatever their size.
-func (f Folder) ForgetClosing() { _ = os.Remove(f.path(closedFile)) } // there may be none
+// ForceFullCheck makes the next process that holds the store read all of its files, whatever their size.
+func (f Folder) ForceFullCheck() { _ = os.Remove(f.path(closedFile)) } // there may be none
 
 // writtenSince reports whether a stream has grown since it was closed, as under a release that writes no such file.
 func (sf *streamFiles) writtenSince(closed map[string]blockStamp) bool {

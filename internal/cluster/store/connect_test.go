@@ -93,7 +93,7 @@ func testManyCreateAWorkspaceAtOnce(t *testing.T, servers *natstest.Servers, b s
 		go func() {
 			s, err := Connect(t.Context(), b)
 			if err == nil {
-				_, err = s.Change(t.Context(), bump)
+				_, err = s.UpdateWorkspace(t.Context(), bump)
 				s.Close()
 			}
 			done <- err

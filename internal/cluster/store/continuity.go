@@ -77,9 +77,9 @@ func (s *Store) Reopen(ctx context.Context) error {
 	return nil
 }
 
-// HeartbeatWentBack reports whether the store has an earlier heartbeat of an agent than the
+// HeartbeatRolledBack reports whether the store has an earlier heartbeat of an agent than the
 // last one that it acknowledged, which proves a rollback. It must be asked before Reopen.
-func (s *Store) HeartbeatWentBack(ctx context.Context, agent string) (bool, error) {
+func (s *Store) HeartbeatRolledBack(ctx context.Context, agent string) (bool, error) {
 	subject := s.control.prefix + agentKey + agent
 	acknowledged := s.tails.get(subject).revision
 	for began := time.Now(); time.Since(began) < doubtLimit; {
@@ -97,8 +97,8 @@ func (s *Store) HeartbeatWentBack(ctx context.Context, agent string) (bool, erro
 	return true, nil
 }
 
-// DistrustLedger marks a pool's ledger as one that has lost changes, so that none of its items is taken to be fresh.
-func (s *Store) DistrustLedger(ctx context.Context, name string) error {
-	_, _, err := s.openBook(ctx, token(name), func(*Book, map[int]pool.Page) bool { return true })
+// MarkLedgerDamaged marks a pool's ledger as one that has lost changes, so that none of its items is taken to be fresh.
+func (s *Store) MarkLedgerDamaged(ctx context.Context, name string) error {
+	_, _, err := s.openBook(ctx, token(name), func(*LedgerStore, map[int]pool.Page) bool { return true })
 	return err
 }

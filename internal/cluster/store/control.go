@@ -115,9 +115,9 @@ func (s *Store) workspace(ctx context.Context) (*state.Workspace, *message, erro
 	return w, m, err
 }
 
-// Change edits the workspace by compare-and-set, once. It calls edit again whenever
+// UpdateWorkspace edits the workspace by compare-and-set, once. It calls edit again whenever
 // another write came first, and writes nothing if edit fails.
-func (s *Store) Change(ctx context.Context, edit func(*state.Workspace) error) (*state.Workspace, error) {
+func (s *Store) UpdateWorkspace(ctx context.Context, edit func(*state.Workspace) error) (*state.Workspace, error) {
 	for {
 		w, old, err := s.workspace(ctx)
 		if err != nil {
@@ -177,14 +177,14 @@ func (s *Store) PutAgent(ctx context.Context, a *state.Agent) error {
 // RemoveAgent forgets an agent that has left or died.
 func (s *Store) RemoveAgent(ctx context.Context, id string) error { return s.forget(ctx, agentKey+id) }
 
-// Hold says that an attached apply is alive.
-func (s *Store) Hold(ctx context.Context, holder string) error {
+// PutApplyHeartbeat says that an attached apply is alive.
+func (s *Store) PutApplyHeartbeat(ctx context.Context, holder string) error {
 	_, err := s.control.publish(ctx, nats.NewMsg(s.control.prefix+holderKey+holder))
 	return err
 }
 
-// Release forgets an attached apply.
-func (s *Store) Release(ctx context.Context, holder string) error {
+// RemoveApplyHeartbeat forgets an attached apply.
+func (s *Store) RemoveApplyHeartbeat(ctx context.Context, holder string) error {
 	return s.forget(ctx, holderKey+holder)
 }
 

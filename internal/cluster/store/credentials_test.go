@@ -135,19 +135,19 @@ func TestARenewedCredentialsFileIsTakenUp(t *testing.T) {
 	must(t, os.Rename(expired, b.CredentialsFile))
 	servers.Kill()
 	servers.Restart()
-	for deadline := time.Now().Add(time.Minute); s.Refusal() == nil && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(time.Minute); s.ConnectionRejection() == nil && time.Now().Before(deadline); {
 		must(t, s.pause(ctx, retryPause))
 	}
 	brief, cancel := context.WithTimeout(ctx, retryPause)
 	defer cancel()
-	_, err := s.Change(brief, bump)
+	_, err := s.UpdateWorkspace(brief, bump)
 	wantError(t, err, errLost, "expired at 2001-09-09")
 
 	renewed, _ := operator.User(nil)
 	must(t, os.Rename(renewed, b.CredentialsFile))
-	_, err = s.Change(ctx, bump)
+	_, err = s.UpdateWorkspace(ctx, bump)
 	must(t, err)
-	must(t, s.Refusal())
+	must(t, s.ConnectionRejection())
 }
 
 func TestACredentialsFileMayBeInTheHomeFolder(t *testing.T) {

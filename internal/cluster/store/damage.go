@@ -21,8 +21,8 @@ const (
 
 // Damage is what was wrong with a store, and what came of it.
 type Damage struct {
-	// Faults name the files and records that were damaged.
-	Faults []string `json:"faults"`
+	// Problems name the files and records that were damaged.
+	Problems []string `json:"faults"`
 	// Losses say in a sentence each what was lost, and what was done about it.
 	Losses []string `json:"losses,omitempty"`
 	// Copies are the folders that hold the files as they were found.
@@ -84,10 +84,10 @@ func appendNew(list []string, items ...string) []string {
 
 // Summary names the first fault.
 func (d *Damage) Summary() string {
-	if len(d.Faults) > 1 {
-		return fmt.Sprintf("%s, and %d more", d.Faults[0], len(d.Faults)-1)
+	if len(d.Problems) > 1 {
+		return fmt.Sprintf("%s, and %d more", d.Problems[0], len(d.Problems)-1)
 	}
-	return strings.Join(d.Faults, "")
+	return strings.Join(d.Problems, "")
 }
 
 // Damage returns what was found in the folder's store since ClearDamage, or nil.
@@ -97,8 +97,8 @@ func (f Folder) Damage() (*Damage, error) {
 		return nil, err
 	}
 	d := new(Damage)
-	if json.Unmarshal(data, d) != nil || len(d.Faults) == 0 {
-		d = &Damage{Faults: []string{damageFile + ", the record of earlier damage, cannot be read"}, Blocking: true}
+	if json.Unmarshal(data, d) != nil || len(d.Problems) == 0 {
+		d = &Damage{Problems: []string{damageFile + ", the record of earlier damage, cannot be read"}, Blocking: true}
 	}
 	return d, nil
 }

@@ -73,12 +73,12 @@ func TestWhatIsRemovedOnPurposeIsNoDamage(t *testing.T) {
 		must(t, err)
 		wantNoDamage(t, f)
 	}
-	_, err := s.Change(ctx, func(w *state.Workspace) error {
+	_, err := s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.Specs, w.Pools = nil, nil
 		return nil
 	})
 	must(t, err)
-	must(t, s.NewArchivist().Roll(ctx, time.Now().Add(2*secondsAge)))
+	must(t, s.NewCompactor().Compact(ctx, time.Now().Add(2*secondsAge)))
 	wantNoDamage(t, f)
 	must(t, s.Expire(ctx, time.Now().Add(2*historyAge)))
 	if objects, err := s.listObjects(ctx); len(objects)+len(read(t, s).Runs) > 0 || err != nil {
@@ -185,7 +185,7 @@ func TestARecoveryThatWasCutShortIsTakenUp(t *testing.T) {
 func TestAWriteThroughTheSocketIsMarked(t *testing.T) {
 	t.Parallel()
 	f, _, _ := served(t)
-	_, err := open(t, f).Change(t.Context(), bump)
+	_, err := open(t, f).UpdateWorkspace(t.Context(), bump)
 	must(t, err)
 	crashed := copyFolder(t, f)
 	must(t, os.Truncate(crashed.path(controlBlock), 0))
@@ -197,10 +197,10 @@ func TestAWriteThroughTheSocketIsMarked(t *testing.T) {
 func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 	t.Parallel()
 	servers, ctx := natstest.Lone(t, natstest.Options{}), t.Context()
-	for name, harm := range map[string]func(s *Store, b *Book) error{
-		"emptied": func(s *Store, b *Book) error { return s.ledgers.purge(ctx, b.prefix+"*", 0) },
-		"behind":  func(s *Store, b *Book) error { return s.ledgers.purge(ctx, b.noteKey(b.next-1), 0) },
-		"deleted": func(s *Store, _ *Book) error {
+	for name, harm := range map[string]func(s *Store, b *LedgerStore) error{
+		"emptied": func(s *Store, b *LedgerStore) error { return s.ledgers.purge(ctx, b.prefix+"*", 0) },
+		"behind":  func(s *Store, b *LedgerStore) error { return s.ledgers.purge(ctx, b.noteKey(b.next-1), 0) },
+		"deleted": func(s *Store, _ *LedgerStore) error {
 			if err := s.js.DeleteStream(ctx, s.ledgers.CachedInfo().Config.Name); err != nil {
 				return err
 			}
@@ -210,7 +210,7 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 			}
 			return err
 		},
-		"garbled": func(s *Store, b *Book) error {
+		"garbled": func(s *Store, b *LedgerStore) error {
 			_, err := s.ledgers.publish(ctx, pack(b.noteKey(b.next-2), []byte("garbage")))
 			return err
 		},
@@ -226,7 +226,7 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 
 		book, ledger := loadCoupons(t, s)
 		_, err = ledger.Unspend(time.Now(), []string{"500"}, false)
-		must(t, errors.Join(err, book.Save(ctx, ledger), lead(t, s).PutPool(ctx, new(book.Record(ledger, time.Now())))))
+		must(t, errors.Join(err, book.Save(ctx, ledger), lead(t, s).PutPool(ctx, new(book.Status(ledger, time.Now())))))
 		_, ledger = loadCoupons(t, s)
 		if fresh := take(t, ledger, pool.PageSize); len(fresh) != 1 || fresh[0] != "500" {
 			t.Errorf("after one item of a ledger that was %s was freed, it handed out %v", name, fresh)

@@ -15,14 +15,14 @@ import (
 func (r *recovery) checkFigures(ctx context.Context) error {
 	for _, id := range slices.Sorted(maps.Keys(r.state.Runs)) {
 		run := r.state.Runs[id]
-		if !run.Phase.Ended() && !r.store.Held() {
+		if !run.Phase.Ended() && !r.store.OwnsServer() {
 			continue
 		}
 		totals, err := r.bestTotals(ctx, run)
 		if err != nil {
 			return err
 		}
-		sum := totals.Tally.Total()
+		sum := totals.Metrics.Total()
 		// A record that is not the run's last may not count the samples that were lost.
 		outdated := !run.Phase.Ended() || r.ended[id]
 		if sum.Count() < run.Live.Count || outdated && r.lost.under(r.store.history.prefix+id+".") {
@@ -51,7 +51,7 @@ func (r *recovery) bestTotals(ctx context.Context, run *state.Run) (*metrics.Tot
 	if err != nil {
 		return nil, err
 	}
-	if attempts(&totals.Tally) >= run.Live.Count {
+	if attempts(&totals.Metrics) >= run.Live.Count {
 		return totals, nil
 	}
 	again := new(metrics.Totals)
@@ -60,15 +60,15 @@ func (r *recovery) bestTotals(ctx context.Context, run *state.Run) (*metrics.Tot
 			again.First = span.First
 		}
 		again.Sequence, again.Elapsed = max(again.Sequence, span.Last), max(again.Elapsed, span.Elapsed)
-		again.Tally.Merge(span.Tally)
+		again.Metrics.Merge(span.Metrics)
 	})
-	if err != nil || attempts(&again.Tally) <= attempts(&totals.Tally) {
+	if err != nil || attempts(&again.Metrics) <= attempts(&totals.Metrics) {
 		return totals, err
 	}
 	return again, r.store.putTotals(ctx, run.ID, again, func() error { return nil })
 }
 
-func attempts(t *metrics.Tally) int64 {
+func attempts(t *metrics.Set) int64 {
 	sum := t.Total()
 	return sum.Count()
 }
@@ -79,7 +79,7 @@ func (r *recovery) markIncomplete(ctx context.Context, run *state.Run) error {
 	if run.Result == state.ResultPassed {
 		run.Result, run.Reason = state.ResultStopped, "incomplete: "+reason
 	}
-	r.damage.Faults = appendNew(r.damage.Faults, fmt.Sprintf("the figures of run %s are incomplete", run.ID))
+	r.damage.Problems = appendNew(r.damage.Problems, fmt.Sprintf("the figures of run %s are incomplete", run.ID))
 	r.damage.lose("Some figures of run %s are lost. Its report shows a gap, and it does not count as passed.", run.ID)
 	return r.putRun(ctx, run)
 }

@@ -190,7 +190,7 @@ func (f Folder) recordDamage(streams []*inspection) (*Damage, error) {
 	}
 	d = d.begin(f)
 	slices.Sort(faults)
-	d.Faults = appendNew(d.Faults, faults...)
+	d.Problems = appendNew(d.Problems, faults...)
 	for _, in := range streams {
 		if err := in.copyTo(filepath.Join(d.Pending.Copy, in.config.Name)); err != nil {
 			return nil, err

@@ -42,7 +42,7 @@ func (s *Store) recoverRecords(ctx context.Context, d *Damage) error {
 		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropOrders, r.checkFigures,
 	}
 	// Opening a ledger would shut out a live agent's keeper, which makes the same check itself.
-	if s.Held() {
+	if s.OwnsServer() {
 		steps = append(steps, r.checkLedgers)
 	}
 	for _, step := range steps {
@@ -88,7 +88,7 @@ func (r *recovery) readRecords(ctx context.Context) error {
 		if err := r.keep(m.Subject, m.Data); err != nil {
 			return err
 		}
-		r.damage.Faults = appendNew(r.damage.Faults, "the record "+m.Subject+" cannot be decoded")
+		r.damage.Problems = appendNew(r.damage.Problems, "the record "+m.Subject+" cannot be decoded")
 		r.lost.Subjects = appendNew(r.lost.Subjects, m.Subject)
 		// Without a record, a run's order would ask for it afresh, so endRuns replaces that one.
 		if strings.HasPrefix(m.Subject, control.prefix+runKey) {
@@ -109,7 +109,7 @@ func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
 	if !r.workspaceLost() {
 		return nil
 	}
-	r.state.Workspace, err = r.store.Change(ctx, func(w *state.Workspace) error {
+	r.state.Workspace, err = r.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.LastHalt = &state.Halt{By: "simload", At: time.Now().UTC(), Reason: damageReason}
 		w.Latch(state.Stop{Reason: damageReason, At: w.LastHalt.At, Halt: true, Early: true})
 		// The serial has gone back, and must not make an old saved plan fit again.
@@ -148,7 +148,7 @@ func (r *recovery) dropObject(ctx context.Context, o *object) error {
 	if err := r.keep(o.Name, []byte(rest.String())); err != nil {
 		return err
 	}
-	r.damage.Faults = appendNew(r.damage.Faults, "the object "+o.Name+" does not match its checksum")
+	r.damage.Problems = appendNew(r.damage.Problems, "the object "+o.Name+" does not match its checksum")
 	return r.store.removeObject(ctx, o)
 }
 
@@ -193,7 +193,7 @@ func (r *recovery) endRun(ctx context.Context, run *state.Run) error {
 		run.Populations[name] = state.Level{Desired: level.Desired}
 	}
 	if totals, err := r.store.Totals(ctx, run.ID); err == nil {
-		sum := totals.Tally.Total()
+		sum := totals.Metrics.Total()
 		run.Elapsed = max(run.Elapsed, totals.Elapsed)
 		run.Live.Count, run.Live.Failed = max(run.Live.Count, sum.Count()), max(run.Live.Failed, sum.Failed)
 	}
@@ -225,14 +225,14 @@ func (r *recovery) dropOrders(ctx context.Context) error {
 	}
 	for _, order := range r.state.Workspace.Specs {
 		run := r.state.Run(&order)
-		if r.store.Held() && !run.Phase.Ended() && (missing[order.Config] || missing[order.Applied]) {
+		if r.store.OwnsServer() && !run.Phase.Ended() && (missing[order.Config] || missing[order.Applied]) {
 			if err := r.endRun(ctx, run); err != nil {
 				return err
 			}
 		}
 	}
-	r.damage.Faults = appendNew(r.damage.Faults, "a configuration that was applied is missing")
-	r.state.Workspace, err = r.store.Change(ctx, func(w *state.Workspace) error {
+	r.damage.Problems = appendNew(r.damage.Problems, "a configuration that was applied is missing")
+	r.state.Workspace, err = r.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.Serial++
 		r.dropFrom(w, missing)
 		return nil

@@ -67,7 +67,7 @@ func newUsedStore(t *testing.T) *usedStore {
 	applied, err := s.PutBlob(ctx, []byte("{}"))
 	must(t, err)
 	order := state.RunSpec{Run: couponRun, Simulation: "sale", Config: config, Applied: applied}
-	_, err = s.Change(ctx, func(w *state.Workspace) error {
+	_, err = s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.Serial, w.Specs = 1, []state.RunSpec{order}
 		w.Pools = map[string]state.PoolSpec{coupons: {Revision: 1, Opened: 1, Config: config, Applied: applied}}
 		return nil
@@ -83,8 +83,8 @@ func newUsedStore(t *testing.T) *usedStore {
 	u.play(t, s, run, 4, 8)
 	run.Phase, run.Result = state.Finished, state.ResultPassed
 	must(t, lead(t, s).PutRun(ctx, run))
-	must(t, s.NewArchivist().Roll(ctx, time.Now()))
-	w, err := s.Change(ctx, func(w *state.Workspace) error {
+	must(t, s.NewCompactor().Compact(ctx, time.Now()))
+	w, err := s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.Latch(state.Stop{Reason: "halted", At: time.Now(), Halt: true})
 		return nil
 	})
@@ -103,7 +103,7 @@ func (u *usedStore) play(t *testing.T, s *Store, run *state.Run, from, until int
 			u.spent[key] = true
 		}
 		must(t, book.Save(ctx, ledger))
-		must(t, term.PutPool(ctx, new(book.Record(ledger, time.Now()))))
+		must(t, term.PutPool(ctx, new(book.Status(ledger, time.Now()))))
 		figures := sample(run.ID, second+1, 40)
 		figures.Second = second
 		must(t, s.PutSample(ctx, fmt.Sprint(second), figures))
@@ -117,7 +117,7 @@ func (u *usedStore) play(t *testing.T, s *Store, run *state.Run, from, until int
 }
 
 // loadCoupons does what a keeper does for the pool.
-func loadCoupons(t *testing.T, s *Store) (*Book, *pool.Ledger) {
+func loadCoupons(t *testing.T, s *Store) (*LedgerStore, *pool.Ledger) {
 	t.Helper()
 	book, ledger, err := s.OpenLedger(t.Context(), *read(t, s).Pool(coupons))
 	must(t, err)
@@ -305,7 +305,7 @@ func (u *usedStore) check(t *testing.T, f Folder, name string, afterExit bool) {
 		t.Errorf("no record was touched, and yet something was lost: %+v", d)
 	case d.Blocking && !strings.HasPrefix(stream, "KV_"):
 		t.Errorf("neither the workspace nor a ledger was touched, and yet applies are blocked: %+v", d)
-	case !strings.Contains(strings.Join(d.Faults, "\n"), stream) || d.Pending != nil:
+	case !strings.Contains(strings.Join(d.Problems, "\n"), stream) || d.Pending != nil:
 		t.Errorf("got %+v", d)
 	}
 	_, inStream, _ := strings.Cut(name, streamsFolder)
@@ -353,12 +353,12 @@ func (u *usedStore) checkFigures(t *testing.T, s *Store, stored *state.Records) 
 	}
 	totals, err := s.Totals(t.Context(), couponRun)
 	must(t, err)
-	if got := attempts(&totals.Tally); got != u.attempts && (run.Result == state.ResultPassed || len(run.Gaps) == 0) {
+	if got := attempts(&totals.Metrics); got != u.attempts && (run.Result == state.ResultPassed || len(run.Gaps) == 0) {
 		t.Errorf("with %d of %d attempts, the run is %s and has the gaps %v", got, u.attempts, run.Result, run.Gaps)
 	}
 	visited, start := int64(0), time.Hour
 	err = s.History(t.Context(), couponRun, func(span *metrics.Span) {
-		visited, start = visited+attempts(span.Tally), min(start, span.Start)
+		visited, start = visited+attempts(span.Metrics), min(start, span.Start)
 	})
 	if err == nil && start == 0 && visited != u.attempts {
 		t.Errorf("the history passes for whole with %d of %d attempts", visited, u.attempts)

@@ -10,9 +10,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Room reports an error if the folder's disk has less free than 512 MiB, or
+// CheckFreeSpace reports an error if the folder's disk has less free than 512 MiB, or
 // than SIMLOAD_MIN_FREE_DISK. A store on a full disk could not record a halt.
-func (f Folder) Room() error {
+func (f Folder) CheckFreeSpace() error {
 	setting := cmp.Or(os.Getenv("SIMLOAD_MIN_FREE_DISK"), "512MiB")
 	least, err := humanize.ParseBytes(setting)
 	if err != nil {

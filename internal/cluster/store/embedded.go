@@ -156,6 +156,6 @@ func (e *embedded) stop(noteClosing bool) {
 	_ = e.lock.Unlock() // exiting would release it too
 }
 
-// Held reports whether this process holds the embedded store. For a command,
+// OwnsServer reports whether this process holds the embedded store. For a command,
 // that means that no agent is alive.
-func (s *Store) Held() bool { return s.server != nil }
+func (s *Store) OwnsServer() bool { return s.server != nil }

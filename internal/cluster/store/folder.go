@@ -42,11 +42,11 @@ type address struct {
 
 func (f Folder) path(name string) string { return filepath.Join(string(f), name) }
 
-// Log is the file that the folder's agent writes to.
-func (f Folder) Log() string { return f.path(logFile) }
+// LogPath is the file that the folder's agent writes to.
+func (f Folder) LogPath() string { return f.path(logFile) }
 
-// Providers is the folder for the binaries of outside providers.
-func (f Folder) Providers() string { return f.path(providersFolder) }
+// ProvidersDir is the folder for the binaries of outside providers.
+func (f Folder) ProvidersDir() string { return f.path(providersFolder) }
 
 // Exists reports whether there is a store in the folder.
 func (f Folder) Exists() bool {
@@ -78,7 +78,7 @@ func (f Folder) Open(ctx context.Context, patience time.Duration) (*Store, error
 			return s, nil
 		}
 		if time.Now().After(deadline) {
-			if pid := f.Agent(); pid != 0 {
+			if pid := f.AgentPID(); pid != 0 {
 				return nil, fmt.Errorf("the agent (process %d) does not answer; `simload halt` ends it", pid)
 			}
 			return nil, fmt.Errorf("another simload process holds %s and does not answer", f.path(lockFile))
@@ -103,18 +103,18 @@ func (f Folder) Dial(ctx context.Context, timeout time.Duration) (*Store, error)
 		nats.SetCustomDialer(socketDialer(a.Socket)), nats.SkipHostLookup(), nats.NoReconnect(), nats.Timeout(max(timeout, retryEvery)))
 }
 
-// Agent returns the process id of the agent that holds the folder, or 0. The id
+// AgentPID returns the process id of the agent that holds the folder, or 0. The id
 // counts only while the lock is taken, for a dead agent's may have been reused.
-func (f Folder) Agent() int {
+func (f Folder) AgentPID() int {
 	a, _ := f.address() // a later simload keeps the id's place, and may change the rest
-	if held, err := f.Held(); a.PID <= 0 || !held || err != nil {
+	if held, err := f.Locked(); a.PID <= 0 || !held || err != nil {
 		return 0
 	}
 	return a.PID
 }
 
-// Held reports whether some process holds the folder.
-func (f Folder) Held() (bool, error) {
+// Locked reports whether some process holds the folder.
+func (f Folder) Locked() (bool, error) {
 	// A shared lock, so that two commands that ask at once do not take each other for an agent.
 	lock := f.lock()
 	free, err := lock.TryRLock()

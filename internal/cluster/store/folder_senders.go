@@ -20,9 +20,9 @@ func (f Folder) senders() *flock.Flock {
 	return flock.New(f.path(sendersFile), flock.SetPermissions(0o600))
 }
 
-// Enlist makes a halt of the folder wait for this process, until release is called.
+// RegisterSender makes a halt of the folder wait for this process, until release is called.
 // halted reports whether a halt has called since.
-func (f Folder) Enlist(ctx context.Context) (halted func() bool, release func()) {
+func (f Folder) RegisterSender(ctx context.Context) (halted func() bool, release func()) {
 	mark := func() string {
 		text, _ := os.ReadFile(f.path(haltsFile)) // missing until the first halt
 		return string(text)

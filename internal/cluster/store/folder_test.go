@@ -24,7 +24,7 @@ func TestOneProcessAtATimeHoldsAFolder(t *testing.T) {
 		group.Go(func() {
 			s, err := f.Open(t.Context(), patience)
 			if err == nil {
-				_, err = s.Change(t.Context(), bump)
+				_, err = s.UpdateWorkspace(t.Context(), bump)
 				s.Close()
 			}
 			if err != nil {
@@ -48,8 +48,8 @@ func TestSocketIsPrivateAndLeavesNothing(t *testing.T) {
 	if addr := held.server.server.Addr(); addr != nil {
 		t.Errorf("the server listens on %v", addr)
 	}
-	if open(t, f).Held() || f.Agent() != os.Getpid() {
-		t.Errorf("a command did not find the agent; its id is given as %d", f.Agent())
+	if open(t, f).OwnsServer() || f.AgentPID() != os.Getpid() {
+		t.Errorf("a command did not find the agent; its id is given as %d", f.AgentPID())
 	}
 	k.Close()
 	for _, path := range []string{k.Dir(), f.path(agentFile)} {
@@ -103,7 +103,7 @@ func TestDeadAgentsIDIsNeverGiven(t *testing.T) {
 			for range 4 {
 				group.Go(func() {
 					for range 500 {
-						if pid := f.Agent(); pid != 0 {
+						if pid := f.AgentPID(); pid != 0 {
 							t.Errorf("got process %d", pid)
 							return
 						}
@@ -136,11 +136,11 @@ func TestFolderIsNotIntactWithoutAnyOfItsParts(t *testing.T) {
 	for _, name := range []string{lockFile, agentFile, storeFolder} {
 		t.Run(name, func(t *testing.T) {
 			f, _, k := served(t)
-			if !k.Intact() {
+			if !k.VerifyFolder() {
 				t.Fatal("not intact at first")
 			}
 			must(t, os.Rename(f.path(name), f.path("elsewhere")))
-			if k.Intact() {
+			if k.VerifyFolder() {
 				t.Error("still intact")
 			}
 		})

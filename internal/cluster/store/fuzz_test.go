@@ -17,7 +17,7 @@ func FuzzLedger(f *testing.F) {
 	changes, _ := cbor.Marshal(map[string]any{"Slots": map[int]pool.Slot{3: leased}})
 	fuzztest.Run(f, 4000, [][]byte{page, changes}, func(t *testing.T, data []byte) {
 		for _, key := range []string{pageKey, noteKey} {
-			b, pages := &Book{revisions: map[string]uint64{}, behind: map[int]int{}}, map[int]pool.Page{}
+			b, pages := &LedgerStore{revisions: map[string]uint64{}, behind: map[int]int{}}, map[int]pool.Page{}
 			if b.replay(pages, &message{Subject: key, Data: data}) != nil {
 				continue
 			}

@@ -16,7 +16,7 @@ import (
 )
 
 // storedTally makes a tally a base64 string inside a JSON record.
-type storedTally struct{ *metrics.Tally }
+type storedTally struct{ *metrics.Set }
 
 func (t storedTally) MarshalJSON() ([]byte, error) {
 	data, err := t.MarshalBinary()
@@ -31,7 +31,7 @@ func (t *storedTally) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, &data); err != nil {
 		return err
 	}
-	t.Tally = new(metrics.Tally)
+	t.Set = new(metrics.Set)
 	return t.UnmarshalBinary(data)
 }
 
@@ -55,11 +55,11 @@ type storedTotals struct {
 	Progress map[string]state.Progress `json:"progress,omitempty"`
 }
 
-func storeSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedTally{&s.Tally}} }
+func storeSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedTally{&s.Metrics}} }
 
 func (s storedSum) into(sum *metrics.Sum) *metrics.Sum {
-	if sum.Sequence = s.Sequence; s.Tally.Tally != nil {
-		sum.Tally.Merge(s.Tally.Tally)
+	if sum.Sequence = s.Sequence; s.Tally.Set != nil {
+		sum.Metrics.Merge(s.Tally.Set)
 	}
 	return sum
 }
@@ -74,15 +74,15 @@ func (s *Store) PutSample(ctx context.Context, id string, sample metrics.Sample)
 	return s.history.put(ctx, sample.Run, sample.Agent, id, data)
 }
 
-// Numbered is a sample with its place in the history.
-type Numbered struct {
+// SequencedSample is a sample with its place in the history.
+type SequencedSample struct {
 	metrics.Sample
 	Sequence uint64
 	Err      error
 }
 
 // sampleFeed is of a run's samples, or of all with "*", that come after a sequence number.
-func (s *Store) sampleFeed(ctx context.Context, run string, after uint64, visit func(Numbered) error) *feed {
+func (s *Store) sampleFeed(ctx context.Context, run string, after uint64, visit func(SequencedSample) error) *feed {
 	return &feed{stream: s.history.stream, filter: s.history.entries(run), after: after, visit: func(m *message) error {
 		var sample metrics.Sample
 		if err := readEntry(ctx, s.history, m, &sample); errors.Is(err, errPartsGone) {
@@ -90,34 +90,34 @@ func (s *Store) sampleFeed(ctx context.Context, run string, after uint64, visit 
 		} else if err != nil {
 			return err
 		}
-		return visit(Numbered{Sample: sample, Sequence: m.Sequence})
+		return visit(SequencedSample{Sample: sample, Sequence: m.Sequence})
 	}}
 }
 
-// LastSample returns the sequence number of the newest sample, or 0.
-func (s *Store) LastSample(ctx context.Context) (uint64, error) {
+// LastSampleSequence returns the sequence number of the newest sample, or 0.
+func (s *Store) LastSampleSequence(ctx context.Context) (uint64, error) {
 	last, err := s.history.latest(ctx, s.history.entries("*"))
 	return revisionOf(last), err
 }
 
-// Samples delivers in order every sample after a sequence number, until ctx
+// WatchSamples delivers in order every sample after a sequence number, until ctx
 // ends or one has Err. It outlasts any outage of a shared store.
-func (s *Store) Samples(ctx context.Context, after uint64) (<-chan Numbered, error) {
+func (s *Store) WatchSamples(ctx context.Context, after uint64) (<-chan SequencedSample, error) {
 	if s.conn.IsClosed() {
 		return nil, errLost
 	}
-	samples := make(chan Numbered)
-	f := s.sampleFeed(ctx, "*", after, func(n Numbered) error { return send(ctx, samples, n) })
+	samples := make(chan SequencedSample)
+	f := s.sampleFeed(ctx, "*", after, func(n SequencedSample) error { return send(ctx, samples, n) })
 	go func() {
 		if err := f.follow(ctx, func(time.Time) error { return nil }); ctx.Err() == nil {
-			_ = send(ctx, samples, Numbered{Err: err}) // nobody listens once ctx has ended
+			_ = send(ctx, samples, SequencedSample{Err: err}) // nobody listens once ctx has ended
 		}
 	}()
 	return samples, nil
 }
 
 // PutTotals saves the sum of a run's samples so far. It outlasts them.
-func (t *Term) PutTotals(ctx context.Context, run string, totals *metrics.Totals) error {
+func (t *LeaderTerm) PutTotals(ctx context.Context, run string, totals *metrics.Totals) error {
 	return t.store.putTotals(ctx, run, totals, func() error {
 		_, err := t.lease(ctx)
 		return err
@@ -149,7 +149,7 @@ func (s *Store) Totals(ctx context.Context, run string, windows ...state.Window)
 	for _, w := range windows {
 		totals.Track(w, new(metrics.Sum))
 	}
-	err = s.eachSample(ctx, run, totals.Complete(), func(n Numbered) error {
+	err = s.eachSample(ctx, run, totals.CompleteThrough(), func(n SequencedSample) error {
 		totals.Add(n.Sequence, n.Sample)
 		return nil
 	})
@@ -178,7 +178,7 @@ func (s *Store) wholeFrom(ctx context.Context, run string, totals *metrics.Total
 }
 
 // eachSample visits the samples that a run has now, after a sequence number.
-func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit func(Numbered) error) error {
+func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit func(SequencedSample) error) error {
 	last, err := s.history.latest(ctx, s.history.entries(run))
 	if last == nil {
 		return err

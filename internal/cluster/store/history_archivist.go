@@ -12,10 +12,10 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Archivist rolls seconds up into minutes and hours, and drops those that are
+// Compactor rolls seconds up into minutes and hours, and drops those that are
 // no longer needed. A workspace has one at a time. It may be cut off at any
 // point: the next takes up from the last spans that were stored.
-type Archivist struct {
+type Compactor struct {
 	store *Store
 	runs  map[string]*rolling
 }
@@ -34,12 +34,12 @@ type mark struct {
 	sequence uint64
 }
 
-// NewArchivist returns an archivist of the store's history.
-func (s *Store) NewArchivist() *Archivist { return &Archivist{s, map[string]*rolling{}} }
+// NewCompactor returns an archivist of the store's history.
+func (s *Store) NewCompactor() *Compactor { return &Compactor{s, map[string]*rolling{}} }
 
-// Roll brings the minutes and hours up to date, and drops the seconds that are
+// Compact brings the minutes and hours up to date, and drops the seconds that are
 // over an hour old at now.
-func (a *Archivist) Roll(ctx context.Context, now time.Time) error {
+func (a *Compactor) Compact(ctx context.Context, now time.Time) error {
 	runs, err := a.store.history.runs(ctx)
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func (a *Archivist) Roll(ctx context.Context, now time.Time) error {
 	return errors.Join(failures...)
 }
 
-func (a *Archivist) roll(ctx context.Context, now time.Time, id string) error {
+func (a *Compactor) roll(ctx context.Context, now time.Time, id string) error {
 	// The record is read first: if it says that the run has ended, every sample is in.
 	run, _, err := get[state.Run](ctx, a.store, runKey+id)
 	if run == nil {
@@ -65,7 +65,7 @@ func (a *Archivist) roll(ctx context.Context, now time.Time, id string) error {
 	if err != nil {
 		return err
 	}
-	err = a.store.eachSample(ctx, id, r.hours.After, func(n Numbered) error {
+	err = a.store.eachSample(ctx, id, r.hours.After, func(n SequencedSample) error {
 		return a.keep(ctx, id, r, r.minutes.Add(n.Sequence, n.Sample), r.hours.Add(n.Sequence, n.Sample))
 	})
 	if err == nil && run.Phase.Ended() {
@@ -77,7 +77,7 @@ func (a *Archivist) roll(ctx context.Context, now time.Time, id string) error {
 	return a.thin(ctx, now, run, r)
 }
 
-func (a *Archivist) resume(ctx context.Context, id string) (*rolling, error) {
+func (a *Compactor) resume(ctx context.Context, id string) (*rolling, error) {
 	if r := a.runs[id]; r != nil {
 		return r, nil
 	}
@@ -99,7 +99,7 @@ func (a *Archivist) resume(ctx context.Context, id string) (*rolling, error) {
 
 // keep stores the spans that have closed. The finer goes first, so that a
 // stored hour vouches for its minutes, and a minute for its outlines.
-func (a *Archivist) keep(ctx context.Context, id string, r *rolling, minute, hour *metrics.Span) error {
+func (a *Compactor) keep(ctx context.Context, id string, r *rolling, minute, hour *metrics.Span) error {
 	if err := a.store.putOutlines(ctx, id, minute); err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (a *Archivist) keep(ctx context.Context, id string, r *rolling, minute, hou
 }
 
 // thin drops a run's old seconds, as far as both its hours and its saved totals hold them.
-func (a *Archivist) thin(ctx context.Context, now time.Time, run *state.Run, r *rolling) error {
+func (a *Compactor) thin(ctx context.Context, now time.Time, run *state.Run, r *rolling) error {
 	old, through := now.Add(-secondsAge), uint64(0)
 	for len(r.marks) > 0 && run.StartedAt.Add(r.marks[0].elapsed).Before(old) {
 		through, r.marks = r.marks[0].sequence, r.marks[1:]
@@ -134,7 +134,7 @@ func (a *Archivist) thin(ctx context.Context, now time.Time, run *state.Run, r *
 	if err != nil {
 		return err
 	}
-	if through = min(through, r.archived, saved.Complete()); through == 0 {
+	if through = min(through, r.archived, saved.CompleteThrough()); through == 0 {
 		return nil
 	}
 	return a.store.history.drop(ctx, run.ID, through)

@@ -16,36 +16,36 @@ func (s *Store) putOutlines(ctx context.Context, run string, minute *metrics.Spa
 	if minute == nil {
 		return nil
 	}
-	data, err := minute.Outlines().MarshalBinary()
+	data, err := minute.ChartPoints().MarshalBinary()
 	if err != nil {
 		return err
 	}
 	return s.minutes.put(ctx, outlinesOf(run), "archivist", fmt.Sprint("outlines/", minute.First, "/", minute.Last), data)
 }
 
-// Outlines gives the outlines of a run's history to visit, each sample once, and returns the
+// ChartPoints gives the outlines of a run's history to visit, each sample once, and returns the
 // number of the last. Unless fine is set, it reads only the seconds that are in no minute yet.
-func (s *Store) Outlines(ctx context.Context, run string, fine bool, visit func(*metrics.Outline)) (after uint64, err error) {
+func (s *Store) ChartPoints(ctx context.Context, run string, fine bool, visit func(*metrics.ChartPoint)) (after uint64, err error) {
 	secondsFrom, err := s.secondsFrom(ctx, run)
 	if err != nil {
 		return 0, err
 	}
-	oldest := metrics.Outlines{First: math.MaxUint64}
+	oldest := metrics.ChartPoints{First: math.MaxUint64}
 	if _, err := readNext(ctx, s.minutes, outlinesOf(run), 0, &oldest); err != nil {
 		return 0, err
 	}
 	fine = fine || oldest.First > secondsFrom // some seconds are in no minute that is kept
-	give := func(o *metrics.Outlines) {
-		for _, part := range o.Parts {
+	give := func(o *metrics.ChartPoints) {
+		for _, part := range o.Points {
 			visit(part)
 		}
 		after = o.Last
 	}
-	if _, err := s.hours.spans(ctx, run, 0, min(oldest.First, secondsFrom), func(hour *metrics.Span) { give(hour.Outlines()) }); err != nil {
+	if _, err := s.hours.spans(ctx, run, 0, min(oldest.First, secondsFrom), func(hour *metrics.Span) { give(hour.ChartPoints()) }); err != nil {
 		return 0, err
 	}
 	for read := uint64(0); ; {
-		var minute metrics.Outlines
+		var minute metrics.ChartPoints
 		if read, err = readNext(ctx, s.minutes, outlinesOf(run), read, &minute); err != nil {
 			return 0, err
 		}
@@ -56,8 +56,8 @@ func (s *Store) Outlines(ctx context.Context, run string, fine bool, visit func(
 			give(&minute)
 		}
 	}
-	err = s.eachSample(ctx, run, after, func(n Numbered) error {
-		give(metrics.SpanOf(n.Sequence, n.Sample).Outlines())
+	err = s.eachSample(ctx, run, after, func(n SequencedSample) error {
+		give(metrics.SpanOf(n.Sequence, n.Sample).ChartPoints())
 		return nil
 	})
 	return after, err
@@ -65,10 +65,10 @@ func (s *Store) Outlines(ctx context.Context, run string, fine bool, visit func(
 
 // SamplesSince visits the samples that a run has now, after a sequence number.
 // It may be called every second: a few are fetched without setting up a consumer.
-func (s *Store) SamplesSince(ctx context.Context, run string, after uint64, visit func(Numbered)) error {
+func (s *Store) SamplesSince(ctx context.Context, run string, after uint64, visit func(SequencedSample)) error {
 	last, err := s.history.latest(ctx, s.history.entries(run))
 	if revisionOf(last) > after+consumerBatch {
-		return s.eachSample(ctx, run, after, func(n Numbered) error {
+		return s.eachSample(ctx, run, after, func(n SequencedSample) error {
 			visit(n)
 			return nil
 		})
@@ -78,7 +78,7 @@ func (s *Store) SamplesSince(ctx context.Context, run string, after uint64, visi
 		if after, err = readNext(ctx, s.history, run, after, &sample); after == 0 || err != nil {
 			break
 		}
-		visit(Numbered{Sample: sample, Sequence: after})
+		visit(SequencedSample{Sample: sample, Sequence: after})
 	}
 	return err
 }

@@ -31,7 +31,7 @@ type storedSpan struct {
 }
 
 func storeSpan(span *metrics.Span) storedSpan {
-	stored := storedSpan{Span: *span, Sum: storedTally{span.Tally}}
+	stored := storedSpan{Span: *span, Sum: storedTally{span.Metrics}}
 	for _, late := range span.Late {
 		stored.Earlier = append(stored.Earlier, storeSpan(late))
 	}
@@ -39,7 +39,7 @@ func storeSpan(span *metrics.Span) storedSpan {
 }
 
 func (s storedSpan) span() *metrics.Span {
-	s.Tally = cmp.Or(s.Sum.Tally, new(metrics.Tally))
+	s.Metrics = cmp.Or(s.Sum.Set, new(metrics.Set))
 	for _, late := range s.Earlier {
 		s.Late = append(s.Late, late.span())
 	}
@@ -87,11 +87,11 @@ func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Spa
 	}
 	visited, fromStart := int64(0), false
 	err = s.spansOf(ctx, run, func(span *metrics.Span) {
-		visited += attempts(span.Tally)
+		visited += attempts(span.Metrics)
 		fromStart = fromStart || span.First <= saved.First
 		visit(span)
 	})
-	if total := attempts(&saved.Tally); err == nil && fromStart && visited < total {
+	if total := attempts(&saved.Metrics); err == nil && fromStart && visited < total {
 		return fmt.Errorf("the history of run %s is damaged: it holds %d of %d attempts, so only the whole run can be reported",
 			run, visited, total)
 	}
@@ -111,7 +111,7 @@ func (s *Store) spansOf(ctx context.Context, run string, visit func(*metrics.Spa
 	if minute != nil {
 		hoursUntil = min(hoursUntil, minute.First)
 	}
-	sorter := metrics.Sorter{Visit: visit}
+	sorter := metrics.SpanSorter{Visit: visit}
 	defer sorter.Flush()
 	after, err := s.hours.spans(ctx, run, 0, hoursUntil, sorter.Add)
 	if err != nil {
@@ -120,7 +120,7 @@ func (s *Store) spansOf(ctx context.Context, run string, visit func(*metrics.Spa
 	if after, err = s.minutes.spans(ctx, run, after, secondsFrom, sorter.Add); err != nil {
 		return err
 	}
-	return s.eachSample(ctx, run, after, func(n Numbered) error {
+	return s.eachSample(ctx, run, after, func(n SequencedSample) error {
 		sorter.Add(metrics.SpanOf(n.Sequence, n.Sample))
 		return nil
 	})

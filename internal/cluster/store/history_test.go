@@ -17,13 +17,13 @@ type longRun struct {
 	*state.Run
 	t         *testing.T
 	store     *Store
-	archivist *Archivist
+	archivist *Compactor
 	sent      int64
 }
 
 func newLongRun(t *testing.T) *longRun {
 	s, now := open(t, Folder(t.TempDir())), time.Now()
-	r := &longRun{t: t, store: s, archivist: s.NewArchivist(), Run: &state.Run{ID: "r", Phase: state.Running, CreatedAt: now, StartedAt: now}}
+	r := &longRun{t: t, store: s, archivist: s.NewCompactor(), Run: &state.Run{ID: "r", Phase: state.Running, CreatedAt: now, StartedAt: now}}
 	must(t, lead(t, s).PutRun(t.Context(), r.Run))
 	return r
 }
@@ -45,7 +45,7 @@ func (r *longRun) save(windows ...state.Window) *metrics.Totals {
 }
 
 func (r *longRun) roll(at time.Duration) {
-	must(r.t, r.archivist.Roll(r.t.Context(), r.StartedAt.Add(at)))
+	must(r.t, r.archivist.Compact(r.t.Context(), r.StartedAt.Add(at)))
 }
 
 // wantHistory requires so many spans of each width, in order, with all that was sent in them.
@@ -58,14 +58,14 @@ func (r *longRun) wantHistory(want map[time.Duration]int) {
 			r.t.Errorf("the span at %v follows that at %v", s.Start, before)
 		}
 		got[s.Width]++
-		sum, before = sum+s.Tally.Total().OK, s.Start
+		sum, before = sum+s.Metrics.Total().OK, s.Start
 	}))
 	if !maps.Equal(got, want) || sum != r.sent {
 		r.t.Errorf("got spans %v holding %d, want %v holding %d", got, sum, want, r.sent)
 	}
 	for _, fine := range []bool{true, false} {
 		sum = 0
-		_, err := r.store.Outlines(r.t.Context(), r.ID, fine, func(o *metrics.Outline) { sum += o.All.OK })
+		_, err := r.store.ChartPoints(r.t.Context(), r.ID, fine, func(o *metrics.ChartPoint) { sum += o.All.OK })
 		if err != nil || sum != r.sent {
 			r.t.Errorf("the outlines (fine: %t) hold %d, want %d: %v", fine, sum, r.sent, err)
 		}
@@ -93,8 +93,8 @@ func TestThirtyDaysOfHistoryStayExactAndCapped(t *testing.T) {
 	}
 	r.wantHistory(map[time.Duration]int{time.Hour: 29 * 2, time.Minute: 2, time.Second: 2})
 	totals := r.save(window)
-	if tally, _ := totals.Within(window); totals.Tally.Total().OK != r.sent || tally.Total().OK != inWindow {
-		t.Errorf("got %d, and %d in the window; want %d and %d", totals.Tally.Total().OK, tally.Total().OK, r.sent, inWindow)
+	if tally, _ := totals.ForWindow(window); totals.Metrics.Total().OK != r.sent || tally.Total().OK != inWindow {
+		t.Errorf("got %d, and %d in the window; want %d and %d", totals.Metrics.Total().OK, tally.Total().OK, r.sent, inWindow)
 	}
 
 	var bytes int64
@@ -128,7 +128,7 @@ func TestANewArchivistCountsNothingTwice(t *testing.T) {
 	r.Phase = state.Lost
 	must(t, lead(t, r.store).PutRun(t.Context(), r.Run))
 	for _, at := range []time.Duration{r.Elapsed, 3 * time.Hour} {
-		r.archivist = r.store.NewArchivist()
+		r.archivist = r.store.NewCompactor()
 		r.roll(at)
 	}
 	r.wantHistory(map[time.Duration]int{time.Minute: 4})
@@ -163,7 +163,7 @@ func TestALateWindowHasAllItsDataOrNone(t *testing.T) {
 	r.save(late, kept)
 	totals := r.save()
 	for w, want := range map[state.Window]int64{early: r.sent, late: 0, kept: r.sent - before} {
-		if tally, over := totals.Within(w); tally.Total().OK != want || (over == 0) != (want == 0) {
+		if tally, over := totals.ForWindow(w); tally.Total().OK != want || (over == 0) != (want == 0) {
 			t.Errorf("%+v: got %d over %v, want %d", w, tally.Total().OK, over, want)
 		}
 	}
@@ -190,7 +190,7 @@ func TestExpiryTakesOnlyWhatNothingNeeds(t *testing.T) {
 		must(t, s.PutSample(ctx, id, sample(id, 1, 5)))
 		must(t, lead(t, s).PutTotals(ctx, id, wantTotals(t, s, id, 1, 5)))
 	}
-	_, err = s.Change(ctx, func(w *state.Workspace) error {
+	_, err = s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.Specs = []state.RunSpec{{Run: "ordered", Applied: digests["applied"]}}
 		w.Pools = map[string]state.PoolSpec{"p": {Checks: digests["pool"]}}
 		return nil

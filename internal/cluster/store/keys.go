@@ -23,10 +23,10 @@ func (s *Store) ServeKeys() error {
 	return err
 }
 
-// OfferKeys hands the keys to the embedded agent, which may have been started with others. They travel over the
+// SendKeys hands the keys to the embedded agent, which may have been started with others. They travel over the
 // private socket, on a subject that no stream records. It does nothing without such an agent, or without keys.
-func (s *Store) OfferKeys(ctx context.Context) error {
-	if s.shared || s.Held() {
+func (s *Store) SendKeys(ctx context.Context) error {
+	if s.shared || s.OwnsServer() {
 		return nil
 	}
 	keys, err := s.keys.Keys()

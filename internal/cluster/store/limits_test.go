@@ -55,10 +55,10 @@ func wantWorking(t *testing.T, s *Store) {
 	t.Helper()
 	ctx := t.Context()
 	must(t, s.CheckPermissions(ctx))
-	must(t, s.Room(ctx))
+	must(t, s.CheckCapacity(ctx))
 	stored, updates, err := s.Watch(ctx)
 	must(t, err)
-	_, err = s.Change(ctx, bump)
+	_, err = s.UpdateWorkspace(ctx, bump)
 	must(t, err)
 	await(t, stored, updates, func(state.Update) bool { return stored.Workspace.Serial == 1 })
 	data := noise(300 << 10)
@@ -228,22 +228,22 @@ func TestAFullStreamLosesNoRecord(t *testing.T) {
 		b, ctx := start(t, natstest.Options{}).Backend("w"), t.Context()
 		limitStream(t, join(t, b).control, 8<<10)
 		s := join(t, b)
-		_, err := s.Change(ctx, bump)
+		_, err := s.UpdateWorkspace(ctx, bump)
 		must(t, err)
 		// A message with no data is all overhead, for which NATS 2.9 would drop the oldest.
 		stored := 0
 		for ; stored < 1000 && err == nil; stored++ {
-			err = s.Hold(ctx, fmt.Sprint(stored))
+			err = s.PutApplyHeartbeat(ctx, fmt.Sprint(stored))
 		}
 		wantError(t, err, state.ErrFull, "nats stream edit KV_simload_w_control --max-bytes")
-		wantError(t, s.Room(ctx), state.ErrNoRoom, "max_bytes is 8.0 KiB")
+		wantError(t, s.CheckCapacity(ctx), state.ErrNearlyFull, "max_bytes is 8.0 KiB")
 		info, err := s.control.measure(ctx)
 		must(t, err)
 		if info.State.FirstSeq != 1 || info.State.Msgs != uint64(stored) {
 			t.Errorf("after %d writes the stream has %+v", stored, info.State)
 		}
 		limitStream(t, s.control, 1<<20)
-		must(t, s.Hold(ctx, "later"))
+		must(t, s.PutApplyHeartbeat(ctx, "later"))
 	})
 }
 
@@ -252,7 +252,7 @@ func TestAnUploadLeavesRoomForTotals(t *testing.T) {
 		s, ctx := join(t, start(t, account("max_file: 48MB")).Backend("w")), t.Context()
 		_, err := s.PutBlob(ctx, noise(7<<20))
 		wantError(t, err, state.ErrFull, "OBJ_simload_w_objects")
-		must(t, s.Room(ctx))
+		must(t, s.CheckCapacity(ctx))
 		_, err = s.PutBlob(ctx, noise(5<<20))
 		must(t, err)
 	})
@@ -261,7 +261,7 @@ func TestAnUploadLeavesRoomForTotals(t *testing.T) {
 func TestAFullAccountLosesNoRecord(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
 		s, ctx := join(t, start(t, account("max_file: 64MB")).Backend("w")), t.Context()
-		_, err := s.Change(ctx, bump)
+		_, err := s.UpdateWorkspace(ctx, bump)
 		must(t, err)
 		_, err = s.js.CreateStream(ctx, jetstream.StreamConfig{Name: "others"})
 		must(t, err)
@@ -270,8 +270,8 @@ func TestAFullAccountLosesNoRecord(t *testing.T) {
 				size /= 4
 			}
 		}
-		wantError(t, s.Room(ctx), state.ErrNoRoom, "the account uses 64 MiB of its 64 MiB")
-		_, err = s.Change(ctx, func(w *state.Workspace) error {
+		wantError(t, s.CheckCapacity(ctx), state.ErrNearlyFull, "the account uses 64 MiB of its 64 MiB")
+		_, err = s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 			w.Owner = strings.Repeat("longer", 100)
 			return nil
 		})
@@ -285,10 +285,10 @@ func TestAFullAccountLosesNoRecord(t *testing.T) {
 func TestRoomRefusesStreamsThatWouldDropWhatIsNeeded(t *testing.T) {
 	now := time.Now()
 	for _, config := range []jetstream.StreamConfig{{MaxBytes: 1 << 30}, {MaxMsgs: 9}, {MaxAge: time.Hour, Discard: jetstream.DiscardNew}} {
-		wantError(t, roomForRecords(&jetstream.StreamInfo{Config: config}), state.ErrNoRoom, "would drop records")
+		wantError(t, roomForRecords(&jetstream.StreamInfo{Config: config}), state.ErrNearlyFull, "would drop records")
 	}
 	seconds := &jetstream.StreamInfo{Config: jetstream.StreamConfig{MaxBytes: 1000}, State: jetstream.StreamState{Bytes: 999, FirstTime: now}}
-	wantError(t, roomForSeconds(seconds, now.Add(time.Minute)), state.ErrNoRoom, "faster than they can be kept")
+	wantError(t, roomForSeconds(seconds, now.Add(time.Minute)), state.ErrNearlyFull, "faster than they can be kept")
 	must(t, roomForSeconds(seconds, now.Add(time.Hour)))
 }
 

@@ -41,7 +41,7 @@ func testOutage(t *testing.T, servers *natstest.Servers, strike func(*natstest.N
 	}
 	stored, updates, err := reader.Watch(ctx)
 	must(t, err)
-	samples, err := reader.Samples(ctx, 0)
+	samples, err := reader.WatchSamples(ctx, 0)
 	must(t, err)
 	answerBorrows(t, reader)
 	term, err := writer.Campaign(ctx, "a", time.Second, nil)
@@ -72,10 +72,10 @@ func testOutage(t *testing.T, servers *natstest.Servers, strike func(*natstest.N
 	wantTotals(t, join(t, servers.Backend("w")), "r", rounds, rounds)
 }
 
-func writeRound(ctx context.Context, s *Store, term *Term, n int64) error {
-	_, unchanged := s.Change(ctx, bump)
+func writeRound(ctx context.Context, s *Store, term *LeaderTerm, n int64) error {
+	_, unchanged := s.UpdateWorkspace(ctx, bump)
 	_, unanswered := s.Borrow(ctx, "a", uint64(n), nil)
-	for errors.Is(unanswered, ErrNoKeeper) && s.pause(ctx, retryPause) == nil {
+	for errors.Is(unanswered, ErrNoAllocator) && s.pause(ctx, retryPause) == nil {
 		_, unanswered = s.Borrow(ctx, "a", uint64(n), nil)
 	}
 	_, unstored := s.PutBlob(ctx, []byte{byte(n)})
@@ -84,13 +84,13 @@ func writeRound(ctx context.Context, s *Store, term *Term, n int64) error {
 }
 
 func answerBorrows(t *testing.T, s *Store) {
-	calls, err := s.Calls(t.Context(), 1)
+	calls, err := s.PoolCalls(t.Context(), 1)
 	must(t, err)
 	go func() {
 		for {
 			select {
 			case c := <-calls:
-				c.Answer(pool.Answer{Replies: []pool.Reply{}})
+				c.Respond(pool.Answer{Replies: []pool.Reply{}})
 			case <-t.Context().Done():
 				return
 			}
@@ -102,13 +102,13 @@ func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 	t.Parallel()
 	relay := natstest.Lone(t, natstest.Options{}).Relay()
 	s := join(t, relay.Backend("w"))
-	stored, updates, err := s.WatchOrders(t.Context())
+	stored, updates, err := s.WatchWithoutHeartbeats(t.Context())
 	must(t, err)
 	relay.Cut()
 	cut := time.Now()
 	brief, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if err := s.Hold(brief, "h"); err == nil || !strings.Contains(err.Error(), "answer") {
+	if err := s.PutApplyHeartbeat(brief, "h"); err == nil || !strings.Contains(err.Error(), "answer") {
 		t.Errorf("a write gave %v", err)
 	}
 	mended := time.Now()

@@ -92,7 +92,7 @@ func TestAWithdrawnPermissionEndsAWatchAndMayComeBack(t *testing.T) {
 		servers.Reload(allowed.Config)
 		for errors.Is(err, ErrDenied) {
 			must(t, s.pause(ctx, retryPause))
-			_, err = s.Change(ctx, bump)
+			_, err = s.UpdateWorkspace(ctx, bump)
 		}
 		must(t, err)
 	})

@@ -51,11 +51,11 @@ type note struct {
 	Pages []int `cbor:"3,keyasint"`
 }
 
-// Book is where one pool's ledger is stored: in pages, and a ring of notes on
+// LedgerStore is where one pool's ledger is stored: in pages, and a ring of notes on
 // what has changed since each page was written. A block of items may lie on as
 // many pages, and a note stores it in one synced write. Every write is a
 // compare-and-set, and opening a book makes those of an earlier one fail.
-type Book struct {
+type LedgerStore struct {
 	store     *Store
 	prefix    string
 	terms     pool.Terms
@@ -71,21 +71,21 @@ type Book struct {
 }
 
 // Terms returns the ledger's terms as they are stored.
-func (b *Book) Terms() pool.Terms { return b.terms }
+func (b *LedgerStore) Terms() pool.Terms { return b.terms }
 
-// Record returns how the pool stands, for a ledger that has been saved.
-func (b *Book) Record(l *pool.Ledger, now time.Time) state.PoolStatus {
+// Status returns how the pool stands, for a ledger that has been saved.
+func (b *LedgerStore) Status(l *pool.Ledger, now time.Time) state.PoolStatus {
 	record := l.Record(now)
 	record.Saves = b.next
 	return record
 }
 
-func (b *Book) pageKey(n int) string { return b.prefix + pageKey + strconv.Itoa(n) }
-func (b *Book) noteKey(n int) string { return b.prefix + noteKey + strconv.Itoa(n%notesKept) }
+func (b *LedgerStore) pageKey(n int) string { return b.prefix + pageKey + strconv.Itoa(n) }
+func (b *LedgerStore) noteKey(n int) string { return b.prefix + noteKey + strconv.Itoa(n%notesKept) }
 
 // openBook reads the ledger with a token, which is empty if it was never written, and shuts out
 // the book that was opened before. The pages are in order. lostChanges tells a damaged ledger.
-func (s *Store) openBook(ctx context.Context, id string, lostChanges func(*Book, map[int]pool.Page) bool) (*Book, []pool.Page, error) {
+func (s *Store) openBook(ctx context.Context, id string, lostChanges func(*LedgerStore, map[int]pool.Page) bool) (*LedgerStore, []pool.Page, error) {
 	for {
 		b, pages, err := s.readBook(ctx, id)
 		if err != nil {
@@ -103,8 +103,8 @@ func (s *Store) openBook(ctx context.Context, id string, lostChanges func(*Book,
 	}
 }
 
-func (s *Store) readBook(ctx context.Context, id string) (*Book, map[int]pool.Page, error) {
-	b := &Book{store: s, prefix: s.ledgers.prefix + id + ".", revisions: map[string]uint64{}, behind: map[int]int{}}
+func (s *Store) readBook(ctx context.Context, id string) (*LedgerStore, map[int]pool.Page, error) {
+	b := &LedgerStore{store: s, prefix: s.ledgers.prefix + id + ".", revisions: map[string]uint64{}, behind: map[int]int{}}
 	pages := map[int]pool.Page{}
 	return b, pages, s.ledgers.each(ctx, b.prefix+"*", func(m *message) error {
 		b.revisions[m.Subject] = m.Sequence
@@ -122,7 +122,7 @@ func inOrder(pages map[int]pool.Page) []pool.Page {
 }
 
 // fence writes, unchanged, all that another book could write next: its terms, pages that are or may be due, and a note.
-func (b *Book) fence(ctx context.Context, pages map[int]pool.Page) error {
+func (b *LedgerStore) fence(ctx context.Context, pages map[int]pool.Page) error {
 	open := b.promised
 	for page, oldest := range b.behind {
 		if b.next-oldest >= notesKept/2 && !slices.Contains(b.promised, page) {
@@ -138,7 +138,7 @@ func (b *Book) fence(ctx context.Context, pages map[int]pool.Page) error {
 	return b.saveTerms(ctx, b.terms)
 }
 
-func (b *Book) replay(pages map[int]pool.Page, m *message) error {
+func (b *LedgerStore) replay(pages map[int]pool.Page, m *message) error {
 	data, err := unpack(m.Header, m.Data)
 	if err != nil || len(data) == 0 { // an empty value stands in for one that could not be decoded, or that held secrets
 		return err
@@ -178,7 +178,7 @@ func (b *Book) replay(pages map[int]pool.Page, m *message) error {
 	return nil
 }
 
-func (b *Book) fallBehind(page, note int) {
+func (b *LedgerStore) fallBehind(page, note int) {
 	if _, already := b.behind[page]; !already {
 		b.behind[page] = note
 	}
@@ -186,7 +186,7 @@ func (b *Book) fallBehind(page, note int) {
 
 // Save stores what has changed in a ledger. The terms go last, so that an edit
 // that was cut short is made again. A book whose save failed is of no more use.
-func (b *Book) Save(ctx context.Context, l *pool.Ledger) (err error) {
+func (b *LedgerStore) Save(ctx context.Context, l *pool.Ledger) (err error) {
 	if changed := l.Changes(); len(changed) > 0 {
 		err = b.saveSlots(ctx, l, changed)
 	}
@@ -200,13 +200,13 @@ func (b *Book) Save(ctx context.Context, l *pool.Ledger) (err error) {
 }
 
 // newlyHides reports whether some terms hide what a book that was in use has stored in clear.
-func (b *Book) newlyHides(next pool.Terms) bool {
+func (b *LedgerStore) newlyHides(next pool.Terms) bool {
 	wasUsed := b.terms != pool.Terms{}
 	return wasUsed && (b.terms.SaltID == "" && next.SaltID != "" || !b.terms.KeyIsSensitive && next.KeyIsSensitive)
 }
 
 // dropOldCopies writes every page, and then empties the notes, which the pages no longer need.
-func (b *Book) dropOldCopies(ctx context.Context, l *pool.Ledger) error {
+func (b *LedgerStore) dropOldCopies(ctx context.Context, l *pool.Ledger) error {
 	if err := b.store.askForScrub(); err != nil {
 		return err
 	}
@@ -230,7 +230,7 @@ func (b *Book) dropOldCopies(ctx context.Context, l *pool.Ledger) error {
 	return nil
 }
 
-func (b *Book) empty(ctx context.Context, key string) error {
+func (b *LedgerStore) empty(ctx context.Context, key string) error {
 	written, _, err := b.store.ledgers.swap(ctx, nats.NewMsg(key), b.revisions[key])
 	if err == nil {
 		b.revisions[key] = written
@@ -238,7 +238,7 @@ func (b *Book) empty(ctx context.Context, key string) error {
 	return err
 }
 
-func (b *Book) saveTerms(ctx context.Context, terms pool.Terms) (err error) {
+func (b *LedgerStore) saveTerms(ctx context.Context, terms pool.Terms) (err error) {
 	key := b.prefix + termsKey
 	written, err := swap(ctx, b, key, terms)
 	if err == nil {
@@ -247,7 +247,7 @@ func (b *Book) saveTerms(ctx context.Context, terms pool.Terms) (err error) {
 	return err
 }
 
-func (b *Book) saveNote(ctx context.Context, n note) error {
+func (b *LedgerStore) saveNote(ctx context.Context, n note) error {
 	key := b.noteKey(n.Number)
 	written, err := swap(ctx, b, key, n)
 	if err == nil {
@@ -256,7 +256,7 @@ func (b *Book) saveNote(ctx context.Context, n note) error {
 	return err
 }
 
-func (b *Book) saveSlots(ctx context.Context, l *pool.Ledger, changed []int) (err error) {
+func (b *LedgerStore) saveSlots(ctx context.Context, l *pool.Ledger, changed []int) (err error) {
 	if err := b.savePages(ctx, l.Page, b.due()); err != nil {
 		return err
 	}
@@ -278,7 +278,7 @@ func (b *Book) saveSlots(ctx context.Context, l *pool.Ledger, changed []int) (er
 }
 
 // due returns the pages that depend on the note that the next one replaces, and a few that soon will.
-func (b *Book) due() (pages []int) {
+func (b *LedgerStore) due() (pages []int) {
 	for page, oldest := range b.behind {
 		if age := b.next - oldest; age >= notesKept || age >= notesKept/2 && len(pages) < pagesAhead {
 			pages = append(pages, page)
@@ -287,7 +287,7 @@ func (b *Book) due() (pages []int) {
 	return pages
 }
 
-func (b *Book) savePages(ctx context.Context, content func(int) pool.Page, pages []int) error {
+func (b *LedgerStore) savePages(ctx context.Context, content func(int) pool.Page, pages []int) error {
 	written := make([]uint64, len(pages))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(writesAtOnce)
@@ -308,7 +308,7 @@ func (b *Book) savePages(ctx context.Context, content func(int) pool.Page, pages
 }
 
 // swap replaces a value that nobody else has changed.
-func swap[V pool.Page | pool.Terms | note](ctx context.Context, b *Book, key string, value V) (revision uint64, err error) {
+func swap[V pool.Page | pool.Terms | note](ctx context.Context, b *LedgerStore, key string, value V) (revision uint64, err error) {
 	data, err := cbor.Marshal(value)
 	if err == nil {
 		revision, _, err = b.store.ledgers.swap(ctx, pack(key, data), b.revisions[key])

@@ -16,14 +16,14 @@ import (
 // keeperTimeout leaves the keeper time to load the largest pool before it answers.
 const keeperTimeout = time.Minute
 
-// ErrNoKeeper is what a request to a pool fails with when there is no agent.
-var ErrNoKeeper = errors.New("no agent is keeping the pools")
+// ErrNoAllocator is what a request to a pool fails with when there is no agent.
+var ErrNoAllocator = errors.New("no agent is keeping the pools")
 
 // refusals are the errors that keep their identity across the connection, by position.
 var refusals = []error{pool.ErrUnknown, pool.ErrClosed, pool.ErrHalted, pool.ErrExhausted, pool.ErrNoLease, pool.ErrNoItem}
 
-// Call is a request as the allocator receives it.
-type Call struct {
+// PoolCall is a request as the allocator receives it.
+type PoolCall struct {
 	pool.Call
 	message *nats.Msg
 	store   *Store
@@ -65,9 +65,9 @@ func (s *Store) call(ctx context.Context, c pool.Call) (pool.Answer, error) {
 	}
 	message, err := s.request(ctx, c.Verb, request)
 	switch {
-	case errors.Is(err, ErrNoKeeper):
-		return pool.Answer{}, ErrNoKeeper
-	case err != nil && s.Lost():
+	case errors.Is(err, ErrNoAllocator):
+		return pool.Answer{}, ErrNoAllocator
+	case err != nil && s.Disconnected():
 		return pool.Answer{}, errLost
 	case err != nil:
 		return pool.Answer{}, fmt.Errorf("asking the agent about its pools: %w", err)
@@ -89,7 +89,7 @@ func (s *Store) request(ctx context.Context, verb pool.Verb, m *nats.Msg) (answe
 	}
 	once := func(ctx context.Context) (err error) {
 		if answer, err = s.conn.RequestMsgWithContext(ctx, m); errors.Is(err, nats.ErrNoResponders) {
-			return ErrNoKeeper
+			return ErrNoAllocator
 		}
 		return err
 	}
@@ -150,14 +150,14 @@ func (s *Store) Unspend(ctx context.Context, name string, keys []string, all boo
 	return a.Count, err
 }
 
-// Calls delivers the requests to the keeper until ctx ends. Up to backlog of
+// PoolCalls delivers the requests to the keeper until ctx ends. Up to backlog of
 // them wait in the channel, so that they can be taken together.
-func (s *Store) Calls(ctx context.Context, backlog int) (<-chan *Call, error) {
-	calls := make(chan *Call, backlog)
+func (s *Store) PoolCalls(ctx context.Context, backlog int) (<-chan *PoolCall, error) {
+	calls := make(chan *PoolCall, backlog)
 	subscription, err := s.conn.Subscribe(s.keeperSubject(), func(message *nats.Msg) {
-		c := &Call{message: message, store: s}
+		c := &PoolCall{message: message, store: s}
 		if err := unpackSecret(s, message, c); err != nil {
-			c.Answer(pool.Answer{Err: err})
+			c.Respond(pool.Answer{Err: err})
 			return
 		}
 		select {
@@ -172,14 +172,14 @@ func (s *Store) Calls(ctx context.Context, backlog int) (<-chan *Call, error) {
 	return calls, s.conn.Flush()
 }
 
-// Answer replies to a call. If the answer cannot be sent, the caller is told why.
-func (c *Call) Answer(a pool.Answer) {
+// Respond replies to a call. If the answer cannot be sent, the caller is told why.
+func (c *PoolCall) Respond(a pool.Answer) {
 	if err := c.send(a); err != nil {
 		_ = c.send(pool.Answer{Err: fmt.Errorf("the agent could not send its answer: %w", err)}) // or else it times out
 	}
 }
 
-func (c *Call) send(a pool.Answer) error {
+func (c *PoolCall) send(a pool.Answer) error {
 	sent := sentAnswer{Answer: a}
 	if a.Err != nil {
 		sent.Refusal = &refusal{a.Err.Error(), slices.IndexFunc(refusals, func(kind error) bool { return errors.Is(a.Err, kind) })}

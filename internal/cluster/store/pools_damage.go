@@ -14,8 +14,8 @@ import (
 
 // OpenLedger reads the ledger of the pool that a record is for, and shuts out the book that was opened
 // before. A record is written after the ledger, so a ledger that is behind it has lost changes.
-func (s *Store) OpenLedger(ctx context.Context, record state.PoolStatus) (*Book, *pool.Ledger, error) {
-	book, pages, err := s.openBook(ctx, token(record.Name), func(b *Book, pages map[int]pool.Page) bool {
+func (s *Store) OpenLedger(ctx context.Context, record state.PoolStatus) (*LedgerStore, *pool.Ledger, error) {
+	book, pages, err := s.openBook(ctx, token(record.Name), func(b *LedgerStore, pages map[int]pool.Page) bool {
 		return b.isBehind(record, pages)
 	})
 	if err != nil {
@@ -24,7 +24,7 @@ func (s *Store) OpenLedger(ctx context.Context, record state.PoolStatus) (*Book,
 	return book, pool.Load(book.terms, pages, record), nil
 }
 
-func (b *Book) isBehind(record state.PoolStatus, pages map[int]pool.Page) bool {
+func (b *LedgerStore) isBehind(record state.PoolStatus, pages map[int]pool.Page) bool {
 	if record.Saves > 0 {
 		return b.next < record.Saves
 	}
@@ -42,7 +42,7 @@ func (b *Book) isBehind(record state.PoolStatus, pages map[int]pool.Page) bool {
 }
 
 // markDamaged stores that the ledger is not to be trusted, and then empties the values that cannot be decoded.
-func (b *Book) markDamaged(ctx context.Context) error {
+func (b *LedgerStore) markDamaged(ctx context.Context) error {
 	terms := b.terms
 	terms.Damaged = true
 	if err := b.saveTerms(ctx, terms); err != nil {
@@ -76,7 +76,7 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 	for _, id := range appendNew(tokens, slices.Sorted(maps.Keys(names))...) {
 		name, named := names[id]
 		if r.lost.under(r.store.ledgers.prefix + id + ".") {
-			if _, _, err := r.store.openBook(ctx, id, func(*Book, map[int]pool.Page) bool { return true }); err != nil {
+			if _, _, err := r.store.openBook(ctx, id, func(*LedgerStore, map[int]pool.Page) bool { return true }); err != nil {
 				return err
 			}
 			r.damage.Blocking = true
@@ -136,14 +136,14 @@ func (r *recovery) settlePool(ctx context.Context, name string) error {
 	if err := book.Save(ctx, ledger); err != nil {
 		return err
 	}
-	record := book.Record(ledger, time.Now())
+	record := book.Status(ledger, time.Now())
 	// The next agent then loads the pool as it was applied, even if it is closed.
 	record.Revision = 0
 	ledgerLost := r.lost.under(book.prefix)
 	if book.terms.Damaged && (ledgerLost || !before.Damaged) {
 		if !ledgerLost {
 			fault := "the ledger of pool." + name + " is behind its record or cannot be decoded"
-			r.damage.Faults = appendNew(r.damage.Faults, fault)
+			r.damage.Problems = appendNew(r.damage.Problems, fault)
 		}
 		r.damage.Blocking = true
 		r.damage.lose("The ledger of pool.%s is incomplete, so %s", name, unknownItems)

@@ -17,7 +17,7 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 		d.Keys = append(d.Keys, "\xff"+strconv.Itoa(n))
 	}
 	d.Rows = d.Keys
-	intact := func(*Book, map[int]pool.Page) bool { return false }
+	intact := func(*LedgerStore, map[int]pool.Page) bool { return false }
 	book, _, err := s.openBook(t.Context(), "p", intact)
 	must(t, err)
 	l := pool.Load(pool.Terms{}, nil, state.PoolStatus{})

@@ -8,9 +8,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Rereader reads the state again and again, at the cost of what has changed and
+// CachedReader reads the state again and again, at the cost of what has changed and
 // not of every run that is kept. It is safe for concurrent use, and does nothing between calls.
-type Rereader struct {
+type CachedReader struct {
 	store *Store
 
 	mu    sync.Mutex
@@ -20,11 +20,13 @@ type Rereader struct {
 	generation int64
 }
 
-// NewRereader returns a rereader that has read nothing.
-func (s *Store) NewRereader() *Rereader { return &Rereader{store: s, state: state.NewRecords()} }
+// NewCachedReader returns a rereader that has read nothing.
+func (s *Store) NewCachedReader() *CachedReader {
+	return &CachedReader{store: s, state: state.NewRecords()}
+}
 
 // Read returns the present state, whose records must not be changed.
-func (r *Rereader) Read(ctx context.Context) (*state.Records, error) {
+func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now := r.store.newestWorkspace.generation.Load(); now != r.generation {
@@ -50,7 +52,7 @@ func (r *Rereader) Read(ctx context.Context) (*state.Records, error) {
 	return &state, nil
 }
 
-func (r *Rereader) catchUp(ctx context.Context) error {
+func (r *CachedReader) catchUp(ctx context.Context) error {
 	control := r.store.control
 	f := &feed{stream: control, filter: control.prefix + ">", after: r.after, visit: r.store.applyTo(r.state)}
 	defer func() { r.after = f.after }()

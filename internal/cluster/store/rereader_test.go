@@ -11,7 +11,7 @@ import (
 
 func TestRereadingGivesWhatReadingDoes(t *testing.T) {
 	_, s, _ := served(t)
-	ctx, r := t.Context(), s.NewRereader()
+	ctx, r := t.Context(), s.NewCachedReader()
 	agree := func(when string) *state.Records {
 		t.Helper()
 		got, err := r.Read(ctx)
@@ -22,7 +22,7 @@ func TestRereadingGivesWhatReadingDoes(t *testing.T) {
 		return got
 	}
 	agree("empty")
-	_, err := s.Change(ctx, bump)
+	_, err := s.UpdateWorkspace(ctx, bump)
 	must(t, errors.Join(err, s.PutAgent(ctx, &state.Agent{ID: "a"})))
 	first := agree("after a few writes")
 	for i := range consumerBatch + 1 {

@@ -16,31 +16,31 @@ import (
 	"github.com/simload/simload/internal/cluster/keyring"
 )
 
-// Sealing says which of a store's objects may not be sealed as they should be.
-type Sealing struct {
+// SealInventory says which of a store's objects may not be sealed as they should be.
+type SealInventory struct {
 	store *Store
-	// Unjudged are the digests of the blobs that the first release stored, in clear and whatever they held.
-	Unjudged []string
-	sealed   []*object
+	// Unclassified are the digests of the blobs that the first release stored, in clear and whatever they held.
+	Unclassified []string
+	sealed       []*object
 }
 
-// Sealing lists the objects, and reads none.
-func (s *Store) Sealing(ctx context.Context) (*Sealing, error) {
+// SealInventory lists the objects, and reads none.
+func (s *Store) SealInventory(ctx context.Context) (*SealInventory, error) {
 	objects, err := s.listObjects(ctx)
-	sealing := &Sealing{store: s}
+	sealing := &SealInventory{store: s}
 	for _, o := range objects {
 		digest, isBlob := strings.CutPrefix(o.Name, blobKind)
 		if len(o.keyIDs()) > 0 {
 			sealing.sealed = append(sealing.sealed, o)
 		} else if isBlob && o.Metadata[keysField] == "" {
-			sealing.Unjudged = append(sealing.Unjudged, digest)
+			sealing.Unclassified = append(sealing.Unclassified, digest)
 		}
 	}
 	return sealing, err
 }
 
-// Renew seals again, with exactly the current keys, whatever other keys have sealed. It leaves what it cannot open.
-func (sl *Sealing) Renew(ctx context.Context) error {
+// Reseal seals again, with exactly the current keys, whatever other keys have sealed. It leaves what it cannot open.
+func (sl *SealInventory) Reseal(ctx context.Context) error {
 	if len(sl.sealed) == 0 {
 		return nil
 	}
@@ -80,8 +80,8 @@ func (s *Store) SealBlob(ctx context.Context, digest string, data, public []byte
 	return s.sealObject(ctx, blobKind+digest, keys, data, public)
 }
 
-// PassBlob records that an unjudged blob holds no secret.
-func (s *Store) PassBlob(ctx context.Context, digest string) error {
+// MarkBlobPublic records that an unjudged blob holds no secret.
+func (s *Store) MarkBlobPublic(ctx context.Context, digest string) error {
 	o, err := s.findObject(ctx, blobKind+digest)
 	if err != nil || len(o.keyIDs()) > 0 {
 		return err

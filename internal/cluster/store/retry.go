@@ -70,10 +70,10 @@ func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T,
 }
 
 func (s *Store) silence(last error) error {
-	if refusal := s.Refusal(); refusal != nil {
+	if refusal := s.ConnectionRejection(); refusal != nil {
 		return fmt.Errorf("%w (%w): %w", errLost, context.DeadlineExceeded, refusal)
 	}
-	if s.Lost() {
+	if s.Disconnected() {
 		return fmt.Errorf("%w: no NATS server answers (%w)", errLost, context.DeadlineExceeded)
 	}
 	if !errors.Is(last, context.DeadlineExceeded) {

@@ -40,7 +40,7 @@ const (
 // noRoomError is ErrNoRoom in the words of a write that was refused.
 type noRoomError struct{ error }
 
-func (noRoomError) Is(target error) bool { return target == state.ErrNoRoom }
+func (noRoomError) Is(target error) bool { return target == state.ErrNearlyFull }
 
 // roomReport is the latest answer of Room.
 type roomReport struct {
@@ -61,15 +61,15 @@ func (r *roomReport) get() (current bool, err error) {
 	return time.Now().Before(r.until), r.err
 }
 
-// Room fails with ErrNoRoom if a shared store is so near a limit that it might fail to
+// CheckCapacity fails with ErrNoRoom if a shared store is so near a limit that it might fail to
 // record a halt or a result. It may be called often, and asks the servers only now and then.
-func (s *Store) Room(ctx context.Context) error {
+func (s *Store) CheckCapacity(ctx context.Context) error {
 	if current, err := s.lastRoom.get(); current || !s.shared {
 		return err
 	}
 	limited, err := s.measureRoom(ctx)
 	switch {
-	case err != nil && !errors.Is(err, state.ErrNoRoom):
+	case err != nil && !errors.Is(err, state.ErrNearlyFull):
 	case limited:
 		s.lastRoom.set(err, limitedRoomFor)
 	default:
@@ -111,17 +111,17 @@ func (s *Store) noteQuota(account *jetstream.AccountInfo) quota {
 func roomForRecords(info *jetstream.StreamInfo) error {
 	config := info.Config
 	if config.MaxAge > 0 || config.Discard == jetstream.DiscardOld && (config.MaxBytes > 0 || config.MaxMsgs > 0) {
-		return fmt.Errorf("%w: stream %s would drop records to make room; give it the discard policy \"new\" and no max_age", state.ErrNoRoom, config.Name)
+		return fmt.Errorf("%w: stream %s would drop records to make room; give it the discard policy \"new\" and no max_age", state.ErrNearlyFull, config.Name)
 	}
 	if isLow(info) {
-		return fmt.Errorf("%w: %s", state.ErrNoRoom, describeUsage(info))
+		return fmt.Errorf("%w: %s", state.ErrNearlyFull, describeUsage(info))
 	}
 	return nil
 }
 
 func roomForSeconds(info *jetstream.StreamInfo, now time.Time) error {
 	if info.Config.MaxBytes < secondsBytes && isLow(info) && now.Sub(info.State.FirstTime) < leastSampleAge {
-		return fmt.Errorf("%w: figures come faster than they can be kept, as %s", state.ErrNoRoom, describeUsage(info))
+		return fmt.Errorf("%w: figures come faster than they can be kept, as %s", state.ErrNearlyFull, describeUsage(info))
 	}
 	return nil
 }
@@ -133,7 +133,7 @@ func isLow(info *jetstream.StreamInfo) bool {
 func roomInAccount(q quota) error {
 	limit := q.limits.MaxStore
 	if limit >= 0 && limit-q.used <= min(accountReserve, int64((1-fullShare)*float64(limit))) {
-		return fmt.Errorf("%w: the account uses %s of its %s; %s", state.ErrNoRoom, byteSize(q.used), byteSize(limit), raiseAccountStorage)
+		return fmt.Errorf("%w: the account uses %s of its %s; %s", state.ErrNearlyFull, byteSize(q.used), byteSize(limit), raiseAccountStorage)
 	}
 	return nil
 }

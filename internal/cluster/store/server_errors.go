@@ -120,9 +120,9 @@ func (s *Store) unlessDenied(ctx context.Context, request func(context.Context) 
 	return err
 }
 
-// Refusal says why the server has ended or refused the connection, as when credentials expire. It is nil if it has not.
-func (s *Store) Refusal() error {
-	if err := s.serverErrors.lastRefusal(); err != nil && s.Lost() {
+// ConnectionRejection says why the server has ended or refused the connection, as when credentials expire. It is nil if it has not.
+func (s *Store) ConnectionRejection() error {
+	if err := s.serverErrors.lastRefusal(); err != nil && s.Disconnected() {
 		return explainDial(s.backend, err)
 	}
 	return nil

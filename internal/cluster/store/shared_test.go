@@ -68,7 +68,7 @@ func currentFromNow() func(state.Update) bool {
 
 func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := join(t, b), t.Context()
-	_, err := s.Change(ctx, func(w *state.Workspace) error {
+	_, err := s.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.Specs = []state.RunSpec{{Run: "begun"}, {Run: "ordered"}}
 		return nil
 	})
@@ -79,7 +79,7 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state
 	stale := read(t, s).Lease
 	must(t, old.Renew(ctx, time.Second))
 	for _, over := range []*state.LeaderLease{nil, stale} {
-		if _, err := s.Campaign(ctx, "b", time.Second, over); !errors.Is(err, state.ErrDeposed) {
+		if _, err := s.Campaign(ctx, "b", time.Second, over); !errors.Is(err, state.ErrNotLeader) {
 			t.Errorf("a campaign over %+v gave %v", over, err)
 		}
 	}
@@ -95,7 +95,7 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state
 		old.PutRun(ctx, &state.Run{ID: "begun"}), old.PutRun(ctx, &state.Run{ID: "ordered"}), old.PutPool(ctx, &state.PoolStatus{Name: "p", Busy: true}),
 		old.PutTotals(ctx, "begun", new(metrics.Totals)), old.Renew(ctx, time.Second), old.Resign(ctx),
 	} {
-		if !errors.Is(err, state.ErrDeposed) {
+		if !errors.Is(err, state.ErrNotLeader) {
 			t.Errorf("write %d of the old term gave %v", i, err)
 		}
 	}
@@ -104,14 +104,14 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state
 		t.Errorf("the records became %+v and %+v", r, after.Pools["p"])
 	}
 	must(t, errors.Join(next.PutRun(ctx, &state.Run{ID: "ordered"}), next.Resign(ctx)))
-	if end := read(t, s); end.Runs["ordered"].Epoch != 2 || !end.Lease.Resigned || !next.Began.Equal(after.Lease.Seen) {
+	if end := read(t, s); end.Runs["ordered"].Epoch != 2 || !end.Lease.Resigned || !next.StartedAt.Equal(after.Lease.Seen) {
 		t.Errorf("got %+v under %+v", end.Runs["ordered"], end.Lease)
 	}
 }
 
 func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := join(t, b), t.Context()
-	campaign := func(agent string) *Term {
+	campaign := func(agent string) *LeaderTerm {
 		term, err := s.Campaign(ctx, agent, time.Second, read(t, s).Lease)
 		must(t, err)
 		return term
@@ -128,7 +128,7 @@ func testALeaseNamesWhoWasLastInCharge(t *testing.T, _ *natstest.Servers, b stat
 	want("a", campaign("b").Renew(ctx, time.Second))
 	want("a", s.ResignFor(ctx, "b"))
 	term := campaign("c")
-	term.TookOver()
+	term.MarkTakeoverDone()
 	want("c", term.Renew(ctx, time.Second))
 }
 
@@ -141,7 +141,7 @@ func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b state.Ba
 	must(t, old.Save(ctx, l))
 	// As if it were cut off between announcing a page and writing it.
 	must(t, old.saveNote(ctx, note{Number: old.next, Pages: []int{1}}))
-	_, pages, err := s.openBook(ctx, token("p"), func(*Book, map[int]pool.Page) bool { return false })
+	_, pages, err := s.openBook(ctx, token("p"), func(*LedgerStore, map[int]pool.Page) bool { return false })
 	if must(t, err); len(pages) != 1 || len(pages[0].Slots) != 2 {
 		t.Errorf("got %+v", pages)
 	}
@@ -155,9 +155,9 @@ func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b state.Ba
 
 func testWatchOrdersHearsNoHeartbeat(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := join(t, b), t.Context()
-	stored, updates, err := s.WatchOrders(ctx)
+	stored, updates, err := s.WatchWithoutHeartbeats(ctx)
 	must(t, err)
-	_, err = s.Change(ctx, bump)
+	_, err = s.UpdateWorkspace(ctx, bump)
 	must(t, errors.Join(err, s.PutAgent(ctx, &state.Agent{ID: "a"})))
 	if await(t, stored, updates, currentFromNow()); stored.Workspace.Serial != 1 || len(stored.Agents) != 0 {
 		t.Errorf("got serial %d and agents %v", stored.Workspace.Serial, stored.Agents)
@@ -186,7 +186,7 @@ func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers
 	must(t, err)
 	changed := make(chan error)
 	go func() {
-		_, err := cut.Change(ctx, func(w *state.Workspace) error {
+		_, err := cut.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 			if w.Serial == 0 {
 				relay.Deafen()
 			}
@@ -195,7 +195,7 @@ func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers
 		changed <- err
 	}()
 	await(t, stored, updates, func(u state.Update) bool { return u.Workspace != nil })
-	_, err = direct.Change(ctx, bump)
+	_, err = direct.UpdateWorkspace(ctx, bump)
 	must(t, err)
 	brief, cancel := context.WithTimeout(ctx, 400*time.Millisecond)
 	defer cancel()
@@ -217,20 +217,20 @@ func testASampleMayExceedMaxPayload(t *testing.T, _ *natstest.Servers, b state.B
 	for range series {
 		name := make([]byte, 250) // no compression helps with it
 		_, _ = rand.Read(name)
-		large.Tally.Series(metrics.Key{Population: "users", Action: fmt.Sprintf("%x", name)}).OK = 1
+		large.Metrics.Series(metrics.Key{Population: "users", Action: fmt.Sprintf("%x", name)}).OK = 1
 	}
-	samples, err := s.Samples(ctx, 0)
+	samples, err := s.WatchSamples(ctx, 0)
 	must(t, errors.Join(err, s.PutSample(ctx, "1", large)))
-	if n := <-samples; n.Err != nil || n.Tally.Total().OK != series || n.Sequence < 3 {
+	if n := <-samples; n.Err != nil || n.Metrics.Total().OK != series || n.Sequence < 3 {
 		t.Fatalf("got sample %d, %v; want the whole one after its parts", n.Sequence, n.Err)
 	}
 	term, err := s.Campaign(ctx, "a", time.Second, nil)
 	must(t, err)
 	must(t, term.PutTotals(ctx, "r", wantTotals(t, s, "r", 1, series)))
 	must(t, term.PutRun(ctx, &state.Run{ID: "r", Phase: state.Halted, CreatedAt: time.Now(), StartedAt: time.Now()}))
-	must(t, s.NewArchivist().Roll(ctx, time.Now().Add(2*time.Hour)))
+	must(t, s.NewCompactor().Compact(ctx, time.Now().Add(2*time.Hour)))
 	var kept int64
-	must(t, s.History(ctx, "r", func(span *metrics.Span) { kept += span.Tally.Total().OK }))
+	must(t, s.History(ctx, "r", func(span *metrics.Span) { kept += span.Metrics.Total().OK }))
 	if left, err := s.history.next(ctx, s.history.prefix+">", 0); kept != series || left != nil || err != nil {
 		t.Errorf("the history has %d, and of the seconds message %d is left: %v", kept, revisionOf(left), err)
 	}
@@ -264,14 +264,14 @@ func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b state.Backend
 
 func testLargeCalls(t *testing.T, _ *natstest.Servers, b state.Backend) {
 	s, ctx := join(t, b), t.Context()
-	if _, err := s.Borrow(ctx, "a", 1, nil); !errors.Is(err, ErrNoKeeper) {
+	if _, err := s.Borrow(ctx, "a", 1, nil); !errors.Is(err, ErrNoAllocator) {
 		t.Errorf("got %v without a keeper", err)
 	}
-	calls, err := s.Calls(ctx, 1)
+	calls, err := s.PoolCalls(ctx, 1)
 	must(t, err)
 	go func() {
 		c := <-calls
-		c.Answer(pool.Answer{Err: errors.New(c.Keys[0])})
+		c.Respond(pool.Answer{Err: errors.New(c.Keys[0])})
 	}()
 	key := strings.Repeat("key", 1<<20)
 	if _, err := s.Restore(ctx, "p", []string{key}, false); err == nil || err.Error() != key {
@@ -293,7 +293,7 @@ func testAFeedDoesWithoutItsConsumer(t *testing.T, _ *natstest.Servers, b state.
 	}
 	must(t, s.history.drop(ctx, "r", 5))
 	var got []uint64
-	f := s.sampleFeed(ctx, "*", 0, func(n Numbered) error {
+	f := s.sampleFeed(ctx, "*", 0, func(n SequencedSample) error {
 		got = append(got, n.Sequence)
 		return nil
 	})

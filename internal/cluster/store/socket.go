@@ -112,9 +112,9 @@ func (k *Socket) count(change int) bool {
 	return !k.closed
 }
 
-// Use counts as a connected command until done is called. It reports false if
+// KeepOpen counts as a connected command until done is called. It reports false if
 // the socket has closed.
-func (k *Socket) Use() (done func(), ok bool) {
+func (k *Socket) KeepOpen() (done func(), ok bool) {
 	return func() { k.count(-1) }, k.count(+1)
 }
 
@@ -127,9 +127,9 @@ func (k *Socket) CloseIfUnused(finished func(everUsed bool) bool) bool {
 	return k.closed
 }
 
-// Intact reports whether the data folder is still the one that was locked, with the store in it
+// VerifyFolder reports whether the data folder is still the one that was locked, with the store in it
 // and the address by which a halt finds the agent. It writes an address that was damaged again.
-func (k *Socket) Intact() bool {
+func (k *Socket) VerifyFolder() bool {
 	_, noStore := os.Stat(k.folder.path(storeFolder))
 	address, noAddress := os.ReadFile(k.folder.path(agentFile))
 	if noStore != nil || noAddress != nil || !k.locked() {

@@ -42,8 +42,8 @@ type Input struct {
 	Text    string `json:"text,omitempty"`
 	File    string `json:"file,omitempty"`
 	FromEnv bool   `json:"from_env,omitempty"`
-	// Stray marks one from the environment that names no variable. Its text is not stored.
-	Stray bool `json:"stray,omitempty"`
+	// Undeclared marks one from the environment that names no variable. Its text is not stored.
+	Undeclared bool `json:"stray,omitempty"`
 }
 
 // NewInput returns an input as it is stored.
@@ -51,10 +51,10 @@ func NewInput(in hclspec.Input) Input {
 	return Input{Name: in.Name, Text: in.Text, File: in.File, FromEnv: in.FromEnv}
 }
 
-// Given returns the inputs as they were given, less the stray ones.
-func (s *Sources) Given() (inputs []hclspec.Input) {
+// DeclaredInputs returns the inputs as they were given, less the stray ones.
+func (s *Sources) DeclaredInputs() (inputs []hclspec.Input) {
 	for _, in := range s.Inputs {
-		if !in.Stray {
+		if !in.Undeclared {
 			inputs = append(inputs, hclspec.Input{Name: in.Name, Text: in.Text, File: in.File, FromEnv: in.FromEnv})
 		}
 	}
@@ -74,7 +74,7 @@ func (s *Sources) Glob(pattern string) ([]string, error) { return s.Globs[patter
 
 // Load loads the configuration again.
 func (s *Sources) Load() (*hclspec.Config, hcl.Diagnostics) {
-	return hclspec.Load(s, hclspec.Options{Inputs: s.Given()})
+	return hclspec.Load(s, hclspec.Options{Inputs: s.DeclaredInputs()})
 }
 
 // publicSources is what anyone can read of sources that are sealed.

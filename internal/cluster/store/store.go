@@ -217,9 +217,9 @@ func (s *Store) createStream(ctx context.Context, config jetstream.StreamConfig)
 	})
 }
 
-// Lost reports whether there is no connection. A shared store's may come back. The embedded
+// Disconnected reports whether there is no connection. A shared store's may come back. The embedded
 // store's is gone, as when its agent died, and that holds by the time a watch ends with errLost.
-func (s *Store) Lost() bool { return !s.conn.IsConnected() }
+func (s *Store) Disconnected() bool { return !s.conn.IsConnected() }
 
 // Close ends the connection, and lets go of the embedded store if it holds it.
 func (s *Store) Close() {

@@ -43,7 +43,7 @@ func served(t *testing.T) (Folder, *Store, *Socket) {
 }
 
 // lead takes the lease from whoever has it.
-func lead(t *testing.T, s *Store) *Term {
+func lead(t *testing.T, s *Store) *LeaderTerm {
 	t.Helper()
 	lease, _, err := get[state.LeaderLease](t.Context(), s, leaseKey)
 	must(t, err)
@@ -73,7 +73,7 @@ func TestChangeLosesNoWriteUnderContention(t *testing.T) {
 		s := open(t, f)
 		group.Go(func() {
 			for range each {
-				w, err := s.Change(t.Context(), bump)
+				w, err := s.UpdateWorkspace(t.Context(), bump)
 				if err != nil {
 					t.Error(err)
 					return
@@ -98,12 +98,12 @@ func TestChangeLosesNoWriteUnderContention(t *testing.T) {
 func TestChangeEditsAgainWhatAnotherWroteFirst(t *testing.T) {
 	s := open(t, Folder(t.TempDir()))
 	stale := errors.New("stale")
-	_, err := s.Change(t.Context(), func(w *state.Workspace) error {
+	_, err := s.UpdateWorkspace(t.Context(), func(w *state.Workspace) error {
 		if w.Serial != 0 {
 			return stale
 		}
 		w.Serial = 100
-		_, err := s.Change(t.Context(), bump)
+		_, err := s.UpdateWorkspace(t.Context(), bump)
 		return err
 	})
 	if got := serial(t, s); !errors.Is(err, stale) || got != 1 {
@@ -117,7 +117,7 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	_, err := s.js.Publish(t.Context(), s.control.prefix+workspaceKey, []byte(newer))
 	must(t, err)
 	_, readErr := s.Read(t.Context())
-	_, changeErr := s.Change(t.Context(), bump)
+	_, changeErr := s.UpdateWorkspace(t.Context(), bump)
 	for _, err := range []error{readErr, changeErr} {
 		if err == nil || !strings.Contains(err.Error(), "upgrade simload") {
 			t.Errorf("got %v, want advice to upgrade", err)
@@ -135,19 +135,19 @@ func TestWatchEndsLostWithItsAgent(t *testing.T) {
 	s := open(t, f)
 	_, updates, err := s.Watch(t.Context())
 	must(t, err)
-	must(t, held.Hold(t.Context(), "apply"))
-	if u := <-updates; u.Holder != "apply" || s.Lost() {
-		t.Fatalf("got %+v, and Lost is %v", u, s.Lost())
+	must(t, held.PutApplyHeartbeat(t.Context(), "apply"))
+	if u := <-updates; u.AttachedApply != "apply" || s.Disconnected() {
+		t.Fatalf("got %+v, and Lost is %v", u, s.Disconnected())
 	}
 	held.Close()
-	if u := <-updates; !errors.Is(u.Err, errLost) || !s.Lost() {
-		t.Errorf("got %+v, and Lost is %v", u, s.Lost())
+	if u := <-updates; !errors.Is(u.Err, errLost) || !s.Disconnected() {
+		t.Errorf("got %+v, and Lost is %v", u, s.Disconnected())
 	}
 }
 
 func sample(run string, second, ok int64) metrics.Sample {
-	s := metrics.Sample{Progress: state.Progress{Run: run, Elapsed: time.Duration(second) * time.Second}, Tally: new(metrics.Tally)}
-	s.Tally.Series(metrics.Key{Population: "users", Action: "work"}).OK = ok
+	s := metrics.Sample{Progress: state.Progress{Run: run, Elapsed: time.Duration(second) * time.Second}, Metrics: new(metrics.Set)}
+	s.Metrics.Series(metrics.Key{Population: "users", Action: "work"}).OK = ok
 	return s
 }
 
@@ -155,7 +155,7 @@ func wantTotals(t *testing.T, s *Store, run string, seconds, ok int64) *metrics.
 	t.Helper()
 	totals, err := s.Totals(t.Context(), run)
 	must(t, err)
-	if got := totals.Tally.Total().OK; got != ok || totals.Elapsed != time.Duration(seconds)*time.Second {
+	if got := totals.Metrics.Total().OK; got != ok || totals.Elapsed != time.Duration(seconds)*time.Second {
 		t.Errorf("run %s: got %d in %v, want %d in %ds", run, got, totals.Elapsed, ok, seconds)
 	}
 	return totals
@@ -213,7 +213,7 @@ func TestAnAgentIsFoundByItsProcessIDAlone(t *testing.T) {
 	open(t, f)
 	for text, want := range map[string]int{`{"socket": {"path": "/elsewhere"}, "pid": 42}`: 42, `{"pid": -42}`: 0, `{"pid": 4`: 0} {
 		must(t, os.WriteFile(f.path(agentFile), []byte(text), 0o600))
-		if got := f.Agent(); got != want {
+		if got := f.AgentPID(); got != want {
 			t.Errorf("%s: got process %d, want %d", text, got, want)
 		}
 	}

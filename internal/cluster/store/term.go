@@ -13,13 +13,13 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Term is one agent's time as the coordinator. Its methods may be called at once, for different records.
-type Term struct {
+// LeaderTerm is one agent's time as the coordinator. Its methods may be called at once, for different records.
+type LeaderTerm struct {
 	Epoch int64
-	// Began is on the store's clock.
-	Began time.Time
-	// Before is the lease that the term replaced, or nil.
-	Before *state.LeaderLease
+	// StartedAt is on the store's clock.
+	StartedAt time.Time
+	// Previous is the lease that the term replaced, or nil.
+	Previous *state.LeaderLease
 
 	store *Store
 	agent string
@@ -33,15 +33,15 @@ type Term struct {
 
 // Campaign takes the lease if it is still the one that was seen, or if over is nil and there is
 // none. Once it has returned, an earlier term can change no pool and no run that is unfinished.
-func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duration, over *state.LeaderLease) (*Term, error) {
+func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duration, over *state.LeaderLease) (*LeaderTerm, error) {
 	lease, found, err := get[state.LeaderLease](ctx, s, leaseKey)
 	if err != nil {
 		return nil, err
 	}
 	if (lease == nil) != (over == nil) || lease != nil && (lease.Epoch != over.Epoch || !lease.Seen.Equal(over.Seen)) {
-		return nil, state.ErrDeposed
+		return nil, state.ErrNotLeader
 	}
-	t := &Term{Epoch: 1, Before: lease, store: s, agent: agent, revisions: map[string]uint64{}}
+	t := &LeaderTerm{Epoch: 1, Previous: lease, store: s, agent: agent, revisions: map[string]uint64{}}
 	if lease != nil {
 		t.Epoch = lease.Epoch + 1
 	}
@@ -53,14 +53,14 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 		return nil, err
 	}
 	if t.revisions[leaseKey], _, err = s.control.swap(ctx, m, revisionOf(found)); errors.Is(err, errChanged) {
-		return nil, state.ErrDeposed
+		return nil, state.ErrNotLeader
 	} else if err != nil {
 		return nil, err
 	}
 	if lease, err = t.lease(ctx); err != nil {
 		return nil, err
 	}
-	if t.Began = lease.Seen; over != nil {
+	if t.StartedAt = lease.Seen; over != nil {
 		if err := t.fence(ctx); err != nil {
 			return nil, err
 		}
@@ -68,30 +68,30 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 	return t, nil
 }
 
-func (t *Term) leaseFor(timeout time.Duration) *state.LeaderLease {
+func (t *LeaderTerm) leaseFor(timeout time.Duration) *state.LeaderLease {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return &state.LeaderLease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout, PreviousLeader: t.former}
 }
 
-// TookOver notes that the term has ended all that earlier agents lost. The lease says so from its next write on.
-func (t *Term) TookOver() {
+// MarkTakeoverDone notes that the term has ended all that earlier agents lost. The lease says so from its next write on.
+func (t *LeaderTerm) MarkTakeoverDone() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.former = ""
 }
 
 // lease returns the stored lease, or ErrDeposed if this term is over.
-func (t *Term) lease(ctx context.Context) (*state.LeaderLease, error) {
+func (t *LeaderTerm) lease(ctx context.Context) (*state.LeaderLease, error) {
 	lease, _, err := get[state.LeaderLease](ctx, t.store, leaseKey)
 	if err == nil && (lease == nil || lease.Epoch != t.Epoch || lease.Agent != t.agent || lease.Resigned) {
-		return nil, state.ErrDeposed
+		return nil, state.ErrNotLeader
 	}
 	return lease, err
 }
 
 // fence gives a new revision to each record that an earlier term may be about to write.
-func (t *Term) fence(ctx context.Context) error {
+func (t *LeaderTerm) fence(ctx context.Context) error {
 	state := state.NewRecords()
 	if err := t.store.control.each(ctx, t.store.control.prefix+ordersFilter, t.store.applyTo(state)); err != nil {
 		return err
@@ -136,7 +136,7 @@ func (s *Store) again(key string, old *message) *nats.Msg {
 
 // write replaces a record with what is made from it. It learns a revision first
 // and checks the lease afterwards, so that a later campaign is sure to outdate it.
-func (t *Term) write(ctx context.Context, key string, from func(old *message) *nats.Msg) error {
+func (t *LeaderTerm) write(ctx context.Context, key string, from func(old *message) *nats.Msg) error {
 	control := t.store.control
 	revision, known := t.recall(key)
 	for old := (*message)(nil); ; known = false {
@@ -163,7 +163,7 @@ func (t *Term) write(ctx context.Context, key string, from func(old *message) *n
 }
 
 // recall forgets the revision that it returns.
-func (t *Term) recall(key string) (uint64, bool) {
+func (t *LeaderTerm) recall(key string) (uint64, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	revision, known := t.revisions[key]
@@ -171,7 +171,7 @@ func (t *Term) recall(key string) (uint64, bool) {
 	return revision, known
 }
 
-func putInTerm[R record](ctx context.Context, t *Term, key string, r *R) error {
+func putInTerm[R record](ctx context.Context, t *LeaderTerm, key string, r *R) error {
 	m, err := encode(t.store, key, r)
 	if err != nil {
 		return err
@@ -180,12 +180,12 @@ func putInTerm[R record](ctx context.Context, t *Term, key string, r *R) error {
 }
 
 // Renew shows that the coordinator is alive, and says how long to wait for it from now.
-func (t *Term) Renew(ctx context.Context, timeout time.Duration) error {
+func (t *LeaderTerm) Renew(ctx context.Context, timeout time.Duration) error {
 	return putInTerm(ctx, t, leaseKey, t.leaseFor(timeout))
 }
 
 // Resign ends the term, so that another can begin at once.
-func (t *Term) Resign(ctx context.Context) error {
+func (t *LeaderTerm) Resign(ctx context.Context) error {
 	lease := t.leaseFor(0)
 	lease.Resigned = true
 	err := putInTerm(ctx, t, leaseKey, lease)
@@ -201,15 +201,15 @@ func (s *Store) ResignFor(ctx context.Context, agent string) error {
 	if err != nil || lease == nil || lease.Agent != agent || lease.Resigned {
 		return err
 	}
-	t := &Term{Epoch: lease.Epoch, store: s, agent: agent, former: lease.PreviousLeader, revisions: map[string]uint64{}}
-	if err := t.Resign(ctx); !errors.Is(err, state.ErrDeposed) {
+	t := &LeaderTerm{Epoch: lease.Epoch, store: s, agent: agent, former: lease.PreviousLeader, revisions: map[string]uint64{}}
+	if err := t.Resign(ctx); !errors.Is(err, state.ErrNotLeader) {
 		return err
 	}
 	return nil
 }
 
 // PutRun records a run, with the term's epoch.
-func (t *Term) PutRun(ctx context.Context, r *state.Run) error {
+func (t *LeaderTerm) PutRun(ctx context.Context, r *state.Run) error {
 	stamped := *r
 	stamped.Epoch = t.Epoch
 	err := putInTerm(ctx, t, runKey+r.ID, &stamped)
@@ -220,7 +220,7 @@ func (t *Term) PutRun(ctx context.Context, r *state.Run) error {
 }
 
 // PutPool records how a pool stands.
-func (t *Term) PutPool(ctx context.Context, p *state.PoolStatus) error {
+func (t *LeaderTerm) PutPool(ctx context.Context, p *state.PoolStatus) error {
 	return putInTerm(ctx, t, poolKey+token(p.Name), p)
 }
 

@@ -28,8 +28,8 @@ func (s *Store) Watch(ctx context.Context) (*state.Records, <-chan state.Update,
 	return s.watch(ctx, ">")
 }
 
-// WatchOrders is Watch without the heartbeats of agents and holders.
-func (s *Store) WatchOrders(ctx context.Context) (*state.Records, <-chan state.Update, error) {
+// WatchWithoutHeartbeats is Watch without the heartbeats of agents and holders.
+func (s *Store) WatchWithoutHeartbeats(ctx context.Context) (*state.Records, <-chan state.Update, error) {
 	return s.watch(ctx, ordersFilter)
 }
 
@@ -77,7 +77,7 @@ func (s *Store) update(m *message) (u state.Update) {
 	case strings.HasPrefix(key, poolKey):
 		u.Pool, u.Err = decode[state.PoolStatus](m)
 	case strings.HasPrefix(key, holderKey):
-		u.Holder = strings.TrimPrefix(key, holderKey)
+		u.AttachedApply = strings.TrimPrefix(key, holderKey)
 	}
 	return u
 }

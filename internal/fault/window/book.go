@@ -74,7 +74,7 @@ func (b *Tracker) Reports(r Input) map[string]state.FaultReport {
 	for i := range r.Workspace.Specs {
 		order := &r.Workspace.Specs[i]
 		if run := r.Runs[order.Run]; len(order.Declared.Faults) > 0 && (run == nil || !run.Phase.Ended()) {
-			standing[order.Run] = state.FaultReport{Stats: b.tolls[order.Run], Over: r.FaultsEnded(order) && !injecting[order.Run]}
+			standing[order.Run] = state.FaultReport{Stats: b.tolls[order.Run], Final: r.FaultsEnded(order) && !injecting[order.Run]}
 		}
 	}
 	maps.DeleteFunc(b.tolls, func(run string, _ map[string]state.FaultStats) bool {

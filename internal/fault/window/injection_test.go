@@ -66,12 +66,12 @@ func TestWhatLiftsAFault(t *testing.T) {
 		leases, _ := r.ActiveFaults(start, start.Add(3*s))
 		book.SetApplied(start, "d", leases)
 		c.change(r)
-		if book.Reports(r)["r"].Over {
+		if book.Reports(r)["r"].Final {
 			t.Errorf("%s: it is said to be over while the proxy has it", name)
 		}
 		after, _ := r.ActiveFaults(start.Add(s), start.Add(3*s))
 		book.SetApplied(start.Add(s), "d", after)
-		if over := book.Reports(r)["r"].Over; len(leases) != 1 || len(after) != 0 || over != c.forGood {
+		if over := book.Reports(r)["r"].Final; len(leases) != 1 || len(after) != 0 || over != c.forGood {
 			t.Errorf("%s: %d leases, then %d; over: %v", name, len(leases), len(after), over)
 		}
 	}

@@ -115,7 +115,7 @@ func (c *compiler) failureReasons() vocabulary {
 	return reasons
 }
 
-// vocabularyAt returns the names that a path's last may be, given that metrics.NamesKind holds for it.
+// vocabularyAt returns the names that a path's last may be, given that metrics.IsKindPath holds for it.
 func (c *compiler) vocabularyAt(path []string) vocabulary {
 	n := len(path)
 	switch {
@@ -130,6 +130,6 @@ func (c *compiler) vocabularyAt(path []string) vocabulary {
 // unverified returns those of a condition's paths that end in a kind which is not known to exist.
 func (c *compiler) unverified(paths [][]string) [][]string {
 	return slices.DeleteFunc(slices.Clone(paths), func(path []string) bool {
-		return !metrics.NamesKind(path) || c.vocabularyAt(path).has(path[len(path)-1])
+		return !metrics.IsKindPath(path) || c.vocabularyAt(path).has(path[len(path)-1])
 	})
 }

@@ -228,7 +228,7 @@ func (f figures) checkLookups(condition hcl.Expression) {
 
 // checkKind reports a path that ends in a kind of error, or a reason for failing, that cannot occur.
 func (f figures) checkKind(path []string, at hcl.Range) {
-	if !metrics.NamesKind(path) {
+	if !metrics.IsKindPath(path) {
 		return
 	}
 	name, known := path[len(path)-1], f.vocabularyAt(path)

@@ -48,7 +48,7 @@ func (c *compiler) resolveKeys(e hclsyntax.Expression) hclsyntax.Expression {
 		return &out
 	case *hclsyntax.FunctionCallExpr:
 		// A kind that did not occur counts as 0, so lookup needs no default for one.
-		if path := c.lookupPath(e); path != nil && metrics.NamesKind(namesIn(path.Traversal)) {
+		if path := c.lookupPath(e); path != nil && metrics.IsKindPath(namesIn(path.Traversal)) {
 			return path
 		}
 		out := *e

@@ -143,7 +143,7 @@ func TestErrorsNeverQuoteASecret(t *testing.T) {
 		return answer{status: call.StatusFailed, kind: "odd", message: "no " + r.Path + " for to+ken, nor hunter"}
 	})
 	w.finish()
-	message := w.totals.Tally.Problems()[0].Message
+	message := w.totals.Metrics.Problems()[0].Message
 	if !strings.HasPrefix(message, "no ") || strings.Contains(message, "hunter") || strings.Contains(message, "ken") {
 		t.Fatalf("the message is %q", message)
 	}

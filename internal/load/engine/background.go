@@ -98,7 +98,7 @@ func (e *Engine) schedule(k *ticker, t *task) {
 	sessions := k.client.population.sessions
 	every, err := k.spec.Every.Duration(e.enter(t))
 	if err != nil {
-		sessions.Failure(err.Error())
+		sessions.RecordFailure(err.Error())
 		sessions.MissedTicks++
 		every = time.Second
 	}

@@ -224,7 +224,7 @@ func (e *Engine) failStart(c *client, failure string) {
 		c.booked = false
 		p.sessions.Started++
 		p.sessions.Failed++
-		p.sessions.Failure("on_start: " + failure)
+		p.sessions.RecordFailure("on_start: " + failure)
 	}
 	if p.script.Model == compile.Open || c.departure != nil {
 		e.remove(c)

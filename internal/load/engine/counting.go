@@ -81,12 +81,12 @@ func (c *pendingCall) time(s *metrics.Series, now time.Duration, reply *call.Rep
 
 func (e *Engine) countFailure(v *invocation, f fault) {
 	s, message := v.action.series, ""
-	if !s.Quotes(f.kind) {
+	if !s.HasErrorMessage(f.kind) {
 		message = e.mask(v, f.message)
 	}
 	e.noteMistake(v.task.client, f)
 	s.Failed++
-	s.Error(f.kind, message)
+	s.RecordError(f.kind, message)
 }
 
 // countRefusal records a failure that sent nothing. It has no times, which would say nothing of the target.

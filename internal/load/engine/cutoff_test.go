@@ -72,7 +72,7 @@ func TestAShrinkingPopulationFailsWhatOutwaitsGrace(t *testing.T) {
 	w.until(2 * time.Second)
 	w.update(simulation(t, pages(`grace = "2s"`, "clients = 1")))
 	w.until(6 * time.Second)
-	equal(t, "failed attempts", w.totals.Tally.Total().Failed, 2)
+	equal(t, "failed attempts", w.totals.Metrics.Total().Failed, 2)
 }
 
 func TestOnStopAndBackgroundAttemptsFailWhenTheyHang(t *testing.T) {

@@ -68,9 +68,9 @@ func TestEdgesAgreeWithWhatTheTargetSaw(t *testing.T) {
 	equal(t, "steps", fmt.Sprint(sum.Flow["b"].Steps), fmt.Sprintf("map[buy:%d call:%d home:200 never:0 sorry:%[1]d wait:%[2]d]", buys, rest))
 
 	// The first second holds edges of passes that have not ended.
-	var stored, loaded metrics.Tally
+	var stored, loaded metrics.Set
 	for _, s := range w.samples {
-		data, err := s.Tally.MarshalBinary()
+		data, err := s.Metrics.MarshalBinary()
 		equal(t, "storing", err, nil)
 		equal(t, "loading", loaded.UnmarshalBinary(data), nil)
 		stored.Merge(&loaded)

@@ -53,7 +53,7 @@ func (e *Engine) followAlone(r *run, start time.Duration, hand state.Assignment,
 	} else if r.revision < newest.Number {
 		e.update(e.now, r.id, newest)
 	}
-	s := steering{Hold: part.Record.Phase == state.Holding, Clients: part.Record.Steered}
+	s := steering{Hold: part.Record.Phase == state.Holding, Clients: part.Record.TargetClients}
 	if !s.equal(r.steering) {
 		e.steerNow(e.now, r.id, s)
 	}

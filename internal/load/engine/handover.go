@@ -116,7 +116,7 @@ func (p *population) gain(lot state.Transfer, clock time.Duration) {
 	level := p.reach(clock)
 	owed := p.owed.Level(clock) + int(share.Count(int64(min(level, p.script.MaxClients))))
 	p.nextID = max(p.nextID, id)
-	p.owed = traffic.Ramp{From: owed, Start: traffic.Never, PerSecond: lot.Pace * p.script.SpawnRate}
+	p.owed = traffic.Ramp{From: owed, Start: traffic.Never, PerSecond: lot.SpawnShare * p.script.SpawnRate}
 }
 
 // reach is the most clients that a giver can have seen a place for by a time, as its clock may be ahead.

@@ -77,7 +77,7 @@ func (e *Engine) inherit(sh *sharing, s *script) {
 
 // violate counts a violation, and describes only a run's first few, since masking is slow.
 func (e *Engine) violate(v *invocation, r *run, i boundInvariant, err error) {
-	if i.record.Violated++; r.described[i.InvariantKey] == metrics.KeptViolations {
+	if i.record.Violated++; r.described[i.InvariantKey] == metrics.MaxViolations {
 		return
 	}
 	if r.described == nil {
@@ -95,7 +95,7 @@ func (e *Engine) violate(v *invocation, r *run, i boundInvariant, err error) {
 	if err != nil {
 		violation.Error = err.Error()
 	}
-	i.record.Keep(violation)
+	i.record.AddViolation(violation)
 }
 
 // stateAround shows a client's state before and after a set, without the secrets of either.

@@ -57,7 +57,7 @@ func drops(r request) answer {
 
 func (w *world) findings() []state.InvariantResult {
 	w.finish()
-	return w.totals.Tally.Findings(w.declared.Invariants)
+	return w.totals.Metrics.InvariantResults(w.declared.Invariants)
 }
 
 func TestAlwaysIsJudgedWhoeverSets(t *testing.T) {
@@ -76,7 +76,7 @@ func TestAlwaysIsJudgedWhoeverSets(t *testing.T) {
 		equal(t, "violations of "+c.client+c.do, f.Violated, c.violated)
 		equal(t, "checks", f.Checked, f.Held+f.Violated)
 		equal(t, "passed", f.Verdict == state.Passed, c.violated == 0)
-		equal(t, "those kept", int64(len(f.Violations)), min(c.violated, metrics.KeptViolations))
+		equal(t, "those kept", int64(len(f.Violations)), min(c.violated, metrics.MaxViolations))
 		for _, v := range f.Violations {
 			equal(t, "the action", v.Action, c.action)
 		}
@@ -134,7 +134,7 @@ func TestASharedClientIsJudgedForEveryRunThatReadsIt(t *testing.T) {
 	w := start(t, source, drops)
 	w.until(time.Second)
 	w.engine.Prime(w.now, "later", 1, w.bind(simulation(t, source)))
-	later := w.engine.run("later").tally.Findings(w.declared.Invariants)
+	later := w.engine.run("later").tally.InvariantResults(w.declared.Invariants)
 	equal(t, "what was true before the run came", later[2].Verdict, state.Passed)
 
 	all := start(t, source, drops).findings()
@@ -159,7 +159,7 @@ func TestPathsAreSetsOfEdges(t *testing.T) {
 	for _, steps := range []int{3, 40} {
 		w := start(t, arrivals(500, coins(steps, 3)), drops)
 		w.finish()
-		c := w.totals.Tally.Coverage(w.declared)
+		c := w.totals.Metrics.Coverage(w.declared)
 		equal(t, "paths", c.Paths.Distinct, 16)
 		equal(t, "the bound was met", c.Paths.BoundMet, false)
 		same(t, "steps", []int{c.Steps.Reached, c.Steps.Total}, steps+1, steps+1)
@@ -167,7 +167,7 @@ func TestPathsAreSetsOfEdges(t *testing.T) {
 	}
 	w := start(t, arrivals(3000, coins(16, 16)), drops)
 	w.finish()
-	p := w.totals.Tally.Coverage(w.declared).Paths
+	p := w.totals.Metrics.Coverage(w.declared).Paths
 	equal(t, "the bound was met", p.BoundMet, true)
 	equal(t, "paths held", len(p.OverTime) <= 100 && p.Distinct == metrics.MaxPaths, true)
 }
@@ -182,5 +182,5 @@ func TestAClientBeginsEachSessionOnAFreshPath(t *testing.T) {
 			}
 		}`, drops)
 	w.finish()
-	equal(t, "paths", w.totals.Tally.Coverage(w.declared).Paths.Distinct, 8)
+	equal(t, "paths", w.totals.Metrics.Coverage(w.declared).Paths.Distinct, 8)
 }

@@ -145,7 +145,7 @@ func TestThresholdWindowsSumTheirOwnSeconds(t *testing.T) {
 	window := state.Window{After: 2 * time.Second, Until: 5 * time.Second}
 	w.totals.Track(window, new(metrics.Sum))
 	w.finish()
-	tally, over := w.totals.Within(window)
+	tally, over := w.totals.ForWindow(window)
 	sum := tally.Summarize(over, w.declared)
 	equal(t, "count", sum.Count, 30)
 	equal(t, "rate", sum.PerSecond, 10)

@@ -27,7 +27,7 @@ type Ending struct {
 	// Clients are by role.
 	Clients []Final
 	// Tally is what was counted since the pass before.
-	Tally *metrics.Tally
+	Tally *metrics.Set
 	Took  time.Duration
 	// TimedOut is set if the test's timeout ended a session. Void is set if a drain,
 	// a halt or an outage did, so that the pass says nothing of the target.

@@ -58,6 +58,6 @@ func (e *Engine) notePath(c *client) {
 			r.paths = map[uint64]bool{}
 		}
 		r.paths[hash] = true
-		r.tally.Path(hash, e.now-r.start)
+		r.tally.RecordPath(hash, e.now-r.start)
 	}
 }

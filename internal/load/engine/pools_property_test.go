@@ -66,7 +66,7 @@ func TestEveryItemComesBackAndEveryRunEnds(t *testing.T) {
 		equal(t, fmt.Sprint("the run being done, with seed ", seed), w.done(), true)
 		w.engine.Drain(w.now, "restore")
 		w.settle(s)
-		sum := w.totals.Tally.Summarize(0, w.declared)
+		sum := w.totals.Metrics.Summarize(0, w.declared)
 		equal(t, "sessions that ended", sum.Sessions.Completed+sum.Sessions.Failed+sum.Sessions.Interrupted, sum.Sessions.Started)
 		equal(t, "attempts of stubborn", sum.Action["stubborn"].Count, int64(len(w.times("stubborn"))))
 		equal(t, "attempts of feed", sum.Action["feed"].Count, int64(len(w.times("feed"))))

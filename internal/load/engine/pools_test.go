@@ -127,7 +127,7 @@ func (w *world) settle(s *shelf) {
 func TestItemsAreMendedBetweenHoldersOrQuarantined(t *testing.T) {
 	w, s := keep(t, users(8, "")+leasing("", "clients = 6\nsessions_per_client = 1\ntotal_sessions = 1000"), clinic(t, "/u3"))
 	w.settle(s)
-	sum := w.totals.Tally.Summarize(0, w.declared)
+	sum := w.totals.Metrics.Summarize(0, w.declared)
 	same(t, "sessions and count", []int64{sum.Sessions.Completed, sum.Count}, 1000, 1000)
 	equal(t, "free items", len(s.free), 7)
 	quarantined := s.verdicts(pool.Unhealthy)
@@ -176,7 +176,7 @@ func TestArrivalsLeaseInBlocksAndNeverWait(t *testing.T) {
 	before := s.exchanges
 	w.roundTrip = 20 * ms
 	w.settle(s)
-	sum := w.totals.Tally.Summarize(0, w.declared)
+	sum := w.totals.Metrics.Summarize(0, w.declared)
 	equal(t, "distinct items", len(slices.Compact(slices.Sorted(slices.Values(w.paths("get"))))), 4000)
 	equal(t, "the longest start delay", *sum.Sessions.StartDelay.Max, 0)
 	equal(t, "items left free", len(s.free), 1000)
@@ -191,7 +191,7 @@ func TestTheWaitForTheFirstItemsIsShortfallOnlyAsAStall(t *testing.T) {
 		w, s := keep(t, users(8, "")+leasing(`duration = "10s"`, "clients = 4\nspawn_rate = 1000"), healthy)
 		w.exchangeAt = w.now + wait
 		w.settle(s)
-		near(t, fmt.Sprint("shortfall after a wait of ", wait), w.totals.Tally.Summarize(0, w.declared).Sessions.Shortfall, shortfall, 0.001)
+		near(t, fmt.Sprint("shortfall after a wait of ", wait), w.totals.Metrics.Summarize(0, w.declared).Sessions.Shortfall, shortfall, 0.001)
 	}
 }
 
@@ -217,14 +217,14 @@ func TestTheWaitForItemsAfterAnUpdateIsShortfallOnlyAsAStall(t *testing.T) {
 		w.exchangeAt = w.now + c.wait
 		w.update(compiletest.Program(t, `provider "http" { base_url = "http://127.0.0.1:1" }`+"\n"+source(8, c.update)).Simulations[0])
 		w.until(w.now + 20*time.Second)
-		near(t, "shortfall with "+name, w.totals.Tally.Summarize(0, w.declared).Sessions.Shortfall, c.shortfall, 0.002)
+		near(t, "shortfall with "+name, w.totals.Metrics.Summarize(0, w.declared).Sessions.Shortfall, c.shortfall, 0.002)
 	}
 }
 
 func TestAnEmptyPoolDropsArrivalsAndShowsAsShortfall(t *testing.T) {
 	w, s := keep(t, users(10, "reuse = false")+leasing(`duration = "2s"`, "arrivals = 10\nmax_wait = \"1s\""), clinic(t, ""))
 	w.settle(s)
-	equal(t, "dropped", w.totals.Tally.Summarize(0, w.declared).Sessions.Dropped, 10)
+	equal(t, "dropped", w.totals.Metrics.Summarize(0, w.declared).Sessions.Dropped, 10)
 
 	well := clinic(t, "/u0")
 	w, s = keep(t, users(4, "")+leasing(`duration = "100s"`, "clients = 4"), func(r request) answer {
@@ -234,7 +234,7 @@ func TestAnEmptyPoolDropsArrivalsAndShowsAsShortfall(t *testing.T) {
 		return well(r)
 	})
 	w.until(2 * time.Minute)
-	near(t, "shortfall", w.totals.Tally.Summarize(0, w.declared).Sessions.Shortfall, 0.25, 0.001)
+	near(t, "shortfall", w.totals.Metrics.Summarize(0, w.declared).Sessions.Shortfall, 0.25, 0.001)
 	w.settle(s)
 }
 
@@ -243,7 +243,7 @@ func TestTakeBorrowsForOneInvocation(t *testing.T) {
 		`{ path = "/${self.id}" }`, "{\ntake = { coupon = pool.users }\npath = \"/${let.coupon.id}\"\ntimeout = \"5s\"\n}", 1), clinic(t, ""))
 	w.settle(s)
 	same(t, "coupons", slices.Sorted(slices.Values(w.paths("get"))), "/u0", "/u1", "/u2")
-	sum := w.totals.Tally.Summarize(0, w.declared)
+	sum := w.totals.Metrics.Summarize(0, w.declared)
 	same(t, "errors", slices.Collect(maps.Keys(sum.Errors)), "pool_empty")
 	same(t, "sent and refused", []int64{sum.Count, sum.Refused}, 3, 1)
 	equal(t, "the session that waited", *sum.Behavior["visit"].Duration.Max, 5000)

@@ -135,7 +135,7 @@ func (e *Engine) sample(r *run) {
 		r.told, r.toldRevision = progress.Stage, r.revision
 	}
 	r.told = max(r.told, progress.Stage)
-	e.out.Samples = append(e.out.Samples, metrics.Sample{Progress: progress, Tally: r.tally.Take()})
+	e.out.Samples = append(e.out.Samples, metrics.Sample{Progress: progress, Metrics: r.tally.Take()})
 }
 
 // awaitsAnswer reports whether a request of a run's load is out. A stream may be meant to last, and does not count.

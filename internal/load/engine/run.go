@@ -113,7 +113,7 @@ type run struct {
 	// passedWaits are the steps whose wait some client has got past.
 	passedWaits map[*compile.Step]bool
 
-	tally  metrics.Tally
+	tally  metrics.Set
 	second int64
 	gaps   []state.Gap
 	inGap  bool

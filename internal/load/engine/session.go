@@ -79,7 +79,7 @@ func (e *Engine) endSession(c *client, failure string) {
 		p.sessions.Completed++
 	} else {
 		p.sessions.Failed++
-		p.sessions.Failure(failure)
+		p.sessions.RecordFailure(failure)
 	}
 	e.observe(t, Event{Kind: Finished, Name: c.behavior.Name, Error: failure})
 	e.notePath(c)

@@ -29,5 +29,5 @@ func TestAPacedActionOwnsUpToItsWaitForAnItem(t *testing.T) {
 		return answer{after: map[string]time.Duration{"get": time.Second}[r.action], result: `{"json":false}`}
 	})
 	w.settle(s)
-	near(t, "the longest latency", *w.totals.Tally.Summarize(0, w.declared).Latency.Max, 2000, 20)
+	near(t, "the longest latency", *w.totals.Metrics.Summarize(0, w.declared).Latency.Max, 2000, 20)
 }

@@ -231,7 +231,7 @@ func (w *world) finish() metrics.Summary {
 	if w.until(w.now + 24*time.Hour); !w.done() {
 		w.t.Fatalf("the run has not ended by %s", w.now)
 	}
-	sum := w.totals.Tally.Summarize(w.totals.Elapsed, w.declared)
+	sum := w.totals.Metrics.Summarize(w.totals.Elapsed, w.declared)
 	if s := sum.Sessions; s.Started != s.Completed+s.Failed+s.Interrupted {
 		w.t.Fatalf("every session must end once, but there are %+v", s)
 	}

@@ -28,8 +28,8 @@ type histogram struct {
 
 func (h *histogram) add(from *metrics.Histogram) {
 	h.count += uint64(from.Count())
-	h.seconds += from.Seconds()
-	from.Coarsen(bounds[:], h.buckets[:])
+	h.seconds += from.SumSeconds()
+	from.AddToBuckets(bounds[:], h.buckets[:])
 }
 
 type series struct {
@@ -86,7 +86,7 @@ func (s *simulation) add(sample metrics.Sample) {
 	if sample.Stage == state.StageDone {
 		s.levels = nil
 	}
-	for key, from := range sample.Tally.EachSeries() {
+	for key, from := range sample.Metrics.EachSeries() {
 		if key.Apart != "" {
 			continue
 		}
@@ -96,10 +96,10 @@ func (s *simulation) add(sample metrics.Sample) {
 		s.series[key].add(from)
 		s.lag.add(&from.Lag)
 	}
-	for population, from := range sample.Tally.EachSessions() {
+	for population, from := range sample.Metrics.EachSessions() {
 		s.sessions[population] = s.sessions[population].plus(from)
 	}
-	for name, n := range sample.Tally.EachOutcome() {
+	for name, n := range sample.Metrics.EachOutcome() {
 		s.outcomes[termfmt.Safe(name)] += *n
 	}
 }

@@ -12,7 +12,7 @@ func TestKindsOfErrorAreBoundedAndStayText(t *testing.T) {
 	s := &series{errors: map[string]int64{}}
 	for i := range seconds {
 		var second metrics.Series
-		second.Error(fmt.Sprint("\x1b[2J", i), "")
+		second.RecordError(fmt.Sprint("\x1b[2J", i), "")
 		s.add(&second)
 	}
 	if len(s.errors) != mostKinds+1 || s.errors[metrics.OtherKind] != seconds-mostKinds || s.errors[`\x1b[2J0`] != 1 {

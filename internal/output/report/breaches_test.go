@@ -18,7 +18,7 @@ func TestABreachSaysWhatBrokeWhenAndWithWhatValues(t *testing.T) {
 		},
 		{Guardrail: "third", Condition: "metrics.error_rate < 0.3", Figures: []state.Figure{{Path: "error_rate", Value: "0.3333333333333333"}}},
 		{Guardrail: "slo", OnBreach: state.OnBreachHalt, At: time.Minute, Figures: []state.Figure{{Path: "result", Value: "{\"cut\x1b"}}},
-	}}, new(metrics.Tally))
+	}}, new(metrics.Set))
 	data, err := json.Marshal(r.Breaches)
 	if err != nil {
 		t.Fatal(err)

@@ -91,7 +91,7 @@ func (f *Forecast) cells(o ForecastAndActual) []string {
 	}
 	text := "-"
 	if expected != nil {
-		text = basis.Mark() + termfmt.Number(*expected)
+		text = basis.Prefix() + termfmt.Number(*expected)
 	}
 	return append(append([]string{text}, actual...), strings.ReplaceAll(cmp.Or(string(basis), "not known"), "_", " "))
 }

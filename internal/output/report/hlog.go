@@ -30,9 +30,9 @@ type HistogramLog struct {
 
 // NewHistogramLog writes the log's header. Intervals are timed from started.
 func NewHistogramLog(out io.Writer, started time.Time) *HistogramLog {
-	w := &HistogramLog{log: hdrhistogram.NewHistogramLogWriter(out), packed: hdrhistogram.NewPacked(1, int64(metrics.Top), digits)}
-	full := hdrhistogram.New(1, int64(metrics.Top), digits)
-	_ = full.RecordValue(int64(metrics.Top)) // in range
+	w := &HistogramLog{log: hdrhistogram.NewHistogramLogWriter(out), packed: hdrhistogram.NewPacked(1, int64(metrics.MaxTrackable), digits)}
+	full := hdrhistogram.New(1, int64(metrics.MaxTrackable), digits)
+	_ = full.RecordValue(int64(metrics.MaxTrackable)) // in range
 	for _, bar := range full.Distribution() {
 		w.edges = append(w.edges, time.Duration(bar.To))
 	}
@@ -53,7 +53,7 @@ func NewHistogramLog(out io.Writer, started time.Time) *HistogramLog {
 func (w *HistogramLog) Add(span *metrics.Span) {
 	var all metrics.Histogram
 	actions := map[string]*metrics.Histogram{}
-	for key, series := range span.Tally.EachSeries() {
+	for key, series := range span.Metrics.EachSeries() {
 		if key.Apart != "" {
 			continue
 		}
@@ -76,11 +76,11 @@ func (w *HistogramLog) interval(span *metrics.Span, tag string, h *metrics.Histo
 	if w.err != nil {
 		return
 	}
-	low, _ := slices.BinarySearch(w.edges, min(h.Min(), metrics.Top))
-	high, _ := slices.BinarySearch(w.edges, min(h.Max(), metrics.Top))
+	low, _ := slices.BinarySearch(w.edges, min(h.Min(), metrics.MaxTrackable))
+	high, _ := slices.BinarySearch(w.edges, min(h.Max(), metrics.MaxTrackable))
 	edges, counts := w.edges[low:high+1], w.counts[low:high+1]
 	clear(counts)
-	h.Coarsen(edges, counts)
+	h.AddToBuckets(edges, counts)
 	w.packed.Reset()
 	for i, n := range counts {
 		if n > 0 {

@@ -86,7 +86,7 @@ type Revision struct {
 }
 
 // New returns the report of a run, given all that was recorded in it.
-func New(run *state.Run, tally *metrics.Tally) Report {
+func New(run *state.Run, tally *metrics.Set) Report {
 	r := Report{
 		FormatVersion: formatVersion,
 		Run:           run.ID, Simulation: run.Simulation, Seed: run.Seed, Phase: run.Phase,

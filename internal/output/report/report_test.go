@@ -22,8 +22,8 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func passed() (*state.Run, *metrics.Tally) {
-	var tally metrics.Tally
+func passed() (*state.Run, *metrics.Set) {
+	var tally metrics.Set
 	for action, n := range map[string]int64{"login": 400, "request_ride": 12000} {
 		s := tally.Series(metrics.Key{Population: "riders", Action: action})
 		s.OK = n
@@ -47,7 +47,7 @@ func passed() (*state.Run, *metrics.Tally) {
 	}, &tally
 }
 
-func troubled() (*state.Run, *metrics.Tally) {
+func troubled() (*state.Run, *metrics.Set) {
 	run, tally := passed()
 	run.Result, run.Reason = state.ResultFailed, "thresholds failed: errors, cancels"
 	run.Declared.Actions = map[string][]string{"riders": {"cancel"}, "drivers": nil}
@@ -67,19 +67,19 @@ func troubled() (*state.Run, *metrics.Tally) {
 	s := tally.Series(metrics.Key{Population: "riders", Action: "request_ride"})
 	s.Failed, s.Interrupted, s.Skipped = 1204, 1, 30
 	for range 1200 {
-		s.Error("status_503", "503 Service Unavailable: \x1b[2J"+strings.Repeat("try later ", 9))
+		s.RecordError("status_503", "503 Service Unavailable: \x1b[2J"+strings.Repeat("try later ", 9))
 	}
 	for range 4 {
-		s.Error("generator_no_ports", "no local ports are left; turn keep_alive on")
+		s.RecordError("generator_no_ports", "no local ports are left; turn keep_alive on")
 	}
 	riders := tally.Sessions("riders")
 	riders.Completed, riders.Failed, riders.TimedOutWaits, riders.Wanted, riders.Denied = 11999, 1, 2, 100, 3
-	riders.Failure("no driver came")
+	riders.RecordFailure("no driver came")
 	return run, tally
 }
 
 // full has every section, and names and numbers that strain the page.
-func full() (*state.Run, *metrics.Tally) {
+func full() (*state.Run, *metrics.Set) {
 	run, tally := passed()
 	run.Declared = state.Declared{
 		Behaviors: []string{"refund"}, Measures: []string{"tip"}, Unpaced: []string{"riders"},
@@ -107,8 +107,8 @@ func full() (*state.Run, *metrics.Tally) {
 	return run, tally
 }
 
-func empty() (*state.Run, *metrics.Tally) {
-	return &state.Run{ID: "r-1", Simulation: "smoke", Phase: state.Halted, Result: state.ResultStopped, Reason: "halted"}, new(metrics.Tally)
+func empty() (*state.Run, *metrics.Set) {
+	return &state.Run{ID: "r-1", Simulation: "smoke", Phase: state.Halted, Result: state.ResultStopped, Reason: "halted"}, new(metrics.Set)
 }
 
 func TestText(t *testing.T) {

@@ -45,7 +45,7 @@ var faults = []struct {
 	{errNotRecorded, http.StatusServiceUnavailable, "not_recorded"},
 	{errLeaving, http.StatusServiceUnavailable, "leaving"},
 	{errNotReady, http.StatusServiceUnavailable, "not_ready"},
-	{store.ErrNoKeeper, http.StatusServiceUnavailable, "not_ready"},
+	{store.ErrNoAllocator, http.StatusServiceUnavailable, "not_ready"},
 }
 
 type failure struct {

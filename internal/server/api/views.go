@@ -60,17 +60,17 @@ type views struct {
 
 	mu     sync.Mutex
 	viewer *view.Reader
-	reader *store.Rereader
+	reader *store.CachedReader
 	asked  time.Time
 	expiry *time.Timer
 }
 
 // visit notes that somebody is watching, and returns the readers that all share.
-func (v *views) visit(s *store.Store) (*view.Reader, *store.Rereader) {
+func (v *views) visit(s *store.Store) (*view.Reader, *store.CachedReader) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.asked = time.Now(); v.viewer == nil {
-		v.viewer, v.reader = view.NewReader(s), s.NewRereader()
+		v.viewer, v.reader = view.NewReader(s), s.NewCachedReader()
 		v.expiry = time.AfterFunc(forgetAfter, func() {
 			v.mu.Lock()
 			defer v.mu.Unlock()

@@ -86,7 +86,7 @@ func (a *applied) totals(ctx context.Context, s *store.Store, run *state.Run) (*
 	if err != nil {
 		return nil, err
 	}
-	if sum := totals.Tally.Total(); sum.Count() < run.Live.Count {
+	if sum := totals.Metrics.Total(); sum.Count() < run.Live.Count {
 		return nil, fmt.Errorf("the figures of run %s are damaged: they hold %d of its %d attempts; run `simload repair`",
 			run.ID, sum.Count(), run.Live.Count)
 	}

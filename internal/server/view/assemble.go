@@ -29,7 +29,7 @@ type Figures struct {
 }
 
 // NewFigures returns those of a run whose thresholds have been judged.
-func NewFigures(run *state.Run, tally *metrics.Tally) *Figures {
+func NewFigures(run *state.Run, tally *metrics.Set) *Figures {
 	f := &Figures{report: report.New(run, tally), thresholds: []Threshold{}, percentiles: percentiles(tally)}
 	for _, j := range run.Thresholds {
 		f.thresholds = append(f.thresholds, Threshold{
@@ -41,14 +41,14 @@ func NewFigures(run *state.Run, tally *metrics.Tally) *Figures {
 }
 
 // percentiles has ten steps to each further nine, up to 99.9999.
-func percentiles(tally *metrics.Tally) Percentiles {
+func percentiles(tally *metrics.Set) Percentiles {
 	p := Percentiles{Percent: []float64{50, 95, 100}, Actions: map[string]Column{}}
 	for i := range 61 {
 		p.Percent = append(p.Percent, math.Round(1e8*(1-math.Pow(10, -float64(i)/10))*100)/1e8)
 	}
 	slices.Sort(p.Percent)
 	var actions map[string][]float64
-	p.Latency, p.Service, actions = tally.Curves(p.Percent)
+	p.Latency, p.Service, actions = tally.PercentileCurves(p.Percent)
 	for name, curve := range actions {
 		p.Actions[name] = curve
 	}

@@ -16,8 +16,8 @@ import (
 )
 
 // busy returns so many seconds of 50 actions at 5 a second each, with widely spread times.
-func busy(random *rand.Rand, seconds int) *metrics.Tally {
-	tally := new(metrics.Tally)
+func busy(random *rand.Rand, seconds int) *metrics.Set {
+	tally := new(metrics.Set)
 	for action := range 50 {
 		s := tally.Series(metrics.Key{Population: "closed", Action: fmt.Sprint("action_", action)})
 		for range 5*seconds - random.IntN(seconds+1) {
@@ -28,7 +28,7 @@ func busy(random *rand.Rand, seconds int) *metrics.Tally {
 			s.Timing("first_byte").Record(service / 2)
 			if s.OK++; random.IntN(100) == 0 {
 				s.OK, s.Failed = s.OK-1, s.Failed+1
-				s.Error("timeout", "no answer")
+				s.RecordError("timeout", "no answer")
 			}
 		}
 	}

@@ -32,12 +32,12 @@ type Builder struct {
 	widened int
 	points  []*point
 	// waiting are the newest outlines, of seconds that not every agent may have reported.
-	waiting []*metrics.Outline
+	waiting []*metrics.ChartPoint
 	newest  time.Duration
 }
 
 type point struct {
-	metrics.Outline
+	metrics.ChartPoint
 	// ranks is nil after a change.
 	ranks *ranks
 }
@@ -69,7 +69,7 @@ func (b *Builder) step() time.Duration {
 }
 
 // Add takes an outline over.
-func (b *Builder) Add(o *metrics.Outline) {
+func (b *Builder) Add(o *metrics.ChartPoint) {
 	if b.waiting = append(b.waiting, o); o.Start > b.newest {
 		b.newest = o.Start
 		b.settle(b.newest - straggle)
@@ -78,7 +78,7 @@ func (b *Builder) Add(o *metrics.Outline) {
 
 // settle draws the outlines that begin before a time.
 func (b *Builder) settle(through time.Duration) {
-	b.waiting = slices.DeleteFunc(b.waiting, func(o *metrics.Outline) bool {
+	b.waiting = slices.DeleteFunc(b.waiting, func(o *metrics.ChartPoint) bool {
 		if o.Start < through {
 			b.place(o)
 		}
@@ -88,15 +88,15 @@ func (b *Builder) settle(through time.Duration) {
 		narrow := b.points
 		b.points, b.widened = nil, b.widened+1
 		for _, p := range narrow {
-			b.place(&p.Outline)
+			b.place(&p.ChartPoint)
 		}
 	}
 }
 
-func (b *Builder) place(o *metrics.Outline) {
+func (b *Builder) place(o *metrics.ChartPoint) {
 	i, _ := slices.BinarySearchFunc(b.points, o.Start+1, func(p *point, at time.Duration) int { return cmp.Compare(p.end(), at) })
 	if i == len(b.points) || b.points[i].Start > o.Start {
-		p := &point{Outline: *o}
+		p := &point{ChartPoint: *o}
 		p.Width = max(o.Width, b.step())
 		p.Start = o.Start.Truncate(p.Width)
 		b.points = slices.Insert(b.points, i, p)
@@ -120,8 +120,8 @@ func (b *Builder) slots(from, to time.Duration) (slots []slot) {
 		start, end := max(p.Start, from), min(p.end(), to)
 		if n := len(slots); n > 0 && start <= at && to-start < time.Second {
 			both := new(point)
-			both.Merge(&slots[n-1].Outline)
-			both.Merge(&p.Outline)
+			both.Merge(&slots[n-1].ChartPoint)
+			both.Merge(&p.ChartPoint)
 			slots[n-1].point, slots[n-1].to, at = both, to, to
 			continue
 		}

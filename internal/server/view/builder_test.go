@@ -11,16 +11,16 @@ import (
 
 func TestPointsWidenWithoutLosingOrAveraging(t *testing.T) {
 	var b Builder
-	var total metrics.Tally
+	var total metrics.Set
 	add := func(start, width time.Duration) {
-		span := metrics.Span{Start: start, Width: width, Tally: new(metrics.Tally)}
-		s := span.Tally.Series(metrics.Key{Population: "p", Action: "a"})
+		span := metrics.Span{Start: start, Width: width, Metrics: new(metrics.Set)}
+		s := span.Metrics.Series(metrics.Key{Population: "p", Action: "a"})
 		s.OK = 3 * int64(width/time.Second)
 		if s.Latency.Record(time.Millisecond); start%(4*time.Second) == time.Second {
 			s.Latency.Record(time.Second)
 		}
-		total.Merge(span.Tally)
-		b.Add(span.Outline())
+		total.Merge(span.Metrics)
+		b.Add(span.ChartPoint())
 	}
 	add(0, time.Hour)
 	add(time.Hour, time.Minute)

@@ -16,15 +16,15 @@ type part struct {
 	// asked is cut off at the run's end. covered is wider where a span crosses its bounds.
 	asked, covered state.Window
 	spans          int
-	tally          metrics.Tally
+	tally          metrics.Set
 	builder        Builder
 }
 
 func (p *part) add(span *metrics.Span) {
 	p.covered.After = min(p.covered.After, span.Start)
 	p.covered.Until = max(p.covered.Until, min(span.Start+span.Width, span.Elapsed))
-	p.tally.Merge(span.Tally)
-	p.builder.Add(span.Outline())
+	p.tally.Merge(span.Metrics)
+	p.builder.Add(span.ChartPoint())
 	p.spans++
 }
 

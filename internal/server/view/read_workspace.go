@@ -29,9 +29,9 @@ func NewWorkspace(state *state.Records) Workspace {
 	}
 	for _, id := range slices.Sorted(maps.Keys(state.Agents)) {
 		a := state.Agents[id]
-		share, idle := state.Part(a)
+		share, idle := state.ShardShare(a)
 		v.Agents = append(v.Agents, Agent{
-			ID: id, Host: a.Host, Coordinates: state.Coordinates(id), Clients: a.Clients, Cores: a.Cores,
+			ID: id, Host: a.Host, Coordinates: state.IsLeader(id), Clients: a.Clients, Cores: a.Cores,
 			CPU: a.CPU, Share: share, LagMillis: a.LagMillis, Idle: idle,
 		})
 	}

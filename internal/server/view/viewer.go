@@ -105,7 +105,7 @@ func (r *reading) view(ctx context.Context, run *state.Run) (Run, error) {
 	}
 	now := occasion{run.Phase, run.Config, run.Revision, len(run.Breaches), len(run.Gaps), run.Stop != nil}
 	if began := time.Now(); r.figures == nil || r.figured != now || !run.Phase.Ended() && began.After(r.stale) {
-		r.figures, r.figured = NewFigures(r.applied.judged(run, r.totals), &r.totals.Tally), now
+		r.figures, r.figured = NewFigures(r.applied.judged(run, r.totals), &r.totals.Metrics), now
 		r.stale = began.Add(min(time.Since(began)*restFactor, longestRest))
 	}
 	return r.builder.Run(run, r.applied.Applied, r.figures, Reach(run, r.totals)), nil
@@ -121,15 +121,15 @@ func (r *reading) catchUp(ctx context.Context, run *state.Run) error {
 	}
 	if r.builder == nil {
 		builder := new(Builder)
-		drawn, err := r.store.Outlines(ctx, run.ID, r.totals.Elapsed <= FineFor, builder.Add)
+		drawn, err := r.store.ChartPoints(ctx, run.ID, r.totals.Elapsed <= FineFor, builder.Add)
 		if err != nil {
 			return err
 		}
 		r.builder, r.drawn = builder, drawn
 	}
-	return r.store.SamplesSince(ctx, run.ID, min(r.drawn, r.totals.Complete()), func(n store.Numbered) {
+	return r.store.SamplesSince(ctx, run.ID, min(r.drawn, r.totals.CompleteThrough()), func(n store.SequencedSample) {
 		if r.totals.Add(n.Sequence, n.Sample); n.Sequence > r.drawn {
-			r.builder.Add(metrics.SpanOf(n.Sequence, n.Sample).Outline())
+			r.builder.Add(metrics.SpanOf(n.Sequence, n.Sample).ChartPoint())
 			r.drawn = n.Sequence
 		}
 	})

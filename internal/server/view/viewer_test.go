@@ -50,7 +50,7 @@ type played struct {
 	t      testing.TB
 	folder store.Folder
 	store  *store.Store
-	term   *store.Term
+	term   *store.LeaderTerm
 	sent   int
 }
 
@@ -78,9 +78,9 @@ func play(t testing.TB) *played {
 	}}
 }
 
-func (p *played) put(agent string, second int64, elapsed time.Duration, tally *metrics.Tally) {
+func (p *played) put(agent string, second int64, elapsed time.Duration, tally *metrics.Set) {
 	p.sent, p.Elapsed = p.sent+1, max(p.Elapsed, elapsed)
-	must(p.t, p.store.PutSample(p.t.Context(), fmt.Sprint(p.sent), metrics.Sample{Tally: tally, Progress: state.Progress{
+	must(p.t, p.store.PutSample(p.t.Context(), fmt.Sprint(p.sent), metrics.Sample{Metrics: tally, Progress: state.Progress{
 		Run: p.ID, Agent: agent, Second: second, Elapsed: elapsed, Populations: map[string]state.Level{"closed": {Desired: 5, Active: 4}},
 	}}))
 }
@@ -92,8 +92,8 @@ func (p *played) send(agent string, seconds ...int64) {
 	}
 }
 
-func attempts(n int64) *metrics.Tally {
-	tally := new(metrics.Tally)
+func attempts(n int64) *metrics.Set {
+	tally := new(metrics.Set)
 	s := tally.Series(metrics.Key{Population: "closed", Action: "get"})
 	for s.OK < n {
 		s.OK++
@@ -111,7 +111,7 @@ func (p *played) end(after time.Duration) {
 	must(p.t, err)
 	must(p.t, p.term.PutTotals(p.t.Context(), p.ID, totals))
 	must(p.t, p.term.PutRun(p.t.Context(), p.Run))
-	must(p.t, p.store.NewArchivist().Roll(p.t.Context(), p.StartedAt.Add(p.Elapsed+after)))
+	must(p.t, p.store.NewCompactor().Compact(p.t.Context(), p.StartedAt.Add(p.Elapsed+after)))
 }
 
 func (p *played) read(w state.Window) Run {

@@ -198,7 +198,7 @@ func (a *agent) Tell(ready []string, failures, unable map[string]string) {
 }
 
 func (a *agent) Skip(run string) {
-	a.send(metrics.Sample{Progress: state.Progress{Run: run, Stage: state.StageDone}, Tally: new(metrics.Tally)})
+	a.send(metrics.Sample{Progress: state.Progress{Run: run, Stage: state.StageDone}, Metrics: new(metrics.Set)})
 }
 
 func (a *agent) NewID() string { return a.newID("") }

@@ -56,7 +56,7 @@ func recoded[T any](record *T) *T {
 
 func copyTotals(t *metrics.Totals) *metrics.Totals {
 	c := &metrics.Totals{Sum: metrics.Sum{Sequence: t.Sequence}, First: t.First, Elapsed: t.Elapsed, Progress: maps.Clone(t.Progress)}
-	c.Tally.Merge(&t.Tally)
+	c.Metrics.Merge(&t.Metrics)
 	return c
 }
 

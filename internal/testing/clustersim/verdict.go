@@ -91,7 +91,7 @@ func (w *world) checkCounts() {
 		return
 	}
 	for _, l := range w.target.runs {
-		r, sum := w.store.Runs[l.id], w.store.totals[l.id].Tally.Total()
+		r, sum := w.store.Runs[l.id], w.store.totals[l.id].Metrics.Total()
 		switch {
 		case r.Live.Count != sum.Count():
 			w.fail(countedOnce, "the record of %s has %d attempts, and its totals %d", l.id, r.Live.Count, sum.Count())
@@ -112,7 +112,7 @@ func (w *world) checkTotal(r *state.Run) {
 	started, claimed := map[string]int64{}, map[string]int64{}
 	for _, s := range w.store.history {
 		if s.Run == r.ID {
-			started[s.Agent] += s.Tally.Sessions(populationName).Started
+			started[s.Agent] += s.Metrics.Sessions(populationName).Started
 			claimed[s.Agent] = max(claimed[s.Agent], s.Statuses[populationName].Claimed)
 		}
 	}
