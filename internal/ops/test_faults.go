@@ -126,7 +126,7 @@ func (b *bench) Now() time.Duration { return time.Since(b.began) }
 
 func (b *bench) Progress(done, known int) { b.run.Progress(b.rig.test.Name, done, known) }
 
-func (b *bench) Rest(d time.Duration) error {
+func (b *bench) Sleep(d time.Duration) error {
 	select {
 	case <-time.After(d):
 	case <-b.rig.stopping.Done():
@@ -134,8 +134,8 @@ func (b *bench) Rest(d time.Duration) error {
 	return context.Cause(b.rig.stopping)
 }
 
-// Play has the faults in force only while the clients run, and not while items are checked.
-func (b *bench) Play(c cases.Case) (p cases.Pass, err error) {
+// RunPass has the faults in force only while the clients run, and not while items are checked.
+func (b *bench) RunPass(c cases.Case) (p cases.Pass, err error) {
 	r, proxies := b.rig, b.run.proxies
 	end, err := r.passWith(func(items []pool.Grant) (end *acceptance.Pass, err error) {
 		lift := func() error { return proxies.lift(context.WithoutCancel(r.halted), c) }

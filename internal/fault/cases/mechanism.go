@@ -16,7 +16,7 @@ func (s *stage) measureAll() error {
 // measure fails a whole dependency until its breaker opens, and then waits for that to close.
 func (s *stage) measure(c Case) error {
 	site := c[0].CallSite
-	first, err := s.bench.Play(c)
+	first, err := s.bench.RunPass(c)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (s *stage) measure(c Case) error {
 // trip goes on failing sessions until one makes no call, and returns all the calls that were failed.
 func (s *stage) trip(c Case, failed CallLog) (_ CallLog, opened bool, _ error) {
 	for range s.MaxSessions - 1 {
-		p, err := s.bench.Play(c)
+		p, err := s.bench.RunPass(c)
 		calls := p.Log.to(c[0].Dependency)
 		if err != nil || len(calls) == 0 {
 			return failed, err == nil, err

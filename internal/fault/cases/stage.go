@@ -20,9 +20,9 @@ var errFaultFree = errors.New("the fault-free pass failed, so no fault was injec
 
 // Harness is the service, its proxies and the clock.
 type Harness interface {
-	// Play runs the test's clients once, under a case's faults.
-	Play(Case) (Pass, error)
-	Rest(time.Duration) error
+	// RunPass runs the test's clients once, under a case's faults.
+	RunPass(Case) (Pass, error)
+	Sleep(time.Duration) error
 	Now() time.Duration
 	// Progress is told how many cases have run, of those that are known so far. The two are equal only at the end.
 	Progress(done, known int)
@@ -103,7 +103,7 @@ func Run(f *compile.TestFaults, only Case, b Harness) (StageResult, error) {
 }
 
 func (s *stage) passFaultFree() error {
-	p, err := s.bench.Play(nil)
+	p, err := s.bench.RunPass(nil)
 	if err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func (s *stage) tooMany(size int) error {
 }
 
 func (s *stage) try(c Case) error {
-	p, err := s.bench.Play(c)
+	p, err := s.bench.RunPass(c)
 	if err != nil {
 		return err
 	}
@@ -254,7 +254,7 @@ func (s *stage) heal(c Case) error {
 // await plays a case, unjudged, until it makes a call.
 func (s *stage) await(site CallSite, under Case) (CallLog, error) {
 	for deadline := s.bench.Now() + s.Recovery; ; {
-		p, err := s.bench.Play(under)
+		p, err := s.bench.RunPass(under)
 		if err != nil || p.Log.has(site) {
 			return p.Log, err
 		}
@@ -262,7 +262,7 @@ func (s *stage) await(site CallSite, under Case) (CallLog, error) {
 			return nil, fmt.Errorf("%s was not called again within %s of its fault being lifted, which would spoil later cases: if its breaker stays open for longer, raise recovery",
 				site, value.FormatDuration(s.Recovery))
 		}
-		if err := s.bench.Rest(probePause); err != nil {
+		if err := s.bench.Sleep(probePause); err != nil {
 			return nil, err
 		}
 	}

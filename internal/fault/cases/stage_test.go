@@ -32,9 +32,9 @@ func (s *service) Now() time.Duration { return s.now }
 func (s *service) Progress(done, known int) {
 	s.progress = append(s.progress, fmt.Sprintf("%d/%d", done, known))
 }
-func (s *service) Rest(d time.Duration) error { s.now += d; return nil }
+func (s *service) Sleep(d time.Duration) error { s.now += d; return nil }
 
-func (s *service) Play(c Case) (Pass, error) {
+func (s *service) RunPass(c Case) (Pass, error) {
 	s.faults, s.log = c, nil
 	ok := s.session(s)
 	return Pass{s.log, func(Observations) bool { return ok }}, nil
