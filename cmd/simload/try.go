@@ -62,8 +62,8 @@ func (a *app) try() *cobra.Command {
 
 func eventText(p termfmt.Palette, e engine.Event) string {
 	name, problem, beside := termfmt.Safe(e.Name), termfmt.Safe(e.Error), ""
-	if e.Beside != "" {
-		beside = p.Faint("  in " + termfmt.Safe(e.Beside))
+	if e.Source != "" {
+		beside = p.Faint("  in " + termfmt.Safe(e.Source))
 	}
 	switch e.Kind {
 	case engine.Entered:

@@ -25,7 +25,7 @@ type borrower struct {
 }
 
 func (a *agent) newBorrower(r *runner.Runner) *borrower {
-	return &borrower{agent: a, runner: r, holder: pool.Holder(a.id, uuid.NewString()[:8]), changed: make(chan struct{}, 1)}
+	return &borrower{agent: a, runner: r, holder: pool.HolderID(a.id, uuid.NewString()[:8]), changed: make(chan struct{}, 1)}
 }
 
 // run returns when the runner is closed and has given everything back.

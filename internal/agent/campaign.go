@@ -41,7 +41,7 @@ func (a *agent) newCandidate(ctx context.Context) (c *candidate, err error) {
 		return nil, err
 	}
 	a.since = time.Now()
-	c.election.HearFirst(a.since, storeNow, c.state.Lease)
+	c.election.ObserveInitialLease(a.since, storeNow, c.state.Lease)
 	a.heartbeatTimeout.Store(int64(c.state.Workspace.Timeout(a.store.Shared())))
 	c.member = a.newMember()
 	return c, nil
@@ -81,8 +81,8 @@ func (c *candidate) run(ctx context.Context) (err error) {
 }
 
 func (c *candidate) hear(u state.Update) error {
-	c.election.HearLease(time.Now(), u.Lease)
-	c.election.HearCurrent(u.Current)
+	c.election.ObserveLease(time.Now(), u.Lease)
+	c.election.SetCaughtUp(u.Current)
 	if u.Workspace != nil {
 		timeout := int64(u.Workspace.Timeout(c.store.Shared()))
 		if c.heartbeatTimeout.Swap(timeout) != timeout {
@@ -98,7 +98,7 @@ func (c *candidate) stands(now time.Time) bool {
 	if !c.store.Shared() {
 		return true
 	}
-	if !c.election.Due() {
+	if !c.election.ShouldCampaign() {
 		c.due = time.Time{}
 		return false
 	}

@@ -64,12 +64,12 @@ func (a *agent) newCoordination(ctx context.Context, term *store.LeaderTerm) (c 
 	if err != nil {
 		return nil, err
 	}
-	options := coordinator.Options{Shared: a.store.Shared(), Epoch: term.Epoch, Since: a.since, Lead: startLead}
-	if options.Shared {
-		options.Agent, options.Lead = a.id, sharedLead
+	options := coordinator.Options{SharedStore: a.store.Shared(), Epoch: term.Epoch, Since: a.since, StartDelay: startLead}
+	if options.SharedStore {
+		options.Agent, options.StartDelay = a.id, sharedLead
 	}
 	c.coordinator, c.sequence = coordinator.Resume(options, time.Now(), storeNow, estate)
-	if options.Shared && estate.LosesSchedules(storeNow, a.since) {
+	if options.SharedStore && estate.SchedulesLost(storeNow, a.since) {
 		if err := loseSchedules(ctx, a.store, c.state); err != nil {
 			return nil, err
 		}
@@ -78,10 +78,10 @@ func (a *agent) newCoordination(ctx context.Context, term *store.LeaderTerm) (c 
 	return c, err
 }
 
-func estateOf(state *state.Records, lease *state.LeaderLease) coordinator.Estate {
-	return coordinator.Estate{
+func estateOf(state *state.Records, lease *state.LeaderLease) coordinator.StoredState {
+	return coordinator.StoredState{
 		Workspace: state.Workspace, Runs: maps.Clone(state.Runs), Agents: state.Agents, Pools: state.Pools,
-		Totals: map[string]*metrics.Totals{}, Before: lease,
+		Totals: map[string]*metrics.Totals{}, PreviousLease: lease,
 	}
 }
 
@@ -175,13 +175,13 @@ func (c *coordination) hear(ctx context.Context, u state.Update) error {
 			return err
 		}
 	case u.Agent != nil:
-		c.coordinator.HearAgent(now, u.Agent)
+		c.coordinator.ObserveAgent(now, u.Agent)
 	case !u.Current.IsZero():
-		c.coordinator.HearCurrent(u.Current)
+		c.coordinator.SetCaughtUp(u.Current)
 	case u.Pool != nil:
-		c.coordinator.HearPool(u.Pool)
+		c.coordinator.ObservePool(u.Pool)
 	case u.AttachedApply != "":
-		c.coordinator.HearHolder(now, u.AttachedApply)
+		c.coordinator.ObserveAttached(now, u.AttachedApply)
 	}
 	return c.state.Apply(u)
 }
@@ -195,7 +195,7 @@ func (c *coordination) loadThresholds(ctx context.Context, w *state.Workspace) e
 		var thresholds []*compile.Threshold
 		err := persist(ctx, func() (err error) {
 			thresholds, err = appliedThresholds(ctx, c.store, o.Config, o.Simulation, o.SearchStep)
-			if windows := c.coordinator.Untracked(o.Run, coordinator.Windows(thresholds)); len(windows) > 0 {
+			if windows := c.coordinator.UntrackedWindows(o.Run, coordinator.Windows(thresholds)); len(windows) > 0 {
 				var totals *metrics.Totals
 				if totals, err = c.store.Totals(ctx, o.Run, windows...); err == nil {
 					c.coordinator.AddWindows(o.Run, totals.Windows)
@@ -225,7 +225,7 @@ func (c *coordination) loadSimulation(ctx context.Context, o *state.RunSpec) {
 		return err
 	})
 	if err != nil {
-		c.coordinator.SetUnreadable(o.Run, err)
+		c.coordinator.SetCompileError(o.Run, err)
 		return
 	}
 	c.coordinator.SetSimulation(o.Run, sim)
@@ -251,7 +251,7 @@ func (c *coordination) decide(ctx context.Context) error {
 			c.log.Printf("run %s of %s: %s (%s)", d.Run.ID, d.Run.Simulation, d.Run.Result, d.Run.Reason)
 		}
 	}
-	for _, id := range c.coordinator.Expired() {
+	for _, id := range c.coordinator.TakeExpired() {
 		c.log.Printf("agent %s is gone", id)
 		c.forfeit(id)
 		delete(c.state.Agents, id)

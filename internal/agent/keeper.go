@@ -41,7 +41,7 @@ type keeper struct {
 	pools   map[string]*kept
 	// parked calls wait for a pool to be loaded.
 	parked  []*store.PoolCall
-	desk    *pool.Desk
+	desk    *pool.Allocator
 	loaded  chan loading
 	loaders sync.WaitGroup
 
@@ -90,7 +90,7 @@ func (a *agent) newKeeper(ctx context.Context, term *store.LeaderTerm, holds fun
 		agent: a, term: term, holds: holds, pools: map[string]*kept{},
 		loaded: make(chan loading), fellIdle: make(chan struct{}, 1),
 	}
-	k.desk = pool.NewDesk(k.ledgers)
+	k.desk = pool.NewAllocator(k.ledgers)
 	if k.calls, err = a.store.PoolCalls(ctx, batchLimit); err != nil {
 		return nil, err
 	}
@@ -166,7 +166,7 @@ func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Pool
 	answers := make(map[*store.PoolCall]pool.Answer, len(calls))
 	for _, c := range calls {
 		switch {
-		case c.Verb == pool.VerbBorrow && k.store.Shared() && k.desk.Unheard(c.Holder, k.state.Agents):
+		case c.Verb == pool.VerbBorrow && k.store.Shared() && k.desk.AwaitsHeartbeat(c.Holder, k.state.Agents):
 		case k.mustWait(c):
 			k.parked = append(k.parked, c)
 		default:
@@ -188,11 +188,11 @@ func (k *keeper) step(ctx context.Context, program compiler, calls []*store.Pool
 	return nil
 }
 
-func (k *keeper) circumstances(name string, p *kept) pool.Circumstances {
+func (k *keeper) circumstances(name string, p *kept) pool.Conditions {
 	w := k.state.Workspace
 	// Until a pool that was opened again is loaded, what is free is not to be trusted.
-	reopening := p.ledger.Terms().Opened != w.Pools[name].Opened && p.loading
-	c := pool.CircumstancesOf(name, w, k.state.Runs)
+	reopening := p.ledger.Settings().Opened != w.Pools[name].Opened && p.loading
+	c := pool.ConditionsOf(name, w, k.state.Runs)
 	c.Halted = c.Halted || k.signals.Load() > 1 || reopening
 	return c
 }
@@ -209,7 +209,7 @@ func (k *keeper) follow(ctx context.Context, program compiler, name string, orde
 	}
 	p.loading = true
 	l, record := loading{name: name, order: order, book: p.book, ledger: p.ledger}, p.record
-	l.salted = p.ledger != nil && p.ledger.Terms().SaltID != ""
+	l.salted = p.ledger != nil && p.ledger.Settings().SaltID != ""
 	k.loaders.Go(func() {
 		l.err = k.load(ctx, &l, program, record)
 		select {
@@ -228,7 +228,7 @@ func (k *keeper) load(ctx context.Context, l *loading, program compiler, record 
 		if err != nil {
 			return err
 		}
-		l.salted = l.ledger.Terms().SaltID != ""
+		l.salted = l.ledger.Settings().SaltID != ""
 	}
 	compiled, err := program(ctx, l.order.Config)
 	if err != nil {
@@ -253,22 +253,22 @@ func (k *keeper) load(ctx context.Context, l *loading, program compiler, record 
 func (k *keeper) finishLoading(l loading) {
 	p := k.pools[l.name]
 	if p.ledger == nil && l.ledger != nil {
-		k.desk.Inherit(time.Now(), l.ledger, k.survivors())
+		k.desk.ForfeitOrphans(time.Now(), l.ledger, k.survivors())
 	}
 	p.book, p.ledger, p.revision, p.failure = l.book, l.ledger, l.order.Revision, l.err
 	p.loading, p.urgent = false, true
 	if l.err != nil {
 		if k.log.Printf("pool %s: %v", l.name, l.err); p.ledger != nil {
-			p.ledger.Fail(l.order.Revision, l.err)
+			p.ledger.SetLoadError(l.order.Revision, l.err)
 		}
 		return
 	}
-	if p.ledger.Terms().Damaged {
+	if p.ledger.Settings().Damaged {
 		k.log.Printf("pool %s: its ledger is damaged, so no item is taken to be fresh", l.name)
 	}
 	definition := duty.PoolDefinition(l.order, l.definition)
 	definition.Salt, p.secret = l.salt, l.salt != nil && l.definition.HoldsSecrets()
-	p.ledger.Edit(time.Now(), definition)
+	p.ledger.Apply(time.Now(), definition)
 }
 
 // save stores a pool's changes, and then its record if that is due.

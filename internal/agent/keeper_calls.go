@@ -43,7 +43,7 @@ func (k *keeper) reading() bool {
 // lessor returns the pool that has a call's lease, or nil. If the call names a pool, no other counts.
 func (k *keeper) lessor(c *store.PoolCall) *kept {
 	for name, p := range k.pools {
-		if (c.Pool == "" || c.Pool == name) && p.ledger != nil && p.ledger.Holds(c.Lease) {
+		if (c.Pool == "" || c.Pool == name) && p.ledger != nil && p.ledger.HasLease(c.Lease) {
 			return p
 		}
 	}

@@ -38,7 +38,7 @@ func settlePool(ctx context.Context, s *store.Store, order state.PoolSpec, recor
 	}
 	now := time.Now()
 	ledger.ForfeitAll()
-	ledger.Advance(now, pool.Circumstances{CloseBy: order.CloseBy})
+	ledger.Advance(now, pool.Conditions{CloseBy: order.CloseBy})
 	if err := book.Save(ctx, ledger); err != nil {
 		return record, err
 	}

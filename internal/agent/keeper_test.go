@@ -143,7 +143,7 @@ func TestWhatADeadAgentHeldGoesDirty(t *testing.T) {
 	if r := k.state().Pools[poolName]; r.Counts != want || r.Busy || r.Outside != 1 {
 		t.Errorf("with no agent, the record is %+v", r)
 	}
-	if q, err := k.store.Quarantined(t.Context(), poolName); len(q) != 1 || q[0] != (pool.Quarantine{Key: "0", Reason: "banned"}) {
+	if q, err := k.store.Quarantined(t.Context(), poolName); len(q) != 1 || q[0] != (pool.QuarantinedItem{Key: "0", Reason: "banned"}) {
 		t.Errorf("quarantined: %v, %v", q, err)
 	}
 	if err := k.store.ReleaseLease(t.Context(), "", lasting[0].ID); !errors.Is(err, store.ErrNoAllocator) {

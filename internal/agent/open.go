@@ -49,13 +49,13 @@ func Settle(ctx context.Context, s *store.Store, silentFor time.Duration) error 
 		return err
 	}
 	stored, err := s.Read(ctx)
-	if err != nil || !unsettled(stored) || !estateOf(stored, stored.Lease).Silent(now, silentFor) {
+	if err != nil || !unsettled(stored) || !estateOf(stored, stored.Lease).Unattended(now, silentFor) {
 		return err
 	}
 	err = asCoordinator(ctx, s, stored, func(term *store.LeaderTerm) error {
 		// An agent or an order may have come before the term began.
 		state, err := s.Read(ctx)
-		if err != nil || !estateOf(state, nil).Silent(term.StartedAt, silentFor) {
+		if err != nil || !estateOf(state, nil).Unattended(term.StartedAt, silentFor) {
 			return err
 		}
 		if err := settle(ctx, s, term, state); err != nil {
@@ -121,7 +121,7 @@ func lose(ctx context.Context, s *store.Store, term *store.LeaderTerm, order *st
 	if s.Shared() {
 		coordinator.Abandon(time.Now(), order, run, thresholds, totals)
 	} else {
-		coordinator.Lose(time.Now(), run, thresholds, totals)
+		coordinator.MarkLost(time.Now(), run, thresholds, totals)
 	}
 	if err := saveTotals(ctx, term, run, totals); err != nil {
 		return err

@@ -120,12 +120,12 @@ func (p *Plan) leavesAsIs() bool {
 func hold(ctx context.Context, s *store.Store, holder string) {
 	for ctx.Err() == nil {
 		// A write that an election swallowed must not hold up the next.
-		attempt, cancel := context.WithTimeout(ctx, coordinator.HolderTimeout/3)
+		attempt, cancel := context.WithTimeout(ctx, coordinator.AttachTimeout/3)
 		_ = s.PutApplyHeartbeat(attempt, holder) // if it keeps failing the run drains, as it should
 		cancel()
 		select {
 		case <-ctx.Done():
-		case <-time.After(coordinator.HolderTimeout / 6):
+		case <-time.After(coordinator.AttachTimeout / 6):
 		}
 	}
 }

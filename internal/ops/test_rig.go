@@ -121,8 +121,8 @@ func (r *rig) passWith(play func([]pool.Grant) (*acceptance.Pass, error)) (end *
 }
 
 func (r *rig) play(items []pool.Grant) (_ *acceptance.Pass, err error) {
-	ended := make(chan engine.Ending, 1)
-	r.Play(r.id, r.revision, engine.Pass{Test: r.test, Items: items, Done: func(end engine.Ending) { ended <- end }})
+	ended := make(chan engine.PassResult, 1)
+	r.Play(r.id, r.revision, engine.Pass{Test: r.test, Items: items, Done: func(end engine.PassResult) { ended <- end }})
 	for stopping := r.stopping.Done(); ; {
 		select {
 		case <-stopping:
@@ -136,10 +136,10 @@ func (r *rig) play(items []pool.Grant) (_ *acceptance.Pass, err error) {
 			}
 		case end := <-ended:
 			incidents := r.incidents.take()
-			if r.listen(); end.Void || err != nil {
+			if r.listen(); end.Aborted || err != nil {
 				return nil, cmp.Or(err, errVoid)
 			}
-			return &acceptance.Pass{Ending: &end, Incidents: incidents}, nil
+			return &acceptance.Pass{PassResult: &end, Incidents: incidents}, nil
 		}
 	}
 }

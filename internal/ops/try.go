@@ -130,7 +130,7 @@ func (t *trying) observe(e engine.Event) {
 		close(t.tooLong)
 	}
 	// Under load a client that cannot start is replaced; here that is the answer.
-	if e.Kind == engine.FailedToStart && e.Beside == "" {
+	if e.Kind == engine.FailedToStart && e.Source == "" {
 		t.runner.Drain(t.id)
 	}
 	t.incidents.Observe(e)

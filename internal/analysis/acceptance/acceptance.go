@@ -68,20 +68,20 @@ type PassResult struct {
 
 // Pass is all that is known of one run of a test's clients.
 type Pass struct {
-	*engine.Ending
+	*engine.PassResult
 	Incidents []Incident
 }
 
 // Judge holds a pass that is not void, and had no fault injected, to its test.
 func Judge(t *compile.Test, p Pass) PassResult {
-	o := judgeClients(t, p.Ending, nil)
+	o := judgeClients(t, p.PassResult, nil)
 	o.requireAnswers(t, p)
 	return o
 }
 
 // requireAnswers fails a pass in which something went wrong that the test does not expect, or nothing was sent.
 func (o *PassResult) requireAnswers(t *compile.Test, p Pass) {
-	o.Failures = append(o.Failures, unexpected(t, p.Ending, p.Incidents)...)
+	o.Failures = append(o.Failures, unexpected(t, p.PassResult, p.Incidents)...)
 	sent := p.Tally.Summarize(p.Took, t.Simulation.Declared).Count
 	if len(o.Failures) == 0 && sent == 0 {
 		const message = "The test sent nothing, so it says nothing of the target."
@@ -90,7 +90,7 @@ func (o *PassResult) requireAnswers(t *compile.Test, p Pass) {
 }
 
 // judgeClients judges the sessions, the invariants and the assertions. more gives those further root names.
-func judgeClients(t *compile.Test, end *engine.Ending, more map[string]value.Value) (o PassResult) {
+func judgeClients(t *compile.Test, end *engine.PassResult, more map[string]value.Value) (o PassResult) {
 	for i, r := range t.Roles {
 		final := end.Clients[i]
 		o.Connected = o.Connected || final.Connected
@@ -100,7 +100,7 @@ func judgeClients(t *compile.Test, end *engine.Ending, more map[string]value.Val
 		} else {
 			o.Failures = append(o.Failures, unreached(r, final)...)
 		}
-		for _, mishap := range final.Mishaps {
+		for _, mishap := range final.RecentErrors {
 			o.FailedActions = append(o.FailedActions, r.Name+": "+mishap)
 		}
 	}
@@ -119,13 +119,13 @@ func judgeClients(t *compile.Test, end *engine.Ending, more map[string]value.Val
 	return o
 }
 
-func sessionFailure(t *compile.Test, r *compile.Role, final engine.Final) (Failure, bool) {
+func sessionFailure(t *compile.Test, r *compile.Role, final engine.ClientResult) (Failure, bool) {
 	where := "on_start"
 	if n := len(final.Steps); n > 0 {
 		where = "step " + final.Steps[n-1]
 	}
 	switch {
-	case final.Late:
+	case final.TimedOut:
 		return Failure{Kind: ofTimeout, Message: fmt.Sprintf("%s was still in %s at the timeout, %s.", r.Name, where, value.FormatDuration(t.Timeout))}, true
 	case len(final.Steps) == 0:
 		return Failure{Kind: ofSession, Message: fmt.Sprintf("%s could not start: %s", r.Name, final.Failure)}, final.Failure != "" && !r.MayFail
@@ -134,9 +134,9 @@ func sessionFailure(t *compile.Test, r *compile.Role, final engine.Final) (Failu
 }
 
 // unreached fails the forces that never took effect, as the test then says nothing of the way that it names.
-func unreached(r *compile.Role, final engine.Final) (failures []Failure) {
+func unreached(r *compile.Role, final engine.ClientResult) (failures []Failure) {
 	for step := range r.Forced {
-		if !final.Directed[step] {
+		if !final.ForcedSteps[step] {
 			failures = append(failures, Failure{Kind: ofForce, Message: fmt.Sprintf("%s never came to the branches of step %s, which is forced.", r.Name, step.Name)})
 		}
 	}
@@ -145,7 +145,7 @@ func unreached(r *compile.Role, final engine.Final) (failures []Failure) {
 }
 
 // violations leaves out a sometimes that never came true, which is a claim about many sessions.
-func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
+func violations(t *compile.Test, end *engine.PassResult) (failures []Failure) {
 	for _, finding := range end.Tally.InvariantResults(t.Simulation.Declared.Invariants) {
 		if len(finding.Violations) == 0 {
 			continue
@@ -164,7 +164,7 @@ func violations(t *compile.Test, end *engine.Ending) (failures []Failure) {
 }
 
 // unchecked fails nothing, since an invariant belongs to all of its client's behaviors, and a test runs one.
-func unchecked(t *compile.Test, end *engine.Ending) (sentences []string) {
+func unchecked(t *compile.Test, end *engine.PassResult) (sentences []string) {
 	for _, f := range end.Tally.InvariantResults(t.Simulation.Declared.Invariants) {
 		if f.Kind == state.Always && f.Verdict == state.NoData {
 			const sentence = "invariant %s was not checked, as no client.%s set its state."

@@ -148,13 +148,13 @@ func newWorld(t *testing.T, body string) *world {
 	for i := range test.Simulation.Actions {
 		w.rev.Bindings = append(w.rev.Bindings, engine.Binding{Template: uint32(i)})
 	}
-	w.engine.Prime(0, "run", *test.Simulation.Seed, w.rev)
+	w.engine.Prepare(0, "run", *test.Simulation.Seed, w.rev)
 	return w
 }
 
 func (w *world) pass() Pass {
-	var end *engine.Ending
-	w.engine.Play(w.now, "run", w.rev, engine.Pass{Test: w.test, Items: make([]pool.Grant, len(w.test.Roles)), Done: func(e engine.Ending) { end = &e }})
+	var end *engine.PassResult
+	w.engine.StartPass(w.now, "run", w.rev, engine.Pass{Test: w.test, Items: make([]pool.Grant, len(w.test.Roles)), Done: func(e engine.PassResult) { end = &e }})
 	for replies := []call.Reply(nil); end == nil; {
 		out := w.engine.Step(w.now, replies)
 		replies = nil
@@ -179,7 +179,7 @@ func (w *world) pass() Pass {
 			w.now = max(w.now, out.Next)
 		}
 	}
-	return Pass{Ending: end, Incidents: w.recorder.Take()}
+	return Pass{PassResult: end, Incidents: w.recorder.Take()}
 }
 
 func asserting(condition string) string { return "\nassert { condition = " + condition + " }" }
@@ -235,7 +235,7 @@ func TestVerdicts(t *testing.T) {
 			end, result := w.pass(), Result{}
 			result.AddPass(Judge(w.test, end))
 			text := result.Text(termfmt.New(false))
-			if end.Void || result.Passed != (c.failure == nil) || c.took != 0 && end.Took != c.took || strings.Contains(text, "top-secret") ||
+			if end.Aborted || result.Passed != (c.failure == nil) || c.took != 0 && end.Took != c.took || strings.Contains(text, "top-secret") ||
 				slices.ContainsFunc(c.failure, func(line string) bool { return !strings.Contains(text, line) }) {
 				t.Errorf("want %q in %v; got, in %v:\n%s", c.failure, c.took, end.Took, text)
 			}

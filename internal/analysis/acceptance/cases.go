@@ -18,7 +18,7 @@ func JudgeCase(t *compile.Test, p Pass, c cases.Case, seen cases.Observations) P
 		staged = forMechanism(*t, len(c) > 0)
 	}
 	more := fields{"injected": encode(append(cases.Case{}, c...)), "observed": encode(seen)}
-	o := judgeClients(staged, p.Ending, more)
+	o := judgeClients(staged, p.PassResult, more)
 	if len(c) == 0 {
 		o.requireAnswers(t, p)
 	} else {

@@ -11,7 +11,7 @@ import (
 )
 
 // unexpected returns a failure for each incident that the test does not say that it expects.
-func unexpected(t *compile.Test, end *engine.Ending, incidents []Incident) (failures []Failure) {
+func unexpected(t *compile.Test, end *engine.PassResult, incidents []Incident) (failures []Failure) {
 	if len(incidents) == 0 {
 		return nil
 	}
@@ -32,13 +32,13 @@ func unexpected(t *compile.Test, end *engine.Ending, incidents []Incident) (fail
 
 // endedItsSession reports whether an incident is part of a session that failed. That failure is judged
 // in its place: it fails the test, unless an assertion reads it.
-func endedItsSession(t *compile.Test, end *engine.Ending, incident Incident) bool {
+func endedItsSession(t *compile.Test, end *engine.PassResult, incident Incident) bool {
 	i := slices.IndexFunc(t.Roles, func(r *compile.Role) bool { return r.Name == incident.Client })
 	if i < 0 {
 		return false
 	}
 	final := end.Clients[i]
-	return final.Failure != "" && incident.Block == "" || final.Late && incident.Kind == interrupted
+	return final.Failure != "" && incident.Block == "" || final.TimedOut && incident.Kind == interrupted
 }
 
 // figure is the narrowest one that counts the incident.

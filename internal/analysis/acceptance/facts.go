@@ -15,7 +15,7 @@ import (
 // facts are all that the assertions of a pass can read.
 type facts struct {
 	test *compile.Test
-	end  *engine.Ending
+	end  *engine.PassResult
 	more map[string]value.Value
 }
 
@@ -48,7 +48,7 @@ func (f facts) metrics() value.Value {
 	return value.Parse(string(metrics.WithErrorKinds([]byte(summary.String()), metricsRead(f.test))))
 }
 
-func (f facts) session(final engine.Final, masked bool) value.Value {
+func (f facts) session(final engine.ClientResult, masked bool) value.Value {
 	session := fields{"ok": value.Bool(final.Failure == ""), "steps": encode(append([]string{}, final.Steps...)), "error": {}}
 	if final.Failure != "" {
 		session["error"] = f.shown(value.String(final.Failure), masked)

@@ -60,8 +60,8 @@ func (r *IncidentRecorder) Observe(e engine.Event) {
 	incident := Incident{Client: e.Client.Population}
 	if e.InOnStop {
 		incident.Block = "on_stop"
-	} else if e.Beside != incident.Client {
-		incident.Block = e.Beside
+	} else if e.Source != incident.Client {
+		incident.Block = e.Source
 	}
 	switch {
 	case e.Kind == engine.TimedOut && e.Unhandled != "":

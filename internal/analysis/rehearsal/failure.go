@@ -17,13 +17,13 @@ const shownSteps = 20
 type Failure struct {
 	Reason string
 	// Client is nil if no one client is to blame. At is then 0, and otherwise on the run's clock.
-	Client *engine.Who
+	Client *engine.ClientRef
 	At     time.Duration
 }
 
 // blame returns the earlier of the first violation and the first expression that failed, or nil.
 func (w *world) blame() (first *Failure) {
-	if m := w.engine.FirstMistake(); m != nil {
+	if m := w.engine.FirstEvalFailure(); m != nil {
 		first = &Failure{"an expression failed at " + m.Message, &m.Client, m.At - w.lead()}
 	}
 	for _, f := range w.tally.InvariantResults(w.sim.Declared.Invariants) {
@@ -31,7 +31,7 @@ func (w *world) blame() (first *Failure) {
 			continue
 		}
 		v := f.Violations[0]
-		who := engine.Who{Population: v.Population, ID: v.ClientID}
+		who := engine.ClientRef{Population: v.Population, ID: v.ClientID}
 		if who.Population == "" {
 			who.Population = "client." + f.Client
 		}

@@ -92,8 +92,8 @@ func (m *mocks) newExchange() (x *exchange) {
 	return x
 }
 
-func (m *mocks) sender(x *exchange) engine.Sender {
-	from, _ := m.engine.Sender(x.call.ID)
+func (m *mocks) sender(x *exchange) engine.CallSite {
+	from, _ := m.engine.CallSite(x.call.ID)
 	if from.Env.Draw += x.rounds << 44; from.Apart {
 		// Such a client starts again under the same id, and would meet the same failure for ever.
 		from.Env.Seed = expr.Mix(uint64(m.options.Seed), x.call.Client)
@@ -101,7 +101,7 @@ func (m *mocks) sender(x *exchange) engine.Sender {
 	return from
 }
 
-func (m *mocks) latency(from engine.Sender) (time.Duration, error) {
+func (m *mocks) latency(from engine.CallSite) (time.Duration, error) {
 	d, err := duration(from.Action.Mock.Latency, from.Env, cmp.Or(m.options.Latency[from.Action.Name], DefaultLatency))
 	return m.options.slowed(d, from), err
 }
@@ -113,7 +113,7 @@ func duration(x *expr.Expr, env *expr.Env, d time.Duration) (_ time.Duration, er
 	return min(max(d, shortest), longest), err
 }
 
-func (m *mocks) answer(x *exchange, from engine.Sender) error {
+func (m *mocks) answer(x *exchange, from engine.CallSite) error {
 	a := from.Action
 	if fails, err := m.fails(from); fails || err != nil {
 		x.last = call.Reply{Status: call.StatusFailed, ErrorKind: injected, Error: "the rehearsal made it fail"}
@@ -131,7 +131,7 @@ func (m *mocks) answer(x *exchange, from engine.Sender) error {
 	return err
 }
 
-func (m *mocks) fails(from engine.Sender) (_ bool, err error) {
+func (m *mocks) fails(from engine.CallSite) (_ bool, err error) {
 	percent, written := 0.0, from.Action.Mock.FailPercent
 	if written != nil {
 		if percent, err = written.Float(from.Env); err == nil && (percent < 0 || percent > 100) {
@@ -145,7 +145,7 @@ func (m *mocks) fails(from engine.Sender) (_ bool, err error) {
 }
 
 // drawFor depends on the client and its turn alone, as the draws of expressions do.
-func drawFor(from engine.Sender, about uint64) uint64 {
+func drawFor(from engine.CallSite, about uint64) uint64 {
 	return expr.Mix(expr.Mix(from.Env.Seed, from.Env.Draw), about)
 }
 

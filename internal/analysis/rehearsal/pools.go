@@ -28,21 +28,21 @@ const restorePrefix = "restore-"
 
 func (w *world) openPools() {
 	for _, spec := range w.sim.UsedPools() {
-		p := &kept{Pool: spec, ledger: pool.Load(pool.Terms{}, nil, state.PoolStatus{Name: spec.Name})}
-		p.ledger.Edit(w.Epoch, duty.PoolDefinition(state.PoolSpec{Revision: 1, Opened: 1}, spec))
+		p := &kept{Pool: spec, ledger: pool.Load(pool.Settings{}, nil, state.PoolStatus{Name: spec.Name})}
+		p.ledger.Apply(w.Epoch, duty.PoolDefinition(state.PoolSpec{Revision: 1, Opened: 1}, spec))
 		w.pools = append(w.pools, p)
-		w.engine.Prime(0, restorePrefix+spec.Name, w.Seed, revisionOf(spec.Restoration))
+		w.engine.Prepare(0, restorePrefix+spec.Name, w.Seed, revisionOf(spec.Restoration))
 	}
 }
 
 // keep begins a pool's checks, once their shared clients are up.
-func (w *world) keep(primed engine.Primed) {
+func (w *world) keep(primed engine.PrepareResult) {
 	p := w.pools.named(primed.Run[len(restorePrefix):])
 	if primed.Err != nil {
-		p.ledger.Fail(1, primed.Err)
+		p.ledger.SetLoadError(1, primed.Err)
 		return
 	}
-	w.engine.Keep(w.now, primed.Run, revisionOf(p.Restoration), p.Pool)
+	w.engine.StartRestoring(w.now, primed.Run, revisionOf(p.Restoration), p.Pool)
 }
 
 func (w *world) reportPools() {
@@ -50,30 +50,30 @@ func (w *world) reportPools() {
 		return
 	}
 	for _, p := range w.pools {
-		w.coordinator.HearPool(new(p.ledger.Record(w.wall())))
+		w.coordinator.ObservePool(new(p.ledger.Status(w.wall())))
 	}
 }
 
 func (w *world) advancePools() {
 	phase := w.record.Phase
 	for _, p := range w.pools {
-		p.ledger.Advance(w.wall(), pool.Circumstances{Halted: w.halted, Needed: !phase.Ended(), Running: !phase.Ended() && phase != state.Starting})
+		p.ledger.Advance(w.wall(), pool.Conditions{Halted: w.halted, Needed: !phase.Ended(), Running: !phase.Ended() && phase != state.Starting})
 	}
 }
 
 func (w *world) poolsBusy() bool {
-	return slices.ContainsFunc(w.pools, func(p *kept) bool { return p.ledger.Record(w.wall()).Busy })
+	return slices.ContainsFunc(w.pools, func(p *kept) bool { return p.ledger.Status(w.wall()).Busy })
 }
 
 // lend answers the engine's requests at once, and reports whether it got anything.
 func (w *world) lend() (granted bool) {
 	var replies []pool.Reply
-	for _, request := range w.engine.Borrow(w.now, true) {
+	for _, request := range w.engine.PoolRequests(w.now, true) {
 		p := w.pools.named(request.Pool)
 		reply := p.ledger.Borrow(w.wall(), agentID, request)
-		p.peak = max(p.peak, p.ledger.Record(w.wall()).Counts.Leased)
+		p.peak = max(p.peak, p.ledger.Status(w.wall()).Counts.Leased)
 		replies, granted = append(replies, reply), granted || len(reply.Leased)+len(reply.Restore) > 0
 	}
-	w.engine.Lend(w.now, replies)
+	w.engine.ApplyPoolReplies(w.now, replies)
 	return granted
 }

@@ -46,7 +46,7 @@ type Options struct {
 	OnSample func(metrics.Sample)
 	// Observe is told what clients do, or what Only does, with times on the run's clock.
 	Observe func(engine.Event)
-	Only    *engine.Who
+	Only    *engine.ClientRef
 	// Abandon is asked now and then whether to cut the rehearsal off.
 	Abandon func() bool
 }
@@ -66,7 +66,7 @@ type Result struct {
 	// Blamed is the first violation of an invariant or failure of an expression, or nil.
 	Blamed *Failure
 	// Mistake is the first expression that failed, other than a mock's.
-	Mistake *engine.Mistake
+	Mistake *engine.EvalFailure
 	// Err is the *expr.Error of a mock that could not be evaluated.
 	Err error
 }

@@ -308,7 +308,7 @@ func TestAnExpressionThatFailsOnceFailsTheRehearsal(t *testing.T) {
 	sim := working(t, "set = { n = self.id == 4 && self.session == 30 ? state.last.id : 1 }", `duration = "1m"`)
 	r := Run(sim, Options{})
 	equal(t, "result", r.Run.Result, state.ResultFailed)
-	equal(t, "client", *r.Blamed.Client, engine.Who{Population: "p", ID: 4})
+	equal(t, "client", *r.Blamed.Client, engine.ClientRef{Population: "p", ID: 4})
 	steps := LastSteps(sim, Options{}, r.Blamed)
 	equal(t, "steps", len(steps), shownSteps)
 	equal(t, "another client's", slices.ContainsFunc(steps, func(e engine.Event) bool { return e.Client.ID != 4 }), false)

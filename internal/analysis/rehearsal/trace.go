@@ -38,7 +38,7 @@ type Change struct {
 func NewLine(e engine.Event) Line {
 	l := Line{
 		AtS: float64(e.At.Microseconds()) / 1e6, Population: e.Client.Population, Client: e.Client.ID,
-		Event: eventNames[e.Kind], Name: e.Name, In: e.Beside, Reply: strings.TrimPrefix(e.Exchange, "< "), Error: e.Error,
+		Event: eventNames[e.Kind], Name: e.Name, In: e.Source, Reply: strings.TrimPrefix(e.Exchange, "< "), Error: e.Error,
 	}
 	if e.Took != traffic.Never {
 		l.TookMs = float64(e.Took.Microseconds()) / 1e3

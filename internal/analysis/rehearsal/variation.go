@@ -98,11 +98,11 @@ func (v Variation) edgesByBehavior() map[string][]state.Edge {
 	return edges
 }
 
-func (o *Options) pick(about string, from engine.Sender, n int) uint64 {
+func (o *Options) pick(about string, from engine.CallSite, n int) uint64 {
 	return expr.Mix(expr.Mix(uint64(o.Seed), expr.Hash(about)), expr.Hash(from.Action.Name)) % uint64(n)
 }
 
-func (o *Options) failPercent(from engine.Sender) float64 {
+func (o *Options) failPercent(from engine.CallSite) float64 {
 	switch {
 	case from.Apart:
 		return 0
@@ -116,7 +116,7 @@ func (o *Options) failPercent(from engine.Sender) float64 {
 	return 0
 }
 
-func (o *Options) slowed(d time.Duration, from engine.Sender) time.Duration {
+func (o *Options) slowed(d time.Duration, from engine.CallSite) time.Duration {
 	if !o.Vary || from.Apart {
 		return d
 	}

@@ -48,8 +48,8 @@ func newWorld(sim *compile.Simulation, o Options) *world {
 	w := &world{Options: o, sim: sim, revision: revisionOf(sim), coordinator: coordinator.New(coordinator.Options{}, nil)}
 	w.mocks = &mocks{options: &w.Options, now: &w.now, out: map[uint64]*exchange{}}
 	w.engine = engine.New(engine.Options{
-		Epoch: o.Epoch, Getenv: o.Getenv, Observe: o.Observe, Only: o.Only,
-		Rehearsing: &engine.Rehearsing{OnCall: w.mocks.serve, Lean: o.edgesByBehavior()},
+		Epoch: o.Epoch, Getenv: o.Getenv, Observe: o.Observe, ObserveOnly: o.Only,
+		Rehearsal: &engine.Rehearsal{OnCall: w.mocks.serve, FavoredEdges: o.edgesByBehavior()},
 	})
 	w.mocks.engine = w.engine
 	w.apply()
@@ -83,9 +83,9 @@ func (w *world) apply() {
 		windows[window] = new(metrics.Sum)
 	}
 	w.coordinator.AddWindows(id, windows)
-	w.coordinator.HearAgent(w.Epoch, &state.Agent{ID: agentID})
+	w.coordinator.ObserveAgent(w.Epoch, &state.Agent{ID: agentID})
 	w.openPools()
-	w.engine.Prime(0, id, w.Seed, w.revision)
+	w.engine.Prepare(0, id, w.Seed, w.revision)
 }
 
 func (w *world) order() *state.RunSpec { return &w.workspace.Specs[0] }
@@ -106,7 +106,7 @@ func (w *world) play(enough func() bool) {
 	for w.mocks.err == nil && (w.MaxWork == 0 || w.turns+w.mocks.served < w.MaxWork) {
 		w.turns++
 		out := w.engine.Step(w.now, w.mocks.due())
-		next, borrowing := out.Next, out.Borrowing
+		next, borrowing := out.Next, out.HasPoolRequests
 		if w.take(out) || w.now >= w.tick {
 			if w.decide(); w.over() || enough() || w.Abandon != nil && w.Abandon() {
 				return
@@ -134,10 +134,10 @@ func (w *world) take(out *engine.Output) bool {
 			w.add(s)
 		}
 	}
-	for _, p := range out.Primed {
+	for _, p := range out.Prepared {
 		w.primed(p)
 	}
-	return len(out.Samples)+len(out.Primed) > 0
+	return len(out.Samples)+len(out.Prepared) > 0
 }
 
 func (w *world) add(s metrics.Sample) {
@@ -154,14 +154,14 @@ func (w *world) add(s metrics.Sample) {
 	}
 }
 
-func (w *world) primed(p engine.Primed) {
+func (w *world) primed(p engine.PrepareResult) {
 	switch {
 	case p.Run != w.record.ID:
 		w.keep(p)
 	case p.Err != nil:
-		w.coordinator.HearAgent(w.wall(), &state.Agent{ID: agentID, Failures: map[string]string{p.Run: p.Err.Error()}})
+		w.coordinator.ObserveAgent(w.wall(), &state.Agent{ID: agentID, Failures: map[string]string{p.Run: p.Err.Error()}})
 	default:
-		w.coordinator.HearAgent(w.wall(), &state.Agent{ID: agentID, Ready: []string{p.Run}})
+		w.coordinator.ObserveAgent(w.wall(), &state.Agent{ID: agentID, Ready: []string{p.Run}})
 	}
 }
 
@@ -203,15 +203,15 @@ func (w *world) follow() {
 	case r.Phase.Active():
 		stored := *r // the coordinator goes on writing to its own
 		stored.TargetClients = maps.Clone(r.TargetClients)
-		w.engine.Follow(w.now, r.StartedAt.Sub(w.Epoch), engine.Part{Record: &stored, Agent: agentID, Prepared: []engine.Revision{w.revision}})
+		w.engine.Sync(w.now, r.StartedAt.Sub(w.Epoch), engine.RunView{Record: &stored, Agent: agentID, Prepared: []engine.Revision{w.revision}})
 	}
 }
 
 func (w *world) result() Result {
 	r := Result{Tally: &w.tally, Cut: !w.record.Phase.Ended(), PeakClients: w.peak, PeakLeased: map[string]int{}, Blamed: w.blame(), Err: w.mocks.err}
-	r.Run, r.Mistake = w.verdict(r.Blamed), w.engine.FirstMistake()
+	r.Run, r.Mistake = w.verdict(r.Blamed), w.engine.FirstEvalFailure()
 	for _, p := range w.pools {
-		r.PeakLeased[p.Name], r.Pools = p.peak, append(r.Pools, p.ledger.Record(w.wall()))
+		r.PeakLeased[p.Name], r.Pools = p.peak, append(r.Pools, p.ledger.Status(w.wall()))
 	}
 	return r
 }

@@ -18,8 +18,8 @@ type member struct {
 	heard time.Time
 }
 
-// HearAgent takes in a heartbeat. One that is Gone must come after its agent's samples.
-func (c *Coordinator) HearAgent(now time.Time, a *state.Agent) {
+// ObserveAgent takes in a heartbeat. One that is Gone must come after its agent's samples.
+func (c *Coordinator) ObserveAgent(now time.Time, a *state.Agent) {
 	if _, expired := c.expired[a.ID]; expired {
 		c.unnamed = append(c.unnamed, a.ID) // it has a record again
 		return
@@ -30,13 +30,13 @@ func (c *Coordinator) HearAgent(now time.Time, a *state.Agent) {
 	c.agents[a.ID] = &member{a, now}
 }
 
-// HearCurrent takes in that every write and sample from before a time has been
+// SetCaughtUp takes in that every write and sample from before a time has been
 // heard. On a shared store, silence counts only up to then.
-func (c *Coordinator) HearCurrent(t time.Time) { c.current = later(c.current, t) }
+func (c *Coordinator) SetCaughtUp(t time.Time) { c.current = later(c.current, t) }
 
-// Expired returns the agents that have expired since it was last called, so that
+// TakeExpired returns the agents that have expired since it was last called, so that
 // their items are forfeited and, once the decisions are stored, their records removed.
-func (c *Coordinator) Expired() []string {
+func (c *Coordinator) TakeExpired() []string {
 	ids := c.unnamed
 	c.unnamed = nil
 	slices.Sort(ids)
@@ -44,11 +44,11 @@ func (c *Coordinator) Expired() []string {
 }
 
 // timeout is the workspace's heartbeat timeout.
-func (c *Coordinator) timeout() time.Duration { return c.workspace.Timeout(c.options.Shared) }
+func (c *Coordinator) timeout() time.Duration { return c.workspace.Timeout(c.options.SharedStore) }
 
 // silence is how long it is certain that nothing has followed a sign of life.
 func (c *Coordinator) silence(now, heard time.Time) time.Duration {
-	if c.options.Shared {
+	if c.options.SharedStore {
 		now = c.current
 	}
 	return now.Sub(heard)
@@ -57,14 +57,14 @@ func (c *Coordinator) silence(now, heard time.Time) time.Duration {
 // patience is how long a sign of life may be late. A shared store may be out
 // for most of a heartbeat, though nothing is wrong with those who write to it.
 func (c *Coordinator) patience(usual time.Duration) time.Duration {
-	if c.options.Shared {
+	if c.options.SharedStore {
 		return max(usual, c.timeout())
 	}
 	return usual
 }
 
 func (c *Coordinator) expire(now time.Time) {
-	if !c.options.Shared {
+	if !c.options.SharedStore {
 		return
 	}
 	maps.DeleteFunc(c.expired, func(_ string, at time.Time) bool { return now.Sub(at) > remembered })
@@ -79,7 +79,7 @@ func (c *Coordinator) expire(now time.Time) {
 // live returns, in order, the agents that may still be sending.
 func (c *Coordinator) live(now time.Time) (ids []string) {
 	for id, a := range c.agents {
-		if !c.options.Shared || c.silence(now, a.heard) <= a.Timeout {
+		if !c.options.SharedStore || c.silence(now, a.heard) <= a.Timeout {
 			ids = append(ids, id)
 		}
 	}
@@ -124,7 +124,7 @@ func (c *Coordinator) mute(now time.Time, r *run, passed time.Duration) (id stri
 	for _, dealt := range r.dealt() {
 		quiet := r.watch.silent[dealt]
 		silent[dealt] = quiet + passed
-		if a := c.agents[dealt]; c.options.Shared {
+		if a := c.agents[dealt]; c.options.SharedStore {
 			if a == nil {
 				continue
 			}

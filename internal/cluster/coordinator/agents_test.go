@@ -16,26 +16,26 @@ func TestElection(t *testing.T) {
 	var e Election
 	want := func(due bool, why string) {
 		t.Helper()
-		if e.Due() != due {
+		if e.ShouldCampaign() != due {
 			t.Fatalf("due is %v %s", !due, why)
 		}
 	}
 	want(true, "with no lease")
 	lease := state.LeaderLease{Agent: "a", Epoch: 2, Timeout: 3 * second, Seen: epoch.Add(-time.Hour)}
-	e.HearLease(epoch, new(lease))
+	e.ObserveLease(epoch, new(lease))
 	want(false, "by the store's clock, or with a watch that is behind")
-	e.HearCurrent(epoch.Add(3*second - 1))
+	e.SetCaughtUp(epoch.Add(3*second - 1))
 	want(false, "within the timeout")
-	e.HearLease(epoch.Add(2*second), new(lease))
-	e.HearCurrent(epoch.Add(3 * second))
+	e.ObserveLease(epoch.Add(2*second), new(lease))
+	e.SetCaughtUp(epoch.Add(3 * second))
 	want(true, "after the same write was heard twice")
 	lease.Seen = epoch
-	e.HearLease(epoch.Add(3*second), new(lease))
+	e.ObserveLease(epoch.Add(3*second), new(lease))
 	want(false, "after a renewal")
-	e.HearLease(epoch.Add(3*second), &state.LeaderLease{Epoch: 1, Resigned: true})
+	e.ObserveLease(epoch.Add(3*second), &state.LeaderLease{Epoch: 1, Resigned: true})
 	want(false, "on news of an earlier term")
 	lease.Resigned = true
-	e.HearLease(epoch.Add(3*second), new(lease))
+	e.ObserveLease(epoch.Add(3*second), new(lease))
 	want(true, "after a resignation")
 }
 
@@ -69,9 +69,9 @@ func TestAnAgentThatIsGoneExpiresAtOnce(t *testing.T) {
 
 func TestTheEmbeddedAgentNeverExpires(t *testing.T) {
 	w := running(t)
-	w.HearCurrent(w.now.Add(time.Hour))
+	w.SetCaughtUp(w.now.Add(time.Hour))
 	w.pass(time.Minute)
-	if r := w.want("r", state.Running); len(w.Expired()) > 0 || !r.HasAssignment("a") {
+	if r := w.want("r", state.Running); len(w.TakeExpired()) > 0 || !r.HasAssignment("a") {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -84,7 +84,7 @@ func TestAnOutageOfTheStoreIsNobodysSilence(t *testing.T) {
 		f.ask(func(o *state.RunSpec) { o.Attached = []string{"x"} })
 		f.outage(9 * second)
 		f.pass(2*second, "a")
-		f.HearHolder(f.now, "x")
+		f.ObserveAttached(f.now, "x")
 		f.pass(10*second+figuresEvery, "a", "b")
 		if r := f.want(state.Running); len(f.removed)+len(r.Gaps) > 0 || r.Live.Count != 46*20 {
 			t.Errorf("removed %v, gaps %v, count %d", f.removed, r.Gaps, r.Live.Count)

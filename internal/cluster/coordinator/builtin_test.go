@@ -71,7 +71,7 @@ func (p *twoPopulations) conclude(t *testing.T, blocks string) []state.Threshold
 	for _, w := range Windows(sim.Thresholds) {
 		p.totals.Track(w, new(metrics.Sum))
 	}
-	Conclude(&p.run, sim.Thresholds, &p.totals)
+	Judge(&p.run, sim.Thresholds, &p.totals)
 	return slices.DeleteFunc(p.run.Thresholds, func(j state.ThresholdResult) bool { return j.Verdict == state.Passed })
 }
 

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// HolderTimeout is how long an attached apply may be silent before its runs drain.
-	HolderTimeout = 3 * time.Second
+	// AttachTimeout is how long an attached apply may be silent before its runs drain.
+	AttachTimeout = 3 * time.Second
 
 	// Tick is the longest that a caller may leave between calls of Decide.
 	Tick = 250 * time.Millisecond
@@ -31,15 +31,15 @@ const (
 
 // Options tune a coordinator to its store.
 type Options struct {
-	// Shared is unset for the embedded store, whose one agent never expires.
-	Shared bool
+	// SharedStore is unset for the embedded store, whose one agent never expires.
+	SharedStore bool
 	// Epoch is the coordinator's term.
 	Epoch int64
 	// Agent is the coordinator's own, on a shared store, and Since is when that incarnation began.
 	Agent string
 	Since time.Time
-	// Lead is how far ahead a run's start is set, so that every agent hears of it in time.
-	Lead time.Duration
+	// StartDelay is how far ahead a run's start is set, so that every agent hears of it in time.
+	StartDelay time.Duration
 }
 
 // Coordinator follows one workspace.
@@ -138,16 +138,16 @@ func (c *Coordinator) SetSimulation(id string, s *compile.Simulation) {
 	}
 }
 
-// SetUnreadable says why a run's latest revision could not be compiled. The
+// SetCompileError says why a run's latest revision could not be compiled. The
 // run does not go on without its guardrails.
-func (c *Coordinator) SetUnreadable(id string, why error) {
+func (c *Coordinator) SetCompileError(id string, why error) {
 	if r := c.runs[id]; r != nil {
 		r.unread = why
 	}
 }
 
-// Untracked returns those of some windows that a run has no sum for.
-func (c *Coordinator) Untracked(id string, windows []state.Window) []state.Window {
+// UntrackedWindows returns those of some windows that a run has no sum for.
+func (c *Coordinator) UntrackedWindows(id string, windows []state.Window) []state.Window {
 	r := c.runs[id]
 	return slices.DeleteFunc(slices.Clone(windows), func(w state.Window) bool { return r == nil || r.totals.Windows[w] != nil })
 }
@@ -162,8 +162,8 @@ func (c *Coordinator) AddWindows(id string, windows map[state.Window]*metrics.Su
 	}
 }
 
-// HearHolder takes in a sign of life from an attached apply.
-func (c *Coordinator) HearHolder(now time.Time, id string) {
+// ObserveAttached takes in a sign of life from an attached apply.
+func (c *Coordinator) ObserveAttached(now time.Time, id string) {
 	if _, known := c.holders[id]; known {
 		c.holders[id] = now
 	}
@@ -245,7 +245,7 @@ func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 			r.stop(stop)
 			r.end()
 		} else if served && supplied && r.prepared(t) {
-			r.Phase, r.StartedAt, r.changed = state.Running, now.Add(c.options.Lead), true
+			r.Phase, r.StartedAt, r.changed = state.Running, now.Add(c.options.StartDelay), true
 		}
 	}
 }
@@ -284,7 +284,7 @@ func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *state.Stop 
 		return state.ErrorStop(r.unread.Error())
 	}
 	for _, id := range r.order.Attached {
-		if c.silence(now, c.holders[id]) > c.patience(HolderTimeout) {
+		if c.silence(now, c.holders[id]) > c.patience(AttachTimeout) {
 			return &state.Stop{Reason: "the apply that was attached to it is gone", Early: true}
 		}
 	}

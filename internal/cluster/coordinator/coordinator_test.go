@@ -23,7 +23,7 @@ func TestRunGoesThroughItsPhases(t *testing.T) {
 		t.Errorf("before the agent is ready: %d shares, started at %v", len(r.Assignments), r.StartedAt)
 	}
 	w.beat("a", "r")
-	if r := w.want("r", state.Running); r.StartedAt.Sub(w.now) != options.Lead {
+	if r := w.want("r", state.Running); r.StartedAt.Sub(w.now) != options.StartDelay {
 		t.Errorf("it starts in %v", r.StartedAt.Sub(w.now))
 	}
 	for _, step := range []struct {
@@ -46,10 +46,10 @@ func TestRunGoesThroughItsPhases(t *testing.T) {
 
 func TestRunFollowsItsSlowestLiveAgent(t *testing.T) {
 	w := newWorld(t)
-	w.options.Shared = true
+	w.options.SharedStore = true
 	w.beat("silent")
 	w.pass(3*time.Second + Tick)
-	w.HearCurrent(w.now)
+	w.SetCaughtUp(w.now)
 	w.beat("a")
 	w.beat("b")
 	w.order("r", "main")
@@ -76,11 +76,11 @@ func TestHolders(t *testing.T) {
 	}{
 		{"none", nil, func(w *world) { w.pass(time.Hour) }, state.Running},
 		{"heard", []string{"x"}, func(w *world) { w.pass(time.Hour, "x") }, state.Running},
-		{"silent up to the limit", []string{"x"}, func(w *world) { w.pass(HolderTimeout) }, state.Running},
-		{"silent past it", []string{"x"}, func(w *world) { w.pass(HolderTimeout + Tick) }, state.Draining},
-		{"one of two silent", []string{"x", "y"}, func(w *world) { w.pass(HolderTimeout+Tick, "x") }, state.Draining},
+		{"silent up to the limit", []string{"x"}, func(w *world) { w.pass(AttachTimeout) }, state.Running},
+		{"silent past it", []string{"x"}, func(w *world) { w.pass(AttachTimeout + Tick) }, state.Draining},
+		{"one of two silent", []string{"x", "y"}, func(w *world) { w.pass(AttachTimeout+Tick, "x") }, state.Draining},
 		{"an apply does not renew it", []string{"x"}, func(w *world) {
-			w.pass(HolderTimeout)
+			w.pass(AttachTimeout)
 			w.order("other", "other")
 			w.pass(Tick)
 		}, state.Draining},
@@ -90,11 +90,11 @@ func TestHolders(t *testing.T) {
 		}, state.Running},
 		{"the coordinator was frozen", []string{"x"}, func(w *world) {
 			w.now = w.now.Add(time.Minute)
-			w.pass(HolderTimeout)
+			w.pass(AttachTimeout)
 		}, state.Running},
 		{"still silent after the freeze", []string{"x"}, func(w *world) {
 			w.now = w.now.Add(time.Minute)
-			w.pass(HolderTimeout + 2*Tick)
+			w.pass(AttachTimeout + 2*Tick)
 		}, state.Draining},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -126,7 +126,7 @@ func TestStops(t *testing.T) {
 	ask := func(stop state.Stop) func(*world) { return func(w *world) { w.ask(stop) } }
 	ownEnd := func(w *world) { w.reach(state.StageDraining) }
 	fail := func(w *world) {
-		w.HearAgent(w.now, &state.Agent{ID: "a", Failures: map[string]string{"r": "no provider"}})
+		w.ObserveAgent(w.now, &state.Agent{ID: "a", Failures: map[string]string{"r": "no provider"}})
 		w.decide()
 	}
 	type steps []func(*world)

@@ -23,10 +23,10 @@ func (f *crew) succeed() {
 	for i, s := range f.history[:f.saved] {
 		totals.Add(uint64(i+1), s)
 	}
-	e := Estate{
+	e := StoredState{
 		Workspace: &state.Workspace{Specs: []state.RunSpec{f.order}}, Runs: map[string]*state.Run{"r": record},
 		Totals: map[string]*metrics.Totals{"r": totals}, Agents: map[string]*state.Agent{},
-		Sequence: f.sequence, Before: &state.LeaderLease{Resigned: true, Seen: now},
+		Sequence: f.sequence, PreviousLease: &state.LeaderLease{Resigned: true, Seen: now},
 	}
 	for _, p := range f.peers {
 		if p.beat != nil {

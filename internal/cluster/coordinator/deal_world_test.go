@@ -109,7 +109,7 @@ behavior %[1]q {
 }
 
 func newCrew(t failer, sim *compile.Simulation, agents int) *crew {
-	f := &crew{t: t, c: New(Options{Shared: true, Lead: 200 * time.Millisecond}, nil), takes: 100 * time.Millisecond}
+	f := &crew{t: t, c: New(Options{SharedStore: true, StartDelay: 200 * time.Millisecond}, nil), takes: 100 * time.Millisecond}
 	f.order = state.RunSpec{Run: "r", Simulation: "main", Seed: 7}
 	for range agents {
 		f.join(crewStep)
@@ -150,7 +150,7 @@ func (f *crew) pass(d time.Duration) {
 		if f.sequence == heard && f.now%(5*crewStep) != 0 {
 			continue
 		}
-		f.c.HearCurrent(epoch.Add(f.now))
+		f.c.SetCaughtUp(epoch.Add(f.now))
 		for _, d := range f.c.Decide(epoch.Add(f.now)) {
 			if f.store(d.Run); d.Totals != nil {
 				f.saved = d.Totals.Sequence
@@ -184,7 +184,7 @@ func (f *crew) stepPeer(p *peer) {
 		if r.Stop != nil {
 			p.engine.Drain(f.now, r.ID)
 		} else if news {
-			p.engine.Follow(f.now, r.StartedAt.Sub(epoch), engine.Part{Record: r, Agent: p.id, Prepared: p.prepared})
+			p.engine.Sync(f.now, r.StartedAt.Sub(epoch), engine.RunView{Record: r, Agent: p.id, Prepared: p.prepared})
 		}
 	}
 	for busy := true; busy; {
@@ -200,7 +200,7 @@ func (f *crew) stepPeer(p *peer) {
 	}
 	p.dead = p.leaving && p.record != nil && !p.record.HasAssignment(p.id)
 	beat.Gone, beat.Seen, p.beat = p.dead, epoch.Add(f.now), beat
-	f.c.HearAgent(epoch.Add(f.now), beat)
+	f.c.ObserveAgent(epoch.Add(f.now), beat)
 }
 
 func (f *crew) prepare(p *peer) {
@@ -209,7 +209,7 @@ func (f *crew) prepare(p *peer) {
 		rev.Bindings = append(rev.Bindings, engine.Binding{Template: uint32(len(p.actions))})
 		p.actions = append(p.actions, a.Name)
 	}
-	p.engine.Prime(f.now, "r", f.order.Seed, rev)
+	p.engine.Prepare(f.now, "r", f.order.Seed, rev)
 	p.prepared = append(slices.Clone(p.prepared), rev)
 }
 

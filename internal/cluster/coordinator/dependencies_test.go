@@ -9,7 +9,7 @@ import (
 
 func (w *world) beatWith(agent, host string, p state.Proxies) {
 	p.Process = agent
-	w.HearAgent(w.now, &state.Agent{ID: agent, Host: host, Timeout: 3 * time.Second, Ready: []string{"r"}, Proxies: p})
+	w.ObserveAgent(w.now, &state.Agent{ID: agent, Host: host, Timeout: 3 * time.Second, Ready: []string{"r"}, Proxies: p})
 	w.decide()
 }
 

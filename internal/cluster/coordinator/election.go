@@ -17,9 +17,9 @@ type Election struct {
 	current time.Time
 }
 
-// HearLease takes in the lease as it was read or watched; nil changes nothing.
+// ObserveLease takes in the lease as it was read or watched; nil changes nothing.
 // Hearing a write again, as from a watch that has healed, is no renewal.
-func (e *Election) HearLease(now time.Time, l *state.LeaderLease) {
+func (e *Election) ObserveLease(now time.Time, l *state.LeaderLease) {
 	if l == nil {
 		return
 	}
@@ -32,23 +32,23 @@ func (e *Election) HearLease(now time.Time, l *state.LeaderLease) {
 	e.lease, e.heard = l, now
 }
 
-// HearFirst takes in the lease as an agent finds it on joining, when the store's clock read storeNow.
+// ObserveInitialLease takes in the lease as an agent finds it on joining, when the store's clock read storeNow.
 // A lease that ran out before then need not be watched for another timeout.
-func (e *Election) HearFirst(now, storeNow time.Time, l *state.LeaderLease) {
+func (e *Election) ObserveInitialLease(now, storeNow time.Time, l *state.LeaderLease) {
 	if l != nil {
-		e.HearLease(now.Add(-max(storeNow.Sub(l.Seen), 0)), l)
+		e.ObserveLease(now.Add(-max(storeNow.Sub(l.Seen), 0)), l)
 	}
 }
 
-// HearCurrent takes in that every write made before a time has been heard.
-func (e *Election) HearCurrent(t time.Time) { e.current = later(e.current, t) }
+// SetCaughtUp takes in that every write made before a time has been heard.
+func (e *Election) SetCaughtUp(t time.Time) { e.current = later(e.current, t) }
 
 // Lease is the one to campaign over, or nil if there has been none.
 func (e *Election) Lease() *state.LeaderLease { return e.lease }
 
-// Due reports whether to campaign: nobody holds the lease, or its holder is
+// ShouldCampaign reports whether to campaign: nobody holds the lease, or its holder is
 // known not to have renewed it in time. A watch that is behind proves nothing.
-func (e *Election) Due() bool {
+func (e *Election) ShouldCampaign() bool {
 	return e.lease == nil || e.lease.Resigned || e.current.Sub(e.heard) >= e.lease.Timeout
 }
 

@@ -23,7 +23,7 @@ type fleet struct {
 	// vacant is set while there is no coordinator, and forgetful keeps no history.
 	vacant, forgetful bool
 
-	estate  Estate
+	estate  StoredState
 	record  []byte
 	seen    time.Time
 	history []metrics.Sample
@@ -40,7 +40,7 @@ func newFleet(t testing.TB, timeout time.Duration, lines ...string) *fleet {
 		Run: "r", Simulation: "main", Revision: 1, CreatedAt: epoch,
 		Declared: state.Declared{Actions: map[string][]string{"users": {"rare", "work"}}},
 	}
-	f.estate = Estate{
+	f.estate = StoredState{
 		Workspace: &state.Workspace{HeartbeatTimeout: timeout, Specs: []state.RunSpec{order}},
 		Agents:    map[string]*state.Agent{}, Totals: map[string]*metrics.Totals{},
 	}
@@ -94,14 +94,14 @@ func (f *fleet) succeed() {
 		e.Runs = map[string]*state.Run{"r": f.stored()}
 	}
 	var after uint64
-	f.Coordinator, after = Resume(Options{Shared: true, Epoch: int64(f.writes) + 1}, f.now, f.now, e)
+	f.Coordinator, after = Resume(Options{SharedStore: true, Epoch: int64(f.writes) + 1}, f.now, f.now, e)
 	f.SetThresholds("r", f.simulation.Thresholds)
 	f.SetSimulation("r", f.simulation)
 	for i, s := range f.history[after:] {
 		f.AddSample(after+uint64(i)+1, s)
 	}
 	f.vacant = false
-	f.HearCurrent(f.now)
+	f.SetCaughtUp(f.now)
 	f.decide()
 }
 
@@ -118,7 +118,7 @@ func (f *fleet) decide() {
 		f.must(err)
 		f.seen, f.writes = f.now, f.writes+1
 	}
-	for _, id := range f.Expired() {
+	for _, id := range f.TakeExpired() {
 		f.removed = append(f.removed, id)
 		delete(f.estate.Agents, id)
 	}
@@ -129,7 +129,7 @@ func (f *fleet) beat(ids ...string) {
 		a := &state.Agent{ID: id, Timeout: f.estate.Workspace.HeartbeatTimeout, Ready: []string{"r"}, Seen: f.now}
 		f.edit(a)
 		if f.estate.Agents[id] = a; !f.vacant {
-			f.HearAgent(f.now, a)
+			f.ObserveAgent(f.now, a)
 		}
 	}
 }
@@ -162,7 +162,7 @@ func (f *fleet) tick(d time.Duration, ids ...string) {
 	for range d / Tick {
 		f.now = f.now.Add(Tick)
 		f.beat(ids...)
-		f.HearCurrent(f.now)
+		f.SetCaughtUp(f.now)
 		f.decide()
 	}
 }

@@ -147,7 +147,7 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 	at := max(r.Elapsed, now.Sub(r.StartedAt))
 	mute, limit := c.mute(now, r, passed)
 	// Rates and counts wait for late figures, but no longer than a heartbeat lets them be late.
-	waiting := c.options.Shared && w.short > 0 && w.short <= secondsBegun(limit)
+	waiting := c.options.SharedStore && w.short > 0 && w.short <= secondsBegun(limit)
 	snapshots := map[*window]*snapshot{}
 	for _, g := range w.rails {
 		switch {

@@ -41,7 +41,7 @@ func (r *run) judgeAtEnd() {
 		}
 	}
 	r.Guardrails = r.readings()
-	Conclude(r.Run, r.thresholds, &r.totals)
+	Judge(r.Run, r.thresholds, &r.totals)
 }
 
 func (g *rail) judgeLastProbes(probes []state.Probe) {

@@ -227,7 +227,7 @@ func TestMaxDuration(t *testing.T) {
 
 func TestARunDoesNotGoOnWithoutItsGuardrails(t *testing.T) {
 	w := running(t)
-	w.SetUnreadable("r", errors.New("no sources"))
+	w.SetCompileError("r", errors.New("no sources"))
 	w.decide()
 	if stop := w.want("r", state.Draining).Stop; !stop.Error || stop.Reason != "no sources" {
 		t.Errorf("got %+v", stop)

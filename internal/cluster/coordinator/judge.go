@@ -14,9 +14,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Conclude judges a run's thresholds and invariants by its figures so far and, if it has
+// Judge judges a run's thresholds and invariants by its figures so far and, if it has
 // ended, gives it its result.
-func Conclude(r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+func Judge(r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
 	r.Elapsed, r.Thresholds = totals.Elapsed, nil
 	var failed []string
 	unread := findUnreadFailures(r, thresholds, totals)
@@ -79,7 +79,7 @@ func judgeSummary(t *compile.Threshold, summary *metrics.Summary) state.Threshol
 	// A threshold reads the very JSON that a report prints, so the two cannot differ.
 	text, err := json.Marshal(summary)
 	figures := thresholdFigures(text, t.Condition.Reads())
-	j := judge(t, figures)
+	j := evaluateThreshold(t, figures)
 	if err != nil {
 		j.Verdict, j.Error = state.Failed, err.Error()
 	}
@@ -126,7 +126,7 @@ func Windows(thresholds []*compile.Threshold) (windows []state.Window) {
 	return windows
 }
 
-func judge(t *compile.Threshold, figures value.Value) state.ThresholdResult {
+func evaluateThreshold(t *compile.Threshold, figures value.Value) state.ThresholdResult {
 	j := state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Failed}
 	empty := false
 	for _, path := range t.Condition.Reads() {

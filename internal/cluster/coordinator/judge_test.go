@@ -82,7 +82,7 @@ func TestLose(t *testing.T) {
 			r := w.stored["r"]
 			r.StartedAt = c.started
 
-			Lose(epoch.Add(c.found), &r, thresholds(t, ""), &totals)
+			MarkLost(epoch.Add(c.found), &r, thresholds(t, ""), &totals)
 			if r.Phase != state.Lost || r.Result != state.ResultStopped || !slices.Equal(r.Gaps, c.gaps) {
 				t.Errorf("got %s and %s with gaps %v, want gaps %v", r.Phase, r.Result, r.Gaps, c.gaps)
 			}
@@ -113,7 +113,7 @@ func TestAKindOfErrorThatDidNotOccurCountsAsZero(t *testing.T) {
 		}
 		r := &state.Run{Phase: state.Finished}
 		r.Declared.Actions = map[string][]string{"users": {"work", "rare"}}
-		Conclude(r, thresholds(t, c.condition), &totals)
+		Judge(r, thresholds(t, c.condition), &totals)
 		if !slices.ContainsFunc(r.Thresholds, func(j state.ThresholdResult) bool { return j.Name == "mine" && j.Verdict == c.verdict }) {
 			t.Errorf("%s: want %s, got %+v", c.condition, c.verdict, r.Thresholds)
 		}

@@ -16,7 +16,7 @@ const lapseReason = "every agent had died or lost the store"
 //
 // It is enough to ask as each term begins, since a coordinator gives a run only to agents that it overlaps.
 // The records may fall short of an agent's right, and never overstate it.
-func (e Estate) lapsedAfter(earlier []string, since time.Time) (at time.Time, lapsed bool) {
+func (e StoredState) lapsedAfter(earlier []string, since time.Time) (at time.Time, lapsed bool) {
 	for _, id := range earlier {
 		a := e.Agents[id]
 		if a == nil {
@@ -41,15 +41,15 @@ func (e Estate) lapsedAfter(earlier []string, since time.Time) (at time.Time, la
 
 // formerCoordinators lists the agent of the term before, and the one that was last in charge. They
 // differ if that term ended before it had checked for a lapse, and each is then checked by itself.
-func (e Estate) formerCoordinators() []string {
-	if e.Before == nil {
+func (e StoredState) formerCoordinators() []string {
+	if e.PreviousLease == nil {
 		return nil
 	}
-	return []string{e.Before.Agent, e.Before.LastLeader()}
+	return []string{e.PreviousLease.Agent, e.PreviousLease.LastLeader()}
 }
 
 // runLapsed reports whether a run was left without an agent before the one that began at since.
-func (e Estate) runLapsed(r *state.Run, since time.Time) bool {
+func (e StoredState) runLapsed(r *state.Run, since time.Time) bool {
 	lapsedAfter := func(agents ...string) bool {
 		_, lapsed := e.lapsedAfter(agents, since)
 		return lapsed
@@ -61,7 +61,7 @@ func (e Estate) runLapsed(r *state.Run, since time.Time) bool {
 }
 
 // schedulesLapsed is runLapsed for the schedules. Those that were armed later are still waiting for their first agent.
-func (e Estate) schedulesLapsed(since time.Time) bool {
+func (e StoredState) schedulesLapsed(since time.Time) bool {
 	return slices.ContainsFunc(e.formerCoordinators(), func(id string) bool {
 		at, lapsed := e.lapsedAfter([]string{id}, since)
 		return lapsed && e.lastArmed().Before(at)

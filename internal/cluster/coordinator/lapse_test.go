@@ -27,8 +27,8 @@ func TestARunIsOverOnceNoAgentHadTheRightToSend(t *testing.T) {
 		"one with a wrong clock":        {map[string]*state.Agent{"a": right(0, 10), "b": refused}, true},
 		"a record that does not say":    {map[string]*state.Agent{"a": {}}, false},
 	} {
-		e := Estate{
-			Agents: c.agents, Before: &state.LeaderLease{Agent: "a", Timeout: time.Minute, Seen: at(0)},
+		e := StoredState{
+			Agents: c.agents, PreviousLease: &state.LeaderLease{Agent: "a", Timeout: time.Minute, Seen: at(0)},
 			Workspace: &state.Workspace{Schedules: map[string]state.Schedule{"main": {Spec: state.RunSpec{CreatedAt: at(1)}}}},
 		}
 		dealt, queued := &state.Run{Assignments: map[string]state.Assignment{"a": {}}}, &state.Run{}
@@ -36,9 +36,9 @@ func TestARunIsOverOnceNoAgentHadTheRightToSend(t *testing.T) {
 		c.agents["new"] = right(20, 30)
 		for _, between := range []string{"", "command", "new"} {
 			if between != "" {
-				e.Before.Agent, e.Before.PreviousLeader = between, "a"
+				e.PreviousLease.Agent, e.PreviousLease.PreviousLeader = between, "a"
 			}
-			got := [3]bool{e.runLapsed(dealt, at(20)), e.runLapsed(queued, at(20)), e.LosesSchedules(at(21), at(20))}
+			got := [3]bool{e.runLapsed(dealt, at(20)), e.runLapsed(queued, at(20)), e.SchedulesLost(at(21), at(20))}
 			if got != [3]bool{c.lapsed, c.lapsed, c.lapsed} {
 				t.Errorf("%s, with %q between: for a run, a run without agents and a schedule, lapsed is %v", name, between, got)
 			}
@@ -50,10 +50,10 @@ func TestALeaseThatRanOutBeforeAnAgentJoinedIsDueAtOnce(t *testing.T) {
 	storeNow := epoch.Add(time.Hour) // the store's clock need not agree with the agent's
 	for age, due := range map[time.Duration]bool{14 * second: false, 15 * second: true} {
 		var e Election
-		e.HearFirst(epoch, storeNow, &state.LeaderLease{Epoch: 1, Timeout: 15 * second, Seen: storeNow.Add(-age)})
-		e.HearCurrent(epoch)
-		if e.Due() != due {
-			t.Errorf("with a lease that is %v old, due is %v", age, e.Due())
+		e.ObserveInitialLease(epoch, storeNow, &state.LeaderLease{Epoch: 1, Timeout: 15 * second, Seen: storeNow.Add(-age)})
+		e.SetCaughtUp(epoch)
+		if e.ShouldCampaign() != due {
+			t.Errorf("with a lease that is %v old, due is %v", age, e.ShouldCampaign())
 		}
 	}
 }

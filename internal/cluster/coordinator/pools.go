@@ -11,8 +11,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// HearPool takes in a pool's record.
-func (c *Coordinator) HearPool(p *state.PoolStatus) { c.pools[p.Name] = p }
+// ObservePool takes in a pool's record.
+func (c *Coordinator) ObservePool(p *state.PoolStatus) { c.pools[p.Name] = p }
 
 // supplied reports whether the pools can serve a run's first demand, or as much
 // of it as they ever will. It returns a stop if one can serve none of it.

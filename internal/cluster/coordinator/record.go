@@ -31,7 +31,7 @@ func (c *Coordinator) record(now time.Time, r *run) (Decision, bool) {
 		return Decision{}, false
 	}
 	w := &r.written
-	if c.options.Shared {
+	if c.options.SharedStore {
 		gist := gistOf(*r.Run)
 		if bytes.Equal(gist, w.gist) && now.Sub(w.at) < figuresEvery {
 			return Decision{}, false
@@ -41,7 +41,7 @@ func (c *Coordinator) record(now time.Time, r *run) (Decision, bool) {
 	r.Epoch, r.Checkpoint = c.options.Epoch, r.standing()
 	r.Position, r.Guardrails = r.course(), r.readings()
 	d := r.decision()
-	if d.Totals != nil || c.options.Shared && w.unsaved >= saveAfter {
+	if d.Totals != nil || c.options.SharedStore && w.unsaved >= saveAfter {
 		d.Totals, r.saved, w.unsaved = &r.totals, r.Elapsed, 0
 	}
 	return d, true

@@ -147,7 +147,7 @@ func (r *run) end() {
 	case r.Stop != nil && r.Stop.Halt:
 		r.Phase = state.Halted
 	}
-	Conclude(r.Run, r.thresholds, &r.totals)
+	Judge(r.Run, r.thresholds, &r.totals)
 }
 
 func (r *run) decision() Decision {
@@ -159,9 +159,9 @@ func (r *run) decision() Decision {
 	return d
 }
 
-// Lose ends a run whose agents were found dead at a time. What they had counted
+// MarkLost ends a run whose agents were found dead at a time. What they had counted
 // since their last sample is gone, and the gap says so.
-func Lose(now time.Time, r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+func MarkLost(now time.Time, r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
 	const reason = "its agent died"
 	r.Phase, r.Elapsed, r.Stop = state.Lost, totals.Elapsed, &state.Stop{Reason: reason, Early: true}
 	if !r.StartedAt.IsZero() {
@@ -172,5 +172,5 @@ func Lose(now time.Time, r *state.Run, thresholds []*compile.Threshold, totals *
 	for name, level := range r.Populations {
 		r.Populations[name] = state.Level{Desired: level.Desired}
 	}
-	Conclude(r, thresholds, totals)
+	Judge(r, thresholds, totals)
 }

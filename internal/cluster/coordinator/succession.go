@@ -9,8 +9,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Estate is what a store holds when a term begins.
-type Estate struct {
+// StoredState is what a store holds when a term begins.
+type StoredState struct {
 	Workspace *state.Workspace
 	Runs      map[string]*state.Run
 	Agents    map[string]*state.Agent
@@ -19,39 +19,39 @@ type Estate struct {
 	Totals map[string]*metrics.Totals
 	// Sequence is the place of the history's last sample.
 	Sequence uint64
-	// Before is the lease that this term replaced, or nil.
-	Before *state.LeaderLease
+	// PreviousLease is the lease that this term replaced, or nil.
+	PreviousLease *state.LeaderLease
 }
 
 // deserted reports whether the workspace had been without any agent for too
 // long at a time on the store's clock. Live agents replace a lease as it runs out.
-func (e Estate) deserted(storeNow time.Time) bool {
-	if e.Before == nil {
+func (e StoredState) deserted(storeNow time.Time) bool {
+	if e.PreviousLease == nil {
 		return true
 	}
 	limit := state.LostAfter
-	if !e.Before.Resigned {
-		limit = max(limit, 2*e.Before.Timeout)
+	if !e.PreviousLease.Resigned {
+		limit = max(limit, 2*e.PreviousLease.Timeout)
 	}
-	return storeNow.Sub(e.Before.Seen) > limit
+	return storeNow.Sub(e.PreviousLease.Seen) > limit
 }
 
-// LosesSchedules reports whether the schedules were left without an agent before the one that began at since.
-func (e Estate) LosesSchedules(storeNow, since time.Time) bool {
+// SchedulesLost reports whether the schedules were left without an agent before the one that began at since.
+func (e StoredState) SchedulesLost(storeNow, since time.Time) bool {
 	return e.schedulesLapsed(since) || e.deserted(storeNow) && storeNow.Sub(e.lastArmed()) > state.LostAfter
 }
 
-func (e Estate) lastArmed() (last time.Time) {
+func (e StoredState) lastArmed() (last time.Time) {
 	for _, s := range e.Workspace.Schedules {
 		last = later(last, s.Spec.CreatedAt)
 	}
 	return last
 }
 
-// Silent reports whether no agent can be sending or coordinating, and there has
+// Unattended reports whether no agent can be sending or coordinating, and there has
 // been no sign of one, nor a new order to wait for one, for a time.
-func (e Estate) Silent(storeNow time.Time, d time.Duration) bool {
-	if l := e.Before; l != nil && !l.Resigned && storeNow.Sub(l.Seen) < l.Timeout {
+func (e StoredState) Unattended(storeNow time.Time, d time.Duration) bool {
+	if l := e.PreviousLease; l != nil && !l.Resigned && storeNow.Sub(l.Seen) < l.Timeout {
 		return false
 	}
 	last := e.lastArmed()
@@ -74,7 +74,7 @@ func (e Estate) Silent(storeNow time.Time, d time.Duration) bool {
 // takes the estate for its own. The store's clock read storeNow no later than
 // now. Before the first Decide, the caller sets each run's simulation and
 // thresholds, and adds the samples that follow the returned sequence.
-func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after uint64) {
+func Resume(o Options, now, storeNow time.Time, e StoredState) (c *Coordinator, after uint64) {
 	c, after = New(o, nil), e.Sequence
 	c.decided, c.sequence = now, e.Sequence
 	maps.Copy(c.pools, e.Pools)
@@ -110,7 +110,7 @@ func Resume(o Options, now, storeNow time.Time, e Estate) (c *Coordinator, after
 }
 
 // lastSign is when a run was last known to have an agent, on the store's clock.
-func (e Estate) lastSign(r *state.Run) time.Time {
+func (e StoredState) lastSign(r *state.Run) time.Time {
 	last := r.Seen
 	for id := range r.Assignments {
 		if a := e.Agents[id]; a != nil && !a.Gone {
@@ -188,7 +188,7 @@ func (r *run) recall(sequence uint64, s metrics.Sample) {
 // abandoned reports whether a run has been without an agent for too long. An
 // agent that has only just come does not make up for the time before this term.
 func (c *Coordinator) abandoned(now time.Time, r *run, t table) bool {
-	if !c.options.Shared {
+	if !c.options.SharedStore {
 		return false
 	}
 	if r.inherited {
@@ -214,7 +214,7 @@ func (c *Coordinator) abandoned(now time.Time, r *run, t table) bool {
 // Abandon ends a run that has no agent: as halted if it was asked to halt, and
 // otherwise as lost.
 func Abandon(now time.Time, o *state.RunSpec, r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
-	Lose(now, r, thresholds, totals)
+	MarkLost(now, r, thresholds, totals)
 	switch {
 	case o.Stop != nil && o.Stop.Lost:
 		r.Stop = o.Stop
@@ -223,5 +223,5 @@ func Abandon(now time.Time, o *state.RunSpec, r *state.Run, thresholds []*compil
 	case r.StartedAt.IsZero():
 		r.Stop = &state.Stop{Reason: "no agent took it; start one with `simload agent`, and see `simload status`", Early: true}
 	}
-	Conclude(r, thresholds, totals)
+	Judge(r, thresholds, totals)
 }

@@ -166,7 +166,7 @@ func TestAnOrderThatWaitedTooLongForItsFirstAgentIsLost(t *testing.T) {
 	for wait, phase := range map[time.Duration]state.Phase{29 * second: state.Running, 31 * second: state.Lost} {
 		f := newFleet(t, 3*second)
 		f.now, f.record = f.now.Add(wait), nil
-		f.estate.Before = &state.LeaderLease{Timeout: 3 * second, Seen: epoch}
+		f.estate.PreviousLease = &state.LeaderLease{Timeout: 3 * second, Seen: epoch}
 		f.beat("a")
 		f.succeed()
 		f.want(phase)
@@ -185,19 +185,19 @@ func TestWhenACommandMaySettleAWorkspace(t *testing.T) {
 	}
 	old := ordered(epoch)
 	for name, c := range map[string]struct {
-		Estate
+		StoredState
 		atOnce, asLost bool
 	}{
-		"nobody":            {Estate{Workspace: old}, true, true},
-		"a new order":       {Estate{Workspace: ordered(ago(29))}, true, false},
-		"a fresh record":    {Estate{Workspace: old, Runs: map[string]*state.Run{"r": {Seen: ago(29)}}}, true, false},
-		"within the margin": {Estate{Workspace: old, Agents: agent(state.Agent{Seen: ago(16)})}, false, false},
-		"expired":           {Estate{Workspace: old, Agents: agent(state.Agent{Seen: ago(17)})}, true, false},
-		"gone":              {Estate{Workspace: old, Agents: agent(state.Agent{Seen: now, Gone: true})}, true, false},
-		"long dead":         {Estate{Workspace: old, Agents: agent(state.Agent{Seen: ago(30)})}, true, true},
-		"a lease":           {Estate{Workspace: old, Before: &state.LeaderLease{Timeout: 15 * second, Seen: ago(14)}}, false, false},
+		"nobody":            {StoredState{Workspace: old}, true, true},
+		"a new order":       {StoredState{Workspace: ordered(ago(29))}, true, false},
+		"a fresh record":    {StoredState{Workspace: old, Runs: map[string]*state.Run{"r": {Seen: ago(29)}}}, true, false},
+		"within the margin": {StoredState{Workspace: old, Agents: agent(state.Agent{Seen: ago(16)})}, false, false},
+		"expired":           {StoredState{Workspace: old, Agents: agent(state.Agent{Seen: ago(17)})}, true, false},
+		"gone":              {StoredState{Workspace: old, Agents: agent(state.Agent{Seen: now, Gone: true})}, true, false},
+		"long dead":         {StoredState{Workspace: old, Agents: agent(state.Agent{Seen: ago(30)})}, true, true},
+		"a lease":           {StoredState{Workspace: old, PreviousLease: &state.LeaderLease{Timeout: 15 * second, Seen: ago(14)}}, false, false},
 	} {
-		if atOnce, asLost := c.Silent(now, 0), c.Silent(now, state.LostAfter); atOnce != c.atOnce || asLost != c.asLost {
+		if atOnce, asLost := c.Unattended(now, 0), c.Unattended(now, state.LostAfter); atOnce != c.atOnce || asLost != c.asLost {
 			t.Errorf("%s: at once %v, as lost %v", name, atOnce, asLost)
 		}
 	}
@@ -216,7 +216,7 @@ func TestSchedulesAreLostWithTheLastAgent(t *testing.T) {
 		"armed before any agent": {state.LeaderLease{Resigned: true, Seen: epoch}, now.Add(-29 * second), false},
 	} {
 		w := &state.Workspace{Schedules: map[string]state.Schedule{"main": {Spec: state.RunSpec{CreatedAt: c.armed}}}}
-		if got := (Estate{Workspace: w, Before: &c.lease}).LosesSchedules(now, now); got != c.lost {
+		if got := (StoredState{Workspace: w, PreviousLease: &c.lease}).SchedulesLost(now, now); got != c.lost {
 			t.Errorf("%s: lost is %v", name, got)
 		}
 	}

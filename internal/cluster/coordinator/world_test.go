@@ -13,7 +13,7 @@ import (
 
 var (
 	epoch   = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	options = Options{Lead: 30 * time.Millisecond}
+	options = Options{StartDelay: 30 * time.Millisecond}
 )
 
 // thresholds are the two defaults and, unless it is empty, the condition as "mine".
@@ -69,7 +69,7 @@ func (w *world) pass(d time.Duration, holders ...string) {
 	for range d / Tick {
 		w.now = w.now.Add(Tick)
 		for _, id := range holders {
-			w.HearHolder(w.now, id)
+			w.ObserveAttached(w.now, id)
 		}
 		w.decide()
 	}
@@ -95,7 +95,7 @@ func (w *world) edit(change func(*state.RunSpec)) {
 func (w *world) ask(stop state.Stop) { w.edit(func(o *state.RunSpec) { o.RequestStop(stop) }) }
 
 func (w *world) beat(agent string, ready ...string) {
-	w.HearAgent(w.now, &state.Agent{ID: agent, Timeout: 3 * time.Second, Ready: ready})
+	w.ObserveAgent(w.now, &state.Agent{ID: agent, Timeout: 3 * time.Second, Ready: ready})
 	w.decide()
 }
 

@@ -14,7 +14,7 @@ import (
 
 // Runner is an engine, with whatever drives it. None of its methods waits.
 type Runner interface {
-	Follow(engine.Part)
+	Follow(engine.RunView)
 	Keep(id string, rev engine.Revision, spec *compile.Pool)
 	Drain(id string)
 }
@@ -147,7 +147,7 @@ func (m *Member) advance(p *part, order *state.RunSpec, run *state.Run) {
 		return rev.Number < p.prepared.Number && (!run.Sharing.Shared || rev.Number < run.Sharing.Snapshot.Revision)
 	})
 	p.followed, p.running = run, p.prepared.Number
-	p.runner.Follow(engine.Part{Record: run, Agent: m.id, Prepared: p.revisions})
+	p.runner.Follow(engine.RunView{Record: run, Agent: m.id, Prepared: p.revisions})
 }
 
 func (m *Member) stop(p *part, order *state.RunSpec, run *state.Run) {

@@ -82,10 +82,10 @@ func (m *Member) tell() {
 // PoolDefinition is what the keeper's ledger needs of an order, and of the pool that its sources compiled to.
 func PoolDefinition(order state.PoolSpec, p *compile.Pool) pool.Definition {
 	return pool.Definition{
-		Terms: pool.Terms{
+		Settings: pool.Settings{
 			Checks: order.Checks, Opened: order.Opened,
 			Checked: len(p.Checks) > 0, Reuse: p.Reuse, KeyIsSensitive: p.KeyIsSensitive,
 		},
-		Revision: order.Revision, Keys: p.Keys, Rows: p.Rows, Lease: p.Lease,
+		Revision: order.Revision, Keys: p.Keys, Rows: p.Rows, LeaseDuration: p.Lease,
 	}
 }

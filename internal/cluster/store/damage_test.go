@@ -27,7 +27,7 @@ const (
 )
 
 func couponPool() pool.Definition {
-	d := pool.Definition{Terms: pool.Terms{Checks: "none", Opened: 1}, Revision: 1, Lease: time.Hour}
+	d := pool.Definition{Settings: pool.Settings{Checks: "none", Opened: 1}, Revision: 1, LeaseDuration: time.Hour}
 	for n := range couponSize {
 		d.Keys = append(d.Keys, strconv.Itoa(n))
 	}
@@ -121,13 +121,13 @@ func loadCoupons(t *testing.T, s *Store) (*LedgerStore, *pool.Ledger) {
 	t.Helper()
 	book, ledger, err := s.OpenLedger(t.Context(), *read(t, s).Pool(coupons))
 	must(t, err)
-	ledger.Edit(time.Now(), couponPool())
+	ledger.Apply(time.Now(), couponPool())
 	return book, ledger
 }
 
 // take leases up to so many items, uses them and returns their keys.
 func take(t *testing.T, ledger *pool.Ledger, most int) (keys []string) {
-	for range min(most, ledger.Record(time.Now()).Counts.Free) {
+	for range min(most, ledger.Status(time.Now()).Counts.Free) {
 		leases, err := ledger.Acquire(time.Now(), 1, 0, newID)
 		must(t, err)
 		must(t, ledger.Release(time.Now(), leases[0].ID))
@@ -368,7 +368,7 @@ func (u *usedStore) checkFigures(t *testing.T, s *Store, stored *state.Records) 
 
 func (u *usedStore) checkCoupons(t *testing.T, s *Store) (whole bool) {
 	_, ledger := loadCoupons(t, s)
-	record := ledger.Record(time.Now())
+	record := ledger.Status(time.Now())
 	fresh := take(t, ledger, couponSize)
 	if slices.ContainsFunc(fresh, func(key string) bool { return u.spent[key] }) {
 		t.Error("a spent item was handed out again")

@@ -25,7 +25,7 @@ var roots = map[string]any{
 	"workspace": state.Workspace{}, "run": state.Run{}, "agent": state.Agent{}, "pool": state.PoolStatus{}, "lease": state.LeaderLease{},
 	"progress": state.Progress{}, "totals": storedTotals{}, "span": storedSpan{}, "outlines": metrics.ChartPoints{},
 	"sources": Sources{}, "public_sources": publicSources{}, "applied_simulation": planner.Simulation{}, "applied_pool": planner.Pool{},
-	"terms": pool.Terms{}, "page": pool.Page{}, "note": note{}, "call": PoolCall{}, "answer": sentAnswer{},
+	"terms": pool.Settings{}, "page": pool.Page{}, "note": note{}, "call": PoolCall{}, "answer": sentAnswer{},
 	"address": address{}, "backend": state.Backend{}, "change": planner.Change{},
 }
 

@@ -16,7 +16,7 @@ func token(name string) string {
 }
 
 // Quarantined lists a pool's quarantined items. It needs no agent.
-func (s *Store) Quarantined(ctx context.Context, name string) ([]pool.Quarantine, error) {
+func (s *Store) Quarantined(ctx context.Context, name string) ([]pool.QuarantinedItem, error) {
 	w, err := s.Workspace(ctx)
 	if err != nil {
 		return nil, err
@@ -28,5 +28,5 @@ func (s *Store) Quarantined(ctx context.Context, name string) ([]pool.Quarantine
 	if err != nil {
 		return nil, err
 	}
-	return pool.Quarantines(b.terms, inOrder(pages)), nil
+	return pool.QuarantinedItems(b.terms, inOrder(pages)), nil
 }

@@ -58,7 +58,7 @@ type note struct {
 type LedgerStore struct {
 	store     *Store
 	prefix    string
-	terms     pool.Terms
+	terms     pool.Settings
 	revisions map[string]uint64
 	// next is the number of the next note.
 	next int
@@ -71,11 +71,11 @@ type LedgerStore struct {
 }
 
 // Terms returns the ledger's terms as they are stored.
-func (b *LedgerStore) Terms() pool.Terms { return b.terms }
+func (b *LedgerStore) Terms() pool.Settings { return b.terms }
 
 // Status returns how the pool stands, for a ledger that has been saved.
 func (b *LedgerStore) Status(l *pool.Ledger, now time.Time) state.PoolStatus {
-	record := l.Record(now)
+	record := l.Status(now)
 	record.Saves = b.next
 	return record
 }
@@ -152,7 +152,7 @@ func (b *LedgerStore) replay(pages map[int]pool.Page, m *message) error {
 			return err
 		}
 		if page.Number < 0 || page.Number > maxPages || len(page.Slots) > pool.PageSize ||
-			slices.ContainsFunc(page.Slots, func(s pool.Slot) bool { return !s.Known() }) {
+			slices.ContainsFunc(page.Slots, func(s pool.Slot) bool { return !s.Valid() }) {
 			return errNoSuchSlot
 		}
 		pages[page.Number] = page
@@ -166,7 +166,7 @@ func (b *LedgerStore) replay(pages map[int]pool.Page, m *message) error {
 	}
 	for i, slot := range n.Slots {
 		number, place := i/pool.PageSize, i%pool.PageSize
-		if i < 0 || number > maxPages || !slot.Known() {
+		if i < 0 || number > maxPages || !slot.Valid() {
 			return errNoSuchSlot
 		}
 		slots := pages[number].Slots
@@ -187,21 +187,21 @@ func (b *LedgerStore) fallBehind(page, note int) {
 // Save stores what has changed in a ledger. The terms go last, so that an edit
 // that was cut short is made again. A book whose save failed is of no more use.
 func (b *LedgerStore) Save(ctx context.Context, l *pool.Ledger) (err error) {
-	if changed := l.Changes(); len(changed) > 0 {
+	if changed := l.TakeChanges(); len(changed) > 0 {
 		err = b.saveSlots(ctx, l, changed)
 	}
-	if err == nil && b.newlyHides(l.Terms()) {
+	if err == nil && b.newlyHides(l.Settings()) {
 		err = b.dropOldCopies(ctx, l)
 	}
-	if err == nil && l.Terms() != b.terms {
-		err = b.saveTerms(ctx, l.Terms())
+	if err == nil && l.Settings() != b.terms {
+		err = b.saveTerms(ctx, l.Settings())
 	}
 	return err
 }
 
 // newlyHides reports whether some terms hide what a book that was in use has stored in clear.
-func (b *LedgerStore) newlyHides(next pool.Terms) bool {
-	wasUsed := b.terms != pool.Terms{}
+func (b *LedgerStore) newlyHides(next pool.Settings) bool {
+	wasUsed := b.terms != pool.Settings{}
 	return wasUsed && (b.terms.SaltID == "" && next.SaltID != "" || !b.terms.KeyIsSensitive && next.KeyIsSensitive)
 }
 
@@ -210,7 +210,7 @@ func (b *LedgerStore) dropOldCopies(ctx context.Context, l *pool.Ledger) error {
 	if err := b.store.askForScrub(); err != nil {
 		return err
 	}
-	pages := make([]int, l.Pages())
+	pages := make([]int, l.PageCount())
 	for n := range pages {
 		pages[n] = n
 	}
@@ -238,7 +238,7 @@ func (b *LedgerStore) empty(ctx context.Context, key string) error {
 	return err
 }
 
-func (b *LedgerStore) saveTerms(ctx context.Context, terms pool.Terms) (err error) {
+func (b *LedgerStore) saveTerms(ctx context.Context, terms pool.Settings) (err error) {
 	key := b.prefix + termsKey
 	written, err := swap(ctx, b, key, terms)
 	if err == nil {
@@ -308,7 +308,7 @@ func (b *LedgerStore) savePages(ctx context.Context, content func(int) pool.Page
 }
 
 // swap replaces a value that nobody else has changed.
-func swap[V pool.Page | pool.Terms | note](ctx context.Context, b *LedgerStore, key string, value V) (revision uint64, err error) {
+func swap[V pool.Page | pool.Settings | note](ctx context.Context, b *LedgerStore, key string, value V) (revision uint64, err error) {
 	data, err := cbor.Marshal(value)
 	if err == nil {
 		revision, _, err = b.store.ledgers.swap(ctx, pack(key, data), b.revisions[key])

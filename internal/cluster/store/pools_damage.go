@@ -132,7 +132,7 @@ func (r *recovery) settlePool(ctx context.Context, name string) error {
 	if !ordered {
 		order.CloseBy = time.Now()
 	}
-	ledger.Advance(time.Now(), pool.Circumstances{CloseBy: order.CloseBy})
+	ledger.Advance(time.Now(), pool.Conditions{CloseBy: order.CloseBy})
 	if err := book.Save(ctx, ledger); err != nil {
 		return err
 	}

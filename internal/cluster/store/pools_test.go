@@ -12,7 +12,7 @@ import (
 
 func TestABookOutlastsItsNotes(t *testing.T) {
 	s, now := open(t, Folder(t.TempDir())), time.Now()
-	d := pool.Definition{Terms: pool.Terms{Checks: "a", Reuse: true}}
+	d := pool.Definition{Settings: pool.Settings{Checks: "a", Reuse: true}}
 	for n := range noteLimit + 3*pool.PageSize {
 		d.Keys = append(d.Keys, "\xff"+strconv.Itoa(n))
 	}
@@ -20,8 +20,8 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 	intact := func(*LedgerStore, map[int]pool.Page) bool { return false }
 	book, _, err := s.openBook(t.Context(), "p", intact)
 	must(t, err)
-	l := pool.Load(pool.Terms{}, nil, state.PoolStatus{})
-	l.Edit(now, d)
+	l := pool.Load(pool.Settings{}, nil, state.PoolStatus{})
+	l.Apply(now, d)
 	must(t, book.Save(t.Context(), l))
 	// The first note touches many pages, and no later one touches them again.
 	l.Borrow(now, "a", pool.Request{Lease: noteLimit})
@@ -31,7 +31,7 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 			var pages []pool.Page
 			book, pages, err = s.openBook(t.Context(), "p", intact)
 			must(t, err)
-			if len(pages) != len(d.Keys)/pool.PageSize || book.Terms() != d.Terms {
+			if len(pages) != len(d.Keys)/pool.PageSize || book.Terms() != d.Settings {
 				t.Fatalf("after %d saves: %d pages, and %+v", n, len(pages), book.Terms())
 			}
 			for _, page := range pages {

@@ -136,8 +136,8 @@ func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b state.Ba
 	s, ctx, now := join(t, b), t.Context(), time.Now()
 	old, _, err := s.OpenLedger(ctx, state.PoolStatus{Name: "p"})
 	must(t, err)
-	l := pool.Load(pool.Terms{}, nil, state.PoolStatus{})
-	l.Edit(now, pool.Definition{Terms: pool.Terms{Reuse: true}, Keys: []string{"a", "b"}, Rows: []string{"a", "b"}})
+	l := pool.Load(pool.Settings{}, nil, state.PoolStatus{})
+	l.Apply(now, pool.Definition{Settings: pool.Settings{Reuse: true}, Keys: []string{"a", "b"}, Rows: []string{"a", "b"}})
 	must(t, old.Save(ctx, l))
 	// As if it were cut off between announcing a page and writing it.
 	must(t, old.saveNote(ctx, note{Number: old.next, Pages: []int{1}}))
@@ -146,7 +146,7 @@ func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b state.Ba
 		t.Errorf("got %+v", pages)
 	}
 	l.Borrow(now, "agent", pool.Request{Lease: 1})
-	for i, err := range []error{old.Save(ctx, l), old.saveTerms(ctx, pool.Terms{}), old.savePages(ctx, func(int) pool.Page { return pages[0] }, []int{1})} {
+	for i, err := range []error{old.Save(ctx, l), old.saveTerms(ctx, pool.Settings{}), old.savePages(ctx, func(int) pool.Page { return pages[0] }, []int{1})} {
 		if !errors.Is(err, errChanged) {
 			t.Errorf("write %d of the old book gave %v", i, err)
 		}

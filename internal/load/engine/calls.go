@@ -103,17 +103,17 @@ func (e *Engine) cutLosers(r *run) {
 	}
 }
 
-// Lose counts as interrupted the calls that a provider which is gone will never
+// AbandonCalls counts as interrupted the calls that a provider which is gone will never
 // answer. They are not sent again.
-func (e *Engine) Lose(now time.Duration, provider int) {
+func (e *Engine) AbandonCalls(now time.Duration, provider int) {
 	e.begin(now)
 	e.abandon(func(c *pendingCall) bool { return c.invocation.action.Binding.Provider == provider }, false)
 	e.batch(provider).Reset()
 }
 
-// Withdraw takes out of every count the calls that a provider was given after a
+// DiscardCalls takes out of every count the calls that a provider was given after a
 // time at which it had already stopped. It comes before Lose.
-func (e *Engine) Withdraw(now, after time.Duration, provider int) {
+func (e *Engine) DiscardCalls(now, after time.Duration, provider int) {
 	e.begin(now)
 	for i := range e.calls.slots {
 		c := &e.calls.slots[i]

@@ -57,7 +57,7 @@ func TestAnActionsFirstAttemptLateInGraceFailsOnlyAfterSeconds(t *testing.T) {
 func TestAHaltOrAnOutageFailsNoAttempt(t *testing.T) {
 	for name, stop := range map[string]func(*world){
 		"halt":   func(w *world) { w.engine.Halt(w.now) },
-		"outage": func(w *world) { w.engine.Suspend(w.now, EveryProvider, "lapsed") },
+		"outage": func(w *world) { w.engine.Suspend(w.now, AllProviders, "lapsed") },
 	} {
 		w := start(t, pages("duration = \"20s\"\ngrace = \"1s\"", "clients = 2"), hangsFrom(time.Second))
 		w.until(10 * time.Second)

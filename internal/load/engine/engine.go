@@ -27,10 +27,10 @@ type Options struct {
 	Getenv func(name string) (string, bool)
 	// Observe, if set, is told all that clients do. It is far too slow for load.
 	Observe func(Event)
-	// Only, if set, is the one client that Observe is told of. The others then cost little.
-	Only *Who
-	// Rehearsing is nil when calls go to real providers.
-	Rehearsing *Rehearsing
+	// ObserveOnly, if set, is the one client that Observe is told of. The others then cost little.
+	ObserveOnly *ClientRef
+	// Rehearsal is nil when calls go to real providers.
+	Rehearsal *Rehearsal
 	// SkipThinking passes over think times.
 	SkipThinking bool
 }
@@ -59,12 +59,12 @@ type Engine struct {
 	borrowing bool
 
 	observer     func(Event)
-	only         *Who
+	only         *ClientRef
 	skipThinking bool
 	// formerSecrets are those that observed clients have had and may have replaced.
 	formerSecrets []string
-	rehearsing    *Rehearsing
-	mistake       *Mistake
+	rehearsing    *Rehearsal
+	mistake       *EvalFailure
 	// environment holds what env has given, in a rehearsal.
 	environment []string
 
@@ -81,11 +81,11 @@ type Engine struct {
 // engine is next used, except for the samples, which the caller may keep.
 type Output struct {
 	// Batches are indexed by Binding.Provider.
-	Batches []call.Batch
-	Samples []metrics.Sample
-	Primed  []Primed
-	// Borrowing tells that Borrow has something to say.
-	Borrowing bool
+	Batches  []call.Batch
+	Samples  []metrics.Sample
+	Prepared []PrepareResult
+	// HasPoolRequests tells that Borrow has something to say.
+	HasPoolRequests bool
 	// Next is when to call Step again if no reply comes first, or traffic.Never.
 	Next time.Duration
 }
@@ -94,7 +94,7 @@ type Output struct {
 func New(o Options) *Engine {
 	e := &Engine{
 		epochNanos: o.Epoch.UnixNano(), env: expr.Env{Getenv: o.Getenv}, outages: map[int]bool{}, played: map[string]bool{}, stocks: map[string]*stock{},
-		observer: o.Observe, only: o.Only, rehearsing: o.Rehearsing, skipThinking: o.SkipThinking,
+		observer: o.Observe, only: o.ObserveOnly, rehearsing: o.Rehearsal, skipThinking: o.SkipThinking,
 	}
 	if e.rehearsing != nil {
 		e.noteEnvironment()
@@ -119,7 +119,7 @@ func (e *Engine) Step(now time.Duration, replies []call.Reply) *Output {
 	e.out.Next = traffic.Never
 	e.runs = slices.DeleteFunc(e.runs, e.review)
 	e.out.Next = min(e.out.Next, e.timers.next())
-	e.spent, e.out.Borrowing = true, e.borrowing
+	e.spent, e.out.HasPoolRequests = true, e.borrowing
 	return &e.out
 }
 
@@ -130,7 +130,7 @@ func (e *Engine) begin(now time.Duration) {
 		for i := range e.out.Batches {
 			e.out.Batches[i].Reset()
 		}
-		e.out.Samples, e.out.Primed, e.args, e.spent = nil, nil, e.args[:0], false
+		e.out.Samples, e.out.Prepared, e.args, e.spent = nil, nil, e.args[:0], false
 	}
 	e.now, e.work = max(e.now, now), 0
 	e.env.NowNanos = e.epochNanos + int64(e.now)

@@ -26,17 +26,17 @@ const (
 	Finished                       // the behavior of a session; Error is why it failed
 )
 
-// Who names a client of a run.
-type Who struct {
+// ClientRef names a client of a run.
+type ClientRef struct {
 	// Population is such as "client.admin", "pool.riders" or "guardrail.health" for a client that is not load.
 	Population string
 	// ID is self.id.
 	ID int64
 }
 
-func (c *client) who() Who {
+func (c *client) who() ClientRef {
 	s := c.main.script
-	return Who{cmp.Or(s.apart, s.Name), c.id}
+	return ClientRef{cmp.Or(s.apart, s.Name), c.id}
 }
 
 // observes reports whether anyone is told what a client does.
@@ -48,10 +48,10 @@ func (e *Engine) observes(c *client) bool {
 type Event struct {
 	Kind   EventKind
 	At     time.Duration
-	Client Who
+	Client ClientRef
 	Name   string
-	// Beside names the background block or shared client that it happened in, if any.
-	Beside string
+	// Source names the background block or shared client that it happened in, if any.
+	Source string
 	Took   time.Duration
 	// Exchange is the provider's account of an attempt.
 	Exchange string
@@ -78,8 +78,8 @@ func (e *Engine) observe(t *task, event Event) {
 		return
 	}
 	event.Client = t.client.who()
-	if event.At, event.Beside = e.now, t.script.apart; t.ticker != nil && event.Beside == "" {
-		event.Beside = "background." + t.ticker.spec.Name
+	if event.At, event.Source = e.now, t.script.apart; t.ticker != nil && event.Source == "" {
+		event.Source = "background." + t.ticker.spec.Name
 	}
 	event.InOnStop = t.ticker == nil && t.client.phase == stopping
 	if event.Kind == TimedOut && t.step.Wait.OnTimeout == nil {

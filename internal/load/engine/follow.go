@@ -9,17 +9,17 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Part is all that an agent knows of a run.
-type Part struct {
+// RunView is all that an agent knows of a run.
+type RunView struct {
 	Record *state.Run
 	Agent  string
 	// Prepared are the revisions that have been primed, oldest first.
 	Prepared []Revision
 }
 
-// Follow does what a run's record asks of this agent, short of a stop. It is to
+// Sync does what a run's record asks of this agent, short of a stop. It is to
 // be called whenever the part changes; start is the zero of the run's clock.
-func (e *Engine) Follow(now, start time.Duration, part Part) {
+func (e *Engine) Sync(now, start time.Duration, part RunView) {
 	e.begin(now)
 	record := part.Record
 	r, hand := e.run(record.ID), record.Assignments[part.Agent]
@@ -46,10 +46,10 @@ func (e *Engine) Follow(now, start time.Duration, part Part) {
 }
 
 // followAlone takes every change up at once, as nobody else has to agree.
-func (e *Engine) followAlone(r *run, start time.Duration, hand state.Assignment, part Part) {
+func (e *Engine) followAlone(r *run, start time.Duration, hand state.Assignment, part RunView) {
 	if newest := part.Prepared[len(part.Prepared)-1]; !r.called {
 		r.hand = hand
-		e.Start(e.now, Run{ID: r.id, Start: start, Share: traffic.Share(hand.Shards)}, newest)
+		e.Start(e.now, StartOptions{ID: r.id, Start: start, Share: traffic.Share(hand.Shards)}, newest)
 	} else if r.revision < newest.Number {
 		e.update(e.now, r.id, newest)
 	}
@@ -111,7 +111,7 @@ func (t *turner) wake(e *Engine, at time.Duration) {
 
 // join starts a shared run from where the others have come. It reports false if
 // they are on a revision that this agent does not have.
-func (e *Engine) join(r *run, start time.Duration, hand state.Assignment, part Part) bool {
+func (e *Engine) join(r *run, start time.Duration, hand state.Assignment, part RunView) bool {
 	b := part.Record.Sharing.Snapshot
 	rev, prepared := atLeast(part.Prepared, b.Revision)
 	// Only an agent that was there at the start has shards before it has answered.
@@ -121,7 +121,7 @@ func (e *Engine) join(r *run, start time.Duration, hand state.Assignment, part P
 	}
 	r.together, r.news = true, true
 	r.turn, r.steering, r.heldAt, r.delay = b.Serial, steering{Hold: b.Hold, Clients: b.Clients}, b.HeldAt, b.Delay
-	e.Start(e.now, Run{ID: r.id, Start: start, Share: share}, rev)
+	e.Start(e.now, StartOptions{ID: r.id, Start: start, Share: share}, rev)
 	r.second, r.tracks = int64(max(e.now-start, 0)/time.Second), b.Populations
 	for _, p := range r.populations {
 		track := b.Populations[p.script.Name]
@@ -143,7 +143,7 @@ func (e *Engine) join(r *run, start time.Duration, hand state.Assignment, part P
 
 // leftBehind reports whether the coordinator began the run afresh, on a revision that this
 // agent has, while its answer to its first hand was on the way. No turn leads there.
-func (r *run) leftBehind(part Part) bool {
+func (r *run) leftBehind(part RunView) bool {
 	s := &part.Record.Sharing
 	rev, prepared := atLeast(part.Prepared, s.Snapshot.Revision)
 	return r.called && !r.drained && r.hand.Serial == 1 && r.hand.Waiting &&

@@ -133,7 +133,7 @@ func TestASharedClientIsJudgedForEveryRunThatReadsIt(t *testing.T) {
 			` + rises + "}"
 	w := start(t, source, drops)
 	w.until(time.Second)
-	w.engine.Prime(w.now, "later", 1, w.bind(simulation(t, source)))
+	w.engine.Prepare(w.now, "later", 1, w.bind(simulation(t, source)))
 	later := w.engine.run("later").tally.InvariantResults(w.declared.Invariants)
 	equal(t, "what was true before the run came", later[2].Verdict, state.Passed)
 

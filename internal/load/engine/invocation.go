@@ -158,7 +158,7 @@ func (e *Engine) open(v *invocation, err error) {
 		return
 	}
 	if err == nil {
-		err = e.prepare(v)
+		err = e.evalInvocation(v)
 	}
 	switch {
 	case err != nil:
@@ -170,8 +170,8 @@ func (e *Engine) open(v *invocation, err error) {
 	}
 }
 
-// prepare evaluates what is drawn once for an invocation.
-func (e *Engine) prepare(v *invocation) (err error) {
+// evalInvocation evaluates what is drawn once for an invocation.
+func (e *Engine) evalInvocation(v *invocation) (err error) {
 	a := v.action
 	taken := len(v.items)
 	v.let = slices.Grow(v.let, taken+len(a.Let))[:taken+len(a.Let)]

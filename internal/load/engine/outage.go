@@ -9,8 +9,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// EveryProvider stands for an outage of the agent itself.
-const EveryProvider = -1
+// AllProviders stands for an outage of the agent itself.
+const AllProviders = -1
 
 // Suspend opens a gap: the clients that use the provider are dropped, and no
 // more are added until Resume. The gap counts from the last Step, since nothing
@@ -25,7 +25,7 @@ func (e *Engine) SuspendSince(now, since time.Duration, provider int, reason str
 	e.begin(now)
 	e.outages[provider] = true
 	for _, r := range e.runs {
-		if provider != EveryProvider && !slices.Contains(r.providers, provider) {
+		if provider != AllProviders && !slices.Contains(r.providers, provider) {
 			continue
 		}
 		if !r.inGap && r.start != traffic.Never {
@@ -88,7 +88,7 @@ func (r *run) stretchGap(now time.Duration) {
 }
 
 func (e *Engine) isOut(providers []int) bool {
-	return e.outages[EveryProvider] || slices.ContainsFunc(providers, func(i int) bool { return e.outages[i] })
+	return e.outages[AllProviders] || slices.ContainsFunc(providers, func(i int) bool { return e.outages[i] })
 }
 
 // followOutages pauses or unpauses a population, as its providers require.

@@ -19,25 +19,25 @@ type Pass struct {
 	// Items are by role. That of a role without a pool is not looked at.
 	Items []pool.Grant
 	// Done is called within a Step, once the clients are gone and their calls answered.
-	Done func(Ending)
+	Done func(PassResult)
 }
 
-// Ending is how a pass ended.
-type Ending struct {
+// PassResult is how a pass ended.
+type PassResult struct {
 	// Clients are by role.
-	Clients []Final
+	Clients []ClientResult
 	// Tally is what was counted since the pass before.
 	Tally *metrics.Set
 	Took  time.Duration
-	// TimedOut is set if the test's timeout ended a session. Void is set if a drain,
+	// TimedOut is set if the test's timeout ended a session. Aborted is set if a drain,
 	// a halt or an outage did, so that the pass says nothing of the target.
-	TimedOut, Void bool
+	TimedOut, Aborted bool
 
 	secrets []string
 }
 
 // Mask hides every secret that the pass has met in a text.
-func (e *Ending) Mask(text string) string { return redact.Text(text, e.secrets) }
+func (e *PassResult) Mask(text string) string { return redact.Text(text, e.secrets) }
 
 type pass struct {
 	timer
@@ -47,13 +47,13 @@ type pass struct {
 	timedOut bool
 }
 
-// Play begins a pass in a run that has been primed with the test's simulation. The run
+// StartPass begins a pass in a run that has been primed with the test's simulation. The run
 // is never started, and has one pass at a time. The engine needs an Observe.
-func (e *Engine) Play(now time.Duration, id string, rev Revision, spec Pass) {
+func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec Pass) {
 	e.begin(now)
 	r := e.run(id)
 	if r == nil || r.called || e.isOut(r.needed) {
-		spec.Done(Ending{Void: true})
+		spec.Done(PassResult{Aborted: true})
 		return
 	}
 	p := &pass{Pass: spec, began: e.now}
@@ -70,7 +70,7 @@ func (e *Engine) Play(now time.Duration, id string, rev Revision, spec Pass) {
 func (e *Engine) cast(part *compile.Role, s *script, it pool.Grant) *role {
 	r := s.run
 	p := &population{roster: newRoster(r, s.Name, r.tally.Sessions(s.Name)), run: r, script: s, end: traffic.Never, ended: true}
-	p.current, p.role, r.populations = p, &role{Role: part, Final: Final{Directed: map[*compile.Step]bool{}}}, append(r.populations, p)
+	p.current, p.role, r.populations = p, &role{Role: part, ClientResult: ClientResult{ForcedSteps: map[*compile.Step]bool{}}}, append(r.populations, p)
 	if s.Pool != nil {
 		p.stock = e.stockOf(s.Pool.Name)
 		p.stock.idle = slices.Insert(p.stock.idle, 0, &item{it.Ticket, value.Parse(it.Item)})
@@ -85,7 +85,7 @@ func (e *Engine) cast(part *compile.Role, s *script, it pool.Grant) *role {
 func (p *pass) wake(e *Engine, _ time.Duration) {
 	for _, r := range p.roles {
 		if c := r.client; r.playing() {
-			p.timedOut, r.Late = p.timedOut || !r.Repeats, !r.Repeats
+			p.timedOut, r.TimedOut = p.timedOut || !r.Repeats, !r.Repeats
 			e.end(c.population)
 			if c.phase != gone && !c.departure.graceOver {
 				e.timers.set(&c.departure.timer, e.now)
@@ -115,16 +115,16 @@ func (e *Engine) reviewPass(run *run) {
 	p.Done(e.ending(run, p))
 }
 
-func (e *Engine) ending(run *run, p *pass) Ending {
+func (e *Engine) ending(run *run, p *pass) PassResult {
 	sim := p.Test.Simulation
-	end := Ending{Tally: run.tally.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Void: run.called, secrets: slices.Concat(sim.SecretsIn(e.env.Getenv), e.formerSecrets)}
+	end := PassResult{Tally: run.tally.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Aborted: run.called, secrets: slices.Concat(sim.SecretsIn(e.env.Getenv), e.formerSecrets)}
 	for _, r := range p.roles {
 		c := r.client
 		if r.State == nil {
 			r.State = c.state
 		}
-		end.Void = end.Void || c.population.paused
-		end.Clients, end.secrets = append(end.Clients, r.Final), appendSensitive(append(end.secrets, r.secrets...), r.Client, r.State)
+		end.Aborted = end.Aborted || c.population.paused
+		end.Clients, end.secrets = append(end.Clients, r.ClientResult), appendSensitive(append(end.secrets, r.secrets...), r.Client, r.State)
 		for i, state := range c.main.script.shared {
 			end.secrets = appendSensitive(end.secrets, sim.Shared[i], state)
 		}

@@ -56,7 +56,7 @@ func TestEveryItemComesBackAndEveryRunEnds(t *testing.T) {
 				w.engine.Halt(w.now)
 			case 2:
 				w.engine.Suspend(w.now, 0, "crashed")
-				w.engine.Lose(w.now, 0)
+				w.engine.AbandonCalls(w.now, 0)
 				w.engine.Resume(w.now, 0)
 			default:
 				w.update(simulation(t, sources[random.IntN(4)]))

@@ -65,13 +65,13 @@ func keep(t *testing.T, source string, target func(request) answer) (*world, *sh
 	}
 	w := &world{t: t, engine: New(Options{}), target: target, ledger: s.answer}
 	restoring := w.bind(spec.Restoration)
-	w.engine.Prime(0, "restore", 0, restoring)
-	w.engine.Keep(0, "restore", restoring, spec)
+	w.engine.Prepare(0, "restore", 0, restoring)
+	w.engine.StartRestoring(0, "restore", restoring, spec)
 	if len(program.Simulations) > 0 {
 		w.until(time.Second)
 		rev := w.bind(program.Simulations[0])
 		w.prime(rev)
-		w.engine.Start(w.now, Run{ID: testRun, Start: w.now + 30*ms, Share: traffic.AllShards()}, rev)
+		w.engine.Start(w.now, StartOptions{ID: testRun, Start: w.now + 30*ms, Share: traffic.AllShards()}, rev)
 	}
 	return w, s
 }
@@ -276,7 +276,7 @@ func TestAnAgentAmongOthersKeepsNoSpareItemOfAnEmptyPool(t *testing.T) {
 		w.engine.run(testRun).together = together
 		w.until(w.now + time.Second)
 		equal(t, "items held ready", len(s.out), 1)
-		w.engine.Scarce(w.now, "users")
+		w.engine.NotePoolEmpty(w.now, "users")
 		w.until(w.now + time.Second)
 		equal(t, "whether it was given back", len(s.free) == 1, together)
 	}

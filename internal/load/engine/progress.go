@@ -109,7 +109,7 @@ func (e *Engine) answerPrime(r *run) {
 		r.ready, r.news = r.primed, r.news || r.together
 	}
 	if ready || err != nil {
-		r.priming, e.out.Primed = false, append(e.out.Primed, Primed{r.id, err})
+		r.priming, e.out.Prepared = false, append(e.out.Prepared, PrepareResult{r.id, err})
 	}
 }
 

@@ -97,7 +97,7 @@ func TestEveryAttemptIsCountedExactlyOnce(t *testing.T) {
 				sentAtHalt = len(w.log)
 			case event == 2:
 				w.engine.Suspend(w.now, 0, "crashed")
-				w.engine.Lose(w.now, 0) // its replies still come, and must be ignored
+				w.engine.AbandonCalls(w.now, 0) // its replies still come, and must be ignored
 				w.engine.Resume(w.now, 0)
 			default:
 				w.update(rapid.SampledFrom(sims).Draw(t, "revision"))

@@ -10,16 +10,16 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Rehearsing is what an engine needs when mocks stand in for its providers.
-type Rehearsing struct {
+// Rehearsal is what an engine needs when mocks stand in for its providers.
+type Rehearsal struct {
 	// OnCall is told of each call as it is made. Of the engine, it may use Sender alone.
 	OnCall func(call.Call)
-	// Lean holds, by behavior, the edges to favour: branches, and what no branch takes.
-	Lean map[string][]state.Edge
+	// FavoredEdges holds, by behavior, the edges to favour: branches, and what no branch takes.
+	FavoredEdges map[string][]state.Edge
 }
 
-// Sender is where a call came from.
-type Sender struct {
+// CallSite is where a call came from.
+type CallSite struct {
 	Action *compile.Action
 	// Env is what the action's arguments see. It is valid until the engine is next used.
 	Env *expr.Env
@@ -29,34 +29,34 @@ type Sender struct {
 	Apart bool
 }
 
-// Sender describes a call that is out.
-func (e *Engine) Sender(id uint64) (Sender, bool) {
+// CallSite describes a call that is out.
+func (e *Engine) CallSite(id uint64) (CallSite, bool) {
 	c := e.calls.find(id)
 	if c == nil {
-		return Sender{}, false
+		return CallSite{}, false
 	}
 	v := c.invocation
-	s := Sender{Action: v.action.Action, Env: e.resume(v), Apart: v.action.script.apart != ""}
+	s := CallSite{Action: v.action.Action, Env: e.resume(v), Apart: v.action.script.apart != ""}
 	if t := v.task; t.step != nil {
 		s.Behavior, s.Step = t.behavior.Name, t.step.Name
 	}
 	return s, true
 }
 
-// Mistake is an expression that failed.
-type Mistake struct {
-	Client Who
+// EvalFailure is an expression that failed.
+type EvalFailure struct {
+	Client ClientRef
 	At     time.Duration
 	// Message begins with the file and line.
 	Message string
 }
 
-// FirstMistake returns the first expression that failed in a rehearsal, or nil.
-func (e *Engine) FirstMistake() *Mistake { return e.mistake }
+// FirstEvalFailure returns the first expression that failed in a rehearsal, or nil.
+func (e *Engine) FirstEvalFailure() *EvalFailure { return e.mistake }
 
 func (e *Engine) noteMistake(c *client, f fault) {
 	if e.rehearsing != nil && e.mistake == nil && f.ours {
-		e.mistake = &Mistake{c.who(), e.now, f.kind + ": " + f.message}
+		e.mistake = &EvalFailure{c.who(), e.now, f.kind + ": " + f.message}
 	}
 }
 
@@ -64,7 +64,7 @@ func (e *Engine) noteMistake(c *client, f fault) {
 // favoured edge. An edge that no draw could lead to stays out of reach.
 func (e *Engine) lean(t *task, env *expr.Env, drawn float64) float64 {
 	var favoured []int
-	for _, edge := range e.rehearsing.Lean[t.behavior.Name] {
+	for _, edge := range e.rehearsing.FavoredEdges[t.behavior.Name] {
 		if edge.From == t.step.Name && (edge.Kind == state.EdgeBranch || edge.Kind == state.EdgeNext) {
 			favoured = append(favoured, edge.Branch)
 		}

@@ -51,9 +51,9 @@ type restoration struct {
 	verdict   pool.Return
 }
 
-// Keep has a primed run restore a pool, under a revision whose simulation is
+// StartRestoring has a primed run restore a pool, under a revision whose simulation is
 // the program's Restoration. The run needs no Start, and gives no figures.
-func (e *Engine) Keep(now time.Duration, id string, rev Revision, spec *compile.Pool) {
+func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec *compile.Pool) {
 	e.begin(now)
 	r := e.run(id)
 	if r == nil || r.called {

@@ -18,20 +18,20 @@ const (
 	keptMishaps = 5
 )
 
-// Final is how one client of a pass ended.
-type Final struct {
+// ClientResult is how one client of a pass ended.
+type ClientResult struct {
 	// State is by slot, as its last session left it, before on_stop.
 	State []value.Value
 	// Steps are those that it entered. One of a behavior that it called is "behavior.step".
 	Steps []string
-	// Directed holds the forced steps that came to their branches.
-	Directed map[*compile.Step]bool
+	// ForcedSteps holds the forced steps that came to their branches.
+	ForcedSteps map[*compile.Step]bool
 	// Failure is why it could not start, or why its session failed.
 	Failure string
-	// Late is set if the test's timeout ended its session.
-	Late bool
-	// Mishaps are its last few failed attempts, masked.
-	Mishaps []string
+	// TimedOut is set if the test's timeout ended its session.
+	TimedOut bool
+	// RecentErrors are its last few failed attempts, masked.
+	RecentErrors []string
 	// Connected is set once an attempt may have reached its target.
 	Connected bool
 }
@@ -39,7 +39,7 @@ type Final struct {
 // role directs one client of a pass, and keeps its record.
 type role struct {
 	*compile.Role
-	Final
+	ClientResult
 	client *client
 	// secrets are those of its item.
 	secrets []string
@@ -57,7 +57,7 @@ func (e *Engine) note(r *role, event Event) {
 	case event.Kind == Entered && c.phase == inSession:
 		e.noteStep(r, event.Name)
 	case event.Kind == Acted && event.Error != "":
-		r.Mishaps = append(r.Mishaps[max(len(r.Mishaps)+1-keptMishaps, 0):], "action."+event.Name+": "+event.Error)
+		r.RecentErrors = append(r.RecentErrors[max(len(r.RecentErrors)+1-keptMishaps, 0):], "action."+event.Name+": "+event.Error)
 	case event.Kind == FailedToStart:
 		r.Failure = "on_start: " + event.Error
 		e.end(c.population)
@@ -82,7 +82,7 @@ func (e *Engine) noteStep(r *role, name string) {
 // direct has the last word on where a role's client goes from a step.
 func (r *role) direct(t *task, way compile.Way) compile.Way {
 	if forced, ok := r.Forced[t.step]; ok && way.Exit != compile.ExitFailure && way.Exit != compile.ExitUncaught {
-		way, r.Directed[t.step] = forced, true
+		way, r.ForcedSteps[t.step] = forced, true
 	}
 	if c := t.client; t == &c.main && c.phase == inSession && c.departure != nil {
 		t.callers, way.To = t.callers[:0], nil // it has been told to end

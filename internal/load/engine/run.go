@@ -12,8 +12,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Run is this agent's part in one run.
-type Run struct {
+// StartOptions is this agent's part in one run.
+type StartOptions struct {
 	ID string
 	// Start is the zero of the run's clock, which may be yet to come.
 	Start time.Duration
@@ -122,18 +122,18 @@ type run struct {
 	toldRevision int
 }
 
-// Primed answers Prime.
-type Primed struct {
+// PrepareResult answers Prime.
+type PrepareResult struct {
 	Run string
 	Err error
 }
 
-// Prime starts the shared clients that a revision of a run reads. A later Step
-// says in Output.Primed when they are up, and Start or Follow may come next.
-func (e *Engine) Prime(now time.Duration, id string, seed int64, rev Revision) {
+// Prepare starts the shared clients that a revision of a run reads. A later Step
+// says in Output.Prepared when they are up, and Start or Follow may come next.
+func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision) {
 	e.begin(now)
 	if e.played[id] { // an update that comes after the end must not begin the run again
-		e.out.Primed = append(e.out.Primed, Primed{Run: id})
+		e.out.Prepared = append(e.out.Prepared, PrepareResult{Run: id})
 		return
 	}
 	r := e.run(id)
@@ -164,7 +164,7 @@ func (r *run) use(rev Revision) {
 }
 
 // Start begins a run that has been primed.
-func (e *Engine) Start(now time.Duration, spec Run, rev Revision) {
+func (e *Engine) Start(now time.Duration, spec StartOptions, rev Revision) {
 	e.begin(now)
 	if r := e.run(spec.ID); r != nil && !r.called {
 		r.start, r.share, r.called = spec.Start, spec.Share, true

@@ -127,9 +127,9 @@ func (e *Engine) need(s *stock) (waiting, ahead int) {
 	return waiting, ahead
 }
 
-// Scarce tells that a pool has no free item. An agent that shares a run then
+// NotePoolEmpty tells that a pool has no free item. An agent that shares a run then
 // gives back those that no client of its own is waiting for, as another's may be.
-func (e *Engine) Scarce(now time.Duration, name string) {
+func (e *Engine) NotePoolEmpty(now time.Duration, name string) {
 	e.begin(now)
 	if s := e.stocks[name]; s != nil && e.together() {
 		s.scarceUntil = e.now + scarceFor
@@ -142,10 +142,10 @@ func (e *Engine) together() bool {
 	return slices.ContainsFunc(e.runs, func(r *run) bool { return r.together })
 }
 
-// Borrow returns what the engine has to say to the pools' ledgers: of every
+// PoolRequests returns what the engine has to say to the pools' ledgers: of every
 // pool if all is set, as after a ledger has changed, or else of those with news.
-// Lend must bring the replies before the next Borrow.
-func (e *Engine) Borrow(now time.Duration, all bool) (requests []pool.Request) {
+// Lend must bring the replies before the next PoolRequests.
+func (e *Engine) PoolRequests(now time.Duration, all bool) (requests []pool.Request) {
 	e.begin(now)
 	for _, name := range slices.Sorted(maps.Keys(e.stocks)) {
 		s := e.stocks[name]
@@ -156,7 +156,7 @@ func (e *Engine) Borrow(now time.Duration, all bool) (requests []pool.Request) {
 		if waiting+ahead == 0 {
 			e.shed(s, 0)
 		}
-		r := pool.Request{Pool: name, Stocked: len(s.idle), Waiting: waiting}
+		r := pool.Request{Pool: name, Cached: len(s.idle), Waiting: waiting}
 		// Asking only when half is gone makes the blocks larger and fewer.
 		if len(s.idle) < waiting+(ahead+1)/2 {
 			r.Lease = min(waiting+ahead-len(s.idle), largestBlock)
@@ -168,8 +168,8 @@ func (e *Engine) Borrow(now time.Duration, all bool) (requests []pool.Request) {
 		n := min(len(s.returns), largestBlock)
 		r.Returns, s.returns = s.returns[:n:n], s.returns[n:]
 		s.restorer.ask(e.now, &r)
-		if s.news = len(s.returns) > 0; len(r.Returns)+r.Lease+r.Restore > 0 || r.Stocked != s.told || r.Sent > 0 {
-			requests, s.told = append(requests, r), r.Stocked
+		if s.news = len(s.returns) > 0; len(r.Returns)+r.Lease+r.Restore > 0 || r.Cached != s.told || r.Sent > 0 {
+			requests, s.told = append(requests, r), r.Cached
 		}
 	}
 	e.borrowing = false
@@ -179,8 +179,8 @@ func (e *Engine) Borrow(now time.Duration, all bool) (requests []pool.Request) {
 	return requests
 }
 
-// Lend takes in the ledgers' replies.
-func (e *Engine) Lend(now time.Duration, replies []pool.Reply) {
+// ApplyPoolReplies takes in the ledgers' replies.
+func (e *Engine) ApplyPoolReplies(now time.Duration, replies []pool.Reply) {
 	e.begin(now)
 	for _, reply := range replies {
 		s := e.stockOf(reply.Pool)

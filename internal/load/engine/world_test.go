@@ -65,7 +65,7 @@ type world struct {
 	totals    metrics.Totals
 	samples   []metrics.Sample
 	added     uint64
-	primed    []Primed
+	primed    []PrepareResult
 }
 
 type pendingReply struct {
@@ -89,13 +89,13 @@ func startShare(t tester, sim *compile.Simulation, share traffic.Share, target f
 	w := &world{t: t, engine: New(Options{Epoch: time.Unix(1e9, 0)}), target: target}
 	rev := w.bind(sim)
 	w.prime(rev)
-	w.engine.Start(w.now, Run{ID: testRun, Start: w.now, Share: share}, rev)
+	w.engine.Start(w.now, StartOptions{ID: testRun, Start: w.now, Share: share}, rev)
 	return w
 }
 
 // prime waits for the run's shared clients.
 func (w *world) prime(rev Revision) {
-	w.engine.Prime(w.now, testRun, 1, rev)
+	w.engine.Prepare(w.now, testRun, 1, rev)
 	for w.until(w.now); len(w.primed) == 0; {
 		w.until(w.now + ms)
 	}
@@ -141,7 +141,7 @@ func (w *world) until(end time.Duration) {
 		w.pending = w.pending[due:]
 		out := w.engine.Step(w.now, replies)
 		next := w.take(out)
-		if out.Borrowing {
+		if out.HasPoolRequests {
 			next = min(next, w.exchange())
 		}
 		if len(w.pending) > 0 {
@@ -164,10 +164,10 @@ func (w *world) exchange() time.Duration {
 		return w.exchangeAt
 	}
 	var replies []pool.Reply
-	for _, r := range w.engine.Borrow(w.now, true) {
+	for _, r := range w.engine.PoolRequests(w.now, true) {
 		replies = append(replies, w.ledger(r))
 	}
-	w.engine.Lend(w.now, replies)
+	w.engine.ApplyPoolReplies(w.now, replies)
 	w.exchangeAt = w.now + w.roundTrip
 	return w.now
 }
@@ -193,7 +193,7 @@ func (w *world) take(out *Output) time.Duration {
 			w.totals.Add(w.added, s)
 		}
 	}
-	w.primed = append(w.primed, out.Primed...)
+	w.primed = append(w.primed, out.Prepared...)
 	return out.Next
 }
 

@@ -18,14 +18,14 @@ func (l *Ledger) Borrow(now time.Time, holder string, r Request) Reply {
 		reply.Restore = l.lend(Dirty, Restoring, holder, r.Sequence, r.Restore)
 	}
 	if b := l.borrowers[holder]; b != nil {
-		b.stocked = max(0, r.Stocked) + max(0, len(reply.Leased)-r.Waiting)
+		b.stocked = max(0, r.Cached) + max(0, len(reply.Leased)-r.Waiting)
 	}
 	return reply
 }
 
-// Recall returns the reply that the ledger's earlier keeper gave to a request, if
+// replay returns the reply that the ledger's earlier keeper gave to a request, if
 // that or a later one was granted anything. Such a request must not be served again.
-func (l *Ledger) Recall(holder string, r Request) (reply Reply, served bool) {
+func (l *Ledger) replay(holder string, r Request) (reply Reply, served bool) {
 	reply.Pool = r.Pool
 	for _, i := range l.queues.list(Leased, Restoring) {
 		s := &l.slots[i]

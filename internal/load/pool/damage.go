@@ -14,8 +14,8 @@ const possiblySpent = "the ledger was damaged"
 func (s *Slot) unknown() bool { return s.State == Spent && s.Reason == possiblySpent }
 
 // singleUse reports whether the terms are known to have reuse = false. Damage may have taken the terms too.
-func (t Terms) singleUse() bool {
-	lost := t == Terms{Damaged: true}
+func (t Settings) singleUse() bool {
+	lost := t == Settings{Damaged: true}
 	return !t.Reuse && !lost
 }
 

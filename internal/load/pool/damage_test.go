@@ -12,14 +12,14 @@ import (
 )
 
 func definitionOf(reuse bool, keys ...string) Definition {
-	return Definition{Terms: Terms{Checked: true, Reuse: reuse, Opened: 1}, Keys: keys, Rows: keys, Lease: time.Minute}
+	return Definition{Settings: Settings{Checked: true, Reuse: reuse, Opened: 1}, Keys: keys, Rows: keys, LeaseDuration: time.Minute}
 }
 
 // loadDamaged loads a ledger that has lost the slot of the key "lost", and perhaps its terms.
 func loadDamaged(termsLost bool, d Definition) *Ledger {
-	terms := d.Terms
+	terms := d.Settings
 	if termsLost {
-		terms = Terms{}
+		terms = Settings{}
 	}
 	terms.Damaged = true
 	slots := []Slot{
@@ -39,11 +39,11 @@ func TestADamagedLedgerTakesNoItemToBeFresh(t *testing.T) {
 		for reuse, want := range map[bool]state.ItemCounts{false: {Spent: 6}, true: {Dirty: 4, Quarantined: 1, Spent: 1}} {
 			d := definitionOf(reuse, "free", "dirty", "bad", "held", "spent", "lost")
 			l := loadDamaged(termsLost, d)
-			if got := l.Record(start); got.Counts.Total() != 6 || !got.Damaged {
+			if got := l.Status(start); got.Counts.Total() != 6 || !got.Damaged {
 				t.Errorf("terms lost: %t, reuse: %t; before an edit the record is %+v", termsLost, reuse, got)
 			}
-			l.Edit(start, d)
-			if got := l.Record(start); got.Counts != want || got.Unknown != want.Spent-1 || l.Terms().Damaged {
+			l.Apply(start, d)
+			if got := l.Status(start); got.Counts != want || got.Unknown != want.Spent-1 || l.Settings().Damaged {
 				t.Errorf("terms lost: %t, reuse: %t; got %+v, want %+v", termsLost, reuse, got, want)
 			}
 		}
@@ -54,15 +54,15 @@ func TestOnlyWhatIsPossiblySpentCanBeUnspent(t *testing.T) {
 	d := definitionOf(false, "free", "dirty", "bad", "held", "spent", "lost")
 	d.Checked = false
 	l := loadDamaged(false, d)
-	l.Edit(start, d)
+	l.Apply(start, d)
 	for _, keys := range [][]string{nil, {"free", "spent"}, {"free", "other"}} {
-		if _, err := l.Unspend(start, keys, false); err == nil || l.Record(start).Counts.Free > 0 {
-			t.Errorf("unspending %v gave %v and %+v", keys, err, l.Record(start))
+		if _, err := l.Unspend(start, keys, false); err == nil || l.Status(start).Counts.Free > 0 {
+			t.Errorf("unspending %v gave %v and %+v", keys, err, l.Status(start))
 		}
 	}
 	d.Keys = append(d.Keys, "added later")
 	d.Rows = d.Keys
-	l.Edit(start, d)
+	l.Apply(start, d)
 	if n, err := l.Unspend(start, []string{"lost", "lost"}, false); n != 1 || err != nil {
 		t.Errorf("unspending one item freed %d: %v", n, err)
 	}
@@ -72,7 +72,7 @@ func TestOnlyWhatIsPossiblySpentCanBeUnspent(t *testing.T) {
 		t.Errorf("a third lease gave %v", err)
 	}
 	n, err := l.Unspend(start, nil, true)
-	got := l.Record(start)
+	got := l.Status(start)
 	if n != 4 || err != nil || got.Counts != (state.ItemCounts{Free: 4, Leased: 2, Spent: 1}) || got.Unknown != 0 {
 		t.Errorf("unspending all freed %d (%v), and left %+v", n, err, got)
 	}

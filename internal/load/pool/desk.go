@@ -10,9 +10,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Desk serves agents for one keeper's term: each request once, however often and
+// Allocator serves agents for one keeper's term: each request once, however often and
 // however late it comes, and none of a holder whose items were taken back.
-type Desk struct {
+type Allocator struct {
 	ledgers   iter.Seq2[string, *Ledger]
 	exchanges map[string]exchange
 	// gone holds the agents whose items were taken back in this term.
@@ -28,13 +28,13 @@ type exchange struct {
 	inherited bool
 }
 
-// NewDesk begins a term. ledgers yields, by pool, those that have been read so far.
-func NewDesk(ledgers iter.Seq2[string, *Ledger]) *Desk {
-	return &Desk{ledgers: ledgers, exchanges: map[string]exchange{}, gone: map[string]bool{}}
+// NewAllocator begins a term. ledgers yields, by pool, those that have been read so far.
+func NewAllocator(ledgers iter.Seq2[string, *Ledger]) *Allocator {
+	return &Allocator{ledgers: ledgers, exchanges: map[string]exchange{}, gone: map[string]bool{}}
 }
 
-// Holder names one of an agent's borrowers.
-func Holder(agent, borrower string) string { return agent + "." + borrower }
+// HolderID names one of an agent's borrowers.
+func HolderID(agent, borrower string) string { return agent + "." + borrower }
 
 func agentOf(holder string) string {
 	id, _, _ := strings.Cut(holder, ".")
@@ -42,7 +42,7 @@ func agentOf(holder string) string {
 }
 
 // Borrow answers a holder's requests, which it numbers.
-func (d *Desk) Borrow(now time.Time, holder string, sequence uint64, requests []Request) ([]Reply, error) {
+func (d *Allocator) Borrow(now time.Time, holder string, sequence uint64, requests []Request) ([]Reply, error) {
 	last, known := d.exchanges[holder]
 	switch {
 	case last.forfeited || d.gone[agentOf(holder)] || known && sequence < last.sequence:
@@ -66,9 +66,9 @@ func (d *Desk) Borrow(now time.Time, holder string, sequence uint64, requests []
 // serve is Borrow, unless an earlier keeper stored its answer and died before it was heard.
 func (l *Ledger) serve(now time.Time, holder string, r Request, maybeServed bool) Reply {
 	if maybeServed {
-		if reply, served := l.Recall(holder, r); served {
+		if reply, served := l.replay(holder, r); served {
 			// A large save may have been cut short, and a return counts only once.
-			l.Borrow(now, holder, Request{Returns: r.Returns, Stocked: r.Stocked})
+			l.Borrow(now, holder, Request{Returns: r.Returns, Cached: r.Cached})
 			return reply
 		}
 	}
@@ -76,7 +76,7 @@ func (l *Ledger) serve(now time.Time, holder string, r Request, maybeServed bool
 }
 
 // Forfeit takes back all that a holder has, and lends it nothing more.
-func (d *Desk) Forfeit(now time.Time, holder string) {
+func (d *Allocator) Forfeit(now time.Time, holder string) {
 	d.exchanges[holder] = exchange{forfeited: true}
 	for _, l := range d.ledgers {
 		l.Forfeit(now, holder)
@@ -84,7 +84,7 @@ func (d *Desk) Forfeit(now time.Time, holder string) {
 }
 
 // Expire is Forfeit for every holder of some agents.
-func (d *Desk) Expire(now time.Time, agents []string) {
+func (d *Allocator) Expire(now time.Time, agents []string) {
 	if len(agents) == 0 {
 		return
 	}
@@ -98,18 +98,18 @@ func (d *Desk) Expire(now time.Time, agents []string) {
 	}
 }
 
-// Inherit takes back, in a ledger that was just read, the items of agents that are
+// ForfeitOrphans takes back, in a ledger that was just read, the items of agents that are
 // past using them. An agent's record is removed only once it has expired.
-func (d *Desk) Inherit(now time.Time, l *Ledger, agents map[string]*state.Agent) {
+func (d *Allocator) ForfeitOrphans(now time.Time, l *Ledger, agents map[string]*state.Agent) {
 	l.forfeitIf(now, func(holder string) bool {
 		a := agents[agentOf(holder)]
 		return a == nil || a.Gone || d.gone[a.ID]
 	})
 }
 
-// Unheard reports whether a holder's agent has no heartbeat, and must ask again once it has.
+// AwaitsHeartbeat reports whether a holder's agent has no heartbeat, and must ask again once it has.
 // If it expired in an earlier term, nobody would take back what it was lent.
-func (d *Desk) Unheard(holder string, agents map[string]*state.Agent) bool {
+func (d *Allocator) AwaitsHeartbeat(holder string, agents map[string]*state.Agent) bool {
 	id := agentOf(holder)
 	return agents[id] == nil && !d.gone[id]
 }

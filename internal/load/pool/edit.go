@@ -4,21 +4,21 @@ import "time"
 
 // Definition is a pool as it was applied.
 type Definition struct {
-	Terms
+	Settings
 	// Revision is the order's.
 	Revision int
 	// Keys, which are distinct, and Rows are by item.
 	Keys, Rows []string
-	// Lease is how long an outside lease lasts unless it says otherwise.
-	Lease time.Duration
+	// LeaseDuration is how long an outside lease lasts unless it says otherwise.
+	LeaseDuration time.Duration
 	// Salt is nil unless the pool has, or has had, sensitive columns.
 	Salt Salt
 }
 
-// Edit brings the ledger in line with a definition. What is held stays with its
+// Apply brings the ledger in line with a definition. What is held stays with its
 // holder, and the edit takes effect on it when it comes back.
-func (l *Ledger) Edit(now time.Time, d Definition) {
-	l.Hide(d.Salt, d.KeyIsSensitive)
+func (l *Ledger) Apply(now time.Time, d Definition) {
+	l.ApplySalt(d.Salt, d.KeyIsSensitive)
 	d.SaltID = l.terms.SaltID
 	reopened := d.Opened != l.terms.Opened
 	recheck := reopened || d.Checks != l.terms.Checks
@@ -32,7 +32,7 @@ func (l *Ledger) Edit(now time.Time, d Definition) {
 	damaged := l.terms.Damaged
 	possiblyUsed := damaged && (l.terms.singleUse() || !d.Reuse)
 	l.record.Damaged = damaged || l.record.Damaged && !reopened
-	l.terms, l.lease, l.edited, l.progress = d.Terms, d.Lease, true, now
+	l.terms, l.lease, l.edited, l.progress = d.Settings, d.LeaseDuration, true, now
 	l.record.Revision, l.record.Error = d.Revision, ""
 
 	kept := make([]bool, len(l.slots))
@@ -65,9 +65,9 @@ func (l *Ledger) Edit(now time.Time, d Definition) {
 	}
 }
 
-// Fail records that a revision of the pool could not be loaded. Nothing is
+// SetLoadError records that a revision of the pool could not be loaded. Nothing is
 // granted until the next Edit, and what is held can still be given back.
-func (l *Ledger) Fail(revision int, err error) {
+func (l *Ledger) SetLoadError(revision int, err error) {
 	l.edited, l.record.Revision, l.record.Error = false, revision, err.Error()
 }
 

@@ -51,9 +51,9 @@ type Request struct {
 	Restore int `json:"restore,omitempty"`
 	// Revision is the one whose checks the agent would restore with.
 	Revision int `json:"revision,omitempty"`
-	// Stocked is how many of the agent's leased items no client has yet, and
+	// Cached is how many of the agent's leased items no client has yet, and
 	// Waiting how many of those asked for go to clients at once.
-	Stocked int `json:"stocked,omitempty"`
+	Cached  int `json:"stocked,omitempty"`
 	Waiting int `json:"waiting,omitempty"`
 	// Sent counts the attempts that checks and fixes have made since the last request.
 	Sent int64 `json:"sent,omitempty"`

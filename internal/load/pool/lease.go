@@ -14,8 +14,8 @@ type Lease struct {
 	Expires time.Time       `json:"expires"`
 }
 
-// Quarantine is an item that could not be fixed.
-type Quarantine struct {
+// QuarantinedItem is an item that could not be fixed.
+type QuarantinedItem struct {
 	Key    string `json:"key"`
 	Reason string `json:"reason"`
 }

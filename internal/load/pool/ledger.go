@@ -15,7 +15,7 @@ type Ledger struct {
 	// checksSince is the revision that last changed the checks. An agent that is
 	// still on earlier ones gets nothing to restore.
 	checksSince int
-	terms       Terms
+	terms       Settings
 	hasher      hasher
 	slots       []Slot
 	// rows are by slot, and are not stored: an Edit brings them.
@@ -34,7 +34,7 @@ type Ledger struct {
 	changed []int
 	marked  []bool
 
-	circumstances Circumstances
+	circumstances Conditions
 	// progress is when restoring last got somewhere, or had no need to.
 	progress time.Time
 	// record holds the parts of the pool's record that the slots do not give.
@@ -46,7 +46,7 @@ type borrower struct{ leased, stocked int }
 
 // Load takes up a stored ledger, with the pool's last record. A page that is
 // missing, as after a crash, is vacant. Nothing is granted before an Edit.
-func Load(terms Terms, pages []Page, record state.PoolStatus) *Ledger {
+func Load(terms Settings, pages []Page, record state.PoolStatus) *Ledger {
 	l := &Ledger{
 		terms: terms, record: record, byKey: map[string]int{}, byLease: map[string]int{},
 		borrowers: map[string]*borrower{}, deadlines: deadlines{place: map[int]int{}},
@@ -78,11 +78,11 @@ func Load(terms Terms, pages []Page, record state.PoolStatus) *Ledger {
 	return l
 }
 
-// Terms returns what must be stored beside the pages.
-func (l *Ledger) Terms() Terms { return l.terms }
+// Settings returns what must be stored beside the pages.
+func (l *Ledger) Settings() Settings { return l.terms }
 
-// Changes returns the slots that have changed since it was last called.
-func (l *Ledger) Changes() []int {
+// TakeChanges returns the slots that have changed since it was last called.
+func (l *Ledger) TakeChanges() []int {
 	changed := l.changed
 	l.changed = nil
 	for _, i := range changed {
@@ -91,8 +91,8 @@ func (l *Ledger) Changes() []int {
 	return changed
 }
 
-// Pages is how many pages the ledger has.
-func (l *Ledger) Pages() int { return (len(l.slots) + PageSize - 1) / PageSize }
+// PageCount is how many pages the ledger has.
+func (l *Ledger) PageCount() int { return (len(l.slots) + PageSize - 1) / PageSize }
 
 // Page returns a page, which is valid until the ledger next changes.
 func (l *Ledger) Page(n int) Page {

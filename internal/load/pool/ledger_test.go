@@ -23,13 +23,13 @@ func must(t *testing.T, err error) {
 
 // filled returns a ledger whose keys and rows are the numbers below size.
 func filled(size int, checked bool) *Ledger {
-	d := Definition{Terms: Terms{Checked: checked, Reuse: true}, Lease: time.Minute}
+	d := Definition{Settings: Settings{Checked: checked, Reuse: true}, LeaseDuration: time.Minute}
 	for n := range size {
 		d.Keys = append(d.Keys, strconv.Itoa(n))
 	}
 	d.Rows = d.Keys
-	l := Load(Terms{}, nil, state.PoolStatus{})
-	l.Edit(start, d)
+	l := Load(Settings{}, nil, state.PoolStatus{})
+	l.Apply(start, d)
 	return l
 }
 
@@ -47,7 +47,7 @@ func TestItemsGoRoundInOrder(t *testing.T) {
 		order += grants[0].Item
 		giveBack(l, start, grants, Return{Outcome: Used})
 	}
-	l = Load(l.Terms(), []Page{l.Page(0)}, state.PoolStatus{})
+	l = Load(l.Settings(), []Page{l.Page(0)}, state.PoolStatus{})
 	if next := l.queues.first(Free); order != "0120120" || next != 1 {
 		t.Errorf("the order was %s, and after loading comes %d", order, next)
 	}
@@ -55,13 +55,13 @@ func TestItemsGoRoundInOrder(t *testing.T) {
 
 func TestOnlyChangedSlotsAreStored(t *testing.T) {
 	l := filled(3*PageSize+1, false)
-	all := l.Changes()
-	gapped := Load(l.Terms(), []Page{l.Page(3), l.Page(0)}, state.PoolStatus{})
-	if free := gapped.Record(start).Counts.Free; len(all) != 3*PageSize+1 || free != PageSize+1 {
+	all := l.TakeChanges()
+	gapped := Load(l.Settings(), []Page{l.Page(3), l.Page(0)}, state.PoolStatus{})
+	if free := gapped.Status(start).Counts.Free; len(all) != 3*PageSize+1 || free != PageSize+1 {
 		t.Errorf("%d slots changed, and the first and last page have %d items", len(all), free)
 	}
 	l.Borrow(start, "a", Request{Lease: 2})
-	if changed := l.Changes(); !slices.Equal(changed, []int{0, 1}) {
+	if changed := l.TakeChanges(); !slices.Equal(changed, []int{0, 1}) {
 		t.Errorf("the slots %v changed", changed)
 	}
 }
@@ -71,9 +71,9 @@ func TestStockCountsAsFree(t *testing.T) {
 	for _, step := range []struct {
 		request Request
 		leased  int
-	}{{Request{Lease: 6, Waiting: 2}, 2}, {Request{Stocked: 1}, 5}, {Request{Stocked: 1, Lease: 9, Waiting: 1}, 6}} {
+	}{{Request{Lease: 6, Waiting: 2}, 2}, {Request{Cached: 1}, 5}, {Request{Cached: 1, Lease: 9, Waiting: 1}, 6}} {
 		l.Borrow(start, "a", step.request)
-		if r := l.Record(start); r.Counts != (state.ItemCounts{Leased: step.leased, Free: 10 - step.leased}) || !r.Busy {
+		if r := l.Status(start); r.Counts != (state.ItemCounts{Leased: step.leased, Free: 10 - step.leased}) || !r.Busy {
 			t.Errorf("after %+v: %+v", step.request, r)
 		}
 	}
@@ -82,23 +82,23 @@ func TestStockCountsAsFree(t *testing.T) {
 func TestWhenRestoringGoesOn(t *testing.T) {
 	late := giveUpAfter
 	for name, c := range map[string]struct {
-		Circumstances
+		Conditions
 		after time.Duration
 		want  bool
 	}{
-		"at first":            {Circumstances{}, late - 1, true},
-		"with no verdict":     {Circumstances{}, late, false},
-		"for a starting run":  {Circumstances{Needed: true}, late, false},
-		"for a running one":   {Circumstances{Needed: true, Running: true}, time.Hour, true},
-		"under a halt":        {Circumstances{Halted: true}, 0, false},
-		"closed":              {Circumstances{CloseBy: start.Add(time.Second)}, 0, true},
-		"closed for too long": {Circumstances{CloseBy: start.Add(time.Second)}, time.Second, false},
+		"at first":            {Conditions{}, late - 1, true},
+		"with no verdict":     {Conditions{}, late, false},
+		"for a starting run":  {Conditions{Needed: true}, late, false},
+		"for a running one":   {Conditions{Needed: true, Running: true}, time.Hour, true},
+		"under a halt":        {Conditions{Halted: true}, 0, false},
+		"closed":              {Conditions{CloseBy: start.Add(time.Second)}, 0, true},
+		"closed for too long": {Conditions{CloseBy: start.Add(time.Second)}, time.Second, false},
 	} {
 		l, now := filled(2, true), start.Add(c.after)
-		l.Advance(start, c.Circumstances)
+		l.Advance(start, c.Conditions)
 		giveBack(l, start, l.Borrow(start, "a", Request{Restore: 1}).Restore, Return{Outcome: NoVerdict, Reason: "refused"})
-		l.Advance(now, c.Circumstances)
-		r := l.Record(now)
+		l.Advance(now, c.Conditions)
+		r := l.Status(now)
 		if granted := len(l.Borrow(now, "a", Request{Restore: 1}).Restore) > 0; granted != c.want || r.Busy != c.want || r.Counts.Dirty != 2 {
 			t.Errorf("%s: granted is %v, with %+v", name, granted, r)
 		}
@@ -109,22 +109,22 @@ func TestRestoringStartsAgain(t *testing.T) {
 	l, now := filled(3, true), start.Add(time.Hour)
 	grants := l.Borrow(start, "a", Request{Restore: 2}).Restore
 	giveBack(l, start, grants[:1], Return{Outcome: NoVerdict, Reason: "refused"})
-	if r := l.Record(now); !r.Busy || r.Problem != "refused" {
+	if r := l.Status(now); !r.Busy || r.Problem != "refused" {
 		t.Errorf("while a check is under way: %+v", r)
 	}
 	giveBack(l, now, grants[1:], Return{Outcome: Unhealthy, Reason: "banned", Fixed: []string{"card"}})
-	if r := l.Record(now); !r.Busy || r.Problem != "" || r.Fixes["card"] != 1 {
+	if r := l.Status(now); !r.Busy || r.Problem != "" || r.Fixes["card"] != 1 {
 		t.Errorf("after a late verdict: %+v", r)
 	}
 	pages := []Page{l.Page(0)}
-	if got := slices.Concat(Quarantines(Terms{}, pages), Quarantines(Terms{KeyIsSensitive: true}, pages)); !slices.Equal(got, []Quarantine{{"1", "banned"}, {"(sensitive)", "banned"}}) {
+	if got := slices.Concat(QuarantinedItems(Settings{}, pages), QuarantinedItems(Settings{KeyIsSensitive: true}, pages)); !slices.Equal(got, []QuarantinedItem{{"1", "banned"}, {"(sensitive)", "banned"}}) {
 		t.Errorf("quarantined: %v", got)
 	}
 	now = now.Add(time.Hour)
-	if _, err := l.Restore(now, []string{"1", "9"}, false); !errors.Is(err, ErrNoItem) || l.Record(now).Busy {
+	if _, err := l.Restore(now, []string{"1", "9"}, false); !errors.Is(err, ErrNoItem) || l.Status(now).Busy {
 		t.Errorf("an unknown key: %v", err)
 	}
-	if n, err := l.Restore(now, []string{"1", "1"}, false); n != 1 || err != nil || !l.Record(now).Busy {
+	if n, err := l.Restore(now, []string{"1", "1"}, false); n != 1 || err != nil || !l.Status(now).Busy {
 		t.Errorf("restored %d: %v", n, err)
 	}
 }
@@ -139,13 +139,13 @@ func TestOutsideLeasesUnderAHaltAndAClosing(t *testing.T) {
 	if err := l.Release(start.Add(time.Minute), leases[0].ID); !errors.Is(err, ErrNoLease) {
 		t.Errorf("a late release: %v", err)
 	}
-	l.Advance(start, Circumstances{Halted: true})
+	l.Advance(start, Conditions{Halted: true})
 	if _, err := l.Acquire(start, 1, 0, rand.Text); !errors.Is(err, ErrHalted) {
 		t.Errorf("under a halt: %v", err)
 	}
 	must(t, l.Release(start, leases[0].ID))
-	l.Advance(start, Circumstances{CloseBy: start.Add(time.Minute)})
-	if _, err := l.Acquire(start, 1, 0, rand.Text); !errors.Is(err, ErrClosed) || l.Holds(leases[1].ID) {
+	l.Advance(start, Conditions{CloseBy: start.Add(time.Minute)})
+	if _, err := l.Acquire(start, 1, 0, rand.Text); !errors.Is(err, ErrClosed) || l.HasLease(leases[1].ID) {
 		t.Errorf("closed: %v", err)
 	}
 	if reply := l.Borrow(start, "a", Request{Lease: 1}); reply.Leased != nil {
@@ -165,9 +165,9 @@ func BenchmarkLoad(b *testing.B) {
 }
 
 func TestAnAgentOnOldChecksRestoresNothing(t *testing.T) {
-	l := Load(Terms{}, nil, state.PoolStatus{})
+	l := Load(Settings{}, nil, state.PoolStatus{})
 	for revision, checks := range []string{"old", "new"} {
-		l.Edit(start, Definition{Terms: Terms{Checks: checks, Checked: true}, Revision: revision + 1, Keys: []string{"a"}, Rows: []string{"{}"}})
+		l.Apply(start, Definition{Settings: Settings{Checks: checks, Checked: true}, Revision: revision + 1, Keys: []string{"a"}, Rows: []string{"{}"}})
 	}
 	for _, c := range []struct{ revision, want int }{{1, 0}, {2, 1}} {
 		if got := len(l.Borrow(start, "a", Request{Restore: 1, Revision: c.revision}).Restore); got != c.want {
@@ -178,12 +178,12 @@ func TestAnAgentOnOldChecksRestoresNothing(t *testing.T) {
 
 func TestAnotherKeyColumnKeepsItemsSpent(t *testing.T) {
 	d := Definition{Keys: []string{"1", "2", "3"}, Rows: []string{"1,a", "2,b", "3,c"}}
-	l := Load(Terms{}, nil, state.PoolStatus{})
-	l.Edit(start, d)
+	l := Load(Settings{}, nil, state.PoolStatus{})
+	l.Apply(start, d)
 	grants := l.Borrow(start, "a", Request{Lease: 2}).Leased
 	giveBack(l, start, grants[:1], Return{Outcome: Used})
 	d.Keys = []string{"a", "b", "c"}
-	l.Edit(start, d)
+	l.Apply(start, d)
 	if left := l.Borrow(start, "a", Request{Lease: 3}).Leased; len(left) != 1 || left[0].Item != "3,c" {
 		t.Errorf("with one item used and one held, got %+v", left)
 	}

@@ -31,8 +31,8 @@ func (l *Ledger) Acquire(now time.Time, count int, d time.Duration, newID func()
 	return leases, nil
 }
 
-// Holds reports whether the ledger has an outside lease with this id.
-func (l *Ledger) Holds(id string) bool {
+// HasLease reports whether the ledger has an outside lease with this id.
+func (l *Ledger) HasLease(id string) bool {
 	_, ok := l.byLease[id]
 	return ok
 }

@@ -46,11 +46,11 @@ type Slot struct {
 	Removed, Stale, Once bool
 }
 
-// Known reports whether the slot is in one of the states, as a damaged one may not be.
-func (s Slot) Known() bool { return s.State < states }
+// Valid reports whether the slot is in one of the states, as a damaged one may not be.
+func (s Slot) Valid() bool { return s.State < states }
 
-// Terms are what a ledger remembers of the pool that was last applied to it.
-type Terms struct {
+// Settings are what a ledger remembers of the pool that was last applied to it.
+type Settings struct {
 	// Checks and Opened are the order's.
 	Checks string `cbor:"1,keyasint"`
 	Opened int    `cbor:"2,keyasint"`
@@ -70,9 +70,9 @@ type Page struct {
 	Slots  []Slot `cbor:"2,keyasint"`
 }
 
-// Quarantines lists the quarantined items in a ledger's pages, with a sensitive key masked.
-func Quarantines(terms Terms, pages []Page) []Quarantine {
-	var found []Quarantine
+// QuarantinedItems lists the quarantined items in a ledger's pages, with a sensitive key masked.
+func QuarantinedItems(terms Settings, pages []Page) []QuarantinedItem {
+	var found []QuarantinedItem
 	for _, page := range pages {
 		for _, s := range page.Slots {
 			if s.State != Quarantined {
@@ -81,7 +81,7 @@ func Quarantines(terms Terms, pages []Page) []Quarantine {
 			if terms.KeyIsSensitive {
 				s.Key = redact.Masked
 			}
-			found = append(found, Quarantine{Key: s.Key, Reason: s.Reason})
+			found = append(found, QuarantinedItem{Key: s.Key, Reason: s.Reason})
 		}
 	}
 	return found

@@ -47,8 +47,8 @@ type world struct {
 }
 
 func (w *world) edit(t *rapid.T) {
-	old, d := w.definition, Definition{Terms: w.definition.Terms, Lease: time.Minute}
-	if rapid.IntRange(0, 3).Draw(t, "new terms") == 0 || old.Lease == 0 {
+	old, d := w.definition, Definition{Settings: w.definition.Settings, LeaseDuration: time.Minute}
+	if rapid.IntRange(0, 3).Draw(t, "new terms") == 0 || old.LeaseDuration == 0 {
 		d.Checked, d.Reuse = rapid.IntRange(0, 4).Draw(t, "checked") < 4, rapid.IntRange(0, 4).Draw(t, "reuse") < 4
 		d.Checks, d.Opened = fmt.Sprint(d.Checked, rapid.Bool().Draw(t, "checks")), rapid.IntRange(1, 2).Draw(t, "opened")
 	}
@@ -67,7 +67,7 @@ func (w *world) edit(t *rapid.T) {
 		f.row = row
 	}
 	w.definition = d
-	w.ledger.Edit(w.now, d)
+	w.ledger.Apply(w.now, d)
 }
 
 func (w *world) granted(t *rapid.T, row string, h *holding) {
@@ -153,7 +153,7 @@ func (w *world) giveBack(t *rapid.T) {
 	}
 	if live {
 		w.ended(h, outcome)
-	} else if len(w.ledger.Changes()) > 0 {
+	} else if len(w.ledger.TakeChanges()) > 0 {
 		t.Fatal("a grant that had ended changed the ledger")
 	}
 }
@@ -170,7 +170,7 @@ func (w *world) restore(t *rapid.T) {
 
 func (w *world) wait(t *rapid.T) {
 	w.now = w.now.Add(time.Duration(rapid.IntRange(1, 3).Draw(t, "wait")) * 20 * time.Second)
-	w.ledger.Advance(w.now, Circumstances{Running: true})
+	w.ledger.Advance(w.now, Conditions{Running: true})
 	w.endIf(func(h *holding) bool { return !h.expires.IsZero() && !h.expires.After(w.now) })
 }
 
@@ -180,9 +180,9 @@ func (w *world) forfeit(*rapid.T) {
 }
 
 func (w *world) crash(*rapid.T) {
-	w.ledger = Load(w.ledger.Terms(), []Page{{Slots: w.stored}}, state.PoolStatus{})
+	w.ledger = Load(w.ledger.Settings(), []Page{{Slots: w.stored}}, state.PoolStatus{})
 	w.ledger.ForfeitAll()
-	w.ledger.Edit(w.now, w.definition)
+	w.ledger.Apply(w.now, w.definition)
 	w.endIf(func(h *holding) bool { return h.expires.IsZero() })
 }
 
@@ -208,14 +208,14 @@ func (w *world) counts() (n state.ItemCounts) {
 }
 
 func (w *world) check(t *rapid.T) {
-	for _, i := range w.ledger.Changes() {
+	for _, i := range w.ledger.TakeChanges() {
 		w.stored = append(w.stored, make([]Slot, max(0, i+1-len(w.stored)))...)
 		w.stored[i] = w.ledger.slots[i]
 	}
 	if !slices.Equal(w.stored, w.ledger.slots) {
 		t.Fatal("a slot changed and was not marked")
 	}
-	if got, want := w.ledger.Record(w.now).Counts, w.counts(); got != want {
+	if got, want := w.ledger.Status(w.now).Counts, w.counts(); got != want {
 		t.Fatalf("the ledger counts %+v, and the facts are %+v", got, want)
 	}
 }
@@ -227,7 +227,7 @@ func TestLedgerAgreesWithTheFacts(t *testing.T) {
 		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{ledger: Load(Terms{}, nil, state.PoolStatus{}), now: start, facts: map[string]*fact{}, keyOf: map[string]string{}}
+		w := &world{ledger: Load(Settings{}, nil, state.PoolStatus{}), now: start, facts: map[string]*fact{}, keyOf: map[string]string{}}
 		for _, key := range anyKeys {
 			w.facts[key] = &fact{}
 		}

@@ -65,9 +65,9 @@ func (h *hasher) salted(digest uint64) uint64 {
 	return binary.BigEndian.Uint64(h.of('r', binary.BigEndian.AppendUint64(nil, digest)))
 }
 
-// Hide takes up a salt, which may be nil, and with it hides what the ledger has stored in clear. Keys that
+// ApplySalt takes up a salt, which may be nil, and with it hides what the ledger has stored in clear. Keys that
 // another salt has hidden can no longer be matched with their items, so the ledger then counts as damaged.
-func (l *Ledger) Hide(salt Salt, keyIsSensitive bool) {
+func (l *Ledger) ApplySalt(salt Salt, keyIsSensitive bool) {
 	l.hasher = newHasher(salt)
 	former, id := l.terms.SaltID, l.hasher.id()
 	for i := range l.slots {

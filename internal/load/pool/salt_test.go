@@ -9,13 +9,13 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-func reloaded(l *Ledger) *Ledger { return Load(l.Terms(), []Page{l.Page(0)}, state.PoolStatus{}) }
+func reloaded(l *Ledger) *Ledger { return Load(l.Settings(), []Page{l.Page(0)}, state.PoolStatus{}) }
 
 func TestASaltHidesKeysAndRowsAndForgetsNoSpentItem(t *testing.T) {
 	now, d := time.Now(), definitionOf(false, "code-a", "code-b", "code-c")
 	d.Checked = false
-	l := Load(Terms{}, nil, state.PoolStatus{})
-	l.Edit(now, d)
+	l := Load(Settings{}, nil, state.PoolStatus{})
+	l.Apply(now, d)
 	leases, err := l.Acquire(now, 1, time.Minute, func() string { return "lease" })
 	must(t, err)
 	must(t, l.Release(now, leases[0].ID))
@@ -34,8 +34,8 @@ func TestASaltHidesKeysAndRowsAndForgetsNoSpentItem(t *testing.T) {
 	} {
 		l = reloaded(l)
 		d.Salt, d.KeyIsSensitive = Salt(step.salt), step.sensitive
-		l.Edit(now, d)
-		r, stored := l.Record(now), l.Page(0)
+		l.Apply(now, d)
+		r, stored := l.Status(now), l.Page(0)
 		if r.Counts.Free != step.free || r.Unknown != step.unknown {
 			t.Errorf("%s: got %+v", step.name, r)
 		}

@@ -10,8 +10,8 @@ import (
 // giveUpAfter is how long restoring goes on without a verdict, when no run depends on it.
 const giveUpAfter = 10 * time.Second
 
-// Circumstances are what the rest of the workspace means for a pool.
-type Circumstances struct {
+// Conditions are what the rest of the workspace means for a pool.
+type Conditions struct {
 	Halted bool
 	// CloseBy is the order's.
 	CloseBy time.Time
@@ -20,9 +20,9 @@ type Circumstances struct {
 	Needed, Running bool
 }
 
-// CircumstancesOf reads a pool's from the store's records. A run without one is starting.
-func CircumstancesOf(name string, w *state.Workspace, runs map[string]*state.Run) Circumstances {
-	c := Circumstances{Halted: w.Halted(), CloseBy: w.Pools[name].CloseBy}
+// ConditionsOf reads a pool's from the store's records. A run without one is starting.
+func ConditionsOf(name string, w *state.Workspace, runs map[string]*state.Run) Conditions {
+	c := Conditions{Halted: w.Halted(), CloseBy: w.Pools[name].CloseBy}
 	for i := range w.Specs {
 		o := &w.Specs[i]
 		if r := runs[o.Run]; o.Needs[name] > 0 && (r == nil || !r.Phase.Ended()) {
@@ -32,11 +32,11 @@ func CircumstancesOf(name string, w *state.Workspace, runs map[string]*state.Run
 	return c
 }
 
-func (c Circumstances) closed() bool { return !c.CloseBy.IsZero() }
+func (c Conditions) closed() bool { return !c.CloseBy.IsZero() }
 
 // Advance brings the ledger to a moment: it takes back the outside leases that
 // have expired, or all of them if the pool is closed.
-func (l *Ledger) Advance(now time.Time, c Circumstances) {
+func (l *Ledger) Advance(now time.Time, c Conditions) {
 	l.noteProgress(now)
 	l.circumstances = c
 	for l.deadlines.Len() > 0 && (c.closed() || l.deadlines.heap[0].at <= now.UnixNano()) {
@@ -60,8 +60,8 @@ func (l *Ledger) restores(now time.Time) bool {
 	return c.Running || now.Sub(l.progress) < giveUpAfter
 }
 
-// Record returns how the pool stands. What agents have in stock counts as free.
-func (l *Ledger) Record(now time.Time) state.PoolStatus {
+// Status returns how the pool stands. What agents have in stock counts as free.
+func (l *Ledger) Status(now time.Time) state.PoolStatus {
 	n, stocked := &l.queues.count, 0
 	for _, b := range l.borrowers {
 		stocked += min(b.stocked, b.leased)

@@ -95,10 +95,10 @@ const suspendedPoll = 20 * time.Millisecond
 func (l *loop) checkPermit(wall time.Time, now time.Duration) {
 	suspend, resume := l.gate.Check(wall, l.options.Permit.current())
 	if suspend {
-		l.engine.Suspend(now, engine.EveryProvider, membership.Lapse)
+		l.engine.Suspend(now, engine.AllProviders, membership.Lapse)
 	}
 	if resume {
-		l.engine.Resume(now, engine.EveryProvider)
+		l.engine.Resume(now, engine.AllProviders)
 	}
 }
 
@@ -116,10 +116,10 @@ func (l *loop) flush(out *engine.Output) time.Duration {
 			l.providers.forget(s.Run)
 		}
 	}
-	if out.Borrowing {
+	if out.HasPoolRequests {
 		nudge(l.borrowing)
 	}
-	for _, p := range out.Primed {
+	for _, p := range out.Prepared {
 		l.priming[p.Run] <- p.Err
 		delete(l.priming, p.Run)
 	}

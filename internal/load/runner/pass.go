@@ -8,5 +8,5 @@ import (
 
 // Play is engine.Engine.Play. The pass's Done is called on the loop, and must not block.
 func (r *Runner) Play(id string, rev engine.Revision, pass engine.Pass) {
-	r.post(func(l *loop, now time.Duration) { l.engine.Play(now, id, rev, pass) })
+	r.post(func(l *loop, now time.Duration) { l.engine.StartPass(now, id, rev, pass) })
 }

@@ -10,7 +10,7 @@ import (
 
 // Keep has a prepared run restore a pool's items, until it is drained.
 func (r *Runner) Keep(id string, rev engine.Revision, spec *compile.Pool) {
-	r.post(func(l *loop, now time.Duration) { l.engine.Keep(now, id, rev, spec) })
+	r.post(func(l *loop, now time.Duration) { l.engine.StartRestoring(now, id, rev, spec) })
 }
 
 // Borrowing has a signal in it when Borrow has something to say.
@@ -24,7 +24,7 @@ func (r *Runner) Closed() <-chan struct{} { return r.done }
 func (r *Runner) Borrow(all bool) (requests []pool.Request) {
 	ran := make(chan struct{})
 	r.post(func(l *loop, now time.Duration) {
-		requests = l.engine.Borrow(now, all)
+		requests = l.engine.PoolRequests(now, all)
 		close(ran)
 	})
 	select {
@@ -37,10 +37,10 @@ func (r *Runner) Borrow(all bool) (requests []pool.Request) {
 
 // Lend is engine.Engine.Lend.
 func (r *Runner) Lend(replies []pool.Reply) {
-	r.post(func(l *loop, now time.Duration) { l.engine.Lend(now, replies) })
+	r.post(func(l *loop, now time.Duration) { l.engine.ApplyPoolReplies(now, replies) })
 }
 
 // Scarce is engine.Engine.Scarce.
 func (r *Runner) Scarce(name string) {
-	r.post(func(l *loop, now time.Duration) { l.engine.Scarce(now, name) })
+	r.post(func(l *loop, now time.Duration) { l.engine.NotePoolEmpty(now, name) })
 }

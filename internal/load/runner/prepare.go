@@ -31,7 +31,7 @@ func (r *Runner) Prepare(p Preparation, rev *engine.Revision) (err error) {
 	primed, revision := make(chan error, 1), *rev
 	r.post(func(l *loop, now time.Duration) {
 		l.priming[p.Run] = primed
-		if l.engine.Prime(now, p.Run, p.Seed, revision); l.halted {
+		if l.engine.Prepare(now, p.Run, p.Seed, revision); l.halted {
 			l.engine.Halt(now)
 		}
 	})

@@ -156,9 +156,9 @@ func (ps *providers) watch(p *provider) {
 				silentSince := lastHeard.Sub(l.epoch)
 				reason := fmt.Sprintf("provider %s stopped unexpectedly", p.address)
 				l.engine.SuspendSince(now, silentSince, p.index, reason)
-				l.engine.Withdraw(now, silentSince+host.MaxSilence, p.index)
+				l.engine.DiscardCalls(now, silentSince+host.MaxSilence, p.index)
 			}
-			l.engine.Lose(now, p.index)
+			l.engine.AbandonCalls(now, p.index)
 		})
 		if err == nil {
 			return

@@ -84,13 +84,13 @@ type Run struct {
 // Start begins a run that has no record, with a revision that Prepare returned.
 func (r *Runner) Start(run Run, rev engine.Revision) {
 	r.post(func(l *loop, now time.Duration) {
-		l.engine.Start(now, engine.Run{ID: run.ID, Start: r.place(run.StartAt), Share: run.Share}, rev)
+		l.engine.Start(now, engine.StartOptions{ID: run.ID, Start: r.place(run.StartAt), Share: run.Share}, rev)
 	})
 }
 
 // Follow does what a run's record asks of this agent. The part must not be changed afterwards.
-func (r *Runner) Follow(part engine.Part) {
-	r.post(func(l *loop, now time.Duration) { l.engine.Follow(now, r.place(part.Record.StartedAt), part) })
+func (r *Runner) Follow(part engine.RunView) {
+	r.post(func(l *loop, now time.Duration) { l.engine.Sync(now, r.place(part.Record.StartedAt), part) })
 }
 
 // place puts a time that has no monotonic reading on the engine's clock, by the wall clock of now.

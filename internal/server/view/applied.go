@@ -97,7 +97,7 @@ func (a *applied) totals(ctx context.Context, s *store.Store, run *state.Run) (*
 func (a *applied) judged(run *state.Run, totals *metrics.Totals) *state.Run {
 	judged := *run
 	if !run.Phase.Ended() {
-		coordinator.Conclude(&judged, a.thresholds, totals)
+		coordinator.Judge(&judged, a.thresholds, totals)
 	}
 	return &judged
 }

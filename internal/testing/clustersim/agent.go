@@ -53,7 +53,7 @@ func (m *machine) incarnate() {
 		}
 		a.state, a.duties = from.Records, duty.New(a.record.ID, a)
 		a.record.Since = a.clock()
-		a.election.HearFirst(a.clock(), storeNow, from.Lease)
+		a.election.ObserveInitialLease(a.clock(), storeNow, from.Lease)
 		a.heartbeat = membership.NewHeartbeat(a.clock(), m.timeout, true)
 		a.renewGrant()
 		a.checkClock(func(answered bool) {
@@ -137,16 +137,16 @@ func (a *agent) renewGrant() {
 
 func (a *agent) hear(e entry) {
 	_ = a.state.Apply(e.Update) // the model's watches do not fail
-	a.election.HearLease(a.clock(), e.Lease)
+	a.election.ObserveLease(a.clock(), e.Lease)
 	if !e.Current.IsZero() {
-		a.election.HearCurrent(e.Current)
+		a.election.SetCaughtUp(e.Current)
 		a.reckon(func() { a.heartbeat.HearCurrent(a.clock(), e.Current) })
 	}
 	if a.runner != nil && e.Pool != nil {
 		a.runner.hearPool(e.Pool)
 	}
 	a.reconcile()
-	if a.leader == nil && a.now >= a.standAt && a.election.Due() && a.record.Refused == "" && !a.heartbeat.Ended(a.clock()) {
+	if a.leader == nil && a.now >= a.standAt && a.election.ShouldCampaign() && a.record.Refused == "" && !a.heartbeat.Ended(a.clock()) {
 		a.campaign()
 	}
 }

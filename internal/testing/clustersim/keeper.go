@@ -31,11 +31,11 @@ type sent struct {
 type keeper struct {
 	*leader
 	state *state.Records
-	desk  *pool.Desk
+	desk  *pool.Allocator
 	// ledger is nil until it has been read; revision is the order's that it has.
 	ledger   *pool.Ledger
 	revision int
-	terms    pool.Terms
+	terms    pool.Settings
 	record   state.PoolStatus
 	written  time.Duration
 
@@ -56,8 +56,8 @@ func newKeeper(l *leader, stored *state.Records) *keeper {
 	var pages []pool.Page
 	l.write([]func(){func() { k.terms, pages = l.store.terms, l.store.pages }}, func() {
 		k.ledger = pool.Load(k.terms, pages, k.record)
-		k.desk = pool.NewDesk(maps.All(map[string]*pool.Ledger{poolName: k.ledger}))
-		k.desk.Inherit(k.clock(), k.ledger, stored.Agents)
+		k.desk = pool.NewAllocator(maps.All(map[string]*pool.Ledger{poolName: k.ledger}))
+		k.desk.ForfeitOrphans(k.clock(), k.ledger, stored.Agents)
 		k.every(keeperTick, k.step)
 	})
 	return k
@@ -111,9 +111,9 @@ func (k *keeper) step() {
 	k.desk.Expire(now, k.expired)
 	if k.expired = nil; k.revision != order.Revision {
 		k.revision = order.Revision
-		k.ledger.Edit(now, duty.PoolDefinition(order, k.programs[order.Config].Pool(poolName)))
+		k.ledger.Apply(now, duty.PoolDefinition(order, k.programs[order.Config].Pool(poolName)))
 	}
-	k.ledger.Advance(now, pool.CircumstancesOf(poolName, k.state.Workspace, k.state.Runs))
+	k.ledger.Advance(now, pool.ConditionsOf(poolName, k.state.Workspace, k.state.Runs))
 	var answers []func()
 	for _, c := range k.calls {
 		if answer := k.serve(now, c); answer != nil {
@@ -139,7 +139,7 @@ func (k *keeper) serve(now time.Time, c sent) (answer func()) {
 	case c.forfeit:
 		k.desk.Forfeit(now, c.holder)
 		return func() { c.answer(nil) }
-	case k.desk.Unheard(c.holder, k.state.Agents):
+	case k.desk.AwaitsHeartbeat(c.holder, k.state.Agents):
 		return nil
 	}
 	replies, err := k.desk.Borrow(now, c.holder, c.sequence, c.requests)
@@ -154,7 +154,7 @@ func (k *keeper) serve(now time.Time, c sent) (answer func()) {
 
 // changes returns the writes that are due: the ledger's, and then the record's.
 func (k *keeper) changes(now time.Time) (writes []func()) {
-	if len(k.ledger.Changes()) > 0 {
+	if len(k.ledger.TakeChanges()) > 0 {
 		page := pool.Page{Slots: slices.Clone(k.ledger.Page(0).Slots)}
 		writes = append(writes, func() {
 			k.store.pages = []pool.Page{page}
@@ -164,10 +164,10 @@ func (k *keeper) changes(now time.Time) (writes []func()) {
 			}
 		})
 	}
-	if terms := k.ledger.Terms(); terms != k.terms {
+	if terms := k.ledger.Settings(); terms != k.terms {
 		k.terms, writes = terms, append(writes, func() { k.store.terms = terms })
 	}
-	record, old := k.ledger.Record(now), k.record
+	record, old := k.ledger.Status(now), k.record
 	if record.Revision != old.Revision || record.Busy != old.Busy || record.Outside != old.Outside ||
 		k.now-k.written >= recordEvery && record.Counts != old.Counts {
 		k.record, k.written = record, k.now

@@ -116,7 +116,7 @@ func (l *leader) write(changes []func(), done func()) {
 func (l *leader) inherit(before *state.LeaderLease) {
 	var from snapshot
 	var storeNow time.Time
-	estate := coordinator.Estate{Runs: map[string]*state.Run{}, Totals: map[string]*metrics.Totals{}, Before: before}
+	estate := coordinator.StoredState{Runs: map[string]*state.Run{}, Totals: map[string]*metrics.Totals{}, PreviousLease: before}
 	l.write([]func(){func() {
 		from, storeNow, estate.Sequence = l.store.snapshot(), l.trueTime(), uint64(len(l.store.history))
 		for id, t := range l.store.totals {
@@ -130,7 +130,7 @@ func (l *leader) inherit(before *state.LeaderLease) {
 		}
 		var after uint64
 		options := coordinator.Options{
-			Shared: true, Epoch: l.lease.Epoch, Agent: l.lease.Agent, Since: l.owner.record.Since, Lead: sharedLead,
+			SharedStore: true, Epoch: l.lease.Epoch, Agent: l.lease.Agent, Since: l.owner.record.Since, StartDelay: sharedLead,
 		}
 		l.coordinator, after = coordinator.Resume(options, l.clock(), storeNow, estate)
 		l.hearWorkspace(from.Workspace)
@@ -158,11 +158,11 @@ func (l *leader) hear(e entry) {
 	case e.Workspace != nil:
 		l.hearWorkspace(e.Workspace)
 	case e.Agent != nil:
-		c.HearAgent(l.clock(), e.Agent)
+		c.ObserveAgent(l.clock(), e.Agent)
 	case e.Pool != nil:
-		c.HearPool(e.Pool)
+		c.ObservePool(e.Pool)
 	case !e.Current.IsZero():
-		c.HearCurrent(e.Current)
+		c.SetCaughtUp(e.Current)
 	}
 	l.keeper.hear(e.Update)
 	// Most news changes nothing, and deciding is the dearest thing in a seed. The tick makes up for what is passed over.
@@ -187,7 +187,7 @@ func (l *leader) decide() {
 	l.writing = true
 	l.write(changes, func() {
 		changes, l.lease.PreviousLeader = nil, ""
-		for _, id := range l.coordinator.Expired() {
+		for _, id := range l.coordinator.TakeExpired() {
 			l.note("%s has expired", id)
 			l.keeper.expired = append(l.keeper.expired, id)
 			changes = append(changes, func() { delete(l.store.Agents, id) })

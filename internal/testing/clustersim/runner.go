@@ -46,18 +46,18 @@ type template struct{ run, action string }
 func newRunner(a *agent) *runner {
 	r := &runner{
 		scope: a.child(), owner: a, engine: engine.New(engine.Options{Epoch: a.clock()}), began: a.now, gate: membership.Gate{Grant: a.grant},
-		priming: map[string]func(error){}, alarm: traffic.Never, holder: pool.Holder(a.record.ID, a.NewID()),
+		priming: map[string]func(error){}, alarm: traffic.Never, holder: pool.HolderID(a.record.ID, a.NewID()),
 	}
 	r.provider = &provider{runner: r}
 	return r
 }
 
-func (r *runner) Follow(part engine.Part) {
-	r.post(func(now time.Duration) { r.engine.Follow(now, now+part.Record.StartedAt.Sub(r.clock()), part) })
+func (r *runner) Follow(part engine.RunView) {
+	r.post(func(now time.Duration) { r.engine.Sync(now, now+part.Record.StartedAt.Sub(r.clock()), part) })
 }
 
 func (r *runner) Keep(id string, rev engine.Revision, spec *compile.Pool) {
-	r.post(func(now time.Duration) { r.engine.Keep(now, id, rev, spec) })
+	r.post(func(now time.Duration) { r.engine.StartRestoring(now, id, rev, spec) })
 }
 
 func (r *runner) Drain(id string) { r.post(func(now time.Duration) { r.engine.Drain(now, id) }) }
@@ -65,7 +65,7 @@ func (r *runner) Drain(id string) { r.post(func(now time.Duration) { r.engine.Dr
 func (r *runner) prime(t *duty.Task, done func(error)) {
 	r.post(func(now time.Duration) {
 		r.priming[t.Run] = done
-		if r.engine.Prime(now, t.Run, t.Seed, t.Revision); r.halted {
+		if r.engine.Prepare(now, t.Run, t.Seed, t.Revision); r.halted {
 			r.engine.Halt(now)
 		}
 	})
@@ -80,7 +80,7 @@ func (r *runner) halt(now time.Duration) {
 	}
 	r.provider = nil
 	r.step(now)
-	r.engine.Lose(now, 0)
+	r.engine.AbandonCalls(now, 0)
 }
 
 // killProvider has it die without a word, and another take its place.
@@ -91,7 +91,7 @@ func (r *runner) killProvider(downFor time.Duration) {
 	r.provider.calls, r.provider = nil, nil
 	r.post(func(now time.Duration) {
 		r.engine.Suspend(now, 0, "provider http stopped unexpectedly")
-		r.engine.Lose(now, 0)
+		r.engine.AbandonCalls(now, 0)
 	})
 	r.after(downFor, func() {
 		r.post(func(now time.Duration) {
@@ -127,10 +127,10 @@ func (r *runner) turn() {
 	suspend, resume := r.gate.Check(r.clock(), r.owner.grant)
 	if suspend {
 		r.note("%s is suspended", r.holder)
-		r.engine.Suspend(now, engine.EveryProvider, membership.Lapse)
+		r.engine.Suspend(now, engine.AllProviders, membership.Lapse)
 	}
 	if resume {
-		r.engine.Resume(now, engine.EveryProvider)
+		r.engine.Resume(now, engine.AllProviders)
 	}
 	next := r.step(now)
 	for _, command := range commands {
@@ -162,10 +162,10 @@ func (r *runner) step(now time.Duration) (next time.Duration) {
 			r.owner.send(s)
 		}
 	}
-	for _, p := range out.Primed {
+	for _, p := range out.Prepared {
 		r.priming[p.Run](p.Err)
 	}
-	if out.Borrowing || r.changed || r.halted {
+	if out.HasPoolRequests || r.changed || r.halted {
 		r.borrow()
 	}
 	return out.Next
@@ -174,7 +174,7 @@ func (r *runner) step(now time.Duration) (next time.Duration) {
 func (r *runner) hearPool(p *state.PoolStatus) {
 	r.post(func(now time.Duration) {
 		if r.changed = true; p.Counts.Free == 0 {
-			r.engine.Scarce(now, p.Name)
+			r.engine.NotePoolEmpty(now, p.Name)
 		}
 	})
 }
@@ -186,7 +186,7 @@ func (r *runner) borrow() {
 	}
 	r.exchanging = true
 	r.post(func(now time.Duration) {
-		c := sent{holder: r.holder, requests: r.engine.Borrow(now, r.changed || r.halted)}
+		c := sent{holder: r.holder, requests: r.engine.PoolRequests(now, r.changed || r.halted)}
 		if r.changed, c.forfeit = false, len(c.requests) == 0; c.forfeit && !r.halted {
 			r.exchanging = false
 			return
@@ -216,7 +216,7 @@ func (r *runner) exchange(c sent) {
 		} else if !c.forfeit {
 			r.post(func(now time.Duration) {
 				r.exchanging = false
-				r.engine.Lend(now, replies)
+				r.engine.ApplyPoolReplies(now, replies)
 			})
 		}
 	})

@@ -24,7 +24,7 @@ type records struct {
 	// delivered holds, by agent, how many of its samples the history has.
 	delivered map[string]int
 	totals    map[string]*metrics.Totals
-	terms     pool.Terms
+	terms     pool.Settings
 	pages     []pool.Page
 	watches   []*watch
 }
