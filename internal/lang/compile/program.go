@@ -1,5 +1,3 @@
-// Package compile turns a configuration and its providers' schemas into a
-// checked, immutable Program that the engine can run.
 package compile
 
 import (

@@ -89,8 +89,8 @@ func (w written) withValues() string {
 	return text.String()
 }
 
-// Compile returns the threshold again. Its Condition is nil if that was left out, or does not compile.
-func (p PortableThreshold) Compile() *Threshold {
+// StoredThreshold compiles a stored threshold. Its Condition is nil if that was left out, or does not compile.
+func StoredThreshold(p PortableThreshold) *Threshold {
 	t := &Threshold{
 		Name: p.Name, Source: p.Source, Window: p.Window, TotalSessions: p.TotalSessions, Unverified: p.Unverified, builtIn: p.BuiltIn,
 	}

@@ -101,7 +101,7 @@ func newPopulation(from *compile.Population) Population {
 // CompileThresholds returns what compile.Thresholds does, but for the conditions that read a secret.
 func (s Simulation) CompileThresholds() (thresholds []*compile.Threshold) {
 	for _, t := range s.Thresholds {
-		thresholds = append(thresholds, t.Compile())
+		thresholds = append(thresholds, compile.StoredThreshold(t))
 	}
 	return thresholds
 }
