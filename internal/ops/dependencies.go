@@ -2,13 +2,10 @@ package ops
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/planner"
 )
@@ -36,14 +33,6 @@ func dependenciesIn(state *state.Records) (all []DependencyStatus) {
 			d.Listen = agents[0].Proxies.Status[name].Listen // with the port that the system chose for 0
 		}
 		all = append(all, d)
-	}
-	return all
-}
-
-func desiredDependencies(p *compile.Program) map[string]planner.Dependency {
-	all := map[string]planner.Dependency{}
-	for _, d := range p.Dependencies {
-		all[d.Name] = planner.Dependency{Listen: d.Listen, Upstream: d.Upstream, Digest: fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%+v", *d)))}
 	}
 	return all
 }

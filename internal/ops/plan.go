@@ -73,11 +73,21 @@ func (w *Workspace) PlanDestroy(ctx context.Context, inputs []hclspec.Input, onl
 // Destroys reports whether this is a plan to destroy.
 func (p *Plan) Destroys() bool { return p.loaded == nil }
 
+// desired describes the loaded configuration to the planner.
+func (l *loaded) desired() planner.Desired {
+	desired := planner.NewDesired(l.program, l.targets)
+	for providerType, binary := range l.binaries {
+		if binary.Path != "" {
+			desired.AddBinary(l.program, providerType, binary.Checksum, !binary.NoTLS)
+		}
+	}
+	return desired
+}
+
 func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForecast bool) (*Plan, error) {
 	p := &Plan{loaded: l}
 	if l != nil {
-		p.desired, p.Warnings = desired(l.program, l.targets), l.warnings
-		defineBinaries(p.desired, l.program, l.binaries)
+		p.desired, p.Warnings = l.desired(), l.warnings
 	}
 	p.desired.Only, p.desired.Replace = scope.Only, scope.Replace
 	var current planner.Current

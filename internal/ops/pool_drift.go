@@ -81,8 +81,7 @@ func (w *Workspace) PoolDrift(ctx context.Context, name string) (PoolDrift, erro
 		drift.Unusable = "the files have errors, which `simload validate` shows"
 		return drift, ctx.Err()
 	}
-	files := desired(l.program, nil)
-	defineBinaries(files, l.program, l.binaries)
+	files := l.desired()
 	if wanted, declared := files.Pools[name]; declared {
 		drift.Differences, drift.Requests = poolDifferences(kept, wanted)
 	} else {

@@ -72,7 +72,7 @@ func (c *compiler) thresholds(sim *hclspec.Block, end time.Duration) []*Threshol
 			resolved := c.resolveKeys(e)
 			figures.check(resolved)
 			t := add(b.Name(), resolved, c.sourceOf(e))
-			t.Window, t.written = c.window(b, end), written{e, c.sources[e.Range().Filename].Bytes, c.constants}
+			t.Window, t.written = c.window(b, end), written{e: e, file: c.sources[e.Range().Filename].Bytes, constants: c.constants}
 			if t.Condition != nil {
 				t.Unverified = c.unverified(t.Condition.Reads())
 			}

@@ -1,4 +1,4 @@
-package ops
+package planner_test
 
 import (
 	"encoding/json"
@@ -27,7 +27,7 @@ func programWithSecret(secret string) *compile.Program {
 }
 
 func TestDesiredDescribesTheLoad(t *testing.T) {
-	text := planner.Diff(desired(programWithSecret("hunter2"), nil), planner.Current{}, time.Time{}).Text(false)
+	text := planner.Diff(planner.NewDesired(programWithSecret("hunter2"), nil), planner.Current{}, time.Time{}).Text(false)
 	for _, want := range []string{"runs until destroyed", "20 clients   (2s at 10/s)", "curve.up: 1m, peak 0.4 arrivals/s", "behaviors.visit"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in\n%s", want, text)
@@ -36,7 +36,7 @@ func TestDesiredDescribesTheLoad(t *testing.T) {
 }
 
 func TestDesiredComparesASecretWithoutHoldingIt(t *testing.T) {
-	stored, err := json.Marshal(desired(programWithSecret("hunter2"), nil).Simulations["smoke"])
+	stored, err := json.Marshal(planner.NewDesired(programWithSecret("hunter2"), nil).Simulations["smoke"])
 	if err != nil || strings.Contains(string(stored), "hunter2") {
 		t.Fatalf("stored as %s (%v)", stored, err)
 	}
@@ -46,14 +46,14 @@ func TestDesiredComparesASecretWithoutHoldingIt(t *testing.T) {
 	}
 	current := planner.Current{Simulations: map[string]planner.Running{"smoke": run}}
 	for secret, same := range map[string]bool{"hunter2": true, "hunter3": false} {
-		if p := planner.Diff(desired(programWithSecret(secret), nil), current, time.Time{}); p.Empty() != same {
+		if p := planner.Diff(planner.NewDesired(programWithSecret(secret), nil), current, time.Time{}); p.Empty() != same {
 			t.Errorf("with %s:\n%s", secret, p.Text(false))
 		}
 	}
 }
 
 func TestEveryPopulationSettingIsCompared(t *testing.T) {
-	before := desired(programWithSecret(""), nil).Simulations["smoke"]
+	before := planner.NewDesired(programWithSecret(""), nil).Simulations["smoke"]
 	current := planner.Current{Simulations: map[string]planner.Running{"smoke": {Phase: "running", Applied: before}}}
 	for want, alter := range map[string]func(closed, open *compile.Population){
 		"pace":                func(p, _ *compile.Population) { p.Pace = time.Second },
@@ -68,7 +68,7 @@ func TestEveryPopulationSettingIsCompared(t *testing.T) {
 	} {
 		program := programWithSecret("")
 		alter(program.Simulations[0].Populations[0], program.Simulations[0].Populations[1])
-		if text := planner.Diff(desired(program, nil), current, time.Time{}).Text(false); !strings.Contains(text, " "+want+" ") {
+		if text := planner.Diff(planner.NewDesired(program, nil), current, time.Time{}).Text(false); !strings.Contains(text, " "+want+" ") {
 			t.Errorf("no %q in\n%s", want, text)
 		}
 	}
@@ -89,7 +89,7 @@ simulation "s" {
     arrivals  = 1
   }
 }`)
-	for name, p := range desired(program, nil).Simulations["s"].Populations {
+	for name, p := range planner.NewDesired(program, nil).Simulations["s"].Populations {
 		if len(p.Settings) > 0 {
 			t.Errorf("%s shows %v", name, p.Settings)
 		}

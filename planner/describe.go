@@ -1,4 +1,4 @@
-package ops
+package planner
 
 import (
 	"crypto/sha256"
@@ -11,72 +11,68 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/traffic"
-	"github.com/simload/simload/internal/plugin/host"
-	"github.com/simload/simload/planner"
 )
 
 // A plan leaves out the settings that are at these defaults.
 var defaultMaxClients = map[compile.Model]int{compile.Open: compile.DefaultMaxClients, compile.Closed: compile.ClientsPerAgent}
 
-// desired describes a program in the planner's plain terms.
-func desired(p *compile.Program, targets []string) planner.Desired {
-	d := planner.Desired{Simulations: map[string]planner.Simulation{}, Dependencies: desiredDependencies(p), Targets: targets}
+// NewDesired describes a program for Diff. targets are the addresses that its load would be sent to.
+func NewDesired(p *compile.Program, targets []string) Desired {
+	d := Desired{Simulations: map[string]Simulation{}, Dependencies: desiredDependencies(p), Targets: targets}
 	for _, s := range p.Simulations {
 		d.Simulations[s.Name] = desiredSimulation(s)
 	}
-	d.Pools = map[string]planner.Pool{}
+	d.Pools = map[string]Pool{}
 	for _, pool := range p.Pools {
 		d.Pools[pool.Name] = desiredPool(pool)
 	}
 	return d
 }
 
-func desiredPool(p *compile.Pool) planner.Pool {
-	return planner.Pool{
-		Items: planner.NewItems(p.Keys, p.Rows, p.KeyIsSensitive), Peak: p.Peak,
+func desiredPool(p *compile.Pool) Pool {
+	return Pool{
+		Items: NewItems(p.Keys, p.Rows, p.KeyIsSensitive), Peak: p.Peak,
 		Settings: desiredSettings(p.Settings), Definitions: desiredDefinitions(p.Restoration),
 	}
 }
 
-func desiredDefinitions(s *compile.Simulation) map[string][]planner.Setting {
-	d := map[string][]planner.Setting{}
+func desiredDefinitions(s *compile.Simulation) map[string][]Setting {
+	d := map[string][]Setting{}
 	for _, def := range s.Definitions {
 		d[def.Address] = desiredSettings(def.Settings)
 	}
 	return d
 }
 
-// defineBinaries makes a new binary a change to whatever uses its provider.
-func defineBinaries(d planner.Desired, p *compile.Program, binaries map[string]host.Binary) {
-	define := func(definitions map[string][]planner.Setting, s *compile.Simulation) {
-		for _, a := range s.Actions {
-			if a.Provider == nil || binaries[a.Provider.Type].Path == "" {
-				continue
-			}
-			b := binaries[a.Provider.Type]
-			settings := []planner.Setting{{Name: "sha256", Text: b.Checksum[:12], Digest: b.Checksum}}
-			if b.NoTLS {
-				settings = append(settings, planner.Setting{Name: "mtls", Text: "false", Digest: "false"})
-			}
-			definitions["required_providers."+a.Provider.Type] = settings
+// AddBinary records the binary of an installed provider, so that a new binary is a change to every simulation
+// and pool of p that uses the provider.
+func (d Desired) AddBinary(p *compile.Program, providerType, checksum string, usesMTLS bool) {
+	settings := []Setting{{Name: "sha256", Text: checksum[:12], Digest: checksum}}
+	if !usesMTLS {
+		settings = append(settings, Setting{Name: "mtls", Text: "false", Digest: "false"})
+	}
+	usesProvider := func(a *compile.Action) bool { return a.Provider != nil && a.Provider.Type == providerType }
+	address := "required_providers." + providerType
+	for _, s := range p.Simulations {
+		if slices.ContainsFunc(s.Actions, usesProvider) {
+			d.Simulations[s.Name].Definitions[address] = settings
 		}
 	}
-	for _, s := range p.Simulations {
-		define(d.Simulations[s.Name].Definitions, s)
-	}
 	for _, pool := range p.Pools {
-		define(d.Pools[pool.Name].Definitions, pool.Restoration)
+		if slices.ContainsFunc(pool.Restoration.Actions, usesProvider) {
+			d.Pools[pool.Name].Definitions[address] = settings
+		}
 	}
 }
 
-func desiredSimulation(s *compile.Simulation) planner.Simulation {
-	d := planner.Simulation{
+func desiredSimulation(s *compile.Simulation) Simulation {
+	d := Simulation{
 		Seed: s.Seed, Grace: s.Grace, Faults: s.Faults,
-		Populations: map[string]planner.Population{},
+		Populations: map[string]Population{},
 		Definitions: desiredDefinitions(s),
 		Pools:       slices.Sorted(maps.Keys(s.Needs)),
 	}
-	d.Schedule = (*planner.Schedule)(s.Schedule)
+	d.Schedule = (*Schedule)(s.Schedule)
 	delete(d.Definitions, "schedule") // it is compared with what is armed, not with a run
 	if s.End != traffic.Never {
 		d.Duration = new(s.End)
@@ -91,37 +87,37 @@ func desiredSimulation(s *compile.Simulation) planner.Simulation {
 	return d
 }
 
-func desiredParam(s *compile.Simulation, slot int) planner.Setting {
+func desiredParam(s *compile.Simulation, slot int) Setting {
 	text := s.Params[slot].String()
 	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 	if s.ParamSensitive[slot] {
 		text = redact.Masked
 	}
-	return planner.Setting{Name: s.ParamNames[slot], Text: text, Digest: digest}
+	return Setting{Name: s.ParamNames[slot], Text: text, Digest: digest}
 }
 
-func desiredSettings(settings []compile.Setting) []planner.Setting {
-	d := make([]planner.Setting, len(settings))
+func desiredSettings(settings []compile.Setting) []Setting {
+	d := make([]Setting, len(settings))
 	for i, s := range settings {
-		d[i] = planner.Setting(s)
+		d[i] = Setting(s)
 	}
 	return d
 }
 
-func desiredPopulation(p *compile.Population) planner.Population {
-	d := planner.Population{
-		Model: planner.Arrivals, Load: desiredLoad(p.Load, p.Curve),
+func desiredPopulation(p *compile.Population) Population {
+	d := Population{
+		Model: Arrivals, Load: desiredLoad(p.Load, p.Curve),
 		Client: p.Client.Name, StateNames: p.Client.StateNames,
-		Weights: map[string]float64{}, Area: planner.Setting(p.AreaSetting),
+		Weights: map[string]float64{}, Area: Setting(p.AreaSetting),
 		TotalSessions: p.TotalSessions, Settings: populationSettings(p),
 	}
 	if p.Model == compile.Closed {
-		d.Model, d.SpawnRate, d.DrainRate = planner.Clients, p.SpawnRate, p.DrainRate
+		d.Model, d.SpawnRate, d.DrainRate = Clients, p.SpawnRate, p.DrainRate
 	} else {
 		d.Per = p.Per
 	}
 	if t := p.Target; t != nil {
-		d.Target = &planner.Target{Outcome: t.Outcome, PerMinute: desiredLoad(t.PerMinute, t.Curve), Settle: t.Settle}
+		d.Target = &Target{Outcome: t.Outcome, PerMinute: desiredLoad(t.PerMinute, t.Curve), Settle: t.Settle}
 	}
 	if p.Pool != nil {
 		d.Pool = p.Pool.Name
@@ -133,10 +129,10 @@ func desiredPopulation(p *compile.Population) planner.Population {
 }
 
 // populationSettings lists those that are not at their defaults.
-func populationSettings(p *compile.Population) (settings []planner.Setting) {
+func populationSettings(p *compile.Population) (settings []Setting) {
 	add := func(written bool, name, text string) {
 		if written {
-			settings = append(settings, planner.Setting{Name: name, Text: text, Digest: text})
+			settings = append(settings, Setting{Name: name, Text: text, Digest: text})
 		}
 	}
 	add(p.Pace > 0, "pace", value.FormatDuration(p.Pace))
@@ -147,17 +143,25 @@ func populationSettings(p *compile.Population) (settings []planner.Setting) {
 	return settings
 }
 
-func desiredLoad(curve *traffic.Curve, name string) planner.Load {
+func desiredLoad(curve *traffic.Curve, name string) Load {
 	if name == "" {
-		return planner.Load{Number: curve.At(0)}
+		return Load{Number: curve.At(0)}
 	}
 	repeats, zone := curve.Repeats()
-	d := planner.Load{Curve: name, Repeat: repeats}
+	d := Load{Curve: name, Repeat: repeats}
 	if zone != nil {
 		d.Timezone = zone.String()
 	}
 	for _, point := range curve.Points() {
-		d.Points = append(d.Points, planner.Point(point))
+		d.Points = append(d.Points, Point(point))
 	}
 	return d
+}
+
+func desiredDependencies(p *compile.Program) map[string]Dependency {
+	all := map[string]Dependency{}
+	for _, d := range p.Dependencies {
+		all[d.Name] = Dependency{Listen: d.Listen, Upstream: d.Upstream, Digest: fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%+v", *d)))}
+	}
+	return all
 }
