@@ -13,8 +13,8 @@ import (
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // applyFlags say how to carry out a plan; apply and destroy share them.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/coordinator"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -33,7 +33,7 @@ type coordination struct {
 	sequence uint64
 	// judged holds, by run, the sources whose thresholds the coordinator has.
 	judged  map[string]string
-	program func(ctx context.Context, config string) (*compile.Program, error)
+	program func(ctx context.Context, config string) (*program.Program, error)
 	// forfeit takes back the items of an agent that has expired.
 	forfeit func(agent string)
 
@@ -192,7 +192,7 @@ func (c *coordination) loadThresholds(ctx context.Context, w *state.Workspace) e
 		if c.state.Run(o).Phase.Ended() || c.judged[o.Run] == o.Config {
 			continue
 		}
-		var thresholds []*compile.Threshold
+		var thresholds []*program.Threshold
 		err := persist(ctx, func() (err error) {
 			thresholds, err = appliedThresholds(ctx, c.store, o.Config, o.Simulation, o.SearchStep)
 			if windows := c.coordinator.UntrackedWindows(o.Run, coordinator.Windows(thresholds)); len(windows) > 0 {
@@ -216,7 +216,7 @@ func (c *coordination) loadThresholds(ctx context.Context, w *state.Workspace) e
 }
 
 func (c *coordination) loadSimulation(ctx context.Context, o *state.RunSpec) {
-	var sim *compile.Simulation
+	var sim *program.Simulation
 	err := persist(ctx, func() error {
 		program, err := c.program(ctx, o.Config)
 		if err == nil {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/duty"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
@@ -26,7 +26,7 @@ const (
 )
 
 // compiler returns the program of the sources with a digest.
-type compiler func(ctx context.Context, config string) (*compile.Program, error)
+type compiler func(ctx context.Context, config string) (*program.Program, error)
 
 // keeper is the one writer of the pools' ledgers and records. It takes all the
 // calls that are waiting, stores what they changed, and only then answers them.
@@ -77,7 +77,7 @@ type loading struct {
 	order      state.PoolSpec
 	book       *store.LedgerStore
 	ledger     *pool.Ledger
-	definition *compile.Pool
+	definition *program.Pool
 	// salted says that the ledger has had a salt so far.
 	salted bool
 	salt   pool.Salt

@@ -10,14 +10,14 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
 // succeed ends the keeper that there is, and starts another in a new term.
-func (k *keeping) succeed(p *compile.Pool) *keeper {
+func (k *keeping) succeed(p *program.Pool) *keeper {
 	k.stop()
 	ctx, cancel := context.WithCancel(context.Background())
 	term, err := k.store.Campaign(ctx, "keeper", time.Minute, k.state().Lease)
@@ -26,8 +26,8 @@ func (k *keeping) succeed(p *compile.Pool) *keeper {
 	k.must(err)
 	done := make(chan error)
 	go func() {
-		done <- keeper.run(ctx, func(context.Context, string) (*compile.Program, error) {
-			return &compile.Program{Pools: []*compile.Pool{p}}, nil
+		done <- keeper.run(ctx, func(context.Context, string) (*program.Program, error) {
+			return &program.Program{Pools: []*program.Pool{p}}, nil
 		})
 	}()
 	k.stop = sync.OnceFunc(func() {

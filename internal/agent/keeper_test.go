@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
@@ -38,8 +38,8 @@ func (k *keeping) must(err error) {
 }
 
 // numbered returns a pool whose keys and rows are the numbers below size.
-func numbered(size int, checks ...*compile.PoolCheck) *compile.Pool {
-	p := &compile.Pool{Name: poolName, Lease: time.Hour, Reuse: true, Checks: checks}
+func numbered(size int, checks ...*program.PoolCheck) *program.Pool {
+	p := &program.Pool{Name: poolName, Lease: time.Hour, Reuse: true, Checks: checks}
 	for n := range size {
 		p.Keys = append(p.Keys, strconv.Itoa(n))
 	}
@@ -47,7 +47,7 @@ func numbered(size int, checks ...*compile.PoolCheck) *compile.Pool {
 	return p
 }
 
-func keep(tb testing.TB, p *compile.Pool) *keeping {
+func keep(tb testing.TB, p *program.Pool) *keeping {
 	k := &keeping{TB: tb, folder: store.Folder(tb.TempDir())}
 	k.start(p)
 	k.change(func(w *state.Workspace) {
@@ -59,7 +59,7 @@ func keep(tb testing.TB, p *compile.Pool) *keeping {
 }
 
 // start runs a keeper. With no pool, the configuration does not compile.
-func (k *keeping) start(p *compile.Pool) {
+func (k *keeping) start(p *program.Pool) {
 	ctx, cancel := context.WithCancel(context.Background())
 	s, err := Open(ctx, k.folder, time.Minute)
 	k.must(err)
@@ -73,11 +73,11 @@ func (k *keeping) start(p *compile.Pool) {
 	k.must(err)
 	done := make(chan error)
 	go func() {
-		done <- keeper.run(ctx, func(context.Context, string) (*compile.Program, error) {
+		done <- keeper.run(ctx, func(context.Context, string) (*program.Program, error) {
 			if p == nil {
 				return nil, errors.New("it does not compile")
 			}
-			return &compile.Program{Pools: []*compile.Pool{p}}, nil
+			return &program.Program{Pools: []*program.Pool{p}}, nil
 		})
 	}()
 	k.store, k.stop = s, sync.OnceFunc(func() {
@@ -124,7 +124,7 @@ func returns(grants []pool.Grant, outcome pool.Outcome) (back []pool.Return) {
 }
 
 func TestWhatADeadAgentHeldGoesDirty(t *testing.T) {
-	p := numbered(pool.PageSize+10, &compile.PoolCheck{})
+	p := numbered(pool.PageSize+10, &program.PoolCheck{})
 	k := keep(t, p)
 	dirty := k.borrow(1, pool.Request{Restore: pool.PageSize + 8}).Restore
 	request := pool.Request{Returns: append(returns(dirty[:1], pool.Unhealthy), returns(dirty[2:], pool.Healthy)...), Lease: 5}

@@ -11,7 +11,7 @@ import (
 	"github.com/simload/simload/internal/cluster/duty"
 	"github.com/simload/simload/internal/cluster/membership"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/state"
 )
@@ -133,7 +133,7 @@ func (l *leader) resign(ctx context.Context) {
 
 // program is the member's. If it is beyond this agent and may not be beyond
 // another, the term ends before any duty can record a failure.
-func (l *leader) program(ctx context.Context, config string) (*compile.Program, error) {
+func (l *leader) program(ctx context.Context, config string) (*program.Program, error) {
 	program, err := l.member.program(ctx, config)
 	if errors.Is(err, duty.ErrUnable) && l.store.Shared() && !l.irreplaceable(ctx, config) {
 		l.quit(fmt.Errorf("it gives way, as %w", err))

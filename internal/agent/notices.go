@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/tz"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	notice "github.com/simload/simload/internal/output/notify"
 	"github.com/simload/simload/internal/output/report"
@@ -29,7 +29,7 @@ const (
 // notices follows the store, and tells each simulation's webhooks of its runs.
 type notices struct {
 	*agent
-	program func(ctx context.Context, config string) (*compile.Program, error)
+	program func(ctx context.Context, config string) (*program.Program, error)
 	// holds reports whether the term is still running. After it, the successor tells.
 	holds   func() bool
 	state   *state.Records
@@ -45,7 +45,7 @@ type notices struct {
 // told is what has been said of one run.
 type told struct {
 	// simulation is from the sources with the digest config. It is nil if they cannot be loaded.
-	simulation                *compile.Simulation
+	simulation                *program.Simulation
 	config                    string
 	announced, started, ended bool
 	breaches                  notice.BreachFilter
@@ -218,7 +218,7 @@ func (n *notices) announce(ctx context.Context, now time.Time) {
 }
 
 // simulation returns nil, and logs why, if the sources cannot be loaded.
-func (n *notices) simulation(ctx context.Context, config, name string) *compile.Simulation {
+func (n *notices) simulation(ctx context.Context, config, name string) *program.Simulation {
 	program, err := n.program(ctx, config)
 	if err != nil {
 		n.log.Printf("simulation %s: its notify blocks cannot be read: %v", name, err)
@@ -227,7 +227,7 @@ func (n *notices) simulation(ctx context.Context, config, name string) *compile.
 	return program.Simulation(name)
 }
 
-func (n *notices) send(s *compile.Simulation, what notice.Notice) {
+func (n *notices) send(s *program.Simulation, what notice.Notice) {
 	if !n.holds() {
 		return
 	}
@@ -242,7 +242,7 @@ func (n *notices) send(s *compile.Simulation, what notice.Notice) {
 }
 
 // addressOf logs only the place of a url that cannot be evaluated, as the error could quote it.
-func addressOf(block *compile.Notify, s *compile.Simulation, logger *log.Logger) (address string, ok bool) {
+func addressOf(block *program.Notify, s *program.Simulation, logger *log.Logger) (address string, ok bool) {
 	v, err := block.URL.Eval(&expr.Env{Params: s.Params, Getenv: os.LookupEnv, NowNanos: time.Now().UnixNano()})
 	if err == nil {
 		address, err = v.AsString()

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	notice "github.com/simload/simload/internal/output/notify"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/compiletest"
@@ -29,7 +29,7 @@ func posted(t *testing.T, play func(state *state.Records, review func())) (got [
 		got = append(got, n)
 	}))
 	defer hook.Close()
-	program := compiletest.Program(t, fmt.Sprintf(`
+	prog := compiletest.Program(t, fmt.Sprintf(`
 behavior "b" {
   step "s" { think = "1s" }
 }
@@ -51,7 +51,7 @@ simulation "main" {
 	logger := log.New(io.Discard, "", 0)
 	n := &notices{
 		agent:   &agent{process: &process{api: api, log: logger, sender: notice.NewSender(logger)}},
-		program: func(context.Context, string) (*compile.Program, error) { return program, nil },
+		program: func(context.Context, string) (*program.Program, error) { return prog, nil },
 		holds:   func() bool { return true }, told: map[string]*told{},
 		state: &state.Records{Workspace: &state.Workspace{}, Runs: map[string]*state.Run{}},
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -130,7 +131,7 @@ func lose(ctx context.Context, s *store.Store, term *store.LeaderTerm, order *st
 }
 
 // appliedThresholds compiles the thresholds of a simulation as it was applied. trial may be nil.
-func appliedThresholds(ctx context.Context, s *store.Store, config, simulation string, trial *state.SearchStep) ([]*compile.Threshold, error) {
+func appliedThresholds(ctx context.Context, s *store.Store, config, simulation string, trial *state.SearchStep) ([]*program.Threshold, error) {
 	thresholds, err := readThresholds(ctx, s, config, simulation)
 	if trial != nil {
 		for _, t := range thresholds {
@@ -141,7 +142,7 @@ func appliedThresholds(ctx context.Context, s *store.Store, config, simulation s
 }
 
 // readThresholds needs no key.
-func readThresholds(ctx context.Context, s *store.Store, config, simulation string) ([]*compile.Threshold, error) {
+func readThresholds(ctx context.Context, s *store.Store, config, simulation string) ([]*program.Threshold, error) {
 	sources, err := s.Sources(ctx, config)
 	if keyring.IsKeyError(err) {
 		o, err := s.Overview(ctx, config)

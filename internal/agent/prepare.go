@@ -11,7 +11,7 @@ import (
 
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/cluster/duty"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -76,7 +76,7 @@ func (h dutyHost) prepare(r *runner.Runner, t *duty.Task) error {
 		return err
 	}
 	// A command in another shell may have started this agent, to restore a pool that was applied earlier.
-	moved := compile.Moved(t.Revision.Simulation.UsedProviders(), a.destinations, a.program.Destinations(a.getenv))
+	moved := program.ChangedDestination(t.Revision.Simulation.UsedProviders(), a.destinations, a.program.Destinations(a.getenv))
 	if moved != "" && !h.store.Shared() {
 		return fmt.Errorf("in the agent's environment, env() gives provider.%s another host than was applied; "+
 			"run `simload apply`, or `simload destroy` with the values that were applied", moved)
@@ -90,7 +90,7 @@ func (h dutyHost) prepare(r *runner.Runner, t *duty.Task) error {
 }
 
 // checkEnvironment refuses a revision that reads a variable that this agent lacks, before anything is sent.
-func (h dutyHost) checkEnvironment(t *duty.Task, reads compile.EnvReads) error {
+func (h dutyHost) checkEnvironment(t *duty.Task, reads program.EnvReads) error {
 	var missing []string
 	for _, read := range reads {
 		if read.Missing {

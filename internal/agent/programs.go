@@ -11,16 +11,17 @@ import (
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
 )
 
 // applied is a program, with the binaries of its outside providers by name.
 type applied struct {
-	program  *compile.Program
+	program  *program.Program
 	binaries map[string]host.Binary
 	// getenv is what the program's env() reads.
-	getenv compile.Getenv
+	getenv program.Getenv
 	// destinations are those of the apply.
 	destinations map[string]string
 }
@@ -37,7 +38,7 @@ type programs struct {
 }
 
 // program returns the program of the sources with that digest. It is safe for concurrent use.
-func (m *member) program(ctx context.Context, config string) (*compile.Program, error) {
+func (m *member) program(ctx context.Context, config string) (*program.Program, error) {
 	a, err := m.applied(ctx, config)
 	return a.program, err
 }
@@ -92,7 +93,7 @@ func (m *member) applied(ctx context.Context, config string) (applied, error) {
 	return a, nil
 }
 
-func (m *member) compile(ctx context.Context, sources *store.Sources, getenv compile.Getenv) (_ applied, err error) {
+func (m *member) compile(ctx context.Context, sources *store.Sources, getenv program.Getenv) (_ applied, err error) {
 	cfg, diags := sources.Load()
 	binaries, schemas := map[string]host.Binary{}, map[string]*schema.Provider{}
 	for _, r := range cfg.RequiredProviders() {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -14,7 +14,7 @@ const shortestTrialGrace = time.Second
 
 // Ordered returns the simulation that an order runs: the program's own, or with
 // a trial a copy at that level.
-func Ordered(program *compile.Program, name string, trial *state.SearchStep) (*compile.Simulation, error) {
+func Ordered(program *program.Program, name string, trial *state.SearchStep) (*program.Simulation, error) {
 	sim := program.Simulation(name)
 	if sim == nil {
 		return nil, fmt.Errorf("the applied configuration has no simulation %q", name)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
-	"github.com/simload/simload/planner"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/planner"
 )
 
 // applied is what an apply stores for later plans to compare with. It has digests
@@ -118,7 +118,7 @@ func (r *appliedReader) pool(ctx context.Context, name, digest string, inUse boo
 }
 
 // checkLedgers refuses a single-use pool if only the missing key could tell which of its items are spent.
-func (r *appliedReader) checkLedgers(program *compile.Program) error {
+func (r *appliedReader) checkLedgers(program *program.Program) error {
 	for _, name := range r.unmatched {
 		if pool := program.Pool(name); pool != nil && !pool.Reuse {
 			return fmt.Errorf("pool %s: %w.\nIf that key is lost, so is the record of which items are spent, "+

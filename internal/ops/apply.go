@@ -11,8 +11,8 @@ import (
 	"github.com/simload/simload/internal/cluster/coordinator"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // Watcher follows a workflow that takes a while.
@@ -136,7 +136,7 @@ func (w *Workspace) roomFor(p *Plan) error {
 		return nil
 	}
 	for name := range p.desired.Simulations {
-		if action, changes := p.Simulation(name); changes && action != planner.Update {
+		if action, changes := p.SimulationAction(name); changes && action != planner.Update {
 			if err := w.folder.Create(); err != nil {
 				return err
 			}

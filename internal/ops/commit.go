@@ -14,9 +14,9 @@ import (
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/analysis/forecast"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // commit turns a plan into orders.
@@ -144,7 +144,7 @@ func (c *commit) markChecks(w *state.Workspace) {
 
 // retire stops a run that the plan deletes or replaces.
 func (c *commit) retire(order *state.RunSpec) {
-	action, _ := c.plan.Simulation(order.Simulation)
+	action, _ := c.plan.SimulationAction(order.Simulation)
 	reason, ok := map[planner.Action]string{planner.Delete: removed, planner.Replace: replaced}[action]
 	if !ok {
 		return
@@ -156,8 +156,8 @@ func (c *commit) retire(order *state.RunSpec) {
 }
 
 // order asks for a new run of a simulation, or a new revision of its present one.
-func (c *commit) order(w *state.Workspace, sim *compile.Simulation) {
-	action, changes := c.plan.Simulation(sim.Name)
+func (c *commit) order(w *state.Workspace, sim *program.Simulation) {
+	action, changes := c.plan.SimulationAction(sim.Name)
 	if !changes {
 		return
 	}
@@ -181,19 +181,19 @@ func (c *commit) order(w *state.Workspace, sim *compile.Simulation) {
 }
 
 // revise brings an order up to the plan.
-func (c *commit) revise(w *state.Workspace, o *state.RunSpec, sim *compile.Simulation) {
+func (c *commit) revise(w *state.Workspace, o *state.RunSpec, sim *program.Simulation) {
 	o.Revision++
 	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
-	o.Serial, o.Grace, o.Needs, o.SearchStep = w.Serial, max(sim.Grace, sim.FullGrace), sim.Needs, c.plan.trial
+	o.Serial, o.Grace, o.Needs, o.SearchStep = w.Serial, max(sim.Grace, sim.FullGrace), sim.MinFreeItems, c.plan.trial
 	o.Declared, o.Changes, o.Faults = o.Declared.Merge(sim.Declared), c.changes(sim.Name), sim.Faults
 	o.Forecast = forecast.Revise(o.Forecast, c.plan.outlooks[sim.Name])
 	o.Generations = maps.Collect(maps.All(o.Generations))
-	for _, population := range c.plan.Replaced(sim.Name) {
+	for _, population := range c.plan.ReplacedPopulations(sim.Name) {
 		o.Generations[population]++
 	}
 }
 
-func newOrder(sim *compile.Simulation) state.RunSpec {
+func newOrder(sim *program.Simulation) state.RunSpec {
 	o := state.RunSpec{Simulation: sim.Name, CreatedAt: time.Now()}
 	o.Run, o.Seed = agent.DrawRun(o.CreatedAt)
 	if sim.Seed != nil {

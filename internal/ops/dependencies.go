@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // DependencyStatus is an applied dependency, and whether its proxy is up.
@@ -38,11 +38,11 @@ func dependenciesIn(state *state.Records) (all []DependencyStatus) {
 }
 
 // servedDependencies describes the applied dependencies to the planner.
-func servedDependencies(state *state.Records) map[string]planner.ServedDependency {
-	all := map[string]planner.ServedDependency{}
+func servedDependencies(state *state.Records) map[string]planner.CurrentDependency {
+	all := map[string]planner.CurrentDependency{}
 	for _, d := range dependenciesIn(state) {
 		order := state.Workspace.Dependencies[d.Name]
-		all[d.Name] = planner.ServedDependency{
+		all[d.Name] = planner.CurrentDependency{
 			Applied: planner.Dependency{Listen: order.Listen, Upstream: order.Upstream, Digest: order.Digest}, Problem: d.Problem,
 		}
 	}
@@ -75,13 +75,13 @@ func stillServed(state *state.Records, name string) bool {
 func (p *Plan) orderDependencies(w *state.Workspace, config string) formerOrders {
 	former, orders := formerOrders{}, maps.Collect(maps.All(w.Dependencies))
 	for name, order := range w.Dependencies {
-		if action, _ := p.Dependency(name); action == planner.Delete || p.Destroys() && len(p.desired.Only) == 0 {
+		if action, _ := p.DependencyAction(name); action == planner.Delete || p.Destroys() && len(p.desired.Only) == 0 {
 			former[name] = order
 			delete(orders, name)
 		}
 	}
 	for name, d := range p.desired.Dependencies {
-		if _, changes := p.Dependency(name); changes {
+		if _, changes := p.DependencyAction(name); changes {
 			former[name] = orders[name]
 			orders[name] = state.DependencySpec{Listen: d.Listen, Upstream: d.Upstream, Digest: d.Digest, Config: config, Serial: w.Serial}
 		}

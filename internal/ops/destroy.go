@@ -36,7 +36,7 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		pools, dependencies = closePools(ws, stored, p.pools), p.orderDependencies(ws, "")
 		for i := range ws.Specs {
 			order := &ws.Specs[i]
-			if _, targeted := p.Simulation(order.Simulation); !targeted && len(p.desired.Only) > 0 {
+			if _, targeted := p.SimulationAction(order.Simulation); !targeted && len(p.desired.Only) > 0 {
 				continue
 			}
 			over := stored.Run(order).Phase.Ended()

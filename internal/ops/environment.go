@@ -14,30 +14,31 @@ import (
 
 	"github.com/simload/simload/internal/base/environ"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/diagnostics"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
-func captureEnvironment(reads compile.EnvReads) environ.Environment {
+func captureEnvironment(reads program.EnvReads) environ.Environment {
 	return reads.Selection().Capture(os.Environ(), os.LookupEnv)
 }
 
 // requireEnvironment refuses simulations that read a variable that this process lacks.
-func (l *loaded) requireEnvironment(simulations ...*compile.Simulation) error {
+func (l *loaded) requireEnvironment(simulations ...*program.Simulation) error {
 	var diags hcl.Diagnostics
 	for _, sim := range simulations {
 		diags = diags.Extend(sim.EnvReads(os.LookupEnv).Missing())
 	}
 	if len(diags) > 0 {
-		return &Diagnostics{compile.Tidy(diags), l.config.Files()}
+		return &Diagnostics{diagnostics.Sorted(diags), l.config.Files()}
 	}
 	return nil
 }
 
 // requireTestEnvironment is requireEnvironment for tests, which check their pools' items themselves.
-func (l *loaded) requireTestEnvironment(tests []*compile.Test) error {
-	var simulations []*compile.Simulation
+func (l *loaded) requireTestEnvironment(tests []*program.Test) error {
+	var simulations []*program.Simulation
 	for _, t := range tests {
 		simulations = append(simulations, t.Simulation)
 		for _, pool := range t.Simulation.UsedPools() {
@@ -48,8 +49,8 @@ func (l *loaded) requireTestEnvironment(tests []*compile.Test) error {
 }
 
 // covered returns the simulations that a plan is to run, and the checks of the pools that it is to keep.
-func (p *Plan) covered(current planner.Current) (simulations []*compile.Simulation) {
-	for _, name := range p.desired.Selected(current) {
+func (p *Plan) covered(current planner.Current) (simulations []*program.Simulation) {
+	for _, name := range p.desired.SelectedSimulations(current) {
 		if sim := p.loaded.program.Simulation(name); sim != nil {
 			simulations = append(simulations, sim)
 		}
@@ -72,7 +73,7 @@ type envComparison struct {
 // envChanges returns a planner.Desired's EnvChanges. Nothing in the store depends on the values,
 // so only a live agent can tell; without one, nothing is running that could have old values.
 func envChanges(
-	ctx context.Context, s *store.Store, stored *state.Records, p *compile.Program,
+	ctx context.Context, s *store.Store, stored *state.Records, p *program.Program,
 ) (map[string][]string, error) {
 	if s.Shared() || s.OwnsServer() {
 		return nil, nil
@@ -95,7 +96,7 @@ func envChanges(
 	return c.changes, c.err
 }
 
-func (c *envComparison) compareSimulation(ctx context.Context, address string, sim *compile.Simulation, config string) {
+func (c *envComparison) compareSimulation(ctx context.Context, address string, sim *program.Simulation, config string) {
 	c.compare(ctx, address, sim.EnvReads(os.LookupEnv), config)
 	if len(c.changes[address]) == 0 {
 		return
@@ -105,7 +106,7 @@ func (c *envComparison) compareSimulation(ctx context.Context, address string, s
 	}
 }
 
-func (c *envComparison) compare(ctx context.Context, address string, reads compile.EnvReads, config string) {
+func (c *envComparison) compare(ctx context.Context, address string, reads program.EnvReads, config string) {
 	if len(reads) == 0 || c.err != nil {
 		return
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -29,12 +29,12 @@ type demand struct {
 	connections float64
 }
 
-func demandOf(program *compile.Program) (d demand) {
-	for _, sim := range program.Simulations {
+func demandOf(prog *program.Program) (d demand) {
+	for _, sim := range prog.Simulations {
 		var clients, sessions float64
 		for _, p := range sim.Populations {
 			peak := p.Load.Peak(sim.End)
-			if p.Model == compile.Open {
+			if p.Model == program.Open {
 				sessions += peak
 				continue
 			}
@@ -56,9 +56,9 @@ func demandOf(program *compile.Program) (d demand) {
 	return d
 }
 
-func connectsPerClient(sim *compile.Simulation) bool {
-	return slices.ContainsFunc(sim.Definitions, func(d compile.Definition) bool {
-		return strings.HasPrefix(d.Address, "provider.") && slices.ContainsFunc(d.Settings, func(s compile.Setting) bool {
+func connectsPerClient(sim *program.Simulation) bool {
+	return slices.ContainsFunc(sim.Definitions, func(d program.Definition) bool {
+		return strings.HasPrefix(d.Address, "provider.") && slices.ContainsFunc(d.Settings, func(s program.Setting) bool {
 			return s.Name == "connections" && s.Text == `"per_client"`
 		})
 	})
@@ -85,14 +85,14 @@ func (d demand) shortages(agents []*state.Agent) (found []string) {
 	}
 	cores := func(a *state.Agent) float64 { return float64(a.Cores) / onHost[a.Host] }
 	check(d.sessionsPerSecond, "sessions a second", "cores", func(a *state.Agent) float64 { return cores(a) * sessionsPerCore })
-	check(d.clients, "clients", "cores", func(a *state.Agent) float64 { return min(cores(a)*clientsPerCore, compile.ClientsPerAgent) })
+	check(d.clients, "clients", "cores", func(a *state.Agent) float64 { return min(cores(a)*clientsPerCore, program.MaxClientsPerAgent) })
 	check(d.connections, "per_client connections", "limits on open files (ulimit -n)", func(a *state.Agent) float64 { return float64(a.Descriptors - spareDescriptors) })
 	check(d.connections, "per_client connections", "ports, in Linux's default range,", func(a *state.Agent) float64 { return portsPerHost / onHost[a.Host] })
 	return found
 }
 
 // fleetWarnings are those of a plan for some live agents.
-func fleetWarnings(program *compile.Program, agents []*state.Agent, b state.Backend) (warnings hcl.Diagnostics) {
+func fleetWarnings(program *program.Program, agents []*state.Agent, b state.Backend) (warnings hcl.Diagnostics) {
 	agents = slices.DeleteFunc(slices.Clone(agents), func(a *state.Agent) bool { return a.Leaving || a.Refused != "" })
 	if len(agents) == 0 {
 		return warnings.Append(&hcl.Diagnostic{

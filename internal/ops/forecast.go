@@ -9,9 +9,9 @@ import (
 	"github.com/simload/simload/internal/analysis/forecast"
 	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // A plan gives up on earlier runs' figures after readingTime, and on rehearsals after rehearsingTime.
@@ -21,7 +21,7 @@ const (
 )
 
 // readPasts finds the run that each simulation's forecast can learn from. A plan does not fail for want of one.
-func readPasts(ctx context.Context, s *store.Store, stored *state.Records, program *compile.Program) map[string]forecast.Input {
+func readPasts(ctx context.Context, s *store.Store, stored *state.Records, program *program.Program) map[string]forecast.Input {
 	ctx, cancel := context.WithTimeout(ctx, readingTime)
 	defer cancel()
 	runs := map[string][]*state.Run{}
@@ -75,7 +75,7 @@ func (p *Plan) forecast(names []string, stored *state.Records, pasts map[string]
 // continued returns a simulation's run if that goes on after the plan is applied.
 func (p *Plan) continued(simulation string, state *state.Records) *state.Run {
 	order := state.Workspace.Latest(simulation)
-	if action, changes := p.Simulation(simulation); order == nil || changes && action != planner.Update {
+	if action, changes := p.SimulationAction(simulation); order == nil || changes && action != planner.Update {
 		return nil
 	}
 	if state.Phase(order).Active() {

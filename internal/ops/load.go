@@ -18,7 +18,9 @@ import (
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/fault/proxyctl"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/output/overview"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
@@ -56,7 +58,7 @@ type loaded struct {
 	config   *hclspec.Config
 	schemas  map[string]*schema.Provider
 	binaries map[string]host.Binary
-	program  *compile.Program
+	program  *program.Program
 	targets  []string
 	warnings Diagnostics
 	// environment holds what the program's env() reads here. It is never stored.
@@ -168,7 +170,7 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 	}
 	if problems = problems.Extend(failures); problems.HasErrors() {
 		// Without a schema, compiling would only add an error for each use of the provider.
-		return nil, &Diagnostics{compile.Tidy(diags.Extend(problems)), cfg.Files()}
+		return nil, &Diagnostics{diagnostics.Sorted(diags.Extend(problems)), cfg.Files()}
 	}
 	l.schemas, l.sources.Providers = processes.schemas(), checksums(l.binaries)
 	if len(l.binaries) > 0 {
@@ -188,7 +190,7 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 	}
 	slices.Sort(l.targets)
 	hintAtDataFiles(diags, l.sources.Files)
-	l.targets, l.warnings = slices.Compact(l.targets), Diagnostics{compile.Tidy(diags), cfg.Files()}
+	l.targets, l.warnings = slices.Compact(l.targets), Diagnostics{diagnostics.Sorted(diags), cfg.Files()}
 	if diags.HasErrors() {
 		return nil, &l.warnings
 	}
@@ -208,13 +210,13 @@ func forgetStrayInputs(sources *store.Sources, cfg *hclspec.Config) {
 	}
 }
 
-func simulationNames(p *compile.Program) (names []string) {
+func simulationNames(p *program.Program) (names []string) {
 	for _, s := range p.Simulations {
 		names = append(names, s.Name)
 	}
 	return names
 }
 
-func noSimulation(p *compile.Program, name string) error {
+func noSimulation(p *program.Program, name string) error {
 	return fmt.Errorf("there is no simulation named %q.%s", name, suggest.Hint(name, simulationNames(p)))
 }

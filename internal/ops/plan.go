@@ -14,8 +14,8 @@ import (
 	"github.com/simload/simload/internal/analysis/forecast"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // errStale means that a plan no longer describes what applying it would do.
@@ -41,7 +41,7 @@ type Plan struct {
 	// pools are those that the plan covers, changed or not.
 	pools []string
 	// served are the dependencies as the plan found them.
-	served map[string]planner.ServedDependency
+	served map[string]planner.CurrentDependency
 	// trial is set in a plan that a search made.
 	trial *state.SearchStep
 	// outlooks are by simulation. A search makes none.
@@ -128,9 +128,9 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 	}
 	p.Plan, p.pools = planner.Diff(p.desired, current, time.Now()), p.desired.SelectedPools(current)
 	if p.served = current.Dependencies; withForecast {
-		p.forecast(p.desired.Selected(current), stored, pasts)
+		p.forecast(p.desired.SelectedSimulations(current), stored, pasts)
 	}
-	return p, p.desired.Check(current)
+	return p, p.desired.Validate(current)
 }
 
 // review holds a configuration against the store that it is for: its owner, its agents and its heartbeat.
@@ -159,10 +159,10 @@ func (w *Workspace) review(ctx context.Context, p *Plan, stored *state.Records) 
 
 // describe tells the planner what was applied, and how it is doing.
 func describe(ctx context.Context, r *appliedReader, state *state.Records) (current planner.Current, err error) {
-	current = planner.Current{Simulations: map[string]planner.Running{}, Halted: state.Workspace.Halted()}
+	current = planner.Current{Simulations: map[string]planner.CurrentRun{}, Halted: state.Workspace.Halted()}
 	for _, order := range latestOrders(state.Workspace) {
 		run := state.Run(order)
-		running := planner.Running{Phase: string(state.Phase(order)), StartedAt: run.StartedAt, Active: map[string]int{}}
+		running := planner.CurrentRun{Phase: string(state.Phase(order)), StartedAt: run.StartedAt, Active: map[string]int{}}
 		for name, level := range run.Populations {
 			running.Active[name] = level.Active
 		}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 const planFormatVersion = 1
@@ -131,7 +131,7 @@ func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
 			return nil, err
 		}
 		// In a cluster, env() reads each agent's own environment.
-		if moved := compile.Moved(l.program.Providers, planned, l.sources.Destinations); moved != "" && !w.backend.Shared() {
+		if moved := program.ChangedDestination(l.program.Providers, planned, l.sources.Destinations); moved != "" && !w.backend.Shared() {
 			return nil, fmt.Errorf("%w: in this environment, env() gives provider.%s another host than it had in the "+
 				"plan; apply it with the same values, or plan again", errStale, moved)
 		}

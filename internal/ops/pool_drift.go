@@ -14,8 +14,8 @@ import (
 
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // PoolDrift is how the working folder's files differ from a pool as it was applied. Its checks always run as applied.

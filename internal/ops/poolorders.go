@@ -9,20 +9,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // restoreAllowance is how long after grace a destroyed pool is still restored.
 const restoreAllowance = 55 * time.Second
 
 // keptPools describes the applied pools to the planner.
-func keptPools(ctx context.Context, r *appliedReader, state *state.Records) (map[string]planner.KeptPool, error) {
-	kept := map[string]planner.KeptPool{}
+func keptPools(ctx context.Context, r *appliedReader, state *state.Records) (map[string]planner.CurrentPool, error) {
+	kept := map[string]planner.CurrentPool{}
 	for name, order := range state.Workspace.Pools {
 		record := state.Pool(name)
 		n := record.Counts
-		k := planner.KeptPool{
+		k := planner.CurrentPool{
 			Closed: order.Closed(), Busy: record.Busy,
 			Free: n.Free, Leased: n.Leased, Dirty: n.Dirty, Restoring: n.Restoring, Quarantined: n.Quarantined, Spent: n.Spent,
 		}

@@ -16,9 +16,9 @@ import (
 
 	"github.com/simload/simload/internal/analysis/rehearsal"
 	"github.com/simload/simload/internal/base/gctune"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 )
 
@@ -67,7 +67,7 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 	if err != nil {
 		return nil, err
 	}
-	if diags := sim.Unmocked(); diags.HasErrors() {
+	if diags := sim.MissingMocks(); diags.HasErrors() {
 		return nil, &Diagnostics{diags, l.config.Files()}
 	}
 	gctune.Tune()
@@ -87,7 +87,7 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 	return r, ctx.Err()
 }
 
-func chooseSimulation(p *compile.Program, name string) (*compile.Simulation, error) {
+func chooseSimulation(p *program.Program, name string) (*program.Simulation, error) {
 	switch sim := p.Simulation(name); {
 	case sim != nil:
 		return sim, nil
@@ -101,7 +101,7 @@ func chooseSimulation(p *compile.Program, name string) (*compile.Simulation, err
 	return p.Simulations[0], nil
 }
 
-func (o RehearseOptions) settle(ctx context.Context, sim *compile.Simulation) (rehearsal.Options, error) {
+func (o RehearseOptions) settle(ctx context.Context, sim *program.Simulation) (rehearsal.Options, error) {
 	settled := rehearsal.Options{Seed: newOrder(sim).Seed, For: o.For, Getenv: os.LookupEnv, Abandon: func() bool { return ctx.Err() != nil }}
 	if settled.Vary = o.Vary; o.Seed != nil {
 		settled.Seed = *o.Seed
@@ -119,7 +119,7 @@ func (o RehearseOptions) settle(ctx context.Context, sim *compile.Simulation) (r
 	return settled, nil
 }
 
-func (r *Rehearsal) play(ctx context.Context, sim *compile.Simulation, o RehearseOptions) error {
+func (r *Rehearsal) play(ctx context.Context, sim *program.Simulation, o RehearseOptions) error {
 	if o.Seeds > 0 {
 		r.Explored = rehearsal.Explore(sim, r.Options, o.Seeds, onEveryCore)
 		r.Options, r.Result, r.Failure = r.Explored.Options, r.Explored.Result, r.Explored.Failure
@@ -134,7 +134,7 @@ func (r *Rehearsal) play(ctx context.Context, sim *compile.Simulation, o Rehears
 	return errors.Join(ctx.Err(), err)
 }
 
-func (r *Rehearsal) trace(ctx context.Context, sim *compile.Simulation, out io.Writer) (err error) {
+func (r *Rehearsal) trace(ctx context.Context, sim *program.Simulation, out io.Writer) (err error) {
 	o, encoder := r.Options, json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	o.Abandon = func() bool { return err != nil || ctx.Err() != nil }

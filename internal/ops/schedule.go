@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/cron"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // Armed is a simulation's schedule as it stands.
@@ -44,7 +44,7 @@ func describeArmed(ctx context.Context, r *appliedReader, w *state.Workspace) (m
 // disarm removes the schedules that the plan covers and does not want.
 func (p *Plan) disarm(w *state.Workspace) {
 	for _, name := range slices.Concat(w.LostSchedules, slices.Collect(maps.Keys(w.Disarmed)), slices.Collect(maps.Keys(w.Schedules))) {
-		_, changes := p.Simulation(name)
+		_, changes := p.SimulationAction(name)
 		if covered := changes || len(p.desired.Only) == 0; covered && p.desired.Simulations[name].Schedule == nil {
 			w.Disarm(name)
 		}
@@ -53,8 +53,8 @@ func (p *Plan) disarm(w *state.Workspace) {
 
 // arm sets what a simulation's firings run, and changes a run that is under way.
 // It starts none, and the apply does not stay for one.
-func (c *commit) arm(stored *state.Records, sim *compile.Simulation) (err error) {
-	action, changes := c.plan.Simulation(sim.Name)
+func (c *commit) arm(stored *state.Records, sim *program.Simulation) (err error) {
+	action, changes := c.plan.SimulationAction(sim.Name)
 	if !changes {
 		return nil
 	}

@@ -13,11 +13,11 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // holdsSecrets reports whether sources must be sealed wherever they are stored.
-func holdsSecrets(sources *store.Sources, program *compile.Program) bool {
+func holdsSecrets(sources *store.Sources, program *program.Program) bool {
 	if program.HoldsSecrets {
 		return true
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/output/overview"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // oldBlobs sorts out the blobs that the first release stored.

@@ -11,8 +11,8 @@ import (
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/analysis/capacity"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -104,22 +104,22 @@ func (w *Workspace) PlanSearch(ctx context.Context, inputs []hclspec.Input, o Se
 }
 
 func (p *SearchPlan) checkLevels() error {
-	program := p.loaded.program
-	sim := program.Simulation(p.Simulation)
+	prog := p.loaded.program
+	sim := prog.Simulation(p.Simulation)
 	if sim == nil {
-		return noSimulation(program, p.Simulation)
+		return noSimulation(prog, p.Simulation)
 	}
 	for _, population := range sim.Populations {
 		if population.Name != p.Population {
 			continue
 		}
-		if population.Model == compile.Open {
+		if population.Model == program.Open {
 			p.Per = population.Per
 		} else if p.Min != math.Floor(p.Min) || p.Max != math.Floor(p.Max) {
 			return fmt.Errorf("population %s counts clients, so -min and -max must be whole numbers", p.Population)
 		}
 	}
-	_, err := agent.Ordered(program, p.Simulation, &state.SearchStep{Population: p.Population, Level: p.Max, Hold: p.Hold})
+	_, err := agent.Ordered(prog, p.Simulation, &state.SearchStep{Population: p.Population, Level: p.Max, Hold: p.Hold})
 	return err
 }
 

@@ -16,7 +16,9 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/fault/cases"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // TestOptions say which tests to run, and where to tell of them.
@@ -75,12 +77,12 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 }
 
 // tests compiles the test files, and adds their warnings to the configuration's.
-func (l *loaded) tests() ([]*compile.Test, error) {
+func (l *loaded) tests() ([]*program.Test, error) {
 	blocks, diags := l.config.LoadTests()
 	tests, more := compile.Tests(l.config, l.schemas, l.program, blocks)
 	diags = append(diags, more...)
 	hclspec.RejectLikelyMistakes(diags)
-	l.warnings = Diagnostics{compile.Tidy(slices.Concat(l.warnings.Diagnostics, diags)), l.config.Files()}
+	l.warnings = Diagnostics{diagnostics.Sorted(slices.Concat(l.warnings.Diagnostics, diags)), l.config.Files()}
 	if l.warnings.HasErrors() {
 		return nil, &l.warnings
 	}
@@ -88,7 +90,7 @@ func (l *loaded) tests() ([]*compile.Test, error) {
 }
 
 // chooseTests refuses to choose none, since that would pass for success.
-func chooseTests(tests []*compile.Test, filters []string) ([]*compile.Test, error) {
+func chooseTests(tests []*program.Test, filters []string) ([]*program.Test, error) {
 	if len(tests) == 0 {
 		return nil, errors.New("there are no tests: write a test block in a *.simtest.hcl file beside the configuration")
 	}
@@ -96,7 +98,7 @@ func chooseTests(tests []*compile.Test, filters []string) ([]*compile.Test, erro
 	for _, t := range tests {
 		names = append(names, t.Name)
 	}
-	chosen := map[*compile.Test]bool{}
+	chosen := map[*program.Test]bool{}
 	for _, filter := range filters {
 		pattern, found := path.Clean(strings.TrimPrefix(filter, "test.")), false
 		for _, t := range tests {
@@ -110,7 +112,7 @@ func chooseTests(tests []*compile.Test, filters []string) ([]*compile.Test, erro
 			return nil, fmt.Errorf("-filter %q matches no test and no test file.%s", filter, suggest.Hint(filter, names))
 		}
 	}
-	return slices.DeleteFunc(tests, func(t *compile.Test) bool { return len(filters) > 0 && !chosen[t] }), nil
+	return slices.DeleteFunc(tests, func(t *program.Test) bool { return len(filters) > 0 && !chosen[t] }), nil
 }
 
 // testRun is what the tests of one command share.

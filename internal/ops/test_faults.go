@@ -13,13 +13,13 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/fault/cases"
 	"github.com/simload/simload/internal/fault/proxymsg"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
 
 // chooseCase reads -case, which must be one that the one chosen test could have.
-func chooseCase(tests []*compile.Test, text string) (cases.Case, error) {
+func chooseCase(tests []*program.Test, text string) (cases.Case, error) {
 	if text == "" {
 		return nil, nil
 	}
@@ -32,7 +32,7 @@ func chooseCase(tests []*compile.Test, text string) (cases.Case, error) {
 		return nil, fmt.Errorf("-case: %w", err)
 	}
 	for _, f := range c {
-		switch whole := t.Faults.Stage == compile.Mechanism; {
+		switch whole := t.Faults.Stage == program.StageMechanism; {
 		case !slices.Contains(t.Faults.Dependencies, f.Dependency):
 			return nil, fmt.Errorf("-case: test.%s fails no dependency named %q.%s", t.Name, f.Dependency, suggest.Hint(f.Dependency, t.Faults.Dependencies))
 		case !slices.Contains(t.Faults.Kinds, f.Kind):
@@ -52,9 +52,9 @@ func chooseCase(tests []*compile.Test, text string) (cases.Case, error) {
 // withFaults runs a test's stage, with the service's resilience as that needs it.
 func (run *testRun) withFaults(ctx context.Context, r *rig, result *acceptance.Result) error {
 	f := r.test.Faults
-	first := f.On
-	if f.Stage == compile.Isolated {
-		first, r.switchedOff = f.Off, true
+	first := f.ResilienceOn
+	if f.Stage == program.StageIsolated {
+		first, r.switchedOff = f.ResilienceOff, true
 	}
 	if reached, err := r.flip(ctx, r.stopping, first); err != nil {
 		r.untouched = !reached
@@ -79,7 +79,7 @@ func (r *rig) switchBackOn(ctx context.Context) error {
 	if !r.switchedOff {
 		return nil
 	}
-	_, err := r.flip(ctx, r.halted, r.test.Faults.On)
+	_, err := r.flip(ctx, r.halted, r.test.Faults.ResilienceOn)
 	if r.untouched { // nothing was switched off, so a failure leaves nothing off
 		return nil
 	}
@@ -88,7 +88,7 @@ func (r *rig) switchBackOn(ctx context.Context) error {
 
 // flip runs resilience_off or resilience_on, if there is one, unless stopping ends first.
 // reached is false only if nothing can have come to the service.
-func (r *rig) flip(ctx, stopping context.Context, actions *compile.Test) (reached bool, failed error) {
+func (r *rig) flip(ctx, stopping context.Context, actions *program.Test) (reached bool, failed error) {
 	if actions == nil {
 		return false, nil
 	}
@@ -161,8 +161,8 @@ func (b *bench) RunPass(c cases.Case) (p cases.Pass, err error) {
 }
 
 // ruleFor lasts as long as a pass can, so a frozen command leaves no fault behind.
-func ruleFor(f cases.Fault, t *compile.Test) proxymsg.Rule {
-	realistic := t.Faults.Stage != compile.Isolated
+func ruleFor(f cases.Fault, t *program.Test) proxymsg.Rule {
+	realistic := t.Faults.Stage != program.StageIsolated
 	rule := proxymsg.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStop}
 	if f.Call != cases.AnyCall {
 		rule.Method, rule.Path, _ = strings.Cut(f.Call, " ")

@@ -11,7 +11,7 @@ import (
 	"github.com/simload/simload/internal/fault/cases"
 	"github.com/simload/simload/internal/fault/proxyctl"
 	"github.com/simload/simload/internal/fault/proxymsg"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
 )
@@ -27,7 +27,7 @@ type proxies struct {
 	err error
 }
 
-func (w *Workspace) serveDependencies(ctx context.Context, all []*compile.Dependency) *proxies {
+func (w *Workspace) serveDependencies(ctx context.Context, all []*program.Dependency) *proxies {
 	ps := &proxies{}
 	for _, d := range all {
 		switch p, err := proxyctl.Start(ctx, *d, host.Options{Log: w.log}); {
@@ -43,7 +43,7 @@ func (w *Workspace) serveDependencies(ctx context.Context, all []*compile.Depend
 }
 
 // ready says why a test cannot run with these proxies. The first that can hears of the applied ones.
-func (ps *proxies) ready(t *compile.Test, notice func(string)) error {
+func (ps *proxies) ready(t *program.Test, notice func(string)) error {
 	if ps.err == nil && t.Faults != nil && len(ps.applied) > 0 {
 		return fmt.Errorf("the port of dependency.%s is in use by this workspace's agent, and a test with faults needs the proxies to itself: run `simload destroy` first", ps.applied[0])
 	}
@@ -57,7 +57,7 @@ func (ps *proxies) ready(t *compile.Test, notice func(string)) error {
 }
 
 // begin empties the logs, and puts a case's faults in force.
-func (ps *proxies) begin(ctx context.Context, c cases.Case, t *compile.Test) error {
+func (ps *proxies) begin(ctx context.Context, c cases.Case, t *program.Test) error {
 	for _, p := range ps.own {
 		var rules []proxymsg.Rule
 		for _, f := range c {
@@ -111,7 +111,7 @@ func (ps *proxies) close() {
 }
 
 // agentServes reports whether a live agent on this machine has a dependency's proxy, just as the files describe it.
-func (w *Workspace) agentServes(ctx context.Context, d *compile.Dependency) (serves bool) {
+func (w *Workspace) agentServes(ctx context.Context, d *program.Dependency) (serves bool) {
 	here, _ := os.Hostname() // without a name, no agent is taken to be here
 	err := w.visit(ctx, func(_ *store.Store, state *state.Records) error {
 		order := state.Workspace.Dependencies[d.Name]

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/analysis/acceptance"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/load/runner"
@@ -32,7 +32,7 @@ func forPasses(incidents *incidentLog) runner.Options {
 type rig struct {
 	*sender
 	loaded *loaded
-	test   *compile.Test
+	test   *program.Test
 	lender *lender
 	// incidents are those of the sender, whose rigs take turns.
 	incidents *incidentLog
@@ -52,7 +52,7 @@ type rig struct {
 	switchedOff, untouched bool
 }
 
-func newRig(s *sender, incidents *incidentLog, l *loaded, t *compile.Test) *rig {
+func newRig(s *sender, incidents *incidentLog, l *loaded, t *program.Test) *rig {
 	r := &rig{sender: s, stopping: s.stopping, loaded: l, test: t, id: newOrder(t.Simulation).Run, shelves: map[string]*acceptance.LocalPool{}}
 	r.incidents, r.unhealthy = incidents, map[string]string{}
 	r.lender = &lender{workspace: s.workspace, program: l.program, term: t.Timeout + leaseMargin, unleased: map[string]int{}}
@@ -76,7 +76,7 @@ func (r *rig) once(ctx context.Context, judged func(acceptance.PassResult)) erro
 	return errors.Join(err, r.close(ctx))
 }
 
-func (r *rig) prepare(ctx context.Context, id string, sim *compile.Simulation) (engine.Revision, error) {
+func (r *rig) prepare(ctx context.Context, id string, sim *program.Simulation) (engine.Revision, error) {
 	rev := engine.Revision{Number: 1, Simulation: sim}
 	r.runs = append(r.runs, id)
 	prepared := make(chan error, 1)
@@ -174,7 +174,7 @@ func (r *rig) supply() error {
 
 // healthy draws on a pool until an item passes its checks. Only when the pool has
 // no more does it restore, in the middle of a pass, those that have been used.
-func (r *rig) healthy(p *compile.Pool) (pool.Grant, error) {
+func (r *rig) healthy(p *program.Pool) (pool.Grant, error) {
 	for s := r.shelf(p.Name); ; {
 		if item, ok := s.Take(); ok {
 			return item, nil
@@ -197,7 +197,7 @@ func (r *rig) healthy(p *compile.Pool) (pool.Grant, error) {
 }
 
 // restore checks and fixes a pool's used items, in this process. Only a halt cuts it short.
-func (r *rig) restore(p *compile.Pool) error {
+func (r *rig) restore(p *program.Pool) error {
 	s, id := r.shelf(p.Name), r.id+"-"+p.Name
 	if !s.Idle() && !slices.Contains(r.runs, id) {
 		if err := r.keep(id, p); err != nil {
@@ -218,7 +218,7 @@ func (r *rig) restore(p *compile.Pool) error {
 	return nil
 }
 
-func (r *rig) keep(id string, p *compile.Pool) error {
+func (r *rig) keep(id string, p *program.Pool) error {
 	rev, err := r.prepare(r.halted, id, p.Restoration)
 	if err == nil {
 		r.Keep(id, rev, p)

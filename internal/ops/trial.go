@@ -14,8 +14,8 @@ import (
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/output/report"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 // SearchTrial is one level of a search, as it went.
@@ -103,7 +103,7 @@ func (w *Workspace) planTrial(ctx context.Context, p *SearchPlan, level float64)
 // is neither the search's nor the configuration's.
 func (p *Plan) spareTrials(w *state.Workspace) error {
 	for _, o := range latestOrders(w) {
-		if action, changes := p.Simulation(o.Simulation); changes && action == planner.Update && (o.SearchStep != nil || p.trial != nil) {
+		if action, changes := p.SimulationAction(o.Simulation); changes && action == planner.Update && (o.SearchStep != nil || p.trial != nil) {
 			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`", o.Simulation)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/analysis/acceptance"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/runner"
@@ -95,8 +96,8 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	return trial, err
 }
 
-func (l *loaded) trial(o TryOptions) (*compile.Simulation, error) {
-	sim, diags := compile.Trial(l.config, l.schemas, o.Behavior, o.Simulation)
+func (l *loaded) trial(o TryOptions) (*program.Simulation, error) {
+	sim, diags := compile.Try(l.config, l.schemas, o.Behavior, o.Simulation)
 	if diags.HasErrors() {
 		return nil, &Diagnostics{diags, l.config.Files()}
 	}
@@ -137,7 +138,7 @@ func (t *trying) observe(e engine.Event) {
 	t.options.Observe(e)
 }
 
-func (t *trying) run(ctx context.Context, order state.RunSpec, sim *compile.Simulation) (Trial, error) {
+func (t *trying) run(ctx context.Context, order state.RunSpec, sim *program.Simulation) (Trial, error) {
 	t.id = order.Run
 	trial, rev := Trial{Seed: order.Seed, Result: state.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
 	prepared := make(chan error, 1)

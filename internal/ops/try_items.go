@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/server/api"
 )
@@ -21,7 +21,7 @@ const (
 // other tool would, or, from a pool that has not been applied, takes it from the files.
 type lender struct {
 	workspace *Workspace
-	program   *compile.Program
+	program   *program.Program
 	notice    func(string)
 	// term is how long a lease lasts; 0 is the pool's own setting.
 	term    time.Duration
@@ -50,14 +50,14 @@ func (l *lender) answer(ctx context.Context, requests []pool.Request) (replies [
 }
 
 // fresh is item, but never gives the same one twice.
-func (l *lender) fresh(ctx context.Context, p *compile.Pool) (row string, leased bool, err error) {
+func (l *lender) fresh(ctx context.Context, p *program.Pool) (row string, leased bool, err error) {
 	if used := l.unleased[p.Name]; used > 0 && used == len(p.Rows) {
 		return "", false, fmt.Errorf("pool.%s has no item left for this test", p.Name)
 	}
 	return l.item(ctx, p)
 }
 
-func (l *lender) item(ctx context.Context, p *compile.Pool) (row string, leased bool, err error) {
+func (l *lender) item(ctx context.Context, p *program.Pool) (row string, leased bool, err error) {
 	if l.unleased[p.Name] == 0 {
 		got, err := l.workspace.Acquire(ctx, api.AcquireRequest{Pool: p.Name, Count: 1, Duration: l.term, InternalWait: firstChecks})
 		if err == nil {

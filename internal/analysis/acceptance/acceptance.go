@@ -10,8 +10,8 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/fault/cases"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/state"
 )
@@ -73,14 +73,14 @@ type Pass struct {
 }
 
 // Judge holds a pass that is not void, and had no fault injected, to its test.
-func Judge(t *compile.Test, p Pass) PassResult {
+func Judge(t *program.Test, p Pass) PassResult {
 	o := judgeClients(t, p.PassResult, nil)
 	o.requireAnswers(t, p)
 	return o
 }
 
 // requireAnswers fails a pass in which something went wrong that the test does not expect, or nothing was sent.
-func (o *PassResult) requireAnswers(t *compile.Test, p Pass) {
+func (o *PassResult) requireAnswers(t *program.Test, p Pass) {
 	o.Failures = append(o.Failures, unexpected(t, p.PassResult, p.Incidents)...)
 	sent := p.Tally.Summarize(p.Took, t.Simulation.Declared).Count
 	if len(o.Failures) == 0 && sent == 0 {
@@ -90,7 +90,7 @@ func (o *PassResult) requireAnswers(t *compile.Test, p Pass) {
 }
 
 // judgeClients judges the sessions, the invariants and the assertions. more gives those further root names.
-func judgeClients(t *compile.Test, end *engine.PassResult, more map[string]value.Value) (o PassResult) {
+func judgeClients(t *program.Test, end *engine.PassResult, more map[string]value.Value) (o PassResult) {
 	for i, r := range t.Roles {
 		final := end.Clients[i]
 		o.Connected = o.Connected || final.Connected
@@ -119,7 +119,7 @@ func judgeClients(t *compile.Test, end *engine.PassResult, more map[string]value
 	return o
 }
 
-func sessionFailure(t *compile.Test, r *compile.Role, final engine.ClientResult) (Failure, bool) {
+func sessionFailure(t *program.Test, r *program.Role, final engine.ClientResult) (Failure, bool) {
 	where := "on_start"
 	if n := len(final.Steps); n > 0 {
 		where = "step " + final.Steps[n-1]
@@ -134,8 +134,8 @@ func sessionFailure(t *compile.Test, r *compile.Role, final engine.ClientResult)
 }
 
 // unreached fails the forces that never took effect, as the test then says nothing of the way that it names.
-func unreached(r *compile.Role, final engine.ClientResult) (failures []Failure) {
-	for step := range r.Forced {
+func unreached(r *program.Role, final engine.ClientResult) (failures []Failure) {
+	for step := range r.ForcedExits {
 		if !final.ForcedSteps[step] {
 			failures = append(failures, Failure{Kind: ofForce, Message: fmt.Sprintf("%s never came to the branches of step %s, which is forced.", r.Name, step.Name)})
 		}
@@ -145,7 +145,7 @@ func unreached(r *compile.Role, final engine.ClientResult) (failures []Failure) 
 }
 
 // violations leaves out a sometimes that never came true, which is a claim about many sessions.
-func violations(t *compile.Test, end *engine.PassResult) (failures []Failure) {
+func violations(t *program.Test, end *engine.PassResult) (failures []Failure) {
 	for _, finding := range end.Tally.InvariantResults(t.Simulation.Declared.Invariants) {
 		if len(finding.Violations) == 0 {
 			continue
@@ -164,7 +164,7 @@ func violations(t *compile.Test, end *engine.PassResult) (failures []Failure) {
 }
 
 // unchecked fails nothing, since an invariant belongs to all of its client's behaviors, and a test runs one.
-func unchecked(t *compile.Test, end *engine.PassResult) (sentences []string) {
+func unchecked(t *program.Test, end *engine.PassResult) (sentences []string) {
 	for _, f := range end.Tally.InvariantResults(t.Simulation.Declared.Invariants) {
 		if f.Kind == state.Always && f.Verdict == state.NoData {
 			const sentence = "invariant %s was not checked, as no client.%s set its state."
@@ -175,7 +175,7 @@ func unchecked(t *compile.Test, end *engine.PassResult) (sentences []string) {
 }
 
 // assertionFailure is made from the masked facts alone.
-func assertionFailure(a *compile.Assertion, shown value.Value, err error) Failure {
+func assertionFailure(a *program.Assertion, shown value.Value, err error) Failure {
 	f := Failure{Kind: ofAssertion, Message: "The condition is false.", Condition: a.Source, Location: (&expr.Error{Range: a.Condition.Range()}).Location()}
 	if err != nil {
 		f.Message, f.Error = "The condition could not be evaluated.", err.Error()

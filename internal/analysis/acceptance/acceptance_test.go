@@ -13,6 +13,7 @@ import (
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/plugin/call"
@@ -112,7 +113,7 @@ behavior "refused" {
   step "ask" { do = [action.refused] }
 }`
 
-func compileTest(t *testing.T, body string) (*compile.Test, hcl.Diagnostics) {
+func compileTest(t *testing.T, body string) (*program.Test, hcl.Diagnostics) {
 	t.Helper()
 	cfg, _ := hclspec.Load(fstest.MapFS{
 		"main.sim.hcl":  {Data: []byte(configuration + troubles)},
@@ -128,7 +129,7 @@ func compileTest(t *testing.T, body string) (*compile.Test, hcl.Diagnostics) {
 
 // world runs passes on virtual time, against a target that answers in 10 ms.
 type world struct {
-	test   *compile.Test
+	test   *program.Test
 	engine *engine.Engine
 	rev    engine.Revision
 	now    time.Duration

@@ -7,14 +7,14 @@ import (
 
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/fault/cases"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // JudgeCase is Judge for a test with faults. Under a fault, actions may fail and a session may be
 // turned away from a forced step. The fault-free pass has shown that neither happens otherwise.
-func JudgeCase(t *compile.Test, p Pass, c cases.Case, seen cases.Observations) PassResult {
+func JudgeCase(t *program.Test, p Pass, c cases.Case, seen cases.Observations) PassResult {
 	staged := t
-	if t.Faults.Stage == compile.Mechanism {
+	if t.Faults.Stage == program.StageMechanism {
 		staged = forMechanism(*t, len(c) > 0)
 	}
 	more := fields{"injected": encode(append(cases.Case{}, c...)), "observed": encode(seen)}
@@ -28,7 +28,7 @@ func JudgeCase(t *compile.Test, p Pass, c cases.Case, seen cases.Observations) P
 }
 
 // forMechanism lets sessions fail under a fault, and asks only that they do not without one.
-func forMechanism(t compile.Test, faulty bool) *compile.Test {
+func forMechanism(t program.Test, faulty bool) *program.Test {
 	t.Roles = slices.Clone(t.Roles)
 	for i, r := range t.Roles {
 		own := *r
@@ -67,11 +67,11 @@ func (r *Result) AddCases(found cases.StageResult, outcomes map[string]PassResul
 
 // RequireConclusive withdraws the pass of a whole stage that could not have failed: one that never failed a
 // dependency that it lists, or a mechanism stage with no assertion.
-func (r *Result) RequireConclusive(t *compile.Test) {
+func (r *Result) RequireConclusive(t *program.Test) {
 	if !r.Passed {
 		return
 	}
-	if t.Faults.Stage == compile.Mechanism && len(t.Assertions) == 0 {
+	if t.Faults.Stage == program.StageMechanism && len(t.Assertions) == 0 {
 		r.Abort(Errored, "No verdict: the mechanism stage only measures. Add an assert block that reads observed.")
 		return
 	}
@@ -82,7 +82,7 @@ func (r *Result) RequireConclusive(t *compile.Test) {
 		}
 	}
 	for _, name := range t.Faults.Dependencies {
-		if t.Faults.Listed && !failed[name] {
+		if t.Faults.DependenciesListed && !failed[name] {
 			const remedy = "raise at_once, or leave it out of dependencies."
 			r.Abort(Errored, "No verdict on dependency."+name+", which was never failed: "+remedy)
 		}

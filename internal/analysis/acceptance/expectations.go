@@ -6,12 +6,12 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 )
 
 // unexpected returns a failure for each incident that the test does not say that it expects.
-func unexpected(t *compile.Test, end *engine.PassResult, incidents []Incident) (failures []Failure) {
+func unexpected(t *program.Test, end *engine.PassResult, incidents []Incident) (failures []Failure) {
 	if len(incidents) == 0 {
 		return nil
 	}
@@ -32,8 +32,8 @@ func unexpected(t *compile.Test, end *engine.PassResult, incidents []Incident) (
 
 // endedItsSession reports whether an incident is part of a session that failed. That failure is judged
 // in its place: it fails the test, unless an assertion reads it.
-func endedItsSession(t *compile.Test, end *engine.PassResult, incident Incident) bool {
-	i := slices.IndexFunc(t.Roles, func(r *compile.Role) bool { return r.Name == incident.Client })
+func endedItsSession(t *program.Test, end *engine.PassResult, incident Incident) bool {
+	i := slices.IndexFunc(t.Roles, func(r *program.Role) bool { return r.Name == incident.Client })
 	if i < 0 {
 		return false
 	}
@@ -57,7 +57,7 @@ func (i Incident) figure() string {
 }
 
 // asserted reports whether an assertion reads a figure that counts the incident, and so decides about it.
-func asserted(t *compile.Test, figures value.Value, incident Incident) bool {
+func asserted(t *program.Test, figures value.Value, incident Incident) bool {
 	for _, path := range metricsRead(t) {
 		figure := figures
 		for _, name := range path {
@@ -71,7 +71,7 @@ func asserted(t *compile.Test, figures value.Value, incident Incident) bool {
 }
 
 // metricsRead returns the paths under metrics that the test's conditions read.
-func metricsRead(t *compile.Test) (paths [][]string) {
+func metricsRead(t *program.Test) (paths [][]string) {
 	for _, a := range t.Assertions {
 		for _, path := range a.Reads {
 			if path[0] == "metrics" {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/fault/cases"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // troubles are behaviors in which something goes wrong, mostly without failing the session.
@@ -128,7 +128,7 @@ func TestWhatGoesWrongFailsATestUnlessItIsExpected(t *testing.T) {
 
 func TestActionsMayFailOnlyUnderAFault(t *testing.T) {
 	w := newWorld(t, "behavior = behavior.detour")
-	w.test.Faults = &compile.TestFaults{Stage: compile.Isolated}
+	w.test.Faults = &program.TestFaults{Stage: program.StageIsolated}
 	if o := JudgeCase(w.test, w.pass(), nil, nil); len(o.Failures) != 1 {
 		t.Errorf("without a fault, got %+v", o.Failures)
 	}
@@ -141,17 +141,17 @@ func TestAStageThatCouldNotHaveFailedHasNoVerdict(t *testing.T) {
 	trials := []cases.CaseResult{{Verdict: cases.Passed, Injected: cases.Case{{CallSite: cases.CallSite{Dependency: "pricing"}}}}}
 	both := []string{"pricing", "tariffs"}
 	for name, c := range map[string]struct {
-		stage compile.TestFaults
+		stage program.TestFaults
 		want  Status
 	}{
-		"a mechanism with no assertion":  {compile.TestFaults{Stage: compile.Mechanism}, Errored},
-		"a listed dependency not failed": {compile.TestFaults{Dependencies: both, Listed: true}, Errored},
-		"every listed dependency failed": {compile.TestFaults{Dependencies: both[:1], Listed: true}, Passed},
-		"no list":                        {compile.TestFaults{Dependencies: both}, Passed},
+		"a mechanism with no assertion":  {program.TestFaults{Stage: program.StageMechanism}, Errored},
+		"a listed dependency not failed": {program.TestFaults{Dependencies: both, DependenciesListed: true}, Errored},
+		"every listed dependency failed": {program.TestFaults{Dependencies: both[:1], DependenciesListed: true}, Passed},
+		"no list":                        {program.TestFaults{Dependencies: both}, Passed},
 	} {
 		var r Result
 		r.AddCases(cases.StageResult{Cases: slices.Clone(trials)}, nil, nil)
-		r.RequireConclusive(&compile.Test{Faults: &c.stage})
+		r.RequireConclusive(&program.Test{Faults: &c.stage})
 		if r.Status != c.want {
 			t.Errorf("%s: got %s (%s), want %s", name, r.Status, r.Error, c.want)
 		}

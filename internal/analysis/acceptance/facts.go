@@ -7,14 +7,14 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
 )
 
 // facts are all that the assertions of a pass can read.
 type facts struct {
-	test *compile.Test
+	test *program.Test
 	end  *engine.PassResult
 	more map[string]value.Value
 }
@@ -35,7 +35,7 @@ func (f facts) object(masked bool) value.Value {
 	for _, name := range sim.Declared.Outcomes {
 		outcomes[name] = value.Float(*f.end.Tally.Outcome(name))
 	}
-	if slices.ContainsFunc(f.test.Assertions, func(a *compile.Assertion) bool { return a.Figures }) {
+	if slices.ContainsFunc(f.test.Assertions, func(a *program.Assertion) bool { return a.ReadsMetrics }) {
 		all["metrics"] = f.shown(f.metrics(), masked)
 	}
 	all["client"], all["outcome"] = object(clients), object(outcomes)
@@ -56,10 +56,10 @@ func (f facts) session(final engine.ClientResult, masked bool) value.Value {
 	return object(session)
 }
 
-func (f facts) state(client *compile.Client, values []value.Value, masked bool) value.Value {
+func (f facts) state(client *program.Client, values []value.Value, masked bool) value.Value {
 	values = slices.Clone(values)
 	for slot, origin := range client.Origins {
-		if masked && origin != compile.NoReply {
+		if masked && origin != program.NoReply {
 			values[slot] = engine.WithoutDocuments(values[slot])
 		}
 	}

@@ -3,7 +3,7 @@ package forecast
 import (
 	"math"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 const (
@@ -56,7 +56,7 @@ func (e events) beyond(limit float64) float64 {
 
 // chain is a behavior as a Markov chain. Its slices are by step.
 type chain struct {
-	place  map[*compile.Step]int
+	place  map[*program.Step]int
 	visits []visit
 	// entries are those of one pass into each step.
 	entries []events

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -28,7 +28,7 @@ type PastRun struct {
 }
 
 // conduct digests what decides the doings of one client, and leaves out how many there are and for how long.
-func conduct(sim *compile.Simulation) string {
+func conduct(sim *program.Simulation) string {
 	var text strings.Builder
 	for slot, name := range sim.ParamNames {
 		fmt.Fprintln(&text, name, sim.Params[slot].String())
@@ -42,9 +42,9 @@ func conduct(sim *compile.Simulation) string {
 	return digest(sim, text.String(), "action", "behavior", "client")
 }
 
-func providersDigest(sim *compile.Simulation) string { return digest(sim, "", "provider", "route") }
+func providersDigest(sim *program.Simulation) string { return digest(sim, "", "provider", "route") }
 
-func digest(sim *compile.Simulation, text string, kinds ...string) string {
+func digest(sim *program.Simulation, text string, kinds ...string) string {
 	sum := sha256.New()
 	sum.Write([]byte(text))
 	for _, d := range sim.Definitions {
@@ -59,7 +59,7 @@ func digest(sim *compile.Simulation, text string, kinds ...string) string {
 
 // ChoosePastRun returns the newest of a simulation's runs that a forecast can learn
 // from, or nil, and a sentence if that is not the newest of all.
-func ChoosePastRun(sim *compile.Simulation, newestFirst []*state.Run) (chosen *state.Run, passedOver string) {
+func ChoosePastRun(sim *program.Simulation, newestFirst []*state.Run) (chosen *state.Run, passedOver string) {
 	want := state.RunForecast{BehaviorDigest: conduct(sim), ProvidersDigest: providersDigest(sim)}
 	for _, run := range newestFirst {
 		why := unfit(run, &want)
@@ -123,7 +123,7 @@ type sighting struct {
 	steady, speedHolds bool
 }
 
-func (e *evidence) of(p *compile.Population, grace time.Duration) *sighting {
+func (e *evidence) of(p *program.Population, grace time.Duration) *sighting {
 	if e == nil || e.summary.Population[p.Name].Sessions.Started == 0 || e.relied[p.Name] == onNothing {
 		return nil
 	}
@@ -133,7 +133,7 @@ func (e *evidence) of(p *compile.Population, grace time.Duration) *sighting {
 		sessions: float64(record.Started), joins: max(e.joins[p.Name], 1), asked: record.Wanted - record.Denied,
 	}
 	unfinished := float64(record.Started - record.Completed - record.Failed - record.Interrupted)
-	if p.Model == compile.Open && unfinished > mostUnfinished*s.sessions || p.Model == compile.Closed && s.asked <= 0 {
+	if p.Model == program.Open && unfinished > mostUnfinished*s.sessions || p.Model == program.Closed && s.asked <= 0 {
 		return nil
 	}
 	s.steady, s.speedHolds = s.isSteady(p), e.relied[p.Name] == onAll
@@ -146,7 +146,7 @@ func (e *evidence) of(p *compile.Population, grace time.Duration) *sighting {
 }
 
 // sessionLength is the mean over the behaviors of the mix that were seen to end, in seconds.
-func (e *evidence) sessionLength(p *compile.Population) float64 {
+func (e *evidence) sessionLength(p *program.Population) float64 {
 	var seconds, weight float64
 	for _, m := range p.Mix {
 		if mean := e.summary.Behavior[m.Behavior.Name].Duration.Mean; mean != nil {

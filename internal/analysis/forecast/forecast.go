@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
 // Input is a simulation, and what else is known of it.
 type Input struct {
-	Simulation *compile.Simulation
+	Simulation *program.Simulation
 	// Start is the zero of the run's clock, for curves that follow a wall clock.
 	Start time.Time
 	// Running is the run that the simulation is applied to, if it is under way.
@@ -144,7 +144,7 @@ func (f *forecaster) fill(o *state.RunForecast) {
 	o.Figures, o.Joins, o.Levels = out, map[string]float64{}, map[string]state.LoadLevel{}
 	for _, p := range f.populations {
 		o.Levels[p.Name] = p.level()
-		if p.Model == compile.Closed {
+		if p.Model == program.Closed {
 			o.Joins[p.Name] = p.joins().or(about(p.curve.Peak(p.end))).value
 		}
 	}
@@ -241,7 +241,7 @@ func (f *forecaster) peakClients(among func(*population) bool) figure {
 	var terms []term
 	for i, p := range f.populations {
 		if among(p) {
-			terms = append(terms, term{p.scale.times(figure{1, p.Model == compile.Open}), f.profiles[i].present})
+			terms = append(terms, term{p.scale.times(figure{1, p.Model == program.Open}), f.profiles[i].present})
 		}
 	}
 	return peak(terms).whole()
@@ -254,7 +254,7 @@ func (f *forecaster) holdBack(format string, args ...any) {
 // checkRoom looks for arrivals that would find none. Even sessions of nothing but their think times can fill it.
 func (f *forecaster) checkRoom() {
 	for _, p := range f.populations {
-		if p.Model == compile.Closed {
+		if p.Model == program.Closed {
 			continue
 		}
 		clients := f.peakClients(func(other *population) bool { return other == p }).or(about(p.thinkers()))
@@ -271,13 +271,13 @@ func (f *forecaster) checkRoom() {
 	}
 }
 
-func (f *forecaster) usable(pool *compile.Pool) int {
+func (f *forecaster) usable(pool *program.Pool) int {
 	return max(len(pool.Keys)-f.Unusable[pool.Name], 0)
 }
 
 // pools needs the items that are held at once, or all that are ever used if they are not reused.
 func (f *forecaster) pools(demands map[string][]demand, counted bool) map[string]state.PoolNeed {
-	pools, used := map[string]*compile.Pool{}, map[string]figure{}
+	pools, used := map[string]*program.Pool{}, map[string]figure{}
 	for _, p := range f.populations {
 		if p.Pool != nil {
 			pools[p.Pool.Name], used[p.Pool.Name] = p.Pool, used[p.Pool.Name].plus(p.clients())

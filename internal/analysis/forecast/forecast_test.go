@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/simload/simload/internal/analysis/rehearsal"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/compiletest"
 )
@@ -79,7 +79,7 @@ pool "users" {
 `
 
 // simulation takes pairs of old and new text for the whole source.
-func simulation(t *testing.T, settings, load string, edits ...string) *compile.Simulation {
+func simulation(t *testing.T, settings, load string, edits ...string) *program.Simulation {
 	t.Helper()
 	source := fmt.Sprintf(`%s
 simulation "s" {
@@ -93,7 +93,7 @@ simulation "s" {
 	return compiletest.Program(t, strings.NewReplacer(edits...).Replace(source)).Simulations[0]
 }
 
-func forecastOf(sim *compile.Simulation) state.Forecast {
+func forecastOf(sim *program.Simulation) state.Forecast {
 	return Compute(Input{Simulation: sim}).Figures
 }
 
@@ -119,14 +119,14 @@ func show(v *float64, basis state.Basis) string {
 }
 
 // played is a run of the real engine, as it would be stored.
-func played(sim *compile.Simulation, seed int64) *PastRun {
+func played(sim *program.Simulation, seed int64) *PastRun {
 	result := rehearsal.Run(sim, rehearsal.Options{Seed: seed})
 	result.Run.Forecast = Compute(Input{Simulation: sim})
 	return &PastRun{result.Run, result.Tally}
 }
 
 // wantLike holds counts to the engine's, within a share of them and four standard deviations.
-func wantLike(t *testing.T, f state.Forecast, sim *compile.Simulation, basis state.Basis, share float64, actions ...string) {
+func wantLike(t *testing.T, f state.Forecast, sim *program.Simulation, basis state.Basis, share float64, actions ...string) {
 	t.Helper()
 	run := played(sim, 7)
 	actual := run.Tally.Summarize(run.Run.Elapsed, sim.Declared).Action
@@ -192,7 +192,7 @@ func TestPeaksAtDifferentTimesDoNotAddUp(t *testing.T) {
 
 func TestWhatTheConfigurationLeavesOpenIsUnknown(t *testing.T) {
 	const minute, open = `duration = "1m"`, "arrivals = 10"
-	for name, sim := range map[string]*compile.Simulation{
+	for name, sim := range map[string]*program.Simulation{
 		"unpaced clients":       simulation(t, minute, "clients = 5"),
 		"a pace that is missed": simulation(t, minute, "clients = 5\npace = \"300ms\""),
 		"a branch on state":     simulation(t, minute, open, "percent = param.buy", "when = state.keen"),

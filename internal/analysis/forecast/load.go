@@ -4,13 +4,13 @@ import (
 	"sort"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
 // load is a population's planned size over a run: clients, or arrivals a second.
 type load struct {
-	*compile.Population
+	*program.Population
 	curve *traffic.Curve
 	// scale is 1, as sure as the curve is: a steered population's is an estimate.
 	scale figure
@@ -25,14 +25,14 @@ type load struct {
 	spent bool
 }
 
-func newLoad(sim *compile.Simulation, p *compile.Population, start time.Time, session pass, seen *sighting) *load {
+func newLoad(sim *program.Simulation, p *program.Population, start time.Time, session pass, seen *sighting) *load {
 	l := &load{Population: p, curve: p.Load.StartingAt(start), scale: exactly(1), ends: exactly(1), sessions: exactly(1)}
 	shape, _ := p.Shape()
 	l.end, l.bounded = shape.End()
 	if l.end = min(l.end, sim.End); sim.Limits.MaxDuration > 0 {
 		l.end = min(l.end, sim.Limits.MaxDuration)
 	}
-	if p.Model == compile.Closed {
+	if p.Model == program.Closed {
 		l.sessions = seen.sessionRate()
 		if seen.keptPace() {
 			l.sessions = paced(p, session).or(l.sessions)
@@ -41,7 +41,7 @@ func newLoad(sim *compile.Simulation, p *compile.Population, start time.Time, se
 	if p.Target != nil {
 		l.steer(start, seen)
 	}
-	if p.Model == compile.Closed && l.curve.Peak(l.end) > float64(p.MaxClients) {
+	if p.Model == program.Closed && l.curve.Peak(l.end) > float64(p.MaxClients) {
 		l.scale = exactly(unknown)
 	}
 	if p.TotalSessions > 0 {
@@ -51,7 +51,7 @@ func newLoad(sim *compile.Simulation, p *compile.Population, start time.Time, se
 }
 
 // paced is a closed client's sessions a second, if they keep to a pace.
-func paced(p *compile.Population, session pass) figure {
+func paced(p *program.Population, session pass) figure {
 	if pace := p.Pace.Seconds(); pace > 0 && session.length.beyond(pace) <= tolerance*pace {
 		return exactly(1 / pace)
 	}
@@ -88,7 +88,7 @@ const farthest = traffic.Never / 64
 
 // ramp is the way of a plain number of clients to that number; it is nil for any other load.
 func (l *load) ramp() *traffic.Ramp {
-	if l.Model == compile.Open || l.Curve != "" || l.Target != nil {
+	if l.Model == program.Open || l.Curve != "" || l.Target != nil {
 		return nil
 	}
 	return &traffic.Ramp{To: l.curve.Level(0), PerSecond: l.SpawnRate}
@@ -119,11 +119,11 @@ func (l *load) areaBy(t time.Duration) float64 {
 // area is areaBy the end, in whole arrivals if it is of those.
 func (l *load) area() figure {
 	switch {
-	case l.spent && l.Model == compile.Open:
+	case l.spent && l.Model == program.Open:
 		return exactly(float64(l.TotalSessions))
 	case l.end > farthest:
 		return exactly(unknown)
-	case l.Model == compile.Open:
+	case l.Model == program.Open:
 		return exactly(float64(traffic.Total(l.curve, l.end))).times(l.ends)
 	}
 	return exactly(l.areaBy(l.end)).times(l.ends).times(l.scale)
@@ -141,7 +141,7 @@ func (l *load) lastShare(seconds float64) float64 {
 
 // joins is the clients that a closed population's rises start. Without an end, it is those of one lap.
 func (l *load) joins() figure {
-	if l.Model == compile.Open {
+	if l.Model == program.Open {
 		return exactly(0)
 	}
 	if l.ramp() != nil {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 const (
@@ -40,7 +40,7 @@ func profiles(all []*population, from time.Duration) (found []profile, together 
 		if p.ramp() == nil {
 			peak = p.curve.Peak(p.end)
 		}
-		if p.Model == compile.Closed && p.TotalSessions == 0 {
+		if p.Model == program.Closed && p.TotalSessions == 0 {
 			present = max(present, exactly(peak).whole().value)
 		}
 		found = append(found, profile{[]float64{peak}, []float64{joins}, []float64{present}})
@@ -65,7 +65,7 @@ func momentsOf(all []*population, from time.Duration, budget int) (moments []tim
 		if r := p.ramp(); r != nil {
 			length = min(r.End(), farthest)
 		}
-		if p.Model == compile.Open && p.seen != nil && p.seen.length > 0 {
+		if p.Model == program.Open && p.seen != nil && p.seen.length > 0 {
 			length += time.Duration(p.seen.length * float64(time.Second))
 		}
 		horizon = max(horizon, min(from+length+time.Second, p.end))

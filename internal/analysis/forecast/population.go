@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // tolerance is the most, as a share, that think times may take from a figure that is called exact.
@@ -63,7 +63,7 @@ func (p *population) expected(action string) demand {
 	}
 	// How long a client stays, and so how often it polls, is up to the target.
 	polled := polls.times(exactly(unknown))
-	if p.Model == compile.Open {
+	if p.Model == program.Open {
 		once := start.plus(stop).plus(polled)
 		return demand{count: whole.plus(once).times(p.area()), rate: each.plus(once)}
 	}
@@ -95,7 +95,7 @@ func (p *population) expected(action string) demand {
 func (p *population) estimated(action string) demand {
 	sent := p.seen.sent(action)
 	polled := p.polls.sends[action].count != 0
-	if p.Model == compile.Open {
+	if p.Model == program.Open {
 		each := about(sent / p.seen.sessions)
 		if polled && !p.seen.speedHolds {
 			return unknownDemand()
@@ -145,7 +145,7 @@ func (p *population) clientSeconds() figure {
 // clients is all who ever start.
 func (p *population) clients() figure {
 	switch {
-	case p.Model == compile.Open:
+	case p.Model == program.Open:
 		return p.area()
 	case p.SessionsPerClient == 0:
 		return p.joins()
@@ -158,7 +158,7 @@ func (p *population) clients() figure {
 
 // present is the clients at a time. Those of an open population are the arrivals of the last session's length.
 func (p *population) present(t time.Duration) float64 {
-	if p.Model == compile.Closed {
+	if p.Model == program.Closed {
 		if n := math.Round(p.at(t)); p.TotalSessions == 0 || n < float64(p.TotalSessions) {
 			return n
 		}

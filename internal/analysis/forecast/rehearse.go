@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/analysis/rehearsal"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
@@ -29,7 +29,7 @@ func rehearse(in Input, w *walker) (e *evidence, note string) {
 	switch {
 	case len(mocked) == 0:
 		return nil, ""
-	case sim.Unmocked().HasErrors():
+	case sim.MissingMocks().HasErrors():
 		return nil, "No rehearsal: a result that is read has no mock. `simload rehearse` shows which."
 	}
 	length := rehearsalLength
@@ -62,10 +62,10 @@ func rehearse(in Input, w *walker) (e *evidence, note string) {
 	return e, note
 }
 
-func splitByMock(sim *compile.Simulation) (mocked, bare []string) {
+func splitByMock(sim *program.Simulation) (mocked, bare []string) {
 	for _, a := range sim.Actions {
 		switch {
-		case a.Mock != compile.Mock{}:
+		case a.Mock != program.Mock{}:
 			mocked = append(mocked, a.Name)
 		case a.Provider != nil:
 			bare = append(bare, a.Name)
@@ -76,14 +76,14 @@ func splitByMock(sim *compile.Simulation) (mocked, bare []string) {
 }
 
 // miniature is a simulation at a small and steady load, with nothing that could stop it early.
-func miniature(sim *compile.Simulation, length time.Duration) *compile.Simulation {
+func miniature(sim *program.Simulation, length time.Duration) *program.Simulation {
 	small := *sim
 	small.End, small.EndsWithPopulations = length, false
-	small.Limits, small.Guardrails, small.Thresholds, small.Populations = compile.Limits{}, nil, nil, nil
+	small.Limits, small.Guardrails, small.Thresholds, small.Populations = program.Limits{}, nil, nil, nil
 	for _, whole := range sim.Populations {
 		p := *whole
 		size := fewArrivals / length.Seconds()
-		if p.Model == compile.Closed {
+		if p.Model == program.Closed {
 			size = float64(min(p.PeakClients(sim.End), fewClients))
 		}
 		p.Load, p.Curve, p.Target, p.TotalSessions, p.SpawnRate = traffic.Constant(size), "", nil, 0, 0

@@ -3,7 +3,7 @@ package forecast
 import (
 	"math"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // This file decides whether enough was seen to estimate from.
@@ -19,7 +19,7 @@ const (
 
 // isSteady reports whether enough sessions ended to know their mean length.
 // It holds for sessions that never end, where the attempts alone tell.
-func (s *sighting) isSteady(p *compile.Population) bool {
+func (s *sighting) isSteady(p *program.Population) bool {
 	ended := float64(s.figures.Sessions.Completed + s.figures.Sessions.Failed)
 	if ended == 0 {
 		return true
@@ -48,7 +48,7 @@ func (p *population) seenEnough(action string) bool {
 		return false
 	case each <= 1:
 		return sent >= max(enoughAttempts*(1-each), fewestSeen) // a binomial count
-	case p.Model == compile.Open && !s.steady:
+	case p.Model == program.Open && !s.steady:
 		return false
 	}
 	return sent >= enoughAttempts || p.session.sends[action].count == each
@@ -60,7 +60,7 @@ func (p *population) mayBeOnlyAtFirst(action string) bool {
 	s, sends := p.seen, p.session.sends[action].count
 	repeats := !math.IsNaN(sends) && s.figures.Sessions.Completed > 0
 	frequent := s.sent(action) >= fewestPerClient*s.clients(p.SessionsPerClient)
-	if p.Model == compile.Open || sends == 0 || repeats || frequent {
+	if p.Model == program.Open || sends == 0 || repeats || frequent {
 		return false
 	}
 	if p.SessionsPerClient > 0 && s.sessions >= s.joins*float64(p.SessionsPerClient) {

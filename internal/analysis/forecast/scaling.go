@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -37,7 +37,7 @@ func (l *load) level() state.LoadLevel {
 func (f *forecaster) pastLevel(p *population) (level state.LoadLevel, area float64) {
 	run, record := f.Past.Run, f.Past.Tally.Sessions(p.Name)
 	area = record.Wanted - record.Denied
-	if p.Model == compile.Open {
+	if p.Model == program.Open {
 		area = float64(record.Started)
 	}
 	if planned, known := run.Forecast.Levels[p.Name]; known && ranItsCourse(run) && p.Target == nil {
@@ -139,11 +139,11 @@ func (s *sighting) keepsSpeed(g growth, past *PastRun) bool {
 }
 
 // guessedShare is the share of the clients' time that the actions without a mocked latency may add.
-func (s *sighting) guessedShare(actions []*compile.Action) float64 {
+func (s *sighting) guessedShare(actions []*program.Action) float64 {
 	guessed := map[string]bool{}
 	var sent float64
 	for _, a := range actions {
-		if a.Provider != nil && a.Mock.Latency == nil && !a.Held && !guessed[a.Name] {
+		if a.Provider != nil && a.Mock.Latency == nil && !a.HeldOpen && !guessed[a.Name] {
 			guessed[a.Name] = true
 			sent += s.sent(a.Name)
 		}
@@ -152,8 +152,8 @@ func (s *sighting) guessedShare(actions []*compile.Action) float64 {
 }
 
 // reacts reports whether what a population's clients do can depend on the target's answers.
-func reacts(p *compile.Population) bool {
-	behaviors := []*compile.Behavior{p.Client.OnStart, p.Client.OnStop}
+func reacts(p *program.Population) bool {
+	behaviors := []*program.Behavior{p.Client.OnStart, p.Client.OnStop}
 	for _, m := range p.Mix {
 		behaviors = append(behaviors, m.Behavior)
 	}
@@ -179,7 +179,7 @@ func reacts(p *compile.Population) bool {
 }
 
 // stepReacts leaves out the behaviors that the step calls.
-func stepReacts(s *compile.Step) bool {
+func stepReacts(s *program.Step) bool {
 	deciding := []*expr.Expr{s.Think}
 	for _, b := range s.Branches {
 		deciding = append(deciding, b.When, b.Percent)

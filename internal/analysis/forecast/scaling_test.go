@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
 // afterRunning is the forecast of a simulation that has one earlier run.
-func afterRunning(past, sim *compile.Simulation) state.Forecast {
+func afterRunning(past, sim *program.Simulation) state.Forecast {
 	return Compute(Input{Simulation: sim, Past: played(past, 1)}).Figures
 }
 
@@ -23,7 +23,7 @@ func wantNote(t *testing.T, f state.Forecast, text string) {
 }
 
 func TestPopulationsThatMayDependOnEachOtherMustGrowAlike(t *testing.T) {
-	at := func(condition string, own, others int) *compile.Simulation {
+	at := func(condition string, own, others int) *program.Simulation {
 		settings := fmt.Sprintf(`duration = "30s"
   population "q" {
     behaviors = { glance = 1 }
@@ -62,7 +62,7 @@ func TestTheTargetsSpeedIsNotScaledFar(t *testing.T) {
 		{`"10ms"`, `"1ms"`, 4, 1, true},
 		{`uniform("1ms", "200ms")`, `"1ms"`, 10, 2, false},
 	} {
-		at := func(clients int) *compile.Simulation {
+		at := func(clients int) *program.Simulation {
 			return simulation(t, `duration = "60s"`, fmt.Sprint("clients = ", clients),
 				"# mock", "mock { latency = "+c.latency+" }", `uniform("100ms", "300ms")`, c.think)
 		}
@@ -80,7 +80,7 @@ func TestTheTargetsSpeedIsNotScaledFar(t *testing.T) {
 
 func TestCountsBySessionNeedNoSpeed(t *testing.T) {
 	for _, load := range []string{"pace = \"5s\"", "total_sessions = 1000"} {
-		at := func(clients int) *compile.Simulation {
+		at := func(clients int) *program.Simulation {
 			settings := ""
 			if strings.HasPrefix(load, "pace") {
 				settings = `duration = "100s"`
@@ -93,7 +93,7 @@ func TestCountsBySessionNeedNoSpeed(t *testing.T) {
 }
 
 func TestTooFewSamplesGiveNoFigure(t *testing.T) {
-	at := func(length string) *compile.Simulation {
+	at := func(length string) *program.Simulation {
 		return simulation(t, "duration = "+length, "clients = 2")
 	}
 	f := afterRunning(at(`"40s"`), at(`"10m"`))
@@ -110,7 +110,7 @@ func TestTooFewSamplesGiveNoFigure(t *testing.T) {
 }
 
 func TestWhatClientsDoOnlyAtFirstIsNotScaledByTime(t *testing.T) {
-	at := func(length string) *compile.Simulation {
+	at := func(length string) *program.Simulation {
 		return simulation(t, "duration = "+length, "clients = 100", "percent  = 10", "when = self.session == 0")
 	}
 	wantUnknown(t, "in a longer run", afterRunning(at(`"5s"`), at(`"50s"`)).Action["image"].Count)

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 const (
@@ -40,12 +40,12 @@ func (p *pass) add(other pass, starts events) {
 // walker works out passes from the configuration alone. What that leaves open is NaN.
 type walker struct {
 	env    expr.Env
-	passes map[*compile.Behavior]pass
+	passes map[*program.Behavior]pass
 	budget int
 }
 
-func newWalker(sim *compile.Simulation) *walker {
-	return &walker{env: expr.Env{Params: sim.Params}, passes: map[*compile.Behavior]pass{}, budget: drawBudget}
+func newWalker(sim *program.Simulation) *walker {
+	return &walker{env: expr.Env{Params: sim.Params}, passes: map[*program.Behavior]pass{}, budget: drawBudget}
 }
 
 // settled evaluates an expression that is the same for every client.
@@ -104,7 +104,7 @@ func (w *walker) think(x *expr.Expr) (all events) {
 	return all
 }
 
-func (w *walker) attempts(a *compile.Action) float64 {
+func (w *walker) attempts(a *program.Action) float64 {
 	elements, ok := settled(w, a.ForEach, func(v value.Value) (n float64, _ error) {
 		for range v.Elements() {
 			n++
@@ -121,7 +121,7 @@ func (w *walker) attempts(a *compile.Action) float64 {
 
 // exit is a way out of a step. It leads to nil if it ends the pass.
 type exit struct {
-	to    *compile.Step
+	to    *program.Step
 	share float64
 }
 
@@ -131,7 +131,7 @@ type visit struct {
 	exits []exit
 }
 
-func (w *walker) visit(s *compile.Step) visit {
+func (w *walker) visit(s *program.Step) visit {
 	v := visit{pass: emptyPass()}
 	going := w.do(&v.pass, s.Do)
 	if v.exits = []exit{{s.OnFailure, 1 - going}}; s.OnFailure == nil {
@@ -164,7 +164,7 @@ func (w *walker) visit(s *compile.Step) visit {
 }
 
 // do adds a step's items to p, and returns the share of clients that get through them.
-func (w *walker) do(p *pass, items []compile.Item) (going float64) {
+func (w *walker) do(p *pass, items []program.DoEntry) (going float64) {
 	going = 1
 	for _, item := range items {
 		for _, a := range item.Actions {
@@ -182,7 +182,7 @@ func (w *walker) do(p *pass, items []compile.Item) (going float64) {
 }
 
 // pass takes a nil behavior for one that does nothing.
-func (w *walker) pass(b *compile.Behavior) pass {
+func (w *walker) pass(b *program.Behavior) pass {
 	p, done := w.passes[b]
 	if done {
 		return p
@@ -190,7 +190,7 @@ func (w *walker) pass(b *compile.Behavior) pass {
 	if p = emptyPass(); b == nil {
 		return p
 	}
-	c := chain{place: map[*compile.Step]int{}, entries: make([]events, len(b.Steps))}
+	c := chain{place: map[*program.Step]int{}, entries: make([]events, len(b.Steps))}
 	for i, s := range b.Steps {
 		c.place[s], c.visits = i, append(c.visits, w.visit(s))
 	}
@@ -205,7 +205,7 @@ func (w *walker) pass(b *compile.Behavior) pass {
 }
 
 // session is a pass through a population's mix.
-func (w *walker) session(p *compile.Population) pass {
+func (w *walker) session(p *program.Population) pass {
 	session, total := pass{sends: map[string]events{}}, 0.0
 	for _, m := range p.Mix {
 		total += m.Weight
@@ -219,7 +219,7 @@ func (w *walker) session(p *compile.Population) pass {
 }
 
 // polls is what a client's background blocks send in a second.
-func (w *walker) polls(c *compile.Client) pass {
+func (w *walker) polls(c *program.Client) pass {
 	polls := emptyPass()
 	for _, b := range c.Backgrounds {
 		polls.add(w.pass(b.Do), after(0).share(1/max(w.seconds(b.Every), time.Millisecond.Seconds())))

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -38,7 +38,7 @@ type Exploration struct {
 
 // Explore rehearses seeds from o.Seed on, every second one varied, until one fails or is cut off.
 // each must call do for every number below n, in any order or at once, and return when all are done.
-func Explore(sim *compile.Simulation, o Options, seeds int, each func(n int, do func(i int))) *Exploration {
+func Explore(sim *program.Simulation, o Options, seeds int, each func(n int, do func(i int))) *Exploration {
 	x := &Exploration{First: o.Seed}
 	for size := firstRound; x.Tried < seeds; size = min(2*size, largestRound) {
 		round := make([]Options, min(size, seeds-x.Tried))
@@ -66,7 +66,7 @@ func Explore(sim *compile.Simulation, o Options, seeds int, each func(n int, do 
 	return x
 }
 
-func (x *Exploration) add(sim *compile.Simulation, o Options, r Result) {
+func (x *Exploration) add(sim *program.Simulation, o Options, r Result) {
 	if x.Tally.Merge(r.Tally); !o.varied() {
 		x.usual.Merge(r.Tally)
 	}
@@ -78,7 +78,7 @@ func (x *Exploration) add(sim *compile.Simulation, o Options, r Result) {
 
 // options are those of the nth seed. It leans towards what only leaning has reached
 // too, since one rare branch may lie behind another.
-func (x *Exploration) options(sim *compile.Simulation, o Options, n int) Options {
+func (x *Exploration) options(sim *program.Simulation, o Options, n int) Options {
 	o.Seed, o.Variation = o.Seed+int64(n), Variation{Vary: n%2 == 1}
 	if !o.Vary || x.Tried == 0 {
 		return o

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -67,7 +67,7 @@ func (w *world) verdict(blamed *Failure) *state.Run {
 
 // failure says why one of many seeds fails, or is nil.
 // Whether an invariant was checked, or came true, is judged over all of them.
-func (r Result) failure(sim *compile.Simulation) *Failure {
+func (r Result) failure(sim *program.Simulation) *Failure {
 	switch {
 	case r.Err != nil:
 		return &Failure{Reason: r.Err.Error()}
@@ -93,11 +93,11 @@ func (r Result) failure(sim *compile.Simulation) *Failure {
 }
 
 // excused reports whether a threshold is the built-in one on errors or on sessions, and holds but for fail_percent.
-func (r Result) excused(sim *compile.Simulation, j state.ThresholdResult) bool {
-	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *compile.Threshold) bool { return t.Name == j.Name })]
+func (r Result) excused(sim *program.Simulation, j state.ThresholdResult) bool {
+	t := sim.Thresholds[slices.IndexFunc(sim.Thresholds, func(t *program.Threshold) bool { return t.Name == j.Name })]
 	// A built-in rule also stands in for the simulation's own errors, for failures that it does not read.
 	builtIn := t.IsDefault() || j.Condition != t.Source
-	if !builtIn || t.Name == compile.Delivered || j.Verdict != state.Failed {
+	if !builtIn || t.Name == program.DeliveredThreshold || j.Verdict != state.Failed {
 		return false
 	}
 	m := r.Tally.Summarize(r.Run.Elapsed, r.Run.Declared)
@@ -110,9 +110,9 @@ func (r Result) excused(sim *compile.Simulation, j state.ThresholdResult) bool {
 }
 
 // failsWithoutInjection reports whether a population breaks a built-in threshold by more than fail_percent explains.
-func failsWithoutInjection(t *compile.Threshold, p metrics.PopulationFigures) bool {
+func failsWithoutInjection(t *program.Threshold, p metrics.PopulationFigures) bool {
 	const allowedShare = 0.01
-	if t.Name == compile.Sessions {
+	if t.Name == program.SessionsThreshold {
 		if rate := p.Sessions.BehaviorFailureRate; rate != nil && *rate > allowedShare {
 			return true
 		}
@@ -126,7 +126,7 @@ func failsWithoutInjection(t *compile.Threshold, p metrics.PopulationFigures) bo
 }
 
 // LastSteps rehearses again, and returns what the client that is to blame did up to its failure.
-func LastSteps(sim *compile.Simulation, o Options, f *Failure) (events []engine.Event) {
+func LastSteps(sim *program.Simulation, o Options, f *Failure) (events []engine.Event) {
 	if f == nil || f.Client == nil {
 		return nil
 	}

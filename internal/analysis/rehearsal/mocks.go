@@ -7,8 +7,8 @@ import (
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/plugin/call"
@@ -123,7 +123,7 @@ func (m *mocks) answer(x *exchange, from engine.CallSite) error {
 	if err != nil {
 		return err
 	}
-	x.last, x.messages, x.held = replyOf(a, result), messages, a.Held
+	x.last, x.messages, x.held = replyOf(a, result), messages, a.HeldOpen
 	if x.last.Status != call.StatusOK {
 		x.messages, x.held = nil, false
 	}
@@ -149,7 +149,7 @@ func drawFor(from engine.CallSite, about uint64) uint64 {
 	return expr.Mix(expr.Mix(from.Env.Seed, from.Env.Draw), about)
 }
 
-func replyOf(a *compile.Action, result value.Value) call.Reply {
+func replyOf(a *program.Action, result value.Value) call.Reply {
 	reply := call.Reply{Status: call.StatusOK, Result: "{}"}
 	if a.Role == schema.RoleCheck {
 		reply.Result = `{"healthy":true}`
@@ -158,7 +158,7 @@ func replyOf(a *compile.Action, result value.Value) call.Reply {
 		return reply
 	}
 	reply.Result = result.String()
-	if kind := a.Mock.Rejection(result); kind != "" {
+	if kind := a.Mock.ErrorKind(result); kind != "" {
 		reply.Status, reply.ErrorKind, reply.Error = call.StatusRejected, kind, "the mock's status"
 	}
 	return reply

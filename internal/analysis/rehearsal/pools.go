@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/cluster/duty"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
@@ -12,7 +12,7 @@ import (
 
 // kept is a pool as it would be after its first apply.
 type kept struct {
-	*compile.Pool
+	*program.Pool
 	ledger *pool.Ledger
 	peak   int
 }

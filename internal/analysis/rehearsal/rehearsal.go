@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
@@ -71,8 +71,8 @@ type Result struct {
 	Err error
 }
 
-// Run rehearses a simulation. Where Simulation.Unmocked finds fault, the result is an empty object.
-func Run(sim *compile.Simulation, o Options) Result {
+// Run rehearses a simulation. Where Simulation.MissingMocks finds fault, the result is an empty object.
+func Run(sim *program.Simulation, o Options) Result {
 	w := observed(sim, o)
 	w.play(func() bool { return false })
 	return w.result()
@@ -80,7 +80,7 @@ func Run(sim *compile.Simulation, o Options) Result {
 
 // observed returns a world whose events are on the run's clock. Some come before
 // that has started, so it takes a first world to find out when it does.
-func observed(sim *compile.Simulation, o Options) *world {
+func observed(sim *program.Simulation, o Options) *world {
 	if observe := o.Observe; observe != nil {
 		quiet := o
 		quiet.Observe, quiet.OnSample = nil, nil
@@ -96,9 +96,9 @@ func observed(sim *compile.Simulation, o Options) *world {
 }
 
 // Endless reports whether only Options.For, or else DefaultLength, ends a simulation's rehearsal.
-func Endless(sim *compile.Simulation) bool { return !sim.Ends() && sim.Limits.MaxDuration == 0 }
+func Endless(sim *program.Simulation) bool { return !sim.Ends() && sim.Limits.MaxDuration == 0 }
 
-func length(sim *compile.Simulation, asked time.Duration) time.Duration {
+func length(sim *program.Simulation, asked time.Duration) time.Duration {
 	switch end := sim.End; {
 	case asked > 0:
 		return asked

@@ -8,20 +8,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/compiletest"
 )
 
-func simulation(t testing.TB, source string) *compile.Simulation {
+func simulation(t testing.TB, source string) *program.Simulation {
 	t.Helper()
 	return compiletest.Program(t, `provider "http" { base_url = "http://127.0.0.1:1" }`+"\n"+source).Simulations[0]
 }
 
 // working has ten clients send action.work once a second, with more in the action and in the simulation.
-func working(t testing.TB, action, more string) *compile.Simulation {
+func working(t testing.TB, action, more string) *program.Simulation {
 	t.Helper()
 	return simulation(t, fmt.Sprintf(`
 action "http_request" "work" {
@@ -62,7 +62,7 @@ func between(t testing.TB, what string, got, low, high float64) {
 
 func TestAnActionWithoutAMockSucceeds(t *testing.T) {
 	sim := working(t, "", `duration = "20s"`)
-	equal(t, "diagnostics", len(sim.Unmocked()), 0)
+	equal(t, "diagnostics", len(sim.MissingMocks()), 0)
 	r := Run(sim, Options{})
 	equal(t, "result", r.Run.Result, state.ResultPassed)
 	between(t, "successes", float64(summary(r).OK), 199, 200)
@@ -79,7 +79,7 @@ func TestReadingWhatNoMockGivesIsADiagnostic(t *testing.T) {
 		"expect = result.status == 200\nmock { latency = \"1s\" }": "mock { result = { status = ... } }",
 		"on_message { until = result.data == \"x\" }":              "mock { messages = [{ data = ... }] }",
 	} {
-		diags := working(t, action, "").Unmocked()
+		diags := working(t, action, "").MissingMocks()
 		if len(diags) != 1 || diags[0].Subject.Start.Line != 5 || !strings.Contains(diags[0].Detail, want) {
 			t.Errorf("%s: got %v, want line 5 and %q", action, diags, want)
 		}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -18,7 +18,7 @@ type Unjudged struct {
 }
 
 // NotJudged lists the checks of a simulation that a rehearsal with these options leaves out.
-func NotJudged(sim *compile.Simulation, o Options) []Unjudged {
+func NotJudged(sim *program.Simulation, o Options) []Unjudged {
 	all := providerChecks(sim)
 	for _, f := range sim.Faults {
 		all = append(all, Unjudged{"fault." + f.Name, "not injected: a rehearsal has mocks, and no proxy"})
@@ -46,12 +46,12 @@ func NotJudged(sim *compile.Simulation, o Options) []Unjudged {
 	return all
 }
 
-func providerChecks(sim *compile.Simulation) []Unjudged {
+func providerChecks(sim *program.Simulation) []Unjudged {
 	const reason = "not made: it is a provider's check, and a rehearsal calls no provider. Items were used without it"
 	all := []Unjudged{}
 	for _, p := range sim.UsedPools() {
 		for _, check := range p.Checks {
-			isCheck := func(a *compile.Action) bool { return a.Role == schema.RoleCheck && a.Name == "check."+check.Name }
+			isCheck := func(a *program.Action) bool { return a.Role == schema.RoleCheck && a.Name == "check."+check.Name }
 			if slices.ContainsFunc(p.Restoration.Actions, isCheck) {
 				all = append(all, Unjudged{state.PoolAddress(p.Name) + ".check." + check.Name, reason})
 			}
@@ -61,4 +61,4 @@ func providerChecks(sim *compile.Simulation) []Unjudged {
 }
 
 // endsBefore reports whether the rehearsal is drained before a threshold's window begins.
-func (o Options) endsBefore(t *compile.Threshold) bool { return o.For > 0 && t.Window.After >= o.For }
+func (o Options) endsBefore(t *program.Threshold) bool { return o.For > 0 && t.Window.After >= o.For }

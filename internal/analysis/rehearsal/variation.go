@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/suggest"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -55,7 +55,7 @@ func (w Way) String() string {
 }
 
 // ways lists those that can be favoured.
-func ways(sim *compile.Simulation) (all []Way) {
+func ways(sim *program.Simulation) (all []Way) {
 	for _, behavior := range slices.Sorted(maps.Keys(sim.Declared.Edges)) {
 		edges := sim.Declared.Edges[behavior]
 		for _, edge := range edges {
@@ -68,7 +68,7 @@ func ways(sim *compile.Simulation) (all []Way) {
 }
 
 // ParseWay is the reverse of Way.String.
-func ParseWay(sim *compile.Simulation, name string) (Way, error) {
+func ParseWay(sim *program.Simulation, name string) (Way, error) {
 	var names []string
 	for _, w := range ways(sim) {
 		if names = append(names, w.String()); w.String() == name {
@@ -81,7 +81,7 @@ func ParseWay(sim *compile.Simulation, name string) (Way, error) {
 func (v Variation) varied() bool { return v.Vary || len(v.Lean) > 0 }
 
 // simulation leaves the guardrails out of a varied simulation: they would stop it for failures that were put there on purpose.
-func (v Variation) simulation(sim *compile.Simulation) *compile.Simulation {
+func (v Variation) simulation(sim *program.Simulation) *program.Simulation {
 	if !v.varied() {
 		return sim
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/cluster/coordinator"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -18,7 +18,7 @@ const agentID = "rehearsal"
 // world does an agent's wiring, with no store between the parts.
 type world struct {
 	Options
-	sim         *compile.Simulation
+	sim         *program.Simulation
 	revision    engine.Revision
 	engine      *engine.Engine
 	coordinator *coordinator.Coordinator
@@ -37,7 +37,7 @@ type world struct {
 	draining, halted bool
 }
 
-func newWorld(sim *compile.Simulation, o Options) *world {
+func newWorld(sim *program.Simulation, o Options) *world {
 	if o.Epoch.IsZero() {
 		o.Epoch = epochOf(o.Seed)
 	}
@@ -57,7 +57,7 @@ func newWorld(sim *compile.Simulation, o Options) *world {
 }
 
 // revisionOf sends every action, by whatever route, to the one stand-in for providers.
-func revisionOf(sim *compile.Simulation) engine.Revision {
+func revisionOf(sim *program.Simulation) engine.Revision {
 	rev := engine.Revision{Number: 1, Simulation: sim, Bindings: make([]engine.Binding, len(sim.Actions))}
 	for range sim.Routes {
 		rev.Routes = append(rev.Routes, rev.Bindings)
@@ -71,7 +71,7 @@ func (w *world) apply() {
 	declared.Faults = nil // none is injected, and the coordinator would fail the run for that
 	w.workspace.Specs = []state.RunSpec{{
 		Run: id, Simulation: w.sim.Name, Seed: w.Seed, CreatedAt: w.Epoch, Revision: 1,
-		Declared: declared, Needs: w.sim.Needs, Ends: w.sim.Ends(), Grace: w.sim.Grace,
+		Declared: declared, Needs: w.sim.MinFreeItems, Ends: w.sim.Ends(), Grace: w.sim.Grace,
 	}}
 	w.record = w.order().NewRun()
 	w.coordinator.SetWorkspace(w.Epoch, &w.workspace)

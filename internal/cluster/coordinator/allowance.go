@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
@@ -15,7 +15,7 @@ import (
 const lastPart = 20
 
 // counted returns the populations that have total_sessions.
-func (r *run) counted() (all []*compile.Population) {
+func (r *run) counted() (all []*program.Population) {
 	if r.simulation != nil {
 		for _, p := range r.simulation.Populations {
 			if p.TotalSessions > 0 {
@@ -30,7 +30,7 @@ func (r *run) counted() (all []*compile.Population) {
 func (r *run) allowFirst(hands map[string]state.Assignment) {
 	ids := slices.Sorted(maps.Keys(hands))
 	for _, p := range r.counted() {
-		if p.Model == compile.Open {
+		if p.Model == program.Open {
 			continue
 		}
 		seats := make([]int64, len(ids))
@@ -83,7 +83,7 @@ func (r *run) allow(next map[string]state.Assignment) {
 	moving := len(r.Sharing.Unassigned) > 0 || slices.ContainsFunc(ids, func(id string) bool { return next[id].Shards != r.Assignments[id].Shards })
 	for _, p := range counted {
 		var settled bool
-		if p.Model == compile.Open {
+		if p.Model == program.Open {
 			settled = r.makeUp(p, ids, next, moving)
 		} else {
 			settled = r.ration(p, ids, next)
@@ -102,7 +102,7 @@ func (r *run) allow(next map[string]state.Assignment) {
 // ration moves a closed population's sessions to where its clients are, and
 // reports whether all have been booked. What is taken from one agent is free for
 // another only once it has answered.
-func (r *run) ration(p *compile.Population, ids []string, next map[string]state.Assignment) (settled bool) {
+func (r *run) ration(p *program.Population, ids []string, next map[string]state.Assignment) (settled bool) {
 	free := r.unbooked(p)
 	seats, left, hungry := make([]int64, len(ids)), make([]int64, len(ids)), false
 	for i, id := range ids {
@@ -137,7 +137,7 @@ func (r *run) ration(p *compile.Population, ids []string, next map[string]state.
 }
 
 // unbooked is how many of total_sessions no agent has booked. It is negative if they have gone over.
-func (r *run) unbooked(p *compile.Population) int64 {
+func (r *run) unbooked(p *program.Population) int64 {
 	n := p.TotalSessions - r.Sharing.Used[p.Name] - r.reportedLate(p.Name)
 	for id := range r.Assignments {
 		n -= r.progress[id].Statuses[p.Name].Admitted

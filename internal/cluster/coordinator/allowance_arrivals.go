@@ -1,13 +1,13 @@
 package coordinator
 
 import (
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
 // makeUp lets further arrivals take the place of those that were dropped or fell in a gap. It reports
 // whether the agents' allowances are final. moving says that shards are on their way to another agent.
-func (r *run) makeUp(p *compile.Population, ids []string, next map[string]state.Assignment, moving bool) (settled bool) {
+func (r *run) makeUp(p *program.Population, ids []string, next map[string]state.Assignment, moving bool) (settled bool) {
 	// Every agent has the same allowance, except for a newcomer, which has none.
 	var want state.SessionQuota
 	for _, id := range ids {
@@ -40,7 +40,7 @@ func (r *run) makeUp(p *compile.Population, ids []string, next map[string]state.
 
 // coverGaps corrects the allowance that all agents have answered, by what they would miss total_sessions by.
 // Some of the further arrivals may themselves have fallen in a gap, so it can take several rounds.
-func (r *run) coverGaps(p *compile.Population, a state.SessionQuota) state.SessionQuota {
+func (r *run) coverGaps(p *program.Population, a state.SessionQuota) state.SessionQuota {
 	var left, due int64
 	for _, id := range r.dealt() {
 		count := r.progress[id].Statuses[p.Name].Arrivals

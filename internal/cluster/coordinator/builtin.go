@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -34,7 +34,7 @@ type brokenRule struct {
 	noData bool
 }
 
-func (b *brokenRule) judgement(t *compile.Threshold) state.ThresholdResult {
+func (b *brokenRule) judgement(t *program.Threshold) state.ThresholdResult {
 	j := state.ThresholdResult{
 		Name: t.Name, Window: t.Window, Verdict: state.Failed, Error: b.explanation,
 		Condition: "metrics." + b.path + " " + b.requirement,
@@ -47,16 +47,16 @@ func (b *brokenRule) judgement(t *compile.Threshold) state.ThresholdResult {
 }
 
 // firstBrokenRule returns the first of a built-in threshold's further rules that did not hold, or nil.
-func firstBrokenRule(t *compile.Threshold, r *state.Run, m *metrics.Summary, unread unreadFailures) *brokenRule {
+func firstBrokenRule(t *program.Threshold, r *state.Run, m *metrics.Summary, unread unreadFailures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
 		path, p := "population."+name, m.Population[name]
 		var broken *brokenRule
 		switch t.Name {
-		case compile.Errors:
+		case program.ErrorsThreshold:
 			broken = errorRules(path, &p)
-		case compile.Sessions:
+		case program.SessionsThreshold:
 			broken = sessionRules(path, &p, t.ExcusesFailedActions(), unread.ofPopulation(name))
-		case compile.Delivered:
+		case program.DeliveredThreshold:
 			broken = cmp.Or(deliveryRules(path, &p), totalRule(path, &p, r, t.TotalSessions[name]))
 		}
 		if broken != nil {
@@ -64,11 +64,11 @@ func firstBrokenRule(t *compile.Threshold, r *state.Run, m *metrics.Summary, unr
 		}
 	}
 	switch t.Name {
-	case compile.Errors:
+	case program.ErrorsThreshold:
 		return cmp.Or(routeRule(m.Route), sharedClientRule(m.Apart))
-	case compile.Sessions:
+	case program.SessionsThreshold:
 		return endedRule(r, &m.Sessions)
-	case compile.Delivered:
+	case program.DeliveredThreshold:
 		return targetRule(r, m)
 	}
 	return nil

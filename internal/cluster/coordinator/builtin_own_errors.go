@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -27,7 +27,7 @@ type unreadSeries struct {
 }
 
 // findUnreadFailures returns none if the simulation has no Errors of its own.
-func findUnreadFailures(r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) unreadFailures {
+func findUnreadFailures(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) unreadFailures {
 	i := slices.IndexFunc(thresholds, isOwnErrors)
 	if i < 0 || thresholds[i].Condition == nil {
 		return nil
@@ -66,10 +66,12 @@ func findUnreadFailures(r *state.Run, thresholds []*compile.Threshold, totals *m
 	return unread
 }
 
-func isOwnErrors(t *compile.Threshold) bool { return t.Name == compile.Errors && !t.IsDefault() }
+func isOwnErrors(t *program.Threshold) bool {
+	return t.Name == program.ErrorsThreshold && !t.IsDefault()
+}
 
 // builtInWindow is the part of a run that built-in thresholds judge: a trial's hold, and otherwise all of it.
-func builtInWindow(r *state.Run, t *compile.Threshold) state.Window {
+func builtInWindow(r *state.Run, t *program.Threshold) state.Window {
 	if r.SearchStep != nil {
 		return t.Window
 	}
@@ -77,7 +79,7 @@ func builtInWindow(r *state.Run, t *compile.Threshold) state.Window {
 }
 
 // figuresRead returns the paths that a condition names, and those that it comes to within collections.
-func figuresRead(t *compile.Threshold, summary metrics.Summary) [][]string {
+func figuresRead(t *program.Threshold, summary metrics.Summary) [][]string {
 	paths := append([][]string{}, t.Condition.Reads()...)
 	text, err := json.Marshal(summary)
 	if err != nil {
@@ -180,7 +182,7 @@ func (u unreadFailures) explain(broken *brokenRule) *brokenRule {
 }
 
 // brokenRule returns the first rule of the built-in Errors that these failures break, or nil.
-func (u unreadFailures) brokenRule(r *state.Run, t *compile.Threshold, totals *metrics.Totals) *brokenRule {
+func (u unreadFailures) brokenRule(r *state.Run, t *program.Threshold, totals *metrics.Totals) *brokenRule {
 	if u.count() == 0 {
 		return nil
 	}

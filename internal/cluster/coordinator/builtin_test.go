@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -86,54 +86,54 @@ func TestALargeHealthyPopulationHidesNothing(t *testing.T) {
 	}{
 		"healthy":      {change: func(*twoPopulations) {}},
 		"a few errors": {change: func(p *twoPopulations) { p.action.Failed = 10 }},
-		"errors":       {func(p *twoPopulations) { p.action.Failed = 11 }, "", compile.Errors, "error_rate"},
+		"errors":       {func(p *twoPopulations) { p.action.Failed = 11 }, "", program.ErrorsThreshold, "error_rate"},
 		"time on failures": {
-			func(p *twoPopulations) { p.sessions.Failing = 60 }, "", compile.Errors, "sessions.failing_time",
+			func(p *twoPopulations) { p.sessions.Failing = 60 }, "", program.ErrorsThreshold, "sessions.failing_time",
 		},
 		"a rare action never works": {func(p *twoPopulations) {
 			p.totals.Metrics.Series(metrics.Key{Population: "small", Action: "rare"}).Failed = 2
-		}, "", compile.Errors, "action.rare.ok"},
+		}, "", program.ErrorsThreshold, "action.rare.ok"},
 
 		"failed sessions": {
-			func(p *twoPopulations) { p.failSessions(11, failedAction) }, "", compile.Sessions, "sessions.failure_rate",
+			func(p *twoPopulations) { p.failSessions(11, failedAction) }, "", program.SessionsThreshold, "sessions.failure_rate",
 		},
 		"failed starts": {
-			func(p *twoPopulations) { p.sessions.FailedStarts = 5 }, "", compile.Sessions, "sessions.failed_starts",
+			func(p *twoPopulations) { p.sessions.FailedStarts = 5 }, "", program.SessionsThreshold, "sessions.failed_starts",
 		},
 		"own errors excuse failed actions": {
 			change: func(p *twoPopulations) { p.failSessions(300, failedAction) }, blocks: ownErrors,
 		},
 		"but not a fail step": {
 			func(p *twoPopulations) { p.failSessions(300, "no ride") },
-			ownErrors, compile.Sessions, "sessions.behavior_failure_rate",
+			ownErrors, program.SessionsThreshold, "sessions.behavior_failure_rate",
 		},
 		"nor every session": {
 			func(p *twoPopulations) { p.failSessions(1000, failedAction) },
-			ownErrors, compile.Sessions, "sessions.failure_rate",
+			ownErrors, program.SessionsThreshold, "sessions.failure_rate",
 		},
 		"endless sessions": {
 			change: func(p *twoPopulations) { p.sessions.Completed, p.sessions.Interrupted = 0, 1000 },
 		},
 		"stuck sessions": {func(p *twoPopulations) {
 			p.sessions.Completed, p.sessions.Interrupted, p.sessions.Stuck = 0, 1000, 1000
-		}, "", compile.Sessions, "sessions.stuck"},
+		}, "", program.SessionsThreshold, "sessions.stuck"},
 		"nothing answered": {func(p *twoPopulations) {
 			p.sessions.Completed, p.sessions.Interrupted, p.action.OK = 0, 1000, 0
-		}, "", compile.Sessions, "ok"},
+		}, "", program.SessionsThreshold, "ok"},
 
 		"refused": {
-			func(p *twoPopulations) { p.action.Failed, p.action.Refused = 1, 1 }, "", compile.Delivered, "refused",
+			func(p *twoPopulations) { p.action.Failed, p.action.Refused = 1, 1 }, "", program.DeliveredThreshold, "refused",
 		},
 		"shortfall": {
-			func(p *twoPopulations) { p.sessions.Denied = 300 }, "", compile.Delivered, "sessions.shortfall",
+			func(p *twoPopulations) { p.sessions.Denied = 300 }, "", program.DeliveredThreshold, "sessions.shortfall",
 		},
 		"a few missed": {change: func(p *twoPopulations) { p.sessions.Missed, p.sessions.MissedTicks = 10, 10 }},
-		"missed":       {func(p *twoPopulations) { p.sessions.Missed = 11 }, "", compile.Delivered, "sessions.missed"},
+		"missed":       {func(p *twoPopulations) { p.sessions.Missed = 11 }, "", program.DeliveredThreshold, "sessions.missed"},
 		"missed ticks": {
-			func(p *twoPopulations) { p.sessions.MissedTicks = 11 }, "", compile.Delivered, "sessions.missed_ticks",
+			func(p *twoPopulations) { p.sessions.MissedTicks = 11 }, "", program.DeliveredThreshold, "sessions.missed_ticks",
 		},
 		"too few": {
-			func(p *twoPopulations) { p.sessions.Started = 999 }, "", compile.Delivered, "sessions.started",
+			func(p *twoPopulations) { p.sessions.Started = 999 }, "", program.DeliveredThreshold, "sessions.started",
 		},
 		"own delivered": {
 			change: func(p *twoPopulations) { p.sessions.Missed = 500 },

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -124,14 +124,14 @@ func (c *Coordinator) newRun(now time.Time, o *state.RunSpec) *run {
 }
 
 // SetThresholds says how a run is to be judged.
-func (c *Coordinator) SetThresholds(id string, thresholds []*compile.Threshold) {
+func (c *Coordinator) SetThresholds(id string, thresholds []*program.Threshold) {
 	if r := c.runs[id]; r != nil {
 		r.thresholds = thresholds
 	}
 }
 
 // SetSimulation gives a run what its latest revision compiled to.
-func (c *Coordinator) SetSimulation(id string, s *compile.Simulation) {
+func (c *Coordinator) SetSimulation(id string, s *program.Simulation) {
 	if r := c.runs[id]; r != nil {
 		r.simulation, r.unread = s, nil
 		r.setGuardrails(s.Guardrails)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
@@ -14,7 +14,7 @@ const outlineParts = 72
 
 // outline is the last that was drawn, and what of.
 type outline struct {
-	simulation *compile.Simulation
+	simulation *program.Simulation
 	// curves are the populations', on the run's clock.
 	curves       []*traffic.Curve
 	from, length time.Duration
@@ -52,7 +52,7 @@ func (r *run) course() state.CurvePosition {
 	c, from := state.CurvePosition{Length: end, Arrivals: r.arrivals()}, time.Duration(0)
 	if end != traffic.Never {
 		c.Left = new(max(end-at, 0))
-		c.AtMost = s.EndsWithPopulations && slices.ContainsFunc(s.Populations, func(p *compile.Population) bool { return p.TotalSessions > 0 })
+		c.AtMost = s.EndsWithPopulations && slices.ContainsFunc(s.Populations, func(p *program.Population) bool { return p.TotalSessions > 0 })
 	} else if c.Length = longestLap(s); c.Length > 0 {
 		from = at.Truncate(c.Length)
 	}
@@ -66,7 +66,7 @@ func (r *run) course() state.CurvePosition {
 	return c
 }
 
-func longestLap(s *compile.Simulation) (longest time.Duration) {
+func longestLap(s *program.Simulation) (longest time.Duration) {
 	for _, p := range s.Populations {
 		shape, _ := p.Shape()
 		if repeats, _ := shape.Repeats(); repeats {
@@ -80,7 +80,7 @@ func longestLap(s *compile.Simulation) (longest time.Duration) {
 // draw adds up the populations that share a unit, and gives each unit the same height.
 func (o *outline) draw() []byte {
 	type unit struct {
-		model   compile.Model
+		model   program.Model
 		steered bool
 	}
 	units, step := map[unit]*[outlineParts]float64{}, o.length/outlineParts
@@ -116,7 +116,7 @@ func (r *run) arrivals() map[string]state.Arrivals {
 	all, t := map[string]state.Arrivals{}, &r.ticker
 	middle := r.curveClock(time.Duration(t.next)*time.Second - time.Second/2)
 	for i, p := range r.simulation.Populations {
-		if p.Model != compile.Open {
+		if p.Model != program.Open {
 			continue
 		}
 		a := state.Arrivals{Started: t.started[p.Name]}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
@@ -29,7 +29,7 @@ func (r *run) mostTakers() int {
 	}
 	limits, peak := r.simulation.Limits, 0
 	for _, p := range r.simulation.Populations {
-		if p.Model == compile.Open {
+		if p.Model == program.Open {
 			most, peak = min(most, p.MaxClients), traffic.Shards
 		} else {
 			peak = max(peak, p.PeakClients(r.simulation.End))

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -83,7 +83,7 @@ func TestAgentsComeAndGo(t *testing.T) {
 }
 
 func everyArrivalIsSentOnce(t *testing.T) func(*rapid.T) {
-	var sims []*compile.Simulation
+	var sims []*program.Simulation
 	var alone [][]string
 	for _, population := range []string{"arrivals = curve.up", "arrivals = 80\nspacing = \"poisson\"", "arrivals = 20\ntotal_sessions = 111"} {
 		sims = append(sims, visitors(t, `duration = "8s"`, population))
@@ -116,7 +116,7 @@ func clientsNeverGoOverOrShareAnID(t *testing.T) func(*rapid.T) {
 }
 
 func totalSessionsIsExact(t *testing.T) func(*rapid.T) {
-	sims := []*compile.Simulation{
+	sims := []*program.Simulation{
 		visitors(t, "", "clients = 2\ntotal_sessions = 101"),
 		visitors(t, "", "clients = 9\nspawn_rate = 2\ntotal_sessions = 101"),
 		visitors(t, "", "arrivals = 100\nmax_clients = 4\nmax_wait = \"0s\"\ntotal_sessions = 101"),
@@ -133,7 +133,7 @@ func totalSessionsIsExact(t *testing.T) func(*rapid.T) {
 
 func TestAJoinerContinuesTheNumberingAfterUpdatesAndHolds(t *testing.T) {
 	for _, spacing := range []string{"even", "poisson"} {
-		at := func(rate int) *compile.Simulation {
+		at := func(rate int) *program.Simulation {
 			return visitors(t, `duration = "12s"`, fmt.Sprintf("arrivals = %d\nspacing = %q", rate, spacing))
 		}
 		f := newCrew(t, at(30), 1)
@@ -146,7 +146,7 @@ func TestAJoinerContinuesTheNumberingAfterUpdatesAndHolds(t *testing.T) {
 		f.pass(3 * time.Second)
 		f.apply(at(110))
 		f.pass(2 * time.Second)
-		f.c.runs["r"].watch.rails = []*rail{{Guardrail: &compile.Guardrail{OnBreach: state.OnBreachHold, Probe: new(compile.Client)}, breach: new(state.Breach)}}
+		f.c.runs["r"].watch.rails = []*rail{{Guardrail: &program.Guardrail{OnBreach: state.OnBreachHold, Probe: new(program.Client)}, breach: new(state.Breach)}}
 		f.pass(time.Second)
 		last := f.join(crewStep)
 		f.pass(3 * time.Second)

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
@@ -33,7 +33,7 @@ type crew struct {
 	c      *Coordinator
 	now    time.Duration
 	order  state.RunSpec
-	sims   []*compile.Simulation
+	sims   []*program.Simulation
 	record *state.Run
 	peers  []*peer
 	// takes is how long the target takes to answer.
@@ -86,7 +86,7 @@ func due[T any](queue *[]timed[T], now time.Duration) (all []T) {
 }
 
 // visitors is a simulation whose requests tell a client's id and a random draw.
-func visitors(t *testing.T, blocks, population string) *compile.Simulation {
+func visitors(t *testing.T, blocks, population string) *program.Simulation {
 	t.Helper()
 	source := `provider "http" { base_url = "http://127.0.0.1:1" }
 curve "up" { stages = [{ to = 1, over = "0s" }, { to = 25, over = "10s" }] }
@@ -108,7 +108,7 @@ behavior %[1]q {
 }`, blocks, population)).Simulation("main")
 }
 
-func newCrew(t failer, sim *compile.Simulation, agents int) *crew {
+func newCrew(t failer, sim *program.Simulation, agents int) *crew {
 	f := &crew{t: t, c: New(Options{SharedStore: true, StartDelay: 200 * time.Millisecond}, nil), takes: 100 * time.Millisecond}
 	f.order = state.RunSpec{Run: "r", Simulation: "main", Seed: 7}
 	for range agents {
@@ -124,7 +124,7 @@ func (f *crew) join(delay time.Duration) *peer {
 	return p
 }
 
-func (f *crew) apply(sim *compile.Simulation) {
+func (f *crew) apply(sim *program.Simulation) {
 	f.sims = append(f.sims, sim)
 	f.order.Revision, f.order.Declared, f.order.Config = len(f.sims), sim.Declared, strconv.Itoa(len(f.sims))
 	f.publish()

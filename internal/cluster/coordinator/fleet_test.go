@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -16,7 +16,7 @@ type fleet struct {
 	*Coordinator
 	t          testing.TB
 	now        time.Time
-	simulation *compile.Simulation
+	simulation *program.Simulation
 	// tally gives an agent's next second, and edit changes its heartbeats.
 	tally func(agent string) *metrics.Set
 	edit  func(*state.Agent)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -43,7 +43,7 @@ type watch struct {
 
 // rail is a guardrail with its standing.
 type rail struct {
-	*compile.Guardrail
+	*program.Guardrail
 	// window is nil for a probe. Guardrails share one where they can.
 	window     *window
 	unanswered int
@@ -68,7 +68,7 @@ func newWatch() watch {
 }
 
 // setGuardrails takes up a revision's. Those that it leaves alone keep their standing.
-func (r *run) setGuardrails(guardrails []*compile.Guardrail) {
+func (r *run) setGuardrails(guardrails []*program.Guardrail) {
 	w := &r.watch
 	old, windows := w.rails, w.windows
 	w.rails, w.windows = nil, nil
@@ -93,7 +93,7 @@ func (r *run) setGuardrails(guardrails []*compile.Guardrail) {
 }
 
 // windowFor returns a window that will do for a guardrail: a present or an earlier one, or else an empty one.
-func (w *watch) windowFor(g *compile.Guardrail, earlier []*window) *window {
+func (w *watch) windowFor(g *program.Guardrail, earlier []*window) *window {
 	f := focusOf(g.Condition.Reads())
 	choices := slices.Concat(earlier, w.windows, []*window{{length: g.Window, focus: f, through: w.through}})
 	chosen := choices[slices.IndexFunc(choices, func(c *window) bool { return c.length == g.Window && c.focus.covers(f) })]

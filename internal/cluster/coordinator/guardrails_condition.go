@@ -7,8 +7,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -43,7 +43,7 @@ type evaluation struct {
 }
 
 // evaluateGuardrail decides a condition as soon as the figures that are ready are enough to decide it.
-func evaluateGuardrail(g *compile.Guardrail, summary []byte, ready readiness) (e evaluation) {
+func evaluateGuardrail(g *program.Guardrail, summary []byte, ready readiness) (e evaluation) {
 	reads := g.Condition.Reads()
 	figures := guardrailFigures(summary, reads)
 	for _, path := range reads {
@@ -83,7 +83,7 @@ func evaluateGuardrail(g *compile.Guardrail, summary []byte, ready readiness) (e
 	if e.holds == nil {
 		e.shortage = findShortage(g, figures)
 	} else {
-		e.margin = g.Margin.Of(env, *e.holds)
+		e.margin = g.Margin.Evaluate(env, *e.holds)
 	}
 	return e
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/compiletest"
@@ -16,7 +16,7 @@ import (
 // guarded is a run of a simulation with guardrails, moved on a second at a time.
 type guarded struct{ *world }
 
-func simulationWith(t testing.TB, lines ...string) *compile.Simulation {
+func simulationWith(t testing.TB, lines ...string) *program.Simulation {
 	t.Helper()
 	return compiletest.Program(t, `
 provider "http" { base_url = "http://127.0.0.1:1" }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // shortage is the figure of a condition that had the fewest samples in a window.
@@ -16,7 +16,7 @@ type shortage struct {
 }
 
 // findShortage returns nil if the condition reads no figure that needs samples.
-func findShortage(g *compile.Guardrail, figures value.Value) (worst *shortage) {
+func findShortage(g *program.Guardrail, figures value.Value) (worst *shortage) {
 	for _, path := range g.Condition.Reads() {
 		if len(path) == 0 || slices.Contains(slices.Concat(rateFigures, countFigures), path[len(path)-1]) {
 			continue

@@ -8,15 +8,15 @@ import (
 
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
 // Judge judges a run's thresholds and invariants by its figures so far and, if it has
 // ended, gives it its result.
-func Judge(r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+func Judge(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) {
 	r.Elapsed, r.Thresholds = totals.Elapsed, nil
 	var failed []string
 	unread := findUnreadFailures(r, thresholds, totals)
@@ -34,7 +34,7 @@ func Judge(r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals
 }
 
 // judgeThreshold gives a threshold its verdict on the figures so far.
-func judgeThreshold(r *state.Run, t *compile.Threshold, totals *metrics.Totals, unread unreadFailures) state.ThresholdResult {
+func judgeThreshold(r *state.Run, t *program.Threshold, totals *metrics.Totals, unread unreadFailures) state.ThresholdResult {
 	if t.Condition == nil {
 		const sealed = "it reads a sensitive value, which is sealed"
 		return state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Pending.InPhase(r.Phase), Error: sealed}
@@ -42,7 +42,7 @@ func judgeThreshold(r *state.Run, t *compile.Threshold, totals *metrics.Totals, 
 	tally, over := totals.ForWindow(t.Window)
 	summary := tally.Summarize(over, r.Declared)
 	j := judgeSummary(t, &summary)
-	if t.IsDefault() && t.Name == compile.Sessions && stoppedInOnStart(r, &summary.Sessions) {
+	if t.IsDefault() && t.Name == program.SessionsThreshold && stoppedInOnStart(r, &summary.Sessions) {
 		return state.ThresholdResult{
 			Name: t.Name, Window: t.Window, Verdict: state.Passed, Condition: "metrics.sessions.failed_starts == 0",
 			Figures: []state.Figure{{Path: "sessions.failed_starts", Value: "0"}},
@@ -75,7 +75,7 @@ func judgeThreshold(r *state.Run, t *compile.Threshold, totals *metrics.Totals, 
 }
 
 // judgeSummary evaluates a threshold's condition, which passes only on evidence.
-func judgeSummary(t *compile.Threshold, summary *metrics.Summary) state.ThresholdResult {
+func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.ThresholdResult {
 	// A threshold reads the very JSON that a report prints, so the two cannot differ.
 	text, err := json.Marshal(summary)
 	figures := thresholdFigures(text, t.Condition.Reads())
@@ -117,7 +117,7 @@ func misspelling(figures value.Value, path []string) string {
 }
 
 // Windows returns the parts of a run that thresholds judge by themselves.
-func Windows(thresholds []*compile.Threshold) (windows []state.Window) {
+func Windows(thresholds []*program.Threshold) (windows []state.Window) {
 	for _, t := range thresholds {
 		if t.Window != (state.Window{}) {
 			windows = append(windows, t.Window)
@@ -126,7 +126,7 @@ func Windows(thresholds []*compile.Threshold) (windows []state.Window) {
 	return windows
 }
 
-func evaluateThreshold(t *compile.Threshold, figures value.Value) state.ThresholdResult {
+func evaluateThreshold(t *program.Threshold, figures value.Value) state.ThresholdResult {
 	j := state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Failed}
 	empty := false
 	for _, path := range t.Condition.Reads() {

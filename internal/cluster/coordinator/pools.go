@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -85,7 +85,7 @@ func (c *Coordinator) starved(now time.Time, r *run) (stop *state.Stop) {
 }
 
 // dry reports whether every item of a pool, which may be nil, is spent or quarantined.
-func (c *Coordinator) dry(spec *compile.Pool) (state.ItemCounts, bool) {
+func (c *Coordinator) dry(spec *program.Pool) (state.ItemCounts, bool) {
 	if spec == nil {
 		return state.ItemCounts{}, false
 	}

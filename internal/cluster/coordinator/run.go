@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -14,9 +14,9 @@ import (
 type run struct {
 	*state.Run
 	order      *state.RunSpec
-	thresholds []*compile.Threshold
+	thresholds []*program.Threshold
 	// simulation is nil until it has been compiled.
-	simulation *compile.Simulation
+	simulation *program.Simulation
 	// progress is the latest word from each agent.
 	progress map[string]state.Progress
 	totals   metrics.Totals
@@ -161,7 +161,7 @@ func (r *run) decision() Decision {
 
 // MarkLost ends a run whose agents were found dead at a time. What they had counted
 // since their last sample is gone, and the gap says so.
-func MarkLost(now time.Time, r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+func MarkLost(now time.Time, r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) {
 	const reason = "its agent died"
 	r.Phase, r.Elapsed, r.Stop = state.Lost, totals.Elapsed, &state.Stop{Reason: reason, Early: true}
 	if !r.StartedAt.IsZero() {

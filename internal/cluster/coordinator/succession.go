@@ -4,7 +4,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -147,7 +147,7 @@ func secondsBegun(d time.Duration) int64 { return int64((d + time.Second - 1) / 
 func (r *run) inheritRails() {
 	for _, b := range r.Breaches {
 		if b.Until == 0 {
-			g := &compile.Guardrail{Name: b.Guardrail, Source: b.Condition, OnBreach: b.OnBreach}
+			g := &program.Guardrail{Name: b.Guardrail, Source: b.Condition, OnBreach: b.OnBreach}
 			r.watch.rails = append(r.watch.rails, &rail{Guardrail: g, breach: &b, inherited: true})
 		}
 	}
@@ -213,7 +213,7 @@ func (c *Coordinator) abandoned(now time.Time, r *run, t table) bool {
 
 // Abandon ends a run that has no agent: as halted if it was asked to halt, and
 // otherwise as lost.
-func Abandon(now time.Time, o *state.RunSpec, r *state.Run, thresholds []*compile.Threshold, totals *metrics.Totals) {
+func Abandon(now time.Time, o *state.RunSpec, r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) {
 	MarkLost(now, r, thresholds, totals)
 	switch {
 	case o.Stop != nil && o.Stop.Lost:

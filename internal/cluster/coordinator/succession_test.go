@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -105,9 +105,9 @@ func TestAHoldAndMaxDurationOutlastATerm(t *testing.T) {
 
 func TestASuccessorSteersOnFromWhereItWas(t *testing.T) {
 	f := newFleet(t, 3*second)
-	f.simulation.Populations = []*compile.Population{{
+	f.simulation.Populations = []*program.Population{{
 		Name: "users", Load: traffic.Constant(5), MaxClients: 1000,
-		Target: &compile.Target{Outcome: "sale", PerMinute: traffic.Constant(360), Settle: 2 * second},
+		Target: &program.Target{Outcome: "sale", PerMinute: traffic.Constant(360), Settle: 2 * second},
 	}}
 	f.tally = func(string) *metrics.Set {
 		t := new(metrics.Set)

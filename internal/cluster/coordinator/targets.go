@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -104,7 +104,7 @@ func (r *run) retarget(second int64) {
 	st.controllers, st.revision, st.generations = controllers, r.order.Revision, r.order.Generations
 }
 
-func (r *run) controllerFor(p *compile.Population) *controller {
+func (r *run) controllerFor(p *program.Population) *controller {
 	st := &r.steering
 	g := goal{p.Target.Outcome, p.Target.PerMinute.StartingAt(r.StartedAt), p.Target.Settle, p.MaxClients}
 	g.maxClients = min(g.maxClients, cmp.Or(r.simulation.Limits.MaxClients, g.maxClients))

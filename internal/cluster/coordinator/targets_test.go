@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -15,9 +15,9 @@ func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
 	r.follow(&state.RunSpec{Run: "r", Revision: 1})
 	r.Phase = state.Running
 	r.Assignments = map[string]state.Assignment{"a": {Shards: state.Shards{1}}, "b": {Shards: state.Shards{2}}}
-	r.simulation = &compile.Simulation{Populations: []*compile.Population{{
+	r.simulation = &program.Simulation{Populations: []*program.Population{{
 		Name: "users", Load: traffic.Constant(10), MaxClients: 1000,
-		Target: &compile.Target{Outcome: "sale", PerMinute: traffic.Constant(3000), Settle: 2 * time.Second},
+		Target: &program.Target{Outcome: "sale", PerMinute: traffic.Constant(3000), Settle: 2 * time.Second},
 	}}}
 	var second int64
 	var sequence uint64

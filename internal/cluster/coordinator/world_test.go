@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/compiletest"
@@ -17,7 +17,7 @@ var (
 )
 
 // thresholds are the two defaults and, unless it is empty, the condition as "mine".
-func thresholds(t *testing.T, condition string) []*compile.Threshold {
+func thresholds(t *testing.T, condition string) []*program.Threshold {
 	t.Helper()
 	if condition != "" {
 		condition = `threshold "mine" { condition = ` + condition + ` }`

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/state"
 )
@@ -15,7 +15,7 @@ import (
 // Runner is an engine, with whatever drives it. None of its methods waits.
 type Runner interface {
 	Follow(engine.RunView)
-	Keep(id string, rev engine.Revision, spec *compile.Pool)
+	Keep(id string, rev engine.Revision, spec *program.Pool)
 	Drain(id string)
 }
 
@@ -66,7 +66,7 @@ type part struct {
 	prepared engine.Revision
 	running  int
 	// pool is the one that prepared restores, if it does.
-	pool *compile.Pool
+	pool *program.Pool
 	// revisions are those that are ready and may yet be needed; followed is the record that the engine last had.
 	revisions []engine.Revision
 	followed  *state.Run

@@ -3,7 +3,7 @@ package duty
 import (
 	"errors"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
@@ -25,7 +25,7 @@ type Task struct {
 
 	// The host fills in the revision's simulation and bindings, and Pool if it restores one; or else Err.
 	Revision engine.Revision
-	Pool     *compile.Pool
+	Pool     *program.Pool
 	Err      error
 
 	part *part
@@ -80,7 +80,7 @@ func (m *Member) tell() {
 }
 
 // PoolDefinition is what the keeper's ledger needs of an order, and of the pool that its sources compiled to.
-func PoolDefinition(order state.PoolSpec, p *compile.Pool) pool.Definition {
+func PoolDefinition(order state.PoolSpec, p *program.Pool) pool.Definition {
 	return pool.Definition{
 		Settings: pool.Settings{
 			Checks: order.Checks, Opened: order.Opened,

@@ -11,8 +11,8 @@ import (
 
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/planner"
 )
 
 var addFields = flag.Bool("add-fields", false, "add the new stored fields to "+fieldsFile)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -63,7 +63,7 @@ type CaseResult struct {
 
 // StageResult are all that a stage found, in so far as it ran.
 type StageResult struct {
-	Stage compile.Stage     `json:"stage"`
+	Stage program.Stage     `json:"stage"`
 	Kinds []state.FaultKind `json:"kinds"`
 	// Cases have the smallest cases first.
 	Cases []CaseResult `json:"cases"`
@@ -72,7 +72,7 @@ type StageResult struct {
 }
 
 type stage struct {
-	*compile.TestFaults
+	*program.TestFaults
 	*explorer
 	bench     Harness
 	found     StageResult
@@ -83,15 +83,15 @@ type stage struct {
 }
 
 // Run goes through the cases of a stage or, if one is given, only that.
-func Run(f *compile.TestFaults, only Case, b Harness) (StageResult, error) {
-	s := &stage{TestFaults: f, explorer: newExplorer(f.Dependencies, f.Kinds, f.Stage != compile.Isolated), bench: b, failed: map[string]bool{}, known: 1}
+func Run(f *program.TestFaults, only Case, b Harness) (StageResult, error) {
+	s := &stage{TestFaults: f, explorer: newExplorer(f.Dependencies, f.Kinds, f.Stage != program.StageIsolated), bench: b, failed: map[string]bool{}, known: 1}
 	s.found = StageResult{Stage: f.Stage, Kinds: f.Kinds, Cases: []CaseResult{}}
 	err := s.passFaultFree()
 	switch {
 	case err != nil:
 	case only != nil:
 		err = s.replay(only)
-	case f.Stage == compile.Mechanism:
+	case f.Stage == program.StageMechanism:
 		err = s.measureAll()
 	default:
 		err = s.explore()
@@ -149,7 +149,7 @@ func (s *stage) runRound(round []Case) error {
 	}
 	s.tellProgress()
 	try := s.try
-	if s.Stage == compile.Mechanism {
+	if s.Stage == program.StageMechanism {
 		try = s.measure
 	}
 	for _, c := range round {
@@ -177,10 +177,10 @@ func (s *stage) try(c Case) error {
 		return err
 	}
 	t := missed(c, p.Log)
-	if site, again := s.retried(c, p.Log); again && s.Stage == compile.Isolated {
+	if site, again := s.retried(c, p.Log); again && s.Stage == program.StageIsolated {
 		t.Verdict, t.At = Retried, site
 	}
-	if s.record(t, p, s.observe(p.Log)); s.Stage == compile.Integrated {
+	if s.record(t, p, s.observe(p.Log)); s.Stage == program.StageIntegrated {
 		return s.heal(slices.DeleteFunc(slices.Clone(c), func(f Fault) bool { return !p.Log.fired(f) }))
 	}
 	return nil
@@ -198,7 +198,7 @@ func missed(c Case, log CallLog) CaseResult {
 
 func (s *stage) observe(log CallLog) Observations {
 	all := Observations{}
-	for _, name := range s.Served {
+	for _, name := range s.AllDependencies {
 		all[name] = observe(log.to(name), s.faultFree)
 	}
 	return all

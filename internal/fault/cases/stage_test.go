@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/fault/proxymsg"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -72,13 +72,13 @@ func (s *service) guarded(dependency string) bool {
 	return false
 }
 
-func settings(stage compile.Stage, atOnce int, dependencies string) *compile.TestFaults {
+func settings(stage program.Stage, atOnce int, dependencies string) *program.TestFaults {
 	names := strings.Split(dependencies, "")
-	return &compile.TestFaults{Stage: stage, Dependencies: names, Served: names, Kinds: state.FaultKinds[:4], AtOnce: atOnce, MaxCases: 10_000, MaxSessions: 20, Recovery: time.Minute}
+	return &program.TestFaults{Stage: stage, Dependencies: names, AllDependencies: names, Kinds: state.FaultKinds[:4], AtOnce: atOnce, MaxCases: 10_000, MaxSessions: 20, Recovery: time.Minute}
 }
 
-func run(f *compile.TestFaults, session func(*service) bool) (StageResult, error) {
-	return Run(f, nil, &service{session: session, lasting: f.Stage != compile.Isolated, failures: map[string]int{}, openUntil: map[string]time.Duration{}})
+func run(f *program.TestFaults, session func(*service) bool) (StageResult, error) {
+	return Run(f, nil, &service{session: session, lasting: f.Stage != program.StageIsolated, failures: map[string]int{}, openUntil: map[string]time.Duration{}})
 }
 
 func each(names string) func(*service) bool {
@@ -94,28 +94,28 @@ func TestCaseCounts(t *testing.T) {
 	once := true
 	for _, c := range []struct {
 		name    string
-		faults  *compile.TestFaults
+		faults  *program.TestFaults
 		session func(*service) bool
 		want    map[Verdict]int
 	}{
-		{"two independent calls", settings(compile.Isolated, 2, "ab"), each("ab"), map[Verdict]int{Passed: 1 + 2*4 + 4*4}},
-		{"three independent calls", settings(compile.Isolated, 3, "abc"), each("abc"), map[Verdict]int{Passed: 5 * 5 * 5}},
-		{"a repeat is no retry", settings(compile.Isolated, 2, "a"), each("aa"), map[Verdict]int{Passed: 1 + 2*4 + 4*4}},
-		{"a chain has no combinations", settings(compile.Isolated, 3, "abc"),
+		{"two independent calls", settings(program.StageIsolated, 2, "ab"), each("ab"), map[Verdict]int{Passed: 1 + 2*4 + 4*4}},
+		{"three independent calls", settings(program.StageIsolated, 3, "abc"), each("abc"), map[Verdict]int{Passed: 5 * 5 * 5}},
+		{"a repeat is no retry", settings(program.StageIsolated, 2, "a"), each("aa"), map[Verdict]int{Passed: 1 + 2*4 + 4*4}},
+		{"a chain has no combinations", settings(program.StageIsolated, 3, "abc"),
 			func(s *service) bool { return s.call("a") && s.call("b") && s.call("c") }, map[Verdict]int{Passed: 1, Failed: 3 * 4}},
-		{"a gate before two calls", settings(compile.Isolated, 3, "abc"),
+		{"a gate before two calls", settings(program.StageIsolated, 3, "abc"),
 			func(s *service) bool { return s.call("a") && each("bc")(s) }, map[Verdict]int{Passed: 1 + 2*4 + 4*4, Failed: 4}},
-		{"a fallback", settings(compile.Isolated, 2, "ab"),
+		{"a fallback", settings(program.StageIsolated, 2, "ab"),
 			func(s *service) bool { return s.call("a") || s.call("b") }, map[Verdict]int{Passed: 1 + 4, Failed: 4 * 4}},
-		{"a fallback for one kind", settings(compile.Isolated, 2, "ab"),
+		{"a fallback for one kind", settings(program.StageIsolated, 2, "ab"),
 			func(s *service) bool { return s.send("a") != state.FaultTimeout || s.call("b") }, map[Verdict]int{Passed: 1 + 4, Failed: 4}},
-		{"a retried call is not combined", settings(compile.Isolated, 2, "ab"),
+		{"a retried call is not combined", settings(program.StageIsolated, 2, "ab"),
 			func(s *service) bool { return s.guarded("a") && each("b")(s) }, map[Verdict]int{Passed: 1 + 4, Retried: 4}},
-		{"a cached call is missed", settings(compile.Isolated, 2, "a"),
+		{"a cached call is missed", settings(program.StageIsolated, 2, "a"),
 			func(s *service) bool { once = once && !s.call("a"); return true }, map[Verdict]int{Passed: 1, Missed: 4}},
-		{"open breakers spoil no case", settings(compile.Integrated, 2, "ab"),
+		{"open breakers spoil no case", settings(program.StageIntegrated, 2, "ab"),
 			func(s *service) bool { return s.guarded("a") || s.guarded("b") }, map[Verdict]int{Passed: 1 + 4, Failed: 4 * 4}},
-		{"nor do those that one session opens", settings(compile.Integrated, 2, "ab"),
+		{"nor do those that one session opens", settings(program.StageIntegrated, 2, "ab"),
 			func(s *service) bool {
 				s.failures["a"], s.failures["b"] = 5, 5
 				return s.guarded("a") || s.guarded("b")
@@ -133,7 +133,7 @@ func TestCaseCounts(t *testing.T) {
 }
 
 func TestOnlyTheSmallestFailuresAreBlamed(t *testing.T) {
-	found, _ := run(settings(compile.Isolated, 3, "abc"), func(s *service) bool {
+	found, _ := run(settings(program.StageIsolated, 3, "abc"), func(s *service) bool {
 		a, b, c := s.send("a"), s.send("b"), s.send("c")
 		return c != state.FaultReset && (a != state.FaultError || b != state.FaultTimeout)
 	})
@@ -149,14 +149,14 @@ func TestOnlyTheSmallestFailuresAreBlamed(t *testing.T) {
 }
 
 func TestAFallbackThatIsNeverFailedIsNamed(t *testing.T) {
-	found, err := run(settings(compile.Isolated, 1, "ab"), func(s *service) bool { return s.call("a") || s.call("b") })
+	found, err := run(settings(program.StageIsolated, 1, "ab"), func(s *service) bool { return s.call("a") || s.call("b") })
 	if got := fmt.Sprint(found.Unreached); err != nil || got != "[b:GET /]" {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
 
 func TestMechanismMeasuresRetriesAndTheBreaker(t *testing.T) {
-	found, err := run(settings(compile.Mechanism, 1, "a"), func(s *service) bool { return s.guarded("a") })
+	found, err := run(settings(program.StageMechanism, 1, "a"), func(s *service) bool { return s.guarded("a") })
 	if err != nil || len(found.Cases) != 5 {
 		t.Fatal(found, err)
 	}
@@ -172,22 +172,22 @@ func TestMechanismMeasuresRetriesAndTheBreaker(t *testing.T) {
 }
 
 func TestMechanismLeavesNullWhatItDidNotSee(t *testing.T) {
-	found, _ := run(settings(compile.Mechanism, 1, "a"), each("aa"))
+	found, _ := run(settings(program.StageMechanism, 1, "a"), each("aa"))
 	if o := found.Cases[1].Observed; o.Calls != 2 || o.Attempts != nil || o.CircuitOpenedAfter != nil || o.RecoveredAfterMS != nil {
 		t.Errorf("got %+v", o)
 	}
 }
 
 func TestAStageStopsWithItsCause(t *testing.T) {
-	few, hasty := settings(compile.Isolated, 3, "abc"), settings(compile.Integrated, 1, "a")
+	few, hasty := settings(program.StageIsolated, 3, "abc"), settings(program.StageIntegrated, 1, "a")
 	few.MaxCases, hasty.Recovery = 12, time.Second
 	for want, c := range map[string]struct {
-		faults  *compile.TestFaults
+		faults  *program.TestFaults
 		session func(*service) bool
 	}{
 		"at least 13 cases (125 if":     {few, each("abc")},
-		"dependency.b was never called": {settings(compile.Isolated, 1, "ab"), each("a")},
-		"dependency.c was never called": {settings(compile.Mechanism, 1, "ac"), each("a")},
+		"dependency.b was never called": {settings(program.StageIsolated, 1, "ab"), each("a")},
+		"dependency.c was never called": {settings(program.StageMechanism, 1, "ac"), each("a")},
 		"not called again within 1s":    {hasty, func(s *service) bool { s.failures["a"] = 5; return s.guarded("a") }},
 	} {
 		if _, err := run(c.faults, c.session); err == nil || !strings.Contains(err.Error(), want) {
@@ -213,7 +213,7 @@ func TestACaseIsReadAsItIsWritten(t *testing.T) {
 }
 
 func TestProgressIsCompleteOnlyAtTheEnd(t *testing.T) {
-	f, s := settings(compile.Isolated, 2, "ab"), &service{session: each("ab")}
+	f, s := settings(program.StageIsolated, 2, "ab"), &service{session: each("ab")}
 	f.Kinds = f.Kinds[:1]
 	if _, err := Run(f, nil, s); err != nil || fmt.Sprint(s.progress) != "[1/3 2/3 3/4 4/4]" {
 		t.Errorf("got %v, %v", s.progress, err)

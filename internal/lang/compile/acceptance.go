@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -20,42 +21,11 @@ const (
 	testGrace = 5 * time.Second
 )
 
-// Test is a few clients that run together, and what must be true afterwards.
-type Test struct {
-	Name, File string
-	// Simulation has a population for each role, and always a Seed.
-	Simulation *Simulation
-	Roles      []*Role
-	Timeout    time.Duration
-	Assertions []*Assertion
-	// Faults is nil for a plain test.
-	Faults *TestFaults
-}
-
-// Role is one client of a test. It is named after its behavior if it has no block of its own.
-type Role struct {
-	*Population
-	// Repeats has it run session after session until the others have ended.
-	Repeats bool
-	// Thinks keeps its think times, which are otherwise skipped.
-	Thinks bool
-	// Forced gives the way out of each step whose choice is made for it.
-	Forced map[*Step]Way
-	// MayFail is set if an assertion judges whether its session failed.
-	MayFail bool
-}
-
-// Way is one way out of a step. To is nil for the end of the behavior.
-type Way struct {
-	To   *Step
-	Exit int
-}
-
 // Tests compiles test blocks against a program that had no errors. They may be
 // run only if this gave none either.
-func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, program *Program, blocks []*hclspec.Block) ([]*Test, hcl.Diagnostics) {
-	c := compilerBeside(program, cfg, schemas)
-	var tests []*Test
+func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, prog *program.Program, blocks []*hclspec.Block) ([]*program.Test, hcl.Diagnostics) {
+	c := compilerBeside(prog, cfg, schemas)
+	var tests []*program.Test
 	for _, b := range blocks {
 		tests = append(tests, c.test(b))
 	}
@@ -64,7 +34,7 @@ func Tests(cfg *hclspec.Config, schemas map[string]*schema.Provider, program *Pr
 }
 
 // compilerBeside returns a compiler for more simulations that use a program's pools.
-func compilerBeside(program *Program, cfg *hclspec.Config, schemas map[string]*schema.Provider) *compiler {
+func compilerBeside(program *program.Program, cfg *hclspec.Config, schemas map[string]*schema.Provider) *compiler {
 	c := newCompiler(cfg, schemas)
 	c.compileProviders()
 	for _, pool := range program.Pools {
@@ -76,19 +46,19 @@ func compilerBeside(program *Program, cfg *hclspec.Config, schemas map[string]*s
 	return c
 }
 
-func (c *compiler) test(b *hclspec.Block) *Test {
-	sim := &Simulation{Name: b.Name(), Seed: new(int64(defaultTestSeed)), Grace: testGrace, End: traffic.Never}
-	t := &Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim, Timeout: c.length(b, "timeout", isPositiveDuration, defaultTestTimeout)}
+func (c *compiler) test(b *hclspec.Block) *program.Test {
+	sim := &program.Simulation{Name: b.Name(), Seed: new(int64(defaultTestSeed)), Grace: testGrace, End: traffic.Never}
+	t := &program.Test{Name: b.Name(), File: b.Range.Filename, Simulation: sim, Timeout: c.length(b, "timeout", isPositiveDuration, defaultTestTimeout)}
 	in, before := c.enter(sim), c.errors
 	in.test, in.anyParam = address(b), !c.params(sim, b)
 	c.seed(sim, b)
 	for _, block := range c.roleBlocks(b) {
 		if r := c.role(in, block); r != nil {
-			r.Thinks = r.Repeats || c.flag(b, "think")
+			r.KeepsThinkTimes = r.Repeats || c.flag(b, "think")
 			t.Roles, sim.Populations = append(t.Roles, r), append(sim.Populations, r.Population)
 		}
 	}
-	if len(t.Roles) > 0 && !slices.ContainsFunc(t.Roles, func(r *Role) bool { return !r.Repeats }) && c.errors == before && !b.Incomplete {
+	if len(t.Roles) > 0 && !slices.ContainsFunc(t.Roles, func(r *program.Role) bool { return !r.Repeats }) && c.errors == before && !b.Incomplete {
 		c.errorf(b.Range, "Test never ends", "A client with repeat = true goes on until the others have ended, so at least one must be without it.")
 	}
 	c.finish(in)
@@ -122,7 +92,7 @@ func (c *compiler) roleBlocks(test *hclspec.Block) []*hclspec.Block {
 }
 
 // role is nil if its behavior is not known.
-func (c *compiler) role(in *setting, block *hclspec.Block) *Role {
+func (c *compiler) role(in *setting, block *hclspec.Block) *program.Role {
 	e := argument(block, "behavior")
 	if e == nil {
 		c.errors++ // it has been reported
@@ -132,12 +102,12 @@ func (c *compiler) role(in *setting, block *hclspec.Block) *Role {
 	if !ok || c.find("behavior", name, e.Range()) == nil {
 		return nil
 	}
-	r := &Role{Population: newPopulation(name), Repeats: c.flag(block, "repeat"), Forced: map[*Step]Way{}}
+	r := &program.Role{Population: newPopulation(name), Repeats: c.flag(block, "repeat"), ForcedExits: map[*program.Step]program.Exit{}}
 	if block.Type == "client" {
 		r.Name = block.Name()
 	}
 	b := c.bindMix(in, []entry{{name: name, at: e.Range()}})
-	r.Client, r.Mix = b.client, []Weighted{{Behavior: b.member(c.blocks["behavior"][name]), Weight: 1}}
+	r.Client, r.Mix = b.client, []program.WeightedBehavior{{Behavior: b.member(c.blocks["behavior"][name]), Weight: 1}}
 	c.lease(r.Population, block, b)
 	for _, area := range nested(block, "area") {
 		c.area(r.Population, area)
@@ -150,7 +120,7 @@ func (c *compiler) role(in *setting, block *hclspec.Block) *Role {
 	return r
 }
 
-func (c *compiler) force(r *Role, b *hclspec.Block) {
+func (c *compiler) force(r *program.Role, b *hclspec.Block) {
 	behavior := r.Mix[0].Behavior
 	if e := argument(b, "behavior"); e != nil {
 		if behavior = c.reachedBehavior(r, e); behavior == nil {
@@ -163,14 +133,14 @@ func (c *compiler) force(r *Role, b *hclspec.Block) {
 	case len(step.Branches) == 0:
 		c.errorf(e.Range(), "Nothing to force", "step.%s of behavior.%s has no branch, so it makes no choice.", step.Name, behavior.Name)
 	default:
-		if _, twice := r.Forced[step]; twice {
+		if _, twice := r.ForcedExits[step]; twice {
 			c.errorf(e.Range(), "Duplicate force", "step.%s is already forced for this client.", step.Name)
 		}
-		r.Forced[step] = c.way(behavior, step, argument(b, "to"))
+		r.ForcedExits[step] = c.way(behavior, step, argument(b, "to"))
 	}
 }
 
-func (c *compiler) reachedBehavior(r *Role, e hcl.Expression) *Behavior {
+func (c *compiler) reachedBehavior(r *program.Role, e hcl.Expression) *program.Behavior {
 	_, name, ok := c.reference(e, "behavior")
 	if !ok {
 		return nil
@@ -185,7 +155,7 @@ func (c *compiler) reachedBehavior(r *Role, e hcl.Expression) *Behavior {
 	return nil
 }
 
-func (c *compiler) stepOf(b *Behavior, e hcl.Expression) *Step {
+func (c *compiler) stepOf(b *program.Behavior, e hcl.Expression) *program.Step {
 	_, name, ok := c.reference(e, "step")
 	if !ok {
 		return nil
@@ -202,19 +172,19 @@ func (c *compiler) stepOf(b *Behavior, e hcl.Expression) *Step {
 }
 
 // way finds the branch, or else the next, by which a step leads to the one that e names.
-func (c *compiler) way(b *Behavior, from *Step, e hcl.Expression) Way {
-	var to *Step
+func (c *compiler) way(b *program.Behavior, from *program.Step, e hcl.Expression) program.Exit {
+	var to *program.Step
 	if !c.isNull(e) {
 		if to = c.stepOf(b, e); to == nil {
-			return Way{}
+			return program.Exit{}
 		}
 	}
-	var ways []Way
+	var ways []program.Exit
 	for i, branch := range from.Branches {
-		ways = append(ways, Way{branch.To, ExitBranch + i})
+		ways = append(ways, program.Exit{branch.To, program.ExitBranch + i})
 	}
 	var names []string
-	for _, way := range append(ways, Way{from.Next, ExitOnward}) {
+	for _, way := range append(ways, program.Exit{from.Next, program.ExitNext}) {
 		switch way.To {
 		case to:
 			return way
@@ -225,5 +195,5 @@ func (c *compiler) way(b *Behavior, from *Step, e hcl.Expression) Way {
 		}
 	}
 	c.errorf(e.Range(), "No such branch", "step.%s does not lead there. It can go to %s.", from.Name, strings.Join(names, " or "))
-	return Way{}
+	return program.Exit{}
 }

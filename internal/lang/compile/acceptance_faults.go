@@ -5,18 +5,9 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
-)
-
-// Stage is the question that a test with faults asks.
-type Stage string
-
-// The stages.
-const (
-	Isolated   Stage = "isolated"
-	Mechanism  Stage = "mechanism"
-	Integrated Stage = "integrated"
 )
 
 const (
@@ -28,59 +19,39 @@ const (
 	mostFaultSessions    = 1000
 )
 
-// TestFaults is the faults block of a test.
-type TestFaults struct {
-	Stage Stage
-	// Dependencies are those to fail, and Served all that the configuration has.
-	Dependencies, Served []string
-	// Listed is set if the block names its Dependencies.
-	Listed bool
-	Kinds  []state.FaultKind
-	// Status and Delay are 0 unless written.
-	Status int
-	Delay  time.Duration
-	// AtOnce is the most faults in a case.
-	AtOnce, MaxCases int
-	// MaxSessions bounds the wait for a breaker to open, and Recovery that for it to close.
-	MaxSessions int
-	Recovery    time.Duration
-	// Off and On switch the service's resilience, each as a test of one client. They are nil unless written.
-	Off, On *Test
+var notInStage = map[program.Stage]map[string]string{
+	program.StageIsolated:   {"max_sessions": "is for the mechanism stage.", "recovery": "is how long a breaker may take to close, and the isolated stage runs without breakers."},
+	program.StageMechanism:  {"at_once": "combines faults, and the mechanism stage fails one dependency at a time."},
+	program.StageIntegrated: {"max_sessions": "is for the mechanism stage."},
 }
 
-var notInStage = map[Stage]map[string]string{
-	Isolated:   {"max_sessions": "is for the mechanism stage.", "recovery": "is how long a breaker may take to close, and the isolated stage runs without breakers."},
-	Mechanism:  {"at_once": "combines faults, and the mechanism stage fails one dependency at a time."},
-	Integrated: {"max_sessions": "is for the mechanism stage."},
-}
-
-func (c *compiler) testFaults(t *Test, test, b *hclspec.Block) *TestFaults {
-	f := &TestFaults{Stage: Isolated, Served: keys(c.dependencies)}
-	if stage := c.text(b, "stage", isAmong(Isolated, Mechanism, Integrated)); stage != "" {
-		f.Stage = Stage(stage)
+func (c *compiler) testFaults(t *program.Test, test, b *hclspec.Block) *program.TestFaults {
+	f := &program.TestFaults{Stage: program.StageIsolated, AllDependencies: keys(c.dependencies)}
+	if stage := c.text(b, "stage", isAmong(program.StageIsolated, program.StageMechanism, program.StageIntegrated)); stage != "" {
+		f.Stage = program.Stage(stage)
 		c.conflicts(b, notInStage[f.Stage])
 	}
 	f.Dependencies, f.Kinds = c.faultedDependencies(b), c.testedKinds(b, f.Stage)
-	f.Listed = c.written(b, "dependencies") != nil
+	f.DependenciesListed = c.written(b, "dependencies") != nil
 	status, _ := c.number("status", argument(b, "status"), orNull(wholeBetween(400, 599)))
 	f.Status, f.Delay = int(status), c.length(b, "delay", isPositiveDuration, 0)
 	f.AtOnce, f.MaxCases = int(c.count(b, "at_once", mostAtOnce, 1)), int(c.count(b, "max_cases", mostCases, defaultMaxCases))
 	f.MaxSessions = int(c.count(b, "max_sessions", mostFaultSessions, defaultFaultSessions))
 	f.Recovery = c.length(b, "recovery", isPositiveDuration, defaultRecovery)
-	f.Off, f.On = c.resilienceSwitch(t, test, b, "resilience_off"), c.resilienceSwitch(t, test, b, "resilience_on")
+	f.ResilienceOff, f.ResilienceOn = c.resilienceSwitch(t, test, b, "resilience_off"), c.resilienceSwitch(t, test, b, "resilience_on")
 	if !b.Incomplete {
 		c.checkTestFaults(f, b)
 	}
 	return f
 }
 
-func (c *compiler) checkTestFaults(f *TestFaults, b *hclspec.Block) {
+func (c *compiler) checkTestFaults(f *program.TestFaults, b *hclspec.Block) {
 	if delays := slices.Contains(f.Kinds, state.FaultDelay); delays && c.written(b, "delay") == nil {
 		c.errorf(b.Range, "Missing argument", `The kind "delay" needs to know for how long, such as delay = "2s".`)
 	} else if !delays {
 		c.conflicts(b, map[string]string{"delay": `is for the kind "delay", which is not among kinds.`})
 	}
-	if f.Off != nil && f.On == nil && f.Stage == Isolated {
+	if f.ResilienceOff != nil && f.ResilienceOn == nil && f.Stage == program.StageIsolated {
 		c.warnf(argument(b, "resilience_off").Range(), "Resilience stays off", "Without resilience_on, nothing switches it back on after the test.")
 	}
 }
@@ -105,9 +76,9 @@ func (c *compiler) faultedDependencies(b *hclspec.Block) (names []string) {
 	return names
 }
 
-func (c *compiler) testedKinds(b *hclspec.Block, stage Stage) (kinds []state.FaultKind) {
+func (c *compiler) testedKinds(b *hclspec.Block, stage program.Stage) (kinds []state.FaultKind) {
 	attr := c.written(b, "kinds")
-	if attr == nil && stage == Mechanism {
+	if attr == nil && stage == program.StageMechanism {
 		return []state.FaultKind{state.FaultError}
 	} else if attr == nil {
 		return []state.FaultKind{state.FaultError, state.FaultReset, state.FaultTimeout, state.FaultOpenCircuit}
@@ -126,11 +97,11 @@ func (c *compiler) testedKinds(b *hclspec.Block, stage Stage) (kinds []state.Fau
 }
 
 // resilienceSwitch compiles a list of actions as a test of its own, with the params of the one that it serves.
-func (c *compiler) resilienceSwitch(of *Test, test, faults *hclspec.Block, name string) *Test {
+func (c *compiler) resilienceSwitch(of *program.Test, test, faults *hclspec.Block, name string) *program.Test {
 	if c.written(faults, name) == nil {
 		return nil
 	}
-	sim := &Simulation{Name: of.Name, Seed: of.Simulation.Seed, Grace: testGrace, End: traffic.Never}
+	sim := &program.Simulation{Name: of.Name, Seed: of.Simulation.Seed, Grace: testGrace, End: traffic.Never}
 	in := c.enter(sim)
 	in.test, in.anyParam = address(test), !c.params(sim, test)
 	b := c.bind(in, nil)
@@ -139,12 +110,12 @@ func (c *compiler) resilienceSwitch(of *Test, test, faults *hclspec.Block, name 
 		return nil
 	}
 	actions.Name, actions.Steps[0].Name = name, name
-	actions.placeExits()
+	actions.PlaceExits()
 	p := newPopulation(name)
-	p.Client, p.Mix = b.client, []Weighted{{Behavior: actions, Weight: 1}}
+	p.Client, p.Mix = b.client, []program.WeightedBehavior{{Behavior: actions, Weight: 1}}
 	c.checkItemUse(holder{nil, name + " runs in a client without a pool"}, b.client, reachOf(p))
 	b.lend(p)
-	sim.Populations = []*Population{p}
+	sim.Populations = []*program.Population{p}
 	c.finish(in)
-	return &Test{Name: of.Name, File: of.File, Simulation: sim, Roles: []*Role{{Population: p}}, Timeout: max(of.Timeout, defaultTestTimeout)}
+	return &program.Test{Name: of.Name, File: of.File, Simulation: sim, Roles: []*program.Role{{Population: p}}, Timeout: max(of.Timeout, defaultTestTimeout)}
 }

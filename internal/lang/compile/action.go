@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // What an action holds that is not its provider's.
@@ -53,7 +54,7 @@ func (c *compiler) operation(block *hclspec.Block) *schema.Operation {
 }
 
 // chosenProvider returns the provider block that an action or a check uses, or nil after an error.
-func (c *compiler) chosenProvider(action *hclspec.Block) *Provider {
+func (c *compiler) chosenProvider(action *hclspec.Block) *program.Provider {
 	kind, e := providerOf(action), argument(action, "provider")
 	if e == nil || hcl.ExprAsKeyword(e) == kind {
 		return c.providers[kind]
@@ -81,12 +82,12 @@ type actionUse struct {
 	held  bool
 }
 
-func (b *binding) action(block *hclspec.Block, held bool) *Action {
+func (b *binding) action(block *hclspec.Block, held bool) *program.Action {
 	use := actionUse{block, held}
 	if done := b.actions[use]; done != nil {
 		return done
 	}
-	a := &Action{Name: block.Name(), Index: len(b.in.sim.Actions), Held: held}
+	a := &program.Action{Name: block.Name(), Index: len(b.in.sim.Actions), HeldOpen: held}
 	if !held {
 		a.Timeout = expr.Literal(value.String(defaultTimeout))
 	}
@@ -115,7 +116,7 @@ func (b *binding) action(block *hclspec.Block, held bool) *Action {
 }
 
 // compileCall compiles what an action sends, and returns the scope that has its result.
-func (b *binding) compileCall(a *Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) expr.Scope {
+func (b *binding) compileCall(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) expr.Scope {
 	a.Timeout = cmp.Or(b.expression("timeout", argument(block, "timeout"), scope, isPositiveDuration), a.Timeout)
 	a.Provider, a.Timings = b.chosenProvider(block), op.Timings
 	a.Args = b.arguments(op.Name, op.Args, b.bodies(block, scope), !b.anyone && (b.block == nil || !b.block.Incomplete))
@@ -130,7 +131,7 @@ func (b *binding) compileCall(a *Action, block *hclspec.Block, op *schema.Operat
 	scope.Allow |= expr.Result
 	a.Expect = b.expression("expect", argument(block, "expect"), scope, isBool)
 	if a.Expect != nil {
-		a.expectFields = expectFieldsOf(argument(block, "expect"), op.Result)
+		a.ExpectFields = expectFieldsOf(argument(block, "expect"), op.Result)
 	}
 	b.compileStream(a, block, op, scope)
 	return scope
@@ -138,7 +139,7 @@ func (b *binding) compileCall(a *Action, block *hclspec.Block, op *schema.Operat
 
 // compileLet returns the scope in which all of let can be read, and false if its
 // names are not known.
-func (b *binding) compileLet(a *Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
+func (b *binding) compileLet(a *program.Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
 	scope.Allow |= expr.Let
 	scope, takeKnown := b.compileTake(a, block, scope)
 	if !takeKnown {
@@ -169,46 +170,27 @@ func (b *binding) bodies(action *hclspec.Block, scope expr.Scope) []body {
 }
 
 // compileEffects compiles what an action does with its result.
-func (b *binding) compileEffects(a *Action, block *hclspec.Block, scope expr.Scope) {
+func (b *binding) compileEffects(a *program.Action, block *hclspec.Block, scope expr.Scope) {
 	a.Effects = b.effects(block, scope)
-	a.Reads = unionOfReads(a.readers())
-}
-
-// readers lists the action's own expressions that see its result.
-func (a *Action) readers() []*expr.Expr {
-	readers := append(a.Effects.expressions(), a.Expect)
-	if a.Retry != nil {
-		readers = append(readers, a.Retry.When)
-	}
-	return readers
+	a.Reads = unionOfReads(a.Readers())
 }
 
 // effects compiles the set, outcomes and measures of an action or its on_message.
-func (b *binding) effects(block *hclspec.Block, scope expr.Scope) Effects {
-	effects := Effects{Outcomes: b.figures("outcomes", block, scope), Measures: b.figures("measures", block, scope)}
+func (b *binding) effects(block *hclspec.Block, scope expr.Scope) program.Effects {
+	effects := program.Effects{Outcomes: b.figures("outcomes", block, scope), Measures: b.figures("measures", block, scope)}
 	effects.Credentials = b.credentials().results[block]
 	set, _ := b.entries("set", argument(block, "set"), scope)
 	for _, e := range set {
-		effects.Set = append(effects.Set, Assignment{Slot: b.slot(e), Value: b.expression("set."+e.name, e.value, scope, nil)})
+		effects.Set = append(effects.Set, program.StateUpdate{Slot: b.slot(e), Value: b.expression("set."+e.name, e.value, scope, nil)})
 	}
 	return effects
 }
 
-func (e Effects) expressions() (all []*expr.Expr) {
-	for _, set := range e.Set {
-		all = append(all, set.Value)
-	}
-	for _, figure := range slices.Concat(e.Outcomes, e.Measures) {
-		all = append(all, figure.Value)
-	}
-	return all
-}
-
 // figures compiles an action's outcomes or measures.
-func (b *binding) figures(name string, block *hclspec.Block, scope expr.Scope) (figures []Named) {
+func (b *binding) figures(name string, block *hclspec.Block, scope expr.Scope) (figures []program.NamedExpr) {
 	entries, _ := b.entries(name, argument(block, name), scope)
 	for _, e := range entries {
-		figures = append(figures, Named{Name: e.name, Value: b.expression(name+"."+e.name, e.value, scope, orNull(isNumber))})
+		figures = append(figures, program.NamedExpr{Name: e.name, Value: b.expression(name+"."+e.name, e.value, scope, orNull(isNumber))})
 	}
 	return figures
 }

@@ -9,13 +9,14 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
 // maxRadius is half way round the Earth, in metres.
 const maxRadius = 20_000_000
 
-func (c *compiler) area(p *Population, b *hclspec.Block) {
+func (c *compiler) area(p *program.Population, b *hclspec.Block) {
 	file, center, radius := c.written(b, "geojson"), c.written(b, "center"), c.written(b, "radius_m")
 	switch {
 	case file != nil && center == nil && radius == nil:
@@ -32,7 +33,7 @@ func (c *compiler) area(p *Population, b *hclspec.Block) {
 	}
 }
 
-func (c *compiler) outline(p *Population, e hcl.Expression) {
+func (c *compiler) outline(p *program.Population, e hcl.Expression) {
 	name, content, ok := c.namedFile("geojson", e)
 	if !ok {
 		return
@@ -46,10 +47,10 @@ func (c *compiler) outline(p *Population, e hcl.Expression) {
 		c.errorf(e.Range(), "Invalid area", "%q cannot be used: %s.", name, err)
 		return
 	}
-	p.Area, p.AreaSetting = area, Setting{Name: "area", Text: name, Digest: digest(string(content))}
+	p.Area, p.AreaSetting = area, program.Setting{Name: "area", Text: name, Digest: digest(string(content))}
 }
 
-func (c *compiler) circle(p *Population, e, metres hcl.Expression) {
+func (c *compiler) circle(p *program.Population, e, metres hcl.Expression) {
 	radius, hasRadius := c.number("radius_m", metres, between(0, maxRadius))
 	center, ok := c.record("center", e, "lat", "lon")
 	if ok && len(center) < 2 {
@@ -61,8 +62,8 @@ func (c *compiler) circle(p *Population, e, metres hcl.Expression) {
 		return
 	}
 	p.Area = traffic.Circle(lat, lon, radius)
-	text := fmt.Sprintf("%s m around %s, %s", plain(radius), plain(lat), plain(lon))
-	p.AreaSetting = Setting{Name: "area", Text: text, Digest: digest(text)}
+	text := fmt.Sprintf("%s m around %s, %s", program.Plain(radius), program.Plain(lat), program.Plain(lon))
+	p.AreaSetting = program.Setting{Name: "area", Text: text, Digest: digest(text)}
 	if c.readsSecret(e) || c.readsSecret(metres) {
 		p.AreaSetting.Text = redact.Masked
 	}

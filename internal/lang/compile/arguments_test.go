@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // oneAction is a configuration whose action has the given type and body. The
@@ -32,7 +32,7 @@ simulation "s" {
 `, kind, defaults, body), ";", "\n")
 }
 
-func argumentsOf(t testing.TB, kind, defaults, body string) *compile.Arguments {
+func argumentsOf(t testing.TB, kind, defaults, body string) *program.Arguments {
 	t.Helper()
 	return mustBuild(t, oneAction(kind, defaults, body)).Simulations[0].Actions[0].Args
 }

@@ -10,20 +10,8 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
-
-// Assertion is something that must be true after a test's pass. Its expressions
-// read their root names from the object in Env.Result.
-type Assertion struct {
-	// Message is nil if it is not written.
-	Condition, Message *expr.Expr
-	// Source is the condition as written.
-	Source string
-	// Reads are the paths that the condition reads, each from its root name.
-	Reads [][]string
-	// Figures is set if either expression reads metrics.
-	Figures bool
-}
 
 // facts is the tree of names that an assertion can read. Under a nil one, every name passes.
 type facts map[string]facts
@@ -36,7 +24,7 @@ func factsNamed(names ...string) facts {
 	return f
 }
 
-func factsOf(t *Test) facts {
+func factsOf(t *program.Test) facts {
 	sim := t.Simulation
 	all := facts{"client": {}, "param": factsNamed(sim.ParamNames...), "outcome": factsNamed(sim.Declared.Outcomes...), "metrics": nil}
 	for _, r := range t.Roles {
@@ -47,7 +35,7 @@ func factsOf(t *Test) facts {
 	}
 	if t.Faults != nil {
 		all["injected"], all["observed"] = nil, facts{}
-		for _, name := range t.Faults.Served {
+		for _, name := range t.Faults.AllDependencies {
 			all["observed"][name] = factsNamed("calls", "attempts", "backoff_ms", "gave_up_after_ms", "circuit_opened_after", "recovered_after_ms")
 		}
 	}
@@ -55,7 +43,7 @@ func factsOf(t *Test) facts {
 }
 
 // assertions checks the names under the roots only if the test's clients are known.
-func (c *compiler) assertions(t *Test, test *hclspec.Block, known bool) {
+func (c *compiler) assertions(t *program.Test, test *hclspec.Block, known bool) {
 	all, figures := factsOf(t), c.figuresOf(test)
 	figures.names["population"] = keys(all["client"])
 	scope := c.scope(address(test)+".assert", expr.ResultRoot)
@@ -66,18 +54,18 @@ func (c *compiler) assertions(t *Test, test *hclspec.Block, known bool) {
 			continue
 		}
 		resolved := c.resolveKeys(condition)
-		a := &Assertion{Source: c.sourceOf(condition), Reads: pathsRead(resolved, scope.ResultRoots)}
+		a := &program.Assertion{Source: c.sourceOf(condition), Reads: pathsRead(resolved, scope.ResultRoots)}
 		a.Condition = c.expression("condition", resolved, scope, isBool)
 		a.Message = c.expression("error_message", argument(b, "error_message"), scope, isString)
 		for _, attr := range b.Arguments {
-			a.Figures = a.Figures || len(pathsRead(attr.Expr, []string{"metrics"})) > 0
+			a.ReadsMetrics = a.ReadsMetrics || len(pathsRead(attr.Expr, []string{"metrics"})) > 0
 			if known {
 				c.checkFacts(attr.Expr, all)
 				figures.check(c.resolvedIfNative(attr.Expr))
 			}
 		}
 		for _, r := range t.Roles {
-			r.MayFail = r.MayFail || slices.ContainsFunc(a.Reads, r.judgedBy)
+			r.MayFail = r.MayFail || slices.ContainsFunc(a.Reads, r.JudgedBy)
 		}
 		t.Assertions = append(t.Assertions, a)
 	}
@@ -88,14 +76,6 @@ func (c *compiler) resolvedIfNative(e hcl.Expression) hcl.Expression {
 		return c.resolveKeys(native)
 	}
 	return e
-}
-
-// judgedBy reports whether a path leads to how the role's session ended.
-func (r *Role) judgedBy(path []string) bool {
-	if len(path) > 2 && path[0] == "client" && path[1] == r.Name {
-		path = path[2:]
-	}
-	return len(path) > 1 && path[0] == "session" && path[1] != "steps"
 }
 
 // pathsRead returns the distinct paths under some root names, each as far as it is written in names.

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // clientOf returns the client that a behavior names, or nil. It returns false
@@ -33,18 +34,18 @@ func (c *compiler) clientOf(behavior *hclspec.Block) (*hclspec.Block, bool) {
 	return client, client != nil
 }
 
-func (b *binding) behavior(block *hclspec.Block) *Behavior {
+func (b *binding) behavior(block *hclspec.Block) *program.Behavior {
 	if done := b.behaviors[block]; done != nil {
 		return done
 	}
-	behavior := &Behavior{Name: block.Name(), depth: 1}
+	behavior := &program.Behavior{Name: block.Name(), Depth: 1}
 	b.behaviors[block], b.bound[block] = behavior, true
 	b.calling = append(b.calling, block.Name())
 	defer func() { b.calling = b.calling[:len(b.calling)-1] }()
 
-	g := &graph{binding: b, source: block, steps: map[string]*Step{}, sources: map[*Step]*hclspec.Block{}, whole: !block.Incomplete}
+	g := &graph{binding: b, source: block, steps: map[string]*program.Step{}, sources: map[*program.Step]*hclspec.Block{}, whole: !block.Incomplete}
 	for _, source := range nested(block, "step") {
-		step := &Step{Name: source.Name()}
+		step := &program.Step{Name: source.Name()}
 		g.steps[step.Name], g.sources[step] = step, source
 		behavior.Steps = append(behavior.Steps, step)
 	}
@@ -55,11 +56,11 @@ func (b *binding) behavior(block *hclspec.Block) *Behavior {
 		g.compileStep(step)
 		for _, item := range step.Do {
 			if item.Behavior != nil {
-				behavior.depth = max(behavior.depth, 1+item.Behavior.depth)
+				behavior.Depth = max(behavior.Depth, 1+item.Behavior.Depth)
 			}
 		}
 	}
-	behavior.placeExits()
+	behavior.PlaceExits()
 	g.checkLoops(behavior.Steps)
 	g.checkReach(behavior.Steps)
 	return behavior
@@ -69,19 +70,19 @@ func (b *binding) behavior(block *hclspec.Block) *Behavior {
 type graph struct {
 	*binding
 	source  *hclspec.Block
-	steps   map[string]*Step
-	sources map[*Step]*hclspec.Block
+	steps   map[string]*program.Step
+	sources map[*program.Step]*hclspec.Block
 	// whole says that no step or link between steps was lost to an error.
 	whole bool
 }
 
-func (g *graph) compileStep(step *Step) {
+func (g *graph) compileStep(step *program.Step) {
 	source, before := g.sources[step], g.errors
 	scope := g.place(address(g.source) + "." + address(source))
 	items, ok := g.items("do", argument(source, "do"), []string{"action", "behavior"}, false)
 	step.Do = items
 	step.OnFailure = g.link(source, "on_failure")
-	step.Think = g.expression("think", argument(source, "think"), scope, isDuration)
+	step.Think = g.expression("think", argument(source, "think"), scope, program.IsDuration)
 	step.Fail = g.expression("fail", argument(source, "fail"), scope, isString)
 	if step.Fail != nil {
 		step.FailParts = g.reasonParts(argument(source, "fail"), under(scope, "fail"))
@@ -99,7 +100,7 @@ func (g *graph) compileStep(step *Step) {
 }
 
 // link resolves an argument that names a step; it is nil if not written.
-func (g *graph) link(block *hclspec.Block, name string) *Step {
+func (g *graph) link(block *hclspec.Block, name string) *program.Step {
 	g.whole = g.whole && !block.Incomplete
 	e := argument(block, name)
 	if e == nil {
@@ -114,23 +115,23 @@ func (g *graph) link(block *hclspec.Block, name string) *Step {
 	return step
 }
 
-func (g *graph) wait(block *hclspec.Block, scope expr.Scope) *Wait {
+func (g *graph) wait(block *hclspec.Block, scope expr.Scope) *program.Wait {
 	if attr := block.Arguments["on_timeout"]; attr != nil && argument(block, "timeout") == nil && !block.Incomplete {
 		g.errorf(attr.NameRange, "Missing argument", `on_timeout needs a timeout beside it, such as timeout = "30s".`)
 	}
-	return &Wait{
+	return &program.Wait{
 		Until:     g.expression("until", argument(block, "until"), scope, isBool),
 		Timeout:   g.expression("timeout", argument(block, "timeout"), scope, isPositiveDuration),
 		OnTimeout: g.link(block, "on_timeout"),
 	}
 }
 
-func (g *graph) branches(step *Step, scope expr.Scope) {
-	const all = 100 + percentSlack
+func (g *graph) branches(step *program.Step, scope expr.Scope) {
+	const all = 100 + program.PercentSlack
 	total := 0.0
 	for i, block := range nested(g.sources[step], "branch") {
 		scope := under(scope, indexed("branch", i))
-		branch := Branch{
+		branch := program.Branch{
 			When:    g.expression("when", argument(block, "when"), scope, isBool),
 			Percent: g.expression("percent", argument(block, "percent"), scope, between(0, 100)),
 			To:      g.link(block, "to"),
@@ -152,7 +153,7 @@ func (g *graph) branches(step *Step, scope expr.Scope) {
 
 // items compiles a do list, and returns false if some of it was left out.
 // With hold, its last entry is a stream that stays open.
-func (b *binding) items(name string, e hcl.Expression, kinds []string, hold bool) ([]Item, bool) {
+func (b *binding) items(name string, e hcl.Expression, kinds []string, hold bool) ([]program.DoEntry, bool) {
 	if e == nil {
 		return nil, true
 	}
@@ -161,7 +162,7 @@ func (b *binding) items(name string, e hcl.Expression, kinds []string, hold bool
 		b.errorf(e.Range(), "Invalid value", "%s is a list, written out in brackets: %[1]s = [action.NAME].", name)
 		return nil, false
 	}
-	var items []Item
+	var items []program.DoEntry
 	whole := true
 	for i, element := range elements {
 		item, ok := b.item(element, kinds, hold && i == len(elements)-1)
@@ -173,14 +174,14 @@ func (b *binding) items(name string, e hcl.Expression, kinds []string, hold bool
 	return items, whole
 }
 
-func (b *binding) item(e hcl.Expression, kinds []string, held bool) (Item, bool) {
+func (b *binding) item(e hcl.Expression, kinds []string, held bool) (program.DoEntry, bool) {
 	together, diags := hcl.ExprList(e)
 	if diags.HasErrors() {
 		together = []hcl.Expression{e}
 	} else {
 		kinds = []string{"action"}
 	}
-	var item Item
+	var item program.DoEntry
 	whole := true
 	for _, e := range together {
 		var block *hclspec.Block
@@ -204,7 +205,7 @@ func (b *binding) item(e hcl.Expression, kinds []string, held bool) (Item, bool)
 }
 
 // call binds a behavior that a do list names, or returns nil.
-func (b *binding) call(block *hclspec.Block, at hcl.Range) *Behavior {
+func (b *binding) call(block *hclspec.Block, at hcl.Range) *program.Behavior {
 	if b.recursive[at] {
 		return nil
 	}
@@ -230,9 +231,9 @@ func (b *binding) call(block *hclspec.Block, at hcl.Range) *Behavior {
 
 // descend binds a called behavior to its owner, or returns nil if the calls would nest too deeply.
 // Only the first such call is reported, as a long chain passes the limit again and again.
-func (b *binding) descend(owner *binding, block *hclspec.Block, at hcl.Range) *Behavior {
+func (b *binding) descend(owner *binding, block *hclspec.Block, at hcl.Range) *program.Behavior {
 	if len(b.calling) < limit.Nesting {
-		if called := owner.behavior(block); len(b.calling)+called.depth <= limit.Nesting {
+		if called := owner.behavior(block); len(b.calling)+called.Depth <= limit.Nesting {
 			return called
 		}
 	}

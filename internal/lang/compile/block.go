@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // nested returns the blocks of one type inside b.
@@ -47,7 +48,7 @@ func (c *compiler) count(b *hclspec.Block, name string, most float64, otherwise 
 }
 
 // length returns a block's constant duration, or otherwise if it has none.
-func (c *compiler) length(b *hclspec.Block, name string, check rule, otherwise time.Duration) time.Duration {
+func (c *compiler) length(b *hclspec.Block, name string, check program.Rule, otherwise time.Duration) time.Duration {
 	if d, ok := c.duration(name, argument(b, name), orNull(atMostMaxLength(check))); ok {
 		return d
 	}
@@ -55,7 +56,7 @@ func (c *compiler) length(b *hclspec.Block, name string, check rule, otherwise t
 }
 
 // text returns a block's constant string, or "" if it has none.
-func (c *compiler) text(b *hclspec.Block, name string, check rule) string {
+func (c *compiler) text(b *hclspec.Block, name string, check program.Rule) string {
 	v, _ := c.constant(name, argument(b, name), orNull(check))
 	s, _ := v.AsString()
 	return s
@@ -69,7 +70,7 @@ func (c *compiler) flag(b *hclspec.Block, name string) bool {
 
 // optional evaluates an argument that is null when it is not written, and clears
 // whole if it has an error or is unknown.
-func (c *compiler) optional(b *hclspec.Block, name string, check rule, whole *bool) value.Value {
+func (c *compiler) optional(b *hclspec.Block, name string, check program.Rule, whole *bool) value.Value {
 	e := argument(b, name)
 	v, ok := c.constant(name, e, orNull(check))
 	*whole = *whole && (ok || e == nil)
@@ -78,7 +79,7 @@ func (c *compiler) optional(b *hclspec.Block, name string, check rule, whole *bo
 
 // public returns a constant text that others will read, or "". It refuses a
 // sensitive one, with a reason that follows the argument's name.
-func (c *compiler) public(name string, e hcl.Expression, check rule, summary, reason string) string {
+func (c *compiler) public(name string, e hcl.Expression, check program.Rule, summary, reason string) string {
 	x := c.expression(name, e, c.scope("", 0), check)
 	if x == nil {
 		return ""

@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // body is a block that holds arguments for a provider.
@@ -39,8 +40,8 @@ func (g given) at() hcl.Range {
 // assembly matches what was written with a provider's schema.
 type assembly struct {
 	*compiler
-	places map[string]place
-	parts  []*part
+	places map[string]program.Place
+	parts  []*program.Part
 	// hidden says that what is being built is secret for where it is written.
 	hidden bool
 	// partial says that something written was refused, so what is required may
@@ -50,9 +51,9 @@ type assembly struct {
 
 // arguments binds bodies, weakest first, to fields. Unless they are complete,
 // required fields may come from elsewhere.
-func (c *compiler) arguments(kind string, fields []schema.Field, bodies []body, complete bool) *Arguments {
+func (c *compiler) arguments(kind string, fields []schema.Field, bodies []body, complete bool) *program.Arguments {
 	before, own := c.errors, bodies[len(bodies)-1].block
-	a := &assembly{compiler: c, places: map[string]place{pathKey(nil): {at: own.Range}}}
+	a := &assembly{compiler: c, places: map[string]program.Place{program.PathKey(nil): {At: own.Range}}}
 	written := a.collect(fields, bodies)
 	required := fields
 	if !complete {
@@ -62,19 +63,19 @@ func (c *compiler) arguments(kind string, fields []schema.Field, bodies []body, 
 			a.partial = a.partial || required[i].Required != fields[i].Required
 		}
 	}
-	args := &Arguments{block: schema.Block{Action: kind}, all: a.fields(nil, required, written, own.Range), varying: &object{}, places: a.places}
-	args.parts = a.parts
-	constants := &object{}
-	for _, m := range args.all.members {
-		if isFixed(m.value) {
-			constants.members = append(constants.members, m)
+	args := &program.Arguments{ProviderBlock: schema.Block{Action: kind}, AllFields: a.fields(nil, required, written, own.Range), VaryingFields: &program.Object{}, Places: a.places}
+	args.Parts = a.parts
+	constants := &program.Object{}
+	for _, m := range args.AllFields.Members {
+		if program.IsFixed(m.Value) {
+			constants.Members = append(constants.Members, m)
 		} else {
-			args.varying.members = append(args.varying.members, m)
-			args.block.Varying = append(args.block.Varying, m.name)
+			args.VaryingFields.Members = append(args.VaryingFields.Members, m)
+			args.ProviderBlock.Varying = append(args.ProviderBlock.Varying, m.Name)
 		}
 	}
-	args.block.Constants = encodeConstant(constants)
-	args.faulty = a.partial || c.errors > before
+	args.ProviderBlock.Constants = program.EncodeConstant(constants)
+	args.HasErrors = a.partial || c.errors > before
 	return args
 }
 
@@ -88,7 +89,7 @@ func (a *assembly) collect(fields []schema.Field, bodies []body) map[string][]gi
 				continue
 			}
 			// A block may be cleared as any other default is.
-			if f := fieldNamed(fields, name); f != nil && (!f.Block || a.isNull(attr.Expr)) {
+			if f := program.FieldNamed(fields, name); f != nil && (!f.Block || a.isNull(attr.Expr)) {
 				written[name] = append(written[name], given{e: attr.Expr, scope: b.scope})
 			} else {
 				a.misfit("argument", name, attr.NameRange, fields, b)
@@ -99,7 +100,7 @@ func (a *assembly) collect(fields []schema.Field, bodies []body) map[string][]gi
 			if slices.Contains(b.reservedBlocks, block.Type) {
 				continue
 			}
-			if f := fieldNamed(fields, block.Type); f != nil && f.Block {
+			if f := program.FieldNamed(fields, block.Type); f != nil && f.Block {
 				blocks[block.Type] = append(blocks[block.Type], block)
 			} else {
 				a.misfit("block", block.Type, block.Range, fields, b)
@@ -114,7 +115,7 @@ func (a *assembly) collect(fields []schema.Field, bodies []body) map[string][]gi
 
 func (a *assembly) misfit(form, name string, at hcl.Range, fields []schema.Field, b body) {
 	a.partial = true
-	switch known := append(fieldNames(fields), b.reserved...); {
+	switch known := append(program.FieldNames(fields), b.reserved...); {
 	case !slices.Contains(known, name):
 		known = append(known, b.reservedBlocks...)
 		a.errorf(at, "Unknown "+form, "There is no %s named %q in this %s block.%s", form, name, b.block.Type, suggest.Hint(name, known))
@@ -126,23 +127,23 @@ func (a *assembly) misfit(form, name string, at hcl.Range, fields []schema.Field
 }
 
 // fields builds an object of the given fields; at is where one that is missing belongs.
-func (a *assembly) fields(path []string, fields []schema.Field, written map[string][]given, at hcl.Range) *object {
-	o := &object{}
+func (a *assembly) fields(path []string, fields []schema.Field, written map[string][]given, at hcl.Range) *program.Object {
+	o := &program.Object{}
 	var missing []string
 	for i := range fields {
 		f, layers := &fields[i], written[fields[i].Name]
-		m := newMember(f.Name, fixed(nil))
+		m := program.NewMember(f.Name, program.Fixed(nil))
 		before := a.errors
 		if len(layers) > 0 {
-			m.value, m.at = a.value(append(slices.Clip(path), f.Name), f, &f.Type, layers), layers[len(layers)-1].at()
+			m.Value, m.At = a.value(append(slices.Clip(path), f.Name), f, &f.Type, layers), layers[len(layers)-1].at()
 		}
-		m.fallback = f.Default
-		if constant, ok := m.value.(fixed); !ok {
-			m.required = f.Required
+		m.Fallback = f.Default
+		if constant, ok := m.Value.(program.Fixed); !ok {
+			m.Required = f.Required
 		} else if len(constant) == 0 && f.Required && f.Default == "" && a.errors == before {
 			missing = append(missing, strconv.Quote(f.Name))
 		}
-		o.members = append(o.members, m)
+		o.Members = append(o.Members, m)
 	}
 	if len(missing) > 0 && !a.partial {
 		a.errorf(at, "Missing argument", "The provider needs a value here for %s.", strings.Join(missing, " and "))
@@ -151,44 +152,17 @@ func (a *assembly) fields(path []string, fields []schema.Field, written map[stri
 }
 
 // blocks builds a field that is written as nested blocks.
-func (a *assembly) blocks(path []string, t *schema.Type, g given) encoder {
+func (a *assembly) blocks(path []string, t *schema.Type, g given) program.Encoder {
 	if t.Kind != schema.List {
 		for _, extra := range g.blocks[1:] {
 			a.errorf(extra.Range, "Duplicate "+extra.Type, "There may be only one %s block here, and the first is at %s.", extra.Type, syntax.Location(g.at()))
 		}
 		written := a.collect(t.Fields, []body{{block: g.blocks[0], scope: g.scope}})
-		return a.fields(path, t.Fields, written, g.at()).settled()
+		return a.fields(path, t.Fields, written, g.at()).Settled()
 	}
-	var elements list
+	var elements program.List
 	for i := range g.blocks {
 		elements = append(elements, a.blocks(append(slices.Clip(path), strconv.Itoa(i)), t.Elem, given{blocks: g.blocks[i : i+1], scope: g.scope}))
 	}
-	return elements.settled()
-}
-
-func isFixed(e encoder) bool {
-	_, ok := e.(fixed)
-	return ok
-}
-
-// encodeConstant encodes what is made of fixed parts alone, which cannot fail.
-func encodeConstant(e encoder) fixed {
-	out, _ := e.encode(nil, nil)
-	return out
-}
-
-// settled returns o, encoded now if nothing in it varies.
-func (o *object) settled() encoder {
-	if slices.ContainsFunc(o.members, func(m member) bool { return !isFixed(m.value) }) {
-		return o
-	}
-	return encodeConstant(o)
-}
-
-// settled returns l, encoded now if nothing in it varies.
-func (l list) settled() encoder {
-	if slices.ContainsFunc(l, func(e encoder) bool { return !isFixed(e) }) {
-		return l
-	}
-	return encodeConstant(l)
+	return elements.Settled()
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // What may be read as a client is born, and for the rest of its life.
@@ -16,7 +17,7 @@ const (
 
 // setting is the simulation that blocks are being bound to.
 type setting struct {
-	sim *Simulation
+	sim *program.Simulation
 	// anyParam stands for params whose names are not known.
 	anyParam bool
 	// restores is the address of the pool whose checks are being bound, if any.
@@ -31,7 +32,7 @@ type setting struct {
 }
 
 // enter makes sim the simulation that blocks are bound to.
-func (c *compiler) enter(sim *Simulation) *setting {
+func (c *compiler) enter(sim *program.Simulation) *setting {
 	c.current = &setting{sim: sim, clients: map[*hclspec.Block]*binding{}}
 	return c.current
 }
@@ -42,28 +43,28 @@ type binding struct {
 	in *setting
 	// block is nil if no client is named.
 	block  *hclspec.Block
-	client *Client
+	client *program.Client
 	// anyone stands for a client that is not known, and so may have any state
 	// and any defaults.
 	anyone    bool
 	base      expr.Scope
-	behaviors map[*hclspec.Block]*Behavior
-	actions   map[actionUse]*Action
+	behaviors map[*hclspec.Block]*program.Behavior
+	actions   map[actionUse]*program.Action
 	// pools are those that the client's item may come from.
-	pools []*Pool
+	pools []*program.Pool
 	// scopes holds the names that each action can read.
-	scopes map[*Action]expr.Scope
+	scopes map[*program.Action]expr.Scope
 	// calling holds the behaviors being compiled, outermost first.
 	calling []string
 	// timeless marks the steps that neither act nor let time pass.
-	timeless map[*Step]bool
+	timeless map[*program.Step]bool
 }
 
 func (c *compiler) newBinding(in *setting, block *hclspec.Block) *binding {
 	b := &binding{
-		compiler: c, in: in, block: block, client: &Client{}, base: c.scope("", whileRunning),
-		behaviors: map[*hclspec.Block]*Behavior{}, actions: map[actionUse]*Action{}, timeless: map[*Step]bool{},
-		scopes: map[*Action]expr.Scope{},
+		compiler: c, in: in, block: block, client: &program.Client{}, base: c.scope("", whileRunning),
+		behaviors: map[*hclspec.Block]*program.Behavior{}, actions: map[actionUse]*program.Action{}, timeless: map[*program.Step]bool{},
+		scopes: map[*program.Action]expr.Scope{},
 	}
 	b.base.Params, b.base.AnyParam = in.sim.ParamNames, in.anyParam
 	if in.sim.Name != "" {
@@ -145,7 +146,7 @@ func (b *binding) defaultsScope(defaults *hclspec.Block) expr.Scope {
 }
 
 // routine wraps a do list as a nameless behavior; it is nil for an empty list.
-func (b *binding) routine(block *hclspec.Block, name string, kinds ...string) *Behavior {
+func (b *binding) routine(block *hclspec.Block, name string, kinds ...string) *program.Behavior {
 	items, ok := b.items(name, argument(block, name), kinds, false)
 	if ok && len(items) == 0 {
 		return nil
@@ -153,4 +154,6 @@ func (b *binding) routine(block *hclspec.Block, name string, kinds ...string) *B
 	return oneStep(items...)
 }
 
-func oneStep(items ...Item) *Behavior { return &Behavior{Steps: []*Step{{Do: items}}} }
+func oneStep(items ...program.DoEntry) *program.Behavior {
+	return &program.Behavior{Steps: []*program.Step{{Do: items}}}
+}

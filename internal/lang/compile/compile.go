@@ -15,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -22,18 +23,18 @@ import (
 // each simulation. It is safe on a Config that had errors. The Program is never
 // nil, but may be run only if neither loading nor compiling gave an error and no
 // variable is unknown.
-func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*Program, hcl.Diagnostics) {
+func Compile(cfg *hclspec.Config, schemas map[string]*schema.Provider) (*program.Program, hcl.Diagnostics) {
 	return WithEnvironment(cfg, schemas, nil)
 }
 
 // WithEnvironment is Compile for a program in which getenv, unless it is nil, serves env(),
 // whatever the expressions are evaluated against.
 func WithEnvironment(
-	cfg *hclspec.Config, schemas map[string]*schema.Provider, getenv Getenv,
-) (*Program, hcl.Diagnostics) {
+	cfg *hclspec.Config, schemas map[string]*schema.Provider, getenv program.Getenv,
+) (*program.Program, hcl.Diagnostics) {
 	c := newCompiler(cfg, schemas)
 	c.getenv = getenv
-	p := &Program{Providers: c.compileProviders()}
+	p := &program.Program{Providers: c.compileProviders()}
 	p.Dependencies = c.compileDependencies()
 	c.compileCurves()
 	p.Pools = c.compilePools()
@@ -49,16 +50,16 @@ func WithEnvironment(
 			break
 		}
 	}
-	slices.SortFunc(p.Simulations, func(x, y *Simulation) int { return cmp.Compare(x.Name, y.Name) })
+	slices.SortFunc(p.Simulations, func(x, y *program.Simulation) int { return cmp.Compare(x.Name, y.Name) })
 	c.checkSizes(p)
 	c.checkUnused()
 	c.reportFileDoubts()
-	p.checks, p.HoldsSecrets = c.checks, c.holdsSecrets(p)
+	p.Validations, p.HoldsSecrets = c.checks, c.holdsSecrets(p)
 	for _, sim := range p.Simulations {
 		maskDefinitions(sim.Definitions, sim.Secrets)
 	}
 	for _, pool := range p.Pools {
-		maskDefinitions(append(pool.Restoration.Definitions, Definition{Settings: pool.Settings}), pool.Restoration.Secrets)
+		maskDefinitions(append(pool.Restoration.Definitions, program.Definition{Settings: pool.Settings}), pool.Restoration.Secrets)
 	}
 	return p, c.sorted()
 }
@@ -67,28 +68,28 @@ type compiler struct {
 	problems
 	cfg     *hclspec.Config
 	schemas map[string]*schema.Provider
-	getenv  Getenv
+	getenv  program.Getenv
 	// constants is global, with the each of the block being compiled if it has one.
 	global, constants *hcl.EvalContext
 	current           *setting
 	sources           map[string]*hcl.File
 	// blocks holds the top-level blocks by type, then by name.
 	blocks    map[string]map[string]*hclspec.Block
-	providers map[string]*Provider
+	providers map[string]*program.Provider
 	// curves holds nil for a curve with an error or an unknown value.
 	curves map[string]*traffic.Curve
 	// recordings holds the curves that have a series.
 	recordings map[string]recording
-	pools      map[string]*Pool
+	pools      map[string]*program.Pool
 	// dependencies holds every dependency block, by name.
-	dependencies map[string]*Dependency
+	dependencies map[string]*program.Dependency
 	// named holds what instanceValues has returned, by type of block.
 	named map[string]map[string]cty.Value
 	// markedTexts returns the secrets in variables and locals.
-	markedTexts func() texts
+	markedTexts func() program.Texts
 	credentials func() credentials
 	// stateOrigins returns how much of a reply each state name may hold.
-	stateOrigins func() map[string]Origin
+	stateOrigins func() map[string]program.Origin
 	// origins holds the source of each compiled expression.
 	origins map[*expr.Expr]hcl.Expression
 	// sensitiveNames are the state names that some client lists as sensitive.
@@ -101,7 +102,7 @@ type compiler struct {
 	tooDeep bool
 	// files holds the digest of each data file that has been read.
 	files   map[dataFile]string
-	checks  []Check
+	checks  []program.Validation
 	checked map[checkKey]bool
 }
 
@@ -121,11 +122,11 @@ func newCompiler(cfg *hclspec.Config, schemas map[string]*schema.Provider) *comp
 		sensitiveNames: map[string]bool{},
 		sources:        cfg.Files(),
 		blocks:         map[string]map[string]*hclspec.Block{},
-		providers:      map[string]*Provider{},
+		providers:      map[string]*program.Provider{},
 		curves:         map[string]*traffic.Curve{},
 		recordings:     map[string]recording{},
-		pools:          map[string]*Pool{},
-		dependencies:   map[string]*Dependency{},
+		pools:          map[string]*program.Pool{},
+		dependencies:   map[string]*program.Dependency{},
 		named:          map[string]map[string]cty.Value{},
 		bound:          map[*hclspec.Block]bool{},
 		recursive:      map[hcl.Range]bool{},
@@ -162,7 +163,7 @@ func (c *compiler) find(blockType, name string, at hcl.Range) *hclspec.Block {
 // checkUnused compiles, for their diagnostics alone, the blocks that no
 // simulation reaches.
 func (c *compiler) checkUnused() {
-	nowhere := c.enter(&Simulation{})
+	nowhere := c.enter(&program.Simulation{})
 	nowhere.anyParam = true
 	for _, b := range c.all("client") {
 		if !c.bound[b] {
@@ -188,7 +189,7 @@ func (c *compiler) checkUnused() {
 	}
 }
 
-func (c *compiler) compileProviders() []*Provider {
+func (c *compiler) compileProviders() []*program.Provider {
 	blocks := maps.Collect(maps.All(c.blocks["provider"]))
 	for _, b := range c.withChecks() {
 		if name := impliedProvider(b); name != "" && blocks[name] == nil {
@@ -200,10 +201,10 @@ func (c *compiler) compileProviders() []*Provider {
 			blocks[name] = &hclspec.Block{Type: "provider", Labels: []string{name}, Range: at, LabelRanges: []hcl.Range{at}, Incomplete: c.cfg.Incomplete}
 		}
 	}
-	var providers []*Provider
+	var providers []*program.Provider
 	for _, name := range keys(blocks) {
 		b := blocks[name]
-		p := &Provider{Address: name, Type: b.Labels[0]}
+		p := &program.Provider{Address: name, Type: b.Labels[0]}
 		s := c.schemas[p.Type]
 		if s == nil {
 			c.unknownProvider(b)

@@ -13,18 +13,19 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // credentials says where the values come from that a configuration sends as credentials. It goes by names
 // alone, across all clients and pools, so that a token is secret even in a run that never sends it.
 type credentials struct {
 	// state holds the paths to credentials in each state name. An empty path is the whole value.
-	state map[string][]Path
+	state map[string][]program.Path
 	// results holds such paths in the result of each action or on_message block.
-	results         map[*hclspec.Block][]Path
+	results         map[*hclspec.Block][]program.Path
 	columns, params map[string]bool
 	// texts are those that are known before a run.
-	texts texts
+	texts program.Texts
 	// configured says that the files or the variables hold one.
 	configured bool
 }
@@ -63,7 +64,7 @@ type followKey struct {
 func (c *compiler) findCredentials() credentials {
 	defer c.using(c.global)()
 	f := &credentialFinder{compiler: c, writers: c.stateWriters(), followed: map[followKey]bool{}}
-	f.found.state, f.found.results = map[string][]Path{}, map[*hclspec.Block][]Path{}
+	f.found.state, f.found.results = map[string][]program.Path{}, map[*hclspec.Block][]program.Path{}
 	f.found.columns, f.found.params = map[string]bool{}, map[string]bool{}
 	for _, b := range c.cfg.Blocks {
 		f.searchBlock(b, b, nil)
@@ -71,7 +72,7 @@ func (c *compiler) findCredentials() credentials {
 	for _, client := range c.all("client") {
 		f.followListed(client)
 	}
-	f.found.texts = f.found.texts.sorted()
+	f.found.texts = f.found.texts.Sorted()
 	return f.found
 }
 
@@ -96,18 +97,18 @@ func (f *credentialFinder) searchBlock(b, action *hclspec.Block, fields []schema
 	}
 	for name, attr := range b.Arguments {
 		w := writer{attr.Expr, b, action}
-		switch field := fieldNamed(fields, name); {
+		switch field := program.FieldNamed(fields, name); {
 		case field != nil:
 			f.searchField(w, field)
 		case name == "state" || name == "set" || name == "let":
 			for _, en := range f.entriesOf(attr.Expr) {
-				f.search(w.with(en.value), anyJSON)
+				f.search(w.with(en.value), program.AnyJSON)
 			}
 		}
 	}
 	for _, inner := range b.Blocks {
 		if inner.Type != "mock" {
-			f.searchBlock(inner, action, fieldsInside(fieldNamed(fields, inner.Type)))
+			f.searchBlock(inner, action, fieldsInside(program.FieldNamed(fields, inner.Type)))
 		}
 	}
 }
@@ -150,7 +151,7 @@ func (f *credentialFinder) search(w writer, t *schema.Type) {
 		}
 	case *hclsyntax.TupleConsExpr:
 		for _, element := range e.Exprs {
-			f.search(w.with(element), elementType(t))
+			f.search(w.with(element), program.ElementType(t))
 		}
 	case *hclsyntax.ConditionalExpr:
 		f.search(w.with(e.TrueResult), t)
@@ -167,13 +168,13 @@ func (f *credentialFinder) search(w writer, t *schema.Type) {
 }
 
 func (f *credentialFinder) searchEntry(w writer, name string, t *schema.Type) {
-	switch field := fieldNamed(t.Fields, name); {
+	switch field := program.FieldNamed(t.Fields, name); {
 	case field != nil:
 		f.searchField(w, field)
-	case isCredentialEntry(name, t):
+	case program.IsCredentialEntry(name, t):
 		f.follow(w, nil)
 	default:
-		f.search(w, elementType(t))
+		f.search(w, program.ElementType(t))
 	}
 }
 
@@ -195,8 +196,8 @@ func (f *credentialFinder) searchTemplate(w writer, e *hclsyntax.TemplateExpr) {
 func (f *credentialFinder) searchConstant(e hcl.Expression, t *schema.Type) {
 	v, known := f.constantValue(e)
 	if known {
-		var found texts
-		found.gather(v, t, taint{})
+		var found program.Texts
+		found.Gather(v, t, program.Taint{})
 		f.addTexts(found)
 	}
 }
@@ -205,7 +206,7 @@ func (f *credentialFinder) searchConstant(e hcl.Expression, t *schema.Type) {
 func (f *credentialFinder) addTexts(found []string) {
 	f.found.configured = f.found.configured || len(found) > 0
 	if len(found) <= longestList {
-		f.found.texts = append(f.found.texts, maskable(found)...)
+		f.found.texts = append(f.found.texts, program.Maskable(found)...)
 	}
 }
 

@@ -11,24 +11,25 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // follow notes where the credential at a path in a writer's value comes from.
-func (f *credentialFinder) follow(w writer, path Path) {
+func (f *credentialFinder) follow(w writer, path program.Path) {
 	if len(path) > longestPath {
 		return
 	}
 	if v, known := f.constantValue(w.e); known {
-		f.addTexts(path.texts(v))
+		f.addTexts(path.TextsAt(v))
 		return
 	}
 	switch e := syntax.Unwrap(w.e).(type) {
 	case *hclsyntax.ScopeTraversalExpr:
-		f.followReference(w, e.Traversal.RootName(), slices.Concat(pathOf(e.Traversal[1:]), path))
+		f.followReference(w, e.Traversal.RootName(), slices.Concat(program.PathOf(e.Traversal[1:]), path))
 	case *hclsyntax.RelativeTraversalExpr:
-		f.follow(w.with(e.Source), slices.Concat(pathOf(e.Traversal), path))
+		f.follow(w.with(e.Source), slices.Concat(program.PathOf(e.Traversal), path))
 	case *hclsyntax.IndexExpr:
-		f.follow(w.with(e.Collection), slices.Concat(Path{anyStep}, path))
+		f.follow(w.with(e.Collection), slices.Concat(program.Path{program.AnyStep}, path))
 	case *hclsyntax.ConditionalExpr:
 		f.follow(w.with(e.TrueResult), path)
 		f.follow(w.with(e.FalseResult), path)
@@ -51,8 +52,8 @@ func (f *credentialFinder) follow(w writer, path Path) {
 	}
 }
 
-func (f *credentialFinder) followElement(w writer, name string, path Path) {
-	if rest, leads := path.intoCredential(name); leads {
+func (f *credentialFinder) followElement(w writer, name string, path program.Path) {
+	if rest, leads := path.IntoCredential(name); leads {
 		f.follow(w, rest)
 	}
 }
@@ -69,11 +70,11 @@ func (f *credentialFinder) followTemplate(w writer, e *hclsyntax.TemplateExpr) {
 	}
 }
 
-func (f *credentialFinder) followCall(w writer, e *hclsyntax.FunctionCallExpr, path Path) {
+func (f *credentialFinder) followCall(w writer, e *hclsyntax.FunctionCallExpr, path program.Path) {
 	switch {
 	case len(e.Args) == 0, e.Name == "env":
 	case slices.Contains(pickingFunctions, e.Name):
-		f.follow(w.with(e.Args[0]), slices.Concat(Path{anyStep}, path))
+		f.follow(w.with(e.Args[0]), slices.Concat(program.Path{program.AnyStep}, path))
 	case slices.Contains(passingFunctions, e.Name):
 		for i, arg := range e.Args {
 			// Another constant is a format or a separator, unless it is a fallback.
@@ -104,7 +105,7 @@ func isSignedWithLiteral(call *hclsyntax.FunctionCallExpr) bool {
 	return written
 }
 
-func (f *credentialFinder) followReference(w writer, root string, path Path) {
+func (f *credentialFinder) followReference(w writer, root string, path program.Path) {
 	key := followKey{w.e.Range(), strings.Join(path, "\x00")}
 	if f.followed[key] {
 		return
@@ -123,7 +124,7 @@ func (f *credentialFinder) followReference(w writer, root string, path Path) {
 	case root == "self" && path[0] == "item":
 		f.followItem(path[1:])
 	case root == "each" && path[0] == "value" && argument(w.action, "for_each") != nil:
-		f.follow(w.with(argument(w.action, "for_each")), slices.Concat(Path{anyStep}, path[1:]))
+		f.follow(w.with(argument(w.action, "for_each")), slices.Concat(program.Path{program.AnyStep}, path[1:]))
 	case root == "each":
 		f.found.configured = true // it is of a simulation's for_each
 	case root == "let":
@@ -131,8 +132,8 @@ func (f *credentialFinder) followReference(w writer, root string, path Path) {
 	}
 }
 
-func (f *credentialFinder) followState(name string, path Path) {
-	if slices.ContainsFunc(f.found.state[name], func(known Path) bool { return slices.Equal(known, path) }) {
+func (f *credentialFinder) followState(name string, path program.Path) {
+	if slices.ContainsFunc(f.found.state[name], func(known program.Path) bool { return slices.Equal(known, path) }) {
 		return
 	}
 	f.found.state[name] = append(f.found.state[name], path)
@@ -141,13 +142,13 @@ func (f *credentialFinder) followState(name string, path Path) {
 	}
 }
 
-func (f *credentialFinder) followItem(path Path) {
-	if len(path) > 0 && path[0] != anyStep && !redact.IsUserName(path[0]) {
+func (f *credentialFinder) followItem(path program.Path) {
+	if len(path) > 0 && path[0] != program.AnyStep && !redact.IsUserName(path[0]) {
 		f.found.columns[path[0]] = true
 	}
 }
 
-func (f *credentialFinder) followLet(w writer, name string, path Path) {
+func (f *credentialFinder) followLet(w writer, name string, path program.Path) {
 	for _, en := range f.entriesOf(argument(w.action, "take")) {
 		if en.name == name {
 			f.followItem(path)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -12,11 +11,9 @@ import (
 	"github.com/simload/simload/internal/base/tz"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
-
-// maxLength keeps sums of times far from overflowing.
-const maxLength = 36500 * 24 * time.Hour
 
 // curve returns nil if the block has an error or reads an unknown variable.
 func (c *compiler) curve(b *hclspec.Block) *traffic.Curve {
@@ -74,7 +71,7 @@ func (c *compiler) points(b *hclspec.Block) []traffic.Point {
 
 func (c *compiler) stages(b *hclspec.Block, e hcl.Expression) []traffic.Point {
 	whole := true
-	from, _ := c.optional(b, "from", between(0, maxRate), &whole).AsFloat()
+	from, _ := c.optional(b, "from", between(0, program.MaxRate), &whole).AsFloat()
 	stages, ok := c.splitList(e)
 	if !ok {
 		c.wrongShape("stages", e, c.scope("", 0), `a list, such as [{ to = 100, over = "1m" }, { hold = "5m" }]`)
@@ -108,14 +105,14 @@ func (c *compiler) stage(e hcl.Expression, before traffic.Point) (traffic.Point,
 	}
 	point := before
 	if to != nil {
-		point.Value, ok = c.number("to", to, between(0, maxRate))
+		point.Value, ok = c.number("to", to, between(0, program.MaxRate))
 	}
 	for _, name := range []string{"over", "hold"} {
 		if fields[name] == nil {
 			continue
 		}
-		length, known := c.duration(name, fields[name], isDuration)
-		if length > maxLength-point.At {
+		length, known := c.duration(name, fields[name], program.IsDuration)
+		if length > program.MaxLength-point.At {
 			c.errorf(fields[name].Range(), "Curve is too long", "A curve may last at most 100 years.")
 			return before, false
 		}

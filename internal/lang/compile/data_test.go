@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
 // withData builds a population that plays curve.c and runs one action, beside some data files.
-func withData(curve, population, json, template string) (*compile.Program, string) {
+func withData(curve, population, json, template string) (*program.Program, string) {
 	program, diags := build(map[string]string{
 		"main.sim.hcl": `curve "c" {` + "\n" + curve + "\n}\n" + `
 action "http_request" "a" { json = ` + json + ` }

@@ -16,8 +16,10 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
+	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // secretHeader finds such a header in the text of a whole map.
@@ -30,7 +32,7 @@ var notifyFields = []schema.Field{{Name: "url", Sensitive: true}}
 type usedBlocks map[string]*hclspec.Block
 
 // useClient adds a client and all that it reaches.
-func (c *compiler) useClient(used usedBlocks, client *Client, r reach) {
+func (c *compiler) useClient(used usedBlocks, client *program.Client, r reach) {
 	use := func(blockType, name string) {
 		if b := c.blocks[blockType][name]; b != nil {
 			used[address(b)] = b
@@ -49,7 +51,7 @@ func (c *compiler) useClient(used usedBlocks, client *Client, r reach) {
 }
 
 // useProvider adds a provider's block, which is empty if it is only implied.
-func (c *compiler) useProvider(used usedBlocks, p *Provider) {
+func (c *compiler) useProvider(used usedBlocks, p *program.Provider) {
 	used["provider."+p.Address] = cmp.Or(c.blocks["provider"][p.Address], &hclspec.Block{Type: "provider", Labels: []string{p.Type}})
 }
 
@@ -64,21 +66,21 @@ func ownBlocks(sim *hclspec.Block) usedBlocks {
 	return own
 }
 
-func (c *compiler) describeAll(used usedBlocks) (definitions []Definition) {
+func (c *compiler) describeAll(used usedBlocks) (definitions []program.Definition) {
 	for name, b := range used {
-		definitions = append(definitions, Definition{Address: name, Settings: c.describe("", b, nil)})
+		definitions = append(definitions, program.Definition{Address: name, Settings: c.describe("", b, nil)})
 	}
 	return definitions
 }
 
 // definitions describes the blocks that a simulation uses, sorted by address.
-func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definition {
+func (c *compiler) definitions(sim *program.Simulation, source *hclspec.Block) []program.Definition {
 	own, used := ownBlocks(source), usedBlocks{}
 	definitions := c.describeAll(own)
 	for _, t := range sim.Thresholds {
 		if t.IsDefault() {
-			settings := []Setting{plainSetting("condition", t.Source)}
-			definitions = append(definitions, Definition{Address: "threshold." + t.Name, Settings: settings})
+			settings := []program.Setting{plainSetting("condition", t.Source)}
+			definitions = append(definitions, program.Definition{Address: "threshold." + t.Name, Settings: settings})
 		}
 	}
 	defer c.using(c.global)() // only its own blocks see the simulation's each
@@ -101,19 +103,19 @@ func (c *compiler) definitions(sim *Simulation, source *hclspec.Block) []Definit
 	return sortDefinitions(append(definitions, c.describeAll(used)...))
 }
 
-func sortDefinitions(definitions []Definition) []Definition {
-	slices.SortFunc(definitions, func(x, y Definition) int { return cmp.Compare(x.Address, y.Address) })
+func sortDefinitions(definitions []program.Definition) []program.Definition {
+	slices.SortFunc(definitions, func(x, y program.Definition) int { return cmp.Compare(x.Address, y.Address) })
 	return definitions
 }
 
-func plainSetting(name, text string) Setting {
-	return Setting{Name: name, Text: text, Digest: digest(text)}
+func plainSetting(name, text string) program.Setting {
+	return program.Setting{Name: name, Text: text, Digest: digest(text)}
 }
 
 // describe flattens a block into settings, in the order written. Its parent's
 // schema gives the fields of a block that a provider defines.
-func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Field) []Setting {
-	var settings []Setting
+func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Field) []program.Setting {
+	var settings []program.Setting
 	switch b.Type {
 	case "provider":
 		if prefix == "" && c.schemas[b.Labels[0]] != nil {
@@ -141,17 +143,17 @@ func (c *compiler) describe(prefix string, b *hclspec.Block, fields []schema.Fie
 			settings = append(settings, plainSetting("start", address(b.Blocks[0])))
 		}
 	}
-	for _, attr := range slices.SortedFunc(maps.Values(b.Arguments), func(x, y *hcl.Attribute) int { return compareRanges(x.Range, y.Range) }) {
-		settings = append(settings, c.describeArgument(prefix+attr.Name, attr.Expr, fieldNamed(fields, attr.Name))...)
+	for _, attr := range slices.SortedFunc(maps.Values(b.Arguments), func(x, y *hcl.Attribute) int { return diagnostics.CompareRanges(x.Range, y.Range) }) {
+		settings = append(settings, c.describeArgument(prefix+attr.Name, attr.Expr, program.FieldNamed(fields, attr.Name))...)
 	}
 	return append(settings, c.describeNested(prefix, b, fields)...)
 }
 
-func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []schema.Field) []Setting {
-	var settings []Setting
+func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []schema.Field) []program.Setting {
+	var settings []program.Setting
 	count := map[string]int{}
 	for _, n := range b.Blocks {
-		name, f := n.Type, fieldNamed(fields, n.Type)
+		name, f := n.Type, program.FieldNamed(fields, n.Type)
 		switch {
 		case n.Type == "mock" && b.Type == "action":
 			continue // it changes nothing that is sent
@@ -163,7 +165,7 @@ func (c *compiler) describeNested(prefix string, b *hclspec.Block, fields []sche
 		}
 		inner := c.describe(prefix+name+".", n, fieldsInside(f))
 		if len(inner) == 0 {
-			inner = []Setting{plainSetting(prefix+name, "{}")}
+			inner = []program.Setting{plainSetting(prefix+name, "{}")}
 		}
 		for _, s := range inner {
 			if f != nil && f.Sensitive {
@@ -179,11 +181,11 @@ func indexed(name string, i int) string { return fmt.Sprintf("%s[%d]", name, i) 
 
 // describeArgument gives a provider's map one setting for each entry, so that
 // one secret header does not hide the others. f is nil for simload's own arguments.
-func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Field) []Setting {
+func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Field) []program.Setting {
 	isMap := f != nil && f.Type.Kind == schema.Map
 	if isMap && !holdsSecret(f) && !c.readsSecretKeys(e) {
 		if entries, ok := c.splitObject(e); ok && len(entries) > 0 {
-			var settings []Setting
+			var settings []program.Setting
 			for _, en := range entries {
 				s := c.describeValue(name+"."+en.name, en.value, f.Segments)
 				if redact.IsCredentialHeader(en.name) {
@@ -198,7 +200,7 @@ func (c *compiler) describeArgument(name string, e hcl.Expression, f *schema.Fie
 	if f != nil && holdsSecret(f) || isMap && secretHeader.MatchString(s.Text) || f == nil && c.spellsSecret(name, e) {
 		s.Text = redact.Masked
 	}
-	return []Setting{s}
+	return []program.Setting{s}
 }
 
 // spellsSecret reports whether a client's state or an action's set gives a
@@ -236,8 +238,8 @@ func holdsSecret(f *schema.Field) bool {
 	return f.Sensitive || slices.ContainsFunc(fieldsInside(f), func(inner schema.Field) bool { return holdsSecret(&inner) })
 }
 
-func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) Setting {
-	s := Setting{Name: name}
+func (c *compiler) describeValue(name string, e hcl.Expression, segments bool) program.Setting {
+	s := program.Setting{Name: name}
 	var meaning []string
 	if text, secret, ok := c.constantText(e, segments); ok {
 		s.Text, meaning = text, []string{text}

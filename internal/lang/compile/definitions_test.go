@@ -4,19 +4,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 const secretVariable = "variable \"key\" {\ndefault = \"hunter2\"\nsensitive = true\n}\n"
 
-func settingsOf(t *testing.T, source, data string) map[string]compile.Setting {
+func settingsOf(t *testing.T, source, data string) map[string]program.Setting {
 	t.Helper()
-	program, diags := build(map[string]string{"main.sim.hcl": source, "a.bin": data})
+	prog, diags := build(map[string]string{"main.sim.hcl": source, "a.bin": data})
 	if len(diags) > 0 {
 		t.Fatal(render(diags))
 	}
-	settings := map[string]compile.Setting{}
-	for _, d := range program.Simulations[0].Definitions {
+	settings := map[string]program.Setting{}
+	for _, d := range prog.Simulations[0].Definitions {
 		for _, s := range d.Settings {
 			settings[d.Address+" "+s.Name] = s
 		}

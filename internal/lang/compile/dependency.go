@@ -12,26 +12,13 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
-	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/lang/program"
 )
 
-// Dependency is a proxy that the service under test is pointed at.
-type Dependency = state.Dependency
-
-// Dependency returns the dependency of that name, or nil.
-func (p *Program) Dependency(name string) *Dependency {
-	for _, d := range p.Dependencies {
-		if d.Name == name {
-			return d
-		}
-	}
-	return nil
-}
-
 // compileDependencies leaves Listen or Upstream empty where it is unknown or has an error.
-func (c *compiler) compileDependencies() (all []*Dependency) {
+func (c *compiler) compileDependencies() (all []*program.Dependency) {
 	for _, b := range c.all("dependency") {
-		d := &Dependency{
+		d := &program.Dependency{
 			Name: b.Name(), Listen: c.shown(b, "listen", isListenAddress), Upstream: c.shown(b, "upstream", isUpstream),
 			PreserveHost: c.flag(b, "preserve_host"),
 		}
@@ -51,7 +38,7 @@ func (c *compiler) compileDependencies() (all []*Dependency) {
 }
 
 // shown returns a constant text that plans and reports print, or "".
-func (c *compiler) shown(b *hclspec.Block, name string, check rule) string {
+func (c *compiler) shown(b *hclspec.Block, name string, check program.Rule) string {
 	return c.public(name, argument(b, name), check, "Sensitive address", "is shown in plans and results, so it cannot be sensitive. The proxy passes on the credentials that the service sends.")
 }
 
@@ -64,7 +51,7 @@ var tlsFields = []schema.Field{
 	{Name: "insecure", Type: schema.Type{Kind: schema.Bool}},
 }
 
-func (c *compiler) upstreamTLS(d *Dependency, source *hclspec.Block) {
+func (c *compiler) upstreamTLS(d *program.Dependency, source *hclspec.Block) {
 	for _, b := range nested(source, "tls") {
 		if strings.HasPrefix(strings.ToLower(d.Upstream), "http:") {
 			c.errorf(b.Range, "TLS for a plain upstream", "The tls block says how to reach upstream, which must then start with https://. The proxy itself listens without TLS.")
@@ -74,7 +61,7 @@ func (c *compiler) upstreamTLS(d *Dependency, source *hclspec.Block) {
 }
 
 // checkLoop follows a dependency's upstream through the other proxies.
-func (c *compiler) checkLoop(d *Dependency, all []*Dependency) {
+func (c *compiler) checkLoop(d *program.Dependency, all []*program.Dependency) {
 	next := d
 	for range all {
 		if next = listenerAt(all, upstreamEndpoint(next)); next == nil {
@@ -114,8 +101,8 @@ func parseEndpoint(text string) endpoint {
 	return endpointOf(u)
 }
 
-func listenEndpoint(d *Dependency) endpoint   { return parseEndpoint("//" + d.Listen) }
-func upstreamEndpoint(d *Dependency) endpoint { return parseEndpoint(d.Upstream) }
+func listenEndpoint(d *program.Dependency) endpoint   { return parseEndpoint("//" + d.Listen) }
+func upstreamEndpoint(d *program.Dependency) endpoint { return parseEndpoint(d.Upstream) }
 
 // meets reports whether two endpoints are surely one socket.
 func (e endpoint) meets(other endpoint) bool {
@@ -126,8 +113,8 @@ func (e endpoint) meets(other endpoint) bool {
 		(e.host == other.host || a.IsUnspecified() && local(b) || b.IsUnspecified() && local(a))
 }
 
-func listenerAt(all []*Dependency, e endpoint) *Dependency {
-	if i := slices.IndexFunc(all, func(d *Dependency) bool { return listenEndpoint(d).meets(e) }); i >= 0 {
+func listenerAt(all []*program.Dependency, e endpoint) *program.Dependency {
+	if i := slices.IndexFunc(all, func(d *program.Dependency) bool { return listenEndpoint(d).meets(e) }); i >= 0 {
 		return all[i]
 	}
 	return nil

@@ -3,7 +3,7 @@ package compile_test
 import (
 	"testing"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 func TestDependencyListensOnLoopbackAndCarriesItsFiles(t *testing.T) {
@@ -14,7 +14,7 @@ dependency "pricing" {
   preserve_host = true
   tls { ca_file = "a.bin" }
 }`).Dependency("pricing")
-	want := compile.Dependency{
+	want := program.Dependency{
 		Name: "pricing", Listen: "127.0.0.1:19001", Upstream: "https://127.0.0.1:9001/v1", PreserveHost: true,
 		TLS: `{"ca_file":{"name":"a.bin","content":"aGk="}}`,
 	}

@@ -1,6 +1,10 @@
 package compile
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/simload/simload/internal/lang/program"
+)
 
 func TestOnlyTheHostOfASettingIsTakenForItsAddress(t *testing.T) {
 	for setting, want := range map[string]string{
@@ -11,7 +15,7 @@ func TestOnlyTheHostOfASettingIsTakenForItsAddress(t *testing.T) {
 		"s3cret":                               "",
 	} {
 		got := ""
-		if found := addressForms.FindStringSubmatch(setting); found != nil {
+		if found := program.AddressForms.FindStringSubmatch(setting); found != nil {
 			got = found[1] + found[2] + found[3]
 		}
 		if got != want {

@@ -15,7 +15,9 @@ import (
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/testing/compiletest"
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
@@ -50,17 +52,17 @@ func schemas() map[string]*schema.Provider {
 	return all
 }
 
-func build(files map[string]string) (*compile.Program, hcl.Diagnostics) {
+func build(files map[string]string) (*program.Program, hcl.Diagnostics) {
 	fsys := fstest.MapFS{}
 	for name, text := range files {
 		fsys[name] = &fstest.MapFile{Data: []byte(text)}
 	}
 	cfg, diags := hclspec.Load(fsys, hclspec.Options{AllowUnset: true})
 	program, more := compile.Compile(cfg, schemas())
-	return program, compile.Tidy(append(diags, more...))
+	return program, diagnostics.Sorted(append(diags, more...))
 }
 
-func mustBuild(t testing.TB, source string) *compile.Program {
+func mustBuild(t testing.TB, source string) *program.Program {
 	t.Helper()
 	program, diags := build(map[string]string{"main.sim.hcl": source, "a.bin": "hi"})
 	if len(diags) > 0 {

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 )
 
-func envReadsOf(t *testing.T, action, simulation string) compile.EnvReads {
+func envReadsOf(t *testing.T, action, simulation string) program.EnvReads {
 	t.Helper()
 	program, diags := build(map[string]string{"main.sim.hcl": fmt.Sprintf(`
 variable "secret" {

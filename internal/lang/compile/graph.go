@@ -3,11 +3,13 @@ package compile
 import (
 	"slices"
 	"strings"
+
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // takesTime reports whether a step acts, waits or thinks, itself or in a
 // behavior that it calls.
-func (g *graph) takesTime(step *Step) bool {
+func (g *graph) takesTime(step *program.Step) bool {
 	if step.Wait != nil {
 		return true
 	}
@@ -17,32 +19,17 @@ func (g *graph) takesTime(step *Step) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(step.Do, func(item Item) bool {
-		return item.Behavior == nil || slices.ContainsFunc(item.Behavior.Steps, func(s *Step) bool { return !g.timeless[s] })
+	return slices.ContainsFunc(step.Do, func(item program.DoEntry) bool {
+		return item.Behavior == nil || slices.ContainsFunc(item.Behavior.Steps, func(s *program.Step) bool { return !g.timeless[s] })
 	})
-}
-
-// exits lists the steps that can follow s.
-func (s *Step) exits() []*Step {
-	exits := []*Step{s.Next}
-	if len(s.Do) > 0 {
-		exits = append(exits, s.OnFailure)
-	}
-	if s.Wait != nil {
-		exits = append(exits, s.Wait.OnTimeout)
-	}
-	for _, branch := range s.Branches {
-		exits = append(exits, branch.To)
-	}
-	return slices.DeleteFunc(exits, func(s *Step) bool { return s == nil })
 }
 
 // checkLoops reports each circle of steps that a client could go round for ever
 // in one instant.
-func (g *graph) checkLoops(steps []*Step) {
-	visited := map[*Step]bool{}
-	var visit func(step *Step, path []string)
-	visit = func(step *Step, path []string) {
+func (g *graph) checkLoops(steps []*program.Step) {
+	visited := map[*program.Step]bool{}
+	var visit func(step *program.Step, path []string)
+	visit = func(step *program.Step, path []string) {
 		if i := slices.Index(path, step.Name); i >= 0 {
 			g.errorf(g.sources[step].Range, "Endless loop",
 				"step.%s -> step.%s neither acts nor lets time pass. Give one of these steps an action, a wait or a think time.",
@@ -52,7 +39,7 @@ func (g *graph) checkLoops(steps []*Step) {
 			return
 		}
 		visited[step] = true
-		for _, next := range step.exits() {
+		for _, next := range step.Successors() {
 			visit(next, append(path, step.Name))
 		}
 	}
@@ -63,13 +50,13 @@ func (g *graph) checkLoops(steps []*Step) {
 
 // checkReach reports steps that never run: a step does not fall through to the
 // one below it, which is easy to expect.
-func (g *graph) checkReach(steps []*Step) {
+func (g *graph) checkReach(steps []*program.Step) {
 	if !g.whole || len(steps) == 0 {
 		return
 	}
-	linked := map[*Step]bool{steps[0]: true}
+	linked := map[*program.Step]bool{steps[0]: true}
 	for queue := steps[:1:1]; len(queue) > 0; queue = queue[1:] {
-		for _, next := range append(queue[0].exits(), queue[0].OnFailure) {
+		for _, next := range append(queue[0].Successors(), queue[0].OnFailure) {
 			if next != nil && !linked[next] {
 				linked[next] = true
 				queue = append(queue, next)
@@ -90,12 +77,12 @@ func (g *graph) checkReach(steps []*Step) {
 
 // reach gathers the behaviors and actions that some behaviors lead to.
 type reach struct {
-	behaviors map[*Behavior]bool
-	actions   map[string]*Action
+	behaviors map[*program.Behavior]bool
+	actions   map[string]*program.Action
 }
 
 // reachOf returns all that a population can run.
-func reachOf(p *Population) reach {
+func reachOf(p *program.Population) reach {
 	r := reachOfClient(p.Client)
 	for _, w := range p.Mix {
 		r.visit(w.Behavior)
@@ -104,8 +91,8 @@ func reachOf(p *Population) reach {
 }
 
 // reachOfClient returns what a client runs outside its sessions.
-func reachOfClient(c *Client) reach {
-	r := reach{map[*Behavior]bool{}, map[string]*Action{}}
+func reachOfClient(c *program.Client) reach {
+	r := reach{map[*program.Behavior]bool{}, map[string]*program.Action{}}
 	r.visit(c.OnStart)
 	r.visit(c.OnStop)
 	for _, background := range c.Backgrounds {
@@ -124,7 +111,7 @@ func (r reach) behaviorNames() (names []string) {
 	return names
 }
 
-func (r reach) visit(b *Behavior) {
+func (r reach) visit(b *program.Behavior) {
 	if b == nil || r.behaviors[b] {
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -36,7 +37,7 @@ func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
 		if !ok {
 			continue
 		}
-		g := &Guardrail{Name: b.Name(), Source: c.sourceOf(e), Window: defaultWindow, MinSamples: 1, OnBreach: state.OnBreachHalt}
+		g := &program.Guardrail{Name: b.Name(), Source: c.sourceOf(e), Window: defaultWindow, MinSamples: 1, OnBreach: state.OnBreachHalt}
 		if response := c.text(b, "on_breach", isAmong(state.OnBreachHalt, state.OnBreachDrain, state.OnBreachHold, state.OnBreachNotify)); response != "" {
 			g.OnBreach = state.BreachAction(response)
 		}
@@ -47,18 +48,18 @@ func (c *compiler) guardrails(in *setting, sim *hclspec.Block) {
 		} else {
 			c.conflicts(b, onlyWithProbe)
 			g.Window = c.length(b, "window", inSeconds(isWindow), defaultWindow)
-			g.MinSamples = c.count(b, "min_samples", maxSessions, 1)
+			g.MinSamples = c.count(b, "min_samples", program.MaxSessions, 1)
 			resolved := c.resolveKeys(e)
 			c.figuresOf(sim).check(resolved)
 			g.Condition = c.expression("condition", resolved, c.scope(place, expr.Metrics), isBool)
 			if g.Condition != nil {
 				g.Margin = c.margin(resolved, c.scope(place, expr.Metrics))
-				g.Partial = newPartialCondition(resolved, c.constants)
+				g.Partial = program.NewPartialCondition(resolved, c.constants)
 			}
 		}
 		in.sim.Guardrails = append(in.sim.Guardrails, g)
 	}
-	slices.SortFunc(in.sim.Guardrails, func(x, y *Guardrail) int { return cmp.Compare(x.Name, y.Name) })
+	slices.SortFunc(in.sim.Guardrails, func(x, y *program.Guardrail) int { return cmp.Compare(x.Name, y.Name) })
 }
 
 func isWindow(v value.Value) error {
@@ -69,7 +70,7 @@ func isWindow(v value.Value) error {
 }
 
 // probe returns the client that sends a guardrail's probe, or nil after an error.
-func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *Client {
+func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *program.Client {
 	every := c.length(guardrail, "every", isPositiveDuration, defaultEvery)
 	block := c.probeBlock(argument(guardrail, "probe"))
 	if block == nil {
@@ -79,7 +80,7 @@ func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *C
 	b := c.newBinding(in, nil)
 	in.clients[guardrail] = b
 	a := b.action(block, false)
-	b.client.Backgrounds = []*Background{{Name: guardrail.Name(), Every: durationLiteral(every), Do: oneStep(Item{Actions: []*Action{a}})}}
+	b.client.Backgrounds = []*program.Background{{Name: guardrail.Name(), Every: durationLiteral(every), Do: oneStep(program.DoEntry{Actions: []*program.Action{a}})}}
 	c.checkItemUse(holder{nil, "a guardrail's probe has no pool"}, b.client, reachOfClient(b.client))
 	restore()
 	if argument(block, "timeout") == nil {
@@ -88,24 +89,24 @@ func (c *compiler) probe(in *setting, guardrail *hclspec.Block, place string) *C
 	if scope, ok := b.scopes[a]; ok {
 		scope.Constants, scope.Address = c.constants, place
 		a.Condition = c.expression("condition", argument(guardrail, "condition"), scope, isBool)
-		a.Reads = unionOfReads(append(a.readers(), a.Condition))
+		a.Reads = unionOfReads(append(a.Readers(), a.Condition))
 		if a.Condition != nil {
 			a.Margin = c.margin(argument(guardrail, "condition"), scope)
-			a.Figures = c.resultFigures(argument(guardrail, "condition"), scope)
+			a.ConditionFigures = c.resultFigures(argument(guardrail, "condition"), scope)
 		}
 	}
 	return b.client
 }
 
 // resultFigures compiles each reference to result in a condition that has compiled.
-func (c *compiler) resultFigures(condition hcl.Expression, scope expr.Scope) (figures []Named) {
+func (c *compiler) resultFigures(condition hcl.Expression, scope expr.Scope) (figures []program.NamedExpr) {
 	for _, t := range condition.Variables() {
 		reference := &hclsyntax.ScopeTraversalExpr{Traversal: t, SrcRange: t.SourceRange()}
 		name := c.sourceOf(reference)
-		isNew := !slices.ContainsFunc(figures, func(f Named) bool { return f.Name == name })
+		isNew := !slices.ContainsFunc(figures, func(f program.NamedExpr) bool { return f.Name == name })
 		if t.RootName() == "result" && isNew {
 			x, _ := expr.Compile(reference, &scope) // the condition had no error
-			figures = append(figures, Named{Name: name, Value: x})
+			figures = append(figures, program.NamedExpr{Name: name, Value: x})
 		}
 	}
 	return figures

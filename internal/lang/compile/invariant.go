@@ -6,17 +6,9 @@ import (
 
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
-
-// Invariant is a claim about a client's state, judged after each set.
-type Invariant struct {
-	state.Invariant
-	// Holds reads the state before the set from Env.Previous.
-	Holds *expr.Expr
-	// Reads holds, by slot, the parts of the state that it reads.
-	Reads [][]Path
-}
 
 func (b *binding) compileInvariants() {
 	for _, block := range nested(b.block, "invariant") {
@@ -24,9 +16,9 @@ func (b *binding) compileInvariants() {
 			e, scope := argument(block, string(kind)), b.place(address(b.block)+"."+address(block))
 			scope.Allow = scope.Allow&^expr.Random | expr.Previous
 			key := state.InvariantKey{Name: block.Name(), Client: b.client.Name, Kind: kind}
-			b.client.Invariants = append(b.client.Invariants, &Invariant{
+			b.client.Invariants = append(b.client.Invariants, &program.Invariant{
 				Invariant: state.Invariant{InvariantKey: key, Condition: b.sourceOf(e)},
-				Holds:     b.expression(string(kind), e, scope, isBool),
+				Expr:      b.expression(string(kind), e, scope, isBool),
 				Reads:     statePaths(e, b.client.StateNames),
 			})
 		}
@@ -49,10 +41,10 @@ func (b *binding) invariantKind(block *hclspec.Block) (state.InvariantKind, bool
 }
 
 // declaredInvariants are those of a simulation's load and its shared clients.
-func declaredInvariants(sim *Simulation) (all []state.Invariant) {
+func declaredInvariants(sim *program.Simulation) (all []state.Invariant) {
 	clients := slices.Clone(sim.Shared)
 	for _, p := range sim.Populations {
-		clients = append(clients, cmp.Or(p.Client, new(Client)))
+		clients = append(clients, cmp.Or(p.Client, new(program.Client)))
 	}
 	for _, client := range clients {
 		for _, i := range client.Invariants {

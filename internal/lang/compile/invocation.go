@@ -8,6 +8,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 var setArguments = []string{"when", "percent", "take", "let", "for_each", "set", "outcomes", "measures"}
 
 // compileForEach returns the scope of the rest of the action.
-func (b *binding) compileForEach(a *Action, block *hclspec.Block, scope expr.Scope) expr.Scope {
+func (b *binding) compileForEach(a *program.Action, block *hclspec.Block, scope expr.Scope) expr.Scope {
 	a.Parallel = int(b.count(block, "parallel", maxParallel, 1))
 	if e := argument(block, "for_each"); e != nil {
 		a.ForEach = b.expression("for_each", e, scope, orNull(isCollection))
@@ -41,12 +42,12 @@ func isCollection(v value.Value) error {
 }
 
 // compileResending compiles retry and impatience, in a scope that has no result.
-func (b *binding) compileResending(a *Action, block *hclspec.Block, scope expr.Scope) {
+func (b *binding) compileResending(a *program.Action, block *hclspec.Block, scope expr.Scope) {
 	for _, retry := range nested(block, "retry") {
 		scope := under(scope, "retry")
-		a.Retry = &Retry{
+		a.Retry = &program.Retry{
 			Attempts: int(b.count(retry, "attempts", maxAttempts, defaultAttempts)),
-			Backoff:  b.expression("backoff", argument(retry, "backoff"), scope, atMostMaxLength(isDuration)),
+			Backoff:  b.expression("backoff", argument(retry, "backoff"), scope, atMostMaxLength(program.IsDuration)),
 		}
 		if a.Retry.Backoff == nil {
 			a.Retry.Backoff = expr.Literal(value.String(defaultBackoff))
@@ -55,7 +56,7 @@ func (b *binding) compileResending(a *Action, block *hclspec.Block, scope expr.S
 		a.Retry.When = b.expression("when", argument(retry, "when"), scope, isBool)
 	}
 	for _, impatience := range nested(block, "impatience") {
-		a.Impatience = &Impatience{
+		a.Impatience = &program.Impatience{
 			After:     b.expression("after", argument(impatience, "after"), under(scope, "impatience"), atMostMaxLength(isPositiveDuration)),
 			Refreshes: int(b.count(impatience, "refreshes", maxAttempts, 1)),
 		}

@@ -11,10 +11,11 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // compileAct compiles a simulation of one action of a provider, whose result has some fields.
-func compileAct(actionType string, fields []string, body, checks string) (*compile.Program, string) {
+func compileAct(actionType string, fields []string, body, checks string) (*program.Program, string) {
 	provider, kind, _ := strings.Cut(actionType, "_")
 	var op schema.Operation
 	for _, name := range fields {
@@ -129,7 +130,7 @@ func TestAMockIsRejectedAsItsProviderWould(t *testing.T) {
 		program, complaints := compileAct(c.actionType, []string{c.field}, block, "")
 		equal(t, "complaints", complaints, "")
 		mock := &program.Simulations[0].Actions[0].Mock
-		equal(t, c.actionType+" with "+c.good, mock.Rejection(value.Parse(`{"`+c.field+`":`+c.good+`}`)), "")
-		equal(t, c.actionType+" with "+c.bad, mock.Rejection(value.Parse(`{"`+c.field+`":`+c.bad+`}`)), c.kind)
+		equal(t, c.actionType+" with "+c.good, mock.ErrorKind(value.Parse(`{"`+c.field+`":`+c.good+`}`)), "")
+		equal(t, c.actionType+" with "+c.bad, mock.ErrorKind(value.Parse(`{"`+c.field+`":`+c.bad+`}`)), c.kind)
 	}
 }

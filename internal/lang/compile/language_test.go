@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -24,7 +25,7 @@ func prints(t *testing.T, want string, values ...any) {
 	}
 }
 
-func simulationOf(t *testing.T, populations ...string) *compile.Simulation {
+func simulationOf(t *testing.T, populations ...string) *program.Simulation {
 	t.Helper()
 	source := idle + `curve "once" { stages = [{ to = 5, over = "1m" }] }
 curve "again" {
@@ -114,7 +115,7 @@ simulation "s" {
 }
 ` + idle
 
-func actionNamed(t *testing.T, sim *compile.Simulation, name string) *compile.Action {
+func actionNamed(t *testing.T, sim *program.Simulation, name string) *program.Action {
 	t.Helper()
 	for _, a := range sim.Actions {
 		if a.Name == name {
@@ -155,14 +156,14 @@ func TestAProviderCannotQuoteASecret(t *testing.T) {
 func TestTrial(t *testing.T) {
 	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(shop)}}, hclspec.Options{})
 	for behavior, want := range map[string]string{"inner": "s p user [pw] 2 1 1", "b": "try try  [] 0 1 1"} {
-		sim, diags := compile.Trial(cfg, schemas(), behavior, "")
+		sim, diags := compile.Try(cfg, schemas(), behavior, "")
 		if diags.HasErrors() {
 			t.Fatal(render(diags))
 		}
 		p := sim.Populations[0]
 		prints(t, want, sim.Name, p.Name, p.Client.Name, sim.ParamNames, len(sim.Shared), p.Load.At(0), p.TotalSessions)
 	}
-	_, diags := compile.Trial(cfg, schemas(), "visti", "")
+	_, diags := compile.Try(cfg, schemas(), "visti", "")
 	prints(t, `Unknown behavior: There is no behavior named "visti". Did you mean "visit"?`, render(diags))
 }
 

@@ -1,98 +1,26 @@
 package compile
 
 import (
-	"cmp"
-	"fmt"
 	"math"
-	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
-	"github.com/simload/simload/internal/lang/traffic"
-)
-
-// Rates of arrivals are summed as numbers of clients are, in whole parts. The
-// largest has rateParts of them, and rateSlack forgives the rounding.
-const (
-	rateParts = 1e9
-	rateSlack = 1e-5
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // limits reads a simulation's limits, and reports the load that is written above them.
-func (c *compiler) limits(sim *Simulation, b *hclspec.Block) {
+func (c *compiler) limits(sim *program.Simulation, b *hclspec.Block) {
 	for _, l := range nested(b, "limits") {
 		sim.Limits.MaxClients = int(c.count(l, "max_clients", math.MaxInt32, 0))
-		sim.Limits.MaxPerSecond, _ = c.number("max_per_second", argument(l, "max_per_second"), orNull(aboveZero(maxRate)))
+		sim.Limits.MaxPerSecond, _ = c.number("max_per_second", argument(l, "max_per_second"), orNull(aboveZero(program.MaxRate)))
 		sim.Limits.MaxDuration = c.length(l, "max_duration", isPositiveDuration, 0)
 	}
 	var durationAt hcl.Range
 	if attr := c.written(b, "duration"); attr != nil {
 		durationAt = attr.Expr.Range()
 	}
-	for _, e := range sim.excesses(durationAt) {
-		c.errorf(e.at, "Above "+e.limit, "This simulation %s. Ask for less, or raise the limit.", e.what)
+	for _, e := range sim.Excesses(durationAt) {
+		c.errorf(e.At, "Above "+e.Limit, "This simulation %s. Ask for less, or raise the limit.", e.What)
 	}
-}
-
-// excess is one way in which a simulation asks for more than its limits allow.
-type excess struct {
-	at    hcl.Range
-	limit string
-	// what follows "the simulation" in a sentence.
-	what string
-}
-
-func (s *Simulation) excesses(durationAt hcl.Range) (all []excess) {
-	add := func(at hcl.Range, limit, format string, args ...any) {
-		all = append(all, excess{at, limit, fmt.Sprintf(format, args...)})
-	}
-	l := s.Limits
-	if peak, at := s.peak(Closed); l.MaxClients > 0 && peak > float64(l.MaxClients) {
-		add(at, "max_clients", "peaks at %s clients, and its limits have max_clients = %d", termfmt.Count(int64(peak)), l.MaxClients)
-	}
-	if peak, at := s.peak(Open); l.MaxPerSecond > 0 && peak > l.MaxPerSecond*(1+rateSlack) {
-		add(at, "max_per_second", "peaks at %s arrivals a second, and its limits have max_per_second = %s", plain(math.Round(peak*1e4)/1e4), plain(l.MaxPerSecond))
-	}
-	if l.MaxDuration == 0 {
-		return all
-	}
-	longest := value.FormatDuration(l.MaxDuration)
-	if !s.EndsWithPopulations && s.End != traffic.Never {
-		if s.End > l.MaxDuration {
-			add(durationAt, "max_duration", "lasts %s, and its limits have max_duration = %q", value.FormatDuration(s.End), longest)
-		}
-		return all
-	}
-	for _, p := range s.Populations {
-		if end := p.end(); end != traffic.Never && end > l.MaxDuration && durationAt.Empty() {
-			add(p.sizeAt, "max_duration", "follows a curve of %s, and its limits have max_duration = %q", value.FormatDuration(end), longest)
-		}
-	}
-	return all
-}
-
-// peak returns the most that the populations of one model ask for together, in
-// clients or in arrivals a second, and where the largest of them is written.
-func (s *Simulation) peak(m Model) (float64, hcl.Range) {
-	var demands []demand
-	for _, p := range s.Populations {
-		if d := demandOf(p, min(s.End, p.end())); p.Model == m && p.Load.Peak(d.end) > 0 {
-			demands = append(demands, d)
-		}
-	}
-	if len(demands) == 0 || s.Limits == (Limits{}) {
-		return 0, hcl.Range{}
-	}
-	largest := slices.MaxFunc(demands, func(x, y demand) int { return cmp.Compare(x.Load.Peak(x.end), y.Load.Peak(y.end)) })
-	scale := 1.0
-	if m == Open {
-		scale = rateParts / largest.Load.Peak(largest.end)
-		for i, d := range demands {
-			demands[i].Population = &Population{Load: d.Load.Scale(scale), MaxClients: math.MaxInt32}
-		}
-	}
-	return float64(peakOf(demands)) / scale, largest.sizeAt
 }

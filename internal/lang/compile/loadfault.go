@@ -7,15 +7,16 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
 // loadFaults compiles the fault blocks of a simulation, sorted by name.
-func (c *compiler) loadFaults(sim *Simulation, source *hclspec.Block) {
+func (c *compiler) loadFaults(sim *program.Simulation, source *hclspec.Block) {
 	for _, b := range nested(source, "fault") {
 		f := state.Fault{
 			Name: b.Name(), Kind: state.FaultKind(c.text(b, "kind", isAmong(state.FaultKinds...))), Percent: 100,
-			After: c.length(b, "after", isDuration, 0), Lasts: c.length(b, "lasts", isPositiveDuration, 0),
+			After: c.length(b, "after", program.IsDuration, 0), Lasts: c.length(b, "lasts", isPositiveDuration, 0),
 			AllTraffic: c.text(b, "traffic", isTraffic) == "all",
 		}
 		if e := argument(b, "dependency"); e != nil {

@@ -4,18 +4,19 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
-// Loads compiles how much load a simulation asks for and when, without the providers'
+// Workload compiles how much load a simulation asks for and when, without the providers'
 // schemas. The result has its populations' workloads, its end and its limits, and cannot run.
-func Loads(cfg *hclspec.Config, simulation string) (*Simulation, hcl.Diagnostics) {
+func Workload(cfg *hclspec.Config, simulation string) (*program.Simulation, hcl.Diagnostics) {
 	c := newCompiler(cfg, nil)
 	c.compileCurves()
 	b, diags := c.simulationNamed(simulation)
 	if b == nil {
 		return nil, diags
 	}
-	sim := &Simulation{Name: simulation}
+	sim := &program.Simulation{Name: simulation}
 	populations, _ := c.expand(nested(b, "population"))
 	for _, p := range populations {
 		if !p.standIn {

@@ -1,42 +1,27 @@
 package compile
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
-	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
-// Mock stands in for an action's provider in a rehearsal. Its expressions see
-// what the action's arguments see. What is not written is nil.
-type Mock struct {
-	Latency, Result, FailPercent *expr.Expr
-	// Messages gives a list of a stream's messages, which come Every apart.
-	Messages, Every *expr.Expr
-	// MayReject is unset if Result is known to hold no HTTP status of 400 or more, so that none need be looked for.
-	MayReject bool
-
-	actionType string
-}
-
 // compileMock compiles an action's mock, in a scope that has no result.
-func (b *binding) compileMock(a *Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
+func (b *binding) compileMock(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
 	for _, mock := range nested(block, "mock") {
 		scope := under(scope, "mock")
-		a.Mock = Mock{
-			Latency:     b.expression("latency", argument(mock, "latency"), scope, atMostMaxLength(isDuration)),
-			Result:      b.expression("result", argument(mock, "result"), scope, isObject),
+		a.Mock = program.Mock{
+			Latency:     b.expression("latency", argument(mock, "latency"), scope, atMostMaxLength(program.IsDuration)),
+			Result:      b.expression("result", argument(mock, "result"), scope, program.IsObject),
 			FailPercent: b.expression("fail_percent", argument(mock, "fail_percent"), scope, between(0, 100)),
-			Messages:    b.expression("messages", argument(mock, "messages"), scope, isObjects),
+			Messages:    b.expression("messages", argument(mock, "messages"), scope, program.IsObjects),
 			Every:       b.expression("every", argument(mock, "every"), scope, atMostMaxLength(isPositiveDuration)),
 		}
 		if len(nested(block, "on_message")) == 0 {
@@ -44,53 +29,10 @@ func (b *binding) compileMock(a *Action, block *hclspec.Block, op *schema.Operat
 		}
 		if a.Mock.Result != nil && len(op.Result) > 0 {
 			b.checkMockResult(argument(mock, "result"), block.Labels[0], op.Result)
-			a.Mock.actionType = block.Labels[0]
+			a.Mock.ActionType = block.Labels[0]
 			a.Mock.MayReject = block.Labels[0] == "http_request" && b.mayReject(argument(mock, "result"))
 		}
 	}
-}
-
-// Rejection returns the kind of error that a built-in provider would give an answer with this result, if any.
-func (m *Mock) Rejection(result value.Value) string {
-	switch m.actionType {
-	case "http_request":
-		if !m.MayReject {
-			return ""
-		}
-		if status := numberIn(result, "status"); status >= 400 {
-			return fmt.Sprint("status_", status)
-		}
-	case "grpc_call":
-		if status := textIn(result, "status"); status != "" && status != "OK" {
-			return "status_" + strings.ToLower(status)
-		}
-	case "sql_query":
-		if state := textIn(result, "sqlstate"); state != "" && state != "00000" {
-			return "sqlstate_" + state
-		}
-	case "websocket_connect", "websocket_send":
-		if status := numberIn(result, "status"); status != 0 && status != 101 {
-			return fmt.Sprint("status_", status)
-		}
-		if code := numberIn(result, "close_code"); !slices.Contains([]int64{0, 1000, 1001, 1005}, code) {
-			return fmt.Sprint("close_", code)
-		}
-	}
-	return ""
-}
-
-// numberIn returns a field of a result, or 0 if it is no whole number.
-func numberIn(result value.Value, name string) int64 {
-	field, _ := result.Field(name)
-	number, _ := field.AsInt()
-	return number
-}
-
-// textIn returns a field of a result, or nothing if it is no text.
-func textIn(result value.Value, name string) string {
-	field, _ := result.Field(name)
-	text, _ := field.AsString()
-	return text
 }
 
 func (c *compiler) checkMockResult(e hcl.Expression, actionType string, fields []schema.Field) {
@@ -116,94 +58,4 @@ func (c *compiler) mayReject(result hcl.Expression) bool {
 		status, _ = status.Unmark()
 		return !ok || status.IsNull() || !status.IsKnown() || status.Type() != cty.Number || status.LessThan(cty.NumberIntVal(400)).False()
 	})
-}
-
-func isObject(v value.Value) error {
-	if !v.IsObject() {
-		return errNotObject
-	}
-	return nil
-}
-
-func isObjects(v value.Value) error {
-	if !v.IsArray() {
-		return fmt.Errorf("a list is required, not %s", v.Describe())
-	}
-	for _, element := range v.Elements() {
-		if !element.IsObject() {
-			return fmt.Errorf("each message must be an object, not %s", element.Describe())
-		}
-	}
-	return nil
-}
-
-// Eval returns a mock's result, and its messages as JSON text. Errors are *expr.Error.
-func (m *Mock) Eval(env *expr.Env) (result value.Value, messages []string, err error) {
-	if m.Result != nil {
-		if result, err = checked("result", m.Result, env, isObject); err != nil {
-			return result, nil, err
-		}
-	}
-	if m.Messages == nil {
-		return result, nil, nil
-	}
-	list, err := checked("messages", m.Messages, env, isObjects)
-	for _, message := range list.Elements() {
-		messages = append(messages, message.String())
-	}
-	return result, messages, err
-}
-
-func checked(name string, x *expr.Expr, env *expr.Env, check rule) (value.Value, error) {
-	v, err := x.Eval(env)
-	if err != nil {
-		return value.Value{}, err
-	}
-	if err := check(v); err != nil {
-		return value.Value{}, &expr.Error{Range: x.Range(), Message: fmt.Sprintf("this value does not suit %s: %s", name, err)}
-	}
-	return v.Clone(), nil
-}
-
-// Unmocked reports each action that a rehearsal of the simulation, or of its
-// pools' checks, would have no answer for.
-func (s *Simulation) Unmocked() (diags hcl.Diagnostics) {
-	actions := slices.Clone(s.Actions)
-	for _, p := range s.UsedPools() {
-		actions = append(actions, p.Restoration.Actions...)
-	}
-	missing := func(a *Action, reader *expr.Expr, what, example string) {
-		diags = append(diags, &hcl.Diagnostic{
-			Severity: hcl.DiagError, Summary: "Missing mock", Subject: new(reader.Range()),
-			Detail: fmt.Sprintf("This needs the %s of action.%s, and a rehearsal sends nothing. Give the action a block such as mock { %[1]s = %[3]s }.", what, a.Name, example),
-		})
-	}
-	for _, a := range actions {
-		if x := firstReader(append(a.readers(), a.Condition)); x != nil && a.Mock.Result == nil {
-			missing(a, x, "result", sketch(a.Reads))
-		}
-		if on := a.OnMessage; on != nil && a.Mock.Messages == nil && (on.Until != nil || len(on.Reads) > 0) {
-			missing(a, cmp.Or(firstReader(on.expressions()), on.Until), "messages", "["+sketch(on.Reads)+"]")
-		}
-	}
-	return Tidy(diags)
-}
-
-func firstReader(all []*expr.Expr) *expr.Expr {
-	if i := slices.IndexFunc(all, func(x *expr.Expr) bool { return x != nil && len(x.Reads()) > 0 }); i >= 0 {
-		return all[i]
-	}
-	return nil
-}
-
-// sketch writes an object that has the first of some paths.
-func sketch(paths [][]string) string {
-	if len(paths) == 0 || len(paths[0]) == 0 {
-		return "{ ... }"
-	}
-	text := "..."
-	for _, name := range slices.Backward(paths[0]) {
-		text = "{ " + name + " = " + text + " }"
-	}
-	return text
 }

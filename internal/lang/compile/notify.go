@@ -11,19 +11,20 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // notify compiles a simulation's webhooks, sorted by kind.
-func (c *compiler) notify(sim *Simulation, source *hclspec.Block) {
+func (c *compiler) notify(sim *program.Simulation, source *hclspec.Block) {
 	for _, b := range nested(source, "notify") {
-		n := &Notify{Kind: b.Name(), Mention: c.posted("mention", argument(b, "mention"), isString)}
+		n := &program.Notify{Kind: b.Name(), Mention: c.posted("mention", argument(b, "mention"), isString)}
 		if n.Kind != "slack" && n.Kind != "webhook" {
 			c.errorf(b.LabelRanges[0], "Unknown kind of notice", `Write "slack" for a Slack-compatible message or "webhook" for plain JSON, not %q.`, n.Kind)
 		}
 		n.URL = c.expression("url", argument(b, "url"), c.scope(address(source)+"."+address(b), expr.Environment), isWebAddress)
 		if n.URL != nil {
 			if v, ok := n.URL.Constant(); ok {
-				(*texts)(&sim.Secrets).add(v)
+				(*program.Texts)(&sim.Secrets).Add(v)
 			}
 		}
 		if attr := c.written(b, "links"); attr != nil {
@@ -37,11 +38,11 @@ func (c *compiler) notify(sim *Simulation, source *hclspec.Block) {
 		}
 		sim.Notify = append(sim.Notify, n)
 	}
-	slices.SortFunc(sim.Notify, func(x, y *Notify) int { return cmp.Compare(x.Kind, y.Kind) })
+	slices.SortFunc(sim.Notify, func(x, y *program.Notify) int { return cmp.Compare(x.Kind, y.Kind) })
 }
 
 // posted returns a constant text that goes into every notice, or "".
-func (c *compiler) posted(name string, e hcl.Expression, check rule) string {
+func (c *compiler) posted(name string, e hcl.Expression, check program.Rule) string {
 	return c.public(name, e, orNull(check), "Sensitive value in a notice", "is posted for all to read, so it cannot be sensitive.")
 }
 

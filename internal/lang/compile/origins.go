@@ -6,18 +6,7 @@ import (
 
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/hclspec"
-)
-
-// Origin says how much of a target's reply a state name may hold.
-type Origin uint8
-
-// The origins, from least to most.
-const (
-	NoReply Origin = iota
-	// PartOfReply is a field of a reply, or something worked out from one.
-	PartOfReply
-	// WholeReply is such as result.body or result.json.
-	WholeReply
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // writer is an expression in a block. action has the block's let, take and for_each.
@@ -59,9 +48,9 @@ func (c *compiler) stateWriters() map[string][]writer {
 }
 
 // findOrigins returns the origin of each state name that may hold some of a reply.
-func (c *compiler) findOrigins() map[string]Origin {
+func (c *compiler) findOrigins() map[string]program.Origin {
 	defer c.using(c.global)()
-	writers, found := c.stateWriters(), map[string]Origin{}
+	writers, found := c.stateWriters(), map[string]program.Origin{}
 	// An origin only ever rises, so this ends.
 	for changed := true; changed; {
 		changed = false
@@ -76,7 +65,7 @@ func (c *compiler) findOrigins() map[string]Origin {
 	return found
 }
 
-func (c *compiler) originOf(w writer, known map[string]Origin) (origin Origin) {
+func (c *compiler) originOf(w writer, known map[string]program.Origin) (origin program.Origin) {
 	reads := w.e.Variables()
 	// Whatever the action's let and for_each read may be in the value too.
 	for _, name := range []string{"let", "for_each"} {
@@ -84,26 +73,26 @@ func (c *compiler) originOf(w writer, known map[string]Origin) (origin Origin) {
 			reads = append(reads, e.Variables()...)
 		}
 	}
-	origin = min(originRead(reads, known), PartOfReply)
+	origin = min(originRead(reads, known), program.PartOfReply)
 	for _, t := range reads {
 		if t.RootName() != "result" {
 			continue
 		}
-		origin = max(origin, PartOfReply)
+		origin = max(origin, program.PartOfReply)
 		if len(t) <= 2 && syntax.Unwrap(w.e).Range() == t.SourceRange() {
-			origin = WholeReply
+			origin = program.WholeReply
 		}
 	}
 	return origin
 }
 
 // originRead returns the most of a reply that the state among some reads may hold.
-func originRead(reads []hcl.Traversal, origins map[string]Origin) (origin Origin) {
+func originRead(reads []hcl.Traversal, origins map[string]program.Origin) (origin program.Origin) {
 	for _, path := range statesRead(reads) {
 		for name, held := range origins {
-			rest, leads := path.Into(name)
+			rest, leads := path.Descend(name)
 			if len(rest) > 0 {
-				held = min(held, PartOfReply) // a field of a whole reply is only a part of it
+				held = min(held, program.PartOfReply) // a field of a whole reply is only a part of it
 			}
 			if leads {
 				origin = max(origin, held)
@@ -114,28 +103,28 @@ func originRead(reads []hcl.Traversal, origins map[string]Origin) (origin Origin
 }
 
 // statesRead returns the paths that some reads take into a client's own state and into shared clients'.
-func statesRead(reads []hcl.Traversal) (paths []Path) {
+func statesRead(reads []hcl.Traversal) (paths []program.Path) {
 	for _, t := range reads {
 		switch t.RootName() {
 		case "state":
-			paths = append(paths, pathOf(t[1:]))
+			paths = append(paths, program.PathOf(t[1:]))
 		case "client":
-			paths = append(paths, pathOf(t[min(3, len(t)):]))
+			paths = append(paths, program.PathOf(t[min(3, len(t)):]))
 		}
 	}
 	return paths
 }
 
 // statePaths returns, by slot, the parts of a client's state that a condition reads.
-func statePaths(condition hcl.Expression, names []string) [][]Path {
-	paths := make([][]Path, len(names))
+func statePaths(condition hcl.Expression, names []string) [][]program.Path {
+	paths := make([][]program.Path, len(names))
 	for _, t := range condition.Variables() {
 		if root := t.RootName(); root != "state" && root != "previous" {
 			continue
 		}
-		path := pathOf(t[1:])
+		path := program.PathOf(t[1:])
 		for slot, name := range names {
-			if rest, leads := path.Into(name); leads {
+			if rest, leads := path.Descend(name); leads {
 				paths[slot] = append(paths[slot], rest)
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 const (
@@ -20,22 +21,22 @@ const (
 )
 
 // compilePools compiles every instance of every pool, and returns them sorted by name.
-func (c *compiler) compilePools() (pools []*Pool) {
+func (c *compiler) compilePools() (pools []*program.Pool) {
 	instances, _ := c.expand(c.all("pool"))
 	for _, i := range instances {
 		if p := c.pool(i); !i.standIn {
 			c.pools[p.Name], pools = p, append(pools, p)
 		}
 	}
-	slices.SortFunc(pools, func(x, y *Pool) int { return cmp.Compare(x.Name, y.Name) })
+	slices.SortFunc(pools, func(x, y *program.Pool) int { return cmp.Compare(x.Name, y.Name) })
 	return pools
 }
 
-func (c *compiler) pool(i instance) *Pool {
+func (c *compiler) pool(i instance) *program.Pool {
 	defer c.using(i.constants)()
 	b := i.Block
-	p := &Pool{
-		Name: b.Name(), Reuse: true, Restoration: &Simulation{Grace: defaultGrace},
+	p := &program.Pool{
+		Name: b.Name(), Reuse: true, Restoration: &program.Simulation{Grace: defaultGrace},
 		Lease:       c.length(b, "lease", isPositiveDuration, defaultLease),
 		Concurrency: int(c.count(b, "restore_concurrency", maxParallel, defaultConcurrency)),
 	}
@@ -49,12 +50,12 @@ func (c *compiler) pool(i instance) *Pool {
 }
 
 // restoration binds a pool's checks, in a simulation of their own.
-func (c *compiler) restoration(p *Pool, i instance) {
+func (c *compiler) restoration(p *program.Pool, i instance) {
 	defer c.using(c.global)() // the pool's each is not its actions'
 	in := c.enter(p.Restoration)
 	in.restores = address(i.Block)
 	b := c.bindChecker(in, i.Block)
-	b.pools, p.Client = []*Pool{p}, b.client
+	b.pools, p.Client = []*program.Pool{p}, b.client
 	r := reachOfClient(p.Client)
 	for _, block := range nested(i.Block, "check") {
 		check := b.check(block, i)
@@ -93,7 +94,7 @@ func (c *compiler) bindChecker(in *setting, pool *hclspec.Block) *binding {
 }
 
 // checkDefinitions describes the blocks that a pool's checks use, sorted by address.
-func (c *compiler) checkDefinitions(p *Pool, r reach) []Definition {
+func (c *compiler) checkDefinitions(p *program.Pool, r reach) []program.Definition {
 	used := usedBlocks{}
 	c.useClient(used, p.Client, r)
 	if whole := used[clientAddress(p.Client)]; whole != nil {
@@ -110,7 +111,7 @@ func (c *compiler) checkDefinitions(p *Pool, r reach) []Definition {
 	return sortDefinitions(c.describeAll(used))
 }
 
-func (c *compiler) poolSettings(p *Pool, b *hclspec.Block) (settings []Setting) {
+func (c *compiler) poolSettings(p *program.Pool, b *hclspec.Block) (settings []program.Setting) {
 	add := func(written bool, name, text string) {
 		if written {
 			settings = append(settings, plainSetting(name, text))
@@ -132,4 +133,4 @@ func (c *compiler) poolSettings(p *Pool, b *hclspec.Block) (settings []Setting) 
 	return append(settings, c.describeNested("", b, nil)...)
 }
 
-func clientAddress(c *Client) string { return "client." + c.Name }
+func clientAddress(c *program.Client) string { return "client." + c.Name }

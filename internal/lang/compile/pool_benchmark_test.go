@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/planner"
+	"github.com/simload/simload/internal/planner"
 )
 
 // BenchmarkPlanPool loads and compiles a pool, and compares it with itself as applied.
@@ -43,7 +43,7 @@ func planPool(b *testing.B, files map[string]string) {
 	pool := planner.Pool{Items: planner.NewItems(program.Pools[0].Keys, program.Pools[0].Rows, false)}
 	plan := planner.Diff(
 		planner.Desired{Pools: map[string]planner.Pool{"riders": pool}},
-		planner.Current{Pools: map[string]planner.KeptPool{"riders": {Applied: pool}}}, time.Time{})
+		planner.Current{Pools: map[string]planner.CurrentPool{"riders": {Applied: pool}}}, time.Time{})
 	if !plan.Empty() {
 		b.Fatal(plan.Text(false))
 	}

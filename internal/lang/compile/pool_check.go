@@ -12,9 +12,10 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
-func (b *binding) check(block *hclspec.Block, pool instance) *PoolCheck {
+func (b *binding) check(block *hclspec.Block, pool instance) *program.PoolCheck {
 	scope := b.place(address(pool.Block) + "." + address(block))
 	scope.Constants = pool.constants
 	if argument(block, "uses") != nil {
@@ -22,7 +23,7 @@ func (b *binding) check(block *hclspec.Block, pool instance) *PoolCheck {
 		defer b.using(pool.constants)()
 		return b.providerCheck(block, scope)
 	}
-	check := &PoolCheck{
+	check := &program.PoolCheck{
 		Name:    block.Name(),
 		Do:      b.routine(block, "do", "action", "behavior"),
 		Healthy: b.expression("healthy", argument(block, "healthy"), scope, isBool),
@@ -38,8 +39,8 @@ func (b *binding) check(block *hclspec.Block, pool instance) *PoolCheck {
 }
 
 // providerCheck binds a check that has uses.
-func (b *binding) providerCheck(block *hclspec.Block, scope expr.Scope) *PoolCheck {
-	check, op := &PoolCheck{Name: block.Name()}, b.checkOperation(block)
+func (b *binding) providerCheck(block *hclspec.Block, scope expr.Scope) *program.PoolCheck {
+	check, op := &program.PoolCheck{Name: block.Name()}, b.checkOperation(block)
 	if op == nil {
 		return check
 	}
@@ -50,15 +51,15 @@ func (b *binding) providerCheck(block *hclspec.Block, scope expr.Scope) *PoolChe
 	}
 	provider := b.chosenProvider(block)
 	args := b.arguments(op.Name, fields, []body{{block: b.checkArguments(block, fields, scope), scope: under(scope, "with")}}, true)
-	bind := func(prefix string, role schema.Role) *Behavior {
+	bind := func(prefix string, role schema.Role) *program.Behavior {
 		own := *args
-		own.block.Role = role
-		a := &Action{Name: prefix + block.Name(), Index: len(b.in.sim.Actions), Provider: provider, Args: &own, Role: role, Timeout: expr.Literal(value.String(defaultTimeout))}
+		own.ProviderBlock.Role = role
+		a := &program.Action{Name: prefix + block.Name(), Index: len(b.in.sim.Actions), Provider: provider, Args: &own, Role: role, Timeout: expr.Literal(value.String(defaultTimeout))}
 		b.in.sim.Actions, b.scopes[a] = append(b.in.sim.Actions, a), scope
 		if provider != nil {
 			b.addCheck(provider, a.Args)
 		}
-		return oneStep(Item{Actions: []*Action{a}})
+		return oneStep(program.DoEntry{Actions: []*program.Action{a}})
 	}
 	flow{compiler: b.compiler}.mark(args)
 	// The dot keeps these names apart from those of action blocks.
@@ -102,12 +103,12 @@ func (b *binding) checkArguments(check *hclspec.Block, fields []schema.Field, sc
 	}
 	pool, at := b.pools[0], argument(check, "uses").Range()
 	for _, f := range fields {
-		switch column := columnFor(f.Name, pool.columns); {
+		switch column := columnFor(f.Name, pool.Columns); {
 		case !f.Item || block.Arguments[f.Name] != nil || check.Incomplete || !ok:
-		case pool.columns != nil && !slices.Contains(pool.columns, column):
+		case pool.Columns != nil && !slices.Contains(pool.Columns, column):
 			block.Incomplete = true
 			b.errorf(at, "Unknown column", "%s reads the column %q, which the items of pool.%s lack. Add it, or give the value as with = { %[2]s = self.item.COLUMN }.%[4]s",
-				check.Uses, f.Name, pool.Name, suggest.Hint(f.Name, pool.columns))
+				check.Uses, f.Name, pool.Name, suggest.Hint(f.Name, pool.Columns))
 		default:
 			block.Arguments[f.Name] = &hcl.Attribute{Name: f.Name, Expr: columnAt(column, at), NameRange: at}
 		}

@@ -9,30 +9,31 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // holder says what self.item is: an item of pool, or else null, for the reason given.
 type holder struct {
-	pool   *Pool
+	pool   *program.Pool
 	reason string
 }
 
 // excused returns h for what runs only after a test of whether self.item is null.
 func (h holder) excused(tests ...hcl.Expression) holder {
 	if h.pool == nil && slices.ContainsFunc(tests, testsItem) {
-		h.pool = &Pool{}
+		h.pool = &program.Pool{}
 	}
 	return h
 }
 
 // checkItemUse checks each self.item.X in a client and in all that it reaches.
-func (c *compiler) checkItemUse(h holder, client *Client, r reach) {
+func (c *compiler) checkItemUse(h holder, client *program.Client, r reach) {
 	c.checkItemReads(h, client.Initial)
 	for _, background := range client.Backgrounds {
 		c.checkItemReads(h, []*expr.Expr{background.Every})
 	}
 	for _, i := range client.Invariants {
-		c.checkItemReads(h, []*expr.Expr{i.Holds})
+		c.checkItemReads(h, []*expr.Expr{i.Expr})
 	}
 	var steps []*expr.Expr
 	for b := range r.behaviors {
@@ -48,30 +49,8 @@ func (c *compiler) checkItemUse(h holder, client *Client, r reach) {
 	}
 	c.checkItemReads(h, steps)
 	for _, a := range r.actions {
-		c.checkItemReads(h.excused(c.origins[a.When]), a.expressions())
+		c.checkItemReads(h.excused(c.origins[a.When]), a.Expressions())
 	}
-}
-
-// expressions lists all of an action's, with nil for some that are not written.
-func (a *Action) expressions() []*expr.Expr {
-	all := append([]*expr.Expr{a.ForEach, a.When, a.Percent, a.Timeout, a.Expect}, a.Let...)
-	all = append(all, a.Effects.expressions()...)
-	all = append(all, a.Mock.Latency, a.Mock.Result, a.Mock.FailPercent, a.Mock.Messages, a.Mock.Every)
-	if a.OnMessage != nil {
-		all = append(all, a.OnMessage.expressions()...)
-	}
-	if a.Retry != nil {
-		all = append(all, a.Retry.Backoff, a.Retry.When)
-	}
-	if a.Impatience != nil {
-		all = append(all, a.Impatience.After)
-	}
-	if a.Args != nil {
-		for _, p := range a.Args.parts {
-			all = append(all, p.x)
-		}
-	}
-	return all
 }
 
 func (c *compiler) checkItemReads(h holder, all []*expr.Expr) {
@@ -85,9 +64,9 @@ func (c *compiler) checkItemReads(h holder, all []*expr.Expr) {
 }
 
 // checkTaken checks each let.NAME.X of what an action takes; names are by slot.
-func (c *compiler) checkTaken(a *Action, names []string) {
+func (c *compiler) checkTaken(a *program.Action, names []string) {
 	for slot, pool := range a.Take {
-		c.columnReads(a.expressions(), "let", names[slot], func(_ hcl.Expression, t hcl.Traversal) { c.checkColumn(pool, t) })
+		c.columnReads(a.Expressions(), "let", names[slot], func(_ hcl.Expression, t hcl.Traversal) { c.checkColumn(pool, t) })
 	}
 }
 
@@ -106,9 +85,9 @@ func (c *compiler) columnReads(all []*expr.Expr, root, name string, found func(h
 	}
 }
 
-func (c *compiler) checkColumn(p *Pool, t hcl.Traversal) {
-	if name, ok := syntax.NameAt(t, 2); ok && p.columns != nil && !slices.Contains(p.columns, name) {
-		c.errorf(t[:3].SourceRange(), "Unknown column", "The items of pool.%s have no column named %q.%s", p.Name, name, suggest.Hint(name, p.columns))
+func (c *compiler) checkColumn(p *program.Pool, t hcl.Traversal) {
+	if name, ok := syntax.NameAt(t, 2); ok && p.Columns != nil && !slices.Contains(p.Columns, name) {
+		c.errorf(t[:3].SourceRange(), "Unknown column", "The items of pool.%s have no column named %q.%s", p.Name, name, suggest.Hint(name, p.Columns))
 	}
 }
 

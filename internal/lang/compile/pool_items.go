@@ -18,6 +18,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // itemList is a pool's items while they are read.
@@ -38,7 +39,7 @@ type itemList struct {
 }
 
 // poolItems leaves p with no columns if its items are at fault or not known.
-func (c *compiler) poolItems(p *Pool, b *hclspec.Block) {
+func (c *compiler) poolItems(p *program.Pool, b *hclspec.Block) {
 	l := &itemList{compiler: c, e: argument(b, "items"), columns: map[string]bool{}}
 	key, keyKnown := c.constant("key", argument(b, "key"), isString)
 	listed := c.sensitiveColumns(argument(b, "sensitive"))
@@ -47,22 +48,22 @@ func (c *compiler) poolItems(p *Pool, b *hclspec.Block) {
 		return
 	}
 	if len(c.csvCalls(l.e, map[string]bool{})) > 0 {
-		l.respell(append([]entry{{name: textOf(key)}}, listed...))
+		l.respell(append([]entry{{name: program.TextOf(key)}}, listed...))
 	}
 	if !l.generate() && !l.read(c.bulk("items", l.e)) {
 		return
 	}
-	p.columns = keys(l.columns)
+	p.Columns = keys(l.columns)
 	for _, column := range listed {
-		l.hide(column, p.columns)
+		l.hide(column, p.Columns)
 	}
 	for column := range c.credentials().columns {
-		for _, name := range spelledLike(column, p.columns) {
+		for _, name := range spelledLike(column, p.Columns) {
 			l.columns[name] = true
 		}
 	}
 	p.Sensitive = slices.DeleteFunc(keys(l.columns), func(name string) bool { return !l.columns[name] })
-	if name := columnFor(textOf(key), p.columns); keyKnown && l.hasColumn(name, argument(b, "key").Range()) {
+	if name := columnFor(program.TextOf(key), p.Columns); keyKnown && l.hasColumn(name, argument(b, "key").Range()) {
 		if p.Keys, p.KeyIsSensitive = l.keys(name), l.columns[name]; p.Keys != nil {
 			p.Rows = l.rows
 		}
@@ -79,7 +80,7 @@ func (c *compiler) sensitiveColumns(e hcl.Expression) (columns []entry) {
 	}
 	for _, element := range elements {
 		if v, known := c.constant("sensitive", element, isString); known {
-			columns = append(columns, entry{name: textOf(v), at: element.Range()})
+			columns = append(columns, entry{name: program.TextOf(v), at: element.Range()})
 		}
 	}
 	return columns
@@ -148,7 +149,7 @@ func (l *itemList) add(row cty.Value, secret bool) bool {
 		name := key.AsString()
 		marked := cell.IsMarked() || !cell.Type().IsPrimitiveType() && cell.ContainsMarked()
 		l.columns[name] = l.columns[name] || secret || len(marks) > 0 || marked
-		l.buffer = v.AppendJSON(append(value.AppendString(separate(l.buffer), name), ':'))
+		l.buffer = v.AppendJSON(append(value.AppendString(program.Separate(l.buffer), name), ':'))
 	}
 	l.buffer = append(l.buffer, '}')
 	l.rows = append(l.rows, string(l.buffer))

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // findFile looks for a file that the items read with csv(), and that agrees with
@@ -37,17 +38,17 @@ func (c *compiler) reread(call *hclsyntax.FunctionCallExpr) *datafile.Table {
 	}
 	var format datafile.Format
 	for _, setting := range datafile.Settings() {
-		if v, has := args[1].Field(setting); has && !v.IsNull() && format.Set(setting, textOf(v)) != nil {
+		if v, has := args[1].Field(setting); has && !v.IsNull() && format.Set(setting, program.TextOf(v)) != nil {
 			return nil
 		}
 	}
 	columns, _ := args[1].Field("columns")
 	format.SetColumns(textsIn(columns))
-	content, err := c.cfg.ReadFile(textOf(args[0]), ".")
+	content, err := c.cfg.ReadFile(program.TextOf(args[0]), ".")
 	if err != nil {
 		return nil
 	}
-	t, err := datafile.Read(textOf(args[0]), content, format)
+	t, err := datafile.Read(program.TextOf(args[0]), content, format)
 	if err != nil {
 		return nil
 	}
@@ -61,7 +62,7 @@ func (l *itemList) agrees(t *datafile.Table, column string) bool {
 		if !has || at < 0 {
 			return !has && at < 0
 		}
-		return textOf(cell) == cty.NormalizeString(source.Cells[at])
+		return program.TextOf(cell) == cty.NormalizeString(source.Cells[at])
 	})
 }
 

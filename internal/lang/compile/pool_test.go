@@ -68,8 +68,8 @@ func TestPools(t *testing.T) {
 	equal(t, "actions of the checks", len(users.Restoration.Actions), 1)
 	equal(t, "secret state of the checks", users.Client.Sensitive, []bool{true, false})
 	equal(t, "secret state", sim.Populations[0].Client.Sensitive, []bool{true, false})
-	equal(t, "takes", sim.Populations[0].Takes, []string{coupons.Name})
-	equal(t, "needs", sim.Needs, map[string]int{"users": 3, coupons.Name: 2})
+	equal(t, "takes", sim.Populations[0].TakesFrom, []string{coupons.Name})
+	equal(t, "needs", sim.MinFreeItems, map[string]int{"users": 3, coupons.Name: 2})
 
 	item := value.Parse(users.Rows[1])
 	env := &expr.Env{Self: expr.Identity{Item: item}, Let: []value.Value{value.Parse(coupons.Rows[1]), item}}
@@ -79,12 +79,12 @@ func TestPools(t *testing.T) {
 
 func TestTrialKeepsThePool(t *testing.T) {
 	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(pooled)}}, hclspec.Options{})
-	sim, diags := compile.Trial(cfg, schemas(), "b", "")
+	sim, diags := compile.Try(cfg, schemas(), "b", "")
 	if sim == nil {
 		t.Fatal(render(diags))
 	}
 	equal(t, "pool", sim.Populations[0].Pool.Name, "users")
-	equal(t, "needs", sim.Needs, map[string]int{"users": 1, `coupons["gold"]`: 1})
+	equal(t, "needs", sim.MinFreeItems, map[string]int{"users": 1, `coupons["gold"]`: 1})
 	equal(t, "secret state", sim.Populations[0].Client.Sensitive, []bool{true, false})
 }
 
@@ -95,7 +95,7 @@ behavior "alone" {
   step "s" { do = [action.a] }
 }`
 	cfg, _ := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}, hclspec.Options{})
-	_, diags := compile.Trial(cfg, schemas(), "alone", "")
+	_, diags := compile.Try(cfg, schemas(), "alone", "")
 	prints(t, "main.sim.hcl:2: No item to read: self.item is null here, since behavior.alone runs in no population that has a pool. "+
 		"Put it in one with pool = pool.NAME, or allow for null with try().", render(diags))
 }
@@ -172,7 +172,7 @@ func TestPeakAndNeeds(t *testing.T) {
 			}
 			program := mustBuild(t, source.String()+"}")
 			equal(t, "peak", program.Pools[0].Peak, c.peak)
-			equal(t, "needs", program.Simulations[0].Needs["p"], c.needs)
+			equal(t, "needs", program.Simulations[0].MinFreeItems["p"], c.needs)
 		})
 	}
 }
@@ -190,7 +190,7 @@ func TestForEachOverPools(t *testing.T) {
 	    clients   = 1
 	  }
 	}`)
-	equal(t, "needs", program.Simulation("each").Needs, map[string]int{`coupons["gold"]`: 1})
+	equal(t, "needs", program.Simulation("each").MinFreeItems, map[string]int{`coupons["gold"]`: 1})
 }
 
 func TestPeakSpansSimulations(t *testing.T) {

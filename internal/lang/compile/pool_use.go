@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // poolType is that of pool.NAME, which holds the name of the instance.
@@ -19,7 +19,7 @@ func isPoolReference(t hcl.Traversal) bool { return t.RootName() == "pool" }
 
 // chosenPool returns the pool that e names. It is nil for null, and is nil and
 // not known after an error or for an unknown variable.
-func (c *compiler) chosenPool(e hcl.Expression) (p *Pool, known bool) {
+func (c *compiler) chosenPool(e hcl.Expression) (p *program.Pool, known bool) {
 	v, failure := c.choose(e, "pool", poolType)
 	switch {
 	case !v.IsKnown(), v.IsNull():
@@ -33,11 +33,11 @@ func (c *compiler) chosenPool(e hcl.Expression) (p *Pool, known bool) {
 }
 
 // lease gives a population, whose behaviors are bound, its pools.
-func (c *compiler) lease(p *Population, block *hclspec.Block, b *binding) {
+func (c *compiler) lease(p *program.Population, block *hclspec.Block, b *binding) {
 	known := !block.Incomplete
 	if e := argument(block, "pool"); e != nil {
 		p.Pool, known = c.chosenPool(e)
-		p.poolAt = e.Range()
+		p.PoolAt = e.Range()
 	}
 	b.lend(p)
 	if known {
@@ -46,7 +46,7 @@ func (c *compiler) lease(p *Population, block *hclspec.Block, b *binding) {
 }
 
 // lend notes the pools that a population of b's clients uses.
-func (b *binding) lend(p *Population) {
+func (b *binding) lend(p *program.Population) {
 	if p.Pool != nil && !slices.Contains(b.pools, p.Pool) {
 		b.pools = append(b.pools, p.Pool)
 	}
@@ -57,12 +57,12 @@ func (b *binding) lend(p *Population) {
 		}
 	}
 	delete(taken, "")
-	p.Takes = keys(taken)
+	p.TakesFrom = keys(taken)
 }
 
 // compileTake gives the first slots of let to what an action takes, and returns
 // false if their names are not known.
-func (b *binding) compileTake(a *Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
+func (b *binding) compileTake(a *program.Action, block *hclspec.Block, scope expr.Scope) (expr.Scope, bool) {
 	e := argument(block, "take")
 	if e == nil || b.isNull(e) {
 		return scope, true
@@ -83,23 +83,9 @@ func (b *binding) compileTake(a *Action, block *hclspec.Block, scope expr.Scope)
 			if known {
 				b.errorf(en.value.Range(), "Invalid use of a pool", "take.%s needs a pool, not null.", en.name)
 			}
-			pool = &Pool{} // it holds the slot, in a program that will not run
+			pool = &program.Pool{} // it holds the slot, in a program that will not run
 		}
 		a.Take, scope.Let = append(a.Take, pool), append(scope.Let, en.name)
 	}
 	return scope, ok
-}
-
-// UsedPools returns those that a simulation leases or takes from, sorted by name.
-func (s *Simulation) UsedPools() (pools []*Pool) {
-	for _, p := range s.Populations {
-		if p.Pool != nil {
-			pools = append(pools, p.Pool)
-		}
-	}
-	for _, a := range s.Actions {
-		pools = append(pools, a.Take...)
-	}
-	slices.SortFunc(pools, func(a, b *Pool) int { return cmp.Compare(a.Name, b.Name) })
-	return slices.Compact(pools)
 }

@@ -8,17 +8,18 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
 // maxWeight keeps sums far from overflowing.
 const maxWeight = 1e15
 
-func newPopulation(name string) *Population {
-	return &Population{Name: name, Load: traffic.Constant(0), SpawnRate: defaultSpawnRate, Per: time.Second, MaxClients: ClientsPerAgent}
+func newPopulation(name string) *program.Population {
+	return &program.Population{Name: name, Load: traffic.Constant(0), SpawnRate: program.DefaultSpawnRate, Per: time.Second, MaxClients: program.MaxClientsPerAgent}
 }
 
-func (c *compiler) population(in *setting, b *hclspec.Block) *Population {
+func (c *compiler) population(in *setting, b *hclspec.Block) *program.Population {
 	p := c.sized(b)
 	c.lease(p, b, c.mix(in, p, argument(b, "behaviors")))
 	for _, area := range nested(b, "area") {
@@ -28,7 +29,7 @@ func (c *compiler) population(in *setting, b *hclspec.Block) *Population {
 }
 
 // sized returns a population with its workload alone.
-func (c *compiler) sized(b *hclspec.Block) *Population {
+func (c *compiler) sized(b *hclspec.Block) *program.Population {
 	p := newPopulation(b.Name())
 	clients, arrivals := c.written(b, "clients"), c.written(b, "arrivals")
 	switch targets := nested(b, "target"); {
@@ -39,7 +40,7 @@ func (c *compiler) sized(b *hclspec.Block) *Population {
 	case clients != nil:
 		c.workload(p, b, clients)
 	case arrivals != nil:
-		p.Model = Open
+		p.Model = program.Open
 		c.workload(p, b, arrivals)
 	case !b.Incomplete:
 		c.errorf(b.Range, "Missing argument", "A population needs clients, for that many at a time, arrivals, for that many new ones a second, or a target block.")
@@ -62,7 +63,7 @@ func (c *compiler) eitherModel(clients, arrivals *hcl.Attribute) {
 }
 
 // mix binds a population's behaviors to the one client that they name.
-func (c *compiler) mix(in *setting, p *Population, e hcl.Expression) *binding {
+func (c *compiler) mix(in *setting, p *program.Population, e hcl.Expression) *binding {
 	entries, whole := c.entries("behaviors", e, c.scope("", 0))
 	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.name, y.name) })
 	b := c.bindMix(in, entries)
@@ -72,7 +73,7 @@ func (c *compiler) mix(in *setting, p *Population, e hcl.Expression) *binding {
 		weight, known := c.number("the weight of "+en.name, en.value, between(0, maxWeight))
 		total, whole = total+weight, whole && known
 		if block := c.blocks["behavior"][en.name]; block != nil && (weight > 0 || !known) {
-			p.Mix = append(p.Mix, Weighted{Behavior: b.member(block), Weight: weight})
+			p.Mix = append(p.Mix, program.WeightedBehavior{Behavior: b.member(block), Weight: weight})
 		}
 	}
 	if e != nil && whole && total == 0 {
@@ -82,7 +83,7 @@ func (c *compiler) mix(in *setting, p *Population, e hcl.Expression) *binding {
 }
 
 // member binds a behavior of a mix. Only after an error is b not its own client's.
-func (b *binding) member(block *hclspec.Block) *Behavior {
+func (b *binding) member(block *hclspec.Block) *program.Behavior {
 	defer b.using(b.global)() // a population's each is not its behaviors'
 	if client, _ := b.clientOf(block); client != nil {
 		return b.bind(b.in, client).behavior(block)

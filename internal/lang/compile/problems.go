@@ -1,12 +1,11 @@
 package compile
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/hclspec"
 )
 
@@ -29,7 +28,7 @@ func (p *problems) add(diags ...*hcl.Diagnostic) {
 		if d.Severity == hcl.DiagError {
 			p.errors++
 		}
-		if key := (problemKey{subject(d), d.Summary}); !p.seen[key] {
+		if key := (problemKey{diagnostics.Subject(d), d.Summary}); !p.seen[key] {
 			p.seen[key] = true
 			p.diags = append(p.diags, d)
 		}
@@ -52,28 +51,4 @@ func (p *problems) guessf(at hcl.Range, summary, format string, args ...any) {
 	})
 }
 
-func (p *problems) sorted() hcl.Diagnostics { return Tidy(p.diags) }
-
-// Tidy returns diagnostics in the order of their files and lines, without
-// repeats. Use it on all that Load, Compile and the checks gave: two clients'
-// versions of one action can draw the same complaint from its provider.
-func Tidy(diags hcl.Diagnostics) hcl.Diagnostics {
-	compare := func(a, b *hcl.Diagnostic) int {
-		x, y := subject(a), subject(b)
-		return cmp.Or(compareRanges(x, y), cmp.Compare(a.Summary, b.Summary), cmp.Compare(a.Detail, b.Detail))
-	}
-	return slices.CompactFunc(slices.SortedFunc(slices.Values(diags), compare), func(a, b *hcl.Diagnostic) bool {
-		return compare(a, b) == 0
-	})
-}
-
-func compareRanges(a, b hcl.Range) int {
-	return cmp.Or(cmp.Compare(a.Filename, b.Filename), cmp.Compare(a.Start.Byte, b.Start.Byte))
-}
-
-func subject(d *hcl.Diagnostic) hcl.Range {
-	if d.Subject == nil {
-		return hcl.Range{}
-	}
-	return *d.Subject
-}
+func (p *problems) sorted() hcl.Diagnostics { return diagnostics.Sorted(p.diags) }

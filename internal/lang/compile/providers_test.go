@@ -7,11 +7,11 @@ import (
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 )
 
-func settingTexts(settings []compile.Setting) map[string]string {
+func settingTexts(settings []program.Setting) map[string]string {
 	texts := map[string]string{}
 	for _, s := range settings {
 		texts[s.Name] = s.Text
@@ -49,7 +49,7 @@ simulation "s" {
 }`).Simulations[0]
 	client := sim.Populations[0].Client
 	once, held := client.OnStart.Steps[0].Do[0].Actions[0], client.Backgrounds[0].Do.Steps[0].Do[0].Actions[0]
-	equal(t, "held", []bool{once.Held, held.Held, client.Backgrounds[0].Every == nil}, []bool{false, true, true})
+	equal(t, "held", []bool{once.HeldOpen, held.HeldOpen, client.Backgrounds[0].Every == nil}, []bool{false, true, true})
 	equal(t, "has a timeout", []bool{once.Timeout != nil, held.Timeout != nil}, []bool{true, false})
 	template := held.Template("")
 	equal(t, "reads", template.Reads, [][]string{{"status"}})

@@ -11,18 +11,13 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 )
 
-// ReasonPart is a piece of the text of a step's fail.
-type ReasonPart struct {
-	Text   *expr.Expr
-	Origin Origin
-}
-
 // reasonParts splits a reason that has compiled at its interpolations. It returns nil if the reason reads no reply.
-func (c *compiler) reasonParts(e hcl.Expression, scope expr.Scope) (parts []ReasonPart) {
+func (c *compiler) reasonParts(e hcl.Expression, scope expr.Scope) (parts []program.ReasonPart) {
 	whole, isNative := syntax.Unwrap(e).(hclsyntax.Expression)
-	if !isNative || originRead(e.Variables(), c.stateOrigins()) == NoReply {
+	if !isNative || originRead(e.Variables(), c.stateOrigins()) == program.NoReply {
 		return nil
 	}
 	pieces := []hclsyntax.Expression{whole}
@@ -33,7 +28,7 @@ func (c *compiler) reasonParts(e hcl.Expression, scope expr.Scope) (parts []Reas
 		// The empty text makes a string of a number.
 		empty := &hclsyntax.LiteralValueExpr{Val: cty.StringVal(""), SrcRange: piece.Range()}
 		text := &hclsyntax.TemplateExpr{Parts: []hclsyntax.Expression{empty, piece}, SrcRange: piece.Range()}
-		parts = append(parts, ReasonPart{c.compile(text, scope, false), originRead(piece.Variables(), c.stateOrigins())})
+		parts = append(parts, program.ReasonPart{c.compile(text, scope, false), originRead(piece.Variables(), c.stateOrigins())})
 	}
 	return parts
 }
@@ -45,7 +40,7 @@ func (c *compiler) readsCredential(x *expr.Expr) bool {
 	}
 	for _, path := range statesRead(c.origins[x].Variables()) {
 		for name, credentials := range c.credentials().state {
-			if rest, leads := path.Into(name); leads && slices.ContainsFunc(credentials, rest.overlaps) {
+			if rest, leads := path.Descend(name); leads && slices.ContainsFunc(credentials, rest.Overlaps) {
 				return true
 			}
 		}
@@ -53,7 +48,7 @@ func (c *compiler) readsCredential(x *expr.Expr) bool {
 	written := c.sourceOf(c.origins[x])
 	for _, constant := range c.constantsRead(c.origins[x]) {
 		if v, err := expr.FromCty(constant); err == nil {
-			written += "\n" + strings.Join(SecretTexts(v), "\n")
+			written += "\n" + strings.Join(program.SecretTexts(v), "\n")
 		}
 	}
 	return slices.ContainsFunc(redact.DropShort(c.credentials().texts), func(secret string) bool { return strings.Contains(written, secret) })

@@ -9,11 +9,9 @@ import (
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
-
-// percentSlack lets shares such as 33.4, 33.3 and 33.3 sum to 100.
-const percentSlack = 1e-9
 
 // routes compiles those of a simulation, sorted by name.
 func (c *compiler) routes(in *setting, sim *hclspec.Block) {
@@ -22,19 +20,19 @@ func (c *compiler) routes(in *setting, sim *hclspec.Block) {
 		if b.Name() == state.DefaultRoute {
 			c.errorf(b.LabelRanges[0], "Reserved name", "%q stands for the clients that no route takes. Give this route another name.", b.Name())
 		}
-		r := &Route{Name: b.Name(), Providers: c.routeProviders(b)}
+		r := &program.Route{Name: b.Name(), Providers: c.routeProviders(b)}
 		r.Percent, _ = c.number("percent", argument(b, "percent"), between(0, 100))
-		if total += r.Percent; r.Percent > 0 && total > 100+percentSlack {
+		if total += r.Percent; r.Percent > 0 && total > 100+program.PercentSlack {
 			c.errorf(argument(b, "percent").Range(), "Routes take too much", "With this one, the routes take %.6g%% of the clients. Together they may take at most 100%%.", total)
 		}
 		c.routeParams(in, r, b)
 		in.sim.Routes = append(in.sim.Routes, r)
 	}
-	slices.SortFunc(in.sim.Routes, func(x, y *Route) int { return cmp.Compare(x.Name, y.Name) })
+	slices.SortFunc(in.sim.Routes, func(x, y *program.Route) int { return cmp.Compare(x.Name, y.Name) })
 }
 
-func (c *compiler) routeProviders(b *hclspec.Block) map[string]*Provider {
-	providers := map[string]*Provider{}
+func (c *compiler) routeProviders(b *hclspec.Block) map[string]*program.Provider {
+	providers := map[string]*program.Provider{}
 	entries, _ := c.entries("providers", argument(b, "providers"), c.scope("", 0))
 	for _, en := range entries {
 		from := c.providerAt(en.name, en.at)
@@ -59,15 +57,15 @@ func (c *compiler) routeProviders(b *hclspec.Block) map[string]*Provider {
 }
 
 // providerAt returns a provider, written or implied, or nil after an error.
-func (c *compiler) providerAt(name string, at hcl.Range) *Provider {
+func (c *compiler) providerAt(name string, at hcl.Range) *program.Provider {
 	if c.providers[name] == nil {
 		c.find("provider", name, at)
 	}
 	return c.providers[name]
 }
 
-func (c *compiler) routeParams(in *setting, r *Route, b *hclspec.Block) {
-	sim, own := in.sim, &Simulation{}
+func (c *compiler) routeParams(in *setting, r *program.Route, b *hclspec.Block) {
+	sim, own := in.sim, &program.Simulation{}
 	c.params(own, b)
 	r.Params, sim.Secrets = slices.Clone(sim.Params), append(sim.Secrets, own.Secrets...)
 	entries, _ := c.entries("params", argument(b, "params"), c.scope(address(b), 0))

@@ -10,10 +10,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/lang/program"
 )
-
-// A rule says what is wrong with a constant value, if anything.
-type rule func(value.Value) error
 
 func isBool(v value.Value) error   { _, err := v.AsBool(); return err }
 func isInt(v value.Value) error    { _, err := v.AsInt(); return err }
@@ -21,7 +19,7 @@ func isNumber(v value.Value) error { _, err := v.AsFloat(); return err }
 func isString(v value.Value) error { _, err := v.AsString(); return err }
 
 // orNull lets null stand for an argument that is not written.
-func orNull(check rule) rule {
+func orNull(check program.Rule) program.Rule {
 	return func(v value.Value) error {
 		if v.IsNull() {
 			return nil
@@ -30,31 +28,23 @@ func orNull(check rule) rule {
 	}
 }
 
-func atMostMaxLength(check rule) rule {
+func atMostMaxLength(check program.Rule) program.Rule {
 	return func(v value.Value) error {
-		if d, err := v.AsDuration(); err == nil && d > maxLength {
+		if d, err := v.AsDuration(); err == nil && d > program.MaxLength {
 			return errors.New("it may be at most 100 years")
 		}
 		return check(v)
 	}
 }
 
-func isDuration(v value.Value) error {
-	if v.IsNumber() {
-		return fmt.Errorf(`a duration needs a unit, in quotes, such as "%[1]ss" or "%[1]sms"`, v)
-	}
-	_, err := v.AsDuration()
-	return err
-}
-
 func isPositiveDuration(v value.Value) error {
 	if d, err := v.AsDuration(); err == nil && d <= 0 {
 		return errors.New("it must be longer than 0")
 	}
-	return isDuration(v)
+	return program.IsDuration(v)
 }
 
-func inSeconds(check rule) rule {
+func inSeconds(check program.Rule) program.Rule {
 	return func(v value.Value) error {
 		if d, err := v.AsDuration(); err == nil && d%time.Second != 0 {
 			return errors.New("it must be whole seconds, since figures are kept by the second")
@@ -63,17 +53,17 @@ func inSeconds(check rule) rule {
 	}
 }
 
-func between(low, high float64) rule {
+func between(low, high float64) program.Rule {
 	return func(v value.Value) error {
 		f, err := v.AsFloat()
 		if err == nil && (f < low || f > high || math.IsNaN(f)) {
-			return fmt.Errorf("it must be from %s to %s, not %s", plain(low), plain(high), v)
+			return fmt.Errorf("it must be from %s to %s, not %s", program.Plain(low), program.Plain(high), v)
 		}
 		return err
 	}
 }
 
-func wholeBetween(low, high float64) rule {
+func wholeBetween(low, high float64) program.Rule {
 	return func(v value.Value) error {
 		if f, err := v.AsFloat(); err == nil && f != math.Trunc(f) {
 			return fmt.Errorf("it must be a whole number, not %s", v)
@@ -82,7 +72,7 @@ func wholeBetween(low, high float64) rule {
 	}
 }
 
-func aboveZero(high float64) rule {
+func aboveZero(high float64) program.Rule {
 	return func(v value.Value) error {
 		if f, err := v.AsFloat(); err == nil && f <= 0 {
 			return fmt.Errorf("it must be above 0, not %s", v)
@@ -91,10 +81,8 @@ func aboveZero(high float64) rule {
 	}
 }
 
-func plain(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
-
 // isAmong takes two or more choices.
-func isAmong[T ~string](choices ...T) rule {
+func isAmong[T ~string](choices ...T) program.Rule {
 	return func(v value.Value) error {
 		if s, _ := v.AsString(); slices.Contains(choices, T(s)) {
 			return nil

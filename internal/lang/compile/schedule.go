@@ -8,15 +8,16 @@ import (
 	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // schedule reads a simulation's schedule. known says that its populations are
 // all known, and free of errors.
-func (c *compiler) schedule(sim *Simulation, source *hclspec.Block, known bool) {
+func (c *compiler) schedule(sim *program.Simulation, source *hclspec.Block, known bool) {
 	for _, b := range nested(source, "schedule") {
-		sim.Schedule = &Schedule{
+		sim.Schedule = &program.Schedule{
 			Timezone: cmp.Or(c.text(b, "timezone", isZone), "UTC"),
-			Announce: c.length(b, "announce", isDuration, 0),
+			Announce: c.length(b, "announce", program.IsDuration, 0),
 		}
 		line, _ := c.constant("cron", argument(b, "cron"), isCron)
 		text, _ := line.AsString()
@@ -28,7 +29,7 @@ func (c *compiler) schedule(sim *Simulation, source *hclspec.Block, known bool) 
 }
 
 // mayEnd reports whether something is written that ends a run, whatever its value turns out to be.
-func (c *compiler) mayEnd(sim *Simulation, source *hclspec.Block) bool {
+func (c *compiler) mayEnd(sim *program.Simulation, source *hclspec.Block) bool {
 	ends := c.written(source, "duration") != nil
 	for _, b := range nested(source, "limits") {
 		ends = ends || c.written(b, "max_duration") != nil

@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // slots are the names under one root, such as state, and which of them are secret.
@@ -36,9 +36,9 @@ type flow struct {
 	*compiler
 	state, params slots
 	// let holds the taint of each of its names, and self that of item.
-	let, self taint
+	let, self program.Taint
 	each      bool
-	shared    []*Client
+	shared    []*program.Client
 	result    []schema.Field
 }
 
@@ -58,7 +58,7 @@ func (c *compiler) traceSecrets(in *setting) {
 func (b *binding) spread() (changed bool) {
 	client, sim := b.client, b.in.sim
 	f := flow{compiler: b.compiler, state: slots{client.StateNames, client.Sensitive}, params: slots{sim.ParamNames, sim.ParamSensitive}, shared: sim.Shared}
-	f.self = taint{inside: map[string]taint{"item": taintOfItems(b.pools...)}}
+	f.self = program.Taint{Inside: map[string]program.Taint{"item": taintOfItems(b.pools...)}}
 	write := func(f flow, slot int, x *expr.Expr) {
 		if slot >= 0 && !client.Sensitive[slot] && f.makesSecret(x) {
 			client.Sensitive[slot], changed = true, true
@@ -74,15 +74,15 @@ func (b *binding) spread() (changed bool) {
 	}
 	for a, scope := range b.scopes {
 		f := f
-		f.each, f.let, f.result = f.makesSecret(a.ForEach), taint{inside: map[string]taint{}}, scope.Result
+		f.each, f.let, f.result = f.makesSecret(a.ForEach), program.Taint{Inside: map[string]program.Taint{}}, scope.Result
 		for slot, pool := range a.Take {
-			f.let.inside[scope.Let[slot]] = taintOfItems(pool)
+			f.let.Inside[scope.Let[slot]] = taintOfItems(pool)
 		}
 		for i, x := range a.Let {
 			if f.makesSecret(x) {
 				t := f.taintOf(f.origins[x])
-				t.all = t.all || !t.any()
-				f.let.inside[scope.Let[len(a.Take)+i]] = t
+				t.All = t.All || !t.Any()
+				f.let.Inside[scope.Let[len(a.Take)+i]] = t
 			}
 		}
 		for _, set := range a.Set {
@@ -90,7 +90,7 @@ func (b *binding) spread() (changed bool) {
 		}
 		f.mark(a.Args)
 		if m := a.OnMessage; m != nil {
-			f.result = m.fields
+			f.result = m.Fields
 			for _, set := range m.Set {
 				write(f, set.Slot, set.Value)
 			}
@@ -100,10 +100,10 @@ func (b *binding) spread() (changed bool) {
 }
 
 // mark works out which parts of args, which may be nil, are derived from a secret.
-func (f flow) mark(args *Arguments) {
+func (f flow) mark(args *program.Arguments) {
 	if args != nil {
-		for _, p := range args.parts {
-			p.derived = f.taintOf(f.origins[p.x])
+		for _, p := range args.Parts {
+			p.Derived = f.taintOf(f.origins[p.X])
 		}
 	}
 }
@@ -124,13 +124,13 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 	case "param":
 		return f.params.read(t, 1)
 	case "let":
-		return f.let.along(t).any()
+		return f.let.Along(t).Any()
 	case "self":
-		return f.self.along(t).any()
+		return f.self.Along(t).Any()
 	case "each":
 		return f.each
 	case "client":
-		return slices.ContainsFunc(f.shared, func(c *Client) bool { return c.Name == name && slots{c.StateNames, c.Sensitive}.read(t, 3) })
+		return slices.ContainsFunc(f.shared, func(c *program.Client) bool { return c.Name == name && slots{c.StateNames, c.Sensitive}.read(t, 3) })
 	case "result":
 		header, _ := syntax.NameAt(t, 2)
 		return picksSecret(schema.Type{Kind: schema.Object, Fields: f.result}, t[1:]) || name == "cookies" || name == "headers" && redact.IsCredentialHeader(header)
@@ -142,7 +142,7 @@ func (f flow) isSecret(t hcl.Traversal) bool {
 // field, or to something that holds one.
 func picksSecret(t schema.Type, path hcl.Traversal) bool {
 	name, named := syntax.NameAt(path, 0)
-	switch f := fieldNamed(t.Fields, name); {
+	switch f := program.FieldNamed(t.Fields, name); {
 	case t.Elem != nil && len(path) > 0:
 		return picksSecret(*t.Elem, path[1:])
 	case !named:
@@ -159,53 +159,29 @@ func callsEnv(e hcl.Expression) bool {
 	})
 }
 
-// taint says where the secrets are in a value: all of it, or in some elements, by
-// name or index. The zero taint has none.
-type taint struct {
-	all    bool
-	inside map[string]taint
-}
-
-func (t taint) any() bool {
-	return t.all || slices.ContainsFunc(slices.Collect(maps.Values(t.inside)), taint.any)
-}
-
-// along returns the taint of what a traversal picks, given that of its root. It
-// shares no map with the root's own, which may yet grow.
-func (t taint) along(path hcl.Traversal) taint {
-	for _, step := range path[1:] {
-		name, named := syntax.StepName(step)
-		if t.all || !named {
-			return taint{all: t.any()}
-		}
-		t = t.inside[name]
-	}
-	return taint{all: t.all, inside: maps.Clone(t.inside)}
-}
-
 // taintOfItems is that of an item from any one of the pools.
-func taintOfItems(pools ...*Pool) taint {
-	inside := map[string]taint{}
+func taintOfItems(pools ...*program.Pool) program.Taint {
+	inside := map[string]program.Taint{}
 	for _, p := range pools {
 		for _, column := range p.Sensitive {
-			inside[column] = taint{all: true}
+			inside[column] = program.Taint{All: true}
 		}
 	}
-	return taint{inside: inside}
+	return program.Taint{Inside: inside}
 }
 
 // taintOfMerge keeps secret each name that is so in any of the objects merged.
-func (f flow) taintOfMerge(call *hclsyntax.FunctionCallExpr) taint {
+func (f flow) taintOfMerge(call *hclsyntax.FunctionCallExpr) program.Taint {
 	if call.Name != "merge" || call.ExpandFinal {
-		return taint{all: true}
+		return program.Taint{All: true}
 	}
-	merged := taint{inside: map[string]taint{}}
+	merged := program.Taint{Inside: map[string]program.Taint{}}
 	for _, arg := range call.Args {
 		t := f.taintOf(arg)
-		merged.all = merged.all || t.all
-		for name, inner := range t.inside {
-			if inner.any() {
-				merged.inside[name] = taint{all: true}
+		merged.All = merged.All || t.All
+		for name, inner := range t.Inside {
+			if inner.Any() {
+				merged.Inside[name] = program.Taint{All: true}
 			}
 		}
 	}
@@ -213,20 +189,20 @@ func (f flow) taintOfMerge(call *hclsyntax.FunctionCallExpr) taint {
 }
 
 // taintOf follows what is written out, so that one password does not hide a whole body.
-func (f flow) taintOf(e hcl.Expression) taint {
+func (f flow) taintOf(e hcl.Expression) program.Taint {
 	if !f.reads(e) {
-		return taint{}
+		return program.Taint{}
 	}
 	if v, ok := f.fold(e); ok {
 		return taintOfMarks(v)
 	}
-	inside := map[string]taint{}
+	inside := map[string]program.Taint{}
 	switch e := syntax.Unwrap(e).(type) {
 	case *hclsyntax.ScopeTraversalExpr:
-		if root, ok := map[string]taint{"let": f.let, "self": f.self}[e.Traversal.RootName()]; ok {
-			return root.along(e.Traversal)
+		if root, ok := map[string]program.Taint{"let": f.let, "self": f.self}[e.Traversal.RootName()]; ok {
+			return root.Along(e.Traversal)
 		}
-		return taint{all: true}
+		return program.Taint{All: true}
 	case *hclsyntax.FunctionCallExpr:
 		return f.taintOfMerge(e)
 	case *hclsyntax.TupleConsExpr:
@@ -237,21 +213,21 @@ func (f flow) taintOf(e hcl.Expression) taint {
 		for _, item := range e.Items {
 			name, ok := f.key(item.KeyExpr)
 			if !ok {
-				return taint{all: true}
+				return program.Taint{All: true}
 			}
 			inside[name] = f.taintOf(item.ValueExpr)
 		}
 	default:
-		return taint{all: true}
+		return program.Taint{All: true}
 	}
-	return taint{inside: inside}
+	return program.Taint{Inside: inside}
 }
 
-func taintOfMarks(v cty.Value) taint {
+func taintOfMarks(v cty.Value) program.Taint {
 	if v.IsMarked() || !v.ContainsMarked() {
-		return taint{all: v.IsMarked()}
+		return program.Taint{All: v.IsMarked()}
 	}
-	inside := map[string]taint{}
+	inside := map[string]program.Taint{}
 	for key, element := range v.Elements() {
 		name := strconv.Itoa(len(inside))
 		if key.Type() == cty.String {
@@ -259,5 +235,5 @@ func taintOfMarks(v cty.Value) taint {
 		}
 		inside[name] = taintOfMarks(element)
 	}
-	return taint{inside: inside}
+	return program.Taint{Inside: inside}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -51,7 +52,7 @@ func stampOf(v value.Value) *datafile.Timestamp {
 }
 
 // setsFormat is a rule that also keeps what it passes.
-func setsFormat(format *datafile.Format, setting string) rule {
+func setsFormat(format *datafile.Format, setting string) program.Rule {
 	return func(v value.Value) error {
 		text, err := v.AsString()
 		if err != nil {
@@ -135,7 +136,7 @@ func (c *compiler) series(curve string, b *hclspec.Block) []traffic.Point {
 	samples := c.samples(b)
 	whole := samples != nil
 	length, _ := c.optional(b, "compress_to", atMostMaxLength(isPositiveDuration), &whole).AsDuration()
-	peak, noPeak := c.optional(b, "peak", between(0, maxRate), &whole).AsFloat()
+	peak, noPeak := c.optional(b, "peak", between(0, program.MaxRate), &whole).AsFloat()
 	if !whole {
 		return nil
 	}
@@ -143,11 +144,11 @@ func (c *compiler) series(curve string, b *hclspec.Block) []traffic.Point {
 	recorded := samples[len(samples)-1].At.Sub(start)
 	top := slices.MaxFunc(samples, func(x, y datafile.Sample) int { return cmp.Compare(x.Value, y.Value) })
 	switch at := argument(b, "file").Range(); {
-	case recorded > maxLength:
+	case recorded > program.MaxLength:
 		c.errorf(at, "Curve is too long", "Lines %d and %d are over 100 years apart.", samples[0].Line, samples[len(samples)-1].Line)
 		return nil
-	case noPeak != nil && top.Value > maxRate:
-		c.errorf(at, "Invalid series", "The value on line %d is above the limit of %d. Scale the series with peak.", top.Line, maxRate)
+	case noPeak != nil && top.Value > program.MaxRate:
+		c.errorf(at, "Invalid series", "The value on line %d is above the limit of %d. Scale the series with peak.", top.Line, program.MaxRate)
 		return nil
 	case noPeak == nil && peak > 0 && top.Value == 0:
 		c.errorf(argument(b, "peak").Range(), "Invalid series", "Every value is 0, so none can be scaled to this peak.")

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // playSeries builds a population that plays rows of 3,600, which are some time apart, as a command would.
-func playSeries(gaps []time.Duration, series, curve, population string) (*compile.Program, string) {
+func playSeries(gaps []time.Duration, series, curve, population string) (*program.Program, string) {
 	at := time.Date(2030, 1, 1, 8, 0, 0, 0, time.UTC)
 	rows := "time,n\n"
 	for _, gap := range append(gaps, 0) {

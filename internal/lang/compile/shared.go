@@ -12,6 +12,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // isShared is false for a client whose `shared` is not known; see mayBeShared.
@@ -91,7 +92,7 @@ func (b *binding) compileShared() {
 func (b *binding) declareSensitive() {
 	for _, name := range b.client.StateNames {
 		paths := b.credentials().state[name]
-		isWhole := slices.ContainsFunc(paths, func(p Path) bool { return len(p) == 0 })
+		isWhole := slices.ContainsFunc(paths, func(p program.Path) bool { return len(p) == 0 })
 		b.client.Sensitive, b.client.Credentials = append(b.client.Sensitive, isWhole), append(b.client.Credentials, paths)
 		b.client.Origins = append(b.client.Origins, b.stateOrigins()[name])
 		b.sensitiveNames[name] = b.sensitiveNames[name] || isWhole

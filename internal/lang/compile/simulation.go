@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
@@ -17,14 +18,14 @@ const (
 	maxSeries = 5000
 )
 
-func (c *compiler) simulation(i instance) *Simulation {
+func (c *compiler) simulation(i instance) *program.Simulation {
 	defer c.using(i.constants)()
 	b := i.Block
-	sim := &Simulation{Name: b.Name(), Grace: defaultGrace}
+	sim := &program.Simulation{Name: b.Name(), Grace: defaultGrace}
 	in := c.enter(sim)
 	in.anyParam = !c.params(sim, b)
 	c.seed(sim, b)
-	if grace, ok := c.duration("grace", argument(b, "grace"), orNull(atMostMaxLength(isDuration))); ok {
+	if grace, ok := c.duration("grace", argument(b, "grace"), orNull(atMostMaxLength(program.IsDuration))); ok {
 		sim.Grace = grace
 	}
 	before := c.errors
@@ -44,7 +45,7 @@ func (c *compiler) simulation(i instance) *Simulation {
 	return sim
 }
 
-func (c *compiler) seed(sim *Simulation, b *hclspec.Block) {
+func (c *compiler) seed(sim *program.Simulation, b *hclspec.Block) {
 	if v, ok := c.constant("seed", argument(b, "seed"), orNull(isInt)); ok {
 		if seed, err := v.AsInt(); err == nil {
 			sim.Seed = &seed
@@ -59,7 +60,7 @@ func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
 	for _, i := range instances {
 		restore := c.using(i.constants)
 		if i.standIn { // what it binds must not become part of sim
-			aside := c.enter(&Simulation{Name: sim.Name, ParamNames: sim.ParamNames})
+			aside := c.enter(&program.Simulation{Name: sim.Name, ParamNames: sim.ParamNames})
 			aside.anyParam = in.anyParam
 			c.population(aside, i.Block)
 			c.current = in
@@ -71,7 +72,7 @@ func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
 	if len(sim.Populations) == 0 && known && !b.Incomplete {
 		c.errorf(b.Range, "Simulation has no population", "%s would send nothing. Give it a population block.", address(b))
 	}
-	slices.SortFunc(sim.Populations, func(x, y *Population) int { return cmp.Compare(x.Name, y.Name) })
+	slices.SortFunc(sim.Populations, func(x, y *program.Population) int { return cmp.Compare(x.Name, y.Name) })
 	return known && !b.Incomplete
 }
 
@@ -79,10 +80,10 @@ func (c *compiler) populations(in *setting, b *hclspec.Block) bool {
 func (c *compiler) finish(in *setting) {
 	defer c.using(c.global)()
 	c.traceSecrets(in)
-	in.sim.Declared, in.sim.Needs = declared(in.sim), needs(in.sim)
+	in.sim.Declared, in.sim.MinFreeItems = declared(in.sim), program.Needs(in.sim)
 }
 
-func (c *compiler) checkSeries(sim *Simulation, b *hclspec.Block) {
+func (c *compiler) checkSeries(sim *program.Simulation, b *hclspec.Block) {
 	series := 0
 	for _, actions := range sim.Declared.Actions {
 		series += len(actions) * max(1, len(sim.Declared.Routes))
@@ -95,7 +96,7 @@ func (c *compiler) checkSeries(sim *Simulation, b *hclspec.Block) {
 }
 
 // params reports whether the names of the simulation's params are known.
-func (c *compiler) params(sim *Simulation, b *hclspec.Block) bool {
+func (c *compiler) params(sim *program.Simulation, b *hclspec.Block) bool {
 	scope, e := c.scope(address(b), 0), argument(b, "params")
 	entries, ok := c.entries("params", e, scope)
 	slices.SortFunc(entries, func(x, y entry) int { return cmp.Compare(x.name, y.name) })
@@ -106,7 +107,7 @@ func (c *compiler) params(sim *Simulation, b *hclspec.Block) bool {
 			v, _ = x.Constant()
 		}
 		if constant, ok := c.fold(param.value); ok {
-			(*texts)(&sim.Secrets).gatherMarked(constant)
+			(*program.Texts)(&sim.Secrets).GatherMarked(constant)
 		}
 		sim.ParamNames = append(sim.ParamNames, param.name)
 		sim.Params = append(sim.Params, v)
@@ -117,7 +118,7 @@ func (c *compiler) params(sim *Simulation, b *hclspec.Block) bool {
 
 // end works out when a simulation ends. A plain number of clients or arrivals
 // does not hold it up, but a curve that repeats does, for ever.
-func (c *compiler) end(sim *Simulation, b *hclspec.Block) {
+func (c *compiler) end(sim *program.Simulation, b *hclspec.Block) {
 	if sim.End = c.length(b, "duration", isPositiveDuration, 0); sim.End > 0 {
 		return
 	}
@@ -134,7 +135,7 @@ func (c *compiler) end(sim *Simulation, b *hclspec.Block) {
 	sim.End = cmp.Or(sim.End, traffic.Never)
 }
 
-func declareFigures(d *state.Declared, e Effects) {
+func declareFigures(d *state.Declared, e program.Effects) {
 	for _, outcome := range e.Outcomes {
 		d.Outcomes = append(d.Outcomes, outcome.Name)
 	}
@@ -143,7 +144,7 @@ func declareFigures(d *state.Declared, e Effects) {
 	}
 }
 
-func declared(sim *Simulation) state.Declared {
+func declared(sim *program.Simulation) state.Declared {
 	d := state.Declared{Actions: map[string][]string{}, Timings: map[string][]string{}, Edges: map[string][]state.Edge{}}
 	for _, p := range sim.Populations {
 		r := reachOf(p)
@@ -151,10 +152,10 @@ func declared(sim *Simulation) state.Declared {
 		d.Behaviors = append(d.Behaviors, r.behaviorNames()...)
 		for b := range r.behaviors {
 			if b.Name != "" && len(b.Steps) > 0 {
-				d.Edges[b.Name] = b.declaredEdges()
+				d.Edges[b.Name] = b.DeclaredEdges()
 			}
 		}
-		if p.Model == Closed && p.Pace == 0 {
+		if p.Model == program.Closed && p.Pace == 0 {
 			d.Unpaced = append(d.Unpaced, p.Name)
 		}
 	}

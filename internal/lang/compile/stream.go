@@ -6,6 +6,7 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // messageExtras are what the engine adds to each message.
@@ -15,7 +16,7 @@ var messageExtras = []schema.Field{
 }
 
 // compileStream compiles on_message, in a scope that may read a result.
-func (b *binding) compileStream(a *Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
+func (b *binding) compileStream(a *program.Action, block *hclspec.Block, op *schema.Operation, scope expr.Scope) {
 	for _, inner := range nested(block, "on_message") {
 		if !op.Streams {
 			b.errorf(inner.Range, "Action does not stream", "%s gives one result and no messages. Remove on_message, and read the result in the action's own set.", block.Labels[0])
@@ -23,29 +24,25 @@ func (b *binding) compileStream(a *Action, block *hclspec.Block, op *schema.Oper
 		}
 		a.OnMessage = b.onMessage(inner, slices.Concat(op.Message, messageExtras), under(scope, "on_message"))
 	}
-	if a.OnMessage != nil || a.Held && op.Streams {
+	if a.OnMessage != nil || a.HeldOpen && op.Streams {
 		for _, impatience := range nested(block, "impatience") {
 			b.errorf(impatience.Range, "Impatience on a stream", "%s is a stream, whose messages would come twice if it were sent again while open. Remove impatience; timeout and retry do apply.", address(block))
 		}
 	}
 }
 
-func (b *binding) onMessage(block *hclspec.Block, fields []schema.Field, scope expr.Scope) *OnMessage {
+func (b *binding) onMessage(block *hclspec.Block, fields []schema.Field, scope expr.Scope) *program.OnMessage {
 	scope.Result = fields
-	m := &OnMessage{
+	m := &program.OnMessage{
 		When:    b.expression("when", argument(block, "when"), scope, isBool),
 		Until:   b.expression("until", argument(block, "until"), scope, isBool),
 		Effects: b.effects(block, scope),
-		fields:  fields,
+		Fields:  fields,
 	}
-	m.Reads = slices.DeleteFunc(unionOfReads(m.expressions()), func(path []string) bool {
-		return len(path) > 0 && fieldNamed(messageExtras, path[0]) != nil
+	m.Reads = slices.DeleteFunc(unionOfReads(m.Expressions()), func(path []string) bool {
+		return len(path) > 0 && program.FieldNamed(messageExtras, path[0]) != nil
 	})
 	return m
-}
-
-func (m *OnMessage) expressions() []*expr.Expr {
-	return append(m.Effects.expressions(), m.When, m.Until)
 }
 
 // mayStream is true too of an action whose type is not known, which is reported elsewhere.
@@ -58,13 +55,13 @@ func (c *compiler) mayStream(action *hclspec.Block) bool {
 }
 
 // background binds a background block: a poll, or without every, a stream held open.
-func (b *binding) background(block *hclspec.Block) *Background {
+func (b *binding) background(block *hclspec.Block) *program.Background {
 	every, do := argument(block, "every"), argument(block, "do")
 	items, ok := b.items("do", do, []string{"action"}, every == nil && !block.Incomplete)
 	if do != nil && ok && len(items) == 0 {
 		b.errorf(do.Range(), "Nothing to do", "A background block needs at least one action.")
 	}
-	return &Background{
+	return &program.Background{
 		Name:  block.Name(),
 		Every: b.expression("every", every, b.place(address(b.block)+"."+address(block)), isPositiveDuration),
 		Do:    oneStep(items...),

@@ -3,19 +3,19 @@ package compile
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
 const (
 	defaultSettle = 10 * time.Second
-	maxPerMinute  = 60 * maxRate
+	maxPerMinute  = 60 * program.MaxRate
 )
 
 var notWithTarget = map[string]string{
@@ -24,8 +24,8 @@ var notWithTarget = map[string]string{
 }
 
 // target reads the workload of a population that has the target block t.
-func (c *compiler) target(p *Population, b, t *hclspec.Block) {
-	refused := maps.Clone(misplaced[Closed])
+func (c *compiler) target(p *program.Population, b, t *hclspec.Block) {
+	refused := maps.Clone(misplaced[program.Closed])
 	if rate := argument(t, "per_minute"); rate != nil && c.mentionsCurve(rate) {
 		delete(refused, "per") // it is the unit of the curve's values
 	}
@@ -35,19 +35,19 @@ func (c *compiler) target(p *Population, b, t *hclspec.Block) {
 		c.errorf(t.Range, "Missing argument", "A population with a target needs max_clients, the most that simload may start to reach it.")
 	}
 	c.clientSettings(p, b)
-	p.MaxClients = int(c.count(b, "max_clients", ClientsPerAgent, 0))
-	p.TotalSessions = c.count(b, "total_sessions", maxSessions, 0)
-	start := c.count(t, "start", ClientsPerAgent, 1)
+	p.MaxClients = int(c.count(b, "max_clients", program.MaxClientsPerAgent, 0))
+	p.TotalSessions = c.count(b, "total_sessions", program.MaxSessions, 0)
+	start := c.count(t, "start", program.MaxClientsPerAgent, 1)
 	if p.MaxClients == 0 { // not known, so it must not make a pool seem too small
 		p.MaxClients = int(start)
 	} else if start > int64(p.MaxClients) {
 		c.errorf(argument(t, "start").Range(), "Invalid value", "start is above the population's max_clients, %d.", p.MaxClients)
 	}
 	p.Load = traffic.Constant(float64(start))
-	p.Target = &Target{Settle: c.length(t, "settle", isPositiveDuration, defaultSettle)}
+	p.Target = &program.Target{Settle: c.length(t, "settle", isPositiveDuration, defaultSettle)}
 	if v, ok := c.constant("outcome", argument(t, "outcome"), isName); ok {
 		p.Target.Outcome, _ = v.AsString()
-		p.Target.outcomeAt = argument(t, "outcome").Range()
+		p.Target.OutcomeAt = argument(t, "outcome").Range()
 	}
 	c.targetRate(p, b, t)
 }
@@ -59,10 +59,10 @@ func isName(v value.Value) error {
 	return nil
 }
 
-func (c *compiler) targetRate(p *Population, b, t *hclspec.Block) {
+func (c *compiler) targetRate(p *program.Population, b, t *hclspec.Block) {
 	rate := newPopulation(p.Name)
 	if attr := t.Arguments["per_minute"]; attr != nil {
-		p.sizeAt = attr.Expr.Range()
+		p.SizeAt = attr.Expr.Range()
 		c.load(rate, attr, between(0, maxPerMinute))
 		c.checkUnit(b, attr, rate.Curve, time.Minute)
 	}
@@ -70,40 +70,17 @@ func (c *compiler) targetRate(p *Population, b, t *hclspec.Block) {
 		rate.Load = rate.Load.Scale(float64(time.Minute) / float64(per))
 	}
 	if attr := c.written(b, "scale"); attr != nil {
-		factor, _ := c.number("scale", attr.Expr, between(0, maxRate))
+		factor, _ := c.number("scale", attr.Expr, between(0, program.MaxRate))
 		rate.Load = rate.Load.Scale(factor)
 	}
 	p.Target.PerMinute, p.Target.Curve = rate.Load, rate.Curve
 }
 
-// Shape returns what a population follows over time, and its name if it is a curve block.
-func (p *Population) Shape() (*traffic.Curve, string) {
-	if p.Target != nil {
-		return p.Target.PerMinute, p.Target.Curve
-	}
-	return p.Load, p.Curve
-}
-
-// PeakClients is the most clients that a closed population may ask for, up to a time.
-func (p *Population) PeakClients(until time.Duration) int {
-	if p.Target != nil {
-		return p.MaxClients
-	}
-	return int(min(math.Round(p.Load.Peak(until)), float64(p.MaxClients)))
-}
-
-// end is when a population's curve ends, or traffic.Never.
-func (p *Population) end() time.Duration {
-	shape, _ := p.Shape()
-	end, _ := shape.End()
-	return end
-}
-
 // checkOutcomes reports the targets whose outcome nothing counts. known says
 // that the simulation's populations are all known, and free of errors.
-func (c *compiler) checkOutcomes(sim *Simulation, known bool) {
+func (c *compiler) checkOutcomes(sim *program.Simulation, known bool) {
 	defer c.using(c.global)()
-	known = known && !slices.ContainsFunc(sim.Populations, func(p *Population) bool { return len(p.Mix) == 0 })
+	known = known && !slices.ContainsFunc(sim.Populations, func(p *program.Population) bool { return len(p.Mix) == 0 })
 	for _, p := range sim.Populations {
 		t := p.Target
 		if t == nil || t.Outcome == "" || c.cfg.Incomplete {
@@ -112,9 +89,9 @@ func (c *compiler) checkOutcomes(sim *Simulation, known bool) {
 		switch written, ok := c.figureNames("outcomes"); {
 		case !ok:
 		case !slices.Contains(written, t.Outcome):
-			c.errorf(t.outcomeAt, "Unknown outcome", "No action has an outcome named %q.%s", t.Outcome, suggest.Hint(t.Outcome, written))
+			c.errorf(t.OutcomeAt, "Unknown outcome", "No action has an outcome named %q.%s", t.Outcome, suggest.Hint(t.Outcome, written))
 		case known && !slices.Contains(sim.Declared.Outcomes, t.Outcome):
-			c.errorf(t.outcomeAt, "Outcome is never counted", "This simulation runs no action with the outcome %q, so no number of clients would reach the target.", t.Outcome)
+			c.errorf(t.OutcomeAt, "Outcome is never counted", "This simulation runs no action with the outcome %q, so no number of clients would reach the target.", t.Outcome)
 		}
 	}
 }

@@ -14,41 +14,23 @@ import (
 	"github.com/simload/simload/internal/base/syntax"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
-// The names of the built-in thresholds.
-const (
-	Errors    = "errors"
-	Sessions  = "sessions"
-	Delivered = "delivered"
-)
-
 // defaultThresholds hold in every simulation that writes none of the same name.
 // The coordinator has further rules for each.
 var defaultThresholds = map[string]string{
-	Sessions:  "metrics.sessions.failure_rate <= 0.01",
-	Errors:    "metrics.error_rate <= 0.01",
-	Delivered: "metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01",
+	program.SessionsThreshold:  "metrics.sessions.failure_rate <= 0.01",
+	program.ErrorsThreshold:    "metrics.error_rate <= 0.01",
+	program.DeliveredThreshold: "metrics.sessions.dropped == 0 && metrics.sessions.shortfall <= 0.01",
 }
-
-// sessionsBesideOwnErrors is the built-in Sessions of a simulation that writes its own Errors.
-// That says how many actions may fail, so the sessions that they end are left to it.
-const sessionsBesideOwnErrors = "metrics.sessions.behavior_failure_rate <= 0.01"
-
-// ExcusesFailedActions reports whether a built-in Sessions leaves failed actions to the simulation's own Errors.
-func (t *Threshold) ExcusesFailedActions() bool {
-	return t.builtIn && t.Source == sessionsBesideOwnErrors
-}
-
-// IsDefault reports whether a threshold is one that every simulation has, unless it writes its own.
-func (t *Threshold) IsDefault() bool { return t.builtIn }
 
 // Thresholds compiles those of one simulation, sorted by name, without the
 // providers' schemas.
-func Thresholds(cfg *hclspec.Config, simulation string) ([]*Threshold, hcl.Diagnostics) {
+func Thresholds(cfg *hclspec.Config, simulation string) ([]*program.Threshold, hcl.Diagnostics) {
 	c := newCompiler(cfg, nil)
 	b, diags := c.simulationNamed(simulation)
 	if b == nil {
@@ -59,11 +41,11 @@ func Thresholds(cfg *hclspec.Config, simulation string) ([]*Threshold, hcl.Diagn
 }
 
 // thresholds compiles those of a simulation that is over by end.
-func (c *compiler) thresholds(sim *hclspec.Block, end time.Duration) []*Threshold {
-	var thresholds []*Threshold
-	add := func(name string, e hcl.Expression, source string) *Threshold {
+func (c *compiler) thresholds(sim *hclspec.Block, end time.Duration) []*program.Threshold {
+	var thresholds []*program.Threshold
+	add := func(name string, e hcl.Expression, source string) *program.Threshold {
 		condition := c.expression("condition", e, c.scope(address(sim)+".threshold."+name, expr.Metrics), isBool)
-		thresholds = append(thresholds, &Threshold{Name: name, Condition: condition, Source: source})
+		thresholds = append(thresholds, &program.Threshold{Name: name, Condition: condition, Source: source})
 		return thresholds[len(thresholds)-1]
 	}
 	figures := c.figuresOf(sim)
@@ -72,28 +54,28 @@ func (c *compiler) thresholds(sim *hclspec.Block, end time.Duration) []*Threshol
 			resolved := c.resolveKeys(e)
 			figures.check(resolved)
 			t := add(b.Name(), resolved, c.sourceOf(e))
-			t.Window, t.written = c.window(b, end), written{e: e, file: c.sources[e.Range().Filename].Bytes, constants: c.constants}
+			t.Window, t.Written = c.window(b, end), program.Written{E: e, File: c.sources[e.Range().Filename].Bytes, Constants: c.constants}
 			if t.Condition != nil {
 				t.Unverified = c.unverified(t.Condition.Reads())
 			}
 		}
 	}
-	ownErrors := slices.ContainsFunc(thresholds, func(t *Threshold) bool { return t.Name == Errors })
+	ownErrors := slices.ContainsFunc(thresholds, func(t *program.Threshold) bool { return t.Name == program.ErrorsThreshold })
 	for name, source := range defaultThresholds {
-		if name == Sessions && ownErrors {
-			source = sessionsBesideOwnErrors
+		if name == program.SessionsThreshold && ownErrors {
+			source = program.SessionsBesideOwnErrors
 		}
-		if !slices.ContainsFunc(thresholds, func(t *Threshold) bool { return t.Name == name }) {
+		if !slices.ContainsFunc(thresholds, func(t *program.Threshold) bool { return t.Name == name }) {
 			e, diags := hclsyntax.ParseExpression([]byte(source), "default threshold", hcl.InitialPos)
 			c.add(diags...)
 			t := add(name, e, source)
-			t.builtIn = true
-			if name == Delivered {
+			t.BuiltIn = true
+			if name == program.DeliveredThreshold {
 				t.TotalSessions = c.totalSessions(sim)
 			}
 		}
 	}
-	slices.SortFunc(thresholds, func(x, y *Threshold) int { return cmp.Compare(x.Name, y.Name) })
+	slices.SortFunc(thresholds, func(x, y *program.Threshold) int { return cmp.Compare(x.Name, y.Name) })
 	return thresholds
 }
 
@@ -103,7 +85,7 @@ func (c *compiler) totalSessions(sim *hclspec.Block) map[string]int64 {
 	populations, _ := c.expand(nested(sim, "population"))
 	for _, p := range populations {
 		restore := c.using(p.constants)
-		if total := c.count(p.Block, "total_sessions", maxSessions, 0); total > 0 && !p.standIn {
+		if total := c.count(p.Block, "total_sessions", program.MaxSessions, 0); total > 0 && !p.standIn {
 			totals[p.Name()] = total
 		}
 		restore()

@@ -10,37 +10,38 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
 // trialName stands for the simulation and the population where a trial has none to borrow from.
 const trialName = "try"
 
-// Trial returns a simulation in which one client runs one session of a behavior.
+// Try returns a simulation in which one client runs one session of a behavior.
 // Its params, seed, area, pool, client and names come from a population that reaches
 // the behavior, in the named simulation unless that is "". It is nil after an error.
-func Trial(cfg *hclspec.Config, schemas map[string]*schema.Provider, behavior, simulation string) (*Simulation, hcl.Diagnostics) {
-	program, diags := Compile(cfg, schemas)
+func Try(cfg *hclspec.Config, schemas map[string]*schema.Provider, behavior, simulation string) (*program.Simulation, hcl.Diagnostics) {
+	prog, diags := Compile(cfg, schemas)
 	if diags.HasErrors() {
 		return nil, diags
 	}
-	c := compilerBeside(program, cfg, schemas)
+	c := compilerBeside(prog, cfg, schemas)
 	block := c.blocks["behavior"][behavior]
 	if block == nil {
 		return nil, unknownName("behavior", behavior, keys(c.blocks["behavior"]))
 	}
-	from, candidates := &Simulation{Grace: defaultGrace}, program.Simulations
+	from, candidates := &program.Simulation{Grace: defaultGrace}, prog.Simulations
 	if simulation != "" {
-		if from = program.Simulation(simulation); from == nil {
+		if from = prog.Simulation(simulation); from == nil {
 			var names []string
 			for _, s := range candidates {
 				names = append(names, s.Name)
 			}
 			return nil, unknownName("simulation", simulation, names)
 		}
-		candidates = []*Simulation{from}
+		candidates = []*program.Simulation{from}
 	}
-	like := &Population{Name: trialName, Client: &Client{}}
+	like := &program.Population{Name: trialName, Client: &program.Client{}}
 	if s, p := reaching(candidates, behavior); p != nil {
 		from, like = s, p
 	}
@@ -60,7 +61,7 @@ func unknownName(kind, name string, known []string) hcl.Diagnostics {
 }
 
 // reaching returns the first population that can run a behavior, or nil.
-func reaching(simulations []*Simulation, behavior string) (*Simulation, *Population) {
+func reaching(simulations []*program.Simulation, behavior string) (*program.Simulation, *program.Population) {
 	for _, s := range simulations {
 		for _, p := range s.Populations {
 			if slices.Contains(reachOf(p).behaviorNames(), behavior) {
@@ -71,8 +72,8 @@ func reaching(simulations []*Simulation, behavior string) (*Simulation, *Populat
 	return nil, nil
 }
 
-func (c *compiler) trial(behavior *hclspec.Block, from *Simulation, like *Population) *Simulation {
-	sim := &Simulation{
+func (c *compiler) trial(behavior *hclspec.Block, from *program.Simulation, like *program.Population) *program.Simulation {
+	sim := &program.Simulation{
 		Name: from.Name, Seed: from.Seed, Grace: from.Grace, End: traffic.Never, EndsWithPopulations: true,
 		ParamNames: from.ParamNames, Params: from.Params, ParamSensitive: from.ParamSensitive, Secrets: slices.Clone(from.Secrets),
 	}
@@ -81,14 +82,14 @@ func (c *compiler) trial(behavior *hclspec.Block, from *Simulation, like *Popula
 	b := c.bind(in, cmp.Or(own, c.blocks["client"][like.Client.Name]))
 	p := newPopulation(like.Name)
 	p.Load, p.TotalSessions, p.Area, p.AreaSetting = traffic.Constant(1), 1, like.Area, like.AreaSetting
-	p.Client, p.Mix = b.client, []Weighted{{Behavior: b.behavior(behavior), Weight: 1}}
+	p.Client, p.Mix = b.client, []program.WeightedBehavior{{Behavior: b.behavior(behavior), Weight: 1}}
 	p.Pool = like.Pool
 	b.lend(p)
 	if p.Pool == nil {
 		reason := address(behavior) + " runs in no population that has a pool. Put it in one with pool = pool.NAME"
 		c.checkItemUse(holder{reason: reason}, p.Client, reachOf(p))
 	}
-	sim.Name, sim.Populations = cmp.Or(sim.Name, trialName), []*Population{p}
+	sim.Name, sim.Populations = cmp.Or(sim.Name, trialName), []*program.Population{p}
 	c.finish(in)
 	return sim
 }

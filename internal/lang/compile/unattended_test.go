@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 const unattended = `
@@ -99,7 +99,7 @@ func TestPlansSeeUnattendedBlocks(t *testing.T) {
 	} {
 		var changed []string
 		for _, d := range mustBuild(t, strings.Replace(unattended, edit[0], edit[1], 1)).Simulations[0].Definitions {
-			if !slices.ContainsFunc(before.Definitions, func(old compile.Definition) bool { return fmt.Sprint(old) == fmt.Sprint(d) }) {
+			if !slices.ContainsFunc(before.Definitions, func(old program.Definition) bool { return fmt.Sprint(old) == fmt.Sprint(d) }) {
 				changed = append(changed, d.Address)
 			}
 		}
@@ -113,8 +113,8 @@ func TestAtLevel(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	prints(t, "250 5s {3s 0s} true 0 251", at.Populations[0].Load.At(0), at.End, at.Thresholds[0].Window, at.Schedule == nil, len(at.Notify), at.Needs["users"])
-	prints(t, "5 {0s 0s} 6", s.Populations[0].Load.At(0), s.Thresholds[0].Window, s.Needs["users"])
+	prints(t, "250 5s {3s 0s} true 0 251", at.Populations[0].Load.At(0), at.End, at.Thresholds[0].Window, at.Schedule == nil, len(at.Notify), at.MinFreeItems["users"])
+	prints(t, "5 {0s 0s} 6", s.Populations[0].Load.At(0), s.Thresholds[0].Window, s.MinFreeItems["users"])
 	if at, err = s.AtLevel("open", 120, time.Second); err != nil {
 		t.Fatal(err)
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -102,7 +102,7 @@ func (p *population) mergeLanes() {
 
 // skipArrivals counts the arrivals that are overdue as dropped.
 func (e *Engine) skipArrivals(p *population) {
-	if p.script.Model != compile.Open || p.spent() || e.now <= p.run.start {
+	if p.script.Model != program.Open || p.spent() || e.now <= p.run.start {
 		return
 	}
 	upTo := p.arrivals.CountBefore(min(e.now, later(p.end, 1)) - p.run.start)

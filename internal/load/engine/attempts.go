@@ -82,7 +82,7 @@ func (e *Engine) expire(v *invocation, f fault) {
 
 func (e *Engine) dispatch(v *invocation) {
 	a, t := v.action, v.task
-	if a.Held && t.ticker != nil && t.ticker.stopped { // nothing would close it
+	if a.HeldOpen && t.ticker != nil && t.ticker.stopped { // nothing would close it
 		if len(v.calls) == 0 {
 			e.conclude(v, fault{})
 		}
@@ -142,7 +142,7 @@ func (e *Engine) receive(reply *call.Reply) {
 	f, before := c.ending(reply), e.snapshot(v)
 	if reply.Status == call.StatusNotSent || reply.Status == call.StatusCancelled {
 		f = fault{kind: "interrupted", ours: true, unanswered: true}
-	} else if f.kind == "" && (!c.closed || !v.action.Held || reply.Result != "") {
+	} else if f.kind == "" && (!c.closed || !v.action.HeldOpen || reply.Result != "") {
 		f = e.judge(v, reply, c.stamp)
 	}
 	if reply.Status == call.StatusNotSent {

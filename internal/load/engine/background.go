@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -26,7 +26,7 @@ type polling struct {
 type ticker struct {
 	timer
 	client *client
-	spec   *compile.Background
+	spec   *program.Background
 	ticks  uint64
 	// opened is when its last poll began.
 	opened  time.Duration

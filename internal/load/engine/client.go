@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -61,7 +61,7 @@ type client struct {
 	number   uint64
 	seed     uint64
 	session  int64
-	behavior *compile.Behavior
+	behavior *program.Behavior
 	// slot is when its session was due, or between sessions when the next is.
 	slot     time.Duration
 	lat, lon float64
@@ -157,7 +157,7 @@ func (e *Engine) launch(c *client) {
 	e.playList(&c.main, "on_start", c.main.script.Client.OnStart)
 }
 
-func (e *Engine) playList(t *task, name string, list *compile.Behavior) {
+func (e *Engine) playList(t *task, name string, list *program.Behavior) {
 	if list != nil {
 		e.observe(t, Event{Kind: Entered, Name: name})
 	}
@@ -220,13 +220,13 @@ func (e *Engine) failStart(c *client, failure string) {
 	if sh := p.sharing; sh != nil {
 		sh.failures, sh.cause = sh.failures+1, cmp.Or(sh.cause, failure)
 	}
-	if p.script.Model == compile.Open {
+	if p.script.Model == program.Open {
 		c.booked = false
 		p.sessions.Started++
 		p.sessions.Failed++
 		p.sessions.RecordFailure("on_start: " + failure)
 	}
-	if p.script.Model == compile.Open || c.departure != nil {
+	if p.script.Model == program.Open || c.departure != nil {
 		e.remove(c)
 		return
 	}
@@ -317,7 +317,7 @@ func (e *Engine) interrupt(c *client) {
 // interruptSession cuts short all but a client's background work.
 func (e *Engine) interruptSession(c *client) {
 	sessions := c.population.sessions
-	if c.phase == starting && c.population.script.Model == compile.Open {
+	if c.phase == starting && c.population.script.Model == program.Open {
 		c.booked = false
 		sessions.Started++
 		sessions.Interrupted++

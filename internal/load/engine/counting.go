@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
 )
@@ -37,7 +37,7 @@ func (e *Engine) count(c *pendingCall, reply *call.Reply, f fault) {
 	if reply.Status == call.StatusOK || reply.Status == call.StatusRejected {
 		*a.slowest = max(*a.slowest, reply.Service, 1)
 	}
-	if !a.Held { // its length is the client's life, and says nothing of the target
+	if !a.HeldOpen { // its length is the client's life, and says nothing of the target
 		c.time(s, e.now, reply)
 	}
 	for i, timing := range reply.Timings {
@@ -105,7 +105,7 @@ func (t *task) countFailing(from, to time.Duration) {
 func (t *task) loseTime(from, to time.Duration) float64 {
 	c := t.client
 	from = max(from, c.lostUntil)
-	if t.ticker != nil || t.script.Model != compile.Closed || to <= from {
+	if t.ticker != nil || t.script.Model != program.Closed || to <= from {
 		return 0
 	}
 	c.lostUntil = to

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/plugin/call"
 )
@@ -72,7 +72,7 @@ func (e *Engine) cutOffHeld(c *client) {
 	}
 	for _, t := range c.polling.polls {
 		for v := t.invocations; v != nil; v = v.next {
-			if v.action.Held {
+			if v.action.HeldOpen {
 				e.cutOffCalls(v)
 			}
 		}
@@ -96,7 +96,7 @@ func (e *Engine) cutOffQueued(v *invocation) {
 	case v.taking && e.now-v.deadline >= s.run.longWait(): // a wait for an item begins at deadline
 		pool := v.action.Take[len(v.items)].Name
 		e.countRefusal(v, fault{kind: "pool_empty", message: fmt.Sprintf("pool.%s had no free item within grace", pool)})
-	case !v.taking && s.Model == compile.Open && e.now-v.began >= s.run.longWait():
+	case !v.taking && s.Model == program.Open && e.now-v.began >= s.run.longWait():
 		e.countRefusal(v, fault{kind: metrics.KindUnsent, message: "it was still queued behind a limit when grace ran out"})
 	}
 }
@@ -119,7 +119,7 @@ func (c *pendingCall) judgeCutoff(reply *call.Reply) {
 		return
 	}
 	a, age := c.invocation.action, c.cutoff.at-c.sent
-	if reply.Status == call.StatusNotSent && a.script.Model == compile.Open && age >= a.script.run.longWait() {
+	if reply.Status == call.StatusNotSent && a.script.Model == program.Open && age >= a.script.run.longWait() {
 		reply.Status, reply.ErrorKind = call.StatusFailed, metrics.KindUnsent
 		reply.Error = "it was still waiting for a connection when grace ran out"
 		return
@@ -127,7 +127,7 @@ func (c *pendingCall) judgeCutoff(reply *call.Reply) {
 	if reply.Status != call.StatusCancelled {
 		return
 	}
-	if a.Held && c.neverOpened(reply) {
+	if a.HeldOpen && c.neverOpened(reply) {
 		c.closed = false // so that closing it is no success
 	}
 	silence := min(age-reply.Queued, c.cutoff.at-c.lastMessage)
@@ -142,7 +142,7 @@ func (c *pendingCall) judgeCutoff(reply *call.Reply) {
 // isOverdue reports whether a call that has heard nothing for so long has failed.
 func (c *pendingCall) isOverdue(silence time.Duration, reply *call.Reply) bool {
 	a := c.invocation.action
-	if a.Held {
+	if a.HeldOpen {
 		return c.neverOpened(reply) && silence >= realGrace
 	}
 	if silence < overdueFactor*c.longestPause {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/plugin/call"
 )
 
@@ -75,7 +75,7 @@ func (e *Engine) assign(v *invocation) {
 
 // apply evaluates every effect against the state as it was, and then makes all
 // of them or none. stamp is when the attempt was sent, in the client's order of writes.
-func (v *invocation) apply(a *compile.Effects, env *expr.Env, stamp uint64) error {
+func (v *invocation) apply(a *program.Effects, env *expr.Env, stamp uint64) error {
 	c := v.task.client
 	v.staged = v.staged[:0]
 	for _, set := range a.Set {
@@ -103,7 +103,7 @@ func (v *invocation) apply(a *compile.Effects, env *expr.Env, stamp uint64) erro
 	return nil
 }
 
-func (v *invocation) stageNumbers(figures []compile.Named, env *expr.Env) error {
+func (v *invocation) stageNumbers(figures []program.NamedExpr, env *expr.Env) error {
 	for _, figure := range figures {
 		x, err := figure.Value.Eval(env)
 		if err != nil {
@@ -122,7 +122,7 @@ func (v *invocation) stageNumbers(figures []compile.Named, env *expr.Env) error 
 }
 
 // record counts the staged outcomes, and then the measures. Null adds nothing.
-func (v *invocation) record(a *compile.Effects, numbers []value.Value) {
+func (v *invocation) record(a *program.Effects, numbers []value.Value) {
 	tally := &v.action.script.run.tally
 	for i, x := range numbers {
 		if x.IsNull() {

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // Reports and notices are passed around, so they show of a reply only the figures that a condition read.
@@ -27,7 +27,7 @@ const (
 // showsText reports whether a string that a condition read may be shown.
 type showsText func(string) bool
 
-var textShownOf = map[compile.Origin]showsText{compile.PartOfReply: isID, compile.WholeReply: isFigure}
+var textShownOf = map[program.Origin]showsText{program.PartOfReply: isID, program.WholeReply: isFigure}
 
 // isFigure accepts a number, as Prometheus gives one, and a short word.
 func isFigure(text string) bool {
@@ -43,8 +43,8 @@ func isID(text string) bool {
 
 // excerpt returns, as JSON text, the parts of a value that the paths lead to. Numbers, bools and
 // nulls are shown as they are. Any other part that is not shown is described by its kind and size.
-func excerpt(v value.Value, paths []compile.Path, shows showsText) string {
-	whole := slices.ContainsFunc(paths, func(p compile.Path) bool { return len(p) == 0 })
+func excerpt(v value.Value, paths []program.Path, shows showsText) string {
+	whole := slices.ContainsFunc(paths, func(p program.Path) bool { return len(p) == 0 })
 	switch {
 	case v.IsArray() && len(paths) > 0:
 		return "[" + strings.Join(excerptsOfElements(v, paths, shows), ",") + "]"
@@ -93,12 +93,12 @@ func describeText(text string) string {
 }
 
 // excerptsOfElements leaves out the fields of an object that no path leads into.
-func excerptsOfElements(v value.Value, paths []compile.Path, shows showsText) (parts []string) {
+func excerptsOfElements(v value.Value, paths []program.Path, shows showsText) (parts []string) {
 	for key, element := range v.Elements() {
 		name, _ := key.AsString()
-		var inner []compile.Path
+		var inner []program.Path
 		for _, path := range paths {
-			if rest, leads := path.Into(name); leads {
+			if rest, leads := path.Descend(name); leads {
 				inner = append(inner, rest)
 			}
 		}

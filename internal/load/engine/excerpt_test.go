@@ -4,12 +4,12 @@ import (
 	"testing"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 func TestAnExcerptHasOnlyWhatWasRead(t *testing.T) {
 	const reply = `{"id":"r-1","n":2,"tags":["a","b"],"user":{"name":"Ann","age":7},"page":"<p>Hi</p>"}`
-	for want, paths := range map[string][]compile.Path{
+	for want, paths := range map[string][]program.Path{
 		`"(an object)"`:                                 nil,
 		`{"id":"r-1"}`:                                  {{"id"}},
 		`{"tags":["(text of 1 byte)","b"]}`:             {{"tags", "1"}},

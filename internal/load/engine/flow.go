@@ -1,13 +1,13 @@
 package engine
 
 import (
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 )
 
 // boundBehavior is where the passes through a behavior are counted.
 type boundBehavior struct {
-	*compile.Behavior
+	*program.Behavior
 	// record and edges are nil for what is nameless, or not part of the load.
 	record *metrics.Behavior
 	edges  []boundEdge
@@ -19,7 +19,7 @@ type boundEdge struct {
 	bit int
 }
 
-func (s *script) bind(b *compile.Behavior) *boundBehavior {
+func (s *script) bind(b *program.Behavior) *boundBehavior {
 	bound := s.behaviors[b]
 	if bound != nil {
 		return bound
@@ -47,4 +47,4 @@ func (t *task) follow(edge int) {
 }
 
 // leave notes by which of its exits the task leaves its step.
-func (t *task) leave(exit int) { t.follow(t.step.Exits + exit) }
+func (t *task) leave(exit int) { t.follow(t.step.FirstExit + exit) }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -31,7 +31,7 @@ func (e *Engine) watch(r *run, rev Revision, params []value.Value, shared [][]va
 		if g.Probe == nil {
 			r.windows = append(r.windows, g.Window)
 		} else if r.share.Has(0) {
-			s := newScript(r, rev, &compile.Population{Name: g.Name, Client: g.Probe}, params, shared)
+			s := newScript(r, rev, &program.Population{Name: g.Name, Client: g.Probe}, params, shared)
 			s.apart, s.providers = "guardrail."+g.Name, r.needed
 			p := &population{roster: newRoster(r, s.apart, new(metrics.Sessions)), run: r, script: s, end: traffic.Never}
 			p.probe = &probe{name: g.Name, population: p}
@@ -92,7 +92,7 @@ func (e *Engine) probed(v *invocation, f fault, result string) {
 			f.message = "the probe's answer was empty: " + f.message +
 				". Correct the query or, if an empty answer is good, begin the condition with length(...) == 0 ||"
 		}
-		entry.Margin = v.action.Margin.Of(env, entry.Held)
+		entry.Margin = v.action.Margin.Evaluate(env, entry.Held)
 		entry.Figures = e.probeFigures(v, env)
 	}
 	entry.Error = e.describe(v, f)
@@ -101,14 +101,14 @@ func (e *Engine) probed(v *invocation, f fault, result string) {
 
 // probeFigures returns the parts of a result that a probe's condition names.
 func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []state.Figure) {
-	for _, f := range v.action.Figures {
+	for _, f := range v.action.ConditionFigures {
 		x, err := f.Value.Eval(env)
 		if err != nil {
 			continue // the condition did not need it, or has failed for it
 		}
-		var whole []compile.Path
+		var whole []program.Path
 		if !x.IsArray() && !x.IsObject() {
-			whole = []compile.Path{{}}
+			whole = []program.Path{{}}
 		}
 		figures = append(figures, state.Figure{Path: f.Name, Value: excerpt(x, whole, isFigure)})
 	}
@@ -134,7 +134,7 @@ func (e *Engine) overdue(r *run) (all []state.Overdue) {
 		}
 		a := c.invocation.action
 		for _, window := range r.windows {
-			if s := a.script; s.run == r && s.apart == "" && !a.Held && e.now-c.sent > window {
+			if s := a.script; s.run == r && s.apart == "" && !a.HeldOpen && e.now-c.sent > window {
 				counts[state.Overdue{Window: window, Population: s.Name, Route: s.route, Action: a.Name}]++
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
@@ -69,7 +69,7 @@ func (e *Engine) give(r *run) {
 			}
 		}
 		keep := min(p.own(p.script.MaxClients), left)
-		if p.script.Model == compile.Closed && !p.ended {
+		if p.script.Model == program.Closed && !p.ended {
 			keep = min(keep, p.seats(e.now))
 		}
 		e.letGo(p.roster, keep)
@@ -105,7 +105,7 @@ func (e *Engine) letGo(ro *roster, keep int) {
 // gain takes a lot over at a time on the run's clock.
 func (p *population) gain(lot state.Transfer, clock time.Duration) {
 	share, id := traffic.Share(lot.Shards), lot.From[p.script.Name]
-	if p.script.Model == compile.Open {
+	if p.script.Model == program.Open {
 		from := max(id-p.firstID, 0)
 		if lot.Lost {
 			from = p.arrivals.CountBefore(lot.At)
@@ -146,7 +146,7 @@ func (ro *roster) stake(now time.Duration) state.PopulationStatus {
 	p := ro.current
 	s := state.PopulationStatus{NextID: ro.nextID, Stopping: ro.lingering, Admitted: ro.booked, Idle: p.idle()}
 	s.Claimed = p.renewClaim()
-	if p.script.Model == compile.Open {
+	if p.script.Model == program.Open {
 		s.NextID, s.Arrivals = p.firstID+p.cut, p.arrivalCount(now)
 	} else if !p.ended {
 		s.Desired = p.seats(now)
@@ -169,7 +169,7 @@ func (p *population) left() int64 {
 		return r.share.Count(total) - p.booked
 	}
 	allowed := r.hand.Quotas[p.script.Name].Sessions
-	if p.script.Model == compile.Closed {
+	if p.script.Model == program.Closed {
 		return allowed - p.booked
 	}
 	var left int64
@@ -202,12 +202,12 @@ func (p *population) succeed(old *population, s *script, clock time.Duration) {
 		// An agent that hears of the change late has gone on with the old numbers meanwhile.
 		p.nextID = max(p.nextID, old.firstID+old.arrivals.CountBefore(clock+latest))
 		p.earlier = old.earlier + old.arrivals.CountBefore(clock+1)
-	case p.run.together && (old != nil || joinedSince) && (s.Model == compile.Open || old == nil || old.arrivals != nil):
+	case p.run.together && (old != nil || joinedSince) && (s.Model == program.Open || old == nil || old.arrivals != nil):
 		p.nextID = (max(p.nextID, track.FirstID)/era + 1) * era
 	}
 	// A whole number of rounds of the shards, so that ids stay with their shards.
 	p.firstID = (p.nextID + traffic.Shards - 1) / traffic.Shards * traffic.Shards
-	if s.Model == compile.Open && p.run.share.Len() > 0 {
+	if s.Model == program.Open && p.run.share.Len() > 0 {
 		p.lanes = []lane{{share: p.run.share}}
 	}
 }

@@ -4,19 +4,19 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
 // boundInvariant is where an invariant is counted.
 type boundInvariant struct {
-	*compile.Invariant
+	*program.Invariant
 	record *metrics.Invariant
 }
 
-func bindInvariants(r *run, client *compile.Client) (bound []boundInvariant) {
+func bindInvariants(r *run, client *program.Client) (bound []boundInvariant) {
 	for _, i := range client.Invariants {
 		bound = append(bound, boundInvariant{i, r.tally.Invariant(i.InvariantKey)})
 	}
@@ -25,7 +25,7 @@ func bindInvariants(r *run, client *compile.Client) (bound []boundInvariant) {
 
 // affect applies effects, and holds the state that they leave to the client's invariants.
 // A pool's checks are let off, since they are there to meet what is broken.
-func (e *Engine) affect(v *invocation, a *compile.Effects, env *expr.Env, stamp uint64) error {
+func (e *Engine) affect(v *invocation, a *program.Effects, env *expr.Env, stamp uint64) error {
 	c, s := v.task.client, v.action.script
 	if len(s.invariants) == 0 || len(a.Set) == 0 || s.apart != "" && c.population.sharing == nil {
 		return v.apply(a, env, stamp)
@@ -48,7 +48,7 @@ func (e *Engine) affect(v *invocation, a *compile.Effects, env *expr.Env, stamp 
 func (e *Engine) checkInvariants(v *invocation, s *script) {
 	e.env.Shared = s.shared
 	for _, i := range s.invariants {
-		held, err := i.Holds.Bool(&e.env)
+		held, err := i.Expr.Bool(&e.env)
 		switch i.record.Checked++; {
 		case err == nil && held:
 			i.record.Held++
@@ -68,7 +68,7 @@ func (e *Engine) inherit(sh *sharing, s *script) {
 	env := e.enter(&c.main)
 	env.Shared, env.Previous = s.shared, append(env.Previous[:0], c.state...)
 	for _, i := range s.invariants {
-		if held, err := i.Holds.Bool(env); held && err == nil {
+		if held, err := i.Expr.Bool(env); held && err == nil {
 			i.record.Checked++
 			i.record.Held++
 		}
@@ -100,7 +100,7 @@ func (e *Engine) violate(v *invocation, r *run, i boundInvariant, err error) {
 
 // stateAround shows a client's state before and after a set, without the secrets of either.
 // Of what came from a target, it shows the parts that an invariant reads.
-func (e *Engine) stateAround(v *invocation, reads [][]compile.Path) (stored []state.StateChange) {
+func (e *Engine) stateAround(v *invocation, reads [][]program.Path) (stored []state.StateChange) {
 	client, env := v.action.script.Client, e.env
 	secrets := appendSensitive(slices.Clip(e.secrets(v)), client, env.Previous)
 	e.env = env // finding the secrets moved it, and the caller is not done with it
@@ -108,7 +108,7 @@ func (e *Engine) stateAround(v *invocation, reads [][]compile.Path) (stored []st
 		before, after := env.Previous[slot], env.State[slot]
 		show := func(x value.Value) string {
 			// A rehearsal's replies are the configuration's own mocks.
-			if origin := client.Origins[slot]; origin != compile.NoReply && e.rehearsing == nil {
+			if origin := client.Origins[slot]; origin != program.NoReply && e.rehearsing == nil {
 				x = value.Parse(excerpt(x, reads[slot], textShownOf[origin]))
 			}
 			return showState(client, slot, x, secrets)

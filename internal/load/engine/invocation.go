@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 )
@@ -57,7 +57,7 @@ type loop struct {
 }
 
 // invoke skips an action, fails it, or sends it and leaves the task waiting.
-func (e *Engine) invoke(t *task, spec *compile.Action) {
+func (e *Engine) invoke(t *task, spec *program.Action) {
 	t.turn++
 	a, env := t.script.action(spec), e.enter(t)
 	wanted, err := admit(a, env, false)

@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 )
 
@@ -29,7 +29,7 @@ func (e *Engine) tellStocks(p *population) {
 	if p.stock != nil {
 		e.tell(p.stock)
 	}
-	for _, name := range p.script.Takes {
+	for _, name := range p.script.TakesFrom {
 		e.tell(e.stockOf(name))
 	}
 }
@@ -49,7 +49,7 @@ func (p *population) needs(now time.Duration) (waiting, soon int) {
 	if p.script.TotalSessions > 0 {
 		room = min(room, int(p.left()))
 	}
-	if p.script.Model == compile.Open {
+	if p.script.Model == program.Open {
 		over := func(d time.Duration) int {
 			return max(p.own(int(math.Ceil(min(p.load.At(max(clock, 0))*d.Seconds(), largestBlock)))), 1)
 		}

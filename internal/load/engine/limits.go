@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -87,7 +87,7 @@ func (e *Engine) limit(r *run) {
 	rest := int64(sim.Limits.MaxClients)
 	r.most = 0
 	for _, p := range sim.Populations {
-		if p.Model == compile.Closed && p.Target == nil {
+		if p.Model == program.Closed && p.Target == nil {
 			peak := min(int64(p.PeakClients(sim.End)), rest)
 			r.most, rest = r.most+int(r.share.Count(peak)), rest-peak
 		}

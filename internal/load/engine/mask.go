@@ -5,7 +5,7 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // mask hides every secret that an invocation could know of in a text that came
@@ -18,7 +18,7 @@ func (e *Engine) mask(v *invocation, text string) string {
 }
 
 // showState returns a value of one of a client's state names as JSON text that is safe to show.
-func showState(client *compile.Client, slot int, x value.Value, secrets []string) string {
+func showState(client *program.Client, slot int, x value.Value, secrets []string) string {
 	if client.Sensitive[slot] && !x.IsNull() {
 		return redact.Masked
 	}
@@ -28,7 +28,7 @@ func showState(client *compile.Client, slot int, x value.Value, secrets []string
 // clientSecrets returns the secrets that a client knows of while it follows a script.
 func (e *Engine) clientSecrets(c *client, s *script) []string {
 	if s.secrets == nil {
-		s.secrets = s.simulation.SecretsIn(e.env.Getenv)
+		s.secrets = s.simulation.SecretsWithEnv(e.env.Getenv)
 	}
 	secrets := appendSensitive(slices.Concat(s.secrets, e.formerSecrets), s.Client, c.state)
 	for i, state := range s.shared {
@@ -57,28 +57,28 @@ func (e *Engine) secrets(v *invocation) []string {
 	return secrets
 }
 
-func appendSensitive(secrets []string, client *compile.Client, state []value.Value) []string {
+func appendSensitive(secrets []string, client *program.Client, state []value.Value) []string {
 	for slot, x := range state {
 		if client.Sensitive[slot] {
-			secrets = append(secrets, compile.SecretTexts(x)...)
+			secrets = append(secrets, program.SecretTexts(x)...)
 		}
 		secrets = appendCredentials(secrets, client.Credentials[slot], x)
 	}
 	return secrets
 }
 
-func appendCredentials(secrets []string, paths []compile.Path, x value.Value) []string {
+func appendCredentials(secrets []string, paths []program.Path, x value.Value) []string {
 	for _, path := range paths {
 		secrets = append(secrets, path.Secrets(x)...)
 	}
 	return secrets
 }
 
-func appendColumns(secrets []string, pool *compile.Pool, it *item) []string {
+func appendColumns(secrets []string, pool *program.Pool, it *item) []string {
 	if it != nil {
 		for _, column := range pool.Sensitive {
 			x, _ := it.row.Field(column)
-			secrets = append(secrets, compile.SecretTexts(x)...)
+			secrets = append(secrets, program.SecretTexts(x)...)
 		}
 	}
 	return secrets

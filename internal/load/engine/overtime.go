@@ -37,7 +37,7 @@ func (e *Engine) taskAwaitsAnswer(t *task, sentBy time.Duration) bool {
 // mayBeAnswered reports whether waiting longer can still tell a slow answer from none.
 func (c *pendingCall) mayBeAnswered(now time.Duration) bool {
 	a := c.invocation.action
-	if c.cancelled || c.closed || a.Held {
+	if c.cancelled || c.closed || a.HeldOpen {
 		return false
 	}
 	silence := now - max(c.sent, c.lastMessage)

@@ -6,8 +6,8 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
@@ -15,7 +15,7 @@ import (
 
 // Pass runs each client of a test once. Every pass of a run makes the same draws.
 type Pass struct {
-	Test *compile.Test
+	Test *program.Test
 	// Items are by role. That of a role without a pool is not looked at.
 	Items []pool.Grant
 	// Done is called within a Step, once the clients are gone and their calls answered.
@@ -67,10 +67,10 @@ func (e *Engine) StartPass(now time.Duration, id string, rev Revision, spec Pass
 }
 
 // cast starts the client of a role, in a population that never adds another.
-func (e *Engine) cast(part *compile.Role, s *script, it pool.Grant) *role {
+func (e *Engine) cast(part *program.Role, s *script, it pool.Grant) *role {
 	r := s.run
 	p := &population{roster: newRoster(r, s.Name, r.tally.Sessions(s.Name)), run: r, script: s, end: traffic.Never, ended: true}
-	p.current, p.role, r.populations = p, &role{Role: part, ClientResult: ClientResult{ForcedSteps: map[*compile.Step]bool{}}}, append(r.populations, p)
+	p.current, p.role, r.populations = p, &role{Role: part, ClientResult: ClientResult{ForcedSteps: map[*program.Step]bool{}}}, append(r.populations, p)
 	if s.Pool != nil {
 		p.stock = e.stockOf(s.Pool.Name)
 		p.stock.idle = slices.Insert(p.stock.idle, 0, &item{it.Ticket, value.Parse(it.Item)})
@@ -117,7 +117,7 @@ func (e *Engine) reviewPass(run *run) {
 
 func (e *Engine) ending(run *run, p *pass) PassResult {
 	sim := p.Test.Simulation
-	end := PassResult{Tally: run.tally.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Aborted: run.called, secrets: slices.Concat(sim.SecretsIn(e.env.Getenv), e.formerSecrets)}
+	end := PassResult{Tally: run.tally.Take(), Took: e.now - p.began, TimedOut: p.timedOut, Aborted: run.called, secrets: slices.Concat(sim.SecretsWithEnv(e.env.Getenv), e.formerSecrets)}
 	for _, r := range p.roles {
 		c := r.client
 		if r.State == nil {

@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -93,7 +93,7 @@ func (r *roster) level(now time.Duration) state.Level {
 	level := state.Level{Active: r.active}
 	switch p := r.current; {
 	case p.ended:
-	case p.script.Model == compile.Open || p.spent():
+	case p.script.Model == program.Open || p.spent():
 		level.Desired = r.size
 	case p.script.Curve == "":
 		level.Desired = p.own(p.ramp.To)
@@ -132,7 +132,7 @@ func (p *population) settled(now time.Duration) bool {
 		return p.size() == 0 || p == p.current
 	case p.paused || now < p.run.start:
 		return false
-	case p.script.Model == compile.Open || p.spent():
+	case p.script.Model == program.Open || p.spent():
 		return true
 	case p.owed.Level(now-p.run.start) > 0:
 		return false
@@ -146,7 +146,7 @@ func (p *population) settled(now time.Duration) bool {
 func (e *Engine) setLoad(p *population, s *script, at time.Duration) {
 	clock := at - p.run.start
 	load, end, bounded := e.course(p.run, s)
-	if s.Model == compile.Open {
+	if s.Model == program.Open {
 		if p.arrivals == nil {
 			p.arrivals = traffic.NewArrivals(traffic.Constant(0), end)
 		}
@@ -168,7 +168,7 @@ func (p *population) wake(e *Engine, at time.Duration) {
 	switch {
 	case p.paused && at < p.end:
 		e.timers.set(&p.timer, p.end)
-	case p.script.Model == compile.Open && !p.paused:
+	case p.script.Model == program.Open && !p.paused:
 		e.arrive(p, at)
 	case at >= p.end:
 		e.runOut(p)
@@ -179,7 +179,7 @@ func (p *population) wake(e *Engine, at time.Duration) {
 
 // refill has a population look at its size again, now that there is room.
 func (e *Engine) refill(p *population) {
-	wants := p.script.Model == compile.Closed || p.blocked || p.spent()
+	wants := p.script.Model == program.Closed || p.blocked || p.spent()
 	if wants && !p.ended && (p.place == 0 || e.timers[p.place-1].at > e.now) {
 		at := e.now
 		if p.script.apart == "" {

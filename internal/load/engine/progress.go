@@ -145,7 +145,7 @@ func (e *Engine) awaitsAnswer(r *run) bool {
 		if v == nil {
 			continue
 		}
-		if a := v.action; a.script.run == r && a.script.apart == "" && !a.Held && a.OnMessage == nil {
+		if a := v.action; a.script.run == r && a.script.apart == "" && !a.HeldOpen && a.OnMessage == nil {
 			return true
 		}
 	}

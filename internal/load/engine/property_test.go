@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/plugin/call"
 )
@@ -72,7 +72,7 @@ const everything = `
 	}`
 
 func TestEveryAttemptIsCountedExactlyOnce(t *testing.T) {
-	var sims []*compile.Simulation
+	var sims []*program.Simulation
 	for _, population := range []string{
 		"clients = 4", "clients = 9\npace = \"700ms\"\nsessions_per_client = 2", "clients = 3\ntotal_sessions = 5",
 		"arrivals = 7", "arrivals = 9\nspacing = \"poisson\"\nmax_clients = 3\nmax_wait = \"1s\"",

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/base/redact"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // reason returns the text of a step's fail as reports may show it, or else the step's name.
@@ -33,7 +33,7 @@ func (e *Engine) reasonWithoutReplies(t *task) (string, error) {
 		}
 		text, _ := v.AsString() // a template gives a string
 		switch {
-		case part.Origin == compile.NoReply:
+		case part.Origin == program.NoReply:
 		case !textShownOf[part.Origin](text):
 			text = describeText(text)
 		default:

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/plugin/call"
 	"github.com/simload/simload/internal/state"
 )
@@ -20,7 +20,7 @@ type Rehearsal struct {
 
 // CallSite is where a call came from.
 type CallSite struct {
-	Action *compile.Action
+	Action *program.Action
 	// Env is what the action's arguments see. It is valid until the engine is next used.
 	Env *expr.Env
 	// Behavior and Step are empty in on_start, on_stop and background blocks.

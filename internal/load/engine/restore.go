@@ -7,7 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
@@ -24,7 +24,7 @@ var fixPauses = [...]time.Duration{0, 250 * time.Millisecond, time.Second}
 type restorer struct {
 	population *population
 	stock      *stock
-	spec       *compile.Pool
+	spec       *program.Pool
 	revision   int
 	// setbacks counts restorations in a row that reached no verdict. While there
 	// are any, one item at a time is tried, and not before resumeAt.
@@ -35,7 +35,7 @@ type restorer struct {
 
 // restoration is how far one item's checks have come.
 type restoration struct {
-	checks []*compile.PoolCheck
+	checks []*program.PoolCheck
 	// check is the one at hand, and passed how many in a row have found the item
 	// healthy. They go round until all have, since a fix may undo an earlier check.
 	check, passed int
@@ -53,14 +53,14 @@ type restoration struct {
 
 // StartRestoring has a primed run restore a pool, under a revision whose simulation is
 // the program's Restoration. The run needs no Start, and gives no figures.
-func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec *compile.Pool) {
+func (e *Engine) StartRestoring(now time.Duration, id string, rev Revision, spec *program.Pool) {
 	e.begin(now)
 	r := e.run(id)
 	if r == nil || r.called {
 		return
 	}
 	st := e.stockOf(spec.Name)
-	s := newScript(r, rev, &compile.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, e.share(r, rev))
+	s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec.Client, Pool: spec}, nil, e.share(r, rev))
 	s.apart, s.providers, r.grace = "pool."+spec.Name, r.needed, 0
 	if st.restorer == nil || st.restorer.population.run != r {
 		p := &population{roster: newRoster(r, s.apart, new(metrics.Sessions)), run: r, end: traffic.Never}
@@ -149,7 +149,7 @@ func (e *Engine) checked(c *client, failure string) {
 	}
 }
 
-func (e *Engine) fixed(c *client, check *compile.PoolCheck, failure string) {
+func (e *Engine) fixed(c *client, check *program.PoolCheck, failure string) {
 	r := c.restoration
 	if failure != "" {
 		r.fixFailure = "; its fix: " + failure
@@ -183,7 +183,7 @@ func (r *restoration) hear(role schema.Role, reply *call.Reply) fault {
 }
 
 // ailment says why a check finds its item unhealthy, if it does.
-func (e *Engine) ailment(c *client, check *compile.PoolCheck, failure string) string {
+func (e *Engine) ailment(c *client, check *program.PoolCheck, failure string) string {
 	if failure = cmp.Or(failure, c.restoration.complaint); failure == "" {
 		switch healthy, err := holds(check.Healthy, e.enter(&c.main)); {
 		case err != nil:

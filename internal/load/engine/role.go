@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 const (
@@ -25,7 +25,7 @@ type ClientResult struct {
 	// Steps are those that it entered. One of a behavior that it called is "behavior.step".
 	Steps []string
 	// ForcedSteps holds the forced steps that came to their branches.
-	ForcedSteps map[*compile.Step]bool
+	ForcedSteps map[*program.Step]bool
 	// Failure is why it could not start, or why its session failed.
 	Failure string
 	// TimedOut is set if the test's timeout ended its session.
@@ -38,7 +38,7 @@ type ClientResult struct {
 
 // role directs one client of a pass, and keeps its record.
 type role struct {
-	*compile.Role
+	*program.Role
 	ClientResult
 	client *client
 	// secrets are those of its item.
@@ -48,7 +48,7 @@ type role struct {
 // playing reports whether the client has a session, or may yet begin one.
 func (r *role) playing() bool { return r.client.phase <= inSession }
 
-func (r *role) skipsThinking() bool { return r != nil && !r.Thinks }
+func (r *role) skipsThinking() bool { return r != nil && !r.KeepsThinkTimes }
 
 // note hears each event of a role's client.
 func (e *Engine) note(r *role, event Event) {
@@ -73,15 +73,15 @@ func (e *Engine) note(r *role, event Event) {
 
 func (e *Engine) noteStep(r *role, name string) {
 	r.Steps = append(r.Steps, strings.TrimPrefix(name, r.Mix[0].Behavior.Name+"."))
-	if len(r.Steps) == mostSteps || len(r.Steps) == mostHurriedSteps && !r.Thinks {
+	if len(r.Steps) == mostSteps || len(r.Steps) == mostHurriedSteps && !r.KeepsThinkTimes {
 		r.Failure = fmt.Sprintf("it had not ended after %d steps", len(r.Steps))
 		e.end(r.client.population)
 	}
 }
 
 // direct has the last word on where a role's client goes from a step.
-func (r *role) direct(t *task, way compile.Way) compile.Way {
-	if forced, ok := r.Forced[t.step]; ok && way.Exit != compile.ExitFailure && way.Exit != compile.ExitUncaught {
+func (r *role) direct(t *task, way program.Exit) program.Exit {
+	if forced, ok := r.ForcedExits[t.step]; ok && way.Index != program.ExitFailure && way.Index != program.ExitUncaught {
 		way, r.ForcedSteps[t.step] = forced, true
 	}
 	if c := t.client; t == &c.main && c.phase == inSession && c.departure != nil {

@@ -4,13 +4,13 @@ import (
 	"math"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
 // newScripts returns a population's script for the clients that no route takes,
 // which holds those of the routes.
-func newScripts(r *run, rev Revision, spec *compile.Population, shared [][]value.Value) *script {
+func newScripts(r *run, rev Revision, spec *program.Population, shared [][]value.Value) *script {
 	sim := rev.Simulation
 	s := newScript(r, rev, spec, r.params[""].latest(), shared)
 	for i, route := range sim.Routes {

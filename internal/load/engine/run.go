@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -23,7 +23,7 @@ type StartOptions struct {
 // Revision is a simulation as one apply left it.
 type Revision struct {
 	Number     int
-	Simulation *compile.Simulation
+	Simulation *program.Simulation
 	// Bindings are indexed by compile.Action.Index.
 	Bindings []Binding
 	// Routes hold the bindings of each of the simulation's routes.
@@ -111,7 +111,7 @@ type run struct {
 	// slowest holds, for each series, the longest service time of an attempt that was answered.
 	slowest map[metrics.Key]*time.Duration
 	// passedWaits are the steps whose wait some client has got past.
-	passedWaits map[*compile.Step]bool
+	passedWaits map[*program.Step]bool
 
 	tally  metrics.Set
 	second int64
@@ -139,7 +139,7 @@ func (e *Engine) Prepare(now time.Duration, id string, seed int64, rev Revision)
 	r := e.run(id)
 	if r == nil {
 		r = &run{id: id, seed: uint64(seed), unique: expr.Hash(id), start: traffic.Never, rosters: map[string]*roster{}, params: map[string]params{}}
-		r.slowest, r.passedWaits = map[metrics.Key]*time.Duration{}, map[*compile.Step]bool{}
+		r.slowest, r.passedWaits = map[metrics.Key]*time.Duration{}, map[*program.Step]bool{}
 		r.gate.owner = &r.gate
 		e.runs = append(e.runs, r)
 	}

@@ -5,15 +5,15 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 )
 
 // script is what one revision asks of one population. A client follows the
 // same script for the whole of a session.
 type script struct {
-	*compile.Population
-	simulation *compile.Simulation
+	*program.Population
+	simulation *program.Simulation
 	run        *run
 	// route is empty if the simulation has none. routes are set in the script of the default one.
 	route  string
@@ -25,7 +25,7 @@ type script struct {
 	shared     [][]value.Value
 	// actions are indexed by compile.Action.Index.
 	actions    []boundAction
-	behaviors  map[*compile.Behavior]*boundBehavior
+	behaviors  map[*program.Behavior]*boundBehavior
 	invariants []boundInvariant
 	// edgeHashes are by the bit that an edge has in a trail.
 	edgeHashes []uint64
@@ -39,18 +39,18 @@ type script struct {
 // boundAction is where an action's calls go and where they are counted.
 type boundAction struct {
 	Binding
-	*compile.Action
+	*program.Action
 	script *script
 	series *metrics.Series
 	// slowest is the series' entry in run.slowest.
 	slowest *time.Duration
 }
 
-func newScript(r *run, rev Revision, spec *compile.Population, params []value.Value, shared [][]value.Value) *script {
+func newScript(r *run, rev Revision, spec *program.Population, params []value.Value, shared [][]value.Value) *script {
 	sim := rev.Simulation
 	s := &script{
 		Population: spec, simulation: sim, run: r, generation: rev.Generations[spec.Name], params: params, shared: shared,
-		actions: make([]boundAction, len(sim.Actions)), behaviors: map[*compile.Behavior]*boundBehavior{},
+		actions: make([]boundAction, len(sim.Actions)), behaviors: map[*program.Behavior]*boundBehavior{},
 		invariants: bindInvariants(r, spec.Client),
 	}
 	for i, a := range sim.Actions {
@@ -66,7 +66,7 @@ func newScript(r *run, rev Revision, spec *compile.Population, params []value.Va
 	return s
 }
 
-func (s *script) action(a *compile.Action) *boundAction {
+func (s *script) action(a *program.Action) *boundAction {
 	b := &s.actions[a.Index]
 	if b.series == nil {
 		key := metrics.Key{Apart: s.apart, Action: a.Name}
@@ -82,7 +82,7 @@ func (s *script) action(a *compile.Action) *boundAction {
 }
 
 // behavior picks from the mix with a draw in [0, 1).
-func (s *script) behavior(draw float64) *compile.Behavior {
+func (s *script) behavior(draw float64) *program.Behavior {
 	left := draw * s.weight
 	for _, w := range s.Mix {
 		if left -= w.Weight; left < 0 {
@@ -92,7 +92,7 @@ func (s *script) behavior(draw float64) *compile.Behavior {
 	return s.Mix[len(s.Mix)-1].Behavior
 }
 
-func poolName(p *compile.Pool) string {
+func poolName(p *program.Pool) string {
 	if p == nil {
 		return ""
 	}

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // idleRest follows a session that neither sent nor waited, which would
@@ -26,7 +26,7 @@ func (p *population) firstSlot(id int64, due time.Duration) time.Duration {
 // rest holds a client until its next session may start.
 func (e *Engine) rest(c *client, pause time.Duration) {
 	t := &c.main
-	if c.phase = resting; c.departure != nil && c.population.script.Model == compile.Closed {
+	if c.phase = resting; c.departure != nil && c.population.script.Model == program.Closed {
 		e.leave(c)
 		return
 	}
@@ -44,11 +44,11 @@ func (e *Engine) rest(c *client, pause time.Duration) {
 func (e *Engine) beginSession(c *client) {
 	p, t := c.population, &c.main
 	// An arrival is owed its one session, even when it came at the very end.
-	if p.script.Model == compile.Closed && e.now >= p.end {
+	if p.script.Model == program.Closed && e.now >= p.end {
 		e.leave(c)
 		return
 	}
-	if !e.takeOver(c) && p.script.Model == compile.Closed {
+	if !e.takeOver(c) && p.script.Model == program.Closed {
 		c.worn = true
 		e.leave(c)
 		return
@@ -96,7 +96,7 @@ func (e *Engine) endSession(c *client, failure string) {
 		c.setbacks = 0
 	}
 	limit := p.script.SessionsPerClient
-	if c.worn = limit > 0 && c.session+1 >= limit; c.worn || p.script.Model == compile.Open || p.spent() {
+	if c.worn = limit > 0 && c.session+1 >= limit; c.worn || p.script.Model == program.Open || p.spent() {
 		if pause > 0 {
 			c.slot = max(c.slot, e.now+pause)
 		}

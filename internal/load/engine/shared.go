@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 )
@@ -40,7 +40,7 @@ func (e *Engine) share(r *run, rev Revision) [][]value.Value {
 	specs := rev.Simulation.Shared
 	states, all := make([][]value.Value, len(specs)), make([]*sharing, len(specs))
 	for i, spec := range specs {
-		s := newScript(r, rev, &compile.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
+		s := newScript(r, rev, &program.Population{Name: spec.Name, Client: spec, Load: traffic.Constant(1)}, nil, states)
 		s.apart, s.providers = "client."+spec.Name, r.needed
 		all[i] = e.sharingFor(s)
 		if states[i] = all[i].state; !all[i].up && all[i].needs == nil {

@@ -3,8 +3,8 @@ package engine
 import (
 	"fmt"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
@@ -89,7 +89,7 @@ func (e *Engine) timeOut(t *task) {
 	t.client.population.sessions.TimedOutWaits++
 	t.stage = beforeThink
 	if to := t.step.Wait.OnTimeout; to != nil {
-		t.leave(compile.ExitTimeout)
+		t.leave(program.ExitTimeout)
 		e.goTo(t, to)
 	}
 }
@@ -134,12 +134,12 @@ func (e *Engine) think(t *task) error {
 
 // choose leaves a step: for another, for the calling behavior, or for good.
 func (e *Engine) choose(t *task) (err error) {
-	var to *compile.Step
-	exit := compile.ExitOnward
+	var to *program.Step
+	exit := program.ExitNext
 	switch step := t.step; {
 	case t.failure != "":
-		if to, exit = step.OnFailure, compile.ExitUncaught; to != nil {
-			t.failure, exit = "", compile.ExitFailure
+		if to, exit = step.OnFailure, program.ExitUncaught; to != nil {
+			t.failure, exit = "", program.ExitFailure
 		}
 	case step.Fail != nil:
 		t.failure, err = e.reason(t)
@@ -150,8 +150,8 @@ func (e *Engine) choose(t *task) (err error) {
 		return err
 	}
 	if r := t.client.population.role; r != nil {
-		way := r.direct(t, compile.Way{To: to, Exit: exit})
-		to, exit = way.To, way.Exit
+		way := r.direct(t, program.Exit{To: to, Index: exit})
+		to, exit = way.To, way.Index
 	}
 	if t.leave(exit); to != nil {
 		e.goTo(t, to)
@@ -162,9 +162,9 @@ func (e *Engine) choose(t *task) (err error) {
 }
 
 // branch makes one draw, of which each branch with a percent takes the next slice.
-func (e *Engine) branch(t *task) (to *compile.Step, exit int, err error) {
+func (e *Engine) branch(t *task) (to *program.Step, exit int, err error) {
 	if len(t.step.Branches) == 0 {
-		return t.step.Next, compile.ExitOnward, nil
+		return t.step.Next, program.ExitNext, nil
 	}
 	t.turn++
 	env, left := e.enter(t), draw(t.client.seed, t.turn, drawBranch)*100
@@ -179,10 +179,10 @@ func (e *Engine) branch(t *task) (to *compile.Step, exit int, err error) {
 		}
 		share, err := percent(b.Percent, env)
 		if left -= share; left < 0 || err != nil {
-			return b.To, compile.ExitBranch + i, err
+			return b.To, program.ExitBranch + i, err
 		}
 	}
-	return t.step.Next, compile.ExitOnward, nil
+	return t.step.Next, program.ExitNext, nil
 }
 
 // holds evaluates a condition that is true when it is not written.

@@ -109,7 +109,7 @@ func (e *Engine) need(s *stock) (waiting, ahead int) {
 			if p.ended || p.paused {
 				continue
 			}
-			if slices.Contains(p.script.Takes, s.name) {
+			if slices.Contains(p.script.TakesFrom, s.name) {
 				ahead, users = ahead+1, true
 			}
 			if p.stock == s {

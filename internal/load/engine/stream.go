@@ -76,7 +76,7 @@ func (e *Engine) closeStream(c *pendingCall) {
 // closeHeld ends the stream that a poll holds open, if it does.
 func (e *Engine) closeHeld(t *task) {
 	for v := t.invocations; v != nil; v = v.next {
-		if !v.action.Held {
+		if !v.action.HeldOpen {
 			continue
 		}
 		for _, id := range v.calls {

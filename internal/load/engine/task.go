@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // maxInstantSteps is how many steps a task may take without sending or waiting.
@@ -27,12 +27,12 @@ type frame struct {
 	behavior *boundBehavior
 	// began is when the pass was due to begin, and idle the task's idle time by then.
 	began, idle time.Duration
-	step        *compile.Step
+	step        *program.Step
 	item        int32
 	stage       stage
 }
 
-func (e *Engine) goTo(t *task, step *compile.Step) {
+func (e *Engine) goTo(t *task, step *program.Step) {
 	t.step, t.item, t.stage = step, 0, doing
 	if e.observes(t.client) && t.behavior.Name != "" {
 		e.observe(t, Event{Kind: Entered, Name: t.behavior.Name + "." + step.Name})
@@ -89,7 +89,7 @@ func (e *Engine) enter(t *task) *expr.Env {
 }
 
 // play starts a task on a behavior. A nil one is over at once.
-func (e *Engine) play(t *task, b *compile.Behavior) {
+func (e *Engine) play(t *task, b *program.Behavior) {
 	if b == nil {
 		e.finish(t, "")
 		return
@@ -98,7 +98,7 @@ func (e *Engine) play(t *task, b *compile.Behavior) {
 	e.advance(t)
 }
 
-func (e *Engine) beginPass(t *task, b *compile.Behavior) {
+func (e *Engine) beginPass(t *task, b *program.Behavior) {
 	t.frame = frame{behavior: t.script.bind(b), began: t.due - t.held, idle: t.idle}
 	t.follow(0)
 	e.goTo(t, b.Steps[0])
@@ -126,7 +126,7 @@ func (e *Engine) endPass(t *task, failed bool) (returned bool) {
 func (e *Engine) fail(t *task, err error) {
 	e.noteMistake(t.client, faultOf(err))
 	for more := true; more; {
-		t.leave(compile.ExitUncaught)
+		t.leave(program.ExitUncaught)
 		more = e.endPass(t, true)
 	}
 	e.finish(t, err.Error())

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
@@ -75,7 +75,7 @@ type pendingReply struct {
 
 const testRun = "run"
 
-func simulation(t *testing.T, source string) *compile.Simulation {
+func simulation(t *testing.T, source string) *program.Simulation {
 	t.Helper()
 	return compiletest.Program(t, `provider "http" { base_url = "http://127.0.0.1:1" }`+"\n"+source).Simulations[0]
 }
@@ -85,7 +85,7 @@ func start(t *testing.T, source string, target func(request) answer) *world {
 	return startShare(t, simulation(t, source), traffic.AllShards(), target)
 }
 
-func startShare(t tester, sim *compile.Simulation, share traffic.Share, target func(request) answer) *world {
+func startShare(t tester, sim *program.Simulation, share traffic.Share, target func(request) answer) *world {
 	w := &world{t: t, engine: New(Options{Epoch: time.Unix(1e9, 0)}), target: target}
 	rev := w.bind(sim)
 	w.prime(rev)
@@ -106,7 +106,7 @@ func takes(d time.Duration) func(request) answer {
 	return func(request) answer { return answer{after: d} }
 }
 
-func (w *world) bind(sim *compile.Simulation) Revision {
+func (w *world) bind(sim *program.Simulation) Revision {
 	w.revision++
 	w.declared = w.declared.Merge(sim.Declared)
 	rev := Revision{Number: w.revision, Simulation: sim}
@@ -125,7 +125,7 @@ func (w *world) bind(sim *compile.Simulation) Revision {
 	return rev
 }
 
-func (w *world) update(sim *compile.Simulation) { w.engine.update(w.now, testRun, w.bind(sim)) }
+func (w *world) update(sim *program.Simulation) { w.engine.update(w.now, testRun, w.bind(sim)) }
 
 // until runs everything that is due up to and including a time.
 func (w *world) until(end time.Duration) {

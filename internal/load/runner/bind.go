@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/schema"
-	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/plugin/host"
 )
@@ -18,7 +18,7 @@ import (
 type binder struct {
 	*providers
 	purpose    Preparation
-	configured map[*compile.Provider]*provider
+	configured map[*program.Provider]*provider
 	// standIns answer for providers that are down. What they accept is recorded
 	// as usual, and so reaches the process that is started next.
 	standIns map[*provider]*host.Process
@@ -27,10 +27,10 @@ type binder struct {
 func (ps *providers) bind(purpose Preparation, rev *engine.Revision) (err error) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	b := binder{ps, purpose, map[*compile.Provider]*provider{}, map[*provider]*host.Process{}}
+	b := binder{ps, purpose, map[*program.Provider]*provider{}, map[*provider]*host.Process{}}
 	defer b.dismiss()
 	sim := rev.Simulation
-	ps.hide(sim.SecretsIn(os.LookupEnv))
+	ps.hide(sim.SecretsWithEnv(os.LookupEnv))
 	if rev.Bindings, err = ps.bindActions(b, purpose.Run, sim, nil); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (ps *providers) bind(purpose Preparation, rev *engine.Revision) (err error)
 }
 
 // bindActions prepares each action at its provider, or at the one that takes its place.
-func (ps *providers) bindActions(b binder, run string, sim *compile.Simulation, instead map[string]*compile.Provider) ([]engine.Binding, error) {
+func (ps *providers) bindActions(b binder, run string, sim *program.Simulation, instead map[string]*program.Provider) ([]engine.Binding, error) {
 	bindings := make([]engine.Binding, len(sim.Actions))
 	for i, a := range sim.Actions {
 		if a.Provider == nil {
@@ -65,7 +65,7 @@ func (ps *providers) bindActions(b binder, run string, sim *compile.Simulation, 
 	return bindings, nil
 }
 
-func (b binder) configure(spec *compile.Provider) (*provider, error) {
+func (b binder) configure(spec *program.Provider) (*provider, error) {
 	if p := b.configured[spec]; p != nil {
 		return p, nil
 	}

@@ -3,13 +3,13 @@ package runner
 import (
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
 )
 
 // Keep has a prepared run restore a pool's items, until it is drained.
-func (r *Runner) Keep(id string, rev engine.Revision, spec *compile.Pool) {
+func (r *Runner) Keep(id string, rev engine.Revision, spec *program.Pool) {
 	r.post(func(l *loop, now time.Duration) { l.engine.StartRestoring(now, id, rev, spec) })
 }
 

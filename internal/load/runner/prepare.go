@@ -26,7 +26,7 @@ type Preparation struct {
 func (r *Runner) Prepare(p Preparation, rev *engine.Revision) (err error) {
 	if err = r.providers.bind(p, rev); err != nil {
 		// A provider may quote what it refuses.
-		return redact.Error(err, rev.Simulation.SecretsIn(os.LookupEnv))
+		return redact.Error(err, rev.Simulation.SecretsWithEnv(os.LookupEnv))
 	}
 	primed, revision := make(chan error, 1), *rev
 	r.post(func(l *loop, now time.Duration) {

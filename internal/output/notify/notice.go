@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
@@ -112,12 +112,12 @@ type Metrics struct {
 }
 
 // AnnounceNotice tells of a run that a schedule will start then.
-func AnnounceNotice(s *compile.Simulation, start time.Time, halt HaltInstructions) Notice {
+func AnnounceNotice(s *program.Simulation, start time.Time, halt HaltInstructions) Notice {
 	return Notice{Event: Announced, Simulation: s.Name, At: start, Expected: expect(s, start), Halt: &halt}
 }
 
 // StartNotice tells that a run has started, and what to expect unless that was announced.
-func StartNotice(s *compile.Simulation, r *state.Run, announced bool, halt HaltInstructions) Notice {
+func StartNotice(s *program.Simulation, r *state.Run, announced bool, halt HaltInstructions) Notice {
 	n := Notice{Event: Started, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt, Halt: &halt}
 	if !announced {
 		n.Expected = expect(s, r.StartedAt)
@@ -148,7 +148,7 @@ func EndNotice(r report.Report, counted bool, at time.Time) Notice {
 	return Notice{Event: Ended, Simulation: r.Simulation, Run: r.Run, At: at, Summary: s}
 }
 
-func expect(s *compile.Simulation, start time.Time) *ExpectedLoad {
+func expect(s *program.Simulation, start time.Time) *ExpectedLoad {
 	e, end := &ExpectedLoad{Peak: map[string]Peak{}}, s.End
 	if most := s.Limits.MaxDuration; most > 0 {
 		end = min(end, most)
@@ -161,7 +161,7 @@ func expect(s *compile.Simulation, start time.Time) *ExpectedLoad {
 		switch peak := p.Load.StartingAt(start).Peak(end); {
 		case p.Target != nil:
 			e.Peak[p.Name] = Peak{MaxClients: min(p.MaxClients, cmp.Or(s.Limits.MaxClients, p.MaxClients))}
-		case p.Model == compile.Open:
+		case p.Model == program.Open:
 			e.Peak[p.Name] = Peak{ArrivalsPerSecond: &peak}
 		default:
 			e.Peak[p.Name] = Peak{Clients: &peak}

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/state"
 )
@@ -158,10 +158,10 @@ func TestSlackText(t *testing.T) {
 	const halting = "To stop it, run `simload halt` in `/srv` on `box`."
 	halt, at := HaltInstructions{Command: "simload halt", Host: "box", Directory: "/srv"}, time.Date(2030, 1, 1, 10, 0, 0, 0, time.UTC)
 	run := &state.Run{ID: "r1", Simulation: "main", StartedAt: at}
-	s := &compile.Simulation{Name: "main", End: traffic.Never, Limits: compile.Limits{MaxDuration: time.Hour}, Populations: []*compile.Population{
+	s := &program.Simulation{Name: "main", End: traffic.Never, Limits: program.Limits{MaxDuration: time.Hour}, Populations: []*program.Population{
 		{Name: "a", Load: traffic.NewCurve([]traffic.Point{{}, {At: 2 * time.Hour, Value: 100}})},
-		{Name: "b", Load: traffic.Constant(2.5), Model: compile.Open},
-		{Name: "c", Load: traffic.Constant(5), MaxClients: 900, Target: &compile.Target{}},
+		{Name: "b", Load: traffic.Constant(2.5), Model: program.Open},
+		{Name: "c", Load: traffic.Constant(5), MaxClients: 900, Target: &program.Target{}},
 	}}
 	for _, c := range []struct {
 		notice Notice

@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/base/tz"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/output/graph"
 	"github.com/simload/simload/internal/state"
@@ -26,10 +27,10 @@ type Overview struct {
 
 // Simulation is how much load one asks for, and how it is judged.
 type Simulation struct {
-	End         time.Duration               `json:"end_ns"`
-	MaxDuration time.Duration               `json:"max_duration_ns,omitempty"`
-	Populations []Population                `json:"populations"`
-	Thresholds  []compile.PortableThreshold `json:"thresholds"`
+	End         time.Duration             `json:"end_ns"`
+	MaxDuration time.Duration             `json:"max_duration_ns,omitempty"`
+	Populations []Population              `json:"populations"`
+	Thresholds  []program.StoredThreshold `json:"thresholds"`
 }
 
 // Population is the load of one.
@@ -52,7 +53,7 @@ type Point struct {
 }
 
 // New describes a configuration that has compiled to a program.
-func New(cfg *hclspec.Config, p *compile.Program) (*Overview, error) {
+func New(cfg *hclspec.Config, p *program.Program) (*Overview, error) {
 	g, err := graph.New(cfg, nil)
 	if err != nil {
 		return nil, err
@@ -73,10 +74,10 @@ func New(cfg *hclspec.Config, p *compile.Program) (*Overview, error) {
 	return o, nil
 }
 
-func newSimulation(sim *compile.Simulation) Simulation {
+func newSimulation(sim *program.Simulation) Simulation {
 	s := Simulation{End: sim.End, MaxDuration: sim.Limits.MaxDuration}
 	for _, t := range sim.Thresholds {
-		s.Thresholds = append(s.Thresholds, t.Portable())
+		s.Thresholds = append(s.Thresholds, t.Stored())
 	}
 	for _, p := range sim.Populations {
 		s.Populations = append(s.Populations, newPopulation(p))
@@ -84,8 +85,8 @@ func newSimulation(sim *compile.Simulation) Simulation {
 	return s
 }
 
-func newPopulation(from *compile.Population) Population {
-	p := Population{Name: from.Name, Open: from.Model == compile.Open, Steered: from.Target != nil, TotalSessions: from.TotalSessions}
+func newPopulation(from *program.Population) Population {
+	p := Population{Name: from.Name, Open: from.Model == program.Open, Steered: from.Target != nil, TotalSessions: from.TotalSessions}
 	for _, point := range from.Load.Points() {
 		p.Points = append(p.Points, Point(point))
 	}
@@ -99,23 +100,23 @@ func newPopulation(from *compile.Population) Population {
 }
 
 // CompileThresholds returns what compile.Thresholds does, but for the conditions that read a secret.
-func (s Simulation) CompileThresholds() (thresholds []*compile.Threshold) {
+func (s Simulation) CompileThresholds() (thresholds []*program.Threshold) {
 	for _, t := range s.Thresholds {
-		thresholds = append(thresholds, compile.StoredThreshold(t))
+		thresholds = append(thresholds, compile.Threshold(t))
 	}
 	return thresholds
 }
 
-// Loads returns what a view reads of the result of compile.Loads.
-func (s Simulation) Loads() *compile.Simulation {
-	sim := &compile.Simulation{End: s.End, Limits: compile.Limits{MaxDuration: s.MaxDuration}}
+// Loads returns what a view reads of the result of compile.Workload.
+func (s Simulation) Loads() *program.Simulation {
+	sim := &program.Simulation{End: s.End, Limits: program.Limits{MaxDuration: s.MaxDuration}}
 	for _, p := range s.Populations {
-		loaded := &compile.Population{Name: p.Name, TotalSessions: p.TotalSessions, Load: p.curve()}
+		loaded := &program.Population{Name: p.Name, TotalSessions: p.TotalSessions, Load: p.curve()}
 		if p.Open {
-			loaded.Model = compile.Open
+			loaded.Model = program.Open
 		}
 		if p.Steered {
-			loaded.Target = new(compile.Target)
+			loaded.Target = new(program.Target)
 		}
 		sim.Populations = append(sim.Populations, loaded)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/output/overview"
 	"github.com/simload/simload/internal/testing/compiletest"
 )
@@ -100,7 +101,7 @@ func TestAnOverviewJudgesAndDrawsLikeItsConfiguration(t *testing.T) {
 	}
 }
 
-func wantSameVerdicts(t *testing.T, got, want *compile.Threshold) {
+func wantSameVerdicts(t *testing.T, got, want *program.Threshold) {
 	if !slices.EqualFunc(got.Condition.Reads(), want.Condition.Reads(), slices.Equal) || got.IsDefault() != want.IsDefault() {
 		t.Errorf("%s reads %v, want %v", got.Name, got.Condition.Reads(), want.Condition.Reads())
 	}

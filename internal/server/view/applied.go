@@ -9,6 +9,7 @@ import (
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/output/graph"
 	"github.com/simload/simload/internal/state"
@@ -18,7 +19,7 @@ import (
 type applied struct {
 	Applied
 	config     string
-	thresholds []*compile.Threshold
+	thresholds []*program.Threshold
 }
 
 // readApplied needs no provider and no key. A run that has ended keeps its view, but for
@@ -55,7 +56,7 @@ func (a *applied) readSources(sources *store.Sources, run *state.Run) error {
 		// A diagnostic may quote a value, and a page is seen by people who may not see those.
 		return fmt.Errorf("this simload cannot read the configuration of run %s; use the version that applied it", run.ID)
 	}
-	if loads, diags := compile.Loads(cfg, run.Simulation); !diags.HasErrors() {
+	if loads, diags := compile.Workload(cfg, run.Simulation); !diags.HasErrors() {
 		a.Loads = loads
 	}
 	g, err := graph.New(cfg, nil)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/output/graph"
@@ -17,7 +17,7 @@ import (
 
 // Applied is what a view takes from a run's configuration. Either part may be missing.
 type Applied struct {
-	Loads     *compile.Simulation
+	Loads     *program.Simulation
 	Behaviors []graph.Behavior
 }
 

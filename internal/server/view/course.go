@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
@@ -21,7 +21,7 @@ const (
 type course struct {
 	run *state.Run
 	// sim may be nil.
-	sim *compile.Simulation
+	sim *program.Simulation
 	// since is when the last apply or hold took effect. What was wanted before then is known only from the samples.
 	since time.Duration
 	// now is where the timeline stops, and looking tells that there is more to come.
@@ -29,7 +29,7 @@ type course struct {
 	looking bool
 }
 
-func newCourse(run *state.Run, sim *compile.Simulation, now time.Duration, whole bool) *course {
+func newCourse(run *state.Run, sim *program.Simulation, now time.Duration, whole bool) *course {
 	c := &course{run: run, sim: sim, now: now}
 	c.looking = whole && run.Stop == nil && (run.Phase == state.Starting || run.Phase.Active())
 	for _, r := range run.Revisions {
@@ -64,12 +64,12 @@ func (c *course) end() time.Duration {
 
 // curve returns a population's unit, and its load unless that is decided as the run goes.
 func (c *course) curve(name string) (string, *traffic.Curve) {
-	i := slices.IndexFunc(orZero(c.sim).Populations, func(p *compile.Population) bool { return p.Name == name })
+	i := slices.IndexFunc(orZero(c.sim).Populations, func(p *program.Population) bool { return p.Name == name })
 	if i < 0 {
 		return Clients, nil
 	}
 	p, unit := c.sim.Populations[i], Clients
-	if p.Model == compile.Open {
+	if p.Model == program.Open {
 		unit = Arrivals
 	}
 	_, zone := p.Load.Repeats()

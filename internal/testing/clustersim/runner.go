@@ -5,7 +5,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/duty"
 	"github.com/simload/simload/internal/cluster/membership"
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
@@ -56,7 +56,7 @@ func (r *runner) Follow(part engine.RunView) {
 	r.post(func(now time.Duration) { r.engine.Sync(now, now+part.Record.StartedAt.Sub(r.clock()), part) })
 }
 
-func (r *runner) Keep(id string, rev engine.Revision, spec *compile.Pool) {
+func (r *runner) Keep(id string, rev engine.Revision, spec *program.Pool) {
 	r.post(func(now time.Duration) { r.engine.StartRestoring(now, id, rev, spec) })
 }
 

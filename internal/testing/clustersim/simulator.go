@@ -9,7 +9,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 const (
@@ -57,7 +57,7 @@ type world struct {
 	serial int
 
 	shape    shape
-	programs map[string]*compile.Program
+	programs map[string]*program.Program
 	// timeout is the workspace's heartbeat_timeout.
 	timeout  time.Duration
 	machines []*machine
@@ -74,7 +74,7 @@ type world struct {
 }
 
 // simulate plays one seed. programs holds what each of sources compiled to.
-func simulate(seed uint64, programs map[string]*compile.Program, tracing bool) outcome {
+func simulate(seed uint64, programs map[string]*program.Program, tracing bool) outcome {
 	w := newWorld(seed, programs, tracing)
 	w.note("%s, with a heartbeat of %s", w.shape.name, w.timeout)
 	for range 2 + w.random.IntN(3) {
@@ -84,7 +84,7 @@ func simulate(seed uint64, programs map[string]*compile.Program, tracing bool) o
 	return w.play()
 }
 
-func newWorld(seed uint64, programs map[string]*compile.Program, tracing bool) *world {
+func newWorld(seed uint64, programs map[string]*program.Program, tracing bool) *world {
 	w := &world{tracing: tracing, random: rand.New(rand.NewPCG(seed, 0)), programs: programs}
 	w.happened, w.shape, w.timeout = map[string]int{}, pick(w, shapes...), pick(w, 2*time.Second, 3*time.Second)
 	w.store, w.target = newRecords(w), newTarget(w)

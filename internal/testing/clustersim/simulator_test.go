@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/testing/compiletest"
 )
 
@@ -24,8 +24,8 @@ const (
 	mostFailures = 3
 )
 
-func compileAll(t *testing.T) map[string]*compile.Program {
-	programs := map[string]*compile.Program{}
+func compileAll(t *testing.T) map[string]*program.Program {
+	programs := map[string]*program.Program{}
 	for config, source := range sources() {
 		programs[config] = compiletest.Program(t, source)
 	}
@@ -33,7 +33,7 @@ func compileAll(t *testing.T) map[string]*compile.Program {
 }
 
 // passes plays a seed, and if it fails plays it again for its trace.
-func passes(t *testing.T, seed uint64, programs map[string]*compile.Program) bool {
+func passes(t *testing.T, seed uint64, programs map[string]*program.Program) bool {
 	t.Helper()
 	replay := fmt.Sprintf("make simulate FROM=%d SEEDS=1", seed)
 	defer func() {

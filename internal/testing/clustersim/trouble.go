@@ -119,7 +119,7 @@ func (w *world) apply() {
 		}
 		o := ws.Latest(sim.Name)
 		o.Revision, o.Config, o.Ends, o.Serial = o.Revision+1, config, sim.Ends(), ws.Serial
-		o.Grace, o.Needs, o.Declared = sim.Grace, sim.Needs, sim.Declared
+		o.Grace, o.Needs, o.Declared = sim.Grace, sim.MinFreeItems, sim.Declared
 		if ws.Pools = maps.Collect(maps.All(ws.Pools)); w.shape.items > 0 {
 			p := ws.Pools[poolName]
 			if p.Revision++; p.Revision == 1 || p.Closed() {

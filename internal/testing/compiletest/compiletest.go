@@ -8,10 +8,11 @@ import (
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
 )
 
 // Program compiles source, as main.sim.hcl, against Schemas. An error fails the test.
-func Program(t testing.TB, source string) *compile.Program {
+func Program(t testing.TB, source string) *program.Program {
 	t.Helper()
 	cfg, diags := hclspec.Load(fstest.MapFS{"main.sim.hcl": {Data: []byte(source)}}, hclspec.Options{})
 	program, more := compile.Compile(cfg, Schemas())
