@@ -90,7 +90,7 @@ func (c *converter) holdsSecret(content string) bool {
 		content = string(start)
 	}
 	if !hasControls(content) {
-		return len(c.credentialSpans(spot{}, content)) > 0 || len(likelySecrets(content)) > 0
+		return c.hasCredential(content) || len(likelySecrets(content)) > 0
 	}
 	for range c.hidden.all(content) {
 		return true

@@ -126,7 +126,7 @@ type segment struct {
 func segments(path string) (all []segment) {
 	from, previous := 1, ""
 	for whole := range strings.SplitSeq(path[1:], "/") {
-		escaped := upTo(whole, ";")
+		escaped, _, _ := strings.Cut(whole, ";")
 		plain := percentDecoded(escaped)
 		at := spot{noun: singular(previous), inPath: true, pathSecret: segmentSecret(path, from, plain)}
 		all = append(all, segment{escaped, plain, whole[len(escaped):], at})
@@ -174,7 +174,8 @@ func (c *converter) rawQuery(path, query string) (t template) {
 	for i, f := range fields {
 		var piece value = text(pieces[i])
 		if v := c.scalar(spotNamed(f.name, around), f.value); v != nil && f.name != "" {
-			piece = template{text(upTo(pieces[i], "=") + "="), mapParts(v, url.QueryEscape, nil)}
+			name, _, _ := strings.Cut(pieces[i], "=")
+			piece = template{text(name + "="), mapParts(v, url.QueryEscape, nil)}
 		} else if v != nil {
 			piece = mapParts(v, url.PathEscape, nil)
 		}

@@ -141,8 +141,8 @@ func (c *converter) jsonObject(at spot, o object) object {
 	label, _ := cmp.Or(fieldOf(o, "name"), fieldOf(o, "key")).(text)
 	operation, _ := fieldOf(o, "operationName").(text)
 	query, _ := fieldOf(o, "query").(text)
-	around := max(at.suspicion, suspicionAmong(o.scalarFields()))
-	if isCredential(at.label) || loginTerms().foundIn(at.label) || at.name == "secrets" || callsLogin(string(query)) {
+	around := max(at.suspicion, suspicionAmong(scalarFields(o)))
+	if isCredential(at.label) || hasLoginTerm(at.label) || at.name == "secrets" || callsLogin(string(query)) {
 		around = inLogin
 	}
 	fields := make(object, len(o))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -69,7 +70,7 @@ func (c *converter) scalar(at spot, s string) value {
 	if secret {
 		return as(at.wants, jsonString, c.variableFor(at, secretName(at.label), s))
 	}
-	if name := c.credentials[s]; (strings.Contains(name, "pass") || passwordTerms().foundIn(name)) && !at.inPath {
+	if name := c.credentials[s]; (strings.Contains(name, "pass") || hasPasswordTerm(name)) && !at.inPath {
 		return as(at.wants, jsonString, c.variableFor(at, name, s)) // typed twice, and perhaps too short for the finder
 	}
 	if name := c.secretByPlace(at, s); name != "" {
@@ -112,11 +113,11 @@ func as(wanted, given jsonKind, e expr) expr {
 	return e
 }
 
-var percentEscape = lazyPattern(`%[[:xdigit:]]{2}`)
+var percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
 
 func (c *converter) sight(s string) {
 	if strings.Contains(s, "%") {
-		s += " " + percentEscape().ReplaceAllString(s, " ")
+		s += " " + percentEscape.ReplaceAllString(s, " ")
 	}
 	for word := range strings.FieldsFuncSeq(s, notInWord) {
 		c.words[word] = true
@@ -206,6 +207,9 @@ func (c *converter) replace(at spot, s string, spans []span) (t template) {
 	}
 	return append(t, text(s[done:])).flat()
 }
+
+// hasCredential reports whether s contains a value that was sent as a credential, or that looks like one.
+func (c *converter) hasCredential(s string) bool { return len(c.credentialSpans(spot{}, s)) > 0 }
 
 func (c *converter) credentialSpans(at spot, s string) (spans []span) {
 	for m := range c.hidden.all(s) {

@@ -35,7 +35,7 @@ func Curl(data []byte, exists Exists) (_ Result, err error) {
 	var commands [][]string
 	if forCmd.MatchString(text) {
 		commands = cmdCommands(text)
-	} else if commands, err = d.shellCommands(text); err != nil {
+	} else if commands, err = splitPOSIX(d, text); err != nil {
 		return Result{}, err
 	}
 	for i, words := range commands {
@@ -47,7 +47,7 @@ func Curl(data []byte, exists Exists) (_ Result, err error) {
 		}
 		commands[i] = words[1:]
 	}
-	return d.curl(commands, exists)
+	return importCommands(d, commands, exists)
 }
 
 // CurlArguments is Curl for one command that a shell has split already. Its first word may be curl.
@@ -56,10 +56,10 @@ func CurlArguments(words []string, exists Exists) (_ Result, err error) {
 	if len(words) > 0 && !strings.Contains(words[0], "://") && curlProgram.MatchString(words[0]) {
 		words = words[1:]
 	}
-	return new(draft).curl([][]string{words}, exists)
+	return importCommands(&draft{}, [][]string{words}, exists)
 }
 
-func (d *draft) curl(commands [][]string, exists Exists) (Result, error) {
+func importCommands(d *draft, commands [][]string, exists Exists) (Result, error) {
 	d.comment, d.behavior = "Imported from curl.", "imported"
 	var all []recorded
 	for i, words := range commands {
@@ -78,7 +78,7 @@ func (d *draft) curl(commands [][]string, exists Exists) (Result, error) {
 	} else if err := checkSize(all); err != nil {
 		return Result{}, err
 	}
-	d.settleTransports(all)
+	resolveTransports(d, all)
 	c := newRecordingConverter(d, all[0].url, all)
 	for _, from := range all {
 		r := c.convert(from)

@@ -8,7 +8,7 @@ type hostOptions struct {
 }
 
 // settleTransports keeps each command's -k and -L to itself, unless the commands for a host must agree.
-func (d *draft) settleTransports(all []recorded) {
+func resolveTransports(d *draft, all []recorded) {
 	var hosts []string
 	options := map[string]hostOptions{}
 	for _, r := range all {
@@ -32,11 +32,11 @@ func (d *draft) settleTransports(all []recorded) {
 		}
 	}
 	for _, host := range hosts {
-		d.noteTransport(host, options[host])
+		noteTransport(d, host, options[host])
 	}
 }
 
-func (d *draft) noteTransport(host string, o hostOptions) {
+func noteTransport(d *draft, host string, o hostOptions) {
 	switch {
 	case o.insecure && o.verified:
 		d.note("Left out -k for %s, since only some of its commands have it. Its certificate is checked for all of them.", host)

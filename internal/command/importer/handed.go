@@ -73,7 +73,7 @@ func tokenLike(s string) bool {
 }
 
 // roles are the ways in which a short value in this spot may have been handed out, best first.
-func (at spot) roles(s string, secret bool) []string {
+func rolesAt(at spot, s string, secret bool) []string {
 	_, isID := idNoun(at.name)
 	roles := []string{"of " + at.noun}
 	if !at.inPath {
@@ -94,7 +94,7 @@ func (l *ledger) find(at spot, s string, secret bool) *handout {
 	if h := l.long[s]; h != nil {
 		return h
 	}
-	for _, role := range at.roles(s, secret) {
+	for _, role := range rolesAt(at, s, secret) {
 		if h := l.short[pair{role, s}]; h != nil {
 			return h
 		}
@@ -107,7 +107,7 @@ func (l *ledger) lookUp(at spot, s string, secret bool) *handout {
 	if h := l.find(at, s, secret); h != nil {
 		return h
 	}
-	for _, role := range append(at.roles(s, secret), "") {
+	for _, role := range append(rolesAt(at, s, secret), "") {
 		l.sent[pair{role, s}] = true
 	}
 	return nil

@@ -33,15 +33,15 @@ func HAR(data []byte, o HAROptions) (_ Result, err error) {
 		return Result{}, err
 	}
 	d := &draft{comment: "Imported from a HAR file. Read it before you run it: each request is sent again, purchases and deletions too.", behavior: "recorded"}
-	d.noteSanitised(f)
-	s := d.selectEntries(f.entries, o)
+	noteSanitised(d, f)
+	s := selectEntries(d, f.entries, o)
 	if len(s.chains) == 0 {
 		return Result{}, errors.New(strings.Join(append([]string{"it has no request to replay."}, d.notes...), " "))
 	}
-	return d.replay(s, f.titles)
+	return convertEntries(d, s, f.titles)
 }
 
-func (d *draft) replay(s selection, titles map[string]string) (Result, error) {
+func convertEntries(d *draft, s selection, titles map[string]string) (Result, error) {
 	all := make([]recorded, len(s.chains))
 	renewed := renewedCookies(s.chains)
 	for i, c := range s.chains {
@@ -59,7 +59,11 @@ func (d *draft) replay(s selection, titles map[string]string) (Result, error) {
 		r, last := c.convert(all[i]), chain[len(chain)-1]
 		t.place(r, chain)
 		judge(r, last.reply.status)
-		c.read(r, chain)
+		var hops []recorded
+		for _, e := range chain {
+			hops = append(hops, e.recorded)
+		}
+		c.read(r, hops)
 		if last.replyLost && last.redirect.host == "" && i+1 < len(s.chains) {
 			lost = append(lost, r.name)
 		}
@@ -92,7 +96,7 @@ func judge(r *request, status int) {
 	}
 }
 
-func (d *draft) noteSanitised(f harFile) {
+func noteSanitised(d *draft, f harFile) {
 	private := func(e *entry) bool {
 		_, cookie := header(e.headers, "Cookie")
 		_, authorization := header(e.headers, "Authorization")
@@ -141,7 +145,7 @@ func (t *timeline) beginStep(r *request, page string, idle time.Duration) {
 	}
 	s := step{name: t.name("step", strings.TrimPrefix(r.name, "get_"))}
 	// Chrome's titles are URLs, which may hold tokens.
-	if title := t.titles[page]; !t.pages[page] && !strings.Contains(title, "://") && len(t.credentialSpans(spot{}, title)) == 0 {
+	if title := t.titles[page]; !t.pages[page] && !strings.Contains(title, "://") && !t.hasCredential(title) {
 		s.comment = strings.Join(strings.Fields(title), " ")
 	}
 	t.steps, t.pages[page] = append(t.steps, s), true

@@ -18,7 +18,6 @@ import (
 // entry is one exchange of a HAR file. Its url is zero unless that is an HTTP URL.
 type entry struct {
 	recorded
-	reply      reply
 	start, end time.Time
 	page       string
 	// kind is the browser's own word for the resource, if it gives one.

@@ -7,12 +7,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-var (
-	sessionCookie = lazyPattern(`(?i)sess|auth|token|login|logged|identity|jwt|sid$|remember`)
-	forgeryToken  = lazyPattern(`(?i)[cx]srf|forgery|authenticity|verification`)
-	tokenName     = lazyPattern(`(token|jwt|session(_id|_key)?|sessionid|^sid|api_key|authorization)$`)
-)
-
 // renewedCookies are those that a site sets again on a mere GET, so that to set one is no sign of a login.
 func renewedCookies(chains [][]*entry) map[string]bool {
 	renewed := map[string]bool{}
@@ -32,13 +26,8 @@ func startsSession(chain []*entry, renewed map[string]bool) bool {
 	isNew := func(value string) bool {
 		return value != "" && !slices.ContainsFunc(chain[0].headers, func(h pair) bool { return strings.Contains(h.value, value) })
 	}
-	isToken := func(p pair) bool {
-		name := snake(p.name)
-		return tokenName().MatchString(name) && isCredential(name) && !forgeryToken().MatchString(name) && isNew(p.value)
-	}
-	isSession := func(p pair) bool {
-		return sessionCookie().MatchString(p.name) && !forgeryToken().MatchString(p.name) && !renewed[p.name] && isNew(p.value)
-	}
+	isToken := func(p pair) bool { return isSessionTokenName(p.name) && isNew(p.value) }
+	isSession := func(p pair) bool { return isSessionCookieName(p.name) && !renewed[p.name] && isNew(p.value) }
 	return slices.ContainsFunc(chain, func(e *entry) bool {
 		return slices.ContainsFunc(e.reply.cookies, isSession) || slices.ContainsFunc(e.reply.headers, isToken) ||
 			hasField(gjson.Parse(e.reply.body), tokenDepth, isToken)

@@ -105,7 +105,7 @@ type selection struct {
 	follows bool
 }
 
-func (d *draft) selectEntries(entries []*entry, o HAROptions) selection {
+func selectEntries(d *draft, entries []*entry, o HAROptions) selection {
 	reasons := tally{}
 	entries = slices.DeleteFunc(entries, func(e *entry) bool {
 		reasons[e.unfit()]++
@@ -121,7 +121,7 @@ func (d *draft) selectEntries(entries []*entry, o HAROptions) selection {
 	}
 	s := selection{base: site(entries)}
 	wanted := func(host string) bool { return host == s.base.host || o.includes(host) }
-	entries = d.dropHosts(entries, wanted, o)
+	entries = dropHosts(d, entries, wanted, o)
 	s.follows = !slices.ContainsFunc(entries, func(e *entry) bool {
 		return e.redirect.host != "" && !wanted(e.redirect.host) && (o.Static || !e.static())
 	})
@@ -136,7 +136,7 @@ func (d *draft) selectEntries(entries []*entry, o HAROptions) selection {
 	return s
 }
 
-func (d *draft) dropHosts(entries []*entry, wanted func(string) bool, o HAROptions) []*entry {
+func dropHosts(d *draft, entries []*entry, wanted func(string) bool, o HAROptions) []*entry {
 	hosts, left := tally{}, 0
 	for _, e := range entries {
 		hosts[e.url.host]++

@@ -55,7 +55,7 @@ func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (
 		return Result{}, fmt.Errorf("%s has no operations under paths%s", name, strings.Join(append([]string{""}, s.notes...), ". "))
 	}
 	s.introduce()
-	s.hideExamples()
+	replaceExampleSecrets(s.draft, s.examples)
 	return s.write()
 }
 
@@ -183,7 +183,7 @@ func (s *specImport) present(r *request, name string, scheme *openapi3.SecurityS
 	source := fmt.Sprintf("the security scheme %.60q", name)
 	switch {
 	case strings.EqualFold(scheme.Type, "apiKey"):
-		r.addParameter(cmp.Or(scheme.In, "header"), scheme.Name, s.secretOnce(name, fmt.Sprintf("The whole value of %s, in the %s.", scheme.Name, cmp.Or(scheme.In, "header")), source))
+		addParameter(r, cmp.Or(scheme.In, "header"), scheme.Name, s.secretOnce(name, fmt.Sprintf("The whole value of %s, in the %s.", scheme.Name, cmp.Or(scheme.In, "header")), source))
 	case strings.EqualFold(scheme.Scheme, "basic"):
 		r.username = s.secretOnce(name+"_username", "For basic authentication.", "the username of "+source)
 		r.password = s.secretOnce(name+"_password", "For basic authentication.", "the password of "+source)

@@ -66,7 +66,7 @@ func loadSpec(d *draft, name string, data []byte, read func(string) ([]byte, err
 		return nil, b.err
 	}
 	if encoded := []byte(jsonOf(bundle)); b.swagger {
-		doc, err = d.convertSwagger(encoded)
+		doc, err = convertSwagger(d, encoded)
 	} else {
 		err = json.Unmarshal(encoded, &doc)
 	}

@@ -49,21 +49,16 @@ func parseSpec(data []byte) (value, error) {
 
 // unseenCause names what often breaks a document and is hard to see in an editor, or returns "".
 func unseenCause(data []byte) string {
-	for _, cause := range unseenCauses {
-		if line := firstLineWith(data, cause.pattern().Match); line > 0 {
-			return fmt.Sprintf("; line %d %s", line, cause.words)
+	for _, cause := range []struct{ pattern, message string }{
+		{`^ *\t\s*\S`, "is indented with a tab, where YAML needs spaces"},
+		{`^ *-?\x{A0}|^[ -]*[^ :]+:\x{A0}`, "has a no-break space, where YAML needs an ordinary one"},
+		{`^\s*(//|/\* )`, "has a comment, which JSON does not allow"},
+	} {
+		if line := firstLineWith(data, regexp.MustCompile(cause.pattern).Match); line > 0 {
+			return fmt.Sprintf("; line %d %s", line, cause.message)
 		}
 	}
 	return ""
-}
-
-var unseenCauses = []struct {
-	pattern func() *regexp.Regexp
-	words   string
-}{
-	{lazyPattern(`^ *\t\s*\S`), "is indented with a tab, where YAML needs spaces"},
-	{lazyPattern(`^ *-?\x{A0}|^[ -]*[^ :]+:\x{A0}`), "has a no-break space, where YAML needs an ordinary one"},
-	{lazyPattern(`^\s*(//|/\* )`), "has a comment, which JSON does not allow"},
 }
 
 // yamlReader expands aliases and merge keys.

@@ -12,7 +12,7 @@ import (
 )
 
 // addParameter adds to the query, the cookies or the headers.
-func (r *request) addParameter(in, name string, v value) {
+func addParameter(r *request, in, name string, v value) {
 	switch in {
 	case "query":
 		r.query = append(r.query, field{name, v})
@@ -45,7 +45,7 @@ func (s *specImport) parameters(r *request, path string, declared openapi3.Param
 			s.markPathSecret(p, inPath[p.Name])
 		default:
 			for _, f := range s.serialize(p, v) {
-				r.addParameter(p.In, f.name, f.value)
+				addParameter(r, p.In, f.name, f.value)
 			}
 		}
 	}

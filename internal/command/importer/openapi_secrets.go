@@ -37,7 +37,7 @@ func (s *sampler) markSecret(name string, v value, m merged) {
 		return
 	}
 	for _, item := range asList(v) {
-		if spelled := spelling(item); m.format() == "password" || !plainValue().MatchString(spelled) {
+		if spelled := spelling(item); m.format() == "password" || !isHarmlessValue(spelled) {
 			s.examples.secret[pair{name, spelled}] = true
 		}
 	}
@@ -58,14 +58,14 @@ func (s *specImport) serverPath(server specServer) (inDefault, inRequest string)
 	return server.path, ""
 }
 
-// hideExamples puts variables in place of the secrets among the document's own values.
-func (s *specImport) hideExamples() {
-	c := newConverter(s.draft, "", s.examples, func(scout *converter) {
-		for _, r := range s.requests {
+// replaceExampleSecrets replaces with variables the secrets among the example values in d's requests.
+func replaceExampleSecrets(d *draft, examples exampleFacts) {
+	c := newConverter(d, "", examples, func(scout *converter) {
+		for _, r := range d.requests {
 			scout.hideExamples(new(*r))
 		}
 	})
-	for _, r := range s.requests {
+	for _, r := range d.requests {
 		c.hideExamples(r)
 	}
 }
@@ -82,8 +82,8 @@ func (c *converter) hideExamples(r *request) {
 	if query != "" {
 		r.path = append(r.path, text("?"), c.rawQuery(path, query))
 	}
-	r.query = c.exampleFields(r.query, querySuspicion(path, r.query.scalarFields()))
-	r.form = c.exampleFields(r.form, max(around, suspicionAmong(r.form.scalarFields())))
+	r.query = c.exampleFields(r.query, querySuspicion(path, scalarFields(r.query)))
+	r.form = c.exampleFields(r.form, max(around, suspicionAmong(scalarFields(r.form))))
 	r.headers = c.exampleHeaders(r.headers)
 	r.multipart = c.exampleParts(r.multipart, around)
 	if r.json != nil {

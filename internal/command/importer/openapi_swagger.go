@@ -14,7 +14,7 @@ import (
 )
 
 // convertSwagger turns a bundle of 2.0 into OpenAPI 3, after mending the common slips that the conversion would refuse.
-func (d *draft) convertSwagger(bundle []byte) (*openapi3.T, error) {
+func convertSwagger(d *draft, bundle []byte) (*openapi3.T, error) {
 	var old openapi2.T
 	if err := json.Unmarshal(bundle, &old); err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func (d *draft) convertSwagger(bundle []byte) (*openapi3.T, error) {
 		item := old.Paths[name]
 		for _, method := range specMethods {
 			if op := item.Operations()[method]; op != nil {
-				op.Parameters = d.withOneBody(method+" "+name, slices.Concat(op.Parameters, item.Parameters))
+				op.Parameters = dedupeParameters(d, method+" "+name, slices.Concat(op.Parameters, item.Parameters))
 			}
 		}
 		item.Parameters = nil
@@ -58,7 +58,7 @@ func extendSchemas(doc *openapi3.T) {
 }
 
 // withOneBody keeps the first of each parameter, and the first body or else the form.
-func (d *draft) withOneBody(operation string, all openapi2.Parameters) (kept openapi2.Parameters) {
+func dedupeParameters(d *draft, operation string, all openapi2.Parameters) (kept openapi2.Parameters) {
 	seen, body := map[string]bool{}, ""
 	for _, p := range all {
 		key := parameterKey(p.In, p.Name)

@@ -33,6 +33,8 @@ type recorded struct {
 	cookieFile bool
 	// startsSession says that the reply handed out a token or a session cookie.
 	startsSession bool
+	// reply is the recorded response, if the input has one.
+	reply reply
 }
 
 // checkSize refuses what cannot fit in one configuration file, before the work of converting it.

@@ -31,7 +31,7 @@ type reading struct {
 
 // read takes in the replies to a request: those of its redirects, then the last.
 // The order of the sources is one of preference.
-func (c *converter) read(r *request, chain []*entry) {
+func (c *converter) read(r *request, chain []recorded) {
 	first, last := chain[0], chain[len(chain)-1]
 	in := reading{converter: c, from: r, fresh: first.method != "GET"}
 	for segment := range strings.SplitSeq(first.url.path, "/") {

@@ -83,8 +83,11 @@ func isCredential(name string) bool {
 	if pagingName().MatchString(ascii) {
 		return false
 	}
-	return credentialName().MatchString(ascii) || passwordTerms().foundIn(name) || secretTerms().foundIn(name)
+	return credentialName().MatchString(ascii) || hasPasswordTerm(name) || secretTerms().foundIn(name)
 }
+
+// hasPasswordTerm reports whether name contains a word for a password, in any known language.
+func hasPasswordTerm(name string) bool { return passwordTerms().foundIn(name) }
 
 // isKeyName and isOpaqueName take a name in snake case.
 func isKeyName(name string) bool {
@@ -98,10 +101,27 @@ func isOpaqueName(name string) bool {
 // secretName spells a field's name in ASCII, for the variable that takes the place of its value.
 func secretName(label string) string {
 	if strings.ContainsFunc(label, func(r rune) bool { return r > unicode.MaxASCII }) {
-		if passwordTerms().foundIn(label) {
+		if hasPasswordTerm(label) {
 			return "password"
 		}
 		label = strings.Join(foldedWords(label), " ")
 	}
 	return cmp.Or(snake(withoutSecrets(label, " ")), "secret")
+}
+
+var (
+	sessionCookie = lazyPattern(`(?i)sess|auth|token|login|logged|identity|jwt|sid$|remember`)
+	forgeryToken  = lazyPattern(`(?i)[cx]srf|forgery|authenticity|verification`)
+	tokenName     = lazyPattern(`(token|jwt|session(_id|_key)?|sessionid|^sid|api_key|authorization)$`)
+)
+
+// isSessionTokenName reports whether a field or a header of a response is named like the token that a login returns.
+func isSessionTokenName(name string) bool {
+	name = snake(name)
+	return tokenName().MatchString(name) && isCredential(name) && !forgeryToken().MatchString(name)
+}
+
+// isSessionCookieName reports whether a cookie is named like one that a login sets.
+func isSessionCookieName(name string) bool {
+	return sessionCookie().MatchString(name) && !forgeryToken().MatchString(name)
 }

@@ -34,9 +34,9 @@ func segmentSecret(path string, from int, segment string) string {
 		return "webhook_token"
 	case keyedPath().MatchString(before) && (random || uuidForm().MatchString(segment) || looksLikePassword(segment)):
 		return "path_token"
-	case isCredential(previous) && !loginTerms().foundIn(previous) && (tokenLike(segment) || looksLikePassword(segment)):
+	case isCredential(previous) && !hasLoginTerm(previous) && (tokenLike(segment) || looksLikePassword(segment)):
 		return secretName(previous)
-	case isStrongPassword(segment) && loginTerms().foundIn(before) && !namesLogin(segment):
+	case isStrongPassword(segment) && hasLoginTerm(before) && !namesLogin(segment):
 		return "password"
 	case !random || isStaticPath(path):
 		return ""

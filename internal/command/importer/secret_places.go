@@ -77,14 +77,20 @@ var (
 		`token tokens session sessions sesión sessão sitzung registro registrar registreren inscription cadastro rejestracja verify unlock credentials`)
 )
 
+// isHarmlessValue reports whether s cannot be a secret anywhere: a boolean, a small number or a date.
+func isHarmlessValue(s string) bool { return plainValue().MatchString(s) }
+
+// hasLoginTerm reports whether name contains a word for logging in, in any known language.
+func hasLoginTerm(name string) bool { return loginTerms().foundIn(name) }
+
 // namesLogin takes the name of an operation, or the last word of a path.
 func namesLogin(name string) bool {
-	return loginTerms().foundIn(name) || lastLoginTerms().foundIn(name) || passwordTerms().foundIn(name) || strings.HasSuffix(snake(name), "log_in")
+	return hasLoginTerm(name) || lastLoginTerms().foundIn(name) || hasPasswordTerm(name) || strings.HasSuffix(snake(name), "log_in")
 }
 
 func isLoginPath(path string) bool {
 	path = strings.TrimRight(percentDecoded(path), "/")
-	return loginTerms().foundIn(path) || namesLogin(path[strings.LastIndexByte(path, '/')+1:])
+	return hasLoginTerm(path) || namesLogin(path[strings.LastIndexByte(path, '/')+1:])
 }
 
 // holdsCredential judges by the name.
@@ -98,7 +104,7 @@ func (at spot) holdsCredential(s string) bool {
 
 // suspects judges by the surroundings. A link or JSON is not hidden whole, since it is searched within.
 func (at spot) suspects(s string) bool {
-	if at.suspicion == unsuspected || plainValue().MatchString(s) || isLink(s) || isJSON(s) {
+	if at.suspicion == unsuspected || isHarmlessValue(s) || isLink(s) || isJSON(s) {
 		return false
 	}
 	if at.suspicion == inUnknownHeader {
@@ -125,7 +131,7 @@ func countLetters(s string) (n int) {
 func (at spot) isPlainField(s string) bool {
 	isID := at.suspicion != inLogin && isOpaqueName(at.name) || strings.HasSuffix(at.name, "_id") && !looksLikePassword(s)
 	isNamedPlain := plainField().MatchString(at.name) && (!isStrongPassword(s) || operationField().MatchString(at.name))
-	return isID || isNamedPlain || at.isUser() || plainValue().MatchString(s) || emailForm().MatchString(s)
+	return isID || isNamedPlain || at.isUser() || isHarmlessValue(s) || emailForm().MatchString(s)
 }
 
 // isUser looks at the last word alone, since user[secretword] is not the user's name.
@@ -178,7 +184,7 @@ func suspicionAmong(fields []pair) suspicion {
 		case at.name == "grant_type", operationField().MatchString(at.name) && namesLogin(f.value):
 			return inLogin
 		case at.isUser():
-			hasUser = hasUser || f.value != "" && !plainValue().MatchString(f.value) && !uuidForm().MatchString(f.value)
+			hasUser = hasUser || f.value != "" && !isHarmlessValue(f.value) && !uuidForm().MatchString(f.value)
 		case emailForm().MatchString(f.value):
 			hasEmail = true
 		}
@@ -210,7 +216,7 @@ func querySuspicion(path string, fields []pair) suspicion {
 }
 
 // scalarFields spells the fields that hold text or a number.
-func (o object) scalarFields() (fields []pair) {
+func scalarFields(o object) (fields []pair) {
 	for _, f := range o {
 		switch f.value.(type) {
 		case text, literal, delimited:

@@ -21,7 +21,7 @@ type script struct {
 	commands [][]string
 }
 
-func (d *draft) shellCommands(text string) ([][]string, error) {
+func splitPOSIX(d *draft, text string) ([][]string, error) {
 	text = paddedBackslash.ReplaceAllString(text, " \\\n")
 	file, err := syntax.NewParser().Parse(shallow{strings.NewReader(text)}, "")
 	if fault, ok := errors.AsType[syntax.ParseError](err); ok && strings.HasPrefix(text[min(int(fault.Pos.Offset()), len(text)):], ">") {
