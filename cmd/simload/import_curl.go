@@ -38,9 +38,9 @@ func curlFrom(args []string) (importer.Result, error) {
 		if err != nil {
 			return importer.Result{}, err
 		}
-		return importer.Curl(data, isFile)
+		return importer.ImportCurl(data, isFile)
 	case len(args) == 1 && len(strings.Fields(args[0])) > 1:
-		return importer.Curl([]byte(args[0]), isFile)
+		return importer.ImportCurl([]byte(args[0]), isFile)
 	}
 	return importer.CurlArguments(args, isFile)
 }

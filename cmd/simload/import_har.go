@@ -27,7 +27,7 @@ func importHAR() *cobra.Command {
 			options.ReadBeside = func(name string) ([]byte, error) {
 				return readReferenced(filepath.Join(filepath.Dir(args[0]), name), importer.MaxHARBytes)
 			}
-			result, err := importer.HAR(data, options)
+			result, err := importer.ImportHAR(data, options)
 			if err != nil {
 				return fmt.Errorf("cannot import %s: %w", args[0], err)
 			}

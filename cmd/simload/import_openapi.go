@@ -21,7 +21,7 @@ func importOpenAPI() *cobra.Command {
 				return err
 			}
 			read := func(name string) ([]byte, error) { return readReferenced(name, importer.MaxOpenAPIBytes) }
-			result, err := importer.OpenAPI(args[0], data, read)
+			result, err := importer.ImportOpenAPI(args[0], data, read)
 			if err != nil {
 				return err
 			}

@@ -8,106 +8,106 @@ import (
 	"strings"
 )
 
-// converter turns recorded requests into a draft's, in the order in which they were sent.
-type converter struct {
-	*draft
-	*sightings
+// Converter turns recorded requests into a draft's, in the order in which they were sent.
+type Converter struct {
+	*Draft
+	*scanResult
 	// hostVariables holds "" for base_url's host.
-	hostVariables map[string]expr
-	// secrets are the variables declared so far, by the value that each stands for.
-	secrets  map[string]expr
-	handed   ledger
-	examples exampleFacts
-	// jar holds, by a cookie's name, the request whose reply set it.
-	jar map[string]*request
-	// needs are the requests whose replies the current one draws on.
-	needs []*request
+	hostVariables map[string]Expr
+	// secretVariables are the variables declared so far, by the value that each stands for.
+	secretVariables map[string]Expr
+	correlator      correlator
+	examples        Examples
+	// cookieSetters holds, by a cookie's name, the request whose reply set it.
+	cookieSetters map[string]*request
+	// DependsOn are the requests whose replies the current one draws on.
+	DependsOn []*request
 	// current is the request being converted.
 	current *request
-	// scouting says that this is the first look, whose draft is thrown away.
-	scouting bool
-	// guessed are where an id was matched by its value alone, and random where what may be a key was kept.
-	guessed, random []place
+	// firstPass says that this is the first look, whose draft is thrown away.
+	firstPass bool
+	// guessedIDs are where an id was matched by its value alone, and random where what may be a key was kept.
+	guessedIDs, keptRandom []usage
 }
 
 // newConverter has scan convert all the requests first, into a draft that is thrown away,
 // since a credential may be sent under a harmless name before it is sent under one that gives it away.
-func newConverter(d *draft, baseHost string, examples exampleFacts, scan func(scout *converter)) *converter {
-	seen := &sightings{words: map[string]bool{}, credentials: map[string]string{}}
-	start := func(d *draft) *converter {
-		return &converter{
-			draft: d, sightings: seen, examples: examples, handed: newLedger(), jar: map[string]*request{},
-			hostVariables: map[string]expr{baseHost: ""}, secrets: map[string]expr{},
+func newConverter(d *Draft, baseHost string, examples Examples, scan func(scout *Converter)) *Converter {
+	seen := &scanResult{words: map[string]bool{}, credentials: map[string]string{}}
+	start := func(d *Draft) *Converter {
+		return &Converter{
+			Draft: d, scanResult: seen, examples: examples, correlator: newCorrelator(), cookieSetters: map[string]*request{},
+			hostVariables: map[string]Expr{baseHost: ""}, secretVariables: map[string]Expr{},
 		}
 	}
-	scout := start(&draft{})
-	scout.scouting = true
+	scout := start(&Draft{})
+	scout.firstPass = true
 	scan(scout)
-	d.knownSecrets = seen.hidden
+	d.knownSecrets = seen.secretFinder
 	return start(d)
 }
 
-func newRecordingConverter(d *draft, base location, all []recorded) *converter {
+func New(d *Draft, base URL, all []Recorded) *Converter {
 	d.origin = base.origin()
-	return newConverter(d, base.host, exampleFacts{}, func(scout *converter) {
+	return newConverter(d, base.host, Examples{}, func(scout *Converter) {
 		for _, r := range all {
 			scout.convert(r)
 		}
 	})
 }
 
-func (c *converter) convert(from recorded) *request {
-	r := &request{method: from.method, host: c.hostOf(from.url), transport: from.transport}
-	c.current, c.needs = r, nil
-	words := c.pathWords(from.url.path)
+func (c *Converter) convert(from Recorded) *request {
+	r := &request{method: from.method, host: c.hostVariable(from.URL), transport: from.transport}
+	c.current, c.DependsOn = r, nil
+	words := c.pathWords(from.URL.path)
 	if operation := graphQLOperation(from.body); operation != "" {
 		words = []string{operation}
 	}
-	r.name = c.name("action", from.method+" "+cmp.Or(strings.Join(words[max(0, len(words)-3):], " "), "home"))
-	r.path = c.path(from.url.path)
-	if fields, ok := decodeFields(from.url.query); ok && !namesHoldSecret(fields) {
-		r.query = c.fields(fields, max(from.suspicion(), querySuspicion(from.url.path, fields)))
-	} else if from.url.query != "" {
-		r.path = append(r.path, text("?"), c.rawQuery(from.url.path, from.url.query))
+	r.name = c.UniqueName("action", from.method+" "+cmp.Or(strings.Join(words[max(0, len(words)-3):], " "), "home"))
+	r.path = c.convertPath(from.URL.path)
+	if fields, ok := DecodeFields(from.URL.query); ok && !namesHoldSecret(fields) {
+		r.query = c.convertFields(fields, max(from.suspicion(), querySuspicion(from.URL.path, fields)))
+	} else if from.URL.query != "" {
+		r.path = append(r.path, Text("?"), c.convertRawQuery(from.URL.path, from.URL.query))
 	}
-	if user := from.url.user; user != nil {
+	if user := from.URL.user; user != nil {
 		password, _ := user.Password()
-		c.basic(user.Username(), password)
+		c.setBasicAuth(user.Username(), password)
 	}
 	for _, h := range from.headers {
-		c.header(h)
+		c.convertHeader(h)
 	}
-	c.body(from)
+	c.convertBody(from)
 	c.requests = append(c.requests, r)
 	return r
 }
 
 // finish writes the draft, once every request is in it.
-func (c *converter) finish() (Result, error) {
+func (c *Converter) finish() (Result, error) {
 	c.shareHeaders()
-	c.notePlaces("Check that the state is the right id in these, where the values agreed but not the names: %s.", c.guessed)
-	c.notePlaces("These look like keys or ids, and are printed as they were sent: %s. Put a sensitive variable in place of any secret.", c.random)
+	c.noteUsages("Check that the state is the right id in these, where the values agreed but not the names: %s.", c.guessedIDs)
+	c.noteUsages("These look like keys or ids, and are printed as they were sent: %s. Put a sensitive variable in place of any secret.", c.keptRandom)
 	return c.write()
 }
 
-// notePlaces names each field once, where it came first.
-func (c *converter) notePlaces(format string, places []place) {
+// noteUsages names each field once, where it came first.
+func (c *Converter) noteUsages(format string, places []usage) {
 	var names []string
-	seen := map[spot]bool{}
+	seen := map[Position]bool{}
 	for _, p := range places {
-		if !seen[p.spot] {
-			seen[p.spot], names = true, append(names, p.String())
+		if !seen[p.Position] {
+			seen[p.Position], names = true, append(names, p.String())
 		}
 	}
 	if len(names) > 0 {
-		c.note(format, listed(names))
+		c.Notef(format, Summarize(names))
 	}
 }
 
-func (c *converter) hostOf(l location) expr {
+func (c *Converter) hostVariable(l URL) Expr {
 	variable, known := c.hostVariables[l.host]
 	if !known {
-		variable = c.declare(address(withoutSecrets(l.host, " ")+" url", l.origin(), ""))
+		variable = c.AddVariable(URLVariable(Replace(l.host, " ")+" url", l.origin(), ""))
 		c.hostVariables[l.host], c.hosts = variable, append(c.hosts, variable)
 	}
 	return variable
@@ -120,15 +120,15 @@ type segment struct {
 	escaped, plain string
 	// parameters start with a semicolon, after which a servlet puts its session.
 	parameters string
-	at         spot
+	at         Position
 }
 
-func segments(path string) (all []segment) {
+func splitPath(path string) (all []segment) {
 	from, previous := 1, ""
 	for whole := range strings.SplitSeq(path[1:], "/") {
 		escaped, _, _ := strings.Cut(whole, ";")
-		plain := percentDecoded(escaped)
-		at := spot{noun: singular(previous), inPath: true, pathSecret: segmentSecret(path, from, plain)}
+		plain := PercentDecode(escaped)
+		at := Position{noun: singular(previous), inPath: true, SecretName: SegmentName(path, from, plain)}
 		all = append(all, segment{escaped, plain, whole[len(escaped):], at})
 		from, previous = from+len(whole)+1, plain
 	}
@@ -136,75 +136,73 @@ func segments(path string) (all []segment) {
 }
 
 // pathWords returns the segments that are fit to name an action: words with no secret and no state in them.
-func (c *converter) pathWords(path string) (words []string) {
-	for _, s := range segments(path) {
-		hasSecret := s.at.pathSecret != "" || len(c.credentialSpans(s.at, s.plain)) > 0
-		if plainWord.MatchString(s.plain) && !hasSecret && c.handed.find(s.at, s.plain, false) == nil && len(c.handedSpans(s.plain)) == 0 {
+func (c *Converter) pathWords(path string) (words []string) {
+	for _, s := range splitPath(path) {
+		hasSecret := s.at.SecretName != "" || len(c.credentialSpans(s.at, s.plain)) > 0
+		if plainWord.MatchString(s.plain) && !hasSecret && c.correlator.find(s.at, s.plain, false) == nil && len(c.stateSpans(s.plain)) == 0 {
 			words = append(words, s.plain)
 		}
 	}
 	return words
 }
 
-func (c *converter) path(escaped string) (path template) {
-	for _, s := range segments(escaped) {
-		v := c.scalar(s.at, s.plain)
-		if v == value(nil) {
-			v = text(s.escaped)
-		} else if t, ok := v.(template); ok {
+func (c *Converter) convertPath(escaped string) (path Template) {
+	for _, s := range splitPath(escaped) {
+		v := c.substitute(s.at, s.plain)
+		if v == Value(nil) {
+			v = Text(s.escaped)
+		} else if t, ok := v.(Template); ok {
 			v = mapParts(t, escapeSegment, nil)
 		}
-		path = append(path, text("/"), v, c.freeText(spot{}, s.parameters))
+		path = append(path, Text("/"), v, c.substituteInText(Position{}, s.parameters))
 	}
 	return path
 }
 
-// rawQuery keeps a query as it was written, but for the values that it replaces. Its expressions are not escaped.
-func (c *converter) rawQuery(path, query string) (t template) {
-	var fields []pair
+// convertRawQuery keeps a query as it was written, but for the values that it replaces. Its expressions are not escaped.
+func (c *Converter) convertRawQuery(path, query string) (t Template) {
+	var fields []Pair
 	pieces := strings.Split(query, "&")
 	for _, piece := range pieces {
-		f := pair{value: percentDecoded(piece)}
-		if decoded, ok := decodeFields(piece); ok && !namesHoldSecret(decoded) {
+		f := Pair{value: PercentDecode(piece)}
+		if decoded, ok := DecodeFields(piece); ok && !namesHoldSecret(decoded) {
 			f = decoded[0]
 		}
 		fields = append(fields, f)
 	}
 	around := querySuspicion(path, fields)
 	for i, f := range fields {
-		var piece value = text(pieces[i])
-		if v := c.scalar(spotNamed(f.name, around), f.value); v != nil && f.name != "" {
+		var piece Value = Text(pieces[i])
+		if v := c.substitute(FieldPosition(f.name, around), f.value); v != nil && f.name != "" {
 			name, _, _ := strings.Cut(pieces[i], "=")
-			piece = template{text(name + "="), mapParts(v, url.QueryEscape, nil)}
+			piece = Template{Text(name + "="), mapParts(v, url.QueryEscape, nil)}
 		} else if v != nil {
 			piece = mapParts(v, url.PathEscape, nil)
 		}
-		t = append(t, text("&"), piece)
+		t = append(t, Text("&"), piece)
 	}
 	return t[1:]
 }
 
-var escapeSegment = strings.NewReplacer("%", "%25", "/", "%2F", "?", "%3F", ";", "%3B").Replace
-
-func (c *converter) fields(pairs []pair, around suspicion) (fields object) {
+func (c *Converter) convertFields(pairs []Pair, around suspicion) (fields Object) {
 	for _, p := range pairs {
-		fields = append(fields, field{p.name, c.orText(spotNamed(p.name, around), p.value)})
+		fields = append(fields, Field{p.name, c.convertText(FieldPosition(p.name, around), p.value)})
 	}
 	return fields
 }
 
-// orText returns what to send for the value of a field or a header.
-func (c *converter) orText(at spot, s string) value {
-	if v := c.scalar(at, s); v != nil {
+// convertText returns what to send for the value of a field or a header.
+func (c *Converter) convertText(at Position, s string) Value {
+	if v := c.substitute(at, s); v != nil {
 		return v
 	}
-	return text(s)
+	return Text(s)
 }
 
 // namesHoldSecret is true also of a bare key in base64, which ends in "=" and so passes for a field.
 // A name cannot hold a variable, so such fields are sent as text.
-func namesHoldSecret(fields []pair) bool {
-	return slices.ContainsFunc(fields, func(f pair) bool {
-		return shapeName(f.name) != "" || strings.Trim(f.value, "=") == "" && len(likelySecrets(f.name)) > 0
+func namesHoldSecret(fields []Pair) bool {
+	return slices.ContainsFunc(fields, func(f Pair) bool {
+		return KnownFormat(f.name) != "" || strings.Trim(f.value, "=") == "" && len(FindLikely(f.name)) > 0
 	})
 }

@@ -14,83 +14,83 @@ var connectionHeaders = []string{
 	"proxy-authorization", "proxy-connection", "te", "transfer-encoding", "upgrade",
 }
 
-func (c *converter) header(h pair) {
-	var v value
-	switch name, at := strings.ToLower(h.name), headerSpot(h.name); {
+func (c *Converter) convertHeader(h Pair) {
+	var v Value
+	switch name, at := strings.ToLower(h.name), HeaderPosition(h.name); {
 	case strings.HasPrefix(name, ":") || slices.Contains(connectionHeaders, name):
 	case name == "authorization":
-		v = c.authorization(h.value)
+		v = c.convertAuthorization(h.value)
 	case name == "cookie":
-		v = c.cookies(h.value)
+		v = c.convertCookies(h.value)
 	case name == "origin" || name == "referer":
-		v = c.link(at, h.value)
+		v = c.convertLink(at, h.value)
 	case name == "user-agent" || name == "content-type" || strings.HasPrefix(name, "accept"):
-		v = orPlain(c.replace(at, h.value, c.spansOf(at, h.value, secretsIn(h.value, unsuspected))))
+		v = unwrapSingle(c.replaceSpans(at, h.value, c.findingSpans(at, h.value, Find(h.value, unsuspected))))
 	case strings.HasSuffix(name, "idempotency-key"):
 		// Sent again as recorded, it would have the target skip the work.
-		if v = c.scalar(at, h.value); v == nil {
-			v = expr("uuid()")
+		if v = c.substitute(at, h.value); v == nil {
+			v = Expr("uuid()")
 		}
 	default:
-		v = c.orText(at, h.value)
+		v = c.convertText(at, h.value)
 	}
 	if v != nil {
-		c.current.headers = append(c.current.headers, field{h.name, v})
+		c.current.headers = append(c.current.headers, Field{h.name, v})
 	}
 }
 
-// orPlain returns text if that is all that t has, so that the header can be shared.
-func orPlain(t template) value {
+// unwrapSingle returns text if that is all that t has, so that the header can be shared.
+func unwrapSingle(t Template) Value {
 	if len(t) == 1 {
 		return t[0]
 	}
 	return t
 }
 
-// authorization returns the header's value, or nil if an argument takes its place.
-func (c *converter) authorization(s string) value {
-	at := headerSpot("Authorization")
+// convertAuthorization returns the header's value, or nil if an argument takes its place.
+func (c *Converter) convertAuthorization(s string) Value {
+	at := HeaderPosition("Authorization")
 	scheme, token, hasScheme := strings.Cut(strings.TrimSpace(s), " ")
 	token = strings.TrimSpace(token)
 	decoded, err := base64.StdEncoding.DecodeString(token)
 	username, password, paired := strings.Cut(string(decoded), ":")
 	switch {
 	case !hasScheme || !plainWord.MatchString(scheme):
-		return c.credential(at, "authorization", s)
+		return c.secretFor(at, "authorization", s)
 	case strings.EqualFold(scheme, "Bearer"):
-		c.current.bearer = c.credential(at, "token", token)
+		c.current.bearer = c.secretFor(at, "token", token)
 	case strings.EqualFold(scheme, "Basic") && err == nil && paired:
-		c.basic(username, password)
+		c.setBasicAuth(username, password)
 	default:
-		return template{text(scheme + " "), c.credential(at, "authorization", token)}
+		return Template{Text(scheme + " "), c.secretFor(at, "authorization", token)}
 	}
 	return nil
 }
 
-// basic hides the username too, which is where some APIs take their key.
-func (c *converter) basic(username, password string) {
-	at := headerSpot("Authorization")
-	c.current.username, c.current.password = c.credential(at, "username", username), c.credential(at, "password", password)
+// setBasicAuth hides the username too, which is where some APIs take their key.
+func (c *Converter) setBasicAuth(username, password string) {
+	at := HeaderPosition("Authorization")
+	c.current.username, c.current.password = c.secretFor(at, "username", username), c.secretFor(at, "password", password)
 }
 
 // analyticsCookie is written by a script for a third party, and means nothing to the target.
 var analyticsCookie = regexp.MustCompile(`^(_ga($|_|t)|_gid$|_gcl_|__utm|_fb[pc]$|_hj|_pk_|_cl[cs]k$|_uet|ajs_|amp_|mp_)`)
 
-// cookies returns those that the client's jar will not hold, or nil.
-func (c *converter) cookies(line string) value {
-	var own template
-	at := headerSpot("Cookie")
+// convertCookies returns those that the client's jar will not hold, or nil.
+func (c *Converter) convertCookies(line string) Value {
+	var own Template
+	at := HeaderPosition("Cookie")
 	for cookie := range strings.SplitSeq(line, ";") {
 		name, content, paired := strings.Cut(strings.TrimSpace(cookie), "=")
-		switch setter := c.jar[name]; {
+		switch setter := c.cookieSetters[name]; {
 		case setter != nil:
-			c.needs = append(c.needs, setter)
+			c.DependsOn = append(c.DependsOn, setter)
 		case analyticsCookie.MatchString(name):
-			c.note("Left out the cookies of analytics scripts.")
+			c.Notef("Left out the cookies of analytics scripts.")
 		case paired:
-			own = append(own, text("; "), text(name+"="), c.credential(at, "cookie_"+withoutSecrets(name, " "), content))
+			own = append(own, Text("; "), Text(name+"="), c.secretFor(at, "cookie_"+Replace(name, " "), content))
 		case name != "":
-			own = append(own, text("; "), c.credential(at, "cookie", name))
+			own = append(own, Text("; "), c.secretFor(at, "cookie", name))
 		}
 	}
 	if len(own) == 0 {
@@ -99,52 +99,22 @@ func (c *converter) cookies(line string) value {
 	return own[1:]
 }
 
-// link points an Origin or a Referer at the target, which may check that it does.
-func (c *converter) link(at spot, s string) value {
-	l, err := locate(s)
+// convertLink points an Origin or a Referer at the target, which may check that it does.
+func (c *Converter) convertLink(at Position, s string) Value {
+	l, err := ParseURL(s)
 	if err != nil {
-		return c.freeText(at, s)
+		return c.substituteInText(at, s)
 	}
-	origin := orPlain(c.freeText(at, l.origin()))
+	origin := unwrapSingle(c.substituteInText(at, l.origin()))
 	if variable, known := c.hostVariables[l.host]; known {
 		origin = cmp.Or(variable, "var.base_url")
 	}
 	if l.path == "/" && l.query == "" && !strings.HasSuffix(s, "/") {
 		return origin
 	}
-	path := c.path(l.path)
+	path := c.convertPath(l.path)
 	if l.query != "" {
-		path = append(path, text("?"), c.rawQuery(l.path, l.query))
+		path = append(path, Text("?"), c.convertRawQuery(l.path, l.query))
 	}
-	return template{origin, mapParts(path, escapeTarget, urlEncoded)}
-}
-
-// shareHeaders moves to the provider each constant header that all of several requests have.
-func (d *draft) shareHeaders() {
-	counts := map[pair]int{}
-	constant := func(h field) (pair, bool) {
-		t, ok := h.value.(text)
-		return pair{strings.ToLower(h.name), string(t)}, ok && !strings.EqualFold(h.name, "Content-Type")
-	}
-	for _, r := range d.requests {
-		times := map[string]int{}
-		for _, h := range r.headers {
-			times[strings.ToLower(h.name)]++
-		}
-		for _, h := range r.headers {
-			if p, ok := constant(h); ok && times[p.name] == 1 {
-				counts[p]++
-			}
-		}
-	}
-	for i, r := range d.requests {
-		r.headers = slices.DeleteFunc(r.headers, func(h field) bool {
-			p, ok := constant(h)
-			shared := ok && counts[p] == len(d.requests) && counts[p] > 1
-			if shared && i == 0 {
-				d.headers = append(d.headers, h)
-			}
-			return shared
-		})
-	}
+	return Template{origin, mapParts(path, escapeTarget, URLEncode)}
 }

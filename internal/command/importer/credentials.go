@@ -9,23 +9,23 @@ import (
 	"strings"
 )
 
-// sightings are what a first look through all the requests finds.
-type sightings struct {
+// scanResult are what a first look through all the requests finds.
+type scanResult struct {
 	// words are the runs of letters and digits in their values.
 	words map[string]bool
 	// credentials holds a name for each value that was sent as one.
 	credentials map[string]string
-	// hidden finds those values inside others, also when they are escaped.
-	hidden finder
+	// secretFinder finds those values inside others, also when they are escaped.
+	secretFinder Finder
 }
 
-// place is a spot in one request.
-type place struct {
+// usage is a spot in one request.
+type usage struct {
 	request *request
-	spot
+	Position
 }
 
-func (p place) String() string {
+func (p usage) String() string {
 	if p.inPath {
 		return "the path of action." + p.request.name
 	}
@@ -33,8 +33,8 @@ func (p place) String() string {
 }
 
 // source says where a variable's value was.
-func (p place) source() string {
-	label := withoutSecrets(p.label, redacted)
+func (p usage) source() string {
+	label := Replace(p.label, Mask)
 	switch {
 	case p.inPath:
 		return "a part of " + p.String()
@@ -46,55 +46,47 @@ func (p place) source() string {
 	return "a value in the body or URL of action." + p.request.name
 }
 
-type jsonKind int
-
-const (
-	anyKind jsonKind = iota
-	jsonString
-	jsonNumber
-)
-
-// scalar returns what to send in place of s, or nil to send s.
-func (c *converter) scalar(at spot, s string) value {
-	if s == "" || c.examples.madeUp[s] {
+// substitute returns what to send in place of s, or nil to send s.
+func (c *Converter) substitute(at Position, s string) Value {
+	if s == "" || c.examples.Generated[s] {
 		return nil
 	}
-	c.sight(s)
-	secret := at.holdsCredential(s) || c.examples.secret[pair{at.label, s}]
-	if h := c.handed.lookUp(at, s, secret); h != nil {
-		if h == c.handed.short[pair{anyID, s}] && h.noun != at.noun {
-			c.guessed = append(c.guessed, place{c.current, at})
+	c.recordWords(s)
+	secret := at.IsSecretByName(s) || c.examples.secret[Pair{at.label, s}]
+	if h := c.correlator.findOrMarkSent(at, s, secret); h != nil {
+		if h == c.correlator.short[Pair{anyID, s}] && h.noun != at.noun {
+			c.guessedIDs = append(c.guessedIDs, usage{c.current, at})
 		}
-		return as(at.wants, h.kind, c.stateOf(h, secret || shapeName(s) != ""))
+		return Cast(at.Kind, h.kind, c.stateFor(h, secret || KnownFormat(s) != ""))
 	}
 	if secret {
-		return as(at.wants, jsonString, c.variableFor(at, secretName(at.label), s))
+		return Cast(at.Kind, StringKind, c.variableFor(at, VariableName(at.label), s))
 	}
 	if name := c.credentials[s]; (strings.Contains(name, "pass") || hasPasswordTerm(name)) && !at.inPath {
-		return as(at.wants, jsonString, c.variableFor(at, name, s)) // typed twice, and perhaps too short for the finder
+		return Cast(at.Kind, StringKind, c.variableFor(at, name, s)) // typed twice, and perhaps too short for the finder
 	}
-	if name := c.secretByPlace(at, s); name != "" {
-		return as(at.wants, jsonString, c.variableFor(at, name, s))
+	if name := c.secretNameByContext(at, s); name != "" {
+		return Cast(at.Kind, StringKind, c.variableFor(at, name, s))
 	}
-	if t := c.freeText(at, s); len(t) > 1 || t[0] != value(text(s)) {
-		if whole, ok := t[0].(expr); ok && len(t) == 1 && at.wants != anyKind {
-			return as(at.wants, c.handed.kindOf(s), whole)
+	if t := c.substituteInText(at, s); len(t) > 1 || t[0] != Value(Text(s)) {
+		if whole, ok := t[0].(Expr); ok && len(t) == 1 && at.Kind != AnyKind {
+			return Cast(at.Kind, c.correlator.kindOf(s), whole)
 		}
 		return t
 	}
 	if looksRandom(s) {
-		c.random = append(c.random, place{c.current, at})
+		c.keptRandom = append(c.keptRandom, usage{c.current, at})
 	}
 	return nil
 }
 
-// secretByPlace returns a name for s if its place makes all of it a secret. Text with a reply's value in it must stay, to have state put in.
-func (c *converter) secretByPlace(at spot, s string) string {
-	name := at.pathSecret
-	if at.suspects(s) && !c.examples.choice[s] {
-		name = secretName(at.label)
+// secretNameByContext returns a name for s if its place makes all of it a secret. Text with a reply's value in it must stay, to have state put in.
+func (c *Converter) secretNameByContext(at Position, s string) string {
+	name := at.SecretName
+	if at.IsSecretByContext(s) && !c.examples.Enum[s] {
+		name = VariableName(at.label)
 	}
-	if name == "" || len(c.handedSpans(s)) > 0 {
+	if name == "" || len(c.stateSpans(s)) > 0 {
 		return ""
 	}
 	if at.inPath {
@@ -103,132 +95,122 @@ func (c *converter) secretByPlace(at spot, s string) string {
 	return name
 }
 
-func as(wanted, given jsonKind, e expr) expr {
-	switch {
-	case wanted == jsonString && given == jsonNumber:
-		return "tostring(" + e + ")"
-	case wanted == jsonNumber && given != jsonNumber:
-		return "tonumber(" + e + ")"
-	}
-	return e
-}
-
 var percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
 
-func (c *converter) sight(s string) {
+func (c *Converter) recordWords(s string) {
 	if strings.Contains(s, "%") {
 		s += " " + percentEscape.ReplaceAllString(s, " ")
 	}
-	for word := range strings.FieldsFuncSeq(s, notInWord) {
+	for word := range strings.FieldsFuncSeq(s, IsSeparator) {
 		c.words[word] = true
 	}
 }
 
-// credential returns the state or the variable that stands for a secret.
-func (c *converter) credential(at spot, name, s string) value {
+// secretFor returns the state or the variable that stands for a secret.
+func (c *Converter) secretFor(at Position, name, s string) Value {
 	if s == "" {
-		return text("")
+		return Text("")
 	}
-	c.sight(s)
-	if h := c.handed.lookUp(spot{name: snake(name)}, s, true); h != nil {
-		return c.stateOf(h, true)
+	c.recordWords(s)
+	if h := c.correlator.findOrMarkSent(Position{name: Snake(name)}, s, true); h != nil {
+		return c.stateFor(h, true)
 	}
 	return c.variableFor(at, name, s)
 }
 
-func (c *converter) variableFor(at spot, name, s string) expr {
+func (c *Converter) variableFor(at Position, name, s string) Expr {
 	key := s
-	if (strings.HasPrefix(name, "cookie_") || c.fromDocument()) && c.secrets["\x00"+name] != "" {
+	if (strings.HasPrefix(name, "cookie_") || c.isOpenAPI()) && c.secretVariables["\x00"+name] != "" {
 		key = "\x00" + name // a script has changed the cookie since, and examples differ for no reason
-	} else if len(s) < minToken {
+	} else if len(s) < MinTokenLength {
 		key = name + "\x00" + s // short values are equal by chance
 	}
-	if c.secrets[key] == "" {
+	if c.secretVariables[key] == "" {
 		description := "A credential, first sent by action." + c.current.name + "."
-		c.secrets[key] = c.secret(strings.TrimPrefix(name, "x_"), description, place{c.current, at}.source())
+		c.secretVariables[key] = c.AddSecret(strings.TrimPrefix(name, "x_"), description, usage{c.current, at}.source())
 	}
-	c.secrets["\x00"+name] = c.secrets[key]
+	c.secretVariables["\x00"+name] = c.secretVariables[key]
 	// These may be a plain word, such as "checkout", that is no secret elsewhere.
-	mayBeWord := name == "username" || strings.HasPrefix(name, "cookie") || c.fromDocument() ||
-		at.suspicion == inUnknownHeader && !isCredential(name)
-	if c.credentials[s] == "" && (tokenLike(s) || !mayBeWord) {
+	mayBeWord := name == "username" || strings.HasPrefix(name, "cookie") || c.isOpenAPI() ||
+		at.suspicion == inUnknownHeader && !IsCredentialName(name)
+	if c.credentials[s] == "" && (LooksLikeToken(s) || !mayBeWord) {
 		c.credentials[s] = name
-		c.hidden.add(s, s)
-		c.hidden.add(url.QueryEscape(s), s)
+		c.secretFinder.add(s, s)
+		c.secretFinder.add(url.QueryEscape(s), s)
 	}
-	return c.secrets[key]
+	return c.secretVariables[key]
 }
 
 // span is a stretch of text, and what to send in its place.
 type span struct {
-	from, to int
-	with     func() value
+	from, to    int
+	replacement func() Value
 }
 
-// freeText replaces the tokens and credentials inside s, which is not empty or else gives no parts.
-func (c *converter) freeText(at spot, s string) template {
-	c.sight(s)
-	credentials := slices.DeleteFunc(c.credentialSpans(at, s), func(found span) bool { return c.wrapsHandout(s[found.from:found.to]) })
-	spans := slices.Concat(c.handedSpans(s), credentials)
-	if at.inPath || len(s) < minLikely || isOpaqueName(at.name) {
-		return c.replace(at, s, spans)
+// substituteInText replaces the tokens and credentials inside s, which is not empty or else gives no parts.
+func (c *Converter) substituteInText(at Position, s string) Template {
+	c.recordWords(s)
+	credentials := slices.DeleteFunc(c.credentialSpans(at, s), func(found span) bool { return c.wrapsResponseValue(s[found.from:found.to]) })
+	spans := slices.Concat(c.stateSpans(s), credentials)
+	if at.inPath || len(s) < MinLikelyLength || isOpaqueName(at.name) {
+		return c.replaceSpans(at, s, spans)
 	}
 	// A guess must not take the place of state, or of a secret that is known exactly.
 	unclaimed := []byte(s)
 	for _, claimed := range spans {
 		clear(unclaimed[claimed.from:claimed.to])
 	}
-	return c.replace(at, s, append(spans, c.spansOf(at, s, likelySecrets(string(unclaimed)))...))
+	return c.replaceSpans(at, s, append(spans, c.findingSpans(at, s, FindLikely(string(unclaimed)))...))
 }
 
-// wrapsHandout says whether s is a reply's value with harmless text around it, such as "order-" before an id.
+// wrapsResponseValue says whether s is a reply's value with harmless text around it, such as "order-" before an id.
 // The first look knows no replies, and so may have taken all of it for a secret.
-func (c *converter) wrapsHandout(s string) bool {
-	for m := range c.handed.inside.all(s) {
+func (c *Converter) wrapsResponseValue(s string) bool {
+	for m := range c.correlator.finder.all(s) {
 		rest := s[:m.from] + s[m.to:]
-		if rest != "" && !tokenLike(rest) && !looksLikePassword(rest) {
+		if rest != "" && !LooksLikeToken(rest) && !looksLikePassword(rest) {
 			return true
 		}
 	}
 	return false
 }
 
-// replace takes the first and longest of spans that overlap. What another has beyond it is a secret of its own.
-func (c *converter) replace(at spot, s string, spans []span) (t template) {
+// replaceSpans takes the first and longest of spans that overlap. What another has beyond it is a secret of its own.
+func (c *Converter) replaceSpans(at Position, s string, spans []span) (t Template) {
 	slices.SortStableFunc(spans, func(a, b span) int { return cmp.Or(a.from-b.from, b.to-a.to) })
 	done := 0
 	for _, found := range spans {
 		if found.from >= done {
-			t = append(t, text(s[done:found.from]), found.with())
+			t = append(t, Text(s[done:found.from]), found.replacement())
 		} else if found.to > done {
-			t = append(t, c.credential(at, "secret", s[done:found.to]))
+			t = append(t, c.secretFor(at, "secret", s[done:found.to]))
 		}
 		done = max(done, found.to)
 	}
-	return append(t, text(s[done:])).flat()
+	return append(t, Text(s[done:])).Flatten()
 }
 
 // hasCredential reports whether s contains a value that was sent as a credential, or that looks like one.
-func (c *converter) hasCredential(s string) bool { return len(c.credentialSpans(spot{}, s)) > 0 }
+func (c *Converter) hasCredential(s string) bool { return len(c.credentialSpans(Position{}, s)) > 0 }
 
-func (c *converter) credentialSpans(at spot, s string) (spans []span) {
-	for m := range c.hidden.all(s) {
-		spans = append(spans, span{m.from, m.to, func() value {
-			v := c.credential(at, c.credentials[m.key], m.key)
+func (c *Converter) credentialSpans(at Position, s string) (spans []span) {
+	for m := range c.secretFinder.all(s) {
+		spans = append(spans, span{m.from, m.to, func() Value {
+			v := c.secretFor(at, c.credentials[m.key], m.key)
 			if s[m.from:m.to] != m.key {
-				return urlEncoded(v)
+				return URLEncode(v)
 			}
 			return v
 		}})
 	}
-	return append(spans, c.spansOf(at, s, secretsIn(s, at.suspicion))...)
+	return append(spans, c.findingSpans(at, s, Find(s, at.suspicion))...)
 }
 
-// spansOf names a finding that has no name after its spot.
-func (c *converter) spansOf(at spot, s string, found []finding) (spans []span) {
+// findingSpans names a finding that has no name after its spot.
+func (c *Converter) findingSpans(at Position, s string, found []finding) (spans []span) {
 	for _, f := range found {
-		if secret := s[f.from:f.to]; !c.examples.madeUp[secret] {
-			spans = append(spans, span{f.from, f.to, func() value { return c.credential(at, cmp.Or(f.name, secretName(at.label)), secret) }})
+		if secret := s[f.from:f.to]; !c.examples.Generated[secret] {
+			spans = append(spans, span{f.from, f.to, func() Value { return c.secretFor(at, cmp.Or(f.name, VariableName(at.label)), secret) }})
 		}
 	}
 	return spans

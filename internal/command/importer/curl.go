@@ -24,17 +24,17 @@ var (
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
-// Curl makes a behavior of one or more commands, quoted for a POSIX shell or for cmd.exe.
-func Curl(data []byte, exists Exists) (_ Result, err error) {
+// ImportCurl makes a behavior of one or more commands, quoted for a POSIX shell or for cmd.exe.
+func ImportCurl(data []byte, exists Exists) (_ Result, err error) {
 	defer redactError(&err)
 	data, err = decodeText(data)
 	if err != nil {
 		return Result{}, err
 	}
-	d, text := &draft{}, strings.TrimSpace(lineEnds.Replace(string(data)))
+	d, text := &Draft{}, strings.TrimSpace(lineEnds.Replace(string(data)))
 	var commands [][]string
-	if forCmd.MatchString(text) {
-		commands = cmdCommands(text)
+	if cmdExePattern.MatchString(text) {
+		commands = splitCmdExe(text)
 	} else if commands, err = splitPOSIX(d, text); err != nil {
 		return Result{}, err
 	}
@@ -56,14 +56,14 @@ func CurlArguments(words []string, exists Exists) (_ Result, err error) {
 	if len(words) > 0 && !strings.Contains(words[0], "://") && curlProgram.MatchString(words[0]) {
 		words = words[1:]
 	}
-	return importCommands(&draft{}, [][]string{words}, exists)
+	return importCommands(&Draft{}, [][]string{words}, exists)
 }
 
-func importCommands(d *draft, commands [][]string, exists Exists) (Result, error) {
+func importCommands(d *Draft, commands [][]string, exists Exists) (Result, error) {
 	d.comment, d.behavior = "Imported from curl.", "imported"
-	var all []recorded
+	var all []Recorded
 	for i, words := range commands {
-		c := curlCommand{draft: d, exists: exists}
+		c := curlCommand{Draft: d, exists: exists}
 		sent, err := c.parse(words)
 		if err != nil && len(commands) > 1 {
 			err = fmt.Errorf("command %d: %w", i+1, err)
@@ -79,62 +79,62 @@ func importCommands(d *draft, commands [][]string, exists Exists) (Result, error
 		return Result{}, err
 	}
 	resolveTransports(d, all)
-	c := newRecordingConverter(d, all[0].url, all)
+	c := New(d, all[0].URL, all)
 	for _, from := range all {
 		r := c.convert(from)
-		d.steps = append(d.steps, step{name: d.name("step", strings.TrimPrefix(r.name, "get_")), do: [][]*request{{r}}})
+		d.steps = append(d.steps, step{name: d.UniqueName("step", strings.TrimPrefix(r.name, "get_")), do: [][]*request{{r}}})
 	}
 	return c.finish()
 }
 
 // curlCommand is what one command's options have asked for.
 type curlCommand struct {
-	*draft
+	*Draft
 	exists Exists
 
 	urls, data, query []string
-	headers           []pair
+	headers           []Pair
 	// implied are headers that options stand for. One in headers wins, and removed takes it away.
-	implied                        []pair
-	removed                        []string
-	method                         string
-	parts                          []recordedPart
-	file                           *attachment
-	get, head, upload, follows     bool
-	globbingOff, hasData, jsonData bool
-	insecure, cookieFile           bool
+	implied                            []Pair
+	removed                            []string
+	method                             string
+	parts                              []RecordedPart
+	file                               *Attachment
+	get, head, upload, followRedirects bool
+	globbingOff, hasData, jsonData     bool
+	insecure, cookieFile               bool
 }
 
-func (c *curlCommand) parse(words []string) (sent []recorded, err error) {
-	if err := c.options(words); err != nil {
+func (c *curlCommand) parse(words []string) (sent []Recorded, err error) {
+	if err := c.parseOptions(words); err != nil {
 		return nil, err
 	}
-	if err := c.check(); err != nil {
+	if err := c.validate(); err != nil {
 		return nil, err
 	}
 	for _, address := range c.urls {
-		if typeset.MatchString(address) {
+		if typographicStart.MatchString(address) {
 			return nil, errors.New(`an argument starts with a typographic quote or dash, which a shell takes for a letter; type it again as " or ' or -`)
 		}
-		l, err := c.locate(address)
-		if errors.Is(err, errNotHTTP) && otherScheme.MatchString(address) {
-			c.note("Left out what is not HTTP, such as data: and ws: URLs.")
+		l, err := c.parseURL(address)
+		if errors.Is(err, ErrNotHTTP) && otherScheme.MatchString(address) {
+			c.Notef("Left out what is not HTTP, such as data: and ws: URLs.")
 			continue
 		} else if err != nil {
 			return nil, errors.New("an argument is neither an option nor an http:// or https:// URL; if its host is a placeholder, such as {{host}}, write any name there")
 		}
-		sent = append(sent, c.request(l))
+		sent = append(sent, c.buildRequest(l))
 	}
 	return sent, nil
 }
 
-func (c *curlCommand) check() error {
+func (c *curlCommand) validate() error {
 	switch {
 	case len(c.urls) == 0:
 		return errors.New("the curl command has no URL")
 	case len(c.urls) > maxURLs:
 		return fmt.Errorf("%d URLs in one command are over the limit of %d", len(c.urls), maxURLs)
-	case c.method != "" && !sendable(c.method):
+	case c.method != "" && !IsSendableMethod(c.method):
 		return fmt.Errorf("the method %.20q cannot be sent", c.method)
 	case c.parts != nil && (c.hasData || c.file != nil):
 		return errors.New("a request cannot have both a form (-F) and other data")
@@ -145,44 +145,44 @@ func (c *curlCommand) check() error {
 }
 
 var (
-	otherScheme = regexp.MustCompile(`(?i)^(data:|blob:|about:|([a-gi-z][a-z0-9+.-]*)://)`)
-	typeset     = regexp.MustCompile(`^[“”„‘’–—]`)
-	// hostVariable matches a shell's variable before the path. Without its braces, it passes for a host's name.
-	hostVariable = regexp.MustCompile(`^((?:\w+://)?[^/]*?\$)\{(\w+)\}`)
-	globEscapes  = strings.NewReplacer(`\[`, "[", `\]`, "]", `\{`, "{", `\}`, "}")
-	glob         = regexp.MustCompile(`(^|[^\\])(\[\w+-\w+(:\d+)?\]|\{[^{}"]*,[^{}"]*\})`)
+	otherScheme      = regexp.MustCompile(`(?i)^(data:|blob:|about:|([a-gi-z][a-z0-9+.-]*)://)`)
+	typographicStart = regexp.MustCompile(`^[“”„‘’–—]`)
+	// shellVariableInHost matches a shell's variable before the path. Without its braces, it passes for a host's name.
+	shellVariableInHost = regexp.MustCompile(`^((?:\w+://)?[^/]*?\$)\{(\w+)\}`)
+	globEscapes         = strings.NewReplacer(`\[`, "[", `\]`, "]", `\{`, "{", `\}`, "}")
+	glob                = regexp.MustCompile(`(^|[^\\])(\[\w+-\w+(:\d+)?\]|\{[^{}"]*,[^{}"]*\})`)
 )
 
-func (c *curlCommand) locate(address string) (location, error) {
+func (c *curlCommand) parseURL(address string) (URL, error) {
 	if !c.globbingOff {
 		if glob.MatchString(address) {
-			c.note("A range or a list in a URL, which curl would expand, is kept as text.")
+			c.Notef("A range or a list in a URL, which curl would expand, is kept as text.")
 		}
 		address = globEscapes.Replace(address)
 	}
-	address = hostVariable.ReplaceAllString(address, "$1$2")
-	if !otherScheme.MatchString(address) && !urlParts.MatchString(address) {
+	address = shellVariableInHost.ReplaceAllString(address, "$1$2")
+	if !otherScheme.MatchString(address) && !URLPattern.MatchString(address) {
 		address = "http://" + address
 	}
-	return locate(address)
+	return ParseURL(address)
 }
 
-func (c *curlCommand) request(l location) recorded {
-	r := recorded{method: "GET", url: l, parts: c.parts, bodyFile: c.file, headers: slices.Clone(c.headers)}
-	r.transport, r.cookieFile = transport{insecure: c.insecure, noRedirects: !c.follows}, c.cookieFile
+func (c *curlCommand) buildRequest(l URL) Recorded {
+	r := Recorded{method: "GET", URL: l, parts: c.parts, bodyFile: c.file, headers: slices.Clone(c.headers)}
+	r.transport, r.UsesCookieFile = transport{insecure: c.insecure, noRedirects: !c.followRedirects}, c.cookieFile
 	implied, query, joint := slices.Clone(c.implied), c.query, "&"
 	if c.jsonData {
-		implied, joint = append(implied, pair{"Content-Type", jsonType}, pair{"Accept", jsonType}), ""
+		implied, joint = append(implied, Pair{"Content-Type", JSONType}, Pair{"Accept", JSONType}), ""
 	}
 	switch {
 	case c.get:
 		query = slices.Concat(c.data, query)
 	case c.upload:
 		if r.method = "PUT"; strings.HasSuffix(l.path, "/") {
-			r.url.path += escapeSegment(baseName(c.file.name))
+			r.URL.path += escapeSegment(baseName(c.file.name))
 		}
 	case c.hasData:
-		r.method, r.body, implied = "POST", strings.Join(c.data, joint), append(implied, pair{"Content-Type", formType})
+		r.method, r.body, implied = "POST", strings.Join(c.data, joint), append(implied, Pair{"Content-Type", FormType})
 	case c.parts != nil:
 		r.method = "POST"
 	}
@@ -191,15 +191,66 @@ func (c *curlCommand) request(l location) recorded {
 	} else if c.head {
 		r.method = "HEAD"
 	}
-	r.url.query = strings.Trim(strings.Join(append([]string{l.query}, query...), "&"), "&")
-	for _, h := range append(implied, pair{"Accept", "*/*"}) {
-		if _, given := header(r.headers, h.name); !given && !slices.Contains(c.removed, strings.ToLower(h.name)) {
+	r.URL.query = strings.Trim(strings.Join(append([]string{l.query}, query...), "&"), "&")
+	for _, h := range append(implied, Pair{"Accept", "*/*"}) {
+		if _, given := FindHeader(r.headers, h.name); !given && !slices.Contains(c.removed, strings.ToLower(h.name)) {
 			r.headers = append(r.headers, h)
 		}
 	}
 	// Safari names the URL's own host, which must not outlast a change of base_url.
-	r.headers = slices.DeleteFunc(r.headers, func(h pair) bool { return strings.EqualFold(h.name, "Host") && strings.EqualFold(h.value, l.host) })
+	r.headers = slices.DeleteFunc(r.headers, func(h Pair) bool { return strings.EqualFold(h.name, "Host") && strings.EqualFold(h.value, l.host) })
 	return r
 }
 
 func baseName(file string) string { return file[strings.LastIndexAny(file, `/\`)+1:] }
+
+// hostOptions is what the commands for one host ask for between them.
+type hostOptions struct {
+	insecure, verified, redirects, noRedirects bool
+	// UsesCookieFile says that a command keeps cookies for the others.
+	cookieFile bool
+}
+
+// settleTransports keeps each command's -k and -L to itself, unless the commands for a host must agree.
+func resolveTransports(d *Draft, all []Recorded) {
+	var hosts []string
+	options := map[string]hostOptions{}
+	for _, r := range all {
+		o, known := options[r.URL.host]
+		if !known {
+			hosts = append(hosts, r.URL.host)
+		}
+		options[r.URL.host] = hostOptions{
+			insecure:    o.insecure || r.transport.insecure,
+			verified:    o.verified || !r.transport.insecure,
+			redirects:   o.redirects || !r.transport.noRedirects,
+			noRedirects: o.noRedirects || r.transport.noRedirects,
+			cookieFile:  o.cookieFile || r.UsesCookieFile,
+		}
+	}
+	for i, r := range all {
+		o := options[r.URL.host]
+		all[i].transport.insecure = !o.verified
+		if o.cookieFile {
+			all[i].transport.noRedirects = !o.redirects
+		}
+	}
+	for _, host := range hosts {
+		noteTransport(d, host, options[host])
+	}
+}
+
+func noteTransport(d *Draft, host string, o hostOptions) {
+	switch {
+	case o.insecure && o.verified:
+		d.Notef("Left out -k for %s, since only some of its commands have it. Its certificate is checked for all of them.", host)
+	case o.insecure:
+		d.Notef("The certificate of %s is not checked, because of -k. Its provider block is insecure, and reaches only the hosts that had -k.", host)
+	}
+	switch mixed := o.redirects && o.noRedirects; {
+	case mixed && o.cookieFile:
+		d.Notef("Only some commands for %s have -L. All of them follow redirects, since they share cookies and so need one provider block.", host)
+	case mixed:
+		d.Notef("Only some commands for %s have -L. Those use another provider block than the rest, and the blocks share no cookies.", host)
+	}
+}

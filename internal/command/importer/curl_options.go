@@ -33,7 +33,9 @@ var curlOptions = func() map[string]curlOption {
 		}
 	}
 	implies := func(names, header, prefix string) {
-		valued(names, func(c *curlCommand, v string) error { return c.imply(header, prefix+strings.TrimSuffix(v, ";auto")) })
+		valued(names, func(c *curlCommand, v string) error {
+			return c.setImpliedHeader(header, prefix+strings.TrimSuffix(v, ";auto"))
+		})
 	}
 	valued("--url", func(c *curlCommand, v string) error { c.urls = append(c.urls, v); return nil })
 	valued("--url-query", (*curlCommand).addQuery)
@@ -46,7 +48,7 @@ var curlOptions = func() map[string]curlOption {
 	valued("--data-raw", (*curlCommand).addRawData)
 	valued("--data-urlencode", (*curlCommand).addEscapedData)
 	valued("--json", func(c *curlCommand, v string) error { c.jsonData = true; return c.addData(v) })
-	valued("-T --upload-file", func(c *curlCommand, v string) error { c.upload = true; return c.attach(v) })
+	valued("-T --upload-file", func(c *curlCommand, v string) error { c.upload = true; return c.setBodyFile(v) })
 	valued("-F --form", (*curlCommand).addPart)
 	valued("--form-string", (*curlCommand).addTextPart)
 	implies("-A --user-agent", "User-Agent", "")
@@ -55,7 +57,7 @@ var curlOptions = func() map[string]curlOption {
 	implies("--oauth2-bearer", "Authorization", "Bearer ")
 	flag("-G --get", func(c *curlCommand) { c.get = true })
 	flag("-I --head", func(c *curlCommand) { c.head = true })
-	flag("-L --location --location-trusted", func(c *curlCommand) { c.follows = true })
+	flag("-L --location --location-trusted", func(c *curlCommand) { c.followRedirects = true })
 	flag("-g --globoff", func(c *curlCommand) { c.globbingOff = true })
 	flag("-k --insecure", func(c *curlCommand) { c.insecure = true })
 
@@ -66,11 +68,11 @@ var curlOptions = func() map[string]curlOption {
 
 	const connection = "Left out curl's %s. Connections, TLS, timeouts and retries are set on the provider or the action."
 	for name := range strings.FieldsSeq("-0 --http1.0 --http2 --http2-prior-knowledge --http3 -4 --ipv4 -6 --ipv6 --tlsv1.2 --tlsv1.3 --no-keepalive --ssl-no-revoke") {
-		flag(name, func(c *curlCommand) { c.note(connection, name) })
+		flag(name, func(c *curlCommand) { c.Notef(connection, name) })
 	}
 	for name := range strings.FieldsSeq(`-m --max-time --connect-timeout --retry --retry-delay --retry-max-time --max-redirs --limit-rate
 		-x --proxy -U --proxy-user --noproxy --resolve --connect-to --cacert --capath -E --cert --key`) {
-		valued(name, func(c *curlCommand, _ string) error { c.note(connection, name); return nil })
+		valued(name, func(c *curlCommand, _ string) error { c.Notef(connection, name); return nil })
 	}
 	for name := range strings.FieldsSeq("--digest --ntlm --negotiate --anyauth --aws-sigv4") {
 		all[name] = curlOption{false, func(*curlCommand, string) error {
@@ -80,8 +82,8 @@ var curlOptions = func() map[string]curlOption {
 	return all
 }()
 
-// options reads words as curl does: short options may be joined, and may have their value attached.
-func (c *curlCommand) options(words []string) error {
+// parseOptions reads words as curl does: short options may be joined, and may have their value attached.
+func (c *curlCommand) parseOptions(words []string) error {
 	for len(words) > 0 {
 		word := words[0]
 		words = words[1:]
@@ -93,15 +95,15 @@ func (c *curlCommand) options(words []string) error {
 			continue
 		}
 		var err error
-		if words, err = c.option(word, words); err != nil {
+		if words, err = c.parseOption(word, words); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// option applies the options in one word, and returns the words that are left.
-func (c *curlCommand) option(word string, rest []string) ([]string, error) {
+// parseOption applies the options in one word, and returns the words that are left.
+func (c *curlCommand) parseOption(word string, rest []string) ([]string, error) {
 	for letters := word[1:]; letters != ""; {
 		name, value, attached := "-"+letters[:1], letters[1:], len(letters) > 1
 		if letters = value; word[1] == '-' {
@@ -111,7 +113,7 @@ func (c *curlCommand) option(word string, rest []string) ([]string, error) {
 		o, known := curlOptions[name]
 		switch {
 		case !known:
-			return nil, fmt.Errorf("the option %.40q cannot be imported; leave it out.%s", name, hint(name))
+			return nil, fmt.Errorf("the option %.40q cannot be imported; leave it out.%s", name, suggestOption(name))
 		case o.takesValue && attached:
 			return rest, o.apply(c, value)
 		case o.takesValue && len(rest) == 0:
@@ -126,15 +128,15 @@ func (c *curlCommand) option(word string, rest []string) ([]string, error) {
 	return rest, nil
 }
 
-func hint(option string) string {
+func suggestOption(option string) string {
 	if len(option) <= len("-x") || len(option) > 40 {
 		return ""
 	}
 	return suggest.Hint(option, slices.Sorted(maps.Keys(curlOptions)))
 }
 
-func (c *curlCommand) imply(name, value string) error {
-	c.implied = append(slices.DeleteFunc(c.implied, func(h pair) bool { return h.name == name }), pair{name, value})
+func (c *curlCommand) setImpliedHeader(name, value string) error {
+	c.implied = append(slices.DeleteFunc(c.implied, func(h Pair) bool { return h.name == name }), Pair{name, value})
 	return nil
 }
 
@@ -146,21 +148,21 @@ func (c *curlCommand) addHeader(line string) error {
 	switch name, value, paired := strings.Cut(line, ":"); {
 	case name == "": // a pseudo-header of HTTP/2
 	case !paired && strings.HasSuffix(name, ";"):
-		c.headers = append(c.headers, pair{strings.TrimSuffix(name, ";"), ""})
+		c.headers = append(c.headers, Pair{strings.TrimSuffix(name, ";"), ""})
 	case strings.TrimSpace(value) == "":
 		c.removed = append(c.removed, strings.ToLower(name))
 	default:
-		c.headers = append(c.headers, pair{name, strings.TrimSpace(value)})
+		c.headers = append(c.headers, Pair{name, strings.TrimSpace(value)})
 	}
 	return nil
 }
 
 func (c *curlCommand) addCookies(cookies string) error {
 	if strings.Contains(cookies, "=") {
-		c.headers = append(c.headers, pair{"Cookie", cookies})
+		c.headers = append(c.headers, Pair{"Cookie", cookies})
 	} else if cookies != "" {
 		c.cookieFile = true
-		c.note("Left out the cookies in a file. Each client starts with none, and keeps those that it is given.")
+		c.Notef("Left out the cookies in a file. Each client starts with none, and keeps those that it is given.")
 	}
 	return nil
 }
@@ -169,28 +171,28 @@ func (c *curlCommand) addUser(login string) error {
 	if !strings.Contains(login, ":") {
 		login += ":?" // curl would ask for the password, and so will its variable
 	}
-	return c.imply("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(login)))
+	return c.setImpliedHeader("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(login)))
 }
 
-func (c *curlCommand) attachment(name string) *attachment {
+func (c *curlCommand) newAttachment(name string) *Attachment {
 	if name == "-" {
-		return &attachment{name: "standard input"}
+		return &Attachment{name: "standard input"}
 	}
-	return &attachment{name: name, exists: c.exists(name)}
+	return &Attachment{name: name, exists: c.exists(name)}
 }
 
-func (c *curlCommand) attach(name string) error {
+func (c *curlCommand) setBodyFile(name string) error {
 	if c.file != nil {
 		return errors.New("a request's body can come from only one file")
 	}
-	c.file = c.attachment(name)
+	c.file = c.newAttachment(name)
 	return nil
 }
 
 func (c *curlCommand) addData(data string) error {
 	if name, isFile := strings.CutPrefix(data, "@"); isFile {
 		c.hasData = true
-		return c.attach(name)
+		return c.setBodyFile(name)
 	}
 	return c.addRawData(data)
 }
@@ -230,7 +232,7 @@ var errFormField = errors.New("a form's field (-F) is written as NAME=VALUE or N
 
 func (c *curlCommand) addTextPart(field string) error {
 	name, content, paired := strings.Cut(field, "=")
-	if c.parts = append(c.parts, recordedPart{partHead: partHead{name: name}, content: content}); !paired {
+	if c.parts = append(c.parts, RecordedPart{PartHeader: PartHeader{name: name}, content: content}); !paired {
 		return errFormField
 	}
 	return nil
@@ -248,12 +250,12 @@ func (c *curlCommand) addPart(field string) error {
 	if !paired {
 		return errFormField
 	}
-	p, source := recordedPart{partHead: partHead{name: name}}, ""
+	p, source := RecordedPart{PartHeader: PartHeader{name: name}}, ""
 	if strings.HasPrefix(rest, "@") || strings.HasPrefix(rest, "<") {
 		source, rest = rest[:1], rest[1:]
 	}
-	if p.content, rest = formWord(rest); source != "" {
-		p.file = c.attachment(p.content)
+	if p.content, rest = cutFormValue(rest); source != "" {
+		p.file = c.newAttachment(p.content)
 	}
 	if source == "@" {
 		p.filename, p.contentType = baseName(p.content), uploadTypes[strings.ToLower(path.Ext(p.content))]
@@ -261,7 +263,7 @@ func (c *curlCommand) addPart(field string) error {
 	for rest != "" {
 		key, after, _ := strings.Cut(rest, "=")
 		var value string
-		value, rest = formWord(after)
+		value, rest = cutFormValue(after)
 		switch key = strings.TrimSpace(key); key {
 		case "type":
 			p.contentType = value
@@ -279,8 +281,8 @@ func (c *curlCommand) addPart(field string) error {
 	return nil
 }
 
-// formWord cuts a value, which may be quoted, from what follows its semicolon.
-func formWord(s string) (word, rest string) {
+// cutFormValue cuts a value, which may be quoted, from what follows its semicolon.
+func cutFormValue(s string) (word, rest string) {
 	if strings.HasPrefix(s, `"`) {
 		var b strings.Builder
 		for i := 1; i < len(s); i++ {

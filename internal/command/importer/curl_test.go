@@ -44,7 +44,7 @@ var curlCases = map[string][]string{
 	`curl a.test -F 'n=v;type=text/x; charset=utf-8'`:                                           {`content_type = "text/x;charset=utf-8"`},
 	// In a declared charset, a body is the text that its bytes stand for, and a form keeps its escapes.
 	`curl a.test -H 'Content-Type: text/plain; charset=iso-8859-1' -d $'caf\xe9'`:     {`body = "café"`},
-	`curl a.test -H 'Content-Type: ` + formType + `; charset=iso-8859-1' -d a=%C3%A9`: {`body = "a=%C3%A9"`},
+	`curl a.test -H 'Content-Type: ` + FormType + `; charset=iso-8859-1' -d a=%C3%A9`: {`body = "a=%C3%A9"`},
 	// What HCL would change is sent encoded.
 	"curl a.test --json '{\"e\u0301\":1e999,\"token\":\"SECRET\"}'": {`body = "{\"e\\u0301\":1e999,\"token\":${jsonencode(var.token)}}"`, `Content-Type = "application/json"`},
 	"curl a.test -d 'a=e\u0301&for=1'":                              {`body = "a=e%CC%81&for=1"`},
@@ -54,7 +54,7 @@ var curlCases = map[string][]string{
 func TestCurl(t *testing.T) {
 	for command, want := range curlCases {
 		t.Run("", func(t *testing.T) {
-			result, err := Curl([]byte(command), noFiles)
+			result, err := ImportCurl([]byte(command), noFiles)
 			if err != nil {
 				t.Fatalf("%s: %v", command, err)
 			}
@@ -89,7 +89,7 @@ func TestCurlRefusals(t *testing.T) {
 		"curl a.test -H @headers":             "no file is read",
 		strings.Repeat("$(", MaxCurlBytes/2):  "nested too deeply",
 	} {
-		if _, err := Curl([]byte(command), noFiles); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ImportCurl([]byte(command), noFiles); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s: got %v, want %q", command, err, want)
 		}
 	}
@@ -97,8 +97,39 @@ func TestCurlRefusals(t *testing.T) {
 
 func FuzzCurl(f *testing.F) {
 	fuzztest.Run(f, 400, slices.Sorted(maps.Keys(curlCases)), func(t *testing.T, command string) {
-		if result, err := Curl([]byte(command), noFiles); err == nil {
+		if result, err := ImportCurl([]byte(command), noFiles); err == nil {
 			wantValid(t, result)
 		}
 	})
+}
+
+// wantCurl imports commands, and looks in the result as wantText does.
+func wantCurl(t *testing.T, commands string, wants ...string) {
+	t.Helper()
+	result, err := ImportCurl([]byte(commands), noFiles)
+	if err != nil {
+		t.Fatalf("%s: %v", commands, err)
+	}
+	wantText(t, result, wants...)
+}
+
+func TestOneCommandsOptionsLeaveTheOthersAlone(t *testing.T) {
+	for commands, want := range map[string][]string{
+		"curl -k https://a.test/a": {"insecure = true", "!alias", "The certificate of a.test is not checked"},
+		"curl -k https://a.test/a; curl https://b.test/b": {
+			`alias = "insecure" base_url = var.base_url follow_redirects = false`, `"get_a" { provider = http.insecure`, `"get_b" { url =`, "!certificate of b.test",
+		},
+		"curl https://a.test/a; curl -k https://b.test/b": {
+			`alias = "insecure" allowed_hosts = [for url in [var.b_test_url] :`, `"get_a" { path =`, `"get_b" { provider = http.insecure`,
+		},
+		"curl -k https://a.test/a; curl https://a.test:8443/b":             {`"get_a" { provider = http.insecure`, `"get_b" { url =`},
+		"curl -k https://a.test/a https://b.test/b":                        {"insecure = true", "!alias", "certificate of a.test", "certificate of b.test"},
+		"curl -k https://a.test/a; curl https://A.test:443/b":              {"!insecure", "Left out -k for a.test"},
+		"curl a.test/a; curl -L a.test/b":                                  {`alias = "redirects" base_url = var.base_url headers`, `"get_a" { path =`, `"get_b" { provider = http.redirects`, "share no cookies"},
+		"curl -L a.test/a; curl b.test/b":                                  {`"get_b" { provider = http.no_redirects`, "!Only some"},
+		"curl -L -c jar a.test/a; curl -b jar a.test/b":                    {"!alias", "!follow_redirects", "All of them follow redirects"},
+		"curl a.test/a; curl -kL https://b.test/b; curl -k https://c.test": {`"get_b" { provider = http.insecure_redirects`, `"get_home" { provider = http.insecure url`},
+	} {
+		t.Run(commands, func(t *testing.T) { wantCurl(t, commands, want...) })
+	}
 }

@@ -3,11 +3,18 @@
 package importer
 
 import (
+	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Result is an imported configuration.
@@ -20,9 +27,9 @@ type Result struct {
 	Files []File
 }
 
-// draft is a configuration with one client, one behavior and one small simulation.
+// Draft is a configuration with one client, one behavior and one small simulation.
 // Text in it may be anything, and stays text; names come from its name method.
-type draft struct {
+type Draft struct {
 	// comment opens the file.
 	comment string
 	// origin is where the input's requests went. It is named in a comment only.
@@ -32,11 +39,11 @@ type draft struct {
 	// behavior names the behavior and the simulation.
 	behavior string
 	// hosts are the variables that hold the URLs of hosts other than base_url's.
-	hosts []expr
+	hosts []Expr
 	// headers go with every request.
-	headers   object
+	headers   Object
 	variables []variable
-	state     []stateName
+	state     []StateField
 	// requests each become an action, whether or not a step does it.
 	requests []*request
 	// steps run in order. With none, there is no behavior and no simulation.
@@ -44,10 +51,10 @@ type draft struct {
 	files []File
 	notes []string
 	// knownSecrets finds the values that became variables, to keep them out of comments and notes.
-	knownSecrets finder
+	knownSecrets Finder
 
-	taken map[string]int
-	noted map[string]bool
+	usedNames map[string]int
+	noted     map[string]bool
 }
 
 // variable is a string. One without a default must be given before a run.
@@ -57,11 +64,11 @@ type variable struct {
 	source string
 	// comment stands above the block.
 	comment      string
-	defaultValue value
+	defaultValue Value
 	sensitive    bool
 }
 
-type stateName struct {
+type StateField struct {
 	name      string
 	sensitive bool
 }
@@ -71,8 +78,8 @@ type step struct {
 	// do holds groups that run one after another. A group's requests run side by side.
 	do    [][]*request
 	think time.Duration
-	// carryOn goes to the next step after a failure too.
-	carryOn bool
+	// ContinueOnFailure goes to the next step after a failure too.
+	ContinueOnFailure bool
 }
 
 // request is an http_request action. It has at most one of json, form, multipart, body and bodyFile.
@@ -81,58 +88,58 @@ type request struct {
 	// method is in capitals; empty means GET.
 	method string
 	// host is one of the draft's hosts, or empty for base_url.
-	host      expr
+	host      Expr
 	transport transport
 	// path starts with "/" and may hold a query. Its text is escaped already; its other parts are not.
-	path template
+	path Template
 	// query, headers and form hold scalars, not escaped. A name may repeat.
-	query, headers, form object
-	bearer               value
+	query, headers, form Object
+	bearer               Value
 	// username and password are for basic authentication.
-	username, password value
-	json               value
+	username, password Value
+	JSON               Value
 	multipart          []part
-	body, bodyFile     value
-	expect             expr
-	set                object
+	body, bodyFile     Value
+	expect             Expr
+	set                Object
 }
 
 const maxNameLength = 48
 
-// name returns an identifier like hint that nothing else of this kind has.
+// UniqueName returns an identifier like hint that nothing else of this kind has.
 // The kinds are "action", "step", "state" and "variable".
-func (d *draft) name(kind, hint string) string {
-	if d.taken == nil {
-		d.taken = map[string]int{"variable.base_url": 1}
+func (d *Draft) UniqueName(kind, hint string) string {
+	if d.usedNames == nil {
+		d.usedNames = map[string]int{"variable.base_url": 1}
 	}
-	base := cmp.Or(snake(hint), kind)
+	base := cmp.Or(Snake(hint), kind)
 	if base[0] <= '9' || keywords[base] {
 		base = kind + "_" + base
 	}
 	base = strings.TrimRight(base[:min(len(base), maxNameLength)], "_")
 	name := base
-	for d.taken[kind+"."+name] > 0 {
-		d.taken[kind+"."+base]++
-		name = base + "_" + strconv.Itoa(d.taken[kind+"."+base])
+	for d.usedNames[kind+"."+name] > 0 {
+		d.usedNames[kind+"."+base]++
+		name = base + "_" + strconv.Itoa(d.usedNames[kind+"."+base])
 	}
-	d.taken[kind+"."+name] = 1
+	d.usedNames[kind+"."+name] = 1
 	return name
 }
 
-// declare adds a variable, whose name is taken as a hint.
-func (d *draft) declare(v variable) expr {
-	v.name = d.name("variable", v.name)
+// AddVariable adds a variable, whose name is taken as a hint.
+func (d *Draft) AddVariable(v variable) Expr {
+	v.name = d.UniqueName("variable", v.name)
 	d.variables = append(d.variables, v)
-	return expr("var." + v.name)
+	return Expr("var." + v.name)
 }
 
-// secret adds a sensitive variable with no default.
-func (d *draft) secret(hint, description, source string) expr {
-	return d.declare(variable{name: hint, description: description, source: source, sensitive: true})
+// AddSecret adds a sensitive variable with no default.
+func (d *Draft) AddSecret(hint, description, source string) Expr {
+	return d.AddVariable(variable{name: hint, description: description, source: source, sensitive: true})
 }
 
-// note tells the user something, once.
-func (d *draft) note(format string, args ...any) {
+// Notef tells the user something, once.
+func (d *Draft) Notef(format string, args ...any) {
 	if d.noted == nil {
 		d.noted = map[string]bool{}
 	}
@@ -142,7 +149,7 @@ func (d *draft) note(format string, args ...any) {
 }
 
 // redact takes the secrets out of a comment or a note.
-func (d *draft) redact(s string) string {
+func (d *Draft) redact(s string) string {
 	var known []finding
 	for m := range d.knownSecrets.all(s) {
 		// A password such as "password" would take that word out of every sentence.
@@ -150,11 +157,11 @@ func (d *draft) redact(s string) string {
 			known = append(known, finding{from: m.from, to: m.to})
 		}
 	}
-	return withoutSecrets(s, redacted, known...)
+	return Replace(s, Mask, known...)
 }
 
 // finalNotes are the notes, the files that were saved, and then what each variable stands for.
-func (d *draft) finalNotes() (notes []string) {
+func (d *Draft) finalNotes() (notes []string) {
 	for _, note := range d.notes {
 		notes = append(notes, d.redact(note))
 	}
@@ -171,7 +178,105 @@ func (d *draft) finalNotes() (notes []string) {
 		}
 	}
 	if len(secrets) > 0 {
-		notes = append(notes, fmt.Sprintf("Credentials became sensitive variables: %s. Set each before a run, as in SIMLOAD_VAR_%s=VALUE.", listed(secrets), secrets[0]))
+		notes = append(notes, fmt.Sprintf("Credentials became sensitive variables: %s. Set each before a run, as in SIMLOAD_VAR_%s=VALUE.", Summarize(secrets), secrets[0]))
 	}
 	return append(notes, secretLines...)
+}
+
+// bodyFolder holds the bodies that a configuration cannot.
+const bodyFolder = "bodies"
+
+// File is a body that the configuration names, and that must be saved beside it.
+type File struct {
+	// Name is a relative path with slashes. It ends in a hash of the content, so no two imports disagree on it.
+	Name    string
+	Content []byte
+}
+
+// Attachment is a file that a request sends. It is never read.
+type Attachment struct {
+	name   string
+	exists bool
+	// reason says why the user must give the file, in words that follow "which". It may be empty.
+	reason string
+}
+
+// AddFile adds a file that an action sends, and returns its name.
+func (d *Draft) AddFile(r *request, content string) Value {
+	sum := sha256.Sum256([]byte(content))
+	ending := fmt.Sprintf("-%x.bin", sum[:6])
+	i := slices.IndexFunc(d.files, func(f File) bool { return strings.HasSuffix(f.Name, ending) })
+	if i < 0 {
+		i = len(d.files)
+		d.files = append(d.files, File{bodyFolder + "/" + r.name + ending, []byte(content)})
+	}
+	return Text(d.files[i].Name)
+}
+
+// AddFileVariable leaves it to the user to name a file that an action sends.
+func (d *Draft) AddFileVariable(r *request, f Attachment) Value {
+	what := f.name
+	if f.reason != "" {
+		what += ", which " + f.reason
+	}
+	v := d.AddVariable(variable{
+		name: r.name + "_file", description: "The file that action." + r.name + " sends in place of " + what + ".",
+		source: "a file that action." + r.name + " sends",
+	})
+	d.Notef("Set %s to the file that action.%s is to send in place of %s.", v, r.name, what)
+	return v
+}
+
+// shareHeaders moves to the provider each constant header that all of several requests have.
+func (d *Draft) shareHeaders() {
+	counts := map[Pair]int{}
+	constant := func(h Field) (Pair, bool) {
+		t, ok := h.value.(Text)
+		return Pair{strings.ToLower(h.name), string(t)}, ok && !strings.EqualFold(h.name, "Content-Type")
+	}
+	for _, r := range d.requests {
+		times := map[string]int{}
+		for _, h := range r.headers {
+			times[strings.ToLower(h.name)]++
+		}
+		for _, h := range r.headers {
+			if p, ok := constant(h); ok && times[p.name] == 1 {
+				counts[p]++
+			}
+		}
+	}
+	for i, r := range d.requests {
+		r.headers = slices.DeleteFunc(r.headers, func(h Field) bool {
+			p, ok := constant(h)
+			shared := ok && counts[p] == len(d.requests) && counts[p] > 1
+			if shared && i == 0 {
+				d.headers = append(d.headers, h)
+			}
+			return shared
+		})
+	}
+}
+
+// Summarize joins the first few items of a list.
+func Summarize(items []string) string {
+	const most = 12
+	if len(items) > most {
+		return strings.Join(items[:most], ", ") + " and more"
+	}
+	return strings.Join(items, ", ")
+}
+
+// decodeText follows a byte-order mark, and drops it. It also drops Markdown's fence from around text that was copied with it.
+func decodeText(data []byte) ([]byte, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	opening, _, _ := bytes.Cut(data, []byte("\n"))
+	inside, closed := bytes.CutSuffix(bytes.TrimSpace(data), []byte("\n```"))
+	if closed && bytes.HasPrefix(opening, []byte("```")) {
+		data = inside[len(opening):] // with the line break, so that lines keep their numbers
+	}
+	return data, err
+}
+
+func ErrorLine(fault *json.SyntaxError, data []byte) int {
+	return 1 + bytes.Count(data[:min(int(fault.Offset), len(data))], []byte("\n"))
 }

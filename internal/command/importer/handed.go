@@ -3,78 +3,44 @@ package importer
 import (
 	"cmp"
 	"net/url"
-	"regexp"
 	"strings"
 )
 
-// handout is a value in a reply that a later request may send back.
-type handout struct {
+// responseValue is a value in a reply that a later request may send back.
+type responseValue struct {
 	from *request
 	// name is its own, such as "order_id", and noun what it is the id of.
 	name, noun string
-	kind       jsonKind
-	// read takes it from the result.
-	read expr
-	// state is its index in the draft's state, plus one, once a request has used it.
-	state int
+	kind       Kind
+	// extract takes it from the result.
+	extract Expr
+	// stateNumber is its index in the draft's state, plus one, once a request has used it.
+	stateNumber int
 }
 
-// ledger knows where each value first came from. A long one is recognised anywhere.
+// correlator knows where each value first came from. A long one is recognised anywhere.
 // A short one is equal to others by chance, so it must be used as what it was given as.
-type ledger struct {
-	long   map[string]*handout
-	inside finder
-	short  map[pair]*handout
+type correlator struct {
+	long   map[string]*responseValue
+	finder Finder
+	short  map[Pair]*responseValue
 	// sent holds what requests have sent as it was recorded, so that a reply's echo of it is no handout.
-	sent map[pair]bool
+	sent map[Pair]bool
 }
 
-func newLedger() ledger {
-	return ledger{long: map[string]*handout{}, short: map[pair]*handout{}, sent: map[pair]bool{}}
+func newCorrelator() correlator {
+	return correlator{long: map[string]*responseValue{}, short: map[Pair]*responseValue{}, sent: map[Pair]bool{}}
 }
 
 // anyID is the role of a short id that needs no noun to be recognised.
 const anyID = "*"
 
-// minLoneID is the length from which an id is seldom equal to another by chance.
-const minLoneID = 4
-
-var (
-	idName    = regexp.MustCompile(`^(?:(.*)_)?(?:ids?|uuid|guid|number|no|ref|code|slug|sku)$`)
-	cargoName = regexp.MustCompile(`(^|_)(cursor|nonce|etag|version|revision|rev|token|key|state|ticket|handle)$`)
-)
-
-// idNoun returns "order" for "order_id", and whether the name is an id's.
-func idNoun(name string) (string, bool) {
-	if m := idName.FindStringSubmatch(name); m != nil {
-		return singular(m[1]), true
-	}
-	return singular(name), false
-}
-
-// singular is the last word of a name, spelled so that a singular and its plural agree.
-func singular(name string) string {
-	name = snake(name)
-	name = name[strings.LastIndexByte(name, '_')+1:]
-	if stem, ok := strings.CutSuffix(name, "ies"); ok {
-		return stem + "y"
-	} else if strings.HasSuffix(name, "sses") || strings.HasSuffix(name, "xes") || strings.HasSuffix(name, "ches") {
-		return name[:len(name)-2]
-	} else if strings.HasSuffix(name, "ss") {
-		return name
-	}
-	return strings.TrimSuffix(name, "s")
-}
-
-// tokenLike says whether s looks made by a machine: it has a digit, or capitals strewn among small letters.
-func tokenLike(s string) bool {
-	return len(s) >= minToken && !strings.ContainsAny(s, " \t\r\n") &&
-		(strings.ContainsAny(s, "0123456789") || len(s) >= 16 && len(snake(s)) >= len(s)+3)
-}
+// minUniqueIDLength is the length from which an id is seldom equal to another by chance.
+const minUniqueIDLength = 4
 
 // roles are the ways in which a short value in this spot may have been handed out, best first.
-func rolesAt(at spot, s string, secret bool) []string {
-	_, isID := idNoun(at.name)
+func rolesAt(at Position, s string, secret bool) []string {
+	_, isID := IDNoun(at.name)
 	roles := []string{"of " + at.noun}
 	if !at.inPath {
 		roles = append(roles, "named "+at.name)
@@ -83,112 +49,112 @@ func rolesAt(at spot, s string, secret bool) []string {
 		roles = append(roles, "secret")
 	}
 	// A path names things loosely, but a field named product_id does not hold the id of an order.
-	if at.inPath || isID && (at.noun == "" || len(s) >= minLoneID) {
+	if at.inPath || isID && (at.noun == "" || len(s) >= minUniqueIDLength) {
 		roles = append(roles, anyID)
 	}
 	return roles
 }
 
 // find returns the handout that s is, or nil.
-func (l *ledger) find(at spot, s string, secret bool) *handout {
+func (l *correlator) find(at Position, s string, secret bool) *responseValue {
 	if h := l.long[s]; h != nil {
 		return h
 	}
 	for _, role := range rolesAt(at, s, secret) {
-		if h := l.short[pair{role, s}]; h != nil {
+		if h := l.short[Pair{role, s}]; h != nil {
 			return h
 		}
 	}
 	return nil
 }
 
-// lookUp returns the handout that s is, or else remembers that s was sent.
-func (l *ledger) lookUp(at spot, s string, secret bool) *handout {
+// findOrMarkSent returns the handout that s is, or else remembers that s was sent.
+func (l *correlator) findOrMarkSent(at Position, s string, secret bool) *responseValue {
 	if h := l.find(at, s, secret); h != nil {
 		return h
 	}
 	for _, role := range append(rolesAt(at, s, secret), "") {
-		l.sent[pair{role, s}] = true
+		l.sent[Pair{role, s}] = true
 	}
 	return nil
 }
 
-func (l *ledger) kindOf(s string) jsonKind {
+func (l *correlator) kindOf(s string) Kind {
 	if h := l.long[s]; h != nil {
 		return h.kind
 	}
-	return jsonString
+	return StringKind
 }
 
-// offer is a value in a reply, which is a handout if it has the look or the name of one.
-type offer struct {
+// candidate is a value in a reply, which is a handout if it has the look or the name of one.
+type candidate struct {
 	value string
 	// name is the value's own; owner is that of what it stands in, such as "orders".
 	name, owner string
-	kind        jsonKind
-	// fresh says that the reply is about something that its request made.
-	fresh bool
-	// hidden says that the value is there only to be sent back.
-	hidden bool
-	read   func() expr
+	kind        Kind
+	// created says that the reply is about something that its request made.
+	created bool
+	// echoOnly says that the value is there only to be sent back.
+	echoOnly bool
+	extract  func() Expr
 }
 
-// maxHandout bounds a value's length. A form's view state can be that long.
-const maxHandout = 1 << 20
+// maxValueBytes bounds a value's length. A form's view state can be that long.
+const maxValueBytes = 1 << 20
 
-// offer keeps the first source of a value, which is where it was made.
-func (c *converter) offer(from *request, o offer) {
-	if o.value == "" || len(o.value) > maxHandout || !c.mayBeSent(o.value) {
+// addCandidate keeps the first source of a value, which is where it was made.
+func (c *Converter) addCandidate(from *request, o candidate) {
+	if o.value == "" || len(o.value) > maxValueBytes || !c.mayBeSent(o.value) {
 		return
 	}
-	l, name := &c.handed, snake(o.name)
-	noun, isID := idNoun(name)
+	l, name := &c.correlator, Snake(o.name)
+	noun, isID := IDNoun(name)
 	if isID && noun == "" {
 		noun = singular(o.owner)
 		name = strings.TrimPrefix(noun+"_"+name, "_")
 	}
-	var made *handout
-	handOut := func() *handout {
+	var made *responseValue
+	handOut := func() *responseValue {
 		if made == nil {
-			made = &handout{from: from, name: name, noun: noun, kind: o.kind, read: o.read()}
+			made = &responseValue{from: from, name: name, noun: noun, kind: o.kind, extract: o.extract()}
 		}
 		return made
 	}
-	if tokenLike(o.value) || len(o.value) >= minToken && isCredential(o.name) {
-		if l.long[o.value] == nil && !l.sent[pair{"", o.value}] {
+	if LooksLikeToken(o.value) || len(o.value) >= MinTokenLength && IsCredentialName(o.name) {
+		if l.long[o.value] == nil && !l.sent[Pair{"", o.value}] {
 			l.long[o.value] = handOut()
-			l.inside.add(o.value, o.value)
-			l.inside.add(url.QueryEscape(o.value), o.value)
+			l.finder.add(o.value, o.value)
+			l.finder.add(url.QueryEscape(o.value), o.value)
 		}
 		return
 	}
 	for _, role := range o.roles(name, noun, isID) {
-		if key := (pair{role, o.value}); l.short[key] == nil && !l.sent[key] {
+		if key := (Pair{role, o.value}); l.short[key] == nil && !l.sent[key] {
 			l.short[key] = handOut()
 		}
 	}
 }
 
-func (o offer) roles(name, noun string, isID bool) (roles []string) {
+func (o candidate) roles(name, noun string, isID bool) (roles []string) {
 	if isID && noun != "" {
 		roles = append(roles, "of "+noun)
 	}
-	if isID || o.hidden || cargoName.MatchString(name) {
+	if isID || o.echoOnly || echoedName.MatchString(name) {
 		roles = append(roles, "named "+name)
 	}
-	if isCredential(name) {
+	if IsCredentialName(name) {
 		roles = append(roles, "secret")
 	}
-	if isID && strings.HasSuffix(name, "id") && (o.fresh || len(o.value) >= minLoneID) {
+	if isID && strings.HasSuffix(name, "id") && (o.created || len(o.value) >= minUniqueIDLength) {
 		roles = append(roles, anyID)
 	}
 	return roles
 }
 
 // mayBeSent spares the ledger the bulk of the replies, which no request has a word of.
-func (c *converter) mayBeSent(s string) bool {
+func (c *Converter) mayBeSent(s string) bool {
 	found := false
-	for word := range strings.FieldsFuncSeq(s, notInWord) {
+	for word := range strings.FieldsFuncSeq(s, IsSeparator) {
 		if found = c.words[word]; !found {
 			break
 		}
@@ -196,24 +162,24 @@ func (c *converter) mayBeSent(s string) bool {
 	return found
 }
 
-// stateOf has the handout's action keep it, and returns the state that holds it.
-func (c *converter) stateOf(h *handout, secret bool) expr {
-	if h.state == 0 {
-		name := c.name("state", cmp.Or(strings.TrimPrefix(h.name, "x_"), "value"))
-		c.state = append(c.state, stateName{name, isCredential(h.name)})
-		h.state, h.from.set = len(c.state), append(h.from.set, field{name, h.read})
+// stateFor has the handout's action keep it, and returns the state that holds it.
+func (c *Converter) stateFor(h *responseValue, secret bool) Expr {
+	if h.stateNumber == 0 {
+		name := c.UniqueName("state", cmp.Or(strings.TrimPrefix(h.name, "x_"), "value"))
+		c.state = append(c.state, StateField{name, IsCredentialName(h.name)})
+		h.stateNumber, h.from.set = len(c.state), append(h.from.set, Field{name, h.extract})
 	}
-	s := &c.state[h.state-1]
-	s.sensitive, c.needs = s.sensitive || secret, append(c.needs, h.from)
-	return expr("state." + s.name)
+	s := &c.state[h.stateNumber-1]
+	s.sensitive, c.DependsOn = s.sensitive || secret, append(c.DependsOn, h.from)
+	return Expr("state." + s.name)
 }
 
-func (c *converter) handedSpans(s string) (spans []span) {
-	for m := range c.handed.inside.all(s) {
-		spans = append(spans, span{m.from, m.to, func() value {
-			state := c.stateOf(c.handed.long[m.key], false)
+func (c *Converter) stateSpans(s string) (spans []span) {
+	for m := range c.correlator.finder.all(s) {
+		spans = append(spans, span{m.from, m.to, func() Value {
+			state := c.stateFor(c.correlator.long[m.key], false)
 			if s[m.from:m.to] != m.key {
-				return urlEncoded(state)
+				return URLEncode(state)
 			}
 			return state
 		}})

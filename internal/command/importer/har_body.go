@@ -21,10 +21,10 @@ const (
 	mitmproxy = "mitmproxy"
 )
 
-// postedBody works out the bytes that a request sent. A HAR file holds them as text, which
+// bodyDecoder works out the bytes that a request sent. A HAR file holds them as text, which
 // recorders make in different ways without saying which, so the body's size decides.
-type postedBody struct {
-	*recorded
+type bodyDecoder struct {
+	*Recorded
 	creator, contentType string
 	// size is the number of bytes that were sent, or -1 if the file does not tell.
 	size int
@@ -37,95 +37,95 @@ func (r *harReader) readBody(e *entry, request map[string]gjson.Result) {
 	if request["_content"].IsObject() { // where HTTP Toolkit puts a binary body
 		posted = request["_content"].Map()
 	}
-	stored := r.content(posted)
+	stored := r.readContent(posted)
 	if r.creator == firefox {
-		stored.text = e.takeUploadHeaders(stored.text)
+		stored.text = e.cutUploadHeaders(stored.text)
 	}
-	contentType, declared := header(e.headers, "Content-Type")
+	contentType, declared := FindHeader(e.headers, "Content-Type")
 	if !declared && posted["mimeType"].Str != "" {
 		contentType = posted["mimeType"].Str
-		e.headers = append(e.headers, pair{"Content-Type", contentType})
+		e.headers = append(e.headers, Pair{"Content-Type", contentType})
 	}
-	b := postedBody{recorded: &e.recorded, creator: r.creator, contentType: contentType}
+	b := bodyDecoder{Recorded: &e.Recorded, creator: r.creator, contentType: contentType}
 	b.readSize(request["bodySize"])
 	switch params := posted["params"].Array(); {
-	case stored.fault != "":
-		b.lose(stored.fault)
+	case stored.missingReason != "":
+		b.markMissing(stored.missingReason)
 	case stored.text != "" && r.isInsomniaFile(posted, contentType):
 		b.readInsomniaFile(stored.text)
 	case stored.text != "":
 		b.readText(stored)
-	case len(params) > 0 && mediaType(contentType) == multipartType:
+	case len(params) > 0 && MediaType(contentType) == MultipartType:
 		b.readParts(params)
-	case len(params) > 0 && !strings.HasPrefix(mediaType(contentType), "multipart/"):
+	case len(params) > 0 && !strings.HasPrefix(MediaType(contentType), "multipart/"):
 		b.readFields(params)
 	default:
-		b.readNothing(request)
+		b.checkAbsentBody(request)
 	}
 }
 
 // uploadHeaders are those that older versions of Firefox put at the start of a form's text.
 var uploadHeaders = regexp.MustCompile(`^Content-Type: ([^\r\n]+)\r\nContent-Length: (\d+)\r\n\r\n`)
 
-// takeUploadHeaders returns the text without them.
-func (e *entry) takeUploadHeaders(text string) string {
+// cutUploadHeaders returns the text without them.
+func (e *entry) cutUploadHeaders(text string) string {
 	found := uploadHeaders.FindStringSubmatch(text)
-	length, _ := header(e.headers, "Content-Length")
+	length, _ := FindHeader(e.headers, "Content-Length")
 	if found == nil || length != "" && length != found[2] {
 		return text
 	}
-	if _, ok := header(e.headers, "Content-Type"); !ok {
-		e.headers = append(e.headers, pair{"Content-Type", found[1]})
+	if _, ok := FindHeader(e.headers, "Content-Type"); !ok {
+		e.headers = append(e.headers, Pair{"Content-Type", found[1]})
 	}
-	e.headers = append(e.headers, pair{"Content-Length", found[2]})
+	e.headers = append(e.headers, Pair{"Content-Length", found[2]})
 	return text[len(found[0]):]
 }
 
-func (b *postedBody) readSize(bodySize gjson.Result) {
-	length, _ := header(b.headers, "Content-Length")
+func (b *bodyDecoder) readSize(bodySize gjson.Result) {
+	length, _ := FindHeader(b.headers, "Content-Length")
 	size, err := strconv.Atoi(strings.TrimSpace(length))
 	switch {
 	case err == nil && size >= 0:
 		b.size, b.sizeFromHeader = size, true
 	// These browsers give the length of the text that they stored, and a chunked body's may count the chunks' headers.
-	case bodySize.Int() <= 0 || b.creator == chrome || b.creator == firefox || b.chunked():
+	case bodySize.Int() <= 0 || b.creator == chrome || b.creator == firefox || b.isChunked():
 		b.size = -1
 	default:
 		b.size = int(bodySize.Int())
 	}
 }
 
-func (b *postedBody) chunked() bool {
-	coding, _ := header(b.headers, "Transfer-Encoding")
+func (b *bodyDecoder) isChunked() bool {
+	coding, _ := FindHeader(b.headers, "Transfer-Encoding")
 	return strings.Contains(strings.ToLower(coding), "chunked")
 }
 
-// lose leaves the body to a file that the user must give.
-func (b *postedBody) lose(reason string) {
-	b.body, b.parts, b.bodyFile = "", nil, &attachment{name: "its body", reason: reason}
+// markMissing leaves the body to a file that the user must give.
+func (b *bodyDecoder) markMissing(reason string) {
+	b.body, b.parts, b.bodyFile = "", nil, &Attachment{name: "its body", reason: reason}
 }
 
-func (b *postedBody) remark(format string, args ...any) {
-	b.remarks = append(b.remarks, fmt.Sprintf(format, args...))
+func (b *bodyDecoder) warnf(format string, args ...any) {
+	b.Warnings = append(b.Warnings, fmt.Sprintf(format, args...))
 }
 
 const (
-	lacking = "the recording lacks"
-	damaged = "the recorder damaged by storing it as text"
+	reasonAbsent  = "the recording lacks"
+	reasonDamaged = "the recorder damaged by storing it as text"
 )
 
-// readNothing tells a request that had no body from one whose body was left out.
-func (b *postedBody) readNothing(request map[string]gjson.Result) {
+// checkAbsentBody tells a request that had no body from one whose body was left out.
+func (b *bodyDecoder) checkAbsentBody(request map[string]gjson.Result) {
 	takesBody := b.method != "GET" && b.method != "HEAD"
 	discarded := strings.HasPrefix(request["_requestBodyStatus"].Str, "discarded")
 	switch {
 	case b.size == 0 || !takesBody && !b.sizeFromHeader:
 	case b.size > 0:
-		b.lose(fmt.Sprintf("%s (%d bytes)", lacking, b.size))
-	case request["bodySize"].Int() > 0 || b.chunked() || discarded || strings.HasPrefix(mediaType(b.contentType), "multipart/"):
-		b.lose(lacking)
+		b.markMissing(fmt.Sprintf("%s (%d bytes)", reasonAbsent, b.size))
+	case request["bodySize"].Int() > 0 || b.isChunked() || discarded || strings.HasPrefix(MediaType(b.contentType), "multipart/"):
+		b.markMissing(reasonAbsent)
 	case b.contentType != "" && slices.Contains([]string{"POST", "PUT", "PATCH"}, b.method):
-		b.remark("has a Content-Type but no body, and the recording does not say whether one was sent")
+		b.warnf("has a Content-Type but no body, and the recording does not say whether one was sent")
 	}
 }
 
@@ -135,48 +135,48 @@ func (r *harReader) isInsomniaFile(posted map[string]gjson.Result, contentType s
 }
 
 // readInsomniaFile has no size to go by. Some versions store the file in base64, and others as text.
-func (b *postedBody) readInsomniaFile(text string) {
+func (b *bodyDecoder) readInsomniaFile(text string) {
 	decoded, ok := fromBase64(text)
 	if !ok {
 		b.readText(storedText{text: text})
 		return
 	}
 	b.body = decoded
-	b.remark("has a body that was read as base64, which is how Insomnia stores a file")
+	b.warnf("has a body that was read as base64, which is how Insomnia stores a file")
 }
 
-func (b *postedBody) readText(stored storedText) {
+func (b *bodyDecoder) readText(stored storedText) {
 	readings := []string{stored.text}
 	if !stored.isBytes {
-		readings = b.readings(stored.text)
+		readings = b.candidateBytes(stored.text)
 	}
 	if b.wasDecompressed(readings) {
-		b.headers = slices.DeleteFunc(b.headers, func(h pair) bool { return strings.EqualFold(h.name, "Content-Encoding") })
-		b.remark("is sent without compression, since the recording has its body only decompressed")
+		b.headers = slices.DeleteFunc(b.headers, func(h Pair) bool { return strings.EqualFold(h.name, "Content-Encoding") })
+		b.warnf("is sent without compression, since the recording has its body only decompressed")
 		b.size, b.sizeFromHeader = -1, false
 	}
 	isDamaged := !stored.isBytes && (strings.Contains(stored.text, "\uFFFD") || stored.misencoded)
 	switch i := slices.IndexFunc(readings, b.hasSize); {
 	case i >= 0 && b.sizeIsCertain():
-		b.body, b.whole = readings[i], true
+		b.body, b.SizeConfirmed = readings[i], true
 	case i > 0 && !b.mayCountCharacters(stored.text):
 		b.keepUnconfirmed(readings[i], false)
 	case i == 0 || stored.isBytes:
 		b.keepUnconfirmed(stored.text, isDamaged)
 	default:
-		b.keepUnconfirmed(b.likeliest(stored.text), isDamaged)
+		b.keepUnconfirmed(b.guessBytes(stored.text), isDamaged)
 	}
 }
 
-func (b *postedBody) hasSize(body string) bool { return len(body) == b.size }
+func (b *bodyDecoder) hasSize(body string) bool { return len(body) == b.size }
 
-// readings lists the bytes that a text may stand for, starting with its UTF-8.
-func (b *postedBody) readings(text string) []string {
+// candidateBytes lists the bytes that a text may stand for, starting with its UTF-8.
+func (b *bodyDecoder) candidateBytes(text string) []string {
 	all := []string{text}
 	if bytes, ok := fromLatin1(text); ok {
 		all = append(all, bytes)
 	}
-	if encoded, ok := charsetOf(b.contentType, text).encode(text); ok {
+	if encoded, ok := CharsetOf(b.contentType, text).encode(text); ok {
 		all = append(all, encoded)
 	}
 	if decoded, ok := fromBase64(text); ok { // Charles and Proxyman do not mark it
@@ -189,30 +189,30 @@ func (b *postedBody) readings(text string) []string {
 }
 
 // sizeIsCertain is false for a bodySize that the recorder may have taken from the text that it stored.
-func (b *postedBody) sizeIsCertain() bool {
+func (b *bodyDecoder) sizeIsCertain() bool {
 	return b.sizeFromHeader || strings.HasPrefix(b.creator, mitmproxy) || strings.HasPrefix(b.creator, charles)
 }
 
 // mayCountCharacters says whether the size is the number of characters in what looks like ordinary text.
-func (b *postedBody) mayCountCharacters(text string) bool {
+func (b *bodyDecoder) mayCountCharacters(text string) bool {
 	return b.size == utf8.RuneCountInString(text) && !hasControls(text)
 }
 
-// likeliest returns the bytes that a text stands for when no size confirms them.
-func (b *postedBody) likeliest(text string) string {
+// guessBytes returns the bytes that a text stands for when no size confirms them.
+func (b *bodyDecoder) guessBytes(text string) string {
 	if bytes, ok := fromLatin1(text); ok && bytes != text && hasControls(text) {
-		b.remark("has a binary body that was read as one byte for each character, which no size in the recording confirms")
+		b.warnf("has a binary body that was read as one byte for each character, which no size in the recording confirms")
 		return bytes
 	}
-	if encoded, ok := charsetOf(b.contentType, text).encode(text); ok {
+	if encoded, ok := CharsetOf(b.contentType, text).encode(text); ok {
 		return encoded
 	}
 	return text
 }
 
 // wasDecompressed recognises a body that Chrome or mitmproxy stored decoded, beside the header that says it is not.
-func (b *postedBody) wasDecompressed(readings []string) bool {
-	coding, _ := header(b.headers, "Content-Encoding")
+func (b *bodyDecoder) wasDecompressed(readings []string) bool {
+	coding, _ := FindHeader(b.headers, "Content-Encoding")
 	switch strings.ToLower(strings.TrimSpace(coding)) {
 	case "gzip", "x-gzip":
 		// The second byte of the signature may have been damaged.
@@ -225,77 +225,77 @@ func (b *postedBody) wasDecompressed(readings []string) bool {
 }
 
 // keepUnconfirmed takes a body whose size is unknown, uncertain or wrong. isDamaged says that bytes were replaced in it.
-func (b *postedBody) keepUnconfirmed(body string, isDamaged bool) {
+func (b *bodyDecoder) keepUnconfirmed(body string, isDamaged bool) {
 	isShort := len(body) < b.size
 	switch {
-	case mediaType(b.contentType) == multipartType:
-		b.keepForm(body, isDamaged)
+	case MediaType(b.contentType) == MultipartType:
+		b.keepIntactParts(body, isDamaged)
 	case isDamaged:
-		b.lose(damaged)
+		b.markMissing(reasonDamaged)
 	case isShort && !isJSON(body):
-		b.lose(b.shortBy(len(body)))
-	case b.size < 0 && mediaType(b.contentType) == jsonType && !json.Valid([]byte(body)):
+		b.markMissing(b.truncatedReason(len(body)))
+	case b.size < 0 && MediaType(b.contentType) == JSONType && !json.Valid([]byte(body)):
 		b.body = body
-		b.remark("has a body that is not valid JSON, and the recording may have cut it short")
+		b.warnf("has a body that is not valid JSON, and the recording may have cut it short")
 	default:
 		b.body = body
-		b.remarkOnSize(len(body))
+		b.warnOnSizeMismatch(len(body))
 	}
 }
 
-func (b *postedBody) shortBy(length int) string {
+func (b *bodyDecoder) truncatedReason(length int) string {
 	return fmt.Sprintf("the recording has only in part (%d of %d bytes)", length, b.size)
 }
 
-// remarkOnSize is for a body that looks complete, as after someone has edited it.
-func (b *postedBody) remarkOnSize(length int) {
+// warnOnSizeMismatch is for a body that looks complete, as after someone has edited it.
+func (b *bodyDecoder) warnOnSizeMismatch(length int) {
 	if length < b.size || length > b.size && b.sizeFromHeader {
-		b.remark("has a body of %d bytes in the recording, but %d were sent; check it", length, b.size)
+		b.warnf("has a body of %d bytes in the recording, but %d were sent; check it", length, b.size)
 	}
 }
 
-// keepForm keeps the parts of a multipart form that are sound, and leaves each of the others to a file.
-func (b *postedBody) keepForm(body string, isDamaged bool) {
+// keepIntactParts keeps the parts of a multipart form that are sound, and leaves each of the others to a file.
+func (b *bodyDecoder) keepIntactParts(body string, isDamaged bool) {
 	parts, complete := decodeMultipart(b.contentType, body)
-	if len(parts) == 0 || !complete && !parts[len(parts)-1].cut {
-		b.lose("the recording does not have as a whole form")
+	if len(parts) == 0 || !complete && !parts[len(parts)-1].Truncated {
+		b.markMissing("the recording does not have as a whole form")
 		return
 	}
 	b.parts = parts
 	for i, p := range parts {
 		switch {
-		case p.cut:
-			parts[i].lose("the recording has only in part")
-			b.remark("was cut short in the recording, so it lacks any field that came after %q", p.name)
+		case p.Truncated:
+			parts[i].MarkMissing("the recording has only in part")
+			b.warnf("was cut short in the recording, so it lacks any field that came after %q", p.name)
 		case isDamaged && (strings.Contains(p.content, "\uFFFD") || !utf8.ValidString(p.content)):
-			parts[i].lose(damaged)
+			parts[i].MarkMissing(reasonDamaged)
 		case p.filename != "" && p.content == "":
-			parts[i].lose(lacking)
+			parts[i].MarkMissing(reasonAbsent)
 		}
 		if isDamaged && strings.ContainsRune(p.name+p.filename, utf8.RuneError) {
-			b.remark("has a field whose name or filename the recorder damaged")
+			b.warnf("has a field whose name or filename the recorder damaged")
 		}
 	}
-	b.accountForSize(len(body))
+	b.handleFormSizeMismatch(len(body))
 }
 
-// accountForSize handles a form of the wrong length in which no part is known to be at fault. If it is short, no file in it is trusted.
-func (b *postedBody) accountForSize(length int) {
-	if b.hasLostPart() {
+// handleFormSizeMismatch handles a form of the wrong length in which no part is known to be at fault. If it is short, no file in it is trusted.
+func (b *bodyDecoder) handleFormSizeMismatch(length int) {
+	if b.hasMissingPart() {
 		return
 	}
-	hasFile := slices.ContainsFunc(b.parts, func(p recordedPart) bool { return p.filename != "" })
+	hasFile := slices.ContainsFunc(b.parts, func(p RecordedPart) bool { return p.filename != "" })
 	if length >= b.size || !hasFile {
-		b.remarkOnSize(length)
+		b.warnOnSizeMismatch(length)
 		return
 	}
 	for i, p := range b.parts {
 		if p.filename != "" {
-			b.parts[i].lose(b.shortBy(length))
+			b.parts[i].MarkMissing(b.truncatedReason(length))
 		}
 	}
 }
 
-func (b *postedBody) hasLostPart() bool {
-	return slices.ContainsFunc(b.parts, func(p recordedPart) bool { return p.file != nil })
+func (b *bodyDecoder) hasMissingPart() bool {
+	return slices.ContainsFunc(b.parts, func(p RecordedPart) bool { return p.file != nil })
 }

@@ -3,30 +3,36 @@ package importer
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
+	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/text/encoding/charmap"
 )
 
 // entry is one exchange of a HAR file. Its url is zero unless that is an HTTP URL.
 type entry struct {
-	recorded
+	Recorded
 	start, end time.Time
 	page       string
-	// kind is the browser's own word for the resource, if it gives one.
-	kind           string
+	// resourceType is the browser's own word for the resource, if it gives one.
+	resourceType   string
 	cached, failed bool
 	// redirect is where the reply sent the browser, if anywhere.
-	redirect location
-	// replyLost says that the reply had a body, and the file lacks it.
-	replyLost bool
+	redirect URL
+	// responseBodyMissing says that the reply had a body, and the file lacks it.
+	responseBodyMissing bool
 }
 
 type harFile struct {
@@ -37,8 +43,8 @@ type harFile struct {
 	entries []*entry
 }
 
-// parseHAR uses gjson, since tools disagree on the types of fields, and on which they leave out.
-func parseHAR(data []byte, readBeside func(name string) ([]byte, error)) (harFile, error) {
+// parseFile uses gjson, since tools disagree on the types of fields, and on which they leave out.
+func parseFile(data []byte, readBeside func(name string) ([]byte, error)) (harFile, error) {
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
 		return harFile{}, errors.New("it is a zip archive; unpack it, and import the HAR file from the folder that it is then in")
 	}
@@ -47,7 +53,7 @@ func parseHAR(data []byte, readBeside func(name string) ([]byte, error)) (harFil
 		err = json.Unmarshal(data, new(struct{}))
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return harFile{}, fmt.Errorf("it is not JSON, as a HAR file is: line %d: %w", lineOf(syntax, data), err)
+		return harFile{}, fmt.Errorf("it is not JSON, as a HAR file is: line %d: %w", ErrorLine(syntax, data), err)
 	} else if err != nil {
 		return harFile{}, err
 	}
@@ -62,7 +68,7 @@ func parseHAR(data []byte, readBeside func(name string) ([]byte, error)) (harFil
 	}
 	reader := harReader{creator: f.creator, readBeside: readBeside, attached: map[string]storedText{}}
 	for i, raw := range entries.Array() {
-		e, err := reader.entry(raw)
+		e, err := reader.readEntry(raw)
 		if err != nil {
 			return harFile{}, fmt.Errorf("entry %d: %w", i+1, err)
 		}
@@ -72,10 +78,10 @@ func parseHAR(data []byte, readBeside func(name string) ([]byte, error)) (harFil
 	return f, nil
 }
 
-// maxTime keeps a nonsensical duration from overflowing.
-const maxTime = 24 * time.Hour
+// maxDuration keeps a nonsensical duration from overflowing.
+const maxDuration = 24 * time.Hour
 
-func (r *harReader) entry(raw gjson.Result) (*entry, error) {
+func (r *harReader) readEntry(raw gjson.Result) (*entry, error) {
 	fields := raw.Map()
 	request, response := fields["request"].Map(), fields["response"].Map()
 	if request["url"].Type != gjson.String {
@@ -88,13 +94,13 @@ func (r *harReader) entry(raw gjson.Result) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	took := min(max(fields["time"].Float(), 0), float64(maxTime.Milliseconds()))
+	took := min(max(fields["time"].Float(), 0), float64(maxDuration.Milliseconds()))
 	e := &entry{
 		start: start, end: start.Add(time.Duration(took * float64(time.Millisecond))),
-		page: fields["pageref"].String(), kind: strings.ToLower(fields["_resourceType"].Str),
+		page: fields["pageref"].String(), resourceType: strings.ToLower(fields["_resourceType"].Str),
 	}
-	e.method, e.headers = strings.ToUpper(request["method"].Str), pairs(request["headers"])
-	e.url, _ = locate(request["url"].Str) // other URLs are counted and left out
+	e.method, e.headers = strings.ToUpper(request["method"].Str), readPairs(request["headers"])
+	e.URL, _ = ParseURL(request["url"].Str) // other URLs are counted and left out
 	if !strings.Contains(request["url"].Str, "?") || strings.HasPrefix(r.creator, insomnia) {
 		e.addQuery(request["queryString"])
 	}
@@ -103,7 +109,7 @@ func (r *harReader) entry(raw gjson.Result) (*entry, error) {
 	e.readResponse(response, r)
 	// A 304 shows that the server was asked, wherever the body then came from.
 	// What a service worker itself fetched has an entry of its own.
-	e.cached = e.reply.status != 304 && (fields["_fromCache"].Str != "" || fields["_fromCache"].Bool() ||
+	e.cached = e.Response.status != 304 && (fields["_fromCache"].Str != "" || fields["_fromCache"].Bool() ||
 		strings.HasSuffix(fields["_fetchType"].Str, "Cache") || response["_fetchedViaServiceWorker"].Bool())
 	return e, nil
 }
@@ -117,69 +123,163 @@ func parseStart(s string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("its startedDateTime, %.40q, is not a time such as 2024-05-17T09:30:00.000Z", s)
 }
 
-func pairs(list gjson.Result) (all []pair) {
+func readPairs(list gjson.Result) (all []Pair) {
 	for _, item := range list.Array() {
-		all = append(all, pair{item.Get("name").String(), item.Get("value").String()})
+		all = append(all, Pair{item.Get("name").String(), item.Get("value").String()})
 	}
 	return all
 }
 
 // addQuery is for tools that keep a request's parameters out of its URL.
 func (e *entry) addQuery(parameters gjson.Result) {
-	given := strings.Split(e.url.query, "&")
-	inURL, _ := decodeFields(e.url.query)
-	for _, p := range pairs(parameters) {
+	given := strings.Split(e.URL.query, "&")
+	inURL, _ := DecodeFields(e.URL.query)
+	for _, p := range readPairs(parameters) {
 		if !slices.Contains(inURL, p) {
 			given = append(given, url.QueryEscape(p.name)+"="+url.QueryEscape(p.value))
 		}
 	}
-	e.url.query = strings.TrimPrefix(strings.Join(given, "&"), "&")
+	e.URL.query = strings.TrimPrefix(strings.Join(given, "&"), "&")
 }
 
 // readCookies is for tools that leave the Cookie header out.
 func (e *entry) readCookies(cookies gjson.Result) {
-	if _, ok := header(e.headers, "Cookie"); ok {
+	if _, ok := FindHeader(e.headers, "Cookie"); ok {
 		return
 	}
-	for _, cookie := range pairs(cookies) {
-		e.headers = append(e.headers, pair{"Cookie", cookie.name + "=" + cookie.value})
+	for _, cookie := range readPairs(cookies) {
+		e.headers = append(e.headers, Pair{"Cookie", cookie.name + "=" + cookie.value})
 	}
 }
 
 func (e *entry) readResponse(response map[string]gjson.Result, reader *harReader) {
 	body := response["content"].Map()
-	r := reply{status: int(response["status"].Int()), headers: pairs(response["headers"]), cookies: pairs(response["cookies"])}
-	contentType, _ := header(r.headers, "Content-Type")
-	r.contentType = mediaType(cmp.Or(contentType, body["mimeType"].Str))
+	r := Response{status: int(response["status"].Int()), headers: readPairs(response["headers"]), cookies: readPairs(response["cookies"])}
+	contentType, _ := FindHeader(r.headers, "Content-Type")
+	r.contentType = MediaType(cmp.Or(contentType, body["mimeType"].Str))
 	if !staticType.MatchString(r.contentType) {
-		r.body = reader.content(body).text
-		e.replyLost = r.body == "" && body["size"].Int() > 0
+		r.body = reader.readContent(body).text
+		e.responseBodyMissing = r.body == "" && body["size"].Int() > 0
 	}
 	for _, h := range r.headers {
 		if strings.EqualFold(h.name, "Set-Cookie") {
 			for line := range strings.Lines(h.value) { // Firefox joins them with line breaks
 				cookie, _, _ := strings.Cut(line, ";")
 				name, value, _ := strings.Cut(strings.TrimSpace(cookie), "=")
-				r.cookies = append(r.cookies, pair{name, value})
+				r.cookies = append(r.cookies, Pair{name, value})
 			}
 		}
 	}
-	e.reply, e.failed = r, r.status < 100 || r.status > 599
-	if link, _ := header(r.headers, "Location"); slices.Contains([]int{301, 302, 303, 307, 308}, r.status) {
-		e.redirect = e.url.resolve(cmp.Or(link, response["redirectURL"].Str))
+	e.Response, e.failed = r, r.status < 100 || r.status > 599
+	if link, _ := FindHeader(r.headers, "Location"); slices.Contains([]int{301, 302, 303, 307, 308}, r.status) {
+		e.redirect = e.URL.resolve(cmp.Or(link, response["redirectURL"].Str))
 	}
 }
 
-// resolve returns where a link leads from l, or nothing if that is no HTTP URL.
-func (l location) resolve(link string) location {
-	if to, err := locate(link); err == nil || link == "" {
-		return to
+// harReader reads the entries of one file.
+type harReader struct {
+	creator string
+	// readBeside reads a file by its path from the HAR file's folder. It may be nil.
+	readBeside func(name string) ([]byte, error)
+	// attached holds what it has given, and attachedBytes counts that.
+	attached      map[string]storedText
+	attachedBytes int
+}
+
+// storedText is a body as the file has it.
+type storedText struct {
+	text string
+	// isBytes says that text is the body's own bytes, from base64 or from a file.
+	isBytes bool
+	// misencoded says that the HAR file is not UTF-8 there.
+	misencoded bool
+	// missingReason says why there is no text, in words that follow "which".
+	missingReason string
+}
+
+const reasonNotBase64 = "the recording marks as base64 though it is not"
+
+// readContent reads a request's postData or a response's content.
+func (r *harReader) readContent(body map[string]gjson.Result) storedText {
+	text := storedString(body["text"])
+	switch name := cmp.Or(body["_file"].Str, body["_sha1"].Str); {
+	case text == "" && name != "":
+		return r.readAttachment(name)
+	case !isMarkedBase64(body):
+		return storedText{text: text, misencoded: !utf8.ValidString(body["text"].Raw)}
 	}
-	from, fromErr := url.Parse(l.String())
-	relative, err := url.Parse(link)
-	if fromErr != nil || err != nil {
-		return location{}
+	if decoded, ok := fromBase64(text); ok {
+		return storedText{text: decoded, isBytes: true}
 	}
-	to, _ := locate(from.ResolveReference(relative).String())
-	return to
+	return storedText{text: text, missingReason: reasonNotBase64}
+}
+
+func isMarkedBase64(body map[string]gjson.Result) bool {
+	return strings.EqualFold(cmp.Or(body["encoding"].Str, body["_encoding"].Str), "base64")
+}
+
+// attachmentName is how Playwright names a body that it saves. A HAR file can have no other file read.
+var attachmentName = regexp.MustCompile(`^[0-9a-f]{40}(\.\w{1,16})?$`)
+
+// readAttachment reads a body that Playwright saved beside the HAR file, or in a trace's folder of resources.
+func (r *harReader) readAttachment(name string) storedText {
+	stored, known := r.attached[name]
+	if known {
+		return stored
+	}
+	stored.missingReason = fmt.Sprintf("is in %.80q, a file that cannot be read from beside the HAR file", name)
+	if r.readBeside == nil || !filepath.IsLocal(name) || !attachmentName.MatchString(path.Base(name)) || r.attachedBytes > MaxHARBytes {
+		return stored
+	}
+	data, err := r.readBeside(name)
+	if err != nil {
+		data, err = r.readBeside(path.Join("resources", name))
+	}
+	if err == nil {
+		stored = storedText{text: string(data), isBytes: true}
+	}
+	r.attached[name] = stored
+	r.attachedBytes += len(data)
+	return stored
+}
+
+// storedString returns a string's content, or anything else but null as it is written.
+// mitmproxy stores each byte that it cannot decode as a lone surrogate, from U+DC80 to U+DCFF.
+func storedString(v gjson.Result) string {
+	switch v.Type {
+	case gjson.Null:
+		return ""
+	case gjson.String:
+	default:
+		return v.Raw
+	}
+	lone := loneSurrogates(v.Raw)
+	if len(lone) == 0 {
+		return v.Str
+	}
+	var b strings.Builder
+	done := len(`"`)
+	for _, at := range lone {
+		b.WriteString(gjson.Parse(`"` + v.Raw[done:at[0]] + `"`).Str)
+		unit, _ := strconv.ParseUint(v.Raw[at[0]+len(`\u`):at[1]], 16, 16) // the pattern has checked it
+		if 0xDC80 <= unit && unit <= 0xDCFF {
+			b.WriteByte(byte(unit))
+		} else {
+			b.WriteRune(utf8.RuneError)
+		}
+		done = at[1]
+	}
+	return b.String() + gjson.Parse(`"`+v.Raw[done:]).Str
+}
+
+// fromBase64 takes it with or without padding and line breaks.
+func fromBase64(text string) (string, bool) {
+	decoded, err := base64.RawStdEncoding.Strict().DecodeString(strings.TrimRight(text, "=\r\n"))
+	return string(decoded), err == nil
+}
+
+// fromLatin1 takes each character for one byte, which is how browsers and mitmproxy store what is not UTF-8.
+func fromLatin1(text string) (string, bool) {
+	bytes, err := charmap.ISO8859_1.NewEncoder().String(text)
+	return bytes, err == nil
 }

@@ -18,13 +18,13 @@ var escapedField = regexp.MustCompile(`^([^\x00-\x20\x7f-\x{10FFFF}%&]|%[[:xdigi
 var decodingRecorders = []string{charles, insomnia, firefox, mitmproxy, "Fiddler", "Playwright", "BrowserMob"}
 
 // readFields puts together a URL-encoded form of which the file has only the params.
-func (b *postedBody) readFields(params []gjson.Result) {
+func (b *bodyDecoder) readFields(params []gjson.Result) {
 	var asStored, escaped []string
-	mayBeEscaped, longest, charset := true, 0, charsetOf(b.contentType, "")
+	mayBeEscaped, longest, charset := true, 0, CharsetOf(b.contentType, "")
 	for _, p := range params {
 		name, value := storedString(p.Get("name")), storedString(p.Get("value"))
 		if strings.Contains(name+value, "\uFFFD") {
-			b.lose(damaged)
+			b.markMissing(reasonDamaged)
 			return
 		}
 		mayBeEscaped = mayBeEscaped && escapedField.MatchString(name) && escapedField.MatchString(value)
@@ -36,7 +36,7 @@ func (b *postedBody) readFields(params []gjson.Result) {
 	if stored := strings.Join(asStored, "&"); mayBeEscaped && b.storesEscapedFields(stored) {
 		b.body = stored
 	} else if b.size >= longest {
-		b.lose(b.shortBy(len(b.body)))
+		b.markMissing(b.truncatedReason(len(b.body)))
 	}
 }
 
@@ -45,7 +45,7 @@ var mayBeEscapedByte = regexp.MustCompile(`[^A-Za-z0-9]+`)
 
 func threeTimes(s string) string { return strings.Repeat(s, 3) }
 
-func (b *postedBody) storesEscapedFields(stored string) bool {
+func (b *bodyDecoder) storesEscapedFields(stored string) bool {
 	if b.size >= 0 {
 		return b.hasSize(stored)
 	}
@@ -54,45 +54,45 @@ func (b *postedBody) storesEscapedFields(stored string) bool {
 }
 
 // readParts puts together a multipart form of which the file has only the params.
-func (b *postedBody) readParts(params []gjson.Result) {
+func (b *bodyDecoder) readParts(params []gjson.Result) {
 	stored := make([]paramPart, len(params))
 	for i, p := range params {
 		stored[i] = readParam(p.Map())
 	}
-	for _, reading := range partReadings {
+	for _, reading := range partEncodings {
 		parts := reading.apply(stored)
 		if b.formSize(parts) == b.size {
-			b.parts, b.whole = parts, true
+			b.parts, b.SizeConfirmed = parts, true
 			return
 		}
 	}
-	b.parts = partReading{paramPart.isBinaryFile, likeliestBytes}.apply(stored)
+	b.parts = partEncoding{paramPart.isBinaryFile, guessFileBytes}.apply(stored)
 	for i, p := range stored {
 		switch {
 		case p.file != nil:
 		case p.content == "(binary)": // Chrome's word for a file
 			b.parts[i].filename = cmp.Or(p.filename, p.name)
-			b.parts[i].lose(lacking)
+			b.parts[i].MarkMissing(reasonAbsent)
 		case p.content == "" && (p.isFile() || !p.hasValue && b.size >= 0):
-			b.parts[i].lose(lacking)
+			b.parts[i].MarkMissing(reasonAbsent)
 		case !p.isBytes && strings.Contains(p.content, "\uFFFD"):
-			b.parts[i].lose(damaged)
+			b.parts[i].MarkMissing(reasonDamaged)
 		case p.content != b.parts[i].content:
-			b.remark("has the file %q, which was decoded in a way that no size in the recording confirms", p.filename)
+			b.warnf("has the file %q, which was decoded in a way that no size in the recording confirms", p.filename)
 		}
 	}
 	// Clients add headers of their own to each part, which the params do not show.
 	const mostHeaderBytes = 128
 	if length := b.formSize(b.parts); length+mostHeaderBytes*len(b.parts) < b.size {
-		b.accountForSize(length)
-	} else if !b.hasLostPart() {
-		b.remarkOnSize(length)
+		b.handleFormSizeMismatch(length)
+	} else if !b.hasMissingPart() {
+		b.warnOnSizeMismatch(length)
 	}
 }
 
 // paramPart is a part of a multipart form as a param stores it.
 type paramPart struct {
-	recordedPart
+	RecordedPart
 	hasValue bool
 	// isBytes says that the value was marked as base64, and has been decoded.
 	isBytes bool
@@ -106,10 +106,10 @@ func readParam(param map[string]gjson.Result) paramPart {
 	if !p.hasValue {
 		p.filename = baseName(p.filename) // Insomnia gives the whole path
 	}
-	if markedBase64(param) {
+	if isMarkedBase64(param) {
 		p.content, p.isBytes = fromBase64(p.content)
 		if !p.isBytes {
-			p.lose(notBase64)
+			p.MarkMissing(reasonNotBase64)
 		}
 	}
 	return p
@@ -118,14 +118,14 @@ func readParam(param map[string]gjson.Result) paramPart {
 func (p paramPart) isFile() bool       { return p.filename != "" }
 func (p paramPart) isBinaryFile() bool { return p.isFile() && !isTextType(p.contentType) }
 
-// partReading is a way in which a recorder may have stored the values of some parts.
-type partReading struct {
+// partEncoding is a way in which a recorder may have stored the values of some parts.
+type partEncoding struct {
 	appliesTo func(paramPart) bool
 	decode    func(string) (string, bool)
 }
 
-// partReadings start with the values as they stand. Charles stores files in base64, and does not say so.
-var partReadings = []partReading{
+// partEncodings start with the values as they stand. Charles stores files in base64, and does not say so.
+var partEncodings = []partEncoding{
 	{appliesTo: func(paramPart) bool { return false }},
 	{paramPart.isBinaryFile, fromBase64},
 	{paramPart.isFile, fromBase64},
@@ -133,10 +133,10 @@ var partReadings = []partReading{
 	{func(paramPart) bool { return true }, fromLatin1},
 }
 
-func (r partReading) apply(stored []paramPart) []recordedPart {
-	parts := make([]recordedPart, len(stored))
+func (r partEncoding) apply(stored []paramPart) []RecordedPart {
+	parts := make([]RecordedPart, len(stored))
 	for i, p := range stored {
-		parts[i] = p.recordedPart
+		parts[i] = p.RecordedPart
 		if p.isBytes || !r.appliesTo(p) {
 			continue
 		}
@@ -147,8 +147,8 @@ func (r partReading) apply(stored []paramPart) []recordedPart {
 	return parts
 }
 
-// likeliestBytes decodes a binary file where no size tells how it was stored.
-func likeliestBytes(value string) (string, bool) {
+// guessFileBytes decodes a binary file where no size tells how it was stored.
+func guessFileBytes(value string) (string, bool) {
 	if hasControls(value) {
 		return fromLatin1(value)
 	}
@@ -158,15 +158,15 @@ func likeliestBytes(value string) (string, bool) {
 
 var textType = regexp.MustCompile(`^text/|[/+](json|xml)$`)
 
-func isTextType(contentType string) bool { return textType.MatchString(mediaType(contentType)) }
+func isTextType(contentType string) bool { return textType.MatchString(MediaType(contentType)) }
 
 // formSize is the length of the body that a browser makes of these parts.
-func (b *postedBody) formSize(parts []recordedPart) int {
+func (b *bodyDecoder) formSize(parts []RecordedPart) int {
 	_, parameters, _ := mime.ParseMediaType(b.contentType) // with no boundary, no size will agree
 	delimiter := len("--" + parameters["boundary"] + "\r\n")
 	size := delimiter + len("--")
 	for _, p := range parts {
-		size += delimiter + len(p.head()) + len(p.content) + len("\r\n")
+		size += delimiter + len(p.Format()) + len(p.content) + len("\r\n")
 	}
 	return size
 }

@@ -10,67 +10,63 @@ import (
 	"time"
 )
 
-var (
-	staticType = regexp.MustCompile(`^(image|font|audio|video)/|css$|(java|ecma)script|font|wasm|manifest`)
-	staticPath = regexp.MustCompile(`(?i)\.(css|m?js|map|png|jpe?g|gif|webp|avif|svg|ico|bmp|woff2?|[ot]tf|eot|mp[34]|webm|ogg|wasm|webmanifest)$`)
-	staticKind = []string{"image", "stylesheet", "script", "font", "media", "manifest", "texttrack"}
-)
+var staticResourceTypes = []string{"image", "stylesheet", "script", "font", "media", "manifest", "texttrack"}
 
-// static believes a path's ending unless the reply is JSON, as that of /packages/vue.js may be.
-func (e *entry) static() bool {
+// isStatic believes a path's ending unless the reply is JSON, as that of /packages/vue.js may be.
+func (e *entry) isStatic() bool {
 	if e.method != "GET" && e.method != "HEAD" {
 		return false
 	}
-	return slices.Contains(staticKind, e.kind) || staticType.MatchString(e.reply.contentType) ||
-		staticPath.MatchString(e.url.path) && (e.reply.contentType != jsonType || strings.HasSuffix(e.url.path, ".map"))
+	return slices.Contains(staticResourceTypes, e.resourceType) || staticType.MatchString(e.Response.contentType) ||
+		staticPath.MatchString(e.URL.path) && (e.Response.contentType != JSONType || strings.HasSuffix(e.URL.path, ".map"))
 }
 
-// unfit says why an entry cannot be replayed, or "" if it can.
-func (e *entry) unfit() string {
-	_, preflight := header(e.headers, "Access-Control-Request-Method")
-	upgraded := e.url
+// skipReason says why an entry cannot be replayed, or "" if it can.
+func (e *entry) skipReason() string {
+	_, preflight := FindHeader(e.headers, "Access-Control-Request-Method")
+	upgraded := e.URL
 	upgraded.scheme = "https"
 	switch {
-	case e.url.host == "" || !sendable(e.method):
+	case e.URL.host == "" || !IsSendableMethod(e.method):
 		return "not HTTP requests (data:, ws:, extensions, tunnels)"
-	case e.reply.status == 101 || e.reply.contentType == "text/event-stream":
+	case e.Response.status == 101 || e.Response.contentType == "text/event-stream":
 		return "WebSockets or event streams"
-	case e.method == "OPTIONS" && (preflight || e.kind == "preflight"):
+	case e.method == "OPTIONS" && (preflight || e.resourceType == "preflight"):
 		return "CORS preflights"
 	case e.cached:
 		return "answered from the browser's cache or by a service worker"
 	case e.failed:
 		return "blocked, cancelled or never answered"
-	case e.url.scheme == "http" && e.redirect.String() == upgraded.String():
+	case e.URL.scheme == "http" && e.redirect.String() == upgraded.String():
 		return "redirected from HTTP to HTTPS"
 	}
 	return ""
 }
 
-// tally counts by name.
-type tally map[string]int
+// counts counts by name.
+type counts map[string]int
 
 // ranked returns the names, the most frequent first.
-func (t tally) ranked() []string {
+func (t counts) ranked() []string {
 	return slices.SortedFunc(maps.Keys(t), func(a, b string) int { return cmp.Or(t[b]-t[a], strings.Compare(a, b)) })
 }
 
-// site is the host of the most pages, or with no pages that of the most requests but for static files.
-func site(entries []*entry) location {
-	pages, requests, all, places := tally{}, tally{}, tally{}, map[string]location{}
+// mainSite is the host of the most pages, or with no pages that of the most requests but for static files.
+func mainSite(entries []*entry) URL {
+	pages, requests, all, places := counts{}, counts{}, counts{}, map[string]URL{}
 	shown := map[string]bool{}
 	for i, e := range entries {
 		// Of hosts that tie, the one that came first wins.
-		if all[e.url.host]++; all[e.url.host] == 1 {
-			places[e.url.host], pages[e.url.host], requests[e.url.host] = e.url, -i, -i
+		if all[e.URL.host]++; all[e.URL.host] == 1 {
+			places[e.URL.host], pages[e.URL.host], requests[e.URL.host] = e.URL, -i, -i
 		}
-		if e.static() {
+		if e.isStatic() {
 			continue
 		}
-		requests[e.url.host] += len(entries)
-		if e.reply.contentType == "text/html" && e.reply.status < 300 && e.page != "" && !shown[e.page] {
+		requests[e.URL.host] += len(entries)
+		if e.Response.contentType == "text/html" && e.Response.status < 300 && e.page != "" && !shown[e.page] {
 			shown[e.page] = true
-			pages[e.url.host] += len(entries)
+			pages[e.URL.host] += len(entries)
 		}
 	}
 	if len(shown) > 0 {
@@ -84,62 +80,62 @@ func (o HAROptions) includes(host string) bool {
 	return slices.ContainsFunc(o.Hosts, func(pattern string) bool { return hostMatches(pattern, host) })
 }
 
-var port = regexp.MustCompile(`:\d+$`)
+var portSuffix = regexp.MustCompile(`:\d+$`)
 
 func hostMatches(pattern, host string) bool {
-	if l, err := locate(pattern); err == nil {
+	if l, err := ParseURL(pattern); err == nil {
 		pattern = l.host
 	}
 	pattern = strings.ToLower(pattern)
 	suffix, wild := strings.CutPrefix(pattern, "*")
-	name := port.ReplaceAllString(host, "")
+	name := portSuffix.ReplaceAllString(host, "")
 	return pattern == host || pattern == name || wild && strings.HasSuffix(name, suffix)
 }
 
 // selection is what is replayed of a file.
 type selection struct {
-	base location
+	base URL
 	// chains each hold a request, and then the redirects that the provider will follow from it.
 	chains [][]*entry
-	// follows is false if a redirect leads to a host that is left out. Each hop is then a chain.
-	follows bool
+	// followRedirects is false if a redirect leads to a host that is left out. Each hop is then a chain.
+	followRedirects bool
 }
 
-func selectEntries(d *draft, entries []*entry, o HAROptions) selection {
-	reasons := tally{}
+func selectEntries(d *Draft, entries []*entry, o HAROptions) selection {
+	reasons := counts{}
 	entries = slices.DeleteFunc(entries, func(e *entry) bool {
-		reasons[e.unfit()]++
-		return e.unfit() != ""
+		reasons[e.skipReason()]++
+		return e.skipReason() != ""
 	})
 	for _, reason := range reasons.ranked() {
 		if reason != "" {
-			d.note("Left out %s: %s.", requests(reasons[reason]), reason)
+			d.Notef("Left out %s: %s.", countRequests(reasons[reason]), reason)
 		}
 	}
 	if len(entries) == 0 {
 		return selection{}
 	}
-	s := selection{base: site(entries)}
+	s := selection{base: mainSite(entries)}
 	wanted := func(host string) bool { return host == s.base.host || o.includes(host) }
 	entries = dropHosts(d, entries, wanted, o)
-	s.follows = !slices.ContainsFunc(entries, func(e *entry) bool {
-		return e.redirect.host != "" && !wanted(e.redirect.host) && (o.Static || !e.static())
+	s.followRedirects = !slices.ContainsFunc(entries, func(e *entry) bool {
+		return e.redirect.host != "" && !wanted(e.redirect.host) && (o.Static || !e.isStatic())
 	})
-	if !s.follows {
-		d.note("A redirect leads to a host that is left out, so none is followed: each hop is an action of its own.")
+	if !s.followRedirects {
+		d.Notef("A redirect leads to a host that is left out, so none is followed: each hop is an action of its own.")
 	}
-	all := chain(entries, s.follows)
-	s.chains = slices.DeleteFunc(all, func(c []*entry) bool { return !o.Static && c[0].static() })
+	all := chainRedirects(entries, s.followRedirects)
+	s.chains = slices.DeleteFunc(all, func(c []*entry) bool { return !o.Static && c[0].isStatic() })
 	if n := len(all) - len(s.chains); n > 0 {
-		d.note("Left out %s for static files. To keep them, add -include-static.", requests(n))
+		d.Notef("Left out %s for static files. To keep them, add -include-static.", countRequests(n))
 	}
 	return s
 }
 
-func dropHosts(d *draft, entries []*entry, wanted func(string) bool, o HAROptions) []*entry {
-	hosts, left := tally{}, 0
+func dropHosts(d *Draft, entries []*entry, wanted func(string) bool, o HAROptions) []*entry {
+	hosts, left := counts{}, 0
 	for _, e := range entries {
-		hosts[e.url.host]++
+		hosts[e.URL.host]++
 	}
 	var names []string
 	for _, host := range hosts.ranked() {
@@ -148,17 +144,17 @@ func dropHosts(d *draft, entries []*entry, wanted func(string) bool, o HAROption
 		}
 	}
 	if left > 0 {
-		d.note("Left out %s to other hosts: %s. To keep one, add -include-host HOST.", requests(left), listed(names))
+		d.Notef("Left out %s to other hosts: %s. To keep one, add -include-host HOST.", countRequests(left), Summarize(names))
 	}
 	for _, pattern := range o.Hosts {
 		if !slices.ContainsFunc(hosts.ranked(), func(host string) bool { return hostMatches(pattern, host) }) {
-			d.note("No request went to %s.", pattern)
+			d.Notef("No request went to %s.", pattern)
 		}
 	}
-	return slices.DeleteFunc(entries, func(e *entry) bool { return !wanted(e.url.host) })
+	return slices.DeleteFunc(entries, func(e *entry) bool { return !wanted(e.URL.host) })
 }
 
-func requests(n int) string {
+func countRequests(n int) string {
 	if n == 1 {
 		return "1 request"
 	}
@@ -168,11 +164,11 @@ func requests(n int) string {
 // redirectWindow is how soon after a redirect a request for its target is taken to follow it.
 const redirectWindow = 5 * time.Second
 
-func chain(entries []*entry, follows bool) (chains [][]*entry) {
+func chainRedirects(entries []*entry, follows bool) (chains [][]*entry) {
 	waiting := map[string][]int{} // indexes of chains, by the request that continues them
-	key := func(method string, l location) string { return method + " " + percentDecoded(l.String()) }
+	key := func(method string, l URL) string { return method + " " + PercentDecode(l.String()) }
 	for _, e := range entries {
-		i, own := len(chains), key(e.method, e.url)
+		i, own := len(chains), key(e.method, e.URL)
 		for len(waiting[own]) > 0 && i == len(chains) {
 			if c := chains[waiting[own][0]]; e.start.Sub(c[len(c)-1].end) < redirectWindow {
 				i = waiting[own][0]
@@ -191,7 +187,7 @@ func chain(entries []*entry, follows bool) (chains [][]*entry) {
 }
 
 func (e *entry) redirectMethod() string {
-	if e.reply.status == 303 && e.method != "HEAD" || e.reply.status < 303 && e.method == "POST" {
+	if e.Response.status == 303 && e.method != "HEAD" || e.Response.status < 303 && e.method == "POST" {
 		return "GET"
 	}
 	return e.method

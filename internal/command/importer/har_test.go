@@ -63,7 +63,7 @@ func inTurn(messages ...string) string {
 
 const (
 	htmlReply = "200\nContent-Type: text/html\n\n"
-	formPost  = "\nContent-Type: " + formType + "\n\n"
+	formPost  = "\nContent-Type: " + FormType + "\n\n"
 )
 
 var browsing = []exchange{
@@ -146,9 +146,9 @@ var harCases = map[string]struct {
 		"POST /merge?c=cart-0001&x=1&c=cart-0002&c=own"+formPost+"token=SECRET-one&token=SECRET-two&c=cart-0002", "200"), want: []string{
 		`query = { c = [state.a, state.b, "own"], x = "1" }`, "form = { token = [var.token, var.token_2], c = state.b }", "!SECRET",
 	}},
-	"a large body": {har: inTurn("POST /\n\n"+strings.Repeat("x", maxBody+1), "200"), want: []string{`body_file = "bodies/post_home-`, "Saved bodies/post_home-"}},
+	"a large body": {har: inTurn("POST /\n\n"+strings.Repeat("x", maxInlineBody+1), "200"), want: []string{`body_file = "bodies/post_home-`, "Saved bodies/post_home-"}},
 	"as other tools write it": {har: `{"log":{"entries":[
-		{"startedDateTime":"2024-05-17T11:30:00.5+0200","time":null,"request":{"method":"post","url":"http://a.test/t","postData":{"mimeType":"` + formType + `","params":[{"name":"a","value":"b%20c"}]}},
+		{"startedDateTime":"2024-05-17T11:30:00.5+0200","time":null,"request":{"method":"post","url":"http://a.test/t","postData":{"mimeType":"` + FormType + `","params":[{"name":"a","value":"b%20c"}]}},
 		 "response":{"status":"200","content":{"encoding":"base64","text":"` + base64.StdEncoding.EncodeToString([]byte(`{"id":"ab12cd34"}`)) + `"}}},
 		{"startedDateTime":"2024-05-17T09:30:02Z","request":{"method":"POST","url":"http://a.test/t/ab12cd34","cookies":[{"name":"s","value":"1"}],
 		 "postData":{"mimeType":"multipart/form-data; boundary=x","params":[{"name":"f","fileName":"a.png"},{"name":"n","value":"v"}]}},"response":{"status":200}}]}}`, want: []string{
@@ -159,7 +159,7 @@ var harCases = map[string]struct {
 func TestHAR(t *testing.T) {
 	for name, c := range harCases {
 		t.Run(name, func(t *testing.T) {
-			result, err := HAR([]byte(c.har), c.options)
+			result, err := ImportHAR([]byte(c.har), c.options)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -170,12 +170,12 @@ func TestHAR(t *testing.T) {
 
 func TestHARGivesTheCleanFilesResult(t *testing.T) {
 	clean := harOf(browsing...)
-	want, _ := HAR([]byte(clean), HAROptions{})
+	want, _ := ImportHAR([]byte(clean), HAROptions{})
 	backwards := slices.Clone(browsing)
 	slices.Reverse(backwards)
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for name, har := range map[string]string{"byte-order mark": "\uFEFF" + clean, "UTF-16": wide, "fenced": "```json\n" + clean + "\n```\n", "out of order": harOf(backwards...)} {
-		if got, err := HAR([]byte(har), HAROptions{}); err != nil || string(got.HCL) != string(want.HCL) {
+		if got, err := ImportHAR([]byte(har), HAROptions{}); err != nil || string(got.HCL) != string(want.HCL) {
 			t.Errorf("%s: %v\n%s", name, err, got.HCL)
 		}
 	}
@@ -193,7 +193,7 @@ func TestHARRefusals(t *testing.T) {
 		`{"log":{"entries":[{"request":{"url":"http://a"},"startedDateTime":"17/05/2024"}]}}`: `"17/05/2024", is not a time`,
 		inTurn(slices.Repeat([]string{"GET /", "200"}, maxRequests+1)...):                     "over the limit of 2000",
 	} {
-		if _, err := HAR([]byte(har), HAROptions{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ImportHAR([]byte(har), HAROptions{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s: got %v, want %q", har, err, want)
 		}
 	}
@@ -202,7 +202,7 @@ func TestHARRefusals(t *testing.T) {
 func FuzzHAR(f *testing.F) {
 	var corpus []string
 	for _, c := range harCases {
-		if len(c.har) < maxBody {
+		if len(c.har) < maxInlineBody {
 			corpus = append(corpus, c.har)
 		}
 	}
@@ -211,7 +211,7 @@ func FuzzHAR(f *testing.F) {
 	}
 	slices.Sort(corpus)
 	fuzztest.Run(f, 400, corpus, func(t *testing.T, har string) {
-		if result, err := HAR([]byte(har), HAROptions{Hosts: []string{"ads.test"}}); err == nil {
+		if result, err := ImportHAR([]byte(har), HAROptions{Hosts: []string{"ads.test"}}); err == nil {
 			wantValid(t, result)
 		}
 	})
@@ -232,7 +232,7 @@ func BenchmarkHAR(b *testing.B) {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			b.SetBytes(int64(len(har)))
 			for b.Loop() {
-				if _, err := HAR(har, HAROptions{}); err != nil {
+				if _, err := ImportHAR(har, HAROptions{}); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -12,41 +12,41 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 )
 
-// specMethods are in the order that a path's actions are written.
-var specMethods = []string{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "TRACE"}
+// methods are in the order that a path's actions are written.
+var methods = []string{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "TRACE"}
 
-// specImport is an OpenAPI document on its way into a draft.
-type specImport struct {
-	*draft
+// builder is an ImportOpenAPI document on its way into a draft.
+type builder struct {
+	*Draft
 	sampler
 	doc *openapi3.T
 	// swagger says that the document was of version 2.0.
 	swagger bool
 	// servers and secrets hold the variables that are declared so far.
-	servers map[specServer]expr
-	secrets map[string]expr
+	servers         map[serverURL]Expr
+	secretVariables map[string]Expr
 }
 
-// OpenAPI makes an action of each operation in the file of that name, and a
+// ImportOpenAPI makes an action of each operation in the file of that name, and a
 // behavior of those that only read. Files that its $refs name come through read.
-func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (_ Result, err error) {
+func ImportOpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (_ Result, err error) {
 	defer redactError(&err)
-	s := specImport{draft: &draft{behavior: "read"}, secrets: map[string]expr{}}
-	if s.doc, err = loadSpec(s.draft, name, data, read); err != nil {
+	s := builder{Draft: &Draft{behavior: "read"}, secretVariables: map[string]Expr{}}
+	if s.doc, err = load(s.Draft, name, data, read); err != nil {
 		return Result{}, err
 	}
 	s.swagger = s.doc.Extensions[fromSwagger] != nil
-	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}, examples: newExampleFacts()}
+	s.sampler = sampler{linked: s.doc.Components.Schemas, patterns: map[[2]string]string{}, examples: NewExamples()}
 	home := firstServer(s.doc.Servers)
-	s.origin, s.servers = home.origin, map[specServer]expr{home: ""}
-	s.basePath, _ = s.serverPath(home)
+	s.origin, s.servers = home.origin, map[serverURL]Expr{home: ""}
+	s.basePath, _ = s.splitServerPath(home)
 	paths := s.doc.Paths.Map()
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
-		for _, method := range specMethods {
+		for _, method := range methods {
 			if op := paths[path].GetOperation(method); op != nil {
-				s.operation(method, path, paths[path], op)
+				s.addOperation(method, path, paths[path], op)
 			}
-			if s.exhausted() {
+			if s.isExhausted() {
 				return Result{}, fmt.Errorf("the example values of %s are too large or too many; import fewer operations", name)
 			}
 		}
@@ -54,12 +54,12 @@ func OpenAPI(name string, data []byte, read func(name string) ([]byte, error)) (
 	if len(s.requests) == 0 {
 		return Result{}, fmt.Errorf("%s has no operations under paths%s", name, strings.Join(append([]string{""}, s.notes...), ". "))
 	}
-	s.introduce()
-	replaceExampleSecrets(s.draft, s.examples)
+	s.addIntroduction()
+	replaceExampleSecrets(s.Draft, s.examples)
 	return s.write()
 }
 
-func (s *specImport) introduce() {
+func (s *builder) addIntroduction() {
 	title := "an OpenAPI document"
 	if s.doc.Info != nil && s.doc.Info.Title != "" {
 		title = firstLine(s.doc.Info.Title)
@@ -67,10 +67,10 @@ func (s *specImport) introduce() {
 	s.comment = "An action for each operation of " + title + ".\nThe values are examples: put in ids and names that exist."
 	switch others := len(s.requests) - len(s.steps); {
 	case len(s.steps) == 0:
-		s.note("No operation is a GET or a HEAD, so there are only actions. Write a behavior that does the ones you mean to send.")
+		s.Notef("No operation is a GET or a HEAD, so there are only actions. Write a behavior that does the ones you mean to send.")
 	case others > 0:
 		s.comment += "\nbehavior.read does each GET and HEAD. The rest may change data, and are sent only once you add them to a step."
-		s.note("behavior.read does the %d of %d operations that are a GET or a HEAD. The rest are actions that nothing sends yet.", len(s.steps), len(s.requests))
+		s.Notef("behavior.read does the %d of %d operations that are a GET or a HEAD. The rest are actions that nothing sends yet.", len(s.steps), len(s.requests))
 	}
 }
 
@@ -79,9 +79,9 @@ func firstLine(s string) string {
 	return strings.TrimSpace(line)
 }
 
-func (s *specImport) operation(method, path string, item *openapi3.PathItem, op *openapi3.Operation) {
-	hint := cmp.Or(snake(withoutSecrets(op.OperationID, " ")), snake(strings.ToLower(method)+" "+withoutSecrets(path, " ")))
-	r := &request{name: s.name("action", hint), method: method, comment: method + " " + firstLine(path)}
+func (s *builder) addOperation(method, path string, item *openapi3.PathItem, op *openapi3.Operation) {
+	hint := cmp.Or(Snake(Replace(op.OperationID, " ")), Snake(strings.ToLower(method)+" "+Replace(path, " ")))
+	r := &request{name: s.UniqueName("action", hint), method: method, comment: method + " " + firstLine(path)}
 	if op.Deprecated {
 		r.comment += " (deprecated)"
 	}
@@ -94,76 +94,76 @@ func (s *specImport) operation(method, path string, item *openapi3.PathItem, op 
 	} else if len(item.Servers) > 0 {
 		server = firstServer(item.Servers)
 	}
-	basePath, prefix := s.serverPath(server)
-	r.host = s.server(server, basePath)
+	basePath, prefix := s.splitServerPath(server)
+	r.host = s.serverVariable(server, basePath)
 	s.authorize(r, *cmp.Or(op.Security, &s.doc.Security))
-	s.parameters(r, path, slices.Concat(op.Parameters, item.Parameters))
-	r.path = template{text(prefix), r.path}.flat()
+	s.addParameters(r, path, slices.Concat(op.Parameters, item.Parameters))
+	r.path = Template{Text(prefix), r.path}.Flatten()
 	reads := method == "GET" || method == "HEAD"
 	if op.RequestBody != nil && (!reads || op.RequestBody.Value.Required) {
-		s.body(r, op.RequestBody.Value.Content)
+		s.addBody(r, op.RequestBody.Value.Content)
 	}
 	if s.requests, s.work = append(s.requests, r), s.work+nodeBytes*len(r.comment); reads {
-		s.steps = append(s.steps, step{name: r.name, do: [][]*request{{r}}, carryOn: true})
+		s.steps = append(s.steps, step{name: r.name, do: [][]*request{{r}}, ContinueOnFailure: true})
 	}
 }
 
-// specServer has an escaped path with no slash at its end. A relative URL has no origin.
-type specServer struct{ origin, path string }
+// serverURL has an escaped path with no slash at its end. A relative URL has no origin.
+type serverURL struct{ origin, path string }
 
 var (
-	specPlaceholder = regexp.MustCompile(`\{[^{}]*\}`)
+	serverPlaceholder = regexp.MustCompile(`\{[^{}]*\}`)
 	// serverParts is laxer than a URL, since a placeholder may be left in the host.
 	serverParts = regexp.MustCompile(`(?s)^(?:([^/]*//)(?:[^/]*@)?([^/?#]*)|([^/?#]*[^./?#][.:][^/?#]+|\{[^/]*\}))?\.?([^?#]*)`)
 )
 
-func firstServer(servers openapi3.Servers) specServer {
+func firstServer(servers openapi3.Servers) serverURL {
 	if len(servers) == 0 {
-		return specServer{}
+		return serverURL{}
 	}
-	address := specPlaceholder.ReplaceAllStringFunc(strings.TrimSpace(servers[0].URL), func(placeholder string) string {
-		if v := servers[0].Variables[placeholder[1:len(placeholder)-1]]; v != nil && !isCredential(placeholder) {
+	address := serverPlaceholder.ReplaceAllStringFunc(strings.TrimSpace(servers[0].URL), func(placeholder string) string {
+		if v := servers[0].Variables[placeholder[1:len(placeholder)-1]]; v != nil && !IsCredentialName(placeholder) {
 			return v.Default
 		}
 		return placeholder
 	})
 	parts := serverParts.FindStringSubmatch(address)
-	path := url.URL{Path: strings.TrimRight("/"+strings.TrimLeft(percentDecoded(parts[4]), "/"), "/")}
-	return specServer{parts[1] + parts[2] + parts[3], path.EscapedPath()}
+	path := url.URL{Path: strings.TrimRight("/"+strings.TrimLeft(PercentDecode(parts[4]), "/"), "/")}
+	return serverURL{parts[1] + parts[2] + parts[3], path.EscapedPath()}
 }
 
-// server returns the variable for an operation's own server, or "" if that is the document's.
-func (s *specImport) server(server specServer, path string) expr {
+// serverVariable returns the variable for an operation's own server, or "" if that is the document's.
+func (s *builder) serverVariable(server serverURL, path string) Expr {
 	if _, known := s.servers[server]; !known {
 		_, host, _ := strings.Cut(server.origin, "//")
-		s.servers[server] = s.declare(address(cmp.Or(snake(withoutSecrets(host, " ")+path), "server")+"_url", server.origin, path))
+		s.servers[server] = s.AddVariable(URLVariable(cmp.Or(Snake(Replace(host, " ")+path), "server")+"_url", server.origin, path))
 		s.hosts = append(s.hosts, s.servers[server])
 	}
 	return s.servers[server]
 }
 
 // authorize meets the first of the alternatives that asks for something, and that simload can meet.
-func (s *specImport) authorize(r *request, alternatives openapi3.SecurityRequirements) {
+func (s *builder) authorize(r *request, alternatives openapi3.SecurityRequirements) {
 	var unmet string
 	for _, requirement := range alternatives {
 		s.work += nodeBytes * (1 + len(requirement))
 		names := slices.Sorted(maps.Keys(requirement))
-		if i := slices.IndexFunc(names, func(name string) bool { return s.scheme(name) == nil }); i >= 0 {
+		if i := slices.IndexFunc(names, func(name string) bool { return s.supportedScheme(name) == nil }); i >= 0 {
 			unmet = cmp.Or(unmet, names[i])
 		} else if len(names) > 0 {
 			for _, name := range names {
-				s.present(r, name, s.scheme(name))
+				s.addCredentials(r, name, s.supportedScheme(name))
 			}
 			return
 		}
 	}
 	if unmet != "" {
-		s.note("Actions that need the security scheme %q have no credentials: it is not defined, or is not a key, a token or a password.", unmet)
+		s.Notef("Actions that need the security scheme %q have no credentials: it is not defined, or is not a key, a token or a password.", unmet)
 	}
 }
 
-// scheme returns nil for one that no fixed secret meets, such as digest or mutual TLS.
-func (s *specImport) scheme(name string) *openapi3.SecurityScheme {
+// supportedScheme returns nil for one that no fixed secret meets, such as digest or mutual TLS.
+func (s *builder) supportedScheme(name string) *openapi3.SecurityScheme {
 	ref := s.doc.Components.SecuritySchemes[name]
 	if ref == nil {
 		return nil
@@ -179,24 +179,39 @@ func (s *specImport) scheme(name string) *openapi3.SecurityScheme {
 	return nil
 }
 
-func (s *specImport) present(r *request, name string, scheme *openapi3.SecurityScheme) {
+func (s *builder) addCredentials(r *request, name string, scheme *openapi3.SecurityScheme) {
 	source := fmt.Sprintf("the security scheme %.60q", name)
 	switch {
 	case strings.EqualFold(scheme.Type, "apiKey"):
-		addParameter(r, cmp.Or(scheme.In, "header"), scheme.Name, s.secretOnce(name, fmt.Sprintf("The whole value of %s, in the %s.", scheme.Name, cmp.Or(scheme.In, "header")), source))
+		addParameter(r, cmp.Or(scheme.In, "header"), scheme.Name, s.secretVariable(name, fmt.Sprintf("The whole value of %s, in the %s.", scheme.Name, cmp.Or(scheme.In, "header")), source))
 	case strings.EqualFold(scheme.Scheme, "basic"):
-		r.username = s.secretOnce(name+"_username", "For basic authentication.", "the username of "+source)
-		r.password = s.secretOnce(name+"_password", "For basic authentication.", "the password of "+source)
+		r.username = s.secretVariable(name+"_username", "For basic authentication.", "the username of "+source)
+		r.password = s.secretVariable(name+"_password", "For basic authentication.", "the password of "+source)
 	default:
-		r.bearer = s.secretOnce(name, "A bearer token.", source)
+		r.bearer = s.secretVariable(name, "A bearer token.", source)
 	}
 }
 
-func (s *specImport) secretOnce(hint, description, source string) expr {
+func (s *builder) secretVariable(hint, description, source string) Expr {
 	key := hint + "\n" + description
-	if s.secrets[key] == "" {
-		s.secrets[key] = s.secret(hint, description, source)
+	if s.secretVariables[key] == "" {
+		s.secretVariables[key] = s.AddSecret(hint, description, source)
 	}
 	s.work += len(key)
-	return s.secrets[key]
+	return s.secretVariables[key]
+}
+
+// splitServerPath splits the path of a server between its variable's default and each request.
+// A default cannot hold a variable, so a path with a secret in it goes to the requests.
+func (s *builder) splitServerPath(server serverURL) (inDefault, inRequest string) {
+	hasSecret := Replace("http://host"+server.path, "") != "http://host"+server.path
+	for segment := range strings.SplitSeq(PercentDecode(server.path), "/") {
+		if IsCredentialName(serverPlaceholder.FindString(segment)) {
+			hasSecret, s.examples.secret[Pair{"", segment}] = true, true
+		}
+	}
+	if hasSecret {
+		return "", server.path
+	}
+	return server.path, ""
 }

@@ -24,14 +24,14 @@ const (
 )
 
 func bodyKindOf(contentType string) bodyKind {
-	switch bare := mediaType(contentType); {
-	case bare == jsonType, bare == "application/*+json":
+	switch bare := MediaType(contentType); {
+	case bare == JSONType, bare == "application/*+json":
 		return plainJSONBody
 	case strings.HasSuffix(bare, "+json"), strings.HasSuffix(bare, "/json"):
 		return otherJSONBody
-	case bare == formType:
+	case bare == FormType:
 		return formBody
-	case bare == multipartType:
+	case bare == MultipartType:
 		return multipartBody
 	case bare == "*/*", bare == "application/*":
 		return anyBody
@@ -49,25 +49,25 @@ func preferredMedia(content openapi3.Content) (mediaType string, media *openapi3
 	return mediaType, content[mediaType]
 }
 
-func (s *specImport) body(r *request, content openapi3.Content) {
+func (s *builder) addBody(r *request, content openapi3.Content) {
 	mediaType, media := preferredMedia(content)
 	if s.work += nodeBytes * len(content); media == nil {
 		return
 	}
 	schema, example := s.merge(media.Schema), firstExample(media.Examples, media.Example)
-	kind, v := settleBody(bodyKindOf(mediaType), content, schema), s.valueFor(r, media.Schema, example)
-	if example == nil && schema.given() == nil && schema.kind() == "" && kind < textBody {
-		v = object{}
+	kind, v := resolveBodyKind(bodyKindOf(mediaType), content, schema), s.valueFor(r, media.Schema, example)
+	if example == nil && schema.example() == nil && schema.kind() == "" && kind < textBody {
+		v = Object{}
 	}
 	s.markSecret("", v, schema)
-	fields, isObject := v.(object)
-	_, isList := v.(list)
+	fields, isObject := v.(Object)
+	_, isList := v.(List)
 	switch {
 	case kind == plainJSONBody:
-		r.json = v
+		r.JSON = v
 		return
 	case kind == formBody && isObject:
-		r.form = object{}
+		r.form = Object{}
 		for _, f := range fields {
 			r.form = append(r.form, s.formFields(f, schema, media)...)
 		}
@@ -79,21 +79,21 @@ func (s *specImport) body(r *request, content openapi3.Content) {
 		}
 		return
 	case kind == otherJSONBody:
-		r.json = v
-	case isObject || isList || kind == xmlBody && example == nil && schema.given() == nil:
-		r.body = text("")
-		s.note("action.%s has an empty body, since the document has no text of it as %s.", r.name, mediaType)
+		r.JSON = v
+	case isObject || isList || kind == xmlBody && example == nil && schema.example() == nil:
+		r.body = Text("")
+		s.Notef("action.%s has an empty body, since the document has no text of it as %s.", r.name, mediaType)
 	default:
-		r.body = text(spelling(v))
+		r.body = Text(ToString(v))
 	}
 	if strings.Contains(mediaType, "*") {
 		mediaType = "application/octet-stream"
 	}
-	r.headers = append(r.headers, field{"Content-Type", text(mediaType)})
+	r.headers = append(r.headers, Field{"Content-Type", Text(mediaType)})
 }
 
-// settleBody decides what the media type leaves open, and keeps 2.0's formData a form whatever else its operation consumes.
-func settleBody(kind bodyKind, content openapi3.Content, schema merged) bodyKind {
+// resolveBodyKind decides what the media type leaves open, and keeps 2.0's formData a form whatever else its operation consumes.
+func resolveBodyKind(kind bodyKind, content openapi3.Content, schema mergedSchema) bodyKind {
 	formData, file := false, false
 	for _, part := range schema.all {
 		for _, property := range part.Properties {
@@ -103,7 +103,7 @@ func settleBody(kind bodyKind, content openapi3.Content, schema merged) bodyKind
 		}
 	}
 	switch {
-	case file, formData && content[formType] == nil && content[multipartType] != nil:
+	case file, formData && content[FormType] == nil && content[MultipartType] != nil:
 		return multipartBody
 	case formData:
 		return formBody
@@ -115,8 +115,8 @@ func settleBody(kind bodyKind, content openapi3.Content, schema merged) bodyKind
 	return kind
 }
 
-// formField describes a field as the query parameter that is spelled like it.
-func formField(name string, form merged, media *openapi3.MediaType) *openapi3.Parameter {
+// formFieldParameter describes a field as the query parameter that is spelled like it.
+func formFieldParameter(name string, form mergedSchema, media *openapi3.MediaType) *openapi3.Parameter {
 	encoding := cmp.Or(media.Encoding[name], &openapi3.Encoding{})
 	p := &openapi3.Parameter{In: "query", Name: name, Style: encoding.Style, Explode: encoding.Explode}
 	if described := form.property(name); len(described) > 0 {
@@ -130,8 +130,8 @@ func hasStyle(p *openapi3.Parameter) bool {
 	return p.Style != "" || p.Explode != nil || p.Extensions[collectionFormat] != nil
 }
 
-// encodedAs returns the content type that the document gives a form's field, unless that is a range of types.
-func encodedAs(name string, media *openapi3.MediaType) string {
+// fieldContentType returns the content type that the document gives a form's field, unless that is a range of types.
+func fieldContentType(name string, media *openapi3.MediaType) string {
 	first, _, _ := strings.Cut(cmp.Or(media.Encoding[name], &openapi3.Encoding{}).ContentType, ",")
 	if strings.Contains(first, "*") {
 		return ""
@@ -140,36 +140,36 @@ func encodedAs(name string, media *openapi3.MediaType) string {
 }
 
 // formFields returns what a property adds to a URL-encoded form.
-func (s *specImport) formFields(f field, form merged, media *openapi3.MediaType) object {
-	p := formField(f.name, form, media)
-	if _, isObject := f.value.(object); isObject && !hasStyle(p) && bodyKindOf(encodedAs(f.name, media)) <= otherJSONBody {
-		return object{{f.name, flattened(f.value)}}
+func (s *builder) formFields(f Field, form mergedSchema, media *openapi3.MediaType) Object {
+	p := formFieldParameter(f.name, form, media)
+	if _, isObject := f.value.(Object); isObject && !hasStyle(p) && bodyKindOf(fieldContentType(f.name, media)) <= otherJSONBody {
+		return Object{{f.name, ToScalar(f.value)}}
 	}
 	return s.serialize(p, f.value)
 }
 
 // formParts returns what a property adds to a multipart form. Unless it has a style, that is a part for each item of an array.
-func (s *specImport) formParts(f field, form merged, media *openapi3.MediaType) (parts []part) {
+func (s *builder) formParts(f Field, form mergedSchema, media *openapi3.MediaType) (parts []part) {
 	schema := s.merge(form.property(f.name)...)
 	isFile := schema.isFile() || s.merge(schema.items()).isFile()
-	if p := formField(f.name, form, media); hasStyle(p) && !isFile {
+	if p := formFieldParameter(f.name, form, media); hasStyle(p) && !isFile {
 		for _, styled := range s.serialize(p, f.value) {
-			parts = append(parts, part{partHead: partHead{name: styled.name}, content: styled.value})
+			parts = append(parts, part{PartHeader: PartHeader{name: styled.name}, content: styled.value})
 		}
 		return parts
 	}
-	for _, item := range asList(f.value) {
+	for _, item := range ToList(f.value) {
 		if isNull(item) {
 			continue
 		}
 		s.work += nodeBytes * len(f.name)
-		p := part{partHead: partHead{name: f.name}, content: text(spelling(item))}
+		p := part{PartHeader: PartHeader{name: f.name}, content: Text(ToString(item))}
 		if !isScalar(item) {
-			p.contentType = jsonType
+			p.contentType = JSONType
 		} else if isFile {
 			p.filename, p.contentType = "example", "application/octet-stream"
 		}
-		p.contentType = cmp.Or(encodedAs(f.name, media), p.contentType)
+		p.contentType = cmp.Or(fieldContentType(f.name, media), p.contentType)
 		parts = append(parts, p)
 	}
 	return parts

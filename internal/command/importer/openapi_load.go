@@ -28,31 +28,31 @@ const (
 // kin-openapi refuses a whole document for one misplaced field, even in a
 // response, and real ones have many. It is handed no $ref, so it opens nothing.
 type bundler struct {
-	draft   *draft
-	files   specFiles
+	draft   *Draft
+	files   refResolver
 	swagger bool
 	shapes  map[shape]map[string]shape
 	// schemas are those that $refs point to. Each is named by its index.
-	schemas          []specNode
-	numbers          map[specPlace]int
+	schemas          []fileValue
+	schemaIndexes    map[refTarget]int
 	size, operations int
 	err              error
 }
 
-type specNode struct {
+type fileValue struct {
 	file  string
-	value value
+	value Value
 }
 
-// loadSpec returns the document as OpenAPI 3.
-func loadSpec(d *draft, name string, data []byte, read func(string) ([]byte, error)) (doc *openapi3.T, err error) {
-	b := bundler{draft: d, numbers: map[specPlace]int{}, files: specFiles{read: read, roots: map[string]value{}, members: map[specPlace]map[string]value{}}}
+// load returns the document as ImportOpenAPI 3.
+func load(d *Draft, name string, data []byte, read func(string) ([]byte, error)) (doc *openapi3.T, err error) {
+	b := bundler{draft: d, schemaIndexes: map[refTarget]int{}, files: refResolver{read: read, roots: map[string]Value{}, members: map[refTarget]map[string]Value{}}}
 	name = filepath.Clean(name)
 	root, err := b.files.add(name, data)
 	if err != nil {
 		return nil, err
 	}
-	switch version := spelling(fieldOf(root, "openapi")) + spelling(fieldOf(root, "swagger")); {
+	switch version := ToString(Lookup(root, "openapi")) + ToString(Lookup(root, "swagger")); {
 	case version == "":
 		return nil, fmt.Errorf("%s is not an OpenAPI document: it has no field openapi or swagger", name)
 	case version == "2" || version == "2.0":
@@ -60,12 +60,12 @@ func loadSpec(d *draft, name string, data []byte, read func(string) ([]byte, err
 	case !strings.HasPrefix(version+".", "3.0.") && !strings.HasPrefix(version+".", "3.1.") && version != "3":
 		return nil, fmt.Errorf("%s has the version %.20q; simload imports OpenAPI 2.0, 3.0 and 3.1", name, version)
 	}
-	b.shapes = specShapes(b.swagger)
-	bundle := b.bundle(specNode{name, root})
+	b.shapes = objectShapes(b.swagger)
+	bundle := b.bundle(fileValue{name, root})
 	if b.err != nil {
 		return nil, b.err
 	}
-	if encoded := []byte(jsonOf(bundle)); b.swagger {
+	if encoded := []byte(ToJSON(bundle)); b.swagger {
 		doc, err = convertSwagger(d, encoded)
 	} else {
 		err = json.Unmarshal(encoded, &doc)
@@ -76,23 +76,23 @@ func loadSpec(d *draft, name string, data []byte, read func(string) ([]byte, err
 	return doc, nil
 }
 
-func (b *bundler) bundle(root specNode) object {
-	doc, _ := b.take(root, "document").(object)
-	schemas := object{}
+func (b *bundler) bundle(root fileValue) Object {
+	doc, _ := b.extract(root, "document").(Object)
+	schemas := Object{}
 	for i := 0; i < len(b.schemas); i++ { // it grows meanwhile
-		schemas = append(schemas, field{strconv.Itoa(i), b.take(b.schemas[i], "schema")})
+		schemas = append(schemas, Field{strconv.Itoa(i), b.extract(b.schemas[i], "schema")})
 	}
 	if b.swagger {
-		return append(doc, field{"swagger", text("2.0")}, field{"definitions", schemas})
+		return append(doc, Field{"swagger", Text("2.0")}, Field{"definitions", schemas})
 	}
-	components, _ := fieldOf(doc, "components").(object)
-	doc = slices.DeleteFunc(doc, func(f field) bool { return f.name == "components" })
-	return append(doc, field{"openapi", text("3.1.0")}, field{"components", append(components, field{"schemas", schemas})})
+	components, _ := Lookup(doc, "components").(Object)
+	doc = slices.DeleteFunc(doc, func(f Field) bool { return f.name == "components" })
+	return append(doc, Field{"openapi", Text("3.1.0")}, Field{"components", append(components, Field{"schemas", schemas})})
 }
 
-// take returns the part of a node that has this shape, or nil.
-func (b *bundler) take(n specNode, s shape) value {
-	if b.spend(nodeBytes); b.err != nil {
+// extract returns the part of a node that has this shape, or nil.
+func (b *bundler) extract(n fileValue, s shape) Value {
+	if b.addSize(nodeBytes); b.err != nil {
 		return nil
 	}
 	if s == "operation" {
@@ -102,79 +102,79 @@ func (b *bundler) take(n specNode, s shape) value {
 	}
 	switch {
 	case strings.HasPrefix(string(s), "[]"):
-		return b.takeList(n, s[2:])
+		return b.extractList(n, s[2:])
 	case strings.HasPrefix(string(s), "{}"):
-		return b.takeFields(b.inline(n), func(string) shape { return s[2:] })
+		return b.extractFields(b.refChain(n), func(string) shape { return s[2:] })
 	case s == "schema":
-		return b.takeSchema(n)
-	case specWords[s] != nil:
-		return b.takeWord(n.value, s)
+		return b.extractSchema(n)
+	case allowedWords[s] != nil:
+		return b.extractWord(n.value, s)
 	case b.shapes[s] != nil:
-		return b.takeFields(b.inline(n), func(name string) shape { return b.shapes[s][name] })
+		return b.extractFields(b.refChain(n), func(name string) shape { return b.shapes[s][name] })
 	}
-	v := s.scalar(n.value)
-	b.spend(len(spelling(v)))
+	v := s.coerce(n.value)
+	b.addSize(len(ToString(v)))
 	return v
 }
 
-// takeWord forgives a word's case, and spaces around it.
-func (b *bundler) takeWord(v value, s shape) value {
-	spelled, isText := v.(text)
+// extractWord forgives a word's case, and spaces around it.
+func (b *bundler) extractWord(v Value, s shape) Value {
+	spelled, isText := v.(Text)
 	if !isText {
 		return nil
 	}
-	b.spend(len(spelled))
-	for _, word := range specWords[s] {
+	b.addSize(len(spelled))
+	for _, word := range allowedWords[s] {
 		if strings.EqualFold(word, strings.TrimSpace(string(spelled))) {
-			return text(word)
+			return Text(word)
 		}
 	}
-	b.draft.note("OpenAPI has no %s %.40q, only %s.", s, string(spelled), strings.Join(specWords[s], ", "))
+	b.draft.Notef("OpenAPI has no %s %.40q, only %s.", s, string(spelled), strings.Join(allowedWords[s], ", "))
 	return spelled
 }
 
-func (b *bundler) spend(bytes int) {
+func (b *bundler) addSize(bytes int) {
 	if b.size += bytes; b.size > maxBundleBytes && b.err == nil {
 		b.err = fmt.Errorf("the document's $refs expand to more than the limit of %d MiB", maxBundleBytes>>20)
 	}
 }
 
-func (b *bundler) takeList(n specNode, s shape) value {
+func (b *bundler) extractList(n fileValue, s shape) Value {
 	// `required: true` on a property is a common slip, and names no property.
-	if _, ok := n.value.(literal); ok {
+	if _, ok := n.value.(Literal); ok {
 		return nil
 	}
-	items := list{}
-	for _, item := range asList(n.value) {
-		if v := b.take(specNode{n.file, item}, s); v != nil {
+	items := List{}
+	for _, item := range ToList(n.value) {
+		if v := b.extract(fileValue{n.file, item}, s); v != nil {
 			items = append(items, v)
 		}
 	}
 	return items
 }
 
-// takeFields joins the fields of several objects. Of two with one name, the later stands.
-func (b *bundler) takeFields(nodes []specNode, shapeOf func(name string) shape) value {
-	var taken object
+// extractFields joins the fields of several objects. Of two with one name, the later stands.
+func (b *bundler) extractFields(nodes []fileValue, shapeOf func(name string) shape) Value {
+	var taken Object
 	index := map[string]int{}
 	for _, n := range nodes {
-		fields, ok := n.value.(object)
+		fields, ok := n.value.(Object)
 		if ok && taken == nil {
-			taken = object{}
+			taken = Object{}
 		}
 		for _, f := range fields {
-			b.spend(1 + len(f.name))
+			b.addSize(1 + len(f.name))
 			s := shapeOf(f.name)
 			if s == "" || f.name == "$ref" && s != "schema" || s == "path" && strings.HasPrefix(f.name, "x-") {
 				continue
 			}
-			v := b.take(specNode{n.file, f.value}, s)
+			v := b.extract(fileValue{n.file, f.value}, s)
 			if i, repeated := index[f.name]; v != nil && repeated {
 				if taken[i].value = v; s == "path" || s == "operation" {
-					b.draft.note("The document has %q twice in one place; the last is imported.", f.name)
+					b.draft.Notef("The document has %q twice in one place; the last is imported.", f.name)
 				}
 			} else if v != nil {
-				index[f.name], taken = len(taken), append(taken, field{f.name, v})
+				index[f.name], taken = len(taken), append(taken, Field{f.name, v})
 			}
 		}
 	}
@@ -182,48 +182,48 @@ func (b *bundler) takeFields(nodes []specNode, shapeOf func(name string) shape) 
 		return nil
 	}
 	for _, f := range taken {
-		if s := shapeOf(f.name); (s == aNumber || s == aBound) && isJSONNumber(spelling(f.value)) {
-			taken = append(taken, field{exactDigits + f.name, text(spelling(f.value))})
+		if s := shapeOf(f.name); (s == numberShape || s == boundShape) && isJSONNumber(ToString(f.value)) {
+			taken = append(taken, Field{exactDigits + f.name, Text(ToString(f.value))})
 		}
 	}
 	return taken
 }
 
-// inline returns the nodes along a chain of $refs, the last one first, or none if it leads nowhere.
-func (b *bundler) inline(n specNode) (chain []specNode) {
+// refChain returns the nodes along a chain of $refs, the last one first, or none if it leads nowhere.
+func (b *bundler) refChain(n fileValue) (chain []fileValue) {
 	for range maxRefChain {
 		chain = slices.Insert(chain, 0, n)
-		ref, ok := fieldOf(n.value, "$ref").(text)
+		ref, ok := Lookup(n.value, "$ref").(Text)
 		if !ok {
 			return chain
 		}
 		at, target := b.follow(n.file, string(ref))
-		if n = (specNode{at.file, target}); target == nil {
+		if n = (fileValue{at.file, target}); target == nil {
 			return nil
 		}
 	}
-	b.draft.note("Left out the $ref %q, which leads in a circle.", spelling(fieldOf(n.value, "$ref")))
+	b.draft.Notef("Left out the $ref %q, which leads in a circle.", ToString(Lookup(n.value, "$ref")))
 	return nil
 }
 
-func (b *bundler) follow(file, ref string) (at specPlace, target value) {
-	if b.spend(len(ref)); b.err == nil {
+func (b *bundler) follow(file, ref string) (at refTarget, target Value) {
+	if b.addSize(len(ref)); b.err == nil {
 		at, target, b.err = b.files.follow(file, ref)
 	}
 	if target == nil {
-		b.draft.note("Left out the $ref %q, which leads nowhere.", ref)
+		b.draft.Notef("Left out the $ref %q, which leads nowhere.", ref)
 	}
 	return at, target
 }
 
-// takeSchema never fails: what is not a schema allows anything. A $ref becomes
+// extractSchema never fails: what is not a schema allows anything. A $ref becomes
 // a schemaLink, and the name at its end becomes the title.
-func (b *bundler) takeSchema(n specNode) value {
-	schema, _ := b.takeFields([]specNode{n}, func(name string) shape { return b.shapes["schema"][name] }).(object)
+func (b *bundler) extractSchema(n fileValue) Value {
+	schema, _ := b.extractFields([]fileValue{n}, func(name string) shape { return b.shapes["schema"][name] }).(Object)
 	for i, f := range schema {
-		schema[i] = lowered(f)
+		schema[i] = downgradeKeyword(f)
 	}
-	ref, ok := fieldOf(n.value, "$ref").(text)
+	ref, ok := Lookup(n.value, "$ref").(Text)
 	if !ok {
 		return schema
 	}
@@ -231,19 +231,19 @@ func (b *bundler) takeSchema(n specNode) value {
 	if target == nil {
 		return schema
 	}
-	if _, known := b.numbers[at]; !known {
-		b.numbers[at], b.schemas = len(b.schemas), append(b.schemas, specNode{at.file, target})
+	if _, known := b.schemaIndexes[at]; !known {
+		b.schemaIndexes[at], b.schemas = len(b.schemas), append(b.schemas, fileValue{at.file, target})
 	}
-	return append(schema, field{"title", text(path.Base(string(ref)))}, field{schemaLink, text(strconv.Itoa(b.numbers[at]))})
+	return append(schema, Field{"title", Text(path.Base(string(ref)))}, Field{schemaLink, Text(strconv.Itoa(b.schemaIndexes[at]))})
 }
 
-// lowered fits a keyword of 3.1 into kin-openapi's schema of 3.0, which keeps those that it
+// downgradeKeyword fits a keyword of 3.1 into kin-openapi's schema of 3.0, which keeps those that it
 // does not know among its extensions, undecoded. See go.mod for why it is not a later one.
-func lowered(f field) field {
+func downgradeKeyword(f Field) Field {
 	switch {
 	case f.name == "prefixItems":
-		return field{"not", object{{"allOf", f.value}}} // a document's own "not" is never taken
-	case f.name == "collectionFormat", strings.HasPrefix(f.name, "exclusive") && isJSONNumber(spelling(f.value)):
+		return Field{"not", Object{{"allOf", f.value}}} // a document's own "not" is never taken
+	case f.name == "collectionFormat", strings.HasPrefix(f.name, "exclusive") && isJSONNumber(ToString(f.value)):
 		f.name = "x-" + f.name
 	}
 	return f

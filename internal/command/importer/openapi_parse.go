@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
+	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -20,8 +23,8 @@ const (
 	nodeBytes     = 16
 )
 
-// parseSpec reads one file of an OpenAPI document, keeping every digit of its numbers.
-func parseSpec(data []byte) (value, error) {
+// parseDocument reads one file of an ImportOpenAPI document, keeping every digit of its numbers.
+func parseDocument(data []byte) (Value, error) {
 	data, err := decodeText(data)
 	if err != nil {
 		return nil, err
@@ -32,14 +35,14 @@ func parseSpec(data []byte) (value, error) {
 	// YAML cannot read all of JSON, such as a surrogate pair.
 	jsonErr := json.Unmarshal(data, new(json.RawMessage))
 	if jsonErr == nil {
-		return fromJSON(string(data)), nil
+		return ParseJSON(string(data)), nil
 	}
 	var root yaml.Node
 	err = yaml.Unmarshal(data, &root)
 	if syntax, ok := errors.AsType[*json.SyntaxError](jsonErr); ok && err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		return nil, fmt.Errorf("line %d is not valid JSON: %w", lineOf(syntax, data), jsonErr)
+		return nil, fmt.Errorf("line %d is not valid JSON: %w", ErrorLine(syntax, data), jsonErr)
 	} else if err != nil {
-		return nil, fmt.Errorf("it is neither JSON nor YAML: %w%s", err, unseenCause(data))
+		return nil, fmt.Errorf("it is neither JSON nor YAML: %w%s", err, syntaxHint(data))
 	} else if len(root.Content) == 0 {
 		return nil, errors.New("it is empty")
 	}
@@ -47,8 +50,8 @@ func parseSpec(data []byte) (value, error) {
 	return y.read(root.Content[0], 0)
 }
 
-// unseenCause names what often breaks a document and is hard to see in an editor, or returns "".
-func unseenCause(data []byte) string {
+// syntaxHint names what often breaks a document and is hard to see in an editor, or returns "".
+func syntaxHint(data []byte) string {
 	for _, cause := range []struct{ pattern, message string }{
 		{`^ *\t\s*\S`, "is indented with a tab, where YAML needs spaces"},
 		{`^ *-?\x{A0}|^[ -]*[^ :]+:\x{A0}`, "has a no-break space, where YAML needs an ordinary one"},
@@ -68,7 +71,7 @@ type yamlReader struct {
 	expanded int
 }
 
-func (y *yamlReader) read(n *yaml.Node, depth int) (v value, err error) {
+func (y *yamlReader) read(n *yaml.Node, depth int) (v Value, err error) {
 	if y.alias != nil {
 		if y.expanded += nodeBytes + len(n.Value); y.expanded > maxAliasBytes {
 			return nil, fmt.Errorf("line %d: its YAML aliases expand to more than the limit of %d MiB", y.alias.Line, maxAliasBytes>>20)
@@ -85,9 +88,9 @@ func (y *yamlReader) read(n *yaml.Node, depth int) (v value, err error) {
 		}
 		return y.read(n.Alias, depth+1)
 	case yaml.MappingNode:
-		return y.mapping(n, depth)
+		return y.readMapping(n, depth)
 	case yaml.SequenceNode:
-		items := make(list, len(n.Content))
+		items := make(List, len(n.Content))
 		for i := 0; i < len(items) && err == nil; i++ {
 			items[i], err = y.read(n.Content[i], depth+1)
 		}
@@ -96,8 +99,8 @@ func (y *yamlReader) read(n *yaml.Node, depth int) (v value, err error) {
 	return yamlScalar(n), nil
 }
 
-func (y *yamlReader) mapping(n *yaml.Node, depth int) (value, error) {
-	fields, merged, own := object{}, list{}, map[string]bool{}
+func (y *yamlReader) readMapping(n *yaml.Node, depth int) (Value, error) {
+	fields, merged, own := Object{}, List{}, map[string]bool{}
 	for i := 0; i+1 < len(n.Content); i += 2 {
 		key, err := y.read(n.Content[i], depth+1)
 		if err != nil {
@@ -108,13 +111,13 @@ func (y *yamlReader) mapping(n *yaml.Node, depth int) (value, error) {
 			return nil, err
 		}
 		if n.Content[i].ShortTag() == "!!merge" {
-			merged = append(merged, asList(v)...)
+			merged = append(merged, ToList(v)...)
 		} else {
-			fields, own[spelling(key)] = append(fields, field{spelling(key), v}), true
+			fields, own[ToString(key)] = append(fields, Field{ToString(key), v}), true
 		}
 	}
 	for _, other := range merged {
-		inherited, _ := other.(object)
+		inherited, _ := other.(Object)
 		for _, f := range inherited {
 			if !own[f.name] {
 				fields, own[f.name] = append(fields, f), true
@@ -125,64 +128,166 @@ func (y *yamlReader) mapping(n *yaml.Node, depth int) (value, error) {
 }
 
 // yamlScalar keeps as text what may be meant as text, such as a date or the id 007. Its schema may yet make a number of it.
-func yamlScalar(n *yaml.Node) value {
+func yamlScalar(n *yaml.Node) Value {
 	switch tag := n.ShortTag(); {
 	case tag == "!!null":
-		return literal("null")
+		return Literal("null")
 	case tag == "!!bool" && strings.EqualFold(n.Value, "true"):
-		return literal("true")
+		return Literal("true")
 	case tag == "!!bool":
-		return literal("false")
+		return Literal("false")
 	case (tag == "!!int" || tag == "!!float") && isJSONNumber(n.Value):
-		return literal(n.Value)
+		return Literal(n.Value)
 	case tag == "!!float" && strings.Contains(n.Value, "."):
-		if number, ok := respelled(n.Value); ok {
+		if number, ok := toJSONNumber(n.Value); ok {
 			return number
 		}
 	}
-	return text(n.Value)
+	return Text(n.Value)
 }
 
-func isJSONNumber(s string) bool {
-	return s != "" && (s[0] == '-' || '0' <= s[0] && s[0] <= '9') && s == strings.TrimSpace(s) && json.Valid([]byte(s))
-}
-
-// spelling is a scalar as it stands in a URL or a form, and anything else as JSON.
-func spelling(v value) string {
-	switch v := v.(type) {
-	case nil:
-		return ""
-	case text:
-		return string(v)
-	case literal:
-		return string(v)
-	case delimited:
-		items := make([]string, len(v.items))
-		for i, item := range v.items {
-			items[i] = spelling(item)
+// firstLineWith returns the number of the first line that matches, or 0.
+func firstLineWith(data []byte, matches func(line []byte) bool) int {
+	number := 0
+	for line := range bytes.Lines(data) {
+		number++
+		if matches(line) {
+			return number
 		}
-		return strings.Join(items, v.separator)
 	}
-	return jsonOf(v)
+	return 0
 }
 
-// jsonOf takes a value with no expression in it.
-func jsonOf(v value) string { return string(encodeJSON(v).flat()[0].(text)) }
+var (
+	decimalNumber = regexp.MustCompile(`^(?:\+|(-?))0*(\d*)(\.\d*)?([eE][-+]?\d+)?$`)
+	basedNumber   = regexp.MustCompile(`^[-+]?0[xob][[:xdigit:]]{1,400}$`)
+)
 
-func asList(v value) list {
-	if items, ok := v.(list); ok {
-		return items
+// toJSONNumber gives JSON's spelling of a number that YAML writes in another way, such as .5, +1, 007, 1_000 or 0x1F.
+func toJSONNumber(yamlNumber string) (_ Literal, isNumber bool) {
+	s := strings.ReplaceAll(yamlNumber, "_", "")
+	if basedNumber.MatchString(s) {
+		n, ok := new(big.Int).SetString(s, 0)
+		return Literal(n.String()), ok
 	}
-	return list{v}
+	parts := decimalNumber.FindStringSubmatch(s)
+	if parts == nil || !strings.ContainsAny(strings.TrimSuffix(s, parts[4]), "0123456789") {
+		return "", false
+	}
+	sign, whole, fraction, exponent := parts[1], parts[2], parts[3], parts[4]
+	if whole == "" {
+		whole = "0"
+	}
+	if fraction == "." {
+		fraction = ".0"
+	}
+	return Literal(sign + whole + fraction + exponent), true
 }
 
-// fieldOf returns the last field of that name, or nil.
-func fieldOf(v value, name string) (found value) {
-	fields, _ := v.(object)
+// MaxOpenAPIBytes is the limit on all the files of an ImportOpenAPI document together.
+const MaxOpenAPIBytes = 16 << 20
+
+// refResolver follows $refs, within a file and to its neighbours.
+type refResolver struct {
+	read  func(name string) ([]byte, error)
+	roots map[string]Value
+	bytes int
+	// members indexes each object that a pointer has passed through.
+	members map[refTarget]map[string]Value
+}
+
+// refTarget is a file and a JSON pointer into it.
+type refTarget struct{ file, pointer string }
+
+func (f *refResolver) add(name string, data []byte) (Value, error) {
+	if f.bytes += len(data); f.bytes > MaxOpenAPIBytes {
+		return nil, fmt.Errorf("with %s, the document's files are over the limit of %d MiB", name, MaxOpenAPIBytes>>20)
+	}
+	root, err := parseDocument(data)
+	if err == nil {
+		err = refuseURLs(root)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	f.roots[name] = root
+	return root, nil
+}
+
+// refuseURLs passes over examples and extensions, where a $ref is only data.
+func refuseURLs(v Value) error {
+	items, _ := v.(List)
+	for _, item := range items {
+		if err := refuseURLs(item); err != nil {
+			return err
+		}
+	}
+	fields, _ := v.(Object)
 	for _, f := range fields {
-		if f.name == name {
-			found = f.value
+		var err error
+		if ref, ok := f.value.(Text); ok && f.name == "$ref" {
+			_, _, err = splitRef(string(ref))
+		} else if f.name != "example" && f.name != "value" && !strings.HasPrefix(f.name, "x-") {
+			err = refuseURLs(f.value)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return found
+	return nil
+}
+
+func splitRef(ref string) (file, pointer string, err error) {
+	file, pointer, _ = strings.Cut(ref, "#")
+	file, pointer = strings.ReplaceAll(PercentDecode(file), `\`, "/"), PercentDecode(pointer)
+	if strings.Contains(file, ":") || strings.HasPrefix(file, "/") {
+		err = fmt.Errorf("the $ref %q is a URL or an absolute path, and importing fetches nothing; save that file beside the document, and refer to it by a relative path", ref)
+	}
+	return file, pointer, err
+}
+
+// follow returns what a $ref in a file points to, or nil if its file has no such thing.
+func (f *refResolver) follow(from, ref string) (refTarget, Value, error) {
+	file, pointer, err := splitRef(ref)
+	if err != nil {
+		return refTarget{}, nil, fmt.Errorf("%s: %w", from, err)
+	}
+	at := refTarget{file: from}
+	if file != "" {
+		at.file = filepath.Join(filepath.Dir(from), file)
+	}
+	v, known := f.roots[at.file]
+	if !known {
+		data, err := f.read(at.file)
+		if err != nil {
+			return at, nil, fmt.Errorf("%s: cannot follow the $ref %q: %w", from, ref, err)
+		}
+		if v, err = f.add(at.file, data); err != nil {
+			return at, nil, err
+		}
+	}
+	for token := range strings.SplitSeq(strings.TrimPrefix(pointer, "/"), "/") {
+		if token == "" || v == nil {
+			break
+		}
+		v = f.index(at, v)[strings.ReplaceAll(strings.ReplaceAll(token, "~1", "/"), "~0", "~")]
+		at.pointer += "/" + token
+	}
+	return at, v, nil
+}
+
+func (f *refResolver) index(at refTarget, v Value) map[string]Value {
+	if f.members[at] == nil {
+		members := map[string]Value{}
+		fields, _ := v.(Object)
+		for _, field := range fields {
+			members[field.name] = field.value
+		}
+		items, _ := v.(List)
+		for i, item := range items {
+			members[strconv.Itoa(i)] = item
+		}
+		f.members[at] = members
+	}
+	return f.members[at]
 }

@@ -12,19 +12,19 @@ import (
 )
 
 // addParameter adds to the query, the cookies or the headers.
-func addParameter(r *request, in, name string, v value) {
+func addParameter(r *request, in, name string, v Value) {
 	switch in {
 	case "query":
-		r.query = append(r.query, field{name, v})
+		r.query = append(r.query, Field{name, v})
 	case "cookie":
-		r.headers = append(r.headers, field{"Cookie", template{text(name + "="), v}})
+		r.headers = append(r.headers, Field{"Cookie", Template{Text(name + "="), v}})
 	case "header":
-		r.headers = append(r.headers, field{name, v})
+		r.headers = append(r.headers, Field{name, v})
 	}
 }
 
-// parameters takes the operation's own before those of its path, which they override.
-func (s *specImport) parameters(r *request, path string, declared openapi3.Parameters) {
+// addParameters takes the operation's own before those of its path, which they override.
+func (s *builder) addParameters(r *request, path string, declared openapi3.Parameters) {
 	inPath, seen := map[string]string{}, filledBySecurity(r)
 	var left []string
 	for _, ref := range declared {
@@ -34,10 +34,10 @@ func (s *specImport) parameters(r *request, path string, declared openapi3.Param
 		}
 		seen[key] = true
 		if !slices.Contains([]string{"query", "header", "path", "cookie"}, p.In) {
-			s.note("Left out the parameter %.60q of action.%s, which is not in the query, a header, the path or a cookie.", p.Name, r.name)
+			s.Notef("Left out the parameter %.60q of action.%s, which is not in the query, a header, the path or a cookie.", p.Name, r.name)
 			continue
 		}
-		switch v := s.parameter(r, p); {
+		switch v := s.parameterValue(r, p); {
 		case v == nil:
 			left = append(left, firstLine(p.Name))
 		case p.In == "path":
@@ -52,7 +52,7 @@ func (s *specImport) parameters(r *request, path string, declared openapi3.Param
 	if len(left) > 0 {
 		r.comment += "\nOptional, and left out: " + strings.Join(left, ", ")
 	}
-	r.path = template{text(s.fillPath(path, inPath))}
+	r.path = Template{Text(s.fillPath(path, inPath))}
 }
 
 var (
@@ -63,14 +63,14 @@ var (
 )
 
 // fillPath also takes the placeholders of routers: {id:[0-9]+}, {*rest}, {path+} and {id?}.
-func (s *specImport) fillPath(path string, segments map[string]string) string {
+func (s *builder) fillPath(path string, segments map[string]string) string {
 	// A fragment only tells two operations on one path apart.
 	path, _, _ = strings.Cut(queryTemplate.ReplaceAllString(path, ""), "#")
 	path = pathPlaceholder.ReplaceAllStringFunc(path, func(placeholder string) string {
 		whole := placeholder[1 : len(placeholder)-1]
 		name, _, _ := strings.Cut(whole, ":")
 		segment := cmp.Or(segments[whole], segments[strings.Trim(name, "*+? ")], "1")
-		if s.work += nodeBytes * len(segment); s.exhausted() {
+		if s.work += nodeBytes * len(segment); s.isExhausted() {
 			return ""
 		}
 		return segment
@@ -93,57 +93,64 @@ func filledBySecurity(r *request) map[string]bool {
 		filled[parameterKey("query", f.name)] = true
 	}
 	for _, f := range r.headers {
-		if cookie, ok := f.value.(template); ok {
-			filled[parameterKey("cookie", strings.TrimSuffix(spelling(cookie[0]), "="))] = true
+		if cookie, ok := f.value.(Template); ok {
+			filled[parameterKey("cookie", strings.TrimSuffix(ToString(cookie[0]), "="))] = true
 		}
 		filled[parameterKey("header", f.name)] = true
 	}
 	return filled
 }
 
-// parameter returns nil for an optional one that the document has no value for, since a made-up filter finds nothing.
-func (s *specImport) parameter(r *request, p *openapi3.Parameter) value {
+// parameterValue returns nil for an optional one that the document has no value for, since a made-up filter finds nothing.
+func (s *builder) parameterValue(r *request, p *openapi3.Parameter) Value {
 	schema, example := p.Schema, firstExample(p.Examples, p.Example, p.Extensions["x-example"])
 	_, media := preferredMedia(p.Content)
 	if media != nil {
 		schema, example = media.Schema, cmp.Or(example, firstExample(media.Examples, media.Example))
 	}
 	required, m := p.Required || p.In == "path", s.merge(schema)
-	switch credential := p.In != "path" && isCredential(p.Name); {
+	switch credential := p.In != "path" && IsCredentialName(p.Name); {
 	case credential && required:
-		return s.secretOnce(secretName(p.Name), "The whole value of "+p.Name+", in the "+p.In+".", fmt.Sprintf("the parameter %.60q of action.%s", p.Name, r.name))
+		return s.secretVariable(VariableName(p.Name), "The whole value of "+p.Name+", in the "+p.In+".", fmt.Sprintf("the parameter %.60q of action.%s", p.Name, r.name))
 	case credential, !required && example == nil && !s.hasValue(m):
 		return nil
 	case media != nil:
-		return text(spelling(s.valueFor(r, schema, example)))
+		return Text(ToString(s.valueFor(r, schema, example)))
 	}
 	v := s.valueFor(r, schema, example)
-	if items, isList := v.(list); isList && len(items) == 0 && p.In == "path" {
-		v = list{s.valueFor(r, m.items(), nil)} // with nothing in its place, the path would be another one
+	if items, isList := v.(List); isList && len(items) == 0 && p.In == "path" {
+		v = List{s.valueFor(r, m.items(), nil)} // with nothing in its place, the path would be another one
 	}
 	s.markSecret(p.Name, v, m)
-	if fields, ok := v.(object); ok && p.In == "query" && example == nil && m.given() == nil {
-		return slices.DeleteFunc(fields, func(f field) bool { return !m.requires(f.name) && !s.hasValue(s.merge(m.property(f.name)...)) })
+	if fields, ok := v.(Object); ok && p.In == "query" && example == nil && m.example() == nil {
+		return slices.DeleteFunc(fields, func(f Field) bool { return !m.requires(f.name) && !s.hasValue(s.merge(m.property(f.name)...)) })
 	}
 	return v
 }
 
 // hasValue says whether the document offers one for a schema, or for its items.
-func (s *specImport) hasValue(m merged) bool {
-	return m.given() != nil || s.merge(m.items()).given() != nil
+func (s *builder) hasValue(m mergedSchema) bool {
+	return m.example() != nil || s.merge(m.items()).example() != nil
 }
 
-func firstExample(named openapi3.Examples, fields ...any) value {
+func firstExample(named openapi3.Examples, fields ...any) Value {
 	for _, name := range slices.Sorted(maps.Keys(named)) {
 		fields = append(fields, named[name].Value.Value)
 	}
-	return documented(fields...)
+	return firstEncoded(fields...)
 }
 
-func (s *specImport) valueFor(r *request, schema *openapi3.SchemaRef, example value) value {
+func (s *builder) valueFor(r *request, schema *openapi3.SchemaRef, example Value) Value {
 	v, whole := s.sample(cmp.Or(schema, openapi3.NewSchema().NewRef()), example)
 	if !whole {
-		s.note("action.%s lacks some required values, since their schema is recursive or very large.", r.name)
+		s.Notef("action.%s lacks some required values, since their schema is recursive or very large.", r.name)
 	}
 	return v
+}
+
+// markPathSecret records the example of a path's parameter that is named like a credential, or whose schema calls it secret.
+func (s *builder) markPathSecret(p *openapi3.Parameter, segment string) {
+	if IsCredentialName(p.Name) || s.merge(p.Schema).isSecret() {
+		s.examples.secret[Pair{"", PercentDecode(segment)}] = true
+	}
 }

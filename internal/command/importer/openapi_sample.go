@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/brianvoe/gofakeit/v7"
 	"github.com/getkin/kin-openapi/openapi3"
 )
 
 const (
-	// Optional properties go this many objects deep, or fewer if the sample would have over roomyValues.
-	optionalDepth = 3
-	roomyValues   = 200
+	// Optional properties go this many objects deep, or fewer if the sample would have over maxOptionalValues.
+	maxOptionalDepth  = 3
+	maxOptionalValues = 200
 	// What is required stops here.
 	maxSampleDepth  = 12
 	maxSampleValues = 2000
@@ -25,65 +28,65 @@ type sampler struct {
 	linked   openapi3.Schemas
 	work     int
 	patterns map[[2]string]string
-	examples exampleFacts
+	examples Examples
 
 	// The rest is of the sample in hand.
-	room, optional int
-	// open holds the properties and items that lead to the value in hand. To meet one again is to recurse.
-	open map[*openapi3.SchemaRef]bool
-	// cut says that something required was left out.
-	cut bool
+	valuesLeft, optionalDepth int
+	// visiting holds the properties and items that lead to the value in hand. To meet one again is to recurse.
+	visiting map[*openapi3.SchemaRef]bool
+	// incomplete says that something required was left out.
+	incomplete bool
 }
 
-func (s *sampler) exhausted() bool { return s.work > maxSampleWork }
+func (s *sampler) isExhausted() bool { return s.work > maxSampleWork }
 
 // sample returns the example, or with none a value made from the schema, and whether that has all it requires.
-func (s *sampler) sample(schema *openapi3.SchemaRef, example value) (v value, whole bool) {
-	for s.optional = optionalDepth; ; s.optional-- {
-		s.open, s.cut, s.room = map[*openapi3.SchemaRef]bool{}, false, roomyValues
+func (s *sampler) sample(schema *openapi3.SchemaRef, example Value) (v Value, whole bool) {
+	for s.optionalDepth = maxOptionalDepth; ; s.optionalDepth-- {
+		s.visiting, s.incomplete, s.valuesLeft = map[*openapi3.SchemaRef]bool{}, false, maxOptionalValues
 		if example != nil {
-			return s.fit(example, s.merge(schema)), true
+			return s.conform(example, s.merge(schema)), true
 		}
-		if s.optional == 0 {
-			s.room = maxSampleValues
+		if s.optionalDepth == 0 {
+			s.valuesLeft = maxSampleValues
 		}
-		if v = s.make(schema, 0); v == nil {
-			return object{}, false
-		} else if s.room >= 0 || s.optional == 0 {
-			return v, !s.cut
+		if v = s.generate(schema, 0); v == nil {
+			return Object{}, false
+		} else if s.valuesLeft >= 0 || s.optionalDepth == 0 {
+			return v, !s.incomplete
 		}
 	}
 }
 
-// make returns nil where a schema recurses, or the sample is full.
-func (s *sampler) make(ref *openapi3.SchemaRef, depth int, more ...*openapi3.SchemaRef) value {
-	if s.room--; s.room < 0 || s.open[ref] || len(s.open) > maxSampleDepth || s.exhausted() {
+// generate returns nil where a schema recurses, or the sample is full.
+func (s *sampler) generate(ref *openapi3.SchemaRef, depth int, more ...*openapi3.SchemaRef) Value {
+	if s.valuesLeft--; s.valuesLeft < 0 || s.visiting[ref] || len(s.visiting) > maxSampleDepth || s.isExhausted() {
 		return nil
 	}
 	m := s.merge(append([]*openapi3.SchemaRef{ref}, more...)...)
-	s.open[ref] = true
-	defer delete(s.open, ref)
-	if v := m.given(); v != nil {
-		return s.fit(v, m)
+	s.visiting[ref] = true
+	defer delete(s.visiting, ref)
+	if v := m.example(); v != nil {
+		return s.conform(v, m)
 	}
 	switch m.kind() {
 	case "object":
-		return s.object(m, depth)
+		return s.generateObject(m, depth)
 	case "array":
-		return s.array(m, depth)
+		return s.generateArray(m, depth)
 	case "boolean":
-		return literal("false")
+		return Literal("false")
 	case "integer", "number":
-		s.examples.madeUp[string(m.number())] = true
+		s.examples.Generated[string(m.number())] = true
 		return m.number()
 	}
-	made := s.text(m)
+	made := s.generateText(m)
 	s.work += nodeBytes * len(made)
-	s.examples.madeUp[made] = true
-	return text(made)
+	s.examples.Generated[made] = true
+	return Text(made)
 }
 
-func (s *sampler) object(m merged, depth int) value {
+func (s *sampler) generateObject(m mergedSchema, depth int) Value {
 	required := map[string]bool{}
 	for _, schema := range m.all {
 		for name := range schema.Properties {
@@ -93,10 +96,10 @@ func (s *sampler) object(m merged, depth int) value {
 			required[name] = true
 		}
 	}
-	fields := object{}
+	fields := Object{}
 	for _, name := range slices.Sorted(maps.Keys(required)) {
 		s.work += len(m.all) + len(name)
-		if !required[name] && (depth >= s.optional || s.room < 0) {
+		if !required[name] && (depth >= s.optionalDepth || s.valuesLeft < 0) {
 			continue
 		}
 		// A required name that no schema describes may be anything.
@@ -105,21 +108,21 @@ func (s *sampler) object(m merged, depth int) value {
 		if property.readOnly() {
 			continue
 		}
-		v := s.make(refs[0], depth+1, refs[1:]...)
-		if tag := m.tags[name]; tag.mapped || tag.name != "" && property.given() == nil {
-			v, s.examples.choice[tag.name] = text(tag.name), true
+		v := s.generate(refs[0], depth+1, refs[1:]...)
+		if tag := m.tags[name]; tag.mapped || tag.name != "" && property.example() == nil {
+			v, s.examples.Enum[tag.name] = Text(tag.name), true
 		}
 		if v != nil {
 			s.markSecret(name, v, property)
-			fields = append(fields, field{name, v})
+			fields = append(fields, Field{name, v})
 		} else if required[name] {
-			s.cut = true
+			s.incomplete = true
 		}
 	}
 	return fields
 }
 
-func (s *sampler) array(m merged, depth int) value {
+func (s *sampler) generateArray(m mergedSchema, depth int) Value {
 	least, most, tuple := uint64(0), uint64(maxSampleValues), openapi3.SchemaRefs{}
 	for _, schema := range m.all {
 		if least = max(least, schema.MinItems); schema.MaxItems != nil {
@@ -129,62 +132,122 @@ func (s *sampler) array(m merged, depth int) value {
 			tuple = prefixItems(schema)
 		}
 	}
-	items := list{}
+	items := List{}
 	for i := range int(min(max(least, uint64(len(tuple)), 1), most)) {
 		ref := cmp.Or(m.items(), openapi3.NewSchema().NewRef())
 		if i < len(tuple) {
 			ref = tuple[i]
 		}
-		v := s.make(ref, depth)
+		v := s.generate(ref, depth)
 		if v == nil {
 			break
 		}
 		items = append(items, v)
 	}
-	s.cut = s.cut || uint64(len(items)) < least
+	s.incomplete = s.incomplete || uint64(len(items)) < least
 	return items
 }
 
-// fit takes what is read-only out of an example, and gives it the schema's types where YAML's quotes went astray.
-func (s *sampler) fit(v value, m merged) value {
+// conform takes what is read-only out of an example, and gives it the schema's types where YAML's quotes went astray.
+func (s *sampler) conform(v Value, m mergedSchema) Value {
 	s.work += nodeBytes
 	switch v := v.(type) {
-	case literal:
+	case Literal:
 		if m.kind() == "string" && v != "null" && !m.allows("integer", "number", "boolean") {
-			return text(v)
+			return Text(v)
 		}
-	case text:
+	case Text:
 		s.work += nodeBytes * len(v)
 		if m.isChoice() {
-			s.examples.choice[string(v)] = true
+			s.examples.Enum[string(v)] = true
 		}
 		if m.kind() != "" && !m.allows("string") && json.Valid([]byte(v)) {
-			return s.fit(fromJSON(string(v)), m)
+			return s.conform(ParseJSON(string(v)), m)
 		}
-		if flag, ok := flagOf(string(v)); ok && m.allows("boolean") && !m.allows("string") {
+		if flag, ok := parseBool(string(v)); ok && m.allows("boolean") && !m.allows("string") {
 			return flag
 		}
 		if m.allows("integer", "number") && !m.allows("string") {
-			if number, ok := respelled(string(v)); ok {
+			if number, ok := toJSONNumber(string(v)); ok {
 				return number
 			}
 		}
-	case list:
-		items, item := make(list, len(v)), s.merge(m.items())
+	case List:
+		items, item := make(List, len(v)), s.merge(m.items())
 		for i := range v {
-			items[i] = s.fit(v[i], item)
+			items[i] = s.conform(v[i], item)
 		}
 		return items
-	case object:
-		fields := object{}
+	case Object:
+		fields := Object{}
 		for _, f := range v {
 			s.work += len(m.all) + len(f.name)
 			if property := s.merge(m.property(f.name)...); !property.readOnly() {
 				s.markSecret(f.name, f.value, property)
-				fields = append(fields, field{f.name, s.fit(f.value, property)})
+				fields = append(fields, Field{f.name, s.conform(f.value, property)})
 			}
 		}
 		return fields
 	}
 	return v
+}
+
+// markSecret records v, or its items, if its schema calls it secret.
+func (s *sampler) markSecret(name string, v Value, m mergedSchema) {
+	if !m.isSecret() && (m.items() == nil || !s.merge(m.items()).isSecret()) {
+		return
+	}
+	for _, item := range ToList(v) {
+		if spelled := ToString(item); m.format() == "password" || !isHarmlessValue(spelled) {
+			s.examples.secret[Pair{name, spelled}] = true
+		}
+	}
+}
+
+// formatSamples use only the names and addresses that are reserved for examples.
+var formatSamples = map[string]string{
+	"date": "2026-01-31", "date-time": "2026-01-31T12:00:00Z", "time": "12:00:00Z", "duration": "PT1H", "date-span": "01:00:00",
+	"uuid": "00000000-0000-4000-8000-000000000001", "uuid4": "00000000-0000-4000-8000-000000000001",
+	"email": "user@example.com", "idn-email": "user@example.com",
+	"uri": "https://example.com/", "url": "https://example.com/", "iri": "https://example.com/", "uri-reference": "/example",
+	"hostname": "example.com", "ipv4": "192.0.2.1", "ipv6": "2001:db8::1", "byte": "ZXhhbXBsZQ==", "base64": "ZXhhbXBsZQ==",
+	"int32": "1", "int64": "1", "uint64": "1", "decimal": "1",
+}
+
+const (
+	maxSampleText    = 4096
+	maxPatternLength = 200
+	maxPatterns      = 1000
+)
+
+func (s *sampler) generateText(m mergedSchema) string {
+	least, most := uint64(0), uint64(maxSampleText)
+	for _, schema := range m.all {
+		if least = max(least, schema.MinLength); schema.MaxLength != nil {
+			most = min(most, *schema.MaxLength)
+		}
+	}
+	made, known := formatSamples[cmp.Or(m.format(), m.encoding())]
+	if !known {
+		made = "example"
+		made = strings.Repeat(made, int(min(least, most))/len(made)+1)[:min(max(least, uint64(len(made))), most)]
+	}
+	if pattern := firstOf(m, func(s *openapi3.Schema) string { return s.Pattern }); pattern != "" && len(pattern) <= maxPatternLength {
+		return s.matchPattern(pattern, made)
+	}
+	return made
+}
+
+// matchPattern returns text that the pattern matches: the given one, if that does or if none is found.
+func (s *sampler) matchPattern(pattern, made string) string {
+	key := [2]string{pattern, made}
+	if _, tried := s.patterns[key]; !tried && len(s.patterns) < maxPatterns {
+		s.patterns[key] = made
+		if re, err := regexp.Compile(pattern); err == nil && !re.MatchString(made) {
+			if drawn := gofakeit.New(1).Regex(pattern); re.MatchString(drawn) {
+				s.patterns[key] = drawn
+			}
+		}
+	}
+	return cmp.Or(s.patterns[key], made)
 }

@@ -2,9 +2,12 @@ package importer
 
 import (
 	"fmt"
+	"math/big"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 func TestOpenAPIExampleValues(t *testing.T) {
@@ -59,7 +62,7 @@ func TestOpenAPISamplesAreBoundedInSize(t *testing.T) {
 	for i := range 30 {
 		names, properties = append(names, fmt.Sprint("p", i)), append(properties, fmt.Sprintf("p%d: {$ref: '#/components/schemas/S%[1]d'}", i))
 	}
-	for required, most := range map[string]int{"": roomyValues, strings.Join(names, ", "): maxSampleValues} {
+	for required, most := range map[string]int{"": maxOptionalValues, strings.Join(names, ", "): maxSampleValues} {
 		var schemas []string
 		for i := range 30 {
 			schemas = append(schemas, fmt.Sprintf("S%d: {required: [%s], properties: {%s}}", i, required, strings.Join(properties, ", ")))
@@ -69,4 +72,48 @@ func TestOpenAPISamplesAreBoundedInSize(t *testing.T) {
 			t.Errorf("got %d values and the error %v, want 30 to %d", n, err, most)
 		}
 	}
+}
+
+func TestOpenAPINumbersKeepEveryDigit(t *testing.T) {
+	for schema, want := range map[string]string{
+		`type: integer, minimum: 9007199254740993`:                         `json = 9007199254740993`,
+		`type: integer, exclusiveMaximum: -12345678901234567890`:           `json = -12345678901234567891`,
+		`type: number, minimum: 0.25, maximum: 0.5`:                        `json = 0.375`,
+		`type: number, multipleOf: 0.07, exclusiveMinimum: 1.4`:            `json = 1.47`,
+		`type: number, example: 0.10`:                                      `body = "0.10"`,
+		`example: [.5, -1., 007, +49]`:                                     `body = "[0.5,-1.0,\"007\",\"+49\"]"`,
+		`type: array, items: {type: integer}, example: [0x1F, 1_000, +07]`: `json = [31, 1000, 7]`,
+		`type: string, example: 1.50`:                                      `json = "1.50"`,
+	} {
+		specFolder{}.want(t, specPosting("{"+schema+"}"), want)
+	}
+	specFolder{}.want(t, `{swagger: "2.0", paths: {/a: {get: {parameters: [{name: n, in: query, required: true, type: integer, minimum: 9007199254740993}]}}}}`,
+		"n = 9007199254740993")
+}
+
+func TestSecretsInOpenAPIArrays(t *testing.T) {
+	const array = "schema: {type: array, items: {type: string, format: password}}, example: [SECRETa, SECRETb]"
+	for _, place := range []string{"in: query", "in: query, explode: false", "in: query, style: deepObject", "in: header", "in: cookie"} {
+		specFolder{}.want(t, specWith("parameters: [{name: words, "+place+", "+array+"}]"), "var.words", "!SECRET")
+	}
+}
+
+func FuzzRespelled(f *testing.F) {
+	fuzztest.Run(f, 2000, []string{".5", "-1.", "+007", "1_000", "0x1F", "-0o17", "+1.50e-3"}, func(t *testing.T, written string) {
+		number, ok := toJSONNumber(written)
+		if !ok {
+			return
+		}
+		if !isJSONNumber(string(number)) {
+			t.Fatalf("%q becomes %q, which is no JSON number", written, number)
+		}
+		if !boundedNumber.MatchString(string(number)) {
+			return
+		}
+		got, _ := new(big.Rat).SetString(string(number))
+		want, known := new(big.Rat).SetString(strings.ReplaceAll(written, "_", ""))
+		if !known || got.Cmp(want) != 0 {
+			t.Fatalf("%q becomes %q", written, number)
+		}
+	})
 }

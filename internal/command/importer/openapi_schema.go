@@ -4,27 +4,26 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"math/big"
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 
-	"github.com/brianvoe/gofakeit/v7"
 	"github.com/getkin/kin-openapi/openapi3"
 )
 
-// documented returns the first of kin-openapi's untyped fields that holds aValue, or nil.
-func documented(fields ...any) value {
+// firstEncoded returns the first of kin-openapi's untyped fields that holds exampleShape, or nil.
+func firstEncoded(fields ...any) Value {
 	for _, f := range fields {
 		if encoded, ok := f.(string); ok && json.Valid([]byte(encoded)) {
-			return fromJSON(encoded)
+			return ParseJSON(encoded)
 		}
 	}
 	return nil
 }
 
-// merged is the schemas that one value must meet: its own, all of its allOf, and one of each oneOf and anyOf.
-type merged struct {
+// mergedSchema is the schemas that one value must meet: its own, all of its allOf, and one of each oneOf and anyOf.
+type mergedSchema struct {
 	all []*openapi3.Schema
 	// tags holds what each discriminator's property must be.
 	tags map[string]variantTag
@@ -38,9 +37,9 @@ type variantTag struct {
 
 const maxMerged = 200
 
-func (s *sampler) merge(refs ...*openapi3.SchemaRef) merged {
-	m, seen := merged{tags: map[string]variantTag{}}, map[*openapi3.Schema]bool{}
-	for queue := slices.Clone(refs); len(queue) > 0 && len(m.all) < maxMerged && !s.exhausted(); queue = queue[1:] {
+func (s *sampler) merge(refs ...*openapi3.SchemaRef) mergedSchema {
+	m, seen := mergedSchema{tags: map[string]variantTag{}}, map[*openapi3.Schema]bool{}
+	for queue := slices.Clone(refs); len(queue) > 0 && len(m.all) < maxMerged && !s.isExhausted(); queue = queue[1:] {
 		s.work += nodeBytes
 		if queue[0] == nil || queue[0].Value == nil || seen[queue[0].Value] {
 			continue
@@ -57,14 +56,14 @@ func (s *sampler) merge(refs ...*openapi3.SchemaRef) merged {
 				continue
 			}
 			if queue = append(queue, choices[i]); schema.Discriminator != nil && choices[i].Value.Title != "" {
-				m.tags[schema.Discriminator.PropertyName] = discriminated(schema.Discriminator, choices[i].Value.Title)
+				m.tags[schema.Discriminator.PropertyName] = tagFor(schema.Discriminator, choices[i].Value.Title)
 			}
 		}
 	}
 	return m
 }
 
-func discriminated(d *openapi3.Discriminator, schemaName string) variantTag {
+func tagFor(d *openapi3.Discriminator, schemaName string) variantTag {
 	for _, tag := range slices.Sorted(maps.Keys(d.Mapping)) {
 		if path.Base(d.Mapping[tag].Ref) == schemaName {
 			return variantTag{tag, true}
@@ -74,26 +73,26 @@ func discriminated(d *openapi3.Discriminator, schemaName string) variantTag {
 }
 
 // firstOf returns a field of the first schema that sets it.
-func firstOf[T comparable](m merged, field func(*openapi3.Schema) T) (found T) {
+func firstOf[T comparable](m mergedSchema, field func(*openapi3.Schema) T) (found T) {
 	for _, schema := range m.all {
 		found = cmp.Or(found, field(schema))
 	}
 	return found
 }
 
-// given is the value that the document itself offers, or nil.
-func (m merged) given() value {
+// example is the value that the document itself offers, or nil.
+func (m mergedSchema) example() Value {
 	var constants, examples, defaults, choices []any
 	for _, s := range m.all {
 		constants, defaults, choices = append(constants, s.Extensions["const"]), append(defaults, s.Default), append(choices, s.Enum...)
 		listed, _ := s.Extensions["examples"].([]any)
 		examples = append(append(examples, s.Example, s.Extensions["x-example"]), listed...)
 	}
-	return documented(slices.Concat(constants, examples, defaults, choices)...)
+	return firstEncoded(slices.Concat(constants, examples, defaults, choices)...)
 }
 
 // kind is the type, stated or implied, or "" for any.
-func (m merged) kind() string {
+func (m mergedSchema) kind() string {
 	implied := ""
 	for _, s := range m.all {
 		if i := slices.IndexFunc(s.Type.Slice(), func(t string) bool { return t != "null" }); i >= 0 {
@@ -111,20 +110,20 @@ func (m merged) kind() string {
 	return implied
 }
 
-func (m merged) readOnly() bool {
+func (m mergedSchema) readOnly() bool {
 	return firstOf(m, func(s *openapi3.Schema) bool { return s.ReadOnly })
 }
 
-func (m merged) requires(name string) bool {
+func (m mergedSchema) requires(name string) bool {
 	return firstOf(m, func(s *openapi3.Schema) bool { return slices.Contains(s.Required, name) })
 }
 
-func (m merged) items() *openapi3.SchemaRef {
+func (m mergedSchema) items() *openapi3.SchemaRef {
 	return firstOf(m, func(s *openapi3.Schema) *openapi3.SchemaRef { return s.Items })
 }
 
 // property returns each schema's part in a property.
-func (m merged) property(name string) (refs []*openapi3.SchemaRef) {
+func (m mergedSchema) property(name string) (refs []*openapi3.SchemaRef) {
 	for _, s := range m.all {
 		if ref := s.Properties[name]; ref != nil {
 			refs = append(refs, ref)
@@ -133,71 +132,106 @@ func (m merged) property(name string) (refs []*openapi3.SchemaRef) {
 	return refs
 }
 
-func (m merged) allows(types ...string) bool {
+func (m mergedSchema) allows(types ...string) bool {
 	return firstOf(m, func(s *openapi3.Schema) bool { return slices.ContainsFunc(types, s.Type.Includes) })
 }
 
-func (m merged) format() string {
+func (m mergedSchema) format() string {
 	return firstOf(m, func(s *openapi3.Schema) string { return s.Format })
 }
 
-func (m merged) extension(name string) string {
+func (m mergedSchema) extension(name string) string {
 	return firstOf(m, func(s *openapi3.Schema) string {
 		value, _ := s.Extensions[name].(string)
 		return value
 	})
 }
 
-func (m merged) encoding() string { return m.extension("contentEncoding") }
+func (m mergedSchema) encoding() string { return m.extension("contentEncoding") }
 
-func (m merged) isFile() bool {
+func (m mergedSchema) isFile() bool {
 	return m.format() == "binary" || firstOf(m, func(s *openapi3.Schema) bool { return s.Extensions["contentMediaType"] != nil }) && m.encoding() == ""
 }
 
-// formatSamples use only the names and addresses that are reserved for examples.
-var formatSamples = map[string]string{
-	"date": "2026-01-31", "date-time": "2026-01-31T12:00:00Z", "time": "12:00:00Z", "duration": "PT1H", "date-span": "01:00:00",
-	"uuid": "00000000-0000-4000-8000-000000000001", "uuid4": "00000000-0000-4000-8000-000000000001",
-	"email": "user@example.com", "idn-email": "user@example.com",
-	"uri": "https://example.com/", "url": "https://example.com/", "iri": "https://example.com/", "uri-reference": "/example",
-	"hostname": "example.com", "ipv4": "192.0.2.1", "ipv6": "2001:db8::1", "byte": "ZXhhbXBsZQ==", "base64": "ZXhhbXBsZQ==",
-	"int32": "1", "int64": "1", "uint64": "1", "decimal": "1",
+func (m mergedSchema) isChoice() bool {
+	return firstOf(m, func(s *openapi3.Schema) bool { return len(s.Enum) > 0 || s.Extensions["const"] != nil })
 }
 
-const (
-	maxSampleText    = 4096
-	maxPatternLength = 200
-	maxPatterns      = 1000
-)
-
-func (s *sampler) text(m merged) string {
-	least, most := uint64(0), uint64(maxSampleText)
-	for _, schema := range m.all {
-		if least = max(least, schema.MinLength); schema.MaxLength != nil {
-			most = min(most, *schema.MaxLength)
-		}
-	}
-	made, known := formatSamples[cmp.Or(m.format(), m.encoding())]
-	if !known {
-		made = "example"
-		made = strings.Repeat(made, int(min(least, most))/len(made)+1)[:min(max(least, uint64(len(made))), most)]
-	}
-	if pattern := firstOf(m, func(s *openapi3.Schema) string { return s.Pattern }); pattern != "" && len(pattern) <= maxPatternLength {
-		return s.matching(pattern, made)
-	}
-	return made
+func (m mergedSchema) isSecret() bool {
+	writeOnly := firstOf(m, func(s *openapi3.Schema) bool { return s.WriteOnly })
+	return m.format() == "password" || writeOnly && !m.isChoice()
 }
 
-// matching returns text that the pattern matches: the given one, if that does or if none is found.
-func (s *sampler) matching(pattern, made string) string {
-	key := [2]string{pattern, made}
-	if _, tried := s.patterns[key]; !tried && len(s.patterns) < maxPatterns {
-		s.patterns[key] = made
-		if re, err := regexp.Compile(pattern); err == nil && !re.MatchString(made) {
-			if drawn := gofakeit.New(1).Regex(pattern); re.MatchString(drawn) {
-				s.patterns[key] = drawn
-			}
-		}
+// boundedNumber keeps exact arithmetic on a document's numbers cheap.
+var boundedNumber = regexp.MustCompile(`^-?[\d.]{1,400}([eE][-+]?\d{1,3})?$`)
+
+// exactField returns a schema's minimum or the like with every digit, or nil.
+func exactField(s *openapi3.Schema, name string) *big.Rat {
+	digits, _ := s.Extensions[exactDigits+name].(string)
+	if !boundedNumber.MatchString(digits) {
+		return nil
 	}
-	return cmp.Or(s.patterns[key], made)
+	n, _ := new(big.Rat).SetString(digits)
+	return n
+}
+
+// bound is a limit on a number. With no value, it is no limit.
+type bound struct {
+	value     *big.Rat
+	exclusive bool
+}
+
+// tighter returns the stricter of two bounds. inward is 1 for lower bounds, and -1 for upper ones.
+func (b bound) tighter(other bound, inward int) bound {
+	if other.value == nil {
+		return b
+	}
+	if b.value == nil {
+		return other
+	}
+	if order := other.value.Cmp(b.value); order == inward || order == 0 && other.exclusive {
+		return other
+	}
+	return b
+}
+
+// steps returns the number of steps from 0 to the nearest multiple that the bound allows.
+func (b bound) steps(step *big.Rat, inward int) *big.Int {
+	quotient := new(big.Rat).Quo(b.value, step)
+	steps := new(big.Int).Div(quotient.Num(), quotient.Denom()) // rounded down
+	if quotient.IsInt() && b.exclusive || !quotient.IsInt() && inward > 0 {
+		steps.Add(steps, big.NewInt(int64(inward)))
+	}
+	return steps
+}
+
+// bounds takes one that is exclusive in either way: as a number of its own, or by a flag.
+func (m mergedSchema) bounds() (low, high bound) {
+	for _, s := range m.all {
+		low = low.tighter(bound{exactField(s, "minimum"), s.ExclusiveMin}, 1)
+		low = low.tighter(bound{exactField(s, "exclusiveMinimum"), true}, 1)
+		high = high.tighter(bound{exactField(s, "maximum"), s.ExclusiveMax}, -1)
+		high = high.tighter(bound{exactField(s, "exclusiveMaximum"), true}, -1)
+	}
+	return low, high
+}
+
+// number is the allowed one nearest to 1, and whole if one is.
+func (m mergedSchema) number() Literal {
+	one := big.NewRat(1, 1)
+	step := firstOf(m, func(s *openapi3.Schema) *big.Rat { return exactField(s, "multipleOf") })
+	if step == nil || step.Sign() <= 0 {
+		step = one
+	}
+	low, high := m.bounds()
+	steps := low.tighter(bound{value: one}, 1).steps(step, 1)
+	if high.value != nil && high.steps(step, -1).Cmp(steps) < 0 {
+		steps = high.steps(step, -1)
+	}
+	n := new(big.Rat).Mul(new(big.Rat).SetInt(steps), step)
+	if low.value != nil && low.steps(step, 1).Cmp(steps) > 0 { // no multiple lies between the bounds
+		n.Quo(n.Add(low.value, high.value), big.NewRat(2, 1))
+	}
+	decimals, _ := n.FloatPrec()
+	return Literal(n.FloatString(decimals))
 }

@@ -1,66 +1,74 @@
 package importer
 
 import (
+	"cmp"
+	"encoding/json"
 	"maps"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/getkin/kin-openapi/openapi2"
+	"github.com/getkin/kin-openapi/openapi2conv"
+	"github.com/getkin/kin-openapi/openapi3"
 )
 
-// shape is what a part of an OpenAPI document holds: one of those below, an
-// object of specShapes, or after "[]" a list and after "{}" a map of a shape.
+// shape is what a part of an ImportOpenAPI document holds: one of those below, an
+// object of objectShapes, or after "[]" a list and after "{}" a map of a shape.
 type shape string
 
 const (
-	aText   shape = "text"
-	aFlag   shape = "flag"
-	aNumber shape = "number"
-	aCount  shape = "count"
-	// aBound is a flag up to OpenAPI 3.0, and then a number.
-	aBound shape = "bound"
-	// aValue is an example. It passes through kin-openapi as a string of JSON, or it would lose its order and its digits.
-	aValue shape = "value"
-	// aChoice is a list of examples, of which only the first is kept.
-	aChoice shape = "choice"
-	// These hold one of their specWords.
-	aPlace  shape = "parameter location"
-	aType   shape = "type"
-	aStyle  shape = "style"
-	aFormat shape = "collection format"
+	textShape   shape = "text"
+	boolShape   shape = "flag"
+	numberShape shape = "number"
+	countShape  shape = "count"
+	// boundShape is a flag up to ImportOpenAPI 3.0, and then a number.
+	boundShape shape = "bound"
+	// exampleShape is an example. It passes through kin-openapi as a string of JSON, or it would lose its order and its digits.
+	exampleShape shape = "value"
+	// examplesShape is a list of examples, of which only the first is kept.
+	examplesShape shape = "choice"
+	// These hold one of their allowedWords.
+	locationShape shape = "parameter location"
+	typeShape     shape = "type"
+	styleShape    shape = "style"
+	formatShape   shape = "collection format"
 )
 
-var specWords = map[shape][]string{
-	aPlace:  {"query", "header", "path", "cookie", "body", "formData"},
-	aType:   {"string", "number", "integer", "boolean", "array", "object", "null", "file"},
-	aStyle:  {"simple", "form", "label", "matrix", "spaceDelimited", "pipeDelimited", "deepObject"},
-	aFormat: {"csv", "ssv", "tsv", "pipes", "multi"},
+var allowedWords = map[shape][]string{
+	locationShape: {"query", "header", "path", "cookie", "body", "formData"},
+	typeShape:     {"string", "number", "integer", "boolean", "array", "object", "null", "file"},
+	styleShape:    {"simple", "form", "label", "matrix", "spaceDelimited", "pipeDelimited", "deepObject"},
+	formatShape:   {"csv", "ssv", "tsv", "pipes", "multi"},
 }
 
-// yamlFlags are the ways in which YAML 1.1 spells true and false, in lower case.
-var yamlFlags = map[string]literal{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
+// yamlBools are the ways in which YAML 1.1 spells true and false, in lower case.
+var yamlBools = map[string]Literal{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
 
-func flagOf(spelled string) (literal, bool) {
-	flag, ok := yamlFlags[strings.ToLower(spelled)]
+func parseBool(spelled string) (Literal, bool) {
+	flag, ok := yamlBools[strings.ToLower(spelled)]
 	return flag, ok
 }
 
-// specShapes lists the fields that requests are made from, in OpenAPI 3 or in 2.0.
-func specShapes(swagger bool) map[shape]map[string]shape {
+// objectShapes lists the fields that requests are made from, in ImportOpenAPI 3 or in 2.0.
+func objectShapes(swagger bool) map[shape]map[string]shape {
 	limits := map[string]shape{
-		"type": "[]type", "format": aText, "pattern": aText, "enum": aChoice, "default": aValue, "x-example": aValue, "items": "schema",
-		"minimum": aNumber, "maximum": aNumber, "exclusiveMinimum": aFlag, "exclusiveMaximum": aFlag, "multipleOf": aNumber,
-		"minLength": aCount, "maxLength": aCount, "minItems": aCount, "maxItems": aCount,
+		"type": "[]type", "format": textShape, "pattern": textShape, "enum": examplesShape, "default": exampleShape, "x-example": exampleShape, "items": "schema",
+		"minimum": numberShape, "maximum": numberShape, "exclusiveMinimum": boolShape, "exclusiveMaximum": boolShape, "multipleOf": numberShape,
+		"minLength": countShape, "maxLength": countShape, "minItems": countShape, "maxItems": countShape,
 	}
 	shapes := map[shape]map[string]shape{
 		"document":  {"info": "info", "paths": "{}path", "security": "[]{}[]text"},
-		"info":      {"title": aText},
+		"info":      {"title": textShape},
 		"path":      {"parameters": "[]parameter"},
-		"operation": {"operationId": aText, "summary": aText, "deprecated": aFlag, "parameters": "[]parameter", "security": "[]{}[]text"},
-		"parameter": {"name": aText, "in": aPlace, "required": aFlag, "schema": "schema"},
-		"schema":    {"example": aValue, "readOnly": aFlag, "writeOnly": aFlag, "properties": "{}schema", "required": "[]text", "allOf": "[]schema"},
-		"scheme":    {"type": aText, "in": aPlace, "name": aText},
+		"operation": {"operationId": textShape, "summary": textShape, "deprecated": boolShape, "parameters": "[]parameter", "security": "[]{}[]text"},
+		"parameter": {"name": textShape, "in": locationShape, "required": boolShape, "schema": "schema"},
+		"schema":    {"example": exampleShape, "readOnly": boolShape, "writeOnly": boolShape, "properties": "{}schema", "required": "[]text", "allOf": "[]schema"},
+		"scheme":    {"type": textShape, "in": locationShape, "name": textShape},
 	}
 	maps.Copy(shapes["schema"], limits)
-	for _, method := range specMethods {
+	for _, method := range methods {
 		shapes["path"][strings.ToLower(method)] = "operation"
 		shapes["path"][method] = "operation" // a slip, which encoding/json forgives
 	}
@@ -68,17 +76,17 @@ func specShapes(swagger bool) map[shape]map[string]shape {
 	if swagger {
 		maps.Copy(shapes["parameter"], limits)
 		additions = map[shape]map[string]shape{
-			"document":  {"host": aText, "basePath": aText, "schemes": "[]text", "consumes": "[]text", "securityDefinitions": "{}scheme"},
+			"document":  {"host": textShape, "basePath": textShape, "schemes": "[]text", "consumes": "[]text", "securityDefinitions": "{}scheme"},
 			"operation": {"consumes": "[]text"},
-			"parameter": {"collectionFormat": aFormat, "example": aValue},
-			"schema":    {"collectionFormat": aFormat},
+			"parameter": {"collectionFormat": formatShape, "example": exampleShape},
+			"schema":    {"collectionFormat": formatShape},
 		}
 	}
 	for name, fields := range additions {
 		maps.Copy(fields, shapes[name])
 		shapes[name] = fields
 	}
-	shapes["schema"]["exclusiveMinimum"], shapes["schema"]["exclusiveMaximum"] = aBound, aBound
+	shapes["schema"]["exclusiveMinimum"], shapes["schema"]["exclusiveMaximum"] = boundShape, boundShape
 	return shapes
 }
 
@@ -86,60 +94,140 @@ func openAPI3Shapes() map[shape]map[string]shape {
 	return map[shape]map[string]shape{
 		"document":   {"servers": "[]server", "components": "components"},
 		"components": {"securitySchemes": "{}scheme"},
-		"scheme":     {"scheme": aText},
-		"server":     {"url": aText, "variables": "{}variable"},
-		"variable":   {"default": aText},
+		"scheme":     {"scheme": textShape},
+		"server":     {"url": textShape, "variables": "{}variable"},
+		"variable":   {"default": textShape},
 		"path":       {"servers": "[]server"},
 		"operation":  {"servers": "[]server", "requestBody": "body"},
-		"parameter":  {"style": aStyle, "explode": aFlag, "example": aValue, "examples": "{}example", "content": "{}media"},
-		"body":       {"required": aFlag, "content": "{}media"},
-		"media":      {"schema": "schema", "example": aValue, "examples": "{}example", "encoding": "{}encoding"},
-		"encoding":   {"contentType": aText, "style": aStyle, "explode": aFlag},
-		"example":    {"value": aValue},
+		"parameter":  {"style": styleShape, "explode": boolShape, "example": exampleShape, "examples": "{}example", "content": "{}media"},
+		"body":       {"required": boolShape, "content": "{}media"},
+		"media":      {"schema": "schema", "example": exampleShape, "examples": "{}example", "encoding": "{}encoding"},
+		"encoding":   {"contentType": textShape, "style": styleShape, "explode": boolShape},
+		"example":    {"value": exampleShape},
 		"schema": {
-			"const": aValue, "examples": aChoice, "oneOf": "[]schema", "anyOf": "[]schema", "prefixItems": "[]schema",
-			"contentMediaType": aText, "contentEncoding": aText, "discriminator": "discriminator",
+			"const": exampleShape, "examples": examplesShape, "oneOf": "[]schema", "anyOf": "[]schema", "prefixItems": "[]schema",
+			"contentMediaType": textShape, "contentEncoding": textShape, "discriminator": "discriminator",
 		},
-		"discriminator": {"propertyName": aText, "mapping": "{}text"},
+		"discriminator": {"propertyName": textShape, "mapping": "{}text"},
 	}
 }
 
-// scalar returns v in this shape, which forgives a quoted number or a bare one for text, or else nil.
-func (s shape) scalar(v value) value {
-	if v == value(literal("null")) {
+// coerce returns v in this shape, which forgives a quoted number or a bare one for text, or else nil.
+func (s shape) coerce(v Value) Value {
+	if v == Value(Literal("null")) {
 		return nil
 	}
 	switch s {
-	case aValue:
-		return text(jsonOf(v))
-	case aChoice:
-		items, _ := v.(list)
+	case exampleShape:
+		return Text(ToJSON(v))
+	case examplesShape:
+		items, _ := v.(List)
 		for _, item := range items {
-			if chosen := aValue.scalar(item); chosen != nil {
-				return list{chosen}
+			if chosen := exampleShape.coerce(item); chosen != nil {
+				return List{chosen}
 			}
 		}
 		return nil
 	}
 	switch v.(type) {
-	case text, literal:
-		return s.parse(spelling(v))
+	case Text, Literal:
+		return s.parse(ToString(v))
 	}
 	return nil
 }
 
-func (s shape) parse(spelled string) value {
+func (s shape) parse(spelled string) Value {
 	_, notNumber := strconv.ParseFloat(spelled, 64)
 	_, notCount := strconv.ParseUint(spelled, 10, 63)
 	number := notNumber == nil && isJSONNumber(spelled)
-	flag, isFlag := flagOf(spelled)
+	flag, isFlag := parseBool(spelled)
 	switch {
-	case s == aText:
-		return text(spelled)
-	case (s == aFlag || s == aBound) && isFlag:
+	case s == textShape:
+		return Text(spelled)
+	case (s == boolShape || s == boundShape) && isFlag:
 		return flag
-	case (s == aNumber || s == aBound) && number, s == aCount && number && notCount == nil:
-		return literal(spelled)
+	case (s == numberShape || s == boundShape) && number, s == countShape && number && notCount == nil:
+		return Literal(spelled)
 	}
 	return nil
+}
+
+// convertSwagger turns a bundle of 2.0 into ImportOpenAPI 3, after mending the common slips that the conversion would refuse.
+func convertSwagger(d *Draft, bundle []byte) (*openapi3.T, error) {
+	var old openapi2.T
+	if err := json.Unmarshal(bundle, &old); err != nil {
+		return nil, err
+	}
+	// The conversion refuses a URL as the host, and drops a base path that has no host.
+	server := strings.TrimRight(old.Host, "/") + path.Join("/", old.BasePath)
+	if old.Host != "" && !strings.Contains(old.Host, "://") {
+		server = append(old.Schemes, "https")[0] + "://" + server
+	}
+	old.Host = ""
+	for _, scheme := range old.SecurityDefinitions {
+		scheme.Flow = "implicit" // any flow ends in a token
+	}
+	for _, name := range slices.Sorted(maps.Keys(old.Paths)) {
+		item := old.Paths[name]
+		for _, method := range methods {
+			if op := item.Operations()[method]; op != nil {
+				op.Parameters = dedupeParameters(d, method+" "+name, slices.Concat(op.Parameters, item.Parameters))
+			}
+		}
+		item.Parameters = nil
+	}
+	doc, err := openapi2conv.ToV3(&old)
+	if err != nil {
+		return nil, err
+	}
+	doc.Servers, doc.Extensions = openapi3.Servers{{URL: server}}, map[string]any{fromSwagger: true}
+	copyExtensionsToSchemas(doc)
+	return doc, nil
+}
+
+// copyExtensionsToSchemas gives each parameter's schema the parameter's extensions, since 2.0 has both in one object.
+func copyExtensionsToSchemas(doc *openapi3.T) {
+	for _, item := range doc.Paths.Map() {
+		for _, op := range item.Operations() {
+			for _, p := range op.Parameters {
+				p.Value.Schema.Value.Extensions = p.Value.Extensions
+			}
+		}
+	}
+}
+
+// withOneBody keeps the first of each parameter, and the first body or else the form.
+func dedupeParameters(d *Draft, operation string, all openapi2.Parameters) (kept openapi2.Parameters) {
+	seen, body := map[string]bool{}, ""
+	for _, p := range all {
+		key := parameterKey(p.In, p.Name)
+		switch inBody := p.In == "body" || p.In == "formData"; {
+		case seen[key]:
+			continue
+		case inBody && (body == "body" || body != "" && p.In != body):
+			d.Notef("%s has more than one body; left out %q.", operation, p.Name)
+			continue
+		case inBody:
+			body = p.In
+		}
+		moveToExtensions(p)
+		seen[key], kept = true, append(kept, p)
+	}
+	return kept
+}
+
+const (
+	// collectionFormat is the extension that holds the field of that name.
+	collectionFormat = "x-collectionFormat"
+	// fromSwagger is the extension that marks a converted document.
+	fromSwagger = "x-swagger"
+)
+
+// moveToExtensions moves into extensions what the conversion would drop. 2.0 has no field for an example, so that is spelled both ways.
+func moveToExtensions(p *openapi2.Parameter) {
+	extensions := map[string]any{}
+	maps.Copy(extensions, p.Extensions)
+	extensions[collectionFormat] = cmp.Or(p.CollectionFormat, "csv")
+	extensions["x-example"] = cmp.Or(p.Extensions["example"], p.Extensions["x-example"])
+	p.Extensions = extensions
 }

@@ -18,7 +18,7 @@ import (
 type specFolder map[string]string
 
 func (f specFolder) importing(doc string) (Result, error) {
-	return OpenAPI("api.yaml", []byte(doc), func(name string) ([]byte, error) {
+	return ImportOpenAPI("api.yaml", []byte(doc), func(name string) ([]byte, error) {
 		if content, ok := f[filepath.ToSlash(name)]; ok {
 			return []byte(content), nil
 		}

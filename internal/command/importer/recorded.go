@@ -1,11 +1,11 @@
 package importer
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"net/url"
-	"regexp"
-	"slices"
+	"io"
+	"mime"
+	"mime/multipart"
 	"strings"
 
 	"github.com/simload/simload/internal/base/limit"
@@ -14,117 +14,97 @@ import (
 // maxRequests keeps an import within the 5,000 series that a run may have.
 const maxRequests = 2000
 
-// recorded is a request as it went over the wire.
-type recorded struct {
+// Recorded is a request as it went over the wire.
+type Recorded struct {
 	method  string
-	url     location
-	headers []pair
+	URL     URL
+	headers []Pair
 	// body is read by the Content-Type among the headers.
 	body string
 	// parts or bodyFile stand in for a body that the input does not spell out.
-	parts    []recordedPart
-	bodyFile *attachment
-	// whole says that the body's size is known to be the one that was sent.
-	whole bool
-	// remarks are for the user to know about the body. Each goes on from the action's name.
-	remarks   []string
+	parts    []RecordedPart
+	bodyFile *Attachment
+	// SizeConfirmed says that the body's size is known to be the one that was sent.
+	SizeConfirmed bool
+	// Warnings are for the user to know about the body. Each goes on from the action's name.
+	Warnings  []string
 	transport transport
-	// cookieFile says that curl read or wrote a file of cookies.
-	cookieFile bool
+	// UsesCookieFile says that curl read or wrote a file of cookies.
+	UsesCookieFile bool
 	// startsSession says that the reply handed out a token or a session cookie.
 	startsSession bool
-	// reply is the recorded response, if the input has one.
-	reply reply
+	// Response is the recorded response, if the input has one.
+	Response Response
 }
 
 // checkSize refuses what cannot fit in one configuration file, before the work of converting it.
-func checkSize(all []recorded) error {
+func checkSize(all []Recorded) error {
 	if len(all) > maxRequests {
 		return fmt.Errorf("%d requests to replay are over the limit of %d; import fewer", len(all), maxRequests)
 	}
 	size := 0
 	for _, r := range all {
-		size += len(r.url.path) + len(r.url.query) + min(len(r.body), maxBody)
+		size += len(r.URL.path) + len(r.URL.query) + min(len(r.body), maxInlineBody)
 		for _, h := range r.headers {
 			size += len(h.name) + len(h.value) + 1
 		}
 		for _, p := range r.parts {
-			size += len(p.name) + min(len(p.content), maxBody) + 1
+			size += len(p.name) + min(len(p.content), maxInlineBody) + 1
 		}
 	}
 	// Shared headers, cookies and tokens are not written for each request.
 	if size > 2*limit.SourceBytes {
-		return errTooMuch
+		return ErrTooLarge
 	}
 	return nil
 }
 
-type pair struct{ name, value string }
-
-// attachment is a file that a request sends. It is never read.
-type attachment struct {
-	name   string
-	exists bool
-	// reason says why the user must give the file, in words that follow "which". It may be empty.
-	reason string
+// Response is a recorded response.
+type Response struct {
+	status      int
+	headers     []Pair
+	cookies     []Pair
+	contentType string
+	body        string
 }
 
-func header(headers []pair, name string) (string, bool) {
-	i := slices.IndexFunc(headers, func(h pair) bool { return strings.EqualFold(h.name, name) })
-	if i < 0 {
-		return "", false
-	}
-	return headers[i].value, true
+type RecordedPart struct {
+	PartHeader
+	content string
+	// file stands in for content.
+	file *Attachment
+	// Truncated says that the body ends inside this part.
+	Truncated bool
 }
 
-// location is an HTTP URL, with its path and query escaped as they were.
-type location struct {
-	scheme string
-	// host has no port if that is the scheme's own, so a site is one host under both schemes.
-	host        string
-	user        *url.Userinfo
-	path, query string
+// MarkMissing leaves the content to a file that the user must give.
+func (p *RecordedPart) MarkMissing(reason string) {
+	p.content, p.file = "", &Attachment{name: cmp.Or(p.filename, p.name), reason: reason}
 }
 
-var (
-	urlParts     = regexp.MustCompile(`(?is)^(https?)://([^/?#]+)([^?#]*)\??([^#]*)`)
-	defaultPorts = map[string]string{"http": ":80", "https": ":443"}
-	errNotHTTP   = errors.New("not an http:// or https:// URL")
-)
-
-// locate leaves the path and query unparsed, as browsers send some that net/url refuses.
-func locate(address string) (location, error) {
-	m := urlParts.FindStringSubmatch(address)
-	if m == nil {
-		return location{}, errNotHTTP
-	}
-	u, err := url.Parse(m[1] + "://" + m[2])
-	if err != nil || u.Hostname() == "" {
-		return location{}, errNotHTTP
-	}
-	host := strings.TrimSuffix(strings.ToLower(u.Host), defaultPorts[u.Scheme])
-	return location{u.Scheme, host, u.User, "/" + strings.TrimPrefix(m[3], "/"), m[4]}, nil
-}
-
-func (l location) origin() string { return l.scheme + "://" + l.host }
-
-func (l location) String() string {
-	if l.query == "" {
-		return l.origin() + l.path
-	}
-	return l.origin() + l.path + "?" + l.query
-}
-
-// decodeFields takes a query or a form apart, unless it is not made of name=value pairs.
-func decodeFields(encoded string) (fields []pair, ok bool) {
-	for one := range strings.SplitSeq(encoded, "&") {
-		name, value, paired := strings.Cut(one, "=")
-		name, nameErr := url.QueryUnescape(name)
-		value, valueErr := url.QueryUnescape(value)
-		if !paired || nameErr != nil || valueErr != nil || strings.ContainsAny(name, "<>{}\"\n") {
-			return nil, false
+// decodeMultipart returns the parts that it can read, and whether they are the whole form.
+func decodeMultipart(contentType, body string) (parts []RecordedPart, complete bool) {
+	_, parameters, _ := mime.ParseMediaType(contentType) // with no boundary, the reader fails
+	form := multipart.NewReader(strings.NewReader(body), parameters["boundary"])
+	for {
+		p, err := form.NextRawPart()
+		if err != nil {
+			// The reader returns a bare EOF at the form's end, but also where the body stops inside a part's headers.
+			return parts, err == io.EOF && strings.Contains(body, "--"+parameters["boundary"]+"--") //nolint:errorlint // a wrapped EOF is a fault
 		}
-		fields = append(fields, pair{name, value})
+		content, err := io.ReadAll(p)
+		parts = append(parts, RecordedPart{PartHeader: ParsePartHeader(p), content: string(content), Truncated: err != nil})
+		if err != nil {
+			return parts, false
+		}
 	}
-	return fields, true
+}
+
+// suspicion is what the request as a whole says about its fields.
+func (r Recorded) suspicion() suspicion {
+	action, _ := FindHeader(r.headers, "SOAPAction")
+	if r.startsSession || isLoginPath(r.URL.path) || isLoginPath(action) {
+		return inLogin
+	}
+	return unsuspected
 }

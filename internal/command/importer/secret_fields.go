@@ -7,7 +7,7 @@ import (
 
 // textField is a name and its value within text: XML, JSON, JSON within a string, GraphQL, YAML or a query.
 type textField struct {
-	pair
+	Pair
 	// from is where the value starts.
 	from int
 }
@@ -22,44 +22,44 @@ var (
 	operationInText = lazyPattern(`\bmutation\s+(\w+)|[{:]\s*(\w+)\s*\(|<(?:\w+:)?(\w+)(?:\s[^<>]*)?>\s*`)
 )
 
-// assignedSecrets finds the values in s that their names or their surroundings give away.
-func assignedSecrets(s string, around suspicion) (found []finding) {
+// findInFields finds the values in s that their names or their surroundings give away.
+func findInFields(s string, around suspicion) (found []finding) {
 	fields := textFields(s)
 	if len(fields) == 0 {
 		return nil
 	}
 	around = textSuspicion(s, fields, around)
 	for _, f := range fields {
-		if at := spotNamed(f.name, around); at.holdsCredential(f.value) || at.suspects(f.value) {
-			found = append(found, finding{f.from, f.from + len(f.value), secretName(f.name)})
+		if at := FieldPosition(f.name, around); at.IsSecretByName(f.value) || at.IsSecretByContext(f.value) {
+			found = append(found, finding{f.from, f.from + len(f.value), VariableName(f.name)})
 		}
 	}
 	return found
 }
 
 func textSuspicion(s string, fields []textField, around suspicion) suspicion {
-	pairs := make([]pair, len(fields))
+	pairs := make([]Pair, len(fields))
 	for i, f := range fields {
-		pairs[i] = f.pair
+		pairs[i] = f.Pair
 	}
-	if linkForm().MatchString(s) {
+	if linkPattern().MatchString(s) {
 		path, _, _ := strings.Cut(s, "?")
 		return querySuspicion(path, pairs)
 	}
-	if callsLogin(s) {
+	if HasLoginOperation(s) {
 		return inLogin
 	}
-	return max(min(around, inLogin), suspicionAmong(pairs))
+	return max(min(around, inLogin), FieldSuspicion(pairs))
 }
 
-// callsLogin says whether s is GraphQL or XML with an operation that is named like a login.
-func callsLogin(s string) bool {
+// HasLoginOperation says whether s is GraphQL or XML with an operation that is named like a login.
+func HasLoginOperation(s string) bool {
 	if !graphQL().MatchString(s) && !strings.Contains(s, "</") {
 		return false
 	}
 	return slices.ContainsFunc(operationInText().FindAllStringSubmatchIndex(s, -1), func(at []int) bool {
 		holdsText := at[6] >= 0 && !strings.HasPrefix(s[at[1]:], "<")
-		return !holdsText && namesLogin(s[max(at[2], at[4], at[6]):max(at[3], at[5], at[7])])
+		return !holdsText && IsLoginName(s[max(at[2], at[4], at[6]):max(at[3], at[5], at[7])])
 	})
 }
 
@@ -75,7 +75,7 @@ func textFields(s string) []textField {
 	fields = slices.DeleteFunc(fields, func(f textField) bool { return strings.TrimSpace(f.value) == "" })
 	// In name="password" value="x", the first says what the second is.
 	for i := 1; i < len(fields); i++ {
-		if label := fields[i-1]; strings.EqualFold(fields[i].name, "value") && isCredential(label.value) {
+		if label := fields[i-1]; strings.EqualFold(fields[i].name, "value") && IsCredentialName(label.value) {
 			fields[i].name = label.value
 		}
 	}
@@ -89,14 +89,14 @@ func elementFields(s string) (fields []textField) {
 			continue
 		}
 		name, from, end := s[at[2]:at[3]], at[1], "<"
-		if label := xmlLabel().FindStringSubmatch(s[at[3]:at[1]]); label != nil && !isCredential(name) {
+		if label := xmlLabel().FindStringSubmatch(s[at[3]:at[1]]); label != nil && !IsCredentialName(name) {
 			name = label[1]
 		}
 		if rest, isData := strings.CutPrefix(strings.TrimSpace(s[from:]), "<![CDATA["); isData {
 			from, end = from+strings.Index(s[from:], rest), "]]>"
 		}
 		content, _, _ := strings.Cut(s[from:], end)
-		fields, done = append(fields, textField{pair{name, content}, from}), from+len(content)
+		fields, done = append(fields, textField{Pair{name, content}, from}), from+len(content)
 	}
 	return fields
 }
@@ -123,7 +123,7 @@ func assignedFields(s string) (fields []textField) {
 		default:
 			value = bareValue(rest, startsLine(s[:at[0]]) && !isGraphQL)
 		}
-		fields, open = append(fields, textField{pair{name, value}, at[1]}), append(open, at[1]+len(value))
+		fields, open = append(fields, textField{Pair{name, value}, at[1]}), append(open, at[1]+len(value))
 	}
 	return fields
 }

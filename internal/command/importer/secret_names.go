@@ -7,34 +7,12 @@ import (
 	"strings"
 	"sync"
 	"unicode"
-
-	"golang.org/x/text/unicode/norm"
 )
 
 // lazyPattern compiles on first use, which spares every other command the time.
 func lazyPattern(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
-
-// foldedWords splits a name of any script into lower-case words without accents.
-func foldedWords(name string) []string {
-	var b strings.Builder
-	previous := ' '
-	for _, r := range norm.NFKD.String(name) {
-		if unicode.IsMark(r) {
-			continue
-		}
-		if unicode.IsUpper(r) && unicode.IsLower(previous) {
-			b.WriteByte(' ')
-		}
-		b.WriteRune(cmp.Or(strokedLetters[unicode.ToLower(r)], unicode.ToLower(r)))
-		previous = r
-	}
-	return strings.FieldsFunc(b.String(), func(r rune) bool { return !unicode.IsLetter(r) })
-}
-
-// strokedLetters are those that Unicode does not take apart into a letter and an accent.
-var strokedLetters = map[rune]rune{'ł': 'l', 'ø': 'o', 'đ': 'd', 'ı': 'i'}
 
 // vocabulary finds its terms in a name, whatever the case, accents and separators.
 type vocabulary struct {
@@ -43,11 +21,11 @@ type vocabulary struct {
 }
 
 func lazyVocabulary(stems, words string) func() vocabulary {
-	return sync.OnceValue(func() vocabulary { return vocabulary{foldedWords(stems), foldedWords(words)} })
+	return sync.OnceValue(func() vocabulary { return vocabulary{FoldedWords(stems), FoldedWords(words)} })
 }
 
 func (v vocabulary) foundIn(name string) bool {
-	words := foldedWords(name)
+	words := FoldedWords(name)
 	joined := strings.Join(words, "")
 	return slices.ContainsFunc(v.stems, func(stem string) bool { return strings.Contains(joined, stem) }) ||
 		slices.ContainsFunc(words, func(word string) bool { return slices.Contains(v.words, word) })
@@ -70,16 +48,16 @@ var (
 
 	credentialName = lazyPattern(`(^|_)(pass(code|key)?|pwd?|pin|[th]?otp|mfa|2_?fa(_?code)?|cv[vcn]|csc|sig(nature)?|jwt|bearer|auth(orization|entication)?|cred(ential)?s?|sid|session(_key)?|assertion|[cx]srf|credit_card)_?\d?$|(secret|token|pwd|sess(ion)?_?id|(api|access|secret|private|subscription|auth|app|license|functions|master|signing|encryption|account)_?key)_?\d?$`)
 	// keyName is as often that of something harmless, so it counts only with a value that looks like a key.
-	keyName      = lazyPattern(`key$|(^|_)(secrets?|tokens|auth|signature|hmac|verifier)(_|$)|^(code|app_?id)$`)
-	plainKeyName = lazyPattern(`(^|_)(idempotency|cache|sort|partition|row|object|public|start)_?key$`)
-	pagingName   = lazyPattern(`(page|next|continuation)_?token$`)
+	keyName         = lazyPattern(`key$|(^|_)(secrets?|tokens|auth|signature|hmac|verifier)(_|$)|^(code|app_?id)$`)
+	harmlessKeyName = lazyPattern(`(^|_)(idempotency|cache|sort|partition|row|object|public|start)_?key$`)
+	pagingName      = lazyPattern(`(page|next|continuation)_?token$`)
 	// opaqueName is that of a value that looks random and is no secret.
 	opaqueName = lazyPattern(`(^|_)(ids?|uuid|guid|ref|slug|sku|sha\d*|md5|checksum|digest|integrity|etag|match|commit|rev|revision|version|v|build|cursor|after|before|challenge|filename|boundary|traceparent|trace|gclid|fbclid)$|(sha\d+|content|file|commit|block|tx|query)_hash$`)
 )
 
-// isCredential takes a name as it was sent, in any script.
-func isCredential(name string) bool {
-	ascii := snake(name)
+// IsCredentialName takes a name as it was sent, in any script.
+func IsCredentialName(name string) bool {
+	ascii := Snake(name)
 	if pagingName().MatchString(ascii) {
 		return false
 	}
@@ -91,22 +69,22 @@ func hasPasswordTerm(name string) bool { return passwordTerms().foundIn(name) }
 
 // isKeyName and isOpaqueName take a name in snake case.
 func isKeyName(name string) bool {
-	return keyName().MatchString(name) && !plainKeyName().MatchString(name)
+	return keyName().MatchString(name) && !harmlessKeyName().MatchString(name)
 }
 
 func isOpaqueName(name string) bool {
-	return opaqueName().MatchString(name) || plainKeyName().MatchString(name) || pagingName().MatchString(name)
+	return opaqueName().MatchString(name) || harmlessKeyName().MatchString(name) || pagingName().MatchString(name)
 }
 
-// secretName spells a field's name in ASCII, for the variable that takes the place of its value.
-func secretName(label string) string {
+// VariableName spells a field's name in ASCII, for the variable that takes the place of its value.
+func VariableName(label string) string {
 	if strings.ContainsFunc(label, func(r rune) bool { return r > unicode.MaxASCII }) {
 		if hasPasswordTerm(label) {
 			return "password"
 		}
-		label = strings.Join(foldedWords(label), " ")
+		label = strings.Join(FoldedWords(label), " ")
 	}
-	return cmp.Or(snake(withoutSecrets(label, " ")), "secret")
+	return cmp.Or(Snake(Replace(label, " ")), "secret")
 }
 
 var (
@@ -117,11 +95,80 @@ var (
 
 // isSessionTokenName reports whether a field or a header of a response is named like the token that a login returns.
 func isSessionTokenName(name string) bool {
-	name = snake(name)
-	return tokenName().MatchString(name) && isCredential(name) && !forgeryToken().MatchString(name)
+	name = Snake(name)
+	return tokenName().MatchString(name) && IsCredentialName(name) && !forgeryToken().MatchString(name)
 }
 
 // isSessionCookieName reports whether a cookie is named like one that a login sets.
 func isSessionCookieName(name string) bool {
 	return sessionCookie().MatchString(name) && !forgeryToken().MatchString(name)
+}
+
+var (
+	// capabilityPath is the start of a path whose random parts give access, even if they look like ids.
+	capabilityPath = lazyPattern(`(?i)(hooks?\w{0,2}|/(reset|invit|verif|confirm|activat|magic|unsubscribe|callback)[\w-]*|token|keys?|secrets?)/`)
+	slackPath      = lazyPattern(`/(services|workflows|triggers)/[TE][A-Z0-9]+/[A-Z0-9]+/(\d+/)?$`)
+	// segmentBeforeID is a segment that an id follows: a plural, or one of Git's words.
+	segmentBeforeID = lazyPattern(`^([a-z_-]{2,}[^s]s|commit|blob|tree|raw|order|product|item|user|post|id|sha\d*)$`)
+)
+
+// maxPathIDLength is the length of the longest ids in common use that are not hexadecimal.
+const maxPathIDLength = 28
+
+// maxPathContext bounds how much of a path is looked at for each segment.
+const maxPathContext = 256
+
+// SegmentName returns a name for the segment of path that starts at from, or "" unless the whole segment is a secret.
+func SegmentName(path string, from int, segment string) string {
+	if len(segment) < 6 {
+		return ""
+	}
+	before := path[max(0, from-maxPathContext):from]
+	previous := strings.TrimSuffix(before, "/")
+	previous = PercentDecode(previous[strings.LastIndexByte(previous, '/')+1:])
+	random := slices.ContainsFunc(randomRun().FindAllString(segment, -1), isRandomKey)
+	switch {
+	case slackPath().MatchString(before):
+		return "webhook_token"
+	case capabilityPath().MatchString(before) && (random || uuidPattern().MatchString(segment) || looksLikePassword(segment)):
+		return "path_token"
+	case IsCredentialName(previous) && !hasLoginTerm(previous) && (LooksLikeToken(segment) || looksLikePassword(segment)):
+		return VariableName(previous)
+	case isStrongPassword(segment) && hasLoginTerm(before) && !IsLoginName(segment):
+		return "password"
+	case !random || isStaticPath(path):
+		return ""
+	case segmentBeforeID().MatchString(previous) && (len(segment) <= maxPathIDLength || hexPattern().MatchString(segment)):
+		return ""
+	}
+	return cmp.Or(KnownFormat(segment), "path_token")
+}
+
+func isStaticPath(path string) bool { return staticPath.MatchString(path[max(0, len(path)-16):]) }
+
+// pathInText captures the path of a URL, or a path alone.
+var pathInText = lazyPattern(`://[^/\s"'<>]+(/[^\s"'<>?#\\]*)|(?:^|[\s"'=>(])(/[a-z_][a-z0-9_.-]*/[^\s"'<>?#&\\]*)`)
+
+// findPaths returns the start and end of each.
+func findPaths(s string) (paths [][2]int) {
+	if !strings.Contains(s, "/") {
+		return nil
+	}
+	for _, at := range pathInText().FindAllStringSubmatchIndex(s, -1) {
+		paths = append(paths, [2]int{max(at[2], at[4]), at[1]})
+	}
+	return paths
+}
+
+func findInPaths(s string) (found []finding) {
+	for _, at := range findPaths(s) {
+		path, from := s[at[0]:at[1]], 0
+		for segment := range strings.SplitSeq(path, "/") {
+			if name := SegmentName(path, from, segment); name != "" {
+				found = append(found, finding{at[0] + from, at[0] + from + len(segment), name})
+			}
+			from += len(segment) + 1
+		}
+	}
+	return found
 }

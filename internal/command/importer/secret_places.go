@@ -17,53 +17,53 @@ const (
 	inUnknownHeader
 )
 
-// spot is where in a request a value stands.
-type spot struct {
+// Position is where in a request a value stands.
+type Position struct {
 	// label is the name of the field or header as it was sent, and name the same in snake case.
 	label, name string
 	// noun is what an id in this spot would be the id of.
 	noun      string
 	inPath    bool
 	inHeader  bool
-	wants     jsonKind
+	Kind      Kind
 	suspicion suspicion
-	// pathSecret names the value if the rest of its path says that it is a secret.
-	pathSecret string
+	// SecretName names the value if the rest of its path says that it is a secret.
+	SecretName string
 }
 
-func spotNamed(label string, s suspicion) spot {
-	name := snake(label)
-	noun, _ := idNoun(name)
-	return spot{label: label, name: name, noun: noun, suspicion: s}
+func FieldPosition(label string, s suspicion) Position {
+	name := Snake(label)
+	noun, _ := IDNoun(name)
+	return Position{label: label, name: name, noun: noun, suspicion: s}
 }
 
-func headerSpot(name string) spot {
-	at := spotNamed(name, inUnknownHeader)
+func HeaderPosition(name string) Position {
+	at := FieldPosition(name, inUnknownHeader)
 	at.inHeader = true
-	if plainHeader().MatchString(strings.ToLower(name)) {
+	if harmlessHeader().MatchString(strings.ToLower(name)) {
 		at.suspicion = unsuspected
 	}
 	return at
 }
 
 var (
-	plainHeader = lazyPattern(`^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|access-control-.*|x-forwarded-(for|host|proto|port)|x-b3-.*|x-stainless-.*|hx-.*|` +
+	harmlessHeader = lazyPattern(`^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|access-control-.*|x-forwarded-(for|host|proto|port)|x-b3-.*|x-stainless-.*|hx-.*|` +
 		`host|origin|referer|user-agent|cache-control|pragma|range|prefer|priority|via|from|forwarded|link|depth|destination|slug|soapaction|purpose|baggage|` +
 		`traceparent|tracestate|sentry-trace|x-requested-with|x-http-method(-override)?|x-real-ip|x-amz-target|x-pjax.*|turbo-frame|next-url|last-event-id)$|` +
 		`(^|-)((request|correlation|trace|span)-?id|idempotency-key|version|revision|build|locale|lang|language|time-?zone|timestamp|date|timeout|` +
 		`currency|country|region|platform|type|format|encoding|(client|operation|app)-name)$`)
-	plainHeaderValue = lazyPattern(`^(v?\d{1,4}(\.\d{1,4}){1,3}(-[a-z]+\.?\d*)?|v\d+|[a-z]{2}[-_][A-Za-z]{2}|(application|text|image)/[a-z.+-]+|[A-Za-z][a-z-]*/\d+(\.\d+)+|` +
+	harmlessHeaderValue = lazyPattern(`^(v?\d{1,4}(\.\d{1,4}){1,3}(-[a-z]+\.?\d*)?|v\d+|[a-z]{2}[-_][A-Za-z]{2}|(application|text|image)/[a-z.+-]+|[A-Za-z][a-z-]*/\d+(\.\d+)+|` +
 		`(?i:XMLHttpRequest|fetch|web|browser|mobile|desktop|android|json|html|gzip|utf-8|default|public|test|beta|staging|production|sandbox|dark|light))$`)
-	plainValue = lazyPattern(`^(?i:true|false|null|none|yes|no|on|off|✓|-?\d{1,3}(\.\d{1,2})?|\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?)$`)
-	linkForm   = lazyPattern(`^(https?://|/[a-z_][a-z0-9_.-]*([/?]|$)|/$)\S*$`)
-	emailForm  = lazyPattern(`^[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}$`)
+	harmlessValue = lazyPattern(`^(?i:true|false|null|none|yes|no|on|off|✓|-?\d{1,3}(\.\d{1,2})?|\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?)$`)
+	linkPattern   = lazyPattern(`^(https?://|/[a-z_][a-z0-9_.-]*([/?]|$)|/$)\S*$`)
+	emailPattern  = lazyPattern(`^[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}$`)
 
 	userTerms = lazyVocabulary(`username userid loginid loginname email benutzer utilisateur identifiant usuario gebruiker użytkownik
 		användar käyttäjä kullanıcı пользовател логин 用户 用戶 账号 帳號 ユーザー メール 아이디 사용자`,
 		`user usr uname login account mail nutzer utente correo courriel uživatel bruker bruger`)
 	userName = lazyPattern(`^(u|log|identifier|identity|phone|mobile|handle|nick(name)?)$`)
-	// plainField is the name of a field that a login or a sign-up has besides its secrets.
-	plainField = lazyPattern(`(^|_)(remember\w*|redirect\w*|return\w*|callback|next|continue|url|uri|scopes?|audience|realm|domain|tenant|provider|connection|` +
+	// harmlessField is the name of a field that a login or a sign-up has besides its secrets.
+	harmlessField = lazyPattern(`(^|_)(remember\w*|redirect\w*|return\w*|callback|next|continue|url|uri|scopes?|audience|realm|domain|tenant|provider|connection|` +
 		`type|kind|method|mode|action|op|operation|format|prompt|display|submit|commit|button|state|nonce|locale|lang|language|timezone|tz|country|currency|` +
 		`(first|last|full|given|family|sur|nick)?name|title|subject|message|comment|text|body|description|notes?|address|street|city|zip|company|phone|gender|` +
 		`roles?|status|plan|theme|source|platform|device|version|time|timestamp|date|at|expires_in|ttl|page|limit|sort|query|q|items?|product|sku|slug|category|colou?r|size|fields|filter|quantity|amount|price|` +
@@ -72,54 +72,54 @@ var (
 	loginTerms = lazyVocabulary(`signin signon signup authenticat oauth openid securitycheck anmeld einloggen registrier connexion
 		iniciarsesión inloggen aanmelden logowanie zaloguj inloggning loggain kirjaudu přihlá авториз регистрац 登录 登入 登錄 注册 ログイン 로그인`,
 		`login logon auth authn authorize sso saml mfa otp entrar acceso acceder ingresar accedi accesso giriş masuk denglu вход войти логин`)
-	// lastLoginTerms name other things too, so they count only at the end of a path.
-	lastLoginTerms = lazyVocabulary(`register registration`,
+	// ambiguousLoginTerms name other things too, so they count only at the end of a path.
+	ambiguousLoginTerms = lazyVocabulary(`register registration`,
 		`token tokens session sessions sesión sessão sitzung registro registrar registreren inscription cadastro rejestracja verify unlock credentials`)
 )
 
 // isHarmlessValue reports whether s cannot be a secret anywhere: a boolean, a small number or a date.
-func isHarmlessValue(s string) bool { return plainValue().MatchString(s) }
+func isHarmlessValue(s string) bool { return harmlessValue().MatchString(s) }
 
 // hasLoginTerm reports whether name contains a word for logging in, in any known language.
 func hasLoginTerm(name string) bool { return loginTerms().foundIn(name) }
 
-// namesLogin takes the name of an operation, or the last word of a path.
-func namesLogin(name string) bool {
-	return hasLoginTerm(name) || lastLoginTerms().foundIn(name) || hasPasswordTerm(name) || strings.HasSuffix(snake(name), "log_in")
+// IsLoginName takes the name of an operation, or the last word of a path.
+func IsLoginName(name string) bool {
+	return hasLoginTerm(name) || ambiguousLoginTerms().foundIn(name) || hasPasswordTerm(name) || strings.HasSuffix(Snake(name), "log_in")
 }
 
 func isLoginPath(path string) bool {
-	path = strings.TrimRight(percentDecoded(path), "/")
-	return hasLoginTerm(path) || namesLogin(path[strings.LastIndexByte(path, '/')+1:])
+	path = strings.TrimRight(PercentDecode(path), "/")
+	return hasLoginTerm(path) || IsLoginName(path[strings.LastIndexByte(path, '/')+1:])
 }
 
-// holdsCredential judges by the name.
-func (at spot) holdsCredential(s string) bool {
-	if isCredential(at.label) {
+// IsSecretByName judges by the name.
+func (at Position) IsSecretByName(s string) bool {
+	if IsCredentialName(at.label) {
 		return s != "true" && s != "false"
 	}
-	looksLikeKey := len(s) >= 16 && tokenLike(s) || strings.HasSuffix(at.name, "key") && looksLikePassword(s)
+	looksLikeKey := len(s) >= 16 && LooksLikeToken(s) || strings.HasSuffix(at.name, "key") && looksLikePassword(s)
 	return looksLikeKey && isKeyName(at.name)
 }
 
-// suspects judges by the surroundings. A link or JSON is not hidden whole, since it is searched within.
-func (at spot) suspects(s string) bool {
+// IsSecretByContext judges by the surroundings. A link or JSON is not hidden whole, since it is searched within.
+func (at Position) IsSecretByContext(s string) bool {
 	if at.suspicion == unsuspected || isHarmlessValue(s) || isLink(s) || isJSON(s) {
 		return false
 	}
 	if at.suspicion == inUnknownHeader {
-		return countLetters(s) > 3 && !plainHeaderValue().MatchString(s)
+		return countAlphanumeric(s) > 3 && !harmlessHeaderValue().MatchString(s)
 	}
-	return !at.isPlainField(s) && (at.suspicion == inLogin || looksLikePassword(s))
+	return !at.isHarmlessField(s) && (at.suspicion == inLogin || looksLikePassword(s))
 }
 
 // isLink does not take a password that starts with a slash for a path.
 func isLink(s string) bool {
-	return linkForm().MatchString(s) && (strings.Count(s, "/") > 1 || !looksLikePassword(s[1:]))
+	return linkPattern().MatchString(s) && (strings.Count(s, "/") > 1 || !looksLikePassword(s[1:]))
 }
 
-// countLetters counts digits too.
-func countLetters(s string) (n int) {
+// countAlphanumeric counts digits too.
+func countAlphanumeric(s string) (n int) {
 	for _, r := range s {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			n++
@@ -128,15 +128,15 @@ func countLetters(s string) (n int) {
 	return n
 }
 
-func (at spot) isPlainField(s string) bool {
+func (at Position) isHarmlessField(s string) bool {
 	isID := at.suspicion != inLogin && isOpaqueName(at.name) || strings.HasSuffix(at.name, "_id") && !looksLikePassword(s)
-	isNamedPlain := plainField().MatchString(at.name) && (!isStrongPassword(s) || operationField().MatchString(at.name))
-	return isID || isNamedPlain || at.isUser() || isHarmlessValue(s) || emailForm().MatchString(s)
+	isNamedPlain := harmlessField().MatchString(at.name) && (!isStrongPassword(s) || operationField().MatchString(at.name))
+	return isID || isNamedPlain || at.isUserField() || isHarmlessValue(s) || emailPattern().MatchString(s)
 }
 
-// isUser looks at the last word alone, since user[secretword] is not the user's name.
-func (at spot) isUser() bool {
-	words := foldedWords(at.label)
+// isUserField looks at the last word alone, since user[secretword] is not the user's name.
+func (at Position) isUserField() bool {
+	words := FoldedWords(at.label)
 	if len(words) == 0 {
 		return false
 	}
@@ -144,12 +144,12 @@ func (at spot) isUser() bool {
 	if last == "name" || last == "id" {
 		last = strings.Join(words[max(0, len(words)-2):], " ")
 	}
-	return (userTerms().foundIn(last) || userName().MatchString(at.name)) && !isCredential(at.label)
+	return (userTerms().foundIn(last) || userName().MatchString(at.name)) && !IsCredentialName(at.label)
 }
 
-// passwordKinds counts which of small letters, capitals, digits and signs s has, or is 0 unless s is one word of some length.
-func passwordKinds(s string) (kinds int) {
-	if len(s) < 6 || strings.ContainsFunc(s, unicode.IsSpace) || uuidForm().MatchString(s) {
+// countCharacterClasses counts which of small letters, capitals, digits and signs s has, or is 0 unless s is one word of some length.
+func countCharacterClasses(s string) (kinds int) {
+	if len(s) < 6 || strings.ContainsFunc(s, unicode.IsSpace) || uuidPattern().MatchString(s) {
 		return 0
 	}
 	isSign := func(r rune) bool { return strings.ContainsRune("!#$%&*?@^~", r) }
@@ -163,11 +163,11 @@ func passwordKinds(s string) (kinds int) {
 
 // isStrongPassword leaves longer text to the test for random keys, which knows ids and hashes.
 func isStrongPassword(s string) bool {
-	return len(s) < minRandom && passwordKinds(s) >= 3 && !strings.Contains(s, "/")
+	return len(s) < minRandomLength && countCharacterClasses(s) >= 3 && !strings.Contains(s, "/")
 }
 
 func looksLikePassword(s string) bool {
-	kinds := passwordKinds(s)
+	kinds := countCharacterClasses(s)
 	return kinds >= 3 || kinds == 2 && !strings.ContainsAny(s, "-_./:") && strings.ContainsFunc(s, unicode.IsDigit)
 }
 
@@ -176,21 +176,21 @@ const maxLoginFields = 3
 
 var operationField = lazyPattern(`^(method|action|op|operation(_name)?|cmd|command|do)$`)
 
-// suspicionAmong judges fields by each other.
-func suspicionAmong(fields []pair) suspicion {
+// FieldSuspicion judges fields by each other.
+func FieldSuspicion(fields []Pair) suspicion {
 	hasUser, hasEmail := false, false
 	for _, f := range fields {
-		switch at := (spot{label: f.name, name: snake(f.name)}); {
-		case at.name == "grant_type", operationField().MatchString(at.name) && namesLogin(f.value):
+		switch at := (Position{label: f.name, name: Snake(f.name)}); {
+		case at.name == "grant_type", operationField().MatchString(at.name) && IsLoginName(f.value):
 			return inLogin
-		case at.isUser():
-			hasUser = hasUser || f.value != "" && !isHarmlessValue(f.value) && !uuidForm().MatchString(f.value)
-		case emailForm().MatchString(f.value):
+		case at.isUserField():
+			hasUser = hasUser || f.value != "" && !isHarmlessValue(f.value) && !uuidPattern().MatchString(f.value)
+		case emailPattern().MatchString(f.value):
 			hasEmail = true
 		}
 	}
 	switch {
-	case hasUser && countUnexplained(fields) <= maxLoginFields:
+	case hasUser && countUnknownFields(fields) <= maxLoginFields:
 		return inLogin
 	case hasUser || hasEmail:
 		return besideUser
@@ -198,9 +198,9 @@ func suspicionAmong(fields []pair) suspicion {
 	return unsuspected
 }
 
-func countUnexplained(fields []pair) (n int) {
+func countUnknownFields(fields []Pair) (n int) {
 	for _, f := range fields {
-		if !spotNamed(f.name, unsuspected).isPlainField(f.value) {
+		if !FieldPosition(f.name, unsuspected).isHarmlessField(f.value) {
 			n++
 		}
 	}
@@ -208,20 +208,9 @@ func countUnexplained(fields []pair) (n int) {
 }
 
 // querySuspicion is less than a body's, since a query with a user in it is most often a search.
-func querySuspicion(path string, fields []pair) suspicion {
+func querySuspicion(path string, fields []Pair) suspicion {
 	if isLoginPath(path) {
 		return inLogin
 	}
-	return min(suspicionAmong(fields), besideUser)
-}
-
-// scalarFields spells the fields that hold text or a number.
-func scalarFields(o object) (fields []pair) {
-	for _, f := range o {
-		switch f.value.(type) {
-		case text, literal, delimited:
-			fields = append(fields, pair{f.name, spelling(f.value)})
-		}
-	}
-	return fields
+	return min(FieldSuspicion(fields), besideUser)
 }

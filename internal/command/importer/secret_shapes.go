@@ -24,8 +24,8 @@ const (
 
 var (
 	keyBody = lazyPattern(`^[\w-]{6,}(?:\.[\w-]{8,})*=*`)
-	// secretForms each capture a secret. The hint is in every match, and spares most texts the pattern.
-	secretForms = []secretForm{
+	// secretFormats each capture a secret. The hint is in every match, and spares most texts the pattern.
+	secretFormats = []secretFormat{
 		{"token", "eyJ", lazyPattern(`(eyJ[\w-]{8,}\.[\w-]*\.[\w-]*(?:\.[\w-]{8,}){0,2})`)},
 		{"token", "earer ", lazyPattern(`\b[Bb]earer ([\w.~+/-]{16,}=*|[\w.~+/-]{5,}\d[\w.~+/-]*=*)`)},
 		{"authorization", "Basic ", lazyPattern(`\bBasic ([A-Za-z][A-Za-z0-9+/]{2,}[A-Z0-9][A-Za-z0-9+/]{4,}=*)`)},
@@ -37,17 +37,17 @@ var (
 	}
 )
 
-type secretForm struct {
+type secretFormat struct {
 	name, hint string
 	pattern    func() *regexp.Regexp
 }
 
-// shapedSecrets finds what is a secret wherever it stands. The findings may overlap.
-func shapedSecrets(s string) (found []finding) {
-	if len(s) < minToken {
+// findByFormat finds what is a secret wherever it stands. The findings may overlap.
+func findByFormat(s string) (found []finding) {
+	if len(s) < MinTokenLength {
 		return nil
 	}
-	for _, form := range secretForms {
+	for _, form := range secretFormats {
 		if strings.Contains(s, form.hint) {
 			for _, at := range form.pattern().FindAllStringSubmatchIndex(s, -1) {
 				found = append(found, finding{at[2], at[3], form.name})
@@ -55,27 +55,27 @@ func shapedSecrets(s string) (found []finding) {
 		}
 	}
 	for prefix := range strings.FieldsSeq(keyPrefixes) {
-		found = append(found, prefixedKeys(s, prefix, func(body string) bool { return body != "" })...)
+		found = append(found, findPrefixedKeys(s, prefix, func(body string) bool { return body != "" })...)
 	}
 	for prefix := range strings.FieldsSeq(shortKeyPrefixes) {
-		found = append(found, prefixedKeys(s, prefix, isKeyBody)...)
+		found = append(found, findPrefixedKeys(s, prefix, isKeyBody)...)
 	}
 	return found
 }
 
-// shapeName names the first secret of a known shape in s, or is "" if there is none.
-func shapeName(s string) string {
-	if found := shapedSecrets(s); len(found) > 0 {
+// KnownFormat names the first secret of a known shape in s, or is "" if there is none.
+func KnownFormat(s string) string {
+	if found := findByFormat(s); len(found) > 0 {
 		return found[0].name
 	}
 	return ""
 }
 
 func isKeyBody(s string) bool {
-	return len(s) >= 16 && (isRandom(s) || !strings.ContainsAny(s, "_-") && tokenLike(s))
+	return len(s) >= 16 && (isRandom(s) || !strings.ContainsAny(s, "_-") && LooksLikeToken(s))
 }
 
-func prefixedKeys(s, prefix string, isKey func(body string) bool) (found []finding) {
+func findPrefixedKeys(s, prefix string, isKey func(body string) bool) (found []finding) {
 	for done := 0; ; {
 		i := strings.Index(s[done:], prefix)
 		if i < 0 {
@@ -95,10 +95,10 @@ func prefixedKeys(s, prefix string, isKey func(body string) bool) (found []findi
 }
 
 const (
-	// minRandom is the length from which random text can be told from a name.
-	minRandom = 20
-	// maxRandom is the length from which random text is taken for encoded content, such as a picture.
-	maxRandom = 16 << 10
+	// minRandomLength is the length from which random text can be told from a name.
+	minRandomLength = 20
+	// maxRandomLength is the length from which random text is taken for encoded content, such as a picture.
+	maxRandomLength = 16 << 10
 	// commonPairs are the pairs of letters that most words of English and its neighbours are made of.
 	commonPairs = `ab ac ad ag ai al am an ap ar as at au av ay ba be bi bl bo br bu by ca cc ce ch ci ck cl co cr ct cu da dd de di do dr ds du
 		ea ec ed ee ef eg ei el em en ep eq er es et ev ew ex ey fa fe ff fi fl fo fr fu ga ge gh gi gl gn go gr gs gu ha he hi ho ht
@@ -109,25 +109,25 @@ const (
 )
 
 var (
-	uuidForm  = lazyPattern(`(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	hexForm   = lazyPattern(`^(?:[0-9a-f]+|[0-9A-F]+)$`)
-	randomRun = lazyPattern(`[\w+/-]{20,}(?:=+(?:\B|$))?`)
-	// timedID is an id that starts with the time at which it was made: MongoDB's, or a ULID.
-	timedID = lazyPattern(`^(?:[56][0-9a-f]{23}|01[0-9A-HJKMNP-TV-Z]{24})$`)
-	// cardForm starts as the numbers of the large card schemes do.
-	cardForm = lazyPattern(`\b(?:(?:4\d|5[1-5]|2[2-7]|35|6[025])\d\d(?:[ -]?\d{4}){3}|3[47]\d\d[ -]?\d{6}[ -]?\d{5})\b`)
+	uuidPattern = lazyPattern(`(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	hexPattern  = lazyPattern(`^(?:[0-9a-f]+|[0-9A-F]+)$`)
+	randomRun   = lazyPattern(`[\w+/-]{20,}(?:=+(?:\B|$))?`)
+	// timestampID is an id that starts with the time at which it was made: MongoDB's, or a ULID.
+	timestampID = lazyPattern(`^(?:[56][0-9a-f]{23}|01[0-9A-HJKMNP-TV-Z]{24})$`)
+	// cardPattern starts as the numbers of the large card schemes do.
+	cardPattern = lazyPattern(`\b(?:(?:4\d|5[1-5]|2[2-7]|35|6[025])\d\d(?:[ -]?\d{4}){3}|3[47]\d\d[ -]?\d{6}[ -]?\d{5})\b`)
 )
 
 // isRandom says whether more of the neighbouring characters in s are unlike those of words than like them.
 // Two digits count for neither, since dates and numbers have them too.
 func isRandom(s string) bool {
-	if hexForm().MatchString(s) {
+	if hexPattern().MatchString(s) {
 		return strings.ContainsFunc(s, unicode.IsLetter) && strings.ContainsFunc(s, unicode.IsDigit)
 	}
 	usual, unusual := 0, 0
 	for i := 1; i < len(s); i++ {
 		switch a, b := rune(s[i-1]), rune(s[i]); {
-		case notInWord(a) || notInWord(b) || unicode.IsDigit(a) && unicode.IsDigit(b):
+		case IsSeparator(a) || IsSeparator(b) || unicode.IsDigit(a) && unicode.IsDigit(b):
 		case unicode.IsLower(a) && unicode.IsUpper(b) || !strings.Contains(commonPairs, strings.ToLower(s[i-1:i+1])):
 			unusual++
 		default:
@@ -142,14 +142,14 @@ func isRandom(s string) bool {
 
 // isRandomKey says whether a run of base64's characters is, or has a part that is, long and random and no well-known id.
 func isRandomKey(run string) bool {
-	run = strings.TrimRight(uuidForm().ReplaceAllString(run, ""), "=")
-	if len(run) < minRandom || len(run) > maxRandom || strings.Contains(run, "FormBoundary") {
+	run = strings.TrimRight(uuidPattern().ReplaceAllString(run, ""), "=")
+	if len(run) < minRandomLength || len(run) > maxRandomLength || strings.Contains(run, "FormBoundary") {
 		return false
 	}
-	for part := range strings.FieldsFuncSeq(run, notInWord) {
-		if len(part) >= minRandom && timedID().MatchString(part) {
+	for part := range strings.FieldsFuncSeq(run, IsSeparator) {
+		if len(part) >= minRandomLength && timestampID().MatchString(part) {
 			return false
-		} else if len(part) >= minRandom && isRandom(part) {
+		} else if len(part) >= minRandomLength && isRandom(part) {
 			return true
 		}
 	}
@@ -171,10 +171,16 @@ func passesLuhn(number string) bool {
 
 // looksRandom says whether s could be a key, although it was taken for an id or a name. A UUID is no such text.
 func looksRandom(s string) bool {
-	for run := range strings.FieldsFuncSeq(s, notInWord) {
-		if len(run) >= minRandom && strings.ContainsFunc(run, unicode.IsDigit) && strings.ContainsFunc(run, unicode.IsLetter) {
+	for run := range strings.FieldsFuncSeq(s, IsSeparator) {
+		if len(run) >= minRandomLength && strings.ContainsFunc(run, unicode.IsDigit) && strings.ContainsFunc(run, unicode.IsLetter) {
 			return true
 		}
 	}
 	return false
+}
+
+// LooksLikeToken says whether s looks made by a machine: it has a digit, or capitals strewn among small letters.
+func LooksLikeToken(s string) bool {
+	return len(s) >= MinTokenLength && !strings.ContainsAny(s, " \t\r\n") &&
+		(strings.ContainsAny(s, "0123456789") || len(s) >= 16 && len(Snake(s)) >= len(s)+3)
 }

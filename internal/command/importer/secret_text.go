@@ -3,16 +3,17 @@ package importer
 import (
 	"cmp"
 	"errors"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// secretsIn finds the secrets in text of any format, by their shape, their name or their place. The findings may overlap.
-func secretsIn(s string, around suspicion) []finding {
-	found := slices.Concat(shapedSecrets(s), assignedSecrets(s, around), pathSecrets(s))
+// Find finds the secrets in text of any format, by their shape, their name or their place. The findings may overlap.
+func Find(s string, around suspicion) []finding {
+	found := slices.Concat(findByFormat(s), findInFields(s, around), findInPaths(s))
 	if u := unescape(s); u.text != s {
-		found = append(found, u.restore(slices.Concat(shapedSecrets(u.text), assignedSecrets(u.text, unsuspected), pathSecrets(u.text)))...)
+		found = append(found, u.mapBack(slices.Concat(findByFormat(u.text), findInFields(u.text, unsuspected), findInPaths(u.text)))...)
 	}
 	return found
 }
@@ -53,8 +54,8 @@ func unescape(s string) unescaped {
 	return unescaped{string(plain), append(offsets, len(s))}
 }
 
-// restore moves findings in u.text to where they were in the escaped text.
-func (u unescaped) restore(found []finding) []finding {
+// mapBack moves findings in u.text to where they were in the escaped text.
+func (u unescaped) mapBack(found []finding) []finding {
 	if u.offsets == nil {
 		return found
 	}
@@ -70,17 +71,17 @@ var (
 	staticExtension = lazyPattern(`^[\w.-]*\.(css|m?js|map|png|jpe?g|gif|webp|avif|svg|ico|woff2?|mp[34]|pdf)\b`)
 )
 
-// minLikely is the length of the shortest number of a card.
-const minLikely = 15
+// MinLikelyLength is the length of the shortest number of a card.
+const MinLikelyLength = 15
 
-// likelySecrets finds random text and card numbers outside paths, unless what is around them says that they are ids or content.
-func likelySecrets(escaped string) (found []finding) {
-	if len(escaped) < minLikely {
+// FindLikely finds random text and card numbers outside paths, unless what is around them says that they are ids or content.
+func FindLikely(escaped string) (found []finding) {
+	if len(escaped) < MinLikelyLength {
 		return nil
 	}
 	u := unescape(escaped)
 	blanked := []byte(strings.ReplaceAll(u.text, "://", "   "))
-	for _, at := range pathsIn(u.text) {
+	for _, at := range findPaths(u.text) {
 		copy(blanked[at[0]:], strings.Repeat(" ", at[1]-at[0]))
 	}
 	s := string(blanked)
@@ -89,26 +90,26 @@ func likelySecrets(escaped string) (found []finding) {
 			found = append(found, finding{at[0], at[1], ""})
 		}
 	}
-	for _, at := range cardForm().FindAllStringIndex(s, -1) {
+	for _, at := range cardPattern().FindAllStringIndex(s, -1) {
 		if passesLuhn(s[at[0]:at[1]]) && !strings.HasSuffix(s[:at[0]], ".") {
 			found = append(found, finding{at[0], at[1], "card_number"})
 		}
 	}
-	return u.restore(slices.DeleteFunc(found, func(f finding) bool { return isExplained(s, f) }))
+	return u.mapBack(slices.DeleteFunc(found, func(f finding) bool { return isIDOrContent(s, f) }))
 }
 
-func isExplained(s string, f finding) bool {
+func isIDOrContent(s string, f finding) bool {
 	const context = 64
 	before, after := s[max(0, f.from-context):f.from], s[f.to:min(len(s), f.to+context)]
-	if m := nameBefore().FindStringSubmatch(before); m != nil && isOpaqueName(snake(m[1])) {
+	if m := nameBefore().FindStringSubmatch(before); m != nil && isOpaqueName(Snake(m[1])) {
 		return true
 	}
 	return strings.HasSuffix(before, ";base64,") || staticExtension().MatchString(after)
 }
 
-// withoutSecrets is for text that is only read, such as a comment or a message. more are further findings in s.
-func withoutSecrets(s, replacement string, more ...finding) string {
-	found := slices.Concat(secretsIn(s, unsuspected), likelySecrets(s), more)
+// Replace is for text that is only read, such as a comment or a message. more are further findings in s.
+func Replace(s, replacement string, more ...finding) string {
+	found := slices.Concat(Find(s, unsuspected), FindLikely(s), more)
 	slices.SortFunc(found, func(a, b finding) int { return cmp.Compare(a.from, b.from) })
 	var b strings.Builder
 	done := 0
@@ -121,14 +122,76 @@ func withoutSecrets(s, replacement string, more ...finding) string {
 	return b.String() + s[done:]
 }
 
-const redacted = "[secret]"
+const Mask = "[secret]"
 
 // redactError takes the secrets out of an error that quotes the input.
 func redactError(err *error) {
 	if *err == nil {
 		return
 	}
-	if message := withoutSecrets((*err).Error(), redacted); message != (*err).Error() {
+	if message := Replace((*err).Error(), Mask); message != (*err).Error() {
 		*err = errors.New(message)
 	}
+}
+
+// MinTokenLength is the length from which equal text is taken to be the same value.
+const MinTokenLength = 8
+
+// Finder looks for many strings at once. Its cost grows with the text, and with how
+// many lengths the strings of one beginning have, but not with how many strings there are.
+type Finder struct {
+	keys map[string]string
+	// lengths are in rising order, by the first MinTokenLength bytes.
+	lengths map[string][]int
+}
+
+type match struct {
+	from, to int
+	key      string
+}
+
+// add ignores a string that is too short to tell from chance.
+func (f *Finder) add(s, key string) {
+	if len(s) < MinTokenLength {
+		return
+	}
+	if f.keys == nil {
+		f.keys, f.lengths = map[string]string{}, map[string][]int{}
+	}
+	f.keys[s] = key
+	if i, known := slices.BinarySearch(f.lengths[s[:MinTokenLength]], len(s)); !known {
+		f.lengths[s[:MinTokenLength]] = slices.Insert(f.lengths[s[:MinTokenLength]], i, len(s))
+	}
+}
+
+// all yields the longest match at each place, with no overlaps.
+func (f *Finder) all(s string) iter.Seq[match] {
+	return func(yield func(match) bool) {
+		for from := 0; from+MinTokenLength <= len(s) && len(f.keys) > 0; from++ {
+			if m, ok := f.matchAt(s, from); ok {
+				if from = m.to - 1; !yield(m) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (f *Finder) matchAt(s string, from int) (match, bool) {
+	if splitsWord(s, from) {
+		return match{}, false
+	}
+	for _, length := range slices.Backward(f.lengths[s[from:from+MinTokenLength]]) {
+		if to := from + length; to <= len(s) && !splitsWord(s, to) {
+			if key, ok := f.keys[s[from:to]]; ok {
+				return match{from, to, key}, true
+			}
+		}
+	}
+	return match{}, false
+}
+
+// splitsWord takes an escape such as %3D for the punctuation that it is.
+func splitsWord(s string, i int) bool {
+	return i > 0 && i < len(s) && !IsSeparator(rune(s[i-1])) && !IsSeparator(rune(s[i])) && (i < 3 || s[i-3] != '%')
 }

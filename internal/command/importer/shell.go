@@ -14,36 +14,36 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// script splits a POSIX shell's text into commands and words. It runs and looks up nothing.
-type script struct {
-	*draft
+// posixScript splits a POSIX shell's text into commands and words. It runs and looks up nothing.
+type posixScript struct {
+	*Draft
 	text     string
 	commands [][]string
 }
 
-func splitPOSIX(d *draft, text string) ([][]string, error) {
+func splitPOSIX(d *Draft, text string) ([][]string, error) {
 	text = paddedBackslash.ReplaceAllString(text, " \\\n")
-	file, err := syntax.NewParser().Parse(shallow{strings.NewReader(text)}, "")
+	file, err := syntax.NewParser().Parse(depthLimitedReader{strings.NewReader(text)}, "")
 	if fault, ok := errors.AsType[syntax.ParseError](err); ok && strings.HasPrefix(text[min(int(fault.Pos.Offset()), len(text)):], ">") {
 		return nil, fmt.Errorf("a shell could not read this: %w; if that ends a placeholder such as <id>, write a value in its place", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("a shell could not read this: %w", err)
 	}
-	s := script{draft: d, text: text}
+	s := posixScript{Draft: d, text: text}
 	for i, statement := range file.Stmts {
 		// After an ampersand, what looks like an assignment is the rest of a URL.
-		if assigns(statement) && (i == 0 || !file.Stmts[i-1].Background) {
-			d.note("Left out the lines that set shell variables.")
+		if isAssignment(statement) && (i == 0 || !file.Stmts[i-1].Background) {
+			d.Notef("Left out the lines that set shell variables.")
 			continue
 		}
-		if err := s.statement(statement); err != nil {
+		if err := s.addStatement(statement); err != nil {
 			return nil, err
 		}
 	}
 	return s.commands, nil
 }
 
-func assigns(statement *syntax.Stmt) bool {
+func isAssignment(statement *syntax.Stmt) bool {
 	_, exported := statement.Cmd.(*syntax.DeclClause)
 	call, plain := statement.Cmd.(*syntax.CallExpr)
 	return exported || plain && len(call.Args) == 0
@@ -61,10 +61,10 @@ func checkPlaceholders(text string, redirections []*syntax.Redirect) error {
 	return nil
 }
 
-// shallow stops the parser, which recurses with no limit of its own, before its stack overflows.
-type shallow struct{ io.Reader }
+// depthLimitedReader stops the parser, which recurses with no limit of its own, before its stack overflows.
+type depthLimitedReader struct{ io.Reader }
 
-func (s shallow) Read(p []byte) (int, error) {
+func (s depthLimitedReader) Read(p []byte) (int, error) {
 	const maxFrames = 2000
 	if runtime.Callers(maxFrames, make([]uintptr, 1)) > 0 {
 		return 0, errors.New("it is nested too deeply")
@@ -72,15 +72,15 @@ func (s shallow) Read(p []byte) (int, error) {
 	return s.Reader.Read(p)
 }
 
-func (s *script) statement(statement *syntax.Stmt) error {
+func (s *posixScript) addStatement(statement *syntax.Stmt) error {
 	switch command := statement.Cmd.(type) {
 	case *syntax.BinaryCmd:
-		if err := s.statement(command.X); err != nil {
+		if err := s.addStatement(command.X); err != nil {
 			return err
 		} else if command.Op == syntax.AndStmt {
-			return s.statement(command.Y)
+			return s.addStatement(command.Y)
 		}
-		s.note("Left out what follows %s.", command.Op)
+		s.Notef("Left out what follows %s.", command.Op)
 		return nil
 	case *syntax.CallExpr:
 		if err := checkPlaceholders(s.text, statement.Redirs); err != nil {
@@ -89,7 +89,7 @@ func (s *script) statement(statement *syntax.Stmt) error {
 		words := make([]string, len(command.Args))
 		for i, word := range command.Args {
 			var err error
-			if words[i], err = s.join(word.Parts, false); err != nil {
+			if words[i], err = s.unquoteWord(word.Parts, false); err != nil {
 				return err
 			}
 		}
@@ -105,10 +105,10 @@ var (
 	surrogatePair = regexp.MustCompile(`\\\\|\\u([dD][89abAB][[:xdigit:]]{2})\\u([dD][c-fC-F][[:xdigit:]]{2})`)
 )
 
-func (s *script) join(parts []syntax.WordPart, quoted bool) (string, error) {
+func (s *posixScript) unquoteWord(parts []syntax.WordPart, quoted bool) (string, error) {
 	var word strings.Builder
 	for _, part := range parts {
-		text, err := s.part(part, quoted)
+		text, err := s.unquotePart(part, quoted)
 		if err != nil {
 			return "", err
 		}
@@ -117,13 +117,13 @@ func (s *script) join(parts []syntax.WordPart, quoted bool) (string, error) {
 	return word.String(), nil
 }
 
-func (s *script) part(part syntax.WordPart, quoted bool) (string, error) {
+func (s *posixScript) unquotePart(part syntax.WordPart, quoted bool) (string, error) {
 	switch part := part.(type) {
 	case *syntax.Lit:
 		if quoted {
 			return quotedEscape.ReplaceAllString(part.Value, "$1"), nil
 		}
-		return bareEscape.ReplaceAllString(part.Value, "$1"), checkTyped(part)
+		return bareEscape.ReplaceAllString(part.Value, "$1"), checkTypography(part)
 	case *syntax.SglQuoted:
 		if !part.Dollar {
 			return part.Value, nil
@@ -131,16 +131,16 @@ func (s *script) part(part syntax.WordPart, quoted bool) (string, error) {
 		text, _, err := expand.Format(&expand.Config{}, surrogatePair.ReplaceAllStringFunc(part.Value, joinSurrogates), nil)
 		return text, err
 	case *syntax.DblQuoted:
-		return s.join(part.Parts, true)
+		return s.unquoteWord(part.Parts, true)
 	case *syntax.ParamExp:
-		s.note("Shell variables are not expanded: outside a credential, one is kept as text.")
+		s.Notef("Shell variables are not expanded: outside a credential, one is kept as text.")
 		return s.text[min(part.Pos().Offset(), part.End().Offset()):min(int(part.End().Offset()), len(s.text))], nil
 	}
 	return "", fmt.Errorf("line %d has the shell work something out, and an import runs nothing; write the value in its place", part.Pos().Line())
 }
 
-// checkTyped refuses what web pages and word processors put in place of a shell's spaces and quotes, outside real quotes.
-func checkTyped(word *syntax.Lit) error {
+// checkTypography refuses what web pages and word processors put in place of a shell's spaces and quotes, outside real quotes.
+func checkTypography(word *syntax.Lit) error {
 	switch {
 	case strings.ContainsAny(word.Value, "\u00a0\u202f\u200b"):
 		return fmt.Errorf("line %d has a no-break or zero-width space, which a shell takes for a letter; type an ordinary space in its place", word.Pos().Line())
@@ -160,8 +160,8 @@ func joinSurrogates(escapes string) string {
 	return string(utf16.DecodeRune(rune(high), rune(low)))
 }
 
-// forCmd matches a command for Windows' cmd.exe: a caret opens a word or continues a line before any single quote.
-var forCmd = regexp.MustCompile(`^[^']*?\s\^("| *\n)`)
+// cmdExePattern matches a command for Windows' cmd.exe: a caret opens a word or continues a line before any single quote.
+var cmdExePattern = regexp.MustCompile(`^[^']*?\s\^("| *\n)`)
 
 // Pasting can leave spaces after the sign that continues a line.
 var (
@@ -172,9 +172,9 @@ var (
 // cmdToken is an escaped line break, a continued line, an escaped backslash or quote, a doubled quote, or one character.
 var cmdToken = regexp.MustCompile(`(?s)^(?:\^\n\n|\^\n|\^?\\\^?[\\"$` + "`" + `]|""|\^.|.)`)
 
-// cmdCommands undoes what browsers do to quote for cmd.exe. It gives what they meant,
+// splitCmdExe undoes what browsers do to quote for cmd.exe. It gives what they meant,
 // also where cmd.exe and the C runtime would between them double a backslash.
-func cmdCommands(text string) [][]string {
+func splitCmdExe(text string) [][]string {
 	var s cmdScript
 	for text = paddedCaret.ReplaceAllString(text, "^\n$1"); text != ""; {
 		token := text[:1]
@@ -182,10 +182,10 @@ func cmdCommands(text string) [][]string {
 			token = cmdToken.FindString(text)
 		}
 		text = text[len(token):]
-		s.take(token)
+		s.addToken(token)
 	}
 	s.quoted = false
-	s.take("\n")
+	s.addToken("\n")
 	return s.commands
 }
 
@@ -196,7 +196,7 @@ type cmdScript struct {
 	inWord, quoted bool
 }
 
-func (s *cmdScript) take(token string) {
+func (s *cmdScript) addToken(token string) {
 	switch {
 	case token == "^\n":
 		return

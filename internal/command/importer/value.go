@@ -8,95 +8,94 @@ import (
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2/hclwrite"
-	"github.com/tidwall/gjson"
 	"github.com/zclconf/go-cty/cty"
 	"golang.org/x/text/unicode/norm"
 )
 
-// value is an expression of a draft.
-type value interface{ source() string }
+// Value is an expression of a draft.
+type Value interface{ HCL() string }
 
 type (
-	// text is a string, whatever it holds.
-	text string
-	// literal is a number, true, false or null, as JSON spells it.
-	literal string
-	// expr is HCL of the importer's own making. Imported text enters it only through source.
-	expr string
-	// template joins scalars into a string.
-	template []value
-	list     []value
-	object   []field
-	// rawJSON is valid JSON that is nested too deeply to take apart.
-	rawJSON string
+	// Text is a string, whatever it holds.
+	Text string
+	// Literal is a number, true, false or null, as JSON spells it.
+	Literal string
+	// Expr is HCL of the importer's own making. Imported text enters it only through source.
+	Expr string
+	// Template joins scalars into a string.
+	Template []Value
+	List     []Value
+	Object   []Field
+	// RawJSON is valid JSON that is nested too deeply to take apart.
+	RawJSON string
 )
 
-// delimited is scalars with a separator between them, as OpenAPI sends an array under one name.
-type delimited struct {
-	items     list
+// Delimited is scalars with a separator between them, as ImportOpenAPI sends an array under one name.
+type Delimited struct {
+	items     List
 	separator string
 }
 
-type field struct {
+type Field struct {
 	name  string
-	value value
+	value Value
 }
 
 // lineWidth is the longest that a list or an object may be on one line.
 const lineWidth = 72
 
-func (t text) source() string    { return `"` + escape(string(t), false) + `"` }
-func (l literal) source() string { return string(l) }
-func (e expr) source() string    { return string(e) }
-func (r rawJSON) source() string { return text(r).source() }
+func (t Text) HCL() string    { return `"` + escape(string(t), false) + `"` }
+func (l Literal) HCL() string { return string(l) }
+func (e Expr) HCL() string    { return string(e) }
+func (r RawJSON) HCL() string { return Text(r).HCL() }
 
-func (d delimited) source() string { return template{d}.source() }
+func (d Delimited) HCL() string { return Template{d}.HCL() }
 
-// joined returns the items with the separators between them.
-func (d delimited) joined() (t template) {
+// Join returns the items with the separators between them.
+func (d Delimited) Join() (t Template) {
 	for i, item := range d.items {
 		if i > 0 {
-			t = append(t, text(d.separator))
+			t = append(t, Text(d.separator))
 		}
 		t = append(t, item)
 	}
 	return t
 }
 
-func (t template) source() string {
+func (t Template) HCL() string {
 	var b strings.Builder
-	parts := t.flat()
+	parts := t.Flatten()
 	for i, p := range parts {
-		if s, ok := p.(text); ok {
+		if s, ok := p.(Text); ok {
 			b.WriteString(escape(string(s), i < len(parts)-1))
 		} else if len(parts) == 1 {
-			return p.source()
+			return p.HCL()
 		} else {
-			b.WriteString("${" + p.source() + "}")
+			b.WriteString("${" + p.HCL() + "}")
 		}
 	}
 	return `"` + b.String() + `"`
 }
 
-// flat returns t with no template or literal inside, and no two texts in a row.
-func (t template) flat() (parts template) {
+// Flatten returns t with no template or literal inside, and no two texts in a row.
+func (t Template) Flatten() (parts Template) {
 	var run strings.Builder
 	flush := func() {
 		if run.Len() > 0 {
-			parts = append(parts, text(run.String()))
+			parts = append(parts, Text(run.String()))
 			run.Reset()
 		}
 	}
-	var add func(value)
-	add = func(v value) {
+	var add func(Value)
+	add = func(v Value) {
 		switch v := v.(type) {
-		case text:
+		case Text:
 			run.WriteString(string(v))
-		case literal:
+		case Literal:
 			run.WriteString(string(v))
-		case delimited:
-			add(v.joined())
-		case template:
+		case Delimited:
+			add(v.Join())
+		case Template:
 			for _, p := range v {
 				add(p)
 			}
@@ -110,41 +109,41 @@ func (t template) flat() (parts template) {
 	return parts
 }
 
-func (l list) source() string {
+func (l List) HCL() string {
 	items := make([]string, len(l))
 	for i, v := range l {
-		items[i] = v.source()
+		items[i] = v.HCL()
 	}
-	if line := strings.Join(items, ", "); fits(line) {
+	if line := strings.Join(items, ", "); fitsOnLine(line) {
 		return "[" + line + "]"
 	}
 	return "[\n" + strings.Join(items, ",\n") + ",\n]"
 }
 
-func (o object) source() string {
+func (o Object) HCL() string {
 	items := make([]string, len(o))
 	for i, f := range o {
 		key := f.name
 		if !isIdentifier(key) {
-			key = text(key).source()
+			key = Text(key).HCL()
 		}
-		items[i] = key + " = " + f.value.source()
+		items[i] = key + " = " + f.value.HCL()
 	}
 	if line := strings.Join(items, ", "); line == "" {
 		return "{}"
-	} else if fits(line) {
+	} else if fitsOnLine(line) {
 		return "{ " + line + " }"
 	}
 	return "{\n" + strings.Join(items, "\n") + "\n}"
 }
 
-func fits(line string) bool { return len(line) <= lineWidth && !strings.Contains(line, "\n") }
+func fitsOnLine(line string) bool { return len(line) <= lineWidth && !strings.Contains(line, "\n") }
 
 var (
 	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]*$`)
 	keywords   = map[string]bool{"for": true, "null": true, "true": true, "false": true}
-	// introducers could start an interpolation or a directive, with what follows them.
-	introducers = regexp.MustCompile(`[$%]+(\{|$)`)
+	// templateMarkers could start an interpolation or a directive, with what follows them.
+	templateMarkers = regexp.MustCompile(`[$%]+(\{|$)`)
 )
 
 func isIdentifier(name string) bool { return identifier.MatchString(name) && !keywords[name] }
@@ -158,7 +157,7 @@ func escape(s string, beforeInterpolation bool) string {
 		b.Write(quoted[1 : len(quoted)-1])
 	}
 	from := 0
-	for _, at := range introducers.FindAllStringSubmatchIndex(s, -1) {
+	for _, at := range templateMarkers.FindAllStringSubmatchIndex(s, -1) {
 		brace := at[2] < at[3]
 		if brace && at[2]-at[0] == 1 || !brace && !beforeInterpolation {
 			continue
@@ -173,42 +172,42 @@ func escape(s string, beforeInterpolation bool) string {
 	return b.String()
 }
 
-// stable says whether HCL keeps s as it is: it reads only UTF-8, and normalises that.
-func stable(s string) bool { return utf8.ValidString(s) && norm.NFC.IsNormalString(s) }
+// IsNormalized says whether HCL keeps s as it is: it reads only UTF-8, and normalises that.
+func IsNormalized(s string) bool { return utf8.ValidString(s) && norm.NFC.IsNormalString(s) }
 
-// maxSigns keeps the "$" and "%" in a string well within the limit that a configuration has on them.
-const maxSigns = 5000
+// maxMarkers keeps the "$" and "%" in a string well within the limit that a configuration has on them.
+const maxMarkers = 5000
 
 // constantText returns a scalar's text, unless there is an expression in it.
-func constantText(v value) (string, bool) {
-	parts := template{v}.flat()
+func constantText(v Value) (string, bool) {
+	parts := Template{v}.Flatten()
 	if len(parts) == 0 {
 		return "", true
 	}
-	first, isText := parts[0].(text)
+	first, isText := parts[0].(Text)
 	return string(first), isText && len(parts) == 1
 }
 
-// exact says whether v, written as HCL, is sent as it stands.
-func exact(v value) bool {
+// IsExact says whether v, written as HCL, is sent as it stands.
+func IsExact(v Value) bool {
 	switch v := v.(type) {
-	case text:
-		return stable(string(v)) && strings.Count(string(v), "$")+strings.Count(string(v), "%") <= maxSigns
-	case literal:
-		return keywords[string(v)] || exactNumber(string(v))
-	case rawJSON:
+	case Text:
+		return IsNormalized(string(v)) && strings.Count(string(v), "$")+strings.Count(string(v), "%") <= maxMarkers
+	case Literal:
+		return keywords[string(v)] || isExactNumber(string(v))
+	case RawJSON:
 		return false
-	case delimited:
+	case Delimited:
 		// A query or a form would escape the commas, and they would pass for those inside an item.
-		return exact(v.joined()) && (v.separator != "," || len(v.items) < 2)
-	case template:
-		return exact(list(v.flat()))
-	case list:
-		return !slices.ContainsFunc(v, func(item value) bool { return !exact(item) })
-	case object:
+		return IsExact(v.Join()) && (v.separator != "," || len(v.items) < 2)
+	case Template:
+		return IsExact(List(v.Flatten()))
+	case List:
+		return !slices.ContainsFunc(v, func(item Value) bool { return !IsExact(item) })
+	case Object:
 		seen := make(map[string]bool, len(v))
 		for _, f := range v {
-			if seen[f.name] || !stable(f.name) || !exact(f.value) {
+			if seen[f.name] || !IsNormalized(f.name) || !IsExact(f.value) {
 				return false
 			}
 			seen[f.name] = true
@@ -220,38 +219,92 @@ func exact(v value) bool {
 // plainNumber matches a whole number that fits cty's 512 bits, and a fraction with no exponent and no zero at its end.
 var plainNumber = regexp.MustCompile(`^(0|-?[1-9]\d{0,149}|-?(0|[1-9]\d*)\.\d*[1-9])$`)
 
-// exactNumber says whether a number comes out of HCL spelled as it went in. 1.0, 0.10 and 1e3 do not.
+// isExactNumber says whether a number comes out of HCL spelled as it went in. 1.0, 0.10 and 1e3 do not.
 // A fraction may have the 15 digits that a float64 always keeps.
-func exactNumber(digits string) bool {
+func isExactNumber(digits string) bool {
 	const maxFractionLength = 15 + len(".")
 	isFraction := strings.Contains(digits, ".")
 	return plainNumber.MatchString(digits) && (!isFraction || len(strings.TrimPrefix(digits, "-")) <= maxFractionLength)
 }
 
-// maxDepth keeps a value well within the nesting that a configuration may have.
-const maxDepth = 32
+// IndexFold returns the index of a header, or -1.
+func (o Object) IndexFold(header string) int {
+	return slices.IndexFunc(o, func(f Field) bool { return strings.EqualFold(f.name, header) })
+}
 
-// fromJSON takes valid JSON apart, keeping its order and every digit.
-func fromJSON(json string) value { return fromResult(gjson.Parse(json), 0) }
-
-func fromResult(r gjson.Result, depth int) value {
-	switch {
-	case r.Type == gjson.String:
-		return text(r.Str)
-	case r.Type != gjson.JSON:
-		return literal(strings.TrimSpace(r.Raw))
-	case depth == maxDepth:
-		return rawJSON(r.Raw)
-	case r.IsArray():
-		items := list{}
-		for _, item := range r.ForEach {
-			items = append(items, fromResult(item, depth+1))
+// mapParts changes the texts of a scalar, its expressions, or both. A nil function changes nothing.
+func mapParts(v Value, onText func(string) string, onExpr func(Value) Value) Template {
+	parts := Template{v}.Flatten()
+	for i, p := range parts {
+		if s, ok := p.(Text); ok && onText != nil {
+			parts[i] = Text(onText(string(s)))
+		} else if !ok && onExpr != nil {
+			parts[i] = onExpr(p)
 		}
+	}
+	return parts
+}
+
+func URLEncode(e Value) Value { return Expr("urlencode(" + e.HCL() + ")") }
+
+func Attribute(of Expr, name string) Expr {
+	if isIdentifier(name) && !strings.Contains(name, "-") {
+		return of + "." + Expr(name)
+	}
+	return of + "[" + Expr(Text(name).HCL()) + "]"
+}
+
+func ToList(v Value) List {
+	if items, ok := v.(List); ok {
 		return items
 	}
-	fields := object{}
-	for name, item := range r.ForEach {
-		fields = append(fields, field{name.Str, fromResult(item, depth+1)})
+	return List{v}
+}
+
+// Lookup returns the last field of that name, or nil.
+func Lookup(v Value, name string) (found Value) {
+	fields, _ := v.(Object)
+	for _, f := range fields {
+		if f.name == name {
+			found = f.value
+		}
 	}
-	return fields
+	return found
+}
+
+func isNull(v Value) bool { return v == Value(Literal("null")) }
+
+func isScalar(v Value) bool {
+	switch v.(type) {
+	case List, Object, RawJSON:
+		return false
+	}
+	return true
+}
+
+// ToScalar is v as a scalar: an array or an object becomes JSON.
+func ToScalar(v Value) Value {
+	if isScalar(v) {
+		return v
+	}
+	return Text(ToString(v))
+}
+
+// ToString is a scalar as it stands in a URL or a form, and anything else as JSON.
+func ToString(v Value) string {
+	switch v := v.(type) {
+	case nil:
+		return ""
+	case Text:
+		return string(v)
+	case Literal:
+		return string(v)
+	case Delimited:
+		items := make([]string, len(v.items))
+		for i, item := range v.items {
+			items[i] = ToString(item)
+		}
+		return strings.Join(items, v.separator)
+	}
+	return ToJSON(v)
 }
