@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/command/importer"
+	"github.com/simload/simload/internal/command/importer/curl"
 )
 
 func importCurl() *cobra.Command {
@@ -34,15 +35,15 @@ func curlFrom(args []string) (importer.Result, error) {
 	case len(args) == 0 && isTerminal(os.Stdin):
 		return importer.Result{}, errors.New("give curl's arguments, or - to paste whole commands and end with Ctrl-D")
 	case len(args) == 0 || len(args) == 1 && args[0] == "-":
-		data, err := readImport("-", importer.MaxCurlBytes)
+		data, err := readImport("-", curl.MaxBytes)
 		if err != nil {
 			return importer.Result{}, err
 		}
-		return importer.ImportCurl(data, isFile)
+		return curl.Import(data, isFile)
 	case len(args) == 1 && len(strings.Fields(args[0])) > 1:
-		return importer.ImportCurl([]byte(args[0]), isFile)
+		return curl.Import([]byte(args[0]), isFile)
 	}
-	return importer.CurlArguments(args, isFile)
+	return curl.ImportArguments(args, isFile)
 }
 
 func isFile(name string) bool {

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/command/importer"
+	"github.com/simload/simload/internal/command/importer/har"
 )
 
 func importHAR() *cobra.Command {
-	var options importer.HAROptions
+	var options har.Options
 	c := &cobra.Command{
 		Use:   "har FILE",
 		Short: "Print a configuration that replays a browser's recording",
@@ -20,14 +20,14 @@ func importHAR() *cobra.Command {
 		Example: "  simload import har visit.har > main.sim.hcl",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			data, err := readImport(args[0], importer.MaxHARBytes)
+			data, err := readImport(args[0], har.MaxBytes)
 			if err != nil {
 				return err
 			}
 			options.ReadBeside = func(name string) ([]byte, error) {
-				return readReferenced(filepath.Join(filepath.Dir(args[0]), name), importer.MaxHARBytes)
+				return readReferenced(filepath.Join(filepath.Dir(args[0]), name), har.MaxBytes)
 			}
-			result, err := importer.ImportHAR(data, options)
+			result, err := har.Import(data, options)
 			if err != nil {
 				return fmt.Errorf("cannot import %s: %w", args[0], err)
 			}

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/command/importer"
+	"github.com/simload/simload/internal/command/importer/openapi"
 )
 
 func importOpenAPI() *cobra.Command {
@@ -16,12 +16,12 @@ func importOpenAPI() *cobra.Command {
 		Example: "  simload import openapi openapi.yaml > main.sim.hcl",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			data, err := readImport(args[0], importer.MaxOpenAPIBytes)
+			data, err := readImport(args[0], openapi.MaxBytes)
 			if err != nil {
 				return err
 			}
-			read := func(name string) ([]byte, error) { return readReferenced(name, importer.MaxOpenAPIBytes) }
-			result, err := importer.ImportOpenAPI(args[0], data, read)
+			read := func(name string) ([]byte, error) { return readReferenced(name, openapi.MaxBytes) }
+			result, err := openapi.Import(args[0], data, read)
 			if err != nil {
 				return err
 			}

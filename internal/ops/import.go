@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/simload/simload/internal/command/importer"
+	"github.com/simload/simload/internal/command/importer/har"
 )
 
 // SaveBodies writes the files that an imported configuration names, under the working directory. It replaces none.
@@ -41,7 +42,7 @@ func saveBody(name string, content []byte) error {
 
 // checkSameBody accepts the file that an earlier import of the same request saved.
 func checkSameBody(name string, content []byte) error {
-	existing, err := ReadFileUpTo(name, importer.MaxHARBytes)
+	existing, err := ReadFileUpTo(name, har.MaxBytes)
 	if err == nil && !bytes.Equal(existing, content) {
 		return errors.New("a file of that name has other content; move it away, and import again")
 	}

@@ -1,4 +1,4 @@
-package importer
+package importer_test
 
 import (
 	"maps"
@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/simload/simload/internal/command/importer/curl"
+	"github.com/simload/simload/internal/command/importer/httpmsg"
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
@@ -43,8 +45,8 @@ var curlCases = map[string][]string{
 	`curl a.test -d 'i[][a]=1&i[][b]=2&i[][a]=3'`:                                               {`body = "i%5B%5D%5Ba%5D=1&i%5B%5D%5Bb%5D=2&i%5B%5D%5Ba%5D=3"`},
 	`curl a.test -F 'n=v;type=text/x; charset=utf-8'`:                                           {`content_type = "text/x;charset=utf-8"`},
 	// In a declared charset, a body is the text that its bytes stand for, and a form keeps its escapes.
-	`curl a.test -H 'Content-Type: text/plain; charset=iso-8859-1' -d $'caf\xe9'`:     {`body = "café"`},
-	`curl a.test -H 'Content-Type: ` + FormType + `; charset=iso-8859-1' -d a=%C3%A9`: {`body = "a=%C3%A9"`},
+	`curl a.test -H 'Content-Type: text/plain; charset=iso-8859-1' -d $'caf\xe9'`:             {`body = "café"`},
+	`curl a.test -H 'Content-Type: ` + httpmsg.FormType + `; charset=iso-8859-1' -d a=%C3%A9`: {`body = "a=%C3%A9"`},
 	// What HCL would change is sent encoded.
 	"curl a.test --json '{\"e\u0301\":1e999,\"token\":\"SECRET\"}'": {`body = "{\"e\\u0301\":1e999,\"token\":${jsonencode(var.token)}}"`, `Content-Type = "application/json"`},
 	"curl a.test -d 'a=e\u0301&for=1'":                              {`body = "a=e%CC%81&for=1"`},
@@ -54,7 +56,7 @@ var curlCases = map[string][]string{
 func TestCurl(t *testing.T) {
 	for command, want := range curlCases {
 		t.Run("", func(t *testing.T) {
-			result, err := ImportCurl([]byte(command), noFiles)
+			result, err := curl.Import([]byte(command), noFiles)
 			if err != nil {
 				t.Fatalf("%s: %v", command, err)
 			}
@@ -87,9 +89,9 @@ func TestCurlRefusals(t *testing.T) {
 		"curl a.test -d a=1 -d @b":            "whole body",
 		"curl a.test -d a=1 -F b=2":           "both a form",
 		"curl a.test -H @headers":             "no file is read",
-		strings.Repeat("$(", MaxCurlBytes/2):  "nested too deeply",
+		strings.Repeat("$(", curl.MaxBytes/2): "nested too deeply",
 	} {
-		if _, err := ImportCurl([]byte(command), noFiles); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := curl.Import([]byte(command), noFiles); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s: got %v, want %q", command, err, want)
 		}
 	}
@@ -97,7 +99,7 @@ func TestCurlRefusals(t *testing.T) {
 
 func FuzzCurl(f *testing.F) {
 	fuzztest.Run(f, 400, slices.Sorted(maps.Keys(curlCases)), func(t *testing.T, command string) {
-		if result, err := ImportCurl([]byte(command), noFiles); err == nil {
+		if result, err := curl.Import([]byte(command), noFiles); err == nil {
 			wantValid(t, result)
 		}
 	})
@@ -106,7 +108,7 @@ func FuzzCurl(f *testing.F) {
 // wantCurl imports commands, and looks in the result as wantText does.
 func wantCurl(t *testing.T, commands string, wants ...string) {
 	t.Helper()
-	result, err := ImportCurl([]byte(commands), noFiles)
+	result, err := curl.Import([]byte(commands), noFiles)
 	if err != nil {
 		t.Fatalf("%s: %v", commands, err)
 	}

@@ -15,6 +15,11 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/simload/simload/internal/command/importer/ast"
+	"github.com/simload/simload/internal/command/importer/httpmsg"
+	"github.com/simload/simload/internal/command/importer/ident"
+	"github.com/simload/simload/internal/command/importer/secrets"
 )
 
 // Result is an imported configuration.
@@ -31,27 +36,27 @@ type Result struct {
 // Text in it may be anything, and stays text; names come from its name method.
 type Draft struct {
 	// comment opens the file.
-	comment string
+	Comment string
 	// origin is where the input's requests went. It is named in a comment only.
-	origin string
+	Origin string
 	// basePath ends the default of base_url: empty, or escaped and starting with "/".
-	basePath string
+	BasePath string
 	// behavior names the behavior and the simulation.
-	behavior string
+	Behavior string
 	// hosts are the variables that hold the URLs of hosts other than base_url's.
-	hosts []Expr
+	Hosts []ast.Expr
 	// headers go with every request.
-	headers   Object
+	headers   ast.Object
 	variables []variable
-	state     []StateField
+	State     []StateField
 	// requests each become an action, whether or not a step does it.
-	requests []*request
+	Requests []*Request
 	// steps run in order. With none, there is no behavior and no simulation.
-	steps []step
+	Steps []Step
 	files []File
-	notes []string
+	Notes []string
 	// knownSecrets finds the values that became variables, to keep them out of comments and notes.
-	knownSecrets Finder
+	KnownSecrets secrets.Finder
 
 	usedNames map[string]int
 	noted     map[string]bool
@@ -64,44 +69,44 @@ type variable struct {
 	source string
 	// comment stands above the block.
 	comment      string
-	defaultValue Value
+	defaultValue ast.Value
 	sensitive    bool
 }
 
 type StateField struct {
-	name      string
-	sensitive bool
+	Name      string
+	Sensitive bool
 }
 
-type step struct {
-	name, comment string
+type Step struct {
+	Name, Comment string
 	// do holds groups that run one after another. A group's requests run side by side.
-	do    [][]*request
-	think time.Duration
+	Do    [][]*Request
+	Think time.Duration
 	// ContinueOnFailure goes to the next step after a failure too.
 	ContinueOnFailure bool
 }
 
 // request is an http_request action. It has at most one of json, form, multipart, body and bodyFile.
-type request struct {
-	name, comment string
+type Request struct {
+	Name, Comment string
 	// method is in capitals; empty means GET.
-	method string
+	Method string
 	// host is one of the draft's hosts, or empty for base_url.
-	host      Expr
-	transport transport
+	Host      ast.Expr
+	Transport Transport
 	// path starts with "/" and may hold a query. Its text is escaped already; its other parts are not.
-	path Template
+	Path ast.Template
 	// query, headers and form hold scalars, not escaped. A name may repeat.
-	query, headers, form Object
-	bearer               Value
+	Query, Headers, Form ast.Object
+	Bearer               ast.Value
 	// username and password are for basic authentication.
-	username, password Value
-	JSON               Value
-	multipart          []part
-	body, bodyFile     Value
-	expect             Expr
-	set                Object
+	Username, Password ast.Value
+	JSON               ast.Value
+	Multipart          []Part
+	Body, BodyFile     ast.Value
+	Expect             ast.Expr
+	Set                ast.Object
 }
 
 const maxNameLength = 48
@@ -112,8 +117,8 @@ func (d *Draft) UniqueName(kind, hint string) string {
 	if d.usedNames == nil {
 		d.usedNames = map[string]int{"variable.base_url": 1}
 	}
-	base := cmp.Or(Snake(hint), kind)
-	if base[0] <= '9' || keywords[base] {
+	base := cmp.Or(ident.Snake(hint), kind)
+	if base[0] <= '9' || ast.Keywords[base] {
 		base = kind + "_" + base
 	}
 	base = strings.TrimRight(base[:min(len(base), maxNameLength)], "_")
@@ -127,14 +132,14 @@ func (d *Draft) UniqueName(kind, hint string) string {
 }
 
 // AddVariable adds a variable, whose name is taken as a hint.
-func (d *Draft) AddVariable(v variable) Expr {
+func (d *Draft) AddVariable(v variable) ast.Expr {
 	v.name = d.UniqueName("variable", v.name)
 	d.variables = append(d.variables, v)
-	return Expr("var." + v.name)
+	return ast.Expr("var." + v.name)
 }
 
 // AddSecret adds a sensitive variable with no default.
-func (d *Draft) AddSecret(hint, description, source string) Expr {
+func (d *Draft) AddSecret(hint, description, source string) ast.Expr {
 	return d.AddVariable(variable{name: hint, description: description, source: source, sensitive: true})
 }
 
@@ -144,25 +149,25 @@ func (d *Draft) Notef(format string, args ...any) {
 		d.noted = map[string]bool{}
 	}
 	if text := fmt.Sprintf(format, args...); !d.noted[text] {
-		d.noted[text], d.notes = true, append(d.notes, text)
+		d.noted[text], d.Notes = true, append(d.Notes, text)
 	}
 }
 
 // redact takes the secrets out of a comment or a note.
 func (d *Draft) redact(s string) string {
-	var known []finding
-	for m := range d.knownSecrets.all(s) {
+	var known []secrets.Finding
+	for m := range d.KnownSecrets.All(s) {
 		// A password such as "password" would take that word out of every sentence.
-		if strings.ContainsFunc(m.key, func(r rune) bool { return r < 'a' || r > 'z' }) {
-			known = append(known, finding{from: m.from, to: m.to})
+		if strings.ContainsFunc(m.Key, func(r rune) bool { return r < 'a' || r > 'z' }) {
+			known = append(known, secrets.Finding{From: m.From, To: m.To})
 		}
 	}
-	return Replace(s, Mask, known...)
+	return secrets.Replace(s, secrets.Mask, known...)
 }
 
 // finalNotes are the notes, the files that were saved, and then what each variable stands for.
 func (d *Draft) finalNotes() (notes []string) {
-	for _, note := range d.notes {
+	for _, note := range d.Notes {
 		notes = append(notes, d.redact(note))
 	}
 	for _, f := range d.files {
@@ -195,60 +200,60 @@ type File struct {
 
 // Attachment is a file that a request sends. It is never read.
 type Attachment struct {
-	name   string
-	exists bool
+	Name   string
+	Exists bool
 	// reason says why the user must give the file, in words that follow "which". It may be empty.
-	reason string
+	Reason string
 }
 
 // AddFile adds a file that an action sends, and returns its name.
-func (d *Draft) AddFile(r *request, content string) Value {
+func (d *Draft) AddFile(r *Request, content string) ast.Value {
 	sum := sha256.Sum256([]byte(content))
 	ending := fmt.Sprintf("-%x.bin", sum[:6])
 	i := slices.IndexFunc(d.files, func(f File) bool { return strings.HasSuffix(f.Name, ending) })
 	if i < 0 {
 		i = len(d.files)
-		d.files = append(d.files, File{bodyFolder + "/" + r.name + ending, []byte(content)})
+		d.files = append(d.files, File{bodyFolder + "/" + r.Name + ending, []byte(content)})
 	}
-	return Text(d.files[i].Name)
+	return ast.Text(d.files[i].Name)
 }
 
 // AddFileVariable leaves it to the user to name a file that an action sends.
-func (d *Draft) AddFileVariable(r *request, f Attachment) Value {
-	what := f.name
-	if f.reason != "" {
-		what += ", which " + f.reason
+func (d *Draft) AddFileVariable(r *Request, f Attachment) ast.Value {
+	what := f.Name
+	if f.Reason != "" {
+		what += ", which " + f.Reason
 	}
 	v := d.AddVariable(variable{
-		name: r.name + "_file", description: "The file that action." + r.name + " sends in place of " + what + ".",
-		source: "a file that action." + r.name + " sends",
+		name: r.Name + "_file", description: "The file that action." + r.Name + " sends in place of " + what + ".",
+		source: "a file that action." + r.Name + " sends",
 	})
-	d.Notef("Set %s to the file that action.%s is to send in place of %s.", v, r.name, what)
+	d.Notef("Set %s to the file that action.%s is to send in place of %s.", v, r.Name, what)
 	return v
 }
 
 // shareHeaders moves to the provider each constant header that all of several requests have.
-func (d *Draft) shareHeaders() {
-	counts := map[Pair]int{}
-	constant := func(h Field) (Pair, bool) {
-		t, ok := h.value.(Text)
-		return Pair{strings.ToLower(h.name), string(t)}, ok && !strings.EqualFold(h.name, "Content-Type")
+func (d *Draft) ShareHeaders() {
+	counts := map[httpmsg.Pair]int{}
+	constant := func(h ast.Field) (httpmsg.Pair, bool) {
+		t, ok := h.Value.(ast.Text)
+		return httpmsg.Pair{strings.ToLower(h.Name), string(t)}, ok && !strings.EqualFold(h.Name, "Content-Type")
 	}
-	for _, r := range d.requests {
+	for _, r := range d.Requests {
 		times := map[string]int{}
-		for _, h := range r.headers {
-			times[strings.ToLower(h.name)]++
+		for _, h := range r.Headers {
+			times[strings.ToLower(h.Name)]++
 		}
-		for _, h := range r.headers {
-			if p, ok := constant(h); ok && times[p.name] == 1 {
+		for _, h := range r.Headers {
+			if p, ok := constant(h); ok && times[p.Name] == 1 {
 				counts[p]++
 			}
 		}
 	}
-	for i, r := range d.requests {
-		r.headers = slices.DeleteFunc(r.headers, func(h Field) bool {
+	for i, r := range d.Requests {
+		r.Headers = slices.DeleteFunc(r.Headers, func(h ast.Field) bool {
 			p, ok := constant(h)
-			shared := ok && counts[p] == len(d.requests) && counts[p] > 1
+			shared := ok && counts[p] == len(d.Requests) && counts[p] > 1
 			if shared && i == 0 {
 				d.headers = append(d.headers, h)
 			}
@@ -267,7 +272,7 @@ func Summarize(items []string) string {
 }
 
 // decodeText follows a byte-order mark, and drops it. It also drops Markdown's fence from around text that was copied with it.
-func decodeText(data []byte) ([]byte, error) {
+func DecodeText(data []byte) ([]byte, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	opening, _, _ := bytes.Cut(data, []byte("\n"))
 	inside, closed := bytes.CutSuffix(bytes.TrimSpace(data), []byte("\n```"))

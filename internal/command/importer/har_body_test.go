@@ -1,4 +1,4 @@
-package importer
+package importer_test
 
 import (
 	"bytes"
@@ -9,7 +9,17 @@ import (
 	"io/fs"
 	"strings"
 	"testing"
+
+	"github.com/simload/simload/internal/command/importer/har"
+	"github.com/simload/simload/internal/command/importer/httpmsg"
 )
+
+const (
+	chrome  = "WebInspector"
+	firefox = "Firefox"
+)
+
+type header struct{ name, value string }
 
 // upload is a HAR file of one POST to /up.
 type upload struct {
@@ -18,7 +28,7 @@ type upload struct {
 	length int
 	// request is more JSON for the request, and header one more of its headers.
 	request string
-	header  Pair
+	header  header
 	want    []string
 }
 
@@ -29,7 +39,7 @@ func quoted(s string) string {
 
 func (u upload) har() string {
 	var headers []string
-	for _, h := range []Pair{{"Content-Type", u.contentType}, {"Content-Length", fmt.Sprint(u.length)}, u.header} {
+	for _, h := range []header{{"Content-Type", u.contentType}, {"Content-Length", fmt.Sprint(u.length)}, u.header} {
 		if h.value != "" && h.value != "0" {
 			headers = append(headers, fmt.Sprintf(`{"name":%q,"value":%s}`, h.name, quoted(h.value)))
 		}
@@ -60,7 +70,7 @@ func gzipped(s string) string {
 }
 
 const (
-	formData  = MultipartType + "; boundary=b"
+	formData  = httpmsg.MultipartType + "; boundary=b"
 	picture   = "GIF89a\x00\x80\xff"
 	asBase64  = "R0lGODlhAID/"
 	picPart   = `content_base64 = "` + asBase64 + `"`
@@ -87,16 +97,16 @@ func (u upload) wanting(texts ...string) upload {
 var wholeForm = formWith(picture)
 
 var uploadCases = map[string]upload{
-	"absent":                {creator: chrome, contentType: FormType, length: 55, request: `"bodySize":0`, want: []string{bodyToSet, "action.post_up is to send in place of its body, which the recording lacks (55 bytes)"}},
+	"absent":                {creator: chrome, contentType: httpmsg.FormType, length: 55, request: `"bodySize":0`, want: []string{bodyToSet, "action.post_up is to send in place of its body, which the recording lacks (55 bytes)"}},
 	"absent, by bodySize":   {request: `"bodySize":9`, want: []string{bodyToSet}},
-	"absent, and chunked":   {header: Pair{"Transfer-Encoding", "chunked"}, request: `"bodySize":-1`, want: []string{bodyToSet}},
+	"absent, and chunked":   {header: header{"Transfer-Encoding", "chunked"}, request: `"bodySize":-1`, want: []string{bodyToSet}},
 	"absent form":           {contentType: formData, request: `"bodySize":0`, want: []string{bodyToSet}},
 	"discarded":             {request: `"_requestBodyStatus":"discarded:too-large"`, want: []string{bodyToSet}},
-	"perhaps absent":        {contentType: JSONType, request: `"bodySize":-1`, want: []string{"action.post_up has a Content-Type but no body"}},
-	"none was sent":         {contentType: JSONType, header: Pair{"content-length", "00"}, request: `"bodySize":0`, want: []string{"!body"}},
-	"cut short":             {creator: firefox, contentType: FormType, length: 55, request: `"bodySize":3,` + posted("a=1"), want: []string{bodyToSet, "only in part (3 of 55 bytes)"}},
-	"perhaps cut short":     {contentType: JSONType, request: posted(`{"a":`), want: []string{"action.post_up has a body that is not valid JSON"}},
-	"edited":                {contentType: JSONType, length: 55, request: posted(`{"a":1}`), want: []string{"json = { a = 1 }", "7 bytes in the recording, but 55 were sent"}},
+	"perhaps absent":        {contentType: httpmsg.JSONType, request: `"bodySize":-1`, want: []string{"action.post_up has a Content-Type but no body"}},
+	"none was sent":         {contentType: httpmsg.JSONType, header: header{"content-length", "00"}, request: `"bodySize":0`, want: []string{"!body"}},
+	"cut short":             {creator: firefox, contentType: httpmsg.FormType, length: 55, request: `"bodySize":3,` + posted("a=1"), want: []string{bodyToSet, "only in part (3 of 55 bytes)"}},
+	"perhaps cut short":     {contentType: httpmsg.JSONType, request: posted(`{"a":`), want: []string{"action.post_up has a body that is not valid JSON"}},
+	"edited":                {contentType: httpmsg.JSONType, length: 55, request: posted(`{"a":1}`), want: []string{"json = { a = 1 }", "7 bytes in the recording, but 55 were sent"}},
 	"replaced bytes":        {length: 2, request: posted("a\uFFFD"), want: []string{bodyToSet, "damaged"}},
 	"replaced, and counted": {request: `"bodySize":4,` + posted("a\uFFFD"), want: []string{bodyToSet, "damaged"}},
 	"a real U+FFFD":         {length: 4, request: posted("a\uFFFD"), want: []string{"body = \"a\uFFFD\""}},
@@ -106,14 +116,14 @@ var uploadCases = map[string]upload{
 	"text like base64":      {length: 4, request: posted("test"), want: []string{`body = "test"`}},
 	"bytes of no size":      {creator: chrome, request: posted(latin1(picture)), want: []string{"Saved bodies/", "no size in the recording confirms"}},
 	"in its charset":        {contentType: "text/plain; charset=shift_jis", length: 4, request: posted(latin1("\x93\xfa\x96\x7b")), want: []string{`body = "日本"`}},
-	"decompressed":          {creator: chrome, contentType: JSONType, length: 27, header: Pair{"Content-Encoding", "gzip"}, request: posted(`{"a":1}`), want: []string{"json = { a = 1 }", "without compression", "!Content-Encoding", "!were sent"}},
+	"decompressed":          {creator: chrome, contentType: httpmsg.JSONType, length: 27, header: header{"Content-Encoding", "gzip"}, request: posted(`{"a":1}`), want: []string{"json = { a = 1 }", "without compression", "!Content-Encoding", "!were sent"}},
 	"many percent signs":    {request: posted(strings.Repeat("%", 30000)), want: []string{"Saved bodies/"}},
 	"a file of Insomnia":    {creator: "Insomnia REST Client", contentType: "image/gif", request: posted(asBase64), want: []string{"Saved bodies/", "read as base64"}},
 	"a query apart":         {creator: "Insomnia REST Client", request: `"queryString":[{"name":"a","value":"b c"},{"name":"a","value":"&"}]`, want: []string{`query = { a = ["b c", "&"] }`}},
-	"older Firefox":         {creator: firefox, request: posted("Content-Type: " + FormType + "\r\nContent-Length: 3\r\n\r\na=1"), want: []string{`form = { a = "1" }`}},
+	"older Firefox":         {creator: firefox, request: posted("Content-Type: " + httpmsg.FormType + "\r\nContent-Length: 3\r\n\r\na=1"), want: []string{`form = { a = "1" }`}},
 
 	"a secret in bytes":      {request: `"postData":{"encoding":"base64","text":"` + base64.StdEncoding.EncodeToString([]byte("\x81\xa8password\xa6SECRET\x01")) + `"}`, want: []string{bodyToSet, "may hold a secret", "!Saved"}},
-	"a secret, compressed":   {header: Pair{"Content-Encoding", "gzip"}, request: posted(latin1(gzipped(`{"password":"SECRET"}`))), want: []string{bodyToSet, "may hold a secret", "!Saved"}},
+	"a secret, compressed":   {header: header{"Content-Encoding", "gzip"}, request: posted(latin1(gzipped(`{"password":"SECRET"}`))), want: []string{bodyToSet, "may hold a secret", "!Saved"}},
 	"a file left out":        {creator: chrome, contentType: formData, length: len(wholeForm), request: posted(formWith("")), want: []string{partToSet, `title = "é"`, "a.gif, which the recording lacks"}},
 	"an empty file":          {contentType: formData, length: len(formWith("")), request: posted(formWith("")), want: []string{`content = ""`, "!_file"}},
 	"a damaged file":         {contentType: formData, length: len(wholeForm), request: posted(strings.ToValidUTF8(wholeForm, "\uFFFD")), want: []string{partToSet, `title = "é"`, "a.gif, which the recorder damaged"}},
@@ -128,17 +138,17 @@ var uploadCases = map[string]upload{
 	"params as bytes":        {contentType: formData, length: len(wholeForm), request: withParams(picParams + `,"value":` + quoted(latin1(picture)) + `}`), want: []string{picPart, `title = "é"`, "!confirms"}},
 	"params with no value":   {contentType: formData, length: len(wholeForm), request: withParams(picParams + `}`), want: []string{partToSet, "a.gif, which the recording lacks"}},
 	"params of Chrome":       {contentType: formData, request: withParams(`{"name":"pic","value":"(binary)"}`), want: []string{partToSet}},
-	"params of Insomnia":     {creator: "Insomnia REST Client", contentType: MultipartType, request: withParams(`{"name":"pic","fileName":"/home/ann/a.gif"}`), want: []string{partToSet, `filename = "a.gif"`, "!ann/"}},
-	"fields, escaped":        {contentType: FormType, length: len("a=b+c%2B"), request: withParams(`{"name":"a","value":"b+c%2B"}`), want: []string{`a = "b c+"`}},
-	"fields, unescaped":      {contentType: FormType, length: len("a=b%2Bc%2541"), request: withParams(`{"name":"a","value":"b+c%41"}`), want: []string{`a = "b+c%41"`}},
-	"fields with no values":  {contentType: FormType, length: 55, request: withParams(`{"name":"a"},{"name":"b"}`), want: []string{bodyToSet}},
+	"params of Insomnia":     {creator: "Insomnia REST Client", contentType: httpmsg.MultipartType, request: withParams(`{"name":"pic","fileName":"/home/ann/a.gif"}`), want: []string{partToSet, `filename = "a.gif"`, "!ann/"}},
+	"fields, escaped":        {contentType: httpmsg.FormType, length: len("a=b+c%2B"), request: withParams(`{"name":"a","value":"b+c%2B"}`), want: []string{`a = "b c+"`}},
+	"fields, unescaped":      {contentType: httpmsg.FormType, length: len("a=b%2Bc%2541"), request: withParams(`{"name":"a","value":"b+c%41"}`), want: []string{`a = "b+c%41"`}},
+	"fields with no values":  {contentType: httpmsg.FormType, length: 55, request: withParams(`{"name":"a"},{"name":"b"}`), want: []string{bodyToSet}},
 	"an attachment not here": {request: `"postData":{"_file":"` + strings.Repeat("a", 40) + `.bin"}`, want: []string{bodyToSet, "cannot be read from beside the HAR file"}},
 }
 
 func TestHARBodies(t *testing.T) {
 	for name, c := range uploadCases {
 		t.Run(name, func(t *testing.T) {
-			result, err := ImportHAR([]byte(c.har()), HAROptions{})
+			result, err := har.Import([]byte(c.har()), har.Options{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -156,7 +166,7 @@ func TestHARReadsOnlyPlaywrightsAttachments(t *testing.T) {
 			}
 			return []byte(`{"a":1}`), nil
 		}
-		result, err := ImportHAR([]byte(upload{request: `"postData":{"_sha1":` + quoted(name) + `}`}.har()), HAROptions{ReadBeside: read})
+		result, err := har.Import([]byte(upload{request: `"postData":{"_sha1":` + quoted(name) + `}`}.har()), har.Options{ReadBeside: read})
 		if err != nil {
 			t.Fatal(err)
 		}

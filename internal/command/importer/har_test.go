@@ -1,4 +1,4 @@
-package importer
+package importer_test
 
 import (
 	"encoding/base64"
@@ -11,6 +11,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/simload/simload/internal/command/importer/convert"
+	"github.com/simload/simload/internal/command/importer/har"
+	"github.com/simload/simload/internal/command/importer/httpmsg"
 	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
@@ -63,7 +66,7 @@ func inTurn(messages ...string) string {
 
 const (
 	htmlReply = "200\nContent-Type: text/html\n\n"
-	formPost  = "\nContent-Type: " + FormType + "\n\n"
+	formPost  = "\nContent-Type: " + httpmsg.FormType + "\n\n"
 )
 
 var browsing = []exchange{
@@ -84,29 +87,29 @@ var browsing = []exchange{
 }
 
 var harCases = map[string]struct {
-	har     string
-	options HAROptions
-	want    []string
+	recording string
+	options   har.Options
+	want      []string
 }{
-	"steps": {har: harOf(browsing...), want: []string{
+	"steps": {recording: harOf(browsing...), want: []string{
 		`do = [action.get_home, [action.get_a, action.get_b], action.get_c] think = "2s" next = step.more`,
 		`think = "200ms" next = step.cart } # Cart ${x} step "cart"`, `var.base_url headers = { User-Agent = "B" }`, "expect = result.status == 401",
 		"Imported from https://shop.test.", "1 request for static", "ads.test (1)", "2 requests: not HTTP", "1 request: CORS", "2 requests: answered from", "1 request: blocked",
 		"!app.js", "!track", "!authority", "!If-None", "!/cached", "!/safari", "!/blocked",
 	}},
-	"asked for": {har: harOf(browsing...), options: HAROptions{Static: true, Hosts: []string{"ads.test", "nowhere"}}, want: []string{
+	"asked for": {recording: harOf(browsing...), options: har.Options{Static: true, Hosts: []string{"ads.test", "nowhere"}}, want: []string{
 		`path = "/app.js"`, `url = "${var.ads_test_url}/track"`, "allowed_hosts", "No request went to nowhere",
 	}},
-	"redirects": {har: inTurn(
+	"redirects": {recording: inTurn(
 		"GET http://shop.test/in", "307\nLocation: https://shop.test/in", "GET /in", "200",
 		"POST /orders", "303\nLocation: /next", "GET /next", "302\nLocation: orders/77?sig=ab12cd34%3D#top", "GET /orders/77?sig=ab12cd34%3D", "200",
 		"POST /orders/77/pay"+formPost+"s=ab12cd34%3D", "200"), want: []string{
 		"do = [action.get_in, action.post_orders, action.post_orders_pay]", `"/orders/${state.order_id}/pay"`, "result.url", "s = state.sig", "!ab12cd34", "!follow_redirects",
 	}},
-	"a redirect abroad": {har: inTurn("GET /out", "302\nLocation: /on", "GET /on", "302\nLocation: https://sso.test/", "GET https://sso.test/", "200"), want: []string{
+	"a redirect abroad": {recording: inTurn("GET /out", "302\nLocation: /on", "GET /on", "302\nLocation: https://sso.test/", "GET https://sso.test/", "200"), want: []string{
 		"follow_redirects = false", "do = [action.get_out, action.get_on]",
 	}},
-	"handouts": {har: inTurn(
+	"handouts": {recording: inTurn(
 		"GET /", "200\nContent-Type: text/html\nSet-Cookie: XSRF-TOKEN=c00k1e99%3D; Path=/\n\n"+`<meta name="csrf-token" content="m3ta7oken"><input type=hidden name="form[nonce]" value="a&amp;1">`,
 		"POST /login\nX-CSRF-Token: m3ta7oken\nX-XSRF-TOKEN: c00k1e99=\nCookie: XSRF-TOKEN=c00k1e99%3D"+formPost+"form%5Bnonce%5D=a%261", "200\nX-Trip: trip-0001\n\n"+`{"data":{"jwt":"t0ken-aaa","odd key":[2733382000000000049]}}`,
 		"PUT /x/2733382000000000049?t=trip-0001\nAuthorization: Bearer t0ken-aaa\nIdempotency-Key: k\n\n"+`{"n":"2733382000000000049","m":2733382000000000049,"q":"of trip-0001."}`, "200"), want: []string{
@@ -114,25 +117,25 @@ var harCases = map[string]struct {
 		`result.json.data["odd key"][0]`, `result.headers["x-trip"]`, "bearer = state.jwt", "t = state.trip", "n = tostring(state.odd_key)", "m = state.odd_key", `"of ${state.trip}."`,
 		`"jwt"]`, "Idempotency-Key = uuid()", "!Cookie =", "!t0ken", "!m3ta", "!c00k", "!27333", "!sensitive = true",
 	}},
-	"chance and echoes": {har: inTurn(
+	"chance and echoes": {recording: inTurn(
 		"GET /users?email=ada1815@shop.test", `200`+"\n\n"+`{"users":[{"id":2,"email":"ada1815@shop.test"}],"count":3}`,
 		"POST /users/2/pages/2?page=2&count=3&user_id=2&to=ada1815@shop.test", "200"), want: []string{
 		`"/users/${state.user_id}/pages/2"`, `page = "2" count = "3" user_id = state.user_id to = "ada1815@shop.test"`,
 	}},
-	"a new id that others are equal to": {har: inTurn(
+	"a new id that others are equal to": {recording: inTurn(
 		"POST /orders", "201\n\n"+`{"id":2}`, "POST /cart\n\n"+`{"productId":2,"orderId":2}`, "200", "GET /orders/2", "200", "GET /receipts/2", "200"), want: []string{
 		"productId = 2, orderId = state.order_id", `"/receipts/${state.order_id}"`, "not the names: the path of action.get_receipts.",
 	}},
-	"GraphQL": {har: inTurn(
+	"GraphQL": {recording: inTurn(
 		"POST /graphql\n\n"+`{"operationName":"NewCart"}`, "200\n\n"+`{"data":{"createCart":{"cart":{"id":"57"}}}}`,
 		"POST /graphql\n\n"+`{"operationName":"CartByIdQuery","variables":{"id":"57"}}`, "200",
 		"POST /graphql\n\n"+`{"operationName":"Product","variables":{"id":"57"}}`, "200"), want: []string{
 		"action.post_new_cart,", `"CartByIdQuery", variables = { id = state.cart_id }`, `"Product", variables = { id = "57" }`,
 	}},
-	"a reply that is needed is waited for": {har: harOf(exchange{0, 50, "POST /a", "200\n\n" + `{"id":5}`, ""}, exchange{49, 50, "GET /b/5", "200", ""}), want: []string{
+	"a reply that is needed is waited for": {recording: harOf(exchange{0, 50, "POST /a", "200\n\n" + `{"id":5}`, ""}, exchange{49, 50, "GET /b/5", "200", ""}), want: []string{
 		"do = [action.post_a, action.get_b]",
 	}},
-	"credentials": {har: inTurn(
+	"credentials": {recording: inTurn(
 		"GET /feed/SECRET-key-1?again=SECRET9\nCookie: sid=SECRET2; _ga=GA1", "200",
 		"GET /checkout\nCookie: last=checkout", "200",
 		"GET /a?api_key=SECRET-key-1&next=%2Fb%3Ftoken%3DSECRET3\nAuthorization: Basic "+base64.StdEncoding.EncodeToString([]byte("SECRET4:SECRET5")), "200",
@@ -141,14 +144,14 @@ var harCases = map[string]struct {
 		"POST https://u:SECRETb@shop.test/c;jsessionid=SECRETc\nAuthorization: Token SECRETd\n\n<a><Password>SECRET e</Password></a>", "200"), want: []string{
 		"!SECRET", "!1234", "!_ga", `path = "/checkout"`, `"/feed/${var.api_key}"`, `Cookie = "sid=${var.cookie_sid}"`, "pin = tonumber(var.pin)", "max_tokens = 5", `"Token ${var.authorization}"`,
 	}},
-	"a repeated name": {har: inTurn(
+	"a repeated name": {recording: inTurn(
 		"POST /carts", "200\n\n"+`{"a":"cart-0001","b":"cart-0002"}`,
 		"POST /merge?c=cart-0001&x=1&c=cart-0002&c=own"+formPost+"token=SECRET-one&token=SECRET-two&c=cart-0002", "200"), want: []string{
 		`query = { c = [state.a, state.b, "own"], x = "1" }`, "form = { token = [var.token, var.token_2], c = state.b }", "!SECRET",
 	}},
-	"a large body": {har: inTurn("POST /\n\n"+strings.Repeat("x", maxInlineBody+1), "200"), want: []string{`body_file = "bodies/post_home-`, "Saved bodies/post_home-"}},
-	"as other tools write it": {har: `{"log":{"entries":[
-		{"startedDateTime":"2024-05-17T11:30:00.5+0200","time":null,"request":{"method":"post","url":"http://a.test/t","postData":{"mimeType":"` + FormType + `","params":[{"name":"a","value":"b%20c"}]}},
+	"a large body": {recording: inTurn("POST /\n\n"+strings.Repeat("x", convert.MaxInlineBody+1), "200"), want: []string{`body_file = "bodies/post_home-`, "Saved bodies/post_home-"}},
+	"as other tools write it": {recording: `{"log":{"entries":[
+		{"startedDateTime":"2024-05-17T11:30:00.5+0200","time":null,"request":{"method":"post","url":"http://a.test/t","postData":{"mimeType":"` + httpmsg.FormType + `","params":[{"name":"a","value":"b%20c"}]}},
 		 "response":{"status":"200","content":{"encoding":"base64","text":"` + base64.StdEncoding.EncodeToString([]byte(`{"id":"ab12cd34"}`)) + `"}}},
 		{"startedDateTime":"2024-05-17T09:30:02Z","request":{"method":"POST","url":"http://a.test/t/ab12cd34","cookies":[{"name":"s","value":"1"}],
 		 "postData":{"mimeType":"multipart/form-data; boundary=x","params":[{"name":"f","fileName":"a.png"},{"name":"n","value":"v"}]}},"response":{"status":200}}]}}`, want: []string{
@@ -159,7 +162,7 @@ var harCases = map[string]struct {
 func TestHAR(t *testing.T) {
 	for name, c := range harCases {
 		t.Run(name, func(t *testing.T) {
-			result, err := ImportHAR([]byte(c.har), c.options)
+			result, err := har.Import([]byte(c.recording), c.options)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -170,19 +173,19 @@ func TestHAR(t *testing.T) {
 
 func TestHARGivesTheCleanFilesResult(t *testing.T) {
 	clean := harOf(browsing...)
-	want, _ := ImportHAR([]byte(clean), HAROptions{})
+	want, _ := har.Import([]byte(clean), har.Options{})
 	backwards := slices.Clone(browsing)
 	slices.Reverse(backwards)
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-	for name, har := range map[string]string{"byte-order mark": "\uFEFF" + clean, "UTF-16": wide, "fenced": "```json\n" + clean + "\n```\n", "out of order": harOf(backwards...)} {
-		if got, err := ImportHAR([]byte(har), HAROptions{}); err != nil || string(got.HCL) != string(want.HCL) {
+	for name, recording := range map[string]string{"byte-order mark": "\uFEFF" + clean, "UTF-16": wide, "fenced": "```json\n" + clean + "\n```\n", "out of order": harOf(backwards...)} {
+		if got, err := har.Import([]byte(recording), har.Options{}); err != nil || string(got.HCL) != string(want.HCL) {
 			t.Errorf("%s: %v\n%s", name, err, got.HCL)
 		}
 	}
 }
 
 func TestHARRefusals(t *testing.T) {
-	for har, want := range map[string]string{
+	for recording, want := range map[string]string{
 		"{\n\"log\": {":       "not JSON, as a HAR file is: line 2",
 		`{"openapi":"3.0.0"}`: "no list at log.entries",
 		"PK\x03\x04":          "a zip archive; unpack it",
@@ -191,10 +194,10 @@ func TestHARRefusals(t *testing.T) {
 		`{"log":{"entries":[{}]}}`:  "entry 1: it has no request.url",
 		inTurn("GET /a.png", "200"): "add -include-static",
 		`{"log":{"entries":[{"request":{"url":"http://a"},"startedDateTime":"17/05/2024"}]}}`: `"17/05/2024", is not a time`,
-		inTurn(slices.Repeat([]string{"GET /", "200"}, maxRequests+1)...):                     "over the limit of 2000",
+		inTurn(slices.Repeat([]string{"GET /", "200"}, convert.MaxRequests+1)...):             "over the limit of 2000",
 	} {
-		if _, err := ImportHAR([]byte(har), HAROptions{}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%.60s: got %v, want %q", har, err, want)
+		if _, err := har.Import([]byte(recording), har.Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60s: got %v, want %q", recording, err, want)
 		}
 	}
 }
@@ -202,16 +205,16 @@ func TestHARRefusals(t *testing.T) {
 func FuzzHAR(f *testing.F) {
 	var corpus []string
 	for _, c := range harCases {
-		if len(c.har) < maxInlineBody {
-			corpus = append(corpus, c.har)
+		if len(c.recording) < convert.MaxInlineBody {
+			corpus = append(corpus, c.recording)
 		}
 	}
 	for _, c := range uploadCases {
 		corpus = append(corpus, c.har())
 	}
 	slices.Sort(corpus)
-	fuzztest.Run(f, 400, corpus, func(t *testing.T, har string) {
-		if result, err := ImportHAR([]byte(har), HAROptions{Hosts: []string{"ads.test"}}); err == nil {
+	fuzztest.Run(f, 400, corpus, func(t *testing.T, recording string) {
+		if result, err := har.Import([]byte(recording), har.Options{Hosts: []string{"ads.test"}}); err == nil {
 			wantValid(t, result)
 		}
 	})
@@ -219,7 +222,7 @@ func FuzzHAR(f *testing.F) {
 
 // BenchmarkHAR's time for each byte should not grow with the number of requests.
 func BenchmarkHAR(b *testing.B) {
-	for _, n := range []int{200, maxRequests} {
+	for _, n := range []int{200, convert.MaxRequests} {
 		var messages []string
 		for i := range n {
 			var ids []string
@@ -228,11 +231,11 @@ func BenchmarkHAR(b *testing.B) {
 			}
 			messages = append(messages, fmt.Sprintf("GET /orders/order-%06d-007", i), "200\n\n["+strings.Join(ids, ",")+"]")
 		}
-		har := []byte(inTurn(messages...))
+		recording := []byte(inTurn(messages...))
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			b.SetBytes(int64(len(har)))
+			b.SetBytes(int64(len(recording)))
 			for b.Loop() {
-				if _, err := ImportHAR(har, HAROptions{}); err != nil {
+				if _, err := har.Import(recording, har.Options{}); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -1,4 +1,4 @@
-package importer
+package importer_test
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 
 	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/command/importer"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/plugin/host"
@@ -31,7 +32,7 @@ func TestMain(m *testing.M) {
 }
 
 // wantValid requires formatted HCL that validates with no variables, and sends to loopback alone.
-func wantValid(t *testing.T, result Result) {
+func wantValid(t *testing.T, result importer.Result) {
 	t.Helper()
 	source := result.HCL
 	folder := fstest.MapFS{"main.sim.hcl": {Data: source}}
@@ -66,7 +67,7 @@ func wantValid(t *testing.T, result Result) {
 }
 
 // wantText looks in a result's HCL and notes, with each run of spaces as one. A want that starts with "!" must be absent.
-func wantText(t *testing.T, result Result, wants ...string) {
+func wantText(t *testing.T, result importer.Result, wants ...string) {
 	t.Helper()
 	wantValid(t, result)
 	all := strings.Join(strings.Fields(string(result.HCL)+strings.Join(result.Notes, "\n")), " ")

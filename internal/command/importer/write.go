@@ -12,6 +12,8 @@ import (
 	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/termfmt"
 	jsonvalue "github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/command/importer/ast"
+	"github.com/simload/simload/internal/command/importer/secrets"
 )
 
 const loopbackURL = "http://127.0.0.1:8080"
@@ -19,20 +21,20 @@ const loopbackURL = "http://127.0.0.1:8080"
 var ErrTooLarge = fmt.Errorf("the configuration would be over the limit of %d MiB for one file; import fewer requests", limit.SourceBytes>>20)
 
 // write returns the configuration, unless it is too large to load.
-func (d *Draft) write() (Result, error) {
+func (d *Draft) Write() (Result, error) {
 	// Actions come first, since writing one may declare a variable.
 	actions, head := hclwrite.NewEmptyFile(), hclwrite.NewEmptyFile()
 	transports := d.transports()
-	for _, r := range d.requests {
-		d.writeAction(actions.Body(), r, r.transport.alias(transports[0]))
+	for _, r := range d.Requests {
+		d.writeAction(actions.Body(), r, r.Transport.alias(transports[0]))
 	}
-	appendComment(head.Body(), d.redact(d.comment))
+	appendComment(head.Body(), d.redact(d.Comment))
 	d.writeVariables(head.Body())
 	for _, t := range transports {
 		d.writeProvider(head.Body(), t, t.alias(transports[0]))
 	}
 	d.writeClient(head.Body())
-	if len(d.steps) > 0 {
+	if len(d.Steps) > 0 {
 		d.writeBehavior(head.Body())
 		d.writeSimulation(actions.Body())
 	}
@@ -47,7 +49,7 @@ func (d *Draft) write() (Result, error) {
 }
 
 // set passes the source as one token; the last formatting takes it apart.
-func set(b *hclwrite.Body, name string, v Value) {
+func set(b *hclwrite.Body, name string, v ast.Value) {
 	b.SetAttributeRaw(name, hclwrite.Tokens{{Type: hclsyntax.TokenIdent, Bytes: []byte(v.HCL())}})
 }
 
@@ -67,8 +69,8 @@ func appendBlock(b *hclwrite.Body, remark, kind string, labels ...string) *hclwr
 
 // URLVariable is a variable for a host's URL, which defaults to loopback wherever the input's requests went.
 func URLVariable(name, origin, path string) variable {
-	v := variable{name: name, description: "Where the requests go.", defaultValue: Text(loopbackURL + path)}
-	v.source = "the address " + cmp.Or(Replace(origin, Mask)+path, "of a server")
+	v := variable{name: name, description: "Where the requests go.", defaultValue: ast.Text(loopbackURL + path)}
+	v.source = "the address " + cmp.Or(secrets.Replace(origin, secrets.Mask)+path, "of a server")
 	if origin != "" {
 		v.comment = "Imported from " + termfmt.Safe(origin) + ". The default is this machine, so that nothing is sent there by accident."
 	}
@@ -76,30 +78,30 @@ func URLVariable(name, origin, path string) variable {
 }
 
 func (d *Draft) writeVariables(file *hclwrite.Body) {
-	for _, v := range append([]variable{URLVariable("base_url", d.origin, d.basePath)}, d.variables...) {
+	for _, v := range append([]variable{URLVariable("base_url", d.Origin, d.BasePath)}, d.variables...) {
 		b := appendBlock(file, d.redact(v.comment), "variable", v.name)
 		if v.description != "" {
-			set(b, "description", Text(d.redact(v.description)))
+			set(b, "description", ast.Text(d.redact(v.description)))
 		}
-		set(b, "type", Expr("string"))
+		set(b, "type", ast.Expr("string"))
 		if v.defaultValue != nil {
 			set(b, "default", v.defaultValue)
 		}
 		if v.sensitive {
-			set(b, "sensitive", Literal("true"))
+			set(b, "sensitive", ast.Literal("true"))
 		}
 	}
 }
 
 func (d *Draft) writeClient(file *hclwrite.Body) {
-	if len(d.state) == 0 {
+	if len(d.State) == 0 {
 		return
 	}
-	var state Object
-	var sensitive List
-	for _, s := range d.state {
-		if state = append(state, Field{s.name, Literal("null")}); s.sensitive {
-			sensitive = append(sensitive, Text(s.name))
+	var state ast.Object
+	var sensitive ast.List
+	for _, s := range d.State {
+		if state = append(state, ast.Field{s.Name, ast.Literal("null")}); s.Sensitive {
+			sensitive = append(sensitive, ast.Text(s.Name))
 		}
 	}
 	b := appendBlock(file, "What replies hand to later requests.", "client", "user")
@@ -110,68 +112,68 @@ func (d *Draft) writeClient(file *hclwrite.Body) {
 }
 
 func (d *Draft) writeBehavior(file *hclwrite.Body) {
-	b := appendBlock(file, "", "behavior", d.behavior)
-	if len(d.state) > 0 {
-		set(b, "client", Expr("client.user"))
+	b := appendBlock(file, "", "behavior", d.Behavior)
+	if len(d.State) > 0 {
+		set(b, "client", ast.Expr("client.user"))
 	}
-	for i, s := range d.steps {
-		if i > 0 || len(d.state) > 0 {
+	for i, s := range d.Steps {
+		if i > 0 || len(d.State) > 0 {
 			b.AppendNewline()
 		}
-		appendComment(b, d.redact(s.comment))
+		appendComment(b, d.redact(s.Comment))
 		next := ""
-		if i+1 < len(d.steps) {
-			next = d.steps[i+1].name
+		if i+1 < len(d.Steps) {
+			next = d.Steps[i+1].Name
 		}
-		s.write(b.AppendNewBlock("step", []string{s.name}).Body(), next)
+		s.write(b.AppendNewBlock("step", []string{s.Name}).Body(), next)
 	}
 }
 
-func (s step) write(b *hclwrite.Body, next string) {
-	var do List
-	for _, group := range s.do {
-		var together List
+func (s Step) write(b *hclwrite.Body, next string) {
+	var do ast.List
+	for _, group := range s.Do {
+		var together ast.List
 		for _, r := range group {
-			together = append(together, Expr("action."+r.name))
+			together = append(together, ast.Expr("action."+r.Name))
 		}
 		if len(together) > 1 {
-			together = List{together}
+			together = ast.List{together}
 		}
 		do = append(do, together...)
 	}
 	set(b, "do", do)
-	if s.think > 0 {
-		set(b, "think", Text(jsonvalue.FormatDuration(s.think)))
+	if s.Think > 0 {
+		set(b, "think", ast.Text(jsonvalue.FormatDuration(s.Think)))
 	}
 	if next != "" && s.ContinueOnFailure {
-		set(b, "on_failure", Expr("step."+next))
+		set(b, "on_failure", ast.Expr("step."+next))
 	}
 	if next != "" {
-		set(b, "next", Expr("step."+next))
+		set(b, "next", ast.Expr("step."+next))
 	}
 }
 
 func (d *Draft) writeSimulation(file *hclwrite.Body) {
-	b := appendBlock(file, "One session, to see that it works. For load, raise clients and put a duration in place of total_sessions.", "simulation", d.behavior)
+	b := appendBlock(file, "One session, to see that it works. For load, raise clients and put a duration in place of total_sessions.", "simulation", d.Behavior)
 	b = b.AppendNewBlock("population", []string{"users"}).Body()
-	set(b, "behaviors", Object{{d.behavior, Literal("1")}})
+	set(b, "behaviors", ast.Object{{d.Behavior, ast.Literal("1")}})
 	for _, name := range []string{"clients", "sessions_per_client", "total_sessions"} {
-		set(b, name, Literal("1"))
+		set(b, name, ast.Literal("1"))
 	}
 }
 
 // transport holds the options that only a provider block can set.
 // Requests that differ in them go through different blocks.
-type transport struct{ insecure, noRedirects bool }
+type Transport struct{ Insecure, NoRedirects bool }
 
 // transports lists those in use. The first is for the block with no alias, and checks certificates if any does.
-func (d *Draft) transports() []transport {
-	var verified, insecure []transport
-	for _, r := range d.requests {
-		switch t := r.transport; {
-		case t.insecure && !slices.Contains(insecure, t):
+func (d *Draft) transports() []Transport {
+	var verified, insecure []Transport
+	for _, r := range d.Requests {
+		switch t := r.Transport; {
+		case t.Insecure && !slices.Contains(insecure, t):
 			insecure = append(insecure, t)
-		case !t.insecure && !slices.Contains(verified, t):
+		case !t.Insecure && !slices.Contains(verified, t):
 			verified = append(verified, t)
 		}
 	}
@@ -179,15 +181,15 @@ func (d *Draft) transports() []transport {
 }
 
 // alias names t by how it differs from the first transport. It is empty for that one.
-func (t transport) alias(first transport) string {
+func (t Transport) alias(first Transport) string {
 	var words []string
-	if t.insecure != first.insecure {
+	if t.Insecure != first.Insecure {
 		words = append(words, "insecure")
 	}
 	switch {
-	case t.noRedirects && !first.noRedirects:
+	case t.NoRedirects && !first.NoRedirects:
 		words = append(words, "no_redirects")
-	case !t.noRedirects && first.noRedirects:
+	case !t.NoRedirects && first.NoRedirects:
 		words = append(words, "redirects")
 	}
 	return strings.Join(words, "_")
@@ -195,25 +197,25 @@ func (t transport) alias(first transport) string {
 
 // allowedHosts lists the variables of the hosts that t's block may send to, with "" for base_url.
 // An insecure block has only its own, so that no redirect takes it to a host that must be verified.
-func (d *Draft) allowedHosts(t transport) []Expr {
-	hosts := append([]Expr{""}, d.hosts...)
-	if !t.insecure {
+func (d *Draft) allowedHosts(t Transport) []ast.Expr {
+	hosts := append([]ast.Expr{""}, d.Hosts...)
+	if !t.Insecure {
 		return hosts
 	}
-	insecure := map[Expr]bool{}
-	for _, r := range d.requests {
-		insecure[r.host] = insecure[r.host] || r.transport.insecure
+	insecure := map[ast.Expr]bool{}
+	for _, r := range d.Requests {
+		insecure[r.Host] = insecure[r.Host] || r.Transport.Insecure
 	}
-	return slices.DeleteFunc(hosts, func(host Expr) bool { return !insecure[host] })
+	return slices.DeleteFunc(hosts, func(host ast.Expr) bool { return !insecure[host] })
 }
 
-func (d *Draft) writeProvider(file *hclwrite.Body, t transport, alias string) {
+func (d *Draft) writeProvider(file *hclwrite.Body, t Transport, alias string) {
 	b := appendBlock(file, "", "provider", "http")
 	if alias != "" {
-		set(b, "alias", Text(alias))
+		set(b, "alias", ast.Text(alias))
 	}
 	hosts := d.allowedHosts(t)
-	var urls List
+	var urls ast.List
 	for _, host := range hosts {
 		if host == "" {
 			host = "var.base_url"
@@ -221,16 +223,16 @@ func (d *Draft) writeProvider(file *hclwrite.Body, t transport, alias string) {
 		}
 		urls = append(urls, host)
 	}
-	if !slices.Equal(hosts, []Expr{""}) {
-		set(b, "allowed_hosts", Expr(`[for url in `+urls.HCL()+` : split("/", url)[2]]`))
+	if !slices.Equal(hosts, []ast.Expr{""}) {
+		set(b, "allowed_hosts", ast.Expr(`[for url in `+urls.HCL()+` : split("/", url)[2]]`))
 	}
-	if t.noRedirects {
-		set(b, "follow_redirects", Literal("false"))
+	if t.NoRedirects {
+		set(b, "follow_redirects", ast.Literal("false"))
 	}
 	if headers := d.sendableHeaders(d.headers); len(headers) > 0 {
 		set(b, "headers", headers)
 	}
-	if t.insecure {
-		set(appendBlock(b, "", "tls"), "insecure", Literal("true"))
+	if t.Insecure {
+		set(appendBlock(b, "", "tls"), "insecure", ast.Literal("true"))
 	}
 }

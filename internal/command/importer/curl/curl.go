@@ -1,0 +1,261 @@
+package curl
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/internal/command/importer"
+	"github.com/simload/simload/internal/command/importer/convert"
+	"github.com/simload/simload/internal/command/importer/httpmsg"
+	"github.com/simload/simload/internal/command/importer/secrets"
+)
+
+const (
+	// MaxBytes is the limit on the text of curl commands.
+	MaxBytes = 8 << 20
+	// maxURLs bounds a command, each of whose URLs gets a copy of its headers and data.
+	maxURLs = 20
+)
+
+// Exists says whether a file that a command names is there to be sent.
+type Exists func(name string) bool
+
+var (
+	curlProgram = regexp.MustCompile(`(?i)(^|[/\\])curl(\.exe)?$`)
+	// lineEnds are the file's: a browser escapes those in a body.
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+)
+
+// Import makes a behavior of one or more commands, quoted for a POSIX shell or for cmd.exe.
+func Import(data []byte, exists Exists) (_ importer.Result, err error) {
+	defer secrets.RedactError(&err)
+	data, err = importer.DecodeText(data)
+	if err != nil {
+		return importer.Result{}, err
+	}
+	d, text := &importer.Draft{}, strings.TrimSpace(lineEnds.Replace(string(data)))
+	var commands [][]string
+	if cmdExePattern.MatchString(text) {
+		commands = splitCmdExe(text)
+	} else if commands, err = splitPOSIX(d, text); err != nil {
+		return importer.Result{}, err
+	}
+	for i, words := range commands {
+		if len(words) > 0 && words[0] == "$" { // a manual's prompt
+			words = words[1:]
+		}
+		if len(words) == 0 || !curlProgram.MatchString(words[0]) {
+			return importer.Result{}, fmt.Errorf("command %d does not start with curl. Copy requests as cURL, not as PowerShell or fetch; quote a URL that holds &; and end a line that goes on with \\", i+1)
+		}
+		commands[i] = words[1:]
+	}
+	return importCommands(d, commands, exists)
+}
+
+// ImportArguments is Curl for one command that a shell has split already. Its first word may be curl.
+func ImportArguments(words []string, exists Exists) (_ importer.Result, err error) {
+	defer secrets.RedactError(&err)
+	if len(words) > 0 && !strings.Contains(words[0], "://") && curlProgram.MatchString(words[0]) {
+		words = words[1:]
+	}
+	return importCommands(&importer.Draft{}, [][]string{words}, exists)
+}
+
+func importCommands(d *importer.Draft, commands [][]string, exists Exists) (importer.Result, error) {
+	d.Comment, d.Behavior = "Imported from curl.", "imported"
+	var all []convert.Recorded
+	for i, words := range commands {
+		c := command{Draft: d, exists: exists}
+		sent, err := c.parse(words)
+		if err != nil && len(commands) > 1 {
+			err = fmt.Errorf("command %d: %w", i+1, err)
+		}
+		if err != nil {
+			return importer.Result{}, err
+		}
+		all = append(all, sent...)
+	}
+	if len(all) == 0 {
+		return importer.Result{}, errors.New("there is no curl command with an http:// or https:// URL")
+	} else if err := convert.CheckSize(all); err != nil {
+		return importer.Result{}, err
+	}
+	resolveTransports(d, all)
+	c := convert.New(d, all[0].URL, all)
+	for _, from := range all {
+		r := c.Convert(from)
+		d.Steps = append(d.Steps, importer.Step{Name: d.UniqueName("step", strings.TrimPrefix(r.Name, "get_")), Do: [][]*importer.Request{{r}}})
+	}
+	return c.Finish()
+}
+
+// command is what one command's options have asked for.
+type command struct {
+	*importer.Draft
+	exists Exists
+
+	urls, data, query []string
+	headers           []httpmsg.Pair
+	// implied are headers that options stand for. One in headers wins, and removed takes it away.
+	implied                            []httpmsg.Pair
+	removed                            []string
+	method                             string
+	parts                              []convert.RecordedPart
+	file                               *importer.Attachment
+	get, head, upload, followRedirects bool
+	globbingOff, hasData, jsonData     bool
+	insecure, cookieFile               bool
+}
+
+func (c *command) parse(words []string) (sent []convert.Recorded, err error) {
+	if err := c.parseOptions(words); err != nil {
+		return nil, err
+	}
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	for _, address := range c.urls {
+		if typographicStart.MatchString(address) {
+			return nil, errors.New(`an argument starts with a typographic quote or dash, which a shell takes for a letter; type it again as " or ' or -`)
+		}
+		l, err := c.parseURL(address)
+		if errors.Is(err, httpmsg.ErrNotHTTP) && otherScheme.MatchString(address) {
+			c.Notef("Left out what is not HTTP, such as data: and ws: URLs.")
+			continue
+		} else if err != nil {
+			return nil, errors.New("an argument is neither an option nor an http:// or https:// URL; if its host is a placeholder, such as {{host}}, write any name there")
+		}
+		sent = append(sent, c.buildRequest(l))
+	}
+	return sent, nil
+}
+
+func (c *command) validate() error {
+	switch {
+	case len(c.urls) == 0:
+		return errors.New("the curl command has no URL")
+	case len(c.urls) > maxURLs:
+		return fmt.Errorf("%d URLs in one command are over the limit of %d", len(c.urls), maxURLs)
+	case c.method != "" && !httpmsg.IsSendableMethod(c.method):
+		return fmt.Errorf("the method %.20q cannot be sent", c.method)
+	case c.parts != nil && (c.hasData || c.file != nil):
+		return errors.New("a request cannot have both a form (-F) and other data")
+	case c.file != nil && (len(c.data) > 0 || c.get):
+		return errors.New("data from a file can only be the whole body; put all of it in the file")
+	}
+	return nil
+}
+
+var (
+	otherScheme      = regexp.MustCompile(`(?i)^(data:|blob:|about:|([a-gi-z][a-z0-9+.-]*)://)`)
+	typographicStart = regexp.MustCompile(`^[“”„‘’–—]`)
+	// shellVariableInHost matches a shell's variable before the path. Without its braces, it passes for a host's name.
+	shellVariableInHost = regexp.MustCompile(`^((?:\w+://)?[^/]*?\$)\{(\w+)\}`)
+	globEscapes         = strings.NewReplacer(`\[`, "[", `\]`, "]", `\{`, "{", `\}`, "}")
+	glob                = regexp.MustCompile(`(^|[^\\])(\[\w+-\w+(:\d+)?\]|\{[^{}"]*,[^{}"]*\})`)
+)
+
+func (c *command) parseURL(address string) (httpmsg.URL, error) {
+	if !c.globbingOff {
+		if glob.MatchString(address) {
+			c.Notef("A range or a list in a URL, which curl would expand, is kept as text.")
+		}
+		address = globEscapes.Replace(address)
+	}
+	address = shellVariableInHost.ReplaceAllString(address, "$1$2")
+	if !otherScheme.MatchString(address) && !httpmsg.URLPattern.MatchString(address) {
+		address = "http://" + address
+	}
+	return httpmsg.ParseURL(address)
+}
+
+func (c *command) buildRequest(l httpmsg.URL) convert.Recorded {
+	r := convert.Recorded{Method: "GET", URL: l, Parts: c.parts, BodyFile: c.file, Headers: slices.Clone(c.headers)}
+	r.Transport, r.UsesCookieFile = importer.Transport{Insecure: c.insecure, NoRedirects: !c.followRedirects}, c.cookieFile
+	implied, query, joint := slices.Clone(c.implied), c.query, "&"
+	if c.jsonData {
+		implied, joint = append(implied, httpmsg.Pair{"Content-Type", httpmsg.JSONType}, httpmsg.Pair{"Accept", httpmsg.JSONType}), ""
+	}
+	switch {
+	case c.get:
+		query = slices.Concat(c.data, query)
+	case c.upload:
+		if r.Method = "PUT"; strings.HasSuffix(l.Path, "/") {
+			r.URL.Path += httpmsg.EscapeSegment(httpmsg.BaseName(c.file.Name))
+		}
+	case c.hasData:
+		r.Method, r.Body, implied = "POST", strings.Join(c.data, joint), append(implied, httpmsg.Pair{"Content-Type", httpmsg.FormType})
+	case c.parts != nil:
+		r.Method = "POST"
+	}
+	if c.method != "" {
+		r.Method = c.method
+	} else if c.head {
+		r.Method = "HEAD"
+	}
+	r.URL.Query = strings.Trim(strings.Join(append([]string{l.Query}, query...), "&"), "&")
+	for _, h := range append(implied, httpmsg.Pair{"Accept", "*/*"}) {
+		if _, given := httpmsg.FindHeader(r.Headers, h.Name); !given && !slices.Contains(c.removed, strings.ToLower(h.Name)) {
+			r.Headers = append(r.Headers, h)
+		}
+	}
+	// Safari names the URL's own host, which must not outlast a change of base_url.
+	r.Headers = slices.DeleteFunc(r.Headers, func(h httpmsg.Pair) bool {
+		return strings.EqualFold(h.Name, "Host") && strings.EqualFold(h.Value, l.Host)
+	})
+	return r
+}
+
+// hostOptions is what the commands for one host ask for between them.
+type hostOptions struct {
+	insecure, verified, redirects, noRedirects bool
+	// UsesCookieFile says that a command keeps cookies for the others.
+	cookieFile bool
+}
+
+// settleTransports keeps each command's -k and -L to itself, unless the commands for a host must agree.
+func resolveTransports(d *importer.Draft, all []convert.Recorded) {
+	var hosts []string
+	options := map[string]hostOptions{}
+	for _, r := range all {
+		o, known := options[r.URL.Host]
+		if !known {
+			hosts = append(hosts, r.URL.Host)
+		}
+		options[r.URL.Host] = hostOptions{
+			insecure:    o.insecure || r.Transport.Insecure,
+			verified:    o.verified || !r.Transport.Insecure,
+			redirects:   o.redirects || !r.Transport.NoRedirects,
+			noRedirects: o.noRedirects || r.Transport.NoRedirects,
+			cookieFile:  o.cookieFile || r.UsesCookieFile,
+		}
+	}
+	for i, r := range all {
+		o := options[r.URL.Host]
+		all[i].Transport.Insecure = !o.verified
+		if o.cookieFile {
+			all[i].Transport.NoRedirects = !o.redirects
+		}
+	}
+	for _, host := range hosts {
+		noteTransport(d, host, options[host])
+	}
+}
+
+func noteTransport(d *importer.Draft, host string, o hostOptions) {
+	switch {
+	case o.insecure && o.verified:
+		d.Notef("Left out -k for %s, since only some of its commands have it. Its certificate is checked for all of them.", host)
+	case o.insecure:
+		d.Notef("The certificate of %s is not checked, because of -k. Its provider block is insecure, and reaches only the hosts that had -k.", host)
+	}
+	switch mixed := o.redirects && o.noRedirects; {
+	case mixed && o.cookieFile:
+		d.Notef("Only some commands for %s have -L. All of them follow redirects, since they share cookies and so need one provider block.", host)
+	case mixed:
+		d.Notef("Only some commands for %s have -L. Those use another provider block than the rest, and the blocks share no cookies.", host)
+	}
+}

@@ -1,0 +1,306 @@
+package har
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/simload/simload/internal/command/importer"
+	"github.com/simload/simload/internal/command/importer/ast"
+	"github.com/simload/simload/internal/command/importer/convert"
+	"github.com/simload/simload/internal/command/importer/httpmsg"
+)
+
+// The recorders whose habits matter, by the start of log.creator.name.
+const (
+	chrome    = "WebInspector"
+	firefox   = "Firefox"
+	charles   = "Charles"
+	insomnia  = "Insomnia"
+	mitmproxy = "mitmproxy"
+)
+
+// bodyDecoder works out the bytes that a request sent. A HAR file holds them as text, which
+// recorders make in different ways without saying which, so the body's size decides.
+type bodyDecoder struct {
+	*convert.Recorded
+	creator, contentType string
+	// size is the number of bytes that were sent, or -1 if the file does not tell.
+	size int
+	// sizeFromHeader says that size is the request's own Content-Length, and not the recorder's bodySize.
+	sizeFromHeader bool
+}
+
+func (r *reader) readBody(e *entry, request map[string]gjson.Result) {
+	posted := request["postData"].Map()
+	if request["_content"].IsObject() { // where HTTP Toolkit puts a binary body
+		posted = request["_content"].Map()
+	}
+	stored := r.readContent(posted)
+	if r.creator == firefox {
+		stored.text = e.cutUploadHeaders(stored.text)
+	}
+	contentType, declared := httpmsg.FindHeader(e.Headers, "Content-Type")
+	if !declared && posted["mimeType"].Str != "" {
+		contentType = posted["mimeType"].Str
+		e.Headers = append(e.Headers, httpmsg.Pair{"Content-Type", contentType})
+	}
+	b := bodyDecoder{Recorded: &e.Recorded, creator: r.creator, contentType: contentType}
+	b.readSize(request["bodySize"])
+	switch params := posted["params"].Array(); {
+	case stored.missingReason != "":
+		b.markMissing(stored.missingReason)
+	case stored.text != "" && r.isInsomniaFile(posted, contentType):
+		b.readInsomniaFile(stored.text)
+	case stored.text != "":
+		b.readText(stored)
+	case len(params) > 0 && httpmsg.MediaType(contentType) == httpmsg.MultipartType:
+		b.readParts(params)
+	case len(params) > 0 && !strings.HasPrefix(httpmsg.MediaType(contentType), "multipart/"):
+		b.readFields(params)
+	default:
+		b.checkAbsentBody(request)
+	}
+}
+
+// uploadHeaders are those that older versions of Firefox put at the start of a form's text.
+var uploadHeaders = regexp.MustCompile(`^Content-Type: ([^\r\n]+)\r\nContent-Length: (\d+)\r\n\r\n`)
+
+// cutUploadHeaders returns the text without them.
+func (e *entry) cutUploadHeaders(text string) string {
+	found := uploadHeaders.FindStringSubmatch(text)
+	length, _ := httpmsg.FindHeader(e.Headers, "Content-Length")
+	if found == nil || length != "" && length != found[2] {
+		return text
+	}
+	if _, ok := httpmsg.FindHeader(e.Headers, "Content-Type"); !ok {
+		e.Headers = append(e.Headers, httpmsg.Pair{"Content-Type", found[1]})
+	}
+	e.Headers = append(e.Headers, httpmsg.Pair{"Content-Length", found[2]})
+	return text[len(found[0]):]
+}
+
+func (b *bodyDecoder) readSize(bodySize gjson.Result) {
+	length, _ := httpmsg.FindHeader(b.Headers, "Content-Length")
+	size, err := strconv.Atoi(strings.TrimSpace(length))
+	switch {
+	case err == nil && size >= 0:
+		b.size, b.sizeFromHeader = size, true
+	// These browsers give the length of the text that they stored, and a chunked body's may count the chunks' headers.
+	case bodySize.Int() <= 0 || b.creator == chrome || b.creator == firefox || b.isChunked():
+		b.size = -1
+	default:
+		b.size = int(bodySize.Int())
+	}
+}
+
+func (b *bodyDecoder) isChunked() bool {
+	coding, _ := httpmsg.FindHeader(b.Headers, "Transfer-Encoding")
+	return strings.Contains(strings.ToLower(coding), "chunked")
+}
+
+// markMissing leaves the body to a file that the user must give.
+func (b *bodyDecoder) markMissing(reason string) {
+	b.Body, b.Parts, b.BodyFile = "", nil, &importer.Attachment{Name: "its body", Reason: reason}
+}
+
+func (b *bodyDecoder) warnf(format string, args ...any) {
+	b.Warnings = append(b.Warnings, fmt.Sprintf(format, args...))
+}
+
+const (
+	reasonAbsent  = "the recording lacks"
+	reasonDamaged = "the recorder damaged by storing it as text"
+)
+
+// checkAbsentBody tells a request that had no body from one whose body was left out.
+func (b *bodyDecoder) checkAbsentBody(request map[string]gjson.Result) {
+	takesBody := b.Method != "GET" && b.Method != "HEAD"
+	discarded := strings.HasPrefix(request["_requestBodyStatus"].Str, "discarded")
+	switch {
+	case b.size == 0 || !takesBody && !b.sizeFromHeader:
+	case b.size > 0:
+		b.markMissing(fmt.Sprintf("%s (%d bytes)", reasonAbsent, b.size))
+	case request["bodySize"].Int() > 0 || b.isChunked() || discarded || strings.HasPrefix(httpmsg.MediaType(b.contentType), "multipart/"):
+		b.markMissing(reasonAbsent)
+	case b.contentType != "" && slices.Contains([]string{"POST", "PUT", "PATCH"}, b.Method):
+		b.warnf("has a Content-Type but no body, and the recording does not say whether one was sent")
+	}
+}
+
+// isInsomniaFile recognises a body that Insomnia took from a file. It then leaves postData.mimeType empty.
+func (r *reader) isInsomniaFile(posted map[string]gjson.Result, contentType string) bool {
+	return strings.HasPrefix(r.creator, insomnia) && contentType != "" && posted["mimeType"].Str == ""
+}
+
+// readInsomniaFile has no size to go by. Some versions store the file in base64, and others as text.
+func (b *bodyDecoder) readInsomniaFile(text string) {
+	decoded, ok := fromBase64(text)
+	if !ok {
+		b.readText(storedText{text: text})
+		return
+	}
+	b.Body = decoded
+	b.warnf("has a body that was read as base64, which is how Insomnia stores a file")
+}
+
+func (b *bodyDecoder) readText(stored storedText) {
+	readings := []string{stored.text}
+	if !stored.isBytes {
+		readings = b.candidateBytes(stored.text)
+	}
+	if b.wasDecompressed(readings) {
+		b.Headers = slices.DeleteFunc(b.Headers, func(h httpmsg.Pair) bool { return strings.EqualFold(h.Name, "Content-Encoding") })
+		b.warnf("is sent without compression, since the recording has its body only decompressed")
+		b.size, b.sizeFromHeader = -1, false
+	}
+	isDamaged := !stored.isBytes && (strings.Contains(stored.text, "\uFFFD") || stored.misencoded)
+	switch i := slices.IndexFunc(readings, b.hasSize); {
+	case i >= 0 && b.sizeIsCertain():
+		b.Body, b.SizeConfirmed = readings[i], true
+	case i > 0 && !b.mayCountCharacters(stored.text):
+		b.keepUnconfirmed(readings[i], false)
+	case i == 0 || stored.isBytes:
+		b.keepUnconfirmed(stored.text, isDamaged)
+	default:
+		b.keepUnconfirmed(b.guessBytes(stored.text), isDamaged)
+	}
+}
+
+func (b *bodyDecoder) hasSize(body string) bool { return len(body) == b.size }
+
+// candidateBytes lists the bytes that a text may stand for, starting with its UTF-8.
+func (b *bodyDecoder) candidateBytes(text string) []string {
+	all := []string{text}
+	if bytes, ok := fromLatin1(text); ok {
+		all = append(all, bytes)
+	}
+	if encoded, ok := httpmsg.CharsetOf(b.contentType, text).Encode(text); ok {
+		all = append(all, encoded)
+	}
+	if decoded, ok := fromBase64(text); ok { // Charles and Proxyman do not mark it
+		all = append(all, decoded)
+	}
+	if b.creator == firefox || strings.HasPrefix(b.creator, mitmproxy) { // they drop a byte-order mark
+		all = append(all, "\uFEFF"+text)
+	}
+	return all
+}
+
+// sizeIsCertain is false for a bodySize that the recorder may have taken from the text that it stored.
+func (b *bodyDecoder) sizeIsCertain() bool {
+	return b.sizeFromHeader || strings.HasPrefix(b.creator, mitmproxy) || strings.HasPrefix(b.creator, charles)
+}
+
+// mayCountCharacters says whether the size is the number of characters in what looks like ordinary text.
+func (b *bodyDecoder) mayCountCharacters(text string) bool {
+	return b.size == utf8.RuneCountInString(text) && !httpmsg.HasControls(text)
+}
+
+// guessBytes returns the bytes that a text stands for when no size confirms them.
+func (b *bodyDecoder) guessBytes(text string) string {
+	if bytes, ok := fromLatin1(text); ok && bytes != text && httpmsg.HasControls(text) {
+		b.warnf("has a binary body that was read as one byte for each character, which no size in the recording confirms")
+		return bytes
+	}
+	if encoded, ok := httpmsg.CharsetOf(b.contentType, text).Encode(text); ok {
+		return encoded
+	}
+	return text
+}
+
+// wasDecompressed recognises a body that Chrome or mitmproxy stored decoded, beside the header that says it is not.
+func (b *bodyDecoder) wasDecompressed(readings []string) bool {
+	coding, _ := httpmsg.FindHeader(b.Headers, "Content-Encoding")
+	switch strings.ToLower(strings.TrimSpace(coding)) {
+	case "gzip", "x-gzip":
+		// The second byte of the signature may have been damaged.
+		return !slices.ContainsFunc(readings, func(body string) bool { return strings.HasPrefix(body, httpmsg.GzipSignature[:1]) })
+	case "deflate", "br", "zstd":
+		isText := utf8.ValidString(readings[0]) && !httpmsg.HasControls(readings[0])
+		return isText && !slices.ContainsFunc(readings[1:], func(body string) bool { return body != readings[0] && b.hasSize(body) })
+	}
+	return false
+}
+
+// keepUnconfirmed takes a body whose size is unknown, uncertain or wrong. isDamaged says that bytes were replaced in it.
+func (b *bodyDecoder) keepUnconfirmed(body string, isDamaged bool) {
+	isShort := len(body) < b.size
+	switch {
+	case httpmsg.MediaType(b.contentType) == httpmsg.MultipartType:
+		b.keepIntactParts(body, isDamaged)
+	case isDamaged:
+		b.markMissing(reasonDamaged)
+	case isShort && !ast.IsJSON(body):
+		b.markMissing(b.truncatedReason(len(body)))
+	case b.size < 0 && httpmsg.MediaType(b.contentType) == httpmsg.JSONType && !json.Valid([]byte(body)):
+		b.Body = body
+		b.warnf("has a body that is not valid JSON, and the recording may have cut it short")
+	default:
+		b.Body = body
+		b.warnOnSizeMismatch(len(body))
+	}
+}
+
+func (b *bodyDecoder) truncatedReason(length int) string {
+	return fmt.Sprintf("the recording has only in part (%d of %d bytes)", length, b.size)
+}
+
+// warnOnSizeMismatch is for a body that looks complete, as after someone has edited it.
+func (b *bodyDecoder) warnOnSizeMismatch(length int) {
+	if length < b.size || length > b.size && b.sizeFromHeader {
+		b.warnf("has a body of %d bytes in the recording, but %d were sent; check it", length, b.size)
+	}
+}
+
+// keepIntactParts keeps the parts of a multipart form that are sound, and leaves each of the others to a file.
+func (b *bodyDecoder) keepIntactParts(body string, isDamaged bool) {
+	parts, complete := convert.DecodeMultipart(b.contentType, body)
+	if len(parts) == 0 || !complete && !parts[len(parts)-1].Truncated {
+		b.markMissing("the recording does not have as a whole form")
+		return
+	}
+	b.Parts = parts
+	for i, p := range parts {
+		switch {
+		case p.Truncated:
+			parts[i].MarkMissing("the recording has only in part")
+			b.warnf("was cut short in the recording, so it lacks any field that came after %q", p.Name)
+		case isDamaged && (strings.Contains(p.Content, "\uFFFD") || !utf8.ValidString(p.Content)):
+			parts[i].MarkMissing(reasonDamaged)
+		case p.Filename != "" && p.Content == "":
+			parts[i].MarkMissing(reasonAbsent)
+		}
+		if isDamaged && strings.ContainsRune(p.Name+p.Filename, utf8.RuneError) {
+			b.warnf("has a field whose name or filename the recorder damaged")
+		}
+	}
+	b.handleFormSizeMismatch(len(body))
+}
+
+// handleFormSizeMismatch handles a form of the wrong length in which no part is known to be at fault. If it is short, no file in it is trusted.
+func (b *bodyDecoder) handleFormSizeMismatch(length int) {
+	if b.hasMissingPart() {
+		return
+	}
+	hasFile := slices.ContainsFunc(b.Parts, func(p convert.RecordedPart) bool { return p.Filename != "" })
+	if length >= b.size || !hasFile {
+		b.warnOnSizeMismatch(length)
+		return
+	}
+	for i, p := range b.Parts {
+		if p.Filename != "" {
+			b.Parts[i].MarkMissing(b.truncatedReason(length))
+		}
+	}
+}
+
+func (b *bodyDecoder) hasMissingPart() bool {
+	return slices.ContainsFunc(b.Parts, func(p convert.RecordedPart) bool { return p.File != nil })
+}

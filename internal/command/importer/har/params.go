@@ -1,0 +1,175 @@
+package har
+
+import (
+	"cmp"
+	"mime"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/simload/simload/internal/command/importer/convert"
+	"github.com/simload/simload/internal/command/importer/httpmsg"
+)
+
+// escapedField matches a name or a value that could stand in a URL-encoded form as it is.
+var escapedField = regexp.MustCompile(`^([^\x00-\x20\x7f-\x{10FFFF}%&]|%[[:xdigit:]]{2})*$`)
+
+// decodingRecorders are known to store the fields of a form unescaped. Chrome and some others do not.
+var decodingRecorders = []string{charles, insomnia, firefox, mitmproxy, "Fiddler", "Playwright", "BrowserMob"}
+
+// readFields puts together a URL-encoded form of which the file has only the params.
+func (b *bodyDecoder) readFields(params []gjson.Result) {
+	var asStored, escaped []string
+	mayBeEscaped, longest, charset := true, 0, httpmsg.CharsetOf(b.contentType, "")
+	for _, p := range params {
+		name, value := storedString(p.Get("name")), storedString(p.Get("value"))
+		if strings.Contains(name+value, "\uFFFD") {
+			b.markMissing(reasonDamaged)
+			return
+		}
+		mayBeEscaped = mayBeEscaped && escapedField.MatchString(name) && escapedField.MatchString(value)
+		asStored = append(asStored, name+"="+value)
+		escaped = append(escaped, url.QueryEscape(charset.EncodeOrKeep(name))+"="+url.QueryEscape(charset.EncodeOrKeep(value)))
+		longest += len(mayBeEscapedByte.ReplaceAllStringFunc(name+value, threeTimes)) + len("=&")
+	}
+	b.Body = strings.Join(escaped, "&")
+	if stored := strings.Join(asStored, "&"); mayBeEscaped && b.storesEscapedFields(stored) {
+		b.Body = stored
+	} else if b.size >= longest {
+		b.markMissing(b.truncatedReason(len(b.Body)))
+	}
+}
+
+// mayBeEscapedByte matches what some client escapes, and so may have taken three bytes for each of its own.
+var mayBeEscapedByte = regexp.MustCompile(`[^A-Za-z0-9]+`)
+
+func threeTimes(s string) string { return strings.Repeat(s, 3) }
+
+func (b *bodyDecoder) storesEscapedFields(stored string) bool {
+	if b.size >= 0 {
+		return b.hasSize(stored)
+	}
+	decodes := slices.ContainsFunc(decodingRecorders, func(name string) bool { return strings.HasPrefix(b.creator, name) })
+	return !decodes && (b.creator == chrome || strings.Contains(stored, "%"))
+}
+
+// readParts puts together a multipart form of which the file has only the params.
+func (b *bodyDecoder) readParts(params []gjson.Result) {
+	stored := make([]paramPart, len(params))
+	for i, p := range params {
+		stored[i] = readParam(p.Map())
+	}
+	for _, reading := range partEncodings {
+		parts := reading.apply(stored)
+		if b.formSize(parts) == b.size {
+			b.Parts, b.SizeConfirmed = parts, true
+			return
+		}
+	}
+	b.Parts = partEncoding{paramPart.isBinaryFile, guessFileBytes}.apply(stored)
+	for i, p := range stored {
+		switch {
+		case p.File != nil:
+		case p.Content == "(binary)": // Chrome's word for a file
+			b.Parts[i].Filename = cmp.Or(p.Filename, p.Name)
+			b.Parts[i].MarkMissing(reasonAbsent)
+		case p.Content == "" && (p.isFile() || !p.hasValue && b.size >= 0):
+			b.Parts[i].MarkMissing(reasonAbsent)
+		case !p.isBytes && strings.Contains(p.Content, "\uFFFD"):
+			b.Parts[i].MarkMissing(reasonDamaged)
+		case p.Content != b.Parts[i].Content:
+			b.warnf("has the file %q, which was decoded in a way that no size in the recording confirms", p.Filename)
+		}
+	}
+	// Clients add headers of their own to each part, which the params do not show.
+	const mostHeaderBytes = 128
+	if length := b.formSize(b.Parts); length+mostHeaderBytes*len(b.Parts) < b.size {
+		b.handleFormSizeMismatch(length)
+	} else if !b.hasMissingPart() {
+		b.warnOnSizeMismatch(length)
+	}
+}
+
+// paramPart is a part of a multipart form as a param stores it.
+type paramPart struct {
+	convert.RecordedPart
+	hasValue bool
+	// isBytes says that the value was marked as base64, and has been decoded.
+	isBytes bool
+}
+
+func readParam(param map[string]gjson.Result) paramPart {
+	p := paramPart{hasValue: param["value"].Exists()}
+	p.Name, p.Content = storedString(param["name"]), storedString(param["value"])
+	p.Filename, p.ContentType = param["fileName"].Str, param["contentType"].Str
+	p.NoFileChosen = param["fileName"].Type == gjson.String && p.Filename == "" && p.Content == "" && p.ContentType != ""
+	if !p.hasValue {
+		p.Filename = httpmsg.BaseName(p.Filename) // Insomnia gives the whole path
+	}
+	if isMarkedBase64(param) {
+		p.Content, p.isBytes = fromBase64(p.Content)
+		if !p.isBytes {
+			p.MarkMissing(reasonNotBase64)
+		}
+	}
+	return p
+}
+
+func (p paramPart) isFile() bool       { return p.Filename != "" }
+func (p paramPart) isBinaryFile() bool { return p.isFile() && !isTextType(p.ContentType) }
+
+// partEncoding is a way in which a recorder may have stored the values of some parts.
+type partEncoding struct {
+	appliesTo func(paramPart) bool
+	decode    func(string) (string, bool)
+}
+
+// partEncodings start with the values as they stand. Charles stores files in base64, and does not say so.
+var partEncodings = []partEncoding{
+	{appliesTo: func(paramPart) bool { return false }},
+	{paramPart.isBinaryFile, fromBase64},
+	{paramPart.isFile, fromBase64},
+	{paramPart.isFile, fromLatin1},
+	{func(paramPart) bool { return true }, fromLatin1},
+}
+
+func (r partEncoding) apply(stored []paramPart) []convert.RecordedPart {
+	parts := make([]convert.RecordedPart, len(stored))
+	for i, p := range stored {
+		parts[i] = p.RecordedPart
+		if p.isBytes || !r.appliesTo(p) {
+			continue
+		}
+		if content, ok := r.decode(p.Content); ok {
+			parts[i].Content = content
+		}
+	}
+	return parts
+}
+
+// guessFileBytes decodes a binary file where no size tells how it was stored.
+func guessFileBytes(value string) (string, bool) {
+	if httpmsg.HasControls(value) {
+		return fromLatin1(value)
+	}
+	decoded, ok := fromBase64(value)
+	return decoded, ok && httpmsg.HasControls(decoded)
+}
+
+var textType = regexp.MustCompile(`^text/|[/+](json|xml)$`)
+
+func isTextType(contentType string) bool { return textType.MatchString(httpmsg.MediaType(contentType)) }
+
+// formSize is the length of the body that a browser makes of these parts.
+func (b *bodyDecoder) formSize(parts []convert.RecordedPart) int {
+	_, parameters, _ := mime.ParseMediaType(b.contentType) // with no boundary, no size will agree
+	delimiter := len("--" + parameters["boundary"] + "\r\n")
+	size := delimiter + len("--")
+	for _, p := range parts {
+		size += delimiter + len(p.Format()) + len(p.Content) + len("\r\n")
+	}
+	return size
+}

@@ -1,0 +1,239 @@
+package openapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"math/big"
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/simload/simload/internal/command/importer/ast"
+)
+
+// firstEncoded returns the first of kin-openapi's untyped fields that holds exampleShape, or nil.
+func firstEncoded(fields ...any) ast.Value {
+	for _, f := range fields {
+		if encoded, ok := f.(string); ok && json.Valid([]byte(encoded)) {
+			return ast.ParseJSON(encoded)
+		}
+	}
+	return nil
+}
+
+// mergedSchema is the schemas that one value must meet: its own, all of its allOf, and one of each oneOf and anyOf.
+type mergedSchema struct {
+	all []*openapi3.Schema
+	// tags holds what each discriminator's property must be.
+	tags map[string]variantTag
+}
+
+// variantTag names a variant: by the discriminator's mapping, or else by its schema's name.
+type variantTag struct {
+	name   string
+	mapped bool
+}
+
+const maxMerged = 200
+
+func (s *sampler) merge(refs ...*openapi3.SchemaRef) mergedSchema {
+	m, seen := mergedSchema{tags: map[string]variantTag{}}, map[*openapi3.Schema]bool{}
+	for queue := slices.Clone(refs); len(queue) > 0 && len(m.all) < maxMerged && !s.isExhausted(); queue = queue[1:] {
+		s.work += nodeBytes
+		if queue[0] == nil || queue[0].Value == nil || seen[queue[0].Value] {
+			continue
+		}
+		schema := queue[0].Value
+		seen[schema], m.all, queue = true, append(m.all, schema), append(queue, schema.AllOf...)
+		if link, ok := schema.Extensions[schemaLink].(string); ok {
+			queue = append(queue, s.linked[link])
+		}
+		s.work += len(schema.Properties) + len(schema.Required)
+		for _, choices := range []openapi3.SchemaRefs{schema.OneOf, schema.AnyOf} {
+			i := slices.IndexFunc(choices, func(c *openapi3.SchemaRef) bool { return !c.Value.Type.Is("null") })
+			if i < 0 {
+				continue
+			}
+			if queue = append(queue, choices[i]); schema.Discriminator != nil && choices[i].Value.Title != "" {
+				m.tags[schema.Discriminator.PropertyName] = tagFor(schema.Discriminator, choices[i].Value.Title)
+			}
+		}
+	}
+	return m
+}
+
+func tagFor(d *openapi3.Discriminator, schemaName string) variantTag {
+	for _, tag := range slices.Sorted(maps.Keys(d.Mapping)) {
+		if path.Base(d.Mapping[tag].Ref) == schemaName {
+			return variantTag{tag, true}
+		}
+	}
+	return variantTag{name: schemaName}
+}
+
+// firstOf returns a field of the first schema that sets it.
+func firstOf[T comparable](m mergedSchema, field func(*openapi3.Schema) T) (found T) {
+	for _, schema := range m.all {
+		found = cmp.Or(found, field(schema))
+	}
+	return found
+}
+
+// example is the value that the document itself offers, or nil.
+func (m mergedSchema) example() ast.Value {
+	var constants, examples, defaults, choices []any
+	for _, s := range m.all {
+		constants, defaults, choices = append(constants, s.Extensions["const"]), append(defaults, s.Default), append(choices, s.Enum...)
+		listed, _ := s.Extensions["examples"].([]any)
+		examples = append(append(examples, s.Example, s.Extensions["x-example"]), listed...)
+	}
+	return firstEncoded(slices.Concat(constants, examples, defaults, choices)...)
+}
+
+// kind is the type, stated or implied, or "" for any.
+func (m mergedSchema) kind() string {
+	implied := ""
+	for _, s := range m.all {
+		if i := slices.IndexFunc(s.Type.Slice(), func(t string) bool { return t != "null" }); i >= 0 {
+			return s.Type.Slice()[i]
+		}
+		switch {
+		case len(s.Properties) > 0:
+			implied = "object"
+		case s.Items != nil || len(prefixItems(s)) > 0:
+			implied = cmp.Or(implied, "array")
+		case s.Min != nil || s.Max != nil:
+			implied = cmp.Or(implied, "number")
+		}
+	}
+	return implied
+}
+
+func (m mergedSchema) readOnly() bool {
+	return firstOf(m, func(s *openapi3.Schema) bool { return s.ReadOnly })
+}
+
+func (m mergedSchema) requires(name string) bool {
+	return firstOf(m, func(s *openapi3.Schema) bool { return slices.Contains(s.Required, name) })
+}
+
+func (m mergedSchema) items() *openapi3.SchemaRef {
+	return firstOf(m, func(s *openapi3.Schema) *openapi3.SchemaRef { return s.Items })
+}
+
+// property returns each schema's part in a property.
+func (m mergedSchema) property(name string) (refs []*openapi3.SchemaRef) {
+	for _, s := range m.all {
+		if ref := s.Properties[name]; ref != nil {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+func (m mergedSchema) allows(types ...string) bool {
+	return firstOf(m, func(s *openapi3.Schema) bool { return slices.ContainsFunc(types, s.Type.Includes) })
+}
+
+func (m mergedSchema) format() string {
+	return firstOf(m, func(s *openapi3.Schema) string { return s.Format })
+}
+
+func (m mergedSchema) extension(name string) string {
+	return firstOf(m, func(s *openapi3.Schema) string {
+		value, _ := s.Extensions[name].(string)
+		return value
+	})
+}
+
+func (m mergedSchema) encoding() string { return m.extension("contentEncoding") }
+
+func (m mergedSchema) isFile() bool {
+	return m.format() == "binary" || firstOf(m, func(s *openapi3.Schema) bool { return s.Extensions["contentMediaType"] != nil }) && m.encoding() == ""
+}
+
+func (m mergedSchema) isChoice() bool {
+	return firstOf(m, func(s *openapi3.Schema) bool { return len(s.Enum) > 0 || s.Extensions["const"] != nil })
+}
+
+func (m mergedSchema) isSecret() bool {
+	writeOnly := firstOf(m, func(s *openapi3.Schema) bool { return s.WriteOnly })
+	return m.format() == "password" || writeOnly && !m.isChoice()
+}
+
+// boundedNumber keeps exact arithmetic on a document's numbers cheap.
+var boundedNumber = regexp.MustCompile(`^-?[\d.]{1,400}([eE][-+]?\d{1,3})?$`)
+
+// exactField returns a schema's minimum or the like with every digit, or nil.
+func exactField(s *openapi3.Schema, name string) *big.Rat {
+	digits, _ := s.Extensions[exactDigits+name].(string)
+	if !boundedNumber.MatchString(digits) {
+		return nil
+	}
+	n, _ := new(big.Rat).SetString(digits)
+	return n
+}
+
+// bound is a limit on a number. With no value, it is no limit.
+type bound struct {
+	value     *big.Rat
+	exclusive bool
+}
+
+// tighter returns the stricter of two bounds. inward is 1 for lower bounds, and -1 for upper ones.
+func (b bound) tighter(other bound, inward int) bound {
+	if other.value == nil {
+		return b
+	}
+	if b.value == nil {
+		return other
+	}
+	if order := other.value.Cmp(b.value); order == inward || order == 0 && other.exclusive {
+		return other
+	}
+	return b
+}
+
+// steps returns the number of steps from 0 to the nearest multiple that the bound allows.
+func (b bound) steps(step *big.Rat, inward int) *big.Int {
+	quotient := new(big.Rat).Quo(b.value, step)
+	steps := new(big.Int).Div(quotient.Num(), quotient.Denom()) // rounded down
+	if quotient.IsInt() && b.exclusive || !quotient.IsInt() && inward > 0 {
+		steps.Add(steps, big.NewInt(int64(inward)))
+	}
+	return steps
+}
+
+// bounds takes one that is exclusive in either way: as a number of its own, or by a flag.
+func (m mergedSchema) bounds() (low, high bound) {
+	for _, s := range m.all {
+		low = low.tighter(bound{exactField(s, "minimum"), s.ExclusiveMin}, 1)
+		low = low.tighter(bound{exactField(s, "exclusiveMinimum"), true}, 1)
+		high = high.tighter(bound{exactField(s, "maximum"), s.ExclusiveMax}, -1)
+		high = high.tighter(bound{exactField(s, "exclusiveMaximum"), true}, -1)
+	}
+	return low, high
+}
+
+// number is the allowed one nearest to 1, and whole if one is.
+func (m mergedSchema) number() ast.Literal {
+	one := big.NewRat(1, 1)
+	step := firstOf(m, func(s *openapi3.Schema) *big.Rat { return exactField(s, "multipleOf") })
+	if step == nil || step.Sign() <= 0 {
+		step = one
+	}
+	low, high := m.bounds()
+	steps := low.tighter(bound{value: one}, 1).steps(step, 1)
+	if high.value != nil && high.steps(step, -1).Cmp(steps) < 0 {
+		steps = high.steps(step, -1)
+	}
+	n := new(big.Rat).Mul(new(big.Rat).SetInt(steps), step)
+	if low.value != nil && low.steps(step, 1).Cmp(steps) > 0 { // no multiple lies between the bounds
+		n.Quo(n.Add(low.value, high.value), big.NewRat(2, 1))
+	}
+	decimals, _ := n.FloatPrec()
+	return ast.Literal(n.FloatString(decimals))
+}

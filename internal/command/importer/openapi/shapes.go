@@ -1,0 +1,236 @@
+package openapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/getkin/kin-openapi/openapi2"
+	"github.com/getkin/kin-openapi/openapi2conv"
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/simload/simload/internal/command/importer"
+	"github.com/simload/simload/internal/command/importer/ast"
+)
+
+// shape is what a part of an Import document holds: one of those below, an
+// object of objectShapes, or after "[]" a list and after "{}" a map of a shape.
+type shape string
+
+const (
+	textShape   shape = "text"
+	boolShape   shape = "flag"
+	numberShape shape = "number"
+	countShape  shape = "count"
+	// boundShape is a flag up to Import 3.0, and then a number.
+	boundShape shape = "bound"
+	// exampleShape is an example. It passes through kin-openapi as a string of JSON, or it would lose its order and its digits.
+	exampleShape shape = "value"
+	// examplesShape is a list of examples, of which only the first is kept.
+	examplesShape shape = "choice"
+	// These hold one of their allowedWords.
+	locationShape shape = "parameter location"
+	typeShape     shape = "type"
+	styleShape    shape = "style"
+	formatShape   shape = "collection format"
+)
+
+var allowedWords = map[shape][]string{
+	locationShape: {"query", "header", "path", "cookie", "body", "formData"},
+	typeShape:     {"string", "number", "integer", "boolean", "array", "object", "null", "file"},
+	styleShape:    {"simple", "form", "label", "matrix", "spaceDelimited", "pipeDelimited", "deepObject"},
+	formatShape:   {"csv", "ssv", "tsv", "pipes", "multi"},
+}
+
+// yamlBools are the ways in which YAML 1.1 spells true and false, in lower case.
+var yamlBools = map[string]ast.Literal{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
+
+func parseBool(spelled string) (ast.Literal, bool) {
+	flag, ok := yamlBools[strings.ToLower(spelled)]
+	return flag, ok
+}
+
+// objectShapes lists the fields that requests are made from, in Import 3 or in 2.0.
+func objectShapes(swagger bool) map[shape]map[string]shape {
+	limits := map[string]shape{
+		"type": "[]type", "format": textShape, "pattern": textShape, "enum": examplesShape, "default": exampleShape, "x-example": exampleShape, "items": "schema",
+		"minimum": numberShape, "maximum": numberShape, "exclusiveMinimum": boolShape, "exclusiveMaximum": boolShape, "multipleOf": numberShape,
+		"minLength": countShape, "maxLength": countShape, "minItems": countShape, "maxItems": countShape,
+	}
+	shapes := map[shape]map[string]shape{
+		"document":  {"info": "info", "paths": "{}path", "security": "[]{}[]text"},
+		"info":      {"title": textShape},
+		"path":      {"parameters": "[]parameter"},
+		"operation": {"operationId": textShape, "summary": textShape, "deprecated": boolShape, "parameters": "[]parameter", "security": "[]{}[]text"},
+		"parameter": {"name": textShape, "in": locationShape, "required": boolShape, "schema": "schema"},
+		"schema":    {"example": exampleShape, "readOnly": boolShape, "writeOnly": boolShape, "properties": "{}schema", "required": "[]text", "allOf": "[]schema"},
+		"scheme":    {"type": textShape, "in": locationShape, "name": textShape},
+	}
+	maps.Copy(shapes["schema"], limits)
+	for _, method := range methods {
+		shapes["path"][strings.ToLower(method)] = "operation"
+		shapes["path"][method] = "operation" // a slip, which encoding/json forgives
+	}
+	additions := openAPI3Shapes()
+	if swagger {
+		maps.Copy(shapes["parameter"], limits)
+		additions = map[shape]map[string]shape{
+			"document":  {"host": textShape, "basePath": textShape, "schemes": "[]text", "consumes": "[]text", "securityDefinitions": "{}scheme"},
+			"operation": {"consumes": "[]text"},
+			"parameter": {"collectionFormat": formatShape, "example": exampleShape},
+			"schema":    {"collectionFormat": formatShape},
+		}
+	}
+	for name, fields := range additions {
+		maps.Copy(fields, shapes[name])
+		shapes[name] = fields
+	}
+	shapes["schema"]["exclusiveMinimum"], shapes["schema"]["exclusiveMaximum"] = boundShape, boundShape
+	return shapes
+}
+
+func openAPI3Shapes() map[shape]map[string]shape {
+	return map[shape]map[string]shape{
+		"document":   {"servers": "[]server", "components": "components"},
+		"components": {"securitySchemes": "{}scheme"},
+		"scheme":     {"scheme": textShape},
+		"server":     {"url": textShape, "variables": "{}variable"},
+		"variable":   {"default": textShape},
+		"path":       {"servers": "[]server"},
+		"operation":  {"servers": "[]server", "requestBody": "body"},
+		"parameter":  {"style": styleShape, "explode": boolShape, "example": exampleShape, "examples": "{}example", "content": "{}media"},
+		"body":       {"required": boolShape, "content": "{}media"},
+		"media":      {"schema": "schema", "example": exampleShape, "examples": "{}example", "encoding": "{}encoding"},
+		"encoding":   {"contentType": textShape, "style": styleShape, "explode": boolShape},
+		"example":    {"value": exampleShape},
+		"schema": {
+			"const": exampleShape, "examples": examplesShape, "oneOf": "[]schema", "anyOf": "[]schema", "prefixItems": "[]schema",
+			"contentMediaType": textShape, "contentEncoding": textShape, "discriminator": "discriminator",
+		},
+		"discriminator": {"propertyName": textShape, "mapping": "{}text"},
+	}
+}
+
+// coerce returns v in this shape, which forgives a quoted number or a bare one for text, or else nil.
+func (s shape) coerce(v ast.Value) ast.Value {
+	if v == ast.Value(ast.Literal("null")) {
+		return nil
+	}
+	switch s {
+	case exampleShape:
+		return ast.Text(ast.ToJSON(v))
+	case examplesShape:
+		items, _ := v.(ast.List)
+		for _, item := range items {
+			if chosen := exampleShape.coerce(item); chosen != nil {
+				return ast.List{chosen}
+			}
+		}
+		return nil
+	}
+	switch v.(type) {
+	case ast.Text, ast.Literal:
+		return s.parse(ast.ToString(v))
+	}
+	return nil
+}
+
+func (s shape) parse(spelled string) ast.Value {
+	_, notNumber := strconv.ParseFloat(spelled, 64)
+	_, notCount := strconv.ParseUint(spelled, 10, 63)
+	number := notNumber == nil && ast.IsJSONNumber(spelled)
+	flag, isFlag := parseBool(spelled)
+	switch {
+	case s == textShape:
+		return ast.Text(spelled)
+	case (s == boolShape || s == boundShape) && isFlag:
+		return flag
+	case (s == numberShape || s == boundShape) && number, s == countShape && number && notCount == nil:
+		return ast.Literal(spelled)
+	}
+	return nil
+}
+
+// convertSwagger turns a bundle of 2.0 into Import 3, after mending the common slips that the conversion would refuse.
+func convertSwagger(d *importer.Draft, bundle []byte) (*openapi3.T, error) {
+	var old openapi2.T
+	if err := json.Unmarshal(bundle, &old); err != nil {
+		return nil, err
+	}
+	// The conversion refuses a URL as the host, and drops a base path that has no host.
+	server := strings.TrimRight(old.Host, "/") + path.Join("/", old.BasePath)
+	if old.Host != "" && !strings.Contains(old.Host, "://") {
+		server = append(old.Schemes, "https")[0] + "://" + server
+	}
+	old.Host = ""
+	for _, scheme := range old.SecurityDefinitions {
+		scheme.Flow = "implicit" // any flow ends in a token
+	}
+	for _, name := range slices.Sorted(maps.Keys(old.Paths)) {
+		item := old.Paths[name]
+		for _, method := range methods {
+			if op := item.Operations()[method]; op != nil {
+				op.Parameters = dedupeParameters(d, method+" "+name, slices.Concat(op.Parameters, item.Parameters))
+			}
+		}
+		item.Parameters = nil
+	}
+	doc, err := openapi2conv.ToV3(&old)
+	if err != nil {
+		return nil, err
+	}
+	doc.Servers, doc.Extensions = openapi3.Servers{{URL: server}}, map[string]any{fromSwagger: true}
+	copyExtensionsToSchemas(doc)
+	return doc, nil
+}
+
+// copyExtensionsToSchemas gives each parameter's schema the parameter's extensions, since 2.0 has both in one object.
+func copyExtensionsToSchemas(doc *openapi3.T) {
+	for _, item := range doc.Paths.Map() {
+		for _, op := range item.Operations() {
+			for _, p := range op.Parameters {
+				p.Value.Schema.Value.Extensions = p.Value.Extensions
+			}
+		}
+	}
+}
+
+// withOneBody keeps the first of each parameter, and the first body or else the form.
+func dedupeParameters(d *importer.Draft, operation string, all openapi2.Parameters) (kept openapi2.Parameters) {
+	seen, body := map[string]bool{}, ""
+	for _, p := range all {
+		key := parameterKey(p.In, p.Name)
+		switch inBody := p.In == "body" || p.In == "formData"; {
+		case seen[key]:
+			continue
+		case inBody && (body == "body" || body != "" && p.In != body):
+			d.Notef("%s has more than one body; left out %q.", operation, p.Name)
+			continue
+		case inBody:
+			body = p.In
+		}
+		moveToExtensions(p)
+		seen[key], kept = true, append(kept, p)
+	}
+	return kept
+}
+
+const (
+	// collectionFormat is the extension that holds the field of that name.
+	collectionFormat = "x-collectionFormat"
+	// fromSwagger is the extension that marks a converted document.
+	fromSwagger = "x-swagger"
+)
+
+// moveToExtensions moves into extensions what the conversion would drop. 2.0 has no field for an example, so that is spelled both ways.
+func moveToExtensions(p *openapi2.Parameter) {
+	extensions := map[string]any{}
+	maps.Copy(extensions, p.Extensions)
+	extensions[collectionFormat] = cmp.Or(p.CollectionFormat, "csv")
+	extensions["x-example"] = cmp.Or(p.Extensions["example"], p.Extensions["x-example"])
+	p.Extensions = extensions
+}

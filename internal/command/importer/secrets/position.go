@@ -1,0 +1,220 @@
+package secrets
+
+import (
+	"strings"
+	"unicode"
+
+	"github.com/simload/simload/internal/command/importer/ast"
+	"github.com/simload/simload/internal/command/importer/httpmsg"
+	"github.com/simload/simload/internal/command/importer/ident"
+)
+
+// suspicion is what a value's surroundings say about it, whatever its name.
+type Suspicion int
+
+const (
+	Unsuspected Suspicion = iota
+	// besideUser hides what looks like a password.
+	besideUser
+	// inLogin and inUnknownHeader hide all that is not plainly harmless.
+	InLogin
+	InUnknownHeader
+)
+
+// Position is where in a request a value stands.
+type Position struct {
+	// label is the name of the field or header as it was sent, and name the same in snake case.
+	Label, Name string
+	// noun is what an id in this spot would be the id of.
+	Noun      string
+	InPath    bool
+	InHeader  bool
+	Kind      ast.Kind
+	Suspicion Suspicion
+	// SecretName names the value if the rest of its path says that it is a secret.
+	SecretName string
+}
+
+func FieldPosition(label string, s Suspicion) Position {
+	name := ident.Snake(label)
+	noun, _ := ident.IDNoun(name)
+	return Position{Label: label, Name: name, Noun: noun, Suspicion: s}
+}
+
+func HeaderPosition(name string) Position {
+	at := FieldPosition(name, InUnknownHeader)
+	at.InHeader = true
+	if harmlessHeader().MatchString(strings.ToLower(name)) {
+		at.Suspicion = Unsuspected
+	}
+	return at
+}
+
+var (
+	harmlessHeader = lazyPattern(`^(accept.*|content-.*|if-.*|sec-(ch|fetch)-.*|access-control-.*|x-forwarded-(for|host|proto|port)|x-b3-.*|x-stainless-.*|hx-.*|` +
+		`host|origin|referer|user-agent|cache-control|pragma|range|prefer|priority|via|from|forwarded|link|depth|destination|slug|soapaction|purpose|baggage|` +
+		`traceparent|tracestate|sentry-trace|x-requested-with|x-http-method(-override)?|x-real-ip|x-amz-target|x-pjax.*|turbo-frame|next-url|last-event-id)$|` +
+		`(^|-)((request|correlation|trace|span)-?id|idempotency-key|version|revision|build|locale|lang|language|time-?zone|timestamp|date|timeout|` +
+		`currency|country|region|platform|type|format|encoding|(client|operation|app)-name)$`)
+	harmlessHeaderValue = lazyPattern(`^(v?\d{1,4}(\.\d{1,4}){1,3}(-[a-z]+\.?\d*)?|v\d+|[a-z]{2}[-_][A-Za-z]{2}|(application|text|image)/[a-z.+-]+|[A-Za-z][a-z-]*/\d+(\.\d+)+|` +
+		`(?i:XMLHttpRequest|fetch|web|browser|mobile|desktop|android|json|html|gzip|utf-8|default|public|test|beta|staging|production|sandbox|dark|light))$`)
+	harmlessValue = lazyPattern(`^(?i:true|false|null|none|yes|no|on|off|✓|-?\d{1,3}(\.\d{1,2})?|\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?)$`)
+	linkPattern   = lazyPattern(`^(https?://|/[a-z_][a-z0-9_.-]*([/?]|$)|/$)\S*$`)
+	emailPattern  = lazyPattern(`^[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}$`)
+
+	userTerms = lazyVocabulary(`username userid loginid loginname email benutzer utilisateur identifiant usuario gebruiker użytkownik
+		användar käyttäjä kullanıcı пользовател логин 用户 用戶 账号 帳號 ユーザー メール 아이디 사용자`,
+		`user usr uname login account mail nutzer utente correo courriel uživatel bruker bruger`)
+	userName = lazyPattern(`^(u|log|identifier|identity|phone|mobile|handle|nick(name)?)$`)
+	// harmlessField is the name of a field that a login or a sign-up has besides its secrets.
+	harmlessField = lazyPattern(`(^|_)(remember\w*|redirect\w*|return\w*|callback|next|continue|url|uri|scopes?|audience|realm|domain|tenant|provider|connection|` +
+		`type|kind|method|mode|action|op|operation|format|prompt|display|submit|commit|button|state|nonce|locale|lang|language|timezone|tz|country|currency|` +
+		`(first|last|full|given|family|sur|nick)?name|title|subject|message|comment|text|body|description|notes?|address|street|city|zip|company|phone|gender|` +
+		`roles?|status|plan|theme|source|platform|device|version|time|timestamp|date|at|expires_in|ttl|page|limit|sort|query|q|items?|product|sku|slug|category|colou?r|size|fields|filter|quantity|amount|price|` +
+		`client_id|jsonrpc|xmlns\w*|encoding\w*|typename|sha\d+_hash|challenge)$`)
+
+	loginTerms = lazyVocabulary(`signin signon signup authenticat oauth openid securitycheck anmeld einloggen registrier connexion
+		iniciarsesión inloggen aanmelden logowanie zaloguj inloggning loggain kirjaudu přihlá авториз регистрац 登录 登入 登錄 注册 ログイン 로그인`,
+		`login logon auth authn authorize sso saml mfa otp entrar acceso acceder ingresar accedi accesso giriş masuk denglu вход войти логин`)
+	// ambiguousLoginTerms name other things too, so they count only at the end of a path.
+	ambiguousLoginTerms = lazyVocabulary(`register registration`,
+		`token tokens session sessions sesión sessão sitzung registro registrar registreren inscription cadastro rejestracja verify unlock credentials`)
+)
+
+// isHarmlessValue reports whether s cannot be a secret anywhere: a boolean, a small number or a date.
+func IsHarmlessValue(s string) bool { return harmlessValue().MatchString(s) }
+
+// hasLoginTerm reports whether name contains a word for logging in, in any known language.
+func HasLoginTerm(name string) bool { return loginTerms().foundIn(name) }
+
+// IsLoginName takes the name of an operation, or the last word of a path.
+func IsLoginName(name string) bool {
+	return HasLoginTerm(name) || ambiguousLoginTerms().foundIn(name) || HasPasswordTerm(name) || strings.HasSuffix(ident.Snake(name), "log_in")
+}
+
+func IsLoginPath(path string) bool {
+	path = strings.TrimRight(httpmsg.PercentDecode(path), "/")
+	return HasLoginTerm(path) || IsLoginName(path[strings.LastIndexByte(path, '/')+1:])
+}
+
+// IsSecretByName judges by the name.
+func (at Position) IsSecretByName(s string) bool {
+	if IsCredentialName(at.Label) {
+		return s != "true" && s != "false"
+	}
+	looksLikeKey := len(s) >= 16 && LooksLikeToken(s) || strings.HasSuffix(at.Name, "key") && LooksLikePassword(s)
+	return looksLikeKey && isKeyName(at.Name)
+}
+
+// IsSecretByContext judges by the surroundings. A link or JSON is not hidden whole, since it is searched within.
+func (at Position) IsSecretByContext(s string) bool {
+	if at.Suspicion == Unsuspected || IsHarmlessValue(s) || isLink(s) || ast.IsJSON(s) {
+		return false
+	}
+	if at.Suspicion == InUnknownHeader {
+		return countAlphanumeric(s) > 3 && !harmlessHeaderValue().MatchString(s)
+	}
+	return !at.isHarmlessField(s) && (at.Suspicion == InLogin || LooksLikePassword(s))
+}
+
+// isLink does not take a password that starts with a slash for a path.
+func isLink(s string) bool {
+	return linkPattern().MatchString(s) && (strings.Count(s, "/") > 1 || !LooksLikePassword(s[1:]))
+}
+
+// countAlphanumeric counts digits too.
+func countAlphanumeric(s string) (n int) {
+	for _, r := range s {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			n++
+		}
+	}
+	return n
+}
+
+func (at Position) isHarmlessField(s string) bool {
+	isID := at.Suspicion != InLogin && IsOpaqueName(at.Name) || strings.HasSuffix(at.Name, "_id") && !LooksLikePassword(s)
+	isNamedPlain := harmlessField().MatchString(at.Name) && (!isStrongPassword(s) || operationField().MatchString(at.Name))
+	return isID || isNamedPlain || at.isUserField() || IsHarmlessValue(s) || emailPattern().MatchString(s)
+}
+
+// isUserField looks at the last word alone, since user[secretword] is not the user's name.
+func (at Position) isUserField() bool {
+	words := ident.FoldedWords(at.Label)
+	if len(words) == 0 {
+		return false
+	}
+	last := words[len(words)-1]
+	if last == "name" || last == "id" {
+		last = strings.Join(words[max(0, len(words)-2):], " ")
+	}
+	return (userTerms().foundIn(last) || userName().MatchString(at.Name)) && !IsCredentialName(at.Label)
+}
+
+// countCharacterClasses counts which of small letters, capitals, digits and signs s has, or is 0 unless s is one word of some length.
+func countCharacterClasses(s string) (kinds int) {
+	if len(s) < 6 || strings.ContainsFunc(s, unicode.IsSpace) || uuidPattern().MatchString(s) {
+		return 0
+	}
+	isSign := func(r rune) bool { return strings.ContainsRune("!#$%&*?@^~", r) }
+	for _, is := range []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit, isSign} {
+		if strings.ContainsFunc(s, is) {
+			kinds++
+		}
+	}
+	return kinds
+}
+
+// isStrongPassword leaves longer text to the test for random keys, which knows ids and hashes.
+func isStrongPassword(s string) bool {
+	return len(s) < minRandomLength && countCharacterClasses(s) >= 3 && !strings.Contains(s, "/")
+}
+
+func LooksLikePassword(s string) bool {
+	kinds := countCharacterClasses(s)
+	return kinds >= 3 || kinds == 2 && !strings.ContainsAny(s, "-_./:") && strings.ContainsFunc(s, unicode.IsDigit)
+}
+
+// maxLoginFields is the most unexplained fields that a login has. With more, they are a record that has a user in it.
+const maxLoginFields = 3
+
+var operationField = lazyPattern(`^(method|action|op|operation(_name)?|cmd|command|do)$`)
+
+// FieldSuspicion judges fields by each other.
+func FieldSuspicion(fields []httpmsg.Pair) Suspicion {
+	hasUser, hasEmail := false, false
+	for _, f := range fields {
+		switch at := (Position{Label: f.Name, Name: ident.Snake(f.Name)}); {
+		case at.Name == "grant_type", operationField().MatchString(at.Name) && IsLoginName(f.Value):
+			return InLogin
+		case at.isUserField():
+			hasUser = hasUser || f.Value != "" && !IsHarmlessValue(f.Value) && !uuidPattern().MatchString(f.Value)
+		case emailPattern().MatchString(f.Value):
+			hasEmail = true
+		}
+	}
+	switch {
+	case hasUser && countUnknownFields(fields) <= maxLoginFields:
+		return InLogin
+	case hasUser || hasEmail:
+		return besideUser
+	}
+	return Unsuspected
+}
+
+func countUnknownFields(fields []httpmsg.Pair) (n int) {
+	for _, f := range fields {
+		if !FieldPosition(f.Name, Unsuspected).isHarmlessField(f.Value) {
+			n++
+		}
+	}
+	return n
+}
+
+// querySuspicion is less than a body's, since a query with a user in it is most often a search.
+func QuerySuspicion(path string, fields []httpmsg.Pair) Suspicion {
+	if IsLoginPath(path) {
+		return InLogin
+	}
+	return min(FieldSuspicion(fields), besideUser)
+}
