@@ -6,107 +6,113 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// explorer finds the cases that can happen, a round at a time. Each case of a
-// round has one more fault than a case of the round before, on a call that that case made.
+// explorer enumerates the reachable cases breadth-first. Each case of round n extends a case of
+// round n-1 with one more fault, on a call that the smaller case made.
 type explorer struct {
 	dependencies []string
 	kinds        []state.FaultKind
-	// lasting is set if a fault also fails the later calls of its name.
-	lasting bool
+	// failsLaterCalls is set if a fault also hits the later occurrences of its call.
+	failsLaterCalls bool
 
-	// logs holds, by case, the calls that it made or would make.
+	// logs holds the calls of each conclusive case, by Case.String.
 	logs map[string]CallLog
-	// deadEnds are the cases that came to no verdict, nor would any that holds them.
-	deadEnds map[string]bool
-	// sites are in the order that they were first seen, and via has the case that each was seen in.
-	sites []CallSite
-	via   map[CallSite]Case
+	// inconclusive holds the cases that reached no verdict. Their supersets would not either, so they are skipped.
+	inconclusive map[string]bool
+	// sites are in order of discovery, and firstSeenIn has the case that revealed each.
+	sites       []CallSite
+	firstSeenIn map[CallSite]Case
 }
 
-func newExplorer(dependencies []string, kinds []state.FaultKind, lasting bool) *explorer {
-	return &explorer{dependencies: dependencies, kinds: kinds, lasting: lasting, logs: map[string]CallLog{}, deadEnds: map[string]bool{}, via: map[CallSite]Case{}}
+func newExplorer(dependencies []string, kinds []state.FaultKind, failsLaterCalls bool) *explorer {
+	return &explorer{
+		dependencies: dependencies, kinds: kinds, failsLaterCalls: failsLaterCalls,
+		logs: map[string]CallLog{}, inconclusive: map[string]bool{}, firstSeenIn: map[CallSite]Case{},
+	}
 }
 
-// learn takes in a case that has run.
-func (e *explorer) learn(c Case, log CallLog, v Verdict) {
+// addResult records a case that has run, and the call sites that it revealed.
+func (e *explorer) addResult(c Case, log CallLog, v Verdict) {
 	if !v.IsConclusive() {
-		e.deadEnds[c.String()] = true
+		e.inconclusive[c.String()] = true
 		return
 	}
 	e.logs[c.String()] = log
-	for _, call := range log {
-		if _, seen := e.via[siteOf(call)]; !seen && e.open(c, siteOf(call)) {
-			e.sites, e.via[siteOf(call)] = append(e.sites, siteOf(call)), c
+	for _, logged := range log {
+		site := siteOf(logged)
+		if _, seen := e.firstSeenIn[site]; !seen && e.canAddFault(c, site) {
+			e.sites = append(e.sites, site)
+			e.firstSeenIn[site] = c
 		}
 	}
 }
 
-// open reports whether a case could have one more fault, at that site.
-func (e *explorer) open(c Case, s CallSite) bool {
+// canAddFault reports whether s belongs to a dependency under test and is not already failed by c.
+func (e *explorer) canAddFault(c Case, s CallSite) bool {
 	return slices.Contains(e.dependencies, s.Dependency) && !slices.ContainsFunc(c, func(f Fault) bool {
-		return f.CallSite == s || e.lasting && f.Dependency == s.Dependency && f.Call == s.Call
+		return f.CallSite == s || e.failsLaterCalls && f.Dependency == s.Dependency && f.Call == s.Call
 	})
 }
 
-// next is the round after one whose cases have all been learnt.
-func (e *explorer) next(round []Case) (cases []Case) {
-	offered := map[string]bool{}
+// nextRound returns the cases that extend those of round, which must all have been passed to addResult.
+func (e *explorer) nextRound(round []Case) (next []Case) {
+	added := map[string]bool{}
 	for _, parent := range round {
-		for _, call := range e.logs[parent.String()] {
-			if !e.open(parent, siteOf(call)) {
+		for _, logged := range e.logs[parent.String()] {
+			if !e.canAddFault(parent, siteOf(logged)) {
 				continue
 			}
 			for _, kind := range e.kinds {
-				c := parent.with(Fault{siteOf(call), kind})
-				if key := c.String(); !offered[key] && e.worthRunning(c) {
-					offered[key], cases = true, append(cases, c)
+				c := parent.with(Fault{siteOf(logged), kind})
+				if key := c.String(); !added[key] && e.worthRunning(c) {
+					added[key] = true
+					next = append(next, c)
 				}
 			}
 		}
 	}
-	return cases
+	return next
 }
 
 func (e *explorer) worthRunning(c Case) bool {
-	for part := range c.parts() {
-		if e.deadEnds[part.String()] {
+	for part := range c.properSubsets() {
+		if e.inconclusive[part.String()] {
 			return false
 		}
 	}
-	_, known := e.foresee(c)
+	_, known := e.knownLog(c)
 	return !known
 }
 
-// foresee gives the calls of a case that has run, or that need not: if the other
-// faults prevent one fault's call, the case goes as it does without that fault.
-func (e *explorer) foresee(c Case) (CallLog, bool) {
+// knownLog returns the calls of a case that has run, or that can be inferred: if the other
+// faults prevent one fault's call, the case behaves as it does without that fault.
+func (e *explorer) knownLog(c Case) (CallLog, bool) {
 	if log, known := e.logs[c.String()]; known {
 		return log, true
 	}
 	for i, f := range c {
-		if log, known := e.foresee(c.without(i)); known && !log.has(f.CallSite) {
+		if log, known := e.knownLog(c.without(i)); known && !log.has(f.CallSite) {
 			return log, true
 		}
 	}
 	return nil, false
 }
 
-// retried finds a fault whose call was sent more often than it is without that fault.
-func (e *explorer) retried(c Case, log CallLog) (CallSite, bool) {
+// findRetry finds a fault whose call was sent more often than it is without that fault.
+func (e *explorer) findRetry(c Case, log CallLog) (CallSite, bool) {
 	for i, f := range c {
-		without, known := e.foresee(c.without(i))
+		without, known := e.knownLog(c.without(i))
 		if !known {
 			without = e.logs[""]
 		}
-		if len(log.copies(f.CallSite)) > max(len(without.copies(f.CallSite)), 1) {
+		if len(log.identicalCalls(f.CallSite)) > max(len(without.identicalCalls(f.CallSite)), 1) {
 			return f.CallSite, true
 		}
 	}
 	return CallSite{}, false
 }
 
-// independent is how many cases there are if no fault prevents or brings out a call.
-func independent(calls, kinds, atOnce int) float64 {
+// countIndependentCases returns how many cases there are if no fault prevents a call or causes a new one.
+func countIndependentCases(calls, kinds, atOnce int) float64 {
 	total, round := 1.0, 1.0
 	for n := range min(atOnce, calls) {
 		round = round * float64((calls-n)*kinds) / float64(n+1)

@@ -1,41 +1,42 @@
 package cases
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
-// probePause is the time between two sessions that wait for a breaker to close.
-const probePause = 20 * time.Millisecond
+// probeInterval is the pause between the passes that check whether a circuit breaker has closed.
+const probeInterval = 20 * time.Millisecond
 
 var errFaultFree = errors.New("the fault-free pass failed, so no fault was injected")
 
-// Harness is the service, its proxies and the clock.
+// Harness runs passes against the service under test and its proxies, and provides the clock.
 type Harness interface {
-	// RunPass runs the test's clients once, under a case's faults.
+	// RunPass runs the test's clients once, with a case's faults injected.
 	RunPass(Case) (Pass, error)
 	Sleep(time.Duration) error
 	Now() time.Duration
-	// Progress is told how many cases have run, of those that are known so far. The two are equal only at the end.
+	// Progress reports how many of the cases discovered so far have run. The two are equal only at the end.
 	Progress(done, known int)
 }
 
 // Pass is one run of a test's clients.
 type Pass struct {
 	Log CallLog
-	// Judge reports whether it passed. It is called at most once for a case.
+	// Judge evaluates the test's assertions and reports whether they held. It is called at most once for a case.
 	Judge func(Observations) bool
 }
 
-// Verdict is what became of a case.
+// Verdict is the result of a case.
 type Verdict string
 
 // A case is Retried if a failed call was sent again, and Missed if a fault never fired.
@@ -46,47 +47,48 @@ const (
 	Missed  Verdict = "missed"
 )
 
-// IsConclusive reports whether the case says anything of how its faults are handled.
+// IsConclusive reports whether the case showed how the service handles its faults.
 func (v Verdict) IsConclusive() bool { return v == Passed || v == Failed }
 
-// CaseResult is a case that has run.
+// CaseResult is a case that has run, with its verdict.
 type CaseResult struct {
 	Injected Case    `json:"injected"`
 	Verdict  Verdict `json:"verdict"`
-	// Minimal is set for a failed case that holds no smaller failed one.
+	// Minimal is set for a failed case none of whose subsets failed.
 	Minimal bool `json:"blamed,omitempty"`
-	// Observed is kept for the mechanism stage, and is of the failed dependency.
+	// Observed has the measurements of the failed dependency. Only the mechanism stage sets it.
 	Observed *Observed `json:"observed,omitempty"`
 	// At is the call that was Retried or Missed.
 	At CallSite `json:"at,omitzero"`
 }
 
-// StageResult are all that a stage found, in so far as it ran.
+// StageResult holds the results of a stage. It is partial if the stage ended with an error.
 type StageResult struct {
 	Stage program.Stage     `json:"stage"`
 	Kinds []state.FaultKind `json:"kinds"`
-	// Cases have the smallest cases first.
+	// Cases are ordered by their number of faults.
 	Cases []CaseResult `json:"cases"`
-	// Unreached are calls that were seen only in cases that had no room for another fault.
+	// Unreached are the calls that were never failed, because they appear only in cases with at_once faults already.
 	Unreached []CallSite `json:"unreached,omitempty"`
 }
 
+// stage is the state of one call to Run.
 type stage struct {
 	*program.TestFaults
 	*explorer
-	bench     Harness
-	found     StageResult
-	faultFree CallLog
-	latest    CallLog
-	failed    map[string]bool
-	known     int
+	harness            Harness
+	result             StageResult
+	faultFree, lastLog CallLog
+	failed             map[string]bool // by Case.String
+	total              int             // cases discovered so far
 }
 
-// Run goes through the cases of a stage or, if one is given, only that.
-func Run(f *program.TestFaults, only Case, b Harness) (StageResult, error) {
-	s := &stage{TestFaults: f, explorer: newExplorer(f.Dependencies, f.Kinds, f.Stage != program.StageIsolated), bench: b, failed: map[string]bool{}, known: 1}
-	s.found = StageResult{Stage: f.Stage, Kinds: f.Kinds, Cases: []CaseResult{}}
-	err := s.passFaultFree()
+// Run runs the fault-free pass, and then every case of the stage or, if only is not nil, just that case.
+func Run(f *program.TestFaults, only Case, h Harness) (StageResult, error) {
+	s := &stage{TestFaults: f, harness: h, failed: map[string]bool{}, total: 1}
+	s.explorer = newExplorer(f.Dependencies, f.Kinds, f.Stage != program.StageIsolated)
+	s.result = StageResult{Stage: f.Stage, Kinds: f.Kinds, Cases: []CaseResult{}}
+	err := s.runFaultFree()
 	switch {
 	case err != nil:
 	case only != nil:
@@ -97,97 +99,139 @@ func Run(f *program.TestFaults, only Case, b Harness) (StageResult, error) {
 		err = s.explore()
 	}
 	if err == nil {
-		b.Progress(s.known, s.known)
+		h.Progress(s.total, s.total)
 	}
-	return s.found, err
+	return s.result, err
 }
 
-func (s *stage) passFaultFree() error {
-	p, err := s.bench.RunPass(nil)
+func (s *stage) runFaultFree() error {
+	p, err := s.harness.RunPass(nil)
 	if err != nil {
 		return err
 	}
 	s.faultFree = p.Log
-	if s.record(CaseResult{Injected: Case{}}, p, s.observe(p.Log)); s.failed[""] {
+	s.record(CaseResult{Injected: Case{}}, p, s.observe(p.Log))
+	if s.failed[""] {
 		return errFaultFree
 	}
 	return nil
 }
 
+// explore runs every reachable case of up to at_once faults.
 func (s *stage) explore() error {
 	for round := []Case{nil}; len(round) > 0 && len(round[0]) < s.AtOnce; {
-		round = s.next(round)
+		round = s.nextRound(round)
 		if err := s.runRound(round); err != nil {
 			return err
 		}
 	}
 	tried := map[CallSite]bool{}
-	for _, t := range s.found.Cases {
-		for _, f := range t.Injected {
+	for _, r := range s.result.Cases {
+		for _, f := range r.Injected {
 			tried[f.CallSite] = true
 		}
 	}
-	s.found.Unreached = slices.DeleteFunc(slices.Clone(s.sites), func(site CallSite) bool { return tried[site] })
-	if len(s.deadEnds) > 0 {
-		return nil // what those cases would have brought out is not known
+	s.result.Unreached = slices.DeleteFunc(slices.Clone(s.sites), func(site CallSite) bool { return tried[site] })
+	if len(s.inconclusive) > 0 {
+		return nil // those cases might have revealed more calls
 	}
-	return s.neverCalled()
+	return s.checkAllCalled()
 }
 
-func (s *stage) neverCalled() error {
+func (s *stage) checkAllCalled() error {
 	for _, name := range s.Dependencies {
 		if !slices.ContainsFunc(s.sites, func(site CallSite) bool { return site.Dependency == name }) {
-			return fmt.Errorf("dependency.%s was never called: point the service at its listen address, or leave it out of the faults block's dependencies", name)
+			return fmt.Errorf("dependency.%s was never called: point the service at its listen address, "+
+				"or leave it out of the faults block's dependencies", name)
 		}
 	}
 	return nil
 }
 
-func (s *stage) runRound(round []Case) error {
-	if s.known += len(round); s.known > s.MaxCases {
-		return s.tooMany(len(round[0]))
+// replay runs the case given with -case. It is an error if the case names a call
+// that was made neither in its own pass nor in the fault-free pass.
+func (s *stage) replay(c Case) error {
+	s.result.Cases, s.total = s.result.Cases[:0], 0
+	if err := s.runRound([]Case{c}); err != nil {
+		return err
 	}
-	s.tellProgress()
-	try := s.try
+	seen := slices.Concat(s.faultFree, s.lastLog)
+	for _, f := range c {
+		if !seen.has(f.CallSite) {
+			s.result.Cases = s.result.Cases[:0]
+			return noSuchCallError(f.CallSite, seen)
+		}
+	}
+	return nil
+}
+
+func noSuchCallError(site CallSite, seen CallLog) error {
+	const maxListed = 20
+	if len(seen) == 0 {
+		return fmt.Errorf("-case: the service made no call %s, nor any other: "+
+			"point it at the dependencies' listen addresses", site)
+	}
+	var names []string
+	for _, logged := range seen {
+		names = append(names, siteOf(logged).String())
+	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	hint := suggest.DidYouMean(site.String(), names)
+	if more := len(names) - maxListed; more > 0 {
+		names = append(names[:maxListed], fmt.Sprintf("and %d more", more))
+	}
+	return fmt.Errorf("-case: the service made no call %s.%s\nThe calls that were seen:\n  %s\n"+
+		"For a fallback, add the fault that triggers it to the case", site, hint, strings.Join(names, "\n  "))
+}
+
+func (s *stage) runRound(round []Case) error {
+	s.total += len(round)
+	if s.total > s.MaxCases {
+		return s.tooManyCasesError(len(round[0]))
+	}
+	s.reportProgress()
+	run := s.runCase
 	if s.Stage == program.StageMechanism {
-		try = s.measure
+		run = s.measureCase
 	}
 	for _, c := range round {
-		if err := try(c); err != nil {
+		if err := run(c); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *stage) tooMany(size int) error {
-	number := termfmt.Count(int64(s.known)) + " cases"
-	if size < s.AtOnce {
+func (s *stage) tooManyCasesError(faultsPerCase int) error {
+	number := termfmt.Count(int64(s.total)) + " cases"
+	if faultsPerCase < s.AtOnce {
 		number = "at least " + number
-		if all := independent(len(s.sites), len(s.Kinds), s.AtOnce); all > float64(s.known) {
+		if all := countIndependentCases(len(s.sites), len(s.Kinds), s.AtOnce); all > float64(s.total) {
 			number += " (" + termfmt.Number(all) + " if no fault prevents a call)"
 		}
 	}
-	return fmt.Errorf("there are %s, and max_cases is %s: lower at_once, list fewer kinds or dependencies, or raise max_cases", number, termfmt.Count(int64(s.MaxCases)))
+	return fmt.Errorf("there are %s, and max_cases is %s: lower at_once, list fewer kinds or dependencies, "+
+		"or raise max_cases", number, termfmt.Count(int64(s.MaxCases)))
 }
 
-func (s *stage) try(c Case) error {
-	p, err := s.bench.RunPass(c)
+func (s *stage) runCase(c Case) error {
+	p, err := s.harness.RunPass(c)
 	if err != nil {
 		return err
 	}
-	t := missed(c, p.Log)
-	if site, again := s.retried(c, p.Log); again && s.Stage == program.StageIsolated {
-		t.Verdict, t.At = Retried, site
+	r := newCaseResult(c, p.Log)
+	if site, retried := s.findRetry(c, p.Log); retried && s.Stage == program.StageIsolated {
+		r.Verdict, r.At = Retried, site
 	}
-	if s.record(t, p, s.observe(p.Log)); s.Stage == program.StageIntegrated {
-		return s.heal(slices.DeleteFunc(slices.Clone(c), func(f Fault) bool { return !p.Log.fired(f) }))
+	s.record(r, p, s.observe(p.Log))
+	if s.Stage == program.StageIntegrated {
+		return s.awaitRecovery(slices.DeleteFunc(slices.Clone(c), func(f Fault) bool { return !p.Log.fired(f) }))
 	}
 	return nil
 }
 
-// missed is a trial that has its verdict only if one of its faults never fired.
-func missed(c Case, log CallLog) CaseResult {
+// newCaseResult returns a result that is Missed if one of the faults never fired, and otherwise has no verdict yet.
+func newCaseResult(c Case, log CallLog) CaseResult {
 	for _, f := range c {
 		if !log.fired(f) {
 			return CaseResult{Injected: c, Verdict: Missed, At: f.CallSite}
@@ -196,73 +240,71 @@ func missed(c Case, log CallLog) CaseResult {
 	return CaseResult{Injected: c}
 }
 
-func (s *stage) observe(log CallLog) Observations {
-	all := Observations{}
-	for _, name := range s.AllDependencies {
-		all[name] = observe(log.to(name), s.faultFree)
-	}
-	return all
-}
-
-// record judges a trial that has no verdict yet.
-func (s *stage) record(t CaseResult, p Pass, seen Observations) {
-	switch {
-	case t.Verdict != "":
-	case p.Judge(seen):
-		t.Verdict = Passed
-	default:
-		t.Verdict, t.Minimal, s.failed[t.Injected.String()] = Failed, true, true
-		for part := range t.Injected.parts() {
-			t.Minimal = t.Minimal && !s.failed[part.String()]
+// record adds a result to the stage. It judges the pass unless the result already has a verdict.
+func (s *stage) record(r CaseResult, p Pass, seen Observations) {
+	if r.Verdict == "" {
+		r.Verdict = Failed
+		if p.Judge(seen) {
+			r.Verdict = Passed
 		}
 	}
-	s.learn(t.Injected, p.Log, t.Verdict)
-	s.found.Cases, s.latest = append(s.found.Cases, t), p.Log
-	s.tellProgress()
+	if r.Verdict == Failed {
+		s.failed[r.Injected.String()] = true
+		r.Minimal = true
+		for subset := range r.Injected.properSubsets() {
+			r.Minimal = r.Minimal && !s.failed[subset.String()]
+		}
+	}
+	s.addResult(r.Injected, p.Log, r.Verdict)
+	s.result.Cases = append(s.result.Cases, r)
+	s.lastLog = p.Log
+	s.reportProgress()
 }
 
-// tellProgress is silent at the end of a round, as another may follow.
-func (s *stage) tellProgress() {
-	if done := len(s.found.Cases); done < s.known {
-		s.bench.Progress(done, s.known)
+// reportProgress reports nothing at the end of a round, as another round may follow.
+func (s *stage) reportProgress() {
+	if done := len(s.result.Cases); done < s.total {
+		s.harness.Progress(done, s.total)
 	}
 }
 
-// heal waits until each call that was failed is made again. A fallback is made
-// only under the faults that bring it out, so it comes before the calls that those fail.
-func (s *stage) heal(c Case) error {
+// awaitRecovery waits until the service makes each failed call again, so that an open breaker cannot affect the
+// next case. A fallback call is made only under the faults that trigger it, and injecting those may reopen
+// their breakers, so fallbacks are awaited first.
+func (s *stage) awaitRecovery(c Case) error {
 	var sites []CallSite
 	for ; len(c) > 0; c = c[1:] {
-		if via, seen := s.via[c[0].CallSite]; seen && !slices.Contains(sites, c[0].CallSite) {
-			sites, c = append(sites, c[0].CallSite), slices.Concat(c, via)
+		if triggers, seen := s.firstSeenIn[c[0].CallSite]; seen && !slices.Contains(sites, c[0].CallSite) {
+			sites = append(sites, c[0].CallSite)
+			c = slices.Concat(c, triggers)
 		}
 	}
-	slices.SortStableFunc(sites, func(x, y CallSite) int { return cmp.Compare(len(s.via[y]), len(s.via[x])) })
+	slices.SortStableFunc(sites, func(x, y CallSite) int { return len(s.firstSeenIn[y]) - len(s.firstSeenIn[x]) })
 	var last CallLog
 	for i, site := range sites {
-		if i > 0 && s.via[site].String() == s.via[sites[i-1]].String() && last.has(site) {
+		if i > 0 && slices.Equal(s.firstSeenIn[site], s.firstSeenIn[sites[i-1]]) && last.has(site) {
 			continue
 		}
 		var err error
-		if last, err = s.await(site, s.via[site]); err != nil {
+		if last, err = s.awaitCall(site, s.firstSeenIn[site]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// await plays a case, unjudged, until it makes a call.
-func (s *stage) await(site CallSite, under Case) (CallLog, error) {
-	for deadline := s.bench.Now() + s.Recovery; ; {
-		p, err := s.bench.RunPass(under)
+// awaitCall repeats a case, without judging it, until the service makes the call at site.
+func (s *stage) awaitCall(site CallSite, c Case) (CallLog, error) {
+	for deadline := s.harness.Now() + s.Recovery; ; {
+		p, err := s.harness.RunPass(c)
 		if err != nil || p.Log.has(site) {
 			return p.Log, err
 		}
-		if s.bench.Now() >= deadline {
-			return nil, fmt.Errorf("%s was not called again within %s of its fault being lifted, which would spoil later cases: if its breaker stays open for longer, raise recovery",
-				site, value.FormatDuration(s.Recovery))
+		if s.harness.Now() >= deadline {
+			return nil, fmt.Errorf("%s was not called again within %s of its fault being lifted, which would affect "+
+				"later cases: if its breaker stays open for longer, raise recovery", site, value.FormatDuration(s.Recovery))
 		}
-		if err := s.bench.Sleep(probePause); err != nil {
+		if err := s.harness.Sleep(probeInterval); err != nil {
 			return nil, err
 		}
 	}

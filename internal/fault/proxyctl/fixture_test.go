@@ -27,8 +27,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// rig is a proxy's real process, before an upstream that keeps its own count.
-type rig struct {
+// fixture is a real proxy process in front of an upstream that counts its requests.
+type fixture struct {
 	*Proxy
 	t        testing.TB
 	url      string
@@ -57,8 +57,8 @@ func echo(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(append([]byte("real"), body...))
 }
 
-func newRig(t testing.TB, handler http.HandlerFunc) *rig {
-	r := &rig{}
+func newFixture(t testing.TB, handler http.HandlerFunc) *fixture {
+	r := &fixture{}
 	r.upstream = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r.served.Add(1)
 		handler(w, req)
@@ -69,7 +69,7 @@ func newRig(t testing.TB, handler http.HandlerFunc) *rig {
 	return r.start(t, state.Dependency{Upstream: r.upstream.URL})
 }
 
-func (r *rig) start(t testing.TB, d state.Dependency) *rig {
+func (r *fixture) start(t testing.TB, d state.Dependency) *fixture {
 	d.Name, d.Listen = "pricing", ":0"
 	p, err := Start(t.Context(), d, host.Options{})
 	must(t, err)
@@ -78,8 +78,8 @@ func (r *rig) start(t testing.TB, d state.Dependency) *rig {
 	return r
 }
 
-// set gives rules a lifetime of a minute and every call, unless they say otherwise.
-func (r *rig) set(rules ...proxymsg.Rule) {
+// setRules defaults each rule to a lifetime of a minute and to 100 percent.
+func (r *fixture) setRules(rules ...proxymsg.Rule) {
 	r.t.Helper()
 	for i := range rules {
 		if rules[i].Lifetime == 0 {
@@ -92,17 +92,18 @@ func (r *rig) set(rules ...proxymsg.Rule) {
 	must(r.t, r.SetRules(r.t.Context(), rules))
 }
 
-func (r *rig) begin(rules ...proxymsg.Rule) {
+func (r *fixture) begin(rules ...proxymsg.Rule) {
 	r.t.Helper()
-	r.set(rules...)
+	r.setRules(rules...)
 	must(r.t, r.BeginCase(r.t.Context()))
 }
 
-func (r *rig) await(done func([]proxymsg.Call) bool) []proxymsg.Call {
+func (r *fixture) await(done func([]proxymsg.Call) bool) []proxymsg.Call {
 	r.t.Helper()
 	for limit := time.Now().Add(20 * time.Second); ; time.Sleep(time.Millisecond) {
 		calls, err := r.Calls(r.t.Context())
-		if must(r.t, err); done(calls) {
+		must(r.t, err)
+		if done(calls) {
 			return calls
 		}
 		if time.Now().After(limit) {
@@ -111,8 +112,8 @@ func (r *rig) await(done func([]proxymsg.Call) bool) []proxymsg.Call {
 	}
 }
 
-// ended returns the log once it has n calls, all over.
-func (r *rig) ended(n int) []proxymsg.Call {
+// awaitEnded returns the log once it has n calls that have all ended.
+func (r *fixture) awaitEnded(n int) []proxymsg.Call {
 	r.t.Helper()
 	return r.await(func(calls []proxymsg.Call) bool {
 		for _, c := range calls {
@@ -124,12 +125,12 @@ func (r *rig) ended(n int) []proxymsg.Call {
 	})
 }
 
-func (r *rig) awaitWaiting() {
+func (r *fixture) awaitHeldCall() {
 	r.t.Helper()
 	r.await(func(calls []proxymsg.Call) bool { return len(calls) == 1 && calls[0].Injected != "" })
 }
 
-func (r *rig) counts() proxymsg.Counts {
+func (r *fixture) counts() proxymsg.Counts {
 	counts, err := r.Counts(r.t.Context())
 	must(r.t, err)
 	return counts
@@ -141,15 +142,15 @@ func client(t testing.TB, major int) *http.Client {
 	return c
 }
 
-type answer struct {
+type response struct {
 	status int
 	header http.Header
 	body   string
 	err    error
 }
 
-// send is a GET, or a POST if there is a body. header is names and values in turn.
-func send(ctx context.Context, c *http.Client, url, body string, header ...string) answer {
+// send is a GET, or a POST if there is a body. header alternates names and values.
+func send(ctx context.Context, c *http.Client, url, body string, header ...string) response {
 	method := http.MethodGet
 	if body != "" {
 		method = http.MethodPost
@@ -160,11 +161,11 @@ func send(ctx context.Context, c *http.Client, url, body string, header ...strin
 	}
 	res, err := c.Do(req)
 	if err != nil {
-		return answer{err: err}
+		return response{err: err}
 	}
 	defer res.Body.Close()
 	text, err := io.ReadAll(res.Body)
-	return answer{res.StatusCode, res.Header, string(text), err}
+	return response{res.StatusCode, res.Header, string(text), err}
 }
 
 func inBackground[T any](f func() T) <-chan T {

@@ -1,4 +1,4 @@
-// Package proxymsg holds the messages that simload exchanges with a dependency's proxy: rules, logged calls and counts.
+// Package proxymsg defines the messages exchanged with a dependency's proxy: rules, logged calls and counters.
 package proxymsg
 
 import (
@@ -7,9 +7,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Rule has a proxy inject a fault. A call gets the first rule that matches it and wins its draw.
+// Rule tells a proxy to inject a fault. A call gets the first rule that matches it and passes its Percent draw.
 type Rule struct {
-	// ID, if set, is what ProxyCounts.ByRule counts the rule's faults under.
+	// ID, if set, is what Counts.ByRule counts the rule's faults under.
 	ID string `json:"id,omitempty"`
 	// Method and Path are those of a Call. Empty matches any.
 	Method string `json:"method,omitempty"`
@@ -18,17 +18,17 @@ type Rule struct {
 	Occurrence int `json:"occurrence,omitempty"`
 	// MatchLater also matches every later occurrence.
 	MatchLater bool `json:"onward,omitempty"`
-	// Run keeps the rule to requests with this X-Simload-Run. Empty touches all traffic.
+	// Run limits the rule to requests with this X-Simload-Run header. Empty matches all traffic.
 	Run string `json:"run,omitempty"`
 	// Percent is the chance for each matching call: 100 for all, 0 for none.
 	Percent float64 `json:"percent"`
 
 	Kind state.FaultKind `json:"kind"`
-	// Status is what FaultError answers over HTTP, from 400 to 599. 0 is 500.
+	// Status is the HTTP status of a FaultError response, from 400 to 599. 0 means 500.
 	Status int `json:"status,omitempty"`
-	// Delay is the wait of FaultDelay. Lifting the rule passes the call on at once.
+	// Delay is how long FaultDelay waits. Removing the rule forwards a waiting call at once.
 	Delay time.Duration `json:"delay,omitempty"`
-	// Hold has FaultTimeout keep the call until the caller gives up. Lifting the rule answers it as without Hold.
+	// Hold makes FaultTimeout wait until the caller disconnects. Removing the rule answers as if Hold were unset.
 	Hold bool `json:"hold,omitempty"`
 
 	// Lifetime must be above 0. The proxy drops the rule this long after it was last set.
@@ -39,30 +39,30 @@ type Rule struct {
 type Call struct {
 	Dependency string `json:"dependency"`
 	Method     string `json:"method"`
-	// Path has its ids folded, as in /riders/{id}, and no query.
+	// Path has a placeholder for each id, as in /riders/{id}, and no query.
 	Path string `json:"path"`
 	// Occurrence counts the case's calls of this method and path, from 1.
 	Occurrence int `json:"occurrence"`
-	// Digest is the same for a request and its retry. It covers the method, the real path, the query and the start of the body.
+	// Digest hashes the method, the real path, the query and the start of the body, so a retry has the same one.
 	Digest string `json:"digest"`
 	// Run is the request's X-Simload-Run, if any.
 	Run string `json:"run"`
 
-	// Start and End compare between the proxies of one machine. End is zero while the call is open.
+	// Start and End are comparable across the proxies of one machine. End is zero while the call is open.
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
-	// Status is what the caller was answered, or 0 for nothing. For gRPC it is 200 if the
-	// call was OK, and otherwise the HTTP status that stands for its code.
+	// Status is the response's status, or 0 if none was sent. For gRPC it is 200 if the
+	// call was OK, and otherwise the HTTP status that corresponds to its code.
 	Status int `json:"status"`
-	// Injected is empty for a call that no rule touched.
+	// Injected is the kind of fault injected, or empty for none.
 	Injected state.FaultKind `json:"injected"`
-	// GaveUp says that the caller left before the answer was complete.
+	// GaveUp is set if the caller disconnected before the response was complete.
 	GaveUp bool `json:"gave_up"`
-	// UpstreamError says why the upstream gave no answer. That is never an injected fault.
+	// UpstreamError is why the upstream sent no response. It is never an injected fault.
 	UpstreamError string `json:"upstream_error"`
 }
 
-// Name is the method and the folded path, such as "GET /riders/{id}".
+// Name returns the method and the path, such as "GET /riders/{id}".
 func (c Call) Name() string { return c.Method + " " + c.Path }
 
 // Counts are a proxy's totals since it started.
@@ -71,11 +71,11 @@ type Counts struct {
 	// Marked counts the calls that carried any X-Simload-Run.
 	Marked   int64 `json:"marked"`
 	Injected int64 `json:"injected"`
-	// ByRule splits Injected by Rule.ID. Beyond 1,000 ids, those of lifted rules are forgotten.
+	// ByRule splits Injected by Rule.ID. Beyond 1,000 ids, those of removed rules are dropped.
 	ByRule map[string]int64 `json:"by_rule"`
-	// UpstreamErrors counts the calls that were passed on and got no answer.
+	// UpstreamErrors counts the calls that were forwarded and got no response.
 	UpstreamErrors    int64  `json:"upstream_errors"`
 	LastUpstreamError string `json:"last_upstream_error"`
-	// Overflowed counts the calls that got no wait, or were refused, as the proxy had too many already.
+	// Overflowed counts the calls that were refused, or not delayed, because the proxy was at capacity.
 	Overflowed int64 `json:"overflowed"`
 }

@@ -21,9 +21,9 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-func TestBothEndsSeeWhatTheyWouldWithoutIt(t *testing.T) {
+func TestProxyIsTransparentToBothEnds(t *testing.T) {
 	eachVersion(t, func(t *testing.T, major int) {
-		r, c := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+		r, c := newFixture(t, func(w http.ResponseWriter, req *http.Request) {
 			body, _ := io.ReadAll(req.Body)
 			w.Header()["Date"], w.Header()["Content-Type"], w.Header()["Set-Cookie"] = nil, nil, []string{"a=1", "b=2"}
 			w.WriteHeader(http.StatusTeapot)
@@ -32,7 +32,8 @@ func TestBothEndsSeeWhatTheyWouldWithoutIt(t *testing.T) {
 		for _, body := range []string{"", "order"} {
 			const target = "/a%2Fb//c/../d?x=1;y=%zz"
 			header := []string{"X-Forwarded-For", "192.0.2.1", "Authorization", "Bearer t", "X-Twice", "1", "X-Twice", "2"}
-			direct, proxied := send(t.Context(), c, r.upstream.URL+target, body, header...), send(t.Context(), c, r.url+target, body, header...)
+			direct, proxied := send(t.Context(), c, r.upstream.URL+target, body, header...),
+				send(t.Context(), c, r.url+target, body, header...)
 			if direct.status != http.StatusTeapot || !reflect.DeepEqual(direct, proxied) {
 				t.Errorf("direct  %+v\nproxied %+v", direct, proxied)
 			}
@@ -42,7 +43,7 @@ func TestBothEndsSeeWhatTheyWouldWithoutIt(t *testing.T) {
 
 func TestStreamsAndTrailersPassBothWays(t *testing.T) {
 	eachVersion(t, func(t *testing.T, major int) {
-		r := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+		r := newFixture(t, func(w http.ResponseWriter, req *http.Request) {
 			control, word := http.NewResponseController(w), make([]byte, 4)
 			_ = control.EnableFullDuplex()
 			for _, err := io.ReadFull(req.Body, word); err == nil; _, err = io.ReadFull(req.Body, word) {
@@ -70,7 +71,7 @@ func TestStreamsAndTrailersPassBothWays(t *testing.T) {
 
 func TestWebSocketPasses(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+	r := newFixture(t, func(w http.ResponseWriter, req *http.Request) {
 		if conn, err := websocket.Accept(w, req, nil); err == nil {
 			kind, message, _ := conn.Read(t.Context())
 			_ = conn.Write(t.Context(), kind, message)
@@ -83,8 +84,8 @@ func TestWebSocketPasses(t *testing.T) {
 	must(t, conn.Write(t.Context(), websocket.MessageText, []byte("hello")))
 	_, message, err := conn.Read(t.Context())
 	_ = conn.CloseNow()
-	if call := r.ended(1)[0]; string(message) != "hello" || call.Status != http.StatusSwitchingProtocols {
-		t.Errorf("got %q, %v, and logged %+v", message, err, call)
+	if logged := r.awaitEnded(1)[0]; string(message) != "hello" || logged.Status != http.StatusSwitchingProtocols {
+		t.Errorf("got %q, %v, and logged %+v", message, err, logged)
 	}
 }
 
@@ -98,23 +99,26 @@ func TestTLSUpstream(t *testing.T) {
 	t.Cleanup(server.Close)
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	content, _ := json.Marshal(ca)
-	r := new(rig).start(t, state.Dependency{
-		Upstream: server.URL + "/base", PreserveHost: true, TLS: fmt.Sprintf(`{"ca_file":{"name":"ca.pem","content":%s}}`, content),
+	r := new(fixture).start(t, state.Dependency{
+		Upstream: server.URL + "/base", PreserveHost: true,
+		TLS: fmt.Sprintf(`{"ca_file":{"name":"ca.pem","content":%s}}`, content),
 	})
 	for _, major := range []int{1, 2} {
-		if got := send(t.Context(), client(t, major), r.url+"/price", ""); got.body != fmt.Sprint(major, " ", r.Address(), "/base/price") {
+		if got := send(t.Context(), client(t, major), r.url+"/price", ""); got.body != fmt.Sprint(major, " ", r.Address(),
+			"/base/price") {
 			t.Errorf("got %+v", got)
 		}
 	}
-	r = new(rig).start(t, state.Dependency{Upstream: server.URL})
-	if got := send(t.Context(), client(t, 1), r.url, ""); got.status != http.StatusBadGateway || !strings.Contains(got.body, "certificate") {
+	r = new(fixture).start(t, state.Dependency{Upstream: server.URL})
+	if got := send(t.Context(), client(t, 1), r.url, ""); got.status != http.StatusBadGateway ||
+		!strings.Contains(got.body, "certificate") {
 		t.Errorf("without ca_file: got %+v", got)
 	}
 }
 
-func TestUpstreamTroubleIsNeitherRetriedNorTakenForAFault(t *testing.T) {
+func TestUpstreamErrorIsNeitherRetriedNorLoggedAsAFault(t *testing.T) {
 	eachVersion(t, func(t *testing.T, major int) {
-		r, c := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+		r, c := newFixture(t, func(w http.ResponseWriter, req *http.Request) {
 			if req.URL.Path == "/half" {
 				_ = http.NewResponseController(w).Flush()
 			}
@@ -134,12 +138,13 @@ func TestUpstreamTroubleIsNeitherRetriedNorTakenForAFault(t *testing.T) {
 		// The first may yet meet a connection that is closing.
 		send(t.Context(), c, r.url, "")
 		got := send(t.Context(), c, r.url, "")
-		if got.status != http.StatusBadGateway || got.header.Get("X-Simload-Fault") != "" || !strings.Contains(got.body, "refused the connection") {
+		if got.status != http.StatusBadGateway || got.header.Get("X-Simload-Fault") != "" ||
+			!strings.Contains(got.body, "refused the connection") {
 			t.Errorf("got %+v", got)
 		}
-		for _, call := range r.ended(5)[1:] {
-			if call.UpstreamError == "" || call.Injected != "" || call.GaveUp {
-				t.Errorf("logged %+v", call)
+		for _, logged := range r.awaitEnded(5)[1:] {
+			if logged.UpstreamError == "" || logged.Injected != "" || logged.GaveUp {
+				t.Errorf("logged %+v", logged)
 			}
 		}
 		if counts := r.counts(); counts.UpstreamErrors != 4 || counts.Injected != 0 {
@@ -150,13 +155,14 @@ func TestUpstreamTroubleIsNeitherRetriedNorTakenForAFault(t *testing.T) {
 
 func TestListening(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, echo)
+	r := newFixture(t, echo)
 	address := r.Address()
 	if !strings.HasPrefix(address, "127.0.0.1:") {
 		t.Errorf("without a host it listens on %s", address)
 	}
 	d := state.Dependency{Name: "other", Listen: address, Upstream: r.url}
-	if _, err := Start(t.Context(), d, host.Options{}); err == nil || !strings.HasPrefix(err.Error(), "dependency.other: "+address+" is already in use") {
+	if _, err := Start(t.Context(), d, host.Options{}); err == nil ||
+		!strings.HasPrefix(err.Error(), "dependency.other: "+address+" is already in use") {
 		t.Errorf("got %v", err)
 	}
 	r.Close()
@@ -174,16 +180,16 @@ func TestListening(t *testing.T) {
 	}
 }
 
-// BenchmarkPassingThrough takes turns between a direct call and a proxied one, and compares their medians.
+// BenchmarkPassingThrough alternates between a direct call and a proxied one, and compares their medians.
 func BenchmarkPassingThrough(b *testing.B) {
 	for _, name := range []string{"HTTP1", "HTTP1InACase", "HTTP2", "gRPC"} {
 		b.Run(name, func(b *testing.B) {
 			direct, proxied := callers(b, name)
 			var took [2][]time.Duration
 			for b.Loop() {
-				for i, call := range []func() error{direct, proxied} {
+				for i, request := range []func() error{direct, proxied} {
 					start := time.Now()
-					must(b, call())
+					must(b, request())
 					took[i] = append(took[i], time.Since(start))
 				}
 			}
@@ -201,11 +207,13 @@ func BenchmarkPassingThrough(b *testing.B) {
 
 func callers(b *testing.B, name string) (direct, proxied func() error) {
 	if name == "gRPC" {
-		r, _, address := newGRPCRig(b)
+		r, _, address := newGRPCFixture(b)
 		near, far := dial(b, address), dial(b, r.Address())
-		return func() error { return check(b.Context(), near, "") }, func() error { return check(b.Context(), far, "") }
+		return func() error { return checkHealth(b.Context(), near, "") }, func() error {
+			return checkHealth(b.Context(), far, "")
+		}
 	}
-	r, c := newRig(b, echo), client(b, int(name[len("HTTP")]-'0'))
+	r, c := newFixture(b, echo), client(b, int(name[len("HTTP")]-'0'))
 	if name == "HTTP1InACase" {
 		r.begin()
 	}
