@@ -5,13 +5,17 @@ package datafile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
+	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/simload/simload/internal/base/suggest"
+	"github.com/simload/simload/internal/base/tz"
 )
 
 // maxCells bounds memory, which a file's size alone does not: a cell of one byte costs many.
@@ -102,37 +106,6 @@ func (t *Table) readWithHeader(text []byte) error {
 	return err
 }
 
-// decode returns UTF-8 with LF line ends.
-func (t *Table) decode(content []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", t.File, err)
-	}
-	if bytes.IndexByte(text, '\r') >= 0 {
-		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	n := 0
-	for line := range bytes.Lines(text) {
-		if n++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, t.errorf(n, "this is not UTF-8 text; save the file as CSV in UTF-8")
-		}
-		if len(line) > maxLineBytes {
-			return nil, t.errorf(n, "this line is longer than the limit of %d MiB", maxLineBytes>>20)
-		}
-	}
-	return text, nil
-}
-
-// maxLineBytes bounds the cells of one row, which are all read before they can be counted.
-const maxLineBytes = 16 << 20
-
-func fromLine(text []byte, line int) []byte {
-	for ; line > 1 && len(text) > 0; line-- {
-		_, text, _ = bytes.Cut(text, []byte("\n"))
-	}
-	return text
-}
-
 func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
 
 // filled returns cells without the blank ones at the end.
@@ -143,84 +116,109 @@ func filled(cells []string) []string {
 	return cells
 }
 
-// checkRows also cuts off the empty cells to the right of the last name.
-func (t *Table) checkRows() error {
-	width, names := len(t.Header.Cells), filled(t.Header.Cells)
-	if len(names) == 0 {
-		return t.errorf(1, "the file is empty; it needs a row of column names")
-	}
-	// If only some rows end in a separator, it may be one inside a value that has pushed the rest along.
-	allWider := !slices.ContainsFunc(t.Rows, func(row Row) bool { return len(row.Cells) <= width })
-	for i, row := range t.Rows {
-		switch n := len(row.Cells); {
-		case n < len(names), n > width && (!allWider || len(filled(row.Cells)) > width):
-			return t.misfit(i)
-		case len(filled(row.Cells)) > len(names):
-			return t.unnamed(len(filled(row.Cells)) - 1)
-		case !t.format.noHeader && len(names) > 1 && slices.EqualFunc(row.Cells[:len(names)], names, func(cell, name string) bool { return strings.Trim(cell, " \uFEFF") == name }):
-			return t.errorf(row.Line, "this row repeats the header; remove it")
+// Format settles what a file may leave open. The zero Format leaves all to the file.
+type Format struct {
+	separator  rune
+	headerLine int
+	// noHeader is set by header_line = 0.
+	noHeader bool
+	// columns are names that the header has, or, in a file without one, those of all the columns.
+	columns []string
+	// footerRows counts the rows at the end that are not data. footerKnown says that it was set, if only to 0.
+	footerRows  int
+	footerKnown bool
+	decimal     rune
+	dateOrder   string
+	zone        *time.Location
+}
+
+// Settings returns the names that Set takes, as a configuration writes them.
+func Settings() []string {
+	return []string{"separator", "header_line", "footer_rows", "decimal", "date_order", "timezone"}
+}
+
+// Set takes the text of one of the Settings. Its error says what that must be.
+func (f *Format) Set(name, text string) (err error) {
+	switch r, size := utf8.DecodeRuneInString(text); name {
+	case "separator":
+		if size != len(text) || strings.ContainsRune("\"\r\n\x00\uFFFD", r) {
+			return errors.New(`a separator is one character, such as ";" or "\t"`)
 		}
-		t.Rows[i].Cells = row.Cells[:len(names)]
-	}
-	t.Header.Cells = names
-	return nil
-}
-
-// misfit is the error for a row with too few or too many values. Its place tells which setting may help.
-func (t *Table) misfit(i int) error {
-	row, width := t.Rows[i], len(filled(t.Header.Cells))
-	expected := fmt.Sprintf("the header on line %d has %d", t.Header.Line, width)
-	if t.format.noHeader {
-		expected = fmt.Sprintf("columns names %d", width)
-	}
-	hint := ""
-	switch rest := len(t.Rows) - i; {
-	case width == 1 && t.format.noHeader:
-		hint = "; name every column, or, if each line is one value, " + oneColumnRemedy
-	case width == 1:
-		hint = "; if that is not the header, set header_line, or, if each line is one value, " + oneColumnRemedy
-	case i == 0 && t.format.noHeader:
-		hint = "; name every column, set separator, or remove the row if it is a title"
-	case i == 0:
-		hint = "; if that is not the header, or not the separator, set header_line or separator"
-	case rest <= footerReach && len(row.Cells) < width:
-		hint = fmt.Sprintf("; if the data ends above it, set footer_rows = %d", rest+t.format.footerRows)
-	}
-	return t.errorf(row.Line, "this row has %d values, but %s, separated by %q%s", len(row.Cells), expected, t.format.separator, hint)
-}
-
-const oneColumnRemedy = `set separator to a character that the file lacks, such as "\t"`
-
-func (t *Table) unnamed(column int) error {
-	return t.errorf(t.Header.Line, "column %d has values but no name; name it, or, if the names are on another line, set header_line", column+1)
-}
-
-// checkColumns also drops the columns with no name and no values, which spreadsheets leave behind.
-func (t *Table) checkColumns() error {
-	seen, named := map[string]bool{}, []int{}
-	for i, name := range t.Header.Cells {
-		switch {
-		case seen[name]:
-			return t.errorf(t.Header.Line, "two columns are named %q", name)
-		case name != "":
-			seen[name], named = true, append(named, i)
-		case slices.ContainsFunc(t.Rows, func(row Row) bool { return !isBlank(row.Cells[i]) }):
-			return t.unnamed(i)
+		f.separator = r
+	case "header_line":
+		if f.headerLine, err = strconv.Atoi(text); err != nil || f.headerLine < 0 {
+			return errors.New("the header's line is a whole number from 1, or 0 for a file without a header")
 		}
-	}
-	if len(named) < len(t.Header.Cells) {
-		t.Header.keep(named)
-		for i := range t.Rows {
-			t.Rows[i].keep(named)
+		f.noHeader = f.headerLine == 0
+	case "footer_rows":
+		if f.footerRows, err = strconv.Atoi(text); err != nil || f.footerRows < 0 {
+			return errors.New("the number of rows to leave out at the end is a whole number, from 0")
 		}
+		f.footerKnown = true
+	case "decimal":
+		if text != "." && text != "," {
+			return errors.New(`the decimal mark is "." or ","`)
+		}
+		f.decimal = r
+	case "date_order":
+		if text != dayFirst && text != monthFirst && text != yearFirst {
+			return errors.New(`the order of day, month and year is "dmy", "mdy" or "ymd"`)
+		}
+		f.dateOrder = text
+	case "timezone":
+		f.zone, err = tz.Load(text)
+	default:
+		return errors.New("there is no such setting")
 	}
-	return nil
+	return err
 }
 
-// keep takes columns in ascending order.
-func (r *Row) keep(columns []int) {
-	for to, from := range columns {
-		r.Cells[to] = r.Cells[from]
+// SetColumns takes the names in the setting columns, which is a list and so not among the Settings.
+func (f *Format) SetColumns(names []string) { f.columns = names }
+
+// NormalizeName returns what the spellings of a column's name share: "User ID", "user_id" and "userId" are one name.
+func NormalizeName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || r == '_' || r == '-' {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
+}
+
+// Column returns the index of the column of that name, or else of the only one that is another spelling of it.
+func (t *Table) Column(name string) (int, error) {
+	names, folded := t.Header.Cells, NormalizeName(name)
+	if i := slices.Index(names, name); i >= 0 {
+		return i, nil
 	}
-	r.Cells = r.Cells[:len(columns)]
+	matches := func(other string) bool { return NormalizeName(other) == folded }
+	i := slices.IndexFunc(names, matches)
+	if i < 0 && t.format.noHeader {
+		return 0, t.errorf(t.Header.Line, "%q is not among the names in columns, which are %q", name, names)
+	}
+	if i < 0 {
+		// The columns are not listed: in a file with no header, they are a row, which may hold secrets.
+		hint := strings.TrimSuffix("."+suggest.DidYouMean(name, names), ".")
+		return 0, t.errorf(t.Header.Line, "there is no column %q; if the names are on another line, set header_line; "+
+			"if the file has none, set header_line = 0 and list all %d in columns%s", name, len(names), hint)
+	}
+	if j := slices.IndexFunc(names[i+1:], matches); j >= 0 {
+		return 0, t.errorf(t.Header.Line, "%q could be column %q or %q; spell it as the file does", name, names[i], names[i+1+j])
+	}
+	return i, nil
+}
+
+// has reports whether a cell is a name, in any spelling.
+func (r Row) has(name string) bool {
+	folded := NormalizeName(name)
+	return slices.ContainsFunc(r.Cells, func(cell string) bool { return NormalizeName(cell) == folded })
+}
+
+var gaps = []string{"", "null", "undefined", "nan", "none", "na", "n/a", "#n/a"}
+
+// isGap reports whether a cell stands for no value.
+func isGap(cell string) bool {
+	cell = strings.TrimSpace(cell)
+	return slices.ContainsFunc(gaps, func(gap string) bool { return len(gap) == len(cell) && strings.EqualFold(gap, cell) })
 }

@@ -3,6 +3,7 @@ package redact
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -74,4 +75,18 @@ func blank(text []byte) {
 			text[i] = '*'
 		}
 	}
+}
+
+var backendUserInfo = regexp.MustCompile(`(?:nats|tls|wss?)://([^\s"]*)@|\burl\s*=\s*\[?\s*"(?:\w+://)?([^\s"/]*)@`)
+
+// MaskCredentials returns a copy of a configuration's text with a * for each byte of
+// the passwords and tokens in its backend's URLs, so that every position stays.
+func MaskCredentials(source []byte) []byte {
+	masked := slices.Clone(source)
+	for _, m := range backendUserInfo.FindAllSubmatchIndex(source, -1) {
+		for i := max(m[2], m[4]); i < max(m[3], m[5]); i++ {
+			masked[i] = '*'
+		}
+	}
+	return masked
 }

@@ -119,3 +119,6 @@ func maskCut(line string, spellings []string) string {
 	}
 	return line
 }
+
+// Masked stands for a secret wherever it would be shown.
+const Masked = "(sensitive)"

@@ -6,6 +6,11 @@
 // null entries of a Map are left out.
 package schema
 
+import (
+	"fmt"
+	"regexp"
+)
+
 // Provider is everything that a provider offers.
 type Provider struct {
 	Name, Version string
@@ -125,4 +130,15 @@ type Report struct {
 	Diagnostics []Diagnostic
 	// Targets lists the URLs or host:port pairs that traffic would go to.
 	Targets []string
+}
+
+// A name has no "_", since an action's type is cut at its first.
+var providerName = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
+
+// CheckProviderName refuses a name that a provider cannot have.
+func CheckProviderName(name string) error {
+	if !providerName.MatchString(name) {
+		return fmt.Errorf("%q cannot name a provider: start with a letter, and use lower-case letters, digits and dashes", name)
+	}
+	return nil
 }

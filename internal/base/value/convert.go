@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 // precision is the number of bits that HCL gives a number.
@@ -183,4 +185,98 @@ func Compare(a, b Value) int {
 		return cmp.Compare(x, y)
 	}
 	return a.Big().Cmp(b.Big())
+}
+
+const (
+	// floatDigits is how many decimal digits always come back from a float64.
+	floatDigits = 15
+	// maxRewritten bounds the text that is rewritten without its exponent, which takes quadratic time.
+	maxRewritten = 1000
+)
+
+// fraction returns the number that text spells, given the nearest float64.
+// It is held as text, without an exponent, if the float64 would be written with other digits.
+func fraction(text string, nearest float64) Value {
+	if len(text) <= floatDigits {
+		return Float(nearest)
+	}
+	plain := !strings.ContainsAny(text, "eE")
+	if plain && strings.Contains(text, ".") {
+		text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
+	}
+	var small [32]byte
+	shortest := strconv.AppendFloat(small[:0], nearest, 'f', -1, 64)
+	if text == string(shortest) {
+		return Float(nearest)
+	}
+	if plain && gjson.Valid(text) {
+		return Value{kind: KindJSON, text: text}
+	}
+	if nearest == 0 || len(text) > maxRewritten {
+		return Float(nearest)
+	}
+	exact, _ := new(big.Rat).SetString(text) // strconv has read it
+	places, _ := exact.FloatPrec()
+	text = exact.FloatString(places)
+	if text == string(shortest) {
+		return Float(nearest)
+	}
+	return Value{kind: KindJSON, text: text}
+}
+
+// IsLongFraction reports whether v is a number that is not whole, with more digits than a float64 holds.
+func (v Value) IsLongFraction() bool {
+	return v.kind == KindJSON && v.IsNumber() && strings.Contains(v.text, ".") && !strings.ContainsAny(v.text, "eE")
+}
+
+const day = 24 * time.Hour
+
+// None of these quotes the text, which may be a secret.
+var (
+	errNoUnit      = errors.New(`a duration needs a unit, as in "5s" or "250ms"`)
+	errNegative    = errors.New("a duration cannot be negative")
+	errNotDuration = errors.New(`a duration such as "250ms", "1h30m" or "7d" is required, of at most 292 years`)
+)
+
+// ParseDuration reads Go's durations, with a number of days ("d") in front if wanted.
+func ParseDuration(s string) (time.Duration, error) {
+	if strings.HasPrefix(s, "-") {
+		return 0, errNegative
+	}
+	if s != "" && strings.Trim(s, "0123456789.") == "" && s != "0" {
+		return 0, errNoUnit
+	}
+	var days time.Duration
+	if count, rest, ok := strings.Cut(s, "d"); ok {
+		hours, err := time.ParseDuration(count + "h")
+		if err != nil || strings.Trim(count, "0123456789.") != "" || strings.ContainsAny(count, "hms") || hours > math.MaxInt64/24 {
+			return 0, errNotDuration
+		}
+		if days, s = 24*hours, rest; s == "" {
+			return days, nil
+		}
+	}
+	d, err := time.ParseDuration(s)
+	if err != nil || d < 0 || d > math.MaxInt64-days {
+		return 0, errNotDuration
+	}
+	return days + d, nil
+}
+
+// FormatDuration writes d exactly and without empty units: "1h30m", "35s", "250ms", "7d".
+func FormatDuration(d time.Duration) string {
+	if d < time.Minute {
+		return d.String()
+	}
+	var text []byte
+	for i, unit := range [...]time.Duration{day, time.Hour, time.Minute} {
+		if d >= unit {
+			text = append(strconv.AppendInt(text, int64(d/unit), 10), "dhm"[i])
+			d %= unit
+		}
+	}
+	if d > 0 {
+		text = append(text, d.String()...)
+	}
+	return string(text)
 }

@@ -110,3 +110,12 @@ func threeDigits(v float64) float64 {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'e', 2, 64), 64) // reads what strconv wrote
 	return rounded
 }
+
+// Bars are the columns of a sparkline, lowest first.
+const Bars = "▁▂▃▄▅▆▇█"
+
+// Bar is the column for a height from 0 to 1.
+func Bar(height float64) rune {
+	bars := []rune(Bars)
+	return bars[int(math.Round(height*float64(len(bars)-1)))]
+}
