@@ -1,5 +1,4 @@
-// Package cron says when a cron line fires, and turns each firing into one
-// order. It reads no clock.
+// Package cron parses cron lines and computes when they fire. It reads no clock.
 package cron
 
 import (
@@ -17,14 +16,14 @@ import (
 	"github.com/simload/simload/internal/base/tz"
 )
 
-// maxShift is the largest change of the clocks that cron takes for daylight saving.
+// maxShift is the largest change of UTC offset that counts as daylight saving.
 const maxShift = 3 * time.Hour
 
-// Next returns the first firing that is later than after, in the time zone, which is UTC if empty.
+// Next returns the first time later than after at which a cron line fires. An empty timezone is UTC.
 //
-// Daylight saving is treated as cron(8) does. A line whose minute or hour starts with * fires whenever
-// the zone's clock shows a time that it matches. Any other fires at the end of the gap for the times
-// that the clocks skip, and only the first time round for those that they repeat.
+// Daylight saving is treated as in cron(8). A line whose minute or hour starts with * fires whenever the wall clock
+// matches it. Any other line fires at the end of a skipped hour for the times in that hour, and only once for a time in
+// a repeated hour.
 func Next(text, timezone string, after time.Time) (time.Time, error) {
 	l, err := parse(text)
 	if err != nil {
@@ -37,18 +36,18 @@ func Next(text, timezone string, after time.Time) (time.Time, error) {
 		}
 	}
 	from := after.Truncate(time.Second).Add(time.Second).In(zone)
-	for limit := from.AddDate(longestWaitYears, 0, 0); from.Before(limit); {
-		earliest := from.UTC().Add(offset(from))
+	for deadline := from.AddDate(maxWaitYears, 0, 0); from.Before(deadline); {
+		earliest := from.UTC().Add(tz.Offset(from))
 		if l.fixedTime {
-			earliest = firstUnseen(from)
+			earliest = earliestNewWallTime(from)
 		}
-		clock, found := l.firstMatch(earliest)
+		wallTime, found := l.firstMatch(earliest)
 		if !found {
 			break
 		}
-		at, change := clock.Add(-offset(from)).In(zone), nextChange(from)
+		at, change := wallTime.Add(-tz.Offset(from)).In(zone), tz.NextChange(from)
 		if at.Before(from) {
-			return from, nil // the clocks have just skipped it
+			return from, nil // daylight saving has just skipped the matching time
 		}
 		if change.IsZero() || at.Before(change) {
 			return at, nil
@@ -58,38 +57,23 @@ func Next(text, timezone string, after time.Time) (time.Time, error) {
 	return time.Time{}, errors.New("no date matches it, so it would never fire")
 }
 
-func offset(t time.Time) time.Duration {
-	_, seconds := t.Zone()
-	return time.Duration(seconds) * time.Second
-}
-
-// firstUnseen returns the earliest time that the zone's clock has not reached before t, as if that were UTC.
-// That is what it shows at t, except at the end of a gap and while it repeats an hour.
-func firstUnseen(t time.Time) time.Time {
-	clock := t.UTC().Add(offset(t))
+// earliestNewWallTime returns the earliest wall time, expressed as UTC, that t's zone has not reached before t. That is
+// the wall time at t, except just after a skipped hour and during a repeated one.
+func earliestNewWallTime(t time.Time) time.Time {
+	wallTime := t.UTC().Add(tz.Offset(t))
 	change, _ := t.ZoneBounds()
 	if change.IsZero() {
-		return clock
+		return wallTime
 	}
-	earlier := offset(change.Add(-time.Second))
+	earlier := tz.Offset(change.Add(-time.Second))
 	reached := change.UTC().Add(earlier)
-	if (offset(t)-earlier).Abs() <= maxShift && (t.Equal(change) || reached.After(clock)) {
+	if (tz.Offset(t)-earlier).Abs() <= maxShift && (t.Equal(change) || reached.After(wallTime)) {
 		return reached
 	}
-	return clock
+	return wallTime
 }
 
-// nextChange returns an instant after t until which its offset holds, or zero if it always will.
-func nextChange(t time.Time) time.Time {
-	_, end := t.ZoneBounds()
-	if !end.IsZero() && !end.After(t) {
-		// On the last day of a leap year, the time package gives that day's start.
-		return end.Add(24 * time.Hour)
-	}
-	return end
-}
-
-// Layout is how a firing is written for people.
+// Layout is the time format in which a firing is shown.
 const Layout = "Mon 2006-01-02 15:04:05 MST"
 
 // Upcoming returns the next three firings, or as many as there are.
@@ -99,19 +83,20 @@ func Upcoming(line, timezone string, after time.Time) (firings []time.Time) {
 		if err != nil {
 			break
 		}
-		firings, after = append(firings, next), next
+		firings = append(firings, next)
+		after = next
 	}
 	return firings
 }
 
-// line is a cron line, with the meaning that crontab(5) gives it.
+// line is a parsed cron line, with the meaning that crontab(5) gives it.
 type line struct {
 	spec *cron.SpecSchedule
-	// fixedTime says that neither the minute nor the hour starts with *.
+	// fixedTime is set if neither the minute nor the hour starts with *.
 	fixedTime bool
 }
 
-// The places of a line's fields, once it has one for the second.
+// The indexes of a line's fields, after splitFields has added the optional seconds.
 const (
 	secondField = iota
 	minuteField
@@ -152,7 +137,7 @@ func parse(text string) (line, error) {
 	return line{spec: spec, fixedTime: !isStarred(fields[minuteField]) && !isStarred(fields[hourField])}, nil
 }
 
-// malformed finds what the library would pass over: a field of commas, and a range that starts with *.
+// malformed matches mistakes that robfig/cron accepts: a field of commas, and a range that starts with *.
 var malformed = regexp.MustCompile(`^,+$|[*?]-`)
 
 func splitFields(text string) ([]string, error) {
@@ -177,10 +162,10 @@ func splitFields(text string) ([]string, error) {
 
 func isStarred(field string) bool { return field[0] == '*' || field[0] == '?' }
 
-// starBit, in either of the library's day fields, makes a date match both of them rather than one.
+// starBit, in either of robfig/cron's day fields, requires a date to match both fields rather than either.
 const starBit = 1 << 63
 
-// withStarBit goes by a field's first character, as cron does. The library would clear the bit for */2.
+// withStarBit sets starBit from a field's first character, as cron(8) does. robfig/cron would clear it for */2.
 func withStarBit(bits uint64, field string) uint64 {
 	if isStarred(field) {
 		return bits | starBit
@@ -195,7 +180,7 @@ var (
 	untilSunday = regexp.MustCompile(`^(\w+)-(0*7|sun)(?:/(\d+))?$`)
 )
 
-// withSundayAsZero rewrites a list of weekdays for the library, whose week ends at 6.
+// withSundayAsZero rewrites a list of weekdays for robfig/cron, which does not accept 7 for Sunday.
 func withSundayAsZero(field string) string {
 	items := strings.Split(strings.ToLower(field), ",")
 	for i, item := range items {
@@ -208,7 +193,7 @@ func withSundayAsZero(field string) string {
 	return strings.Join(items, ",")
 }
 
-// daysUntilSunday lists the days of such a range. It returns "" for one that is left to the library.
+// daysUntilSunday expands a range that ends on Sunday. It returns "" for a range to pass on unchanged.
 func daysUntilSunday(start, end, step string) string {
 	first, err := strconv.Atoi(start)
 	if err != nil {
@@ -226,17 +211,17 @@ func daysUntilSunday(start, end, step string) string {
 }
 
 const (
-	// longestWaitYears is over the 40 years that can pass between two leap days on one weekday.
-	longestWaitYears = 45
-	// searchYears is how far the library looks at a time.
+	// maxWaitYears exceeds the 40 years that can pass between two leap days on the same weekday.
+	maxWaitYears = 45
+	// searchYears is how far ahead robfig/cron searches in one call.
 	searchYears = 5
 )
 
-// firstMatch returns the first time from clock on that the line matches. Both are
-// times on a zone's clock, given as if that were UTC, whose clock never changes.
-func (l line) firstMatch(clock time.Time) (time.Time, bool) {
-	for years := 0; years < longestWaitYears; years += searchYears {
-		if match := l.spec.Next(clock.AddDate(years, 0, 0).Add(-time.Second)); !match.IsZero() {
+// firstMatch returns the first wall time from wallTime on that the line matches. Both are expressed as UTC, which has
+// no daylight saving.
+func (l line) firstMatch(wallTime time.Time) (time.Time, bool) {
+	for years := 0; years < maxWaitYears; years += searchYears {
+		if match := l.spec.Next(wallTime.AddDate(years, 0, 0).Add(-time.Second)); !match.IsZero() {
 			return match, true
 		}
 	}

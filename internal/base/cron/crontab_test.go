@@ -112,8 +112,8 @@ func (c crontab) String() string {
 }
 
 // matches takes a time on the zone's clock, in minutes since 1970.
-func (c crontab) matches(clock int64) bool {
-	at := time.Unix(clock*60, 0).UTC()
+func (c crontab) matches(wallTime int64) bool {
+	at := time.Unix(wallTime*60, 0).UTC()
 	if !c.minute.values[at.Minute()] || !c.hour.values[at.Hour()] || !c.month.values[at.Month()] {
 		return false
 	}
@@ -133,12 +133,12 @@ func (c crontab) firings(start, end time.Time) (firings []time.Time) {
 	}
 	latest := clockAt(start)
 	for now := start.Add(time.Minute); now.Before(end); now = now.Add(time.Minute) {
-		clock := clockAt(now)
-		if c.minute.starred() || c.hour.starred() || max(clock-latest, latest-clock) > 181 {
-			latest = clock - 1
+		wallTime := clockAt(now)
+		if c.minute.starred() || c.hour.starred() || max(wallTime-latest, latest-wallTime) > 181 {
+			latest = wallTime - 1
 		}
 		due := false
-		for latest < clock {
+		for latest < wallTime {
 			latest++
 			due = due || c.matches(latest)
 		}

@@ -21,7 +21,7 @@ func TestAQuoteInsideAnUnquotedCellIsText(t *testing.T) {
 		"a,b\n1,\"say \\\"hi\\\"\"\n":                                          "f.csv line 2: extraneous or missing",
 		"a,b\n1, \"Ana\"\n":                                                    "f.csv line 2: a value starts with a space and a quote",
 	} {
-		if got := shown(t, text, ""); !strings.HasPrefix(got, want) {
+		if got := tableText(t, text, ""); !strings.HasPrefix(got, want) {
 			t.Errorf("%q: got %s, want %s", text, got, want)
 		}
 	}
@@ -53,7 +53,7 @@ func TestRandomCellsComeBackWhetherOrNotTheirQuotesAreQuoted(t *testing.T) {
 	}
 }
 
-func TestColumnsNamesThoseOfAFileWithoutAHeader(t *testing.T) {
+func TestColumnsSettingNamesAHeaderlessFile(t *testing.T) {
 	const pair = "columns=user,password"
 	for _, tc := range [][3]string{
 		{"ann,one\nbob,two\n", pair, "user|password 1:ann|one 2:bob|two"},
@@ -91,13 +91,13 @@ func TestColumnsNamesThoseOfAFileWithoutAHeader(t *testing.T) {
 		{"ann,one\n", "columns=a,a", "f.csv line 1: each name in columns must be different"},
 		{"", "header_line=0 " + pair, "f.csv line 1: the file is empty"},
 	} {
-		if got := shown(t, tc[0], tc[1]); !strings.HasPrefix(got, tc[2]) || !strings.HasPrefix(got, "f.csv") && got != tc[2] {
+		if got := tableText(t, tc[0], tc[1]); !strings.HasPrefix(got, tc[2]) || !strings.HasPrefix(got, "f.csv") && got != tc[2] {
 			t.Errorf("%q with %s: got %s, want %s", tc[0], tc[1], got, tc[2])
 		}
 	}
 }
 
-func TestARowOfTotalsIsDoubtedUntilFooterRowsSettlesIt(t *testing.T) {
+func TestTotalsRowIsAmbiguousUntilFooterRowsIsSet(t *testing.T) {
 	const credits = "id,credit\nana,10\nben,20\n"
 	for text, footerRows := range map[string]int{
 		credits + "Total,30\n":                                       1,
@@ -117,7 +117,7 @@ func TestARowOfTotalsIsDoubtedUntilFooterRowsSettlesIt(t *testing.T) {
 	} {
 		table, err := Read("f.csv", []byte(text), Format{})
 		if err != nil || table.Ambiguity == nil || !strings.Contains(table.Ambiguity.Reason, fmt.Sprint("totals; set footer_rows = ", footerRows)) {
-			t.Fatalf("%.80q: got %s", text, shown(t, text, ""))
+			t.Fatalf("%.80q: got %s", text, tableText(t, text, ""))
 		}
 		for _, left := range []int{0, footerRows} {
 			settled, err := Read("f.csv", []byte(text), formatOf(t, fmt.Sprint("footer_rows=", left)))
@@ -128,8 +128,8 @@ func TestARowOfTotalsIsDoubtedUntilFooterRowsSettlesIt(t *testing.T) {
 	}
 }
 
-func TestWhatIsLikelyNotDataOrNotTheHeaderIsDoubted(t *testing.T) {
-	for _, tc := range []struct{ text, doubt, settings, want string }{
+func TestLikelyWrongHeadersAndUnitRowsAreAmbiguous(t *testing.T) {
+	for _, tc := range []struct{ text, ambiguous, settings, want string }{
 		{"id,n\nTotal,30\nana,10\nben,20\n", "line 2: this looks like a row of totals; remove", "footer_rows=0", "id|n 2:Total|30 3:ana|10 4:ben|20"},
 		{"id,n\na,1\nb,4\nSubtotal,5\nc,2\nTotal,7\n", "line 4: this looks like a row of totals; remove", "footer_rows=1", "id|n 2:a|1 3:b|4 4:Subtotal|5 5:c|2"},
 		{"id|n\na|1\nb|2\n(2 rows)\n", "if the data ends above it, set footer_rows = 1", "footer_rows=1", "id|n 2:a|1 3:b|2"},
@@ -150,16 +150,16 @@ func TestWhatIsLikelyNotDataOrNotTheHeaderIsDoubted(t *testing.T) {
 		{"1,ann\n2,bob\n", "line 1: this looks like data", "columns=id,name", "id|name 1:1|ann 2:2|bob"},
 		{"a@b.de,one\nc@d.de,two\n", "line 1: this looks like data", "header_line=1", "a@b.de|one 2:c@d.de|two"},
 	} {
-		if got := shown(t, tc.text, ""); !strings.Contains(got, tc.doubt) {
-			t.Errorf("%q: got %s, want %s", tc.text, got, tc.doubt)
+		if got := tableText(t, tc.text, ""); !strings.Contains(got, tc.ambiguous) {
+			t.Errorf("%q: got %s, want %s", tc.text, got, tc.ambiguous)
 		}
-		if got := shown(t, tc.text, tc.settings); got != tc.want {
+		if got := tableText(t, tc.text, tc.settings); got != tc.want {
 			t.Errorf("%q with %s: got %s, want %s", tc.text, tc.settings, got, tc.want)
 		}
 	}
 }
 
-func TestOrdinaryFilesAreReadWholeAndNotDoubted(t *testing.T) {
+func TestOrdinaryFilesAreNotAmbiguous(t *testing.T) {
 	for _, text := range []string{
 		"id,credit\nana,10\nben,20\nTotal,5\n",
 		"id,credit\nana,10\nTotal,7\nben,20\n",
@@ -188,7 +188,7 @@ func TestOrdinaryFilesAreReadWholeAndNotDoubted(t *testing.T) {
 	} {
 		table, err := Read("f.csv", []byte(text), Format{})
 		if err != nil || table.Ambiguity != nil || table.Header.Line != 1 || len(table.Rows) != strings.Count(text, "\n")-1 {
-			t.Errorf("%q: got %s", text, shown(t, text, ""))
+			t.Errorf("%q: got %s", text, tableText(t, text, ""))
 		}
 	}
 }

@@ -93,7 +93,7 @@ func FuzzSeries(f *testing.F) {
 }
 
 // A time reads the same once it is written in ISO 8601.
-func FuzzStamp(f *testing.F) {
+func FuzzTimestamp(f *testing.F) {
 	fuzztest.Run(f, 1500, writtenTimes, func(t *testing.T, text string) {
 		stamp, err := ParseTimestamp(text)
 		if err != nil {
@@ -113,7 +113,7 @@ func FuzzNumber(f *testing.F) {
 	}
 	fuzztest.Run(f, 500, []string{"1,234.5", "-1.234.567,25e3", "12,34,567", ".5", "1 200"}, func(t *testing.T, text string) {
 		for decimal := range notations {
-			plain := plainNumber(text, decimal)
+			plain := normalizeNumber(text, decimal)
 			if _, ok := new(big.Float).SetString(plain); plain != "" && (!ok || digits(plain) != digits(text)) {
 				t.Errorf("with %q it is %q", decimal, plain)
 			}

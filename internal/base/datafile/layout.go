@@ -9,35 +9,40 @@ import (
 	"unicode"
 )
 
-// separators are those that are found without being told; the first is the default.
+// separators are those that can be detected. The first is the default.
 const separators = ",;\t|"
 
-// The layout is found from headRows rows, not counting empty ones, or those that start within headBytes.
+// The head of a file, from which its layout is detected, is headRows non-empty rows that start within headBytes.
 const (
 	headRows  = 50
 	headBytes = 1 << 20
 )
 
-// layout is one way to read the head of a file.
+const (
+	headerOrTitle = "this could be the header, or a title above a header on line %d; set header_line = %d or %[1]d"
+	twoSeparators = "both %q and %q could separate the columns; set separator"
+)
+
+// layout is one candidate reading of a file's head: a separator and the line of the header.
 type layout struct {
 	separator rune
-	// header is the line of the columns' names.
+	// header is the line of the column names.
 	header int
-	// columns counts the names, and fitting the rows under them that have a value for each, and no more.
+	// columns counts the names, rows the rows below them, and fitting those rows with exactly that many values.
 	columns, fitting, rows int
-	// rival is another line that could be the header, or 0.
-	rival int
-	// mayBeOneColumn says that nothing but the separator tells the header from a value under the file's first line.
+	// otherHeader is another line that could be the header, or 0.
+	otherHeader int
+	// mayBeOneColumn is set if the header could also be a value in a single column, named by the file's first line.
 	mayBeOneColumn bool
-	// first is the line of the file's first row.
-	first int
+	// firstLine is the line of the file's first row.
+	firstLine int
 }
 
 // Excel reads, and other programs therefore write, a first line such as "sep=;".
 var separatorLine = regexp.MustCompile(`^"?(?i:sep)=([^"\n])"?[,;\t ]*\n`)
 
-// candidates returns the separators that a file may have, and the line from which to look at it.
-func (f Format) candidates(text []byte) (candidates string, start int) {
+// separatorCandidates returns the separators that a file may have, and the first line to read.
+func (f Format) separatorCandidates(text []byte) (candidates string, start int) {
 	candidates, start = separators, max(f.headerLine, 1)
 	if m := separatorLine.FindSubmatch(text); m != nil {
 		candidates, start = string(m[1]), max(start, 2)
@@ -48,51 +53,53 @@ func (f Format) candidates(text []byte) (candidates string, start int) {
 	return candidates, start
 }
 
-// split is the head of a file by one separator.
-type split struct {
+// trialParse is the head of a file, parsed with one candidate separator.
+type trialParse struct {
 	separator rune
-	rows      sample
+	rows      rowList
 }
 
-// splits returns at least one. It leaves out a separator that is only ever inside brackets, unless it is the last.
-func (f Format) splits(text []byte, line int, candidates string) (splits []split) {
+// parseHeads parses the head of a text with each candidate. It skips a separator that occurs only inside brackets,
+// unless the result would be empty.
+func (f Format) parses(text []byte, line int, candidates string) (parses []trialParse) {
 	for _, separator := range candidates {
-		rows := head(text, line, separator, f.footerRows)
-		if !rows.cutsBrackets() || len(splits) == 0 && strings.HasSuffix(candidates, string(separator)) {
-			splits = append(splits, split{separator, rows})
+		rows := readHead(text, line, separator, f.footerRows)
+		if !rows.splitsInsideBrackets() || len(parses) == 0 && strings.HasSuffix(candidates, string(separator)) {
+			parses = append(parses, trialParse{separator, rows})
 		}
 	}
-	return splits
+	return parses
 }
 
-// findLayout takes the separator that makes a table of the file's head from the earliest line on.
+// findLayout chooses the separator that gives a table with the earliest header.
 func (t *Table) findLayout(text []byte) (layout, error) {
-	candidates, start := t.format.candidates(text)
+	candidates, start := t.format.separatorCandidates(text)
 	text = fromLine(text, start)
-	if line, _, _ := bytes.Cut(text, []byte("\n")); t.format.headerLine > 0 && len(bytes.Trim(line, candidates+" ")) == 0 {
+	line, _, _ := bytes.Cut(text, []byte("\n"))
+	if t.format.headerLine > 0 && len(bytes.Trim(line, candidates+" ")) == 0 {
 		return layout{}, t.errorf(start, "header_line names this line, but there is nothing on it")
 	}
 	var layouts []layout
-	for _, s := range t.format.splits(text, start, candidates) {
-		layouts = append(layouts, s.rows.layout(s.separator, t.format.headerLine == 0))
+	for _, s := range t.format.parses(text, start, candidates) {
+		layouts = append(layouts, s.rows.detectLayout(s.separator, t.format.headerLine == 0))
 	}
 	slices.SortStableFunc(layouts, compareLayouts)
 	best := layouts[0]
-	// A separator that was named is not in doubt.
+	// A separator that the user or the file named is not ambiguous.
 	best.mayBeOneColumn = best.mayBeOneColumn && len(candidates) > 1
 	if len(layouts) > 1 && best.isTable() && layouts[1].isTable() && layouts[1].header == best.header {
-		return best, t.errorf(best.header, "both %q and %q could separate the columns; set separator", best.separator, layouts[1].separator)
+		return best, t.errorf(best.header, twoSeparators, best.separator, layouts[1].separator)
 	}
-	if best.rival > 0 {
-		first, second := min(best.header, best.rival), max(best.header, best.rival)
-		return best, t.errorf(first, "this could be the header, or a title above a header on line %d; set header_line = %d or %d", second, first, second)
+	if best.otherHeader > 0 {
+		first, second := min(best.header, best.otherHeader), max(best.header, best.otherHeader)
+		return best, t.errorf(first, headerOrTitle, second, first)
 	}
 	return best, nil
 }
 
 func (l layout) isTable() bool { return l.columns > 1 && l.fitting == l.rows }
 
-// compareLayouts puts first the one to read by, which, if none is a table, is the one whose error helps most.
+// compareLayouts sorts the best layout first. If none is a table, the best gives the most helpful error.
 func compareLayouts(a, b layout) int {
 	if a.isTable() && b.isTable() {
 		return cmp.Compare(a.header, b.header)
@@ -109,11 +116,11 @@ func compareLayouts(a, b layout) int {
 	return slices.Compare(rank(b), rank(a))
 }
 
-// sample is the head of a file, without its empty rows.
-type sample []Row
+// rowList is some non-empty rows of a file, usually its head. Its methods are the heuristics for the layout.
+type rowList []Row
 
-// head does not check quotes, since a title may have any.
-func head(text []byte, line int, separator rune, footerRows int) (rows sample) {
+// readHead returns the first rows of a text. It does not check quotes, since a title may have stray ones.
+func readHead(text []byte, line int, separator rune, footerRows int) (rows rowList) {
 	r := newRowReader(text, line, separator)
 	if !unicode.IsSpace(separator) {
 		r.csv.TrimLeadingSpace = true
@@ -128,9 +135,9 @@ func head(text []byte, line int, separator rune, footerRows int) (rows sample) {
 	return rows[:min(len(rows), headRows)]
 }
 
-// cutsBrackets reports whether the separator occurs, and in each row first does so
-// inside brackets, as in "Mozilla/5.0 (X11; Linux)" or a JSON object.
-func (s sample) cutsBrackets() bool {
+// splitsInsideBrackets reports whether the separator occurs, and in every such row first occurs inside brackets, as in
+// "Mozilla/5.0 (X11; Linux)" or a JSON object.
+func (s rowList) splitsInsideBrackets() bool {
 	found := false
 	for _, row := range s {
 		if len(row.Cells) == 1 {
@@ -148,49 +155,50 @@ func (s sample) cutsBrackets() bool {
 	return found
 }
 
-func (s sample) layout(separator rune, mayHaveTitle bool) layout {
+func (s rowList) detectLayout(separator rune, mayHaveTitle bool) layout {
 	if len(s) == 0 {
 		return layout{separator: separator, header: 1}
 	}
-	l := s.from(0)
+	l := s.layoutWithHeader(0)
 	if mayHaveTitle {
-		l = s.underTitle(l)
+		l = s.layoutBelowTitle(l)
 	}
-	l.separator, l.first = separator, s[0].Line
+	l.separator, l.firstLine = separator, s[0].Line
 	return l
 }
 
-// from returns the layout that has its header in that row.
-func (s sample) from(header int) layout {
-	l := layout{header: s[header].Line, columns: len(filled(s[header].Cells)), rows: len(s) - header - 1}
+// layoutWithHeader returns the layout whose header is the row at that index.
+func (s rowList) layoutWithHeader(header int) layout {
+	l := layout{header: s[header].Line, columns: len(trimBlankTail(s[header].Cells)), rows: len(s) - header - 1}
 	for _, row := range s[header+1:] {
-		if len(row.Cells) >= l.columns && len(filled(row.Cells)) <= l.columns {
+		if row.fits(l.columns) {
 			l.fitting++
 		}
 	}
 	return l
 }
 
-// underTitle looks for a header below the first row. plain is the layout that has it in the first.
-func (s sample) underTitle(plain layout) layout {
+// layoutBelowTitle looks for a header below the first row. It returns plain, whose header is the first row, if there is
+// none.
+func (s rowList) layoutBelowTitle(plain layout) layout {
 	if plain.fitting == plain.rows {
-		// A title as wide as the table shows only by what comes under it.
-		if len(s) > 3 && s.isNames(1) && s.headsFigures(1) && (s.apart(1) && !s.apart(2) || !s.isNames(0)) {
-			plain.rival = s[1].Line
+		// A title as wide as the table can be recognised only by the rows below it.
+		if len(s) > 3 && s.couldBeHeader(1) && s.isAboveNumbers(1) && (s.startsBlock(1) || !s.couldBeHeader(0)) {
+			plain.otherHeader = s[1].Line
 		}
 		return plain
 	}
 	for i := 1; i < len(s)-1; i++ {
-		l := s.from(i)
-		if l.columns < 2 || l.fitting*2 <= l.rows || !s.isNames(i) {
+		l := s.layoutWithHeader(i)
+		if l.columns < 2 || l.fitting*2 <= l.rows || !s.couldBeHeader(i) {
 			continue
 		}
-		underWideRow := slices.ContainsFunc(s[:i], func(row Row) bool { return len(filled(row.Cells)) >= l.columns })
-		if underWideRow && (!s.apart(i) || !s.headsFigures(i)) {
+		underWideRow := slices.ContainsFunc(s[:i], func(row Row) bool { return len(trimBlankTail(row.Cells)) >= l.columns })
+		if underWideRow && (!s.followsBlankLine(i) || !s.isAboveNumbers(i)) {
 			break
 		}
-		if !s.apart(i) && !s.headsFigures(i) && !s.hasPlainTitle(i) {
-			l.rival = plain.header
+		if !s.followsBlankLine(i) && !s.isAboveNumbers(i) && !s.hasPlainTitle(i) {
+			l.otherHeader = plain.header
 		}
 		l.mayBeOneColumn = len(s[0].Cells) == 1 && !s.isSurelyHeader(i)
 		return l
@@ -198,55 +206,61 @@ func (s sample) underTitle(plain layout) layout {
 	return plain
 }
 
-// isSurelyHeader reports whether a row under a line without separators shows that it is not a value.
-func (s sample) isSurelyHeader(i int) bool {
-	if s.apart(i) && !s.apart(i+1) || strings.HasPrefix(s[i-1].Cells[0], "#") || len(s) > i+2 && s.headsValues(i) {
+// isSurelyHeader reports whether row i, below a line without separators, is clearly a header and not a value.
+func (s rowList) isSurelyHeader(i int) bool {
+	if s.startsBlock(i) || strings.HasPrefix(s[i-1].Cells[0], "#") || len(s) > i+2 && s.isAboveValues(i) {
 		return true
 	}
-	usual := usualNames(s[i].Cells)
-	return usual*2 > len(filled(s[i].Cells)) && usual > usualNames(s[i+1].Cells) && !isUsualName(s[0].Cells[0])
+	common := countCommonNames(s[i].Cells)
+	return common*2 > len(trimBlankTail(s[i].Cells)) && common > countCommonNames(s[i+1].Cells) &&
+		!isCommonName(s[0].Cells[0])
 }
 
-// apart reports whether there is an empty line above a row.
-func (s sample) apart(i int) bool {
+// followsBlankLine reports whether there is an empty line above row i.
+func (s rowList) followsBlankLine(i int) bool {
 	return s[i].Line > s[i-1].Line+1+strings.Count(strings.Join(s[i-1].Cells, ""), "\n")
 }
 
-// hasPlainTitle reports whether the rows above one are each a single text, and it reads
-// as a list of names. "Smith, John" under "name" is no more likely a header than a value.
-func (s sample) hasPlainTitle(i int) bool {
-	return !slices.ContainsFunc(s[:i], func(row Row) bool { return len(filled(row.Cells)) > 1 }) &&
-		(len(s[0].Cells) > 1 || strings.ContainsAny(strings.TrimSpace(s[0].Cells[0]), " #") || !slices.ContainsFunc(s[i].Cells, isProse))
+// startsBlock reports whether row i has an empty line above it and none below it.
+func (s rowList) startsBlock(i int) bool { return s.followsBlankLine(i) && !s.followsBlankLine(i+1) }
+
+// hasPlainTitle reports whether the rows above row i are single cells that are clearly a title. If they could be a
+// column name, row i must have only plain names: "Smith, John" under "name" may well be a value.
+func (s rowList) hasPlainTitle(i int) bool {
+	firstIsTitle := len(s[0].Cells) > 1 || strings.ContainsAny(strings.TrimSpace(s[0].Cells[0]), " #")
+	return !slices.ContainsFunc(s[:i], func(row Row) bool { return len(trimBlankTail(row.Cells)) > 1 }) &&
+		(firstIsTitle || !slices.ContainsFunc(s[i].Cells, isProse))
 }
 
-// isProse reports whether a cell starts with a capital, or has other characters than a name in a program may have.
+// isProse reports whether a cell is unlike a variable name: it is capitalised, or has spaces or punctuation.
 func isProse(cell string) bool { return !plainName.MatchString(strings.TrimSpace(cell)) }
 
 var (
-	plainName = regexp.MustCompile(`^([a-z_][\w.-]*|[A-Z_]+)?$`)
-	figure    = regexp.MustCompile(`^\s*[-+]?\d[\d\s.,:/'+TZAPM-]*$`)
+	plainName    = regexp.MustCompile(`^([a-z_][\w.-]*|[A-Z_]+)?$`)
+	numberOrTime = regexp.MustCompile(`^\s*[-+]?\d[\d\s.,:/'+TZAPM-]*$`)
 	// identifier matches an email address, a URL or a UUID.
-	identifier = regexp.MustCompile(`^\s*(\S+@\S+\.\w+|\w+://\S+|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})\s*$`)
+	identifier = regexp.MustCompile(`^\s*(\S+@\S+\.\w+|\w+://\S+|(?i:[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}))\s*$`)
 )
 
-// isNames reports whether a row has nothing that is surely a value or a label.
-func (s sample) isNames(i int) bool {
+// couldBeHeader reports whether row i has no number, time, URL, email address or "Label:".
+func (s rowList) couldBeHeader(i int) bool {
 	return !slices.ContainsFunc(s[i].Cells, func(cell string) bool {
-		return figure.MatchString(cell) || strings.Contains(cell, "://") || strings.HasSuffix(cell, ":") || strings.Index(cell, "@") > 0
+		return numberOrTime.MatchString(cell) || strings.Contains(cell, "://") ||
+			strings.HasSuffix(cell, ":") || strings.Index(cell, "@") > 0
 	})
 }
 
-// headsFigures reports whether a row has a word above a column of numbers or times.
-func (s sample) headsFigures(i int) bool { return s.heads(i, figure.MatchString) }
+// isAboveNumbers reports whether row i has a word above a column of numbers or times.
+func (s rowList) isAboveNumbers(i int) bool { return s.isAbove(i, numberOrTime.MatchString) }
 
-// headsValues also counts a column of addresses or UUIDs.
-func (s sample) headsValues(i int) bool {
-	return s.headsFigures(i) || s.heads(i, identifier.MatchString)
+// isAboveValues is isAboveNumbers that also accepts a column of email addresses, URLs or UUIDs.
+func (s rowList) isAboveValues(i int) bool {
+	return s.isAboveNumbers(i) || s.isAbove(i, identifier.MatchString)
 }
 
-func (s sample) heads(i int, isValue func(cell string) bool) bool {
+func (s rowList) isAbove(i int, isValue func(cell string) bool) bool {
 	for column, name := range s[i].Cells {
-		if !isGap(name) && !isValue(name) && s[i+1:].all(column, isValue) {
+		if !isMissing(name) && !isValue(name) && s[i+1:].all(column, isValue) {
 			return true
 		}
 	}
@@ -254,6 +268,6 @@ func (s sample) heads(i int, isValue func(cell string) bool) bool {
 }
 
 // all reports whether every row has a cell in a column, and each passes a test.
-func (s sample) all(column int, test func(cell string) bool) bool {
+func (s rowList) all(column int, test func(cell string) bool) bool {
 	return !slices.ContainsFunc(s, func(row Row) bool { return column >= len(row.Cells) || !test(row.Cells[column]) })
 }

@@ -13,19 +13,19 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// rowReader gives the rows of a text that are not empty.
+// rowReader reads the non-empty rows of a text.
 type rowReader struct {
 	csv  *csv.Reader
 	text []byte
 	// skipped counts the lines of the file that come before the text.
 	skipped int
-	// start is the offset at which the search for the latest row began.
+	// start is the offset at which the last call of csv.Read began.
 	start int64
-	// line is one of the text's, from 1, and lineStart its offset. They only move on.
+	// line is a line number in text, from 1, and lineStart its offset. They only increase.
 	line, lineStart int
 }
 
-// newRowReader takes a text that starts on that line of the file.
+// newRowReader returns a reader for a text that starts on the given line of its file.
 func newRowReader(text []byte, line int, separator rune) *rowReader {
 	r := csv.NewReader(bytes.NewReader(text))
 	r.Comma, r.FieldsPerRecord, r.LazyQuotes = separator, -1, true
@@ -42,15 +42,15 @@ func (r *rowReader) next() (Row, error) {
 		if err != nil {
 			return Row{}, err
 		}
-		if len(filled(cells)) > 0 {
+		if len(trimBlankTail(cells)) > 0 {
 			line, _ := r.csv.FieldPos(0)
 			return Row{r.skipped + line, cells}, nil
 		}
 	}
 }
 
-// checkQuotes takes the latest row. The library allows a quote inside an unquoted cell only together with
-// stray ones in a quoted cell, where one that is not closed would swallow the rows after it.
+// checkQuotes validates the quotes of the row just read. encoding/csv needs LazyQuotes to allow a quote inside an
+// unquoted cell, but then also accepts an unclosed quoted cell, which would swallow the rows after it.
 func (r *rowReader) checkQuotes(row Row) error {
 	if bytes.IndexByte(r.text[r.start:r.csv.InputOffset()], '"') < 0 {
 		return nil
@@ -67,7 +67,7 @@ func (r *rowReader) checkQuotes(row Row) error {
 	return nil
 }
 
-// source returns the text from the start of one of the latest row's cells.
+// source returns the rest of the text, from the start of a cell of the row just read.
 func (r *rowReader) source(cell int) []byte {
 	line, column := r.csv.FieldPos(cell)
 	for ; r.line < line; r.line++ {
@@ -76,10 +76,10 @@ func (r *rowReader) source(cell int) []byte {
 	return r.text[r.lineStart+column-1:]
 }
 
-// padding says on which sides of a separator spaces are layout, and not data.
+// padding says on which sides of a separator spaces are to be trimmed.
 type padding struct{ before, after bool }
 
-// parse reads text, which starts on that line of the file: with the header, unless t has one.
+// parse reads the rows of a text that starts on the given line. The first becomes t.Header, unless that is set.
 func (t *Table) parse(text []byte, line int, spaces padding) error {
 	r := newRowReader(text, line, t.format.separator)
 	if spaces.after && !isBlank(string(t.format.separator)) {
@@ -90,13 +90,15 @@ func (t *Table) parse(text []byte, line int, spaces padding) error {
 	for count := 0; ; {
 		row, err := r.next()
 		if err != nil {
-			break // the end: the reader takes any text
+			break // io.EOF: with LazyQuotes there is no other error
 		}
 		if err := r.checkQuotes(row); err != nil {
 			return t.errorf(row.Line, `%w; put such a value in double quotes, and write each " in it twice`, err)
 		}
-		if count += len(row.Cells); count > maxCells {
-			return t.errorf(row.Line, "the file has more than the limit of %d million cells; leave out the columns or rows that are not needed", maxCells/1_000_000)
+		count += len(row.Cells)
+		if count > maxCells {
+			return t.errorf(row.Line, "the file has more than the limit of %d million cells; "+
+				"leave out the columns or rows that are not needed", maxCells/1_000_000)
 		}
 		if spaces.before || t.Header.Cells == nil {
 			for i, cell := range row.Cells {
@@ -120,7 +122,7 @@ func (t *Table) parse(text []byte, line int, spaces padding) error {
 	return t.checkRows()
 }
 
-// endsLinesInSpaces reports whether every line at the head of a text does, of which there are several.
+// endsLinesInSpaces reports whether the head of a text has several lines, all of which end in a space.
 func endsLinesInSpaces(text []byte) bool {
 	text = bytes.TrimRight(text[:min(len(text), headBytes)], "\n")
 	lines := bytes.Count(text, []byte("\n"))
@@ -138,7 +140,8 @@ func (t *Table) decode(content []byte) ([]byte, error) {
 	}
 	n := 0
 	for line := range bytes.Lines(text) {
-		if n++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		n++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, t.errorf(n, "this is not UTF-8 text; save the file as CSV in UTF-8")
 		}
 		if len(line) > maxLineBytes {
@@ -158,21 +161,22 @@ func fromLine(text []byte, line int) []byte {
 	return text
 }
 
-// checkRows also cuts off the empty cells to the right of the last name.
+// checkRows checks the width of every row, and trims the empty cells to the right of the last named column.
 func (t *Table) checkRows() error {
-	width, names := len(t.Header.Cells), filled(t.Header.Cells)
+	width, names := len(t.Header.Cells), trimBlankTail(t.Header.Cells)
 	if len(names) == 0 {
 		return t.errorf(1, "the file is empty; it needs a row of column names")
 	}
-	// If only some rows end in a separator, it may be one inside a value that has pushed the rest along.
+	// If only some rows end in a separator, an unquoted separator inside a value may have shifted their cells.
 	allWider := !slices.ContainsFunc(t.Rows, func(row Row) bool { return len(row.Cells) <= width })
+	isName := func(cell, name string) bool { return strings.Trim(cell, " \uFEFF") == name }
 	for i, row := range t.Rows {
 		switch n := len(row.Cells); {
-		case n < len(names), n > width && (!allWider || len(filled(row.Cells)) > width):
-			return t.misfit(i)
-		case len(filled(row.Cells)) > len(names):
-			return t.unnamed(len(filled(row.Cells)) - 1)
-		case !t.format.noHeader && len(names) > 1 && slices.EqualFunc(row.Cells[:len(names)], names, func(cell, name string) bool { return strings.Trim(cell, " \uFEFF") == name }):
+		case n < len(names), n > width && (!allWider || len(trimBlankTail(row.Cells)) > width):
+			return t.widthError(i)
+		case len(trimBlankTail(row.Cells)) > len(names):
+			return t.unnamedColumnError(len(trimBlankTail(row.Cells)) - 1)
+		case !t.format.noHeader && len(names) > 1 && slices.EqualFunc(row.Cells[:len(names)], names, isName):
 			return t.errorf(row.Line, "this row repeats the header; remove it")
 		}
 		t.Rows[i].Cells = row.Cells[:len(names)]
@@ -181,9 +185,9 @@ func (t *Table) checkRows() error {
 	return nil
 }
 
-// misfit is the error for a row with too few or too many values. Its place tells which setting may help.
-func (t *Table) misfit(i int) error {
-	row, width := t.Rows[i], len(filled(t.Header.Cells))
+// widthError describes row i, which has too few or too many values. The hint depends on where the row is.
+func (t *Table) widthError(i int) error {
+	row, width := t.Rows[i], len(trimBlankTail(t.Header.Cells))
 	expected := fmt.Sprintf("the header on line %d has %d", t.Header.Line, width)
 	if t.format.noHeader {
 		expected = fmt.Sprintf("columns names %d", width)
@@ -198,19 +202,21 @@ func (t *Table) misfit(i int) error {
 		hint = "; name every column, set separator, or remove the row if it is a title"
 	case i == 0:
 		hint = "; if that is not the header, or not the separator, set header_line or separator"
-	case rest <= footerReach && len(row.Cells) < width:
+	case rest <= maxFooterRows && len(row.Cells) < width:
 		hint = fmt.Sprintf("; if the data ends above it, set footer_rows = %d", rest+t.format.footerRows)
 	}
-	return t.errorf(row.Line, "this row has %d values, but %s, separated by %q%s", len(row.Cells), expected, t.format.separator, hint)
+	return t.errorf(row.Line, "this row has %d values, but %s, separated by %q%s",
+		len(row.Cells), expected, t.format.separator, hint)
 }
 
 const oneColumnRemedy = `set separator to a character that the file lacks, such as "\t"`
 
-func (t *Table) unnamed(column int) error {
-	return t.errorf(t.Header.Line, "column %d has values but no name; name it, or, if the names are on another line, set header_line", column+1)
+func (t *Table) unnamedColumnError(column int) error {
+	return t.errorf(t.Header.Line,
+		"column %d has values but no name; name it, or, if the names are on another line, set header_line", column+1)
 }
 
-// checkColumns also drops the columns with no name and no values, which spreadsheets leave behind.
+// checkColumns checks the column names, and drops columns with no name and no values, as spreadsheets leave.
 func (t *Table) checkColumns() error {
 	seen, named := map[string]bool{}, []int{}
 	for i, name := range t.Header.Cells {
@@ -218,22 +224,23 @@ func (t *Table) checkColumns() error {
 		case seen[name]:
 			return t.errorf(t.Header.Line, "two columns are named %q", name)
 		case name != "":
-			seen[name], named = true, append(named, i)
+			seen[name] = true
+			named = append(named, i)
 		case slices.ContainsFunc(t.Rows, func(row Row) bool { return !isBlank(row.Cells[i]) }):
-			return t.unnamed(i)
+			return t.unnamedColumnError(i)
 		}
 	}
 	if len(named) < len(t.Header.Cells) {
-		t.Header.keep(named)
+		t.Header.keepColumns(named)
 		for i := range t.Rows {
-			t.Rows[i].keep(named)
+			t.Rows[i].keepColumns(named)
 		}
 	}
 	return nil
 }
 
-// keep takes columns in ascending order.
-func (r *Row) keep(columns []int) {
+// keepColumns drops all cells but those at the given indexes, which must ascend.
+func (r *Row) keepColumns(columns []int) {
 	for to, from := range columns {
 		r.Cells[to] = r.Cells[from]
 	}

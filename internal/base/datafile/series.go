@@ -1,11 +1,15 @@
 package datafile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/simload/simload/internal/base/tz"
 )
 
 // Sample is a recorded value at its time.
@@ -17,44 +21,44 @@ type Sample struct {
 
 // Selection picks a series out of a table.
 type Selection struct {
-	// Time and Value name columns; one that is empty is found among the first two.
+	// Time and Value name columns. If one is empty, that column is detected.
 	Time, Value string
-	// From and Until are both included; nil leaves that side open.
+	// From and Until are inclusive bounds; nil leaves that side open.
 	From, Until *Timestamp
 }
 
-// ErrEmptyWindow is in the error for a Selection that leaves out every row.
+// ErrEmptyWindow is wrapped by the error for a Selection whose bounds exclude every row.
 var ErrEmptyWindow = errors.New("no rows in the window")
 
-// Series returns the selected samples in order of time, without the gaps: at least
-// two, at different times, with values that are finite and not negative. It may set t.Doubt.
+// Series returns the selected samples in order of time, skipping missing values. There are at least two, at different
+// times, and their values are finite and not negative. It may set t.Ambiguity.
 func (t *Table) Series(s Selection) ([]Sample, error) {
 	timeColumn, valueColumn, err := t.seriesColumns(s)
 	if err != nil {
 		return nil, err
 	}
-	stamps, err := t.stamps(timeColumn)
+	stamps, err := t.readTimestamps(timeColumn)
 	if err != nil {
-		return nil, t.withAdvice(err, "time", timeColumn, couldBeTime)
+		return nil, t.withColumnHint(err, "time", timeColumn, couldBeTime)
 	}
-	from, until, err := t.window(s, stamps)
+	from, until, err := t.resolveWindow(s, stamps)
 	if err != nil {
 		return nil, err
 	}
-	samples, err := t.samples(valueColumn, stamps, from, until)
+	samples, err := t.readSamples(valueColumn, stamps, from, until)
 	if err != nil {
-		return nil, t.withAdvice(err, "value", valueColumn, couldBeNumber)
+		return nil, t.withColumnHint(err, "value", valueColumn, couldBeNumber)
 	}
 	if len(samples) == 0 {
-		return nil, t.nothingToPlay(valueColumn, stamps, from, until)
+		return nil, t.emptySeriesError(valueColumn, stamps, from, until)
 	}
-	return t.order(samples)
+	return t.sortSamples(samples)
 }
 
-// withAdvice adds to the error of a column whose very first cell is amiss: most likely, it is not the one that was meant.
-func (t *Table) withAdvice(err error, setting string, column int, fits func(cell string) bool) error {
+// withColumnHint adds a hint to a column's error if even its first cell is invalid: it is likely the wrong column.
+func (t *Table) withColumnHint(err error, setting string, column int, fits func(cell string) bool) error {
 	switch cell := t.Rows[0].Cells[column]; {
-	case isGap(cell) || fits(cell):
+	case isMissing(cell) || fits(cell):
 		return err
 	case len(t.Header.Cells) > 2:
 		return fmt.Errorf("%w. If another column has the %ss, set %s to its name", err, setting, setting)
@@ -65,13 +69,14 @@ func (t *Table) withAdvice(err error, setting string, column int, fits func(cell
 }
 
 func couldBeTime(cell string) bool {
-	_, _, err := splitStamp(strings.TrimSpace(cell))
-	return err == nil || rounded.MatchString(cell)
+	_, _, err := splitTimestamp(strings.TrimSpace(cell))
+	return err == nil || scientificNotation.MatchString(cell)
 }
 
 func (t *Table) seriesColumns(s Selection) (timeColumn, valueColumn int, err error) {
 	if len(t.Header.Cells) < 2 {
-		return 0, 0, t.errorf(t.Header.Line, "a series needs a column of times and one of values, but there is only %.40q; if there are more, set separator or header_line", t.Header.Cells[0])
+		return 0, 0, t.errorf(t.Header.Line, "a series needs a column of times and one of values, "+
+			"but there is only %.40q; if there are more, set separator or header_line", t.Header.Cells[0])
 	}
 	columns := [2]int{-1, -1}
 	for i, name := range []string{s.Time, s.Value} {
@@ -86,7 +91,7 @@ func (t *Table) seriesColumns(s Selection) (timeColumn, valueColumn int, err err
 	}
 	timeColumn, valueColumn = columns[0], columns[1]
 	if timeColumn < 0 {
-		timeColumn = t.findTimes(valueColumn)
+		timeColumn = t.findTimeColumn(valueColumn)
 	}
 	if valueColumn < 0 {
 		valueColumn = 1
@@ -95,40 +100,45 @@ func (t *Table) seriesColumns(s Selection) (timeColumn, valueColumn int, err err
 		}
 	}
 	name := t.Header.Cells[timeColumn]
-	switch _, notTime := readStamp(name, ordersOf(name)); {
+	switch _, notTime := interpretTimestamp(name, possibleDateOrders(name)); {
 	case notTime == nil:
 		names := `"time", "value"`
 		if valueColumn < timeColumn {
 			names = `"value", "time"`
 		}
-		err = t.errorf(t.Header.Line, "%q is a time, where the names of the columns should be; name them with columns, such as columns = [%s]", name, names)
+		err = t.errorf(t.Header.Line, "%q is a time, where the names of the columns should be; "+
+			"name them with columns, such as columns = [%s]", name, names)
 	case timeColumn == valueColumn:
 		err = t.errorf(t.Header.Line, "column %q would be both the time and the value; name both", name)
 	}
 	return timeColumn, valueColumn, err
 }
 
-// window puts a selection's ends on the clock of the rows.
-func (t *Table) window(s Selection, stamps []Timestamp) (from, until time.Time, err error) {
+// resolveWindow returns a selection's bounds as times that can be compared with the rows' timestamps.
+func (t *Table) resolveWindow(s Selection, stamps []Timestamp) (from, until time.Time, err error) {
 	ends := [2]time.Time{{}, time.Date(10000, 1, 3, 0, 0, 0, 0, time.UTC)}
-	first := slices.IndexFunc(stamps, func(s Timestamp) bool { return !s.isGap() })
+	first := slices.IndexFunc(stamps, func(s Timestamp) bool { return !s.isMissing() })
 	for i, end := range []*Timestamp{s.From, s.Until} {
 		switch {
 		case end == nil, first < 0:
 		case !end.zoned && t.format.zone != nil:
-			instants := inZone(end.at, t.format.zone)
+			instants := instantsInZone(end.at, t.format.zone)
 			if len(instants) != 1 {
-				return from, until, fmt.Errorf("the clocks of %s change at the window's %s, so it needs an offset, such as -05:00", t.format.zone, end)
+				return from, until, fmt.Errorf("the clocks of %s change at the window's %s, "+
+					"so it needs an offset, such as -05:00", t.format.zone, end)
 			}
 			ends[i] = instants[0]
 		case end.zoned == stamps[first].zoned:
 			ends[i] = end.at
 		case end.zoned:
-			return from, until, t.errorf(t.Rows[first].Line, "the times have no zone, but the window's %s has one; leave that out, or set timezone", end)
+			return from, until, t.errorf(t.Rows[first].Line,
+				"the times have no zone, but the window's %s has one; leave that out, or set timezone", end)
 		default:
-			offset := stamps[first].offset()
-			if other := slices.IndexFunc(stamps, func(s Timestamp) bool { return !s.isGap() && s.offset() != offset }); other >= 0 {
-				return from, until, t.errorf(t.Rows[other].Line, "the offset from UTC changes here, so the window's %s needs one too, such as -05:00 or Z; or set timezone", end)
+			offset := tz.Offset(stamps[first].at)
+			other := slices.IndexFunc(stamps, func(s Timestamp) bool { return !s.isMissing() && tz.Offset(s.at) != offset })
+			if other >= 0 {
+				return from, until, t.errorf(t.Rows[other].Line, "the offset from UTC changes here, "+
+					"so the window's %s needs one too, such as -05:00 or Z; or set timezone", end)
 			}
 			ends[i] = end.at.Add(-offset)
 		}
@@ -137,65 +147,62 @@ func (t *Table) window(s Selection, stamps []Timestamp) (from, until time.Time, 
 }
 
 func (s Timestamp) within(from, until time.Time) bool {
-	return !s.isGap() && !s.at.Before(from) && !s.at.After(until)
+	return !s.isMissing() && !s.at.Before(from) && !s.at.After(until)
 }
 
-func (t *Table) samples(column int, stamps []Timestamp, from, until time.Time) (samples []Sample, err error) {
+func (t *Table) readSamples(column int, stamps []Timestamp, from, until time.Time) (samples []Sample, err error) {
 	decimal, err := t.decimalMark(column)
 	if err != nil {
 		return nil, err
 	}
 	samples = make([]Sample, 0, len(t.Rows))
 	for i, row := range t.Rows {
-		if stamps[i].isGap() && !isGap(row.Cells[column]) {
+		if stamps[i].isMissing() && !isMissing(row.Cells[column]) {
 			return nil, t.errorf(row.Line, "this row has a value but no time")
 		}
-		if !stamps[i].within(from, until) || isGap(row.Cells[column]) {
+		if !stamps[i].within(from, until) || isMissing(row.Cells[column]) {
 			continue
 		}
-		plain, err := t.number(row, column, decimal)
+		plain, err := t.parseNumber(row, column, decimal)
 		if err != nil {
 			return nil, err
 		}
-		v, err := level(plain)
-		if err != nil {
-			return nil, t.errorf(row.Line, "%w", err)
+		v, err := strconv.ParseFloat(plain, 64)
+		if err != nil || v < 0 {
+			return nil, t.errorf(row.Line, "the value must be a finite number that is not negative, not %s", plain)
 		}
 		samples = append(samples, Sample{stamps[i].at, v, row.Line})
 	}
 	return samples, nil
 }
 
-func (t *Table) nothingToPlay(column int, stamps []Timestamp, from, until time.Time) error {
-	stamps = slices.DeleteFunc(stamps, Timestamp.isGap)
+func (t *Table) emptySeriesError(column int, stamps []Timestamp, from, until time.Time) error {
+	stamps = slices.DeleteFunc(stamps, Timestamp.isMissing)
 	if len(stamps) == 0 || slices.ContainsFunc(stamps, func(s Timestamp) bool { return s.within(from, until) }) {
 		return t.errorf(t.Header.Line, "column %q has only gaps in the rows to play", t.Header.Cells[column])
 	}
 	order := func(a, b Timestamp) int { return a.at.Compare(b.at) }
-	return fmt.Errorf("%s has %w; its times run from %s to %s", t.File, ErrEmptyWindow, slices.MinFunc(stamps, order), slices.MaxFunc(stamps, order))
+	return fmt.Errorf("%s has %w; its times run from %s to %s",
+		t.File, ErrEmptyWindow, slices.MinFunc(stamps, order), slices.MaxFunc(stamps, order))
 }
 
-// order also drops the rows that repeat another, as where two exports overlap.
-func (t *Table) order(samples []Sample) ([]Sample, error) {
-	slices.SortFunc(samples, func(a, b Sample) int {
-		if order := a.At.Compare(b.At); order != 0 {
-			return order
-		}
-		return a.Line - b.Line
-	})
+// sortSamples sorts by time and drops exact duplicates, as where two exports overlap.
+func (t *Table) sortSamples(samples []Sample) ([]Sample, error) {
+	slices.SortFunc(samples, func(a, b Sample) int { return cmp.Or(a.At.Compare(b.At), a.Line-b.Line) })
 	samples = slices.CompactFunc(samples, func(a, b Sample) bool { return a.At.Equal(b.At) && a.Value == b.Value })
 	if len(samples) == 1 {
 		return nil, t.errorf(samples[0].Line, "this is the only row to play, and a series needs two")
 	}
 	for i, s := range samples[1:] {
 		if s.At.Equal(samples[i].At) {
-			return nil, t.errorf(s.Line, "this row has the same time as line %d, and another value; keep one, or, if the clocks went back, set timezone%s", samples[i].Line, t.widthHint())
+			return nil, t.errorf(s.Line, "this row has the same time as line %d, and another value; "+
+				"keep one, or, if the clocks went back, set timezone%s", samples[i].Line, t.widthHint())
 		}
 	}
 	return samples, nil
 }
 
-// widthHint is for a file whose other columns may be what tells its rows apart.
+// widthHint is a hint for duplicate times in a file whose other columns may be what distinguishes the rows.
 func (t *Table) widthHint() string {
 	if len(t.Header.Cells) == 2 {
 		return ""

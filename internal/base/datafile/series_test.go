@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// played gives a series as seconds=value, or its error.
-func played(t *testing.T, text, settings, from string) string {
+// seriesText gives a series as seconds=value, or its error.
+func seriesText(t *testing.T, text, settings, from string) string {
 	t.Helper()
 	table, err := Read("f.csv", []byte(text), formatOf(t, settings))
 	if err != nil {
@@ -83,7 +83,7 @@ func TestSeriesAsTheyAreSaved(t *testing.T) {
 		"t,v\n2014-01-01,1200\n2014-01-01 06:00,\n2014-01-01 07:00,null\n2014-01-01 08:00,undefined\n2014-01-01 09:00,NaN\nnull,#N/A\n2014-01-02,2.5\n2014-01-03,\n",
 		"t,v\n2014-01-01,1200\n2014-01-02,2.5\n2014-01-01,1200\n2014-01-02,null\n",
 	} {
-		if got := played(t, text, "", ""); got != want {
+		if got := seriesText(t, text, "", ""); got != want {
 			t.Errorf("%q: got %s", text, got)
 		}
 	}
@@ -95,7 +95,7 @@ func TestASettingSettlesAnAmbiguousSeries(t *testing.T) {
 		autumn = "t,v\n2014-11-02 00:30,1\n2014-11-02 01:00,2\n2014-11-02 01:30,3\n2014-11-02 01:00,4\n2014-11-02 01:30,5\n2014-11-02 02:00,6\n"
 		zone   = "timezone=America/Chicago"
 	)
-	for _, tc := range []struct{ text, doubt, settings, want string }{
+	for _, tc := range []struct{ text, ambiguous, settings, want string }{
 		{dates, `line 2: "3/4/2026 1:05 PM" could be 3 April 2026 or 4 March 2026, and no other row tells; set date_order`, "date_order=mdy", "[0=1][86400=2]"},
 		{dates, "set date_order", "date_order=dmy", "[0=1][2.592e+06=2]"},
 		{"t,v\n14-10-30,1\n14-10-31,2\n", "set date_order", "date_order=ymd", "[0=1][86400=2]"},
@@ -110,10 +110,10 @@ func TestASettingSettlesAnAmbiguousSeries(t *testing.T) {
 		{"t,v\n2014-03-09 01:30,1\n2014-03-09 03:00,2\n", "[0=1][5400=2]", zone, "[0=1][1800=2]"},
 		{"t,v\n2014-03-09 01:30,1\n2014-03-09 02:30,2\n", "[0=1][3600=2]", zone, "line 3: the clocks of America/Chicago skip 2014-03-09 02:30:00"},
 	} {
-		if got := played(t, tc.text, "", ""); !strings.Contains(got, tc.doubt) {
-			t.Errorf("%q: got %s, want %s", tc.text, got, tc.doubt)
+		if got := seriesText(t, tc.text, "", ""); !strings.Contains(got, tc.ambiguous) {
+			t.Errorf("%q: got %s, want %s", tc.text, got, tc.ambiguous)
 		}
-		if got := played(t, tc.text, tc.settings, ""); !strings.Contains(got, tc.want) {
+		if got := seriesText(t, tc.text, tc.settings, ""); !strings.Contains(got, tc.want) {
 			t.Errorf("%q with %s: got %s, want %s", tc.text, tc.settings, got, tc.want)
 		}
 	}
@@ -121,7 +121,7 @@ func TestASettingSettlesAnAmbiguousSeries(t *testing.T) {
 
 func TestAWindowIsOnTheClockOfTheZoneThatIsSet(t *testing.T) {
 	const text = "t,v\n1414778400,1\n1414800000,2\n1414803600,3\n" // 13:00, 19:00 and 20:00 in Chicago
-	if got := played(t, text, "timezone=America/Chicago", "2014-10-31 18:00"); got != "[0=2][3600=3]" {
+	if got := seriesText(t, text, "timezone=America/Chicago", "2014-10-31 18:00"); got != "[0=2][3600=3]" {
 		t.Error(got)
 	}
 }
@@ -162,7 +162,7 @@ func TestSeriesWindowsAndFaults(t *testing.T) {
 		{first + "2014-01-01,2\n", "", "line 3: this row has the same time as line 2"},
 		{"2014-01-01,1\n2014-01-02,2\n2014-01-03,2\n", "", `line 1: "2014-01-01" is a time`},
 	} {
-		if got := played(t, tc.text, "", tc.from); !strings.Contains(got, tc.want) {
+		if got := seriesText(t, tc.text, "", tc.from); !strings.Contains(got, tc.want) {
 			t.Errorf("%q: got %s, want %s", tc.text, got, tc.want)
 		}
 	}
@@ -183,7 +183,7 @@ func TestTheTimesAreFoundInEitherColumn(t *testing.T) {
 		{"     42 [01/Jul/1995:00:00\n    161 [01/Jul/1995:00:01\n", "columns=value,time separator=space", "[0=42][60=161]"},
 		{"t,v\n2014-01-01,1\n2014-01-02,2\nTotal,3\n", "footer_rows=1", "[0=1][86400=2]"},
 	} {
-		if got := played(t, tc[0], tc[1], ""); !strings.Contains(got, tc[2]) {
+		if got := seriesText(t, tc[0], tc[1], ""); !strings.Contains(got, tc[2]) {
 			t.Errorf("%q: got %s, want %s", tc[0], got, tc[2])
 		}
 	}

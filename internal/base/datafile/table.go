@@ -1,6 +1,6 @@
-// Package datafile reads delimited data files, as people and spreadsheets save
-// them. What could be read in two ways is an error that names the setting
-// which settles it, never a guess.
+// Package datafile reads delimited data files, such as CSV, as people and spreadsheets save them. It detects the
+// separator, the header and the formats of numbers and times. Where a file could be read in two ways it does not guess,
+// but reports the setting that would decide.
 package datafile
 
 import (
@@ -21,18 +21,18 @@ import (
 // maxCells bounds memory, which a file's size alone does not: a cell of one byte costs many.
 const maxCells = 25_000_000
 
-// Table is a file's rows under its header.
+// Table is a parsed file: a header and its rows.
 type Table struct {
 	File string
-	// Header holds the columns' names, which differ and are not empty. In a file without
-	// one, it has the names that were given, and the line of the first row.
+	// Header holds the column names, which are unique and not empty. For a file without a header, it has the names from
+	// Format.SetColumns and the line of the first row.
 	Header Row
-	// Rows leaves out the empty ones. Each has a cell for every column.
+	// Rows excludes empty rows. Each row has a cell for every column.
 	Rows []Row
-	// Ambiguity is nil unless the rows are likely not those that were meant.
+	// Ambiguity is set if the file has probably been misread.
 	Ambiguity *Ambiguity
 
-	// format has what was found: the separator, and whether there is a header.
+	// format is the caller's Format, completed with the separator and whether there is a header.
 	format Format
 }
 
@@ -43,12 +43,16 @@ type Row struct {
 	Cells []string
 }
 
-// Ambiguity is a reason to refuse a file that can be read. It is not Read's error, since
-// a file that was once accepted and stored must open again. It quotes no cell.
+// Ambiguity is a sign that a file was misread, such as a last row that looks like totals. Read does not return it as an
+// error, since a file that was once accepted and stored must still open. It never quotes a cell.
 type Ambiguity struct {
 	Line int
-	// Reason ends with the setting that settles it.
+	// Reason ends with the setting that resolves the ambiguity.
 	Reason string
+}
+
+func ambiguityf(line int, format string, args ...any) *Ambiguity {
+	return &Ambiguity{line, fmt.Sprintf(format, args...)}
 }
 
 func (t *Table) errorf(line int, format string, args ...any) error {
@@ -73,8 +77,8 @@ func Read(file string, content []byte, format Format) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.Ambiguity == nil && !format.footerKnown {
-		t.Ambiguity = t.totalsDoubt()
+	if t.Ambiguity == nil && !format.footerSet {
+		t.Ambiguity = t.totalsAmbiguity()
 	}
 	return t, nil
 }
@@ -86,19 +90,21 @@ func (t *Table) readWithHeader(text []byte) error {
 	}
 	t.format.separator = found.separator
 	text = fromLine(text, found.header)
-	// Spaces beside a separator are layout if the header has them too, and otherwise data.
+	// Spaces beside a separator are padding if the header has them too, and otherwise data.
 	first, _, _ := bytes.Cut(text, []byte("\n"))
 	separator := string(found.separator)
-	spaces := padding{before: bytes.Contains(first, []byte(" "+separator)), after: bytes.Contains(first, []byte(separator+" "))}
+	spaces := padding{bytes.Contains(first, []byte(" "+separator)), bytes.Contains(first, []byte(separator+" "))}
 	err = t.parse(text, found.header, spaces)
 	if err == nil {
 		err = t.checkColumns()
 	}
 	switch confirmed := slices.ContainsFunc(t.format.columns, t.Header.has); {
 	case found.mayBeOneColumn && !confirmed:
-		t.Ambiguity = oneColumnDoubt(found)
+		t.Ambiguity = ambiguityf(found.firstLine, "this could be the header of one column whose values hold %q, "+
+			"or a title above a header on line %d; set header_line = %d or %[2]d",
+			found.separator, found.header, found.firstLine)
 	case err == nil && t.format.headerLine == 0:
-		t.Ambiguity = t.headerDoubt(confirmed)
+		t.Ambiguity = t.headerAmbiguity(confirmed)
 	}
 	if err != nil && t.Ambiguity != nil {
 		return t.errorf(t.Ambiguity.Line, "%s", t.Ambiguity.Reason)
@@ -108,28 +114,28 @@ func (t *Table) readWithHeader(text []byte) error {
 
 func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
 
-// filled returns cells without the blank ones at the end.
-func filled(cells []string) []string {
+// trimBlankTail returns cells without the blank ones at the end.
+func trimBlankTail(cells []string) []string {
 	for len(cells) > 0 && isBlank(cells[len(cells)-1]) {
 		cells = cells[:len(cells)-1]
 	}
 	return cells
 }
 
-// Format settles what a file may leave open. The zero Format leaves all to the file.
+// Format holds the user's settings for reading a file. Whatever is not set is detected.
 type Format struct {
 	separator  rune
 	headerLine int
 	// noHeader is set by header_line = 0.
 	noHeader bool
-	// columns are names that the header has, or, in a file without one, those of all the columns.
+	// columns lists names that the header must have or, for a file without a header, the names of all columns.
 	columns []string
-	// footerRows counts the rows at the end that are not data. footerKnown says that it was set, if only to 0.
-	footerRows  int
-	footerKnown bool
-	decimal     rune
-	dateOrder   string
-	zone        *time.Location
+	// footerRows counts the rows at the end that are not data. footerSet says that it was set, if only to 0.
+	footerRows int
+	footerSet  bool
+	decimal    rune
+	dateOrder  string
+	zone       *time.Location
 }
 
 // Settings returns the names that Set takes, as a configuration writes them.
@@ -137,24 +143,27 @@ func Settings() []string {
 	return []string{"separator", "header_line", "footer_rows", "decimal", "date_order", "timezone"}
 }
 
-// Set takes the text of one of the Settings. Its error says what that must be.
+// Set parses the value of one of the Settings. Its error describes the valid values.
 func (f *Format) Set(name, text string) (err error) {
-	switch r, size := utf8.DecodeRuneInString(text); name {
+	r, size := utf8.DecodeRuneInString(text)
+	switch name {
 	case "separator":
 		if size != len(text) || strings.ContainsRune("\"\r\n\x00\uFFFD", r) {
 			return errors.New(`a separator is one character, such as ";" or "\t"`)
 		}
 		f.separator = r
 	case "header_line":
-		if f.headerLine, err = strconv.Atoi(text); err != nil || f.headerLine < 0 {
+		f.headerLine, err = strconv.Atoi(text)
+		if err != nil || f.headerLine < 0 {
 			return errors.New("the header's line is a whole number from 1, or 0 for a file without a header")
 		}
 		f.noHeader = f.headerLine == 0
 	case "footer_rows":
-		if f.footerRows, err = strconv.Atoi(text); err != nil || f.footerRows < 0 {
+		f.footerRows, err = strconv.Atoi(text)
+		if err != nil || f.footerRows < 0 {
 			return errors.New("the number of rows to leave out at the end is a whole number, from 0")
 		}
-		f.footerKnown = true
+		f.footerSet = true
 	case "decimal":
 		if text != "." && text != "," {
 			return errors.New(`the decimal mark is "." or ","`)
@@ -173,10 +182,10 @@ func (f *Format) Set(name, text string) (err error) {
 	return err
 }
 
-// SetColumns takes the names in the setting columns, which is a list and so not among the Settings.
+// SetColumns applies the `columns` setting, which is a list and so not among the Settings.
 func (f *Format) SetColumns(names []string) { f.columns = names }
 
-// NormalizeName returns what the spellings of a column's name share: "User ID", "user_id" and "userId" are one name.
+// NormalizeName maps the spellings of a column name, such as "User ID", "user_id" and "userId", to one form.
 func NormalizeName(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) || r == '_' || r == '-' {
@@ -186,7 +195,7 @@ func NormalizeName(name string) string {
 	}, name)
 }
 
-// Column returns the index of the column of that name, or else of the only one that is another spelling of it.
+// Column returns the index of the column with that name, or else of the only one with the same normalized name.
 func (t *Table) Column(name string) (int, error) {
 	names, folded := t.Header.Cells, NormalizeName(name)
 	if i := slices.Index(names, name); i >= 0 {
@@ -198,27 +207,29 @@ func (t *Table) Column(name string) (int, error) {
 		return 0, t.errorf(t.Header.Line, "%q is not among the names in columns, which are %q", name, names)
 	}
 	if i < 0 {
-		// The columns are not listed: in a file with no header, they are a row, which may hold secrets.
+		// The message does not list the columns: if the file has no header they are data, and may be secrets.
 		hint := strings.TrimSuffix("."+suggest.DidYouMean(name, names), ".")
 		return 0, t.errorf(t.Header.Line, "there is no column %q; if the names are on another line, set header_line; "+
 			"if the file has none, set header_line = 0 and list all %d in columns%s", name, len(names), hint)
 	}
 	if j := slices.IndexFunc(names[i+1:], matches); j >= 0 {
-		return 0, t.errorf(t.Header.Line, "%q could be column %q or %q; spell it as the file does", name, names[i], names[i+1+j])
+		return 0, t.errorf(t.Header.Line, "%q could be column %q or %q; spell it as the file does",
+			name, names[i], names[i+1+j])
 	}
 	return i, nil
 }
 
-// has reports whether a cell is a name, in any spelling.
+// has reports whether the row contains a column name, in any spelling.
 func (r Row) has(name string) bool {
 	folded := NormalizeName(name)
 	return slices.ContainsFunc(r.Cells, func(cell string) bool { return NormalizeName(cell) == folded })
 }
 
-var gaps = []string{"", "null", "undefined", "nan", "none", "na", "n/a", "#n/a"}
+var missingTexts = []string{"", "null", "undefined", "nan", "none", "na", "n/a", "#n/a"}
 
-// isGap reports whether a cell stands for no value.
-func isGap(cell string) bool {
+// isMissing reports whether a cell is empty or a marker for a missing value.
+func isMissing(cell string) bool {
 	cell = strings.TrimSpace(cell)
-	return slices.ContainsFunc(gaps, func(gap string) bool { return len(gap) == len(cell) && strings.EqualFold(gap, cell) })
+	isCell := func(text string) bool { return len(text) == len(cell) && strings.EqualFold(text, cell) }
+	return slices.ContainsFunc(missingTexts, isCell)
 }

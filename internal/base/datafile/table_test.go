@@ -20,8 +20,8 @@ func formatOf(t testing.TB, settings string) (f Format) {
 	return f
 }
 
-// shown gives a table as its header and rows, or its error or doubt.
-func shown(t *testing.T, text, settings string) string {
+// tableText gives a table as its header and rows, or its error or doubt.
+func tableText(t *testing.T, text, settings string) string {
 	t.Helper()
 	table, err := Read("f.csv", []byte(text), formatOf(t, settings))
 	if err != nil {
@@ -66,7 +66,7 @@ var savedForms = map[string]int{
 
 func TestFilesAsTheyAreSaved(t *testing.T) {
 	for text, line := range savedForms {
-		if got := shown(t, text, ""); got != fmt.Sprintf("id|name %d:007|Zoë", line) {
+		if got := tableText(t, text, ""); got != fmt.Sprintf("id|name %d:007|Zoë", line) {
 			t.Errorf("%q: got %s", text, got)
 		}
 	}
@@ -87,7 +87,7 @@ func TestValuesAreNotTakenForLayout(t *testing.T) {
 		"a,b \n1,x\n2,y \n":                           "a|b 2:1|x 3:2|y ",
 		"a,b\n":                                       "a|b",
 	} {
-		if got := shown(t, text, ""); got != want {
+		if got := tableText(t, text, ""); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
@@ -109,14 +109,14 @@ func TestWhatCannotBeReadNamesItsLine(t *testing.T) {
 		"a,b\n1,2\n\ufeffa,b\n":             "line 3: this row repeats the header",
 		strings.Repeat(",", maxLineBytes+1): "line 1: this line is longer than the limit of 16 MiB",
 	} {
-		if got := shown(t, text, ""); !strings.HasPrefix(got, "f.csv "+want) {
+		if got := tableText(t, text, ""); !strings.HasPrefix(got, "f.csv "+want) {
 			t.Errorf("%.60q: got %s, want %q", text, got, want)
 		}
 	}
 }
 
 func TestASettingSettlesAnAmbiguousLayout(t *testing.T) {
-	for _, tc := range []struct{ text, doubt, settings, want string }{
+	for _, tc := range []struct{ text, ambiguous, settings, want string }{
 		{"a;b,c\n1;2,5\n", "line 1: both ',' and ';' could separate the columns; set separator", "separator=;", "a|b,c 2:1|2,5"},
 		{"Users,March\n\nid,name\n1,Ana\n2,Ben\n", "set header_line = 1 or 3", "header_line=3", "id|name 4:1|Ana 5:2|Ben"},
 		{"Exported:,2026-03-04\nid,name\n1,Ana\n2,Ben\n", "set header_line = 1 or 2", "header_line=2", "id|name 3:1|Ana 4:2|Ben"},
@@ -126,10 +126,10 @@ func TestASettingSettlesAnAmbiguousLayout(t *testing.T) {
 		{"id,name\nana,Ana,x\nben,Ben,y\n", "set header_line = 1 or 2", "header_line=1", "f.csv line 2: this row has 3 values"},
 		{"a,b\n\n1,2\n", "a|b 3:1|2", "header_line=2", "f.csv line 2: header_line names this line, but there is nothing on it"},
 	} {
-		if got := shown(t, tc.text, ""); !strings.Contains(got, tc.doubt) {
-			t.Errorf("%q: got %s, want %s", tc.text, got, tc.doubt)
+		if got := tableText(t, tc.text, ""); !strings.Contains(got, tc.ambiguous) {
+			t.Errorf("%q: got %s, want %s", tc.text, got, tc.ambiguous)
 		}
-		if got := shown(t, tc.text, tc.settings); !strings.HasPrefix(got, tc.want) {
+		if got := tableText(t, tc.text, tc.settings); !strings.HasPrefix(got, tc.want) {
 			t.Errorf("%q with %s: got %s, want %s", tc.text, tc.settings, got, tc.want)
 		}
 	}
@@ -151,7 +151,7 @@ func TestAColumnIsFoundInAnySpelling(t *testing.T) {
 	}
 }
 
-func TestASettingRefusesWhatItCannotMean(t *testing.T) {
+func TestInvalidSettingsAreRejected(t *testing.T) {
 	for _, pair := range [][2]string{
 		{"separator", ""}, {"separator", "tab"}, {"separator", `"`}, {"header_line", "-1"}, {"footer_rows", "-1"}, {"header_line", "1.5"},
 		{"decimal", "comma"}, {"date_order", "ydm"}, {"timezone", "Local"}, {"quote", "'"},

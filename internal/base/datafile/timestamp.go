@@ -11,9 +11,9 @@ import (
 	"time"
 )
 
-// Timestamp is a time as a file gives it.
+// Timestamp is a time as written in a file, with or without a zone.
 type Timestamp struct {
-	// at is in UTC if no zone was given, so that its clock never changes.
+	// at is in UTC if no zone was given, so that daylight saving does not apply.
 	at    time.Time
 	zoned bool
 }
@@ -25,111 +25,117 @@ const (
 	yearFirst  = "ymd"
 )
 
-const weekday = `^(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? +)?`
+const weekdayPattern = `^(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? +)?`
 
-const clock = `(?:(?:T|,? +(?:@ |AT )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([AP])\.?M\.?)? ?(Z|UTC|GMT)?(?:([-+]\d\d):?(\d\d)?(?: UTC| \(.*\))?)?)?$`
+// clockPattern captures the hour, minute, second, fraction, A or P, UTC marker, and the offset's hours and minutes.
+const clockPattern = `(?:(?:T|,? +(?:@ |AT )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([AP])\.?M\.?)?` +
+	` ?(Z|UTC|GMT)?(?:([-+]\d\d):?(\d\d)?(?: UTC| \(.*\))?)?)?$`
 
 var (
-	// The groups of each are a date's three parts, then those of clock.
-	calendars = []*regexp.Regexp{
-		regexp.MustCompile(weekday + `(\d{1,4})(?:[-/]|\. ?)(\d\d?)(?:[-/]|\. ?)(\d{1,4})` + clock),
-		regexp.MustCompile(weekday + `(\d{1,4})(?:[-/]|\.? )([A-Z]{3,9})(?:[-/]|[.,]? )(\d{1,4})` + clock),
-		regexp.MustCompile(weekday + `([A-Z]{3,9})\.? (\d\d?),? (\d{4})` + clock),
+	// The submatches of each pattern are a date's three parts, then those of clockPattern.
+	timePatterns = []*regexp.Regexp{
+		regexp.MustCompile(weekdayPattern + `(\d{1,4})(?:[-/]|\. ?)(\d\d?)(?:[-/]|\. ?)(\d{1,4})` + clockPattern),
+		regexp.MustCompile(weekdayPattern + `(\d{1,4})(?:[-/]|\.? )([A-Z]{3,9})(?:[-/]|[.,]? )(\d{1,4})` + clockPattern),
+		regexp.MustCompile(weekdayPattern + `([A-Z]{3,9})\.? (\d\d?),? (\d{4})` + clockPattern),
 		// A web server's log, also when cut off after the hour or the minute.
-		regexp.MustCompile(`^(\d\d?)/([A-Z]{3})/(\d{4}):(\d\d)(?::(\d\d)(?::(\d\d)(?:\.(\d+))?)?)?()()(?: ([-+]\d\d):?(\d\d))?$`),
+		regexp.MustCompile(`^(\d\d?)/([A-Z]{3})/(\d{4}):(\d\d)(?::(\d\d)(?::(\d\d)(?:\.(\d+))?)?)?` +
+			`()()(?: ([-+]\d\d):?(\d\d))?$`),
 		// ISO 8601 without its punctuation.
-		regexp.MustCompile(`^((?:19|20)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)(?:(\d\d)(?:[.,](\d+))?)?()(Z)?(?:([-+]\d\d):?(\d\d)?)?)?$`),
+		regexp.MustCompile(`^((?:19|20)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)(?:(\d\d)(?:[.,](\d+))?)?` +
+			`()(Z)?(?:([-+]\d\d):?(\d\d)?)?)?$`),
 	}
-	count   = regexp.MustCompile(`^(\d+)(?:[.,](\d+))?$`)
-	rounded = regexp.MustCompile(`^\d(?:[.,]\d+)?E\+?\d+$`)
-	spaces  = strings.NewReplacer("\u00A0", " ", "\u202F", " ")
+	numericTime        = regexp.MustCompile(`^(\d+)(?:[.,](\d+))?$`)
+	scientificNotation = regexp.MustCompile(`^\d(?:[.,]\d+)?E\+?\d+$`)
+	spaces             = strings.NewReplacer("\u00A0", " ", "\u202F", " ")
 )
 
-// ParseTimestamp reads a time that reads in one way only.
+// ParseTimestamp parses a time. A date such as 1/2/2024, whose order is ambiguous, is an error.
 func ParseTimestamp(text string) (Timestamp, error) {
-	readings, err := readStamp(text, ordersOf(text))
+	parsed, err := interpretTimestamp(text, possibleDateOrders(text))
 	if err != nil {
 		return Timestamp{}, err
 	}
-	if a, b, differ := disagreement(readings); differ {
+	if a, b, differ := findConflict(parsed); differ {
 		return Timestamp{}, fmt.Errorf("%q could be %s or %s; write it with the year first", text, a.Timestamp, b.Timestamp)
 	}
-	return readings[0].Timestamp, nil
+	return parsed[0].Timestamp, nil
 }
 
-// reading is a time by one order of a date's parts.
-type reading struct {
+// interpretation is the time that a text means under one order of day, month and year.
+type interpretation struct {
 	Timestamp
 	order string
 }
 
-func disagreement(readings []reading) (a, b reading, differ bool) {
-	for _, other := range readings[1:] {
-		if !other.at.Equal(readings[0].at) {
-			return readings[0], other, true
+func findConflict(parsed []interpretation) (a, b interpretation, differ bool) {
+	for _, other := range parsed[1:] {
+		if !other.at.Equal(parsed[0].at) {
+			return parsed[0], other, true
 		}
 	}
 	return a, b, false
 }
 
-// ordersOf returns those that a date may have when none is set. With points, the day comes first.
-func ordersOf(text string) []string {
+// possibleDateOrders returns the orders that a date may have. In a date with dots, the day comes first.
+func possibleDateOrders(text string) []string {
 	if rest := strings.TrimLeftFunc(strings.TrimSpace(text), isDigit); strings.HasPrefix(rest, ".") {
 		return []string{dayFirst}
 	}
 	return []string{dayFirst, monthFirst, yearFirst}
 }
 
-// readStamp returns a reading for each of the orders that makes sense of text, which is at least one.
-func readStamp(text string, orders []string) (readings []reading, err error) {
+// interpretTimestamp parses text under each of the orders, and returns the valid results, or an error if none is.
+func interpretTimestamp(text string, orders []string) (parsed []interpretation, err error) {
 	text = strings.TrimSpace(text)
-	parts, stamp, err := splitStamp(text)
+	parts, stamp, err := splitTimestamp(text)
 	if err != nil {
 		return nil, err
 	}
 	for _, order := range orders {
+		valid := true
 		if parts != nil {
-			var ok bool
-			if stamp, ok = assemble(parts, order); !ok {
-				continue
-			}
+			stamp, valid = buildTimestamp(parts, order)
 		}
-		readings = append(readings, reading{stamp, order})
+		if valid {
+			parsed = append(parsed, interpretation{stamp, order})
+		}
 	}
-	if readings == nil {
+	if parsed == nil {
 		return nil, fmt.Errorf("%w as %q", errNoSuchTime, text)
 	}
-	return readings, nil
+	return parsed, nil
 }
 
 var errNoSuchTime = errors.New("there is no such date or time")
 
-// splitStamp returns the groups of one of the calendars, or else the time that a number stands for.
-func splitStamp(text string) (parts []string, stamp Timestamp, err error) {
-	if len(text) <= maxFigureBytes {
-		if at, err := time.Parse(time.DateTime, text); err == nil && at.Year() >= firstYear { // the usual case, at a tenth of the cost
+// splitTimestamp returns the submatches of one of timePatterns, or else nil and a time that needs no date order.
+func splitTimestamp(text string) (parts []string, stamp Timestamp, err error) {
+	if len(text) <= maxNumberBytes {
+		// The usual format costs a tenth as much this way.
+		if at, err := time.Parse(time.DateTime, text); err == nil && at.Year() >= firstYear {
 			return nil, Timestamp{at: at}, nil
 		}
-		// Logs put a time in brackets, and cutting it short leaves only the first.
+		// Logs put a time in brackets, and the closing one may have been cut off.
 		upper := spaces.Replace(strings.ToUpper(strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")))
-		for _, calendar := range calendars {
-			if m := calendar.FindStringSubmatch(upper); m != nil {
+		for _, pattern := range timePatterns {
+			if m := pattern.FindStringSubmatch(upper); m != nil {
 				return m[1:], stamp, nil
 			}
 		}
-		if m := count.FindStringSubmatch(upper); m != nil {
-			stamp, err = countedStamp(m[1], m[2])
+		if m := numericTime.FindStringSubmatch(upper); m != nil {
+			stamp, err = parseNumericTimestamp(m[1], m[2])
 			return nil, stamp, err
-		} else if rounded.MatchString(upper) {
-			return nil, stamp, fmt.Errorf("%q has lost digits, as in a spreadsheet's narrow column; save it with all of them", text)
+		} else if scientificNotation.MatchString(upper) {
+			return nil, stamp, fmt.Errorf(
+				"%q has lost digits, as in a spreadsheet's narrow column; save it with all of them", text)
 		}
 	}
-	return nil, stamp, fmt.Errorf(`%.40q is not a time; write it as "2014-10-31 18:00", with seconds and an offset if you like, or as Unix seconds or milliseconds`, text)
+	return nil, stamp, fmt.Errorf(`%.40q is not a time; write it as "2014-10-31 18:00", `+
+		`with seconds and an offset if you like, or as Unix seconds or milliseconds`, text)
 }
 
-// date returns the year, month and day of three parts. A year of four digits in front,
-// or a month's name, shows the order whatever was asked for.
-func date(parts []string, order string) (year, month, day string) {
+// dateParts orders a date's three parts. A leading four-digit year or a month's name overrides the given order.
+func dateParts(parts []string, order string) (year, month, day string) {
 	switch named := func(part string) bool { return !allDigits(part) }; {
 	case named(parts[0]):
 		order = monthFirst
@@ -141,10 +147,11 @@ func date(parts []string, order string) (year, month, day string) {
 	return parts[strings.IndexByte(order, 'y')], parts[strings.IndexByte(order, 'm')], parts[strings.IndexByte(order, 'd')]
 }
 
-// assemble leaves it to the time package to say which dates and times there are.
-func assemble(parts []string, order string) (Timestamp, bool) {
-	year, month, day := date(parts, order)
-	hour, minute, second, fraction, half, utc, offsetHours, offsetMinutes := parts[3], parts[4], parts[5], parts[6], parts[7], parts[8], parts[9], parts[10]
+// buildTimestamp converts submatches to a time, and reports whether that date and time exist.
+func buildTimestamp(parts []string, order string) (Timestamp, bool) {
+	year, month, day := dateParts(parts, order)
+	hour, minute, second := cmp.Or(parts[3], "0"), cmp.Or(parts[4], "00"), cmp.Or(parts[5], "00")
+	fraction, amPM, utc, offsetHours, offsetMinutes := cmp.Or(parts[6], "0"), parts[7], parts[8], parts[9], parts[10]
 	yearLayout, monthLayout, clockLayout := "2006", "1", "15:04:05"
 	if len(year) == 2 {
 		yearLayout = "06"
@@ -154,50 +161,51 @@ func assemble(parts []string, order string) (Timestamp, bool) {
 	} else if len(month) > 3 {
 		monthLayout = "January"
 	}
-	if half != "" {
-		half, clockLayout = half+"M", "3:04:05PM"
+	if amPM != "" {
+		amPM, clockLayout = amPM+"M", "3:04:05PM"
 	}
 	at, err := time.ParseInLocation(yearLayout+" "+monthLayout+" 2 "+clockLayout+" -0700",
-		year+" "+month+" "+day+" "+cmp.Or(hour, "0")+":"+cmp.Or(minute, "00")+":"+cmp.Or(second, "00")+"."+cmp.Or(fraction, "0")+half+
+		year+" "+month+" "+day+" "+hour+":"+minute+":"+second+"."+fraction+amPM+
 			" "+cmp.Or(offsetHours, "+00")+cmp.Or(offsetMinutes, "00"), time.UTC)
 	return Timestamp{at, utc != "" || offsetHours != ""}, err == nil && at.Year() >= firstYear
 }
 
-// firstYear keeps out the placeholders, such as 0001-01-01, that programs write for no time.
+// firstYear excludes the placeholders, such as 0001-01-01, that programs write for a missing time.
 const firstYear = 1900
 
-// The days of a spreadsheet's calendar that are taken as such: 1990 to 2099.
+// The range of numbers that are read as a spreadsheet's serial dates: 1990 to 2099.
 const firstSerial, lastSerial = 32874, 73050
 
-// epochUnits are by the number of digits, which cover 1973 to 2286 in seconds, and 2001 on in the rest.
-var epochUnits = map[int]time.Duration{9: time.Second, 10: time.Second, 13: time.Millisecond, 16: time.Microsecond, 19: time.Nanosecond}
+// epochUnits gives Unix time's unit by its number of digits. Seconds cover 1973 to 2286, the others 2001 on.
+var epochUnits = map[int]time.Duration{
+	9: time.Second, 10: time.Second, 13: time.Millisecond, 16: time.Microsecond, 19: time.Nanosecond,
+}
 
-// countedStamp reads Unix time, or a spreadsheet's count of days.
-func countedStamp(digits, fraction string) (Timestamp, error) {
+// parseNumericTimestamp parses Unix time, or a spreadsheet's serial date, which counts days.
+func parseNumericTimestamp(digits, fraction string) (Timestamp, error) {
 	n, err := strconv.ParseInt(digits, 10, 64)
-	part, _ := strconv.ParseFloat("0."+fraction+"0", 64) // only digits have got here
+	part, _ := strconv.ParseFloat("0."+fraction+"0", 64) // cannot fail: fraction has only digits
 	if n >= firstSerial && n <= lastSerial {
-		// Under eight places, a fraction of a day cannot tell milliseconds.
+		// With fewer than eight decimals, a fraction of a day is not precise to the millisecond.
 		precision := time.Second
 		if len(fraction) >= 8 {
 			precision = time.Millisecond
 		}
-		return Timestamp{at: time.Date(1899, 12, 30+int(n), 0, 0, 0, 0, time.UTC).Add(time.Duration(part * float64(24*time.Hour)).Round(precision))}, nil
+		timeOfDay := time.Duration(part * float64(24*time.Hour)).Round(precision)
+		return Timestamp{at: time.Date(1899, 12, 30+int(n), 0, 0, 0, 0, time.UTC).Add(timeOfDay)}, nil
 	}
 	unit, known := epochUnits[len(digits)]
 	if !known || err != nil {
-		return Timestamp{}, fmt.Errorf("%s is not a time: as a number, it must be Unix time or a spreadsheet's count of days", digits)
+		return Timestamp{}, fmt.Errorf(
+			"%s is not a time: as a number, it must be Unix time or a spreadsheet's count of days", digits)
 	}
 	if at, err := time.Parse("2006010215", digits); err == nil && at.Year() >= 1970 && at.Year() < 2100 {
-		return Timestamp{}, fmt.Errorf("%q could be Unix time or %q; write it as a date", digits, at.Format("2006-01-02 15:04"))
+		return Timestamp{}, fmt.Errorf("%q could be Unix time or %q; write it as a date",
+			digits, at.Format("2006-01-02 15:04"))
 	}
 	perSecond := int64(time.Second / unit)
-	return Timestamp{time.Unix(n/perSecond, n%perSecond*int64(unit)+int64(math.Round(part*float64(unit)))).UTC(), true}, nil
-}
-
-func (s Timestamp) offset() time.Duration {
-	_, seconds := s.at.Zone()
-	return time.Duration(seconds) * time.Second
+	nanos := n%perSecond*int64(unit) + int64(math.Round(part*float64(unit)))
+	return Timestamp{time.Unix(n/perSecond, nanos).UTC(), true}, nil
 }
 
 func (s Timestamp) String() string {

@@ -7,13 +7,13 @@ import (
 	"strings"
 )
 
-// shellVariables differ from one command to the next without the user setting them.
+// shellVariables are set by the shell and differ between commands, so a prefix never selects them.
 var shellVariables = []string{"_", "OLDPWD", "PWD", "SHLVL"}
 
 // Selection names the environment variables that a configuration may read with env().
 type Selection struct {
 	Names []string
-	// Prefixes stand for the names that are computed during a run, by the text that they start with.
+	// Prefixes select the variables whose names are computed during a run, by the constant start of the name.
 	Prefixes []string
 }
 
@@ -51,7 +51,7 @@ func (s Selection) Capture(environ []string, lookup func(string) (string, bool))
 // never stored or logged, and neither is anything computed from it.
 type Environment struct {
 	Selection Selection
-	// Values lacks the selected variables that are not set.
+	// Values has no entry for a selected variable that is not set.
 	Values map[string]string
 }
 
@@ -61,7 +61,8 @@ func (e Environment) Lookup(name string) (string, bool) {
 	return text, set
 }
 
-// Differences returns, sorted, the variables that both select, and that are set in only one or to two values.
+// Differences returns the sorted names of the variables that both environments select, but that differ in value or are
+// set in only one.
 func (e Environment) Differences(other Environment) []string {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(e.Values)), maps.Keys(other.Values))
 	slices.Sort(names)

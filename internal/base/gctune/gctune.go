@@ -1,4 +1,4 @@
-// Package gctune sets how often a process that makes load collects garbage.
+// Package gctune sets how often a process that generates load collects garbage.
 package gctune
 
 import (
@@ -8,32 +8,32 @@ import (
 	"runtime/metrics"
 )
 
-// By default the heap may double between collections. A small heap is then
-// collected many times a second, and a million clients take twice their size.
-// Here it may grow by at least leastGrowth, and past mostGrowth only by a share of itself.
+// By default the heap may double between collections. A small heap is then collected many times a second, and a large
+// one needs twice its live size. So growth is kept between minGrowth and maxGrowth bytes, but never under minPercent of
+// the live heap.
 const (
-	leastGrowth  = 16 << 20
-	mostGrowth   = 160 << 20
-	leastPercent = 25
+	minGrowth  = 16 << 20
+	maxGrowth  = 160 << 20
+	minPercent = 25
 )
 
-// Tune paces the collector from now on, unless GOGC says how.
+// Tune adjusts the GC percentage after every collection from now on, unless GOGC is set.
 func Tune() {
 	if os.Getenv("GOGC") == "" {
 		retune(struct{}{})
 	}
 }
 
-// retune runs after each collection, when an object that nothing refers to is found.
+// retune sets the GC percentage, and schedules itself as the cleanup of garbage that the next collection finds.
 func retune(struct{}) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(samples)
-	debug.SetGCPercent(percent(samples[0].Value.Uint64() + samples[1].Value.Uint64()))
+	debug.SetGCPercent(gcPercent(samples[0].Value.Uint64() + samples[1].Value.Uint64()))
 	runtime.AddCleanup(new(*byte), retune, struct{}{})
 }
 
-func percent(live uint64) int {
-	// The runtime scales its own least heap, of 4 MiB, by the percentage too.
+func gcPercent(live uint64) int {
+	// The runtime also scales its minimum heap size, 4 MiB, by the percentage.
 	live = max(live, 4<<20)
-	return max(leastPercent, int(100*min(max(live, leastGrowth), mostGrowth)/live))
+	return max(minPercent, int(100*min(max(live, minGrowth), maxGrowth)/live))
 }

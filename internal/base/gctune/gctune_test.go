@@ -9,7 +9,7 @@ import (
 
 func TestALargeHeapGrowsLess(t *testing.T) {
 	for mib, want := range map[uint64]int{1: 400, 8: 200, 100: 100, 320: 50, 4096: 25} {
-		if got := percent(mib << 20); got != want {
+		if got := gcPercent(mib << 20); got != want {
 			t.Errorf("%d MiB may grow by %d%%, want %d%%", mib, got, want)
 		}
 	}

@@ -8,87 +8,90 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-const tooLarge = "Expression too large"
+const tooLargeSummary = "Expression too large"
 
-// IsExceeded reports whether a diagnostic is Evaluate's refusal.
-func IsExceeded(d *hcl.Diagnostic) bool { return d.Summary == tooLarge }
+// IsExceeded reports whether a diagnostic from Evaluate says that a limit was exceeded.
+func IsExceeded(d *hcl.Diagnostic) bool { return d.Summary == tooLargeSummary }
 
-// Evaluate is e.Value(ctx), within the limits. HCL's evaluator has no hook, so
-// it is given a copy of the expression whose parts report to a meter.
+// Evaluate is e.Value(ctx), within the limits. HCL's evaluator has no hooks, so it runs on an instrumented copy of the
+// expression, whose nodes report their values to a meter.
 func Evaluate(e hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	return new(meter).evaluate(e, ctx)
 }
 
 func (m *meter) evaluate(e hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	syntax, native := e.(hclsyntax.Expression)
+	root, native := e.(hclsyntax.Expression)
 	if !native {
 		return e.Value(ctx)
 	}
-	// A call's result is weighed, but for a data file's, which its size bounds.
-	if call, ok := syntax.(*hclsyntax.FunctionCallExpr); ok && call.Name != "csv" && call.Name != "filebase64" {
-		syntax = m.kept(syntax, 0)
+	// A call's result counts towards the limits, except for a data file, which is bounded by its size.
+	if funcCall, ok := root.(*hclsyntax.FunctionCallExpr); ok && funcCall.Name != "csv" && funcCall.Name != "filebase64" {
+		root = m.instrumentStored(root, 0)
 	} else {
-		syntax = m.copy(syntax)
+		root = m.instrument(root)
 	}
-	v, diags := syntax.Value(ctx)
-	if m.passed != nil { // whether or not a try has hidden it
-		return cty.DynamicVal, hcl.Diagnostics{refusal(e.Range(), tooLarge, "This cannot be evaluated: "+m.passed.Error()+".")}
+	v, diags := root.Value(ctx)
+	if m.exceeded != nil { // even if a try() has hidden the failure
+		diag := errorAt(e.Range(), tooLargeSummary, "This cannot be evaluated: %v.", m.exceeded)
+		return cty.DynamicVal, hcl.Diagnostics{diag}
 	}
 	return v, diags
 }
 
-// meter adds up one evaluation.
+// meter counts the work and the memory of one evaluation.
 type meter struct {
-	turns, values, bytes int
-	// depth is how many lists and objects are around the part that is being copied.
+	iterations, values, bytes int
+	// depth is the number of lists and objects around the node that is being instrumented.
 	depth int
-	// around is the loop that the part being copied is in.
-	around *loop
-	passed error
+	// enclosingLoop is the innermost loop around the node that is being instrumented, or nil.
+	enclosingLoop *loop
+	exceeded      error
 }
 
-// watched is a part whose value goes through see. Once a limit is passed it is
-// unknown and costs nothing, so that what is around it soon ends.
-type watched struct {
+// observedExpr is a node that passes its value to onValue. Once a limit is exceeded it returns unknown without
+// evaluating anything, so that the enclosing expression ends quickly.
+type observedExpr struct {
 	*hclsyntax.ParenthesesExpr
-	meter *meter
-	see   func(cty.Value)
+	meter   *meter
+	onValue func(cty.Value)
 }
 
-func (w watched) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	if w.meter.passed == nil {
+func (w observedExpr) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	if w.meter.exceeded == nil {
 		v, diags := w.Expression.Value(ctx)
-		if w.see(v); w.meter.passed == nil {
+		w.onValue(v)
+		if w.meter.exceeded == nil {
 			return v, diags
 		}
 	}
 	return cty.DynamicVal, nil
 }
 
-func (m *meter) watch(e hclsyntax.Expression, see func(cty.Value)) hclsyntax.Expression {
-	return watched{wrap(e), m, see}
+func (m *meter) observe(e hclsyntax.Expression, onValue func(cty.Value)) hclsyntax.Expression {
+	return observedExpr{wrap(e), m, onValue}
 }
 
-func (m *meter) check(within bool, otherwise error) {
-	if !within && m.passed == nil {
-		m.passed = otherwise
+func (m *meter) check(within bool, err error) {
+	if !within && m.exceeded == nil {
+		m.exceeded = err
 	}
 }
 
-// kept copies a part whose value is held, this many levels further in. A value that is
-// used twice shares its memory, but is weighed twice, as all that reads it will walk it twice.
-func (m *meter) kept(e hclsyntax.Expression, levels int) hclsyntax.Expression {
+// instrumentStored instruments a node whose value is stored in the result, that many levels deeper. A value that is
+// used twice shares its memory but counts twice, since every reader will walk it twice.
+func (m *meter) instrumentStored(e hclsyntax.Expression, levels int) hclsyntax.Expression {
 	m.depth += levels
 	defer func() { m.depth -= levels }()
 	depth := m.depth
 	switch e.(type) {
-	case *hclsyntax.TupleConsExpr, *hclsyntax.ObjectConsExpr, *hclsyntax.ForExpr, *hclsyntax.TemplateExpr, *hclsyntax.TemplateJoinExpr:
-		return m.watch(m.copy(e), func(cty.Value) { m.weigh(cty.True, depth) }) // its own parts are weighed
+	case *hclsyntax.TupleConsExpr, *hclsyntax.ObjectConsExpr, *hclsyntax.ForExpr,
+		*hclsyntax.TemplateExpr, *hclsyntax.TemplateJoinExpr:
+		return m.observe(m.instrument(e), func(cty.Value) { m.count(cty.True, depth) }) // its parts count themselves
 	}
-	return m.watch(m.copy(e), func(v cty.Value) { m.weigh(v, depth) })
+	return m.observe(m.instrument(e), func(v cty.Value) { m.count(v, depth) })
 }
 
-func (m *meter) weigh(v cty.Value, depth int) {
+func (m *meter) count(v cty.Value, depth int) {
 	v, _ = v.Unmark()
 	m.values++
 	switch {
@@ -97,173 +100,186 @@ func (m *meter) weigh(v cty.Value, depth int) {
 		m.bytes += len(v.AsString())
 	case v.CanIterateElements():
 		m.check(depth < Nesting, ErrNesting)
-		for it := v.ElementIterator(); m.passed == nil && it.Next(); {
+		for it := v.ElementIterator(); m.exceeded == nil && it.Next(); {
 			_, element := it.Element()
-			m.weigh(element, depth+1)
+			m.count(element, depth+1)
 		}
 	}
-	m.check(m.values <= values, errValues)
+	m.check(m.values <= maxValues, errValues)
 	m.check(m.bytes <= DataBytes, ErrText)
 }
 
-func (m *meter) number(v cty.Value) {
-	if v, _ = v.Unmark(); v.IsKnown() && !v.IsNull() && v.Type() == cty.Number {
+func (m *meter) checkNumber(v cty.Value) {
+	v, _ = v.Unmark()
+	if v.IsKnown() && !v.IsNull() && v.Type() == cty.Number {
 		exponent := v.AsBigFloat().MantExp(nil)
 		m.check(max(exponent, -exponent) <= NumberBits, errNumber)
 	}
 }
 
-// copy returns e with a watch on each part that can grow. It leaves e as it is, since others read its syntax.
-func (m *meter) copy(e hclsyntax.Expression) hclsyntax.Expression {
+// instrument returns a copy of e in which each node that can grow is observed. Other code reads e, so e is not changed.
+func (m *meter) instrument(e hclsyntax.Expression) hclsyntax.Expression {
 	switch e := e.(type) {
 	case *hclsyntax.LiteralValueExpr:
-		m.number(e.Val)
+		m.checkNumber(e.Val)
 	case *hclsyntax.ParenthesesExpr:
-		return edit(e, func(c *hclsyntax.ParenthesesExpr) { c.Expression = m.copy(c.Expression) })
+		return clone(e, func(c *hclsyntax.ParenthesesExpr) { c.Expression = m.instrument(c.Expression) })
 	case *hclsyntax.RelativeTraversalExpr:
-		return edit(e, func(c *hclsyntax.RelativeTraversalExpr) { c.Source = m.copy(c.Source) })
+		return clone(e, func(c *hclsyntax.RelativeTraversalExpr) { c.Source = m.instrument(c.Source) })
 	case *hclsyntax.IndexExpr:
-		return edit(e, func(c *hclsyntax.IndexExpr) { c.Collection, c.Key = m.copy(c.Collection), m.copy(c.Key) })
+		return clone(e, func(c *hclsyntax.IndexExpr) { m.instrumentAll(&c.Collection, &c.Key) })
 	case *hclsyntax.SplatExpr:
-		return edit(e, func(c *hclsyntax.SplatExpr) { c.Source, c.Each = m.copy(c.Source), m.copy(c.Each) })
+		return clone(e, func(c *hclsyntax.SplatExpr) { m.instrumentAll(&c.Source, &c.Each) })
 	case *hclsyntax.UnaryOpExpr:
-		return m.watch(edit(e, func(c *hclsyntax.UnaryOpExpr) { c.Val = m.copy(c.Val) }), m.number)
+		return m.observe(clone(e, func(c *hclsyntax.UnaryOpExpr) { c.Val = m.instrument(c.Val) }), m.checkNumber)
 	case *hclsyntax.BinaryOpExpr:
-		return m.watch(edit(e, func(c *hclsyntax.BinaryOpExpr) { c.LHS, c.RHS = m.copy(c.LHS), m.copy(c.RHS) }), m.number)
+		return m.observe(clone(e, func(c *hclsyntax.BinaryOpExpr) { m.instrumentAll(&c.LHS, &c.RHS) }), m.checkNumber)
 	case *hclsyntax.ConditionalExpr:
-		return edit(e, func(c *hclsyntax.ConditionalExpr) {
-			c.Condition, c.TrueResult, c.FalseResult = m.copy(c.Condition), against(e.FalseResult, m.copy(e.TrueResult)), against(e.TrueResult, m.copy(e.FalseResult))
+		return clone(e, func(c *hclsyntax.ConditionalExpr) {
+			c.Condition = m.instrument(c.Condition)
+			c.TrueResult = preconvertBranch(e.FalseResult, m.instrument(e.TrueResult))
+			c.FalseResult = preconvertBranch(e.TrueResult, m.instrument(e.FalseResult))
 		})
 	case *hclsyntax.TemplateWrapExpr:
-		return edit(e, func(c *hclsyntax.TemplateWrapExpr) { c.Wrapped = m.copy(c.Wrapped) })
+		return clone(e, func(c *hclsyntax.TemplateWrapExpr) { c.Wrapped = m.instrument(c.Wrapped) })
 	case *hclsyntax.TemplateJoinExpr:
-		return edit(e, func(c *hclsyntax.TemplateJoinExpr) { c.Tuple = m.copy(c.Tuple) })
+		return clone(e, func(c *hclsyntax.TemplateJoinExpr) { c.Tuple = m.instrument(c.Tuple) })
 	case *hclsyntax.TemplateExpr:
-		return edit(e, func(c *hclsyntax.TemplateExpr) { c.Parts = each(c.Parts, m.text) })
+		return clone(e, func(c *hclsyntax.TemplateExpr) { c.Parts = mapSlice(c.Parts, m.instrumentTemplatePart) })
 	case *hclsyntax.TupleConsExpr:
-		return edit(e, func(c *hclsyntax.TupleConsExpr) { c.Exprs = each(c.Exprs, m.element) })
+		return clone(e, func(c *hclsyntax.TupleConsExpr) { c.Exprs = mapSlice(c.Exprs, m.instrumentElement) })
 	case *hclsyntax.ObjectConsExpr:
-		return edit(e, func(c *hclsyntax.ObjectConsExpr) { c.Items = each(c.Items, m.item) })
+		return clone(e, func(c *hclsyntax.ObjectConsExpr) { c.Items = mapSlice(c.Items, m.instrumentItem) })
 	case *hclsyntax.ObjectConsKeyExpr:
-		return edit(e, func(c *hclsyntax.ObjectConsKeyExpr) { c.Wrapped = m.copy(c.Wrapped) })
+		return clone(e, func(c *hclsyntax.ObjectConsKeyExpr) { c.Wrapped = m.instrument(c.Wrapped) })
 	case *hclsyntax.ForExpr:
-		return edit(e, m.loop)
+		return clone(e, m.instrumentLoop)
 	case *hclsyntax.FunctionCallExpr:
-		return m.watch(edit(e, m.call), m.number)
+		return m.observe(clone(e, m.funcCall), m.checkNumber)
 	}
 	return e
 }
 
-// wrap gives a node of our own the methods of an expression, some of which only hclsyntax can declare.
+func (m *meter) instrumentAll(fields ...*hclsyntax.Expression) {
+	for _, field := range fields {
+		*field = m.instrument(*field)
+	}
+}
+
+// wrap returns a node to embed in our own node types, since hclsyntax.Expression has unexported methods.
 func wrap(e hclsyntax.Expression) *hclsyntax.ParenthesesExpr {
 	return &hclsyntax.ParenthesesExpr{Expression: e, SrcRange: e.Range()}
 }
 
-func edit[Node any](original *Node, change func(*Node)) *Node {
+func clone[Node any](original *Node, change func(*Node)) *Node {
 	c := *original
 	change(&c)
 	return &c
 }
 
-func each[T any](list []T, change func(T) T) []T {
-	list = slices.Clone(list)
-	for i := range list {
-		list[i] = change(list[i])
+func mapSlice[T any](list []T, change func(T) T) []T {
+	changed := make([]T, len(list))
+	for i, element := range list {
+		changed[i] = change(element)
 	}
-	return list
+	return changed
 }
 
-func (m *meter) element(e hclsyntax.Expression) hclsyntax.Expression { return m.kept(e, 1) }
-
-func (m *meter) item(item hclsyntax.ObjectConsItem) hclsyntax.ObjectConsItem {
-	return hclsyntax.ObjectConsItem{KeyExpr: m.copy(item.KeyExpr), ValueExpr: m.element(item.ValueExpr)}
+func (m *meter) instrumentElement(e hclsyntax.Expression) hclsyntax.Expression {
+	return m.instrumentStored(e, 1)
 }
 
-// text copies a part of a template, which adds bytes and no value.
-func (m *meter) text(e hclsyntax.Expression) hclsyntax.Expression {
-	return m.watch(m.copy(e), func(v cty.Value) {
+func (m *meter) instrumentItem(item hclsyntax.ObjectConsItem) hclsyntax.ObjectConsItem {
+	return hclsyntax.ObjectConsItem{KeyExpr: m.instrument(item.KeyExpr), ValueExpr: m.instrumentElement(item.ValueExpr)}
+}
+
+// instrumentTemplatePart instruments a part of a template, which counts as bytes but not as a value.
+func (m *meter) instrumentTemplatePart(e hclsyntax.Expression) hclsyntax.Expression {
+	return m.observe(m.instrument(e), func(v cty.Value) {
 		if v.Type() == cty.String {
 			m.values--
-			m.weigh(v, 0)
+			m.count(v, 0)
 		}
 	})
 }
 
-// loop is a for that has others in it.
+// loop is a for expression, as seen by the loops nested in it.
 type loop struct {
 	outer *loop
 	names []string
-	// times is how often its body will run in all, or 0 if that cannot be told ahead.
-	times int
+	// iterations is how often the body will run in total, or 0 if that is not known in advance.
+	iterations int
 }
 
 func (l *loop) binds(t hcl.Traversal) bool {
 	return l != nil && (slices.Contains(l.names, t.RootName()) || l.outer.binds(t))
 }
 
-// loop counts turns as they begin. Where each pass of the outer loops is sure
-// to go through the same collection, too many are refused at the first.
-func (m *meter) loop(c *hclsyntax.ForExpr) {
-	l := &loop{outer: m.around, names: []string{c.KeyVar, c.ValVar}}
-	same := l.outer == nil || !slices.ContainsFunc(c.CollExpr.Variables(), l.outer.binds)
-	c.CollExpr = m.watch(m.copy(c.CollExpr), func(v cty.Value) {
-		if v, _ = v.Unmark(); !v.IsKnown() || v.IsNull() || !v.CanIterateElements() {
+// instrumentLoop counts a loop's iterations as it starts. If its collection does not depend on the outer loops, the
+// total is known in their first iteration, so too large a total fails at once.
+func (m *meter) instrumentLoop(c *hclsyntax.ForExpr) {
+	l := &loop{outer: m.enclosingLoop, names: []string{c.KeyVar, c.ValVar}}
+	invariant := l.outer == nil || !slices.ContainsFunc(c.CollExpr.Variables(), l.outer.binds)
+	c.CollExpr = m.observe(m.instrument(c.CollExpr), func(v cty.Value) {
+		v, _ = v.Unmark()
+		if !v.IsKnown() || v.IsNull() || !v.CanIterateElements() {
 			return
 		}
-		ahead := v.LengthInt()
-		if m.turns += ahead; !same {
-			ahead = 0
+		expected := v.LengthInt()
+		m.iterations += expected
+		if !invariant {
+			expected = 0
 		} else if l.outer != nil {
-			ahead *= l.outer.times
+			expected *= l.outer.iterations
 		}
-		if m.check(max(m.turns, ahead) <= Iterations, ErrIterations); c.CondExpr == nil {
-			l.times = ahead
+		m.check(max(m.iterations, expected) <= Iterations, ErrIterations)
+		if c.CondExpr == nil {
+			l.iterations = expected
 		}
 	})
-	m.around = l
-	c.KeyExpr, c.ValExpr, c.CondExpr = m.copy(c.KeyExpr), m.element(c.ValExpr), m.copy(c.CondExpr)
-	m.around = l.outer
+	m.enclosingLoop = l
+	c.KeyExpr, c.ValExpr, c.CondExpr = m.instrument(c.KeyExpr), m.instrumentElement(c.ValExpr), m.instrument(c.CondExpr)
+	m.enclosingLoop = l.outer
 }
 
-func (m *meter) call(c *hclsyntax.FunctionCallExpr) {
-	name, position, expanded := c.Name, -1, c.ExpandFinal
-	c.Args = each(c.Args, func(arg hclsyntax.Expression) hclsyntax.Expression {
-		if position++; expanded {
-			return m.copy(arg)
+func (m *meter) funcCall(c *hclsyntax.FunctionCallExpr) {
+	c.Args = mapSlice(c.Args, m.instrument)
+	if !c.ExpandFinal {
+		for i, arg := range c.Args {
+			c.Args[i] = callArgument{wrap(arg), c.Name, i}
 		}
-		return argument{wrap(m.copy(arg)), name, position}
-	})
+	}
 }
 
-// side is one result of a ?: whose other is [] or {}, so that HCL will make a collection of it.
-type side struct {
+// conditionalBranch is a result of a ?: whose other result is [] or {}. HCL will convert it to a collection.
+type conditionalBranch struct {
 	*hclsyntax.ParenthesesExpr
 	want cty.Type
 }
 
-func (s side) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+func (s conditionalBranch) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	v, diags := s.Expression.Value(ctx)
 	return Preconvert(s.want, v), diags
 }
 
-func against(other, e hclsyntax.Expression) hclsyntax.Expression {
+func preconvertBranch(other, e hclsyntax.Expression) hclsyntax.Expression {
 	if tuple, ok := other.(*hclsyntax.TupleConsExpr); ok && len(tuple.Exprs) == 0 {
-		return side{wrap(e), cty.List(cty.DynamicPseudoType)}
+		return conditionalBranch{wrap(e), cty.List(cty.DynamicPseudoType)}
 	}
 	if object, ok := other.(*hclsyntax.ObjectConsExpr); ok && len(object.Items) == 0 {
-		return side{wrap(e), cty.Map(cty.DynamicPseudoType)}
+		return conditionalBranch{wrap(e), cty.Map(cty.DynamicPseudoType)}
 	}
 	return e
 }
 
-// argument is given to a function in the form that is quickest to convert.
-type argument struct {
+// callArgument is a function's argument, preconverted for the type of its parameter.
+type callArgument struct {
 	*hclsyntax.ParenthesesExpr
 	function string
 	position int
 }
 
-func (a argument) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+func (a callArgument) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	v, diags := a.Expression.Value(ctx)
 	for ; ctx != nil && v.Type().IsTupleType(); ctx = ctx.Parent() {
 		if f, ok := ctx.Functions[a.function]; ok {
@@ -277,19 +293,19 @@ func (a argument) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	return v, diags
 }
 
-// Preconvert makes a list of a tuple, or a map of an object, if its elements are of one type
-// and it is about to be converted to a collection. cty would compare each pair of their types.
+// Preconvert speeds up a coming conversion of v to a collection type, in which cty would compare the types of every
+// pair of elements. If all have one type, it turns a tuple into a list, or an object into a map.
 func Preconvert(want cty.Type, v cty.Value) cty.Value {
 	plain, marks := v.Unmark()
 	isList := (want.IsListType() || want.IsSetType()) && v.Type().IsTupleType()
 	isMap := want.IsMapType() && v.Type().IsObjectType()
-	if !isList && !isMap || !v.IsKnown() || v.IsNull() || plain.LengthInt() < manyElements {
+	if !isList && !isMap || !v.IsKnown() || v.IsNull() || plain.LengthInt() < minPreconvertElements {
 		return v
 	}
 	elements := plain.AsValueSlice()
-	of := elements[0].Type()
+	differs := func(e cty.Value) bool { return !e.Type().Equals(elements[0].Type()) }
 	switch {
-	case of.HasDynamicTypes() || slices.ContainsFunc(elements, func(e cty.Value) bool { return !e.Type().Equals(of) }):
+	case elements[0].Type().HasDynamicTypes() || slices.ContainsFunc(elements, differs):
 		return v
 	case isMap:
 		return cty.MapVal(plain.AsValueMap()).WithMarks(marks)
@@ -297,5 +313,5 @@ func Preconvert(want cty.Type, v cty.Value) cty.Value {
 	return cty.ListVal(elements).WithMarks(marks)
 }
 
-// manyElements leaves short tuples to cty, whose errors then name the element at fault.
-const manyElements = 100
+// minPreconvertElements leaves short tuples to cty, whose errors then name the element at fault.
+const minPreconvertElements = 100

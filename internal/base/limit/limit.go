@@ -1,5 +1,5 @@
-// Package limit bounds what a configuration can ask of the process that reads
-// it: the size of its files, how deep they nest, and how far an expression expands.
+// Package limit bounds the time and memory that a configuration can cost the process that reads it: the size of its
+// files, how deep they nest, and how far an expression expands.
 package limit
 
 import (
@@ -14,36 +14,35 @@ const (
 	SourceBytes = 8 << 20
 	DataBytes   = 256 << 20
 	Nesting     = 200
-	// Elements is the length of a list that a function makes out of less, and the size of a pool.
+	// Elements bounds the size of a pool, and of a list that a function such as range or setproduct generates.
 	Elements = 1_000_000
-	// Iterations counts the elements that an expression's loops go through, all together.
+	// Iterations bounds the total of all the loops in one expression.
 	Iterations = 5_000_000
 	// NumberBits bounds a number's exponent, since its digits may be written out.
 	NumberBits = 1 << 14
 
-	// values counts the parts of the lists and objects that an expression makes.
-	values = 10_000_000
-	// chain bounds the operators of one expression, each of which costs the
-	// parser or the evaluator a stack frame, as a level of nesting does.
-	chain = 5000
-	// tokenCount bounds a file's tokens, each of which takes a few hundred bytes while it is parsed.
-	tokenCount = 3_000_000
-	// lines bounds a string, whose pieces HCL joins in a time that grows with their square.
-	lines = 20_000
+	// maxValues bounds the elements of all the lists and objects that an expression builds.
+	maxValues = 10_000_000
+	// maxOperators bounds a chain of operators, each of which costs the parser or the evaluator a stack frame.
+	maxOperators = 5000
+	// maxTokens bounds a file's tokens, each of which takes a few hundred bytes while it is parsed.
+	maxTokens = 3_000_000
+	// maxStringLines bounds a string literal, whose lines HCL joins in quadratic time.
+	maxStringLines = 20_000
 )
 
-// The ways in which a value passes a limit.
+// The errors for a value that exceeds a limit.
 var (
-	ErrIterations = fmt.Errorf("the loops take more than the limit of %d turns", Iterations)
+	ErrIterations = fmt.Errorf("the loops take more than the limit of %d iterations", Iterations)
 	ErrElements   = fmt.Errorf("the list would be over the limit of %d elements", Elements)
 	ErrText       = fmt.Errorf("the text would be over the limit of %d MiB", DataBytes>>20)
 	ErrNesting    = fmt.Errorf("it is nested more deeply than the limit of %d levels", Nesting)
 
-	errValues = fmt.Errorf("the lists and objects would hold more than the limit of %d values", values)
+	errValues = fmt.Errorf("the lists and objects would hold more than the limit of %d values", maxValues)
 	errNumber = fmt.Errorf("a number's exponent is beyond the limit of %d bits", NumberBits)
 )
 
-// TooLarge is the error for a file of more than these bytes.
+// TooLarge returns the error for a file that exceeds a limit of that many bytes.
 func TooLarge(bytes int) error { return fmt.Errorf("it is over the limit of %d MiB", bytes>>20) }
 
 // CheckJSONDepth returns ErrNesting for text that nests too deeply for code that recurses
@@ -69,7 +68,7 @@ func CheckJSONDepth[Text string | []byte](text Text) error {
 	return nil
 }
 
-// endOfDirective stands for %{ endif } and %{ endfor }, which are no tokens of their own.
+// endOfDirective is a made-up token for %{ endif } and %{ endfor }, which have no token type of their own.
 const endOfDirective = hclsyntax.TokenNil
 
 var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
@@ -80,95 +79,99 @@ var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 	hclsyntax.TokenTemplateControl: hclsyntax.TokenTemplateSeqEnd,
 }
 
-// Lexer is hclsyntax.LexConfig or one of its kin.
+// Lexer is hclsyntax.LexConfig, LexTemplate or LexExpression.
 type Lexer func(src []byte, name string, start hcl.Pos) (hclsyntax.Tokens, hcl.Diagnostics)
 
-// CheckSyntax returns the first place at which src is too much for HCL's parser, or nil.
-// It looks at tokens because the lexer, unlike the parser, does not recurse.
+// CheckSyntax returns an error at the first place where src exceeds what HCL's parser can handle, or nil. It works on
+// tokens because the lexer, unlike the parser, does not recurse.
 func CheckSyntax(lex Lexer, src []byte, name string) *hcl.Diagnostic {
-	tokens := lexUpTo(tokenCount, lex, src, name)
-	s := scan{open: []level{{closer: hclsyntax.TokenEOF}}}
+	tokens := lexUpTo(maxTokens, lex, src, name)
+	s := syntaxScanner{open: []level{{closer: hclsyntax.TokenEOF}}}
 	for i, t := range tokens {
 		if t.Type == hclsyntax.TokenTemplateControl {
-			s.directive(tokens[i+1:])
+			s.consumeDirective(tokens[i+1:])
 		}
-		switch s.take(t.Type); {
-		case len(s.open)-1 > Nesting || s.chain > chain:
-			return refusal(t.Range, "Nested too deeply", fmt.Sprintf("A file may nest %d levels deep, and an expression may chain %d operators.", Nesting, chain))
-		case i > tokenCount:
-			return refusal(t.Range, "File too dense", fmt.Sprintf(
-				"A file may hold %d names, numbers, signs and line ends. Put long lists in a data file, and read it with csv() or jsondecode(file()).", tokenCount))
-		case s.pieces > lines:
-			return refusal(t.Range, "String too long", fmt.Sprintf(
-				"Between interpolations, a string or a template may have %d lines, where each $ or %% counts too. Read longer text with file().", lines))
+		s.consume(t.Type)
+		switch {
+		case len(s.open)-1 > Nesting || s.operators > maxOperators:
+			return errorAt(t.Range, "Nested too deeply",
+				"A file may nest %d levels deep, and an expression may chain %d operators.", Nesting, maxOperators)
+		case i > maxTokens:
+			return errorAt(t.Range, "File too dense", "A file may hold %d names, numbers, signs and line ends. "+
+				"Put long lists in a data file, and read it with csv() or jsondecode(file()).", maxTokens)
+		case s.stringLines > maxStringLines:
+			return errorAt(t.Range, "String too long", "Between interpolations, a string or a template may have %d lines, "+
+				"where each $ or %% counts too. Read longer text with file().", maxStringLines)
 		}
 	}
 	return nil
 }
 
-// lexUpTo returns all of src's tokens, or else somewhat more than most of them. The lexer
-// cannot be stopped, so it is given longer and longer beginnings, by a token for each byte.
-func lexUpTo(most int, lex Lexer, src []byte, name string) hclsyntax.Tokens {
+// lexUpTo returns all of src's tokens, or somewhat more than maxCount of them. The lexer cannot be interrupted, so it
+// is run on growing prefixes of src, each sized as if every new byte were a token.
+func lexUpTo(maxCount int, lex Lexer, src []byte, name string) hclsyntax.Tokens {
 	for end, count := 0, 0; ; {
-		end = min(len(src), end+most-count+most/4)
+		end = min(len(src), end+maxCount-count+maxCount/4)
 		tokens, _ := lex(src[:end], name, hcl.InitialPos) // the parser reports these again
-		if count = len(tokens); end == len(src) || count > most+1 {
+		count = len(tokens)
+		if end == len(src) || count > maxCount+1 {
 			return tokens
 		}
 	}
 }
 
-func refusal(at hcl.Range, summary, detail string) *hcl.Diagnostic {
-	return &hcl.Diagnostic{Severity: hcl.DiagError, Summary: summary, Detail: detail, Subject: &at}
+func errorAt(at hcl.Range, summary, format string, args ...any) *hcl.Diagnostic {
+	return &hcl.Diagnostic{Severity: hcl.DiagError, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at}
 }
 
-type scan struct {
+// syntaxScanner tracks the nesting of a stream of tokens.
+type syntaxScanner struct {
 	open []level
-	// chain counts the operators under way, and pieces the latest run of literal text.
-	chain, pieces int
+	// operators counts those in the expressions that are open, and stringLines the current run of literal text.
+	operators, stringLines int
 }
 
 type level struct {
-	closer hclsyntax.TokenType
-	chain  int // when the level began
+	closer    hclsyntax.TokenType
+	operators int // the count when the level was opened
 }
 
-func (s *scan) take(t hclsyntax.TokenType) {
+func (s *syntaxScanner) consume(t hclsyntax.TokenType) {
 	if t == hclsyntax.TokenStringLit || t == hclsyntax.TokenQuotedLit {
-		s.pieces++
+		s.stringLines++
 		return
 	}
 	switch top := s.open[len(s.open)-1]; {
 	case t == top.closer:
-		s.open, s.chain = s.open[:len(s.open)-1], top.chain
+		s.open, s.operators = s.open[:len(s.open)-1], top.operators
 	case t == hclsyntax.TokenComma, t == hclsyntax.TokenEqual:
-		s.chain = top.chain
-	case chains(t):
-		s.chain++
+		s.operators = top.operators
+	case isOperator(t):
+		s.operators++
 	}
 	if closer, opens := closers[t]; opens {
-		s.open = append(s.open, level{closer, s.chain})
+		s.open = append(s.open, level{closer, s.operators})
 	}
-	s.pieces = 0
+	s.stringLines = 0
 }
 
-// directive is given what follows a %{, and opens or closes the level of an if or a for.
-func (s *scan) directive(rest hclsyntax.Tokens) {
+// consumeDirective takes the tokens after a %{, and opens or closes the level of an if or a for.
+func (s *syntaxScanner) consumeDirective(rest hclsyntax.Tokens) {
 	for _, t := range rest {
 		if t.Type == hclsyntax.TokenNewline || t.Type == hclsyntax.TokenComment {
 			continue
 		}
 		switch string(t.Bytes) {
 		case "if", "for":
-			s.open = append(s.open, level{endOfDirective, s.chain})
+			s.open = append(s.open, level{endOfDirective, s.operators})
 		case "endif", "endfor":
-			s.take(endOfDirective)
+			s.consume(endOfDirective)
 		}
 		return
 	}
 }
 
-func chains(t hclsyntax.TokenType) bool {
+func isOperator(t hclsyntax.TokenType) bool {
 	switch t {
 	case hclsyntax.TokenPlus, hclsyntax.TokenMinus, hclsyntax.TokenStar, hclsyntax.TokenSlash, hclsyntax.TokenPercent,
 		hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq,

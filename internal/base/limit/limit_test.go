@@ -36,14 +36,14 @@ func TestTemplatesAndChains(t *testing.T) {
 		{"", "%{if a}", Nesting - 1, ""},
 		{"", "%{ /* */\nif a}", Nesting + 1, "200 levels"},
 		{"", "%{for a, b in c}", Nesting + 1, "200 levels"},
-		{"", "%{if a.b}x%{else}y%{endif}\n", chain + 1, ""},
-		{"${", "1+", chain, ""},
-		{"${", "1+", chain + 1, "5000 operators"},
-		{"${", "!", chain + 1, "5000 operators"},
-		{"${", "a?b:", chain + 1, "5000 operators"},
-		{"${a", "[*]", chain + 1, "5000 operators"},
-		{"", "line\n", lines, ""},
-		{"", "line\n", lines + 1, "20000 lines"},
+		{"", "%{if a.b}x%{else}y%{endif}\n", maxOperators + 1, ""},
+		{"${", "1+", maxOperators, ""},
+		{"${", "1+", maxOperators + 1, "5000 operators"},
+		{"${", "!", maxOperators + 1, "5000 operators"},
+		{"${", "a?b:", maxOperators + 1, "5000 operators"},
+		{"${a", "[*]", maxOperators + 1, "5000 operators"},
+		{"", "line\n", maxStringLines, ""},
+		{"", "line\n", maxStringLines + 1, "20000 lines"},
 	} {
 		got := CheckSyntax(hclsyntax.LexTemplate, []byte(c.before+strings.Repeat(c.repeated, c.times)), "")
 		if (got == nil) != (c.want == "") || got != nil && !strings.Contains(got.Detail, c.want) {
@@ -86,7 +86,7 @@ func context() *hcl.EvalContext {
 	return &hcl.EvalContext{
 		Functions: map[string]function.Function{"join": stdlib.JoinFunc, "upper": stdlib.UpperFunc},
 		Variables: map[string]cty.Value{
-			"few": list(manyElements, cty.StringVal("a")), "many": list(3000, cty.Zero), "deep": deep, "unset": cty.DynamicVal,
+			"few": list(minPreconvertElements, cty.StringVal("a")), "many": list(3000, cty.Zero), "deep": deep, "unset": cty.DynamicVal,
 			"mebibyte": cty.StringVal(strings.Repeat("x", 1<<20)), "secret": cty.StringVal("s").Mark("sensitive"),
 		},
 	}
@@ -109,7 +109,7 @@ func TestExpansionIsRefused(t *testing.T) {
 		`(true ? [[for a in many : [for b in many : 1]]] : [])[*][0].a`: ErrIterations,
 	} {
 		e, _ := hclsyntax.ParseExpression([]byte(source), "", hcl.InitialPos)
-		_, diags := (&meter{values: values - 20_000, turns: Iterations - 20_000}).evaluate(e, ctx) // nearly used up, to be quick
+		_, diags := (&meter{values: maxValues - 20_000, iterations: Iterations - 20_000}).evaluate(e, ctx) // nearly used up, to be quick
 		if want == nil && diags.HasErrors() || want != nil && (len(diags) != 1 || !strings.Contains(diags[0].Detail, want.Error())) {
 			t.Errorf("%s: got %v, want %v", source, diags, want)
 		}

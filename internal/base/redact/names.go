@@ -1,4 +1,4 @@
-// Package redact finds secrets in text and masks them: by their values, and by the names that they stand under.
+// Package redact masks secrets in text. It finds them by their known values, and by the names of their fields.
 package redact
 
 import (
@@ -10,31 +10,26 @@ import (
 	"sync"
 )
 
-// credentialEndings end the name of a credential, once that is in lower case and has lost its punctuation.
-var credentialEndings = []string{
+// credentialSuffixes end the normalized name of a credential.
+var credentialSuffixes = []string{
 	"password", "passwd", "passphrase", "pwd", "secret", "token", "jwt",
 	"apikey", "accesskey", "secretkey", "privatekey", "authkey", "subscriptionkey",
 }
 
-// otherTokens begin the names of tokens that only mark a place or a request.
-var otherTokens = []string{"page", "next", "continuation", "cursor", "sync", "resume", "idempotency", "first", "last"}
+// nonSecretTokens are the kinds of token, as in "page_token", that only identify a position or a request.
+var nonSecretTokens = strings.Fields("page next continuation cursor sync resume idempotency first last")
 
-func normalized(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '-' || r == '_' || r == '.' || r == ' ' {
-			return -1
-		}
-		return r
-	}, strings.ToLower(name))
-}
+var punctuation = strings.NewReplacer("-", "", "_", "", ".", "", " ", "")
+
+func normalizeName(name string) string { return punctuation.Replace(strings.ToLower(name)) }
 
 // IsCredentialField reports whether a field of a body or a query holds a credential, going by its name.
 func IsCredentialField(name string) bool {
-	name = normalized(name)
-	if slices.ContainsFunc(otherTokens, func(kind string) bool { return strings.HasSuffix(name, kind+"token") }) {
+	name = normalizeName(name)
+	if slices.ContainsFunc(nonSecretTokens, func(kind string) bool { return strings.HasSuffix(name, kind+"token") }) {
 		return false
 	}
-	return slices.ContainsFunc(credentialEndings, func(ending string) bool { return strings.HasSuffix(name, ending) })
+	return slices.ContainsFunc(credentialSuffixes, func(ending string) bool { return strings.HasSuffix(name, ending) })
 }
 
 // IsCredentialHeader reports whether a header, or an entry of any other map, holds a credential.
@@ -43,13 +38,14 @@ func IsCredentialHeader(name string) bool {
 	return strings.Contains(lower, "authorization") || strings.Contains(lower, "cookie") || IsCredentialField(name)
 }
 
-// IsUserName reports whether a field beside a password only says whose that is.
+// IsUserName reports whether a field's name is a usual one for the user that a password belongs to.
 func IsUserName(name string) bool {
-	return slices.Contains([]string{"id", "user", "userid", "username", "name", "login", "email"}, normalized(name))
+	return slices.Contains([]string{"id", "user", "userid", "username", "name", "login", "email"}, normalizeName(name))
 }
 
-// Each pattern has a name as its first group, and a value as its second.
+// The patterns are compiled on first use, to keep start-up fast.
 var (
+	// namedValues capture a name and its value: in JSON, in HCL, in a traced header, and in a form or a query.
 	namedValues = sync.OnceValue(func() []*regexp.Regexp {
 		return []*regexp.Regexp{
 			regexp.MustCompile(`"([\w.-]+)"\s*[:=]\s*"((?:[^"\\\n]|\\.)+)`),
@@ -58,10 +54,11 @@ var (
 			regexp.MustCompile(`([\w.-]+)=([^\s&;"'<>\\]+)`),
 		}
 	})
-	openName = sync.OnceValue(func() *regexp.Regexp {
+	// trailingName captures a name at the end of a text, just before its value.
+	trailingName = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`([\w.-]+)(?:=|"\s*:\s*"|>)$`)
 	})
-	// passwordForms are those of a URL, of a MySQL DSN, and of a PostgreSQL one with and without quotes.
+	// passwordForms capture the password of a URL, a MySQL DSN, and a PostgreSQL DSN with and without quotes.
 	passwordForms = sync.OnceValue(func() []*regexp.Regexp {
 		return []*regexp.Regexp{
 			regexp.MustCompile(`^[\w+.-]+://[^/:@\s]*:([^/\s]+)@`),
@@ -70,21 +67,21 @@ var (
 			regexp.MustCompile(`(?:^|[\s?&])password *= *([^\s&]+)`),
 		}
 	})
-	// userInfo has the password of a URL, or the token of a NATS address.
+	// userInfo captures the "://user:" of a URL, and then its password.
 	userInfo = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(://[^/:@\s"]*:)([^/\s"]*)@`)
 	})
 )
 
-// EndsInCredentialName reports whether what follows some text is a credential, as after "?api_key=".
+// EndsInCredentialName reports whether text ends where a credential would start, as "?api_key=" does.
 func EndsInCredentialName(text string) bool {
-	const longestName = 80
-	match := openName().FindStringSubmatch(text[max(len(text)-longestName, 0):])
+	const maxNameLength = 80
+	match := trailingName().FindStringSubmatch(text[max(len(text)-maxNameLength, 0):])
 	return match != nil && IsCredentialField(match[1])
 }
 
-// CredentialValues returns the values in JSON, forms, queries and traced headers that stand under a credential's name.
-// The bare name "token" does not count, since a stream of text may call its pieces that.
+// CredentialValues returns the values that have a credential's name in JSON, forms, queries and traced headers. The
+// bare name "token" does not count, since APIs that stream text use it for their chunks.
 func CredentialValues(text string) (values []string) {
 	for _, pattern := range namedValues() {
 		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
@@ -97,7 +94,7 @@ func CredentialValues(text string) (values []string) {
 	return values
 }
 
-// Passwords returns the password in a URL or in a database's DSN, both as it is written and as it is sent.
+// Passwords returns the password in a URL or in a database's DSN, both as written and percent-decoded.
 func Passwords(address string) (found []string) {
 	if !strings.ContainsAny(address, "@=") {
 		return nil
@@ -133,11 +130,11 @@ func HoldsSecret(content []byte) bool {
 	})
 }
 
-// shortestCookie leaves out such values as "en", which a text has by chance.
-const shortestCookie = 8
+// minCookieLength excludes values such as "en", which other text contains by chance.
+const minCookieLength = 8
 
-// Cookies masks the values in a trace's Cookie and Set-Cookie lines, and returns those that are to be masked elsewhere too.
-// It keeps names and attributes, which show why a cookie was or was not sent.
+// Cookies masks the values in a trace's Cookie and Set-Cookie lines, and returns the values to mask elsewhere too. It
+// keeps names and attributes, which show why a cookie was or was not sent.
 func Cookies(trace string) (masked string, values []string) {
 	lines := strings.Split(trace, "\n")
 	for i, line := range lines {
@@ -152,9 +149,9 @@ func Cookies(trace string) (masked string, values []string) {
 			pairs = parts[:1]
 		}
 		for j, pair := range pairs {
-			kept, value := splitCookie(pair)
-			pairs[j] = kept + Masked
-			if len(value) >= shortestCookie {
+			prefix, value := splitCookie(pair)
+			pairs[j] = prefix + Masked
+			if len(value) >= minCookieLength {
 				values = append(values, value)
 			}
 		}
@@ -163,8 +160,8 @@ func Cookies(trace string) (masked string, values []string) {
 	return strings.Join(lines, "\n"), values
 }
 
-func splitCookie(pair string) (kept, value string) {
-	// With nothing but "=" after it, the name may be a bare token in base64.
+func splitCookie(pair string) (prefix, value string) {
+	// If only "=" follows, the pair may be a nameless base64 token with its padding.
 	if name, value, _ := strings.Cut(pair, "="); strings.Trim(value, "=") != "" {
 		return name + "=", strings.Trim(value, `"`)
 	}

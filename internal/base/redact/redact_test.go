@@ -27,7 +27,7 @@ func TestNames(t *testing.T) {
 	}
 }
 
-func TestTextMasksWhatItNames(t *testing.T) {
+func TestTextMasksCredentialFields(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"refresh_token": "abcdef12", "id": "abcdef13"} abcdef12`: `{"refresh_token": "(sensitive)", "id": "abcdef13"} (sensitive)`,
 		`> GET /a?api_key=abcdef12&page_token=abcdef13`:            `> GET /a?api_key=(sensitive)&page_token=abcdef13`,
@@ -69,15 +69,15 @@ func TestCookiesKeepTheirNames(t *testing.T) {
 	}
 }
 
-func TestNoSpellingOfASecretIsLeft(t *testing.T) {
+func TestEveryEncodingOfASecretIsMasked(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		core := rapid.StringMatching(`[A-Z0-9]{12,20}`).Draw(t, "core")
 		secret := rapid.StringMatching(`[ /&<"é]{0,2}`).Draw(t, "start") + core
 		user := rapid.StringMatching(`[a-z]{0,5}:`).Draw(t, "user")
 		asJSON, _ := json.Marshal(secret)
-		for _, spelling := range []string{secret, url.QueryEscape(secret), html.EscapeString(secret), string(asJSON)} {
-			if got := Values("a "+spelling+" b", []string{secret}); strings.Contains(got, core[:6]) {
-				t.Fatalf("%q is left as %q", spelling, got)
+		for _, encoding := range []string{secret, url.QueryEscape(secret), html.EscapeString(secret), string(asJSON)} {
+			if got := Values("a "+encoding+" b", []string{secret}); strings.Contains(got, core[:6]) {
+				t.Fatalf("%q is left as %q", encoding, got)
 			}
 		}
 		// What is left of basic authentication is at most two bytes at either end of the secret.
@@ -109,7 +109,7 @@ func source(name, text string) []byte {
 	return Source(name, file)
 }
 
-func TestSourceHidesWhatIsWrittenOut(t *testing.T) {
+func TestSourceMasksLiteralSecrets(t *testing.T) {
 	for _, c := range [][3]string{
 		{"a.simvars", "pw = \"open\nn = 3", "pw = \"****\n*****"},
 		{"a.sim.hcl", `json = { user = "ann", password = "open" }`, `json = { user = "ann", password = "****" }`},

@@ -11,21 +11,21 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
-// assignment has a name as its first group, and the rest of the line as its second.
+// assignment captures a name, and the quoted string or the rest of the line after its "=".
 var assignment = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)([\w-]+)"?[ \t]*=[ \t]*("(?:[^"\\\n]|\\.)*"?|.*)`)
 })
 
-// Source returns the text of a file for a diagnostic to quote. It has a * for each byte of
-// a secret that is written out, so that every position stays. The file may have syntax errors.
+// Source returns the text of a file for a diagnostic to quote. Each byte of a literal secret becomes a *, so that
+// source positions stay valid. The file may have syntax errors.
 func Source(name string, file *hcl.File) []byte {
 	masked := MaskCredentials(file.Bytes)
 	for _, m := range userInfo().FindAllSubmatchIndex(file.Bytes, -1) {
-		blank(masked[m[4]:m[5]])
+		maskBytes(masked[m[4]:m[5]])
 	}
 	if strings.HasSuffix(name, ".simvars") {
 		// Which of its variables are sensitive is not known until all the files have been read.
-		blankStrings(masked)
+		maskStrings(masked)
 		return masked
 	}
 	for rest := masked; ; {
@@ -35,12 +35,12 @@ func Source(name string, file *hcl.File) []byte {
 		}
 		key, value := string(rest[m[2]:m[3]]), rest[m[4]:m[5]]
 		if bytes.HasPrefix(value, []byte(`"`)) && (IsCredentialHeader(key) || key == "bearer" || key == "dsn") {
-			blankStrings(value)
+			maskStrings(value)
 		}
 		rest = rest[m[4]:]
 	}
 	for _, at := range sensitiveDefaults(file.Body) {
-		blankStrings(at.SliceBytes(masked))
+		maskStrings(at.SliceBytes(masked))
 	}
 	return masked
 }
@@ -59,17 +59,17 @@ func sensitiveDefaults(body hcl.Body) (ranges []hcl.Range) {
 	return ranges
 }
 
-// blankStrings masks the written parts of each string, and leaves what is interpolated.
-func blankStrings(text []byte) {
+// maskStrings masks the literal parts of each string in place, and leaves interpolations.
+func maskStrings(text []byte) {
 	tokens, _ := hclsyntax.LexConfig(bytes.Clone(text), "", hcl.InitialPos) // a string that is not closed is masked too
 	for _, t := range tokens {
 		if t.Type == hclsyntax.TokenQuotedLit || t.Type == hclsyntax.TokenStringLit {
-			blank(t.Range.SliceBytes(text))
+			maskBytes(t.Range.SliceBytes(text))
 		}
 	}
 }
 
-func blank(text []byte) {
+func maskBytes(text []byte) {
 	for i, b := range text {
 		if b != '\n' {
 			text[i] = '*'
@@ -79,8 +79,8 @@ func blank(text []byte) {
 
 var backendUserInfo = regexp.MustCompile(`(?:nats|tls|wss?)://([^\s"]*)@|\burl\s*=\s*\[?\s*"(?:\w+://)?([^\s"/]*)@`)
 
-// MaskCredentials returns a copy of a configuration's text with a * for each byte of
-// the passwords and tokens in its backend's URLs, so that every position stays.
+// MaskCredentials returns a copy of a configuration's text with a * for each byte of the passwords and tokens in its
+// backend's URLs, so that source positions stay valid.
 func MaskCredentials(source []byte) []byte {
 	masked := slices.Clone(source)
 	for _, m := range backendUserInfo.FindAllSubmatchIndex(source, -1) {

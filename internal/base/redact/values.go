@@ -17,38 +17,37 @@ import (
 	"github.com/simload/simload/internal/base/value"
 )
 
-// shortestPart is the least of a secret that is masked where only a part of it can be recognised.
-// A text may have less by chance.
-const shortestPart = 6
+// minPartLength is the shortest fragment of a secret that is masked. Shorter ones occur in text by chance.
+const minPartLength = 6
 
-// Values masks secrets in a text, in the spellings that protocols give them, and the passwords of URLs.
+// Values masks the secrets in a text, in every common encoding, and the passwords of URLs.
 func Values(text string, secrets []string) string {
 	if text == "" {
 		return ""
 	}
-	var spellings []string
+	var encodings []string
 	for _, secret := range secrets {
 		if secret != "" {
-			spellings = appendSpellings(spellings, secret)
+			encodings = appendEncodings(encodings, secret)
 		}
 	}
 	// Longest first, or a secret that begins with another would show its tail.
-	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
-	spellings = slices.Compact(spellings)
+	slices.SortFunc(encodings, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
+	encodings = slices.Compact(encodings)
 	pairs := []string{Masked, Masked}
-	for _, spelling := range spellings {
-		if strings.Contains(text, spelling) {
-			pairs = append(pairs, spelling, Masked)
+	for _, encoding := range encodings {
+		if strings.Contains(text, encoding) {
+			pairs = append(pairs, encoding, Masked)
 		}
 	}
 	lines := strings.Split(strings.NewReplacer(pairs...).Replace(text), "\n")
 	for i, line := range lines {
-		lines[i] = maskCut(line, spellings)
+		lines[i] = maskTruncated(line, encodings)
 	}
 	return URLPasswords(strings.Join(lines, "\n"))
 }
 
-// Text is Values, and also masks what the text itself names as a credential.
+// Text is Values, and also masks the values that have a credential's name in the text.
 func Text(text string, secrets []string) string {
 	return Values(text, slices.Concat(secrets, DropShort(CredentialValues(text))))
 }
@@ -64,41 +63,41 @@ type maskedError struct {
 func (e maskedError) Error() string        { return e.message }
 func (e maskedError) Is(target error) bool { return errors.Is(e.cause, target) }
 
-// DropShort returns the secrets that are too long for an ordinary text to have by chance.
+// DropShort returns the secrets that are too long to occur in ordinary text by chance.
 func DropShort(secrets []string) []string {
-	return slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return len(secret) < shortestPart })
+	return slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return len(secret) < minPartLength })
 }
 
-func appendSpellings(spellings []string, secret string) []string {
-	asJSON := unquoted(string(value.AppendString(nil, secret)))
-	forHTML, _ := json.Marshal(secret) // a string always has a form in JSON
-	spellings = append(spellings,
+func appendEncodings(encodings []string, secret string) []string {
+	asJSON := trimQuotes(string(value.AppendString(nil, secret)))
+	forHTML, _ := json.Marshal(secret) // cannot fail for a string
+	encodings = append(encodings,
 		secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret),
-		asJSON, strings.ReplaceAll(asJSON, "/", `\/`), unquoted(string(forHTML)), unquoted(strconv.Quote(secret)),
+		asJSON, strings.ReplaceAll(asJSON, "/", `\/`), trimQuotes(string(forHTML)), trimQuotes(strconv.Quote(secret)),
 		base64.StdEncoding.EncodeToString([]byte(secret)))
-	spellings = append(spellings, inWindows1252(secret)...)
-	if len(secret) < shortestPart {
-		return spellings
+	encodings = append(encodings, windows1252Encodings(secret)...)
+	if len(secret) < minPartLength {
+		return encodings
 	}
 	// Inside other base64, as after the user's name in basic authentication, a secret
 	// starts at any of three offsets. Its first and last bytes are mixed with their neighbours.
 	for offset := range 3 {
 		whole := []byte(secret[offset:])
 		whole = whole[:len(whole)-len(whole)%3]
-		if len(whole) >= shortestPart {
-			spellings = append(spellings, base64.StdEncoding.EncodeToString(whole), base64.URLEncoding.EncodeToString(whole))
+		if len(whole) >= minPartLength {
+			encodings = append(encodings, base64.StdEncoding.EncodeToString(whole), base64.URLEncoding.EncodeToString(whole))
 		}
 	}
-	return spellings
+	return encodings
 }
 
-// inWindows1252 returns what the commonest older charset makes of a secret that is not
-// ASCII: its bytes in a form, and its UTF-8 in a reply that is declared to be in that charset.
-func inWindows1252(secret string) []string {
+// windows1252Encodings returns the forms of a non-ASCII secret in the commonest legacy charset: its UTF-8 bytes misread
+// as Windows-1252, as in a reply with the wrong charset, and its encoding in a form.
+func windows1252Encodings(secret string) []string {
 	if utf8.RuneCountInString(secret) == len(secret) {
 		return nil
 	}
-	misread, _ := charmap.Windows1252.NewDecoder().String(secret) // every byte has a reading
+	misread, _ := charmap.Windows1252.NewDecoder().String(secret) // every byte decodes
 	encoded, err := charmap.Windows1252.NewEncoder().String(secret)
 	if err != nil {
 		return []string{misread}
@@ -106,13 +105,13 @@ func inWindows1252(secret string) []string {
 	return []string{misread, url.QueryEscape(encoded)}
 }
 
-func unquoted(text string) string { return text[1 : len(text)-1] }
+func trimQuotes(text string) string { return text[1 : len(text)-1] }
 
-// maskCut hides the start of a secret at the end of a line, where a text was cut off.
-func maskCut(line string, spellings []string) string {
-	for _, spelling := range spellings {
-		for n := min(len(spelling), len(line)); n >= shortestPart; n-- {
-			if start, found := strings.CutSuffix(line, spelling[:n]); found {
+// maskTruncated masks the start of a secret at the end of a line, where the text was cut off.
+func maskTruncated(line string, encodings []string) string {
+	for _, encoding := range encodings {
+		for n := min(len(encoding), len(line)); n >= minPartLength; n-- {
+			if start, found := strings.CutSuffix(line, encoding[:n]); found {
 				return start + Masked
 			}
 		}
@@ -120,5 +119,5 @@ func maskCut(line string, spellings []string) string {
 	return line
 }
 
-// Masked stands for a secret wherever it would be shown.
+// Masked is shown in place of a secret.
 const Masked = "(sensitive)"

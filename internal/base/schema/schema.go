@@ -1,5 +1,5 @@
 // Package schema describes, as plain data, what a provider accepts and returns,
-// and what it has to say about a block of configuration.
+// and the results of validating a block of configuration.
 //
 // Arguments travel as JSON objects. A Duration is whole nanoseconds, Bytes is
 // base64, and a File is {"name": "...", "content": base64}. Null arguments and
@@ -11,10 +11,10 @@ import (
 	"regexp"
 )
 
-// Provider is everything that a provider offers.
+// Provider is the schema of a provider: its settings, actions and checks.
 type Provider struct {
 	Name, Version string
-	// Minor is the provider's revision of the protocol.
+	// Minor is the minor version of the protocol that the provider implements.
 	Minor    uint32
 	Settings Operation
 	// Actions is keyed by kind, such as "request".
@@ -23,16 +23,16 @@ type Provider struct {
 	Checks map[string]Operation
 }
 
-// Operation is one kind of action, or a provider's settings.
+// Operation is the schema of one kind of action, of a check, or of a provider's settings.
 type Operation struct {
 	Name, Doc    string
 	Args, Result []Field
-	// Timings names the parts of a call that are timed, without "_ms".
+	// Timings names the timed phases of a call, without the "_ms" suffix.
 	Timings []string
-	// Streams says that an action can hand over messages, which have the fields of Message.
+	// Streams is set if the action can deliver messages while it runs. Message lists their fields.
 	Streams bool
 	Message []Field
-	// Fixes says that a check comes with a fix, which takes the same arguments.
+	// Fixes is set if the check has a fix, which takes the same arguments.
 	Fixes bool
 }
 
@@ -71,13 +71,13 @@ type Field struct {
 	Default   string
 	Required  bool
 	Sensitive bool
-	// Item says that a check's argument is the column of that name in the pool's row, unless `with` sets it.
+	// Item is set if a check's argument defaults to the pool item's column of that name. `with` overrides it.
 	Item bool
-	// Block says that the field is written as a nested block.
+	// Block is set if the field is written as a nested block.
 	Block bool
-	// Segments says that interpolated values are escaped as path segments.
+	// Segments is set if interpolated values are escaped as URL path segments.
 	Segments bool
-	// Target says that the field says where traffic goes.
+	// Target is set if the field decides where traffic goes.
 	Target bool
 }
 
@@ -88,13 +88,13 @@ type Block struct {
 	Role   Role
 	// Constants is a JSON object of the arguments that are known before a run.
 	Constants []byte
-	// Varying names the arguments that come with each call.
+	// Varying names the arguments that are evaluated for each call.
 	Varying []string
-	// Settings are its provider's, in a block that is to be validated against them.
+	// Settings is the provider's settings block. It is set only when this block is sent for validation.
 	Settings *Block
 }
 
-// Role tells an action's block from a check's and a fix's.
+// Role says whether a block configures an action, a check or a check's fix.
 type Role uint8
 
 // The roles of a block that is not a provider's settings.
@@ -104,20 +104,19 @@ const (
 	RoleFix
 )
 
-// Template is an action made ready for the calls of one run.
+// Template is the part of an action that is the same for every call in a run. It is sent to the provider once.
 type Template struct {
 	Block Block
-	// Reads lists the paths under `result` that expressions read.
-	// An empty path stands for the whole result.
+	// Reads lists the paths under `result` that expressions read. An empty path means the whole result.
 	Reads [][]string
-	// Streaming says that the action has on_message, and MessageReads what that reads of each message.
+	// Streaming is set if the action has on_message. MessageReads is like Reads, for each message.
 	Streaming    bool
 	MessageReads [][]string
 	// Run is the id of the run.
 	Run string
 }
 
-// Diagnostic is a provider's complaint about a block.
+// Diagnostic is an error or a warning that a provider found in a block.
 type Diagnostic struct {
 	Warning         bool
 	Summary, Detail string
@@ -125,20 +124,21 @@ type Diagnostic struct {
 	At []string
 }
 
-// Report is a provider's answer about a block.
+// Report is the result of a provider's validation of a block.
 type Report struct {
 	Diagnostics []Diagnostic
 	// Targets lists the URLs or host:port pairs that traffic would go to.
 	Targets []string
 }
 
-// A name has no "_", since an action's type is cut at its first.
+// providerName excludes "_", since the first "_" in an action's type ends the provider's name.
 var providerName = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
 
-// CheckProviderName refuses a name that a provider cannot have.
+// CheckProviderName returns an error if name is not a valid name for a provider.
 func CheckProviderName(name string) error {
 	if !providerName.MatchString(name) {
-		return fmt.Errorf("%q cannot name a provider: start with a letter, and use lower-case letters, digits and dashes", name)
+		return fmt.Errorf(
+			"%q cannot name a provider: start with a letter, and use lower-case letters, digits and dashes", name)
 	}
 	return nil
 }

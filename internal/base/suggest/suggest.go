@@ -13,9 +13,8 @@ import (
 // maxListed keeps a list of choices to about one line.
 const maxListed = 12
 
-// Hint returns a sentence, with a leading space, to end a message about an
-// unknown name: the closest of the known names, else a short list of them all,
-// else nothing.
+// Hint returns a sentence, with a leading space, to append to a message about an unknown name. It suggests the closest
+// known name, or else lists them all if they are few. Otherwise it is empty.
 func Hint(name string, known []string) string {
 	known = slices.Compact(slices.Sorted(slices.Values(known)))
 	if guess := DidYouMean(name, known); guess != "" {
@@ -27,10 +26,10 @@ func Hint(name string, known []string) string {
 	return " The choices are: " + strings.Join(known, ", ") + "."
 }
 
-// maxKeys bounds a search: with thousands of names, thousands of errors would each look through them all.
+// maxKeys bounds the search. Otherwise thousands of errors could each search thousands of names.
 const maxKeys = 500
 
-// HintFromKeys is Hint for the keys of a map that a configuration fills.
+// HintFromKeys is Hint for the keys of a map whose size depends on the configuration.
 func HintFromKeys[V any](name string, known map[string]V) string {
 	if len(known) > maxKeys {
 		return ""
@@ -38,7 +37,7 @@ func HintFromKeys[V any](name string, known map[string]V) string {
 	return Hint(name, slices.Collect(maps.Keys(known)))
 }
 
-// DidYouMean is Hint for a message that lists the choices itself.
+// DidYouMean is Hint without the list of choices.
 func DidYouMean(name string, known []string) string {
 	if best := closest(name, known); best != "" {
 		return fmt.Sprintf(" Did you mean %q?", best)
@@ -59,13 +58,13 @@ func closest(name string, known []string) string {
 	return best
 }
 
-// longName is the length from which two wrong letters still leave a name recognisable.
-const longName = 5
+// minLengthForTwoTypos is the length from which a name with two wrong letters is still recognisable.
+const minLengthForTwoTypos = 5
 
-// Resembles reports whether a name is likely to be a mistake for another: it differs in letter case,
-// in separators or by a typing error, or one of them is the other with more words. It is stricter than Hint.
+// Resembles reports whether name is likely a mistake for other: they differ in letter case, in separators or by a
+// typing error, or one is the other with more words. It is stricter than Hint.
 func Resembles(name, other string) bool {
-	words, otherWords := wordsOf(name), wordsOf(other)
+	words, otherWords := splitWords(name), splitWords(other)
 	if len(words) == 0 || len(otherWords) == 0 {
 		return false
 	}
@@ -80,12 +79,12 @@ func Resembles(name, other string) bool {
 		return max(len(a), len(b)) > 1
 	case 2:
 		sameLetters := slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
-		return sameLetters || max(len(a), len(b)) >= longName
+		return sameLetters || max(len(a), len(b)) >= minLengthForTwoTypos
 	}
 	return false
 }
 
-func wordsOf(name string) []string {
+func splitWords(name string) []string {
 	return strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return r == '_' || r == '-' })
 }
 

@@ -1,5 +1,4 @@
-// Package syntax answers the questions about a parsed HCL expression that
-// loading, compiling and drawing a configuration have in common.
+// Package syntax inspects parsed HCL expressions, for the packages that load, compile and draw a configuration.
 package syntax
 
 import (
@@ -13,24 +12,27 @@ import (
 	"github.com/simload/simload/internal/base/limit"
 )
 
-// FileFunctions take a file's name as their first argument.
+// FileFunctions names the functions whose first argument is a file name. hclspec implements them.
 var FileFunctions = []string{"csv", "file", "filebase64", "templatefile"}
 
-// RuntimeFunctions exist only while a simulation runs. They are sorted.
-var RuntimeFunctions = []string{"env", "exponential", "fake", "lognormal", "normal", "now", "now_ms", "pick", "random_int", "uniform", "uuid"}
+// RuntimeFunctions names, in order, the functions that exist only while a simulation runs. It lets hclspec refuse them
+// in locals without importing expr, which implements them. A test in expr keeps the two in step.
+var RuntimeFunctions = []string{
+	"env", "exponential", "fake", "lognormal", "normal", "now", "now_ms", "pick", "random_int", "uniform", "uuid",
+}
 
-// Walk calls see for every node of a body or an expression.
-func Walk(root hclsyntax.Node, see func(hclsyntax.Node)) {
+// Walk calls visit for every node of a body or an expression.
+func Walk(root hclsyntax.Node, visit func(hclsyntax.Node)) {
 	_ = hclsyntax.VisitAll(root, func(n hclsyntax.Node) hcl.Diagnostics { // only returns what the callback does
-		see(n)
+		visit(n)
 		return nil
 	})
 }
 
 // Visit is Walk for an expression, which may be nil.
-func Visit(e hcl.Expression, see func(hclsyntax.Node)) {
+func Visit(e hcl.Expression, visit func(hclsyntax.Node)) {
 	if root, ok := e.(hclsyntax.Node); ok {
-		Walk(root, see)
+		Walk(root, visit)
 	}
 }
 
@@ -64,7 +66,7 @@ func StepName(step hcl.Traverser) (string, bool) {
 	return "", false
 }
 
-// NameAt returns the name that step i of t asks for.
+// NameAt is StepName for step i of t, which may be out of range.
 func NameAt(t hcl.Traversal, i int) (string, bool) {
 	if i >= len(t) {
 		return "", false
@@ -72,21 +74,23 @@ func NameAt(t hcl.Traversal, i int) (string, bool) {
 	return StepName(t[i])
 }
 
-// Location writes where something is, for a message: "main.sim.hcl line 3".
+// Location formats the start of a range for a message: "main.sim.hcl line 3".
 func Location(r hcl.Range) string { return fmt.Sprintf("%s line %d", r.Filename, r.Start.Line) }
 
-// HideSensitive takes the details out of the errors that evaluating e gave, if e reads
-// a sensitive value: HCL and its functions quote what they refuse.
+// HideSensitive removes the details from the errors of evaluating e, if e reads a sensitive value. HCL and its
+// functions quote the values that they reject.
 func HideSensitive(diags hcl.Diagnostics, e hcl.Expression, ctx *hcl.EvalContext) {
-	if len(diags) == 0 || !slices.ContainsFunc(e.Variables(), func(t hcl.Traversal) bool {
+	isSensitive := func(t hcl.Traversal) bool {
 		v, _ := t[:min(len(t), 2)].TraverseAbs(ctx)
 		return v.ContainsMarked()
-	}) {
+	}
+	if len(diags) == 0 || !slices.ContainsFunc(e.Variables(), isSensitive) {
 		return
 	}
 	for _, d := range diags {
 		if !limit.IsExceeded(d) {
-			d.Detail, d.Expression, d.EvalContext = "The details are hidden, because the expression uses a sensitive value.", nil, nil
+			d.Detail = "The details are hidden, because the expression uses a sensitive value."
+			d.Expression, d.EvalContext = nil, nil
 		}
 	}
 }

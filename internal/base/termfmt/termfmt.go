@@ -1,5 +1,4 @@
-// Package termfmt writes for a terminal: colour, figures for people to read, and
-// outside text that must stay text.
+// Package termfmt formats text for a terminal: colours, readable numbers, and escaping of untrusted text.
 package termfmt
 
 import (
@@ -34,7 +33,7 @@ func (p Palette) Warn(s string) string {
 	return p.paint(lipgloss.NewStyle().Foreground(lipgloss.Yellow), s)
 }
 
-// Faint marks an aside.
+// Faint marks secondary text.
 func (p Palette) Faint(s string) string { return p.paint(lipgloss.NewStyle().Faint(true), s) }
 
 // Bold marks a heading.
@@ -52,8 +51,8 @@ func (p Palette) paint(style lipgloss.Style, s string) string {
 	return strings.Join(lines, "\n")
 }
 
-// Safe returns s as one line that a terminal shows and does not obey. Control
-// characters, changes of writing direction and broken UTF-8 become Go escapes.
+// Safe escapes s so that it prints as one line and cannot control the terminal. Control characters, changes of writing
+// direction and invalid UTF-8 become Go escapes.
 func Safe(s string) string {
 	var b strings.Builder
 	for len(s) > 0 {
@@ -68,7 +67,7 @@ func Safe(s string) string {
 	return b.String()
 }
 
-// Width returns the number of columns that s takes, colour aside.
+// Width returns the number of columns that s takes, ignoring colour codes.
 func Width(s string) int { return lipgloss.Width(s) }
 
 // Pad returns s with spaces after it, to at least width columns.
@@ -77,11 +76,10 @@ func Pad(s string, width int) string { return s + strings.Repeat(" ", max(0, wid
 // Wrap breaks s into lines of at most width columns, between words where it can.
 func Wrap(s string, width int) []string { return strings.Split(lipgloss.Wrap(s, width, ""), "\n") }
 
-// Count writes a whole number: "1,020".
+// Count formats a whole number: "1,020".
 func Count(n int64) string { return humanize.Comma(n) }
 
-// Number writes a rate or an amount to three digits, or whole if it has more:
-// "0.0333", "12.5", "1,020".
+// Number formats v to three significant digits, or as a whole number from 100 up: "0.0333", "12.5", "1,020".
 func Number(v float64) string {
 	if math.Abs(v) >= 100 {
 		return humanize.Commaf(math.Round(v))
@@ -89,8 +87,7 @@ func Number(v float64) string {
 	return strconv.FormatFloat(threeDigits(v), 'f', -1, 64)
 }
 
-// Millis writes a time in milliseconds to three digits: "0.125ms", "12.3ms",
-// "1.20s". A figure with no samples is "-".
+// Millis formats milliseconds to three digits: "0.125ms", "12.3ms", "1.20s". Nil, for no samples, is "-".
 func Millis(ms *float64) string {
 	if ms == nil {
 		return "-"
@@ -107,14 +104,14 @@ func Millis(ms *float64) string {
 }
 
 func threeDigits(v float64) float64 {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'e', 2, 64), 64) // reads what strconv wrote
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'e', 2, 64), 64) // cannot fail on strconv's own output
 	return rounded
 }
 
 // Bars are the columns of a sparkline, lowest first.
 const Bars = "▁▂▃▄▅▆▇█"
 
-// Bar is the column for a height from 0 to 1.
+// Bar returns the sparkline column for a height from 0 to 1.
 func Bar(height float64) rune {
 	bars := []rune(Bars)
 	return bars[int(math.Round(height*float64(len(bars)-1)))]

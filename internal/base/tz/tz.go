@@ -1,4 +1,4 @@
-// Package tz finds time zones by name, the same on every machine.
+// Package tz looks up time zones, with the same result on every machine, and their offsets from UTC.
 package tz
 
 import (
@@ -14,4 +14,20 @@ func Load(name string) (*time.Location, error) {
 		return zone, nil
 	}
 	return nil, fmt.Errorf("there is no time zone named %q", name)
+}
+
+// Offset returns how far t's zone is ahead of UTC at t.
+func Offset(t time.Time) time.Duration {
+	_, seconds := t.Zone()
+	return time.Duration(seconds) * time.Second
+}
+
+// NextChange returns a time after t until which t's offset from UTC holds, or the zero time if it never changes.
+func NextChange(t time.Time) time.Time {
+	_, end := t.ZoneBounds()
+	if !end.IsZero() && !end.After(t) {
+		// Where a zone follows a rule and not a list of changes, ZoneBounds ends a leap year a day early.
+		return end.Add(24 * time.Hour)
+	}
+	return end
 }

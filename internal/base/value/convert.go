@@ -22,11 +22,11 @@ var (
 	errTooLarge   = errors.New("the number is too large")
 )
 
-func (v Value) mismatch(want string) error {
+func (v Value) typeError(want string) error {
 	return fmt.Errorf("%s is required, not %s", want, v.Describe())
 }
 
-// AsBool converts a bool, or a string that HCL takes for one.
+// AsBool converts a bool, or a string that HCL accepts as a bool.
 func (v Value) AsBool() (bool, error) {
 	switch {
 	case v.kind == KindBool:
@@ -36,7 +36,7 @@ func (v Value) AsBool() (bool, error) {
 	case v.kind == KindString && (v.text == "false" || v.text == "0"):
 		return false, nil
 	}
-	return false, v.mismatch("a bool")
+	return false, v.typeError("a bool")
 }
 
 // AsNumber returns a number as it is, and parses a string that holds one.
@@ -45,7 +45,7 @@ func (v Value) AsNumber() (Value, error) {
 		return v, nil
 	}
 	if v.kind != KindString {
-		return Value{}, v.mismatch("a number")
+		return Value{}, v.typeError("a number")
 	}
 	if n, ok := parseNumber(v.text); ok {
 		return n, nil
@@ -56,8 +56,8 @@ func (v Value) AsNumber() (Value, error) {
 	return Value{}, errNotNumeric
 }
 
-// NonFinite returns the string that v is, if that is one of the ways in which services such as Prometheus
-// write NaN or an infinity, and otherwise "". These few are safe to quote, since they hold no secret.
+// NonFinite returns v's text if v is NaN or an infinity as services such as Prometheus write them, and otherwise "".
+// The result is safe to quote in a message, since it cannot be a secret.
 func (v Value) NonFinite() string {
 	if v.kind != KindString {
 		return ""
@@ -94,7 +94,7 @@ func parseNumber(s string) (Value, bool) {
 			return BigInt(n), true
 		}
 	}
-	return fraction(s, f), true
+	return parseFraction(s, f), true
 }
 
 // AsInt converts a whole number that fits an int64, or a string that holds one.
@@ -146,23 +146,23 @@ func (v Value) AsString() (string, error) {
 	case v.IsNumber():
 		return v.String(), nil
 	}
-	return "", v.mismatch("a string")
+	return "", v.typeError("a string")
 }
 
 // AsDuration converts a string such as "250ms".
 func (v Value) AsDuration() (time.Duration, error) {
 	switch {
-	case v.nanos:
+	case v.isDuration:
 		return time.Duration(v.bits), nil
 	case v.kind == KindString:
 		return ParseDuration(v.text)
 	case v.IsNumber():
 		return 0, errNoUnit
 	}
-	return 0, v.mismatch(`a duration such as "5s"`)
+	return 0, v.typeError(`a duration such as "5s"`)
 }
 
-// Big returns the number v as HCL would read its JSON text, or 0 if v is no number.
+// Big returns v with the precision that HCL would parse it with, or 0 if v is not a number.
 func (v Value) Big() *big.Float {
 	f := new(big.Float).SetPrec(precision)
 	if v.kind == KindInt {
@@ -181,22 +181,23 @@ func Compare(a, b Value) int {
 	}
 	x, errA := a.AsFloat()
 	y, errB := b.AsFloat()
-	if errA == nil && errB == nil && (x != y || math.Abs(x) < 1<<53 && a.kind != KindJSON && b.kind != KindJSON) {
+	floatsAreExact := math.Abs(x) < 1<<53 && a.kind != KindJSON && b.kind != KindJSON
+	if errA == nil && errB == nil && (x != y || floatsAreExact) {
 		return cmp.Compare(x, y)
 	}
 	return a.Big().Cmp(b.Big())
 }
 
 const (
-	// floatDigits is how many decimal digits always come back from a float64.
+	// floatDigits is how many decimal digits always survive a round trip through a float64.
 	floatDigits = 15
-	// maxRewritten bounds the text that is rewritten without its exponent, which takes quadratic time.
-	maxRewritten = 1000
+	// maxExpandedBytes bounds the text whose exponent is expanded into digits, which takes quadratic time.
+	maxExpandedBytes = 1000
 )
 
-// fraction returns the number that text spells, given the nearest float64.
-// It is held as text, without an exponent, if the float64 would be written with other digits.
-func fraction(text string, nearest float64) Value {
+// parseFraction returns the decimal number in text, given its nearest float64. If that float64 would print with other
+// digits, the number is kept as text, without an exponent.
+func parseFraction(text string, nearest float64) Value {
 	if len(text) <= floatDigits {
 		return Float(nearest)
 	}
@@ -212,10 +213,10 @@ func fraction(text string, nearest float64) Value {
 	if plain && gjson.Valid(text) {
 		return Value{kind: KindJSON, text: text}
 	}
-	if nearest == 0 || len(text) > maxRewritten {
+	if nearest == 0 || len(text) > maxExpandedBytes {
 		return Float(nearest)
 	}
-	exact, _ := new(big.Rat).SetString(text) // strconv has read it
+	exact, _ := new(big.Rat).SetString(text) // cannot fail: the caller has parsed text as a float
 	places, _ := exact.FloatPrec()
 	text = exact.FloatString(places)
 	if text == string(shortest) {
@@ -231,14 +232,14 @@ func (v Value) IsLongFraction() bool {
 
 const day = 24 * time.Hour
 
-// None of these quotes the text, which may be a secret.
+// These errors do not quote the input, which may be a secret.
 var (
 	errNoUnit      = errors.New(`a duration needs a unit, as in "5s" or "250ms"`)
 	errNegative    = errors.New("a duration cannot be negative")
 	errNotDuration = errors.New(`a duration such as "250ms", "1h30m" or "7d" is required, of at most 292 years`)
 )
 
-// ParseDuration reads Go's durations, with a number of days ("d") in front if wanted.
+// ParseDuration is time.ParseDuration with an optional leading number of days, as in "1d12h".
 func ParseDuration(s string) (time.Duration, error) {
 	if strings.HasPrefix(s, "-") {
 		return 0, errNegative
@@ -249,10 +250,11 @@ func ParseDuration(s string) (time.Duration, error) {
 	var days time.Duration
 	if count, rest, ok := strings.Cut(s, "d"); ok {
 		hours, err := time.ParseDuration(count + "h")
-		if err != nil || strings.Trim(count, "0123456789.") != "" || strings.ContainsAny(count, "hms") || hours > math.MaxInt64/24 {
+		if err != nil || strings.Trim(count, "0123456789.") != "" || hours > math.MaxInt64/24 {
 			return 0, errNotDuration
 		}
-		if days, s = 24*hours, rest; s == "" {
+		days, s = 24*hours, rest
+		if s == "" {
 			return days, nil
 		}
 	}

@@ -30,10 +30,11 @@ func fromResult(r gjson.Result) Value {
 		return String(r.Str)
 	case gjson.Number:
 		if math.Abs(r.Num) < 1<<53 { // gjson's float64 has lost no digit of a whole number
-			if n := int64(r.Num); float64(n) == r.Num && !strings.Contains(r.Raw, ".") && len(r.Raw) <= len("-9007199254740991") {
+			n := int64(r.Num)
+			if float64(n) == r.Num && !strings.Contains(r.Raw, ".") && len(r.Raw) <= len("-9007199254740991") {
 				return Int(n)
 			}
-			return fraction(r.Raw, r.Num)
+			return parseFraction(r.Raw, r.Num)
 		}
 		if n, ok := parseNumber(r.Raw); ok {
 			return n
@@ -131,7 +132,7 @@ func AppendString(dst []byte, s string) []byte {
 			return gjson.AppendJSONString(dst, s)
 		}
 	}
-	// gjson would escape the & of a query, which every reader then pays to undo.
+	// The text needs no escapes. gjson would escape the & in a URL's query, which slows every reader.
 	return append(append(append(dst, '"'), s...), '"')
 }
 

@@ -1,5 +1,5 @@
-// Package value holds the small, immutable values that expressions produce and
-// clients remember. Arrays and objects stay JSON text until a part is asked for.
+// Package value holds the small, immutable values that expressions produce and clients keep in their state. Arrays and
+// objects stay JSON text until an element is read.
 package value
 
 import (
@@ -12,8 +12,7 @@ import (
 // Kind says how a Value is held.
 type Kind uint8
 
-// The kinds. KindJSON is the text of an array, of an object, or of a number
-// that neither an int64 nor a float64 can stand for.
+// The kinds. KindJSON is the text of an array, an object, or a number that fits neither an int64 nor a float64.
 const (
 	KindNull Kind = iota
 	KindBool
@@ -23,14 +22,13 @@ const (
 	KindJSON
 )
 
-// Value is one JSON value. The zero Value is null. The == operator compares
-// how two values are held; Equal compares what they mean.
+// Value is one JSON value. The zero Value is null. == compares representations; use Equal to compare meanings.
 type Value struct {
 	text string
 	bits uint64
 	kind Kind
-	// nanos marks a string that is held as a duration in bits, and formatted only if it is read.
-	nanos bool
+	// isDuration marks a string that is stored in bits as nanoseconds, and formatted only if it is read as text.
+	isDuration bool
 }
 
 // Bool returns true or false.
@@ -66,10 +64,9 @@ func BigInt(n *big.Int) Value {
 // String returns a string, byte for byte.
 func String(s string) Value { return Value{kind: KindString, text: s} }
 
-// Duration returns the string that FormatDuration gives, without the cost of
-// formatting it for AsDuration. A negative d counts as zero.
+// Duration returns the string FormatDuration(d), but formats it lazily. A negative d counts as zero.
 func Duration(d time.Duration) Value {
-	return Value{kind: KindString, nanos: true, bits: uint64(max(d, 0))}
+	return Value{kind: KindString, isDuration: true, bits: uint64(max(d, 0))}
 }
 
 // Kind returns how v is held.
@@ -106,14 +103,13 @@ func (v Value) Describe() string {
 	return "a number"
 }
 
-// Clone returns v detached from the buffer that it was cut from.
+// Clone returns a copy of v that shares no memory with the buffer that v was parsed from.
 func (v Value) Clone() Value {
 	v.text = strings.Clone(v.text)
 	return v
 }
 
-// Equal reports whether v and w mean the same: 1 equals 1.0, and neither the
-// spacing nor the order of an object's keys matters.
+// Equal reports whether v and w mean the same: 1 equals 1.0, and spacing and the order of keys do not matter.
 func (v Value) Equal(w Value) bool {
 	switch {
 	case v == w:
@@ -131,7 +127,7 @@ func (v Value) Equal(w Value) bool {
 }
 
 func (v Value) str() string {
-	if v.nanos {
+	if v.isDuration {
 		return FormatDuration(time.Duration(v.bits))
 	}
 	return v.text

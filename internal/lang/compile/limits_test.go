@@ -56,7 +56,7 @@ func TestAPoolsItemsAreEvaluatedWithinTheLimits(t *testing.T) {
 		items = flatten([for a in range(3000) : [for b in range(3000) : { id = "${a}-${b}" }]])
 		key   = "id"
 	}`})
-	if got := render(diags); !strings.Contains(got, "the limit of 5000000 turns") {
+	if got := render(diags); !strings.Contains(got, "the limit of 5000000 iterations") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -41,7 +41,7 @@ func FuzzExpression(f *testing.F) {
 func TestALargeReplyFailsAnExpressionAtALimit(t *testing.T) {
 	deep := strings.Repeat("[", 202) + strings.Repeat("]", 202)
 	for source, c := range map[string]struct{ reply, want string }{
-		`[for a in result.json : [for b in result.json : 1 if false]]`: {"[" + strings.Repeat("1,", 2300) + "1]", "limit of 5000000 turns"},
+		`[for a in result.json : [for b in result.json : 1 if false]]`: {"[" + strings.Repeat("1,", 2300) + "1]", "limit of 5000000 iterations"},
 		`jsonencode(result.json)`:                                      {deep, "limit of 200 levels"},
 		`result.json == result.json[0]`:                                {deep, "limit of 200 levels"},
 		`contains(result.json, result.json)`:                           {deep, "limit of 200 levels"},

@@ -30,14 +30,14 @@ func TestSmallConfigurationsCannotAskForTooMuch(t *testing.T) {
 		chained(1, `format("%20000s", "")`, `replace(@, " ", @)`):                                                        text,
 		chained(1, `format("%20000s", "")`, `replace(@, "/ /", @)`):                                                      text,
 		chained(1, `format("%999999s", "")`, `join(@, range(1000))`):                                                     text,
-		chained(0, `try([for a in range(3000) : [for b in range(3000) : 1]], [])`, ""):                                   "limit of 5000000 turns",
+		chained(0, `try([for a in range(3000) : [for b in range(3000) : 1]], [])`, ""):                                   "limit of 5000000 iterations",
 		chained(500, "1", "[@]"):                                                                                         "limit of 200 levels",
 		chained(30, "10", "@ * @"):                                                                                       "limit of 16384 bits",
 		chained(0, `jsondecode(file("deep.json"))`, ""):                                                                  "limit of 200 levels",
 		chained(0, `templatefile("deep.txt", {})`, ""):                                                                   "200 levels",
 		chained(0, `templatefile("large.txt", {})`, ""):                                                                  "limit of 8 MiB",
 		chained(0, strings.Repeat("try(", 100)+"[][0]"+strings.Repeat(")", 100), ""):                                     "Invalid index",
-		"variable \"v\" { default = " + strings.Repeat("[for a in [1, 2] : ", 40) + "1" + strings.Repeat("]", 40) + " }": "limit of 5000000 turns",
+		"variable \"v\" { default = " + strings.Repeat("[for a in [1, 2] : ", 40) + "1" + strings.Repeat("]", 40) + " }": "limit of 5000000 iterations",
 	} {
 		data["m.sim.hcl"] = source
 		if _, got := load(data); len(got) != 1 || !strings.Contains(got[0], want) {

@@ -1,6 +1,10 @@
 package traffic
 
-import "time"
+import (
+	"time"
+
+	"github.com/simload/simload/internal/base/tz"
+)
 
 const (
 	day  = 24 * time.Hour
@@ -30,7 +34,7 @@ func (c *Curve) StartingAt(start time.Time) *Curve {
 	}
 	spans := []span{{phase: wall % l.length}}
 	_, offset := start.Zone()
-	for at := nextZone(start); !at.IsZero() && at.Sub(start) != Never; at = nextZone(at) {
+	for at := tz.NextChange(start); !at.IsZero() && at.Sub(start) != Never; at = tz.NextChange(at) {
 		if _, next := at.Zone(); next != offset {
 			from := at.Sub(start)
 			_, phase := l.place(spans[len(spans)-1], from)
@@ -39,15 +43,4 @@ func (c *Curve) StartingAt(start time.Time) *Curve {
 		}
 	}
 	return looped(l.lap, l.zone, spans)
-}
-
-// nextZone returns a later time, up to which t's offset holds, or the zero time
-// if it holds for good.
-func nextZone(t time.Time) time.Time {
-	_, end := t.ZoneBounds()
-	if !end.IsZero() && !end.After(t) {
-		// Where a rule stands in for listed changes, ZoneBounds ends a leap year a day early.
-		return t.Add(day)
-	}
-	return end
 }
