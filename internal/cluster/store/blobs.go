@@ -18,7 +18,7 @@ import (
 // a line of JSON for those who have no key, and an age file. No JSON begins like the header, so the
 // first release fails on such a blob, where it might otherwise take it for an empty configuration.
 const (
-	blobKind     = "blob/"
+	blobPrefix   = "blob/"
 	sealedHeader = "simload sealed 1\n"
 )
 
@@ -50,7 +50,7 @@ var ErrSourcesLost = errors.New("what was applied is missing")
 func (s *Store) PutBlob(ctx context.Context, data []byte) (digest string, err error) {
 	sum := sha256.Sum256(data)
 	digest = hex.EncodeToString(sum[:])
-	return digest, s.putOnce(ctx, blobKind+digest, metadataFor(nil), bytes.NewReader(data), nil)
+	return digest, s.putIfAbsent(ctx, blobPrefix+digest, metadataFor(nil), bytes.NewReader(data), nil)
 }
 
 // PutSealedBlob stores data that only a key opens, with a line of JSON that anyone can read.
@@ -65,7 +65,7 @@ func (s *Store) PutSealedBlob(ctx context.Context, data, public []byte) (digest 
 		return "", err
 	}
 	digest = keys.Digest(data)
-	return digest, s.putOnce(ctx, blobKind+digest, metadataFor(keys), bytes.NewReader(stored), nil)
+	return digest, s.putIfAbsent(ctx, blobPrefix+digest, metadataFor(keys), bytes.NewReader(stored), nil)
 }
 
 func sealBlob(keys keyring.Keys, data, public []byte) ([]byte, error) {
@@ -105,7 +105,7 @@ func (s *Store) PublicBlob(ctx context.Context, digest string) ([]byte, error) {
 }
 
 func (s *Store) blobParts(ctx context.Context, digest string) (public, sealed []byte, err error) {
-	stored, err := s.object(ctx, blobKind+digest)
+	stored, err := s.readObject(ctx, blobPrefix+digest)
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
 		return nil, nil, fmt.Errorf("the store is damaged: %w (%w); run `simload repair`", ErrSourcesLost, err)
 	} else if err != nil {
@@ -122,7 +122,7 @@ func (s *Store) IsSealed(ctx context.Context, digest string) (bool, error) {
 }
 
 func (s *Store) blobKeyIDs(ctx context.Context, digest string) ([]string, error) {
-	o, err := s.findObject(ctx, blobKind+digest)
+	o, err := s.findObject(ctx, blobPrefix+digest)
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
 		return nil, nil
 	} else if err != nil {

@@ -28,7 +28,7 @@ const (
 	codeStreamOffline         jetstream.ErrorCode = 10118
 )
 
-func codeOf(err error) jetstream.ErrorCode {
+func errorCode(err error) jetstream.ErrorCode {
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return refusal.ErrorCode
 	}
@@ -122,7 +122,7 @@ func outOfDate(from, until time.Time) string {
 
 // explainBind adds the remedy to a failure to find or make a workspace's streams.
 func explainBind(err error) error {
-	code := codeOf(err)
+	code := errorCode(err)
 	switch {
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		return errors.New("JetStream is turned off on this NATS server, or for this account: start nats-server with --jetstream, " +

@@ -110,7 +110,7 @@ func testManyCreateAWorkspaceAtOnce(t *testing.T, servers *natstest.Servers, b s
 	if got := serial(t, s); got != writers {
 		t.Errorf("got serial %d after %d changes", got, writers)
 	}
-	for _, st := range []stream{s.control, s.ledgers, s.objects, s.history.stream, s.minutes.stream, s.hours.stream} {
+	for _, st := range []stream{s.control, s.ledgers, s.objects, s.seconds.stream, s.minutes.stream, s.hours.stream} {
 		if config := st.CachedInfo().Config; config.Replicas != len(servers.Nodes) {
 			t.Errorf("%s has %d replicas on %d nodes", config.Name, config.Replicas, len(servers.Nodes))
 		}

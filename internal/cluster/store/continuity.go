@@ -11,23 +11,23 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// doubtLimit is how long a store's answers may contradict a watch. For a moment that is normal,
+// maxReplicaLag is how long a store's answers may contradict a watch. For a moment that is normal,
 // since a replica can deliver a write before the leader, which serves reads, has applied it.
-const doubtLimit = time.Second
+const maxReplicaLag = time.Second
 
-// confirmation holds the workspace record that a watch has delivered against the one that the store has.
-type confirmation struct {
+// continuity holds the workspace record that a watch has delivered against the one that the store has.
+type continuity struct {
 	// delivered is nil while the watch has met no workspace record. deliveredAt is a local time.
 	delivered   *message
 	deliveredAt time.Time
 	lineage     string
 	serial      int64
-	// doubted is when the checks began to disagree with the watch. It is zero while they agree.
-	doubted time.Time
+	// mismatchSince is when the checks began to disagree with the watch. It is zero while they agree.
+	mismatchSince time.Time
 }
 
-// deliver takes in a workspace record that the watch is about to pass on.
-func (c *confirmation) deliver(now time.Time, m *message, w *state.Workspace) error {
+// recordDelivery takes in a workspace record that the watch is about to pass on.
+func (c *continuity) recordDelivery(now time.Time, m *message, w *state.Workspace) error {
 	if c.lineage != "" && (w.Lineage != c.lineage || w.Serial < c.serial) {
 		return state.ErrReplaced
 	}
@@ -35,20 +35,20 @@ func (c *confirmation) deliver(now time.Time, m *message, w *state.Workspace) er
 	return nil
 }
 
-// confirm reports whether a check found the very record that was delivered.
+// verify reports whether a check found the very record that was delivered.
 // The watch must have reached the check's sequence number.
-func (c *confirmation) confirm(k check) (confirmed bool, err error) {
+func (c *continuity) verify(k poll) (confirmed bool, err error) {
 	switch {
 	case !k.streamGone && sameMessage(k.workspace, c.delivered):
-		c.doubted = time.Time{}
+		c.mismatchSince = time.Time{}
 		return true, nil
-	case c.deliveredAt.After(k.asked):
+	case c.deliveredAt.After(k.startedAt):
 		return false, nil // the check is older than the watch's news
-	case rewritten(k.workspace, c.delivered):
+	case hasDiverged(k.workspace, c.delivered):
 		return false, state.ErrReplaced
-	case c.doubted.IsZero():
-		c.doubted = k.asked
-	case k.asked.Sub(c.doubted) >= doubtLimit:
+	case c.mismatchSince.IsZero():
+		c.mismatchSince = k.startedAt
+	case k.startedAt.Sub(c.mismatchSince) >= maxReplicaLag:
 		return false, state.ErrReplaced
 	}
 	return false, nil
@@ -58,10 +58,10 @@ func sameMessage(a, b *message) bool {
 	return revisionOf(a) == revisionOf(b) && (a == nil || a.Header.Get(writeHeader) == b.Header.Get(writeHeader))
 }
 
-// rewritten reports whether a message is from another history of its stream than one that was known:
+// hasDiverged reports whether a message is from another history of its stream than one that was known:
 // it is not among the writes that led to that one, yet its sequence number is no higher.
-func rewritten(m, known *message) bool {
-	return m != nil && known != nil && m.Sequence <= known.Sequence && m.Time.After(known.Time.Add(doubtLimit))
+func hasDiverged(m, known *message) bool {
+	return m != nil && known != nil && m.Sequence <= known.Sequence && m.Time.After(known.Time.Add(maxReplicaLag))
 }
 
 // Reopen forgets all that was learnt from a shared store, and creates the workspace again if it is gone.
@@ -72,8 +72,8 @@ func (s *Store) Reopen(ctx context.Context) error {
 	if err := scratch.bind(ctx, true); err != nil {
 		return err
 	}
-	s.newestWorkspace.forget()
-	s.tails.forget()
+	s.latestWorkspace.reset()
+	s.tails.reset()
 	return nil
 }
 
@@ -82,7 +82,7 @@ func (s *Store) Reopen(ctx context.Context) error {
 func (s *Store) HeartbeatRolledBack(ctx context.Context, agent string) (bool, error) {
 	subject := s.control.prefix + agentKey + agent
 	acknowledged := s.tails.get(subject).revision
-	for began := time.Now(); time.Since(began) < doubtLimit; {
+	for began := time.Now(); time.Since(began) < maxReplicaLag; {
 		found, err := s.control.latest(ctx, subject)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			return false, nil
@@ -99,6 +99,6 @@ func (s *Store) HeartbeatRolledBack(ctx context.Context, agent string) (bool, er
 
 // MarkLedgerDamaged marks a pool's ledger as one that has lost changes, so that none of its items is taken to be fresh.
 func (s *Store) MarkLedgerDamaged(ctx context.Context, name string) error {
-	_, _, err := s.openBook(ctx, token(name), func(*LedgerStore, map[int]pool.Page) bool { return true })
+	_, _, err := s.openLedgerStore(ctx, keyHash(name), func(*LedgerStore, map[int]pool.Page) bool { return true })
 	return err
 }

@@ -19,24 +19,24 @@ func written(id string, sequence uint64, at float64) *message {
 func TestOnlyTheDeliveredWorkspaceRecordIsConfirmed(t *testing.T) {
 	delivered := written("b", 20, 10)
 	for name, c := range map[string]struct {
-		check
+		poll
 		// replacedAfter is how many checks, 0.25 s apart, it takes to end the watch; 0 is never.
 		replacedAfter int
 	}{
-		"the same record":                        {check{workspace: delivered}, 0},
-		"no stream":                              {check{streamGone: true}, 5},
-		"no record":                              {check{}, 5},
-		"an earlier record":                      {check{workspace: written("a", 15, 5)}, 5},
-		"a later one that the watch passed over": {check{workspace: written("c", 25, 30)}, 5},
-		"another one under the same number":      {check{workspace: written("c", 20, 30)}, 1},
-		"a later one under a lower number":       {check{workspace: written("c", 3, 30)}, 1},
+		"the same record":                        {poll{workspace: delivered}, 0},
+		"no stream":                              {poll{streamGone: true}, 5},
+		"no record":                              {poll{}, 5},
+		"an earlier record":                      {poll{workspace: written("a", 15, 5)}, 5},
+		"a later one that the watch passed over": {poll{workspace: written("c", 25, 30)}, 5},
+		"another one under the same number":      {poll{workspace: written("c", 20, 30)}, 1},
+		"a later one under a lower number":       {poll{workspace: written("c", 3, 30)}, 1},
 	} {
-		var watch confirmation
-		must(t, watch.deliver(second(10), delivered, &state.Workspace{Lineage: "one", Serial: 2}))
+		var watch continuity
+		must(t, watch.recordDelivery(second(10), delivered, &state.Workspace{Lineage: "one", Serial: 2}))
 		replacedAfter := 0
 		for n := 1; n <= 8 && replacedAfter == 0; n++ {
-			c.asked = second(40 + float64(n)/4)
-			confirmed, err := watch.confirm(c.check)
+			c.startedAt = second(40 + float64(n)/4)
+			confirmed, err := watch.verify(c.poll)
 			if confirmed != (c.replacedAfter == 0) {
 				t.Errorf("%s: check %d confirmed is %v", name, n, confirmed)
 			}
@@ -51,18 +51,18 @@ func TestOnlyTheDeliveredWorkspaceRecordIsConfirmed(t *testing.T) {
 }
 
 func TestALeaderThatIsBrieflyBehindEndsNoWatch(t *testing.T) {
-	var watch confirmation
+	var watch continuity
 	before := written("a", 1, 0)
 	for n := 1.0; n < 20; n++ {
 		latest := written(second(n).String(), uint64(n)+1, n)
-		must(t, watch.deliver(second(n), latest, &state.Workspace{Lineage: "one", Serial: int64(n)}))
-		for _, k := range []check{
-			{asked: second(n - 0.1), workspace: before}, {asked: second(n + 0.1), workspace: before},
-			{asked: second(n + 0.4), workspace: latest},
+		must(t, watch.recordDelivery(second(n), latest, &state.Workspace{Lineage: "one", Serial: int64(n)}))
+		for _, k := range []poll{
+			{startedAt: second(n - 0.1), workspace: before}, {startedAt: second(n + 0.1), workspace: before},
+			{startedAt: second(n + 0.4), workspace: latest},
 		} {
-			confirmed, err := watch.confirm(k)
+			confirmed, err := watch.verify(k)
 			if err != nil || confirmed != (k.workspace == latest) {
-				t.Fatalf("at %v: confirmed is %v, with %v", k.asked, confirmed, err)
+				t.Fatalf("at %v: confirmed is %v, with %v", k.startedAt, confirmed, err)
 			}
 		}
 		before = latest
@@ -71,9 +71,9 @@ func TestALeaderThatIsBrieflyBehindEndsNoWatch(t *testing.T) {
 
 func TestAWatchDeliversNoRecordOfAnotherHistory(t *testing.T) {
 	for _, next := range []state.Workspace{{Lineage: "two", Serial: 9}, {Lineage: "one", Serial: 4}} {
-		var watch confirmation
-		must(t, watch.deliver(second(0), written("a", 1, 0), &state.Workspace{Lineage: "one", Serial: 5}))
-		if err := watch.deliver(second(1), written("b", 2, 1), &next); !errors.Is(err, state.ErrReplaced) {
+		var watch continuity
+		must(t, watch.recordDelivery(second(0), written("a", 1, 0), &state.Workspace{Lineage: "one", Serial: 5}))
+		if err := watch.recordDelivery(second(1), written("b", 2, 1), &next); !errors.Is(err, state.ErrReplaced) {
 			t.Errorf("%+v gave %v", next, err)
 		}
 	}

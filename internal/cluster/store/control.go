@@ -21,20 +21,20 @@ const (
 	leaseKey     = "lease"
 	runKey       = "run/"
 	poolKey      = "pool/"
-	// ordersFilter matches the keys above, and none with a dot: a consumer of NATS 2.9 has one filter.
-	ordersFilter = "*"
-	agentKey     = "agent."
-	holderKey    = "holder."
-	clockKey     = "clock.now"
+	// nonHeartbeatFilter matches the keys above, and none with a dot: a consumer of NATS 2.9 has one filter.
+	nonHeartbeatFilter = "*"
+	agentKey           = "agent."
+	applyKey           = "holder."
+	clockKey           = "clock.now"
 )
 
 const (
 	// seenHeader has the time of a record that was written again unchanged.
 	seenHeader = "Simload-Seen"
-	// changesHeader lists the workspace's last changesKept writes, newest first,
+	// changesHeader lists the workspace's last maxChanges writes, newest first,
 	// so that a writer can find its own after others have followed it.
 	changesHeader = "Simload-Changes"
-	changesKept   = 128
+	maxChanges    = 128
 )
 
 // record is what the control bucket holds, as JSON.
@@ -42,13 +42,13 @@ type record interface {
 	state.Workspace | state.Run | state.Agent | state.PoolStatus | state.LeaderLease
 }
 
-func encode[R record](s *Store, key string, r *R) (*nats.Msg, error) {
+func encodeRecord[R record](s *Store, key string, r *R) (*nats.Msg, error) {
 	data, err := json.Marshal(r)
 	return pack(s.control.prefix+key, data), err
 }
 
-// decode gives nil for no message, and for the empty one that stands in for a record not yet made.
-func decode[R record](m *message) (*R, error) {
+// decodeRecord gives nil for no message, and for the empty one that stands in for a record not yet made.
+func decodeRecord[R record](m *message) (*R, error) {
 	if m == nil || len(m.Data) == 0 {
 		return nil, nil
 	}
@@ -58,11 +58,11 @@ func decode[R record](m *message) (*R, error) {
 	}
 	switch r := any(r).(type) {
 	case *state.Run:
-		r.Seen = seen(m)
+		r.Seen = writtenAt(m)
 	case *state.Agent:
-		r.Seen = seen(m)
+		r.Seen = writtenAt(m)
 	case *state.LeaderLease:
-		r.Seen = seen(m)
+		r.Seen = writtenAt(m)
 	}
 	return r, nil
 }
@@ -75,19 +75,19 @@ func unpackJSON[T any](header nats.Header, data []byte, into *T) error {
 	return json.Unmarshal(data, into)
 }
 
-func seen(m *message) time.Time {
+func writtenAt(m *message) time.Time {
 	if first, err := time.Parse(time.RFC3339Nano, m.Header.Get(seenHeader)); err == nil {
 		return first
 	}
 	return m.Time.UTC()
 }
 
-func get[R record](ctx context.Context, s *Store, key string) (*R, *message, error) {
+func getRecord[R record](ctx context.Context, s *Store, key string) (*R, *message, error) {
 	m, err := s.control.latest(ctx, s.control.prefix+key)
 	if err != nil {
 		return nil, nil, err
 	}
-	r, err := decode[R](m)
+	r, err := decodeRecord[R](m)
 	return r, m, err
 }
 
@@ -102,7 +102,7 @@ func decodeWorkspace(m *message) (*state.Workspace, error) {
 	if err := state.CheckFormat("the store", header.FormatVersion, FormatVersion); err != nil {
 		return nil, err
 	}
-	return decode[state.Workspace](m)
+	return decodeRecord[state.Workspace](m)
 }
 
 func (s *Store) workspace(ctx context.Context) (*state.Workspace, *message, error) {
@@ -110,7 +110,7 @@ func (s *Store) workspace(ctx context.Context) (*state.Workspace, *message, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	m = s.newestWorkspace.meet(m)
+	m = s.latestWorkspace.observe(m)
 	w, err := decodeWorkspace(m)
 	return w, m, err
 }
@@ -129,30 +129,30 @@ func (s *Store) UpdateWorkspace(ctx context.Context, edit func(*state.Workspace)
 		if w.FormatVersion = FormatVersion; w.Lineage == "" {
 			w.Lineage = uuid.NewString()
 		}
-		if err := s.replaceWorkspace(ctx, old, w); !errors.Is(err, errChanged) {
+		if err := s.replaceWorkspace(ctx, old, w); !errors.Is(err, errConflict) {
 			return w, err
 		}
 	}
 }
 
 func (s *Store) replaceWorkspace(ctx context.Context, old *message, w *state.Workspace) error {
-	m, err := encode(s, workspaceKey, w)
+	m, err := encodeRecord(s, workspaceKey, w)
 	if err != nil {
 		return err
 	}
-	id, before := newID(), changesOf(old)
-	m.Header.Set(changesHeader, strings.Join(prepend(id, before, changesKept), " "))
-	_, found, err := s.control.swap(ctx, m, revisionOf(old))
-	switch since := changesOf(found); {
+	id, before := newID(), changeIDs(old)
+	m.Header.Set(changesHeader, strings.Join(prepend(id, before, maxChanges), " "))
+	_, found, err := s.control.compareAndSwap(ctx, m, revisionOf(old))
+	switch since := changeIDs(found); {
 	case slices.Contains(since, id):
 		return nil
-	case len(since) == changesKept && (len(before) == 0 || !slices.Contains(since, before[0])):
+	case len(since) == maxChanges && (len(before) == 0 || !slices.Contains(since, before[0])):
 		return errors.New("the store was changed too often to tell whether this change was made: see `simload status`")
 	}
 	return err
 }
 
-func changesOf(m *message) []string {
+func changeIDs(m *message) []string {
 	if m == nil {
 		return nil
 	}
@@ -162,7 +162,7 @@ func changesOf(m *message) []string {
 // PutAgent records an agent's heartbeat. It fails with ErrReplaced if the store has lost the one before.
 // That is also so for an agent that was removed, which only happens once its right to send has lapsed.
 func (s *Store) PutAgent(ctx context.Context, a *state.Agent) error {
-	m, err := encode(s, agentKey+a.ID, a)
+	m, err := encodeRecord(s, agentKey+a.ID, a)
 	if err != nil {
 		return err
 	}
@@ -175,21 +175,23 @@ func (s *Store) PutAgent(ctx context.Context, a *state.Agent) error {
 }
 
 // RemoveAgent forgets an agent that has left or died.
-func (s *Store) RemoveAgent(ctx context.Context, id string) error { return s.forget(ctx, agentKey+id) }
+func (s *Store) RemoveAgent(ctx context.Context, id string) error {
+	return s.deleteKey(ctx, agentKey+id)
+}
 
 // PutApplyHeartbeat says that an attached apply is alive.
 func (s *Store) PutApplyHeartbeat(ctx context.Context, holder string) error {
-	_, err := s.control.publish(ctx, nats.NewMsg(s.control.prefix+holderKey+holder))
+	_, err := s.control.publish(ctx, nats.NewMsg(s.control.prefix+applyKey+holder))
 	return err
 }
 
 // RemoveApplyHeartbeat forgets an attached apply.
 func (s *Store) RemoveApplyHeartbeat(ctx context.Context, holder string) error {
-	return s.forget(ctx, holderKey+holder)
+	return s.deleteKey(ctx, applyKey+holder)
 }
 
-// forget removes a key without the marker that a deletion would leave for good.
-func (s *Store) forget(ctx context.Context, key string) error {
+// deleteKey removes a key without the marker that a deletion would leave for good.
+func (s *Store) deleteKey(ctx context.Context, key string) error {
 	return s.control.purge(ctx, s.control.prefix+key, 0)
 }
 

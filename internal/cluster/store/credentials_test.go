@@ -141,7 +141,7 @@ func TestARenewedCredentialsFileIsTakenUp(t *testing.T) {
 	brief, cancel := context.WithTimeout(ctx, retryPause)
 	defer cancel()
 	_, err := s.UpdateWorkspace(brief, bump)
-	wantError(t, err, errLost, "expired at 2001-09-09")
+	wantError(t, err, errDisconnected, "expired at 2001-09-09")
 
 	renewed, _ := operator.User(nil)
 	must(t, os.Rename(renewed, b.CredentialsFile))

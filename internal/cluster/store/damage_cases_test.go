@@ -199,7 +199,7 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 	servers, ctx := natstest.Lone(t, natstest.Options{}), t.Context()
 	for name, harm := range map[string]func(s *Store, b *LedgerStore) error{
 		"emptied": func(s *Store, b *LedgerStore) error { return s.ledgers.purge(ctx, b.prefix+"*", 0) },
-		"behind":  func(s *Store, b *LedgerStore) error { return s.ledgers.purge(ctx, b.noteKey(b.next-1), 0) },
+		"behind":  func(s *Store, b *LedgerStore) error { return s.ledgers.purge(ctx, b.journalKey(b.nextEntry-1), 0) },
 		"deleted": func(s *Store, _ *LedgerStore) error {
 			if err := s.js.DeleteStream(ctx, s.ledgers.CachedInfo().Config.Name); err != nil {
 				return err
@@ -211,14 +211,14 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 			return err
 		},
 		"garbled": func(s *Store, b *LedgerStore) error {
-			_, err := s.ledgers.publish(ctx, pack(b.noteKey(b.next-2), []byte("garbage")))
+			_, err := s.ledgers.publish(ctx, pack(b.journalKey(b.nextEntry-2), []byte("garbage")))
 			return err
 		},
 	} {
 		s := join(t, state.Backend{URLs: []string{servers.URL()}, Workspace: name})
 		u := &usedStore{spent: map[string]bool{}}
 		u.play(t, s, &state.Run{ID: couponRun}, 0, 3)
-		book, _, err := s.readBook(ctx, token(coupons))
+		book, _, err := s.readLedgerStore(ctx, keyHash(coupons))
 		must(t, errors.Join(err, harm(s, book)))
 		if u.checkCoupons(t, s) {
 			t.Errorf("a ledger that was %s passed for whole", name)
@@ -237,7 +237,7 @@ func TestASharedLedgerThatLostChangesHandsOutNothing(t *testing.T) {
 func TestRepairReplacesRecordsThatCannotBeDecoded(t *testing.T) {
 	t.Parallel()
 	u, ctx := newUsedStore(t), t.Context()
-	for _, key := range []string{workspaceKey, runKey + couponRun, poolKey + token(coupons), leaseKey} {
+	for _, key := range []string{workspaceKey, runKey + couponRun, poolKey + keyHash(coupons), leaseKey} {
 		f := copyFolder(t, u.closed)
 		s := openOnce(t, f)
 		_, err := s.control.publish(ctx, pack(s.control.prefix+key, []byte("{garbage")))

@@ -13,19 +13,19 @@ import (
 
 // checkFigures compares each run's figures with the count in its record.
 func (r *recovery) checkFigures(ctx context.Context) error {
-	for _, id := range slices.Sorted(maps.Keys(r.state.Runs)) {
-		run := r.state.Runs[id]
+	for _, id := range slices.Sorted(maps.Keys(r.records.Runs)) {
+		run := r.records.Runs[id]
 		if !run.Phase.Ended() && !r.store.OwnsServer() {
 			continue
 		}
-		totals, err := r.bestTotals(ctx, run)
+		totals, err := r.recoverTotals(ctx, run)
 		if err != nil {
 			return err
 		}
 		sum := totals.Metrics.Total()
 		// A record that is not the run's last may not count the samples that were lost.
 		outdated := !run.Phase.Ended() || r.ended[id]
-		if sum.Count() < run.Live.Count || outdated && r.lost.under(r.store.history.prefix+id+".") {
+		if sum.Count() < run.Live.Count || outdated && r.lost.under(r.store.seconds.prefix+id+".") {
 			run.Live.Count, run.Live.Failed = sum.Count(), sum.Failed
 			if err := r.markIncomplete(ctx, run); err != nil {
 				return err
@@ -39,36 +39,36 @@ func (r *recovery) checkFigures(ctx context.Context) error {
 
 func (s *Store) isHistoryOf(run string) func(subject string) bool {
 	return func(subject string) bool {
-		return slices.ContainsFunc([]tier{s.history, s.minutes, s.hours}, func(t tier) bool {
+		return slices.ContainsFunc([]tier{s.seconds, s.minutes, s.hours}, func(t tier) bool {
 			return strings.HasPrefix(subject, t.prefix+run+".")
 		})
 	}
 }
 
-// bestTotals adds a run's totals up again from its minutes and hours, if those hold more.
-func (r *recovery) bestTotals(ctx context.Context, run *state.Run) (*metrics.Totals, error) {
+// recoverTotals adds a run's totals up again from its minutes and hours, if those hold more.
+func (r *recovery) recoverTotals(ctx context.Context, run *state.Run) (*metrics.Totals, error) {
 	totals, err := r.store.Totals(ctx, run.ID)
 	if err != nil {
 		return nil, err
 	}
-	if attempts(&totals.Metrics) >= run.Live.Count {
+	if attemptCount(&totals.Metrics) >= run.Live.Count {
 		return totals, nil
 	}
 	again := new(metrics.Totals)
-	err = r.store.spansOf(ctx, run.ID, func(span *metrics.Span) {
+	err = r.store.eachSpan(ctx, run.ID, func(span *metrics.Span) {
 		if again.First == 0 || span.First < again.First {
 			again.First = span.First
 		}
 		again.Sequence, again.Elapsed = max(again.Sequence, span.Last), max(again.Elapsed, span.Elapsed)
 		again.Metrics.Merge(span.Metrics)
 	})
-	if err != nil || attempts(&again.Metrics) <= attempts(&totals.Metrics) {
+	if err != nil || attemptCount(&again.Metrics) <= attemptCount(&totals.Metrics) {
 		return totals, err
 	}
 	return again, r.store.putTotals(ctx, run.ID, again, func() error { return nil })
 }
 
-func attempts(t *metrics.Set) int64 {
+func attemptCount(t *metrics.Set) int64 {
 	sum := t.Total()
 	return sum.Count()
 }

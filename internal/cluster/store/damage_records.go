@@ -27,19 +27,19 @@ const damageReason = "the store was damaged"
 // recovery makes a store's records safe to use after some were lost. Wherever a record may be
 // outdated, it assumes what sends least. Each step may be done again after an interruption.
 type recovery struct {
-	store  *Store
-	damage *Damage
-	lost   *lostWrites
-	state  *state.Records
+	store   *Store
+	damage  *Damage
+	lost    *lostWrites
+	records *state.Records
 	// ended holds the runs that the recovery has ended.
 	ended map[string]bool
 }
 
 // recoverRecords deals with the damage that is pending.
 func (s *Store) recoverRecords(ctx context.Context, d *Damage) error {
-	r := &recovery{store: s, damage: d, lost: d.Pending, state: state.NewRecords(), ended: map[string]bool{}}
+	r := &recovery{store: s, damage: d, lost: d.Pending, records: state.NewRecords(), ended: map[string]bool{}}
 	steps := []func(context.Context) error{
-		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropOrders, r.checkFigures,
+		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropLostSpecs, r.checkFigures,
 	}
 	// Opening a ledger would shut out a live agent's keeper, which makes the same check itself.
 	if s.OwnsServer() {
@@ -61,8 +61,8 @@ func (s *Store) Repair(ctx context.Context, f Folder, d *Damage) (*Damage, error
 	return d, s.recoverRecords(ctx, d)
 }
 
-// keep saves the content of a record or an object that is about to be replaced.
-func (r *recovery) keep(name string, data []byte) error {
+// backUp saves the content of a record or an object that is about to be replaced.
+func (r *recovery) backUp(name string, data []byte) error {
 	if err := os.MkdirAll(r.lost.Copy, 0o700); err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (r *recovery) readRecords(ctx context.Context) error {
 	control := r.store.control
 	var unreadable []*message
 	err := control.each(ctx, control.prefix+">", func(m *message) error {
-		err := r.state.Apply(r.store.update(m))
+		err := r.records.Apply(r.store.decodeUpdate(m))
 		if err != nil && !errors.Is(err, state.ErrNewerFormat) {
 			unreadable = append(unreadable, m)
 			return nil
@@ -85,7 +85,7 @@ func (r *recovery) readRecords(ctx context.Context) error {
 		return err
 	}
 	for _, m := range unreadable {
-		if err := r.keep(m.Subject, m.Data); err != nil {
+		if err := r.backUp(m.Subject, m.Data); err != nil {
 			return err
 		}
 		r.damage.Problems = appendNew(r.damage.Problems, "the record "+m.Subject+" cannot be decoded")
@@ -94,8 +94,8 @@ func (r *recovery) readRecords(ctx context.Context) error {
 		if strings.HasPrefix(m.Subject, control.prefix+runKey) {
 			continue
 		}
-		_, _, err := control.swap(ctx, nats.NewMsg(m.Subject), m.Sequence)
-		if err != nil && !errors.Is(err, errChanged) {
+		_, _, err := control.compareAndSwap(ctx, nats.NewMsg(m.Subject), m.Sequence)
+		if err != nil && !errors.Is(err, errConflict) {
 			return err
 		}
 	}
@@ -109,7 +109,7 @@ func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
 	if !r.workspaceLost() {
 		return nil
 	}
-	r.state.Workspace, err = r.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
+	r.records.Workspace, err = r.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.LastHalt = &state.Halt{By: "simload", At: time.Now().UTC(), Reason: damageReason}
 		w.Latch(state.Stop{Reason: damageReason, At: w.LastHalt.At, Halt: true, Early: true})
 		// The serial has gone back, and must not make an old saved plan fit again.
@@ -131,7 +131,7 @@ func (r *recovery) dropBrokenObjects(ctx context.Context) error {
 		return err
 	}
 	for _, o := range objects {
-		_, err := r.store.object(ctx, o.Name)
+		_, err := r.store.readObject(ctx, o.Name)
 		if errors.Is(err, jetstream.ErrDigestMismatch) {
 			err = r.dropObject(ctx, o)
 		}
@@ -145,7 +145,7 @@ func (r *recovery) dropBrokenObjects(ctx context.Context) error {
 func (r *recovery) dropObject(ctx context.Context, o *object) error {
 	var rest strings.Builder
 	_ = r.store.copyObject(ctx, &rest, o) // it is known to fail at the end
-	if err := r.keep(o.Name, []byte(rest.String())); err != nil {
+	if err := r.backUp(o.Name, []byte(rest.String())); err != nil {
 		return err
 	}
 	r.damage.Problems = appendNew(r.damage.Problems, "the object "+o.Name+" does not match its checksum")
@@ -155,9 +155,9 @@ func (r *recovery) dropObject(ctx context.Context, o *object) error {
 // endRuns ends the runs whose records may be outdated, so that none is taken up again or shown as passed.
 func (r *recovery) endRuns(ctx context.Context) error {
 	prefix := r.store.control.prefix + runKey
-	runs, ordered := maps.Clone(r.state.Runs), map[string]bool{}
-	for _, order := range r.state.Workspace.Specs {
-		runs[order.Run], ordered[order.Run] = r.state.Run(&order), true
+	runs, ordered := maps.Clone(r.records.Runs), map[string]bool{}
+	for _, order := range r.records.Workspace.Specs {
+		runs[order.Run], ordered[order.Run] = r.records.Run(&order), true
 	}
 	for _, subject := range r.lost.Subjects {
 		// This keeps an earlier run from passing for the latest.
@@ -203,28 +203,28 @@ func (r *recovery) endRun(ctx context.Context, run *state.Run) error {
 }
 
 func (r *recovery) putRun(ctx context.Context, run *state.Run) error {
-	r.state.Runs[run.ID] = run
-	return overwrite(ctx, r.store, runKey+run.ID, run)
+	r.records.Runs[run.ID] = run
+	return overwriteRecord(ctx, r.store, runKey+run.ID, run)
 }
 
-// overwrite stores a record outside any coordinator's term.
-func overwrite[R record](ctx context.Context, s *Store, key string, r *R) error {
-	m, err := encode(s, key, r)
+// overwriteRecord stores a record outside any coordinator's term.
+func overwriteRecord[R record](ctx context.Context, s *Store, key string, r *R) error {
+	m, err := encodeRecord(s, key, r)
 	if err != nil {
 		return err
 	}
 	return s.control.append(ctx, m, newID())
 }
 
-// dropOrders takes out of the workspace what was applied from sources that are lost.
+// dropLostSpecs takes out of the workspace what was applied from sources that are lost.
 // No plan could be made otherwise, not even one to destroy.
-func (r *recovery) dropOrders(ctx context.Context) error {
+func (r *recovery) dropLostSpecs(ctx context.Context) error {
 	missing, err := r.missingBlobs(ctx)
 	if err != nil || len(missing) == 0 {
 		return err
 	}
-	for _, order := range r.state.Workspace.Specs {
-		run := r.state.Run(&order)
+	for _, order := range r.records.Workspace.Specs {
+		run := r.records.Run(&order)
 		if r.store.OwnsServer() && !run.Phase.Ended() && (missing[order.Config] || missing[order.Applied]) {
 			if err := r.endRun(ctx, run); err != nil {
 				return err
@@ -232,9 +232,9 @@ func (r *recovery) dropOrders(ctx context.Context) error {
 		}
 	}
 	r.damage.Problems = appendNew(r.damage.Problems, "a configuration that was applied is missing")
-	r.state.Workspace, err = r.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
+	r.records.Workspace, err = r.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.Serial++
-		r.dropFrom(w, missing)
+		r.dropSpecs(w, missing)
 		return nil
 	})
 	return err
@@ -243,7 +243,7 @@ func (r *recovery) dropOrders(ctx context.Context) error {
 // missingBlobs returns the digests that the workspace names and the store lacks.
 func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 	var digests []string
-	w := r.state.Workspace
+	w := r.records.Workspace
 	for _, o := range w.Specs {
 		digests = append(digests, o.Config, o.Applied)
 	}
@@ -258,7 +258,7 @@ func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 	}
 	missing := map[string]bool{}
 	for _, digest := range digests {
-		_, err := r.store.findObject(ctx, blobKind+digest)
+		_, err := r.store.findObject(ctx, blobPrefix+digest)
 		if errors.Is(err, jetstream.ErrObjectNotFound) {
 			missing[digest] = true
 		} else if err != nil {
@@ -268,14 +268,14 @@ func (r *recovery) missingBlobs(ctx context.Context) (map[string]bool, error) {
 	return missing, nil
 }
 
-func (r *recovery) dropFrom(w *state.Workspace, missing map[string]bool) {
+func (r *recovery) dropSpecs(w *state.Workspace, missing map[string]bool) {
 	const forgotten = "What was applied as %s is lost. The next apply creates it again."
 	var kept []state.RunSpec
 	for _, o := range w.Specs {
 		switch {
 		case !missing[o.Config] && !missing[o.Applied]:
 			kept = append(kept, o)
-		case r.state.Run(&o).Phase.Ended():
+		case r.records.Run(&o).Phase.Ended():
 			r.damage.lose(forgotten, "simulation."+o.Simulation)
 		default:
 			o.RequestStop(state.Stop{Reason: damageReason, Early: true})

@@ -336,7 +336,7 @@ func (u *usedStore) checkWorkspace(t *testing.T, s *Store, stored *state.Records
 	if !stored.Workspace.Halted() || !stored.RunsEnded() {
 		t.Errorf("load could start again: %+v", stored.Workspace)
 	}
-	digests, err := namedDigests(&state.Records{Workspace: stored.Workspace})
+	digests, err := referencedDigests(&state.Records{Workspace: stored.Workspace})
 	must(t, err)
 	for digest := range digests {
 		if _, err := s.Blob(t.Context(), digest); err != nil {
@@ -353,12 +353,12 @@ func (u *usedStore) checkFigures(t *testing.T, s *Store, stored *state.Records) 
 	}
 	totals, err := s.Totals(t.Context(), couponRun)
 	must(t, err)
-	if got := attempts(&totals.Metrics); got != u.attempts && (run.Result == state.ResultPassed || len(run.Gaps) == 0) {
+	if got := attemptCount(&totals.Metrics); got != u.attempts && (run.Result == state.ResultPassed || len(run.Gaps) == 0) {
 		t.Errorf("with %d of %d attempts, the run is %s and has the gaps %v", got, u.attempts, run.Result, run.Gaps)
 	}
 	visited, start := int64(0), time.Hour
 	err = s.History(t.Context(), couponRun, func(span *metrics.Span) {
-		visited, start = visited+attempts(span.Metrics), min(start, span.Start)
+		visited, start = visited+attemptCount(span.Metrics), min(start, span.Start)
 	})
 	if err == nil && start == 0 && visited != u.attempts {
 		t.Errorf("the history passes for whole with %d of %d attempts", visited, u.attempts)

@@ -25,7 +25,7 @@ var roots = map[string]any{
 	"workspace": state.Workspace{}, "run": state.Run{}, "agent": state.Agent{}, "pool": state.PoolStatus{}, "lease": state.LeaderLease{},
 	"progress": state.Progress{}, "totals": storedTotals{}, "span": storedSpan{}, "outlines": metrics.ChartPoints{},
 	"sources": Sources{}, "public_sources": publicSources{}, "applied_simulation": planner.Simulation{}, "applied_pool": planner.Pool{},
-	"terms": pool.Settings{}, "page": pool.Page{}, "note": note{}, "call": PoolCall{}, "answer": sentAnswer{},
+	"terms": pool.Settings{}, "page": pool.Page{}, "note": journalEntry{}, "call": PoolCall{}, "answer": wireAnswer{},
 	"address": address{}, "backend": state.Backend{}, "change": planner.Change{},
 }
 
@@ -36,7 +36,7 @@ func fields(t *testing.T, path string, of reflect.Type, outer []reflect.Type) (l
 		return fields(t, path, of.Elem(), outer)
 	case kind == reflect.Slice, kind == reflect.Array, kind == reflect.Map:
 		return fields(t, path+map[bool]string{false: "[]", true: "{}"}[kind == reflect.Map], of.Elem(), outer)
-	case kind != reflect.Struct, slices.Contains(outer, of), of == reflect.TypeFor[storedTally]():
+	case kind != reflect.Struct, slices.Contains(outer, of), of == reflect.TypeFor[storedSet]():
 		return []string{path + " " + kind.String()}
 	}
 	_, isArray := of.FieldByName("_")
@@ -87,14 +87,14 @@ func TestStoredNumbersKeepTheirMeaning(t *testing.T) {
 		"states":   {fmt.Sprintf("%d", []pool.State{pool.Vacant, pool.Dirty, pool.Restoring, pool.Free, pool.Leased, pool.Quarantined, pool.Spent, pool.Retired}), "[0 1 2 3 4 5 6 7]"},
 		"outcomes": {fmt.Sprintf("%d", []pool.Outcome{pool.Unused, pool.Used, pool.Healthy, pool.Unhealthy, pool.NoVerdict}), "[1 2 3 4 5]"},
 		"stages":   {fmt.Sprintf("%d", []state.Stage{state.StageRamping, state.StageSettled, state.StageDraining, state.StageDone}), "[1 2 3 4]"},
-		"sizes":    {fmt.Sprint(pool.PageSize, notesKept), "256 512"},
+		"sizes":    {fmt.Sprint(pool.PageSize, journalSize), "256 512"},
 	} {
 		if tc[0] != tc[1] {
 			t.Errorf("the %s are %s, and earlier versions have stored %s", what, tc[0], tc[1])
 		}
 	}
 	for kind, refused := range []error{pool.ErrUnknown, pool.ErrClosed, pool.ErrHalted, pool.ErrExhausted, pool.ErrNoLease, pool.ErrNoItem} {
-		if !(&refusal{Kind: kind}).Is(refused) {
+		if !(&remoteError{Kind: kind}).Is(refused) {
 			t.Errorf("refusal %d is no longer %q", kind, refused)
 		}
 	}

@@ -16,12 +16,12 @@ func FuzzLedger(f *testing.F) {
 	page, _ := cbor.Marshal(pool.Page{Number: 1, Slots: []pool.Slot{leased, {Key: "b", State: pool.Free}}})
 	changes, _ := cbor.Marshal(map[string]any{"Slots": map[int]pool.Slot{3: leased}})
 	fuzztest.Run(f, 4000, [][]byte{page, changes}, func(t *testing.T, data []byte) {
-		for _, key := range []string{pageKey, noteKey} {
-			b, pages := &LedgerStore{revisions: map[string]uint64{}, behind: map[int]int{}}, map[int]pool.Page{}
+		for _, key := range []string{pageKey, journalKey} {
+			b, pages := &LedgerStore{revisions: map[string]uint64{}, stalePages: map[int]int{}}, map[int]pool.Page{}
 			if b.replay(pages, &message{Subject: key, Data: data}) != nil {
 				continue
 			}
-			stored := inOrder(pages)
+			stored := sortedPages(pages)
 			if len(stored) > 0 && stored[len(stored)-1].Number > 10 {
 				continue // sound, but slow to make room for
 			}

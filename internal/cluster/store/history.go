@@ -15,10 +15,10 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// storedTally makes a tally a base64 string inside a JSON record.
-type storedTally struct{ *metrics.Set }
+// storedSet makes a tally a base64 string inside a JSON record.
+type storedSet struct{ *metrics.Set }
 
-func (t storedTally) MarshalJSON() ([]byte, error) {
+func (t storedSet) MarshalJSON() ([]byte, error) {
 	data, err := t.MarshalBinary()
 	if err != nil {
 		return nil, err
@@ -26,7 +26,7 @@ func (t storedTally) MarshalJSON() ([]byte, error) {
 	return json.Marshal(data)
 }
 
-func (t *storedTally) UnmarshalJSON(text []byte) error {
+func (t *storedSet) UnmarshalJSON(text []byte) error {
 	var data []byte
 	if err := json.Unmarshal(text, &data); err != nil {
 		return err
@@ -36,8 +36,8 @@ func (t *storedTally) UnmarshalJSON(text []byte) error {
 }
 
 type storedSum struct {
-	Sequence uint64      `json:"sequence"`
-	Tally    storedTally `json:"tally"`
+	Sequence uint64    `json:"sequence"`
+	Set      storedSet `json:"tally"`
 }
 
 type storedWindow struct {
@@ -55,11 +55,11 @@ type storedTotals struct {
 	Progress map[string]state.Progress `json:"progress,omitempty"`
 }
 
-func storeSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedTally{&s.Metrics}} }
+func newStoredSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedSet{&s.Metrics}} }
 
-func (s storedSum) into(sum *metrics.Sum) *metrics.Sum {
-	if sum.Sequence = s.Sequence; s.Tally.Set != nil {
-		sum.Metrics.Merge(s.Tally.Set)
+func (s storedSum) loadInto(sum *metrics.Sum) *metrics.Sum {
+	if sum.Sequence = s.Sequence; s.Set.Set != nil {
+		sum.Metrics.Merge(s.Set.Set)
 	}
 	return sum
 }
@@ -71,7 +71,7 @@ func (s *Store) PutSample(ctx context.Context, id string, sample metrics.Sample)
 	if err != nil {
 		return err
 	}
-	return s.history.put(ctx, sample.Run, sample.Agent, id, data)
+	return s.seconds.put(ctx, sample.Run, sample.Agent, id, data)
 }
 
 // SequencedSample is a sample with its place in the history.
@@ -81,11 +81,11 @@ type SequencedSample struct {
 	Err      error
 }
 
-// sampleFeed is of a run's samples, or of all with "*", that come after a sequence number.
-func (s *Store) sampleFeed(ctx context.Context, run string, after uint64, visit func(SequencedSample) error) *feed {
-	return &feed{stream: s.history.stream, filter: s.history.entries(run), after: after, visit: func(m *message) error {
+// sampleReader is of a run's samples, or of all with "*", that come after a sequence number.
+func (s *Store) sampleReader(ctx context.Context, run string, after uint64, visit func(SequencedSample) error) *reader {
+	return &reader{stream: s.seconds.stream, filter: s.seconds.entryFilter(run), after: after, visit: func(m *message) error {
 		var sample metrics.Sample
-		if err := readEntry(ctx, s.history, m, &sample); errors.Is(err, errPartsGone) {
+		if err := readEntry(ctx, s.seconds, m, &sample); errors.Is(err, errPartsExpired) {
 			return nil
 		} else if err != nil {
 			return err
@@ -96,7 +96,7 @@ func (s *Store) sampleFeed(ctx context.Context, run string, after uint64, visit 
 
 // LastSampleSequence returns the sequence number of the newest sample, or 0.
 func (s *Store) LastSampleSequence(ctx context.Context) (uint64, error) {
-	last, err := s.history.latest(ctx, s.history.entries("*"))
+	last, err := s.seconds.latest(ctx, s.seconds.entryFilter("*"))
 	return revisionOf(last), err
 }
 
@@ -104,10 +104,10 @@ func (s *Store) LastSampleSequence(ctx context.Context) (uint64, error) {
 // ends or one has Err. It outlasts any outage of a shared store.
 func (s *Store) WatchSamples(ctx context.Context, after uint64) (<-chan SequencedSample, error) {
 	if s.conn.IsClosed() {
-		return nil, errLost
+		return nil, errDisconnected
 	}
 	samples := make(chan SequencedSample)
-	f := s.sampleFeed(ctx, "*", after, func(n SequencedSample) error { return send(ctx, samples, n) })
+	f := s.sampleReader(ctx, "*", after, func(n SequencedSample) error { return send(ctx, samples, n) })
 	go func() {
 		if err := f.follow(ctx, func(time.Time) error { return nil }); ctx.Err() == nil {
 			_ = send(ctx, samples, SequencedSample{Err: err}) // nobody listens once ctx has ended
@@ -119,16 +119,16 @@ func (s *Store) WatchSamples(ctx context.Context, after uint64) (<-chan Sequence
 // PutTotals saves the sum of a run's samples so far. It outlasts them.
 func (t *LeaderTerm) PutTotals(ctx context.Context, run string, totals *metrics.Totals) error {
 	return t.store.putTotals(ctx, run, totals, func() error {
-		_, err := t.lease(ctx)
+		_, err := t.checkLease(ctx)
 		return err
 	})
 }
 
 // putTotals replaces the saved totals only if approve agrees.
 func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Totals, approve func() error) error {
-	stored := storedTotals{storedSum: storeSum(&totals.Sum), First: totals.First, Elapsed: totals.Elapsed, Progress: totals.Progress}
+	stored := storedTotals{storedSum: newStoredSum(&totals.Sum), First: totals.First, Elapsed: totals.Elapsed, Progress: totals.Progress}
 	for w, sum := range totals.Windows {
-		stored.Windows = append(stored.Windows, storedWindow{w, storeSum(sum), sum.Partial})
+		stored.Windows = append(stored.Windows, storedWindow{w, newStoredSum(sum), sum.Partial})
 	}
 	data, err := json.Marshal(stored)
 	if err != nil {
@@ -157,17 +157,17 @@ func (s *Store) Totals(ctx context.Context, run string, windows ...state.Window)
 		return totals, err
 	}
 	// Asked afterwards, so that seconds which went during the reading count as gone.
-	whole, err := s.wholeFrom(ctx, run, totals)
+	whole, err := s.completeFrom(ctx, run, totals)
 	for _, w := range windows {
 		totals.Windows[w].Partial = w.After < whole
 	}
 	return totals, err
 }
 
-// wholeFrom returns the time in a run from which every sample is still kept.
-func (s *Store) wholeFrom(ctx context.Context, run string, totals *metrics.Totals) (time.Duration, error) {
+// completeFrom returns the time in a run from which every sample is still kept.
+func (s *Store) completeFrom(ctx context.Context, run string, totals *metrics.Totals) (time.Duration, error) {
 	var p metrics.Sample
-	oldest, err := readNext(ctx, s.history, run, 0, &p)
+	oldest, err := readNext(ctx, s.seconds, run, 0, &p)
 	switch {
 	case err != nil || totals.First == 0 || oldest != 0 && oldest <= totals.First:
 		return 0, err
@@ -179,13 +179,13 @@ func (s *Store) wholeFrom(ctx context.Context, run string, totals *metrics.Total
 
 // eachSample visits the samples that a run has now, after a sequence number.
 func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit func(SequencedSample) error) error {
-	last, err := s.history.latest(ctx, s.history.entries(run))
+	last, err := s.seconds.latest(ctx, s.seconds.entryFilter(run))
 	if last == nil {
 		return err
 	}
-	f := s.sampleFeed(ctx, run, after, visit)
+	f := s.sampleReader(ctx, run, after, visit)
 	defer f.close()
-	if err = f.reach(ctx, last.Sequence); err == nil && f.after < last.Sequence {
+	if err = f.readThrough(ctx, last.Sequence); err == nil && f.after < last.Sequence {
 		return fmt.Errorf("the seconds of run %s expired while they were read; try again", run)
 	}
 	return err
@@ -194,7 +194,7 @@ func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit 
 // SavedTotals returns a run's figures as they were last saved, which may be none.
 func (s *Store) SavedTotals(ctx context.Context, run string) (*metrics.Totals, error) {
 	totals := new(metrics.Totals)
-	data, err := s.object(ctx, "totals/"+run)
+	data, err := s.readObject(ctx, "totals/"+run)
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
 		return totals, nil
 	} else if err != nil {
@@ -202,10 +202,10 @@ func (s *Store) SavedTotals(ctx context.Context, run string) (*metrics.Totals, e
 	}
 	var stored storedTotals
 	err = json.Unmarshal(data, &stored)
-	stored.into(&totals.Sum)
+	stored.loadInto(&totals.Sum)
 	totals.First, totals.Elapsed, totals.Progress = stored.First, stored.Elapsed, stored.Progress
 	for _, w := range stored.Windows {
-		totals.Track(w.Window, w.into(&metrics.Sum{Partial: w.Partial}))
+		totals.Track(w.Window, w.loadInto(&metrics.Sum{Partial: w.Partial}))
 	}
 	return totals, err
 }

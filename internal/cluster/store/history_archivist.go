@@ -17,37 +17,37 @@ import (
 // point: the next takes up from the last spans that were stored.
 type Compactor struct {
 	store *Store
-	runs  map[string]*rolling
+	runs  map[string]*runProgress
 }
 
-// rolling is how far one run's seconds have been rolled up.
-type rolling struct {
+// runProgress is how far one run's seconds have been rolled up.
+type runProgress struct {
 	minutes, hours metrics.Rollup
-	// archived is the last sample that is in a stored hour.
-	archived uint64
-	// marks are the ends of the minutes whose seconds are still kept.
-	marks []mark
+	// lastInHour is the last sample that is in a stored hour.
+	lastInHour uint64
+	// minuteEnds are the ends of the minutes whose seconds are still kept.
+	minuteEnds []minuteEnd
 }
 
-type mark struct {
+type minuteEnd struct {
 	elapsed  time.Duration
 	sequence uint64
 }
 
 // NewCompactor returns an archivist of the store's history.
-func (s *Store) NewCompactor() *Compactor { return &Compactor{s, map[string]*rolling{}} }
+func (s *Store) NewCompactor() *Compactor { return &Compactor{s, map[string]*runProgress{}} }
 
 // Compact brings the minutes and hours up to date, and drops the seconds that are
 // over an hour old at now.
 func (a *Compactor) Compact(ctx context.Context, now time.Time) error {
-	runs, err := a.store.history.runs(ctx)
+	runs, err := a.store.seconds.runs(ctx)
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(a.runs, func(id string, _ *rolling) bool { return !runs[id] })
+	maps.DeleteFunc(a.runs, func(id string, _ *runProgress) bool { return !runs[id] })
 	var failures []error
 	for id := range runs {
-		if err := a.roll(ctx, now, id); err != nil {
+		if err := a.compactRun(ctx, now, id); err != nil {
 			delete(a.runs, id) // it may be ahead of what was stored
 			failures = append(failures, fmt.Errorf("rolling up run %s: %w", id, err))
 		}
@@ -55,29 +55,29 @@ func (a *Compactor) Compact(ctx context.Context, now time.Time) error {
 	return errors.Join(failures...)
 }
 
-func (a *Compactor) roll(ctx context.Context, now time.Time, id string) error {
+func (a *Compactor) compactRun(ctx context.Context, now time.Time, id string) error {
 	// The record is read first: if it says that the run has ended, every sample is in.
-	run, _, err := get[state.Run](ctx, a.store, runKey+id)
+	run, _, err := getRecord[state.Run](ctx, a.store, runKey+id)
 	if run == nil {
 		return cmp.Or(err, errors.New("it has no record"))
 	}
-	r, err := a.resume(ctx, id)
+	r, err := a.loadProgress(ctx, id)
 	if err != nil {
 		return err
 	}
 	err = a.store.eachSample(ctx, id, r.hours.After, func(n SequencedSample) error {
-		return a.keep(ctx, id, r, r.minutes.Add(n.Sequence, n.Sample), r.hours.Add(n.Sequence, n.Sample))
+		return a.storeSpans(ctx, id, r, r.minutes.Add(n.Sequence, n.Sample), r.hours.Add(n.Sequence, n.Sample))
 	})
 	if err == nil && run.Phase.Ended() {
-		err = a.keep(ctx, id, r, r.minutes.Flush(), r.hours.Flush())
+		err = a.storeSpans(ctx, id, r, r.minutes.Flush(), r.hours.Flush())
 	}
 	if err != nil {
 		return err
 	}
-	return a.thin(ctx, now, run, r)
+	return a.dropOldSeconds(ctx, now, run, r)
 }
 
-func (a *Compactor) resume(ctx context.Context, id string) (*rolling, error) {
+func (a *Compactor) loadProgress(ctx context.Context, id string) (*runProgress, error) {
 	if r := a.runs[id]; r != nil {
 		return r, nil
 	}
@@ -86,9 +86,9 @@ func (a *Compactor) resume(ctx context.Context, id string) (*rolling, error) {
 	if err := errors.Join(noMinute, noHour); err != nil {
 		return nil, err
 	}
-	r := &rolling{minutes: metrics.Rollup{Width: time.Minute}, hours: metrics.Rollup{Width: time.Hour}}
+	r := &runProgress{minutes: metrics.Rollup{Width: time.Minute}, hours: metrics.Rollup{Width: time.Hour}}
 	if hour != nil {
-		r.archived, r.hours.After, r.minutes.After = hour.Last, hour.Last, hour.Last
+		r.lastInHour, r.hours.After, r.minutes.After = hour.Last, hour.Last, hour.Last
 	}
 	if minute != nil {
 		r.minutes.After = max(r.minutes.After, minute.Last)
@@ -97,10 +97,10 @@ func (a *Compactor) resume(ctx context.Context, id string) (*rolling, error) {
 	return r, nil
 }
 
-// keep stores the spans that have closed. The finer goes first, so that a
+// storeSpans stores the spans that have closed. The finer goes first, so that a
 // stored hour vouches for its minutes, and a minute for its outlines.
-func (a *Compactor) keep(ctx context.Context, id string, r *rolling, minute, hour *metrics.Span) error {
-	if err := a.store.putOutlines(ctx, id, minute); err != nil {
+func (a *Compactor) storeSpans(ctx context.Context, id string, r *runProgress, minute, hour *metrics.Span) error {
+	if err := a.store.putChartPoints(ctx, id, minute); err != nil {
 		return err
 	}
 	if err := a.store.putSpan(ctx, a.store.minutes, id, minute); err != nil {
@@ -110,22 +110,22 @@ func (a *Compactor) keep(ctx context.Context, id string, r *rolling, minute, hou
 		return err
 	}
 	if minute != nil {
-		r.marks = append(r.marks, mark{minute.Elapsed, minute.Last})
+		r.minuteEnds = append(r.minuteEnds, minuteEnd{minute.Elapsed, minute.Last})
 	}
 	if hour != nil {
-		r.archived = hour.Last
+		r.lastInHour = hour.Last
 	}
 	return nil
 }
 
-// thin drops a run's old seconds, as far as both its hours and its saved totals hold them.
-func (a *Compactor) thin(ctx context.Context, now time.Time, run *state.Run, r *rolling) error {
+// dropOldSeconds drops a run's old seconds, as far as both its hours and its saved totals hold them.
+func (a *Compactor) dropOldSeconds(ctx context.Context, now time.Time, run *state.Run, r *runProgress) error {
 	old, through := now.Add(-secondsAge), uint64(0)
-	for len(r.marks) > 0 && run.StartedAt.Add(r.marks[0].elapsed).Before(old) {
-		through, r.marks = r.marks[0].sequence, r.marks[1:]
+	for len(r.minuteEnds) > 0 && run.StartedAt.Add(r.minuteEnds[0].elapsed).Before(old) {
+		through, r.minuteEnds = r.minuteEnds[0].sequence, r.minuteEnds[1:]
 	}
 	if run.EndedBefore(old) {
-		through = r.archived
+		through = r.lastInHour
 	}
 	if through == 0 {
 		return nil
@@ -134,8 +134,8 @@ func (a *Compactor) thin(ctx context.Context, now time.Time, run *state.Run, r *
 	if err != nil {
 		return err
 	}
-	if through = min(through, r.archived, saved.CompleteThrough()); through == 0 {
+	if through = min(through, r.lastInHour, saved.CompleteThrough()); through == 0 {
 		return nil
 	}
-	return a.store.history.drop(ctx, run.ID, through)
+	return a.store.seconds.drop(ctx, run.ID, through)
 }

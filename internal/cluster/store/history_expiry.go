@@ -17,10 +17,10 @@ import (
 )
 
 // An apply stores its blobs before the record that names them. PutBlob leaves
-// none older than blobRenewal, and Expire takes none younger than blobGrace.
+// none older than blobRefreshAge, and Expire takes none younger than blobGracePeriod.
 const (
-	blobRenewal = time.Hour
-	blobGrace   = 24 * time.Hour
+	blobRefreshAge  = time.Hour
+	blobGracePeriod = 24 * time.Hour
 )
 
 var digestPattern = regexp.MustCompile(`[0-9a-f]{64}`)
@@ -45,17 +45,17 @@ func (s *Store) Expire(ctx context.Context, now time.Time) error {
 			delete(state.Runs, id)
 		}
 	}
-	named, err := namedDigests(state)
+	named, err := referencedDigests(state)
 	if err != nil {
 		return err
 	}
-	if err := s.nameBinaries(ctx, objects, named, now); err != nil {
+	if err := s.addReferencedBinaries(ctx, objects, named, now); err != nil {
 		return err
 	}
 	for _, o := range objects {
 		kind, id, _ := strings.Cut(o.Name, "/")
 		unused := kind != "totals" && !named[id] || kind == "totals" && state.Runs[id] == nil
-		if unused && kind+"/" != saltKind && now.Sub(o.ModTime) > blobGrace {
+		if unused && kind+"/" != saltPrefix && now.Sub(o.ModTime) > blobGracePeriod {
 			if err := s.removeObject(ctx, o); err != nil {
 				return err
 			}
@@ -64,9 +64,9 @@ func (s *Store) Expire(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-// namedDigests returns all that the records name. It searches the workspace's text,
+// referencedDigests returns all that the records name. It searches the workspace's text,
 // so that no field which holds one can be overlooked.
-func namedDigests(st *state.Records) (map[string]bool, error) {
+func referencedDigests(st *state.Records) (map[string]bool, error) {
 	text, err := json.Marshal(st.Workspace)
 	named := map[string]bool{}
 	for _, digest := range digestPattern.FindAll(text, -1) {
@@ -80,7 +80,7 @@ func namedDigests(st *state.Records) (map[string]bool, error) {
 
 // removeRun leaves the totals until the record is gone, so that no report shows a run without them.
 func (s *Store) removeRun(ctx context.Context, id string) error {
-	for _, t := range []tier{s.history, s.minutes, s.hours} {
+	for _, t := range []tier{s.seconds, s.minutes, s.hours} {
 		if err := s.marks.forget(t.prefix+id+".", math.MaxUint64); err != nil {
 			return err
 		}
@@ -91,16 +91,18 @@ func (s *Store) removeRun(ctx context.Context, id string) error {
 	if err := s.marks.forget(s.control.prefix+runKey+id, math.MaxUint64); err != nil {
 		return err
 	}
-	return s.forget(ctx, runKey+id)
+	return s.deleteKey(ctx, runKey+id)
 }
 
-// nameBinaries adds to named the binaries of the configurations in it. It reads those only if a binary could go.
-func (s *Store) nameBinaries(ctx context.Context, objects []*object, named map[string]bool, now time.Time) error {
-	if !slices.ContainsFunc(objects, func(o *object) bool { return strings.HasPrefix(o.Name, "binary/") && now.Sub(o.ModTime) > blobGrace }) {
+// addReferencedBinaries adds to named the binaries of the configurations in it. It reads those only if a binary could go.
+func (s *Store) addReferencedBinaries(ctx context.Context, objects []*object, named map[string]bool, now time.Time) error {
+	if !slices.ContainsFunc(objects, func(o *object) bool {
+		return strings.HasPrefix(o.Name, "binary/") && now.Sub(o.ModTime) > blobGracePeriod
+	}) {
 		return nil
 	}
 	for _, o := range objects {
-		if digest, isBlob := strings.CutPrefix(o.Name, blobKind); isBlob && named[digest] {
+		if digest, isBlob := strings.CutPrefix(o.Name, blobPrefix); isBlob && named[digest] {
 			checksums, err := s.binariesOf(ctx, digest)
 			if err != nil {
 				return err
@@ -115,7 +117,7 @@ func (s *Store) nameBinaries(ctx context.Context, objects []*object, named map[s
 
 // BinariesFor returns the checksums of the outside providers of every configuration that a workspace's record names.
 func (s *Store) BinariesFor(ctx context.Context, w *state.Workspace) (all []string, err error) {
-	named, err := namedDigests(&state.Records{Workspace: w})
+	named, err := referencedDigests(&state.Records{Workspace: w})
 	if err != nil {
 		return nil, err
 	}

@@ -26,21 +26,21 @@ const (
 
 type storedSpan struct {
 	metrics.Span
-	Sum     storedTally  `json:"tally"`
-	Earlier []storedSpan `json:"late,omitempty"`
+	Set       storedSet    `json:"tally"`
+	LateSpans []storedSpan `json:"late,omitempty"`
 }
 
-func storeSpan(span *metrics.Span) storedSpan {
-	stored := storedSpan{Span: *span, Sum: storedTally{span.Metrics}}
+func newStoredSpan(span *metrics.Span) storedSpan {
+	stored := storedSpan{Span: *span, Set: storedSet{span.Metrics}}
 	for _, late := range span.Late {
-		stored.Earlier = append(stored.Earlier, storeSpan(late))
+		stored.LateSpans = append(stored.LateSpans, newStoredSpan(late))
 	}
 	return stored
 }
 
 func (s storedSpan) span() *metrics.Span {
-	s.Metrics = cmp.Or(s.Sum.Set, new(metrics.Set))
-	for _, late := range s.Earlier {
+	s.Metrics = cmp.Or(s.Set.Set, new(metrics.Set))
+	for _, late := range s.LateSpans {
 		s.Late = append(s.Late, late.span())
 	}
 	return &s.Span
@@ -50,7 +50,7 @@ func (s *Store) putSpan(ctx context.Context, t tier, run string, span *metrics.S
 	if span == nil {
 		return nil
 	}
-	data, err := json.Marshal(storeSpan(span))
+	data, err := json.Marshal(newStoredSpan(span))
 	if err == nil {
 		err = t.put(ctx, run, "archivist", fmt.Sprint(span.First, "/", span.Last), data)
 	}
@@ -69,7 +69,7 @@ func (t tier) nextSpan(ctx context.Context, run string, after uint64) (*metrics.
 
 // lastSpan returns a run's newest span, or nil.
 func (t tier) lastSpan(ctx context.Context, run string) (*metrics.Span, error) {
-	last, err := t.latest(ctx, t.entries(run))
+	last, err := t.latest(ctx, t.entryFilter(run))
 	if last == nil {
 		return nil, err
 	}
@@ -86,20 +86,20 @@ func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Spa
 		return err
 	}
 	visited, fromStart := int64(0), false
-	err = s.spansOf(ctx, run, func(span *metrics.Span) {
-		visited += attempts(span.Metrics)
+	err = s.eachSpan(ctx, run, func(span *metrics.Span) {
+		visited += attemptCount(span.Metrics)
 		fromStart = fromStart || span.First <= saved.First
 		visit(span)
 	})
-	if total := attempts(&saved.Metrics); err == nil && fromStart && visited < total {
+	if total := attemptCount(&saved.Metrics); err == nil && fromStart && visited < total {
 		return fmt.Errorf("the history of run %s is damaged: it holds %d of %d attempts, so only the whole run can be reported",
 			run, visited, total)
 	}
 	return err
 }
 
-func (s *Store) spansOf(ctx context.Context, run string, visit func(*metrics.Span)) error {
-	secondsFrom, err := s.secondsFrom(ctx, run)
+func (s *Store) eachSpan(ctx context.Context, run string, visit func(*metrics.Span)) error {
+	secondsFrom, err := s.firstSampleSequence(ctx, run)
 	if err != nil {
 		return err
 	}
@@ -113,11 +113,11 @@ func (s *Store) spansOf(ctx context.Context, run string, visit func(*metrics.Spa
 	}
 	sorter := metrics.SpanSorter{Visit: visit}
 	defer sorter.Flush()
-	after, err := s.hours.spans(ctx, run, 0, hoursUntil, sorter.Add)
+	after, err := s.hours.eachSpan(ctx, run, 0, hoursUntil, sorter.Add)
 	if err != nil {
 		return err
 	}
-	if after, err = s.minutes.spans(ctx, run, after, secondsFrom, sorter.Add); err != nil {
+	if after, err = s.minutes.eachSpan(ctx, run, after, secondsFrom, sorter.Add); err != nil {
 		return err
 	}
 	return s.eachSample(ctx, run, after, func(n SequencedSample) error {
@@ -126,17 +126,17 @@ func (s *Store) spansOf(ctx context.Context, run string, visit func(*metrics.Spa
 	})
 }
 
-// secondsFrom returns the number of a run's oldest sample, or the highest there is if it has none.
-func (s *Store) secondsFrom(ctx context.Context, run string) (uint64, error) {
-	second, err := s.history.next(ctx, s.history.entries(run), 0)
+// firstSampleSequence returns the number of a run's oldest sample, or the highest there is if it has none.
+func (s *Store) firstSampleSequence(ctx context.Context, run string) (uint64, error) {
+	second, err := s.seconds.next(ctx, s.seconds.entryFilter(run), 0)
 	if second == nil {
 		return math.MaxUint64, err
 	}
 	return second.Sequence, nil
 }
 
-// spans visits those that begin between two samples, and returns the last sample covered.
-func (t tier) spans(ctx context.Context, run string, after, before uint64, visit func(*metrics.Span)) (uint64, error) {
+// eachSpan visits those that begin between two samples, and returns the last sample covered.
+func (t tier) eachSpan(ctx context.Context, run string, after, before uint64, visit func(*metrics.Span)) (uint64, error) {
 	for read := uint64(0); ; {
 		span, sequence, err := t.nextSpan(ctx, run, read)
 		if span == nil || span.First >= before {

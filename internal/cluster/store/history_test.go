@@ -83,12 +83,12 @@ func TestThirtyDaysOfHistoryStayExactAndCapped(t *testing.T) {
 			inWindow += r.sent - before
 		}
 		r.roll(r.Elapsed)
-		if info, err := r.store.history.Info(ctx); err != nil || info.State.Msgs != 2 {
+		if info, err := r.store.seconds.Info(ctx); err != nil || info.State.Msgs != 2 {
 			t.Fatalf("at %v, want only the last hour's two seconds: %+v, %v", at, info, err)
 		}
 	}
 	// The server's clock is real, so this stands in for the minutes' MaxAge.
-	for _, entries := range []string{r.ID, outlinesOf(r.ID)} {
+	for _, entries := range []string{r.ID, chartKey(r.ID)} {
 		must(t, r.store.minutes.drop(ctx, entries, 29*3*2))
 	}
 	r.wantHistory(map[time.Duration]int{time.Hour: 29 * 2, time.Minute: 2, time.Second: 2})
@@ -98,7 +98,7 @@ func TestThirtyDaysOfHistoryStayExactAndCapped(t *testing.T) {
 	}
 
 	var bytes int64
-	for i, kept := range []tier{r.store.history, r.store.minutes, r.store.hours} {
+	for i, kept := range []tier{r.store.seconds, r.store.minutes, r.store.hours} {
 		config := kept.CachedInfo().Config
 		if bytes += config.MaxBytes; config.MaxBytes <= 0 || config.MaxAge != []time.Duration{0, day, 30 * day}[i] {
 			t.Errorf("%s keeps %d bytes for %v", config.Name, config.MaxBytes, config.MaxAge)

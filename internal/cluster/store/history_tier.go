@@ -16,21 +16,21 @@ import (
 // partsHeader lists by sequence number the parts of an entry that is too large for one message.
 const partsHeader = "Simload-Parts"
 
-// errPartsGone is for an entry so old that it has begun to be dropped.
-var errPartsGone = errors.New("its parts have expired")
+// errPartsExpired is for an entry so old that it has begun to be dropped.
+var errPartsExpired = errors.New("its parts have expired")
 
 // tier is the history at one resolution. Its subjects are RUN.WRITER for entries, and RUN.parts.WRITER.
 type tier struct{ stream }
 
-func (t tier) entries(run string) string { return t.prefix + run + ".*" }
+func (t tier) entryFilter(run string) string { return t.prefix + run + ".*" }
 
 // put adds an entry, once for each id. A large one counts only when all its parts are stored.
 func (t tier) put(ctx context.Context, run, writer, id string, data []byte) error {
-	m := pack(t.prefix+run+"."+token(writer), data)
-	if room := t.store.room(); len(m.Data) > room {
+	m := pack(t.prefix+run+"."+keyHash(writer), data)
+	if room := t.store.maxDataBytes(); len(m.Data) > room {
 		var parts []string
 		for part := range slices.Chunk(m.Data, room) {
-			sequence, err := t.publish(ctx, &nats.Msg{Subject: t.prefix + run + ".parts." + token(writer), Data: part})
+			sequence, err := t.publish(ctx, &nats.Msg{Subject: t.prefix + run + ".parts." + keyHash(writer), Data: part})
 			if err != nil {
 				return err
 			}
@@ -52,7 +52,7 @@ func readEntry[T any](ctx context.Context, t tier, m *message, into *T) error {
 		}
 		part, err := ask(ctx, t.store, func(ctx context.Context) (*message, error) { return t.GetMsg(ctx, sequence) })
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return errPartsGone
+			return errPartsExpired
 		} else if err != nil {
 			return err
 		}
@@ -80,11 +80,11 @@ func decodeEntry[T any](header nats.Header, data []byte, into *T) error {
 // readNext decodes a run's oldest whole entry after a sequence number, and returns its own, or 0.
 func readNext[T any](ctx context.Context, t tier, run string, after uint64, into *T) (uint64, error) {
 	for {
-		m, err := t.next(ctx, t.entries(run), after)
+		m, err := t.next(ctx, t.entryFilter(run), after)
 		if m == nil {
 			return 0, err
 		}
-		if err := readEntry(ctx, t, m, into); !errors.Is(err, errPartsGone) {
+		if err := readEntry(ctx, t, m, into); !errors.Is(err, errPartsExpired) {
 			return m.Sequence, err
 		}
 		after = m.Sequence
@@ -94,7 +94,7 @@ func readNext[T any](ctx context.Context, t tier, run string, after uint64, into
 // drop removes a run's entries up to and including a sequence number. Parts
 // go one drop later, since those of a later entry may lie among these.
 func (t tier) drop(ctx context.Context, run string, through uint64) error {
-	oldest, err := t.next(ctx, t.entries(run), 0)
+	oldest, err := t.next(ctx, t.entryFilter(run), 0)
 	if oldest == nil || oldest.Sequence > through {
 		return err
 	}
@@ -104,10 +104,10 @@ func (t tier) drop(ctx context.Context, run string, through uint64) error {
 	if err := t.store.marks.forget(t.prefix+run+".", through); err != nil {
 		return err
 	}
-	if err := t.purge(ctx, t.entries(run), through+1); err != nil {
+	if err := t.purge(ctx, t.entryFilter(run), through+1); err != nil {
 		return err
 	}
-	left, err := t.next(ctx, t.entries(run), through)
+	left, err := t.next(ctx, t.entryFilter(run), through)
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (t tier) runs(ctx context.Context) (map[string]bool, error) {
 		if err != nil {
 			return nil, err
 		}
-		return handle.Info(ctx, jetstream.WithSubjectFilter(t.entries("*")))
+		return handle.Info(ctx, jetstream.WithSubjectFilter(t.entryFilter("*")))
 	})
 	if err != nil {
 		return nil, err

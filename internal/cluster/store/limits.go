@@ -125,13 +125,13 @@ func replicasInCluster(account *jetstream.AccountInfo) int {
 func (s *Store) isClustered(ctx context.Context, stream string) (bool, error) {
 	_, err := ask(ctx, s, func(ctx context.Context) (jetstream.Consumer, error) {
 		return s.js.CreateOrUpdateConsumer(ctx, stream, jetstream.ConsumerConfig{
-			FilterSubject: s.control.prefix + probeToken, Replicas: clusterReplicas, InactiveThreshold: consumerLinger,
+			FilterSubject: s.control.prefix + probeToken, Replicas: clusterReplicas, InactiveThreshold: consumerIdleTimeout,
 		})
 	})
 	if _, answered := errors.AsType[*jetstream.APIError](err); err != nil && !answered {
 		return false, err
 	}
-	return codeOf(err) != codeNoReplicas, nil
+	return errorCode(err) != codeNoReplicas, nil
 }
 
 func (st stream) replicas() int { return max(st.CachedInfo().Config.Replicas, 1) }

@@ -72,7 +72,7 @@ func wantWorking(t *testing.T, s *Store) {
 }
 
 func (s *Store) allStreams() []stream {
-	return []stream{s.control, s.ledgers, s.objects, s.history.stream, s.minutes.stream, s.hours.stream}
+	return []stream{s.control, s.ledgers, s.objects, s.seconds.stream, s.minutes.stream, s.hours.stream}
 }
 
 func TestALoneServerWorksWhateverItsClusterName(t *testing.T) {
@@ -237,7 +237,7 @@ func TestAFullStreamLosesNoRecord(t *testing.T) {
 		}
 		wantError(t, err, state.ErrFull, "nats stream edit KV_simload_w_control --max-bytes")
 		wantError(t, s.CheckCapacity(ctx), state.ErrNearlyFull, "max_bytes is 8.0 KiB")
-		info, err := s.control.measure(ctx)
+		info, err := s.control.fetchInfo(ctx)
 		must(t, err)
 		if info.State.FirstSeq != 1 || info.State.Msgs != uint64(stored) {
 			t.Errorf("after %d writes the stream has %+v", stored, info.State)
@@ -276,7 +276,7 @@ func TestAFullAccountLosesNoRecord(t *testing.T) {
 			return nil
 		})
 		wantError(t, err, state.ErrFull, "raise the account's max_file")
-		if w, _, err := get[state.Workspace](ctx, s, workspaceKey); w == nil || w.Serial != 1 {
+		if w, _, err := getRecord[state.Workspace](ctx, s, workspaceKey); w == nil || w.Serial != 1 {
 			t.Errorf("the record is %+v: %v", w, err)
 		}
 	})

@@ -5,7 +5,7 @@ import "testing"
 func TestAReadIsNeverOlderThanWhatAWatchBrought(t *testing.T) {
 	s := open(t, Folder(t.TempDir()))
 	// As from a replica that is ahead of the leader.
-	news := s.update(&message{Subject: s.control.prefix + workspaceKey, Sequence: 9, Data: []byte(`{"format_version":1,"serial":7}`)})
+	news := s.decodeUpdate(&message{Subject: s.control.prefix + workspaceKey, Sequence: 9, Data: []byte(`{"format_version":1,"serial":7}`)})
 	must(t, news.Err)
 	w, err := s.Workspace(t.Context())
 	must(t, err)

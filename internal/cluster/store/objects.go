@@ -72,7 +72,7 @@ func (s *Store) putObject(
 			err = approve(sum)
 		}
 		if err == nil {
-			if err := s.replaceObject(ctx, old, o); !errors.Is(err, errChanged) {
+			if err := s.replaceObject(ctx, old, o); !errors.Is(err, errConflict) {
 				return err
 			}
 		}
@@ -87,23 +87,23 @@ func (s *Store) putChunks(ctx context.Context, o *object, content io.Reader) (su
 	hash := sha256.New()
 	for revision := uint64(0); ; o.Chunks++ {
 		m := nats.NewMsg(s.chunkSubject(o))
-		if m.Data, err = io.ReadAll(io.LimitReader(content, int64(min(chunkSize, s.room())))); err != nil || len(m.Data) == 0 {
+		if m.Data, err = io.ReadAll(io.LimitReader(content, int64(min(chunkSize, s.maxDataBytes())))); err != nil || len(m.Data) == 0 {
 			o.Digest = jetstream.GetObjectDigestValue(hash)
 			return hash.Sum(nil), err
 		}
-		if err := s.objects.admit(ctx, shareFor(o), len(m.Data)); err != nil {
+		if err := s.objects.checkStreamSpace(ctx, capacityShare(o), len(m.Data)); err != nil {
 			return nil, err
 		}
 		hash.Write(m.Data)
 		o.Size += uint64(len(m.Data))
-		if revision, _, err = s.objects.swap(ctx, m, revision); err != nil {
+		if revision, _, err = s.objects.compareAndSwap(ctx, m, revision); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// shareFor keeps what an apply brings from taking the room that running load needs for its totals.
-func shareFor(o *object) float64 {
+// capacityShare keeps what an apply brings from taking the room that running load needs for its totals.
+func capacityShare(o *object) float64 {
 	if strings.HasPrefix(o.Name, "totals/") {
 		return fullShare
 	}
@@ -116,7 +116,7 @@ func (s *Store) replaceObject(ctx context.Context, old, o *object) (err error) {
 	if m.Data, err = json.Marshal(o.ObjectInfo); err != nil {
 		return err
 	}
-	_, _, err = s.objects.swap(ctx, m, old.revision)
+	_, _, err = s.objects.compareAndSwap(ctx, m, old.revision)
 	if err != nil || old.NUID == "" || old.NUID == o.NUID {
 		return err
 	}
@@ -154,9 +154,9 @@ func (s *Store) copyObject(ctx context.Context, to io.Writer, o *object) error {
 	return err
 }
 
-// object reads an object. Putting one removes its earlier content from under a
+// readObject reads an object. Putting one removes its earlier content from under a
 // reader, which then starts over.
-func (s *Store) object(ctx context.Context, name string) ([]byte, error) {
+func (s *Store) readObject(ctx context.Context, name string) ([]byte, error) {
 	for read, failure := "", error(nil); ; {
 		o, err := s.findObject(ctx, name)
 		if err != nil {

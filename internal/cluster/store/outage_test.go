@@ -115,7 +115,7 @@ func TestAWatchThatIsCutOffIsNotCurrent(t *testing.T) {
 	relay.Mend()
 	await(t, stored, updates, func(u state.Update) bool {
 		// A check that is asked just before the mend may leave just after it.
-		if u.Current.After(cut) && u.Current.Before(mended.Add(-sharedCheck)) {
+		if u.Current.After(cut) && u.Current.Before(mended.Add(-sharedPollInterval)) {
 			t.Errorf("it was current %v into the cut", u.Current.Sub(cut))
 		}
 		return u.Current.After(mended)

@@ -21,7 +21,7 @@ func (s *Store) CheckPermissions(ctx context.Context) error {
 				return err
 			}
 		}
-		return s.probeAnswering(ctx)
+		return s.probeSubscriptions(ctx)
 	})
 	if err != nil {
 		return err
@@ -42,7 +42,7 @@ func (s *Store) probes() (probes []*nats.Msg) {
 	call := func(body string, tokens ...string) {
 		probes = append(probes, &nats.Msg{Subject: jetstream.DefaultAPIPrefix + strings.Join(tokens, "."), Data: []byte(body)})
 	}
-	tiers := []stream{s.history.stream, s.minutes.stream, s.hours.stream}
+	tiers := []stream{s.seconds.stream, s.minutes.stream, s.hours.stream}
 	write(s.objects.prefix + "C." + probeToken)
 	write(s.objects.prefix + "M." + probeToken)
 	for _, st := range append([]stream{s.control, s.ledgers}, tiers...) {
@@ -56,19 +56,19 @@ func (s *Store) probes() (probes []*nats.Msg) {
 	for _, st := range append([]stream{s.control, s.ledgers, s.objects}, tiers...) {
 		call(empty, "STREAM.MSG.GET", st.name())
 	}
-	for _, st := range []stream{s.control, s.ledgers, s.objects, s.history.stream} {
+	for _, st := range []stream{s.control, s.ledgers, s.objects, s.seconds.stream} {
 		call(empty, "CONSUMER.CREATE", st.name(), probeToken, st.prefix+probeToken)
 		call(empty, "CONSUMER.MSG.NEXT", st.name(), probeToken)
 		call(empty, "CONSUMER.DELETE", st.name(), probeToken)
 	}
 	// Without data it is no call that a keeper could act on.
-	return append(probes, nats.NewMsg(s.keeperSubject()))
+	return append(probes, nats.NewMsg(s.allocatorSubject()))
 }
 
-// probeAnswering subscribes as the keeper does, and answers a request of its own.
-func (s *Store) probeAnswering(ctx context.Context) error {
+// probeSubscriptions subscribes as the keeper does, and answers a request of its own.
+func (s *Store) probeSubscriptions(ctx context.Context) error {
 	// It is gone again at once, or a caller would wait for a keeper that is not there.
-	keeper, err := s.conn.SubscribeSync(s.keeperSubject())
+	keeper, err := s.conn.SubscribeSync(s.allocatorSubject())
 	if err == nil {
 		err = keeper.Unsubscribe()
 	}

@@ -62,7 +62,7 @@ func TestCheckingPermissionsChangesNothing(t *testing.T) {
 		wantWorking(t, s)
 		states := func() (all string) {
 			for _, st := range s.allStreams() {
-				info, err := st.measure(t.Context())
+				info, err := st.fetchInfo(t.Context())
 				must(t, err)
 				all += fmt.Sprintln(st.name(), info.State.Msgs, info.State.LastSeq)
 			}

@@ -9,8 +9,8 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 )
 
-// token stands for a pool in keys, which take neither any text nor any length.
-func token(name string) string {
+// keyHash stands for a pool in keys, which take neither any text nor any length.
+func keyHash(name string) string {
 	sum := sha256.Sum256([]byte(name))
 	return hex.EncodeToString(sum[:16])
 }
@@ -24,9 +24,9 @@ func (s *Store) Quarantined(ctx context.Context, name string) ([]pool.Quarantine
 	if _, ok := w.Pools[name]; !ok {
 		return nil, fmt.Errorf("%w: %q", pool.ErrUnknown, name)
 	}
-	b, pages, err := s.readBook(ctx, token(name))
+	b, pages, err := s.readLedgerStore(ctx, keyHash(name))
 	if err != nil {
 		return nil, err
 	}
-	return pool.QuarantinedItems(b.terms, inOrder(pages)), nil
+	return pool.QuarantinedItems(b.terms, sortedPages(pages)), nil
 }

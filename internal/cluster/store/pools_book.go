@@ -20,31 +20,31 @@ import (
 
 // A ledger's keys are the pool's token, a dot, and one of these. The last two are followed by a number.
 const (
-	termsKey = "terms"
-	pageKey  = "page"
-	noteKey  = "note"
+	termsKey   = "terms"
+	pageKey    = "page"
+	journalKey = "note"
 )
 
 const (
-	// notesKept is the size of the ring of notes.
-	notesKept = 512
-	// noteLimit is the most slots in a note. More are written as pages.
-	noteLimit = 2048
-	// pagesAhead is how many pages a save writes before they are due, so that they do not all fall due at once.
-	pagesAhead = 8
-	// writesAtOnce bounds the writes that are under way.
-	writesAtOnce = 32
+	// journalSize is the size of the ring of notes.
+	journalSize = 512
+	// maxEntrySlots is the most slots in a note. More are written as pages.
+	maxEntrySlots = 2048
+	// maxEarlyPages is how many pages a save writes before they are due, so that they do not all fall due at once.
+	maxEarlyPages = 8
+	// maxConcurrentWrites bounds the writes that are under way.
+	maxConcurrentWrites = 32
 	// maxPages is past any real ledger, retired items included.
 	maxPages = 1 << 18
 )
 
 var errNoSuchSlot = errors.New("it names a slot that cannot exist")
 
-// bookDecoder takes any bytes as text, since a target may put them in a reason.
-var bookDecoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode() // the options are valid
+// ledgerDecoder takes any bytes as text, since a target may put them in a reason.
+var ledgerDecoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode() // the options are valid
 
-// note is the slots that one save changed, by their place in the ledger.
-type note struct {
+// journalEntry is the slots that one save changed, by their place in the ledger.
+type journalEntry struct {
 	Number int               `cbor:"1,keyasint"`
 	Slots  map[int]pool.Slot `cbor:"2,keyasint"`
 	// Pages are written right after the note, in place of slots.
@@ -60,12 +60,12 @@ type LedgerStore struct {
 	prefix    string
 	terms     pool.Settings
 	revisions map[string]uint64
-	// next is the number of the next note.
-	next int
-	// behind holds, by page, the number of the oldest note that the page lacks.
-	behind map[int]int
-	// promised are the pages that the last note announced, and that were not yet written when it was read.
-	promised []int
+	// nextEntry is the number of the next note.
+	nextEntry int
+	// stalePages holds, by page, the number of the oldest note that the page lacks.
+	stalePages map[int]int
+	// pendingPages are the pages that the last note announced, and that were not yet written when it was read.
+	pendingPages []int
 	// unreadable are the keys whose values could not be decoded.
 	unreadable []string
 }
@@ -76,18 +76,20 @@ func (b *LedgerStore) Terms() pool.Settings { return b.terms }
 // Status returns how the pool stands, for a ledger that has been saved.
 func (b *LedgerStore) Status(l *pool.Ledger, now time.Time) state.PoolStatus {
 	record := l.Status(now)
-	record.Saves = b.next
+	record.Saves = b.nextEntry
 	return record
 }
 
 func (b *LedgerStore) pageKey(n int) string { return b.prefix + pageKey + strconv.Itoa(n) }
-func (b *LedgerStore) noteKey(n int) string { return b.prefix + noteKey + strconv.Itoa(n%notesKept) }
+func (b *LedgerStore) journalKey(n int) string {
+	return b.prefix + journalKey + strconv.Itoa(n%journalSize)
+}
 
-// openBook reads the ledger with a token, which is empty if it was never written, and shuts out
+// openLedgerStore reads the ledger with a token, which is empty if it was never written, and shuts out
 // the book that was opened before. The pages are in order. lostChanges tells a damaged ledger.
-func (s *Store) openBook(ctx context.Context, id string, lostChanges func(*LedgerStore, map[int]pool.Page) bool) (*LedgerStore, []pool.Page, error) {
+func (s *Store) openLedgerStore(ctx context.Context, id string, lostChanges func(*LedgerStore, map[int]pool.Page) bool) (*LedgerStore, []pool.Page, error) {
 	for {
-		b, pages, err := s.readBook(ctx, id)
+		b, pages, err := s.readLedgerStore(ctx, id)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -97,14 +99,14 @@ func (s *Store) openBook(ctx context.Context, id string, lostChanges func(*Ledge
 		if err == nil {
 			err = b.fence(ctx, pages)
 		}
-		if !errors.Is(err, errChanged) {
-			return b, inOrder(pages), err
+		if !errors.Is(err, errConflict) {
+			return b, sortedPages(pages), err
 		}
 	}
 }
 
-func (s *Store) readBook(ctx context.Context, id string) (*LedgerStore, map[int]pool.Page, error) {
-	b := &LedgerStore{store: s, prefix: s.ledgers.prefix + id + ".", revisions: map[string]uint64{}, behind: map[int]int{}}
+func (s *Store) readLedgerStore(ctx context.Context, id string) (*LedgerStore, map[int]pool.Page, error) {
+	b := &LedgerStore{store: s, prefix: s.ledgers.prefix + id + ".", revisions: map[string]uint64{}, stalePages: map[int]int{}}
 	pages := map[int]pool.Page{}
 	return b, pages, s.ledgers.each(ctx, b.prefix+"*", func(m *message) error {
 		b.revisions[m.Subject] = m.Sequence
@@ -115,24 +117,24 @@ func (s *Store) readBook(ctx context.Context, id string) (*LedgerStore, map[int]
 	})
 }
 
-// inOrder leaves out the empty pages that a fence may have written.
-func inOrder(pages map[int]pool.Page) []pool.Page {
+// sortedPages leaves out the empty pages that a fence may have written.
+func sortedPages(pages map[int]pool.Page) []pool.Page {
 	sorted := slices.SortedFunc(maps.Values(pages), func(a, b pool.Page) int { return a.Number - b.Number })
 	return slices.DeleteFunc(sorted, func(p pool.Page) bool { return len(p.Slots) == 0 })
 }
 
 // fence writes, unchanged, all that another book could write next: its terms, pages that are or may be due, and a note.
 func (b *LedgerStore) fence(ctx context.Context, pages map[int]pool.Page) error {
-	open := b.promised
-	for page, oldest := range b.behind {
-		if b.next-oldest >= notesKept/2 && !slices.Contains(b.promised, page) {
+	open := b.pendingPages
+	for page, oldest := range b.stalePages {
+		if b.nextEntry-oldest >= journalSize/2 && !slices.Contains(b.pendingPages, page) {
 			open = append(open, page)
 		}
 	}
 	if err := b.savePages(ctx, func(n int) pool.Page { return pool.Page{Number: n, Slots: pages[n].Slots} }, open); err != nil {
 		return err
 	}
-	if err := b.saveNote(ctx, note{Number: b.next}); err != nil {
+	if err := b.saveEntry(ctx, journalEntry{Number: b.nextEntry}); err != nil {
 		return err
 	}
 	return b.saveTerms(ctx, b.terms)
@@ -145,10 +147,10 @@ func (b *LedgerStore) replay(pages map[int]pool.Page, m *message) error {
 	}
 	switch kind := strings.TrimPrefix(m.Subject, b.prefix); {
 	case kind == termsKey:
-		return bookDecoder.Unmarshal(data, &b.terms)
+		return ledgerDecoder.Unmarshal(data, &b.terms)
 	case strings.HasPrefix(kind, pageKey):
 		var page pool.Page
-		if err := bookDecoder.Unmarshal(data, &page); err != nil {
+		if err := ledgerDecoder.Unmarshal(data, &page); err != nil {
 			return err
 		}
 		if page.Number < 0 || page.Number > maxPages || len(page.Slots) > pool.PageSize ||
@@ -156,12 +158,12 @@ func (b *LedgerStore) replay(pages map[int]pool.Page, m *message) error {
 			return errNoSuchSlot
 		}
 		pages[page.Number] = page
-		delete(b.behind, page.Number)
-		b.promised = slices.DeleteFunc(b.promised, func(n int) bool { return n == page.Number })
+		delete(b.stalePages, page.Number)
+		b.pendingPages = slices.DeleteFunc(b.pendingPages, func(n int) bool { return n == page.Number })
 		return nil
 	}
-	var n note
-	if err := bookDecoder.Unmarshal(data, &n); err != nil {
+	var n journalEntry
+	if err := ledgerDecoder.Unmarshal(data, &n); err != nil {
 		return err
 	}
 	for i, slot := range n.Slots {
@@ -172,15 +174,15 @@ func (b *LedgerStore) replay(pages map[int]pool.Page, m *message) error {
 		slots := pages[number].Slots
 		slots = append(slots, make([]pool.Slot, max(0, place+1-len(slots)))...)
 		slots[place], pages[number] = slot, pool.Page{Number: number, Slots: slots}
-		b.fallBehind(number, n.Number)
+		b.markStale(number, n.Number)
 	}
-	b.next, b.promised = n.Number+1, n.Pages
+	b.nextEntry, b.pendingPages = n.Number+1, n.Pages
 	return nil
 }
 
-func (b *LedgerStore) fallBehind(page, note int) {
-	if _, already := b.behind[page]; !already {
-		b.behind[page] = note
+func (b *LedgerStore) markStale(page, note int) {
+	if _, already := b.stalePages[page]; !already {
+		b.stalePages[page] = note
 	}
 }
 
@@ -190,8 +192,8 @@ func (b *LedgerStore) Save(ctx context.Context, l *pool.Ledger) (err error) {
 	if changed := l.TakeChanges(); len(changed) > 0 {
 		err = b.saveSlots(ctx, l, changed)
 	}
-	if err == nil && b.newlyHides(l.Settings()) {
-		err = b.dropOldCopies(ctx, l)
+	if err == nil && b.startsHidingSecrets(l.Settings()) {
+		err = b.dropPlaintext(ctx, l)
 	}
 	if err == nil && l.Settings() != b.terms {
 		err = b.saveTerms(ctx, l.Settings())
@@ -199,14 +201,14 @@ func (b *LedgerStore) Save(ctx context.Context, l *pool.Ledger) (err error) {
 	return err
 }
 
-// newlyHides reports whether some terms hide what a book that was in use has stored in clear.
-func (b *LedgerStore) newlyHides(next pool.Settings) bool {
+// startsHidingSecrets reports whether some terms hide what a book that was in use has stored in clear.
+func (b *LedgerStore) startsHidingSecrets(next pool.Settings) bool {
 	wasUsed := b.terms != pool.Settings{}
 	return wasUsed && (b.terms.SaltID == "" && next.SaltID != "" || !b.terms.KeyIsSensitive && next.KeyIsSensitive)
 }
 
-// dropOldCopies writes every page, and then empties the notes, which the pages no longer need.
-func (b *LedgerStore) dropOldCopies(ctx context.Context, l *pool.Ledger) error {
+// dropPlaintext writes every page, and then empties the notes, which the pages no longer need.
+func (b *LedgerStore) dropPlaintext(ctx context.Context, l *pool.Ledger) error {
 	if err := b.store.askForScrub(); err != nil {
 		return err
 	}
@@ -217,12 +219,12 @@ func (b *LedgerStore) dropOldCopies(ctx context.Context, l *pool.Ledger) error {
 	if err := b.savePages(ctx, l.Page, pages); err != nil {
 		return err
 	}
-	if err := b.saveNote(ctx, note{Number: b.next}); err != nil {
+	if err := b.saveEntry(ctx, journalEntry{Number: b.nextEntry}); err != nil {
 		return err
 	}
-	for n := range min(b.next, notesKept) {
-		if key := b.noteKey(n); key != b.noteKey(b.next-1) {
-			if err := b.empty(ctx, key); err != nil {
+	for n := range min(b.nextEntry, journalSize) {
+		if key := b.journalKey(n); key != b.journalKey(b.nextEntry-1) {
+			if err := b.clearValue(ctx, key); err != nil {
 				return err
 			}
 		}
@@ -230,8 +232,8 @@ func (b *LedgerStore) dropOldCopies(ctx context.Context, l *pool.Ledger) error {
 	return nil
 }
 
-func (b *LedgerStore) empty(ctx context.Context, key string) error {
-	written, _, err := b.store.ledgers.swap(ctx, nats.NewMsg(key), b.revisions[key])
+func (b *LedgerStore) clearValue(ctx context.Context, key string) error {
+	written, _, err := b.store.ledgers.compareAndSwap(ctx, nats.NewMsg(key), b.revisions[key])
 	if err == nil {
 		b.revisions[key] = written
 	}
@@ -240,47 +242,47 @@ func (b *LedgerStore) empty(ctx context.Context, key string) error {
 
 func (b *LedgerStore) saveTerms(ctx context.Context, terms pool.Settings) (err error) {
 	key := b.prefix + termsKey
-	written, err := swap(ctx, b, key, terms)
+	written, err := swapLedgerValue(ctx, b, key, terms)
 	if err == nil {
 		b.terms, b.revisions[key] = terms, written
 	}
 	return err
 }
 
-func (b *LedgerStore) saveNote(ctx context.Context, n note) error {
-	key := b.noteKey(n.Number)
-	written, err := swap(ctx, b, key, n)
+func (b *LedgerStore) saveEntry(ctx context.Context, n journalEntry) error {
+	key := b.journalKey(n.Number)
+	written, err := swapLedgerValue(ctx, b, key, n)
 	if err == nil {
-		b.next, b.revisions[key] = n.Number+1, written
+		b.nextEntry, b.revisions[key] = n.Number+1, written
 	}
 	return err
 }
 
 func (b *LedgerStore) saveSlots(ctx context.Context, l *pool.Ledger, changed []int) (err error) {
-	if err := b.savePages(ctx, l.Page, b.due()); err != nil {
+	if err := b.savePages(ctx, l.Page, b.duePages()); err != nil {
 		return err
 	}
 	// Even an empty note is written, for that is what shuts a second writer out.
-	n, unnoted := note{Number: b.next, Slots: map[int]pool.Slot{}}, map[int]bool{}
+	n, unnoted := journalEntry{Number: b.nextEntry, Slots: map[int]pool.Slot{}}, map[int]bool{}
 	for _, i := range changed {
-		if page := i / pool.PageSize; len(changed) > noteLimit {
+		if page := i / pool.PageSize; len(changed) > maxEntrySlots {
 			unnoted[page] = true
 		} else {
 			n.Slots[i] = l.Page(page).Slots[i%pool.PageSize]
-			b.fallBehind(page, n.Number)
+			b.markStale(page, n.Number)
 		}
 	}
 	n.Pages = slices.Collect(maps.Keys(unnoted))
-	if err := b.saveNote(ctx, n); err != nil {
+	if err := b.saveEntry(ctx, n); err != nil {
 		return err
 	}
 	return b.savePages(ctx, l.Page, n.Pages)
 }
 
-// due returns the pages that depend on the note that the next one replaces, and a few that soon will.
-func (b *LedgerStore) due() (pages []int) {
-	for page, oldest := range b.behind {
-		if age := b.next - oldest; age >= notesKept || age >= notesKept/2 && len(pages) < pagesAhead {
+// duePages returns the pages that depend on the note that the next one replaces, and a few that soon will.
+func (b *LedgerStore) duePages() (pages []int) {
+	for page, oldest := range b.stalePages {
+		if age := b.nextEntry - oldest; age >= journalSize || age >= journalSize/2 && len(pages) < maxEarlyPages {
 			pages = append(pages, page)
 		}
 	}
@@ -290,10 +292,10 @@ func (b *LedgerStore) due() (pages []int) {
 func (b *LedgerStore) savePages(ctx context.Context, content func(int) pool.Page, pages []int) error {
 	written := make([]uint64, len(pages))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(writesAtOnce)
+	group.SetLimit(maxConcurrentWrites)
 	for i, page := range pages {
 		group.Go(func() (err error) {
-			written[i], err = swap(ctx, b, b.pageKey(page), content(page))
+			written[i], err = swapLedgerValue(ctx, b, b.pageKey(page), content(page))
 			return err
 		})
 	}
@@ -302,16 +304,16 @@ func (b *LedgerStore) savePages(ctx context.Context, content func(int) pool.Page
 	}
 	for i, page := range pages {
 		b.revisions[b.pageKey(page)] = written[i]
-		delete(b.behind, page)
+		delete(b.stalePages, page)
 	}
 	return nil
 }
 
-// swap replaces a value that nobody else has changed.
-func swap[V pool.Page | pool.Settings | note](ctx context.Context, b *LedgerStore, key string, value V) (revision uint64, err error) {
+// swapLedgerValue replaces a value that nobody else has changed.
+func swapLedgerValue[V pool.Page | pool.Settings | journalEntry](ctx context.Context, b *LedgerStore, key string, value V) (revision uint64, err error) {
 	data, err := cbor.Marshal(value)
 	if err == nil {
-		revision, _, err = b.store.ledgers.swap(ctx, pack(key, data), b.revisions[key])
+		revision, _, err = b.store.ledgers.compareAndSwap(ctx, pack(key, data), b.revisions[key])
 	}
 	if err != nil {
 		return 0, fmt.Errorf("storing a pool's ledger: %w", err)

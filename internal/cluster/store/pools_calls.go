@@ -13,14 +13,14 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 )
 
-// keeperTimeout leaves the keeper time to load the largest pool before it answers.
-const keeperTimeout = time.Minute
+// allocatorTimeout leaves the keeper time to load the largest pool before it answers.
+const allocatorTimeout = time.Minute
 
 // ErrNoAllocator is what a request to a pool fails with when there is no agent.
 var ErrNoAllocator = errors.New("no agent is keeping the pools")
 
-// refusals are the errors that keep their identity across the connection, by position.
-var refusals = []error{pool.ErrUnknown, pool.ErrClosed, pool.ErrHalted, pool.ErrExhausted, pool.ErrNoLease, pool.ErrNoItem}
+// remoteErrors are the errors that keep their identity across the connection, by position.
+var remoteErrors = []error{pool.ErrUnknown, pool.ErrClosed, pool.ErrHalted, pool.ErrExhausted, pool.ErrNoLease, pool.ErrNoItem}
 
 // PoolCall is a request as the allocator receives it.
 type PoolCall struct {
@@ -29,62 +29,62 @@ type PoolCall struct {
 	store   *Store
 }
 
-type sentAnswer struct {
+type wireAnswer struct {
 	pool.Answer
-	Refusal *refusal `json:"refusal,omitempty"`
+	Error *remoteError `json:"refusal,omitempty"`
 }
 
-// refusal is an error as it is sent. Kind is its place in refusals, or -1.
-type refusal struct {
+// remoteError is an error as it is sent. Kind is its place in refusals, or -1.
+type remoteError struct {
 	Text string `json:"text"`
 	Kind int    `json:"kind"`
 }
 
-func (r *refusal) Error() string { return r.Text }
+func (r *remoteError) Error() string { return r.Text }
 
-func (r *refusal) Is(target error) bool {
-	return r.Kind >= 0 && r.Kind == slices.Index(refusals, target)
+func (r *remoteError) Is(target error) bool {
+	return r.Kind >= 0 && r.Kind == slices.Index(remoteErrors, target)
 }
 
-func (s *Store) keeperSubject() string { return s.name + ".keeper" }
+func (s *Store) allocatorSubject() string { return s.name + ".keeper" }
 
-func (s *Store) call(ctx context.Context, c pool.Call) (pool.Answer, error) {
+func (s *Store) callAllocator(ctx context.Context, c pool.Call) (pool.Answer, error) {
 	data, err := json.Marshal(c)
 	if err != nil {
 		return pool.Answer{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
+	ctx, cancel := context.WithTimeout(ctx, allocatorTimeout)
 	defer cancel()
-	secret, err := s.isAboutSecrets(ctx, c)
+	secret, err := s.needsSealing(ctx, c)
 	if err != nil {
 		return pool.Answer{}, err
 	}
-	request, err := s.packSecret(s.keeperSubject(), data, secret)
+	request, err := s.packSealed(s.allocatorSubject(), data, secret)
 	if err != nil {
 		return pool.Answer{}, err
 	}
-	message, err := s.request(ctx, c.Verb, request)
+	message, err := s.sendCall(ctx, c.Verb, request)
 	switch {
 	case errors.Is(err, ErrNoAllocator):
 		return pool.Answer{}, ErrNoAllocator
 	case err != nil && s.Disconnected():
-		return pool.Answer{}, errLost
+		return pool.Answer{}, errDisconnected
 	case err != nil:
 		return pool.Answer{}, fmt.Errorf("asking the agent about its pools: %w", err)
 	}
-	var sent sentAnswer
-	if err := unpackSecret(s, message, &sent); err != nil {
+	var sent wireAnswer
+	if err := unpackSealed(s, message, &sent); err != nil {
 		return pool.Answer{}, err
 	}
-	if sent.Refusal != nil {
-		return pool.Answer{}, sent.Refusal
+	if sent.Error != nil {
+		return pool.Answer{}, sent.Error
 	}
 	return sent.Answer, nil
 }
 
-// request sends a call again, if it or its answer was lost, only where that changes nothing.
-func (s *Store) request(ctx context.Context, verb pool.Verb, m *nats.Msg) (answer *nats.Msg, err error) {
-	if err := s.fits(m); err != nil {
+// sendCall sends a call again, if it or its answer was lost, only where that changes nothing.
+func (s *Store) sendCall(ctx context.Context, verb pool.Verb, m *nats.Msg) (answer *nats.Msg, err error) {
+	if err := s.checkSize(m); err != nil {
 		return nil, err
 	}
 	once := func(ctx context.Context) (err error) {
@@ -105,26 +105,26 @@ func (s *Store) request(ctx context.Context, verb pool.Verb, m *nats.Msg) (answe
 // request. A holder's sequence numbers must rise; sending the last again gives
 // the same replies and changes nothing. A pool that cannot serve grants nothing.
 func (s *Store) Borrow(ctx context.Context, holder string, sequence uint64, requests []pool.Request) ([]pool.Reply, error) {
-	a, err := s.call(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: holder, Sequence: sequence, Requests: requests})
+	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbBorrow, Holder: holder, Sequence: sequence, Requests: requests})
 	return a.Replies, err
 }
 
 // Forfeit gives up, as used, all that a holder has borrowed. It is granted nothing afterwards.
 func (s *Store) Forfeit(ctx context.Context, holder string) error {
-	_, err := s.call(ctx, pool.Call{Verb: pool.VerbForfeit, Holder: holder})
+	_, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbForfeit, Holder: holder})
 	return err
 }
 
 // Acquire leases count items to another tool, or none. A d of 0 is the pool's own lease.
 func (s *Store) Acquire(ctx context.Context, name string, count int, d time.Duration) ([]pool.Lease, error) {
-	a, err := s.call(ctx, pool.Call{Verb: pool.VerbAcquire, Pool: name, Count: count, For: d})
+	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbAcquire, Pool: name, Count: count, For: d})
 	return a.Leases, err
 }
 
 // Renew makes a lease last for d from now. A d of 0 is the pool's own lease.
 // A lease of another pool than the one named is not found; an empty name is any pool.
 func (s *Store) Renew(ctx context.Context, name, id string, d time.Duration) (pool.Lease, error) {
-	a, err := s.call(ctx, pool.Call{Verb: pool.VerbRenew, Pool: name, Lease: id, For: d})
+	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbRenew, Pool: name, Lease: id, For: d})
 	if err != nil {
 		return pool.Lease{}, err
 	}
@@ -133,20 +133,20 @@ func (s *Store) Renew(ctx context.Context, name, id string, d time.Duration) (po
 
 // ReleaseLease gives a lease's item back. The name is as for Renew.
 func (s *Store) ReleaseLease(ctx context.Context, name, id string) error {
-	_, err := s.call(ctx, pool.Call{Verb: pool.VerbRelease, Pool: name, Lease: id})
+	_, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbRelease, Pool: name, Lease: id})
 	return err
 }
 
 // Restore has items checked again and says how many: the quarantined, or those
 // named, or with all the free ones too. Restoring that was given up starts again.
 func (s *Store) Restore(ctx context.Context, name string, keys []string, all bool) (int, error) {
-	a, err := s.call(ctx, pool.Call{Verb: pool.VerbRestore, Pool: name, Keys: keys, All: all})
+	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbRestore, Pool: name, Keys: keys, All: all})
 	return a.Count, err
 }
 
 // Unspend frees the items, of those that are only possibly spent, that are named, or all of them. It says how many.
 func (s *Store) Unspend(ctx context.Context, name string, keys []string, all bool) (int, error) {
-	a, err := s.call(ctx, pool.Call{Verb: pool.VerbUnspend, Pool: name, Keys: keys, All: all})
+	a, err := s.callAllocator(ctx, pool.Call{Verb: pool.VerbUnspend, Pool: name, Keys: keys, All: all})
 	return a.Count, err
 }
 
@@ -154,9 +154,9 @@ func (s *Store) Unspend(ctx context.Context, name string, keys []string, all boo
 // them wait in the channel, so that they can be taken together.
 func (s *Store) PoolCalls(ctx context.Context, backlog int) (<-chan *PoolCall, error) {
 	calls := make(chan *PoolCall, backlog)
-	subscription, err := s.conn.Subscribe(s.keeperSubject(), func(message *nats.Msg) {
+	subscription, err := s.conn.Subscribe(s.allocatorSubject(), func(message *nats.Msg) {
 		c := &PoolCall{message: message, store: s}
-		if err := unpackSecret(s, message, c); err != nil {
+		if err := unpackSealed(s, message, c); err != nil {
 			c.Respond(pool.Answer{Err: err})
 			return
 		}
@@ -180,19 +180,19 @@ func (c *PoolCall) Respond(a pool.Answer) {
 }
 
 func (c *PoolCall) send(a pool.Answer) error {
-	sent := sentAnswer{Answer: a}
+	sent := wireAnswer{Answer: a}
 	if a.Err != nil {
-		sent.Refusal = &refusal{a.Err.Error(), slices.IndexFunc(refusals, func(kind error) bool { return errors.Is(a.Err, kind) })}
+		sent.Error = &remoteError{a.Err.Error(), slices.IndexFunc(remoteErrors, func(kind error) bool { return errors.Is(a.Err, kind) })}
 	}
 	data, err := json.Marshal(sent)
 	if err != nil {
 		return err
 	}
-	m, err := c.store.packSecret(c.message.Reply, data, a.Secret)
+	m, err := c.store.packSealed(c.message.Reply, data, a.Secret)
 	if err != nil {
 		return err
 	}
-	if err := c.store.fits(m); err != nil {
+	if err := c.store.checkSize(m); err != nil {
 		return err
 	}
 	return c.message.RespondMsg(m)

@@ -15,7 +15,7 @@ import (
 // OpenLedger reads the ledger of the pool that a record is for, and shuts out the book that was opened
 // before. A record is written after the ledger, so a ledger that is behind it has lost changes.
 func (s *Store) OpenLedger(ctx context.Context, record state.PoolStatus) (*LedgerStore, *pool.Ledger, error) {
-	book, pages, err := s.openBook(ctx, token(record.Name), func(b *LedgerStore, pages map[int]pool.Page) bool {
+	book, pages, err := s.openLedgerStore(ctx, keyHash(record.Name), func(b *LedgerStore, pages map[int]pool.Page) bool {
 		return b.isBehind(record, pages)
 	})
 	if err != nil {
@@ -26,7 +26,7 @@ func (s *Store) OpenLedger(ctx context.Context, record state.PoolStatus) (*Ledge
 
 func (b *LedgerStore) isBehind(record state.PoolStatus, pages map[int]pool.Page) bool {
 	if record.Saves > 0 {
-		return b.next < record.Saves
+		return b.nextEntry < record.Saves
 	}
 	// The record of an earlier release has only its counts. Slots are never removed, and what is spent stays so.
 	slots, spent := 0, 0
@@ -52,7 +52,7 @@ func (b *LedgerStore) markDamaged(ctx context.Context) error {
 		if key == b.prefix+termsKey {
 			continue
 		}
-		if err := b.empty(ctx, key); err != nil {
+		if err := b.clearValue(ctx, key); err != nil {
 			return err
 		}
 	}
@@ -62,10 +62,10 @@ func (b *LedgerStore) markDamaged(ctx context.Context) error {
 // checkLedgers marks the ledgers that lost a write, and makes the pools' records agree with the ledgers.
 func (r *recovery) checkLedgers(ctx context.Context) error {
 	names := map[string]string{}
-	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(r.state.Pools)), maps.Keys(r.state.Workspace.Pools)) {
-		names[token(name)] = name
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(r.records.Pools)), maps.Keys(r.records.Workspace.Pools)) {
+		names[keyHash(name)] = name
 	}
-	tokens, err := r.ledgerTokens(ctx)
+	tokens, err := r.suspectLedgers(ctx)
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 	for _, id := range appendNew(tokens, slices.Sorted(maps.Keys(names))...) {
 		name, named := names[id]
 		if r.lost.under(r.store.ledgers.prefix + id + ".") {
-			if _, _, err := r.store.openBook(ctx, id, func(*LedgerStore, map[int]pool.Page) bool { return true }); err != nil {
+			if _, _, err := r.store.openLedgerStore(ctx, id, func(*LedgerStore, map[int]pool.Page) bool { return true }); err != nil {
 				return err
 			}
 			r.damage.Blocking = true
@@ -86,7 +86,7 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 			}
 		}
 		if named {
-			err = errors.Join(err, r.settlePool(ctx, name))
+			err = errors.Join(err, r.rewritePoolStatus(ctx, name))
 		}
 	}
 	return err
@@ -95,8 +95,8 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 const unknownItems = "its items are checked again, " +
 	"or with reuse = false they count as spent until `simload pool unspend` frees them."
 
-// ledgerTokens lists the ledgers that may have lost a write, whether or not a record still names their pools.
-func (r *recovery) ledgerTokens(ctx context.Context) (tokens []string, err error) {
+// suspectLedgers lists the ledgers that may have lost a write, whether or not a record still names their pools.
+func (r *recovery) suspectLedgers(ctx context.Context) (tokens []string, err error) {
 	ledgers := r.store.ledgers
 	add := func(subject string) {
 		if key, isLedger := strings.CutPrefix(subject, ledgers.prefix); isLedger {
@@ -116,15 +116,15 @@ func (r *recovery) ledgerTokens(ctx context.Context) (tokens []string, err error
 	return tokens, err
 }
 
-// settlePool writes a pool's record afresh, if it or its ledger is in doubt. No agent is alive.
-func (r *recovery) settlePool(ctx context.Context, name string) error {
-	before := *r.state.Pool(name)
+// rewritePoolStatus writes a pool's record afresh, if it or its ledger is in doubt. No agent is alive.
+func (r *recovery) rewritePoolStatus(ctx context.Context, name string) error {
+	before := *r.records.Pool(name)
 	book, ledger, err := r.store.OpenLedger(ctx, before)
 	if err != nil {
 		return err
 	}
-	order, ordered := r.state.Workspace.Pools[name]
-	recordLost := r.lost.under(r.store.control.prefix + poolKey + token(name))
+	order, ordered := r.records.Workspace.Pools[name]
+	recordLost := r.lost.under(r.store.control.prefix + poolKey + keyHash(name))
 	if !book.terms.Damaged && !recordLost && !r.workspaceLost() && ordered {
 		return nil
 	}
@@ -152,5 +152,5 @@ func (r *recovery) settlePool(ctx context.Context, name string) error {
 				"Do not add them again.", name)
 		}
 	}
-	return overwrite(ctx, r.store, poolKey+token(name), &record)
+	return overwriteRecord(ctx, r.store, poolKey+keyHash(name), &record)
 }

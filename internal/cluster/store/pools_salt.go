@@ -12,14 +12,14 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 )
 
-// saltKind begins the name of a pool's salt, which is sealed like a blob and never expires.
-const saltKind = "salt/"
+// saltPrefix begins the name of a pool's salt, which is sealed like a blob and never expires.
+const saltPrefix = "salt/"
 
 // Salt returns what a pool's ledger hides its secrets with. If the pool has none that a key here
 // opens, it makes one if that is needed, and otherwise returns nil.
 func (s *Store) Salt(ctx context.Context, poolName string, needed bool) (pool.Salt, error) {
-	name := saltKind + token(poolName)
-	salt, err := s.openObject(ctx, name)
+	name := saltPrefix + keyHash(poolName)
+	salt, err := s.readSealedObject(ctx, name)
 	missing := errors.Is(err, jetstream.ErrObjectNotFound)
 	if !missing && !keyring.IsKeyError(err) {
 		return salt, err
@@ -36,18 +36,18 @@ func (s *Store) Salt(ctx context.Context, poolName string, needed bool) (pool.Sa
 		return nil, err
 	}
 	if missing { // another keeper may be making it too
-		err = s.putOnce(ctx, name, metadataFor(keys), bytes.NewReader(content), nil)
+		err = s.putIfAbsent(ctx, name, metadataFor(keys), bytes.NewReader(content), nil)
 	} else {
 		err = s.putObject(ctx, name, metadataFor(keys), bytes.NewReader(content), func([]byte) error { return nil })
 	}
 	if err != nil {
 		return nil, err
 	}
-	return s.openObject(ctx, name)
+	return s.readSealedObject(ctx, name)
 }
 
-func (s *Store) openObject(ctx context.Context, name string) ([]byte, error) {
-	stored, err := s.object(ctx, name)
+func (s *Store) readSealedObject(ctx context.Context, name string) ([]byte, error) {
+	stored, err := s.readObject(ctx, name)
 	if err != nil {
 		return nil, err
 	}

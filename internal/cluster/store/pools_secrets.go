@@ -9,12 +9,12 @@ import (
 	"github.com/simload/simload/internal/load/pool"
 )
 
-// sealedMessage is the header of a request or an answer whose data is an age file.
-const sealedMessage = "Simload-Sealed"
+// sealedMessageHeader is the header of a request or an answer whose data is an age file.
+const sealedMessageHeader = "Simload-Sealed"
 
-// isAboutSecrets reports whether a command's call names a pool on a shared store whose configuration is sealed.
+// needsSealing reports whether a command's call names a pool on a shared store whose configuration is sealed.
 // It fails if this process has no key for that, so that no item is leased which could not be read.
-func (s *Store) isAboutSecrets(ctx context.Context, c pool.Call) (bool, error) {
+func (s *Store) needsSealing(ctx context.Context, c pool.Call) (bool, error) {
 	if !s.shared || c.Verb != pool.VerbAcquire && len(c.Keys) == 0 {
 		return false, nil
 	}
@@ -32,8 +32,8 @@ func (s *Store) isAboutSecrets(ctx context.Context, c pool.Call) (bool, error) {
 	return true, nil
 }
 
-// packSecret is pack, and seals a secret that is to pass through a NATS server.
-func (s *Store) packSecret(subject string, data []byte, secret bool) (*nats.Msg, error) {
+// packSealed is pack, and seals a secret that is to pass through a NATS server.
+func (s *Store) packSealed(subject string, data []byte, secret bool) (*nats.Msg, error) {
 	m := pack(subject, data)
 	if !secret || !s.shared {
 		return m, nil
@@ -42,14 +42,14 @@ func (s *Store) packSecret(subject string, data []byte, secret bool) (*nats.Msg,
 	if err != nil {
 		return nil, err
 	}
-	m.Header.Set(sealedMessage, "age")
+	m.Header.Set(sealedMessageHeader, "age")
 	m.Data, err = keys.Seal(m.Data)
 	return m, err
 }
 
-func unpackSecret[T any](s *Store, m *nats.Msg, into *T) (err error) {
+func unpackSealed[T any](s *Store, m *nats.Msg, into *T) (err error) {
 	data := m.Data
-	if m.Header.Get(sealedMessage) != "" {
+	if m.Header.Get(sealedMessageHeader) != "" {
 		data, err = s.keys.Open(data)
 	}
 	if err != nil {

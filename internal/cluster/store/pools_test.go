@@ -13,23 +13,23 @@ import (
 func TestABookOutlastsItsNotes(t *testing.T) {
 	s, now := open(t, Folder(t.TempDir())), time.Now()
 	d := pool.Definition{Settings: pool.Settings{Checks: "a", Reuse: true}}
-	for n := range noteLimit + 3*pool.PageSize {
+	for n := range maxEntrySlots + 3*pool.PageSize {
 		d.Keys = append(d.Keys, "\xff"+strconv.Itoa(n))
 	}
 	d.Rows = d.Keys
 	intact := func(*LedgerStore, map[int]pool.Page) bool { return false }
-	book, _, err := s.openBook(t.Context(), "p", intact)
+	book, _, err := s.openLedgerStore(t.Context(), "p", intact)
 	must(t, err)
 	l := pool.Load(pool.Settings{}, nil, state.PoolStatus{})
 	l.Apply(now, d)
 	must(t, book.Save(t.Context(), l))
 	// The first note touches many pages, and no later one touches them again.
-	l.Borrow(now, "a", pool.Request{Lease: noteLimit})
-	for n := range notesKept + 20 {
+	l.Borrow(now, "a", pool.Request{Lease: maxEntrySlots})
+	for n := range journalSize + 20 {
 		must(t, book.Save(t.Context(), l))
-		if n%131 == 0 || n == notesKept+19 {
+		if n%131 == 0 || n == journalSize+19 {
 			var pages []pool.Page
-			book, pages, err = s.openBook(t.Context(), "p", intact)
+			book, pages, err = s.openLedgerStore(t.Context(), "p", intact)
 			must(t, err)
 			if len(pages) != len(d.Keys)/pool.PageSize || book.Terms() != d.Settings {
 				t.Fatalf("after %d saves: %d pages, and %+v", n, len(pages), book.Terms())

@@ -29,7 +29,7 @@ func (s *Store) SealInventory(ctx context.Context) (*SealInventory, error) {
 	objects, err := s.listObjects(ctx)
 	sealing := &SealInventory{store: s}
 	for _, o := range objects {
-		digest, isBlob := strings.CutPrefix(o.Name, blobKind)
+		digest, isBlob := strings.CutPrefix(o.Name, blobPrefix)
 		if len(o.keyIDs()) > 0 {
 			sealing.sealed = append(sealing.sealed, o)
 		} else if isBlob && o.Metadata[keysField] == "" {
@@ -53,7 +53,7 @@ func (sl *SealInventory) Reseal(ctx context.Context) error {
 		if maps.Equal(o.Metadata, metadataFor(keys)) || s.keys.Require(o.keyIDs()) != nil {
 			continue
 		}
-		stored, err := s.object(ctx, o.Name)
+		stored, err := s.readObject(ctx, o.Name)
 		if errors.Is(err, jetstream.ErrObjectNotFound) {
 			continue // it has expired
 		} else if err != nil {
@@ -77,18 +77,18 @@ func (s *Store) SealBlob(ctx context.Context, digest string, data, public []byte
 	if err != nil {
 		return err
 	}
-	return s.sealObject(ctx, blobKind+digest, keys, data, public)
+	return s.sealObject(ctx, blobPrefix+digest, keys, data, public)
 }
 
 // MarkBlobPublic records that an unjudged blob holds no secret.
 func (s *Store) MarkBlobPublic(ctx context.Context, digest string) error {
-	o, err := s.findObject(ctx, blobKind+digest)
+	o, err := s.findObject(ctx, blobPrefix+digest)
 	if err != nil || len(o.keyIDs()) > 0 {
 		return err
 	}
 	passed := *o
 	passed.Metadata = metadataFor(nil)
-	if err := s.replaceObject(ctx, o, &passed); !errors.Is(err, errChanged) {
+	if err := s.replaceObject(ctx, o, &passed); !errors.Is(err, errConflict) {
 		return err
 	}
 	return nil // another command has judged it

@@ -44,7 +44,7 @@ func (s *Store) retry(ctx context.Context, size int, request func(context.Contex
 		if !passing(err) && !s.tooNew(err) {
 			return err
 		}
-		if over := s.pause(ctx, retryPause); errors.Is(over, context.Canceled) || errors.Is(over, errLost) {
+		if over := s.pause(ctx, retryPause); errors.Is(over, context.Canceled) || errors.Is(over, errDisconnected) {
 			return over
 		} else if over != nil || !bounded && time.Since(began) > outage {
 			return s.silence(err)
@@ -71,10 +71,10 @@ func ask[T any](ctx context.Context, s *Store, request func(context.Context) (T,
 
 func (s *Store) silence(last error) error {
 	if refusal := s.ConnectionRejection(); refusal != nil {
-		return fmt.Errorf("%w (%w): %w", errLost, context.DeadlineExceeded, refusal)
+		return fmt.Errorf("%w (%w): %w", errDisconnected, context.DeadlineExceeded, refusal)
 	}
 	if s.Disconnected() {
-		return fmt.Errorf("%w: no NATS server answers (%w)", errLost, context.DeadlineExceeded)
+		return fmt.Errorf("%w: no NATS server answers (%w)", errDisconnected, context.DeadlineExceeded)
 	}
 	if !errors.Is(last, context.DeadlineExceeded) {
 		last = fmt.Errorf("%s: %w", last.Error(), context.DeadlineExceeded)
@@ -107,7 +107,7 @@ func passing(err error) bool {
 // tooNew reports whether a stream may only seem to be missing: one node can
 // serve a new stream before the cluster's leader has it in its own list.
 func (s *Store) tooNew(err error) bool {
-	return errors.Is(err, jetstream.ErrStreamNotFound) && time.Since(s.wholeAt) < slowTry
+	return errors.Is(err, jetstream.ErrStreamNotFound) && time.Since(s.boundAt) < slowTry
 }
 
 func (s *Store) pause(ctx context.Context, d time.Duration) error {
@@ -115,7 +115,7 @@ func (s *Store) pause(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-s.closed:
-		return errLost
+		return errDisconnected
 	case <-time.After(d):
 		return nil
 	}

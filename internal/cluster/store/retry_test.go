@@ -23,7 +23,7 @@ func TestAStreamThatWasJustFoundIsAskedForAgain(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s, began := &Store{shared: true, serverErrors: newServerErrors()}, time.Now()
 			if c.whole {
-				s.wholeAt = began
+				s.boundAt = began
 			}
 			err := s.retry(t.Context(), 0, func(context.Context) error {
 				if time.Since(began) < c.missing {

@@ -25,37 +25,37 @@ const (
 	accountReserve = 64 << 20
 	// accountMargin is what a write leaves free in an account, for others that are under way.
 	accountMargin = 256 << 10
-	// accountPatience is how long a write waits to learn that.
-	accountPatience = 250 * time.Millisecond
+	// accountInfoTimeout is how long a write waits to learn that.
+	accountInfoTimeout = 250 * time.Millisecond
 	// leastSampleAge is how long samples must be kept, to outlast the saving of their totals and a change of coordinator.
 	leastSampleAge = 5 * time.Minute
-	// fullFor is how long a write that was refused counts against running load.
-	fullFor = 10 * time.Second
+	// rejectedWriteTTL is how long a write that was refused counts against running load.
+	rejectedWriteTTL = 10 * time.Second
 
 	// Room's answer is good for this long, on a store with limits and on one without.
-	limitedRoomFor   = 5 * time.Second
-	unlimitedRoomFor = time.Minute
+	limitedCapacityTTL   = 5 * time.Second
+	unlimitedCapacityTTL = time.Minute
 )
 
-// noRoomError is ErrNoRoom in the words of a write that was refused.
-type noRoomError struct{ error }
+// nearlyFullError is ErrNoRoom in the words of a write that was refused.
+type nearlyFullError struct{ error }
 
-func (noRoomError) Is(target error) bool { return target == state.ErrNearlyFull }
+func (nearlyFullError) Is(target error) bool { return target == state.ErrNearlyFull }
 
-// roomReport is the latest answer of Room.
-type roomReport struct {
+// capacityCache is the latest answer of Room.
+type capacityCache struct {
 	mu    sync.Mutex
 	err   error
 	until time.Time
 }
 
-func (r *roomReport) set(err error, goodFor time.Duration) {
+func (r *capacityCache) set(err error, goodFor time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.err, r.until = err, time.Now().Add(goodFor)
 }
 
-func (r *roomReport) get() (current bool, err error) {
+func (r *capacityCache) get() (current bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return time.Now().Before(r.until), r.err
@@ -64,31 +64,31 @@ func (r *roomReport) get() (current bool, err error) {
 // CheckCapacity fails with ErrNoRoom if a shared store is so near a limit that it might fail to
 // record a halt or a result. It may be called often, and asks the servers only now and then.
 func (s *Store) CheckCapacity(ctx context.Context) error {
-	if current, err := s.lastRoom.get(); current || !s.shared {
+	if current, err := s.capacity.get(); current || !s.shared {
 		return err
 	}
-	limited, err := s.measureRoom(ctx)
+	limited, err := s.measureCapacity(ctx)
 	switch {
 	case err != nil && !errors.Is(err, state.ErrNearlyFull):
 	case limited:
-		s.lastRoom.set(err, limitedRoomFor)
+		s.capacity.set(err, limitedCapacityTTL)
 	default:
-		s.lastRoom.set(err, unlimitedRoomFor)
+		s.capacity.set(err, unlimitedCapacityTTL)
 	}
 	return err
 }
 
-func (s *Store) measureRoom(ctx context.Context) (limited bool, err error) {
+func (s *Store) measureCapacity(ctx context.Context) (limited bool, err error) {
 	var problems []error
 	for _, st := range []stream{s.control, s.ledgers, s.objects} {
-		info, err := st.measure(ctx)
+		info, err := st.fetchInfo(ctx)
 		if err != nil {
 			return false, err
 		}
 		limited = limited || info.Config.MaxBytes > 0
 		problems = append(problems, roomForRecords(info))
 	}
-	seconds, err := s.history.measure(ctx)
+	seconds, err := s.seconds.fetchInfo(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -96,13 +96,13 @@ func (s *Store) measureRoom(ctx context.Context) (limited bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	q := s.noteQuota(account)
+	q := s.updateQuota(account)
 	problem := cmp.Or(append(problems, roomForSeconds(seconds, time.Now()), roomInAccount(q))...)
 	return limited || problem != nil || q.limits.MaxStore >= 0 || seconds.Config.MaxBytes < secondsBytes, problem
 }
 
-// noteQuota returns the limits that the workspace is under.
-func (s *Store) noteQuota(account *jetstream.AccountInfo) quota {
+// updateQuota returns the limits that the workspace is under.
+func (s *Store) updateQuota(account *jetstream.AccountInfo) quota {
 	q, _ := quotaOf(account, s.control.replicas()) // without its tier, the account has a limit of 0
 	s.accountLimited.Store(q.limits.MaxStore >= 0)
 	return q

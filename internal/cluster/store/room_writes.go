@@ -43,8 +43,8 @@ func (u *usage) exceeds(share float64, size int) bool {
 	return u.limit > 0 && float64(u.measured+u.written+int64(size)) > share*float64(u.limit)
 }
 
-// measure returns the stream's present state, and brings its usage up to date.
-func (st stream) measure(ctx context.Context) (*jetstream.StreamInfo, error) {
+// fetchInfo returns the stream's present state, and brings its usage up to date.
+func (st stream) fetchInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
 	// A handle of its own, since Info writes to the one that it is called on.
 	handle, err := ask(ctx, st.store, func(ctx context.Context) (jetstream.Stream, error) { return st.store.js.Stream(ctx, st.name()) })
 	if err != nil {
@@ -58,15 +58,15 @@ func (st stream) measure(ctx context.Context) (*jetstream.StreamInfo, error) {
 
 func (st stream) name() string { return st.CachedInfo().Config.Name }
 
-// admit fails with ErrFull if size more bytes would take a stream of records past a share of its max_bytes.
-func (st stream) admit(ctx context.Context, share float64, size int) error {
+// checkStreamSpace fails with ErrFull if size more bytes would take a stream of records past a share of its max_bytes.
+func (st stream) checkStreamSpace(ctx context.Context, share float64, size int) error {
 	if st.usage == nil || !st.usage.stale() && !st.usage.exceeds(share, size) {
 		return nil
 	}
 	// A heartbeat must not wait out an election for this, so the estimate may have to do.
 	try, cancel := context.WithTimeout(ctx, quickTry)
 	defer cancel()
-	info, err := st.measure(try)
+	info, err := st.fetchInfo(try)
 	switch {
 	case !st.usage.exceeds(share, size):
 		return nil
@@ -76,9 +76,9 @@ func (st stream) admit(ctx context.Context, share float64, size int) error {
 	return fmt.Errorf("%w: no room for %s more, as %s", state.ErrFull, byteSize(int64(size)), describeUsage(info))
 }
 
-// admitToAccount fails with ErrFull if a record might not fit the account. NATS 2.9 checks that only after
+// checkAccountSpace fails with ErrFull if a record might not fit the account. NATS 2.9 checks that only after
 // it has replaced the old value, and then drops the new one too. 2.10 gets the same care, to be safe.
-func (st stream) admitToAccount(ctx context.Context, size int) error {
+func (st stream) checkAccountSpace(ctx context.Context, size int) error {
 	s := st.store
 	if st.usage == nil || !s.accountLimited.Load() {
 		return nil
@@ -86,13 +86,13 @@ func (st stream) admitToAccount(ctx context.Context, size int) error {
 	if version := s.conn.ConnectedServerVersion(); !strings.HasPrefix(version, "2.9.") && !strings.HasPrefix(version, "2.10.") {
 		return nil
 	}
-	try, cancel := context.WithTimeout(ctx, accountPatience)
+	try, cancel := context.WithTimeout(ctx, accountInfoTimeout)
 	defer cancel()
 	account, err := s.js.AccountInfo(try)
 	if err != nil {
 		return nil //nolint:nilerr // a heartbeat must not wait out an election for this
 	}
-	if q := s.noteQuota(account); q.limits.MaxStore >= 0 && q.used+int64(size)*q.copies+accountMargin > q.limits.MaxStore {
+	if q := s.updateQuota(account); q.limits.MaxStore >= 0 && q.used+int64(size)*q.copies+accountMargin > q.limits.MaxStore {
 		return errAccountFull
 	}
 	return nil
@@ -113,7 +113,7 @@ var errAccountFull = fmt.Errorf("%w: the account has used up its storage; %s", s
 
 // explainWrite names the limit for which the server refused a write.
 func (st stream) explainWrite(err error) error {
-	switch code := codeOf(err); {
+	switch code := errorCode(err); {
 	case code == codeAccountExceeded:
 		return errAccountFull
 	case code == codeInsufficientResources:

@@ -88,7 +88,7 @@ func testACampaignFencesTheTermBefore(t *testing.T, _ *natstest.Servers, b state
 	next, err := s.Campaign(ctx, "b", time.Second, before.Lease)
 	must(t, err)
 	// A first write that had passed its check of the lease, and was still on its way.
-	if _, _, err := s.control.swap(ctx, pack(s.control.prefix+runKey+"ordered", []byte("{}")), 0); !errors.Is(err, errChanged) {
+	if _, _, err := s.control.compareAndSwap(ctx, pack(s.control.prefix+runKey+"ordered", []byte("{}")), 0); !errors.Is(err, errConflict) {
 		t.Errorf("a late first write gave %v", err)
 	}
 	for i, err := range []error{
@@ -140,14 +140,14 @@ func testABookShutsOutTheOneBefore(t *testing.T, _ *natstest.Servers, b state.Ba
 	l.Apply(now, pool.Definition{Settings: pool.Settings{Reuse: true}, Keys: []string{"a", "b"}, Rows: []string{"a", "b"}})
 	must(t, old.Save(ctx, l))
 	// As if it were cut off between announcing a page and writing it.
-	must(t, old.saveNote(ctx, note{Number: old.next, Pages: []int{1}}))
-	_, pages, err := s.openBook(ctx, token("p"), func(*LedgerStore, map[int]pool.Page) bool { return false })
+	must(t, old.saveEntry(ctx, journalEntry{Number: old.nextEntry, Pages: []int{1}}))
+	_, pages, err := s.openLedgerStore(ctx, keyHash("p"), func(*LedgerStore, map[int]pool.Page) bool { return false })
 	if must(t, err); len(pages) != 1 || len(pages[0].Slots) != 2 {
 		t.Errorf("got %+v", pages)
 	}
 	l.Borrow(now, "agent", pool.Request{Lease: 1})
 	for i, err := range []error{old.Save(ctx, l), old.saveTerms(ctx, pool.Settings{}), old.savePages(ctx, func(int) pool.Page { return pages[0] }, []int{1})} {
-		if !errors.Is(err, errChanged) {
+		if !errors.Is(err, errConflict) {
 			t.Errorf("write %d of the old book gave %v", i, err)
 		}
 	}
@@ -176,7 +176,7 @@ func testWatchOrdersHearsNoHeartbeat(t *testing.T, _ *natstest.Servers, b state.
 func testUnacknowledgedWritesAreMadeOnce(t *testing.T, servers *natstest.Servers, b state.Backend) {
 	relay, ctx := servers.Relay(), t.Context()
 	direct, cut := join(t, b), join(t, relay.Backend(b.Workspace))
-	config := direct.history.CachedInfo().Config
+	config := direct.seconds.CachedInfo().Config
 	config.Duplicates = 100 * time.Millisecond
 	_, err := direct.js.UpdateStream(ctx, config)
 	must(t, err)
@@ -231,7 +231,7 @@ func testASampleMayExceedMaxPayload(t *testing.T, _ *natstest.Servers, b state.B
 	must(t, s.NewCompactor().Compact(ctx, time.Now().Add(2*time.Hour)))
 	var kept int64
 	must(t, s.History(ctx, "r", func(span *metrics.Span) { kept += span.Metrics.Total().OK }))
-	if left, err := s.history.next(ctx, s.history.prefix+">", 0); kept != series || left != nil || err != nil {
+	if left, err := s.seconds.next(ctx, s.seconds.prefix+">", 0); kept != series || left != nil || err != nil {
 		t.Errorf("the history has %d, and of the seconds message %d is left: %v", kept, revisionOf(left), err)
 	}
 	wantTotals(t, s, "r", 1, series)
@@ -250,7 +250,7 @@ func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b state.Backend
 	term, err := s.Campaign(ctx, "a", time.Second, nil)
 	must(t, err)
 	run := &state.Run{ID: "r", Config: digest, Phase: state.Halted, CreatedAt: time.Now(), StartedAt: time.Now()}
-	must(t, errors.Join(term.PutRun(ctx, run), s.Expire(ctx, time.Now().Add(2*blobGrace))))
+	must(t, errors.Join(term.PutRun(ctx, run), s.Expire(ctx, time.Now().Add(2*blobGracePeriod))))
 	binary, err := s.Binary(ctx, sum)
 	must(t, err)
 	if got, err := io.ReadAll(binary); err != nil || !bytes.Equal(got, content) {
@@ -291,13 +291,13 @@ func testAFeedDoesWithoutItsConsumer(t *testing.T, _ *natstest.Servers, b state.
 		one.Agent = fmt.Sprint("agent", n%3)
 		must(t, s.PutSample(ctx, fmt.Sprint(n), one))
 	}
-	must(t, s.history.drop(ctx, "r", 5))
+	must(t, s.seconds.drop(ctx, "r", 5))
 	var got []uint64
-	f := s.sampleFeed(ctx, "*", 0, func(n SequencedSample) error {
+	f := s.sampleReader(ctx, "*", 0, func(n SequencedSample) error {
 		got = append(got, n.Sequence)
 		return nil
 	})
-	f.pushed, f.subscribed = make(chan delivery), time.Now().Add(time.Hour)
+	f.deliveries, f.subscribedAt = make(chan delivery), time.Now().Add(time.Hour)
 	if must(t, f.catchUp(ctx)); fmt.Sprint(got) != "[2 4 6 7 8 9 10 11 12]" {
 		t.Errorf("got the samples %v", got)
 	}

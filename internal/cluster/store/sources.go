@@ -127,14 +127,14 @@ func (s *Store) publicSources(ctx context.Context, digest string) (public public
 	return public, err
 }
 
-// putOnce reads the content only if the store lacks the object, and otherwise keeps that from
+// putIfAbsent reads the content only if the store lacks the object, and otherwise keeps that from
 // expiring. Unless checksum is nil, the content must have that SHA-256.
-func (s *Store) putOnce(ctx context.Context, name string, metadata map[string]string, content io.Reader, checksum *string) error {
+func (s *Store) putIfAbsent(ctx context.Context, name string, metadata map[string]string, content io.Reader, checksum *string) error {
 	o, err := s.findObject(ctx, name)
-	if err == nil && time.Since(o.ModTime) > blobRenewal {
+	if err == nil && time.Since(o.ModTime) > blobRefreshAge {
 		err = s.replaceObject(ctx, o, o)
 	}
-	if !errors.Is(err, jetstream.ErrObjectNotFound) && !errors.Is(err, errChanged) {
+	if !errors.Is(err, jetstream.ErrObjectNotFound) && !errors.Is(err, errConflict) {
 		return err
 	}
 	err = s.putObject(ctx, name, metadata, content, func(sum []byte) error {
@@ -143,23 +143,23 @@ func (s *Store) putOnce(ctx context.Context, name string, metadata map[string]st
 		}
 		// Replacing the same content would take it from under those who are reading it.
 		if _, err := s.findObject(ctx, name); err == nil {
-			return errStored
+			return errAlreadyStored
 		}
 		return nil
 	})
-	if errors.Is(err, errStored) {
+	if errors.Is(err, errAlreadyStored) {
 		return nil
 	}
 	return err
 }
 
-var errStored = errors.New("another writer has stored the same")
+var errAlreadyStored = errors.New("another writer has stored the same")
 
 // PutBinary stores an outside provider's binary, unless it is there. The checksum
 // is its SHA-256 in hexadecimal, with or without "sha256:" before it.
 func (s *Store) PutBinary(ctx context.Context, checksum string, binary io.Reader) error {
 	digest := digestOf(checksum)
-	if err := s.putOnce(ctx, "binary/"+digest, nil, binary, &digest); err != nil {
+	if err := s.putIfAbsent(ctx, "binary/"+digest, nil, binary, &digest); err != nil {
 		return fmt.Errorf("storing a provider's binary: %w", err)
 	}
 	return nil

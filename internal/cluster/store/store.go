@@ -35,16 +35,16 @@ type Store struct {
 	// These are laid out as NATS's key-value and object buckets, so that its tools can read
 	// them. The library's own handles would neither read from the leader nor outlast an election.
 	control, ledgers, objects stream
-	// history holds the seconds.
-	history, minutes, hours tier
-	tails                   tails
-	newestWorkspace         newest
-	lastRoom                roomReport
+	// seconds holds the seconds.
+	seconds, minutes, hours tier
+	tails                   tailCache
+	latestWorkspace         latestMessage
+	capacity                capacityCache
 	// accountLimited is set if the account has a limit on storage.
 	accountLimited atomic.Bool
 	closed         chan struct{}
-	// wholeAt is when the workspace was found to have all its streams.
-	wholeAt time.Time
+	// boundAt is when the workspace was found to have all its streams.
+	boundAt time.Time
 	// server is set when this process holds the embedded store.
 	server *embedded
 	// marks is nil for a shared store.
@@ -124,7 +124,7 @@ func (s *Store) bind(ctx context.Context, create bool) (err error) {
 		err = s.bindStream(ctx, &s.control, control, size)
 	}
 	if err == nil && s.shared {
-		s.noteQuota(account)
+		s.updateQuota(account)
 	}
 	return explainBind(err)
 }
@@ -158,7 +158,7 @@ func (s *Store) layout() map[*stream]jetstream.StreamConfig {
 			Name: "OBJ_" + s.name + "_objects", Subjects: []string{s.objects.prefix + "C.>", s.objects.prefix + "M.>"},
 			Discard: jetstream.DiscardNew, AllowRollup: true,
 		},
-		&s.history.stream: s.tier(&s.history, "history", 0, secondsBytes),
+		&s.seconds.stream: s.tier(&s.seconds, "history", 0, secondsBytes),
 		&s.minutes.stream: s.tier(&s.minutes, "minutes", minutesAge, minutesBytes),
 		&s.hours.stream:   s.tier(&s.hours, "hours", historyAge, hoursBytes),
 	}
@@ -200,7 +200,7 @@ func (s *Store) bindStream(ctx context.Context, st *stream, config jetstream.Str
 	found.CachedInfo().Config.AllowDirect = false
 	st.Stream, st.store = found, s
 	if st == &s.control {
-		s.wholeAt = time.Now()
+		s.boundAt = time.Now()
 	}
 	return nil
 }
@@ -218,7 +218,7 @@ func (s *Store) createStream(ctx context.Context, config jetstream.StreamConfig)
 }
 
 // Disconnected reports whether there is no connection. A shared store's may come back. The embedded
-// store's is gone, as when its agent died, and that holds by the time a watch ends with errLost.
+// store's is gone, as when its agent died, and that holds by the time a watch ends with errDisconnected.
 func (s *Store) Disconnected() bool { return !s.conn.IsConnected() }
 
 // Close ends the connection, and lets go of the embedded store if it holds it.

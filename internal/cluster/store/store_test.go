@@ -45,7 +45,7 @@ func served(t *testing.T) (Folder, *Store, *Socket) {
 // lead takes the lease from whoever has it.
 func lead(t *testing.T, s *Store) *LeaderTerm {
 	t.Helper()
-	lease, _, err := get[state.LeaderLease](t.Context(), s, leaseKey)
+	lease, _, err := getRecord[state.LeaderLease](t.Context(), s, leaseKey)
 	must(t, err)
 	term, err := s.Campaign(t.Context(), "coordinator", time.Second, lease)
 	must(t, err)
@@ -140,7 +140,7 @@ func TestWatchEndsLostWithItsAgent(t *testing.T) {
 		t.Fatalf("got %+v, and Lost is %v", u, s.Disconnected())
 	}
 	held.Close()
-	if u := <-updates; !errors.Is(u.Err, errLost) || !s.Disconnected() {
+	if u := <-updates; !errors.Is(u.Err, errDisconnected) || !s.Disconnected() {
 		t.Errorf("got %+v, and Lost is %v", u, s.Disconnected())
 	}
 }
@@ -174,7 +174,7 @@ func TestTotalsAreTheSavedSumAndLaterSamples(t *testing.T) {
 	must(t, lead(t, s).PutTotals(ctx, "a", wantTotals(t, s, "a", 3, 111)))
 	wantTotals(t, s, "b", 1, 1000)
 
-	must(t, s.history.Purge(ctx))
+	must(t, s.seconds.Purge(ctx))
 	wantTotals(t, s, "a", 3, 111)
 }
 

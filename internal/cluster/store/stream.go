@@ -26,14 +26,14 @@ const (
 )
 
 const (
-	// compressFrom is the size from which a message is compressed. Anything smaller fits every server.
-	compressFrom = leastPayload - headerRoom
-	// headerRoom is the part of max_payload that is left for headers.
-	headerRoom = 4 << 10
+	// minCompressedBytes is the size from which a message is compressed. Anything smaller fits every server.
+	minCompressedBytes = leastPayload - headerBytes
+	// headerBytes is the part of max_payload that is left for headers.
+	headerBytes = 4 << 10
 )
 
-// errChanged is what a compare-and-set fails with when another write came first.
-var errChanged = errors.New("another writer came first")
+// errConflict is what a compare-and-set fails with when another write came first.
+var errConflict = errors.New("another writer came first")
 
 // The options are valid.
 var (
@@ -53,7 +53,7 @@ type message = jetstream.RawStreamMsg
 // pack makes a message of data, which it compresses if it is large.
 func pack(subject string, data []byte) *nats.Msg {
 	m := nats.NewMsg(subject)
-	if m.Data = data; len(data) >= compressFrom {
+	if m.Data = data; len(data) >= minCompressedBytes {
 		m.Data = compressor().EncodeAll(data, nil)
 		m.Header.Set(encodingHeader, "zstd")
 	}
@@ -67,11 +67,11 @@ func unpack(header nats.Header, data []byte) ([]byte, error) {
 	return decompressor().DecodeAll(data, nil)
 }
 
-// room is the most data that one message can have.
-func (s *Store) room() int { return max(int(s.conn.MaxPayload())-headerRoom, headerRoom) }
+// maxDataBytes is the most data that one message can have.
+func (s *Store) maxDataBytes() int { return max(int(s.conn.MaxPayload())-headerBytes, headerBytes) }
 
-func (s *Store) fits(m *nats.Msg) error {
-	if len(m.Data) > s.room() {
+func (s *Store) checkSize(m *nats.Msg) error {
+	if len(m.Data) > s.maxDataBytes() {
 		return fmt.Errorf("a message of %s is too large for the NATS server, whose max_payload is %s: raise that",
 			humanize.IBytes(uint64(len(m.Data))), humanize.IBytes(uint64(s.conn.MaxPayload())))
 	}
@@ -94,17 +94,17 @@ type stream struct {
 
 // latest returns the newest message that matches a filter, or nil.
 func (st stream) latest(ctx context.Context, filter string) (*message, error) {
-	return ifFound(ask(ctx, st.store, func(ctx context.Context) (*message, error) { return st.GetLastMsgForSubject(ctx, filter) }))
+	return ignoreNotFound(ask(ctx, st.store, func(ctx context.Context) (*message, error) { return st.GetLastMsgForSubject(ctx, filter) }))
 }
 
 // next returns the oldest message after a sequence number that matches a filter, or nil.
 func (st stream) next(ctx context.Context, filter string, after uint64) (*message, error) {
-	return ifFound(ask(ctx, st.store, func(ctx context.Context) (*message, error) {
+	return ignoreNotFound(ask(ctx, st.store, func(ctx context.Context) (*message, error) {
 		return st.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(filter))
 	}))
 }
 
-func ifFound(m *message, err error) (*message, error) {
+func ignoreNotFound(m *message, err error) (*message, error) {
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil
 	}
@@ -131,12 +131,12 @@ func (st stream) purge(ctx context.Context, filter string, before uint64) error 
 
 // publish may store the message more than once, unless an option forbids it.
 func (st stream) publish(ctx context.Context, m *nats.Msg, options ...jetstream.PublishOpt) (sequence uint64, err error) {
-	if err := st.store.fits(m); err != nil {
+	if err := st.store.checkSize(m); err != nil {
 		return 0, err
 	}
 	sequence, err = st.send(ctx, m, options...)
 	if errors.Is(err, state.ErrFull) {
-		st.store.lastRoom.set(noRoomError{err}, fullFor)
+		st.store.capacity.set(nearlyFullError{err}, rejectedWriteTTL)
 	} else if st.usage != nil {
 		st.usage.add(m.Size())
 	}
@@ -144,10 +144,10 @@ func (st stream) publish(ctx context.Context, m *nats.Msg, options ...jetstream.
 }
 
 func (st stream) send(ctx context.Context, m *nats.Msg, options ...jetstream.PublishOpt) (sequence uint64, err error) {
-	if err := st.admit(ctx, fullShare, m.Size()); err != nil {
+	if err := st.checkStreamSpace(ctx, fullShare, m.Size()); err != nil {
 		return 0, err
 	}
-	if err := st.admitToAccount(ctx, m.Size()); err != nil {
+	if err := st.checkAccountSpace(ctx, m.Size()); err != nil {
 		return 0, err
 	}
 	err = st.store.retry(ctx, len(m.Data), func(ctx context.Context) error {
@@ -160,17 +160,17 @@ func (st stream) send(ctx context.Context, m *nats.Msg, options ...jetstream.Pub
 	return sequence, st.explainWrite(err)
 }
 
-// swap stores a message if the latest on its subject still has the given revision,
+// compareAndSwap stores a message if the latest on its subject still has the given revision,
 // and returns the new one. A write that was refused or timed out may have been
-// made by an earlier try, so it looks. With errChanged comes what it found, if anything.
-func (st stream) swap(ctx context.Context, m *nats.Msg, revision uint64) (uint64, *message, error) {
+// made by an earlier try, so it looks. With errConflict comes what it found, if anything.
+func (st stream) compareAndSwap(ctx context.Context, m *nats.Msg, revision uint64) (uint64, *message, error) {
 	id := cmp.Or(m.Header.Get(writeHeader), newID())
 	m.Header.Set(writeHeader, id)
 	// behind is since when the store has answered with something older than the revision.
 	var behind time.Time
 	for began, tries := time.Now(), 1; ; tries++ {
 		written, err := st.publish(ctx, m, jetstream.WithExpectLastSequencePerSubject(revision))
-		refused := codeOf(err) == jetstream.JSErrCodeStreamWrongLastSequence || codeOf(err) == codeWriteInFlight
+		refused := errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence || errorCode(err) == codeWriteInFlight
 		// The embedded store times out only when it was frozen. A shared one has been retried already.
 		if !refused && (st.store.shared || !errors.Is(err, context.DeadlineExceeded)) {
 			return written, nil, err
@@ -185,8 +185,8 @@ func (st stream) swap(ctx context.Context, m *nats.Msg, revision uint64) (uint64
 		case found != nil && found.Header.Get(writeHeader) == id:
 			return found.Sequence, nil, nil
 		case revisionOf(found) > revision, found == nil && revision > 0:
-			return 0, found, errChanged
-		case revisionOf(found) < revision && time.Since(behind) > doubtLimit:
+			return 0, found, errConflict
+		case revisionOf(found) < revision && time.Since(behind) > maxReplicaLag:
 			return 0, nil, state.ErrReplaced
 		case tries >= 3 && time.Since(began) > outage:
 			return 0, nil, err
@@ -201,12 +201,12 @@ func (st stream) swap(ctx context.Context, m *nats.Msg, revision uint64) (uint64
 }
 
 const (
-	idsKept   = 8
-	tailsKept = 1024
+	maxTailIDs = 8
+	maxTails   = 1024
 )
 
-// tails remembers how the subjects that this process appends to end, which saves a read for each write.
-type tails struct {
+// tailCache remembers how the subjects that this process appends to end, which saves a read for each write.
+type tailCache struct {
 	mu        sync.Mutex
 	bySubject map[string]tail
 }
@@ -217,22 +217,22 @@ type tail struct {
 	ids []string
 }
 
-func (t *tails) get(subject string) tail {
+func (t *tailCache) get(subject string) tail {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.bySubject[subject]
 }
 
-func (t *tails) set(subject string, end tail) {
+func (t *tailCache) set(subject string, end tail) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.bySubject == nil || len(t.bySubject) > tailsKept {
+	if t.bySubject == nil || len(t.bySubject) > maxTails {
 		t.bySubject = map[string]tail{}
 	}
 	t.bySubject[subject] = end
 }
 
-func (t *tails) forget() {
+func (t *tailCache) reset() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.bySubject = nil
@@ -252,11 +252,11 @@ func (st stream) appendIf(ctx context.Context, m *nats.Msg, id string, goOn func
 	}
 	m.Header.Set(writeHeader, id)
 	for {
-		written, found, err := st.swap(ctx, m, end.revision)
+		written, found, err := st.compareAndSwap(ctx, m, end.revision)
 		if err == nil {
-			st.store.tails.set(m.Subject, tail{written, prepend(id, end.ids, idsKept)})
+			st.store.tails.set(m.Subject, tail{written, prepend(id, end.ids, maxTailIDs)})
 		}
-		if !errors.Is(err, errChanged) {
+		if !errors.Is(err, errConflict) {
 			return err
 		}
 		if err := goOn(found, end.revision); err != nil {

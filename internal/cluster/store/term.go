@@ -25,8 +25,8 @@ type LeaderTerm struct {
 	agent string
 
 	mu sync.Mutex
-	// former is the lease's Former.
-	former string
+	// previousLeader is the lease's Former.
+	previousLeader string
 	// revisions are by key. Each was the key's at a time when the lease was still this term's.
 	revisions map[string]uint64
 }
@@ -34,7 +34,7 @@ type LeaderTerm struct {
 // Campaign takes the lease if it is still the one that was seen, or if over is nil and there is
 // none. Once it has returned, an earlier term can change no pool and no run that is unfinished.
 func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duration, over *state.LeaderLease) (*LeaderTerm, error) {
-	lease, found, err := get[state.LeaderLease](ctx, s, leaseKey)
+	lease, found, err := getRecord[state.LeaderLease](ctx, s, leaseKey)
 	if err != nil {
 		return nil, err
 	}
@@ -46,18 +46,18 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 		t.Epoch = lease.Epoch + 1
 	}
 	if lease != nil && s.shared {
-		t.former = lease.LastLeader()
+		t.previousLeader = lease.LastLeader()
 	}
-	m, err := encode(s, leaseKey, t.leaseFor(timeout))
+	m, err := encodeRecord(s, leaseKey, t.newLease(timeout))
 	if err != nil {
 		return nil, err
 	}
-	if t.revisions[leaseKey], _, err = s.control.swap(ctx, m, revisionOf(found)); errors.Is(err, errChanged) {
+	if t.revisions[leaseKey], _, err = s.control.compareAndSwap(ctx, m, revisionOf(found)); errors.Is(err, errConflict) {
 		return nil, state.ErrNotLeader
 	} else if err != nil {
 		return nil, err
 	}
-	if lease, err = t.lease(ctx); err != nil {
+	if lease, err = t.checkLease(ctx); err != nil {
 		return nil, err
 	}
 	if t.StartedAt = lease.Seen; over != nil {
@@ -68,22 +68,22 @@ func (s *Store) Campaign(ctx context.Context, agent string, timeout time.Duratio
 	return t, nil
 }
 
-func (t *LeaderTerm) leaseFor(timeout time.Duration) *state.LeaderLease {
+func (t *LeaderTerm) newLease(timeout time.Duration) *state.LeaderLease {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return &state.LeaderLease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout, PreviousLeader: t.former}
+	return &state.LeaderLease{Agent: t.agent, Epoch: t.Epoch, Timeout: timeout, PreviousLeader: t.previousLeader}
 }
 
 // MarkTakeoverDone notes that the term has ended all that earlier agents lost. The lease says so from its next write on.
 func (t *LeaderTerm) MarkTakeoverDone() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.former = ""
+	t.previousLeader = ""
 }
 
-// lease returns the stored lease, or ErrDeposed if this term is over.
-func (t *LeaderTerm) lease(ctx context.Context) (*state.LeaderLease, error) {
-	lease, _, err := get[state.LeaderLease](ctx, t.store, leaseKey)
+// checkLease returns the stored lease, or ErrDeposed if this term is over.
+func (t *LeaderTerm) checkLease(ctx context.Context) (*state.LeaderLease, error) {
+	lease, _, err := getRecord[state.LeaderLease](ctx, t.store, leaseKey)
 	if err == nil && (lease == nil || lease.Epoch != t.Epoch || lease.Agent != t.agent || lease.Resigned) {
 		return nil, state.ErrNotLeader
 	}
@@ -93,7 +93,7 @@ func (t *LeaderTerm) lease(ctx context.Context) (*state.LeaderLease, error) {
 // fence gives a new revision to each record that an earlier term may be about to write.
 func (t *LeaderTerm) fence(ctx context.Context) error {
 	state := state.NewRecords()
-	if err := t.store.control.each(ctx, t.store.control.prefix+ordersFilter, t.store.applyTo(state)); err != nil {
+	if err := t.store.control.each(ctx, t.store.control.prefix+nonHeartbeatFilter, t.store.applyTo(state)); err != nil {
 		return err
 	}
 	keys := map[string]bool{}
@@ -104,29 +104,29 @@ func (t *LeaderTerm) fence(ctx context.Context) error {
 		keys[runKey+id] = !r.Phase.Ended()
 	}
 	for name := range state.Workspace.Pools {
-		keys[poolKey+token(name)] = true
+		keys[poolKey+keyHash(name)] = true
 	}
 	for name := range state.Pools {
-		keys[poolKey+token(name)] = true
+		keys[poolKey+keyHash(name)] = true
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(writesAtOnce)
+	group.SetLimit(maxConcurrentWrites)
 	for key, open := range keys {
 		if open {
 			group.Go(func() error {
-				return t.write(ctx, key, func(old *message) *nats.Msg { return t.store.again(key, old) })
+				return t.write(ctx, key, func(old *message) *nats.Msg { return t.store.unchangedCopy(key, old) })
 			})
 		}
 	}
 	return group.Wait()
 }
 
-// again is a record as it is, with the time at which it was written. A missing one is left empty.
-func (s *Store) again(key string, old *message) *nats.Msg {
+// unchangedCopy is a record as it is, with the time at which it was written. A missing one is left empty.
+func (s *Store) unchangedCopy(key string, old *message) *nats.Msg {
 	m := nats.NewMsg(s.control.prefix + key)
 	if old != nil {
 		m.Data = old.Data
-		m.Header.Set(seenHeader, seen(old).Format(time.RFC3339Nano))
+		m.Header.Set(seenHeader, writtenAt(old).Format(time.RFC3339Nano))
 		if encoding := old.Header.Get(encodingHeader); encoding != "" {
 			m.Header.Set(encodingHeader, encoding)
 		}
@@ -138,32 +138,32 @@ func (s *Store) again(key string, old *message) *nats.Msg {
 // and checks the lease afterwards, so that a later campaign is sure to outdate it.
 func (t *LeaderTerm) write(ctx context.Context, key string, from func(old *message) *nats.Msg) error {
 	control := t.store.control
-	revision, known := t.recall(key)
+	revision, known := t.takeRevision(key)
 	for old := (*message)(nil); ; known = false {
 		if !known {
 			var err error
 			if old, err = control.latest(ctx, control.prefix+key); err != nil {
 				return err
 			}
-			if _, err := t.lease(ctx); err != nil {
+			if _, err := t.checkLease(ctx); err != nil {
 				return err
 			}
 			revision = revisionOf(old)
 		}
-		written, _, err := control.swap(ctx, from(old), revision)
+		written, _, err := control.compareAndSwap(ctx, from(old), revision)
 		if err == nil {
 			t.mu.Lock()
 			defer t.mu.Unlock()
 			t.revisions[key] = written
 		}
-		if !errors.Is(err, errChanged) {
+		if !errors.Is(err, errConflict) {
 			return err
 		}
 	}
 }
 
-// recall forgets the revision that it returns.
-func (t *LeaderTerm) recall(key string) (uint64, bool) {
+// takeRevision forgets the revision that it returns.
+func (t *LeaderTerm) takeRevision(key string) (uint64, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	revision, known := t.revisions[key]
@@ -172,7 +172,7 @@ func (t *LeaderTerm) recall(key string) (uint64, bool) {
 }
 
 func putInTerm[R record](ctx context.Context, t *LeaderTerm, key string, r *R) error {
-	m, err := encode(t.store, key, r)
+	m, err := encodeRecord(t.store, key, r)
 	if err != nil {
 		return err
 	}
@@ -181,12 +181,12 @@ func putInTerm[R record](ctx context.Context, t *LeaderTerm, key string, r *R) e
 
 // Renew shows that the coordinator is alive, and says how long to wait for it from now.
 func (t *LeaderTerm) Renew(ctx context.Context, timeout time.Duration) error {
-	return putInTerm(ctx, t, leaseKey, t.leaseFor(timeout))
+	return putInTerm(ctx, t, leaseKey, t.newLease(timeout))
 }
 
 // Resign ends the term, so that another can begin at once.
 func (t *LeaderTerm) Resign(ctx context.Context) error {
-	lease := t.leaseFor(0)
+	lease := t.newLease(0)
 	lease.Resigned = true
 	err := putInTerm(ctx, t, leaseKey, lease)
 	t.mu.Lock()
@@ -197,11 +197,11 @@ func (t *LeaderTerm) Resign(ctx context.Context) error {
 
 // ResignFor ends the term of an agent that has stopped, if its lease is still the latest.
 func (s *Store) ResignFor(ctx context.Context, agent string) error {
-	lease, _, err := get[state.LeaderLease](ctx, s, leaseKey)
+	lease, _, err := getRecord[state.LeaderLease](ctx, s, leaseKey)
 	if err != nil || lease == nil || lease.Agent != agent || lease.Resigned {
 		return err
 	}
-	t := &LeaderTerm{Epoch: lease.Epoch, store: s, agent: agent, former: lease.PreviousLeader, revisions: map[string]uint64{}}
+	t := &LeaderTerm{Epoch: lease.Epoch, store: s, agent: agent, previousLeader: lease.PreviousLeader, revisions: map[string]uint64{}}
 	if err := t.Resign(ctx); !errors.Is(err, state.ErrNotLeader) {
 		return err
 	}
@@ -214,14 +214,14 @@ func (t *LeaderTerm) PutRun(ctx context.Context, r *state.Run) error {
 	stamped.Epoch = t.Epoch
 	err := putInTerm(ctx, t, runKey+r.ID, &stamped)
 	if r.Phase.Ended() {
-		t.recall(runKey + r.ID) // no campaign would outdate it
+		t.takeRevision(runKey + r.ID) // no campaign would outdate it
 	}
 	return err
 }
 
 // PutPool records how a pool stands.
 func (t *LeaderTerm) PutPool(ctx context.Context, p *state.PoolStatus) error {
-	return putInTerm(ctx, t, poolKey+token(p.Name), p)
+	return putInTerm(ctx, t, poolKey+keyHash(p.Name), p)
 }
 
 // Now returns the time on the store's clock, as it was at some moment during the call.

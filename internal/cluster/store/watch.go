@@ -18,8 +18,8 @@ func (s *Store) Read(ctx context.Context) (*state.Records, error) {
 	return state, nil
 }
 
-// errLost is what a watch ends with when the connection to the store has ended for good.
-var errLost = errors.New("the connection to the store was lost")
+// errDisconnected is what a watch ends with when the connection to the store has ended for good.
+var errDisconnected = errors.New("the connection to the store was lost")
 
 // Watch returns the present state, and every later write until ctx ends. A record that is written
 // twice in quick succession may be seen only once. It outlasts any outage of a shared store, and
@@ -30,17 +30,17 @@ func (s *Store) Watch(ctx context.Context) (*state.Records, <-chan state.Update,
 
 // WatchWithoutHeartbeats is Watch without the heartbeats of agents and holders.
 func (s *Store) WatchWithoutHeartbeats(ctx context.Context) (*state.Records, <-chan state.Update, error) {
-	return s.watch(ctx, ordersFilter)
+	return s.watch(ctx, nonHeartbeatFilter)
 }
 
 func (s *Store) watch(ctx context.Context, keys string) (*state.Records, <-chan state.Update, error) {
 	stored, updates := state.NewRecords(), make(chan state.Update)
-	f := &feed{stream: s.control, filter: s.control.prefix + keys, workspace: new(confirmation)}
+	f := &reader{stream: s.control, filter: s.control.prefix + keys, continuity: new(continuity)}
 	pass := stored.Apply
 	f.visit = func(m *message) error {
-		u := s.update(m)
+		u := s.decodeUpdate(m)
 		if u.Workspace != nil && u.Err == nil {
-			u.Err = f.workspace.deliver(time.Now(), s.newestWorkspace.meet(m), u.Workspace)
+			u.Err = f.continuity.recordDelivery(time.Now(), s.latestWorkspace.observe(m), u.Workspace)
 		}
 		if u.Err != nil || u == (state.Update{}) {
 			return u.Err
@@ -60,24 +60,24 @@ func (s *Store) watch(ctx context.Context, keys string) (*state.Records, <-chan 
 }
 
 func (s *Store) applyTo(state *state.Records) func(*message) error {
-	return func(m *message) error { return state.Apply(s.update(m)) }
+	return func(m *message) error { return state.Apply(s.decodeUpdate(m)) }
 }
 
-// update is empty for a message that is no news to anybody.
-func (s *Store) update(m *message) (u state.Update) {
+// decodeUpdate is empty for a message that is no news to anybody.
+func (s *Store) decodeUpdate(m *message) (u state.Update) {
 	switch key := strings.TrimPrefix(m.Subject, s.control.prefix); {
 	case key == workspaceKey:
-		u.Workspace, u.Err = decodeWorkspace(s.newestWorkspace.meet(m))
+		u.Workspace, u.Err = decodeWorkspace(s.latestWorkspace.observe(m))
 	case key == leaseKey:
-		u.Lease, u.Err = decode[state.LeaderLease](m)
+		u.Lease, u.Err = decodeRecord[state.LeaderLease](m)
 	case strings.HasPrefix(key, runKey):
-		u.Run, u.Err = decode[state.Run](m)
+		u.Run, u.Err = decodeRecord[state.Run](m)
 	case strings.HasPrefix(key, agentKey):
-		u.Agent, u.Err = decode[state.Agent](m)
+		u.Agent, u.Err = decodeRecord[state.Agent](m)
 	case strings.HasPrefix(key, poolKey):
-		u.Pool, u.Err = decode[state.PoolStatus](m)
-	case strings.HasPrefix(key, holderKey):
-		u.AttachedApply = strings.TrimPrefix(key, holderKey)
+		u.Pool, u.Err = decodeRecord[state.PoolStatus](m)
+	case strings.HasPrefix(key, applyKey):
+		u.AttachedApply = strings.TrimPrefix(key, applyKey)
 	}
 	return u
 }
