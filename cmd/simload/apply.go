@@ -44,7 +44,7 @@ func (a *app) apply() *cobra.Command {
 			case len(what.inputs)+len(what.scope.Only)+len(what.scope.Replace) > 0 || what.destroy:
 				err = errors.New("a saved plan carries its own variables, targets and mode; give those flags to `simload plan`")
 			default:
-				p, err = a.workspace.OpenPlan(c.Context(), args[0])
+				p, err = ops.OpenPlan(c.Context(), a.workspace, args[0])
 				how.approved = true
 			}
 			if err != nil {
@@ -77,7 +77,7 @@ func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
 	defer release()
 
 	progress := a.newProgress()
-	outcome, err := a.workspace.Apply(ctx, p, ops.ApplyOptions{Detach: how.detach, TakeOver: how.takeOver, Signals: signals, Watcher: progress})
+	outcome, err := ops.Apply(ctx, a.workspace, p, ops.ApplyOptions{Detach: how.detach, TakeOver: how.takeOver, Signals: signals, Watcher: progress})
 	progress.draw(nil)
 	if outcome == nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
@@ -35,7 +36,7 @@ func (a *app) compare() *cobra.Command {
 			return nil
 		},
 		RunE: func(c *cobra.Command, args []string) error {
-			comparison, err := a.workspace.Compare(c.Context(), args[0], args[1], window, failOver)
+			comparison, err := ops.Compare(c.Context(), a.workspace, args[0], args[1], window, failOver)
 			if err != nil {
 				return err
 			}

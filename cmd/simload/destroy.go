@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/ops"
 )
 
 func (a *app) destroy() *cobra.Command {
@@ -18,11 +19,11 @@ func (a *app) destroy() *cobra.Command {
 			"It exits with 3 if a run failed, and with 4 if one was incomplete.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			p, err := a.workspace.PlanDestroy(c.Context(), inputs, only)
+			p, err := ops.PlanDestroy(c.Context(), a.workspace, inputs, only)
 			if err != nil {
 				return err
 			}
-			printNotice(a.workspace.StaleChecksNotice(c.Context()))
+			printNotice(ops.StaleChecksNotice(c.Context(), a.workspace))
 			return a.carryOut(c.Context(), p, how)
 		},
 	}

@@ -25,7 +25,7 @@ func (a *app) graph() *cobra.Command {
 			if write == nil {
 				return fmt.Errorf("-format is dot or mermaid, not %q", format)
 			}
-			g, warnings, err := a.workspace.Graph(c.Context(), inputs, behaviors)
+			g, warnings, err := a.workspace.Loader().Graph(c.Context(), inputs, behaviors)
 			if err != nil {
 				return err
 			}

@@ -40,7 +40,7 @@ func (a *app) acquire() *cobra.Command {
 				return err
 			}
 			d.OnWait = func(reason error) { fmt.Fprintln(os.Stderr, "Waiting:", termfmt.Safe(reason.Error())) }
-			leases, err := a.workspace.Acquire(c.Context(), d)
+			leases, err := ops.Acquire(c.Context(), a.workspace, d)
 			if err != nil {
 				return err
 			}
@@ -69,7 +69,7 @@ func (a *app) renew() *cobra.Command {
 		Short: "Keep a lease that has not expired",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			leases, err := a.workspace.Renew(c.Context(), args[0], term)
+			leases, err := ops.Renew(c.Context(), a.workspace, args[0], term)
 			if err != nil {
 				return err
 			}
@@ -88,8 +88,8 @@ func (a *app) release() *cobra.Command {
 		Short: "Give leases back, to be checked and used again",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, ids []string) error {
-			printNotice(a.workspace.StaleChecksNotice(c.Context()))
-			released, err := a.workspace.Release(c.Context(), ids)
+			printNotice(ops.StaleChecksNotice(c.Context(), a.workspace))
+			released, err := ops.Release(c.Context(), a.workspace, ids)
 			if asJSON && len(released.IDs) > 0 {
 				return errors.Join(err, printJSON(released))
 			}

@@ -36,9 +36,9 @@ func (a *app) makePlan(ctx context.Context, f planFlags) (*ops.Plan, error) {
 		return nil, errors.New("-replace cannot be used with -destroy; to destroy only some load, name it with -target")
 	}
 	if f.destroy {
-		return a.workspace.PlanDestroy(ctx, f.inputs, f.scope.Only)
+		return ops.PlanDestroy(ctx, a.workspace, f.inputs, f.scope.Only)
 	}
-	p, err := a.workspace.Plan(ctx, f.inputs, f.scope)
+	p, err := ops.MakePlan(ctx, a.workspace, f.inputs, f.scope)
 	if err == nil {
 		a.printDiagnostics(p.Warnings)
 	}
@@ -59,13 +59,13 @@ func (a *app) plan() *cobra.Command {
 		RunE: func(c *cobra.Command, _ []string) error {
 			if out != "" {
 				outputs := []ops.Output{{Format: ops.SavedPlan, Path: out}}
-				if err := a.workspace.CheckOutputs(c.Context(), flags.inputs, outputs); err != nil {
+				if err := ops.CheckOutputs(c.Context(), a.workspace, flags.inputs, outputs); err != nil {
 					return err
 				}
 			}
 			p, err := a.makePlan(c.Context(), flags)
 			if err == nil && out != "" {
-				err = a.workspace.SavePlan(p, out)
+				err = ops.SavePlan(a.workspace, p, out)
 			}
 			if err == nil {
 				err = a.printPlan(p, asJSON, out)

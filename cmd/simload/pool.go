@@ -29,7 +29,7 @@ func (a *app) poolStatus() *cobra.Command {
 			if len(names) > 0 {
 				names[0] = poolName(names[0])
 			}
-			pools, err := a.workspace.PoolStatus(c.Context(), names...)
+			pools, err := ops.PoolStatus(c.Context(), a.workspace, names...)
 			if err != nil {
 				return err
 			}
@@ -60,7 +60,7 @@ func (a *app) poolRestore() *cobra.Command {
 				return err
 			}
 			o.Progress = func(record *state.PoolStatus) { progress.show([]string{poolLine(progress.ink, record)}) }
-			r, err := a.workspace.RestorePool(c.Context(), o)
+			r, err := ops.RestorePool(c.Context(), a.workspace, o)
 			if progress.show(nil); err != nil {
 				return err
 			}
@@ -95,7 +95,7 @@ func (a *app) poolUnspend() *cobra.Command {
 			if err := a.checkDrift(c, name, func(drift ops.PoolDrift) bool { return drift.Requests && !asApplied }); err != nil {
 				return err
 			}
-			count, err := a.workspace.Unspend(c.Context(), name, args[1:], all)
+			count, err := ops.Unspend(c.Context(), a.workspace, name, args[1:], all)
 			if err == nil {
 				fmt.Printf("Items of pool.%s that no longer count as spent: %s.\n", termfmt.Safe(name), termfmt.Count(int64(count)))
 			}

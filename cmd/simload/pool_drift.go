@@ -16,7 +16,7 @@ func addAsAppliedFlag(c *cobra.Command, asApplied *bool) {
 
 // checkDrift compares the files with an applied pool. It fails if refuses says so, and otherwise prints any difference.
 func (a *app) checkDrift(c *cobra.Command, pool string, refuses func(ops.PoolDrift) bool) error {
-	drift, err := a.workspace.PoolDrift(c.Context(), pool)
+	drift, err := ops.FindDrift(c.Context(), a.workspace, pool)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func (a *app) providers() *cobra.Command {
 		Short: "List providers, show their schemas, or start a new one",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			list, warnings := a.workspace.Providers(versionText())
+			list, warnings := ops.Providers(a.workspace, versionText())
 			if a.printDiagnostics(warnings); !asJSON {
 				return printProviders(list)
 			}
@@ -60,7 +60,7 @@ func (a *app) providersSchema() *cobra.Command {
 		Short: "Print the settings, actions and checks of providers",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, names []string) error {
-			schemas, warnings, err := a.workspace.Schemas(c.Context(), names)
+			schemas, warnings, err := ops.Schemas(c.Context(), a.workspace, names)
 			if a.printDiagnostics(warnings); err != nil {
 				return err
 			}

@@ -66,13 +66,13 @@ func (a *app) runRehearsal(ctx context.Context, o ops.RehearseOptions, asJSON bo
 	if err != nil {
 		return err
 	}
-	if err := a.workspace.CheckOutputs(ctx, o.Inputs, o.Traces); err != nil {
+	if err := ops.CheckOutputs(ctx, a.workspace, o.Inputs, o.Traces); err != nil {
 		return err
 	}
 	ctx, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer release()
 	o.Notice = a.newProgress().Notice
-	r, err := a.workspace.Rehearse(ctx, o)
+	r, err := ops.Rehearse(ctx, a.workspace, o)
 	switch {
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "The rehearsal was interrupted.")

@@ -33,10 +33,10 @@ func (a *app) report() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := a.workspace.CheckOutputs(c.Context(), nil, outputs); err != nil {
+			if err := ops.CheckOutputs(c.Context(), a.workspace, nil, outputs); err != nil {
 				return err
 			}
-			r, err := a.workspace.Report(c.Context(), strings.Join(args, ""), window, outputs)
+			r, err := ops.Report(c.Context(), a.workspace, strings.Join(args, ""), window, outputs)
 			switch {
 			case err != nil || piped:
 				return err

@@ -38,7 +38,7 @@ func (a *app) search() *cobra.Command {
 			if o.Simulation = strings.TrimPrefix(args[0], "simulation."); !c.Flags().Changed("rest") {
 				o.Rest = min(o.Hold/2, 30*time.Second)
 			}
-			p, err := a.workspace.PlanSearch(c.Context(), inputs, o)
+			p, err := ops.PlanSearch(c.Context(), a.workspace, inputs, o)
 			if err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ func (a *app) runSearch(ctx context.Context, p *ops.SearchPlan, how applyFlags) 
 	defer release()
 
 	progress := a.newProgress()
-	found, err := a.workspace.Search(ctx, p, ops.ApplyOptions{Signals: signals, Watcher: progress}, func(t ops.SearchTrial) {
+	found, err := ops.Search(ctx, a.workspace, p, ops.ApplyOptions{Signals: signals, Watcher: progress}, func(t ops.SearchTrial) {
 		progress.draw(nil)
 		fmt.Fprintf(os.Stderr, "%s: %s\n", levelText(p, t.Level), trialVerdict(progress.ink, t))
 	})

@@ -30,7 +30,7 @@ func (a *app) status() *cobra.Command {
 					return err
 				}
 			}
-			status, err := a.workspace.Status(c.Context())
+			status, err := ops.ReadStatus(c.Context(), a.workspace)
 			if err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ func (a *app) status() *cobra.Command {
 func (a *app) watchStatus(ctx context.Context) error {
 	progress, told := a.newProgress(), ""
 	for progress.printed = time.Now().Add(-plainEvery); ; time.Sleep(time.Second) {
-		status, err := a.workspace.Status(ctx)
+		status, err := ops.ReadStatus(ctx, a.workspace)
 		going := slices.DeleteFunc(status.Runs, func(r ops.RunStatus) bool { return r.Phase.Ended() })
 		if link := status.Dashboard().Link; link != "" && link != told && len(going) > 0 {
 			progress.Dashboard(link)

@@ -32,7 +32,7 @@ func (a *app) test() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := a.workspace.CheckOutputs(c.Context(), o.Inputs, o.JUnit); err != nil {
+			if err := ops.CheckOutputs(c.Context(), a.workspace, o.Inputs, o.JUnit); err != nil {
 				return err
 			}
 			lines := os.Stdout
@@ -48,7 +48,7 @@ func (a *app) test() *cobra.Command {
 				progress.draw(nil)
 				fmt.Fprint(lines, r.Text(a.ink(lines)))
 			}
-			results, err := a.workspace.Test(c.Context(), o)
+			results, err := ops.Test(c.Context(), a.workspace, o)
 			if results == nil {
 				return err
 			}

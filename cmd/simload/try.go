@@ -36,7 +36,7 @@ func (a *app) try() *cobra.Command {
 			o.Behavior, o.Signals = strings.TrimPrefix(args[0], "behavior."), signals
 			o.Observe = func(e engine.Event) { fmt.Print(eventText(p, e)) }
 			o.Notice = a.newProgress().Notice
-			trial, err := a.workspace.Try(c.Context(), o)
+			trial, err := ops.Try(c.Context(), a.workspace, o)
 			if err != nil {
 				return err
 			}

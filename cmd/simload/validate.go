@@ -22,7 +22,7 @@ func (a *app) validate() *cobra.Command {
 		Long:  "Checks every block and reference. It needs no values for variables, and contacts nothing.",
 		Args:  cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			diags, err := a.workspace.Validate(c.Context(), inputs)
+			diags, err := a.workspace.Loader().Validate(c.Context(), inputs)
 			if invalid, ok := errors.AsType[*ops.Diagnostics](err); ok {
 				diags, err = *invalid, exitError
 			} else if err != nil {

@@ -55,25 +55,25 @@ type Outcome struct {
 }
 
 // Apply brings the load to what a plan says. An Outcome may come with an error.
-func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcome, error) {
+func Apply(ctx context.Context, w *Workspace, p *Plan, o ApplyOptions) (*Outcome, error) {
 	if p.Destroys() {
-		return w.destroy(ctx, p, o)
+		return destroy(ctx, w, p, o)
 	}
 	if err := p.CheckOwner(o.TakeOver); err != nil {
 		return nil, err
 	}
-	if p.leavesAsIs() {
-		return &Outcome{}, errors.Join(w.remember(p.lineage, p.serial), w.sealAtRest(ctx, true))
+	if leavesAsIs(p) {
+		return &Outcome{}, errors.Join(w.remember(p.lineage, p.serial), sealAtRest(ctx, w, true))
 	}
 	if p.loaded.secret {
 		if _, err := w.ensureKey(); err != nil {
 			return nil, err
 		}
 	}
-	if err := w.roomFor(p); err != nil {
+	if err := roomFor(w, p); err != nil {
 		return nil, err
 	}
-	if err := w.keep(p.loaded); err != nil {
+	if err := keep(w, p.loaded); err != nil {
 		return nil, err
 	}
 	s, err := w.reachAgent(ctx)
@@ -82,11 +82,11 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	}
 	c := &commit{plan: p, store: s, holder: uuid.NewString(), detach: o.Detach}
 	// The store is remembered before there is load in it that a halt would have to find.
-	if c.owner, err = w.ownerRecord(ctx, p.loaded); err == nil {
+	if c.owner, err = ownerRecord(ctx, w, p.loaded); err == nil {
 		err = w.remember(p.lineage, p.serial)
 	}
 	if err == nil {
-		err = w.prepareSealing(ctx, s, p, o.Watcher)
+		err = prepareSealing(ctx, w, s, p, o.Watcher)
 	}
 	if err == nil {
 		err = c.write(ctx, o.Signals)
@@ -101,7 +101,7 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 	if c.holds {
 		go hold(holding, s, c.holder)
 	}
-	w.prune(ctx, c)
+	prune(ctx, w, c)
 	f := &follower{workspace: w, store: s, options: o, waits: c.waits, pools: c.pools, dependencies: c.dependencies}
 	return f.follow(ctx, func() {
 		release()
@@ -111,7 +111,7 @@ func (w *Workspace) Apply(ctx context.Context, p *Plan, o ApplyOptions) (*Outcom
 
 // leavesAsIs reports whether applying has nothing to write. A pool that is
 // served is checked by every apply, changed or not.
-func (p *Plan) leavesAsIs() bool {
+func leavesAsIs(p *Plan) bool {
 	served := len(p.desired.Simulations) == 0 && len(p.desired.Pools) > 0
 	return p.Empty() && !p.halted && !served && p.otherOwner == "" && p.FormerHeartbeat == 0 && !p.Export.Changes()
 }
@@ -131,7 +131,7 @@ func hold(ctx context.Context, s *store.Store, holder string) {
 }
 
 // roomFor refuses a plan that starts a run on a disk that would drain it.
-func (w *Workspace) roomFor(p *Plan) error {
+func roomFor(w *Workspace, p *Plan) error {
 	if w.backend.Shared() {
 		return nil
 	}

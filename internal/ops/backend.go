@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -193,13 +194,13 @@ func (w *Workspace) checkMove(ctx context.Context, lineage string) error {
 
 // checkLedgersKept refuses to hand out single-use items afresh from a shared store
 // that has been emptied or rolled back since the last apply from this folder.
-func (w *Workspace) checkLedgersKept(p *Plan) error {
+func (w *Workspace) checkLedgersKept(pools []*program.Pool, lineage string, serial int64) error {
 	last, _, err := w.lastApplied()
-	intact := last.Lineage == "" || last.Lineage == p.lineage && last.Serial <= p.serial
+	intact := last.Lineage == "" || last.Lineage == lineage && last.Serial <= serial
 	if err != nil || intact || !last.Backend.SameAs(w.backend) {
 		return err
 	}
-	for _, pool := range p.loaded.program.Pools {
+	for _, pool := range pools {
 		if !pool.Reuse {
 			return fmt.Errorf("%s has lost data since the last apply here, and with it which items of pool.%s "+
 				"are spent; take those out of the pool, then delete %s", w.backend, pool.Name, w.lastApplyFile())

@@ -3,7 +3,7 @@ package ops
 import (
 	"context"
 	"fmt"
-	"maps"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -17,10 +17,14 @@ import (
 	"github.com/simload/simload/internal/plugin/install"
 )
 
-func (w *Workspace) shelf() install.Cache { return install.Cache(w.folder.ProvidersDir()) }
+// Loader reads and checks configurations.
+type Loader struct {
+	Cache install.Cache
+	Log   io.Writer
+}
 
 // locked finds the binaries that the lock file has for some providers.
-func (w *Workspace) locked(required []hclspec.RequiredProvider) (map[string]host.Binary, hcl.Diagnostics, error) {
+func (w Loader) locked(required []hclspec.RequiredProvider) (map[string]host.Binary, hcl.Diagnostics, error) {
 	if len(required) == 0 {
 		return nil, nil, nil
 	}
@@ -28,14 +32,14 @@ func (w *Workspace) locked(required []hclspec.RequiredProvider) (map[string]host
 	if err != nil {
 		return nil, nil, err
 	}
-	binaries, problems := findEach(required, func(r hclspec.RequiredProvider) (host.Binary, error) { return w.shelf().Find(r, lock) })
+	binaries, problems := findEach(required, func(r hclspec.RequiredProvider) (host.Binary, error) { return w.Cache.Find(r, lock) })
 	return binaries, problems, nil
 }
 
 // planned finds the binaries that a saved plan was made with.
-func (w *Workspace) planned(cfg *hclspec.Config, checksums map[string]string) (map[string]host.Binary, hcl.Diagnostics) {
+func (w Loader) planned(cfg *hclspec.Config, checksums map[string]string) (map[string]host.Binary, hcl.Diagnostics) {
 	return findEach(cfg.RequiredProviders(), func(r hclspec.RequiredProvider) (host.Binary, error) {
-		return w.shelf().FindByChecksum(r, checksums[r.Name])
+		return w.Cache.FindByChecksum(r, checksums[r.Name])
 	})
 }
 
@@ -71,36 +75,12 @@ func checksums(binaries map[string]host.Binary) map[string]string {
 	return sums
 }
 
-// keep copies a configuration's binaries to where its agent runs them from.
-func (w *Workspace) keep(l *loaded) error {
-	for _, r := range l.config.RequiredProviders() {
-		if _, err := w.shelf().Add(r, l.binaries[r.Name]); err != nil {
-			return &Diagnostics{hcl.Diagnostics{unusable(r, err)}, l.config.Files()}
-		}
-	}
-	return nil
-}
-
-// prune removes the binaries that an apply has left without a use. The apply has made every
-// saved plan stale, and what it replaced may still be running. A shared store cannot speak
-// for the embedded one, whose agent runs from the same folder.
-func (w *Workspace) prune(ctx context.Context, c *commit) {
-	lock, err := install.ReadLock()
-	if err != nil || c.store.Shared() {
-		return
-	}
-	_ = w.shelf().Prune(lock, func() ([]string, error) { // at worst they take up room until the next apply
-		used, err := c.store.BinariesFor(ctx, c.replaced)
-		return slices.AppendSeq(used, maps.Values(c.plan.loaded.sources.Providers)), err
-	})
-}
-
 // processes are running providers, by name.
 type processes map[string]*host.Process
 
 // startProviders starts those of the names that are built in or have a binary.
 // The caller must close the processes, even after an error.
-func (w *Workspace) startProviders(ctx context.Context, cfg *hclspec.Config, names []string, binaries map[string]host.Binary) (processes, hcl.Diagnostics, error) {
+func (w Loader) startProviders(ctx context.Context, cfg *hclspec.Config, names []string, binaries map[string]host.Binary) (processes, hcl.Diagnostics, error) {
 	started, required := processes{}, cfg.RequiredProviders()
 	var failures hcl.Diagnostics
 	for _, name := range names {
@@ -108,7 +88,7 @@ func (w *Workspace) startProviders(ctx context.Context, cfg *hclspec.Config, nam
 		if !outside && BuiltIn[name] == nil {
 			continue
 		}
-		switch p, err := host.Start(ctx, host.Options{Name: name, Binary: b, Log: w.log}); {
+		switch p, err := host.Start(ctx, host.Options{Name: name, Binary: b, Log: w.Log}); {
 		case err == nil:
 			started[name] = p
 		case outside:

@@ -11,11 +11,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/simload/simload/internal/agent"
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/simload/simload/internal/analysis/forecast"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/planner"
+	"github.com/simload/simload/internal/plugin/install"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -95,7 +97,7 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	if err := c.checkExport(stored); err != nil {
 		return err
 	}
-	if err := c.plan.spareTrials(w); err != nil {
+	if err := spareTrials(c.plan, w); err != nil {
 		return err
 	}
 
@@ -105,10 +107,10 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	if w.WatchToken == "" || w.WatchExpiring {
 		drawWatchToken(w)
 	}
-	c.dependencies = c.plan.orderDependencies(w, c.config)
+	c.dependencies = orderDependencies(c.plan, w, c.config)
 	c.markChecks(w)
 	c.orderPools(w)
-	c.plan.disarm(w)
+	disarm(c.plan, w)
 	for _, order := range latestOrders(w) {
 		c.retire(order)
 	}
@@ -193,15 +195,6 @@ func (c *commit) revise(w *state.Workspace, o *state.RunSpec, sim *program.Simul
 	}
 }
 
-func newOrder(sim *program.Simulation) state.RunSpec {
-	o := state.RunSpec{Simulation: sim.Name, CreatedAt: time.Now()}
-	o.Run, o.Seed = agent.DrawRun(o.CreatedAt)
-	if sim.Seed != nil {
-		o.Seed = *sim.Seed
-	}
-	return o
-}
-
 func (c *commit) changes(simulation string) (changes []state.Change) {
 	address := "simulation." + simulation
 	for _, change := range c.plan.Changes {
@@ -214,3 +207,86 @@ func (c *commit) changes(simulation string) (changes []state.Change) {
 
 // errUnchanged means that a signal came before anything was changed.
 var errUnchanged = errors.New("interrupted; nothing was changed")
+
+// keep copies a configuration's binaries to where its agent runs them from.
+func keep(w *Workspace, l *loaded) error {
+	for _, r := range l.config.RequiredProviders() {
+		if _, err := w.Loader().Cache.Add(r, l.binaries[r.Name]); err != nil {
+			return &Diagnostics{Diagnostics: hcl.Diagnostics{unusable(r, err)}, Files: l.config.Files()}
+		}
+	}
+	return nil
+}
+
+// prune removes the binaries that an apply has left without a use. The apply has made every
+// saved plan stale, and what it replaced may still be running. A shared store cannot speak
+// for the embedded one, whose agent runs from the same folder.
+func prune(ctx context.Context, w *Workspace, c *commit) {
+	lock, err := install.ReadLock()
+	if err != nil || c.store.Shared() {
+		return
+	}
+	_ = w.Loader().Cache.Prune(lock, func() ([]string, error) { // at worst they take up room until the next apply
+		used, err := c.store.BinariesFor(ctx, c.replaced)
+		return slices.AppendSeq(used, maps.Values(c.plan.loaded.sources.Providers)), err
+	})
+}
+
+// checkRoom refuses to start load that the agents would drain at once.
+func (c *commit) checkRoom(ctx context.Context) error {
+	if len(c.plan.desired.Simulations) == 0 {
+		return nil
+	}
+	return c.store.CheckCapacity(ctx)
+}
+
+// upload stores the binaries of outside providers, for agents on other machines.
+func (c *commit) upload(ctx context.Context) error {
+	for name, b := range c.plan.loaded.binaries {
+		file, err := os.Open(b.Path)
+		if err == nil {
+			err = errors.Join(c.store.PutBinary(ctx, b.Checksum, file), file.Close())
+		}
+		if err != nil {
+			return fmt.Errorf("sending provider %s to the store: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// putSources stores the plan's sources, and hands the embedded agent the values that they read.
+// It returns the digest of the sources, by which the agent finds the values.
+func (c *commit) putSources(ctx context.Context) (string, error) {
+	sources, env := *c.plan.loaded.sources, c.plan.loaded.environment
+	public, err := c.plan.loaded.overview()
+	if err != nil {
+		return "", err
+	}
+	// The second attempt is for an agent that has other values for the same files.
+	for _, id := range []string{"", rand.Text()} {
+		sources.EnvironmentID = id
+		config, err := c.store.PutSources(ctx, &sources, public)
+		if err != nil || c.store.Shared() || env.Selection.Empty() {
+			return config, err
+		}
+		asking, cancel := context.WithTimeout(ctx, patience)
+		request := store.EnvironmentRequest{Config: config, Environment: env, Adopt: true}
+		differences, err := c.store.CompareEnvironment(asking, request)
+		cancel()
+		if err != nil || len(differences) == 0 {
+			return config, err
+		}
+	}
+	return "", errors.New("the agent did not take the values of env(); nothing was changed")
+}
+
+// spareTrials refuses to change a trial in place, which would leave a run that
+// is neither the search's nor the configuration's.
+func spareTrials(p *Plan, w *state.Workspace) error {
+	for _, o := range latestOrders(w) {
+		if action, changes := p.SimulationAction(o.Simulation); changes && action == planner.Update && (o.SearchStep != nil || p.trial != nil) {
+			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`", o.Simulation)
+		}
+	}
+	return nil
+}

@@ -11,11 +11,11 @@ import (
 
 // Compare returns the differences from run a to run b. Each is named as for
 // Report, or is a saved report whose name ends in .json.
-func (w *Workspace) Compare(ctx context.Context, a, b string, window state.Window, failOver *float64) (report.Comparison, error) {
+func Compare(ctx context.Context, w *Workspace, a, b string, window state.Window, failOver *float64) (report.Comparison, error) {
 	var sides [2]report.Report
 	for i, name := range []string{a, b} {
 		var err error
-		if sides[i], err = w.runOrFile(ctx, name, window); err != nil {
+		if sides[i], err = runOrFile(ctx, w, name, window); err != nil {
 			return report.Comparison{}, err
 		}
 	}
@@ -26,9 +26,9 @@ func (w *Workspace) Compare(ctx context.Context, a, b string, window state.Windo
 }
 
 // runOrFile takes a file's figures as they are, so a window must be the one that it was saved with.
-func (w *Workspace) runOrFile(ctx context.Context, name string, window state.Window) (report.Report, error) {
+func runOrFile(ctx context.Context, w *Workspace, name string, window state.Window) (report.Report, error) {
 	if !strings.HasSuffix(strings.ToLower(name), ".json") {
-		return w.Report(ctx, name, window, nil)
+		return Report(ctx, w, name, window, nil)
 	}
 	data, err := readFile(name)
 	if err != nil {

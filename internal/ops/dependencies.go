@@ -10,45 +10,6 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// DependencyStatus is an applied dependency, and whether its proxy is up.
-type DependencyStatus struct {
-	Name     string `json:"-"`
-	Listen   string `json:"listen"`
-	Upstream string `json:"upstream"`
-	Served   bool   `json:"served"`
-	// Problem says why it is not served.
-	Problem string `json:"problem,omitempty"`
-}
-
-func dependenciesIn(state *state.Records) (all []DependencyStatus) {
-	agents := slices.Collect(maps.Values(state.Agents))
-	for _, name := range slices.Sorted(maps.Keys(state.Workspace.Dependencies)) {
-		order := state.Workspace.Dependencies[name]
-		d := DependencyStatus{Name: name, Listen: order.Listen, Upstream: order.Upstream}
-		answered, problem := order.Acknowledged(name, agents)
-		if d.Served, d.Problem = answered && problem == "", problem; len(agents) == 0 {
-			d.Problem = "no agent is running to serve it"
-		}
-		if d.Served && len(agents) == 1 {
-			d.Listen = agents[0].Proxies.Status[name].Listen // with the port that the system chose for 0
-		}
-		all = append(all, d)
-	}
-	return all
-}
-
-// servedDependencies describes the applied dependencies to the planner.
-func servedDependencies(state *state.Records) map[string]planner.CurrentDependency {
-	all := map[string]planner.CurrentDependency{}
-	for _, d := range dependenciesIn(state) {
-		order := state.Workspace.Dependencies[d.Name]
-		all[d.Name] = planner.CurrentDependency{
-			Applied: planner.Dependency{Listen: order.Listen, Upstream: order.Upstream, Digest: order.Digest}, Problem: d.Problem,
-		}
-	}
-	return all
-}
-
 // formerOrders holds, for each dependency that a command changes, what it was before. A new one has the zero order.
 type formerOrders map[string]state.DependencySpec
 
@@ -72,7 +33,7 @@ func stillServed(state *state.Records, name string) bool {
 }
 
 // orderDependencies opens, changes and closes those that the plan does. config is the digest of its sources.
-func (p *Plan) orderDependencies(w *state.Workspace, config string) formerOrders {
+func orderDependencies(p *Plan, w *state.Workspace, config string) formerOrders {
 	former, orders := formerOrders{}, maps.Collect(maps.All(w.Dependencies))
 	for name, order := range w.Dependencies {
 		if action, _ := p.DependencyAction(name); action == planner.Delete || p.Destroys() && len(p.desired.Only) == 0 {
@@ -133,28 +94,6 @@ func (f *follower) withdraw(ctx context.Context, name string, failed state.Depen
 	})
 	if err == nil {
 		f.state.Workspace = changed
-	}
-	return err
-}
-
-// reviveProxies starts an agent in place of one that a halt killed, if the service calls
-// through it. The latch is stored by then, so it sends nothing.
-func (w *Workspace) reviveProxies(ctx context.Context) error {
-	s, err := w.reachAgent(ctx)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	state, updates, err := s.Watch(ctx)
-	for err == nil && slices.ContainsFunc(dependenciesIn(state), func(d DependencyStatus) bool { return !d.Served }) {
-		select {
-		case u := <-updates:
-			err = state.Apply(u)
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
 	}
 	return err
 }

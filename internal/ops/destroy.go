@@ -13,10 +13,10 @@ import (
 // destroy drains every run, or those of the plan's targets, gives back and
 // restores their pools, closes the dependencies, and lifts a halt.
 // It is never stale: whatever is running when it is called is what it stops.
-func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outcome, error) {
+func destroy(ctx context.Context, w *Workspace, p *Plan, o ApplyOptions) (*Outcome, error) {
 	s, err := w.open(ctx)
 	if errors.Is(err, errNoStore) {
-		return nil, w.nothingDestroyed()
+		return nil, nothingDestroyed(w)
 	} else if err != nil {
 		return nil, err
 	}
@@ -32,8 +32,8 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 		inUse, ws.HaltedTest = ws.EverApplied() || ws.HaltedTest, false
 		ws.Serial, ws.HaltedAt, waits = ws.Serial+1, time.Time{}, nil
 		ws.WatchExpiring = ws.WatchExpiring || ws.WatchToken != "" && len(p.desired.Only) == 0
-		p.disarm(ws)
-		pools, dependencies = closePools(ws, stored, p.pools), p.orderDependencies(ws, "")
+		disarm(p, ws)
+		pools, dependencies = closePools(ws, stored, p.pools), orderDependencies(p, ws, "")
 		for i := range ws.Specs {
 			order := &ws.Specs[i]
 			if _, targeted := p.SimulationAction(order.Simulation); !targeted && len(p.desired.Only) > 0 {
@@ -50,14 +50,14 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 	})
 	if errors.Is(err, state.ErrFull) {
 		s.Close()
-		return nil, fmt.Errorf("the destroy was not recorded: %w", w.haltWithoutRoom(ctx, "a destroy found the store full", err))
+		return nil, fmt.Errorf("the destroy was not recorded: %w", haltWithoutRoom(ctx, w, "a destroy found the store full", err))
 	} else if err != nil {
 		defer s.Close()
 		return nil, w.blameAgent(s, err)
 	}
 	if !inUse {
 		s.Close()
-		return nil, w.nothingDestroyed()
+		return nil, nothingDestroyed(w)
 	}
 	if s.OwnsServer() && len(pools) > 0 {
 		// Only an agent can restore. It starts no load: every order has been stopped.
@@ -69,14 +69,14 @@ func (w *Workspace) destroy(ctx context.Context, p *Plan, o ApplyOptions) (*Outc
 	f := &follower{workspace: w, store: s, options: o, waits: waits, pools: pools, dependencies: dependencies, destroys: true}
 	outcome, err := f.follow(ctx, func() {})
 	// A failure here is only a warning, since an error would suggest that the load is still running.
-	if failure := errors.Join(w.expireLink(ctx), w.sealLastApply(), w.sealAtRest(ctx, false)); failure != nil && err == nil {
+	if failure := errors.Join(expireLink(ctx, w), w.sealLastApply(), sealAtRest(ctx, w, false)); failure != nil && err == nil {
 		o.Watcher.Notice("Warning: " + failure.Error() + ".")
 	}
 	return outcome, err
 }
 
 // expireLink ends the dashboard's link, once there is no load left that it could halt.
-func (w *Workspace) expireLink(ctx context.Context) error {
+func expireLink(ctx context.Context, w *Workspace) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	return w.visit(ctx, func(s *store.Store, stored *state.Records) error {
@@ -94,8 +94,8 @@ func (w *Workspace) expireLink(ctx context.Context) error {
 	})
 }
 
-func (w *Workspace) nothingDestroyed() error {
-	return fmt.Errorf("nothing was destroyed: %w", w.neverApplied())
+func nothingDestroyed(w *Workspace) error {
+	return fmt.Errorf("nothing was destroyed: %w", neverApplied(w))
 }
 
 // endedUnseen reports whether a run that has ended did so in the background, with no command to give its result.

@@ -2,51 +2,17 @@ package ops
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-
-	"github.com/simload/simload/internal/base/environ"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
 )
-
-func captureEnvironment(reads program.EnvReads) environ.Environment {
-	return reads.Selection().Capture(os.Environ(), os.LookupEnv)
-}
-
-// requireEnvironment refuses simulations that read a variable that this process lacks.
-func (l *loaded) requireEnvironment(simulations ...*program.Simulation) error {
-	var diags hcl.Diagnostics
-	for _, sim := range simulations {
-		diags = diags.Extend(sim.EnvReads(os.LookupEnv).Missing())
-	}
-	if len(diags) > 0 {
-		return &Diagnostics{diagnostics.Sorted(diags), l.config.Files()}
-	}
-	return nil
-}
-
-// requireTestEnvironment is requireEnvironment for tests, which check their pools' items themselves.
-func (l *loaded) requireTestEnvironment(tests []*program.Test) error {
-	var simulations []*program.Simulation
-	for _, t := range tests {
-		simulations = append(simulations, t.Simulation)
-		for _, pool := range t.Simulation.UsedPools() {
-			simulations = append(simulations, pool.Restoration)
-		}
-	}
-	return l.requireEnvironment(simulations...)
-}
 
 // covered returns the simulations that a plan is to run, and the checks of the pools that it is to keep.
 func (p *Plan) covered(current planner.Current) (simulations []*program.Simulation) {
@@ -120,32 +86,6 @@ func (c *envComparison) compare(ctx context.Context, address string, reads progr
 			c.changes[address] = append(c.changes[address], label)
 		}
 	}
-}
-
-// putSources stores the plan's sources, and hands the embedded agent the values that they read.
-// It returns the digest of the sources, by which the agent finds the values.
-func (c *commit) putSources(ctx context.Context) (string, error) {
-	sources, env := *c.plan.loaded.sources, c.plan.loaded.environment
-	public, err := c.plan.loaded.overview()
-	if err != nil {
-		return "", err
-	}
-	// The second attempt is for an agent that has other values for the same files.
-	for _, id := range []string{"", rand.Text()} {
-		sources.EnvironmentID = id
-		config, err := c.store.PutSources(ctx, &sources, public)
-		if err != nil || c.store.Shared() || env.Selection.Empty() {
-			return config, err
-		}
-		asking, cancel := context.WithTimeout(ctx, patience)
-		request := store.EnvironmentRequest{Config: config, Environment: env, Adopt: true}
-		differences, err := c.store.CompareEnvironment(asking, request)
-		cancel()
-		if err != nil || len(differences) == 0 {
-			return config, err
-		}
-	}
-	return "", errors.New("the agent did not take the values of env(); nothing was changed")
 }
 
 // checkEnvChanges refuses a saved plan if applying it here would change other variables than it showed.

@@ -12,12 +12,6 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Export is the address of the export block, as last applied and as planned. "" is none.
-type Export struct{ Former, Planned string }
-
-// Changes reports whether applying starts, moves or ends the export.
-func (e Export) Changes() bool { return e.Former != e.Planned }
-
 // checkExport refuses, before anything is changed, an address that the embedded agent
 // could not take. A cluster's agents are elsewhere, and answer for themselves.
 func (c *commit) checkExport(state *state.Records) error {

@@ -4,15 +4,11 @@ import (
 	"bufio"
 	"cmp"
 	"crypto/rand"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"runtime"
 )
-
-// Stdout is the path that stands for standard output.
-const Stdout = "-"
 
 // replaceFile writes a file whole or not at all, with these permissions even if
 // it had others. It follows a link, and writes straight to a pipe or a device.
@@ -95,55 +91,4 @@ func draft(name string, mode os.FileMode, write func(io.Writer) error) (string, 
 func buffered(to io.Writer, write func(io.Writer) error) error {
 	b := bufio.NewWriter(to)
 	return cmp.Or(write(b), b.Flush())
-}
-
-// writeAll replaces files only once every output has been written whole.
-func writeAll(outputs []Output, write func(io.Writer, FileFormat) error) error {
-	drafts := map[string]string{} // by the file that each replaces
-	defer func() {
-		for _, temporary := range drafts {
-			_ = os.Remove(temporary) // it is gone already once renamed
-		}
-	}()
-	for _, o := range outputs {
-		err := writeOne(o.Path, drafts, func(w io.Writer) error { return write(w, o.Format) })
-		if err != nil {
-			return o.failure(err)
-		}
-	}
-	for name, temporary := range drafts {
-		if err := os.Rename(temporary, name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// writeOne writes straight to a pipe or a device, and drafts a file. An existing
-// file keeps its permissions, and the links to it.
-func writeOne(name string, drafts map[string]string, write func(io.Writer) error) error {
-	if name == Stdout {
-		return buffered(os.Stdout, write)
-	}
-	if isSpecial(name) {
-		return writeInPlace(name, write)
-	}
-	name, err := destination(name)
-	if err != nil {
-		return err
-	}
-	var mode os.FileMode
-	if info, err := os.Stat(name); err == nil {
-		f, err := os.OpenFile(name, os.O_WRONLY, 0) // refuses a file that is read-only
-		if err != nil {
-			return err
-		}
-		_ = f.Close() // nothing was written
-		mode = info.Mode().Perm()
-	}
-	if _, taken := drafts[name]; taken {
-		return errors.New("another format goes to that file; give each its own")
-	}
-	drafts[name], err = draft(name, mode, write)
-	return err
 }

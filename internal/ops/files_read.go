@@ -3,7 +3,6 @@ package ops
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -20,7 +19,7 @@ import (
 
 // filesRead names the files that the folder's configuration, its tests and its backend
 // read. It goes as far as it can with broken files and unset variables, and does not use the store.
-func (w *Workspace) filesRead(ctx context.Context, inputs []hclspec.Input) []string {
+func (w Loader) filesRead(ctx context.Context, inputs []hclspec.Input) ([]string, state.Backend) {
 	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}
 	options := hclspec.Options{Inputs: append(environmentInputs(), inputs...), AllowUnset: true}
 	cfg, diags := hclspec.Load(regularRecorder{recorder{sources}}, options)
@@ -34,19 +33,15 @@ func (w *Workspace) filesRead(ctx context.Context, inputs []hclspec.Input) []str
 	for _, r := range cfg.RequiredProviders() {
 		names = append(names, r.Path)
 	}
-	declared, _ := cfg.Backend()  // one with an error may still name its files
-	last, _, _ := w.lastApplied() // a record that cannot be read names none
-	for _, b := range []state.Backend{state.Backend(declared), last.Backend, w.choice.Backend} {
-		names = append(names, b.CredentialsFile, b.CAFile, b.CertFile, b.KeyFile)
-	}
-	return append(names, install.LockFile)
+	declared, _ := cfg.Backend() // one with an error may still name its files
+	return append(names, install.LockFile), state.Backend(declared)
 }
 
 // compileToRead compiles a configuration and its tests, which reads their data files.
 // It starts the providers, since only their schemas say which arguments are files.
-func (w *Workspace) compileToRead(ctx context.Context, cfg *hclspec.Config) hcl.Diagnostics {
+func (w Loader) compileToRead(ctx context.Context, cfg *hclspec.Config) hcl.Diagnostics {
 	// A provider that cannot be found or started has no schema, which compiling reports.
-	quiet := &Workspace{folder: w.folder, log: io.Discard}
+	quiet := w
 	binaries, _, _ := quiet.locked(cfg.RequiredProviders())
 	providers, _, _ := quiet.startProviders(ctx, cfg, cfg.ProviderTypes(), binaries)
 	defer providers.close()

@@ -110,7 +110,7 @@ func (f *follower) watch(ctx context.Context) error {
 		case sig := <-f.options.Signals:
 			if err = f.obey(ctx, sig); err != nil && !agentDied(f.store) {
 				// The load must not outlive a signal just because its agent is stuck.
-				_, err = f.workspace.Halt(ctx, "its agent did not take a signal")
+				_, err = Halt(ctx, f.workspace, "its agent did not take a signal")
 				f.options.Watcher.Notice("The signal could not be recorded, so a halt was tried.")
 			}
 		}

@@ -40,7 +40,7 @@ func Format(o FormatOptions) (changed []Formatted, err error) {
 		if err != nil {
 			return changed, err
 		}
-		after := problems.format(name, before)
+		after := formatSource(problems, name, before)
 		if bytes.Equal(before, after) {
 			continue
 		}
@@ -59,13 +59,13 @@ func Format(o FormatOptions) (changed []Formatted, err error) {
 // FormatText puts one text in the canonical style.
 func FormatText(name string, text []byte) ([]byte, error) {
 	problems := &Diagnostics{Files: map[string]*hcl.File{}}
-	if text = problems.format(name, text); problems.HasErrors() {
+	if text = formatSource(problems, name, text); problems.HasErrors() {
 		return nil, problems
 	}
 	return text, nil
 }
 
-func (d *Diagnostics) format(name string, text []byte) []byte {
+func formatSource(d *Diagnostics, name string, text []byte) []byte {
 	file, diags := hclspec.Parse(name, text)
 	if d.Diagnostics, d.Files[name] = d.Extend(diags), file; diags.HasErrors() {
 		return text

@@ -19,15 +19,15 @@ func FuzzSavedPlan(f *testing.F) {
 		f.Fatal(err)
 	}
 	w := &Workspace{keys: keyring.New(key, "")}
-	if err := w.SavePlan(&Plan{lineage: "first", serial: 12}, name); err != nil {
+	if err := SavePlan(w, &Plan{lineage: "first", serial: 12}, name); err != nil {
 		f.Fatal(err)
 	}
 	saved, _ := os.ReadFile(name)
-	want, err := w.readPlan(name)
+	want, err := readPlan(w, name)
 	if err != nil {
 		f.Fatal(err)
 	}
-	sealed, err := w.encodePlan(want, true)
+	sealed, err := encodePlan(w, want, true)
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -35,7 +35,7 @@ func FuzzSavedPlan(f *testing.F) {
 		if err := os.WriteFile(name, data, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := w.readPlan(name); err == nil && !reflect.DeepEqual(got, want) || err != nil && !strings.Contains(err.Error(), name) {
+		if got, err := readPlan(w, name); err == nil && !reflect.DeepEqual(got, want) || err != nil && !strings.Contains(err.Error(), name) {
 			t.Fatalf("got %+v (%v), want %+v", got, err, want)
 		}
 	})

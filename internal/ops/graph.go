@@ -9,7 +9,7 @@ import (
 
 // Graph draws the named behaviors, or all of them, after the checks of Validate,
 // whose warnings it returns.
-func (w *Workspace) Graph(ctx context.Context, inputs []hclspec.Input, behaviors []string) (*graph.Graph, Diagnostics, error) {
+func (w Loader) Graph(ctx context.Context, inputs []hclspec.Input, behaviors []string) (*graph.Graph, Diagnostics, error) {
 	l, err := w.load(ctx, inputs, true)
 	if err != nil {
 		return nil, Diagnostics{}, err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -38,11 +39,11 @@ type Halted struct {
 
 // Halt stops all traffic now, and sets the latch. It returns within seconds, and without
 // an error only if it has confirmed that a workspace which was in use sends nothing.
-func (w *Workspace) Halt(ctx context.Context, reason string) (*Halted, error) {
+func Halt(ctx context.Context, w *Workspace, reason string) (*Halted, error) {
 	// A test or a trial is told at once, and again after the latch, in case it has just begun.
 	noSender := w.folder.AwaitSenders(0)
 	w.folder.HaltSenders()
-	halted, err := w.haltStore(ctx, reason)
+	halted, err := haltStore(ctx, w, reason)
 	w.folder.HaltSenders()
 	if !w.folder.AwaitSenders(state.EmbeddedTimeout) {
 		const unconfirmed = "a `simload test` or `simload try` in this folder has not stopped; end its process"
@@ -53,14 +54,14 @@ func (w *Workspace) Halt(ctx context.Context, reason string) (*Halted, error) {
 		return halted, err
 	case noSender:
 		return nil, fmt.Errorf("no load was stopped: %w\nThe halt is recorded all the same, and holds back tests and "+
-			"earlier plans until the next apply or destroy", w.neverApplied())
+			"earlier plans until the next apply or destroy", neverApplied(w))
 	}
-	w.noteHaltedTest(ctx)
+	noteHaltedTest(ctx, w)
 	return halted, nil
 }
 
 // noteHaltedTest tells a later destroy that it has a halt to lift, and is not in the wrong place.
-func (w *Workspace) noteHaltedTest(ctx context.Context) {
+func noteHaltedTest(ctx context.Context, w *Workspace) {
 	ctx, cancel := context.WithTimeout(ctx, afterKill)
 	defer cancel()
 	s, err := w.open(ctx)
@@ -74,14 +75,14 @@ func (w *Workspace) noteHaltedTest(ctx context.Context) {
 	})
 }
 
-func (w *Workspace) haltStore(ctx context.Context, reason string) (halted *Halted, err error) {
+func haltStore(ctx context.Context, w *Workspace, reason string) (halted *Halted, err error) {
 	if err := w.findToHalt(); err != nil {
 		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}
 	if w.backend.Shared() {
-		halted, err = w.haltShared(ctx, reason)
+		halted, err = haltShared(ctx, w, reason)
 	} else {
-		halted, err = w.haltEmbedded(ctx, reason)
+		halted, err = haltEmbedded(ctx, w, reason)
 	}
 	if halted != nil {
 		halted.Backend = w.backend
@@ -90,24 +91,24 @@ func (w *Workspace) haltStore(ctx context.Context, reason string) (halted *Halte
 }
 
 // neverApplied is the error of a command that was to stop load, and may be looking in the wrong place.
-func (w *Workspace) neverApplied() error {
+func neverApplied(w *Workspace) error {
 	if w.backend.Shared() {
 		return fmt.Errorf("nothing has been applied to %s; check -backend and -workspace. If the store has lost "+
-			"its data, its agents stop by themselves within %s", w.backend, w.heartbeatText())
+			"its data, its agents stop by themselves within %s", w.backend, heartbeatText(w))
 	}
 	return fmt.Errorf("nothing has been applied to the data folder %s; go to the folder where the load was applied, "+
 		"or name it with -chdir, SIMLOAD_DATA_DIR or -backend", w.folder)
 }
 
-func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, error) {
+func haltEmbedded(ctx context.Context, w *Workspace, reason string) (*Halted, error) {
 	if configs, _ := filepath.Glob("*.sim.hcl"); len(configs) == 0 && !w.folder.Exists() {
-		return nil, fmt.Errorf("nothing was halted: this folder has no configuration, and %w", w.neverApplied())
+		return nil, fmt.Errorf("nothing was halted: this folder has no configuration, and %w", neverApplied(w))
 	}
 	if err := w.folder.Create(); err != nil {
 		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}
 	halted := &Halted{}
-	err := w.halt(ctx, reason, halted, haltPatience)
+	err := latchEmbedded(ctx, w, reason, halted, haltPatience)
 	if err == nil {
 		if !halted.Proxied {
 			w.awaitAgentExit()
@@ -121,7 +122,7 @@ func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, e
 		halted.Killed = pid
 		w.awaitAgentExit()
 	}
-	if err := w.halt(ctx, reason, halted, afterKill); err != nil {
+	if err := latchEmbedded(ctx, w, reason, halted, afterKill); err != nil {
 		if held, unknown := w.folder.Locked(); held || unknown != nil {
 			return halted, fmt.Errorf("the halt was not recorded, and load may still be sent: %w", err)
 		}
@@ -130,14 +131,14 @@ func (w *Workspace) haltEmbedded(ctx context.Context, reason string) (*Halted, e
 	if halted.Proxied {
 		ctx, cancel := context.WithTimeout(ctx, afterKill)
 		defer cancel()
-		if err := w.reviveProxies(ctx); err != nil {
+		if err := reviveProxies(ctx, w); err != nil {
 			return halted, fmt.Errorf("all load and faults have stopped, but the dependencies' proxies went with the agent and are not back; see `simload status`: %w", err)
 		}
 	}
 	return halted, nil
 }
 
-func (w *Workspace) halt(ctx context.Context, reason string, halted *Halted, patience time.Duration) error {
+func latchEmbedded(ctx context.Context, w *Workspace, reason string, halted *Halted, patience time.Duration) error {
 	latching, cancel := context.WithTimeout(ctx, patience+haltPatience)
 	defer cancel()
 	s, err := agent.Open(latching, w.folder, patience)
@@ -155,7 +156,7 @@ func (w *Workspace) halt(ctx context.Context, reason string, halted *Halted, pat
 	halted.Proxied, halted.neverApplied = len(latched.Dependencies) > 0, !latched.EverApplied()
 	confirming, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
-	runs, err := w.awaitHalt(confirming, s, latched)
+	runs, err := awaitHalt(confirming, w, s, latched)
 	halted.Runs = append(halted.Runs, runs...)
 	return err
 }
@@ -203,7 +204,7 @@ func kill(pid int) error {
 }
 
 // awaitHalt waits until a halt has taken effect, and returns the runs that it stopped.
-func (w *Workspace) awaitHalt(ctx context.Context, s *store.Store, latched *state.Workspace) (runs []RunStatus, err error) {
+func awaitHalt(ctx context.Context, w *Workspace, s *store.Store, latched *state.Workspace) (runs []RunStatus, err error) {
 	v, err := w.keepVigil(ctx, s, func(string) {})
 	if err != nil {
 		return nil, err
@@ -228,4 +229,26 @@ func (w *Workspace) awaitHalt(ctx context.Context, s *store.Store, latched *stat
 		}
 	}
 	return runs, err
+}
+
+// reviveProxies starts an agent in place of one that a halt killed, if the service calls
+// through it. The latch is stored by then, so it sends nothing.
+func reviveProxies(ctx context.Context, w *Workspace) error {
+	s, err := w.reachAgent(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	state, updates, err := s.Watch(ctx)
+	for err == nil && slices.ContainsFunc(dependenciesIn(state), func(d DependencyStatus) bool { return !d.Served }) {
+		select {
+		case u := <-updates:
+			err = state.Apply(u)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return err
 }

@@ -16,31 +16,31 @@ const haltWait = 8 * time.Second
 
 // haltShared returns once every agent has confirmed or expired, or after haltWait. It returns no
 // Halted unless the latch is stored.
-func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, error) {
+func haltShared(ctx context.Context, w *Workspace, reason string) (*Halted, error) {
 	began := time.Now()
 	latching, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	s, err := w.connect(latching)
 	switch {
 	case errors.Is(err, errNoStore):
-		return nil, fmt.Errorf("nothing was halted: %w", w.neverApplied())
+		return nil, fmt.Errorf("nothing was halted: %w", neverApplied(w))
 	case errors.Is(err, state.ErrNewerFormat):
-		return w.haltThroughAgents(ctx, reason, err)
+		return haltThroughAgents(ctx, w, reason, err)
 	case err != nil:
-		return nil, w.unrecorded(err)
+		return nil, unrecorded(w, err)
 	}
 	defer s.Close()
 	latched, err := latch(latching, s, reason)
 	if errors.Is(err, state.ErrFull) {
-		return nil, fmt.Errorf("the halt was not recorded: %w", w.haltWithoutRoom(ctx, reason, err))
+		return nil, fmt.Errorf("the halt was not recorded: %w", haltWithoutRoom(ctx, w, reason, err))
 	} else if err != nil {
-		return nil, w.unrecorded(err)
+		return nil, unrecorded(w, err)
 	}
 
 	confirming, cancel := context.WithTimeout(ctx, max(haltWait-time.Since(began), haltPatience))
 	defer cancel()
 	halted := &Halted{Proxied: len(latched.Dependencies) > 0, neverApplied: !latched.EverApplied()}
-	if halted.Runs, err = w.awaitHalt(confirming, s, latched); err == nil {
+	if halted.Runs, err = awaitHalt(confirming, w, s, latched); err == nil {
 		return halted, nil
 	}
 	unconfirmed := errors.New("the halt is recorded, but not every agent has confirmed it")
@@ -53,7 +53,7 @@ func (w *Workspace) haltShared(ctx context.Context, reason string) (*Halted, err
 }
 
 // haltThroughAgents stops the load of a workspace that this simload has refused to open.
-func (w *Workspace) haltThroughAgents(ctx context.Context, reason string, refusal error) (*Halted, error) {
+func haltThroughAgents(ctx context.Context, w *Workspace, reason string, refusal error) (*Halted, error) {
 	ctx, cancel := context.WithTimeout(ctx, haltWait)
 	defer cancel()
 	switch confirmed, err := store.RelayHalt(ctx, w.backend, whoAmI(), reason); {
@@ -66,7 +66,7 @@ func (w *Workspace) haltThroughAgents(ctx context.Context, reason string, refusa
 }
 
 // haltWithoutRoom stops the load of a store that is too full to record that, and adds to full what became of it.
-func (w *Workspace) haltWithoutRoom(ctx context.Context, reason string, full error) error {
+func haltWithoutRoom(ctx context.Context, w *Workspace, reason string, full error) error {
 	ctx, cancel := context.WithTimeout(ctx, haltWait)
 	defer cancel()
 	if _, err := store.RelayHalt(ctx, w.backend, whoAmI(), reason); errors.Is(err, store.ErrNoAnswer) {
@@ -76,16 +76,16 @@ func (w *Workspace) haltWithoutRoom(ctx context.Context, reason string, full err
 		"and record the halt once there is room. Any other stops by itself when it finds the store full", full)
 }
 
-func (w *Workspace) unrecorded(err error) error {
+func unrecorded(w *Workspace, err error) error {
 	if errors.Is(err, store.ErrDenied) {
 		return fmt.Errorf("the halt was not recorded: %w\nAny load is still running: halt again as another user, or stop the agents", err)
 	}
 	return fmt.Errorf("the halt was not recorded: %w\nIf the store stays down, its agents stop by themselves within %s, "+
 		"and their runs are over. If they can reach it, or it is back sooner, they are still sending: halt again, "+
-		"from another machine if need be, or stop them", err, w.heartbeatText())
+		"from another machine if need be, or stop them", err, heartbeatText(w))
 }
 
-func (w *Workspace) heartbeatText() string {
+func heartbeatText(w *Workspace) string {
 	if w.backend.HeartbeatTimeout > 0 {
 		return "the heartbeat, " + value.FormatDuration(w.backend.HeartbeatTimeout)
 	}

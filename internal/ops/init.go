@@ -12,10 +12,10 @@ import (
 
 // Init installs the required providers and locks them, all or none. It returns
 // the lock, and whether its file had to be written.
-func (w *Workspace) Init(ctx context.Context, upgrade bool, notice func(string)) (lock install.Lock, written bool, err error) {
+func Init(ctx context.Context, w *Workspace, upgrade bool, notice func(string)) (lock install.Lock, written bool, err error) {
 	_, cfg, diags := read(nil, true)
 	if diags.HasErrors() { // a requirement may have been left out, and its entry would be lost
-		return lock, false, &Diagnostics{diags, cfg.Files()}
+		return lock, false, &Diagnostics{Diagnostics: diags, Files: cfg.Files()}
 	}
 	if len(cfg.RequiredProviders()) == 0 {
 		return lock, false, nil
@@ -27,13 +27,13 @@ func (w *Workspace) Init(ctx context.Context, upgrade bool, notice func(string))
 	var problems hcl.Diagnostics
 	for _, r := range cfg.RequiredProviders() {
 		notice("Installing " + r.Name + "...")
-		entry, err := w.shelf().Install(ctx, r, old, install.Options{Upgrade: upgrade, Log: w.log})
+		entry, err := w.Loader().Cache.Install(ctx, r, old, install.Options{Upgrade: upgrade, Log: w.log})
 		if lock.Entries = append(lock.Entries, entry); err != nil {
 			problems = problems.Append(unusable(r, err))
 		}
 	}
 	if problems.HasErrors() {
-		return install.Lock{}, false, &Diagnostics{problems, cfg.Files()}
+		return install.Lock{}, false, &Diagnostics{Diagnostics: problems, Files: cfg.Files()}
 	}
 	if bytes.Equal(old.Bytes(), lock.Bytes()) {
 		return lock, false, nil

@@ -14,7 +14,7 @@ import (
 const firstChecks = 5 * time.Second
 
 // Acquire leases all the items asked for, or none.
-func (w *Workspace) Acquire(ctx context.Context, d api.AcquireRequest) (api.LeasesResponse, error) {
+func Acquire(ctx context.Context, w *Workspace, d api.AcquireRequest) (api.LeasesResponse, error) {
 	if err := w.find(); err != nil {
 		return api.LeasesResponse{}, err
 	}
@@ -22,7 +22,7 @@ func (w *Workspace) Acquire(ctx context.Context, d api.AcquireRequest) (api.Leas
 		return api.LeasesResponse{}, err
 	}
 	if !w.backend.Shared() && w.folder.AgentPID() == 0 {
-		if err := w.serves(ctx, d.Pool); err != nil {
+		if err := serves(ctx, w, d.Pool); err != nil {
 			return api.LeasesResponse{}, err
 		}
 		d.InternalWait = firstChecks
@@ -31,17 +31,17 @@ func (w *Workspace) Acquire(ctx context.Context, d api.AcquireRequest) (api.Leas
 }
 
 // Renew makes a lease last for d from now; 0 means the pool's own setting.
-func (w *Workspace) Renew(ctx context.Context, id string, d time.Duration) (api.LeasesResponse, error) {
+func Renew(ctx context.Context, w *Workspace, id string, d time.Duration) (api.LeasesResponse, error) {
 	return throughAgent(ctx, w, func(s *store.Store) (api.LeasesResponse, error) { return api.Renew(ctx, s, "", id, d) })
 }
 
 // Release gives leases back. With an error for some, it returns the others.
-func (w *Workspace) Release(ctx context.Context, ids []string) (api.ReleaseResponse, error) {
+func Release(ctx context.Context, w *Workspace, ids []string) (api.ReleaseResponse, error) {
 	return throughAgent(ctx, w, func(s *store.Store) (api.ReleaseResponse, error) { return api.Release(ctx, s, "", ids...) })
 }
 
 // serves saves starting an agent that could only refuse.
-func (w *Workspace) serves(ctx context.Context, pool string) error {
+func serves(ctx context.Context, w *Workspace, pool string) error {
 	err := w.visit(ctx, func(_ *store.Store, state *state.Records) error { return api.CheckPoolOpen(state.Workspace, pool) })
 	return cmp.Or(w.checkDamage(), noPools(err))
 }

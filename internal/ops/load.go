@@ -1,18 +1,21 @@
 package ops
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/base/environ"
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/schema"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/cluster/store"
@@ -22,6 +25,7 @@ import (
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/output/overview"
+	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/plugin/host"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/providers/grpc"
@@ -77,7 +81,7 @@ func (l *loaded) overview() (*overview.Overview, error) {
 
 // Validate checks the configuration and its tests, needing no variables and contacting nothing.
 // It returns the warnings, or all the diagnostics as an error.
-func (w *Workspace) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnostics, error) {
+func (w Loader) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnostics, error) {
 	l, err := w.load(ctx, inputs, true)
 	if err == nil {
 		_, err = l.tests()
@@ -88,8 +92,7 @@ func (w *Workspace) Validate(ctx context.Context, inputs []hclspec.Input) (Diagn
 	return l.warnings, nil
 }
 
-func (w *Workspace) load(ctx context.Context, flags []hclspec.Input, unset bool) (*loaded, error) {
-	w.inputs = flags
+func (w Loader) load(ctx context.Context, flags []hclspec.Input, unset bool) (*loaded, error) {
 	sources, cfg, diags := read(flags, unset)
 	binaries, problems, err := w.locked(cfg.RequiredProviders())
 	if err != nil {
@@ -114,19 +117,6 @@ func (l *loaded) refuseGuesses() error {
 		return &l.warnings
 	}
 	return nil
-}
-
-// loadToPlan also settles the store, which for a plan is the files' own.
-func (w *Workspace) loadToPlan(ctx context.Context, flags []hclspec.Input) (*loaded, error) {
-	l, err := w.load(ctx, flags, false)
-	if err != nil {
-		return nil, err
-	}
-	declared, _ := l.config.Backend() // it is known, since nothing had an error
-	if err := w.use(state.Backend(declared)); err != nil {
-		return nil, err
-	}
-	return l, cmp.Or(keepCredentialsOut(l.sources, w.backend), keepCredentialsOut(l.sources, state.Backend(declared)))
 }
 
 // read loads the files of the working folder, and checks no more than their structure.
@@ -161,7 +151,7 @@ func environmentInputs() (inputs []hclspec.Input) {
 
 // check compiles a configuration, and has its providers look it over. problems are
 // those of finding their binaries.
-func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Diagnostics) (*loaded, error) {
+func (w Loader) check(ctx context.Context, l *loaded, diags, problems hcl.Diagnostics) (*loaded, error) {
 	cfg := l.config
 	processes, failures, err := w.startProviders(ctx, cfg, cfg.ProviderTypes(), l.binaries)
 	defer processes.close()
@@ -170,7 +160,7 @@ func (w *Workspace) check(ctx context.Context, l *loaded, diags, problems hcl.Di
 	}
 	if problems = problems.Extend(failures); problems.HasErrors() {
 		// Without a schema, compiling would only add an error for each use of the provider.
-		return nil, &Diagnostics{diagnostics.Sorted(diags.Extend(problems)), cfg.Files()}
+		return nil, &Diagnostics{Diagnostics: diagnostics.Sorted(diags.Extend(problems)), Files: cfg.Files()}
 	}
 	l.schemas, l.sources.Providers = processes.schemas(), checksums(l.binaries)
 	if len(l.binaries) > 0 {
@@ -219,4 +209,96 @@ func simulationNames(p *program.Program) (names []string) {
 
 func noSimulation(p *program.Program, name string) error {
 	return fmt.Errorf("there is no simulation named %q.%s", name, suggest.Hint(name, simulationNames(p)))
+}
+
+// recorder is the real file system, and keeps a copy of all that is read from it.
+type recorder struct{ sources *store.Sources }
+
+func (r recorder) ReadFile(name string) ([]byte, error) {
+	data, ok := r.sources.Files[name]
+	if ok {
+		return data, nil
+	}
+	data, err := readFile(filepath.FromSlash(name))
+	if err == nil {
+		r.sources.Files[name] = data
+	}
+	return data, err
+}
+
+func (r recorder) Glob(pattern string) ([]string, error) {
+	matches, err := filepath.Glob(filepath.FromSlash(pattern))
+	for i := range matches {
+		matches[i] = filepath.ToSlash(matches[i])
+	}
+	r.sources.Globs[pattern] = matches
+	return matches, err
+}
+
+// holdsSecrets reports whether sources must be sealed wherever they are stored.
+func holdsSecrets(sources *store.Sources, program *program.Program) bool {
+	if program.HoldsSecrets {
+		return true
+	}
+	for name, content := range sources.Files {
+		if redact.HoldsSecret(content) || isSource(name) && hasBackendCredentials(content) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(sources.Inputs, func(in store.Input) bool {
+		return redact.HoldsSecret([]byte(in.Text)) || hasBackendCredentials([]byte(in.Text))
+	})
+}
+
+func hasBackendCredentials(text []byte) bool {
+	return bytes.Contains(text, []byte("@")) && !bytes.Equal(redact.MaskCredentials(text), text)
+}
+
+func captureEnvironment(reads program.EnvReads) environ.Environment {
+	return reads.Selection().Capture(os.Environ(), os.LookupEnv)
+}
+
+// requireEnvironment refuses simulations that read a variable that this process lacks.
+func (l *loaded) requireEnvironment(simulations ...*program.Simulation) error {
+	var diags hcl.Diagnostics
+	for _, sim := range simulations {
+		diags = diags.Extend(sim.EnvReads(os.LookupEnv).Missing())
+	}
+	if len(diags) > 0 {
+		return &Diagnostics{Diagnostics: diagnostics.Sorted(diags), Files: l.config.Files()}
+	}
+	return nil
+}
+
+// tests compiles the test files, and adds their warnings to the configuration's.
+func (l *loaded) tests() ([]*program.Test, error) {
+	blocks, diags := l.config.LoadTests()
+	tests, more := compile.Tests(l.config, l.schemas, l.program, blocks)
+	diags = append(diags, more...)
+	hclspec.RejectLikelyMistakes(diags)
+	l.warnings = Diagnostics{diagnostics.Sorted(slices.Concat(l.warnings.Diagnostics, diags)), l.config.Files()}
+	if l.warnings.HasErrors() {
+		return nil, &l.warnings
+	}
+	return tests, nil
+}
+
+func newOrder(sim *program.Simulation) state.RunSpec {
+	o := state.RunSpec{Simulation: sim.Name, CreatedAt: time.Now()}
+	o.Run, o.Seed = agent.DrawRun(o.CreatedAt)
+	if sim.Seed != nil {
+		o.Seed = *sim.Seed
+	}
+	return o
+}
+
+// desired describes the loaded configuration to the planner.
+func (l *loaded) desired() planner.Desired {
+	desired := planner.NewDesired(l.program, l.targets)
+	for providerType, binary := range l.binaries {
+		if binary.Path != "" {
+			desired.AddBinary(l.program, providerType, binary.Checksum, !binary.NoTLS)
+		}
+	}
+	return desired
 }

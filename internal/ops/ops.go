@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/plugin/install"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -88,4 +90,53 @@ func (w *Workspace) visit(ctx context.Context, read func(*store.Store, *state.Re
 			return err
 		}
 	}
+}
+
+// Loader returns a loader that finds providers in the data folder.
+func (w *Workspace) Loader() Loader {
+	return Loader{Cache: install.Cache(w.folder.ProvidersDir()), Log: w.log}
+}
+
+// QuietLoader is Loader without the providers' output.
+func (w *Workspace) QuietLoader() Loader {
+	return Loader{Cache: install.Cache(w.folder.ProvidersDir()), Log: io.Discard}
+}
+
+func (w *Workspace) load(ctx context.Context, flags []hclspec.Input, unset bool) (*loaded, error) {
+	w.inputs = flags
+	return w.Loader().load(ctx, flags, unset)
+}
+
+// loadToPlan also settles the store, which for a plan is the files' own.
+func (w *Workspace) loadToPlan(ctx context.Context, flags []hclspec.Input) (*loaded, error) {
+	l, err := w.load(ctx, flags, false)
+	if err != nil {
+		return nil, err
+	}
+	declared, _ := l.config.Backend() // it is known, since nothing had an error
+	if err := w.use(state.Backend(declared)); err != nil {
+		return nil, err
+	}
+	return l, cmp.Or(keepCredentialsOut(l.sources, w.backend), keepCredentialsOut(l.sources, state.Backend(declared)))
+}
+
+// ensureKey returns the keys to seal with, and makes the user's own if there is none.
+func (w *Workspace) ensureKey() (keyring.Keys, error) {
+	made, err := w.keys.Ensure()
+	if err != nil {
+		return nil, err
+	}
+	if made != "" {
+		fmt.Fprintf(w.log, "Made a key to seal secrets with, in %s. Other machines need it in %s.\n", made, keyring.KeyVariable)
+	}
+	return w.keys.Keys()
+}
+
+func (w *Workspace) protectedFiles(ctx context.Context, inputs []hclspec.Input) []string {
+	names, declared := w.QuietLoader().filesRead(ctx, inputs)
+	last, _, _ := w.lastApplied() // a record that cannot be read names none
+	for _, b := range []state.Backend{declared, last.Backend, w.choice.Backend} {
+		names = append(names, b.CredentialsFile, b.CAFile, b.CertFile, b.KeyFile)
+	}
+	return names
 }

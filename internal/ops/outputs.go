@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -36,13 +37,13 @@ const (
 // CheckOutputs refuses an output that would replace a file of another kind or one that
 // the configuration reads, or that simload would later read. A command calls it before
 // any other work. It loads the configuration only if one of the files exists.
-func (w *Workspace) CheckOutputs(ctx context.Context, inputs []hclspec.Input, outputs []Output) error {
-	filesRead := sync.OnceValue(func() []string { return w.filesRead(ctx, inputs) })
+func CheckOutputs(ctx context.Context, w *Workspace, inputs []hclspec.Input, outputs []Output) error {
+	filesRead := sync.OnceValue(func() []string { return w.protectedFiles(ctx, inputs) })
 	for _, o := range outputs {
 		if !o.isFile() {
 			continue
 		}
-		if err := w.checkName(o); err != nil {
+		if err := checkName(w, o); err != nil {
 			return err
 		}
 		if err := o.checkExisting(filesRead); err != nil {
@@ -59,7 +60,7 @@ func (o Output) isFile() bool {
 }
 
 // checkName refuses the names that simload reads, whether or not they are taken.
-func (w *Workspace) checkName(o Output) error {
+func checkName(w *Workspace, o Output) error {
 	target, err := destination(o.Path)
 	if err != nil {
 		return o.failure(err)
@@ -67,7 +68,7 @@ func (w *Workspace) checkName(o Output) error {
 	switch {
 	case isConfigurationName(o.Path) || isConfigurationName(target):
 		return o.refusal("simload reads a file of that name as part of the configuration", otherName)
-	case w.inDataFolder(target):
+	case inDataFolder(w, target):
 		return o.refusal("it is in the data folder, "+string(w.folder), otherName)
 	}
 	return nil
@@ -78,7 +79,7 @@ func isConfigurationName(name string) bool {
 }
 
 // inDataFolder takes a path from destination. It is also true of the folder's own name before the folder is made.
-func (w *Workspace) inDataFolder(target string) bool {
+func inDataFolder(w *Workspace, target string) bool {
 	folder, err := destination(string(w.folder))
 	if err != nil {
 		return false // what should hold the folder is missing, and the target's folder is not
@@ -111,13 +112,6 @@ func (o Output) checkExisting(filesRead func() []string) error {
 	return nil
 }
 
-// sameFile is false if either file is missing.
-func sameFile(a, b string) bool {
-	first, errFirst := os.Stat(a)
-	second, errSecond := os.Stat(b)
-	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
-}
-
 func (o Output) refusal(why, remedy string) error {
 	return fmt.Errorf("-%s will not write to %s: %s; %s", o.Format, o.Path, why, remedy)
 }
@@ -133,3 +127,69 @@ func withoutPath(err error) error {
 	}
 	return err
 }
+
+// writeAll replaces files only once every output has been written whole.
+func writeAll(outputs []Output, write func(io.Writer, FileFormat) error) error {
+	drafts := map[string]string{} // by the file that each replaces
+	defer func() {
+		for _, temporary := range drafts {
+			_ = os.Remove(temporary) // it is gone already once renamed
+		}
+	}()
+	for _, o := range outputs {
+		err := writeOne(o.Path, drafts, func(w io.Writer) error { return write(w, o.Format) })
+		if err != nil {
+			return o.failure(err)
+		}
+	}
+	for name, temporary := range drafts {
+		if err := os.Rename(temporary, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeOne writes straight to a pipe or a device, and drafts a file. An existing
+// file keeps its permissions, and the links to it.
+func writeOne(name string, drafts map[string]string, write func(io.Writer) error) error {
+	if name == Stdout {
+		return buffered(os.Stdout, write)
+	}
+	if isSpecial(name) {
+		return writeInPlace(name, write)
+	}
+	name, err := destination(name)
+	if err != nil {
+		return err
+	}
+	var mode os.FileMode
+	if info, err := os.Stat(name); err == nil {
+		f, err := os.OpenFile(name, os.O_WRONLY, 0) // refuses a file that is read-only
+		if err != nil {
+			return err
+		}
+		_ = f.Close() // nothing was written
+		mode = info.Mode().Perm()
+	}
+	if _, taken := drafts[name]; taken {
+		return errors.New("another format goes to that file; give each its own")
+	}
+	drafts[name], err = draft(name, mode, write)
+	return err
+}
+
+// Stdout is the path that stands for standard output.
+const Stdout = "-"
+
+// The formats of a report.
+const (
+	HTML     FileFormat = "html"
+	HLog     FileFormat = "hlog"
+	JUnit    FileFormat = "junit"
+	CSV      FileFormat = "csv"
+	Markdown FileFormat = "markdown"
+)
+
+// Trace is the format of a rehearsal's events: a line of JSON for each.
+const Trace FileFormat = "trace"

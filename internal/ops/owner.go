@@ -17,7 +17,7 @@ func realPath(dir string) (string, error) {
 }
 
 // ownerRecord returns the working folder as model.Workspace.Owner holds it.
-func (w *Workspace) ownerRecord(ctx context.Context, l *loaded) (string, error) {
+func ownerRecord(ctx context.Context, w *Workspace, l *loaded) (string, error) {
 	if w.backend.Shared() {
 		owner, err := sharedOwnerOf(ctx, l.sources)
 		return owner.String(), err
@@ -37,7 +37,7 @@ func (w *Workspace) ownerRecord(ctx context.Context, l *loaded) (string, error) 
 }
 
 // otherOwner returns the folder that a record names, unless it is the working one.
-func (w *Workspace) otherOwner(ctx context.Context, l *loaded, record string) (string, error) {
+func findOtherOwner(ctx context.Context, w *Workspace, l *loaded, record string) (string, error) {
 	if record == "" {
 		return "", nil
 	}

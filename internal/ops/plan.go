@@ -55,36 +55,25 @@ type Scope struct {
 }
 
 // Plan compares the configuration with what is running.
-func (w *Workspace) Plan(ctx context.Context, inputs []hclspec.Input, scope Scope) (*Plan, error) {
+func MakePlan(ctx context.Context, w *Workspace, inputs []hclspec.Input, scope Scope) (*Plan, error) {
 	l, err := w.loadToPlan(ctx, inputs)
 	if err != nil {
 		return nil, err
 	}
-	return w.plan(ctx, l, scope, true)
+	return planLoaded(ctx, w, l, scope, true)
 }
 
 // PlanDestroy plans the end of all load, or only of some, and needs no configuration.
 // The inputs serve only to find the store.
-func (w *Workspace) PlanDestroy(ctx context.Context, inputs []hclspec.Input, only []string) (*Plan, error) {
+func PlanDestroy(ctx context.Context, w *Workspace, inputs []hclspec.Input, only []string) (*Plan, error) {
 	w.inputs = inputs
-	return w.plan(ctx, nil, Scope{Only: only}, false)
+	return planLoaded(ctx, w, nil, Scope{Only: only}, false)
 }
 
 // Destroys reports whether this is a plan to destroy.
 func (p *Plan) Destroys() bool { return p.loaded == nil }
 
-// desired describes the loaded configuration to the planner.
-func (l *loaded) desired() planner.Desired {
-	desired := planner.NewDesired(l.program, l.targets)
-	for providerType, binary := range l.binaries {
-		if binary.Path != "" {
-			desired.AddBinary(l.program, providerType, binary.Checksum, !binary.NoTLS)
-		}
-	}
-	return desired
-}
-
-func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForecast bool) (*Plan, error) {
+func planLoaded(ctx context.Context, w *Workspace, l *loaded, scope Scope, withForecast bool) (*Plan, error) {
 	p := &Plan{loaded: l}
 	if l != nil {
 		p.desired, p.Warnings = l.desired(), l.warnings
@@ -116,7 +105,7 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 	}
 	p.Backend, p.lineage, p.serial, p.halted = w.backend, stored.Workspace.Lineage, stored.Workspace.Serial, stored.Workspace.Halted()
 	if l != nil {
-		if err := w.review(ctx, p, stored); err != nil {
+		if err := review(ctx, w, p, stored); err != nil {
 			return nil, err
 		}
 	}
@@ -134,14 +123,14 @@ func (w *Workspace) plan(ctx context.Context, l *loaded, scope Scope, withForeca
 }
 
 // review holds a configuration against the store that it is for: its owner, its agents and its heartbeat.
-func (w *Workspace) review(ctx context.Context, p *Plan, stored *state.Records) (err error) {
+func review(ctx context.Context, w *Workspace, p *Plan, stored *state.Records) (err error) {
 	if err := w.checkDamage(); err != nil {
 		return err
 	}
 	if err := w.checkMove(ctx, p.lineage); err != nil {
 		return err
 	}
-	if err := w.checkLedgersKept(p); err != nil {
+	if err := w.checkLedgersKept(p.loaded.program.Pools, p.lineage, p.serial); err != nil {
 		return err
 	}
 	p.Export = Export{stored.Workspace.Prometheus, p.loaded.config.Prometheus()}
@@ -153,7 +142,7 @@ func (w *Workspace) review(ctx context.Context, p *Plan, stored *state.Records) 
 		}
 	}
 	p.Warnings.Diagnostics = slices.Concat(p.Warnings.Diagnostics, fleetWarnings(p.loaded.program, agents, w.backend))
-	p.otherOwner, err = w.otherOwner(ctx, p.loaded, stored.Workspace.Owner)
+	p.otherOwner, err = findOtherOwner(ctx, w, p.loaded, stored.Workspace.Owner)
 	return err
 }
 
@@ -179,12 +168,51 @@ func describe(ctx context.Context, r *appliedReader, state *state.Records) (curr
 	return current, err
 }
 
-// latestOrders returns the newest order of each simulation, oldest first.
-func latestOrders(w *state.Workspace) (orders []*state.RunSpec) {
-	for i := range w.Specs {
-		if o := &w.Specs[i]; o == w.Latest(o.Simulation) {
-			orders = append(orders, o)
+// Export is the address of the export block, as last applied and as planned. "" is none.
+type Export struct{ Former, Planned string }
+
+// Changes reports whether applying starts, moves or ends the export.
+func (e Export) Changes() bool { return e.Former != e.Planned }
+
+// describeArmed tells the planner what each schedule would run.
+func describeArmed(ctx context.Context, r *appliedReader, w *state.Workspace) (map[string]planner.Simulation, error) {
+	armed := map[string]planner.Simulation{}
+	for name, schedule := range w.Schedules {
+		var err error
+		if armed[name], err = r.simulation(ctx, schedule.Spec.Applied, true); err != nil {
+			return nil, fmt.Errorf("simulation %s: %w", name, err)
 		}
 	}
-	return orders
+	return armed, nil
+}
+
+// keptPools describes the applied pools to the planner.
+func keptPools(ctx context.Context, r *appliedReader, state *state.Records) (map[string]planner.CurrentPool, error) {
+	kept := map[string]planner.CurrentPool{}
+	for name, order := range state.Workspace.Pools {
+		record := state.Pool(name)
+		n := record.Counts
+		k := planner.CurrentPool{
+			Closed: order.Closed(), Busy: record.Busy,
+			Free: n.Free, Leased: n.Leased, Dirty: n.Dirty, Restoring: n.Restoring, Quarantined: n.Quarantined, Spent: n.Spent,
+		}
+		var err error
+		if k.Applied, err = r.pool(ctx, name, order.Applied, !order.Closed()); err != nil {
+			return nil, fmt.Errorf("pool %s: %w", name, err)
+		}
+		kept[name] = k
+	}
+	return kept, nil
+}
+
+// servedDependencies describes the applied dependencies to the planner.
+func servedDependencies(state *state.Records) map[string]planner.CurrentDependency {
+	all := map[string]planner.CurrentDependency{}
+	for _, d := range dependenciesIn(state) {
+		order := state.Workspace.Dependencies[d.Name]
+		all[d.Name] = planner.CurrentDependency{
+			Applied: planner.Dependency{Listen: order.Listen, Upstream: order.Upstream, Digest: order.Digest}, Problem: d.Problem,
+		}
+	}
+	return all
 }

@@ -48,14 +48,14 @@ type planFile struct {
 }
 
 // SavePlan writes a plan to a file that only its owner can read.
-func (w *Workspace) SavePlan(p *Plan, name string) error {
+func SavePlan(w *Workspace, p *Plan, name string) error {
 	file := planFile{storedBackend: w.storeBackend(p.Backend), Lineage: p.lineage, Serial: p.serial, Changes: p.Changes}
 	file.Scope = Scope{p.desired.Only, p.desired.Replace}
 	file.EnvChanges = p.desired.EnvChanges
 	if p.loaded != nil {
 		file.Sources = p.loaded.sources
 	}
-	data, err := w.encodePlan(file, p.loaded != nil && p.loaded.secret)
+	data, err := encodePlan(w, file, p.loaded != nil && p.loaded.secret)
 	if err == nil {
 		err = replaceFile(name, data, 0o600)
 	}
@@ -65,7 +65,7 @@ func (w *Workspace) SavePlan(p *Plan, name string) error {
 	return nil
 }
 
-func (w *Workspace) encodePlan(file planFile, secret bool) ([]byte, error) {
+func encodePlan(w *Workspace, file planFile, secret bool) ([]byte, error) {
 	data, err := json.Marshal(file)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (w *Workspace) encodePlan(file planFile, secret bool) ([]byte, error) {
 	return json.Marshal(planEnvelope{FormatVersion: planFormatVersion, Sealed: sealed})
 }
 
-func (w *Workspace) readPlan(name string) (file planFile, err error) {
+func readPlan(w *Workspace, name string) (file planFile, err error) {
 	data, err := ReadFileUpTo(name, maxPlanBytes)
 	if err != nil {
 		return file, fmt.Errorf("reading the saved plan: %w", err)
@@ -110,8 +110,8 @@ func (w *Workspace) readPlan(name string) (file planFile, err error) {
 }
 
 // OpenPlan reads a saved plan, and refuses it if it is stale.
-func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
-	file, err := w.readPlan(name)
+func OpenPlan(ctx context.Context, w *Workspace, name string) (*Plan, error) {
+	file, err := readPlan(w, name)
 	if err != nil {
 		return nil, err
 	}
@@ -126,8 +126,8 @@ func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
 	if file.Sources != nil {
 		planned := file.Sources.Destinations
 		cfg, diags := file.Sources.Load()
-		binaries, problems := w.planned(cfg, file.Sources.Providers)
-		if l, err = w.check(ctx, &loaded{sources: file.Sources, config: cfg, binaries: binaries}, diags, problems); err != nil {
+		binaries, problems := w.Loader().planned(cfg, file.Sources.Providers)
+		if l, err = w.Loader().check(ctx, &loaded{sources: file.Sources, config: cfg, binaries: binaries}, diags, problems); err != nil {
 			return nil, err
 		}
 		// In a cluster, env() reads each agent's own environment.
@@ -136,7 +136,7 @@ func (w *Workspace) OpenPlan(ctx context.Context, name string) (*Plan, error) {
 				"plan; apply it with the same values, or plan again", errStale, moved)
 		}
 	}
-	p, err := w.plan(ctx, l, file.Scope, l != nil)
+	p, err := planLoaded(ctx, w, l, file.Scope, l != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -156,3 +156,6 @@ func staleness(sameSerial bool, planned, now []planner.Change) error {
 	}
 	return nil
 }
+
+// maxPlanBytes has room for a few data files, which a saved plan holds as base64.
+const maxPlanBytes = 1 << 30

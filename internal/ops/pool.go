@@ -19,7 +19,7 @@ func noPools(err error) error {
 }
 
 // PoolStatus describes the pools named, or all of them. It starts no agent.
-func (w *Workspace) PoolStatus(ctx context.Context, names ...string) (api.PoolsResponse, error) {
+func PoolStatus(ctx context.Context, w *Workspace, names ...string) (api.PoolsResponse, error) {
 	pools := api.PoolsResponse{Format: api.CurrentFormat, Pools: map[string]api.Pool{}}
 	err := w.visit(ctx, func(s *store.Store, state *state.Records) (err error) {
 		pools, err = api.DescribePools(ctx, s, state, names...)
@@ -50,15 +50,15 @@ type Restoration struct {
 
 // RestorePool has items checked again, and stays until that is done or given up.
 // It does not stay for a pool that a run keeps making dirty.
-func (w *Workspace) RestorePool(ctx context.Context, o RestoreOptions) (Restoration, error) {
-	if err := w.serves(ctx, o.Pool); err != nil {
+func RestorePool(ctx context.Context, w *Workspace, o RestoreOptions) (Restoration, error) {
+	if err := serves(ctx, w, o.Pool); err != nil {
 		return Restoration{}, err
 	}
 	return throughAgent(ctx, w, func(s *store.Store) (r Restoration, err error) {
 		if r.RestoreResponse, err = api.Restore(ctx, s, o.Pool, o.Keys, o.All); err != nil {
 			return r, err
 		}
-		state, err := w.awaitRestoring(ctx, s, o)
+		state, err := awaitRestoring(ctx, w, s, o)
 		if err != nil {
 			return r, err
 		}
@@ -69,8 +69,8 @@ func (w *Workspace) RestorePool(ctx context.Context, o RestoreOptions) (Restorat
 }
 
 // Unspend frees, of a pool's items that are only possibly spent, those with the keys or all. It returns how many.
-func (w *Workspace) Unspend(ctx context.Context, pool string, keys []string, all bool) (int, error) {
-	if _, err := w.PoolStatus(ctx, pool); err != nil {
+func Unspend(ctx context.Context, w *Workspace, pool string, keys []string, all bool) (int, error) {
+	if _, err := PoolStatus(ctx, w, pool); err != nil {
 		return 0, err
 	}
 	if err := w.checkDamage(); err != nil {
@@ -79,7 +79,7 @@ func (w *Workspace) Unspend(ctx context.Context, pool string, keys []string, all
 	return throughAgent(ctx, w, func(s *store.Store) (int, error) { return s.Unspend(ctx, pool, keys, all) })
 }
 
-func (w *Workspace) awaitRestoring(ctx context.Context, s *store.Store, o RestoreOptions) (*state.Records, error) {
+func awaitRestoring(ctx context.Context, w *Workspace, s *store.Store, o RestoreOptions) (*state.Records, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	v, err := w.keepVigil(ctx, s, func(string) {})

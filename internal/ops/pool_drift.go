@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -53,7 +52,7 @@ func (d PoolDrift) Notice() string {
 }
 
 // PoolDrift compares the files, given the variables that were applied, with an applied pool.
-func (w *Workspace) PoolDrift(ctx context.Context, name string) (PoolDrift, error) {
+func FindDrift(ctx context.Context, w *Workspace, name string) (PoolDrift, error) {
 	var sources *store.Sources
 	var kept planner.Pool
 	err := w.visit(ctx, func(s *store.Store, state *state.Records) (err error) {
@@ -76,7 +75,7 @@ func (w *Workspace) PoolDrift(ctx context.Context, name string) (PoolDrift, erro
 		drift.Unusable = "this folder has no configuration"
 		return drift, nil
 	}
-	l, err := w.loadAsApplied(ctx, sources)
+	l, err := loadAsApplied(ctx, w, sources)
 	if err != nil {
 		drift.Unusable = "the files have errors, which `simload validate` shows"
 		return drift, ctx.Err()
@@ -92,7 +91,7 @@ func (w *Workspace) PoolDrift(ctx context.Context, name string) (PoolDrift, erro
 
 // loadAsApplied loads the files with the variables that were applied. If
 // those no longer fit, what depends on a missing one counts as different.
-func (w *Workspace) loadAsApplied(ctx context.Context, applied *store.Sources) (*loaded, error) {
+func loadAsApplied(ctx context.Context, w *Workspace, applied *store.Sources) (*loaded, error) {
 	var inputs []hclspec.Input
 	for _, in := range applied.DeclaredInputs() {
 		_, replaced := os.LookupEnv(variablePrefix + in.Name)
@@ -101,7 +100,7 @@ func (w *Workspace) loadAsApplied(ctx context.Context, applied *store.Sources) (
 		}
 		inputs = append(inputs, in)
 	}
-	quiet := &Workspace{folder: w.folder, log: io.Discard}
+	quiet := w.QuietLoader()
 	l, err := quiet.load(ctx, inputs, false)
 	if err != nil {
 		l, err = quiet.load(ctx, inputs, true)
@@ -157,7 +156,7 @@ func sameFiles(applied *store.Sources) bool {
 			return false
 		}
 	}
-	present := recorder{&store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}}
+	present := recorder{sources: &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}}
 	for pattern, matches := range applied.Globs {
 		if now, err := present.Glob(pattern); err != nil || !slices.Equal(now, matches) {
 			return false
@@ -174,15 +173,9 @@ func sameFiles(applied *store.Sources) bool {
 	return true
 }
 
-// isRegular is false for a pipe or standard input, which can be read only once.
-func isRegular(name string) bool {
-	info, err := os.Stat(filepath.FromSlash(name))
-	return err == nil && info.Mode().IsRegular()
-}
-
 // StaleChecksNotice is for commands that have items checked and are never refused. It is empty unless
 // an open pool has checks and the files are not those that it was applied from. It evaluates no file.
-func (w *Workspace) StaleChecksNotice(ctx context.Context) string {
+func StaleChecksNotice(ctx context.Context, w *Workspace) string {
 	var stale []string
 	err := w.visit(ctx, func(s *store.Store, state *state.Records) (failure error) {
 		stale = nil

@@ -2,11 +2,9 @@ package ops
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/simload/simload/internal/planner"
@@ -15,25 +13,6 @@ import (
 
 // restoreAllowance is how long after grace a destroyed pool is still restored.
 const restoreAllowance = 55 * time.Second
-
-// keptPools describes the applied pools to the planner.
-func keptPools(ctx context.Context, r *appliedReader, state *state.Records) (map[string]planner.CurrentPool, error) {
-	kept := map[string]planner.CurrentPool{}
-	for name, order := range state.Workspace.Pools {
-		record := state.Pool(name)
-		n := record.Counts
-		k := planner.CurrentPool{
-			Closed: order.Closed(), Busy: record.Busy,
-			Free: n.Free, Leased: n.Leased, Dirty: n.Dirty, Restoring: n.Restoring, Quarantined: n.Quarantined, Spent: n.Spent,
-		}
-		var err error
-		if k.Applied, err = r.pool(ctx, name, order.Applied, !order.Closed()); err != nil {
-			return nil, fmt.Errorf("pool %s: %w", name, err)
-		}
-		kept[name] = k
-	}
-	return kept, nil
-}
 
 // orderPools opens, updates and closes the pools that the plan covers. An
 // unchanged one gets a new revision too, which has its restoring tried again.
@@ -104,12 +83,6 @@ func (f *follower) poolsToWaitFor() (pools []*state.PoolStatus) {
 		}
 	}
 	return pools
-}
-
-func inUse(stored *state.Records, pool string) bool {
-	return stored.Workspace.ScheduleNeeds(pool) || slices.ContainsFunc(stored.Workspace.Specs, func(o state.RunSpec) bool {
-		return o.Needs[pool] > 0 && !stored.Run(&o).Phase.Ended()
-	})
 }
 
 // poolOutcome returns the pools as the command leaves them. A pool that was

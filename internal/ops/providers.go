@@ -28,7 +28,7 @@ type Provider struct {
 
 // Providers lists the built-in providers, then the required ones. It starts none.
 // Faults in the files come back as warnings, since they may hide a requirement.
-func (w *Workspace) Providers(version string) ([]Provider, Diagnostics) {
+func Providers(w *Workspace, version string) ([]Provider, Diagnostics) {
 	var list []Provider
 	for _, name := range slices.Sorted(maps.Keys(BuiltIn)) {
 		list = append(list, Provider{Name: name, BuiltIn: true, Version: version})
@@ -39,7 +39,7 @@ func (w *Workspace) Providers(version string) ([]Provider, Diagnostics) {
 		entry, _ := lock.Entry(r)
 		p, err := Provider{Name: r.Name, Path: r.Path, Source: r.Source, Version: entry.Version}, damage
 		if err == nil {
-			_, err = w.shelf().Find(r, lock)
+			_, err = w.Loader().Cache.Find(r, lock)
 		}
 		if err != nil {
 			p.Problem = err.Error()
@@ -62,7 +62,7 @@ func readLeniently() (*hclspec.Config, Diagnostics) {
 }
 
 // Schemas describes the named providers, or all, whatever else is wrong with the configuration.
-func (w *Workspace) Schemas(ctx context.Context, names []string) (map[string]reference.Provider, Diagnostics, error) {
+func Schemas(ctx context.Context, w *Workspace, names []string) (map[string]reference.Provider, Diagnostics, error) {
 	cfg, warnings := readLeniently()
 	required, known := cfg.RequiredProviders(), slices.Sorted(maps.Keys(BuiltIn))
 	for _, r := range required {
@@ -77,19 +77,19 @@ func (w *Workspace) Schemas(ctx context.Context, names []string) (map[string]ref
 		}
 	}
 	required = slices.DeleteFunc(required, func(r hclspec.RequiredProvider) bool { return !slices.Contains(names, r.Name) })
-	described, err := w.describeProviders(ctx, cfg, names, required)
+	described, err := describeProviders(ctx, w, cfg, names, required)
 	return described, warnings, err
 }
 
-func (w *Workspace) describeProviders(ctx context.Context, cfg *hclspec.Config, names []string, required []hclspec.RequiredProvider) (map[string]reference.Provider, error) {
-	binaries, problems, err := w.locked(required)
+func describeProviders(ctx context.Context, w *Workspace, cfg *hclspec.Config, names []string, required []hclspec.RequiredProvider) (map[string]reference.Provider, error) {
+	binaries, problems, err := w.Loader().locked(required)
 	if err != nil {
 		return nil, err
 	}
-	started, failures, err := w.startProviders(ctx, cfg, names, binaries)
+	started, failures, err := w.Loader().startProviders(ctx, cfg, names, binaries)
 	defer started.close()
 	if problems = problems.Extend(failures); problems.HasErrors() {
-		return nil, &Diagnostics{problems, cfg.Files()}
+		return nil, &Diagnostics{Diagnostics: problems, Files: cfg.Files()}
 	}
 	described := map[string]reference.Provider{}
 	for name, s := range started.schemas() {

@@ -11,12 +11,9 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/limit"
-	"github.com/simload/simload/internal/cluster/store"
 )
 
 const (
-	// maxPlanBytes has room for a few data files, which a saved plan holds as base64.
-	maxPlanBytes = 1 << 30
 	// pipePatience is how long a named pipe may be without a writer.
 	pipePatience = 2 * time.Second
 )
@@ -84,26 +81,15 @@ func ReadUpTo(f *os.File, most int) ([]byte, error) {
 	return data, err
 }
 
-// recorder is the real file system, and keeps a copy of all that is read from it.
-type recorder struct{ sources *store.Sources }
-
-func (r recorder) ReadFile(name string) ([]byte, error) {
-	data, ok := r.sources.Files[name]
-	if ok {
-		return data, nil
-	}
-	data, err := readFile(filepath.FromSlash(name))
-	if err == nil {
-		r.sources.Files[name] = data
-	}
-	return data, err
+// isRegular is false for a pipe or standard input, which can be read only once.
+func isRegular(name string) bool {
+	info, err := os.Stat(filepath.FromSlash(name))
+	return err == nil && info.Mode().IsRegular()
 }
 
-func (r recorder) Glob(pattern string) ([]string, error) {
-	matches, err := filepath.Glob(filepath.FromSlash(pattern))
-	for i := range matches {
-		matches[i] = filepath.ToSlash(matches[i])
-	}
-	r.sources.Globs[pattern] = matches
-	return matches, err
+// sameFile is false if either file is missing.
+func sameFile(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
 }

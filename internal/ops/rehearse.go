@@ -22,9 +22,6 @@ import (
 	"github.com/simload/simload/internal/load/engine"
 )
 
-// Trace is the format of a rehearsal's events: a line of JSON for each.
-const Trace FileFormat = "trace"
-
 // RehearseOptions say what to rehearse.
 type RehearseOptions struct {
 	Inputs []hclspec.Input
@@ -58,7 +55,7 @@ type Rehearsal struct {
 
 // Rehearse runs a simulation against its mocks, on virtual time. It touches neither a target nor the store.
 // If a mock fails, it returns the rehearsal beside the error.
-func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal, error) {
+func Rehearse(ctx context.Context, w *Workspace, o RehearseOptions) (*Rehearsal, error) {
 	l, err := w.load(ctx, o.Inputs, false)
 	if err != nil {
 		return nil, err
@@ -68,7 +65,7 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 		return nil, err
 	}
 	if diags := sim.MissingMocks(); diags.HasErrors() {
-		return nil, &Diagnostics{diags, l.config.Files()}
+		return nil, &Diagnostics{Diagnostics: diags, Files: l.config.Files()}
 	}
 	gctune.Tune()
 	r := &Rehearsal{Inputs: l.config.MaskInputs(o.Inputs)}
@@ -80,7 +77,7 @@ func (w *Workspace) Rehearse(ctx context.Context, o RehearseOptions) (*Rehearsal
 	}
 	if at, ok := errors.AsType[*expr.Error](r.Err); ok {
 		problem := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: "Mock failed", Subject: &at.Range, Detail: "The mock could not be evaluated: " + at.Message + "."}
-		return r, &Diagnostics{hcl.Diagnostics{problem}, l.config.Files()}
+		return r, &Diagnostics{Diagnostics: hcl.Diagnostics{problem}, Files: l.config.Files()}
 	}
 	r.NotJudged = rehearsal.NotJudged(sim, r.Options)
 	r.LastSteps = rehearsal.LastSteps(sim, r.Options, r.Failure)

@@ -15,21 +15,12 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// The formats of a report.
-const (
-	HTML     FileFormat = "html"
-	HLog     FileFormat = "hlog"
-	JUnit    FileFormat = "junit"
-	CSV      FileFormat = "csv"
-	Markdown FileFormat = "markdown"
-)
-
 // Report returns the report of a run, or of a window of it, and writes it to the
 // outputs. The run is the one with that id, the latest of the simulation with
 // that name, or with "" the latest of all. If an output fails, no file is replaced.
-func (w *Workspace) Report(ctx context.Context, name string, window state.Window, outputs []Output) (r report.Report, err error) {
+func Report(ctx context.Context, w *Workspace, name string, window state.Window, outputs []Output) (r report.Report, err error) {
 	err = w.visit(ctx, func(s *store.Store, state *state.Records) error {
-		run, err := w.findRun(state, name)
+		run, err := findRun(w, state, name)
 		if err != nil {
 			return err
 		}

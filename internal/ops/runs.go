@@ -1,11 +1,9 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/simload/simload/internal/cluster/store"
@@ -14,7 +12,7 @@ import (
 
 // Runs returns the runs that are kept, newest first: those of a simulation, with
 // its for_each instances, or with "" all.
-func (w *Workspace) Runs(ctx context.Context, simulation string) (runs []*state.Run, err error) {
+func Runs(ctx context.Context, w *Workspace, simulation string) (runs []*state.Run, err error) {
 	err = w.visit(ctx, func(_ *store.Store, state *state.Records) error {
 		runs = nil
 		for _, r := range state.Runs {
@@ -33,13 +31,8 @@ func (w *Workspace) Runs(ctx context.Context, simulation string) (runs []*state.
 	return newestFirst(runs), nil
 }
 
-func newestFirst(runs []*state.Run) []*state.Run {
-	slices.SortFunc(runs, func(a, b *state.Run) int { return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(b.ID, a.ID)) })
-	return runs
-}
-
 // findRun returns the run with an id, the latest of the simulation with that name, or with "" the latest of all.
-func (w *Workspace) findRun(stored *state.Records, name string) (*state.Run, error) {
+func findRun(w *Workspace, stored *state.Records, name string) (*state.Run, error) {
 	var latest *state.Run
 	for _, run := range stored.Runs {
 		if (name == "" || name == run.ID || name == run.Simulation) && (latest == nil || run.CreatedAt.After(latest.CreatedAt)) {

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,36 +12,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Armed is a simulation's schedule as it stands.
-type Armed struct {
-	state.Schedule
-	// Firings are the next few, in the schedule's time zone.
-	Firings []time.Time
-}
-
-// armedIn returns a workspace's schedules, by simulation.
-func armedIn(w *state.Workspace) map[string]Armed {
-	armed := map[string]Armed{}
-	for name, s := range w.Schedules {
-		armed[name] = Armed{s, cron.Upcoming(s.Cron, s.Timezone, s.Next.Add(-time.Nanosecond))}
-	}
-	return armed
-}
-
-// describeArmed tells the planner what each schedule would run.
-func describeArmed(ctx context.Context, r *appliedReader, w *state.Workspace) (map[string]planner.Simulation, error) {
-	armed := map[string]planner.Simulation{}
-	for name, schedule := range w.Schedules {
-		var err error
-		if armed[name], err = r.simulation(ctx, schedule.Spec.Applied, true); err != nil {
-			return nil, fmt.Errorf("simulation %s: %w", name, err)
-		}
-	}
-	return armed, nil
-}
-
 // disarm removes the schedules that the plan covers and does not want.
-func (p *Plan) disarm(w *state.Workspace) {
+func disarm(p *Plan, w *state.Workspace) {
 	for _, name := range slices.Concat(w.LostSchedules, slices.Collect(maps.Keys(w.Disarmed)), slices.Collect(maps.Keys(w.Schedules))) {
 		_, changes := p.SimulationAction(name)
 		if covered := changes || len(p.desired.Only) == 0; covered && p.desired.Simulations[name].Schedule == nil {

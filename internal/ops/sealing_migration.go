@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/simload/simload/internal/base/schema"
@@ -56,7 +55,7 @@ func (old *oldBlobs) judge(ctx context.Context, digests []string) error {
 // judgeSources takes those that no longer compile for secret.
 func (old *oldBlobs) judgeSources(ctx context.Context, digest string, sources *store.Sources) (err error) {
 	cfg, diags := sources.Load()
-	quiet := &Workspace{folder: old.workspace.folder, log: io.Discard}
+	quiet := old.workspace.QuietLoader()
 	binaries, _ := quiet.planned(cfg, sources.Providers) // compiling reports a provider that is missing
 	schemas := map[string]*schema.Provider{}
 	for _, name := range cfg.ProviderTypes() {

@@ -82,7 +82,7 @@ func (f *Finding) Contradictions() (all []Contradiction) {
 }
 
 // PlanSearch checks a search against the configuration and what is running.
-func (w *Workspace) PlanSearch(ctx context.Context, inputs []hclspec.Input, o SearchOptions) (*SearchPlan, error) {
+func PlanSearch(ctx context.Context, w *Workspace, inputs []hclspec.Input, o SearchOptions) (*SearchPlan, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (w *Workspace) PlanSearch(ctx context.Context, inputs []hclspec.Input, o Se
 	if err := w.visit(ctx, func(s *store.Store, state *state.Records) error { return p.checkFree(ctx, s, state) }); err != nil && !errors.Is(err, errNoStore) {
 		return nil, err
 	}
-	if p.Peak, err = w.planTrial(ctx, p, o.Max); err != nil {
+	if p.Peak, err = planTrial(ctx, w, p, o.Max); err != nil {
 		return nil, err
 	}
 	return p, p.Peak.CheckOwner(false)
@@ -143,7 +143,7 @@ func (p *SearchPlan) checkFree(ctx context.Context, s *store.Store, stored *stat
 
 // Search runs trials until it has an answer or is stopped, and tells tried of
 // each. A Finding comes with an error too.
-func (w *Workspace) Search(ctx context.Context, p *SearchPlan, o ApplyOptions, tried func(SearchTrial)) (*Finding, error) {
+func Search(ctx context.Context, w *Workspace, p *SearchPlan, o ApplyOptions, tried func(SearchTrial)) (*Finding, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &searcher{workspace: w, plan: p, options: o, serial: p.Peak.serial}

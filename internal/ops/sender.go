@@ -40,10 +40,10 @@ type sender struct {
 }
 
 // newSender is refused in a halted workspace. It fills in the options' log and permit.
-func (w *Workspace) newSender(ctx context.Context, signals <-chan os.Signal, o runner.Options) (*sender, error) {
+func newSender(ctx context.Context, w *Workspace, signals <-chan os.Signal, o runner.Options) (*sender, error) {
 	// A halt latches before its last call to the folder, so one of these two sees it.
 	called, delist := w.folder.RegisterSender(ctx)
-	first, err := w.latchState(ctx)
+	first, err := latchState(ctx, w)
 	if err == nil && first.Halted() {
 		err = errLatched
 	}
@@ -64,7 +64,7 @@ func (w *Workspace) newSender(ctx context.Context, signals <-chan os.Signal, o r
 }
 
 // latchState is the workspace's record, which is empty if it has none.
-func (w *Workspace) latchState(ctx context.Context) (*state.Workspace, error) {
+func latchState(ctx context.Context, w *Workspace) (*state.Workspace, error) {
 	record := &state.Workspace{}
 	err := w.visit(ctx, func(_ *store.Store, state *state.Records) error {
 		record = state.Workspace
@@ -127,7 +127,7 @@ func (s *sender) watchStore(ctx context.Context, first *state.Workspace) {
 			continue
 		}
 		asked := time.Now()
-		record, err := w.latchState(ctx)
+		record, err := latchState(ctx, w)
 		switch wasServed = served || err != nil; {
 		case err != nil:
 		case record.Halted() || record.LastHalt != nil && (first.LastHalt == nil || !record.LastHalt.At.Equal(first.LastHalt.At)):

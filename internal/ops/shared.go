@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -124,26 +123,4 @@ func stillWanted(stored *state.Records) bool {
 		return slices.ContainsFunc(w.Specs, func(o state.RunSpec) bool { return o.Stop == nil && !stored.Run(&o).Phase.Ended() })
 	}
 	return !w.Halted() && slices.ContainsFunc(slices.Collect(maps.Values(w.Pools)), func(p state.PoolSpec) bool { return !p.Closed() })
-}
-
-// checkRoom refuses to start load that the agents would drain at once.
-func (c *commit) checkRoom(ctx context.Context) error {
-	if len(c.plan.desired.Simulations) == 0 {
-		return nil
-	}
-	return c.store.CheckCapacity(ctx)
-}
-
-// upload stores the binaries of outside providers, for agents on other machines.
-func (c *commit) upload(ctx context.Context) error {
-	for name, b := range c.plan.loaded.binaries {
-		file, err := os.Open(b.Path)
-		if err == nil {
-			err = errors.Join(c.store.PutBinary(ctx, b.Checksum, file), file.Close())
-		}
-		if err != nil {
-			return fmt.Errorf("sending provider %s to the store: %w", name, err)
-		}
-	}
-	return nil
 }

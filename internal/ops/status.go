@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/state"
 )
@@ -121,7 +123,7 @@ func agentStatusOf(state *state.Records, a *state.Agent) AgentStatus {
 }
 
 // Status reads what is running, and needs no configuration.
-func (w *Workspace) Status(ctx context.Context) (Status, error) {
+func ReadStatus(ctx context.Context, w *Workspace) (Status, error) {
 	var status Status
 	err := w.visit(ctx, func(s *store.Store, stored *state.Records) error {
 		now, err := storeTime(ctx, s)
@@ -151,4 +153,68 @@ func (w *Workspace) Status(ctx context.Context) (Status, error) {
 		err = nil
 	}
 	return status, err
+}
+
+// Armed is a simulation's schedule as it stands.
+type Armed struct {
+	state.Schedule
+	// Firings are the next few, in the schedule's time zone.
+	Firings []time.Time
+}
+
+// armedIn returns a workspace's schedules, by simulation.
+func armedIn(w *state.Workspace) map[string]Armed {
+	armed := map[string]Armed{}
+	for name, s := range w.Schedules {
+		armed[name] = Armed{Schedule: s, Firings: cron.Upcoming(s.Cron, s.Timezone, s.Next.Add(-time.Nanosecond))}
+	}
+	return armed
+}
+
+// DependencyStatus is an applied dependency, and whether its proxy is up.
+type DependencyStatus struct {
+	Name     string `json:"-"`
+	Listen   string `json:"listen"`
+	Upstream string `json:"upstream"`
+	Served   bool   `json:"served"`
+	// Problem says why it is not served.
+	Problem string `json:"problem,omitempty"`
+}
+
+func dependenciesIn(state *state.Records) (all []DependencyStatus) {
+	agents := slices.Collect(maps.Values(state.Agents))
+	for _, name := range slices.Sorted(maps.Keys(state.Workspace.Dependencies)) {
+		order := state.Workspace.Dependencies[name]
+		d := DependencyStatus{Name: name, Listen: order.Listen, Upstream: order.Upstream}
+		answered, problem := order.Acknowledged(name, agents)
+		if d.Served, d.Problem = answered && problem == "", problem; len(agents) == 0 {
+			d.Problem = "no agent is running to serve it"
+		}
+		if d.Served && len(agents) == 1 {
+			d.Listen = agents[0].Proxies.Status[name].Listen // with the port that the system chose for 0
+		}
+		all = append(all, d)
+	}
+	return all
+}
+
+// latestOrders returns the newest order of each simulation, oldest first.
+func latestOrders(w *state.Workspace) (orders []*state.RunSpec) {
+	for i := range w.Specs {
+		if o := &w.Specs[i]; o == w.Latest(o.Simulation) {
+			orders = append(orders, o)
+		}
+	}
+	return orders
+}
+
+func inUse(stored *state.Records, pool string) bool {
+	return stored.Workspace.ScheduleNeeds(pool) || slices.ContainsFunc(stored.Workspace.Specs, func(o state.RunSpec) bool {
+		return o.Needs[pool] > 0 && !stored.Run(&o).Phase.Ended()
+	})
+}
+
+func newestFirst(runs []*state.Run) []*state.Run {
+	slices.SortFunc(runs, func(a, b *state.Run) int { return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(b.ID, a.ID)) })
+	return runs
 }

@@ -15,8 +15,6 @@ import (
 	"github.com/simload/simload/internal/analysis/acceptance"
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/fault/cases"
-	"github.com/simload/simload/internal/lang/compile"
-	"github.com/simload/simload/internal/lang/diagnostics"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/lang/program"
 )
@@ -42,7 +40,7 @@ type TestOptions struct {
 
 // Test runs acceptance tests one after another, in this process. It may return
 // results beside an error, which is then about writing them.
-func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance.Results, err error) {
+func Test(ctx context.Context, w *Workspace, o TestOptions) (results acceptance.Results, err error) {
 	l, err := w.load(ctx, o.Inputs, false)
 	if err != nil {
 		return nil, err
@@ -54,7 +52,7 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 	if err != nil {
 		return nil, err
 	}
-	if err := l.requireTestEnvironment(tests); err != nil {
+	if err := requireTestEnvironment(l, tests); err != nil {
 		return nil, err
 	}
 	only, err := chooseCase(tests, o.Case)
@@ -62,11 +60,11 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 		return nil, err
 	}
 	incidents := new(incidentLog)
-	s, err := w.newSender(ctx, o.Signals, forPasses(incidents))
+	s, err := newSender(ctx, w, o.Signals, forPasses(incidents))
 	if err != nil {
 		return nil, err
 	}
-	run := &testRun{TestOptions: o, only: only, proxies: w.serveDependencies(ctx, l.program.Dependencies)}
+	run := &testRun{TestOptions: o, only: only, proxies: serveDependencies(ctx, w, l.program.Dependencies)}
 	for _, t := range tests {
 		results = append(results, run.test(ctx, newRig(s, incidents, l, t)))
 		o.Finished(&results[len(results)-1])
@@ -74,19 +72,6 @@ func (w *Workspace) Test(ctx context.Context, o TestOptions) (results acceptance
 	run.proxies.close()
 	s.Close()
 	return results, writeAll(o.JUnit, func(to io.Writer, _ FileFormat) error { return results.JUnit(to) })
-}
-
-// tests compiles the test files, and adds their warnings to the configuration's.
-func (l *loaded) tests() ([]*program.Test, error) {
-	blocks, diags := l.config.LoadTests()
-	tests, more := compile.Tests(l.config, l.schemas, l.program, blocks)
-	diags = append(diags, more...)
-	hclspec.RejectLikelyMistakes(diags)
-	l.warnings = Diagnostics{diagnostics.Sorted(slices.Concat(l.warnings.Diagnostics, diags)), l.config.Files()}
-	if l.warnings.HasErrors() {
-		return nil, &l.warnings
-	}
-	return tests, nil
 }
 
 // chooseTests refuses to choose none, since that would pass for success.
@@ -154,4 +139,16 @@ func (run *testRun) test(ctx context.Context, r *rig) acceptance.Result {
 	}
 	result.Seconds = time.Since(began).Round(time.Microsecond).Seconds()
 	return result
+}
+
+// requireTestEnvironment is requireEnvironment for tests, which check their pools' items themselves.
+func requireTestEnvironment(l *loaded, tests []*program.Test) error {
+	var simulations []*program.Simulation
+	for _, t := range tests {
+		simulations = append(simulations, t.Simulation)
+		for _, pool := range t.Simulation.UsedPools() {
+			simulations = append(simulations, pool.Restoration)
+		}
+	}
+	return l.requireEnvironment(simulations...)
 }

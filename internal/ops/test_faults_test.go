@@ -41,7 +41,7 @@ dependency "parts" {
   upstream = %q
 }`, service.URL, spare.Listener.Addr().String(), upstream.URL), "test \"page\" {\nbehavior = behavior.page\npool = pool.users\nfaults { at_once = 2 }\n}")
 	for b.Loop() {
-		results, err := w.Test(b.Context(), TestOptions{Finished: func(*acceptance.Result) {}, Progress: func(string, int, int) {}})
+		results, err := Test(b.Context(), w, TestOptions{Finished: func(*acceptance.Result) {}, Progress: func(string, int, int) {}})
 		if err != nil || !results[0].Passed || results[0].Cases != cases {
 			b.Fatal(results, err)
 		}

@@ -27,13 +27,13 @@ type proxies struct {
 	err error
 }
 
-func (w *Workspace) serveDependencies(ctx context.Context, all []*program.Dependency) *proxies {
+func serveDependencies(ctx context.Context, w *Workspace, all []*program.Dependency) *proxies {
 	ps := &proxies{}
 	for _, d := range all {
 		switch p, err := proxyctl.Start(ctx, *d, host.Options{Log: w.log}); {
 		case err == nil:
 			ps.own = append(ps.own, p)
-		case w.agentServes(ctx, d):
+		case agentServes(ctx, w, d):
 			ps.applied = append(ps.applied, d.Name)
 		default:
 			ps.err = errors.Join(ps.err, err)
@@ -111,7 +111,7 @@ func (ps *proxies) close() {
 }
 
 // agentServes reports whether a live agent on this machine has a dependency's proxy, just as the files describe it.
-func (w *Workspace) agentServes(ctx context.Context, d *program.Dependency) (serves bool) {
+func agentServes(ctx context.Context, w *Workspace, d *program.Dependency) (serves bool) {
 	here, _ := os.Hostname() // without a name, no agent is taken to be here
 	err := w.visit(ctx, func(_ *store.Store, state *state.Records) error {
 		order := state.Workspace.Dependencies[d.Name]

@@ -69,7 +69,7 @@ func openRig(b *testing.B, configuration, test string) *rig {
 	tests, err := l.tests()
 	must(err)
 	incidents := new(incidentLog)
-	s, err := w.newSender(b.Context(), nil, forPasses(incidents))
+	s, err := newSender(b.Context(), w, nil, forPasses(incidents))
 	must(err)
 	b.Cleanup(s.Close)
 	r := newRig(s, incidents, l, tests[0])

@@ -14,7 +14,6 @@ import (
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/output/report"
-	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -81,7 +80,7 @@ func (s *searcher) relaySignals(ctx context.Context) {
 }
 
 // planTrial plans the simulation alone, at a level.
-func (w *Workspace) planTrial(ctx context.Context, p *SearchPlan, level float64) (*Plan, error) {
+func planTrial(ctx context.Context, w *Workspace, p *SearchPlan, level float64) (*Plan, error) {
 	trial := &state.SearchStep{Population: p.Population, Level: level, Hold: p.Hold}
 	sim, err := agent.Ordered(p.loaded.program, p.Simulation, trial)
 	if err != nil {
@@ -91,7 +90,7 @@ func (w *Workspace) planTrial(ctx context.Context, p *SearchPlan, level float64)
 	l, program := *p.loaded, *p.loaded.program
 	l.program, program.Simulations = &program, slices.Clone(program.Simulations)
 	program.Simulations[slices.Index(program.Simulations, program.Simulation(sim.Name))] = sim
-	plan, err := w.plan(ctx, &l, Scope{Only: []string{"simulation." + sim.Name}}, false)
+	plan, err := planLoaded(ctx, w, &l, Scope{Only: []string{"simulation." + sim.Name}}, false)
 	if err != nil {
 		return nil, err
 	}
@@ -99,22 +98,11 @@ func (w *Workspace) planTrial(ctx context.Context, p *SearchPlan, level float64)
 	return plan, nil
 }
 
-// spareTrials refuses to change a trial in place, which would leave a run that
-// is neither the search's nor the configuration's.
-func (p *Plan) spareTrials(w *state.Workspace) error {
-	for _, o := range latestOrders(w) {
-		if action, changes := p.SimulationAction(o.Simulation); changes && action == planner.Update && (o.SearchStep != nil || p.trial != nil) {
-			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`", o.Simulation)
-		}
-	}
-	return nil
-}
-
 func (s *searcher) try(ctx context.Context, level float64) (SearchTrial, error) {
 	if err := s.rest(ctx); err != nil {
 		return SearchTrial{}, err
 	}
-	plan, err := s.workspace.planTrial(ctx, s.plan, level)
+	plan, err := planTrial(ctx, s.workspace, s.plan, level)
 	if err != nil {
 		return SearchTrial{}, err
 	}
@@ -122,7 +110,7 @@ func (s *searcher) try(ctx context.Context, level float64) (SearchTrial, error) 
 	if err := s.stopped(plan.halted, plan.serial); err != nil {
 		return SearchTrial{}, err
 	}
-	outcome, err := s.workspace.Apply(ctx, plan, s.options)
+	outcome, err := Apply(ctx, s.workspace, plan, s.options)
 	switch {
 	case errors.Is(err, errUnchanged):
 		return SearchTrial{}, stoppedBySignal

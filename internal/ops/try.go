@@ -50,12 +50,12 @@ type Trial struct {
 }
 
 // Try runs one client through one session, in this process, without thinking.
-func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
+func Try(ctx context.Context, w *Workspace, o TryOptions) (Trial, error) {
 	l, err := w.load(ctx, o.Inputs, false)
 	if err != nil {
 		return Trial{}, err
 	}
-	sim, err := l.trial(o)
+	sim, err := compileTry(l, o)
 	if err != nil {
 		return Trial{}, err
 	}
@@ -68,7 +68,7 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	}
 	t := &trying{options: o, binaries: l.binaries, done: make(chan struct{}), tooLong: make(chan struct{})}
 	t.lender = &lender{workspace: w, program: l.program, notice: o.Notice, unleased: map[string]int{}}
-	if t.runner, err = w.newSender(ctx, o.Signals, runner.Options{OnSample: t.add, Observe: t.observe, SkipThinking: true}); err != nil {
+	if t.runner, err = newSender(ctx, w, o.Signals, runner.Options{OnSample: t.add, Observe: t.observe, SkipThinking: true}); err != nil {
 		return Trial{}, err
 	}
 	trial, err := t.run(ctx, order, sim)
@@ -96,10 +96,10 @@ func (w *Workspace) Try(ctx context.Context, o TryOptions) (Trial, error) {
 	return trial, err
 }
 
-func (l *loaded) trial(o TryOptions) (*program.Simulation, error) {
+func compileTry(l *loaded, o TryOptions) (*program.Simulation, error) {
 	sim, diags := compile.Try(l.config, l.schemas, o.Behavior, o.Simulation)
 	if diags.HasErrors() {
-		return nil, &Diagnostics{diags, l.config.Files()}
+		return nil, &Diagnostics{Diagnostics: diags, Files: l.config.Files()}
 	}
 	sim.Grace = 0 // a trial that is stopped goes straight to on_stop
 	return sim, nil

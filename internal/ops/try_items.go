@@ -59,7 +59,7 @@ func (l *lender) fresh(ctx context.Context, p *program.Pool) (row string, leased
 
 func (l *lender) item(ctx context.Context, p *program.Pool) (row string, leased bool, err error) {
 	if l.unleased[p.Name] == 0 {
-		got, err := l.workspace.Acquire(ctx, api.AcquireRequest{Pool: p.Name, Count: 1, Duration: l.term, InternalWait: firstChecks})
+		got, err := Acquire(ctx, l.workspace, api.AcquireRequest{Pool: p.Name, Count: 1, Duration: l.term, InternalWait: firstChecks})
 		if err == nil {
 			if l.leases = append(l.leases, got.Leases[0].ID); len(l.leases) == 1 {
 				l.renewed = time.Now()
@@ -85,7 +85,7 @@ func (l *lender) renew(ctx context.Context) (err error) {
 	}
 	l.renewed = time.Now()
 	for _, id := range l.leases {
-		if _, err = l.workspace.Renew(ctx, id, l.term); err != nil {
+		if _, err = Renew(ctx, l.workspace, id, l.term); err != nil {
 			break
 		}
 	}
@@ -95,7 +95,7 @@ func (l *lender) renew(ctx context.Context) (err error) {
 // release leaves the leases of a halted workspace to lapse, rather than start an agent in it.
 func (l *lender) release(ctx context.Context, s *sender) (err error) {
 	if len(l.leases) > 0 && !s.wasHalted() {
-		_, err = l.workspace.Release(ctx, l.leases)
+		_, err = Release(ctx, l.workspace, l.leases)
 	}
 	return err
 }

@@ -60,7 +60,7 @@ func (w *wait) met(s RunStatus) bool {
 	if w.until == started {
 		return true
 	}
-	if w.settled == nil && s.Settled && s.onTarget() {
+	if w.settled == nil && s.Settled && onTarget(s) {
 		w.settled = s.Run
 	}
 	switch {
@@ -84,7 +84,7 @@ func (w *wait) outOfReach(s RunStatus) string {
 	if s.Live.Count > 0 && s.Live.Unanswered == s.Live.Count && s.Elapsed >= time.Second {
 		return "the target has not answered at all: " + s.Live.Problem
 	}
-	if why := s.missedTarget(); why != "" {
+	if why := missedTarget(s); why != "" {
 		return why
 	}
 	level := s.Level()
@@ -139,7 +139,7 @@ func resultOfStopping(r *state.Run, over bool) state.Result {
 }
 
 // onTarget reports whether every population with a target has met it.
-func (s RunStatus) onTarget() bool {
+func onTarget(s RunStatus) bool {
 	for _, aim := range s.Targets {
 		if !aim.Reached {
 			return false
@@ -149,7 +149,7 @@ func (s RunStatus) onTarget() bool {
 }
 
 // missedTarget says why a population will not meet its target, if one will not.
-func (s RunStatus) missedTarget() string {
+func missedTarget(s RunStatus) string {
 	for _, name := range slices.Sorted(maps.Keys(s.Targets)) {
 		if aim := s.Targets[name]; !aim.Reached && aim.OutOfReach != "" {
 			return fmt.Sprintf("in population.%s, %s", name, aim.OutOfReach)
