@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/apply"
+	"github.com/simload/simload/internal/command/plan"
+	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/planner"
 	"github.com/simload/simload/internal/state"
@@ -37,14 +39,14 @@ func (a *app) apply() *cobra.Command {
 			"Ctrl-C drains, and a second Ctrl-C halts. Given a saved plan, it asks nothing.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) (err error) {
-			var p *ops.Plan
+			var p *plan.Plan
 			switch {
 			case len(args) == 0:
 				p, err = a.makePlan(c.Context(), what)
 			case len(what.inputs)+len(what.scope.Only)+len(what.scope.Replace) > 0 || what.destroy:
 				err = errors.New("a saved plan carries its own variables, targets and mode; give those flags to `simload plan`")
 			default:
-				p, err = ops.OpenPlan(c.Context(), a.workspace, args[0])
+				p, err = plan.OpenPlan(c.Context(), a.workspace, args[0])
 				how.approved = true
 			}
 			if err != nil {
@@ -60,7 +62,7 @@ func (a *app) apply() *cobra.Command {
 	return c
 }
 
-func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
+func (a *app) carryOut(ctx context.Context, p *plan.Plan, how applyFlags) error {
 	outliveReader()
 	if err := p.CheckOwner(how.takeOver); err != nil {
 		return err
@@ -77,7 +79,7 @@ func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
 	defer release()
 
 	progress := a.newProgress()
-	outcome, err := ops.Apply(ctx, a.workspace, p, ops.ApplyOptions{Detach: how.detach, TakeOver: how.takeOver, Signals: signals, Watcher: progress})
+	outcome, err := apply.Apply(ctx, a.workspace, p, apply.ApplyOptions{Detach: how.detach, TakeOver: how.takeOver, Signals: signals, Watcher: progress})
 	progress.draw(nil)
 	if outcome == nil {
 		return err
@@ -93,7 +95,7 @@ func (a *app) carryOut(ctx context.Context, p *ops.Plan, how applyFlags) error {
 	return cmp.Or(err, exitFor(outcome.Result))
 }
 
-func (a *app) approve(p *ops.Plan, how applyFlags) error {
+func (a *app) approve(p *plan.Plan, how applyFlags) error {
 	canAsk := how.input && !how.asJSON && isTerminal(os.Stdin)
 	switch {
 	case how.approved || p.Empty() && !p.Export.Changes():
@@ -110,7 +112,7 @@ func (a *app) approve(p *ops.Plan, how applyFlags) error {
 	return errors.New("apply needs approval and cannot ask for it here; pass -auto-approve, or apply a saved plan")
 }
 
-func (a *app) printOutcome(o *ops.Outcome) {
+func (a *app) printOutcome(o *apply.Outcome) {
 	for _, r := range o.Reports {
 		fmt.Print("\n", r.Text(a.color(os.Stdout)))
 	}
@@ -144,15 +146,15 @@ func (a *app) printOutcome(o *ops.Outcome) {
 }
 
 type outcomeJSON struct {
-	FormatVersion int                             `json:"format_version"`
-	Changes       []planner.Change                `json:"changes"`
-	Reports       []report.Report                 `json:"reports"`
-	Simulations   map[string]simulationJSON       `json:"simulations"`
-	Pools         map[string]state.ItemCounts     `json:"pools"`
-	Dependencies  map[string]ops.DependencyStatus `json:"dependencies,omitempty"`
+	FormatVersion int                                `json:"format_version"`
+	Changes       []planner.Change                   `json:"changes"`
+	Reports       []report.Report                    `json:"reports"`
+	Simulations   map[string]simulationJSON          `json:"simulations"`
+	Pools         map[string]state.ItemCounts        `json:"pools"`
+	Dependencies  map[string]status.DependencyStatus `json:"dependencies,omitempty"`
 }
 
-func newOutcomeJSON(p *ops.Plan, o *ops.Outcome) outcomeJSON {
+func newOutcomeJSON(p *plan.Plan, o *apply.Outcome) outcomeJSON {
 	return outcomeJSON{
 		formatVersion, append([]planner.Change{}, p.Changes...), append([]report.Report{}, o.Reports...),
 		withSchedules(newSimulationsJSON(o.Running), o.Armed), newPoolsJSON(o.Pools), newDependenciesJSON(o.Dependencies),

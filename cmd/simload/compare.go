@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/history"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
@@ -36,7 +36,7 @@ func (a *app) compare() *cobra.Command {
 			return nil
 		},
 		RunE: func(c *cobra.Command, args []string) error {
-			comparison, err := ops.Compare(c.Context(), a.workspace, args[0], args[1], window, failOver)
+			comparison, err := history.Compare(c.Context(), a.workspace, args[0], args[1], window, failOver)
 			if err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/config"
 )
 
 // formatVersion is in every JSON object that a command prints.
@@ -45,7 +45,7 @@ func printJSON[T any](v T) error {
 }
 
 func (c *console) printError(err error) {
-	if diags, ok := errors.AsType[*ops.Diagnostics](err); ok {
+	if diags, ok := errors.AsType[*config.Diagnostics](err); ok {
 		c.printDiagnostics(*diags)
 		return
 	}

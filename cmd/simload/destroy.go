@@ -3,8 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/simload/simload/internal/command/plan"
+	"github.com/simload/simload/internal/command/poolctl"
 	"github.com/simload/simload/internal/lang/hclspec"
-	"github.com/simload/simload/internal/ops"
 )
 
 func (a *app) destroy() *cobra.Command {
@@ -19,11 +20,11 @@ func (a *app) destroy() *cobra.Command {
 			"It exits with 3 if a run failed, and with 4 if one was incomplete.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			p, err := ops.PlanDestroy(c.Context(), a.workspace, inputs, only)
+			p, err := plan.PlanDestroy(c.Context(), a.workspace, inputs, only)
 			if err != nil {
 				return err
 			}
-			printNotice(ops.StaleChecksNotice(c.Context(), a.workspace))
+			printNotice(poolctl.StaleChecksNotice(c.Context(), a.workspace))
 			return a.carryOut(c.Context(), p, how)
 		},
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/config"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	maxSnippetBytes = 4096
 )
 
-func (c *console) printDiagnostics(d ops.Diagnostics) {
+func (c *console) printDiagnostics(d config.Diagnostics) {
 	shown := d.Diagnostics
 	if len(shown) > maxDiagnostics { // errors first, so that warnings cannot hide them
 		shown = slices.SortedStableFunc(slices.Values(shown), func(a, b *hcl.Diagnostic) int { return cmp.Compare(a.Severity, b.Severity) })[:maxDiagnostics]

@@ -10,11 +10,12 @@ import (
 
 	"github.com/simload/simload/internal/base/limit"
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/fileio"
+	"github.com/simload/simload/internal/command/hclfmt"
 )
 
 func (a *app) format() *cobra.Command {
-	var o ops.FormatOptions
+	var o hclfmt.FormatOptions
 	var check, list, showDiff bool
 	c := &cobra.Command{
 		Use:   "fmt [PATH...]",
@@ -27,7 +28,7 @@ func (a *app) format() *cobra.Command {
 			if o.Paths, o.Write = args, o.Write && !check; len(args) == 0 {
 				o.Paths = []string{"."}
 			}
-			changed, err := ops.Format(o)
+			changed, err := hclfmt.Format(o)
 			for _, f := range changed {
 				if list {
 					fmt.Println(termfmt.Safe(f.Name))
@@ -51,11 +52,11 @@ func (a *app) format() *cobra.Command {
 }
 
 func formatStream(check bool) error {
-	before, err := ops.ReadUpTo(os.Stdin, limit.SourceBytes)
+	before, err := fileio.ReadUpTo(os.Stdin, limit.SourceBytes)
 	if err != nil {
 		return err
 	}
-	after, err := ops.FormatText("<stdin>", before)
+	after, err := hclfmt.FormatText("<stdin>", before)
 	if err == nil && !check {
 		_, err = os.Stdout.Write(after)
 	} else if err == nil && !slices.Equal(before, after) {

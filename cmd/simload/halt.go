@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/halt"
 )
 
 // warnOfOtherStores keeps a halt of one store from passing for a halt of all that the folder knows.
@@ -32,7 +32,7 @@ func (a *app) halt() *cobra.Command {
 			return cobra.NoArgs(c, args)
 		},
 		RunE: func(c *cobra.Command, args []string) error {
-			halted, err := ops.Halt(c.Context(), a.workspace, strings.Join(append([]string{reason}, args...), " "))
+			halted, err := halt.Halt(c.Context(), a.workspace, strings.Join(append([]string{reason}, args...), " "))
 			defer a.warnOfOtherStores()
 			if halted == nil {
 				return err

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/command/fileio"
 	"github.com/simload/simload/internal/command/importer"
-	"github.com/simload/simload/internal/ops"
 )
 
 func (a *app) importing() *cobra.Command {
@@ -18,9 +18,9 @@ func (a *app) importing() *cobra.Command {
 // readImport reads a file of at most limit bytes, or standard input for "-".
 func readImport(name string, limit int) ([]byte, error) {
 	if name == "-" {
-		return ops.ReadUpTo(os.Stdin, limit)
+		return fileio.ReadUpTo(os.Stdin, limit)
 	}
-	return ops.ReadFileUpTo(name, limit)
+	return fileio.ReadFileUpTo(name, limit)
 }
 
 // readReferenced reads a file that the input names. It refuses a pipe or a device, which could keep the import waiting.
@@ -30,12 +30,12 @@ func readReferenced(name string, limit int) ([]byte, error) {
 	} else if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a file", name)
 	}
-	return ops.ReadFileUpTo(name, limit)
+	return fileio.ReadFileUpTo(name, limit)
 }
 
 // printImport saves the bodies that the configuration names. It keeps the notes off standard output, which is meant for a file.
 func printImport(result importer.Result) error {
-	if err := ops.SaveBodies(result.Files); err != nil {
+	if err := fileio.SaveBodies(result.Files); err != nil {
 		return err
 	}
 	for _, note := range result.Notes {

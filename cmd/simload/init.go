@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/command/providerctl"
 	"github.com/simload/simload/internal/command/scaffold"
-	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/plugin/install"
 )
 
@@ -40,7 +40,7 @@ func (a *app) init() *cobra.Command {
 				fmt.Print(a.ink(os.Stdout).Good("Success!"), " Wrote ", scaffold.StarterFile, firstSteps)
 				return nil
 			}
-			lock, written, err := ops.Init(c.Context(), a.workspace, upgrade, func(text string) { fmt.Fprintln(os.Stderr, text) })
+			lock, written, err := providerctl.Init(c.Context(), a.workspace, upgrade, func(text string) { fmt.Fprintln(os.Stderr, text) })
 			if err != nil {
 				return err
 			}

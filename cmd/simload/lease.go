@@ -12,7 +12,7 @@ import (
 
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/poolctl"
 	"github.com/simload/simload/internal/server/api"
 )
 
@@ -35,12 +35,12 @@ func (a *app) acquire() *cobra.Command {
 		},
 		RunE: func(c *cobra.Command, args []string) error {
 			d.Pool = poolName(args[0])
-			refuses := func(drift ops.PoolDrift) bool { return drift.Requests && !asApplied }
+			refuses := func(drift poolctl.PoolDrift) bool { return drift.Requests && !asApplied }
 			if err := a.checkDrift(c, d.Pool, refuses); err != nil {
 				return err
 			}
 			d.OnWait = func(reason error) { fmt.Fprintln(os.Stderr, "Waiting:", termfmt.Safe(reason.Error())) }
-			leases, err := ops.Acquire(c.Context(), a.workspace, d)
+			leases, err := poolctl.Acquire(c.Context(), a.workspace, d)
 			if err != nil {
 				return err
 			}
@@ -69,7 +69,7 @@ func (a *app) renew() *cobra.Command {
 		Short: "Keep a lease that has not expired",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			leases, err := ops.Renew(c.Context(), a.workspace, args[0], term)
+			leases, err := poolctl.Renew(c.Context(), a.workspace, args[0], term)
 			if err != nil {
 				return err
 			}
@@ -88,8 +88,8 @@ func (a *app) release() *cobra.Command {
 		Short: "Give leases back, to be checked and used again",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, ids []string) error {
-			printNotice(ops.StaleChecksNotice(c.Context(), a.workspace))
-			released, err := ops.Release(c.Context(), a.workspace, ids)
+			printNotice(poolctl.StaleChecksNotice(c.Context(), a.workspace))
+			released, err := poolctl.Release(c.Context(), a.workspace, ids)
 			if asJSON && len(released.IDs) > 0 {
 				return errors.Join(err, printJSON(released))
 			}

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/cluster/keyring"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -39,7 +39,7 @@ func exitFor(result state.Result) error {
 // app is what every command shares.
 type app struct {
 	console
-	workspace *ops.Workspace
+	workspace *workspace.Workspace
 	chdir     string
 	store     backendFlags
 }
@@ -82,13 +82,13 @@ func (a *app) root() *cobra.Command {
 					return err
 				}
 			}
-			var choice ops.Choice
+			var choice workspace.Choice
 			if c.Flags().Lookup("backend") != nil {
 				if choice.Backend, choice.Embedded, err = a.store.read(); err != nil {
 					return err
 				}
 			}
-			a.workspace, err = ops.Here(choice)
+			a.workspace, err = workspace.Here(choice)
 			return err
 		},
 	}

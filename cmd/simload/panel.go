@@ -12,7 +12,7 @@ import (
 
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
@@ -31,7 +31,7 @@ type panel struct {
 	wholeNames bool
 }
 
-func (p panel) run(r ops.RunStatus) []string {
+func (p panel) run(r status.RunStatus) []string {
 	if r.Silent > 0 {
 		return p.fill("", p.silentParts(r))
 	}
@@ -54,7 +54,7 @@ func (p panel) run(r ops.RunStatus) []string {
 }
 
 // brief is a run on one line, for when there is no room for its panel. The end of a line is what gets cut.
-func (p panel) brief(r ops.RunStatus) string {
+func (p panel) brief(r status.RunStatus) string {
 	if r.Silent > 0 {
 		return strings.Join(p.silentParts(r), gutter)
 	}
@@ -73,7 +73,7 @@ func (p panel) brief(r ops.RunStatus) string {
 }
 
 // silentParts stand in for the panel of a run whose figures are too old to show as its load.
-func (p panel) silentParts(r ops.RunStatus) []string {
+func (p panel) silentParts(r status.RunStatus) []string {
 	silence := "no figures for " + value.FormatDuration(r.Silent.Truncate(time.Second))
 	return []string{p.name(r.Simulation), p.ink.Warn(silence), "its agents are dead, frozen or unable to write"}
 }
@@ -121,7 +121,7 @@ func (p panel) curve(c state.CurvePosition) string {
 }
 
 // runLine is a run at a glance, where there is no width to keep to.
-func runLine(p termfmt.Palette, r ops.RunStatus) string {
+func runLine(p termfmt.Palette, r status.RunStatus) string {
 	parts := append([]string{p.Bold(termfmt.Safe(r.Simulation))}, timeParts(p, r)...)
 	if r.Phase != state.Starting {
 		parts = slices.Concat(parts, loadParts(r), trafficParts(p, r))
@@ -135,7 +135,7 @@ func runLine(p termfmt.Palette, r ops.RunStatus) string {
 	return strings.Join(parts, gutter)
 }
 
-func phaseText(p termfmt.Palette, r ops.RunStatus) string {
+func phaseText(p termfmt.Palette, r status.RunStatus) string {
 	phase := string(r.Phase)
 	switch r.Phase {
 	case state.Starting:
@@ -147,7 +147,7 @@ func phaseText(p termfmt.Palette, r ops.RunStatus) string {
 	return phase + " " + value.FormatDuration(r.Elapsed.Round(time.Second))
 }
 
-func timeParts(p termfmt.Palette, r ops.RunStatus) []string {
+func timeParts(p termfmt.Palette, r status.RunStatus) []string {
 	parts := []string{phaseText(p, r)}
 	if c := r.Position; c.Left != nil && r.Phase.Active() {
 		left := value.FormatDuration(c.Left.Round(time.Second)) + " left"
@@ -160,7 +160,7 @@ func timeParts(p termfmt.Palette, r ops.RunStatus) []string {
 }
 
 // loadParts set the actual load against the wanted: clients of closed populations, and arrivals of open ones.
-func loadParts(r ops.RunStatus) (parts []string) {
+func loadParts(r status.RunStatus) (parts []string) {
 	if r.Phase.Ended() {
 		return nil
 	}
@@ -197,7 +197,7 @@ func arrivalsText(a state.Arrivals) string {
 }
 
 // trafficParts end with what was sent and what failed.
-func trafficParts(p termfmt.Palette, r ops.RunStatus) (parts []string) {
+func trafficParts(p termfmt.Palette, r status.RunStatus) (parts []string) {
 	if !r.Phase.Ended() {
 		parts = append(parts, termfmt.Count(r.Live.PerSecond)+"/s", "p99 "+termfmt.Millis(r.Live.P99Millis))
 	}
@@ -208,7 +208,7 @@ func trafficParts(p termfmt.Palette, r ops.RunStatus) (parts []string) {
 	return append(parts, termfmt.Count(r.Live.Count)+" sent", failed)
 }
 
-func breached(r ops.RunStatus) []state.GuardrailStatus {
+func breached(r status.RunStatus) []state.GuardrailStatus {
 	return slices.DeleteFunc(slices.Clone(r.Guardrails), func(g state.GuardrailStatus) bool {
 		return r.Phase.Ended() || g.Holds == nil || *g.Holds
 	})
@@ -225,7 +225,7 @@ func breachParts(p termfmt.Palette, g state.GuardrailStatus) []string {
 	return parts
 }
 
-func inForce(r ops.RunStatus) []report.Fault {
+func inForce(r status.RunStatus) []report.Fault {
 	return slices.DeleteFunc(report.NewFaults(r.Run), func(f report.Fault) bool { return !r.InForce(f.Name) })
 }
 

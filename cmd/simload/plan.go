@@ -12,15 +12,16 @@ import (
 
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/command/outfile"
+	"github.com/simload/simload/internal/command/plan"
 	"github.com/simload/simload/internal/lang/hclspec"
-	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/state"
 )
 
 // planFlags say what to plan; plan and apply share them.
 type planFlags struct {
 	inputs  []hclspec.Input
-	scope   ops.Scope
+	scope   plan.Scope
 	destroy bool
 }
 
@@ -31,14 +32,14 @@ func (f *planFlags) add(c *cobra.Command) {
 	c.Flags().BoolVar(&f.destroy, "destroy", false, "plan to drain all load")
 }
 
-func (a *app) makePlan(ctx context.Context, f planFlags) (*ops.Plan, error) {
+func (a *app) makePlan(ctx context.Context, f planFlags) (*plan.Plan, error) {
 	if f.destroy && len(f.scope.Replace) > 0 {
 		return nil, errors.New("-replace cannot be used with -destroy; to destroy only some load, name it with -target")
 	}
 	if f.destroy {
-		return ops.PlanDestroy(ctx, a.workspace, f.inputs, f.scope.Only)
+		return plan.PlanDestroy(ctx, a.workspace, f.inputs, f.scope.Only)
 	}
-	p, err := ops.MakePlan(ctx, a.workspace, f.inputs, f.scope)
+	p, err := plan.MakePlan(ctx, a.workspace, f.inputs, f.scope)
 	if err == nil {
 		a.printDiagnostics(p.Warnings)
 	}
@@ -58,14 +59,14 @@ func (a *app) plan() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
 			if out != "" {
-				outputs := []ops.Output{{Format: ops.SavedPlan, Path: out}}
-				if err := ops.CheckOutputs(c.Context(), a.workspace, flags.inputs, outputs); err != nil {
+				outputs := []outfile.Output{{Format: outfile.SavedPlan, Path: out}}
+				if err := outfile.CheckOutputs(c.Context(), a.workspace, flags.inputs, outputs); err != nil {
 					return err
 				}
 			}
 			p, err := a.makePlan(c.Context(), flags)
 			if err == nil && out != "" {
-				err = ops.SavePlan(a.workspace, p, out)
+				err = plan.SavePlan(a.workspace, p, out)
 			}
 			if err == nil {
 				err = a.printPlan(p, asJSON, out)
@@ -84,7 +85,7 @@ func (a *app) plan() *cobra.Command {
 	return c
 }
 
-func (a *app) printPlanText(p *ops.Plan) {
+func (a *app) printPlanText(p *plan.Plan) {
 	if p.Backend.Shared() {
 		fmt.Printf("In %s:\n\n", termfmt.Safe(p.Backend.String()))
 	}
@@ -97,7 +98,7 @@ func (a *app) printPlanText(p *ops.Plan) {
 	fmt.Print(p.Text(a.color(os.Stdout)))
 }
 
-func (a *app) printPlan(p *ops.Plan, asJSON bool, savedAs string) error {
+func (a *app) printPlan(p *plan.Plan, asJSON bool, savedAs string) error {
 	if asJSON {
 		text, err := p.JSON()
 		if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/poolctl"
 	"github.com/simload/simload/internal/server/api"
 	"github.com/simload/simload/internal/state"
 )
@@ -29,7 +29,7 @@ func (a *app) poolStatus() *cobra.Command {
 			if len(names) > 0 {
 				names[0] = poolName(names[0])
 			}
-			pools, err := ops.PoolStatus(c.Context(), a.workspace, names...)
+			pools, err := poolctl.PoolStatus(c.Context(), a.workspace, names...)
 			if err != nil {
 				return err
 			}
@@ -45,7 +45,7 @@ func (a *app) poolStatus() *cobra.Command {
 }
 
 func (a *app) poolRestore() *cobra.Command {
-	var o ops.RestoreOptions
+	var o poolctl.RestoreOptions
 	var asJSON, asApplied bool
 	c := &cobra.Command{
 		Use:   "restore POOL [KEY...]",
@@ -56,11 +56,11 @@ func (a *app) poolRestore() *cobra.Command {
 		RunE: func(c *cobra.Command, args []string) error {
 			progress := a.newProgress()
 			o.Pool, o.Keys = poolName(args[0]), args[1:]
-			if err := a.checkDrift(c, o.Pool, func(ops.PoolDrift) bool { return !asApplied }); err != nil {
+			if err := a.checkDrift(c, o.Pool, func(poolctl.PoolDrift) bool { return !asApplied }); err != nil {
 				return err
 			}
 			o.Progress = func(record *state.PoolStatus) { progress.show([]string{poolLine(progress.ink, record)}) }
-			r, err := ops.RestorePool(c.Context(), a.workspace, o)
+			r, err := poolctl.RestorePool(c.Context(), a.workspace, o)
 			if progress.show(nil); err != nil {
 				return err
 			}
@@ -92,10 +92,10 @@ func (a *app) poolUnspend() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
 			name := poolName(args[0])
-			if err := a.checkDrift(c, name, func(drift ops.PoolDrift) bool { return drift.Requests && !asApplied }); err != nil {
+			if err := a.checkDrift(c, name, func(drift poolctl.PoolDrift) bool { return drift.Requests && !asApplied }); err != nil {
 				return err
 			}
-			count, err := ops.Unspend(c.Context(), a.workspace, name, args[1:], all)
+			count, err := poolctl.Unspend(c.Context(), a.workspace, name, args[1:], all)
 			if err == nil {
 				fmt.Printf("Items of pool.%s that no longer count as spent: %s.\n", termfmt.Safe(name), termfmt.Count(int64(count)))
 			}

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/poolctl"
 )
 
 func addAsAppliedFlag(c *cobra.Command, asApplied *bool) {
@@ -15,8 +15,8 @@ func addAsAppliedFlag(c *cobra.Command, asApplied *bool) {
 }
 
 // checkDrift compares the files with an applied pool. It fails if refuses says so, and otherwise prints any difference.
-func (a *app) checkDrift(c *cobra.Command, pool string, refuses func(ops.PoolDrift) bool) error {
-	drift, err := ops.FindDrift(c.Context(), a.workspace, pool)
+func (a *app) checkDrift(c *cobra.Command, pool string, refuses func(poolctl.PoolDrift) bool) error {
+	drift, err := poolctl.FindDrift(c.Context(), a.workspace, pool)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -38,7 +38,7 @@ func (c *console) newProgress() *progress {
 	return &progress{ink: c.ink(os.Stderr), redraws: canDraw(os.Stderr), printed: time.Now(), warned: map[string]bool{}}
 }
 
-func (p *progress) Progress(runs []ops.RunStatus, pools []*state.PoolStatus) {
+func (p *progress) Progress(runs []status.RunStatus, pools []*state.PoolStatus) {
 	var lines []string
 	for _, r := range runs {
 		if r.Ends && r.Live.Problem != "" && !p.warned[r.ID] {
@@ -150,7 +150,7 @@ func (p *progress) frame(lines []string, columns, rows int) string {
 }
 
 // panels gives each run its panel if there are rows enough, and else a line.
-func panels(palette termfmt.Palette, runs []ops.RunStatus, pools []*state.PoolStatus, columns, rows int) []string {
+func panels(palette termfmt.Palette, runs []status.RunStatus, pools []*state.PoolStatus, columns, rows int) []string {
 	p := panel{ink: palette, columns: min(columns, fullWidth) - 1}
 	var full, brief []string
 	for _, r := range runs {

@@ -9,12 +9,12 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/state"
 )
 
-func busyRun() ops.RunStatus {
-	return ops.RunStatus{Phase: state.Running, Run: &state.Run{
+func busyRun() status.RunStatus {
+	return status.RunStatus{Phase: state.Running, Run: &state.Run{
 		Simulation: "\x1b[2J" + strings.Repeat("東京", 40) + `["west"]`, Elapsed: time.Minute,
 		Populations: map[string]state.Level{"closed": {Desired: 400, Active: 212}, "open": {Desired: 9, Active: 9}},
 		Live:        state.Live{Count: 123456789, Failed: 17, PerSecond: 31000, P99Millis: new(42.0)},
@@ -28,7 +28,7 @@ func busyRun() ops.RunStatus {
 
 func TestAPanelKeepsEveryFigureAtAnyWidth(t *testing.T) {
 	for columns := 40; columns <= 120; columns++ {
-		lines := panels(termfmt.Palette{}, []ops.RunStatus{busyRun()}, nil, columns, 24)
+		lines := panels(termfmt.Palette{}, []status.RunStatus{busyRun()}, nil, columns, 24)
 		for _, line := range lines {
 			if termfmt.Width(line) >= min(columns, 80) || strings.ContainsAny(line, "\x1b\n") {
 				t.Fatalf("at %d columns: %q", columns, line)
@@ -45,7 +45,7 @@ func TestAPanelKeepsEveryFigureAtAnyWidth(t *testing.T) {
 
 func TestAFrameStaysOnTheScreenAndErasesWhatHasWrapped(t *testing.T) {
 	var p progress
-	runs := slices.Repeat([]ops.RunStatus{busyRun()}, 12)
+	runs := slices.Repeat([]status.RunStatus{busyRun()}, 12)
 	frame := p.frame(panels(p.ink, runs, nil, 80, 10), 80, 10)
 	if strings.Count(frame, "\n") != 9 || !strings.HasSuffix(frame, "and 4 more\n") {
 		t.Errorf("12 runs in 10 rows:\n%s", frame)
@@ -58,15 +58,15 @@ func TestAFrameStaysOnTheScreenAndErasesWhatHasWrapped(t *testing.T) {
 
 func TestAFaultShowsOnlyWhileItIsInForce(t *testing.T) {
 	for name, c := range map[string]struct {
-		change func(*ops.RunStatus)
+		change func(*status.RunStatus)
 		shown  bool
 	}{
-		"in its window":     {func(*ops.RunStatus) {}, true},
-		"after it":          {func(r *ops.RunStatus) { r.Elapsed = 2 * time.Minute }, false},
-		"taken by no proxy": {func(r *ops.RunStatus) { r.FaultStats = nil }, false},
-		"removed":           {func(r *ops.RunStatus) { r.Faults = nil }, false},
-		"holding":           {func(r *ops.RunStatus) { r.Phase = state.Holding }, false},
-		"draining":          {func(r *ops.RunStatus) { r.Phase = state.Draining }, false},
+		"in its window":     {func(*status.RunStatus) {}, true},
+		"after it":          {func(r *status.RunStatus) { r.Elapsed = 2 * time.Minute }, false},
+		"taken by no proxy": {func(r *status.RunStatus) { r.FaultStats = nil }, false},
+		"removed":           {func(r *status.RunStatus) { r.Faults = nil }, false},
+		"holding":           {func(r *status.RunStatus) { r.Phase = state.Holding }, false},
+		"draining":          {func(r *status.RunStatus) { r.Phase = state.Draining }, false},
 	} {
 		r := busyRun()
 		r.Faults = []state.Fault{{Name: "bad", Dependency: "pricing", Kind: state.FaultReset, Percent: 50, After: time.Minute, Lasts: time.Minute}}

@@ -11,8 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/command/config"
+	"github.com/simload/simload/internal/command/providerctl"
 	"github.com/simload/simload/internal/command/scaffold"
-	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/output/reference"
 )
 
@@ -23,13 +24,13 @@ func (a *app) providers() *cobra.Command {
 		Short: "List providers, show their schemas, or start a new one",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			list, warnings := ops.Providers(a.workspace, versionText())
+			list, warnings := providerctl.Providers(a.workspace, versionText())
 			if a.printDiagnostics(warnings); !asJSON {
 				return printProviders(list)
 			}
 			return printJSON(struct {
-				FormatVersion int            `json:"format_version"`
-				Providers     []ops.Provider `json:"providers"`
+				FormatVersion int                    `json:"format_version"`
+				Providers     []providerctl.Provider `json:"providers"`
 			}{formatVersion, list})
 		},
 	}
@@ -38,7 +39,7 @@ func (a *app) providers() *cobra.Command {
 	return c
 }
 
-func printProviders(list []ops.Provider) error {
+func printProviders(list []providerctl.Provider) error {
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for _, p := range list {
 		about := cmp.Or(p.Path, p.Source, "built in")
@@ -60,7 +61,7 @@ func (a *app) providersSchema() *cobra.Command {
 		Short: "Print the settings, actions and checks of providers",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, names []string) error {
-			schemas, warnings, err := ops.Schemas(c.Context(), a.workspace, names)
+			schemas, warnings, err := providerctl.Schemas(c.Context(), a.workspace, names)
 			if a.printDiagnostics(warnings); err != nil {
 				return err
 			}
@@ -93,7 +94,7 @@ func providersNew() *cobra.Command {
 		Short: "Write a Go module with a working provider and its test",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			if name := args[0]; ops.BuiltIn[name] != nil || name == "simload" {
+			if name := args[0]; config.BuiltIn[name] != nil || name == "simload" {
 				return fmt.Errorf("%q is built into simload; choose another name", name)
 			}
 			dir, err := scaffold.WriteProvider(args[0], checkout)

@@ -16,15 +16,16 @@ import (
 
 	"github.com/simload/simload/internal/analysis/rehearsal"
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/command/outfile"
+	"github.com/simload/simload/internal/command/rehearse"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) rehearse() *cobra.Command {
-	var o ops.RehearseOptions
+	var o rehearse.RehearseOptions
 	var seed int64
 	var asJSON bool
 	c := &cobra.Command{
@@ -52,7 +53,7 @@ func (a *app) rehearse() *cobra.Command {
 	}
 	addVariableFlags(c, &o.Inputs)
 	addJSONFlag(c, &asJSON)
-	addOutputFlag(c, &o.Traces, ops.Trace, "write all that every client does to this `file`, as lines of JSON")
+	addOutputFlag(c, &o.Traces, outfile.Trace, "write all that every client does to this `file`, as lines of JSON")
 	c.Flags().Int64Var(&seed, "seed", 0, "make the choices of this `number`, or begin -seeds with it")
 	c.Flags().IntVar(&o.Seeds, "seeds", 0, "try this `many` seeds, half of them varied, until one fails")
 	c.Flags().DurationVar(&o.For, "for", 0, "drain after this `duration` of virtual time (default: at the simulation's end, or without one after 10m)")
@@ -61,18 +62,18 @@ func (a *app) rehearse() *cobra.Command {
 	return c
 }
 
-func (a *app) runRehearsal(ctx context.Context, o ops.RehearseOptions, asJSON bool) error {
+func (a *app) runRehearsal(ctx context.Context, o rehearse.RehearseOptions, asJSON bool) error {
 	quiet, err := takesStdout(o.Traces, asJSON)
 	if err != nil {
 		return err
 	}
-	if err := ops.CheckOutputs(ctx, a.workspace, o.Inputs, o.Traces); err != nil {
+	if err := outfile.CheckOutputs(ctx, a.workspace, o.Inputs, o.Traces); err != nil {
 		return err
 	}
 	ctx, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer release()
 	o.Notice = a.newProgress().Notice
-	r, err := ops.Rehearse(ctx, a.workspace, o)
+	r, err := rehearse.Rehearse(ctx, a.workspace, o)
 	switch {
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "The rehearsal was interrupted.")
@@ -91,7 +92,7 @@ func (a *app) runRehearsal(ctx context.Context, o ops.RehearseOptions, asJSON bo
 	return cmp.Or(err, exitOfRehearsal(r))
 }
 
-func exitOfRehearsal(r *ops.Rehearsal) error {
+func exitOfRehearsal(r *rehearse.Rehearsal) error {
 	if stop := r.Run.Stop; stop != nil && stop.Error {
 		return errors.New(stop.Reason)
 	}
@@ -99,7 +100,7 @@ func exitOfRehearsal(r *ops.Rehearsal) error {
 }
 
 // resultOfRehearsal is that of all the seeds, where the run's is that of one by itself.
-func resultOfRehearsal(r *ops.Rehearsal) state.Result {
+func resultOfRehearsal(r *rehearse.Rehearsal) state.Result {
 	if r.Explored != nil && r.Failure == nil {
 		return state.ResultPassed
 	}
@@ -107,7 +108,7 @@ func resultOfRehearsal(r *ops.Rehearsal) state.Result {
 }
 
 // replay is the command that repeats a rehearsal.
-func (a *app) replay(o ops.RehearseOptions, r *ops.Rehearsal) string {
+func (a *app) replay(o rehearse.RehearseOptions, r *rehearse.Rehearsal) string {
 	words := []string{"simload", "rehearse", r.Run.Simulation, "-seed", fmt.Sprint(r.Options.Seed)}
 	if r.Options.Vary {
 		words = append(words, "-vary")
@@ -140,7 +141,7 @@ func (a *app) commandLine(words []string, inputs []hclspec.Input) string {
 	return shellescape.QuoteCommand(words)
 }
 
-func (a *app) printRehearsal(r *ops.Rehearsal, replay string) {
+func (a *app) printRehearsal(r *rehearse.Rehearsal, replay string) {
 	p := a.ink(os.Stdout)
 	if r.Explored == nil || r.Failure != nil {
 		fmt.Print(report.New(r.Run, r.Tally).AsRehearsal().Text(a.color(os.Stdout)))
@@ -196,7 +197,7 @@ func notJudgedText(p termfmt.Palette, checks []rehearsal.Unjudged) string {
 	return text.String() + "\n"
 }
 
-func seedsText(p termfmt.Palette, r *ops.Rehearsal) string {
+func seedsText(p termfmt.Palette, r *rehearse.Rehearsal) string {
 	s := newSeedsJSON(r)
 	if r.Failure != nil && s.Failing != nil {
 		return p.Bad(fmt.Sprintf("Seed %d failed, after %s passed: %s", *s.Failing, termfmt.Count(int64(s.Tried-1)), termfmt.Safe(r.Failure.Reason))) + "\n\n"
@@ -235,7 +236,7 @@ type seedsJSON struct {
 	Branches metrics.CoverageCount `json:"branches"`
 }
 
-func newRehearsalJSON(r *ops.Rehearsal, replay string) rehearsalJSON {
+func newRehearsalJSON(r *rehearse.Rehearsal, replay string) rehearsalJSON {
 	j := rehearsalJSON{Report: report.New(r.Run, r.Tally).AsRehearsal(), Pools: map[string]state.ItemCounts{}, Replay: replay}
 	j.NotJudged = r.NotJudged
 	for _, p := range r.Pools {
@@ -255,7 +256,7 @@ func newRehearsalJSON(r *ops.Rehearsal, replay string) rehearsalJSON {
 	return j
 }
 
-func newSeedsJSON(r *ops.Rehearsal) seedsJSON {
+func newSeedsJSON(r *rehearse.Rehearsal) seedsJSON {
 	x := r.Explored
 	coverage := x.Tally.Coverage(r.Run.Declared)
 	s := seedsJSON{First: x.First, Tried: x.Tried, Steps: coverage.Steps, Branches: coverage.Branches}

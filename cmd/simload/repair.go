@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/workspace"
 )
 
 func (a *app) repair() *cobra.Command {
@@ -29,7 +29,7 @@ func (a *app) repair() *cobra.Command {
 	}
 }
 
-func repairText(p termfmt.Palette, r ops.Repaired) (lines []string) {
+func repairText(p termfmt.Palette, r workspace.Repaired) (lines []string) {
 	section := func(title string, items []string) {
 		if len(items) == 0 {
 			return
@@ -60,7 +60,7 @@ func repairText(p termfmt.Palette, r ops.Repaired) (lines []string) {
 
 // warnOfDamage is the last word of every command that used a damaged store, unless its error said the same.
 func (a *app) warnOfDamage(failure error) {
-	if _, said := errors.AsType[*ops.DamageError](failure); said || a.workspace == nil {
+	if _, said := errors.AsType[*workspace.DamageError](failure); said || a.workspace == nil {
 		return
 	}
 	damage := a.workspace.Damage()

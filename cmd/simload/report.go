@@ -10,7 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/value"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/history"
+	"github.com/simload/simload/internal/command/outfile"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -18,7 +19,7 @@ func (a *app) report() *cobra.Command {
 	var (
 		asJSON  bool
 		window  state.Window
-		outputs []ops.Output
+		outputs []outfile.Output
 	)
 	c := &cobra.Command{
 		Use:   "report [RUN]",
@@ -33,10 +34,10 @@ func (a *app) report() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := ops.CheckOutputs(c.Context(), a.workspace, nil, outputs); err != nil {
+			if err := outfile.CheckOutputs(c.Context(), a.workspace, nil, outputs); err != nil {
 				return err
 			}
-			r, err := ops.Report(c.Context(), a.workspace, strings.Join(args, ""), window, outputs)
+			r, err := history.Report(c.Context(), a.workspace, strings.Join(args, ""), window, outputs)
 			switch {
 			case err != nil || piped:
 				return err
@@ -49,33 +50,33 @@ func (a *app) report() *cobra.Command {
 	}
 	addJSONFlag(c, &asJSON)
 	addWindowFlags(c, &window)
-	addOutputFlag(c, &outputs, ops.HTML, "write a page that works offline to this `file`")
-	addOutputFlag(c, &outputs, ops.Markdown, "write a summary for a pull request to this `file`")
-	addOutputFlag(c, &outputs, ops.JUnit, "write the result and the thresholds as JUnit XML to this `file`")
-	addOutputFlag(c, &outputs, ops.CSV, "write each action's figures as CSV to this `file`")
-	addOutputFlag(c, &outputs, ops.HLog, "write the latencies as an HdrHistogram log to this `file`")
+	addOutputFlag(c, &outputs, outfile.HTML, "write a page that works offline to this `file`")
+	addOutputFlag(c, &outputs, outfile.Markdown, "write a summary for a pull request to this `file`")
+	addOutputFlag(c, &outputs, outfile.JUnit, "write the result and the thresholds as JUnit XML to this `file`")
+	addOutputFlag(c, &outputs, outfile.CSV, "write each action's figures as CSV to this `file`")
+	addOutputFlag(c, &outputs, outfile.HLog, "write the latencies as an HdrHistogram log to this `file`")
 	return c
 }
 
-func addOutputFlag(c *cobra.Command, outputs *[]ops.Output, format ops.FileFormat, usage string) {
+func addOutputFlag(c *cobra.Command, outputs *[]outfile.Output, format outfile.FileFormat, usage string) {
 	c.Flags().Func(string(format), usage, func(path string) error {
 		// Without its file, the flag would take the next flag for one.
-		if path == "" || path != ops.Stdout && path[0] == '-' {
+		if path == "" || path != outfile.Stdout && path[0] == '-' {
 			return errors.New("name a file, or - for standard output")
 		}
 		if path == "/dev/stdout" { // or a file that the shell appends to would be replaced
-			path = ops.Stdout
+			path = outfile.Stdout
 		}
-		*outputs = append(*outputs, ops.Output{Format: format, Path: path})
+		*outputs = append(*outputs, outfile.Output{Format: format, Path: path})
 		return nil
 	})
 }
 
 // takesStdout reports whether one of the outputs goes to standard output.
-func takesStdout(outputs []ops.Output, asJSON bool) (bool, error) {
+func takesStdout(outputs []outfile.Output, asJSON bool) (bool, error) {
 	var flags []string
 	for _, o := range outputs {
-		if o.Path == ops.Stdout {
+		if o.Path == outfile.Stdout {
 			flags = append(flags, "-"+string(o.Format))
 		}
 	}

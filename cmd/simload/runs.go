@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/history"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
@@ -22,7 +22,7 @@ func (a *app) runs() *cobra.Command {
 		Short: "List the runs of the last 30 days, newest first",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			runs, err := ops.Runs(c.Context(), a.workspace, strings.Join(args, ""))
+			runs, err := history.Runs(c.Context(), a.workspace, strings.Join(args, ""))
 			if err != nil {
 				return err
 			}

@@ -8,12 +8,12 @@ import (
 
 	"github.com/simload/simload/internal/base/cron"
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/state"
 )
 
 // scheduleLines describe each armed simulation, and end in an empty line.
-func scheduleLines(p termfmt.Palette, armed map[string]ops.Armed) (lines []string) {
+func scheduleLines(p termfmt.Palette, armed map[string]status.Armed) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(armed)) {
 		s := armed[name]
 		lines = append(lines, p.Good("simulation."+termfmt.Safe(name))+" is scheduled. Next firings:")
@@ -36,7 +36,7 @@ type scheduleJSON struct {
 }
 
 // withSchedules adds the armed simulations. One with no run going is "scheduled".
-func withSchedules(out map[string]simulationJSON, armed map[string]ops.Armed) map[string]simulationJSON {
+func withSchedules(out map[string]simulationJSON, armed map[string]status.Armed) map[string]simulationJSON {
 	for name, s := range armed {
 		sim, ran := out[name]
 		if !ran || sim.Phase.Ended() {

@@ -14,15 +14,16 @@ import (
 
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/command/apply"
+	"github.com/simload/simload/internal/command/search"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) search() *cobra.Command {
 	var (
-		o      ops.SearchOptions
+		o      search.SearchOptions
 		inputs []hclspec.Input
 		how    applyFlags
 	)
@@ -38,7 +39,7 @@ func (a *app) search() *cobra.Command {
 			if o.Simulation = strings.TrimPrefix(args[0], "simulation."); !c.Flags().Changed("rest") {
 				o.Rest = min(o.Hold/2, 30*time.Second)
 			}
-			p, err := ops.PlanSearch(c.Context(), a.workspace, inputs, o)
+			p, err := search.PlanSearch(c.Context(), a.workspace, inputs, o)
 			if err != nil {
 				return err
 			}
@@ -59,7 +60,7 @@ func (a *app) search() *cobra.Command {
 	return c
 }
 
-func (a *app) runSearch(ctx context.Context, p *ops.SearchPlan, how applyFlags) error {
+func (a *app) runSearch(ctx context.Context, p *search.SearchPlan, how applyFlags) error {
 	outliveReader()
 	if err := a.approveSearch(p, how); err != nil {
 		return err
@@ -68,7 +69,7 @@ func (a *app) runSearch(ctx context.Context, p *ops.SearchPlan, how applyFlags) 
 	defer release()
 
 	progress := a.newProgress()
-	found, err := ops.Search(ctx, a.workspace, p, ops.ApplyOptions{Signals: signals, Watcher: progress}, func(t ops.SearchTrial) {
+	found, err := search.Search(ctx, a.workspace, p, apply.ApplyOptions{Signals: signals, Watcher: progress}, func(t search.SearchTrial) {
 		progress.draw(nil)
 		fmt.Fprintf(os.Stderr, "%s: %s\n", levelText(p, t.Level), trialVerdict(progress.ink, t))
 	})
@@ -83,7 +84,7 @@ func (a *app) runSearch(ctx context.Context, p *ops.SearchPlan, how applyFlags) 
 	return cmp.Or(err, exitFor(found.Result))
 }
 
-func (a *app) approveSearch(p *ops.SearchPlan, how applyFlags) error {
+func (a *app) approveSearch(p *search.SearchPlan, how applyFlags) error {
 	if !how.asJSON {
 		fmt.Printf("The search runs population.%s from %s to %s, holding each level for %s and resting for %s.\nIts highest trial would be:\n\n%s",
 			termfmt.Safe(p.Population), levelNumber(p.Min), levelText(p, p.Max), value.FormatDuration(p.Hold), value.FormatDuration(p.Rest),
@@ -100,7 +101,7 @@ func (a *app) approveSearch(p *ops.SearchPlan, how applyFlags) error {
 // levelNumber is exact, so that it can be copied into a configuration.
 func levelNumber(level float64) string { return strconv.FormatFloat(level, 'f', -1, 64) }
 
-func levelText(p *ops.SearchPlan, level float64) string {
+func levelText(p *search.SearchPlan, level float64) string {
 	switch p.Per {
 	case 0:
 		return levelNumber(level) + " clients"
@@ -110,7 +111,7 @@ func levelText(p *ops.SearchPlan, level float64) string {
 	return levelNumber(level) + " arrivals every " + value.FormatDuration(p.Per)
 }
 
-func trialVerdict(p termfmt.Palette, t ops.SearchTrial) string {
+func trialVerdict(p termfmt.Palette, t search.SearchTrial) string {
 	switch {
 	case t.Passed && t.Confirming:
 		return p.Good("confirmed")
@@ -122,7 +123,7 @@ func trialVerdict(p termfmt.Palette, t ops.SearchTrial) string {
 	return p.Bad("failed: " + termfmt.Safe(t.Reason))
 }
 
-func printTrials(p termfmt.Palette, trials []ops.SearchTrial) {
+func printTrials(p termfmt.Palette, trials []search.SearchTrial) {
 	const row = "%9s %9s %7s %8s %8s %8s  %s"
 	if len(trials) > 0 {
 		fmt.Println("\n" + p.Faint(fmt.Sprintf(row, "level", "ok/s", "errors", "p50", "p95", "p99", "result")))
@@ -137,7 +138,7 @@ func printTrials(p termfmt.Palette, trials []ops.SearchTrial) {
 	}
 }
 
-func printContradictions(p termfmt.Palette, all []ops.Contradiction) {
+func printContradictions(p termfmt.Palette, all []search.Contradiction) {
 	if len(all) == 0 {
 		return
 	}
@@ -149,7 +150,7 @@ func printContradictions(p termfmt.Palette, all []ops.Contradiction) {
 	fmt.Println("The target does not behave the same from trial to trial. Try a longer -hold or -rest.")
 }
 
-func printFinding(p termfmt.Palette, plan *ops.SearchPlan, f *ops.Finding) {
+func printFinding(p termfmt.Palette, plan *search.SearchPlan, f *search.Finding) {
 	capacity := levelText(plan, f.Capacity)
 	switch fmt.Println(); {
 	case f.Result == state.ResultFailed:
@@ -195,7 +196,7 @@ type trialJSON struct {
 	Latency    metrics.Distribution `json:"latency_ms"`
 }
 
-func newSearchJSON(f *ops.Finding) searchJSON {
+func newSearchJSON(f *search.Finding) searchJSON {
 	j := searchJSON{FormatVersion: formatVersion, Result: f.Result, Reason: f.Reason, Trials: []trialJSON{}}
 	if f.Result == state.ResultPassed {
 		j.Capacity, j.LimitedBy = &f.Capacity, new("target")

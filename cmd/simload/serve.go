@@ -8,7 +8,8 @@ import (
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/base/gctune"
 	"github.com/simload/simload/internal/cluster/store"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/config"
+	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/plugin/host"
 )
 
@@ -17,7 +18,7 @@ import (
 
 func serveAgent() *cobra.Command {
 	return &cobra.Command{
-		Use: ops.AgentCommand + " FOLDER", Hidden: true, Args: cobra.ExactArgs(1),
+		Use: workspace.AgentCommand + " FOLDER", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
 			gctune.Tune()
 			signals, release := catchSignals()
@@ -42,7 +43,7 @@ func serveProvider() *cobra.Command {
 		// The working folder may be gone, and a provider does not need it.
 		PersistentPreRun: func(*cobra.Command, []string) {},
 		RunE: func(_ *cobra.Command, args []string) error {
-			serve := ops.Served(args[0])
+			serve := config.Served(args[0])
 			if serve == nil {
 				return fmt.Errorf("there is no built-in provider named %q", args[0])
 			}

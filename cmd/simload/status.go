@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
@@ -30,7 +30,7 @@ func (a *app) status() *cobra.Command {
 					return err
 				}
 			}
-			status, err := ops.ReadStatus(c.Context(), a.workspace)
+			status, err := status.ReadStatus(c.Context(), a.workspace)
 			if err != nil {
 				return err
 			}
@@ -54,9 +54,9 @@ func (a *app) status() *cobra.Command {
 func (a *app) watchStatus(ctx context.Context) error {
 	progress, told := a.newProgress(), ""
 	for progress.printed = time.Now().Add(-plainEvery); ; time.Sleep(time.Second) {
-		status, err := ops.ReadStatus(ctx, a.workspace)
-		going := slices.DeleteFunc(status.Runs, func(r ops.RunStatus) bool { return r.Phase.Ended() })
-		if link := status.Dashboard().Link; link != "" && link != told && len(going) > 0 {
+		current, err := status.ReadStatus(ctx, a.workspace)
+		going := slices.DeleteFunc(current.Runs, func(r status.RunStatus) bool { return r.Phase.Ended() })
+		if link := current.Dashboard().Link; link != "" && link != told && len(going) > 0 {
 			progress.Dashboard(link)
 			told = link
 		}
@@ -66,10 +66,10 @@ func (a *app) watchStatus(ctx context.Context) error {
 	}
 }
 
-func statusLines(p termfmt.Palette, s ops.Status) (lines []string) {
+func statusLines(p termfmt.Palette, s status.Status) (lines []string) {
 	if s.Halted {
 		line := p.Warn("Halted.") + " Nothing is sent until the next apply."
-		if slices.ContainsFunc(s.Runs, func(r ops.RunStatus) bool { return !r.Phase.Ended() }) {
+		if slices.ContainsFunc(s.Runs, func(r status.RunStatus) bool { return !r.Phase.Ended() }) {
 			line = p.Warn("Halting.") + " Not every agent has confirmed that it has stopped."
 		}
 		lines = append(lines, line)
@@ -113,7 +113,7 @@ func statusLines(p termfmt.Palette, s ops.Status) (lines []string) {
 	return lines
 }
 
-func runLines(p termfmt.Palette, r ops.RunStatus) []string {
+func runLines(p termfmt.Palette, r status.RunStatus) []string {
 	id := p.Faint("  run " + r.ID)
 	printed := panel{ink: p, columns: fullWidth - 1, wholeNames: true}
 	if r.Phase.Ended() {
@@ -137,11 +137,11 @@ func runLines(p termfmt.Palette, r ops.RunStatus) []string {
 	return lines
 }
 
-func proxyRoute(p termfmt.Palette, d ops.DependencyStatus) string {
+func proxyRoute(p termfmt.Palette, d status.DependencyStatus) string {
 	return p.Bold("dependency."+termfmt.Safe(d.Name)) + "  " + termfmt.Safe(d.Listen) + " -> " + termfmt.Safe(d.Upstream) + "  "
 }
 
-func dependencyLine(p termfmt.Palette, d ops.DependencyStatus) string {
+func dependencyLine(p termfmt.Palette, d status.DependencyStatus) string {
 	line := proxyRoute(p, d)
 	if d.Served {
 		return line + p.Good("served")
@@ -149,7 +149,7 @@ func dependencyLine(p termfmt.Palette, d ops.DependencyStatus) string {
 	return line + p.Warn(termfmt.Safe(cmp.Or(d.Problem, "starting")))
 }
 
-func agentLines(p termfmt.Palette, a ops.AgentStatus) []string {
+func agentLines(p termfmt.Palette, a status.AgentStatus) []string {
 	who := fmt.Sprintf("Agent %s: process %d on %s", termfmt.Safe(a.ID), a.PID, termfmt.Safe(a.Host))
 	if a.Coordinates {
 		who += "; coordinator"

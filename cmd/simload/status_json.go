@@ -4,23 +4,23 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/state"
 )
 
 type statusJSON struct {
-	FormatVersion int                             `json:"format_version"`
-	Halted        bool                            `json:"halted"`
-	Halt          *state.Halt                     `json:"halt,omitempty"`
-	Simulations   map[string]simulationJSON       `json:"simulations"`
-	LostSchedules []string                        `json:"lost_schedules,omitempty"`
-	Disarmed      map[string]string               `json:"disarmed,omitempty"`
-	DiskLow       string                          `json:"disk_low,omitempty"`
-	Pools         map[string]state.ItemCounts     `json:"pools"`
-	Dependencies  map[string]ops.DependencyStatus `json:"dependencies,omitempty"`
-	Agents        []agentJSON                     `json:"agents"`
-	Dashboard     *string                         `json:"dashboard"`
-	DashboardLink *string                         `json:"dashboard_link"`
+	FormatVersion int                                `json:"format_version"`
+	Halted        bool                               `json:"halted"`
+	Halt          *state.Halt                        `json:"halt,omitempty"`
+	Simulations   map[string]simulationJSON          `json:"simulations"`
+	LostSchedules []string                           `json:"lost_schedules,omitempty"`
+	Disarmed      map[string]string                  `json:"disarmed,omitempty"`
+	DiskLow       string                             `json:"disk_low,omitempty"`
+	Pools         map[string]state.ItemCounts        `json:"pools"`
+	Dependencies  map[string]status.DependencyStatus `json:"dependencies,omitempty"`
+	Agents        []agentJSON                        `json:"agents"`
+	Dashboard     *string                            `json:"dashboard"`
+	DashboardLink *string                            `json:"dashboard_link"`
 }
 
 type simulationJSON struct {
@@ -47,7 +47,7 @@ type agentJSON struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-func newStatusJSON(s ops.Status) statusJSON {
+func newStatusJSON(s status.Status) statusJSON {
 	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
 	out.DiskLow = s.DiskLow
 	out.Simulations = withSchedules(newSimulationsJSON(s.Runs), s.Armed)
@@ -72,7 +72,7 @@ func newPoolsJSON(pools []*state.PoolStatus) map[string]state.ItemCounts {
 	return out
 }
 
-func newSimulationsJSON(runs []ops.RunStatus) map[string]simulationJSON {
+func newSimulationsJSON(runs []status.RunStatus) map[string]simulationJSON {
 	out := map[string]simulationJSON{}
 	for _, r := range runs {
 		out[r.Simulation] = simulationJSON{
@@ -83,8 +83,8 @@ func newSimulationsJSON(runs []ops.RunStatus) map[string]simulationJSON {
 	return out
 }
 
-func newDependenciesJSON(all []ops.DependencyStatus) map[string]ops.DependencyStatus {
-	out := map[string]ops.DependencyStatus{}
+func newDependenciesJSON(all []status.DependencyStatus) map[string]status.DependencyStatus {
+	out := map[string]status.DependencyStatus{}
 	for _, d := range all {
 		out[d.Name] = d
 	}

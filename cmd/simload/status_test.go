@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/simload/simload/internal/base/termfmt"
-	"github.com/simload/simload/internal/ops"
+	"github.com/simload/simload/internal/command/status"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -13,8 +13,8 @@ func TestStatusAndNoticesFitEightyColumns(t *testing.T) {
 	ended := &state.Run{ID: "20261226-085219-a35652", Simulation: `evening_rush_in_every_city["lisbon"]`, Reason: "halted: \x1b[2J"}
 	ended.Live.Count, ended.Live.Failed = 123_456_789, 12_345_678
 	agent := &state.Agent{ID: "69a0417b", PID: 1234567, Host: "load-runner-17.example", Clients: 2_000_000, Cores: 64, LagMillis: new(0.71)}
-	lines := statusLines(termfmt.Palette{}, ops.Status{
-		Runs: []ops.RunStatus{{Run: ended, Phase: state.Halted}}, Agents: []ops.AgentStatus{{Agent: agent, Coordinates: true, Share: 1}},
+	lines := statusLines(termfmt.Palette{}, status.Status{
+		Runs: []status.RunStatus{{Run: ended, Phase: state.Halted}}, Agents: []status.AgentStatus{{Agent: agent, Coordinates: true, Share: 1}},
 	})
 	for _, line := range append(lines, wrapNotice(strings.Repeat("the target answered 500 ", 9), fullWidth)...) {
 		if termfmt.Width(line) > fullWidth || strings.Contains(line, "\x1b") {
@@ -28,7 +28,7 @@ func TestStatusAndNoticesFitEightyColumns(t *testing.T) {
 
 func TestStatusSaysWhyAScheduleWasDisarmed(t *testing.T) {
 	const why = "the disk is nearly full"
-	s := ops.Status{Disarmed: map[string]string{"weekly": why}}
+	s := status.Status{Disarmed: map[string]string{"weekly": why}}
 	var plain termfmt.Palette
 	if text := strings.Join(statusLines(plain, s), "\n"); !strings.Contains(text, "simulation.weekly was disarmed") || !strings.Contains(text, why) {
 		t.Errorf("want the schedule and the reason, got:\n%s", text)

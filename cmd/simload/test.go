@@ -12,13 +12,14 @@ import (
 
 	"github.com/simload/simload/internal/analysis/acceptance"
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/command/outfile"
+	"github.com/simload/simload/internal/command/test"
 	"github.com/simload/simload/internal/lang/hclspec"
-	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) test() *cobra.Command {
-	var o ops.TestOptions
+	var o test.TestOptions
 	var asJSON bool
 	c := &cobra.Command{
 		Use:   "test",
@@ -32,7 +33,7 @@ func (a *app) test() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := ops.CheckOutputs(c.Context(), a.workspace, o.Inputs, o.JUnit); err != nil {
+			if err := outfile.CheckOutputs(c.Context(), a.workspace, o.Inputs, o.JUnit); err != nil {
 				return err
 			}
 			lines := os.Stdout
@@ -48,7 +49,7 @@ func (a *app) test() *cobra.Command {
 				progress.draw(nil)
 				fmt.Fprint(lines, r.Text(a.ink(lines)))
 			}
-			results, err := ops.Test(c.Context(), a.workspace, o)
+			results, err := test.Test(c.Context(), a.workspace, o)
 			if results == nil {
 				return err
 			}
@@ -60,7 +61,7 @@ func (a *app) test() *cobra.Command {
 	}
 	addVariableFlags(c, &o.Inputs)
 	addJSONFlag(c, &asJSON)
-	addOutputFlag(c, &o.JUnit, ops.JUnit, "write the results as JUnit XML to this `file`")
+	addOutputFlag(c, &o.JUnit, outfile.JUnit, "write the results as JUnit XML to this `file`")
 	c.Flags().StringArrayVar(&o.Filters, "filter", nil, "run only the tests, or the test files, whose names match this `pattern`")
 	c.Flags().StringVar(&o.Case, "case", "", "run only this `case` of a test with faults, as a failure prints it")
 	return c

@@ -9,15 +9,15 @@ import (
 
 	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/command/try"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
-	"github.com/simload/simload/internal/ops"
 	"github.com/simload/simload/internal/output/report"
 	"github.com/simload/simload/internal/state"
 )
 
 func (a *app) try() *cobra.Command {
-	var o ops.TryOptions
+	var o try.TryOptions
 	var seed int64
 	c := &cobra.Command{
 		Use:   "try BEHAVIOR",
@@ -36,7 +36,7 @@ func (a *app) try() *cobra.Command {
 			o.Behavior, o.Signals = strings.TrimPrefix(args[0], "behavior."), signals
 			o.Observe = func(e engine.Event) { fmt.Print(eventText(p, e)) }
 			o.Notice = a.newProgress().Notice
-			trial, err := ops.Try(c.Context(), a.workspace, o)
+			trial, err := try.Try(c.Context(), a.workspace, o)
 			if err != nil {
 				return err
 			}

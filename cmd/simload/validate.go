@@ -9,8 +9,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/spf13/cobra"
 
+	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/lang/hclspec"
-	"github.com/simload/simload/internal/ops"
 )
 
 func (a *app) validate() *cobra.Command {
@@ -23,7 +23,7 @@ func (a *app) validate() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
 			diags, err := a.workspace.Loader().Validate(c.Context(), inputs)
-			if invalid, ok := errors.AsType[*ops.Diagnostics](err); ok {
+			if invalid, ok := errors.AsType[*config.Diagnostics](err); ok {
 				diags, err = *invalid, exitError
 			} else if err != nil {
 				return err

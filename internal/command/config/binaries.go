@@ -1,0 +1,118 @@
+package config
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/simload/simload/internal/base/schema"
+	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/plugin/install"
+)
+
+// Loader reads and checks configurations.
+type Loader struct {
+	Cache install.Cache
+	Log   io.Writer
+}
+
+// locked finds the binaries that the lock file has for some providers.
+func (w Loader) Locked(required []hclspec.RequiredProvider) (map[string]host.Binary, hcl.Diagnostics, error) {
+	if len(required) == 0 {
+		return nil, nil, nil
+	}
+	lock, err := install.ReadLock()
+	if err != nil {
+		return nil, nil, err
+	}
+	binaries, problems := findEach(required, func(r hclspec.RequiredProvider) (host.Binary, error) { return w.Cache.Find(r, lock) })
+	return binaries, problems, nil
+}
+
+// planned finds the binaries that a saved plan was made with.
+func (w Loader) Planned(cfg *hclspec.Config, checksums map[string]string) (map[string]host.Binary, hcl.Diagnostics) {
+	return findEach(cfg.RequiredProviders(), func(r hclspec.RequiredProvider) (host.Binary, error) {
+		return w.Cache.FindByChecksum(r, checksums[r.Name])
+	})
+}
+
+func findEach(required []hclspec.RequiredProvider, find func(hclspec.RequiredProvider) (host.Binary, error)) (binaries map[string]host.Binary, problems hcl.Diagnostics) {
+	binaries = map[string]host.Binary{}
+	for _, r := range required {
+		if b, err := find(r); err != nil {
+			problems = problems.Append(Unusable(r, err))
+		} else {
+			binaries[r.Name] = b
+		}
+	}
+	return binaries, problems
+}
+
+// unusable puts an error at the line that requires a provider.
+func Unusable(r hclspec.RequiredProvider, err error) *hcl.Diagnostic {
+	lines := strings.Split(err.Error(), "\n")
+	for i, line := range lines {
+		lines[i] = termfmt.Safe(strings.ReplaceAll(line, "\t", "  "))
+	}
+	return &hcl.Diagnostic{
+		Severity: hcl.DiagError, Subject: &r.Range,
+		Summary: fmt.Sprintf("Provider %q cannot be used", r.Name), Detail: strings.Join(lines, "\n  "),
+	}
+}
+
+func checksums(binaries map[string]host.Binary) map[string]string {
+	sums := map[string]string{}
+	for name, b := range binaries {
+		sums[name] = b.Checksum
+	}
+	return sums
+}
+
+// processes are running providers, by name.
+type processes map[string]*host.Process
+
+// startProviders starts those of the names that are built in or have a binary.
+// The caller must close the processes, even after an error.
+func (w Loader) StartProviders(ctx context.Context, cfg *hclspec.Config, names []string, binaries map[string]host.Binary) (processes, hcl.Diagnostics, error) {
+	started, required := processes{}, cfg.RequiredProviders()
+	var failures hcl.Diagnostics
+	for _, name := range names {
+		b, outside := binaries[name]
+		if !outside && BuiltIn[name] == nil {
+			continue
+		}
+		switch p, err := host.Start(ctx, host.Options{Name: name, Binary: b, Log: w.Log}); {
+		case err == nil:
+			started[name] = p
+		case outside:
+			i := slices.IndexFunc(required, func(r hclspec.RequiredProvider) bool { return r.Name == name })
+			failures = failures.Append(Unusable(required[i], err))
+		default:
+			return started, nil, err
+		}
+	}
+	return started, failures, nil
+}
+
+func (ps processes) Schemas() map[string]*schema.Provider {
+	schemas := map[string]*schema.Provider{}
+	for name, p := range ps {
+		schemas[name] = p.Schema()
+	}
+	return schemas
+}
+
+func (ps processes) Close() {
+	var closing sync.WaitGroup
+	for _, p := range ps {
+		closing.Go(p.Close)
+	}
+	closing.Wait()
+}

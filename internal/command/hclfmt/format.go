@@ -1,0 +1,130 @@
+package hclfmt
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+
+	"github.com/simload/simload/internal/command/config"
+	"github.com/simload/simload/internal/command/fileio"
+	"github.com/simload/simload/internal/lang/hclspec"
+)
+
+// FormatOptions say which files Format looks at, and whether it changes them.
+type FormatOptions struct {
+	// Paths are files and folders.
+	Paths     []string
+	Recursive bool
+	Write     bool
+}
+
+// Formatted is a file that was not in the canonical style.
+type Formatted struct {
+	Name          string
+	Before, After []byte
+}
+
+// Format puts files in the canonical style. One that does not parse is left as
+// it is, and is in the Diagnostics that come as the error.
+func Format(o FormatOptions) (changed []Formatted, err error) {
+	names, err := formatTargets(o)
+	if err != nil {
+		return nil, err
+	}
+	problems := &config.Diagnostics{Files: map[string]*hcl.File{}}
+	for _, name := range names {
+		before, err := fileio.ReadFile(name)
+		if err != nil {
+			return changed, err
+		}
+		after := formatSource(problems, name, before)
+		if bytes.Equal(before, after) {
+			continue
+		}
+		if changed = append(changed, Formatted{name, before, after}); o.Write {
+			if err := rewrite(name, after); err != nil {
+				return changed, err
+			}
+		}
+	}
+	if problems.HasErrors() {
+		return changed, problems
+	}
+	return changed, nil
+}
+
+// FormatText puts one text in the canonical style.
+func FormatText(name string, text []byte) ([]byte, error) {
+	problems := &config.Diagnostics{Files: map[string]*hcl.File{}}
+	if text = formatSource(problems, name, text); problems.HasErrors() {
+		return nil, problems
+	}
+	return text, nil
+}
+
+func formatSource(d *config.Diagnostics, name string, text []byte) []byte {
+	file, diags := hclspec.Parse(name, text)
+	if d.Diagnostics, d.Files[name] = d.Extend(diags), file; diags.HasErrors() {
+		return text
+	}
+	canonical := hclwrite.Format(file.Bytes)
+	if bytes.Equal(canonical, file.Bytes) {
+		return text
+	}
+	return savedLike(text, canonical)
+}
+
+// savedLike gives UTF-8 text with LF line ends the byte-order mark and the CRLFs that its original had.
+func savedLike(original, text []byte) []byte {
+	if bytes.Contains(original, []byte("\r\n")) {
+		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
+	}
+	if mark := []byte("\uFEFF"); bytes.HasPrefix(original, mark) {
+		return append(mark, text...)
+	}
+	return text
+}
+
+// rewrite keeps a file's permissions, and writes through a link to it.
+func rewrite(name string, data []byte) error {
+	name, err := filepath.EvalSymlinks(name)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(name)
+	if err != nil {
+		return err
+	}
+	return fileio.ReplaceFile(name, data, info.Mode().Perm())
+}
+
+func formatTargets(o FormatOptions) (names []string, err error) {
+	for _, root := range o.Paths {
+		if info, err := os.Stat(root); err != nil {
+			return nil, err
+		} else if !info.IsDir() {
+			names = append(names, root)
+			continue
+		}
+		err := fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
+			switch {
+			case err != nil || name == ".":
+				return err
+			case entry.IsDir() && (!o.Recursive || strings.HasPrefix(entry.Name(), ".")):
+				return fs.SkipDir
+			case !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && fileio.IsSource(name):
+				names = append(names, filepath.Join(root, name))
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return names, nil
+}

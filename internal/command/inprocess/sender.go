@@ -1,0 +1,152 @@
+package inprocess
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/command/workspace"
+	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/state"
+)
+
+// How often a sender looks for a halt in the data folder, and in a store that it has to connect to.
+const (
+	lookAtFolder = 25 * time.Millisecond
+	lookAtStore  = 500 * time.Millisecond
+)
+
+var (
+	errInterrupted = errors.New("interrupted")
+	ErrHalted      = errors.New("halted")
+	errStoreLost   = errors.New("halted, as the store was lost or simload was frozen for longer than the heartbeat")
+	errLatched     = errors.New("this workspace is halted, so nothing is sent from it; `simload destroy` lifts the halt and starts nothing")
+)
+
+// sender is a runner in the command's own process, with all that can stop it.
+type Sender struct {
+	*runner.Runner
+	Workspace *workspace.Workspace
+	permit    runner.Permit
+	// stopping ends, with the reason as its cause, on a signal or a halt. halted
+	// ends on a second signal or a halt, and the runner is halted with it.
+	Stopping, Halted context.Context
+	stop, halt       context.CancelCauseFunc
+	quit             context.CancelFunc
+	watchers         sync.WaitGroup
+	delist           func()
+}
+
+// newSender is refused in a halted workspace. It fills in the options' log and permit.
+func NewSender(ctx context.Context, w *workspace.Workspace, signals <-chan os.Signal, o runner.Options) (*Sender, error) {
+	// A halt latches before its last call to the folder, so one of these two sees it.
+	called, delist := w.Folder.RegisterSender(ctx)
+	first, err := latchState(ctx, w)
+	if err == nil && first.Halted() {
+		err = errLatched
+	}
+	if err != nil {
+		delist()
+		return nil, err
+	}
+	s := &Sender{Workspace: w, delist: delist}
+	s.Halted, s.halt = context.WithCancelCause(ctx)
+	s.Stopping, s.stop = context.WithCancelCause(s.Halted)
+	s.permit.Renew(time.Now().Add(first.Timeout(w.Backend.Shared())))
+	o.Log, o.Permit = w.Log, &s.permit
+	s.Runner = runner.New(o)
+	ctx, s.quit = context.WithCancel(ctx)
+	s.watchers.Go(func() { s.watchHere(ctx, signals, called) })
+	s.watchers.Go(func() { s.watchStore(ctx, first) })
+	return s, nil
+}
+
+// latchState is the workspace's record, which is empty if it has none.
+func latchState(ctx context.Context, w *workspace.Workspace) (*state.Workspace, error) {
+	record := &state.Workspace{}
+	err := w.Visit(ctx, func(_ *store.Store, state *state.Records) error {
+		record = state.Workspace
+		return nil
+	})
+	if errors.Is(err, workspace.ErrNoStore) && w.Choice.Workspace == "" {
+		err = nil
+	}
+	return record, err
+}
+
+func (s *Sender) haltFor(cause error) {
+	s.halt(cause) // first, so that whoever sees the runs end knows why
+	s.Halt()
+}
+
+// wasHalted tells a halt of the workspace from a second signal.
+func (s *Sender) WasHalted() bool {
+	cause := context.Cause(s.Halted)
+	return errors.Is(cause, ErrHalted) || errors.Is(cause, errStoreLost)
+}
+
+// watchHere also keeps the permit of an embedded workspace, where it only guards against a freeze.
+func (s *Sender) watchHere(ctx context.Context, signals <-chan os.Signal, called func() bool) {
+	for ticks := time.Tick(lookAtFolder); s.Halted.Err() == nil; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+			if s.Stopping.Err() != nil {
+				s.haltFor(errInterrupted)
+			}
+			s.stop(errInterrupted)
+		case <-ticks:
+			switch {
+			case called():
+				s.haltFor(ErrHalted)
+			case s.permit.Lapsed() >= 0:
+				s.haltFor(errStoreLost)
+			case !s.Workspace.Backend.Shared():
+				s.permit.Renew(time.Now().Add(state.EmbeddedTimeout))
+			}
+		}
+	}
+}
+
+// watchStore looks for a halt that came through an agent or a shared store. Like
+// an agent, a sender that cannot read a shared store loses its permit.
+func (s *Sender) watchStore(ctx context.Context, first *state.Workspace) {
+	w, shared := s.Workspace, s.Workspace.Backend.Shared()
+	for ticks, wasServed := time.Tick(lookAtStore), first.Serial > 0; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		// An agent leaves after a halt, so there is one more look once it has gone.
+		served := shared || w.Folder.AgentPID() != 0
+		if !served && !wasServed {
+			continue
+		}
+		asked := time.Now()
+		record, err := latchState(ctx, w)
+		switch wasServed = served || err != nil; {
+		case err != nil:
+		case record.Halted() || record.LastHalt != nil && (first.LastHalt == nil || !record.LastHalt.At.Equal(first.LastHalt.At)):
+			s.haltFor(ErrHalted)
+			return
+		case first.Lineage != "" && (record.Lineage != first.Lineage || record.Serial < first.Serial):
+			s.haltFor(errStoreLost)
+			return
+		case shared && s.permit.Lapsed() < 0:
+			s.permit.Renew(asked.Add(record.Timeout(true)))
+		}
+	}
+}
+
+// Close ends the providers, and then lets a halt that waits for them return.
+func (s *Sender) Close() {
+	s.Runner.Close()
+	s.delist()
+	s.quit()
+	s.watchers.Wait()
+}

@@ -1,0 +1,42 @@
+package plan
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/simload/simload/internal/state"
+)
+
+func TestShortages(t *testing.T) {
+	on := func(hosts ...string) (agents []*state.Agent) {
+		for _, host := range hosts {
+			agents = append(agents, &state.Agent{Host: host, Cores: 2, Descriptors: 20_064})
+		}
+		return agents
+	}
+	for _, c := range []struct {
+		demand demand
+		agents []*state.Agent
+		want   string
+	}{
+		{demand{sessionsPerSecond: 80_000, clients: 2e6, connections: 40_000}, on("a", "b"), ""},
+		{demand{sessionsPerSecond: 80_000}, on("a", "a"), "cores allow about 40,000"},
+		{demand{clients: 1_000_001}, on("a"), "cores allow about 1,000,000"},
+		{demand{connections: 25_000}, on("a"), "(ulimit -n) allow about 20,000"},
+		{demand{connections: 30_000}, on("a", "a"), "range, allow about 28,232"},
+	} {
+		if got := strings.Join(c.demand.shortages(c.agents), " "); (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("%+v: got %q, want %q", c.demand, got, c.want)
+		}
+	}
+}
+
+func TestOneRepositoryHasOneName(t *testing.T) {
+	for _, origin := range []string{
+		"git@example.com:team/load.git", "https://ci:token@example.com/team/load", "ssh://git@example.com:22/team/load.git/",
+	} {
+		if got := repositoryName(origin); got != "example.com/team/load" {
+			t.Errorf("%s is named %q", origin, got)
+		}
+	}
+}

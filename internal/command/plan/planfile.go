@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/command/config"
+	"github.com/simload/simload/internal/command/fileio"
+	"github.com/simload/simload/internal/command/workspace"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/planner"
+	"github.com/simload/simload/internal/state"
+)
+
+const planFormatVersion = 1
+
+// planEnvelope is a saved plan's file. One changed byte could make it another
+// valid configuration, and so other load than was reviewed; hence the checksum.
+type planEnvelope struct {
+	FormatVersion int `json:"simload_plan_format_version"`
+	// SHA256 is that of Plan without white space.
+	SHA256 string          `json:"sha256,omitempty"`
+	Plan   json.RawMessage `json:"plan,omitempty"`
+	// Sealed takes the place of both if the plan holds a secret. It is an age file, which shows any change by itself.
+	Sealed []byte `json:"sealed,omitempty"`
+}
+
+func checksum(plan []byte) string {
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, plan) // what is not JSON fails when it is decoded
+	return fmt.Sprintf("%x", sha256.Sum256(compact.Bytes()))
+}
+
+// planFile is a saved plan. It carries its configuration, variables included.
+type planFile struct {
+	// Sources is null in a plan to destroy.
+	Sources *store.Sources `json:"sources"`
+	workspace.StoredBackend
+	Scope
+	Lineage string           `json:"lineage"`
+	Serial  int64            `json:"serial"`
+	Changes []planner.Change `json:"changes"`
+	// EnvChanges has the names of variables, and nothing of their values.
+	EnvChanges map[string][]string `json:"env_changes,omitempty"`
+}
+
+// SavePlan writes a plan to a file that only its owner can read.
+func SavePlan(w *workspace.Workspace, p *Plan, name string) error {
+	file := planFile{StoredBackend: w.StoreBackend(p.Backend), Lineage: p.Lineage, Serial: p.Serial, Changes: p.Changes}
+	file.Scope = Scope{p.Desired.Only, p.Desired.Replace}
+	file.EnvChanges = p.Desired.EnvChanges
+	if p.Loaded != nil {
+		file.Sources = p.Loaded.Sources
+	}
+	data, err := encodePlan(w, file, p.Loaded != nil && p.Loaded.Secret)
+	if err == nil {
+		err = fileio.ReplaceFile(name, data, 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("saving the plan to %s: %w", name, err)
+	}
+	return nil
+}
+
+func encodePlan(w *workspace.Workspace, file planFile, secret bool) ([]byte, error) {
+	data, err := json.Marshal(file)
+	if err != nil {
+		return nil, err
+	}
+	if !secret {
+		return json.Marshal(planEnvelope{FormatVersion: planFormatVersion, SHA256: checksum(data), Plan: data})
+	}
+	keys, err := w.EnsureKey()
+	if err != nil {
+		return nil, err
+	}
+	sealed, err := keys.Seal(data)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(planEnvelope{FormatVersion: planFormatVersion, Sealed: sealed})
+}
+
+func readPlan(w *workspace.Workspace, name string) (file planFile, err error) {
+	data, err := fileio.ReadFileUpTo(name, maxPlanBytes)
+	if err != nil {
+		return file, fmt.Errorf("reading the saved plan: %w", err)
+	}
+	var envelope planEnvelope
+	err = json.Unmarshal(data, &envelope)
+	if err := state.CheckFormat(name, envelope.FormatVersion, planFormatVersion); err != nil {
+		return file, err
+	}
+	intact := err == nil && envelope.SHA256 == checksum(envelope.Plan)
+	if err == nil && len(envelope.Sealed) > 0 {
+		envelope.Plan, err = w.Keys.Open(envelope.Sealed)
+		intact = err == nil
+	}
+	if keyring.IsKeyError(err) {
+		return file, fmt.Errorf("%s is sealed, and %w", name, err)
+	}
+	if !intact || envelope.FormatVersion < 1 || json.Unmarshal(envelope.Plan, &file) != nil {
+		return file, fmt.Errorf("%s is not a saved plan, or has been changed or cut short; make one with `simload plan -out=FILE`", name)
+	}
+	file.Backend = w.OpenBackend(file.StoredBackend)
+	return file, nil
+}
+
+// OpenPlan reads a saved plan, and refuses it if it is stale.
+func OpenPlan(ctx context.Context, w *workspace.Workspace, name string) (*Plan, error) {
+	file, err := readPlan(w, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.Use(file.Backend); err != nil {
+		return nil, err
+	}
+	// Another address may lead to the same store, which its lineage then shows.
+	if moved := !w.Backend.SameAs(file.Backend); moved && (file.Lineage == "" || w.Backend.Workspace != file.Backend.Workspace) {
+		return nil, fmt.Errorf("%s was planned for %s, but the flags or the environment name %s; leave them out, or plan again", name, file.Backend, w.Backend)
+	}
+	var l *config.Loaded
+	if file.Sources != nil {
+		planned := file.Sources.Destinations
+		cfg, diags := file.Sources.Load()
+		binaries, problems := w.Loader().Planned(cfg, file.Sources.Providers)
+		if l, err = w.Loader().Check(ctx, &config.Loaded{Sources: file.Sources, Config: cfg, Binaries: binaries}, diags, problems); err != nil {
+			return nil, err
+		}
+		// In a cluster, env() reads each agent's own environment.
+		if moved := program.ChangedDestination(l.Program.Providers, planned, l.Sources.Destinations); moved != "" && !w.Backend.Shared() {
+			return nil, fmt.Errorf("%w: in this environment, env() gives provider.%s another host than it had in the "+
+				"plan; apply it with the same values, or plan again", ErrStale, moved)
+		}
+	}
+	p, err := PlanLoaded(ctx, w, l, file.Scope, l != nil)
+	if err != nil {
+		return nil, err
+	}
+	sameSerial := p.Lineage == file.Lineage && p.Serial == file.Serial
+	if err := checkEnvChanges(file.EnvChanges, p.Desired.EnvChanges); err != nil && sameSerial {
+		return p, err
+	}
+	return p, Staleness(sameSerial, file.Changes, p.Changes)
+}
+
+func Staleness(sameSerial bool, planned, now []planner.Change) error {
+	switch {
+	case !sameSerial:
+		return fmt.Errorf("%w: there has been another apply, a destroy or a halt since it was made; plan again", ErrStale)
+	case !slices.Equal(planned, now):
+		return fmt.Errorf("%w: a run has ended since it was made; plan again", ErrStale)
+	}
+	return nil
+}
+
+// maxPlanBytes has room for a few data files, which a saved plan holds as base64.
+const maxPlanBytes = 1 << 30

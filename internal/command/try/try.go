@@ -1,0 +1,182 @@
+package try
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/simload/simload/internal/analysis/acceptance"
+	"github.com/simload/simload/internal/command/config"
+	"github.com/simload/simload/internal/command/inprocess"
+	"github.com/simload/simload/internal/command/workspace"
+	"github.com/simload/simload/internal/lang/compile"
+	"github.com/simload/simload/internal/lang/hclspec"
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/runner"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/plugin/host"
+	"github.com/simload/simload/internal/state"
+)
+
+// tryLimit ends a session that would go on for ever: without its think times, a
+// loop is load.
+const tryLimit = 1000
+
+// TryOptions say what to try, and where to tell of it.
+type TryOptions struct {
+	Inputs   []hclspec.Input
+	Behavior string
+	// Simulation lends its params and area; "" is the first that runs the behavior.
+	Simulation string
+	// Seed is nil to take the simulation's, or draw one.
+	Seed    *int64
+	Signals <-chan os.Signal
+	Observe func(engine.Event)
+	Notice  func(string)
+}
+
+// Trial is how one session went.
+type Trial struct {
+	Seed   int64
+	Result state.Result
+	// Reason is set for a trial that was stopped.
+	Reason string
+	// Failures are what failed it, other than its session and its invariants.
+	Failures []string
+	// Invariants fail it only by a violation, since one session need not make a sometimes true.
+	Invariants []state.InvariantResult
+}
+
+// Try runs one client through one session, in this process, without thinking.
+func Try(ctx context.Context, w *workspace.Workspace, o TryOptions) (Trial, error) {
+	l, err := w.Load(ctx, o.Inputs, false)
+	if err != nil {
+		return Trial{}, err
+	}
+	sim, err := compileTry(l, o)
+	if err != nil {
+		return Trial{}, err
+	}
+	if err := l.RequireEnvironment(sim); err != nil {
+		return Trial{}, err
+	}
+	order := config.NewOrder(sim)
+	if o.Seed != nil {
+		order.Seed = *o.Seed
+	}
+	t := &trying{options: o, binaries: l.Binaries, done: make(chan struct{}), tooLong: make(chan struct{})}
+	t.lender = &inprocess.Lender{Workspace: w, Program: l.Program, Notice: o.Notice, Unleased: map[string]int{}}
+	if t.runner, err = inprocess.NewSender(ctx, w, o.Signals, runner.Options{OnSample: t.add, Observe: t.observe, SkipThinking: true}); err != nil {
+		return Trial{}, err
+	}
+	trial, err := t.run(ctx, order, sim)
+	t.runner.Close()
+	err = errors.Join(err, t.lender.Release(ctx, t.runner))
+
+	sum := t.totals.Summarize(0, sim.Declared)
+	trial.Invariants = t.totals.InvariantResults(sim.Declared.Invariants)
+	violated := slices.ContainsFunc(trial.Invariants, func(f state.InvariantResult) bool { return f.Violated > 0 })
+	if trial.Result != state.ResultPassed {
+		return trial, err
+	}
+	completed := sum.Sessions.Completed > 0
+	for _, incident := range t.incidents.Take() {
+		if completed || incident.Block != "" {
+			trial.Failures = append(trial.Failures, incident.String())
+		}
+	}
+	if completed && sum.Count == 0 {
+		trial.Failures = append(trial.Failures, "The session sent nothing, so it says nothing of the target.")
+	}
+	if !completed || violated || len(trial.Failures) > 0 {
+		trial.Result = state.ResultFailed
+	}
+	return trial, err
+}
+
+func compileTry(l *config.Loaded, o TryOptions) (*program.Simulation, error) {
+	sim, diags := compile.Try(l.Config, l.Schemas, o.Behavior, o.Simulation)
+	if diags.HasErrors() {
+		return nil, &config.Diagnostics{Diagnostics: diags, Files: l.Config.Files()}
+	}
+	sim.Grace = 0 // a trial that is stopped goes straight to on_stop
+	return sim, nil
+}
+
+// trying is a trial under way. Its totals and events belong to the
+// runner's loop until that has ended.
+type trying struct {
+	options  TryOptions
+	runner   *inprocess.Sender
+	lender   *inprocess.Lender
+	id       string
+	binaries map[string]host.Binary
+
+	totals        metrics.Set
+	incidents     acceptance.IncidentRecorder
+	events        int
+	done, tooLong chan struct{}
+}
+
+func (t *trying) add(s metrics.Sample) {
+	if t.totals.Merge(s.Metrics); s.Stage == state.StageDone {
+		close(t.done)
+	}
+}
+
+func (t *trying) observe(e engine.Event) {
+	if t.events++; t.events == tryLimit {
+		close(t.tooLong)
+	}
+	// Under load a client that cannot start is replaced; here that is the answer.
+	if e.Kind == engine.FailedToStart && e.Source == "" {
+		t.runner.Drain(t.id)
+	}
+	t.incidents.Observe(e)
+	t.options.Observe(e)
+}
+
+func (t *trying) run(ctx context.Context, order state.RunSpec, sim *program.Simulation) (Trial, error) {
+	t.id = order.Run
+	trial, rev := Trial{Seed: order.Seed, Result: state.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
+	prepared := make(chan error, 1)
+	purpose := runner.Preparation{Run: t.id, Seed: order.Seed, Binaries: t.binaries}
+	go func() { prepared <- t.runner.Prepare(purpose, &rev) }()
+	stop := func(reason string) {
+		trial.Result, trial.Reason = state.ResultStopped, reason
+		t.runner.Drain(t.id)
+	}
+	for tooLong, stopping := t.tooLong, t.runner.Stopping.Done(); ; {
+		select {
+		case <-t.runner.Borrowing():
+			replies, err := t.lender.Answer(ctx, t.runner.Borrow(true))
+			if err != nil {
+				return trial, err
+			}
+			t.runner.Lend(replies)
+		case err := <-prepared:
+			if trial.Reason != "" {
+				return trial, nil
+			} else if err != nil {
+				return trial, err
+			}
+			t.runner.Start(runner.Run{ID: t.id, StartAt: time.Now(), Share: traffic.AllShards()}, rev)
+		case <-tooLong:
+			tooLong = nil
+			stop(fmt.Sprintf("the session had not ended after %d steps and actions", tryLimit))
+		case <-stopping:
+			stopping = nil
+			stop(context.Cause(t.runner.Stopping).Error())
+		case <-t.done:
+			if t.runner.WasHalted() {
+				stop(inprocess.ErrHalted.Error()) // the halt may have ended the run before it was heard of here
+			}
+			return trial, nil
+		}
+	}
+}
