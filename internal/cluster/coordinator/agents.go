@@ -8,78 +8,80 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// remembered is how long an expired agent's id is kept, to refuse a heartbeat
+// expiredRetention is how long an expired agent's id is kept, to refuse a heartbeat
 // that was on its way.
-const remembered = 10 * time.Minute
+const expiredRetention = 10 * time.Minute
 
-type member struct {
+type knownAgent struct {
 	*state.Agent
-	// heard is never before the heartbeat was written.
-	heard time.Time
+	// heardAt is never before the heartbeat was written.
+	heardAt time.Time
 }
 
 // ObserveAgent takes in a heartbeat. One that is Gone must come after its agent's samples.
 func (c *Coordinator) ObserveAgent(now time.Time, a *state.Agent) {
 	if _, expired := c.expired[a.ID]; expired {
-		c.unnamed = append(c.unnamed, a.ID) // it has a record again
+		c.newlyExpired = append(c.newlyExpired, a.ID) // it has a record again
 		return
 	}
 	if old := c.agents[a.ID]; old != nil && !a.Seen.IsZero() && a.Seen.Equal(old.Seen) {
 		return
 	}
-	c.agents[a.ID] = &member{a, now}
+	c.agents[a.ID] = &knownAgent{a, now}
 }
 
 // SetCaughtUp takes in that every write and sample from before a time has been
 // heard. On a shared store, silence counts only up to then.
-func (c *Coordinator) SetCaughtUp(t time.Time) { c.current = later(c.current, t) }
+func (c *Coordinator) SetCaughtUp(agents time.Time) { c.caughtUp = maxTime(c.caughtUp, agents) }
 
 // TakeExpired returns the agents that have expired since it was last called, so that
 // their items are forfeited and, once the decisions are stored, their records removed.
 func (c *Coordinator) TakeExpired() []string {
-	ids := c.unnamed
-	c.unnamed = nil
+	ids := c.newlyExpired
+	c.newlyExpired = nil
 	slices.Sort(ids)
 	return slices.Compact(ids)
 }
 
-// timeout is the workspace's heartbeat timeout.
-func (c *Coordinator) timeout() time.Duration { return c.workspace.Timeout(c.options.SharedStore) }
+// heartbeatTimeout is the workspace's heartbeat timeout.
+func (c *Coordinator) heartbeatTimeout() time.Duration {
+	return c.workspace.Timeout(c.options.SharedStore)
+}
 
-// silence is how long it is certain that nothing has followed a sign of life.
-func (c *Coordinator) silence(now, heard time.Time) time.Duration {
+// silentFor is how long it is certain that nothing has followed a sign of life.
+func (c *Coordinator) silentFor(now, heard time.Time) time.Duration {
 	if c.options.SharedStore {
-		now = c.current
+		now = c.caughtUp
 	}
 	return now.Sub(heard)
 }
 
-// patience is how long a sign of life may be late. A shared store may be out
+// allowedSilence is how long a sign of life may be late. A shared store may be out
 // for most of a heartbeat, though nothing is wrong with those who write to it.
-func (c *Coordinator) patience(usual time.Duration) time.Duration {
+func (c *Coordinator) allowedSilence(usual time.Duration) time.Duration {
 	if c.options.SharedStore {
-		return max(usual, c.timeout())
+		return max(usual, c.heartbeatTimeout())
 	}
 	return usual
 }
 
-func (c *Coordinator) expire(now time.Time) {
+func (c *Coordinator) expireAgents(now time.Time) {
 	if !c.options.SharedStore {
 		return
 	}
-	maps.DeleteFunc(c.expired, func(_ string, at time.Time) bool { return now.Sub(at) > remembered })
+	maps.DeleteFunc(c.expired, func(_ string, at time.Time) bool { return now.Sub(at) > expiredRetention })
 	for id, a := range c.agents {
-		if a.Expired(c.silence(now, a.heard)) {
+		if a.Expired(c.silentFor(now, a.heardAt)) {
 			delete(c.agents, id)
-			c.expired[id], c.unnamed = now, append(c.unnamed, id)
+			c.expired[id], c.newlyExpired = now, append(c.newlyExpired, id)
 		}
 	}
 }
 
-// live returns, in order, the agents that may still be sending.
-func (c *Coordinator) live(now time.Time) (ids []string) {
+// liveAgents returns, in order, the agents that may still be sending.
+func (c *Coordinator) liveAgents(now time.Time) (ids []string) {
 	for id, a := range c.agents {
-		if !c.options.SharedStore || c.silence(now, a.heard) <= a.Timeout {
+		if !c.options.SharedStore || c.silentFor(now, a.heardAt) <= a.Timeout {
 			ids = append(ids, id)
 		}
 	}
@@ -87,51 +89,51 @@ func (c *Coordinator) live(now time.Time) (ids []string) {
 	return ids
 }
 
-// table says who a run can be dealt to. If that is nobody, unable is the reason
+// candidatesFor says who a run can be dealt to. If that is nobody, unable is the reason
 // of an agent that cannot run its plan.
-func (c *Coordinator) table(now time.Time, r *run) (t table, unable string) {
-	t.ready = func(id string) bool { return c.agents[id] != nil && slices.Contains(c.agents[id].Ready, r.ID) }
-	for _, id := range c.live(now) {
+func (c *Coordinator) candidatesFor(now time.Time, r *run) (agents candidates, cannotRun string) {
+	agents.isReady = func(id string) bool { return c.agents[id] != nil && slices.Contains(c.agents[id].Ready, r.ID) }
+	for _, id := range c.liveAgents(now) {
 		switch a := c.agents[id]; {
 		case a.Leaving || a.Refused != "":
 		case !r.HasAssignment(id) && !c.overlaps(a.Agent):
 		case a.CannotRun[r.ID] != "":
-			unable = a.CannotRun[r.ID]
+			cannotRun = a.CannotRun[r.ID]
 		default:
-			t.able = append(t.able, id)
+			agents.eligible = append(agents.eligible, id)
 		}
 	}
 	// Only an agent with a heartbeat is given a hand, so one without has expired.
 	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
 		if c.agents[id] == nil {
-			t.expired = append(t.expired, id)
+			agents.expired = append(agents.expired, id)
 		}
 	}
-	if len(t.able) > 0 {
-		unable = ""
+	if len(agents.eligible) > 0 {
+		cannotRun = ""
 	}
-	return t, unable
+	return agents, cannotRun
 }
 
-// mute says which of a run's agents, if any, is alive and has sent no figures
+// findSilentAgent says which of a run's agents, if any, is alive and has sent no figures
 // for too long. One that has died sends nothing that a guardrail could miss.
-func (c *Coordinator) mute(now time.Time, r *run, passed time.Duration) (id string, limit time.Duration) {
-	if passed = max(min(passed, now.Sub(r.StartedAt)), 0); passed > stall {
-		passed = Tick
+func (c *Coordinator) findSilentAgent(now time.Time, r *run, sinceLast time.Duration) (id string, limit time.Duration) {
+	if sinceLast = max(min(sinceLast, now.Sub(r.StartedAt)), 0); sinceLast > stallAfter {
+		sinceLast = Tick
 	}
-	limit = c.patience(strikes * time.Second)
+	limit = c.allowedSilence(strikes * time.Second)
 	silent := map[string]time.Duration{}
-	for _, dealt := range r.dealt() {
-		quiet := r.watch.silent[dealt]
-		silent[dealt] = quiet + passed
-		if a := c.agents[dealt]; c.options.SharedStore {
+	for _, agent := range r.activeAgents() {
+		quiet := r.watch.silent[agent]
+		silent[agent] = quiet + sinceLast
+		if a := c.agents[agent]; c.options.SharedStore {
 			if a == nil {
 				continue
 			}
-			quiet = min(quiet-now.Sub(a.heard), quiet-now.Sub(c.current))
+			quiet = min(quiet-now.Sub(a.heardAt), quiet-now.Sub(c.caughtUp))
 		}
-		if quiet >= limit && r.progress[dealt].Stage != state.StageDone {
-			id = dealt
+		if quiet >= limit && r.progress[agent].Stage != state.StageDone {
+			id = agent
 		}
 	}
 	r.watch.silent = silent

@@ -10,17 +10,17 @@ import (
 // chargeLost counts as used the sessions that a lost agent had claimed, which frees the rest of its allowance.
 // It leaves out those that were booked, as leave adds them.
 func (r *run) chargeLost(id string) {
-	if !slices.Contains(r.dealt(), id) {
+	if !slices.Contains(r.activeAgents(), id) {
 		return // it never had a part, or has left one that is accounted for
 	}
 	charged := map[string]int64{}
-	for _, p := range r.counted() {
-		stake := r.progress[id].Statuses[p.Name]
-		charged[p.Name] = claimed(stake)
-		r.Sharing.Used = with(r.Sharing.Used, p.Name, r.Sharing.Used[p.Name]+claimed(stake)-stake.Admitted)
+	for _, p := range r.populations() {
+		status := r.progress[id].Statuses[p.Name]
+		charged[p.Name] = claimed(status)
+		r.Sharing.Used = withEntry(r.Sharing.Used, p.Name, r.Sharing.Used[p.Name]+claimed(status)-status.Admitted)
 	}
 	if len(charged) > 0 {
-		r.Sharing.Charged = with(r.Sharing.Charged, id, charged)
+		r.Sharing.Charged = withEntry(r.Sharing.Charged, id, charged)
 	}
 }
 
@@ -31,7 +31,7 @@ func claimed(s state.PopulationStatus) int64 { return cmp.Or(s.Claimed, s.Admitt
 // cut off from the store delivers its last samples when it is back.
 func (r *run) reportedLate(population string) (n int64) {
 	for id, charged := range r.Sharing.Charged {
-		if _, dealt := r.Assignments[id]; !dealt {
+		if _, assigned := r.Assignments[id]; !assigned {
 			n += max(claimed(r.progress[id].Statuses[population])-charged[population], 0)
 		}
 	}

@@ -17,18 +17,18 @@ const (
 	fallenShare = 0.5
 )
 
-// account adds a second to the record of how well the target has been met. The time
+// recordAttainment adds a second to the record of how well the target has been met. The time
 // that the controller takes to find a new level is left out, once it has met one.
-func (c *controller) account(b beat, lead float64) {
-	a := &c.aim.Attainment
+func (c *controller) recordAttainment(o observation, lead float64) {
+	a := &c.status.Attainment
 	if c.ended {
 		return
 	}
-	below := c.aim.PerMinute != nil && *c.aim.PerMinute < c.aim.Wanted
-	if c.aim.OutOfReach != "" && below {
+	below := c.status.PerMinute != nil && *c.status.PerMinute < c.status.Wanted
+	if c.status.OutOfReach != "" && below {
 		a.TooHigh += time.Second
 	}
-	if a.Met && !c.aim.Reached && c.aim.OutOfReach == "" {
+	if a.Met && !c.status.Reached && c.status.OutOfReach == "" {
 		return
 	}
 	switch {
@@ -37,10 +37,10 @@ func (c *controller) account(b beat, lead float64) {
 		c.overall.Fallen, c.overall.TooHigh = true, a.TooHigh
 		*a = c.overall
 	default:
-		c.followClients()
+		c.restartAfterCorrection()
 		c.noteCaughtUp()
 	}
-	wanted := c.aim.Wanted / 60
+	wanted := c.status.Wanted / 60
 	slack := tolerance * wanted
 	if c.clients < c.maxClients && (a.Met || c.clients > 1) {
 		slack = max(slack, wholeClientSlack*c.yield)
@@ -48,22 +48,22 @@ func (c *controller) account(b beat, lead float64) {
 	for _, record := range []*state.Attainment{a, &c.overall} {
 		record.Wanted += wanted
 		record.Lead += lead
-		record.Counted += b.outcomes
+		record.Counted += o.outcomes
 		record.Slack += slack
-		record.Variance += c.survey.spread * wanted
+		record.Variance += c.current.spread * wanted
 	}
 }
 
 // hasFallen reports whether the clients are chosen for a rate far below the highest that was wanted.
 func (c *controller) hasFallen() bool { return c.wantedAhead() < fallenShare*c.peak }
 
-// followClients keeps the record to the latest correction of the clients while the target has yet to
+// restartAfterCorrection keeps the record to the latest correction of the clients while the target has yet to
 // be met, so that a run which ends before the next survey is judged by where it has come to.
-func (c *controller) followClients() {
-	a := &c.aim.Attainment
+func (c *controller) restartAfterCorrection() {
+	a := &c.status.Attainment
 	switch {
-	case c.clients != c.accounted && c.yield != c.accountedYield:
-		c.accounted, c.accountedYield, c.settlesAt = c.clients, c.yield, c.clock+c.settle
+	case c.clients != c.lastClients && c.yield != c.lastYield:
+		c.lastClients, c.lastYield, c.settlesAt = c.clients, c.yield, c.clock+c.settle
 	case c.settlesAt > 0 && c.clock >= c.settlesAt:
 		c.settlesAt = 0
 	default:
@@ -78,7 +78,7 @@ func (c *controller) followClients() {
 // noteCaughtUp leaves out of the overall record the time that it took to come to enough clients.
 func (c *controller) noteCaughtUp() {
 	switch {
-	case c.caughtUpAt == 0 && c.yieldKnown() && c.wantedAhead()/60/c.yield <= leap*c.proven:
+	case c.caughtUpAt == 0 && c.yieldKnown() && c.wantedAhead()/60/c.yield <= maxGrowth*c.provenClients:
 		c.caughtUpAt = c.clock + time.Duration(c.settleSeconds())*time.Second
 	case c.caughtUpAt == c.clock:
 		c.overall.Restart()
@@ -87,7 +87,7 @@ func (c *controller) noteCaughtUp() {
 
 // noteMet starts the record afresh when a target above zero is first met, unless it has fallen to meet the rate.
 func (c *controller) noteMet() {
-	if a := &c.aim.Attainment; !a.Met && !c.hasFallen() {
+	if a := &c.status.Attainment; !a.Met && !c.hasFallen() {
 		a.Met = true
 		a.Restart()
 	}
@@ -100,17 +100,17 @@ func unmeasuredChance(wanted float64) float64 { return min(2*math.Sqrt(wanted), 
 // measuredChance is the same for an outcome whose variance has been measured. It excuses half at most.
 func measuredChance(a *state.Attainment) float64 { return min(2*math.Sqrt(a.Variance), a.Wanted/2) }
 
-// missedTarget says how a population missed its target, or nothing if it did not.
-func missedTarget(r *state.Run, aim *state.TargetStatus) string {
-	a := &aim.Attainment
+// MissReason says how a population missed its target, or nothing if it did not.
+func MissReason(r *state.Run, status *state.TargetStatus) string {
+	a := &status.Attainment
 	if a.TooHigh.Seconds() > allowedOutOfReach*r.Elapsed.Seconds() {
-		return aim.Cause
+		return status.Cause
 	}
 	short := -excess(a.Counted, a.Wanted, a.Lead)
-	counts := fmt.Sprintf("%s came of the %s asked for", figure(a.Counted), figure(a.Wanted))
+	counts := fmt.Sprintf("%s came of the %s asked for", formatAmount(a.Counted), formatAmount(a.Wanted))
 	remedy := "; if the run is too short for that, set start or lower settle"
 	if short < 0 {
-		counts = fmt.Sprintf("%s came, more than the %s asked for", figure(a.Counted), figure(a.Wanted))
+		counts = fmt.Sprintf("%s came, more than the %s asked for", formatAmount(a.Counted), formatAmount(a.Wanted))
 		remedy = "; lower start, or have each client bring less"
 	}
 	switch {

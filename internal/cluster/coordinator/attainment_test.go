@@ -14,9 +14,9 @@ func (p *plant) startWithOneClient() { p.controller = newController(p.goal, 1, 0
 
 func (p *plant) wantMissed(want string) {
 	p.t.Helper()
-	got := missedTarget(&state.Run{Phase: state.Finished, Elapsed: p.clock}, &p.aim)
+	got := MissReason(&state.Run{Phase: state.Finished, Elapsed: p.clock}, &p.status)
 	if (got == "") != (want == "") || !strings.Contains(got, want) {
-		p.t.Errorf("got %q from %+v, want %q", got, p.aim, want)
+		p.t.Errorf("got %q from %+v, want %q", got, p.status, want)
 	}
 }
 
@@ -32,7 +32,7 @@ func TestAFewOutcomesAreEnoughToGrowFromFarBelowATarget(t *testing.T) {
 			p.pass(80)
 			p.wantMissed("")
 			for i, clients := range p.active[1:] {
-				if clients > leap*p.active[i] || clients > 50 {
+				if clients > maxGrowth*p.active[i] || clients > 50 {
 					t.Fatalf("it went from %d to %d clients, and needs 40", p.active[i], clients)
 				}
 			}
@@ -90,7 +90,7 @@ func TestTooMuchOfAnOutcomeIsNotCalledTooLittle(t *testing.T) {
 func TestATargetMayBeOutOfReachForATwentiethOfARun(t *testing.T) {
 	aim := &state.TargetStatus{Cause: "at max_clients", Attainment: state.Attainment{Met: true, TooHigh: 5 * time.Second}}
 	for elapsed, want := range map[time.Duration]string{100 * time.Second: "", 99 * time.Second: "at max_clients"} {
-		if got := missedTarget(&state.Run{Elapsed: elapsed}, aim); got != want {
+		if got := MissReason(&state.Run{Elapsed: elapsed}, aim); got != want {
 			t.Errorf("after %v: got the cause %q, want %q", elapsed, got, want)
 		}
 	}

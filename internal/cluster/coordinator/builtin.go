@@ -34,7 +34,7 @@ type brokenRule struct {
 	noData bool
 }
 
-func (b *brokenRule) judgement(t *program.Threshold) state.ThresholdResult {
+func (b *brokenRule) result(t *program.Threshold) state.ThresholdResult {
 	j := state.ThresholdResult{
 		Name: t.Name, Window: t.Window, Verdict: state.Failed, Error: b.explanation,
 		Condition: "metrics." + b.path + " " + b.requirement,
@@ -157,10 +157,10 @@ func sharedActionRule(key metrics.Key, a metrics.Figures, failed int64) *brokenR
 
 // sessionRules judge one population's sessions. If the simulation has its own Errors threshold,
 // a failed action counts against a session only if that threshold does not read the failure.
-func sessionRules(path string, p *metrics.PopulationFigures, ownErrors bool, unread unreadFailures) *brokenRule {
+func sessionRules(path string, p *metrics.PopulationFigures, customErrors bool, unread unreadFailures) *brokenRule {
 	s, unanswered := &p.Sessions, p.Errors[metrics.KindUnanswered]
 	// Failed actions are no excuse if nothing else ever happened.
-	excusesActions := ownErrors && (s.Completed > 0 || s.Interrupted > unanswered)
+	excusesActions := customErrors && (s.Completed > 0 || s.Interrupted > unanswered)
 	var byActions *brokenRule
 	if excusesActions {
 		byActions = unread.sessionRules(path, p)
@@ -203,9 +203,9 @@ func failureRules(path string, s *metrics.SessionFigures, excusesActions bool) *
 	return shareRule(path+".failed_starts", s.FailedStarts, s.Clients, "clients failed in on_start")
 }
 
-// stoppedInOnStart reports whether a run was told to stop before its first session
+// wasStoppedInOnStart reports whether a run was told to stop before its first session
 // was due, and every client came through on_start, which is then all that there is to judge.
-func stoppedInOnStart(r *state.Run, s *metrics.SessionFigures) bool {
+func wasStoppedInOnStart(r *state.Run, s *metrics.SessionFigures) bool {
 	return r.Stop != nil && s.FailureRate == nil && s.Clients > 0 && s.FailedStarts == 0
 }
 
@@ -284,16 +284,16 @@ func atMost(limit float64) string { return "<= " + strconv.FormatFloat(limit, 'f
 // targetRule finds a steered population that missed its target.
 func targetRule(r *state.Run, m *metrics.Summary) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(r.Targets)) {
-		aim := r.Targets[name]
-		why := missedTarget(r, &aim)
+		status := r.Targets[name]
+		why := MissReason(r, &status)
 		if why == "" {
 			continue
 		}
 		broken := &brokenRule{
-			path: "outcome." + aim.Outcome + ".per_minute", requirement: "follows its target",
+			path: "outcome." + status.Outcome + ".per_minute", requirement: "follows its target",
 			explanation: fmt.Sprintf("population.%s missed its target: %s", name, why),
 		}
-		if rate := m.Outcome[aim.Outcome].PerMinute; rate != nil {
+		if rate := m.Outcome[status.Outcome].PerMinute; rate != nil {
 			broken.value = *rate
 		}
 		return broken

@@ -28,25 +28,25 @@ type unreadSeries struct {
 
 // findUnreadFailures returns none if the simulation has no Errors of its own.
 func findUnreadFailures(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals) unreadFailures {
-	i := slices.IndexFunc(thresholds, isOwnErrors)
+	i := slices.IndexFunc(thresholds, isCustomErrors)
 	if i < 0 || thresholds[i].Condition == nil {
 		return nil
 	}
 	t := thresholds[i]
-	tally, _ := totals.ForWindow(builtInWindow(r, t))
+	counted, _ := totals.ForWindow(builtInWindow(r, t))
 	judged, over := totals.ForWindow(t.Window)
 	if t.Window.Until == 0 {
-		judged = tally // what comes before `after` is a warm-up, whose failures of the same kinds are meant to pass
+		judged = counted // what comes before `after` is a warm-up, whose failures of the same kinds are meant to pass
 	}
 	judgedSeries := maps.Collect(judged.EachSeries())
 	var paths [][]string
 	unread := unreadFailures{}
-	for key, series := range tally.EachSeries() {
+	for key, series := range counted.EachSeries() {
 		if series.Failed == 0 {
 			continue
 		}
 		if paths == nil {
-			paths = figuresRead(t, judged.Summarize(over, r.Declared))
+			paths = pathsRead(t, judged.Summarize(over, r.Declared))
 		}
 		kinds := maps.Collect(series.EachError())
 		if seen := judgedSeries[key]; seen != nil {
@@ -66,7 +66,7 @@ func findUnreadFailures(r *state.Run, thresholds []*program.Threshold, totals *m
 	return unread
 }
 
-func isOwnErrors(t *program.Threshold) bool {
+func isCustomErrors(t *program.Threshold) bool {
 	return t.Name == program.ErrorsThreshold && !t.IsDefault()
 }
 
@@ -78,14 +78,14 @@ func builtInWindow(r *state.Run, t *program.Threshold) state.Window {
 	return state.Window{}
 }
 
-// figuresRead returns the paths that a condition names, and those that it comes to within collections.
-func figuresRead(t *program.Threshold, summary metrics.Summary) [][]string {
+// pathsRead returns the paths that a condition names, and those that it comes to within collections.
+func pathsRead(t *program.Threshold, summary metrics.Summary) [][]string {
 	paths := append([][]string{}, t.Condition.Reads()...)
 	text, err := json.Marshal(summary)
 	if err != nil {
 		return paths // judgeSummary fails the threshold for that
 	}
-	figures := guardrailFigures(text, paths)
+	figures := parseFigures(text, paths)
 	isCollection := func(path []string) bool { return figureAt(figures, path).Kind() == value.KindJSON }
 	if !slices.ContainsFunc(paths, isCollection) {
 		return paths
@@ -147,8 +147,8 @@ func (u unreadFailures) count() (sum int64) {
 	return sum
 }
 
-// mostSeconds is the most time that they can have cost their clients.
-func (u unreadFailures) mostSeconds() (sum float64) {
+// maxSeconds is the most time that they can have cost their clients.
+func (u unreadFailures) maxSeconds() (sum float64) {
 	for _, series := range u {
 		for _, count := range series.kinds {
 			sum += float64(count) * series.longest.Seconds()
@@ -157,8 +157,8 @@ func (u unreadFailures) mostSeconds() (sum float64) {
 	return sum
 }
 
-// exceed reports whether they are more than the allowed share of some attempts.
-func (u unreadFailures) exceed(f *metrics.Figures) bool {
+// exceedShare reports whether they are more than the allowed share of some attempts.
+func (u unreadFailures) exceedShare(f *metrics.Figures) bool {
 	return float64(u.count()) > allowedShare*float64(f.OK+f.Failed)
 }
 
@@ -186,32 +186,32 @@ func (u unreadFailures) brokenRule(r *state.Run, t *program.Threshold, totals *m
 	if u.count() == 0 {
 		return nil
 	}
-	tally, over := totals.ForWindow(builtInWindow(r, t))
-	m, sessions := tally.Summarize(over, r.Declared), maps.Collect(tally.EachSessions())
+	counted, over := totals.ForWindow(builtInWindow(r, t))
+	m, sessions := counted.Summarize(over, r.Declared), maps.Collect(counted.EachSessions())
 	for _, name := range slices.Sorted(maps.Keys(m.Population)) {
-		path, p, own := "population."+name, m.Population[name], u.ofPopulation(name)
-		if own.exceed(&p.Figures) {
-			return own.explain(errorRateRule(path, &p))
+		path, p, part := "population."+name, m.Population[name], u.ofPopulation(name)
+		if part.exceedShare(&p.Figures) {
+			return part.explain(errorRateRule(path, &p))
 		}
-		if s := sessions[name]; s != nil && own.mostSeconds() > allowedFailingTime*s.Wanted {
+		if s := sessions[name]; s != nil && part.maxSeconds() > allowedFailingTime*s.Wanted {
 			if broken := failingTimeRule(path, &p); broken != nil {
-				return own.explain(broken)
+				return part.explain(broken)
 			}
 		}
-		if broken := own.actionRule(path, p.Action); broken != nil {
+		if broken := part.actionRule(path, p.Action); broken != nil {
 			return broken
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Route)) {
-		own := u.where(func(key metrics.Key) bool { return key.Apart == "" && key.RouteName() == name })
-		if broken := own.actionRule("route."+name, m.Route[name].Action); broken != nil {
+		part := u.where(func(key metrics.Key) bool { return key.Apart == "" && key.RouteName() == name })
+		if broken := part.actionRule("route."+name, m.Route[name].Action); broken != nil {
 			return broken
 		}
 	}
 	for key, a := range sharedActions(m.Apart) {
-		own := u.where(func(k metrics.Key) bool { return k.Apart == key.Apart && k.Action == key.Action })
-		if broken := sharedActionRule(key, a, own.count()); broken != nil {
-			return own.explain(broken)
+		part := u.where(func(k metrics.Key) bool { return k.Apart == key.Apart && k.Action == key.Action })
+		if broken := sharedActionRule(key, a, part.count()); broken != nil {
+			return part.explain(broken)
 		}
 	}
 	return nil
@@ -220,8 +220,8 @@ func (u unreadFailures) brokenRule(r *state.Run, t *program.Threshold, totals *m
 // actionRule finds an action that never worked, unless nearly all of its failures are read.
 func (u unreadFailures) actionRule(path string, actions map[string]metrics.Figures) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
-		if a, own := actions[name], u.ofAction(name); a.OK == 0 && own.exceed(&a) {
-			return own.explain(actionRule(path, map[string]metrics.Figures{name: a}))
+		if a, part := actions[name], u.ofAction(name); a.OK == 0 && part.exceedShare(&a) {
+			return part.explain(actionRule(path, map[string]metrics.Figures{name: a}))
 		}
 	}
 	return nil

@@ -240,12 +240,12 @@ func TestOnlyAMissedTargetFailsTheRun(t *testing.T) {
 		"right from start":          {300, func(p *plant) { p.worth, p.lag = 0.01, 0; p.pass(5) }, ""},
 		"found just before the end": {600, func(p *plant) { p.worth, p.lag = 0.001, 0; p.pass(9) }, ""},
 		"a few short in a brief run": {1200, func(p *plant) {
-			p.step(beat{outcomes: 15, active: 5})
-			p.step(beat{outcomes: 20, active: 5})
+			p.step(observation{outcomes: 15, active: 5})
+			p.step(observation{outcomes: 20, active: 5})
 		}, ""},
 		"half short in a brief run": {1200, func(p *plant) {
-			p.step(beat{outcomes: 10, active: 5})
-			p.step(beat{outcomes: 10, active: 5})
+			p.step(observation{outcomes: 10, active: 5})
+			p.step(observation{outcomes: 10, active: 5})
 		}, "never met"},
 		"raised": {1000, func(p *plant) {
 			p.pass(120)
@@ -257,7 +257,7 @@ func TestOnlyAMissedTargetFailsTheRun(t *testing.T) {
 		"far too much":    {3, func(p *plant) { p.pass(600) }, "never met"},
 		"the outcome stops": {3000, func(p *plant) {
 			p.worth = 0.05
-			for !p.aim.Reached {
+			for !p.status.Reached {
 				p.pass(1)
 			}
 			p.pass(10)
@@ -268,9 +268,9 @@ func TestOnlyAMissedTargetFailsTheRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			plants(t, traffic.Constant(c.perMinute), 2*time.Second, func(p *plant) {
 				c.play(p)
-				got := missedTarget(&state.Run{Phase: state.Finished, Elapsed: p.clock}, &p.aim)
+				got := MissReason(&state.Run{Phase: state.Finished, Elapsed: p.clock}, &p.status)
 				if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
-					t.Errorf("got %q from %+v, want %q", got, p.aim, c.want)
+					t.Errorf("got %q from %+v, want %q", got, p.status, c.want)
 				}
 			})
 		})

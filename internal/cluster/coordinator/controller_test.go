@@ -55,7 +55,7 @@ func (p *plant) pass(seconds int) {
 			outcomes += p.worth
 		}
 		p.means = append(p.means, mean)
-		p.step(beat{outcomes, active, float64(p.clients - active)})
+		p.step(observation{outcomes, active, float64(p.clients - active)})
 	}
 }
 
@@ -71,15 +71,15 @@ func (p *plant) holds(seconds int, rate, share float64) {
 
 func (p *plant) wantReached() {
 	p.t.Helper()
-	if !p.aim.Reached || p.aim.OutOfReach != "" {
-		p.t.Errorf("got %+v, want it reached", p.aim)
+	if !p.status.Reached || p.status.OutOfReach != "" {
+		p.t.Errorf("got %+v, want it reached", p.status)
 	}
 }
 
 func (p *plant) wantOutOfReach(why string, mostClients int) {
 	p.t.Helper()
-	if most := slices.Max(p.active); !strings.Contains(p.aim.OutOfReach, why) || most > mostClients {
-		p.t.Errorf("got %q with up to %d clients, want %q with up to %d", p.aim.OutOfReach, most, why, mostClients)
+	if most := slices.Max(p.active); !strings.Contains(p.status.OutOfReach, why) || most > mostClients {
+		p.t.Errorf("got %q with up to %d clients, want %q with up to %d", p.status.OutOfReach, most, why, mostClients)
 	}
 }
 
@@ -105,8 +105,8 @@ func TestATargetSettlesWhenTheOutcomeLagsFifteenMinutes(t *testing.T) {
 			p.pass(75 * 60)
 			p.holds(2*3600, 3000, 0.05)
 			p.wantReached()
-			if peak := slices.Max(p.means); peak > 3150 || p.aim.Missed > 0 {
-				t.Errorf("it peaked at %.0f, and was out of reach for %v", peak, p.aim.Missed)
+			if peak := slices.Max(p.means); peak > 3150 || p.status.Missed > 0 {
+				t.Errorf("it peaked at %.0f, and was out of reach for %v", peak, p.status.Missed)
 			}
 		})
 	}
@@ -147,8 +147,8 @@ func TestATargetComesBackFromZero(t *testing.T) {
 		p.holds(295, 0, 0)
 		p.pass(5)
 		p.holds(300, 6000, 0.1)
-		if p.aim.Missed > 0 {
-			t.Errorf("it was out of reach: %s", p.aim.Cause)
+		if p.status.Missed > 0 {
+			t.Errorf("it was out of reach: %s", p.status.Cause)
 		}
 	})
 }
@@ -176,8 +176,8 @@ func TestASaturatedTargetIsNotPiledOnAndMayRecover(t *testing.T) {
 		p.pass(300)
 		p.holds(300, 3000, 0.1)
 		p.wantReached()
-		if p.aim.Missed < 50*time.Minute {
-			t.Errorf("out of reach for %v, want most of an hour", p.aim.Missed)
+		if p.status.Missed < 50*time.Minute {
+			t.Errorf("out of reach for %v, want most of an hour", p.status.Missed)
 		}
 	})
 }
@@ -194,8 +194,8 @@ func TestWhatKeepsATargetOutOfReachIsNamed(t *testing.T) {
 		plants(t, traffic.Constant(3000), 10*time.Second, func(p *plant) {
 			c.set(p)
 			p.pass(3600)
-			if p.wantOutOfReach(why, c.most); p.clients > 50 || p.aim.Reached {
-				t.Errorf("%s: it asks for %d clients, with %+v", why, p.clients, p.aim)
+			if p.wantOutOfReach(why, c.most); p.clients > 50 || p.status.Reached {
+				t.Errorf("%s: it asks for %d clients, with %+v", why, p.clients, p.status)
 			}
 		})
 	}

@@ -21,9 +21,9 @@ const (
 	// Tick is the longest that a caller may leave between calls of Decide.
 	Tick = 250 * time.Millisecond
 
-	// stall is a pause between decisions so long that the coordinator itself must
+	// stallAfter is a pause between decisions so long that the coordinator itself must
 	// have been frozen, and cannot hold others' silence against them.
-	stall = time.Second
+	stallAfter = time.Second
 
 	// saveEvery bounds how many samples a report has to add up.
 	saveEvery = time.Minute
@@ -46,29 +46,29 @@ type Options struct {
 type Coordinator struct {
 	options   Options
 	workspace *state.Workspace
-	agents    map[string]*member
+	agents    map[string]*knownAgent
 	// expired holds when each agent did; unnamed are those that Expired has yet to return.
-	expired map[string]time.Time
-	unnamed []string
-	// current is the time up to which everything has been heard.
-	current time.Time
+	expired      map[string]time.Time
+	newlyExpired []string
+	// caughtUp is the time up to which everything has been heard.
+	caughtUp time.Time
 	// sequence is the place of the latest sample.
 	sequence uint64
-	// holders are by id, with when each was last heard.
-	holders map[string]time.Time
-	runs    map[string]*run
-	pools   map[string]*state.PoolStatus
+	// attached are by id, with when each was last heard.
+	attached map[string]time.Time
+	runs     map[string]*run
+	pools    map[string]*state.PoolStatus
 	// ended holds the runs that need nothing more.
-	ended   map[string]bool
-	decided time.Time
+	ended     map[string]bool
+	decidedAt time.Time
 }
 
 // tenure is what a coordinator keeps of a run for the sake of its store and its successor.
 type tenure struct {
-	written written
-	ticker  ticker
-	// attended is when the run last had an agent.
-	attended time.Time
+	lastWrite   lastWrite
+	liveSeconds liveSeconds
+	// lastAgentAt is when the run last had an agent.
+	lastAgentAt time.Time
 	// inherited is set until a run from before this term is first decided.
 	inherited bool
 }
@@ -86,7 +86,7 @@ type Decision struct {
 func New(o Options, earlier []string) *Coordinator {
 	c := &Coordinator{
 		options: o, workspace: &state.Workspace{},
-		agents: map[string]*member{}, holders: map[string]time.Time{}, runs: map[string]*run{}, ended: map[string]bool{},
+		agents: map[string]*knownAgent{}, attached: map[string]time.Time{}, runs: map[string]*run{}, ended: map[string]bool{},
 		pools: map[string]*state.PoolStatus{}, expired: map[string]time.Time{},
 	}
 	for _, id := range earlier {
@@ -98,7 +98,7 @@ func New(o Options, earlier []string) *Coordinator {
 // SetWorkspace takes in what commands have asked for.
 func (c *Coordinator) SetWorkspace(now time.Time, w *state.Workspace) {
 	c.workspace = w
-	holders, ended := map[string]time.Time{}, map[string]bool{}
+	attached, ended := map[string]time.Time{}, map[string]bool{}
 	for i := range w.Specs {
 		o := &w.Specs[i]
 		if ended[o.Run] = c.ended[o.Run]; ended[o.Run] {
@@ -107,19 +107,19 @@ func (c *Coordinator) SetWorkspace(now time.Time, w *state.Workspace) {
 		if c.runs[o.Run] == nil {
 			c.runs[o.Run] = c.newRun(now, o)
 		}
-		c.runs[o.Run].follow(o)
+		c.runs[o.Run].setSpec(o)
 		for _, id := range o.Attached {
-			if holders[id] = c.holders[id]; holders[id].IsZero() {
-				holders[id] = now
+			if attached[id] = c.attached[id]; attached[id].IsZero() {
+				attached[id] = now
 			}
 		}
 	}
-	c.holders, c.ended = holders, ended
+	c.attached, c.ended = attached, ended
 }
 
 func (c *Coordinator) newRun(now time.Time, o *state.RunSpec) *run {
 	r := newRun(o)
-	r.attended, r.Checkpoint.StartSequence = now, c.sequence
+	r.lastAgentAt, r.Checkpoint.StartSequence = now, c.sequence
 	return r
 }
 
@@ -133,7 +133,7 @@ func (c *Coordinator) SetThresholds(id string, thresholds []*program.Threshold) 
 // SetSimulation gives a run what its latest revision compiled to.
 func (c *Coordinator) SetSimulation(id string, s *program.Simulation) {
 	if r := c.runs[id]; r != nil {
-		r.simulation, r.unread = s, nil
+		r.simulation, r.compileErr = s, nil
 		r.setGuardrails(s.Guardrails)
 	}
 }
@@ -142,7 +142,7 @@ func (c *Coordinator) SetSimulation(id string, s *program.Simulation) {
 // run does not go on without its guardrails.
 func (c *Coordinator) SetCompileError(id string, why error) {
 	if r := c.runs[id]; r != nil {
-		r.unread = why
+		r.compileErr = why
 	}
 }
 
@@ -164,8 +164,8 @@ func (c *Coordinator) AddWindows(id string, windows map[state.Window]*metrics.Su
 
 // ObserveAttached takes in a sign of life from an attached apply.
 func (c *Coordinator) ObserveAttached(now time.Time, id string) {
-	if _, known := c.holders[id]; known {
-		c.holders[id] = now
+	if _, known := c.attached[id]; known {
+		c.attached[id] = now
 	}
 }
 
@@ -176,10 +176,10 @@ func (c *Coordinator) AddSample(sequence uint64, s metrics.Sample) {
 	if r == nil {
 		return
 	}
-	if r.written.unsaved++; sequence <= max(r.Checkpoint.Sequence, r.totals.Sequence) {
-		r.recall(sequence, s)
+	if r.lastWrite.unsaved++; sequence <= max(r.Checkpoint.Sequence, r.totals.Sequence) {
+		r.replaySample(sequence, s)
 	} else {
-		r.add(sequence, s)
+		r.addSample(sequence, s)
 	}
 }
 
@@ -188,33 +188,33 @@ func (c *Coordinator) Idle() bool { return len(c.runs) == 0 }
 
 // Decide moves every run on as far as it can, and returns those that changed.
 func (c *Coordinator) Decide(now time.Time) []Decision {
-	passed := now.Sub(c.decided)
-	if passed > stall {
-		for id := range c.holders {
-			c.holders[id] = now
+	sinceLast := now.Sub(c.decidedAt)
+	if sinceLast > stallAfter {
+		for id := range c.attached {
+			c.attached[id] = now
 		}
 	}
-	c.decided = now
-	c.expire(now)
+	c.decidedAt = now
+	c.expireAgents(now)
 
 	var decisions []Decision
 	// going holds the simulations with a run that a later one has to wait for.
-	going := map[string]bool{}
+	active := map[string]bool{}
 	for _, o := range c.workspace.Specs {
 		r := c.runs[o.Run]
 		if r == nil {
 			continue
 		}
-		r.limit(now, passed)
-		c.step(now, r, going[o.Simulation])
-		c.guard(now, r, passed)
+		r.enforceMaxDuration(now, sinceLast)
+		c.step(now, r, active[o.Simulation])
+		c.checkGuardrails(now, r, sinceLast)
 		if r.Phase.Ended() {
 			delete(c.runs, r.ID)
 			c.ended[r.ID] = true
 		} else {
-			going[o.Simulation] = true
+			active[o.Simulation] = true
 		}
-		if d, due := c.record(now, r); due {
+		if d, due := c.decisionFor(now, r); due {
 			decisions = append(decisions, d)
 		}
 	}
@@ -222,71 +222,71 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 }
 
 func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
-	t, unable := c.table(now, r)
-	c.takeTolls(r)
-	if c.abandoned(now, r, t) {
-		Abandon(now, r.order, r.Run, r.thresholds, &r.totals)
+	agents, cannotRun := c.candidatesFor(now, r)
+	c.collectFaultStats(r)
+	if c.checkAbandoned(now, r, agents) {
+		Abandon(now, r.spec, r.Run, r.thresholds, &r.totals)
 		r.changed = true
 		return
 	}
-	if stop := c.stopFor(now, r, unable); stop != nil {
+	if stop := c.findStop(now, r, cannotRun); stop != nil {
 		r.stop(stop)
 	}
 	switch {
 	case r.Phase != state.Starting:
-		c.carryOn(now, r, t)
+		c.stepStarted(now, r, agents)
 	case r.Stop != nil:
 		r.end()
 	case !mustWait:
-		r.deal(now, t)
-		served, unserved := c.served(now)
-		supplied, unsupplied := c.supplied(r)
-		if stop := cmp.Or(unserved, unsupplied); stop != nil {
+		r.rebalance(now, agents)
+		proxiesUp, proxyStop := c.proxiesReady(now)
+		poolsUp, poolStop := c.poolsReady(r)
+		if stop := cmp.Or(proxyStop, poolStop); stop != nil {
 			r.stop(stop)
 			r.end()
-		} else if served && supplied && r.prepared(t) {
+		} else if proxiesUp && poolsUp && r.isPrepared(agents) {
 			r.Phase, r.StartedAt, r.changed = state.Running, now.Add(c.options.StartDelay), true
 		}
 	}
 }
 
-func (c *Coordinator) carryOn(now time.Time, r *run, t table) {
-	if slices.ContainsFunc(r.dealt(), func(id string) bool { return slices.Contains(t.expired, id) }) {
-		r.steering.spoilt = secondsBegun(now.Sub(r.StartedAt))
+func (c *Coordinator) stepStarted(now time.Time, r *run, agents candidates) {
+	if slices.ContainsFunc(r.activeAgents(), func(id string) bool { return slices.Contains(agents.expired, id) }) {
+		r.steering.skipBefore = secondsBegun(now.Sub(r.StartedAt))
 	}
-	r.deal(now, t)
-	r.advance()
+	r.rebalance(now, agents)
+	r.updatePhase()
 }
 
-// prepared reports whether a run is dealt, and every agent that could share it is ready.
-func (r *run) prepared(t table) bool {
-	dealt := r.dealt()
-	return len(dealt) > 0 && !slices.ContainsFunc(slices.Concat(dealt, t.able), func(id string) bool { return !t.ready(id) })
+// isPrepared reports whether a run is dealt, and every agent that could share it is ready.
+func (r *run) isPrepared(agents candidates) bool {
+	active := r.activeAgents()
+	return len(active) > 0 && !slices.ContainsFunc(slices.Concat(active, agents.eligible), func(id string) bool { return !agents.isReady(id) })
 }
 
-// stopFor returns the reason, if there is one, to end a run from outside.
-func (c *Coordinator) stopFor(now time.Time, r *run, unable string) *state.Stop {
+// findStop returns the reason, if there is one, to end a run from outside.
+func (c *Coordinator) findStop(now time.Time, r *run, cannotRun string) *state.Stop {
 	if r.Stop != nil && r.Stop.Lost {
 		return nil // nothing that comes later changes why it ended
 	}
-	if r.order.Stop != nil {
-		return r.order.Stop
+	if r.spec.Stop != nil {
+		return r.spec.Stop
 	}
 	for _, id := range slices.Sorted(maps.Keys(r.Assignments)) {
 		if a := c.agents[id]; a != nil && a.Failures[r.ID] != "" {
 			return state.ErrorStop(a.Failures[r.ID])
 		}
 	}
-	if unable != "" {
-		return state.ErrorStop("no agent can run it: " + unable)
+	if cannotRun != "" {
+		return state.ErrorStop("no agent can run it: " + cannotRun)
 	}
-	if r.unread != nil && r.Phase.Active() {
-		return state.ErrorStop(r.unread.Error())
+	if r.compileErr != nil && r.Phase.Active() {
+		return state.ErrorStop(r.compileErr.Error())
 	}
-	for _, id := range r.order.Attached {
-		if c.silence(now, c.holders[id]) > c.patience(AttachTimeout) {
+	for _, id := range r.spec.Attached {
+		if c.silentFor(now, c.attached[id]) > c.allowedSilence(AttachTimeout) {
 			return &state.Stop{Reason: "the apply that was attached to it is gone", Early: true}
 		}
 	}
-	return c.starved(now, r)
+	return c.checkExhaustedPools(now, r)
 }

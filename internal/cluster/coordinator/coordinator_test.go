@@ -184,7 +184,7 @@ func TestEndedRunNeverComesBack(t *testing.T) {
 		t.Errorf("it became %s, with a count of %d", r.Result, r.Live.Count)
 	}
 	w.SetWorkspace(w.now, &state.Workspace{})
-	if kept := len(w.runs) + len(w.ended) + len(w.holders); kept > 0 {
+	if kept := len(w.runs) + len(w.ended) + len(w.attached); kept > 0 {
 		t.Errorf("%d entries outlive their order", kept)
 	}
 

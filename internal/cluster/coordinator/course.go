@@ -12,8 +12,8 @@ import (
 
 const outlineParts = 72
 
-// outline is the last that was drawn, and what of.
-type outline struct {
+// curveOutline is the last that was drawn, and what of.
+type curveOutline struct {
 	simulation *program.Simulation
 	// curves are the populations', on the run's clock.
 	curves       []*traffic.Curve
@@ -30,8 +30,8 @@ func (r *run) curveClock(at time.Duration) time.Duration {
 	return max(at-h.Delay, 0)
 }
 
-// course says where the run is. It keeps a predecessor's until the simulation is compiled.
-func (r *run) course() state.CurvePosition {
+// curvePosition says where the run is. It keeps a predecessor's until the simulation is compiled.
+func (r *run) curvePosition() state.CurvePosition {
 	s := r.simulation
 	if r.Phase.Ended() || r.StartedAt.IsZero() {
 		return state.CurvePosition{}
@@ -39,7 +39,7 @@ func (r *run) course() state.CurvePosition {
 		return r.Position
 	}
 	if r.outline.simulation != s {
-		r.outline = outline{simulation: s}
+		r.outline = curveOutline{simulation: s}
 		for _, p := range s.Populations {
 			shape, _ := p.Shape()
 			r.outline.curves = append(r.outline.curves, shape.StartingAt(r.StartedAt))
@@ -53,20 +53,20 @@ func (r *run) course() state.CurvePosition {
 	if end != traffic.Never {
 		c.Left = new(max(end-at, 0))
 		c.AtMost = s.EndsWithPopulations && slices.ContainsFunc(s.Populations, func(p *program.Population) bool { return p.TotalSessions > 0 })
-	} else if c.Length = longestLap(s); c.Length > 0 {
+	} else if c.Length = longestPeriod(s); c.Length > 0 {
 		from = at.Truncate(c.Length)
 	}
 	if o := &r.outline; c.Length > 0 {
 		if o.from != from || o.length != c.Length {
 			o.from, o.length = from, c.Length
-			o.parts = o.draw()
+			o.parts = o.render()
 		}
 		c.Outline, c.At = o.parts, min(at-from, c.Length)
 	}
 	return c
 }
 
-func longestLap(s *program.Simulation) (longest time.Duration) {
+func longestPeriod(s *program.Simulation) (longest time.Duration) {
 	for _, p := range s.Populations {
 		shape, _ := p.Shape()
 		if repeats, _ := shape.Repeats(); repeats {
@@ -77,8 +77,8 @@ func longestLap(s *program.Simulation) (longest time.Duration) {
 	return longest
 }
 
-// draw adds up the populations that share a unit, and gives each unit the same height.
-func (o *outline) draw() []byte {
+// render adds up the populations that share a unit, and gives each unit the same height.
+func (o *curveOutline) render() []byte {
 	type unit struct {
 		model   program.Model
 		steered bool
@@ -113,14 +113,14 @@ func (o *outline) draw() []byte {
 }
 
 func (r *run) arrivals() map[string]state.Arrivals {
-	all, t := map[string]state.Arrivals{}, &r.ticker
+	all, t := map[string]state.Arrivals{}, &r.liveSeconds
 	middle := r.curveClock(time.Duration(t.next)*time.Second - time.Second/2)
 	for i, p := range r.simulation.Populations {
 		if p.Model != program.Open {
 			continue
 		}
 		a := state.Arrivals{Started: t.started[p.Name]}
-		ended := !slices.ContainsFunc(r.dealt(), func(id string) bool { return !r.progress[id].Snapshot.Populations[p.Name].Ended })
+		ended := !slices.ContainsFunc(r.activeAgents(), func(id string) bool { return !r.progress[id].Snapshot.Populations[p.Name].Ended })
 		if t.started != nil && r.Phase.Active() && !ended {
 			a.Wanted = r.outline.curves[i].At(middle)
 		}

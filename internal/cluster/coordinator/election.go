@@ -11,10 +11,10 @@ import (
 // compares readings of two clocks.
 type Election struct {
 	lease *state.LeaderLease
-	// heard is when the lease was first seen as it now is.
-	heard time.Time
-	// current is the time up to which every write has been heard.
-	current time.Time
+	// heardAt is when the lease was first seen as it now is.
+	heardAt time.Time
+	// caughtUp is the time up to which every write has been heard.
+	caughtUp time.Time
 }
 
 // ObserveLease takes in the lease as it was read or watched; nil changes nothing.
@@ -29,7 +29,7 @@ func (e *Election) ObserveLease(now time.Time, l *state.LeaderLease) {
 			return
 		}
 	}
-	e.lease, e.heard = l, now
+	e.lease, e.heardAt = l, now
 }
 
 // ObserveInitialLease takes in the lease as an agent finds it on joining, when the store's clock read storeNow.
@@ -41,7 +41,7 @@ func (e *Election) ObserveInitialLease(now, storeNow time.Time, l *state.LeaderL
 }
 
 // SetCaughtUp takes in that every write made before a time has been heard.
-func (e *Election) SetCaughtUp(t time.Time) { e.current = later(e.current, t) }
+func (e *Election) SetCaughtUp(t time.Time) { e.caughtUp = maxTime(e.caughtUp, t) }
 
 // Lease is the one to campaign over, or nil if there has been none.
 func (e *Election) Lease() *state.LeaderLease { return e.lease }
@@ -49,10 +49,10 @@ func (e *Election) Lease() *state.LeaderLease { return e.lease }
 // ShouldCampaign reports whether to campaign: nobody holds the lease, or its holder is
 // known not to have renewed it in time. A watch that is behind proves nothing.
 func (e *Election) ShouldCampaign() bool {
-	return e.lease == nil || e.lease.Resigned || e.current.Sub(e.heard) >= e.lease.Timeout
+	return e.lease == nil || e.lease.Resigned || e.caughtUp.Sub(e.heardAt) >= e.lease.Timeout
 }
 
-func later(a, b time.Time) time.Time {
+func maxTime(a, b time.Time) time.Time {
 	if b.After(a) {
 		return b
 	}

@@ -28,8 +28,8 @@ func hasFigure(set value.Value, name string) bool {
 	return err == nil
 }
 
-// guardrailFigures gives a count for each kind that is read, even if it did not occur.
-func guardrailFigures(text []byte, reads [][]string) value.Value {
+// parseFigures gives a count for each kind that is read, even if it did not occur.
+func parseFigures(text []byte, reads [][]string) value.Value {
 	return value.Parse(string(metrics.WithErrorKinds(text, reads)))
 }
 
@@ -42,7 +42,7 @@ func thresholdFigures(text []byte, reads [][]string) value.Value {
 		}
 		return hasFigure(figureAt(figures, path[:len(path)-1]), metrics.OtherKind)
 	})
-	return guardrailFigures(text, provable)
+	return parseFigures(text, provable)
 }
 
 // samplesOf returns the size of the nearest set, of attempts, passes, measured

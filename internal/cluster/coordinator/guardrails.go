@@ -25,7 +25,7 @@ const (
 // watch is what a run's guardrails are judged on.
 type watch struct {
 	rails   []*rail
-	windows []*window
+	windows []*slidingWindow
 	// through is the second up to which the windows are filled; pending holds
 	// later figures, by second.
 	through int64
@@ -45,7 +45,7 @@ type watch struct {
 type rail struct {
 	*program.Guardrail
 	// window is nil for a probe. Guardrails share one where they can.
-	window     *window
+	window     *slidingWindow
 	unanswered int
 	// breach is set while it does not hold.
 	breach *state.Breach
@@ -93,10 +93,10 @@ func (r *run) setGuardrails(guardrails []*program.Guardrail) {
 }
 
 // windowFor returns a window that will do for a guardrail: a present or an earlier one, or else an empty one.
-func (w *watch) windowFor(g *program.Guardrail, earlier []*window) *window {
-	f := focusOf(g.Condition.Reads())
-	choices := slices.Concat(earlier, w.windows, []*window{{length: g.Window, focus: f, through: w.through}})
-	chosen := choices[slices.IndexFunc(choices, func(c *window) bool { return c.length == g.Window && c.focus.covers(f) })]
+func (w *watch) windowFor(g *program.Guardrail, earlier []*slidingWindow) *slidingWindow {
+	f := filterFor(g.Condition.Reads())
+	choices := slices.Concat(earlier, w.windows, []*slidingWindow{{length: g.Window, filter: f, through: w.through}})
+	chosen := choices[slices.IndexFunc(choices, func(c *slidingWindow) bool { return c.length == g.Window && c.filter.covers(f) })]
 	if !slices.Contains(w.windows, chosen) {
 		w.windows = append(w.windows, chosen)
 	}
@@ -104,7 +104,7 @@ func (w *watch) windowFor(g *program.Guardrail, earlier []*window) *window {
 }
 
 // reads returns the paths that the guardrails of a window read.
-func (w *watch) reads(of *window) (paths [][]string) {
+func (w *watch) reads(of *slidingWindow) (paths [][]string) {
 	for _, g := range w.rails {
 		if g.window == of {
 			paths = append(paths, g.Condition.Reads()...)
@@ -120,7 +120,7 @@ func (w *watch) add(s metrics.Sample) {
 	}
 	if s.Second < w.through {
 		for _, window := range w.windows {
-			window.amend(s.Second, s.Metrics)
+			window.addLate(s.Second, s.Metrics)
 		}
 		return
 	}
@@ -130,9 +130,9 @@ func (w *watch) add(s metrics.Sample) {
 	w.pending[s.Second].Merge(s.Metrics)
 }
 
-// guard judges a run's guardrails on what has come in since the last decision,
+// checkGuardrails judges a run's guardrails on what has come in since the last decision,
 // which was `passed` ago.
-func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
+func (c *Coordinator) checkGuardrails(now time.Time, r *run, passed time.Duration) {
 	w := &r.watch
 	if !r.Phase.Active() {
 		r.closeWindows(now)
@@ -145,10 +145,10 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 	moved, probes := r.fillWindows(), w.probes
 	w.probes = nil
 	at := max(r.Elapsed, now.Sub(r.StartedAt))
-	mute, limit := c.mute(now, r, passed)
+	mute, limit := c.findSilentAgent(now, r, passed)
 	// Rates and counts wait for late figures, but no longer than a heartbeat lets them be late.
 	waiting := c.options.SharedStore && w.short > 0 && w.short <= secondsBegun(limit)
-	snapshots := map[*window]*snapshot{}
+	snapshots := map[*slidingWindow]*windowSummary{}
 	for _, g := range w.rails {
 		switch {
 		case r.simulation == nil:
@@ -160,7 +160,7 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 		case moved:
 			if snapshots[g.window] == nil {
 				snapshots[g.window] = g.window.read(r.overdue(), r.Declared, w.reads(g.window))
-				snapshots[g.window].whole = snapshots[g.window].whole && !waiting
+				snapshots[g.window].full = snapshots[g.window].full && !waiting
 			}
 			r.judgeWindow(g, at, snapshots[g.window])
 		}
@@ -170,7 +170,7 @@ func (c *Coordinator) guard(now time.Time, r *run, passed time.Duration) {
 
 // overdue returns the attempts that the run's present agents have had out for long.
 func (r *run) overdue() (all []state.Overdue) {
-	for _, id := range r.dealt() {
+	for _, id := range r.activeAgents() {
 		all = append(all, r.progress[id].Overdue...)
 	}
 	return all
@@ -179,12 +179,12 @@ func (r *run) overdue() (all []state.Overdue) {
 // fillWindows moves the windows on to the last whole second, and reports whether that is news.
 func (r *run) fillWindows() bool {
 	w := &r.watch
-	through, short := r.wholeSeconds()
+	through, short := r.completeSeconds()
 	if through <= w.through {
 		return false
 	}
 	for _, window := range w.windows {
-		short = window.admitStragglers() || short
+		short = window.admitLate() || short
 	}
 	if w.short += through - w.through; !short {
 		w.short = 0
@@ -199,16 +199,16 @@ func (r *run) fillWindows() bool {
 	return true
 }
 
-func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
+func (r *run) judgeWindow(g *rail, at time.Duration, in *windowSummary) {
 	if in.err != nil {
 		r.strike(g, state.Breach{At: at, Error: in.err.Error()})
 		return
 	}
-	ready := readiness{minSamples: g.MinSamples, rates: in.whole, counts: in.whole}
+	ready := readiness{minSamples: g.MinSamples, rates: in.full, counts: in.full}
 	if in.overdue > 0 {
 		ready.minSamples = 0
 	}
-	e := evaluateGuardrail(g.Guardrail, in.text, ready)
+	e := evaluate(g.Guardrail, in.text, ready)
 	g.noteUndecided(e)
 	b := state.Breach{At: at, Figures: e.figures, Overdue: in.overdue}
 	switch {
@@ -224,7 +224,7 @@ func (r *run) judgeWindow(g *rail, at time.Duration, in *snapshot) {
 		if g.breach != nil && g.lastFalse != nil && stillKnown(*g.lastFalse, e.partial) {
 			r.mend(g, at)
 		}
-	case g.inherited && !in.whole:
+	case g.inherited && !in.full:
 	default:
 		g.inherited, g.lastFalse = false, nil
 		if !*e.holds {

@@ -37,15 +37,15 @@ type evaluation struct {
 	readsNull bool
 	// partial is all that it read, with an unknown for each figure that was not ready.
 	partial cty.Value
-	// emptyList is set if it is undecided for want of elements, and shortage if it is undecided at all.
-	emptyList error
-	shortage  *shortage
+	// emptyListErr is set if it is undecided for want of elements, and shortage if it is undecided at all.
+	emptyListErr error
+	shortage     *shortage
 }
 
-// evaluateGuardrail decides a condition as soon as the figures that are ready are enough to decide it.
-func evaluateGuardrail(g *program.Guardrail, summary []byte, ready readiness) (e evaluation) {
+// evaluate decides a condition as soon as the figures that are ready are enough to decide it.
+func evaluate(g *program.Guardrail, summary []byte, ready readiness) (e evaluation) {
 	reads := g.Condition.Reads()
-	figures := guardrailFigures(summary, reads)
+	figures := parseFigures(summary, reads)
 	for _, path := range reads {
 		figure := figureAt(figures, path)
 		e.readsNull = e.readsNull || figure.IsNull()
@@ -56,7 +56,7 @@ func evaluateGuardrail(g *program.Guardrail, summary []byte, ready readiness) (e
 	env := &expr.Env{Result: figures}
 	holds, err := g.Condition.StrictBool(env)
 	if expr.IsEmptyListError(err) {
-		e.emptyList, holds, err = err, true, nil
+		e.emptyListErr, holds, err = err, true, nil
 	}
 	root := figureNode{value: figures, reads: reads}
 	e.partial = ready.hideUnready(root)
@@ -77,7 +77,7 @@ func evaluateGuardrail(g *program.Guardrail, summary []byte, ready readiness) (e
 			e.err = err // it names the place and the cause
 		}
 	}
-	if e.emptyList != nil && e.holds != nil && *e.holds {
+	if e.emptyListErr != nil && e.holds != nil && *e.holds {
 		e.holds = nil
 	}
 	if e.holds == nil {
@@ -119,7 +119,7 @@ type figureNode struct {
 	showNulls bool
 }
 
-func (n figureNode) named() bool {
+func (n figureNode) isReadWhole() bool {
 	return slices.ContainsFunc(n.reads, func(path []string) bool { return len(path) == 0 })
 }
 
@@ -135,14 +135,14 @@ func (n figureNode) child(name string, v value.Value) figureNode {
 
 // hideUnready returns the part of a tree that a condition reads, with an unknown for each figure that is not ready.
 func (r readiness) hideUnready(n figureNode) cty.Value {
-	if !n.value.IsObject() && !n.value.IsArray() && !slices.ContainsFunc(n.reads, isLonger) {
+	if !n.value.IsObject() && !n.value.IsArray() && !slices.ContainsFunc(n.reads, isNonEmpty) {
 		return r.leaf(n)
 	}
-	if describesASet(n.value) {
+	if hasSampleCount(n.value) {
 		n.samples = samplesOf(n.value, nil)
 	}
 	enough := n.samples >= float64(r.minSamples)
-	if n.named() {
+	if n.isReadWhole() {
 		n.inCollection = true
 		n.showNulls = n.showNulls && enough
 	}
@@ -159,9 +159,9 @@ func (r readiness) hideUnready(n figureNode) cty.Value {
 	return cty.ObjectVal(r.fields(n))
 }
 
-func isLonger(path []string) bool { return len(path) > 0 }
+func isNonEmpty(path []string) bool { return len(path) > 0 }
 
-func describesASet(v value.Value) bool {
+func hasSampleCount(v value.Value) bool {
 	return figureAt(v, []string{"count"}).IsNumber() || figureAt(v, []string{"started"}).IsNumber()
 }
 
@@ -185,7 +185,7 @@ func (r readiness) fields(n figureNode) map[string]cty.Value {
 }
 
 func (r readiness) leaf(n figureNode) cty.Value {
-	shown := n.showNulls && !n.named()
+	shown := n.showNulls && !n.isReadWhole()
 	switch {
 	case n.value.IsNull() && shown:
 		return cty.NullVal(cty.Number)

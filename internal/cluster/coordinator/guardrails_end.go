@@ -58,14 +58,14 @@ func (g *rail) judgeLastProbes(probes []state.Probe) {
 
 // judgeLastWindow takes rates over the time that there was. A count over less than a window
 // is good enough to pass, but one that falls short might have been reached in a whole window.
-func (g *rail) judgeLastWindow(in *snapshot) {
+func (g *rail) judgeLastWindow(in *windowSummary) {
 	if in.err != nil {
 		g.lastError = in.err.Error()
 		return
 	}
-	e := evaluateGuardrail(g.Guardrail, in.text, readiness{g.MinSamples, in.covered > 0, in.whole})
+	e := evaluate(g.Guardrail, in.text, readiness{g.MinSamples, in.covered > 0, in.full})
 	if e.holds == nil && in.covered > 0 {
-		withCounts := evaluateGuardrail(g.Guardrail, in.text, readiness{g.MinSamples, true, true})
+		withCounts := evaluate(g.Guardrail, in.text, readiness{g.MinSamples, true, true})
 		if withCounts.holds != nil && *withCounts.holds {
 			e = withCounts
 		} else if withCounts.holds != nil {

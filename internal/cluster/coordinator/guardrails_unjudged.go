@@ -31,8 +31,8 @@ func findShortage(g *program.Guardrail, figures value.Value) (worst *shortage) {
 
 // noteUndecided keeps what an undecided evaluation lacked, from the window that came nearest to having enough.
 func (g *rail) noteUndecided(e evaluation) {
-	if e.emptyList != nil {
-		g.lastError = e.emptyList.Error()
+	if e.emptyListErr != nil {
+		g.lastError = e.emptyListErr.Error()
 	}
 	if e.shortage != nil && (g.shortage == nil || e.shortage.samples >= g.shortage.samples) {
 		g.shortage = e.shortage

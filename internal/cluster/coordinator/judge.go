@@ -21,15 +21,15 @@ func Judge(r *state.Run, thresholds []*program.Threshold, totals *metrics.Totals
 	var failed []string
 	unread := findUnreadFailures(r, thresholds, totals)
 	for _, t := range thresholds {
-		j := judgeThreshold(r, t, totals, unread)
-		r.Thresholds = append(r.Thresholds, j)
-		if j.Verdict != state.Passed {
+		result := judgeThreshold(r, t, totals, unread)
+		r.Thresholds = append(r.Thresholds, result)
+		if result.Verdict != state.Passed {
 			failed = append(failed, t.Name)
 		}
 	}
 	r.Invariants = totals.Metrics.InvariantResults(r.Declared.Invariants)
 	if r.Phase.Ended() {
-		r.Result, r.Reason = result(r, failures(failed, r.Invariants))
+		r.Result, r.Reason = runResult(r, describeFailures(failed, r.Invariants))
 	}
 }
 
@@ -39,39 +39,39 @@ func judgeThreshold(r *state.Run, t *program.Threshold, totals *metrics.Totals, 
 		const sealed = "it reads a sensitive value, which is sealed"
 		return state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Pending.InPhase(r.Phase), Error: sealed}
 	}
-	tally, over := totals.ForWindow(t.Window)
-	summary := tally.Summarize(over, r.Declared)
-	j := judgeSummary(t, &summary)
-	if t.IsDefault() && t.Name == program.SessionsThreshold && stoppedInOnStart(r, &summary.Sessions) {
+	counted, over := totals.ForWindow(t.Window)
+	summary := counted.Summarize(over, r.Declared)
+	result := judgeSummary(t, &summary)
+	if t.IsDefault() && t.Name == program.SessionsThreshold && wasStoppedInOnStart(r, &summary.Sessions) {
 		return state.ThresholdResult{
 			Name: t.Name, Window: t.Window, Verdict: state.Passed, Condition: "metrics.sessions.failed_starts == 0",
 			Figures: []state.Figure{{Path: "sessions.failed_starts", Value: "0"}},
 		}
 	}
-	if t.IsDefault() && j.Verdict != state.Failed {
+	if t.IsDefault() && result.Verdict != state.Failed {
 		if broken := firstBrokenRule(t, r, &summary, unread); broken != nil {
-			j = broken.judgement(t)
+			result = broken.result(t)
 		}
 	}
 	if over == 0 && t.Window != (state.Window{}) {
-		j.Verdict = state.NoData // its window has not begun
+		result.Verdict = state.NoData // its window has not begun
 	}
-	if isOwnErrors(t) && j.Verdict != state.Failed {
+	if isCustomErrors(t) && result.Verdict != state.Failed {
 		if broken := unread.brokenRule(r, t, totals); broken != nil {
-			j = broken.judgement(t)
-			j.Window = builtInWindow(r, t)
-			return j
+			result = broken.result(t)
+			result.Window = builtInWindow(r, t)
+			return result
 		}
 	}
 	sum := totals.Windows[t.Window]
 	windowIsOver := t.Window.Until > 0 && totals.Elapsed >= t.Window.Until
 	switch {
 	case sum != nil && sum.Partial:
-		j.Error = "it was added after the first seconds of its window had left the history"
-	case j.Verdict == state.NoData && !r.Phase.Ended() && !windowIsOver:
-		j.Verdict = state.Pending
+		result.Error = "it was added after the first seconds of its window had left the history"
+	case result.Verdict == state.NoData && !r.Phase.Ended() && !windowIsOver:
+		result.Verdict = state.Pending
 	}
-	return j
+	return result
 }
 
 // judgeSummary evaluates a threshold's condition, which passes only on evidence.
@@ -79,30 +79,30 @@ func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.Threshol
 	// A threshold reads the very JSON that a report prints, so the two cannot differ.
 	text, err := json.Marshal(summary)
 	figures := thresholdFigures(text, t.Condition.Reads())
-	j := evaluateThreshold(t, figures)
+	result := evaluateThreshold(t, figures)
 	if err != nil {
-		j.Verdict, j.Error = state.Failed, err.Error()
+		result.Verdict, result.Error = state.Failed, err.Error()
 	}
-	if j.Verdict != state.Passed {
-		return j
+	if result.Verdict != state.Passed {
+		return result
 	}
 	for _, path := range t.Condition.Reads() {
 		if !hasEvidence(figures, path) {
-			j.Verdict, j.Error = state.NoData, "nothing happened that "+strings.Join(path, ".")+" could have counted"
-			return j
+			result.Verdict, result.Error = state.NoData, "nothing happened that "+strings.Join(path, ".")+" could have counted"
+			return result
 		}
 	}
 	for _, path := range t.Unverified {
-		if doubt := misspelling(value.Parse(string(text)), path); doubt != "" {
-			j.Verdict, j.Error = state.NoData, doubt
-			return j
+		if hint := misspellingHint(value.Parse(string(text)), path); hint != "" {
+			result.Verdict, result.Error = state.NoData, hint
+			return result
 		}
 	}
-	return j
+	return result
 }
 
-// misspelling describes a kind that is read and did not occur, if one of nearly that name did.
-func misspelling(figures value.Value, path []string) string {
+// misspellingHint describes a kind that is read and did not occur, if one of nearly that name did.
+func misspellingHint(figures value.Value, path []string) string {
 	name := path[len(path)-1]
 	var occurred []string
 	for key := range figureAt(figures, path[:len(path)-1]).Elements() {
@@ -127,24 +127,24 @@ func Windows(thresholds []*program.Threshold) (windows []state.Window) {
 }
 
 func evaluateThreshold(t *program.Threshold, figures value.Value) state.ThresholdResult {
-	j := state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Failed}
+	result := state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Failed}
 	empty := false
 	for _, path := range t.Condition.Reads() {
 		figure := figureAt(figures, path)
 		empty = empty || figure.IsNull()
 		if figure.Kind() != value.KindJSON {
-			j.Figures = append(j.Figures, state.Figure{Path: strings.Join(path, "."), Value: figure.String()})
+			result.Figures = append(result.Figures, state.Figure{Path: strings.Join(path, "."), Value: figure.String()})
 		}
 	}
 	switch held, err := t.Condition.StrictBool(&expr.Env{Result: figures}); {
 	case empty:
-		j.Verdict = state.NoData
+		result.Verdict = state.NoData
 	case expr.IsEmptyListError(err):
-		j.Verdict, j.Error = state.NoData, err.Error()
+		result.Verdict, result.Error = state.NoData, err.Error()
 	case err != nil:
-		j.Error = err.Error()
+		result.Error = err.Error()
 	case held:
-		j.Verdict = state.Passed
+		result.Verdict = state.Passed
 	}
-	return j
+	return result
 }

@@ -16,55 +16,55 @@ const lapseReason = "every agent had died or lost the store"
 //
 // It is enough to ask as each term begins, since a coordinator gives a run only to agents that it overlaps.
 // The records may fall short of an agent's right, and never overstate it.
-func (e StoredState) lapsedAfter(earlier []string, since time.Time) (at time.Time, lapsed bool) {
+func (s StoredState) lapsedAfter(earlier []string, since time.Time) (at time.Time, lapsed bool) {
 	for _, id := range earlier {
-		a := e.Agents[id]
+		a := s.Agents[id]
 		if a == nil {
 			continue
 		}
 		if a.SendUntil.IsZero() {
 			return time.Time{}, false // the record does not say, so only model.LostAfter applies
 		}
-		at = later(at, a.SendUntil)
+		at = maxTime(at, a.SendUntil)
 	}
 	if at.IsZero() {
 		return at, false
 	}
 	bySince := func(a, b *state.Agent) int { return a.Since.Compare(b.Since) }
-	for _, a := range slices.SortedFunc(maps.Values(e.Agents), bySince) {
+	for _, a := range slices.SortedFunc(maps.Values(s.Agents), bySince) {
 		if a.Refused == "" && a.Since.Before(at) {
-			at = later(at, a.SendUntil)
+			at = maxTime(at, a.SendUntil)
 		}
 	}
 	return at, !since.Before(at)
 }
 
-// formerCoordinators lists the agent of the term before, and the one that was last in charge. They
+// formerLeaders lists the agent of the term before, and the one that was last in charge. They
 // differ if that term ended before it had checked for a lapse, and each is then checked by itself.
-func (e StoredState) formerCoordinators() []string {
-	if e.PreviousLease == nil {
+func (s StoredState) formerLeaders() []string {
+	if s.PreviousLease == nil {
 		return nil
 	}
-	return []string{e.PreviousLease.Agent, e.PreviousLease.LastLeader()}
+	return []string{s.PreviousLease.Agent, s.PreviousLease.LastLeader()}
 }
 
 // runLapsed reports whether a run was left without an agent before the one that began at since.
-func (e StoredState) runLapsed(r *state.Run, since time.Time) bool {
+func (s StoredState) runLapsed(r *state.Run, since time.Time) bool {
 	lapsedAfter := func(agents ...string) bool {
-		_, lapsed := e.lapsedAfter(agents, since)
+		_, lapsed := s.lapsedAfter(agents, since)
 		return lapsed
 	}
 	if len(r.Assignments) > 0 {
 		return lapsedAfter(slices.Collect(maps.Keys(r.Assignments))...)
 	}
-	return slices.ContainsFunc(e.formerCoordinators(), func(id string) bool { return lapsedAfter(id) })
+	return slices.ContainsFunc(s.formerLeaders(), func(id string) bool { return lapsedAfter(id) })
 }
 
 // schedulesLapsed is runLapsed for the schedules. Those that were armed later are still waiting for their first agent.
-func (e StoredState) schedulesLapsed(since time.Time) bool {
-	return slices.ContainsFunc(e.formerCoordinators(), func(id string) bool {
-		at, lapsed := e.lapsedAfter([]string{id}, since)
-		return lapsed && e.lastArmed().Before(at)
+func (s StoredState) schedulesLapsed(since time.Time) bool {
+	return slices.ContainsFunc(s.formerLeaders(), func(id string) bool {
+		at, lapsed := s.lapsedAfter([]string{id}, since)
+		return lapsed && s.lastArmed().Before(at)
 	})
 }
 

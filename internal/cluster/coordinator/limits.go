@@ -7,11 +7,11 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// limit stops a run that has reached max_duration, holds included. The engine
+// enforceMaxDuration stops a run that has reached max_duration, holds included. The engine
 // drains at that time by itself; this gives the run its reason and its result.
-func (r *run) limit(now time.Time, passed time.Duration) {
+func (r *run) enforceMaxDuration(now time.Time, sinceLast time.Duration) {
 	if r.Phase == state.Holding {
-		r.held += passed
+		r.held += sinceLast
 	}
 	if r.simulation == nil || !r.Phase.Active() {
 		return

@@ -9,8 +9,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// ticker holds the seconds that a run's live figures have yet to show.
-type ticker struct {
+// liveSeconds holds the seconds that a run's live figures have yet to show.
+type liveSeconds struct {
 	seconds map[int64]*liveSecond
 	// started is of the second that is shown.
 	started map[string]int64
@@ -24,12 +24,12 @@ type liveSecond struct {
 	started map[string]int64
 }
 
-// wholeSeconds is how many seconds every agent has told all of. It waits only so
+// completeSeconds is how many seconds every agent has told all of. It waits only so
 // long for one that is behind, and then reports that it went on without it.
-func (r *run) wholeSeconds() (through int64, behind bool) {
+func (r *run) completeSeconds() (through int64, behind bool) {
 	newest := int64(r.Elapsed / time.Second)
 	through = newest
-	for _, id := range r.dealt() {
+	for _, id := range r.activeAgents() {
 		if p := r.progress[id]; p.Stage != state.StageDone {
 			through = min(through, int64(p.Elapsed/time.Second))
 		}
@@ -39,7 +39,7 @@ func (r *run) wholeSeconds() (through int64, behind bool) {
 
 // addLive takes in a sample, once the run's totals and progress have it.
 func (r *run) addLive(s metrics.Sample) {
-	t, live := &r.ticker, &r.Live
+	t, live := &r.liveSeconds, &r.Live
 	sum := t.seconds[s.Second]
 	if sum == nil {
 		sum = &liveSecond{started: map[string]int64{}}
@@ -61,13 +61,13 @@ func (r *run) addLive(s metrics.Sample) {
 		worst := r.totals.Metrics.Problems()[0]
 		live.Problem = cmp.Or(worst.Message, worst.Kind)
 	}
-	r.showSecond()
+	r.showLatestSecond()
 }
 
-// showSecond gives the live figures the newest whole second.
-func (r *run) showSecond() {
-	t := &r.ticker
-	through, _ := r.wholeSeconds()
+// showLatestSecond gives the live figures the newest whole second.
+func (r *run) showLatestSecond() {
+	t := &r.liveSeconds
+	through, _ := r.completeSeconds()
 	for second, sum := range t.seconds {
 		if second >= t.next && second < through {
 			t.next, r.Live.PerSecond, r.Live.P99Millis = second+1, sum.Count, sum.Latency.Distribution().P99

@@ -14,26 +14,26 @@ import (
 // ObservePool takes in a pool's record.
 func (c *Coordinator) ObservePool(p *state.PoolStatus) { c.pools[p.Name] = p }
 
-// supplied reports whether the pools can serve a run's first demand, or as much
+// poolsReady reports whether the pools can serve a run's first demand, or as much
 // of it as they ever will. It returns a stop if one can serve none of it.
-func (c *Coordinator) supplied(r *run) (bool, *state.Stop) {
+func (c *Coordinator) poolsReady(r *run) (bool, *state.Stop) {
 	ready := true
-	for _, name := range slices.Sorted(maps.Keys(r.order.Needs)) {
+	for _, name := range slices.Sorted(maps.Keys(r.spec.Needs)) {
 		p := c.pools[name]
 		if p == nil || p.Revision < c.workspace.Pools[name].Revision {
 			ready = false
 			continue
 		}
-		if why := c.hopeless(p); why != "" {
+		if why := c.poolProblem(p); why != "" {
 			return false, state.ErrorStop(fmt.Sprintf("pool.%s %s", name, why))
 		}
 		stillRestoring := p.Busy && p.Counts.Dirty+p.Counts.Restoring > 0
-		ready = ready && (p.Counts.Free >= r.order.Needs[name] || !stillRestoring)
+		ready = ready && (p.Counts.Free >= r.spec.Needs[name] || !stillRestoring)
 	}
 	return ready, nil
 }
 
-func (c *Coordinator) hopeless(p *state.PoolStatus) string {
+func (c *Coordinator) poolProblem(p *state.PoolStatus) string {
 	failure := p.Error
 	for _, id := range slices.Sorted(maps.Keys(c.agents)) {
 		failure = cmp.Or(failure, c.agents[id].Failures[state.PoolAddress(p.Name)])
@@ -50,24 +50,24 @@ func (c *Coordinator) hopeless(p *state.PoolStatus) string {
 	}
 }
 
-// starved returns a stop if all that a run still waits for is sessions for which no item will come.
-func (c *Coordinator) starved(now time.Time, r *run) (stop *state.Stop) {
-	since := r.drySince
-	r.drySince = 0
-	if !r.Phase.Active() || r.simulation == nil || !r.simulation.EndsWithPopulations || r.Revision != r.order.Revision {
+// checkExhaustedPools returns a stop if all that a run still waits for is sessions for which no item will come.
+func (c *Coordinator) checkExhaustedPools(now time.Time, r *run) (stop *state.Stop) {
+	since := r.exhaustedSince
+	r.exhaustedSince = 0
+	if !r.Phase.Active() || r.simulation == nil || !r.simulation.EndsWithPopulations || r.Revision != r.spec.Revision {
 		return nil
 	}
-	sending := slices.DeleteFunc(r.dealt(), r.closing)
+	sending := slices.DeleteFunc(r.activeAgents(), r.isDraining)
 	for _, p := range r.simulation.Populations {
 		shape, _ := p.Shape()
 		_, ends := shape.End()
-		going := slices.ContainsFunc(sending, func(id string) bool { return !r.progress[id].Snapshot.Populations[p.Name].Ended })
-		if !going || !ends && p.TotalSessions == 0 {
+		active := slices.ContainsFunc(sending, func(id string) bool { return !r.progress[id].Snapshot.Populations[p.Name].Ended })
+		if !active || !ends && p.TotalSessions == 0 {
 			continue
 		}
 		started := r.totals.Metrics.Sessions(p.Name).Started
-		n, dry := c.dry(p.Pool)
-		if ends || !dry || started >= p.TotalSessions {
+		n, exhausted := c.exhausted(p.Pool)
+		if ends || !exhausted || started >= p.TotalSessions {
 			return nil
 		}
 		stop = &state.Stop{Early: true, Reason: fmt.Sprintf("pool.%s has no item left after %d of population.%s's %d sessions: %d are quarantined and %d spent",
@@ -77,15 +77,15 @@ func (c *Coordinator) starved(now time.Time, r *run) (stop *state.Stop) {
 		return nil
 	}
 	// The pool's record can be ahead of the samples that count the last sessions.
-	r.drySince = cmp.Or(since, max(now.Sub(r.StartedAt), 1))
-	if slices.ContainsFunc(sending, func(id string) bool { return r.progress[id].Elapsed <= r.drySince+state.MaxSkew }) {
+	r.exhaustedSince = cmp.Or(since, max(now.Sub(r.StartedAt), 1))
+	if slices.ContainsFunc(sending, func(id string) bool { return r.progress[id].Elapsed <= r.exhaustedSince+state.MaxSkew }) {
 		return nil
 	}
 	return stop
 }
 
-// dry reports whether every item of a pool, which may be nil, is spent or quarantined.
-func (c *Coordinator) dry(spec *program.Pool) (state.ItemCounts, bool) {
+// exhausted reports whether every item of a pool, which may be nil, is spent or quarantined.
+func (c *Coordinator) exhausted(spec *program.Pool) (state.ItemCounts, bool) {
 	if spec == nil {
 		return state.ItemCounts{}, false
 	}

@@ -16,49 +16,49 @@ const (
 	saveAfter = 250
 )
 
-// written is what the store has of a run.
-type written struct {
+// lastWrite is what the store has of a run.
+type lastWrite struct {
 	at time.Time
-	// gist is the record without its figures.
-	gist []byte
+	// encoded is the record without its figures.
+	encoded []byte
 	// unsaved counts the samples that the stored totals lack.
 	unsaved int
 }
 
-// record returns the decision to store for a run, if one is due.
-func (c *Coordinator) record(now time.Time, r *run) (Decision, bool) {
+// decisionFor returns the decision to store for a run, if one is due.
+func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
 	if !r.changed {
 		return Decision{}, false
 	}
-	w := &r.written
+	w := &r.lastWrite
 	if c.options.SharedStore {
-		gist := gistOf(*r.Run)
-		if bytes.Equal(gist, w.gist) && now.Sub(w.at) < figuresEvery {
+		encoded := encodeWithoutFigures(*r.Run)
+		if bytes.Equal(encoded, w.encoded) && now.Sub(w.at) < figuresEvery {
 			return Decision{}, false
 		}
-		w.at, w.gist = now, gist
+		w.at, w.encoded = now, encoded
 	}
-	r.Epoch, r.Checkpoint = c.options.Epoch, r.standing()
-	r.Position, r.Guardrails = r.course(), r.readings()
+	r.Epoch, r.Checkpoint = c.options.Epoch, r.checkpoint()
+	r.Position, r.Guardrails = r.curvePosition(), r.readings()
 	d := r.decision()
 	if d.Totals != nil || c.options.SharedStore && w.unsaved >= saveAfter {
-		d.Totals, r.saved, w.unsaved = &r.totals, r.Elapsed, 0
+		d.Totals, r.savedAt, w.unsaved = &r.totals, r.Elapsed, 0
 	}
 	return d, true
 }
 
-func gistOf(r state.Run) []byte {
+func encodeWithoutFigures(r state.Run) []byte {
 	r.Elapsed, r.Live, r.Populations, r.Targets, r.FaultStats = 0, state.Live{}, nil, nil, nil
 	r.Epoch, r.Checkpoint, r.Position, r.Guardrails = 0, state.Checkpoint{}, state.CurvePosition{}, nil
 	text, _ := json.Marshal(r) // a record that cannot be encoded fails when it is stored
 	return text
 }
 
-func (r *run) standing() state.Checkpoint {
+func (r *run) checkpoint() state.Checkpoint {
 	st := &r.steering
 	s := state.Checkpoint{
 		StartSequence: r.Checkpoint.StartSequence, Sequence: max(r.Checkpoint.Sequence, r.totals.Sequence), Held: r.held,
-		Misses: map[string]int{}, Controllers: map[string]state.ControllerState{}, Revision: max(st.revision, st.inherited), Second: st.next,
+		Misses: map[string]int{}, Controllers: map[string]state.ControllerState{}, Revision: max(st.revision, st.restoredRevision), Second: st.next,
 	}
 	for _, g := range r.watch.rails {
 		if g.unanswered > 0 {
@@ -66,7 +66,7 @@ func (r *run) standing() state.Checkpoint {
 		}
 	}
 	for name, c := range st.controllers {
-		s.Controllers[name] = state.ControllerState{Generation: st.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.proven, Ceiling: c.ceiling}
+		s.Controllers[name] = state.ControllerState{Generation: st.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.provenClients, Ceiling: c.ceiling}
 	}
 	return s
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// failures says in a clause each which thresholds and invariants fail a run.
-func failures(thresholds []string, invariants []state.InvariantResult) []string {
+// describeFailures says in a clause each which thresholds and invariants fail a run.
+func describeFailures(thresholds []string, invariants []state.InvariantResult) []string {
 	var violated, unmet, unchecked []string
 	for _, f := range invariants {
 		switch {
@@ -28,9 +28,9 @@ func failures(thresholds []string, invariants []state.InvariantResult) []string 
 	)
 }
 
-// guardrailAndFaultFailures does the same for guardrails and faults. A breach is not among them,
+// describeGuardrailsAndFaults does the same for guardrails and faults. A breach is not among them,
 // since its on_breach has said what becomes of the run.
-func guardrailAndFaultFailures(r *state.Run) []string {
+func describeGuardrailsAndFaults(r *state.Run) []string {
 	var falseAtEnd, unjudged, idle []string
 	for _, g := range r.Guardrails {
 		switch {
@@ -64,8 +64,8 @@ func clause(noun string, names []string, what string) []string {
 	return []string{noun + " " + strings.Join(names, ", ") + " " + what}
 }
 
-func result(r *state.Run, failed []string) (state.Result, string) {
-	failed = slices.Concat(failed, guardrailAndFaultFailures(r))
+func runResult(r *state.Run, failed []string) (state.Result, string) {
+	failed = slices.Concat(failed, describeGuardrailsAndFaults(r))
 	switch {
 	case r.Stop != nil && (r.Stop.Early || r.StartedAt.IsZero()):
 		return state.ResultStopped, r.Stop.Reason

@@ -13,40 +13,40 @@ import (
 // run is a run's record, with what the coordinator needs to keep it.
 type run struct {
 	*state.Run
-	order      *state.RunSpec
+	spec       *state.RunSpec
 	thresholds []*program.Threshold
 	// simulation is nil until it has been compiled.
 	simulation *program.Simulation
 	// progress is the latest word from each agent.
 	progress map[string]state.Progress
 	totals   metrics.Totals
-	saved    time.Duration
+	savedAt  time.Duration
 	tenure
 	changed  bool
-	steering steering
-	outline  outline
+	steering Steerer
+	outline  curveOutline
 
 	watch watch
 	// held is how long guardrails have frozen its curves.
 	held time.Duration
-	// drySince is when it began to wait only for exhausted pools, on its own clock, or 0.
-	drySince time.Duration
+	// exhaustedSince is when it began to wait only for exhausted pools, on its own clock, or 0.
+	exhaustedSince time.Duration
 	// halt is set until a decision has asked for the latch.
 	halt *state.Stop
-	// unread says why its latest revision could not be compiled.
-	unread error
+	// compileErr says why its latest revision could not be compiled.
+	compileErr error
 	// injecting is set until every agent has lifted its faults for good, and the run cannot end before.
 	injecting bool
 }
 
-func newRun(o *state.RunSpec) *run {
-	return &run{Run: o.NewRun(), progress: map[string]state.Progress{}, changed: true, watch: newWatch()}
+func newRun(spec *state.RunSpec) *run {
+	return &run{Run: spec.NewRun(), progress: map[string]state.Progress{}, changed: true, watch: newWatch()}
 }
 
-func (r *run) follow(o *state.RunSpec) {
-	r.order = o
-	if r.Config != o.Config {
-		r.Config, r.Declared, r.Forecast, r.changed = o.Config, o.Declared, o.Forecast, true
+func (r *run) setSpec(spec *state.RunSpec) {
+	r.spec = spec
+	if r.Config != spec.Config {
+		r.Config, r.Declared, r.Forecast, r.changed = spec.Config, spec.Declared, spec.Forecast, true
 	}
 }
 
@@ -62,7 +62,7 @@ func (r *run) stop(stop *state.Stop) {
 	}
 }
 
-func (r *run) add(sequence uint64, s metrics.Sample) {
+func (r *run) addSample(sequence uint64, s metrics.Sample) {
 	if sequence <= r.totals.Sequence {
 		return
 	}
@@ -71,7 +71,7 @@ func (r *run) add(sequence uint64, s metrics.Sample) {
 	r.addLive(s)
 	r.watch.add(s)
 
-	r.noteHeading(s.Progress)
+	r.noteSnapshot(s.Progress)
 	r.sumProgress()
 	r.steer(s)
 }
@@ -97,28 +97,28 @@ func (r *run) sumProgress() {
 	r.Populations, r.Gaps = levels, gaps
 }
 
-// advance follows the slowest agent.
-func (r *run) advance() {
-	stage, revision, playing := state.StageDone, r.order.Revision, false
+// updatePhase follows the slowest agent.
+func (r *run) updatePhase() {
+	stage, revision, staffed := state.StageDone, r.spec.Revision, false
 	moving := len(r.Sharing.Unassigned) > 0
-	for _, id := range r.dealt() {
-		h, p := r.Assignments[id], r.progress[id]
-		if h.Dismissed && r.Phase.Active() {
+	for _, id := range r.activeAgents() {
+		a, p := r.Assignments[id], r.progress[id]
+		if a.Dismissed && r.Phase.Active() {
 			stage = min(stage, state.StageDraining)
 			continue
 		}
-		stage, playing, moving = min(stage, p.Stage), true, moving || h.Waiting
-		if (p.Revision > 0 || p.Stage != state.StageDone) && !r.passedOver(id) {
+		stage, staffed, moving = min(stage, p.Stage), true, moving || a.Waiting
+		if (p.Revision > 0 || p.Stage != state.StageDone) && !r.skipsRevision(id) {
 			revision = min(revision, p.Revision)
 		}
 	}
-	if !playing && r.Phase.Active() {
+	if !staffed && r.Phase.Active() {
 		r.Settled = false // it waits for an agent
 		return
 	}
-	if playing && revision > r.Revision {
+	if staffed && revision > r.Revision {
 		if r.Revision = revision; revision > 1 {
-			r.Revisions = state.WithRevision(r.Revisions, state.Revision{At: r.Elapsed, Changes: r.order.Changes})
+			r.Revisions = state.WithRevision(r.Revisions, state.Revision{At: r.Elapsed, Changes: r.spec.Changes})
 		}
 	}
 	r.Settled = stage == state.StageSettled && !moving
@@ -130,9 +130,9 @@ func (r *run) advance() {
 			r.Phase, r.changed = state.Draining, r.changed || r.Phase != state.Draining
 			return
 		}
-		for _, lot := range r.Sharing.Unassigned {
-			if lot.Lost {
-				r.noteGap(lot.At, r.Elapsed, noTaker)
+		for _, transfer := range r.Sharing.Unassigned {
+			if transfer.Lost {
+				r.noteGap(transfer.At, r.Elapsed, noDestination)
 			}
 		}
 		r.end()
@@ -153,8 +153,8 @@ func (r *run) end() {
 func (r *run) decision() Decision {
 	d := Decision{Run: r.Run, Halt: r.halt}
 	r.halt = nil
-	if r.changed = false; r.Phase.Ended() || r.Elapsed-r.saved >= saveEvery {
-		d.Totals, r.saved = &r.totals, r.Elapsed
+	if r.changed = false; r.Phase.Ended() || r.Elapsed-r.savedAt >= saveEvery {
+		d.Totals, r.savedAt = &r.totals, r.Elapsed
 	}
 	return d
 }

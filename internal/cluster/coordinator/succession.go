@@ -23,48 +23,48 @@ type StoredState struct {
 	PreviousLease *state.LeaderLease
 }
 
-// deserted reports whether the workspace had been without any agent for too
+// wasDeserted reports whether the workspace had been without any agent for too
 // long at a time on the store's clock. Live agents replace a lease as it runs out.
-func (e StoredState) deserted(storeNow time.Time) bool {
-	if e.PreviousLease == nil {
+func (s StoredState) wasDeserted(storeNow time.Time) bool {
+	if s.PreviousLease == nil {
 		return true
 	}
 	limit := state.LostAfter
-	if !e.PreviousLease.Resigned {
-		limit = max(limit, 2*e.PreviousLease.Timeout)
+	if !s.PreviousLease.Resigned {
+		limit = max(limit, 2*s.PreviousLease.Timeout)
 	}
-	return storeNow.Sub(e.PreviousLease.Seen) > limit
+	return storeNow.Sub(s.PreviousLease.Seen) > limit
 }
 
 // SchedulesLost reports whether the schedules were left without an agent before the one that began at since.
-func (e StoredState) SchedulesLost(storeNow, since time.Time) bool {
-	return e.schedulesLapsed(since) || e.deserted(storeNow) && storeNow.Sub(e.lastArmed()) > state.LostAfter
+func (s StoredState) SchedulesLost(storeNow, since time.Time) bool {
+	return s.schedulesLapsed(since) || s.wasDeserted(storeNow) && storeNow.Sub(s.lastArmed()) > state.LostAfter
 }
 
-func (e StoredState) lastArmed() (last time.Time) {
-	for _, s := range e.Workspace.Schedules {
-		last = later(last, s.Spec.CreatedAt)
+func (s StoredState) lastArmed() (last time.Time) {
+	for _, s := range s.Workspace.Schedules {
+		last = maxTime(last, s.Spec.CreatedAt)
 	}
 	return last
 }
 
 // Unattended reports whether no agent can be sending or coordinating, and there has
 // been no sign of one, nor a new order to wait for one, for a time.
-func (e StoredState) Unattended(storeNow time.Time, d time.Duration) bool {
-	if l := e.PreviousLease; l != nil && !l.Resigned && storeNow.Sub(l.Seen) < l.Timeout {
+func (s StoredState) Unattended(storeNow time.Time, d time.Duration) bool {
+	if l := s.PreviousLease; l != nil && !l.Resigned && storeNow.Sub(l.Seen) < l.Timeout {
 		return false
 	}
-	last := e.lastArmed()
-	for _, a := range e.Agents {
-		if last = later(last, a.Seen); !a.Expired(storeNow.Sub(a.Seen)) {
+	last := s.lastArmed()
+	for _, a := range s.Agents {
+		if last = maxTime(last, a.Seen); !a.Expired(storeNow.Sub(a.Seen)) {
 			return false
 		}
 	}
-	for _, o := range e.Workspace.Specs {
-		if r := e.Runs[o.Run]; r == nil {
-			last = later(last, o.CreatedAt)
+	for _, o := range s.Workspace.Specs {
+		if r := s.Runs[o.Run]; r == nil {
+			last = maxTime(last, o.CreatedAt)
 		} else if !r.Phase.Ended() {
-			last = later(last, r.Seen)
+			last = maxTime(last, r.Seen)
 		}
 	}
 	return d == 0 || storeNow.Sub(last) >= d
@@ -74,60 +74,60 @@ func (e StoredState) Unattended(storeNow time.Time, d time.Duration) bool {
 // takes the estate for its own. The store's clock read storeNow no later than
 // now. Before the first Decide, the caller sets each run's simulation and
 // thresholds, and adds the samples that follow the returned sequence.
-func Resume(o Options, now, storeNow time.Time, e StoredState) (c *Coordinator, after uint64) {
-	c, after = New(o, nil), e.Sequence
-	c.decided, c.sequence = now, e.Sequence
-	maps.Copy(c.pools, e.Pools)
-	for id, a := range e.Agents {
-		c.agents[id] = &member{a, now.Add(-max(storeNow.Sub(a.Seen), 0))}
+func Resume(o Options, now, storeNow time.Time, s StoredState) (c *Coordinator, after uint64) {
+	c, after = New(o, nil), s.Sequence
+	c.decidedAt, c.sequence = now, s.Sequence
+	maps.Copy(c.pools, s.Pools)
+	for id, a := range s.Agents {
+		c.agents[id] = &knownAgent{a, now.Add(-max(storeNow.Sub(a.Seen), 0))}
 	}
-	for i := range e.Workspace.Specs {
-		order := &e.Workspace.Specs[i]
-		record := e.Runs[order.Run]
+	for i := range s.Workspace.Specs {
+		spec := &s.Workspace.Specs[i]
+		record := s.Runs[spec.Run]
 		if record != nil && record.Phase.Ended() {
-			c.ended[order.Run] = true
+			c.ended[spec.Run] = true
 			continue
 		}
-		r := c.newRun(now, order)
+		r := c.newRun(now, spec)
 		if record != nil {
-			r.inherit(record, e.Totals[order.Run], max(storeNow.Sub(record.Seen), 0))
+			r.restore(record, s.Totals[spec.Run], max(storeNow.Sub(record.Seen), 0))
 			after = min(after, max(r.totals.CompleteThrough(), r.Checkpoint.StartSequence))
-			if e.runLapsed(record, o.Since) {
+			if s.runLapsed(record, o.Since) {
 				stop := state.LostStop(lapseReason)
 				r.stop(&stop)
 			}
 		}
 		if !r.StartedAt.IsZero() {
-			r.attended = now.Add(-max(storeNow.Sub(e.lastSign(record)), 0))
-		} else if e.deserted(storeNow) {
-			r.attended = now.Add(-max(storeNow.Sub(order.CreatedAt), 0))
+			r.lastAgentAt = now.Add(-max(storeNow.Sub(s.lastAgentSeen(record)), 0))
+		} else if s.wasDeserted(storeNow) {
+			r.lastAgentAt = now.Add(-max(storeNow.Sub(spec.CreatedAt), 0))
 		}
 		r.inherited = true
-		c.runs[order.Run] = r
+		c.runs[spec.Run] = r
 	}
-	c.SetWorkspace(now, e.Workspace)
+	c.SetWorkspace(now, s.Workspace)
 	return c, after
 }
 
-// lastSign is when a run was last known to have an agent, on the store's clock.
-func (e StoredState) lastSign(r *state.Run) time.Time {
+// lastAgentSeen is when a run was last known to have an agent, on the store's clock.
+func (s StoredState) lastAgentSeen(r *state.Run) time.Time {
 	last := r.Seen
 	for id := range r.Assignments {
-		if a := e.Agents[id]; a != nil && !a.Gone {
-			last = later(last, a.Seen)
+		if a := s.Agents[id]; a != nil && !a.Gone {
+			last = maxTime(last, a.Seen)
 		}
 	}
 	return last
 }
 
-// inherit takes up a record that was written a while ago.
-func (r *run) inherit(record *state.Run, totals *metrics.Totals, ago time.Duration) {
+// restore takes up a record that was written a while ago.
+func (r *run) restore(record *state.Run, totals *metrics.Totals, ago time.Duration) {
 	r.Run, r.held = record, record.Checkpoint.Held
 	if r.Phase == state.Holding {
 		r.held += ago
 	}
 	if totals != nil {
-		r.totals, r.saved = *totals, totals.Elapsed
+		r.totals, r.savedAt = *totals, totals.Elapsed
 		maps.Copy(r.progress, totals.Progress)
 	}
 	if r.totals.Sequence > r.Checkpoint.Sequence { // totals are saved first
@@ -136,7 +136,7 @@ func (r *run) inherit(record *state.Run, totals *metrics.Totals, ago time.Durati
 		r.Elapsed, r.Live.Count, r.Live.Failed, r.Live.Unanswered = r.totals.Elapsed, sum.Count, sum.Failed, sum.Unanswered
 	}
 	// Some of each second that had begun is in the totals alone.
-	r.watch.through, r.ticker.next = secondsBegun(r.totals.Elapsed), secondsBegun(r.Elapsed)
+	r.watch.through, r.liveSeconds.next = secondsBegun(r.totals.Elapsed), secondsBegun(r.Elapsed)
 	r.inheritRails()
 	r.inheritLessons()
 }
@@ -159,22 +159,22 @@ func (r *run) inheritLessons() {
 	if len(s.Controllers) == 0 {
 		return
 	}
-	r.steering = steering{
-		controllers: map[string]*controller{}, generations: map[string]int{}, inherited: s.Revision,
-		next: s.Second, beats: map[int64]map[string]beat{},
+	r.steering = Steerer{
+		controllers: map[string]*controller{}, generations: map[string]int{}, restoredRevision: s.Revision,
+		next: s.Second, pending: map[int64]map[string]observation{},
 	}
 	for name, lesson := range s.Controllers {
 		aim := r.Targets[name]
 		r.steering.generations[name] = lesson.Generation
 		r.steering.controllers[name] = &controller{
-			goal: goal{outcome: aim.Outcome}, aim: aim, clients: r.TargetClients[name],
-			clock: lesson.Clock, yield: lesson.Yield, proven: lesson.Proven, ceiling: lesson.Ceiling,
+			goal: goal{outcome: aim.Outcome}, status: aim, clients: r.TargetClients[name],
+			clock: lesson.Clock, yield: lesson.Yield, provenClients: lesson.Proven, ceiling: lesson.Ceiling,
 		}
 	}
 }
 
-// recall takes in a sample that the inherited record has had, and the totals have not.
-func (r *run) recall(sequence uint64, s metrics.Sample) {
+// replaySample takes in a sample that the inherited record has had, and the totals have not.
+func (r *run) replaySample(sequence uint64, s metrics.Sample) {
 	fresh := sequence > r.totals.Sequence
 	if r.totals.Add(sequence, s); !fresh {
 		return
@@ -185,9 +185,9 @@ func (r *run) recall(sequence uint64, s metrics.Sample) {
 	}
 }
 
-// abandoned reports whether a run has been without an agent for too long. An
+// checkAbandoned reports whether a run has been without an agent for too long. An
 // agent that has only just come does not make up for the time before this term.
-func (c *Coordinator) abandoned(now time.Time, r *run, t table) bool {
+func (c *Coordinator) checkAbandoned(now time.Time, r *run, agents candidates) bool {
 	if !c.options.SharedStore {
 		return false
 	}
@@ -195,20 +195,20 @@ func (c *Coordinator) abandoned(now time.Time, r *run, t table) bool {
 		r.inherited = false
 		// A write that was held up may make a record look fresh, so the figures must be too.
 		stale := !r.StartedAt.IsZero() && now.Sub(r.StartedAt)-r.totals.Elapsed > state.LostAfter
-		if stale || now.Sub(r.attended) > state.LostAfter {
+		if stale || now.Sub(r.lastAgentAt) > state.LostAfter {
 			return true
 		}
 	}
-	if len(t.able) > 0 {
-		r.attended = now
+	if len(agents.eligible) > 0 {
+		r.lastAgentAt = now
 	}
 	sending := false
-	for _, id := range r.dealt() {
+	for _, id := range r.activeAgents() {
 		if a := c.agents[id]; a != nil {
-			r.attended, sending = later(r.attended, a.heard), true
+			r.lastAgentAt, sending = maxTime(r.lastAgentAt, a.heardAt), true
 		}
 	}
-	return !sending && c.silence(now, r.attended) >= state.LostAfter
+	return !sending && c.silentFor(now, r.lastAgentAt) >= state.LostAfter
 }
 
 // Abandon ends a run that has no agent: as halted if it was asked to halt, and

@@ -10,20 +10,20 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// steering gathers the samples of a run into whole seconds for its controllers.
-type steering struct {
+// Steerer gathers the samples of a run into whole seconds for its controllers.
+type Steerer struct {
 	controllers map[string]*controller
 	// revision and generations are those that the controllers were last given.
 	revision    int
 	generations map[string]int
-	// inherited is the revision that a predecessor's controllers had.
-	inherited int
-	// spoilt is the second before which an agent that died left figures out.
-	spoilt int64
+	// restoredRevision is the revision that a predecessor's controllers had.
+	restoredRevision int
+	// skipBefore is the second before which an agent that died left figures out.
+	skipBefore int64
 	// next is the first second that they have not had, and beats hold the
 	// seconds from there on, by population.
-	next  int64
-	beats map[int64]map[string]beat
+	next    int64
+	pending map[int64]map[string]observation
 }
 
 // steer takes in a sample, once the run's progress has it.
@@ -32,68 +32,68 @@ func (r *run) steer(s metrics.Sample) {
 		return
 	}
 	st := &r.steering
-	if st.revision != r.order.Revision {
+	if st.revision != r.spec.Revision {
 		r.retarget(s.Second)
 	}
-	st.gather(s)
+	st.collect(s)
 	for r.allPast(st.next) {
 		for name, c := range st.controllers {
-			b, heard := st.beats[st.next][name]
+			b, heard := st.pending[st.next][name]
 			b.active, c.ended = r.Populations[name].Active, r.hasEnded(name)
 			switch {
 			case r.Phase == state.Holding:
 				c.pause()
-			case !heard || st.next < st.spoilt:
+			case !heard || st.next < st.skipBefore:
 				c.pause()
 				c.clock += time.Second
 			default:
 				c.step(b)
 			}
 		}
-		delete(st.beats, st.next)
+		delete(st.pending, st.next)
 		st.next++
 	}
 	r.TargetClients, r.Targets = map[string]int{}, map[string]state.TargetStatus{}
 	for name, c := range st.controllers {
-		r.TargetClients[name], r.Targets[name] = c.clients, c.aim
+		r.TargetClients[name], r.Targets[name] = c.clients, c.status
 	}
 }
 
-func (st *steering) gather(s metrics.Sample) {
+func (st *Steerer) collect(s metrics.Sample) {
 	second := max(s.Second, st.next)
-	if st.beats[second] == nil {
-		st.beats[second] = map[string]beat{}
+	if st.pending[second] == nil {
+		st.pending[second] = map[string]observation{}
 	}
 	for name, c := range st.controllers {
-		b := st.beats[second][name]
+		b := st.pending[second][name]
 		b.outcomes += *s.Metrics.Outcome(c.outcome)
 		b.denied += s.Metrics.Sessions(name).Denied
-		st.beats[second][name] = b
+		st.pending[second][name] = b
 	}
 }
 
 // hasEnded reports whether any agent has seen a population come to its end.
 func (r *run) hasEnded(population string) bool {
-	return slices.ContainsFunc(r.dealt(), func(id string) bool {
+	return slices.ContainsFunc(r.activeAgents(), func(id string) bool {
 		return !r.Assignments[id].Dismissed && r.progress[id].Snapshot.Populations[population].Ended
 	})
 }
 
 // allPast reports whether every agent has told all of a second.
 func (r *run) allPast(second int64) bool {
-	for _, id := range r.dealt() {
+	for _, id := range r.activeAgents() {
 		if r.progress[id].Elapsed < time.Duration(second+1)*time.Second {
 			return false
 		}
 	}
-	return len(r.dealt()) > 0
+	return len(r.activeAgents()) > 0
 }
 
 // retarget gives each population with a target a controller for the latest revision.
 func (r *run) retarget(second int64) {
 	st := &r.steering
-	if st.beats == nil {
-		st.next, st.beats = second, map[int64]map[string]beat{}
+	if st.pending == nil {
+		st.next, st.pending = second, map[int64]map[string]observation{}
 	}
 	controllers := map[string]*controller{}
 	for _, p := range r.simulation.Populations {
@@ -101,7 +101,7 @@ func (r *run) retarget(second int64) {
 			controllers[p.Name] = r.controllerFor(p)
 		}
 	}
-	st.controllers, st.revision, st.generations = controllers, r.order.Revision, r.order.Generations
+	st.controllers, st.revision, st.generations = controllers, r.spec.Revision, r.spec.Generations
 }
 
 func (r *run) controllerFor(p *program.Population) *controller {
@@ -110,12 +110,12 @@ func (r *run) controllerFor(p *program.Population) *controller {
 	g.maxClients = min(g.maxClients, cmp.Or(r.simulation.Limits.MaxClients, g.maxClients))
 	c := st.controllers[p.Name]
 	// The clients that replace a population may yield anything.
-	if c == nil || st.generations[p.Name] != r.order.Generations[p.Name] {
+	if c == nil || st.generations[p.Name] != r.spec.Generations[p.Name] {
 		return newController(g, p.Load.Level(0), time.Duration(st.next)*time.Second-r.held)
 	}
-	aim, ceiling := c.aim, c.ceiling
-	if c.retarget(g); st.inherited == r.order.Revision {
-		c.aim, c.ceiling = aim, ceiling
+	aim, ceiling := c.status, c.ceiling
+	if c.retarget(g); st.restoredRevision == r.spec.Revision {
+		c.status, c.ceiling = aim, ceiling
 	}
 	return c
 }

@@ -12,7 +12,7 @@ import (
 
 func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
 	r := newRun(&state.RunSpec{Run: "r", Revision: 1})
-	r.follow(&state.RunSpec{Run: "r", Revision: 1})
+	r.setSpec(&state.RunSpec{Run: "r", Revision: 1})
 	r.Phase = state.Running
 	r.Assignments = map[string]state.Assignment{"a": {Shards: state.Shards{1}}, "b": {Shards: state.Shards{2}}}
 	r.simulation = &program.Simulation{Populations: []*program.Population{{
@@ -33,7 +33,7 @@ func TestATargetAddsUpAgentsAndIsFrozenByAHold(t *testing.T) {
 				}}
 				*s.Metrics.Outcome("sale") = each * float64(clients) / 4
 				sequence++
-				r.add(sequence, s)
+				r.addSample(sequence, s)
 			}
 			second++
 		}

@@ -9,38 +9,38 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// maxSlices bounds a window's memory. A window of more seconds than this moves
+// maxBuckets bounds a window's memory. A window of more seconds than this moves
 // on a slice at a time, and so reaches back by up to a slice more than its length.
-const maxSlices = 60
+const maxBuckets = 60
 
-// window holds the figures of a run's last seconds.
-type window struct {
+// slidingWindow holds the figures of a run's last seconds.
+type slidingWindow struct {
 	length time.Duration
-	// focus keeps a window of many series small enough to add up every second.
-	focus focus
-	// slices are oldest first, and the last ends at the second through.
-	slices  []*slice
+	// filter keeps a window of many series small enough to add up every second.
+	filter actionFilter
+	// buckets are oldest first, and the last ends at the second through.
+	buckets []*bucket
 	through int64
-	// stragglers came too late for their own second. They count in the next reading, as due.
-	stragglers, due *metrics.Set
+	// late came too late for their own second. They count in the next reading, as due.
+	late, admitted *metrics.Set
 	// closed is set once the load has ended. From then on, no slice leaves the window.
 	closed bool
 }
 
-// focus is the actions that a condition reads by name, unless it may read any.
-type focus struct {
+// actionFilter is the actions that a condition reads by name, unless it may read any.
+type actionFilter struct {
 	actions []string
-	any     bool
+	all     bool
 }
 
-func focusOf(reads [][]string) (f focus) {
+func filterFor(reads [][]string) (f actionFilter) {
 	for _, path := range reads {
 		if len(path) > 0 && slices.Contains([]string{"population", "route", "apart"}, path[0]) {
 			path = path[min(len(path), 2):]
 		}
 		switch {
 		case len(path) == 0 || len(path) == 1 && path[0] == "action":
-			f.any = true
+			f.all = true
 		case path[0] == "action":
 			f.actions = append(f.actions, path[1])
 		}
@@ -49,95 +49,95 @@ func focusOf(reads [][]string) (f focus) {
 }
 
 // covers reports whether figures kept for f will do for other.
-func (f focus) covers(other focus) bool {
-	return f.any || !other.any && !slices.ContainsFunc(other.actions, func(a string) bool { return !slices.Contains(f.actions, a) })
+func (f actionFilter) covers(other actionFilter) bool {
+	return f.all || !other.all && !slices.ContainsFunc(other.actions, func(a string) bool { return !slices.Contains(f.actions, a) })
 }
 
-func (f focus) merge(into, from *metrics.Set) {
-	if f.any {
+func (f actionFilter) merge(into, from *metrics.Set) {
+	if f.all {
 		into.Merge(from)
 	} else {
 		into.MergeNamed(from, f.actions)
 	}
 }
 
-type slice struct {
-	from  int64
-	tally metrics.Set
+type bucket struct {
+	from    int64
+	metrics metrics.Set
 }
 
-func (w *window) seconds() int64 { return max(secondsBegun(w.length), 1) }
+func (w *slidingWindow) seconds() int64 { return max(secondsBegun(w.length), 1) }
 
 // extend adds what was counted between the window's end and a later second.
-func (w *window) extend(through int64, t *metrics.Set) {
-	width := (w.seconds() + maxSlices - 1) / maxSlices
-	if n := len(w.slices); n == 0 || w.through-w.slices[n-1].from >= width {
-		w.slices = append(w.slices, &slice{from: w.through})
+func (w *slidingWindow) extend(through int64, t *metrics.Set) {
+	width := (w.seconds() + maxBuckets - 1) / maxBuckets
+	if n := len(w.buckets); n == 0 || w.through-w.buckets[n-1].from >= width {
+		w.buckets = append(w.buckets, &bucket{from: w.through})
 	}
-	w.focus.merge(&w.slices[len(w.slices)-1].tally, t)
+	w.filter.merge(&w.buckets[len(w.buckets)-1].metrics, t)
 	w.through = through
-	for !w.closed && len(w.slices) > 1 && w.slices[1].from <= through-w.seconds() {
-		w.slices = slices.Delete(w.slices, 0, 1)
+	for !w.closed && len(w.buckets) > 1 && w.buckets[1].from <= through-w.seconds() {
+		w.buckets = slices.Delete(w.buckets, 0, 1)
 	}
 }
 
-// amend adds figures of a second that the window has gone past.
-func (w *window) amend(second int64, t *metrics.Set) {
-	for _, s := range slices.Backward(w.slices) {
-		if s.from <= second && (w.closed || second > w.through-w.seconds()) {
-			w.focus.merge(&s.tally, t)
+// addLate adds figures of a second that the window has gone past.
+func (w *slidingWindow) addLate(second int64, t *metrics.Set) {
+	for _, b := range slices.Backward(w.buckets) {
+		if b.from <= second && (w.closed || second > w.through-w.seconds()) {
+			w.filter.merge(&b.metrics, t)
 			return
 		}
 	}
-	if w.stragglers == nil {
-		w.stragglers = new(metrics.Set)
+	if w.late == nil {
+		w.late = new(metrics.Set)
 	}
-	w.focus.merge(w.stragglers, t)
+	w.filter.merge(w.late, t)
 }
 
-// admitStragglers reports whether the next reading has any.
-func (w *window) admitStragglers() bool {
-	w.due, w.stragglers = w.stragglers, nil
-	return w.due != nil
+// admitLate reports whether the next reading has any.
+func (w *slidingWindow) admitLate() bool {
+	w.admitted, w.late = w.late, nil
+	return w.admitted != nil
 }
 
-// snapshot is a window's figures at one moment.
-type snapshot struct {
+// windowSummary is a window's figures at one moment.
+type windowSummary struct {
 	text []byte
 	err  error
 	// covered is the time that the figures are of, and whole tells that it fills the window.
 	covered time.Duration
-	whole   bool
+	full    bool
 	overdue int64
 }
 
 // read counts each overdue attempt as one that failed after the window's length.
 // It has only the figures that are read.
-func (w *window) read(overdue []state.Overdue, names state.Declared, reads [][]string) *snapshot {
-	return w.summarize(time.Duration(w.through-w.slices[0].from)*time.Second, overdue, names, reads)
+func (w *slidingWindow) read(overdue []state.Overdue, names state.Declared, reads [][]string) *windowSummary {
+	return w.summarize(time.Duration(w.through-w.buckets[0].from)*time.Second, overdue, names, reads)
 }
 
-func (w *window) summarize(
+func (w *slidingWindow) summarize(
 	covered time.Duration, overdue []state.Overdue, names state.Declared, reads [][]string,
-) *snapshot {
+) *windowSummary {
 	var sum metrics.Set
 	excerpt := metrics.NewProjection(reads)
-	for _, s := range w.slices {
-		excerpt.Merge(&sum, &s.tally)
+	for _, b := range w.buckets {
+		excerpt.Merge(&sum, &b.metrics)
 	}
-	if w.due != nil {
-		excerpt.Merge(&sum, w.due)
+	if w.admitted != nil {
+		excerpt.Merge(&sum, w.admitted)
 	}
-	r := &snapshot{covered: covered, whole: int64(covered/time.Second) >= w.seconds()}
+	r := &windowSummary{covered: covered, full: int64(covered/time.Second) >= w.seconds()}
 	for _, o := range overdue {
 		if o.Window != w.length {
 			continue
 		}
-		s := sum.Series(metrics.Key{Population: o.Population, Route: o.Route, Action: o.Action})
-		s.Failed, r.overdue = s.Failed+o.Count, r.overdue+o.Count
+		b := sum.Series(metrics.Key{Population: o.Population, Route: o.Route, Action: o.Action})
+		b.Failed, r.overdue = b.Failed+o.Count, r.overdue+o.Count
 		for range o.Count {
-			s.Latency.Record(w.length)
-			s.Service.Record(w.length)
+			b.Latency.Record(w.length)
+			b.Service.Record(w.length)
 		}
 	}
 	r.text, r.err = json.Marshal(excerpt.Summarize(&sum, covered, names))
@@ -145,10 +145,10 @@ func (w *window) summarize(
 }
 
 // readToEnd reads a closed window, with all that the drain added. Its rates are over the time until the load ended.
-func (w *window) readToEnd(loadEnded time.Duration, names state.Declared, reads [][]string) *snapshot {
+func (w *slidingWindow) readToEnd(loadEnded time.Duration, names state.Declared, reads [][]string) *windowSummary {
 	from := w.through
-	if len(w.slices) > 0 {
-		from = w.slices[0].from
+	if len(w.buckets) > 0 {
+		from = w.buckets[0].from
 	}
 	return w.summarize(max(loadEnded-time.Duration(from)*time.Second, 0), nil, names, reads)
 }
