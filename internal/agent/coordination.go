@@ -8,6 +8,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/coordinator"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/verdict"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -195,7 +196,7 @@ func (c *coordination) loadThresholds(ctx context.Context, w *state.Workspace) e
 		var thresholds []*program.Threshold
 		err := persist(ctx, func() (err error) {
 			thresholds, err = appliedThresholds(ctx, c.store, o.Config, o.Simulation, o.SearchStep)
-			if windows := c.coordinator.UntrackedWindows(o.Run, coordinator.Windows(thresholds)); len(windows) > 0 {
+			if windows := c.coordinator.UntrackedWindows(o.Run, verdict.Windows(thresholds)); len(windows) > 0 {
 				var totals *metrics.Totals
 				if totals, err = c.store.Totals(ctx, o.Run, windows...); err == nil {
 					c.coordinator.AddWindows(o.Run, totals.Windows)

@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/cluster/coordinator"
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/verdict"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
@@ -115,7 +116,7 @@ func settle(ctx context.Context, s *store.Store, term *store.LeaderTerm, state *
 func lose(ctx context.Context, s *store.Store, term *store.LeaderTerm, order *state.RunSpec, run *state.Run) error {
 	// A lost run is stopped whatever its thresholds say, so it can do without them.
 	thresholds, _ := appliedThresholds(ctx, s, run.Config, run.Simulation, run.SearchStep)
-	totals, err := s.Totals(ctx, run.ID, coordinator.Windows(thresholds)...)
+	totals, err := s.Totals(ctx, run.ID, verdict.Windows(thresholds)...)
 	if err != nil {
 		return err
 	}

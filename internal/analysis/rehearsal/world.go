@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/cluster/coordinator"
+	"github.com/simload/simload/internal/cluster/verdict"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
@@ -79,7 +80,7 @@ func (w *world) apply() {
 	w.coordinator.SetThresholds(id, slices.DeleteFunc(slices.Clone(w.sim.Thresholds), w.endsBefore))
 	w.coordinator.SetSimulation(id, w.sim)
 	windows := map[state.Window]*metrics.Sum{}
-	for _, window := range coordinator.Windows(w.sim.Thresholds) {
+	for _, window := range verdict.Windows(w.sim.Thresholds) {
 		windows[window] = new(metrics.Sum)
 	}
 	w.coordinator.AddWindows(id, windows)

@@ -114,28 +114,3 @@ func (c *Coordinator) candidatesFor(now time.Time, r *run) (agents candidates, c
 	}
 	return agents, cannotRun
 }
-
-// findSilentAgent says which of a run's agents, if any, is alive and has sent no figures
-// for too long. One that has died sends nothing that a guardrail could miss.
-func (c *Coordinator) findSilentAgent(now time.Time, r *run, sinceLast time.Duration) (id string, limit time.Duration) {
-	if sinceLast = max(min(sinceLast, now.Sub(r.StartedAt)), 0); sinceLast > stallAfter {
-		sinceLast = Tick
-	}
-	limit = c.allowedSilence(strikes * time.Second)
-	silent := map[string]time.Duration{}
-	for _, agent := range r.activeAgents() {
-		quiet := r.watch.silent[agent]
-		silent[agent] = quiet + sinceLast
-		if a := c.agents[agent]; c.options.SharedStore {
-			if a == nil {
-				continue
-			}
-			quiet = min(quiet-now.Sub(a.heardAt), quiet-now.Sub(c.caughtUp))
-		}
-		if quiet >= limit && r.progress[agent].Stage != state.StageDone {
-			id = agent
-		}
-	}
-	r.watch.silent = silent
-	return id, limit
-}

@@ -78,7 +78,7 @@ func TestTheEmbeddedAgentNeverExpires(t *testing.T) {
 
 func TestAnOutageOfTheStoreIsNobodysSilence(t *testing.T) {
 	for _, window := range []string{"2s", "20s"} {
-		f := newFleet(t, 15*second, guardrail("metrics.per_second == 20", window, "halt"))
+		f := newFleet(t, 15*second, guardrailBlock("metrics.per_second == 20", window, "halt"))
 		f.start("a", "b")
 		f.pass(25*second, "a", "b")
 		f.ask(func(o *state.RunSpec) { o.Attached = []string{"x"} })
@@ -95,7 +95,7 @@ func TestAnOutageOfTheStoreIsNobodysSilence(t *testing.T) {
 }
 
 func TestADeadAgentNeitherBreachesNorBlindsAGuardrail(t *testing.T) {
-	rail := guardrail("metrics.error_rate < 0.05", "5s", "drain")
+	rail := guardrailBlock("metrics.error_rate < 0.05", "5s", "drain")
 	f := newFleet(t, 15*second, rail)
 	f.start("a", "b")
 	f.pass(30*second, "a")
@@ -109,7 +109,7 @@ func TestADeadAgentNeitherBreachesNorBlindsAGuardrail(t *testing.T) {
 }
 
 func TestALiveAgentWithoutFiguresBreachesAfterAHeartbeat(t *testing.T) {
-	f := newFleet(t, 15*second, guardrail("metrics.error_rate < 0.05", "5s", "drain"))
+	f := newFleet(t, 15*second, guardrailBlock("metrics.error_rate < 0.05", "5s", "drain"))
 	f.start("a")
 	f.tick(15*second, "a")
 	f.want(state.Running)

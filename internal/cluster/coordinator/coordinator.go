@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/guardrail"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -63,16 +64,6 @@ type Coordinator struct {
 	decidedAt time.Time
 }
 
-// tenure is what a coordinator keeps of a run for the sake of its store and its successor.
-type tenure struct {
-	lastWrite   lastWrite
-	liveSeconds liveSeconds
-	// lastAgentAt is when the run last had an agent.
-	lastAgentAt time.Time
-	// inherited is set until a run from before this term is first decided.
-	inherited bool
-}
-
 // Decision is a run's new record. Totals, when set, must be saved before it.
 // Both are valid until the coordinator is next used.
 type Decision struct {
@@ -117,9 +108,13 @@ func (c *Coordinator) SetWorkspace(now time.Time, w *state.Workspace) {
 	c.attached, c.ended = attached, ended
 }
 
-func (c *Coordinator) newRun(now time.Time, o *state.RunSpec) *run {
-	r := newRun(o)
-	r.lastAgentAt, r.Checkpoint.StartSequence = now, c.sequence
+func (c *Coordinator) newRun(now time.Time, spec *state.RunSpec) *run {
+	r := &run{
+		Run: spec.NewRun(), progress: map[string]state.Progress{}, sampleSilence: map[string]time.Duration{},
+		lastAgentAt: now, changed: true,
+	}
+	r.Checkpoint.StartSequence = c.sequence
+	r.guardrails = guardrail.NewMonitor(r.Run, 0)
 	return r
 }
 
@@ -134,7 +129,7 @@ func (c *Coordinator) SetThresholds(id string, thresholds []*program.Threshold) 
 func (c *Coordinator) SetSimulation(id string, s *program.Simulation) {
 	if r := c.runs[id]; r != nil {
 		r.simulation, r.compileErr = s, nil
-		r.setGuardrails(s.Guardrails)
+		r.guardrails.Configure(s.Guardrails)
 	}
 }
 
@@ -208,6 +203,8 @@ func (c *Coordinator) Decide(now time.Time) []Decision {
 		r.enforceMaxDuration(now, sinceLast)
 		c.step(now, r, active[o.Simulation])
 		c.checkGuardrails(now, r, sinceLast)
+		breachesChanged := r.guardrails.TakeChanged()
+		r.changed = r.changed || breachesChanged
 		if r.Phase.Ended() {
 			delete(c.runs, r.ID)
 			c.ended[r.ID] = true
@@ -252,7 +249,7 @@ func (c *Coordinator) step(now time.Time, r *run, mustWait bool) {
 
 func (c *Coordinator) stepStarted(now time.Time, r *run, agents candidates) {
 	if slices.ContainsFunc(r.activeAgents(), func(id string) bool { return slices.Contains(agents.expired, id) }) {
-		r.steering.skipBefore = secondsBegun(now.Sub(r.StartedAt))
+		r.steerer.SkipBefore(secondsBegun(now.Sub(r.StartedAt)))
 	}
 	r.rebalance(now, agents)
 	r.updatePhase()

@@ -25,7 +25,7 @@ func TestAReadingGivesTheMargin(t *testing.T) {
 		"metrics.error_rate < 0.4 && metrics.error_rate == 0":  {false, none},
 		"metrics.error_rate > 0":                               {true, none},
 	} {
-		g := guardedBy(t, guardrail(condition, "2s", "notify"))
+		g := guardedBy(t, guardrailBlock(condition, "2s", "notify"))
 		g.seconds(1, 0, 0)
 		if r := g.want("r", state.Running).Guardrails[0]; r.Holds != nil || r.Name != "g" || r.Condition != condition {
 			t.Errorf("%s: with nothing to read, got %+v", condition, r)

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/simload/simload/internal/cluster/guardrail"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
 )
@@ -146,11 +147,13 @@ func TestAJoinerContinuesTheNumberingAfterUpdatesAndHolds(t *testing.T) {
 		f.pass(3 * time.Second)
 		f.apply(at(110))
 		f.pass(2 * time.Second)
-		f.c.runs["r"].watch.rails = []*rail{{Guardrail: &program.Guardrail{OnBreach: state.OnBreachHold, Probe: new(program.Client)}, breach: new(state.Breach)}}
+		r := f.c.runs["r"]
+		r.Breaches = []state.Breach{{OnBreach: state.OnBreachHold}}
+		r.guardrails = guardrail.NewMonitor(r.Run, 0) // it holds the run for the open breach
 		f.pass(time.Second)
 		last := f.join(crewStep)
 		f.pass(3 * time.Second)
-		f.c.runs["r"].watch.rails = nil
+		r.guardrails.Configure(nil)
 		f.finish()
 		var ids []int64
 		for _, v := range f.visits {

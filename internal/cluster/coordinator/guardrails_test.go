@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/guardrail"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -35,7 +36,7 @@ simulation "main" {
 }`).Simulation("main")
 }
 
-func guardrail(condition, window, response string) string {
+func guardrailBlock(condition, window, response string) string {
 	return "guardrail \"g\" {\ncondition = " + condition + "\nwindow = \"" + window + "\"\nmin_samples = 20\non_breach = \"" + response + "\"\n}"
 }
 
@@ -68,7 +69,7 @@ func (g guarded) breaches(phase state.Phase, n int) []state.Breach {
 }
 
 func TestEarlierSuccessesDoNotHideErrors(t *testing.T) {
-	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "10s", "drain"))
+	g := guardedBy(t, guardrailBlock("metrics.error_rate < 0.05", "10s", "drain"))
 	g.seconds(100, 10, 0)
 	g.breaches(state.Running, 0)
 	g.seconds(1, 0, 10)
@@ -83,7 +84,7 @@ func TestEarlierSuccessesDoNotHideErrors(t *testing.T) {
 }
 
 func TestAHaltingGuardrailAsksForTheLatchOnce(t *testing.T) {
-	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "10s", "halt"))
+	g := guardedBy(t, guardrailBlock("metrics.error_rate < 0.05", "10s", "halt"))
 	g.pass(time.Second)
 	g.AddSample(1, g.sample(state.StageSettled, 0, 20))
 	if d := g.Decide(g.now); len(d) != 1 || d[0].Halt == nil || !d[0].Halt.Halt || !d[0].Halt.At.Equal(g.now) || d[0].Run.Stop != d[0].Halt {
@@ -106,7 +107,7 @@ func TestWhenAGuardrailIsFirstJudged(t *testing.T) {
 		"[metrics.error_rate][metrics.failed] > 0": 6, // three seconds of errors
 	} {
 		t.Run(condition, func(t *testing.T) {
-			g := guardedBy(t, guardrail(condition, "10s", "notify"))
+			g := guardedBy(t, guardrailBlock(condition, "10s", "notify"))
 			g.seconds(second-1, 0, 5)
 			g.breaches(state.Running, 0)
 			g.seconds(1, 0, 5)
@@ -117,7 +118,7 @@ func TestWhenAGuardrailIsFirstJudged(t *testing.T) {
 
 func TestWhatNeverHappenedIsNoBreach(t *testing.T) {
 	for _, condition := range []string{"metrics.action.rare.error_rate < 0.05", "metrics.errors.timeout < 1"} {
-		g := guardedBy(t, guardrail(condition, "3s", "halt"))
+		g := guardedBy(t, guardrailBlock(condition, "3s", "halt"))
 		g.seconds(10, 100, 0)
 		g.breaches(state.Running, 0)
 	}
@@ -125,7 +126,7 @@ func TestWhatNeverHappenedIsNoBreach(t *testing.T) {
 
 func TestOverdueAttemptsCountAsFailedAndSlow(t *testing.T) {
 	for _, condition := range []string{"metrics.error_rate < 0.2", "metrics.action.work.latency_ms.p50 < 3000"} {
-		g := guardedBy(t, guardrail(condition, "3s", "drain"))
+		g := guardedBy(t, guardrailBlock(condition, "3s", "drain"))
 		overdue := func(window time.Duration) func(*metrics.Sample) {
 			return func(s *metrics.Sample) {
 				s.Overdue = []state.Overdue{{Window: window, Population: "users", Action: "work", Count: 2}}
@@ -141,7 +142,7 @@ func TestOverdueAttemptsCountAsFailedAndSlow(t *testing.T) {
 }
 
 func TestSilenceIsABreachButTheCoordinatorsOwnStallIsNot(t *testing.T) {
-	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "10s", "drain"))
+	g := guardedBy(t, guardrailBlock("metrics.error_rate < 0.05", "10s", "drain"))
 	g.seconds(2, 100, 0)
 	g.now = g.now.Add(time.Minute)
 	g.decide()
@@ -155,7 +156,7 @@ func TestSilenceIsABreachButTheCoordinatorsOwnStallIsNot(t *testing.T) {
 }
 
 func TestADrainIsNotJudged(t *testing.T) {
-	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "10s", "halt"))
+	g := guardedBy(t, guardrailBlock("metrics.error_rate < 0.05", "10s", "halt"))
 	g.seconds(5, 0, 100, func(s *metrics.Sample) { s.Stage = state.StageDraining })
 	g.pass(5 * time.Second)
 	g.breaches(state.Draining, 0)
@@ -184,7 +185,7 @@ func TestProbes(t *testing.T) {
 }
 
 func TestAHoldLastsUntilItIsTrueAgainOrRemoved(t *testing.T) {
-	rail := guardrail("metrics.error_rate < 0.05", "3s", "hold")
+	rail := guardrailBlock("metrics.error_rate < 0.05", "3s", "hold")
 	g := guardedBy(t, rail)
 	g.seconds(1, 0, 100)
 	g.SetSimulation("r", simulationWith(t, rail))
@@ -212,7 +213,7 @@ func TestMaxDuration(t *testing.T) {
 		"held short of its end": {`duration = "8s"`, 100, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := guardedBy(t, c.duration, `limits { max_duration = "10s" }`, guardrail("metrics.error_rate < 0.05", "3s", "hold"))
+			g := guardedBy(t, c.duration, `limits { max_duration = "10s" }`, guardrailBlock("metrics.error_rate < 0.05", "3s", "hold"))
 			g.seconds(9, 100, c.failed)
 			if !g.stored["r"].Phase.Active() {
 				t.Fatal("it stopped too soon")
@@ -235,27 +236,12 @@ func TestARunDoesNotGoOnWithoutItsGuardrails(t *testing.T) {
 }
 
 func TestBreachesAreBounded(t *testing.T) {
-	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "1s", "notify"))
-	for range maxBreaches + 10 {
+	g := guardedBy(t, guardrailBlock("metrics.error_rate < 0.05", "1s", "notify"))
+	for range guardrail.MaxBreaches + 10 {
 		g.seconds(1, 20, 0)
 		g.seconds(1, 0, 20)
 	}
-	if b := g.breaches(state.Running, maxBreaches); b[0].At != 2*time.Second || b[maxBreaches-1].At != g.now.Sub(epoch) {
-		t.Errorf("got %v to %v", b[0].At, b[maxBreaches-1].At)
-	}
-}
-
-func TestALongWindowIsBounded(t *testing.T) {
-	w, second := slidingWindow{length: time.Hour, filter: actionFilter{all: true}}, new(metrics.Set)
-	second.Series(metrics.Key{Population: "users", Action: "work"}).OK = 1
-	for at := range int64(3 * 3600) {
-		w.extend(at+1, second)
-		var count int64
-		for _, s := range w.buckets {
-			count += s.metrics.Series(metrics.Key{Population: "users", Action: "work"}).OK
-		}
-		if len(w.buckets) > maxBuckets+1 || count < min(at+1, 3600) || count >= 3660 {
-			t.Fatalf("at %d s: %d slices of %d seconds in all", at, len(w.buckets), count)
-		}
+	if b := g.breaches(state.Running, guardrail.MaxBreaches); b[0].At != 2*time.Second || b[guardrail.MaxBreaches-1].At != g.now.Sub(epoch) {
+		t.Errorf("got %v to %v", b[0].At, b[guardrail.MaxBreaches-1].At)
 	}
 }

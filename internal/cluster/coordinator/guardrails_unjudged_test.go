@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/simload/simload/internal/cluster/guardrail"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -11,7 +12,7 @@ import (
 const probeGuardrail = "guardrail \"g\" {\nprobe = action.health\ncondition = result.status == 200\n}"
 
 func TestAnUnjudgedGuardrailNamesItsOwnCause(t *testing.T) {
-	over := func(condition string) string { return guardrail(shorthand.Replace(condition), "10s", "halt") }
+	over := func(condition string) string { return guardrailBlock(shorthand.Replace(condition), "10s", "halt") }
 	for block, want := range map[string]string{
 		over("HEALTHY"): "min_samples is 20, and action.work.error_rate had at most 10 in a window of 10s",
 		over("RARE"):    "action.rare.latency_ms.p95 has no samples",
@@ -35,6 +36,6 @@ func TestEmptyAnswersBreachAProbeOnceItHasBeenJudged(t *testing.T) {
 	g.seconds(5, 1, 0, empty)
 	g.breaches(state.Running, 0)
 	g.seconds(1, 1, 0, answer(state.Probe{Guardrail: "g", Held: true}))
-	g.seconds(strikes, 1, 0, empty)
+	g.seconds(guardrail.MaxMisses, 1, 0, empty)
 	g.breaches(state.Running, 1)
 }

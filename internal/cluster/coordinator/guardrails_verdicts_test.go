@@ -1,6 +1,8 @@
 package coordinator
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,7 +51,7 @@ func TestAGuardrailIsDecidedByTheFiguresThatItHas(t *testing.T) {
 		"metrics.action.rare.error_rate != null && metrics.action.rare.error_rate < 0.05":   never,
 	} {
 		t.Run(condition, func(t *testing.T) {
-			g := guardedBy(t, guardrail(shorthand.Replace(condition), "10s", "notify"))
+			g := guardedBy(t, guardrailBlock(shorthand.Replace(condition), "10s", "notify"))
 			if second == never {
 				g.seconds(20, 0, 5)
 				g.breaches(state.Running, 0)
@@ -66,7 +68,7 @@ func TestAGuardrailIsDecidedByTheFiguresThatItHas(t *testing.T) {
 }
 
 func TestAHoldEndsWhenWhatBrokeItRecovers(t *testing.T) {
-	g := guardedBy(t, guardrail(shorthand.Replace("HEALTHY && RARE"), "3s", "hold"))
+	g := guardedBy(t, guardrailBlock(shorthand.Replace("HEALTHY && RARE"), "3s", "hold"))
 	g.seconds(1, 0, 100)
 	g.seconds(5, 0, 0)
 	g.breaches(state.Holding, 1) // silence is no recovery
@@ -105,7 +107,7 @@ func TestAGuardrailsVerdictAtTheEnd(t *testing.T) {
 		{"metrics.latency_ms.p50 < 5", 4, 5, state.Failed},
 	} {
 		t.Run(c.condition, func(t *testing.T) {
-			g := guardedBy(t, guardrail(shorthand.Replace(c.condition), "10s", "halt"))
+			g := guardedBy(t, guardrailBlock(shorthand.Replace(c.condition), "10s", "halt"))
 			g.seconds(c.seconds-1, c.perSecond, 0)
 			r := g.finish(c.perSecond)
 			want := state.ResultFailed
@@ -120,7 +122,7 @@ func TestAGuardrailsVerdictAtTheEnd(t *testing.T) {
 }
 
 func TestALongDrainDoesNotLowerTheRateOfAShortRun(t *testing.T) {
-	g := guardedBy(t, guardrail("metrics.per_second > 4", "10s", "halt"))
+	g := guardedBy(t, guardrailBlock("metrics.per_second > 4", "10s", "halt"))
 	draining := func(s *metrics.Sample) { s.Stage = state.StageDraining }
 	g.seconds(2, 5, 0)
 	g.seconds(1, 5, 0, draining)
@@ -131,7 +133,7 @@ func TestALongDrainDoesNotLowerTheRateOfAShortRun(t *testing.T) {
 }
 
 func TestAGuardrailIsPendingUntilItIsJudged(t *testing.T) {
-	g := guardedBy(t, guardrail("metrics.error_rate < 0.05", "10s", "halt"))
+	g := guardedBy(t, guardrailBlock("metrics.error_rate < 0.05", "10s", "halt"))
 	for _, want := range []state.Verdict{state.Pending, state.Passed} {
 		g.seconds(1, 10, 0)
 		if got := g.want("r", state.Running).Guardrails[0].Verdict; got != want {
@@ -169,6 +171,41 @@ func TestInvariantsAndFaultsThatJudgedNothingFailTheRun(t *testing.T) {
 		w.edit(func(o *state.RunSpec) { o.Config, o.Declared = "changed", o.Declared.Merge(declared) })
 		if r := (guarded{w}).finish(10); r.Reason != want {
 			t.Errorf("got %s (%s), want %q", r.Result, r.Reason, want)
+		}
+	}
+}
+
+func TestAnEmptyListPassesOnlyAsAListOfOffenders(t *testing.T) {
+	const none = `[for k, a in metrics.action : a.count > 0 if k == "other"]`
+	for condition, want := range map[string]state.Verdict{
+		"alltrue(NONE)":                        state.NoData,
+		"!anytrue(NONE)":                       state.NoData,
+		"anytrue(NONE) == false":               state.NoData,
+		"try(alltrue(NONE), false)":            state.NoData,
+		"metrics.failed == 0 && alltrue(NONE)": state.NoData,
+		"alltrue(NONE) || metrics.failed == 0": state.Passed,
+		"length(NONE) == 0 || alltrue(NONE)":   state.Passed,
+		"anytrue(NONE)":                        state.Failed,
+		"alltrue(NONE) && metrics.failed > 0":  state.Failed,
+
+		"length([for a in metrics.action : a if a.failed > 0]) == 0":              state.Passed,
+		"alltrue([for a in metrics.action : a.error_rate < 0.1 if a.failed > 0])": state.Passed,
+		"!anytrue([for a in metrics.action : true if a.interrupted > 0])":         state.Passed,
+		"alltrue([for n in metrics.errors : n < 5])":                              state.Passed,
+	} {
+		full := strings.ReplaceAll(condition, "NONE", none)
+		g := guardedBy(t, guardrailBlock(full, "10s", "notify"))
+		g.SetThresholds("r", thresholds(t, full))
+		g.seconds(12, 5, 0, func(s *metrics.Sample) {
+			for key := range maps.Collect(s.Metrics.EachSeries()) {
+				key.Action = "rare"
+				s.Metrics.Series(key).OK = 5
+			}
+		})
+		r := g.finish(5)
+		mine := slices.IndexFunc(r.Thresholds, func(j state.ThresholdResult) bool { return j.Name == "mine" })
+		if got, guard := r.Thresholds[mine].Verdict, r.Guardrails[0]; got != want || guard.Verdict != want {
+			t.Errorf("%s: got %s as a threshold and %+v as a guardrail, want %s", condition, got, guard, want)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/verdict"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -113,7 +114,7 @@ func TestAKindOfErrorThatDidNotOccurCountsAsZero(t *testing.T) {
 		}
 		r := &state.Run{Phase: state.Finished}
 		r.Declared.Actions = map[string][]string{"users": {"work", "rare"}}
-		Judge(r, thresholds(t, c.condition), &totals)
+		verdict.Judge(r, thresholds(t, c.condition), &totals)
 		if !slices.ContainsFunc(r.Thresholds, func(j state.ThresholdResult) bool { return j.Name == "mine" && j.Verdict == c.verdict }) {
 			t.Errorf("%s: want %s, got %+v", c.condition, c.verdict, r.Thresholds)
 		}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/guardrail"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -34,7 +35,7 @@ func (r *run) completeSeconds() (through int64, behind bool) {
 			through = min(through, int64(p.Elapsed/time.Second))
 		}
 	}
-	return max(through, newest-strikes), through < newest-strikes
+	return max(through, newest-guardrail.MaxMisses), through < newest-guardrail.MaxMisses
 }
 
 // addLive takes in a sample, once the run's totals and progress have it.

@@ -39,7 +39,7 @@ func (c *Coordinator) decisionFor(now time.Time, r *run) (Decision, bool) {
 		w.at, w.encoded = now, encoded
 	}
 	r.Epoch, r.Checkpoint = c.options.Epoch, r.checkpoint()
-	r.Position, r.Guardrails = r.curvePosition(), r.readings()
+	r.Position, r.Guardrails = r.curvePosition(), r.guardrails.Statuses()
 	d := r.decision()
 	if d.Totals != nil || c.options.SharedStore && w.unsaved >= saveAfter {
 		d.Totals, r.savedAt, w.unsaved = &r.totals, r.Elapsed, 0
@@ -55,18 +55,10 @@ func encodeWithoutFigures(r state.Run) []byte {
 }
 
 func (r *run) checkpoint() state.Checkpoint {
-	st := &r.steering
-	s := state.Checkpoint{
-		StartSequence: r.Checkpoint.StartSequence, Sequence: max(r.Checkpoint.Sequence, r.totals.Sequence), Held: r.held,
-		Misses: map[string]int{}, Controllers: map[string]state.ControllerState{}, Revision: max(st.revision, st.restoredRevision), Second: st.next,
+	checkpoint := state.Checkpoint{
+		StartSequence: r.Checkpoint.StartSequence, Sequence: max(r.Checkpoint.Sequence, r.totals.Sequence),
+		Held: r.held, Misses: r.guardrails.Misses(),
 	}
-	for _, g := range r.watch.rails {
-		if g.unanswered > 0 {
-			s.Misses[g.Name] = g.unanswered
-		}
-	}
-	for name, c := range st.controllers {
-		s.Controllers[name] = state.ControllerState{Generation: st.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.provenClients, Ceiling: c.ceiling}
-	}
-	return s
+	r.steerer.Save(&checkpoint)
+	return checkpoint
 }

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/guardrail"
+	"github.com/simload/simload/internal/cluster/steering"
+	"github.com/simload/simload/internal/cluster/verdict"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -13,34 +16,40 @@ import (
 // run is a run's record, with what the coordinator needs to keep it.
 type run struct {
 	*state.Run
-	spec       *state.RunSpec
-	thresholds []*program.Threshold
-	// simulation is nil until it has been compiled.
+	spec *state.RunSpec
+	// simulation is nil until the latest revision has been compiled. compileErr is set if that failed.
 	simulation *program.Simulation
-	// progress is the latest word from each agent.
-	progress map[string]state.Progress
-	totals   metrics.Totals
-	savedAt  time.Duration
-	tenure
-	changed  bool
-	steering Steerer
-	outline  curveOutline
-
-	watch watch
-	// held is how long guardrails have frozen its curves.
-	held time.Duration
-	// exhaustedSince is when it began to wait only for exhausted pools, on its own clock, or 0.
-	exhaustedSince time.Duration
-	// halt is set until a decision has asked for the latch.
-	halt *state.Stop
-	// compileErr says why its latest revision could not be compiled.
 	compileErr error
-	// injecting is set until every agent has lifted its faults for good, and the run cannot end before.
-	injecting bool
-}
+	thresholds []*program.Threshold
 
-func newRun(spec *state.RunSpec) *run {
-	return &run{Run: spec.NewRun(), progress: map[string]state.Progress{}, changed: true, watch: newWatch()}
+	// progress is from each agent's latest sample.
+	progress map[string]state.Progress
+	// sampleSilence is how long each agent has sent no sample, not counting the coordinator's own stalls.
+	sampleSilence map[string]time.Duration
+	totals        metrics.Totals
+	liveSeconds   liveSeconds
+	outline       curveOutline
+
+	steerer    steering.Steerer
+	guardrails *guardrail.Monitor
+	// held is how long guardrails have frozen the run's curves.
+	held time.Duration
+	// halt is a guardrail's halt, until a Decision has carried it.
+	halt *state.Stop
+	// exhaustedSince is when the run began to wait only for exhausted pools, on the run's clock, or 0.
+	exhaustedSince time.Duration
+	// injecting is set until every agent has lifted the run's faults for good. The run cannot end before then.
+	injecting bool
+	// lastAgentAt is when the run last had an agent.
+	lastAgentAt time.Time
+	// inherited is set for a run from an earlier term, until the first Decide.
+	inherited bool
+
+	// changed is set while the record has changes that no Decision has carried.
+	changed   bool
+	lastWrite lastWrite
+	// savedAt is the run's elapsed time when its totals were last saved.
+	savedAt time.Duration
 }
 
 func (r *run) setSpec(spec *state.RunSpec) {
@@ -68,12 +77,33 @@ func (r *run) addSample(sequence uint64, s metrics.Sample) {
 	}
 	r.totals.Add(sequence, s)
 	r.progress[s.Agent], r.Elapsed, r.changed = s.Progress, r.totals.Elapsed, true
+	r.sampleSilence[s.Agent] = 0
 	r.addLive(s)
-	r.watch.add(s)
-
+	r.guardrails.Add(s)
 	r.noteSnapshot(s.Progress)
 	r.sumProgress()
-	r.steer(s)
+	if r.simulation != nil && r.Phase.Active() {
+		r.steerer.Add(s, steering.Input{
+			Run: r.Run, Spec: r.spec, Simulation: r.simulation, Held: r.held, Reported: r.reportedUntil(), HasEnded: r.hasEnded,
+		})
+	}
+}
+
+// hasEnded reports whether any agent has seen a population come to its end.
+func (r *run) hasEnded(population string) bool {
+	return slices.ContainsFunc(r.activeAgents(), func(id string) bool {
+		return !r.Assignments[id].Dismissed && r.progress[id].Snapshot.Populations[population].Ended
+	})
+}
+
+// reportedUntil returns the time up to which every agent has sent its samples, or 0 if the run has no agent.
+func (r *run) reportedUntil() (until time.Duration) {
+	for i, id := range r.activeAgents() {
+		if elapsed := r.progress[id].Elapsed; i == 0 || elapsed < until {
+			until = elapsed
+		}
+	}
+	return until
 }
 
 // sumProgress adds up the levels and gaps of the agents that have a hand.
@@ -147,7 +177,7 @@ func (r *run) end() {
 	case r.Stop != nil && r.Stop.Halt:
 		r.Phase = state.Halted
 	}
-	Judge(r.Run, r.thresholds, &r.totals)
+	verdict.Judge(r.Run, r.thresholds, &r.totals)
 }
 
 func (r *run) decision() Decision {
@@ -172,5 +202,5 @@ func MarkLost(now time.Time, r *state.Run, thresholds []*program.Threshold, tota
 	for name, level := range r.Populations {
 		r.Populations[name] = state.Level{Desired: level.Desired}
 	}
-	Judge(r, thresholds, totals)
+	verdict.Judge(r, thresholds, totals)
 }

@@ -66,7 +66,7 @@ func BenchmarkFiftyAgents(b *testing.B) {
 	for i := range stored {
 		stored[i] = storedSecond(b, rng)
 	}
-	f := newFleet(b, 15*time.Second, guardrail("metrics.error_rate < 0.05 && metrics.action.work.latency_ms.p99 < 500", "30s", "halt"))
+	f := newFleet(b, 15*time.Second, guardrailBlock("metrics.error_rate < 0.05 && metrics.action.work.latency_ms.p99 < 500", "30s", "halt"))
 	ids := make([]string, 50)
 	for i := range ids {
 		ids[i] = fmt.Sprint("agent", i)

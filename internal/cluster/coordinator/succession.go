@@ -4,6 +4,9 @@ import (
 	"maps"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/guardrail"
+	"github.com/simload/simload/internal/cluster/steering"
+	"github.com/simload/simload/internal/cluster/verdict"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -136,42 +139,12 @@ func (r *run) restore(record *state.Run, totals *metrics.Totals, ago time.Durati
 		r.Elapsed, r.Live.Count, r.Live.Failed, r.Live.Unanswered = r.totals.Elapsed, sum.Count, sum.Failed, sum.Unanswered
 	}
 	// Some of each second that had begun is in the totals alone.
-	r.watch.through, r.liveSeconds.next = secondsBegun(r.totals.Elapsed), secondsBegun(r.Elapsed)
-	r.inheritRails()
-	r.inheritLessons()
+	r.guardrails = guardrail.NewMonitor(r.Run, secondsBegun(r.totals.Elapsed))
+	r.liveSeconds.next = secondsBegun(r.Elapsed)
+	r.steerer = steering.Restore(r.Run)
 }
 
 func secondsBegun(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
-
-// inheritRails leaves the breaches that are open for setGuardrails to match.
-func (r *run) inheritRails() {
-	for _, b := range r.Breaches {
-		if b.Until == 0 {
-			g := &program.Guardrail{Name: b.Guardrail, Source: b.Condition, OnBreach: b.OnBreach}
-			r.watch.rails = append(r.watch.rails, &rail{Guardrail: g, breach: &b, inherited: true})
-		}
-	}
-	r.watch.strikes = r.Checkpoint.Misses
-}
-
-func (r *run) inheritLessons() {
-	s := r.Checkpoint
-	if len(s.Controllers) == 0 {
-		return
-	}
-	r.steering = Steerer{
-		controllers: map[string]*controller{}, generations: map[string]int{}, restoredRevision: s.Revision,
-		next: s.Second, pending: map[int64]map[string]observation{},
-	}
-	for name, lesson := range s.Controllers {
-		aim := r.Targets[name]
-		r.steering.generations[name] = lesson.Generation
-		r.steering.controllers[name] = &controller{
-			goal: goal{outcome: aim.Outcome}, status: aim, clients: r.TargetClients[name],
-			clock: lesson.Clock, yield: lesson.Yield, provenClients: lesson.Proven, ceiling: lesson.Ceiling,
-		}
-	}
-}
 
 // replaySample takes in a sample that the inherited record has had, and the totals have not.
 func (r *run) replaySample(sequence uint64, s metrics.Sample) {
@@ -180,8 +153,10 @@ func (r *run) replaySample(sequence uint64, s metrics.Sample) {
 		return
 	}
 	r.progress[s.Agent] = s.Progress
-	if s.Probes = nil; s.Second >= r.watch.through {
-		r.watch.add(s)
+	if s.Second >= r.guardrails.Through() {
+		s.Probes = nil
+		r.sampleSilence[s.Agent] = 0
+		r.guardrails.Add(s)
 	}
 }
 
@@ -223,5 +198,5 @@ func Abandon(now time.Time, o *state.RunSpec, r *state.Run, thresholds []*progra
 	case r.StartedAt.IsZero():
 		r.Stop = &state.Stop{Reason: "no agent took it; start one with `simload agent`, and see `simload status`", Early: true}
 	}
-	Judge(r, thresholds, totals)
+	verdict.Judge(r, thresholds, totals)
 }

@@ -70,7 +70,7 @@ func TestADeadCoordinatorsShardsMoveOnTime(t *testing.T) {
 }
 
 func TestASuccessorRefillsTheWindows(t *testing.T) {
-	f := newFleet(t, 3*second, guardrail("metrics.error_rate < 0.05", "10s", "drain"))
+	f := newFleet(t, 3*second, guardrailBlock("metrics.error_rate < 0.05", "10s", "drain"))
 	f.start("a", "b")
 	f.pass(75*second, "a", "b")
 	f.requests(8, 2)
@@ -84,7 +84,7 @@ func TestASuccessorRefillsTheWindows(t *testing.T) {
 }
 
 func TestAHoldAndMaxDurationOutlastATerm(t *testing.T) {
-	f := newFleet(t, 3*second, `duration = "75s"`, `limits { max_duration = "80s" }`, guardrail("metrics.error_rate < 0.05", "10s", "hold"))
+	f := newFleet(t, 3*second, `duration = "75s"`, `limits { max_duration = "80s" }`, guardrailBlock("metrics.error_rate < 0.05", "10s", "hold"))
 	f.start("a")
 	f.pass(59*second, "a")
 	f.requests(0, 100)

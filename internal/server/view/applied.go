@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/simload/simload/internal/cluster/coordinator"
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/verdict"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
@@ -81,7 +81,7 @@ func (a *applied) readOverview(ctx context.Context, s *store.Store, run *state.R
 
 func (a *applied) totals(ctx context.Context, s *store.Store, run *state.Run) (*metrics.Totals, error) {
 	if !run.Phase.Ended() {
-		return s.Totals(ctx, run.ID, coordinator.Windows(a.thresholds)...)
+		return s.Totals(ctx, run.ID, verdict.Windows(a.thresholds)...)
 	}
 	totals, err := s.Totals(ctx, run.ID)
 	if err != nil {
@@ -98,7 +98,7 @@ func (a *applied) totals(ctx context.Context, s *store.Store, run *state.Run) (*
 func (a *applied) judged(run *state.Run, totals *metrics.Totals) *state.Run {
 	judged := *run
 	if !run.Phase.Ended() {
-		coordinator.Judge(&judged, a.thresholds, totals)
+		verdict.Judge(&judged, a.thresholds, totals)
 	}
 	return &judged
 }

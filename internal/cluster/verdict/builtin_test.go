@@ -1,13 +1,11 @@
-package coordinator
+package verdict
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/simload/simload/internal/lang/program"
-	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/compiletest"
@@ -162,7 +160,7 @@ func TestARunWithoutSessionsPassesOnlyIfItWasStoppedFirst(t *testing.T) {
 		nil: state.ResultFailed, {Reason: "destroyed"}: state.ResultPassed,
 	} {
 		p := healthyPair()
-		p.run.Stop, p.run.StartedAt = stop, epoch
+		p.run.Stop, p.run.StartedAt = stop, time.Unix(1, 0)
 		for _, sessions := range p.totals.Metrics.EachSessions() {
 			sessions.Started, sessions.Completed = 0, 0
 		}
@@ -225,54 +223,5 @@ func TestAThresholdIsPendingUntilItHasSomethingToJudge(t *testing.T) {
 		if len(got) != 1 || got[0].Verdict != want {
 			t.Errorf("%s: got %+v, want %s", body, got, want)
 		}
-	}
-}
-
-func TestOnlyAMissedTargetFailsTheRun(t *testing.T) {
-	for name, c := range map[string]struct {
-		perMinute float64
-		play      func(*plant)
-		want      string
-	}{
-		"met":                       {3000, func(p *plant) { p.pass(600) }, ""},
-		"met, and rare":             {30, func(p *plant) { p.perMinute = each(1); p.pass(3600) }, ""},
-		"whole clients":             {150, func(p *plant) { p.worth = 0.01; p.pass(600) }, ""},
-		"right from start":          {300, func(p *plant) { p.worth, p.lag = 0.01, 0; p.pass(5) }, ""},
-		"found just before the end": {600, func(p *plant) { p.worth, p.lag = 0.001, 0; p.pass(9) }, ""},
-		"a few short in a brief run": {1200, func(p *plant) {
-			p.step(observation{outcomes: 15, active: 5})
-			p.step(observation{outcomes: 20, active: 5})
-		}, ""},
-		"half short in a brief run": {1200, func(p *plant) {
-			p.step(observation{outcomes: 10, active: 5})
-			p.step(observation{outcomes: 10, active: 5})
-		}, "never met"},
-		"raised": {1000, func(p *plant) {
-			p.pass(120)
-			p.retarget(goal{"sale", traffic.Constant(20_000), p.settle, 1000})
-			p.pass(120)
-		}, ""},
-		"too few clients": {3000, func(p *plant) { p.maxClients = 5; p.pass(600) }, "max_clients"},
-		"too short a run": {3000, func(p *plant) { p.pass(5) }, "never met"},
-		"far too much":    {3, func(p *plant) { p.pass(600) }, "never met"},
-		"the outcome stops": {3000, func(p *plant) {
-			p.worth = 0.05
-			for !p.status.Reached {
-				p.pass(1)
-			}
-			p.pass(10)
-			p.perMinute = each(0)
-			p.pass(10)
-		}, "after it was first met"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			plants(t, traffic.Constant(c.perMinute), 2*time.Second, func(p *plant) {
-				c.play(p)
-				got := MissReason(&state.Run{Phase: state.Finished, Elapsed: p.clock}, &p.status)
-				if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
-					t.Errorf("got %q from %+v, want %q", got, p.status, c.want)
-				}
-			})
-		})
 	}
 }

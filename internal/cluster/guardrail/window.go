@@ -1,4 +1,4 @@
-package coordinator
+package guardrail
 
 import (
 	"encoding/json"
@@ -66,7 +66,7 @@ type bucket struct {
 	metrics metrics.Set
 }
 
-func (w *slidingWindow) seconds() int64 { return max(secondsBegun(w.length), 1) }
+func (w *slidingWindow) seconds() int64 { return max(int64((w.length+time.Second-1)/time.Second), 1) }
 
 // extend adds what was counted between the window's end and a later second.
 func (w *slidingWindow) extend(through int64, t *metrics.Set) {
@@ -95,12 +95,6 @@ func (w *slidingWindow) addLate(second int64, t *metrics.Set) {
 	w.filter.merge(w.late, t)
 }
 
-// admitLate reports whether the next reading has any.
-func (w *slidingWindow) admitLate() bool {
-	w.admitted, w.late = w.late, nil
-	return w.admitted != nil
-}
-
 // windowSummary is a window's figures at one moment.
 type windowSummary struct {
 	text []byte
@@ -111,15 +105,14 @@ type windowSummary struct {
 	overdue int64
 }
 
-// read counts each overdue attempt as one that failed after the window's length.
-// It has only the figures that are read.
-func (w *slidingWindow) read(overdue []state.Overdue, names state.Declared, reads [][]string) *windowSummary {
-	return w.summarize(time.Duration(w.through-w.buckets[0].from)*time.Second, overdue, names, reads)
-}
-
 func (w *slidingWindow) summarize(
-	covered time.Duration, overdue []state.Overdue, names state.Declared, reads [][]string,
+	until time.Duration, overdue []state.Overdue, names state.Declared, reads [][]string,
 ) *windowSummary {
+	from := w.through
+	if len(w.buckets) > 0 {
+		from = w.buckets[0].from
+	}
+	covered := max(until-time.Duration(from)*time.Second, 0)
 	var sum metrics.Set
 	excerpt := metrics.NewProjection(reads)
 	for _, b := range w.buckets {
@@ -142,13 +135,4 @@ func (w *slidingWindow) summarize(
 	}
 	r.text, r.err = json.Marshal(excerpt.Summarize(&sum, covered, names))
 	return r
-}
-
-// readToEnd reads a closed window, with all that the drain added. Its rates are over the time until the load ended.
-func (w *slidingWindow) readToEnd(loadEnded time.Duration, names state.Declared, reads [][]string) *windowSummary {
-	from := w.through
-	if len(w.buckets) > 0 {
-		from = w.buckets[0].from
-	}
-	return w.summarize(max(loadEnded-time.Duration(from)*time.Second, 0), nil, names, reads)
 }

@@ -1,12 +1,12 @@
-package coordinator
+package guardrail
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/cluster/figure"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/state"
@@ -45,14 +45,8 @@ type evaluation struct {
 // evaluate decides a condition as soon as the figures that are ready are enough to decide it.
 func evaluate(g *program.Guardrail, summary []byte, ready readiness) (e evaluation) {
 	reads := g.Condition.Reads()
-	figures := parseFigures(summary, reads)
-	for _, path := range reads {
-		figure := figureAt(figures, path)
-		e.readsNull = e.readsNull || figure.IsNull()
-		if figure.Kind() != value.KindJSON {
-			e.figures = append(e.figures, state.Figure{Path: strings.Join(path, "."), Value: figure.String()})
-		}
-	}
+	figures := figure.Parse(summary, reads)
+	e.figures, e.readsNull = figure.List(figures, reads)
 	env := &expr.Env{Result: figures}
 	holds, err := g.Condition.StrictBool(env)
 	if expr.IsEmptyListError(err) {
@@ -97,8 +91,8 @@ func stillKnown(before, after cty.Value) bool {
 		return true
 	}
 	later := after.AsValueMap()
-	for name, figure := range before.AsValueMap() {
-		if now, ok := later[name]; ok && !stillKnown(figure, now) {
+	for name, field := range before.AsValueMap() {
+		if now, ok := later[name]; ok && !stillKnown(field, now) {
 			return false
 		}
 	}
@@ -139,7 +133,7 @@ func (r readiness) hideUnready(n figureNode) cty.Value {
 		return r.leaf(n)
 	}
 	if hasSampleCount(n.value) {
-		n.samples = samplesOf(n.value, nil)
+		n.samples = figure.SampleCount(n.value, nil)
 	}
 	enough := n.samples >= float64(r.minSamples)
 	if n.isReadWhole() {
@@ -162,7 +156,7 @@ func (r readiness) hideUnready(n figureNode) cty.Value {
 func isNonEmpty(path []string) bool { return len(path) > 0 }
 
 func hasSampleCount(v value.Value) bool {
-	return figureAt(v, []string{"count"}).IsNumber() || figureAt(v, []string{"started"}).IsNumber()
+	return figure.At(v, "count").IsNumber() || figure.At(v, "started").IsNumber()
 }
 
 func (r readiness) fields(n figureNode) map[string]cty.Value {
@@ -178,7 +172,7 @@ func (r readiness) fields(n figureNode) map[string]cty.Value {
 			continue
 		}
 		if _, done := fields[path[0]]; !done {
-			fields[path[0]] = r.hideUnready(n.child(path[0], figureAt(n.value, path[:1])))
+			fields[path[0]] = r.hideUnready(n.child(path[0], figure.At(n.value, path[:1]...)))
 		}
 	}
 	return fields

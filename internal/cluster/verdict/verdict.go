@@ -1,4 +1,5 @@
-package coordinator
+// Package verdict judges a run by its metrics: it evaluates the thresholds and invariants, and derives the result.
+package verdict
 
 import (
 	"encoding/json"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/simload/simload/internal/base/suggest"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/cluster/figure"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
@@ -78,7 +80,7 @@ func judgeThreshold(r *state.Run, t *program.Threshold, totals *metrics.Totals, 
 func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.ThresholdResult {
 	// A threshold reads the very JSON that a report prints, so the two cannot differ.
 	text, err := json.Marshal(summary)
-	figures := thresholdFigures(text, t.Condition.Reads())
+	figures := figure.ParseWithEvidence(text, t.Condition.Reads())
 	result := evaluateThreshold(t, figures)
 	if err != nil {
 		result.Verdict, result.Error = state.Failed, err.Error()
@@ -87,7 +89,7 @@ func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.Threshol
 		return result
 	}
 	for _, path := range t.Condition.Reads() {
-		if !hasEvidence(figures, path) {
+		if !figure.HasEvidence(figures, path) {
 			result.Verdict, result.Error = state.NoData, "nothing happened that "+strings.Join(path, ".")+" could have counted"
 			return result
 		}
@@ -105,7 +107,7 @@ func judgeSummary(t *program.Threshold, summary *metrics.Summary) state.Threshol
 func misspellingHint(figures value.Value, path []string) string {
 	name := path[len(path)-1]
 	var occurred []string
-	for key := range figureAt(figures, path[:len(path)-1]).Elements() {
+	for key := range figure.At(figures, path[:len(path)-1]...).Elements() {
 		kind, _ := key.AsString()
 		occurred = append(occurred, kind)
 	}
@@ -128,15 +130,10 @@ func Windows(thresholds []*program.Threshold) (windows []state.Window) {
 
 func evaluateThreshold(t *program.Threshold, figures value.Value) state.ThresholdResult {
 	result := state.ThresholdResult{Name: t.Name, Condition: t.Source, Window: t.Window, Verdict: state.Failed}
-	empty := false
-	for _, path := range t.Condition.Reads() {
-		figure := figureAt(figures, path)
-		empty = empty || figure.IsNull()
-		if figure.Kind() != value.KindJSON {
-			result.Figures = append(result.Figures, state.Figure{Path: strings.Join(path, "."), Value: figure.String()})
-		}
-	}
-	switch held, err := t.Condition.StrictBool(&expr.Env{Result: figures}); {
+	var empty bool
+	result.Figures, empty = figure.List(figures, t.Condition.Reads())
+	held, err := t.Condition.StrictBool(&expr.Env{Result: figures})
+	switch {
 	case empty:
 		result.Verdict = state.NoData
 	case expr.IsEmptyListError(err):

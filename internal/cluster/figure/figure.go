@@ -1,55 +1,71 @@
-package coordinator
+// Package figure looks up figures in the JSON summary of a run's metrics, for the conditions of thresholds and
+// guardrails. A path is the list of keys that follows "metrics." in a condition.
+package figure
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
 )
 
-func figureAt(figures value.Value, path []string) value.Value {
+func At(figures value.Value, path ...string) value.Value {
 	for _, key := range path {
 		figures, _ = figures.Field(key)
 	}
 	return figures
 }
 
+// List returns the single figures among those at the paths, for a report, and whether any of them is null.
+func List(figures value.Value, paths [][]string) (list []state.Figure, anyNull bool) {
+	for _, path := range paths {
+		v := At(figures, path...)
+		anyNull = anyNull || v.IsNull()
+		if v.Kind() != value.KindJSON {
+			list = append(list, state.Figure{Path: strings.Join(path, "."), Value: v.String()})
+		}
+	}
+	return list, anyNull
+}
+
 // sumOf adds up some counts of a set of figures. One that it lacks is 0.
 func sumOf(set value.Value, names ...string) (sum float64) {
 	for _, name := range names {
-		count, _ := figureAt(set, []string{name}).AsFloat()
+		count, _ := At(set, name).AsFloat()
 		sum += count
 	}
 	return sum
 }
 
 func hasFigure(set value.Value, name string) bool {
-	_, err := figureAt(set, []string{name}).AsFloat()
+	_, err := At(set, name).AsFloat()
 	return err == nil
 }
 
-// parseFigures gives a count for each kind that is read, even if it did not occur.
-func parseFigures(text []byte, reads [][]string) value.Value {
+// Parse gives a count for each kind that is read, even if it did not occur.
+func Parse(text []byte, reads [][]string) value.Value {
 	return value.Parse(string(metrics.WithErrorKinds(text, reads)))
 }
 
-// thresholdFigures does too, unless that proves nothing: there were no samples, or too many kinds to tell apart.
-func thresholdFigures(text []byte, reads [][]string) value.Value {
+// ParseWithEvidence does too, unless that proves nothing: there were no samples, or too many kinds to tell apart.
+func ParseWithEvidence(text []byte, reads [][]string) value.Value {
 	figures := value.Parse(string(text))
 	provable := slices.DeleteFunc(slices.Clone(reads), func(path []string) bool {
-		if !metrics.IsKindPath(path) || !hasEvidence(figures, path) {
+		if !metrics.IsKindPath(path) || !HasEvidence(figures, path) {
 			return true
 		}
-		return hasFigure(figureAt(figures, path[:len(path)-1]), metrics.OtherKind)
+		return hasFigure(At(figures, path[:len(path)-1]...), metrics.OtherKind)
 	})
-	return parseFigures(text, provable)
+	return Parse(text, provable)
 }
 
-// samplesOf returns the size of the nearest set, of attempts, passes, measured
+// SampleCount returns the size of the nearest set, of attempts, passes, measured
 // numbers or sessions, that a figure describes.
-func samplesOf(figures value.Value, path []string) float64 {
+func SampleCount(figures value.Value, path []string) float64 {
 	for n := len(path); n >= 0; n-- {
-		set := figureAt(figures, path[:n])
+		set := At(figures, path[:n]...)
 		if hasFigure(set, "count") {
 			return sumOf(set, "count", "refused")
 		}
@@ -63,16 +79,16 @@ func samplesOf(figures value.Value, path []string) float64 {
 // amounts are the figures that say how much happened. That one is 0 is a finding, if anything else did happen.
 var amounts = []string{"count", "ok", "per_second", "skipped", "started", "completed"}
 
-// hasEvidence reports whether anything happened that could have moved a figure.
-func hasEvidence(figures value.Value, path []string) bool {
+// HasEvidence reports whether anything happened that could have moved a figure.
+func HasEvidence(figures value.Value, path []string) bool {
 	if len(path) > 1 && path[0] == "flow" {
-		return anyAboveZero(figureAt(figures, []string{"flow", path[1], "steps"}))
+		return anyAboveZero(At(figures, "flow", path[1], "steps"))
 	}
 	if len(path) == 0 || !metrics.IsKindPath(path) && slices.Contains(amounts, path[len(path)-1]) {
-		return sumOf(figures, "count", "refused", "skipped") > 0 || hasSessions(figureAt(figures, []string{"sessions"}))
+		return sumOf(figures, "count", "refused", "skipped") > 0 || hasSessions(At(figures, "sessions"))
 	}
 	for n := len(path); n >= 0; n-- {
-		set := figureAt(figures, path[:n])
+		set := At(figures, path[:n]...)
 		switch {
 		case hasFigure(set, "started") && hasSessions(set):
 			return true

@@ -1,4 +1,4 @@
-package coordinator
+package verdict
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/simload/simload/internal/cluster/steering"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -285,7 +286,7 @@ func atMost(limit float64) string { return "<= " + strconv.FormatFloat(limit, 'f
 func targetRule(r *state.Run, m *metrics.Summary) *brokenRule {
 	for _, name := range slices.Sorted(maps.Keys(r.Targets)) {
 		status := r.Targets[name]
-		why := MissReason(r, &status)
+		why := steering.MissReason(r, &status)
 		if why == "" {
 			continue
 		}

@@ -1,4 +1,4 @@
-package coordinator
+package guardrail
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/cluster/figure"
 	"github.com/simload/simload/internal/lang/program"
 )
 
@@ -21,7 +22,7 @@ func findShortage(g *program.Guardrail, figures value.Value) (worst *shortage) {
 		if len(path) == 0 || slices.Contains(slices.Concat(rateFigures, countFigures), path[len(path)-1]) {
 			continue
 		}
-		samples := int64(samplesOf(figures, path))
+		samples := int64(figure.SampleCount(figures, path))
 		if worst == nil || samples < worst.samples {
 			worst = &shortage{path: strings.Join(path, "."), samples: samples}
 		}
@@ -30,29 +31,29 @@ func findShortage(g *program.Guardrail, figures value.Value) (worst *shortage) {
 }
 
 // noteUndecided keeps what an undecided evaluation lacked, from the window that came nearest to having enough.
-func (g *rail) noteUndecided(e evaluation) {
+func (c *check) noteUndecided(e evaluation) {
 	if e.emptyListErr != nil {
-		g.lastError = e.emptyListErr.Error()
+		c.lastError = e.emptyListErr.Error()
 	}
-	if e.shortage != nil && (g.shortage == nil || e.shortage.samples >= g.shortage.samples) {
-		g.shortage = e.shortage
+	if e.shortage != nil && (c.shortage == nil || e.shortage.samples >= c.shortage.samples) {
+		c.shortage = e.shortage
 	}
 }
 
 // whyUnjudged gives the cause for a guardrail that has never been judged, and the remedy.
-func (g *rail) whyUnjudged() string {
+func (c *check) whyUnjudged() string {
 	switch {
-	case g.lastError != "":
-		return g.lastError
-	case g.Probe != nil:
+	case c.lastError != "":
+		return c.lastError
+	case c.Probe != nil:
 		return "the run ended before its probe was answered. Lengthen the run or its grace"
-	case g.shortage != nil && g.shortage.samples == 0:
-		return g.shortage.path + " has no samples. Make the load produce some, or allow for none in the condition"
-	case g.shortage != nil && g.shortage.samples < g.MinSamples:
+	case c.shortage != nil && c.shortage.samples == 0:
+		return c.shortage.path + " has no samples. Make the load produce some, or allow for none in the condition"
+	case c.shortage != nil && c.shortage.samples < c.MinSamples:
 		return fmt.Sprintf("min_samples is %d, and %s had at most %d in a window of %s. "+
 			"Lower min_samples, or lengthen the window or the run",
-			g.MinSamples, g.shortage.path, g.shortage.samples, value.FormatDuration(g.Window))
+			c.MinSamples, c.shortage.path, c.shortage.samples, value.FormatDuration(c.Window))
 	}
 	return fmt.Sprintf("a figure that it reads never had its min_samples of %d in a window of %s. "+
-		"Lower min_samples, or leave out the actions that are seldom sent", g.MinSamples, value.FormatDuration(g.Window))
+		"Lower min_samples, or leave out the actions that are seldom sent", c.MinSamples, value.FormatDuration(c.Window))
 }

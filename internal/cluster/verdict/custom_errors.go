@@ -1,4 +1,4 @@
-package coordinator
+package verdict
 
 import (
 	"encoding/json"
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/cluster/figure"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -85,8 +86,8 @@ func pathsRead(t *program.Threshold, summary metrics.Summary) [][]string {
 	if err != nil {
 		return paths // judgeSummary fails the threshold for that
 	}
-	figures := parseFigures(text, paths)
-	isCollection := func(path []string) bool { return figureAt(figures, path).Kind() == value.KindJSON }
+	figures := figure.Parse(text, paths)
+	isCollection := func(path []string) bool { return figure.At(figures, path...).Kind() == value.KindJSON }
 	if !slices.ContainsFunc(paths, isCollection) {
 		return paths
 	}

@@ -1,13 +1,11 @@
-package coordinator
+package verdict
 
 import (
-	"maps"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/state"
 )
 
 func failAttempts(s *metrics.Series, n int, kind string) {
@@ -143,42 +141,6 @@ func TestASharedClientMayNotFailMostOfTheTime(t *testing.T) {
 		failAttempts(refresh, c.failed, "status_500")
 		if got := p.notPassed(t, c.blocks); got != c.want {
 			t.Errorf("%+v: %q did not pass", c, got)
-		}
-	}
-}
-
-func TestAnEmptyListPassesOnlyAsAListOfOffenders(t *testing.T) {
-	const none = `[for k, a in metrics.action : a.count > 0 if k == "other"]`
-	for condition, want := range map[string]state.Verdict{
-		"alltrue(NONE)":                        state.NoData,
-		"!anytrue(NONE)":                       state.NoData,
-		"anytrue(NONE) == false":               state.NoData,
-		"try(alltrue(NONE), false)":            state.NoData,
-		"metrics.failed == 0 && alltrue(NONE)": state.NoData,
-		"alltrue(NONE) || metrics.failed == 0": state.Passed,
-		"length(NONE) == 0 || alltrue(NONE)":   state.Passed,
-		"anytrue(NONE)":                        state.Failed,
-		"alltrue(NONE) && metrics.failed > 0":  state.Failed,
-
-		"length([for a in metrics.action : a if a.failed > 0]) == 0":              state.Passed,
-		"alltrue([for a in metrics.action : a.error_rate < 0.1 if a.failed > 0])": state.Passed,
-		"!anytrue([for a in metrics.action : true if a.interrupted > 0])":         state.Passed,
-		"alltrue([for n in metrics.errors : n < 5])":                              state.Passed,
-	} {
-		full := strings.ReplaceAll(condition, "NONE", none)
-		got := state.Passed
-		for _, j := range healthyPair().conclude(t, "threshold \"mine\" {\ncondition = "+full+"\n}") {
-			got = j.Verdict
-		}
-		g := guardedBy(t, guardrail(full, "10s", "notify"))
-		g.seconds(12, 5, 0, func(s *metrics.Sample) {
-			for key := range maps.Collect(s.Metrics.EachSeries()) {
-				key.Action = "rare"
-				s.Metrics.Series(key).OK = 5
-			}
-		})
-		if guard := g.finish(5).Guardrails[0]; got != want || guard.Verdict != want {
-			t.Errorf("%s: got %s as a threshold and %+v as a guardrail, want %s", condition, got, guard, want)
 		}
 	}
 }

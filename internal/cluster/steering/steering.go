@@ -1,0 +1,148 @@
+// Package steering sizes the populations that have a target, so that an outcome comes at the wanted rate.
+// It also records how well each target was met. Samples go in, and numbers of clients come out.
+package steering
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/metrics"
+	"github.com/simload/simload/internal/state"
+)
+
+// Steerer adds up a run's samples into whole seconds, and feeds those to one controller for each population that
+// has a target. The zero value is ready for a new run.
+type Steerer struct {
+	// controllers are by population.
+	controllers map[string]*controller
+	// revision and generations are those of the spec that the controllers were last set up for.
+	revision    int
+	generations map[string]int
+	// restoredRevision is the revision of the checkpoint that the controllers were restored from, or 0.
+	restoredRevision int
+	// skipBefore is the first second that is not missing the samples of a lost agent.
+	skipBefore int64
+	// next is the first second that the controllers have not been given.
+	next int64
+	// pending holds the seconds from next on, each by population.
+	pending map[int64]map[string]observation
+}
+
+// Input is the state of a run after one of its samples.
+type Input struct {
+	// Run is the run's record. Add sets its Targets and TargetClients.
+	Run        *state.Run
+	Spec       *state.RunSpec
+	Simulation *program.Simulation
+	// Held is how long guardrails have frozen the run's curves.
+	Held time.Duration
+	// Reported is the time on the run's clock up to which every agent has sent its samples.
+	Reported time.Duration
+	// HasEnded reports whether a population has come to its end.
+	HasEnded func(population string) bool
+}
+
+// Restore returns a Steerer that continues from the checkpoint in a run's record.
+func Restore(r *state.Run) Steerer {
+	if len(r.Checkpoint.Controllers) == 0 {
+		return Steerer{}
+	}
+	s := Steerer{
+		controllers: map[string]*controller{}, generations: map[string]int{}, restoredRevision: r.Checkpoint.Revision,
+		next: r.Checkpoint.Second, pending: map[int64]map[string]observation{},
+	}
+	for name, saved := range r.Checkpoint.Controllers {
+		c := &controller{status: r.Targets[name], clients: r.TargetClients[name], clock: saved.Clock}
+		c.outcome = c.status.Outcome
+		c.yield, c.provenClients, c.ceiling = saved.Yield, saved.Proven, saved.Ceiling
+		s.controllers[name], s.generations[name] = c, saved.Generation
+	}
+	return s
+}
+
+// Save writes what Restore needs into a checkpoint.
+func (s *Steerer) Save(to *state.Checkpoint) {
+	to.Revision, to.Second = max(s.revision, s.restoredRevision), s.next
+	to.Controllers = map[string]state.ControllerState{}
+	for name, c := range s.controllers {
+		to.Controllers[name] = state.ControllerState{
+			Generation: s.generations[name], Clock: c.clock, Yield: c.yield, Proven: c.provenClients, Ceiling: c.ceiling,
+		}
+	}
+}
+
+// SkipBefore keeps the controllers from learning from earlier seconds, which lack a lost agent's samples.
+func (s *Steerer) SkipBefore(second int64) { s.skipBefore = second }
+
+// Add counts a sample, and steps the controllers through each second that it completes.
+func (s *Steerer) Add(sample metrics.Sample, in Input) {
+	if s.revision != in.Spec.Revision {
+		s.retarget(sample.Second, in)
+	}
+	s.collect(sample)
+	for ; s.next < int64(in.Reported/time.Second); s.next++ {
+		for name, c := range s.controllers {
+			o, sampled := s.pending[s.next][name]
+			o.active, c.ended = in.Run.Populations[name].Active, in.HasEnded(name)
+			switch {
+			case in.Run.Phase == state.Holding:
+				c.pause()
+			case !sampled || s.next < s.skipBefore:
+				c.pause()
+				c.clock += time.Second
+			default:
+				c.step(o)
+			}
+		}
+		delete(s.pending, s.next)
+	}
+	in.Run.TargetClients, in.Run.Targets = map[string]int{}, map[string]state.TargetStatus{}
+	for name, c := range s.controllers {
+		in.Run.TargetClients[name], in.Run.Targets[name] = c.clients, c.status
+	}
+}
+
+// collect adds a sample to its second, or to the next one if it comes too late for that.
+func (s *Steerer) collect(sample metrics.Sample) {
+	second := max(sample.Second, s.next)
+	if s.pending[second] == nil {
+		s.pending[second] = map[string]observation{}
+	}
+	for name, c := range s.controllers {
+		o := s.pending[second][name]
+		o.outcomes += *sample.Metrics.Outcome(c.outcome)
+		o.denied += sample.Metrics.Sessions(name).Denied
+		s.pending[second][name] = o
+	}
+}
+
+// retarget sets up the controllers for the latest revision.
+func (s *Steerer) retarget(second int64, in Input) {
+	if s.pending == nil {
+		s.next, s.pending = second, map[int64]map[string]observation{}
+	}
+	controllers := map[string]*controller{}
+	for _, p := range in.Simulation.Populations {
+		if p.Target != nil {
+			controllers[p.Name] = s.controllerFor(p, in)
+		}
+	}
+	s.controllers, s.revision, s.generations = controllers, in.Spec.Revision, in.Spec.Generations
+}
+
+func (s *Steerer) controllerFor(p *program.Population, in Input) *controller {
+	maxClients := min(p.MaxClients, cmp.Or(in.Simulation.Limits.MaxClients, p.MaxClients))
+	g := goal{p.Target.Outcome, p.Target.PerMinute.StartingAt(in.Run.StartedAt), p.Target.Settle, maxClients}
+	c := s.controllers[p.Name]
+	// A replaced population starts over, since its new clients may have any yield.
+	if c == nil || s.generations[p.Name] != in.Spec.Generations[p.Name] {
+		return newController(g, p.Load.Level(0), time.Duration(s.next)*time.Second-in.Held)
+	}
+	status, ceiling := c.status, c.ceiling
+	c.retarget(g)
+	if s.restoredRevision == in.Spec.Revision { // the coordinator has changed, and the target has not
+		c.status, c.ceiling = status, ceiling
+	}
+	return c
+}
