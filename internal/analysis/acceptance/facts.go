@@ -9,6 +9,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
+	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
 )
 
@@ -60,7 +61,7 @@ func (f facts) state(client *program.Client, values []value.Value, masked bool) 
 	values = slices.Clone(values)
 	for slot, origin := range client.Origins {
 		if masked && origin != program.NoReply {
-			values[slot] = engine.WithoutDocuments(values[slot])
+			values[slot] = sanitize.WithoutDocuments(values[slot])
 		}
 	}
 	return f.slots(client.StateNames, values, client.Sensitive, masked)

@@ -7,6 +7,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -75,7 +76,7 @@ type client struct {
 	item        *item
 	restoration *restoration
 	// secrets is nil until a provider reports one.
-	secrets *reportedSecrets
+	secrets *sanitize.ReportedSecrets
 	// waited is how long an arrival waited for room.
 	waited time.Duration
 	// lostUntil is the end of the last time that it lost to a failure or a stall.

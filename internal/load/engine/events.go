@@ -7,6 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/value"
+	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/plugin/call"
 )
 
@@ -105,7 +106,7 @@ func (e *Engine) changes(v *invocation, before []value.Value) (changes []Change)
 		now := v.task.client.state[slot]
 		if !old.Equal(now) {
 			secrets := e.secrets(v)
-			changes = append(changes, Change{client.StateNames[slot], showState(client, slot, old, secrets), showState(client, slot, now, secrets)})
+			changes = append(changes, Change{client.StateNames[slot], sanitize.ShowState(client, slot, old, secrets), sanitize.ShowState(client, slot, now, secrets)})
 		}
 	}
 	return changes
@@ -123,12 +124,12 @@ func (e *Engine) observeReply(v *invocation, kind EventKind, reply *call.Reply, 
 	if v.task.client.population.role != nil {
 		e.formerSecrets = e.secrets(v) // the reply may have put one in the state that assertions show
 	}
-	e.formerSecrets = appendSensitive(e.formerSecrets, v.action.script.Client, before)
+	e.formerSecrets = sanitize.AppendSensitive(e.formerSecrets, v.action.script.Client, before)
 	effects := &v.action.Effects
 	if kind == Received {
 		effects = &v.action.OnMessage.Effects
 	}
-	e.formerSecrets = appendCredentials(e.formerSecrets, effects.Credentials, value.Parse(reply.Result))
+	e.formerSecrets = sanitize.AppendCredentials(e.formerSecrets, effects.Credentials, value.Parse(reply.Result))
 	exchange, cookies := redact.Cookies(reply.Trace)
 	e.formerSecrets = slices.Compact(slices.Sorted(slices.Values(append(e.formerSecrets, cookies...))))
 	if kind == Received && exchange == "" {

@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -110,7 +111,7 @@ func (e *Engine) probeFigures(v *invocation, env *expr.Env) (figures []state.Fig
 		if !x.IsArray() && !x.IsObject() {
 			whole = []program.Path{{}}
 		}
-		figures = append(figures, state.Figure{Path: f.Name, Value: excerpt(x, whole, isFigure)})
+		figures = append(figures, state.Figure{Path: f.Name, Value: sanitize.Excerpt(x, whole, sanitize.IsFigure)})
 	}
 	// Finding the secrets changes env, so it comes after all the figures are evaluated.
 	secrets := e.secrets(v)

@@ -6,6 +6,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/expr"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -102,16 +103,16 @@ func (e *Engine) violate(v *invocation, r *run, i boundInvariant, err error) {
 // Of what came from a target, it shows the parts that an invariant reads.
 func (e *Engine) stateAround(v *invocation, reads [][]program.Path) (stored []state.StateChange) {
 	client, env := v.action.script.Client, e.env
-	secrets := appendSensitive(slices.Clip(e.secrets(v)), client, env.Previous)
+	secrets := sanitize.AppendSensitive(slices.Clip(e.secrets(v)), client, env.Previous)
 	e.env = env // finding the secrets moved it, and the caller is not done with it
 	for slot, name := range client.StateNames {
 		before, after := env.Previous[slot], env.State[slot]
 		show := func(x value.Value) string {
 			// A rehearsal's replies are the configuration's own mocks.
 			if origin := client.Origins[slot]; origin != program.NoReply && e.rehearsing == nil {
-				x = value.Parse(excerpt(x, reads[slot], textShownOf[origin]))
+				x = value.Parse(sanitize.Excerpt(x, reads[slot], sanitize.TextFilters[origin]))
 			}
-			return showState(client, slot, x, secrets)
+			return sanitize.ShowState(client, slot, x, secrets)
 		}
 		stored = append(stored, state.StateChange{Name: name, Changed: !before.Equal(after), Before: show(before), After: show(after)})
 	}

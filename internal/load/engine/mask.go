@@ -4,8 +4,9 @@ import (
 	"slices"
 
 	"github.com/simload/simload/internal/base/redact"
-	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/sanitize"
+	"github.com/simload/simload/internal/plugin/call"
 )
 
 // mask hides every secret that an invocation could know of in a text that came
@@ -17,26 +18,18 @@ func (e *Engine) mask(v *invocation, text string) string {
 	return redact.Text(text, e.secrets(v))
 }
 
-// showState returns a value of one of a client's state names as JSON text that is safe to show.
-func showState(client *program.Client, slot int, x value.Value, secrets []string) string {
-	if client.Sensitive[slot] && !x.IsNull() {
-		return redact.Masked
-	}
-	return redact.Text(x.String(), secrets)
-}
-
 // clientSecrets returns the secrets that a client knows of while it follows a script.
 func (e *Engine) clientSecrets(c *client, s *script) []string {
 	if s.secrets == nil {
 		s.secrets = s.simulation.SecretsWithEnv(e.env.Getenv)
 	}
-	secrets := appendSensitive(slices.Concat(s.secrets, e.formerSecrets), s.Client, c.state)
+	secrets := sanitize.AppendSensitive(slices.Concat(s.secrets, e.formerSecrets), s.Client, c.state)
 	for i, state := range s.shared {
-		secrets = appendSensitive(secrets, s.simulation.Shared[i], state)
+		secrets = sanitize.AppendSensitive(secrets, s.simulation.Shared[i], state)
 	}
-	secrets = c.secrets.appendTo(secrets)
+	secrets = c.secrets.AppendTo(secrets)
 	for _, sh := range e.shared {
-		secrets = sh.secrets.appendTo(secrets)
+		secrets = sh.secrets.AppendTo(secrets)
 	}
 	return append(appendColumns(secrets, s.Pool, c.item), e.environment...)
 }
@@ -57,23 +50,6 @@ func (e *Engine) secrets(v *invocation) []string {
 	return secrets
 }
 
-func appendSensitive(secrets []string, client *program.Client, state []value.Value) []string {
-	for slot, x := range state {
-		if client.Sensitive[slot] {
-			secrets = append(secrets, program.SecretTexts(x)...)
-		}
-		secrets = appendCredentials(secrets, client.Credentials[slot], x)
-	}
-	return secrets
-}
-
-func appendCredentials(secrets []string, paths []program.Path, x value.Value) []string {
-	for _, path := range paths {
-		secrets = append(secrets, path.Secrets(x)...)
-	}
-	return secrets
-}
-
 func appendColumns(secrets []string, pool *program.Pool, it *item) []string {
 	if it != nil {
 		for _, column := range pool.Sensitive {
@@ -90,4 +66,19 @@ func (e *Engine) describe(v *invocation, f fault) string {
 		return f.kind
 	}
 	return f.kind + ": " + e.mask(v, f.message)
+}
+
+// noteSecrets keeps the credentials that came with a reply to one of a client's calls.
+func (c *client) noteSecrets(secrets []call.Secret) {
+	if len(secrets) == 0 {
+		return
+	}
+	if sh := c.population.sharing; sh != nil {
+		sh.secrets.Add(secrets)
+		return
+	}
+	if c.secrets == nil {
+		c.secrets = new(sanitize.ReportedSecrets)
+	}
+	c.secrets.Add(secrets)
 }

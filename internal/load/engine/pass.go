@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/pool"
+	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
 )
 
@@ -124,9 +125,9 @@ func (e *Engine) ending(run *run, p *pass) PassResult {
 			r.State = c.state
 		}
 		end.Aborted = end.Aborted || c.population.paused
-		end.Clients, end.secrets = append(end.Clients, r.ClientResult), appendSensitive(append(end.secrets, r.secrets...), r.Client, r.State)
+		end.Clients, end.secrets = append(end.Clients, r.ClientResult), sanitize.AppendSensitive(append(end.secrets, r.secrets...), r.Client, r.State)
 		for i, state := range c.main.script.shared {
-			end.secrets = appendSensitive(end.secrets, sim.Shared[i], state)
+			end.secrets = sanitize.AppendSensitive(end.secrets, sim.Shared[i], state)
 		}
 	}
 	return end

@@ -5,6 +5,7 @@ import (
 
 	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/lang/program"
+	"github.com/simload/simload/internal/load/sanitize"
 )
 
 // reason returns the text of a step's fail as reports may show it, or else the step's name.
@@ -34,8 +35,8 @@ func (e *Engine) reasonWithoutReplies(t *task) (string, error) {
 		text, _ := v.AsString() // a template gives a string
 		switch {
 		case part.Origin == program.NoReply:
-		case !textShownOf[part.Origin](text):
-			text = describeText(text)
+		case !sanitize.TextFilters[part.Origin](text):
+			text = sanitize.DescribeText(text)
 		default:
 			text = redact.Text(text, e.clientSecrets(t.client, t.script))
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
+	"github.com/simload/simload/internal/load/sanitize"
 	"github.com/simload/simload/internal/metrics"
 )
 
@@ -22,7 +23,7 @@ type sharing struct {
 	// state outlives the client, so that readers keep a token through its replacement.
 	state []value.Value
 	// secrets are kept here and not in the client, since the state may quote them.
-	secrets reportedSecrets
+	secrets sanitize.ReportedSecrets
 	// scripts has one entry for each run that reads it.
 	scripts []*script
 	// needs are the shared clients that it may read, which start first.

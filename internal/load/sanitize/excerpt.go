@@ -1,4 +1,4 @@
-package engine
+package sanitize
 
 import (
 	"fmt"
@@ -16,34 +16,34 @@ import (
 // Reports and notices are passed around, so they show of a reply only the figures that a condition read.
 
 const (
-	// longestWord has room for a status such as "unavailable".
-	longestWord = 12
-	// longestID has room for a UUID with a prefix.
-	longestID = 64
-	// shownElements is where a list is cut.
-	shownElements = 20
+	// maxWordLen has room for a status such as "unavailable".
+	maxWordLen = 12
+	// maxIDLen has room for a UUID with a prefix.
+	maxIDLen = 64
+	// maxElements is where a list is cut.
+	maxElements = 20
 )
 
-// showsText reports whether a string that a condition read may be shown.
-type showsText func(string) bool
+// TextFilter reports whether a string that a condition read may be shown.
+type TextFilter func(string) bool
 
-var textShownOf = map[program.Origin]showsText{program.PartOfReply: isID, program.WholeReply: isFigure}
+var TextFilters = map[program.Origin]TextFilter{program.PartOfReply: isID, program.WholeReply: IsFigure}
 
-// isFigure accepts a number, as Prometheus gives one, and a short word.
-func isFigure(text string) bool {
+// IsFigure accepts a number, as Prometheus gives one, and a short word.
+func IsFigure(text string) bool {
 	_, notNumber := strconv.ParseFloat(text, 64)
-	isWord := len(text) <= longestWord && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
+	isWord := len(text) <= maxWordLen && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
 	return notNumber == nil || isWord
 }
 
 // isID accepts any short text that is not a document.
 func isID(text string) bool {
-	return len(text) <= longestID && !strings.ContainsAny(text, "{<\n")
+	return len(text) <= maxIDLen && !strings.ContainsAny(text, "{<\n")
 }
 
-// excerpt returns, as JSON text, the parts of a value that the paths lead to. Numbers, bools and
+// Excerpt returns, as JSON text, the parts of a value that the paths lead to. Numbers, bools and
 // nulls are shown as they are. Any other part that is not shown is described by its kind and size.
-func excerpt(v value.Value, paths []program.Path, shows showsText) string {
+func Excerpt(v value.Value, paths []program.Path, shows TextFilter) string {
 	whole := slices.ContainsFunc(paths, func(p program.Path) bool { return len(p) == 0 })
 	switch {
 	case v.IsArray() && len(paths) > 0:
@@ -63,14 +63,14 @@ func excerpt(v value.Value, paths []program.Path, shows showsText) string {
 	if whole && shows(text) {
 		return v.String()
 	}
-	return `"` + describeText(text) + `"`
+	return `"` + DescribeText(text) + `"`
 }
 
 // WithoutDocuments describes each text in a value that is longer than an id, as a target's page or body is.
 func WithoutDocuments(v value.Value) value.Value {
 	if !v.IsArray() && !v.IsObject() {
 		if text, _ := v.AsString(); v.Kind() == value.KindString && !isID(text) {
-			return value.String(describeText(text))
+			return value.String(DescribeText(text))
 		}
 		return v
 	}
@@ -88,12 +88,12 @@ func WithoutDocuments(v value.Value) value.Value {
 	return value.Parse("{" + strings.Join(parts, ",") + "}")
 }
 
-func describeText(text string) string {
+func DescribeText(text string) string {
 	return "(text of " + english.Plural(len(text), "byte", "") + ")"
 }
 
 // excerptsOfElements leaves out the fields of an object that no path leads into.
-func excerptsOfElements(v value.Value, paths []program.Path, shows showsText) (parts []string) {
+func excerptsOfElements(v value.Value, paths []program.Path, shows TextFilter) (parts []string) {
 	for key, element := range v.Elements() {
 		name, _ := key.AsString()
 		var inner []program.Path
@@ -103,12 +103,12 @@ func excerptsOfElements(v value.Value, paths []program.Path, shows showsText) (p
 			}
 		}
 		switch {
-		case len(parts) == shownElements:
+		case len(parts) == maxElements:
 			return parts
 		case v.IsArray():
-			parts = append(parts, excerpt(element, inner, shows))
+			parts = append(parts, Excerpt(element, inner, shows))
 		case len(inner) > 0:
-			parts = append(parts, key.String()+":"+excerpt(element, inner, shows))
+			parts = append(parts, key.String()+":"+Excerpt(element, inner, shows))
 		}
 	}
 	return parts

@@ -1,4 +1,4 @@
-package engine
+package sanitize
 
 import (
 	"testing"
@@ -17,7 +17,7 @@ func TestAnExcerptHasOnlyWhatWasRead(t *testing.T) {
 		`{"user":{"name":"Ann"}}`:                       {{"user", "name"}},
 		`{"user":{"name":"(text of 3 bytes)","age":7}}`: {{"user"}},
 	} {
-		if got := excerpt(value.Parse(reply), paths, isID); got != want {
+		if got := Excerpt(value.Parse(reply), paths, isID); got != want {
 			t.Errorf("%v: got %s, want %s", paths, got, want)
 		}
 	}
