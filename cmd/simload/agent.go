@@ -35,7 +35,7 @@ func (a *app) agent() *cobra.Command {
 			o.Listen = cmp.Or(o.Listen, os.Getenv("SIMLOAD_LISTEN"))
 			o.ProviderDir = cmp.Or(o.ProviderDir, os.Getenv("SIMLOAD_PROVIDER_DIR"))
 			gctune.Tune()
-			outliveReader()
+			ignoreSIGPIPE()
 			signals, release := catchSignals()
 			defer release()
 			o.Signals, o.Log = signals, os.Stderr

@@ -29,8 +29,8 @@ func (f *applyFlags) add(c *cobra.Command) {
 }
 
 func (a *app) apply() *cobra.Command {
-	var what planFlags
-	var how applyFlags
+	var planning planFlags
+	var flags applyFlags
 	c := &cobra.Command{
 		Use:   "apply [PLAN]",
 		Short: "Bring the load to what the files say",
@@ -42,49 +42,49 @@ func (a *app) apply() *cobra.Command {
 			var p *plan.Plan
 			switch {
 			case len(args) == 0:
-				p, err = a.makePlan(c.Context(), what)
-			case len(what.inputs)+len(what.scope.Only)+len(what.scope.Replace) > 0 || what.destroy:
+				p, err = a.makePlan(c.Context(), planning)
+			case len(planning.inputs)+len(planning.scope.Only)+len(planning.scope.Replace) > 0 || planning.destroy:
 				err = errors.New("a saved plan carries its own variables, targets and mode; give those flags to `simload plan`")
 			default:
-				p, err = plan.OpenPlan(c.Context(), a.workspace, args[0])
-				how.approved = true
+				p, err = plan.Open(c.Context(), a.workspace, args[0])
+				flags.approved = true
 			}
 			if err != nil {
 				return err
 			}
-			return a.carryOut(c.Context(), p, how)
+			return a.runPlan(c.Context(), p, flags)
 		},
 	}
-	what.add(c)
-	how.add(c)
-	c.Flags().BoolVar(&how.detach, "detach", false, "return once the load has started, and leave it running")
-	c.Flags().BoolVar(&how.takeOver, "take-over", false, "apply to a workspace that another configuration owns")
+	planning.add(c)
+	flags.add(c)
+	c.Flags().BoolVar(&flags.detach, "detach", false, "return once the load has started, and leave it running")
+	c.Flags().BoolVar(&flags.takeOver, "take-over", false, "apply to a workspace that another configuration owns")
 	return c
 }
 
-func (a *app) carryOut(ctx context.Context, p *plan.Plan, how applyFlags) error {
-	outliveReader()
-	if err := p.CheckOwner(how.takeOver); err != nil {
+func (a *app) runPlan(ctx context.Context, p *plan.Plan, flags applyFlags) error {
+	ignoreSIGPIPE()
+	if err := p.CheckOwner(flags.takeOver); err != nil {
 		return err
 	}
 	// That there is nothing to destroy is said only once the workspace is known to be in use.
 	planLast := p.Destroys() && p.Empty()
-	if !how.asJSON && !planLast {
+	if !flags.asJSON && !planLast {
 		a.printPlanText(p)
 	}
-	if err := a.approve(p, how); err != nil {
+	if err := a.approve(p, flags); err != nil {
 		return err
 	}
 	signals, release := catchSignals()
 	defer release()
 
 	progress := a.newProgress()
-	outcome, err := apply.Apply(ctx, a.workspace, p, apply.ApplyOptions{Detach: how.detach, TakeOver: how.takeOver, Signals: signals, Watcher: progress})
+	outcome, err := apply.Run(ctx, a.workspace, p, apply.Options{Detach: flags.detach, TakeOver: flags.takeOver, Signals: signals, Watcher: progress})
 	progress.draw(nil)
 	if outcome == nil {
 		return err
 	}
-	if how.asJSON {
+	if flags.asJSON {
 		err = errors.Join(err, printJSON(newOutcomeJSON(p, outcome)))
 	} else {
 		if planLast {
@@ -95,10 +95,10 @@ func (a *app) carryOut(ctx context.Context, p *plan.Plan, how applyFlags) error 
 	return cmp.Or(err, exitFor(outcome.Result))
 }
 
-func (a *app) approve(p *plan.Plan, how applyFlags) error {
-	canAsk := how.input && !how.asJSON && isTerminal(os.Stdin)
+func (a *app) approve(p *plan.Plan, flags applyFlags) error {
+	canAsk := flags.input && !flags.asJSON && isTerminal(os.Stdin)
 	switch {
-	case how.approved || p.Empty() && !p.Export.Changes():
+	case flags.approved || p.Empty() && !p.Export.Changes():
 		return nil
 	case p.Destroys() && canAsk:
 		return a.confirm("Drain all of this load?")
@@ -116,7 +116,7 @@ func (a *app) printOutcome(o *apply.Outcome) {
 	for _, r := range o.Reports {
 		fmt.Print("\n", r.Text(a.color(os.Stdout)))
 	}
-	p := a.ink(os.Stdout)
+	p := a.palette(os.Stdout)
 	if len(o.Pools)+len(o.Dependencies)+len(o.Closed) > 0 {
 		fmt.Println()
 	}
@@ -132,8 +132,8 @@ func (a *app) printOutcome(o *apply.Outcome) {
 			fmt.Printf("  %s were not restored, and stay dirty until the next apply or destroy.\n", termfmt.Count(int64(n.Dirty)))
 		}
 	}
-	if len(o.Armed) > 0 {
-		fmt.Print("\n", strings.Join(scheduleLines(p, o.Armed), "\n"))
+	if len(o.Schedules) > 0 {
+		fmt.Print("\n", strings.Join(scheduleLines(p, o.Schedules), "\n"))
 	}
 	if len(o.Running) == 0 {
 		return
@@ -146,17 +146,17 @@ func (a *app) printOutcome(o *apply.Outcome) {
 }
 
 type outcomeJSON struct {
-	FormatVersion int                                `json:"format_version"`
-	Changes       []planner.Change                   `json:"changes"`
-	Reports       []report.Report                    `json:"reports"`
-	Simulations   map[string]simulationJSON          `json:"simulations"`
-	Pools         map[string]state.ItemCounts        `json:"pools"`
-	Dependencies  map[string]status.DependencyStatus `json:"dependencies,omitempty"`
+	FormatVersion int                          `json:"format_version"`
+	Changes       []planner.Change             `json:"changes"`
+	Reports       []report.Report              `json:"reports"`
+	Simulations   map[string]simulationJSON    `json:"simulations"`
+	Pools         map[string]state.ItemCounts  `json:"pools"`
+	Dependencies  map[string]status.Dependency `json:"dependencies,omitempty"`
 }
 
 func newOutcomeJSON(p *plan.Plan, o *apply.Outcome) outcomeJSON {
 	return outcomeJSON{
 		formatVersion, append([]planner.Change{}, p.Changes...), append([]report.Report{}, o.Reports...),
-		withSchedules(newSimulationsJSON(o.Running), o.Armed), newPoolsJSON(o.Pools), newDependenciesJSON(o.Dependencies),
+		withSchedules(newSimulationsJSON(o.Running), o.Schedules), newPoolsJSON(o.Pools), newDependenciesJSON(o.Dependencies),
 	}
 }

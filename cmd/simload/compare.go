@@ -46,14 +46,14 @@ func (a *app) compare() *cobra.Command {
 	addJSONFlag(c, &asJSON)
 	addWindowFlags(c, &window)
 	c.Flags().Func("fail-over", "exit 3 if an action is worse by more than this `percentage`, such as 10%", func(text string) (err error) {
-		failOver, err = parseShare(text)
+		failOver, err = parsePercent(text)
 		return err
 	})
 	return c
 }
 
-// parseShare needs the percent sign, since 0.1 could mean either.
-func parseShare(text string) (*float64, error) {
+// parsePercent needs the percent sign, since 0.1 could mean either.
+func parsePercent(text string) (*float64, error) {
 	digits, signed := strings.CutSuffix(text, "%")
 	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
 	if !signed || err != nil || n < 0 || math.IsNaN(n) || math.IsInf(n, 0) {

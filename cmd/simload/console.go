@@ -35,7 +35,7 @@ func (c *console) color(f *os.File) bool {
 	return !c.noColor && os.Getenv("NO_COLOR") == "" && canDraw(f)
 }
 
-func (c *console) ink(f *os.File) termfmt.Palette { return termfmt.New(c.color(f)) }
+func (c *console) palette(f *os.File) termfmt.Palette { return termfmt.New(c.color(f)) }
 
 func printJSON[T any](v T) error {
 	encoder := json.NewEncoder(os.Stdout)
@@ -49,7 +49,7 @@ func (c *console) printError(err error) {
 		c.printDiagnostics(*diags)
 		return
 	}
-	fmt.Fprint(os.Stderr, c.ink(os.Stderr).Bad("Error:"), " ")
+	fmt.Fprint(os.Stderr, c.palette(os.Stderr).Bad("Error:"), " ")
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
 		fmt.Fprintln(os.Stderr, termfmt.Safe(line))
 	}
@@ -57,7 +57,7 @@ func (c *console) printError(err error) {
 
 // confirm asks a question that only "yes" answers.
 func (c *console) confirm(question string) error {
-	fmt.Fprintf(os.Stderr, "\n%s\n  Only 'yes' will be accepted.\n\n  Enter a value: ", c.ink(os.Stderr).Bold(question))
+	fmt.Fprintf(os.Stderr, "\n%s\n  Only 'yes' will be accepted.\n\n  Enter a value: ", c.palette(os.Stderr).Bold(question))
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
 	if fmt.Fprintln(os.Stderr); strings.TrimSpace(answer) != "yes" {
 		return errors.New("declined; nothing was changed")

@@ -9,7 +9,7 @@ import (
 )
 
 func (a *app) destroy() *cobra.Command {
-	var how applyFlags
+	var flags applyFlags
 	var only []string
 	var inputs []hclspec.Input
 	c := &cobra.Command{
@@ -20,15 +20,15 @@ func (a *app) destroy() *cobra.Command {
 			"It exits with 3 if a run failed, and with 4 if one was incomplete.",
 		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
-			p, err := plan.PlanDestroy(c.Context(), a.workspace, inputs, only)
+			p, err := plan.MakeDestroy(c.Context(), a.workspace, inputs, only)
 			if err != nil {
 				return err
 			}
 			printNotice(poolctl.StaleChecksNotice(c.Context(), a.workspace))
-			return a.carryOut(c.Context(), p, how)
+			return a.runPlan(c.Context(), p, flags)
 		},
 	}
-	how.add(c)
+	flags.add(c)
 	addTargetFlag(c, &only)
 	addVariableFlags(c, &inputs)
 	return c

@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) format() *cobra.Command {
-	var o hclfmt.FormatOptions
+	var o hclfmt.Options
 	var check, list, showDiff bool
 	c := &cobra.Command{
 		Use:   "fmt [PATH...]",
@@ -28,7 +28,7 @@ func (a *app) format() *cobra.Command {
 			if o.Paths, o.Write = args, o.Write && !check; len(args) == 0 {
 				o.Paths = []string{"."}
 			}
-			changed, err := hclfmt.Format(o)
+			changed, err := hclfmt.Files(o)
 			for _, f := range changed {
 				if list {
 					fmt.Println(termfmt.Safe(f.Name))
@@ -56,7 +56,7 @@ func formatStream(check bool) error {
 	if err != nil {
 		return err
 	}
-	after, err := hclfmt.FormatText("<stdin>", before)
+	after, err := hclfmt.Text("<stdin>", before)
 	if err == nil && !check {
 		_, err = os.Stdout.Write(after)
 	} else if err == nil && !slices.Equal(before, after) {

@@ -13,8 +13,8 @@ import (
 
 // warnOfOtherStores keeps a halt of one store from passing for a halt of all that the folder knows.
 func (a *app) warnOfOtherStores() {
-	for _, flags := range a.workspace.Elsewhere() {
-		fmt.Fprintf(os.Stderr, "%s this folder also knows another store, which was left as it is: `simload halt %s` halts it.\n", a.ink(os.Stderr).Warn("Warning:"), termfmt.Safe(flags))
+	for _, flags := range a.workspace.OtherBackends() {
+		fmt.Fprintf(os.Stderr, "%s this folder also knows another store, which was left as it is: `simload halt %s` halts it.\n", a.palette(os.Stderr).Warn("Warning:"), termfmt.Safe(flags))
 	}
 }
 
@@ -32,7 +32,7 @@ func (a *app) halt() *cobra.Command {
 			return cobra.NoArgs(c, args)
 		},
 		RunE: func(c *cobra.Command, args []string) error {
-			halted, err := halt.Halt(c.Context(), a.workspace, strings.Join(append([]string{reason}, args...), " "))
+			halted, err := halt.Run(c.Context(), a.workspace, strings.Join(append([]string{reason}, args...), " "))
 			defer a.warnOfOtherStores()
 			if halted == nil {
 				return err
@@ -51,7 +51,7 @@ func (a *app) halt() *cobra.Command {
 				where = termfmt.Safe(halted.Backend.String())
 			}
 			if err == nil {
-				fmt.Println(a.ink(os.Stdout).Bold("Halted."), "Nothing is sent from", where, "until the next apply.")
+				fmt.Println(a.palette(os.Stdout).Bold("Halted."), "Nothing is sent from", where, "until the next apply.")
 				if halted.Proxied {
 					fmt.Println("No fault is in force. The dependencies' proxies pass every call on, until `simload destroy`.")
 				}

@@ -11,8 +11,8 @@ import (
 	"github.com/simload/simload/internal/command/importer"
 )
 
-func (a *app) importing() *cobra.Command {
-	return family("import", "Print a configuration made from HAR, OpenAPI or curl", importHAR(), importOpenAPI(), importCurl())
+func (a *app) importCommand() *cobra.Command {
+	return commandGroup("import", "Print a configuration made from HAR, OpenAPI or curl", importHAR(), importOpenAPI(), importCurl())
 }
 
 // readImport reads a file of at most limit bytes, or standard input for "-".

@@ -21,7 +21,7 @@ func importCurl() *cobra.Command {
 		Example: "  simload import curl http://127.0.0.1:8080/orders --json '{\"item\": 7}' > main.sim.hcl\n" +
 			"  simload import curl < copied.txt > main.sim.hcl",
 		RunE: func(_ *cobra.Command, args []string) error {
-			result, err := curlFrom(args)
+			result, err := parseCurl(args)
 			if err != nil {
 				return err
 			}
@@ -30,7 +30,7 @@ func importCurl() *cobra.Command {
 	}
 }
 
-func curlFrom(args []string) (importer.Result, error) {
+func parseCurl(args []string) (importer.Result, error) {
 	switch {
 	case len(args) == 0 && isTerminal(os.Stdin):
 		return importer.Result{}, errors.New("give curl's arguments, or - to paste whole commands and end with Ctrl-D")
@@ -51,8 +51,8 @@ func isFile(name string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// withCurlApart ends simload's own flags after `import curl`, since those that follow are curl's.
-func withCurlApart(args []string) []string {
+// separateCurlArgs ends simload's own flags after `import curl`, since those that follow are curl's.
+func separateCurlArgs(args []string) []string {
 	i := slices.Index(args, "curl") + 1
 	if i < 2 || args[i-2] != "import" || i == len(args) || slices.Contains([]string{"--", "-h", "-help", "--help"}, args[i]) {
 		return args

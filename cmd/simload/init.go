@@ -37,7 +37,7 @@ func (a *app) init() *cobra.Command {
 			if started, err := scaffold.WriteStarter(); err != nil {
 				return err
 			} else if started {
-				fmt.Print(a.ink(os.Stdout).Good("Success!"), " Wrote ", scaffold.StarterFile, firstSteps)
+				fmt.Print(a.palette(os.Stdout).Good("Success!"), " Wrote ", scaffold.StarterFile, firstSteps)
 				return nil
 			}
 			lock, written, err := providerctl.Init(c.Context(), a.workspace, upgrade, func(text string) { fmt.Fprintln(os.Stderr, text) })
@@ -47,7 +47,7 @@ func (a *app) init() *cobra.Command {
 			for _, e := range lock.Entries {
 				fmt.Println(termfmt.Safe(fmt.Sprintf("  %s %s, from %s", e.Name, e.Version, cmp.Or(e.Path, e.Source))))
 			}
-			switch success := a.ink(os.Stdout).Good("Success!"); {
+			switch success := a.palette(os.Stdout).Good("Success!"); {
 			case len(lock.Entries) == 0:
 				fmt.Println("Nothing to install: built-in providers need no init.")
 			case written:

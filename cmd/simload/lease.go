@@ -17,7 +17,7 @@ import (
 )
 
 func (a *app) lease() *cobra.Command {
-	return family("lease", "Borrow a pool's items for another tool", a.acquire(), a.renew(), a.release())
+	return commandGroup("lease", "Borrow a pool's items for another tool", a.acquire(), a.renew(), a.release())
 }
 
 func (a *app) acquire() *cobra.Command {
@@ -35,7 +35,7 @@ func (a *app) acquire() *cobra.Command {
 		},
 		RunE: func(c *cobra.Command, args []string) error {
 			d.Pool = poolName(args[0])
-			refuses := func(drift poolctl.PoolDrift) bool { return drift.Requests && !asApplied }
+			refuses := func(drift poolctl.Drift) bool { return drift.Requests && !asApplied }
 			if err := a.checkDrift(c, d.Pool, refuses); err != nil {
 				return err
 			}
@@ -47,7 +47,7 @@ func (a *app) acquire() *cobra.Command {
 			return printLeases(leases, asJSON)
 		},
 	}
-	addTermFlag(c, &d.Duration)
+	addLeaseDurationFlag(c, &d.Duration)
 	c.Flags().IntVar(&d.Count, "count", 1, "lease this `number` of items")
 	c.Flags().Func("wait", "wait for items; -wait=30s gives up after that `time`", func(text string) (err error) {
 		if d.Wait = math.MaxInt64; text != "forever" {
@@ -76,7 +76,7 @@ func (a *app) renew() *cobra.Command {
 			return printLeases(leases, asJSON)
 		},
 	}
-	addTermFlag(c, &term)
+	addLeaseDurationFlag(c, &term)
 	addJSONFlag(c, &asJSON)
 	return c
 }
@@ -103,7 +103,7 @@ func (a *app) release() *cobra.Command {
 	return c
 }
 
-func addTermFlag(c *cobra.Command, term *time.Duration) {
+func addLeaseDurationFlag(c *cobra.Command, term *time.Duration) {
 	c.Flags().Func("for", "expire after this `time`, such as 10m (default: the pool's lease)", func(text string) error {
 		return (*api.LeaseDuration)(term).UnmarshalText([]byte(text))
 	})

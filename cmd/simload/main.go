@@ -13,17 +13,17 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// exit is an error that is nothing but an exit code: all has been said.
-type exit int
+// exitCode is an error that is nothing but an exit code: all has been said.
+type exitCode int
 
 const (
-	exitError   exit = 1
-	exitChanges exit = 2
-	exitFailed  exit = 3
-	exitStopped exit = 4
+	exitError   exitCode = 1
+	exitChanges exitCode = 2
+	exitFailed  exitCode = 3
+	exitStopped exitCode = 4
 )
 
-func (e exit) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+func (e exitCode) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
 // exitFor returns nil for a result that is no cause for an exit code.
 func exitFor(result state.Result) error {
@@ -46,12 +46,12 @@ type app struct {
 
 func main() { os.Exit(int(run(os.Args[1:]))) }
 
-func run(args []string) exit {
+func run(args []string) exitCode {
 	keyring.OfProcess() // before any child process can inherit the key
 	a := &app{}
 	err := execute(a.root(), args)
 	defer a.warnOfDamage(err)
-	if code, ok := errors.AsType[exit](err); ok || err == nil {
+	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
 		return code
 	}
 	a.printError(err)
@@ -62,7 +62,7 @@ func execute(root *cobra.Command, args []string) error {
 	if completesOneDashFlag(args) {
 		return completeOneDashFlag(root, args, os.Stdout)
 	}
-	root.SetArgs(withTwoDashes(root, withCurlApart(args)))
+	root.SetArgs(withTwoDashes(root, separateCurlArgs(args)))
 	return root.Execute()
 }
 
@@ -82,13 +82,13 @@ func (a *app) root() *cobra.Command {
 					return err
 				}
 			}
-			var choice workspace.Choice
+			var choice workspace.BackendOverride
 			if c.Flags().Lookup("backend") != nil {
 				if choice.Backend, choice.Embedded, err = a.store.read(); err != nil {
 					return err
 				}
 			}
-			a.workspace, err = workspace.Here(choice)
+			a.workspace, err = workspace.New(choice)
 			return err
 		},
 	}
@@ -106,7 +106,7 @@ func (a *app) root() *cobra.Command {
 		c.GroupID = "loop"
 		root.AddCommand(a.withBackendFlags(c))
 	}
-	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.withBackendFlags(a.test()), a.rehearse(), a.graph(), a.importing(), a.providers())
+	root.AddCommand(a.init(), a.validate(), a.format(), a.withBackendFlags(a.try()), a.withBackendFlags(a.test()), a.rehearse(), a.graph(), a.importCommand(), a.providers())
 	for _, c := range []*cobra.Command{a.status(), a.runs(), a.report(), a.compare(), a.search(), a.pool(), a.lease(), a.repair()} {
 		root.AddCommand(a.withBackendFlags(c))
 	}
@@ -114,9 +114,9 @@ func (a *app) root() *cobra.Command {
 	return root
 }
 
-// family is a command that only holds others. Without a RunE, cobra would take
+// commandGroup is a command that only holds others. Without a RunE, cobra would take
 // a mistyped one for a call for help, and exit 0.
-func family(name, short string, members ...*cobra.Command) *cobra.Command {
+func commandGroup(name, short string, members ...*cobra.Command) *cobra.Command {
 	c := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error { return c.Help() },

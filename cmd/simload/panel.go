@@ -19,23 +19,23 @@ import (
 
 const (
 	gutter = "  "
-	// shownName is the most columns that a name takes from the figures beside it.
-	shownName = 32
+	// maxNameWidth is the most columns that a name takes from the figures beside it.
+	maxNameWidth = 32
 )
 
 // panel draws a run in a few lines, none wider than columns.
 type panel struct {
-	ink     termfmt.Palette
+	palette termfmt.Palette
 	columns int
 	// wholeNames is for a panel that is printed once, and may be copied from.
 	wholeNames bool
 }
 
-func (p panel) run(r status.RunStatus) []string {
-	if r.Silent > 0 {
-		return p.fill("", p.silentParts(r))
+func (p panel) run(r status.Run) []string {
+	if r.StaleFor > 0 {
+		return p.fill("", p.staleParts(r))
 	}
-	lines := p.fill("", append([]string{p.name(r.Simulation)}, timeParts(p.ink, r)...))
+	lines := p.fill("", append([]string{p.name(r.Simulation)}, timeParts(p.palette, r)...))
 	if r.Phase == state.Starting {
 		return lines
 	}
@@ -43,43 +43,43 @@ func (p panel) run(r status.RunStatus) []string {
 		lines = append(lines, gutter+curve)
 	}
 	lines = append(lines, p.fill(gutter, loadParts(r))...)
-	lines = append(lines, p.fill(gutter, trafficParts(p.ink, r))...)
+	lines = append(lines, p.fill(gutter, trafficParts(p.palette, r))...)
 	for _, g := range breached(r) {
-		lines = append(lines, p.fill(gutter, breachParts(p.ink, g))...)
+		lines = append(lines, p.fill(gutter, breachParts(p.palette, g))...)
 	}
 	for _, f := range inForce(r) {
-		lines = append(lines, p.fill(gutter, []string{faultText(p.ink, f), termfmt.Safe(f.Effect)})...)
+		lines = append(lines, p.fill(gutter, []string{faultText(p.palette, f), termfmt.Safe(f.Effect)})...)
 	}
 	return lines
 }
 
 // brief is a run on one line, for when there is no room for its panel. The end of a line is what gets cut.
-func (p panel) brief(r status.RunStatus) string {
-	if r.Silent > 0 {
-		return strings.Join(p.silentParts(r), gutter)
+func (p panel) brief(r status.Run) string {
+	if r.StaleFor > 0 {
+		return strings.Join(p.staleParts(r), gutter)
 	}
 	parts := []string{p.name(r.Simulation)}
 	if len(breached(r)) > 0 {
-		parts = append(parts, p.ink.Bad("breached"))
+		parts = append(parts, p.palette.Bad("breached"))
 	}
 	if len(inForce(r)) > 0 {
-		parts = append(parts, p.ink.Warn("fault in force"))
+		parts = append(parts, p.palette.Warn("fault in force"))
 	}
-	if parts = append(parts, phaseText(p.ink, r)); r.Phase != state.Starting {
-		traffic := trafficParts(p.ink, r)
+	if parts = append(parts, phaseText(p.palette, r)); r.Phase != state.Starting {
+		traffic := trafficParts(p.palette, r)
 		parts = slices.Concat(parts, traffic[len(traffic)-1:], traffic[:len(traffic)-2], loadParts(r))
 	}
 	return strings.Join(parts, gutter)
 }
 
-// silentParts stand in for the panel of a run whose figures are too old to show as its load.
-func (p panel) silentParts(r status.RunStatus) []string {
-	silence := "no figures for " + value.FormatDuration(r.Silent.Truncate(time.Second))
-	return []string{p.name(r.Simulation), p.ink.Warn(silence), "its agents are dead, frozen or unable to write"}
+// staleParts stand in for the panel of a run whose figures are too old to show as its load.
+func (p panel) staleParts(r status.Run) []string {
+	silence := "no figures for " + value.FormatDuration(r.StaleFor.Truncate(time.Second))
+	return []string{p.name(r.Simulation), p.palette.Warn(silence), "its agents are dead, frozen or unable to write"}
 }
 
 func (p panel) pool(pool *state.PoolStatus) []string {
-	parts := poolParts(p.ink, pool)
+	parts := poolParts(p.palette, pool)
 	parts[0] = p.name(state.PoolAddress(pool.Name))
 	return p.fill("", parts)
 }
@@ -87,10 +87,10 @@ func (p panel) pool(pool *state.PoolStatus) []string {
 // name loses its middle, as instances differ at the end.
 func (p panel) name(name string) string {
 	name = termfmt.Safe(name)
-	if width, room := termfmt.Width(name), min(shownName, max(p.columns/2, 8)); width > room && !p.wholeNames {
+	if width, room := termfmt.Width(name), min(maxNameWidth, max(p.columns/2, 8)); width > room && !p.wholeNames {
 		name = ansi.Truncate(name, room/2, "…") + ansi.TruncateLeft(name, width-room/2, "")
 	}
-	return p.ink.Bold(name)
+	return p.palette.Bold(name)
 }
 
 // fill sets parts side by side, and starts a new line rather than split one.
@@ -117,11 +117,11 @@ func (p panel) curve(c state.CurvePosition) string {
 		bars[i] = termfmt.Bar(float64(high) / math.MaxUint8)
 	}
 	at := int(math.Round(float64(width) * float64(c.At) / float64(c.Length)))
-	return string(bars[:at]) + p.ink.Warn("┃") + p.ink.Faint(string(bars[at:]))
+	return string(bars[:at]) + p.palette.Warn("┃") + p.palette.Faint(string(bars[at:]))
 }
 
-// runLine is a run at a glance, where there is no width to keep to.
-func runLine(p termfmt.Palette, r status.RunStatus) string {
+// runSummaryLine is a run at a glance, where there is no width to keep to.
+func runSummaryLine(p termfmt.Palette, r status.Run) string {
 	parts := append([]string{p.Bold(termfmt.Safe(r.Simulation))}, timeParts(p, r)...)
 	if r.Phase != state.Starting {
 		parts = slices.Concat(parts, loadParts(r), trafficParts(p, r))
@@ -135,7 +135,7 @@ func runLine(p termfmt.Palette, r status.RunStatus) string {
 	return strings.Join(parts, gutter)
 }
 
-func phaseText(p termfmt.Palette, r status.RunStatus) string {
+func phaseText(p termfmt.Palette, r status.Run) string {
 	phase := string(r.Phase)
 	switch r.Phase {
 	case state.Starting:
@@ -147,7 +147,7 @@ func phaseText(p termfmt.Palette, r status.RunStatus) string {
 	return phase + " " + value.FormatDuration(r.Elapsed.Round(time.Second))
 }
 
-func timeParts(p termfmt.Palette, r status.RunStatus) []string {
+func timeParts(p termfmt.Palette, r status.Run) []string {
 	parts := []string{phaseText(p, r)}
 	if c := r.Position; c.Left != nil && r.Phase.Active() {
 		left := value.FormatDuration(c.Left.Round(time.Second)) + " left"
@@ -160,7 +160,7 @@ func timeParts(p termfmt.Palette, r status.RunStatus) []string {
 }
 
 // loadParts set the actual load against the wanted: clients of closed populations, and arrivals of open ones.
-func loadParts(r status.RunStatus) (parts []string) {
+func loadParts(r status.Run) (parts []string) {
 	if r.Phase.Ended() {
 		return nil
 	}
@@ -197,7 +197,7 @@ func arrivalsText(a state.Arrivals) string {
 }
 
 // trafficParts end with what was sent and what failed.
-func trafficParts(p termfmt.Palette, r status.RunStatus) (parts []string) {
+func trafficParts(p termfmt.Palette, r status.Run) (parts []string) {
 	if !r.Phase.Ended() {
 		parts = append(parts, termfmt.Count(r.Live.PerSecond)+"/s", "p99 "+termfmt.Millis(r.Live.P99Millis))
 	}
@@ -208,7 +208,7 @@ func trafficParts(p termfmt.Palette, r status.RunStatus) (parts []string) {
 	return append(parts, termfmt.Count(r.Live.Count)+" sent", failed)
 }
 
-func breached(r status.RunStatus) []state.GuardrailStatus {
+func breached(r status.Run) []state.GuardrailStatus {
 	return slices.DeleteFunc(slices.Clone(r.Guardrails), func(g state.GuardrailStatus) bool {
 		return r.Phase.Ended() || g.Holds == nil || *g.Holds
 	})
@@ -225,8 +225,8 @@ func breachParts(p termfmt.Palette, g state.GuardrailStatus) []string {
 	return parts
 }
 
-func inForce(r status.RunStatus) []report.Fault {
-	return slices.DeleteFunc(report.NewFaults(r.Run), func(f report.Fault) bool { return !r.InForce(f.Name) })
+func inForce(r status.Run) []report.Fault {
+	return slices.DeleteFunc(report.NewFaults(r.Run), func(f report.Fault) bool { return !r.FaultInForce(f.Name) })
 }
 
 func faultText(p termfmt.Palette, f report.Fault) string {

@@ -37,9 +37,9 @@ func (a *app) makePlan(ctx context.Context, f planFlags) (*plan.Plan, error) {
 		return nil, errors.New("-replace cannot be used with -destroy; to destroy only some load, name it with -target")
 	}
 	if f.destroy {
-		return plan.PlanDestroy(ctx, a.workspace, f.inputs, f.scope.Only)
+		return plan.MakeDestroy(ctx, a.workspace, f.inputs, f.scope.Only)
 	}
-	p, err := plan.MakePlan(ctx, a.workspace, f.inputs, f.scope)
+	p, err := plan.Make(ctx, a.workspace, f.inputs, f.scope)
 	if err == nil {
 		a.printDiagnostics(p.Warnings)
 	}
@@ -66,7 +66,7 @@ func (a *app) plan() *cobra.Command {
 			}
 			p, err := a.makePlan(c.Context(), flags)
 			if err == nil && out != "" {
-				err = plan.SavePlan(a.workspace, p, out)
+				err = plan.Save(a.workspace, p, out)
 			}
 			if err == nil {
 				err = a.printPlan(p, asJSON, out)

@@ -16,7 +16,7 @@ import (
 )
 
 func (a *app) pool() *cobra.Command {
-	return family("pool", "Show and restore pools", a.poolStatus(), a.poolRestore(), a.poolUnspend())
+	return commandGroup("pool", "Show and restore pools", a.poolStatus(), a.poolRestore(), a.poolUnspend())
 }
 
 func (a *app) poolStatus() *cobra.Command {
@@ -29,14 +29,14 @@ func (a *app) poolStatus() *cobra.Command {
 			if len(names) > 0 {
 				names[0] = poolName(names[0])
 			}
-			pools, err := poolctl.PoolStatus(c.Context(), a.workspace, names...)
+			pools, err := poolctl.Status(c.Context(), a.workspace, names...)
 			if err != nil {
 				return err
 			}
 			if asJSON {
 				return printJSON(pools)
 			}
-			fmt.Println(strings.Join(poolsText(a.ink(os.Stdout), pools), "\n"))
+			fmt.Println(strings.Join(poolsText(a.palette(os.Stdout), pools), "\n"))
 			return nil
 		},
 	}
@@ -56,16 +56,16 @@ func (a *app) poolRestore() *cobra.Command {
 		RunE: func(c *cobra.Command, args []string) error {
 			progress := a.newProgress()
 			o.Pool, o.Keys = poolName(args[0]), args[1:]
-			if err := a.checkDrift(c, o.Pool, func(poolctl.PoolDrift) bool { return !asApplied }); err != nil {
+			if err := a.checkDrift(c, o.Pool, func(poolctl.Drift) bool { return !asApplied }); err != nil {
 				return err
 			}
-			o.Progress = func(record *state.PoolStatus) { progress.show([]string{poolLine(progress.ink, record)}) }
-			r, err := poolctl.RestorePool(c.Context(), a.workspace, o)
+			o.Progress = func(record *state.PoolStatus) { progress.show([]string{poolLine(progress.palette, record)}) }
+			r, err := poolctl.Restore(c.Context(), a.workspace, o)
 			if progress.show(nil); err != nil {
 				return err
 			}
 			if !asJSON {
-				fmt.Println(strings.Join(poolText(a.ink(os.Stdout), r.PoolsResponse.Pools[o.Pool]), "\n"))
+				fmt.Println(strings.Join(poolText(a.palette(os.Stdout), r.PoolsResponse.Pools[o.Pool]), "\n"))
 			} else if err := printJSON(r.RestoreResponse); err != nil {
 				return err
 			}
@@ -92,7 +92,7 @@ func (a *app) poolUnspend() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
 			name := poolName(args[0])
-			if err := a.checkDrift(c, name, func(drift poolctl.PoolDrift) bool { return drift.Requests && !asApplied }); err != nil {
+			if err := a.checkDrift(c, name, func(drift poolctl.Drift) bool { return drift.Requests && !asApplied }); err != nil {
 				return err
 			}
 			count, err := poolctl.Unspend(c.Context(), a.workspace, name, args[1:], all)

@@ -15,7 +15,7 @@ func addAsAppliedFlag(c *cobra.Command, asApplied *bool) {
 }
 
 // checkDrift compares the files with an applied pool. It fails if refuses says so, and otherwise prints any difference.
-func (a *app) checkDrift(c *cobra.Command, pool string, refuses func(poolctl.PoolDrift) bool) error {
+func (a *app) checkDrift(c *cobra.Command, pool string, refuses func(poolctl.Drift) bool) error {
 	drift, err := poolctl.FindDrift(c.Context(), a.workspace, pool)
 	if err != nil {
 		return err

@@ -16,16 +16,16 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// plainEvery is how often progress is printed where it cannot be redrawn.
-const plainEvery = 10 * time.Second
+// plainInterval is how often progress is printed where it cannot be redrawn.
+const plainInterval = 10 * time.Second
 
-// fullWidth is the most columns that a panel uses.
-const fullWidth = 80
+// maxWidth is the most columns that a panel uses.
+const maxWidth = 80
 
 // progress shows runs on standard error: redrawn in place on a terminal, and
 // otherwise as a plain line now and then.
 type progress struct {
-	ink     termfmt.Palette
+	palette termfmt.Palette
 	redraws bool
 	// drawn holds the width of each line on the screen.
 	drawn   []int
@@ -35,17 +35,17 @@ type progress struct {
 }
 
 func (c *console) newProgress() *progress {
-	return &progress{ink: c.ink(os.Stderr), redraws: canDraw(os.Stderr), printed: time.Now(), warned: map[string]bool{}}
+	return &progress{palette: c.palette(os.Stderr), redraws: canDraw(os.Stderr), printed: time.Now(), warned: map[string]bool{}}
 }
 
-func (p *progress) Progress(runs []status.RunStatus, pools []*state.PoolStatus) {
+func (p *progress) Progress(runs []status.Run, pools []*state.PoolStatus) {
 	var lines []string
 	for _, r := range runs {
 		if r.Ends && r.Live.Problem != "" && !p.warned[r.ID] {
 			p.warned[r.ID] = true
 			p.Notice(fmt.Sprintf("%s has its first errors: %s", r.Simulation, r.Live.Problem))
 		}
-		lines = append(lines, runLine(p.ink, r))
+		lines = append(lines, runSummaryLine(p.palette, r))
 		for _, pool := range r.Pools {
 			if !slices.Contains(pools, pool) {
 				pools = append(pools, pool)
@@ -54,11 +54,11 @@ func (p *progress) Progress(runs []status.RunStatus, pools []*state.PoolStatus) 
 	}
 	if p.redraws {
 		columns, rows := screen()
-		p.draw(panels(p.ink, runs, pools, columns, rows))
+		p.draw(panels(p.palette, runs, pools, columns, rows))
 		return
 	}
 	for _, pool := range pools {
-		lines = append(lines, poolLine(p.ink, pool))
+		lines = append(lines, poolLine(p.palette, pool))
 	}
 	p.show(lines)
 }
@@ -67,8 +67,8 @@ func (p *progress) Progress(runs []status.RunStatus, pools []*state.PoolStatus) 
 func (p *progress) show(lines []string) {
 	if p.redraws {
 		p.draw(lines)
-	} else if len(lines) > 0 && time.Since(p.printed) >= plainEvery {
-		p.printed = p.printed.Add(time.Since(p.printed).Truncate(plainEvery))
+	} else if len(lines) > 0 && time.Since(p.printed) >= plainInterval {
+		p.printed = p.printed.Add(time.Since(p.printed).Truncate(plainInterval))
 		fmt.Fprintln(os.Stderr, strings.Join(lines, "\n"))
 	}
 }
@@ -78,10 +78,10 @@ func (p *progress) Notice(sentence string) {
 	lines := []string{termfmt.Safe(sentence)}
 	if p.redraws {
 		columns, _ := screen()
-		lines = wrapNotice(lines[0], min(columns, fullWidth))
+		lines = wrapNotice(lines[0], min(columns, maxWidth))
 	}
 	for _, line := range lines {
-		fmt.Fprintln(os.Stderr, p.ink.Warn(line))
+		fmt.Fprintln(os.Stderr, p.palette.Warn(line))
 	}
 }
 
@@ -120,7 +120,7 @@ func (p *progress) draw(lines []string) {
 func screen() (columns, rows int) {
 	columns, rows, _ = term.GetSize(int(os.Stderr.Fd()))
 	if columns < 1 || rows < 1 {
-		return fullWidth, 24
+		return maxWidth, 24
 	}
 	return columns, rows
 }
@@ -150,8 +150,8 @@ func (p *progress) frame(lines []string, columns, rows int) string {
 }
 
 // panels gives each run its panel if there are rows enough, and else a line.
-func panels(palette termfmt.Palette, runs []status.RunStatus, pools []*state.PoolStatus, columns, rows int) []string {
-	p := panel{ink: palette, columns: min(columns, fullWidth) - 1}
+func panels(palette termfmt.Palette, runs []status.Run, pools []*state.PoolStatus, columns, rows int) []string {
+	p := panel{palette: palette, columns: min(columns, maxWidth) - 1}
 	var full, brief []string
 	for _, r := range runs {
 		full, brief = append(full, p.run(r)...), append(brief, p.brief(r))

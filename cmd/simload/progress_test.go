@@ -13,8 +13,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-func busyRun() status.RunStatus {
-	return status.RunStatus{Phase: state.Running, Run: &state.Run{
+func busyRun() status.Run {
+	return status.Run{Phase: state.Running, Run: &state.Run{
 		Simulation: "\x1b[2J" + strings.Repeat("東京", 40) + `["west"]`, Elapsed: time.Minute,
 		Populations: map[string]state.Level{"closed": {Desired: 400, Active: 212}, "open": {Desired: 9, Active: 9}},
 		Live:        state.Live{Count: 123456789, Failed: 17, PerSecond: 31000, P99Millis: new(42.0)},
@@ -28,7 +28,7 @@ func busyRun() status.RunStatus {
 
 func TestAPanelKeepsEveryFigureAtAnyWidth(t *testing.T) {
 	for columns := 40; columns <= 120; columns++ {
-		lines := panels(termfmt.Palette{}, []status.RunStatus{busyRun()}, nil, columns, 24)
+		lines := panels(termfmt.Palette{}, []status.Run{busyRun()}, nil, columns, 24)
 		for _, line := range lines {
 			if termfmt.Width(line) >= min(columns, 80) || strings.ContainsAny(line, "\x1b\n") {
 				t.Fatalf("at %d columns: %q", columns, line)
@@ -45,8 +45,8 @@ func TestAPanelKeepsEveryFigureAtAnyWidth(t *testing.T) {
 
 func TestAFrameStaysOnTheScreenAndErasesWhatHasWrapped(t *testing.T) {
 	var p progress
-	runs := slices.Repeat([]status.RunStatus{busyRun()}, 12)
-	frame := p.frame(panels(p.ink, runs, nil, 80, 10), 80, 10)
+	runs := slices.Repeat([]status.Run{busyRun()}, 12)
+	frame := p.frame(panels(p.palette, runs, nil, 80, 10), 80, 10)
 	if strings.Count(frame, "\n") != 9 || !strings.HasSuffix(frame, "and 4 more\n") {
 		t.Errorf("12 runs in 10 rows:\n%s", frame)
 	}
@@ -58,15 +58,15 @@ func TestAFrameStaysOnTheScreenAndErasesWhatHasWrapped(t *testing.T) {
 
 func TestAFaultShowsOnlyWhileItIsInForce(t *testing.T) {
 	for name, c := range map[string]struct {
-		change func(*status.RunStatus)
+		change func(*status.Run)
 		shown  bool
 	}{
-		"in its window":     {func(*status.RunStatus) {}, true},
-		"after it":          {func(r *status.RunStatus) { r.Elapsed = 2 * time.Minute }, false},
-		"taken by no proxy": {func(r *status.RunStatus) { r.FaultStats = nil }, false},
-		"removed":           {func(r *status.RunStatus) { r.Faults = nil }, false},
-		"holding":           {func(r *status.RunStatus) { r.Phase = state.Holding }, false},
-		"draining":          {func(r *status.RunStatus) { r.Phase = state.Draining }, false},
+		"in its window":     {func(*status.Run) {}, true},
+		"after it":          {func(r *status.Run) { r.Elapsed = 2 * time.Minute }, false},
+		"taken by no proxy": {func(r *status.Run) { r.FaultStats = nil }, false},
+		"removed":           {func(r *status.Run) { r.Faults = nil }, false},
+		"holding":           {func(r *status.Run) { r.Phase = state.Holding }, false},
+		"draining":          {func(r *status.Run) { r.Phase = state.Draining }, false},
 	} {
 		r := busyRun()
 		r.Faults = []state.Fault{{Name: "bad", Dependency: "pricing", Kind: state.FaultReset, Percent: 50, After: time.Minute, Lasts: time.Minute}}
@@ -75,7 +75,7 @@ func TestAFaultShowsOnlyWhileItIsInForce(t *testing.T) {
 		p := panel{columns: 79}
 		for want, text := range map[string]string{
 			"  fault.bad in force  reset for 50% of the run's calls to dependency.pricing": strings.Join(p.run(r), "\n"),
-			"fault in force": p.brief(r), "fault.bad in force": runLine(p.ink, r),
+			"fault in force": p.brief(r), "fault.bad in force": runSummaryLine(p.palette, r),
 		} {
 			if strings.Contains(text, want) != c.shown {
 				t.Errorf("%s: want %q to be shown: %v, in\n%s", name, want, c.shown, text)

@@ -24,7 +24,7 @@ func (a *app) providers() *cobra.Command {
 		Short: "List providers, show their schemas, or start a new one",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			list, warnings := providerctl.Providers(a.workspace, versionText())
+			list, warnings := providerctl.List(a.workspace, versionText())
 			if a.printDiagnostics(warnings); !asJSON {
 				return printProviders(list)
 			}

@@ -25,7 +25,7 @@ import (
 )
 
 func (a *app) rehearse() *cobra.Command {
-	var o rehearse.RehearseOptions
+	var o rehearse.Options
 	var seed int64
 	var asJSON bool
 	c := &cobra.Command{
@@ -62,7 +62,7 @@ func (a *app) rehearse() *cobra.Command {
 	return c
 }
 
-func (a *app) runRehearsal(ctx context.Context, o rehearse.RehearseOptions, asJSON bool) error {
+func (a *app) runRehearsal(ctx context.Context, o rehearse.Options, asJSON bool) error {
 	quiet, err := takesStdout(o.Traces, asJSON)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (a *app) runRehearsal(ctx context.Context, o rehearse.RehearseOptions, asJS
 	ctx, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer release()
 	o.Notice = a.newProgress().Notice
-	r, err := rehearse.Rehearse(ctx, a.workspace, o)
+	r, err := rehearse.Run(ctx, a.workspace, o)
 	switch {
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "The rehearsal was interrupted.")
@@ -92,7 +92,7 @@ func (a *app) runRehearsal(ctx context.Context, o rehearse.RehearseOptions, asJS
 	return cmp.Or(err, exitOfRehearsal(r))
 }
 
-func exitOfRehearsal(r *rehearse.Rehearsal) error {
+func exitOfRehearsal(r *rehearse.Result) error {
 	if stop := r.Run.Stop; stop != nil && stop.Error {
 		return errors.New(stop.Reason)
 	}
@@ -100,7 +100,7 @@ func exitOfRehearsal(r *rehearse.Rehearsal) error {
 }
 
 // resultOfRehearsal is that of all the seeds, where the run's is that of one by itself.
-func resultOfRehearsal(r *rehearse.Rehearsal) state.Result {
+func resultOfRehearsal(r *rehearse.Result) state.Result {
 	if r.Explored != nil && r.Failure == nil {
 		return state.ResultPassed
 	}
@@ -108,7 +108,7 @@ func resultOfRehearsal(r *rehearse.Rehearsal) state.Result {
 }
 
 // replay is the command that repeats a rehearsal.
-func (a *app) replay(o rehearse.RehearseOptions, r *rehearse.Rehearsal) string {
+func (a *app) replay(o rehearse.Options, r *rehearse.Result) string {
 	words := []string{"simload", "rehearse", r.Run.Simulation, "-seed", fmt.Sprint(r.Options.Seed)}
 	if r.Options.Vary {
 		words = append(words, "-vary")
@@ -141,8 +141,8 @@ func (a *app) commandLine(words []string, inputs []hclspec.Input) string {
 	return shellescape.QuoteCommand(words)
 }
 
-func (a *app) printRehearsal(r *rehearse.Rehearsal, replay string) {
-	p := a.ink(os.Stdout)
+func (a *app) printRehearsal(r *rehearse.Result, replay string) {
+	p := a.palette(os.Stdout)
 	if r.Explored == nil || r.Failure != nil {
 		fmt.Print(report.New(r.Run, r.Tally).AsRehearsal().Text(a.color(os.Stdout)))
 		if len(r.Pools) > 0 {
@@ -197,7 +197,7 @@ func notJudgedText(p termfmt.Palette, checks []rehearsal.Unjudged) string {
 	return text.String() + "\n"
 }
 
-func seedsText(p termfmt.Palette, r *rehearse.Rehearsal) string {
+func seedsText(p termfmt.Palette, r *rehearse.Result) string {
 	s := newSeedsJSON(r)
 	if r.Failure != nil && s.Failing != nil {
 		return p.Bad(fmt.Sprintf("Seed %d failed, after %s passed: %s", *s.Failing, termfmt.Count(int64(s.Tried-1)), termfmt.Safe(r.Failure.Reason))) + "\n\n"
@@ -236,7 +236,7 @@ type seedsJSON struct {
 	Branches metrics.CoverageCount `json:"branches"`
 }
 
-func newRehearsalJSON(r *rehearse.Rehearsal, replay string) rehearsalJSON {
+func newRehearsalJSON(r *rehearse.Result, replay string) rehearsalJSON {
 	j := rehearsalJSON{Report: report.New(r.Run, r.Tally).AsRehearsal(), Pools: map[string]state.ItemCounts{}, Replay: replay}
 	j.NotJudged = r.NotJudged
 	for _, p := range r.Pools {
@@ -256,7 +256,7 @@ func newRehearsalJSON(r *rehearse.Rehearsal, replay string) rehearsalJSON {
 	return j
 }
 
-func newSeedsJSON(r *rehearse.Rehearsal) seedsJSON {
+func newSeedsJSON(r *rehearse.Result) seedsJSON {
 	x := r.Explored
 	coverage := x.Tally.Coverage(r.Run.Declared)
 	s := seedsJSON{First: x.First, Tried: x.Tried, Steps: coverage.Steps, Branches: coverage.Branches}

@@ -22,14 +22,14 @@ func (a *app) repair() *cobra.Command {
 		RunE: func(c *cobra.Command, _ []string) error {
 			repaired, err := a.workspace.Repair(c.Context())
 			if err == nil {
-				fmt.Println(strings.Join(repairText(a.ink(os.Stdout), repaired), "\n"))
+				fmt.Println(strings.Join(repairText(a.palette(os.Stdout), repaired), "\n"))
 			}
 			return err
 		},
 	}
 }
 
-func repairText(p termfmt.Palette, r workspace.Repaired) (lines []string) {
+func repairText(p termfmt.Palette, r workspace.RepairResult) (lines []string) {
 	section := func(title string, items []string) {
 		if len(items) == 0 {
 			return
@@ -67,7 +67,7 @@ func (a *app) warnOfDamage(failure error) {
 	if damage == nil {
 		return
 	}
-	fmt.Fprint(os.Stderr, a.ink(os.Stderr).Warn("Warning:"), " ")
+	fmt.Fprint(os.Stderr, a.palette(os.Stderr).Warn("Warning:"), " ")
 	for line := range strings.SplitSeq(damage.Error(), "\n") {
 		fmt.Fprintln(os.Stderr, termfmt.Safe(line))
 	}

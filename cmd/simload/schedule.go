@@ -13,7 +13,7 @@ import (
 )
 
 // scheduleLines describe each armed simulation, and end in an empty line.
-func scheduleLines(p termfmt.Palette, armed map[string]status.Armed) (lines []string) {
+func scheduleLines(p termfmt.Palette, armed map[string]status.Schedule) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(armed)) {
 		s := armed[name]
 		lines = append(lines, p.Good("simulation."+termfmt.Safe(name))+" is scheduled. Next firings:")
@@ -36,7 +36,7 @@ type scheduleJSON struct {
 }
 
 // withSchedules adds the armed simulations. One with no run going is "scheduled".
-func withSchedules(out map[string]simulationJSON, armed map[string]status.Armed) map[string]simulationJSON {
+func withSchedules(out map[string]simulationJSON, armed map[string]status.Schedule) map[string]simulationJSON {
 	for name, s := range armed {
 		sim, ran := out[name]
 		if !ran || sim.Phase.Ended() {

@@ -23,9 +23,9 @@ import (
 
 func (a *app) search() *cobra.Command {
 	var (
-		o      search.SearchOptions
+		o      search.Options
 		inputs []hclspec.Input
-		how    applyFlags
+		flags  applyFlags
 	)
 	c := &cobra.Command{
 		Use:   "search SIMULATION -population NAME -min N -max N",
@@ -39,12 +39,12 @@ func (a *app) search() *cobra.Command {
 			if o.Simulation = strings.TrimPrefix(args[0], "simulation."); !c.Flags().Changed("rest") {
 				o.Rest = min(o.Hold/2, 30*time.Second)
 			}
-			p, err := search.PlanSearch(c.Context(), a.workspace, inputs, o)
+			p, err := search.NewPlan(c.Context(), a.workspace, inputs, o)
 			if err != nil {
 				return err
 			}
 			a.printDiagnostics(p.Peak.Warnings)
-			return a.runSearch(c.Context(), p, how)
+			return a.runSearch(c.Context(), p, flags)
 		},
 	}
 	c.Flags().StringVar(&o.Population, "population", "", "vary the population of this `name`")
@@ -56,43 +56,43 @@ func (a *app) search() *cobra.Command {
 		cobra.CheckErr(c.MarkFlagRequired(name))
 	}
 	addVariableFlags(c, &inputs)
-	how.add(c)
+	flags.add(c)
 	return c
 }
 
-func (a *app) runSearch(ctx context.Context, p *search.SearchPlan, how applyFlags) error {
-	outliveReader()
-	if err := a.approveSearch(p, how); err != nil {
+func (a *app) runSearch(ctx context.Context, p *search.Plan, flags applyFlags) error {
+	ignoreSIGPIPE()
+	if err := a.approveSearch(p, flags); err != nil {
 		return err
 	}
 	signals, release := catchSignals()
 	defer release()
 
 	progress := a.newProgress()
-	found, err := search.Search(ctx, a.workspace, p, apply.ApplyOptions{Signals: signals, Watcher: progress}, func(t search.SearchTrial) {
+	found, err := search.Run(ctx, a.workspace, p, apply.Options{Signals: signals, Watcher: progress}, func(t search.Step) {
 		progress.draw(nil)
-		fmt.Fprintf(os.Stderr, "%s: %s\n", levelText(p, t.Level), trialVerdict(progress.ink, t))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", levelText(p, t.Level), stepVerdict(progress.palette, t))
 	})
 	progress.draw(nil)
-	if how.asJSON {
+	if flags.asJSON {
 		err = errors.Join(err, printJSON(newSearchJSON(found)))
 	} else {
-		printTrials(a.ink(os.Stdout), found.Trials)
-		printContradictions(a.ink(os.Stdout), found.Contradictions())
-		printFinding(a.ink(os.Stdout), p, found)
+		printTrials(a.palette(os.Stdout), found.Steps)
+		printContradictions(a.palette(os.Stdout), found.Contradictions())
+		printFinding(a.palette(os.Stdout), p, found)
 	}
 	return cmp.Or(err, exitFor(found.Result))
 }
 
-func (a *app) approveSearch(p *search.SearchPlan, how applyFlags) error {
-	if !how.asJSON {
+func (a *app) approveSearch(p *search.Plan, flags applyFlags) error {
+	if !flags.asJSON {
 		fmt.Printf("The search runs population.%s from %s to %s, holding each level for %s and resting for %s.\nIts highest trial would be:\n\n%s",
 			termfmt.Safe(p.Population), levelNumber(p.Min), levelText(p, p.Max), value.FormatDuration(p.Hold), value.FormatDuration(p.Rest),
 			p.Peak.Text(a.color(os.Stdout)))
 	}
-	if how.approved {
+	if flags.approved {
 		return nil
-	} else if how.input && !how.asJSON && isTerminal(os.Stdin) {
+	} else if flags.input && !flags.asJSON && isTerminal(os.Stdin) {
 		return a.confirm("Send load up to this level?")
 	}
 	return errors.New("search needs approval and cannot ask for it here; pass -auto-approve")
@@ -101,7 +101,7 @@ func (a *app) approveSearch(p *search.SearchPlan, how applyFlags) error {
 // levelNumber is exact, so that it can be copied into a configuration.
 func levelNumber(level float64) string { return strconv.FormatFloat(level, 'f', -1, 64) }
 
-func levelText(p *search.SearchPlan, level float64) string {
+func levelText(p *search.Plan, level float64) string {
 	switch p.Per {
 	case 0:
 		return levelNumber(level) + " clients"
@@ -111,7 +111,7 @@ func levelText(p *search.SearchPlan, level float64) string {
 	return levelNumber(level) + " arrivals every " + value.FormatDuration(p.Per)
 }
 
-func trialVerdict(p termfmt.Palette, t search.SearchTrial) string {
+func stepVerdict(p termfmt.Palette, t search.Step) string {
 	switch {
 	case t.Passed && t.Confirming:
 		return p.Good("confirmed")
@@ -123,7 +123,7 @@ func trialVerdict(p termfmt.Palette, t search.SearchTrial) string {
 	return p.Bad("failed: " + termfmt.Safe(t.Reason))
 }
 
-func printTrials(p termfmt.Palette, trials []search.SearchTrial) {
+func printTrials(p termfmt.Palette, trials []search.Step) {
 	const row = "%9s %9s %7s %8s %8s %8s  %s"
 	if len(trials) > 0 {
 		fmt.Println("\n" + p.Faint(fmt.Sprintf(row, "level", "ok/s", "errors", "p50", "p95", "p99", "result")))
@@ -134,7 +134,7 @@ func printTrials(p termfmt.Palette, trials []search.SearchTrial) {
 			failed = termfmt.Number(100**rate) + "%"
 		}
 		fmt.Printf(row+"\n", levelNumber(t.Level), termfmt.Number(t.Throughput), failed,
-			termfmt.Millis(latency.P50), termfmt.Millis(latency.P95), termfmt.Millis(latency.P99), trialVerdict(p, t))
+			termfmt.Millis(latency.P50), termfmt.Millis(latency.P95), termfmt.Millis(latency.P99), stepVerdict(p, t))
 	}
 }
 
@@ -150,7 +150,7 @@ func printContradictions(p termfmt.Palette, all []search.Contradiction) {
 	fmt.Println("The target does not behave the same from trial to trial. Try a longer -hold or -rest.")
 }
 
-func printFinding(p termfmt.Palette, plan *search.SearchPlan, f *search.Finding) {
+func printFinding(p termfmt.Palette, plan *search.Plan, f *search.Result) {
 	capacity := levelText(plan, f.Capacity)
 	switch fmt.Println(); {
 	case f.Result == state.ResultFailed:
@@ -173,7 +173,7 @@ type searchJSON struct {
 	Reason        string       `json:"reason"`
 	Capacity      *float64     `json:"capacity"`
 	LimitedBy     *string      `json:"limited_by"`
-	Trials        []trialJSON  `json:"trials"`
+	Trials        []stepJSON   `json:"trials"`
 
 	Contradictions []contradictionJSON `json:"contradictions"`
 }
@@ -185,7 +185,7 @@ type contradictionJSON struct {
 	PassedRun   string  `json:"passed_run"`
 }
 
-type trialJSON struct {
+type stepJSON struct {
 	Level      float64              `json:"level"`
 	Passed     bool                 `json:"passed"`
 	Run        string               `json:"run"`
@@ -196,8 +196,8 @@ type trialJSON struct {
 	Latency    metrics.Distribution `json:"latency_ms"`
 }
 
-func newSearchJSON(f *search.Finding) searchJSON {
-	j := searchJSON{FormatVersion: formatVersion, Result: f.Result, Reason: f.Reason, Trials: []trialJSON{}}
+func newSearchJSON(f *search.Result) searchJSON {
+	j := searchJSON{FormatVersion: formatVersion, Result: f.Result, Reason: f.Reason, Trials: []stepJSON{}}
 	if f.Result == state.ResultPassed {
 		j.Capacity, j.LimitedBy = &f.Capacity, new("target")
 		if f.Ceiling == nil {
@@ -206,8 +206,8 @@ func newSearchJSON(f *search.Finding) searchJSON {
 			j.LimitedBy = new("generator")
 		}
 	}
-	for _, t := range f.Trials {
-		j.Trials = append(j.Trials, trialJSON{t.Level, t.Passed, t.Run, t.Reason, t.Bottleneck != "", t.Throughput, t.Figures.ErrorRate, t.Figures.Latency})
+	for _, t := range f.Steps {
+		j.Trials = append(j.Trials, stepJSON{t.Level, t.Passed, t.Run, t.Reason, t.Bottleneck != "", t.Throughput, t.Figures.ErrorRate, t.Figures.Latency})
 	}
 	j.Contradictions = []contradictionJSON{}
 	for _, c := range f.Contradictions() {

@@ -13,7 +13,7 @@ func catchSignals() (signals <-chan os.Signal, release func()) {
 	return c, func() { signal.Stop(c) }
 }
 
-// outliveReader keeps a reader that has left, as `| tee` does on Ctrl-C, from
+// ignoreSIGPIPE keeps a reader that has left, as `| tee` does on Ctrl-C, from
 // ending the command before it has stopped the load. signal.Ignore would pass
 // to the agent too.
-func outliveReader() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+func ignoreSIGPIPE() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

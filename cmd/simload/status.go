@@ -30,7 +30,7 @@ func (a *app) status() *cobra.Command {
 					return err
 				}
 			}
-			status, err := status.ReadStatus(c.Context(), a.workspace)
+			status, err := status.Read(c.Context(), a.workspace)
 			if err != nil {
 				return err
 			}
@@ -42,7 +42,7 @@ func (a *app) status() *cobra.Command {
 					agent.API.Link = withoutToken(agent.API.Link)
 				}
 			}
-			fmt.Println(strings.Join(statusLines(a.ink(os.Stdout), status), "\n"))
+			fmt.Println(strings.Join(statusLines(a.palette(os.Stdout), status), "\n"))
 			return nil
 		},
 	}
@@ -53,9 +53,9 @@ func (a *app) status() *cobra.Command {
 
 func (a *app) watchStatus(ctx context.Context) error {
 	progress, told := a.newProgress(), ""
-	for progress.printed = time.Now().Add(-plainEvery); ; time.Sleep(time.Second) {
-		current, err := status.ReadStatus(ctx, a.workspace)
-		going := slices.DeleteFunc(current.Runs, func(r status.RunStatus) bool { return r.Phase.Ended() })
+	for progress.printed = time.Now().Add(-plainInterval); ; time.Sleep(time.Second) {
+		current, err := status.Read(ctx, a.workspace)
+		going := slices.DeleteFunc(current.Runs, func(r status.Run) bool { return r.Phase.Ended() })
 		if link := current.Dashboard().Link; link != "" && link != told && len(going) > 0 {
 			progress.Dashboard(link)
 			told = link
@@ -69,7 +69,7 @@ func (a *app) watchStatus(ctx context.Context) error {
 func statusLines(p termfmt.Palette, s status.Status) (lines []string) {
 	if s.Halted {
 		line := p.Warn("Halted.") + " Nothing is sent until the next apply."
-		if slices.ContainsFunc(s.Runs, func(r status.RunStatus) bool { return !r.Phase.Ended() }) {
+		if slices.ContainsFunc(s.Runs, func(r status.Run) bool { return !r.Phase.Ended() }) {
 			line = p.Warn("Halting.") + " Not every agent has confirmed that it has stopped."
 		}
 		lines = append(lines, line)
@@ -81,7 +81,7 @@ func statusLines(p termfmt.Palette, s status.Status) (lines []string) {
 	if s.DiskLow != "" {
 		lines = append(lines, p.Warn("No load can run,")+" because "+termfmt.Safe(s.DiskLow)+".", "")
 	}
-	lines = append(lines, scheduleLines(p, s.Armed)...)
+	lines = append(lines, scheduleLines(p, s.Schedules)...)
 	for _, name := range s.LostSchedules {
 		lines = append(lines, p.Warn("The schedule of simulation."+termfmt.Safe(name)+" was lost with its agent.")+" Apply to arm it again.", "")
 	}
@@ -113,9 +113,9 @@ func statusLines(p termfmt.Palette, s status.Status) (lines []string) {
 	return lines
 }
 
-func runLines(p termfmt.Palette, r status.RunStatus) []string {
+func runLines(p termfmt.Palette, r status.Run) []string {
 	id := p.Faint("  run " + r.ID)
-	printed := panel{ink: p, columns: fullWidth - 1, wholeNames: true}
+	printed := panel{palette: p, columns: maxWidth - 1, wholeNames: true}
 	if r.Phase.Ended() {
 		parts := slices.Concat([]string{printed.name(r.Simulation), phaseText(p, r)}, trafficParts(p, r))
 		return append(printed.fill("", parts), id, fmt.Sprintf("  %s: %s", r.Result, termfmt.Safe(r.Reason)))
@@ -127,8 +127,8 @@ func runLines(p termfmt.Palette, r status.RunStatus) []string {
 			load = arrivalsText(arrivals)
 		}
 		lines = append(lines, "  population."+termfmt.Safe(name)+"  "+load)
-		if aim, steered := r.Targets[name]; steered {
-			lines = append(lines, "    "+aimLine(p, aim))
+		if target, steered := r.Targets[name]; steered {
+			lines = append(lines, "    "+targetLine(p, target))
 		}
 	}
 	for _, f := range report.NewFaults(r.Run) {
@@ -137,11 +137,11 @@ func runLines(p termfmt.Palette, r status.RunStatus) []string {
 	return lines
 }
 
-func proxyRoute(p termfmt.Palette, d status.DependencyStatus) string {
+func proxyRoute(p termfmt.Palette, d status.Dependency) string {
 	return p.Bold("dependency."+termfmt.Safe(d.Name)) + "  " + termfmt.Safe(d.Listen) + " -> " + termfmt.Safe(d.Upstream) + "  "
 }
 
-func dependencyLine(p termfmt.Palette, d status.DependencyStatus) string {
+func dependencyLine(p termfmt.Palette, d status.Dependency) string {
 	line := proxyRoute(p, d)
 	if d.Served {
 		return line + p.Good("served")
@@ -149,26 +149,26 @@ func dependencyLine(p termfmt.Palette, d status.DependencyStatus) string {
 	return line + p.Warn(termfmt.Safe(cmp.Or(d.Problem, "starting")))
 }
 
-func agentLines(p termfmt.Palette, a status.AgentStatus) []string {
+func agentLines(p termfmt.Palette, a status.Agent) []string {
 	who := fmt.Sprintf("Agent %s: process %d on %s", termfmt.Safe(a.ID), a.PID, termfmt.Safe(a.Host))
-	if a.Coordinates {
+	if a.IsCoordinator {
 		who += "; coordinator"
 	}
 	lines := []string{who + ".", fmt.Sprintf("  %.0f%% share, %s clients, CPU %.0f%% of %d cores, lag %s",
 		100*a.Share, termfmt.Count(int64(a.Clients)), 100*a.CPU, a.Cores, termfmt.Millis(a.LagMillis))}
-	if a.Idle != "" {
-		lines = append(lines, "  "+p.Warn("takes no shards: ")+termfmt.Safe(a.Idle))
+	if a.IdleReason != "" {
+		lines = append(lines, "  "+p.Warn("takes no shards: ")+termfmt.Safe(a.IdleReason))
 	}
 	return lines
 }
 
-func aimLine(p termfmt.Palette, aim state.TargetStatus) string {
-	if aim.OutOfReach != "" {
-		return p.Warn("target out of reach: ") + termfmt.Safe(aim.OutOfReach)
+func targetLine(p termfmt.Palette, target state.TargetStatus) string {
+	if target.OutOfReach != "" {
+		return p.Warn("target out of reach: ") + termfmt.Safe(target.OutOfReach)
 	}
 	measured := "not measured yet"
-	if aim.PerMinute != nil {
-		measured = fmt.Sprintf("last measured at %.1f", *aim.PerMinute)
+	if target.PerMinute != nil {
+		measured = fmt.Sprintf("last measured at %.1f", *target.PerMinute)
 	}
-	return fmt.Sprintf("target: %s at %.1f a minute; %s", termfmt.Safe(aim.Outcome), aim.Wanted, measured)
+	return fmt.Sprintf("target: %s at %.1f a minute; %s", termfmt.Safe(target.Outcome), target.Wanted, measured)
 }

@@ -9,18 +9,18 @@ import (
 )
 
 type statusJSON struct {
-	FormatVersion int                                `json:"format_version"`
-	Halted        bool                               `json:"halted"`
-	Halt          *state.Halt                        `json:"halt,omitempty"`
-	Simulations   map[string]simulationJSON          `json:"simulations"`
-	LostSchedules []string                           `json:"lost_schedules,omitempty"`
-	Disarmed      map[string]string                  `json:"disarmed,omitempty"`
-	DiskLow       string                             `json:"disk_low,omitempty"`
-	Pools         map[string]state.ItemCounts        `json:"pools"`
-	Dependencies  map[string]status.DependencyStatus `json:"dependencies,omitempty"`
-	Agents        []agentJSON                        `json:"agents"`
-	Dashboard     *string                            `json:"dashboard"`
-	DashboardLink *string                            `json:"dashboard_link"`
+	FormatVersion int                          `json:"format_version"`
+	Halted        bool                         `json:"halted"`
+	Halt          *state.Halt                  `json:"halt,omitempty"`
+	Simulations   map[string]simulationJSON    `json:"simulations"`
+	LostSchedules []string                     `json:"lost_schedules,omitempty"`
+	Disarmed      map[string]string            `json:"disarmed,omitempty"`
+	DiskLow       string                       `json:"disk_low,omitempty"`
+	Pools         map[string]state.ItemCounts  `json:"pools"`
+	Dependencies  map[string]status.Dependency `json:"dependencies,omitempty"`
+	Agents        []agentJSON                  `json:"agents"`
+	Dashboard     *string                      `json:"dashboard"`
+	DashboardLink *string                      `json:"dashboard_link"`
 }
 
 type simulationJSON struct {
@@ -50,15 +50,15 @@ type agentJSON struct {
 func newStatusJSON(s status.Status) statusJSON {
 	out := statusJSON{FormatVersion: formatVersion, Halted: s.Halted, Halt: s.Halt, Pools: newPoolsJSON(s.Pools), Agents: []agentJSON{}}
 	out.DiskLow = s.DiskLow
-	out.Simulations = withSchedules(newSimulationsJSON(s.Runs), s.Armed)
+	out.Simulations = withSchedules(newSimulationsJSON(s.Runs), s.Schedules)
 	out.Disarmed, out.LostSchedules, out.Dependencies = s.Disarmed, s.LostSchedules, newDependenciesJSON(s.Dependencies)
 	if api := s.Dashboard(); api.Link != "" {
 		out.Dashboard, out.DashboardLink = new(strings.TrimSuffix(api.URL, "/")+"/"), &api.Link
 	}
 	for _, a := range s.Agents {
 		out.Agents = append(out.Agents, agentJSON{
-			ID: a.ID, PID: a.PID, Clients: a.Clients, Host: a.Host, Coordinator: a.Coordinates,
-			Share: a.Share, Cores: a.Cores, CPU: a.CPU, LagMillis: a.LagMillis, Reason: a.Idle,
+			ID: a.ID, PID: a.PID, Clients: a.Clients, Host: a.Host, Coordinator: a.IsCoordinator,
+			Share: a.Share, Cores: a.Cores, CPU: a.CPU, LagMillis: a.LagMillis, Reason: a.IdleReason,
 		})
 	}
 	return out
@@ -72,19 +72,19 @@ func newPoolsJSON(pools []*state.PoolStatus) map[string]state.ItemCounts {
 	return out
 }
 
-func newSimulationsJSON(runs []status.RunStatus) map[string]simulationJSON {
+func newSimulationsJSON(runs []status.Run) map[string]simulationJSON {
 	out := map[string]simulationJSON{}
 	for _, r := range runs {
 		out[r.Simulation] = simulationJSON{
 			Run: r.ID, Phase: r.Phase, Populations: maps.Collect(maps.All(r.Populations)), Targets: r.Targets,
-			SilentSeconds: r.Silent.Seconds(),
+			SilentSeconds: r.StaleFor.Seconds(),
 		}
 	}
 	return out
 }
 
-func newDependenciesJSON(all []status.DependencyStatus) map[string]status.DependencyStatus {
-	out := map[string]status.DependencyStatus{}
+func newDependenciesJSON(all []status.Dependency) map[string]status.Dependency {
+	out := map[string]status.Dependency{}
 	for _, d := range all {
 		out[d.Name] = d
 	}

@@ -14,14 +14,14 @@ func TestStatusAndNoticesFitEightyColumns(t *testing.T) {
 	ended.Live.Count, ended.Live.Failed = 123_456_789, 12_345_678
 	agent := &state.Agent{ID: "69a0417b", PID: 1234567, Host: "load-runner-17.example", Clients: 2_000_000, Cores: 64, LagMillis: new(0.71)}
 	lines := statusLines(termfmt.Palette{}, status.Status{
-		Runs: []status.RunStatus{{Run: ended, Phase: state.Halted}}, Agents: []status.AgentStatus{{Agent: agent, Coordinates: true, Share: 1}},
+		Runs: []status.Run{{Run: ended, Phase: state.Halted}}, Agents: []status.Agent{{Agent: agent, IsCoordinator: true, Share: 1}},
 	})
-	for _, line := range append(lines, wrapNotice(strings.Repeat("the target answered 500 ", 9), fullWidth)...) {
-		if termfmt.Width(line) > fullWidth || strings.Contains(line, "\x1b") {
+	for _, line := range append(lines, wrapNotice(strings.Repeat("the target answered 500 ", 9), maxWidth)...) {
+		if termfmt.Width(line) > maxWidth || strings.Contains(line, "\x1b") {
 			t.Errorf("the line %q takes %d columns, or has an escape", line, termfmt.Width(line))
 		}
 	}
-	if link := "Dashboard: http://load-runner-17.example:38913/?token=" + strings.Repeat("A", 40); wrapNotice(link, fullWidth)[0] != link {
+	if link := "Dashboard: http://load-runner-17.example:38913/?token=" + strings.Repeat("A", 40); wrapNotice(link, maxWidth)[0] != link {
 		t.Error("a link was broken")
 	}
 }

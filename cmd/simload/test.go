@@ -19,7 +19,7 @@ import (
 )
 
 func (a *app) test() *cobra.Command {
-	var o test.TestOptions
+	var o test.Options
 	var asJSON bool
 	c := &cobra.Command{
 		Use:   "test",
@@ -40,20 +40,20 @@ func (a *app) test() *cobra.Command {
 			if piped || asJSON {
 				lines = os.Stderr
 			}
-			outliveReader()
+			ignoreSIGPIPE()
 			signals, release := catchSignals()
 			defer release()
 			progress := a.newProgress()
-			o.Signals, o.Progress, o.Notice, o.Replay = signals, progress.cases(), progress.Notice, a.replayCase(c)
+			o.Signals, o.Progress, o.Notice, o.Replay = signals, progress.caseCounter(), progress.Notice, a.replayCase(c)
 			o.Finished = func(r *acceptance.Result) {
 				progress.draw(nil)
-				fmt.Fprint(lines, r.Text(a.ink(lines)))
+				fmt.Fprint(lines, r.Text(a.palette(lines)))
 			}
-			results, err := test.Test(c.Context(), a.workspace, o)
+			results, err := test.Run(c.Context(), a.workspace, o)
 			if results == nil {
 				return err
 			}
-			if fmt.Fprintf(lines, "\n%s\n", a.ink(lines).Bold(results.Summary())); asJSON {
+			if fmt.Fprintf(lines, "\n%s\n", a.palette(lines).Bold(results.Summary())); asJSON {
 				err = errors.Join(err, printJSON(testJSON{formatVersion, results}))
 			}
 			return cmp.Or(err, exitForTests(results))
@@ -81,8 +81,8 @@ func (a *app) replayCase(c *cobra.Command) func(test, only string, inputs []hcls
 	}
 }
 
-// cases counts a test's cases. The last count is always shown.
-func (p *progress) cases() func(test string, done, known int) {
+// caseCounter counts a test's cases. The last count is always shown.
+func (p *progress) caseCounter() func(test string, done, known int) {
 	var drawn time.Time
 	return func(test string, done, known int) {
 		line := fmt.Sprintf("%s: %s of %s cases", termfmt.Safe(test), termfmt.Count(int64(done)), termfmt.Count(int64(known)))

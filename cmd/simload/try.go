@@ -17,7 +17,7 @@ import (
 )
 
 func (a *app) try() *cobra.Command {
-	var o try.TryOptions
+	var o try.Options
 	var seed int64
 	c := &cobra.Command{
 		Use:   "try BEHAVIOR",
@@ -29,14 +29,14 @@ func (a *app) try() *cobra.Command {
 			if c.Flags().Changed("seed") {
 				o.Seed = &seed
 			}
-			p := a.ink(os.Stdout)
-			outliveReader()
+			p := a.palette(os.Stdout)
+			ignoreSIGPIPE()
 			signals, release := catchSignals()
 			defer release()
 			o.Behavior, o.Signals = strings.TrimPrefix(args[0], "behavior."), signals
 			o.Observe = func(e engine.Event) { fmt.Print(eventText(p, e)) }
 			o.Notice = a.newProgress().Notice
-			trial, err := try.Try(c.Context(), a.workspace, o)
+			trial, err := try.Run(c.Context(), a.workspace, o)
 			if err != nil {
 				return err
 			}

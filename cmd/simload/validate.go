@@ -32,7 +32,7 @@ func (a *app) validate() *cobra.Command {
 				return cmp.Or(printJSON(newValidateJSON(diags.Diagnostics)), err)
 			}
 			if a.printDiagnostics(diags); err == nil {
-				fmt.Println(a.ink(os.Stdout).Good("Success!"), "The configuration is valid.")
+				fmt.Println(a.palette(os.Stdout).Good("Success!"), "The configuration is valid.")
 			}
 			return err
 		},

@@ -21,15 +21,15 @@ import (
 // Watcher follows a workflow that takes a while.
 type Watcher interface {
 	// Progress is given the runs and pools that are being waited for, whenever one changes.
-	Progress([]status.RunStatus, []*state.PoolStatus)
+	Progress([]status.Run, []*state.PoolStatus)
 	// Notice is given a sentence about something that has just happened.
 	Notice(string)
 	// Dashboard is given the link to watch and halt the runs.
 	Dashboard(link string)
 }
 
-// ApplyOptions say how an apply keeps company with its runs.
-type ApplyOptions struct {
+// Options say how an apply keeps company with its runs.
+type Options struct {
 	// Detach returns once the runs have started, and leaves them running.
 	Detach bool
 	// TakeOver applies to a workspace that another folder owns.
@@ -44,49 +44,49 @@ type Outcome struct {
 	// Reports are of the runs that ended.
 	Reports []report.Report
 	// Running are those that were left running.
-	Running []status.RunStatus
-	// Armed are the workspace's schedules, as the command left them.
-	Armed map[string]status.Armed
+	Running []status.Run
+	// Schedules are the workspace's schedules, as the command left them.
+	Schedules map[string]status.Schedule
 	// Pools are those that the command covered, as it left them.
 	Pools []*state.PoolStatus
 	// Dependencies are the workspace's, as the command left them.
-	Dependencies []status.DependencyStatus
+	Dependencies []status.Dependency
 	// Closed are those that it took out, and that no agent serves any more.
-	Closed []status.DependencyStatus
+	Closed []status.Dependency
 	// Result is the worst of the runs that an apply started or changed and saw end.
 	Result state.Result
 }
 
-// Apply brings the load to what a plan says. An Outcome may come with an error.
-func Apply(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o ApplyOptions) (*Outcome, error) {
+// Run brings the load to what a plan says. An Outcome may come with an error.
+func Run(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o Options) (*Outcome, error) {
 	if p.Destroys() {
 		return destroy(ctx, w, p, o)
 	}
 	if err := p.CheckOwner(o.TakeOver); err != nil {
 		return nil, err
 	}
-	if leavesAsIs(p) {
-		return &Outcome{}, errors.Join(w.Remember(p.Lineage, p.Serial), sealAtRest(ctx, w, true))
+	if isNoOp(p) {
+		return &Outcome{}, errors.Join(w.SaveLastApply(p.Lineage, p.Serial), openAndSeal(ctx, w, true))
 	}
 	if p.Loaded.Secret {
 		if _, err := w.EnsureKey(); err != nil {
 			return nil, err
 		}
 	}
-	if err := roomFor(w, p); err != nil {
+	if err := checkDiskSpace(w, p); err != nil {
 		return nil, err
 	}
-	if err := keep(w, p.Loaded); err != nil {
+	if err := cacheBinaries(w, p.Loaded); err != nil {
 		return nil, err
 	}
-	s, err := w.ReachAgent(ctx)
+	s, err := w.EnsureAgent(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &commit{plan: p, store: s, holder: uuid.NewString(), detach: o.Detach}
+	c := &commit{plan: p, store: s, attachID: uuid.NewString(), detach: o.Detach}
 	// The store is remembered before there is load in it that a halt would have to find.
 	if c.owner, err = plan.OwnerRecord(ctx, w, p.Loaded); err == nil {
-		err = w.Remember(p.Lineage, p.Serial)
+		err = w.SaveLastApply(p.Lineage, p.Serial)
 	}
 	if err == nil {
 		err = prepareSealing(ctx, w, s, p, o.Watcher)
@@ -96,31 +96,31 @@ func Apply(ctx context.Context, w *workspace.Workspace, p *plan.Plan, o ApplyOpt
 	}
 	if err != nil {
 		defer s.Close()
-		return nil, w.BlameAgent(s, err)
+		return nil, w.ExplainAgentDeath(s, err)
 	}
-	_ = w.Remember(c.lineage, p.Serial+1) // without it, only a later loss of this very apply goes unnoticed
+	_ = w.SaveLastApply(c.lineage, p.Serial+1) // without it, only a later loss of this very apply goes unnoticed
 	holding, release := context.WithCancel(ctx)
 	defer release()
-	if c.holds {
-		go hold(holding, s, c.holder)
+	if c.attached {
+		go sendHeartbeats(holding, s, c.attachID)
 	}
-	prune(ctx, w, c)
+	pruneBinaries(ctx, w, c)
 	f := &follower{workspace: w, store: s, options: o, waits: c.waits, pools: c.pools, dependencies: c.dependencies}
 	return f.follow(ctx, func() {
 		release()
-		_ = s.RemoveApplyHeartbeat(ctx, c.holder) // a key that stays behind is ignored
+		_ = s.RemoveApplyHeartbeat(ctx, c.attachID) // a key that stays behind is ignored
 	})
 }
 
-// leavesAsIs reports whether applying has nothing to write. A pool that is
+// isNoOp reports whether applying has nothing to write. A pool that is
 // served is checked by every apply, changed or not.
-func leavesAsIs(p *plan.Plan) bool {
+func isNoOp(p *plan.Plan) bool {
 	served := len(p.Desired.Simulations) == 0 && len(p.Desired.Pools) > 0
 	return p.Empty() && !p.Halted && !served && p.OtherOwner == "" && p.FormerHeartbeat == 0 && !p.Export.Changes()
 }
 
-// hold tells the coordinator that this command is alive.
-func hold(ctx context.Context, s *store.Store, holder string) {
+// sendHeartbeats tells the coordinator that this command is alive.
+func sendHeartbeats(ctx context.Context, s *store.Store, holder string) {
 	for ctx.Err() == nil {
 		// A write that an election swallowed must not hold up the next.
 		attempt, cancel := context.WithTimeout(ctx, coordinator.AttachTimeout/3)
@@ -133,8 +133,8 @@ func hold(ctx context.Context, s *store.Store, holder string) {
 	}
 }
 
-// roomFor refuses a plan that starts a run on a disk that would drain it.
-func roomFor(w *workspace.Workspace, p *plan.Plan) error {
+// checkDiskSpace refuses a plan that starts a run on a disk that would drain it.
+func checkDiskSpace(w *workspace.Workspace, p *plan.Plan) error {
 	if w.Backend.Shared() {
 		return nil
 	}

@@ -27,46 +27,46 @@ import (
 
 // commit turns a plan into orders.
 type commit struct {
-	plan   *plan.Plan
-	store  *store.Store
-	holder string
-	owner  string
-	detach bool
+	plan     *plan.Plan
+	store    *store.Store
+	attachID string
+	owner    string
+	detach   bool
 
 	// These are digests of what has been stored; the maps are by name.
-	config                        string
-	applied, appliedPools, checks map[string]string
+	configDigest                                 string
+	simulationDigests, poolDigests, checkDigests map[string]string
 
 	// replaced is the workspace's record as the commit found it.
 	replaced *state.Workspace
 
 	lineage      string
-	waits        []*wait
+	waits        []*runWait
 	pools        []string
-	holds        bool
-	dependencies formerOrders
+	attached     bool
+	dependencies previousSpecs
 }
 
 func (c *commit) write(ctx context.Context, signals <-chan os.Signal) (err error) {
 	if c.store.Shared() {
-		if err := c.checkRoom(ctx); err != nil {
+		if err := c.checkStoreSpace(ctx); err != nil {
 			return err
 		}
-		if err := c.upload(ctx); err != nil {
+		if err := c.uploadBinaries(ctx); err != nil {
 			return err
 		}
 	}
 	sealed := c.plan.Loaded.Secret
-	if c.config, err = c.putSources(ctx); err != nil {
+	if c.configDigest, err = c.putSources(ctx); err != nil {
 		return err
 	}
-	if c.applied, err = plan.PutApplied(ctx, c.store, c.plan.Desired.Simulations, sealed); err != nil {
+	if c.simulationDigests, err = plan.PutApplied(ctx, c.store, c.plan.Desired.Simulations, sealed); err != nil {
 		return err
 	}
-	if c.appliedPools, err = plan.PutApplied(ctx, c.store, c.plan.Desired.Pools, sealed); err != nil {
+	if c.poolDigests, err = plan.PutApplied(ctx, c.store, c.plan.Desired.Pools, sealed); err != nil {
 		return err
 	}
-	if c.checks, err = plan.PutApplied(ctx, c.store, withoutItems(c.plan.Desired.Pools), sealed); err != nil {
+	if c.checkDigests, err = plan.PutApplied(ctx, c.store, checksOnly(c.plan.Desired.Pools), sealed); err != nil {
 		return err
 	}
 	if len(signals) > 0 {
@@ -91,36 +91,36 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	}
 	// Reaching the agent has started one, which serves what was applied. The plan was made before.
 	for name, d := range current.Dependencies {
-		d.Problem = c.plan.Served[name].Problem
+		d.Problem = c.plan.FoundDependencies[name].Problem
 		current.Dependencies[name] = d
 	}
 	now := planner.Diff(c.plan.Desired, current, time.Now())
-	if err := plan.Staleness(w.Lineage == c.plan.Lineage && w.Serial == c.plan.Serial, c.plan.Changes, now.Changes); err != nil {
+	if err := plan.CheckStale(w.Lineage == c.plan.Lineage && w.Serial == c.plan.Serial, c.plan.Changes, now.Changes); err != nil {
 		return err
 	}
 	if err := c.checkExport(stored); err != nil {
 		return err
 	}
-	if err := spareTrials(c.plan, w); err != nil {
+	if err := checkSearchConflict(c.plan, w); err != nil {
 		return err
 	}
 
-	w.Serial, w.HaltedAt, c.waits, c.pools, c.holds = w.Serial+1, time.Time{}, nil, nil, false
+	w.Serial, w.HaltedAt, c.waits, c.pools, c.attached = w.Serial+1, time.Time{}, nil, nil, false
 	w.Owner, w.HeartbeatTimeout = c.owner, c.plan.Backend.HeartbeatTimeout
 	w.Prometheus = c.plan.Export.Planned
 	if w.WatchToken == "" || w.WatchExpiring {
-		drawWatchToken(w)
+		rotateWatchToken(w)
 	}
-	c.dependencies = orderDependencies(c.plan, w, c.config)
-	c.markChecks(w)
-	c.orderPools(w)
+	c.dependencies = setDependencySpecs(c.plan, w, c.configDigest)
+	c.versionChecks(w)
+	c.setPoolSpecs(w)
 	disarm(c.plan, w)
-	for _, order := range status.LatestOrders(w) {
-		c.retire(order)
+	for _, spec := range status.LatestSpecs(w) {
+		c.stopIfRemoved(spec)
 	}
 	for _, sim := range c.plan.Loaded.Program.Simulations {
 		if sim.Schedule == nil {
-			c.order(w, sim)
+			c.spec(w, sim)
 		} else if err := c.arm(stored, sim); err != nil {
 			return err
 		}
@@ -132,53 +132,53 @@ func (c *commit) edit(ctx context.Context, w *state.Workspace) error {
 	return nil
 }
 
-func drawWatchToken(w *state.Workspace) { w.WatchToken, w.WatchExpiring = rand.Text(), false }
+func rotateWatchToken(w *state.Workspace) { w.WatchToken, w.WatchExpiring = rand.Text(), false }
 
-// markChecks has the items of a pool checked again when a variable that its checks read has changed, as
+// versionChecks has the items of a pool checked again when a variable that its checks read has changed, as
 // they are when a check has. A pool's digest of its checks is followed by the serial of the last such change.
-func (c *commit) markChecks(w *state.Workspace) {
-	for name, marked := range c.checks {
+func (c *commit) versionChecks(w *state.Workspace) {
+	for name, marked := range c.checkDigests {
 		digest, _, _ := strings.Cut(marked, "@") // an earlier attempt to commit may have marked it
 		switch former := w.Pools[name].Checks; {
 		case len(c.plan.Desired.EnvChanges[state.PoolAddress(name)]) > 0:
-			c.checks[name] = fmt.Sprintf("%s@%d", digest, w.Serial)
+			c.checkDigests[name] = fmt.Sprintf("%s@%d", digest, w.Serial)
 		case strings.HasPrefix(former, digest):
-			c.checks[name] = former
+			c.checkDigests[name] = former
 		}
 	}
 }
 
-// retire stops a run that the plan deletes or replaces.
-func (c *commit) retire(order *state.RunSpec) {
-	action, _ := c.plan.SimulationAction(order.Simulation)
-	reason, ok := map[planner.Action]string{planner.Delete: removed, planner.Replace: replaced}[action]
+// stopIfRemoved stops a run that the plan deletes or replaces.
+func (c *commit) stopIfRemoved(spec *state.RunSpec) {
+	action, _ := c.plan.SimulationAction(spec.Simulation)
+	reason, ok := map[planner.Action]string{planner.Delete: reasonRemoved, planner.Replace: reasonReplaced}[action]
 	if !ok {
 		return
 	}
-	order.RequestStop(state.Stop{Reason: reason, Early: order.Ends})
+	spec.RequestStop(state.Stop{Reason: reason, Early: spec.Ends})
 	if !c.detach {
-		c.waits = append(c.waits, &wait{run: order.Run, until: ended})
+		c.waits = append(c.waits, &runWait{run: spec.Run, goal: untilEnded})
 	}
 }
 
-// order asks for a new run of a simulation, or a new revision of its present one.
-func (c *commit) order(w *state.Workspace, sim *program.Simulation) {
+// spec asks for a new run of a simulation, or a new revision of its present one.
+func (c *commit) spec(w *state.Workspace, sim *program.Simulation) {
 	action, changes := c.plan.SimulationAction(sim.Name)
 	if !changes {
 		return
 	}
 	if action != planner.Update {
-		w.Specs = append(w.Specs, config.NewOrder(sim))
+		w.Specs = append(w.Specs, config.NewRunSpec(sim))
 	}
 	o := w.Latest(sim.Name)
-	c.revise(w, o, sim)
+	c.updateSpec(w, o, sim)
 
-	wait := &wait{run: o.Run, revision: o.Revision, own: true, until: reached}
+	wait := &runWait{run: o.Run, revision: o.Revision, own: true, goal: untilLoadReached}
 	switch {
 	case c.detach:
-		wait.until = started
+		wait.goal = untilStarted
 	case o.Ends:
-		wait.until, o.Attached, c.holds = ended, append(o.Attached, c.holder), true
+		wait.goal, o.Attached, c.attached = untilEnded, append(o.Attached, c.attachID), true
 	}
 	if !o.Ends {
 		o.Attached = nil
@@ -186,13 +186,13 @@ func (c *commit) order(w *state.Workspace, sim *program.Simulation) {
 	c.waits = append(c.waits, wait)
 }
 
-// revise brings an order up to the plan.
-func (c *commit) revise(w *state.Workspace, o *state.RunSpec, sim *program.Simulation) {
+// updateSpec brings an order up to the plan.
+func (c *commit) updateSpec(w *state.Workspace, o *state.RunSpec, sim *program.Simulation) {
 	o.Revision++
-	o.Config, o.Applied, o.Ends = c.config, c.applied[sim.Name], sim.Ends()
-	o.Serial, o.Grace, o.Needs, o.SearchStep = w.Serial, max(sim.Grace, sim.FullGrace), sim.MinFreeItems, c.plan.Trial
+	o.Config, o.Applied, o.Ends = c.configDigest, c.simulationDigests[sim.Name], sim.Ends()
+	o.Serial, o.Grace, o.Needs, o.SearchStep = w.Serial, max(sim.Grace, sim.FullGrace), sim.MinFreeItems, c.plan.SearchStep
 	o.Declared, o.Changes, o.Faults = o.Declared.Merge(sim.Declared), c.changes(sim.Name), sim.Faults
-	o.Forecast = forecast.Revise(o.Forecast, c.plan.Outlooks[sim.Name])
+	o.Forecast = forecast.Revise(o.Forecast, c.plan.RunForecasts[sim.Name])
 	o.Generations = maps.Collect(maps.All(o.Generations))
 	for _, population := range c.plan.ReplacedPopulations(sim.Name) {
 		o.Generations[population]++
@@ -212,20 +212,20 @@ func (c *commit) changes(simulation string) (changes []state.Change) {
 // errUnchanged means that a signal came before anything was changed.
 var ErrUnchanged = errors.New("interrupted; nothing was changed")
 
-// keep copies a configuration's binaries to where its agent runs them from.
-func keep(w *workspace.Workspace, l *config.Loaded) error {
+// cacheBinaries copies a configuration's binaries to where its agent runs them from.
+func cacheBinaries(w *workspace.Workspace, l *config.Loaded) error {
 	for _, r := range l.Config.RequiredProviders() {
 		if _, err := w.Loader().Cache.Add(r, l.Binaries[r.Name]); err != nil {
-			return &config.Diagnostics{Diagnostics: hcl.Diagnostics{config.Unusable(r, err)}, Files: l.Config.Files()}
+			return &config.Diagnostics{Diagnostics: hcl.Diagnostics{config.ProviderDiagnostic(r, err)}, Files: l.Config.Files()}
 		}
 	}
 	return nil
 }
 
-// prune removes the binaries that an apply has left without a use. The apply has made every
+// pruneBinaries removes the binaries that an apply has left without a use. The apply has made every
 // saved plan stale, and what it replaced may still be running. A shared store cannot speak
 // for the embedded one, whose agent runs from the same folder.
-func prune(ctx context.Context, w *workspace.Workspace, c *commit) {
+func pruneBinaries(ctx context.Context, w *workspace.Workspace, c *commit) {
 	lock, err := install.ReadLock()
 	if err != nil || c.store.Shared() {
 		return
@@ -236,16 +236,16 @@ func prune(ctx context.Context, w *workspace.Workspace, c *commit) {
 	})
 }
 
-// checkRoom refuses to start load that the agents would drain at once.
-func (c *commit) checkRoom(ctx context.Context) error {
+// checkStoreSpace refuses to start load that the agents would drain at once.
+func (c *commit) checkStoreSpace(ctx context.Context) error {
 	if len(c.plan.Desired.Simulations) == 0 {
 		return nil
 	}
 	return c.store.CheckCapacity(ctx)
 }
 
-// upload stores the binaries of outside providers, for agents on other machines.
-func (c *commit) upload(ctx context.Context) error {
+// uploadBinaries stores the binaries of outside providers, for agents on other machines.
+func (c *commit) uploadBinaries(ctx context.Context) error {
 	for name, b := range c.plan.Loaded.Binaries {
 		file, err := os.Open(b.Path)
 		if err == nil {
@@ -273,7 +273,7 @@ func (c *commit) putSources(ctx context.Context) (string, error) {
 		if err != nil || c.store.Shared() || env.Selection.Empty() {
 			return config, err
 		}
-		asking, cancel := context.WithTimeout(ctx, workspace.Patience)
+		asking, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
 		request := store.EnvironmentRequest{Config: config, Environment: env, Adopt: true}
 		differences, err := c.store.CompareEnvironment(asking, request)
 		cancel()
@@ -284,11 +284,11 @@ func (c *commit) putSources(ctx context.Context) (string, error) {
 	return "", errors.New("the agent did not take the values of env(); nothing was changed")
 }
 
-// spareTrials refuses to change a trial in place, which would leave a run that
+// checkSearchConflict refuses to change a trial in place, which would leave a run that
 // is neither the search's nor the configuration's.
-func spareTrials(p *plan.Plan, w *state.Workspace) error {
-	for _, o := range status.LatestOrders(w) {
-		if action, changes := p.SimulationAction(o.Simulation); changes && action == planner.Update && (o.SearchStep != nil || p.Trial != nil) {
+func checkSearchConflict(p *plan.Plan, w *state.Workspace) error {
+	for _, o := range status.LatestSpecs(w) {
+		if action, changes := p.SimulationAction(o.Simulation); changes && action == planner.Update && (o.SearchStep != nil || p.SearchStep != nil) {
 			return fmt.Errorf("simulation %s cannot be searched and applied at once; end what is running with `simload destroy`", o.Simulation)
 		}
 	}

@@ -12,21 +12,21 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// formerOrders holds, for each dependency that a command changes, what it was before. A new one has the zero order.
-type formerOrders map[string]state.DependencySpec
+// previousSpecs holds, for each dependency that a command changes, what it was before. A new one has the zero order.
+type previousSpecs map[string]state.DependencySpec
 
 // closed lists those that are gone from the workspace and from its agents.
-func (former formerOrders) closed(state *state.Records) (all []status.DependencyStatus) {
+func (former previousSpecs) closed(stored *state.Records) (all []status.Dependency) {
 	for _, name := range slices.Sorted(maps.Keys(former)) {
-		if _, wanted := state.Workspace.Dependencies[name]; !wanted && !stillServed(state, name) {
-			all = append(all, status.DependencyStatus{Name: name, Listen: former[name].Listen, Upstream: former[name].Upstream})
+		if _, wanted := stored.Workspace.Dependencies[name]; !wanted && !stillServed(stored, name) {
+			all = append(all, status.Dependency{Name: name, Listen: former[name].Listen, Upstream: former[name].Upstream})
 		}
 	}
 	return all
 }
 
-func stillServed(state *state.Records, name string) bool {
-	for _, a := range state.Agents {
+func stillServed(stored *state.Records, name string) bool {
+	for _, a := range stored.Agents {
 		if _, listed := a.Proxies.Status[name]; listed && !a.Gone {
 			return true
 		}
@@ -34,12 +34,12 @@ func stillServed(state *state.Records, name string) bool {
 	return false
 }
 
-// orderDependencies opens, changes and closes those that the plan does. config is the digest of its sources.
-func orderDependencies(p *plan.Plan, w *state.Workspace, config string) formerOrders {
-	former, orders := formerOrders{}, maps.Collect(maps.All(w.Dependencies))
-	for name, order := range w.Dependencies {
+// setDependencySpecs opens, changes and closes those that the plan does. config is the digest of its sources.
+func setDependencySpecs(p *plan.Plan, w *state.Workspace, config string) previousSpecs {
+	former, orders := previousSpecs{}, maps.Collect(maps.All(w.Dependencies))
+	for name, spec := range w.Dependencies {
 		if action, _ := p.DependencyAction(name); action == planner.Delete || p.Destroys() && len(p.Desired.Only) == 0 {
-			former[name] = order
+			former[name] = spec
 			delete(orders, name)
 		}
 	}
@@ -53,18 +53,18 @@ func orderDependencies(p *plan.Plan, w *state.Workspace, config string) formerOr
 	return former
 }
 
-// awaitsDependencies reports whether a proxy has yet to open or close for this command's sake.
-func (f *follower) awaitsDependencies(ctx context.Context) (waiting bool, err error) {
-	agents := slices.Collect(maps.Values(f.state.Agents))
+// checkDependencies reports whether a proxy has yet to open or close for this command's sake.
+func (f *follower) checkDependencies(ctx context.Context) (waiting bool, err error) {
+	agents := slices.Collect(maps.Values(f.stored.Agents))
 	for _, name := range slices.Sorted(maps.Keys(f.dependencies)) {
-		order, wanted := f.state.Workspace.Dependencies[name]
+		spec, wanted := f.stored.Workspace.Dependencies[name]
 		if !wanted {
-			waiting = waiting || !f.options.Detach && stillServed(f.state, name)
+			waiting = waiting || !f.options.Detach && stillServed(f.stored, name)
 			continue
 		}
-		answered, problem := order.Acknowledged(name, agents)
+		answered, problem := spec.Acknowledged(name, agents)
 		if waiting = waiting || !answered; answered && problem != "" {
-			err = errors.Join(err, f.withdraw(ctx, name, order, problem))
+			err = errors.Join(err, f.rollBackDependency(ctx, name, spec, problem))
 		}
 		if answered {
 			delete(f.dependencies, name)
@@ -73,10 +73,10 @@ func (f *follower) awaitsDependencies(ctx context.Context) (waiting bool, err er
 	return waiting, err
 }
 
-// withdraw puts back what a dependency was, so that no agent seizes the port
+// rollBackDependency puts back what a dependency was, so that no agent seizes the port
 // when it falls free, and stops the runs that this apply was to start.
-func (f *follower) withdraw(ctx context.Context, name string, failed state.DependencySpec, problem string) error {
-	starts := func(w *wait) bool { return w.own && w.revision == 1 }
+func (f *follower) rollBackDependency(ctx context.Context, name string, failed state.DependencySpec, problem string) error {
+	starts := func(w *runWait) bool { return w.own && w.revision == 1 }
 	if !slices.ContainsFunc(f.waits, starts) {
 		f.failure = errors.Join(f.failure, errors.New(problem))
 	}
@@ -88,14 +88,14 @@ func (f *follower) withdraw(ctx context.Context, name string, failed state.Depen
 			}
 		}
 		for i, o := range ws.Specs {
-			if slices.ContainsFunc(f.waits, func(w *wait) bool { return w.run == o.Run && starts(w) }) {
+			if slices.ContainsFunc(f.waits, func(w *runWait) bool { return w.run == o.Run && starts(w) }) {
 				ws.Specs[i].RequestStop(state.Stop{Reason: problem, Early: true, Error: true})
 			}
 		}
 		return nil
 	})
 	if err == nil {
-		f.state.Workspace = changed
+		f.stored.Workspace = changed
 	}
 	return err
 }

@@ -14,13 +14,13 @@ import (
 
 // checkExport refuses, before anything is changed, an address that the embedded agent
 // could not take. A cluster's agents are elsewhere, and answer for themselves.
-func (c *commit) checkExport(state *state.Records) error {
+func (c *commit) checkExport(stored *state.Records) error {
 	asked := c.plan.Export.Planned
 	if asked == "" || c.store.Shared() {
 		return nil
 	}
 	address := cmp.Or(os.Getenv(agent.ExportEnv), asked)
-	for _, a := range state.Agents {
+	for _, a := range stored.Agents {
 		// The agent lets go of its own port before it takes another.
 		if a.Export.URL != "" && (portOf(a.Export.Address) == portOf(asked) || address != asked) {
 			return nil
@@ -38,12 +38,12 @@ func portOf(address string) string {
 	return port
 }
 
-// tellExports names, once each, the agents whose share is missing from the exported figures.
-func (f *follower) tellExports() {
-	for _, id := range slices.Sorted(maps.Keys(f.state.Agents)) {
-		e := f.state.Agents[id].Export
-		if !f.destroys && e.Problem != "" && e.Address == f.state.Workspace.Prometheus && !slices.Contains(f.unexported, id) {
-			f.unexported = append(f.unexported, id)
+// announceExportFailures names, once each, the agents whose share is missing from the exported figures.
+func (f *follower) announceExportFailures() {
+	for _, id := range slices.Sorted(maps.Keys(f.stored.Agents)) {
+		e := f.stored.Agents[id].Export
+		if !f.destroys && e.Problem != "" && e.Address == f.stored.Workspace.Prometheus && !slices.Contains(f.exportFailures, id) {
+			f.exportFailures = append(f.exportFailures, id)
 			f.options.Watcher.Notice(fmt.Sprintf("Agent %s exports no metrics, so Prometheus lacks its share: %s.", id, e.Problem))
 		}
 	}

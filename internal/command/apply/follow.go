@@ -20,21 +20,21 @@ import (
 type follower struct {
 	workspace *workspace.Workspace
 	store     *store.Store
-	options   ApplyOptions
-	waits     []*wait
+	options   Options
+	waits     []*runWait
 	pools     []string
 	// dependencies are those whose proxies have yet to be heard of.
-	dependencies formerOrders
+	dependencies previousSpecs
 	// destroys is set for a destroy, which waits for no agent to join.
 	destroys bool
 
-	state      *state.Records
+	stored     *state.Records
 	interrupts int
-	// linked is set once the dashboard's link has been told.
-	linked bool
-	// unexported are the agents whose failure to export has been told.
-	unexported []string
-	failure    error
+	// dashboardAnnounced is set once the dashboard's link has been told.
+	dashboardAnnounced bool
+	// exportFailures are the agents whose failure to export has been told.
+	exportFailures []string
+	failure        error
 }
 
 // follow calls last while the store is still open, once the waiting is over.
@@ -48,13 +48,13 @@ func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 	if err == nil {
 		last()
 		f.markReported(ctx)
-		outcome, err = f.outcome(ctx, f.store, f.state)
+		outcome, err = f.outcome(ctx, f.store, f.stored)
 	}
 	died := workspace.AgentDied(f.store)
 	f.store.Close()
 	if died {
-		outcome, err = f.afterAgent(ctx)
-	} else if f.state.Idle() {
+		outcome, err = f.outcomeWithoutAgent(ctx)
+	} else if f.stored.Idle() {
 		f.workspace.AwaitAgentExit()
 	}
 	return outcome, errors.Join(f.failure, err)
@@ -63,10 +63,10 @@ func (f *follower) follow(ctx context.Context, last func()) (*Outcome, error) {
 // markReported notes the runs whose end this command is about to report, so that no destroy reports them again.
 func (f *follower) markReported(ctx context.Context) {
 	unmarked := func(o state.RunSpec) bool {
-		waited := slices.ContainsFunc(f.waits, func(w *wait) bool { return w.run == o.Run })
-		return waited && f.state.Run(&o).Phase.Ended() && endedUnseen(&o)
+		waited := slices.ContainsFunc(f.waits, func(w *runWait) bool { return w.run == o.Run })
+		return waited && f.stored.Run(&o).Phase.Ended() && isUnreported(&o)
 	}
-	if !slices.ContainsFunc(f.state.Workspace.Specs, unmarked) {
+	if !slices.ContainsFunc(f.stored.Workspace.Specs, unmarked) {
 		return
 	}
 	_, _ = f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error { // at worst a result is given twice
@@ -77,10 +77,10 @@ func (f *follower) markReported(ctx context.Context) {
 	})
 }
 
-// afterAgent finds out what became of the runs when the agent went away.
-func (f *follower) afterAgent(ctx context.Context) (outcome *Outcome, err error) {
-	err = f.workspace.Visit(ctx, func(s *store.Store, state *state.Records) (err error) {
-		outcome, err = f.outcome(ctx, s, state)
+// outcomeWithoutAgent finds out what became of the runs when the agent went away.
+func (f *follower) outcomeWithoutAgent(ctx context.Context) (outcome *Outcome, err error) {
+	err = f.workspace.View(ctx, func(s *store.Store, stored *state.Records) (err error) {
+		outcome, err = f.outcome(ctx, s, stored)
 		return err
 	})
 	if errors.Is(err, workspace.ErrNoStore) {
@@ -100,9 +100,9 @@ func (f *follower) watch(ctx context.Context) error {
 		v.Patience = 0
 	}
 	stored, updates, err := f.store.Watch(ctx)
-	for f.state = stored; err == nil; {
+	for f.stored = stored; err == nil; {
 		var done bool
-		if done, err = f.look(ctx); done || err != nil {
+		if done, err = f.evaluate(ctx); done || err != nil {
 			break
 		}
 		select {
@@ -111,9 +111,9 @@ func (f *follower) watch(ctx context.Context) error {
 		case <-v.Ticks:
 			err = v.Look(ctx, stored)
 		case sig := <-f.options.Signals:
-			if err = f.obey(ctx, sig); err != nil && !workspace.AgentDied(f.store) {
+			if err = f.handleSignal(ctx, sig); err != nil && !workspace.AgentDied(f.store) {
 				// The load must not outlive a signal just because its agent is stuck.
-				_, err = halt.Halt(ctx, f.workspace, "its agent did not take a signal")
+				_, err = halt.Run(ctx, f.workspace, "its agent did not take a signal")
 				f.options.Watcher.Notice("The signal could not be recorded, so a halt was tried.")
 			}
 		}
@@ -132,65 +132,65 @@ func (f *follower) watch(ctx context.Context) error {
 	return err
 }
 
-// look reports progress, and whether there is nothing left to wait for.
-func (f *follower) look(ctx context.Context) (done bool, err error) {
-	f.tellLink()
-	f.tellExports()
-	awaitsProxy, err := f.awaitsDependencies(ctx)
+// evaluate reports progress, and whether there is nothing left to wait for.
+func (f *follower) evaluate(ctx context.Context) (done bool, err error) {
+	f.announceDashboard()
+	f.announceExportFailures()
+	awaitsProxy, err := f.checkDependencies(ctx)
 	if err != nil {
 		return false, err
 	}
-	var open []status.RunStatus
+	var open []status.Run
 	for _, w := range f.waits {
-		status := status.StatusOf(f.state, w.run)
-		if w.over {
+		status := status.OfRun(f.stored, w.run)
+		if w.alreadyEnded {
 			continue
 		}
-		if f.tellBreaches(w, status.Run); status.Phase.Ended() {
+		if f.announceBreaches(w, status.Run); status.Phase.Ended() {
 			continue
 		}
-		if why := w.outOfReach(status); why != "" {
+		if why := w.unreachableReason(status); why != "" {
 			f.failure = errors.Join(f.failure, fmt.Errorf("simulation %s cannot reach its load: %s", status.Simulation, why))
 			if w.revision > 1 {
-				w.until = started // an earlier apply asked for this run, so it stays
-			} else if err := f.drain(ctx, []*wait{w}, "its load could not be reached"); err != nil {
+				w.goal = untilStarted // an earlier apply asked for this run, so it stays
+			} else if err := f.drain(ctx, []*runWait{w}, "its load could not be reached"); err != nil {
 				return false, err
 			}
 		}
 		if status.SearchStep != nil && w.own && status.Phase == state.Holding {
 			// A held trial has failed, and at its fixed level it might never be let go.
-			if err := f.drain(ctx, []*wait{w}, "a guardrail held the trial"); err != nil {
+			if err := f.drain(ctx, []*runWait{w}, "a guardrail held the trial"); err != nil {
 				return false, err
 			}
 		}
-		if !w.met(status) {
+		if !w.goalMet(status) {
 			open = append(open, status)
 		}
 	}
 	var pools []*state.PoolStatus
 	if !f.options.Detach {
-		pools = f.poolsToWaitFor()
+		pools = f.restoringPools()
 	}
 	f.options.Watcher.Progress(open, pools)
 	return len(open)+len(pools) == 0 && !awaitsProxy, nil
 }
 
-// tellLink names the dashboard once, at the coordinator's address.
-func (f *follower) tellLink() {
-	if f.linked || !slices.ContainsFunc(f.waits, func(w *wait) bool {
-		return w.own && w.revision > 0 && status.StatusOf(f.state, w.run).SearchStep == nil
+// announceDashboard names the dashboard once, at the coordinator's address.
+func (f *follower) announceDashboard() {
+	if f.dashboardAnnounced || !slices.ContainsFunc(f.waits, func(w *runWait) bool {
+		return w.own && w.revision > 0 && status.OfRun(f.stored, w.run).SearchStep == nil
 	}) {
 		return
 	}
-	if lease := f.state.Lease; lease != nil {
-		if a := f.state.Agents[lease.Agent]; a != nil && !a.Gone && a.API.Link != "" {
-			f.linked = true
+	if lease := f.stored.Lease; lease != nil {
+		if a := f.stored.Agents[lease.Agent]; a != nil && !a.Gone && a.API.Link != "" {
+			f.dashboardAnnounced = true
 			f.options.Watcher.Dashboard(a.API.Link)
 		}
 	}
 }
 
-func (f *follower) tellBreaches(w *wait, run *state.Run) {
+func (f *follower) announceBreaches(w *runWait, run *state.Run) {
 	for _, b := range run.Breaches {
 		if !slices.ContainsFunc(w.breaches, func(told state.Breach) bool { return told.Guardrail == b.Guardrail && told.At == b.At }) {
 			f.options.Watcher.Notice(run.Simulation + ": " + report.NewBreach(b).Sentence())
@@ -199,14 +199,14 @@ func (f *follower) tellBreaches(w *wait, run *state.Run) {
 	w.breaches = run.Breaches
 }
 
-// obey drains on a signal, and halts on a second interrupt. An interrupt and a
+// handleSignal drains on a signal, and halts on a second interrupt. An interrupt and a
 // termination together, as a supervisor may send, only drain. It acts before it
 // speaks, since a write to a terminal or a pipe can block.
-func (f *follower) obey(ctx context.Context, sig os.Signal) (err error) {
-	limit := workspace.Election
+func (f *follower) handleSignal(ctx context.Context, sig os.Signal) (err error) {
+	limit := workspace.ElectionTimeout
 	if f.store.Shared() {
 		// By the end of a heartbeat, either the store is back or its outage has ended the runs.
-		limit = max(limit, min(f.state.Workspace.Timeout(true), state.SharedTimeout)+state.ExpiryMargin)
+		limit = max(limit, min(f.stored.Workspace.Timeout(true), state.SharedTimeout)+state.ExpiryMargin)
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -226,35 +226,35 @@ func (f *follower) obey(ctx context.Context, sig os.Signal) (err error) {
 	return err
 }
 
-func (f *follower) drain(ctx context.Context, waits []*wait, reason string) error {
+func (f *follower) drain(ctx context.Context, waits []*runWait, reason string) error {
 	for _, w := range waits {
-		w.until = ended
+		w.goal = untilEnded
 	}
 	changed, err := f.store.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
 		for i := range ws.Specs {
-			if slices.ContainsFunc(waits, func(w *wait) bool { return w.run == ws.Specs[i].Run }) {
+			if slices.ContainsFunc(waits, func(w *runWait) bool { return w.run == ws.Specs[i].Run }) {
 				ws.Specs[i].RequestStop(state.Stop{Reason: reason, Early: true})
 			}
 		}
 		return nil
 	})
 	if err == nil {
-		f.state.Workspace = changed
+		f.stored.Workspace = changed
 	}
 	return err
 }
 
 func (f *follower) outcome(ctx context.Context, s *store.Store, stored *state.Records) (*Outcome, error) {
 	pools, failure := f.poolOutcome(stored)
-	outcome := &Outcome{Pools: pools, Armed: status.ArmedIn(stored.Workspace), Dependencies: status.DependenciesIn(stored), Closed: f.dependencies.closed(stored)}
+	outcome := &Outcome{Pools: pools, Schedules: status.Schedules(stored.Workspace), Dependencies: status.Dependencies(stored), Closed: f.dependencies.closed(stored)}
 	f.failure = errors.Join(f.failure, failure)
 	for _, w := range f.waits {
-		status := status.StatusOf(stored, w.run)
+		status := status.OfRun(stored, w.run)
 		if !status.Phase.Ended() {
 			outcome.Running = append(outcome.Running, status)
 			continue
 		}
-		result, failure := w.verdict(status.Run)
+		result, failure := w.result(status.Run)
 		outcome.Result, f.failure = worse(outcome.Result, result), errors.Join(f.failure, failure)
 		v, err := view.Read(ctx, s, status.Run, state.Window{})
 		if err != nil {
@@ -266,8 +266,8 @@ func (f *follower) outcome(ctx context.Context, s *store.Store, stored *state.Re
 }
 
 func worse(a, b state.Result) state.Result {
-	order := []state.Result{state.ResultPassed, state.ResultFailed, state.ResultStopped}
-	if slices.Index(order, a) > slices.Index(order, b) {
+	spec := []state.Result{state.ResultPassed, state.ResultFailed, state.ResultStopped}
+	if slices.Index(spec, a) > slices.Index(spec, b) {
 		return a
 	}
 	return b

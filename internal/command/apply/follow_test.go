@@ -9,12 +9,12 @@ import (
 
 func TestVerdictOnAnEndedRun(t *testing.T) {
 	const passed, failed, stopped = state.ResultPassed, state.ResultFailed, state.ResultStopped
-	first, second := wait{own: true, revision: 1}, wait{own: true, revision: 2}
+	first, second := runWait{own: true, revision: 1}, runWait{own: true, revision: 2}
 	destroyed, broken := &state.Stop{Reason: "destroyed"}, &state.Stop{Reason: "no provider", Early: true, Error: true}
 	unmet := []state.ThresholdResult{{Verdict: state.Failed}}
 	for _, c := range []struct {
 		name    string
-		wait    wait
+		wait    runWait
 		run     state.Run
 		result  state.Result
 		failure string
@@ -24,14 +24,14 @@ func TestVerdictOnAnEndedRun(t *testing.T) {
 		{"another apply changed it", first, state.Run{Revision: 2, Result: passed}, passed, ""},
 		{"the change came too late", second, state.Run{Revision: 1, Result: passed}, passed, "before the change reached it"},
 		{"destroyed under its apply", first, state.Run{Revision: 1, Result: passed, Stop: destroyed}, stopped, ""},
-		{"destroyed by this command", wait{}, state.Run{Revision: 1, Result: failed, Stop: destroyed}, failed, ""},
-		{"cut short by this command", wait{}, state.Run{Result: stopped, Stop: destroyed}, passed, ""},
-		{"cut short while failing", wait{}, state.Run{Result: stopped, Stop: destroyed, Thresholds: unmet}, failed, ""},
-		{"cut short with a gap", wait{}, state.Run{Result: stopped, Stop: destroyed, Gaps: []state.Gap{{}}}, stopped, ""},
-		{"found stopped", wait{over: true}, state.Run{Result: stopped, Stop: broken}, stopped, ""},
+		{"destroyed by this command", runWait{}, state.Run{Revision: 1, Result: failed, Stop: destroyed}, failed, ""},
+		{"cut short by this command", runWait{}, state.Run{Result: stopped, Stop: destroyed}, passed, ""},
+		{"cut short while failing", runWait{}, state.Run{Result: stopped, Stop: destroyed, Thresholds: unmet}, failed, ""},
+		{"cut short with a gap", runWait{}, state.Run{Result: stopped, Stop: destroyed, Gaps: []state.Gap{{}}}, stopped, ""},
+		{"found stopped", runWait{alreadyEnded: true}, state.Run{Result: stopped, Stop: broken}, stopped, ""},
 		{"it could not start", first, state.Run{Result: stopped, Stop: broken}, stopped, "no provider"},
 	} {
-		result, failure := c.wait.verdict(&c.run)
+		result, failure := c.wait.result(&c.run)
 		if result != c.result || (failure == nil) != (c.failure == "") || failure != nil && !strings.Contains(failure.Error(), c.failure) {
 			t.Errorf("%s: got %q and %v, want %q and %q", c.name, result, failure, c.result, c.failure)
 		}

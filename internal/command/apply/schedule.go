@@ -43,7 +43,7 @@ func (c *commit) arm(stored *state.Records, sim *program.Simulation) (err error)
 	if s.FixedSeed {
 		s.Spec.Seed = *sim.Seed
 	}
-	c.revise(w, &s.Spec, sim)
+	c.updateSpec(w, &s.Spec, sim)
 	s.Spec.Changes, s.Spec.Generations = nil, nil
 	w.Disarm(sim.Name)
 	w.Schedules = maps.Collect(maps.All(w.Schedules))
@@ -51,8 +51,8 @@ func (c *commit) arm(stored *state.Records, sim *program.Simulation) (err error)
 
 	if o := w.Latest(sim.Name); o != nil && action == planner.Update {
 		if now := stored.Phase(o); !now.Ended() && now != state.Draining {
-			c.revise(w, o, sim)
-			c.waits = append(c.waits, &wait{run: o.Run, revision: o.Revision, until: started, scheduled: true})
+			c.updateSpec(w, o, sim)
+			c.waits = append(c.waits, &runWait{run: o.Run, revision: o.Revision, goal: untilStarted, scheduled: true})
 		}
 	}
 	return nil

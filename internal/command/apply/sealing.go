@@ -40,18 +40,18 @@ func sealStored(ctx context.Context, w *workspace.Workspace, s *store.Store, ren
 	if err != nil || len(sealing.Unclassified) == 0 {
 		return false, err
 	}
-	old := oldBlobs{workspace: w, store: s, schemas: map[string]*schema.Provider{}}
-	if err := old.judge(ctx, sealing.Unclassified); err != nil {
+	old := legacyBlobs{workspace: w, store: s, schemas: map[string]*schema.Provider{}}
+	if err := old.classify(ctx, sealing.Unclassified); err != nil {
 		return false, err
 	}
 	if len(old.secret) == 0 {
-		return false, old.pass(ctx, sealing.Unclassified)
+		return false, old.markNotSecret(ctx, sealing.Unclassified)
 	}
 	return old.seal(ctx)
 }
 
-// sealAtRest is sealStored for a command that has nothing else to write. It starts an agent only for the ledgers.
-func sealAtRest(ctx context.Context, w *workspace.Workspace, renew bool) error {
+// openAndSeal is sealStored for a command that has nothing else to write. It starts an agent only for the ledgers.
+func openAndSeal(ctx context.Context, w *workspace.Workspace, renew bool) error {
 	s, err := w.Open(ctx)
 	if errors.Is(err, workspace.ErrNoStore) {
 		return nil
@@ -63,7 +63,7 @@ func sealAtRest(ctx context.Context, w *workspace.Workspace, renew bool) error {
 	if s.Close(); err != nil || !needsAgent {
 		return err
 	}
-	if s, err = w.ReachAgent(ctx); err != nil {
+	if s, err = w.EnsureAgent(ctx); err != nil {
 		return err
 	}
 	defer w.AwaitAgentExit()
@@ -74,12 +74,12 @@ func sealAtRest(ctx context.Context, w *workspace.Workspace, renew bool) error {
 func awaitLedgers(ctx context.Context, s *store.Store) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	state, updates, err := s.Watch(ctx)
-	isBehind := func(name string) bool { return state.Pool(name).Revision < state.Workspace.Pools[name].Revision }
-	for err == nil && slices.ContainsFunc(slices.Collect(maps.Keys(state.Workspace.Pools)), isBehind) {
+	stored, updates, err := s.Watch(ctx)
+	isBehind := func(name string) bool { return stored.Pool(name).Revision < stored.Workspace.Pools[name].Revision }
+	for err == nil && slices.ContainsFunc(slices.Collect(maps.Keys(stored.Workspace.Pools)), isBehind) {
 		select {
 		case u := <-updates:
-			err = state.Apply(u)
+			err = stored.Apply(u)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}

@@ -18,19 +18,19 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// oldBlobs sorts out the blobs that the first release stored.
-type oldBlobs struct {
+// legacyBlobs sorts out the blobs that the first release stored.
+type legacyBlobs struct {
 	workspace *workspace.Workspace
 	store     *store.Store
 	// schemas are by a provider's name and checksum.
 	schemas map[string]*schema.Provider
 	// secret and compared hold the public parts, by digest, of the sources that have secrets and of what plans compare.
-	secret, compared map[string][]byte
-	harmless         []string
+	secret, applied map[string][]byte
+	notSecret       []string
 }
 
-func (old *oldBlobs) judge(ctx context.Context, digests []string) error {
-	old.secret, old.compared = map[string][]byte{}, map[string][]byte{}
+func (old *legacyBlobs) classify(ctx context.Context, digests []string) error {
+	old.secret, old.applied = map[string][]byte{}, map[string][]byte{}
 	for _, digest := range digests {
 		data, err := old.store.Blob(ctx, digest)
 		if err != nil {
@@ -41,12 +41,12 @@ func (old *oldBlobs) judge(ctx context.Context, digests []string) error {
 		var sim planner.Simulation
 		switch {
 		case json.Unmarshal(data, &sources) == nil && len(sources.Files) > 0:
-			err = old.judgeSources(ctx, digest, &sources)
+			err = old.classifySources(ctx, digest, &sources)
 		case json.Unmarshal(data, &sim) == nil && len(sim.Populations) > 0:
-			old.compared[digest] = plan.PublicPart(sim)
+			old.applied[digest] = plan.PublicPart(sim)
 		default:
 			err = json.Unmarshal(data, &pool)
-			old.compared[digest] = plan.PublicPart(pool)
+			old.applied[digest] = plan.PublicPart(pool)
 		}
 		if err != nil {
 			return err
@@ -55,11 +55,11 @@ func (old *oldBlobs) judge(ctx context.Context, digests []string) error {
 	return nil
 }
 
-// judgeSources takes those that no longer compile for secret.
-func (old *oldBlobs) judgeSources(ctx context.Context, digest string, sources *store.Sources) (err error) {
+// classifySources takes those that no longer compile for secret.
+func (old *legacyBlobs) classifySources(ctx context.Context, digest string, sources *store.Sources) (err error) {
 	cfg, diags := sources.Load()
 	quiet := old.workspace.QuietLoader()
-	binaries, _ := quiet.Planned(cfg, sources.Providers) // compiling reports a provider that is missing
+	binaries, _ := quiet.PlannedBinaries(cfg, sources.Providers) // compiling reports a provider that is missing
 	schemas := map[string]*schema.Provider{}
 	for _, name := range cfg.ProviderTypes() {
 		id := name + " " + sources.Providers[name]
@@ -78,7 +78,7 @@ func (old *oldBlobs) judgeSources(ctx context.Context, digest string, sources *s
 	compiled := !diags.HasErrors() && !more.HasErrors()
 	hasStrayInput := slices.ContainsFunc(sources.Inputs, func(in store.Input) bool { return in.FromEnv && !cfg.Declares(in.Name) })
 	if compiled && !config.HoldsSecrets(sources, program) && !hasStrayInput {
-		old.harmless = append(old.harmless, digest)
+		old.notSecret = append(old.notSecret, digest)
 		return nil
 	}
 	var public *overview.Overview
@@ -91,7 +91,7 @@ func (old *oldBlobs) judgeSources(ctx context.Context, digest string, sources *s
 	return err
 }
 
-func (old *oldBlobs) pass(ctx context.Context, digests []string) error {
+func (old *legacyBlobs) markNotSecret(ctx context.Context, digests []string) error {
 	for _, digest := range digests {
 		if err := old.store.MarkBlobPublic(ctx, digest); err != nil {
 			return err
@@ -101,7 +101,7 @@ func (old *oldBlobs) pass(ctx context.Context, digests []string) error {
 }
 
 // seal takes the sources last, so that an attempt which was cut short is made again.
-func (old *oldBlobs) seal(ctx context.Context) (revised bool, err error) {
+func (old *legacyBlobs) seal(ctx context.Context) (revised bool, err error) {
 	w, s := old.workspace, old.store
 	keys, err := w.EnsureKey()
 	if err != nil {
@@ -110,7 +110,7 @@ func (old *oldBlobs) seal(ctx context.Context) (revised bool, err error) {
 	if err := errors.Join(s.SendKeys(ctx), w.Folder.SealCopies(keys)); err != nil {
 		return false, err
 	}
-	for _, blobs := range []map[string][]byte{old.compared, old.secret} {
+	for _, blobs := range []map[string][]byte{old.applied, old.secret} {
 		for digest, public := range blobs {
 			data, err := s.Blob(ctx, digest)
 			if err == nil {
@@ -122,13 +122,13 @@ func (old *oldBlobs) seal(ctx context.Context) (revised bool, err error) {
 		}
 	}
 	_, err = s.UpdateWorkspace(ctx, func(ws *state.Workspace) error {
-		for name, order := range ws.Pools {
-			if old.secret[order.Config] != nil {
-				order.Revision++
-				ws.Pools[name], revised = order, true
+		for name, spec := range ws.Pools {
+			if old.secret[spec.Config] != nil {
+				spec.Revision++
+				ws.Pools[name], revised = spec, true
 			}
 		}
 		return nil
 	})
-	return revised, errors.Join(err, old.pass(ctx, old.harmless))
+	return revised, errors.Join(err, old.markNotSecret(ctx, old.notSecret))
 }

@@ -16,49 +16,49 @@ const stuckAfter = 5 * time.Second
 
 // The reasons for which a plan ends a run.
 const (
-	destroyed = "destroyed"
-	removed   = "removed from the configuration"
-	replaced  = "replaced by a new run"
+	reasonDestroyed = "destroyed"
+	reasonRemoved   = "removed from the configuration"
+	reasonReplaced  = "replaced by a new run"
 )
 
-// goal is the point in a run at which a command stops waiting for it.
-type goal uint8
+// waitGoal is the point in a run at which a command stops waiting for it.
+type waitGoal uint8
 
 const (
-	started goal = iota
-	reached
-	ended
+	untilStarted waitGoal = iota
+	untilLoadReached
+	untilEnded
 )
 
-// wait is a command's interest in one run.
-type wait struct {
+// runWait is a command's interest in one run.
+type runWait struct {
 	run      string
 	revision int
-	until    goal
+	goal     waitGoal
 	// own is set for a run that this apply started or changed.
 	own bool
-	// over is set for a run that had ended before the command began.
-	over bool
+	// alreadyEnded is set for a run that had ended before the command began.
+	alreadyEnded bool
 	// scheduled is set if the change also waits for the next firing, should the run end first.
 	scheduled bool
 
-	// best is the most clients seen; gained, the run's record when that last rose.
-	best   int
-	gained *state.Run
+	// peakClients is the most clients seen; gained, the run's record when that last rose.
+	peakClients int
+	atPeak      *state.Run
 	// settled is the run's record when the load was first seen reached.
 	settled *state.Run
 	// breaches are those that the watcher has been told of.
 	breaches []state.Breach
 }
 
-func (w *wait) met(s status.RunStatus) bool {
-	if w.until == ended && w.own && !s.Ends && s.Phase.Active() {
-		w.until = reached // a later apply took away the run's end
+func (w *runWait) goalMet(s status.Run) bool {
+	if w.goal == untilEnded && w.own && !s.Ends && s.Phase.Active() {
+		w.goal = untilLoadReached // a later apply took away the run's end
 	}
-	if !s.Phase.Active() || s.Revision < w.revision || w.until == ended {
+	if !s.Phase.Active() || s.Revision < w.revision || w.goal == untilEnded {
 		return false
 	}
-	if w.until == started {
+	if w.goal == untilStarted {
 		return true
 	}
 	if w.settled == nil && s.Settled && onTarget(s) {
@@ -74,9 +74,9 @@ func (w *wait) met(s status.RunStatus) bool {
 	return !s.Live.Awaiting && s.Elapsed-w.settled.Elapsed >= time.Second/2
 }
 
-// outOfReach says why a run without an end will not get to its load, if it will not.
-func (w *wait) outOfReach(s status.RunStatus) string {
-	if w.until != reached || !s.Phase.Active() || s.Revision < w.revision {
+// unreachableReason says why a run without an end will not get to its load, if it will not.
+func (w *runWait) unreachableReason(s status.Run) string {
+	if w.goal != untilLoadReached || !s.Phase.Active() || s.Revision < w.revision {
 		return ""
 	}
 	if s.Live.Count == 0 && s.Live.Failed > 0 {
@@ -89,26 +89,26 @@ func (w *wait) outOfReach(s status.RunStatus) string {
 		return why
 	}
 	level := s.Level()
-	if w.gained == nil || level.Active > w.best {
-		w.best, w.gained = level.Active, s.Run
+	if w.atPeak == nil || level.Active > w.peakClients {
+		w.peakClients, w.atPeak = level.Active, s.Run
 	}
-	if !s.Settled && s.Live.FailedStarts > w.gained.Live.FailedStarts && s.Elapsed-w.gained.Elapsed >= stuckAfter {
+	if !s.Settled && s.Live.FailedStarts > w.atPeak.Live.FailedStarts && s.Elapsed-w.atPeak.Elapsed >= stuckAfter {
 		return fmt.Sprintf("%d of %d clients are up, and on_start keeps failing: %s", level.Active, level.Desired, s.Live.Problem)
 	}
 	for _, p := range s.Pools {
 		n := p.Counts
-		if hopeless := n.Dirty+n.Restoring == 0 || p.Problem != ""; !s.Settled && n.Free == 0 && hopeless && s.Elapsed-w.gained.Elapsed >= stuckAfter {
+		if hopeless := n.Dirty+n.Restoring == 0 || p.Problem != ""; !s.Settled && n.Free == 0 && hopeless && s.Elapsed-w.atPeak.Elapsed >= stuckAfter {
 			return fmt.Sprintf("%d of %d clients are up, and pool.%s has no more to lease; see `simload pool status`", level.Active, level.Desired, p.Name)
 		}
 	}
 	return ""
 }
 
-// verdict is what the end of a run means to the command that waited for it. A
+// result is what the end of a run means to the command that waited for it. A
 // run may pass without the command having got what it asked for.
-func (w *wait) verdict(r *state.Run) (result state.Result, failure error) {
+func (w *runWait) result(r *state.Run) (result state.Result, failure error) {
 	switch {
-	case w.over:
+	case w.alreadyEnded:
 	case r.Stop != nil && r.Stop.Error:
 		failure = fmt.Errorf("simulation %s: %s", r.Simulation, r.Stop.Reason)
 	case r.Stop == nil && r.Revision < w.revision && !w.scheduled:
@@ -116,7 +116,7 @@ func (w *wait) verdict(r *state.Run) (result state.Result, failure error) {
 	}
 	switch {
 	case !w.own:
-		return resultOfStopping(r, w.over), failure
+		return resultOfStopping(r, w.alreadyEnded), failure
 	case r.Stop != nil:
 		return state.ResultStopped, failure
 	}
@@ -126,7 +126,7 @@ func (w *wait) verdict(r *state.Run) (result state.Result, failure error) {
 // resultOfStopping is a run's result for a command that set out to end it, or found it over.
 // That the command cut it short is not held against it; what went wrong before is.
 func resultOfStopping(r *state.Run, over bool) state.Result {
-	planned := r.Stop != nil && slices.Contains([]string{destroyed, removed, replaced}, r.Stop.Reason)
+	planned := r.Stop != nil && slices.Contains([]string{reasonDestroyed, reasonRemoved, reasonReplaced}, r.Stop.Reason)
 	cutShort := planned && !over && len(r.Gaps) == 0
 	if r.Result != state.ResultStopped || !cutShort {
 		return r.Result
@@ -140,9 +140,9 @@ func resultOfStopping(r *state.Run, over bool) state.Result {
 }
 
 // onTarget reports whether every population with a target has met it.
-func onTarget(s status.RunStatus) bool {
-	for _, aim := range s.Targets {
-		if !aim.Reached {
+func onTarget(s status.Run) bool {
+	for _, target := range s.Targets {
+		if !target.Reached {
 			return false
 		}
 	}
@@ -150,10 +150,10 @@ func onTarget(s status.RunStatus) bool {
 }
 
 // missedTarget says why a population will not meet its target, if one will not.
-func missedTarget(s status.RunStatus) string {
+func missedTarget(s status.Run) string {
 	for _, name := range slices.Sorted(maps.Keys(s.Targets)) {
-		if aim := s.Targets[name]; !aim.Reached && aim.OutOfReach != "" {
-			return fmt.Sprintf("in population.%s, %s", name, aim.OutOfReach)
+		if target := s.Targets[name]; !target.Reached && target.OutOfReach != "" {
+			return fmt.Sprintf("in population.%s, %s", name, target.OutOfReach)
 		}
 	}
 	return ""

@@ -24,7 +24,7 @@ type Loader struct {
 }
 
 // locked finds the binaries that the lock file has for some providers.
-func (w Loader) Locked(required []hclspec.RequiredProvider) (map[string]host.Binary, hcl.Diagnostics, error) {
+func (w Loader) LockedBinaries(required []hclspec.RequiredProvider) (map[string]host.Binary, hcl.Diagnostics, error) {
 	if len(required) == 0 {
 		return nil, nil, nil
 	}
@@ -32,22 +32,22 @@ func (w Loader) Locked(required []hclspec.RequiredProvider) (map[string]host.Bin
 	if err != nil {
 		return nil, nil, err
 	}
-	binaries, problems := findEach(required, func(r hclspec.RequiredProvider) (host.Binary, error) { return w.Cache.Find(r, lock) })
+	binaries, problems := findBinaries(required, func(r hclspec.RequiredProvider) (host.Binary, error) { return w.Cache.Find(r, lock) })
 	return binaries, problems, nil
 }
 
 // planned finds the binaries that a saved plan was made with.
-func (w Loader) Planned(cfg *hclspec.Config, checksums map[string]string) (map[string]host.Binary, hcl.Diagnostics) {
-	return findEach(cfg.RequiredProviders(), func(r hclspec.RequiredProvider) (host.Binary, error) {
+func (w Loader) PlannedBinaries(cfg *hclspec.Config, checksums map[string]string) (map[string]host.Binary, hcl.Diagnostics) {
+	return findBinaries(cfg.RequiredProviders(), func(r hclspec.RequiredProvider) (host.Binary, error) {
 		return w.Cache.FindByChecksum(r, checksums[r.Name])
 	})
 }
 
-func findEach(required []hclspec.RequiredProvider, find func(hclspec.RequiredProvider) (host.Binary, error)) (binaries map[string]host.Binary, problems hcl.Diagnostics) {
+func findBinaries(required []hclspec.RequiredProvider, find func(hclspec.RequiredProvider) (host.Binary, error)) (binaries map[string]host.Binary, problems hcl.Diagnostics) {
 	binaries = map[string]host.Binary{}
 	for _, r := range required {
 		if b, err := find(r); err != nil {
-			problems = problems.Append(Unusable(r, err))
+			problems = problems.Append(ProviderDiagnostic(r, err))
 		} else {
 			binaries[r.Name] = b
 		}
@@ -56,7 +56,7 @@ func findEach(required []hclspec.RequiredProvider, find func(hclspec.RequiredPro
 }
 
 // unusable puts an error at the line that requires a provider.
-func Unusable(r hclspec.RequiredProvider, err error) *hcl.Diagnostic {
+func ProviderDiagnostic(r hclspec.RequiredProvider, err error) *hcl.Diagnostic {
 	lines := strings.Split(err.Error(), "\n")
 	for i, line := range lines {
 		lines[i] = termfmt.Safe(strings.ReplaceAll(line, "\t", "  "))
@@ -67,7 +67,7 @@ func Unusable(r hclspec.RequiredProvider, err error) *hcl.Diagnostic {
 	}
 }
 
-func checksums(binaries map[string]host.Binary) map[string]string {
+func binaryChecksums(binaries map[string]host.Binary) map[string]string {
 	sums := map[string]string{}
 	for name, b := range binaries {
 		sums[name] = b.Checksum
@@ -75,13 +75,13 @@ func checksums(binaries map[string]host.Binary) map[string]string {
 	return sums
 }
 
-// processes are running providers, by name.
-type processes map[string]*host.Process
+// Processes are running providers, by name.
+type Processes map[string]*host.Process
 
 // startProviders starts those of the names that are built in or have a binary.
 // The caller must close the processes, even after an error.
-func (w Loader) StartProviders(ctx context.Context, cfg *hclspec.Config, names []string, binaries map[string]host.Binary) (processes, hcl.Diagnostics, error) {
-	started, required := processes{}, cfg.RequiredProviders()
+func (w Loader) StartProviders(ctx context.Context, cfg *hclspec.Config, names []string, binaries map[string]host.Binary) (Processes, hcl.Diagnostics, error) {
+	started, required := Processes{}, cfg.RequiredProviders()
 	var failures hcl.Diagnostics
 	for _, name := range names {
 		b, outside := binaries[name]
@@ -93,7 +93,7 @@ func (w Loader) StartProviders(ctx context.Context, cfg *hclspec.Config, names [
 			started[name] = p
 		case outside:
 			i := slices.IndexFunc(required, func(r hclspec.RequiredProvider) bool { return r.Name == name })
-			failures = failures.Append(Unusable(required[i], err))
+			failures = failures.Append(ProviderDiagnostic(required[i], err))
 		default:
 			return started, nil, err
 		}
@@ -101,7 +101,7 @@ func (w Loader) StartProviders(ctx context.Context, cfg *hclspec.Config, names [
 	return started, failures, nil
 }
 
-func (ps processes) Schemas() map[string]*schema.Provider {
+func (ps Processes) Schemas() map[string]*schema.Provider {
 	schemas := map[string]*schema.Provider{}
 	for name, p := range ps {
 		schemas[name] = p.Schema()
@@ -109,7 +109,7 @@ func (ps processes) Schemas() map[string]*schema.Provider {
 	return schemas
 }
 
-func (ps processes) Close() {
+func (ps Processes) Close() {
 	var closing sync.WaitGroup
 	for _, p := range ps {
 		closing.Go(p.Close)

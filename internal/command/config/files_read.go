@@ -43,18 +43,18 @@ func (w Loader) FilesRead(ctx context.Context, inputs []hclspec.Input) ([]string
 func (w Loader) compileToRead(ctx context.Context, cfg *hclspec.Config) hcl.Diagnostics {
 	// A provider that cannot be found or started has no schema, which compiling reports.
 	quiet := w
-	binaries, _, _ := quiet.Locked(cfg.RequiredProviders())
+	binaries, _, _ := quiet.LockedBinaries(cfg.RequiredProviders())
 	providers, _, _ := quiet.StartProviders(ctx, cfg, cfg.ProviderTypes(), binaries)
 	defer providers.Close()
 
 	schemas := providers.Schemas()
-	program, diags := compile.Compile(cfg, schemas)
+	prog, diags := compile.Compile(cfg, schemas)
 	tests, more := cfg.LoadTests()
 	diags = diags.Extend(more)
 	if diags.HasErrors() || cfg.Incomplete {
 		return diags
 	}
-	_, diags = compile.Tests(cfg, schemas, program, tests)
+	_, diags = compile.Tests(cfg, schemas, prog, tests)
 	return diags
 }
 

@@ -85,7 +85,7 @@ func (l *Loaded) Overview() (*overview.Overview, error) {
 func (w Loader) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnostics, error) {
 	l, err := w.Load(ctx, inputs, true)
 	if err == nil {
-		_, err = l.Tests()
+		_, err = l.CompileTests()
 	}
 	if err != nil {
 		return Diagnostics{}, err
@@ -93,9 +93,9 @@ func (w Loader) Validate(ctx context.Context, inputs []hclspec.Input) (Diagnosti
 	return l.Warnings, nil
 }
 
-func (w Loader) Load(ctx context.Context, flags []hclspec.Input, unset bool) (*Loaded, error) {
-	sources, cfg, diags := Read(flags, unset)
-	binaries, problems, err := w.Locked(cfg.RequiredProviders())
+func (w Loader) Load(ctx context.Context, flagInputs []hclspec.Input, allowUnset bool) (*Loaded, error) {
+	sources, cfg, diags := Read(flagInputs, allowUnset)
+	binaries, problems, err := w.LockedBinaries(cfg.RequiredProviders())
 	if err != nil {
 		return nil, err
 	}
@@ -121,13 +121,13 @@ func (l *Loaded) refuseGuesses() error {
 }
 
 // read loads the files of the working folder, and checks no more than their structure.
-func Read(flags []hclspec.Input, unset bool) (*store.Sources, *hclspec.Config, hcl.Diagnostics) {
-	inputs := append(EnvironmentInputs(), flags...)
+func Read(flagInputs []hclspec.Input, allowUnset bool) (*store.Sources, *hclspec.Config, hcl.Diagnostics) {
+	inputs := append(EnvironmentInputs(), flagInputs...)
 	sources := &store.Sources{Files: map[string][]byte{}, Globs: map[string][]string{}}
 	for _, in := range inputs {
 		sources.Inputs = append(sources.Inputs, store.NewInput(in))
 	}
-	options := hclspec.Options{Inputs: inputs, AllowUnset: unset, EnvNames: environmentNames()}
+	options := hclspec.Options{Inputs: inputs, AllowUnset: allowUnset, EnvNames: environmentNames()}
 	cfg, diags := hclspec.Load(Recorder{sources}, options)
 	return sources, cfg, diags
 }
@@ -163,14 +163,14 @@ func (w Loader) Check(ctx context.Context, l *Loaded, diags, problems hcl.Diagno
 		// Without a schema, compiling would only add an error for each use of the provider.
 		return nil, &Diagnostics{Diagnostics: diagnostics.Sorted(diags.Extend(problems)), Files: cfg.Files()}
 	}
-	l.Schemas, l.Sources.Providers = processes.Schemas(), checksums(l.Binaries)
+	l.Schemas, l.Sources.Providers = processes.Schemas(), binaryChecksums(l.Binaries)
 	if len(l.Binaries) > 0 {
 		l.Sources.Platform = agent.Platform
 	}
-	program, more := compile.Compile(cfg, l.Schemas)
-	l.Program = program
+	prog, more := compile.Compile(cfg, l.Schemas)
+	l.Program = prog
 	diags = diags.Extend(more)
-	for _, c := range program.Checks() {
+	for _, c := range prog.Checks() {
 		process := processes[c.Provider.Type]
 		process.SetSecrets(c.Secrets())
 		report, err := process.Validate(ctx, c.Block)
@@ -180,20 +180,20 @@ func (w Loader) Check(ctx context.Context, l *Loaded, diags, problems hcl.Diagno
 		diags, l.targets = diags.Extend(c.Diagnostics(report)), append(l.targets, report.Targets...)
 	}
 	slices.Sort(l.targets)
-	hintAtDataFiles(diags, l.Sources.Files)
+	addDataFileHints(diags, l.Sources.Files)
 	l.targets, l.Warnings = slices.Compact(l.targets), Diagnostics{diagnostics.Sorted(diags), cfg.Files()}
 	if diags.HasErrors() {
 		return nil, &l.Warnings
 	}
-	l.Sources.Destinations = program.Destinations(os.LookupEnv)
-	l.Environment = CaptureEnvironment(program.EnvReads(os.LookupEnv))
-	forgetStrayInputs(l.Sources, cfg)
-	l.Secret = HoldsSecrets(l.Sources, program)
+	l.Sources.Destinations = prog.Destinations(os.LookupEnv)
+	l.Environment = CaptureEnvironment(prog.EnvReads(os.LookupEnv))
+	clearUndeclaredInputs(l.Sources, cfg)
+	l.Secret = HoldsSecrets(l.Sources, prog)
 	return l, nil
 }
 
-// forgetStrayInputs drops the values of the SIMLOAD_VAR_ variables that are meant for other configurations.
-func forgetStrayInputs(sources *store.Sources, cfg *hclspec.Config) {
+// clearUndeclaredInputs drops the values of the SIMLOAD_VAR_ variables that are meant for other configurations.
+func clearUndeclaredInputs(sources *store.Sources, cfg *hclspec.Config) {
 	for i, in := range sources.Inputs {
 		if in.FromEnv && !cfg.Declares(in.Name) {
 			sources.Inputs[i] = store.Input{Name: in.Name, FromEnv: true, Undeclared: true}
@@ -208,7 +208,7 @@ func SimulationNames(p *program.Program) (names []string) {
 	return names
 }
 
-func NoSimulation(p *program.Program, name string) error {
+func UnknownSimulation(p *program.Program, name string) error {
 	return fmt.Errorf("there is no simulation named %q.%s", name, suggest.Hint(name, SimulationNames(p)))
 }
 
@@ -237,8 +237,8 @@ func (r Recorder) Glob(pattern string) ([]string, error) {
 }
 
 // holdsSecrets reports whether sources must be sealed wherever they are stored.
-func HoldsSecrets(sources *store.Sources, program *program.Program) bool {
-	if program.HoldsSecrets {
+func HoldsSecrets(sources *store.Sources, prog *program.Program) bool {
+	if prog.HoldsSecrets {
 		return true
 	}
 	for name, content := range sources.Files {
@@ -272,7 +272,7 @@ func (l *Loaded) RequireEnvironment(simulations ...*program.Simulation) error {
 }
 
 // tests compiles the test files, and adds their warnings to the configuration's.
-func (l *Loaded) Tests() ([]*program.Test, error) {
+func (l *Loaded) CompileTests() ([]*program.Test, error) {
 	blocks, diags := l.Config.LoadTests()
 	tests, more := compile.Tests(l.Config, l.Schemas, l.Program, blocks)
 	diags = append(diags, more...)
@@ -284,7 +284,7 @@ func (l *Loaded) Tests() ([]*program.Test, error) {
 	return tests, nil
 }
 
-func NewOrder(sim *program.Simulation) state.RunSpec {
+func NewRunSpec(sim *program.Simulation) state.RunSpec {
 	o := state.RunSpec{Simulation: sim.Name, CreatedAt: time.Now()}
 	o.Run, o.Seed = agent.DrawRun(o.CreatedAt)
 	if sim.Seed != nil {

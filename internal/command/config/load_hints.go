@@ -20,9 +20,9 @@ var (
 	groupedNumber    = regexp.MustCompile(`cannot convert "[-+]?\d[\d., ']*" to number`)
 )
 
-// hintAtDataFiles adds csv()'s setting to the errors that a file's way of writing a name or a number explains.
-func hintAtDataFiles(diags hcl.Diagnostics, files map[string][]byte) {
-	tables := sync.OnceValue(func() []*datafile.Table { return tablesAmong(files) })
+// addDataFileHints adds csv()'s setting to the errors that a file's way of writing a name or a number explains.
+func addDataFileHints(diags hcl.Diagnostics, files map[string][]byte) {
+	tables := sync.OnceValue(func() []*datafile.Table { return parseTables(files) })
 	for _, d := range diags {
 		if m := missingAttribute.FindStringSubmatch(d.Detail); m != nil {
 			d.Detail += spellingHint(m[1], tables())
@@ -32,7 +32,7 @@ func hintAtDataFiles(diags hcl.Diagnostics, files map[string][]byte) {
 	}
 }
 
-func tablesAmong(files map[string][]byte) (tables []*datafile.Table) {
+func parseTables(files map[string][]byte) (tables []*datafile.Table) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if !slices.Contains([]string{".csv", ".tsv", ".txt"}, strings.ToLower(path.Ext(name))) {
 			continue

@@ -12,7 +12,7 @@ import (
 
 // replaceFile writes a file whole or not at all, with these permissions even if
 // it had others. It follows a link, and writes straight to a pipe or a device.
-func ReplaceFile(name string, data []byte, mode os.FileMode) error {
+func Replace(name string, data []byte, mode os.FileMode) error {
 	write := func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
@@ -20,11 +20,11 @@ func ReplaceFile(name string, data []byte, mode os.FileMode) error {
 	if IsSpecial(name) {
 		return WriteInPlace(name, write)
 	}
-	name, err := Destination(name)
+	name, err := Resolve(name)
 	if err != nil {
 		return err
 	}
-	temporary, err := Draft(name, mode, write)
+	temporary, err := WriteTemp(name, mode, write)
 	defer os.Remove(temporary) //nolint:errcheck // it is gone already once renamed
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func WriteInPlace(name string, write func(io.Writer) error) error {
 }
 
 // destination returns the absolute path, without links, of a file whose folder exists.
-func Destination(name string) (string, error) {
+func Resolve(name string) (string, error) {
 	name, err := absolute(name)
 	if err != nil {
 		return "", err
@@ -77,7 +77,7 @@ func absolute(name string) (string, error) {
 
 // draft writes a new file beside name, which the caller renames or removes, even
 // after an error. A mode of 0 leaves the permissions to the umask.
-func Draft(name string, mode os.FileMode, write func(io.Writer) error) (string, error) {
+func WriteTemp(name string, mode os.FileMode, write func(io.Writer) error) (string, error) {
 	f, err := os.OpenFile(filepath.Join(filepath.Dir(name), ".simload-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, cmp.Or(mode, 0o666))
 	if err != nil {
 		return "", err

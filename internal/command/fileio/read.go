@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// pipePatience is how long a named pipe may be without a writer.
-	pipePatience = 2 * time.Second
+	// pipeTimeout is how long a named pipe may be without a writer.
+	pipeTimeout = 2 * time.Second
 )
 
 // isSource reports whether a file is in simload's language.
@@ -32,17 +32,17 @@ func ReadFile(name string) ([]byte, error) {
 }
 
 // ReadFileUpTo is ReadUpTo for a file by its name.
-func ReadFileUpTo(name string, most int) ([]byte, error) {
-	f, err := open(name)
+func ReadFileUpTo(name string, maxBytes int) ([]byte, error) {
+	f, err := openWithTimeout(name)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	return ReadUpTo(f, most)
+	return ReadUpTo(f, maxBytes)
 }
 
-// open gives up on a named pipe, which would wait for a writer for ever.
-func open(name string) (*os.File, error) {
+// openWithTimeout gives up on a named pipe, which would wait for a writer for ever.
+func openWithTimeout(name string) (*os.File, error) {
 	if info, err := os.Stat(name); err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
 		return os.Open(name)
 	}
@@ -56,27 +56,27 @@ func open(name string) (*os.File, error) {
 	select {
 	case err := <-opened:
 		return f, err
-	case <-time.After(pipePatience):
+	case <-time.After(pipeTimeout):
 		return nil, &fs.PathError{Op: "open", Path: name, Err: errors.New("it is a pipe that nothing writes to")}
 	}
 }
 
 // ReadUpTo reads all of a file that has at most so many bytes. A larger one is
 // refused by its size, and a device or a pipe once it has given too much.
-func ReadUpTo(f *os.File, most int) ([]byte, error) {
+func ReadUpTo(f *os.File, maxBytes int) ([]byte, error) {
 	info, err := f.Stat()
 	if err != nil {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() {
-		most = min(most, limit.DataBytes)
+		maxBytes = min(maxBytes, limit.DataBytes)
 	}
 	var data []byte
-	if info.Size() <= int64(most) {
-		data, err = io.ReadAll(io.LimitReader(f, int64(most)+1))
+	if info.Size() <= int64(maxBytes) {
+		data, err = io.ReadAll(io.LimitReader(f, int64(maxBytes)+1))
 	}
-	if max(info.Size(), int64(len(data))) > int64(most) {
-		return nil, &fs.PathError{Op: "read", Path: f.Name(), Err: limit.TooLarge(most)}
+	if max(info.Size(), int64(len(data))) > int64(maxBytes) {
+		return nil, &fs.PathError{Op: "read", Path: f.Name(), Err: limit.TooLarge(maxBytes)}
 	}
 	return data, err
 }

@@ -20,15 +20,15 @@ import (
 )
 
 const (
-	// haltPatience is how long an agent has to take a halt before it is killed.
-	haltPatience = time.Second
-	// afterKill is how long the killed agent's store has to open, and then its proxies to return.
-	afterKill = 3 * time.Second
+	// latchTimeout is how long an agent has to take a halt before it is killed.
+	latchTimeout = time.Second
+	// afterKillTimeout is how long the killed agent's store has to open, and then its proxies to return.
+	afterKillTimeout = 3 * time.Second
 )
 
-// Halted is what a halt stopped.
-type Halted struct {
-	Runs []status.RunStatus
+// Result is what a halt stopped.
+type Result struct {
+	Runs []status.Run
 	// Killed is the process id of an agent that did not answer, or 0.
 	Killed int
 	// Proxied is set if dependencies are applied, whose proxies go on passing calls through.
@@ -39,9 +39,9 @@ type Halted struct {
 	neverApplied bool
 }
 
-// Halt stops all traffic now, and sets the latch. It returns within seconds, and without
+// Run stops all traffic now, and sets the latch. It returns within seconds, and without
 // an error only if it has confirmed that a workspace which was in use sends nothing.
-func Halt(ctx context.Context, w *workspace.Workspace, reason string) (*Halted, error) {
+func Run(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
 	// A test or a trial is told at once, and again after the latch, in case it has just begun.
 	noSender := w.Folder.AwaitSenders(0)
 	w.Folder.HaltSenders()
@@ -56,15 +56,15 @@ func Halt(ctx context.Context, w *workspace.Workspace, reason string) (*Halted, 
 		return halted, err
 	case noSender:
 		return nil, fmt.Errorf("no load was stopped: %w\nThe halt is recorded all the same, and holds back tests and "+
-			"earlier plans until the next apply or destroy", NeverApplied(w))
+			"earlier plans until the next apply or destroy", NeverAppliedError(w))
 	}
-	noteHaltedTest(ctx, w)
+	recordHaltedTest(ctx, w)
 	return halted, nil
 }
 
-// noteHaltedTest tells a later destroy that it has a halt to lift, and is not in the wrong place.
-func noteHaltedTest(ctx context.Context, w *workspace.Workspace) {
-	ctx, cancel := context.WithTimeout(ctx, afterKill)
+// recordHaltedTest tells a later destroy that it has a halt to lift, and is not in the wrong place.
+func recordHaltedTest(ctx context.Context, w *workspace.Workspace) {
+	ctx, cancel := context.WithTimeout(ctx, afterKillTimeout)
 	defer cancel()
 	s, err := w.Open(ctx)
 	if err != nil {
@@ -77,8 +77,8 @@ func noteHaltedTest(ctx context.Context, w *workspace.Workspace) {
 	})
 }
 
-func haltStore(ctx context.Context, w *workspace.Workspace, reason string) (halted *Halted, err error) {
-	if err := w.FindToHalt(); err != nil {
+func haltStore(ctx context.Context, w *workspace.Workspace, reason string) (halted *Result, err error) {
+	if err := w.ResolveBackendForHalt(); err != nil {
 		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}
 	if w.Backend.Shared() {
@@ -93,7 +93,7 @@ func haltStore(ctx context.Context, w *workspace.Workspace, reason string) (halt
 }
 
 // neverApplied is the error of a command that was to stop load, and may be looking in the wrong place.
-func NeverApplied(w *workspace.Workspace) error {
+func NeverAppliedError(w *workspace.Workspace) error {
 	if w.Backend.Shared() {
 		return fmt.Errorf("nothing has been applied to %s; check -backend and -workspace. If the store has lost "+
 			"its data, its agents stop by themselves within %s", w.Backend, heartbeatText(w))
@@ -102,15 +102,15 @@ func NeverApplied(w *workspace.Workspace) error {
 		"or name it with -chdir, SIMLOAD_DATA_DIR or -backend", w.Folder)
 }
 
-func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*Halted, error) {
+func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
 	if configs, _ := filepath.Glob("*.sim.hcl"); len(configs) == 0 && !w.Folder.Exists() {
-		return nil, fmt.Errorf("nothing was halted: this folder has no configuration, and %w", NeverApplied(w))
+		return nil, fmt.Errorf("nothing was halted: this folder has no configuration, and %w", NeverAppliedError(w))
 	}
 	if err := w.Folder.Create(); err != nil {
 		return nil, fmt.Errorf("nothing was halted: %w", err)
 	}
-	halted := &Halted{}
-	err := latchEmbedded(ctx, w, reason, halted, haltPatience)
+	halted := &Result{}
+	err := latchEmbedded(ctx, w, reason, halted, latchTimeout)
 	if err == nil {
 		if !halted.Proxied {
 			w.AwaitAgentExit()
@@ -124,24 +124,24 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 		halted.Killed = pid
 		w.AwaitAgentExit()
 	}
-	if err := latchEmbedded(ctx, w, reason, halted, afterKill); err != nil {
+	if err := latchEmbedded(ctx, w, reason, halted, afterKillTimeout); err != nil {
 		if held, unknown := w.Folder.Locked(); held || unknown != nil {
 			return halted, fmt.Errorf("the halt was not recorded, and load may still be sent: %w", err)
 		}
 		return halted, fmt.Errorf("no agent is running, but the halt could not be recorded: %w", err)
 	}
 	if halted.Proxied {
-		ctx, cancel := context.WithTimeout(ctx, afterKill)
+		ctx, cancel := context.WithTimeout(ctx, afterKillTimeout)
 		defer cancel()
-		if err := reviveProxies(ctx, w); err != nil {
+		if err := restartProxies(ctx, w); err != nil {
 			return halted, fmt.Errorf("all load and faults have stopped, but the dependencies' proxies went with the agent and are not back; see `simload status`: %w", err)
 		}
 	}
 	return halted, nil
 }
 
-func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, halted *Halted, patience time.Duration) error {
-	latching, cancel := context.WithTimeout(ctx, patience+haltPatience)
+func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, halted *Result, patience time.Duration) error {
+	latching, cancel := context.WithTimeout(ctx, patience+latchTimeout)
 	defer cancel()
 	s, err := agent.Open(latching, w.Folder, patience)
 	if err != nil {
@@ -163,16 +163,16 @@ func latchEmbedded(ctx context.Context, w *workspace.Workspace, reason string, h
 	return err
 }
 
-// confirmed reports whether a halt has taken effect. A later apply may lift it at
+// isConfirmed reports whether a halt has taken effect. A later apply may lift it at
 // once, so it looks only at the runs that there were.
-func confirmed(state *state.Records, latched *state.Workspace) bool {
-	for _, order := range latched.Specs {
-		if !status.StatusOf(state, order.Run).Phase.Ended() {
+func isConfirmed(stored *state.Records, latched *state.Workspace) bool {
+	for _, spec := range latched.Specs {
+		if !status.OfRun(stored, spec.Run).Phase.Ended() {
 			return false
 		}
 	}
-	for _, record := range state.Pools {
-		if record.Busy && len(state.Agents) > 0 && state.Workspace.Serial == latched.Serial {
+	for _, record := range stored.Pools {
+		if record.Busy && len(stored.Agents) > 0 && stored.Workspace.Serial == latched.Serial {
 			return false
 		}
 	}
@@ -180,11 +180,11 @@ func confirmed(state *state.Records, latched *state.Workspace) bool {
 }
 
 func Latch(ctx context.Context, s *store.Store, reason string) (*state.Workspace, error) {
-	return agent.Latch(ctx, s, whoAmI(), reason)
+	return agent.Latch(ctx, s, currentUser(), reason)
 }
 
-// whoAmI is user@host. A name that cannot be had must not fail a halt.
-func whoAmI() string {
+// currentUser is user@host. A name that cannot be had must not fail a halt.
+func currentUser() string {
 	name := strconv.Itoa(os.Getuid())
 	if u, err := user.Current(); err == nil {
 		name = u.Username
@@ -206,7 +206,7 @@ func kill(pid int) error {
 }
 
 // awaitHalt waits until a halt has taken effect, and returns the runs that it stopped.
-func awaitHalt(ctx context.Context, w *workspace.Workspace, s *store.Store, latched *state.Workspace) (runs []status.RunStatus, err error) {
+func awaitHalt(ctx context.Context, w *workspace.Workspace, s *store.Store, latched *state.Workspace) (runs []status.Run, err error) {
 	v, err := w.KeepVigil(ctx, s, func(string) {})
 	if err != nil {
 		return nil, err
@@ -215,7 +215,7 @@ func awaitHalt(ctx context.Context, w *workspace.Workspace, s *store.Store, latc
 	if err != nil {
 		return nil, err
 	}
-	for err == nil && !confirmed(stored, latched) {
+	for err == nil && !isConfirmed(stored, latched) {
 		select {
 		case u := <-updates:
 			err = v.Hear(stored, u)
@@ -225,29 +225,29 @@ func awaitHalt(ctx context.Context, w *workspace.Workspace, s *store.Store, latc
 			err = ctx.Err()
 		}
 	}
-	for _, order := range latched.Specs {
-		if status := status.StatusOf(stored, order.Run); status.Phase == state.Halted && status.Stop != nil && status.Stop.At.Equal(latched.HaltedAt) {
+	for _, spec := range latched.Specs {
+		if status := status.OfRun(stored, spec.Run); status.Phase == state.Halted && status.Stop != nil && status.Stop.At.Equal(latched.HaltedAt) {
 			runs = append(runs, status)
 		}
 	}
 	return runs, err
 }
 
-// reviveProxies starts an agent in place of one that a halt killed, if the service calls
+// restartProxies starts an agent in place of one that a halt killed, if the service calls
 // through it. The latch is stored by then, so it sends nothing.
-func reviveProxies(ctx context.Context, w *workspace.Workspace) error {
-	s, err := w.ReachAgent(ctx)
+func restartProxies(ctx context.Context, w *workspace.Workspace) error {
+	s, err := w.EnsureAgent(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	ctx, cancel := context.WithTimeout(ctx, workspace.Patience)
+	ctx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
 	defer cancel()
-	state, updates, err := s.Watch(ctx)
-	for err == nil && slices.ContainsFunc(status.DependenciesIn(state), func(d status.DependencyStatus) bool { return !d.Served }) {
+	stored, updates, err := s.Watch(ctx)
+	for err == nil && slices.ContainsFunc(status.Dependencies(stored), func(d status.Dependency) bool { return !d.Served }) {
 		select {
 		case u := <-updates:
-			err = state.Apply(u)
+			err = stored.Apply(u)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}

@@ -12,35 +12,35 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// haltWait is how long after its start a halt stops waiting for agents that do not confirm it.
-const haltWait = 8 * time.Second
+// confirmTimeout is how long after its start a halt stops waiting for agents that do not confirm it.
+const confirmTimeout = 8 * time.Second
 
-// haltShared returns once every agent has confirmed or expired, or after haltWait. It returns no
+// haltShared returns once every agent has confirmed or expired, or after confirmTimeout. It returns no
 // Halted unless the latch is stored.
-func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Halted, error) {
+func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Result, error) {
 	began := time.Now()
-	latching, cancel := context.WithTimeout(ctx, workspace.Patience)
+	latching, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
 	defer cancel()
 	s, err := w.Connect(latching)
 	switch {
 	case errors.Is(err, workspace.ErrNoStore):
-		return nil, fmt.Errorf("nothing was halted: %w", NeverApplied(w))
+		return nil, fmt.Errorf("nothing was halted: %w", NeverAppliedError(w))
 	case errors.Is(err, state.ErrNewerFormat):
-		return haltThroughAgents(ctx, w, reason, err)
+		return relayToAgents(ctx, w, reason, err)
 	case err != nil:
-		return nil, unrecorded(w, err)
+		return nil, notRecordedError(w, err)
 	}
 	defer s.Close()
 	latched, err := Latch(latching, s, reason)
 	if errors.Is(err, state.ErrFull) {
-		return nil, fmt.Errorf("the halt was not recorded: %w", HaltWithoutRoom(ctx, w, reason, err))
+		return nil, fmt.Errorf("the halt was not recorded: %w", RelayOnFullStore(ctx, w, reason, err))
 	} else if err != nil {
-		return nil, unrecorded(w, err)
+		return nil, notRecordedError(w, err)
 	}
 
-	confirming, cancel := context.WithTimeout(ctx, max(haltWait-time.Since(began), haltPatience))
+	confirming, cancel := context.WithTimeout(ctx, max(confirmTimeout-time.Since(began), latchTimeout))
 	defer cancel()
-	halted := &Halted{Proxied: len(latched.Dependencies) > 0, neverApplied: !latched.EverApplied()}
+	halted := &Result{Proxied: len(latched.Dependencies) > 0, neverApplied: !latched.EverApplied()}
 	if halted.Runs, err = awaitHalt(confirming, w, s, latched); err == nil {
 		return halted, nil
 	}
@@ -53,31 +53,31 @@ func haltShared(ctx context.Context, w *workspace.Workspace, reason string) (*Ha
 		"Run `simload halt` again to confirm that", unconfirmed, stopsAt)
 }
 
-// haltThroughAgents stops the load of a workspace that this simload has refused to open.
-func haltThroughAgents(ctx context.Context, w *workspace.Workspace, reason string, refusal error) (*Halted, error) {
-	ctx, cancel := context.WithTimeout(ctx, haltWait)
+// relayToAgents stops the load of a workspace that this simload has refused to open.
+func relayToAgents(ctx context.Context, w *workspace.Workspace, reason string, refusal error) (*Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	switch confirmed, err := store.RelayHalt(ctx, w.Backend, whoAmI(), reason); {
+	switch confirmed, err := store.RelayHalt(ctx, w.Backend, currentUser(), reason); {
 	case err != nil:
 		return nil, fmt.Errorf("the halt was not recorded: %w\nIts agents were asked to record it instead, but %w", refusal, err)
 	case !confirmed:
-		return &Halted{}, errors.New("the halt is recorded, but not every agent has confirmed it. One that has not heard it stops by itself within heartbeat_timeout")
+		return &Result{}, errors.New("the halt is recorded, but not every agent has confirmed it. One that has not heard it stops by itself within heartbeat_timeout")
 	}
-	return &Halted{}, nil
+	return &Result{}, nil
 }
 
 // haltWithoutRoom stops the load of a store that is too full to record that, and adds to full what became of it.
-func HaltWithoutRoom(ctx context.Context, w *workspace.Workspace, reason string, full error) error {
-	ctx, cancel := context.WithTimeout(ctx, haltWait)
+func RelayOnFullStore(ctx context.Context, w *workspace.Workspace, reason string, full error) error {
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	if _, err := store.RelayHalt(ctx, w.Backend, whoAmI(), reason); errors.Is(err, store.ErrNoAnswer) {
+	if _, err := store.RelayHalt(ctx, w.Backend, currentUser(), reason); errors.Is(err, store.ErrNoAnswer) {
 		return fmt.Errorf("%w\nThe agents were told directly to halt, but %w. If any is running, it stops by itself when it finds the store full", full, err)
 	}
 	return fmt.Errorf("%w\nThe agents were told directly to halt. Those that heard it have stopped sending, "+
 		"and record the halt once there is room. Any other stops by itself when it finds the store full", full)
 }
 
-func unrecorded(w *workspace.Workspace, err error) error {
+func notRecordedError(w *workspace.Workspace, err error) error {
 	if errors.Is(err, store.ErrDenied) {
 		return fmt.Errorf("the halt was not recorded: %w\nAny load is still running: halt again as another user, or stop the agents", err)
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/simload/simload/internal/lang/hclspec"
 )
 
-// FormatOptions say which files Format looks at, and whether it changes them.
-type FormatOptions struct {
+// Options say which files Format looks at, and whether it changes them.
+type Options struct {
 	// Paths are files and folders.
 	Paths     []string
 	Recursive bool
@@ -29,10 +29,10 @@ type Formatted struct {
 	Before, After []byte
 }
 
-// Format puts files in the canonical style. One that does not parse is left as
+// Files puts files in the canonical style. One that does not parse is left as
 // it is, and is in the Diagnostics that come as the error.
-func Format(o FormatOptions) (changed []Formatted, err error) {
-	names, err := formatTargets(o)
+func Files(o Options) (changed []Formatted, err error) {
+	names, err := listFiles(o)
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +58,8 @@ func Format(o FormatOptions) (changed []Formatted, err error) {
 	return changed, nil
 }
 
-// FormatText puts one text in the canonical style.
-func FormatText(name string, text []byte) ([]byte, error) {
+// Text puts one text in the canonical style.
+func Text(name string, text []byte) ([]byte, error) {
 	problems := &config.Diagnostics{Files: map[string]*hcl.File{}}
 	if text = formatSource(problems, name, text); problems.HasErrors() {
 		return nil, problems
@@ -76,11 +76,11 @@ func formatSource(d *config.Diagnostics, name string, text []byte) []byte {
 	if bytes.Equal(canonical, file.Bytes) {
 		return text
 	}
-	return savedLike(text, canonical)
+	return matchEncoding(text, canonical)
 }
 
-// savedLike gives UTF-8 text with LF line ends the byte-order mark and the CRLFs that its original had.
-func savedLike(original, text []byte) []byte {
+// matchEncoding gives UTF-8 text with LF line ends the byte-order mark and the CRLFs that its original had.
+func matchEncoding(original, text []byte) []byte {
 	if bytes.Contains(original, []byte("\r\n")) {
 		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
 	}
@@ -100,10 +100,10 @@ func rewrite(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return fileio.ReplaceFile(name, data, info.Mode().Perm())
+	return fileio.Replace(name, data, info.Mode().Perm())
 }
 
-func formatTargets(o FormatOptions) (names []string, err error) {
+func listFiles(o Options) (names []string, err error) {
 	for _, root := range o.Paths {
 		if info, err := os.Stat(root); err != nil {
 			return nil, err

@@ -13,11 +13,11 @@ import (
 
 // Compare returns the differences from run a to run b. Each is named as for
 // Report, or is a saved report whose name ends in .json.
-func Compare(ctx context.Context, w *workspace.Workspace, a, b string, window state.Window, failOver *float64) (report.Comparison, error) {
+func Compare(ctx context.Context, w *workspace.Workspace, a, b string, period state.Window, failOver *float64) (report.Comparison, error) {
 	var sides [2]report.Report
 	for i, name := range []string{a, b} {
 		var err error
-		if sides[i], err = runOrFile(ctx, w, name, window); err != nil {
+		if sides[i], err = loadReport(ctx, w, name, period); err != nil {
 			return report.Comparison{}, err
 		}
 	}
@@ -27,10 +27,10 @@ func Compare(ctx context.Context, w *workspace.Workspace, a, b string, window st
 	return report.Compare(sides[0], sides[1], failOver), nil
 }
 
-// runOrFile takes a file's figures as they are, so a window must be the one that it was saved with.
-func runOrFile(ctx context.Context, w *workspace.Workspace, name string, window state.Window) (report.Report, error) {
+// loadReport takes a file's figures as they are, so a window must be the one that it was saved with.
+func loadReport(ctx context.Context, w *workspace.Workspace, name string, period state.Window) (report.Report, error) {
 	if !strings.HasSuffix(strings.ToLower(name), ".json") {
-		return Report(ctx, w, name, window, nil)
+		return Report(ctx, w, name, period, nil)
 	}
 	data, err := fileio.ReadFile(name)
 	if err != nil {
@@ -40,7 +40,7 @@ func runOrFile(ctx context.Context, w *workspace.Workspace, name string, window 
 	if err != nil {
 		return r, fmt.Errorf("reading %s: %w", name, err)
 	}
-	if window != (state.Window{}) && r.Window == nil {
+	if period != (state.Window{}) && r.Window == nil {
 		return r, fmt.Errorf("%s holds a whole run's figures; save it with the same -after and -until, or leave them out", name)
 	}
 	return r, nil

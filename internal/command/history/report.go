@@ -20,19 +20,19 @@ import (
 // Report returns the report of a run, or of a window of it, and writes it to the
 // outputs. The run is the one with that id, the latest of the simulation with
 // that name, or with "" the latest of all. If an output fails, no file is replaced.
-func Report(ctx context.Context, w *workspace.Workspace, name string, window state.Window, outputs []outfile.Output) (r report.Report, err error) {
-	err = w.Visit(ctx, func(s *store.Store, state *state.Records) error {
-		run, err := findRun(w, state, name)
+func Report(ctx context.Context, w *workspace.Workspace, name string, period state.Window, outputs []outfile.Output) (r report.Report, err error) {
+	err = w.View(ctx, func(s *store.Store, stored *state.Records) error {
+		run, err := findRun(w, stored, name)
 		if err != nil {
 			return err
 		}
-		v, err := view.Read(ctx, s, run, window)
+		v, err := view.Read(ctx, s, run, period)
 		if err != nil {
 			return err
 		}
 		r = v.Report
 		return outfile.WriteAll(outputs, func(out io.Writer, format outfile.FileFormat) error {
-			return writeReport(ctx, s, v, window, format, out)
+			return writeReport(ctx, s, v, period, format, out)
 		})
 	})
 	if errors.Is(err, workspace.ErrNoStore) {
@@ -41,12 +41,12 @@ func Report(ctx context.Context, w *workspace.Workspace, name string, window sta
 	return r, err
 }
 
-func writeReport(ctx context.Context, s *store.Store, v view.Run, window state.Window, format outfile.FileFormat, out io.Writer) error {
+func writeReport(ctx context.Context, s *store.Store, v view.Run, period state.Window, format outfile.FileFormat, out io.Writer) error {
 	switch format {
 	case outfile.HTML:
 		return dashboard.WriteReport(out, v)
 	case outfile.HLog:
-		return writeLog(ctx, s, v.Report, window, out)
+		return writeLog(ctx, s, v.Report, period, out)
 	case outfile.JUnit:
 		return v.Report.JUnit(out)
 	case outfile.CSV:
@@ -58,13 +58,13 @@ func writeReport(ctx context.Context, s *store.Store, v view.Run, window state.W
 }
 
 // writeLog refuses to write a log that lacks part of what the report counts.
-func writeLog(ctx context.Context, s *store.Store, r report.Report, window state.Window, out io.Writer) error {
+func writeLog(ctx context.Context, s *store.Store, r report.Report, period state.Window, out io.Writer) error {
 	if r.StartedAt == nil {
 		return fmt.Errorf("run %s has not started", r.Run)
 	}
 	log := report.NewHistogramLog(out, *r.StartedAt)
 	err := s.History(ctx, r.Run, func(span *metrics.Span) {
-		if span.Overlaps(window) {
+		if span.Overlaps(period) {
 			log.Add(span)
 		}
 	})

@@ -15,9 +15,9 @@ import (
 // Runs returns the runs that are kept, newest first: those of a simulation, with
 // its for_each instances, or with "" all.
 func Runs(ctx context.Context, w *workspace.Workspace, simulation string) (runs []*state.Run, err error) {
-	err = w.Visit(ctx, func(_ *store.Store, state *state.Records) error {
+	err = w.View(ctx, func(_ *store.Store, stored *state.Records) error {
 		runs = nil
-		for _, r := range state.Runs {
+		for _, r := range stored.Runs {
 			if simulation == "" || r.Simulation == simulation || strings.HasPrefix(r.Simulation, simulation+"[") {
 				runs = append(runs, r)
 			}
@@ -44,7 +44,7 @@ func findRun(w *workspace.Workspace, stored *state.Records, name string) (*state
 	if latest == nil && name != "" {
 		return nil, fmt.Errorf("there is no run, and no simulation that has run, named %q", name)
 	} else if latest == nil {
-		return nil, w.NothingApplied()
+		return nil, w.NoStoreError()
 	}
 	return latest, nil
 }

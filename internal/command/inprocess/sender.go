@@ -15,8 +15,8 @@ import (
 
 // How often a sender looks for a halt in the data folder, and in a store that it has to connect to.
 const (
-	lookAtFolder = 25 * time.Millisecond
-	lookAtStore  = 500 * time.Millisecond
+	folderPollInterval = 25 * time.Millisecond
+	storePollInterval  = 500 * time.Millisecond
 )
 
 var (
@@ -27,7 +27,7 @@ var (
 )
 
 // sender is a runner in the command's own process, with all that can stop it.
-type Sender struct {
+type Runner struct {
 	*runner.Runner
 	Workspace *workspace.Workspace
 	permit    runner.Permit
@@ -37,14 +37,14 @@ type Sender struct {
 	stop, halt       context.CancelCauseFunc
 	quit             context.CancelFunc
 	watchers         sync.WaitGroup
-	delist           func()
+	unregister       func()
 }
 
 // newSender is refused in a halted workspace. It fills in the options' log and permit.
-func NewSender(ctx context.Context, w *workspace.Workspace, signals <-chan os.Signal, o runner.Options) (*Sender, error) {
+func NewRunner(ctx context.Context, w *workspace.Workspace, signals <-chan os.Signal, o runner.Options) (*Runner, error) {
 	// A halt latches before its last call to the folder, so one of these two sees it.
 	called, delist := w.Folder.RegisterSender(ctx)
-	first, err := latchState(ctx, w)
+	first, err := readWorkspace(ctx, w)
 	if err == nil && first.Halted() {
 		err = errLatched
 	}
@@ -52,59 +52,59 @@ func NewSender(ctx context.Context, w *workspace.Workspace, signals <-chan os.Si
 		delist()
 		return nil, err
 	}
-	s := &Sender{Workspace: w, delist: delist}
+	s := &Runner{Workspace: w, unregister: delist}
 	s.Halted, s.halt = context.WithCancelCause(ctx)
 	s.Stopping, s.stop = context.WithCancelCause(s.Halted)
 	s.permit.Renew(time.Now().Add(first.Timeout(w.Backend.Shared())))
 	o.Log, o.Permit = w.Log, &s.permit
 	s.Runner = runner.New(o)
 	ctx, s.quit = context.WithCancel(ctx)
-	s.watchers.Go(func() { s.watchHere(ctx, signals, called) })
+	s.watchers.Go(func() { s.watchLocal(ctx, signals, called) })
 	s.watchers.Go(func() { s.watchStore(ctx, first) })
 	return s, nil
 }
 
-// latchState is the workspace's record, which is empty if it has none.
-func latchState(ctx context.Context, w *workspace.Workspace) (*state.Workspace, error) {
+// readWorkspace is the workspace's record, which is empty if it has none.
+func readWorkspace(ctx context.Context, w *workspace.Workspace) (*state.Workspace, error) {
 	record := &state.Workspace{}
-	err := w.Visit(ctx, func(_ *store.Store, state *state.Records) error {
-		record = state.Workspace
+	err := w.View(ctx, func(_ *store.Store, stored *state.Records) error {
+		record = stored.Workspace
 		return nil
 	})
-	if errors.Is(err, workspace.ErrNoStore) && w.Choice.Workspace == "" {
+	if errors.Is(err, workspace.ErrNoStore) && w.Override.Workspace == "" {
 		err = nil
 	}
 	return record, err
 }
 
-func (s *Sender) haltFor(cause error) {
+func (s *Runner) haltWith(cause error) {
 	s.halt(cause) // first, so that whoever sees the runs end knows why
 	s.Halt()
 }
 
 // wasHalted tells a halt of the workspace from a second signal.
-func (s *Sender) WasHalted() bool {
+func (s *Runner) WasHalted() bool {
 	cause := context.Cause(s.Halted)
 	return errors.Is(cause, ErrHalted) || errors.Is(cause, errStoreLost)
 }
 
-// watchHere also keeps the permit of an embedded workspace, where it only guards against a freeze.
-func (s *Sender) watchHere(ctx context.Context, signals <-chan os.Signal, called func() bool) {
-	for ticks := time.Tick(lookAtFolder); s.Halted.Err() == nil; {
+// watchLocal also keeps the permit of an embedded workspace, where it only guards against a freeze.
+func (s *Runner) watchLocal(ctx context.Context, signals <-chan os.Signal, called func() bool) {
+	for ticks := time.Tick(folderPollInterval); s.Halted.Err() == nil; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-signals:
 			if s.Stopping.Err() != nil {
-				s.haltFor(errInterrupted)
+				s.haltWith(errInterrupted)
 			}
 			s.stop(errInterrupted)
 		case <-ticks:
 			switch {
 			case called():
-				s.haltFor(ErrHalted)
+				s.haltWith(ErrHalted)
 			case s.permit.Lapsed() >= 0:
-				s.haltFor(errStoreLost)
+				s.haltWith(errStoreLost)
 			case !s.Workspace.Backend.Shared():
 				s.permit.Renew(time.Now().Add(state.EmbeddedTimeout))
 			}
@@ -114,9 +114,9 @@ func (s *Sender) watchHere(ctx context.Context, signals <-chan os.Signal, called
 
 // watchStore looks for a halt that came through an agent or a shared store. Like
 // an agent, a sender that cannot read a shared store loses its permit.
-func (s *Sender) watchStore(ctx context.Context, first *state.Workspace) {
+func (s *Runner) watchStore(ctx context.Context, first *state.Workspace) {
 	w, shared := s.Workspace, s.Workspace.Backend.Shared()
-	for ticks, wasServed := time.Tick(lookAtStore), first.Serial > 0; ; {
+	for ticks, wasServed := time.Tick(storePollInterval), first.Serial > 0; ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -128,14 +128,14 @@ func (s *Sender) watchStore(ctx context.Context, first *state.Workspace) {
 			continue
 		}
 		asked := time.Now()
-		record, err := latchState(ctx, w)
+		record, err := readWorkspace(ctx, w)
 		switch wasServed = served || err != nil; {
 		case err != nil:
 		case record.Halted() || record.LastHalt != nil && (first.LastHalt == nil || !record.LastHalt.At.Equal(first.LastHalt.At)):
-			s.haltFor(ErrHalted)
+			s.haltWith(ErrHalted)
 			return
 		case first.Lineage != "" && (record.Lineage != first.Lineage || record.Serial < first.Serial):
-			s.haltFor(errStoreLost)
+			s.haltWith(errStoreLost)
 			return
 		case shared && s.permit.Lapsed() < 0:
 			s.permit.Renew(asked.Add(record.Timeout(true)))
@@ -144,9 +144,9 @@ func (s *Sender) watchStore(ctx context.Context, first *state.Workspace) {
 }
 
 // Close ends the providers, and then lets a halt that waits for them return.
-func (s *Sender) Close() {
+func (s *Runner) Close() {
 	s.Runner.Close()
-	s.delist()
+	s.unregister()
 	s.quit()
 	s.watchers.Wait()
 }

@@ -21,25 +21,25 @@ const (
 
 // lender stands in for the keeper in a trial or a test. It leases each item as any
 // other tool would, or, from a pool that has not been applied, takes it from the files.
-type Lender struct {
+type Leaser struct {
 	Workspace *workspace.Workspace
 	Program   *program.Program
 	Notice    func(string)
 	// term is how long a lease lasts; 0 is the pool's own setting.
-	Term    time.Duration
-	leases  []string
-	renewed time.Time
+	Duration time.Duration
+	leases   []string
+	renewed  time.Time
 	// unleased counts, by pool, the items that were used without a lease.
 	Unleased map[string]int
 }
 
 // answer gives a trial only what a client is waiting for, since it needs no stock.
-func (l *Lender) Answer(ctx context.Context, requests []pool.Request) (replies []pool.Reply, err error) {
+func (l *Leaser) Answer(ctx context.Context, requests []pool.Request) (replies []pool.Reply, err error) {
 	for _, r := range requests {
 		if min(r.Lease, r.Waiting) == 0 {
 			continue
 		}
-		row, _, err := l.item(ctx, l.Program.Pool(r.Pool))
+		row, _, err := l.acquire(ctx, l.Program.Pool(r.Pool))
 		if err != nil {
 			return nil, err
 		}
@@ -52,16 +52,16 @@ func (l *Lender) Answer(ctx context.Context, requests []pool.Request) (replies [
 }
 
 // fresh is item, but never gives the same one twice.
-func (l *Lender) Fresh(ctx context.Context, p *program.Pool) (row string, leased bool, err error) {
+func (l *Leaser) Next(ctx context.Context, p *program.Pool) (row string, leased bool, err error) {
 	if used := l.Unleased[p.Name]; used > 0 && used == len(p.Rows) {
 		return "", false, fmt.Errorf("pool.%s has no item left for this test", p.Name)
 	}
-	return l.item(ctx, p)
+	return l.acquire(ctx, p)
 }
 
-func (l *Lender) item(ctx context.Context, p *program.Pool) (row string, leased bool, err error) {
+func (l *Leaser) acquire(ctx context.Context, p *program.Pool) (row string, leased bool, err error) {
 	if l.Unleased[p.Name] == 0 {
-		got, err := poolctl.Acquire(ctx, l.Workspace, api.AcquireRequest{Pool: p.Name, Count: 1, Duration: l.Term, InternalWait: poolctl.FirstChecks})
+		got, err := poolctl.Acquire(ctx, l.Workspace, api.AcquireRequest{Pool: p.Name, Count: 1, Duration: l.Duration, InternalWait: poolctl.FirstCheckTimeout})
 		if err == nil {
 			if l.leases = append(l.leases, got.Leases[0].ID); len(l.leases) == 1 {
 				l.renewed = time.Now()
@@ -81,13 +81,13 @@ func (l *Lender) item(ctx context.Context, p *program.Pool) (row string, leased 
 }
 
 // renew gives the leases their full term again, unless that was lately done.
-func (l *Lender) Renew(ctx context.Context) (err error) {
+func (l *Leaser) Renew(ctx context.Context) (err error) {
 	if time.Since(l.renewed) < renewAfter {
 		return nil
 	}
 	l.renewed = time.Now()
 	for _, id := range l.leases {
-		if _, err = poolctl.Renew(ctx, l.Workspace, id, l.Term); err != nil {
+		if _, err = poolctl.Renew(ctx, l.Workspace, id, l.Duration); err != nil {
 			break
 		}
 	}
@@ -95,7 +95,7 @@ func (l *Lender) Renew(ctx context.Context) (err error) {
 }
 
 // release leaves the leases of a halted workspace to lapse, rather than start an agent in it.
-func (l *Lender) Release(ctx context.Context, s *Sender) (err error) {
+func (l *Leaser) Release(ctx context.Context, s *Runner) (err error) {
 	if len(l.leases) > 0 && !s.WasHalted() {
 		_, err = poolctl.Release(ctx, l.Workspace, l.leases)
 	}

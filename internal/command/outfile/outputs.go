@@ -63,7 +63,7 @@ func (o Output) isFile() bool {
 
 // checkName refuses the names that simload reads, whether or not they are taken.
 func checkName(w *workspace.Workspace, o Output) error {
-	target, err := fileio.Destination(o.Path)
+	target, err := fileio.Resolve(o.Path)
 	if err != nil {
 		return o.failure(err)
 	}
@@ -82,7 +82,7 @@ func isConfigurationName(name string) bool {
 
 // inDataFolder takes a path from destination. It is also true of the folder's own name before the folder is made.
 func inDataFolder(w *workspace.Workspace, target string) bool {
-	folder, err := fileio.Destination(string(w.Folder))
+	folder, err := fileio.Resolve(string(w.Folder))
 	if err != nil {
 		return false // what should hold the folder is missing, and the target's folder is not
 	}
@@ -161,7 +161,7 @@ func writeOne(name string, drafts map[string]string, write func(io.Writer) error
 	if fileio.IsSpecial(name) {
 		return fileio.WriteInPlace(name, write)
 	}
-	name, err := fileio.Destination(name)
+	name, err := fileio.Resolve(name)
 	if err != nil {
 		return err
 	}
@@ -177,7 +177,7 @@ func writeOne(name string, drafts map[string]string, write func(io.Writer) error
 	if _, taken := drafts[name]; taken {
 		return errors.New("another format goes to that file; give each its own")
 	}
-	drafts[name], err = fileio.Draft(name, mode, write)
+	drafts[name], err = fileio.WriteTemp(name, mode, write)
 	return err
 }
 

@@ -118,9 +118,9 @@ func (r *AppliedReader) Pool(ctx context.Context, name, digest string, inUse boo
 }
 
 // checkLedgers refuses a single-use pool if only the missing key could tell which of its items are spent.
-func (r *AppliedReader) checkLedgers(program *program.Program) error {
+func (r *AppliedReader) checkLedgers(prog *program.Program) error {
 	for _, name := range r.unmatched {
-		if pool := program.Pool(name); pool != nil && !pool.Reuse {
+		if pool := prog.Pool(name); pool != nil && !pool.Reuse {
 			return fmt.Errorf("pool %s: %w.\nIf that key is lost, so is the record of which items are spent, "+
 				"since their key column is sensitive. Take the used items out, and give the pool another name", name, r.unopened)
 		}

@@ -16,8 +16,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// covered returns the simulations that a plan is to run, and the checks of the pools that it is to keep.
-func (p *Plan) covered(current planner.Current) (simulations []*program.Simulation) {
+// coveredSimulations returns the simulations that a plan is to run, and the checks of the pools that it is to keep.
+func (p *Plan) coveredSimulations(current planner.Current) (simulations []*program.Simulation) {
 	for _, name := range p.Desired.SelectedSimulations(current) {
 		if sim := p.Loaded.Program.Simulation(name); sim != nil {
 			simulations = append(simulations, sim)
@@ -49,16 +49,16 @@ func envChanges(
 	c := envComparison{store: s, changes: map[string][]string{}}
 	w := stored.Workspace
 	for _, sim := range p.Simulations {
-		if order := w.Latest(sim.Name); order != nil && !stored.Phase(order).Ended() {
-			c.compareSimulation(ctx, "simulation."+sim.Name, sim, order.Config)
+		if spec := w.Latest(sim.Name); spec != nil && !stored.Phase(spec).Ended() {
+			c.compareSimulation(ctx, "simulation."+sim.Name, sim, spec.Config)
 		}
 		if schedule, armed := w.Schedules[sim.Name]; armed {
 			c.compareSimulation(ctx, "simulation."+sim.Name, sim, schedule.Spec.Config)
 		}
 	}
 	for _, pool := range p.Pools {
-		if order, known := w.Pools[pool.Name]; known && !order.Closed() {
-			c.compareSimulation(ctx, state.PoolAddress(pool.Name), pool.Restoration, order.Config)
+		if spec, known := w.Pools[pool.Name]; known && !spec.Closed() {
+			c.compareSimulation(ctx, state.PoolAddress(pool.Name), pool.Restoration, spec.Config)
 		}
 	}
 	return c.changes, c.err
@@ -78,7 +78,7 @@ func (c *envComparison) compare(ctx context.Context, address string, reads progr
 	if len(reads) == 0 || c.err != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, workspace.Patience)
+	ctx, cancel := context.WithTimeout(ctx, workspace.StoreTimeout)
 	defer cancel()
 	var names []string
 	request := store.EnvironmentRequest{Config: digest, Environment: config.CaptureEnvironment(reads)}

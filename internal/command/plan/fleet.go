@@ -30,7 +30,7 @@ type demand struct {
 	connections float64
 }
 
-func demandOf(prog *program.Program) (d demand) {
+func peakDemand(prog *program.Program) (d demand) {
 	for _, sim := range prog.Simulations {
 		var clients, sessions float64
 		for _, p := range sim.Populations {
@@ -74,14 +74,14 @@ func (d demand) shortages(agents []*state.Agent) (found []string) {
 	}
 	n := float64(len(agents))
 	check := func(asked float64, what, bound string, each func(a *state.Agent) float64) {
-		most := asked
+		capacity := asked
 		for _, a := range agents {
 			if carries := each(a); carries > 0 { // 0 is unknown
-				most = min(most, carries*n)
+				capacity = min(capacity, carries*n)
 			}
 		}
-		if asked > most {
-			found = append(found, fmt.Sprintf("The peak is %s %s, and the agents' %s allow about %s.", termfmt.Count(int64(asked)), what, bound, termfmt.Count(int64(most))))
+		if asked > capacity {
+			found = append(found, fmt.Sprintf("The peak is %s %s, and the agents' %s allow about %s.", termfmt.Count(int64(asked)), what, bound, termfmt.Count(int64(capacity))))
 		}
 	}
 	cores := func(a *state.Agent) float64 { return float64(a.Cores) / onHost[a.Host] }
@@ -93,15 +93,15 @@ func (d demand) shortages(agents []*state.Agent) (found []string) {
 }
 
 // fleetWarnings are those of a plan for some live agents.
-func fleetWarnings(program *program.Program, agents []*state.Agent, b state.Backend) (warnings hcl.Diagnostics) {
+func fleetWarnings(prog *program.Program, agents []*state.Agent, b state.Backend) (warnings hcl.Diagnostics) {
 	agents = slices.DeleteFunc(slices.Clone(agents), func(a *state.Agent) bool { return a.Leaving || a.Refused != "" })
 	if len(agents) == 0 {
 		return warnings.Append(&hcl.Diagnostic{
 			Severity: hcl.DiagWarning, Summary: "No agents",
-			Detail: termfmt.Safe(fmt.Sprintf("No agent is ready in %s, and nothing runs without one. Start some with `simload agent %s`.", b, workspace.FlagsFor(b))),
+			Detail: termfmt.Safe(fmt.Sprintf("No agent is ready in %s, and nothing runs without one. Start some with `simload agent %s`.", b, workspace.BackendFlags(b))),
 		})
 	}
-	if found := demandOf(program).shortages(agents); len(found) > 0 {
+	if found := peakDemand(prog).shortages(agents); len(found) > 0 {
 		return warnings.Append(&hcl.Diagnostic{
 			Severity: hcl.DiagWarning, Summary: "Too few agents for this load",
 			Detail: strings.Join(found, " ") + " Add agents on more machines, or ask for less.",

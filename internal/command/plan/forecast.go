@@ -15,15 +15,15 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// A plan gives up on earlier runs' figures after readingTime, and on rehearsals after rehearsingTime.
+// A plan gives up on earlier runs' figures after readTimeout, and on rehearsals after rehearsalTimeout.
 const (
-	readingTime    = 400 * time.Millisecond
-	rehearsingTime = 400 * time.Millisecond
+	readTimeout      = 400 * time.Millisecond
+	rehearsalTimeout = 400 * time.Millisecond
 )
 
-// readPasts finds the run that each simulation's forecast can learn from. A plan does not fail for want of one.
-func readPasts(ctx context.Context, s *store.Store, stored *state.Records, program *program.Program) map[string]forecast.Input {
-	ctx, cancel := context.WithTimeout(ctx, readingTime)
+// readPastRuns finds the run that each simulation's forecast can learn from. A plan does not fail for want of one.
+func readPastRuns(ctx context.Context, s *store.Store, stored *state.Records, prog *program.Program) map[string]forecast.Input {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	runs := map[string][]*state.Run{}
 	for _, run := range stored.Runs {
@@ -32,7 +32,7 @@ func readPasts(ctx context.Context, s *store.Store, stored *state.Records, progr
 		}
 	}
 	pasts := map[string]forecast.Input{}
-	for _, sim := range program.Simulations {
+	for _, sim := range prog.Simulations {
 		run, passedOver := forecast.ChoosePastRun(sim, status.NewestFirst(runs[sim.Name]))
 		in := forecast.Input{SkippedRunNote: passedOver}
 		if run != nil {
@@ -47,9 +47,9 @@ func readPasts(ctx context.Context, s *store.Store, stored *state.Records, progr
 	return pasts
 }
 
-// forecast gives one to each of the named simulations that the configuration has.
-func (p *Plan) forecast(names []string, stored *state.Records, pasts map[string]forecast.Input) {
-	p.Outlooks, p.Forecasts = map[string]*state.RunForecast{}, map[string]state.Forecast{}
+// addForecasts gives one to each of the named simulations that the configuration has.
+func (p *Plan) addForecasts(names []string, stored *state.Records, pasts map[string]forecast.Input) {
+	p.RunForecasts, p.Forecasts = map[string]*state.RunForecast{}, map[string]state.Forecast{}
 	now, unusable := time.Now(), map[string]int{}
 	for name, pool := range stored.Pools {
 		unusable[name] = pool.Counts.Spent + pool.Counts.Quarantined
@@ -60,27 +60,27 @@ func (p *Plan) forecast(names []string, stored *state.Records, pasts map[string]
 			continue
 		}
 		in.Start, in.Unusable, in.Getenv = now, unusable, os.LookupEnv
-		in.Canceled = func() bool { return time.Since(now) > rehearsingTime }
+		in.Canceled = func() bool { return time.Since(now) > rehearsalTimeout }
 		if s := in.Simulation.Schedule; s != nil {
 			if next, err := cron.Next(s.Cron, s.Timezone, now); err == nil {
 				in.Start = next
 			}
-		} else if in.Running = p.continued(name, stored); in.Running != nil {
+		} else if in.Running = p.continuingRun(name, stored); in.Running != nil {
 			in.Start = in.Running.StartedAt
 		}
-		p.Outlooks[name] = forecast.Compute(in)
-		p.Forecasts[name] = p.Outlooks[name].Figures
+		p.RunForecasts[name] = forecast.Compute(in)
+		p.Forecasts[name] = p.RunForecasts[name].Figures
 	}
 }
 
-// continued returns a simulation's run if that goes on after the plan is applied.
-func (p *Plan) continued(simulation string, state *state.Records) *state.Run {
-	order := state.Workspace.Latest(simulation)
-	if action, changes := p.SimulationAction(simulation); order == nil || changes && action != planner.Update {
+// continuingRun returns a simulation's run if that goes on after the plan is applied.
+func (p *Plan) continuingRun(simulation string, stored *state.Records) *state.Run {
+	spec := stored.Workspace.Latest(simulation)
+	if action, changes := p.SimulationAction(simulation); spec == nil || changes && action != planner.Update {
 		return nil
 	}
-	if state.Phase(order).Active() {
-		return state.Run(order)
+	if stored.Phase(spec).Active() {
+		return stored.Run(spec)
 	}
 	return nil
 }

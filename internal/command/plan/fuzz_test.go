@@ -20,7 +20,7 @@ func FuzzSavedPlan(f *testing.F) {
 		f.Fatal(err)
 	}
 	w := &workspace.Workspace{Keys: keyring.New(key, "")}
-	if err := SavePlan(w, &Plan{Lineage: "first", Serial: 12}, name); err != nil {
+	if err := Save(w, &Plan{Lineage: "first", Serial: 12}, name); err != nil {
 		f.Fatal(err)
 	}
 	saved, _ := os.ReadFile(name)

@@ -44,11 +44,11 @@ type Plan struct {
 	// pools are those that the plan covers, changed or not.
 	Pools []string
 	// served are the dependencies as the plan found them.
-	Served map[string]planner.CurrentDependency
+	FoundDependencies map[string]planner.CurrentDependency
 	// trial is set in a plan that a search made.
-	Trial *state.SearchStep
+	SearchStep *state.SearchStep
 	// outlooks are by simulation. A search makes none.
-	Outlooks map[string]*state.RunForecast
+	RunForecasts map[string]*state.RunForecast
 }
 
 // Scope narrows or forces a plan, by addresses.
@@ -58,25 +58,25 @@ type Scope struct {
 }
 
 // Plan compares the configuration with what is running.
-func MakePlan(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, scope Scope) (*Plan, error) {
-	l, err := w.LoadToPlan(ctx, inputs)
+func Make(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, scope Scope) (*Plan, error) {
+	l, err := w.LoadForPlan(ctx, inputs)
 	if err != nil {
 		return nil, err
 	}
-	return PlanLoaded(ctx, w, l, scope, true)
+	return MakeFrom(ctx, w, l, scope, true)
 }
 
-// PlanDestroy plans the end of all load, or only of some, and needs no configuration.
+// MakeDestroy plans the end of all load, or only of some, and needs no configuration.
 // The inputs serve only to find the store.
-func PlanDestroy(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, only []string) (*Plan, error) {
+func MakeDestroy(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, only []string) (*Plan, error) {
 	w.Inputs = inputs
-	return PlanLoaded(ctx, w, nil, Scope{Only: only}, false)
+	return MakeFrom(ctx, w, nil, Scope{Only: only}, false)
 }
 
 // Destroys reports whether this is a plan to destroy.
 func (p *Plan) Destroys() bool { return p.Loaded == nil }
 
-func PlanLoaded(ctx context.Context, w *workspace.Workspace, l *config.Loaded, scope Scope, withForecast bool) (*Plan, error) {
+func MakeFrom(ctx context.Context, w *workspace.Workspace, l *config.Loaded, scope Scope, withForecast bool) (*Plan, error) {
 	p := &Plan{Loaded: l}
 	if l != nil {
 		p.Desired, p.Warnings = l.Desired(), l.Warnings
@@ -85,7 +85,7 @@ func PlanLoaded(ctx context.Context, w *workspace.Workspace, l *config.Loaded, s
 	var current planner.Current
 	var pasts map[string]forecast.Input
 	stored := state.NewRecords()
-	err := w.Visit(ctx, func(s *store.Store, found *state.Records) (err error) {
+	err := w.View(ctx, func(s *store.Store, found *state.Records) (err error) {
 		stored = found
 		reader := &AppliedReader{Store: s, destroys: l == nil}
 		current, err = Describe(ctx, reader, stored)
@@ -97,43 +97,43 @@ func PlanLoaded(ctx context.Context, w *workspace.Workspace, l *config.Loaded, s
 		}
 		p.Warnings.Diagnostics = slices.Concat(l.Warnings.Diagnostics, reader.warnings())
 		if withForecast {
-			pasts = readPasts(ctx, s, stored, l.Program)
+			pasts = readPastRuns(ctx, s, stored, l.Program)
 		}
 		p.Desired.EnvChanges, err = envChanges(ctx, s, stored, l.Program)
 		return err
 	})
 	// A mistyped workspace must not pass for one that has nothing to destroy.
-	if mistyped := l == nil && w.Choice.Workspace != ""; err != nil && (mistyped || !errors.Is(err, workspace.ErrNoStore)) {
+	if mistyped := l == nil && w.Override.Workspace != ""; err != nil && (mistyped || !errors.Is(err, workspace.ErrNoStore)) {
 		return nil, err
 	}
 	p.Backend, p.Lineage, p.Serial, p.Halted = w.Backend, stored.Workspace.Lineage, stored.Workspace.Serial, stored.Workspace.Halted()
 	if l != nil {
-		if err := review(ctx, w, p, stored); err != nil {
+		if err := checkAgainstStore(ctx, w, p, stored); err != nil {
 			return nil, err
 		}
 	}
 	// In a cluster, env() reads each agent's own environment.
 	if l != nil && !w.Backend.Shared() {
-		if err := l.RequireEnvironment(p.covered(current)...); err != nil {
+		if err := l.RequireEnvironment(p.coveredSimulations(current)...); err != nil {
 			return nil, err
 		}
 	}
 	p.Plan, p.Pools = planner.Diff(p.Desired, current, time.Now()), p.Desired.SelectedPools(current)
-	if p.Served = current.Dependencies; withForecast {
-		p.forecast(p.Desired.SelectedSimulations(current), stored, pasts)
+	if p.FoundDependencies = current.Dependencies; withForecast {
+		p.addForecasts(p.Desired.SelectedSimulations(current), stored, pasts)
 	}
 	return p, p.Desired.Validate(current)
 }
 
-// review holds a configuration against the store that it is for: its owner, its agents and its heartbeat.
-func review(ctx context.Context, w *workspace.Workspace, p *Plan, stored *state.Records) (err error) {
+// checkAgainstStore holds a configuration against the store that it is for: its owner, its agents and its heartbeat.
+func checkAgainstStore(ctx context.Context, w *workspace.Workspace, p *Plan, stored *state.Records) (err error) {
 	if err := w.CheckDamage(); err != nil {
 		return err
 	}
-	if err := w.CheckMove(ctx, p.Lineage); err != nil {
+	if err := w.CheckBackendChange(ctx, p.Lineage); err != nil {
 		return err
 	}
-	if err := w.CheckLedgersKept(p.Loaded.Program.Pools, p.Lineage, p.Serial); err != nil {
+	if err := w.CheckLedgersIntact(p.Loaded.Program.Pools, p.Lineage, p.Serial); err != nil {
 		return err
 	}
 	p.Export = Export{stored.Workspace.Prometheus, p.Loaded.Config.Prometheus()}
@@ -150,24 +150,24 @@ func review(ctx context.Context, w *workspace.Workspace, p *Plan, stored *state.
 }
 
 // describe tells the planner what was applied, and how it is doing.
-func Describe(ctx context.Context, r *AppliedReader, state *state.Records) (current planner.Current, err error) {
-	current = planner.Current{Simulations: map[string]planner.CurrentRun{}, Halted: state.Workspace.Halted()}
-	for _, order := range status.LatestOrders(state.Workspace) {
-		run := state.Run(order)
-		running := planner.CurrentRun{Phase: string(state.Phase(order)), StartedAt: run.StartedAt, Active: map[string]int{}}
+func Describe(ctx context.Context, r *AppliedReader, stored *state.Records) (current planner.Current, err error) {
+	current = planner.Current{Simulations: map[string]planner.CurrentRun{}, Halted: stored.Workspace.Halted()}
+	for _, spec := range status.LatestSpecs(stored.Workspace) {
+		run := stored.Run(spec)
+		running := planner.CurrentRun{Phase: string(stored.Phase(spec)), StartedAt: run.StartedAt, Active: map[string]int{}}
 		for name, level := range run.Populations {
 			running.Active[name] = level.Active
 		}
-		if running.Applied, err = r.simulation(ctx, order.Applied, !run.Phase.Ended()); err != nil {
-			return current, fmt.Errorf("simulation %s: %w", order.Simulation, err)
+		if running.Applied, err = r.simulation(ctx, spec.Applied, !run.Phase.Ended()); err != nil {
+			return current, fmt.Errorf("simulation %s: %w", spec.Simulation, err)
 		}
-		current.Simulations[order.Simulation] = running
+		current.Simulations[spec.Simulation] = running
 	}
-	current.LostSchedules, current.Dependencies = state.Workspace.LostSchedules, servedDependencies(state)
-	if current.Armed, err = describeArmed(ctx, r, state.Workspace); err != nil {
+	current.LostSchedules, current.Dependencies = stored.Workspace.LostSchedules, describeDependencies(stored)
+	if current.Armed, err = describeSchedules(ctx, r, stored.Workspace); err != nil {
 		return current, err
 	}
-	current.Pools, err = keptPools(ctx, r, state)
+	current.Pools, err = describePools(ctx, r, stored)
 	return current, err
 }
 
@@ -177,8 +177,8 @@ type Export struct{ Former, Planned string }
 // Changes reports whether applying starts, moves or ends the export.
 func (e Export) Changes() bool { return e.Former != e.Planned }
 
-// describeArmed tells the planner what each schedule would run.
-func describeArmed(ctx context.Context, r *AppliedReader, w *state.Workspace) (map[string]planner.Simulation, error) {
+// describeSchedules tells the planner what each schedule would run.
+func describeSchedules(ctx context.Context, r *AppliedReader, w *state.Workspace) (map[string]planner.Simulation, error) {
 	armed := map[string]planner.Simulation{}
 	for name, schedule := range w.Schedules {
 		var err error
@@ -189,18 +189,18 @@ func describeArmed(ctx context.Context, r *AppliedReader, w *state.Workspace) (m
 	return armed, nil
 }
 
-// keptPools describes the applied pools to the planner.
-func keptPools(ctx context.Context, r *AppliedReader, state *state.Records) (map[string]planner.CurrentPool, error) {
+// describePools describes the applied pools to the planner.
+func describePools(ctx context.Context, r *AppliedReader, stored *state.Records) (map[string]planner.CurrentPool, error) {
 	kept := map[string]planner.CurrentPool{}
-	for name, order := range state.Workspace.Pools {
-		record := state.Pool(name)
+	for name, spec := range stored.Workspace.Pools {
+		record := stored.Pool(name)
 		n := record.Counts
 		k := planner.CurrentPool{
-			Closed: order.Closed(), Busy: record.Busy,
+			Closed: spec.Closed(), Busy: record.Busy,
 			Free: n.Free, Leased: n.Leased, Dirty: n.Dirty, Restoring: n.Restoring, Quarantined: n.Quarantined, Spent: n.Spent,
 		}
 		var err error
-		if k.Applied, err = r.Pool(ctx, name, order.Applied, !order.Closed()); err != nil {
+		if k.Applied, err = r.Pool(ctx, name, spec.Applied, !spec.Closed()); err != nil {
 			return nil, fmt.Errorf("pool %s: %w", name, err)
 		}
 		kept[name] = k
@@ -208,13 +208,13 @@ func keptPools(ctx context.Context, r *AppliedReader, state *state.Records) (map
 	return kept, nil
 }
 
-// servedDependencies describes the applied dependencies to the planner.
-func servedDependencies(state *state.Records) map[string]planner.CurrentDependency {
+// describeDependencies describes the applied dependencies to the planner.
+func describeDependencies(stored *state.Records) map[string]planner.CurrentDependency {
 	all := map[string]planner.CurrentDependency{}
-	for _, d := range status.DependenciesIn(state) {
-		order := state.Workspace.Dependencies[d.Name]
+	for _, d := range status.Dependencies(stored) {
+		spec := stored.Workspace.Dependencies[d.Name]
 		all[d.Name] = planner.CurrentDependency{
-			Applied: planner.Dependency{Listen: order.Listen, Upstream: order.Upstream, Digest: order.Digest}, Problem: d.Problem,
+			Applied: planner.Dependency{Listen: spec.Listen, Upstream: spec.Upstream, Digest: spec.Digest}, Problem: d.Problem,
 		}
 	}
 	return all

@@ -50,9 +50,9 @@ type planFile struct {
 	EnvChanges map[string][]string `json:"env_changes,omitempty"`
 }
 
-// SavePlan writes a plan to a file that only its owner can read.
-func SavePlan(w *workspace.Workspace, p *Plan, name string) error {
-	file := planFile{StoredBackend: w.StoreBackend(p.Backend), Lineage: p.Lineage, Serial: p.Serial, Changes: p.Changes}
+// Save writes a plan to a file that only its owner can read.
+func Save(w *workspace.Workspace, p *Plan, name string) error {
+	file := planFile{StoredBackend: w.SealBackend(p.Backend), Lineage: p.Lineage, Serial: p.Serial, Changes: p.Changes}
 	file.Scope = Scope{p.Desired.Only, p.Desired.Replace}
 	file.EnvChanges = p.Desired.EnvChanges
 	if p.Loaded != nil {
@@ -60,7 +60,7 @@ func SavePlan(w *workspace.Workspace, p *Plan, name string) error {
 	}
 	data, err := encodePlan(w, file, p.Loaded != nil && p.Loaded.Secret)
 	if err == nil {
-		err = fileio.ReplaceFile(name, data, 0o600)
+		err = fileio.Replace(name, data, 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("saving the plan to %s: %w", name, err)
@@ -108,17 +108,17 @@ func readPlan(w *workspace.Workspace, name string) (file planFile, err error) {
 	if !intact || envelope.FormatVersion < 1 || json.Unmarshal(envelope.Plan, &file) != nil {
 		return file, fmt.Errorf("%s is not a saved plan, or has been changed or cut short; make one with `simload plan -out=FILE`", name)
 	}
-	file.Backend = w.OpenBackend(file.StoredBackend)
+	file.Backend = w.UnsealBackend(file.StoredBackend)
 	return file, nil
 }
 
-// OpenPlan reads a saved plan, and refuses it if it is stale.
-func OpenPlan(ctx context.Context, w *workspace.Workspace, name string) (*Plan, error) {
+// Open reads a saved plan, and refuses it if it is stale.
+func Open(ctx context.Context, w *workspace.Workspace, name string) (*Plan, error) {
 	file, err := readPlan(w, name)
 	if err != nil {
 		return nil, err
 	}
-	if err := w.Use(file.Backend); err != nil {
+	if err := w.UseBackend(file.Backend); err != nil {
 		return nil, err
 	}
 	// Another address may lead to the same store, which its lineage then shows.
@@ -129,7 +129,7 @@ func OpenPlan(ctx context.Context, w *workspace.Workspace, name string) (*Plan, 
 	if file.Sources != nil {
 		planned := file.Sources.Destinations
 		cfg, diags := file.Sources.Load()
-		binaries, problems := w.Loader().Planned(cfg, file.Sources.Providers)
+		binaries, problems := w.Loader().PlannedBinaries(cfg, file.Sources.Providers)
 		if l, err = w.Loader().Check(ctx, &config.Loaded{Sources: file.Sources, Config: cfg, Binaries: binaries}, diags, problems); err != nil {
 			return nil, err
 		}
@@ -139,7 +139,7 @@ func OpenPlan(ctx context.Context, w *workspace.Workspace, name string) (*Plan, 
 				"plan; apply it with the same values, or plan again", ErrStale, moved)
 		}
 	}
-	p, err := PlanLoaded(ctx, w, l, file.Scope, l != nil)
+	p, err := MakeFrom(ctx, w, l, file.Scope, l != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -147,10 +147,10 @@ func OpenPlan(ctx context.Context, w *workspace.Workspace, name string) (*Plan, 
 	if err := checkEnvChanges(file.EnvChanges, p.Desired.EnvChanges); err != nil && sameSerial {
 		return p, err
 	}
-	return p, Staleness(sameSerial, file.Changes, p.Changes)
+	return p, CheckStale(sameSerial, file.Changes, p.Changes)
 }
 
-func Staleness(sameSerial bool, planned, now []planner.Change) error {
+func CheckStale(sameSerial bool, planned, now []planner.Change) error {
 	switch {
 	case !sameSerial:
 		return fmt.Errorf("%w: there has been another apply, a destroy or a halt since it was made; plan again", ErrStale)

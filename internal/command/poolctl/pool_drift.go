@@ -21,8 +21,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// PoolDrift is how the working folder's files differ from a pool as it was applied. Its checks always run as applied.
-type PoolDrift struct {
+// Drift is how the working folder's files differ from a pool as it was applied. Its checks always run as applied.
+type Drift struct {
 	Pool string
 	// Unusable says why the files could not be compared, or is empty.
 	Unusable string
@@ -33,7 +33,7 @@ type PoolDrift struct {
 }
 
 // Refusal is nil unless the files differ.
-func (d PoolDrift) Refusal() error {
+func (d Drift) Refusal() error {
 	if len(d.Differences) == 0 {
 		return nil
 	}
@@ -44,7 +44,7 @@ func (d PoolDrift) Refusal() error {
 }
 
 // Notice is for a command that goes on. It is empty if the files agree with what was applied.
-func (d PoolDrift) Notice() string {
+func (d Drift) Notice() string {
 	switch {
 	case d.Unusable != "":
 		return fmt.Sprintf("Using pool.%s as it was last applied, since %s.", d.Pool, d.Unusable)
@@ -55,25 +55,25 @@ func (d PoolDrift) Notice() string {
 	return ""
 }
 
-// PoolDrift compares the files, given the variables that were applied, with an applied pool.
-func FindDrift(ctx context.Context, w *workspace.Workspace, name string) (PoolDrift, error) {
+// Drift compares the files, given the variables that were applied, with an applied pool.
+func FindDrift(ctx context.Context, w *workspace.Workspace, name string) (Drift, error) {
 	var sources *store.Sources
-	var kept planner.Pool
-	err := w.Visit(ctx, func(s *store.Store, state *state.Records) (err error) {
-		order, known := state.Workspace.Pools[name]
+	var applied planner.Pool
+	err := w.View(ctx, func(s *store.Store, stored *state.Records) (err error) {
+		spec, known := stored.Workspace.Pools[name]
 		if !known {
 			return nil // the command itself says so
 		}
-		if sources, err = s.Sources(ctx, order.Config); err != nil || sameFiles(sources) {
+		if sources, err = s.Sources(ctx, spec.Config); err != nil || sameFiles(sources) {
 			sources = nil
 			return err
 		}
-		kept, err = (&plan.AppliedReader{Store: s}).Pool(ctx, name, order.Applied, true)
+		applied, err = (&plan.AppliedReader{Store: s}).Pool(ctx, name, spec.Applied, true)
 		return err
 	})
-	drift := PoolDrift{Pool: name}
+	drift := Drift{Pool: name}
 	if err != nil || sources == nil {
-		return drift, noPools(err)
+		return drift, explainNoStore(err)
 	}
 	if configs, _ := filepath.Glob("*.sim.hcl"); len(configs) == 0 {
 		drift.Unusable = "this folder has no configuration"
@@ -86,7 +86,7 @@ func FindDrift(ctx context.Context, w *workspace.Workspace, name string) (PoolDr
 	}
 	files := l.Desired()
 	if wanted, declared := files.Pools[name]; declared {
-		drift.Differences, drift.Requests = poolDifferences(kept, wanted)
+		drift.Differences, drift.Requests = poolDifferences(applied, wanted)
 	} else {
 		drift.Differences = []string{"that they do not declare it"}
 	}
@@ -115,18 +115,18 @@ func loadAsApplied(ctx context.Context, w *workspace.Workspace, applied *store.S
 	return l, err
 }
 
-func poolDifferences(kept, wanted planner.Pool) (differences []string, requests bool) {
-	if !maps.Equal(itemDigests(kept.Items), itemDigests(wanted.Items)) {
+func poolDifferences(applied, wanted planner.Pool) (differences []string, requests bool) {
+	if !maps.Equal(itemDigests(applied.Items), itemDigests(wanted.Items)) {
 		differences = append(differences, "its items")
 	}
-	for _, name := range differingSettings(kept.Settings, wanted.Settings) {
+	for _, name := range differingSettings(applied.Settings, wanted.Settings) {
 		differences = append(differences, name)
 		requests = requests || strings.HasPrefix(name, "check.")
 	}
-	all := maps.Collect(maps.All(kept.Definitions))
+	all := maps.Collect(maps.All(applied.Definitions))
 	maps.Copy(all, wanted.Definitions)
 	for _, address := range slices.Sorted(maps.Keys(all)) {
-		if len(differingSettings(kept.Definitions[address], wanted.Definitions[address])) > 0 {
+		if len(differingSettings(applied.Definitions[address], wanted.Definitions[address])) > 0 {
 			differences, requests = append(differences, address), true
 		}
 	}
@@ -141,10 +141,10 @@ func itemDigests(items planner.Items) map[string]string {
 	return byKey
 }
 
-func differingSettings(kept, wanted []planner.Setting) (names []string) {
-	for _, s := range slices.Concat(kept, wanted) {
+func differingSettings(applied, wanted []planner.Setting) (names []string) {
+	for _, s := range slices.Concat(applied, wanted) {
 		same := func(other planner.Setting) bool { return other.Name == s.Name && other.Digest == s.Digest }
-		if !slices.ContainsFunc(kept, same) || !slices.ContainsFunc(wanted, same) {
+		if !slices.ContainsFunc(applied, same) || !slices.ContainsFunc(wanted, same) {
 			names = append(names, s.Name)
 		}
 	}
@@ -181,23 +181,23 @@ func sameFiles(applied *store.Sources) bool {
 // an open pool has checks and the files are not those that it was applied from. It evaluates no file.
 func StaleChecksNotice(ctx context.Context, w *workspace.Workspace) string {
 	var stale []string
-	err := w.Visit(ctx, func(s *store.Store, state *state.Records) (failure error) {
+	err := w.View(ctx, func(s *store.Store, stored *state.Records) (failure error) {
 		stale = nil
 		same := map[string]bool{}
-		for name, order := range state.Workspace.Pools {
-			if order.Closed() && state.Pool(name).Counts.Dirty == 0 {
+		for name, spec := range stored.Workspace.Pools {
+			if spec.Closed() && stored.Pool(name).Counts.Dirty == 0 {
 				continue
 			}
-			checks, err := (&plan.AppliedReader{Store: s}).Pool(ctx, name, order.Checks, true)
+			checks, err := (&plan.AppliedReader{Store: s}).Pool(ctx, name, spec.Checks, true)
 			if err != nil || !slices.ContainsFunc(checks.Settings, isCheck) {
 				continue
 			}
-			if _, compared := same[order.Config]; !compared {
-				sources, err := s.Sources(ctx, order.Config)
-				same[order.Config] = err == nil && sameFiles(sources)
+			if _, compared := same[spec.Config]; !compared {
+				sources, err := s.Sources(ctx, spec.Config)
+				same[spec.Config] = err == nil && sameFiles(sources)
 				failure = errors.Join(failure, err)
 			}
-			if !same[order.Config] {
+			if !same[spec.Config] {
 				stale = append(stale, "pool."+name)
 			}
 		}

@@ -32,7 +32,7 @@ func Init(ctx context.Context, w *workspace.Workspace, upgrade bool, notice func
 		notice("Installing " + r.Name + "...")
 		entry, err := w.Loader().Cache.Install(ctx, r, old, install.Options{Upgrade: upgrade, Log: w.Log})
 		if lock.Entries = append(lock.Entries, entry); err != nil {
-			problems = problems.Append(config.Unusable(r, err))
+			problems = problems.Append(config.ProviderDiagnostic(r, err))
 		}
 	}
 	if problems.HasErrors() {
@@ -41,5 +41,5 @@ func Init(ctx context.Context, w *workspace.Workspace, upgrade bool, notice func
 	if bytes.Equal(old.Bytes(), lock.Bytes()) {
 		return lock, false, nil
 	}
-	return lock, true, fileio.ReplaceFile(install.LockFile, lock.Bytes(), 0o644)
+	return lock, true, fileio.Replace(install.LockFile, lock.Bytes(), 0o644)
 }

@@ -28,9 +28,9 @@ type Provider struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// Providers lists the built-in providers, then the required ones. It starts none.
+// List lists the built-in providers, then the required ones. It starts none.
 // Faults in the files come back as warnings, since they may hide a requirement.
-func Providers(w *workspace.Workspace, version string) ([]Provider, config.Diagnostics) {
+func List(w *workspace.Workspace, version string) ([]Provider, config.Diagnostics) {
 	var list []Provider
 	for _, name := range slices.Sorted(maps.Keys(config.BuiltIn)) {
 		list = append(list, Provider{Name: name, BuiltIn: true, Version: version})
@@ -84,7 +84,7 @@ func Schemas(ctx context.Context, w *workspace.Workspace, names []string) (map[s
 }
 
 func describeProviders(ctx context.Context, w *workspace.Workspace, cfg *hclspec.Config, names []string, required []hclspec.RequiredProvider) (map[string]reference.Provider, error) {
-	binaries, problems, err := w.Loader().Locked(required)
+	binaries, problems, err := w.Loader().LockedBinaries(required)
 	if err != nil {
 		return nil, err
 	}

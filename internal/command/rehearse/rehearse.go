@@ -25,8 +25,8 @@ import (
 	"github.com/simload/simload/internal/load/engine"
 )
 
-// RehearseOptions say what to rehearse.
-type RehearseOptions struct {
+// Options say what to rehearse.
+type Options struct {
 	Inputs []hclspec.Input
 	// Simulation may be "" if there is only one.
 	Simulation string
@@ -41,8 +41,8 @@ type RehearseOptions struct {
 	Notice func(string)
 }
 
-// Rehearsal is how one seed went: the only one, or of many the first that failed, or else the first.
-type Rehearsal struct {
+// Result is how one seed went: the only one, or of many the first that failed, or else the first.
+type Result struct {
 	rehearsal.Result
 	Options rehearsal.Options
 	// Inputs are those that were given, with the values of sensitive variables masked.
@@ -56,9 +56,9 @@ type Rehearsal struct {
 	NotJudged []rehearsal.Unjudged
 }
 
-// Rehearse runs a simulation against its mocks, on virtual time. It touches neither a target nor the store.
+// Run runs a simulation against its mocks, on virtual time. It touches neither a target nor the store.
 // If a mock fails, it returns the rehearsal beside the error.
-func Rehearse(ctx context.Context, w *workspace.Workspace, o RehearseOptions) (*Rehearsal, error) {
+func Run(ctx context.Context, w *workspace.Workspace, o Options) (*Result, error) {
 	l, err := w.Load(ctx, o.Inputs, false)
 	if err != nil {
 		return nil, err
@@ -71,11 +71,11 @@ func Rehearse(ctx context.Context, w *workspace.Workspace, o RehearseOptions) (*
 		return nil, &config.Diagnostics{Diagnostics: diags, Files: l.Config.Files()}
 	}
 	gctune.Tune()
-	r := &Rehearsal{Inputs: l.Config.MaskInputs(o.Inputs)}
-	if r.Options, err = o.settle(ctx, sim); err != nil {
+	r := &Result{Inputs: l.Config.MaskInputs(o.Inputs)}
+	if r.Options, err = o.resolve(ctx, sim); err != nil {
 		return nil, err
 	}
-	if err := r.play(ctx, sim, o); err != nil {
+	if err := r.run(ctx, sim, o); err != nil {
 		return nil, err
 	}
 	if at, ok := errors.AsType[*expr.Error](r.Err); ok {
@@ -94,24 +94,24 @@ func chooseSimulation(p *program.Program, name string) (*program.Simulation, err
 	case len(p.Simulations) == 0:
 		return nil, errors.New("there is no simulation to rehearse")
 	case name != "":
-		return nil, config.NoSimulation(p, name)
+		return nil, config.UnknownSimulation(p, name)
 	case len(p.Simulations) > 1:
 		return nil, fmt.Errorf("name the simulation to rehearse, which is one of %s", strings.Join(config.SimulationNames(p), ", "))
 	}
 	return p.Simulations[0], nil
 }
 
-func (o RehearseOptions) settle(ctx context.Context, sim *program.Simulation) (rehearsal.Options, error) {
-	settled := rehearsal.Options{Seed: config.NewOrder(sim).Seed, For: o.For, Getenv: os.LookupEnv, Abandon: func() bool { return ctx.Err() != nil }}
+func (o Options) resolve(ctx context.Context, sim *program.Simulation) (rehearsal.Options, error) {
+	settled := rehearsal.Options{Seed: config.NewRunSpec(sim).Seed, For: o.For, Getenv: os.LookupEnv, Abandon: func() bool { return ctx.Err() != nil }}
 	if settled.Vary = o.Vary; o.Seed != nil {
 		settled.Seed = *o.Seed
 	}
 	for _, name := range o.Lean {
-		way, err := rehearsal.ParseWay(sim, name)
+		branch, err := rehearsal.ParseWay(sim, name)
 		if err != nil {
 			return settled, err
 		}
-		settled.Lean = append(settled.Lean, way)
+		settled.Lean = append(settled.Lean, branch)
 	}
 	if o.For == 0 && rehearsal.Endless(sim) {
 		o.Notice(fmt.Sprintf("simulation.%s has no end, so it is rehearsed for %.0f minutes; -for sets another length.", sim.Name, rehearsal.DefaultLength.Minutes()))
@@ -119,9 +119,9 @@ func (o RehearseOptions) settle(ctx context.Context, sim *program.Simulation) (r
 	return settled, nil
 }
 
-func (r *Rehearsal) play(ctx context.Context, sim *program.Simulation, o RehearseOptions) error {
+func (r *Result) run(ctx context.Context, sim *program.Simulation, o Options) error {
 	if o.Seeds > 0 {
-		r.Explored = rehearsal.Explore(sim, r.Options, o.Seeds, onEveryCore)
+		r.Explored = rehearsal.Explore(sim, r.Options, o.Seeds, parallelFor)
 		r.Options, r.Result, r.Failure = r.Explored.Options, r.Explored.Result, r.Explored.Failure
 	}
 	err := outfile.WriteAll(o.Traces, func(out io.Writer, _ outfile.FileFormat) error { return r.trace(ctx, sim, out) })
@@ -134,7 +134,7 @@ func (r *Rehearsal) play(ctx context.Context, sim *program.Simulation, o Rehears
 	return errors.Join(ctx.Err(), err)
 }
 
-func (r *Rehearsal) trace(ctx context.Context, sim *program.Simulation, out io.Writer) (err error) {
+func (r *Result) trace(ctx context.Context, sim *program.Simulation, out io.Writer) (err error) {
 	o, encoder := r.Options, json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	o.Abandon = func() bool { return err != nil || ctx.Err() != nil }
@@ -147,7 +147,7 @@ func (r *Rehearsal) trace(ctx context.Context, sim *program.Simulation, out io.W
 	return errors.Join(err, ctx.Err())
 }
 
-func onEveryCore(n int, do func(i int)) {
+func parallelFor(n int, do func(i int)) {
 	var g errgroup.Group
 	g.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range n {

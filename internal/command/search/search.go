@@ -20,15 +20,15 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// SearchOptions say what to search, and how.
-type SearchOptions struct {
+// Options say what to search, and how.
+type Options struct {
 	Simulation, Population string
 	Min, Max               float64
 	// Hold is how long each level is judged, and Rest the pause between trials.
 	Hold, Rest time.Duration
 }
 
-func (o SearchOptions) check() error {
+func (o Options) validate() error {
 	switch {
 	case !(o.Min > 0):
 		return errors.New("-min must be above 0")
@@ -42,9 +42,9 @@ func (o SearchOptions) check() error {
 	return nil
 }
 
-// SearchPlan is a search that is ready to be approved.
-type SearchPlan struct {
-	SearchOptions
+// Plan is a search that is ready to be approved.
+type Plan struct {
+	Options
 	// Peak is the plan of a trial at Max, the most that the search may send.
 	Peak *plan.Plan
 	// Per is the time in which a level's arrivals come, or 0 if levels are clients.
@@ -53,30 +53,30 @@ type SearchPlan struct {
 	loaded *config.Loaded
 }
 
-// Finding is what came of a search.
-type Finding struct {
-	Trials []SearchTrial
+// Result is what came of a search.
+type Result struct {
+	Steps []Step
 	// Result is passed with a capacity, failed if even Min fails, and stopped
 	// if there is no answer, for the Reason.
 	Result   state.Result
 	Reason   string
 	Capacity float64
 	// Ceiling is the failed trial that bounds the capacity; it is nil if Max passed.
-	Ceiling *SearchTrial
+	Ceiling *Step
 }
 
 // Contradiction is a trial that failed, and one that passed at the same level or a higher one.
-type Contradiction struct{ Failed, Passed SearchTrial }
+type Contradiction struct{ Failed, Passed Step }
 
 // Contradictions has one for each level that failed though it, or a higher one, also passed.
-func (f *Finding) Contradictions() (all []Contradiction) {
-	var highest SearchTrial
-	for _, t := range f.Trials {
+func (f *Result) Contradictions() (all []Contradiction) {
+	var highest Step
+	for _, t := range f.Steps {
 		if t.Passed && t.Level > highest.Level {
 			highest = t
 		}
 	}
-	for _, t := range f.Trials {
+	for _, t := range f.Steps {
 		listed := slices.ContainsFunc(all, func(c Contradiction) bool { return c.Failed.Level == t.Level })
 		if !t.Passed && t.Level <= highest.Level && !listed {
 			all = append(all, Contradiction{Failed: t, Passed: highest})
@@ -85,33 +85,33 @@ func (f *Finding) Contradictions() (all []Contradiction) {
 	return all
 }
 
-// PlanSearch checks a search against the configuration and what is running.
-func PlanSearch(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, o SearchOptions) (*SearchPlan, error) {
-	if err := o.check(); err != nil {
+// NewPlan checks a search against the configuration and what is running.
+func NewPlan(ctx context.Context, w *workspace.Workspace, inputs []hclspec.Input, o Options) (*Plan, error) {
+	if err := o.validate(); err != nil {
 		return nil, err
 	}
-	l, err := w.LoadToPlan(ctx, inputs)
+	l, err := w.LoadForPlan(ctx, inputs)
 	if err != nil {
 		return nil, err
 	}
-	p := &SearchPlan{SearchOptions: o, loaded: l}
+	p := &Plan{Options: o, loaded: l}
 	if err := p.checkLevels(); err != nil {
 		return nil, err
 	}
-	if err := w.Visit(ctx, func(s *store.Store, state *state.Records) error { return p.checkFree(ctx, s, state) }); err != nil && !errors.Is(err, workspace.ErrNoStore) {
+	if err := w.View(ctx, func(s *store.Store, stored *state.Records) error { return p.checkAvailable(ctx, s, stored) }); err != nil && !errors.Is(err, workspace.ErrNoStore) {
 		return nil, err
 	}
-	if p.Peak, err = planTrial(ctx, w, p, o.Max); err != nil {
+	if p.Peak, err = planStep(ctx, w, p, o.Max); err != nil {
 		return nil, err
 	}
 	return p, p.Peak.CheckOwner(false)
 }
 
-func (p *SearchPlan) checkLevels() error {
+func (p *Plan) checkLevels() error {
 	prog := p.loaded.Program
 	sim := prog.Simulation(p.Simulation)
 	if sim == nil {
-		return config.NoSimulation(prog, p.Simulation)
+		return config.UnknownSimulation(prog, p.Simulation)
 	}
 	for _, population := range sim.Populations {
 		if population.Name != p.Population {
@@ -127,8 +127,8 @@ func (p *SearchPlan) checkLevels() error {
 	return err
 }
 
-// checkFree refuses to lift a halt, or to take the place of what was applied.
-func (p *SearchPlan) checkFree(ctx context.Context, s *store.Store, stored *state.Records) error {
+// checkAvailable refuses to lift a halt, or to take the place of what was applied.
+func (p *Plan) checkAvailable(ctx context.Context, s *store.Store, stored *state.Records) error {
 	current, err := plan.Describe(ctx, &plan.AppliedReader{Store: s}, stored)
 	if err != nil {
 		return err
@@ -145,41 +145,41 @@ func (p *SearchPlan) checkFree(ctx context.Context, s *store.Store, stored *stat
 	return nil
 }
 
-// Search runs trials until it has an answer or is stopped, and tells tried of
+// Run runs trials until it has an answer or is stopped, and tells tried of
 // each. A Finding comes with an error too.
-func Search(ctx context.Context, w *workspace.Workspace, p *SearchPlan, o apply.ApplyOptions, tried func(SearchTrial)) (*Finding, error) {
+func Run(ctx context.Context, w *workspace.Workspace, p *Plan, o apply.Options, tried func(Step)) (*Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &searcher{workspace: w, plan: p, options: o, serial: p.Peak.Serial}
 	s.relaySignals(ctx)
 
-	found := &Finding{Result: state.ResultStopped}
+	found := &Result{Result: state.ResultStopped}
 	levels := capacity.New(p.Min, p.Max, p.Per == 0)
 	for level, more := levels.Next(); more; level, more = levels.Next() {
-		trial, err := s.try(ctx, level)
-		if err == nil && trial.Passed {
-			err = s.checkLoad(ctx, &trial)
+		step, err := s.runStep(ctx, level)
+		if err == nil && step.Passed {
+			err = s.checkLoad(ctx, &step)
 		}
 		if err != nil {
-			if found.Reason = err.Error(); errors.As(err, new(searchStopped)) {
+			if found.Reason = err.Error(); errors.As(err, new(stopError)) {
 				err = nil
 			}
 			return found, err
 		}
-		trial.Confirming = levels.Confirming()
-		found.Trials = append(found.Trials, trial)
-		levels.Record(trial.Passed)
-		tried(trial)
+		step.Confirming = levels.Confirming()
+		found.Steps = append(found.Steps, step)
+		levels.Record(step.Passed)
+		tried(step)
 	}
 	found.conclude(levels)
 	return found, nil
 }
 
-func (f *Finding) conclude(levels *capacity.Search) {
-	for i, t := range f.Trials {
+func (f *Result) conclude(levels *capacity.Search) {
+	for i, t := range f.Steps {
 		// Only two failures that are both the target's show its limit.
 		if !t.Passed && t.Level == levels.LowestFailed() && (f.Ceiling == nil || t.Bottleneck != "") {
-			f.Ceiling = &f.Trials[i]
+			f.Ceiling = &f.Steps[i]
 		}
 	}
 	var ok bool

@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	// overloadShare is how far a trial's load may be from its level: the search's own tolerance.
-	overloadShare = 0.05
-	// A queue shows as a rise of at least leastQueueMs, between halves of the hold that each have leastQueued attempts.
-	leastQueueMs = 100
-	leastQueued  = 10
+	// tolerance is how far a trial's load may be from its level: the search's own tolerance.
+	tolerance = 0.05
+	// A queue shows as a rise of at least minQueueRiseMs, between halves of the hold that each have minQueueSamples attempts.
+	minQueueRiseMs  = 100
+	minQueueSamples = 10
 )
 
-// trialLoad is what the population that a search varies did in one trial.
-type trialLoad struct {
+// stepLoad is what the population that a search varies did in one trial.
+type stepLoad struct {
 	population string
 	open       bool
 	level      float64
@@ -33,13 +33,13 @@ type trialLoad struct {
 }
 
 // checkLoad fails a trial whose thresholds held, if the target did not carry the trial's level.
-func (s *searcher) checkLoad(ctx context.Context, t *SearchTrial) error {
-	return s.workspace.Visit(ctx, func(db *store.Store, stored *state.Records) error {
-		run, p := status.StatusOf(stored, t.Run).Run, s.plan
+func (s *searcher) checkLoad(ctx context.Context, t *Step) error {
+	return s.workspace.View(ctx, func(st *store.Store, stored *state.Records) error {
+		run, p := status.OfRun(stored, t.Run).Run, s.plan
 		judged := run.SearchStep.Judged
 		middle := judged.After + max((p.Hold/2).Truncate(time.Second), time.Second)
 		early, late := state.Window{After: judged.After, Until: middle}, state.Window{After: middle}
-		totals, err := db.Totals(ctx, run.ID, judged, early, late)
+		totals, err := st.Totals(ctx, run.ID, judged, early, late)
 		if err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func (s *searcher) checkLoad(ctx context.Context, t *SearchTrial) error {
 			tally, over := totals.ForWindow(window)
 			return tally.Summarize(over, run.Declared).Population[p.Population]
 		}
-		load := trialLoad{
+		load := stepLoad{
 			population: p.Population, open: p.Per > 0, level: t.Level, hold: p.Hold,
 			judged: within(judged), early: within(early), late: within(late),
 		}
@@ -55,18 +55,18 @@ func (s *searcher) checkLoad(ctx context.Context, t *SearchTrial) error {
 	})
 }
 
-// judge returns a searchStopped if no trial of this length can tell anything.
-func (l trialLoad) judge(t *SearchTrial) error {
+// judge returns a stopError if no trial of this length can tell anything.
+func (l stepLoad) judge(t *Step) error {
 	const limited = "max_per_second held the load back. Raise it to find the target's limit."
 	sessions := l.judged.Sessions
 	switch {
 	case l.judged.OK == 0:
-		return searchStopped(fmt.Sprintf("no action of population.%s succeeded during the hold; raise -hold or -min",
+		return stopError(fmt.Sprintf("no action of population.%s succeeded during the hold; raise -hold or -min",
 			l.population))
 	case l.open && sessions.Completed+sessions.Failed == 0:
-		return searchStopped(fmt.Sprintf("no session of population.%s ended, so its load never reached the level; "+
+		return stopError(fmt.Sprintf("no session of population.%s ended, so its load never reached the level; "+
 			"set -hold to several times the length of a session", l.population))
-	case !l.open && l.judged.Waits.Limit > overloadShare*l.level*l.hold.Seconds():
+	case !l.open && l.judged.Waits.Limit > tolerance*l.level*l.hold.Seconds():
 		t.Passed, t.Reason, t.Bottleneck = false, "its clients queued behind max_per_second", limited
 	case l.open:
 		action, riseMs := l.growingQueue()
@@ -88,15 +88,15 @@ func (l trialLoad) judge(t *SearchTrial) error {
 
 // growingQueue finds an action whose every late attempt waited well longer than the early ones. A target that
 // gets 5% more than it can serve adds 5% of the time that passes to its latency, and may never give an error.
-func (l trialLoad) growingQueue() (action string, riseMs float64) {
-	least := max(overloadShare*float64(l.hold.Milliseconds())/2, leastQueueMs)
+func (l stepLoad) growingQueue() (action string, riseMs float64) {
+	minRise := max(tolerance*float64(l.hold.Milliseconds())/2, minQueueRiseMs)
 	for _, name := range slices.Sorted(maps.Keys(l.late.Action)) {
 		early, late := l.early.Action[name], l.late.Action[name]
-		if min(early.OK, late.OK) < leastQueued || early.Latency.Min == nil || late.Latency.Min == nil {
+		if min(early.OK, late.OK) < minQueueSamples || early.Latency.Min == nil || late.Latency.Min == nil {
 			continue
 		}
 		rise := *late.Latency.Min - *early.Latency.Min
-		if rise >= least && *late.Latency.Min > *early.Latency.P50 {
+		if rise >= minRise && *late.Latency.Min > *early.Latency.P50 {
 			return name, rise
 		}
 	}

@@ -21,8 +21,8 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// SearchTrial is one level of a search, as it went.
-type SearchTrial struct {
+// Step is one level of a search, as it went.
+type Step struct {
 	Level  float64
 	Run    string
 	Passed bool
@@ -37,27 +37,27 @@ type SearchTrial struct {
 	Throughput float64
 }
 
-// searchStopped is why a search ended early, though nothing is wrong with it.
-type searchStopped string
+// stopError is why a search ended early, though nothing is wrong with it.
+type stopError string
 
-func (s searchStopped) Error() string { return string(s) }
+func (s stopError) Error() string { return string(s) }
 
 const (
-	stoppedBySignal searchStopped = "stopped by a signal"
-	stoppedByHalt   searchStopped = "the workspace was halted"
-	stoppedByChange searchStopped = "another command changed the workspace"
+	errSignal  stopError = "stopped by a signal"
+	errHalted  stopError = "the workspace was halted"
+	errChanged stopError = "another command changed the workspace"
 )
 
 // searcher runs the trials of one search.
 type searcher struct {
 	workspace *workspace.Workspace
-	plan      *SearchPlan
-	options   apply.ApplyOptions
+	plan      *Plan
+	options   apply.Options
 	// serial is the workspace's, unless another command has had its say.
 	serial int64
 	// signalled is closed by the first signal.
 	signalled chan struct{}
-	rested    time.Time
+	restUntil time.Time
 }
 
 // relaySignals remembers a signal as well as passing it on, since a trial that
@@ -83,50 +83,50 @@ func (s *searcher) relaySignals(ctx context.Context) {
 	}()
 }
 
-// planTrial plans the simulation alone, at a level.
-func planTrial(ctx context.Context, w *workspace.Workspace, p *SearchPlan, level float64) (*plan.Plan, error) {
-	trial := &state.SearchStep{Population: p.Population, Level: level, Hold: p.Hold}
-	sim, err := agent.Ordered(p.loaded.Program, p.Simulation, trial)
+// planStep plans the simulation alone, at a level.
+func planStep(ctx context.Context, w *workspace.Workspace, p *Plan, level float64) (*plan.Plan, error) {
+	step := &state.SearchStep{Population: p.Population, Level: level, Hold: p.Hold}
+	sim, err := agent.Ordered(p.loaded.Program, p.Simulation, step)
 	if err != nil {
 		return nil, err
 	}
-	trial.Judged = sim.Thresholds[0].Window // every simulation has some
+	step.Judged = sim.Thresholds[0].Window // every simulation has some
 	l, program := *p.loaded, *p.loaded.Program
 	l.Program, program.Simulations = &program, slices.Clone(program.Simulations)
 	program.Simulations[slices.Index(program.Simulations, program.Simulation(sim.Name))] = sim
-	plan, err := plan.PlanLoaded(ctx, w, &l, plan.Scope{Only: []string{"simulation." + sim.Name}}, false)
+	plan, err := plan.MakeFrom(ctx, w, &l, plan.Scope{Only: []string{"simulation." + sim.Name}}, false)
 	if err != nil {
 		return nil, err
 	}
-	plan.Trial = trial
+	plan.SearchStep = step
 	return plan, nil
 }
 
-func (s *searcher) try(ctx context.Context, level float64) (SearchTrial, error) {
+func (s *searcher) runStep(ctx context.Context, level float64) (Step, error) {
 	if err := s.rest(ctx); err != nil {
-		return SearchTrial{}, err
+		return Step{}, err
 	}
-	planned, err := planTrial(ctx, s.workspace, s.plan, level)
+	planned, err := planStep(ctx, s.workspace, s.plan, level)
 	if err != nil {
-		return SearchTrial{}, err
+		return Step{}, err
 	}
 	// A halt after this makes the plan stale, so the trial cannot lift it.
-	if err := s.stopped(planned.Halted, planned.Serial); err != nil {
-		return SearchTrial{}, err
+	if err := s.checkStopped(planned.Halted, planned.Serial); err != nil {
+		return Step{}, err
 	}
-	outcome, err := apply.Apply(ctx, s.workspace, planned, s.options)
+	outcome, err := apply.Run(ctx, s.workspace, planned, s.options)
 	switch {
 	case errors.Is(err, apply.ErrUnchanged):
-		return SearchTrial{}, stoppedBySignal
+		return Step{}, errSignal
 	case errors.Is(err, plan.ErrStale):
-		return SearchTrial{}, stoppedByChange
+		return Step{}, errChanged
 	case err != nil:
-		return SearchTrial{}, err
+		return Step{}, err
 	case len(outcome.Reports) == 0:
-		return SearchTrial{}, searchStopped("the trial left no figures")
+		return Step{}, stopError("the trial left no figures")
 	}
-	s.serial, s.rested = s.serial+1, time.Now().Add(s.plan.Rest)
-	return s.judge(ctx, planned.Trial, outcome.Reports[0])
+	s.serial, s.restUntil = s.serial+1, time.Now().Add(s.plan.Rest)
+	return s.evaluate(ctx, planned.SearchStep, outcome.Reports[0])
 }
 
 // rest lets the target recover, looking each second for a reason to stop.
@@ -134,14 +134,14 @@ func (s *searcher) rest(ctx context.Context) error {
 	for {
 		select {
 		case <-s.signalled:
-			return stoppedBySignal
-		case <-time.After(min(time.Until(s.rested), time.Second)):
+			return errSignal
+		case <-time.After(min(time.Until(s.restUntil), time.Second)):
 		}
-		if time.Until(s.rested) <= 0 {
+		if time.Until(s.restUntil) <= 0 {
 			return nil
 		}
-		err := s.workspace.Visit(ctx, func(_ *store.Store, state *state.Records) error {
-			return s.stopped(state.Workspace.Halted(), state.Workspace.Serial)
+		err := s.workspace.View(ctx, func(_ *store.Store, stored *state.Records) error {
+			return s.checkStopped(stored.Workspace.Halted(), stored.Workspace.Serial)
 		})
 		if err != nil {
 			return err
@@ -149,34 +149,34 @@ func (s *searcher) rest(ctx context.Context) error {
 	}
 }
 
-func (s *searcher) stopped(halted bool, serial int64) error {
+func (s *searcher) checkStopped(halted bool, serial int64) error {
 	select {
 	case <-s.signalled:
-		return stoppedBySignal
+		return errSignal
 	default:
 	}
 	if halted {
-		return stoppedByHalt
+		return errHalted
 	} else if serial != s.serial {
-		return stoppedByChange
+		return errChanged
 	}
 	return nil
 }
 
-func (s *searcher) judge(ctx context.Context, asked *state.SearchStep, r report.Report) (SearchTrial, error) {
-	t := SearchTrial{Level: asked.Level, Run: r.Run}
-	err := s.workspace.Visit(ctx, func(db *store.Store, stored *state.Records) error {
-		run := status.StatusOf(stored, r.Run).Run
+func (s *searcher) evaluate(ctx context.Context, asked *state.SearchStep, r report.Report) (Step, error) {
+	t := Step{Level: asked.Level, Run: r.Run}
+	err := s.workspace.View(ctx, func(st *store.Store, stored *state.Records) error {
+		run := status.OfRun(stored, r.Run).Run
 		if run.Phase == state.Halted {
-			return searchStopped(run.Reason)
+			return stopError(run.Reason)
 		}
-		if err := s.stopped(stored.Workspace.Halted(), stored.Workspace.Serial); err != nil {
+		if err := s.checkStopped(stored.Workspace.Halted(), stored.Workspace.Serial); err != nil {
 			return err
 		}
-		if err := t.verdict(run, r.Notes); err != nil {
+		if err := t.setVerdict(run, r.Notes); err != nil {
 			return err
 		}
-		return t.measure(ctx, db, run, asked)
+		return t.measure(ctx, st, run, asked)
 	})
 	if err == nil && !t.Passed {
 		t.Reason += commonestError(t.Figures.Errors)
@@ -187,20 +187,20 @@ func (s *searcher) judge(ctx context.Context, asked *state.SearchStep, r report.
 // commonestError names the kind of most errors, for the end of a reason. It is empty without errors.
 func commonestError(counts map[string]int64) string {
 	var kind string
-	var most, all int64
+	var highest, all int64
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		all += counts[name]
-		if counts[name] > most {
-			kind, most = name, counts[name]
+		if counts[name] > highest {
+			kind, highest = name, counts[name]
 		}
 	}
 	if all == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" (%s: %d of %d errors)", kind, most, all)
+	return fmt.Sprintf(" (%s: %d of %d errors)", kind, highest, all)
 }
 
-func (t *SearchTrial) verdict(run *state.Run, notes []report.Note) error {
+func (t *Step) setVerdict(run *state.Run, notes []report.Note) error {
 	breach := slices.IndexFunc(run.Breaches, func(b state.Breach) bool { return b.OnBreach != state.OnBreachNotify })
 	switch {
 	case breach >= 0:
@@ -208,13 +208,13 @@ func (t *SearchTrial) verdict(run *state.Run, notes []report.Note) error {
 	case run.Result == state.ResultPassed:
 		t.Passed = true
 		return nil
-	case run.Result == state.ResultFailed && !brokeACheck(run):
+	case run.Result == state.ResultFailed && !failedACheck(run):
 		// A guardrail, an invariant or a fault judged nothing, which says nothing of the target's capacity.
-		return searchStopped("the trial came to no verdict: " + run.Reason)
+		return stopError("the trial came to no verdict: " + run.Reason)
 	case run.Result == state.ResultFailed:
 		t.Reason = run.Reason
 	default:
-		return searchStopped(run.Reason)
+		return stopError(run.Reason)
 	}
 	for _, note := range notes {
 		if note.Kind == report.GeneratorErrors || note.Kind == report.GeneratorLag && !failsWithoutLag(run) {
@@ -224,15 +224,15 @@ func (t *SearchTrial) verdict(run *state.Run, notes []report.Note) error {
 	return nil
 }
 
-// brokeACheck reports whether a run has more against it than guardrails, invariants and faults without data.
-func brokeACheck(run *state.Run) bool {
+// failedACheck reports whether a run has more against it than guardrails, invariants and faults without data.
+func failedACheck(run *state.Run) bool {
 	return slices.ContainsFunc(run.Thresholds, func(j state.ThresholdResult) bool { return j.Verdict != state.Passed }) ||
 		slices.ContainsFunc(run.Invariants, func(f state.InvariantResult) bool { return f.Verdict == state.Failed }) ||
 		slices.ContainsFunc(run.Guardrails, run.FalseAtEnd)
 }
 
-// lagless matches the figures that simload's own lateness adds nothing to.
-var lagless = regexp.MustCompile(`(^|\.)(error_rate|failure_rate|failing_time|failed|errors\..+|service_ms\.\w+)$`)
+// lagIndependent matches the figures that simload's own lateness adds nothing to.
+var lagIndependent = regexp.MustCompile(`(^|\.)(error_rate|failure_rate|failing_time|failed|errors\..+|service_ms\.\w+)$`)
 
 // failsWithoutLag reports whether a condition broke that reads only such figures, or none.
 func failsWithoutLag(run *state.Run) bool {
@@ -251,13 +251,13 @@ func failsWithoutLag(run *state.Run) bool {
 		}
 	}
 	return slices.ContainsFunc(broken, func(read []state.Figure) bool {
-		return len(read) > 0 && !slices.ContainsFunc(read, func(f state.Figure) bool { return !lagless.MatchString(f.Path) })
+		return len(read) > 0 && !slices.ContainsFunc(read, func(f state.Figure) bool { return !lagIndependent.MatchString(f.Path) })
 	})
 }
 
-func (t *SearchTrial) measure(ctx context.Context, db *store.Store, run *state.Run, asked *state.SearchStep) error {
+func (t *Step) measure(ctx context.Context, st *store.Store, run *state.Run, asked *state.SearchStep) error {
 	hold := state.Window{After: asked.Judged.After, Until: asked.Judged.After + asked.Hold}
-	totals, err := db.Totals(ctx, run.ID, asked.Judged, hold)
+	totals, err := st.Totals(ctx, run.ID, asked.Judged, hold)
 	if err != nil {
 		return err
 	}

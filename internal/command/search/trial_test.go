@@ -22,10 +22,10 @@ func TestOwnTroubleIsNotBlamedOnTheTarget(t *testing.T) {
 		{"metrics.action.get.service_ms.p99", report.GeneratorLag, false},
 	} {
 		run := &state.Run{Result: state.ResultFailed, Thresholds: []state.ThresholdResult{{Verdict: state.Failed, Figures: []state.Figure{{Path: c.figure}}}}}
-		var trial SearchTrial
-		err := trial.verdict(run, []report.Note{{Kind: c.note, Text: "a remedy"}})
-		if err != nil || trial.Passed || (trial.Bottleneck != "") != c.own {
-			t.Errorf("%+v: got %+v, %v", c, trial, err)
+		var step Step
+		err := step.setVerdict(run, []report.Note{{Kind: c.note, Text: "a remedy"}})
+		if err != nil || step.Passed || (step.Bottleneck != "") != c.own {
+			t.Errorf("%+v: got %+v, %v", c, step, err)
 		}
 	}
 }
@@ -35,8 +35,8 @@ func TestAGuardrailWithoutDataIsNoLimitOfTheTarget(t *testing.T) {
 		Phase: state.Finished, Result: state.ResultFailed, Reason: "guardrail g could never be judged",
 		Thresholds: []state.ThresholdResult{{Verdict: state.Passed}}, Guardrails: []state.GuardrailStatus{{Name: "g", Verdict: state.NoData}},
 	}
-	var trial SearchTrial
-	if err := trial.verdict(run, nil); !errors.Is(err, searchStopped("the trial came to no verdict: "+run.Reason)) {
-		t.Errorf("got %+v, %v", trial, err)
+	var step Step
+	if err := step.setVerdict(run, nil); !errors.Is(err, stopError("the trial came to no verdict: "+run.Reason)) {
+		t.Errorf("got %+v, %v", step, err)
 	}
 }

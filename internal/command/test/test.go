@@ -23,8 +23,8 @@ import (
 	"github.com/simload/simload/internal/lang/program"
 )
 
-// TestOptions say which tests to run, and where to tell of them.
-type TestOptions struct {
+// Options say which tests to run, and where to tell of them.
+type Options struct {
 	Inputs []hclspec.Input
 	// Filters are names of tests or of their files, and may have wildcards. Without any, all tests run.
 	Filters []string
@@ -42,14 +42,14 @@ type TestOptions struct {
 	Notice func(string)
 }
 
-// Test runs acceptance tests one after another, in this process. It may return
+// Run runs acceptance tests one after another, in this process. It may return
 // results beside an error, which is then about writing them.
-func Test(ctx context.Context, w *workspace.Workspace, o TestOptions) (results acceptance.Results, err error) {
+func Run(ctx context.Context, w *workspace.Workspace, o Options) (results acceptance.Results, err error) {
 	l, err := w.Load(ctx, o.Inputs, false)
 	if err != nil {
 		return nil, err
 	}
-	tests, err := l.Tests()
+	tests, err := l.CompileTests()
 	if err == nil {
 		tests, err = chooseTests(tests, o.Filters)
 	}
@@ -64,13 +64,13 @@ func Test(ctx context.Context, w *workspace.Workspace, o TestOptions) (results a
 		return nil, err
 	}
 	incidents := new(incidentLog)
-	s, err := inprocess.NewSender(ctx, w, o.Signals, forPasses(incidents))
+	s, err := inprocess.NewRunner(ctx, w, o.Signals, runnerOptions(incidents))
 	if err != nil {
 		return nil, err
 	}
-	run := &testRun{TestOptions: o, only: only, proxies: serveDependencies(ctx, w, l.Program.Dependencies)}
+	run := &suite{Options: o, only: only, proxies: serveDependencies(ctx, w, l.Program.Dependencies)}
 	for _, t := range tests {
-		results = append(results, run.test(ctx, newRig(s, incidents, l, t)))
+		results = append(results, run.runTest(ctx, newFixture(s, incidents, l, t)))
 		o.Finished(&results[len(results)-1])
 	}
 	run.proxies.close()
@@ -104,14 +104,14 @@ func chooseTests(tests []*program.Test, filters []string) ([]*program.Test, erro
 	return slices.DeleteFunc(tests, func(t *program.Test) bool { return len(filters) > 0 && !chosen[t] }), nil
 }
 
-// testRun is what the tests of one command share.
-type testRun struct {
-	TestOptions
+// suite is what the tests of one command share.
+type suite struct {
+	Options
 	only    cases.Case
 	proxies *proxies
 }
 
-func (run *testRun) test(ctx context.Context, r *rig) acceptance.Result {
+func (run *suite) runTest(ctx context.Context, r *fixture) acceptance.Result {
 	t, began := r.test, time.Now()
 	result := acceptance.Result{Name: t.Name, File: t.File, Seed: *t.Simulation.Seed, Failures: []acceptance.Failure{}}
 	if cause := context.Cause(r.stopping); cause != nil {
@@ -119,13 +119,13 @@ func (run *testRun) test(ctx context.Context, r *rig) acceptance.Result {
 		return result
 	}
 	var afterwards error
-	err := run.proxies.ready(t, run.Notice)
+	err := run.proxies.checkUsable(t, run.Notice)
 	switch {
 	case err != nil:
 	case t.Faults != nil:
-		err, afterwards = run.withFaults(ctx, r, &result), r.switchBackOn(ctx)
+		err, afterwards = run.runWithFaults(ctx, r, &result), r.switchBackOn(ctx)
 	default:
-		err = r.once(ctx, result.AddPass)
+		err = r.runOnce(ctx, result.AddPass)
 	}
 	if err != nil && r.stopping.Err() != nil {
 		result.Abort(acceptance.Stopped, context.Cause(r.stopping).Error())

@@ -49,20 +49,20 @@ func chooseCase(tests []*program.Test, text string) (cases.Case, error) {
 	return c, nil
 }
 
-// withFaults runs a test's stage, with the service's resilience as that needs it.
-func (run *testRun) withFaults(ctx context.Context, r *rig, result *acceptance.Result) error {
+// runWithFaults runs a test's stage, with the service's resilience as that needs it.
+func (run *suite) runWithFaults(ctx context.Context, r *fixture, result *acceptance.Result) error {
 	f := r.test.Faults
 	first := f.ResilienceOn
 	if f.Stage == program.StageIsolated {
 		first, r.switchedOff = f.ResilienceOff, true
 	}
-	if reached, err := r.flip(ctx, r.stopping, first); err != nil {
-		r.untouched = !reached
+	if reached, err := r.runSwitch(ctx, r.stopping, first); err != nil {
+		r.serviceUntouched = !reached
 		return err
 	}
 	err := r.open()
 	if err == nil {
-		b := &bench{rig: r, run: run, began: time.Now(), outcomes: map[string]acceptance.PassResult{}}
+		b := &caseRunner{fixture: r, run: run, began: time.Now(), outcomes: map[string]acceptance.PassResult{}}
 		var found cases.StageResult
 		found, err = cases.Run(f, run.only, b)
 		inputs := r.loaded.Config.MaskInputs(run.Inputs)
@@ -75,20 +75,20 @@ func (run *testRun) withFaults(ctx context.Context, r *rig, result *acceptance.R
 }
 
 // switchBackOn runs resilience_on after the isolated stage. Only a halt prevents it.
-func (r *rig) switchBackOn(ctx context.Context) error {
+func (r *fixture) switchBackOn(ctx context.Context) error {
 	if !r.switchedOff {
 		return nil
 	}
-	_, err := r.flip(ctx, r.Halted, r.test.Faults.ResilienceOn)
-	if r.untouched { // nothing was switched off, so a failure leaves nothing off
+	_, err := r.runSwitch(ctx, r.Halted, r.test.Faults.ResilienceOn)
+	if r.serviceUntouched { // nothing was switched off, so a failure leaves nothing off
 		return nil
 	}
 	return err
 }
 
-// flip runs resilience_off or resilience_on, if there is one, unless stopping ends first.
+// runSwitch runs resilience_off or resilience_on, if there is one, unless stopping ends first.
 // reached is false only if nothing can have come to the service.
-func (r *rig) flip(ctx, stopping context.Context, actions *program.Test) (reached bool, failed error) {
+func (r *fixture) runSwitch(ctx, stopping context.Context, actions *program.Test) (reached bool, failed error) {
 	if actions == nil {
 		return false, nil
 	}
@@ -96,9 +96,9 @@ func (r *rig) flip(ctx, stopping context.Context, actions *program.Test) (reache
 	if cause := context.Cause(stopping); cause != nil {
 		return false, fmt.Errorf("%s did not run: %w", name, cause)
 	}
-	own := newRig(r.Sender, r.incidents, r.loaded, actions)
+	own := newFixture(r.Runner, r.incidents, r.loaded, actions)
 	own.stopping = stopping
-	err := own.once(ctx, func(o acceptance.PassResult) {
+	err := own.runOnce(ctx, func(o acceptance.PassResult) {
 		if reached = o.Connected; len(o.Failures) > 0 {
 			text := strings.Replace(o.Failures[0].Message, " in step "+name, "", 1)
 			for _, mishap := range slices.Compact(o.FailedActions) {
@@ -113,36 +113,36 @@ func (r *rig) flip(ctx, stopping context.Context, actions *program.Test) (reache
 	return reached, failed
 }
 
-// bench plays a stage's cases on a rig.
-type bench struct {
-	rig   *rig
-	run   *testRun
-	began time.Time
+// caseRunner plays a stage's cases on a rig.
+type caseRunner struct {
+	fixture *fixture
+	run     *suite
+	began   time.Time
 	// outcomes are those of the failed cases.
 	outcomes map[string]acceptance.PassResult
 }
 
-func (b *bench) Now() time.Duration { return time.Since(b.began) }
+func (b *caseRunner) Now() time.Duration { return time.Since(b.began) }
 
-func (b *bench) Progress(done, known int) { b.run.Progress(b.rig.test.Name, done, known) }
+func (b *caseRunner) Progress(done, known int) { b.run.Progress(b.fixture.test.Name, done, known) }
 
-func (b *bench) Sleep(d time.Duration) error {
+func (b *caseRunner) Sleep(d time.Duration) error {
 	select {
 	case <-time.After(d):
-	case <-b.rig.stopping.Done():
+	case <-b.fixture.stopping.Done():
 	}
-	return context.Cause(b.rig.stopping)
+	return context.Cause(b.fixture.stopping)
 }
 
 // RunPass has the faults in force only while the clients run, and not while items are checked.
-func (b *bench) RunPass(c cases.Case) (p cases.Pass, err error) {
-	r, proxies := b.rig, b.run.proxies
-	end, err := r.passWith(func(items []pool.Grant) (end *acceptance.Pass, err error) {
-		lift := func() error { return proxies.lift(context.WithoutCancel(r.Halted), c) }
+func (b *caseRunner) RunPass(c cases.Case) (p cases.Pass, err error) {
+	r, proxies := b.fixture, b.run.proxies
+	end, err := r.runPassWith(func(items []pool.Grant) (end *acceptance.Pass, err error) {
+		lift := func() error { return proxies.clearFaults(context.WithoutCancel(r.Halted), c) }
 		if err = proxies.begin(r.stopping, c, r.test); err == nil {
 			// After a signal, on_stop should find the service whole. An error here comes again below.
 			keep := context.AfterFunc(r.stopping, func() { _ = lift() })
-			end, err = r.play(items)
+			end, err = r.runClients(items)
 			keep()
 		}
 		if err == nil {
@@ -163,7 +163,7 @@ func (b *bench) RunPass(c cases.Case) (p cases.Pass, err error) {
 // ruleFor lasts as long as a pass can, so a frozen command leaves no fault behind.
 func ruleFor(f cases.Fault, t *program.Test) proxymsg.Rule {
 	realistic := t.Faults.Stage != program.StageIsolated
-	rule := proxymsg.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStop}
+	rule := proxymsg.Rule{Kind: f.Kind, Percent: 100, Lifetime: t.Timeout + sharedStopTimeout}
 	if f.Call != cases.AnyCall {
 		rule.Method, rule.Path, _ = strings.Cut(f.Call, " ")
 		rule.Occurrence, rule.MatchLater = f.Occurrence, realistic

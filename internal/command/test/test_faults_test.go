@@ -42,7 +42,7 @@ dependency "parts" {
   upstream = %q
 }`, service.URL, spare.Listener.Addr().String(), upstream.URL), "test \"page\" {\nbehavior = behavior.page\npool = pool.users\nfaults { at_once = 2 }\n}")
 	for b.Loop() {
-		results, err := Test(b.Context(), w, TestOptions{Finished: func(*acceptance.Result) {}, Progress: func(string, int, int) {}})
+		results, err := Run(b.Context(), w, Options{Finished: func(*acceptance.Result) {}, Progress: func(string, int, int) {}})
 		if err != nil || !results[0].Passed || results[0].Cases != cases {
 			b.Fatal(results, err)
 		}
@@ -60,7 +60,7 @@ func writeWorkspace(b *testing.B, configuration, test string) *workspace.Workspa
 			b.Fatal(err)
 		}
 	}
-	w, err := workspace.Here(workspace.Choice{})
+	w, err := workspace.New(workspace.BackendOverride{})
 	if err != nil {
 		b.Fatal(err)
 	}

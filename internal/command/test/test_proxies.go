@@ -22,8 +22,8 @@ type proxies struct {
 	own []*proxyctl.Proxy
 	// applied names those that the workspace's agent serves already.
 	applied []string
-	// told is set once the user has heard of those.
-	told bool
+	// announced is set once the user has heard of those.
+	announced bool
 	// err is why some could not be served.
 	err error
 }
@@ -43,13 +43,13 @@ func serveDependencies(ctx context.Context, w *workspace.Workspace, all []*progr
 	return ps
 }
 
-// ready says why a test cannot run with these proxies. The first that can hears of the applied ones.
-func (ps *proxies) ready(t *program.Test, notice func(string)) error {
+// checkUsable says why a test cannot run with these proxies. The first that can hears of the applied ones.
+func (ps *proxies) checkUsable(t *program.Test, notice func(string)) error {
 	if ps.err == nil && t.Faults != nil && len(ps.applied) > 0 {
 		return fmt.Errorf("the port of dependency.%s is in use by this workspace's agent, and a test with faults needs the proxies to itself: run `simload destroy` first", ps.applied[0])
 	}
-	if ps.err == nil && !ps.told {
-		ps.told = true
+	if ps.err == nil && !ps.announced {
+		ps.announced = true
 		for _, name := range ps.applied {
 			notice(fmt.Sprintf("dependency.%s is applied, so its calls go through the agent's proxy, and meet any fault that is in force there.", name))
 		}
@@ -77,7 +77,7 @@ func (ps *proxies) begin(ctx context.Context, c cases.Case, t *program.Test) err
 	return nil
 }
 
-func (ps *proxies) lift(ctx context.Context, c cases.Case) (err error) {
+func (ps *proxies) clearFaults(ctx context.Context, c cases.Case) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, state.EmbeddedTimeout)
 	defer cancel()
 	for _, p := range ps.own {
@@ -114,11 +114,11 @@ func (ps *proxies) close() {
 // agentServes reports whether a live agent on this machine has a dependency's proxy, just as the files describe it.
 func agentServes(ctx context.Context, w *workspace.Workspace, d *program.Dependency) (serves bool) {
 	here, _ := os.Hostname() // without a name, no agent is taken to be here
-	err := w.Visit(ctx, func(_ *store.Store, state *state.Records) error {
-		order := state.Workspace.Dependencies[d.Name]
-		for _, a := range state.Agents {
+	err := w.View(ctx, func(_ *store.Store, stored *state.Records) error {
+		spec := stored.Workspace.Dependencies[d.Name]
+		for _, a := range stored.Agents {
 			served, has := a.Proxies.Status[d.Name]
-			serves = serves || has && served.Problem == "" && !a.Gone && a.Host == here && order.Listen == d.Listen && order.Upstream == d.Upstream
+			serves = serves || has && served.Problem == "" && !a.Gone && a.Host == here && spec.Listen == d.Listen && spec.Upstream == d.Upstream
 		}
 		return nil
 	})

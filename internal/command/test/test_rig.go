@@ -19,23 +19,23 @@ import (
 	"github.com/simload/simload/internal/metrics"
 )
 
-// sharedStop is how long shared clients have to leave, which covers the engine's limit for on_stop.
-const sharedStop = time.Minute
+// sharedStopTimeout is how long shared clients have to leave, which covers the engine's limit for on_stop.
+const sharedStopTimeout = time.Minute
 
-var errVoid = errors.New("the test was cut short, as a provider stopped, the process was frozen or the shared store could not be read")
+var errCutShort = errors.New("the test was cut short, as a provider stopped, the process was frozen or the shared store could not be read")
 
-// forPasses has the engine observe its clients, which is how it keeps their records.
-func forPasses(incidents *incidentLog) runner.Options {
+// runnerOptions has the engine observe its clients, which is how it keeps their records.
+func runnerOptions(incidents *incidentLog) runner.Options {
 	return runner.Options{OnSample: func(metrics.Sample) {}, Observe: incidents.observe}
 }
 
-// rig runs one test as often as it is asked to. Templates, shared clients and
+// fixture runs one test as often as it is asked to. Templates, shared clients and
 // items are set up once, so a pass costs little more than its requests.
-type rig struct {
-	*inprocess.Sender
+type fixture struct {
+	*inprocess.Runner
 	loaded *config.Loaded
 	test   *program.Test
-	lender *inprocess.Lender
+	leaser *inprocess.Leaser
 	// incidents are those of the sender, whose rigs take turns.
 	incidents *incidentLog
 	// stopping is the sender's, unless the rig's work must outlast a first signal.
@@ -44,41 +44,41 @@ type rig struct {
 	id       string
 	revision engine.Revision
 	// runs are the test's own, and one for each pool that it has restored.
-	runs    []string
-	shelves map[string]*acceptance.LocalPool
+	runs  []string
+	items map[string]*acceptance.LocalPool
 	// unhealthy says, by pool, why an item that a pass had used was beyond repair.
 	unhealthy map[string]string
 	// late are the incidents after the last pass.
 	late []acceptance.Incident
 	// switchedOff is set once the isolated stage has begun, and untouched if its resilience_off is known not to have reached the service.
-	switchedOff, untouched bool
+	switchedOff, serviceUntouched bool
 }
 
-func newRig(s *inprocess.Sender, incidents *incidentLog, l *config.Loaded, t *program.Test) *rig {
-	r := &rig{Sender: s, stopping: s.Stopping, loaded: l, test: t, id: config.NewOrder(t.Simulation).Run, shelves: map[string]*acceptance.LocalPool{}}
+func newFixture(s *inprocess.Runner, incidents *incidentLog, l *config.Loaded, t *program.Test) *fixture {
+	r := &fixture{Runner: s, stopping: s.Stopping, loaded: l, test: t, id: config.NewRunSpec(t.Simulation).Run, items: map[string]*acceptance.LocalPool{}}
 	r.incidents, r.unhealthy = incidents, map[string]string{}
-	r.lender = &inprocess.Lender{Workspace: s.Workspace, Program: l.Program, Term: t.Timeout + inprocess.LeaseMargin, Unleased: map[string]int{}}
+	r.leaser = &inprocess.Leaser{Workspace: s.Workspace, Program: l.Program, Duration: t.Timeout + inprocess.LeaseMargin, Unleased: map[string]int{}}
 	return r
 }
 
-func (r *rig) open() (err error) {
+func (r *fixture) open() (err error) {
 	r.revision, err = r.prepare(r.stopping, r.id, r.test.Simulation)
 	return err
 }
 
-// once opens the rig for one pass, and hands on the verdict if there is one.
-func (r *rig) once(ctx context.Context, judged func(acceptance.PassResult)) error {
+// runOnce opens the rig for one pass, and hands on the verdict if there is one.
+func (r *fixture) runOnce(ctx context.Context, judged func(acceptance.PassResult)) error {
 	err := r.open()
 	if err == nil {
 		var end *acceptance.Pass
-		if end, err = r.pass(); end != nil {
+		if end, err = r.runPass(); end != nil {
 			judged(acceptance.Judge(r.test, *end))
 		}
 	}
 	return errors.Join(err, r.close(ctx))
 }
 
-func (r *rig) prepare(ctx context.Context, id string, sim *program.Simulation) (engine.Revision, error) {
+func (r *fixture) prepare(ctx context.Context, id string, sim *program.Simulation) (engine.Revision, error) {
 	rev := engine.Revision{Number: 1, Simulation: sim}
 	r.runs = append(r.runs, id)
 	prepared := make(chan error, 1)
@@ -93,27 +93,27 @@ func (r *rig) prepare(ctx context.Context, id string, sim *program.Simulation) (
 	}
 }
 
-// pass runs the test's clients on healthy items, and then restores those. The
+// runPass runs the test's clients on healthy items, and then restores those. The
 // Pass is nil if there is nothing to judge.
-func (r *rig) pass() (*acceptance.Pass, error) { return r.passWith(r.play) }
+func (r *fixture) runPass() (*acceptance.Pass, error) { return r.runPassWith(r.runClients) }
 
-// passWith leaves the playing to a caller that has more to do around it.
-func (r *rig) passWith(play func([]pool.Grant) (*acceptance.Pass, error)) (end *acceptance.Pass, err error) {
+// runPassWith leaves the playing to a caller that has more to do around it.
+func (r *fixture) runPassWith(play func([]pool.Grant) (*acceptance.Pass, error)) (end *acceptance.Pass, err error) {
 	items := make([]pool.Grant, len(r.test.Roles))
 	for i, role := range r.test.Roles {
 		if role.Pool != nil && err == nil {
-			items[i], err = r.healthy(role.Pool)
+			items[i], err = r.takeHealthyItem(role.Pool)
 		}
 	}
 	if err = cmp.Or(err, context.Cause(r.stopping)); err == nil {
-		err = r.lender.Renew(r.stopping)
+		err = r.leaser.Renew(r.stopping)
 	}
 	if err != nil {
 		return nil, err
 	}
 	end, err = play(items)
-	for _, name := range slices.Sorted(maps.Keys(r.shelves)) {
-		s := r.shelves[name]
+	for _, name := range slices.Sorted(maps.Keys(r.items)) {
+		s := r.items[name]
 		s.UnhealthyReason = ""
 		if err = errors.Join(err, r.restore(r.loaded.Program.Pool(name))); s.UnhealthyReason != "" {
 			r.unhealthy[name] = s.UnhealthyReason
@@ -122,7 +122,7 @@ func (r *rig) passWith(play func([]pool.Grant) (*acceptance.Pass, error)) (end *
 	return end, err
 }
 
-func (r *rig) play(items []pool.Grant) (_ *acceptance.Pass, err error) {
+func (r *fixture) runClients(items []pool.Grant) (_ *acceptance.Pass, err error) {
 	ended := make(chan engine.PassResult, 1)
 	r.Play(r.id, r.revision, engine.Pass{Test: r.test, Items: items, Done: func(end engine.PassResult) { ended <- end }})
 	for stopping := r.stopping.Done(); ; {
@@ -131,40 +131,40 @@ func (r *rig) play(items []pool.Grant) (_ *acceptance.Pass, err error) {
 			stopping = nil
 			r.Drain(r.id)
 		case <-r.Borrowing():
-			if r.listen(); err == nil {
-				if err = r.supply(); err != nil {
+			if r.collectRequests(); err == nil {
+				if err = r.supplyItems(); err != nil {
 					r.Drain(r.id)
 				}
 			}
 		case end := <-ended:
 			incidents := r.incidents.take()
-			if r.listen(); end.Aborted || err != nil {
-				return nil, cmp.Or(err, errVoid)
+			if r.collectRequests(); end.Aborted || err != nil {
+				return nil, cmp.Or(err, errCutShort)
 			}
 			return &acceptance.Pass{PassResult: &end, Incidents: incidents}, nil
 		}
 	}
 }
 
-// listen passes on to the shelves what the engine has to say.
-func (r *rig) listen() {
+// collectRequests passes on to the shelves what the engine has to say.
+func (r *fixture) collectRequests() {
 	for _, request := range r.Borrow(true) {
-		r.shelf(request.Pool).HandleRequest(request)
+		r.itemsOf(request.Pool).HandleRequest(request)
 	}
 }
 
-func (r *rig) shelf(name string) *acceptance.LocalPool {
-	if r.shelves[name] == nil {
-		r.shelves[name] = &acceptance.LocalPool{Reuse: r.loaded.Program.Pool(name).Reuse}
+func (r *fixture) itemsOf(name string) *acceptance.LocalPool {
+	if r.items[name] == nil {
+		r.items[name] = &acceptance.LocalPool{Reuse: r.loaded.Program.Pool(name).Reuse}
 	}
-	return r.shelves[name]
+	return r.items[name]
 }
 
-// supply gives an item to each pool's first action that waits to take one.
-func (r *rig) supply() error {
-	for _, name := range slices.Sorted(maps.Keys(r.shelves)) {
-		if s := r.shelves[name]; s.HasWaiters {
-			item, err := r.healthy(r.loaded.Program.Pool(name))
+// supplyItems gives an item to each pool's first action that waits to take one.
+func (r *fixture) supplyItems() error {
+	for _, name := range slices.Sorted(maps.Keys(r.items)) {
+		if s := r.items[name]; s.HasWaiters {
+			item, err := r.takeHealthyItem(r.loaded.Program.Pool(name))
 			if s.HasWaiters = false; err != nil {
 				return err
 			}
@@ -174,14 +174,14 @@ func (r *rig) supply() error {
 	return nil
 }
 
-// healthy draws on a pool until an item passes its checks. Only when the pool has
+// takeHealthyItem draws on a pool until an item passes its checks. Only when the pool has
 // no more does it restore, in the middle of a pass, those that have been used.
-func (r *rig) healthy(p *program.Pool) (pool.Grant, error) {
-	for s := r.shelf(p.Name); ; {
+func (r *fixture) takeHealthyItem(p *program.Pool) (pool.Grant, error) {
+	for s := r.itemsOf(p.Name); ; {
 		if item, ok := s.Take(); ok {
 			return item, nil
 		}
-		row, checked, err := r.lender.Fresh(r.stopping, p)
+		row, checked, err := r.leaser.Next(r.stopping, p)
 		switch {
 		case err == nil:
 			if s.Add(row, checked); checked {
@@ -199,14 +199,14 @@ func (r *rig) healthy(p *program.Pool) (pool.Grant, error) {
 }
 
 // restore checks and fixes a pool's used items, in this process. Only a halt cuts it short.
-func (r *rig) restore(p *program.Pool) error {
-	s, id := r.shelf(p.Name), r.id+"-"+p.Name
+func (r *fixture) restore(p *program.Pool) error {
+	s, id := r.itemsOf(p.Name), r.id+"-"+p.Name
 	if !s.Idle() && !slices.Contains(r.runs, id) {
-		if err := r.keep(id, p); err != nil {
+		if err := r.startRestorer(id, p); err != nil {
 			return err
 		}
 	}
-	for s.NoVerdictReason = ""; !s.Idle(); r.listen() {
+	for s.NoVerdictReason = ""; !s.Idle(); r.collectRequests() {
 		r.Lend([]pool.Reply{{Pool: p.Name, Restore: s.TakeForRestore(p.Concurrency)}})
 		select {
 		case <-r.Borrowing():
@@ -220,7 +220,7 @@ func (r *rig) restore(p *program.Pool) error {
 	return nil
 }
 
-func (r *rig) keep(id string, p *program.Pool) error {
+func (r *fixture) startRestorer(id string, p *program.Pool) error {
 	rev, err := r.prepare(r.Halted, id, p.Restoration)
 	if err == nil {
 		r.Keep(id, rev, p)
@@ -229,12 +229,12 @@ func (r *rig) keep(id string, p *program.Pool) error {
 }
 
 // close lets the shared clients leave, and gives the leases back.
-func (r *rig) close(ctx context.Context) error {
+func (r *fixture) close(ctx context.Context) error {
 	for _, id := range r.runs {
 		r.Drain(id)
 	}
-	r.AwaitIdle(sharedStop)
+	r.AwaitIdle(sharedStopTimeout)
 	r.late = r.incidents.take()
 	r.Borrow(true) // or the next test would hear of these items
-	return r.lender.Release(ctx, r.Sender)
+	return r.leaser.Release(ctx, r.Runner)
 }

@@ -47,7 +47,7 @@ func BenchmarkPass(b *testing.B) {
 			defer server.Close()
 			r := openRig(b, fmt.Sprintf(pooledBlocks, server.URL), "test \"once\" {\nbehavior = behavior.once\npool = "+c.pool+"\nassert { condition = session.ok }\n}")
 			for b.Loop() {
-				if end, err := r.pass(); err != nil || acceptance.Judge(r.test, *end).Failures != nil {
+				if end, err := r.runPass(); err != nil || acceptance.Judge(r.test, *end).Failures != nil {
 					b.Fatal(end, err)
 				}
 			}
@@ -59,7 +59,7 @@ func BenchmarkPass(b *testing.B) {
 	}
 }
 
-func openRig(b *testing.B, configuration, test string) *rig {
+func openRig(b *testing.B, configuration, test string) *fixture {
 	must := func(err error) {
 		if b.Helper(); err != nil {
 			b.Fatal(err)
@@ -68,13 +68,13 @@ func openRig(b *testing.B, configuration, test string) *rig {
 	w := writeWorkspace(b, configuration, test)
 	l, err := w.Load(b.Context(), nil, false)
 	must(err)
-	tests, err := l.Tests()
+	tests, err := l.CompileTests()
 	must(err)
 	incidents := new(incidentLog)
-	s, err := inprocess.NewSender(b.Context(), w, nil, forPasses(incidents))
+	s, err := inprocess.NewRunner(b.Context(), w, nil, runnerOptions(incidents))
 	must(err)
 	b.Cleanup(s.Close)
-	r := newRig(s, incidents, l, tests[0])
+	r := newFixture(s, incidents, l, tests[0])
 	must(r.open())
 	return r
 }

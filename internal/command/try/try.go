@@ -23,12 +23,12 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// tryLimit ends a session that would go on for ever: without its think times, a
+// maxEvents ends a session that would go on for ever: without its think times, a
 // loop is load.
-const tryLimit = 1000
+const maxEvents = 1000
 
-// TryOptions say what to try, and where to tell of it.
-type TryOptions struct {
+// Options say what to try, and where to tell of it.
+type Options struct {
 	Inputs   []hclspec.Input
 	Behavior string
 	// Simulation lends its params and area; "" is the first that runs the behavior.
@@ -40,8 +40,8 @@ type TryOptions struct {
 	Notice  func(string)
 }
 
-// Trial is how one session went.
-type Trial struct {
+// Result is how one session went.
+type Result struct {
 	Seed   int64
 	Result state.Result
 	// Reason is set for a trial that was stopped.
@@ -52,54 +52,54 @@ type Trial struct {
 	Invariants []state.InvariantResult
 }
 
-// Try runs one client through one session, in this process, without thinking.
-func Try(ctx context.Context, w *workspace.Workspace, o TryOptions) (Trial, error) {
+// Run runs one client through one session, in this process, without thinking.
+func Run(ctx context.Context, w *workspace.Workspace, o Options) (Result, error) {
 	l, err := w.Load(ctx, o.Inputs, false)
 	if err != nil {
-		return Trial{}, err
+		return Result{}, err
 	}
 	sim, err := compileTry(l, o)
 	if err != nil {
-		return Trial{}, err
+		return Result{}, err
 	}
 	if err := l.RequireEnvironment(sim); err != nil {
-		return Trial{}, err
+		return Result{}, err
 	}
-	order := config.NewOrder(sim)
+	spec := config.NewRunSpec(sim)
 	if o.Seed != nil {
-		order.Seed = *o.Seed
+		spec.Seed = *o.Seed
 	}
-	t := &trying{options: o, binaries: l.Binaries, done: make(chan struct{}), tooLong: make(chan struct{})}
-	t.lender = &inprocess.Lender{Workspace: w, Program: l.Program, Notice: o.Notice, Unleased: map[string]int{}}
-	if t.runner, err = inprocess.NewSender(ctx, w, o.Signals, runner.Options{OnSample: t.add, Observe: t.observe, SkipThinking: true}); err != nil {
-		return Trial{}, err
+	t := &execution{options: o, binaries: l.Binaries, done: make(chan struct{}), tooLong: make(chan struct{})}
+	t.lender = &inprocess.Leaser{Workspace: w, Program: l.Program, Notice: o.Notice, Unleased: map[string]int{}}
+	if t.runner, err = inprocess.NewRunner(ctx, w, o.Signals, runner.Options{OnSample: t.add, Observe: t.observe, SkipThinking: true}); err != nil {
+		return Result{}, err
 	}
-	trial, err := t.run(ctx, order, sim)
+	result, err := t.run(ctx, spec, sim)
 	t.runner.Close()
 	err = errors.Join(err, t.lender.Release(ctx, t.runner))
 
 	sum := t.totals.Summarize(0, sim.Declared)
-	trial.Invariants = t.totals.InvariantResults(sim.Declared.Invariants)
-	violated := slices.ContainsFunc(trial.Invariants, func(f state.InvariantResult) bool { return f.Violated > 0 })
-	if trial.Result != state.ResultPassed {
-		return trial, err
+	result.Invariants = t.totals.InvariantResults(sim.Declared.Invariants)
+	violated := slices.ContainsFunc(result.Invariants, func(f state.InvariantResult) bool { return f.Violated > 0 })
+	if result.Result != state.ResultPassed {
+		return result, err
 	}
 	completed := sum.Sessions.Completed > 0
 	for _, incident := range t.incidents.Take() {
 		if completed || incident.Block != "" {
-			trial.Failures = append(trial.Failures, incident.String())
+			result.Failures = append(result.Failures, incident.String())
 		}
 	}
 	if completed && sum.Count == 0 {
-		trial.Failures = append(trial.Failures, "The session sent nothing, so it says nothing of the target.")
+		result.Failures = append(result.Failures, "The session sent nothing, so it says nothing of the target.")
 	}
-	if !completed || violated || len(trial.Failures) > 0 {
-		trial.Result = state.ResultFailed
+	if !completed || violated || len(result.Failures) > 0 {
+		result.Result = state.ResultFailed
 	}
-	return trial, err
+	return result, err
 }
 
-func compileTry(l *config.Loaded, o TryOptions) (*program.Simulation, error) {
+func compileTry(l *config.Loaded, o Options) (*program.Simulation, error) {
 	sim, diags := compile.Try(l.Config, l.Schemas, o.Behavior, o.Simulation)
 	if diags.HasErrors() {
 		return nil, &config.Diagnostics{Diagnostics: diags, Files: l.Config.Files()}
@@ -108,12 +108,12 @@ func compileTry(l *config.Loaded, o TryOptions) (*program.Simulation, error) {
 	return sim, nil
 }
 
-// trying is a trial under way. Its totals and events belong to the
+// execution is a trial under way. Its totals and events belong to the
 // runner's loop until that has ended.
-type trying struct {
-	options  TryOptions
-	runner   *inprocess.Sender
-	lender   *inprocess.Lender
+type execution struct {
+	options  Options
+	runner   *inprocess.Runner
+	lender   *inprocess.Leaser
 	id       string
 	binaries map[string]host.Binary
 
@@ -123,14 +123,14 @@ type trying struct {
 	done, tooLong chan struct{}
 }
 
-func (t *trying) add(s metrics.Sample) {
+func (t *execution) add(s metrics.Sample) {
 	if t.totals.Merge(s.Metrics); s.Stage == state.StageDone {
 		close(t.done)
 	}
 }
 
-func (t *trying) observe(e engine.Event) {
-	if t.events++; t.events == tryLimit {
+func (t *execution) observe(e engine.Event) {
+	if t.events++; t.events == maxEvents {
 		close(t.tooLong)
 	}
 	// Under load a client that cannot start is replaced; here that is the answer.
@@ -141,14 +141,14 @@ func (t *trying) observe(e engine.Event) {
 	t.options.Observe(e)
 }
 
-func (t *trying) run(ctx context.Context, order state.RunSpec, sim *program.Simulation) (Trial, error) {
-	t.id = order.Run
-	trial, rev := Trial{Seed: order.Seed, Result: state.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
+func (t *execution) run(ctx context.Context, spec state.RunSpec, sim *program.Simulation) (Result, error) {
+	t.id = spec.Run
+	result, rev := Result{Seed: spec.Seed, Result: state.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
 	prepared := make(chan error, 1)
-	purpose := runner.Preparation{Run: t.id, Seed: order.Seed, Binaries: t.binaries}
+	purpose := runner.Preparation{Run: t.id, Seed: spec.Seed, Binaries: t.binaries}
 	go func() { prepared <- t.runner.Prepare(purpose, &rev) }()
 	stop := func(reason string) {
-		trial.Result, trial.Reason = state.ResultStopped, reason
+		result.Result, result.Reason = state.ResultStopped, reason
 		t.runner.Drain(t.id)
 	}
 	for tooLong, stopping := t.tooLong, t.runner.Stopping.Done(); ; {
@@ -156,19 +156,19 @@ func (t *trying) run(ctx context.Context, order state.RunSpec, sim *program.Simu
 		case <-t.runner.Borrowing():
 			replies, err := t.lender.Answer(ctx, t.runner.Borrow(true))
 			if err != nil {
-				return trial, err
+				return result, err
 			}
 			t.runner.Lend(replies)
 		case err := <-prepared:
-			if trial.Reason != "" {
-				return trial, nil
+			if result.Reason != "" {
+				return result, nil
 			} else if err != nil {
-				return trial, err
+				return result, err
 			}
 			t.runner.Start(runner.Run{ID: t.id, StartAt: time.Now(), Share: traffic.AllShards()}, rev)
 		case <-tooLong:
 			tooLong = nil
-			stop(fmt.Sprintf("the session had not ended after %d steps and actions", tryLimit))
+			stop(fmt.Sprintf("the session had not ended after %d steps and actions", maxEvents))
 		case <-stopping:
 			stopping = nil
 			stop(context.Cause(t.runner.Stopping).Error())
@@ -176,7 +176,7 @@ func (t *trying) run(ctx context.Context, order state.RunSpec, sim *program.Simu
 			if t.runner.WasHalted() {
 				stop(inprocess.ErrHalted.Error()) // the halt may have ended the run before it was heard of here
 			}
-			return trial, nil
+			return result, nil
 		}
 	}
 }

@@ -15,15 +15,15 @@ import (
 const AgentCommand = "serve-agent"
 
 const (
-	// agentStart is generous, since an agent may have a long history to check after a crash.
-	agentStart = 2 * time.Minute
-	agentExit  = time.Second
-	pollEvery  = 3 * time.Millisecond
+	// agentStartTimeout is generous, since an agent may have a long history to check after a crash.
+	agentStartTimeout = 2 * time.Minute
+	agentExitTimeout  = time.Second
+	pollInterval      = 3 * time.Millisecond
 )
 
 // reachAgent connects to the workspace's agent, which it starts if there is none.
 // For a shared store, whose agents others start, it creates the workspace instead.
-func (w *Workspace) ReachAgent(ctx context.Context) (*store.Store, error) {
+func (w *Workspace) EnsureAgent(ctx context.Context) (*store.Store, error) {
 	if w.Backend.Shared() {
 		s, err := store.Connect(ctx, w.Backend)
 		return s, w.explainConnect(err)
@@ -32,8 +32,8 @@ func (w *Workspace) ReachAgent(ctx context.Context) (*store.Store, error) {
 		return nil, err
 	}
 	var exited <-chan error
-	for deadline := time.Now().Add(agentStart); time.Now().Before(deadline); {
-		s, err := w.Folder.Dial(ctx, Patience)
+	for deadline := time.Now().Add(agentStartTimeout); time.Now().Before(deadline); {
+		s, err := w.Folder.Dial(ctx, StoreTimeout)
 		if err == nil {
 			return s, nil
 		}
@@ -45,7 +45,7 @@ func (w *Workspace) ReachAgent(ctx context.Context) (*store.Store, error) {
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-time.After(pollEvery):
+		case <-time.After(pollInterval):
 		case err := <-exited:
 			if err != nil {
 				return nil, fmt.Errorf("the agent could not start (%w): %s", err, lastLine(w.Folder.LogPath()))
@@ -53,7 +53,7 @@ func (w *Workspace) ReachAgent(ctx context.Context) (*store.Store, error) {
 			exited = nil // it gave way to another, which may be leaving
 		}
 	}
-	return nil, fmt.Errorf("the agent did not start within %s; see %s", agentStart, w.Folder.LogPath())
+	return nil, fmt.Errorf("the agent did not start within %s; see %s", agentStartTimeout, w.Folder.LogPath())
 }
 
 func (w *Workspace) startAgent() (exited <-chan error, err error) {
@@ -81,7 +81,7 @@ func (w *Workspace) startAgent() (exited <-chan error, err error) {
 func AgentDied(s *store.Store) bool { return !s.Shared() && s.Disconnected() }
 
 // blameAgent names the cause of an error that came of the agent's death.
-func (w *Workspace) BlameAgent(s *store.Store, err error) error {
+func (w *Workspace) ExplainAgentDeath(s *store.Store, err error) error {
 	if !AgentDied(s) {
 		return err
 	}
@@ -97,7 +97,7 @@ func lastLine(file string) string {
 // awaitAgentExit gives an agent with nothing to do a moment to leave, so that a
 // command which ended the last run leaves nothing behind.
 func (w *Workspace) AwaitAgentExit() {
-	for deadline := time.Now().Add(agentExit); !w.Backend.Shared() && w.Folder.AgentPID() != 0 && time.Now().Before(deadline); {
-		time.Sleep(pollEvery)
+	for deadline := time.Now().Add(agentExitTimeout); !w.Backend.Shared() && w.Folder.AgentPID() != 0 && time.Now().Before(deadline); {
+		time.Sleep(pollInterval)
 	}
 }

@@ -18,17 +18,17 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Choice is what a command's flags and environment say of the store.
-type Choice struct {
+// BackendOverride is what a command's flags and environment say of the store.
+type BackendOverride struct {
 	// Backend is empty where they say nothing.
 	state.Backend
 	// Embedded names the store in the data folder.
 	Embedded bool
 }
 
-// over returns a backend with the choice in place of its settings. Its
+// apply returns a backend with the choice in place of its settings. Its
 // credentials are not offered to servers that it does not name.
-func (c Choice) over(b state.Backend) (state.Backend, error) {
+func (c BackendOverride) apply(b state.Backend) (state.Backend, error) {
 	switch {
 	case c.Embedded:
 		return state.Backend{}, nil
@@ -50,49 +50,49 @@ func (c Choice) over(b state.Backend) (state.Backend, error) {
 }
 
 // use settles which store the command is for, from a configuration's or a saved plan's backend.
-func (w *Workspace) Use(b state.Backend) (err error) {
-	w.Backend, err = w.Choice.over(b)
-	w.found = err == nil
+func (w *Workspace) UseBackend(b state.Backend) (err error) {
+	w.Backend, err = w.Override.apply(b)
+	w.resolved = err == nil
 	return err
 }
 
 // find settles the store for a command that works from what was applied: the
 // one chosen, else the one last applied to, else that of the files.
-func (w *Workspace) Find() error {
-	if w.found {
+func (w *Workspace) ResolveBackend() error {
+	if w.resolved {
 		return nil
 	}
-	last, applied, err := w.lastApplied()
+	last, applied, err := w.readLastApply()
 	if err == nil && !applied {
-		last.Backend, err = w.declared()
+		last.Backend, err = w.declaredBackend()
 	}
-	if named := w.Choice.Embedded || w.Choice.Shared() && w.Choice.Workspace != ""; err != nil && !named {
+	if named := w.Override.Embedded || w.Override.Shared() && w.Override.Workspace != ""; err != nil && !named {
 		return err
 	}
-	return w.Use(last.Backend)
+	return w.UseBackend(last.Backend)
 }
 
 // findToHalt also goes by a record of a later format, whose backend never changes its shape.
 // With a record that cannot be read, it goes by the files.
-func (w *Workspace) FindToHalt() error {
-	last, _, err := w.lastApplied()
+func (w *Workspace) ResolveBackendForHalt() error {
+	last, _, err := w.readLastApply()
 	if errors.Is(err, state.ErrNewerFormat) && last.Backend.Shared() {
-		return w.Use(last.Backend)
+		return w.UseBackend(last.Backend)
 	}
-	if err != nil && !w.found {
-		declared, _ := w.declared() // find gives the cause
+	if err != nil && !w.resolved {
+		declared, _ := w.declaredBackend() // find gives the cause
 		if declared.Shared() {
-			return w.Use(declared)
+			return w.UseBackend(declared)
 		}
 		if w.Folder.AgentPID() != 0 {
-			return w.Use(state.Backend{})
+			return w.UseBackend(state.Backend{})
 		}
 	}
-	return w.Find()
+	return w.ResolveBackend()
 }
 
-// declared returns the backend of the files, which may be broken elsewhere.
-func (w *Workspace) declared() (state.Backend, error) {
+// declaredBackend returns the backend of the files, which may be broken elsewhere.
+func (w *Workspace) declaredBackend() (state.Backend, error) {
 	_, cfg, _ := config.Read(w.Inputs, true)
 	b, known := cfg.Backend()
 	if !known {
@@ -116,15 +116,15 @@ type lastApply struct {
 
 func (w *Workspace) lastApplyFile() string { return filepath.Join(string(w.Folder), "backend.json") }
 
-// lastApplied returns an empty backend for the embedded store, which needs no record.
-func (w *Workspace) lastApplied() (last lastApply, applied bool, err error) {
+// readLastApply returns an empty backend for the embedded store, which needs no record.
+func (w *Workspace) readLastApply() (last lastApply, applied bool, err error) {
 	data, err := os.ReadFile(w.lastApplyFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return last, w.Folder.Exists(), nil
 	} else if err == nil {
 		err = json.Unmarshal(data, &last)
 	}
-	last.Backend = w.OpenBackend(last.StoredBackend)
+	last.Backend = w.UnsealBackend(last.StoredBackend)
 	if errors.Is(err, fs.ErrPermission) {
 		return lastApply{}, false, w.Folder.ExplainAccess(err)
 	}
@@ -138,7 +138,7 @@ func (w *Workspace) lastApplied() (last lastApply, applied bool, err error) {
 }
 
 // remember records the store of an apply, so that halt finds it whatever becomes of the files.
-func (w *Workspace) Remember(lineage string, serial int64) (err error) {
+func (w *Workspace) SaveLastApply(lineage string, serial int64) (err error) {
 	if !w.Backend.Shared() {
 		if err := os.Remove(w.lastApplyFile()); !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -154,38 +154,38 @@ func (w *Workspace) Remember(lineage string, serial int64) (err error) {
 			return err
 		}
 	}
-	data, err := json.Marshal(lastApply{lastApplyFormat, w.StoreBackend(b), lineage, serial})
+	data, err := json.Marshal(lastApply{lastApplyFormat, w.SealBackend(b), lineage, serial})
 	if err = errors.Join(err, w.Folder.Create()); err != nil {
 		return err
 	}
-	return fileio.ReplaceFile(w.lastApplyFile(), data, 0o600)
+	return fileio.Replace(w.lastApplyFile(), data, 0o600)
 }
 
 // sealLastApply rewrites a record in which the first release left a password in clear.
 func (w *Workspace) SealLastApply() error {
-	last, _, err := w.lastApplied()
+	last, _, err := w.readLastApply()
 	if err != nil || len(last.SealedURLs) > 0 || !hasCredentials(last.Backend) {
 		return nil //nolint:nilerr // a record that cannot be read is reported where it is needed
 	}
-	return (&Workspace{Folder: w.Folder, Log: w.Log, Backend: last.Backend, Keys: w.Keys}).Remember(last.Lineage, last.Serial)
+	return (&Workspace{Folder: w.Folder, Log: w.Log, Backend: last.Backend, Keys: w.Keys}).SaveLastApply(last.Lineage, last.Serial)
 }
 
 // checkMove refuses a plan for another store while the last one still has load,
 // which halt and destroy in this folder would no longer reach.
-func (w *Workspace) CheckMove(ctx context.Context, lineage string) error {
-	last, applied, err := w.lastApplied()
+func (w *Workspace) CheckBackendChange(ctx context.Context, lineage string) error {
+	last, applied, err := w.readLastApply()
 	if err != nil || !applied || last.Backend.SameAs(w.Backend) || lineage != "" && lineage == last.Lineage {
 		return err
 	}
-	former, idle := &Workspace{Folder: w.Folder, Backend: last.Backend, found: true, Keys: w.Keys}, true
-	err = former.Visit(ctx, func(_ *store.Store, state *state.Records) error {
-		idle = state.Idle()
+	former, idle := &Workspace{Folder: w.Folder, Backend: last.Backend, resolved: true, Keys: w.Keys}, true
+	err = former.View(ctx, func(_ *store.Store, stored *state.Records) error {
+		idle = stored.Idle()
 		return nil
 	})
 	moved := fmt.Sprintf("this plan is for %s, but the last apply here was for %s", w.Backend, last.Backend)
 	switch {
 	case !idle:
-		return fmt.Errorf("%s, which still has runs, schedules, pools or dependencies; end them with `simload destroy %s`, or keep both by giving this one its own SIMLOAD_DATA_DIR", moved, FlagsFor(last.Backend))
+		return fmt.Errorf("%s, which still has runs, schedules, pools or dependencies; end them with `simload destroy %s`, or keep both by giving this one its own SIMLOAD_DATA_DIR", moved, BackendFlags(last.Backend))
 	case err == nil || errors.Is(err, ErrNoStore):
 		return nil
 	case last.Backend.Shared():
@@ -196,8 +196,8 @@ func (w *Workspace) CheckMove(ctx context.Context, lineage string) error {
 
 // checkLedgersKept refuses to hand out single-use items afresh from a shared store
 // that has been emptied or rolled back since the last apply from this folder.
-func (w *Workspace) CheckLedgersKept(pools []*program.Pool, lineage string, serial int64) error {
-	last, _, err := w.lastApplied()
+func (w *Workspace) CheckLedgersIntact(pools []*program.Pool, lineage string, serial int64) error {
+	last, _, err := w.readLastApply()
 	intact := last.Lineage == "" || last.Lineage == lineage && last.Serial <= serial
 	if err != nil || intact || !last.Backend.SameAs(w.Backend) {
 		return err
@@ -212,31 +212,31 @@ func (w *Workspace) CheckLedgersKept(pools []*program.Pool, lineage string, seri
 }
 
 // flagsFor returns the flags that name a store, less any password.
-func FlagsFor(b state.Backend) string {
+func BackendFlags(b state.Backend) string {
 	if !b.Shared() {
 		return "-backend embedded"
 	}
 	return "-backend " + b.Addresses()[0] + " -workspace " + b.Workspace
 }
 
-// Elsewhere lists the flags for the other stores that this folder has to do with.
-func (w *Workspace) Elsewhere() (flags []string) {
-	last, _, _ := w.lastApplied() // what cannot be read names no store
-	declared, _ := w.declared()
+// OtherBackends lists the flags for the other stores that this folder has to do with.
+func (w *Workspace) OtherBackends() (flags []string) {
+	last, _, _ := w.readLastApply() // what cannot be read names no store
+	declared, _ := w.declaredBackend()
 	for _, b := range []state.Backend{last.Backend, declared} {
 		if b.Shared() && !b.SameAs(w.Backend) {
-			flags = append(flags, FlagsFor(b))
+			flags = append(flags, BackendFlags(b))
 		}
 	}
 	if w.Backend.Shared() && w.Folder.AgentPID() != 0 {
-		flags = append(flags, FlagsFor(state.Backend{}))
+		flags = append(flags, BackendFlags(state.Backend{}))
 	}
 	return slices.Compact(flags)
 }
 
-// keepCredentialsOut refuses sources that hold the backend's own secrets,
+// checkCredentialsNotRead refuses sources that hold the backend's own secrets,
 // since sources go into the store and into saved plans.
-func keepCredentialsOut(sources *store.Sources, b state.Backend) error {
+func checkCredentialsNotRead(sources *store.Sources, b state.Backend) error {
 	for _, name := range []string{b.CredentialsFile, b.KeyFile} {
 		secret, err := os.Stat(name)
 		if err != nil {

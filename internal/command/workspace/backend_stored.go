@@ -19,7 +19,7 @@ type StoredBackend struct {
 func hasCredentials(b state.Backend) bool { return !slices.Equal(b.URLs, b.Addresses()) }
 
 // storeBackend leaves the credentials out if it cannot seal them, since the environment can give them again.
-func (w *Workspace) StoreBackend(b state.Backend) (stored StoredBackend) {
+func (w *Workspace) SealBackend(b state.Backend) (stored StoredBackend) {
 	stored.Backend = b
 	if !hasCredentials(b) {
 		return stored
@@ -32,7 +32,7 @@ func (w *Workspace) StoreBackend(b state.Backend) (stored StoredBackend) {
 }
 
 // openBackend returns a backend with its credentials. Without the key it takes those of the files, if they name the same store.
-func (w *Workspace) OpenBackend(stored StoredBackend) state.Backend {
+func (w *Workspace) UnsealBackend(stored StoredBackend) state.Backend {
 	b := stored.Backend
 	if len(stored.SealedURLs) == 0 {
 		return b
@@ -42,17 +42,17 @@ func (w *Workspace) OpenBackend(stored StoredBackend) state.Backend {
 		b.URLs = strings.Split(string(urls), "\n")
 		return b
 	}
-	if declared, _ := w.declared(); declared.SameAs(b) && hasCredentials(declared) {
+	if declared, _ := w.declaredBackend(); declared.SameAs(b) && hasCredentials(declared) {
 		b.URLs = declared.URLs
 	}
-	w.unopenedURLs = err
+	w.unsealErr = err
 	return b
 }
 
 // explainConnect adds to a failure to connect that a stored password could not be used.
 func (w *Workspace) explainConnect(err error) error {
-	if err == nil || w.unopenedURLs == nil || hasCredentials(w.Backend) {
+	if err == nil || w.unsealErr == nil || hasCredentials(w.Backend) {
 		return err
 	}
-	return fmt.Errorf("%w\nGive the store's address with its password in SIMLOAD_BACKEND. The one that was stored is sealed, and %w", err, w.unopenedURLs)
+	return fmt.Errorf("%w\nGive the store's address with its password in SIMLOAD_BACKEND. The one that was stored is sealed, and %w", err, w.unsealErr)
 }

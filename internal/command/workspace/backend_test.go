@@ -14,12 +14,12 @@ import (
 func TestCredentialsStayWithTheirServers(t *testing.T) {
 	declared := state.Backend{URLs: []string{"nats://me:pw@a:1", "nats://b:1"}, Workspace: "staging", CredentialsFile: "ci.creds"}
 	for url, want := range map[string]string{"nats://a:1": "ci.creds", "nats://c:1": ""} {
-		got, err := Choice{Backend: state.Backend{URLs: []string{url}}}.over(declared)
+		got, err := BackendOverride{Backend: state.Backend{URLs: []string{url}}}.apply(declared)
 		if err != nil || !reflect.DeepEqual(got, state.Backend{URLs: []string{url}, Workspace: "staging", CredentialsFile: want}) {
 			t.Errorf("%s: got %#v, %v", url, got, err)
 		}
 	}
-	if _, err := (Choice{Backend: state.Backend{Workspace: "staging"}}).over(state.Backend{}); err == nil {
+	if _, err := (BackendOverride{Backend: state.Backend{Workspace: "staging"}}).apply(state.Backend{}); err == nil {
 		t.Error("a workspace without servers passed for the embedded store")
 	}
 }
@@ -33,24 +33,24 @@ func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	keys := keyring.New("", "")
-	found := func(c Choice) string {
-		w := &Workspace{Folder: folder, Choice: c, Keys: keys}
-		if err := w.Find(); err != nil {
+	found := func(c BackendOverride) string {
+		w := &Workspace{Folder: folder, Override: c, Keys: keys}
+		if err := w.ResolveBackend(); err != nil {
 			t.Fatal(err)
 		}
 		return w.Backend.String()
 	}
-	got := []string{found(Choice{})}
+	got := []string{found(BackendOverride{})}
 	applied := &Workspace{Folder: folder, Keys: keys, Log: io.Discard, Backend: state.Backend{URLs: []string{"nats://me:pw@last:1"}, Workspace: "w"}}
-	if err := applied.Remember("", 0); err != nil {
+	if err := applied.SaveLastApply("", 0); err != nil {
 		t.Fatal(err)
 	}
-	got = append(got, found(Choice{}), found(Choice{Backend: state.Backend{Workspace: "x"}}), found(Choice{Embedded: true}))
+	got = append(got, found(BackendOverride{}), found(BackendOverride{Backend: state.Backend{Workspace: "x"}}), found(BackendOverride{Embedded: true}))
 	want := []string{"workspace default at nats://files:1", "workspace w at nats://last:1", "workspace x at nats://last:1", "the embedded store"}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if keepCredentialsOut(&store.Sources{Files: map[string][]byte{"./a.sim.hcl": nil}}, state.Backend{KeyFile: "a.sim.hcl"}) == nil {
+	if checkCredentialsNotRead(&store.Sources{Files: map[string][]byte{"./a.sim.hcl": nil}}, state.Backend{KeyFile: "a.sim.hcl"}) == nil {
 		t.Error("sources that hold the backend's key were let through")
 	}
 }

@@ -22,7 +22,7 @@ import (
 )
 
 // patience is how long a command waits for the store.
-const Patience = 10 * time.Second
+const StoreTimeout = 10 * time.Second
 
 // Workspace is the configuration in the working folder, and its store.
 type Workspace struct {
@@ -30,22 +30,22 @@ type Workspace struct {
 	// log is for what providers print.
 	Log io.Writer
 
-	Choice Choice
+	Override BackendOverride
 	// inputs are for the files' backend block, should the store have to be found by that.
 	Inputs []hclspec.Input
 	// backend is the store that the command is for, once it is found.
-	Backend state.Backend
-	found   bool
+	Backend  state.Backend
+	resolved bool
 
 	Keys *keyring.Keyring
-	// unopenedURLs is why the backend's stored credentials could not be opened, or nil.
-	unopenedURLs error
+	// unsealErr is why the backend's stored credentials could not be opened, or nil.
+	unsealErr error
 }
 
-// Here returns the workspace of the working folder.
-func Here(choice Choice) (*Workspace, error) {
+// New returns the workspace of the working folder.
+func New(choice BackendOverride) (*Workspace, error) {
 	dir, err := filepath.Abs(cmp.Or(os.Getenv("SIMLOAD_DATA_DIR"), ".simload"))
-	return &Workspace{Folder: store.Folder(dir), Log: os.Stderr, Choice: choice, Keys: keyring.OfProcess()}, err
+	return &Workspace{Folder: store.Folder(dir), Log: os.Stderr, Override: choice, Keys: keyring.OfProcess()}, err
 }
 
 // errNoStore means that nothing was ever applied, or halted, in a workspace.
@@ -53,12 +53,12 @@ var ErrNoStore = errors.New("nothing has been applied in this folder")
 
 // open opens the store, if there is one, and starts no agent.
 func (w *Workspace) Open(ctx context.Context) (*store.Store, error) {
-	return w.OpenExisting(ctx, func(ctx context.Context) (*store.Store, error) { return agent.Open(ctx, w.Folder, Patience) })
+	return w.OpenExisting(ctx, func(ctx context.Context) (*store.Store, error) { return agent.Open(ctx, w.Folder, StoreTimeout) })
 }
 
 // openExisting creates no store. embedded says how to reach the data folder's.
 func (w *Workspace) OpenExisting(ctx context.Context, embedded func(context.Context) (*store.Store, error)) (*store.Store, error) {
-	switch err := w.Find(); {
+	switch err := w.ResolveBackend(); {
 	case err != nil:
 		return nil, err
 	case w.Backend.Shared():
@@ -71,20 +71,20 @@ func (w *Workspace) OpenExisting(ctx context.Context, embedded func(context.Cont
 
 // visit reads the store and lets go of it, since a command that holds it keeps
 // every other waiting.
-func (w *Workspace) Visit(ctx context.Context, read func(*store.Store, *state.Records) error) error {
-	if err := w.Find(); err != nil {
+func (w *Workspace) View(ctx context.Context, read func(*store.Store, *state.Records) error) error {
+	if err := w.ResolveBackend(); err != nil {
 		return err
 	} else if w.Backend.Shared() {
-		return w.visitShared(ctx, read)
+		return w.viewShared(ctx, read)
 	}
 	for retried := false; ; retried = true {
 		s, err := w.Open(ctx)
 		if err != nil {
 			return err
 		}
-		state, err := s.Read(ctx)
+		stored, err := s.Read(ctx)
 		if err == nil {
-			err = read(s, state)
+			err = read(s, stored)
 		}
 		agentDied := s.Disconnected()
 		if s.Close(); err == nil || !agentDied || retried {
@@ -109,16 +109,16 @@ func (w *Workspace) Load(ctx context.Context, flags []hclspec.Input, unset bool)
 }
 
 // loadToPlan also settles the store, which for a plan is the files' own.
-func (w *Workspace) LoadToPlan(ctx context.Context, flags []hclspec.Input) (*config.Loaded, error) {
+func (w *Workspace) LoadForPlan(ctx context.Context, flags []hclspec.Input) (*config.Loaded, error) {
 	l, err := w.Load(ctx, flags, false)
 	if err != nil {
 		return nil, err
 	}
 	declared, _ := l.Config.Backend() // it is known, since nothing had an error
-	if err := w.Use(state.Backend(declared)); err != nil {
+	if err := w.UseBackend(state.Backend(declared)); err != nil {
 		return nil, err
 	}
-	return l, cmp.Or(keepCredentialsOut(l.Sources, w.Backend), keepCredentialsOut(l.Sources, state.Backend(declared)))
+	return l, cmp.Or(checkCredentialsNotRead(l.Sources, w.Backend), checkCredentialsNotRead(l.Sources, state.Backend(declared)))
 }
 
 // ensureKey returns the keys to seal with, and makes the user's own if there is none.
@@ -135,8 +135,8 @@ func (w *Workspace) EnsureKey() (keyring.Keys, error) {
 
 func (w *Workspace) ProtectedFiles(ctx context.Context, inputs []hclspec.Input) []string {
 	names, declared := w.QuietLoader().FilesRead(ctx, inputs)
-	last, _, _ := w.lastApplied() // a record that cannot be read names none
-	for _, b := range []state.Backend{declared, last.Backend, w.Choice.Backend} {
+	last, _, _ := w.readLastApply() // a record that cannot be read names none
+	for _, b := range []state.Backend{declared, last.Backend, w.Override.Backend} {
 		names = append(names, b.CredentialsFile, b.CAFile, b.CertFile, b.KeyFile)
 	}
 	return names

@@ -7,8 +7,8 @@ import (
 	"github.com/simload/simload/internal/cluster/store"
 )
 
-// Repaired is what a repair found.
-type Repaired struct {
+// RepairResult is what a repair found.
+type RepairResult struct {
 	*store.Damage
 	// FilesUnread is set if an agent holds the embedded store, whose files then cannot be checked.
 	FilesUnread bool
@@ -16,36 +16,36 @@ type Repaired struct {
 
 // Repair checks all of the store, and keeps what can be read. It returns what was
 // lost, also in damage that an earlier command found, and lets applies go ahead again.
-func (w *Workspace) Repair(ctx context.Context) (Repaired, error) {
-	s, err := w.OpenExisting(ctx, w.openToRepair)
+func (w *Workspace) Repair(ctx context.Context) (RepairResult, error) {
+	s, err := w.OpenExisting(ctx, w.openForRepair)
 	if err != nil {
-		return Repaired{}, err
+		return RepairResult{}, err
 	}
 	defer s.Close()
 	if s.Shared() {
 		damage, err := s.Repair(ctx, w.Folder, nil)
-		return Repaired{Damage: damage}, err
+		return RepairResult{Damage: damage}, err
 	}
 	damage, err := w.Folder.Damage()
 	if err == nil {
 		damage, err = s.Repair(ctx, w.Folder, damage)
 	}
 	if err != nil {
-		return Repaired{}, err
+		return RepairResult{}, err
 	}
-	return Repaired{Damage: damage, FilesUnread: !s.OwnsServer()}, w.Folder.ClearDamage(damage)
+	return RepairResult{Damage: damage, FilesUnread: !s.OwnsServer()}, w.Folder.ClearDamage(damage)
 }
 
-// openToRepair opens the embedded store twice. The first time compares its
+// openForRepair opens the embedded store twice. The first time compares its
 // files with how they were left, and the second reads those that look untouched.
-func (w *Workspace) openToRepair(ctx context.Context) (*store.Store, error) {
-	s, err := w.Folder.Open(ctx, Patience)
+func (w *Workspace) openForRepair(ctx context.Context) (*store.Store, error) {
+	s, err := w.Folder.Open(ctx, StoreTimeout)
 	if err != nil || !s.OwnsServer() {
 		return s, err
 	}
 	s.Close()
 	w.Folder.ForceFullCheck()
-	return w.Folder.Open(ctx, Patience)
+	return w.Folder.Open(ctx, StoreTimeout)
 }
 
 // DamageError describes damage to the embedded store that `simload repair` has not yet shown.
@@ -64,7 +64,7 @@ func (e *DamageError) Error() string {
 
 // Damage returns nil unless the command has used an embedded store that was damaged.
 func (w *Workspace) Damage() *DamageError {
-	if !w.found || w.Backend.Shared() {
+	if !w.resolved || w.Backend.Shared() {
 		return nil
 	}
 	damage, _ := w.Folder.Damage() // opening the store reports a folder that cannot be read

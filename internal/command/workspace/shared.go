@@ -14,17 +14,17 @@ import (
 )
 
 // election is the longest that NATS servers take to choose a new leader, with some to spare.
-const Election = 12 * time.Second
+const ElectionTimeout = 12 * time.Second
 
-// noWorkspace is errNoStore for a shared store.
-type noWorkspace struct{ state.Backend }
+// noWorkspaceError is errNoStore for a shared store.
+type noWorkspaceError struct{ state.Backend }
 
-func (e noWorkspace) Error() string      { return "nothing has been applied to " + e.String() }
-func (noWorkspace) Is(target error) bool { return target == ErrNoStore }
+func (e noWorkspaceError) Error() string      { return "nothing has been applied to " + e.String() }
+func (noWorkspaceError) Is(target error) bool { return target == ErrNoStore }
 
-func (w *Workspace) NothingApplied() error {
+func (w *Workspace) NoStoreError() error {
 	if w.Backend.Shared() {
-		return noWorkspace{w.Backend}
+		return noWorkspaceError{w.Backend}
 	}
 	return ErrNoStore
 }
@@ -33,44 +33,44 @@ func (w *Workspace) NothingApplied() error {
 func (w *Workspace) Connect(ctx context.Context) (*store.Store, error) {
 	s, err := store.ConnectExisting(ctx, w.Backend)
 	if errors.Is(err, store.ErrNoWorkspace) {
-		return nil, noWorkspace{w.Backend}
+		return nil, noWorkspaceError{w.Backend}
 	}
 	return s, w.explainConnect(err)
 }
 
-// visitShared is visit for a shared store. Load whose agents have long been
+// viewShared is visit for a shared store. Load whose agents have long been
 // gone is recorded as lost first, so that it is never shown as running.
-func (w *Workspace) visitShared(ctx context.Context, read func(*store.Store, *state.Records) error) error {
+func (w *Workspace) viewShared(ctx context.Context, read func(*store.Store, *state.Records) error) error {
 	s, err := w.Connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	state, now, err := readLive(ctx, s)
-	if err == nil && len(state.Agents) == 0 && !state.Idle() && !awaitsFirstAgent(state, now) {
-		if err = settle(ctx, s, state); err == nil {
-			state, _, err = readLive(ctx, s)
+	stored, now, err := readLive(ctx, s)
+	if err == nil && len(stored.Agents) == 0 && !stored.Idle() && !awaitsFirstAgent(stored, now) {
+		if err = finishOrphanedRuns(ctx, s, stored); err == nil {
+			stored, _, err = readLive(ctx, s)
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", w.Backend, err)
 	}
-	return read(s, state)
+	return read(s, stored)
 }
 
 // readLive returns the state without the agents that have expired, and the store's time.
 func readLive(ctx context.Context, s *store.Store) (*state.Records, time.Time, error) {
-	ctx, cancel := context.WithTimeout(ctx, Election+Patience)
+	ctx, cancel := context.WithTimeout(ctx, ElectionTimeout+StoreTimeout)
 	defer cancel()
 	now, err := StoreTime(ctx, s)
 	if err != nil {
 		return nil, now, err
 	}
-	state, err := s.Read(ctx)
+	stored, err := s.Read(ctx)
 	if err == nil {
-		dropExpired(state, now)
+		dropExpired(stored, now)
 	}
-	return state, now, err
+	return stored, now, err
 }
 
 // storeTime reads the store's clock, which takes a write. A full store must still be shown and
@@ -95,10 +95,10 @@ func awaitsFirstAgent(stored *state.Records, now time.Time) bool {
 	})
 }
 
-// settle ends what a workspace without agents has left unfinished: at once if a run
+// finishOrphanedRuns ends what a workspace without agents has left unfinished: at once if a run
 // has lost its agents or all was asked to stop, and otherwise once no first agent may take it up.
-func settle(ctx context.Context, s *store.Store, stored *state.Records) error {
-	ctx, cancel := context.WithTimeout(ctx, Election+Patience)
+func finishOrphanedRuns(ctx context.Context, s *store.Store, stored *state.Records) error {
+	ctx, cancel := context.WithTimeout(ctx, ElectionTimeout+StoreTimeout)
 	defer cancel()
 	if stillWanted(stored) && !hadAgents(stored) {
 		return agent.Settle(ctx, s, state.LostAfter)

@@ -50,21 +50,21 @@ func (w *Workspace) KeepVigil(ctx context.Context, s *store.Store, notice func(s
 }
 
 // hear applies an update.
-func (v *vigil) Hear(state *state.Records, u state.Update) error {
+func (v *vigil) Hear(stored *state.Records, u state.Update) error {
 	if u.Current.After(v.current) {
 		v.current, v.silence = u.Current, 0
 	}
-	return state.Apply(u)
+	return stored.Apply(u)
 }
 
 // look is called on each tick, and fails when there is no use in waiting on.
-func (v *vigil) Look(ctx context.Context, state *state.Records) error {
+func (v *vigil) Look(ctx context.Context, stored *state.Records) error {
 	v.silence += vigilEvery
-	heartbeat, silence := state.Workspace.Timeout(true), v.silence
+	heartbeat, silence := stored.Workspace.Timeout(true), v.silence
 	switch refusal := v.store.ConnectionRejection(); {
 	case silence > heartbeat && refusal != nil:
 		return fmt.Errorf("%s has shut this command out: %w. Agents will drain what it was holding", v.backend, refusal)
-	case silence > heartbeat+Election:
+	case silence > heartbeat+ElectionTimeout:
 		return fmt.Errorf("%s has not answered for %s. Agents that cannot reach it have stopped by themselves; any that can will drain what this command was holding. See `simload status` once it is back",
 			v.backend, value.FormatDuration(silence.Round(time.Second)))
 	case silence > heartbeat && !v.away:
@@ -76,18 +76,18 @@ func (v *vigil) Look(ctx context.Context, state *state.Records) error {
 		return nil
 	}
 	now := v.current.Add(v.ahead)
-	if dropExpired(state, now); len(state.Agents) > 0 {
+	if dropExpired(stored, now); len(stored.Agents) > 0 {
 		v.alone = time.Time{}
 		return nil
 	}
-	return v.withoutAgents(ctx, state, now)
+	return v.withoutAgents(ctx, stored, now)
 }
 
 func (v *vigil) withoutAgents(ctx context.Context, stored *state.Records, now time.Time) error {
 	if v.alone.IsZero() {
 		v.alone = time.Now()
 		if v.Patience > 0 && !hadAgents(stored) {
-			v.notice(fmt.Sprintf("No agent is running; waiting up to %s for one. Start it with `simload agent %s`.", value.FormatDuration(state.LostAfter), FlagsFor(v.backend)))
+			v.notice(fmt.Sprintf("No agent is running; waiting up to %s for one. Start it with `simload agent %s`.", value.FormatDuration(state.LostAfter), BackendFlags(v.backend)))
 		}
 	}
 	if time.Since(v.settled) < time.Second || awaitsFirstAgent(stored, now) {
@@ -97,7 +97,7 @@ func (v *vigil) withoutAgents(ctx context.Context, stored *state.Records, now ti
 		return ErrNoAgent
 	}
 	// After any other failure it is tried again, and a store that stays away ends the wait.
-	if err := settle(ctx, v.store, stored); errors.Is(err, state.ErrFull) {
+	if err := finishOrphanedRuns(ctx, v.store, stored); errors.Is(err, state.ErrFull) {
 		return fmt.Errorf("the agents have stopped, and that cannot be recorded: %w", err)
 	}
 	v.settled = time.Now()
