@@ -4,14 +4,16 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/simload/simload/internal/base/redact"
 	"github.com/simload/simload/internal/base/termfmt"
+	"github.com/simload/simload/internal/state"
 )
 
 // labelWidth is in columns.
 const labelWidth = 44
 
-// quoted returns a label in quotes, wrapped and escaped.
-func quoted(escape *strings.Replacer, lineBreak string, label ...string) string {
+// quoteLabel returns a label in quotes, wrapped and escaped.
+func quoteLabel(escape *strings.Replacer, lineBreak string, label ...string) string {
 	var lines []string
 	for _, text := range label {
 		for _, line := range termfmt.Wrap(termfmt.Safe(text), labelWidth) {
@@ -25,13 +27,16 @@ func quoted(escape *strings.Replacer, lineBreak string, label ...string) string 
 var dotEscape = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
 
 var (
-	dotShapes  = [...]string{terminalShape: ", shape=oval", failShape: ", shape=octagon, color=firebrick"}
-	dotStrokes = [...]string{trouble: ", style=dashed, color=firebrick", call: ", style=dotted, color=royalblue, penwidth=2"}
+	dotShapes = [...]string{terminalShape: ", shape=oval", failShape: ", shape=octagon, color=firebrick"}
+	dotStyles = [...]string{
+		failureEdge: ", style=dashed, color=firebrick",
+		callEdge:    ", style=dotted, color=royalblue, penwidth=2",
+	}
 )
 
 // DOT returns the graph in Graphviz's language.
 func (g *Graph) DOT() string {
-	label := func(lines ...string) string { return quoted(dotEscape, `\n`, lines...) }
+	label := func(lines ...string) string { return quoteLabel(dotEscape, `\n`, lines...) }
 	var b strings.Builder
 	b.WriteString(`digraph behaviors {
   graph [fontname="sans-serif", labeljust=l, style=rounded, color=gray]
@@ -46,12 +51,12 @@ func (g *Graph) DOT() string {
 		b.WriteString("  }\n")
 	}
 	for _, e := range g.edges {
-		fmt.Fprintf(&b, "  %s -> %s [label=%s%s]\n", e.from, e.to, label(e.label), dotStrokes[e.stroke])
+		fmt.Fprintf(&b, "  %s -> %s [label=%s%s]\n", e.from, e.to, label(e.label), dotStyles[e.style])
 	}
 	return b.String() + "}\n"
 }
 
-// lines sets a step's name off from what it does.
+// lines returns the label, with a blank line after a step's name.
 func (n node) lines() []string {
 	if len(n.label) == 1 {
 		return n.label
@@ -70,28 +75,92 @@ var mermaidEscape = func() *strings.Replacer {
 }()
 
 var (
-	mermaidShapes  = [...]struct{ open, close string }{stepShape: {"[", "]"}, terminalShape: {"([", "])"}, failShape: {"{{", "}}"}}
-	mermaidStrokes = [...]string{flow: "-->", trouble: "-.->", call: "==>"}
+	mermaidShapes = [...]string{stepShape: "[%s]", terminalShape: "([%s])", failShape: "{{%s}}"}
+	mermaidArrows = [...]string{flowEdge: "-->", failureEdge: "-.->", callEdge: "==>"}
 )
 
 // Mermaid returns the graph as a Mermaid flowchart.
 func (g *Graph) Mermaid() string {
-	label := func(lines ...string) string { return quoted(mermaidEscape, "<br>", lines...) }
+	label := func(lines ...string) string { return quoteLabel(mermaidEscape, "<br>", lines...) }
 	var b strings.Builder
 	b.WriteString("flowchart TD\n")
 	for _, c := range g.clusters {
 		fmt.Fprintf(&b, "  subgraph %s [%s]\n", c.id, label("behavior."+c.name))
 		for _, n := range c.nodes {
-			fmt.Fprintf(&b, "    %s%s%s%s\n", n.id, mermaidShapes[n.shape].open, label(n.lines()...), mermaidShapes[n.shape].close)
+			fmt.Fprintf(&b, "    %s"+mermaidShapes[n.shape]+"\n", n.id, label(n.lines()...))
 		}
 		b.WriteString("  end\n")
 	}
 	for _, e := range g.edges {
-		arrow := mermaidStrokes[e.stroke]
+		arrow := mermaidArrows[e.style]
 		if e.label != "" {
 			arrow += "|" + label(e.label) + "|"
 		}
 		fmt.Fprintf(&b, "  %s %s %s\n", e.from, arrow, e.to)
 	}
 	return b.String()
+}
+
+// Behavior is the graph of one behavior as data, for a caller that does its own layout. Its text is not escaped.
+type Behavior struct {
+	Name string `json:"name"`
+	// The first node is the start.
+	Nodes []Node `json:"nodes"`
+	Edges []Edge `json:"edges"`
+}
+
+// Node is a step, or where a behavior starts or ends.
+type Node struct {
+	ID string `json:"id"`
+	// Kind is "start", "step", "end" or "fail".
+	Kind string `json:"kind"`
+	// Step is a step's key in metrics.FlowFigures.Steps, and empty for other kinds.
+	Step string `json:"step,omitempty"`
+	// Label is a title, and then what a step does.
+	Label []string `json:"label"`
+	// Calls names the behaviors that a step calls.
+	Calls []string `json:"calls,omitempty"`
+}
+
+// Edge joins two nodes of a behavior, by their ids.
+type Edge struct {
+	From  string `json:"from"`
+	To    string `json:"to"`
+	Label string `json:"label,omitempty"`
+	// Key is the edge's key for metrics.FlowFigures.Taken.
+	Key state.Edge `json:"key"`
+}
+
+// Mask replaces the secrets that appear literally in the labels.
+func Mask(behaviors []Behavior, secrets []string) {
+	for _, b := range behaviors {
+		for _, n := range b.Nodes {
+			for i, line := range n.Label {
+				n.Label[i] = redact.Values(line, secrets)
+			}
+		}
+		for i, e := range b.Edges {
+			b.Edges[i].Label = redact.Values(e.Label, secrets)
+		}
+	}
+}
+
+// Behaviors returns the graph as data, one behavior at a time.
+func (g *Graph) Behaviors() []Behavior {
+	all := make([]Behavior, len(g.clusters))
+	for i, c := range g.clusters {
+		all[i] = Behavior{Name: c.name, Edges: c.keyedEdges}
+		for _, n := range c.nodes {
+			node := Node{ID: n.id, Kind: "fail", Label: n.label, Calls: c.calls[n.id]}
+			switch n.shape {
+			case stepShape:
+				node.Kind, node.Step = "step", n.label[0]
+			case terminalShape:
+				node.Kind = n.label[0]
+			case failShape:
+			}
+			all[i].Nodes = append(all[i].Nodes, node)
+		}
+	}
+	return all
 }

@@ -1,7 +1,8 @@
-// Package graph draws a configuration's behaviors, as Graphviz DOT or Mermaid.
+// Package graph draws a configuration's behaviors, as Graphviz DOT, as Mermaid, or as data for the dashboard.
 //
-// Labels are made of source text and never of values, so a drawing needs no
-// variables and cannot show what a sensitive one holds.
+// Labels contain source text and never evaluated values, so a drawing needs no
+// variables and cannot reveal a sensitive one.
+// Graph is the nodes and edges of some behaviors, independent of the output format.
 package graph
 
 import (
@@ -18,18 +19,18 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Graph is a drawing of some behaviors, in no format yet.
 type Graph struct {
 	clusters []*cluster
 	edges    []edge
 }
 
-// cluster is one behavior.
+// cluster is the subgraph of one behavior.
 type cluster struct {
 	id, name string
 	nodes    []node
-	// ways keeps apart the edges that are drawn as one. calls are by node.
-	ways  []Edge
+	// keyedEdges has an edge for each transition that a run counts. Graph.edges merges those that look the same.
+	keyedEdges []Edge
+	// calls lists the behaviors that each node calls, by node id.
 	calls map[string][]string
 }
 
@@ -50,52 +51,52 @@ const (
 
 type edge struct {
 	from, to string
-	stroke   stroke
+	style    edgeStyle
 	label    string
 }
 
-type stroke uint8
+type edgeStyle uint8
 
 const (
-	flow stroke = iota
-	// trouble is on_failure or on_timeout.
-	trouble
-	call
+	flowEdge edgeStyle = iota
+	// failureEdge is on_failure or on_timeout.
+	failureEdge
+	callEdge
 )
 
-// New draws the named behaviors and those that they call, or all if none is
-// named. The configuration must have compiled without errors.
+// New builds the graph of the named behaviors and those that they call, or of all if names is empty.
+// The configuration must have compiled without errors.
 func New(cfg *hclspec.Config, names []string) (*Graph, error) {
-	d := drawer{source: newSource(cfg), clusters: map[string]*cluster{}}
-	declared := slices.Sorted(maps.Keys(d.behaviors))
+	b := builder{source: newSource(cfg), clusters: map[string]*cluster{}}
+	declared := slices.Sorted(maps.Keys(b.behaviors))
 	if len(names) == 0 {
 		names = declared
 	}
 	for _, name := range names {
 		name = strings.TrimPrefix(name, "behavior.")
-		if d.behaviors[name] == nil {
+		if b.behaviors[name] == nil {
 			return nil, fmt.Errorf("there is no behavior named %q.%s", name, suggest.Hint(name, declared))
 		}
-		d.behavior(name)
+		b.addBehavior(name)
 	}
-	return &d.graph, nil
+	return &b.graph, nil
 }
 
-type drawer struct {
+// builder adds behaviors to a graph.
+type builder struct {
 	source
 	graph    Graph
 	clusters map[string]*cluster
 }
 
-func (d *drawer) link(from, to string, s stroke, label string) {
-	if e := (edge{from, to, s, label}); !slices.Contains(d.graph.edges, e) {
-		d.graph.edges = append(d.graph.edges, e)
+func (b *builder) link(from, to string, s edgeStyle, label string) {
+	if e := (edge{from, to, s, label}); !slices.Contains(b.graph.edges, e) {
+		b.graph.edges = append(b.graph.edges, e)
 	}
 }
 
-// add returns the id of the cluster's node, which it adds if it is new. Ids
-// hold nothing that a user wrote, so they need no escaping.
-func (c *cluster) add(id string, s shape, label ...string) string {
+// addNode adds a node unless it exists, and returns its full id. Ids contain no user text, so they need no escaping.
+func (c *cluster) addNode(id string, s shape, label ...string) string {
 	id = c.id + "_" + id
 	if !slices.ContainsFunc(c.nodes, func(n node) bool { return n.id == id }) {
 		c.nodes = append(c.nodes, node{id, s, label})
@@ -103,105 +104,109 @@ func (c *cluster) add(id string, s shape, label ...string) string {
 	return id
 }
 
-func (c *cluster) start() string { return c.add("start", terminalShape, "start") }
+func (c *cluster) start() string { return c.addNode("start", terminalShape, "start") }
 
-// behavior draws a behavior once, and returns its start.
-func (d *drawer) behavior(name string) string {
-	if c := d.clusters[name]; c != nil {
+// addBehavior adds a behavior unless it exists, and returns the id of its start node.
+func (b *builder) addBehavior(name string) string {
+	if c := b.clusters[name]; c != nil {
 		return c.start()
 	}
-	c := &cluster{id: fmt.Sprint("b", len(d.clusters)), name: name, calls: map[string][]string{}}
-	d.clusters[name], d.graph.clusters = c, append(d.graph.clusters, c)
+	c := &cluster{id: fmt.Sprint("b", len(b.clusters)), name: name, calls: map[string][]string{}}
+	b.clusters[name] = c
+	b.graph.clusters = append(b.graph.clusters, c)
 	start := c.start()
-	steps := nested(d.behaviors[name], "step")
-	w := ways{drawer: d, cluster: c, steps: map[string]string{"": start}}
+	steps := nestedBlocks(b.behaviors[name], "step")
+	eb := edgeBuilder{builder: b, cluster: c, steps: map[string]string{"": start}}
 	for i, step := range steps {
-		w.steps[step.Name()] = c.add(fmt.Sprint("step", i), stepShape, d.describe(step)...)
+		eb.steps[step.Name()] = c.addNode(fmt.Sprint("step", i), stepShape, b.stepLabel(step)...)
 		if i == 0 {
-			w.draw(state.Edge{To: step.Name(), Kind: state.EdgeStart}, "")
+			eb.addEdge(state.Edge{To: step.Name(), Kind: state.EdgeStart}, "")
 		}
 	}
 	for _, step := range steps {
-		w.detours(step)
-		w.onward(step)
+		eb.addCallAndFailureEdges(step)
+		eb.addSuccessEdges(step)
 	}
 	return start
 }
 
-// ways draws the edges that leave the steps of one behavior.
-type ways struct {
-	*drawer
+// edgeBuilder adds the edges that leave the steps of one behavior.
+type edgeBuilder struct {
+	*builder
 	cluster *cluster
-	// steps holds ids by name, and the start's under none.
+	// steps has the node id of each step, by name. The start node is under "".
 	steps map[string]string
 }
 
-// target returns the name of the step that e refers to, or "" for the end if e is nil.
-func target(e hcl.Expression) (name string) {
+// targetStep returns the name of the step that e refers to, or "" for the end if e is nil.
+func targetStep(e hcl.Expression) (name string) {
 	if e != nil {
-		_, name = reference(e)
+		_, name = splitReference(e)
 	}
 	return name
 }
 
-// draw adds an edge. That of a fail leads to a node of its own, which takes the label.
-func (w ways) draw(key state.Edge, label string) {
-	from, to, s := w.steps[key.From], w.steps[key.To], flow
+// addEdge adds one transition. A fail leads to a node of its own, which carries the label.
+func (eb edgeBuilder) addEdge(key state.Edge, label string) {
+	from, to, s := eb.steps[key.From], eb.steps[key.To], flowEdge
 	switch {
 	case key.Kind == state.EdgeFail:
-		to, label = w.cluster.add("fail_"+from, failShape, label), ""
+		to, label = eb.cluster.addNode("fail_"+from, failShape, label), ""
 	case key.To == "":
-		to = w.cluster.add("end", terminalShape, "end")
+		to = eb.cluster.addNode("end", terminalShape, "end")
 	case key.Kind == state.EdgeOnFailure || key.Kind == state.EdgeOnTimeout:
-		s = trouble
+		s = failureEdge
 	}
-	w.link(from, to, s, label)
-	w.cluster.ways = append(w.cluster.ways, Edge{From: from, To: to, Label: label, Key: key})
+	eb.link(from, to, s, label)
+	eb.cluster.keyedEdges = append(eb.cluster.keyedEdges, Edge{From: from, To: to, Label: label, Key: key})
 }
 
-func (w ways) detours(step *hclspec.Block) {
-	from := w.steps[step.Name()]
+func (eb edgeBuilder) addCallAndFailureEdges(step *hclspec.Block) {
+	from := eb.steps[step.Name()]
 	for _, item := range elements(argument(step, "do")) {
 		for _, e := range elements(item) {
-			if kind, name := reference(e); kind == "behavior" && !slices.Contains(w.cluster.calls[from], name) {
-				w.cluster.calls[from] = append(w.cluster.calls[from], name)
-				w.link(from, w.behavior(name), call, "calls")
+			if kind, name := splitReference(e); kind == "behavior" && !slices.Contains(eb.cluster.calls[from], name) {
+				eb.cluster.calls[from] = append(eb.cluster.calls[from], name)
+				eb.link(from, eb.addBehavior(name), callEdge, "calls")
 			}
 		}
 	}
 	if e := argument(step, "on_failure"); e != nil {
-		w.draw(state.Edge{From: step.Name(), To: target(e), Kind: state.EdgeOnFailure}, "on_failure")
+		eb.addEdge(state.Edge{From: step.Name(), To: targetStep(e), Kind: state.EdgeOnFailure}, "on_failure")
 	}
-	for _, wait := range nested(step, "wait") {
+	for _, wait := range nestedBlocks(step, "wait") {
 		if e := argument(wait, "on_timeout"); e != nil {
-			w.draw(state.Edge{From: step.Name(), To: target(e), Kind: state.EdgeOnTimeout}, "on_timeout")
+			eb.addEdge(state.Edge{From: step.Name(), To: targetStep(e), Kind: state.EdgeOnTimeout}, "on_timeout")
 		}
 	}
 }
 
-func (w ways) onward(step *hclspec.Block) {
+// addSuccessEdges adds where a step goes once its actions have succeeded: its fail, or its branches and next.
+func (eb edgeBuilder) addSuccessEdges(step *hclspec.Block) {
 	if reason := argument(step, "fail"); reason != nil {
-		w.draw(state.Edge{From: step.Name(), Kind: state.EdgeFail}, "fail "+w.text(reason))
+		eb.addEdge(state.Edge{From: step.Name(), Kind: state.EdgeFail}, "fail "+eb.text(reason))
 		return
 	}
-	// left is the percent that no branch takes, while that is known.
-	left, known, rest := 100.0, true, ""
-	for i, branch := range nested(step, "branch") {
-		label := w.chance(branch)
-		key := state.Edge{From: step.Name(), To: target(argument(branch, "to")), Kind: state.EdgeBranch, Branch: i + 1}
+	// left is the percent that no branch takes. It is known while every branch has only a literal percent.
+	remaining, known, restLabel := 100.0, true, ""
+	for i, branch := range nestedBlocks(step, "branch") {
+		label := eb.conditionLabel(branch)
+		key := state.Edge{From: step.Name(), To: targetStep(argument(branch, "to")), Kind: state.EdgeBranch, Branch: i + 1}
 		if label == "" {
-			w.draw(key, rest)
+			eb.addEdge(key, restLabel)
 			return
 		}
-		w.draw(key, label)
-		percent, written := number(argument(branch, "percent"))
-		left, known, rest = left-percent, known && written && argument(branch, "when") == nil, "otherwise"
+		eb.addEdge(key, label)
+		percent, isLiteral := numberLiteral(argument(branch, "percent"))
+		remaining -= percent
+		known = known && isLiteral && argument(branch, "when") == nil
+		restLabel = "otherwise"
 		if known {
-			rest = termfmt.Number(left) + "%"
+			restLabel = termfmt.Number(remaining) + "%"
 		}
 	}
-	// Rounding must not leave a way open after 33.3 + 33.3 + 33.4.
-	if !known || left > 1e-9 {
-		w.draw(state.Edge{From: step.Name(), To: target(argument(step, "next")), Kind: state.EdgeNext}, rest)
+	// Rounding must not leave an edge after 33.3 + 33.3 + 33.4.
+	if !known || remaining > 1e-9 {
+		eb.addEdge(state.Edge{From: step.Name(), To: targetStep(argument(step, "next")), Kind: state.EdgeNext}, restLabel)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/simload/simload/internal/lang/hclspec"
 )
 
-// source reads a configuration as it was written.
+// source builds labels from a configuration's source text.
 type source struct {
 	files              map[string]*hcl.File
 	behaviors, actions map[string]*hclspec.Block
@@ -33,20 +33,20 @@ func newSource(cfg *hclspec.Config) source {
 	return s
 }
 
-// describe returns a step's name, and then what it does, in order.
-func (s source) describe(step *hclspec.Block) []string {
+// stepLabel returns a step's name, and then a line for each thing that it does, in order.
+func (s source) stepLabel(step *hclspec.Block) []string {
 	lines := []string{step.Name()}
 	for _, item := range elements(argument(step, "do")) {
 		var together []string
 		for _, e := range elements(item) {
-			together = append(together, s.item(e))
+			together = append(together, s.doEntryLabel(e))
 		}
 		if len(together) > 0 {
 			lines = append(lines, "do "+strings.Join(together, " + "))
 		}
 	}
-	for _, wait := range nested(step, "wait") {
-		lines = append(lines, phrase("wait", s.clause("up to ", wait, "timeout"), s.clause("until ", wait, "until")))
+	for _, wait := range nestedBlocks(step, "wait") {
+		lines = append(lines, joinNonEmpty("wait", s.clause("up to ", wait, "timeout"), s.clause("until ", wait, "until")))
 	}
 	if think := s.clause("think ", step, "think"); think != "" {
 		lines = append(lines, think)
@@ -54,37 +54,38 @@ func (s source) describe(step *hclspec.Block) []string {
 	return lines
 }
 
-func (s source) item(e hcl.Expression) string {
-	kind, name := reference(e)
+func (s source) doEntryLabel(e hcl.Expression) string {
+	kind, name := splitReference(e)
 	if kind != "action" {
 		return kind + "." + name
 	}
-	if terms := phrase(s.clause("for each of ", s.actions[name], "for_each"), s.chance(s.actions[name])); terms != "" {
+	action := s.actions[name]
+	if terms := joinNonEmpty(s.clause("for each of ", action, "for_each"), s.conditionLabel(action)); terms != "" {
 		return name + " (" + terms + ")"
 	}
 	return name
 }
 
-// chance says when a branch or an action is taken. It is "" for always.
-func (s source) chance(b *hclspec.Block) string {
+// conditionLabel describes the percent and when of a branch or an action. It is "" if there are none.
+func (s source) conditionLabel(b *hclspec.Block) string {
 	percent := s.clause("", b, "percent")
-	if _, written := number(argument(b, "percent")); written {
+	if _, isLiteral := numberLiteral(argument(b, "percent")); isLiteral {
 		percent += "%"
 	} else if percent != "" {
 		percent += " %"
 	}
-	return phrase(percent, s.clause("if ", b, "when"))
+	return joinNonEmpty(percent, s.clause("if ", b, "when"))
 }
 
-// clause is "" if the argument is not written.
-func (s source) clause(lead string, b *hclspec.Block, name string) string {
+// clause returns lead followed by an argument's text, or "" if the argument is not set.
+func (s source) clause(prefix string, b *hclspec.Block, name string) string {
 	if e := argument(b, name); e != nil {
-		return lead + s.text(e)
+		return prefix + s.text(e)
 	}
 	return ""
 }
 
-func phrase(parts ...string) string {
+func joinNonEmpty(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
 }
 
@@ -109,7 +110,7 @@ func (s source) text(e hcl.Expression) string {
 	return strings.Join(strings.Fields(line.String()), " ")
 }
 
-// argument is nil for what is not written, or is written as null.
+// argument returns an argument's expression, or nil if it is missing or null.
 func argument(b *hclspec.Block, name string) hcl.Expression {
 	attr := b.Arguments[name]
 	if attr == nil {
@@ -121,12 +122,12 @@ func argument(b *hclspec.Block, name string) hcl.Expression {
 	return attr.Expr
 }
 
-func nested(b *hclspec.Block, kind string) []*hclspec.Block {
+func nestedBlocks(b *hclspec.Block, kind string) []*hclspec.Block {
 	return slices.DeleteFunc(slices.Clone(b.Blocks), func(inner *hclspec.Block) bool { return inner.Type != kind })
 }
 
-// number returns the value of a number that is written out.
-func number(e hcl.Expression) (n float64, written bool) {
+// numberLiteral returns e's value if it is a literal number.
+func numberLiteral(e hcl.Expression) (n float64, isLiteral bool) {
 	literal, ok := e.(*hclsyntax.LiteralValueExpr)
 	if !ok || literal.Val.Type() != cty.Number {
 		return 0, false
@@ -137,7 +138,8 @@ func number(e hcl.Expression) (n float64, written bool) {
 
 // elements returns the members of a list, or e alone if it is not one.
 func elements(e hcl.Expression) []hcl.Expression {
-	if e = syntax.Unwrap(e); e == nil {
+	e = syntax.Unwrap(e)
+	if e == nil {
 		return nil
 	}
 	if list, diags := hcl.ExprList(e); !diags.HasErrors() {
@@ -146,8 +148,8 @@ func elements(e hcl.Expression) []hcl.Expression {
 	return []hcl.Expression{e}
 }
 
-// reference splits action.login, or action["login"], in two.
-func reference(e hcl.Expression) (kind, name string) {
+// splitReference splits action.login, or action["login"], in two.
+func splitReference(e hcl.Expression) (kind, name string) {
 	t := e.Variables()[0]
 	name, _ = syntax.NameAt(t, 1)
 	return t.RootName(), name

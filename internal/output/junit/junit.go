@@ -19,7 +19,7 @@ type Suite struct {
 	Output     string
 }
 
-// Property is a fact about a suite.
+// Property is a name and value attached to a suite.
 type Property struct {
 	Name  string `xml:"name,attr"`
 	Value string `xml:"value,attr"`
@@ -29,7 +29,7 @@ type Property struct {
 type Case struct {
 	Name     string
 	Duration time.Duration
-	// Failure says that the test ran and did not hold; Error, that it came to no verdict.
+	// Failure means that the test ran and failed. Error means that it reached no verdict.
 	Failure, Error, Skipped *Cause
 }
 
@@ -46,7 +46,7 @@ type totals struct {
 	Time     string `xml:"time,attr"`
 }
 
-func (t *totals) count(c Case) {
+func (t *totals) add(c Case) {
 	t.Tests++
 	if c.Failure != nil {
 		t.Failures++
@@ -85,9 +85,10 @@ func Write(w io.Writer, suites ...Suite) error {
 	var all testsuites
 	var took time.Duration
 	for _, s := range suites {
-		all.Suites, took = append(all.Suites, s.element()), took+s.Duration
+		all.Suites = append(all.Suites, s.element())
+		took += s.Duration
 		for _, c := range s.Cases {
-			all.count(c)
+			all.add(c)
 		}
 	}
 	all.Time = seconds(took)
@@ -105,7 +106,8 @@ func (s Suite) element() testsuite {
 	}
 	for _, c := range s.Cases {
 		e.Cases = append(e.Cases, testcase{c.Name, s.Name, seconds(c.Duration), c.Failure, c.Error, c.Skipped})
-		if e.count(c); c.Skipped != nil {
+		e.add(c)
+		if c.Skipped != nil {
 			e.Skipped++
 		}
 	}

@@ -1,5 +1,5 @@
-// Package notify tells webhooks of runs, in Slack's form or as plain JSON,
-// without ever making its caller wait for one.
+// Package notify builds notices about runs and posts them to webhooks, as Slack messages or plain JSON.
+// Delivery is in the background, so a slow webhook never blocks the caller.
 package notify
 
 import (
@@ -14,31 +14,31 @@ import (
 
 const formatVersion = 1
 
-// Event says what a notice is about.
+// Event is the kind of a notice.
 type Event string
 
-// The events, in the order in which a run has them.
+// The events of a run, in the order that they happen.
 const (
 	Announced Event = "announce"
 	Started   Event = "start"
 	Breached  Event = "breach"
 	Ended     Event = "end"
-	// Disarmed is of a schedule that the agent itself has disarmed.
+	// Disarmed means that the agent has disarmed a schedule by itself.
 	Disarmed Event = "disarm"
 )
 
-// Notice is one message, as a plain webhook gets it.
+// Notice is one message. Its JSON is the body that a plain webhook receives.
 type Notice struct {
 	FormatVersion int    `json:"format_version"`
 	Event         Event  `json:"event"`
 	Simulation    string `json:"simulation"`
-	// Run is empty in a notice of a schedule.
+	// Run is empty for Announced and Disarmed, which are about a schedule.
 	Run string `json:"run,omitempty"`
-	// At is the time of the event; in an announcement, that of the start to come.
+	// At is when the event happened or, for Announced, when the run will start.
 	At      time.Time         `json:"at"`
 	Mention string            `json:"mention,omitempty"`
 	Links   map[string]string `json:"links,omitempty"`
-	// Dashboard is the link that can only watch and halt. An end or a disarming has none, as its agent may be gone.
+	// Dashboard is a link that can only watch and halt. Ended and Disarmed have none, as the agent may have exited.
 	Dashboard string `json:"dashboard,omitempty"`
 
 	Expected *ExpectedLoad     `json:"expected,omitempty"`
@@ -49,19 +49,19 @@ type Notice struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// ExpectedLoad is the load that a run is to send.
+// ExpectedLoad is the load that a run plans to send.
 type ExpectedLoad struct {
-	// DurationS is nil for a run with no set end. AtMost tells that it may end sooner.
+	// DurationS is nil for a run with no fixed end. AtMost is set if total_sessions may end it sooner.
 	DurationS *float64        `json:"duration_s"`
 	AtMost    bool            `json:"at_most"`
 	Peak      map[string]Peak `json:"peak"`
 }
 
-// Peak is the most that a population asks for. One field is set.
+// Peak is a population's highest planned load. Exactly one field is set.
 type Peak struct {
 	Clients           *float64 `json:"clients,omitempty"`
 	ArrivalsPerSecond *float64 `json:"arrivals_per_second,omitempty"`
-	// MaxClients bounds a population that is steered to a target.
+	// MaxClients is the upper bound for a population whose size follows a target block.
 	MaxClients int `json:"max_clients,omitempty"`
 }
 
@@ -74,7 +74,7 @@ type HaltInstructions struct {
 	DataDir string `json:"data_dir,omitempty"`
 }
 
-// Breach is a guardrail that stopped holding.
+// Breach describes a guardrail whose condition became false.
 type Breach struct {
 	Guardrail string             `json:"guardrail"`
 	Response  state.BreachAction `json:"response"`
@@ -82,7 +82,7 @@ type Breach struct {
 	Condition string             `json:"condition"`
 	Figures   []state.Figure     `json:"figures"`
 	Error     string             `json:"error,omitempty"`
-	// Suppressed counts its breaches since its last notice, other than this one.
+	// Suppressed counts the guardrail's breaches since its previous notice, excluding this one.
 	Suppressed int `json:"untold"`
 }
 
@@ -111,47 +111,47 @@ type Metrics struct {
 	} `json:"latency_ms"`
 }
 
-// AnnounceNotice tells of a run that a schedule will start then.
+// AnnounceNotice returns the notice that a schedule will start a run at the given time.
 func AnnounceNotice(s *program.Simulation, start time.Time, halt HaltInstructions) Notice {
-	return Notice{Event: Announced, Simulation: s.Name, At: start, Expected: expect(s, start), Halt: &halt}
+	return Notice{Event: Announced, Simulation: s.Name, At: start, Expected: expectedLoad(s, start), Halt: &halt}
 }
 
-// StartNotice tells that a run has started, and what to expect unless that was announced.
+// StartNotice returns the notice that a run has started. It includes the expected load unless that was announced.
 func StartNotice(s *program.Simulation, r *state.Run, announced bool, halt HaltInstructions) Notice {
 	n := Notice{Event: Started, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt, Halt: &halt}
 	if !announced {
-		n.Expected = expect(s, r.StartedAt)
+		n.Expected = expectedLoad(s, r.StartedAt)
 	}
 	return n
 }
 
-// DisarmNotice tells that a simulation's schedule will not fire again until it is applied.
+// DisarmNotice returns the notice that a simulation's schedule will not fire until it is applied again.
 func DisarmNotice(simulation, reason string, at time.Time) Notice {
 	return Notice{Event: Disarmed, Simulation: simulation, At: at, Reason: reason}
 }
 
-func breachOf(r *state.Run, b state.Breach, untold int) Notice {
+func breachNotice(r *state.Run, b state.Breach, suppressed int) Notice {
 	return Notice{Event: Breached, Simulation: r.Simulation, Run: r.ID, At: r.StartedAt.Add(b.At), Breach: &Breach{
 		Guardrail: b.Guardrail, Response: b.OnBreach, AtS: report.Seconds(b.At),
-		Condition: b.Condition, Figures: append([]state.Figure{}, b.Figures...), Error: b.Error, Suppressed: untold,
+		Condition: b.Condition, Figures: append([]state.Figure{}, b.Figures...), Error: b.Error, Suppressed: suppressed,
 	}}
 }
 
-// EndNotice tells how a run ended. Unless counted, it leaves out the report's figures.
-func EndNotice(r report.Report, counted bool, at time.Time) Notice {
-	s := &Summary{Result: r.Result, Reason: r.Reason, DurationS: r.DurationS, Thresholds: r.Thresholds, Gaps: len(r.Gaps)}
-	s.Guardrails, s.Invariants = r.Guardrails, r.Invariants
-	if m := r.Metrics; counted {
+// EndNotice returns the notice of how a run ended. It includes the report's figures only if hasMetrics is set.
+func EndNotice(r report.Report, hasMetrics bool, at time.Time) Notice {
+	s := &Summary{Result: r.Result, Reason: r.Reason, DurationS: r.DurationS, Gaps: len(r.Gaps)}
+	s.Thresholds, s.Guardrails, s.Invariants = r.Thresholds, r.Guardrails, r.Invariants
+	if m := r.Metrics; hasMetrics {
 		s.Metrics = &Metrics{Count: m.Count, Failed: m.Failed, ErrorRate: m.ErrorRate, PerSecond: m.PerSecond}
 		s.Metrics.Latency.P50, s.Metrics.Latency.P99 = m.Latency.P50, m.Latency.P99
 	}
 	return Notice{Event: Ended, Simulation: r.Simulation, Run: r.Run, At: at, Summary: s}
 }
 
-func expect(s *program.Simulation, start time.Time) *ExpectedLoad {
+func expectedLoad(s *program.Simulation, start time.Time) *ExpectedLoad {
 	e, end := &ExpectedLoad{Peak: map[string]Peak{}}, s.End
-	if most := s.Limits.MaxDuration; most > 0 {
-		end = min(end, most)
+	if s.Limits.MaxDuration > 0 {
+		end = min(end, s.Limits.MaxDuration)
 	}
 	if end != traffic.Never {
 		e.DurationS = new(end.Seconds())
@@ -168,4 +168,35 @@ func expect(s *program.Simulation, start time.Time) *ExpectedLoad {
 		}
 	}
 	return e
+}
+
+// suppressFor is how long after a guardrail's notice its further breaches send none, on the run's clock.
+const suppressFor = 5 * time.Minute
+
+// BreachFilter keeps a flapping guardrail from paging people on every breach. It covers one run, by guardrail name.
+type BreachFilter map[string]breachHistory
+
+type breachHistory struct {
+	latestAt   time.Duration // start of the latest breach
+	notified   state.Breach  // the latest breach that had a notice
+	suppressed int           // breaches since that one
+}
+
+// Notices returns the notices to send for the run's breaches since the previous call.
+func (f BreachFilter) Notices(r *state.Run) (due []Notice) {
+	for _, b := range r.Breaches {
+		h, known := f[b.Guardrail]
+		switch {
+		case known && b.At <= h.latestAt:
+			continue
+		case known && b.At-h.notified.At < suppressFor && b.OnBreach == h.notified.OnBreach:
+			h.suppressed++
+		default:
+			due = append(due, breachNotice(r, b, h.suppressed))
+			h = breachHistory{notified: b}
+		}
+		h.latestAt = b.At
+		f[b.Guardrail] = h
+	}
+	return due
 }

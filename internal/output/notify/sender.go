@@ -9,7 +9,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"sync"
 	"time"
@@ -18,13 +17,13 @@ import (
 )
 
 const (
-	// queueLength is how many notices may wait for one address.
-	queueLength = 64
-	timeout     = 10 * time.Second
-	retries     = 3
-	firstWait   = 500 * time.Millisecond
-	// longestWait caps Retry-After.
-	longestWait = time.Minute
+	// maxQueued is how many notices may wait for one address.
+	maxQueued      = 64
+	requestTimeout = 10 * time.Second
+	maxRetries     = 3
+	minBackoff     = 500 * time.Millisecond
+	// maxBackoff caps Retry-After.
+	maxBackoff = time.Minute
 )
 
 // Webhook is where notices go.
@@ -37,21 +36,20 @@ type Webhook struct {
 	Links   map[string]string
 }
 
-// body returns what the webhook is sent. The mention goes with a run's first
-// notice, and with what needs someone's attention.
+// body returns the request body for a notice. Only a run's first notice, a breach and a disarm mention anyone.
 func (w Webhook) body(n Notice) ([]byte, error) {
 	n.FormatVersion, n.Links = formatVersion, w.Links
 	if n.Expected != nil || n.Breach != nil || n.Event == Disarmed {
 		n.Mention = w.Mention
 	}
 	if w.Kind == "slack" {
-		return json.Marshal(map[string]string{"text": n.slack()})
+		return json.Marshal(map[string]string{"text": n.slackText()})
 	}
 	n.At = n.At.UTC()
 	return json.Marshal(n)
 }
 
-type letter struct {
+type delivery struct {
 	to     Webhook
 	notice Notice
 }
@@ -61,105 +59,105 @@ type Sender struct {
 	client  *retryablehttp.Client
 	log     *log.Logger
 	ctx     context.Context
-	giveUp  context.CancelFunc
+	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
-	mu sync.Mutex
-	// waiting has an entry for each address that has a worker.
-	waiting map[string][]letter
+	mu     sync.Mutex
+	queues map[string][]delivery // by URL; an entry exists for as long as its worker runs
 }
 
-// NewSender returns a sender that logs what it fails to deliver, without the address.
+// NewSender returns a sender that logs failed deliveries. It never logs a URL.
 func NewSender(logger *log.Logger) *Sender {
 	c := retryablehttp.NewClient()
-	c.Logger, c.RetryMax, c.RetryWaitMin, c.RetryWaitMax = nil, retries, firstWait, longestWait
-	c.CheckRetry, c.Backoff, c.ErrorHandler = retryable, backoff, retryablehttp.PassthroughErrorHandler
-	c.HTTPClient.Timeout = timeout
+	c.Logger, c.RetryMax, c.RetryWaitMin, c.RetryWaitMax = nil, maxRetries, minBackoff, maxBackoff
+	c.CheckRetry, c.Backoff, c.ErrorHandler = shouldRetry, backoff, retryablehttp.PassthroughErrorHandler
+	c.HTTPClient.Timeout = requestTimeout
 	c.HTTPClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	s := &Sender{client: c, log: logger, waiting: map[string][]letter{}}
-	s.ctx, s.giveUp = context.WithCancel(context.Background())
+	s := &Sender{client: c, log: logger, queues: map[string][]delivery{}}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
-// retryable leaves out a request that went and got no answer: it may have been posted.
-func retryable(ctx context.Context, resp *http.Response, err error) (bool, error) {
+// shouldRetry does not retry a request that was sent and got no response, since the message may have been posted.
+func shouldRetry(ctx context.Context, resp *http.Response, err error) (bool, error) {
 	if err != nil {
-		return ctx.Err() == nil && unreached(err), nil
+		return ctx.Err() == nil && isDialError(err), nil
 	}
 	return retryablehttp.DefaultRetryPolicy(ctx, resp, nil)
 }
 
-func unreached(err error) bool {
+func isDialError(err error) bool {
 	var op *net.OpError
 	return errors.As(err, &op) && (op.Op == "dial" || op.Op == "proxyconnect")
 }
 
-func backoff(least, most time.Duration, attempt int, resp *http.Response) time.Duration {
-	return min(retryablehttp.DefaultBackoff(least, most, attempt, resp), most)
+func backoff(minWait, maxWait time.Duration, attempt int, resp *http.Response) time.Duration {
+	return min(retryablehttp.DefaultBackoff(minWait, maxWait, attempt, resp), maxWait)
 }
 
-// Send queues a notice and returns at once. A full queue loses its oldest.
+// Send queues a notice and returns at once. A full queue drops its oldest notice.
 func (s *Sender) Send(to Webhook, n Notice) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	queue, working := s.waiting[to.URL]
-	if len(queue) == queueLength {
-		s.lose(queue[0], errors.New("too many notices are waiting"))
+	queue, hasWorker := s.queues[to.URL]
+	if len(queue) == maxQueued {
+		s.logDropped(queue[0], errors.New("too many notices are waiting"))
 		queue = queue[1:]
 	}
-	s.waiting[to.URL] = append(queue, letter{to, n})
-	if !working {
-		s.workers.Go(func() { s.work(to.URL) })
+	s.queues[to.URL] = append(queue, delivery{to, n})
+	if !hasWorker {
+		s.workers.Go(func() { s.drainQueue(to.URL) })
 	}
 }
 
-// Close waits up to linger for what is queued, and gives up the rest. Send must not follow it.
+// Close waits up to linger for the queued notices, and drops the rest. Send must not be called afterwards.
 func (s *Sender) Close(linger time.Duration) {
-	timer := time.AfterFunc(linger, s.giveUp)
+	timer := time.AfterFunc(linger, s.cancel)
 	s.workers.Wait()
 	timer.Stop()
-	s.giveUp()
+	s.cancel()
 	s.client.HTTPClient.CloseIdleConnections()
 }
 
-func (s *Sender) work(address string) {
-	for l, ok := s.next(address); ok; l, ok = s.next(address) {
-		if err := s.deliver(l); err != nil {
-			s.lose(l, err)
+func (s *Sender) drainQueue(address string) {
+	for d, ok := s.dequeue(address); ok; d, ok = s.dequeue(address) {
+		if err := s.deliver(d); err != nil {
+			s.logDropped(d, err)
 		}
 	}
 }
 
-func (s *Sender) next(address string) (letter, bool) {
+func (s *Sender) dequeue(address string) (delivery, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	queue := s.waiting[address]
+	queue := s.queues[address]
 	if len(queue) == 0 {
-		delete(s.waiting, address)
-		return letter{}, false
+		delete(s.queues, address)
+		return delivery{}, false
 	}
-	s.waiting[address] = queue[1:]
+	s.queues[address] = queue[1:]
 	return queue[0], true
 }
 
-func (s *Sender) lose(l letter, why error) {
-	s.log.Printf("simulation %s: notify %q: the %s notice was not delivered: %v", l.notice.Simulation, l.to.Kind, l.notice.Event, why)
+func (s *Sender) logDropped(d delivery, reason error) {
+	s.log.Printf("simulation %s: notify %q: the %s notice was not delivered: %v",
+		d.notice.Simulation, d.to.Kind, d.notice.Event, reason)
 }
 
-// deliver returns errors in its own words, as those of net/http hold the address.
-func (s *Sender) deliver(l letter) error {
-	body, err := l.to.body(l.notice)
+// deliver posts one notice. It never returns an error from net/http, as those contain the secret URL.
+func (s *Sender) deliver(d delivery) error {
+	body, err := d.to.body(d.notice)
 	if err != nil {
 		return err
 	}
-	req, err := retryablehttp.NewRequestWithContext(s.ctx, http.MethodPost, l.to.URL, body)
-	if err != nil || !isWeb(req.URL) {
+	req, err := retryablehttp.NewRequestWithContext(s.ctx, http.MethodPost, d.to.URL, body)
+	if err != nil || req.URL.Host == "" || req.URL.Scheme != "http" && req.URL.Scheme != "https" {
 		return errors.New("its url is not an http or https address")
 	}
 	req.Header.Set("Content-Type", "application/json")
 	resp, err := s.client.Do(req)
 	if err != nil {
-		return errors.New(cause(err))
+		return errors.New(describeError(err))
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode >= http.StatusMultipleChoices {
@@ -168,20 +166,18 @@ func (s *Sender) deliver(l letter) error {
 	return nil
 }
 
-func isWeb(u *url.URL) bool { return (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" }
-
-func cause(err error) string {
+func describeError(err error) string {
 	switch {
 	case errors.Is(err, context.Canceled):
-		return "the agent ended before the webhook took it"
+		return "the agent ended before the webhook accepted it"
 	case errors.As(err, new(*net.DNSError)):
 		return "the webhook's host name could not be resolved"
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return "the webhook's certificate is not trusted"
-	case unreached(err):
+	case isDialError(err):
 		return "the webhook could not be reached"
 	case os.IsTimeout(err):
-		return fmt.Sprintf("the webhook did not answer in %s", timeout)
+		return fmt.Sprintf("the webhook did not answer in %s", requestTimeout)
 	}
 	return "the connection to the webhook failed"
 }

@@ -13,23 +13,22 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// longestQuote is in characters.
-const longestQuote = 500
+const maxQuoteRunes = 500
 
-// escape is all that Slack defines: html.EscapeString's other entities would show as written.
+// escape handles the only three entities that Slack decodes; html.EscapeString's others would show literally.
 var escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 
-// quote sets outside text as code, in which chat programs see no markup, link or mention.
+// quote formats untrusted text as inline code, where chat programs interpret no markup, link or mention.
 func quote(text string) string {
 	runes := []rune(termfmt.Safe(strings.Join(strings.Fields(text), " ")))
-	if len(runes) > longestQuote {
-		runes = append(runes[:longestQuote], '…')
+	if len(runes) > maxQuoteRunes {
+		runes = append(runes[:maxQuoteRunes], '…')
 	}
 	return "`" + escape(strings.ReplaceAll(string(runes), "`", "'")) + "`"
 }
 
-// slack returns the notice in Slack's mrkdwn.
-func (n Notice) slack() string {
+// slackText returns the notice in Slack's mrkdwn.
+func (n Notice) slackText() string {
 	var lines []string
 	switch name := quote(n.Simulation); n.Event {
 	case Announced:
@@ -41,19 +40,20 @@ func (n Notice) slack() string {
 	case Ended:
 		lines = n.Summary.lines(name, quote(n.Run))
 	case Disarmed:
-		lines = []string{fmt.Sprintf("The schedule of load test %s was disarmed. Apply to arm it again.", name), "Reason: " + quote(n.Reason)}
+		lines = []string{"The schedule of load test " + name + " was disarmed. Apply to arm it again."}
+		lines = append(lines, "Reason: "+quote(n.Reason))
 	}
 	if n.Mention != "" {
 		lines[0] = n.Mention + " " + lines[0]
 	}
 	if n.Expected != nil {
-		lines = append(lines, "Expected length: "+n.Expected.length(), "Peak: "+n.Expected.peaks())
+		lines = append(lines, "Expected length: "+n.Expected.durationText(), "Peak: "+n.Expected.peaksText())
 	}
 	if len(n.Links) > 0 {
-		lines = append(lines, links(n.Links))
+		lines = append(lines, formatLinks(n.Links))
 	}
 	if n.Dashboard != "" {
-		lines = append(lines, links(map[string]string{"Watch or halt": n.Dashboard}))
+		lines = append(lines, formatLinks(map[string]string{"Watch or halt": n.Dashboard}))
 	}
 	if n.Halt != nil {
 		lines = append(lines, n.Halt.line())
@@ -61,11 +61,11 @@ func (n Notice) slack() string {
 	return strings.Join(lines, "\n")
 }
 
-func links(byLabel map[string]string) string {
+func formatLinks(byLabel map[string]string) string {
 	var all []string
 	for _, label := range slices.Sorted(maps.Keys(byLabel)) {
 		address := strings.ReplaceAll(escape(termfmt.Safe(byLabel[label])), "|", "%7C")
-		// Between angle brackets, anything but an address could be a mention.
+		// Between angle brackets, Slack may treat anything but a URL as a mention.
 		if strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
 			all = append(all, "<"+address+"|"+escape(termfmt.Safe(label))+">")
 		} else {
@@ -75,29 +75,29 @@ func links(byLabel map[string]string) string {
 	return strings.Join(all, " · ")
 }
 
-func length(seconds float64) string {
+func formatSeconds(seconds float64) string {
 	return value.FormatDuration(time.Duration(math.Round(seconds*1000)) * time.Millisecond)
 }
 
-func (e *ExpectedLoad) length() string {
+func (e *ExpectedLoad) durationText() string {
 	switch {
 	case e.AtMost && e.DurationS == nil:
 		return "until total_sessions is reached"
 	case e.AtMost:
-		return length(*e.DurationS) + " at most"
+		return formatSeconds(*e.DurationS) + " at most"
 	case e.DurationS == nil:
 		return "until destroyed"
 	}
-	return length(*e.DurationS)
+	return formatSeconds(*e.DurationS)
 }
 
-func (e *ExpectedLoad) peaks() string {
+func (e *ExpectedLoad) peaksText() string {
 	var all []string
 	for _, name := range slices.Sorted(maps.Keys(e.Peak)) {
 		p := e.Peak[name]
-		text := "up to " + counted(int64(p.MaxClients), "client")
+		text := "up to " + pluralize(int64(p.MaxClients), "client")
 		if p.Clients != nil {
-			text = counted(int64(math.Round(*p.Clients)), "client")
+			text = pluralize(int64(math.Round(*p.Clients)), "client")
 		} else if p.ArrivalsPerSecond != nil {
 			text = termfmt.Number(*p.ArrivalsPerSecond) + " arrivals/s"
 		}
@@ -106,7 +106,7 @@ func (e *ExpectedLoad) peaks() string {
 	return strings.Join(all, ", ")
 }
 
-func counted(n int64, noun string) string {
+func pluralize(n int64, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
@@ -114,7 +114,7 @@ func counted(n int64, noun string) string {
 }
 
 func (h *HaltInstructions) line() string {
-	if h.Host == "" && h.Directory == "" { // a cluster is halted from anywhere
+	if h.Host == "" && h.Directory == "" { // a cluster can be halted from any machine
 		return "To stop it, run " + quote(h.Command) + "."
 	}
 	line := fmt.Sprintf("To stop it, run %s in %s on %s", quote(h.Command), quote(h.Directory), quote(h.Host))
@@ -124,7 +124,7 @@ func (h *HaltInstructions) line() string {
 	return line + "."
 }
 
-var consequences = map[state.BreachAction]string{
+var breachEffects = map[state.BreachAction]string{
 	state.OnBreachHalt:   "The load is halted.",
 	state.OnBreachDrain:  "The run drains.",
 	state.OnBreachHold:   "The load is held at its level.",
@@ -133,7 +133,8 @@ var consequences = map[state.BreachAction]string{
 
 func (b *Breach) lines(simulation string) []string {
 	lines := []string{
-		fmt.Sprintf("Load test %s breached guardrail %s after %s. %s", simulation, quote(b.Guardrail), length(b.AtS), consequences[b.Response]),
+		fmt.Sprintf("Load test %s breached guardrail %s after %s. %s",
+			simulation, quote(b.Guardrail), formatSeconds(b.AtS), breachEffects[b.Response]),
 		"Condition: " + quote(b.Condition),
 	}
 	for _, f := range b.Figures {
@@ -143,30 +144,31 @@ func (b *Breach) lines(simulation string) []string {
 		lines = append(lines, "It could not be judged: "+quote(b.Error))
 	}
 	if b.Suppressed > 0 {
-		lines = append(lines, "It was breached "+counted(int64(b.Suppressed), "more time")+" since its last notice.")
+		lines = append(lines, "It was breached "+pluralize(int64(b.Suppressed), "more time")+" since its last notice.")
 	}
 	return lines
 }
 
 func (s *Summary) lines(simulation, run string) []string {
-	lines := []string{fmt.Sprintf("Load test %s *%s* after %s, as run %s.", simulation, s.Result, length(s.DurationS), run)}
+	duration := formatSeconds(s.DurationS)
+	lines := []string{fmt.Sprintf("Load test %s *%s* after %s, as run %s.", simulation, s.Result, duration, run)}
 	if s.Reason != "" {
 		lines = append(lines, "Reason: "+quote(s.Reason))
 	}
 	if m := s.Metrics; m != nil {
-		lines = append(lines, fmt.Sprintf("%s, %s failed, %s/s; latency p50 %s, p99 %s",
-			counted(m.Count, "action"), termfmt.Count(m.Failed), termfmt.Number(m.PerSecond), termfmt.Millis(m.Latency.P50), termfmt.Millis(m.Latency.P99)))
+		lines = append(lines, fmt.Sprintf("%s, %s failed, %s/s; latency p50 %s, p99 %s", pluralize(m.Count, "action"),
+			termfmt.Count(m.Failed), termfmt.Number(m.PerSecond), termfmt.Millis(m.Latency.P50), termfmt.Millis(m.Latency.P99)))
 	}
-	lines = append(lines, notPassed("Threshold", s.Thresholds)...)
-	lines = append(lines, notPassed("Invariant", s.Invariants)...)
-	lines = append(lines, notPassed("Guardrail", s.Guardrails)...)
+	lines = append(lines, notPassedLines("Threshold", s.Thresholds)...)
+	lines = append(lines, notPassedLines("Invariant", s.Invariants)...)
+	lines = append(lines, notPassedLines("Guardrail", s.Guardrails)...)
 	if s.Gaps > 0 {
-		lines = append(lines, "The figures have "+counted(int64(s.Gaps), "gap")+".")
+		lines = append(lines, "The figures have "+pluralize(int64(s.Gaps), "gap")+".")
 	}
 	return lines
 }
 
-func notPassed(kind string, verdicts map[string]state.Verdict) (lines []string) {
+func notPassedLines(kind string, verdicts map[string]state.Verdict) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(verdicts)) {
 		if verdict := verdicts[name]; verdict != state.Passed {
 			lines = append(lines, fmt.Sprintf("%s %s: %s", kind, quote(name), verdict))

@@ -1,5 +1,5 @@
-// Package overview is the part of a configuration that holds no secret, and that reports
-// and halts need. It is stored in clear beside sources that are sealed.
+// Package overview extracts the parts of a configuration that reports and halts need and that
+// contain no secret. An overview is stored unencrypted beside sealed sources.
 package overview
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/simload/simload/internal/state"
 )
 
-// Overview stands for a configuration where there is no key.
+// Overview is used in place of a sealed configuration by a reader that lacks the key.
 type Overview struct {
 	// Simulations are by name.
 	Simulations map[string]Simulation `json:"simulations,omitempty"`
@@ -25,7 +25,7 @@ type Overview struct {
 	Dependencies []state.Dependency `json:"dependencies,omitempty"`
 }
 
-// Simulation is how much load one asks for, and how it is judged.
+// Simulation is a simulation's planned load and its thresholds.
 type Simulation struct {
 	End         time.Duration             `json:"end_ns"`
 	MaxDuration time.Duration             `json:"max_duration_ns,omitempty"`
@@ -33,13 +33,13 @@ type Simulation struct {
 	Thresholds  []program.StoredThreshold `json:"thresholds"`
 }
 
-// Population is the load of one.
+// Population is a population's planned load. Steered is set if it has a target block.
 type Population struct {
 	Name          string `json:"name"`
 	Open          bool   `json:"open,omitempty"`
 	Steered       bool   `json:"steered,omitempty"`
 	TotalSessions int64  `json:"total_sessions,omitempty"`
-	// Points has one value that holds for good, unless the load is a curve.
+	// Points has a single constant value, unless IsCurve is set.
 	Points   []Point `json:"points"`
 	IsCurve  bool    `json:"is_curve,omitempty"`
 	Repeats  bool    `json:"repeats,omitempty"`
@@ -52,7 +52,7 @@ type Point struct {
 	Value float64       `json:"value"`
 }
 
-// New describes a configuration that has compiled to a program.
+// New returns the overview of cfg, given the program that it compiled to.
 func New(cfg *hclspec.Config, p *program.Program) (*Overview, error) {
 	g, err := graph.New(cfg, nil)
 	if err != nil {
@@ -86,7 +86,8 @@ func newSimulation(sim *program.Simulation) Simulation {
 }
 
 func newPopulation(from *program.Population) Population {
-	p := Population{Name: from.Name, Open: from.Model == program.Open, Steered: from.Target != nil, TotalSessions: from.TotalSessions}
+	p := Population{Name: from.Name, TotalSessions: from.TotalSessions}
+	p.Open, p.Steered = from.Model == program.Open, from.Target != nil
 	for _, point := range from.Load.Points() {
 		p.Points = append(p.Points, Point(point))
 	}
@@ -99,7 +100,7 @@ func newPopulation(from *program.Population) Population {
 	return p
 }
 
-// CompileThresholds returns what compile.Thresholds does, but for the conditions that read a secret.
+// CompileThresholds is like compile.Thresholds, except that a condition that reads a secret is nil.
 func (s Simulation) CompileThresholds() (thresholds []*program.Threshold) {
 	for _, t := range s.Thresholds {
 		thresholds = append(thresholds, compile.Threshold(t))
@@ -107,8 +108,8 @@ func (s Simulation) CompileThresholds() (thresholds []*program.Threshold) {
 	return thresholds
 }
 
-// Loads returns what a view reads of the result of compile.Workload.
-func (s Simulation) Loads() *program.Simulation {
+// Workload is like compile.Workload, with only the fields that a view reads.
+func (s Simulation) Workload() *program.Simulation {
 	sim := &program.Simulation{End: s.End, Limits: program.Limits{MaxDuration: s.MaxDuration}}
 	for _, p := range s.Populations {
 		loaded := &program.Population{Name: p.Name, TotalSessions: p.TotalSessions, Load: p.curve()}
@@ -137,6 +138,6 @@ func (p Population) curve() *traffic.Curve {
 	case p.Timezone == "":
 		return curve.Repeat(nil)
 	}
-	zone, _ := tz.Load(p.Timezone) // it loaded when it was applied
+	zone, _ := tz.Load(p.Timezone) // validated when the configuration was applied
 	return curve.Repeat(zone)
 }

@@ -77,13 +77,14 @@ func TestAnOverviewJudgesAndDrawsLikeItsConfiguration(t *testing.T) {
 	}
 	text, _ := json.Marshal(made)
 	var stored overview.Overview
-	if err := json.Unmarshal(text, &stored); err != nil || strings.Contains(string(text), "424242") || strings.Contains(string(text), "written-token") {
+	err = json.Unmarshal(text, &stored)
+	if err != nil || strings.Contains(string(text), "424242") || strings.Contains(string(text), "written-token") {
 		t.Fatalf("got %s (%v)", text, err)
 	}
 
 	want := program.Simulations[0]
 	got := stored.Simulations[want.Name]
-	for i, p := range got.Loads().Populations {
+	for i, p := range got.Workload().Populations {
 		if !p.Load.Equal(want.Populations[i].Load) || p.Model != want.Populations[i].Model {
 			t.Errorf("population %s differs", p.Name)
 		}
@@ -102,7 +103,8 @@ func TestAnOverviewJudgesAndDrawsLikeItsConfiguration(t *testing.T) {
 }
 
 func wantSameVerdicts(t *testing.T, got, want *program.Threshold) {
-	if !slices.EqualFunc(got.Condition.Reads(), want.Condition.Reads(), slices.Equal) || got.IsDefault() != want.IsDefault() {
+	if !slices.EqualFunc(got.Condition.Reads(), want.Condition.Reads(), slices.Equal) ||
+		got.IsDefault() != want.IsDefault() {
 		t.Errorf("%s reads %v, want %v", got.Name, got.Condition.Reads(), want.Condition.Reads())
 	}
 	for _, count := range "45678" {

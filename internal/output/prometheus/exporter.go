@@ -1,27 +1,29 @@
-// Package prometheus serves one agent's share of the figures to Prometheus.
+// Package prometheus serves the metrics of the load that one agent sends, for Prometheus to scrape.
 package prometheus
 
 import (
 	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/simload/simload/internal/base/termfmt"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
 const (
 	transferTimeout = 30 * time.Second
-	// mostScrapes bounds what scraping can take from the load.
-	mostScrapes = 4
+	// maxConcurrentScrapes bounds the CPU that scraping can take from generating load.
+	maxConcurrentScrapes = 4
 )
 
-// Exporter adds up samples, and serves the sums. It is safe for concurrent use.
+// Exporter accumulates an agent's samples, and serves the totals over HTTP. It is safe for concurrent use.
 type Exporter struct {
 	listener net.Listener
 	server   *http.Server
@@ -40,45 +42,152 @@ func Listen(address string) (*Exporter, error) {
 	e := &Exporter{listener: listener, simulations: map[string]*simulation{}}
 	registry, mux := prometheus.NewRegistry(), http.NewServeMux()
 	registry.MustRegister(e)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: mostScrapes}))
+	options := promhttp.HandlerOpts{MaxRequestsInFlight: maxConcurrentScrapes}
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, options))
 	e.server = &http.Server{Handler: mux, ReadTimeout: transferTimeout, WriteTimeout: transferTimeout}
 	go e.server.Serve(listener) //nolint:errcheck // it ends with Close
 	return e, nil
 }
 
-// URL is where the metrics are.
+// URL returns the address to scrape.
 func (e *Exporter) URL() string { return "http://" + e.listener.Addr().String() + "/metrics" }
 
-// Close lets go of the address.
+// Close stops serving and releases the address.
 func (e *Exporter) Close() {
 	e.server.Close()
 	e.listener.Close()
 }
 
-// SetWorkspace learns which runs there are, and forgets the simulations that have left the workspace.
+// SetWorkspace updates the set of known runs, and drops the simulations that have left the workspace.
 func (e *Exporter) SetWorkspace(w *state.Workspace) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.simulations, func(name string, _ *simulation) bool { return w.Latest(name) == nil })
 	runs := map[string]*simulation{}
-	for _, o := range w.Specs {
-		s := e.simulations[o.Simulation]
+	for _, spec := range w.Specs {
+		s := e.simulations[spec.Simulation]
 		if s == nil {
-			s = newSimulation()
-			e.simulations[o.Simulation] = s
+			s = &simulation{series: map[metrics.Key]*series{}, sessions: map[string]sessions{}, outcomes: map[string]float64{}}
+			e.simulations[spec.Simulation] = s
 		}
-		if runs[o.Run] = s; e.runs[o.Run] == nil {
-			s.keep(o.Declared)
+		runs[spec.Run] = s
+		if e.runs[spec.Run] == nil {
+			s.retainDeclared(spec.Declared)
 		}
 	}
 	e.runs = runs
 }
 
-// AddSample counts a sample of a run that Follow has been told of.
+// AddSample adds a sample to the totals. It ignores runs that SetWorkspace has not listed.
 func (e *Exporter) AddSample(sample metrics.Sample) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if s := e.runs[sample.Run]; s != nil {
 		s.add(sample)
 	}
+}
+
+// maxErrorKinds bounds the kinds of error of one series, as a report does.
+const maxErrorKinds = 32
+
+var bucketBounds = [...]time.Duration{
+	500 * time.Microsecond, time.Millisecond, 2500 * time.Microsecond, 5 * time.Millisecond, 10 * time.Millisecond,
+	25 * time.Millisecond, 50 * time.Millisecond, 100 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond,
+	time.Second, 2500 * time.Millisecond, 5 * time.Second, 10 * time.Second, 30 * time.Second, time.Minute,
+}
+
+// histogram keeps only the exported buckets, so that a series takes little memory.
+type histogram struct {
+	count   uint64
+	seconds float64
+	buckets [len(bucketBounds)]uint64
+}
+
+func (h *histogram) add(from *metrics.Histogram) {
+	h.count += uint64(from.Count())
+	h.seconds += from.SumSeconds()
+	from.AddToBuckets(bucketBounds[:], h.buckets[:])
+}
+
+type series struct {
+	ok, failed, interrupted, skipped int64
+	refused                          int64
+	errors                           map[string]int64
+	latency, service                 histogram
+}
+
+func (s *series) add(from *metrics.Series) {
+	s.ok += from.OK
+	s.failed += from.Failed
+	s.interrupted += from.Interrupted
+	s.refused += from.Refused
+	s.skipped += from.Skipped
+	s.latency.add(&from.Latency)
+	s.service.add(&from.Service)
+	for kind, n := range from.EachError() {
+		kind = termfmt.Safe(kind)
+		if _, known := s.errors[kind]; !known && len(s.errors) >= maxErrorKinds {
+			kind = metrics.OtherKind
+		}
+		s.errors[kind] += n
+	}
+}
+
+type sessions struct{ started, completed, failed, interrupted, dropped, missed int64 }
+
+func (s sessions) plus(from *metrics.Sessions) sessions {
+	return sessions{
+		s.started + from.Started, s.completed + from.Completed, s.failed + from.Failed,
+		s.interrupted + from.Interrupted, s.dropped + from.Dropped, s.missed + from.Missed,
+	}
+}
+
+// simulation holds this agent's totals over all runs of one simulation. Outcome names and error kinds
+// are stored escaped: they can be any text, and Prometheus's format lets control characters through.
+type simulation struct {
+	series   map[metrics.Key]*series
+	sessions map[string]sessions
+	outcomes map[string]float64
+	lag      histogram
+	// levels has each population's clients in the latest sample, which arrived at sampledAt.
+	levels    map[string]state.Level
+	sampledAt time.Time
+}
+
+func (s *simulation) add(sample metrics.Sample) {
+	s.levels, s.sampledAt = maps.Clone(sample.Populations), time.Now()
+	if sample.Stage == state.StageDone {
+		s.levels = nil
+	}
+	for key, from := range sample.Metrics.EachSeries() {
+		if key.Apart != "" {
+			continue
+		}
+		if s.series[key] == nil {
+			s.series[key] = &series{errors: map[string]int64{}}
+		}
+		s.series[key].add(from)
+		s.lag.add(&from.Lag)
+	}
+	for population, from := range sample.Metrics.EachSessions() {
+		s.sessions[population] = s.sessions[population].plus(from)
+	}
+	for name, n := range sample.Metrics.EachOutcome() {
+		s.outcomes[termfmt.Safe(name)] += *n
+	}
+}
+
+// retainDeclared drops the series that a new run no longer declares. Otherwise labels would pile up with each edit.
+func (s *simulation) retainDeclared(names state.Declared) {
+	maps.DeleteFunc(s.series, func(key metrics.Key, _ *series) bool {
+		return !slices.Contains(names.Actions[key.Population], key.Action) ||
+			key.Route != "" && !slices.Contains(names.Routes, key.Route)
+	})
+	maps.DeleteFunc(s.sessions, func(population string, _ sessions) bool {
+		_, named := names.Actions[population]
+		return !named
+	})
+	maps.DeleteFunc(s.outcomes, func(label string, _ float64) bool {
+		return !slices.ContainsFunc(names.Outcomes, func(name string) bool { return termfmt.Safe(name) == label })
+	})
 }

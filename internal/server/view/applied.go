@@ -74,7 +74,7 @@ func (a *applied) readOverview(ctx context.Context, s *store.Store, run *state.R
 	}
 	a.Behaviors = o.Behaviors
 	if sim, has := o.Simulations[run.Simulation]; has {
-		a.thresholds, a.Loads = sim.CompileThresholds(), sim.Loads()
+		a.thresholds, a.Loads = sim.CompileThresholds(), sim.Workload()
 	}
 	return nil
 }

@@ -15,7 +15,8 @@ func TestKindsOfErrorAreBoundedAndStayText(t *testing.T) {
 		second.RecordError(fmt.Sprint("\x1b[2J", i), "")
 		s.add(&second)
 	}
-	if len(s.errors) != mostKinds+1 || s.errors[metrics.OtherKind] != seconds-mostKinds || s.errors[`\x1b[2J0`] != 1 {
+	if len(s.errors) != maxErrorKinds+1 || s.errors[metrics.OtherKind] != seconds-maxErrorKinds ||
+		s.errors[`\x1b[2J0`] != 1 {
 		t.Errorf("the kinds are %#v", s.errors)
 	}
 }
