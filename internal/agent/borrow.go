@@ -37,13 +37,13 @@ func (b *borrower) run(working context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-b.runner.Borrowing():
+		case <-b.runner.PoolRequestsReady():
 		case <-b.changed:
 			all = true
 		case <-b.runner.Closed():
 			all, last = true, true
 		}
-		requests := b.runner.Borrow(all)
+		requests := b.runner.PoolRequests(all)
 		if len(requests) == 0 && last {
 			if working.Err() != nil {
 				return nil // all that an agent holds is forfeited once it has gone
@@ -65,7 +65,7 @@ func (b *borrower) exchange(ctx context.Context, requests []pool.Request) error 
 	return b.ask(ctx, func(ctx context.Context) error {
 		replies, err := b.store.Borrow(ctx, b.holder, b.sequence, requests)
 		if err == nil {
-			b.runner.Lend(replies)
+			b.runner.ApplyPoolReplies(replies)
 		}
 		return err
 	})

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/simload/simload/internal/cluster/duty"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
@@ -266,7 +266,7 @@ func (k *keeper) finishLoading(l loading) {
 	if p.ledger.Settings().Damaged {
 		k.log.Printf("pool %s: its ledger is damaged, so no item is taken to be fresh", l.name)
 	}
-	definition := duty.PoolDefinition(l.order, l.definition)
+	definition := reconciler.PoolDefinition(l.order, l.definition)
 	definition.Salt, p.secret = l.salt, l.salt != nil && l.definition.HoldsSecrets()
 	p.ledger.Apply(time.Now(), definition)
 }

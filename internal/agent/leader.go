@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/simload/simload/internal/cluster/duty"
 	"github.com/simload/simload/internal/cluster/membership"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/runner"
@@ -27,7 +27,7 @@ type leader struct {
 	member *member
 	term   *store.LeaderTerm
 	// mandate runs as long as the lease.
-	mandate runner.Permit
+	mandate runner.Deadline
 	quit    context.CancelCauseFunc
 
 	coordination *coordination
@@ -45,7 +45,7 @@ func (c *candidate) lead(ctx context.Context, over *state.LeaderLease) error {
 		return fmt.Errorf("campaigning: %w", err)
 	}
 	l := &leader{agent: c.agent, member: c.member, term: term}
-	l.mandate.Renew(began.Add(timeout))
+	l.mandate.Set(began.Add(timeout))
 	defer l.resign(ctx)
 	ctx, l.quit = context.WithCancelCause(ctx)
 	defer l.quit(nil)
@@ -95,19 +95,19 @@ func (l *leader) start(ctx context.Context, group *errgroup.Group) {
 }
 
 // holds reports whether the leader may act. The embedded agent has no rival.
-func (l *leader) holds() bool { return !l.store.Shared() || l.mandate.Lapsed() < 0 }
+func (l *leader) holds() bool { return !l.store.Shared() || l.mandate.Overdue() < 0 }
 
 func (l *leader) renew(ctx context.Context) error {
-	for pause := retryPause; sleep(ctx, min(pause, -l.mandate.Lapsed())); {
+	for pause := retryPause; sleep(ctx, min(pause, -l.mandate.Overdue())); {
 		if refused := l.member.pulse.standing().Refused; refused != "" {
 			return errors.New(refused)
 		}
 		timeout := l.timeout()
-		until, left := time.Now().Add(timeout), -l.mandate.Lapsed()
+		until, left := time.Now().Add(timeout), -l.mandate.Overdue()
 		if left <= 0 {
 			return errLeaseEnded
 		} else if left > timeout {
-			l.mandate.Renew(until) // others may act on a shorter timeout as soon as it lands
+			l.mandate.Set(until) // others may act on a shorter timeout as soon as it lands
 		}
 		attempt, cancel := context.WithTimeout(ctx, min(left, timeout, longestBeat))
 		err := l.term.Renew(attempt, timeout)
@@ -115,7 +115,7 @@ func (l *leader) renew(ctx context.Context) error {
 		if pause = retryPause; errors.Is(err, state.ErrNotLeader) {
 			return err
 		} else if err == nil && l.holds() {
-			l.mandate.Renew(until)
+			l.mandate.Set(until)
 			pause = membership.BeatEvery(timeout)
 		}
 	}
@@ -135,7 +135,7 @@ func (l *leader) resign(ctx context.Context) {
 // another, the term ends before any duty can record a failure.
 func (l *leader) program(ctx context.Context, config string) (*program.Program, error) {
 	program, err := l.member.program(ctx, config)
-	if errors.Is(err, duty.ErrUnable) && l.store.Shared() && !l.irreplaceable(ctx, config) {
+	if errors.Is(err, reconciler.ErrUnable) && l.store.Shared() && !l.irreplaceable(ctx, config) {
 		l.quit(fmt.Errorf("it gives way, as %w", err))
 	}
 	return program, err

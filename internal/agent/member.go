@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/simload/simload/internal/cluster/duty"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/state"
 )
@@ -25,8 +25,8 @@ type member struct {
 	closing  sync.WaitGroup
 	// failed gets the first error of a borrower.
 	failed   chan error
-	duties   *duty.Member
-	prepared chan *duty.Task
+	duties   *reconciler.Member
+	prepared chan *reconciler.Task
 	programs programs
 	// served is signalled when the proxies have news.
 	served chan struct{}
@@ -39,12 +39,12 @@ type member struct {
 func (a *agent) newMember() *member {
 	return &member{
 		agent: a, pulse: a.newPulse(), courier: &courier{agent: a, waiting: make(chan struct{}, 1)},
-		prepared: make(chan *duty.Task, 1), failed: make(chan error, 1), served: make(chan struct{}, 1),
+		prepared: make(chan *reconciler.Task, 1), failed: make(chan error, 1), served: make(chan struct{}, 1),
 	}
 }
 
 func (m *member) run(ctx context.Context) error {
-	m.duties = duty.New(m.id, dutyHost{m, ctx})
+	m.duties = reconciler.New(m.id, dutyHost{m, ctx})
 	defer m.closing.Wait()
 	defer m.duties.Halt()
 	defer m.proxies.unfollow()
@@ -97,7 +97,7 @@ func (m *member) linger(ctx context.Context) {
 func (m *member) reconcile(state *state.Records) {
 	m.workspace = state.Workspace
 	m.proxies.follow(m, state)
-	m.duties.Reconcile(duty.Records{Workspace: state.Workspace, Runs: state.Runs, Pools: state.Pools, Unserved: m.unserved(state.Workspace)})
+	m.duties.Reconcile(reconciler.Records{Workspace: state.Workspace, Runs: state.Runs, Pools: state.Pools, Unserved: m.unserved(state.Workspace)})
 	m.share(state.Workspace)
 	m.reconcileExport(state.Workspace)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/simload/simload/internal/base/syntax"
-	"github.com/simload/simload/internal/cluster/duty"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/runner"
 	"github.com/simload/simload/internal/metrics"
@@ -19,7 +19,7 @@ import (
 
 func (m *member) startRunner(ctx context.Context) {
 	m.runner = runner.New(runner.Options{
-		SocketDir: m.private, Log: m.log.Writer(), Permit: &m.pulse.permit,
+		SocketDir: m.private, Log: m.log.Writer(), Deadline: &m.pulse.permit,
 		OnSample: func(s metrics.Sample) {
 			if s.IsRun() {
 				m.pulse.note(s.Progress)
@@ -45,7 +45,7 @@ type dutyHost struct {
 	ctx context.Context
 }
 
-func (h dutyHost) Prepare(t *duty.Task) duty.Runner {
+func (h dutyHost) Prepare(t *reconciler.Task) reconciler.Runner {
 	if h.runner == nil {
 		h.startRunner(h.ctx)
 	}
@@ -57,7 +57,7 @@ func (h dutyHost) Prepare(t *duty.Task) duty.Runner {
 	return r
 }
 
-func (h dutyHost) prepare(r *runner.Runner, t *duty.Task) error {
+func (h dutyHost) prepare(r *runner.Runner, t *reconciler.Task) error {
 	a, err := h.applied(h.ctx, t.Config)
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (h dutyHost) prepare(r *runner.Runner, t *duty.Task) error {
 		return fmt.Errorf("in the agent's environment, env() gives provider.%s another host than was applied; "+
 			"run `simload apply`, or `simload destroy` with the values that were applied", moved)
 	}
-	err = r.Prepare(runner.Preparation{Run: t.Run, Seed: t.Seed, Serial: t.Serial, Binaries: a.binaries}, &t.Revision)
+	err = r.Prepare(runner.PrepareOptions{Run: t.Run, Seed: t.Seed, Serial: t.Serial, Binaries: a.binaries}, &t.Revision)
 	if err != nil && len(reads) > 0 {
 		// The error is logged and stored, and a provider may quote what it refuses.
 		return errors.New(reads.Mask(err.Error(), a.getenv))
@@ -90,7 +90,7 @@ func (h dutyHost) prepare(r *runner.Runner, t *duty.Task) error {
 }
 
 // checkEnvironment refuses a revision that reads a variable that this agent lacks, before anything is sent.
-func (h dutyHost) checkEnvironment(t *duty.Task, reads program.EnvReads) error {
+func (h dutyHost) checkEnvironment(t *reconciler.Task, reads program.EnvReads) error {
 	var missing []string
 	for _, read := range reads {
 		if read.Missing {
@@ -108,7 +108,7 @@ func (h dutyHost) checkEnvironment(t *duty.Task, reads program.EnvReads) error {
 	case t.Order == nil:
 		return fmt.Errorf("%s; set it for every agent", lacks)
 	}
-	return fmt.Errorf("%w: %s", duty.ErrUnable, lacks)
+	return fmt.Errorf("%w: %s", reconciler.ErrUnable, lacks)
 }
 
 func (h dutyHost) Halt() {

@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/simload/simload/internal/base/schema"
-	"github.com/simload/simload/internal/cluster/duty"
 	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/program"
@@ -85,7 +85,7 @@ func (m *member) applied(ctx context.Context, config string) (applied, error) {
 	// These sources compiled where they were applied, so the trouble is this agent's.
 	if m.pulse.tellUnreadable(config, err != nil); err != nil {
 		if m.store.Shared() {
-			err = fmt.Errorf("%w: %w", duty.ErrUnable, err)
+			err = fmt.Errorf("%w: %w", reconciler.ErrUnable, err)
 		}
 		return applied{}, err
 	}

@@ -22,7 +22,7 @@ func (ps *proxies) inject(ctx context.Context, news *proxyNews) time.Time {
 	// An agent that is refused for its clock cannot tell when a window is.
 	if pulse := news.member.pulse; !news.last && pulse.standing().Refused == "" {
 		var opens time.Time
-		if leases, opens = news.ActiveFaults(now, now.Add(-pulse.permit.Lapsed())); !opens.IsZero() && opens.Before(next) {
+		if leases, opens = news.ActiveFaults(now, now.Add(-pulse.permit.Overdue())); !opens.IsZero() && opens.Before(next) {
 			next = opens
 		}
 	}

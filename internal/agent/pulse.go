@@ -28,7 +28,7 @@ var errLapsed = errors.New("the agent had no heartbeat")
 // but the store, so that a saturated engine cannot make it late.
 type pulse struct {
 	*agent
-	permit  runner.Permit
+	permit  runner.Deadline
 	changed chan struct{}
 	gauges  gauges
 
@@ -68,9 +68,9 @@ func (p *pulse) heedBrakes() {
 // grant gives the runner what the heartbeat allows, unless a halt is overdue. The caller holds mu.
 func (p *pulse) grant() {
 	if p.brakes.Load() > 0 {
-		p.permit.Renew(time.Now())
+		p.permit.Set(time.Now())
 	} else {
-		p.permit.Renew(p.heartbeat.Until())
+		p.permit.Set(p.heartbeat.Until())
 	}
 }
 
@@ -79,7 +79,7 @@ func (p *pulse) run(ctx context.Context) error {
 	for failing := false; ; {
 		began, record := time.Now(), p.next()
 		if p.ended() {
-			return fmt.Errorf("halted, because %w for %s", errLapsed, (p.permit.Lapsed() + record.Timeout).Round(time.Second))
+			return fmt.Errorf("halted, because %w for %s", errLapsed, (p.permit.Overdue() + record.Timeout).Round(time.Second))
 		}
 		err := p.beat(ctx, began, &record)
 		if errors.Is(err, state.ErrReplaced) && !p.lapsed() {
@@ -217,7 +217,7 @@ func (p *pulse) ready() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case !p.joined || p.permit.Lapsed() >= 0:
+	case !p.joined || p.permit.Overdue() >= 0:
 		return errors.New("it has no heartbeat in the store")
 	case p.record.Refused != "":
 		return errors.New(p.record.Refused)

@@ -3,7 +3,7 @@ package rehearsal
 import (
 	"slices"
 
-	"github.com/simload/simload/internal/cluster/duty"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/load/pool"
@@ -29,7 +29,7 @@ const restorePrefix = "restore-"
 func (w *world) openPools() {
 	for _, spec := range w.sim.UsedPools() {
 		p := &kept{Pool: spec, ledger: pool.Load(pool.Settings{}, nil, state.PoolStatus{Name: spec.Name})}
-		p.ledger.Apply(w.Epoch, duty.PoolDefinition(state.PoolSpec{Revision: 1, Opened: 1}, spec))
+		p.ledger.Apply(w.Epoch, reconciler.PoolDefinition(state.PoolSpec{Revision: 1, Opened: 1}, spec))
 		w.pools = append(w.pools, p)
 		w.engine.Prepare(0, restorePrefix+spec.Name, w.Seed, revisionOf(spec.Restoration))
 	}

@@ -30,7 +30,7 @@ var (
 type Runner struct {
 	*runner.Runner
 	Workspace *workspace.Workspace
-	permit    runner.Permit
+	permit    runner.Deadline
 	// stopping ends, with the reason as its cause, on a signal or a halt. halted
 	// ends on a second signal or a halt, and the runner is halted with it.
 	Stopping, Halted context.Context
@@ -55,8 +55,8 @@ func NewRunner(ctx context.Context, w *workspace.Workspace, signals <-chan os.Si
 	s := &Runner{Workspace: w, unregister: delist}
 	s.Halted, s.halt = context.WithCancelCause(ctx)
 	s.Stopping, s.stop = context.WithCancelCause(s.Halted)
-	s.permit.Renew(time.Now().Add(first.Timeout(w.Backend.Shared())))
-	o.Log, o.Permit = w.Log, &s.permit
+	s.permit.Set(time.Now().Add(first.Timeout(w.Backend.Shared())))
+	o.Log, o.Deadline = w.Log, &s.permit
 	s.Runner = runner.New(o)
 	ctx, s.quit = context.WithCancel(ctx)
 	s.watchers.Go(func() { s.watchLocal(ctx, signals, called) })
@@ -103,10 +103,10 @@ func (s *Runner) watchLocal(ctx context.Context, signals <-chan os.Signal, calle
 			switch {
 			case called():
 				s.haltWith(ErrHalted)
-			case s.permit.Lapsed() >= 0:
+			case s.permit.Overdue() >= 0:
 				s.haltWith(errStoreLost)
 			case !s.Workspace.Backend.Shared():
-				s.permit.Renew(time.Now().Add(state.EmbeddedTimeout))
+				s.permit.Set(time.Now().Add(state.EmbeddedTimeout))
 			}
 		}
 	}
@@ -137,8 +137,8 @@ func (s *Runner) watchStore(ctx context.Context, first *state.Workspace) {
 		case first.Lineage != "" && (record.Lineage != first.Lineage || record.Serial < first.Serial):
 			s.haltWith(errStoreLost)
 			return
-		case shared && s.permit.Lapsed() < 0:
-			s.permit.Renew(asked.Add(record.Timeout(true)))
+		case shared && s.permit.Overdue() < 0:
+			s.permit.Set(asked.Add(record.Timeout(true)))
 		}
 	}
 }

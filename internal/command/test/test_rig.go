@@ -83,7 +83,7 @@ func (r *fixture) prepare(ctx context.Context, id string, sim *program.Simulatio
 	r.runs = append(r.runs, id)
 	prepared := make(chan error, 1)
 	go func() {
-		prepared <- r.Prepare(runner.Preparation{Run: id, Seed: *r.test.Simulation.Seed, Binaries: r.loaded.Binaries}, &rev)
+		prepared <- r.Prepare(runner.PrepareOptions{Run: id, Seed: *r.test.Simulation.Seed, Binaries: r.loaded.Binaries}, &rev)
 	}()
 	select {
 	case err := <-prepared:
@@ -124,13 +124,13 @@ func (r *fixture) runPassWith(play func([]pool.Grant) (*acceptance.Pass, error))
 
 func (r *fixture) runClients(items []pool.Grant) (_ *acceptance.Pass, err error) {
 	ended := make(chan engine.PassResult, 1)
-	r.Play(r.id, r.revision, engine.Pass{Test: r.test, Items: items, Done: func(end engine.PassResult) { ended <- end }})
+	r.StartPass(r.id, r.revision, engine.Pass{Test: r.test, Items: items, Done: func(end engine.PassResult) { ended <- end }})
 	for stopping := r.stopping.Done(); ; {
 		select {
 		case <-stopping:
 			stopping = nil
 			r.Drain(r.id)
-		case <-r.Borrowing():
+		case <-r.PoolRequestsReady():
 			if r.collectRequests(); err == nil {
 				if err = r.supplyItems(); err != nil {
 					r.Drain(r.id)
@@ -148,7 +148,7 @@ func (r *fixture) runClients(items []pool.Grant) (_ *acceptance.Pass, err error)
 
 // collectRequests passes on to the shelves what the engine has to say.
 func (r *fixture) collectRequests() {
-	for _, request := range r.Borrow(true) {
+	for _, request := range r.PoolRequests(true) {
 		r.itemsOf(request.Pool).HandleRequest(request)
 	}
 }
@@ -168,7 +168,7 @@ func (r *fixture) supplyItems() error {
 			if s.HasWaiters = false; err != nil {
 				return err
 			}
-			r.Lend([]pool.Reply{{Pool: name, Leased: []pool.Grant{item}}})
+			r.ApplyPoolReplies([]pool.Reply{{Pool: name, Leased: []pool.Grant{item}}})
 		}
 	}
 	return nil
@@ -207,9 +207,9 @@ func (r *fixture) restore(p *program.Pool) error {
 		}
 	}
 	for s.NoVerdictReason = ""; !s.Idle(); r.collectRequests() {
-		r.Lend([]pool.Reply{{Pool: p.Name, Restore: s.TakeForRestore(p.Concurrency)}})
+		r.ApplyPoolReplies([]pool.Reply{{Pool: p.Name, Restore: s.TakeForRestore(p.Concurrency)}})
 		select {
-		case <-r.Borrowing():
+		case <-r.PoolRequestsReady():
 		case <-r.Halted.Done():
 			return context.Cause(r.Halted)
 		}
@@ -235,6 +235,6 @@ func (r *fixture) close(ctx context.Context) error {
 	}
 	r.AwaitIdle(sharedStopTimeout)
 	r.late = r.incidents.take()
-	r.Borrow(true) // or the next test would hear of these items
+	r.PoolRequests(true) // or the next test would hear of these items
 	return r.leaser.Release(ctx, r.Runner)
 }

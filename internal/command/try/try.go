@@ -145,7 +145,7 @@ func (t *execution) run(ctx context.Context, spec state.RunSpec, sim *program.Si
 	t.id = spec.Run
 	result, rev := Result{Seed: spec.Seed, Result: state.ResultPassed}, engine.Revision{Number: 1, Simulation: sim}
 	prepared := make(chan error, 1)
-	purpose := runner.Preparation{Run: t.id, Seed: spec.Seed, Binaries: t.binaries}
+	purpose := runner.PrepareOptions{Run: t.id, Seed: spec.Seed, Binaries: t.binaries}
 	go func() { prepared <- t.runner.Prepare(purpose, &rev) }()
 	stop := func(reason string) {
 		result.Result, result.Reason = state.ResultStopped, reason
@@ -153,19 +153,19 @@ func (t *execution) run(ctx context.Context, spec state.RunSpec, sim *program.Si
 	}
 	for tooLong, stopping := t.tooLong, t.runner.Stopping.Done(); ; {
 		select {
-		case <-t.runner.Borrowing():
-			replies, err := t.lender.Answer(ctx, t.runner.Borrow(true))
+		case <-t.runner.PoolRequestsReady():
+			replies, err := t.lender.Answer(ctx, t.runner.PoolRequests(true))
 			if err != nil {
 				return result, err
 			}
-			t.runner.Lend(replies)
+			t.runner.ApplyPoolReplies(replies)
 		case err := <-prepared:
 			if result.Reason != "" {
 				return result, nil
 			} else if err != nil {
 				return result, err
 			}
-			t.runner.Start(runner.Run{ID: t.id, StartAt: time.Now(), Share: traffic.AllShards()}, rev)
+			t.runner.Start(runner.StartOptions{ID: t.id, StartAt: time.Now(), Share: traffic.AllShards()}, rev)
 		case <-tooLong:
 			tooLong = nil
 			stop(fmt.Sprintf("the session had not ended after %d steps and actions", maxEvents))

@@ -6,26 +6,26 @@ import (
 	"github.com/simload/simload/internal/lang/traffic"
 )
 
-// closestWakes is the least time between two wake-ups by the clock. Below it,
+// minWakeInterval is the least time between two wake-ups by the clock. Below it,
 // what is due is dealt with in batches: a wake-up costs far more than an arrival.
-const closestWakes = 500 * time.Microsecond
+const minWakeInterval = 500 * time.Microsecond
 
 // A bell rings once, a time after it was last set.
-type bell interface {
+type wakeTimer interface {
 	set(after time.Duration)
 	close()
 }
 
 // alarm wakes the loop when the engine is next due.
 type alarm struct {
-	bell  bell
+	timer wakeTimer
 	epoch time.Time
 	// at is when the bell is set for, and last when it was before.
 	at, last time.Duration
 }
 
-func newAlarm(epoch time.Time, ring func()) *alarm {
-	return &alarm{bell: newBell(ring), epoch: epoch, at: traffic.Never}
+func newAlarm(epoch time.Time, fire func()) *alarm {
+	return &alarm{timer: newWakeTimer(fire), epoch: epoch, at: traffic.Never}
 }
 
 // set makes sure of a wake-up by next. One that is too early costs an idle
@@ -34,16 +34,16 @@ func (a *alarm) set(turn, next time.Duration) {
 	if a.at <= turn {
 		a.last, a.at = a.at, traffic.Never
 	}
-	if next = max(next, a.last+closestWakes); next < a.at {
+	if next = max(next, a.last+minWakeInterval); next < a.at {
 		a.at = next
-		a.bell.set(next - time.Since(a.epoch))
+		a.timer.set(next - time.Since(a.epoch))
 	}
 }
 
-// timerBell is the runtime's timer, which an idle process rounds up to a millisecond.
-type timerBell struct{ timer *time.Timer }
+// runtimeTimer is the runtime's timer, which an idle process rounds up to a millisecond.
+type runtimeTimer struct{ timer *time.Timer }
 
-func newTimerBell(ring func()) bell { return timerBell{time.AfterFunc(traffic.Never, ring)} }
+func newRuntimeTimer(fire func()) wakeTimer { return runtimeTimer{time.AfterFunc(traffic.Never, fire)} }
 
-func (b timerBell) set(after time.Duration) { b.timer.Reset(after) }
-func (b timerBell) close()                  { b.timer.Stop() }
+func (b runtimeTimer) set(after time.Duration) { b.timer.Reset(after) }
+func (b runtimeTimer) close()                  { b.timer.Stop() }

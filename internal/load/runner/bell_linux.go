@@ -7,21 +7,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// timerfdBell is read through the network poller, which wakes on time where the
+// timerfd is read through the network poller, which wakes on time where the
 // runtime's timers would be up to a millisecond late.
-type timerfdBell struct {
+type timerfd struct {
 	fd   int
 	file *os.File
 }
 
-func newBell(ring func()) bell {
+func newWakeTimer(fire func()) wakeTimer {
 	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
 	if err != nil {
-		return newTimerBell(ring) // as in a sandbox that forbids the call
+		return newRuntimeTimer(fire) // as in a sandbox that forbids the call
 	}
-	b := timerfdBell{fd, os.NewFile(uintptr(fd), "timerfd")}
+	b := timerfd{fd, os.NewFile(uintptr(fd), "timerfd")}
 	go func() {
-		for count := make([]byte, 8); ; ring() {
+		for count := make([]byte, 8); ; fire() {
 			if _, err := b.file.Read(count); err != nil {
 				return
 			}
@@ -30,9 +30,9 @@ func newBell(ring func()) bell {
 	return b
 }
 
-func (b timerfdBell) set(after time.Duration) {
+func (b timerfd) set(after time.Duration) {
 	// Zero would disarm it. The call can fail only for a bad descriptor or time.
 	_ = unix.TimerfdSettime(b.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(after, 1)))}, nil)
 }
 
-func (b timerfdBell) close() { b.file.Close() }
+func (b timerfd) close() { b.file.Close() }

@@ -21,41 +21,41 @@ type loop struct {
 	halted    bool
 	// idle, if set, is closed when no run is left.
 	idle chan struct{}
-	// priming holds, by run, the Prepare that waits for its shared clients.
-	priming map[string]chan<- error
+	// preparing holds, by run, the Prepare that waits for its shared clients.
+	preparing map[string]chan<- error
 
 	gate membership.Gate
-	// told is the end of the permit as the providers last heard it.
-	told time.Time
+	// sentDeadline is the end of the permit as the providers last heard it.
+	sentDeadline time.Time
 }
 
 func (l *loop) run(ctx context.Context) {
 	defer close(l.done)
-	l.gate.Grant = l.options.Permit.current()
-	alarm := newAlarm(l.epoch, func() { nudge(l.wake) })
-	defer alarm.bell.close()
-	stop := context.AfterFunc(ctx, func() { nudge(l.wake) })
+	l.gate.Grant = l.options.Deadline.current()
+	alarm := newAlarm(l.epoch, func() { wake(l.wakeups) })
+	defer alarm.timer.close()
+	stop := context.AfterFunc(ctx, func() { wake(l.wakeups) })
 	defer stop()
 	var replies []call.Reply
 	for last := false; !last; {
-		<-l.wake
+		<-l.wakeups
 		last = ctx.Err() != nil // one more turn, for what closing the providers left
 		var now, next time.Duration
-		if replies, now, next = l.turn(replies); next <= now {
+		if replies, now, next = l.iterate(replies); next <= now {
 			// There is more to do at once, but those who send and receive go first.
 			runtime.Gosched()
-			nudge(l.wake)
+			wake(l.wakeups)
 		}
 		alarm.set(now, next)
 	}
 }
 
-// turn feeds the engine all that has come. It trades an empty buffer of
+// iterate feeds the engine all that has come. It trades an empty buffer of
 // replies for the next, and returns the time and when the engine is next due.
-func (l *loop) turn(empty []call.Reply) (spent []call.Reply, now, next time.Duration) {
+func (l *loop) iterate(empty []call.Reply) (spent []call.Reply, now, next time.Duration) {
 	l.mu.Lock()
 	replies, commands := l.replies, l.commands
-	l.replies, l.commands, l.waiting = empty, nil, 0
+	l.replies, l.commands, l.queuedBytes = empty, nil, 0
 	l.mu.Unlock()
 	l.taken.Broadcast()
 
@@ -63,8 +63,8 @@ func (l *loop) turn(empty []call.Reply) (spent []call.Reply, now, next time.Dura
 	now = wall.Sub(l.epoch)
 	l.checkPermit(wall, now)
 	rest := replies
-	for ; len(rest) > repliesAStep; rest = rest[repliesAStep:] {
-		l.flush(l.engine.Step(now, rest[:repliesAStep]))
+	for ; len(rest) > maxRepliesPerStep; rest = rest[maxRepliesPerStep:] {
+		l.flush(l.engine.Step(now, rest[:maxRepliesPerStep]))
 		runtime.Gosched()
 	}
 	next = l.flush(l.engine.Step(now, rest))
@@ -85,15 +85,15 @@ func (l *loop) turn(empty []call.Reply) (spent []call.Reply, now, next time.Dura
 	return replies[:0], now, next
 }
 
-// repliesAStep cuts a large batch up, so that a provider on another core can
+// maxRepliesPerStep cuts a large batch up, so that a provider on another core can
 // start on the first calls while the engine makes the rest.
-const repliesAStep = 256
+const maxRepliesPerStep = 256
 
 // suspendedPoll is how often a suspended loop looks for a renewed permit.
 const suspendedPoll = 20 * time.Millisecond
 
 func (l *loop) checkPermit(wall time.Time, now time.Duration) {
-	suspend, resume := l.gate.Check(wall, l.options.Permit.current())
+	suspend, resume := l.gate.Check(wall, l.options.Deadline.current())
 	if suspend {
 		l.engine.Suspend(now, engine.AllProviders, membership.Lapse)
 	}
@@ -103,8 +103,8 @@ func (l *loop) checkPermit(wall time.Time, now time.Duration) {
 }
 
 func (l *loop) flush(out *engine.Output) time.Duration {
-	renewed := !l.gate.Grant.Until.Equal(l.told)
-	l.told = l.gate.Grant.Until
+	renewed := !l.gate.Grant.Until.Equal(l.sentDeadline)
+	l.sentDeadline = l.gate.Grant.Until
 	for i := range out.Batches {
 		// A renewal is worth an empty batch: calls may be waiting for a connection.
 		if b := &out.Batches[i]; renewed || !b.Empty() {
@@ -117,11 +117,11 @@ func (l *loop) flush(out *engine.Output) time.Duration {
 		}
 	}
 	if out.HasPoolRequests {
-		nudge(l.borrowing)
+		wake(l.poolRequests)
 	}
 	for _, p := range out.Prepared {
-		l.priming[p.Run] <- p.Err
-		delete(l.priming, p.Run)
+		l.preparing[p.Run] <- p.Err
+		delete(l.preparing, p.Run)
 	}
 	return out.Next
 }

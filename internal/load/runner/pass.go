@@ -6,7 +6,7 @@ import (
 	"github.com/simload/simload/internal/load/engine"
 )
 
-// Play is engine.Engine.Play. The pass's Done is called on the loop, and must not block.
-func (r *Runner) Play(id string, rev engine.Revision, pass engine.Pass) {
+// StartPass is engine.Engine.StartPass. The pass's Done is called on the loop, and must not block.
+func (r *Runner) StartPass(id string, rev engine.Revision, pass engine.Pass) {
 	r.post(func(l *loop, now time.Duration) { l.engine.StartPass(now, id, rev, pass) })
 }

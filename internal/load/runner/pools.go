@@ -13,15 +13,15 @@ func (r *Runner) Keep(id string, rev engine.Revision, spec *program.Pool) {
 	r.post(func(l *loop, now time.Duration) { l.engine.StartRestoring(now, id, rev, spec) })
 }
 
-// Borrowing has a signal in it when Borrow has something to say.
-func (r *Runner) Borrowing() <-chan struct{} { return r.borrowing }
+// PoolRequestsReady has a signal in it when Borrow has something to say.
+func (r *Runner) PoolRequestsReady() <-chan struct{} { return r.poolRequests }
 
 // Closed is closed once the loop has ended. Borrow and Lend still work, so that
 // the last items can be given back.
 func (r *Runner) Closed() <-chan struct{} { return r.done }
 
-// Borrow is engine.Engine.Borrow. It waits for the loop.
-func (r *Runner) Borrow(all bool) (requests []pool.Request) {
+// PoolRequests is engine.Engine.PoolRequests. It waits for the loop.
+func (r *Runner) PoolRequests(all bool) (requests []pool.Request) {
 	ran := make(chan struct{})
 	r.post(func(l *loop, now time.Duration) {
 		requests = l.engine.PoolRequests(now, all)
@@ -30,13 +30,13 @@ func (r *Runner) Borrow(all bool) (requests []pool.Request) {
 	select {
 	case <-ran:
 	case <-r.done:
-		r.loop.turn(nil)
+		r.loop.iterate(nil)
 	}
 	return requests
 }
 
-// Lend is engine.Engine.Lend.
-func (r *Runner) Lend(replies []pool.Reply) {
+// ApplyPoolReplies is engine.Engine.ApplyPoolReplies.
+func (r *Runner) ApplyPoolReplies(replies []pool.Reply) {
 	r.post(func(l *loop, now time.Duration) { l.engine.ApplyPoolReplies(now, replies) })
 }
 

@@ -16,24 +16,24 @@ import (
 )
 
 // A provider that died is started again after a pause that doubles, and starts
-// over once it has stayed up for steadyAfter.
+// over once it has stayed up for stableAfter.
 const (
-	firstRestart   = 100 * time.Millisecond
-	longestRestart = 5 * time.Second
-	steadyAfter    = 10 * time.Second
+	minRestartDelay = 100 * time.Millisecond
+	maxRestartDelay = 5 * time.Second
+	stableAfter     = 10 * time.Second
 )
 
 // providers keeps one process alive for each provider block and binary.
 type providers struct {
 	runner *Runner
 	// ctx ends with a halt or a close. Every process is tied to it.
-	ctx      context.Context
-	stop     context.CancelFunc
-	watchers sync.WaitGroup
+	ctx         context.Context
+	stop        context.CancelFunc
+	supervisors sync.WaitGroup
 
 	// mu is held across calls to providers, so the loop and a halt never take it.
 	mu      sync.Mutex
-	running map[identity]*provider
+	running map[providerKey]*provider
 	// started and templates count all that there have been.
 	started   int
 	templates uint32
@@ -41,20 +41,20 @@ type providers struct {
 	secrets []string
 }
 
-// identity tells processes apart. A new binary gets its own, beside the one that sessions still use.
-type identity struct {
+// providerKey tells processes apart. A new binary gets its own, beside the one that sessions still use.
+type providerKey struct {
 	address string
 	binary  host.Binary
 }
 
 // provider is all that a new process must be told to take an old one's place.
 type provider struct {
-	identity
+	providerKey
 	index int
 	kind  string
 	// ctx also ends when the provider is retired.
-	ctx    context.Context
-	retire context.CancelFunc
+	ctx  context.Context
+	stop context.CancelFunc
 
 	process  *host.Process
 	settings []byte
@@ -64,7 +64,7 @@ type provider struct {
 }
 
 func newProviders(r *Runner) *providers {
-	ps := &providers{runner: r, running: map[identity]*provider{}}
+	ps := &providers{runner: r, running: map[providerKey]*provider{}}
 	ps.ctx, ps.stop = context.WithCancel(context.Background())
 	return ps
 }
@@ -76,24 +76,24 @@ func (ps *providers) close() {
 	ps.mu.Lock()
 	clear(ps.running) // and no watcher is added past this point
 	ps.mu.Unlock()
-	ps.watchers.Wait()
+	ps.supervisors.Wait()
 }
 
 // get returns a provider, started if need be. mu is held.
-func (ps *providers) get(id identity, kind string) (*provider, error) {
+func (ps *providers) get(id providerKey, kind string) (*provider, error) {
 	if err := ps.ctx.Err(); err != nil {
 		return nil, err
 	}
 	if p := ps.running[id]; p != nil {
 		return p, nil
 	}
-	p := &provider{identity: id, index: ps.started, kind: kind, templates: map[uint32]schema.Template{}}
+	p := &provider{providerKey: id, index: ps.started, kind: kind, templates: map[uint32]schema.Template{}}
 	if err := ps.launch(p); err != nil {
 		return nil, err
 	}
-	p.ctx, p.retire = context.WithCancel(ps.ctx)
+	p.ctx, p.stop = context.WithCancel(ps.ctx)
 	ps.running[id], ps.started = p, ps.started+1
-	ps.watchers.Go(func() { ps.watch(p) })
+	ps.supervisors.Go(func() { ps.supervise(p) })
 	return p, nil
 }
 
@@ -107,8 +107,8 @@ func (ps *providers) start(p *provider) (*host.Process, error) {
 	return process, err
 }
 
-// hide has more secrets masked in what the providers print. mu is held.
-func (ps *providers) hide(secrets []string) {
+// addSecrets has more secrets masked in what the providers print. mu is held.
+func (ps *providers) addSecrets(secrets []string) {
 	ps.secrets = slices.Compact(slices.Sorted(slices.Values(slices.Concat(ps.secrets, secrets))))
 	for _, p := range ps.running {
 		p.process.SetSecrets(ps.secrets)
@@ -122,11 +122,11 @@ func (ps *providers) launch(p *provider) error {
 		return err
 	}
 	if p.settings != nil {
-		err = refusal(process.Configure(ps.ctx, p.settings))
+		err = diagnosticsError(process.Configure(ps.ctx, p.settings))
 	}
 	for _, id := range slices.Sorted(maps.Keys(p.templates)) {
 		if err == nil {
-			err = refusal(process.Prepare(ps.ctx, id, p.templates[id]))
+			err = diagnosticsError(process.Prepare(ps.ctx, id, p.templates[id]))
 		}
 	}
 	if err == nil {
@@ -144,16 +144,16 @@ func (ps *providers) launch(p *provider) error {
 	return nil
 }
 
-// watch sees a provider through its deaths, until the runner stops.
-func (ps *providers) watch(p *provider) {
-	for pause := firstRestart; ; {
+// supervise sees a provider through its deaths, until the runner stops.
+func (ps *providers) supervise(p *provider) {
+	for pause := minRestartDelay; ; {
 		began := time.Now()
-		err := outlive(p.ctx, p.process)
-		lastHeard := p.process.LastSeen()
+		err := awaitExit(p.ctx, p.process)
+		lastSeen := p.process.LastSeen()
 		ps.runner.post(func(l *loop, now time.Duration) {
 			l.setProcess(p.index, nil)
 			if err != nil {
-				silentSince := lastHeard.Sub(l.epoch)
+				silentSince := lastSeen.Sub(l.epoch)
 				reason := fmt.Sprintf("provider %s stopped unexpectedly", p.address)
 				l.engine.SuspendSince(now, silentSince, p.index, reason)
 				l.engine.DiscardCalls(now, silentSince+host.MaxSilence, p.index)
@@ -163,10 +163,10 @@ func (ps *providers) watch(p *provider) {
 		if err == nil {
 			return
 		}
-		if time.Since(began) > steadyAfter {
-			pause = firstRestart
+		if time.Since(began) > stableAfter {
+			pause = minRestartDelay
 		}
-		for ; err != nil; pause = min(2*pause, longestRestart) {
+		for ; err != nil; pause = min(2*pause, maxRestartDelay) {
 			fmt.Fprintln(ps.runner.options.Log, err)
 			select {
 			case <-p.ctx.Done():
@@ -180,8 +180,8 @@ func (ps *providers) watch(p *provider) {
 	}
 }
 
-// outlive waits until a process is gone, and returns the cause if it was not asked to go.
-func outlive(ctx context.Context, process *host.Process) error {
+// awaitExit waits until a process is gone, and returns the cause if it was not asked to go.
+func awaitExit(ctx context.Context, process *host.Process) error {
 	select {
 	case <-process.Done():
 	case <-ctx.Done():
@@ -206,8 +206,8 @@ func (ps *providers) forget(run string) {
 			}
 			ps.runner.post(func(l *loop, _ time.Duration) { l.send(p.index, &batch) })
 			if len(p.templates) == 0 && ps.superseded(p) {
-				delete(ps.running, p.identity)
-				p.retire()
+				delete(ps.running, p.providerKey)
+				p.stop()
 			}
 		}
 	}()
@@ -223,8 +223,8 @@ func (ps *providers) superseded(p *provider) bool {
 	return false
 }
 
-// refusal makes an error of a provider's diagnostics.
-func refusal(report schema.Report, err error) error {
+// diagnosticsError makes an error of a provider's diagnostics.
+func diagnosticsError(report schema.Report, err error) error {
 	for _, d := range report.Diagnostics {
 		if !d.Warning {
 			err = errors.Join(err, errors.New(strings.TrimSpace(d.Summary+": "+d.Detail)))

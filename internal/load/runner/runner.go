@@ -18,10 +18,10 @@ import (
 // haltFallback is how long a halt waits for the loop before going round it.
 const haltFallback = 100 * time.Millisecond
 
-// mostWaiting bounds the bytes of replies that wait for the loop, and so the time of one turn.
+// maxQueuedBytes bounds the bytes of replies that wait for the loop, and so the time of one turn.
 const (
-	mostWaiting   = 1 << 20
-	replyOverhead = 128
+	maxQueuedBytes = 1 << 20
+	replyOverhead  = 128
 )
 
 // Options are what a runner needs from its owner.
@@ -29,8 +29,8 @@ type Options struct {
 	// SocketDir is a private folder for the providers' sockets.
 	SocketDir string
 	Log       io.Writer
-	// Permit must be kept renewed for anything to be sent.
-	Permit *Permit
+	// Deadline must be kept renewed for anything to be sent.
+	Deadline *Deadline
 	// OnSample is called on the loop, and must not block.
 	OnSample func(metrics.Sample)
 	// Observe and SkipThinking are the engine's. Observe is called on the loop.
@@ -41,21 +41,21 @@ type Options struct {
 // Runner is one engine, its loop and its providers. Its methods are safe for
 // concurrent use, and except where they say so they do not wait.
 type Runner struct {
-	options   Options
-	epoch     time.Time
-	providers *providers
-	loop      *loop
-	wake      chan struct{}
-	borrowing chan struct{}
-	quit      context.CancelFunc
-	done      chan struct{}
+	options      Options
+	epoch        time.Time
+	providers    *providers
+	loop         *loop
+	wakeups      chan struct{}
+	poolRequests chan struct{}
+	quit         context.CancelFunc
+	done         chan struct{}
 
 	mu       sync.Mutex
 	replies  []call.Reply
 	commands []command
-	// waiting is roughly the bytes in replies; taken is signalled when the loop takes them.
-	waiting int
-	taken   sync.Cond
+	// queuedBytes is roughly the bytes in replies; taken is signalled when the loop takes them.
+	queuedBytes int
+	taken       sync.Cond
 }
 
 // A command runs on the loop.
@@ -63,26 +63,26 @@ type command func(l *loop, now time.Duration)
 
 // New starts a runner with nothing to run.
 func New(o Options) *Runner {
-	r := &Runner{options: o, epoch: time.Now(), wake: make(chan struct{}, 1), borrowing: make(chan struct{}, 1), done: make(chan struct{})}
+	r := &Runner{options: o, epoch: time.Now(), wakeups: make(chan struct{}, 1), poolRequests: make(chan struct{}, 1), done: make(chan struct{})}
 	r.providers, r.taken.L = newProviders(r), &r.mu
 	ctx, quit := context.WithCancel(context.Background())
 	r.quit = quit
-	r.loop = &loop{Runner: r, priming: map[string]chan<- error{}, engine: engine.New(engine.Options{
+	r.loop = &loop{Runner: r, preparing: map[string]chan<- error{}, engine: engine.New(engine.Options{
 		Epoch: r.epoch, Getenv: os.LookupEnv, Observe: o.Observe, SkipThinking: o.SkipThinking,
 	})}
 	go r.loop.run(ctx)
 	return r
 }
 
-// Run is this agent's part in a run, which Start begins at a time.
-type Run struct {
+// StartOptions is this agent's part in a run, which Start begins at a time.
+type StartOptions struct {
 	ID      string
 	StartAt time.Time
 	Share   traffic.Share
 }
 
 // Start begins a run that has no record, with a revision that Prepare returned.
-func (r *Runner) Start(run Run, rev engine.Revision) {
+func (r *Runner) Start(run StartOptions, rev engine.Revision) {
 	r.post(func(l *loop, now time.Duration) {
 		l.engine.Start(now, engine.StartOptions{ID: run.ID, Start: r.place(run.StartAt), Share: run.Share}, rev)
 	})
@@ -144,24 +144,24 @@ func (r *Runner) post(c command) {
 	r.mu.Lock()
 	r.commands = append(r.commands, c)
 	r.mu.Unlock()
-	nudge(r.wake)
+	wake(r.wakeups)
 }
 
 // deliver waits while the loop is behind, which is what slows a provider's streams down.
 func (r *Runner) deliver(replies []call.Reply) {
 	r.mu.Lock()
-	for r.waiting > mostWaiting {
+	for r.queuedBytes > maxQueuedBytes {
 		r.taken.Wait()
 	}
 	for i := range replies {
-		r.waiting += replyOverhead + len(replies[i].Result)
+		r.queuedBytes += replyOverhead + len(replies[i].Result)
 	}
 	r.replies = append(r.replies, replies...)
 	r.mu.Unlock()
-	nudge(r.wake)
+	wake(r.wakeups)
 }
 
-func nudge(c chan<- struct{}) {
+func wake(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

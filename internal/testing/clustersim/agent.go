@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/coordinator"
-	"github.com/simload/simload/internal/cluster/duty"
 	"github.com/simload/simload/internal/cluster/membership"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/load/engine"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
@@ -22,7 +22,7 @@ const (
 type agent struct {
 	*scope
 	state  *state.Records
-	duties *duty.Member
+	duties *reconciler.Member
 	runner *runner
 
 	record    state.Agent
@@ -51,7 +51,7 @@ func (m *machine) incarnate() {
 			m.process.after(rejoinPause, m.incarnate)
 			return
 		}
-		a.state, a.duties = from.Records, duty.New(a.record.ID, a)
+		a.state, a.duties = from.Records, reconciler.New(a.record.ID, a)
 		a.record.Since = a.clock()
 		a.election.ObserveInitialLease(a.clock(), storeNow, from.Lease)
 		a.heartbeat = membership.NewHeartbeat(a.clock(), m.timeout, true)
@@ -152,10 +152,10 @@ func (a *agent) hear(e entry) {
 }
 
 func (a *agent) reconcile() {
-	a.duties.Reconcile(duty.Records{Workspace: a.state.Workspace, Runs: a.state.Runs, Pools: a.state.Pools})
+	a.duties.Reconcile(reconciler.Records{Workspace: a.state.Workspace, Runs: a.state.Runs, Pools: a.state.Pools})
 }
 
-func (a *agent) Prepare(t *duty.Task) duty.Runner {
+func (a *agent) Prepare(t *reconciler.Task) reconciler.Runner {
 	if a.runner == nil {
 		a.runner = newRunner(a)
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/simload/simload/internal/cluster/duty"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
@@ -111,7 +111,7 @@ func (k *keeper) step() {
 	k.desk.Expire(now, k.expired)
 	if k.expired = nil; k.revision != order.Revision {
 		k.revision = order.Revision
-		k.ledger.Apply(now, duty.PoolDefinition(order, k.programs[order.Config].Pool(poolName)))
+		k.ledger.Apply(now, reconciler.PoolDefinition(order, k.programs[order.Config].Pool(poolName)))
 	}
 	k.ledger.Advance(now, pool.ConditionsOf(poolName, k.state.Workspace, k.state.Runs))
 	var answers []func()

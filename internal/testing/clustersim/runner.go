@@ -3,8 +3,8 @@ package clustersim
 import (
 	"time"
 
-	"github.com/simload/simload/internal/cluster/duty"
 	"github.com/simload/simload/internal/cluster/membership"
+	"github.com/simload/simload/internal/cluster/reconciler"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/lang/traffic"
 	"github.com/simload/simload/internal/load/engine"
@@ -62,7 +62,7 @@ func (r *runner) Keep(id string, rev engine.Revision, spec *program.Pool) {
 
 func (r *runner) Drain(id string) { r.post(func(now time.Duration) { r.engine.Drain(now, id) }) }
 
-func (r *runner) prime(t *duty.Task, done func(error)) {
+func (r *runner) prime(t *reconciler.Task, done func(error)) {
 	r.post(func(now time.Duration) {
 		r.priming[t.Run] = done
 		if r.engine.Prepare(now, t.Run, t.Seed, t.Revision); r.halted {

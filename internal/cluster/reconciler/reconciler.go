@@ -1,7 +1,7 @@
-// Package duty decides what one agent does about the workspace's orders: what to
+// Package reconciler decides what one agent does about the workspace's orders: what to
 // prepare, follow, restore, drain and halt. Records go in, and requests to its
 // host come out. It reads no clock and does no I/O.
-package duty
+package reconciler
 
 import (
 	"maps"
