@@ -7,7 +7,7 @@ import (
 
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/base/gctune"
-	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/plugin/host"
@@ -23,7 +23,7 @@ func serveAgent() *cobra.Command {
 			gctune.Tune()
 			signals, release := catchSignals()
 			defer release()
-			folder := store.Folder(args[0])
+			folder := datadir.Folder(args[0])
 			log, err := agent.OpenLog(folder.LogPath())
 			if err != nil {
 				return err

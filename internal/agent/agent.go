@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	notice "github.com/simload/simload/internal/output/notify"
 	"github.com/simload/simload/internal/plugin/install"
 )
@@ -21,7 +22,7 @@ var errIdle = errors.New("nothing is left to run")
 type process struct {
 	// options are zero for the embedded agent, and folder and socket for any other.
 	options JoinOptions
-	folder  store.Folder
+	folder  datadir.Folder
 	socket  *store.Socket
 	// private is a folder for the providers' sockets.
 	private string

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	notice "github.com/simload/simload/internal/output/notify"
 	"github.com/simload/simload/internal/plugin/install"
 	"github.com/simload/simload/internal/state"
@@ -33,7 +33,7 @@ const (
 // Serve runs the agent of a data folder until nothing is left to run or serve.
 // It returns at once if the folder has an agent already. The first signal
 // drains every run, and the second halts.
-func Serve(ctx context.Context, folder store.Folder, signals <-chan os.Signal, logTo io.Writer) error {
+func Serve(ctx context.Context, folder datadir.Folder, signals <-chan os.Signal, logTo io.Writer) error {
 	logger := log.New(logTo, "", log.LstdFlags|log.LUTC)
 	sender := notice.NewSender(logger)
 	// This comes last, so that no command and no other agent waits for a webhook.
@@ -83,7 +83,7 @@ func (a *agent) work(ctx context.Context, signals <-chan os.Signal) error {
 	}
 	// The leader must be listening before the first command, sample or heartbeat.
 	c.seated = func(l *leader) (err error) {
-		if a.socket, err = a.folder.Serve(a.store); err != nil {
+		if a.socket, err = a.store.Serve(); err != nil {
 			return fmt.Errorf("serving the store: %w", err)
 		}
 		a.private = a.socket.Dir()

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/lang/program"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
@@ -24,7 +25,7 @@ const poolName = `users["eu west.*>"]`
 // keeping is a real store, served on its socket, with a keeper and one pool.
 type keeping struct {
 	testing.TB
-	folder store.Folder
+	folder datadir.Folder
 	store  *store.Store
 	// stop ends the keeper with no chance to tidy up.
 	stop func()
@@ -48,7 +49,7 @@ func numbered(size int, checks ...*program.PoolCheck) *program.Pool {
 }
 
 func keep(tb testing.TB, p *program.Pool) *keeping {
-	k := &keeping{TB: tb, folder: store.Folder(tb.TempDir())}
+	k := &keeping{TB: tb, folder: datadir.Folder(tb.TempDir())}
 	k.start(p)
 	k.change(func(w *state.Workspace) {
 		w.Pools = map[string]state.PoolSpec{poolName: {Revision: 1, Opened: 1}}
@@ -69,7 +70,7 @@ func (k *keeping) start(p *program.Pool) {
 	k.must(err)
 	keeper, err := (&process{store: s, log: log.New(io.Discard, "", 0)}).newAgent().newKeeper(ctx, term, func() bool { return true })
 	k.must(err)
-	socket, err := k.folder.Serve(s)
+	socket, err := s.Serve()
 	k.must(err)
 	done := make(chan error)
 	go func() {
@@ -92,7 +93,7 @@ func (k *keeping) start(p *program.Pool) {
 }
 
 func (k *keeping) dial() *store.Store {
-	s, err := k.folder.Dial(k.Context(), time.Minute)
+	s, err := store.DialAgent(k.Context(), k.folder, time.Minute)
 	k.must(err)
 	k.Cleanup(s.Close)
 	return s

@@ -10,6 +10,7 @@ import (
 	"github.com/simload/simload/internal/cluster/coordinator"
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/cluster/verdict"
 	"github.com/simload/simload/internal/lang/compile"
 	"github.com/simload/simload/internal/lang/program"
@@ -19,8 +20,8 @@ import (
 // Open opens a folder's store. If it has no agent, whatever it says is running
 // died with the last one, and is recorded as lost, so that no later agent takes
 // it up. What it held of the pools goes dirty.
-func Open(ctx context.Context, folder store.Folder, patience time.Duration) (*store.Store, error) {
-	s, err := folder.Open(ctx, patience)
+func Open(ctx context.Context, folder datadir.Folder, patience time.Duration) (*store.Store, error) {
+	s, err := store.Open(ctx, folder, patience)
 	if err != nil || !s.OwnsServer() {
 		return s, err
 	}

@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/state"
 )
 
 func TestALowDiskDrainsRuns(t *testing.T) {
-	folder := store.Folder(t.TempDir())
-	s, err := folder.Open(t.Context(), time.Minute)
+	folder := datadir.Folder(t.TempDir())
+	s, err := store.Open(t.Context(), folder, time.Minute)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,7 +54,7 @@ func TestALowDiskDrainsRuns(t *testing.T) {
 }
 
 func TestALowDiskDisarmsSchedulesAndSaysWhy(t *testing.T) {
-	s, err := store.Folder(t.TempDir()).Open(t.Context(), time.Minute)
+	s, err := store.Open(t.Context(), datadir.Folder(t.TempDir()), time.Minute)
 	if err != nil {
 		t.Fatal(err)
 	}

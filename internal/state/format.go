@@ -5,6 +5,9 @@ import (
 	"fmt"
 )
 
+// StoreFormatVersion is the version of everything in a store. A store with a higher one is rejected.
+const StoreFormatVersion = 1
+
 // ErrNewerFormat is in the error for data that a later simload wrote.
 var ErrNewerFormat = errors.New("upgrade simload")
 

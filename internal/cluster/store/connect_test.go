@@ -57,7 +57,7 @@ func TestConnectNamesWhatIsWrong(t *testing.T) {
 			refused(t, b, "missing.creds")
 
 			s := join(t, locked.Backend("w"))
-			_, err := s.js.Publish(t.Context(), s.control.prefix+workspaceKey, fmt.Appendf(nil, `{"format_version":%d}`, FormatVersion+1))
+			_, err := s.js.Publish(t.Context(), s.control.prefix+workspaceKey, fmt.Appendf(nil, `{"format_version":%d}`, state.StoreFormatVersion+1))
 			must(t, err)
 			refused(t, locked.Backend("w"), "upgrade simload")
 			locked.Kill()

@@ -68,7 +68,7 @@ func hasDiverged(m, known *message) bool {
 // Watches from before go on by themselves only if the store is still the same.
 func (s *Store) Reopen(ctx context.Context) error {
 	// Others are using this store's handles. They hold nothing but names, so they serve for new streams too.
-	scratch := &Store{name: s.name, shared: s.shared, backend: s.backend, conn: s.conn, serverErrors: s.serverErrors, js: s.js, closed: s.closed}
+	scratch := newStore(s.conn, s.layout, s.shared)
 	if err := scratch.bind(ctx, true); err != nil {
 		return err
 	}

@@ -12,12 +12,13 @@ import (
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
 
+	"github.com/simload/simload/internal/cluster/store/streams"
 	"github.com/simload/simload/internal/state"
 )
 
 // The keys of the control bucket. Those that end in a separator are followed by an id.
 const (
-	workspaceKey = "workspace"
+	workspaceKey = streams.WorkspaceKey
 	leaseKey     = "lease"
 	runKey       = "run/"
 	poolKey      = "pool/"
@@ -99,7 +100,7 @@ func decodeWorkspace(m *message) (*state.Workspace, error) {
 		FormatVersion int `json:"format_version"`
 	}
 	_ = unpackJSON(m.Header, m.Data, &header) // decode reports damage
-	if err := state.CheckFormat("the store", header.FormatVersion, FormatVersion); err != nil {
+	if err := state.CheckFormat("the store", header.FormatVersion, state.StoreFormatVersion); err != nil {
 		return nil, err
 	}
 	return decodeRecord[state.Workspace](m)
@@ -126,7 +127,7 @@ func (s *Store) UpdateWorkspace(ctx context.Context, edit func(*state.Workspace)
 		if err := edit(w); err != nil {
 			return nil, err
 		}
-		if w.FormatVersion = FormatVersion; w.Lineage == "" {
+		if w.FormatVersion = state.StoreFormatVersion; w.Lineage == "" {
 			w.Lineage = uuid.NewString()
 		}
 		if err := s.replaceWorkspace(ctx, old, w); !errors.Is(err, errConflict) {

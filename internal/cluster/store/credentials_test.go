@@ -16,7 +16,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/simload/simload/internal/state"
-	"github.com/simload/simload/internal/testing/fuzztest"
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
@@ -150,15 +149,6 @@ func TestARenewedCredentialsFileIsTakenUp(t *testing.T) {
 	must(t, s.ConnectionRejection())
 }
 
-func TestACredentialsFileMayBeInTheHomeFolder(t *testing.T) {
-	file, _ := natstest.NewOperator(t, nil).User(nil)
-	t.Setenv("HOME", filepath.Dir(file))
-	for _, name := range []string{"~/user.creds", "$HOME/user.creds"} {
-		_, err := loadUser(name)
-		must(t, err)
-	}
-}
-
 func TestABadClientCertificateIsNamed(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
 		authority, later := natstest.NewAuthority(t, "company"), time.Now().Add(time.Hour)
@@ -187,21 +177,6 @@ func TestABadClientCertificateIsNamed(t *testing.T) {
 		} {
 			b.CertFile, b.KeyFile = c.cert, c.key
 			refusedInSecret(t, b, c.want, key)
-		}
-	})
-}
-
-// FuzzCredentials requires that whatever is taken for a user sends the server no seed.
-func FuzzCredentials(f *testing.F) {
-	// Only the text's shape matters to the search, so its keys may differ from run to run.
-	file, seed := natstest.NewOperator(f, nil).User(nil)
-	text, err := os.ReadFile(file)
-	if err != nil {
-		f.Fatal(err)
-	}
-	fuzztest.Run(f, 500, [][]byte{text, []byte(seed)}, func(t *testing.T, data []byte) {
-		if user, problem := parseUser(data); strings.Contains(user.token+problem, seed) || problem == "" && user.key == nil {
-			t.Fatalf("got the token %q and the problem %q", user.token, problem)
 		}
 	})
 }

@@ -17,6 +17,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/simload/simload/internal/cluster/store/datadir"
+	"github.com/simload/simload/internal/cluster/store/embedded"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/natstest"
@@ -29,14 +31,14 @@ const (
 )
 
 // rewrite changes a block, given where its records end.
-func rewrite(t *testing.T, f Folder, name string, change func(block []byte, ends []int) []byte) {
+func rewrite(t *testing.T, f datadir.Folder, name string, change func(block []byte, ends []int) []byte) {
 	t.Helper()
-	block, err := os.ReadFile(f.path(name))
+	block, err := os.ReadFile(f.Path(name))
 	must(t, err)
-	must(t, os.WriteFile(f.path(name), change(block, recordEnds(name, block)), 0o600))
+	must(t, os.WriteFile(f.Path(name), change(block, recordEnds(name, block)), 0o600))
 }
 
-func damageOf(t *testing.T, f Folder) *Damage {
+func damageOf(t *testing.T, f datadir.Folder) *datadir.Damage {
 	t.Helper()
 	d, err := f.Damage()
 	must(t, err)
@@ -80,14 +82,14 @@ func TestWhatIsRemovedOnPurposeIsNoDamage(t *testing.T) {
 	must(t, err)
 	must(t, s.NewCompactor().Compact(ctx, time.Now().Add(2*secondsAge)))
 	wantNoDamage(t, f)
-	must(t, s.Expire(ctx, time.Now().Add(2*historyAge)))
+	must(t, s.Expire(ctx, time.Now().Add(2*state.HistoryAge)))
 	if objects, err := s.listObjects(ctx); len(objects)+len(read(t, s).Runs) > 0 || err != nil {
 		t.Fatalf("%d objects, or the run, are left: %v", len(objects), err)
 	}
 	wantNoDamage(t, f)
 	s.Close()
 	wantNoDamage(t, f)
-	must(t, os.Remove(f.path(marksFile)))
+	must(t, os.Remove(f.Path(datadir.MarksFile)))
 	wantNoDamage(t, f)
 }
 
@@ -124,10 +126,10 @@ func TestRecordsAfterADamagedOneAreKept(t *testing.T) {
 func TestDamageIsFoundInAStoreWithoutMarks(t *testing.T) {
 	t.Parallel()
 	u := newUsedStore(t)
-	for _, original := range []Folder{u.closed, u.crashed} {
+	for _, original := range []datadir.Folder{u.closed, u.crashed} {
 		for _, kind := range []string{"cut", "cut at a record", "emptied", "flipped", "deleted", "older"} {
 			f := copyFolder(t, original)
-			must(t, errors.Join(os.RemoveAll(f.path(marksFile)), os.RemoveAll(f.path(closedFile))))
+			must(t, errors.Join(os.RemoveAll(f.Path(datadir.MarksFile)), os.RemoveAll(f.Path(datadir.ShutdownFile))))
 			u.harm(t, f, ledgersBlock, kind, seeded(kind))
 			s := openOnce(t, f)
 			if u.checkCoupons(t, s) {
@@ -141,11 +143,11 @@ func TestDamageIsFoundInAStoreWithoutMarks(t *testing.T) {
 func TestDamageToEveryFileAtOnceIsNamed(t *testing.T) {
 	t.Parallel()
 	u := newUsedStore(t)
-	for _, original := range []Folder{u.closed, u.crashed} {
+	for _, original := range []datadir.Folder{u.closed, u.crashed} {
 		for _, kind := range []string{"cut", "emptied", "zeroed", "flipped"} {
 			f := copyFolder(t, original)
-			for _, name := range f.files(t) {
-				if name != formatFile {
+			for _, name := range storeFiles(t, f) {
+				if name != datadir.FormatFile {
 					u.harm(t, f, name, kind, seeded(kind, name))
 				}
 			}
@@ -172,7 +174,9 @@ func TestARecoveryThatWasCutShortIsTakenUp(t *testing.T) {
 	for _, name := range []string{ledgersBlock, controlBlock} {
 		u.harm(t, u.closed, name, "older", nil)
 	}
-	_, err := u.closed.checkFiles()
+	inspection, err := embedded.Inspect(u.closed)
+	must(t, err)
+	_, err = inspection.Salvage()
 	must(t, err)
 	s := open(t, u.closed)
 	u.checkWorkspace(t, s, read(t, s))
@@ -188,7 +192,7 @@ func TestAWriteThroughTheSocketIsMarked(t *testing.T) {
 	_, err := open(t, f).UpdateWorkspace(t.Context(), bump)
 	must(t, err)
 	crashed := copyFolder(t, f)
-	must(t, os.Truncate(crashed.path(controlBlock), 0))
+	must(t, os.Truncate(crashed.Path(controlBlock), 0))
 	if !read(t, open(t, crashed)).Workspace.Halted() {
 		t.Error("the loss of a command's change went unnoticed")
 	}
@@ -262,22 +266,22 @@ func TestRepairReplacesRecordsThatCannotBeDecoded(t *testing.T) {
 
 func TestOpeningGivesUpWithItsContext(t *testing.T) {
 	t.Parallel()
-	f := Folder(t.TempDir())
+	f := datadir.Folder(t.TempDir())
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := f.hold(ctx); !errors.Is(err, context.Canceled) {
+	if _, err := tryRunServer(ctx, f); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 	open(t, f)
 }
 
 func TestTheFileSystemsRefusalsAreExplained(t *testing.T) {
-	f := Folder(t.TempDir())
+	f := datadir.Folder(t.TempDir())
 	for cause, want := range map[error]string{
 		syscall.ENOSPC: "disk is full", syscall.EDQUOT: "disk is full",
 		syscall.EROFS: "read-only file system", fs.ErrPermission: "chmod",
 	} {
-		err := f.ExplainAccess(&fs.PathError{Op: "open", Path: f.path(lockFile), Err: cause})
+		err := f.ExplainAccess(&fs.PathError{Op: "open", Path: f.Path(datadir.LockFile), Err: cause})
 		if !strings.Contains(err.Error(), want) {
 			t.Errorf("%v became %v", cause, err)
 		}

@@ -25,13 +25,13 @@ func (r *recovery) checkFigures(ctx context.Context) error {
 		sum := totals.Metrics.Total()
 		// A record that is not the run's last may not count the samples that were lost.
 		outdated := !run.Phase.Ended() || r.ended[id]
-		if sum.Count() < run.Live.Count || outdated && r.lost.under(r.store.seconds.prefix+id+".") {
+		if sum.Count() < run.Live.Count || outdated && r.lost.Affects(r.store.seconds.prefix+id+".") {
 			run.Live.Count, run.Live.Failed = sum.Count(), sum.Failed
 			if err := r.markIncomplete(ctx, run); err != nil {
 				return err
 			}
 		} else if slices.ContainsFunc(r.lost.Subjects, r.store.isHistoryOf(id)) {
-			r.damage.lose("Part of the timeline of run %s is lost. That changes neither its totals nor its result.", id)
+			r.damage.AddLoss("Part of the timeline of run %s is lost. That changes neither its totals nor its result.", id)
 		}
 	}
 	return nil
@@ -79,7 +79,7 @@ func (r *recovery) markIncomplete(ctx context.Context, run *state.Run) error {
 	if run.Result == state.ResultPassed {
 		run.Result, run.Reason = state.ResultStopped, "incomplete: "+reason
 	}
-	r.damage.Problems = appendNew(r.damage.Problems, fmt.Sprintf("the figures of run %s are incomplete", run.ID))
-	r.damage.lose("Some figures of run %s are lost. Its report shows a gap, and it does not count as passed.", run.ID)
+	r.damage.AddProblem(fmt.Sprintf("the figures of run %s are incomplete", run.ID))
+	r.damage.AddLoss("Some figures of run %s are lost. Its report shows a gap, and it does not count as passed.", run.ID)
 	return r.putRun(ctx, run)
 }

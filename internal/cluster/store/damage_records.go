@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -28,15 +27,15 @@ const damageReason = "the store was damaged"
 // outdated, it assumes what sends least. Each step may be done again after an interruption.
 type recovery struct {
 	store   *Store
-	damage  *Damage
-	lost    *lostWrites
+	damage  *datadir.Damage
+	lost    *datadir.LostWrites
 	records *state.Records
 	// ended holds the runs that the recovery has ended.
 	ended map[string]bool
 }
 
 // recoverRecords deals with the damage that is pending.
-func (s *Store) recoverRecords(ctx context.Context, d *Damage) error {
+func (s *Store) recoverRecords(ctx context.Context, d *datadir.Damage) error {
 	r := &recovery{store: s, damage: d, lost: d.Pending, records: state.NewRecords(), ended: map[string]bool{}}
 	steps := []func(context.Context) error{
 		r.readRecords, r.haltWorkspace, r.dropBrokenObjects, r.endRuns, r.dropLostSpecs, r.checkFigures,
@@ -50,23 +49,20 @@ func (s *Store) recoverRecords(ctx context.Context, d *Damage) error {
 			return fmt.Errorf("recovering from damage: %w", err)
 		}
 	}
-	d.finish()
+	d.FinishRecovery()
 	return nil
 }
 
 // Repair reads all of a store's records, objects and ledgers, and deals with those that are
 // damaged. It keeps copies in the folder, and adds what it finds to d, which may be nil.
-func (s *Store) Repair(ctx context.Context, f Folder, d *Damage) (*Damage, error) {
-	d = d.begin(f)
+func (s *Store) Repair(ctx context.Context, f datadir.Folder, d *datadir.Damage) (*datadir.Damage, error) {
+	d = f.BeginRecovery(d)
 	return d, s.recoverRecords(ctx, d)
 }
 
 // backUp saves the content of a record or an object that is about to be replaced.
 func (r *recovery) backUp(name string, data []byte) error {
-	if err := os.MkdirAll(r.lost.Copy, 0o700); err != nil {
-		return err
-	}
-	return writeSynced(filepath.Join(r.lost.Copy, url.QueryEscape(name)), data)
+	return r.lost.BackUp(url.QueryEscape(name), data)
 }
 
 // readRecords reads the control records. One that cannot be decoded counts as lost.
@@ -88,8 +84,8 @@ func (r *recovery) readRecords(ctx context.Context) error {
 		if err := r.backUp(m.Subject, m.Data); err != nil {
 			return err
 		}
-		r.damage.Problems = appendNew(r.damage.Problems, "the record "+m.Subject+" cannot be decoded")
-		r.lost.Subjects = appendNew(r.lost.Subjects, m.Subject)
+		r.damage.AddProblem("the record " + m.Subject + " cannot be decoded")
+		r.lost.Subjects = datadir.AppendUnique(r.lost.Subjects, m.Subject)
 		// Without a record, a run's order would ask for it afresh, so endRuns replaces that one.
 		if strings.HasPrefix(m.Subject, control.prefix+runKey) {
 			continue
@@ -102,7 +98,7 @@ func (r *recovery) readRecords(ctx context.Context) error {
 	return nil
 }
 
-func (r *recovery) workspaceLost() bool { return r.lost.under(r.store.control.prefix + workspaceKey) }
+func (r *recovery) workspaceLost() bool { return r.lost.Affects(r.store.control.prefix + workspaceKey) }
 
 // haltWorkspace sets the latch if the workspace may be outdated, since a halt or a destroy may be among what was lost.
 func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
@@ -119,7 +115,7 @@ func (r *recovery) haltWorkspace(ctx context.Context) (err error) {
 		return nil
 	})
 	r.damage.Blocking = true
-	r.damage.lose("The latest applies, destroys or halts may be lost. " +
+	r.damage.AddLoss("The latest applies, destroys or halts may be lost. " +
 		"The workspace was halted, until the next apply or destroy.")
 	return err
 }
@@ -148,7 +144,7 @@ func (r *recovery) dropObject(ctx context.Context, o *object) error {
 	if err := r.backUp(o.Name, []byte(rest.String())); err != nil {
 		return err
 	}
-	r.damage.Problems = appendNew(r.damage.Problems, "the object "+o.Name+" does not match its checksum")
+	r.damage.AddProblem("the object " + o.Name + " does not match its checksum")
 	return r.store.removeObject(ctx, o)
 }
 
@@ -167,7 +163,7 @@ func (r *recovery) endRuns(ctx context.Context) error {
 	}
 	for _, id := range slices.Sorted(maps.Keys(runs)) {
 		orphaned := !ordered[id] && r.workspaceLost()
-		if run := runs[id]; !run.Phase.Ended() && (orphaned || r.lost.under(prefix+id)) {
+		if run := runs[id]; !run.Phase.Ended() && (orphaned || r.lost.Affects(prefix+id)) {
 			if err := r.endRun(ctx, run); err != nil {
 				return err
 			}
@@ -198,7 +194,7 @@ func (r *recovery) endRun(ctx context.Context, run *state.Run) error {
 		run.Live.Count, run.Live.Failed = max(run.Live.Count, sum.Count()), max(run.Live.Failed, sum.Failed)
 	}
 	r.ended[run.ID] = true
-	r.damage.lose("How run %s ended is not known. It counts as stopped.", run.ID)
+	r.damage.AddLoss("How run %s ended is not known. It counts as stopped.", run.ID)
 	return r.putRun(ctx, run)
 }
 
@@ -231,7 +227,7 @@ func (r *recovery) dropLostSpecs(ctx context.Context) error {
 			}
 		}
 	}
-	r.damage.Problems = appendNew(r.damage.Problems, "a configuration that was applied is missing")
+	r.damage.AddProblem("a configuration that was applied is missing")
 	r.records.Workspace, err = r.store.UpdateWorkspace(ctx, func(w *state.Workspace) error {
 		w.Serial++
 		r.dropSpecs(w, missing)
@@ -276,11 +272,11 @@ func (r *recovery) dropSpecs(w *state.Workspace, missing map[string]bool) {
 		case !missing[o.Config] && !missing[o.Applied]:
 			kept = append(kept, o)
 		case r.records.Run(&o).Phase.Ended():
-			r.damage.lose(forgotten, "simulation."+o.Simulation)
+			r.damage.AddLoss(forgotten, "simulation."+o.Simulation)
 		default:
 			o.RequestStop(state.Stop{Reason: damageReason, Early: true})
 			kept = append(kept, o)
-			r.damage.lose("What was applied as simulation.%s is lost, so its run is draining. "+
+			r.damage.AddLoss("What was applied as simulation.%s is lost, so its run is draining. "+
 				"Repair again once it has ended.", o.Simulation)
 		}
 	}
@@ -288,20 +284,20 @@ func (r *recovery) dropSpecs(w *state.Workspace, missing map[string]bool) {
 	for name, s := range w.Schedules {
 		if missing[s.Spec.Config] || missing[s.Spec.Applied] {
 			delete(w.Schedules, name)
-			r.damage.lose(forgotten, "the schedule of simulation."+name)
+			r.damage.AddLoss(forgotten, "the schedule of simulation."+name)
 		}
 	}
 	for name, p := range w.Pools {
 		if missing[p.Config] || missing[p.Applied] {
 			delete(w.Pools, name)
-			r.damage.lose("What was applied as pool.%s is lost. "+
+			r.damage.AddLoss("What was applied as pool.%s is lost. "+
 				"The next apply opens it again, with the ledger that it had.", name)
 		}
 	}
 	for name, d := range w.Dependencies {
 		if missing[d.Config] {
 			delete(w.Dependencies, name)
-			r.damage.lose(forgotten, "dependency."+name)
+			r.damage.AddLoss(forgotten, "dependency."+name)
 		}
 	}
 }

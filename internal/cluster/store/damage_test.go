@@ -15,12 +15,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/store/blockfile"
+	"github.com/simload/simload/internal/cluster/store/datadir"
+	"github.com/simload/simload/internal/cluster/store/embedded"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
 
 const (
+	streamsFolder = "store/jetstream/$G/streams"
+	blockSuffix   = ".blk"
+
 	coupons    = "coupons"
 	couponRun  = "20260101-120000-abcdef"
 	couponSize = 2*pool.PageSize + 10
@@ -39,28 +45,28 @@ func couponPool() pool.Definition {
 type usedStore struct {
 	// older is a copy from the middle of the run.
 	// crashed is as a kill leaves it at the end, and closed as an exit does.
-	older, crashed, closed Folder
+	older, crashed, closed datadir.Folder
 	spent                  map[string]bool
 	attempts               int64
 	serial                 int64
 }
 
-func copyFolder(t *testing.T, f Folder) Folder {
+func copyFolder(t *testing.T, f datadir.Folder) datadir.Folder {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "data")
 	must(t, os.CopyFS(dir, os.DirFS(string(f))))
-	return Folder(dir)
+	return datadir.Folder(dir)
 }
 
-func openOnce(t *testing.T, f Folder) *Store {
+func openOnce(t *testing.T, f datadir.Folder) *Store {
 	t.Helper()
-	s, err := f.Open(t.Context(), patience)
+	s, err := Open(t.Context(), f, patience)
 	must(t, err)
 	return s
 }
 
 func newUsedStore(t *testing.T) *usedStore {
-	u := &usedStore{closed: Folder(t.TempDir()), spent: map[string]bool{}}
+	u := &usedStore{closed: datadir.Folder(t.TempDir()), spent: map[string]bool{}}
 	s, ctx := openOnce(t, u.closed), t.Context()
 	config, err := s.PutBlob(ctx, bytes.Repeat([]byte("sources "), chunkSize/7))
 	must(t, err)
@@ -137,9 +143,9 @@ func take(t *testing.T, ledger *pool.Ledger, most int) (keys []string) {
 }
 
 // files lists, relative to the folder, the files of the store and each stream's folder.
-func (f Folder) files(t *testing.T) (names []string) {
+func storeFiles(t *testing.T, f datadir.Folder) (names []string) {
 	must(t, fs.WalkDir(os.DirFS(string(f)), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && name != lockFile && (!entry.IsDir() || filepath.Base(filepath.Dir(name)) == "streams") {
+		if err == nil && name != datadir.LockFile && (!entry.IsDir() || filepath.Base(filepath.Dir(name)) == "streams") {
 			names = append(names, name)
 		}
 		return err
@@ -157,8 +163,8 @@ func streamOf(name string) string {
 func recordEnds(name string, block []byte) []int {
 	ends := []int{0}
 	number, _ := strconv.Atoi(strings.TrimSuffix(filepath.Base(name), blockSuffix)) // another file has no records
-	sums := blockChecksummer(streamOf(name), number)
-	sums.readBlock(block, func(r blockRecord) { ends = append(ends, ends[len(ends)-1]+len(r.raw)) })
+	sums := blockfile.ForBlock(streamOf(name), number)
+	sums.ReadBlock(block, func(r blockfile.Record) { ends = append(ends, ends[len(ends)-1]+len(r.Raw)) })
 	return ends
 }
 
@@ -188,8 +194,8 @@ var garblings = map[string]func(random *rand.Rand, name string, data []byte) []b
 }
 
 // harm damages one file or folder, and reports whether that changed anything.
-func (u *usedStore) harm(t *testing.T, f Folder, name, kind string, random *rand.Rand) bool {
-	path := f.path(name)
+func (u *usedStore) harm(t *testing.T, f datadir.Folder, name, kind string, random *rand.Rand) bool {
+	path := f.Path(name)
 	before, notFile := os.ReadFile(path)
 	var after []byte
 	switch {
@@ -198,10 +204,10 @@ func (u *usedStore) harm(t *testing.T, f Folder, name, kind string, random *rand
 		return notFile != nil || len(before) > 0
 	case kind == "older" && notFile != nil:
 		must(t, os.RemoveAll(path))
-		must(t, os.CopyFS(path, os.DirFS(u.older.path(name))))
+		must(t, os.CopyFS(path, os.DirFS(u.older.Path(name))))
 		return true
 	case kind == "older":
-		after, _ = os.ReadFile(u.older.path(name)) // a file that did not exist yet is emptied
+		after, _ = os.ReadFile(u.older.Path(name)) // a file that did not exist yet is emptied
 	case len(before) == 0:
 		return false
 	default:
@@ -212,32 +218,21 @@ func (u *usedStore) harm(t *testing.T, f Folder, name, kind string, random *rand
 }
 
 // splitBlocks makes three blocks of each stream's one, as a store has that was used for longer.
-func splitBlocks(t *testing.T, f Folder) Folder {
+func splitBlocks(t *testing.T, f datadir.Folder) datadir.Folder {
 	f = copyFolder(t, f)
-	for _, name := range f.files(t) {
-		data, _ := os.ReadFile(f.path(name)) // a folder has none
+	for _, name := range storeFiles(t, f) {
+		data, _ := os.ReadFile(f.Path(name)) // a folder has none
 		if ends := recordEnds(name, data); strings.HasSuffix(name, blockSuffix) && len(ends) > 3 {
 			for n := range 3 {
 				part := data[ends[n*(len(ends)-1)/3]:ends[(n+1)*(len(ends)-1)/3]]
-				moveRecords(part, streamOf(name), n+1)
-				path := filepath.Join(filepath.Dir(f.path(name)), fmt.Sprint(n+1, blockSuffix))
+				// A checksum depends on the number of its block.
+				blockfile.ForBlock(streamOf(name), 1).ReadBlock(part, blockfile.ForBlock(streamOf(name), n+1).UpdateChecksum)
+				path := filepath.Join(filepath.Dir(f.Path(name)), fmt.Sprint(n+1, blockSuffix))
 				must(t, os.WriteFile(path, part, 0o600))
 			}
 		}
 	}
 	return f
-}
-
-// moveRecords gives records of a stream's first block the checksums that they have in another.
-func moveRecords(records []byte, stream string, block int) {
-	blockChecksummer(stream, 1).readBlock(records, func(r blockRecord) {
-		end := len(r.raw) - checksumBytes
-		body := r.raw[recordStart+len(r.subject) : end]
-		if len(body) > len(r.data) {
-			body = body[4:]
-		}
-		copy(r.raw[end:], blockChecksummer(stream, block).sum(r.raw[4:20], r.subject, body))
-	})
 }
 
 // TestDamageToAnyFileIsContained crosses kinds of damage with the store's files, and plays a sample of
@@ -247,9 +242,9 @@ func TestDamageToAnyFileIsContained(t *testing.T) {
 	u, seed := newUsedStore(t), os.Getenv("DAMAGE_SEED")
 	kinds := append(slices.Sorted(maps.Keys(garblings)), "deleted", "older")
 	const moreBlocks = "kill with more blocks"
-	originals := map[string]Folder{"exit": u.closed, "kill": u.crashed, moreBlocks: splitBlocks(t, u.crashed)}
+	originals := map[string]datadir.Folder{"exit": u.closed, "kill": u.crashed, moreBlocks: splitBlocks(t, u.crashed)}
 	for ending, original := range originals {
-		for _, name := range original.files(t) {
+		for _, name := range storeFiles(t, original) {
 			random := seeded(seed, ending, name)
 			isBlock := strings.HasSuffix(name, blockSuffix)
 			random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
@@ -259,7 +254,7 @@ func TestDamageToAnyFileIsContained(t *testing.T) {
 					break
 				}
 				// A higher version cannot be told from a later release's.
-				if name == formatFile && strings.HasPrefix(kind, "flipped") {
+				if name == datadir.FormatFile && strings.HasPrefix(kind, "flipped") {
 					continue
 				}
 				f := copyFolder(t, original)
@@ -284,8 +279,8 @@ func seeded(texts ...string) *rand.Rand {
 	return rand.New(rand.NewPCG(hash.Sum64(), 0))
 }
 
-func (u *usedStore) check(t *testing.T, f Folder, name string, afterExit bool) {
-	asFound, _ := os.ReadFile(f.path(name)) // it may be deleted, or a folder
+func (u *usedStore) check(t *testing.T, f datadir.Folder, name string, afterExit bool) {
+	asFound, _ := os.ReadFile(f.Path(name)) // it may be deleted, or a folder
 	s := open(t, f)
 	d, err := f.Damage()
 	must(t, err)
@@ -319,16 +314,12 @@ func (u *usedStore) check(t *testing.T, f Folder, name string, afterExit bool) {
 	wantNoDamage(t, f)
 }
 
-func wantNoDamage(t *testing.T, f Folder) {
+func wantNoDamage(t *testing.T, f datadir.Folder) {
 	t.Helper()
-	written, lines, err := f.readMarks()
+	inspection, err := embedded.Inspect(f)
 	must(t, err)
-	streams, err := f.inspect(written, lines)
-	must(t, err)
-	for _, in := range streams {
-		if len(in.faults) > 0 {
-			t.Fatalf("%s is taken to be damaged: %v, with %v lost", in.config.Name, in.faults, in.lost)
-		}
+	if problems := inspection.Problems(); len(problems) > 0 {
+		t.Fatalf("found damage: %v", problems)
 	}
 }
 

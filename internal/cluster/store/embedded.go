@@ -2,160 +2,162 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"sync/atomic"
+	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/cluster/store/datadir"
+	"github.com/simload/simload/internal/cluster/store/embedded"
+	"github.com/simload/simload/internal/cluster/store/natsconn"
 )
 
-const (
-	embeddedWorkspace = "default"
-	// readyTimeout is short, since Start returns only once the server has read its files.
-	readyTimeout = 5 * time.Second
-)
+// listChunksTimeout limits the listing of objects before a scrub, since a halt may be waiting for the folder's lock.
+const listChunksTimeout = time.Second
 
-// embedded is a NATS server inside this process, with no port. It exists only
-// while the folder's lock is held: two servers on one folder lose writes silently.
-type embedded struct {
-	folder Folder
-	lock   *flock.Flock
-	server *server.Server
-	// chunksToKeep is set if the files are to be scrubbed once the server has stopped.
-	chunksToKeep map[string]bool
+// Open opens the embedded store in a data folder. It connects to the folder's agent or, if there is none, runs the
+// server in this process. It waits up to timeout for another process that holds the lock and does not answer.
+func Open(ctx context.Context, f datadir.Folder, timeout time.Duration) (*Store, error) {
+	deadline := time.Now().Add(timeout)
+	for {
+		if _, err := f.CheckFormat(); err != nil {
+			return nil, err
+		}
+		s, err := tryRunServer(ctx, f)
+		if err != nil {
+			return nil, fmt.Errorf("opening the store in %s: %w", f, f.ExplainAccess(err))
+		} else if s != nil {
+			return s, nil
+		}
+		if s, err := DialAgent(ctx, f, time.Until(deadline)); err == nil {
+			return s, nil
+		}
+		if time.Now().After(deadline) {
+			if pid := AgentPID(f); pid != 0 {
+				return nil, fmt.Errorf("the agent (process %d) does not answer; `simload halt` ends it", pid)
+			}
+			return nil, fmt.Errorf("another simload process holds %s and does not answer", f.Path(datadir.LockFile))
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(datadir.LockRetryInterval):
+		}
+	}
 }
 
-// hold opens the folder's store in this process. It returns nil if another
-// process has it.
-func (f Folder) hold(ctx context.Context) (*Store, error) {
-	failed := func(err error) error { return fmt.Errorf("opening the store in %s: %w", f, f.ExplainAccess(err)) }
-	e := &embedded{folder: f, lock: f.lock()}
-	locked, err := e.lock.TryLock()
-	if err != nil {
-		return nil, failed(err)
-	} else if !locked {
-		return nil, nil
+// tryRunServer opens the folder's store in this process. It returns nil if another process holds the lock.
+func tryRunServer(ctx context.Context, f datadir.Folder) (*Store, error) {
+	server, err := embedded.TryLock(f)
+	if server == nil {
+		return nil, err
 	}
-	f.clearAgent()
-	f.ignoreInGit()
+	removeAgentFiles(f)
+	f.WriteGitignore()
 
 	// The server cannot be interrupted while it reads its files, which may be 2 GiB after a crash.
 	var s *Store
 	opened := make(chan error, 1)
 	go func() {
 		var err error
-		s, err = e.open(context.WithoutCancel(ctx))
+		if s, err = startServer(context.WithoutCancel(ctx), server); err != nil {
+			server.Stop(false, nil)
+		}
 		opened <- err
 	}()
 	select {
 	case err := <-opened:
-		if err != nil {
-			return nil, failed(err)
-		}
-		return s, nil
+		return s, err
 	case <-ctx.Done():
 		go func() {
 			if err := <-opened; err == nil {
 				s.Close()
 			}
 		}()
-		return nil, failed(ctx.Err())
+		return nil, ctx.Err()
 	}
 }
 
-// open lets go of the lock if it fails.
-func (e *embedded) open(ctx context.Context) (s *Store, err error) {
-	f := e.folder
-	defer func() {
-		if err != nil {
-			e.stop(false)
-		}
-	}()
-	if err := f.checkWritable(); err != nil {
-		return nil, err
-	}
-	damage, err := f.checkFiles()
+// startServer starts the server, connects to it, and recovers the records from any damage that was found.
+func startServer(ctx context.Context, server *embedded.Server) (*Store, error) {
+	damage, err := server.Start()
 	if err != nil {
 		return nil, err
 	}
-	if err := e.start(); err != nil {
-		return nil, err
-	}
-	s, err = f.connect(ctx, nats.InProcessServer(e.server), nats.NoReconnect())
+	s, err := connectEmbedded(ctx, server.Folder, nats.InProcessServer(server))
 	if err != nil {
 		return nil, err
 	}
-	s.server = e
+	s.server = server
 	if damage != nil {
-		err = s.recoverRecords(ctx, damage)
-		if err == nil {
-			err = f.writeDamage(damage)
+		if err = s.recoverRecords(ctx, damage); err == nil {
+			err = server.Folder.WriteDamage(damage)
 		}
 	}
 	if err != nil {
 		s.conn.Close()
 		return nil, err
 	}
-	f.stamp()
+	server.Folder.WriteFormat()
 	return s, nil
 }
 
-func (e *embedded) start() (err error) {
-	f := e.folder
-	if err := os.MkdirAll(f.path(storeFolder), 0o700); err != nil {
-		return err
-	}
-	e.server, err = server.NewServer(&server.Options{
-		DontListen: true, NoSigs: true, NoLog: true, MaxPayload: 64 << 20, MaxPending: 256 << 20,
-		JetStream: true, StoreDir: f.path(storeFolder), SyncAlways: true,
-		// The history has its own cap; the default here would depend on free disk.
-		JetStreamMaxStore: 1 << 50, JetStreamMaxMemory: 64 << 20,
-	})
+// connectEmbedded connects to a running embedded server, and creates any streams that are missing.
+func connectEmbedded(ctx context.Context, f datadir.Folder, options ...nats.Option) (*Store, error) {
+	conn, err := natsconn.DialEmbedded(options...)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	log := new(fatalLog)
-	e.server.SetLogger(log, false, false)
-	e.server.Start()
-	if reason := log.reason.Load(); reason != nil {
-		return fmt.Errorf("its server did not start: %s", *reason)
+	s := newStore(conn, embedded.Layout, false)
+	if err := s.bind(ctx, true); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("opening the store: %w", err)
 	}
-	if !e.server.JetStreamEnabled() || !e.server.ReadyForConnections(readyTimeout) {
-		return errors.New("its server did not start")
+	if s.marks, err = embedded.OpenMarkLog(f); err != nil {
+		conn.Close()
+		return nil, err
 	}
-	return nil
+	s.js = markingJetStream{s.js, s}
+	return s, nil
 }
 
-// fatalLog is a server's log that keeps only why the server gave up. Start returns no error.
-type fatalLog struct{ reason atomic.Pointer[string] }
-
-func (l *fatalLog) Fatalf(format string, args ...any) {
-	l.reason.Store(new(fmt.Sprintf(format, args...)))
-}
-func (*fatalLog) Noticef(string, ...any) {}
-func (*fatalLog) Warnf(string, ...any)   {}
-func (*fatalLog) Errorf(string, ...any)  {}
-func (*fatalLog) Debugf(string, ...any)  {}
-func (*fatalLog) Tracef(string, ...any)  {}
-
-func (e *embedded) stop(noteClosing bool) {
-	if e.server != nil {
-		e.server.Shutdown()
-		e.server.WaitForShutdown()
-	}
-	if e.chunksToKeep != nil {
-		_ = e.folder.scrub(e.chunksToKeep) // the next process tries again
-	}
-	if noteClosing {
-		e.folder.writeClosing()
-	}
-	_ = e.lock.Unlock() // exiting would release it too
+// markingJetStream adds each durable write to the mark log, before the writer learns that it succeeded.
+type markingJetStream struct {
+	jetstream.JetStream
+	store *Store
 }
 
-// OwnsServer reports whether this process holds the embedded store. For a command,
-// that means that no agent is alive.
-func (s *Store) OwnsServer() bool { return s.server != nil }
+func (js markingJetStream) PublishMsg(
+	ctx context.Context, m *nats.Msg, options ...jetstream.PublishOpt,
+) (*jetstream.PubAck, error) {
+	ack, err := js.JetStream.PublishMsg(ctx, m, options...)
+	if err == nil && js.store.needsMark(m.Subject) {
+		js.store.marks.Add(m.Subject, ack.Sequence)
+	}
+	return ack, err
+}
+
+// needsMark is false for heartbeats and the like, whose loss is harmless, and for chunks, which their object counts.
+func (s *Store) needsMark(subject string) bool {
+	if key, isControl := strings.CutPrefix(subject, s.control.prefix); isControl {
+		return key == workspaceKey || strings.HasPrefix(key, runKey) || strings.HasPrefix(key, poolKey)
+	}
+	return !strings.HasPrefix(subject, s.layout.ObjectChunkPrefix)
+}
+
+// liveChunks returns the subjects of the chunks that belong to an object, or nil if they cannot be listed.
+func (s *Store) liveChunks() map[string]bool {
+	ctx, cancel := context.WithTimeout(context.Background(), listChunksTimeout)
+	defer cancel()
+	objects, err := s.listObjects(ctx)
+	if err != nil {
+		return nil // the next process scrubs instead
+	}
+	live := map[string]bool{}
+	for _, o := range objects {
+		live[s.chunkSubject(o)] = true
+	}
+	return live
+}

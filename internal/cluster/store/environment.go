@@ -25,7 +25,7 @@ type EnvironmentRequest struct {
 // environmentReply has names alone: the agent gives no value back.
 type environmentReply struct{ Differences []string }
 
-func (s *Store) environmentSubject() string { return s.name + ".environment" }
+func (s *Store) environmentSubject() string { return s.layout.Name + ".environment" }
 
 // ServeEnvironments answers CompareEnvironment for as long as the store is open.
 func (s *Store) ServeEnvironments(compare func(EnvironmentRequest) (differences []string)) error {

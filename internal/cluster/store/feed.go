@@ -118,7 +118,7 @@ func (f *reader) readThrough(ctx context.Context, mark uint64) (err error) {
 	if f.after < mark && f.deliveries == nil {
 		f.subscribe(ctx)
 	}
-	denied := f.store.serverErrors.denied()
+	denied := f.store.conn.Denial()
 	for wait := stallTimeout; err == nil && f.after < mark; {
 		if f.consumerRefused.Load() {
 			wait = 0
@@ -128,7 +128,7 @@ func (f *reader) readThrough(ctx context.Context, mark uint64) (err error) {
 			return ctx.Err()
 		case <-denied.Done():
 			return context.Cause(denied)
-		case <-f.store.closed:
+		case <-f.store.conn.Done():
 			return errDisconnected
 		case d := <-f.deliveries:
 			err, wait = f.handle(d), stallTimeout
@@ -188,14 +188,14 @@ func (f *reader) follow(ctx context.Context, current func(time.Time) error) (err
 	}
 	checks := make(chan poll)
 	go f.pollLoop(ctx, checks)
-	denied := f.store.serverErrors.denied()
+	denied := f.store.conn.Denial()
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-denied.Done():
 			return context.Cause(denied)
-		case <-f.store.closed:
+		case <-f.store.conn.Done():
 			return errDisconnected
 		case d := <-f.deliveries:
 			err = f.handle(d)

@@ -8,12 +8,14 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/simload/simload/internal/cluster/store/datadir"
 )
 
 func TestOneProcessAtATimeHoldsAFolder(t *testing.T) {
-	f := Folder(t.TempDir())
+	f := datadir.Folder(t.TempDir())
 	first := open(t, f)
-	if _, err := f.Open(t.Context(), 20*time.Millisecond); err == nil || !strings.Contains(err.Error(), "does not answer") {
+	if _, err := Open(t.Context(), f, 20*time.Millisecond); err == nil || !strings.Contains(err.Error(), "does not answer") {
 		t.Fatalf("opening a held folder gave %v", err)
 	}
 	first.Close()
@@ -22,7 +24,7 @@ func TestOneProcessAtATimeHoldsAFolder(t *testing.T) {
 	var group sync.WaitGroup
 	for range commands {
 		group.Go(func() {
-			s, err := f.Open(t.Context(), patience)
+			s, err := Open(t.Context(), f, patience)
 			if err == nil {
 				_, err = s.UpdateWorkspace(t.Context(), bump)
 				s.Close()
@@ -39,20 +41,17 @@ func TestOneProcessAtATimeHoldsAFolder(t *testing.T) {
 }
 
 func TestSocketIsPrivateAndLeavesNothing(t *testing.T) {
-	f, held, k := served(t)
+	f, _, k := served(t)
 	info, err := os.Stat(k.Dir())
 	must(t, err)
 	if mode := info.Mode().Perm(); mode != 0o700 && runtime.GOOS != "windows" {
 		t.Errorf("the socket's folder has mode %o", mode)
 	}
-	if addr := held.server.server.Addr(); addr != nil {
-		t.Errorf("the server listens on %v", addr)
-	}
-	if open(t, f).OwnsServer() || f.AgentPID() != os.Getpid() {
-		t.Errorf("a command did not find the agent; its id is given as %d", f.AgentPID())
+	if open(t, f).OwnsServer() || AgentPID(f) != os.Getpid() {
+		t.Errorf("a command did not find the agent; its id is given as %d", AgentPID(f))
 	}
 	k.Close()
-	for _, path := range []string{k.Dir(), f.path(agentFile)} {
+	for _, path := range []string{k.Dir(), f.Path(datadir.AgentFile)} {
 		if _, err := os.Stat(path); err == nil {
 			t.Errorf("%s is left", path)
 		}
@@ -75,35 +74,35 @@ func TestSocketStaysOpenForAConnectedCommand(t *testing.T) {
 			t.Fatal("still open after the command left")
 		}
 	}
-	if s, err := f.Dial(t.Context(), patience); err == nil {
+	if s, err := DialAgent(t.Context(), f, patience); err == nil {
 		s.Close()
 		t.Error("a command got in after the close")
 	}
 }
 
-func leaveAddress(t *testing.T, f Folder, a address) {
+func leaveAddress(t *testing.T, f datadir.Folder, a address) {
 	t.Helper()
 	data, err := json.Marshal(a)
 	must(t, err)
-	must(t, os.WriteFile(f.path(agentFile), data, 0o600))
+	must(t, os.WriteFile(f.Path(datadir.AgentFile), data, 0o600))
 }
 
 // Halt kills the process that Agent names, so it must never name a stranger.
 func TestDeadAgentsIDIsNeverGiven(t *testing.T) {
-	for name, arrange := range map[string]func(*testing.T, Folder){
-		"the lock is free":           func(*testing.T, Folder) {},
-		"a command holds the folder": func(t *testing.T, f Folder) { open(t, f) },
-		"the lock cannot be opened":  func(t *testing.T, f Folder) { must(t, os.Mkdir(f.path(lockFile), 0o700)) },
+	for name, arrange := range map[string]func(*testing.T, datadir.Folder){
+		"the lock is free":           func(*testing.T, datadir.Folder) {},
+		"a command holds the folder": func(t *testing.T, f datadir.Folder) { open(t, f) },
+		"the lock cannot be opened":  func(t *testing.T, f datadir.Folder) { must(t, os.Mkdir(f.Path(datadir.LockFile), 0o700)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := Folder(t.TempDir())
+			f := datadir.Folder(t.TempDir())
 			leaveAddress(t, f, address{PID: os.Getpid()})
 			arrange(t, f)
 			var group sync.WaitGroup
 			for range 4 {
 				group.Go(func() {
 					for range 500 {
-						if pid := f.AgentPID(); pid != 0 {
+						if pid := AgentPID(f); pid != 0 {
 							t.Errorf("got process %d", pid)
 							return
 						}
@@ -117,13 +116,13 @@ func TestDeadAgentsIDIsNeverGiven(t *testing.T) {
 
 func TestOnlyADeadAgentsSocketsAreRemoved(t *testing.T) {
 	original, _, k := served(t)
-	a, err := original.address()
+	a, err := readAddress(original)
 	must(t, err)
 	for _, alive := range []bool{true, false} {
 		if !alive {
 			k.listener.Close()
 		}
-		clone := Folder(t.TempDir())
+		clone := datadir.Folder(t.TempDir())
 		leaveAddress(t, clone, a)
 		open(t, clone)
 		if _, err := os.Stat(k.Dir()); (err == nil) != alive {
@@ -133,13 +132,13 @@ func TestOnlyADeadAgentsSocketsAreRemoved(t *testing.T) {
 }
 
 func TestFolderIsNotIntactWithoutAnyOfItsParts(t *testing.T) {
-	for _, name := range []string{lockFile, agentFile, storeFolder} {
+	for _, name := range []string{datadir.LockFile, datadir.AgentFile, datadir.StoreDir} {
 		t.Run(name, func(t *testing.T) {
 			f, _, k := served(t)
 			if !k.VerifyFolder() {
 				t.Fatal("not intact at first")
 			}
-			must(t, os.Rename(f.path(name), f.path("elsewhere")))
+			must(t, os.Rename(f.Path(name), f.Path("elsewhere")))
 			if k.VerifyFolder() {
 				t.Error("still intact")
 			}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/simload/simload/internal/cluster/store/natsconn"
+	"github.com/simload/simload/internal/cluster/store/streams"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -28,7 +30,7 @@ type (
 // ErrNoAnswer is what RelayHalt fails with when no agent is known to have heard it.
 var ErrNoAnswer = errors.New("no agent answered")
 
-func (s *Store) haltSubject() string { return s.name + ".halt" }
+func (s *Store) haltSubject() string { return s.layout.Name + ".halt" }
 
 // ServeHalts answers RelayHalt for as long as the store is open. Every agent hears each
 // request, so that one that is frozen cannot swallow it.
@@ -50,14 +52,15 @@ func (s *Store) ServeHalts(halt func(by, reason string) (confirmed bool, err err
 // RelayHalt has a shared workspace's agents set its latch, and touches no record
 // itself. It reports whether they have seen all traffic stop.
 func RelayHalt(ctx context.Context, b state.Backend, by, reason string) (confirmed bool, err error) {
-	s, err := dialShared(b)
+	conn, err := natsconn.DialShared(b)
 	if err != nil {
 		return false, fmt.Errorf("%w: %w", ErrNoAnswer, err)
 	}
+	s := newStore(conn, streams.NewLayout(b.Workspace), true)
 	defer s.Close()
 	data, _ := json.Marshal(haltRequest{by, reason}) // as above
 	var m *nats.Msg
-	err = s.unlessDenied(ctx, func(ctx context.Context) (err error) {
+	err = s.conn.UnlessDenied(ctx, func(ctx context.Context) (err error) {
 		m, err = s.conn.RequestWithContext(ctx, s.haltSubject(), data)
 		return err
 	})

@@ -81,14 +81,14 @@ func referencedDigests(st *state.Records) (map[string]bool, error) {
 // removeRun leaves the totals until the record is gone, so that no report shows a run without them.
 func (s *Store) removeRun(ctx context.Context, id string) error {
 	for _, t := range []tier{s.seconds, s.minutes, s.hours} {
-		if err := s.marks.forget(t.prefix+id+".", math.MaxUint64); err != nil {
+		if err := s.marks.Forget(t.prefix+id+".", math.MaxUint64); err != nil {
 			return err
 		}
 		if err := t.purge(ctx, t.prefix+id+".>", 0); err != nil {
 			return err
 		}
 	}
-	if err := s.marks.forget(s.control.prefix+runKey+id, math.MaxUint64); err != nil {
+	if err := s.marks.Forget(s.control.prefix+runKey+id, math.MaxUint64); err != nil {
 		return err
 	}
 	return s.deleteKey(ctx, runKey+id)

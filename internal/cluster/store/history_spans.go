@@ -9,20 +9,10 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/state"
 )
 
-// How long each resolution is kept, and its part of the 2 GiB. These streams are
-// apart from the control records, so that a long run cannot crowd out a halt.
-const (
-	secondsAge = time.Hour
-	minutesAge = 24 * time.Hour
-	historyAge = state.HistoryAge
-
-	secondsBytes = 1 << 30
-	minutesBytes = 512 << 20
-	hoursBytes   = 512 << 20
-)
+// secondsAge is how long samples are kept, once they are in the totals and in an hour.
+const secondsAge = time.Hour
 
 type storedSpan struct {
 	metrics.Span

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -22,7 +23,7 @@ type longRun struct {
 }
 
 func newLongRun(t *testing.T) *longRun {
-	s, now := open(t, Folder(t.TempDir())), time.Now()
+	s, now := open(t, datadir.Folder(t.TempDir())), time.Now()
 	r := &longRun{t: t, store: s, archivist: s.NewCompactor(), Run: &state.Run{ID: "r", Phase: state.Running, CreatedAt: now, StartedAt: now}}
 	must(t, lead(t, s).PutRun(t.Context(), r.Run))
 	return r
@@ -51,7 +52,7 @@ func (r *longRun) roll(at time.Duration) {
 // wantHistory requires so many spans of each width, in order, with all that was sent in them.
 func (r *longRun) wantHistory(want map[time.Duration]int) {
 	r.t.Helper()
-	wantNoDamage(r.t, r.store.server.folder)
+	wantNoDamage(r.t, r.store.server.Folder)
 	got, sum, before := map[time.Duration]int{}, int64(0), time.Duration(-1)
 	must(r.t, r.store.History(r.t.Context(), r.ID, func(s *metrics.Span) {
 		if s.Start <= before {
@@ -170,7 +171,7 @@ func TestALateWindowHasAllItsDataOrNone(t *testing.T) {
 }
 
 func TestExpiryTakesOnlyWhatNothingNeeds(t *testing.T) {
-	s, ctx, now := open(t, Folder(t.TempDir())), t.Context(), time.Now()
+	s, ctx, now := open(t, datadir.Folder(t.TempDir())), t.Context(), time.Now()
 	digests := map[string]string{}
 	for _, name := range []string{"old", "ordered", "long", "recent", "applied", "pool", "stray"} {
 		digest, err := s.PutBlob(ctx, []byte(name))
@@ -211,7 +212,7 @@ func TestExpiryTakesOnlyWhatNothingNeeds(t *testing.T) {
 }
 
 func TestABlobStoredAgainSurvivesAnExpiryUnderWay(t *testing.T) {
-	s, ctx := open(t, Folder(t.TempDir())), t.Context()
+	s, ctx := open(t, datadir.Folder(t.TempDir())), t.Context()
 	digest, err := s.PutBlob(ctx, []byte("a"))
 	must(t, err)
 	listed, err := s.listObjects(ctx)
@@ -224,7 +225,7 @@ func TestABlobStoredAgainSurvivesAnExpiryUnderWay(t *testing.T) {
 }
 
 func TestADigestThatIsNoBlobNamesNoBinary(t *testing.T) {
-	s, ctx := open(t, Folder(t.TempDir())), t.Context()
+	s, ctx := open(t, datadir.Folder(t.TempDir())), t.Context()
 	config, err := s.PutSources(ctx, &Sources{Providers: map[string]string{"bank": "its checksum"}}, nil)
 	must(t, err)
 	w := &state.Workspace{Dependencies: map[string]state.DependencySpec{"pricing": {Config: config, Digest: strings.Repeat("a", 64)}}}

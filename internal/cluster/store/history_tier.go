@@ -98,10 +98,10 @@ func (t tier) drop(ctx context.Context, run string, through uint64) error {
 	if oldest == nil || oldest.Sequence > through {
 		return err
 	}
-	if err := t.store.marks.allowHoles(t.prefix, through); err != nil {
+	if err := t.store.marks.AllowHoles(t.prefix, through); err != nil {
 		return err
 	}
-	if err := t.store.marks.forget(t.prefix+run+".", through); err != nil {
+	if err := t.store.marks.Forget(t.prefix+run+".", through); err != nil {
 		return err
 	}
 	if err := t.purge(ctx, t.entryFilter(run), through+1); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/simload/simload/internal/cluster/keyring"
 )
 
-func (s *Store) keysSubject() string { return s.name + ".keys" }
+func (s *Store) keysSubject() string { return s.layout.Name + ".keys" }
 
 // ServeKeys has the embedded agent take the keys that commands offer, for as long as the store is open.
 func (s *Store) ServeKeys() error {

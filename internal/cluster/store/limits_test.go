@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/simload/simload/internal/cluster/store/streams"
 	"github.com/simload/simload/internal/state"
 	"github.com/simload/simload/internal/testing/natstest"
 )
@@ -141,7 +142,7 @@ func TestAWorkspaceFitsItsAccount(t *testing.T) {
 					reserved += max(st.CachedInfo().Config.MaxBytes, 0)
 				}
 				if reserved != c.reserved {
-					t.Errorf("reserved %s, want %s", byteSize(reserved), byteSize(c.reserved))
+					t.Errorf("reserved %s, want %s", streams.FormatBytes(reserved), streams.FormatBytes(c.reserved))
 				}
 			})
 		}
@@ -197,7 +198,7 @@ func TestLimitsInACluster(t *testing.T) {
 			s := join(t, natstest.Cluster(t, options).Backend("w"))
 			wantWorking(t, s)
 			for _, st := range s.allStreams() {
-				if st.replicas() != clusterReplicas {
+				if st.replicas() != streams.ClusterReplicas {
 					t.Errorf("%s has %d replicas", st.name(), st.replicas())
 				}
 			}
@@ -208,7 +209,7 @@ func TestLimitsInACluster(t *testing.T) {
 func TestAnAccountWithoutTierR3GetsOneReplica(t *testing.T) {
 	limits := jetstream.Tier{Limits: jetstream.AccountLimits{MaxStore: 1 << 30}}
 	for want, tiers := range map[int]map[string]jetstream.Tier{1: {"R1": limits, "R3": {}}, 3: {"R1": limits, "R3": limits}} {
-		if got := replicasInCluster(&jetstream.AccountInfo{Tiers: tiers}); got != want {
+		if got := streams.ReplicasInCluster(&jetstream.AccountInfo{Tiers: tiers}); got != want {
 			t.Errorf("got %d replicas for %v, want %d", got, tiers, want)
 		}
 	}
@@ -285,11 +286,11 @@ func TestAFullAccountLosesNoRecord(t *testing.T) {
 func TestRoomRefusesStreamsThatWouldDropWhatIsNeeded(t *testing.T) {
 	now := time.Now()
 	for _, config := range []jetstream.StreamConfig{{MaxBytes: 1 << 30}, {MaxMsgs: 9}, {MaxAge: time.Hour, Discard: jetstream.DiscardNew}} {
-		wantError(t, roomForRecords(&jetstream.StreamInfo{Config: config}), state.ErrNearlyFull, "would drop records")
+		wantError(t, streams.CheckRecords(&jetstream.StreamInfo{Config: config}), state.ErrNearlyFull, "would drop records")
 	}
 	seconds := &jetstream.StreamInfo{Config: jetstream.StreamConfig{MaxBytes: 1000}, State: jetstream.StreamState{Bytes: 999, FirstTime: now}}
-	wantError(t, roomForSeconds(seconds, now.Add(time.Minute)), state.ErrNearlyFull, "faster than they can be kept")
-	must(t, roomForSeconds(seconds, now.Add(time.Hour)))
+	wantError(t, streams.CheckSeconds(seconds, now.Add(time.Minute)), state.ErrNearlyFull, "faster than they can be kept")
+	must(t, streams.CheckSeconds(seconds, now.Add(time.Hour)))
 }
 
 func TestALargeRecordFitsTheLeastPayload(t *testing.T) {

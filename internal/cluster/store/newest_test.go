@@ -1,9 +1,13 @@
 package store
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/simload/simload/internal/cluster/store/datadir"
+)
 
 func TestAReadIsNeverOlderThanWhatAWatchBrought(t *testing.T) {
-	s := open(t, Folder(t.TempDir()))
+	s := open(t, datadir.Folder(t.TempDir()))
 	// As from a replica that is ahead of the leader.
 	news := s.decodeUpdate(&message{Subject: s.control.prefix + workspaceKey, Sequence: 9, Data: []byte(`{"format_version":1,"serial":7}`)})
 	must(t, news.Err)

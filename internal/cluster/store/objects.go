@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/cluster/store/streams"
 )
 
 // chunkSize keeps what a consumer has under way small.
@@ -25,10 +27,10 @@ type object struct {
 }
 
 func (s *Store) metaSubject(name string) string {
-	return s.objects.prefix + "M." + base64.URLEncoding.EncodeToString([]byte(name))
+	return s.layout.ObjectMetaPrefix + base64.URLEncoding.EncodeToString([]byte(name))
 }
 
-func (s *Store) chunkSubject(o *object) string { return s.objects.prefix + "C." + o.NUID }
+func (s *Store) chunkSubject(o *object) string { return s.layout.ObjectChunkPrefix + o.NUID }
 
 func decodeObject(m *message) (*object, error) {
 	o := &object{revision: m.Sequence}
@@ -48,7 +50,7 @@ func (s *Store) findObject(ctx context.Context, name string) (*object, error) {
 }
 
 func (s *Store) listObjects(ctx context.Context) (objects []*object, err error) {
-	err = s.objects.each(ctx, s.objects.prefix+"M.>", func(m *message) error {
+	err = s.objects.each(ctx, s.layout.ObjectMetaPrefix+">", func(m *message) error {
 		o, err := decodeObject(m)
 		objects = append(objects, o)
 		return err
@@ -61,7 +63,7 @@ func (s *Store) putObject(
 	ctx context.Context, name string, metadata map[string]string, content io.Reader, approve func(sum []byte) error,
 ) error {
 	meta := jetstream.ObjectMeta{Name: name, Metadata: metadata}
-	o := &object{ObjectInfo: jetstream.ObjectInfo{ObjectMeta: meta, Bucket: s.name + "_objects", NUID: newID()}}
+	o := &object{ObjectInfo: jetstream.ObjectInfo{ObjectMeta: meta, Bucket: s.layout.Name + "_objects", NUID: newID()}}
 	sum, err := s.putChunks(ctx, o, content)
 	for err == nil {
 		var old *object
@@ -105,9 +107,9 @@ func (s *Store) putChunks(ctx context.Context, o *object, content io.Reader) (su
 // capacityShare keeps what an apply brings from taking the room that running load needs for its totals.
 func capacityShare(o *object) float64 {
 	if strings.HasPrefix(o.Name, "totals/") {
-		return fullShare
+		return streams.HardLimit
 	}
-	return lowShare
+	return streams.SoftLimit
 }
 
 func (s *Store) replaceObject(ctx context.Context, old, o *object) (err error) {
@@ -175,7 +177,7 @@ func (s *Store) readObject(ctx context.Context, name string) ([]byte, error) {
 
 // removeObject removes the very content that was listed, and leaves no marker.
 func (s *Store) removeObject(ctx context.Context, o *object) error {
-	if err := s.marks.forget(s.metaSubject(o.Name), o.revision); err != nil {
+	if err := s.marks.Forget(s.metaSubject(o.Name), o.revision); err != nil {
 		return err
 	}
 	if err := s.objects.purge(ctx, s.metaSubject(o.Name), o.revision+1); err != nil {

@@ -26,9 +26,7 @@ func (s *Store) CheckPermissions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The server's objections came before the answer, but their handler may not have run yet.
-	s.serverErrors.hear(s.conn, s.conn.LastError())
-	return context.Cause(s.serverErrors.denied())
+	return s.conn.CheckDenied() // the server reports any denials before it delivers the reply
 }
 
 // probes has a message for each kind of subject that an agent publishes to. None has any effect.
@@ -43,8 +41,8 @@ func (s *Store) probes() (probes []*nats.Msg) {
 		probes = append(probes, &nats.Msg{Subject: jetstream.DefaultAPIPrefix + strings.Join(tokens, "."), Data: []byte(body)})
 	}
 	tiers := []stream{s.seconds.stream, s.minutes.stream, s.hours.stream}
-	write(s.objects.prefix + "C." + probeToken)
-	write(s.objects.prefix + "M." + probeToken)
+	write(s.layout.ObjectChunkPrefix + probeToken)
+	write(s.layout.ObjectMetaPrefix + probeToken)
 	for _, st := range append([]stream{s.control, s.ledgers}, tiers...) {
 		write(st.prefix + probeToken)
 	}
@@ -75,7 +73,7 @@ func (s *Store) probeSubscriptions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	subject := s.name + "." + probeToken + "." + newID()
+	subject := s.layout.Name + "." + probeToken + "." + newID()
 	echo, err := s.conn.Subscribe(subject, func(m *nats.Msg) { _ = m.Respond(nil) }) // the request fails without it
 	if err != nil {
 		return err

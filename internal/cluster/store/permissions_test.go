@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/simload/simload/internal/cluster/store/natsconn"
 	"github.com/simload/simload/internal/testing/natstest"
 )
 
@@ -49,8 +50,8 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 					must(t, s.ServeHalts(nil))
 					err = s.CheckPermissions(t.Context())
 				}
-				wantError(t, err, ErrDenied, "may not "+c.verb+" to")
-				wantError(t, err, ErrDenied, c.named)
+				wantError(t, err, natsconn.ErrDenied, "may not "+c.verb+" to")
+				wantError(t, err, natsconn.ErrDenied, c.named)
 			})
 		}
 	})
@@ -87,10 +88,10 @@ func TestAWithdrawnPermissionEndsAWatchAndMayComeBack(t *testing.T) {
 		for err == nil {
 			err = (<-updates).Err
 		}
-		wantError(t, err, ErrDenied, "_INBOX.")
+		wantError(t, err, natsconn.ErrDenied, "_INBOX.")
 
 		servers.Reload(allowed.Config)
-		for errors.Is(err, ErrDenied) {
+		for errors.Is(err, natsconn.ErrDenied) {
 			must(t, s.pause(ctx, retryPause))
 			_, err = s.UpdateWorkspace(ctx, bump)
 		}
@@ -101,6 +102,6 @@ func TestAWithdrawnPermissionEndsAWatchAndMayComeBack(t *testing.T) {
 func TestTooFewSubscriptionsAreNamed(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, start starter) {
 		s := join(t, start(t, natstest.Options{Config: "max_subscriptions: 1"}).Backend("w"))
-		wantError(t, s.CheckPermissions(t.Context()), ErrDenied, "max_subscriptions")
+		wantError(t, s.CheckPermissions(t.Context()), natsconn.ErrDenied, "max_subscriptions")
 	})
 }

@@ -209,7 +209,7 @@ func (b *LedgerStore) startsHidingSecrets(next pool.Settings) bool {
 
 // dropPlaintext writes every page, and then empties the notes, which the pages no longer need.
 func (b *LedgerStore) dropPlaintext(ctx context.Context, l *pool.Ledger) error {
-	if err := b.store.askForScrub(); err != nil {
+	if err := b.store.marks.RequestScrub(); err != nil {
 		return err
 	}
 	pages := make([]int, l.PageCount())

@@ -46,7 +46,7 @@ func (r *remoteError) Is(target error) bool {
 	return r.Kind >= 0 && r.Kind == slices.Index(remoteErrors, target)
 }
 
-func (s *Store) allocatorSubject() string { return s.name + ".keeper" }
+func (s *Store) allocatorSubject() string { return s.layout.Name + ".keeper" }
 
 func (s *Store) callAllocator(ctx context.Context, c pool.Call) (pool.Answer, error) {
 	data, err := json.Marshal(c)
@@ -96,7 +96,7 @@ func (s *Store) sendCall(ctx context.Context, verb pool.Verb, m *nats.Msg) (answ
 	if verb == pool.VerbBorrow || verb == pool.VerbForfeit || verb == pool.VerbRenew {
 		err = s.retry(ctx, len(m.Data), once)
 	} else {
-		err = s.unlessDenied(ctx, once)
+		err = s.conn.UnlessDenied(ctx, once)
 	}
 	return answer, err
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
@@ -70,18 +71,18 @@ func (r *recovery) checkLedgers(ctx context.Context) error {
 		return err
 	}
 	if slices.Contains(r.lost.Prefixes, r.store.ledgers.prefix) && r.workspaceLost() {
-		r.damage.lose("A pool may be lost without a trace, and would start afresh. " +
+		r.damage.AddLoss("A pool may be lost without a trace, and would start afresh. " +
 			"Take used items out of it before you apply.")
 	}
-	for _, id := range appendNew(tokens, slices.Sorted(maps.Keys(names))...) {
+	for _, id := range datadir.AppendUnique(tokens, slices.Sorted(maps.Keys(names))...) {
 		name, named := names[id]
-		if r.lost.under(r.store.ledgers.prefix + id + ".") {
+		if r.lost.Affects(r.store.ledgers.prefix + id + ".") {
 			if _, _, err := r.store.openLedgerStore(ctx, id, func(*LedgerStore, map[int]pool.Page) bool { return true }); err != nil {
 				return err
 			}
 			r.damage.Blocking = true
 			if !named {
-				r.damage.lose("The ledger of a pool whose name is lost is incomplete. "+
+				r.damage.AddLoss("The ledger of a pool whose name is lost is incomplete. "+
 					"Once it is applied again, %s", unknownItems)
 			}
 		}
@@ -101,7 +102,7 @@ func (r *recovery) suspectLedgers(ctx context.Context) (tokens []string, err err
 	add := func(subject string) {
 		if key, isLedger := strings.CutPrefix(subject, ledgers.prefix); isLedger {
 			id, _, _ := strings.Cut(key, ".")
-			tokens = appendNew(tokens, id)
+			tokens = datadir.AppendUnique(tokens, id)
 		}
 	}
 	for _, subject := range r.lost.Subjects {
@@ -124,7 +125,7 @@ func (r *recovery) rewritePoolStatus(ctx context.Context, name string) error {
 		return err
 	}
 	order, ordered := r.records.Workspace.Pools[name]
-	recordLost := r.lost.under(r.store.control.prefix + poolKey + keyHash(name))
+	recordLost := r.lost.Affects(r.store.control.prefix + poolKey + keyHash(name))
 	if !book.terms.Damaged && !recordLost && !r.workspaceLost() && ordered {
 		return nil
 	}
@@ -139,16 +140,16 @@ func (r *recovery) rewritePoolStatus(ctx context.Context, name string) error {
 	record := book.Status(ledger, time.Now())
 	// The next agent then loads the pool as it was applied, even if it is closed.
 	record.Revision = 0
-	ledgerLost := r.lost.under(book.prefix)
+	ledgerLost := r.lost.Affects(book.prefix)
 	if book.terms.Damaged && (ledgerLost || !before.Damaged) {
 		if !ledgerLost {
 			fault := "the ledger of pool." + name + " is behind its record or cannot be decoded"
-			r.damage.Problems = appendNew(r.damage.Problems, fault)
+			r.damage.AddProblem(fault)
 		}
 		r.damage.Blocking = true
-		r.damage.lose("The ledger of pool.%s is incomplete, so %s", name, unknownItems)
+		r.damage.AddLoss("The ledger of pool.%s is incomplete, so %s", name, unknownItems)
 		if before.Counts.Spent+record.Counts.Spent > 0 {
-			r.damage.lose("Spent items that had been taken out of pool.%s may be forgotten. "+
+			r.damage.AddLoss("Spent items that had been taken out of pool.%s may be forgotten. "+
 				"Do not add them again.", name)
 		}
 	}

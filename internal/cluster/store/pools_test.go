@@ -6,12 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
 
 func TestABookOutlastsItsNotes(t *testing.T) {
-	s, now := open(t, Folder(t.TempDir())), time.Now()
+	s, now := open(t, datadir.Folder(t.TempDir())), time.Now()
 	d := pool.Definition{Settings: pool.Settings{Checks: "a", Reuse: true}}
 	for n := range maxEntrySlots + 3*pool.PageSize {
 		d.Keys = append(d.Keys, "\xff"+strconv.Itoa(n))

@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -100,35 +97,8 @@ func (s *Store) sealObject(ctx context.Context, name string, keys keyring.Keys, 
 	if err != nil {
 		return err
 	}
-	if err := s.askForScrub(); err != nil {
+	if err := s.marks.RequestScrub(); err != nil {
 		return err
 	}
 	return s.putObject(ctx, name, metadataFor(keys), bytes.NewReader(stored), func([]byte) error { return nil })
-}
-
-// sealedCopySuffix ends the name of a copy that the age command opens.
-const sealedCopySuffix = ".age"
-
-// SealCopies seals the copies of damaged files, for a folder that has held secrets in clear.
-func (f Folder) SealCopies(keys keyring.Keys) error {
-	return filepath.WalkDir(f.path(copiesFolder), func(path string, entry fs.DirEntry, err error) error {
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		if err != nil || entry.IsDir() || entry.Name() == damageFile || strings.HasSuffix(path, sealedCopySuffix) {
-			return err
-		}
-		data, err := os.ReadFile(path)
-		if err != nil {
-			return err
-		}
-		sealed, err := keys.Seal(data)
-		if err != nil {
-			return err
-		}
-		if err := writeSynced(path+sealedCopySuffix, sealed); err != nil {
-			return err
-		}
-		return os.Remove(path)
-	})
 }

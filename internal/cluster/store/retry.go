@@ -39,7 +39,7 @@ func (s *Store) retry(ctx context.Context, size int, request func(context.Contex
 	_, bounded := ctx.Deadline()
 	for began := time.Now(); ; {
 		try, cancel := context.WithTimeout(ctx, tryLimit(began)+time.Duration(size)*time.Second/slowestLink)
-		err := s.unlessDenied(try, request)
+		err := s.conn.UnlessDenied(try, request)
 		cancel()
 		if !passing(err) && !s.tooNew(err) {
 			return err
@@ -114,7 +114,7 @@ func (s *Store) pause(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-s.closed:
+	case <-s.conn.Done():
 		return errDisconnected
 	case <-time.After(d):
 		return nil

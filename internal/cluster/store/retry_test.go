@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/simload/simload/internal/cluster/store/natsconn"
 )
 
 func TestAStreamThatWasJustFoundIsAskedForAgain(t *testing.T) {
@@ -21,7 +23,7 @@ func TestAStreamThatWasJustFoundIsAskedForAgain(t *testing.T) {
 		"the stream was not made": {false, time.Millisecond, jetstream.ErrStreamNotFound},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			s, began := &Store{shared: true, serverErrors: newServerErrors()}, time.Now()
+			s, began := &Store{shared: true, conn: new(natsconn.Conn)}, time.Now()
 			if c.whole {
 				s.boundAt = began
 			}

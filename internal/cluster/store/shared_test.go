@@ -256,7 +256,7 @@ func testBinariesGoByChecksum(t *testing.T, _ *natstest.Servers, b state.Backend
 	if got, err := io.ReadAll(binary); err != nil || !bytes.Equal(got, content) {
 		t.Errorf("got %d bytes, %v", len(got), err)
 	}
-	must(t, s.Expire(ctx, time.Now().Add(2*historyAge)))
+	must(t, s.Expire(ctx, time.Now().Add(2*state.HistoryAge)))
 	if _, err := s.Binary(ctx, sum); err == nil || !strings.Contains(err.Error(), "apply again") {
 		t.Errorf("a binary that nothing names gave %v", err)
 	}

@@ -2,54 +2,109 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/simload/simload/internal/cluster/store/datadir"
+	"github.com/simload/simload/internal/cluster/store/embedded"
 )
 
-const socketDirPrefix = "simload-"
+const (
+	socketDirPrefix = "simload-"
+	// maxSocketParent leaves space for the rest of a socket's path, which some systems limit to 104 bytes.
+	maxSocketParent = 48
+)
 
-// longestSocketDir leaves room for a name within the 104 bytes that the
-// strictest system allows a socket's path.
-const longestSocketDir = 48
+// address is the content of datadir.AgentFile. Only the process that holds the folder's lock writes it.
+type address struct {
+	PID    int    `json:"pid"`
+	Socket string `json:"socket"`
+}
 
-// SocketDir makes a private folder for Unix sockets. The data folder will not
-// do, since its path may be too long for one.
+func readAddress(f datadir.Folder) (a address, err error) {
+	data, err := os.ReadFile(f.Path(datadir.AgentFile))
+	if err == nil {
+		err = json.Unmarshal(data, &a)
+	}
+	return a, err
+}
+
+// AgentPID returns the process id of a folder's agent, or 0. The stored id is only
+// trusted while the folder is locked, because the id of a dead agent may have been reused.
+func AgentPID(f datadir.Folder) int {
+	a, _ := readAddress(f) // later releases keep the pid field, and may change the rest
+	if locked, err := f.Locked(); a.PID <= 0 || !locked || err != nil {
+		return 0
+	}
+	return a.PID
+}
+
+// DialAgent connects to the embedded store through the socket of a folder's agent. It does not retry.
+func DialAgent(ctx context.Context, f datadir.Folder, timeout time.Duration) (*Store, error) {
+	a, err := readAddress(f)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return connectEmbedded(ctx, f, nats.SetCustomDialer(socketDialer(a.Socket)), nats.SkipHostLookup(),
+		nats.Timeout(max(timeout, datadir.LockRetryInterval)))
+}
+
+// socketDialer dials a Unix socket, whatever address it is given.
+type socketDialer string
+
+func (d socketDialer) Dial(_, _ string) (net.Conn, error) { return net.Dial("unix", string(d)) }
+
+// removeAgentFiles removes an agent's address and sockets. A socket that accepts
+// connections stays, since a copy of a folder has the address of the original's agent.
+func removeAgentFiles(f datadir.Folder) {
+	a, err := readAddress(f)
+	if dir := filepath.Dir(a.Socket); err == nil && strings.HasPrefix(filepath.Base(dir), socketDirPrefix) {
+		if conn, err := net.Dial("unix", a.Socket); err == nil {
+			conn.Close()
+		} else {
+			_ = os.RemoveAll(dir) // at worst an empty private folder stays behind
+		}
+	}
+	_ = os.Remove(f.Path(datadir.AgentFile))
+}
+
+// SocketDir creates a private folder for Unix sockets. The data folder's path may be too long for them.
 func SocketDir() (string, error) {
 	parent := os.TempDir()
-	if len(parent) > longestSocketDir && filepath.Separator == '/' {
+	if len(parent) > maxSocketParent && filepath.Separator == '/' {
 		parent = "/tmp"
 	}
 	return os.MkdirTemp(parent, socketDirPrefix)
 }
 
-// Socket serves a held store to commands.
+// Socket is the Unix socket through which an agent serves its embedded store to commands.
 type Socket struct {
-	folder   Folder
-	dir      string
-	store    *embedded
-	listener net.Listener
-	lock     fs.FileInfo
-	// address is what the agent's file must hold.
+	server       *embedded.Server
+	dir          string
+	listener     net.Listener
+	isSameFolder func() bool
+	// address is the expected content of datadir.AgentFile.
 	address []byte
 
-	mu     sync.Mutex
-	open   int
-	used   bool
-	closed bool
+	mu               sync.Mutex
+	users            int
+	everUsed, closed bool
 }
 
-// Serve starts to serve a store that this process holds.
-func (f Folder) Serve(s *Store) (*Socket, error) {
-	lock, err := os.Stat(f.path(lockFile))
-	if err != nil {
-		return nil, err
-	}
+// Serve starts to serve the embedded store, whose server this process must own.
+func (s *Store) Serve() (*Socket, error) {
 	dir, err := SocketDir()
 	if err != nil {
 		return nil, err
@@ -59,10 +114,10 @@ func (f Folder) Serve(s *Store) (*Socket, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	k := &Socket{folder: f, dir: dir, store: s.server, listener: listener, lock: lock}
-	k.address, err = json.Marshal(a)
-	if err == nil {
-		err = os.WriteFile(f.path(agentFile), k.address, 0o600)
+	k := &Socket{server: s.server, dir: dir, listener: listener}
+	k.address, _ = json.Marshal(a) // it holds nothing that could fail
+	if k.isSameFolder, err = s.server.Folder.TrackIdentity(); err == nil {
+		err = k.writeAddress()
 	}
 	if err != nil {
 		k.Close()
@@ -72,7 +127,11 @@ func (f Folder) Serve(s *Store) (*Socket, error) {
 	return k, nil
 }
 
-// Dir is the private folder that holds the socket, and may hold others.
+func (k *Socket) writeAddress() error {
+	return os.WriteFile(k.server.Folder.Path(datadir.AgentFile), k.address, 0o600)
+}
+
+// Dir returns the private folder that holds the socket, and may hold others.
 func (k *Socket) Dir() string { return k.dir }
 
 func (k *Socket) accept() {
@@ -81,74 +140,73 @@ func (k *Socket) accept() {
 		if err != nil {
 			return
 		}
-		go k.bridge(conn)
+		go k.forward(conn)
 	}
 }
 
-func (k *Socket) bridge(outer net.Conn) {
-	defer outer.Close()
-	if !k.count(+1) {
+// forward copies bytes between a command and the server, until either closes its connection.
+func (k *Socket) forward(client net.Conn) {
+	defer client.Close()
+	done, ok := k.KeepOpen()
+	if !ok {
 		return
 	}
-	defer k.count(-1)
-	inner, err := k.store.server.InProcessConn()
+	defer done()
+	server, err := k.server.InProcessConn()
 	if err != nil {
 		return
 	}
-	defer inner.Close()
+	defer server.Close()
 	go func() {
-		_, _ = io.Copy(outer, inner)
-		outer.Close()
+		_, _ = io.Copy(client, server)
+		client.Close()
 	}()
-	_, _ = io.Copy(inner, outer)
+	_, _ = io.Copy(server, client)
 }
 
-func (k *Socket) count(change int) bool {
+// KeepOpen counts as a connected command until done is called. ok is false if the socket has already closed.
+func (k *Socket) KeepOpen() (done func(), ok bool) { return func() { k.addUsers(-1) }, k.addUsers(+1) }
+
+func (k *Socket) addUsers(n int) (open bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if !k.closed {
-		k.open, k.used = k.open+change, true
+		k.users += n
+		k.everUsed = true
 	}
 	return !k.closed
 }
 
-// KeepOpen counts as a connected command until done is called. It reports false if
-// the socket has closed.
-func (k *Socket) KeepOpen() (done func(), ok bool) {
-	return func() { k.count(-1) }, k.count(+1)
-}
-
-// CloseIfUnused stops serving if no command is connected and finished, which is
-// asked while none can connect, agrees. It is told whether any ever did.
-func (k *Socket) CloseIfUnused(finished func(everUsed bool) bool) bool {
+// CloseIfUnused stops accepting commands if none is connected and shouldClose returns true, and reports
+// whether the socket is closed. No command can connect while shouldClose runs.
+func (k *Socket) CloseIfUnused(shouldClose func(everUsed bool) bool) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.closed = k.closed || k.open == 0 && finished(k.used)
+	if !k.closed && k.users == 0 {
+		k.closed = shouldClose(k.everUsed)
+	}
 	return k.closed
 }
 
-// VerifyFolder reports whether the data folder is still the one that was locked, with the store in it
-// and the address by which a halt finds the agent. It writes an address that was damaged again.
+// VerifyFolder reports whether the data folder is still the one that was locked, and still has
+// the store and the address by which a halt finds the agent. It rewrites a damaged address.
 func (k *Socket) VerifyFolder() bool {
-	_, noStore := os.Stat(k.folder.path(storeFolder))
-	address, noAddress := os.ReadFile(k.folder.path(agentFile))
-	if noStore != nil || noAddress != nil || !k.locked() {
+	f := k.server.Folder
+	stored, err := os.ReadFile(f.Path(datadir.AgentFile))
+	if err != nil || !f.Has(datadir.StoreDir) || !k.isSameFolder() {
 		return false
 	}
-	return bytes.Equal(address, k.address) || os.WriteFile(k.folder.path(agentFile), k.address, 0o600) == nil
-}
-
-func (k *Socket) locked() bool {
-	now, err := os.Stat(k.folder.path(lockFile))
-	return err == nil && os.SameFile(now, k.lock)
+	if !bytes.Equal(stored, k.address) {
+		err = k.writeAddress()
+	}
+	return err == nil
 }
 
 // Close stops serving and removes the sockets.
 func (k *Socket) Close() {
 	k.listener.Close()
-	// A folder that was deleted and made again may have another agent by now.
-	if k.locked() {
-		k.folder.clearAgent()
+	if k.isSameFolder() {
+		removeAgentFiles(k.server.Folder)
 	}
 	_ = os.RemoveAll(k.dir)
 }

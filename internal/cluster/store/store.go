@@ -1,6 +1,5 @@
-// Package store keeps a workspace's sources, records and figures on NATS
-// JetStream: on a server or cluster that many machines share, or on the
-// embedded server that it opens for one.
+// Package store reads and writes a workspace's records, configurations, ledgers and metrics on NATS JetStream. The
+// store is either shared, on a NATS server or cluster that many machines use, or embedded, in one machine's data folder.
 package store
 
 import (
@@ -11,92 +10,87 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/simload/simload/internal/cluster/keyring"
+	"github.com/simload/simload/internal/cluster/store/embedded"
+	"github.com/simload/simload/internal/cluster/store/natsconn"
+	"github.com/simload/simload/internal/cluster/store/streams"
 	"github.com/simload/simload/internal/state"
 )
 
-// FormatVersion is the version of everything in a store. A store with a higher
-// one is refused.
-const FormatVersion = 1
+// ErrNoWorkspace is what ConnectExisting fails with if the workspace was never created.
+var ErrNoWorkspace = errors.New("there is no such workspace")
 
-// Store is a connection to one workspace.
+// Store is a connection to one workspace. It is safe for concurrent use.
 type Store struct {
-	name   string
+	layout streams.Layout
 	shared bool
-	// backend is empty for the embedded store.
-	backend      state.Backend
-	conn         *nats.Conn
-	serverErrors *serverErrors
-	js           jetstream.JetStream
-	// These are laid out as NATS's key-value and object buckets, so that its tools can read
-	// them. The library's own handles would neither read from the leader nor outlast an election.
+	conn   *natsconn.Conn
+	js     jetstream.JetStream
+	keys   *keyring.Keyring
+
+	// The library's key-value and object stores are not used: they neither read from the leader nor survive an election.
 	control, ledgers, objects stream
-	// seconds holds the seconds.
-	seconds, minutes, hours tier
-	tails                   tailCache
-	latestWorkspace         latestMessage
-	capacity                capacityCache
-	// accountLimited is set if the account has a limit on storage.
-	accountLimited atomic.Bool
-	closed         chan struct{}
-	// boundAt is when the workspace was found to have all its streams.
+	seconds, minutes, hours   tier
+	// boundAt is when the control stream was found or created.
 	boundAt time.Time
-	// server is set when this process holds the embedded store.
-	server *embedded
-	// marks is nil for a shared store.
-	marks *markLog
-	keys  *keyring.Keyring
+
+	tails           tailCache
+	latestWorkspace latestMessage
+	capacity        capacityCache
+	// accountLimited is set if the NATS account has a storage limit.
+	accountLimited atomic.Bool
+
+	// server is set if this process runs the embedded server. marks is nil for a shared store.
+	server *embedded.Server
+	marks  *embedded.MarkLog
 }
 
-// connect opens the workspace of the folder's store, creating what it lacks.
-func (f Folder) connect(ctx context.Context, options ...nats.Option) (*Store, error) {
-	s, err := connect(ctx, embeddedWorkspace, options...)
+func newStore(conn *natsconn.Conn, layout streams.Layout, shared bool) *Store {
+	js, _ := jetstream.New(conn.Conn) // it fails only for invalid options
+	return &Store{layout: layout, shared: shared, conn: conn, js: js, keys: keyring.OfProcess()}
+}
+
+// Connect opens a workspace in a shared store, creating it if necessary. The store reconnects until it is closed.
+func Connect(ctx context.Context, b state.Backend) (*Store, error) {
+	return connectShared(ctx, b, true)
+}
+
+// ConnectExisting is like Connect, but fails with ErrNoWorkspace instead of creating the workspace.
+func ConnectExisting(ctx context.Context, b state.Backend) (*Store, error) {
+	return connectShared(ctx, b, false)
+}
+
+func connectShared(ctx context.Context, b state.Backend, create bool) (*Store, error) {
+	if b.Workspace == "" {
+		b.Workspace = state.DefaultWorkspace
+	}
+	if err := state.CheckWorkspaceName(b.Workspace); err != nil {
+		return nil, fmt.Errorf("%q cannot name a workspace: %w", b.Workspace, err)
+	}
+	if !b.Shared() {
+		return nil, errors.New("the backend has no URL: give one such as nats://127.0.0.1:4222")
+	}
+	conn, err := natsconn.DialShared(b)
 	if err != nil {
 		return nil, err
 	}
-	if s.marks, err = f.openMarkLog(); err != nil {
-		s.conn.Close()
-		return nil, err
+	s := newStore(conn, streams.NewLayout(b.Workspace), true)
+	err = s.bind(ctx, create)
+	if err == nil && create {
+		err = s.checkMaxPayload()
 	}
-	s.js = markingJetStream{s.js, s}
-	return s, nil
-}
-
-// embeddedNames is a store without a connection, for the names of the embedded one's streams and subjects.
-func embeddedNames() *Store { return &Store{name: "simload_" + embeddedWorkspace} }
-
-func connect(ctx context.Context, workspace string, options ...nats.Option) (*Store, error) {
-	s, err := dial(workspace, nats.DefaultURL, options...)
 	if err != nil {
-		return nil, err
-	}
-	if err := s.bind(ctx, true); err != nil {
-		s.conn.Close()
-		return nil, fmt.Errorf("opening the store: %w", err)
+		s.Close()
+		return nil, fmt.Errorf("opening %s: %w", b, err)
 	}
 	return s, nil
 }
 
-func dial(workspace, urls string, options ...nats.Option) (s *Store, err error) {
-	closed, heard := make(chan struct{}), newServerErrors()
-	s = &Store{name: "simload_" + workspace, closed: closed, serverErrors: heard, keys: keyring.OfProcess()}
-	options = append(options,
-		nats.ClosedHandler(func(*nats.Conn) { close(closed) }),
-		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { heard.hear(conn, err) }),
-		nats.ReconnectHandler(func(*nats.Conn) { heard.setRefusal(nil) }),
-	)
-	if s.conn, err = nats.Connect(urls, options...); err != nil {
-		return nil, err
-	}
-	s.js, err = jetstream.New(s.conn)
-	return s, err
-}
-
-// bind finds the workspace's streams. The control records are made last, so a workspace that has them is whole.
+// bind looks up the workspace's streams and creates the missing ones. The control stream is created
+// last, and its presence means that the workspace exists. Only if create is set may it be missing.
 func (s *Store) bind(ctx context.Context, create bool) (err error) {
 	var account *jetstream.AccountInfo
 	if s.shared {
@@ -104,24 +98,28 @@ func (s *Store) bind(ctx context.Context, create bool) (err error) {
 			return explainBind(err)
 		}
 	}
-	control := s.bucket(&s.control, "control", controlBytes)
-	switch err := s.bindStream(ctx, &s.control, control, nil); {
-	case err == nil:
-		// A workspace that has lost another stream may still have load, and must not pass for none.
-		if err := s.checkFormat(ctx); err != nil {
-			return err
-		}
-	case !create || !errors.Is(err, ErrNoWorkspace):
+	l := &s.layout
+	err = s.bindStream(ctx, &s.control, l.Control, nil)
+	if err == nil {
+		// The workspace exists even if it has lost another stream, and may still have load running.
+		err = s.checkFormat(ctx)
+	} else if create && errors.Is(err, ErrNoWorkspace) {
+		err = nil
+	}
+	if err != nil {
 		return err
 	}
-	size := sync.OnceValues(func() (sizing, error) { return s.sizeStreams(ctx, account, control.Name) })
+	sizing := sync.OnceValues(func() (streams.Sizing, error) { return s.chooseSizing(ctx, account) })
 	var group errgroup.Group
-	for st, config := range s.layout() {
-		group.Go(func() error { return s.bindStream(ctx, st, config, size) })
+	for st, spec := range map[*stream]streams.Spec{
+		&s.ledgers: l.Ledgers, &s.objects: l.Objects,
+		&s.seconds.stream: l.Seconds, &s.minutes.stream: l.Minutes, &s.hours.stream: l.Hours,
+	} {
+		group.Go(func() error { return s.bindStream(ctx, st, spec, sizing) })
 	}
 	err = group.Wait()
 	if err == nil && s.control.Stream == nil {
-		err = s.bindStream(ctx, &s.control, control, size)
+		err = s.bindStream(ctx, &s.control, l.Control, sizing)
 	}
 	if err == nil && s.shared {
 		s.updateQuota(account)
@@ -129,9 +127,9 @@ func (s *Store) bind(ctx context.Context, create bool) (err error) {
 	return explainBind(err)
 }
 
-// checkFormat refuses a workspace of a later format. One that is damaged passes, so that it can be repaired.
+// checkFormat rejects a workspace with a newer format. It accepts a damaged one, so that it can be repaired.
 func (s *Store) checkFormat(ctx context.Context) error {
-	m, err := s.control.latest(ctx, s.control.prefix+workspaceKey)
+	m, err := s.control.latest(ctx, s.layout.WorkspaceSubject)
 	if err != nil {
 		return err
 	}
@@ -141,96 +139,102 @@ func (s *Store) checkFormat(ctx context.Context) error {
 	return nil
 }
 
-// streams is the layout with the control records.
-func (s *Store) streams() map[*stream]jetstream.StreamConfig {
-	all := s.layout()
-	all[&s.control] = s.bucket(&s.control, "control", controlBytes)
-	return all
-}
-
-// layout gives the seconds no MaxAge: the server would apply it on opening, to
-// the samples that a dead agent never got into its totals. An Archivist drops them.
-func (s *Store) layout() map[*stream]jetstream.StreamConfig {
-	s.objects.prefix, s.objects.fullBytes = "$O."+s.name+"_objects.", objectsBytes
-	return map[*stream]jetstream.StreamConfig{
-		&s.ledgers: s.bucket(&s.ledgers, "ledgers", ledgersBytes),
-		&s.objects: {
-			Name: "OBJ_" + s.name + "_objects", Subjects: []string{s.objects.prefix + "C.>", s.objects.prefix + "M.>"},
-			Discard: jetstream.DiscardNew, AllowRollup: true,
-		},
-		&s.seconds.stream: s.tier(&s.seconds, "history", 0, secondsBytes),
-		&s.minutes.stream: s.tier(&s.minutes, "minutes", minutesAge, minutesBytes),
-		&s.hours.stream:   s.tier(&s.hours, "hours", historyAge, hoursBytes),
-	}
-}
-
-func (s *Store) bucket(st *stream, name string, fullBytes int64) jetstream.StreamConfig {
-	st.prefix, st.fullBytes = "$KV."+s.name+"_"+name+".", fullBytes
-	return jetstream.StreamConfig{
-		Name: "KV_" + s.name + "_" + name, Subjects: []string{st.prefix + ">"},
-		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, AllowRollup: true, DenyDelete: true,
-	}
-}
-
-func (s *Store) tier(t *tier, name string, age time.Duration, bytes int64) jetstream.StreamConfig {
-	t.prefix, t.fullBytes = s.name+"."+name+".", bytes
-	return jetstream.StreamConfig{Name: s.name + "_" + name, Subjects: []string{t.prefix + ">"}, MaxAge: age, MaxBytes: bytes}
-}
-
-// bindStream finds a stream. If it is missing, it creates it, unless size is nil.
-func (s *Store) bindStream(ctx context.Context, st *stream, config jetstream.StreamConfig, size func() (sizing, error)) error {
-	found, err := ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) { return s.js.Stream(ctx, config.Name) })
+// bindStream fills in st. It creates a missing stream, unless sizing is nil.
+func (s *Store) bindStream(
+	ctx context.Context, st *stream, spec streams.Spec, sizing func() (streams.Sizing, error),
+) error {
+	handle, err := s.lookUpStream(ctx, spec.Config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if size == nil {
+		if sizing == nil {
 			return ErrNoWorkspace
 		}
-		var z sizing
-		if z, err = size(); err == nil {
-			found, err = s.createStream(ctx, z.fit(config, st.fullBytes))
+		var size streams.Sizing
+		if size, err = sizing(); err == nil {
+			handle, err = s.createStream(ctx, size.Config(spec))
 		}
 	}
 	if err != nil {
 		return err
 	}
-	if s.shared && config.Discard == jetstream.DiscardNew {
-		st.usage = new(usage)
-		st.usage.set(found.CachedInfo())
+	// Otherwise the handle would use direct gets, which a lagging replica may answer.
+	handle.CachedInfo().Config.AllowDirect = false
+	*st = stream{Stream: handle, store: s, prefix: spec.Prefix}
+	if s.shared && spec.Config.Discard == jetstream.DiscardNew {
+		st.usage = new(streams.Usage)
+		st.usage.Reset(handle.CachedInfo())
 	}
-	// The handle would go by this to get messages directly, which a replica that is behind may answer.
-	found.CachedInfo().Config.AllowDirect = false
-	st.Stream, st.store = found, s
 	if st == &s.control {
 		s.boundAt = time.Now()
 	}
 	return nil
 }
 
+// lookUpStream returns a new handle, with fresh information. Calling Info on a shared handle would be a data race.
+func (s *Store) lookUpStream(ctx context.Context, name string) (jetstream.Stream, error) {
+	return ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) { return s.js.Stream(ctx, name) })
+}
+
 func (s *Store) createStream(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
 	return ask(ctx, s, func(ctx context.Context) (jetstream.Stream, error) {
-		made, err := s.js.CreateStream(ctx, config)
+		created, err := s.js.CreateStream(ctx, config)
 		if err != nil && !passing(err) {
-			if theirs, missing := s.js.Stream(ctx, config.Name); !errors.Is(missing, jetstream.ErrStreamNotFound) {
-				return theirs, missing // another process was making it too
+			if existing, err := s.js.Stream(ctx, config.Name); !errors.Is(err, jetstream.ErrStreamNotFound) {
+				return existing, err // another process created it at the same time
 			}
 		}
-		return made, err
+		return created, err
 	})
 }
 
-// Disconnected reports whether there is no connection. A shared store's may come back. The embedded
-// store's is gone, as when its agent died, and that holds by the time a watch ends with errDisconnected.
+// chooseSizing asks the servers how to size the streams that the workspace lacks.
+func (s *Store) chooseSizing(ctx context.Context, account *jetstream.AccountInfo) (streams.Sizing, error) {
+	if !s.shared {
+		return streams.Unlimited, nil
+	}
+	if s.control.Stream != nil {
+		return streams.NewSizing(account, s.control.replicas())
+	}
+	// A cluster name does not prove that JetStream can replicate, since every leaf node has one. So ask for a
+	// replicated consumer of the stream that does not exist yet: a single server rejects the replicas first.
+	_, err := ask(ctx, s, func(ctx context.Context) (jetstream.Consumer, error) {
+		return s.js.CreateOrUpdateConsumer(ctx, s.layout.Control.Config.Name, jetstream.ConsumerConfig{
+			FilterSubject: s.layout.Control.Prefix + probeToken, Replicas: streams.ClusterReplicas,
+			InactiveThreshold: consumerIdleTimeout,
+		})
+	})
+	if _, answered := errors.AsType[*jetstream.APIError](err); err != nil && !answered {
+		return streams.Sizing{}, err
+	}
+	if errorCode(err) == codeNoReplicas {
+		return streams.NewSizing(account, 1)
+	}
+	return streams.NewSizing(account, streams.ReplicasInCluster(account))
+}
+
+// Shared reports whether the store is an external NATS server or cluster, and not the embedded one.
+func (s *Store) Shared() bool { return s.shared }
+
+// OwnsServer reports whether this process runs the embedded server. For a command, that means that no agent is alive.
+func (s *Store) OwnsServer() bool { return s.server != nil }
+
+// Disconnected reports whether there is no connection. A shared store may reconnect. The embedded store, as after
+// its agent has died, never does; Disconnected is already true when a watch reports the lost connection.
 func (s *Store) Disconnected() bool { return !s.conn.IsConnected() }
 
-// Close ends the connection, and lets go of the embedded store if it holds it.
+// ConnectionRejection returns why the server has ended or rejected the connection, as when credentials expire, or nil.
+func (s *Store) ConnectionRejection() error { return s.conn.Rejection() }
+
+// Close ends the connection, and stops the embedded server if this process runs it.
 func (s *Store) Close() {
 	if s.server == nil {
 		s.conn.Close()
 		return
 	}
-	sameFolder := s.marks.sameFolder()
-	if sameFolder {
-		s.server.chunksToKeep = s.chunksToKeep()
+	var liveChunks map[string]bool
+	isSameFolder := s.marks.IsSameFolder()
+	if isSameFolder && s.server.ScrubRequested() {
+		liveChunks = s.liveChunks()
 	}
 	s.conn.Close()
-	s.server.stop(sameFolder)
+	s.server.Stop(isSameFolder, liveChunks)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -23,20 +24,20 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func open(t *testing.T, f Folder) *Store {
+func open(t *testing.T, f datadir.Folder) *Store {
 	t.Helper()
-	s, err := f.Open(t.Context(), patience)
+	s, err := Open(t.Context(), f, patience)
 	must(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
 
 // served returns a folder with an agent's store and socket.
-func served(t *testing.T) (Folder, *Store, *Socket) {
+func served(t *testing.T) (datadir.Folder, *Store, *Socket) {
 	t.Helper()
-	f := Folder(t.TempDir())
+	f := datadir.Folder(t.TempDir())
 	s := open(t, f)
-	k, err := f.Serve(s)
+	k, err := s.Serve()
 	must(t, err)
 	t.Cleanup(k.Close)
 	return f, s, k
@@ -96,7 +97,7 @@ func TestChangeLosesNoWriteUnderContention(t *testing.T) {
 }
 
 func TestChangeEditsAgainWhatAnotherWroteFirst(t *testing.T) {
-	s := open(t, Folder(t.TempDir()))
+	s := open(t, datadir.Folder(t.TempDir()))
 	stale := errors.New("stale")
 	_, err := s.UpdateWorkspace(t.Context(), func(w *state.Workspace) error {
 		if w.Serial != 0 {
@@ -112,8 +113,8 @@ func TestChangeEditsAgainWhatAnotherWroteFirst(t *testing.T) {
 }
 
 func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
-	s := open(t, Folder(t.TempDir()))
-	newer := `{"format_version":` + strconv.Itoa(FormatVersion+1) + `,"orders":"of another shape"}`
+	s := open(t, datadir.Folder(t.TempDir()))
+	newer := `{"format_version":` + strconv.Itoa(state.StoreFormatVersion+1) + `,"orders":"of another shape"}`
 	_, err := s.js.Publish(t.Context(), s.control.prefix+workspaceKey, []byte(newer))
 	must(t, err)
 	_, readErr := s.Read(t.Context())
@@ -162,7 +163,7 @@ func wantTotals(t *testing.T, s *Store, run string, seconds, ok int64) *metrics.
 }
 
 func TestTotalsAreTheSavedSumAndLaterSamples(t *testing.T) {
-	s, ctx := open(t, Folder(t.TempDir())), t.Context()
+	s, ctx := open(t, datadir.Folder(t.TempDir())), t.Context()
 	wantTotals(t, s, "a", 0, 0)
 	must(t, s.PutSample(ctx, "1", sample("a", 1, 1)))
 	must(t, s.PutSample(ctx, "2", sample("b", 1, 1000)))
@@ -179,7 +180,7 @@ func TestTotalsAreTheSavedSumAndLaterSamples(t *testing.T) {
 }
 
 func TestRepeatedSampleIsCountedOnce(t *testing.T) {
-	s := open(t, Folder(t.TempDir()))
+	s := open(t, datadir.Folder(t.TempDir()))
 	for _, id := range []string{"1", "1", "2", "1"} {
 		must(t, s.PutSample(t.Context(), id, sample("a", 1, 5)))
 	}
@@ -209,11 +210,11 @@ func TestTotalsCanBeReadWhileTheyAreSaved(t *testing.T) {
 
 // A halt kills by this id, and later versions promise nothing else of the file.
 func TestAnAgentIsFoundByItsProcessIDAlone(t *testing.T) {
-	f := Folder(t.TempDir())
+	f := datadir.Folder(t.TempDir())
 	open(t, f)
 	for text, want := range map[string]int{`{"socket": {"path": "/elsewhere"}, "pid": 42}`: 42, `{"pid": -42}`: 0, `{"pid": 4`: 0} {
-		must(t, os.WriteFile(f.path(agentFile), []byte(text), 0o600))
-		if got := f.AgentPID(); got != want {
+		must(t, os.WriteFile(f.Path(datadir.AgentFile), []byte(text), 0o600))
+		if got := AgentPID(f); got != want {
 			t.Errorf("%s: got process %d, want %d", text, got, want)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/simload/simload/internal/cluster/store/streams"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -26,8 +27,10 @@ const (
 )
 
 const (
+	// minMaxPayload is the smallest max_payload with which a workspace is created.
+	minMaxPayload = 64 << 10
 	// minCompressedBytes is the size from which a message is compressed. Anything smaller fits every server.
-	minCompressedBytes = leastPayload - headerBytes
+	minCompressedBytes = minMaxPayload - headerBytes
 	// headerBytes is the part of max_payload that is left for headers.
 	headerBytes = 4 << 10
 )
@@ -86,11 +89,13 @@ type stream struct {
 	store *Store
 	// prefix begins its subjects.
 	prefix string
-	// fullBytes is its max_bytes in an account that requires one, and has room.
-	fullBytes int64
 	// usage is nil for the history, which drops its oldest, and for the embedded store.
-	usage *usage
+	usage *streams.Usage
 }
+
+func (st stream) name() string { return st.CachedInfo().Config.Name }
+
+func (st stream) replicas() int { return max(st.CachedInfo().Config.Replicas, 1) }
 
 // latest returns the newest message that matches a filter, or nil.
 func (st stream) latest(ctx context.Context, filter string) (*message, error) {
@@ -138,13 +143,13 @@ func (st stream) publish(ctx context.Context, m *nats.Msg, options ...jetstream.
 	if errors.Is(err, state.ErrFull) {
 		st.store.capacity.set(nearlyFullError{err}, rejectedWriteTTL)
 	} else if st.usage != nil {
-		st.usage.add(m.Size())
+		st.usage.Add(m.Size())
 	}
 	return sequence, err
 }
 
 func (st stream) send(ctx context.Context, m *nats.Msg, options ...jetstream.PublishOpt) (sequence uint64, err error) {
-	if err := st.checkStreamSpace(ctx, fullShare, m.Size()); err != nil {
+	if err := st.checkStreamSpace(ctx, streams.HardLimit, m.Size()); err != nil {
 		return 0, err
 	}
 	if err := st.checkAccountSpace(ctx, m.Size()); err != nil {

@@ -235,7 +235,7 @@ func (s *Store) Now(ctx context.Context) (time.Time, error) {
 	}
 	m, err := s.control.latest(ctx, subject)
 	if m == nil {
-		return time.Time{}, errors.Join(fmt.Errorf("the clock of %s could not be read", s.name), err)
+		return time.Time{}, errors.Join(fmt.Errorf("the clock of %s could not be read", s.layout.Name), err)
 	}
 	return m.Time, nil
 }

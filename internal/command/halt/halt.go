@@ -117,7 +117,7 @@ func haltEmbedded(ctx context.Context, w *workspace.Workspace, reason string) (*
 		}
 		return halted, nil
 	}
-	if pid := w.Folder.AgentPID(); pid != 0 {
+	if pid := store.AgentPID(w.Folder); pid != 0 {
 		if err := kill(pid); err != nil {
 			return nil, fmt.Errorf("the agent (process %d) did not take the halt, and could not be killed: %w", pid, err)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/simload/simload/internal/base/value"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/natsconn"
 	"github.com/simload/simload/internal/command/workspace"
 	"github.com/simload/simload/internal/state"
 )
@@ -78,7 +79,7 @@ func RelayOnFullStore(ctx context.Context, w *workspace.Workspace, reason string
 }
 
 func notRecordedError(w *workspace.Workspace, err error) error {
-	if errors.Is(err, store.ErrDenied) {
+	if errors.Is(err, natsconn.ErrDenied) {
 		return fmt.Errorf("the halt was not recorded: %w\nAny load is still running: halt again as another user, or stop the agents", err)
 	}
 	return fmt.Errorf("the halt was not recorded: %w\nIf the store stays down, its agents stop by themselves within %s, "+

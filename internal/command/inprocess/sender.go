@@ -123,7 +123,7 @@ func (s *Runner) watchStore(ctx context.Context, first *state.Workspace) {
 		case <-ticks:
 		}
 		// An agent leaves after a halt, so there is one more look once it has gone.
-		served := shared || w.Folder.AgentPID() != 0
+		served := shared || store.AgentPID(w.Folder) != 0
 		if !served && !wasServed {
 			continue
 		}

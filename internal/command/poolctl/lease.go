@@ -22,7 +22,7 @@ func Acquire(ctx context.Context, w *workspace.Workspace, d api.AcquireRequest) 
 	if err := w.CheckDamage(); err != nil {
 		return api.LeasesResponse{}, err
 	}
-	if !w.Backend.Shared() && w.Folder.AgentPID() == 0 {
+	if !w.Backend.Shared() && store.AgentPID(w.Folder) == 0 {
 		if err := checkServed(ctx, w, d.Pool); err != nil {
 			return api.LeasesResponse{}, err
 		}

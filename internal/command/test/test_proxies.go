@@ -122,5 +122,5 @@ func agentServes(ctx context.Context, w *workspace.Workspace, d *program.Depende
 		}
 		return nil
 	})
-	return err == nil && serves && (w.Backend.Shared() || w.Folder.AgentPID() != 0)
+	return err == nil && serves && (w.Backend.Shared() || store.AgentPID(w.Folder) != 0)
 }

@@ -33,7 +33,7 @@ func (w *Workspace) EnsureAgent(ctx context.Context) (*store.Store, error) {
 	}
 	var exited <-chan error
 	for deadline := time.Now().Add(agentStartTimeout); time.Now().Before(deadline); {
-		s, err := w.Folder.Dial(ctx, StoreTimeout)
+		s, err := store.DialAgent(ctx, w.Folder, StoreTimeout)
 		if err == nil {
 			return s, nil
 		}
@@ -97,7 +97,7 @@ func lastLine(file string) string {
 // awaitAgentExit gives an agent with nothing to do a moment to leave, so that a
 // command which ended the last run leaves nothing behind.
 func (w *Workspace) AwaitAgentExit() {
-	for deadline := time.Now().Add(agentExitTimeout); !w.Backend.Shared() && w.Folder.AgentPID() != 0 && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(agentExitTimeout); !w.Backend.Shared() && store.AgentPID(w.Folder) != 0 && time.Now().Before(deadline); {
 		time.Sleep(pollInterval)
 	}
 }

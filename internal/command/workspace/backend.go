@@ -84,7 +84,7 @@ func (w *Workspace) ResolveBackendForHalt() error {
 		if declared.Shared() {
 			return w.UseBackend(declared)
 		}
-		if w.Folder.AgentPID() != 0 {
+		if store.AgentPID(w.Folder) != 0 {
 			return w.UseBackend(state.Backend{})
 		}
 	}
@@ -228,7 +228,7 @@ func (w *Workspace) OtherBackends() (flags []string) {
 			flags = append(flags, BackendFlags(b))
 		}
 	}
-	if w.Backend.Shared() && w.Folder.AgentPID() != 0 {
+	if w.Backend.Shared() && store.AgentPID(w.Folder) != 0 {
 		flags = append(flags, BackendFlags(state.Backend{}))
 	}
 	return slices.Compact(flags)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -26,7 +27,7 @@ func TestCredentialsStayWithTheirServers(t *testing.T) {
 
 func TestTheStoreIsFoundAsLastAppliedBeforeTheFiles(t *testing.T) {
 	t.Chdir(t.TempDir())
-	folder := store.Folder(t.TempDir())
+	folder := datadir.Folder(t.TempDir())
 	if err := os.WriteFile("a.sim.hcl", []byte("simload {\nbackend \"nats\" { url = \"files:1\" }\n}"), 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/simload/simload/internal/agent"
 	"github.com/simload/simload/internal/cluster/keyring"
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/command/config"
 	"github.com/simload/simload/internal/lang/hclspec"
 	"github.com/simload/simload/internal/plugin/install"
@@ -26,7 +27,7 @@ const StoreTimeout = 10 * time.Second
 
 // Workspace is the configuration in the working folder, and its store.
 type Workspace struct {
-	Folder store.Folder
+	Folder datadir.Folder
 	// log is for what providers print.
 	Log io.Writer
 
@@ -45,7 +46,7 @@ type Workspace struct {
 // New returns the workspace of the working folder.
 func New(choice BackendOverride) (*Workspace, error) {
 	dir, err := filepath.Abs(cmp.Or(os.Getenv("SIMLOAD_DATA_DIR"), ".simload"))
-	return &Workspace{Folder: store.Folder(dir), Log: os.Stderr, Override: choice, Keys: keyring.OfProcess()}, err
+	return &Workspace{Folder: datadir.Folder(dir), Log: os.Stderr, Override: choice, Keys: keyring.OfProcess()}, err
 }
 
 // errNoStore means that nothing was ever applied, or halted, in a workspace.

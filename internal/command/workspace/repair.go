@@ -5,11 +5,12 @@ import (
 	"fmt"
 
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
 )
 
 // RepairResult is what a repair found.
 type RepairResult struct {
-	*store.Damage
+	*datadir.Damage
 	// FilesUnread is set if an agent holds the embedded store, whose files then cannot be checked.
 	FilesUnread bool
 }
@@ -39,19 +40,19 @@ func (w *Workspace) Repair(ctx context.Context) (RepairResult, error) {
 // openForRepair opens the embedded store twice. The first time compares its
 // files with how they were left, and the second reads those that look untouched.
 func (w *Workspace) openForRepair(ctx context.Context) (*store.Store, error) {
-	s, err := w.Folder.Open(ctx, StoreTimeout)
+	s, err := store.Open(ctx, w.Folder, StoreTimeout)
 	if err != nil || !s.OwnsServer() {
 		return s, err
 	}
 	s.Close()
 	w.Folder.ForceFullCheck()
-	return w.Folder.Open(ctx, StoreTimeout)
+	return store.Open(ctx, w.Folder, StoreTimeout)
 }
 
 // DamageError describes damage to the embedded store that `simload repair` has not yet shown.
 type DamageError struct {
-	*store.Damage
-	folder store.Folder
+	*datadir.Damage
+	folder datadir.Folder
 }
 
 func (e *DamageError) Error() string {

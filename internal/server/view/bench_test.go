@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/simload/simload/internal/cluster/store"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/server/dashboard"
 	"github.com/simload/simload/internal/state"
@@ -69,7 +70,7 @@ func BenchmarkDayReport(b *testing.B) {
 
 func (p *played) writeReport(name string) Run {
 	var err error
-	p.store, err = p.folder.Open(p.t.Context(), time.Minute)
+	p.store, err = store.Open(p.t.Context(), p.folder, time.Minute)
 	must(p.t, err)
 	defer p.store.Close()
 	v := p.read(state.Window{})

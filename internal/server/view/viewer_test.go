@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/simload/simload/internal/cluster/store"
+	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/metrics"
 	"github.com/simload/simload/internal/state"
 )
@@ -48,7 +49,7 @@ simulation "s" {
 type played struct {
 	*state.Run
 	t      testing.TB
-	folder store.Folder
+	folder datadir.Folder
 	store  *store.Store
 	term   *store.LeaderTerm
 	sent   int
@@ -62,8 +63,8 @@ func must(t testing.TB, err error) {
 }
 
 func play(t testing.TB) *played {
-	folder := store.Folder(t.TempDir())
-	s, err := folder.Open(t.Context(), time.Minute)
+	folder := datadir.Folder(t.TempDir())
+	s, err := store.Open(t.Context(), folder, time.Minute)
 	must(t, err)
 	t.Cleanup(s.Close)
 	digest, err := s.PutSources(t.Context(), &store.Sources{

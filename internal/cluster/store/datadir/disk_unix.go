@@ -1,6 +1,6 @@
 //go:build unix
 
-package store
+package datadir
 
 import (
 	"io/fs"
@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// accessible fails unless this user may read and write a file or a folder.
-func accessible(path string, folder bool) error {
+// checkAccess fails unless this user may read and write a file or a folder.
+func checkAccess(path string, isDir bool) error {
 	mode := uint32(unix.R_OK | unix.W_OK)
-	if folder {
+	if isDir {
 		mode |= unix.X_OK
 	}
 	if err := unix.Access(path, mode); err != nil {
@@ -24,7 +24,7 @@ func accessible(path string, folder bool) error {
 	return nil
 }
 
-// otherOwner names the user who owns a file, unless that is this user.
+// otherOwner returns the name of a file's owner, or "" if that is the current user.
 func otherOwner(path string) string {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -39,4 +39,10 @@ func otherOwner(path string) string {
 		return owner.Username
 	}
 	return "uid " + id
+}
+
+func freeBytes(dir string) (uint64, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(dir, &stat)
+	return stat.Bavail * uint64(stat.Bsize), err
 }

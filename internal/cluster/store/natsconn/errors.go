@@ -1,50 +1,30 @@
-package store
+package natsconn
 
 import (
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/simload/simload/internal/state"
 )
-
-// The server's error codes that the library has no name for.
-const (
-	codeNoPeers               jetstream.ErrorCode = 10005
-	codeInsufficientResources jetstream.ErrorCode = 10023
-	codeStorageExceeded       jetstream.ErrorCode = 10047
-	codeAccountExceeded       jetstream.ErrorCode = 10002
-	codeStoreFailed           jetstream.ErrorCode = 10077
-	codeTooManyStreams        jetstream.ErrorCode = 10027
-	codeMessageTooLarge       jetstream.ErrorCode = 10054
-	codeNoReplicas            jetstream.ErrorCode = 10074
-	codeStreamOffline         jetstream.ErrorCode = 10118
-)
-
-func errorCode(err error) jetstream.ErrorCode {
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return refusal.ErrorCode
-	}
-	return 0
-}
 
 func mentions(err error, words ...string) bool {
 	text := strings.ToLower(err.Error())
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }
 
-func isRefusedCredentials(err error) bool { return mentions(err, "authoriz", "authentic") }
+func isAuthError(err error) bool { return mentions(err, "authoriz", "authentic") }
 
-// isRefusedConnection reports whether a connection failed for its credentials, and not for an outage.
-func isRefusedConnection(err error) bool {
-	return errors.Is(err, errBadFile) || isRefusedCredentials(err) || mentions(err, "certificate")
+// isRejection reports whether a connection failed for its credentials, and not for an outage.
+func isRejection(err error) bool {
+	return errors.Is(err, errBadFile) || isAuthError(err) || mentions(err, "certificate")
 }
 
 // explainDial adds the remedy to a failure to connect.
@@ -62,7 +42,7 @@ func explainDial(b state.Backend, err error) error {
 		return fmt.Errorf("TLS failed (%w): check that the server uses it", err)
 	case mentions(err, "tls", "certificate"):
 		return fmt.Errorf("TLS failed (%w): %s", err, certificateAdvice(b))
-	case isRefusedCredentials(err):
+	case isAuthError(err):
 		return fmt.Errorf("the server refused the credentials (%w): %s", err, credentialsAdvice(b))
 	case mentions(err, "maximum") && mentions(err, "connections"):
 		return fmt.Errorf("the server takes no more connections (%w): raise max_connections of the server or the account", err)
@@ -120,21 +100,20 @@ func outOfDate(from, until time.Time) string {
 	return ""
 }
 
-// explainBind adds the remedy to a failure to find or make a workspace's streams.
-func explainBind(err error) error {
-	code := errorCode(err)
+var permissionViolation = regexp.MustCompile(`(?i)for (publish|subscription) to ("[^"]*")`)
+
+// explainDenial wraps ErrDenied, and names the permission that is missing.
+func explainDenial(err error) error {
+	const remedy = `allow it, or see "Permissions" in the manual for all that simload needs`
+	parts := permissionViolation.FindStringSubmatch(err.Error())
 	switch {
-	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
-		return errors.New("JetStream is turned off on this NATS server, or for this account: start nats-server with --jetstream, " +
-			"or for a leaf node without it, name the hub's servers")
-	case code == codeTooManyStreams:
-		return fmt.Errorf("the account can have no more streams (%w): a workspace takes %d, so raise its max_streams", err, streamCount)
-	case code == codeStorageExceeded, code == codeAccountExceeded, code == codeNoPeers && strings.Contains(err.Error(), "storage"):
-		return fmt.Errorf("the server or the account has too little storage (%w): a workspace reserves up to %s on each node, so free some disk, "+
-			"or raise the server's max_file_store or the account's max_file (disk_storage in a JWT)", err, byteSize(workspaceBytes))
-	case code == codeNoPeers, code == codeInsufficientResources:
-		return fmt.Errorf("the cluster cannot hold a new workspace (%w): that takes three running nodes, each with up to %s of storage to spare",
-			err, byteSize(workspaceBytes))
+	case errors.Is(err, nats.ErrMaxSubscriptionsExceeded):
+		return fmt.Errorf("%w: this user may have no more subscriptions; "+
+			"raise max_subscriptions (subs in a JWT) to 32 or more", ErrDenied)
+	case parts == nil:
+		return fmt.Errorf("%w (%w); %s", ErrDenied, err, remedy)
+	case strings.EqualFold(parts[1], "publish"):
+		return fmt.Errorf("%w: this user may not publish to %s; %s", ErrDenied, parts[2], remedy)
 	}
-	return err
+	return fmt.Errorf("%w: this user may not subscribe to %s; %s", ErrDenied, parts[2], remedy)
 }

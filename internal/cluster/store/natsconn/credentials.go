@@ -1,4 +1,4 @@
-package store
+package natsconn
 
 import (
 	"crypto/tls"

@@ -1,0 +1,164 @@
+package embedded
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/simload/simload/internal/cluster/store/datadir"
+)
+
+// Inspection is the result of checking a store's files against their checksums, the marks and the shutdown record.
+type Inspection struct {
+	folder  datadir.Folder
+	streams []*streamCheck
+	// storedMarks and lines describe the marks file. marks are the same, corrected to what the files hold.
+	storedMarks, marks marks
+	lines              lineCounts
+}
+
+// streamCheck is the part of an Inspection that is about one stream.
+type streamCheck struct {
+	*streamFiles
+	// problems says what is wrong, by file. The stream's own folder is ".".
+	problems map[string]string
+	// lost are the subjects whose last write cannot be read.
+	lost []string
+	// hasMarks is set if the stream has marks and none is damaged, so that they show what its files should hold.
+	hasMarks bool
+	// lossUnknown is set if records may be lost, and there are no marks to show which.
+	lossUnknown bool
+}
+
+// Inspect reads a store's files and modifies nothing. It must run before the server
+// starts, because the server silently truncates a block at its first damaged byte.
+func Inspect(f datadir.Folder) (*Inspection, error) {
+	stored, lines, err := readMarks(f)
+	if err != nil {
+		return nil, err
+	}
+	in := &Inspection{folder: f, storedMarks: stored, marks: maps.Clone(stored), lines: lines}
+	atShutdown := readShutdownRecord(f)
+	// The format file is written once all the streams have been created.
+	initialized := f.Has(datadir.FormatFile) || len(stored) > 0
+	for _, spec := range Layout.All() {
+		c := &streamCheck{streamFiles: newStreamFiles(f, spec), problems: map[string]string{}}
+		if err := c.scan(atShutdown[spec.Config.Name]); err != nil {
+			return nil, fmt.Errorf("%w; if the file cannot be read, move it away, and the rest is recovered", err)
+		}
+		initialized = initialized || c.size() > 0 || c.lastIndexed > 0
+		in.streams = append(in.streams, c)
+	}
+	if !initialized {
+		return in, nil // a crash may have interrupted the creation of the streams
+	}
+	marksDamaged := lines.intact < lines.all
+	for _, c := range in.streams {
+		c.checkMarks(in.marks)
+		c.hasMarks = c.hasMarks && !marksDamaged
+		c.checkBlocks(atShutdown[c.Config.Name])
+		c.checkMetadata(marksDamaged)
+		// Ledgers and the workspace record are never deleted, so mark them even if their writer did not.
+		for subject, records := range c.subjects {
+			if c.Prefix == Layout.Ledgers.Prefix || subject == Layout.WorkspaceSubject {
+				in.marks[subject] = records.last
+			}
+		}
+	}
+	return in, nil
+}
+
+// Problems describes each damaged file, in sorted order.
+func (in *Inspection) Problems() (problems []string) {
+	if in.folder.FormatIsDamaged() {
+		problems = append(problems, datadir.FormatFile+" holds no number")
+	}
+	for _, c := range in.streams {
+		for name, problem := range c.problems {
+			problems = append(problems, filepath.Join(streamsDir, c.Config.Name, name)+" "+problem)
+		}
+	}
+	slices.Sort(problems)
+	return problems
+}
+
+// checkMarks finds the subjects that lost a write, and updates m so that each loss is reported only once.
+func (c *streamCheck) checkMarks(m marks) {
+	holes := holesKey(c.Prefix)
+	holesAllowedThrough := m[holes]
+	for subject, sequence := range m {
+		if !strings.HasPrefix(subject, c.Prefix) {
+			continue
+		}
+		c.hasMarks = true
+		if c.skipped {
+			continue
+		}
+		records := c.subjects[subject]
+		if c.hasWrite(subject, sequence) {
+			if records.beforeHole > holesAllowedThrough {
+				c.lost = append(c.lost, subject)
+				m.raise(holes, records.beforeHole)
+			}
+			continue
+		}
+		delete(m, subject)
+		if !c.isExpired(sequence) {
+			c.lost = append(c.lost, subject)
+		}
+		// The subject's next write marks it again, and its remaining records may have holes of their own.
+		if records != nil && records.beforeHole > 0 {
+			m.raise(holes, records.beforeHole)
+		}
+	}
+}
+
+// checkBlocks finds the block files that are missing, shorter than at shutdown, or partly unreadable.
+func (c *streamCheck) checkBlocks(atShutdown blockStats) {
+	hasGrown := func(b *blockFile) bool {
+		before, known := atShutdown[b.name]
+		return !known || b.stat.Size > before.Size
+	}
+	if slices.ContainsFunc(c.blocks, hasGrown) {
+		atShutdown = nil // it is outdated, as after an earlier release, which writes none, has used the store
+	}
+	current := c.stats()
+	for name, before := range atShutdown {
+		if now, exists := current[name]; !exists {
+			c.problems[name] = "is missing"
+		} else if now.Size < before.Size {
+			c.problems[name] = fmt.Sprintf("has %d of its %d bytes", now.Size, before.Size)
+		}
+	}
+	mayHaveCrashed := atShutdown == nil && c.lastIndexed <= c.last
+	for i, b := range c.blocks {
+		// A crash can leave half a record at the very end. The marks show whether it was acknowledged.
+		tornWrite := mayHaveCrashed && i == len(c.blocks)-1 && (b.truncated || b.atEnd && c.hasMarks)
+		if b.unreadable > 0 && !tornWrite && c.problems[b.name] == "" {
+			c.problems[b.name] = fmt.Sprintf("has %d bytes that cannot be read", b.unreadable)
+		}
+	}
+}
+
+// checkMetadata checks the stream's folder, index and meta file, and decides whether unknown records may be lost.
+func (c *streamCheck) checkMetadata(marksDamaged bool) {
+	// The index is written after the blocks, so it can substitute for missing marks.
+	behindIndex := !c.hasMarks && !c.isHistory() && !c.skipped && c.lastIndexed > c.last
+	if c.missing {
+		c.problems = map[string]string{".": "is missing"}
+	} else if len(c.problems) == 0 && (len(c.lost) > 0 || behindIndex) {
+		c.problems[blocksDir] = "lacks records that were written"
+	}
+	// Blocks that look intact, or only torn by a crash, are not trusted if several other files are damaged.
+	torn := slices.ContainsFunc(c.blocks, func(b *blockFile) bool { return b.unreadable > 0 })
+	suspect := c.badMeta && c.badIndex || (c.badMeta || c.badIndex) && (torn || marksDamaged)
+	c.lossUnknown = !c.hasMarks && (len(c.problems) > 0 || suspect)
+	if c.badMeta {
+		c.problems[metaFile] = "is missing or does not match " + metaSumFile
+	}
+	if c.badIndex {
+		c.problems[indexFile] = "does not match its checksum"
+	}
+}
