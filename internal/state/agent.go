@@ -1,6 +1,9 @@
 package state
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	// EmbeddedTimeout is the default of heartbeat_timeout with the embedded store.
@@ -88,4 +91,78 @@ type API struct {
 	TokenFile string `json:"token_file,omitempty"`
 	// Link opens the dashboard, with the token that can only watch and halt. It is empty until the first apply.
 	Link string `json:"link,omitempty"`
+}
+
+// LeaderLease names the agent that coordinates a workspace. It changes only by
+// compare-and-set.
+type LeaderLease struct {
+	Agent string `json:"agent"`
+	// Epoch counts the terms, from 1.
+	Epoch int64 `json:"epoch"`
+	// Timeout is how long the holder may act after it has written the lease.
+	Timeout time.Duration `json:"timeout_ns"`
+	// Resigned lets another take over at once.
+	Resigned bool `json:"resigned,omitempty"`
+	// PreviousLeader is the agent of the last term that took over the runs and schedules, until this term has done so.
+	// A term may end before that, and the next one must still find out whether that agent had a successor in time.
+	PreviousLeader string `json:"former,omitempty"`
+	// Seen is the store's clock at the write, filled in by the store.
+	Seen time.Time `json:"-"`
+}
+
+// LastLeader is the agent of the latest term that is known to have taken over the runs and schedules.
+func (l *LeaderLease) LastLeader() string { return cmp.Or(l.PreviousLeader, l.Agent) }
+
+// Stage is how far one agent has come with a run.
+type Stage uint8
+
+// The stages of a run, in order. An update may take it back from StageSettled.
+const (
+	// StageRamping means that the load is on its way to what was asked for.
+	StageRamping Stage = iota + 1
+	// StageSettled means that it is there.
+	StageSettled
+	// StageDraining means that no more sessions will start.
+	StageDraining
+	// StageDone means that no client and no call is left.
+	StageDone
+)
+
+// Progress is what an agent says of a run with each sample of its figures: at
+// the end of each second, and at once when the stage or the revision moves on.
+type Progress struct {
+	Run   string `json:"run"`
+	Agent string `json:"agent"`
+	// Revision is the one that the agent is running.
+	Revision int `json:"revision"`
+	// Second is the second of the run's clock, from 0, that the figures fell in.
+	Second      int64            `json:"second"`
+	Elapsed     time.Duration    `json:"elapsed_ns"`
+	Stage       Stage            `json:"stage"`
+	Populations map[string]Level `json:"populations"`
+	// Overdue is as of this sample; Probes are those that have ended since the last.
+	Overdue []Overdue `json:"overdue,omitempty"`
+	Probes  []Probe   `json:"probes,omitempty"`
+	// Awaiting tells that some request of the load, other than a stream, is waiting for its answer.
+	Awaiting bool `json:"awaiting,omitempty"`
+	// Gaps are all that the agent has had in this run.
+	Gaps []Gap `json:"gaps,omitempty"`
+
+	// Assignment is the serial of the last that the agent has taken up, and Prepared its newest revision that is ready.
+	Assignment int      `json:"hand,omitempty"`
+	Prepared   int      `json:"prepared,omitempty"`
+	Snapshot   Snapshot `json:"heading,omitzero"`
+	// Statuses are by population.
+	Statuses map[string]PopulationStatus `json:"stakes,omitempty"`
+}
+
+// IsRun is false for a run that the agent was never to start, and for the restoring of a pool.
+func (p *Progress) IsRun() bool { return p.Revision > 0 || p.Assignment > 0 }
+
+// MarkInterrupted keeps the last samples of a halted incarnation from saying that it has done
+// its part, or that its populations have ended. That would end the run, or hide the gap.
+func (p *Progress) MarkInterrupted() {
+	if p.Stage >= StageDraining {
+		p.Stage, p.Snapshot = StageRamping, Snapshot{}
+	}
 }

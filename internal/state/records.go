@@ -2,6 +2,8 @@ package state
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -169,4 +171,34 @@ func (st *Records) forgetExpired() {
 		now := orders[len(orders)-1].CreatedAt
 		maps.DeleteFunc(st.Runs, func(_ string, r *Run) bool { return st.Expired(r, now) })
 	}
+}
+
+var (
+	// ErrFull is what a write fails with when a limit on a shared store's storage is reached.
+	ErrFull = errors.New("the store is full")
+	// ErrNearlyFull is what Store.CheckCapacity fails with when load must not run.
+	ErrNearlyFull = errors.New("the store is short of room")
+)
+
+// ErrNotLeader is what a campaign or a term's write fails with when the lease is another's.
+var ErrNotLeader = errors.New("another agent has become the coordinator")
+
+// ErrReplaced means that the store no longer has what this process read from it or wrote to it.
+var ErrReplaced = errors.New("the store has lost data: it was emptied, or went back to an earlier copy")
+
+// ErrDiskLow is what Room fails with when load must not run.
+var ErrDiskLow = errors.New("the disk is nearly full")
+
+// StoreFormatVersion is the version of everything in a store. A store with a higher one is rejected.
+const StoreFormatVersion = 1
+
+// ErrNewerFormat is in the error for data that a later simload wrote.
+var ErrNewerFormat = errors.New("upgrade simload")
+
+// CheckFormat refuses what has a later format version than the one that this simload writes.
+func CheckFormat(what string, found, own int) error {
+	if found > own {
+		return fmt.Errorf("%s has format version %d, and this simload reads up to %d: %w", what, found, own, ErrNewerFormat)
+	}
+	return nil
 }

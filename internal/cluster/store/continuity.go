@@ -7,7 +7,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
 )
 
@@ -95,10 +94,4 @@ func (s *Store) HeartbeatRolledBack(ctx context.Context, agent string) (bool, er
 		}
 	}
 	return true, nil
-}
-
-// MarkLedgerDamaged marks a pool's ledger as one that has lost changes, so that none of its items is taken to be fresh.
-func (s *Store) MarkLedgerDamaged(ctx context.Context, name string) error {
-	_, _, err := s.openLedgerStore(ctx, keyHash(name), func(*LedgerStore, map[int]pool.Page) bool { return true })
-	return err
 }

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -200,4 +202,26 @@ func (s *Store) deleteKey(ctx context.Context, key string) error {
 func (s *Store) Workspace(ctx context.Context) (*state.Workspace, error) {
 	w, _, err := s.workspace(ctx)
 	return w, err
+}
+
+// keyHash stands for a pool in keys, which take neither any text nor any length.
+func keyHash(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Now returns the time on the store's clock, as it was at some moment during the call.
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
+	if !s.shared {
+		return time.Now(), nil
+	}
+	subject := s.control.prefix + clockKey
+	if _, err := s.control.publish(ctx, nats.NewMsg(subject)); err != nil {
+		return time.Time{}, err
+	}
+	m, err := s.control.latest(ctx, subject)
+	if m == nil {
+		return time.Time{}, errors.Join(fmt.Errorf("the clock of %s could not be read", s.layout.Name), err)
+	}
+	return m.Time, nil
 }

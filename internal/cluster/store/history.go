@@ -1,211 +1,215 @@
 package store
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"slices"
+	"math"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/simload/simload/internal/metrics"
-	"github.com/simload/simload/internal/state"
 )
 
-// storedSet makes a tally a base64 string inside a JSON record.
-type storedSet struct{ *metrics.Set }
+// secondsAge is how long samples are kept, once they are in the totals and in an hour.
+const secondsAge = time.Hour
 
-func (t storedSet) MarshalJSON() ([]byte, error) {
-	data, err := t.MarshalBinary()
-	if err != nil {
-		return nil, err
+type storedSpan struct {
+	metrics.Span
+	Set       storedSet    `json:"tally"`
+	LateSpans []storedSpan `json:"late,omitempty"`
+}
+
+func newStoredSpan(span *metrics.Span) storedSpan {
+	stored := storedSpan{Span: *span, Set: storedSet{span.Metrics}}
+	for _, late := range span.Late {
+		stored.LateSpans = append(stored.LateSpans, newStoredSpan(late))
 	}
-	return json.Marshal(data)
+	return stored
 }
 
-func (t *storedSet) UnmarshalJSON(text []byte) error {
-	var data []byte
-	if err := json.Unmarshal(text, &data); err != nil {
-		return err
+func (s storedSpan) span() *metrics.Span {
+	s.Metrics = cmp.Or(s.Set.Set, new(metrics.Set))
+	for _, late := range s.LateSpans {
+		s.Late = append(s.Late, late.span())
 	}
-	t.Set = new(metrics.Set)
-	return t.UnmarshalBinary(data)
+	return &s.Span
 }
 
-type storedSum struct {
-	Sequence uint64    `json:"sequence"`
-	Set      storedSet `json:"tally"`
-}
-
-type storedWindow struct {
-	state.Window
-	storedSum
-	Partial bool `json:"partial,omitempty"`
-}
-
-type storedTotals struct {
-	storedSum
-	First   uint64         `json:"first,omitempty"`
-	Elapsed time.Duration  `json:"elapsed_ns"`
-	Windows []storedWindow `json:"windows,omitempty"`
-	// Progress is by agent.
-	Progress map[string]state.Progress `json:"progress,omitempty"`
-}
-
-func newStoredSum(s *metrics.Sum) storedSum { return storedSum{s.Sequence, storedSet{&s.Metrics}} }
-
-func (s storedSum) loadInto(sum *metrics.Sum) *metrics.Sum {
-	if sum.Sequence = s.Sequence; s.Set.Set != nil {
-		sum.Metrics.Merge(s.Set.Set)
-	}
-	return sum
-}
-
-// PutSample adds a sample to the history. An agent puts its samples one at a time. Putting one
-// again under the same id, after a failure whose outcome is unknown, does not count it twice.
-func (s *Store) PutSample(ctx context.Context, id string, sample metrics.Sample) error {
-	data, err := sample.MarshalBinary()
-	if err != nil {
-		return err
-	}
-	return s.seconds.put(ctx, sample.Run, sample.Agent, id, data)
-}
-
-// SequencedSample is a sample with its place in the history.
-type SequencedSample struct {
-	metrics.Sample
-	Sequence uint64
-	Err      error
-}
-
-// sampleReader is of a run's samples, or of all with "*", that come after a sequence number.
-func (s *Store) sampleReader(ctx context.Context, run string, after uint64, visit func(SequencedSample) error) *reader {
-	return &reader{stream: s.seconds.stream, filter: s.seconds.entryFilter(run), after: after, visit: func(m *message) error {
-		var sample metrics.Sample
-		if err := readEntry(ctx, s.seconds, m, &sample); errors.Is(err, errPartsExpired) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		return visit(SequencedSample{Sample: sample, Sequence: m.Sequence})
-	}}
-}
-
-// LastSampleSequence returns the sequence number of the newest sample, or 0.
-func (s *Store) LastSampleSequence(ctx context.Context) (uint64, error) {
-	last, err := s.seconds.latest(ctx, s.seconds.entryFilter("*"))
-	return revisionOf(last), err
-}
-
-// WatchSamples delivers in order every sample after a sequence number, until ctx
-// ends or one has Err. It outlasts any outage of a shared store.
-func (s *Store) WatchSamples(ctx context.Context, after uint64) (<-chan SequencedSample, error) {
-	if s.conn.IsClosed() {
-		return nil, errDisconnected
-	}
-	samples := make(chan SequencedSample)
-	f := s.sampleReader(ctx, "*", after, func(n SequencedSample) error { return send(ctx, samples, n) })
-	go func() {
-		if err := f.follow(ctx, func(time.Time) error { return nil }); ctx.Err() == nil {
-			_ = send(ctx, samples, SequencedSample{Err: err}) // nobody listens once ctx has ended
-		}
-	}()
-	return samples, nil
-}
-
-// PutTotals saves the sum of a run's samples so far. It outlasts them.
-func (t *LeaderTerm) PutTotals(ctx context.Context, run string, totals *metrics.Totals) error {
-	return t.store.putTotals(ctx, run, totals, func() error {
-		_, err := t.checkLease(ctx)
-		return err
-	})
-}
-
-// putTotals replaces the saved totals only if approve agrees.
-func (s *Store) putTotals(ctx context.Context, run string, totals *metrics.Totals, approve func() error) error {
-	stored := storedTotals{storedSum: newStoredSum(&totals.Sum), First: totals.First, Elapsed: totals.Elapsed, Progress: totals.Progress}
-	for w, sum := range totals.Windows {
-		stored.Windows = append(stored.Windows, storedWindow{w, newStoredSum(sum), sum.Partial})
-	}
-	data, err := json.Marshal(stored)
-	if err != nil {
-		return err
-	}
-	return s.putObject(ctx, "totals/"+run, nil, bytes.NewReader(data), func([]byte) error { return approve() })
-}
-
-// Totals returns a run's figures: the last saved sum, and every sample since.
-// A window that was not saved is added up from the seconds, and is Partial if
-// some that it needs are gone.
-func (s *Store) Totals(ctx context.Context, run string, windows ...state.Window) (*metrics.Totals, error) {
-	totals, err := s.SavedTotals(ctx, run)
-	if err != nil {
-		return nil, fmt.Errorf("reading the figures of run %s: %w", run, err)
-	}
-	windows = slices.DeleteFunc(slices.Clone(windows), func(w state.Window) bool { return totals.Windows[w] != nil || w == state.Window{} })
-	for _, w := range windows {
-		totals.Track(w, new(metrics.Sum))
-	}
-	err = s.eachSample(ctx, run, totals.CompleteThrough(), func(n SequencedSample) error {
-		totals.Add(n.Sequence, n.Sample)
+func (s *Store) putSpan(ctx context.Context, t tier, run string, span *metrics.Span) error {
+	if span == nil {
 		return nil
-	})
-	if err != nil || len(windows) == 0 {
-		return totals, err
 	}
-	// Asked afterwards, so that seconds which went during the reading count as gone.
-	whole, err := s.completeFrom(ctx, run, totals)
-	for _, w := range windows {
-		totals.Windows[w].Partial = w.After < whole
-	}
-	return totals, err
-}
-
-// completeFrom returns the time in a run from which every sample is still kept.
-func (s *Store) completeFrom(ctx context.Context, run string, totals *metrics.Totals) (time.Duration, error) {
-	var p metrics.Sample
-	oldest, err := readNext(ctx, s.seconds, run, 0, &p)
-	switch {
-	case err != nil || totals.First == 0 || oldest != 0 && oldest <= totals.First:
-		return 0, err
-	case oldest == 0:
-		return totals.Elapsed + time.Second, nil
-	}
-	return time.Duration(p.Second+1) * time.Second, nil // a second may have several samples
-}
-
-// eachSample visits the samples that a run has now, after a sequence number.
-func (s *Store) eachSample(ctx context.Context, run string, after uint64, visit func(SequencedSample) error) error {
-	last, err := s.seconds.latest(ctx, s.seconds.entryFilter(run))
-	if last == nil {
-		return err
-	}
-	f := s.sampleReader(ctx, run, after, visit)
-	defer f.close()
-	if err = f.readThrough(ctx, last.Sequence); err == nil && f.after < last.Sequence {
-		return fmt.Errorf("the seconds of run %s expired while they were read; try again", run)
+	data, err := json.Marshal(newStoredSpan(span))
+	if err == nil {
+		err = t.put(ctx, run, "archivist", fmt.Sprint(span.First, "/", span.Last), data)
 	}
 	return err
 }
 
-// SavedTotals returns a run's figures as they were last saved, which may be none.
-func (s *Store) SavedTotals(ctx context.Context, run string) (*metrics.Totals, error) {
-	totals := new(metrics.Totals)
-	data, err := s.readObject(ctx, "totals/"+run)
-	if errors.Is(err, jetstream.ErrObjectNotFound) {
-		return totals, nil
-	} else if err != nil {
+// nextSpan returns a run's oldest span after a sequence number, or nil, and that span's own.
+func (t tier) nextSpan(ctx context.Context, run string, after uint64) (*metrics.Span, uint64, error) {
+	var stored storedSpan
+	sequence, err := readNext(ctx, t, run, after, &stored)
+	if sequence == 0 || err != nil {
+		return nil, 0, err
+	}
+	return stored.span(), sequence, nil
+}
+
+// lastSpan returns a run's newest span, or nil.
+func (t tier) lastSpan(ctx context.Context, run string) (*metrics.Span, error) {
+	last, err := t.latest(ctx, t.entryFilter(run))
+	if last == nil {
 		return nil, err
 	}
-	var stored storedTotals
-	err = json.Unmarshal(data, &stored)
-	stored.loadInto(&totals.Sum)
-	totals.First, totals.Elapsed, totals.Progress = stored.First, stored.Elapsed, stored.Progress
-	for _, w := range stored.Windows {
-		totals.Track(w.Window, w.loadInto(&metrics.Sum{Partial: w.Partial}))
+	span, _, err := t.nextSpan(ctx, run, last.Sequence-1)
+	return span, err
+}
+
+// History gives a run's figures to visit in order, each stretch once and at the
+// best resolution kept: hours, then minutes, then seconds. The oldest may
+// have expired. If a later stretch is missing, it fails at the end.
+func (s *Store) History(ctx context.Context, run string, visit func(*metrics.Span)) error {
+	saved, err := s.SavedTotals(ctx, run)
+	if err != nil {
+		return err
 	}
-	return totals, err
+	visited, fromStart := int64(0), false
+	err = s.eachSpan(ctx, run, func(span *metrics.Span) {
+		visited += attemptCount(span.Metrics)
+		fromStart = fromStart || span.First <= saved.First
+		visit(span)
+	})
+	if total := attemptCount(&saved.Metrics); err == nil && fromStart && visited < total {
+		return fmt.Errorf("the history of run %s is damaged: it holds %d of %d attempts, so only the whole run can be reported",
+			run, visited, total)
+	}
+	return err
+}
+
+func (s *Store) eachSpan(ctx context.Context, run string, visit func(*metrics.Span)) error {
+	secondsFrom, err := s.firstSampleSequence(ctx, run)
+	if err != nil {
+		return err
+	}
+	minute, _, err := s.minutes.nextSpan(ctx, run, 0)
+	if err != nil {
+		return err
+	}
+	hoursUntil := secondsFrom
+	if minute != nil {
+		hoursUntil = min(hoursUntil, minute.First)
+	}
+	sorter := metrics.SpanSorter{Visit: visit}
+	defer sorter.Flush()
+	after, err := s.hours.eachSpan(ctx, run, 0, hoursUntil, sorter.Add)
+	if err != nil {
+		return err
+	}
+	if after, err = s.minutes.eachSpan(ctx, run, after, secondsFrom, sorter.Add); err != nil {
+		return err
+	}
+	return s.eachSample(ctx, run, after, func(n SequencedSample) error {
+		sorter.Add(metrics.SpanOf(n.Sequence, n.Sample))
+		return nil
+	})
+}
+
+// firstSampleSequence returns the number of a run's oldest sample, or the highest there is if it has none.
+func (s *Store) firstSampleSequence(ctx context.Context, run string) (uint64, error) {
+	second, err := s.seconds.next(ctx, s.seconds.entryFilter(run), 0)
+	if second == nil {
+		return math.MaxUint64, err
+	}
+	return second.Sequence, nil
+}
+
+// eachSpan visits those that begin between two samples, and returns the last sample covered.
+func (t tier) eachSpan(ctx context.Context, run string, after, before uint64, visit func(*metrics.Span)) (uint64, error) {
+	for read := uint64(0); ; {
+		span, sequence, err := t.nextSpan(ctx, run, read)
+		if span == nil || span.First >= before {
+			return after, err
+		}
+		if read = sequence; span.First > after {
+			after = span.Last
+			visit(span)
+		}
+	}
+}
+
+// chartKey names a run's outlines among the minutes, with which they expire. A
+// day's minutes can take hundreds of megabytes, and their outlines a few.
+func chartKey(run string) string { return "outlines-" + run }
+
+func (s *Store) putChartPoints(ctx context.Context, run string, minute *metrics.Span) error {
+	if minute == nil {
+		return nil
+	}
+	data, err := minute.ChartPoints().MarshalBinary()
+	if err != nil {
+		return err
+	}
+	return s.minutes.put(ctx, chartKey(run), "archivist", fmt.Sprint("outlines/", minute.First, "/", minute.Last), data)
+}
+
+// ChartPoints gives the outlines of a run's history to visit, each sample once, and returns the
+// number of the last. Unless fine is set, it reads only the seconds that are in no minute yet.
+func (s *Store) ChartPoints(ctx context.Context, run string, fine bool, visit func(*metrics.ChartPoint)) (after uint64, err error) {
+	secondsFrom, err := s.firstSampleSequence(ctx, run)
+	if err != nil {
+		return 0, err
+	}
+	oldest := metrics.ChartPoints{First: math.MaxUint64}
+	if _, err := readNext(ctx, s.minutes, chartKey(run), 0, &oldest); err != nil {
+		return 0, err
+	}
+	fine = fine || oldest.First > secondsFrom // some seconds are in no minute that is kept
+	give := func(o *metrics.ChartPoints) {
+		for _, part := range o.Points {
+			visit(part)
+		}
+		after = o.Last
+	}
+	if _, err := s.hours.eachSpan(ctx, run, 0, min(oldest.First, secondsFrom), func(hour *metrics.Span) { give(hour.ChartPoints()) }); err != nil {
+		return 0, err
+	}
+	for read := uint64(0); ; {
+		var minute metrics.ChartPoints
+		if read, err = readNext(ctx, s.minutes, chartKey(run), read, &minute); err != nil {
+			return 0, err
+		}
+		if read == 0 || minute.First >= secondsFrom && fine {
+			break
+		}
+		if minute.First > after {
+			give(&minute)
+		}
+	}
+	err = s.eachSample(ctx, run, after, func(n SequencedSample) error {
+		give(metrics.SpanOf(n.Sequence, n.Sample).ChartPoints())
+		return nil
+	})
+	return after, err
+}
+
+// SamplesSince visits the samples that a run has now, after a sequence number.
+// It may be called every second: a few are fetched without setting up a consumer.
+func (s *Store) SamplesSince(ctx context.Context, run string, after uint64, visit func(SequencedSample)) error {
+	last, err := s.seconds.latest(ctx, s.seconds.entryFilter(run))
+	if revisionOf(last) > after+consumerBatch {
+		return s.eachSample(ctx, run, after, func(n SequencedSample) error {
+			visit(n)
+			return nil
+		})
+	}
+	for err == nil && after < revisionOf(last) {
+		var sample metrics.Sample
+		if after, err = readNext(ctx, s.seconds, run, after, &sample); after == 0 || err != nil {
+			break
+		}
+		visit(SequencedSample{Sample: sample, Sequence: after})
+	}
+	return err
 }

@@ -5,11 +5,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -188,3 +190,31 @@ func (s *Store) removeObject(ctx context.Context, o *object) error {
 	}
 	return s.objects.purge(ctx, s.chunkSubject(o), 0)
 }
+
+// putIfAbsent reads the content only if the store lacks the object, and otherwise keeps that from
+// expiring. Unless checksum is nil, the content must have that SHA-256.
+func (s *Store) putIfAbsent(ctx context.Context, name string, metadata map[string]string, content io.Reader, checksum *string) error {
+	o, err := s.findObject(ctx, name)
+	if err == nil && time.Since(o.ModTime) > blobRefreshAge {
+		err = s.replaceObject(ctx, o, o)
+	}
+	if !errors.Is(err, jetstream.ErrObjectNotFound) && !errors.Is(err, errConflict) {
+		return err
+	}
+	err = s.putObject(ctx, name, metadata, content, func(sum []byte) error {
+		if got := hex.EncodeToString(sum); checksum != nil && got != *checksum {
+			return fmt.Errorf("its SHA-256 checksum is %s, and should be %s", got, *checksum)
+		}
+		// Replacing the same content would take it from under those who are reading it.
+		if _, err := s.findObject(ctx, name); err == nil {
+			return errAlreadyStored
+		}
+		return nil
+	})
+	if errors.Is(err, errAlreadyStored) {
+		return nil
+	}
+	return err
+}
+
+var errAlreadyStored = errors.New("another writer has stored the same")

@@ -3,7 +3,10 @@ package store
 import (
 	"context"
 	"errors"
+	"maps"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/simload/simload/internal/state"
@@ -80,4 +83,93 @@ func (s *Store) decodeUpdate(m *message) (u state.Update) {
 		u.AttachedApply = strings.TrimPrefix(key, applyKey)
 	}
 	return u
+}
+
+// CachedReader reads the state again and again, at the cost of what has changed and
+// not of every run that is kept. It is safe for concurrent use, and does nothing between calls.
+type CachedReader struct {
+	store *Store
+
+	mu      sync.Mutex
+	records *state.Records
+	after   uint64
+	// generation is the store's when state was begun.
+	generation int64
+}
+
+// NewCachedReader returns a rereader that has read nothing.
+func (s *Store) NewCachedReader() *CachedReader {
+	return &CachedReader{store: s, records: state.NewRecords()}
+}
+
+// Read returns the present state, whose records must not be changed.
+func (r *CachedReader) Read(ctx context.Context) (*state.Records, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if now := r.store.latestWorkspace.generation.Load(); now != r.generation {
+		r.records, r.after, r.generation = state.NewRecords(), 0, now
+	}
+	before := maps.Clone(r.records.Agents)
+	if err := r.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	// A removal leaves no message, so ask after each agent that has been silent.
+	for id, a := range before {
+		if r.records.Agents[id] != a {
+			continue
+		}
+		if m, err := r.store.control.latest(ctx, r.store.control.prefix+agentKey+id); err != nil {
+			return nil, err
+		} else if m == nil {
+			delete(r.records.Agents, id)
+		}
+	}
+	state := *r.records
+	state.Runs, state.Agents, state.Pools = maps.Clone(state.Runs), maps.Clone(state.Agents), maps.Clone(state.Pools)
+	return &state, nil
+}
+
+func (r *CachedReader) catchUp(ctx context.Context) error {
+	control := r.store.control
+	f := &reader{stream: control, filter: control.prefix + ">", after: r.after, visit: r.store.applyTo(r.records)}
+	defer func() { r.after = f.after }()
+	defer f.close()
+	// Asking for a few messages is cheaper than making a consumer.
+	for n := 0; r.after > 0 && n < consumerBatch; n++ {
+		m, err := f.next(ctx, f.filter, f.after)
+		if m == nil {
+			return err
+		}
+		if err := f.handle(delivery{m, 1}); err != nil {
+			return err
+		}
+	}
+	return f.catchUp(ctx)
+}
+
+// latestMessage keeps the latest message of one subject that this connection has met. A watch may
+// be served by a replica that has applied a write before the leader, which serves reads, has.
+// Without it, a read that a watch's news prompts could return what came before that news.
+type latestMessage struct {
+	mu      sync.Mutex
+	message *message
+	// generation counts the times that the store was reopened.
+	generation atomic.Int64
+}
+
+// observe takes in a message, or nil, and returns the latest so far.
+func (n *latestMessage) observe(m *message) *message {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if revisionOf(m) > revisionOf(n.message) {
+		n.message = m
+	}
+	return n.message
+}
+
+func (n *latestMessage) reset() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.message = nil
+	n.generation.Add(1)
 }

@@ -320,3 +320,72 @@ func swapLedgerValue[V pool.Page | pool.Settings | journalEntry](ctx context.Con
 	}
 	return revision, nil
 }
+
+// Quarantined lists a pool's quarantined items. It needs no agent.
+func (s *Store) Quarantined(ctx context.Context, name string) ([]pool.QuarantinedItem, error) {
+	w, err := s.Workspace(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, ok := w.Pools[name]; !ok {
+		return nil, fmt.Errorf("%w: %q", pool.ErrUnknown, name)
+	}
+	b, pages, err := s.readLedgerStore(ctx, keyHash(name))
+	if err != nil {
+		return nil, err
+	}
+	return pool.QuarantinedItems(b.terms, sortedPages(pages)), nil
+}
+
+// OpenLedger reads the ledger of the pool that a record is for, and shuts out the book that was opened
+// before. A record is written after the ledger, so a ledger that is behind it has lost changes.
+func (s *Store) OpenLedger(ctx context.Context, record state.PoolStatus) (*LedgerStore, *pool.Ledger, error) {
+	book, pages, err := s.openLedgerStore(ctx, keyHash(record.Name), func(b *LedgerStore, pages map[int]pool.Page) bool {
+		return b.isBehind(record, pages)
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return book, pool.Load(book.terms, pages, record), nil
+}
+
+func (b *LedgerStore) isBehind(record state.PoolStatus, pages map[int]pool.Page) bool {
+	if record.Saves > 0 {
+		return b.nextEntry < record.Saves
+	}
+	// The record of an earlier release has only its counts. Slots are never removed, and what is spent stays so.
+	slots, spent := 0, 0
+	for _, page := range pages {
+		for _, slot := range page.Slots {
+			slots++
+			if slot.State == pool.Spent || slot.State == pool.Retired {
+				spent++
+			}
+		}
+	}
+	return slots < record.Counts.Total() || spent < record.Counts.Spent
+}
+
+// markDamaged stores that the ledger is not to be trusted, and then empties the values that cannot be decoded.
+func (b *LedgerStore) markDamaged(ctx context.Context) error {
+	terms := b.terms
+	terms.Damaged = true
+	if err := b.saveTerms(ctx, terms); err != nil {
+		return err
+	}
+	for _, key := range b.unreadable {
+		if key == b.prefix+termsKey {
+			continue
+		}
+		if err := b.clearValue(ctx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// MarkLedgerDamaged marks a pool's ledger as one that has lost changes, so that none of its items is taken to be fresh.
+func (s *Store) MarkLedgerDamaged(ctx context.Context, name string) error {
+	_, _, err := s.openLedgerStore(ctx, keyHash(name), func(*LedgerStore, map[int]pool.Page) bool { return true })
+	return err
+}

@@ -6,9 +6,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fxamacker/cbor/v2"
+
 	"github.com/simload/simload/internal/cluster/store/datadir"
 	"github.com/simload/simload/internal/load/pool"
 	"github.com/simload/simload/internal/state"
+	"github.com/simload/simload/internal/testing/fuzztest"
 )
 
 func TestABookOutlastsItsNotes(t *testing.T) {
@@ -43,4 +46,29 @@ func TestABookOutlastsItsNotes(t *testing.T) {
 		}
 		l.Borrow(now, "a", pool.Request{Lease: 1})
 	}
+}
+
+// FuzzLedger reads the same bytes as a page and as a note. Each is refused, or else makes a ledger that holds its slots.
+func FuzzLedger(f *testing.F) {
+	leased := pool.Slot{Key: "a", State: pool.Leased, Epoch: 3, Holder: "agent", Expires: 9}
+	page, _ := cbor.Marshal(pool.Page{Number: 1, Slots: []pool.Slot{leased, {Key: "b", State: pool.Free}}})
+	changes, _ := cbor.Marshal(map[string]any{"Slots": map[int]pool.Slot{3: leased}})
+	fuzztest.Run(f, 4000, [][]byte{page, changes}, func(t *testing.T, data []byte) {
+		for _, key := range []string{pageKey, journalKey} {
+			b, pages := &LedgerStore{revisions: map[string]uint64{}, stalePages: map[int]int{}}, map[int]pool.Page{}
+			if b.replay(pages, &message{Subject: key, Data: data}) != nil {
+				continue
+			}
+			stored := sortedPages(pages)
+			if len(stored) > 0 && stored[len(stored)-1].Number > 10 {
+				continue // sound, but slow to make room for
+			}
+			ledger := pool.Load(b.terms, stored, state.PoolStatus{})
+			for _, p := range stored {
+				if got := ledger.Page(p.Number).Slots; len(got) < len(p.Slots) || got[0].Key != p.Slots[0].Key {
+					t.Fatalf("page %d is %+v, and was stored as %+v", p.Number, got, p.Slots)
+				}
+			}
+		}
+	})
 }

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -197,3 +198,12 @@ func (t *Set) Problems() []Problem {
 	})
 	return problems
 }
+
+// EachSeries yields every series, those counted apart too, in no order.
+func (t *Set) EachSeries() iter.Seq2[Key, *Series] { return maps.All(t.series) }
+
+// EachSessions yields the sessions of every population, in no order.
+func (t *Set) EachSessions() iter.Seq2[string, *Sessions] { return maps.All(t.sessions) }
+
+// EachOutcome yields every business counter, in no order.
+func (t *Set) EachOutcome() iter.Seq2[string, *float64] { return maps.All(t.outcomes) }

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -222,20 +221,4 @@ func (t *LeaderTerm) PutRun(ctx context.Context, r *state.Run) error {
 // PutPool records how a pool stands.
 func (t *LeaderTerm) PutPool(ctx context.Context, p *state.PoolStatus) error {
 	return putInTerm(ctx, t, poolKey+keyHash(p.Name), p)
-}
-
-// Now returns the time on the store's clock, as it was at some moment during the call.
-func (s *Store) Now(ctx context.Context) (time.Time, error) {
-	if !s.shared {
-		return time.Now(), nil
-	}
-	subject := s.control.prefix + clockKey
-	if _, err := s.control.publish(ctx, nats.NewMsg(subject)); err != nil {
-		return time.Time{}, err
-	}
-	m, err := s.control.latest(ctx, subject)
-	if m == nil {
-		return time.Time{}, errors.Join(fmt.Errorf("the clock of %s could not be read", s.layout.Name), err)
-	}
-	return m.Time, nil
 }

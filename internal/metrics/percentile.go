@@ -1,0 +1,110 @@
+package metrics
+
+import (
+	"math"
+	"time"
+)
+
+// Distribution is a histogram's figures, in milliseconds to three decimals, or a
+// measure's. All are nil when it has no samples; otherwise
+// Min ≤ P50 ≤ … ≤ P999 ≤ Max.
+type Distribution struct {
+	Min  *float64 `json:"min"`
+	Mean *float64 `json:"mean"`
+	P50  *float64 `json:"p50"`
+	P90  *float64 `json:"p90"`
+	P95  *float64 `json:"p95"`
+	P99  *float64 `json:"p99"`
+	P999 *float64 `json:"p999"`
+	Max  *float64 `json:"max"`
+}
+
+// Distribution returns the histogram's figures.
+func (h *Histogram) Distribution() Distribution {
+	if h.count == 0 {
+		return Distribution{}
+	}
+	p := h.percentiles([]float64{50, 90, 95, 99, 99.9})
+	return Distribution{
+		Min: millis(h.min), Mean: millis(h.mean()), Max: millis(h.max),
+		P50: &p[0], P90: &p[1], P95: &p[2], P99: &p[3], P999: &p[4],
+	}
+}
+
+// within bounds the upper edge of a bucket by what was really seen. The last
+// bucket has no upper edge but the maximum.
+func (h *Histogram) within(edge time.Duration) time.Duration {
+	if edge >= MaxTrackable {
+		return h.max
+	}
+	return min(max(edge, h.min), h.max)
+}
+
+// millis is the one place where times are rounded, so every output agrees.
+func millis(d time.Duration) *float64 {
+	return new(float64(d.Round(time.Microsecond).Microseconds()) / 1000)
+}
+
+// Lag is simload's own lateness, over every series.
+func (t *Set) Lag() Distribution {
+	var lag Histogram
+	for _, s := range t.series {
+		lag.Merge(&s.Lag)
+	}
+	return lag.Distribution()
+}
+
+// rank is how many samples a percentile takes in, worked out as Java's HdrHistogram does: at least that share.
+func rank(percent float64, count int64) int64 {
+	return max(int64(math.Ceil(math.Nextafter(percent, 0)*float64(count)/100)), 1)
+}
+
+// percentiles returns the times at rising percents, in milliseconds, exactly as a
+// Distribution has them. It is empty without samples.
+func (h *Histogram) percentiles(percents []float64) []float64 {
+	times, seen := make([]float64, 0, len(percents)), int64(0)
+	for bucket, n := range h.buckets() {
+		for seen += n; len(times) < len(percents) && seen >= rank(percents[len(times)], h.count); {
+			edge := h.within(lowestIn(bucket+1) - 1)
+			if percents[len(times)] == 0 {
+				edge = h.min
+			}
+			times = append(times, *millis(edge))
+		}
+	}
+	return times
+}
+
+// PercentileCurves returns the percentiles of all the load's latency and service time, and of each action's latency.
+func (t *Set) PercentileCurves(percents []float64) (latency, service []float64, actions map[string][]float64) {
+	var all Series
+	var byAction map[string]*Histogram
+	for key, s := range t.series {
+		if key.Apart == "" {
+			all.Latency.Merge(&s.Latency)
+			all.Service.Merge(&s.Service)
+			entry(&byAction, key.Action).Merge(&s.Latency)
+		}
+	}
+	curve := func(h *Histogram) []float64 { return h.percentiles(percents) }
+	return curve(&all.Latency), curve(&all.Service), describe(byAction, curve)
+}
+
+// AddToBuckets adds each sample to counts, at the index of the first of the rising
+// bounds that it does not pass, to three digits. One that passes them all is left out.
+func (h *Histogram) AddToBuckets(bounds []time.Duration, counts []uint64) {
+	i := 0
+	for bucket, n := range h.buckets() {
+		for lowestIn(bucket) > bounds[i] {
+			if i++; i == len(bounds) {
+				return
+			}
+		}
+		counts[i] += uint64(n)
+	}
+}
+
+// SumSeconds returns the sum of the samples.
+func (h *Histogram) SumSeconds() float64 {
+	return (float64(h.sumHigh)*(1<<64) + float64(h.sumLow)) / float64(time.Second)
+}
